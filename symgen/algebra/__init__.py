@@ -1,0 +1,1 @@
+"""Signs, logarithms, averages, calculus and roots. Knows no statistics."""

@@ -1,0 +1,1 @@
+"""The verbs, and the Derivation that users hold."""

@@ -1,0 +1,1 @@
+"""The frozen data: families, steps, sheets and recipes."""

@@ -1,0 +1,75 @@
+"""The record of a derivation: what was done, why, and how it is known to be right."""
+
+from dataclasses import dataclass
+from enum import IntEnum, StrEnum
+
+import sympy as sp
+
+RELATIONS = ("=", "<", "<=", ">", ">=", "!=", "in", "to", "approx", "implies", "iff")
+
+
+@dataclass(frozen=True)
+class Line:
+    """A chain of relations, such as `a = b < c`, or a lone term.
+
+    A first term of `None` continues the line above. `note` is a few words set beside a displayed line.
+    """
+
+    terms: tuple[sp.Basic | None, ...]
+    relations: tuple[str, ...] = ()
+    note: "Prose" = ()
+
+
+Prose = tuple[str | sp.Basic | Line, ...]
+"""Words with mathematics among them. Strings are always plain text."""
+
+
+def line(*chain: object, note: Prose | str = ()) -> Line:
+    """`line(a, "=", b, "<", c)`."""
+    terms = tuple(None if term is None else sp.sympify(term, strict=True) for term in chain[::2])
+    relations = tuple(str(relation) for relation in chain[1::2])
+    assert set(relations) <= set(RELATIONS), relations
+    return Line(terms, relations, (note,) if isinstance(note, str) else note)
+
+
+def say(text: str, *inserts: str | sp.Basic | Line | Prose) -> Prose:
+    """Fill each `{}` of the text with mathematics, words or other prose."""
+    first, *rest = text.split("{}")
+    parts: list[str | sp.Basic | Line] = [first]
+    for insert, words in zip(inserts, rest, strict=True):
+        parts += [*insert, words] if isinstance(insert, tuple) else [insert, words]
+    return tuple(part for part in parts if not (isinstance(part, str) and not part))
+
+
+class Evidence(StrEnum):
+    STATED = "stated"
+    PROVED = "proved"
+    CHECKED = "checked numerically"
+
+
+class Detail(IntEnum):
+    """The least detailed sheet on which a step still appears."""
+
+    BRIEF = 0
+    NORMAL = 1
+    FULL = 2
+
+
+@dataclass(frozen=True)
+class Step:
+    """One move: a reason in words, then the lines that it displays (possibly none).
+
+    Where the move rewrites an expression, `before` and `after` are equal on every sample that meets
+    `conditions`, which is what the witness checks.
+    """
+
+    section: str
+    rule: str
+    reason: Prose
+    lines: tuple[Line, ...] = ()
+    before: sp.Basic | None = None
+    after: sp.Basic | None = None
+    conditions: tuple[Line, ...] = ()
+    evidence: Evidence = Evidence.STATED
+    boxed: bool = False
+    detail: Detail = Detail.NORMAL

@@ -1,0 +1,1 @@
+"""What compiled estimators run on. NumPy and SciPy only: exported modules carry a copy."""

@@ -1,0 +1,1 @@
+"""The elimination loop and its strategies."""

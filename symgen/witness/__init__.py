@@ -1,0 +1,1 @@
+"""Numerical checks that share no code with the rewrite rules."""
