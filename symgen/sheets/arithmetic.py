@@ -1,0 +1,168 @@
+"""Sums, products, fractions and powers."""
+
+from typing import TYPE_CHECKING
+
+import sympy as sp
+
+from symgen.model.written import Indicator
+from symgen.sheets import tree
+from symgen.sheets.factors import Power, Term, gather_powers, gather_roots, holds_sum, is_scalar_trace, split
+from symgen.sheets.linear import linear
+from symgen.sheets.names import DIFFERENTIAL
+from symgen.sheets.ordering import factor_rank, ordered_terms, orient
+from symgen.sheets.tree import Fence, Fraction, Glyph, Infix, Node, Root, Scripts, items_of, row
+from symgen.sheets.widths import typeset_width
+
+if TYPE_CHECKING:
+    from symgen.sheets.notation import Notation
+
+LONGEST_EXPONENT = 6.5
+"""In ems. Beyond it e^x becomes exp(x)."""
+
+
+def number(value: sp.Expr) -> Node:
+    """An integer, a float or infinity, without its sign."""
+    if value.is_Integer:
+        return Glyph(str(value), "number")
+    if not value.is_Float:
+        return Glyph("∞") if value == sp.oo else Glyph("NaN", "name")
+    digits, _, exponent = f"{float(value):.6g}".partition("e")
+    if not exponent:
+        return Glyph(digits, "number")
+    size = Glyph(str(abs(int(exponent))), "number")
+    scale = Scripts(Glyph("10", "number"), sup=row(tree.NEGATIVE, size) if int(exponent) < 0 else size)
+    return row(Glyph(digits, "number"), Infix("×", "times"), scale)
+
+
+def total(notation: "Notation", expr: sp.Expr) -> Node:
+    items: list[Node] = []
+    for part in ordered_terms(expr, notation.names):
+        term = split(part)
+        orient(term, notation.names, leads=not items and not isinstance(expr, sp.Add))
+        gather_powers(term, notation.names.vocabulary.size)
+        gather_roots(term)
+        if items:
+            items.append(tree.MINUS if term.negative else tree.PLUS)
+        elif term.negative:
+            items.append(tree.NEGATIVE)
+        body = _unsigned(notation, term)
+        items.append(tree.grouped(body) if items or isinstance(expr, sp.Add) else body)
+    return row(*items)
+
+
+def _unsigned(notation: "Notation", term: Term) -> Node:
+    above = [power for power in term.powers if not _goes_below(power, term)]
+    below = [power.inverse() for power in term.powers if _goes_below(power, term)]
+    above += [Power(sp.Integer(term.coefficient.p), sp.S.One)] * (term.coefficient.p != 1)
+    below += [Power(sp.Integer(term.coefficient.q), sp.S.One)] * (term.coefficient.q != 1)
+    for powers in (above, below):
+        powers.sort(key=lambda power: factor_rank(power, notation.names))
+    # A bare 1x1 product would run into a neighbouring matrix product.
+    words = len(term.matrices) + sum(is_scalar_trace(base) and exponent == 1 for base, exponent in above)
+    before: list[Node] = []
+    top: list[Node] = []
+    after: list[Node] = []
+    for power in above:
+        node = _power(notation, power)
+        if words > 1 and is_scalar_trace(power.base) and power.exponent == 1:
+            node = Fence(node)
+        if below and isinstance(node, Root) and tree.is_tall(node) and not holds_sum(power.base):
+            before.append(node)
+        else:
+            (after if not below or _stands_beside(notation, power, node, below) else top).append(node)
+    if below:
+        before.append(Fraction(product(top), product([_power(notation, power) for power in below])))
+    return product([*before, *after, *map(notation.layout, term.matrices)])
+
+
+def _goes_below(power: Power, term: Term) -> bool:
+    base, exponent = power
+    if base == sp.E or isinstance(exponent, sp.Add) or not split(exponent).negative:
+        return False
+    if exponent.is_Number:
+        return True
+    # lambda^-k alone, and (1 + x)^(-1/k) anywhere, read better than a fraction.
+    alone = len(term.powers) == 1 and term.coefficient.q == 1
+    return not alone and not any(inner.is_negative for _, inner in split(exponent).powers)
+
+
+def _stands_beside(notation: "Notation", power: Power, node: Node, below: list[Power]) -> bool:
+    """Whether a factor follows the fraction instead of joining its numerator."""
+    base, exponent = power
+    holds_data = notation.names.holds_data
+    if isinstance(base, Indicator | sp.Piecewise):
+        return True
+    if any(holds_sum(divisor) for divisor, _ in below):
+        return False
+    if holds_sum(base) or isinstance(base, sp.Trace) or (base == sp.E and tree.is_call(node)):
+        return True
+    if tree.is_tall(node):
+        return True
+    if isinstance(base, sp.log | sp.loggamma | sp.polygamma):
+        return all(divisor.is_number for divisor, _ in below)
+    # The normalising constant stands before the kernel.
+    is_kernel = not exponent.is_number and (holds_data(base) or holds_data(exponent))
+    return is_kernel and not any(holds_data(part) for divisor in below for part in divisor)
+
+
+def _power(notation: "Notation", power: Power) -> Node:
+    base, exponent = power
+    if exponent == 1:
+        return number(base) if base.is_Number else notation.layout(base)
+    if base == sp.E:
+        return _exponential(notation.layout(exponent))
+    if exponent == sp.S.Half:
+        return Root(notation.layout(base))
+    return tree.raised(notation.layout(base), linear(notation.layout(exponent)))
+
+
+def _exponential(exponent: Node) -> Node:
+    flat = linear(exponent)
+    kinds = {type(node) for node in tree.walk(flat)}
+    is_cramped = tree.BigOperator in kinds or (tree.is_tall(exponent) and Fence in kinds)
+    if is_cramped or typeset_width(flat) > LONGEST_EXPONENT:
+        return row(Glyph("exp", "operator"), Fence(exponent))
+    return Scripts(Glyph("e", "letter"), sup=flat)
+
+
+def product(factors: list[Node]) -> Node:
+    """Factors side by side, none of which can be read as reaching into the next."""
+    if len(factors) < 2:
+        return factors[0] if factors else tree.ONE
+    factors = [tree.grouped(factor) for factor in factors]
+    several_sums = sum(isinstance(items_of(factor)[0], tree.BigOperator) for factor in factors) > 1
+    items: list[Node] = []
+    for place, factor in enumerate(factors, start=1):
+        if _reaches_right(factor) and (place < len(factors) or several_sums):
+            factor = _closed(factor)
+        items += [_between(items[-1], factor), factor] if items else [factor]
+    return row(*items)
+
+
+def _reaches_right(factor: Node) -> bool:
+    return tree.is_open(factor) or (isinstance(factor, tree.Grid) and factor.kind == "cases")
+
+
+def _closed(factor: Node) -> Node:
+    match items_of(factor):
+        case (Glyph(style="operator") as operator, tree.APPLY, argument) if not isinstance(argument, Fence):
+            return row(operator, Fence(argument))
+    return Fence(factor)
+
+
+def _between(left: Node, right: Node) -> Node:
+    last, first = items_of(left)[-1], items_of(right)[0]
+    first = first.base if isinstance(first, Scripts) else first
+    is_digit = isinstance(first, Glyph) and first.style == "number"
+    if is_digit or (isinstance(first, Fraction) and isinstance(last, Glyph) and last.style == "number"):
+        return Infix("·", "times")
+    if isinstance(first, tree.BigOperator) or (isinstance(first, Glyph) and first.style == "operator"):
+        return tree.TIMES
+    crowded = isinstance(last, Root) or last == Glyph("!") or DIFFERENTIAL in items_of(left)
+    return tree.THIN if crowded or _is_word(last) or _is_word(first) else tree.TIMES
+
+
+def _is_word(node: Node) -> bool:
+    if isinstance(node, Scripts | tree.Accent):
+        return _is_word(tree.children(node)[0])
+    return isinstance(node, Glyph) and node.style in ("name", "bold name")

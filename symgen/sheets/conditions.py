@@ -1,0 +1,109 @@
+"""Relations, logic, cases and sets."""
+
+from itertools import permutations
+from typing import TYPE_CHECKING
+
+import sympy as sp
+from sympy.core.relational import Relational
+
+from symgen.model import written
+from symgen.sheets import tree
+from symgen.sheets.linear import linear
+from symgen.sheets.tree import DOTS, Fence, Glyph, Infix, Node, Scripts, joined, row
+
+if TYPE_CHECKING:
+    from symgen.sheets.notation import Notation
+
+_SIGNS = {"==": "=", "<=": "≤", ">=": "≥", "!=": "≠", "in": "∈", "to": "→", "approx": "≈"}
+_SIGNS |= {"implies": "⟹", "iff": "⟺"}
+REALS, INTEGERS = Glyph("ℝ"), Glyph("ℤ")
+
+
+def relation(name: str) -> Infix:
+    return Infix(_SIGNS.get(name, name), "relation")
+
+
+def conditions(notation: "Notation", expr: sp.Basic) -> Node | None:
+    layout = notation.layout
+    match expr:
+        case Relational():
+            return row(layout(expr.lhs), relation(expr.rel_op), layout(expr.rhs))
+        case sp.Contains():
+            return row(layout(expr.args[0]), relation("in"), layout(expr.args[1]))
+        case sp.And() | sp.Or():
+            if isinstance(expr, sp.And) and (chain := _chain(notation, expr)):
+                return chain
+            parts = (
+                Fence(layout(arg)) if isinstance(arg, sp.And | sp.Or) else layout(arg) for arg in expr.args
+            )
+            return joined(parts, Infix("and" if isinstance(expr, sp.And) else "or", "comma"))
+        case sp.Not():
+            return row(Glyph("not ", "words"), Fence(layout(expr.args[0])))
+        case sp.logic.boolalg.BooleanAtom():
+            return Glyph("true" if expr else "false", "words")
+        case sp.Piecewise():
+            return tree.Grid(
+                "cases", tuple((layout(value), _case(notation, when)) for value, when in expr.args)
+            )
+        case written.Indicator():
+            return row(Glyph("1", "bold"), Fence(layout(expr.args[0]), "[", "]"))
+    return None
+
+
+def sets(notation: "Notation", expr: sp.Basic) -> Node | None:
+    layout = notation.layout
+    match expr:
+        case sp.Interval() if (expr.start, expr.end) == (-sp.oo, sp.oo):
+            return REALS
+        case sp.Interval():
+            ends = joined([layout(expr.start), layout(expr.end)])
+            return Fence(ends, "(" if expr.left_open else "[", ")" if expr.right_open else "]")
+        case written.WholeNumbers():
+            return _whole_numbers(notation, *expr.args)
+        case sp.Range() if expr.step == 1:
+            return _whole_numbers(notation, expr.start, expr.stop - 1)
+        case sp.Set() if expr in (sp.S.Naturals, sp.S.Naturals0, sp.S.Integers):
+            return _whole_numbers(notation, expr.inf, sp.oo)
+        case sp.FiniteSet() | sp.S.EmptySet:
+            return Fence(joined(map(layout, expr.args)), "{", "}")
+        case sp.Union() | sp.Intersection() | sp.Complement():
+            sign = {sp.Union: "∪", sp.Intersection: "∩", sp.Complement: "∖"}[type(expr)]
+            return joined((tree.grouped(layout(part)) for part in expr.args), Infix(sign, "sign"))
+        case written.Arrays():
+            sizes = joined((tree.grouped(layout(size)) for size in expr.args[1:]), Infix("×", "times"))
+            return Scripts(tree.as_base(layout(expr.args[0])), sup=linear(sizes))
+        case sp.Tuple():
+            return Fence(joined(map(layout, expr.args)))
+    return None
+
+
+def _case(notation: "Notation", condition: sp.Basic) -> Node:
+    if condition == sp.true:
+        return Glyph("otherwise", "words")
+    return row(Glyph("if ", "words"), notation.layout(condition))
+
+
+def _chain(notation: "Notation", both: sp.And) -> Node | None:
+    """a <= x <= b, from its two halves."""
+    if len(both.args) != 2 or not all(isinstance(half, sp.Lt | sp.Le | sp.Gt | sp.Ge) for half in both.args):
+        return None
+    for lower, upper in permutations(both.args):
+        if lower.gts == upper.lts:
+            first, second = (relation(half.rel_op.replace(">", "<")) for half in (lower, upper))
+            low, middle, high = map(notation.layout, (lower.lts, lower.gts, upper.gts))
+            return row(low, first, middle, second, high)
+    return None
+
+
+def _whole_numbers(notation: "Notation", low: sp.Expr, high: sp.Expr) -> Node:
+    if low.is_infinite and high.is_infinite:
+        return INTEGERS
+    if high.is_infinite:
+        members = [low, low + 1, low + 2, None]
+    elif low.is_infinite:
+        members = [None, high - 1, high]
+    elif (high - low).is_Integer and high - low < 4:
+        members = [low + step for step in range(high - low + 1)]
+    else:
+        members = [low, None, high]
+    return Fence(joined(DOTS if member is None else notation.layout(member) for member in members), "{", "}")

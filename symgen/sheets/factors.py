@@ -1,0 +1,143 @@
+"""A term as sign, coefficient and powers, with SymPy's canonical forms undone.
+
+Nothing here lets SymPy evaluate a rebuilt expression, which would bring those forms back.
+"""
+
+from dataclasses import dataclass, field
+from math import gcd
+from typing import NamedTuple
+
+import sympy as sp
+
+from symgen.model.written import MatrixSum, SampleMax, SampleMin
+
+
+class Power(NamedTuple):
+    base: sp.Expr
+    exponent: sp.Expr
+
+    def inverse(self) -> "Power":
+        return Power(self.base, -self.exponent)
+
+
+@dataclass
+class Term:
+    negative: bool = False
+    coefficient: sp.Rational = sp.S.One
+    powers: list[Power] = field(default_factory=list)
+    matrices: list[sp.Expr] = field(default_factory=list)
+    """The factors that do not commute, in their order."""
+
+
+def is_scalar_trace(expr: sp.Basic) -> bool:
+    return isinstance(expr, sp.Trace) and expr.arg.shape == (1, 1)
+
+
+def holds_sum(expr: sp.Basic) -> bool:
+    return expr.has(sp.Sum, sp.Product, sp.Integral, MatrixSum, SampleMin, SampleMax)
+
+
+def addends(expr: sp.Expr) -> list[sp.Expr]:
+    if is_scalar_trace(expr) and isinstance(expr.arg, sp.MatAdd):
+        return [sp.Trace(part) for part in addends(expr.arg)]
+    return [part for arg in expr.args for part in addends(arg)] if isinstance(expr, sp.Add) else [expr]
+
+
+def negated(total: sp.Expr) -> sp.Expr:
+    return sp.Add(*(sp.Mul(-1, part, evaluate=False) for part in addends(total)), evaluate=False)
+
+
+def split(expr: sp.Expr) -> Term:
+    term = Term()
+    _absorb(term, expr)
+    return term
+
+
+def _absorb(term: Term, factor: sp.Expr) -> None:
+    if isinstance(factor, sp.Mul):
+        for part in factor.args:
+            _absorb(term, part)
+    elif factor.is_Number and factor.is_extended_negative:
+        term.negative = not term.negative
+        _absorb(term, -factor)
+    elif factor.is_Rational:
+        term.coefficient *= factor
+    elif is_scalar_trace(factor) and isinstance(factor.arg, sp.MatMul):
+        inner = split(factor.arg)
+        term.negative ^= inner.negative
+        term.coefficient *= inner.coefficient
+        word = sp.MatMul(*inner.matrices) if len(inner.matrices) > 1 else inner.matrices[0]
+        term.powers += [*inner.powers, Power(sp.Trace(word), sp.S.One)]
+    elif factor.is_Matrix or getattr(factor, "is_MatrixExpr", False):
+        term.matrices.append(factor)
+    elif isinstance(factor, sp.exp):
+        term.powers.append(Power(sp.E, factor.args[0]))
+    elif isinstance(factor, sp.Pow) and factor.exp == -1 and isinstance(factor.base, sp.Mul):
+        for part in factor.base.args:
+            _absorb(term, sp.Pow(part, -1, evaluate=False))
+    elif isinstance(factor, sp.Pow) and factor.exp == -1 and isinstance(factor.base, sp.Pow):
+        term.powers.append(Power(*factor.base.args).inverse())
+    elif isinstance(factor, sp.Pow):
+        term.powers.append(Power(*factor.args))
+    else:
+        term.powers.append(Power(factor, sp.S.One))
+
+
+def product_of(powers: list[Power]) -> sp.Expr:
+    factors = (base if exponent == 1 else sp.Pow(base, exponent, evaluate=False) for base, exponent in powers)
+    return sp.Mul(*factors, evaluate=False)
+
+
+def gather_roots(term: Term) -> None:
+    """sqrt(2) / (2 sqrt(pi)) is 1 / sqrt(2 pi): one root, and no rationalised denominator."""
+    halves = [p for p in term.powers if p.exponent.is_Rational and p.exponent.q == 2 and p.base != sp.E]
+    halves = [p for p in halves if not p.base.is_negative]
+    # Two differences may well both be negative, and then their roots do not multiply.
+    doubtful = [p for p in halves if isinstance(p.base, sp.Add) and not p.base.is_nonnegative]
+    halves = [p for p in halves if len(doubtful) < 2 or p not in doubtful]
+    roots = [p for p in halves if abs(p.exponent) == sp.S.Half]
+    if any(p.exponent > 0 and not p.base.is_number for p in roots):
+        roots += [p for p in halves if p.exponent < -1]
+    if not roots:
+        return
+    term.powers = [p for p in term.powers if p not in roots]
+    inside: list[Power] = []
+    for base, exponent in roots:
+        shared = gcd(int(base), term.coefficient.q) if base.is_Integer and exponent > 0 else 1
+        term.coefficient *= shared
+        inside.append(Power(base / shared**2 if shared > 1 else base, 2 * exponent))
+    inside = [Power(1 / b, -e) if b.is_Rational and b.p == 1 else Power(b, e) for b, e in inside]
+    if all(p.exponent < 0 for p in inside):
+        term.powers.append(Power(product_of([p.inverse() for p in inside]), -sp.S.Half))
+    else:
+        term.powers.append(Power(product_of(inside), sp.S.Half))
+
+
+def gather_powers(term: Term, size: str) -> None:
+    """2^a pi^a is (2 pi)^a, and n^-a (sum)^a is the power of a mean."""
+    for base, exponent in list(term.powers):
+        if exponent.is_Integer or (base, exponent) not in term.powers:
+            continue
+        if holds_sum(base):
+            means = [(-exponent, size), (exponent, f"1/{size}")]
+            partners = [p for p in term.powers if (p.exponent, _small_name(p.base)) in means]
+        elif base == sp.pi:
+            partners = [
+                p for p in term.powers if p.exponent == exponent and p.base.is_Rational and p.base > 0
+            ]
+        else:
+            continue
+        if partners:
+            inside = [
+                Power(p.base, sp.S.One if p.exponent == exponent else sp.S.NegativeOne) for p in partners
+            ]
+            for power in (*partners, Power(base, exponent)):
+                term.powers.remove(power)
+            term.powers.append(Power(product_of([*inside, Power(base, sp.S.One)]), exponent))
+
+
+def _small_name(expr: sp.Expr) -> str:
+    """The name of a symbol or of its reciprocal."""
+    if isinstance(expr, sp.Pow) and expr.exp == -1 and expr.base.is_Symbol:
+        return f"1/{expr.base.name}"
+    return expr.name if expr.is_Symbol else ""

@@ -1,0 +1,101 @@
+"""Named functions."""
+
+from typing import TYPE_CHECKING
+
+import sympy as sp
+
+from symgen.model.written import Call
+from symgen.sheets import tree
+from symgen.sheets.factors import negated
+from symgen.sheets.linear import linear
+from symgen.sheets.ordering import SYMBOLS, is_backwards
+from symgen.sheets.tree import APPLY, Fence, Glyph, Node, Scripts, joined, row
+
+if TYPE_CHECKING:
+    from symgen.sheets.notation import Notation
+
+LETTERS = {"gamma": "Γ", "uppergamma": "Γ", "lowergamma": "γ", "beta": "B", "zeta": "ζ", "digamma": "ψ"}
+BESSEL = {"besseli": "I", "besselj": "J", "besselk": "K", "bessely": "Y"}
+FENCES = {"floor": "⌊⌋", "ceiling": "⌈⌉"}
+TRIGONOMETRIC = ("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth", "sech", "csch")
+OPERATORS = {"Min": "min", "Max": "max", "sign": "sgn", "re": "Re", "im": "Im"} | {
+    f"a{name}": f"ar{name}" if name.endswith("h") else f"arc{name}" for name in TRIGONOMETRIC
+}
+
+
+def function(notation: "Notation", expr: sp.Basic) -> Node:
+    name = type(expr).__name__
+    if isinstance(expr, sp.Abs):
+        return _absolute(notation, expr.args[0])
+    arguments = [notation.layout(argument) for argument in expr.args]
+    if isinstance(expr, sp.core.function.AppliedUndef):
+        return call(notation.names.shown(name).node(), *arguments)
+    if name in LETTERS:
+        return call(Glyph(LETTERS[name], "letter"), *arguments)
+    if name in BESSEL:
+        return call(Scripts(Glyph(BESSEL[name], "letter"), linear(arguments[0])), arguments[1])
+    if name in FENCES:
+        return Fence(arguments[0], *FENCES[name])
+    log = Glyph(notation.options.log, "operator")
+    match name, arguments:
+        case "log", [argument]:
+            return _applied(log, expr.args[0], argument)
+        case "log", [argument, base]:
+            return call(Scripts(Glyph("log", "operator"), linear(base)), argument)
+        case "loggamma", [argument]:
+            return row(log, APPLY, call(Glyph("Γ", "letter"), argument))
+        case "polygamma", [order, argument]:
+            return call(_polygamma(expr.args[0], order), argument)
+        case "trigamma", [argument]:
+            return call(_polygamma(1, tree.ONE), argument)
+        case "LambertW", [argument, *branch]:
+            index = branch[0] if branch else Glyph("0", "number")
+            return call(Scripts(Glyph("W", "letter"), index), argument)
+        case "factorial", [argument]:
+            return row(tree.as_base(argument), Glyph("!"))
+        case "binomial", [top, bottom]:
+            return tree.Grid("binomial", ((top,), (bottom,)))
+        case "Mod", [value, modulus]:
+            value, modulus = (Fence(part) if isinstance(part, tree.Row) else part for part in arguments)
+            return row(value, tree.Infix("mod", "sign"), modulus)
+        case "KroneckerDelta", [_, _, *_]:
+            pair = sorted(expr.args[:2], key=lambda index: not notation.names.holds_data(index))
+            return Scripts(Glyph("δ", "letter"), linear(joined(map(notation.layout, pair))))
+        case _, [argument] if name in TRIGONOMETRIC:
+            return _applied(Glyph(name, "operator"), expr.args[0], argument)
+    return call(Glyph(OPERATORS.get(name, name), "operator"), *arguments)
+
+
+def call(head: Node, *arguments: Node) -> Node:
+    return row(head, Fence(joined(arguments))) if arguments else head
+
+
+def _applied(operator: Glyph, expr: sp.Basic, argument: Node) -> Node:
+    """log x and log f(x), but log(2 pi)."""
+    bare = (*SYMBOLS, sp.Integer, sp.NumberSymbol, Call, sp.Abs, sp.Determinant, sp.binomial)
+    named = (
+        sp.gamma,
+        sp.beta,
+        sp.zeta,
+        sp.besseli,
+        sp.besselk,
+        sp.matrices.expressions.matexpr.MatrixElement,
+    )
+    if isinstance(expr, bare + named) and not tree.is_loose(argument):
+        return row(operator, APPLY, argument)
+    return call(operator, argument)
+
+
+def _absolute(notation: "Notation", inside: sp.Expr) -> Node:
+    if isinstance(inside, sp.Determinant):
+        return Fence(call(Glyph("det", "operator"), notation.layout(inside.arg)), "|", "|")
+    return Fence(
+        notation.layout(negated(inside) if is_backwards(inside, notation.names) else inside), "|", "|"
+    )
+
+
+def _polygamma(order: sp.Expr | int, shown: Node) -> Node:
+    psi = Glyph("ψ", "letter")
+    if order == 0:
+        return psi
+    return Scripts(psi, sup=Glyph("′" * int(order)) if order in (1, 2) else Fence(linear(shown)))

@@ -1,0 +1,71 @@
+"""What a user may set about a sheet."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
+from typing import Any
+
+from symgen.runtime.errors import SymgenError, listed
+
+CHOICES = {
+    "paper": ("a4", "letter"),
+    "detail": ("brief", "normal", "full"),
+    "log": ("log", "ln"),
+    "estimate": ("hat", "mle"),
+    "engine": ("typst", "latex"),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    title: str | None = None
+    author: str | None = None
+    paper: str = "a4"
+    detail: str = "normal"
+    sample_size: str | None = None
+    log: str = "log"
+    estimate: str = "hat"
+    names: Mapping[Any, Any] = field(default_factory=dict)
+    template: str | os.PathLike[str] | None = None
+    fragment: bool = False
+    engine: str = "typst"
+
+    def __post_init__(self) -> None:
+        for option, choices in CHOICES.items():
+            self._require(option, getattr(self, option) in choices, listed([*map(repr, choices)], "or"))
+        for option in ("title", "author"):
+            self._require(option, isinstance(getattr(self, option), str | None), "a string")
+        self._require("fragment", isinstance(self.fragment, bool), "True or False")
+        self._require("template", isinstance(self.template, str | os.PathLike | None), "the path of a file")
+        self._require(
+            "sample_size", self.sample_size is None or _name(self.sample_size), "a name such as 'N'"
+        )
+        self._require(
+            "names",
+            isinstance(self.names, Mapping) and all(map(_name, [*self.names, *self.names.values()])),
+            "a mapping from symbols or their names to display names, such as {'rate': 'lambda'}",
+        )
+
+    def _require(self, option: str, holds: object, expected: str) -> None:
+        if not holds:
+            raise SymgenError(f"The option {option} cannot be {getattr(self, option)!r}. Give {expected}.")
+
+    def display_names(self, size: str) -> dict[str, str]:
+        names = {_name(symbol): _name(shown) for symbol, shown in self.names.items()}
+        return names | ({size: _name(self.sample_size)} if self.sample_size else {})
+
+
+def read_options(given: Mapping[str, Any]) -> Options:
+    known = [option.name for option in fields(Options)]
+    for name in given:
+        if name not in known:
+            hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, known, n=1))
+            raise SymgenError(f"A sheet has no option {name!r}.{hint} The options are {listed(known)}.")
+    return Options(**given)
+
+
+def _name(symbol: object) -> str:
+    """The name of a symbol, or a string itself; empty for anything else."""
+    name = getattr(symbol, "name", symbol)
+    return name if isinstance(name, str) and name.strip() else ""

@@ -1,0 +1,173 @@
+"""The order in which a textbook writes terms and factors, and which way round it writes a difference."""
+
+from typing import Any
+
+import sympy as sp
+
+from symgen.model.written import Indicator, Ordered
+from symgen.sheets.factors import Power, Term, addends, holds_sum, negated, product_of, split
+from symgen.sheets.names import Names
+
+SYMBOLS = (sp.Symbol, sp.Indexed, Ordered)
+
+
+def ordered_terms(total: sp.Expr, names: Names) -> list[sp.Expr]:
+    parts = _gather_constant_logs(addends(total))
+    has_plain_symbol = any(_is_monomial(part) for part in parts if not part.is_number)
+    signs = {part: _reads_negative(part) for part in parts}
+
+    def rank(part: sp.Expr) -> tuple[Any, ...]:
+        # alpha + 1 and r + x, but 1 + exp(-x).
+        trails = bool(part.is_Number and has_plain_symbol)
+        summed = holds_sum(part)
+        constant = all(names.is_size(symbol) for symbol in part.free_symbols)
+        shape = (names.holds_data(part), not constant, _size(part), _spelling(part))
+        return summed, signs[part], trails, *shape
+
+    parts.sort(key=rank)
+    if by_degree := _by_falling_degree(parts, names):
+        return parts if signs[by_degree[0]] else by_degree
+    if signs[parts[0]]:
+        for place, part in enumerate(parts):
+            if not signs[part] and _may_lead(part, len(parts), names):
+                return [part, *parts[:place], *parts[place + 1 :]]
+    return parts
+
+
+def factor_rank(power: Power, names: Names) -> tuple[Any, ...]:
+    return _factor_class(power, names), names.holds_data(power.base), _size(power.base), _spelling(power.base)
+
+
+def orient(term: Term, names: Names, leads: bool) -> None:
+    """Turn brackets round: (-r - m) always, (mu - x) where that is free or removes a leading minus."""
+    for place, (base, exponent) in enumerate(term.powers):
+        if isinstance(base, sp.Add) and exponent.is_Integer:
+            all_negative = all(split(part).negative for part in addends(base))
+            if all_negative or (exponent.is_even and is_backwards(base, names)):
+                _turn(term, place, negated(base))
+    for place, (base, exponent) in enumerate(term.powers):
+        if not (term.negative and leads and exponent.is_Integer and exponent.is_odd):
+            continue
+        if isinstance(base, sp.Sum) and is_backwards(base.function, names):
+            # Sum's own constructor would rewrite the body.
+            _turn(term, place, sp.Expr.__new__(sp.Sum, negated(base.function), *base.limits))
+        elif is_backwards(base, names) or (exponent < 0 and _ends_in_minus_number(base)):
+            _turn(term, place, negated(base))
+
+
+def is_backwards(expr: sp.Expr, names: Names) -> bool:
+    """Whether data are taken from a parameter, as in mu - x."""
+    if not isinstance(expr, sp.Add):
+        return False
+    added = [part for part in addends(expr) if not split(part).negative]
+    taken = [part for part in addends(expr) if split(part).negative]
+    if any(part.is_number or names.is_size(part) for part in added):
+        return False
+    if len(taken) == 1 and isinstance(_unsigned(taken[0]), SYMBOLS) and names.holds_data(taken[0]):
+        # The response leads a residual: y - a - b x.
+        return not any(isinstance(part, SYMBOLS) and names.holds_data(part) for part in added)
+    return any(map(names.holds_data, taken)) and not any(map(names.holds_data, added))
+
+
+def _turn(term: Term, place: int, opposite: sp.Expr) -> None:
+    exponent = term.powers[place].exponent
+    term.powers[place] = Power(opposite, exponent)
+    term.negative ^= bool(exponent.is_odd)
+
+
+def _ends_in_minus_number(expr: sp.Expr) -> bool:
+    return isinstance(expr, sp.Add) and any(part.is_Number and part < 0 for part in expr.args)
+
+
+def _reads_negative(part: sp.Expr) -> bool:
+    term = split(part)
+    turned = [
+        exponent
+        for base, exponent in term.powers
+        if isinstance(base, sp.Add) and exponent.is_Integer and all(split(p).negative for p in addends(base))
+    ]
+    return term.negative ^ bool(sum(turned) % 2)
+
+
+def _may_lead(part: sp.Expr, count: int, names: Names) -> bool:
+    """A term with a sum comes first only as a fraction, or as the plain total or mean in a difference."""
+    powers = split(part).powers
+    if any(holds_sum(base) and exponent.is_negative for base, exponent in powers):
+        return True
+    return count == 2 and all(holds_sum(b) or (names.is_size(b) and e == -1) for b, e in powers)
+
+
+def _unsigned(part: sp.Expr) -> sp.Expr:
+    return product_of(split(part).powers)
+
+
+def _is_monomial(part: sp.Expr) -> bool:
+    return all(isinstance(base, SYMBOLS) and exponent == 1 for base, exponent in split(part).powers)
+
+
+def _size(expr: sp.Expr) -> int:
+    if isinstance(expr, (*SYMBOLS, sp.MatrixSymbol)):
+        return 1
+    return 0 if expr.is_Number else sum(map(_size, expr.args)) + (not isinstance(expr, sp.Mul))
+
+
+def _spelling(expr: sp.Expr) -> list[str]:
+    return sorted(symbol.name for symbol in expr.atoms(sp.Symbol, sp.MatrixSymbol))
+
+
+def _by_falling_degree(parts: list[sp.Expr], names: Names) -> list[sp.Expr]:
+    """The terms of a polynomial in one parameter, if that is what they are."""
+    if len(parts) < 3 or any(map(holds_sum, parts)):
+        return []
+    powers = {part: split(part).powers for part in parts}
+    squared = {b for p in parts for b, e in powers[p] if b.is_Symbol and e.is_Integer and e > 1}
+    if len(squared) != 1 or names.holds_data(unknown := squared.pop()):
+        return []
+    held = [power for part in parts for power in powers[part] if product_of([power]).has(unknown)]
+    if not all(base == unknown and exponent.is_Integer and exponent > 0 for base, exponent in held):
+        return []
+    return sorted(parts, key=lambda part: -sum(e for b, e in powers[part] if b == unknown))
+
+
+def _gather_constant_logs(parts: list[sp.Expr]) -> list[sp.Expr]:
+    """c log 2 + c log pi is c log(2 pi)."""
+    groups: dict[tuple[Any, ...], list[tuple[sp.Expr, bool, sp.Expr]]] = {}
+    kept = []
+    for part in parts:
+        term = split(part)
+        logs = [p for p in term.powers if isinstance(p.base, sp.log) and p.base.is_number and p.exponent == 1]
+        if len(logs) == 1 and logs[0].base.args[0].is_positive and not term.matrices:
+            term.powers.remove(logs[0])
+            key = (term.coefficient, *term.powers)
+            groups.setdefault(key, []).append((part, term.negative, logs[0].base.args[0]))
+        else:
+            kept.append(part)
+    for (coefficient, *powers), members in groups.items():
+        negative = all(is_negative for _, is_negative, _ in members)
+        inside = sp.Mul(*(value if sign == negative else 1 / value for _, sign, value in members))
+        factors = (
+            -coefficient if negative else coefficient,
+            product_of(powers),
+            sp.log(inside, evaluate=False),
+        )
+        kept.append(members[0][0] if len(members) == 1 else sp.Mul(*factors, evaluate=False))
+    return kept
+
+
+def _factor_class(power: Power, names: Names) -> int:
+    base, exponent = power
+    is_root = exponent in (sp.S.Half, -sp.S.Half)
+    tests = (
+        (0, base.is_Number and exponent == 1),
+        (12, holds_sum(base) and not isinstance(base, sp.Add) and exponent == 1),
+        (11, holds_sum(base) or isinstance(base, Indicator | sp.Piecewise)),
+        (8, base == sp.E and not exponent.is_number),
+        (1, base.is_number and not isinstance(base, sp.Function)),
+        (2, isinstance(base, sp.binomial) or names.is_size(base)),
+        (3, isinstance(base, SYMBOLS) and not is_root),
+        (4, is_root),
+        (5, isinstance(base, sp.Add | sp.Mul)),
+        (9, isinstance(base, sp.Trace)),
+        (10, isinstance(base, sp.log | sp.loggamma | sp.sin | sp.cos | sp.tan)),
+    )
+    return next((rank for rank, holds in tests if holds), 6)

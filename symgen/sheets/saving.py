@@ -1,0 +1,87 @@
+"""Writing a sheet, and its figures, to files."""
+
+import os
+import re
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from symgen.model.sheet import Plot, Sheet
+from symgen.runtime.errors import SymgenError
+from symgen.sheets.document import render
+from symgen.sheets.engines import run_pdflatex, run_typst
+from symgen.sheets.figures import draw
+from symgen.sheets.options import Options, read_options
+from symgen.sheets.writers.latex_page import LatexPage
+from symgen.sheets.writers.markdown_page import MarkdownPage
+from symgen.sheets.writers.typst_page import TypstPage
+
+
+@dataclass
+class _Figures:
+    stem: str
+    image_format: str
+    images: dict[str, bytes] = field(default_factory=dict)
+
+    def place(self, plot: Plot) -> str:
+        # The name has to be safe inside \includegraphics and a Markdown link.
+        stem = re.sub(r"[^A-Za-z0-9_.-]", lambda found: f"{ord(found[0]):x}", self.stem.replace(" ", "-"))
+        number = f"-{len(self.images) + 1}" if self.images else ""
+        name = f"{stem}-figure{number}.{self.image_format}"
+        self.images[name] = draw(plot, self.image_format)
+        return name
+
+
+def save(sheet: Sheet, path: str | os.PathLike[str], **options: Any) -> Path:
+    """Write the sheet as .pdf, .tex or .md. Beside the last two, each figure is a file of its own."""
+    chosen = read_options(options)
+    target = Path(path).expanduser()
+    suffix = target.suffix.lower()
+    if suffix not in (".pdf", ".tex", ".md"):
+        raise SymgenError(
+            f"The name {target} does not say which format to write. End it in .pdf, .tex or .md."
+        )
+    if not target.parent.is_dir():
+        raise SymgenError(f"The folder {target.parent} does not exist. Create it, or save somewhere else.")
+    if target.is_dir():
+        raise SymgenError(f"{target} is a folder. Give the sheet another name.")
+    if suffix == ".pdf":
+        _write_together({target: _pdf(sheet, chosen)})
+        return target
+    figures = _Figures(target.stem, "pdf" if suffix == ".tex" else "png")
+    source = render(sheet, LatexPage() if suffix == ".tex" else MarkdownPage(), chosen, figures.place)
+    images = {target.with_name(name): image for name, image in figures.images.items()}
+    _write_together({**images, target: source.encode()})
+    return target
+
+
+def _pdf(sheet: Sheet, options: Options) -> bytes:
+    if options.fragment:
+        raise SymgenError("A fragment is not a whole document, so it makes no PDF. Save it as .tex instead.")
+    if options.engine == "latex":
+        figures = _Figures("sheet", "pdf")
+        return run_pdflatex(render(sheet, LatexPage(), options, figures.place), figures.images)
+    figures = _Figures("sheet", "svg")
+    template = None if options.template is None else Path(options.template).expanduser()
+    if template and ".tex" in template.suffixes:
+        raise SymgenError(f"The template {template} is LaTeX, which Typst cannot set. Add engine='latex'.")
+    return run_typst(render(sheet, TypstPage(), options, figures.place), figures.images, template)
+
+
+def _write_together(contents: Mapping[Path, bytes]) -> None:
+    """Write every file under a temporary name first, so that a failure leaves none half written."""
+    drafts = {path: path.with_name(f".{uuid.uuid4().hex}.part") for path in contents}
+    try:
+        for path, draft in drafts.items():
+            draft.write_bytes(contents[path])
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        raise SymgenError(
+            f"{path} cannot be written ({error.strerror}). Close it if it is open, or save somewhere else."
+        ) from error
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)

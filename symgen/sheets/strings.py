@@ -1,0 +1,49 @@
+"""A sheet, or one formula, as a string."""
+
+import base64
+from typing import Any, Literal
+
+import sympy as sp
+
+from symgen.model.sheet import Plot, Sheet, Vocabulary
+from symgen.model.steps import Line
+from symgen.runtime.errors import SymgenError
+from symgen.sheets.document import render
+from symgen.sheets.figures import draw
+from symgen.sheets.notation import Notation
+from symgen.sheets.options import read_options
+from symgen.sheets.writers import text_math
+from symgen.sheets.writers.latex_math import LatexMath
+from symgen.sheets.writers.latex_page import LatexPage
+from symgen.sheets.writers.markdown_page import MarkdownPage
+from symgen.sheets.writers.text_page import TextPage
+
+
+def latex(sheet: Sheet, **options: Any) -> str:
+    """LaTeX source. Figures need files of their own, so only `save` includes them."""
+    return render(sheet, LatexPage(), read_options(options))
+
+
+def markdown(sheet: Sheet, **options: Any) -> str:
+    """Markdown with its figures embedded, as a notebook wants it."""
+    return render(sheet, MarkdownPage(), read_options(options), _embedded)
+
+
+def text(sheet: Sheet, **options: Any) -> str:
+    """Unicode text for a terminal."""
+    return render(sheet, TextPage(), read_options(options))
+
+
+def formula(
+    expr: sp.Basic | Line, vocabulary: Vocabulary, format: Literal["latex", "text"] = "latex", **options: Any
+) -> str:
+    """One expression or line, unbroken and without delimiters."""
+    if format not in ("latex", "text"):
+        raise SymgenError(f"A formula cannot be written as {format!r}. Give 'latex' or 'text'.")
+    shown = expr if isinstance(expr, Line) else sp.sympify(expr, strict=True)
+    node = Notation(vocabulary, read_options(options)).inline(shown)
+    return (LatexMath().write(node) if format == "latex" else text_math.write(node)).strip()
+
+
+def _embedded(plot: Plot) -> str:
+    return "data:image/png;base64," + base64.b64encode(draw(plot, "png")).decode()

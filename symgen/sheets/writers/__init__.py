@@ -1,0 +1,1 @@
+"""The layout tree and the page, written out in each markup."""

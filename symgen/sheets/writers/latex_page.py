@@ -1,0 +1,104 @@
+"""Steps, tables and figures as LaTeX."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from symgen.sheets.displays import NOTHING, Display, DisplayRow
+from symgen.sheets.tree import Infix, Node, Runs, items_of
+from symgen.sheets.writers.latex_math import LatexMath
+from symgen.sheets.writers.latex_text import escape
+from symgen.sheets.writers.page import Cells, Page, wrap
+
+SOURCE_WIDTH = 100
+ROWS_KEPT_TOGETHER = 12
+
+
+class LatexPage(Page):
+    template = "sheet.tex.j2"
+    math = LatexMath()
+
+    def words(self, text: str) -> str:
+        # A very long word, such as a file name, may break anywhere.
+        return r"\allowbreak{}".join(map(escape, re.split(r"(?<=\S{30})(?=\S)", text)))
+
+    def inline(self, node: Node) -> str:
+        return f"${self.math.write(node).strip()}$"
+
+    def step(self, reason: Runs, displays: Sequence[Display], boxed: bool) -> str:
+        # No blank line comes before a display, so TeX keeps it on the page of its reason.
+        parts = [self._paragraph(reason), *(self._display(display, boxed) for display in displays)]
+        return "\n".join(filter(None, parts))
+
+    def table(self, cells: Cells) -> str:
+        widths = self.column_widths(cells)
+        room = self.ruler.width - 1.2 * len(widths)
+        columns = "l" * len(widths)
+        is_wide = sum(widths) > room
+        if is_wide and len(widths) <= 4:
+            shares = [min(width, room / 2) for width in widths]
+            columns = "".join(f"p{{{room * share / sum(shares):.1f}em}}" for share in shares)
+        # The empty group stops the line above from reading a leading [ or * as its own argument.
+        header, *rows = (
+            re.sub(r"^(?=[\[*(])", "{}", " & ".join(map(self.prose, row))) + r" \\" for row in cells
+        )
+        if is_wide and len(widths) > 4:
+            table = _environment(
+                "tabular", [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"], columns
+            )
+            return _environment("center", [rf"\resizebox{{\linewidth}}{{!}}{{{table}}}"])
+        if len(rows) > 2 * ROWS_KEPT_TOGETHER:
+            lines = [r"\toprule", header, r"\midrule", r"\endhead", *rows, r"\bottomrule"]
+            return _environment("longtable", lines, columns)
+        table = _environment("tabular", [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"], columns)
+        return _environment("center", [table])
+
+    def figure(self, source: str | None, caption: Runs) -> str:
+        if source is None:
+            return "% A figure stands here when the sheet is saved to a file."
+        picture = rf"\includegraphics[width=0.8\linewidth]{{{source}}}\par\nopagebreak"
+        return _environment("center", [picture, r"\small " + self._paragraph(caption)])
+
+    def _paragraph(self, runs: Runs) -> str:
+        words = re.findall(r"(?:\\.|\$(?:\\.|[^$\\])*\$|[^ ])+", self.prose(runs))
+        return wrap(words, SOURCE_WIDTH)
+
+    def _display(self, display: Display, boxed: bool) -> str:
+        lines = aligned_rows(display, self.math.write, lambda note: rf"\text{{\small {self.prose(note)}}}")
+        lines = [wrap(re.split(r" (?=[-+=] |&& )", line), SOURCE_WIDTH - 4, "  ") for line in lines]
+        if len(lines) > 1 and not (boxed or display.overflows):
+            source = _environment("align*", lines)
+            return f"{{\\allowdisplaybreaks\n{source}}}" if len(lines) > ROWS_KEPT_TOGETHER else source
+        body = _environment("aligned", lines) if len(lines) > 1 else lines[0]
+        if boxed:
+            body = rf"\boxed{{{body}}}"
+        if display.overflows:
+            body = rf"\resizebox{{0.98\linewidth}}{{!}}{{$\displaystyle {body}$}}"
+        return f"\\[\n{_indented(body)}\n\\]"
+
+
+def aligned_rows(display: Display, formula: Callable[[Node], str], note: Callable[[Runs], str]) -> list[str]:
+    """The rows of an `aligned` environment; a single row needs no alignment marks."""
+    if len(display.rows) == 1:
+        only = display.rows[0]
+        parts = [formula(only.left), formula(only.right), rf"\qquad {note(only.note)}" if only.note else ""]
+        return [" ".join(filter(None, map(str.strip, parts)))]
+    lines = []
+    for entry in display.rows:
+        remark = "" if not entry.note else note(entry.note) if entry.is_note else f" && {note(entry.note)}"
+        lines.append(f"{formula(entry.left)} &{_lead(entry)}{formula(entry.right).strip()}{remark}".strip())
+    return [rf"{line} \\" for line in lines[:-1]] + lines[-1:]
+
+
+def _lead(entry: DisplayRow) -> str:
+    if entry.indented:
+        return r"\qquad "
+    return "" if entry.right != NOTHING and isinstance(items_of(entry.right)[0], Infix) else " "
+
+
+def _environment(name: str, lines: Sequence[str], argument: str = "") -> str:
+    opening = rf"\begin{{{name}}}" + (f"{{{argument}}}" if argument else "")
+    return "\n".join([opening, *map(_indented, lines), rf"\end{{{name}}}"])
+
+
+def _indented(source: str) -> str:
+    return "  " + source.replace("\n", "\n  ")

@@ -1,0 +1,60 @@
+"""What the writers of whole pages have in common."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from symgen.sheets.displays import Display, Ruler
+from symgen.sheets.tree import Node, Runs
+from symgen.sheets.widths import typeset_width, words_width
+
+PAPER = Ruler(width=40.5, formula=typeset_width, words=words_width, indent=2.0, note_scale=0.92)
+"""The templates set 11 pt type on a 16 cm line, which is 41.5 em."""
+
+Cells = Sequence[Sequence[Runs]]
+"""The rows of a table, with the header first."""
+
+
+class Page(ABC):
+    template: str
+    ruler = PAPER
+
+    def prepare(self, node: Node) -> Node:
+        """The formula as this output shows it, before lines are broken."""
+        return node
+
+    @abstractmethod
+    def words(self, text: str) -> str: ...
+
+    @abstractmethod
+    def inline(self, node: Node) -> str: ...
+
+    @abstractmethod
+    def step(self, reason: Runs, displays: Sequence[Display], boxed: bool) -> str: ...
+
+    @abstractmethod
+    def table(self, cells: Cells) -> str: ...
+
+    @abstractmethod
+    def figure(self, source: str | None, caption: Runs) -> str: ...
+
+    def prose(self, runs: Runs) -> str:
+        return "".join(self.words(run) if isinstance(run, str) else self.inline(run) for run in runs)
+
+    def column_widths(self, cells: Cells) -> list[float]:
+        return [max(map(self.ruler.runs, column)) for column in zip(*cells, strict=True)]
+
+
+def tidy(text: str) -> str:
+    """Text on one line, without control characters."""
+    return re.sub(r"[\x00-\x20\x7f-\x9f\u2028\u2029]+", " ", text)
+
+
+def wrap(words: Sequence[str], width: int, indent: str = "") -> str:
+    lines: list[str] = []
+    for word in words:
+        if lines and len(lines[-1]) + 1 + len(word) <= width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(indent + word if lines else word)
+    return "\n".join(lines)

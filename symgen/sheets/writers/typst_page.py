@@ -1,0 +1,45 @@
+"""Steps, tables and figures as calls of the functions that the Typst template defines."""
+
+import re
+from collections.abc import Sequence
+
+from symgen.sheets.displays import Display, DisplayRow
+from symgen.sheets.tree import Node, Runs
+from symgen.sheets.writers.page import Cells, Page
+from symgen.sheets.writers.typst_math import string, write
+
+
+class TypstPage(Page):
+    template = "sheet.typ.j2"
+
+    def words(self, text: str) -> str:
+        # Inside a string nothing is markup. A very long word may break anywhere.
+        text = re.sub(r"(?<=\S{30})(?=\S)", "\u200b", re.sub(r"(?<=\w)'", "’", text))
+        return f"#{string(text)}" if text else ""
+
+    def inline(self, node: Node) -> str:
+        return f"${write(node)}$"
+
+    def step(self, reason: Runs, displays: Sequence[Display], boxed: bool) -> str:
+        if not displays:
+            return self.prose(reason)
+        parts = [f"#reason[{self.prose(reason)}]"] if reason else []
+        for display in displays:
+            rows = " \\\n  ".join(map(self._row, display.rows))
+            flags = f"boxed: {boxed}, long: {len(display.rows) > 12}".lower()
+            parts.append(f"#equations({flags}, $ {rows} $)")
+        return "\n".join(parts)
+
+    def table(self, cells: Cells) -> str:
+        rows = ("(" + "".join(f"[{self.prose(cell)}], " for cell in row) + ")" for row in cells)
+        return "#numbers(\n  " + ",\n  ".join(rows) + ",\n)"
+
+    def figure(self, source: str | None, caption: Runs) -> str:
+        return f"#plot({string(source or '')})[{self.prose(caption)}]"
+
+    def _row(self, entry: DisplayRow) -> str:
+        # The empty box makes a leading sign a binary one.
+        source = f"{write(entry.left)} & {'wide #box() ' * entry.indented}{write(entry.right)}"
+        if entry.note:
+            source += f"{'' if entry.is_note else ' && wide'} #note[{self.prose(entry.note)}]"
+        return source
