@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import mpmath
 import sympy as sp
 
 from symgen.model.written import Indicator
@@ -26,7 +27,8 @@ def number(value: sp.Expr) -> Node:
         return Glyph(str(value), "number")
     if not value.is_Float:
         return Glyph("∞") if value == sp.oo else Glyph("NaN", "name")
-    digits, _, exponent = f"{float(value):.6g}".partition("e")
+    digits, _, exponent = mpmath.nstr(mpmath.mpmathify(value), 6, min_fixed=-5, max_fixed=6).partition("e")
+    digits = digits.removesuffix(".0")
     if not exponent:
         return Glyph(digits, "number")
     size = Glyph(str(abs(int(exponent))), "number")
@@ -108,7 +110,10 @@ def _stands_beside(notation: "Notation", power: Power, node: Node, below: list[P
 def _power(notation: "Notation", power: Power) -> Node:
     base, exponent = power
     if exponent == 1:
-        return number(base) if base.is_Number else notation.layout(base)
+        is_digits = (
+            base.is_Number and not base.is_extended_negative and (base.is_Integer or not base.is_Rational)
+        )
+        return number(base) if is_digits else notation.layout(base)
     if base == sp.E:
         return _exponential(notation.layout(exponent))
     if exponent == sp.S.Half:

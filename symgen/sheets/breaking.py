@@ -11,7 +11,7 @@ Measure = Callable[[Node], float]
 
 LINE_COST = 10.0
 BRACKET_COST = 3.0
-BREAK_COSTS = {"relation": 0.0, "comma": 1.0, "sign": 2.0, "times": 9.0}
+BREAK_COSTS = {"relation": 0.0, "comma": 1.0, "sign": 2.0, "times": 9.0, "slash": 9.0}
 """Where a line may break, best first."""
 GRID_OVERHANG = 1.5
 """A matrix up to this many times too wide is set smaller; a wider one is written as a list."""
@@ -30,7 +30,7 @@ def break_lines(node: Node, room: float, measure: Measure) -> list[Node]:
     widths = [measure(piece.node) for piece in pieces]
     best: list[tuple[float, list[int]]] = [(0.0, [])]
     for end in range(1, len(pieces) + 1):
-        candidates = []
+        candidates: list[tuple[float, list[int]]] = []
         for start in reversed(range(end)):
             slack = 1 - sum(widths[start:end]) / room
             if slack < 0 and candidates:
@@ -51,6 +51,8 @@ def _with_times_sign(line: Node) -> Node:
 
 
 def _break_kind(item: Node) -> str:
+    if item == tree.SLASH:
+        return "slash"
     if isinstance(item, Gap) and item.kind != "apply":
         return "times"
     return item.kind if isinstance(item, Infix) else ""

@@ -64,7 +64,9 @@ def sets(notation: "Notation", expr: sp.Basic) -> Node | None:
             return _whole_numbers(notation, expr.start, expr.stop - 1)
         case sp.Set() if expr in (sp.S.Naturals, sp.S.Naturals0, sp.S.Integers):
             return _whole_numbers(notation, expr.inf, sp.oo)
-        case sp.FiniteSet() | sp.S.EmptySet:
+        case sp.S.EmptySet:
+            return Glyph("∅")
+        case sp.FiniteSet():
             return Fence(joined(map(layout, expr.args)), "{", "}")
         case sp.Union() | sp.Intersection() | sp.Complement():
             sign = {sp.Union: "∪", sp.Intersection: "∩", sp.Complement: "∖"}[type(expr)]

@@ -116,6 +116,7 @@ def _noted(groups: list[list[DisplayRow]], ruler: Ruler) -> Display:
     notes = ruler.note_scale * max(ruler.runs(entry.note) for entry in rows)
     if used + 2 * ruler.indent + notes > room:
         rows = [new for old in rows for new in (replace(old, note=()), *_note_rows(old.note, room, ruler))]
+        used = max(used, *(ruler.indent + ruler.note_scale * ruler.runs(entry.note) for entry in rows))
     return Display(tuple(rows), overflows=used > room)
 
 

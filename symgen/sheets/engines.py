@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from symgen.runtime.errors import SymgenError
 
@@ -15,12 +16,11 @@ OTHER_ENGINE = "use engine='typst', which needs no TeX"
 def run_typst(source: str, figures: Mapping[str, bytes], template: Path | None) -> bytes:
     import typst
 
+    inputs = {name: image.decode() for name, image in figures.items()}
+    # A template finds its logo and the like beside itself.
+    root: dict[str, Any] = {"root": template.parent} if template else {}
     try:
-        return typst.compile(
-            source.encode(),
-            root=template.parent if template else None,
-            sys_inputs={name: image.decode() for name, image in figures.items()},
-        )
+        return typst.compile(source.encode(), sys_inputs=inputs, **root)
     except typst.TypstError as error:
         remedy = (
             f"Correct the template {template}; if it is LaTeX, add engine='latex'."
@@ -52,7 +52,8 @@ def run_pdflatex(source: str, figures: Mapping[str, bytes]) -> bytes:
             log = (run.stdout + run.stderr).decode(errors="replace")
             if run.returncode or not (folder / "sheet.pdf").exists():
                 raise SymgenError(
-                    f"pdflatex failed: {_complaint(log)} Save the sheet as .tex to see its source, or {OTHER_ENGINE}."
+                    f"pdflatex failed: {_complaint(log)} "
+                    f"Save the sheet as .tex to see its source, or {OTHER_ENGINE}."
                 )
             if "Rerun" not in log:
                 break

@@ -43,6 +43,19 @@ def addends(expr: sp.Expr) -> list[sp.Expr]:
     return [part for arg in expr.args for part in addends(arg)] if isinstance(expr, sp.Add) else [expr]
 
 
+def untransposed(total: sp.Expr) -> sp.Expr | None:
+    """x - mu for x^T - mu^T, which is what SymPy makes of (x - mu)^T."""
+    if not isinstance(total, sp.MatAdd):
+        return None
+    parts = []
+    for term in map(split, addends(total)):
+        if len(term.matrices) != 1 or not isinstance(term.matrices[0], sp.Transpose):
+            return None
+        coefficient = -term.coefficient if term.negative else term.coefficient
+        parts.append(sp.MatMul(coefficient, product_of(term.powers), term.matrices[0].arg))
+    return sp.MatAdd(*parts)
+
+
 def negated(total: sp.Expr) -> sp.Expr:
     return sp.Add(*(sp.Mul(-1, part, evaluate=False) for part in addends(total)), evaluate=False)
 

@@ -1,6 +1,7 @@
 """A Plot as an image."""
 
 import io
+from typing import Any
 
 from symgen.model.sheet import Plot
 from symgen.sheets.writers.page import tidy
@@ -16,7 +17,7 @@ def draw(plot: Plot, image_format: str) -> bytes:
 
     figure = Figure(figsize=(5.2, 3.1), layout="constrained")
     axes = figure.subplots()
-    handles = []
+    handles: list[Any] = []
     for place, series in enumerate(plot.series):
         nth = sum((earlier.kind == "bars") == (series.kind == "bars") for earlier in plot.series[:place])
         if series.kind == "bars":
@@ -33,7 +34,7 @@ def draw(plot: Plot, image_format: str) -> bytes:
     if plot.ticks:
         crowded = sum(map(len, plot.ticks)) > 50
         axes.set_xticks(range(len(plot.ticks)))
-        slant = {"rotation": 45, "horizontalalignment": "right"} if crowded else {}
+        slant: dict[str, Any] = {"rotation": 45, "horizontalalignment": "right"} if crowded else {}
         labels += axes.set_xticklabels([tidy(tick) for tick in plot.ticks], **slant)
     named = [
         (handle, series.label) for handle, series in zip(handles, plot.series, strict=True) if series.label

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 LETTERS = {"gamma": "Γ", "uppergamma": "Γ", "lowergamma": "γ", "beta": "B", "zeta": "ζ", "digamma": "ψ"}
 BESSEL = {"besseli": "I", "besselj": "J", "besselk": "K", "bessely": "Y"}
-FENCES = {"floor": "⌊⌋", "ceiling": "⌈⌉"}
+EVEN = (sp.Abs, sp.cos, sp.cosh, sp.sech)
+FENCES = {"Abs": "||", "floor": "⌊⌋", "ceiling": "⌈⌉"}
 TRIGONOMETRIC = ("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth", "sech", "csch")
 OPERATORS = {"Min": "min", "Max": "max", "sign": "sgn", "re": "Re", "im": "Im"} | {
     f"a{name}": f"ar{name}" if name.endswith("h") else f"arc{name}" for name in TRIGONOMETRIC
@@ -25,9 +26,10 @@ OPERATORS = {"Min": "min", "Max": "max", "sign": "sgn", "re": "Re", "im": "Im"} 
 
 def function(notation: "Notation", expr: sp.Basic) -> Node:
     name = type(expr).__name__
-    if isinstance(expr, sp.Abs):
-        return _absolute(notation, expr.args[0])
-    arguments = [notation.layout(argument) for argument in expr.args]
+    if isinstance(expr, sp.Abs) and isinstance(expr.args[0], sp.Determinant):
+        return Fence(call(Glyph("det", "operator"), notation.layout(expr.args[0].arg)), "|", "|")
+    turned = isinstance(expr, EVEN) and is_backwards(expr.args[0], notation.names)
+    arguments = [notation.layout(negated(argument) if turned else argument) for argument in expr.args]
     if isinstance(expr, sp.core.function.AppliedUndef):
         return call(notation.names.shown(name).node(), *arguments)
     if name in LETTERS:
@@ -84,14 +86,6 @@ def _applied(operator: Glyph, expr: sp.Basic, argument: Node) -> Node:
     if isinstance(expr, bare + named) and not tree.is_loose(argument):
         return row(operator, APPLY, argument)
     return call(operator, argument)
-
-
-def _absolute(notation: "Notation", inside: sp.Expr) -> Node:
-    if isinstance(inside, sp.Determinant):
-        return Fence(call(Glyph("det", "operator"), notation.layout(inside.arg)), "|", "|")
-    return Fence(
-        notation.layout(negated(inside) if is_backwards(inside, notation.names) else inside), "|", "|"
-    )
 
 
 def _polygamma(order: sp.Expr | int, shown: Node) -> Node:

@@ -11,6 +11,7 @@ from symgen.sheets import tree
 from symgen.sheets.arithmetic import total
 from symgen.sheets.calculus import calculus
 from symgen.sheets.conditions import conditions, relation, sets
+from symgen.sheets.factors import untransposed
 from symgen.sheets.functions import call, function
 from symgen.sheets.linear import linear
 from symgen.sheets.matrices import matrices
@@ -27,6 +28,8 @@ class Notation:
         self.names = Names(vocabulary, options)
 
     def layout(self, expr: sp.Basic) -> Node:
+        if (column := untransposed(expr)) is not None:
+            return tree.raised(self.layout(column), Glyph("⊤"))
         if isinstance(expr, sp.Add | sp.Mul | sp.Pow | sp.exp | sp.Number):
             return total(self, expr)
         return (
@@ -47,7 +50,7 @@ class Notation:
         return row(*self.chain(part)) if isinstance(part, Line) else self.layout(part)
 
     def prose(self, prose: Prose) -> Runs:
-        return tuple(part if isinstance(part, str) else self.inline(part) for part in prose)
+        return tuple(part if isinstance(part, str) else _running(self.inline(part)) for part in prose)
 
     def subscripted(self, base: sp.Basic, indices: Sequence[sp.Basic], bold: bool = False) -> Node:
         return self._with_subscripts(base, [linear(self.layout(index)) for index in indices], bold)
@@ -76,3 +79,10 @@ class Notation:
             case sp.Atom() if expr in CONSTANTS:
                 return Glyph(CONSTANTS[expr], "letter")
         return None
+
+
+def _running(node: Node) -> Node:
+    """A stacked fraction is tiny in running text, so it takes a slash unless that would need brackets."""
+    flat = linear(node)
+    fences = [sum(isinstance(part, Fence) for part in tree.walk(form)) for form in (node, flat)]
+    return flat if fences[0] == fences[1] else node

@@ -1,5 +1,6 @@
 """The order in which a textbook writes terms and factors, and which way round it writes a difference."""
 
+import re
 from typing import Any
 
 import sympy as sp
@@ -20,9 +21,10 @@ def ordered_terms(total: sp.Expr, names: Names) -> list[sp.Expr]:
         # alpha + 1 and r + x, but 1 + exp(-x).
         trails = bool(part.is_Number and has_plain_symbol)
         summed = holds_sum(part)
+        bracketed = any(isinstance(base, sp.Add) and holds_sum(base) for base, _ in split(part).powers)
         constant = all(names.is_size(symbol) for symbol in part.free_symbols)
         shape = (names.holds_data(part), not constant, _size(part), _spelling(part))
-        return summed, signs[part], trails, *shape
+        return summed, signs[part], bracketed, trails, *shape
 
     parts.sort(key=rank)
     if by_degree := _by_falling_degree(parts, names):
@@ -112,7 +114,9 @@ def _size(expr: sp.Expr) -> int:
 
 
 def _spelling(expr: sp.Expr) -> list[str]:
-    return sorted(symbol.name for symbol in expr.atoms(sp.Symbol, sp.MatrixSymbol))
+    """Numbers are padded, so that b_2 comes before b_10."""
+    names = (symbol.name for symbol in expr.atoms(sp.Symbol, sp.MatrixSymbol))
+    return sorted(re.sub("[0-9]+", lambda digits: digits[0].zfill(6), name) for name in names)
 
 
 def _by_falling_degree(parts: list[sp.Expr], names: Names) -> list[sp.Expr]:
@@ -160,6 +164,7 @@ def _factor_class(power: Power, names: Names) -> int:
     tests = (
         (0, base.is_Number and exponent == 1),
         (12, holds_sum(base) and not isinstance(base, sp.Add) and exponent == 1),
+        (7, holds_sum(base) and isinstance(base, sp.Add)),
         (11, holds_sum(base) or isinstance(base, Indicator | sp.Piecewise)),
         (8, base == sp.E and not exponent.is_number),
         (1, base.is_number and not isinstance(base, sp.Function)),

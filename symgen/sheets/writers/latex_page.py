@@ -2,27 +2,39 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from symgen.sheets.displays import NOTHING, Display, DisplayRow
-from symgen.sheets.tree import Infix, Node, Runs, items_of
+from symgen.sheets.tree import Glyph, Infix, Node, Runs, items_of, walk
 from symgen.sheets.writers.latex_math import LatexMath
-from symgen.sheets.writers.latex_text import escape
-from symgen.sheets.writers.page import Cells, Page, wrap
+from symgen.sheets.writers.latex_text import count_unknown, escape
+from symgen.sheets.writers.page import PAPER, Cells, Page, continues, wrap
 
 SOURCE_WIDTH = 100
 ROWS_KEPT_TOGETHER = 12
+CODE_POINT_WIDTH = 4.5
+
+
+def _words_width(text: str) -> float:
+    return PAPER.words(text) + CODE_POINT_WIDTH * count_unknown(text)
+
+
+def _formula_width(node: Node) -> float:
+    names = "".join(part.text for part in walk(node) if isinstance(part, Glyph) and part.style != "sign")
+    return PAPER.formula(node) + CODE_POINT_WIDTH * count_unknown(names)
 
 
 class LatexPage(Page):
     template = "sheet.tex.j2"
     math = LatexMath()
+    ruler = replace(PAPER, formula=_formula_width, words=_words_width)
 
     def words(self, text: str) -> str:
         # A very long word, such as a file name, may break anywhere.
         return r"\allowbreak{}".join(map(escape, re.split(r"(?<=\S{30})(?=\S)", text)))
 
     def inline(self, node: Node) -> str:
-        return f"${self.math.write(node).strip()}$"
+        return f"${'{}' * continues(node)}{self.math.write(node).strip()}$"
 
     def step(self, reason: Runs, displays: Sequence[Display], boxed: bool) -> str:
         # No blank line comes before a display, so TeX keeps it on the page of its reason.
@@ -64,7 +76,7 @@ class LatexPage(Page):
 
     def _display(self, display: Display, boxed: bool) -> str:
         lines = aligned_rows(display, self.math.write, lambda note: rf"\text{{\small {self.prose(note)}}}")
-        lines = [wrap(re.split(r" (?=[-+=] |&& )", line), SOURCE_WIDTH - 4, "  ") for line in lines]
+        lines = [wrap(_terms(line), SOURCE_WIDTH - 4, "  ") for line in lines]
         if len(lines) > 1 and not (boxed or display.overflows):
             source = _environment("align*", lines)
             return f"{{\\allowdisplaybreaks\n{source}}}" if len(lines) > ROWS_KEPT_TOGETHER else source
@@ -87,6 +99,17 @@ def aligned_rows(display: Display, formula: Callable[[Node], str], note: Callabl
         remark = "" if not entry.note else note(entry.note) if entry.is_note else f" && {note(entry.note)}"
         lines.append(f"{formula(entry.left)} &{_lead(entry)}{formula(entry.right).strip()}{remark}".strip())
     return [rf"{line} \\" for line in lines[:-1]] + lines[-1:]
+
+
+def _terms(source: str) -> list[str]:
+    """Source cut before each sign or note that is outside all brackets."""
+    terms: list[str] = []
+    for part in re.split(r" (?=[-+=] |&& |\\qquad |\\\\.* )", source):
+        if terms and sum(map(terms[-1].count, "{([")) > sum(map(terms[-1].count, "})]")):
+            terms[-1] += f" {part}"
+        else:
+            terms.append(part)
+    return terms
 
 
 def _lead(entry: DisplayRow) -> str:

@@ -10,6 +10,7 @@ SIGNS = {
     **{"−": "-", "×": r"\times", "·": r"\cdot", "∗": "*", "∞": r"\infty", "∂": r"\partial", "…": r"\dots"},
     **{"≤": r"\le", "≥": r"\ge", "≠": r"\ne", "∈": r"\in", "→": r"\to", "≈": r"\approx", "±": r"\pm"},
     **{"⟹": r"\implies", "⟺": r"\iff", "∪": r"\cup", "∩": r"\cap", "∖": r"\setminus", "⊤": r"\top"},
+    **{"∅": r"\emptyset"},
     **{"ℝ": r"\mathbb{R}", "ℤ": r"\mathbb{Z}", "∑": r"\sum", "∏": r"\prod", "∫": r"\int"},
     **{letter: rf"\{name}" for letter, name in LETTER_NAMES.items()},
 }
@@ -45,6 +46,11 @@ def escape(text: str) -> str:
     return "".join(parts)
 
 
+def count_unknown(text: str) -> int:
+    """How many characters pdflatex prints as code points."""
+    return sum(_known(character) is None for character in text)
+
+
 def _known(character: str) -> str | None:
     character = LOOKALIKES.get(character, character)
     if character in _SPECIAL:
@@ -53,7 +59,7 @@ def _known(character: str) -> str | None:
         return rf"\ensuremath{{{SIGNS[character]}}}"
     if character.isascii() or character in _LATIN:
         return character
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if not (letter.isascii() and marks and all(mark in _ACCENTS for mark in marks)):
         return None
     if re.fullmatch("[À-ÿ]", character):

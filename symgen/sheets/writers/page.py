@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from symgen.sheets.displays import Display, Ruler
-from symgen.sheets.tree import Node, Runs
+from symgen.sheets.tree import Infix, Node, Runs, items_of
 from symgen.sheets.widths import typeset_width, words_width
 
 PAPER = Ruler(width=40.5, formula=typeset_width, words=words_width, indent=2.0, note_scale=0.92)
@@ -43,6 +43,11 @@ class Page(ABC):
 
     def column_widths(self, cells: Cells) -> list[float]:
         return [max(map(self.ruler.runs, column)) for column in zip(*cells, strict=True)]
+
+
+def continues(node: Node) -> bool:
+    """Whether the node starts with the sign of a broken formula, which needs something to its left."""
+    return any(isinstance(item, Infix) and item.kind == "sign" for item in items_of(node)[:1])
 
 
 def tidy(text: str) -> str:

@@ -68,6 +68,6 @@ def _script(node: Node | None, mark: str, small: dict[str, str]) -> str:
     text = _write(node, script=True)
     if all(character in small for character in text):
         return "".join(small[character] for character in text)
-    is_single = isinstance(node, Glyph | tree.Accent) or (mark == "_" and isinstance(node, tree.Fence))
+    is_single = isinstance(node, Glyph | tree.Accent | tree.Fence)
     is_single |= isinstance(node, tree.Scripts) and node.sup is None and "_" not in text
     return mark + (text if is_single else f"({text})")

@@ -61,8 +61,11 @@ def _glyph(glyph: Glyph) -> str:
             return f"bold(upright({text}))" if text.isascii() else f"bold({text})"
         case "calligraphic":
             return f"cal({text})"
+        case "name" if len(text) == 1 and text.isalpha():
+            return f"upright({text})"
         case "name" | "words":
-            return f"upright({string(text)})"
+            # Typst itself leaves a space between a string and its neighbours.
+            return f"upright({string(text.strip())})"
         case "bold name":
             return f"bold(upright({string(text)}))"
         case "operator":

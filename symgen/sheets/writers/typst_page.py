@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from symgen.sheets.displays import Display, DisplayRow
 from symgen.sheets.tree import Node, Runs
-from symgen.sheets.writers.page import Cells, Page
+from symgen.sheets.writers.page import Cells, Page, continues
 from symgen.sheets.writers.typst_math import string, write
 
 
@@ -18,7 +18,7 @@ class TypstPage(Page):
         return f"#{string(text)}" if text else ""
 
     def inline(self, node: Node) -> str:
-        return f"${write(node)}$"
+        return f"${'#box() ' * continues(node)}{write(node)}$"
 
     def step(self, reason: Runs, displays: Sequence[Display], boxed: bool) -> str:
         if not displays:
