@@ -110,7 +110,7 @@ def gallery():
     score = total(xi**k * sp.log(xi)) / total(xi**k) - 1 / k - total(sp.log(xi)) / n
     lagrangian = sp.Sum(nj * sp.log(pj), (j, 1, K)) + lam * (sp.Sum(pj, (j, 1, K)) - 1)
     hessian = sp.ImmutableMatrix([[-n * sp.polygamma(1, alpha), n / beta], [n / beta, -n * alpha / beta**2]])
-    scatter = w.MatrixSum(residual * residual.T, i, 1, n)
+    scatter = w.MatrixSum(residual * residual.T, i, sp.S.One, n)
     cases = sp.Piecewise((1 / theta, (x >= 0) & (x <= theta)), (0, True))
     rate, odd = sp.symbols("rate_hat failure_rate")
     return normal_sheet(
