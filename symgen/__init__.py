@@ -1,1 +1,45 @@
-"""symgen."""
+"""From a SymPy density to its derivation sheet and a fast NumPy estimator."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from symgen import catalog as catalog
+    from symgen.algebra.spaces import Binary as Binary
+    from symgen.algebra.spaces import Circle as Circle
+    from symgen.algebra.spaces import Counts as Counts
+    from symgen.algebra.spaces import NonNegative as NonNegative
+    from symgen.algebra.spaces import Positive as Positive
+    from symgen.algebra.spaces import Real as Real
+    from symgen.algebra.spaces import UnitInterval as UnitInterval
+    from symgen.derive.derivation import Derivation as Derivation
+    from symgen.derive.mle import mle as mle
+    from symgen.model.family import Family as Family
+    from symgen.runtime.errors import SymgenError as SymgenError
+    from symgen.runtime.estimator import Estimator as Estimator
+    from symgen.runtime.fit import Fit as Fit
+
+# Names load on first use, so that the command line starts, and a pickled estimator opens, without SymPy.
+_HOMES = {
+    "algebra.spaces": "Real Positive NonNegative UnitInterval Circle Binary Counts",
+    "derive.derivation": "Derivation",
+    "derive.mle": "mle",
+    "model.family": "Family",
+    "runtime.errors": "SymgenError",
+    "runtime.estimator": "Estimator",
+    "runtime.fit": "Fit",
+}
+_MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
+__all__ = ["catalog", *_MODULE_OF]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "catalog":
+        return import_module("symgen.catalog")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'symgen' has no attribute {name!r}")
+    return getattr(import_module(f"symgen.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

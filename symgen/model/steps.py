@@ -1,5 +1,6 @@
 """The record of a derivation: what was done, why, and how it is known to be right."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
@@ -73,3 +74,10 @@ class Step:
     evidence: Evidence = Evidence.STATED
     boxed: bool = False
     detail: Detail = Detail.NORMAL
+
+
+def listing(items: Sequence[str | sp.Basic | Line | Prose], last: str = "and") -> Prose:
+    """a, b and c."""
+    return say(
+        f" {last} ".join(filter(None, [", ".join(["{}"] * (len(items) - 1)), "{}" * bool(items)])), *items
+    )

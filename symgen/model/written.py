@@ -10,6 +10,9 @@ class Written(sp.Expr):
 
     is_commutative = True
 
+    def __new__(cls, *args: Any) -> Any:
+        return super().__new__(cls, *(sp.sympify(arg, strict=True) for arg in args))
+
 
 class Call(Written):
     """`Call(Symbol("f"), Tuple(x), Tuple(mu, sigma))` is f(x; mu, sigma). Either tuple may be empty."""

@@ -1,5 +1,32 @@
 """The one error that users see."""
 
+from collections.abc import Sequence
+
 
 class SymgenError(ValueError):
     """A refusal. Its message names the cause, the place and the remedy."""
+
+
+def listed(names: Sequence[str], last: str = "and") -> str:
+    """a, b and c."""
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+class RowError(SymgenError):
+    """A refusal of one row of the data. `row` counts from 0."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(row, problem)
+        self.row, self.problem = row, problem
+
+    def __str__(self) -> str:
+        return f"In row {self.row} (counting from 0), {self.problem}"
+
+
+def require(holds: object, refusal: str) -> None:
+    if not holds:
+        raise SymgenError(refusal)
+
+
+def number(value: float) -> str:
+    return f"{value:.15g}"

@@ -1,0 +1,67 @@
+"""Derivatives. SymPy supplies those of named functions; the chain rule through binders is ours."""
+
+from collections.abc import Callable
+
+import sympy as sp
+from sympy.core.function import ArgumentIndexError
+from sympy.core.symbol import Str
+
+from symgen.algebra.nodes import Avg, Slope, Statistic, varies
+from symgen.runtime.errors import SymgenError
+
+_STEPS = (sp.sign, sp.floor, sp.ceiling, sp.Heaviside)
+
+
+def derivative(expr: sp.Expr, variable: sp.Symbol) -> sp.Expr:
+    """The derivative wherever it exists: kinks and jumps are the caller's concern."""
+    if variable not in expr.free_symbols:
+        return sp.S.Zero
+    if expr == variable:
+        return sp.S.One
+    return chain_rule(expr, lambda part: derivative(part, variable))
+
+
+def chain_rule(expr: sp.Expr, inner: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+    """The change in a compound expression, given the change in each of its parts."""
+    args = expr.args
+    if expr.is_Add:
+        return sp.Add(*map(inner, args))
+    if expr.is_Mul:
+        return sp.Add(*(sp.Mul(*args[:k], inner(arg), *args[k + 1 :]) for k, arg in enumerate(args)))
+    if expr.is_Pow:
+        base, power = args
+        lowered = base ** (power - 1) if power.is_number or base.is_Add else expr / base
+        in_power = inner(power)
+        return sp.Mul(power, lowered, inner(base)) + (expr * sp.log(base) * in_power if in_power != 0 else 0)
+    if isinstance(expr, Avg):
+        change = inner(expr.body)
+        return Avg(change) if varies(change) else change
+    if isinstance(expr, sp.Piecewise):
+        return sp.Piecewise(*((inner(piece), condition) for piece, condition in args))
+    if isinstance(expr, sp.Max | sp.Min):
+        return inner(expr.rewrite(sp.Piecewise, deep=False))
+    if isinstance(expr, sp.Abs):
+        return sp.sign(args[0]) * inner(args[0])
+    if isinstance(expr, _STEPS):
+        return sp.S.Zero
+    if isinstance(expr, Statistic) or not isinstance(expr, sp.Function | Slope):
+        raise SymgenError(
+            f"symgen cannot differentiate {expr}. Write the density without {type(expr).__name__}, "
+            "or fix the parameters inside it."
+        )
+    changes = [inner(arg) for arg in (args[2:] if isinstance(expr, Slope) else args)]
+    return sp.Add(*(_partial(expr, k) * change for k, change in enumerate(changes) if change != 0))
+
+
+def _partial(call: sp.Expr, position: int) -> sp.Expr:
+    if isinstance(call, Slope):
+        name, orders, *args = call.args
+    else:
+        try:
+            known = call.fdiff(position + 1)
+            if not known.has(sp.Derivative, sp.Subs, sp.meijerg):
+                return known
+        except ArgumentIndexError:
+            pass
+        name, orders, args = Str(type(call).__name__), [0] * len(call.args), list(call.args)
+    return Slope(name, sp.Tuple(*(order + int(k == position) for k, order in enumerate(orders))), *args)

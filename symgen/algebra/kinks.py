@@ -1,0 +1,59 @@
+"""Kinks and jumps: places where a function of the data and the parameters is not smooth."""
+
+from collections.abc import Collection
+
+import sympy as sp
+
+from symgen.algebra.nodes import bottom_up, holds, varies
+from symgen.algebra.signs import Signs
+from symgen.algebra.tidy import factored, multiplied_out
+
+
+def with_absolute_values(expr: sp.Expr, parameters: Collection[sp.Expr], signs: Signs) -> sp.Expr:
+    """Write two pieces that meet with an absolute value: max(a, b) = (a + b + |a - b|)/2."""
+
+    def rule(node: sp.Expr) -> sp.Expr:
+        if isinstance(node, sp.Abs):
+            return _absolute(node.args[0], signs)
+        if not (varies(node) and holds(node, parameters) and len(node.args) == 2):
+            return node
+        if isinstance(node, sp.Max | sp.Min):
+            a, b = node.args
+            return _smooth_part(a, b) + _absolute(a - b, signs) / (2 if isinstance(node, sp.Max) else -2)
+        if isinstance(node, sp.Piecewise) and hasattr(node.args[0].cond, "gts"):
+            (a, when), (b, _) = node.args
+            margin = when.gts - when.lts
+            slope = factored(multiplied_out(a - b) / margin)
+            if holds(margin, parameters) and not varies(slope):
+                return _smooth_part(a, b) + slope * _absolute(margin, signs) / 2
+        return node
+
+    return bottom_up(expr, rule)
+
+
+def _smooth_part(a: sp.Expr, b: sp.Expr) -> sp.Expr:
+    rows, constants = sp.sift(sp.Add.make_args(multiplied_out((a + b) / 2)), varies, binary=True)
+    logs, rest = sp.sift(constants, lambda term: term.has(sp.log), binary=True)
+    return sp.Add(*logs) + factored(sp.Add(*rows, *rest))
+
+
+def _absolute(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    """|c r| with the factors of known sign outside."""
+    outside, inside = [], []
+    for factor in sp.Mul.make_args(factored(expr) if expr.is_Add and not expr.has(sp.log) else expr):
+        sign = signs.of(factor)
+        outside.append(sign * factor) if sign else inside.append(factor)
+    return sp.Mul(*outside) * sp.Abs(expr if not outside else sp.Mul(*inside))
+
+
+def breaks(expr: sp.Expr, parameters: Collection[sp.Expr]) -> list[sp.Expr]:
+    """The expressions at whose zeros a row's term has a kink or a jump that the parameters move."""
+    found: dict[sp.Expr, None] = {}
+    for node in sp.preorder_traversal(expr):
+        if isinstance(node, sp.Abs | sp.sign | sp.Heaviside):
+            found[node.args[0]] = None
+        elif isinstance(node, sp.Max | sp.Min):
+            found |= {a - b: None for k, a in enumerate(node.args) for b in node.args[:k]}
+        elif isinstance(node, sp.Rel):
+            found[node.lhs - node.rhs] = None
+    return [margin for margin in found if varies(margin) and holds(margin, parameters)]

@@ -1,0 +1,149 @@
+"""Logarithms of products, split only where the signs allow it."""
+
+import sympy as sp
+
+from symgen.algebra.nodes import Statistic, bottom_up, varies
+from symgen.algebra.signs import Signs
+from symgen.algebra.tidy import collected, factored
+
+
+def log_of(positive: sp.Expr, signs: Signs) -> sp.Expr:
+    """The logarithm of an expression that is known not to be negative, as a sum of simple terms."""
+    return gather_logs(_log(positive, signs))
+
+
+def expand_logs(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    """Split every logarithm outside the statistics, and spread each product over the pieces."""
+    return gather_logs(_expand(expr, signs))
+
+
+def is_log(factor: sp.Expr) -> bool:
+    return isinstance(factor, sp.log | sp.loggamma)
+
+
+def gather_logs(expr: sp.Expr) -> sp.Expr:
+    """One term for each logarithm, and log(2 pi) in place of log 2 + log pi."""
+    numbers: dict[sp.Expr, sp.Expr] = {}
+    others = []
+    for term in sp.Add.make_args(collected(expr, is_log)):
+        coefficient, rest = term.as_coeff_Mul()
+        if isinstance(rest, sp.log) and rest.is_number:
+            numbers[coefficient] = numbers.get(coefficient, 1) * rest.args[0]
+        else:
+            others.append(term)
+    return sp.Add(*others, *(coefficient * sp.log(number) for coefficient, number in numbers.items()))
+
+
+def _spread(coefficient: sp.Expr, total: sp.Expr) -> sp.Expr:
+    return sp.Add(*(coefficient * term for term in sp.Add.make_args(total)))
+
+
+def _expand(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    if isinstance(expr, sp.log):
+        return _log(expr.args[0], signs)
+    if isinstance(expr, Statistic) or not expr.has(sp.log):
+        return expr
+    if expr.is_Mul:
+        factors = [_expand(factor, signs) for factor in expr.args]
+        sums = [k for k, factor in enumerate(factors) if factor.is_Add and _has_log_term(factor)]
+        if len(sums) == 1:
+            total = factors.pop(sums[0])
+            return _spread(sp.Mul(*factors), total)
+        return sp.Mul(*factors)
+    if expr.is_Add or expr.is_Pow or isinstance(expr, sp.Abs):
+        return expr.func(*(_expand(arg, signs) for arg in expr.args))
+    return expr
+
+
+def _has_log_term(total: sp.Expr) -> bool:
+    return any(is_log(factor) for term in total.args for factor in sp.Mul.make_args(term))
+
+
+def _log(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    if isinstance(expr, sp.exp):
+        return _expand(expr.args[0], signs)
+    if expr.is_Rational and expr.is_positive and expr.q != 1:
+        return _log(sp.Integer(expr.p), signs) - _log(sp.Integer(expr.q), signs)
+    if expr.is_Integer and 1 < expr < 1000:
+        return sp.Add(*(power * sp.log(prime) for prime, power in sp.factorint(expr).items()))
+    if expr.is_Mul:
+        return _log_of_product(expr, signs)
+    if expr.is_Pow:
+        base, power = expr.args
+        if power.is_even and signs.of(base) != 1:
+            base = -base if signs.of(base) == -1 else sp.Abs(base)
+        return _spread(_expand(power, signs), _log(base, signs))
+    if isinstance(expr, sp.Piecewise):
+        return sp.Piecewise(
+            *((log_of(piece, signs) if piece != 0 else -sp.oo, when) for piece, when in expr.args)
+        )
+    if isinstance(expr, sp.gamma) and signs.of(expr.args[0]) == 1:
+        return sp.loggamma(expr.args[0])
+    if isinstance(expr, sp.beta | sp.binomial | sp.factorial | sp.RisingFactorial) and not _is_fixed(expr):
+        return _log(as_gammas(expr), signs)
+    if expr.is_Add:
+        return _log_of_sum(expr, signs)
+    return sp.log(expr)
+
+
+def _is_fixed(function: sp.Expr) -> bool:
+    """Whether a combinatorial factor holds only counts, so that a reader expects log x!, not log Gamma."""
+    return not isinstance(function, sp.beta) and all(varies(s) or s.is_integer for s in function.free_symbols)
+
+
+def as_gammas(expr: sp.Expr) -> sp.Expr:
+    def rule(node: sp.Expr) -> sp.Expr:
+        if isinstance(node, sp.factorial):
+            return sp.gamma(node.args[0] + 1)
+        if isinstance(node, sp.beta | sp.binomial | sp.RisingFactorial):
+            a, b = node.args
+            if isinstance(node, sp.beta):
+                return sp.gamma(a) * sp.gamma(b) / sp.gamma(a + b)
+            if isinstance(node, sp.binomial):
+                return sp.gamma(a + 1) / (sp.gamma(b + 1) * sp.gamma(a - b + 1))
+            return sp.gamma(a + b) / sp.gamma(a)
+        return node
+
+    return bottom_up(expr, rule)
+
+
+def _log_of_product(product: sp.Expr, signs: Signs) -> sp.Expr:
+    terms, unsigned, sign = [], [], 1
+    for factor in product.args:
+        own = signs.of(factor)
+        if factor.is_Pow and not factor.exp.is_Integer:
+            own = 1  # A negative base would make a real power complex.
+        if own:
+            sign *= own
+            terms.append(_log(factor, signs) if own > 0 else _log_of_negated(factor, signs))
+        else:
+            unsigned.append(factor)
+    if len(unsigned) == 1:
+        # The product is positive, which fixes the sign of its one doubtful factor.
+        terms.append(_log(unsigned[0], signs) if sign > 0 else _log_of_negated(unsigned[0], signs))
+    elif unsigned or sign < 0:
+        terms.append(sp.log(sp.Mul(sign, *unsigned)))
+    return sp.Add(*terms)
+
+
+def _log_of_negated(negative: sp.Expr, signs: Signs) -> sp.Expr:
+    if negative.is_number:
+        return _log(-negative, signs)
+    base, power = negative.as_base_exp()
+    return _spread(power, _log(-base, signs) if base.is_Add else sp.log(-base))
+
+
+def _log_of_sum(total: sp.Expr, signs: Signs) -> sp.Expr:
+    """Factor a sum only where that parts the data from the parameters, or parameters from each other."""
+    if _is_mixed(total) or (not varies(total) and total.free_symbols and not total.is_polynomial()):
+        product = factored(total)
+        if product.is_Mul and not any(map(_is_mixed, (f for f in product.args if not isinstance(f, sp.exp)))):
+            rational = all(base.is_polynomial() for base in product.as_powers_dict())
+            if varies(total) or rational:
+                return _log_of_product(product, signs)
+    return sp.log(total)
+
+
+def _is_mixed(expr: sp.Expr) -> bool:
+    base = expr.as_base_exp()[0]
+    return varies(base) and not all(map(varies, base.free_symbols))

@@ -1,0 +1,125 @@
+"""The engine's own expression nodes for samples and special functions."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import sympy as sp
+
+
+class Observed(sp.Symbol):
+    """A variable that takes a new value in each row."""
+
+
+def varies(expr: sp.Basic) -> bool:
+    """Whether the expression differs from row to row."""
+    return any(isinstance(symbol, Observed) for symbol in expr.free_symbols)
+
+
+def holds(expr: sp.Basic, symbols: Iterable[sp.Basic]) -> bool:
+    return not expr.free_symbols.isdisjoint(symbols)
+
+
+class Statistic(sp.Expr):
+    """A summary of its body over the rows, which lies between the body's least and greatest values."""
+
+    is_commutative = True
+    is_number = False
+
+    @property
+    def body(self) -> sp.Expr:
+        return self.args[0]
+
+    @property
+    def free_symbols(self) -> set[sp.Basic]:
+        return {
+            symbol for arg in self.args for symbol in arg.free_symbols if not isinstance(symbol, Observed)
+        }
+
+    def _eval_is_real(self) -> bool:
+        return True
+
+    def _eval_is_extended_positive(self) -> bool | None:
+        return self.body.is_positive or None
+
+    def _eval_is_extended_nonnegative(self) -> bool | None:
+        return self.body.is_nonnegative or None
+
+
+class Avg(Statistic):
+    """The weighted mean."""
+
+
+class Least(Statistic):
+    pass
+
+
+class Greatest(Statistic):
+    pass
+
+
+class Quantile(Statistic):
+    """`Quantile(body, level, weight)`: the midpoint, where a whole interval qualifies."""
+
+
+def extreme(side: int, body: sp.Expr) -> Statistic:
+    return Greatest(body) if side > 0 else Least(body)
+
+
+class Stirling(sp.Function):
+    """`Stirling(k, a)`: the k-th derivative of log Gamma(a) - (a - 1/2) log a + a - log(2 pi)/2."""
+
+    def fdiff(self, argindex: int = 2) -> sp.Expr:
+        return Stirling(self.args[0] + 1, self.args[1])
+
+
+def with_stirling(function: sp.Expr) -> sp.Expr:
+    """A log-gamma or polygamma as elementary terms plus a small remainder of known sign."""
+    order = 0 if isinstance(function, sp.loggamma) else int(function.args[0]) + 1
+    a = sp.Dummy(positive=True)
+    leading = ((a - sp.S.Half) * sp.log(a) - a + sp.log(2 * sp.pi) / 2).diff(a, order).expand(log=False)
+    return (leading + Stirling(order, a)).xreplace({a: function.args[-1]})
+
+
+class Slope(sp.Expr):
+    """`Slope(Str(name), Tuple(*orders), *args)`: a partial derivative that has no formula."""
+
+    is_commutative = True
+    is_number = False
+
+    @property
+    def function(self) -> Any:
+        return getattr(sp, self.args[0].name)
+
+
+def outermost(expr: sp.Basic, wanted: Callable[[sp.Basic], bool] | type | tuple[type, ...]) -> list[Any]:
+    """The largest subexpressions of a kind, in a fixed order."""
+    found: dict[sp.Basic, None] = {}
+    walk = sp.preorder_traversal(expr)
+    for node in walk:
+        if isinstance(node, wanted) if isinstance(wanted, type | tuple) else wanted(node):
+            found[node] = None
+            walk.skip()
+    return list(found)
+
+
+def bottom_up(expr: sp.Basic, rule: Callable[[Any], Any]) -> Any:
+    """Apply a rule to every node, innermost first."""
+    args = tuple(bottom_up(arg, rule) for arg in expr.args)
+    return rule(expr if args == expr.args else expr.func(*args))
+
+
+def size(expr: sp.Basic) -> int:
+    return 1 + sum(size(arg) for arg in expr.args)
+
+
+def on_equal_rows(expr: sp.Expr) -> sp.Expr:
+    """The value on a sample whose rows are all the same."""
+    return bottom_up(expr, lambda node: node.body if isinstance(node, Statistic) else node)
+
+
+def at(expr: sp.Expr, symbol: sp.Basic, point: sp.Expr) -> sp.Expr:
+    """The value at a point that may be singular: NaN where SymPy would raise."""
+    try:
+        return expr.xreplace({symbol: point})
+    except (TypeError, ValueError):
+        return sp.nan

@@ -1,0 +1,90 @@
+"""Put expressions in the shape that a textbook has, without looking inside their statistics."""
+
+from collections.abc import Callable
+
+import sympy as sp
+
+from symgen.algebra.nodes import Statistic, outermost, size
+from symgen.algebra.signs import MAX_SIZE, Signs
+
+
+def _is_atom(node: sp.Basic) -> bool:
+    """Whether polynomial algebra should treat the node as one unknown."""
+    if isinstance(node, sp.Pow):
+        return not node.exp.is_Integer and not node.base.is_Symbol
+    return bool(node.args) and not isinstance(node, sp.Add | sp.Mul | sp.exp)
+
+
+def masked(expr: sp.Expr, operation: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+    """Apply one of SymPy's polynomial operations, which would otherwise expand inside every function."""
+    masks = {atom: sp.Dummy(real=True) for atom in outermost(expr, _is_atom)}
+    return operation(expr.xreplace(masks)).xreplace({mask: atom for atom, mask in masks.items()})
+
+
+def multiplied_out(expr: sp.Expr) -> sp.Expr:
+    """A sum of products. Denominators and the insides of functions stay as they are."""
+    if expr.is_Add:
+        return sp.Add(*map(multiplied_out, expr.args))
+    if expr.is_Pow and expr.base.is_Add and expr.exp.is_Integer and 1 < expr.exp <= 8:
+        factors = [expr.base] * int(expr.exp)
+    elif expr.is_Mul:
+        factors = list(expr.args)
+    else:
+        return expr
+    product = sp.S.One
+    for factor in factors:
+        terms = sp.Add.make_args(multiplied_out(factor))
+        product = sp.Add(*(left * right for left in sp.Add.make_args(product) for right in terms))
+    return product
+
+
+def factored(expr: sp.Expr) -> sp.Expr:
+    if size(expr) > MAX_SIZE:
+        return expr
+    return masked(
+        expr, lambda plain: sp.factor(plain.expand(deep=True, mul=False, multinomial=False, log=False))
+    )
+
+
+def upright(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    """Turn each bracket of a product so that it is positive: r/(r + m), not -r/(-r - m)."""
+    sign, factors = 1, []
+    for factor in sp.Mul.make_args(expr):
+        base, power = factor.as_base_exp()
+        if base.is_Add and power.is_Integer and signs.of(base) == -1:
+            sign, base = sign * (-1) ** int(power % 2), -base
+        factors.append(base**power)
+    return sp.Mul(sign, *factors)
+
+
+def shortest(*forms: sp.Expr) -> sp.Expr:
+    return min(forms, key=lambda form: size(form) + 2 * form.count(Statistic))
+
+
+def tidy(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    """The shorter of the expression and its factored form."""
+    return shortest(upright(factored(expr), signs), upright(expr, signs))
+
+
+def collected(expr: sp.Expr, is_key: Callable[[sp.Expr], bool]) -> sp.Expr:
+    """Add up the coefficients of terms whose key factors are the same."""
+    groups: dict[sp.Expr, list[sp.Expr]] = {}
+    for term in sp.Add.make_args(expr):
+        keys, others = sp.sift(sp.Mul.make_args(term), is_key, binary=True)
+        groups.setdefault(sp.Mul(*keys), []).append(sp.Mul(*others))
+    terms = []
+    for key, coefficients in groups.items():
+        total = sp.Add(*coefficients)
+        if len(coefficients) > 1:
+            total = shortest(total, multiplied_out(total), *([factored(total)] if key != 1 else []))
+        terms.append(total * key)
+    return sp.Add(*terms)
+
+
+def without_cancelling_fractions(expr: sp.Expr) -> sp.Expr:
+    """Add up the terms that hold no function, if most of their bulk then cancels."""
+    fractions, others = sp.sift(sp.Add.make_args(expr), lambda term: not term.has(sp.Function), binary=True)
+    if not others or len(fractions) < 2:
+        return expr
+    total = factored(sp.Add(*fractions))
+    return sp.Add(total, *others) if 2 * size(total) < size(sp.Add(*fractions)) else expr

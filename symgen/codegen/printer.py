@@ -1,0 +1,175 @@
+"""SymPy expressions as NumPy source."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import reduce
+from itertools import count
+from typing import Any
+
+import sympy as sp
+from sympy.printing.precedence import PRECEDENCE
+from sympy.printing.str import StrPrinter
+
+from symgen.runtime.errors import SymgenError
+
+_NUMPY = "exp log log1p expm1 sin cos tan sinh cosh tanh sign floor"
+_SCIPY = "gamma erf erfc erfi erfinv erfcinv"
+FUNCTIONS = {
+    **{name: f"np.{name}" for name in _NUMPY.split()},
+    **{f"a{name}": f"np.arc{name}" for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]},
+    **{name: f"special.{name}" for name in _SCIPY.split()},
+    "Abs": "np.abs",
+    "ceiling": "np.ceil",
+    "Mod": "np.mod",
+    "loggamma": "special.gammaln",
+    "besseli": "special.iv",
+    "besselj": "special.jv",
+    "besselk": "special.kv",
+    "bessely": "special.yv",
+    "Ei": "special.expi",
+    "expint": "special.expn",
+    "Sigmoid": "special.expit",
+    "LogNormalTail": "special.log_ndtr",
+    "XLogY": "special.xlogy",
+    "XLog1pY": "special.xlog1py",
+    "polygamma": "polygamma",
+    "zeta": "zeta",
+    "LambertW": "lambert_w",
+    "Stirling": "stirling",
+    "ScaledBesselI": "scaled_bessel_i",
+    "Ratio": "ratio",
+    "PlusRoot": "plus_root",
+    "lowergamma": "lower_gamma",
+    "uppergamma": "upper_gamma",
+}
+_RESERVED = ["np", "special", "rows", "columns", "terms", "profile", "slopes", "gradient", "hessian", "height", "ranges", "anchors", "maximise", "quantile", "require", "clearly_positive", "numerical_slope", "Range", "Mean", "Gap", "Covariance", "Extreme"]
+
+
+class Names:
+    """Python identifiers for symbols, whatever text their names hold."""
+
+    def __init__(self) -> None:
+        self._taken = {*_RESERVED, *FUNCTIONS.values()}
+        self._of: dict[sp.Basic, str] = {}
+
+    def fresh(self, wish: str) -> str:
+        text = unicodedata.normalize("NFKC", wish)
+        stem = re.sub("_+", "_", "".join(c if f"a{c}".isidentifier() else "_" for c in text)).strip("_")
+        stem = stem if stem.isidentifier() else f"v{stem}"
+        forms = (stem if k == 0 else f"{stem}_" if k == 1 else f"{stem}_{k}" for k in count())
+        name = next(form for form in forms if form not in self._taken and not keyword.iskeyword(form))
+        self._taken.add(name)
+        return name
+
+    def is_taken(self, name: str) -> bool:
+        return name in self._taken
+
+    def bind(self, node: sp.Basic, name: str) -> None:
+        self._of[node] = name
+
+    def __contains__(self, node: sp.Basic) -> bool:
+        return node in self._of
+
+    def __getitem__(self, node: sp.Basic) -> str:
+        if node not in self._of:
+            self._of[node] = self.fresh(node.name)
+        return self._of[node]
+
+    def joined(self, symbols: Iterable[sp.Basic]) -> str:
+        return ", ".join(self[symbol] for symbol in symbols)
+
+
+class Printer(StrPrinter):
+    printmethod = "_numpy_source"
+
+    def __init__(self, names: Names) -> None:
+        super().__init__()
+        self.names = names
+
+    def _print(self, expr: Any, **options: Any) -> str:
+        if isinstance(expr, sp.Symbol) or (isinstance(expr, sp.Basic) and expr in self.names):
+            return self.names[expr]
+        if isinstance(expr, sp.Function) and not hasattr(Printer, f"_print_{type(expr).__name__}_source"):
+            return f"{_function(type(expr).__name__)}({self.stringify(expr.args, ', ')})"
+        own = getattr(self, f"_print_{type(expr).__name__}_source", None)
+        return own(expr) if own else super()._print(expr, **options)
+
+    def _print_Integer(self, expr: sp.Integer) -> str:
+        return str(expr.p) if abs(expr.p) < 2**53 else repr(float(expr))
+
+    def _print_Rational(self, expr: sp.Rational) -> str:
+        return f"{expr.p}/{expr.q}" if max(abs(expr.p), expr.q) < 1000 else repr(float(expr))
+
+    def _print_Float(self, expr: sp.Float) -> str:
+        return repr(float(expr))
+
+    def _print_NumberSymbol(self, expr: sp.Expr) -> str:
+        return {sp.pi: "np.pi", sp.E: "np.e"}.get(expr) or repr(float(expr))
+
+    _print_Pi = _print_Exp1 = _print_EulerGamma = _print_Catalan = _print_GoldenRatio = _print_NumberSymbol
+
+    def _print_Infinity(self, expr: sp.Expr) -> str:
+        return "np.inf"
+
+    def _print_NegativeInfinity(self, expr: sp.Expr) -> str:
+        return "-np.inf"
+
+    def _print_NaN(self, expr: sp.Expr) -> str:
+        return "np.nan"
+
+    _print_ComplexInfinity = _print_NaN
+
+    def _print_Pow(self, expr: sp.Pow, rational: bool = False) -> str:
+        if abs(expr.exp) == sp.S.Half:
+            return f"{'1/' * bool(expr.exp < 0)}np.sqrt({self._print(expr.base)})"
+        if expr.exp.is_Integer and expr.exp < -1:
+            return f"1/{self._print(sp.Pow(expr.base, -expr.exp, evaluate=False))}"
+        return super()._print_Pow(expr)
+
+    def _print_Relational(self, expr: sp.Rel) -> str:
+        return f"{self._print(expr.lhs)} {expr.rel_op} {self._print(expr.rhs)}"
+
+    def _print_And_source(self, expr: sp.And) -> str:
+        return " & ".join(f"({self._print(arg)})" for arg in expr.args)
+
+    def _print_Or_source(self, expr: sp.Or) -> str:
+        return " | ".join(f"({self._print(arg)})" for arg in expr.args)
+
+    def _print_Not_source(self, expr: sp.Not) -> str:
+        return f"~({self._print(expr.args[0])})"
+
+    def _print_Max_source(self, expr: sp.Expr) -> str:
+        pick = "np.maximum" if isinstance(expr, sp.Max) else "np.minimum"
+        return reduce(lambda a, b: f"{pick}({a}, {b})", map(self._print, expr.args))
+
+    _print_Min_source = _print_Max_source
+
+    def _print_Softplus_source(self, expr: sp.Expr) -> str:
+        return f"np.logaddexp(0, {self._print(expr.args[0])})"
+
+    def _print_Piecewise_source(self, expr: sp.Piecewise) -> str:
+        source = "np.nan"
+        for piece, when in reversed(expr.args):
+            source = (
+                self._print(piece)
+                if when == sp.true
+                else f"np.where({self._print(when)}, {self._print(piece)}, {source})"
+            )
+        return source
+
+    def _print_Slope_source(self, expr: sp.Expr) -> str:
+        name, orders, *args = expr.args
+        return f"numerical_slope({_function(name.name)}, {tuple(map(int, orders))}, {self.stringify(args, ', ')})"
+
+    def parenthesize(self, item: Any, level: int, strict: bool = False) -> str:
+        if isinstance(item, sp.Function) or item in self.names:
+            level = min(level, PRECEDENCE["Relational"])
+        return super().parenthesize(item, level, strict)
+
+
+def _function(name: str) -> str:
+    if name not in FUNCTIONS:
+        raise SymgenError(f"symgen has no NumPy form for the function {name}. Write the density without it.")
+    return FUNCTIONS[name]

@@ -1,0 +1,41 @@
+"""Spaces as the runtime's Ranges."""
+
+from collections.abc import Callable
+
+import sympy as sp
+
+from symgen.algebra.calculus import derivative
+from symgen.algebra.nodes import at, holds
+from symgen.algebra.spaces import SIDES, Space
+from symgen.model.model import Model
+
+
+def range_source(space: Space, source_of: Callable[[sp.Expr], str]) -> str:
+    if space == Space():
+        return "Range()"
+    ends = "[("[space.low_open] + "])"[space.high_open]
+    parts = [source_of(space.low), source_of(space.high), *[repr(ends)] * (ends != "()")]
+    parts += [f"step={source_of(space.step)}"] if space.step is not None else []
+    return f"Range({', '.join(parts + ['circular=True'] * space.circular)})"
+
+
+def with_moving_ends_closed(model: Model, space: Space) -> Space:
+    """An estimate puts an observation on such an end, so it must count as inside."""
+    for side in SIDES:
+        if holds(space.end(side), model.parameters):
+            space = space.with_end(side, space.end(side), False)
+    return space
+
+
+def widest(model: Model, space: Space) -> Space:
+    """The union of a support over all values of the parameters, or more."""
+    for side in SIDES:
+        end, is_open = space.end(side), space.is_open(side) and not holds(space.end(side), model.parameters)
+        for parameter in (parameter for parameter in reversed(model.params) if end.has(parameter.symbol)):
+            slope = model.signs.of(derivative(end, parameter.symbol))
+            end = at(end, parameter.symbol, parameter.space.end(side * slope)) if slope else sp.nan
+            is_open = is_open or (bool(slope) and parameter.space.is_open(side * (slope or 0)))
+        if end.has(sp.nan, sp.zoo, sp.oo, -sp.oo) or holds(end, model.parameters):
+            end, is_open = side * sp.oo, True
+        space = space.with_end(side, end, is_open)
+    return space

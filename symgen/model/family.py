@@ -1,0 +1,177 @@
+"""A probability family, as the user declares it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import sympy as sp
+
+from symgen.algebra.spaces import Space, as_space
+from symgen.model.reading import exact, read_expression, variables_in
+from symgen.model.stats import declaration_of
+from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.names import ByName, name_of
+
+ROLES = ("data", "params", "given", "known")
+
+
+class Family:
+    """A density, with the space of each of its variables.
+
+    Args:
+        density: A SymPy expression. Give this or `log_density`.
+        data: The observed variables and their spaces. A space's ends may hold parameters.
+        params: The parameters to estimate. A space's ends may hold earlier parameters.
+        given: Covariates, which take a value in each row.
+        known: Constants whose values come at fit time.
+        constraints: Equalities among the parameters, or on the data.
+        normalised: False for a likelihood term that is not a density, as with censoring.
+        name: The title on sheets.
+        names: Display names for symbols, such as `{"sigma2": "sigma^2"}`.
+    """
+
+    def __init__(
+        self,
+        density: Any = None,
+        *,
+        log_density: Any = None,
+        data: Mapping[Any, Any],
+        params: Mapping[Any, Any],
+        given: Mapping[Any, Any] | None = None,
+        known: Mapping[Any, Any] | None = None,
+        constraints: Iterable[sp.Eq] = (),
+        normalised: bool = True,
+        name: str | None = None,
+        names: Mapping[Any, str] | None = None,
+    ) -> None:
+        if (density is None) == (log_density is None):
+            raise SymgenError("A Family needs either a density or a log_density, and not both.")
+        self.density = None if density is None else read_expression(density, "density")
+        self.log_density = None if log_density is None else read_expression(log_density, "log_density")
+        self.constraints = _equalities(constraints)
+        self.normalised = normalised
+        self.name = name
+        self.names = {name_of(key): shown for key, shown in (names or {}).items()}
+        declared = dict(zip(ROLES, (data, params, given or {}, known or {}), strict=True))
+        spaces = {role: _spaces(role, mapping) for role, mapping in declared.items()}
+        ends = [end for role in spaces.values() for space in role.values() for end in (space.low, space.high)]
+        used = variables_in(self.expression, *self.constraints, *ends)
+        self.data, self.params, self.given, self.known = (
+            ByName(
+                {used.get(key, sp.Symbol(key)) if isinstance(key, str) else key: s for key, s in role.items()}
+            )
+            for role in spaces.values()
+        )
+        self._check_names(used)
+
+    @property
+    def expression(self) -> sp.Expr:
+        """The density or the log-density, whichever was declared."""
+        return self.log_density if self.density is None else self.density
+
+    @classmethod
+    def from_stats(
+        cls,
+        rv: Any,
+        *,
+        support: Any = None,
+        params: Mapping[Any, Any] | None = None,
+        known: Mapping[Any, Any] | None = None,
+        name: str | None = None,
+    ) -> "Family":
+        """The family of a `sympy.stats` random variable.
+
+        Each parameter's space comes from the assumptions on its symbol and the distribution's own checks,
+        unless `params` gives it or `known` takes the symbol out. `support` replaces SymPy's support.
+        """
+        declared = declaration_of(rv, support, ByName(params or {}), ByName(known or {}))
+        return cls(**declared | ({"name": name} if name else {}))
+
+    def fix(self, *parameters: Any, **values: Any) -> "Family":
+        """`fix(sigma)` makes a parameter a known constant. `fix(sigma=2)` or `fix({sigma: 2})` gives its value."""
+        for mapping in (item for item in parameters if isinstance(item, Mapping)):
+            values |= {name_of(key): value for key, value in mapping.items()}
+        constants = [name_of(item) for item in parameters if not isinstance(item, Mapping)]
+        for name in (*constants, *values):
+            if name not in self.params and name not in self.known:
+                raise SymgenError(
+                    f"Cannot fix {name}: it is not a parameter. "
+                    f"The parameters are {listed([name_of(key) for key in self.params])}."
+                )
+        numbers = {name: exact(read_expression(value, f"value of {name}")) for name, value in values.items()}
+
+        def put(expr: Any) -> Any:
+            return expr.xreplace({s: numbers[s.name] for s in expr.atoms(sp.Symbol) if s.name in numbers})
+
+        for name, number in numbers.items():
+            space = (self.params.get(name) or self.known[name]).map(put)
+            if not number.is_number or space.excludes(number):
+                raise SymgenError(f"Cannot fix {name} at {values[name]}: its space is {space}.")
+
+        def kept(role: Mapping[Any, Space], *dropped: str) -> dict[Any, Space]:
+            return {key: s.map(put) for key, s in role.items() if name_of(key) not in (*numbers, *dropped)}
+
+        return Family(
+            None if self.density is None else put(self.density),
+            log_density=None if self.log_density is None else put(self.log_density),
+            data=kept(self.data),
+            params=kept(self.params, *constants),
+            given=kept(self.given),
+            known=kept(self.known) | {k: s for k, s in kept(self.params).items() if name_of(k) in constants},
+            constraints=[put(constraint) for constraint in self.constraints if put(constraint) != sp.true],
+            normalised=self.normalised,
+            name=self.name,
+            names=self.names,
+        )
+
+    def __repr__(self) -> str:
+        roles = [
+            f"{role}={{{', '.join(f'{key}: {space}' for key, space in getattr(self, role).items())}}}"
+            for role in ROLES
+            if getattr(self, role)
+        ]
+        formula = f"log_density={self.log_density}" if self.density is None else str(self.density)
+        return f"Family({', '.join([formula, *roles])})"
+
+    def _check_names(self, used: Mapping[str, Any]) -> None:
+        roles: dict[str, str] = {}
+        for role in ROLES:
+            for name in map(name_of, getattr(self, role)):
+                if name in roles:
+                    raise SymgenError(
+                        f"{name} is declared in both {roles[name]} and {role}. Keep one of them."
+                    )
+                roles[name] = role
+        if not self.data:
+            raise SymgenError("A Family needs an observed variable, as in data={x: sg.Real}.")
+        if missing := sorted(used.keys() - roles.keys()):
+            raise SymgenError(
+                f"The family uses {listed(missing)}, which {'are' if missing[1:] else 'is'} not declared. "
+                "Add each symbol to params (to estimate it), known (a constant) or given (a covariate)."
+            )
+        if idle := [name for name, role in roles.items() if role == "params" and name not in used]:
+            raise SymgenError(
+                f"The family is not identifiable: neither the density nor its support holds {listed(idle)}. "
+                "Remove it from params."
+            )
+
+
+def _spaces(role: str, declared: Any) -> dict[Any, Space]:
+    if not isinstance(declared, Mapping):
+        raise SymgenError(f"{role} must map each variable to its space, as in {role}={{x: sg.Real}}.")
+    for key in declared:
+        if not isinstance(key, str | sp.Symbol):
+            raise SymgenError(
+                f"{key} in {role} is not a variable. Declare a plain symbol, and use it in the density."
+            )
+    return {key: as_space(space, name_of(key)).map(exact) for key, space in declared.items()}
+
+
+def _equalities(constraints: Any) -> tuple[sp.Eq, ...]:
+    found = (constraints,) if isinstance(constraints, sp.Basic | bool) else tuple(constraints)
+    for constraint in found:
+        if not isinstance(constraint, sp.Eq):
+            raise SymgenError(
+                f"The constraint {constraint} is not an equality. Write it as sp.Eq(left, right); "
+                "an inequality belongs in a parameter's space."
+            )
+    return tuple(map(exact, found))

@@ -1,0 +1,103 @@
+"""Functions in forms that keep their digits where the plain formula cancels or overflows."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from symgen.runtime.rounding import tracks_rounding
+
+_STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400)
+
+
+@tracks_rounding
+def polygamma(order: int, a: Any) -> Any:
+    return (
+        special.digamma(a)
+        if order == 0
+        else (-1) ** (order + 1) * math.factorial(order) * special.zeta(order + 1, a)
+    )
+
+
+@tracks_rounding
+def stirling(order: int, a: Any) -> Any:
+    """A derivative of log Gamma(a) - (a - 1/2) log a + a - log(2 pi)/2."""
+    if np.ndim(a) == 0:
+        return _stirling_series(order, a) if a > 10 else _stirling_difference(order, a)
+    return np.where(a > 10, _stirling_series(order, a), _stirling_difference(order, a))
+
+
+def _stirling_series(order: int, a: Any) -> Any:
+    total, inverse_square = 0.0, 1 / (a * a)
+    for k, coefficient in reversed(list(enumerate(_STIRLING_SERIES))):
+        total = total * inverse_square + coefficient * math.perm(2 * k + order, order)
+    return (-1) ** order * total / a ** (order + 1)
+
+
+def _stirling_difference(order: int, a: Any) -> Any:
+    if order == 0:
+        return special.gammaln(a) - (a - 0.5) * np.log(a) + a - 0.5 * math.log(2 * math.pi)
+    if order == 1:
+        return special.digamma(a) - np.log(a) + 0.5 / a
+    leading = math.factorial(order - 2) / a ** (order - 1) + 0.5 * math.factorial(order - 1) / a**order
+    return polygamma(order - 1, a) - (-1) ** order * leading
+
+
+@tracks_rounding
+def scaled_bessel_i(order: Any, z: Any) -> Any:
+    """I(order, z) exp(-z). SciPy's general routine is slow, and gives up for large z."""
+    if np.ndim(order) == 0 and abs(order) in (0, 1):
+        return special.i1e(z) if order else special.i0e(z)
+    large = (1 - (4 * order**2 - 1) / (8 * z)) / np.sqrt(2 * np.pi * z)
+    return np.where(z > 1e8 * (1 + order**2), large, special.ive(order, z))[()]
+
+
+@tracks_rounding
+def lambert_w(z: Any, branch: int = 0) -> Any:
+    w = special.lambertw(z, branch, tol=1e-15)
+    return np.where(w.imag == 0, w.real, np.nan)[()]
+
+
+@tracks_rounding
+def zeta(s: Any, offset: Any = 1.0) -> Any:
+    return special.zeta(s, offset)
+
+
+@tracks_rounding
+def ratio(above: Any, below: Any) -> Any:
+    """above/below, and 0 where above is 0: a term that is absent has no slope, even at a closed end."""
+    return np.where(above == 0, 0.0, above / below)[()]
+
+
+@tracks_rounding
+def plus_root(term: Any, square: Any, excess: Any) -> Any:
+    """term + sqrt(square), given excess = square - term**2. For a negative term that sum cancels."""
+    root = np.sqrt(square)
+    return np.where(term < 0, excess / (root - term), term + root)[()]
+
+
+@tracks_rounding
+def numerical_slope(function: Callable[..., Any], orders: tuple[int, ...], *args: Any) -> Any:
+    """A partial derivative that has no formula, by five-point differences."""
+    if not any(orders):
+        return function(*args)
+    k = next(k for k, order in enumerate(orders) if order)
+    lower = (*orders[:k], orders[k] - 1, *orders[k + 1 :])
+    step = 2.0**-13 * np.maximum(1, np.abs(args[k]) ** 0.5)
+    a, b, c, d = (
+        numerical_slope(function, lower, *args[:k], args[k] + j * step, *args[k + 1 :])
+        for j in (-2, -1, 1, 2)
+    )
+    return (8 * (c - b) - (d - a)) / (12 * step)
+
+
+@tracks_rounding
+def lower_gamma(a: Any, z: Any) -> Any:
+    return special.gammainc(a, z) * special.gamma(a)
+
+
+@tracks_rounding
+def upper_gamma(a: Any, z: Any) -> Any:
+    return special.gammaincc(a, z) * special.gamma(a)

@@ -1,0 +1,92 @@
+"""A density on an interval or a lattice, as points with masses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+LogDensity = Callable[[np.ndarray], np.ndarray]
+
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
+_REACH = 7.2
+"""exp(sinh(7.2)) is near the largest float."""
+
+
+@dataclass(frozen=True)
+class Masses:
+    points: np.ndarray
+    masses: np.ndarray
+    doubt: float
+    """How far the total may be off, from the tails and from what the grid could not resolve."""
+
+
+def lattice_masses(log_density: LogDensity, low: float, high: float, step: float) -> Masses:
+    origin = low if np.isfinite(low) else high if np.isfinite(high) else 0.0
+    for count in (2**8, 2**12, 2**17):
+        points = origin + step * np.arange(-count, count + 1)
+        points = points[(points >= low) & (points <= high)]
+        masses = _exp(log_density, points)
+        cut = [k for k, end in ((0, low), (-1, high)) if points[k] != end]
+        doubt = sum(20.0 * count * masses[k] for k in cut) + (bool(cut) and masses.max() < 1e-200)
+        if doubt < 1e-15:
+            break
+    return Masses(points, masses, float(doubt))
+
+
+def interval_masses(log_density: LogDensity, low: float, high: float, tolerance: float = 1e-12) -> Masses:
+    """Gauss panels on a double-exponential chart, halved wherever they disagree with their halves."""
+    edges = np.linspace(-_REACH, _REACH, 49)
+    for _ in range(48):
+        middles = (edges[1:] + edges[:-1]) / 2
+        halves = np.sort(np.concatenate([edges, middles]))
+        coarse = np.exp(_panels(log_density, low, high, edges)[1]).sum(axis=1)
+        points, log_masses = _panels(log_density, low, high, halves)
+        log_masses = log_masses.reshape(len(middles), -1)
+        error = np.abs(np.exp(log_masses).sum(axis=1) - coarse)
+        split = error > tolerance
+        # A narrow peak can fall between all the nodes, so close in on the highest one.
+        top = int(np.argmax(log_masses.max(axis=1)))
+        if np.ptp(np.sort(log_masses[top])[-3:]) > 2:
+            split[max(top - 1, 0) : top + 2] = True
+        if not split.any() or len(edges) > 600:
+            break
+        edges = np.sort(np.concatenate([edges, middles[split]]))
+    points, masses = points.ravel(), np.exp(log_masses.ravel())
+    inside = np.flatnonzero((points > low) & (points < high))
+    return Masses(
+        points[inside], masses[inside], float(error.sum() + _tails(log_density, points[inside], low, high))
+    )
+
+
+def _panels(
+    log_density: LogDensity, low: float, high: float, edges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    half = np.diff(edges)[:, None] / 2
+    t = edges[:-1, None] + half * (1 + _NODES)
+    u = np.sinh(t)
+    if np.isfinite(low) and np.isfinite(high):
+        near = (high - low) * special.expit(-np.abs(u))
+        points, stretch = np.where(u < 0, low + near, high - near), near * special.expit(np.abs(u))
+    elif np.isfinite(low) or np.isfinite(high):
+        stretch = np.exp(u if np.isfinite(low) else -u)
+        points = low + stretch if np.isfinite(low) else high - stretch
+    else:
+        points, stretch = np.sinh(u), np.cosh(u)
+    with np.errstate(all="ignore"):
+        log_masses = log_density(points) + np.log(stretch) + np.log(np.cosh(t) * half * _NODE_WEIGHTS)
+    usable = (points > low) & (points < high) & (log_masses < 700)
+    return points, np.where(usable, log_masses, -1e300)
+
+
+def _tails(log_density: LogDensity, points: np.ndarray, low: float, high: float) -> float:
+    """A generous bound on the mass beyond the outermost points, were the density to go on as a power."""
+    outer = points[[0, -1]]
+    reach = np.where(np.isfinite([low, high]), np.abs(outer - [low, high]), np.abs(outer))
+    with np.errstate(all="ignore"):
+        return float(1000 * np.nansum(np.exp(log_density(outer) + np.log(reach))))
+
+
+def _exp(log_density: LogDensity, points: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(np.exp(log_density(points) + np.zeros(points.shape)))

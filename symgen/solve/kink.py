@@ -1,0 +1,96 @@
+"""A sum of absolute deviations is least at a weighted quantile."""
+
+from dataclasses import dataclass
+
+import sympy as sp
+
+from symgen.algebra.averages import average, is_inside, open_averages, separate
+from symgen.algebra.calculus import derivative
+from symgen.algebra.nodes import Avg, Quantile, varies
+from symgen.algebra.roots import falling_root
+from symgen.algebra.tidy import tidy
+from symgen.model.steps import Evidence, Step, line, say
+from symgen.solve.problem import MAXIMUM, SOLUTION, Move, Need, Problem
+
+
+@dataclass(frozen=True)
+class KinkMove(Move):
+    quantile: Quantile
+    location: sp.Expr
+    """The function of the parameter that the quantile estimates."""
+
+    @classmethod
+    def find(cls, problem: Problem, parameter: sp.Symbol) -> Move | None:
+        signs, space = problem.signs, problem.feasible(parameter)
+        if problem.is_smooth(parameter) or space.discrete or problem.objective.has(sp.Piecewise, sp.sign):
+            return None
+        score = open_averages(problem.score(parameter), [parameter])
+        kinked = [mean for mean in score.atoms(Avg) if mean.has(parameter)]
+        if len(kinked) != 1 or not (found := _as_vote(kinked[0].body, parameter)):
+            return None
+        location, point, weight = found
+        if not (weight_sign := signs.of(weight)) or not (slope := signs.of(derivative(location, parameter))):
+            return None
+        # The score is pull * Avg(weight * sign(point - location)) + push.
+        weight, vote = weight_sign * weight, sp.Dummy()
+        linear = score.xreplace({kinked[0]: weight_sign * vote})
+        pull, push = derivative(linear, vote), linear.xreplace({vote: 0})
+        level = tidy((1 + push / (pull * average(weight))) / 2, signs)
+        quantile = Quantile(point, level, weight)
+        if pull.has(vote) or signs.of(pull) != slope or problem.is_open(quantile):
+            return None
+        root = falling_root(slope * (quantile - location), parameter, space, signs)
+        if root is None or is_inside(root.value, [parameter]):
+            return None
+        needs = [Need(margin, parameter, side) for side, margin in root.needs.items()]
+        needs += [
+            Need(level, parameter, -slope),
+            Need(1 - level, parameter, slope),
+            Need(average(weight), parameter),
+        ]
+        return cls(problem, parameter, root.value, tuple(needs), root.through, quantile, location)
+
+    def solution(self) -> Step:
+        problem, write = self.problem, self.problem.write
+        point, level, weight = self.quantile.args
+        what = "observations" if weight == 1 else say("weights {}", write.row(weight, problem.named))
+        balance = "as many of the {} lie" if weight == 1 else "half of the {} lie"
+        share = say(balance + " below as above" if weight == 1 else balance + " below", what)
+        reason = say(
+            "The log-likelihood has a kink wherever {} passes one of the {}, and its derivative jumps there. "
+            "The derivative changes sign where {}.",
+            write.plain(self.location),
+            write.row(point, problem.named),
+            share
+            if level == sp.S.Half
+            else say("a share {} of the {} lies below", problem.mean(level), what),
+        )
+        lines = [line(write.plain(self.location), "=", problem.mean(self.quantile))] if self.through else []
+        return Step(SOLUTION, "kink", reason, (*lines, self.conclusion()), evidence=Evidence.PROVED)
+
+    def proof(self) -> Step:
+        write = self.problem.write
+        reason = say(
+            "The log-likelihood is concave and piecewise linear in {}: it rises up to the {} and falls after it. "
+            "Where it is flat between two neighbouring observations{}, every point between them is a maximum, "
+            "and the estimate is their midpoint.",
+            write.plain(self.location),
+            "median" if self.quantile.args[1] == sp.S.Half else "quantile",
+            say(", as when {} is even", write.n) if self.quantile.args[1:] == (sp.S.Half, 1) else "",
+        )
+        return Step(MAXIMUM, "kink", reason, evidence=Evidence.PROVED)
+
+
+def _as_vote(body: sp.Expr, parameter: sp.Symbol) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
+    """Read a row's term as weight * sign(point - location), with the parameter only in the location."""
+    votes, rest = sp.sift(sp.Mul.make_args(body), lambda factor: factor.has(parameter), binary=True)
+    if len(votes) != 1 or not isinstance(votes[0], sp.sign):
+        return None
+    parts = separate(votes[0].args[0], [parameter])
+    offset = parts.pop(sp.S.One, sp.S.Zero)
+    if len(parts) != 1 or offset.has(parameter):
+        return None
+    ((location, scale),) = parts.items()
+    multiple = sp.Mul(*rest) / scale
+    weight = -multiple * sp.Abs(scale) if varies(scale) else -sp.Mul(*rest) * sp.sign(scale)
+    return location, -offset / scale, weight

@@ -1,0 +1,94 @@
+"""A derivative that crosses zero once, from above, at a point with a closed form."""
+
+from dataclasses import dataclass
+
+import sympy as sp
+
+from symgen.algebra.averages import is_inside, open_averages
+from symgen.algebra.roots import Root, falling_root, kernel
+from symgen.algebra.tidy import collected, multiplied_out, shortest
+from symgen.model.steps import Evidence, Line, Step, line, say
+from symgen.solve.problem import MAXIMUM, SOLUTION, Move, Need, Problem
+
+_HOW = {
+    "monotone": "",
+    "quadratic": "the one admissible root",
+    "circular": "the direction in which it falls",
+    "lambert": "by Lambert's W",
+}
+_WHY = {
+    "monotone": "That falls as {} grows",
+    "quadratic": "That is a quadratic, positive at the lower end of the range of {} and negative at the upper",
+    "circular": "That is a sinusoid in {}, with one downward crossing on the circle",
+    "lambert": "That starts positive, bends one way only, and so has one root in {}",
+}
+
+
+@dataclass(frozen=True)
+class RootMove(Move):
+    score: sp.Expr
+    kernel: sp.Expr
+    root: Root
+
+    @classmethod
+    def find(cls, problem: Problem, parameter: sp.Symbol) -> Move | None:
+        space, signs = problem.feasible(parameter), problem.signs
+        if space.discrete or not problem.is_smooth(parameter):
+            return None
+        score = problem.score(parameter)
+        opened = open_averages(kernel(score, signs) if is_inside(score, [parameter]) else score, [parameter])
+        if is_inside(opened, [parameter]):
+            return None
+        reduced = kernel(opened, signs)
+        if (root := falling_root(reduced, parameter, space, signs)) is None:
+            return None
+        if root.value.has(sp.Max, sp.Min) and problem.is_open(root.value):
+            return None  # The clipped value would put a kink in the other parameters' problem.
+        needs = tuple(
+            Need(margin, parameter, 0 if space.circular else side) for side, margin in root.needs.items()
+        )
+        grouped = collected(multiplied_out(reduced), lambda factor: factor.has(parameter))
+        return cls(
+            problem, parameter, root.value, needs, root.through, score, shortest(grouped, reduced), root
+        )
+
+    def solution(self) -> Step:
+        problem, write = self.problem, self.problem.write
+        reason = say(
+            "Set the derivative in {} to zero{}.", write.plain(self.parameter), problem.setting(self.score)
+        )
+        lines: list[Line] = [line(problem.total(self.score), "=", 0)]
+        if self._written_kernel() != lines[0].terms[0]:
+            moved = is_inside(self.score, [self.parameter])
+            note = "split the sum, and drop positive factors" if moved else "multiply by a positive factor"
+            lines.append(line(self._written_kernel(), "=", 0, note=note))
+        note = "held inside its range" if self.value.has(sp.Max, sp.Min) else _HOW[self.root.kind]
+        if self.through:
+            lines.append(line(write.plain(self.through[0]), "=", problem.mean(self.through[1]), note=note))
+        lines.append(self.conclusion(() if self.through else note))
+        at_root = (
+            None if self.value.has(sp.Max, sp.Min) else self.score.xreplace({self.parameter: self.value})
+        )
+        before = None if at_root is None else problem.total(at_root)
+        return Step(SOLUTION, "root", reason, tuple(lines), before, sp.S.Zero, evidence=Evidence.PROVED)
+
+    def proof(self) -> Step:
+        problem, name = self.problem, self.problem.write.plain(self.parameter)
+        reason = say(
+            "The derivative in {} has the sign of {}. {}, so the likelihood rises up to {} and falls after it.",
+            name,
+            self._written_kernel(),
+            say(
+                _WHY[self.root.kind]
+                if not self.through or self.root.kind != "monotone"
+                else "That changes sign once as {} grows, from positive to negative",
+                name,
+            ),
+            problem.write.hat(self.parameter),
+        )
+        return Step(MAXIMUM, "single crossing", reason, evidence=Evidence.PROVED)
+
+    def _written_kernel(self) -> sp.Expr:
+        """In bars where every mean has one, else in sums."""
+        short = self.problem.mean(self.kernel)
+        return self.problem.total(self.kernel) if short.has(sp.Sum) else short
