@@ -1,0 +1,5 @@
+"""The `symgen` command."""
+
+from symgen.cli.commands import main
+
+__all__ = ["main"]

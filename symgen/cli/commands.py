@@ -1,0 +1,182 @@
+"""The commands. Each imports what it needs when it runs, so that help appears at once."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from symgen.cli.options import (
+    EXISTING_FILE,
+    FILE,
+    assignments,
+    chosen,
+    model_options,
+    sheet_options,
+    table_options,
+    take_layout,
+)
+from symgen.cli.outputs import SHEET_SUFFIXES, check_outputs, fit_as_json
+from symgen.cli.reporting import PlainErrors, note
+
+MODEL_HELP = (
+    "MODEL is a name from 'symgen list', or file.py, or file.py:name where the file defines several "
+    "Families or Derivations. A model file is Python and is run: use only files that you trust."
+)
+FILE_ONLY_OPTIONS = ("template", "fragment", "engine")
+
+sheet_outputs = click.option(
+    "-o",
+    "--output",
+    "outputs",
+    type=FILE,
+    multiple=True,
+    help="Write the sheet as .pdf, .tex or .md. Repeatable.",
+)
+
+
+@click.group(cls=PlainErrors, epilog=MODEL_HELP, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="symgen")
+def main() -> None:
+    """From a SymPy density to its derivation sheet and a fast NumPy estimator.
+
+    \b
+      symgen derive normal -o normal.pdf
+      symgen fit gamma waits.csv --column minutes
+      symgen compile my_model.py -o my_fit.py
+    """
+
+
+@main.command("list")
+def list_catalogue() -> None:
+    """Show the catalogue of ready families."""
+    from symgen import catalog
+
+    def spaces(*roles: dict[Any, Any]) -> str:
+        return ", ".join(f"{key} in {space}" for role in roles for key, space in role.items())
+
+    families = catalog.families()
+    width = max(map(len, families)) + 2
+    for name, family in families.items():
+        facts = [spaces(family.data), spaces(family.params)]
+        facts += [
+            f"{role} {spaces(getattr(family, role))}" for role in ("given", "known") if getattr(family, role)
+        ]
+        click.echo(f"{name:{width}}{family.expression}\n{'':{width}}{'; '.join(facts)}")
+
+
+@main.command(epilog=MODEL_HELP)
+@sheet_outputs
+@model_options
+@sheet_options
+def derive(
+    model: str,
+    outputs: tuple[Path, ...],
+    what: str | None,
+    method: str | None,
+    fix: dict[str, str],
+    **sheet: Any,
+) -> None:
+    """Print a derivation, and write its sheet.
+
+    \b
+      symgen derive normal -o normal.pdf -o normal.tex
+      symgen derive gamma --fix alpha=2 --detail brief
+    """
+    from symgen.cli.models import load_derivation, model_file
+
+    sheet = chosen(sheet)
+    check_outputs(outputs, SHEET_SUFFIXES, model_file(model), sheet.get("template"))
+    derivation = load_derivation(model, what, method, fix)
+    text = derivation.text(**{name: value for name, value in sheet.items() if name not in FILE_ONLY_OPTIONS})
+    # Files first: a reader that stops early, such as `head`, must not prevent them.
+    written = [derivation.save(path, **sheet) for path in outputs]
+    click.echo(text)
+    for path in written:
+        note(f"Wrote {path}")
+
+
+@main.command(epilog=MODEL_HELP)
+@model_options
+@click.argument("data", type=EXISTING_FILE)
+@click.option(
+    "--column",
+    "columns",
+    metavar="[VARIABLE=]NAME",
+    multiple=True,
+    help="A column of observations, by name or by number from 1. Repeat it for a vector.",
+)
+@click.option("--given", metavar="[VARIABLE=]NAME", multiple=True, help="A column of covariates. Repeatable.")
+@click.option("--intercept", is_flag=True, help="Put a column of ones first in the vector of covariates.")
+@click.option("--weights", metavar="NAME", help="A column of weights. A weight of 2 counts a row twice.")
+@click.option(
+    "--known",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=assignments,
+    help="The value of a known constant, such as m=10 or mu=1,2,3. Repeatable.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print params, log_likelihood and n as JSON.")
+@sheet_outputs
+@table_options
+@sheet_options
+def fit(
+    model: str,
+    data: Path,
+    what: str | None,
+    method: str | None,
+    fix: dict[str, str],
+    columns: tuple[str, ...],
+    given: tuple[str, ...],
+    intercept: bool,
+    weights: str | None,
+    known: dict[str, str],
+    as_json: bool,
+    outputs: tuple[Path, ...],
+    **flags: Any,
+) -> None:
+    """Fit a model to a CSV, TSV, Excel or Parquet table.
+
+    Without --column, the data are the columns named like the observed variables, or the only column. With -o,
+    the sheet ends with the numbers and a figure.
+
+    \b
+      symgen fit gamma waits.csv --column minutes -o waits.pdf
+      symgen fit binomial trials.xlsx --column hits --known m=10 --json
+    """
+    from symgen.cli.constants import known_values
+    from symgen.cli.models import load_derivation, model_file
+    from symgen.cli.sample import select_sample
+    from symgen.cli.table import read_table
+
+    layout = take_layout(flags)
+    sheet = chosen(flags)
+    check_outputs(outputs, SHEET_SUFFIXES, model_file(model), data, sheet.get("template"))
+    table = read_table(data, layout)
+    derivation = load_derivation(model, what, method, fix)
+    constants = known_values(derivation.family, known)
+    sample = select_sample(table, derivation.family, columns, given, weights, intercept)
+    arguments = {"weights": sample.weights, "values": sample.given | constants}
+    with sample.rows_as_lines():
+        result = derivation.compile().fit(sample.data, **arguments)
+        written = [derivation.save(path, data=sample.data, **arguments, **sheet) for path in outputs]
+    click.echo(fit_as_json(result) if as_json else result)
+    for text in (*table.notes, *(f"Wrote {path}" for path in written)):
+        note(text)
+
+
+@main.command("compile", epilog=MODEL_HELP)
+@click.option("-o", "--output", type=FILE, required=True, help="The module to write, ending in .py.")
+@model_options
+def compile_estimator(
+    model: str, output: Path, what: str | None, method: str | None, fix: dict[str, str]
+) -> None:
+    """Write an estimator that needs only NumPy and SciPy.
+
+    \b
+      symgen compile weibull -o weibull_fit.py
+      python -c "import weibull_fit; print(weibull_fit.fit([1.2, 0.7, 2.9]))"
+    """
+    from symgen.cli.models import load_derivation, model_file
+
+    check_outputs([output], [".py"], model_file(model))
+    note(f"Wrote {load_derivation(model, what, method, fix).compile().save(output)}")

@@ -1,0 +1,65 @@
+"""The values of --fix and --known."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.model.family import Family
+from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.names import name_of
+
+
+def is_vector(variable: Any) -> bool:
+    return isinstance(variable, sp.MatrixSymbol | sp.IndexedBase)
+
+
+def fixed_values(family: Family, texts: Mapping[str, str]) -> dict[str, Any]:
+    """Exact, so that a sheet shows 1/10 and not its nearest float."""
+    variables = {name_of(key): key for key in (*family.params, *family.known)}
+    if strangers := [name for name in texts if name not in variables]:
+        raise SymgenError(f"Cannot fix {listed(strangers)}: the model has only {listed(list(variables))}.")
+    values = {name: _read("--fix", variables[name], text) for name, text in texts.items()}
+    return {
+        name: sp.ImmutableMatrix(value) if isinstance(value, list) else sp.Rational(value)
+        for name, value in values.items()
+    }
+
+
+def known_values(family: Family, texts: Mapping[str, str]) -> dict[str, Any]:
+    variables = {name_of(key): key for key in family.known}
+    for name in texts:
+        if name in family.params:
+            raise SymgenError(
+                f"{name} is a parameter. To hold it at a value, pass --fix {name}={texts[name]}."
+            )
+        if name not in variables:
+            raise SymgenError(
+                f"The model has no known constant {name}. It has {listed(list(variables)) or 'none'}."
+            )
+    if missing := [name for name in variables if name not in texts]:
+        flags = " ".join(f"--known {name}=VALUE" for name in missing)
+        raise SymgenError(f"The model needs the value of {listed(missing)}. Pass {flags}.")
+    return {
+        name: np.array(_read("--known", variables[name], text), float)[()] for name, text in texts.items()
+    }
+
+
+def _read(flag: str, variable: Any, text: str) -> Any:
+    """A number, or a vector as 1,2,3, or a matrix by rows as 1,0;0,1."""
+    try:
+        if not is_vector(variable):
+            return Fraction(text)
+        rows = [[Fraction(entry) for entry in row.split(",")] for row in text.split(";")]
+        if len(set(map(len, rows))) == 1:
+            return rows if len(rows) > 1 else rows[0]
+    except (ValueError, ZeroDivisionError):
+        pass
+    expected = (
+        "numbers such as 1,2,3, or rows of one length such as '1,0;0,1'"
+        if is_vector(variable)
+        else "one number, such as 2, 0.5 or 1/3"
+    )
+    raise SymgenError(f"Cannot read {flag} {name_of(variable)}={text}. Give {expected}.")

@@ -1,0 +1,63 @@
+"""Numbers as people write them in cells."""
+
+import math
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+MARKS = ".,"
+MISSING = {"", "na", "n/a", "nan", "null", "#n/a"}
+TRUTHS = {"true": 1.0, "false": 0.0}
+
+_PLAIN = {mark: re.compile(rf"[-+−]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+−]?\d+)?") for mark in MARKS}
+_GROUPED = {
+    mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d*)?")
+    for mark, other in (".,", ",.")
+}
+
+
+def other_mark(mark: str) -> str:
+    return MARKS.replace(mark, "")
+
+
+def read_number(cell: Any, mark: str, grouped: bool = False) -> float | None:
+    """The float nearest to what is written, or None. With `grouped`, the other mark may split thousands."""
+    if not isinstance(cell, str):
+        value = float(cell) if isinstance(cell, Real | Decimal) else math.nan
+    elif _PLAIN[mark].fullmatch(cell) or (grouped and _GROUPED[mark].fullmatch(cell)):
+        value = float(cell.replace(other_mark(mark), "").replace(",", ".").replace("−", "-"))
+    else:
+        return TRUTHS.get(cell.lower())
+    return value if math.isfinite(value) else None
+
+
+def is_number(cell: Any) -> bool:
+    """Under either decimal mark."""
+    return any(read_number(cell, mark, grouped=True) is not None for mark in MARKS)
+
+
+def is_missing(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.lower() in MISSING
+
+
+def is_ambiguous(cell: Any) -> bool:
+    """Whether its mark may be decimal or may split thousands, as in 1.234."""
+    return isinstance(cell, str) and any(
+        _PLAIN[mark].fullmatch(cell) and _GROUPED[other_mark(mark)].fullmatch(cell) for mark in MARKS
+    )
+
+
+def proved_mark(cells: Iterable[Any]) -> str | None:
+    """The mark of the first number in which it can only be decimal, as in 3,6 or 0.125."""
+    for cell in cells:
+        for mark in MARKS:
+            if (
+                isinstance(cell, str)
+                and mark in cell
+                and _PLAIN[mark].fullmatch(cell)
+                and not is_ambiguous(cell)
+            ):
+                return mark
+    return None

@@ -1,0 +1,127 @@
+"""The groups of options that commands share."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+VERBS = {"mle": "maximum likelihood"}
+"""What `--what` offers. Each is a function of that name in `symgen`."""
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a table was saved. What is None is worked out from the file."""
+
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+    skip: int | None = None
+    skip_footer: int | None = None
+    header: bool | None = None
+    sheet: str | None = None
+
+
+def take_layout(flags: dict[str, Any]) -> Layout:
+    """Remove the table's options from a command's flags."""
+    return Layout(**chosen({field.name: flags.pop(field.name) for field in fields(Layout)}))
+
+
+def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that the user set, so that defaults live with the code that uses them."""
+    return {name: value for name, value in flags.items() if value is not None and value != {}}
+
+
+def assignments(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    """Repeated NAME=VALUE options, by name."""
+    found: dict[str, str] = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value:
+            raise click.BadParameter(f"{text!r} is not of the form NAME=VALUE.")
+        if name in found:
+            raise click.BadParameter(f"{name} is set twice. Keep one.")
+        found[name] = value
+    return found
+
+
+def _separator(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(text or "", text)
+    if separator is not None and (len(separator) != 1 or not separator.isascii()):
+        raise click.BadParameter("give one ASCII character, or the word tab or space.")
+    return separator
+
+
+def _group(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _choice(flag: str, *choices: str, help: str) -> Callable[[Any], Any]:
+    return click.option(flag, type=click.Choice(choices), help=f"{help} [default: {choices[0]}]")
+
+
+model_options = _group(
+    click.argument("model"),
+    _choice(
+        "--what",
+        *VERBS,
+        help=f"What to derive: {', '.join(f'{verb} ({gist})' for verb, gist in VERBS.items())}.",
+    ),
+    click.option("--method", metavar="NAME", help="Another route to the result, where the verb has one."),
+    click.option(
+        "--fix",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=assignments,
+        help="Hold a parameter at a value, such as sigma=2 or p=1/3. Repeatable.",
+    ),
+)
+
+sheet_options = _group(
+    click.option("--title", help="The sheet's title."),
+    click.option("--author", help="The sheet's author."),
+    _choice("--paper", "a4", "letter", help="The page size."),
+    _choice("--detail", "normal", "brief", "full", help="How many steps are shown."),
+    click.option("--sample-size", metavar="NAME", help="The symbol for the sample size. [default: n]"),
+    _choice("--log", "log", "ln", help="How the logarithm is written."),
+    _choice("--estimate", "hat", "mle", help="Mark an estimate with a hat or a subscript."),
+    click.option(
+        "--name",
+        "names",
+        metavar="SYMBOL=SHOWN",
+        multiple=True,
+        callback=assignments,
+        help="Show a symbol under another name, such as beta=lambda. Repeatable.",
+    ),
+    click.option("--template", type=EXISTING_FILE, help="Your own Jinja2 template."),
+    click.option(
+        "--fragment", is_flag=True, default=None, help="Write LaTeX without a preamble, to \\input."
+    ),
+    _choice("--engine", "typst", "latex", help="What typesets a PDF; latex needs pdflatex."),
+)
+
+table_options = _group(
+    click.option(
+        "--sep", metavar="CHAR", callback=_separator, help="The table's separator: a character, tab or space."
+    ),
+    click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The table's decimal mark. The other mark may then group thousands.",
+    ),
+    click.option("--encoding", metavar="NAME", help="Such as cp1252 or utf-16. [default: utf-8]"),
+    click.option("--skip", metavar="N", type=click.IntRange(0), help="Lines to skip above the table."),
+    click.option("--skip-footer", metavar="N", type=click.IntRange(0), help="Rows to skip at its end."),
+    click.option("--header/--no-header", default=None, help="Whether its first row names the columns."),
+    click.option("--sheet", metavar="NAME", help="The worksheet to read from an Excel workbook."),
+)

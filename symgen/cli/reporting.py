@@ -1,0 +1,49 @@
+"""What the command says beside its results: notes, and errors as one plain message."""
+
+import io
+import os
+import sys
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+import click
+
+from symgen.runtime.errors import SymgenError
+
+
+class PlainErrors(click.Group):
+    """A group of commands that never ends in a traceback, unless SYMGEN_DEBUG is set."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # A Windows pipe cannot otherwise take the mathematics.
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("SYMGEN_DEBUG"):
+                raise
+            raise click.ClickException(_message(error)) from error
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, SymgenError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return (
+        f"symgen failed unexpectedly ({type(error).__name__}: {error}). "
+        "Set SYMGEN_DEBUG=1 for a traceback to report."
+    )
+
+
+def note(text: str) -> None:
+    """On stderr, so that the results alone can be piped."""
+    click.echo(text, err=True)
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, with a space before it, or nothing."""
+    return "".join(f" Did you mean {close}?" for close in get_close_matches(name.lower(), list(choices), n=1))

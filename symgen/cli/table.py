@@ -1,0 +1,142 @@
+"""A table's columns, by name, as numbers or labels."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from symgen.cli.cells import Cells, read_cells
+from symgen.cli.numerals import is_ambiguous, is_missing, is_number, proved_mark, read_number
+from symgen.cli.options import Layout
+from symgen.cli.outline import outline_of
+from symgen.runtime.errors import SymgenError, listed
+
+
+def read_table(path: Path, layout: Layout) -> "Table":
+    return Table(read_cells(path, layout), layout)
+
+
+class Table:
+    """Columns go by their number in the file, from 1. Only those that are asked for must be clean."""
+
+    def __init__(self, cells: Cells, layout: Layout) -> None:
+        outline = outline_of(cells, layout)
+        self._cells, self._layout, self._body, self._names = cells, layout, outline.body, outline.names
+        self.source, self.notes = cells.source, outline.notes
+        self.columns = list(self._names or self._body.columns)
+        """Under a header, a column without a name numbers the rows, and is left out."""
+
+    def __len__(self) -> int:
+        return len(self._body)
+
+    def name(self, column: int) -> str:
+        return self._names.get(column, f"column {column}")
+
+    def place(self, row: int, columns: Sequence[int]) -> str:
+        """Where a row, counted from 0, is in the file."""
+        line = f"{'line' if self._cells.separator else 'row'} {self._body.index[row]}"
+        return f"{self.source}, {line}, column{'s' * (len(columns) > 1)} {self._listing(columns)}"
+
+    def describe_columns(self) -> str:
+        if not self._names:
+            return f"It has no header, so its columns go by number: {self._listing(self.columns)}."
+        return f"Its columns are {self._listing(self.columns)}."
+
+    def lookup(self, name: str) -> int | None:
+        """The column with this name, or else with one that differs only in case and spaces."""
+        found = [column for column, own in self._names.items() if own == name] or [
+            column for column, own in self._names.items() if _plain(own) == _plain(name)
+        ]
+        if len(found) > 1:
+            raise SymgenError(
+                f"{self.source} has {len(found)} columns named {name!r}. "
+                f"Give the number of one instead: {listed([*map(str, found)], 'or')}."
+            )
+        return found[0] if found else None
+
+    def find(self, name: str) -> int:
+        """The column with this name or number."""
+        if column := self.lookup(name):
+            return column
+        if name.isdecimal() and int(name) in self._body.columns:
+            return int(name)
+        for line, row in self._body.head(100).iterrows():
+            if any(_plain(str(cell)) == _plain(name) for cell in row):
+                remedy = f"If that is the header, pass --skip {line - 1} --header."
+                raise SymgenError(f"{self.source} has {name!r} on line {line}, among its data. {remedy}")
+        raise SymgenError(
+            f"{self.source} has no column {name!r}. {self.describe_columns()}{self._split_hint()}"
+        )
+
+    def numbers(self, column: int) -> pd.Series:
+        cells = self._body[column].tolist()
+        mark = self._layout.decimal or self._decimal_mark(column, cells)
+        values = [read_number(cell, mark, grouped=bool(self._layout.decimal)) for cell in cells]
+        if None in values:
+            row = values.index(None)
+            raise SymgenError(f"{self.place(row, [column])}: {self._why_no_number(cells, row, mark)}")
+        return pd.Series(values, name=self.name(column), dtype=float)
+
+    def labels(self, column: int) -> pd.Series:
+        """Numbers where all are numbers and no two spellings would merge, and otherwise text."""
+        cells = self._body[column].tolist()
+        for row, cell in enumerate(cells):
+            if is_missing(cell):
+                raise SymgenError(f"{self.place(row, [column])}: {_missing(cell)}")
+        distinct = set(cells)
+        if all(re.fullmatch(r"-?(0|[1-9]\d*)", str(cell)) for cell in distinct):
+            return pd.Series([int(cell) for cell in cells], name=self.name(column))
+        if all(
+            is_number(cell) and re.fullmatch(r"-?\d+[.,]\d+|-?(0|[1-9]\d*)", str(cell)) for cell in distinct
+        ):
+            numbers = self.numbers(column)
+            if numbers.nunique() == len(distinct):
+                return numbers
+        return pd.Series([str(cell) for cell in cells], name=self.name(column), dtype=object)
+
+    def _listing(self, columns: Sequence[int]) -> str:
+        return listed([repr(self._names[c]) if c in self._names else str(c) for c in columns])
+
+    def _decimal_mark(self, column: int, cells: list[Any]) -> str:
+        if mark := proved_mark(cells):
+            return mark
+        row = next((row for row, cell in enumerate(cells) if is_ambiguous(cell)), None)
+        if row is None:
+            return "."
+        # Semicolons are how spreadsheets save where the comma is decimal, so they leave a point in doubt.
+        usual = None if self._cells.separator == ";" else "."
+        mark = proved_mark(self._body.to_numpy().flat) or usual
+        if mark and mark in cells[row]:
+            return mark
+        raise SymgenError(
+            f"{self.place(row, [column])}: the mark in {cells[row]!r} may be decimal or may split thousands. "
+            "Say which mark is decimal, with --decimal '.' or --decimal ','."
+        )
+
+    def _why_no_number(self, cells: list[Any], row: int, mark: str) -> str:
+        cell = cells[row]
+        if is_missing(cell):
+            return _missing(cell)
+        if is_number(cell):
+            return f"{cell!r} is not a number if the decimal mark is {mark!r}. Correct it, or set --decimal."
+        remedy = "Correct or drop that row."
+        if row == 0:
+            remedy += f" If it is the header, pass --skip {self._body.index[0] - 1}.{self._split_hint()}"
+        elif row == len(cells) - 1:
+            remedy += " If it is a footer, pass --skip-footer 1."
+        return f"{str(cell)!r} is not a finite number. {remedy}"
+
+    def _split_hint(self) -> str:
+        unsplit = self._cells.separator and len(self.columns) == 1 and " " in str(self._body.iloc[0, 0])
+        return " If spaces separate the columns, pass --sep space." if unsplit else ""
+
+
+def _plain(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def _missing(cell: str) -> str:
+    return f"the value is missing{f' ({cell!r})' if cell else ''}. Fill it in, or drop that row."

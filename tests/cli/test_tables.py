@@ -1,0 +1,171 @@
+"""A table gives the clean file's numbers, or a message with the option that settles it."""
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from symgen.cli.options import Layout
+from symgen.cli.table import read_table
+from symgen.runtime.errors import SymgenError
+
+CLEAN = "id,durée\n1,3.5\n2,1.25\n3,4\n"
+VALUES = [3.5, 1.25, 4]
+
+
+def numbers(path, column="durée", **layout):
+    table = read_table(path, Layout(**layout))
+    return table.numbers(table.find(column)).tolist()
+
+
+SAME = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeffdurée,id\n3.5,1\n1.25,2\n4,3\n",
+    "Windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": 'id,durée\n1,"3,5"\n2,"1,25"\n3,4',
+    "case and spaces": CLEAN.replace("durée", " DURÉE ").replace(",", ", "),
+    "decomposed accent": CLEAN.replace("é", "e\u0301"),
+    "empty rows": "\nid,durée\n1,3.5\n\n,\n  \n2,1.25\n3,4\n,\n\n",
+    "title": "Geyser log\n\n" + CLEAN,
+    "title from a spreadsheet": "Geyser log,\n,\n" + CLEAN,
+    "comments": "# Geyser, 1990\n" + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "unnamed index": CLEAN.replace("id", ""),
+    "dirt in another column": CLEAN.replace("2,", "n/a,"),
+    "semicolons in prose": "note,durée\na;b,3.5\nc;d,1.25\ne;f,4\n",
+}
+
+
+@pytest.mark.parametrize("text", SAME.values(), ids=SAME)
+def test_reads_as_the_clean_file(write, text):
+    assert numbers(write("t.csv", text)) == VALUES
+
+
+SETTLED = {
+    "cp1252": (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
+    "utf-16": (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
+    "one column of decimal commas": ("durée\n3,5\n1,25\n4\n", "--decimal", {"decimal": ","}),
+    "export details": ("Site,Yellowstone\nRows,3\n" + CLEAN, "--skip 2", {"skip": 2}),
+    "title over one column": ("Geyser log\n\ndurée\n3.5\n1.25\n4\n", "--skip 2", {"skip": 2}),
+    "total": (CLEAN + "Total,8.75\n", "line 5.*--skip-footer 1", {"skip_footer": 1}),
+    "spaces": (CLEAN.replace(",", "   "), "--sep space", {"sep": " "}),
+    "a year in the header": (CLEAN.replace("id", "2020"), "--header", {"header": True}),
+}
+
+
+@pytest.mark.parametrize(("content", "message", "layout"), SETTLED.values(), ids=SETTLED)
+def test_the_message_names_the_option_that_settles_it(write, content, message, layout):
+    path = write("t.csv", content)
+    with pytest.raises(SymgenError, match=message):
+        numbers(path)
+    assert numbers(path, **layout) == VALUES
+
+
+REFUSED = {
+    "empty cell": (CLEAN.replace("1.25", ""), "line 3, column 'durée': the value is missing"),
+    "NaN": (CLEAN.replace("1.25", "NaN"), "line 3.*missing"),
+    "infinity": (CLEAN.replace("1.25", "1e999"), "line 3.*not a finite number"),
+    "underscore": (CLEAN.replace("1.25", "1_25"), "line 3.*'1_25'"),
+    "below a title and a gap": ("Log\n\nid,durée\n1,3.5\n\n2,soon\n", "line 6.*'soon'"),
+    "below a cell of two lines": ('id,durée\n"a\nb",3.5\nc,?\n', "line 4"),
+    "extra cell": (CLEAN.replace("1.25", "1,250.5"), "line 3 has more cells"),
+    "quote that swallows a row": ('durée,note\n3.5,"a\n1.25,b\n4,c"\n', "line 2.*quote"),
+    "quote never closed": ('durée,note\n3.5,"a\n', "quote"),
+    "mixed marks": ("id;durée\n1;3,5\n2;1.25\n", "line 3.*decimal"),
+    "repeated header": (CLEAN + CLEAN, "again on line 5"),
+    "twin columns": ("durée,durée\n1,2\n", "2 columns named"),
+    "null character": (CLEAN.replace("1.25", "1\x0025"), "null"),
+    "header only": ("id,durée\n", "no rows"),
+    "empty": ("", "no rows"),
+}
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED.values(), ids=REFUSED)
+def test_refuses_with_the_line(write, text, message):
+    with pytest.raises(SymgenError, match=message):
+        numbers(write("t.csv", text))
+
+
+def test_a_mark_before_three_digits_is_not_guessed(write):
+    path = write("t.csv", "id;durée\n1;1.250\n2;800\n")
+    with pytest.raises(SymgenError, match="line 2.*--decimal"):
+        numbers(path)
+    assert numbers(path, decimal=".") == [1.25, 800]
+    assert numbers(path, decimal=",") == [1250, 800]
+    assert numbers(write("t.csv", "id;durée\n0,5;1,250\n")) == [1.25]
+
+
+def test_without_a_header_the_first_row_is_data(write):
+    assert numbers(write("t.txt", "3.5\n1.25\n4\n"), "1") == VALUES
+    assert numbers(write("t.csv", "a,3.5\nb,1.25\nc,4\n"), "2") == VALUES
+    for first in ("NA", "3.5s"):
+        with pytest.raises(SymgenError, match="line 1 may be a header or data"):
+            numbers(write("t.txt", f"{first}\n1.25\n4\n"), "1")
+
+
+def test_bare_pairs_are_not_guessed(write):
+    path = write("t.csv", "3,5\n1,25\n4\n")
+    with pytest.raises(SymgenError, match="--sep.*--decimal"):
+        numbers(path, "1")
+    assert numbers(path, "1", decimal=",") == VALUES
+    assert numbers(path, "1", sep=",") == [3, 1, 4]
+
+
+def test_what_is_skipped_is_noted(write):
+    notes = " ".join(read_table(write("t.csv", "Log\nid,x\n1,2\n\n3,4\n"), Layout()).notes)
+    assert "title above line 2" in notes and "empty line 4" in notes
+
+
+def test_floats_round_trip(write):
+    random = np.random.default_rng(0)
+    values = (random.normal(size=500) * 10.0 ** random.integers(-300, 300, 500)).tolist()
+    assert numbers(write("t.csv", "\n".join(["durée", *map(repr, values)]))) == values
+
+
+def test_labels_stay_as_written(write):
+    table = read_table(write("t.csv", "a,b,c,d,e\n2,01,None,1.1,x\n10,1,é,1.10,\n"), Layout())
+    assert [table.labels(c).tolist() for c in (1, 2, 3, 4)] == [
+        [2, 10],
+        ["01", "1"],
+        ["None", "é"],
+        ["1.1", "1.10"],
+    ]
+    with pytest.raises(SymgenError, match="line 3, column 'e'.*missing"):
+        table.labels(5)
+
+
+def test_workbook(tmp_path):
+    path, book = tmp_path / "t.XLSX", openpyxl.Workbook()
+    for row in [[], ["Geyser log"], [], ["id", "Durée"], [1, 3.5], [2, "1.25"], [3, 4]]:
+        book.active.append(row)
+    book.create_sheet("Empty")
+    book.save(path)
+    assert numbers(path) == VALUES
+
+    other = book.create_sheet("Other")
+    for row in [[], ["id", "durée"], [1, 2], [2, "#DIV/0!"]]:
+        other.append(row)
+    book.save(path)
+    with pytest.raises(SymgenError, match="'Other'.*--sheet"):
+        numbers(path)
+    with pytest.raises(SymgenError, match="'Other', row 4.*missing"):
+        numbers(path, sheet="other")
+
+
+def test_parquet(tmp_path):
+    path = tmp_path / "t.parquet"
+    pd.DataFrame({"durée": VALUES, "hit": [True, False, True], "gap": [1, None, 3]}).to_parquet(path)
+    assert numbers(path) == VALUES
+    assert numbers(path, "hit") == [1, 0, 1]
+    with pytest.raises(SymgenError, match="row 2, column 'gap'.*missing"):
+        numbers(path, "gap")
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet"])
+def test_damaged_file(write, name):
+    with pytest.raises(SymgenError, match="Cannot read"):
+        numbers(write(name, CLEAN))
