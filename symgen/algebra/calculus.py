@@ -27,7 +27,7 @@ def chain_rule(expr: sp.Expr, inner: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
     if expr.is_Add:
         return sp.Add(*map(inner, args))
     if expr.is_Mul:
-        return sp.Add(*(sp.Mul(*args[:k], inner(arg), *args[k + 1 :]) for k, arg in enumerate(args)))
+        return sp.Add(*(sp.Mul(*args[:k], *_unspread(inner(arg)), *args[k + 1 :]) for k, arg in enumerate(args)))
     if expr.is_Pow:
         base, power = args
         lowered = base ** (power - 1) if power.is_number or base.is_Add else expr / base
@@ -51,6 +51,15 @@ def chain_rule(expr: sp.Expr, inner: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         )
     changes = [inner(arg) for arg in (args[2:] if isinstance(expr, Slope) else args)]
     return sp.Add(*(_partial(expr, k) * change for k, change in enumerate(changes) if change != 0))
+
+
+def _unspread(change: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """SymPy spreads a number over a bracket, so 2 (x - mu) comes as 2 x - 2 mu."""
+    if not change.is_Add or not change.is_commutative:
+        return sp.S.One, change
+    content, bracket = change.primitive()
+    rows = [term for term in bracket.args if varies(term)]
+    return (-content, -bracket) if rows and all(t.could_extract_minus_sign() for t in rows) else (content, bracket)
 
 
 def _partial(call: sp.Expr, position: int) -> sp.Expr:

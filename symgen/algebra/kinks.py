@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import sympy as sp
 
+from symgen.algebra.averages import separate
 from symgen.algebra.nodes import bottom_up, holds, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import factored, multiplied_out
@@ -17,6 +18,8 @@ def with_absolute_values(expr: sp.Expr, parameters: Collection[sp.Expr], signs: 
             return _absolute(node.args[0], signs)
         if not (varies(node) and holds(node, parameters) and len(node.args) == 2):
             return node
+        if isinstance(node, sp.Le | sp.Ge) and signs.of(node.gts - node.lts) == 1:
+            return sp.true  # It only repeats the support.
         if isinstance(node, sp.Max | sp.Min):
             a, b = node.args
             return _smooth_part(a, b) + _absolute(a - b, signs) / (2 if isinstance(node, sp.Max) else -2)
@@ -39,11 +42,24 @@ def _smooth_part(a: sp.Expr, b: sp.Expr) -> sp.Expr:
 
 def _absolute(expr: sp.Expr, signs: Signs) -> sp.Expr:
     """|c r| with the factors of known sign outside."""
-    outside, inside = [], []
-    for factor in sp.Mul.make_args(factored(expr) if expr.is_Add and not expr.has(sp.log) else expr):
-        sign = signs.of(factor)
-        outside.append(sign * factor) if sign else inside.append(factor)
-    return sp.Mul(*outside) * sp.Abs(expr if not outside else sp.Mul(*inside))
+    product = factored(expr) if expr.is_Add and not expr.has(sp.log) else expr
+    outside, inside = sp.sift(
+        sp.Mul.make_args(product), lambda part: bool(signs.of(part)) and (expr.is_Mul or not varies(part)), binary=True
+    )
+    if not outside:
+        return sp.Abs(expr)
+    return sp.Mul(*((signs.of(factor) or 1) * factor for factor in outside)) * sp.Abs(sp.Mul(*inside))
+
+
+def as_difference(margin: sp.Expr, parameter: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
+    """Read a row's expression as scale * (location - point), with the parameter only in the location."""
+    parts = separate(margin, [parameter])
+    offset = parts.pop(sp.S.One, sp.S.Zero)
+    if not parts or offset.has(parameter):
+        return None
+    scale = next(iter(parts.values()))
+    location = sp.Add(*(key * value / scale for key, value in parts.items()))
+    return None if varies(location) or scale.has(parameter) else (scale, location, -offset / scale)
 
 
 def breaks(expr: sp.Expr, parameters: Collection[sp.Expr]) -> list[sp.Expr]:

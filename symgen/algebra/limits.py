@@ -25,7 +25,9 @@ def limit_at(expr: sp.Expr, variable: sp.Symbol, end: sp.Expr, side: int, signs:
             infinite.add(value)
         else:
             finite += fixed * value
-    return finite if not infinite else infinite.pop() if len(infinite) == 1 else None
+    if infinite:
+        return infinite.pop() if len(infinite) == 1 else None
+    return finite if finite != 0 else None  # Zero would not tell the sign near the end.
 
 
 def _tilted_means_at(expr: sp.Expr, variable: sp.Symbol, end: sp.Expr, side: int) -> sp.Expr:

@@ -2,7 +2,7 @@
 
 import sympy as sp
 
-from symgen.algebra.nodes import Statistic, bottom_up, varies
+from symgen.algebra.nodes import Statistic, bottom_up, outermost, size, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import collected, factored
 
@@ -79,16 +79,16 @@ def _log(expr: sp.Expr, signs: Signs) -> sp.Expr:
         )
     if isinstance(expr, sp.gamma) and signs.of(expr.args[0]) == 1:
         return sp.loggamma(expr.args[0])
-    if isinstance(expr, sp.beta | sp.binomial | sp.factorial | sp.RisingFactorial) and not _is_fixed(expr):
+    if isinstance(expr, sp.beta | sp.binomial | sp.factorial | sp.RisingFactorial) and not _is_fixed(expr, signs):
         return _log(as_gammas(expr), signs)
     if expr.is_Add:
         return _log_of_sum(expr, signs)
     return sp.log(expr)
 
 
-def _is_fixed(function: sp.Expr) -> bool:
+def _is_fixed(function: sp.Expr, signs: Signs) -> bool:
     """Whether a combinatorial factor holds only counts, so that a reader expects log x!, not log Gamma."""
-    return not isinstance(function, sp.beta) and all(varies(s) or s.is_integer for s in function.free_symbols)
+    return not isinstance(function, sp.beta) and all(varies(s) or signs.is_whole(s) for s in function.free_symbols)
 
 
 def as_gammas(expr: sp.Expr) -> sp.Expr:
@@ -134,13 +134,16 @@ def _log_of_negated(negative: sp.Expr, signs: Signs) -> sp.Expr:
 
 
 def _log_of_sum(total: sp.Expr, signs: Signs) -> sp.Expr:
-    """Factor a sum only where that parts the data from the parameters, or parameters from each other."""
-    if _is_mixed(total) or (not varies(total) and total.free_symbols and not total.is_polynomial()):
-        product = factored(total)
-        if product.is_Mul and not any(map(_is_mixed, (f for f in product.args if not isinstance(f, sp.exp)))):
-            rational = all(base.is_polynomial() for base in product.as_powers_dict())
-            if varies(total) or rational:
-                return _log_of_product(product, signs)
+    """Factor a sum only where that shortens it, or parts the data from the parameters."""
+    if total.is_number or (total.is_polynomial() and not _is_mixed(total)):
+        return sp.log(total)
+    product = factored(total)
+    parts = [factor for factor in sp.Mul.make_args(product) if not isinstance(factor, sp.exp)]
+    parted = _is_mixed(total) and not any(map(_is_mixed, parts))
+    fractions = not varies(total) and all(part.as_base_exp()[0].is_polynomial() for part in parts)
+    stacked = any(power.exp.is_negative and power.base.is_Add for power in outermost(total, sp.Pow))
+    if not product.is_Add and (parted or fractions or (stacked and size(product) <= size(total) + 4)):
+        return _log(product, signs)
     return sp.log(total)
 
 

@@ -118,8 +118,13 @@ def on_equal_rows(expr: sp.Expr) -> sp.Expr:
 
 
 def at(expr: sp.Expr, symbol: sp.Basic, point: sp.Expr) -> sp.Expr:
-    """The value at a point that may be singular: NaN where SymPy would raise."""
+    """The value at a point that may be singular: NaN where SymPy would raise, or take 0 * oo for 0."""
+    if expr == symbol or not expr.has(symbol):
+        return point if expr == symbol else expr
+    args = [at(arg, symbol, point) for arg in expr.args]
+    if expr.is_Mul and 0 in args and any(arg.has(sp.oo, -sp.oo, sp.zoo, sp.nan) for arg in args):
+        return sp.nan
     try:
-        return expr.xreplace({symbol: point})
+        return expr.func(*args)
     except (TypeError, ValueError):
         return sp.nan

@@ -89,7 +89,10 @@ def invert(function: sp.Expr, value: sp.Expr, variable: sp.Expr, signs: Signs) -
 
 
 def _invert_ratio(function: sp.Expr, value: sp.Expr, variable: sp.Expr, signs: Signs) -> sp.Expr | None:
-    """(a + b h)/(c + d h) = value is linear in h."""
+    """(a + b h)/(c + d h) = value is linear in h. A sum of logarithms may be the logarithm of such a ratio."""
+    logs = [term.as_coeff_Mul() for term in sp.Add.make_args(function)]
+    if all(isinstance(term, sp.log) for _, term in logs):
+        return invert(sp.Mul(*(term.args[0] ** power for power, term in logs)), sp.exp(value), variable, signs)
     above, below = sp.together(function).as_numer_denom()
     groups = by_function(above - value * below, variable)
     constant = groups.pop(sp.S.One, sp.S.Zero)
@@ -103,12 +106,14 @@ def at_end(function: sp.Expr, variable: sp.Expr, space: Space, side: int, signs:
     """The limit of a monotone function at an end of the space."""
     end, slope = space.end(side), signs.of(derivative(function, variable))
     base, power = function.as_base_exp()
-    if base == variable and end in (0, sp.oo) and (growth := signs.of(power)):
-        return sp.S.Zero if (end == 0) == (growth > 0) else sp.oo
+    if function.is_Pow and not power.has(variable) and (growth := signs.of(power)):
+        inner = at_end(base, variable, space, side, signs)
+        if inner in (0, sp.oo):
+            return sp.S.Zero if (inner == 0) == (growth > 0) else sp.oo
     if base is sp.E and (inner := at_end(power, variable, space, side, signs)) is not None:
         return sp.exp(inner)
     value = at(function, variable, end)
-    if value.has(sp.nan) or not slope:
+    if value.has(sp.nan) or not slope or any(part.base == 0 for part in value.atoms(sp.Pow)):
         return None
     return side * slope * sp.oo if value.has(sp.zoo, sp.oo, -sp.oo) else value
 
@@ -121,17 +126,21 @@ def falling_root(function: sp.Expr, variable: sp.Expr, space: Space, signs: Sign
     for key in sorted(groups, key=lambda key: (key != 1, sp.count_ops(key), sp.default_sort_key(key))):
         if len(groups) <= 3 and (sign := signs.of(key)):
             scaled = {sp.powsimp(other / key, combine="exp"): sign * value for other, value in groups.items()}
-            for method in (_monotone_root, _quadratic_root, _lambert_root):
+            for method in (_two_term_root, _quadratic_root, _lambert_root):
                 if root := method(scaled, variable, space, signs):
                     return root
     return None
 
 
-def _monotone_root(groups: dict, variable: sp.Expr, space: Space, signs: Signs) -> Root | None:
-    """a + b h = 0, where b h falls."""
+def _two_term_root(groups: dict, variable: sp.Expr, space: Space, signs: Signs) -> Root | None:
     if len(groups) != 2:
         return None
     a, ((h, b),) = groups[sp.S.One], [pair for pair in groups.items() if pair[0] != 1]
+    return monotone_root(a, b, h, variable, space, signs)
+
+
+def monotone_root(a: sp.Expr, b: sp.Expr, h: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -> Root | None:
+    """a + b h = 0, where b h falls."""
     slope = signs.of(derivative(h, variable))
     if not slope or signs.of(b) != -slope:
         return None

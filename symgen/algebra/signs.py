@@ -77,6 +77,10 @@ class Signs:
         monotone = all(self.of(derivative(row, symbol)) for symbol in row.free_symbols)
         return monotone and all(map(self.strictly, self.at_closed_ends(row)))
 
+    def is_whole(self, expr: sp.Expr) -> bool:
+        whole = [symbol for symbol, space in self.spaces.items() if space.step == 1 and space.low.is_number]
+        return bool(expr.xreplace({symbol: sp.Dummy(integer=True) for symbol in whole}).is_integer)
+
     def at_closed_ends(self, expr: sp.Expr) -> list[sp.Expr]:
         return [
             at(expr, symbol, space.end(side))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import sympy as sp
 
 from symgen.algebra.averages import open_averages
-from symgen.algebra.nodes import Avg, Greatest, Least, Observed, bottom_up, outermost, size
+from symgen.algebra.nodes import Avg, Greatest, Least, Observed, bottom_up, outermost, size, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import tidy
 
@@ -36,7 +36,7 @@ def _spread_out(value: sp.Expr) -> sp.Expr:
 
 def _under_one_sum(node: sp.Expr) -> sp.Expr:
     """Avg(g(x)) - g(c) as Avg(g(x) - g(c)), and a difference of logarithms as the logarithm of a ratio."""
-    if not (node.is_Add and len(node.args) == 2):
+    if not (node.is_Add and len(node.args) == 2) or varies(node):
         return node
     for mean, other in (node.args, node.args[::-1]):
         sign, mean = mean.as_coeff_Mul()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from symgen.algebra.averages import linear_parts, open_averages
+from symgen.algebra.averages import is_inside, linear_parts, open_averages
 from symgen.algebra.calculus import derivative
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.nodes import (
@@ -65,7 +65,9 @@ class Centring:
 
     def plan(self, exprs: Iterable[sp.Expr]) -> None:
         """Pick the terms to centre on. A logarithm comes last, as it makes a better gap than base."""
-        cores = {core for expr in exprs for mean in expr.atoms(Avg) for core in self._cores(mean.body)}
+        means = {mean for expr in exprs for mean in expr.atoms(Avg)}
+        separable = [mean for mean in means if not is_inside(open_averages(mean, self._parameters), self._parameters)]
+        cores = {core for mean in separable for core in self._cores(mean.body)}
         for core in sorted(cores, key=lambda core: (core.has(sp.log), size(core), sp.default_sort_key(core))):
             self._as_function(core)
 

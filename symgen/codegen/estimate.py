@@ -8,12 +8,12 @@ from symgen.algebra.calculus import derivative
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.nodes import Avg, Greatest, Statistic, holds, outermost
 from symgen.algebra.plain import plain
-from symgen.algebra.tidy import multiplied_out, shortest, tidy
+from symgen.algebra.tidy import collected, multiplied_out, shortest, tidy
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.centring import Centring, U
 from symgen.codegen.printer import Names, Printer
 from symgen.codegen.ranges import range_source
-from symgen.codegen.search import Columns, anchors_of, box_of
+from symgen.codegen.search import Columns, SOFTNESS, anchors_of, box_of, kink_hulls, shared_kinks
 from symgen.codegen.stable import guarded, stable
 from symgen.model.recipe import Assignment, Condition, Recipe
 
@@ -69,7 +69,7 @@ class EstimateWriter:
             sp.Add.make_args(recipe.profile), lambda term: holds(term, self._unknowns), binary=True
         )
         if not recipe.search:
-            (height,) = self._sources(self._simplified(recipe.profile))
+            (height,) = self._sources(collected(self._simplified(recipe.profile), lambda f: holds(f, self._parameters)))
         elif holds(sp.Tuple(*self._centring.centred(sp.Add(*varying)).atoms(Statistic)), self._parameters):
             (constant,) = self._sources(self._simplified(sp.Add(*fixed)))
             height = self._search_over_rows(sp.Add(*varying), constant)
@@ -155,9 +155,9 @@ class EstimateWriter:
                 continue
             value = self._simplified(assignment.value)
             value = shortest(value, tidy(value, self._signs)) if value != assignment.value else value
-            self._set(assignment.parameter, value)
             if isinstance(value, Statistic) and self._centring.is_gathered(value):
                 self._inlined[assignment.parameter] = value
+            self._set(assignment.parameter, value)
 
     def _set(self, parameter: sp.Symbol, value: sp.Expr) -> None:
         (source,) = self._sources(value)
@@ -215,12 +215,15 @@ class EstimateWriter:
 
     def _search(self, profile: sp.Expr, columns: list[sp.Symbol] | None) -> None:
         assert self._recipe.search is not None
-        names, body, box = self._names, self.body, box_of(self._recipe.search)
+        names, body, box = self._names, self.body, box_of(self._recipe.search, kink_hulls(self._model))
         coordinates = list(box.spaces)
         for coordinate in coordinates:
             if coordinate not in self._unknowns:
                 names.bind(coordinate, names.fresh("slack"))
         profile = profile.xreplace(box.parameters)
+        anchors, kinked = anchors_of(profile, coordinates, self._signs)
+        residuals = shared_kinks(profile, coordinates, kinked)
+        profile = profile.xreplace({kink: sp.sqrt(kink.args[0] ** 2 + SOFTNESS**2) for kink in residuals})
         gradient = [derivative(profile, coordinate) for coordinate in coordinates]
         hessian = {
             (j, k): derivative(gradient[j], coordinates[k])
@@ -228,7 +231,8 @@ class EstimateWriter:
             for k in range(j + 1)
         }
         self._gather([profile], means=columns is None)
-        header = f"(rows, {names.joined(coordinates)})"
+        header = f"(rows, {names.joined(coordinates)}{', softness=0.0' * bool(residuals)})"
+        names.bind(SOFTNESS, "softness")
         inner = body.nested(columns)
         inner.say("return ", inner.sources(profile)[0])
         body.define(f"profile{header}", inner)
@@ -255,7 +259,11 @@ class EstimateWriter:
             *["proved=True"] * self._recipe.search.proved,
         ]
         body.say("ranges = ", f"{{{', '.join(ranges)}}}")
-        anchors, kinked = anchors_of(profile, coordinates, self._signs)
+        if residuals:
+            inner = body.nested(columns)
+            inner.say("return ", inner.sources(Avg(sp.Add(*residuals)))[0])
+            body.define(f"residual(rows, {names.joined(coordinates)})", inner)
+            arguments.append("residual=residual")
         if anchors:
             functions = (
                 f"{c.name!r}: {body.nested(columns).function_of_row(value)}" for c, value in anchors.items()

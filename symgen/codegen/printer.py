@@ -146,6 +146,10 @@ class Printer(StrPrinter):
 
     _print_Min_source = _print_Max_source
 
+    def _print_log_source(self, expr: sp.log) -> str:
+        huge = expr.args[0].is_Rational and max(expr.args[0].p, expr.args[0].q) > 2**53
+        return repr(float(expr)) if huge else f"np.log({self._print(expr.args[0])})"
+
     def _print_Softplus_source(self, expr: sp.Expr) -> str:
         return f"np.logaddexp(0, {self._print(expr.args[0])})"
 

@@ -1,20 +1,23 @@
 """Prepare a Recipe's search for the runtime: a box to search in, columns to compute once, and where to start."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import sympy as sp
 
-from symgen.algebra.averages import separate
 from symgen.algebra.calculus import derivative
-from symgen.algebra.kinks import breaks
+from symgen.algebra.kinks import as_difference, breaks
 from symgen.algebra.logs import expand_logs
-from symgen.algebra.nodes import Avg, Observed, Statistic, bottom_up, extreme, holds, outermost, varies
+from symgen.algebra.nodes import Avg, Greatest, Least, Observed, Statistic, bottom_up, extreme, holds, outermost, varies
 from symgen.algebra.roots import invert
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import multiplied_out
 from symgen.algebra.tilts import tilt_of
+from symgen.model.model import Model
 from symgen.model.recipe import Search
+
+SOFTNESS = sp.Dummy("softness", positive=True)
 
 
 @dataclass(frozen=True)
@@ -25,14 +28,19 @@ class Box:
     """Each parameter that is not a coordinate itself, in terms of the coordinates."""
 
 
-def box_of(search: Search) -> Box:
-    """A parameter whose ends move with other unknowns gives way to its distance from them."""
+def box_of(search: Search, hulls: Mapping[sp.Symbol, Space]) -> Box:
+    """A parameter whose ends move with other unknowns gives way to its distance from them.
+
+    `hulls` gives, for a kink that lies anywhere in the support, the stretch that the data cover. It is kept there.
+    """
     spaces: dict[sp.Symbol, Space] = {}
     parameters: dict[sp.Symbol, sp.Expr] = {}
     for parameter, space in search.spaces.items():
         low, high = space.low, space.high
         if not holds(sp.Tuple(low, high), search.spaces):
             spaces[parameter] = space
+        elif parameter in hulls:
+            spaces[parameter] = hulls[parameter]
         elif low.is_infinite or high.is_infinite:
             side = 1 if low.is_infinite else -1
             gap = sp.Symbol(f"the distance from {parameter} to its limit", nonnegative=True)
@@ -129,16 +137,25 @@ def anchors_of(
         inside = [unknown for unknown in unknowns if margin.has(unknown)]
         if len(inside) != 1 or inside[0] in anchors or margin.has(Avg):
             continue
-        parts = separate(margin, inside)
-        offset = parts.pop(sp.S.One, sp.S.Zero)
-        if len(parts) == 1 and not offset.has(inside[0]):
-            ((function, scale),) = parts.items()
-            value = (
-                invert(function, -offset / scale, inside[0], signs)
-                if signs.of(derivative(function, inside[0]))
-                else None
-            )
+        if (difference := as_difference(margin, inside[0])) and signs.of(derivative(difference[1], inside[0])):
+            value = invert(difference[1], difference[2], inside[0], signs)
             if value is not None and varies(value) and not value.has(inside[0], sp.I):
                 anchors[inside[0]] = value
                 kinked += inside if margin in kinks else []
     return anchors, kinked
+
+
+def kink_hulls(model: Model) -> dict[sp.Symbol, Space]:
+    return {
+        parameter.symbol: Space(Least(column.symbol), Greatest(column.symbol), False, False)
+        for parameter in model.params
+        for column in model.data
+        if (parameter.space.low, parameter.space.high) == (column.space.low, column.space.high)
+        and breaks(model.log_density, [parameter.symbol])
+    }
+
+
+def shared_kinks(profile: sp.Expr, unknowns: list[sp.Symbol], kinked: list[sp.Symbol]) -> list[sp.Expr]:
+    """The absolute values to round off: all that move, if trying one unknown's kinks in turn cannot reach them."""
+    moving = sorted((kink for kink in profile.atoms(sp.Abs) if varies(kink) and holds(kink, unknowns)), key=sp.default_sort_key)
+    return moving if any(holds(kink, set(unknowns) - set(kinked)) for kink in moving) else []

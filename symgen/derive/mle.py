@@ -98,6 +98,7 @@ class MaximumLikelihood(Derivation):
                 parameter.name: write.total(score, named) for parameter, score in maximum.scores.items()
             },
             hats={parameter.name: write.hat(parameter).name for parameter in hats},
+            margins=[write.mean(condition.margin, hats) for condition in maximum.recipe.conditions],
         )
         check_claims(self.bench, self.claims)
 

@@ -118,11 +118,10 @@ def _in_order_of_need(family: Family) -> Iterator[tuple[sp.Basic, Space, bool]]:
 
 
 def _assumptions(space: Space) -> dict[str, bool]:
+    """Never integer: SymPy would turn loggamma(x) into log(gamma(x)), which overflows."""
     facts = {"real": True}
     if space.circular:
         return facts
-    if space.step == 1 and (space.low.is_integer or space.low.is_infinite):
-        facts["integer"] = True
     for side, strict, weak in ((-1, "positive", "nonnegative"), (1, "negative", "nonpositive")):
         margin = -side * space.end(side)
         if margin.is_positive or (margin.is_nonnegative and space.is_open(side)):

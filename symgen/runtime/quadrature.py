@@ -52,11 +52,9 @@ def interval_masses(log_density: LogDensity, low: float, high: float, tolerance:
         if not split.any() or len(edges) > 600:
             break
         edges = np.sort(np.concatenate([edges, middles[split]]))
-    points, masses = points.ravel(), np.exp(log_masses.ravel())
-    inside = np.flatnonzero((points > low) & (points < high))
-    return Masses(
-        points[inside], masses[inside], float(error.sum() + _tails(log_density, points[inside], low, high))
-    )
+    usable = log_masses.ravel() > -1e300
+    points, masses = points.ravel()[usable], np.exp(log_masses.ravel()[usable])
+    return Masses(points, masses, float(error.sum() + _tails(log_density, points, low, high)))
 
 
 def _panels(
@@ -75,16 +73,20 @@ def _panels(
         points, stretch = np.sinh(u), np.cosh(u)
     with np.errstate(all="ignore"):
         log_masses = log_density(points) + np.log(stretch) + np.log(np.cosh(t) * half * _NODE_WEIGHTS)
-    usable = (points > low) & (points < high) & (log_masses < 700)
+    usable = (points > low) & (points < high) & (log_masses < 700) & (log_masses > -1e300)
     return points, np.where(usable, log_masses, -1e300)
 
 
 def _tails(log_density: LogDensity, points: np.ndarray, low: float, high: float) -> float:
     """A generous bound on the mass beyond the outermost points, were the density to go on as a power."""
-    outer = points[[0, -1]]
+    distinct = np.unique(points)
+    if len(distinct) < 4:
+        return 1.0
+    outer = distinct[[[0, -1], [1, -2]]]
     reach = np.where(np.isfinite([low, high]), np.abs(outer - [low, high]), np.abs(outer))
     with np.errstate(all="ignore"):
-        return float(1000 * np.nansum(np.exp(log_density(outer) + np.log(reach))))
+        last, before = log_density(outer) + np.log(reach)
+        return float(np.where(last > before + 1e-9, 1.0, np.exp(last + 7)).sum())
 
 
 def _exp(log_density: LogDensity, points: np.ndarray) -> np.ndarray:

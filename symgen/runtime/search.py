@@ -26,11 +26,14 @@ def maximise(
     proved: bool = False,
     anchors: Anchors | None = None,
     kinked: Sequence[str] = (),
+    residual: Callable[..., Any] | None = None,
 ) -> tuple[np.ndarray, float]:
     """The best point and its height.
 
     `proved` says that any stationary point is the maximum. `anchors` gives, for a coordinate, the value at which
-    each row sits at its centre; for the `kinked` coordinates those are where the surface has kinks.
+    each row sits at its centre; for the `kinked` coordinates those are where the surface has kinks. Kinks that
+    move with several coordinates are rounded off instead: the functions then take a `softness`, and `residual`
+    gives its natural unit.
     """
     for name, allowed in ranges.items():
         if not allowed.low < allowed.high:
@@ -38,6 +41,8 @@ def maximise(
                 f"No estimate exists: the data leave {name} no room in {allowed}. Check the data, or fix {name}."
             )
     surface, anchors = Surface(profile, slopes, ranges, rows), anchors or {}
+    if residual is not None:
+        return _sharpened(surface, residual, anchors)
     pilot = surface.on(_PILOT_ROWS)
     peaks = _explore(pilot, proved, anchors, kinked)
     if pilot is not surface and not kinked:
@@ -54,6 +59,22 @@ def maximise(
         ]
     best = _the_maximum(surface, peaks)
     return best.point, best.height
+
+
+def _sharpened(sharp: Surface, residual: Callable[..., Any], anchors: Anchors) -> tuple[np.ndarray, float]:
+    """Follow the maximum while the kinks are rounded off less and less."""
+    point = starting_points(sharp.on(_SWEEP_ROWS), _anchor_values(sharp, anchors))[0]
+    for _ in range(40):
+        unit = residual(sharp.rows, *point)
+        point = Climb(sharp.softened(unit / 3), point).run().point
+        if not residual(sharp.rows, *point) < unit / 2:
+            break
+    soft = sharp.softened(residual(sharp.rows, *point) / 10)
+    starts = [point, *(peak.point for peak in _explore(soft.on(_PILOT_ROWS), False, anchors, ()) if peak.converged)]
+    point = _the_maximum(soft, [Climb(soft, start).run() for start in starts]).point
+    for power in range(2, 13):
+        point = Climb(sharp.softened(residual(sharp.rows, *point) / 10**power), point).run().point
+    return point, sharp.height(point)
 
 
 def _anchor_values(surface: Surface, anchors: Anchors) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """A function to maximise over a box, seen through a chart that keeps every step inside the box."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,10 @@ class Surface:
         if self.rows is None or len(self.rows) <= 2 * count:
             return self
         return Surface(self._profile, self._slopes, self.ranges, self.rows.thinned(count))
+
+    def softened(self, softness: float) -> "Surface":
+        profile, slopes = (partial(function, softness=softness) for function in (self._profile, self._slopes))
+        return Surface(profile, slopes, self.ranges, self.rows)
 
     @cached_property
     def _few_rows(self) -> Rows | None:

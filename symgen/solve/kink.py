@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from symgen.algebra.averages import average, is_inside, open_averages, separate
+from symgen.algebra.averages import average, is_inside, open_averages
 from symgen.algebra.calculus import derivative
+from symgen.algebra.kinks import as_difference
 from symgen.algebra.nodes import Avg, Quantile, varies
-from symgen.algebra.roots import falling_root
+from symgen.algebra.roots import monotone_root
 from symgen.algebra.tidy import tidy
 from symgen.model.steps import Evidence, Step, line, say
 from symgen.solve.problem import MAXIMUM, SOLUTION, Move, Need, Problem
@@ -39,7 +40,7 @@ class KinkMove(Move):
         quantile = Quantile(point, level, weight)
         if pull.has(vote) or signs.of(pull) != slope or problem.is_open(quantile):
             return None
-        root = falling_root(slope * (quantile - location), parameter, space, signs)
+        root = monotone_root(slope * quantile, sp.S(-slope), location, parameter, space, signs)
         if root is None or is_inside(root.value, [parameter]):
             return None
         needs = [Need(margin, parameter, side) for side, margin in root.needs.items()]
@@ -86,11 +87,9 @@ def _as_vote(body: sp.Expr, parameter: sp.Symbol) -> tuple[sp.Expr, sp.Expr, sp.
     votes, rest = sp.sift(sp.Mul.make_args(body), lambda factor: factor.has(parameter), binary=True)
     if len(votes) != 1 or not isinstance(votes[0], sp.sign):
         return None
-    parts = separate(votes[0].args[0], [parameter])
-    offset = parts.pop(sp.S.One, sp.S.Zero)
-    if len(parts) != 1 or offset.has(parameter):
+    if not (difference := as_difference(votes[0].args[0], parameter)):
         return None
-    ((location, scale),) = parts.items()
+    scale, location, point = difference
     multiple = sp.Mul(*rest) / scale
     weight = -multiple * sp.Abs(scale) if varies(scale) else -sp.Mul(*rest) * sp.sign(scale)
-    return location, -offset / scale, weight
+    return location, point, weight

@@ -47,7 +47,7 @@ def _best_move(problem: Problem) -> Move | None:
     waiting = []
     for parameter in filter(problem.is_free, problem.unknowns):
         if move := next(filter(None, (strategy.find(problem, parameter) for strategy in STRATEGIES)), None):
-            if problem.unknowns[parameter].discrete and not _is_whole(move.value):
+            if problem.unknowns[parameter].discrete and not problem.signs.is_whole(on_equal_rows(move.value)):
                 continue
             if not problem.is_open(move.value):
                 return move
@@ -55,10 +55,6 @@ def _best_move(problem: Problem) -> Move | None:
     return min(
         waiting, key=lambda move: (is_inside(move.value, problem.unknowns), size(move.value)), default=None
     )
-
-
-def _is_whole(value: sp.Expr) -> bool:
-    return bool(on_equal_rows(value).is_integer)
 
 
 def _after(move: Move) -> Problem:

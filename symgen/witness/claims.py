@@ -1,6 +1,6 @@
 """Check what a derivation claims, on trial samples, against the density as the user wrote it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,8 @@ class Claims:
     equations: Mapping[str, sp.Expr]
     """The slopes of the log-likelihood, with the closed forms put in, that must vanish."""
     hats: Mapping[str, str]
+    margins: Sequence[sp.Expr]
+    """What must be positive for the estimate to exist."""
 
 
 def fault(what: str) -> SymgenError:
@@ -90,13 +92,18 @@ def check_steps(bench: Bench, claims: Claims, steps: Iterable[Step]) -> int:
     return made
 
 
-def _solved(bench: Bench, claims: Claims) -> Iterator[tuple[Trial, Values]]:
+def _solved(bench: Bench, claims: Claims) -> list[tuple[Trial, Values]]:
     """The trials on which the closed forms have values inside their spaces, with those values."""
+    solved, promised = [], 0
     for trial in bench.trials:
         values = _with_estimates(claims, trial.values)
         best = {**trial.constants, **{name: values[hat] for name, hat in claims.hats.items()}}
+        promised += all(value_of(margin, values) > 0 for margin in claims.margins)
         if mp.isfinite(bench.log_likelihood(best, trial.rows)):
-            yield trial, values
+            solved.append((trial, values))
+    if promised and claims.estimates and not solved:
+        raise fault("the closed forms have no value inside their spaces on samples that meet the conditions")
+    return solved
 
 
 def _with_estimates(claims: Claims, sample: Values) -> dict[str, Any]:

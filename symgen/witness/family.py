@@ -10,6 +10,9 @@ from symgen.runtime.errors import SymgenError, listed
 from symgen.witness.evaluate import Values, mp, slope_of, value_of
 from symgen.witness.trials import Bench, Trial, contains, ends, point_at
 
+TOLERANCE = 2e-4
+"""On the total mass. It lets a constant be typed to four digits."""
+
 
 def check_family(bench: Bench) -> None:
     model = bench.model
@@ -61,7 +64,7 @@ def _check_total(bench: Bench, member: Values) -> None:
     found = bench.masses(member)
     total = found.masses.sum()
     # What the grid misses can only add to the total, unless the integral itself is unresolved.
-    if total < 1 - 1e-6 - 10 * found.doubt or total > 1 + 1e-6 + min(10 * found.doubt, 0.05):
+    if total < 1 - TOLERANCE - 10 * found.doubt or total > 1 + TOLERANCE + min(10 * found.doubt, 0.05):
         others = tuple(other for other in model.variables if other != variable)
         amount = (
             f"{total:.6g}"

@@ -89,7 +89,12 @@ class Bench:
 
         if variable.space.step is not None:
             return lattice_masses(log_density, low, high, float(variable.space.step))
-        return interval_masses(log_density, low, high, tolerance=1e-9)
+        # Closer to an end, or further out, a formula such as exp(x) - 1 has no digits left.
+        margin = 1e-10 * min(1.0, high - low)
+        first, last = max(low + margin, min(high, 0) - 1e12), min(high - margin, max(low, 0) + 1e12)
+        return interval_masses(
+            lambda x: np.where((x > first) & (x < last), log_density(x), np.nan), low, high, 1e-9
+        )
 
     @cached_property
     def _fast_log_density(self) -> Callable[..., np.ndarray]:
