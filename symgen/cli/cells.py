@@ -103,6 +103,9 @@ def _delimited(path: Path, layout: Layout) -> Cells:
     if separator == " ":
         text = text.replace("\t", " ")
     widest = 1 + max(line.count(separator) for line in f"{text}\n{QUOTED.sub('', text)}".split("\n"))
+    if widest == 1:
+        # A lone "" is how writers tell a missing value from an empty line, which pandas reads alike.
+        text = re.sub(r'(?m)^""$', "NA", text)
     try:
         frame = pd.read_csv(
             io.StringIO(text),
@@ -140,7 +143,7 @@ def _check_quotes(tall_rows: pd.DataFrame, path: Path, separator: str) -> None:
     for line, row in tall_rows.iterrows():
         for cell in row:
             later_lines = [text.split(separator) for text in cell.split("\n")[1:]]
-            if any(len(fields) > 1 and is_number(fields[0].strip()) for fields in later_lines):
+            if any(len(fields) > 1 and any(map(is_number, fields)) for fields in later_lines):
                 raise SymgenError(
                     f"{path}, line {line}: a quoted cell runs on over lines that look like rows. "
                     "Close the quote, or put the cell on one line."

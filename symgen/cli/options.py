@@ -52,7 +52,7 @@ def assignments(_context: click.Context, _option: click.Parameter, texts: tuple[
 
 def _separator(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
     separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(text or "", text)
-    if separator is not None and (len(separator) != 1 or not separator.isascii()):
+    if separator is not None and (len(separator) != 1 or not separator.isascii() or separator in "\r\n"):
         raise click.BadParameter("give one ASCII character, or the word tab or space.")
     return separator
 

@@ -118,16 +118,13 @@ class Table:
 
     def _why_no_number(self, cells: list[Any], row: int, mark: str) -> str:
         cell = cells[row]
-        if is_missing(cell):
-            return _missing(cell)
         if is_number(cell):
             return f"{cell!r} is not a number if the decimal mark is {mark!r}. Correct it, or set --decimal."
-        remedy = "Correct or drop that row."
-        if row == 0:
-            remedy += f" If it is the header, pass --skip {self._body.index[0] - 1}.{self._split_hint()}"
-        elif row == len(cells) - 1:
-            remedy += " If it is a footer, pass --skip-footer 1."
-        return f"{str(cell)!r} is not a finite number. {remedy}"
+        footer = " If it is a footer, pass --skip-footer 1." if row == len(cells) - 1 > 0 else ""
+        if is_missing(cell):
+            return _missing(cell) + footer
+        header = f" If it is the header, pass --skip {self._body.index[0] - 1}.{self._split_hint()}"
+        return f"{str(cell)!r} is not a finite number. Correct or drop that row.{footer if row else header}"
 
     def _split_hint(self) -> str:
         unsplit = self._cells.separator and len(self.columns) == 1 and " " in str(self._body.iloc[0, 0])

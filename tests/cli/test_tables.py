@@ -68,6 +68,7 @@ def test_the_message_names_the_option_that_settles_it(write, content, message, l
 REFUSED = {
     "empty cell": (CLEAN.replace("1.25", ""), "line 3, column 'durée': the value is missing"),
     "NaN": (CLEAN.replace("1.25", "NaN"), "line 3.*missing"),
+    "quoted gap in one column": ('durée\n1\n""\n2\n', "line 3.*missing"),
     "infinity": (CLEAN.replace("1.25", "1e999"), "line 3.*not a finite number"),
     "underscore": (CLEAN.replace("1.25", "1_25"), "line 3.*'1_25'"),
     "below a title and a gap": ("Log\n\nid,durée\n1,3.5\n\n2,soon\n", "line 6.*'soon'"),
