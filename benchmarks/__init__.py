@@ -1,0 +1,1 @@
+"""symgen beside its peers. Run `python -m benchmarks`."""
