@@ -1,0 +1,128 @@
+"""Ordinary data on which common libraries go wrong. Right values are by hand or in high precision."""
+
+import numpy as np
+import pytest
+import sympy as sp
+
+import symgen as sg
+
+x, y, a, b, t, sigma = sp.symbols("x y a b t sigma")
+
+
+def gaussian(residual, scale):
+    return sp.exp(-(residual**2) / (2 * scale**2)) / (sp.sqrt(2 * sp.pi) * scale)
+
+
+def test_small_integer_types_do_not_wrap(compiled):
+    fit = compiled("rayleigh").fit(np.array([10, 20, 200, 250], np.uint8))
+    assert fit.params["sigma"] == pytest.approx(113.46805717910217, rel=1e-14)
+
+
+def test_a_density_does_not_overflow(compiled):
+    found = compiled("poisson").log_density([200], **{"lambda": 200})
+    assert found == pytest.approx([-3.568513882798138], rel=1e-12)
+
+
+def test_integer_powers_do_not_overflow(compiled):
+    found = compiled("geometric").log_density(np.array([40], np.int64), p=0.75)
+    assert np.exp(found) == pytest.approx([2.481541837659083e-24], rel=1e-13, abs=0)
+
+
+def test_the_gamma_shape_survives_cancellation(compiled):
+    fit = compiled("gamma").fit(1e7 + np.arange(1, 6))
+    assert fit.params["alpha"] == pytest.approx(5.000003e13, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("weibull", [-4, 1, 2, 3, 5], r"row 0\b.*-4"),
+        ("weibull", [1, 2, np.nan, 5], r"(?i)row 2\b.*nan"),
+        ("weibull", [1, np.inf, 3, 5], r"(?i)row 1\b.*inf"),
+        ("normal", [1, 2, 3, -np.inf], r"(?i)row 3\b.*inf"),
+        ("poisson", [1, 2.5, 3], r"row 1\b.*2\.5"),
+    ],
+)
+def test_a_value_outside_the_support_is_named_with_its_row(compiled, name, data, message):
+    with pytest.raises(ValueError, match=message):
+        compiled(name).fit(data)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"), [([0.1, 0.1, 0.1], "sigma"), ([0.1], "sigma"), ([], "(?i)no (rows|obs|data)|empty")]
+)
+def test_no_spread_is_refused(compiled, data, message):
+    with pytest.raises(ValueError, match=message):
+        compiled("normal").fit(data)
+
+
+def test_an_unbounded_likelihood_is_refused():
+    shifted = sg.Family(
+        b**a * (x - t) ** (a - 1) * sp.exp(-b * (x - t)) / sp.gamma(a),
+        data={x: sp.Interval.open(t, sp.oo)},
+        params={t: sg.Real, a: sg.Positive, b: sg.Positive},
+    )
+    with pytest.raises(ValueError, match="without bound|unbounded|keeps rising"):
+        sg.mle(shifted).compile().fit([0.3, 0.8, 1.1, 2.5, 6, 14])
+
+
+def test_a_supremum_at_infinity_is_refused(compiled):
+    with pytest.raises(ValueError, match="r grows without bound"):
+        compiled("negative_binomial").fit([3, 4, 4, 5, 4, 3, 5, 4])
+
+
+@pytest.mark.parametrize("outcome", [0, 1])
+def test_an_estimate_may_lie_on_a_closed_end(compiled, outcome):
+    fit = compiled("bernoulli").fit([outcome] * 20)
+    assert (fit.params, fit.log_likelihood) == ({"p": outcome}, 0)
+
+
+def test_a_regressor_with_an_offset():
+    line = sg.Family(
+        gaussian(y - a - b * x, sigma),
+        data={y: sg.Real},
+        given={x: sg.Real},
+        params={a: sg.Real, b: sg.Real, sigma: sg.Positive},
+    )
+    fit = sg.mle(line).compile().fit([1, 3, 4, 7, 10], x=1.7e9 + np.arange(0, 50, 10))
+    assert fit.params == pytest.approx({"a": -373999999.4, "b": 0.22, "sigma": 0.32**0.5}, rel=1e-12)
+
+
+def test_collinear_columns_are_named():
+    left, right = sp.symbols("left right")
+    dummies = sg.Family(
+        gaussian(y - t - a * left - b * right, sigma),
+        data={y: sg.Real},
+        given={left: sg.Real, right: sg.Real},
+        params={t: sg.Real, a: sg.Real, b: sg.Real, sigma: sg.Positive},
+    )
+    estimator = sg.mle(dummies).compile()
+    with pytest.raises(ValueError, match="left.*right|right.*left"):
+        estimator.fit([1, 3, 4, 7, 10], left=[1, 1, 0, 0, 0], right=[0, 0, 1, 1, 1])
+
+
+def test_separation_names_the_column():
+    logistic = sg.Family(
+        sp.exp(y * (a + b * x)) / (1 + sp.exp(a + b * x)),
+        data={y: sg.Binary},
+        given={x: sg.Real},
+        params={a: sg.Real, b: sg.Real},
+    )
+    estimator = sg.mle(logistic).compile()
+    with pytest.raises(ValueError, match=r"\bx\b"):
+        estimator.fit([0, 1, 0, 1, 1, 1, 1], x=[0, 0, 0, 0, 1, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("density", "support", "params", "message"),
+    [
+        (t**2 * sp.exp(-t * x), sg.Positive, {t: sg.Positive}, "integra"),
+        (gaussian(x - a - b, 1), sg.Real, {a: sg.Real, b: sg.Real}, "identifi"),
+        (sp.Integer(1), sp.Interval(t, t + 1), {t: sg.Real}, "unique"),
+        (gaussian(x - t, sigma), sg.Real, {t: sg.Real}, "sigma"),
+    ],
+    ids=["not a density", "not identifiable", "no unique maximum", "undeclared symbol"],
+)
+def test_families_to_refuse(density, support, params, message):
+    with pytest.raises(ValueError, match=message):
+        sg.mle(sg.Family(density, data={x: support}, params=params))
