@@ -75,9 +75,7 @@ def measure_derivations() -> Result:
     families = symgen.catalog.families()
     runs = [subprocess.check_output([sys.executable, "-c", DERIVE_ONE, name]).split() for name in families]
     seconds, peer_seconds = (median(map(float, times)) for times in zip(*runs, strict=True))
-    return Result(
-        f"{len(families)} families", "`import sympy`", seconds, peer_seconds, 1 / DERIVATION_CEILING
-    )
+    return Result(f"{len(families)} families", "`import sympy`", seconds, peer_seconds, 1 / DERIVATION_CEILING)
 
 
 def _interleaved(*calls: Callable[[], Any]) -> list[float]:

@@ -6,25 +6,30 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from symgen import catalog as catalog
     from symgen.algebra.spaces import Binary as Binary
+    from symgen.algebra.spaces import Categories as Categories
     from symgen.algebra.spaces import Circle as Circle
     from symgen.algebra.spaces import Counts as Counts
     from symgen.algebra.spaces import NonNegative as NonNegative
     from symgen.algebra.spaces import Positive as Positive
+    from symgen.algebra.spaces import PositiveDefinite as PositiveDefinite
     from symgen.algebra.spaces import Real as Real
+    from symgen.algebra.spaces import Simplex as Simplex
     from symgen.algebra.spaces import UnitInterval as UnitInterval
     from symgen.derive.derivation import Derivation as Derivation
     from symgen.derive.mle import mle as mle
     from symgen.model.family import Family as Family
+    from symgen.model.independent import independent as independent
     from symgen.runtime.errors import SymgenError as SymgenError
     from symgen.runtime.estimator import Estimator as Estimator
     from symgen.runtime.fit import Fit as Fit
 
 # Names load on first use, so that the command line starts, and a pickled estimator opens, without SymPy.
 _HOMES = {
-    "algebra.spaces": "Real Positive NonNegative UnitInterval Circle Binary Counts",
+    "algebra.spaces": "Real Positive NonNegative UnitInterval Circle Binary Counts Categories Simplex PositiveDefinite",
     "derive.derivation": "Derivation",
     "derive.mle": "mle",
     "model.family": "Family",
+    "model.independent": "independent",
     "runtime.errors": "SymgenError",
     "runtime.estimator": "Estimator",
     "runtime.fit": "Fit",

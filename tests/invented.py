@@ -11,7 +11,26 @@ import symgen as sg
 u, a, b = sp.symbols("u a b")
 R, P, UNIT = "real", "positive", "unit"
 SPACES = {R: sg.Real, P: sg.Positive, UNIT: sp.Interval.open(0, 1)}
-NAMES = ["n", "i", "lambda", "E", "N", "S", "beta", "gamma", "theta", "t", "x", "mu_hat", "np", "rows", "κ", "f", "L", "a_1"]
+NAMES = [
+    "n",
+    "i",
+    "lambda",
+    "E",
+    "N",
+    "S",
+    "beta",
+    "gamma",
+    "theta",
+    "t",
+    "x",
+    "mu_hat",
+    "np",
+    "rows",
+    "κ",
+    "f",
+    "L",
+    "a_1",
+]
 
 # Density in u, where u lives, where the parameters live, and a SciPy sampler.
 BASES = {
@@ -22,16 +41,26 @@ BASES = {
     "logistic": (sp.exp(-(u - a) / b) / (b * (1 + sp.exp(-(u - a) / b)) ** 2), R, (R, P), stats.logistic),
     "exponential": (a * sp.exp(-a * u), P, (P,), lambda a: stats.expon(scale=1 / a)),
     "gamma": (u ** (a - 1) * sp.exp(-u / b) / (sp.gamma(a) * b**a), P, (P, P), lambda a, b: stats.gamma(a, scale=b)),
-    "weibull": (a / b * (u / b) ** (a - 1) * sp.exp(-((u / b) ** a)), P, (P, P), lambda a, b: stats.weibull_min(a, scale=b)),
+    "weibull": (
+        a / b * (u / b) ** (a - 1) * sp.exp(-((u / b) ** a)),
+        P,
+        (P, P),
+        lambda a, b: stats.weibull_min(a, scale=b),
+    ),
     "rayleigh": (u / a**2 * sp.exp(-(u**2) / (2 * a**2)), P, (P,), lambda a: stats.rayleigh(scale=a)),
-    "wald": (sp.sqrt(b / (2 * sp.pi * u**3)) * sp.exp(-b * (u - a) ** 2 / (2 * a**2 * u)), P, (P, P), lambda a, b: stats.invgauss(a / b, scale=b)),
+    "wald": (
+        sp.sqrt(b / (2 * sp.pi * u**3)) * sp.exp(-b * (u - a) ** 2 / (2 * a**2 * u)),
+        P,
+        (P, P),
+        lambda a, b: stats.invgauss(a / b, scale=b),
+    ),
     "fisk": (a / b * (u / b) ** (a - 1) / (1 + (u / b) ** a) ** 2, P, (P, P), lambda a, b: stats.fisk(a, scale=b)),
     "beta": (u ** (a - 1) * (1 - u) ** (b - 1) / sp.beta(a, b), UNIT, (P, P), stats.beta),
     "power": (a * u ** (a - 1), UNIT, (P,), stats.powerlaw),
     "poisson": (a**u * sp.exp(-a) / sp.factorial(u), sg.Counts, (P,), stats.poisson),
     "failures": (a * (1 - a) ** u, sg.Counts, (UNIT,), lambda a: stats.geom(a, loc=-1)),
     "binomial": (sp.binomial(7, u) * a**u * (1 - a) ** (7 - u), sp.Range(0, 8), (UNIT,), lambda a: stats.binom(7, a)),
-}  # fmt: skip
+}
 
 # By where the old variable lives: it as a function of the new one, where that lives, and the way back.
 CHANGES = {

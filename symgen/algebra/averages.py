@@ -4,28 +4,59 @@ from collections.abc import Collection
 
 import sympy as sp
 
-from symgen.algebra.nodes import Avg, Statistic, bottom_up, holds, varies
-from symgen.algebra.tidy import collected, multiplied_out
+from symgen.algebra.indexed import Over, over, under_binders
+from symgen.algebra.matrices import Tr, is_column, is_row, normal, product, trace, transpose, word
+from symgen.algebra.nodes import Avg, Statistic, holds, mean_of, varies
+from symgen.algebra.tidy import collected, factored, multiplied_out
 
 Terms = dict[sp.Expr, sp.Expr]
 
 
 def average(expr: sp.Expr, keep: Collection[sp.Expr] = ()) -> sp.Expr:
-    """The mean over the rows, with constants outside. Brackets that hold a symbol of `keep` stay whole."""
-    if not varies(expr):
-        return expr
-    if expr.is_Add:
-        return sp.Add(*(average(term, keep) for term in expr.args))
-    rows, constants = sp.sift(_factors(expr), varies, binary=True)
+    """The mean over the rows, with constants outside. A residual in the symbols of `keep` stays whole."""
+    return sp.Add(*(_mean(term, keep) for term in sp.Add.make_args(expr)))
+
+
+def _mean(term: sp.Expr, keep: Collection[sp.Expr]) -> sp.Expr:
+    if not varies(term):
+        return term
+    scalar, matrices = word(normal(term))
+    rows, constants = sp.sift(_factors(scalar), varies, binary=True)
+    if matrices:
+        return sp.Mul(*constants, _matrix_mean(sp.Mul(*rows), matrices, keep))
     body = sp.Mul(*rows)
-    if body.is_Add and not (holds(body, keep) and sum(map(varies, body.args)) == 1):
+    if sum(factor.as_base_exp()[0].is_Add for factor in rows) > 1 and not varies(ratio := factored(body)):
+        return sp.Mul(*constants, ratio)
+    sums, others = sp.sift(rows, lambda factor: isinstance(factor, Over), binary=True)
+    if len(sums) == 1:
+        inside, index = sums[0].opened()
+        return _times_each(sp.Mul(*constants), over(_mean(sp.Mul(*others, inside), keep), index))
+    if isinstance(body, Tr) and sum(map(varies, word(body.args[0])[1])) == 1:
+        return sp.Mul(*constants, trace(_mean(body.args[0], keep)))
+    if body.is_Add and not _is_residual(body, keep):
         inside = average(body, keep)
-        return (
-            sp.Mul(*constants, inside) if not holds(body, keep) else _times_each(sp.Mul(*constants), inside)
-        )
+        return _times_each(sp.Mul(*constants), inside) if holds(body, keep) else sp.Mul(*constants, inside)
     if body.is_Add and _leads_with_minus(body):
         return sp.Mul(-1, *constants, Avg(-body))
-    return sp.Mul(*constants, Avg(body))
+    return sp.Mul(*constants, mean_of(body))
+
+
+def _is_residual(bracket: sp.Expr, parameters: Collection[sp.Expr]) -> bool:
+    """Whether it reads as data less a fitted value, such as x - mu or y - a - b z."""
+    plain = [term for term in bracket.args if varies(term) and not holds(term, parameters)]
+    return holds(bracket, parameters) and len(plain) == 1 and abs(plain[0].as_coeff_Mul()[0]) == 1
+
+
+def _matrix_mean(weight: sp.Expr, factors: list[sp.Expr], keep: Collection[sp.Expr]) -> sp.Expr:
+    """The constant matrices at either end go outside."""
+    moving = [k for k, factor in enumerate(factors) if varies(factor)]
+    if not moving:
+        return product(average(weight), *factors)
+    middle = sp.Mul(weight, *factors[moving[0] : moving[-1] + 1])
+    if middle.is_Add and not holds(middle, keep):
+        return product(*factors[: moving[0]], average(middle), *factors[moving[-1] + 1 :])
+    mean = transpose(mean_of(transpose(middle))) if is_row(middle) and not is_column(middle) else mean_of(middle)
+    return product(*factors[: moving[0]], mean, *factors[moving[-1] + 1 :])
 
 
 def _times_each(coefficient: sp.Expr, total: sp.Expr) -> sp.Expr:
@@ -39,12 +70,12 @@ def _leads_with_minus(bracket: sp.Expr) -> bool:
     return bool(lead.as_coeff_Mul()[0].is_negative)
 
 
-def _factors(product: sp.Expr) -> list[sp.Expr]:
+def _factors(term: sp.Expr) -> list[sp.Expr]:
     """The factors, with (x/s)**k as x**k and s**-k, and each bracket in one standard form."""
     factors: list[sp.Expr] = []
-    for factor in sp.Mul.make_args(product):
+    for factor in sp.Mul.make_args(term):
         base, power = factor.as_base_exp()
-        if not varies(factor):
+        if not varies(factor) or factor.is_Add and len(sp.Mul.make_args(term)) == 1:
             factors.append(factor)
         elif base.is_Mul and sum(not part.is_nonnegative for part in map(_root_of, base.args)) <= 1:
             factors += [_root_of(part) ** (part.as_base_exp()[1] * power) for part in base.args]
@@ -64,8 +95,8 @@ def _root_of(part: sp.Expr) -> sp.Expr:
 
 def reaverage(expr: sp.Expr, keep: Collection[sp.Expr] = ()) -> sp.Expr:
     """Restore the standard form of every mean, after a substitution or a derivative."""
-    expr = bottom_up(expr, lambda node: average(node.body, keep) if isinstance(node, Avg) else node)
-    return collected(expr, lambda factor: isinstance(factor, Statistic))
+    expr = under_binders(expr, lambda node: _mean(node.body, keep) if isinstance(node, Avg) else node)
+    return collected(normal(expr), lambda factor: isinstance(factor, Statistic))
 
 
 def separate(expr: sp.Expr, symbols: Collection[sp.Expr]) -> Terms:
@@ -93,10 +124,10 @@ def separate(expr: sp.Expr, symbols: Collection[sp.Expr]) -> Terms:
         return {sp.S.One: expr}
     terms = {sp.S.One: sp.S.One}
     for factor in factors:
-        product: Terms = {}
+        grown: Terms = {}
         for key, value in separate(factor, symbols).items():
-            product = _added(product, {key * other: value * rest for other, rest in terms.items()})
-        terms = product
+            grown = _added(grown, {key * other: value * rest for other, rest in terms.items()})
+        terms = grown
     return terms
 
 
@@ -141,11 +172,11 @@ def open_averages(expr: sp.Expr, symbols: Collection[sp.Expr]) -> sp.Expr:
     """Bring the symbols outside every mean, as far as algebra can."""
 
     def rule(node: sp.Expr) -> sp.Expr:
-        if isinstance(node, Avg) and holds(node, symbols):
+        if isinstance(node, Avg) and holds(node, symbols) and node.is_commutative:
             return sp.Add(*(key * average(value) for key, value in separate(node.body, symbols).items()))
         return node
 
-    return bottom_up(expr, rule)
+    return under_binders(expr, rule)
 
 
 def is_inside(expr: sp.Expr, symbols: Collection[sp.Expr]) -> bool:

@@ -6,19 +6,43 @@ import sympy as sp
 from sympy.core.function import ArgumentIndexError
 from sympy.core.symbol import Str
 
-from symgen.algebra.nodes import Avg, Slope, Statistic, varies
+from symgen.algebra.indexed import Across, Delta, Entry, Over, Switch, over
+from symgen.algebra.matrices import Det, Inv, Mat, Tp, Tr, inverse, is_matrix, normal, product, trace, transpose, word
+from symgen.algebra.nodes import Avg, Slope, Statistic, holds, mean_of, symbol_of, varies
 from symgen.runtime.errors import SymgenError
 
-_STEPS = (sp.sign, sp.floor, sp.ceiling, sp.Heaviside)
+_STEPS = (Switch, sp.sign, sp.floor, sp.ceiling, sp.Heaviside)
 
 
-def derivative(expr: sp.Expr, variable: sp.Symbol) -> sp.Expr:
-    """The derivative wherever it exists: kinks and jumps are the caller's concern."""
-    if variable not in expr.free_symbols:
+def derivative(expr: sp.Expr, variable: sp.Expr) -> sp.Expr:
+    """In a symbol or an array's entry, wherever it exists: kinks and jumps are the caller's concern."""
+    if not holds(expr, [variable]):
         return sp.S.Zero
+    if isinstance(expr, Entry):
+        same = expr.symbol == symbol_of(variable) and isinstance(variable, Entry)
+        return sp.Mul(*map(Delta, expr.indices, variable.indices)) if same else sp.S.Zero
     if expr == variable:
         return sp.S.One
     return chain_rule(expr, lambda part: derivative(part, variable))
+
+
+def differential(expr: sp.Expr, variable: Mat, change: sp.Expr) -> sp.Expr:
+    """The part of the expression's change that is linear in a change of the matrix."""
+    if not holds(expr, [variable]):
+        return sp.S.Zero
+    return change if expr == variable else chain_rule(expr, lambda part: differential(part, variable, change))
+
+
+def _matrix_rule(expr: sp.Expr, inner: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+    if expr.is_Pow:
+        factors = word(expr)[1]
+        return sp.Add(*(product(*factors[:k], inner(expr.base), *factors[k + 1 :]) for k in range(len(factors))))
+    change = inner(expr.args[0])
+    if isinstance(expr, Tp):
+        return transpose(change)
+    if isinstance(expr, Inv):
+        return product(sp.S.NegativeOne, expr, change, expr)
+    return trace(normal(change)) if isinstance(expr, Tr) else expr * trace(normal(inverse(expr.args[0]) * change))
 
 
 def chain_rule(expr: sp.Expr, inner: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
@@ -28,14 +52,25 @@ def chain_rule(expr: sp.Expr, inner: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         return sp.Add(*map(inner, args))
     if expr.is_Mul:
         return sp.Add(*(sp.Mul(*args[:k], *_unspread(inner(arg)), *args[k + 1 :]) for k, arg in enumerate(args)))
+    if isinstance(expr, Tp | Inv | Tr | Det) or (expr.is_Pow and is_matrix(expr)):
+        return _matrix_rule(expr, inner)
+    if isinstance(expr, Over):
+        body, index = expr.opened()
+        return over(inner(body), index)
+    if isinstance(expr, Across):
+        body, index = expr.opened()
+        return expr * over(inner(body) / body, index)
     if expr.is_Pow:
         base, power = args
-        lowered = base ** (power - 1) if power.is_number or base.is_Add else expr / base
+        lowered = base ** (power - 1) if power.is_number or (base.is_Add and varies(base)) else expr / base
         in_power = inner(power)
         return sp.Mul(power, lowered, inner(base)) + (expr * sp.log(base) * in_power if in_power != 0 else 0)
     if isinstance(expr, Avg):
-        change = inner(expr.body)
-        return Avg(change) if varies(change) else change
+        terms = sp.Add.make_args(change := inner(expr.body))
+        if change.has(Delta):
+            return sp.Add(*(_mean_without_deltas(term) for term in terms))
+        scale, change = _unspread(change)
+        return scale * mean_of(change)
     if isinstance(expr, sp.Piecewise):
         return sp.Piecewise(*((inner(piece), condition) for piece, condition in args))
     if isinstance(expr, sp.Max | sp.Min):
@@ -51,6 +86,12 @@ def chain_rule(expr: sp.Expr, inner: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         )
     changes = [inner(arg) for arg in (args[2:] if isinstance(expr, Slope) else args)]
     return sp.Add(*(_partial(expr, k) * change for k, change in enumerate(changes) if change != 0))
+
+
+def _mean_without_deltas(term: sp.Expr) -> sp.Expr:
+    """A delta between two indices goes outside, where a sum can contract it."""
+    deltas, rest = sp.sift(sp.Mul.make_args(term), lambda f: isinstance(f, Delta) and not varies(f), binary=True)
+    return sp.Mul(*deltas, mean_of(sp.Mul(*rest)))
 
 
 def _unspread(change: sp.Expr) -> tuple[sp.Expr, sp.Expr]:

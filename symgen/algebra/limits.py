@@ -44,13 +44,12 @@ def _tilted_means_at(expr: sp.Expr, variable: sp.Symbol, end: sp.Expr, side: int
 
 def _numeric_limit(expr: sp.Expr, variable: sp.Symbol, end: sp.Expr, side: int) -> sp.Expr | None:
     """A simple fraction or an infinity, read off two points close to the end."""
-    if not end.is_number or expr.free_symbols - {variable} or expr.has(Avg):
+    if not end.is_number or not expr.xreplace({variable: 1 / sp.pi}).is_number:
         return None
     if any(power.args[-1].has(sp.exp) for power in expr.atoms(sp.exp)):
         return None
     points = [
-        side * sp.Float(10, 80) ** k if end.is_infinite else end - side * sp.Float(10, 80) ** -k
-        for k in (15, 30)
+        side * sp.Float(10, 80) ** k if end.is_infinite else end - side * sp.Float(10, 80) ** -k for k in (15, 30)
     ]
     near, nearer = (expr.xreplace({variable: point}).evalf(40) for point in points)
     if not (near.is_Number and nearer.is_Number):

@@ -2,6 +2,7 @@
 
 import sympy as sp
 
+from symgen.algebra.indexed import Across, Over, over
 from symgen.algebra.nodes import Statistic, bottom_up, outermost, size, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import collected, factored
@@ -41,8 +42,13 @@ def _spread(coefficient: sp.Expr, total: sp.Expr) -> sp.Expr:
 def _expand(expr: sp.Expr, signs: Signs) -> sp.Expr:
     if isinstance(expr, sp.log):
         return _log(expr.args[0], signs)
-    if isinstance(expr, Statistic) or not expr.has(sp.log):
+    if isinstance(expr, Statistic) or not expr.has(sp.log) or not expr.is_commutative:
         return expr
+    if isinstance(expr, Over):
+        body, index = expr.opened()
+        return over(expand_logs(body, signs), index)
+    if isinstance(expr, sp.Piecewise):
+        return sp.Piecewise(*((expand_logs(piece, signs), when) for piece, when in expr.args))
     if expr.is_Mul:
         factors = [_expand(factor, signs) for factor in expr.args]
         sums = [k for k, factor in enumerate(factors) if factor.is_Add and _has_log_term(factor)]
@@ -66,17 +72,20 @@ def _log(expr: sp.Expr, signs: Signs) -> sp.Expr:
         return _log(sp.Integer(expr.p), signs) - _log(sp.Integer(expr.q), signs)
     if expr.is_Integer and 1 < expr < 1000:
         return sp.Add(*(power * sp.log(prime) for prime, power in sp.factorint(expr).items()))
+    if isinstance(expr, Across):
+        body, index = expr.opened()
+        return over(log_of(body, signs), index)
     if expr.is_Mul:
         return _log_of_product(expr, signs)
     if expr.is_Pow:
         base, power = expr.args
         if power.is_even and signs.of(base) != 1:
-            base = -base if signs.of(base) == -1 else sp.Abs(base)
+            if not signs.of(base):
+                return power / 2 * sp.log(base**2)
+            base = -base
         return _spread(_expand(power, signs), _log(base, signs))
     if isinstance(expr, sp.Piecewise):
-        return sp.Piecewise(
-            *((log_of(piece, signs) if piece != 0 else -sp.oo, when) for piece, when in expr.args)
-        )
+        return sp.Piecewise(*((log_of(piece, signs) if piece != 0 else -sp.oo, when) for piece, when in expr.args))
     if isinstance(expr, sp.gamma) and signs.of(expr.args[0]) == 1:
         return sp.loggamma(expr.args[0])
     if isinstance(expr, sp.beta | sp.binomial | sp.factorial | sp.RisingFactorial) and not _is_fixed(expr, signs):

@@ -15,8 +15,27 @@ def varies(expr: sp.Basic) -> bool:
     return any(isinstance(symbol, Observed) for symbol in expr.free_symbols)
 
 
-def holds(expr: sp.Basic, symbols: Iterable[sp.Basic]) -> bool:
-    return not expr.free_symbols.isdisjoint(symbols)
+class Part(sp.Expr):
+    """An array's entry, or a whole matrix. Its first argument is the symbol of its variable."""
+
+    is_number = False
+
+    @property
+    def symbol(self) -> sp.Symbol:
+        return self.args[0]
+
+    @property
+    def name(self) -> str:
+        return str(self.symbol.name)
+
+
+def symbol_of(variable: sp.Basic) -> sp.Basic:
+    return variable.symbol if isinstance(variable, Part) else variable
+
+
+def holds(expr: sp.Basic, variables: Iterable[sp.Basic]) -> bool:
+    """Whether the expression depends on any of the variables, through any entry."""
+    return not expr.free_symbols.isdisjoint(map(symbol_of, variables))
 
 
 class Statistic(sp.Expr):
@@ -31,9 +50,7 @@ class Statistic(sp.Expr):
 
     @property
     def free_symbols(self) -> set[sp.Basic]:
-        return {
-            symbol for arg in self.args for symbol in arg.free_symbols if not isinstance(symbol, Observed)
-        }
+        return {symbol for arg in self.args for symbol in arg.free_symbols if not isinstance(symbol, Observed)}
 
     def _eval_is_real(self) -> bool:
         return True
@@ -47,6 +64,18 @@ class Statistic(sp.Expr):
 
 class Avg(Statistic):
     """The weighted mean."""
+
+
+class MatrixAvg(Avg):
+    is_commutative = False
+
+    def _eval_is_real(self) -> bool:
+        return False
+
+
+def mean_of(body: sp.Expr) -> sp.Expr:
+    """The mean, with its body left as it is."""
+    return body if not varies(body) else Avg(body) if body.is_commutative else MatrixAvg(body)
 
 
 class Least(Statistic):
@@ -109,7 +138,7 @@ def bottom_up(expr: sp.Basic, rule: Callable[[Any], Any]) -> Any:
 
 
 def size(expr: sp.Basic) -> int:
-    return 1 + sum(size(arg) for arg in expr.args)
+    return 1 if isinstance(expr, Part) else 1 + sum(size(arg) for arg in expr.args)
 
 
 def on_equal_rows(expr: sp.Expr) -> sp.Expr:

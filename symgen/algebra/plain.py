@@ -1,14 +1,32 @@
 """Expressions as plain text, for messages."""
 
 import sympy as sp
-
-from symgen.algebra.nodes import Avg, Greatest, Least, Quantile, bottom_up
-
-_NAMES = {Avg: "mean", Least: "min", Greatest: "max", Quantile: "quantile"}
+from sympy.printing.str import StrPrinter
 
 
 def plain(expr: sp.Basic) -> str:
-    def rule(node: sp.Basic) -> sp.Basic:
-        return sp.Function(_NAMES[type(node)])(node.args[0]) if type(node) in _NAMES else node
+    return str(_Plain().doprint(expr))
 
-    return sp.sstr(bottom_up(expr, rule))
+
+class _Plain(StrPrinter):
+    _CALLS = {
+        "Avg": "mean", "MatrixAvg": "mean", "Least": "min", "Greatest": "max", "Quantile": "quantile",
+        "Over": "sum", "Across": "product", "Tr": "trace", "Det": "det", "Inv": "inv", "Holds": "",
+    }  # fmt: skip
+
+    def _print(self, expr: sp.Basic, **options: object) -> str:
+        kind, show = type(expr).__name__, self._print
+        if kind in self._CALLS:
+            return f"{self._CALLS[kind]}({show(expr.args[0])})"
+        match kind:
+            case "Index":
+                return "jklm"[expr.slot % 4]
+            case "Entry":
+                return f"{expr.name}[{', '.join(map(show, expr.indices))}]"
+            case "Delta":
+                return f"({show(expr.args[0])} == {show(expr.args[1])})"
+            case "Mat" | "Eye":
+                return str(getattr(expr, "name", "I"))
+            case "Tp":
+                return f"{self.parenthesize(expr.args[0], 100)}.T"
+        return str(super()._print(expr, **options))

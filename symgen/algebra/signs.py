@@ -5,11 +5,15 @@ from collections.abc import Mapping
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.nodes import Avg, Greatest, Least, Statistic, Stirling, at, outermost, size, varies
+from symgen.algebra.indexed import Binder, Entry, Index, Over, Switch
+from symgen.algebra.matrices import Det, Tr, is_definite, is_matrix, is_semidefinite, word
+from symgen.algebra.nodes import Avg, Greatest, Least, Part, Statistic, Stirling, at, outermost, size, varies
 from symgen.algebra.spaces import SIDES, Space
+from symgen.algebra.tails import Phi
 
 MAX_SIZE = 160
 """Larger expressions get no verdict, which bounds the work."""
+MAX_POINTS = 50
 
 Range = tuple[sp.Expr, sp.Expr]
 _LINE: Range = (-sp.oo, sp.oo)
@@ -34,13 +38,15 @@ class Signs:
     sample. `strictly` tells those apart. `None` means that no proof was found.
     """
 
-    def __init__(self, spaces: Mapping[sp.Expr, Space]) -> None:
-        self.spaces = dict(spaces)
+    def __init__(self, spaces: Mapping[sp.Expr, Space], identities: Mapping[sp.Expr, sp.Expr] | None = None) -> None:
+        """An array's space is given for its typical entry. `identities` holds expressions known to be equal."""
+        self.spaces, self.identities = dict(spaces), dict(identities or {})
+        self._typical = {key.symbol: key for key in self.spaces if isinstance(key, Entry)}
         self._signs: dict[tuple[sp.Expr, int], int | None] = {}
         self._charts: dict[sp.Expr, sp.Expr] = {}
 
     def assuming(self, spaces: Mapping[sp.Expr, Space]) -> "Signs":
-        return Signs({**self.spaces, **spaces})
+        return Signs({**self.spaces, **spaces}, self.identities)
 
     def of(self, expr: sp.Expr, effort: int = 2) -> int | None:
         if (expr, effort) not in self._signs:
@@ -62,8 +68,10 @@ class Signs:
         """Whether the expression is positive on every sample, with no exception."""
         if expr.is_positive:
             return True
-        if isinstance(expr, Statistic):
+        if isinstance(expr, Statistic | Binder):
             return self.strictly(expr.body)
+        if isinstance(expr, Det | Tr):
+            return is_definite(expr.args[0])
         if expr.is_Pow:
             return self.strictly(expr.base)
         if expr.is_Mul and all(map(self.strictly, expr.args)):
@@ -71,35 +79,65 @@ class Signs:
         if expr.is_Add and all(self.of(t) == 1 for t in expr.args) and any(map(self.strictly, expr.args)):
             return True
         row = _one_row(expr)
-        if row.is_number or row.has(Statistic) or self.of(row) != 1:
+        if row.is_number or not self._is_elementwise(row) or self.of(row) != 1:
             return False
         # A function that is monotone in each symbol can vanish only at a closed end.
-        monotone = all(self.of(derivative(row, symbol)) for symbol in row.free_symbols)
+        monotone = all(self.of(derivative(row, symbol)) for symbol in self._variables(row))
         return monotone and all(map(self.strictly, self.at_closed_ends(row)))
 
+    def points(self, variable: sp.Expr) -> list[sp.Expr]:
+        """All the values of a variable, if they are few."""
+        space = self.space_of(variable)
+        if not (space and space.step and (space.high - space.low).is_Integer and space.low.is_number):
+            return []
+        return (
+            list(sp.Range(space.low, space.high + 1, space.step))
+            if space.high - space.low < MAX_POINTS * space.step
+            else []
+        )
+
+    def is_semidefinite(self, matrix: sp.Expr) -> bool:
+        return is_semidefinite(matrix, lambda scalar: self.of(scalar) == 1)
+
+    def space_of(self, variable: sp.Expr) -> Space | None:
+        if not isinstance(variable, Entry) or variable in self.spaces:
+            return self.spaces.get(variable)
+        if (typical := self._typical.get(variable.symbol)) is None:
+            return None
+        return self.spaces[typical].map(
+            lambda end: end.xreplace(dict(zip(typical.indices, variable.indices, strict=True)))
+        )
+
+    def _variables(self, expr: sp.Expr) -> list[sp.Expr]:
+        """Those with a space, the observed ones first."""
+        found = outermost(expr, (sp.Symbol, Part, Index))
+        return sorted(
+            (v for v in found if self.space_of(v) and not is_matrix(v)), key=lambda v: (not varies(v), str(v))
+        )
+
+    def _is_elementwise(self, expr: sp.Expr) -> bool:
+        """Whether it is an ordinary function of a few numbers."""
+        return all(isinstance(part, Entry) for part in outermost(expr, (Statistic, Binder, Switch, Index, Part)))
+
     def is_whole(self, expr: sp.Expr) -> bool:
-        whole = [symbol for symbol, space in self.spaces.items() if space.step == 1 and space.low.is_number]
+        whole = [
+            symbol
+            for symbol, space in self.spaces.items()
+            if expr.has(symbol) and space.step == 1 and (space.low.is_number or self.is_whole(space.low))
+        ]
         return bool(expr.xreplace({symbol: sp.Dummy(integer=True) for symbol in whole}).is_integer)
 
     def at_closed_ends(self, expr: sp.Expr) -> list[sp.Expr]:
         return [
             at(expr, symbol, space.end(side))
-            for symbol, space in self.spaces.items()
+            for symbol in self._variables(expr)
             for side in SIDES
-            if not space.is_open(side) and expr.has(symbol)
+            if (space := self.space_of(symbol)) and not space.is_open(side)
         ]
 
     def _by_structure(self, expr: sp.Expr, effort: int) -> int | None:
         if expr.is_number:
-            return (
-                0
-                if expr.is_zero
-                else 1
-                if expr.is_extended_positive
-                else -1
-                if expr.is_extended_negative
-                else None
-            )
+            return 0 if expr.is_zero else 1 if expr.is_extended_positive else -1 if expr.is_extended_negative else None
         if expr.is_Add:
             signs = {self.of(term, effort) for term in expr.args} - {0}
             return signs.pop() if len(signs) == 1 else None
@@ -144,11 +182,11 @@ class Signs:
 
     def _by_monotony(self, expr: sp.Expr, effort: int) -> int | None:
         """An expression that starts at zero, or beyond, and moves away from it keeps its sign."""
-        if expr.has(Statistic):
+        if not self._is_elementwise(expr):
             return None
-        for symbol in sorted(expr.free_symbols & self.spaces.keys(), key=lambda s: (not varies(s), s.name)):
+        for symbol in self._variables(expr):
             for side in SIDES:
-                end = self.spaces[symbol].end(side)
+                end = self._range(symbol)[side > 0]
                 if end.is_infinite or expr.has(sp.Piecewise, sp.floor, sp.ceiling, sp.sign, sp.tan):
                     continue
                 start = at(expr, symbol, end)
@@ -168,6 +206,11 @@ class Signs:
             return expr
         if expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer):
             return expr.func(*map(self._charted, expr.args))
+        if (expr.is_Pow or isinstance(expr, sp.exp)) and self.of(expr.as_base_exp()[0]) == 1:
+            base, power = expr.as_base_exp()
+            multiple, rest = power.as_coeff_Mul()
+            if multiple.is_Integer and multiple != 1 and abs(multiple) < 6 and rest != 1:
+                return self._charted(base**rest) ** multiple
         if expr not in self._charts:
             self._charts[expr] = sp.Dummy(real=True)
             low, high = map(self._charted, self._range(expr))
@@ -179,12 +222,13 @@ class Signs:
         return self._charts[expr]
 
     def _range(self, atom: sp.Expr) -> Range:
-        if atom in self.spaces:
-            space = self.spaces[atom]
+        if space := self.space_of(atom):
             return _LINE if space.circular else (space.low, space.high)
         if atom.is_number and atom.is_real:
             value = sp.Rational(str(atom.evalf(20)))
             return value - abs(value) / 10**15, value + abs(value) / 10**15
+        if isinstance(atom, Switch | Phi):
+            return _UNIT
         if isinstance(atom, Statistic):
             return self._statistic_range(atom)
         if isinstance(atom, sp.exp) or (atom.is_Pow and self.of(atom) == 1):
@@ -202,11 +246,16 @@ class Signs:
 
     def _statistic_range(self, statistic: Statistic) -> Range:
         body = statistic.body
-        if body in self.spaces:
+        if self.space_of(body) or isinstance(body, Switch):
             low, high = self._range(body)
-            if isinstance(statistic, Greatest) and self.spaces[body].low.free_symbols:
+            if isinstance(statistic, Greatest) and low.free_symbols:
                 low = Least(body)
             return -sp.oo if varies(low) else low, sp.oo if varies(high) else high
+        columns = self._variables(body)
+        if len(body.free_symbols) == len(columns) == 1 and (points := self.points(columns[0])):
+            values = [at(body, columns[0], point) for point in points]
+            if all(value.is_Rational for value in values):
+                return min(values), max(values)
         sign = self.of(body)
         if sign == 1 and not isinstance(statistic, Least | Greatest):
             return {1: (sp.S.One, sp.oo), -1: _UNIT}.get(self.of(body - 1, 0) or 0, _BY_SIGN[1])
@@ -217,6 +266,14 @@ class Signs:
             return 1
         if isinstance(atom, sp.log):
             return self.of(atom.args[0] - 1, 1)
+        if isinstance(atom, Binder):
+            return sign if (sign := self.of(atom.body)) == 1 or isinstance(atom, Over) else None
+        if isinstance(atom, Tr | Det):
+            factors = word(atom.args[0])[1]
+            if isinstance(atom, Tr) and len(factors) == 2 and all(map(self.is_semidefinite, factors)):
+                return 1
+            turns = range(len(factors) if isinstance(atom, Tr) else 1)
+            return 1 if any(self.is_semidefinite(sp.Mul(*factors[k:], *factors[:k])) for k in turns) else None
         if isinstance(atom, _ODD):
             return self.of(atom.args[0])
         if isinstance(atom, sp.Max | sp.Min | sp.Piecewise):
@@ -241,7 +298,7 @@ def _gamma_arguments(function: sp.Expr) -> tuple[sp.Expr, ...]:
 def _one_row(expr: sp.Expr) -> sp.Expr:
     """The row whose mean the expression is, where it is linear in its means; else the expression."""
     means = [mean for mean in outermost(expr, Statistic) if isinstance(mean, Avg)]
-    if not means or varies(expr):
+    if not means or varies(expr) or expr.has(Binder) or any(map(is_matrix, means)):
         return expr
     marks = {mean: sp.Dummy() for mean in means}
     masked = expr.xreplace(marks)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 import sympy as sp
 
@@ -18,6 +19,12 @@ class Space:
     high_open: bool = True
     step: sp.Expr | None = None
     circular: bool = False
+    categorical: bool = False
+    """Labels, which the engine numbers from 1 to `high`."""
+    simplex: bool = False
+    """The entries along the last axis sum to one."""
+    definite: bool = False
+    """A symmetric positive definite matrix."""
 
     @property
     def discrete(self) -> bool:
@@ -55,6 +62,8 @@ class Space:
     def __str__(self) -> str:
         if self.circular:
             return "the circle"
+        if self.categorical or self.simplex or self.definite:
+            return f"Categories({self.high})" if self.categorical else "Simplex" if self.simplex else "PositiveDefinite"
         if self.step is None:
             return f"{'[('[self.low_open]}{self.low}, {self.high}{'])'[self.high_open]}"
         if self.high - self.low == self.step:
@@ -73,6 +82,15 @@ UnitInterval = Space(sp.S.Zero, sp.S.One, False, False)
 Circle = Space(-sp.pi, sp.pi, True, False, circular=True)
 Binary = replace(UnitInterval, step=sp.S.One)
 Counts = replace(NonNegative, step=sp.S.One)
+Simplex = replace(UnitInterval, simplex=True)
+PositiveDefinite = Space(definite=True)
+
+
+def Categories(count: sp.Expr | int) -> Space:
+    """One of `count` labels. Variables with the same count share their labels."""
+    if not (isinstance(count, sp.Symbol) or (isinstance(count, Integral) and int(count) > 0)):
+        raise SymgenError(f"Categories takes a symbol or a positive whole number, not {count!r}.")
+    return Space(sp.S.One, sp.S(count), False, False, sp.S.One, categorical=True)
 
 
 def lattice(low: sp.Expr, high: sp.Expr, step: sp.Expr = sp.S.One) -> Space:
@@ -100,5 +118,6 @@ def as_space(declared: object, name: str) -> Space:
             return lattice(points[0], points[-1], steps.pop())
     raise SymgenError(
         f"{declared!r} is not a space that {name} can live in. Use sg.Real, sg.Positive, sg.NonNegative, "
-        "sg.UnitInterval, sg.Circle, sg.Binary, sg.Counts, or a SymPy Interval or increasing Range."
+        "sg.UnitInterval, sg.Circle, sg.Binary, sg.Counts, sg.Categories(K), sg.Simplex, sg.PositiveDefinite, "
+        "or a SymPy Interval or increasing Range."
     )

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 import sympy as sp
 
 from symgen.algebra.averages import open_averages
-from symgen.algebra.nodes import Avg, Greatest, Least, Observed, bottom_up, outermost, size, varies
+from symgen.algebra.indexed import Over, Switch, substituted
+from symgen.algebra.matrices import Mat, Solved
+from symgen.algebra.nodes import Avg, Greatest, Least, Observed, bottom_up, outermost, size, symbol_of, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import tidy
 
@@ -15,10 +17,12 @@ def textbook(value: sp.Expr, earlier: Mapping[sp.Symbol, sp.Expr], signs: Signs)
     simple = {
         parameter: estimate
         for parameter, estimate in earlier.items()
-        if isinstance(estimate, Avg | Least | Greatest) and isinstance(estimate.body, Observed)
+        if isinstance(estimate, Avg | Least | Greatest) and isinstance(symbol_of(estimate.body), Observed)
     }
-    centred = value.xreplace(simple)
-    opened = tidy(open_averages(value, list(simple)).xreplace(simple), signs)
+    centred = substituted(value, simple)
+    if value.has(Mat, Over, Solved, Switch):
+        return centred
+    opened = tidy(substituted(open_averages(value, list(simple)), simple), signs)
     bodies = {mean.body for mean in opened.atoms(Avg)}
     if size(opened) < size(centred) and not any(body**2 in bodies for body in bodies):
         centred = opened

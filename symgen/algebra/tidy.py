@@ -39,11 +39,9 @@ def multiplied_out(expr: sp.Expr) -> sp.Expr:
 
 
 def factored(expr: sp.Expr) -> sp.Expr:
-    if size(expr) > MAX_SIZE:
+    if size(expr) > MAX_SIZE or not expr.is_commutative:
         return expr
-    return masked(
-        expr, lambda plain: sp.factor(plain.expand(deep=True, mul=False, multinomial=False, log=False))
-    )
+    return masked(expr, lambda plain: sp.factor(plain.expand(deep=True, mul=False, multinomial=False, log=False)))
 
 
 def upright(expr: sp.Expr, signs: Signs) -> sp.Expr:
@@ -62,15 +60,26 @@ def shortest(*forms: sp.Expr) -> sp.Expr:
 
 
 def tidy(expr: sp.Expr, signs: Signs) -> sp.Expr:
-    """The shorter of the expression and its factored form."""
+    """The shortest of the expression, its factored form, and what known identities make of its brackets."""
+    if signs.identities and expr.has(*signs.identities):
+        expr = _by_identities(factored(_by_identities(expr, signs)), signs)
     return shortest(upright(factored(expr), signs), upright(expr, signs))
+
+
+def _by_identities(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    """Replace each total that an identity settles, such as the sum of all the counts."""
+    totals = [part for part in sp.postorder_traversal(expr) if part.is_Add or part in signs.identities]
+    settled = {part: part.xreplace(signs.identities) for part in totals}
+    return expr.xreplace(
+        {part: value for part, value in settled.items() if size(value) <= 2 < size(part) or not value.has(Statistic)}
+    )
 
 
 def collected(expr: sp.Expr, is_key: Callable[[sp.Expr], bool]) -> sp.Expr:
     """Add up the coefficients of terms whose key factors are the same."""
     groups: dict[sp.Expr, list[sp.Expr]] = {}
     for term in sp.Add.make_args(expr):
-        keys, others = sp.sift(sp.Mul.make_args(term), is_key, binary=True)
+        keys, others = sp.sift(sp.Mul.make_args(term), lambda f: is_key(f) or not f.is_commutative, binary=True)
         groups.setdefault(sp.Mul(*keys), []).append(sp.Mul(*others))
     terms = []
     for key, coefficients in groups.items():

@@ -1,5 +1,6 @@
 """Ready families: densities and spaces, and nothing else."""
 
+from symgen.catalog.arrays import *  # noqa: F403
 from symgen.catalog.continuous import *  # noqa: F403
 from symgen.catalog.discrete import *  # noqa: F403
 from symgen.model.family import Family

@@ -81,10 +81,7 @@ gumbel = Family(
     name="Gumbel",
 )
 beta = Family(
-    sp.gamma(_alpha + _beta)
-    / (sp.gamma(_alpha) * sp.gamma(_beta))
-    * _x ** (_alpha - 1)
-    * (1 - _x) ** (_beta - 1),
+    sp.gamma(_alpha + _beta) / (sp.gamma(_alpha) * sp.gamma(_beta)) * _x ** (_alpha - 1) * (1 - _x) ** (_beta - 1),
     data={_x: _unit},
     params={_alpha: Positive, _beta: Positive},
     name="Beta",
@@ -95,9 +92,7 @@ kumaraswamy = Family(
     params={_a: Positive, _b: Positive},
     name="Kumaraswamy",
 )
-power = Family(
-    _theta * _x ** (_theta - 1), data={_x: _unit}, params={_theta: Positive}, name="Power function"
-)
+power = Family(_theta * _x ** (_theta - 1), data={_x: _unit}, params={_theta: Positive}, name="Power function")
 laplace = Family(
     sp.exp(-sp.Abs(_x - _mu) / _b) / (2 * _b),
     data={_x: Real},

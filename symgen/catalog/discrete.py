@@ -7,9 +7,7 @@ from symgen.model.family import Family
 
 _x, _p, _m, _r, _s, _lambda = sp.symbols("x p m r s lambda")
 
-bernoulli = Family(
-    _p**_x * (1 - _p) ** (1 - _x), data={_x: Binary}, params={_p: UnitInterval}, name="Bernoulli"
-)
+bernoulli = Family(_p**_x * (1 - _p) ** (1 - _x), data={_x: Binary}, params={_p: UnitInterval}, name="Bernoulli")
 binomial = Family(
     sp.binomial(_m, _x) * _p**_x * (1 - _p) ** (_m - _x),
     data={_x: sp.Range(0, _m + 1)},
@@ -47,6 +45,4 @@ logarithmic = Family(
     params={_p: sp.Interval.open(0, 1)},
     name="Logarithmic series",
 )
-zeta = Family(
-    _x**-_s / sp.zeta(_s), data={_x: sp.S.Naturals}, params={_s: sp.Interval.open(1, sp.oo)}, name="Zeta"
-)
+zeta = Family(_x**-_s / sp.zeta(_s), data={_x: sp.S.Naturals}, params={_s: sp.Interval.open(1, sp.oo)}, name="Zeta")

@@ -64,17 +64,13 @@ def _binary(path: Path, kind: str, read: Callable[..., Any], **options: Any) -> 
 
 
 def _workbook(path: Path, wanted: str | None) -> Cells:
-    sheets = _binary(
-        path, "a workbook", pd.read_excel, sheet_name=None, header=None, dtype=object, na_filter=False
-    )
+    sheets = _binary(path, "a workbook", pd.read_excel, sheet_name=None, header=None, dtype=object, na_filter=False)
     if wanted is None:
         names = [name for name, frame in sheets.items() if not frame.empty] or list(sheets)[:1]
     else:
         names = [name for name in sheets if name.strip().casefold() == wanted.strip().casefold()]
     if len(names) != 1:
-        raise SymgenError(
-            f"{path} has the worksheets {listed([*map(repr, sheets)])}. Choose one with --sheet."
-        )
+        raise SymgenError(f"{path} has the worksheets {listed([*map(repr, sheets)])}. Choose one with --sheet.")
     return Cells(_grid(sheets[names[0]]), f"{path}, worksheet {names[0]!r}")
 
 

@@ -58,9 +58,7 @@ def list_catalogue() -> None:
     width = max(map(len, families)) + 2
     for name, family in families.items():
         facts = [spaces(family.data), spaces(family.params)]
-        facts += [
-            f"{role} {spaces(getattr(family, role))}" for role in ("given", "known") if getattr(family, role)
-        ]
+        facts += [f"{role} {spaces(getattr(family, role))}" for role in ("given", "known") if getattr(family, role)]
         click.echo(f"{name:{width}}{family.expression}\n{'':{width}}{'; '.join(facts)}")
 
 
@@ -167,9 +165,7 @@ def fit(
 @main.command("compile", epilog=MODEL_HELP)
 @click.option("-o", "--output", type=FILE, required=True, help="The module to write, ending in .py.")
 @model_options
-def compile_estimator(
-    model: str, output: Path, what: str | None, method: str | None, fix: dict[str, str]
-) -> None:
+def compile_estimator(model: str, output: Path, what: str | None, method: str | None, fix: dict[str, str]) -> None:
     """Write an estimator that needs only NumPy and SciPy.
 
     \b

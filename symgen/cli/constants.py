@@ -32,19 +32,13 @@ def known_values(family: Family, texts: Mapping[str, str]) -> dict[str, Any]:
     variables = {name_of(key): key for key in family.known}
     for name in texts:
         if name in family.params:
-            raise SymgenError(
-                f"{name} is a parameter. To hold it at a value, pass --fix {name}={texts[name]}."
-            )
+            raise SymgenError(f"{name} is a parameter. To hold it at a value, pass --fix {name}={texts[name]}.")
         if name not in variables:
-            raise SymgenError(
-                f"The model has no known constant {name}. It has {listed(list(variables)) or 'none'}."
-            )
+            raise SymgenError(f"The model has no known constant {name}. It has {listed(list(variables)) or 'none'}.")
     if missing := [name for name in variables if name not in texts]:
         flags = " ".join(f"--known {name}=VALUE" for name in missing)
         raise SymgenError(f"The model needs the value of {listed(missing)}. Pass {flags}.")
-    return {
-        name: np.array(_read("--known", variables[name], text), float)[()] for name, text in texts.items()
-    }
+    return {name: np.array(_read("--known", variables[name], text), float)[()] for name, text in texts.items()}
 
 
 def _read(flag: str, variable: Any, text: str) -> Any:

@@ -12,10 +12,7 @@ MISSING = {"", "na", "n/a", "nan", "null", "#n/a"}
 TRUTHS = {"true": 1.0, "false": 0.0}
 
 _PLAIN = {mark: re.compile(rf"[-+−]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+−]?\d+)?") for mark in MARKS}
-_GROUPED = {
-    mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d*)?")
-    for mark, other in (".,", ",.")
-}
+_GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d*)?") for mark, other in (".,", ",.")}
 
 
 def other_mark(mark: str) -> str:
@@ -53,11 +50,6 @@ def proved_mark(cells: Iterable[Any]) -> str | None:
     """The mark of the first number in which it can only be decimal, as in 3,6 or 0.125."""
     for cell in cells:
         for mark in MARKS:
-            if (
-                isinstance(cell, str)
-                and mark in cell
-                and _PLAIN[mark].fullmatch(cell)
-                and not is_ambiguous(cell)
-            ):
+            if isinstance(cell, str) and mark in cell and _PLAIN[mark].fullmatch(cell) and not is_ambiguous(cell):
                 return mark
     return None

@@ -104,9 +104,7 @@ sheet_options = _group(
         help="Show a symbol under another name, such as beta=lambda. Repeatable.",
     ),
     click.option("--template", type=EXISTING_FILE, help="Your own Jinja2 template."),
-    click.option(
-        "--fragment", is_flag=True, default=None, help="Write LaTeX without a preamble, to \\input."
-    ),
+    click.option("--fragment", is_flag=True, default=None, help="Write LaTeX without a preamble, to \\input."),
     _choice("--engine", "typst", "latex", help="What typesets a PDF; latex needs pdflatex."),
 )
 

@@ -90,11 +90,7 @@ def _has_header(rows: pd.DataFrame, source: str) -> bool:
         doubt = f"it comes again on line {repeats.idxmax()}"
     else:
         below = rows.iloc[1:2]
-        odd = [
-            cell
-            for number, cell in first.items()
-            if not is_number(cell) and any(map(is_number, below[number]))
-        ]
+        odd = [cell for number, cell in first.items() if not is_number(cell) and any(map(is_number, below[number]))]
         if not odd:
             return False
         doubt = f"{odd[0]!r} stands above a number"

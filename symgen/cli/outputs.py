@@ -3,10 +3,12 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.fit import Fit
+
+if TYPE_CHECKING:
+    from symgen.runtime.fit import Fit
 
 SHEET_SUFFIXES = (".pdf", ".tex", ".md")
 
@@ -16,19 +18,15 @@ def check_outputs(outputs: Sequence[Path], suffixes: Sequence[str], *inputs: Pat
     for output in outputs:
         for source in inputs:
             if source and source.exists() and output.exists() and output.samefile(source):
-                raise SymgenError(
-                    f"Writing {output} would overwrite the input {source}. Give -o another name."
-                )
+                raise SymgenError(f"Writing {output} would overwrite the input {source}. Give -o another name.")
         if output.suffix.lower() not in suffixes:
             raise SymgenError(f"Cannot write {output}: its name must end in {listed(suffixes, 'or')}.")
         if not output.parent.is_dir():
-            raise SymgenError(
-                f"The folder {output.parent} does not exist. Create it, or write somewhere else."
-            )
+            raise SymgenError(f"The folder {output.parent} does not exist. Create it, or write somewhere else.")
 
 
-def fit_as_json(fit: Fit) -> str:
+def fit_as_json(fit: "Fit") -> str:
     record: dict[str, Any] = {"params": fit.params, "log_likelihood": fit.log_likelihood, "n": fit.n}
-    if (categories := getattr(fit, "categories", None)) is not None and len(categories):
-        record["categories"] = categories
+    if fit.categories:
+        record["categories"] = fit.categories
     return json.dumps(record, default=lambda array: array.tolist(), ensure_ascii=False)

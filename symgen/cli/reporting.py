@@ -34,8 +34,7 @@ def _message(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     return (
-        f"symgen failed unexpectedly ({type(error).__name__}: {error}). "
-        "Set SYMGEN_DEBUG=1 for a traceback to report."
+        f"symgen failed unexpectedly ({type(error).__name__}: {error}). Set SYMGEN_DEBUG=1 for a traceback to report."
     )
 
 

@@ -52,9 +52,7 @@ def select_sample(
     with_ones = [name_of(key) for key in family.given if is_vector(key)][:1] if intercept else []
     if intercept and not with_ones:
         raise SymgenError("--intercept needs a model with a vector of covariates in given. Leave it out.")
-    columns = _assign(table, family.data, observed, "--column") | _assign(
-        table, family.given, given, "--given"
-    )
+    columns = _assign(table, family.data, observed, "--column") | _assign(table, family.given, given, "--given")
     if weights is not None:
         columns[WEIGHT] = [table.find(weights)]
     _complete(table, family, columns, with_ones)
@@ -85,9 +83,7 @@ def _assign(table: Table, role: Mapping[Any, Any], requests: Sequence[str], flag
             columns[variable].append(table.find(column if equals else variable))
         else:
             loose.append(request)
-    open_names = sorted(
-        (name for name in vector if vector[name] or not columns[name]), key=vector.__getitem__
-    )
+    open_names = sorted((name for name in vector if vector[name] or not columns[name]), key=vector.__getitem__)
     for request in loose:
         if not open_names:
             raise SymgenError(
@@ -126,7 +122,7 @@ def _complete(table: Table, family: Family, columns: Columns, may_be_empty: Sequ
 
 
 def _values(table: Table, variable: Any, space: Any, columns: Sequence[int]) -> Any:
-    read = table.labels if getattr(space, "categorical", False) else table.numbers
+    read = table.labels if space.categorical else table.numbers
     if not is_vector(variable):
         return read(columns[0])
     return pd.concat(map(read, columns), axis=1) if columns else pd.DataFrame(index=range(len(table)))

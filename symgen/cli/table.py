@@ -67,9 +67,7 @@ class Table:
             if any(_plain(str(cell)) == _plain(name) for cell in row):
                 remedy = f"If that is the header, pass --skip {line - 1} --header."
                 raise SymgenError(f"{self.source} has {name!r} on line {line}, among its data. {remedy}")
-        raise SymgenError(
-            f"{self.source} has no column {name!r}. {self.describe_columns()}{self._split_hint()}"
-        )
+        raise SymgenError(f"{self.source} has no column {name!r}. {self.describe_columns()}{self._split_hint()}")
 
     def numbers(self, column: int) -> pd.Series:
         cells = self._body[column].tolist()
@@ -89,9 +87,7 @@ class Table:
         distinct = set(cells)
         if all(re.fullmatch(r"-?(0|[1-9]\d*)", str(cell)) for cell in distinct):
             return pd.Series([int(cell) for cell in cells], name=self.name(column))
-        if all(
-            is_number(cell) and re.fullmatch(r"-?\d+[.,]\d+|-?(0|[1-9]\d*)", str(cell)) for cell in distinct
-        ):
+        if all(is_number(cell) and re.fullmatch(r"-?\d+[.,]\d+|-?(0|[1-9]\d*)", str(cell)) for cell in distinct):
             numbers = self.numbers(column)
             if numbers.nunique() == len(distinct):
                 return numbers

@@ -9,8 +9,6 @@ from typing import Any
 
 import jinja2
 
-from symgen.codegen.module import Module
-
 _RUNTIME = "symgen.runtime"
 
 
@@ -31,11 +29,7 @@ def _names_used(tree: ast.AST) -> frozenset[str]:
         return frozenset([tree.id])
     used = frozenset().union(*map(_names_used, ast.iter_child_nodes(tree)))
     if isinstance(tree, ast.FunctionDef | ast.Lambda):
-        stored = {
-            node.id
-            for node in ast.walk(tree)
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-        }
+        stored = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
         return used - stored - {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
     return used
 
@@ -61,9 +55,7 @@ def runtime_definitions() -> tuple[Definition, ...]:
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 for alias in node.names:
                     single = (
-                        ast.Import([alias])
-                        if isinstance(node, ast.Import)
-                        else ast.ImportFrom(node.module, [alias], 0)
+                        ast.Import([alias]) if isinstance(node, ast.Import) else ast.ImportFrom(node.module, [alias], 0)
                     )
                     found.append(
                         Definition(
@@ -75,9 +67,7 @@ def runtime_definitions() -> tuple[Definition, ...]:
                         )
                     )
             elif not isinstance(node, ast.Expr):
-                first = min(
-                    [node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", []))]
-                )
+                first = min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", []))])
                 last = (following if isinstance(following, ast.Expr) else node).end_lineno
                 targets = [
                     target.id
@@ -101,6 +91,13 @@ def runtime_definitions() -> tuple[Definition, ...]:
 
 
 @cache
+def runtime_names() -> frozenset[str]:
+    """What generated code may refer to, and so must not hide. Plain words that it never uses stay free for users."""
+    names = frozenset().union(*(definition.defines for definition in runtime_definitions()))
+    return names - {"number", "read", "merge"}
+
+
+@cache
 def _template(name: str) -> jinja2.Template:
     text = resources.files("symgen").joinpath("templates", name).read_text(encoding="utf-8")
     environment = jinja2.Environment(
@@ -110,7 +107,7 @@ def _template(name: str) -> jinja2.Template:
     return environment.from_string(text)
 
 
-def kernel_source(module: Module) -> str:
+def kernel_source(module: object) -> str:
     """Function definitions only, so that they can stand above the runtime in an exported module."""
     return _template("kernels.py.j2").render(module=module)
 

@@ -1,17 +1,18 @@
-"""Choose the statistics that one pass gathers, and write every mean in terms of them.
+"""Write every mean that one pass can give in terms of centred statistics.
 
 For terms u with means m, Avg G(u) is G(m) plus a multiple of each covariance and Jensen gap. G(m) is kept as
 it was written, so Avg((x - mu)**2) becomes (m - mu)**2 + variance, and nothing large cancels.
 """
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
 
 import sympy as sp
 
 from symgen.algebra.averages import is_inside, linear_parts, open_averages
 from symgen.algebra.calculus import derivative
+from symgen.algebra.indexed import Binder, Entry, Switch, free_indices, under_binders
 from symgen.algebra.logs import expand_logs
+from symgen.algebra.matrices import Mat
 from symgen.algebra.nodes import (
     Avg,
     Greatest,
@@ -20,6 +21,8 @@ from symgen.algebra.nodes import (
     Statistic,
     bottom_up,
     extreme,
+    holds,
+    mean_of,
     outermost,
     size,
     varies,
@@ -27,168 +30,168 @@ from symgen.algebra.nodes import (
 from symgen.algebra.roots import invert
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import NonNegative, Positive, Real
-
-U = sp.Symbol("u", real=True)
-"""The argument of a gap's function."""
-
-
-@dataclass(frozen=True)
-class Moment:
-    """The covariance of two terms, or the Jensen gap of a function of one."""
-
-    bases: tuple[sp.Expr, ...]
-    function: sp.Expr | None = None
-
-
-def is_core(node: sp.Basic) -> bool:
-    """Whether a term is a function of the row alone, or of that and known constants."""
-    return isinstance(node, sp.Expr) and varies(node) and not node.has(Statistic)
-
-
-def _is_smooth(function: sp.Expr) -> bool:
-    """Whether a function is sure to be smooth between any two values of its argument."""
-    roots = [
-        node.args[0]
-        for node in function.atoms(sp.log, sp.Pow)
-        if not (node.is_Pow and node.exp.is_Integer and node.exp > 0)
-    ]
-    return function.atoms(sp.Function) <= function.atoms(sp.log, sp.exp) and all(
-        root.is_positive for root in roots
-    )
+from symgen.codegen.moments import Cov, JensenGap, U, is_group, mean_within
+from symgen.codegen.squares import centred_matrix_mean, mean_square
 
 
 class Centring:
-    def __init__(self, parameters: Collection[sp.Symbol], signs: Signs) -> None:
-        self._parameters, self._signs = parameters, signs
+    def __init__(
+        self, parameters: Collection[sp.Expr], unknowns: Collection[sp.Expr], signs: Signs, exprs: Iterable[sp.Expr]
+    ) -> None:
+        """The terms to centre on come from `exprs`. A logarithm is a better gap than base, so it comes last."""
+        self._parameters, self._unknowns, self._signs = parameters, unknowns, signs
         self._bases: dict[sp.Expr, Observed] = {}
-        self.moments: dict[Moment, sp.Symbol] = {}
+        cores: set[sp.Expr] = set()
 
-    def plan(self, exprs: Iterable[sp.Expr]) -> None:
-        """Pick the terms to centre on. A logarithm comes last, as it makes a better gap than base."""
-        means = {mean for expr in exprs for mean in expr.atoms(Avg)}
-        separable = [mean for mean in means if not is_inside(open_averages(mean, self._parameters), self._parameters)]
-        cores = {core for mean in separable for core in self._cores(mean.body)}
+        def note(core: sp.Expr) -> sp.Expr:
+            cores.add(core)
+            return core
+
+        for mean in {
+            mean for expr in exprs for mean in expr.atoms(Avg) if not mean.has(Mat) and not free_indices(mean)
+        }:
+            if not is_inside(open_averages(mean, parameters), parameters):
+                self.with_cores(mean.body, note)
         for core in sorted(cores, key=lambda core: (core.has(sp.log), size(core), sp.default_sort_key(core))):
             self._as_function(core)
 
     def centred(self, expr: sp.Expr) -> sp.Expr:
         """Means that cannot be had from one pass stay as they are."""
-        return bottom_up(expr, self._rule)
+        return under_binders(bottom_up(expr, _differences_by_row), self._rule)
 
-    def is_gathered(self, statistic: Statistic) -> bool:
-        return (
-            not statistic.has(*self._parameters)
-            and not statistic.body.has(Statistic)
-            and len(statistic.args) == 1
-        )
-
-    def _rule(self, node: sp.Expr) -> sp.Expr:
-        if isinstance(node, Least | Greatest) and len(columns := outermost(node.body, Observed)) == 1:
-            slope = (
-                self._signs.of(derivative(node.body, columns[0]))
-                if not node.body.has(sp.Abs, sp.Piecewise)
-                else None
-            )
-            if slope and (self._signs.of(columns[0]) or node.body.is_polynomial()):
-                return node.body.xreplace(
-                    {columns[0]: extreme(slope if isinstance(node, Greatest) else -slope, columns[0])}
-                )
-        if not isinstance(node, Avg):
-            return node
-        if node.body.has(sp.sin, sp.cos) and node.has(*self._parameters):
-            opened = open_averages(node, self._parameters)
-            if not any(mean.has(*self._parameters) for mean in opened.atoms(Avg)):
-                return opened
-        expanded = self._expanded(node)
-        return node if expanded is None else expanded
-
-    def _cores(self, body: sp.Expr) -> list[sp.Expr]:
-        found: list[sp.Expr] = []
-
-        def note(core: sp.Expr) -> sp.Expr:
-            found.append(core)
-            return core
-
-        self._with_cores(body, note)
-        return found
-
-    def _with_cores(self, body: sp.Expr, replace: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+    def with_cores(self, body: sp.Expr, replace: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         """Apply `replace` to each largest part that holds only data."""
         if not varies(body):
             return body
-        if self._is_plain(body):
+        if self._is_core(body):
             return replace(body)
-        args = list(body.args)
-        if body.is_Add or body.is_Mul:
-            plain, args = sp.sift(args, self._is_plain, binary=True)
-            if plain:
-                return body.func(
-                    replace(body.func(*plain)), *(self._with_cores(arg, replace) for arg in args)
-                )
-        return body.func(
-            *(self._with_cores(arg, replace) if isinstance(arg, sp.Expr) else arg for arg in args)
+        args, plain = list(body.args), []
+        if body.is_Add or (body.is_Mul and body.is_commutative):
+            plain, args = sp.sift(args, self._is_core, binary=True)
+            if plain and body.is_Add:
+                plain, args = plain + [arg for arg in args if arg.is_number], [arg for arg in args if not arg.is_number]
+        rest = [self.with_cores(arg, replace) if isinstance(arg, sp.Expr) else arg for arg in args]
+        return body.func(*([replace(body.func(*plain))] if plain else []), *rest)
+
+    def _is_core(self, part: sp.Basic) -> bool:
+        """A function of the data in which no constant stands beside it, as mu does in x - mu."""
+        if not (isinstance(part, sp.Expr) and varies(part)) or part.has(Statistic) or holds(part, self._parameters):
+            return False
+        if not part.is_commutative:
+            return isinstance(part, Mat)
+        if part.is_Pow and part.exp.is_Integer and part.exp > 0 and part.base.is_Add:
+            return self._is_core(part.base)
+        return not (part.is_Add or part.is_Mul) or all(
+            varies(arg) or (part.is_Add and arg.is_number) for arg in part.args
         )
 
-    def _is_plain(self, part: sp.Basic) -> bool:
-        """A function of the data in which no constant stands beside it, as mu does in x - mu."""
-        if not is_core(part) or part.has(*self._parameters):
-            return False
-        if part.is_Mul and not all(map(varies, part.args)):
-            return False
-        if part.is_Pow and part.exp.is_Integer and part.exp > 0 and part.base.is_Add:
-            return self._is_plain(part.base)
-        return not (part.is_Add and not all(map(varies, part.args)))
+    def _rule(self, node: sp.Expr) -> sp.Expr:
+        if isinstance(node, Least | Greatest):
+            return self._extreme(node)
+        if not isinstance(node, Avg):
+            return node
+        if node.body.has(sp.sin, sp.cos) and not is_inside(
+            opened := open_averages(node, self._parameters), self._parameters
+        ):
+            return opened
+        groups, rest = sp.sift(sp.Mul.make_args(node.body), is_group, binary=True)
+        weights = [
+            f for f in rest if f.is_commutative and self._is_core(f) and self._signs.of(f) == 1 and not free_indices(f)
+        ]
+        for extra in ([], weights) if weights and len(weights) < len(rest) else ([],):
+            cells, body = sp.Mul(*groups, *extra), sp.Mul(*(factor for factor in rest if factor not in extra))
+            if (expanded := self._expanded(body, cells)) is not None:
+                return mean_of(cells) * expanded
+        return node
+
+    def _extreme(self, node: Statistic) -> sp.Expr:
+        """max(log x) is log(max x), which saves a pass of logarithms."""
+        columns = outermost(node.body, (Observed, Entry))
+        if len(columns) != 1 or node.body.has(sp.Abs, sp.Piecewise):
+            return node
+        slope = self._signs.of(derivative(node.body, columns[0]))
+        if not slope or not (self._signs.of(columns[0]) or node.body.is_polynomial()):
+            return node
+        return node.body.xreplace({columns[0]: extreme(slope if isinstance(node, Greatest) else -slope, columns[0])})
+
+    def _expanded(self, row: sp.Expr, cells: sp.Expr) -> sp.Expr | None:
+        if row == 1:
+            return row
+        if any(varies(part) and holds(part, self._parameters) for part in row.atoms(sp.Piecewise, Binder)):
+            return None
+        grouped = any(map(is_group, sp.Mul.make_args(cells)))
+        if not grouped and (square := mean_square(row, cells, self.with_cores)) is not None:
+            return None if holds(square, self._unknowns) else square
+        if row.has(Mat) and not self._is_core(row):
+            return centred_matrix_mean(row) if cells == 1 else None
+        if not row.is_commutative:
+            return mean_within(row, cells)
+        masks = {
+            part: sp.Dummy(real=True)
+            for part in outermost(row, lambda p: isinstance(p, Statistic | Entry) and not varies(p))
+        }
+        body = self.with_cores(row, self._as_function).xreplace(masks)
+        bases = {symbol: base for base, symbol in self._bases.items()}
+        result = body.xreplace({symbol: mean_within(base, cells) for symbol, base in bases.items()})
+        for term, coefficient in linear_parts(body).items():
+            symbols = outermost(term, sp.Symbol)
+            if term == 1 or term in bases:
+                continue
+            if not all(symbol in bases for symbol in symbols):
+                return None
+            first, second = sorted((bases[symbols[0]], bases[symbols[-1]]), key=sp.default_sort_key)
+            if term == symbols[0] * symbols[-1] and free_indices(first) == free_indices(second):
+                result += coefficient * Cov(first, second, cells)
+            elif len(symbols) == 1 and _is_smooth(term):
+                result += coefficient * JensenGap(first, term.xreplace({symbols[0]: U}), cells)
+            else:
+                return None
+        return result.xreplace({mask: part for part, mask in masks.items()})
 
     def _as_function(self, core: sp.Expr) -> sp.Expr:
         """The core as a smooth function of a base, or else as a base of its own."""
         for base, symbol in self._bases.items():
-            if base == core:
-                return symbol
-            if (function := self._smooth_function(core, base, symbol)) is not None:
+            if (function := symbol if base == core else self._smooth_function(core, base, symbol)) is not None:
                 return function
-        sign = {"positive": True} if self._signs.strictly(core) else {"real": True}
-        self._bases[core] = symbol = Observed(f"#{len(self._bases)}", **sign)
-        self._signs = self._signs.assuming(
-            {symbol: Positive if "positive" in sign else NonNegative if self._signs.of(core) == 1 else Real}
-        )
+        space = Positive if self._signs.strictly(core) else NonNegative if self._signs.of(core) == 1 else Real
+        self._bases[core] = symbol = Observed(f"#{len(self._bases)}", real=True, positive=space == Positive or None)
+        self._signs = self._signs.assuming({symbol: space})
         return symbol
 
     def _smooth_function(self, core: sp.Expr, base: sp.Expr, symbol: Observed) -> sp.Expr | None:
-        columns = outermost(base, Observed)
-        if len(columns) != 1 or outermost(core, Observed) != columns:
+        columns = outermost(base, (Observed, Entry))
+        if len(columns) != 1 or outermost(core, (Observed, Entry)) != columns or sp.Tuple(core, base).has(Mat, Switch):
             return None
-        inverse = (
-            invert(base, symbol, columns[0], self._signs)
-            if self._signs.of(derivative(base, columns[0]))
-            else None
-        )
+        if free_indices(core) != free_indices(columns[0]) or free_indices(base) != free_indices(core):
+            return None
         function = core.xreplace({base: symbol})
-        if function.has(columns[0]) and inverse is not None:
-            function = expand_logs(function.xreplace({columns[0]: inverse}), self._signs)
-        if function.has(columns[0]) or (function.has(sp.exp) and not core.has(sp.exp)):
-            return None
-        return function if _is_smooth(function) else None
+        if function.has(columns[0]) and self._signs.of(derivative(base, columns[0])):
+            inverse = invert(base, symbol, columns[0], self._signs)
+            function = (
+                function if inverse is None else expand_logs(function.xreplace({columns[0]: inverse}), self._signs)
+            )
+        usable = function.free_symbols == {symbol} and (core.has(sp.exp) or not function.has(sp.exp))
+        return function if usable and _is_smooth(function) else None
 
-    def _expanded(self, mean: Avg) -> sp.Expr | None:
-        if mean.body.has(sp.Piecewise) and mean.has(*self._parameters):
-            return None
-        masks = {statistic: sp.Dummy(real=True) for statistic in outermost(mean.body, Statistic)}
-        body = self._with_cores(mean.body.xreplace(masks), self._as_function)
-        bases = {symbol: base for base, symbol in self._bases.items()}
-        result = body.xreplace({symbol: Avg(base) for symbol, base in bases.items()})
-        for term, coefficient in linear_parts(body).items():
-            symbols = outermost(term, Observed)
-            if term == 1 or term in bases:
-                continue
-            if term.has(*self._parameters, *masks.values()) or not all(symbol in bases for symbol in symbols):
-                return None
-            if term == symbols[0] * symbols[-1]:
-                moment = Moment(
-                    tuple(sorted((bases[symbols[0]], bases[symbols[-1]]), key=sp.default_sort_key))
-                )
-            elif len(symbols) == 1 and _is_smooth(term):
-                moment = Moment((bases[symbols[0]],), term.xreplace({symbols[0]: U}))
-            else:
-                return None
-            result += coefficient * self.moments.setdefault(moment, sp.Dummy(real=True))
-        return result.xreplace({mask: statistic for statistic, mask in masks.items()})
+
+def _differences_by_row(node: sp.Expr) -> sp.Expr:
+    """Avg(t) - Avg(s) as Avg(t - s), in which an offset that they share cancels exactly."""
+    means = (
+        [
+            term
+            for term in sp.Add.make_args(node)
+            if isinstance(mean := term.as_coeff_Mul()[1], Avg) and isinstance(mean.body, Observed)
+        ]
+        if isinstance(node, sp.Add)
+        else []
+    )
+    if len({term.could_extract_minus_sign() for term in means}) < 2:
+        return node
+    row = sp.Add(*(term.as_coeff_Mul()[0] * term.as_coeff_Mul()[1].body for term in means))
+    return node - sp.Add(*means) + (-Avg(-row) if row.could_extract_minus_sign() else Avg(row))
+
+
+def _is_smooth(function: sp.Expr) -> bool:
+    """Whether a function is sure to be smooth between any two values of its argument."""
+    roots = [n.args[0] for n in function.atoms(sp.log, sp.Pow) if not (n.is_Pow and n.exp.is_Integer and n.exp > 0)]
+    return function.atoms(sp.Function) <= function.atoms(sp.log, sp.exp) and all(root.is_positive for root in roots)

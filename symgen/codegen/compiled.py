@@ -8,7 +8,7 @@ from symgen.codegen.bundle import run, standalone_source
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 
-_METHODS = ["fit", "statistics", "log_density", "log_likelihood", "gradient"]
+_METHODS = ["fit", "statistics", "log_density", "log_likelihood", "gradient", "predict"]
 
 
 class CompiledEstimator(Estimator):

@@ -1,57 +1,75 @@
 """Any expression in means over the rows, as a NumPy function."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from symgen.algebra.nodes import holds
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.bundle import run
 from symgen.codegen.module import names_for
 from symgen.codegen.stable import stable
-from symgen.model.recipe import Assignment, Recipe
+from symgen.model.model import Model
+from symgen.model.recipe import Assignment
+from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.names import name_of
+from symgen.runtime.reading import read
 
 
 class Formula:
-    """Parameters that `assignments` cover are estimated from the data; the caller gives the others."""
+    """Parameters that `assignments` cover are estimated from the data; the caller gives the others.
+
+    `multipliers` are further arguments. The caller gives them for the whole sample, as the sheet has them.
+    """
 
     def __init__(
         self,
-        recipe: Recipe,
+        model: Model,
         estimator: Estimator,
         exprs: Sequence[sp.Expr],
-        assignments: Sequence[Assignment],
-        total: bool,
+        assignments: Sequence[Assignment] = (),
+        multipliers: Sequence[sp.Expr] = (),
+        axes: Sequence[Any] = (),
     ) -> None:
-        model, names = recipe.model, names_for(recipe.model)
+        names = names_for(model)
         body = Body(names, model.signs, [variable.symbol for variable in model.columns])
         for assignment in assignments:
-            body.say(
-                f"{names[assignment.parameter]} = ", body.sources(stable(assignment.value, model.signs))[0]
-            )
-        body.say("return ", tuple_of(body.sources(*(stable(expr, model.signs) for expr in exprs))))
-        assigned = [assignment.parameter for assignment in assignments]
-        needed = sp.Tuple(*exprs, *(assignment.value for assignment in assignments))
+            body.assign(assignment.parameter, stable(assignment.value, model.signs))
+        body.say("return ", tuple_of(body.sources(*(stable(expr, model.signs) for expr in exprs), axes=axes)))
+        assigned, needed = [a.parameter for a in assignments], sp.Tuple(*exprs, *(a.value for a in assignments))
         asked = [
-            parameter for parameter in model.parameters if parameter not in assigned and needed.has(parameter)
+            parameter for parameter in model.parameters if parameter not in assigned and holds(needed, [parameter])
         ]
         header = (
-            f"def formula(rows, {names.joined([*asked, *(variable.symbol for variable in model.known)])}):"
+            "def formula(rows, "
+            f"{names.joined([*asked, *multipliers, *(v.symbol for v in model.known + model.sizes)])}):"
         )
-        self._function = run("\n    ".join([header, *body.lines]))["formula"]
-        self._estimator, self._total = estimator, total
-        self._asked = [parameter.name for parameter in asked]
+        self._function, self._estimator = run("\n    ".join([header, *body.lines]))["formula"], estimator
+        self._asked, self._multipliers = [parameter.name for parameter in asked], [name.name for name in multipliers]
 
-    def __call__(self, data: Any, /, *, weights: Any = None, values: Any = None, **named: Any) -> Any:
-        spare = set(self._estimator.kernels.params) - set(self._asked)
-        named = {
-            key: value for key, value in {**(values or {}), **named}.items() if name_of(key) not in spare
-        }
-        with np.errstate(all="ignore"):
-            rows, params, known = self._estimator.read(data, weights, named, self._asked)
-            n = self._estimator.summarise(rows, known).n
-            results = np.array(self._function(rows, *params, *known), float) * (n if self._total else 1)
-        return results[0] if len(results) == 1 else results
+    @np.errstate(all="ignore")
+    def means(
+        self, data: Any, /, *, weights: Any = None, categories: Any = None, values: Any = None, **named: Any
+    ) -> tuple[Sequence[Any], float]:
+        """The values, and the number of rows."""
+        kernels = self._estimator.kernels
+        named = {name_of(key): value for key, value in {**(values or {}), **named}.items()}
+        if missing := [name for name in self._multipliers if name not in named]:
+            raise SymgenError(
+                f"No value was given for the multiplier {missing[0]}. Pass values={{{missing[0]!r}: ...}}."
+            )
+        multipliers = [np.asarray(named.pop(name), float) for name in self._multipliers]
+        wanted = {name: value for name, value in named.items() if name in self._asked or name not in kernels.params}
+        # A formula has a value off the constraints too.
+        sample = read(replace(kernels, parameter_constraints=None), data, weights, wanted, self._asked, categories)
+        n = self._estimator.summarise(sample).n
+        return self._function(sample.rows, *sample.params, *(value / n for value in multipliers), *sample.constants), n
+
+    def total(self, data: Any, /, **values: Any) -> Any:
+        """n times the one expression."""
+        (value,), n = self.means(data, **values)
+        return n * value

@@ -3,18 +3,25 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import sympy as sp
 
-from symgen.algebra.calculus import derivative
+from symgen.algebra.averages import average, reaverage
+from symgen.algebra.indexed import Holds, Over, free_indices, looked_up
+from symgen.algebra.matrix_calculus import gradient
+from symgen.algebra.nodes import holds, varies
+from symgen.algebra.plain import plain
 from symgen.algebra.spaces import Space
 from symgen.codegen.body import Body, tuple_of
+from symgen.codegen.copies import copies_of
 from symgen.codegen.estimate import EstimateWriter
-from symgen.codegen.printer import Names, Printer
-from symgen.codegen.ranges import range_source, widest, with_moving_ends_closed
+from symgen.codegen.printer import Names
+from symgen.codegen.ranges import range_source, widest, with_room_for_rounding
 from symgen.codegen.stable import stable
-from symgen.model.model import Model, Variable
+from symgen.model.model import Constraint, Model, Variable
 from symgen.model.recipe import Recipe
+from symgen.runtime.kernels import Layout, Units
 
 
 @dataclass(frozen=True)
@@ -23,13 +30,14 @@ class Function:
     arguments: str
     purpose: str
     lines: Sequence[str]
+    is_kernel: bool = True
+    """Whether it is a field of Kernels, and not a helper."""
 
 
 @dataclass(frozen=True)
 class Module:
     """What the templates are filled with."""
 
-    title: str
     functions: Sequence[Function]
     settings: dict[str, object]
     """The fields of Kernels that are not functions."""
@@ -37,89 +45,179 @@ class Module:
 
 def names_for(model: Model) -> Names:
     """The user's variables get the first choice of names."""
-    names = Names()
+    names = Names(labels=[variable.symbol for variable in model.columns if variable.space.categorical])
     names.joined(variable.symbol for variable in model.variables)
     return names
 
 
-def module_of(recipe: Recipe, title: str) -> Module:
+def module_of(recipe: Recipe, title: str, mean: sp.Expr | None, units: Units | None) -> Module:
     model = recipe.model
-    names = names_for(model)
+    writer = _KernelWriter(model)
+    fitting, needs_rows, summed = writer.fitting(recipe)
+    functions = [*writer.densities(), *fitting, *writer.ranges(), *writer.constraints(), *writer.mean(mean)]
+    settings: dict[str, object] = {
+        role: tuple(v.name for v in getattr(model, role)) for role in ("data", "given", "params", "known", "sizes")
+    }
+    settings["layouts"] = {
+        v.name: Layout(tuple(map(str, v.shape)), str(v.space.high) if v.space.categorical else None)
+        for v in model.variables
+        if v not in model.sizes
+    }
+    labels = [variable.symbol for variable in model.columns if variable.space.categorical]
+    optional = {
+        "summed": summed,
+        "numbered": any(holds(test, labels) for test in model.log_density.atoms(Holds)),
+        "units": units and units._replace(reach=1e20 if recipe.search and recipe.search.proved else units.reach),
+    }
+    settings |= {"needs_rows": needs_rows} | {name: value for name, value in optional.items() if value}
+    settings |= {} if model.family.normalised else {"normalised": False}
+    fingerprint = hashlib.sha256(repr((functions, settings)).encode()).hexdigest()[:16]
+    return Module(functions, {"title": title, "fingerprint": fingerprint, **settings})
 
-    def arguments(*groups: Sequence[Variable]) -> str:
-        return names.joined(variable.symbol for group in groups for variable in group)
 
-    def ranges(spaces: Sequence[Space]) -> list[str]:
+def _magnitude(total: sp.Expr) -> sp.Expr:
+    terms = [term.as_coeff_Mul() for term in sp.Add.make_args(total)]
+    return sp.Add(
+        *(abs(c) * (Over(_magnitude(t.body), t.index) if isinstance(t, Over) else sp.Abs(t)) for c, t in terms)
+    )
+
+
+class _KernelWriter:
+    def __init__(self, model: Model) -> None:
+        self._model, self._names = model, names_for(model)
+        self._constants = model.known + model.sizes
+
+    def _arguments(self, *groups: Sequence[Variable] | str) -> str:
+        return ", ".join(
+            filter(None, (g if isinstance(g, str) else self._names.joined(v.symbol for v in g) for g in groups))
+        )
+
+    def _body(self) -> Body:
+        return Body(self._names, self._model.signs, [variable.symbol for variable in self._model.columns])
+
+    def densities(self) -> list[Function]:
+        model, density, slopes = self._model, self._body(), self._body()
+        log_density = stable(model.log_density, model.signs)
+        density.say("return ", density.sources(looked_up(log_density))[0])
+        objective = average(log_density, model.parameters)
+        scores = [reaverage(gradient(objective, parameter), model.parameters) for parameter in model.parameters]
+        slopes.say("return ", tuple_of(slopes.sources(*scores, axes=[free_indices(p) for p in model.parameters])))
         return [
-            f"return {tuple_of([range_source(space, Printer(names).doprint) for space in spaces]) or '()'}"
+            Function(
+                "log_density",
+                self._arguments(model.columns, model.params, self._constants),
+                "The log-density of each row.",
+                density.lines,
+            ),
+            Function(
+                "gradient",
+                self._arguments("rows", model.params, self._constants),
+                "The derivative of its mean in each parameter.",
+                slopes.lines,
+            ),
         ]
 
-    def returning(*exprs: sp.Expr, as_tuple: bool) -> list[str]:
-        body = Body(names, model.signs, [])
-        sources = body.sources(*exprs)
-        body.say("return ", (tuple_of(sources) or "()") if as_tuple else sources[0])
-        return body.lines
-
-    constants, everything = model.params + model.known, arguments(model.columns, model.params, model.known)
-    log_density = stable(model.log_density, model.signs)
-    scores = [derivative(log_density, parameter) for parameter in model.parameters]
-    estimate = EstimateWriter(recipe, names)
-    inputs = ", ".join(
-        filter(
-            None, ["rows", arguments(model.known), *["*"] * bool(estimate.statistics), *estimate.statistics]
+    def fitting(self, recipe: Recipe) -> tuple[list[Function], bool, tuple[str, ...]]:
+        """The functions, whether they need the rows, and the columns that they sum."""
+        copies = copies_of(recipe)
+        estimate = EstimateWriter(copies.recipe if copies else recipe, self._names)
+        entries, constants = estimate.gathering.entries, self._arguments(self._constants)
+        table = (
+            ["return {", *(f"    {name!r}: {source}," for name, source in entries.items()), "}"]
+            if entries
+            else ["return {}"]
         )
-    )
-    functions = [
-        Function(
-            "derived_log_density",
-            everything,
-            "The log-density of each row.",
-            returning(log_density, as_tuple=False),
-        ),
-        Function(
-            "derived_score",
-            everything,
-            "Its derivative in each parameter.",
-            returning(*scores, as_tuple=True),
-        ),
-        Function(
-            "derived_summaries",
-            arguments(model.known),
-            "What one pass over the data gathers.",
-            ["return {", *(f"    {entry}" for entry in estimate.summaries()), "}"],
-        ),
-        Function(
-            "derived_estimate",
-            inputs,
-            "The estimates, and the mean log-density at them.",
-            estimate.body.lines,
-        ),
-        Function(
-            "derived_spaces",
-            arguments(constants),
-            "Where each argument may lie.",
-            ranges([v.space for v in constants]),
-        ),
-        Function(
-            "derived_support",
-            everything,
-            "Where each column may lie.",
-            ranges([with_moving_ends_closed(model, v.space) for v in model.columns]),
-        ),
-        Function(
-            "derived_widest_support",
-            arguments(model.columns, model.known),
-            "Where each column may lie, for some parameters.",
-            ranges([widest(model, v.space) for v in model.columns]),
-        ),
-    ]
-    roles = {
-        role: tuple(variable.name for variable in getattr(model, role))
-        for role in ("data", "given", "params", "known")
-    }
-    fingerprint = hashlib.sha256(repr((functions, roles)).encode()).hexdigest()[:16]
-    return Module(
-        title,
-        functions,
-        {"title": title, "fingerprint": fingerprint, **roles, "needs_rows": estimate.body.uses_rows},
-    )
+        inputs = self._arguments("rows, axes", constants, *["*"] * bool(entries), *entries)
+        gathers, gives = "What one pass over the data gathers", "The estimates, and the mean log-density at them"
+        if not copies:
+            functions = [
+                Function("summaries", constants, f"{gathers}.", table),
+                Function("estimate", inputs, f"{gives}.", estimate.body.lines),
+            ]
+            return functions, estimate.body.uses_rows, tuple(estimate.gathering.summed)
+        names = f"axes.names({str(copies.size)!r}, {self._body().source(copies.size)})"
+        each = (
+            f"return each_copy(rows, {names}, {copies.group}, [{constants}], derived_copy_summaries, "
+            "derived_copy_estimate)"
+        )
+        return (
+            [
+                Function("copy_summaries", constants, f"{gathers}, for one copy.", table, is_kernel=False),
+                Function("copy_estimate", inputs, f"{gives}, for one copy.", estimate.body.lines, is_kernel=False),
+                Function("summaries", constants, "Nothing: each copy takes its own pass.", ["return {}"]),
+                Function("estimate", self._arguments("rows, axes", constants), f"{gives}.", [each]),
+            ],
+            True,
+            (),
+        )
+
+    def ranges(self) -> list[Function]:
+        model, body = self._model, self._body()
+
+        def lines(variables: Sequence[Variable], spaces: Sequence[Space]) -> list[str]:
+            sources = [
+                range_source(Space() if space.categorical else space, partial(body.source, axes=variable.indices))
+                for variable, space in zip(variables, spaces, strict=True)
+            ]
+            return [f"return {tuple_of(sources) or '()'}"]
+
+        constants, columns = model.params + model.known, model.columns
+        supports = [with_room_for_rounding(model, model.closed_support(variable)) for variable in columns]
+        return [
+            Function(
+                "spaces",
+                self._arguments(model.params, self._constants),
+                "Where each parameter and known constant may lie.",
+                lines(constants, [v.space for v in constants]),
+            ),
+            Function(
+                "support",
+                self._arguments(columns, model.params, self._constants),
+                "Where each column may lie.",
+                lines(columns, supports),
+            ),
+            Function(
+                "widest_support",
+                self._arguments(columns, self._constants),
+                "Where each column may lie, for some parameters.",
+                lines(columns, [widest(model, v.space) for v in columns]),
+            ),
+        ]
+
+    def constraints(self) -> list[Function]:
+        model, body = self._model, self._body()
+
+        def lines(constraints: Sequence[Constraint]) -> list[str]:
+            tests = [
+                (plain(c.excess), [body.source(e, free_indices(c.excess)) for e in (c.excess, _magnitude(c.excess))])
+                for c in constraints
+            ]
+            return [
+                "return {",
+                *(f"    {words + ' = 0'!r}: balances({', '.join(terms)})," for words, terms in tests),
+                "}",
+            ]
+
+        kinds = (
+            ("parameter_constraints", model.params, model.constraints),
+            ("data_constraints", model.columns, model.data_constraints),
+        )
+        return [
+            Function(name, self._arguments(variables, self._constants), "Whether each holds.", lines(own))
+            for name, variables, own in kinds
+            if own
+        ]
+
+    def mean(self, mean: sp.Expr | None) -> list[Function]:
+        if mean is None or not varies(mean):
+            return []
+        model, body = self._model, self._body()
+        body.say("return ", body.sources(stable(mean, model.signs), axes=[model.data[0].indices])[0])
+        return [
+            Function(
+                "mean",
+                self._arguments(model.given, model.params, self._constants),
+                "The mean of the data, given the covariates.",
+                body.lines,
+            )
+        ]

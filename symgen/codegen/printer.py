@@ -12,6 +12,8 @@ import sympy as sp
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
+from symgen.algebra.nodes import symbol_of
+from symgen.codegen.bundle import runtime_names
 from symgen.runtime.errors import SymgenError
 
 _NUMPY = "exp log log1p expm1 sin cos tan sinh cosh tanh sign floor"
@@ -31,7 +33,10 @@ FUNCTIONS = {
     "Ei": "special.expi",
     "expint": "special.expn",
     "Sigmoid": "special.expit",
-    "LogNormalTail": "special.log_ndtr",
+    "Phi": "special.ndtr",
+    "LogPhi": "special.log_ndtr",
+    "Softplus": "softplus",
+    "LogAddExp": "np.logaddexp",
     "XLogY": "special.xlogy",
     "XLog1pY": "special.xlog1py",
     "polygamma": "polygamma",
@@ -44,14 +49,16 @@ FUNCTIONS = {
     "lowergamma": "lower_gamma",
     "uppergamma": "upper_gamma",
 }
-_RESERVED = ["np", "special", "rows", "columns", "terms", "profile", "slopes", "gradient", "hessian", "height", "ranges", "anchors", "maximise", "quantile", "require", "clearly_positive", "numerical_slope", "Range", "Mean", "Gap", "Covariance", "Extreme"]
+_LOCALS = "rows columns axes terms profile slopes gradient hessian height ranges anchors unknowns residual softness"
+_RESERVED = [*_LOCALS.split(), "coefficients", "row_height", "row_slopes", "len", "range"]
 
 
 class Names:
     """Python identifiers for symbols, whatever text their names hold."""
 
-    def __init__(self) -> None:
-        self._taken = {*_RESERVED, *FUNCTIONS.values()}
+    def __init__(self, labels: Iterable[sp.Expr] = ()) -> None:
+        self._taken = {*_RESERVED, *runtime_names()}
+        self._labels = set(map(symbol_of, labels))
         self._of: dict[sp.Basic, str] = {}
 
     def fresh(self, wish: str) -> str:
@@ -66,14 +73,15 @@ class Names:
     def is_taken(self, name: str) -> bool:
         return name in self._taken
 
+    def is_label(self, node: sp.Basic) -> bool:
+        """Whether a column holds the codes of categories."""
+        return symbol_of(node) in self._labels
+
     def bind(self, node: sp.Basic, name: str) -> None:
         self._of[node] = name
 
-    def __contains__(self, node: sp.Basic) -> bool:
-        return node in self._of
-
     def __getitem__(self, node: sp.Basic) -> str:
-        if node not in self._of:
+        if (node := symbol_of(node)) not in self._of:
             self._of[node] = self.fresh(node.name)
         return self._of[node]
 
@@ -89,7 +97,7 @@ class Printer(StrPrinter):
         self.names = names
 
     def _print(self, expr: Any, **options: Any) -> str:
-        if isinstance(expr, sp.Symbol) or (isinstance(expr, sp.Basic) and expr in self.names):
+        if isinstance(expr, sp.Symbol):
             return self.names[expr]
         if isinstance(expr, sp.Function) and not hasattr(Printer, f"_print_{type(expr).__name__}_source"):
             return f"{_function(type(expr).__name__)}({self.stringify(expr.args, ', ')})"
@@ -150,9 +158,6 @@ class Printer(StrPrinter):
         huge = expr.args[0].is_Rational and max(expr.args[0].p, expr.args[0].q) > 2**53
         return repr(float(expr)) if huge else f"np.log({self._print(expr.args[0])})"
 
-    def _print_Softplus_source(self, expr: sp.Expr) -> str:
-        return f"np.logaddexp(0, {self._print(expr.args[0])})"
-
     def _print_Piecewise_source(self, expr: sp.Piecewise) -> str:
         source = "np.nan"
         for piece, when in reversed(expr.args):
@@ -168,7 +173,7 @@ class Printer(StrPrinter):
         return f"numerical_slope({_function(name.name)}, {tuple(map(int, orders))}, {self.stringify(args, ', ')})"
 
     def parenthesize(self, item: Any, level: int, strict: bool = False) -> str:
-        if isinstance(item, sp.Function) or item in self.names:
+        if isinstance(item, sp.Function):
             level = min(level, PRECEDENCE["Relational"])
         return super().parenthesize(item, level, strict)
 

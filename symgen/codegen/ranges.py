@@ -11,19 +11,25 @@ from symgen.model.model import Model
 
 
 def range_source(space: Space, source_of: Callable[[sp.Expr], str]) -> str:
-    if space == Space():
-        return "Range()"
+    if space == Space() or space.definite:
+        return f"Range({'definite=True' * space.definite})"
     ends = "[("[space.low_open] + "])"[space.high_open]
     parts = [source_of(space.low), source_of(space.high), *[repr(ends)] * (ends != "()")]
     parts += [f"step={source_of(space.step)}"] if space.step is not None else []
-    return f"Range({', '.join(parts + ['circular=True'] * space.circular)})"
+    return f"Range({', '.join(parts + ['circular=True'] * space.circular + ['simplex=True'] * space.simplex)})"
 
 
-def with_moving_ends_closed(model: Model, space: Space) -> Space:
-    """An estimate puts an observation on such an end, so it must count as inside."""
+def with_room_for_rounding(model: Model, space: Space) -> Space:
+    """An end that is computed from estimates may miss, by rounding, the observation that set it."""
     for side in SIDES:
-        if holds(space.end(side), model.parameters):
-            space = space.with_end(side, space.end(side), False)
+        end = space.end(side)
+        if (
+            holds(end, model.parameters)
+            and (end.is_Add or end.is_Mul or end.is_Pow or end.is_Function)
+            and not space.discrete
+        ):
+            slack = sp.Float(1e-15) * sp.Add(*map(sp.Abs, sp.Add.make_args(end)))
+            space = space.with_end(side, sp.Add(end, side * slack, evaluate=False), False)
     return space
 
 

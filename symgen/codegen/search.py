@@ -1,161 +1,179 @@
-"""Prepare a Recipe's search for the runtime: a box to search in, columns to compute once, and where to start."""
+"""Source for a Recipe's numerical search."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import sympy as sp
 
+from symgen.algebra.averages import is_inside, reaverage
 from symgen.algebra.calculus import derivative
-from symgen.algebra.kinks import as_difference, breaks
-from symgen.algebra.logs import expand_logs
-from symgen.algebra.nodes import Avg, Greatest, Least, Observed, Statistic, bottom_up, extreme, holds, outermost, varies
-from symgen.algebra.roots import invert
-from symgen.algebra.signs import Signs
+from symgen.algebra.indexed import Binder, Entry, free_indices
+from symgen.algebra.matrices import Mat, is_column
+from symgen.algebra.matrix_calculus import gradient
+from symgen.algebra.nodes import Avg, holds, mean_of, varies
 from symgen.algebra.spaces import Space
-from symgen.algebra.tidy import multiplied_out
-from symgen.algebra.tilts import tilt_of
-from symgen.model.model import Model
-from symgen.model.recipe import Search
-
-SOFTNESS = sp.Dummy("softness", positive=True)
-
-
-@dataclass(frozen=True)
-class Box:
-    spaces: dict[sp.Symbol, Space]
-    """The coordinates. No end holds another coordinate."""
-    parameters: dict[sp.Symbol, sp.Expr]
-    """Each parameter that is not a coordinate itself, in terms of the coordinates."""
+from symgen.codegen.body import Body, tuple_of
+from symgen.codegen.gathering import Gathering
+from symgen.codegen.preparation import SOFTNESS, Columns, anchors_of, box_of, kink_hulls, shared_kinks
+from symgen.codegen.ranges import range_source
+from symgen.codegen.stable import stable
+from symgen.model.recipe import Recipe
+from symgen.runtime.errors import SymgenError
 
 
-def box_of(search: Search, hulls: Mapping[sp.Symbol, Space]) -> Box:
-    """A parameter whose ends move with other unknowns gives way to its distance from them.
+class SearchWriter:
+    """Its methods return the parameters that their lines settle, and leave the maximum in `height`."""
 
-    `hulls` gives, for a kink that lies anywhere in the support, the stretch that the data cover. It is kept there.
-    """
-    spaces: dict[sp.Symbol, Space] = {}
-    parameters: dict[sp.Symbol, sp.Expr] = {}
-    for parameter, space in search.spaces.items():
-        low, high = space.low, space.high
-        if not holds(sp.Tuple(low, high), search.spaces):
-            spaces[parameter] = space
-        elif parameter in hulls:
-            spaces[parameter] = hulls[parameter]
-        elif low.is_infinite or high.is_infinite:
-            side = 1 if low.is_infinite else -1
-            gap = sp.Symbol(f"the distance from {parameter} to its limit", nonnegative=True)
-            spaces[gap] = Space(sp.S.Zero, low_open=space.is_open(side))
-            parameters[parameter] = space.end(side) - side * gap
+    def __init__(
+        self, recipe: Recipe, body: Body, gathering: Gathering, simplified: Callable[[sp.Expr], sp.Expr]
+    ) -> None:
+        assert recipe.search is not None
+        self._recipe, self._search, self._body = recipe, recipe.search, body
+        self._gathering, self._simplified = gathering, simplified
+        self._unknowns = list(recipe.search.spaces)
+
+    def over_statistics(self, profile: sp.Expr) -> list[sp.Expr]:
+        self._gathering.gather([profile])
+        self._maximise(profile, None)
+        return self._unknowns
+
+    def over_rows(self, profile: sp.Expr) -> list[sp.Expr]:
+        """The closed forms that need a pass of their own take it over the same prepared columns."""
+        body, signs = self._body, self._body.signs
+        later = {a.parameter: a.value for a in self._recipe.after if is_inside(a.value, self._unknowns)}
+        later = {
+            p: value
+            for p, value in later.items()
+            if not holds(value, set(self._recipe.model.parameters) - {*self._unknowns})
+        }
+        if profile.has(Entry, Mat):
+            profile, later, columns = stable(profile, signs), {}, {column: column for column in body.columns}
+            source = "lambda *columns: columns"
         else:
-            share = sp.Symbol(f"the place of {parameter} between its limits", nonnegative=True)
-            spaces[share] = Space(sp.S.Zero, sp.S.One, space.low_open, space.high_open)
-            parameters[parameter] = low + share * multiplied_out(high - low)
-    for _ in parameters:
-        parameters = {parameter: value.xreplace(parameters) for parameter, value in parameters.items()}
-    return Box(spaces, parameters)
-
-
-class Columns:
-    """The functions of a row that a search would otherwise compute again on every pass."""
-
-    def __init__(self, unknowns: list[sp.Symbol], signs: Signs) -> None:
-        self._unknowns, self._signs = unknowns, signs
-        self.definitions: dict[sp.Expr, Observed] = {}
-        self._shifts: dict[sp.Expr, tuple[sp.Expr, Observed]] = {}
-
-    def shifted(self, expr: sp.Expr) -> sp.Expr:
-        """Avg(exp(a u)) as exp(a c) Avg(exp(a (u - c))), with c chosen so that nothing overflows."""
-        changes = {}
-        for mean in outermost(expr, Avg):
-            if (tilt := tilt_of(mean.body, self._unknowns)) and not mean.body.has(Statistic):
-                centre, offset = self._shift(tilt.level, self._signs.of(tilt.rate))
-                changes[mean] = sp.exp(tilt.rate * centre) * Avg(sp.exp(tilt.rate * offset) * tilt.rest)
-        if not changes:
-            return expr
-        changes |= {Avg(level): centre + Avg(offset) for level, (centre, offset) in self._shifts.items()}
-        result = expr.xreplace(changes)
-        if (expr.is_Pow or expr.is_Mul) and self._signs.of(expr) == 1:
-            return sp.exp(multiplied_out(expand_logs(sp.log(result), self._signs)))
-        return expand_logs(multiplied_out(expand_logs(result, self._signs)), self._signs)
-
-    def _shift(self, level: sp.Expr, side: int | None) -> tuple[sp.Expr, Observed]:
-        if level not in self._shifts:
-            if isinstance(level, sp.log) and side:
-                edge = extreme(side, level.args[0])
-                centre, offset = sp.log(edge), sp.log(level.args[0] / edge)
-            else:
-                centre = extreme(side, level) if side else (extreme(1, level) + extreme(-1, level)) / 2
-                offset = level - centre
-            self._shifts[level] = (
-                centre,
-                self.definitions.setdefault(offset, Observed(f"shifted_{level}", real=True)),
+            prepared = Columns(self._unknowns, signs)
+            profile, *values = (
+                prepared.rewritten(stable(prepared.shifted(e), signs)) for e in (profile, *later.values())
             )
-        return self._shifts[level]
+            later, columns = dict(zip(later, values, strict=True)), prepared.definitions
+            self._gathering.gather([*columns, *later.values()], means=False)
+            source = body.function_of_row(*columns, as_tuple=True)
+        self._gathering.gather([profile], means=False)
+        body.say("columns = ", f"rows.prepared({source})")
+        body.uses_rows = True
+        self._maximise(profile, list(columns.values()))
+        for parameter, value in later.items():
+            inner = body.nested(list(columns.values()), rows="columns")
+            inner.assign(parameter, value)
+            body.lines += inner.lines
+        return [*self._unknowns, *later]
 
-    def rewritten(self, expr: sp.Expr) -> sp.Expr:
-        """With the prepared columns in every mean."""
+    def _range(self, space: Space) -> str:
+        def end_source(end: sp.Expr) -> str:
+            self._gathering.gather([end := self._simplified(end)])
+            return self._body.sources(end)[0]
 
-        def is_fixed(node: sp.Basic) -> bool:
-            ready = isinstance(node, Observed | sp.Function | sp.Pow) and not isinstance(node, sp.Piecewise)
-            return ready and varies(node) and not holds(node, self._unknowns) and not node.has(Avg)
+        return range_source(space, end_source)
 
-        def inside(node: sp.Expr) -> sp.Expr:
-            if not isinstance(node, Avg):
-                return node
-            extremes = {s: s for s in outermost(node.body, Statistic)}
-            fixed = [
-                part
-                for part in outermost(node.body, lambda part: is_fixed(part) or part in extremes)
-                if part not in extremes
-            ]
-            return Avg(node.body.xreplace(extremes | {part: self._column(part) for part in fixed}))
+    def _maximise(self, profile: sp.Expr, columns: Sequence[sp.Expr] | None) -> None:
+        options = [*["columns"] * (columns is not None), *["proved=True"] * self._search.proved]
+        if all(unknown.is_Symbol for unknown in self._unknowns):
+            self._maximise_numbers(profile, columns, options + ["batched=False"] * profile.has(Entry, Mat, Binder))
+        else:
+            self._maximise_arrays(profile, columns, options)
 
-        return bottom_up(expr, inside)
+    def _define(self, name: str, arguments: str, columns: Sequence[sp.Expr] | None, value: sp.Expr) -> None:
+        inner = self._body.nested(columns)
+        inner.say("return ", inner.sources(value)[0])
+        self._body.define(f"{name}(rows, {arguments})", inner)
 
-    def _column(self, part: sp.Expr) -> Observed:
-        if part in self.definitions.values():
-            return part
-        facts = {"positive": True} if part.is_positive else {"real": True}
-        return self.definitions.setdefault(
-            part, part if isinstance(part, Observed) else Observed(str(part), **facts)
+    def _maximise_numbers(self, profile: sp.Expr, columns: Sequence[sp.Expr] | None, options: list[str]) -> None:
+        body, names, box = self._body, self._body.names, box_of(self._search, kink_hulls(self._recipe.model))
+        coordinates = list(box.spaces)
+        for coordinate in (coordinate for coordinate in coordinates if coordinate not in self._unknowns):
+            names.bind(coordinate, names.fresh("slack"))
+        names.bind(SOFTNESS, "softness")
+        profile = profile.xreplace(box.parameters)
+        anchors, kinked = anchors_of(profile, coordinates, body.signs)
+        residuals = shared_kinks(profile, coordinates, kinked)
+        profile = profile.xreplace({kink: sp.sqrt(kink.args[0] ** 2 + SOFTNESS**2) for kink in residuals})
+        arguments = names.joined(coordinates) + ", softness=0.0" * bool(residuals)
+        self._define("profile", arguments, columns, profile)
+        self._define_slopes(arguments, columns, profile, coordinates)
+        body.say(
+            "ranges = ", f"{{{', '.join(f'{c.name!r}: {self._range(space)}' for c, space in box.spaces.items())}}}"
+        )
+        if residuals:
+            self._define("residual", names.joined(coordinates), columns, Avg(sp.Add(*residuals)))
+            options.append("residual=residual")
+        if anchors:
+            functions = (f"{c.name!r}: {body.nested(columns).function_of_row(value)}" for c, value in anchors.items())
+            body.say("anchors = ", f"{{{', '.join(functions)}}}")
+            options += ["anchors=anchors", *[f"kinked={[c.name for c in kinked]}"] * bool(kinked and not residuals)]
+        body.say(
+            f"({tuple_of([names[c] for c in coordinates])}), height = "
+            f"maximise({', '.join(['profile', 'slopes', 'ranges', *options])})"
+        )
+        for parameter, value in box.parameters.items():
+            self._gathering.gather([value])
+            body.assign(parameter, value)
+
+    def _define_slopes(
+        self, arguments: str, columns: Sequence[sp.Expr] | None, profile: sp.Expr, coordinates: list[sp.Expr]
+    ) -> None:
+        span, inner = range(len(coordinates)), self._body.nested(columns)
+        slopes = [derivative(profile, coordinate) for coordinate in coordinates]
+        second = {(j, k): derivative(slopes[j], coordinates[k]) for j in span for k in range(j + 1)}
+        height, *parts = inner.sources(profile, *slopes, *second.values())
+        entries = dict(zip(second, parts[len(slopes) :], strict=True))
+        inner.say("gradient = ", f"[{', '.join(parts[: len(slopes)])}]")
+        inner.say(
+            "hessian = ",
+            f"[{', '.join('[' + ', '.join(entries[max(j, k), min(j, k)] for k in span) + ']' for j in span)}]",
+        )
+        inner.say("return ", f"{height}, gradient, hessian")
+        self._body.define(f"slopes(rows, {arguments})", inner)
+
+    def _maximise_arrays(self, profile: sp.Expr, columns: Sequence[sp.Expr] | None, options: list[str]) -> None:
+        body, unknowns = self._body, self._unknowns
+        spaces = self._search.spaces.values()
+        if any(holds(sp.Tuple(space.low, space.high), unknowns) for space in spaces) or any(
+            varies(k) and holds(k, unknowns) for k in profile.atoms(sp.Abs, sp.Max, sp.Min, sp.sign)
+        ):
+            raise SymgenError(
+                f"symgen has no solver for an array, here {unknowns[0].name}, where the likelihood has kinks or the "
+                "ends of "
+                "the spaces move with other parameters. Write the family with separate symbols for its parameters."
+            )
+        arguments = body.names.joined(unknowns)
+        self._define("profile", arguments, columns, profile)
+        inner = body.nested(columns)
+        slopes = [
+            reaverage(gradient(profile, unknown), unknowns) if columns is not None else gradient(profile, unknown)
+            for unknown in unknowns
+        ]
+        inner.say("return ", tuple_of(inner.sources(*slopes, axes=[free_indices(unknown) for unknown in unknowns])))
+        body.define(f"gradient(rows, {arguments})", inner)
+        entries = []
+        for variable in (variable for variable in self._recipe.model.params if variable.symbol in unknowns):
+            shape = f"({tuple_of([body.source(length) for length in variable.shape])})"
+            centres = [body.sources(self._gathered(centre))[0] for centre in _centres(profile, variable.symbol)[:1]]
+            entries.append(
+                f"{variable.name!r}: "
+                f"Unknown({', '.join([self._range(self._search.spaces[variable.symbol]), shape, *centres])})"
+            )
+        body.say("unknowns = ", f"{{{', '.join(entries)}}}")
+        body.say(
+            f"({tuple_of([body.names[u] for u in unknowns])}), height = "
+            f"maximise_arrays({', '.join(['profile', 'gradient', 'unknowns', *options])})"
         )
 
+    def _gathered(self, statistic: sp.Expr) -> sp.Expr:
+        self._gathering.gather([statistic])
+        return statistic
 
-def anchors_of(
-    profile: sp.Expr, unknowns: list[sp.Symbol], signs: Signs
-) -> tuple[dict[sp.Symbol, sp.Expr], list[sp.Symbol]]:
-    """For each unknown, its value where a difference such as x - mu vanishes; and which unknowns have kinks there."""
-    kinks = breaks(profile, unknowns)
-    sums = [
-        node
-        for mean in outermost(profile, Avg)
-        for node in sp.postorder_traversal(mean.body)
-        if node.is_Add and varies(node)
+
+def _centres(profile: sp.Expr, unknown: sp.Expr) -> list[sp.Expr]:
+    """The mean of x, where the unknown appears in x - unknown."""
+    differences = [node + unknown for node in profile.atoms(sp.Add) if -unknown in node.args and len(node.args) == 2]
+    return [
+        mean_of(column) for column in differences if varies(column) and isinstance(column, Mat) and is_column(column)
     ]
-    anchors, kinked = {}, []
-    for margin in kinks + sums:
-        inside = [unknown for unknown in unknowns if margin.has(unknown)]
-        if len(inside) != 1 or inside[0] in anchors or margin.has(Avg):
-            continue
-        if (difference := as_difference(margin, inside[0])) and signs.of(derivative(difference[1], inside[0])):
-            value = invert(difference[1], difference[2], inside[0], signs)
-            if value is not None and varies(value) and not value.has(inside[0], sp.I):
-                anchors[inside[0]] = value
-                kinked += inside if margin in kinks else []
-    return anchors, kinked
-
-
-def kink_hulls(model: Model) -> dict[sp.Symbol, Space]:
-    return {
-        parameter.symbol: Space(Least(column.symbol), Greatest(column.symbol), False, False)
-        for parameter in model.params
-        for column in model.data
-        if (parameter.space.low, parameter.space.high) == (column.space.low, column.space.high)
-        and breaks(model.log_density, [parameter.symbol])
-    }
-
-
-def shared_kinks(profile: sp.Expr, unknowns: list[sp.Symbol], kinked: list[sp.Symbol]) -> list[sp.Expr]:
-    """The absolute values to round off: all that move, if trying one unknown's kinks in turn cannot reach them."""
-    moving = sorted((kink for kink in profile.atoms(sp.Abs) if varies(kink) and holds(kink, unknowns)), key=sp.default_sort_key)
-    return moving if any(holds(kink, set(unknowns) - set(kinked)) for kink in moving) else []

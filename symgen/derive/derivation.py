@@ -7,7 +7,7 @@ from typing import Any
 
 from symgen import sheets
 from symgen.model.sheet import Plot, Sheet, Table
-from symgen.model.steps import Step
+from symgen.model.steps import Step, in_short
 from symgen.model.writer import Writer
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import name_of
@@ -45,17 +45,17 @@ class Derivation:
     def _repr_markdown_(self) -> str:
         return self.markdown()
 
-    def _with_data(self, data: Any, weights: Any, values: Mapping[str, Any]) -> list[Step | Table | Plot]:
+    def _with_data(
+        self, data: Any, weights: Any, categories: Any, values: Mapping[str, Any]
+    ) -> list[Step | Table | Plot]:
         raise SymgenError(f"The sheet '{self.title}' takes no data. Leave out data=.")
 
     def _sheet(self, options: dict[str, Any]) -> tuple[Sheet, dict[str, Any]]:
         """The sheet, and the options that are about its looks."""
-        model, blocks = self._write.model, list[Step | Table | Plot](self.steps)
+        model, blocks = self._write.model, list[Step | Table | Plot](map(in_short, self.steps))
         if (data := options.pop("data", None)) is not None:
             values = {name_of(key): value for key, value in (options.pop("values", None) or {}).items()}
             values |= {v.name: options.pop(v.name) for v in model.given + model.known if v.name in options}
-            blocks += self._with_data(data, options.pop("weights", None), values)
-        names = self.family.names | {
-            name_of(key): shown for key, shown in (options.get("names") or {}).items()
-        }
-        return Sheet(self.title, self._write.vocabulary, tuple(blocks)), options | {"names": names}
+            blocks += self._with_data(data, options.pop("weights", None), options.pop("categories", None), values)
+        names = self.family.names | {name_of(key): shown for key, shown in (options.get("names") or {}).items()}
+        return Sheet(self.title, self._write.names.vocabulary, tuple(blocks)), options | {"names": names}

@@ -1,119 +1,149 @@
-"""The opening of a sheet: the model, its likelihood and its gradient."""
+"""The likelihood, its logarithm, and the statistics through which it sees the data."""
+
+from itertools import product
 
 import sympy as sp
 
-from symgen.algebra.nodes import Avg, extreme, holds
-from symgen.model.model import Variable
-from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
+from symgen.algebra.averages import open_averages
+from symgen.algebra.indexed import Delta, Holds, Over, Switch, free_indices, generic_indices
+from symgen.algebra.matrices import Det, Inv, Mat, Tp, Tr, is_column
+from symgen.algebra.nodes import Avg, Observed, extreme, holds, mean_of, outermost, varies
+from symgen.derive.statement import density_call
+from symgen.model.model import Model
+from symgen.model.steps import Detail, Evidence, Step, line, listing, say
 from symgen.model.writer import Writer
-from symgen.model.written import Call
 from symgen.solve.natural import natural_form
 
-MODEL = "The model"
 LIKELIHOOD = "Likelihood"
-GRADIENT = "Gradient"
-
-
-def density_call(write: Writer, row: bool = False) -> sp.Expr:
-    shown = write.row if row else write.plain
-    model = write.model
-    conditions = [shown(variable.symbol) for variable in model.given + model.params]
-    return Call(
-        write.f, sp.Tuple(*(shown(variable.symbol) for variable in model.data)), sp.Tuple(*conditions)
-    )
-
-
-def _ranges(write: Writer, variables: tuple[Variable, ...]) -> Prose:
-    return listing([write.membership(write.plain(v.symbol), v.space) for v in variables])
-
-
-def model_steps(write: Writer) -> list[Step]:
-    model = write.model
-    kind = "probability mass function" if all(v.space.discrete for v in model.data) else "density"
-    if not model.family.normalised:
-        kind = "likelihood term"
-    observations = listing([write.row(variable.symbol) for variable in model.data])
-    reason = say(
-        "We observe {} for {}, independently, each with the {}", observations, write.row_range(), kind
-    )
-    if model.density is None:
-        formula = line(sp.log(density_call(write)), "=", write.plain(model.log_density))
-    else:
-        formula = line(density_call(write), "=", write.plain(model.density))
-    where = say("for {}.", _ranges(write, model.data))
-    for variables, one, many in (
-        (model.params, "The parameter is", "The parameters are"),
-        (model.given, "Each row comes with its covariate", "Each row comes with its covariates"),
-        (model.known, "We know the constant", "We know the constants"),
-    ):
-        if variables:
-            where += say(" {} {}.", many if variables[1:] else one, _ranges(write, variables))
-    if angles := [write.plain(v.symbol) for v in model.variables if v.space.circular]:
-        where += say(" Here {} {}.", listing(angles), "are angles" if angles[1:] else "is an angle")
-    return [
-        Step(MODEL, "density", reason, (formula,), detail=Detail.BRIEF),
-        Step(MODEL, "spaces", where, detail=Detail.BRIEF),
-    ]
 
 
 def likelihood_steps(write: Writer, objective: sp.Expr) -> list[Step]:
+    """Call this last, when every count that the sheet uses has been written."""
     model = write.model
-    product = sp.Product(density_call(write, row=True), write.rows)
-    likelihood, ell = write.call(write.likelihood, model.parameters), write.call(write.ell, model.parameters)
-    row = write.row(model.log_density)
+    likelihood, ell = (write.call(function, model.parameters) for function in (write.likelihood, write.ell))
+    row, total = write.row(model.log_density), write.total(objective)
     written = sp.Product(sp.exp(row) if model.density is None else write.row(model.density), write.rows)
     inside = ", as long as every observation lies in the support" if any(model.moving_ends()) else ""
-    total = write.total(objective)
+    chain = line(
+        likelihood,
+        "=",
+        sp.Product(density_call(write, row=True), write.rows),
+        *(() if model.density is None else ("=", written)),
+    )
+    steps = [Step(LIKELIHOOD, "product", (f"By independence the likelihood is a product{inside}:",), (chain,))]
+    sufficiency = _sufficiency(write, objective)
+    if write.counts:
+        lines = list(write.counts.values())
+        if (powers := _as_powers(write, objective)) is not None:
+            lines.append(line(likelihood, "=", powers))
+        words = "Count the rows of each kind" + (", and collect equal factors:" if powers is not None else ":")
+        steps.append(
+            Step(
+                LIKELIHOOD,
+                "counts",
+                (words,),
+                tuple(lines),
+                written,
+                powers,
+                evidence=Evidence.PROVED,
+                detail=Detail.BRIEF,
+            )
+        )
     summed = sp.Sum(row, write.rows)
-    lines: tuple[Line, ...] = (line(ell, "=", summed), line(None, "=", total))
-    return [
-        Step(
-            LIKELIHOOD,
-            "product",
-            (f"By independence the likelihood is a product{inside}:",),
-            (line(likelihood, "=", product, *(() if model.density is None else ("=", written))),),
-        ),
+    steps.append(
         Step(
             LIKELIHOOD,
             "logarithm",
-            (
-                "The logarithm is increasing, so it has the same maximum, and it turns the product into a sum:",
-            ),
-            lines if summed != total else lines[:1],
+            ("The logarithm is increasing, so it has the same maximum, and it turns the product into a sum:",),
+            (line(ell, "=", total),)
+            if summed == total or write.counts
+            else (line(ell, "=", summed), line(None, "=", total)),
             sp.log(written),
             total,
             evidence=Evidence.CHECKED,
             detail=Detail.BRIEF,
-        ),
-        _sufficiency(write),
-    ]
+        )
+    )
+    return steps + sufficiency
 
 
-def _sufficiency(write: Writer) -> Step:
+def _as_powers(write: Writer, objective: sp.Expr) -> sp.Expr | None:
+    """The likelihood as a product of powers, where every term of its logarithm is a count times a logarithm."""
+
+    def raised(written: sp.Expr) -> sp.Expr | None:
+        if isinstance(written, sp.Sum):
+            body = raised(written.function)
+            return None if body is None else sp.Product(body, *written.limits)
+        logs, rest = sp.sift(sp.Mul.make_args(written), lambda factor: isinstance(factor, sp.log), binary=True)
+        return logs[0].args[0] ** sp.Mul(*rest) if len(logs) == 1 else None
+
+    if not all(isinstance(factor, Switch) for mean in objective.atoms(Avg) for factor in sp.Mul.make_args(mean.body)):
+        return None
+    factors = [raised(term) for term in sp.Add.make_args(write.total(objective))]
+    return None if None in factors else sp.Mul(*factors)
+
+
+def _sufficiency(write: Writer, objective: sp.Expr) -> list[Step]:
     model = write.model
-    form = natural_form(model)
     moving = list(model.moving_ends())
-    if form is None or any(holds(v.space.end(side), [c.symbol for c in model.columns]) for v, side in moving):
+    means = _sufficient_means(model, objective)
+    if means is None or any(varies(variable.space.end(side)) for variable, side in moving):
         words = "The data cannot be parted from the parameters inside these sums, so the fit uses every observation."
-        return Step(LIKELIHOOD, "no reduction", (words,))
-    statistics = [write.total(Avg(statistic)) for statistic in form.statistics]
+        return [Step(LIKELIHOOD, "no reduction", (words,))]
+    statistics = [write.total(mean) for mean in means]
     statistics += [write.mean(extreme(side, variable.symbol)) for variable, side in moving]
+    several = statistics[1:] or any(map(free_indices, means))
     reason = say(
         "The parameters meet the data only through {}, so {}.",
         listing(statistics),
-        "these statistics are sufficient" if statistics[1:] else "this statistic is sufficient",
+        "these statistics are sufficient" if several else "this statistic is sufficient",
     )
-    return Step(LIKELIHOOD, "sufficiency", reason, evidence=Evidence.PROVED)
+    return [Step(LIKELIHOOD, "sufficiency", reason, evidence=Evidence.PROVED)]
 
 
-def gradient_steps(write: Writer, objective: sp.Expr, scores: dict[sp.Symbol, sp.Expr]) -> list[Step]:
-    """One step for each parameter would scatter the lines, so the check is of their sum."""
-    if not scores:
-        return []
-    lines = tuple(line(write.partial(write.ell, p), "=", write.total(score)) for p, score in scores.items())
-    kinked = any(score.has(sp.sign, sp.Piecewise) for score in scores.values())
-    words = "Differentiate" + (" in each parameter" if len(scores) > 1 else "")
-    words += ", away from the kinks:" if kinked else ":"
-    before = sp.Add(*(sp.Derivative(write.total(objective), write.plain(parameter)) for parameter in scores))
-    after = sp.Add(*(shown.terms[1] for shown in lines))
-    return [Step(GRADIENT, "gradient", (words,), lines, before, after, evidence=Evidence.CHECKED)]
+def _sufficient_means(model: Model, objective: sp.Expr) -> list[sp.Expr] | None:
+    terms = [term for term in sp.Add.make_args(objective) if holds(term, model.parameters)]
+    if objective.has(Mat):
+        found = [_moments(mean.body, model) for term in terms for mean in outermost(term, Avg)]
+        moments = sorted({m for group in found for m in group or () if m}, key=lambda m: (len(m), str(m)))
+        return None if None in found else [mean_of(_moment(*factors)) for factors in moments]
+    if not objective.has(Over, Delta, Holds):
+        form = natural_form(model)
+        return None if form is None else [Avg(statistic) for statistic in form.statistics]
+    means = outermost(open_averages(sp.Add(*terms), model.parameters), Avg)
+    if any(holds(mean, model.parameters) for mean in means):
+        return None
+    renamed = []
+    for mean in means:
+        indices = sorted(free_indices(mean), key=lambda index: index.slot)
+        renamed.append(mean.xreplace(dict(zip(indices, generic_indices(index.size for index in indices), strict=True))))
+    return sorted(set(renamed), key=lambda mean: (len(str(mean)), str(mean)))
+
+
+def _moments(row: sp.Expr, model: Model) -> set[tuple[sp.Expr, ...]] | None:
+    """The products of data that an expression of degree two, at most, is made of."""
+    if not varies(row) or isinstance(row, Observed | Mat):
+        return {(row,) if varies(row) else ()}
+    if (
+        not holds(row, model.parameters)
+        and row.is_commutative
+        and not row.has(Mat)
+        or isinstance(row, sp.log | Inv | Det)
+        and not holds(row, model.parameters)
+    ):
+        return {(row,)}
+    parts = [_moments(arg, model) for arg in ([row.base] * 2 if row.is_Pow and row.exp == 2 else row.args)]
+    groups = [part for part in parts if part is not None]
+    if None in parts or not (row.is_Add or row.is_Mul or isinstance(row, Tr | Tp) or (row.is_Pow and row.exp == 2)):
+        return None
+    if row.is_Add:
+        return set().union(*groups)
+    found = {tuple(sorted(sum(choice, ()), key=str)) for choice in product(*groups)}
+    return found if all(sum(not factor.is_commutative for factor in moment) <= 2 for moment in found) else None
+
+
+def _moment(*factors: sp.Expr) -> sp.Expr:
+    scalars, matrices = sp.sift(factors, lambda factor: factor.is_commutative, binary=True)
+    if len(matrices) == 2:
+        matrices[1] = Tp(matrices[1]) if is_column(matrices[1]) or matrices[0] == matrices[1] else matrices[1]
+    return sp.Mul(*scalars, *matrices)

@@ -7,39 +7,49 @@ from typing import Any
 import sympy as sp
 
 from symgen.algebra.averages import average, reaverage
+from symgen.algebra.indexed import free_indices
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.compiled import CompiledEstimator
 from symgen.codegen.module import module_of
 from symgen.derive.derivation import Derivation
 from symgen.derive.fitted import fitted_blocks
-from symgen.derive.likelihood import gradient_steps, likelihood_steps, model_steps
+from symgen.derive.gradient import gradient_steps, lagrangian_steps
+from symgen.derive.likelihood import likelihood_steps
 from symgen.derive.questions import Questions
+from symgen.derive.statement import model_steps
 from symgen.model.family import Family
 from symgen.model.model import model_of
 from symgen.model.sheet import Plot, Table
 from symgen.model.steps import Step
-from symgen.model.writer import Writer
+from symgen.model.writer import Writer, in_full
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import ByName
+from symgen.solve.divergence import DivergenceMove
+from symgen.solve.lagrange import lagrangian_of
+from symgen.solve.loop import STRATEGIES
 from symgen.solve.maximum import maximum_of
+from symgen.solve.mean import conditional_mean
 from symgen.solve.problem import score_of
+from symgen.witness.bench import Bench
 from symgen.witness.claims import Claims, check_claims
 from symgen.witness.compiled import check_estimator
+from symgen.witness.evaluate import Array
 from symgen.witness.family import check_family
-from symgen.witness.trials import Bench
+from symgen.witness.units import units_of
 
 
 def mle(family: Family, method: str | None = None) -> "MaximumLikelihood":
-    """Derive the maximum-likelihood estimate of a family's parameters."""
+    """Derive the maximum-likelihood estimate of a family's parameters.
+
+    `method="kl"` reaches a set of probabilities through the divergence from the empirical distribution.
+    """
     if not isinstance(family, Family):
-        raise SymgenError(
-            f"mle takes a Family, not {type(family).__name__}. Declare one with sg.Family(density, ...)."
-        )
+        raise SymgenError(f"mle takes a Family, not {type(family).__name__}. Declare one with sg.Family(density, ...).")
     if not family.params:
         raise SymgenError("The family has no parameter to estimate. Declare one in params.")
-    if method is not None:
-        raise SymgenError(f"There is no method {method!r}. Leave it out.")
-    return MaximumLikelihood(family)
+    if method not in (None, "kl"):
+        raise SymgenError(f"There is no method {method!r}. Use 'kl', or leave it out.")
+    return MaximumLikelihood(family, by_divergence=method == "kl")
 
 
 class Symbols(ByName[sp.Basic]):
@@ -50,57 +60,99 @@ class Symbols(ByName[sp.Basic]):
 
 
 class MaximumLikelihood(Derivation):
-    """Results are SymPy expressions in the user's symbols, and mappings are keyed by parameter."""
+    """Results are SymPy expressions in the user's symbols, and mappings are keyed by parameter.
 
-    def __init__(self, family: Family) -> None:
+    The result for an IndexedBase is that for its typical entry, whose indices are in `symbols`.
+    """
+
+    def __init__(self, family: Family, by_divergence: bool = False) -> None:
         model = model_of(family)
         self.bench, write = Bench(model), Writer(model)
         check_family(self.bench)
-        hats = model.parameters
-        objective = reaverage(average(model.log_density, hats), hats)
-        scores = {p.symbol: score_of(objective, p.symbol, hats) for p in model.params if not p.space.discrete}
-        self._maximum = maximum = maximum_of(objective, write, self.bench)
-        opening = (
-            model_steps(write) + likelihood_steps(write, objective) + gradient_steps(write, objective, scores)
+        objective = reaverage(average(model.log_density, model.parameters), model.parameters)
+        smooth = [variable.symbol for variable in model.params if not variable.space.discrete]
+        self._scores = {parameter: score_of(objective, parameter, model.parameters) for parameter in smooth}
+        self._maximum = maximum_of(objective, write, self.bench, (*[DivergenceMove] * by_divergence, *STRATEGIES))
+        if by_divergence and not any(step.rule == "divergence" for step in self._maximum.steps):
+            raise SymgenError(
+                "method='kl' needs probabilities that sum to one, and a log-likelihood of counts times their "
+                "logarithms. This family is not of that form, so leave out method."
+            )
+        slopes = (
+            [] if by_divergence else gradient_steps(write, objective, self._scores) + lagrangian_steps(write, objective)
         )
-        super().__init__(write, "maximum likelihood", (*opening, *maximum.steps))
+        steps = (*model_steps(write), *likelihood_steps(write, objective), *slopes, *self._maximum.steps)
+        super().__init__(write, "maximum likelihood" + " by divergence" * by_divergence, steps)
+        self.status = "implicit" if self._maximum.equations or self._maximum.recipe.search else "closed"
+        self.conditions = self._maximum.conditions
+        check_claims(self.bench, self.claims)
 
-        def by_parameter(results: Mapping[sp.Symbol, Any]) -> ByName[Any]:
-            return ByName({v.public: results[v.symbol] for v in model.params if v.symbol in results})
+    @cached_property
+    def log_likelihood(self) -> sp.Expr:
+        return in_full(self._write.total(self._maximum.recipe.objective))
 
-        estimates = {parameter: write.mean(value, hats) for parameter, value in maximum.estimates.items()}
-        self.log_likelihood = self.lagrangian = write.total(objective)
-        self.gradient = by_parameter({parameter: write.total(score) for parameter, score in scores.items()})
-        self.stationarity = ByName(
-            {key: sp.Eq(slope, 0, evaluate=False) for key, slope in self.gradient.items()}
+    @cached_property
+    def gradient(self) -> ByName[sp.Expr]:
+        return self._by_parameter({parameter: self._write.total(score) for parameter, score in self._scores.items()})
+
+    @cached_property
+    def lagrangian(self) -> sp.Expr:
+        """The log-likelihood itself, where there is no constraint."""
+        return in_full(self._write.total(self._lagrangian))
+
+    @cached_property
+    def stationarity(self) -> ByName[sp.Eq]:
+        write, parameters = self._write, self._write.model.parameters
+        slopes = {parameter: score_of(self._lagrangian, parameter, parameters) for parameter in self._scores}
+        return self._by_parameter({p: sp.Eq(write.total(s), write.zero(s), evaluate=False) for p, s in slopes.items()})
+
+    @cached_property
+    def estimates(self) -> ByName[sp.Expr]:
+        write = self._write
+        return self._by_parameter(
+            {p: write.mean(value, write.model.parameters) for p, value in self._maximum.estimates.items()}
         )
-        self.estimates = by_parameter(estimates)
-        named = [assignment.parameter for assignment in maximum.recipe.before]
-        self.equations = by_parameter(
-            {
-                p: sp.Eq(*(write.mean(side, named) for side in sides), evaluate=False)
-                for p, sides in maximum.equations.items()
-            }
+
+    @cached_property
+    def equations(self) -> ByName[sp.Eq]:
+        def equation(left: sp.Expr, right: sp.Expr) -> sp.Eq:
+            written = self._write.zero(left) if right == 0 else self._write.mean(right, self._named)
+            return sp.Eq(self._write.mean(left, self._named), written, evaluate=False)
+
+        return self._by_parameter({parameter: equation(*sides) for parameter, sides in self._maximum.equations.items()})
+
+    @cached_property
+    def symbols(self) -> Symbols:
+        """`n`, `i`, `x_i` for each column x, `mu_hat` for each parameter mu, the free indices and the multipliers."""
+        write, model = self._write, self._write.model
+        others = [write.plain(j) for v in model.variables for j in v.indices] + [
+            *map(write.total, write.multipliers.values())
+        ]
+        return Symbols(
+            {getattr(symbol, "base", symbol).name: symbol for symbol in others}
+            | {"n": write.n, "i": write.i}
+            | {f"{variable.name}_i": write.row(variable.symbol) for variable in model.columns}
+            | {f"{variable.name}_hat": write.hat(variable.symbol) for variable in model.params}
         )
-        self.conditions = maximum.conditions
-        self.status = "implicit" if maximum.recipe.search else "closed"
-        self.symbols = Symbols(
-            {"n": write.n, "i": write.i}
-            | {f"{v.name}_i": write.row(v.symbol) for v in model.columns}
-            | {f"{v.name}_hat": write.hat(v.symbol) for v in model.params}
-        )
-        self.claims = Claims(
+
+    @cached_property
+    def claims(self) -> Claims:
+        """The results as the witness takes them."""
+        write, maximum, hats = self._write, self._maximum, self._write.model.parameters
+
+        def arrays(results: Mapping[sp.Expr, sp.Expr], written: Callable[[sp.Expr], sp.Expr]) -> dict[str, Array]:
+            return {p.name: Array.of(write, written(result), free_indices(p)) for p, result in results.items()}
+
+        margins = [condition.margin for condition in maximum.recipe.conditions]
+        return Claims(
             size=write.n.name,
             log_likelihood=self.log_likelihood,
-            gradient={parameter.name: write.total(score) for parameter, score in scores.items()},
-            estimates={parameter.name: estimate for parameter, estimate in estimates.items()},
-            equations={
-                parameter.name: write.total(score, named) for parameter, score in maximum.scores.items()
-            },
-            hats={parameter.name: write.hat(parameter).name for parameter in hats},
-            margins=[write.mean(condition.margin, hats) for condition in maximum.recipe.conditions],
+            gradient=arrays(self._scores, write.total),
+            estimates=arrays(maximum.estimates, lambda value: write.mean(value, hats)),
+            equations=arrays(maximum.scores, lambda score: write.total(score, self._named)),
+            hats={parameter.name: write.whole(parameter, hats).name for parameter in hats},
+            margins=[Array.of(write, write.mean(margin, hats), free_indices(margin)) for margin in margins],
         )
-        check_claims(self.bench, self.claims)
 
     def compile(self) -> CompiledEstimator:
         """The estimator, as generated NumPy."""
@@ -115,17 +167,35 @@ class MaximumLikelihood(Derivation):
         """A result, such as "gradient:sigma" or "estimate:sigma^2", as a function of `(data, **params)`."""
         return self._questions.function(question)
 
+    @property
+    def _lagrangian(self) -> sp.Expr:
+        return lagrangian_of(self._maximum.recipe.objective, self._write.multipliers)
+
+    @property
+    def _named(self) -> list[sp.Expr]:
+        return list(self._maximum.estimates)
+
     @cached_property
     def _estimator(self) -> CompiledEstimator:
-        estimator = CompiledEstimator(
-            kernel_source(module_of(self._maximum.recipe, self.family.name or "Fit"))
+        recipe = self._maximum.recipe
+        module = module_of(
+            recipe,
+            self.family.name or "Fit",
+            conditional_mean(recipe.model),
+            units_of(self.bench) if recipe.search else None,
         )
+        estimator = CompiledEstimator(kernel_source(module))
         check_estimator(self.bench, estimator)
         return estimator
 
     @cached_property
     def _questions(self) -> Questions:
-        return Questions(self._maximum, self.compile)
+        return Questions(self._maximum, self._write.multipliers, self.compile)
 
-    def _with_data(self, data: Any, weights: Any, values: Mapping[str, Any]) -> list[Step | Table | Plot]:
-        return fitted_blocks(self._write, self.compile(), data, weights, values)
+    def _by_parameter(self, results: Mapping[sp.Expr, Any]) -> ByName[Any]:
+        return ByName({v.public: in_full(results[v.symbol]) for v in self._write.model.params if v.symbol in results})
+
+    def _with_data(
+        self, data: Any, weights: Any, categories: Any, values: Mapping[str, Any]
+    ) -> list[Step | Table | Plot]:
+        return fitted_blocks(self._write, self.compile(), data, weights, categories, values)

@@ -1,137 +1,155 @@
 """A derivation's results by name, as NumPy functions."""
 
-import ast
-import operator
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import product
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
+from symgen.algebra.averages import average, reaverage
 from symgen.algebra.calculus import derivative
+from symgen.algebra.indexed import Entry, Index, free_indices, over_all
+from symgen.algebra.matrices import Solved, is_matrix
+from symgen.algebra.matrix_calculus import gradient, jacobian
 from symgen.codegen.formula import Formula
 from symgen.codegen.stable import stable
+from symgen.derive.arithmetic import function_of
+from symgen.model.model import Constraint
+from symgen.model.recipe import Assignment
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.names import name_of
+from symgen.solve.lagrange import lagrangian_of
 from symgen.solve.maximum import Maximum
-
-MAX_LENGTH = 200
-_OPERATORS = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Pow: operator.pow,
-    ast.USub: operator.neg,
-}
-_FUNCTIONS = {"log": np.log, "ln": np.log, "exp": np.exp, "sqrt": np.sqrt}
+from symgen.solve.problem import score_of
 
 
 class Questions:
-    def __init__(self, maximum: Maximum, compile_estimator: Callable[[], Estimator]) -> None:
-        self._maximum, self._recipe, self._compile = maximum, maximum.recipe, compile_estimator
-        self._parameters = {symbol.name: symbol for symbol in maximum.recipe.model.parameters}
+    def __init__(
+        self, maximum: Maximum, multipliers: Mapping[Constraint, sp.Expr], compile_estimator: Callable[[], Estimator]
+    ) -> None:
+        self._maximum, self._model, self._compile = maximum, maximum.recipe.model, compile_estimator
+        self._multipliers = multipliers
+        self._parameters = {symbol.name: symbol for symbol in self._model.parameters}
+        self._closed = [Assignment(*pair) for pair in maximum.estimates.items() if not pair[1].has(Solved)]
 
     @property
     def names(self) -> list[str]:
-        each = [
-            f"{kind}:{name}" for kind in ("gradient", "stationarity", "estimate") for name in self._parameters
-        ]
+        each = [f"{kind}:{name}" for kind in ("gradient", "stationarity", "estimate") for name in self._parameters]
         equations = [f"equation:{parameter.name}" for parameter in self._maximum.scores]
-        return ["likelihood", "log_likelihood", "lagrangian", "gradient", "hessian", *each, *equations]
+        multipliers = ["multiplier"] * (len(self._multipliers) == 1)
+        return ["likelihood", "log_likelihood", "lagrangian", "gradient", "hessian", *multipliers, *each, *equations]
 
     def function(self, question: str) -> Callable[..., Any]:
         kind, _, subject = (part.strip() for part in question.partition(":"))
         if kind == "estimate" and subject:
-            return self._estimate(_function_of(subject, list(self._parameters)))
+            return self._estimate(function_of(subject, list(self._parameters)))
         if f"{kind}:{subject}".rstrip(":") not in self.names:
             raise SymgenError(f"There is no result {question!r}. Ask for {listed(self.names, 'or')}.")
-        estimator, recipe = self._compile(), self._recipe
-        if kind in ("log_likelihood", "lagrangian"):
+        estimator, parameter = self._compile(), self._parameters.get(subject)
+        lagrangian = lagrangian_of(self._maximum.recipe.objective, self._multipliers)
+        if kind == "log_likelihood" or (kind == "lagrangian" and not self._multipliers):
             return estimator.log_likelihood
         if kind == "likelihood":
             return lambda data, /, **values: np.exp(estimator.log_likelihood(data, **values))
+        if kind == "lagrangian" or (kind == "stationarity" and self._multipliers):
+            expr = lagrangian if parameter is None else score_of(lagrangian, parameter, self._model.parameters)
+            multipliers, axes = list(self._multipliers.values()), [() if parameter is None else free_indices(parameter)]
+            return Formula(self._model, estimator, [expr], multipliers=multipliers, axes=axes).total
         if kind == "equation":
             return Formula(
-                recipe,
-                estimator,
-                [self._maximum.scores[self._parameters[subject]]],
-                recipe.before,
-                total=True,
-            )
-        if kind == "hessian":
-            objective, parameters = stable(recipe.objective, recipe.model.signs), recipe.model.parameters
-            entries = [derivative(derivative(objective, a), b) for a in parameters for b in parameters]
-            flat = Formula(recipe, estimator, entries, (), total=True)
-            return lambda data, /, **values: np.reshape(flat(data, **values), (len(parameters),) * 2)
+                self._model, estimator, [self._maximum.scores[parameter]], self._closed, axes=[free_indices(parameter)]
+            ).total
+        if kind in ("hessian", "multiplier"):
+            return self._hessian() if kind == "hessian" else self._multiplier()
         if subject:
             return lambda data, /, **values: estimator.gradient(data, **values)[subject]
-        return lambda data, /, **values: np.array(list(estimator.gradient(data, **values).values()))
+        return lambda data, /, **values: np.concatenate([*map(np.ravel, estimator.gradient(data, **values).values())])
+
+    def _hessian(self) -> Callable[..., Any]:
+        """With the parameters' entries in one row, in order."""
+        model = self._model
+        if any(len(variable.shape) > 1 for variable in model.params):
+            raise SymgenError(
+                "The Hessian is given for parameters that are numbers or vectors. Fix those that are matrices."
+            )
+        objective = average(stable(model.log_density, model.signs), model.parameters)
+        blocks, axes = [], []
+        for first, second in product(model.parameters, repeat=2):
+            slope = reaverage(gradient(objective, first))
+            second = (
+                Entry(second.symbol, Index(second.indices[0].size, sp.S(99))) if isinstance(second, Entry) else second
+            )
+            blocks.append(
+                reaverage(
+                    jacobian(slope, second) if is_matrix(slope) and is_matrix(second) else gradient(slope, second)
+                )
+            )
+            axes.append((*free_indices(first), *free_indices(second)))
+        formula = Formula(model, self._compile(), blocks, axes=axes)
+
+        def hessian(data: Any, /, **values: Any) -> np.ndarray:
+            counts = [np.size(slope) for slope in self._compile().gradient(data, **values).values()]
+            found, n = formula.means(data, **values)
+            filled = [
+                np.reshape(block, shape) if np.size(block) == shape[0] * shape[1] else np.broadcast_to(block, shape)
+                for block, shape in zip(found, product(counts, repeat=2), strict=True)
+            ]
+            return n * np.block([filled[k : k + len(counts)] for k in range(0, len(filled), len(counts))])
+
+        return hessian
+
+    def _multiplier(self) -> Callable[..., Any]:
+        """Where it has no closed form, from the stationarity conditions at the fit."""
+        ((constraint, _),) = self._multipliers.items()
+        if constraint in self._maximum.multipliers:
+            value = self._maximum.multipliers[constraint]
+        else:
+            objective, normals = (
+                self._maximum.recipe.objective,
+                {u: derivative(constraint.excess, u) for u in constraint.variables},
+            )
+
+            def summed(term: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+                return sp.Add(
+                    *(over_all(term(u), set(free_indices(u)) - set(free_indices(constraint.excess))) for u in normals)
+                )
+
+            value = summed(lambda u: u**2 * normals[u] * score_of(objective, u, [])) / summed(
+                lambda u: (u * normals[u]) ** 2
+            )
+        formula = Formula(self._model, self._compile(), [value])
+
+        def multiplier(data: Any, /, *, values: Any = None, **named: Any) -> Any:
+            options = {
+                name_of(key): value
+                for key, value in {**(values or {}), **named}.items()
+                if name_of(key) not in self._parameters
+            }
+            keywords = {name: options.pop(name) for name in ("weights", "categories") if name in named}
+            return formula.total(
+                data, values=options | self._compile().fit(data, values=options, **keywords).params, **keywords
+            )
+
+        return multiplier
 
     def _estimate(self, function: Callable[[dict[str, Any]], Any]) -> Callable[..., Any]:
         """By the closed forms alone if the caller supplies the other parameters, else by a whole fit."""
-        estimator, recipe = self._compile(), self._recipe
-        implicit = [parameter.name for parameter in recipe.search.spaces] if recipe.search else []
-        closed = (
-            Formula(recipe, estimator, recipe.model.parameters, recipe.assignments, total=False)
-            if implicit
-            else None
-        )
+        estimator, closed = self._compile(), [assignment.parameter for assignment in self._closed]
+        implicit = [parameter.name for parameter in self._maximum.scores]
+        formula = Formula(self._model, estimator, closed, self._closed) if implicit and closed else None
 
-        def estimate(data: Any, /, *, weights: Any = None, values: Any = None, **named: Any) -> Any:
+        def estimate(
+            data: Any, /, *, weights: Any = None, categories: Any = None, values: Any = None, **named: Any
+        ) -> Any:
             named = {name_of(key): value for key, value in {**(values or {}), **named}.items()}
-            if closed and all(name in named for name in implicit):
-                results = np.atleast_1d(closed(data, weights=weights, values=named))
-                try:
-                    return function(
-                        {n: r for n, r in zip(self._parameters, results, strict=True) if n not in implicit}
-                    )
-                except KeyError:
-                    pass  # It asks for a parameter that only a fit can give.
+            if formula and all(name in named for name in implicit):
+                results = formula.means(data, weights=weights, categories=categories, values=named)[0]
+                with suppress(KeyError):  # It asks for a parameter that only a fit can give.
+                    return function({parameter.name: result for parameter, result in zip(closed, results, strict=True)})
             others = {name: value for name, value in named.items() if name not in self._parameters}
-            return function(estimator.fit(data, weights=weights, values=others).params)
+            return function(estimator.fit(data, weights=weights, categories=categories, values=others).params)
 
         return estimate
-
-
-def _function_of(text: str, names: Sequence[str]) -> Callable[[dict[str, Any]], Any]:
-    """Arithmetic on the parameters, such as "sigma^2". Python only parses it; nothing in it is run."""
-    if text in names:
-        return lambda values: values[text]
-    refusal = SymgenError(
-        f"Cannot read {text!r}. Write a function of {listed(names)} with + - * / ^, log, exp and sqrt."
-    )
-
-    def build(node: ast.AST) -> Callable[[dict[str, Any]], Any]:
-        if isinstance(node, ast.Constant) and isinstance(node.value, int | float):
-            number = np.float64(node.value)
-            return lambda values: number
-        if isinstance(node, ast.Name) and node.id[1:] in names:
-            return lambda values: np.float64(values[node.id[1:]])
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and len(node.args) == 1:
-            apply, parts = _FUNCTIONS.get(node.func.id[1:]), node.args
-        elif isinstance(node, ast.BinOp | ast.UnaryOp):
-            apply, parts = (
-                _OPERATORS.get(type(node.op)),
-                [node.operand] if isinstance(node, ast.UnaryOp) else [node.left, node.right],
-            )
-        else:
-            raise refusal
-        if apply is None:
-            raise refusal
-        operands = [build(part) for part in parts]
-        return lambda values: apply(*(operand(values) for operand in operands))
-
-    try:
-        # The underscore keeps a name such as lambda from being read as Python's keyword.
-        return build(
-            ast.parse(
-                re.sub(
-                    r"\b(?=[^\W\d])", "_", text[: MAX_LENGTH + 1] + "?" * (len(text) > MAX_LENGTH)
-                ).replace("^", "**"),
-                mode="eval",
-            ).body
-        )
-    except SyntaxError:
-        raise refusal from None

@@ -54,11 +54,12 @@ class Family:
         declared = dict(zip(ROLES, (data, params, given or {}, known or {}), strict=True))
         spaces = {role: _spaces(role, mapping) for role, mapping in declared.items()}
         ends = [end for role in spaces.values() for space in role.values() for end in (space.low, space.high)]
-        used = variables_in(self.expression, *self.constraints, *ends)
+        used = variables_in(self.expression, *self.constraints)
+        # In an end such as a[j], the index only says that the entries go together.
+        indices = {str(index) for end in ends for entry in end.atoms(sp.Indexed) for index in entry.indices}
+        used |= {name: variable for name, variable in variables_in(*ends).items() if name not in indices}
         self.data, self.params, self.given, self.known = (
-            ByName(
-                {used.get(key, sp.Symbol(key)) if isinstance(key, str) else key: s for key, s in role.items()}
-            )
+            ByName({used.get(key, sp.Symbol(key)) if isinstance(key, str) else key: s for key, s in role.items()})
             for role in spaces.values()
         )
         self._check_names(used)
@@ -67,6 +68,31 @@ class Family:
     def expression(self) -> sp.Expr:
         """The density or the log-density, whichever was declared."""
         return self.log_density if self.density is None else self.density
+
+    @property
+    def sizes(self) -> ByName[sp.Symbol]:
+        """The lengths of axes and the numbers of categories, which are read from the data at fit time."""
+        lengths = [
+            length
+            for role in ROLES
+            for key, space in getattr(self, role).items()
+            for length in (*self.shape_of(key), *[space.high] * space.categorical)
+        ]
+        return ByName({symbol: symbol for symbol in variables_in(*lengths).values()})
+
+    def shape_of(self, variable: Any) -> tuple[sp.Expr, ...]:
+        """Of one observation or parameter. An IndexedBase with no shape takes it from its indices."""
+        shape = getattr(variable, "shape", ())
+        if shape is not None:
+            return tuple(shape)
+        ranges = {name_of(key): s.high for role in (self.data, self.given) for key, s in role.items() if s.categorical}
+        ranges |= {str(j): high for node in self.expression.atoms(sp.Sum, sp.Product) for j, _, high in node.limits}
+        for entry in self.expression.atoms(sp.Indexed):
+            if entry.base.name == variable.name and all(str(index) in ranges for index in entry.indices):
+                return tuple(ranges[str(index)] for index in entry.indices)
+        raise SymgenError(
+            f"The shape of {variable} is not known. Declare it as sp.IndexedBase('{variable}', shape=(K,))."
+        )
 
     @classmethod
     def from_stats(
@@ -84,7 +110,8 @@ class Family:
         unless `params` gives it or `known` takes the symbol out. `support` replaces SymPy's support.
         """
         declared = declaration_of(rv, support, ByName(params or {}), ByName(known or {}))
-        return cls(**declared | ({"name": name} if name else {}))
+        declared["name"] = name or declared["name"]
+        return cls(**declared)
 
     def fix(self, *parameters: Any, **values: Any) -> "Family":
         """`fix(sigma)` makes a parameter a known constant. `fix(sigma=2)` or `fix({sigma: 2})` gives its value."""
@@ -97,6 +124,9 @@ class Family:
                     f"Cannot fix {name}: it is not a parameter. "
                     f"The parameters are {listed([name_of(key) for key in self.params])}."
                 )
+        for name in values:
+            if self.shape_of(next(key for key in (*self.params, *self.known) if name_of(key) == name)):
+                raise SymgenError(f"{name} is an array. Use fix({name}), and pass its value to fit.")
         numbers = {name: exact(read_expression(value, f"value of {name}")) for name, value in values.items()}
 
         def put(expr: Any) -> Any:
@@ -137,13 +167,11 @@ class Family:
         for role in ROLES:
             for name in map(name_of, getattr(self, role)):
                 if name in roles:
-                    raise SymgenError(
-                        f"{name} is declared in both {roles[name]} and {role}. Keep one of them."
-                    )
+                    raise SymgenError(f"{name} is declared in both {roles[name]} and {role}. Keep one of them.")
                 roles[name] = role
         if not self.data:
             raise SymgenError("A Family needs an observed variable, as in data={x: sg.Real}.")
-        if missing := sorted(used.keys() - roles.keys()):
+        if missing := sorted(used.keys() - roles.keys() - set(map(name_of, self.sizes))):
             raise SymgenError(
                 f"The family uses {listed(missing)}, which {'are' if missing[1:] else 'is'} not declared. "
                 "Add each symbol to params (to estimate it), known (a constant) or given (a covariate)."
@@ -159,10 +187,8 @@ def _spaces(role: str, declared: Any) -> dict[Any, Space]:
     if not isinstance(declared, Mapping):
         raise SymgenError(f"{role} must map each variable to its space, as in {role}={{x: sg.Real}}.")
     for key in declared:
-        if not isinstance(key, str | sp.Symbol):
-            raise SymgenError(
-                f"{key} in {role} is not a variable. Declare a plain symbol, and use it in the density."
-            )
+        if not isinstance(key, str | sp.Symbol | sp.IndexedBase | sp.MatrixSymbol):
+            raise SymgenError(f"{key} in {role} is not a variable. Declare a Symbol, IndexedBase or MatrixSymbol.")
     return {key: as_space(space, name_of(key)).map(exact) for key, space in declared.items()}
 
 

@@ -16,6 +16,8 @@ def read_expression(written: Any, what: str) -> sp.Expr:
         expr = sp.sympify(written, strict=True)
     except sp.SympifyError:
         expr = None
+    if isinstance(expr, sp.MatrixExpr | sp.MatrixBase):
+        raise SymgenError(f"The {what} is a matrix, and must be a number. Wrap a 1x1 product in sp.Trace.")
     if not isinstance(expr, sp.Expr):
         raise SymgenError(
             f"The {what} must be a SymPy expression, not {type(written).__name__}. "
@@ -49,5 +51,14 @@ def _exact_number(number: float) -> sp.Expr:
 
 
 def variables_in(*exprs: sp.Basic) -> dict[str, sp.Basic]:
-    """The free variables by name. Symbols that differ only in their assumptions are one variable."""
-    return {symbol.name: symbol for expr in exprs for symbol in sorted(expr.free_symbols, key=sp.srepr)}
+    """The free variables by name, with the lengths of axes. Symbols that differ only in assumptions are one."""
+    found: dict[str, sp.Basic] = {}
+    for expr in exprs:
+        if isinstance(expr, sp.IndexedBase | sp.MatrixSymbol):
+            found |= {expr.name: expr, **variables_in(*(expr.shape or ()))}
+        elif isinstance(expr, sp.Symbol | sp.Idx):
+            found[str(expr)] = expr
+        else:
+            bound = [str(limit[0]) for limit in getattr(expr, "limits", ())]
+            found |= {name: variable for name, variable in variables_in(*expr.args).items() if name not in bound}
+    return found

@@ -14,9 +14,9 @@ class Condition:
     """Something that the sample must satisfy for an estimate to exist."""
 
     margin: sp.Expr
-    """Must be positive, or zero too if not `strict`."""
+    """Must be positive (every entry, or as a matrix), or zero too if not `strict`."""
     refusal: str
-    """The cause and the remedy, where it is not."""
+    """The cause and the remedy, where it is not. `{place}` stands for the entries at fault."""
     strict: bool = True
 
 
@@ -24,15 +24,25 @@ class Condition:
 class Assignment:
     """A closed form. The parameters in it stand for their own estimates, which are made earlier."""
 
-    parameter: sp.Symbol
+    parameter: sp.Expr
     value: sp.Expr
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Parameters that are the coefficients of one linear predictor, found together."""
+
+    columns: Mapping[sp.Expr, sp.Expr]
+    """What each multiplies."""
+    log_density: sp.Expr
+    """Of a row, as a concave function of the predictor."""
 
 
 @dataclass(frozen=True)
 class Search:
     """The parameters that are left to the numerical solver. Their spaces' ends may hold statistics."""
 
-    spaces: Mapping[sp.Symbol, Space]
+    spaces: Mapping[sp.Expr, Space]
     proved: bool
     """Whether any stationary point is known to be the global maximum."""
 
@@ -44,7 +54,7 @@ class Recipe:
     model: Model
     objective: sp.Expr
     """The mean log-density."""
-    before: tuple[Assignment, ...]
+    before: tuple[Assignment | Regression, ...]
     search: Search | None
     after: tuple[Assignment, ...]
     profile: sp.Expr
@@ -53,4 +63,4 @@ class Recipe:
 
     @property
     def assignments(self) -> tuple[Assignment, ...]:
-        return self.before + self.after
+        return tuple(stage for stage in self.before + self.after if isinstance(stage, Assignment))

@@ -14,9 +14,7 @@ from symgen.runtime.names import name_of
 _LANDMARKS = (sp.S.NegativeOne, sp.S.Zero, sp.S.Half, sp.S.One)
 
 
-def declaration_of(
-    rv: Any, support: Any, params: Mapping[Any, Any], known: Mapping[Any, Any]
-) -> dict[str, Any]:
+def declaration_of(rv: Any, support: Any, params: Mapping[Any, Any], known: Mapping[Any, Any]) -> dict[str, Any]:
     """The arguments of the Family."""
     distribution: Any = getattr(getattr(rv, "pspace", None), "distribution", None)
     if distribution is None or distribution.atoms(sp.MatrixBase, sp.MatrixExpr):
@@ -37,9 +35,7 @@ def declaration_of(
     return {
         "density": density,
         "data": {x: space},
-        "params": {
-            s: params.get(s) or _space_of(s, distribution, density) for s in symbols if s not in known
-        },
+        "params": {s: params.get(s) or _space_of(s, distribution, density) for s in symbols if s not in known},
         "known": known,
         "name": type(distribution).__name__.removesuffix("Distribution"),
     }

@@ -1,10 +1,13 @@
 """The record of a derivation: what was done, why, and how it is known to be right."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum
+from typing import Any
 
 import sympy as sp
+
+from symgen.model.written import Named
 
 RELATIONS = ("=", "<", "<=", ">", ">=", "!=", "in", "to", "approx", "implies", "iff")
 
@@ -78,6 +81,15 @@ class Step:
 
 def listing(items: Sequence[str | sp.Basic | Line | Prose], last: str = "and") -> Prose:
     """a, b and c."""
-    return say(
-        f" {last} ".join(filter(None, [", ".join(["{}"] * (len(items) - 1)), "{}" * bool(items)])), *items
-    )
+    return say(f" {last} ".join(filter(None, [", ".join(["{}"] * (len(items) - 1)), "{}" * bool(items)])), *items)
+
+
+def in_short(step: Step) -> Step:
+    """With the names, such as n_j, in place of what they stand for."""
+
+    def short(part: Any) -> Any:
+        if isinstance(part, Line):
+            return Line(tuple(map(short, part.terms)), part.relations, tuple(map(short, part.note)))
+        return part.xreplace({name: name.args[0] for name in part.atoms(Named)}) if isinstance(part, sp.Basic) else part
+
+    return replace(step, reason=tuple(map(short, step.reason)), lines=tuple(map(short, step.lines)))

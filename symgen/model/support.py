@@ -44,10 +44,7 @@ def _live_part(
     piece, condition = cases.args[live[0]]
     region = sp.And(condition, *(sp.to_nnf(~earlier.cond) for earlier in cases.args[: live[0]]))
     relations = [
-        part
-        for relation in sp.And.make_args(region)
-        for part in _without_absolute_value(relation)
-        if part.has(*spaces)
+        part for relation in sp.And.make_args(region) for part in _without_absolute_value(relation) if part.has(*spaces)
     ]
     bounds = [_bound(relation, spaces, signs) for relation in relations]
     return None if None in bounds else (piece, [bound for bound in bounds if bound])

@@ -1,159 +1,255 @@
 """From the engine's means over anonymous rows to what a reader sees: the user's symbols, in sums over n."""
 
-from collections.abc import Collection, Iterable
-from itertools import chain, count
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import sympy as sp
+from sympy.matrices.expressions.matexpr import MatrixElement
 
-from symgen.algebra.nodes import Avg, Greatest, Least, Observed, Quantile, Slope, Statistic
-from symgen.algebra.spaces import Space
-from symgen.model.model import Model
-from symgen.model.sheet import Decoration, Vocabulary
+from symgen.algebra.indexed import Binder, Delta, Entry, Holds, Index, Over, free_indices
+from symgen.algebra.matrices import Det, Eye, Inv, Mat, Solved, Tp, Tr, shape_of
+from symgen.algebra.nodes import Avg, Greatest, Least, Observed, Part, Quantile, Slope, Statistic, symbol_of, varies
+from symgen.algebra.tails import without_phi
+from symgen.model.model import Constraint, Model
+from symgen.model.namer import Mark, Namer
 from symgen.model.steps import Line, line
-from symgen.model.written import Call, Ordered, Partial, SampleMax, SampleMin, SampleQuantile, WholeNumbers
+from symgen.model.written import (
+    Call,
+    Indicator,
+    MatrixSum,
+    Named,
+    Ordered,
+    Partial,
+    SampleMax,
+    SampleMin,
+    SampleQuantile,
+    Subscripted,
+)
+
+Hats = Collection[sp.Expr]
+"""The parameters that stand for their estimates."""
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where in a formula an expression stands."""
+
+    hats: frozenset[sp.Basic]
+    bars: bool
+    row: sp.Symbol | None
+    """The index of the row, inside a sum over rows."""
+    letters: Mapping[sp.Basic, sp.Symbol] = field(default_factory=dict)
+    """The indices in use."""
 
 
 class Writer:
-    """Writes one derivation's expressions, and owns every name that the engine brings in."""
+    """Writes one derivation's expressions."""
 
     def __init__(self, model: Model) -> None:
-        self.model = model
-        self._taken = {variable.name for variable in model.variables}
-        self._public = {variable.symbol: variable.public for variable in model.variables}
-        self._decorations: dict[str, Decoration] = {}
-        self._marked: dict[tuple[str, str], sp.Symbol] = {}
-        self.n = sp.Symbol(self.fresh("n", "N", "m"), integer=True)
-        self._row_indices = [sp.Symbol(self.fresh("i", "t", "s"), integer=True)]
-        self.f, self.likelihood, self.ell = (
-            sp.Symbol(self.fresh(*names)) for names in (("f", "g", "h"), ("L", "Lambda"), ("ell", "l"))
+        self.model, self.names = model, Namer(model)
+        self.n, self.i = self.names.n, self.names.i
+        self._public = {symbol_of(variable.symbol): variable.public for variable in model.variables}
+        self.f, self.likelihood, self.ell, self.lagrangian = (
+            sp.Symbol(self.names.fresh(*names))
+            for names in (("f", "g", "h"), ("L", "Lambda"), ("ell", "l"), ("cal_L",))
         )
-        self.profile = sp.Symbol(self.fresh(f"{self.ell.name}_p"))
-
-    def fresh(self, *wishes: str) -> str:
-        """The first of these names that nothing else has."""
-        numbered = (f"{wishes[0]}_{k}" for k in count(1))
-        name = next(name for name in chain(wishes, numbered) if name not in self._taken)
-        self._taken.add(name)
-        return name
-
-    @property
-    def i(self) -> sp.Symbol:
-        return self._row_indices[0]
+        self.profile = sp.Symbol(self.names.fresh(f"{self.ell.name}_p"))
+        self.multipliers: dict[Constraint, sp.Expr] = {
+            constraint: Entry(
+                sp.Symbol(self.names.fresh("lambda", "nu", "eta", "xi"), real=True), *free_indices(constraint.excess)
+            )
+            for constraint in model.constraints
+        }
+        """Each is the Lagrangian's multiplier over n, as the engine's objective is a mean."""
+        self.counts: dict[tuple[str, ...], Line] = {}
+        """What the counts written so far stand for, by the variables that they count."""
 
     @property
     def rows(self) -> tuple[sp.Symbol, int, sp.Symbol]:
         return self.i, 1, self.n
 
-    @property
-    def vocabulary(self) -> Vocabulary:
-        observed = frozenset(variable.name for variable in self.model.columns)
-        return Vocabulary(self.n.name, observed, dict(self._decorations))
+    def hat(self, parameter: sp.Expr) -> sp.Expr:
+        return self.mean(parameter, [parameter])
 
-    def row_range(self) -> Line:
-        return line(self.i, "in", WholeNumbers(sp.S.One, self.n))
-
-    def hat(self, parameter: sp.Symbol) -> sp.Symbol:
-        return self._mark(parameter, "hat")
-
-    def bar(self, column: sp.Symbol) -> sp.Symbol:
-        return self._mark(column, "bar")
-
-    def _mark(self, symbol: sp.Symbol, mark: str) -> sp.Symbol:
-        if (symbol.name, mark) not in self._marked:
-            name = self.fresh(f"{symbol.name}_{mark}")
-            self._marked[symbol.name, mark] = sp.Symbol(name)
-            self._decorations[name] = Decoration(symbol.name, "hat" if mark == "hat" else "bar")
-        return self._marked[symbol.name, mark]
+    def marked(self, variable: sp.Expr, mark: Mark) -> sp.Expr:
+        return self._variable(variable, self._place(variable, (), False, None), mark)
 
     def plain(self, expr: sp.Basic) -> sp.Basic:
         """For one unnumbered observation."""
-        return self._write(expr, (), False, None)
+        return self._write(expr, self._place(expr, (), False, None))
 
-    def row(self, expr: sp.Basic, hats: Collection[sp.Symbol] = ()) -> sp.Basic:
+    def row(self, expr: sp.Basic, hats: Hats = ()) -> sp.Basic:
         """For the i-th observation."""
-        return self._write(expr, hats, False, 0)
+        return self._write(expr, self._place(expr, hats, False, self.i))
 
-    def mean(self, expr: sp.Expr, hats: Collection[sp.Symbol] = (), bars: bool = False) -> sp.Expr:
+    def mean(self, expr: sp.Expr, hats: Hats = (), bars: bool = False) -> sp.Expr:
         """With each mean as a sum over n, or as a bar where `bars` allows."""
-        return self._write(expr, hats, bars, -1)
+        return self._write(expr, self._place(expr, hats, bars, None))
 
-    def total(self, expr: sp.Expr, hats: Collection[sp.Symbol] = (), bars: bool = False) -> sp.Expr:
+    def total(self, expr: sp.Expr, hats: Hats = (), bars: bool = False) -> sp.Expr:
         """n times the expression, so that its means become sums."""
-        return sp.Add(*(self._times_n(self.mean(term, hats, bars)) for term in sp.Add.make_args(expr)))
+        return self._times_n(self.mean(expr, hats, bars))
 
-    def _times_n(self, term: sp.Expr) -> sp.Expr:
-        factors = list(sp.Mul.make_args(term))
-        for k, factor in enumerate(factors):
-            if factor.is_Add and any(1 / self.n in sp.Mul.make_args(part) for part in factor.args):
-                factors[k] = sp.Add(*(self.n * part for part in factor.args))
-                return sp.Mul(*factors)
-        return self.n * term
+    def whole(self, variable: sp.Expr, hats: Hats = ()) -> sp.Basic:
+        """An array without its indices."""
+        written = self.mean(variable, hats)
+        return written.base.label if isinstance(written, sp.Indexed) else written
 
-    def call(
-        self, function: sp.Symbol, parameters: Iterable[sp.Symbol], hats: Collection[sp.Symbol] = ()
-    ) -> sp.Expr:
-        return Call(function, sp.Tuple(*(self.mean(symbol, hats) for symbol in parameters)), sp.Tuple())
+    def call(self, function: sp.Expr, parameters: Iterable[sp.Expr], hats: Hats = ()) -> sp.Expr:
+        return Call(function, sp.Tuple(*(self.whole(parameter, hats) for parameter in parameters)), sp.Tuple())
 
     def partial(self, function: sp.Expr, *parameters: sp.Expr) -> sp.Expr:
         return Partial(function, *map(self.plain, parameters))
 
-    def membership(self, element: sp.Basic, space: Space) -> Line:
-        """`sigma > 0`, `0 <= p <= 1`, `x in {0, 1}`."""
-        low, high = self.plain(space.low), self.plain(space.high)
-        below, above = ("<" if is_open else "<=" for is_open in (space.low_open, space.high_open))
-        if space.discrete:
-            if space.step == 1 and high - low != 1:
-                return line(element, "in", WholeNumbers(low, high))
-            finite = (high - low).is_Integer and high - low < 8 * space.step
-            return line(
-                element,
-                "in",
-                sp.FiniteSet(*sp.Range(low, high + 1, space.step))
-                if finite
-                else sp.Range(low, high + space.step, space.step),
-            )
-        if low.is_infinite:
-            return line(element, "in", sp.S.Reals) if high.is_infinite else line(element, above, high)
-        if high.is_infinite:
-            return line(element, below.replace("<", ">"), low)
-        return line(low, below, element, above, high)
+    def zero(self, like: sp.Expr) -> sp.Expr:
+        return sp.S.Zero if like.is_commutative else sp.ZeroMatrix(*map(self.plain, shape_of(like)))
 
-    def _row_index(self, depth: int) -> sp.Symbol:
-        while len(self._row_indices) <= depth:
-            self._row_indices.append(sp.Symbol(self.fresh("j", "l", "s", "t"), integer=True))
-        return self._row_indices[depth]
+    def _times_n(self, written: sp.Expr) -> sp.Expr:
+        if isinstance(written, sp.MatrixExpr):
+            if isinstance(written, sp.MatAdd):
+                return sp.MatAdd(*map(self._times_n, written.args))
+            return matrix_product(self.n, written)
+        if written.is_Add:
+            return sp.Add(*map(self._times_n, written.args))
+        factors = list(sp.Mul.make_args(written))
+        for k, factor in enumerate(factors):
+            if factor.is_Add and any(1 / self.n in sp.Mul.make_args(part) for part in factor.args):
+                return sp.Mul(*factors[:k], self._times_n(factor), *factors[k + 1 :])
+        return self.n * written
 
-    def _write(self, expr: sp.Basic, hats: Collection[sp.Symbol], bars: bool, depth: int | None) -> sp.Basic:
-        """`depth` counts the sums around the expression, from 0."""
-        if isinstance(expr, Observed) and depth is not None:
-            return sp.IndexedBase(expr.name)[self._row_index(max(depth, 0))]
-        if isinstance(expr, sp.Symbol):
-            return self.hat(expr) if expr in hats else self._public.get(expr, sp.Symbol(expr.name))
+    def _place(self, expr: sp.Basic, hats: Hats, bars: bool, row: sp.Symbol | None) -> _Place:
+        letters = {index: self.names.free(index) for index in free_indices(expr)}
+        return _Place(frozenset(map(symbol_of, hats)), bars, row, letters)
+
+    def _write(self, expr: sp.Basic, place: _Place) -> sp.Basic:
+        if isinstance(expr, sp.Symbol | Part):
+            written = self._variable(expr, place, "hat" if symbol_of(expr) in place.hats else None)
+            return written / self.n if symbol_of(expr) in map(symbol_of, self.multipliers.values()) else written
+        if isinstance(expr, Index):
+            return place.letters[expr]
         if isinstance(expr, Statistic):
-            return self._statistic(expr, hats, bars, 0 if depth is None else depth + 1)
+            return self._statistic(expr, place)
+        if isinstance(expr, Binder):
+            return self._repeated(expr, place)
         if not expr.args:
             return expr
-        args = [self._write(arg, hats, bars, depth) for arg in expr.args]
+        args = [self._write(arg, place) for arg in expr.args]
         if isinstance(expr, Slope):
             return _as_derivative(expr.function, args[1], args[2:])
+        if isinstance(expr, Solved):
+            system = sp.ImmutableMatrix([[self._times_n(entry) for entry in row] for row in args[1]])
+            return MatrixElement(sp.MatMul(sp.Inverse(system[:, :-1]), system[:, -1]), args[0], 0)
+        if isinstance(expr, Holds | Delta):
+            if not varies(expr) and isinstance(expr, Delta):
+                return sp.KroneckerDelta(*args)
+            return Indicator(args[0] if isinstance(expr, Holds) else sp.Eq(*args, evaluate=False))
+        if not expr.is_commutative and isinstance(expr, sp.Expr) or isinstance(expr, Tr | Det):
+            return _matrix(expr, args)
         return expr.func(*args, evaluate=False) if isinstance(expr, sp.Max | sp.Min) else expr.func(*args)
 
-    def _statistic(
-        self, statistic: Statistic, hats: Collection[sp.Symbol], bars: bool, depth: int
-    ) -> sp.Expr:
+    def _variable(self, variable: sp.Expr, place: _Place, mark: Mark | None) -> sp.Expr:
+        symbol = symbol_of(variable)
+        name = self.names.marked(symbol.name, mark) if mark else symbol.name
+        public = None if mark else self._public.get(symbol)
+        rows = [place.row] if place.row is not None and isinstance(symbol, Observed) and not mark else []
+        if isinstance(variable, Mat):
+            matrix = public or sp.MatrixSymbol(name, *map(self.plain, shape_of(variable)))
+            return Subscripted(matrix, *rows) if rows else matrix
+        indices = [*rows, *(self._write(index, place) for index in getattr(variable, "indices", ()))]
+        if not indices:
+            return public or sp.Symbol(name)
+        return (public if isinstance(public, sp.IndexedBase) and not rows else sp.IndexedBase(name))[*indices]
+
+    def _repeated(self, binder: Binder, place: _Place) -> sp.Expr:
+        letter = self.names.bound(binder.index.size, [*place.letters.values(), place.row])
+        body = self._write(binder.body, replace(place, letters={**place.letters, binder.index: letter}))
+        limits = (letter, 1, self.plain(binder.index.size))
+        if not isinstance(binder, Over):
+            return sp.Product(body, limits)
+        inside, outside = sp.sift(sp.Mul.make_args(body), lambda factor: factor.has(letter), binary=True)
+        return sp.Mul(*outside, sp.Sum(sp.Mul(*inside), limits))
+
+    def _statistic(self, statistic: Statistic, place: _Place) -> sp.Expr:
         body = statistic.body
-        if isinstance(body, Observed):
-            if isinstance(statistic, Avg) and bars:
-                return self.bar(body)
-            if isinstance(statistic, Least | Greatest):
-                return Ordered(self._public[body], sp.S.One if isinstance(statistic, Least) else self.n)
-        index = self._row_index(depth)
-        args = [self._write(arg, hats, bars, depth) for arg in statistic.args]
-        if isinstance(statistic, Avg):
-            return sp.Sum(args[0], (index, 1, self.n)) / self.n
-        return {Least: SampleMin, Greatest: SampleMax, Quantile: SampleQuantile}[type(statistic)](
-            *args, index
+        is_column = isinstance(symbol_of(body), Observed) and all(
+            isinstance(j, Index) for j in getattr(body, "indices", ())
         )
+        if is_column and isinstance(statistic, Avg) and place.bars:
+            return self._variable(body, place, "bar")
+        if isinstance(body, Observed) and isinstance(statistic, Least | Greatest):
+            return Ordered(self._public[body], sp.S.One if isinstance(statistic, Least) else self.n)
+        index = self.i if place.row is None else self.names.bound(None, [*place.letters.values(), place.row])
+        inner = replace(place, row=index, letters={**place.letters, statistic: index})
+        args = [self._write(arg, inner) for arg in statistic.args]
+        if not isinstance(statistic, Avg):
+            return {Least: SampleMin, Greatest: SampleMax, Quantile: SampleQuantile}[type(statistic)](*args, index)
+        if not statistic.is_commutative:
+            return matrix_product(1 / self.n, MatrixSum(args[0], index, sp.S.One, self.n))
+        return self._counted(body, sp.Sum(args[0], (index, 1, self.n)), place) / self.n
+
+    def _counted(self, body: sp.Expr, total: sp.Expr, place: _Place) -> sp.Expr:
+        """n_j for the number of rows with x = j."""
+        cells = sorted(filter(None, map(_cell, sp.Mul.make_args(body))), key=lambda cell: self._column_order(cell[0]))
+        if len(cells) != len(sp.Mul.make_args(body)):
+            return total
+        counted = tuple(variable.name for variable, _ in cells)
+        if counted not in self.counts:
+            rivals = [other for other in self.counts if len(other) == len(counted)]
+            name = self.names.fresh("m", "c") if rivals else self.n.name
+            letters: list[sp.Symbol] = []
+            for _, label in cells:
+                letters.append(
+                    self.names.bound(
+                        getattr(label, "size", None), [*letters, *map(self.names.free, free_indices(cells[0][0]))]
+                    )
+                )
+            pairs = [(self.row(variable), letter) for (variable, _), letter in zip(cells, letters, strict=True)]
+            axes = [self.plain(index) for index in free_indices(cells[0][0])]
+            rows = sp.Mul(*(Indicator(sp.Eq(*pair, evaluate=False)) for pair in pairs))
+            self.counts[counted] = line(sp.IndexedBase(name)[*axes, *letters], "=", sp.Sum(rows, self.rows))
+        base = sp.S(self.counts[counted].terms[0]).base
+        labels = [*free_indices(cells[0][0]), *(label for _, label in cells)]
+        return Named(base[*(self._write(label, place) for label in labels)], total)
+
+    def _column_order(self, variable: sp.Expr) -> int:
+        return [other.name for other in self.model.given + self.model.data].index(variable.name)
+
+
+def _cell(factor: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+    """The variable and the label of an indicator such as [x = j]."""
+    sides = factor.args[0].args if isinstance(factor, Holds) and isinstance(factor.args[0], sp.Eq) else factor.args
+    if isinstance(factor, Delta) or (isinstance(factor, Holds) and len(sides) == 2 and sides[1].is_Integer):
+        return (sides[0], sides[1]) if isinstance(symbol_of(sides[0]), Observed) else None
+    return None
+
+
+def in_full(written: sp.Basic) -> sp.Basic:
+    """With what each name stands for."""
+    return without_phi(written.xreplace({name: name.args[1] for name in written.atoms(Named)}))
+
+
+def matrix_product(*parts: sp.Expr) -> sp.Expr:
+    """With the scalars multiplied together, and the matrices as they are."""
+    flat = [arg for part in parts for arg in (part.args if isinstance(part, sp.MatMul) else [part])]
+    matrices, scalars = sp.sift(flat, lambda part: isinstance(part, sp.MatrixExpr), binary=True)
+    scalar = sp.Mul(*scalars)
+    return matrices[0] if scalar == 1 and len(matrices) == 1 else sp.MatMul(*[scalar] * (scalar != 1), *matrices)
+
+
+def _matrix(node: sp.Expr, args: list[sp.Expr]) -> sp.Expr:
+    if node.is_Add or node.is_Mul or node.is_Pow:
+        return sp.MatAdd(*args) if node.is_Add else matrix_product(*(args if node.is_Mul else [args[0]] * args[1]))
+    if isinstance(node, Eye):
+        return sp.Identity(args[0])
+    scalar, matrices = args[0].as_coeff_matrices() if isinstance(args[0], sp.MatMul) else (sp.S.One, args)
+    whole = matrix_product(*matrices)
+    if isinstance(node, Tp | Inv):
+        return (
+            matrix_product(scalar, sp.Transpose(whole))
+            if isinstance(node, Tp)
+            else matrix_product(1 / scalar, sp.Inverse(whole))
+        )
+    return scalar * sp.Trace(whole) if isinstance(node, Tr) else sp.Determinant(args[0])
 
 
 def _as_derivative(function: sp.FunctionClass, orders: sp.Tuple, args: list[sp.Basic]) -> sp.Expr:
@@ -161,8 +257,6 @@ def _as_derivative(function: sp.FunctionClass, orders: sp.Tuple, args: list[sp.B
         arg if not order or (arg.is_Symbol and sum(other.has(arg) for other in args) == 1) else sp.Dummy("u")
         for arg, order in zip(args, orders, strict=True)
     ]
-    slope = sp.Derivative(
-        function(*names), *((name, order) for name, order in zip(names, orders, strict=True) if order)
-    )
+    slope = sp.Derivative(function(*names), *(pair for pair in zip(names, orders, strict=True) if pair[1]))
     moved = {name: arg for name, arg in zip(names, args, strict=True) if name != arg}
     return sp.Subs(slope, tuple(moved), tuple(moved.values())) if moved else slope

@@ -22,8 +22,16 @@ class Partial(Written):
     """`Partial(ell, a)` is d ell / d a, and `Partial(ell, a, b)` the second derivative."""
 
 
+class Differential(Written):
+    """`Differential(expr)` is d(expr)."""
+
+
 class Divergence(Written):
     """`Divergence(q, p)` is KL(q || p)."""
+
+
+class Named(Written):
+    """`Named(short, meaning)` is shown as `short`."""
 
 
 class Indicator(Written):

@@ -1,79 +1,31 @@
 """An estimator: generated kernels, with the checks and the passes over the data around them."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from symgen.runtime.copies import in_own_units
 from symgen.runtime.errors import RowError, SymgenError, listed, number
 from symgen.runtime.fit import Fit
-from symgen.runtime.inputs import as_column, as_numbers, as_weights, check_block, named_columns, split_columns
-from symgen.runtime.names import ByName, name_of
+from symgen.runtime.kernels import Kernels
+from symgen.runtime.names import ByName
+from symgen.runtime.prediction import numerical_means
 from symgen.runtime.ranges import Range
-from symgen.runtime.rows import Rows
-from symgen.runtime.summaries import States, Summary, merge, summarise
+from symgen.runtime.reading import Sample, check_block, check_constraints, read
+from symgen.runtime.rows import Block
+from symgen.runtime.statistics import Statistics
+from symgen.runtime.summaries import States, merge, summarise, values_of
 
 Values = Mapping[Any, Any] | None
 
 
-@dataclass(frozen=True)
-class Kernels:
-    """What is generated for one family. Arguments go in the order data, given, params, known."""
-
-    title: str
-    fingerprint: str
-    data: tuple[str, ...]
-    given: tuple[str, ...]
-    params: tuple[str, ...]
-    known: tuple[str, ...]
-    spaces: Callable[..., Sequence[Range]]
-    """Of the parameters and the known constants."""
-    support: Callable[..., Sequence[Range]]
-    widest_support: Callable[..., Sequence[Range]]
-    """Over all values of the parameters, which it does not take."""
-    log_density: Callable[..., Any]
-    score: Callable[..., tuple[Any, ...]]
-    summaries: Callable[..., Mapping[str, Summary]]
-    estimate: Callable[..., tuple[Sequence[Any], Any]]
-    """From the rows, the known constants and the summaries' values, to the estimates and the mean log-density."""
-    needs_rows: bool
-    """Whether the summaries are not enough."""
-
-
-@dataclass(frozen=True, eq=False)
-class Statistics:
-    """All that a fit needs of some rows. Add those of several chunks, and fit the total."""
-
-    estimator: "Estimator"
-    known: tuple[Any, ...]
-    n: float
-    states: States
-
-    def __add__(self, other: Any) -> "Statistics":
-        if isinstance(other, int) and other == 0:
-            return self
-        if not isinstance(other, Statistics):
-            return NotImplemented
-        kernels = self.estimator.kernels
-        if other.estimator.kernels.fingerprint != kernels.fingerprint or other.known != self.known:
-            raise SymgenError(
-                "These statistics are for different families or known values. Add only like to like."
-            )
-        with np.errstate(all="ignore"):
-            states = merge(kernels.summaries(*self.known), self.states, other.states)
-        return Statistics(self.estimator, self.known, self.n + other.n, states)
-
-    __radd__ = __add__
-
-    def __repr__(self) -> str:
-        summaries = self.estimator.kernels.summaries(*self.known)
-        values = (f"{name}={summaries[name].value(state)}" for name, state in self.states.items())
-        return f"Statistics({', '.join([f'n={number(self.n)}', *values])})"
-
-
 class Estimator:
-    """Covariates, known constants and parameters go by keyword, or in the one mapping `values`."""
+    """Covariates, known constants and parameters go by keyword, or in the one mapping `values`.
+
+    A weight of 2 counts a row twice, and 0 deletes it. `categories` lists the labels, in the order of the
+    parameters' entries; without it they are the sorted distinct labels.
+    """
 
     def __init__(self, kernels: Kernels) -> None:
         self.kernels = kernels
@@ -84,30 +36,34 @@ class Estimator:
     def __repr__(self) -> str:
         return f"<Estimator of {listed(self.kernels.params)} for {self.kernels.title}>"
 
-    def fit(self, data: Any, /, *, weights: Any = None, values: Values = None, **named: Any) -> Fit:
-        """The maximum-likelihood fit to rows of data, or to their `statistics`. A weight of 2 counts a row twice."""
+    @np.errstate(all="ignore")
+    def fit(
+        self, data: Any, /, *, weights: Any = None, categories: Any = None, values: Values = None, **named: Any
+    ) -> Fit:
+        """The maximum-likelihood fit to rows of data, or to their `statistics`."""
         kernels = self.kernels
-        with np.errstate(all="ignore"):
-            if isinstance(data, Statistics):
-                if weights is not None or values or named:
-                    raise SymgenError(
-                        "Statistics hold their weights and values already. Pass those to statistics()."
-                    )
-                rows, totals = None, Statistics(self, data.known, 0, {}) + data
-            else:
-                rows, _, known = self.read(data, weights, {**(values or {}), **named}, ())
-                totals = self.summarise(rows, known)
-            if not totals.n:
-                raise SymgenError(
-                    "There is nothing to fit: the data has no rows, or none with any weight. Add data."
-                )
-            summaries = kernels.summaries(*totals.known)
-            numbers = {name: summary.value(totals.states[name]) for name, summary in summaries.items()}
-            estimates, height = kernels.estimate(rows, *totals.known, **numbers)
-            return self._finish(estimates, height, totals)
+        if isinstance(data, Statistics):
+            if weights is not None or categories is not None or values or named:
+                raise SymgenError("Statistics hold their weights and values already. Pass those to statistics().")
+            rows, totals = None, Statistics(self, data.constants, data.axes, 0, {}) + data
+        else:
+            sample = read(kernels, _present(data), weights, {**(values or {}), **named}, (), categories)
+            rows, totals = sample.rows, self.summarise(sample)
+        if not totals.n:
+            raise SymgenError("There is nothing to fit: the data has no rows, or none with any weight. Add data.")
+        found = (
+            kernels.units
+            and rows
+            and in_own_units(rows, kernels.units, totals.constants, kernels.summaries, kernels.estimate)
+        )
+        if not found:
+            numbers = values_of(kernels.summaries(*totals.constants), totals.states)
+            found = kernels.estimate(rows, totals.axes, *totals.constants, **numbers)
+        return self._finish(*found, totals)
 
+    @np.errstate(all="ignore")
     def statistics(
-        self, data: Any, /, *, weights: Any = None, values: Values = None, **named: Any
+        self, data: Any, /, *, weights: Any = None, categories: Any = None, values: Values = None, **named: Any
     ) -> Statistics:
         """The sufficient statistics of a chunk of rows."""
         if self.kernels.needs_rows:
@@ -115,125 +71,111 @@ class Estimator:
                 f"{self.kernels.title} has no statistics that are free of the parameters and suffice for a fit. "
                 "Pass all the rows to fit()."
             )
-        with np.errstate(all="ignore"):
-            rows, _, known = self.read(data, weights, {**(values or {}), **named}, ())
-            return self.summarise(rows, known)
+        return self.summarise(read(self.kernels, _present(data), weights, {**(values or {}), **named}, (), categories))
 
-    def log_density(self, data: Any, /, *, values: Values = None, **named: Any) -> np.ndarray:
+    @np.errstate(all="ignore")
+    def log_density(self, data: Any, /, *, categories: Any = None, values: Values = None, **named: Any) -> np.ndarray:
         """Of each row. Minus infinity outside the support."""
-        with np.errstate(all="ignore"):
-            rows, params, known = self.read(data, None, {**(values or {}), **named}, self.kernels.params)
-            result = np.empty(len(rows))
-            for block in rows.blocks():
-                result[block.start : block.start + int(block.total)] = self._log_density(
-                    block, (*params, *known)
-                )
+        sample = read(self.kernels, _present(data), None, {**(values or {}), **named}, self.kernels.params, categories)
+        result = np.empty(len(sample.rows))
+        for block in sample.rows.blocks():
+            result[block.start : block.start + len(block)] = self._log_density(sample, block)
         return result
 
+    @np.errstate(all="ignore")
     def log_likelihood(
-        self, data: Any, /, *, weights: Any = None, values: Values = None, **named: Any
+        self, data: Any, /, *, weights: Any = None, categories: Any = None, values: Values = None, **named: Any
     ) -> float:
         """Of the sample, with all its constants."""
-        with np.errstate(all="ignore"):
-            rows, params, known = self.read(data, weights, {**(values or {}), **named}, self.kernels.params)
-            return float(
-                sum(block.sum(self._log_density(block, (*params, *known))) for block in rows.blocks())
-            )
+        sample = read(
+            self.kernels, _present(data), weights, {**(values or {}), **named}, self.kernels.params, categories
+        )
+        return float(sum(block.sum(self._log_density(sample, block)) for block in sample.rows.blocks()))
 
+    @np.errstate(all="ignore")
     def gradient(
-        self, data: Any, /, *, weights: Any = None, values: Values = None, **named: Any
+        self, data: Any, /, *, weights: Any = None, categories: Any = None, values: Values = None, **named: Any
     ) -> ByName[Any]:
         """Of the sample's log-likelihood, by parameter."""
-        kernels = self.kernels
-        with np.errstate(all="ignore"):
-            rows, params, known = self.read(data, weights, {**(values or {}), **named}, kernels.params)
-            totals = np.zeros(len(params))
-            for block in rows.blocks():
-                check_block(
-                    block, kernels.data + kernels.given, kernels.support(*block.columns, *params, *known)
-                )
-                scores = kernels.score(*block.columns, *params, *known)
-                totals += [block.sum(score + np.zeros(len(block.columns[0]))) for score in scores]
-        return ByName(zip(kernels.params, totals.tolist(), strict=True))
-
-    def read(
-        self, data: Any, weights: Any, values: Mapping[Any, Any], params: Sequence[str]
-    ) -> tuple[Rows, tuple[Any, ...], tuple[Any, ...]]:
-        """The rows, the values of the parameters that are asked for, and the known constants."""
-        kernels = self.kernels
-        values = {name_of(key): value for key, value in values.items()}
-        wanted = (*kernels.given, *params, *kernels.known)
-        if strangers := [name for name in values if name not in wanted]:
-            takes = f"It takes {listed(wanted)}" if wanted else "It takes only the data and weights"
-            remedy = (
-                ". To hold a parameter at a value, use family.fix" if strangers[0] in kernels.params else ""
+        kernels, n = self.kernels, 0.0
+        sample = read(kernels, _present(data), weights, {**(values or {}), **named}, kernels.params, categories)
+        for block in sample.rows.blocks():
+            check_block(
+                kernels,
+                sample,
+                block,
+                kernels.support(*block.columns, *sample.params, *sample.constants),
+                kernels.columns,
             )
-            raise SymgenError(f"This call has no use for {listed(strangers)}. {takes}{remedy}.")
-        table = named_columns(data) if kernels.given else None
-        if table:
-            values = {name: table[name] for name in kernels.given if name in table} | values
-            data = {name: column for name, column in table.items() if name not in kernels.given}
-        if missing := [name for name in wanted if name not in values]:
-            raise SymgenError(
-                f"No value was given for {listed(missing)}. Pass values={{{missing[0]!r}: ...}}, or a keyword."
-            )
-        columns = [
-            np.atleast_1d(as_column(c, name))
-            for c, name in zip(split_columns(data, kernels.data), kernels.data, strict=True)
-        ]
-        for name in kernels.given:
-            column = as_column(values[name], name)
-            columns.append(np.broadcast_to(column, len(columns[0])) if column.ndim == 0 else column)
-        for name, column in zip(kernels.data + kernels.given, columns, strict=True):
-            if len(column) != len(columns[0]):
-                raise SymgenError(
-                    f"{kernels.data[0]} has {len(columns[0])} rows and {name} has {len(column)}. Give each the same rows."
-                )
-        constants = {name: _as_constant(values[name], name) for name in (*params, *kernels.known)}
-        if constants:
-            self._check_constants(constants)
-        rows = Rows(tuple(columns), as_weights(weights, len(columns[0])))
-        return (
-            rows,
-            tuple(constants[name] for name in params),
-            tuple(constants[name] for name in kernels.known),
+            check_constraints(kernels, sample, block)
+            n += block.total
+        slopes = kernels.gradient(sample.rows, *sample.params, *sample.constants) if n else [0.0] * len(sample.params)
+        return ByName(
+            {
+                name: _plain(n * slope + np.zeros(np.shape(value)))
+                for name, slope, value in zip(kernels.params, slopes, sample.params, strict=True)
+            }
         )
 
-    def _check_constants(self, constants: Mapping[str, Any]) -> None:
-        names = self.kernels.params + self.kernels.known
-        spaces = self.kernels.spaces(*(constants.get(name, np.nan) for name in names))
-        for name, space in zip(names, spaces, strict=True):
-            if name in constants and not space.contains(constants[name]):
-                raise SymgenError(
-                    f"{name} = {number(constants[name])} is outside its space, {space}. Pass a value inside it."
-                )
-
-    def summarise(self, rows: Rows, known: tuple[Any, ...]) -> Statistics:
+    @np.errstate(all="ignore")
+    def predict(self, *, categories: Any = None, values: Values = None, **named: Any) -> np.ndarray:
+        """The mean of the data given the covariates, at these parameters."""
         kernels = self.kernels
-        summaries, names = kernels.summaries(*known), kernels.data + kernels.given
+        if not kernels.given:
+            raise SymgenError(
+                "predict gives the mean at some covariates, and this family has none. Declare them in given."
+            )
+        sample = read(kernels, None, None, {**(values or {}), **named}, kernels.params, categories)
+        constants, labels = (
+            (*sample.params, *sample.constants),
+            sample.axes.categories.get(kernels.layouts[kernels.data[0]].categories or ""),
+        )
+        means = []
+        for block in sample.rows.blocks():
+            ranges = kernels.widest_support(
+                *[np.zeros(len(block))] * len(kernels.data), *block.columns, *sample.constants
+            )
+            check_block(kernels, sample, block, ranges[len(kernels.data) :], kernels.given)
+            if kernels.mean:
+                mean = kernels.mean(*block.columns, *constants)
+                means.append(np.broadcast_to(mean, (len(block), *np.shape(mean)[1:])))
+            else:
+                means.append(numerical_means(kernels, block, constants, None if labels is None else len(labels)))
+        return np.concatenate(means) if means else np.empty(0)
+
+    def summarise(self, sample: Sample) -> Statistics:
+        """One pass, which also checks every row."""
+        kernels = self.kernels
+        summaries = kernels.summaries(*sample.constants)
         states: States = {}
         n = 0.0
-        for block in rows.blocks():
-            check_block(block, names, kernels.widest_support(*block.columns, *known))
-            states, n = merge(summaries, states, summarise(summaries, block)), n + block.total
-        return Statistics(self, known, n, states)
+        for block in sample.rows.blocks():
+            ranges = kernels.widest_support(*block.columns, *sample.constants)
+            check_block(kernels, sample, block, ranges, kernels.columns, kernels.summed)
+            try:
+                check_constraints(kernels, sample, block)
+                states, n = merge(summaries, states, summarise(summaries, block)), n + block.total
+            except SymgenError:
+                check_block(
+                    kernels, sample, block, ranges, kernels.columns
+                )  # A value that is not finite is the better explanation.
+                raise
+        return Statistics(self, sample.constants, sample.axes, n, states)
 
-    def _log_density(self, block: Any, constants: tuple[Any, ...]) -> np.ndarray:
-        kernels = self.kernels
-        heights = kernels.log_density(*block.columns, *constants) + np.zeros(len(block.columns[0]))
-        ranges = kernels.support(*block.columns, *constants)
-        for name, column, allowed in zip(kernels.data + kernels.given, block.columns, ranges, strict=True):
-            if not allowed.contains_all(column):
-                if name in kernels.given or np.isnan(column).any():
-                    check_block(
-                        block,
-                        kernels.data + kernels.given,
-                        [
-                            r if n in kernels.given else Range(ends="[]")
-                            for n, r in zip(kernels.data + kernels.given, ranges, strict=True)
-                        ],
-                    )
-                heights[~allowed.contains(column)] = -np.inf
+    def _log_density(self, sample: Sample, block: Block) -> np.ndarray:
+        kernels, arguments = self.kernels, (*block.columns, *sample.params, *sample.constants)
+        check_block(kernels, sample, block, [None] * len(block.columns), kernels.columns)
+        ranges, inside = kernels.support(*arguments), []
+        if not all(allowed.contains_all(column) for allowed, column in zip(ranges, block.columns, strict=True)):
+            anything = [Range(ends="[]")] * len(kernels.data)
+            check_block(kernels, sample, block, [*anything, *ranges[len(anything) :]], kernels.columns)
+            inside = [allowed.contains(column) for allowed, column in zip(ranges, block.columns, strict=True)]
+        inside += (
+            kernels.data_constraints(*block.columns, *sample.constants).values() if kernels.data_constraints else []
+        )
+        heights = kernels.log_density(*arguments) + np.zeros(len(block))
+        for entries in inside:
+            heights[~entries.reshape(len(block), -1).all(axis=1)] = -np.inf
         if np.isnan(heights).any():
             raise RowError(
                 block.row(int(np.argmax(np.isnan(heights)))),
@@ -242,32 +184,47 @@ class Estimator:
         return heights
 
     def _finish(self, estimates: Sequence[Any], height: Any, totals: Statistics) -> Fit:
-        kernels = self.kernels
+        kernels, free = self.kernels, 0
         params: ByName[Any] = ByName()
         for name, value, space in zip(
-            kernels.params, estimates, kernels.spaces(*estimates, *totals.known), strict=False
+            kernels.params, estimates, kernels.spaces(*estimates, *totals.constants), strict=False
         ):
-            if not space.contains(value):
+            value = (value + value.T) / 2 if space.definite else value
+            if not (inside := space.contains(value)).all():
+                place = tuple(np.argwhere(~inside)[0]) if inside.ndim else ()
+                where = f" for {totals.axes.place(kernels.layouts[name].lengths, place)}" if place else ""
                 raise SymgenError(
-                    f"No estimate of {name} exists: the likelihood is greatest at {number(value)}, outside its "
-                    f"space, {space}. Check the data, widen the space, or fix {name}."
+                    f"No estimate of {name} exists{where}: the likelihood is greatest at "
+                    f"{number(np.asarray(value)[place])}, outside "
+                    f"its space, {space.at(place, inside.shape)}. Check the data, widen the space, or fix {name}."
                 )
-            params[name] = float(space.wrapped(value)) + 0.0
+            params[name] = _plain(space.wrapped(value) + 0.0)
+            free += (inside.size + len(value)) // 2 if space.definite else inside.size
         if not np.isfinite(height):
             raise SymgenError(
                 f"No estimate exists: the likelihood is {'unbounded' if height > 0 else 'zero or undefined'} at "
-                f"{', '.join(f'{name} = {number(value)}' for name, value in params.items())}. "
+                f"{', '.join(f'{name} = {value}' for name, value in params.items())}. "
                 "Check the data for rows on an end of the support, or fix a parameter."
             )
+        if kernels.parameter_constraints:
+            free -= sum(map(np.size, kernels.parameter_constraints(*estimates, *totals.constants).values()))
         n = int(totals.n) if totals.n % 1 == 0 else float(totals.n)
-        known = ByName(zip(kernels.known, map(float, totals.known), strict=True))
-        return Fit(kernels.title, params, float(height * n), n, known, len(params))
-
-
-def _as_constant(value: Any, name: str) -> Any:
-    array = as_numbers(value, name)
-    if array.size != 1:
-        raise SymgenError(
-            f"{name} is one number, and {array.size} were given. If it changes by row, declare it in given."
+        return Fit(
+            self,
+            params,
+            float(height * n),
+            n,
+            ByName(zip(kernels.known, map(_plain, totals.constants), strict=False)),
+            totals.axes,
+            free,
         )
-    return np.float64(array.item())
+
+
+def _present(data: Any) -> Any:
+    if data is None:
+        raise SymgenError("The data is None. Pass a list or an array of observations.")
+    return data
+
+
+def _plain(value: Any) -> Any:
+    return value if np.ndim(value) else float(value)

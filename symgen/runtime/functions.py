@@ -15,9 +15,7 @@ _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 3603
 @tracks_rounding
 def polygamma(order: int, a: Any) -> Any:
     return (
-        special.digamma(a)
-        if order == 0
-        else (-1) ** (order + 1) * math.factorial(order) * special.zeta(order + 1, a)
+        special.digamma(a) if order == 0 else (-1) ** (order + 1) * math.factorial(order) * special.zeta(order + 1, a)
     )
 
 
@@ -55,6 +53,12 @@ def scaled_bessel_i(order: Any, z: Any) -> Any:
 
 
 @tracks_rounding
+def softplus(z: Any) -> Any:
+    """log(1 + exp(z))."""
+    return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
+
+
+@tracks_rounding
 def lambert_w(z: Any, branch: int = 0) -> Any:
     w = special.lambertw(z, branch, tol=1e-15)
     return np.where(w.imag == 0, w.real, np.nan)[()]
@@ -87,8 +91,7 @@ def numerical_slope(function: Callable[..., Any], orders: tuple[int, ...], *args
     lower = (*orders[:k], orders[k] - 1, *orders[k + 1 :])
     step = 2.0**-13 * np.maximum(1, np.abs(args[k]) ** 0.5)
     a, b, c, d = (
-        numerical_slope(function, lower, *args[:k], args[k] + j * step, *args[k + 1 :])
-        for j in (-2, -1, 1, 2)
+        numerical_slope(function, lower, *args[:k], args[k] + j * step, *args[k + 1 :]) for j in (-2, -1, 1, 2)
     )
     return (8 * (c - b) - (d - a)) / (12 * step)
 

@@ -8,7 +8,6 @@ import numpy as np
 from symgen.runtime.errors import RowError, SymgenError, listed, number
 from symgen.runtime.names import name_of
 from symgen.runtime.ranges import Range
-from symgen.runtime.rows import Block
 
 
 def named_columns(data: Any) -> dict[str, Any] | None:
@@ -19,46 +18,42 @@ def named_columns(data: Any) -> dict[str, Any] | None:
     return None if names is None else {str(name): data[name] for name in names}
 
 
-def split_columns(data: Any, names: Sequence[str]) -> list[Any]:
-    """One column for each observed variable: by name where the data has these names, else in order."""
+def split_columns(data: Any, names: Sequence[str], is_array: bool) -> dict[str, Any]:
+    """The values of each observed variable: by name where the data has these names, else in order."""
     table = named_columns(data)
+    if table is not None and all(name in table for name in names) and (isinstance(data, Mapping) or not is_array):
+        return {name: table[name] for name in names}
+    if len(names) == 1 and (table is None or (is_array and not isinstance(data, Mapping))):
+        return {names[0]: data}
     if table is not None:
-        if all(name in table for name in names):
-            return [table[name] for name in names]
         if len(table) == len(names) and not any(name in table for name in names):
-            return list(table.values())
+            return dict(zip(names, table.values(), strict=True))
         raise SymgenError(
             f"The data has the columns {listed(list(table))}, and the family observes {listed(names)}. "
             f"Pass just {'that column' if len(names) == 1 else 'those columns'}, or name them so."
         )
-    if len(names) == 1:
-        return [data]
-    array = as_numbers(data, "the data")
+    array = data if isinstance(data, np.ndarray) else np.asarray(data, object)
     if array.ndim != 2 or array.shape[1] != len(names):
         raise SymgenError(
             f"The data has shape {array.shape}, and needs a row for each observation with the columns "
             f"{listed(names)}. Pass such an array, or a mapping by name."
         )
-    return list(array.T)
+    return {name: array[:, k] if array is data else array[:, k].tolist() for k, name in enumerate(names)}
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """An array of real numbers, not copied if it is one already. What is missing becomes NaN."""
-    if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.asarray(values)
     except ValueError:
-        raise SymgenError(
-            f"The rows of {name} differ in length. Give each row the same number of values."
-        ) from None
+        raise SymgenError(f"The rows of {name} differ in length. Give each row the same number of values.") from None
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind not in "OUS" or array.ndim == 0 and not hasattr(array.item(), "__float__"):
         kind = type(values).__name__ if array.ndim == 0 else array.dtype
-        raise SymgenError(
-            f"Expected real numbers for {name}, not {kind}. Pass a list or an array of numbers."
-        )
+        raise SymgenError(f"Expected real numbers for {name}, not {kind}. Pass a list or an array of numbers.")
     converted = np.empty(array.shape)
     for place, value in np.ndenumerate(array.astype(object)):
         try:
@@ -71,35 +66,31 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     return converted
 
 
-def as_column(values: Any, name: str) -> np.ndarray:
-    array = as_numbers(values, name)
-    if array.ndim == 2 and array.shape[1] == 1:
-        return array[:, 0]
-    if array.ndim > 1:
-        raise SymgenError(
-            f"{name} is one number in each row, but its values have shape {array.shape}. Pass one column."
-        )
+def shaped(array: np.ndarray, name: str, lengths: Sequence[str], first_length: int | None = None) -> np.ndarray:
+    """With one axis for the rows, and then the variable's own."""
+    rank = len(lengths) + 1
+    if array.ndim == rank + 1 and array.shape[-1] == 1:
+        return array[..., 0]
+    if array.ndim == 0 and rank <= 2:
+        return array.reshape((1,) * rank)
+    if array.ndim == 1 and rank == 2 and len(array):
+        return array[None] if first_length not in (None, 1) else array[:, None]
+    if not array.size and array.ndim < rank:
+        raise SymgenError("There is nothing to fit: the data has no rows. Add data.")
+    if array.ndim != rank:
+        wanted = f"an array with the axes ({', '.join(lengths)})" if lengths else "one value"
+        remedy = f"Pass an array of shape (rows, {', '.join(lengths)})" if lengths else "Pass one column"
+        raise SymgenError(f"{name} is {wanted} in each row, but its values have shape {array.shape}. {remedy}.")
     return array
 
 
 def as_weights(weights: Any, count: int) -> np.ndarray | None:
     if weights is None:
         return None
-    array = as_column(weights, "the weight")
+    array = shaped(as_numbers(weights, "the weight"), "the weight", ())
     if array.shape != (count,):
         raise SymgenError(f"There are {count} rows and {array.size} weights. Give one weight for each row.")
     if count and not Range(0, np.inf, "[)").contains_all(array):
         row = int(np.argmin(np.isfinite(array) & (array >= 0)))
         raise RowError(row, f"the weight is {number(array[row])}. Weights must be finite and not negative.")
     return array
-
-
-def check_block(block: Block, names: Sequence[str], ranges: Sequence[Range]) -> None:
-    for name, column, allowed in zip(names, block.columns, ranges, strict=True):
-        if not allowed.contains_all(column):
-            k = int(np.argmin(allowed.contains(column)))
-            cause = "a missing value" if np.isnan(column[k]) else f"outside its support, {allowed.at(k)}"
-            remedy = "Correct or drop that row" + (
-                "" if np.isnan(column[k]) else ", or choose a family that allows it"
-            )
-            raise RowError(block.row(k), f"{name} is {number(column[k])}: {cause}. {remedy}.")

@@ -1,10 +1,13 @@
 """Safeguarded Newton ascent from one starting point."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from symgen.runtime.ranges import Range
 from symgen.runtime.rounding import EPSILON
 from symgen.runtime.surface import Surface
 
@@ -21,7 +24,9 @@ class Peak:
     width: np.ndarray
     """How far each coordinate can move before the height falls appreciably."""
     heading: np.ndarray
-    """The last real step, on the chart. Where the climb did not converge, it shows what runs away."""
+    """The last few real steps, on the chart. Where the climb did not converge, it shows what runs away."""
+    stride: np.ndarray
+    """That step, in the coordinates themselves."""
 
 
 class Direction(NamedTuple):
@@ -48,6 +53,23 @@ def newton_direction(gradient: np.ndarray, hessian: np.ndarray, free: np.ndarray
     return Direction(step, float(step[free] @ slope / 2), bool((strengths > 1e-14).all()), inverse)
 
 
+def plain_newton(slopes: Callable[..., Any], allowed: Range) -> tuple[np.ndarray, float] | None:
+    """One coordinate on a half line, in a tenth of a Climb's time. It gives up unless all goes by the book."""
+    if not (math.isfinite(allowed.low) and allowed.high == math.inf):
+        return None
+    distance, last = np.float64(1), math.inf
+    for _ in range(12):
+        height, (slope,), ((curvature,),) = slopes(None, allowed.low + distance)
+        bend = curvature * distance + slope
+        step = max(-1.5, min(1.5, -slope / bend if bend < 0 else math.copysign(1.5, slope)))
+        if not abs(slope) < math.inf or not 1e-4 < (distance := distance * math.exp(step)) < 1e4:
+            return None
+        if abs(step) < 1e-8 and bend < 0:
+            return (np.array([allowed.low + distance]), float(height)) if abs(step) <= last**1.5 < 1e-3 else None
+        last = abs(step)
+    return None
+
+
 class Climb:
     """One ascent. A coordinate is pinned when the caller says so, or when it reaches a closed end."""
 
@@ -55,6 +77,7 @@ class Climb:
         self.surface = surface
         self.free = np.ones(len(start), bool) if pinned is None else ~pinned
         self.heading = np.where(surface.charted, np.sign(start - surface.middle()) * 1e-3, 0.0)
+        self.stride = np.zeros(len(start))
         self._left_from: dict[int, float] = {}
         self._releases = 0
         self._go(start)
@@ -64,7 +87,11 @@ class Climb:
             if self.direction is None or self.height == np.inf:
                 break
             if not (self._advance() or self._release()):
-                return self._peak(self._is_maximum())
+                converged = self._is_maximum()
+                # Right beside a closed end the slopes may all be rounding.
+                nearer = np.where(self.point - self.surface.low < self.surface.high - self.point, -1.0, 1.0)
+                if converged or not self._pin(nearer * self.free):
+                    return self._peak(converged)
         return self._peak(False)
 
     def _go(self, point: np.ndarray) -> None:
@@ -114,7 +141,8 @@ class Climb:
             step, best = 2 * step, further
         point = surface.moved(self.point, step)
         relative = (point - self.point) / np.maximum(abs(point) + abs(self.point), 1e-300)
-        self.heading = np.where(surface.charted, step, 2 * relative)
+        self.heading = 0.7 * self.heading + np.where(surface.charted, step, 2 * relative)
+        self.stride = point - self.point
         self._go(point)
         return True
 
@@ -135,8 +163,8 @@ class Climb:
         for k in np.flatnonzero(np.where(step > 0, surface.closed[1], surface.closed[0]) & (abs(step) > 0.3)):
             point = self.point.copy()
             point[k] = surface.high[k] if step[k] > 0 else surface.low[k]
-            if surface.height(point) >= self.height and self._releases < 4:
-                self._left_from[k] = self.point[k]
+            if surface.height(point) >= self.height - 8 * EPSILON * (1 + abs(self.height)) and self._releases < 4:
+                self._left_from[int(k)] = self.point[k]
                 self.free[k], self.heading = False, np.where(np.arange(len(step)) == k, step, 0.0)
                 self._go(point)
                 return True
@@ -162,7 +190,26 @@ class Climb:
         noise = np.where(self.free, self.surface.gradient_noise(self.point), 0)
         doubt = abs(self.direction.inverse) @ noise
         allowed = 1e-7 * self._width() + 4 * doubt + self._resolution()
-        return bool((doubt <= 1e-3 * self._width()).all() and (abs(self.direction.step) <= allowed).all())
+        settled = (doubt <= 1e-3 * self._width()).all() and (abs(self.direction.step) <= allowed).all()
+        return bool(settled) and not self._rises_further()
+
+    def _rises_further(self) -> bool:
+        """On a slope that flattens out for ever, the width grows so fast that every step looks small beside it."""
+        assert self.direction is not None
+        unbounded = self.free & ~self.surface.charted & ~self.surface.circular
+        width = self._width()
+        for k in np.flatnonzero(unbounded & (abs(self.point) > 10) & (width > 100 * abs(self.point))):
+            further = self.point + (np.arange(len(width)) == k) * np.sign(self.point) * 0.05 * width
+            if self.surface.height(further) > self.height - 1e-5:
+                self.heading = np.sign(further - self.point)
+                return True
+        if not (self.stride * unbounded).any():
+            return False
+        # The inverse Hessian turns the last stride towards the flattest direction.
+        stride = np.where(unbounded, self.stride, 0) / abs(self.stride * unbounded).max()
+        way = self.direction.inverse @ stride
+        probe = self.surface.moved(self.point, 0.05 * way / np.sqrt(way @ stride))
+        return self.surface.height(probe) > self.height - 1e-5
 
     def _peak(self, converged: bool) -> Peak:
         width = self._width() * self.surface.stretch(self.point)[0]
@@ -173,5 +220,8 @@ class Climb:
                 True,
                 width,
                 self.heading,
+                self.stride,
             )
-        return Peak(self.point, -np.inf if np.isnan(self.height) else self.height, False, width, self.heading)
+        return Peak(
+            self.point, -np.inf if np.isnan(self.height) else self.height, False, width, self.heading, self.stride
+        )

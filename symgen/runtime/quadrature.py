@@ -28,7 +28,8 @@ def lattice_masses(log_density: LogDensity, low: float, high: float, step: float
         points = points[(points >= low) & (points <= high)]
         masses = _exp(log_density, points)
         cut = [k for k, end in ((0, low), (-1, high)) if points[k] != end]
-        doubt = sum(20.0 * count * masses[k] for k in cut) + (bool(cut) and masses.max() < 1e-200)
+        still_rising = any(masses[k] == masses.max() for k in cut)
+        doubt = sum(20.0 * count * masses[k] for k in cut) + still_rising
         if doubt < 1e-15:
             break
     return Masses(points, masses, float(doubt))
@@ -57,9 +58,7 @@ def interval_masses(log_density: LogDensity, low: float, high: float, tolerance:
     return Masses(points, masses, float(error.sum() + _tails(log_density, points, low, high)))
 
 
-def _panels(
-    log_density: LogDensity, low: float, high: float, edges: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _panels(log_density: LogDensity, low: float, high: float, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     half = np.diff(edges)[:, None] / 2
     t = edges[:-1, None] + half * (1 + _NODES)
     u = np.sinh(t)

@@ -6,9 +6,12 @@ import numpy as np
 
 from symgen.runtime.errors import number
 
+CONSTRAINT_SLACK = 1e-4
+"""How far a value that is passed in may miss an equality, so that shares can be typed to a few digits."""
+
 
 class Range(NamedTuple):
-    """The ends may be arrays, with one value for each row."""
+    """For an array, of each entry. The ends may be arrays too."""
 
     low: Any = -np.inf
     high: Any = np.inf
@@ -16,55 +19,65 @@ class Range(NamedTuple):
     """Round brackets for open ends, square for closed."""
     step: float | None = None
     circular: bool = False
+    simplex: bool = False
+    definite: bool = False
 
     def contains(self, values: Any) -> Any:
+        """Entry by entry."""
         inside = np.isfinite(values)
+        if self.definite:
+            return inside & _are_definite(np.nan_to_num(values))[..., None, None]
         if self.circular:
             return inside
         inside = inside & (values >= self.low if self.ends[0] == "[" else values > self.low)
         inside = inside & (values <= self.high if self.ends[1] == "]" else values < self.high)
         return inside if self.step is None else inside & self._on_lattice(values)
 
-    def contains_all(self, values: np.ndarray) -> bool:
+    def contains_all(self, values: np.ndarray, known_finite: bool = False) -> bool:
         """Faster than `contains`: only the extremes can be outside, and a NaN spoils both."""
-        if isinstance(self.low, np.ndarray) or isinstance(self.high, np.ndarray):
+        if self.definite or isinstance(self.low, np.ndarray) or isinstance(self.high, np.ndarray):
             return bool(self.contains(values).all())
         if self.step is not None and not self._on_lattice(values).all():
             return False
-        least, greatest = values.min(), values.max()
-        if self.circular:
-            return bool(np.isfinite(least) and np.isfinite(greatest))
-        above = least >= self.low if self.ends[0] == "[" else least > self.low
-        return bool(above and (greatest <= self.high if self.ends[1] == "]" else greatest < self.high))
+        low, high = (-np.inf, np.inf) if self.circular else (self.low, self.high)
+        for pick, end, closed in ((np.minimum, low, self.ends[0] == "["), (np.maximum, high, self.ends[1] == "]")):
+            if not (known_finite and abs(end) == np.inf):
+                extreme = pick.reduce(values, axis=None)
+                if not (closed and extreme == end or (extreme > end if pick is np.minimum else extreme < end)):
+                    return False
+        return True
 
     def _on_lattice(self, values: Any) -> Any:
-        steps = (
-            values
-            if self.step == 1 and np.all(self.low % 1 == 0)
-            else (values - np.nan_to_num(self.low, neginf=0)) / self.step
-        )
+        origin = np.where(np.isfinite(self.low), self.low % self.step, 0)
+        steps = values if self.step == 1 and not origin.any() else (values - origin) / self.step
         return np.rint(steps) == steps
 
     def wrapped(self, value: Any) -> Any:
         if not self.circular:
             return value
-        return np.where(
-            (value > self.low) & (value <= self.high), value, self.high - (self.high - value) % (2 * np.pi)
-        )[()]
+        turned = self.high - (self.high - value) % (2 * np.pi)
+        return np.where((value > self.low) & (value <= self.high), value, turned)[()]
 
-    def at(self, place: Any) -> "Range":
-        """The range for one row or entry."""
-        low, high = (end[place] if np.ndim(end) else end for end in (self.low, self.high))
-        return self._replace(low=low, high=high)
+    def at(self, place: tuple[int, ...], shape: tuple[int, ...]) -> "Range":
+        """The range for one entry of an array of this shape."""
+        return self._replace(low=np.broadcast_to(self.low, shape)[place], high=np.broadcast_to(self.high, shape)[place])
 
     def __str__(self) -> str:
-        if self.circular:
-            return "the finite angles"
+        if self.circular or self.definite:
+            return "the finite angles" if self.circular else "the symmetric positive definite matrices"
         interval = f"{self.ends[0]}{number(self.low)}, {number(self.high)}{self.ends[1]}"
         if self.step is None:
             return interval
-        return (
-            f"the whole numbers in {interval}"
-            if self.step == 1
-            else f"the steps of {number(self.step)} in {interval}"
-        )
+        return f"the {'whole numbers' if self.step == 1 else f'steps of {number(self.step)}'} in {interval}"
+
+
+def _are_definite(matrices: np.ndarray) -> Any:
+    scale = np.sqrt(abs(np.diagonal(matrices, axis1=-2, axis2=-1))) + 1e-300
+    scaled = np.nan_to_num(matrices / scale[..., None] / scale[..., None, :])
+    symmetric = (abs(scaled - scaled.mT) <= CONSTRAINT_SLACK).all(axis=(-2, -1))
+    return symmetric & (np.linalg.eigvalsh(scaled)[..., 0] > 0)
+
+
+def balances(excess: Any, magnitude: Any) -> Any:
+    """Whether terms of this total magnitude add up to zero, as a constraint asks. Whole numbers must do so exactly."""
+    return abs(excess) <= np.minimum(CONSTRAINT_SLACK * magnitude, np.maximum(0.5, 1e-12 * magnitude))

@@ -15,10 +15,17 @@ class Rounded(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, value: Any, error: Any = 0.0) -> None:
         self.value, self.error = value, error
 
+    def __getitem__(self, key: Any) -> "Rounded":
+        return Rounded(self.value[key], np.broadcast_to(self.error, np.shape(self.value))[key])
+
+    @property
+    def mT(self) -> "Rounded":
+        return Rounded(self.value.mT, np.broadcast_to(self.error, self.value.shape).mT)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if ufunc is np.add or ufunc is np.subtract:
             value = ufunc(*map(value_part, inputs))
-            return Rounded(value, error_part(inputs[0]) + error_part(inputs[1]) + EPSILON * abs(value))
+            return _bounded(value, error_part(inputs[0]) + error_part(inputs[1]) + EPSILON * abs(value))
         return propagate(ufunc, *inputs)
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, options: Any) -> Any:
@@ -36,14 +43,19 @@ def error_part(quantity: Any) -> Any:
 def propagate(function: Callable[..., Any], *inputs: Any) -> Any:
     values = [value_part(quantity) for quantity in inputs]
     value = function(*values)
-    if np.result_type(value) == bool:
+    if np.result_type(value).kind == "b":
         return value
     error = EPSILON * abs(value)
     for k, quantity in enumerate(inputs):
         if isinstance(quantity, Rounded) and not (isinstance(quantity.error, float) and quantity.error == 0):
             moved = function(*values[:k], values[k] + _NUDGE * quantity.error, *values[k + 1 :])
             error = error + abs(moved - value) / _NUDGE
-    return Rounded(value, error)
+    return _bounded(value, error)
+
+
+def _bounded(value: Any, error: Any) -> Rounded:
+    """An infinity, such as log 0 at a closed end, is exact."""
+    return Rounded(value, np.where(np.isinf(value), 0.0, error)[()])
 
 
 def tracks_rounding(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -51,9 +63,7 @@ def tracks_rounding(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def tracked(*inputs: Any) -> Any:
-        return (
-            propagate(function, *inputs) if any(isinstance(q, Rounded) for q in inputs) else function(*inputs)
-        )
+        return propagate(function, *inputs) if any(isinstance(q, Rounded) for q in inputs) else function(*inputs)
 
     return tracked
 

@@ -1,14 +1,34 @@
 """A sample, read in blocks small enough to stay in the processor's cache."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgen.runtime.rounding import EPSILON, Rounded
+from symgen.runtime.labels import Coded
+from symgen.runtime.rounding import EPSILON, Rounded, propagate, value_part
 
-BLOCK_ROWS = 2**15
+BLOCK_ROWS = 2**17
+_LEAST_BLOCK_ROWS = 2**11
+"""For wide rows: fewer would starve a matrix product."""
+
+
+class Outer(NamedTuple):
+    """The term scale * left right^T in each row, which is summed as one matrix product."""
+
+    scale: Any
+    left: Any
+    right: Any = None
+
+
+class Grouped(NamedTuple):
+    """A term that is summed apart for each combination of categories."""
+
+    values: Any
+    codes: tuple[np.ndarray, ...]
+    sizes: tuple[int, ...]
 
 
 @dataclass(slots=True)
@@ -21,38 +41,75 @@ class Block:
     kept: np.ndarray | None
     """Which rows of the stretch from `start` these are, where some had a weight of zero."""
 
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
     def row(self, k: int) -> int:
         return self.start + int(k if self.kept is None else self.kept[k])
 
+    def weighted(self, factor: np.ndarray) -> "Block":
+        """With each weight multiplied, and without the rows that then have none."""
+        weights = factor if self.weights is None else factor * self.weights
+        if weights.all():
+            return Block(self.columns, weights, weights.sum(), self.start, self.kept)
+        kept = np.flatnonzero(weights)
+        columns = [column[kept] for column in self.columns]
+        return Block(columns, weights[kept], weights.sum(), self.start, kept if self.kept is None else self.kept[kept])
+
     def sum(self, values: Any) -> Any:
+        if isinstance(values, np.ndarray):
+            if values.ndim == 1 and self.weights is None:
+                return np.add.reduce(values)
+            weights = np.ones(len(values)) if self.weights is None else self.weights
+            return weights @ values if values.ndim <= 2 else np.tensordot(weights, values, 1)
         if isinstance(values, Rounded):
             return Rounded(self.sum(values.value), self.sum(values.error + EPSILON * abs(values.value)))
-        return np.add.reduce(values) if self.weights is None else self.weights @ values
+        if not isinstance(values, Outer | Grouped):
+            return values * self.total
+        if any(isinstance(part, Rounded) for part in values):
+            return propagate(lambda *parts: self.sum(type(values)(*parts)), *values)
+        return self._outer_sum(values) if isinstance(values, Outer) else self._grouped_sum(values)
+
+    def _outer_sum(self, term: Outer) -> np.ndarray:
+        scale = term.scale if self.weights is None else term.scale * self.weights
+        if term.right is None:
+            return (scale + np.zeros(len(self))) @ term.left
+        return (term.left.T * scale) @ term.right if np.ndim(scale) else scale * (term.left.T @ term.right)
+
+    def _grouped_sum(self, term: Grouped) -> np.ndarray:
+        cells, count = np.ravel_multi_index(term.codes, term.sizes), math.prod(term.sizes)
+        if np.ndim(term.values) == 0:
+            return term.values * np.bincount(cells, self.weights, count).reshape(term.sizes)
+        flat = term.values.reshape(len(self), -1).T
+        sums = [np.bincount(cells, part, count) for part in (flat if self.weights is None else flat * self.weights)]
+        return np.transpose(sums).reshape(*term.sizes, *term.values.shape[1:])
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Columns of any numeric type, which become float64 a block at a time."""
+    """Columns of any numeric type, which become float64 a block at a time, or of labels, which become codes."""
 
-    columns: tuple[np.ndarray, ...]
+    columns: tuple[Any, ...]
     weights: np.ndarray | None = None
+    typed: bool = False
+    """Whether the columns are floats and codes already."""
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
     def blocks(self) -> Iterator[Block]:
-        for start in range(0, len(self), BLOCK_ROWS):
-            stretch = slice(start, start + BLOCK_ROWS)
-            columns = [column[stretch].astype(float, copy=False) for column in self.columns]
-            if self.weights is None:
-                yield Block(columns, None, len(columns[0]), start, None)
-                continue
-            weights, kept = self.weights[stretch].astype(float, copy=False), None
-            if not weights.all():
-                kept = np.flatnonzero(weights)
-                weights, columns = weights[kept], [column[kept] for column in columns]
-            if len(weights):
-                yield Block(columns, weights, weights.sum(), start, kept)
+        width = max(math.prod(column.shape[1:]) for column in self.columns)
+        length = max(BLOCK_ROWS // width, _LEAST_BLOCK_ROWS)
+        for start in range(0, len(self), length):
+            stretch = slice(start, start + length)
+            columns = [
+                c[stretch] if self.typed or isinstance(c, Coded) else c[stretch].astype(float, copy=False)
+                for c in self.columns
+            ]
+            block = Block(columns, None, len(columns[0]), start, None)
+            block = block if self.weights is None else block.weighted(self.weights[stretch].astype(float, copy=False))
+            if len(block):
+                yield block
 
     def means(self, terms: Callable[..., tuple[Any, ...]]) -> list[Any]:
         """The weighted mean of each of the terms that a function of the columns returns."""
@@ -65,22 +122,29 @@ class Rows:
         return [part / total for part in sums]
 
     def extreme(self, pick: np.ufunc, term: Callable[..., np.ndarray]) -> Any:
-        return pick.reduce([pick.reduce(term(*block.columns)) for block in self.blocks()])
+        return pick.reduce([pick.reduce(value_part(term(*block.columns))) for block in self.blocks()])
 
     def prepared(self, prepare: Callable[..., tuple[np.ndarray, ...]]) -> "Rows":
-        """New columns, computed once for the many passes of a search."""
+        """New columns, computed once for the many passes of a search. A column that is passed on is not copied."""
         count = len(self) if self.weights is None else np.count_nonzero(self.weights)
-        columns: list[np.ndarray] = []
+        first = next(self.blocks())
+        ready = {
+            id(part): c
+            for part, c in zip(first.columns, self.columns, strict=True)
+            if count == len(self) and getattr(c, "dtype", None) == part.dtype
+        }
+        parts = prepare(*first.columns)
+        fresh = {
+            k: np.empty((count, *part.shape[1:]), part.dtype) for k, part in enumerate(parts) if id(part) not in ready
+        }
         filled = 0
-        for block in self.blocks():
-            parts = prepare(*block.columns)
-            columns = columns or [np.empty((count, *part.shape[1:])) for part in parts]
-            for column, part in zip(columns, parts, strict=True):
-                column[filled : filled + len(part)] = part
-            filled += len(parts[0])
-        return Rows(
-            tuple(columns), None if self.weights is None else self.weights[self.weights != 0].astype(float)
-        )
+        for block in self.blocks() if fresh else ():
+            made = parts if not filled else prepare(*block.columns)
+            for k, column in fresh.items():
+                column[filled : filled + len(block)] = made[k]
+            filled += len(block)
+        columns = tuple(fresh[k] if k in fresh else ready[id(part)] for k, part in enumerate(parts))
+        return Rows(columns, None if self.weights is None else self.weights[self.weights != 0].astype(float), True)
 
     def thinned(self, count: int) -> "Rows":
         """About `count` rows that stand for the rest, and the extreme ones."""
@@ -93,12 +157,10 @@ class Rows:
         else:
             below = np.cumsum(self.weights)
             picks = np.searchsorted(below, shares * below[-1])
-        extremes = [
-            find(column) for column in self.columns if column.ndim == 1 for find in (np.argmin, np.argmax)
-        ]
+        extremes = [find(column) for column in self.columns if column.ndim == 1 for find in (np.argmin, np.argmax)]
         weights = np.concatenate([np.ones(count), np.full(len(extremes), count / len(self))])
-        return Rows(tuple(column[[*picks, *extremes]] for column in self.columns), weights)
+        return Rows(tuple(column[[*picks, *extremes]] for column in self.columns), weights, True)
 
     def upright(self) -> "Rows":
         """With an axis added, to try many values of the parameters at once."""
-        return Rows(tuple(column[:, None] for column in self.columns), self.weights)
+        return Rows(tuple(column[:, None] for column in self.columns), self.weights, True)

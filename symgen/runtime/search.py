@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.errors import SymgenError, listed, number
-from symgen.runtime.newton import Climb, Peak
+from symgen.runtime.newton import Climb, Peak, plain_newton
 from symgen.runtime.ranges import Range
 from symgen.runtime.rows import Rows
 from symgen.runtime.starts import other_hills, starting_points
@@ -27,6 +27,7 @@ def maximise(
     anchors: Anchors | None = None,
     kinked: Sequence[str] = (),
     residual: Callable[..., Any] | None = None,
+    batched: bool = True,
 ) -> tuple[np.ndarray, float]:
     """The best point and its height.
 
@@ -40,7 +41,9 @@ def maximise(
             raise SymgenError(
                 f"No estimate exists: the data leave {name} no room in {allowed}. Check the data, or fix {name}."
             )
-    surface, anchors = Surface(profile, slopes, ranges, rows), anchors or {}
+    if proved and rows is None and len(ranges) == 1 and (found := plain_newton(slopes, allowed)):
+        return found
+    surface, anchors = Surface(profile, slopes, ranges, rows, batched), anchors or {}
     if residual is not None:
         return _sharpened(surface, residual, anchors)
     pilot = surface.on(_PILOT_ROWS)
@@ -54,10 +57,8 @@ def maximise(
             peaks = _explore(surface, proved, anchors, kinked)
     for name in kinked:
         start = max(peaks, key=lambda peak: (peak.converged, peak.height)).point
-        peaks = [
-            _best_kink(surface, start, surface.names.index(name), _anchor_values(surface, anchors)[name])
-        ]
-    best = _the_maximum(surface, peaks)
+        peaks = [_best_kink(surface, start, surface.names.index(name), _anchor_values(surface, anchors)[name])]
+    best = the_maximum(surface, peaks)
     return best.point, best.height
 
 
@@ -71,7 +72,7 @@ def _sharpened(sharp: Surface, residual: Callable[..., Any], anchors: Anchors) -
             break
     soft = sharp.softened(residual(sharp.rows, *point) / 10)
     starts = [point, *(peak.point for peak in _explore(soft.on(_PILOT_ROWS), False, anchors, ()) if peak.converged)]
-    point = _the_maximum(soft, [Climb(soft, start).run() for start in starts]).point
+    point = the_maximum(soft, [Climb(soft, start).run() for start in starts]).point
     for power in range(2, 13):
         point = Climb(sharp.softened(residual(sharp.rows, *point) / 10**power), point).run().point
     return point, sharp.height(point)
@@ -116,13 +117,10 @@ def _is_near(surface: Surface, peak: Peak, point: np.ndarray, widths: float) -> 
 def _best_kink(surface: Surface, start: np.ndarray, k: int, kinks: np.ndarray) -> Peak:
     """Try the kinks of one coordinate, coarsely and then around the best, and then the stretches beside those."""
     kinks = np.unique(kinks[(kinks > surface.low[k]) & (kinks < surface.high[k])])
-    ends = [
-        end[k] for end, closed in zip((surface.low, surface.high), surface.closed, strict=True) if closed[k]
-    ]
-    kinks, pinned = (
-        np.unique([*kinks, *ends, *([] if len(kinks) else [start[k]])]),
-        np.arange(len(start)) == k,
-    )
+    if not len(kinks):
+        return Climb(surface, start).run()
+    ends = [end[k] for end, closed in zip((surface.low, surface.high), surface.closed, strict=True) if closed[k]]
+    kinks, pinned = np.unique([*kinks, *ends]), np.arange(len(start)) == k
     tried: dict[int, Peak] = {}
     stride = 1 if len(kinks) <= 120 else len(kinks) // 40
     waiting = set(range(0, len(kinks), stride))
@@ -136,18 +134,25 @@ def _best_kink(surface: Surface, start: np.ndarray, k: int, kinks: np.ndarray) -
         waiting = {
             p + j * stride for p in leaders for j in range(-4, 5) if 0 <= p + j * stride < len(kinks)
         } - tried.keys()
-    best = tried[leaders[0]]
-    for place in (leaders[0] + side for side in (-1, 1) if 0 <= leaders[0] + side < len(kinks)):
-        between = np.where(pinned, (kinks[place] + kinks[leaders[0]]) / 2, tried[leaders[0]].point)
-        if surface.inside(between):
-            peak = Climb(surface, between).run()
-            # Beside a kink Newton's test can fail, so settle the smooth coordinates where the climb ended.
-            peak = peak if peak.converged else Climb(surface, peak.point, pinned).run()
+    best = at_kink = tried[leaders[0]]
+    for side in (-1, 1):
+        if 0 <= leaders[0] + side < len(kinks):
+            beside = np.where(pinned, (kinks[leaders[0] + side] + at_kink.point[k]) / 2, at_kink.point)
+        else:
+            beside = surface.moved(
+                at_kink.point, pinned * side * (0.3 if surface.charted[k] else np.ptp(kinks) / len(kinks) or 1.0)
+            )
+        if surface.inside(beside):
+            peak = Climb(surface, beside).run()
+            nearest = kinks[np.argmin(abs(kinks - peak.point[k]))]
+            if not peak.converged and abs(peak.point[k] - nearest) <= 1e-4 * abs(beside[k] - at_kink.point[k]):
+                # So close to a kink Newton's test can fail. Settle the smooth coordinates where the climb ended.
+                peak = Climb(surface, peak.point, pinned).run()
             best = peak if peak.height > best.height + 1e-13 else best
     return best
 
 
-def _the_maximum(surface: Surface, peaks: list[Peak]) -> Peak:
+def the_maximum(surface: Surface, peaks: list[Peak]) -> Peak:
     ranked = sorted(peaks, key=lambda peak: -peak.height)
     found = [peak for peak in ranked if peak.converged]
     if not found or ranked[0].height > found[0].height + 1e-9 * (1 + abs(found[0].height)):
@@ -179,11 +184,7 @@ def _why_not(surface: Surface, peak: Peak) -> str:
     moves = []
     for k in running:
         end = surface.high[k] if peak.heading[k] > 0 else surface.low[k]
-        way = (
-            f"approaches {number(end)}"
-            if np.isfinite(end)
-            else f"{'grows' if end > 0 else 'falls'} without bound"
-        )
+        way = f"approaches {number(end)}" if np.isfinite(end) else f"{'grows' if end > 0 else 'falls'} without bound"
         moves.append(f"{surface.names[k]} {way}")
     names = listed([surface.names[k] for k in running] or surface.names, "or")
     if not moves or speed.max() < 5e-4:

@@ -16,7 +16,8 @@ class Surface:
     """`profile(rows, *point)` is the height, and `slopes(rows, *point)` the height, gradient and Hessian.
 
     A coordinate with a finite end moves on the logarithm of its distance from that end, and one with two on
-    the logit, so a step means the same at any scale of the data.
+    the logit, so a step means the same at any scale of the data. `batched` says that `profile` takes many
+    points at once.
     """
 
     def __init__(
@@ -25,15 +26,14 @@ class Surface:
         slopes: Callable[..., Any],
         ranges: Mapping[str, Range],
         rows: Rows | None,
+        batched: bool = True,
     ) -> None:
         self._profile, self._slopes, self.ranges, self.rows = profile, slopes, ranges, rows
-        self.names = list(ranges)
+        self.names, self._batched = list(ranges), batched
         self.low = np.array([-np.inf if r.circular else r.low for r in ranges.values()], float)
         self.high = np.array([np.inf if r.circular else r.high for r in ranges.values()], float)
         self.circular = np.array([r.circular for r in ranges.values()])
-        self.closed = np.array(
-            [[not r.circular and r.ends[k] in "[]" for r in ranges.values()] for k in (0, 1)]
-        )
+        self.closed = np.array([[not r.circular and r.ends[k] in "[]" for r in ranges.values()] for k in (0, 1)])
         self.charted = np.isfinite(self.low) | np.isfinite(self.high)
         self.two_sided = np.isfinite(self.low) & np.isfinite(self.high)
 
@@ -41,11 +41,11 @@ class Surface:
         """The same surface for about `count` rows."""
         if self.rows is None or len(self.rows) <= 2 * count:
             return self
-        return Surface(self._profile, self._slopes, self.ranges, self.rows.thinned(count))
+        return Surface(self._profile, self._slopes, self.ranges, self.rows.thinned(count), self._batched)
 
     def softened(self, softness: float) -> "Surface":
         profile, slopes = (partial(function, softness=softness) for function in (self._profile, self._slopes))
-        return Surface(profile, slopes, self.ranges, self.rows)
+        return Surface(profile, slopes, self.ranges, self.rows, self._batched)
 
     @cached_property
     def _few_rows(self) -> Rows | None:
@@ -57,13 +57,16 @@ class Surface:
 
     def heights(self, points: np.ndarray) -> np.ndarray:
         """At each row of `points`, less their rounding error: far out, a formula can be all noise."""
+        if not self._batched:
+            return np.nan_to_num(
+                [self.height(point) - self.height_noise(point) for point in points],
+                nan=-np.inf,
+                posinf=-np.inf,
+                neginf=-np.inf,
+            )
         heights = self._profile(self.rows and self.rows.upright(), *points.T)
-        noise = error_part(
-            self._profile(self._few_rows and self._few_rows.upright(), *map(Rounded, points.T))
-        )
-        return np.nan_to_num(
-            heights - noise + np.zeros(len(points)), nan=-np.inf, posinf=-np.inf, neginf=-np.inf
-        )
+        noise = error_part(self._profile(self._few_rows and self._few_rows.upright(), *map(Rounded, points.T)))
+        return np.nan_to_num(heights - noise + np.zeros(len(points)), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
     def height_noise(self, point: np.ndarray) -> float:
         return float(error_part(self._profile(self._few_rows, *map(Rounded, point))))
@@ -99,9 +102,7 @@ class Surface:
         from_low = self.low + np.where(self.two_sided, width * special.expit(odds), above * np.exp(step))
         from_high = self.high - np.where(self.two_sided, width * special.expit(-odds), below * np.exp(-step))
         long = np.where(odds < 0, from_low, from_high)
-        return np.where(
-            step == 0, point, np.where(self.charted, np.where(abs(step) < 0.5, short, long), point + step)
-        )
+        return np.where(step == 0, point, np.where(self.charted, np.where(abs(step) < 0.5, short, long), point + step))
 
     def inside(self, points: np.ndarray) -> Any:
         return ((points > self.low) & (points < self.high)).all(axis=-1)

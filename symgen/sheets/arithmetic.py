@@ -110,9 +110,7 @@ def _stands_beside(notation: "Notation", power: Power, node: Node, below: list[P
 def _power(notation: "Notation", power: Power) -> Node:
     base, exponent = power
     if exponent == 1:
-        is_digits = (
-            base.is_Number and not base.is_extended_negative and (base.is_Integer or not base.is_Rational)
-        )
+        is_digits = base.is_Number and not base.is_extended_negative and (base.is_Integer or not base.is_Rational)
         return number(base) if is_digits else notation.layout(base)
     if base == sp.E:
         return _exponential(notation.layout(exponent))

@@ -33,18 +33,14 @@ def conditions(notation: "Notation", expr: sp.Basic) -> Node | None:
         case sp.And() | sp.Or():
             if isinstance(expr, sp.And) and (chain := _chain(notation, expr)):
                 return chain
-            parts = (
-                Fence(layout(arg)) if isinstance(arg, sp.And | sp.Or) else layout(arg) for arg in expr.args
-            )
+            parts = (Fence(layout(arg)) if isinstance(arg, sp.And | sp.Or) else layout(arg) for arg in expr.args)
             return joined(parts, Infix("and" if isinstance(expr, sp.And) else "or", "comma"))
         case sp.Not():
             return row(Glyph("not ", "words"), Fence(layout(expr.args[0])))
         case sp.logic.boolalg.BooleanAtom():
             return Glyph("true" if expr else "false", "words")
         case sp.Piecewise():
-            return tree.Grid(
-                "cases", tuple((layout(value), _case(notation, when)) for value, when in expr.args)
-            )
+            return tree.Grid("cases", tuple((layout(value), _case(notation, when)) for value, when in expr.args))
         case written.Indicator():
             return row(Glyph("1", "bold"), Fence(layout(expr.args[0]), "[", "]"))
     return None

@@ -56,23 +56,16 @@ class _Blocks:
         if isinstance(block, Plot):
             return self.page.figure(self.place(block), self._runs(block.caption))
         if isinstance(block, Table):
-            return self.page.table(
-                [[self._runs(cell) for cell in row] for row in (block.header, *block.rows)]
-            )
+            return self.page.table([[self._runs(cell) for cell in row] for row in (block.header, *block.rows)])
         equations = []
         for line in block.lines:
             left, *links = map(self.page.prepare, self.notation.chain(line))
             equations.append(Equation(left, tuple(links), self._runs(line.note)))
         ruler = self.page.ruler.narrowed(self.page.ruler.indent * block.boxed)
-        return self.page.step(
-            self._runs(block.reason), arrange(equations, ruler) if equations else [], block.boxed
-        )
+        return self.page.step(self._runs(block.reason), arrange(equations, ruler) if equations else [], block.boxed)
 
     def _runs(self, prose: Prose) -> Runs:
-        runs = (
-            tidy(run) if isinstance(run, str) else self.page.prepare(run)
-            for run in self.notation.prose(prose)
-        )
+        runs = (tidy(run) if isinstance(run, str) else self.page.prepare(run) for run in self.notation.prose(prose))
         return break_inline(tuple(runs), self.page.ruler)
 
 
@@ -91,9 +84,7 @@ def _fill(built_in: str, options: Options, context: dict[str, Any]) -> str:
     try:
         source = own.read_text(encoding="utf-8")
     except (OSError, UnicodeError) as error:
-        raise SymgenError(
-            f"The template {own} cannot be read ({error}). Give a UTF-8 Jinja2 file."
-        ) from error
+        raise SymgenError(f"The template {own} cannot be read ({error}). Give a UTF-8 Jinja2 file.") from error
     try:
         return environment.from_string(source).render(context)
     except (jinja2.TemplateError, TypeError) as error:

@@ -46,14 +46,11 @@ def run_pdflatex(source: str, figures: Mapping[str, bytes]) -> bytes:
                     command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=LATEX_SECONDS
                 )
             except (OSError, subprocess.TimeoutExpired) as error:
-                raise SymgenError(
-                    f"pdflatex did not finish ({error}). Repair it, or {OTHER_ENGINE}."
-                ) from error
+                raise SymgenError(f"pdflatex did not finish ({error}). Repair it, or {OTHER_ENGINE}.") from error
             log = (run.stdout + run.stderr).decode(errors="replace")
             if run.returncode or not (folder / "sheet.pdf").exists():
                 raise SymgenError(
-                    f"pdflatex failed: {_complaint(log)} "
-                    f"Save the sheet as .tex to see its source, or {OTHER_ENGINE}."
+                    f"pdflatex failed: {_complaint(log)} Save the sheet as .tex to see its source, or {OTHER_ENGINE}."
                 )
             if "Rerun" not in log:
                 break

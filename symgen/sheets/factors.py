@@ -135,15 +135,11 @@ def gather_powers(term: Term, size: str) -> None:
             means = [(-exponent, size), (exponent, f"1/{size}")]
             partners = [p for p in term.powers if (p.exponent, _small_name(p.base)) in means]
         elif base == sp.pi:
-            partners = [
-                p for p in term.powers if p.exponent == exponent and p.base.is_Rational and p.base > 0
-            ]
+            partners = [p for p in term.powers if p.exponent == exponent and p.base.is_Rational and p.base > 0]
         else:
             continue
         if partners:
-            inside = [
-                Power(p.base, sp.S.One if p.exponent == exponent else sp.S.NegativeOne) for p in partners
-            ]
+            inside = [Power(p.base, sp.S.One if p.exponent == exponent else sp.S.NegativeOne) for p in partners]
             for power in (*partners, Power(base, exponent)):
                 term.powers.remove(power)
             term.powers.append(Power(product_of([*inside, Power(base, sp.S.One)]), exponent))

@@ -23,9 +23,7 @@ def draw(plot: Plot, image_format: str) -> bytes:
         if series.kind == "bars":
             width = series.x[1] - series.x[0] if len(series.x) > 1 else 0.8
             colour = BAR_COLOURS[nth % len(BAR_COLOURS)]
-            handles.append(
-                axes.bar(series.x, series.y, width, color=colour, edgecolor="white", linewidth=0.5)
-            )
+            handles.append(axes.bar(series.x, series.y, width, color=colour, edgecolor="white", linewidth=0.5))
         else:
             style = "-" if series.kind == "line" else "o"
             colour = COLOURS[nth % len(COLOURS)]
@@ -36,9 +34,7 @@ def draw(plot: Plot, image_format: str) -> bytes:
         axes.set_xticks(range(len(plot.ticks)))
         slant: dict[str, Any] = {"rotation": 45, "horizontalalignment": "right"} if crowded else {}
         labels += axes.set_xticklabels([tidy(tick) for tick in plot.ticks], **slant)
-    named = [
-        (handle, series.label) for handle, series in zip(handles, plot.series, strict=True) if series.label
-    ]
+    named = [(handle, series.label) for handle, series in zip(handles, plot.series, strict=True) if series.label]
     if named:
         # Matplotlib drops a label that starts with an underscore, so the text is set afterwards.
         legend = axes.legend([handle for handle, _ in named], ["label"] * len(named), frameon=False)

@@ -41,9 +41,7 @@ def listed_grid(grid: Grid) -> Node:
 
 def _is_factor(items: tuple[Node, ...], place: int) -> bool:
     neighbours = items[max(place - 1, 0) : place + 2]
-    return any(
-        isinstance(item, Gap) or (isinstance(item, Infix) and item.kind == "times") for item in neighbours
-    )
+    return any(isinstance(item, Gap) or (isinstance(item, Infix) and item.kind == "times") for item in neighbours)
 
 
 def _linear_item(node: Node, is_factor: bool) -> Node:

@@ -44,9 +44,7 @@ def matrices(notation: "Notation", expr: sp.Basic) -> Node | None:
         case sp.OneMatrix():
             return Glyph("1", "bold")
         case sp.Trace():
-            return (
-                layout(expr.arg) if is_scalar_trace(expr) else call(Glyph("tr", "operator"), layout(expr.arg))
-            )
+            return layout(expr.arg) if is_scalar_trace(expr) else call(Glyph("tr", "operator"), layout(expr.arg))
         case sp.Determinant():
             return Fence(layout(expr.arg), "|", "|")
         case sp.DiagMatrix() | sp.DiagonalOf():

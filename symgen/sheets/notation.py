@@ -72,6 +72,8 @@ class Notation:
                 groups = [joined(map(self.layout, group)) for group in expr.args[1:] if len(group)]
                 head = self.layout(expr.args[0])
                 return call(head, joined(groups, tree.SEMICOLON)) if groups else head
+            case written.Differential():
+                return call(Glyph("d", "operator"), self.layout(expr.args[0]))
             case written.Divergence():
                 return call(Glyph("KL", "operator"), joined(map(self.layout, expr.args), Glyph("‖")))
             case sp.UnevaluatedExpr():

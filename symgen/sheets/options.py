@@ -38,9 +38,7 @@ class Options:
             self._require(option, isinstance(getattr(self, option), str | None), "a string")
         self._require("fragment", isinstance(self.fragment, bool), "True or False")
         self._require("template", isinstance(self.template, str | os.PathLike | None), "the path of a file")
-        self._require(
-            "sample_size", self.sample_size is None or _name(self.sample_size), "a name such as 'N'"
-        )
+        self._require("sample_size", self.sample_size is None or _name(self.sample_size), "a name such as 'N'")
         self._require(
             "names",
             isinstance(self.names, Mapping) and all(map(_name, [*self.names, *self.names.values()])),

@@ -40,9 +40,7 @@ def save(sheet: Sheet, path: str | os.PathLike[str], **options: Any) -> Path:
     target = Path(path).expanduser()
     suffix = target.suffix.lower()
     if suffix not in (".pdf", ".tex", ".md"):
-        raise SymgenError(
-            f"The name {target} does not say which format to write. End it in .pdf, .tex or .md."
-        )
+        raise SymgenError(f"The name {target} does not say which format to write. End it in .pdf, .tex or .md.")
     if not target.parent.is_dir():
         raise SymgenError(f"The folder {target.parent} does not exist. Create it, or save somewhere else.")
     if target.is_dir():

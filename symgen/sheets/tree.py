@@ -184,6 +184,4 @@ def raised(node: Node, exponent: Node) -> Node:
     if is_call(node) and not (isinstance(items[0], Glyph) and items[0].style == "operator"):
         return row(items[0], Scripts(items[1], sup=exponent))
     base = as_base(node)
-    return (
-        Scripts(base.base, base.sub, exponent) if isinstance(base, Scripts) else Scripts(base, sup=exponent)
-    )
+    return Scripts(base.base, base.sub, exponent) if isinstance(base, Scripts) else Scripts(base, sup=exponent)

@@ -47,9 +47,7 @@ def typeset_width(node: Node | None, script: bool = False) -> float:
         case Glyph(text, style):
             return words_width(text) * (1.15 if style == "bold name" else 1.0) + 0.17 * (style == "operator")
         case Infix(text, kind):
-            return _INFIXES.get(
-                text, 0.78 if script or kind == "prefix" else 1.34 if kind == "relation" else 1.23
-            )
+            return _INFIXES.get(text, 0.78 if script or kind == "prefix" else 1.34 if kind == "relation" else 1.23)
         case Gap(kind):
             return 0.0 if kind == "times" else 0.17
         case Row(items):

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import sympy as sp
 
+from symgen.algebra.nodes import holds
 from symgen.algebra.plain import plain
 from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import multiplied_out
 from symgen.model.steps import Evidence, Step, line, say
 from symgen.runtime.errors import SymgenError
-from symgen.solve.problem import MAXIMUM, SOLUTION, Move, Need, Problem
+from symgen.solve.move import Move, Need
+from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
 
 
 @dataclass(frozen=True)
@@ -18,14 +20,16 @@ class EdgeMove(Move):
     side: int
 
     @classmethod
-    def find(cls, problem: Problem, parameter: sp.Symbol) -> Move | None:
+    def find(cls, problem: Problem, parameter: sp.Expr) -> Move | None:
+        if not problem.is_lone_number(parameter):
+            return None
         score, space = problem.score(parameter), problem.feasible(parameter)
         if space.circular or not problem.is_smooth(parameter) or not (side := problem.signs.of(score)):
             return None
         if space.is_open(side):
             raise SymgenError(
-                f"No estimate exists for any sample: the likelihood keeps rising as {parameter} approaches "
-                f"{plain(space.end(side))}. Fix {parameter}, or close its space at that end."
+                f"No estimate exists for any sample: the likelihood keeps rising as {parameter.name} approaches "
+                f"{plain(space.end(side))}. Fix {parameter.name}, or close its space at that end."
             )
         value, declared = space.end(side), problem.unknowns[parameter]
         limit = problem.limits.get((parameter, side), value)
@@ -36,7 +40,7 @@ class EdgeMove(Move):
         )
         return cls(problem, parameter, value, needs, None, score, side)
 
-    def solution(self) -> Step:
+    def solution(self) -> list[Step]:
         problem, name = self.problem, self.problem.write.plain(self.parameter)
         by_data = (self.parameter, self.side) in problem.limits
         reason = say(
@@ -48,13 +52,11 @@ class EdgeMove(Move):
             "large" if self.side > 0 else "small",
             "the data allow" if by_data else "its space allows",
         )
-        relation = (">" if self.side > 0 else "<") + "=" * (
-            not problem.signs.strictly(self.side * self.score)
-        )
+        relation = (">" if self.side > 0 else "<") + "=" * (not problem.signs.strictly(self.side * self.score))
         signed = line(problem.slope(self.parameter), "=", problem.total(self.score), relation, 0)
-        return Step(SOLUTION, "edge", reason, (signed, self.conclusion()), evidence=Evidence.PROVED)
+        return [Step(SOLUTION, "edge", reason, (signed, self.conclusion()), evidence=Evidence.PROVED)]
 
-    def proof(self) -> Step:
+    def proof(self) -> list[Step]:
         problem, write = self.problem, self.problem.write
         reason = say(
             "The likelihood rises as {} {} to {}, and {}.",
@@ -65,7 +67,7 @@ class EdgeMove(Move):
             if (self.parameter, self.side) in problem.limits
             else "its space ends there",
         )
-        return Step(MAXIMUM, "monotone", reason, evidence=Evidence.PROVED)
+        return [Step(MAXIMUM, "monotone", reason, evidence=Evidence.PROVED)]
 
 
 @dataclass(frozen=True)
@@ -73,26 +75,28 @@ class PinchMove(Move):
     """A parameter that the likelihood ignores has an estimate only if the support leaves it one value."""
 
     @classmethod
-    def find(cls, problem: Problem, parameter: sp.Symbol) -> Move | None:
+    def find(cls, problem: Problem, parameter: sp.Expr) -> Move | None:
         space = problem.feasible(parameter)
-        if problem.objective.has(parameter) or problem.is_open(sp.Tuple(space.low, space.high)):
+        if (
+            problem.constraints_on(parameter)
+            or holds(problem.objective, [parameter])
+            or problem.is_open(sp.Tuple(space.low, space.high))
+        ):
             return None
         low, high = (multiplied_out(end.xreplace(dict(problem.named))) for end in (space.low, space.high))
         if low != high:
             raise SymgenError(
-                f"There is no unique maximum: the likelihood is the same for every {parameter} from "
-                f"{plain(space.low)} to {plain(space.high)}. Fix {parameter}, or let the width of the support "
+                f"There is no unique maximum: the likelihood is the same for every {parameter.name} from "
+                f"{plain(space.low)} to {plain(space.high)}. Fix {parameter.name}, or let the width of the support "
                 "be a parameter too."
             )
         return cls(problem, parameter, low, (), None)
 
-    def solution(self) -> Step:
+    def solution(self) -> list[Step]:
         name = self.problem.write.plain(self.parameter)
         reason = say("The two limits on {} now meet, which leaves it one value.", name)
-        return Step(SOLUTION, "pinch", reason, (self.conclusion(),), evidence=Evidence.PROVED)
+        return [Step(SOLUTION, "pinch", reason, (self.conclusion(),), evidence=Evidence.PROVED)]
 
-    def proof(self) -> Step:
-        reason = say(
-            "Any other {} puts an observation outside the support.", self.problem.write.plain(self.parameter)
-        )
-        return Step(MAXIMUM, "pinch", reason, evidence=Evidence.PROVED)
+    def proof(self) -> list[Step]:
+        reason = say("Any other {} puts an observation outside the support.", self.problem.write.plain(self.parameter))
+        return [Step(MAXIMUM, "pinch", reason, evidence=Evidence.PROVED)]

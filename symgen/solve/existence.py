@@ -1,71 +1,60 @@
 """What a sample must satisfy for the estimate to exist: for the sheet, and for the estimator to check."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 
 import sympy as sp
 
+from symgen.algebra.indexed import Delta, free_indices, substituted
 from symgen.algebra.logs import expand_logs
-from symgen.algebra.nodes import Greatest, Least, Statistic, on_equal_rows
+from symgen.algebra.matrices import Tp, is_column, is_matrix, shape_of, word
+from symgen.algebra.nodes import Avg, Greatest, Least, Statistic, holds, on_equal_rows
 from symgen.algebra.plain import plain
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import multiplied_out, tidy
 from symgen.model.recipe import Condition
 from symgen.model.steps import Evidence, Line, Prose, Step, line, say
 from symgen.model.writer import Writer
-from symgen.solve.problem import EXISTENCE, Need
+from symgen.solve.move import Need
+from symgen.solve.problem import EXISTENCE
+
+Requirement = tuple[Condition, Step]
 
 
-@dataclass(frozen=True)
-class Existence:
-    conditions: tuple[Condition, ...]
-    lines: tuple[Line, ...]
-    steps: tuple[Step, ...]
-
-
-def existence(
-    write: Writer, needs: Iterable[Need], estimates: Mapping[sp.Symbol, sp.Expr], signs: Signs, complete: bool
-) -> Existence:
-    """`complete` says that nothing but these needs can stand in the estimate's way."""
+def requirements(
+    write: Writer, needs: Iterable[Need], estimates: Mapping[sp.Expr, sp.Expr], signs: Signs
+) -> list[Requirement]:
+    extremes = {parameter: value for parameter, value in estimates.items() if isinstance(value, Least | Greatest)}
+    found: dict[sp.Expr, Requirement] = {}
     needs = list(needs)
-    complete = complete and not any(need.margin is sp.nan for need in needs)
-    extremes = {
-        parameter: value for parameter, value in estimates.items() if isinstance(value, Least | Greatest)
-    }
-    margins = {
-        _doubtful_part(need.margin.xreplace(extremes), signs): need
-        for need in reversed(needs)
-        if need.margin is not sp.nan
-    }
-    margins.pop(sp.S.One, None)
-    conditions, lines, steps = [], [], []
-    for margin, need in reversed(margins.items()):
-        tied = _vanishes_on_equal_rows(margin, estimates, signs)
-        conditions.append(Condition(margin, _refusal(write, margin, need, tied)))
-        lines.append(inequality(write, margin))
-        steps.append(
-            Step(
-                EXISTENCE,
-                "condition",
-                _reason(write, need, tied),
-                (lines[-1],),
-                conditions=(lines[-1],),
-                evidence=Evidence.PROVED,
-            )
+    both_ways = {(need.margin, need.parameter) for need in needs if replace(need, side=-need.side) in needs}
+    needs = [replace(need, side=0) if (need.margin, need.parameter) in both_ways else need for need in needs]
+    for need in (need for need in needs if need.margin is not sp.nan):
+        if is_matrix(need.margin):
+            found.setdefault(need.margin, _definite(write, need))
+        elif (margin := _doubtful_part(substituted(need.margin, extremes), signs)) != 1 and margin not in found:
+            found[margin] = _positive(write, margin, need, _vanishes_on_equal_rows(margin, estimates, signs))
+    return list(found.values())
+
+
+def closing_words(needs: Iterable[Need], stated: bool) -> list[Step]:
+    """`stated` says whether some condition stands on the sheet already."""
+    if any(need.margin is sp.nan for need in needs):
+        words = (
+            f"On {'other' if stated else 'some'} samples{' too' * stated} the likelihood may keep rising towards an "
+            "open end of the "
+            "parameter space. The estimator then refuses, and names the parameter."
         )
-    if not complete:
-        words = "On some samples the likelihood may keep rising towards an open end of the parameter space. The estimator then refuses, and names the parameter."
-        steps.append(Step(EXISTENCE, "open question", (words,), evidence=Evidence.CHECKED))
-    elif not steps:
-        steps.append(
-            Step(
-                EXISTENCE,
-                "always",
-                ("The estimate exists for every sample from the support.",),
-                evidence=Evidence.PROVED,
-            )
-        )
-    return Existence(tuple(conditions), tuple(lines), tuple(steps))
+        return [Step(EXISTENCE, "open question", (words,), evidence=Evidence.CHECKED)]
+    words = "The estimate exists for every sample from the support."
+    return [] if stated else [Step(EXISTENCE, "always", (words,), evidence=Evidence.PROVED)]
+
+
+def inequality(write: Writer, margin: sp.Expr, strict: bool = True) -> Line:
+    left, relation, right = _sides(margin)
+    hats = write.model.parameters
+    shown = write.total if right == 0 and write.mean(left, hats, bars=True).has(sp.Sum) else write.mean
+    return line(shown(left, hats, bars=True), relation + "=" * (not strict), write.mean(right, hats, bars=True))
 
 
 def _doubtful_part(margin: sp.Expr, signs: Signs) -> sp.Expr:
@@ -74,67 +63,90 @@ def _doubtful_part(margin: sp.Expr, signs: Signs) -> sp.Expr:
     return sp.Mul(*(factor for factor in sp.Mul.make_args(tidy(margin, signs)) if not signs.strictly(factor)))
 
 
-def _vanishes_on_equal_rows(margin: sp.Expr, estimates: Mapping[sp.Symbol, sp.Expr], signs: Signs) -> bool:
-    for _ in estimates:
-        margin = margin.xreplace(dict(estimates))
-    return bool(margin.has(Statistic) and multiplied_out(expand_logs(on_equal_rows(margin), signs)) == 0)
+def _vanishes_on_equal_rows(margin: sp.Expr, estimates: Mapping[sp.Expr, sp.Expr], signs: Signs) -> bool:
+    scalars = {parameter: value for parameter, value in estimates.items() if not (is_matrix(value) or value.has(Delta))}
+    for _ in scalars:
+        margin = substituted(margin, scalars)
+    return bool(
+        margin.has(Statistic)
+        and not margin.has(Delta)
+        and multiplied_out(expand_logs(on_equal_rows(margin), signs)) == 0
+    )
 
 
 def _sides(margin: sp.Expr) -> tuple[sp.Expr, str, sp.Expr]:
     """margin > 0 with no minus signs, and the data on the left."""
-    smaller, larger = sp.sift(
-        sp.Add.make_args(margin), lambda term: term.could_extract_minus_sign(), binary=True
-    )
+    smaller, larger = sp.sift(sp.Add.make_args(margin), lambda term: term.could_extract_minus_sign(), binary=True)
     left, right = sp.Add(*larger), -sp.Add(*smaller)
     return (right, "<", left) if right.has(Statistic) and not left.has(Statistic) else (left, ">", right)
 
 
-def inequality(write: Writer, margin: sp.Expr, strict: bool = True) -> Line:
-    left, relation, right = _sides(margin)
-    hats = write.model.parameters
-    shown = write.total if right == 0 and write.mean(left, hats, bars=True).has(sp.Sum) else write.mean
-    return line(
-        shown(left, hats, bars=True), relation + "=" * (not strict), write.mean(right, hats, bars=True)
-    )
-
-
-def _end(write: Writer, need: Need) -> sp.Expr:
-    return next(v.space for v in write.model.params if v.symbol == need.parameter).end(need.side)
-
-
-def _reason(write: Writer, need: Need, tied: bool) -> Prose:
-    name = write.plain(need.parameter)
-    outcome = say("there is no single best {}", name)
+def _positive(write: Writer, margin: sp.Expr, need: Need, tied: bool) -> Requirement:
+    name, shown = need.parameter.name, write.plain(need.parameter)
+    outcome, prose = "no single value is best", say("there is no single best {}", shown)
     if need.side:
-        outcome = say("the likelihood keeps rising as {}", line(name, "to", write.plain(_end(write, need))))
-    when = say("If the observations are all equal, {}.", outcome) if tied else ()
-    return (
-        say("{} The sample must satisfy", when)
-        if tied
-        else say("{} unless the sample satisfies", _capitalised(outcome))
-    )
-
-
-def _capitalised(words: Prose) -> Prose:
-    return (str(words[0]).capitalize(), *words[1:])
-
-
-def _refusal(write: Writer, margin: sp.Expr, need: Need, tied: bool) -> str:
+        end = next(v.space for v in write.model.params if v.symbol == need.parameter).end(need.side)
+        way = (
+            f"{'grows' if need.side > 0 else 'falls'} without bound" if end.is_infinite else f"approaches {plain(end)}"
+        )
+        outcome = f"the likelihood keeps rising as {name} {way}"
+        prose = say("the likelihood keeps rising as {}", line(shown, "to", write.plain(end)))
     left, relation, right = _sides(margin)
-    name, end = need.parameter.name, _end(write, need)
-    outcome = "no single value is best"
-    if need.side:
-        outcome = f"the likelihood keeps rising as {name} " + (
-            f"approaches {end}"
-            if not end.is_infinite
-            else f"{'grows' if need.side > 0 else 'falls'} without bound"
+    cause = f"{outcome}. The sample must have {plain(left)} {relation} {plain(right)}"
+    if isinstance(margin, Avg) and isinstance(margin.body, Delta):
+        cause = (
+            f"no row has that value of {margin.body.args[0].name}, so {outcome}. Add such rows, or drop the category"
         )
-    return (
-        f"No estimate of {name} exists: {outcome}. The sample must have {plain(left)} {relation} {plain(right)}"
-        + (
-            ", which fails when the observations are all equal. Add rows that differ"
-            if tied
-            else ". Check the data"
+    elif tied:
+        cause += f", which fails when the observations are all equal. Add rows that differ, or fix {name}"
+    elif holds(margin, write.model.parameters) and write.model.given:
+        cause += f", which fails when the model fits every row exactly. Add rows, or fix {name}"
+    else:
+        cause += f". Check the data, or fix {name}"
+    condition = inequality(write, margin)
+    every: Prose = (
+        say(
+            ", for every {},",
+            sp.Tuple(*map(write.plain, free_indices(margin)))
+            if free_indices(margin)[1:]
+            else write.plain(free_indices(margin)[0]),
         )
-        + f", or fix {name}."
+        if free_indices(margin)
+        else ()
+    )
+    reason = say(
+        "The sample must{} satisfy the condition below. {}, {}.",
+        every,
+        "It fails if the observations are all equal, and then" if tied else "Otherwise",
+        prose,
+    )
+    step = Step(EXISTENCE, "condition", reason, (condition,), conditions=(condition,), evidence=Evidence.PROVED)
+    return Condition(margin, f"No estimate of {name} exists{{place}}: {cause}."), step
+
+
+def _definite(write: Writer, need: Need) -> Requirement:
+    hats, name = write.model.parameters, need.parameter.name
+    matrix, length = need.margin, write.plain(shape_of(need.margin)[0])
+    shown = write.total(matrix, hats, bars=True)
+    reason = say("The matrix {} must be positive definite", shown)
+    mean = word(matrix)[1][0]
+    factors = word(mean.body)[1] if isinstance(mean, Avg) else []
+    centred = False
+    if len(factors) == 2 and is_column(factors[0]) and factors[1] == Tp(factors[0]):
+        centred = bool(factors[0].is_Add and (holds(factors[0], hats) or factors[0].has(Avg)))
+        reason += say(
+            ": the vectors {} must span all {} dimensions, which needs {}",
+            write.row(factors[0], hats),
+            length,
+            line(write.n, ">" if centred else ">=", length),
+        )
+    outcome = "the likelihood is unbounded" if need.side else "many values fit equally well"
+    reason += (f". Otherwise {outcome}.",)
+    refusal = (
+        f"No estimate of {name} exists: {outcome}, as {{place}}. "
+        f"{'Drop a column' if need.side else 'Drop one of those columns'}, or add rows."
+    )
+    condition = line(sp.Determinant(shown), ">", 0)
+    return Condition(matrix, refusal), Step(
+        EXISTENCE, "definite", reason, conditions=(condition,), evidence=Evidence.PROVED
     )

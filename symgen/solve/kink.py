@@ -11,7 +11,8 @@ from symgen.algebra.nodes import Avg, Quantile, varies
 from symgen.algebra.roots import monotone_root
 from symgen.algebra.tidy import tidy
 from symgen.model.steps import Evidence, Step, line, say
-from symgen.solve.problem import MAXIMUM, SOLUTION, Move, Need, Problem
+from symgen.solve.move import Move, Need
+from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,11 @@ class KinkMove(Move):
     """The function of the parameter that the quantile estimates."""
 
     @classmethod
-    def find(cls, problem: Problem, parameter: sp.Symbol) -> Move | None:
+    def find(cls, problem: Problem, parameter: sp.Expr) -> Move | None:
         signs, space = problem.signs, problem.feasible(parameter)
         if problem.is_smooth(parameter) or space.discrete or problem.objective.has(sp.Piecewise, sp.sign):
+            return None
+        if not problem.is_lone_number(parameter):
             return None
         score = open_averages(problem.score(parameter), [parameter])
         kinked = [mean for mean in score.atoms(Avg) if mean.has(parameter)]
@@ -51,7 +54,7 @@ class KinkMove(Move):
         ]
         return cls(problem, parameter, root.value, tuple(needs), root.through, quantile, location)
 
-    def solution(self) -> Step:
+    def solution(self) -> list[Step]:
         problem, write = self.problem, self.problem.write
         point, level, weight = self.quantile.args
         what = "observations" if weight == 1 else say("weights {}", write.row(weight, problem.named))
@@ -62,14 +65,12 @@ class KinkMove(Move):
             "The derivative changes sign where {}.",
             write.plain(self.location),
             write.row(point, problem.named),
-            share
-            if level == sp.S.Half
-            else say("a share {} of the {} lies below", problem.mean(level), what),
+            share if level == sp.S.Half else say("a share {} of the {} lies below", problem.mean(level), what),
         )
         lines = [line(write.plain(self.location), "=", problem.mean(self.quantile))] if self.through else []
-        return Step(SOLUTION, "kink", reason, (*lines, self.conclusion()), evidence=Evidence.PROVED)
+        return [Step(SOLUTION, "kink", reason, (*lines, self.conclusion()), evidence=Evidence.PROVED)]
 
-    def proof(self) -> Step:
+    def proof(self) -> list[Step]:
         write = self.problem.write
         reason = say(
             "The log-likelihood is concave and piecewise linear in {}: it rises up to the {} and falls after it. "
@@ -79,10 +80,10 @@ class KinkMove(Move):
             "median" if self.quantile.args[1] == sp.S.Half else "quantile",
             say(", as when {} is even", write.n) if self.quantile.args[1:] == (sp.S.Half, 1) else "",
         )
-        return Step(MAXIMUM, "kink", reason, evidence=Evidence.PROVED)
+        return [Step(MAXIMUM, "kink", reason, evidence=Evidence.PROVED)]
 
 
-def _as_vote(body: sp.Expr, parameter: sp.Symbol) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
+def _as_vote(body: sp.Expr, parameter: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
     """Read a row's term as weight * sign(point - location), with the parameter only in the location."""
     votes, rest = sp.sift(sp.Mul.make_args(body), lambda factor: factor.has(parameter), binary=True)
     if len(votes) != 1 or not isinstance(votes[0], sp.sign):

@@ -6,6 +6,8 @@ import sympy as sp
 
 from symgen.algebra.averages import linear_parts
 from symgen.algebra.calculus import derivative
+from symgen.algebra.indexed import Over
+from symgen.algebra.matrices import Mat
 from symgen.algebra.nodes import holds, size, varies
 from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import factored, multiplied_out, tidy
@@ -27,9 +29,7 @@ def natural_form(model: Model) -> NaturalForm | None:
     parameters = model.parameters
     terms: dict[sp.Expr, sp.Expr] = {}
     constant = base = sp.S.Zero
-    for statistic, coefficient in sorted(
-        linear_parts(model.log_density).items(), key=lambda p: (size(p[0]), str(p[0]))
-    ):
+    for statistic, coefficient in sorted(linear_parts(_one_copy(model)).items(), key=lambda p: (size(p[0]), str(p[0]))):
         if holds(statistic, parameters):
             return None
         moving, fixed = sp.sift(
@@ -46,12 +46,24 @@ def natural_form(model: Model) -> NaturalForm | None:
     return NaturalForm(tuple(terms.values()), tuple(terms), constant, base)
 
 
+def _one_copy(model: Model) -> sp.Expr:
+    """The log-density of one entry, where the family is independent copies of a scalar one."""
+    indices = {variable.indices for variable in model.params + model.data}
+    if len(indices) != 1 or len(shared := indices.pop()) != 1:
+        return model.log_density
+    terms = []
+    for term in sp.Add.make_args(model.log_density):
+        sums, rest = sp.sift(sp.Mul.make_args(term), lambda factor: isinstance(factor, Over), binary=True)
+        terms.append(sp.Mul(*rest, sums[0].body.xreplace({sums[0].index: shared[0]})) if len(sums) == 1 else term)
+    return model.log_density if holds(sp.Tuple(*sp.Add(*terms).atoms(Over)), model.parameters) else sp.Add(*terms)
+
+
 def is_full_and_regular(model: Model, form: NaturalForm) -> bool:
     """Whether the coefficients are a smooth change of all the parameters, in a family with a fixed support."""
     parameters = model.parameters
     if len(form.coefficients) != len(parameters) or len(parameters) > 4:
         return False
-    if model.given or not model.family.normalised or any(model.moving_ends()):
+    if model.given or sp.Tuple(form.constant, *form.coefficients, *form.statistics).has(Over, Mat):
         return False
     jacobian = sp.Matrix([[derivative(c, parameter) for parameter in parameters] for c in form.coefficients])
     determinant = jacobian.det(method="berkowitz")

@@ -1,14 +1,18 @@
 """A derivative that crosses zero once, from above, at a point with a closed form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
 
 from symgen.algebra.averages import is_inside, open_averages
+from symgen.algebra.indexed import substituted
+from symgen.algebra.matrix_calculus import gradient
+from symgen.algebra.nodes import holds
 from symgen.algebra.roots import Root, falling_root, kernel
 from symgen.algebra.tidy import collected, multiplied_out, shortest
 from symgen.model.steps import Evidence, Line, Step, line, say
-from symgen.solve.problem import MAXIMUM, SOLUTION, Move, Need, Problem
+from symgen.solve.move import Move, Need
+from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
 
 _HOW = {
     "monotone": "",
@@ -31,9 +35,9 @@ class RootMove(Move):
     root: Root
 
     @classmethod
-    def find(cls, problem: Problem, parameter: sp.Symbol) -> Move | None:
+    def find(cls, problem: Problem, parameter: sp.Expr) -> Move | None:
         space, signs = problem.feasible(parameter), problem.signs
-        if space.discrete or not problem.is_smooth(parameter):
+        if space.discrete or not (problem.is_lone_number(parameter) and problem.is_smooth(parameter)):
             return None
         score = problem.score(parameter)
         opened = open_averages(kernel(score, signs) if is_inside(score, [parameter]) else score, [parameter])
@@ -44,19 +48,17 @@ class RootMove(Move):
             return None
         if root.value.has(sp.Max, sp.Min) and problem.is_open(root.value):
             return None  # The clipped value would put a kink in the other parameters' problem.
-        needs = tuple(
-            Need(margin, parameter, 0 if space.circular else side) for side, margin in root.needs.items()
-        )
+        inside = [unknown for unknown in problem.unknowns if is_inside(root.value, [unknown])]
+        if inside and not any(holds(gradient(root.value, unknown), inside) for unknown in inside):
+            # Linear in the other unknowns, so they can come outside, and the profile is centred.
+            root = replace(root, value=multiplied_out(open_averages(root.value, inside)))
+        needs = tuple(Need(margin, parameter, 0 if space.circular else side) for side, margin in root.needs.items())
         grouped = collected(multiplied_out(reduced), lambda factor: factor.has(parameter))
-        return cls(
-            problem, parameter, root.value, needs, root.through, score, shortest(grouped, reduced), root
-        )
+        return cls(problem, parameter, root.value, needs, root.through, score, shortest(grouped, reduced), root)
 
-    def solution(self) -> Step:
+    def solution(self) -> list[Step]:
         problem, write = self.problem, self.problem.write
-        reason = say(
-            "Set the derivative in {} to zero{}.", write.plain(self.parameter), problem.setting(self.score)
-        )
+        reason = say("Set the derivative in {} to zero{}.", write.plain(self.parameter), problem.setting(self.score))
         lines: list[Line] = [line(problem.total(self.score), "=", 0)]
         if self._written_kernel() != lines[0].terms[0]:
             moved = is_inside(self.score, [self.parameter])
@@ -66,13 +68,11 @@ class RootMove(Move):
         if self.through:
             lines.append(line(write.plain(self.through[0]), "=", problem.mean(self.through[1]), note=note))
         lines.append(self.conclusion(() if self.through else note))
-        at_root = (
-            None if self.value.has(sp.Max, sp.Min) else self.score.xreplace({self.parameter: self.value})
-        )
+        at_root = None if self.value.has(sp.Max, sp.Min) else substituted(self.score, self.values)
         before = None if at_root is None else problem.total(at_root)
-        return Step(SOLUTION, "root", reason, tuple(lines), before, sp.S.Zero, evidence=Evidence.PROVED)
+        return [Step(SOLUTION, "root", reason, tuple(lines), before, sp.S.Zero, evidence=Evidence.PROVED)]
 
-    def proof(self) -> Step:
+    def proof(self) -> list[Step]:
         problem, name = self.problem, self.problem.write.plain(self.parameter)
         reason = say(
             "The derivative in {} has the sign of {}. {}, so the likelihood rises up to {} and falls after it.",
@@ -86,7 +86,7 @@ class RootMove(Move):
             ),
             problem.write.hat(self.parameter),
         )
-        return Step(MAXIMUM, "single crossing", reason, evidence=Evidence.PROVED)
+        return [Step(MAXIMUM, "single crossing", reason, evidence=Evidence.PROVED)]
 
     def _written_kernel(self) -> sp.Expr:
         """In bars where every mean has one, else in sums."""

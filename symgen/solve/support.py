@@ -3,7 +3,9 @@
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
+from symgen.algebra.indexed import free_indices
 from symgen.algebra.nodes import extreme, holds, varies
+from symgen.algebra.plain import plain
 from symgen.algebra.roots import at_end, invert
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import SIDES
@@ -44,9 +46,7 @@ def _add(limits: Limits, parameter: sp.Symbol, side: int, limit: sp.Expr) -> Non
     limits[parameter, side] = limit
 
 
-def _limit(
-    model: Model, variable: Variable, end: sp.Expr, reach: sp.Expr, side: int
-) -> tuple[sp.Symbol, int, sp.Expr]:
+def _limit(model: Model, variable: Variable, end: sp.Expr, reach: sp.Expr, side: int) -> tuple[sp.Symbol, int, sp.Expr]:
     """Solve side * end >= side * reach for one parameter, in every row at once."""
     signs, other = model.signs, variable.space.end(-side)
 
@@ -70,12 +70,12 @@ def _limit(
                 target = (sp.Max if side > 0 else sp.Min)(reach, innermost)
         if (bound := invert(end, target, symbol, signs)) is not None:
             limit = _over_rows(bound, side * slope, reach, signs)
-            if not any(
+            if set(free_indices(limit)) <= set(free_indices(symbol)) and not any(
                 holds(part, model.parameters) for part in limit.atoms(type(extreme(side * slope, reach)))
             ):
                 return symbol, -side * slope, limit
     raise SymgenError(
-        f"symgen cannot solve the end {end} of the support of {variable.name} for any one parameter. "
+        f"symgen cannot solve the end {plain(end)} of the support of {variable.name} for any one parameter. "
         "Make that end a parameter of its own."
     )
 

@@ -1,13 +1,16 @@
 """The value of a written expression on a concrete sample, in high precision, straight from the definitions."""
 
 import operator
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
 
 import mpmath
+import numpy as np
 import sympy as sp
 
-from symgen.model.written import Indicator, Ordered, SampleMax, SampleMin, SampleQuantile
+from symgen.model.writer import Writer
+from symgen.model.written import Indicator, MatrixSum, Named, Ordered, SampleMax, SampleMin, SampleQuantile, Subscripted
 from symgen.runtime.errors import SymgenError
 
 mp = mpmath.MPContext()
@@ -16,6 +19,38 @@ mp.dps = 50
 
 Values = Mapping[str, Any]
 """By name: a number, or for an observed variable the list of its rows."""
+
+
+class Array(NamedTuple):
+    """A written expression, with the letters and lengths of the axes over which it is to be tabulated."""
+
+    written: sp.Basic
+    axes: tuple[tuple[str, sp.Basic], ...]
+
+    @classmethod
+    def of(cls, write: Writer, written: sp.Basic, indices: Sequence[Any]) -> "Array":
+        return cls(written, tuple((write.plain(index).name, write.plain(index.size)) for index in indices))
+
+    def value(self, values: Values) -> Any:
+        if not self.axes:
+            return value_of(self.written, values)
+        table = np.empty([int(value_of(length, values)) for _, length in self.axes], object)
+        for k in np.ndindex(table.shape):
+            table[k] = value_of(
+                self.written, {**values, **{name: j + 1 for (name, _), j in zip(self.axes, k, strict=True)}}
+            )
+        return table
+
+
+@lru_cache(maxsize=32)
+def _inverse(rows: tuple[tuple[Any, ...], ...]) -> np.ndarray:
+    return np.array(mp.inverse(mp.matrix(rows)).tolist(), object)
+
+
+@lru_cache(maxsize=32)
+def _determinant(rows: tuple[tuple[Any, ...], ...]) -> Any:
+    return mp.convert(mp.det(mp.matrix(rows)))
+
 
 _NUMBERS = {sp.pi: mp.pi, sp.E: mp.e, sp.oo: mp.inf, -sp.oo: -mp.inf, sp.zoo: mp.nan, sp.nan: mp.nan}
 _RELATIONS = {
@@ -32,6 +67,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Min": min,
     "Mod": operator.mod,
     "ceiling": mp.ceil,
+    "Phi": mp.ncdf,
     "LambertW": lambda z, branch=0: mp.lambertw(z, int(branch)),
     "RisingFactorial": mp.rf,
     "FallingFactorial": mp.ff,
@@ -46,9 +82,24 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Not": operator.not_,
     "ITE": lambda test, yes, no: yes if test else no,
     "Add": lambda *terms: mp.fsum(terms),
-    "Mul": lambda *factors: mp.fprod(factors),
     "Pow": mp.power,
     Indicator.__name__: mp.mpf,
+    "MatAdd": lambda *terms: reduce(operator.add, terms),
+    "MatMul": lambda *factors: reduce(lambda a, b: a @ b if np.ndim(a) and np.ndim(b) else np.multiply(a, b), factors),
+    "HadamardProduct": lambda *factors: reduce(operator.mul, factors),
+    "Transpose": np.transpose,
+    "Adjoint": np.transpose,
+    "Trace": np.trace,
+    "Determinant": lambda matrix: _determinant(tuple(map(tuple, matrix))),
+    "Inverse": lambda matrix, _: _inverse(tuple(map(tuple, matrix))),
+    "MatPow": lambda matrix, power: np.linalg.matrix_power(
+        matrix if power > 0 else _inverse(tuple(map(tuple, matrix))), abs(int(power))
+    ),
+    "Identity": lambda size: np.eye(int(size), dtype=int).astype(object) * mp.one,
+    "ZeroMatrix": lambda *shape: np.full(tuple(map(int, shape)), mp.zero),
+    "OneMatrix": lambda *shape: np.full(tuple(map(int, shape)), mp.one),
+    "DiagMatrix": lambda vector: np.diag(vector.ravel()),
+    "MatrixElement": lambda matrix, row, column: matrix[int(row), int(column)],
 }
 
 
@@ -58,7 +109,7 @@ def value_of(expr: sp.Basic, values: Values) -> Any:
         value = _evaluate(expr, values)
     except SymgenError:
         raise
-    except (ZeroDivisionError, ValueError, TypeError):
+    except (ZeroDivisionError, ValueError, TypeError, np.linalg.LinAlgError):
         return mp.nan
     if isinstance(value, mp.mpc):
         return value.real if abs(value.imag) <= 1e-40 * abs(value.real) else mp.nan
@@ -70,13 +121,11 @@ def slope_of(function: Callable[[Any], Any], point: Any, order: int = 1) -> Any:
     if order == 0:
         return function(point)
     step = mp.mpf(10) ** -12
-    return (slope_of(function, point + step, order - 1) - slope_of(function, point - step, order - 1)) / (
-        2 * step
-    )
+    return (slope_of(function, point + step, order - 1) - slope_of(function, point - step, order - 1)) / (2 * step)
 
 
 def _evaluate(expr: sp.Basic, values: Values) -> Any:
-    if expr.is_Symbol and not isinstance(expr, sp.Indexed):
+    if isinstance(expr, sp.Symbol | sp.Idx):
         return mp.convert(values[_key(expr)])
     if expr.is_Rational:
         return mp.mpf(expr.p) / expr.q
@@ -104,6 +153,23 @@ def _indexed(expr: sp.Indexed, values: Values) -> Any:
     return mp.convert(entry)
 
 
+def _matrix(symbol: sp.MatrixSymbol, array: Any, values: Values) -> np.ndarray:
+    entries = np.array([mp.convert(entry) for entry in np.ravel(array)], object)
+    return entries.reshape([int(_evaluate(length, values)) for length in symbol.shape])
+
+
+def _matrix_sum(expr: MatrixSum, values: Values) -> np.ndarray:
+    return reduce(operator.add, _each_row(expr.args[0], expr.args[1], values))
+
+
+def _product(expr: sp.Mul, values: Values) -> Any:
+    """A term that an indicator switches off is absent, and so is 0 log 0."""
+    if any(isinstance(factor, Indicator) and not _evaluate(factor, values) for factor in expr.args):
+        return mp.zero
+    factors = [_evaluate(factor, values) for factor in expr.args]
+    return mp.zero if 0 in factors and any(isinstance(factor, sp.log) for factor in expr.args) else mp.fprod(factors)
+
+
 def _repeated(expr: sp.Sum | sp.Product, values: Values) -> Any:
     *inner, (index, low, high) = expr.limits
     body = expr.func(expr.function, *inner) if inner else expr.function
@@ -119,15 +185,11 @@ def _cases(expr: sp.Piecewise, values: Values) -> Any:
 def _derivative(expr: sp.Derivative, values: Values) -> Any:
     *inner, (variable, order) = expr.variable_count
     body = sp.Derivative(expr.expr, *inner) if inner else expr.expr
-    return slope_of(
-        lambda t: _evaluate(body, {**values, _key(variable): t}), _evaluate(variable, values), order
-    )
+    return slope_of(lambda t: _evaluate(body, {**values, _key(variable): t}), _evaluate(variable, values), order)
 
 
 def _substituted(expr: sp.Subs, values: Values) -> Any:
-    points = {
-        _key(name): _evaluate(point, values) for name, point in zip(expr.variables, expr.point, strict=True)
-    }
+    points = {_key(name): _evaluate(point, values) for name, point in zip(expr.variables, expr.point, strict=True)}
     return _evaluate(expr.expr, {**values, **points})
 
 
@@ -152,7 +214,15 @@ ROW_COUNT = "#rows"
 """The key under which `Values` holds the number of rows."""
 
 _FORMS: dict[type, Callable[[Any, Values], Any]] = {
+    sp.Mul: _product,
+    sp.ImmutableMatrix: lambda expr, values: np.array([[_evaluate(e, values) for e in row] for row in expr.tolist()]),
     sp.Indexed: _indexed,
+    sp.MatrixSymbol: lambda expr, values: _matrix(expr, values[expr.name], values),
+    Subscripted: lambda expr, values: _matrix(
+        expr, values[expr.args[0].name][int(_evaluate(expr.args[1], values)) - 1], values
+    ),
+    MatrixSum: _matrix_sum,
+    Named: lambda expr, values: _evaluate(expr.args[1], values),
     sp.Sum: _repeated,
     sp.Product: _repeated,
     sp.Piecewise: _cases,
@@ -161,7 +231,7 @@ _FORMS: dict[type, Callable[[Any, Values], Any]] = {
     Ordered: lambda expr, values: sorted(map(mp.convert, values[expr.args[0].name]))[
         int(_evaluate(expr.args[1], values)) - 1
     ],
-    SampleMin: lambda expr, values: min(_each_row(*expr.args, values)),
-    SampleMax: lambda expr, values: max(_each_row(*expr.args, values)),
+    SampleMin: lambda expr, values: min(_each_row(expr.args[0], expr.args[1], values)),
+    SampleMax: lambda expr, values: max(_each_row(expr.args[0], expr.args[1], values)),
     SampleQuantile: _quantile,
 }

@@ -20,9 +20,7 @@ def run_alone(tmp_path):
 
     def run(script):
         prelude = "import json, sys\nsys.modules.update(sympy=None, symgen=None, mpmath=None)\n"
-        done = subprocess.run(
-            [sys.executable, "-c", prelude + script], cwd=tmp_path, capture_output=True, text=True
-        )
+        done = subprocess.run([sys.executable, "-c", prelude + script], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
@@ -86,7 +84,5 @@ def test_titles_and_names_stay_text(tmp_path, run_alone):
             data={x: sg.Real}, params={mu: sg.Real, sigma: sg.Positive}, name=title,
         )  # fmt: skip
         sg.mle(family).compile().save(tmp_path / f"odd{number}.py")
-    found = run_alone(
-        f"print(json.dumps([__import__(f'odd{{k}}').fit([1, 5]).params for k in range({len(cases)})]))"
-    )
+    found = run_alone(f"print(json.dumps([__import__(f'odd{{k}}').fit([1, 5]).params for k in range({len(cases)})]))")
     assert found == [{mu: 3, sigma: 2} for *_, mu, sigma in cases]

@@ -97,7 +97,7 @@ def values(fit):
 
 
 def test_every_family_has_a_sample():
-    assert set(SAMPLES) == {name for name, item in vars(sg.catalog).items() if isinstance(item, sg.Family)}
+    assert set(SAMPLES) == {name for name, item in sg.catalog.families().items() if name not in vars(sg.catalog.arrays)}
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -180,9 +180,7 @@ def test_rescaling_shifts_the_lognormal(compiled):
 def test_shifting_moves_only_the_location(compiled, name, shift):
     data = (REAL + shift) - shift  # Rounded so that the shift is exact.
     moved = values(compiled(name).fit(data + shift)) - shift * np.array(LOCATIONS[name])
-    np.testing.assert_allclose(
-        moved, values(compiled(name).fit(data)), atol=1e-8 + 2 * np.spacing(abs(shift))
-    )
+    np.testing.assert_allclose(moved, values(compiled(name).fit(data)), atol=1e-8 + 2 * np.spacing(abs(shift)))
 
 
 def test_rotating_moves_only_the_mean_direction(compiled):

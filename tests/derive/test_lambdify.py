@@ -65,9 +65,7 @@ def test_the_equation_left_to_the_solver_vanishes_only_at_the_estimate(derived, 
 def test_an_offset_does_not_cancel(derived):
     normal = derived("normal")
     assert normal.lambdify("estimate:sigma")(DATA + 1e9) == pytest.approx(DATA.std(), rel=1e-9)
-    assert normal.lambdify("gradient:sigma")(DATA + 1e9, mu=MU + 1e9, sigma=SIGMA) == pytest.approx(
-        GRADIENT[1]
-    )
+    assert normal.lambdify("gradient:sigma")(DATA + 1e9, mu=MU + 1e9, sigma=SIGMA) == pytest.approx(GRADIENT[1])
 
 
 def test_small_integers_neither_wrap_nor_overflow(derived):

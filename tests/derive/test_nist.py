@@ -30,6 +30,4 @@ def test_the_normal_fit_is_within_a_digit_of_what_float64_allows(reference_data,
     first, *others = map(normal.statistics, np.array_split(data, chunks))
     params = normal.fit(sum(others, first) if others else data).params
     assert params["mu"] == pytest.approx(mean, rel=1e-14, abs=0)
-    assert params["sigma"] * np.sqrt(n / (n - 1)) == pytest.approx(
-        deviation, rel=10 ** (1 - DIGITS[name]), abs=0
-    )
+    assert params["sigma"] * np.sqrt(n / (n - 1)) == pytest.approx(deviation, rel=10 ** (1 - DIGITS[name]), abs=0)

@@ -72,7 +72,12 @@ FITTED = {
     "YuleSimon": ({p: 2.5}, 1, 100),
     "Zeta": ({p: 2.5}, 1, 3000),
 }
-SUPPORTS = {"Kumaraswamy": sp.Interval.open(0, 1), "Frechet": sp.Interval.open(m, sp.oo), "Davis": sp.Interval.open(1, sp.oo), "LogitNormal": sp.Interval.open(0, 1)}
+SUPPORTS = {
+    "Kumaraswamy": sp.Interval.open(0, 1),
+    "Frechet": sp.Interval.open(m, sp.oo),
+    "Davis": sp.Interval.open(1, sp.oo),
+    "LogitNormal": sp.Interval.open(0, 1),
+}
 REFUSED = {
     "Arcsin": ((m, h), "unbounded"),
     "BetaNoncentral": ((p, q, r), "Sum"),
@@ -93,9 +98,13 @@ def test_fitted(name):
     arguments, low, high = FITTED[name]
     rv = getattr(stats, name)("X", *arguments)
     truth = {symbol: value for symbol, value in arguments.items() if isinstance(symbol, sp.Symbol)}
-    family = sg.Family.from_stats(rv, support=SUPPORTS.get(name), params={p: sp.Interval.open(m, h)} if name == "Triangular" else {})
+    family = sg.Family.from_stats(
+        rv, support=SUPPORTS.get(name), params={p: sp.Interval.open(m, h)} if name == "Triangular" else {}
+    )
     x = sp.Symbol("x", real=True)
-    density = rv.pspace.distribution.pdf(x).replace(sp.binomial, lambda a, b: sp.gamma(a + 1) / sp.gamma(b + 1) / sp.gamma(a - b + 1))
+    density = rv.pspace.distribution.pdf(x).replace(
+        sp.binomial, lambda a, b: sp.gamma(a + 1) / sp.gamma(b + 1) / sp.gamma(a - b + 1)
+    )
     support = SUPPORTS.get(name, rv.pspace.distribution.set)
     if isinstance(support, sp.Interval) and support.free_symbols:
         density = sp.Piecewise((density, (x >= support.start) & (x <= support.end)), (0, True))

@@ -71,9 +71,7 @@ def test_bad_weights_are_refused(compiled, weights):
 @pytest.mark.parametrize("name", SUMMARISED)
 def test_statistics_add_up(compiled, name):
     estimator = compiled(name)
-    total = (
-        estimator.statistics(DATA[:1]) + estimator.statistics(DATA[1:12]) + estimator.statistics(DATA[12:])
-    )
+    total = estimator.statistics(DATA[:1]) + estimator.statistics(DATA[1:12]) + estimator.statistics(DATA[12:])
     assert_same(estimator.fit(total), estimator.fit(DATA))
 
 
@@ -156,9 +154,7 @@ def test_a_missing_value_is_named_by_its_row(compiled, data):
         compiled("normal").fit(data)
 
 
-@pytest.mark.parametrize(
-    "data", [np.arange(6).reshape(3, 2), np.array([1 + 2j, 3, 4])], ids=["table", "complex"]
-)
+@pytest.mark.parametrize("data", [np.arange(6).reshape(3, 2), np.array([1 + 2j, 3, 4])], ids=["table", "complex"])
 def test_what_is_not_a_real_column_is_refused(compiled, data):
     with pytest.raises(ValueError):
         compiled("normal").fit(data)
@@ -215,9 +211,7 @@ def test_statistics_can_be_pickled(compiled):
 def test_the_gradient_matches_finite_differences(compiled, name):
     estimator = compiled(name)
     point = {key: 1.2 * value for key, value in estimator.fit(DATA).params.items()}
-    assert estimator.log_likelihood(DATA, **point) == pytest.approx(
-        estimator.log_density(DATA, **point).sum()
-    )
+    assert estimator.log_likelihood(DATA, **point) == pytest.approx(estimator.log_density(DATA, **point).sum())
     for key, slope in estimator.gradient(DATA, **point).items():
         up, down = (estimator.log_likelihood(DATA, **point | {key: point[key] + h}) for h in (1e-6, -1e-6))
         assert slope == pytest.approx((up - down) / 2e-6, rel=1e-5, abs=1e-6)

@@ -6,9 +6,7 @@ from symgen.model import written as w
 from symgen.model.sheet import Decoration, Plot, Series, Sheet, Table, Vocabulary
 from symgen.model.steps import Detail, Step, line, say
 
-x, y, mu, sigma, alpha, beta, k, lam, p, m, r, theta = sp.symbols(
-    "x y mu sigma alpha beta k lambda p m r theta"
-)
+x, y, mu, sigma, alpha, beta, k, lam, p, m, r, theta = sp.symbols("x y mu sigma alpha beta k lambda p m r theta")
 n, i, j, K, d, ell, f = sp.symbols("n i j K d ell f")
 mu_hat, sigma_hat, x_bar = sp.symbols("mu_hat sigma_hat x_bar")
 xi = sp.IndexedBase("x")[i]
@@ -37,9 +35,7 @@ NORMAL = sp.exp(-((x - mu) ** 2) / (2 * sigma**2)) / (sp.sqrt(2 * sp.pi) * sigma
 SQUARES = total((xi - mu) ** 2)
 NORMAL_LOG = -n * sp.log(2) / 2 - n * sp.log(sp.pi) / 2 - n * sp.log(sigma) - SQUARES / (2 * sigma**2)
 GAMMA = beta**alpha * x ** (alpha - 1) * sp.exp(-beta * x) / sp.gamma(alpha)
-GAMMA_LOG = (
-    n * alpha * sp.log(beta) - n * sp.loggamma(alpha) + (alpha - 1) * total(sp.log(xi)) - beta * total(xi)
-)
+GAMMA_LOG = n * alpha * sp.log(beta) - n * sp.loggamma(alpha) + (alpha - 1) * total(sp.log(xi)) - beta * total(xi)
 QUADRATIC = sp.Trace((vector - mean).T * Sigma.I * (vector - mean))
 LONG = sum((-1) ** t * sp.Symbol(f"a_{t}") * sp.log(1 + xi**t * theta) / (t + sigma) for t in range(1, 10))
 WIDE = sum(sp.Symbol(f"b_{t}") * (x - t * mu) ** 2 for t in range(1, 13))
@@ -116,9 +112,7 @@ def gallery():
     return normal_sheet(
         step(
             "Other families",
-            say(
-                "The gamma, whose rate is {}, and whose score holds {}.", alpha / x_bar, total(sp.log(xi)) / n
-            ),
+            say("The gamma, whose rate is {}, and whose score holds {}.", alpha / x_bar, total(sp.log(xi)) / n),
             line(density(alpha, beta), "=", GAMMA),
             line(ell, "=", GAMMA_LOG),
             line(sp.Symbol("H"), "=", hessian),

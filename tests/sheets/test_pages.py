@@ -26,9 +26,7 @@ def test_a_fragment_has_no_preamble():
 
 
 def test_detail_filters_steps_and_their_headings():
-    brief, normal, full = (
-        sheets.text(s.normal_sheet(), detail=level) for level in ("brief", "normal", "full")
-    )
+    brief, normal, full = (sheets.text(s.normal_sheet(), detail=level) for level in ("brief", "normal", "full"))
     assert "The result" in brief and "The gradient" not in brief
     assert "The gradient" in normal and "An aside" not in normal
     assert "An aside" in full
@@ -70,9 +68,7 @@ def test_a_template_may_extend_the_built_in_one(tmp_path):
     assert r"STAT 101: R\&D" in source and r"\section{The model}" in source
 
 
-@pytest.mark.parametrize(
-    ("content", "message"), [(None, "cannot be read"), ("{{ tilte }}", "'tilte' is undefined")]
-)
+@pytest.mark.parametrize(("content", "message"), [(None, "cannot be read"), ("{{ tilte }}", "'tilte' is undefined")])
 def test_a_bad_template_is_refused(tmp_path, content, message):
     if content:
         (tmp_path / "own.j2").write_text(content)

@@ -24,9 +24,7 @@ RIGHT_MARGIN = (595.28 + 453.55) / 2
 
 def awkward_sheet():
     symbol = sp.Symbol(AWKWARD)
-    plot = replace(
-        s.PLOT, x_label=AWKWARD, series=(Series("points", "_" + AWKWARD, [0], [1]),), ticks=("$\\x$",)
-    )
+    plot = replace(s.PLOT, x_label=AWKWARD, series=(Series("points", "_" + AWKWARD, [0], [1]),), ticks=("$\\x$",))
     lines = (
         line(symbol, "=", sp.Function("my_f%")(sp.Symbol("ж")) ** 2, note=AWKWARD),
         line(s.x, note=FOREIGN),

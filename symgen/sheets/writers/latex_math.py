@@ -63,9 +63,7 @@ class LatexMath:
             case "bold name":
                 return rf"\mathbf{{{text}}}" if is_plain else self.words(text, "textbf")
             case "operator":
-                return (
-                    rf"\{text}" if text in BUILT_IN else self.operator(text if is_plain else self.words(text))
-                )
+                return rf"\{text}" if text in BUILT_IN else self.operator(text if is_plain else self.words(text))
             case "words":
                 return self.words(text)
         return r" \,\|\, " if text == "‖" else SIGNS.get(text, text.replace("′", "'"))
@@ -106,9 +104,7 @@ class WebMath(LatexMath):
     _TWINS = str.maketrans("_&%#$\\{}~^*<>`|[]", "＿＆％＃＄＼｛｝～＾＊＜＞｀｜［］")
 
     def formula(self, node: Node) -> str:
-        source = re.sub(
-            r"\\\\|\\[,{}|]|[*<>]", lambda found: self._SAFE.get(found[0], found[0]), self.write(node)
-        )
+        source = re.sub(r"\\\\|\\[,{}|]|[*<>]", lambda found: self._SAFE.get(found[0], found[0]), self.write(node))
         # After punctuation an underscore could open emphasis, unless a space follows it.
         return re.sub(" +", " ", re.sub(r"(?<=[})\]])_", "_ ", source)).strip()
 

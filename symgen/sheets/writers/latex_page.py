@@ -50,13 +50,9 @@ class LatexPage(Page):
             shares = [min(width, room / 2) for width in widths]
             columns = "".join(f"p{{{room * share / sum(shares):.1f}em}}" for share in shares)
         # The empty group stops the line above from reading a leading [ or * as its own argument.
-        header, *rows = (
-            re.sub(r"^(?=[\[*(])", "{}", " & ".join(map(self.prose, row))) + r" \\" for row in cells
-        )
+        header, *rows = (re.sub(r"^(?=[\[*(])", "{}", " & ".join(map(self.prose, row))) + r" \\" for row in cells)
         if is_wide and len(widths) > 4:
-            table = _environment(
-                "tabular", [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"], columns
-            )
+            table = _environment("tabular", [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"], columns)
             return _environment("center", [rf"\resizebox{{\linewidth}}{{!}}{{{table}}}"])
         if len(rows) > 2 * ROWS_KEPT_TOGETHER:
             lines = [r"\toprule", header, r"\midrule", r"\endhead", *rows, r"\bottomrule"]

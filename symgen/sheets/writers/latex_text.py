@@ -34,9 +34,7 @@ _ACCENTS = dict(
 def escape(text: str) -> str:
     """Scripts that pdflatex has no font for go through \\nonlatin, which the template defines."""
     parts = []
-    for known, run in groupby(
-        unicodedata.normalize("NFC", text), lambda character: _known(character) is not None
-    ):
+    for known, run in groupby(unicodedata.normalize("NFC", text), lambda character: _known(character) is not None):
         characters = "".join(run)
         if known:
             parts += [_known(character) or "" for character in characters]

@@ -26,9 +26,7 @@ class MarkdownPage(Page):
     def step(self, reason: Runs, displays: Sequence[Display], boxed: bool) -> str:
         # Text that starts like an item of a list is not one.
         paragraph = re.sub(r"^(\d+(?=[.)] )|(?=[-+] ))", r"\1\\", self.prose(reason).strip())
-        return "\n\n".join(
-            filter(None, [paragraph, *(self._display(display, boxed) for display in displays)])
-        )
+        return "\n\n".join(filter(None, [paragraph, *(self._display(display, boxed) for display in displays)]))
 
     def table(self, cells: Cells) -> str:
         header, *rows = ([self.prose(cell) for cell in row] for row in cells)

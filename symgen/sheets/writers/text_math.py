@@ -31,9 +31,7 @@ def _write(node: Node, script: bool = False) -> str:
         case tree.Gap():
             return " "
         case tree.Row(items):
-            return "".join(
-                _write(item, script) for place, item in enumerate(items) if not _is_silent(items, place)
-            )
+            return "".join(_write(item, script) for place, item in enumerate(items) if not _is_silent(items, place))
         case tree.Scripts(base, sub, sup):
             return _write(base, script) + _script(sub, "_", _LOWERED) + _script(sup, "^", _RAISED)
         case tree.Root(body):

@@ -1,0 +1,78 @@
+"""A function that is given case by case on the data, as a sum with one indicator for each case."""
+
+from collections.abc import Collection
+
+import sympy as sp
+
+from symgen.algebra.averages import separate
+from symgen.algebra.indexed import Holds
+from symgen.algebra.nodes import Avg, Part, holds, varies
+from symgen.algebra.signs import Signs
+from symgen.algebra.tidy import collected
+
+MAX_TABULATED = 3
+
+
+def split_cases(expr: sp.Expr, parameters: Collection[sp.Expr], signs: Signs) -> tuple[sp.Expr, dict[sp.Expr, sp.Expr]]:
+    """The expression with indicators, and identities which say that each row falls in one case."""
+    terms, identities = [], {}
+    for term in (_tabulated(term, parameters, signs) for term in sp.Add.make_args(expr)):
+        tables, rest = sp.sift(sp.Mul.make_args(term), lambda f: _is_table(f, parameters), binary=True)
+        if len(tables) != 1:
+            terms.append(term)
+            continue
+        cases = _exclusive(tables[0], signs)
+        for piece, condition in cases:
+            if piece.is_infinite:
+                terms.append(sp.Piecewise((piece, condition), (0, True)))
+            else:
+                inner, _ = split_cases(piece, parameters, signs)
+                terms += [sp.Mul(*rest, Holds(condition), part) for part in sp.Add.make_args(inner)]
+        *shares, last = (Avg(Holds(condition)) for piece, condition in cases if not piece.is_infinite)
+        identities[last] = 1 - sp.Add(*shares)
+    return (collected(sp.Add(*terms), lambda f: not isinstance(f, Holds)) if identities else expr), identities
+
+
+def _tabulated(term: sp.Expr, parameters: Collection[sp.Expr], signs: Signs) -> sp.Expr:
+    """A factor such as log(1 + theta x) cannot be parted into two, unless x takes only a few values."""
+    tangled = [
+        f for f in sp.Mul.make_args(term) if any(holds(value, parameters) for value in separate(f, parameters).values())
+    ]
+    columns = {symbol for factor in tangled for symbol in factor.free_symbols if varies(symbol)}
+    if (
+        len(columns) != 1
+        or term.has(sp.Piecewise, Part)
+        or not (points := signs.points(column := columns.pop()))
+        or len(points) > MAX_TABULATED
+    ):
+        return term
+    return sp.Piecewise(*((term.xreplace({column: point}), sp.Eq(column, point)) for point in points))
+
+
+def _is_table(factor: sp.Expr, parameters: Collection[sp.Expr]) -> bool:
+    if not (isinstance(factor, sp.Piecewise) and holds(factor, parameters)):
+        return False
+    conditions = sp.Tuple(*(condition for _, condition in factor.args))
+    return varies(conditions) and not holds(conditions, parameters)
+
+
+def _exclusive(table: sp.Piecewise, signs: Signs) -> list[tuple[sp.Expr, sp.Basic]]:
+    """Each piece with the condition under which it, and no earlier piece, applies. Empty cases are left out."""
+    symbols = set().union(*(condition.free_symbols for _, condition in table.args))
+    if len(symbols) == 1 and (left := signs.points(symbol := symbols.pop())):
+        cases = []
+        for piece, condition in table.args:
+            points, left = sp.sift(left, lambda point, c=condition: c.subs(symbol, point) == sp.true, binary=True)
+            cases += [(piece, sp.Or(*(sp.Eq(symbol, point) for point in points)))] if points else []
+        return cases
+    earlier: list[sp.Basic] = []
+    cases = []
+    for piece, condition in table.args:
+        apart = [other for other in earlier if not _are_distinct_points(condition, other)]
+        cases.append((piece, sp.And(condition, *(sp.to_nnf(~other) for other in apart))))
+        earlier.append(condition)
+    return [(piece, condition) for piece, condition in cases if condition != sp.false]
+
+
+def _are_distinct_points(first: sp.Basic, second: sp.Basic) -> bool:
+    return all(isinstance(c, sp.Eq) and c.rhs.is_Number for c in (first, second)) and first.lhs == second.lhs

@@ -1,0 +1,198 @@
+"""Indexed and matrix expressions as NumPy source.
+
+An array's axes are the rows, if it differs by row, and then its indices. A vector has one axis, not two.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import sympy as sp
+
+from symgen.algebra.indexed import Binder, Entry, Holds, Index, Over, Switch
+from symgen.algebra.matrices import Det, Eye, Inv, Mat, Tp, Tr, is_column, is_row, product, shape_of, transpose, word
+from symgen.algebra.nodes import Observed, symbol_of, varies
+from symgen.codegen.moments import MatrixMeanSquare
+from symgen.codegen.printer import Names, Printer
+
+ROW = sp.Dummy("row")
+
+
+class ArrayPrinter(Printer):
+    """`axes` are those of the result. `fixed` gives the indices that are Python loop variables."""
+
+    def __init__(self, names: Names, axes: Sequence[sp.Expr] = (), fixed: Mapping[sp.Expr, str] | None = None) -> None:
+        super().__init__(names)
+        self._axes, self._fixed = list(axes), fixed or {}
+
+    def value(self, expr: sp.Expr) -> str:
+        if expr.is_commutative:
+            return str(self.doprint(expr))
+        return (
+            self._vector(expr)
+            if is_column(expr)
+            else self._vector(transpose(expr))
+            if is_row(expr)
+            else self._matrix(expr)
+        )
+
+    def summed(self, expr: sp.Expr) -> str:
+        """A row's term as the runtime sums it, with no matrix made for each row."""
+        scalar, factors = word(expr)
+        if not factors or (scalar == 1 and len(factors) == 1):
+            return self.value(expr)
+        vectors = [product(*factors)] if is_column(expr) else self._halves(factors)
+        return (
+            f"Outer({self.doprint(scalar)}, {', '.join(map(self._vector, vectors))})" if vectors else self.value(expr)
+        )
+
+    def _aligned(self, source: str, own: Sequence[sp.Expr]) -> str:
+        """With axes of length one put in, so that it broadcasts against the result."""
+        if not own:
+            return source
+        wanted = self._axes[min(map(self._axes.index, own)) :]
+        if (order := [own.index(axis) for axis in wanted if axis in own]) != sorted(order):
+            source = f"np.transpose({source}, {tuple(order)})"
+        return (
+            source
+            if len(own) == len(wanted)
+            else f"{source}[{', '.join(':' if axis in own else 'None' for axis in wanted)}]"
+        )
+
+    def _position(self, index: sp.Expr) -> str:
+        """Counting from 0."""
+        if index in self._fixed or index.is_Integer:
+            return self._fixed.get(index) or str(index - 1)
+        if isinstance(index, Index):
+            return self._aligned(f"np.arange({self._print(index.size)})", [index])
+        return self._entries(index)
+
+    def _entries(self, entry: sp.Expr) -> str:
+        name, indices = self.names[symbol_of(entry)], list(getattr(entry, "indices", ()))
+        rows = [ROW] * (isinstance(symbol_of(entry), Observed) and ROW in self._axes)
+        free = [index for index in indices if isinstance(index, Index) and index not in self._fixed]
+        if any(map(varies, indices)) or len(set(free)) < len(free):
+            picks = [self._aligned(f"np.arange(len({name}))", rows)] if rows else []
+            return f"{name}[{', '.join([*picks, *map(self._position, indices)])}]"
+        if len(free) < len(indices):
+            picks = [":"] * len(rows) + [":" if index in free else self._position(index) for index in indices]
+            name += f"[{', '.join(picks)}]"
+        return self._aligned(name, rows + free)
+
+    def _print(self, expr: Any, **options: Any) -> str:
+        if isinstance(expr, Entry | Observed):
+            return f"({self._entries(expr)} + 1)" if self.names.is_label(expr) else self._entries(expr)
+        if isinstance(expr, Index):
+            return f"({self._position(expr)} + 1)"
+        if isinstance(expr, Binder):
+            body = ArrayPrinter(self.names, [*self._axes, expr.index], self._fixed).doprint(expr.body)
+            return f"np.{'sum' if isinstance(expr, Over) else 'prod'}({body}, axis=-1)"
+        if isinstance(expr, Switch) or (isinstance(expr, sp.Mul) and any(isinstance(f, Switch) for f in expr.args)):
+            switches, rest = sp.sift(sp.Mul.make_args(expr), lambda factor: isinstance(factor, Switch), binary=True)
+            tests = [
+                self._print(s.args[0]) if isinstance(s, Holds) else " == ".join(map(self._position, s.args))
+                for s in switches
+            ]
+            test = tests[0] if len(tests) == 1 else " & ".join(f"({test})" for test in tests)
+            return f"np.where({test}, {self._print(sp.Mul(*rest)) if rest else '1.0'}, 0.0)"
+        if isinstance(expr, Tr | Det) or (isinstance(expr, sp.log) and isinstance(expr.args[0], Det)):
+            return self._aligned(self._reduced(expr), [ROW] * (varies(expr) and ROW in self._axes))
+        return super()._print(expr, **options)
+
+    def _print_MeanSquare_source(self, expr: sp.Expr) -> str:
+        factored, constant, *coefficients = expr.args
+        zero = (
+            f"np.zeros({self._print(shape_of(expr)[0])})"
+            if isinstance(expr, MatrixMeanSquare) and constant == 0
+            else None
+        )
+        return (
+            f"mean_square({self._print(factored)}, "
+            f"{', '.join([zero or self.value(constant), *map(self.value, coefficients)])})"
+        )
+
+    def _reduced(self, expr: sp.Expr) -> str:
+        if not isinstance(expr, Tr):
+            return (
+                f"np.linalg.det({self._matrix(expr.args[0])})"
+                if isinstance(expr, Det)
+                else f"log_determinant({self._matrix(expr.args[0].args[0])})"
+            )
+        first, *rest = word(expr.args[0])[1]
+        if is_row(first):
+            return f"dot({self._vector(transpose(first))}, {self._vector(sp.Mul(*rest)) if rest else 'np.ones(1)'})"
+        return f"np.trace({self._matrix(expr.args[0])}, axis1=-2, axis2=-1)"
+
+    def _sum(self, terms: Collection[str]) -> str:
+        ordered = sorted(terms, key=lambda term: term.startswith("-"))
+        return " + ".join(ordered).replace("+ -", "- ")
+
+    def _scaled(self, scalar: sp.Expr, source: str, rank: int) -> str:
+        if abs(scalar) == 1 and scalar.is_number:
+            return "-" * bool(scalar < 0) + source
+        shown = ArrayPrinter(self.names, [ROW]).doprint(scalar)
+        if varies(scalar):
+            return f"({shown})[:, {', '.join(['None'] * rank)}]*{source}"
+        return f"{f'({shown})' if scalar.is_Add else shown}*{source}"
+
+    def _vector(self, expr: sp.Expr, bracketed: bool = False) -> str:
+        if expr.is_Add:
+            total = self._sum([self._vector(term) for term in expr.args])
+            return f"({total})" if bracketed else total
+        scalar, (*matrices, last) = word(expr)
+        if isinstance(last, Eye):
+            source = "np.ones(1)"
+        else:
+            inner = last.args[0] if isinstance(last, Tp) else last
+            source = (
+                self.names[inner.symbol]
+                if isinstance(inner, Mat)
+                else self._vector(transpose(inner) if inner is not last else inner, True)
+            )
+        by_row = varies(last)
+        for matrix in reversed(matrices):
+            if isinstance(matrix, Inv):
+                source = f"solve_vectors({self._matrix(matrix.args[0])}, {source})"
+            elif varies(matrix):
+                source = f"np.einsum('...ij,...j->...i', {self._matrix(matrix)}, {source})"
+            else:
+                source = (
+                    f"({source} @ {self._matrix(transpose(matrix), True)})"
+                    if by_row
+                    else f"({self._matrix(matrix, True)} @ {source})"
+                )
+            by_row = by_row or varies(matrix)
+        return self._scaled(scalar, source, 1)
+
+    def _halves(self, factors: list[sp.Expr]) -> list[sp.Expr]:
+        """The two vectors of an outer product, or nothing."""
+        cut = next((k + 1 for k, factor in enumerate(factors[:-1]) if is_column(factor)), 0)
+        return [sp.Mul(*factors[:cut]), transpose(sp.Mul(*factors[cut:]))] if cut else []
+
+    def _matrix(self, expr: sp.Expr, bracketed: bool = False) -> str:
+        if expr.is_Add:
+            total = self._sum([self._matrix(term) for term in expr.args])
+            return f"({total})" if bracketed else total
+        scalar, factors = word(expr)
+        if halves := self._halves(factors):
+            left, right = (self._vector(half, True) for half in halves)
+            source = f"({left})[..., :, None]*({right})[..., None, :]" if varies(expr) else f"np.outer({left}, {right})"
+        elif len(factors) == 1:
+            source = self._factor(factors[0])
+        elif isinstance(factors[0], Inv):
+            source = f"solve_matrix({self._matrix(factors[0].args[0])}, {self._matrix(sp.Mul(*factors[1:]))})"
+        elif isinstance(factors[-1], Inv):
+            source = f"{self._matrix(transpose(sp.Mul(*factors)), True)}.mT"
+        else:
+            source = f"({self._matrix(factors[0], True)} @ {self._matrix(sp.Mul(*factors[1:]), True)})"
+        source = self._scaled(scalar, source, 2)
+        return f"({source})" if bracketed and (scalar != 1 or (halves and varies(expr))) else source
+
+    def _factor(self, factor: sp.Expr) -> str:
+        if isinstance(factor, Mat):
+            return self.names[factor.symbol]
+        if isinstance(factor, Eye | Inv):
+            eye = f"np.eye({self._print(shape_of(factor)[0])})"
+            return eye if isinstance(factor, Eye) else f"solve_matrix({self._matrix(factor.args[0])}, {eye})"
+        if isinstance(factor, MatrixMeanSquare):
+            return self._print_MeanSquare_source(factor)
+        return f"{self._matrix(factor.args[0], True)}.mT" if isinstance(factor, Tp) else self._matrix(factor, True)

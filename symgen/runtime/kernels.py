@@ -1,0 +1,67 @@
+"""What is generated for one family."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from symgen.runtime.ranges import Range
+from symgen.runtime.summaries import Summary
+
+
+class Layout(NamedTuple):
+    """Of one value of a variable. Each length is the name of a size, or a number as text."""
+
+    lengths: tuple[str, ...] = ()
+    categories: str | None = None
+    """For labels, how many there are."""
+
+
+class Units(NamedTuple):
+    """Where x -> shift + scale * x maps a family onto itself: what that does to each parameter and constant."""
+
+    powers: tuple[float, ...]
+    shifts: tuple[float, ...] | None
+    reach: float = 32
+    """Data within this factor of unit spread are fitted as they are."""
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """Arguments go in the order data, given, params, known, sizes. The last two are called the constants."""
+
+    title: str
+    fingerprint: str
+    data: tuple[str, ...]
+    given: tuple[str, ...]
+    params: tuple[str, ...]
+    known: tuple[str, ...]
+    sizes: tuple[str, ...]
+    layouts: Mapping[str, Layout]
+    spaces: Callable[..., Sequence[Range]]
+    """Of the parameters and the known constants."""
+    support: Callable[..., Sequence[Range]]
+    widest_support: Callable[..., Sequence[Range]]
+    """Over all values of the parameters, which it does not take."""
+    log_density: Callable[..., Any]
+    gradient: Callable[..., Sequence[Any]]
+    """Of the mean log-density. It takes the rows in place of the columns."""
+    summaries: Callable[..., Mapping[str, Summary]]
+    estimate: Callable[..., tuple[Sequence[Any], Any]]
+    """From the rows, the axes, the constants and the summaries' values, to the estimates and the mean log-density."""
+    needs_rows: bool
+    """Whether the summaries are not enough."""
+    summed: tuple[str, ...] = ()
+    """The columns whose mean is among the summaries, which therefore need no test for being finite."""
+    numbered: bool = False
+    """Whether the density treats categories as the numbers 1, 2, ..."""
+    normalised: bool = True
+    units: Units | None = None
+    parameter_constraints: Callable[..., Mapping[str, Any]] | None = None
+    """For each constraint, in words, whether it holds."""
+    data_constraints: Callable[..., Mapping[str, Any]] | None = None
+    mean: Callable[..., Any] | None = None
+    """Of the data, given the covariates, the parameters and the constants."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.data + self.given

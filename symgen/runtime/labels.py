@@ -1,0 +1,117 @@
+"""Category labels, and the words that name a place along an axis."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.errors import RowError, SymgenError
+
+_STRETCH = 2**16
+
+
+def as_labels(values: Any, name: str) -> np.ndarray:
+    if np.ma.is_masked(values):
+        raise RowError(int(np.argwhere(values.mask)[0, 0]), f"{name} is a missing value. Correct or drop that row.")
+    labels = np.asarray(values)
+    # NumPy would read the list [1, "a"] as text.
+    return np.asarray(values, object) if labels.dtype.kind in "US" and isinstance(values, list | tuple) else labels
+
+
+def distinct_labels(columns: Mapping[str, np.ndarray], weights: np.ndarray | None) -> np.ndarray:
+    """Sorted, over the rows that have any weight."""
+    found = []
+    for name, column in columns.items():
+        for start in range(0, len(column), _STRETCH):
+            part = column[start : start + _STRETCH]
+            kept = None if weights is None else np.flatnonzero(weights[start : start + _STRETCH])
+            part = part if kept is None else part[kept]
+            if part.dtype.kind in "fO" and (missing := np.argwhere(_are_missing(part))).size:
+                row = missing[0, 0] if kept is None else kept[missing[0, 0]]
+                raise RowError(start + int(row), f"{name} is a missing value. Correct or drop that row.")
+            if part.dtype.kind in "iu" and part.size and (least := int(part.min())) + _STRETCH > int(part.max()):
+                found.append(np.flatnonzero(np.bincount(part.ravel().astype(np.intp) - least)) + least)
+            else:
+                found.append(_sorted(part.ravel(), name))
+    if (
+        len(
+            {
+                part.dtype.kind in "US" or any(isinstance(label, str) for label in part[:1])
+                for part in found
+                if len(part)
+            }
+        )
+        > 1
+    ):
+        raise SymgenError(f"The labels of {' and '.join(columns)} mix numbers and text. Make them all one kind.")
+    return _sorted(np.concatenate(found), " and ".join(columns)) if found else np.empty(0)
+
+
+def _are_missing(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype.kind == "f":
+        return np.isnan(labels)
+    return np.frompyfunc(
+        lambda label: label is None or (label == label) is not True and (label == label) is not np.True_, 1, 1
+    )(labels).astype(bool)
+
+
+def _sorted(labels: np.ndarray, name: str) -> np.ndarray:
+    try:
+        return np.array(sorted(set(labels))) if labels.dtype.kind == "O" else np.unique(labels)
+    except TypeError:
+        raise SymgenError(f"The labels of {name} mix numbers and text. Make them all one kind.") from None
+
+
+class Coded:
+    """A column of labels that reads as their positions among the categories, a stretch at a time. -1 is none."""
+
+    def __init__(self, labels: np.ndarray, categories: np.ndarray) -> None:
+        self.labels, self.categories, self.shape = labels, categories, labels.shape
+        self._position = {label: k for k, label in enumerate(categories.tolist())}
+        self._counted = labels.dtype.kind in "iu" and categories.tolist() == list(range(len(categories)))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, stretch: slice) -> np.ndarray:
+        part = self.labels[stretch]
+        if self._counted:
+            return np.where((part >= 0) & (part < len(self.categories)), part.astype(np.intp), -1)
+        if part.dtype.kind == "O":
+            return np.array([self._position.get(label, -1) for label in part.flat], np.intp).reshape(part.shape)
+        distinct, places = np.unique(part, return_inverse=True)
+        return np.array([self._position.get(label, -1) for label in distinct.tolist()], np.intp)[places]
+
+
+@dataclass(frozen=True)
+class Axes:
+    """By the name of a length: its categories, or the variable whose columns run along it, and their names."""
+
+    categories: Mapping[str, np.ndarray] = field(default_factory=dict)
+    columns: Mapping[str, tuple[str, Sequence[Any] | None]] = field(default_factory=dict)
+
+    def name(self, length: str, k: int) -> str:
+        if length in self.categories:
+            return f"category {self.categories[length].tolist()[k]!r}"
+        if length not in self.columns:
+            return f"entry {k} (counting from 0)"
+        variable, names = self.columns[length]
+        return f"column {k if names is None else repr(names[k])} of {variable}"
+
+    def labels(self, length: str, count: int) -> Sequence[Any]:
+        """The short form of the names."""
+        if length in self.categories:
+            return self.categories[length].tolist()
+        return self.columns.get(length, ("", None))[1] or range(count)
+
+    def place(self, lengths: Sequence[str], place: Sequence[int]) -> str:
+        return " and ".join(self.name(length, int(k)) for length, k in zip(lengths, place, strict=True))
+
+    def names(self, length: str, count: int) -> list[str]:
+        return [self.name(length, k) for k in range(count)]
+
+
+def require_each(holds: np.ndarray, axes: Axes, lengths: Sequence[str], refusal: str) -> None:
+    if not holds.all():
+        raise SymgenError(refusal.replace("{place}", f" for {axes.place(lengths, np.argwhere(~holds)[0])}"))

@@ -1,0 +1,73 @@
+"""Linear algebra without explicit inverses. Rank is judged on scaled columns, so it does not depend on units."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.rounding import EPSILON, tracks_rounding
+
+
+@tracks_rounding
+def solve_vectors(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """matrix^-1 v, for a vector or for each row of vectors."""
+    return solve_matrix(matrix, vectors.T).T if matrix.ndim == 2 else solve_matrix(matrix, vectors[..., None])[..., 0]
+
+
+@tracks_rounding
+def solve_matrix(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """matrix^-1 right: by Cholesky where it applies, and NaN where there is no inverse."""
+    try:
+        if matrix.ndim == 2 and right.ndim <= 2 and np.array_equal(matrix, matrix.T):
+            factor, failed = linalg.lapack.dpotrf(matrix)
+            if not failed:
+                return linalg.cho_solve((factor, False), right, check_finite=False)
+        return np.linalg.solve(matrix, right)
+    except np.linalg.LinAlgError:
+        return np.full(right.shape, np.nan)
+
+
+@tracks_rounding
+def log_determinant(matrix: np.ndarray) -> Any:
+    sign, size = np.linalg.slogdet(matrix)
+    return np.where(sign >= 0, size, np.nan)[()]
+
+
+@tracks_rounding
+def dot(left: np.ndarray, right: np.ndarray) -> Any:
+    """Of vectors, or row by row."""
+    return left @ right if right.ndim == 1 else right @ left if left.ndim == 1 else np.einsum("ij,ij->i", left, right)
+
+
+def require_definite(matrix: np.ndarray, names: Sequence[str], refusal: str) -> None:
+    scale = np.sqrt(np.maximum(matrix.diagonal(), 0))
+    if not (scale > 0).all():
+        raise SymgenError(
+            refusal.replace(
+                "{place}", f"there is no spread in {listed([names[k] for k in np.flatnonzero(~(scale > 0)).tolist()])}"
+            )
+        )
+    strengths, axes = np.linalg.eigh(matrix / scale / scale[:, None])
+    if strengths[0] <= 16 * EPSILON * strengths[-1] * len(matrix) ** 0.5:
+        raise SymgenError(refusal.replace("{place}", _dependence(axes[:, 0], names)))
+
+
+def require_full_rank(factor: np.ndarray, names: Sequence[str], refusal: str) -> float:
+    """Of a triangular factor of some columns. Returns the condition number of the scaled columns."""
+    scale = np.linalg.norm(factor, axis=0)
+    if not scale.all():
+        raise SymgenError(refusal.replace("{place}", f"{names[int(np.argmin(scale))]} is zero in every row"))
+    _, strengths, axes = np.linalg.svd(factor / scale)
+    if strengths[-1] <= 1e-13 * strengths[0]:
+        raise SymgenError(refusal.replace("{place}", _dependence(axes[-1], names)))
+    return float(strengths[0] / strengths[-1])
+
+
+def _dependence(combination: np.ndarray, names: Sequence[str]) -> str:
+    involved = [names[k] for k in np.flatnonzero(abs(combination) > 1e-6).tolist()]
+    return (
+        f"{listed(involved[:8] + [f'{len(involved) - 8} more'] * (len(involved) > 8))} are linearly dependent in this "
+        "sample"
+    )

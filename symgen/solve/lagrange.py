@@ -1,0 +1,192 @@
+"""One equality constraint, by its multiplier."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import sympy as sp
+
+from symgen.algebra.averages import reaverage
+from symgen.algebra.calculus import derivative
+from symgen.algebra.indexed import Switch, free_indices, over_all, substituted
+from symgen.algebra.nodes import Avg, holds
+from symgen.algebra.roots import by_function, invert
+from symgen.algebra.spaces import Positive, Real, Space
+from symgen.algebra.tidy import multiplied_out, shortest, tidy
+from symgen.model.model import Constraint
+from symgen.model.steps import Evidence, Prose, Step, line, listing, say
+from symgen.solve.move import Move, Need
+from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
+from symgen.solve.root import RootMove
+
+_SPACES = {1: Positive, 0: Real, -1: Space(high=sp.S.Zero)}
+
+
+def lagrangian_of(objective: sp.Expr, multipliers: Mapping[Constraint, sp.Expr]) -> sp.Expr:
+    terms = (over_all(name * constraint.excess, free_indices(name)) for constraint, name in multipliers.items())
+    return objective - sp.Add(*terms)
+
+
+@dataclass(frozen=True)
+class LagrangeMove(Move):
+    """If some values maximise the Lagrangian outright, and meet the constraint, they are the constrained maximum."""
+
+    constraint: Constraint
+    in_multiplier: Mapping[sp.Expr, sp.Expr]
+    """Each parameter's best value for a given multiplier."""
+    multiplier: sp.Expr
+    solved: Mapping[sp.Expr, sp.Expr]
+
+    @property
+    def values(self) -> Mapping[sp.Expr, sp.Expr]:
+        return self.solved
+
+    @classmethod
+    def find(cls, problem: Problem, parameter: sp.Expr) -> "LagrangeMove | None":
+        if not (constraints := problem.constraints_on(parameter)):
+            return None
+        constraint = constraints[0]
+        if any(len(problem.constraints_on(u)) > 1 or u not in problem.unknowns for u in constraint.variables):
+            return None
+        return next(filter(None, (cls._with_sign(problem, constraint, sign) for sign in (1, -1, 0))), None)
+
+    @classmethod
+    def _with_sign(cls, problem: Problem, constraint: Constraint, sign: int) -> "LagrangeMove | None":
+        """Suppose that the multiplier has this sign, solve, and confirm it."""
+        name = problem.write.multipliers[constraint]
+        spaces = _relaxed(problem, constraint)
+        signs = problem.signs.assuming({**spaces, name: _SPACES[sign]})
+        inner = replace(
+            problem,
+            objective=lagrangian_of(problem.objective, {constraint: name}),
+            unknowns=spaces,
+            signs=signs,
+            constraints=(),
+        )
+        values: dict[sp.Expr, sp.Expr] = {}
+        needs: list[Need] = []
+        for parameter in constraint.variables:
+            move = RootMove.find(inner, parameter)
+            if move is None or move.value.has(sp.Max, sp.Min):
+                return None
+            unknowns = {u: space for u, space in inner.unknowns.items() if u != parameter}
+            inner = replace(inner, objective=reaverage(substituted(inner.objective, move.values)), unknowns=unknowns)
+            values = {**{u: substituted(value, move.values) for u, value in values.items()}, **move.values}
+            needs = [replace(need, margin=substituted(need.margin, move.values)) for need in needs] + list(move.needs)
+        groups = by_function(
+            reaverage(substituted(constraint.excess, {u: multiplied_out(value) for u, value in values.items()})), name
+        )
+        constant = groups.pop(sp.S.One, sp.S.Zero)
+        if len(groups) != 1:
+            return None
+        ((function, scale),) = groups.items()
+        root = invert(function, tidy(-constant / scale, signs), name, signs)
+        if root is None or holds(root, [name]) or not (slope := signs.of(scale)):
+            return None
+        root = tidy(root, signs)
+        if sign and signs.of(root) != sign:
+            return None
+
+        def at_root(expr: sp.Expr) -> sp.Expr:
+            expr = reaverage(substituted(expr, {name: root}))
+            return shortest(tidy(expr, problem.signs), multiplied_out(expr))
+
+        first = constraint.variables[0]
+        needs = [
+            Need(slope * tidy(scale, signs), first),
+            *(replace(need, margin=at_root(need.margin)) for need in needs if need.margin != sign * name),
+        ]
+        solved = {parameter: at_root(value) for parameter, value in values.items()}
+        return cls(problem, first, solved[first], tuple(needs), None, constraint, values, root, solved)
+
+    def solution(self) -> list[Step]:
+        problem, write = self.problem, self.problem.write
+        name = write.multipliers[self.constraint]
+        shown = write.total(name)
+        each = tuple(line(write.plain(u), "=", problem.mean(value)) for u, value in self.in_multiplier.items())
+        excess = substituted(self.constraint.excess, self.in_multiplier)
+        fixed, moving = sp.sift(
+            sp.Add.make_args(excess),
+            lambda term: term.is_number or not holds(term, [name]) and not term.has(Avg),
+            binary=True,
+        )
+        lines = (
+            line(problem.mean(sp.Add(*moving)), "=", problem.mean(-sp.Add(*fixed))),
+            line(shown, "=", problem.total(self.multiplier)),
+        )
+        at_root = write.mean(substituted(self.constraint.excess, self.solved), problem.named)
+        return [
+            Step(
+                SOLUTION,
+                "stationary point",
+                say("Solve the stationarity conditions in terms of {}:", shown),
+                each,
+                evidence=Evidence.PROVED,
+            ),
+            Step(
+                SOLUTION,
+                "multiplier",
+                ("Put this into the constraint to find the multiplier:",),
+                lines,
+                evidence=Evidence.PROVED,
+            ),
+            Step(
+                SOLUTION,
+                "lagrange",
+                ("So",),
+                tuple(self.conclusion(parameter=u) for u in self.solved),
+                at_root,
+                sp.S.Zero,
+                evidence=Evidence.PROVED,
+            ),
+        ]
+
+    def proof(self) -> list[Step]:
+        write = self.problem.write
+        names = listing([write.plain(parameter) for parameter in self.solved])
+        reason = say(
+            "With that multiplier, the derivative of {} in {} passes from positive to negative once, so the estimate "
+            "maximises {} with no constraint at all. Wherever the constraint holds, {}. So no point that meets it "
+            "has a higher likelihood.",
+            write.lagrangian,
+            say("each of {}", names) if len(self.solved) > 1 else say("each {}", names),
+            write.lagrangian,
+            line(write.lagrangian, "=", write.ell),
+        )
+        return [Step(MAXIMUM, "lagrangian sufficiency", reason, evidence=Evidence.PROVED), *self._boundary()]
+
+    def _boundary(self) -> list[Step]:
+        problem, write = self.problem, self.problem.write
+        for parameter, value in self.solved.items():
+            counts = [factor for factor in sp.Mul.make_args(value) if isinstance(factor, Avg)]
+            space = problem.unknowns[parameter]
+            if len(counts) == 1 and space.low == 0 and not space.low_open and problem.signs.of(counts[0]) == 1:
+                what: Prose = say(
+                    "the count {}" if isinstance(sp.Mul.make_args(counts[0].body)[0], Switch) else "the total {}",
+                    problem.total(counts[0]),
+                )
+                reason = say(
+                    "If {} is zero, its term is absent and {} only falls as {} grows. The best value is then {}, "
+                    "on the boundary, where the derivative does not vanish. The formula still gives it.",
+                    what,
+                    write.lagrangian,
+                    write.plain(parameter),
+                    line(write.hat(parameter), "=", 0),
+                )
+                return [Step(MAXIMUM, "boundary", reason, evidence=Evidence.PROVED)]
+        return []
+
+
+def _relaxed(problem: Problem, constraint: Constraint) -> dict[sp.Expr, Space]:
+    """Without the upper ends that the constraint implies: shares that sum to one cannot exceed one."""
+    spaces = {u: replace(problem.feasible(u), simplex=False) for u in constraint.variables}
+    if any(space.low.is_infinite for space in spaces.values()):
+        return spaces
+    room = -substituted(constraint.excess, {u: space.low for u, space in spaces.items()})
+    slopes = {u: derivative(constraint.excess, u) for u in spaces}
+    signs = {problem.signs.of(slope) for slope in slopes.values()}
+    if signs not in ({1}, {-1}) or holds(sp.Tuple(*slopes.values()), spaces):
+        return spaces
+    return {
+        u: space.with_end(1, sp.oo, True) if problem.signs.at_least(space.high, space.low + room / slopes[u]) else space
+        for u, space in spaces.items()
+    }

@@ -1,0 +1,53 @@
+"""The mean of the data given the covariates, from the fact that a score has mean zero."""
+
+import sympy as sp
+
+from symgen.algebra.calculus import derivative
+from symgen.algebra.indexed import looked_up, other_entries
+from symgen.algebra.matrices import Mat, inverse, is_column, product
+from symgen.algebra.matrix_calculus import NotLinear, at_zero, gradient, linear_terms
+from symgen.algebra.nodes import holds
+from symgen.algebra.predictor import ETA, predictor_of
+from symgen.algebra.spaces import Real
+from symgen.algebra.tidy import multiplied_out, tidy
+from symgen.model.model import Model
+
+
+def conditional_mean(model: Model) -> sp.Expr | None:
+    """None where it has no closed form by this route."""
+    if not model.given or len(model.data) > 1 or not model.family.normalised or any(model.moving_ends()):
+        return None
+    (variable,), log_density = model.data, looked_up(model.log_density)
+    y = variable.symbol
+    if variable.space.categorical or model.data_constraints:
+        return None
+    if isinstance(y, Mat):
+        return _centre(log_density, y) if variable.space == Real and is_column(y) else None
+    if variable.space.step == 1 and variable.space.high - variable.space.low == 1 and y.is_Symbol:
+        return variable.space.low + sp.exp(log_density.xreplace({y: variable.space.high}))
+    predictor = predictor_of(log_density, model.parameters)
+    scores = [derivative(predictor.log_density, ETA).xreplace({ETA: predictor.combination})] if predictor else []
+    scores += [derivative(log_density, parameter) for parameter in model.parameters if parameter.is_Symbol]
+    for score in scores:
+        slope = tidy(multiplied_out(derivative(score, y)), model.signs)
+        if (
+            slope != 0
+            and not holds(slope, [y])
+            and not score.has(sp.sign, sp.Piecewise)
+            and not other_entries(score, y)
+        ):
+            return tidy(-score.xreplace({y: 0}) / slope, model.signs)
+    return None
+
+
+def _centre(log_density: sp.Expr, y: Mat) -> sp.Expr | None:
+    """A log-density that is quadratic in y is symmetric about the point where its gradient vanishes."""
+    try:
+        slope = gradient(log_density, y)
+        terms = linear_terms(slope, y)
+    except NotLinear:
+        return None
+    if len(terms) != 1 or holds(terms[0].left, [y]):
+        return None
+    undo = inverse(product(-terms[0].left))
+    return sp.Add(*(product(undo, term) for term in sp.Add.make_args(at_zero(slope, y))))

@@ -1,0 +1,111 @@
+"""A model's density as the user wrote it, with seeded members and samples on which to try its algebra."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from symgen.model.model import Model, Variable
+from symgen.runtime.errors import SymgenError
+from symgen.witness.evaluate import ROW_COUNT, Values, mp, value_of
+from symgen.witness.masses import Integrator
+from symgen.witness.points import Points
+
+MEMBERS = 8
+
+
+@dataclass(frozen=True)
+class Trial:
+    constants: dict[str, Any]
+    """The sizes, the known constants and the parameters."""
+    rows: list[dict[str, Any]]
+
+    @property
+    def values(self) -> dict[str, Any]:
+        columns = {name: [row[name] for row in self.rows] for name in self.rows[0]}
+        return {**self.constants, **columns, ROW_COUNT: len(self.rows)}
+
+
+class Bench:
+    def __init__(self, model: Model) -> None:
+        self.model, self.random = model, np.random.default_rng(0)
+        self.points = Points(model, self.random)
+        self.integrator = Integrator(self.points)
+
+    def log_density(self, values: Values) -> Any:
+        """Of one row. NaN where the density is negative or not real."""
+        family = self.model.family
+        value = value_of(family.expression, values)
+        return value if family.density is None else mp.log(value) if value >= 0 else mp.nan
+
+    def formula(self, constants: Values, rows: list[dict[str, Any]]) -> Any:
+        """The log-likelihood, whether or not the parameters are in their spaces."""
+        return mp.fsum(self.log_density({**constants, **row}) for row in rows)
+
+    def log_likelihood(self, constants: Values, rows: list[dict[str, Any]]) -> Any:
+        """Minus infinity outside the spaces."""
+        moving = {variable.name: variable for variable, _ in self.model.moving_ends()}.values()
+        if not self.points.allows(self.model.params, constants):
+            return -mp.inf
+        if not all(self.points.allows(moving, {**constants, **row}, closed=True) for row in rows):
+            return -mp.inf
+        return self.formula(constants, rows)
+
+    @cached_property
+    def members(self) -> list[dict[str, Any]]:
+        """Values of every variable, spread so that each parameter is small in some and large in others."""
+        found: list[dict[str, Any]] = []
+        variables = [variable for variable in self.model.variables if variable not in self.model.sizes]
+        for _ in range(40):
+            orders = {variable.name: self.random.permutation(MEMBERS) for variable in variables}
+            for k in range(MEMBERS):
+                sizes = {
+                    size.name: 2 + (len(found) % (len(self.model.sizes) + 1) == place)
+                    for place, size in enumerate(self.model.sizes, 1)
+                }
+                places = {name: (order[k] + self.random.uniform(0.2, 0.8)) / MEMBERS for name, order in orders.items()}
+                found += filter(None, [self.points.place(places, sizes)])
+            if len(found) >= MEMBERS:
+                return found[: MEMBERS + 4]
+        raise SymgenError(
+            "The support is empty, or the constraints cannot be met, at every value of the parameters that was "
+            "tried. Check the order of the ends and the constraints, or narrow the parameters' spaces."
+        )
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        return [self.trial(member, 9 if self.points.all_scalar else 12) for member in self.members[:3]]
+
+    def trial(self, member: Values, count: int) -> Trial:
+        """A sample: from the member itself if it is one scalar, else from anywhere in the support."""
+        model = self.model
+        constants = {variable.name: member[variable.name] for variable in model.sizes + model.known + model.params}
+        drawn = len(model.data) == 1 and model.family.normalised and self.points.all_scalar
+        orders = {variable.name: self.random.permutation(count) for variable in model.columns}
+        rows: list[dict[str, Any]] = []
+        masses = None
+        for k in range(count):
+            places = {
+                name: 0.02 + 0.96 * (order[k] + self.random.uniform(0.2, 0.8)) / count for name, order in orders.items()
+            }
+            values = self.points.place(places, constants) or dict(member)
+            if drawn:
+                masses = self.integrator.masses(values) if masses is None or model.given else masses
+                if (below := np.cumsum(masses.masses)).size and below[-1] > 0.5:
+                    name = model.data[0].name
+                    values[name] = float(masses.points[np.searchsorted(below, places[name] * below[-1])])
+            rows.append({variable.name: values[variable.name] for variable in model.columns})
+        return Trial(constants, rows)
+
+    def nearby(self, values: Values, variables: Collection[Variable], distance: float) -> list[dict[str, Any]]:
+        """Points on either side of these values, in each variable, that still meet the constraints."""
+        found = []
+        for variable in variables:
+            value, direction = values[variable.name], self.points.direction(variable, values)
+            step = direction * (1 if variable.space.discrete else distance * (float(np.max(abs(value))) + 1e-3))
+            found += [
+                self.points.repaired({**values, variable.name: value + sign * step}, variables) for sign in (-1, 1)
+            ]
+        return found

@@ -1,0 +1,113 @@
+"""Do different parameters give different members?"""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.errors import SymgenError, listed
+from symgen.witness.bench import Bench, Trial
+from symgen.witness.evaluate import Values, mp, slope_of
+from symgen.witness.points import moved
+
+MAX_COORDINATES = 16
+"""Larger arrays of fixed size are not checked here. A fit still refuses a likelihood that is flat."""
+
+
+def check_identifiability(bench: Bench) -> None:
+    _check_locally(bench)
+    _check_symmetries(bench)
+
+
+def _fingerprint(bench: Bench, trial: Trial, constants: Values) -> list[Any]:
+    """Numbers that two members share only if they are the same distribution, and meet the same constraints."""
+    rows = [{**constants, **row} for row in trial.rows]
+    ends = [bench.points.ends(variable, rows[0])[side > 0] for variable, side in bench.model.moving_ends()]
+    excesses = [bench.points.table(constraint.excess, constants) for constraint in bench.model.constraints]
+    return [*map(bench.log_density, rows), *(entry for array in ends + excesses for entry in np.ravel(array))]
+
+
+def _check_locally(bench: Bench) -> None:
+    """The fingerprint's derivatives must have full rank, at some member."""
+    first = bench.members[0]
+    params = [variable for variable in bench.model.params if not variable.space.discrete]
+    coordinates = [
+        (v, k) for v in params for k in np.ndindex(bench.points.shape(v, first)) if not v.space.definite or k[0] <= k[1]
+    ]
+    if not 0 < len(coordinates) <= MAX_COORDINATES:
+        return
+    alike = [member for member in bench.members if all(member[s.name] == first[s.name] for s in bench.model.sizes)]
+    for attempt, member in enumerate(alike[:3]):
+        trial = (
+            bench.trials[0]
+            if not attempt and bench.points.all_scalar
+            else bench.trial(member, (2 + 4 * attempt) * len(coordinates) + 4)
+        )
+        if attempt:
+            # Rare outcomes tell members apart too, so take some rows from anywhere in the support.
+            spread = (
+                bench.points.place({v.name: bench.random.random() for v in bench.model.columns}, trial.constants)
+                for _ in range(20)
+            )
+            trial = Trial(
+                trial.constants,
+                [*trial.rows, *({v.name: row[v.name] for v in bench.model.columns} for row in spread if row)],
+            )
+        columns = []
+        for variable, k in coordinates:
+
+            def along(t: Any, variable: Any = variable, k: tuple[int, ...] = k, trial: Trial = trial) -> Any:
+                constants = moved(trial.constants, variable.name, k, t)
+                return np.array(
+                    _fingerprint(
+                        bench,
+                        trial,
+                        moved(constants, variable.name, k[::-1], t) if variable.space.definite else constants,
+                    )
+                )
+
+            columns.append(slope_of(along, mp.zero).astype(float))
+        slopes = np.nan_to_num(np.transpose(columns), posinf=0, neginf=0)
+        lengths = np.linalg.norm(slopes, axis=0)
+        _, strengths, directions = np.linalg.svd(slopes / np.where(lengths > 1e-18, lengths, np.inf))
+        if len(strengths) == len(coordinates) and strengths[-1] > 1e-11:
+            return
+    tied = [variable.name for (variable, _), part in zip(coordinates, directions[-1], strict=True) if abs(part) > 1e-6]
+    who = listed([f"the entries of {name}" if tied.count(name) > 1 else name for name in dict.fromkeys(tied)])
+    raise SymgenError(
+        f"The family is not identifiable: {who} can change{' together' * (len(tied) > 1)} without changing the "
+        f"density. Fix {'one of them' if tied[1:] else 'it'}, add a constraint, or write the density with fewer "
+        "parameters."
+    )
+
+
+def _check_symmetries(bench: Bench) -> None:
+    """Members that are far apart can coincide too: most often under a change of sign, a swap or a full turn."""
+    params = bench.model.params
+    changes: dict[str, Callable[..., dict[str, Any]]] = {}
+    for name in (variable.name for variable in params if not variable.space.circular):
+        changes[f"{name} and -{name} give"] = lambda c, name=name: {name: -c[name]}
+        changes[f"{name} and {name} + 2*pi give"] = lambda c, name=name: {
+            name: np.add(c[name], 2 * mp.pi, dtype=object)
+        }
+    for a, b in combinations(params, 2):
+        if a.shape == b.shape:
+            changes[f"swapping {a.name} and {b.name} gives"] = lambda c, a=a.name, b=b.name: {a: c[b], b: c[a]}
+    for words, change in changes.items():
+        if all(_coincides(bench, trial, trial.constants | change(trial.constants)) for trial in bench.trials):
+            raise SymgenError(
+                f"The family is not identifiable: {words} the same density. "
+                "Narrow the parameters' spaces, so that each density appears once."
+            )
+
+
+def _coincides(bench: Bench, trial: Trial, other: Values) -> bool:
+    if all(np.all(other[name] == value) for name, value in trial.constants.items()) or not bench.points.allows(
+        bench.model.params, other
+    ):
+        return False
+    if not abs(bench.formula(other, trial.rows[:1]) - bench.formula(trial.constants, trial.rows[:1])) < 1e-25:
+        return False
+    pairs = zip(_fingerprint(bench, trial, trial.constants), _fingerprint(bench, trial, other), strict=True)
+    return all(a == b or abs(a - b) < 1e-14 for a, b in pairs)
