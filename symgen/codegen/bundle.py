@@ -2,6 +2,7 @@
 
 import ast
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
@@ -125,8 +126,8 @@ def run(source: str) -> dict[str, Any]:
     return scope
 
 
-def standalone_source(kernels: str, title: str, methods: list[str]) -> str:
-    wanted = _names_used(ast.parse(kernels)) | {"Estimator"}
+def standalone_source(kernels: str, title: str, kind: str, methods: Sequence[str]) -> str:
+    wanted = _names_used(ast.parse(kernels)) | {kind}
     while (more := wanted.union(*(d.uses for d in runtime_definitions() if d.defines & wanted))) != wanted:
         wanted = more
     kept = [definition for definition in runtime_definitions() if definition.defines & wanted]
@@ -138,5 +139,6 @@ def standalone_source(kernels: str, title: str, methods: list[str]) -> str:
         ),
         kernels=kernels,
         runtime=[definition.source for definition in kept if not definition.is_import],
+        kind=kind,
         methods=methods,
     )

@@ -1,4 +1,4 @@
-"""An estimator that knows its own source."""
+"""Estimators that know their own source."""
 
 from os import PathLike
 from pathlib import Path
@@ -8,25 +8,36 @@ from symgen.codegen.bundle import run, standalone_source
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 
-_METHODS = ["fit", "statistics", "log_density", "log_likelihood", "gradient", "predict"]
 
+class Exportable:
+    """Goes before a runtime class that is built from the source's `derived_kernels()` and lists its `METHODS`."""
 
-class CompiledEstimator(Estimator):
+    kernels: Any
+
     def __init__(self, source: str) -> None:
-        super().__init__(run(source)["derived_kernels"]())
+        self._runtime_class().__init__(self, run(source)["derived_kernels"]())
         self.source = source
         """The generated kernels."""
 
     def __reduce__(self) -> Any:
-        return CompiledEstimator, (self.source,)
+        return type(self), (self.source,)
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write a module with the same functions, which imports neither SymPy nor symgen."""
-        path = Path(path)
+        path, kind = Path(path), self._runtime_class()
         if path.suffix != ".py":
             raise SymgenError(f"An estimator is saved as a Python module, so {path} must end in .py.")
         try:
-            path.write_text(standalone_source(self.source, self.kernels.title, _METHODS), encoding="utf-8")
+            text = standalone_source(self.source, self.kernels.title, kind.__name__, kind.METHODS)
+            path.write_text(text, encoding="utf-8")
         except OSError as error:
             raise SymgenError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
         return path
+
+    @classmethod
+    def _runtime_class(cls) -> Any:
+        return next(kind for kind in cls.__mro__ if kind.__module__.startswith("symgen.runtime"))
+
+
+class CompiledEstimator(Exportable, Estimator):
+    pass

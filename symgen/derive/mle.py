@@ -196,6 +196,7 @@ class MaximumLikelihood(Derivation):
         return ByName({v.public: in_full(results[v.symbol]) for v in self._write.model.params if v.symbol in results})
 
     def _with_data(
-        self, data: Any, weights: Any, categories: Any, values: Mapping[str, Any]
+        self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
+        weights, categories = arguments.get("weights"), arguments.get("categories")
         return fitted_blocks(self._write, self.compile(), data, weights, categories, values)

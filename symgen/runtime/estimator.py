@@ -13,7 +13,7 @@ from symgen.runtime.names import ByName
 from symgen.runtime.prediction import numerical_means
 from symgen.runtime.ranges import Range
 from symgen.runtime.reading import Sample, check_block, check_constraints, read
-from symgen.runtime.rows import Block
+from symgen.runtime.rows import Block, Rows
 from symgen.runtime.statistics import Statistics
 from symgen.runtime.summaries import States, merge, summarise, values_of
 
@@ -26,6 +26,9 @@ class Estimator:
     A weight of 2 counts a row twice, and 0 deletes it. `categories` lists the labels, in the order of the
     parameters' entries; without it they are the sorted distinct labels.
     """
+
+    METHODS: tuple[str, ...] = ("fit", "statistics", "log_density", "log_likelihood", "gradient", "predict")
+    """The functions of an exported module."""
 
     def __init__(self, kernels: Kernels) -> None:
         self.kernels = kernels
@@ -51,6 +54,11 @@ class Estimator:
             rows, totals = sample.rows, self.summarise(sample)
         if not totals.n:
             raise SymgenError("There is nothing to fit: the data has no rows, or none with any weight. Add data.")
+        return self._finish(*self.solve(totals, rows), totals)
+
+    def solve(self, totals: Statistics, rows: Rows | None) -> tuple[Sequence[Any], Any]:
+        """The estimates, and the mean log-density at them. The rows are checked already."""
+        kernels = self.kernels
         found = (
             kernels.units
             and rows
@@ -59,7 +67,11 @@ class Estimator:
         if not found:
             numbers = values_of(kernels.summaries(*totals.constants), totals.states)
             found = kernels.estimate(rows, totals.axes, *totals.constants, **numbers)
-        return self._finish(*found, totals)
+        return found
+
+    def log_prior(self, params: Sequence[Any], constants: Sequence[Any]) -> float:
+        """What `solve` adds to the log-likelihood before it maximises."""
+        return 0.0
 
     @np.errstate(all="ignore")
     def statistics(
