@@ -9,7 +9,8 @@ import sympy as sp
 
 from symgen.model.written import Named
 
-RELATIONS = ("=", "<", "<=", ">", ">=", "!=", "in", "to", "approx", "implies", "iff")
+RELATIONS: tuple[str, ...] = ("=", "<", "<=", ">", ">=", "!=", "in", "to", "approx", "implies", "iff")
+RELATIONS += ("distributed", "approx distributed", "proportional", "to in distribution", "to in probability")
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import sympy as sp
+from sympy.core.symbol import Str
 
 
 class Written(sp.Expr):
@@ -60,6 +61,84 @@ class WholeNumbers(Written):
 
 class Arrays(Written):
     """`Arrays(entries, *sizes)` is the set of arrays with entries in a set: R^d, R^(d x k)."""
+
+
+class Given(Written):
+    """`Given(x, y, z)` is x | y, z. It goes inside a Call, Expected, Variance or Probability; x may be a Tuple."""
+
+
+class Expected(Written):
+    """`Expected(body)` is E[body]. Further arguments are its subscript, here and in the next three."""
+
+
+class Variance(Written):
+    """`Variance(body)` is Var(body)."""
+
+
+class Covariance(Written):
+    """`Covariance(Tuple(a, b))` is Cov(a, b), and `Covariance(v)` is Cov(v)."""
+
+
+class Probability(Written):
+    """`Probability(event)` is Pr(event). A Tuple lists events that hold together."""
+
+
+class ArgMax(Written):
+    """`ArgMax(body, k)` is arg max over k, and `ArgMax(body, k, set)` over k in the set. So too the next five."""
+
+
+class ArgMin(Written):
+    """`ArgMin(body, k)` is arg min over k."""
+
+
+class MaxOver(Written):
+    """`MaxOver(body, k)` is max over k."""
+
+
+class MinOver(Written):
+    """`MinOver(body, k)` is min over k."""
+
+
+class SumOver(Written):
+    """`SumOver(body, k)` is a sum with only k beneath it. k may be a condition, such as `Ne(j, k)`."""
+
+
+class IntegralOver(Written):
+    """`IntegralOver(body, x)` has no limits, and `IntegralOver(body, x, set)` has the set beneath it."""
+
+
+class Iterate(Written):
+    """`Iterate(theta, t)` is theta with the superscript (t)."""
+
+
+class Between(Written):
+    """`Between(low, high)` is the closed interval, whatever its ends are."""
+
+
+class PlusMinus(Written):
+    """`PlusMinus(centre, margin)` is centre ± margin."""
+
+
+class Bracketed(Written):
+    """`Bracketed(expr)` keeps the expression together, in brackets."""
+
+
+class Words(Written):
+    """`Words("const")` is upright text inside a formula."""
+
+    def __new__(cls, text: str | Str) -> Any:
+        return super().__new__(cls, Str(str(text)))
+
+
+class AsMatrix(sp.MatrixExpr):
+    """`AsMatrix(node, rows, columns)` lets a written node, such as an Expected, stand in a product of matrices."""
+
+    @property
+    def shape(self) -> Any:
+        return self.args[1:]
+
+    def _entry(self, row: sp.Expr, column: sp.Expr, **hints: Any) -> sp.Expr:
+        return sp.matrices.expressions.matexpr.MatrixElement(self, row, column)
 
 
 class Subscripted(sp.MatrixExpr):

@@ -55,6 +55,8 @@ def _break_kind(item: Node) -> str:
         return "slash"
     if isinstance(item, Gap) and item.kind != "apply":
         return "times"
+    if item == tree.BAR:
+        return ""
     return item.kind if isinstance(item, Infix) else ""
 
 

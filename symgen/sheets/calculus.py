@@ -8,6 +8,7 @@ import sympy as sp
 
 from symgen.model import written
 from symgen.sheets import tree
+from symgen.sheets.conditions import relation
 from symgen.sheets.functions import call
 from symgen.sheets.linear import linear
 from symgen.sheets.names import DIFFERENTIAL
@@ -17,6 +18,13 @@ if TYPE_CHECKING:
     from symgen.sheets.notation import Notation
 
 PARTIAL = Glyph("∂")
+OVER_A_VARIABLE = {
+    written.ArgMax: "arg max",
+    written.ArgMin: "arg min",
+    written.MaxOver: "max",
+    written.MinOver: "min",
+    written.SumOver: "∑",
+}
 
 
 def calculus(notation: "Notation", expr: sp.Basic) -> Node | None:
@@ -33,6 +41,14 @@ def calculus(notation: "Notation", expr: sp.Basic) -> Node | None:
                 sign = BigOperator("∫", *limits) if len(limits) == 2 else BigOperator("∫", None, *limits)
                 body = row(sign, APPLY, body, tree.THIN, DIFFERENTIAL, layout(variable))
             return body
+        case written.IntegralOver():
+            body, variable, *region = map(layout, expr.args)
+            sign = BigOperator("∫", *map(linear, region))
+            return row(sign, APPLY, grouped(body), tree.THIN, DIFFERENTIAL, variable)
+        case written.Written() if type(expr) in OVER_A_VARIABLE:
+            body, *where = map(layout, expr.args)
+            below = linear(tree.joined(where, relation("in")))
+            return row(BigOperator(OVER_A_VARIABLE[type(expr)], below), APPLY, grouped(body))
         case written.SampleMin() | written.SampleMax():
             name = "min" if isinstance(expr, written.SampleMin) else "max"
             return row(BigOperator(name, layout(expr.args[1])), APPLY, grouped(layout(expr.args[0])))

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from symgen.sheets.notation import Notation
 
 _SIGNS = {"==": "=", "<=": "≤", ">=": "≥", "!=": "≠", "in": "∈", "to": "→", "approx": "≈"}
-_SIGNS |= {"implies": "⟹", "iff": "⟺"}
+_SIGNS |= {"implies": "⟹", "iff": "⟺", "distributed": "∼", "proportional": "∝"}
+_SIGNS |= {"approx distributed": "∼a", "to in distribution": "→d", "to in probability": "→p"}
 REALS, INTEGERS = Glyph("ℝ"), Glyph("ℤ")
 
 
@@ -54,6 +55,8 @@ def sets(notation: "Notation", expr: sp.Basic) -> Node | None:
         case sp.Interval():
             ends = joined([layout(expr.start), layout(expr.end)])
             return Fence(ends, "(" if expr.left_open else "[", ")" if expr.right_open else "]")
+        case written.Between():
+            return Fence(joined(map(layout, expr.args)), "[", "]")
         case written.WholeNumbers():
             return _whole_numbers(notation, *expr.args)
         case sp.Range() if expr.step == 1:

@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from symgen.model.written import MatrixSum, SampleMax, SampleMin
+from symgen.model import written
+
+SUMS = (sp.Sum, sp.Product, sp.Integral, written.MatrixSum, written.SumOver, written.IntegralOver)
+EXTREMES = (written.SampleMin, written.SampleMax, written.MinOver, written.MaxOver, written.ArgMin, written.ArgMax)
 
 
 class Power(NamedTuple):
@@ -34,7 +37,7 @@ def is_scalar_trace(expr: sp.Basic) -> bool:
 
 
 def holds_sum(expr: sp.Basic) -> bool:
-    return expr.has(sp.Sum, sp.Product, sp.Integral, MatrixSum, SampleMin, SampleMax)
+    return expr.has(*SUMS, *EXTREMES)
 
 
 def addends(expr: sp.Expr) -> list[sp.Expr]:

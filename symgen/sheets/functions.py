@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import sympy as sp
 
-from symgen.model.written import Call
+from symgen.model.written import Call, Probability
 from symgen.sheets import tree
 from symgen.sheets.factors import negated
 from symgen.sheets.linear import linear
@@ -74,7 +74,7 @@ def call(head: Node, *arguments: Node) -> Node:
 
 def _applied(operator: Glyph, expr: sp.Basic, argument: Node) -> Node:
     """log x and log f(x), but log(2 pi)."""
-    bare = (*SYMBOLS, sp.Integer, sp.NumberSymbol, Call, sp.Abs, sp.Determinant, sp.binomial)
+    bare = (*SYMBOLS, sp.Integer, sp.NumberSymbol, Call, Probability, sp.Abs, sp.Determinant, sp.binomial)
     named = (
         sp.gamma,
         sp.beta,

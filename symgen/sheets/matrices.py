@@ -20,6 +20,8 @@ def matrices(notation: "Notation", expr: sp.Basic) -> Node | None:
     match expr:
         case sp.MatrixBase():
             return Grid("matrix", tuple(tuple(map(layout, entries)) for entries in expr.tolist()))
+        case sp.BlockMatrix():
+            return layout(expr.blocks)
         case sp.MatrixSymbol():
             return notation.names.shown(expr.name, bold=True).node()
         case Subscripted():

@@ -17,6 +17,7 @@ from symgen.sheets.linear import linear
 from symgen.sheets.matrices import matrices
 from symgen.sheets.names import Names
 from symgen.sheets.options import Options
+from symgen.sheets.probability import probability
 from symgen.sheets.tree import Fence, Glyph, Node, Runs, joined, row
 
 CONSTANTS = {sp.pi: "π", sp.E: "e", sp.EulerGamma: "γ", sp.I: "i", sp.GoldenRatio: "φ"}
@@ -34,6 +35,7 @@ class Notation:
             return total(self, expr)
         return (
             self._named(expr)
+            or probability(self, expr)
             or calculus(self, expr)
             or matrices(self, expr)
             or conditions(self, expr)
@@ -76,7 +78,17 @@ class Notation:
                 return call(Glyph("d", "operator"), self.layout(expr.args[0]))
             case written.Divergence():
                 return call(Glyph("KL", "operator"), joined(map(self.layout, expr.args), Glyph("‖")))
-            case sp.UnevaluatedExpr():
+            case written.Iterate():
+                return tree.raised(self.layout(expr.args[0]), Fence(linear(self.layout(expr.args[1]))))
+            case written.PlusMinus():
+                centre, margin = map(self.layout, expr.args)
+                return row(centre, tree.Infix("±", "sign"), tree.grouped(margin))
+            case written.Bracketed():
+                inside = self.layout(expr.args[0])
+                return tree.grouped(inside) if tree.is_loose(inside) else Fence(inside)
+            case written.Words():
+                return Glyph(expr.args[0].name, "words")
+            case sp.UnevaluatedExpr() | written.AsMatrix():
                 return self.layout(expr.args[0])
             case sp.Atom() if expr in CONSTANTS:
                 return Glyph(CONSTANTS[expr], "letter")

@@ -5,11 +5,11 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.model.written import Indicator, Ordered
+from symgen.model.written import Indicator, Iterate, Ordered, Words
 from symgen.sheets.factors import Power, Term, addends, holds_sum, negated, product_of, split
 from symgen.sheets.names import Names
 
-SYMBOLS = (sp.Symbol, sp.Indexed, Ordered)
+SYMBOLS = (sp.Symbol, sp.Indexed, Ordered, Iterate)
 
 
 def ordered_terms(total: sp.Expr, names: Names) -> list[sp.Expr]:
@@ -24,7 +24,7 @@ def ordered_terms(total: sp.Expr, names: Names) -> list[sp.Expr]:
         bracketed = any(isinstance(base, sp.Add) and holds_sum(base) for base, _ in split(part).powers)
         constant = all(names.is_size(symbol) for symbol in part.free_symbols)
         shape = (names.holds_data(part), not constant, _size(part), _spelling(part))
-        return summed, signs[part], bracketed, trails, *shape
+        return isinstance(part, Words), summed, signs[part], bracketed, trails, *shape
 
     parts.sort(key=rank)
     if by_degree := _by_falling_degree(parts, names):
@@ -93,6 +93,8 @@ def _reads_negative(part: sp.Expr) -> bool:
 
 def _may_lead(part: sp.Expr, count: int, names: Names) -> bool:
     """A term with a sum comes first only as a fraction, or as the plain total or mean in a difference."""
+    if isinstance(part, Words):
+        return False
     powers = split(part).powers
     if any(holds_sum(base) and exponent.is_negative for base, exponent in powers):
         return True

@@ -100,6 +100,7 @@ SLASH = Glyph("/")
 DOTS = Glyph("…")
 PLUS, MINUS, NEGATIVE = Infix("+", "sign"), Infix("−", "sign"), Infix("−", "prefix")
 EQUALS, COMMA, SEMICOLON = Infix("=", "relation"), Infix(",", "comma"), Infix(";", "comma")
+BAR = Infix("∣", "relation")
 TIMES, THIN, APPLY = Gap("times"), Gap("thin"), Gap("apply")
 
 

@@ -22,6 +22,7 @@ from symgen.sheets.tree import (
 SCRIPT_SCALE = 0.78
 _SIGNS = {"!": 0.3, "/": 0.5, "′": 0.3, "∂": 0.6, "∞": 1.0, "…": 1.35, "‖": 0.85}
 _INFIXES = {"⟹": 2.8, "⟺": 3.0, "→": 1.6, "mod": 2.5, "and": 2.3, "or": 1.6, ",": 0.45, ";": 0.45, "·": 0.75}
+_INFIXES |= {"∣": 0.85, "→d": 1.8, "→p": 1.8}
 
 
 def words_width(text: str) -> float:
@@ -66,7 +67,7 @@ def typeset_width(node: Node | None, script: bool = False) -> float:
             return 0.8 if tall else 0.5
         case BigOperator(text, below, above):
             # Inside a fraction or a line of prose the limits stand beside the sign.
-            return (1.85 if text.isalpha() else 1.1) + _script_width(below, above)
+            return (1.1 if len(text) == 1 else 0.62 * len(text)) + _script_width(below, above)
         case Grid(kind, rows):
             columns = [max(map(typeset_width, column)) for column in zip(*rows, strict=True)]
             return sum(columns) + len(columns) + (0.5 if kind == "binomial" else 1.0)

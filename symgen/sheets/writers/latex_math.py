@@ -10,6 +10,9 @@ BUILT_IN = {"log", "ln", "exp", "min", "max", "det", "arg", "sin", "cos", "tan",
 BUILT_IN |= {"sinh", "cosh", "tanh", "coth", "arcsin", "arccos", "arctan"}
 _DELIMITERS = {"{": r"\{", "}": r"\}", "⌊": r"\lfloor", "⌋": r"\rfloor", "⌈": r"\lceil", "⌉": r"\rceil"}
 _WORD_INFIXES = {"mod": r"\bmod", "and": r"\text{ and }", "or": r"\text{ or }"}
+_WORD_INFIXES |= {"∣": r"\mid", "∼": r"\sim", "∝": r"\propto", "±": r"\pm"}
+_WORD_INFIXES |= {"∼a": r"\overset{a}{\sim}", "→d": r"\xrightarrow{d}", "→p": r"\xrightarrow{p}"}
+_BIG = {"arg max": r"\mathop{\mathrm{arg\,max}}", "arg min": r"\mathop{\mathrm{arg\,min}}"}
 
 
 class LatexMath:
@@ -40,7 +43,7 @@ class LatexMath:
                 size = (r"\bigg" if tall else r"\big") + ("l" if opens else "r")
                 return size + _DELIMITERS.get(text, text)
             case tree.BigOperator(text, below, above):
-                return SIGNS.get(text, rf"\{text}") + self._scripts(below, above)
+                return (_BIG.get(text) or SIGNS.get(text, rf"\{text}")) + self._scripts(below, above)
             case tree.Grid():
                 return self._grid(node)
 
@@ -66,6 +69,8 @@ class LatexMath:
                 return rf"\{text}" if text in BUILT_IN else self.operator(text if is_plain else self.words(text))
             case "words":
                 return self.words(text)
+        if text == "𝔼":
+            return r"\mathbb{E}"
         return r" \,\|\, " if text == "‖" else SIGNS.get(text, text.replace("′", "'"))
 
     def _scripts(self, sub: Node | None, sup: Node | None) -> str:

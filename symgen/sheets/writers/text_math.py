@@ -9,6 +9,7 @@ from symgen.sheets.tree import Glyph, Node
 _LOWERED = dict(zip("0123456789+−=(),aehijklmnoprstuvx", "₀₁₂₃₄₅₆₇₈₉₊₋₌₍₎,ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ", strict=True))
 _RAISED = dict(zip("0123456789−⊤′∗", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻ᵀ′*", strict=True))
 _BIG = {"∑": "Σ", "∏": "Π"}
+_INFIXES = {"∣": "|", "∼": "~", "∼a": "~ᵃ", "→d": "→ᵈ", "→p": "→ᵖ"}
 _MARKS = {"hat": "\u0302", "bar": "\u0304"}
 
 
@@ -24,8 +25,9 @@ def write(node: Node) -> str:
 def _write(node: Node, script: bool = False) -> str:
     match node:
         case Glyph(text, style):
-            return {("L", "calligraphic"): "ℒ", ("‖", "sign"): " ‖ "}.get((text, style), text)
+            return {("L", "calligraphic"): "ℒ", ("‖", "sign"): " ‖ ", ("𝔼", "sign"): "E"}.get((text, style), text)
         case tree.Infix(text, kind):
+            text = _INFIXES.get(text, text)
             is_tight = kind == "prefix" or (script and not text.isalpha())
             return text if is_tight else f"{text} " if text in ",;" else f" {text} "
         case tree.Gap():

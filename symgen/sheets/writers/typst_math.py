@@ -7,8 +7,10 @@ from symgen.sheets import tree
 from symgen.sheets.tree import Glyph, Node
 
 _BIG = {"∑": "sum", "∏": "product", "∫": "integral"}
+_BIG |= {name: f'op("{name}", limits: #true)' for name in ("arg max", "arg min")}
 _WORD_INFIXES = {"mod": "med mod med", "and": '" and "', "or": '" or "', "·": "dot.op"}
 _WORD_INFIXES |= {"⟹": "thick ⟹ thick", "⟺": "thick ⟺ thick"}
+_WORD_INFIXES |= {"∼a": "attach(limits(∼), t: a)", "→d": "attach(limits(⟶), t: d)", "→p": "attach(limits(⟶), t: p)"}
 _SIGNS = {"‖": 'thin class("normal", ‖) thin', "/": 'class("normal", slash)', "⊤": 'class("normal", top)'}
 
 
