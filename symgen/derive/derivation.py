@@ -5,6 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import sympy as sp
+
 from symgen import sheets
 from symgen.model.question import Question
 from symgen.model.sheet import Plot, Sheet, Table
@@ -63,6 +65,10 @@ class Derivation:
 
     def _results(self) -> Mapping[str, Question]:
         return {}
+
+    def _result_for(self, kind: str, subject: sp.Expr) -> Question | None:
+        """A result that is not listed, such as "estimate:sigma^2": the subject is a function of the parameters."""
+        return None
 
     def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
         """It takes the options that it uses out of the mapping."""
