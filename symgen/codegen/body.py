@@ -200,7 +200,7 @@ class Body:
         fixed = {index: self.names.fresh("j") for index in canonical(statistic)[1]}
         weighting = f", {self.function_of_row(weight, fixed=fixed)}" if varies(weight) else ""
         source = (
-            f"quantile({self._rows}, {self.function_of_row(term, fixed=fixed)}, "
+            f"weighted_quantile({self._rows}, {self.function_of_row(term, fixed=fixed)}, "
             f"{self.source(level, fixed=fixed)}{weighting})"
         )
         for index, name in reversed(fixed.items()):

@@ -8,12 +8,14 @@ import numpy as np
 from symgen.runtime.copies import in_own_units
 from symgen.runtime.errors import RowError, SymgenError, listed, number
 from symgen.runtime.fit import Fit
+from symgen.runtime.inputs import as_numbers
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import ByName
 from symgen.runtime.prediction import numerical_means
 from symgen.runtime.ranges import Range
 from symgen.runtime.reading import Sample, check_block, check_constraints, read
 from symgen.runtime.rows import Block, Rows
+from symgen.runtime.simulation import Member, count_of_draws
 from symgen.runtime.statistics import Statistics
 from symgen.runtime.summaries import States, merge, summarise, values_of
 
@@ -27,7 +29,17 @@ class Estimator:
     parameters' entries; without it they are the sorted distinct labels.
     """
 
-    METHODS: tuple[str, ...] = ("fit", "statistics", "log_density", "log_likelihood", "gradient", "predict")
+    METHODS: tuple[str, ...] = (
+        "fit",
+        "statistics",
+        "log_density",
+        "log_likelihood",
+        "gradient",
+        "predict",
+        "sample",
+        "cdf",
+        "quantile",
+    )
     """The functions of an exported module."""
 
     def __init__(self, kernels: Kernels) -> None:
@@ -154,6 +166,31 @@ class Estimator:
             else:
                 means.append(numerical_means(kernels, block, constants, None if labels is None else len(labels)))
         return np.concatenate(means) if means else np.empty(0)
+
+    @np.errstate(all="ignore")
+    def sample(
+        self, n: int | None = None, /, *, seed: Any = None, categories: Any = None, values: Values = None, **named: Any
+    ) -> Any:
+        """`n` random rows at these parameters, in the form that `fit` takes. With covariates, one for each row."""
+        if n is None and "n" not in self.kernels.layouts:
+            n = named.pop("n", None)
+        member = self._member(categories, {**(values or {}), **named})
+        count = member.rows if n is None and self.kernels.given else count_of_draws(n)
+        return member.draws(count, np.random.default_rng(seed))
+
+    @np.errstate(all="ignore")
+    def cdf(self, points: Any, /, *, categories: Any = None, values: Values = None, **named: Any) -> Any:
+        """The probability of a value at or below each point, at these parameters."""
+        return self._member(categories, {**(values or {}), **named}).cdf(as_numbers(points, "cdf").astype(float))
+
+    @np.errstate(all="ignore")
+    def quantile(self, levels: Any, /, *, categories: Any = None, values: Values = None, **named: Any) -> Any:
+        """The least value whose `cdf` reaches each level, at these parameters."""
+        member = self._member(categories, {**(values or {}), **named})
+        return member.quantile(as_numbers(levels, "the level").astype(float))
+
+    def _member(self, categories: Any, values: Mapping[Any, Any]) -> Member:
+        return Member(self.kernels, read(self.kernels, None, None, values, self.kernels.params, categories))
 
     def summarise(self, sample: Sample) -> Statistics:
         """One pass, which also checks every row."""

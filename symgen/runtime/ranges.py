@@ -58,7 +58,7 @@ class Range(NamedTuple):
         turned = self.high - (self.high - value) % (2 * np.pi)
         return np.where((value > self.low) & (value <= self.high), value, turned)[()]
 
-    def at(self, place: tuple[int, ...], shape: tuple[int, ...]) -> "Range":
+    def at(self, place: tuple[Any, ...], shape: tuple[int, ...]) -> "Range":
         """The range for one entry of an array of this shape."""
         return self._replace(low=np.broadcast_to(self.low, shape)[place], high=np.broadcast_to(self.high, shape)[place])
 

@@ -49,7 +49,7 @@ def read(
     lengths = _Lengths(kernels, {name: values[name] for name in kernels.sizes if name in values})
     constants = {name: lengths.constant(name, values[name]) for name in (*params, *kernels.known)}
     columns = lengths.columns(raw | {name: values[name] for name in kernels.given})
-    weights = as_weights(weights, len(next(iter(columns.values()))))
+    weights = as_weights(weights, len(next(iter(columns.values()), ())))
     axes = Axes(lengths.categories(columns, weights, categories), lengths.column_names)
     coded = [
         c if (length := kernels.layouts[name].categories) is None else Coded(c, axes.categories[length])
@@ -115,6 +115,8 @@ class _Lengths:
                 self.column_names.setdefault(
                     lengths[0], (name, list(values.columns) if hasattr(values, "columns") else None)
                 )
+        if not columns:
+            return columns
         shared = [name for name in self._kernels.given if np.ndim(raw[name]) == 0] if self._kernels.given else []
         first = next((name for name in columns if name not in shared), next(iter(columns)))
         count = len(columns[first])
@@ -144,7 +146,9 @@ class _Lengths:
         for length in dict.fromkeys(lengths.values()):
             names = [name for name in columns if lengths.get(name) == length]
             expected = self._expected(length)
-            if length not in found:
+            if length not in found and not names:
+                found[length] = np.arange(expected or 0) + self._kernels.numbered
+            elif length not in found:
                 found[length] = self._completed(
                     distinct_labels({name: columns[name] for name in names}, weights), expected
                 )

@@ -10,7 +10,7 @@ _KEPT = 2**17
 Weighted = Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
 
 
-def quantile(
+def weighted_quantile(
     rows: Rows, term: Callable[..., np.ndarray], level: float, weight: Callable[..., np.ndarray] | None = None
 ) -> np.float64:
     """The value with a share `level` of the weight below it; the midpoint, where an interval qualifies."""
