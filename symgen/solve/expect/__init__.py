@@ -1,0 +1,1 @@
+"""Expectations under a family: one rule a file, and `expectations.py` to apply them."""

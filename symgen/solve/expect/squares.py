@@ -1,0 +1,154 @@
+"""Expectations under a log-density that is quadratic in the data, by completing the square."""
+
+from dataclasses import replace
+from itertools import product as combinations
+
+import sympy as sp
+
+from symgen.algebra.calculus import derivative
+from symgen.algebra.matrices import Mat, Tp, Tr, inverse, is_column, is_matrix, normal, product, trace, transpose, word
+from symgen.algebra.matrix_calculus import NotLinear, at_zero, gradient, linear_terms
+from symgen.algebra.nodes import Observed, bottom_up, holds, varies
+from symgen.algebra.roots import by_function
+from symgen.algebra.spaces import Real
+from symgen.algebra.tidy import multiplied_out
+from symgen.solve.expect.law import Law, simplified, slope_in
+
+
+class VectorSquare:
+    """With y = centre + e, odd powers of e have mean zero, and E[e e^T] is the inverse of the curvature."""
+
+    name = "square"
+
+    def __init__(self, y: Mat, centre: sp.Expr, covariance: sp.Expr) -> None:
+        self.y, self.centre, self.covariance = y, centre, covariance
+        self.error = Mat(Observed("#error", real=True), *y.args[1:])
+
+    @classmethod
+    def of(cls, law: Law) -> "VectorSquare | None":
+        (y, space), *others = law.data.items()
+        if others or law.data_constraints or not (isinstance(y, Mat) and is_column(y) and space == Real):
+            return None
+        try:
+            slope = gradient(law.log_density, y)
+            terms = linear_terms(slope, y)
+        except NotLinear:
+            return None
+        if len(terms) != 1 or varies(terms[0].left):
+            return None
+        covariance = inverse(product(-terms[0].left, trace(terms[0].right)))
+        centre = sp.Add(*(product(covariance, term) for term in sp.Add.make_args(normal(at_zero(slope, y))) if term))
+        return cls(y, centre, covariance)
+
+    def mean(self, expr: sp.Expr) -> sp.Expr | None:
+        total = sp.S.Zero
+        for term in sp.Add.make_args(distributed(normal(expr.xreplace({self.y: self.centre + self.error})))):
+            moving, constant = sp.sift(sp.Mul.make_args(term), varies, binary=True)
+            powers = [factor.as_base_exp() for factor in moving]
+            if not all(isinstance(base, Tr) and power.is_Integer and 0 < power < 5 for base, power in powers):
+                return None
+            if (moment := self._moment([base for base, power in powers for _ in range(power)])) is None:
+                return None
+            total += sp.Mul(*constant) * moment
+        return total
+
+    def _moment(self, traces: list[sp.Expr]) -> sp.Expr | None:
+        """Stein's identity: E[e^T h(e)] is the expected divergence of C h. One factor e goes at a time."""
+        if not traces:
+            return sp.S.One
+        e, (first, *rest) = self.error, word(traces[0].args[0])[1]
+        if first != Tp(e):
+            first, *rest = word(transpose(traces[0].args[0]))[1]
+        if first != Tp(e) or any(map(varies, rest[:-1])) or (varies(rest[-1]) and rest[-1] != e):
+            return None
+        others = sp.Mul(*traces[1:])
+        own = trace(product(*rest[:-1], self.covariance)) * others if rest[-1] == e else sp.S.Zero
+        if not traces[1:]:
+            return own
+        across = trace(product(normal(Tp(gradient(others, e))), self.covariance, *rest))
+        return self.mean(own + across)
+
+
+def distributed(expr: sp.Expr) -> sp.Expr:
+    """A sum of products of traces, none of which holds a bracket."""
+
+    def rule(node: sp.Expr) -> sp.Expr:
+        if not (isinstance(node, Tr) and varies(node)):
+            return node
+        factors = [transpose(f.args[0]) if isinstance(f, Tp) else f for f in word(node.args[0])[1]]
+        choices = [sp.Add.make_args(factor) if varies(factor) else [factor] for factor in factors]
+        terms = [trace(product(*choice)) for choice in combinations(*choices)]
+        return sp.Add(*terms) if len(terms) == 1 else distributed(sp.Add(*terms))
+
+    return multiplied_out(bottom_up(expr, rule))
+
+
+def conditional_square(law: Law, y: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+    """The mean and variance of one number given the rest of the observation, where its log-density is quadratic."""
+    if not y.is_Symbol or law.data[y] != Real or law.data_constraints:
+        return None
+    slope = derivative(law.log_density, y)
+    curvature = simplified(derivative(slope, y), law.signs)
+    if curvature == 0 or curvature.has(y) or slope.has(sp.sign, sp.Piecewise):
+        return None
+    return simplified(-slope.xreplace({y: 0}) / curvature, law.signs), simplified(-1 / curvature, law.signs)
+
+
+def without_square(law: Law, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> Law:
+    """The law of the rest."""
+    log_density = law.log_density.xreplace({y: centre}) + sp.log(2 * sp.pi * variance) / 2
+    return replace(law, log_density=log_density, data={x: space for x, space in law.data.items() if x != y})
+
+
+def given_the_rest(expr: sp.Expr, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> sp.Expr | None:
+    """Of a polynomial in y, each of whose terms may have a factor exp(t y)."""
+    e, t = sp.Dummy(real=True), sp.Dummy(real=True)
+    total = sp.S.Zero
+    for key, coefficient in by_function(expr.xreplace({y: centre + e}), e).items():
+        tilts, rest = sp.sift(sp.Mul.make_args(key), lambda factor: isinstance(factor, sp.exp), binary=True)
+        exponent = sp.Add(*(tilt.args[0] for tilt in tilts))
+        (base, degree), rate = sp.Mul(*rest).as_base_exp(), derivative(exponent, e)
+        if rate.has(e) or (base != 1 and not (base == e and degree.is_Integer and degree > 0)):
+            return None
+        moment = sp.exp(variance * t**2 / 2).diff(t, degree if base == e else 0).xreplace({t: rate})
+        total += coefficient * sp.exp(exponent.xreplace({e: 0})) * moment
+    return total
+
+
+class MatrixScores:
+    """A matrix of data whose mean is settled by a score that is linear in it, and then one statistic more."""
+
+    name = "scores"
+
+    def __init__(self, law: Law) -> None:
+        self._law, self._means = law, dict[sp.Expr, sp.Expr]()
+        (self._y, *others), self._centre = law.data, None
+        handles = [h for h in law.handles if not holds(sp.Tuple(*law.constraints), [h])]
+        for handle in (h for h in handles if isinstance(h, Mat) and isinstance(self._y, Mat) and not others):
+            score = gradient(law.log_density, handle)
+            try:
+                terms = linear_terms(score, self._y)
+            except NotLinear:
+                continue
+            if len(terms) == 1 and not varies(sp.Tuple(*terms[0][:2])) and not terms[0].transposed:
+                left, right = inverse(terms[0].left), inverse(terms[0].right)
+                self._centre = sp.Add(*(product(-left, t, right) for t in sp.Add.make_args(at_zero(score, self._y))))
+        for handle in (h for h in handles if not is_matrix(h) and self._centre is not None):
+            parts = by_function(self._linear_part_settled(slope_in(law.log_density, handle)), self._y)
+            offset = parts.pop(sp.S.One, sp.S.Zero)
+            self._means |= {statistic: -offset / scale for statistic, scale in parts.items() if len(parts) == 1}
+
+    def mean(self, expr: sp.Expr) -> sp.Expr | None:
+        if self._centre is None:
+            return None
+        parts = by_function(self._linear_part_settled(expr), self._y)
+        means = self._means | {sp.S.One: sp.S.One}
+        return sp.Add(*(scale * means[key] for key, scale in parts.items())) if parts.keys() <= means.keys() else None
+
+    def _linear_part_settled(self, expr: sp.Expr) -> sp.Expr:
+        def is_linear(term: sp.Expr) -> bool:
+            moving = [factor for factor in sp.Mul.make_args(term) if varies(factor)]
+            return len(moving) == 1 and isinstance(moving[0], Tr) and not varies(gradient(moving[0], self._y))
+
+        terms = sp.Add.make_args(distributed(expr))
+        return sp.Add(*(normal(t.xreplace({self._y: self._centre})) if is_linear(t) else t for t in terms))

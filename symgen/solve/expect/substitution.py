@@ -1,0 +1,142 @@
+"""Expectations by a change of variable that turns the density into the weight of one of Euler's integrals."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations
+
+import numpy as np
+import sympy as sp
+from sympy.functions.elementary.hyperbolic import HyperbolicFunction
+
+from symgen.algebra.calculus import derivative
+from symgen.algebra.euler import Euler, NotEuler, Powers, W
+from symgen.algebra.logs import as_gammas, expand_logs
+from symgen.algebra.nodes import size
+from symgen.algebra.roots import invert
+from symgen.algebra.spaces import Space
+from symgen.algebra.tidy import multiplied_out
+from symgen.solve.expect.law import Law, simplified
+from symgen.solve.expect.squares import given_the_rest
+
+MAX_CANDIDATES = 24
+ROOT = sp.Dummy("root", real=True)
+
+
+@dataclass(frozen=True)
+class Branch:
+    point: sp.Expr
+    """The observation, as a function of W."""
+    weight: Powers
+    share: sp.Expr
+    """The probability of the stretch of the support that it covers."""
+
+
+@dataclass(frozen=True)
+class StandardForm:
+    variable: sp.Expr
+    """W, as a function of the observation."""
+    euler: Euler
+    branches: tuple[Branch, ...]
+
+    def squared(self) -> tuple[sp.Expr, sp.Expr] | None:
+        """Where the weight is exp(-ROOT^2/(2 v)) on the whole line: the observation in ROOT, and v."""
+        first, last = self.branches[0], self.branches[-1]
+        point = first.point.xreplace({sp.sqrt(W): ROOT})
+        mirrored = point.xreplace({ROOT: -sp.sqrt(W)}) == last.point != first.point and first.weight == last.weight
+        if self.euler.turn or point.has(W) or not mirrored or (first.weight.w, first.share) != (-sp.S.Half, sp.S.Half):
+            return None
+        return point, -1 / (2 * first.weight.growth)
+
+
+class Substitution:
+    name = "substitution"
+
+    def __init__(self, law: Law) -> None:
+        self._law = law
+        ((self.x, self._space),) = law.data.items()
+
+    def mean(self, expr: sp.Expr) -> sp.Expr | None:
+        for form in self.forms:
+            with suppress(NotEuler):
+                return sp.Add(*(branch.share * self._mean(form.euler, branch, expr) for branch in form.branches))
+        for point, variance in filter(None, (form.squared() for form in self.forms)):
+            return given_the_rest(expr.xreplace({self.x: point}), ROOT, sp.S.Zero, variance)
+        return None
+
+    @cached_property
+    def forms(self) -> list[StandardForm]:
+        """The first that works for each of the three integrals."""
+        found: dict[int, StandardForm] = {}
+        for variable in list(dict.fromkeys(_candidates(self._law.log_density, self.x, self._space)))[:MAX_CANDIDATES]:
+            points = _preimages(variable, W, self.x, self._law)
+            for turn in (turn for turn in (0, -1, 1) if turn not in found and points):
+                if form := self._form(variable, points, Euler(turn, self._law.signs)):
+                    found[turn] = form
+        return list(found.values())
+
+    def _mean(self, euler: Euler, branch: Branch, expr: sp.Expr) -> sp.Expr:
+        terms = euler.terms(expr.xreplace({self.x: branch.point}))
+        return sp.Add(*(coefficient * euler.mean(branch.weight, powers) for powers, coefficient in terms.items()))
+
+    def _form(self, variable: sp.Expr, points: list[sp.Expr], euler: Euler) -> StandardForm | None:
+        """The branches cover the support, no more and no less, exactly when their masses add up to one."""
+        law, found = self._law, []
+        log_density = expand_logs(as_gammas(law.log_density), law.signs)
+        for point in points:
+            with suppress(NotEuler):
+                # An exponential in the slope may be what cancels a term of the log-density.
+                tilts, others = sp.sift(sp.Mul.make_args(derivative(point, W)), _is_exponential, binary=True)
+                exponent = sp.Add(log_density.xreplace({self.x: point}), *(tilt.args[0] for tilt in tilts))
+                density, scale = euler.single(sp.exp(exponent, evaluate=False))
+                slope, stretch = euler.single(sp.Mul(*others))
+                weight = density.times(slope)
+                if all(np.all(value > 0) for shape in euler.shapes(weight) for value in law.values(shape)):
+                    stretch = sign * stretch if (sign := law.signs.of(stretch)) else sp.Abs(stretch)
+                    found.append(Branch(point, weight, scale * stretch * euler.integral(weight)))
+        for chosen in [found, *([branch] for branch in found)] if found else ():
+            if all(np.all(abs(total - 1) < 2e-4) for total in law.values(sp.Add(*(b.share for b in chosen)))):
+                odds = [simplified(branch.share / chosen[0].share, law.signs) for branch in chosen]
+                shares = [simplified(odd / sp.Add(*odds), law.signs) for odd in odds]
+                branches = (Branch(b.point, b.weight, share) for b, share in zip(chosen, shares, strict=True))
+                return StandardForm(variable, euler, tuple(branches))
+        return None
+
+
+def _is_exponential(factor: sp.Expr) -> bool:
+    return isinstance(factor, sp.exp)
+
+
+def _candidates(log_density: sp.Expr, x: sp.Expr, space: Space) -> Iterator[sp.Expr]:
+    """Each part of the formula, the ratio inside each log(a + b), and the distance from each end."""
+    plain = log_density.replace(lambda node: isinstance(node, HyperbolicFunction), lambda node: node.rewrite(sp.exp))
+    parts = sorted({node for node in sp.preorder_traversal(plain) if node.count(x)}, key=lambda n: (-size(n), str(n)))
+    found = []
+    for total in (log.args[0] for log in parts if isinstance(log, sp.log) and log.args[0].is_Add):
+        constant, moving = total.as_independent(x, as_Add=True)
+        pairs = [(moving, constant)] if constant != 0 else permutations(total.args[:2])
+        found += [sp.powsimp(sign * above / below, combine="exp") for above, below in pairs for sign in (1, -1)]
+    found += [-part if part.could_extract_minus_sign() else part for part in parts if isinstance(part, sp.Expr)]
+    for end, side in ((space.low, 1), (space.high, -1)):
+        if not end.is_infinite:
+            found += [side * (x - end), *[(x / end) ** -side] * (end != 0)]
+    found += [-part for part in parts if isinstance(part, sp.log)]
+    found += [(x - space.low) / (space.high - space.low)] * bool((space.high - space.low).is_finite)
+    return (part for part in found if part.count(x) == 1 and not part.has(sp.Piecewise))
+
+
+def _preimages(function: sp.Expr, value: sp.Expr, x: sp.Expr, law: Law) -> list[sp.Expr]:
+    """The solutions of function(x) = value. A square or an absolute value has two."""
+    folds = [
+        node
+        for node in sp.preorder_traversal(function)
+        if node.has(x) and (isinstance(node, sp.Abs) or (node.is_Pow and node.exp.is_even))
+        if not law.signs.of(node.args[0])
+    ]
+    if not folds:
+        point = invert(function, value, x, law.signs)
+        return [] if point is None else [point.replace(lambda node: node.is_Add, multiplied_out)]
+    radius, inner = sp.Dummy(positive=True), folds[0].args[0]
+    distance = invert(function.xreplace({folds[0]: folds[0].xreplace({inner: radius})}), value, radius, law.signs)
+    return [] if distance is None else [p for sign in (1, -1) for p in _preimages(inner, sign * distance, x, law)]
