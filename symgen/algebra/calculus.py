@@ -75,6 +75,8 @@ def chain_rule(expr: sp.Expr, inner: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         return sp.Piecewise(*((inner(piece), condition) for piece, condition in args))
     if isinstance(expr, sp.Max | sp.Min):
         return inner(expr.rewrite(sp.Piecewise, deep=False))
+    if isinstance(expr, sp.log) and isinstance(args[0], sp.cosh):
+        return sp.tanh(args[0].args[0]) * inner(args[0].args[0])
     if isinstance(expr, sp.Abs):
         return sp.sign(args[0]) * inner(args[0])
     if isinstance(expr, _STEPS):
@@ -91,7 +93,8 @@ def chain_rule(expr: sp.Expr, inner: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
 def _mean_without_deltas(term: sp.Expr) -> sp.Expr:
     """A delta between two indices goes outside, where a sum can contract it."""
     deltas, rest = sp.sift(sp.Mul.make_args(term), lambda f: isinstance(f, Delta) and not varies(f), binary=True)
-    return sp.Mul(*deltas, mean_of(sp.Mul(*rest)))
+    scale, row = _unspread(sp.Mul(*rest))
+    return sp.Mul(scale, *deltas, mean_of(row))
 
 
 def _unspread(change: sp.Expr) -> tuple[sp.Expr, sp.Expr]:

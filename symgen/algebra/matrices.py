@@ -60,11 +60,18 @@ class Det(sp.Expr):
 
 
 class Solved(sp.Expr):
-    """`Solved(k, system)`: entry k, from 0, of the solution of linear equations given as rows (a_1, ..., a_m, b)."""
+    """`Solved(k, weight, target, *columns)`: coefficient k, from 0, of a weighted least-squares fit over the rows.
+
+    A column is a number or a vector.
+    """
 
     is_commutative = True
     is_number = False
     is_real = True
+
+    @property
+    def free_symbols(self) -> set[sp.Basic]:
+        return {symbol for arg in self.args for symbol in arg.free_symbols if not varies(symbol)}
 
 
 def is_matrix(expr: sp.Basic) -> bool:

@@ -153,14 +153,14 @@ def merged_means(matrix: sp.Expr) -> sp.Expr:
     for inner, pairs in groups.items():
         scalars = [scalar.as_coeff_Mul()[1] for scalar, _ in pairs]
         common = scalars[0] if len(set(scalars)) == 1 else sp.S.One
-        weight = _by_response(sp.Add(*(scalar / common * weight for scalar, weight in pairs)))
+        weight = by_response(sp.Add(*(scalar / common * weight for scalar, weight in pairs)))
         sign = -1 if not weight.is_Add and weight.could_extract_minus_sign() else 1
         outside, inside = sp.sift(sp.Mul.make_args(sign * weight), lambda factor: not varies(factor), binary=True)
         others.append(sp.Mul(sign, common, *outside, mean_of(sp.Mul(*inside, inner))))
     return sp.Add(*others)
 
 
-def _by_response(weight: sp.Expr) -> sp.Expr:
+def by_response(weight: sp.Expr) -> sp.Expr:
     """y - 1/(1 + exp(-eta)), where the algebra gave y - 1 + exp(-eta)/(1 + exp(-eta))."""
     groups: dict[sp.Expr, sp.Expr] = {}
     for term in sp.Add.make_args(multiplied_out(weight)):

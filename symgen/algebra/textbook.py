@@ -1,15 +1,27 @@
-"""The last touches to a closed form, for readers."""
+"""The last touches to closed forms, derivatives and equations, for readers."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import sympy as sp
 
-from symgen.algebra.averages import open_averages
-from symgen.algebra.indexed import Over, Switch, substituted
-from symgen.algebra.matrices import Mat, Solved
-from symgen.algebra.nodes import Avg, Greatest, Least, Observed, bottom_up, outermost, size, symbol_of, varies
+from symgen.algebra.averages import average, open_averages
+from symgen.algebra.indexed import Holds, Over, Switch, substituted
+from symgen.algebra.matrices import Mat, Solved, is_matrix
+from symgen.algebra.nodes import (
+    Avg,
+    Greatest,
+    Least,
+    Observed,
+    Statistic,
+    bottom_up,
+    holds,
+    outermost,
+    size,
+    symbol_of,
+    varies,
+)
 from symgen.algebra.signs import Signs
-from symgen.algebra.tidy import tidy
+from symgen.algebra.tidy import factored, multiplied_out, shortest, tidy
 
 
 def textbook(value: sp.Expr, earlier: Mapping[sp.Symbol, sp.Expr], signs: Signs) -> sp.Expr:
@@ -27,6 +39,59 @@ def textbook(value: sp.Expr, earlier: Mapping[sp.Symbol, sp.Expr], signs: Signs)
     if size(opened) < size(centred) and not any(body**2 in bodies for body in bodies):
         centred = opened
     return bottom_up(_spread_out(centred), _under_one_sum)
+
+
+def by_counts(expr: sp.Expr, parameters: Collection[sp.Expr]) -> sp.Expr:
+    """Where the data enter only as counts of cases, one term for each function of the parameters."""
+    means = expr.atoms(Avg)
+    if not means or not all(isinstance(mean.body, Holds) for mean in means):
+        return expr
+    groups: dict[sp.Expr, sp.Expr] = {}
+    for term in sp.Add.make_args(multiplied_out(expr)):
+        moving, fixed = sp.sift(sp.Mul.make_args(term), lambda factor: holds(factor, parameters), binary=True)
+        groups[sp.Mul(*moving)] = groups.get(sp.Mul(*moving), sp.S.Zero) + sp.Mul(*fixed)
+    return sp.Add(*(sp.Mul(*_sign_and_size(counts), function) for function, counts in groups.items()))
+
+
+def _sign_and_size(total: sp.Expr) -> tuple[int, sp.Expr]:
+    return (-1, -total) if is_negated(total) else (1, total)
+
+
+def is_negated(total: sp.Expr) -> bool:
+    """Whether every term carries a minus sign."""
+    return all(term.as_coeff_Mul()[0].is_negative for term in sp.Add.make_args(total))
+
+
+def as_one_mean(score: sp.Expr, parameters: Collection[sp.Expr]) -> sp.Expr:
+    """A sum of means of rational functions as one mean, where most of it then cancels."""
+    terms = sp.Add.make_args(score)
+    if len(terms) < 2 or score.has(sp.Function, Over, Mat, Switch):
+        return score
+    rows = []
+    for term in terms:
+        means, rest = sp.sift(sp.Mul.make_args(term), lambda factor: factor.has(Statistic), binary=True)
+        if len(means) != 1 or not isinstance(means[0], Avg) or not holds(means[0], parameters):
+            return score
+        rows.append(sp.Mul(*rest, means[0].body))
+    merged = average(factored(sp.Add(*rows)), parameters)
+    return merged if 2 * size(merged) < size(score) else score
+
+
+def without_common_factor(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    """Divided by whichever positive coefficient of its terms leaves it shortest. It has the same sign and roots."""
+    terms = sp.Add.make_args(expr)
+    forms = [expr]
+    for term in terms:
+        plain = [factor for factor in sp.Mul.make_args(term) if not is_matrix(factor) and _is_plain_power(factor)]
+        positive = [abs(factor) if factor.is_number else factor for factor in plain]
+        divisor = sp.Mul(*filter(signs.strictly, positive))
+        forms.append(sp.Add(*(other / divisor for other in terms)))
+    return shortest(*forms)
+
+
+def _is_plain_power(factor: sp.Expr) -> bool:
+    base, exponent = factor.as_base_exp()
+    return bool(factor.is_number or (base.is_Symbol and exponent.is_Integer))
 
 
 def _spread_out(value: sp.Expr) -> sp.Expr:

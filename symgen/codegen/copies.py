@@ -24,66 +24,63 @@ class Copies:
 def copies_of(recipe: Recipe) -> Copies | None:
     """Only for a search: closed forms are computed for all the entries at once."""
     model = recipe.model
-    indices = {variable.indices for variable in model.params}
-    if (
-        not recipe.search
-        or model.constraints
-        or model.data_constraints
-        or len(indices) != 1
-        or len(shared := indices.pop()) != 1
-    ):
-        return None
-    (index,), labels = shared, [k for k, variable in enumerate(model.columns) if variable.space.categorical]
-    arrays = [variable for variable in model.variables if variable.shape]
-    if (
-        recipe.objective.has(Mat)
-        or any(v.indices != shared for v in arrays)
-        or len(labels) > 1
-        or len(recipe.assignments) < len(recipe.before)
-    ):
+    labels = [k for k, variable in enumerate(model.columns) if variable.space.categorical]
+    if (index := _shared_index(recipe)) is None or recipe.search is None or len(labels) > 1:
         return None
     if labels and any(variable.shape for variable in model.columns):
         return None
     terms = []
     for term in sp.Add.make_args(recipe.profile):
         sums, rest = sp.sift(sp.Mul.make_args(term), lambda factor: isinstance(factor, Over), binary=True)
-        if (
-            len(sums) > 1
-            or (holds(term, model.parameters) and not sums)
-            or sp.Tuple(*rest, *(s.body for s in sums)).has(Binder)
-        ):
+        if len(sums) > 1 or sp.Tuple(*rest, *(total.body for total in sums)).has(Binder):
             return None
-        terms.append(sp.Mul(*rest, sums[0].body) if sums else term if labels else term / index.size)
-
-    def scalar(expr: sp.Expr) -> sp.Expr:
-        def rule(node: sp.Expr) -> sp.Expr:
-            if isinstance(node, Entry):
-                return node.symbol
-            return (
-                sp.S.One
-                if isinstance(node, Delta) and varies(node)
-                else mean_of(node.body)
-                if isinstance(node, Avg)
-                else node
-            )
-
-        return under_binders(expr, rule)
+        # A term such as a log-prior is not weighted by its group's share, so the groups are not plain copies.
+        if holds(term, model.parameters) and (not sums or (labels and not term.has(Delta))):
+            return None
+        if sums:
+            terms.append(sp.Mul(*rest, sums[0].body))
+        else:
+            terms.append(term if labels else term / index.size)
 
     def variables(group: tuple[Variable, ...]) -> tuple[Variable, ...]:
-        return tuple(replace(v, symbol=scalar(v.symbol), space=v.space.map(scalar)) for v in group)
+        return tuple(replace(v, symbol=_scalar(v.symbol), space=v.space.map(_scalar)) for v in group)
 
-    profile = scalar(sp.Add(*terms))
+    profile = _scalar(sp.Add(*terms))
     if profile.has(Index):
         return None
-    signs = Signs({scalar(key): space.map(scalar) for key, space in model.signs.spaces.items()})
+    signs = Signs({_scalar(key): space.map(_scalar) for key, space in model.signs.spaces.items()})
     roles: dict[str, Any] = {role: variables(getattr(model, role)) for role in ("data", "params", "given", "known")}
     one = Recipe(
         replace(model, **roles, log_density=profile, signs=signs),
         profile,
-        tuple(Assignment(scalar(a.parameter), scalar(a.value)) for a in recipe.assignments[: len(recipe.before)]),
-        Search({scalar(u): space.map(scalar) for u, space in recipe.search.spaces.items()}, recipe.search.proved),
-        tuple(Assignment(scalar(a.parameter), scalar(a.value)) for a in recipe.after),
+        tuple(Assignment(_scalar(a.parameter), _scalar(a.value)) for a in recipe.assignments[: len(recipe.before)]),
+        Search({_scalar(u): space.map(_scalar) for u, space in recipe.search.spaces.items()}, recipe.search.proved),
+        tuple(Assignment(_scalar(a.parameter), _scalar(a.value)) for a in recipe.after),
         profile,
-        tuple(replace(c, margin=scalar(c.margin)) for c in recipe.conditions if scalar(c.margin) != 1),
+        tuple(replace(c, margin=_scalar(c.margin)) for c in recipe.conditions if _scalar(c.margin) != 1),
     )
     return Copies(one, index.size, labels[0] if labels else None)
+
+
+def _shared_index(recipe: Recipe) -> Index | None:
+    """The one index that every parameter and every array has, in a search that nothing else ties together."""
+    model = recipe.model
+    is_tied = model.constraints or model.data_constraints or recipe.objective.has(Mat)
+    has_regression = any(not isinstance(stage, Assignment) for stage in recipe.before)
+    if is_tied or has_regression:
+        return None
+    indices = {variable.indices for variable in model.variables if variable.shape or variable in model.params}
+    return shared[0] if len(indices) == 1 and len(shared := indices.pop()) == 1 else None
+
+
+def _scalar(expr: sp.Expr) -> sp.Expr:
+    """For one copy, which sees only its own entries and its own rows."""
+
+    def rule(node: sp.Expr) -> sp.Expr:
+        if isinstance(node, Entry):
+            return node.symbol
+        if isinstance(node, Delta) and varies(node):
+            return sp.S.One
+        return mean_of(node.body) if isinstance(node, Avg) else node
+
+    return under_binders(expr, rule)

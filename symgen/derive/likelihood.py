@@ -8,10 +8,12 @@ from symgen.algebra.averages import open_averages
 from symgen.algebra.indexed import Delta, Holds, Over, Switch, free_indices, generic_indices
 from symgen.algebra.matrices import Det, Inv, Mat, Tp, Tr, is_column
 from symgen.algebra.nodes import Avg, Observed, extreme, holds, mean_of, outermost, varies
+from symgen.algebra.textbook import by_counts
 from symgen.derive.statement import density_call
 from symgen.model.model import Model
-from symgen.model.steps import Detail, Evidence, Step, line, listing, say
+from symgen.model.steps import Detail, Evidence, Prose, Step, line, listing, say
 from symgen.model.writer import Writer
+from symgen.model.written import Ordered
 from symgen.solve.natural import natural_form
 
 LIKELIHOOD = "Likelihood"
@@ -20,51 +22,47 @@ LIKELIHOOD = "Likelihood"
 def likelihood_steps(write: Writer, objective: sp.Expr) -> list[Step]:
     """Call this last, when every count that the sheet uses has been written."""
     model = write.model
-    likelihood, ell = (write.call(function, model.parameters) for function in (write.likelihood, write.ell))
-    row, total = write.row(model.log_density), write.total(objective)
-    written = sp.Product(sp.exp(row) if model.density is None else write.row(model.density), write.rows)
-    inside = ", as long as every observation lies in the support" if any(model.moving_ends()) else ""
-    chain = line(
-        likelihood,
-        "=",
-        sp.Product(density_call(write, row=True), write.rows),
-        *(() if model.density is None else ("=", written)),
-    )
-    steps = [Step(LIKELIHOOD, "product", (f"By independence the likelihood is a product{inside}:",), (chain,))]
+    row = sp.exp(write.row(model.log_density)) if model.density is None else write.row(model.density)
+    written = sp.Product(row, write.rows)
+    logarithm = _logarithm(write, objective, written)
     sufficiency = _sufficiency(write, objective)
-    if write.counts:
-        lines = list(write.counts.values())
-        if (powers := _as_powers(write, objective)) is not None:
-            lines.append(line(likelihood, "=", powers))
-        words = "Count the rows of each kind" + (", and collect equal factors:" if powers is not None else ":")
-        steps.append(
-            Step(
-                LIKELIHOOD,
-                "counts",
-                (words,),
-                tuple(lines),
-                written,
-                powers,
-                evidence=Evidence.PROVED,
-                detail=Detail.BRIEF,
-            )
-        )
-    summed = sp.Sum(row, write.rows)
-    steps.append(
-        Step(
-            LIKELIHOOD,
-            "logarithm",
-            ("The logarithm is increasing, so it has the same maximum, and it turns the product into a sum:",),
-            (line(ell, "=", total),)
-            if summed == total or write.counts
-            else (line(ell, "=", summed), line(None, "=", total)),
-            sp.log(written),
-            total,
-            evidence=Evidence.CHECKED,
-            detail=Detail.BRIEF,
-        )
+    return [_product(write, written), *_counts(write, objective, written), logarithm, *sufficiency]
+
+
+def _product(write: Writer, written: sp.Expr) -> Step:
+    model = write.model
+    chain = [write.call(write.likelihood, model.parameters), "=", sp.Product(density_call(write, row=True), write.rows)]
+    chain += [] if model.density is None else ["=", written]
+    reason = say(
+        "{} the likelihood is a product{}:",
+        "Conditioning on each row in turn," if model.given else "By independence",
+        ", as long as every observation lies in the support" * any(model.moving_ends()),
     )
-    return steps + sufficiency
+    return Step(LIKELIHOOD, "product", reason, (line(*chain),))
+
+
+def _counts(write: Writer, objective: sp.Expr, written: sp.Expr) -> list[Step]:
+    if not write.counts:
+        return []
+    lines, words = tuple(write.counts.values()), "Count the observations of each kind:"
+    if (powers := _as_powers(write, objective)) is not None:
+        lines += (line(write.call(write.likelihood, write.model.parameters), "=", powers),)
+        words = "Count the observations of each kind, and collect equal factors:"
+    return [Step(LIKELIHOOD, "counts", (words,), lines, written, powers, evidence=Evidence.PROVED, detail=Detail.BRIEF)]
+
+
+def _logarithm(write: Writer, objective: sp.Expr, written: sp.Expr) -> Step:
+    model = write.model
+    ell, total = write.call(write.ell, model.parameters), write.total(by_counts(objective, model.parameters))
+    summed = sp.Sum(write.row(model.log_density), write.rows)
+    lines = [line(ell, "=", summed), line(None, "=", total)]
+    if summed == total or write.counts or not varies(model.log_density):
+        lines = [line(ell, "=", total)]
+    reason = ("The logarithm is increasing, so we may maximise the log-likelihood, which is a sum:",)
+    return Step(
+        LIKELIHOOD, "logarithm", reason, tuple(lines), sp.log(written), total,
+        evidence=Evidence.CHECKED, detail=Detail.BRIEF,
+    )  # fmt: skip
 
 
 def _as_powers(write: Writer, objective: sp.Expr) -> sp.Expr | None:
@@ -88,17 +86,30 @@ def _sufficiency(write: Writer, objective: sp.Expr) -> list[Step]:
     moving = list(model.moving_ends())
     means = _sufficient_means(model, objective)
     if means is None or any(varies(variable.space.end(side)) for variable, side in moving):
-        words = "The data cannot be parted from the parameters inside these sums, so the fit uses every observation."
-        return [Step(LIKELIHOOD, "no reduction", (words,))]
+        words = "The parameters stay inside the sums, so a few totals cannot stand in for the sample."
+        return [Step(LIKELIHOOD, "no reduction", (words, *_shorthands(write)))]
     statistics = [write.total(mean) for mean in means]
     statistics += [write.mean(extreme(side, variable.symbol)) for variable, side in moving]
     several = statistics[1:] or any(map(free_indices, means))
     reason = say(
-        "The parameters meet the data only through {}, so {}.",
+        "Apart from terms without parameters, this depends on the data only through {}, so {}.",
         listing(statistics),
         "these statistics are sufficient" if several else "this statistic is sufficient",
     )
-    return [Step(LIKELIHOOD, "sufficiency", reason, evidence=Evidence.PROVED)]
+    return [Step(LIKELIHOOD, "sufficiency", reason + _shorthands(write), evidence=Evidence.PROVED)]
+
+
+def _shorthands(write: Writer) -> Prose:
+    """What the bars and order statistics on the sheet stand for."""
+    model, parts = write.model, []
+    for variable in model.columns:
+        if write.names.has_marked(variable.name, "bar"):
+            mean = mean_of(variable.symbol)
+            parts.append(say("{}", line(write.mean(mean, bars=True), "=", write.mean(mean))))
+    for variable, side in model.moving_ends():
+        if isinstance(shown := write.mean(extreme(side, variable.symbol)), Ordered):
+            parts.append(say("{} for the {} observation", shown, "largest" if side > 0 else "smallest"))
+    return say(" We write {}.", listing(parts)) if parts else ()
 
 
 def _sufficient_means(model: Model, objective: sp.Expr) -> list[sp.Expr] | None:
@@ -124,17 +135,13 @@ def _moments(row: sp.Expr, model: Model) -> set[tuple[sp.Expr, ...]] | None:
     """The products of data that an expression of degree two, at most, is made of."""
     if not varies(row) or isinstance(row, Observed | Mat):
         return {(row,) if varies(row) else ()}
-    if (
-        not holds(row, model.parameters)
-        and row.is_commutative
-        and not row.has(Mat)
-        or isinstance(row, sp.log | Inv | Det)
-        and not holds(row, model.parameters)
-    ):
+    is_whole = (row.is_commutative and not row.has(Mat)) or isinstance(row, sp.log | Inv | Det)
+    if is_whole and not holds(row, model.parameters):
         return {(row,)}
-    parts = [_moments(arg, model) for arg in ([row.base] * 2 if row.is_Pow and row.exp == 2 else row.args)]
+    is_square = row.is_Pow and row.exp == 2
+    parts = [_moments(arg, model) for arg in ([row.base] * 2 if is_square else row.args)]
     groups = [part for part in parts if part is not None]
-    if None in parts or not (row.is_Add or row.is_Mul or isinstance(row, Tr | Tp) or (row.is_Pow and row.exp == 2)):
+    if None in parts or not (row.is_Add or row.is_Mul or isinstance(row, Tr | Tp) or is_square):
         return None
     if row.is_Add:
         return set().union(*groups)

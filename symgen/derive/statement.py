@@ -1,5 +1,7 @@
 """The first section of a sheet: the density, its support and its parameters."""
 
+from functools import partial
+
 import sympy as sp
 
 from symgen.algebra.spaces import Space
@@ -7,58 +9,87 @@ from symgen.algebra.tails import Phi
 from symgen.model.model import Constraint, Variable
 from symgen.model.steps import Detail, Line, Prose, Step, line, listing, say
 from symgen.model.writer import Writer
-from symgen.model.written import Arrays, Call, WholeNumbers
+from symgen.model.written import Arrays, Call, Given, WholeNumbers
 
 MODEL = "The model"
+_FUNCTIONS = {
+    sp.besseli: " The density uses a modified Bessel function of the first kind.",
+    sp.besselk: " The density uses a modified Bessel function of the second kind.",
+    sp.zeta: " The density uses the zeta function.",
+}
+
+
+def _shown(write: Writer, variable: Variable, row: bool) -> sp.Basic:
+    if row and variable.indices and variable in write.model.columns:
+        return sp.IndexedBase(variable.name)[write.i]
+    return write.row(variable.symbol) if row and not variable.indices else write.whole(variable.symbol)
 
 
 def density_call(write: Writer, row: bool = False) -> sp.Expr:
-    def shown(variable: Variable) -> sp.Basic:
-        if row and variable.indices and variable in write.model.columns:
-            return sp.IndexedBase(variable.name)[write.i]
-        return write.row(variable.symbol) if row and not variable.indices else write.whole(variable.symbol)
-
+    shown = partial(_shown, write, row=row)
     model = write.model
-    return Call(write.f, sp.Tuple(*map(shown, model.data)), sp.Tuple(*map(shown, model.given + model.params)))
+    data = sp.Tuple(*map(shown, model.data))
+    if model.given:
+        data = sp.Tuple(Given(data, *map(shown, model.given)))
+    return Call(write.f, data, sp.Tuple(*map(shown, model.params)))
 
 
 def model_steps(write: Writer) -> list[Step]:
+    return [
+        Step(MODEL, "density", _sampling(write), (_formula(write),), detail=Detail.BRIEF),
+        Step(MODEL, "spaces", _spaces(write) + _glossary(write), detail=Detail.BRIEF),
+    ]
+
+
+def _sampling(write: Writer) -> Prose:
     model = write.model
     kind = "probability mass function" if all(v.space.discrete for v in model.data) else "density"
-    reason = say(
-        "We observe {} for {}, {}, each with the {}",
-        listing(density_call(write, row=True).args[1]),
-        line(write.i, "in", WholeNumbers(1, write.n)),
-        "independently given the covariates" if model.given else "independently",
-        kind if model.family.normalised else "likelihood term",
-    )
+    kind = kind if model.family.normalised else "likelihood term"
+    data = listing([_shown(write, variable, row=True) for variable in model.data])
+    opening = say("We observe {} for {}", data, line(write.i, "in", WholeNumbers(1, write.n)))
+    if not model.given:
+        return say("{}, independently, each with the {}", opening, kind)
+    # This also holds where a covariate is the row before, and the rows are then not independent.
+    given = listing([_shown(write, variable, row=True) for variable in model.given])
+    return say("{}. Given {}, each is independent of those before it, and has the {}", opening, given, kind)
+
+
+def _formula(write: Writer) -> Line:
+    model = write.model
     if model.density is None:
-        formula = line(sp.log(density_call(write)), "=", write.plain(model.log_density))
-    else:
-        formula = line(density_call(write), "=", write.plain(model.density))
+        return line(sp.log(density_call(write)), "=", write.plain(model.log_density))
+    return line(density_call(write), "=", write.plain(model.density))
+
+
+def _spaces(write: Writer) -> Prose:
+    model = write.model
     where = say("for {}.", _ranges(write, model.data, model.data_constraints))
     for variables, constraints, one, many in (
         (model.params, model.constraints, "The parameter is", "The parameters are"),
-        (model.given, (), "Each row comes with its covariate", "Each row comes with its covariates"),
-        (model.known, (), "We know the constant", "We know the constants"),
+        (model.given, (), "The covariate is", "The covariates are"),
+        (model.known, (), "The known constant is", "The known constants are"),
     ):
         if variables:
             several = variables[1:] or variables[0].indices
             where += say(" {} {}.", many if several else one, _ranges(write, variables, constraints))
     if angles := [write.plain(v.symbol) for v in model.variables if v.space.circular]:
         where += say(" Here {} {}.", listing(angles), "are angles" if angles[1:] else "is an angle")
-    if model.log_density.has(Phi):
-        z, t = (sp.Symbol(write.names.kept(role, *names)) for role, names in (("argument", "zuv"), ("dummy", "tuv")))
-        tail = sp.Integral(sp.exp(-(t**2) / 2), (t, -sp.oo, z)) / sp.sqrt(2 * sp.pi)
-        where += say(" Here {}.", line(Phi(z), "=", tail))
     letters = {write.plain(index): write.plain(index.size) for v in model.variables for index in v.indices}
     if letters:
         spans = listing([line(letter, "in", WholeNumbers(1, size)) for letter, size in letters.items()])
         where += say(" Throughout, {}.", spans)
-    return [
-        Step(MODEL, "density", reason, (formula,), detail=Detail.BRIEF),
-        Step(MODEL, "spaces", where, detail=Detail.BRIEF),
-    ]
+    return where
+
+
+def _glossary(write: Writer) -> Prose:
+    """What the less common functions in the density are."""
+    log_density = write.model.log_density
+    words = tuple(sentence for function, sentence in _FUNCTIONS.items() if log_density.has(function))
+    if log_density.has(Phi):
+        z, t = (sp.Symbol(write.names.kept(role, *names)) for role, names in (("argument", "zuv"), ("dummy", "tuv")))
+        bell = line(write.bell(z), "=", sp.exp(-(z**2) / 2) / sp.sqrt(2 * sp.pi))
+        words += say(" Here {} and {}.", bell, line(Phi(z), "=", sp.Integral(write.bell(t), (t, -sp.oo, z))))
+    return words
 
 
 def equality(write: Writer, constraint: Constraint) -> Line:
@@ -77,6 +108,9 @@ def _ranges(write: Writer, variables: tuple[Variable, ...], constraints: tuple[C
 
 def _range(write: Writer, variable: Variable) -> Line | Prose:
     element, space = write.plain(variable.symbol), variable.space.map(write.plain)
+    is_bounded = space.step is None and not (space.low.is_infinite or space.high.is_infinite or space.simplex)
+    if variable.symbol.is_commutative and is_bounded and variable not in write.model.data:
+        return line(element, "in", sp.Interval(space.low, space.high, space.low_open, space.high_open))
     if variable.symbol.is_commutative:
         return _membership(element, space)
     array = line(element, "in", Arrays(sp.S.Reals, *map(write.plain, variable.shape)))

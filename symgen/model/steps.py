@@ -78,6 +78,8 @@ class Step:
     evidence: Evidence = Evidence.STATED
     boxed: bool = False
     detail: Detail = Detail.NORMAL
+    room: float = 0
+    """Centimetres left blank after the step, for a student to work in."""
 
 
 def listing(items: Sequence[str | sp.Basic | Line | Prose], last: str = "and") -> Prose:

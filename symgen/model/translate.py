@@ -6,7 +6,7 @@ import sympy as sp
 from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.algebra.indexed import Across, Delta, Entry, Holds, Index, bind, fresh_index, over
-from symgen.algebra.matrices import Eye, Mat, determinant, inverse, normal, product, trace, transpose
+from symgen.algebra.matrices import Eye, Mat, determinant, inverse, normal, product, shape_of, trace, transpose
 from symgen.algebra.nodes import symbol_of
 from symgen.runtime.errors import SymgenError
 
@@ -74,6 +74,7 @@ class Translator:
         body = expr.func(expr.function, *inner) if inner else expr.function
         count = self._scalar(high - low + 1, bound)
         sizes = {index.size for v in self._variables.values() if isinstance(v, Entry) for index in v.indices}
+        sizes |= {n for v in self._variables.values() if isinstance(v, Mat) for n in shape_of(v) if n.is_Symbol}
         if count in sizes | set(self._categories.values()) and low.is_Integer:
             index = fresh_index(count)
             term = self._scalar(body, {**bound, str(symbol): index + low - 1})

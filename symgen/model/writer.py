@@ -8,8 +8,21 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.algebra.indexed import Binder, Delta, Entry, Holds, Index, Over, free_indices
 from symgen.algebra.matrices import Det, Eye, Inv, Mat, Solved, Tp, Tr, shape_of
-from symgen.algebra.nodes import Avg, Greatest, Least, Observed, Part, Quantile, Slope, Statistic, symbol_of, varies
-from symgen.algebra.tails import without_phi
+from symgen.algebra.nodes import (
+    Avg,
+    Greatest,
+    Least,
+    Observed,
+    Part,
+    Quantile,
+    Slope,
+    Statistic,
+    size,
+    symbol_of,
+    varies,
+)
+from symgen.algebra.predictor import ETA
+from symgen.algebra.tails import Phi, without_phi
 from symgen.model.model import Constraint, Model
 from symgen.model.namer import Mark, Namer
 from symgen.model.steps import Line, line
@@ -84,11 +97,11 @@ class Writer:
 
     def mean(self, expr: sp.Expr, hats: Hats = (), bars: bool = False) -> sp.Expr:
         """With each mean as a sum over n, or as a bar where `bars` allows."""
-        return self._write(expr, self._place(expr, hats, bars, None))
+        return self._over_one_n(self._write(expr, self._place(expr, hats, bars, None)))
 
     def total(self, expr: sp.Expr, hats: Hats = (), bars: bool = False) -> sp.Expr:
         """n times the expression, so that its means become sums."""
-        return self._times_n(self.mean(expr, hats, bars))
+        return self._times_n(self._write(expr, self._place(expr, hats, bars, None)))
 
     def whole(self, variable: sp.Expr, hats: Hats = ()) -> sp.Basic:
         """An array without its indices."""
@@ -103,6 +116,15 @@ class Writer:
 
     def zero(self, like: sp.Expr) -> sp.Expr:
         return sp.S.Zero if like.is_commutative else sp.ZeroMatrix(*map(self.plain, shape_of(like)))
+
+    def _over_one_n(self, written: sp.Expr) -> sp.Expr:
+        """(2 n_2 + n_1)/(2 n), for a sum of shares."""
+        if not written.is_Add or isinstance(written, sp.MatrixExpr):
+            return written
+        if not all(isinstance((self.n * term).as_coeff_Mul()[1], Named) for term in written.args):
+            return written
+        content, counts = self._times_n(written).primitive()
+        return sp.Mul(content, counts, 1 / self.n)
 
     def _times_n(self, written: sp.Expr) -> sp.Expr:
         if isinstance(written, sp.MatrixExpr):
@@ -129,16 +151,17 @@ class Writer:
             return place.letters[expr]
         if isinstance(expr, Statistic):
             return self._statistic(expr, place)
+        if isinstance(expr, Solved):
+            return self._solved(expr, place)
         if isinstance(expr, Binder):
             return self._repeated(expr, place)
         if not expr.args:
             return expr
-        args = [self._write(arg, place) for arg in expr.args]
+        if (bell := self._bell(expr, place)) is not None:
+            return bell
+        args = [self._write(arg, place) for arg in self._upright(expr)]
         if isinstance(expr, Slope):
             return _as_derivative(expr.function, args[1], args[2:])
-        if isinstance(expr, Solved):
-            system = sp.ImmutableMatrix([[self._times_n(entry) for entry in row] for row in args[1]])
-            return MatrixElement(sp.MatMul(sp.Inverse(system[:, :-1]), system[:, -1]), args[0], 0)
         if isinstance(expr, Holds | Delta):
             if not varies(expr) and isinstance(expr, Delta):
                 return sp.KroneckerDelta(*args)
@@ -147,13 +170,38 @@ class Writer:
             return _matrix(expr, args)
         return expr.func(*args, evaluate=False) if isinstance(expr, sp.Max | sp.Min) else expr.func(*args)
 
+    def _upright(self, expr: sp.Basic) -> list[sp.Basic]:
+        """The arguments, with a product's negative bracket of means turned round: -(m - Avg x) for Avg x - m."""
+        args = list(expr.args)
+        for k, factor in enumerate(expr.args if expr.is_Mul and expr.is_commutative else ()):
+            if factor.is_Add and factor.has(Avg) and self.model.signs.of(factor, effort=0) == -1:
+                args[k] = -factor
+                args.append(sp.S.NegativeOne)
+        return args
+
+    def _bell(self, expr: sp.Basic, place: _Place) -> sp.Expr | None:
+        """exp(-z^2/2) by the name of the derivative of Phi, in a model that has Phi(z)."""
+        if not isinstance(expr, sp.exp):
+            return None
+        arguments = sorted((tail.args[0] for tail in self.model.log_density.atoms(Phi)), key=size)
+        arguments += [ETA] if arguments else []
+        for z in arguments:
+            if (power := -2 * expr.args[0] / z**2) in (1, 2):
+                shown, scale = self._write(z, place), sp.sqrt(2 * sp.pi)
+                return (scale * Named(self.bell(shown), sp.exp(-(shown**2) / 2) / scale)) ** power
+        return None
+
+    def bell(self, z: sp.Expr) -> sp.Expr:
+        return Call(sp.Symbol(self.names.kept("bell", "phi", "varphi")), sp.Tuple(z), sp.Tuple())
+
     def _variable(self, variable: sp.Expr, place: _Place, mark: Mark | None) -> sp.Expr:
         symbol = symbol_of(variable)
         name = self.names.marked(symbol.name, mark) if mark else symbol.name
         public = None if mark else self._public.get(symbol)
         rows = [place.row] if place.row is not None and isinstance(symbol, Observed) and not mark else []
         if isinstance(variable, Mat):
-            matrix = public or sp.MatrixSymbol(name, *map(self.plain, shape_of(variable)))
+            own = sp.MatrixSymbol(name, *map(self.plain, shape_of(variable)))
+            matrix = public if isinstance(public, sp.MatrixSymbol) else own
             return Subscripted(matrix, *rows) if rows else matrix
         indices = [*rows, *(self._write(index, place) for index in getattr(variable, "indices", ()))]
         if not indices:
@@ -169,6 +217,19 @@ class Writer:
         inside, outside = sp.sift(sp.Mul.make_args(body), lambda factor: factor.has(letter), binary=True)
         return sp.Mul(*outside, sp.Sum(sp.Mul(*inside), limits))
 
+    def _solved(self, solved: Solved, place: _Place) -> sp.Expr:
+        """An entry of the solution of the normal equations."""
+        index = self._row_index(place)
+        inner = replace(place, row=index, letters={**place.letters, solved: index})
+        position, weight, target, *columns = (self._write(arg, inner) for arg in solved.args)
+        row = _one_column(columns)
+        gram = MatrixSum(matrix_product(weight, row, sp.Transpose(row)), index, sp.S.One, self.n)
+        moment = MatrixSum(matrix_product(weight * target, row), index, sp.S.One, self.n)
+        return MatrixElement(sp.MatMul(sp.Inverse(gram), moment), position, 0)
+
+    def _row_index(self, place: _Place) -> sp.Symbol:
+        return self.i if place.row is None else self.names.bound(None, [*place.letters.values(), place.row])
+
     def _statistic(self, statistic: Statistic, place: _Place) -> sp.Expr:
         body = statistic.body
         is_column = isinstance(symbol_of(body), Observed) and all(
@@ -178,14 +239,15 @@ class Writer:
             return self._variable(body, place, "bar")
         if isinstance(body, Observed) and isinstance(statistic, Least | Greatest):
             return Ordered(self._public[body], sp.S.One if isinstance(statistic, Least) else self.n)
-        index = self.i if place.row is None else self.names.bound(None, [*place.letters.values(), place.row])
+        index = self._row_index(place)
         inner = replace(place, row=index, letters={**place.letters, statistic: index})
         args = [self._write(arg, inner) for arg in statistic.args]
         if not isinstance(statistic, Avg):
             return {Least: SampleMin, Greatest: SampleMax, Quantile: SampleQuantile}[type(statistic)](*args, index)
+        scale, row = _without_root_two_pi(args[0]) if args[0].has(Call) else (sp.S.One, args[0])
         if not statistic.is_commutative:
-            return matrix_product(1 / self.n, MatrixSum(args[0], index, sp.S.One, self.n))
-        return self._counted(body, sp.Sum(args[0], (index, 1, self.n)), place) / self.n
+            return matrix_product(scale / self.n, MatrixSum(row, index, sp.S.One, self.n))
+        return scale * self._counted(body, sp.Sum(row, (index, 1, self.n)), place) / self.n
 
     def _counted(self, body: sp.Expr, total: sp.Expr, place: _Place) -> sp.Expr:
         """n_j for the number of rows with x = j."""
@@ -194,25 +256,41 @@ class Writer:
             return total
         counted = tuple(variable.name for variable, _ in cells)
         if counted not in self.counts:
-            rivals = [other for other in self.counts if len(other) == len(counted)]
-            name = self.names.fresh("m", "c") if rivals else self.n.name
-            letters: list[sp.Symbol] = []
-            for _, label in cells:
-                letters.append(
-                    self.names.bound(
-                        getattr(label, "size", None), [*letters, *map(self.names.free, free_indices(cells[0][0]))]
-                    )
-                )
-            pairs = [(self.row(variable), letter) for (variable, _), letter in zip(cells, letters, strict=True)]
-            axes = [self.plain(index) for index in free_indices(cells[0][0])]
-            rows = sp.Mul(*(Indicator(sp.Eq(*pair, evaluate=False)) for pair in pairs))
-            self.counts[counted] = line(sp.IndexedBase(name)[*axes, *letters], "=", sp.Sum(rows, self.rows))
+            self.counts[counted] = self._count_line(cells)
         base = sp.S(self.counts[counted].terms[0]).base
         labels = [*free_indices(cells[0][0]), *(label for _, label in cells)]
         return Named(base[*(self._write(label, place) for label in labels)], total)
 
+    def _count_line(self, cells: list[tuple[sp.Expr, sp.Expr]]) -> Line:
+        """n_j is the sum over the rows of [x_i = j]."""
+        has_rival = any(len(other) == len(cells) for other in self.counts)
+        name = self.names.fresh("m", "c") if has_rival else self.n.name
+        axes = [self.plain(index) for index in free_indices(cells[0][0])]
+        letters: list[sp.Symbol] = []
+        tests = []
+        for variable, label in cells:
+            letters.append(self.names.bound(getattr(label, "size", None), [*letters, *axes]))
+            tests.append(Indicator(sp.Eq(self.row(variable), letters[-1], evaluate=False)))
+        return line(sp.IndexedBase(name)[*axes, *letters], "=", sp.Sum(sp.Mul(*tests), self.rows))
+
     def _column_order(self, variable: sp.Expr) -> int:
         return [other.name for other in self.model.given + self.model.data].index(variable.name)
+
+
+def _one_column(parts: list[sp.Expr]) -> sp.Expr:
+    """Numbers and vectors, one under another."""
+    if not any(part.is_Matrix for part in parts):
+        return sp.ImmutableMatrix(parts)
+    blocks = [[part if part.is_Matrix else sp.ImmutableMatrix([part])] for part in parts]
+    return sp.BlockMatrix(blocks) if parts[1:] else parts[0]
+
+
+def _without_root_two_pi(row: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """The constant that naming the bell curve brought in, and the rest. Outside the sum, it cancels."""
+    weight, matrices = row.as_coeff_matrices() if isinstance(row, sp.MatMul) else (row, [])
+    weight = sp.factor_terms(weight)
+    numbers, rest = sp.sift(sp.Mul.make_args(weight), lambda factor: factor.is_number, binary=True)
+    return sp.Mul(*numbers), matrix_product(*rest, *matrices) if matrices else sp.Mul(*rest)
 
 
 def _cell(factor: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:

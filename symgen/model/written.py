@@ -141,6 +141,18 @@ class AsMatrix(sp.MatrixExpr):
         return sp.matrices.expressions.matexpr.MatrixElement(self, row, column)
 
 
+class Vec(sp.MatrixExpr):
+    """`Vec(A)` is the column of A's columns, one under another."""
+
+    @property
+    def shape(self) -> Any:
+        rows, columns = self.args[0].shape
+        return rows * columns, sp.S.One
+
+    def _entry(self, row: sp.Expr, column: sp.Expr, **hints: Any) -> sp.Expr:
+        return sp.matrices.expressions.matexpr.MatrixElement(self, row, column)
+
+
 class Subscripted(sp.MatrixExpr):
     """`Subscripted(x, i)` is the i-th of a sequence of vectors or matrices."""
 

@@ -7,7 +7,17 @@ import sympy as sp
 
 from symgen.model.written import Indicator
 from symgen.sheets import tree
-from symgen.sheets.factors import Power, Term, gather_powers, gather_roots, holds_sum, is_scalar_trace, split
+from symgen.sheets.factors import (
+    Power,
+    Term,
+    gather_bases,
+    gather_powers,
+    gather_roots,
+    holds_sum,
+    is_scalar_trace,
+    split,
+)
+from symgen.sheets.functions import TRIGONOMETRIC
 from symgen.sheets.linear import linear
 from symgen.sheets.names import DIFFERENTIAL
 from symgen.sheets.ordering import factor_rank, ordered_terms, orient
@@ -41,6 +51,7 @@ def total(notation: "Notation", expr: sp.Expr) -> Node:
     for part in ordered_terms(expr, notation.names):
         term = split(part)
         orient(term, notation.names, leads=not items and not isinstance(expr, sp.Add))
+        gather_bases(term)
         gather_powers(term, notation.names.vocabulary.size)
         gather_roots(term)
         if items:
@@ -116,7 +127,15 @@ def _power(notation: "Notation", power: Power) -> Node:
         return _exponential(notation.layout(exponent))
     if exponent == sp.S.Half:
         return Root(notation.layout(base))
-    return tree.raised(notation.layout(base), linear(notation.layout(exponent)))
+    shown, above = notation.layout(base), linear(notation.layout(exponent))
+    if exponent.is_Integer and exponent > 1:
+        match items_of(shown):
+            case (Scripts(head, below, Glyph(digits, "number")),) if base.is_Symbol:
+                # A parameter that is shown as sigma^2 has the square sigma^4.
+                return Scripts(head, below, number(int(digits) * exponent))
+            case (Glyph(name, "operator") as operator, *argument) if name in TRIGONOMETRIC:
+                return row(Scripts(operator, sup=above), *argument)
+    return tree.raised(shown, above)
 
 
 def _exponential(exponent: Node) -> Node:

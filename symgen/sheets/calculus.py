@@ -57,6 +57,8 @@ def calculus(notation: "Notation", expr: sp.Basic) -> Node | None:
         case written.Partial():
             runs = [(variable, sp.Integer(len(list(run)))) for variable, run in groupby(expr.args[1:])]
             return _derivative(notation, expr.args[0], runs)
+        case sp.Derivative() | sp.Subs() if primed := _primed(notation, expr):
+            return primed
         case sp.Derivative():
             return _derivative(notation, expr.expr, expr.variable_count)
         case sp.Subs():
@@ -86,6 +88,19 @@ def _quantile(notation: "Notation", body: sp.Expr, level: sp.Expr, weight: sp.Ex
     return call(head, row(notation.layout(body), tree.SEMICOLON, weights))
 
 
+def _primed(notation: "Notation", expr: sp.Derivative | sp.Subs) -> Node | None:
+    """f'(a), for a named function of one argument."""
+    slope = expr.expr if isinstance(expr, sp.Subs) else expr
+    if not (isinstance(slope, sp.Derivative) and isinstance(slope.expr, sp.Function)):
+        return None
+    shown = notation.layout(slope.expr)
+    if slope.expr.args != tuple(set(slope.variables)) or slope.derivative_count > 2 or not tree.is_call(shown):
+        return None
+    argument = expr.point[0] if isinstance(expr, sp.Subs) else slope.variables[0]
+    head = Scripts(tree.items_of(shown)[0], sup=Glyph("′" * slope.derivative_count))
+    return call(head, notation.layout(argument))
+
+
 def _derivative(notation: "Notation", body: sp.Expr, runs: Sequence[tuple[sp.Expr, sp.Expr]]) -> Node:
     def repeated(node: Node, times: sp.Expr) -> Node:
         return node if times == 1 else tree.raised(node, notation.layout(times))
@@ -99,4 +114,4 @@ def _derivative(notation: "Notation", body: sp.Expr, runs: Sequence[tuple[sp.Exp
     node = notation.layout(body)
     if isinstance(node, Glyph | tree.Accent) or isinstance(body, sp.Symbol | sp.Indexed | written.Call):
         return tree.Fraction(row(top, node), bottom)
-    return row(tree.Fraction(top, bottom), APPLY, grouped(node))
+    return row(tree.Fraction(top, bottom), APPLY, Fence(node) if tree.is_tall(node) and body.is_Mul else grouped(node))

@@ -20,7 +20,8 @@ class Power(NamedTuple):
     exponent: sp.Expr
 
     def inverse(self) -> "Power":
-        return Power(self.base, -self.exponent)
+        sign, *rest = sp.Mul.make_args(self.exponent)
+        return Power(self.base, rest[0] if sign == -1 and len(rest) == 1 else -self.exponent)
 
 
 @dataclass
@@ -60,7 +61,8 @@ def untransposed(total: sp.Expr) -> sp.Expr | None:
 
 
 def negated(total: sp.Expr) -> sp.Expr:
-    return sp.Add(*(sp.Mul(-1, part, evaluate=False) for part in addends(total)), evaluate=False)
+    parts = (-part if part.is_Number else sp.Mul(-1, part, evaluate=False) for part in addends(total))
+    return sp.Add(*parts, evaluate=False)
 
 
 def split(expr: sp.Expr) -> Term:
@@ -127,6 +129,15 @@ def gather_roots(term: Term) -> None:
         term.powers.append(Power(product_of([p.inverse() for p in inside]), -sp.S.Half))
     else:
         term.powers.append(Power(product_of(inside), sp.S.Half))
+
+
+def gather_bases(term: Term) -> None:
+    """1/(a a^k) is 1/a^(k + 1)."""
+    for base in {power.base for power in term.powers if power.base.is_Symbol}:
+        same = [power for power in term.powers if power.base == base]
+        if len(same) == 2 and all(split(power.exponent).negative for power in same):
+            term.powers = [power for power in term.powers if power not in same]
+            term.powers.append(Power(base, sp.Mul(-1, -same[0].exponent - same[1].exponent, evaluate=False)))
 
 
 def gather_powers(term: Term, size: str) -> None:

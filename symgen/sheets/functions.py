@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import sympy as sp
 
+from symgen.algebra.tails import Phi
 from symgen.model.written import Call, Probability
 from symgen.sheets import tree
 from symgen.sheets.factors import negated
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from symgen.sheets.notation import Notation
 
 LETTERS = {"gamma": "Γ", "uppergamma": "Γ", "lowergamma": "γ", "beta": "B", "zeta": "ζ", "digamma": "ψ"}
+LETTERS |= {"Phi": "Φ"}
 BESSEL = {"besseli": "I", "besselj": "J", "besselk": "K", "bessely": "Y"}
 EVEN = (sp.Abs, sp.cos, sp.cosh, sp.sech)
 FENCES = {"Abs": "||", "floor": "⌊⌋", "ceiling": "⌈⌉"}
@@ -76,6 +78,8 @@ def _applied(operator: Glyph, expr: sp.Basic, argument: Node) -> Node:
     """log x and log f(x), but log(2 pi)."""
     bare = (*SYMBOLS, sp.Integer, sp.NumberSymbol, Call, Probability, sp.Abs, sp.Determinant, sp.binomial)
     named = (
+        Phi,
+        sp.cosh,
         sp.gamma,
         sp.beta,
         sp.zeta,

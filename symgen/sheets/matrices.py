@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import sympy as sp
 from sympy.matrices.expressions.matexpr import MatrixElement
 
-from symgen.model.written import Subscripted
+from symgen.model.written import Subscripted, Vec
 from symgen.sheets.factors import is_scalar_trace
 from symgen.sheets.functions import call
 from symgen.sheets.linear import linear
-from symgen.sheets.tree import Fence, Glyph, Grid, Node, raised
+from symgen.sheets.tree import Fence, Glyph, Grid, Infix, Node, grouped, joined, raised
 
 if TYPE_CHECKING:
     from symgen.sheets.notation import Notation
@@ -22,6 +22,10 @@ def matrices(notation: "Notation", expr: sp.Basic) -> Node | None:
             return Grid("matrix", tuple(tuple(map(layout, entries)) for entries in expr.tolist()))
         case sp.BlockMatrix():
             return layout(expr.blocks)
+        case sp.KroneckerProduct():
+            return joined((grouped(layout(factor)) for factor in expr.args), Infix("⊗", "sign"))
+        case Vec():
+            return call(Glyph("vec", "operator"), layout(expr.args[0]))
         case sp.MatrixSymbol():
             return notation.names.shown(expr.name, bold=True).node()
         case Subscripted():

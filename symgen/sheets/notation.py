@@ -87,7 +87,7 @@ class Notation:
                 inside = self.layout(expr.args[0])
                 return tree.grouped(inside) if tree.is_loose(inside) else Fence(inside)
             case written.Words():
-                return Glyph(expr.args[0].name, "words")
+                return tree.DOTS if expr.args[0].name == tree.DOTS.text else Glyph(expr.args[0].name, "words")
             case sp.UnevaluatedExpr() | written.AsMatrix():
                 return self.layout(expr.args[0])
             case sp.Atom() if expr in CONSTANTS:

@@ -10,12 +10,13 @@ from symgen.sheets.factors import Power, Term, addends, holds_sum, negated, prod
 from symgen.sheets.names import Names
 
 SYMBOLS = (sp.Symbol, sp.Indexed, Ordered, Iterate)
+ODD = (sp.sin, sp.tan, sp.sinh, sp.tanh, sp.sign)
 
 
 def ordered_terms(total: sp.Expr, names: Names) -> list[sp.Expr]:
     parts = _gather_constant_logs(addends(total))
     has_plain_symbol = any(_is_monomial(part) for part in parts if not part.is_number)
-    signs = {part: _reads_negative(part) for part in parts}
+    signs = {part: _reads_negative(part, names) for part in parts}
 
     def rank(part: sp.Expr) -> tuple[Any, ...]:
         # alpha + 1 and r + x, but 1 + exp(-x).
@@ -24,7 +25,8 @@ def ordered_terms(total: sp.Expr, names: Names) -> list[sp.Expr]:
         bracketed = any(isinstance(base, sp.Add) and holds_sum(base) for base, _ in split(part).powers)
         constant = all(names.is_size(symbol) for symbol in part.free_symbols)
         shape = (names.holds_data(part), not constant, _size(part), _spelling(part))
-        return isinstance(part, Words), summed, signs[part], bracketed, trails, *shape
+        rooted = any(exponent == sp.S.Half and base.is_Add for base, exponent in split(part).powers)
+        return isinstance(part, Words), rooted, summed, signs[part], bracketed, trails, *shape
 
     parts.sort(key=rank)
     if by_degree := _by_falling_degree(parts, names):
@@ -47,6 +49,8 @@ def orient(term: Term, names: Names, leads: bool) -> None:
             all_negative = all(split(part).negative for part in addends(base))
             if all_negative or (exponent.is_even and is_backwards(base, names)):
                 _turn(term, place, negated(base))
+        elif isinstance(base, ODD) and exponent == 1 and is_backwards(base.args[0], names):
+            _turn(term, place, base.func(negated(base.args[0]), evaluate=False))
     for place, (base, exponent) in enumerate(term.powers):
         if not (term.negative and leads and exponent.is_Integer and exponent.is_odd):
             continue
@@ -81,13 +85,15 @@ def _ends_in_minus_number(expr: sp.Expr) -> bool:
     return isinstance(expr, sp.Add) and any(part.is_Number and part < 0 for part in expr.args)
 
 
-def _reads_negative(part: sp.Expr) -> bool:
+def _reads_negative(part: sp.Expr, names: Names) -> bool:
     term = split(part)
     turned = [
         exponent
         for base, exponent in term.powers
         if isinstance(base, sp.Add) and exponent.is_Integer and all(split(p).negative for p in addends(base))
     ]
+    odd = [base for base, exponent in term.powers if isinstance(base, ODD) and exponent == 1]
+    turned += [1 for function in odd if is_backwards(function.args[0], names)]
     return term.negative ^ bool(sum(turned) % 2)
 
 
@@ -122,12 +128,15 @@ def _spelling(expr: sp.Expr) -> list[str]:
 
 
 def _by_falling_degree(parts: list[sp.Expr], names: Names) -> list[sp.Expr]:
-    """The terms of a polynomial in one parameter, if that is what they are."""
+    """The terms of a polynomial in one parameter, or in a lone statistic, if that is what they are."""
     if len(parts) < 3 or any(map(holds_sum, parts)):
         return []
     powers = {part: split(part).powers for part in parts}
     squared = {b for p in parts for b, e in powers[p] if b.is_Symbol and e.is_Integer and e > 1}
-    if len(squared) != 1 or names.holds_data(unknown := squared.pop()):
+    if len(squared) != 1:
+        return []
+    unknown = squared.pop()
+    if names.holds_data(unknown) and sp.Tuple(*parts).free_symbols != {unknown}:
         return []
     held = [power for part in parts for power in powers[part] if product_of([power]).has(unknown)]
     if not all(base == unknown and exponent.is_Integer and exponent > 0 for base, exponent in held):

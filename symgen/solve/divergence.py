@@ -52,14 +52,12 @@ class DivergenceMove(LagrangeMove):
         return written
 
     def _divergence(self) -> sp.Expr:
-        (p, q), write = next(iter(self._shares().items())), self.problem.write
+        write, q = self.problem.write, next(iter(self._shares().values())).base
+        if not isinstance(self.parameter, Entry):
+            return Divergence(q.label, sp.Tuple(*self._shares()))
         rows = [write.plain(index) for index in free_indices(self.constraint.excess)]
-        model = p.base if isinstance(self.parameter, Entry) else sp.Tuple(*self._shares())
-        return (
-            Divergence(q.base[*rows], model[*rows])
-            if rows
-            else Divergence(q.base.label, getattr(model, "label", model))
-        )
+        names = (q.label, write.whole(self.parameter))
+        return Divergence(*(sp.IndexedBase(name)[*rows] if rows else name for name in names))
 
     def solution(self) -> list[Step]:
         problem = self.problem
@@ -74,11 +72,11 @@ class DivergenceMove(LagrangeMove):
         )
         lines = (
             line(problem.label, "=", cross + rest),
-            line(None, "=", -gap + own + rest, note="add and subtract the second sum"),
-            line(None, "=", -self._weighted(self._divergence()) + own + rest),
+            line(None, "=", -gap + own + rest, note=say("add and subtract {}", own)),
+            line(None, "=", -self._weighted(self._divergence()) + own + rest, note="by the definition of KL"),
         )
         words = say(
-            "Only the divergence holds the parameters, and it enters with a minus sign. So maximising {} is "
+            "The parameters appear only in the divergence, which has a minus sign. So maximising {} is "
             "minimising the divergence, which is least when the two distributions agree:",
             problem.label,
         )
@@ -87,7 +85,7 @@ class DivergenceMove(LagrangeMove):
             Step(
                 SOLUTION,
                 "divergence",
-                ("Then, leaving out the terms of outcomes that were never seen,",),
+                ("Then, taking as zero the terms of outcomes that were never seen,",),
                 lines,
                 evidence=Evidence.PROVED,
             ),

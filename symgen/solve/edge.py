@@ -43,16 +43,18 @@ class EdgeMove(Move):
     def solution(self) -> list[Step]:
         problem, name = self.problem, self.problem.write.plain(self.parameter)
         by_data = (self.parameter, self.side) in problem.limits
+        strict = problem.signs.strictly(self.side * self.score)
+        signs = ("negative", "positive") if strict else ("never positive", "never negative")
         reason = say(
-            "The derivative in {} is never {}{}, so there is no stationary point to find. Take {} as {} as {}.",
+            "The derivative in {} is {}{}, so there is no stationary point to find. Take {} as {} as {}.",
             name,
-            "negative" if self.side > 0 else "positive",
+            signs[self.side > 0],
             problem.setting(self.score),
             name,
             "large" if self.side > 0 else "small",
             "the data allow" if by_data else "its space allows",
         )
-        relation = (">" if self.side > 0 else "<") + "=" * (not problem.signs.strictly(self.side * self.score))
+        relation = (">" if self.side > 0 else "<") + "=" * (not strict)
         signed = line(problem.slope(self.parameter), "=", problem.total(self.score), relation, 0)
         return [Step(SOLUTION, "edge", reason, (signed, self.conclusion()), evidence=Evidence.PROVED)]
 

@@ -8,12 +8,12 @@ import sympy as sp
 from symgen.algebra.indexed import Delta, free_indices, substituted
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Tp, is_column, is_matrix, shape_of, word
-from symgen.algebra.nodes import Avg, Greatest, Least, Statistic, holds, on_equal_rows
+from symgen.algebra.nodes import Avg, Greatest, Least, Statistic, holds, on_equal_rows, varies
 from symgen.algebra.plain import plain
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import multiplied_out, tidy
 from symgen.model.recipe import Condition
-from symgen.model.steps import Evidence, Line, Prose, Step, line, say
+from symgen.model.steps import Evidence, Line, Step, line, listing, say
 from symgen.model.writer import Writer
 from symgen.solve.move import Need
 from symgen.solve.problem import EXISTENCE
@@ -41,9 +41,8 @@ def closing_words(needs: Iterable[Need], stated: bool) -> list[Step]:
     """`stated` says whether some condition stands on the sheet already."""
     if any(need.margin is sp.nan for need in needs):
         words = (
-            f"On {'other' if stated else 'some'} samples{' too' * stated} the likelihood may keep rising towards an "
-            "open end of the "
-            "parameter space. The estimator then refuses, and names the parameter."
+            f"On {'other samples too' if stated else 'some samples'} the likelihood may keep rising towards an open "
+            "end of the parameter space, and then there is no estimate."
         )
         return [Step(EXISTENCE, "open question", (words,), evidence=Evidence.CHECKED)]
     words = "The estimate exists for every sample from the support."
@@ -53,7 +52,8 @@ def closing_words(needs: Iterable[Need], stated: bool) -> list[Step]:
 def inequality(write: Writer, margin: sp.Expr, strict: bool = True) -> Line:
     left, relation, right = _sides(margin)
     hats = write.model.parameters
-    shown = write.total if right == 0 and write.mean(left, hats, bars=True).has(sp.Sum) else write.mean
+    in_sums = right == 0 and write.mean(left, hats, bars=True).has(sp.Sum)
+    shown = write.total if in_sums and not write.total(left, hats).has(1 / write.n) else write.mean
     return line(shown(left, hats, bars=True), relation + "=" * (not strict), write.mean(right, hats, bars=True))
 
 
@@ -83,17 +83,18 @@ def _sides(margin: sp.Expr) -> tuple[sp.Expr, str, sp.Expr]:
 
 def _positive(write: Writer, margin: sp.Expr, need: Need, tied: bool) -> Requirement:
     name, shown = need.parameter.name, write.plain(need.parameter)
-    outcome, prose = "no single value is best", say("there is no single best {}", shown)
-    if need.side:
+    outcome, prose = "no single value is best", say("There is no single best {}", shown)
+    is_count = isinstance(margin, Avg) and isinstance(margin.body, Delta)
+    if need.side and not is_count:
         end = next(v.space for v in write.model.params if v.symbol == need.parameter).end(need.side)
         way = (
             f"{'grows' if need.side > 0 else 'falls'} without bound" if end.is_infinite else f"approaches {plain(end)}"
         )
         outcome = f"the likelihood keeps rising as {name} {way}"
-        prose = say("the likelihood keeps rising as {}", line(shown, "to", write.plain(end)))
+        prose = say("The likelihood keeps rising as {}", line(shown, "to", write.plain(end)))
     left, relation, right = _sides(margin)
     cause = f"{outcome}. The sample must have {plain(left)} {relation} {plain(right)}"
-    if isinstance(margin, Avg) and isinstance(margin.body, Delta):
+    if is_count:
         cause = (
             f"no row has that value of {margin.body.args[0].name}, so {outcome}. Add such rows, or drop the category"
         )
@@ -104,24 +105,23 @@ def _positive(write: Writer, margin: sp.Expr, need: Need, tied: bool) -> Require
     else:
         cause += f". Check the data, or fix {name}"
     condition = inequality(write, margin)
-    every: Prose = (
-        say(
-            ", for every {},",
-            sp.Tuple(*map(write.plain, free_indices(margin)))
-            if free_indices(margin)[1:]
-            else write.plain(free_indices(margin)[0]),
-        )
-        if free_indices(margin)
-        else ()
-    )
-    reason = say(
-        "The sample must{} satisfy the condition below. {}, {}.",
-        every,
-        "It fails if the observations are all equal, and then" if tied else "Otherwise",
-        prose,
-    )
-    step = Step(EXISTENCE, "condition", reason, (condition,), conditions=(condition,), evidence=Evidence.PROVED)
+    letters = [write.plain(index) for index in free_indices(margin)]
+    reason = say("{} unless, for every {},", prose, listing(letters)) if letters else say("{} unless", prose)
+    noted = replace(condition, note=("which fails if the observations are all equal",) * tied)
+    step = Step(EXISTENCE, "condition", reason, (noted,), conditions=(condition,), evidence=Evidence.PROVED)
     return Condition(margin, f"No estimate of {name} exists{{place}}: {cause}."), step
+
+
+def _fitted_dimensions(residual: sp.Expr, parameters: Iterable[sp.Expr]) -> sp.Expr:
+    """How many rows the estimates in a residual use up: one for a mean, and one for each covariate."""
+    total = sp.S.Zero
+    for term in sp.Add.make_args(residual):
+        factors = word(term)[1]
+        if varies(factors[-1]) and holds(term, parameters):
+            total += shape_of(factors[-1])[0] if factors[1:] else 0
+        elif holds(term, parameters) or term.has(Avg):
+            total += int(len(factors) == 1)
+    return total
 
 
 def _definite(write: Writer, need: Need) -> Requirement:
@@ -131,14 +131,13 @@ def _definite(write: Writer, need: Need) -> Requirement:
     reason = say("The matrix {} must be positive definite", shown)
     mean = word(matrix)[1][0]
     factors = word(mean.body)[1] if isinstance(mean, Avg) else []
-    centred = False
     if len(factors) == 2 and is_column(factors[0]) and factors[1] == Tp(factors[0]):
-        centred = bool(factors[0].is_Add and (holds(factors[0], hats) or factors[0].has(Avg)))
+        fitted = write.plain(_fitted_dimensions(factors[0], hats))
         reason += say(
             ": the vectors {} must span all {} dimensions, which needs {}",
             write.row(factors[0], hats),
             length,
-            line(write.n, ">" if centred else ">=", length),
+            line(write.n, ">", length) if fitted == 1 else line(write.n, ">=", length + fitted),
         )
     outcome = "the likelihood is unbounded" if need.side else "many values fit equally well"
     reason += (f". Otherwise {outcome}.",)

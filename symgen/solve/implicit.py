@@ -6,9 +6,11 @@ import sympy as sp
 
 from symgen.algebra.calculus import derivative
 from symgen.algebra.limits import limit_at
+from symgen.algebra.nodes import Avg
 from symgen.algebra.spaces import SIDES
+from symgen.algebra.textbook import is_negated, without_common_factor
 from symgen.model.steps import Evidence, Line, Step, line, listing, say
-from symgen.model.writer import Hats
+from symgen.model.writer import Hats, matrix_product
 from symgen.runtime.errors import SymgenError
 from symgen.solve.move import Need
 from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
@@ -64,26 +66,41 @@ def _two_sides(problem: Problem, parameter: sp.Expr, score: sp.Expr) -> Sides:
     """The unknowns on the left."""
     for constraint in problem.constraints_on(parameter):
         return score, problem.write.multipliers[constraint] * derivative(constraint.excess, parameter)
-    moving, fixed = sp.sift(sp.Add.make_args(score), problem.is_open, binary=True)
+    scaled = without_common_factor(score, problem.signs)
+    moving, fixed = sp.sift(sp.Add.make_args(scaled), problem.is_open, binary=True)
+    if not fixed and scaled.is_commutative:
+        fixed, moving = sp.sift(moving, is_negated, binary=True)
     left, right = sp.Add(*moving), -sp.Add(*fixed)
-    return (-left, -right) if all(term.could_extract_minus_sign() for term in moving) else (left, right)
+    if left == 0:
+        return right, left
+    return (-left, -right) if is_negated(left) or (right != 0 and is_negated(right)) else (left, right)
 
 
 def equation_line(problem: Problem, sides: Sides, hats: Hats = ()) -> Line:
-    left, right = (problem.write.mean(side, hats or problem.named, bars=True) for side in sides)
-    return line(left, "=", problem.write.zero(sides[0]) if right == 0 else right)
+    write, hats = problem.write, hats or problem.named
+    if sides[1] == 0:
+        left = (write.total if isinstance(sides[0], Avg) else write.mean)(sides[0], hats)
+        return line(_without_number(left), "=", write.zero(sides[0]))
+    left, right = (write.mean(side, hats, bars=True) for side in sides)
+    return line(left, "=", right)
+
+
+def _without_number(written: sp.Expr) -> sp.Expr:
+    if not isinstance(written, sp.Mul):
+        return written
+    factors = [factor for factor in written.args if not factor.is_number]
+    return matrix_product(*factors) if isinstance(written, sp.MatMul) else sp.Mul(*factors)
 
 
 def _solution(problem: Problem, scores: dict[sp.Expr, sp.Expr], equations: dict[sp.Expr, Sides]) -> Step:
     write = problem.write
     several = len(scores) > 1 or not next(iter(scores)).is_Symbol
     reason = say(
-        "The {} for {}{} {} no closed-form solution that symgen can find, so a safeguarded Newton iteration solves {}.",
-        "conditions" if several else "condition",
+        "Set the {} in {} to zero{}. No closed form is found, so Newton's method solves {}.",
+        "derivatives" if several else "derivative",
         listing([write.plain(parameter) for parameter in scores]),
-        problem.setting(sp.Tuple(*scores.values())) and (*problem.setting(sp.Tuple(*scores.values())), ","),
-        "have" if several else "has",
-        "them" if several else "it",
+        problem.setting(sp.Tuple(*scores.values())),
+        "these equations" if several else "this equation",
     )
     if kinked := [write.plain(parameter) for parameter in scores if not problem.is_smooth(parameter)]:
         reason += say(" The likelihood has kinks in {}, and the maximum may sit on one.", listing(kinked))
@@ -96,7 +113,7 @@ def _solution(problem: Problem, scores: dict[sp.Expr, sp.Expr], equations: dict[
 def _no_proof(problem: Problem) -> Step:
     reason = say(
         "No proof was found that a stationary point in {} is the global maximum, and there may be several. "
-        "The estimator starts from several points, checks the curvature where it stops, and keeps the highest.",
+        "So the search starts from several points, checks the curvature where it stops, and keeps the highest.",
         listing([problem.write.whole(parameter) for parameter in problem.unknowns]),
     )
     return Step(MAXIMUM, "no proof", reason, evidence=Evidence.CHECKED)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import sympy as sp
 
@@ -13,7 +14,7 @@ from symgen.algebra.roots import by_function, invert
 from symgen.algebra.spaces import Positive, Real, Space
 from symgen.algebra.tidy import multiplied_out, shortest, tidy
 from symgen.model.model import Constraint
-from symgen.model.steps import Evidence, Prose, Step, line, listing, say
+from symgen.model.steps import Evidence, Line, Prose, Step, line, listing, say
 from symgen.solve.move import Move, Need
 from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
 from symgen.solve.root import RootMove
@@ -100,45 +101,30 @@ class LagrangeMove(Move):
 
     def solution(self) -> list[Step]:
         problem, write = self.problem, self.problem.write
-        name = write.multipliers[self.constraint]
-        shown = write.total(name)
-        each = tuple(line(write.plain(u), "=", problem.mean(value)) for u, value in self.in_multiplier.items())
-        excess = substituted(self.constraint.excess, self.in_multiplier)
-        fixed, moving = sp.sift(
-            sp.Add.make_args(excess),
-            lambda term: term.is_number or not holds(term, [name]) and not term.has(Avg),
-            binary=True,
-        )
-        lines = (
-            line(problem.mean(sp.Add(*moving)), "=", problem.mean(-sp.Add(*fixed))),
-            line(shown, "=", problem.total(self.multiplier)),
-        )
+        shown = write.total(write.multipliers[self.constraint])
+        each = {write.plain(u): write.mean(value, problem.named) for u, value in self.in_multiplier.items()}
+        solved = tuple(line(parameter, "=", value) for parameter, value in each.items())
+        multiplier = (self._in_constraint(each), line(shown, "=", problem.total(self.multiplier)))
+        estimates = tuple(self.conclusion(parameter=u) for u in self.solved)
         at_root = write.mean(substituted(self.constraint.excess, self.solved), problem.named)
+        step = partial(Step, SOLUTION, evidence=Evidence.PROVED)
         return [
-            Step(
-                SOLUTION,
-                "stationary point",
-                say("Solve the stationarity conditions in terms of {}:", shown),
-                each,
-                evidence=Evidence.PROVED,
-            ),
-            Step(
-                SOLUTION,
-                "multiplier",
-                ("Put this into the constraint to find the multiplier:",),
-                lines,
-                evidence=Evidence.PROVED,
-            ),
-            Step(
-                SOLUTION,
-                "lagrange",
-                ("So",),
-                tuple(self.conclusion(parameter=u) for u in self.solved),
-                at_root,
-                sp.S.Zero,
-                evidence=Evidence.PROVED,
-            ),
+            step("stationary point", say("Solve the stationarity conditions in terms of {}:", shown), solved),
+            step("multiplier", ("Put this into the constraint to find the multiplier:",), multiplier),
+            step("lagrange", ("Therefore",), estimates, at_root, sp.S.Zero),
         ]
+
+    def _in_constraint(self, written_values: Mapping[sp.Expr, sp.Expr]) -> Line:
+        """The constraint with each parameter in terms of the multiplier, as it stands and then summed."""
+        problem, write = self.problem, self.problem.write
+        terms = sp.Add.make_args(self.constraint.excess)
+        moving, fixed = (sp.Add(*part) for part in sp.sift(terms, lambda t: holds(t, self.solved), binary=True))
+        summed = multiplied_out(reaverage(substituted(moving, self.in_multiplier)))
+        summed = write.mean(sp.Add(*(tidy(term, problem.signs) for term in sp.Add.make_args(summed))), problem.named)
+        raw = write.plain(moving).xreplace(dict(written_values))
+        if raw == summed or any(raw.has(write.whole(parameter)) for parameter in self.solved):
+            return line(summed, "=", problem.mean(-fixed))
+        return line(raw, "=", summed, "=", problem.mean(-fixed))
 
     def proof(self) -> list[Step]:
         write = self.problem.write

@@ -71,7 +71,7 @@ class LinearMove(Move):
 
     def solution(self) -> list[Step]:
         problem, write = self.problem, self.problem.write
-        reason = say("Set the gradient in {} to zero{}.", write.plain(self.parameter), problem.setting(self.score))
+        reason = say("Set the gradient in {} to zero{}:", write.plain(self.parameter), problem.setting(self.score))
         moved = product(self.left, self.parameter, self.right)
         lines = (
             line(problem.total(self.score), "=", write.zero(self.score)),
@@ -79,7 +79,7 @@ class LinearMove(Move):
                 problem.total(moved),
                 "=",
                 problem.total(self.target),
-                note="split the sum, and cancel invertible factors",
+                note="split the sum, and cancel what is invertible",
             ),
             self.conclusion(),
         )
@@ -112,10 +112,12 @@ class LinearMove(Move):
         problem, (a, b) = self.problem, self.curvature
         name = problem.write.plain(self.parameter)
         if isinstance(b, Eye) and b.args[0] == 1:
-            curved = say("Its Hessian is {}, which is negative definite", problem.total(-a))
+            curved = say("Its Hessian {} is negative definite", problem.total(-a))
         else:
             factors = listing([problem.total(a), problem.write.mean(b, problem.named)])
-            curved = say("Its Hessian is minus the Kronecker product of {}, and so negative definite", factors)
+            curved = say("Its Hessian, minus the Kronecker product of {}, is negative definite", factors)
+        if any(is_matrix(need.margin) for need in self.needs):
+            curved += (" under the condition below",)
         reason = say(
             "The log-likelihood is quadratic in {}. {}, so the stationary point is the one maximum in {}.",
             name,
@@ -171,7 +173,7 @@ class DefiniteMove(Move):
     def solution(self) -> list[Step]:
         problem, write = self.problem, self.problem.write
         name = write.plain(self.parameter)
-        reason = say("Set the gradient in {} to zero{}.", name, problem.setting(self.score))
+        reason = say("Set the gradient in {} to zero{}:", name, problem.setting(self.score))
         lines = [line(problem.total(self.score), "=", write.zero(self.score))]
         if self.precision == self.parameter:
             lines += [line(sp.Inverse(name), "=", problem.mean(self.spread)), self.conclusion()]

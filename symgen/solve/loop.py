@@ -82,7 +82,11 @@ def _profile_step(move: Move, left: Problem) -> Step:
         SOLUTION,
         "profile",
         say("Putting this into {} leaves the profile log-likelihood", move.problem.label),
-        (line(left.write.call(left.label, left.unknowns), "=", after),),
+        (
+            line(
+                left.write.call(left.label, left.unknowns), "=", left.write.total(left.objective, left.named, bars=True)
+            ),
+        ),
         left.total(substituted(move.problem.objective, move.values)),
         after,
         evidence=Evidence.PROVED,

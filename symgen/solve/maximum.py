@@ -23,6 +23,9 @@ from symgen.solve.room import gap_requirement, limit_steps, room_in_support, spi
 from symgen.solve.support import support_limits
 from symgen.witness.bench import Bench
 
+_CONCLUSIVE = ("no proof", "exponential family", "boundary", "lagrangian sufficiency")
+"""Rules whose own words say what is known of the global maximum."""
+
 
 @dataclass(frozen=True)
 class Maximum:
@@ -60,11 +63,11 @@ def maximum_of(objective: sp.Expr, write: Writer, bench: Bench, strategies: Stra
     }
     closed = {parameter: value for parameter, value in {**left.named, **waited}.items() if value != parameter}
     newton = [move for move in done.moves if isinstance(move, RegressionMove) and not move.is_closed]
-    scores = {u: move.problem.score(u) for move in newton for u in move.values} | (
-        remainder.scores if remainder else {}
-    )
+    scores = {u: move.problem.score(u) for move in newton for u in move.values}
     equations = {u: (score, sp.S.Zero) for move in newton for u, score in move.equations().items()}
-    equations |= remainder.equations if remainder else {}
+    if remainder:
+        scores |= remainder.scores
+        equations |= remainder.equations
     needs = [need for move in done.moves for need in move.needs] + room_in_support(model)
     needs += remainder.needs if remainder else ()
     required += [gap_requirement(write, parameter, gap) for parameter, gap in gaps]
@@ -80,7 +83,9 @@ def maximum_of(objective: sp.Expr, write: Writer, bench: Bench, strategies: Stra
         conditions=tuple(condition for condition, _ in required),
     )
     steps = [*limit_steps(problem), *done.steps, _result(done, estimates, equations), *_proof(done)]
-    steps += [step for _, step in required] + closing_words(needs, bool(required))
+    stated = [move.existence() for move in done.moves if isinstance(move, RegressionMove)]
+    stated += [step for _, step in required]
+    steps += stated + closing_words(needs, bool(stated))
     return Maximum(
         recipe,
         tuple(steps),
@@ -105,41 +110,43 @@ def _refuse_staircases(model: Model) -> None:
 
 
 def _result(done: Elimination, estimates: dict[sp.Expr, sp.Expr], equations: dict[sp.Expr, Sides]) -> Step:
+    """The lines come in an order in which they can be worked out."""
     write, hats = done.left.write, done.left.write.model.parameters
-    lines = [equation_line(done.left, sides, hats) for sides in equations.values()]
-    lines += [move.result() for move in done.moves if isinstance(move, RegressionMove) and move.is_closed]
-    for parameter in (parameter for parameter in hats if not isinstance(estimates.get(parameter, Solved()), Solved)):
-        short = write.mean(value := estimates[parameter], hats, bars=True)
-        lines.append(
-            line(write.hat(parameter), "=", short, *(("=", write.mean(value, hats)) if is_bar(value, short) else ()))
-        )
+    explicit = [p for p in hats if p in estimates and not isinstance(estimates[p], Solved)]
+    lines = {parameter: _estimate_line(write, parameter, estimates[parameter]) for parameter in explicit}
+    lines |= {parameter: equation_line(done.left, sides, hats) for parameter, sides in equations.items()}
+    lines |= {m.parameter: m.result() for m in done.moves if isinstance(m, RegressionMove) and m.is_closed}
+    order = [*done.left.named, *done.left.unknowns, *estimates]
     reason = say("The maximum-likelihood {}", "estimates are" if len(hats) > 1 else "estimate is")
     if equations:
-        several = len(equations) > 1
-        reason = say(
-            "The {} {} {} the {}{}",
-            "estimates" if several else "estimate",
-            listing([write.whole(parameter, hats) for parameter in equations]),
-            "solve" if several else "solves",
-            "first " * bool(estimates) + ("equations" if several else "equation"),
-            ", and the rest follows:" * bool(estimates),
-        )
-    return Step(RESULT, "result", reason, tuple(lines), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)
+        names = listing([write.whole(parameter, hats) for parameter in equations])
+        reason = say("The estimates {} solve" if len(equations) > 1 else "The estimate {} solves", names)
+    if equations and estimates:
+        reason = say("With {} found numerically, the maximum-likelihood estimates are given by", names)
+    ordered = tuple(lines[parameter] for parameter in sorted(lines, key=order.index))
+    return Step(RESULT, "result", reason, ordered, evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)
+
+
+def _estimate_line(write: Writer, parameter: sp.Expr, value: sp.Expr) -> Line:
+    hats = write.model.parameters
+    short = write.mean(value, hats, bars=True)
+    if is_bar(value, short):
+        return line(write.hat(parameter), "=", short, "=", write.mean(value, hats))
+    return line(write.hat(parameter), "=", short)
 
 
 def _proof(done: Elimination) -> list[Step]:
-    proofs = [
-        proof for proof in (*(move.proof() for move in done.moves), done.remainder and done.remainder.proof) if proof
-    ]
+    proofs = [move.proof() for move in done.moves] + ([done.remainder.proof] if done.remainder else [])
+    proofs = [proof for proof in proofs if proof]
     steps = [step for proof in proofs for step in proof]
-    if steps[-1].rule in ("no proof", "exponential family", "boundary", "lagrangian sufficiency") and (
-        len(proofs) == 1 or done.remainder
-    ):
+    last = steps[-1]
+    if last.rule in _CONCLUSIVE and (len(proofs) == 1 or done.remainder):
         return steps
-    if len(proofs) == 1:
-        return [*steps[:-1], replace(steps[-1], reason=(*steps[-1].reason, " This is the global maximum."))]
+    if len(proofs) == 1 and not last.lines:
+        return [*steps[:-1], replace(last, reason=(*last.reason, " This is the global maximum."))]
     words = (
         "Each step found the best value of a parameter over its whole range, whatever the values of those still "
         "unknown. So together they give the global maximum."
     )
-    return [*steps, Step(MAXIMUM, "chain", (words,), evidence=Evidence.PROVED)]
+    closing = words if proofs[1:] else "So the estimate is the global maximum."
+    return [*steps, Step(MAXIMUM, "chain", (closing,), evidence=Evidence.PROVED)]

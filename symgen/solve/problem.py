@@ -14,6 +14,7 @@ from symgen.algebra.matrix_calculus import gradient, merged_means
 from symgen.algebra.nodes import holds
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
+from symgen.algebra.textbook import as_one_mean, by_counts
 from symgen.algebra.tidy import without_cancelling_fractions
 from symgen.model.model import Constraint
 from symgen.model.steps import Prose, line, say
@@ -28,7 +29,8 @@ EXISTENCE = "When the estimate exists"
 def score_of(objective: sp.Expr, parameter: sp.Expr, parameters: Collection[sp.Expr]) -> sp.Expr:
     if isinstance(parameter, Mat):
         return merged_means(gradient(objective, parameter))
-    return without_cancelling_fractions(gather_logs(reaverage(gradient(objective, parameter), parameters)))
+    score = without_cancelling_fractions(gather_logs(reaverage(gradient(objective, parameter), parameters)))
+    return by_counts(as_one_mean(score, parameters), parameters)
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,8 @@ def falling_score(problem: Problem) -> tuple[Step, sp.Expr] | None:
             claim = say("The derivative in {}, times {}, never rises", name, write.plain(factor))
         else:
             shown = write.partial(problem.label, parameter, parameter)
-            claim = say("The function {} is concave in {}", problem.label, name)
-        reason = say("{}, so a solution of its equation is the highest point.", claim)
+            claim = say("The {} is concave in {}", "log-likelihood" if problem.label == write.ell else "profile", name)
+        reason = say("{}, so a stationary point is the highest point:", claim)
         lines = (line(shown, "=", problem.total(slope), "<=", 0, note=note),)
         before = sp.Derivative(problem.total(scaled), name) if parameter.is_Symbol else None
         return Step(
@@ -78,7 +78,7 @@ def exponential_family(problem: Problem) -> list[Step] | None:
             if holds(derivative(derivative(model.log_density, first), other), [v.symbol for v in model.data]):
                 return None
     words = (
-        "The second derivatives of the log-density do not hold the data. As the density integrates to one, the "
+        "The second derivatives of the log-density do not depend on the data. As the density integrates to one, the "
         "Hessian is then minus the covariance of the score, so the log-likelihood is concave, and a stationary "
         "point is the global maximum."
     )

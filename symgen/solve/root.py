@@ -7,25 +7,28 @@ import sympy as sp
 from symgen.algebra.averages import is_inside, open_averages
 from symgen.algebra.indexed import substituted
 from symgen.algebra.matrix_calculus import gradient
-from symgen.algebra.nodes import holds
+from symgen.algebra.nodes import Statistic, holds, size
 from symgen.algebra.roots import Root, falling_root, kernel
-from symgen.algebra.tidy import collected, multiplied_out, shortest
-from symgen.model.steps import Evidence, Line, Step, line, say
+from symgen.algebra.tidy import collected, factored, multiplied_out, shortest, tidy, upright
+from symgen.model.steps import Evidence, Line, Prose, Step, line, say
 from symgen.solve.move import Move, Need
 from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
 
 _HOW = {
     "monotone": "",
     "quadratic": "the one admissible root",
-    "circular": "the direction in which it falls",
-    "lambert": "by Lambert's W",
+    "circular": "the root at which it falls through zero",
+    "lambert": "by Lambert's W function",
 }
 _WHY = {
     "monotone": "That falls as {} grows",
+    "through": "That changes sign once as {} grows, from positive to negative",
     "quadratic": "That is a quadratic, positive at the lower end of the range of {} and negative at the upper",
     "circular": "That is a sinusoid in {}, with one downward crossing on the circle",
-    "lambert": "That starts positive, bends one way only, and so has one root in {}",
+    "lambert": "That starts positive and bends one way only, with a single root in {}",
 }
+MAX_NAMED_FACTOR = 14
+"""The size of the largest factor that a note spells out."""
 
 
 @dataclass(frozen=True)
@@ -54,16 +57,17 @@ class RootMove(Move):
             root = replace(root, value=multiplied_out(open_averages(root.value, inside)))
         needs = tuple(Need(margin, parameter, 0 if space.circular else side) for side, margin in root.needs.items())
         grouped = collected(multiplied_out(reduced), lambda factor: factor.has(parameter))
-        return cls(problem, parameter, root.value, needs, root.through, score, shortest(grouped, reduced), root)
+        if signs.identities:
+            grouped = sp.Add(*(tidy(term, signs) for term in sp.Add.make_args(grouped)))
+        shown = grouped if root.kind == "quadratic" else shortest(grouped, reduced)
+        return cls(problem, parameter, root.value, needs, root.through, score, shown, root)
 
     def solution(self) -> list[Step]:
         problem, write = self.problem, self.problem.write
-        reason = say("Set the derivative in {} to zero{}.", write.plain(self.parameter), problem.setting(self.score))
+        reason = say("Set the derivative in {} to zero{}:", write.plain(self.parameter), problem.setting(self.score))
         lines: list[Line] = [line(problem.total(self.score), "=", 0)]
         if self._written_kernel() != lines[0].terms[0]:
-            moved = is_inside(self.score, [self.parameter])
-            note = "split the sum, and drop positive factors" if moved else "multiply by a positive factor"
-            lines.append(line(self._written_kernel(), "=", 0, note=note))
+            lines.append(line(self._written_kernel(), "=", 0, note=self._scaling()))
         note = "held inside its range" if self.value.has(sp.Max, sp.Min) else _HOW[self.root.kind]
         if self.through:
             lines.append(line(write.plain(self.through[0]), "=", problem.mean(self.through[1]), note=note))
@@ -74,19 +78,31 @@ class RootMove(Move):
 
     def proof(self) -> list[Step]:
         problem, name = self.problem, self.problem.write.plain(self.parameter)
+        kind = "through" if self.through and self.root.kind == "monotone" else self.root.kind
         reason = say(
             "The derivative in {} has the sign of {}. {}, so the likelihood rises up to {} and falls after it.",
             name,
             self._written_kernel(),
-            say(
-                _WHY[self.root.kind]
-                if not self.through or self.root.kind != "monotone"
-                else "That changes sign once as {} grows, from positive to negative",
-                name,
-            ),
+            say(_WHY[kind], name),
             problem.write.hat(self.parameter),
         )
         return [Step(MAXIMUM, "single crossing", reason, evidence=Evidence.PROVED)]
+
+    def _scaling(self) -> Prose:
+        """What turns the derivative into its kernel."""
+        problem, opened = self.problem, open_averages(self.score, [self.parameter])
+        first = "split the sum, and " * is_inside(self.score, [self.parameter])
+        ratio = factored(self.kernel / opened)
+        if ratio.has(Statistic) or size(ratio) > MAX_NAMED_FACTOR:
+            return (f"{first}multiply by a positive factor",)
+        factor = problem.mean(upright(ratio, problem.signs))
+        if not problem.mean(self.kernel).has(sp.Sum):
+            factor /= problem.write.n
+        if factor == 1:
+            return ("split the sum" if first else "collect terms",)
+        if sp.numer(factor) == 1:
+            return say("{}divide by {}", first, 1 / factor)
+        return say("{}multiply by {}", first, factor)
 
     def _written_kernel(self) -> sp.Expr:
         """In bars where every mean has one, else in sums."""

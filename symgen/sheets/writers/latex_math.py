@@ -10,7 +10,7 @@ BUILT_IN = {"log", "ln", "exp", "min", "max", "det", "arg", "sin", "cos", "tan",
 BUILT_IN |= {"sinh", "cosh", "tanh", "coth", "arcsin", "arccos", "arctan"}
 _DELIMITERS = {"{": r"\{", "}": r"\}", "⌊": r"\lfloor", "⌋": r"\rfloor", "⌈": r"\lceil", "⌉": r"\rceil"}
 _WORD_INFIXES = {"mod": r"\bmod", "and": r"\text{ and }", "or": r"\text{ or }"}
-_WORD_INFIXES |= {"∣": r"\mid", "∼": r"\sim", "∝": r"\propto", "±": r"\pm"}
+_WORD_INFIXES |= {"∣": r"\mid", "∼": r"\sim", "∝": r"\propto", "±": r"\pm", "⊗": r"\otimes"}
 _WORD_INFIXES |= {"∼a": r"\overset{a}{\sim}", "→d": r"\xrightarrow{d}", "→p": r"\xrightarrow{p}"}
 _BIG = {"arg max": r"\mathop{\mathrm{arg\,max}}", "arg min": r"\mathop{\mathrm{arg\,min}}"}
 
