@@ -162,6 +162,29 @@ def fit(
         note(text)
 
 
+@main.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="The folder to write to.")
+@click.option(
+    "--format",
+    "formats",
+    type=click.Choice(["pdf", "tex", "md"]),
+    multiple=True,
+    default=["pdf", "tex"],
+    help="What to write. Repeatable. [default: pdf and tex]",
+)
+@click.option("--only", metavar="NAME", multiple=True, help="Build this model file, and no booklet. Repeatable.")
+def build(folder: Path, output: Path | None, formats: tuple[str, ...], only: tuple[str, ...]) -> None:
+    """Write the sheet of every model file in a folder, and one booklet.
+
+    The files are Python and are run, in the order of their names. FOLDER/course.toml gives the title and the
+    defaults. A broken file is reported, the rest are built, and the exit status is 1.
+    """
+    from symgen.cli.course import build_course
+
+    build_course(folder, output or folder, [f".{name}" for name in formats], only)
+
+
 @main.command("compile", epilog=MODEL_HELP)
 @click.option("-o", "--output", type=FILE, required=True, help="The module to write, ending in .py.")
 @model_options

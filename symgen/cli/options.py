@@ -89,7 +89,10 @@ model_options = _group(
 
 sheet_options = _group(
     click.option("--title", help="The sheet's title."),
+    click.option("--subtitle", help="A line under the title."),
     click.option("--author", help="The sheet's author."),
+    click.option("--date", help="The date, as you want it shown."),
+    click.option("--remarks", help="Text to open the sheet with."),
     _choice("--paper", "a4", "letter", help="The page size."),
     _choice("--detail", "normal", "brief", "full", help="How many steps are shown."),
     click.option("--sample-size", metavar="NAME", help="The symbol for the sample size. [default: n]"),
@@ -104,6 +107,7 @@ sheet_options = _group(
         help="Show a symbol under another name, such as beta=lambda. Repeatable.",
     ),
     click.option("--template", type=EXISTING_FILE, help="Your own Jinja2 template."),
+    click.option("--numbered", is_flag=True, default=None, help="Number the equations, in PDF and LaTeX."),
     click.option("--fragment", is_flag=True, default=None, help="Write LaTeX without a preamble, to \\input."),
     _choice("--engine", "typst", "latex", help="What typesets a PDF; latex needs pdflatex."),
 )

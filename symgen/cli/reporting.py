@@ -23,12 +23,12 @@ class PlainErrors(click.Group):
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
         except Exception as error:
-            if os.environ.get("SYMGEN_DEBUG"):
-                raise
-            raise click.ClickException(_message(error)) from error
+            raise click.ClickException(message_of(error)) from error
 
 
-def _message(error: Exception) -> str:
+def message_of(error: Exception) -> str:
+    if os.environ.get("SYMGEN_DEBUG"):
+        raise error
     if isinstance(error, SymgenError):
         return str(error)
     if isinstance(error, OSError) and error.filename:

@@ -1,6 +1,7 @@
-"""A whole sheet as source text: its blocks, written by a page writer, in a Jinja2 template."""
+"""A whole document as source text: its blocks, written by a page writer, in a Jinja2 template."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import groupby
@@ -8,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import sympy as sp
 
-from symgen.model.sheet import Plot, Sheet, Table
+from symgen.model.sheet import Plot, Sheet, Table, Vocabulary
 from symgen.model.steps import Detail, Prose, Step
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.displays import Equation, arrange, break_inline
@@ -23,27 +25,78 @@ PlaceFigure = Callable[[Plot], str | None]
 
 
 @dataclass(frozen=True)
+class Part:
+    content: "Sheet | Collection"
+    options: Options
+
+    @property
+    def title(self) -> str:
+        return self.content.title if self.options.title is None else self.options.title
+
+
+@dataclass(frozen=True)
+class Collection:
+    """Several sheets, or collections of them, under one title. Each keeps its own notation."""
+
+    title: str
+    parts: tuple[Part, ...]
+    is_booklet: bool = False
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary("n", frozenset().union(*(part.content.vocabulary.observed for part in self.parts)))
+
+
+@dataclass(frozen=True)
 class Section:
     heading: str
     blocks: list[str]
+    level: int
 
 
-def render(sheet: Sheet, page: Page, options: Options, place: PlaceFigure = lambda plot: None) -> str:
-    blocks = _Blocks(Notation(sheet.vocabulary, options), page, place)
-    detail = Detail[options.detail.upper()]
-    shown = [block for block in sheet.blocks if not isinstance(block, Step) or block.detail <= detail]
-    sections = [
-        Section(page.words(tidy(heading).strip()), [*filter(None, map(blocks.write, members))])
-        for heading, members in groupby(shown, lambda block: block.section)
-    ]
+def render(content: Sheet | Collection, page: Page, options: Options, place: PlaceFigure = lambda plot: None) -> str:
+    document, is_booklet = Part(content, options), isinstance(content, Collection) and content.is_booklet
+    # The headings inside sheets are on one level, below those of files and derivations.
+    deepest = 3 if is_booklet else 1 if isinstance(content, Sheet) else 2
+
+    def words(text: str | None) -> str:
+        return page.words(tidy(text or "").strip())
+
+    def sections(member: Part, heading: str, level: int) -> Iterator[Section]:
+        blocks = _Blocks(Notation(member.content.vocabulary, member.options), page, place, options.numbered)
+        remarks = [blocks.write(Step("", "remark", paragraph)) for paragraph in _paragraphs(member.options.remarks)]
+        yield Section(words(heading), remarks, level)
+        if isinstance(member.content, Collection):
+            for part in member.content.parts:
+                yield from sections(part, part.title, level + 1)
+            return
+        detail = Detail[member.options.detail.upper()]
+        shown = [block for block in member.content.blocks if not isinstance(block, Step) or block.detail <= detail]
+        for name, group in groupby(shown, lambda block: block.section):
+            if written := [*filter(None, map(blocks.write, group))]:
+                yield Section(words(name), written, deepest)
+
     context = {
-        "title": page.words(tidy(sheet.title if options.title is None else options.title).strip()),
-        "author": page.words(tidy(options.author or "").strip()),
+        "title": words(document.title),
+        "subtitle": words(options.subtitle),
+        "author": words(options.author),
+        "date": words(options.date),
         "paper": options.paper,
         "fragment": options.fragment,
-        "sections": [section for section in sections if section.blocks],
+        "booklet": is_booklet,
+        "sections": [section for section in sections(document, "", 0) if section.heading or section.blocks],
     }
     return _fill(page.template, options, context).strip() + "\n"
+
+
+def _paragraphs(remarks: str | Sequence[str | sp.Basic]) -> list[Prose]:
+    """An empty line starts a new one."""
+    paragraphs: list[Prose] = [()]
+    for part in [remarks.strip()] if isinstance(remarks, str) else remarks:
+        first, *rest = re.split(r"\s*\n\s*\n\s*", part) if isinstance(part, str) else [part]
+        paragraphs[-1] += (first,)
+        paragraphs += [(text,) for text in rest]
+    return [paragraph for paragraph in paragraphs if any(part != "" for part in paragraph)]
 
 
 @dataclass(frozen=True)
@@ -51,6 +104,7 @@ class _Blocks:
     notation: Notation
     page: Page
     place: PlaceFigure
+    numbered: bool
 
     def write(self, block: Step | Table | Plot) -> str:
         if isinstance(block, Plot):
@@ -61,8 +115,10 @@ class _Blocks:
         for line in block.lines:
             left, *links = map(self.page.prepare, self.notation.chain(line))
             equations.append(Equation(left, tuple(links), self._runs(line.note)))
-        ruler = self.page.ruler.narrowed(self.page.ruler.indent * block.boxed)
-        return self.page.step(self._runs(block.reason), arrange(equations, ruler) if equations else [], block.boxed)
+        ruler = self.page.ruler.narrowed(self.page.ruler.indent * block.boxed + self.page.number_width * self.numbered)
+        displays = arrange(equations, ruler) if equations else []
+        source = self.page.step(self._runs(block.reason), displays, block.boxed, self.numbered)
+        return self.page.with_room(source, block.room) if block.room else source
 
     def _runs(self, prose: Prose) -> Runs:
         runs = (tidy(run) if isinstance(run, str) else self.page.prepare(run) for run in self.notation.prose(prose))

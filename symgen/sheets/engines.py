@@ -39,8 +39,8 @@ def run_pdflatex(source: str, figures: Mapping[str, bytes]) -> bytes:
         folder = Path(name)
         for file, content in {"sheet.tex": source.encode(), **figures}.items():
             (folder / file).write_bytes(content)
-        # A second pass settles the columns of a long table, and a template's references.
-        for _ in range(2):
+        # Later passes settle the columns of a long table, the contents, and a template's references.
+        for _ in range(3):
             try:
                 run = subprocess.run(
                     command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=LATEX_SECONDS
@@ -52,7 +52,7 @@ def run_pdflatex(source: str, figures: Mapping[str, bytes]) -> bytes:
                 raise SymgenError(
                     f"pdflatex failed: {_complaint(log)} Save the sheet as .tex to see its source, or {OTHER_ENGINE}."
                 )
-            if "Rerun" not in log:
+            if "Rerun" not in log and not (folder / "sheet.toc").exists():
                 break
         return (folder / "sheet.pdf").read_bytes()
 

@@ -1,10 +1,12 @@
 """What a user may set about a sheet."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from typing import Any
+
+import sympy as sp
 
 from symgen.runtime.errors import SymgenError, listed
 
@@ -20,7 +22,10 @@ CHOICES = {
 @dataclass(frozen=True)
 class Options:
     title: str | None = None
+    subtitle: str | None = None
     author: str | None = None
+    date: str | None = None
+    remarks: str | Sequence[str | sp.Basic] = ""
     paper: str = "a4"
     detail: str = "normal"
     sample_size: str | None = None
@@ -28,15 +33,22 @@ class Options:
     estimate: str = "hat"
     names: Mapping[Any, Any] = field(default_factory=dict)
     template: str | os.PathLike[str] | None = None
+    numbered: bool = False
     fragment: bool = False
     engine: str = "typst"
 
     def __post_init__(self) -> None:
         for option, choices in CHOICES.items():
             self._require(option, getattr(self, option) in choices, listed([*map(repr, choices)], "or"))
-        for option in ("title", "author"):
+        for option in ("title", "subtitle", "author", "date"):
             self._require(option, isinstance(getattr(self, option), str | None), "a string")
-        self._require("fragment", isinstance(self.fragment, bool), "True or False")
+        for option in ("numbered", "fragment"):
+            self._require(option, isinstance(getattr(self, option), bool), "True or False")
+        self._require(
+            "remarks",
+            isinstance(self.remarks, Sequence) and all(isinstance(part, str | sp.Basic) for part in self.remarks),
+            "text, or a list of texts and SymPy expressions",
+        )
         self._require("template", isinstance(self.template, str | os.PathLike | None), "the path of a file")
         self._require("sample_size", self.sample_size is None or _name(self.sample_size), "a name such as 'N'")
         self._require(
@@ -61,6 +73,15 @@ def read_options(given: Mapping[str, Any]) -> Options:
             hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, known, n=1))
             raise SymgenError(f"A sheet has no option {name!r}.{hint} The options are {listed(known)}.")
     return Options(**given)
+
+
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Options from several places. A later one wins, and display names are merged one by one."""
+    options = {name: value for layer in layers for name, value in layer.items()}
+    names = [layer["names"] for layer in layers if layer.get("names")]
+    if names and all(isinstance(mapping, Mapping) for mapping in names):
+        options["names"] = {_name(key) or key: shown for mapping in names for key, shown in mapping.items()}
+    return options
 
 
 def _name(symbol: object) -> str:

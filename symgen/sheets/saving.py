@@ -10,7 +10,7 @@ from typing import Any
 
 from symgen.model.sheet import Plot, Sheet
 from symgen.runtime.errors import SymgenError
-from symgen.sheets.document import render
+from symgen.sheets.document import Collection, render
 from symgen.sheets.engines import run_pdflatex, run_typst
 from symgen.sheets.figures import draw
 from symgen.sheets.options import Options, read_options
@@ -36,39 +36,41 @@ class _Figures:
 
 def save(sheet: Sheet, path: str | os.PathLike[str], **options: Any) -> Path:
     """Write the sheet as .pdf, .tex or .md. Beside the last two, each figure is a file of its own."""
-    chosen = read_options(options)
-    target = Path(path).expanduser()
-    suffix = target.suffix.lower()
-    if suffix not in (".pdf", ".tex", ".md"):
+    chosen, target = read_options(options), Path(path).expanduser()
+    if target.suffix.lower() not in (".pdf", ".tex", ".md"):
         raise SymgenError(f"The name {target} does not say which format to write. End it in .pdf, .tex or .md.")
     if not target.parent.is_dir():
         raise SymgenError(f"The folder {target.parent} does not exist. Create it, or save somewhere else.")
-    if target.is_dir():
-        raise SymgenError(f"{target} is a folder. Give the sheet another name.")
-    if suffix == ".pdf":
-        _write_together({target: _pdf(sheet, chosen)})
-        return target
-    figures = _Figures(target.stem, "pdf" if suffix == ".tex" else "png")
-    source = render(sheet, LatexPage() if suffix == ".tex" else MarkdownPage(), chosen, figures.place)
-    images = {target.with_name(name): image for name, image in figures.images.items()}
-    _write_together({**images, target: source.encode()})
+    write_together(files_of(sheet, chosen, target))
     return target
 
 
-def _pdf(sheet: Sheet, options: Options) -> bytes:
+def files_of(content: Sheet | Collection, options: Options, target: Path) -> dict[Path, bytes]:
+    """The content of the target, after that of the figures that go beside it."""
+    if target.is_dir():
+        raise SymgenError(f"{target} is a folder. Give the sheet another name.")
+    suffix = target.suffix.lower()
+    if suffix == ".pdf":
+        return {target: _pdf(content, options)}
+    figures = _Figures(target.stem, "pdf" if suffix == ".tex" else "png")
+    source = render(content, LatexPage() if suffix == ".tex" else MarkdownPage(), options, figures.place)
+    return {target.with_name(name): image for name, image in figures.images.items()} | {target: source.encode()}
+
+
+def _pdf(content: Sheet | Collection, options: Options) -> bytes:
     if options.fragment:
         raise SymgenError("A fragment is not a whole document, so it makes no PDF. Save it as .tex instead.")
     if options.engine == "latex":
         figures = _Figures("sheet", "pdf")
-        return run_pdflatex(render(sheet, LatexPage(), options, figures.place), figures.images)
+        return run_pdflatex(render(content, LatexPage(), options, figures.place), figures.images)
     figures = _Figures("sheet", "svg")
     template = None if options.template is None else Path(options.template).expanduser()
     if template and ".tex" in template.suffixes:
         raise SymgenError(f"The template {template} is LaTeX, which Typst cannot set. Add engine='latex'.")
-    return run_typst(render(sheet, TypstPage(), options, figures.place), figures.images, template)
+    return run_typst(render(content, TypstPage(), options, figures.place), figures.images, template)
 
 
-def _write_together(contents: Mapping[Path, bytes]) -> None:
+def write_together(contents: Mapping[Path, bytes]) -> None:
     """Write every file under a temporary name first, so that a failure leaves none half written."""
     drafts = {path: path.with_name(f".{uuid.uuid4().hex}.part") for path in contents}
     try:

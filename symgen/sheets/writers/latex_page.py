@@ -28,6 +28,7 @@ class LatexPage(Page):
     template = "sheet.tex.j2"
     math = LatexMath()
     ruler = replace(PAPER, formula=_formula_width, words=_words_width)
+    number_width = 3.8
 
     def words(self, text: str) -> str:
         # A very long word, such as a file name, may break anywhere.
@@ -36,10 +37,13 @@ class LatexPage(Page):
     def inline(self, node: Node) -> str:
         return f"${'{}' * continues(node)}{self.math.write(node).strip()}$"
 
-    def step(self, reason: Runs, displays: Sequence[Display], boxed: bool) -> str:
+    def step(self, reason: Runs, displays: Sequence[Display], boxed: bool, numbered: bool) -> str:
         # No blank line comes before a display, so TeX keeps it on the page of its reason.
-        parts = [self._paragraph(reason), *(self._display(display, boxed) for display in displays)]
+        parts = [self._paragraph(reason), *(self._display(display, boxed, numbered) for display in displays)]
         return "\n".join(filter(None, parts))
+
+    def with_room(self, step: str, centimetres: float) -> str:
+        return f"{step}\n\\par\\nopagebreak\\rule{{0pt}}{{{centimetres:g}cm}}"
 
     def table(self, cells: Cells) -> str:
         widths = self.column_widths(cells)
@@ -70,18 +74,21 @@ class LatexPage(Page):
         words = re.findall(r"(?:\\.|\$(?:\\.|[^$\\])*\$|[^ ])+", self.prose(runs))
         return wrap(words, SOURCE_WIDTH)
 
-    def _display(self, display: Display, boxed: bool) -> str:
+    def _display(self, display: Display, boxed: bool, numbered: bool) -> str:
         lines = aligned_rows(display, self.math.write, lambda note: rf"\text{{\small {self.prose(note)}}}")
         lines = [wrap(_terms(line), SOURCE_WIDTH - 4, "  ") for line in lines]
-        if len(lines) > 1 and not (boxed or display.overflows):
-            source = _environment("align*", lines)
+        # A number stands beside the middle of its display, unless that is long enough to break across pages.
+        if len(lines) > (ROWS_KEPT_TOGETHER if numbered else 1) and not (boxed or display.overflows):
+            if numbered:
+                lines = [line.removesuffix(r"\\") + r"\notag \\" for line in lines[:-1]] + lines[-1:]
+            source = _environment("align" if numbered else "align*", lines)
             return f"{{\\allowdisplaybreaks\n{source}}}" if len(lines) > ROWS_KEPT_TOGETHER else source
         body = _environment("aligned", lines) if len(lines) > 1 else lines[0]
         if boxed:
             body = rf"\boxed{{{body}}}"
         if display.overflows:
-            body = rf"\resizebox{{0.98\linewidth}}{{!}}{{$\displaystyle {body}$}}"
-        return f"\\[\n{_indented(body)}\n\\]"
+            body = rf"\resizebox{{{0.88 if numbered else 0.98}\linewidth}}{{!}}{{$\displaystyle {body}$}}"
+        return _environment("equation", [body]) if numbered else f"\\[\n{_indented(body)}\n\\]"
 
 
 def aligned_rows(display: Display, formula: Callable[[Node], str], note: Callable[[Runs], str]) -> list[str]:

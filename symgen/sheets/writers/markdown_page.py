@@ -23,7 +23,7 @@ class MarkdownPage(Page):
     def inline(self, node: Node) -> str:
         return f"${self.math.formula(node)}$"
 
-    def step(self, reason: Runs, displays: Sequence[Display], boxed: bool) -> str:
+    def step(self, reason: Runs, displays: Sequence[Display], boxed: bool, numbered: bool) -> str:
         # Text that starts like an item of a list is not one.
         paragraph = re.sub(r"^(\d+(?=[.)] )|(?=[-+] ))", r"\1\\", self.prose(reason).strip())
         return "\n\n".join(filter(None, [paragraph, *(self._display(display, boxed) for display in displays)]))

@@ -18,6 +18,8 @@ Cells = Sequence[Sequence[Runs]]
 class Page(ABC):
     template: str
     ruler = PAPER
+    number_width = 0.0
+    """The room for an equation's number, where the output has them."""
 
     def prepare(self, node: Node) -> Node:
         """The formula as this output shows it, before lines are broken."""
@@ -30,13 +32,17 @@ class Page(ABC):
     def inline(self, node: Node) -> str: ...
 
     @abstractmethod
-    def step(self, reason: Runs, displays: Sequence[Display], boxed: bool) -> str: ...
+    def step(self, reason: Runs, displays: Sequence[Display], boxed: bool, numbered: bool) -> str: ...
 
     @abstractmethod
     def table(self, cells: Cells) -> str: ...
 
     @abstractmethod
     def figure(self, source: str | None, caption: Runs) -> str: ...
+
+    def with_room(self, step: str, centimetres: float) -> str:
+        """The step, and on paper a blank space below it."""
+        return step
 
     def prose(self, runs: Runs) -> str:
         return "".join(self.words(run) if isinstance(run, str) else self.inline(run) for run in runs)

@@ -25,7 +25,7 @@ class TextPage(Page):
     def inline(self, node: Node) -> str:
         return write(node).strip()
 
-    def step(self, reason: Runs, displays: Sequence[Display], boxed: bool) -> str:
+    def step(self, reason: Runs, displays: Sequence[Display], boxed: bool, numbered: bool) -> str:
         lines = [line for display in displays for line in self._lines(display)]
         if boxed and lines:
             width = max(map(columns, lines))

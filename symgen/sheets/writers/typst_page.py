@@ -11,6 +11,7 @@ from symgen.sheets.writers.typst_math import string, write
 
 class TypstPage(Page):
     template = "sheet.typ.j2"
+    number_width = 3.8
 
     def words(self, text: str) -> str:
         # Inside a string nothing is markup. A very long word may break anywhere.
@@ -20,15 +21,18 @@ class TypstPage(Page):
     def inline(self, node: Node) -> str:
         return f"${'#box() ' * continues(node)}{write(node)}$"
 
-    def step(self, reason: Runs, displays: Sequence[Display], boxed: bool) -> str:
+    def step(self, reason: Runs, displays: Sequence[Display], boxed: bool, numbered: bool) -> str:
         if not displays:
             return self.prose(reason)
         parts = [f"#reason[{self.prose(reason)}]"] if reason else []
         for display in displays:
             rows = " \\\n  ".join(map(self._row, display.rows))
-            flags = f"boxed: {boxed}, long: {len(display.rows) > 12}".lower()
+            flags = f"boxed: {boxed}, long: {len(display.rows) > 12}, numbered: {numbered}".lower()
             parts.append(f"#equations({flags}, $ {rows} $)")
         return "\n".join(parts)
+
+    def with_room(self, step: str, centimetres: float) -> str:
+        return f"#block(breakable: false)[{step}\n#block(height: {centimetres:g}cm)]"
 
     def table(self, cells: Cells) -> str:
         rows = ("(" + "".join(f"[{self.prose(cell)}], " for cell in row) + ")" for row in cells)
