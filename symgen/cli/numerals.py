@@ -7,6 +7,10 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
+import numpy as np
+import pandas as pd
+import pyarrow
+
 MARKS = ".,"
 MISSING = {"", "na", "n/a", "nan", "null", "#n/a"}
 TRUTHS = {"true": 1.0, "false": 0.0}
@@ -28,6 +32,20 @@ def read_number(cell: Any, mark: str, grouped: bool = False) -> float | None:
     else:
         return TRUTHS.get(cell.lower())
     return value if math.isfinite(value) else None
+
+
+def read_plain_numbers(cells: pd.Series, mark: str) -> np.ndarray | None:
+    """A whole column at once, or None where some cell needs `read_number`."""
+    if isinstance(cells.dtype, pd.StringDtype):
+        if mark == ",":  # A point, which is then no decimal mark, must not read as one.
+            cells = cells.str.replace(".", "?", regex=False).str.replace(",", ".", regex=False)
+    elif cells.dtype.kind not in "iuf":
+        return None
+    try:
+        values = np.asarray(pyarrow.array(cells).cast(pyarrow.float64(), safe=False))
+    except pyarrow.ArrowException:
+        return None
+    return values if np.isfinite(values).all() else None
 
 
 def is_number(cell: Any) -> bool:

@@ -1,7 +1,8 @@
 """Which of a file's rows are its title, its header and its data."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -16,21 +17,75 @@ SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average)\s*:?", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Outline:
-    body: pd.DataFrame
+    cells: Cells
+    """Its grid holds only rows of data."""
     names: dict[int, str]
     """By column number. Empty where there is no header."""
-    notes: list[str]
-    """What was decided without being asked."""
 
 
-def outline_of(cells: Cells, layout: Layout) -> Outline:
-    source, notes = cells.source, list[str]()
+def outlines_of(pieces: Iterable[Cells], layout: Layout, source: str, notes: list[str]) -> Iterator[Outline]:
+    """The first piece decides, and the others must agree. `notes` gathers what was decided without being asked."""
+    gaps = _Gaps()
+    first = None
+    for cells, is_last in _filled(pieces, layout, gaps):
+        if first is None:
+            first = outline = _first(cells, layout, notes)
+        else:
+            outline = _later(cells, first, layout)
+        body = outline.cells.grid
+        if is_last and layout.skip_footer is None and cells.names is None:
+            _check_last_row(body, cells.source)
+        gaps.count(first.cells.grid.index[0], body.index[-1])
+        yield outline
+    if first is None:
+        raise _no_rows(source)
+    if gaps.total:
+        shown = [*map(str, gaps.shown), *([f"{gaps.total - 5} more"] if gaps.total > 5 else [])]
+        notes.append(f"Note: skipped the empty line{'s' * (gaps.total > 1)} {listed(shown)}.")
+
+
+def joined(grids: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    grids = list(grids)
+    columns = sorted({number for grid in grids for number in grid})
+    return pd.concat([grid.reindex(columns=columns, fill_value="") for grid in grids])
+
+
+class _Gaps:
+    """The empty lines. Only those among the data are worth a note."""
+
+    def __init__(self) -> None:
+        self.waiting: list[int] = []
+        self.shown: list[int] = []
+        self.total = 0
+
+    def count(self, first_line: int, last_line: int) -> None:
+        among = [line for line in self.waiting if first_line < line < last_line]
+        self.waiting = [line for line in self.waiting if line > last_line]
+        self.shown, self.total = (self.shown + among)[:5], self.total + len(among)
+
+
+def _filled(pieces: Iterable[Cells], layout: Layout, gaps: _Gaps) -> Iterator[tuple[Cells, bool]]:
+    """Without empty rows or the footer, and whether the piece is the last."""
+    held, footer = None, layout.skip_footer or 0
+    for cells in pieces:
+        rows = cells.grid.loc[(layout.skip or 0) + 1 :]
+        if cells.names is None:
+            is_filled = (rows != "").to_numpy(bool).any(axis=1)
+            gaps.waiting += rows.index[~is_filled].tolist()
+            rows = rows[is_filled]
+        if held and len(rows) > footer:
+            yield held, False
+            held = None
+        if not rows.empty:
+            held = replace(cells, grid=joined([held.grid, rows]) if held else rows)
+    if held and len(held.grid) > footer:
+        yield replace(held, grid=held.grid.iloc[: len(held.grid) - footer]), True
+
+
+def _first(cells: Cells, layout: Layout, notes: list[str]) -> Outline:
     if cells.names is not None:
-        body = _require_rows(_without_footer(cells.grid.loc[(layout.skip or 0) + 1 :], layout), source)
-        return Outline(body, dict(enumerate(cells.names, 1)), notes)
-    grid = _require_rows(cells.grid, source).loc[(layout.skip or 0) + 1 :]
-    filled = grid != ""
-    rows = _require_rows(_without_footer(grid.loc[filled.any(axis=1), filled.any(axis=0)], layout), source)
+        return Outline(cells, dict(enumerate(cells.names, 1)))
+    source, rows = cells.source, cells.grid.loc[:, (cells.grid != "").to_numpy(bool).any(axis=0)]
     if layout.skip is None and layout.header is not False and (count := _title_rows(rows)):
         notes.append(f"Note: skipped the title above line {rows.index[count]}.")
         rows = rows.iloc[count:]
@@ -38,28 +93,42 @@ def outline_of(cells: Cells, layout: Layout) -> Outline:
     if layout.header is None and not has_header:
         notes.append(f"Note: read line {rows.index[0]} as data. If it names the columns, pass --header.")
     names = {number: str(cell) for number, cell in rows.iloc[0].items() if cell != ""} if has_header else {}
-    body = _require_rows(rows.iloc[1:] if has_header else rows, source)
+    body = rows.iloc[1:] if has_header else rows
+    if body.empty:
+        raise _no_rows(source)
     body = body.loc[:, [number in names or (body[number] != "").any() for number in body]]
-    if layout.skip_footer is None:
-        _check_last_row(body, source)
     if has_header and cells.separator:
         _check_width(body, max(names), rows.index[0], cells)
     if not has_header and cells.separator == "," and not (layout.sep or layout.decimal):
         _check_bare_pairs(body, source)
-    if len(gaps := grid.loc[body.index[0] : body.index[-1]].index.difference(body.index)):
-        shown = [*map(str, gaps[:5]), *([f"{len(gaps) - 5} more"] if len(gaps) > 5 else [])]
-        notes.append(f"Note: skipped the empty line{'s' * (len(gaps) > 1)} {listed(shown)}.")
-    return Outline(body, names, notes)
+    return Outline(replace(cells, grid=body), names)
 
 
-def _require_rows(rows: pd.DataFrame, source: str) -> pd.DataFrame:
-    if rows.empty:
-        raise SymgenError(f"{source} has no rows of data. Check the file, and any --skip or --skip-footer.")
-    return rows
+def _later(cells: Cells, first: Outline, layout: Layout) -> Outline:
+    if cells.names is not None:
+        return Outline(cells, first.names)
+    columns = first.cells.grid.columns
+    if (extra := _overflowing(cells.grid, max(first.names or columns))).any():
+        raise SymgenError(
+            f"{cells.source}, line {extra.idxmax()} has more cells than the lines above, "
+            f"when split at {cells.separator!r}. Correct the row."
+        )
+    body = cells.grid.reindex(columns=columns, fill_value="")
+    if first.names and layout.header is None and (repeats := _repeats(pd.Series(first.names), body)).any():
+        raise SymgenError(f"{cells.source}, line {repeats.idxmax()} repeats the header. Drop that row.")
+    return Outline(replace(cells, grid=body), first.names)
 
 
-def _without_footer(rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    return rows.iloc[: -layout.skip_footer] if layout.skip_footer else rows
+def _no_rows(source: str) -> SymgenError:
+    return SymgenError(f"{source} has no rows of data. Check the file, and any --skip or --skip-footer.")
+
+
+def _repeats(row: pd.Series, rows: pd.DataFrame) -> pd.Series:
+    return pd.concat([rows[number] == cell for number, cell in row.items()], axis=1).all(axis=1)
+
+
+def _overflowing(rows: pd.DataFrame, last_column: int) -> pd.Series:
+    return (rows.loc[:, last_column + 1 :] != "").any(axis=1)
 
 
 def _is_name(cell: Any) -> bool:
@@ -78,13 +147,15 @@ def _title_rows(rows: pd.DataFrame) -> int:
 
 
 def _heads_its_columns(rows: pd.DataFrame) -> bool:
-    return len(rows) > 1 and any(map(is_number, rows.iloc[1]))
+    """A number follows it, or else rows of several cells do."""
+    below = rows.iloc[1:6]
+    return len(below) > 0 and (any(map(is_number, below.iloc[0])) or ((below != "").sum(axis=1) > 1).all())
 
 
 def _has_header(rows: pd.DataFrame, source: str) -> bool:
     line, first = rows.index[0], rows.iloc[0][rows.iloc[0] != ""]
     if not any(map(is_number, first)) and any(map(_is_name, first)):
-        repeats = (rows.iloc[1:][first.index] == first).all(axis=1)
+        repeats = _repeats(first, rows.iloc[1:])
         if not repeats.any():
             return True
         doubt = f"it comes again on line {repeats.idxmax()}"
@@ -102,7 +173,7 @@ def _has_header(rows: pd.DataFrame, source: str) -> bool:
 
 def _check_width(body: pd.DataFrame, last_named: int, header_line: int, cells: Cells) -> None:
     """A separator inside a value shifts the cells after it into the wrong columns."""
-    overflowing = (body.loc[:, last_named + 1 :] != "").any(axis=1)
+    overflowing = _overflowing(body, last_named)
     if overflowing.any():
         comma = "If a comma is a decimal mark, pass --decimal ','. " * (cells.separator == ",")
         raise SymgenError(

@@ -2,30 +2,45 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from symgen.cli.cells import Cells, read_cells
-from symgen.cli.numerals import is_ambiguous, is_missing, is_number, proved_mark, read_number
+from symgen.cli.cells import read_cells
+from symgen.cli.numerals import is_ambiguous, is_missing, is_number, proved_mark, read_number, read_plain_numbers
 from symgen.cli.options import Layout
-from symgen.cli.outline import outline_of
+from symgen.cli.outline import Outline, joined, outlines_of
 from symgen.runtime.errors import SymgenError, listed
+
+EVIDENCE = 10_000
+"""How many rows are searched for proof of the decimal mark. Every row is then held to it."""
 
 
 def read_table(path: Path, layout: Layout) -> "Table":
-    return Table(read_cells(path, layout), layout)
+    notes: list[str] = []
+    outlines = list(outlines_of(read_cells(path, layout), layout, str(path), notes))
+    cells = replace(outlines[0].cells, grid=joined(outline.cells.grid for outline in outlines))
+    return Table(replace(outlines[0], cells=cells), layout, notes, {})
+
+
+def read_pieces(path: Path, layout: Layout) -> Iterator["Table"]:
+    """The same table, some rows at a time. The pieces share their notes and their decimal marks."""
+    notes: list[str] = []
+    marks: dict[int, str] = {}
+    for outline in outlines_of(read_cells(path, layout), layout, str(path), notes):
+        yield Table(outline, layout, notes, marks)
 
 
 class Table:
     """Columns go by their number in the file, from 1. Only those that are asked for must be clean."""
 
-    def __init__(self, cells: Cells, layout: Layout) -> None:
-        outline = outline_of(cells, layout)
-        self._cells, self._layout, self._body, self._names = cells, layout, outline.body, outline.names
-        self.source, self.notes = cells.source, outline.notes
+    def __init__(self, outline: Outline, layout: Layout, notes: list[str], marks: dict[int, str]) -> None:
+        self._cells, self._body, self._names = outline.cells, outline.cells.grid, outline.names
+        self._layout, self._marks = layout, marks
+        self.source, self.share, self.notes = outline.cells.source, outline.cells.share, notes
         self.columns = list(self._names or self._body.columns)
         """Under a header, a column without a name numbers the rows, and is left out."""
 
@@ -35,10 +50,12 @@ class Table:
     def name(self, column: int) -> str:
         return self._names.get(column, f"column {column}")
 
+    def line(self, row: int) -> str:
+        return f"{'line' if self._cells.separator else 'row'} {self._body.index[row]}"
+
     def place(self, row: int, columns: Sequence[int]) -> str:
         """Where a row, counted from 0, is in the file."""
-        line = f"{'line' if self._cells.separator else 'row'} {self._body.index[row]}"
-        return f"{self.source}, {line}, column{'s' * (len(columns) > 1)} {self._listing(columns)}"
+        return f"{self.source}, {self.line(row)}, column{'s' * (len(columns) > 1)} {self._listing(columns)}"
 
     def describe_columns(self) -> str:
         if not self._names:
@@ -69,47 +86,57 @@ class Table:
                 raise SymgenError(f"{self.source} has {name!r} on line {line}, among its data. {remedy}")
         raise SymgenError(f"{self.source} has no column {name!r}. {self.describe_columns()}{self._split_hint()}")
 
+    def texts(self, column: int) -> list[str]:
+        """As typed, less the spaces at the ends."""
+        return [str(cell) for cell in self._body[column].tolist()]
+
     def numbers(self, column: int) -> pd.Series:
-        cells = self._body[column].tolist()
-        mark = self._layout.decimal or self._decimal_mark(column, cells)
-        values = [read_number(cell, mark, grouped=bool(self._layout.decimal)) for cell in cells]
-        if None in values:
-            row = values.index(None)
-            raise SymgenError(f"{self.place(row, [column])}: {self._why_no_number(cells, row, mark)}")
+        mark = self._layout.decimal or self._decimal_mark(column)
+        values: Any = read_plain_numbers(self._body[column], mark)
+        if values is None:
+            cells = self._body[column].tolist()
+            values = [read_number(cell, mark, grouped=bool(self._layout.decimal)) for cell in cells]
+            if None in values:
+                row = values.index(None)
+                raise SymgenError(f"{self.place(row, [column])}: {self._why_no_number(cells, row, mark)}")
         return pd.Series(values, name=self.name(column), dtype=float)
 
     def labels(self, column: int) -> pd.Series:
         """Numbers where all are numbers and no two spellings would merge, and otherwise text."""
-        cells = self._body[column].tolist()
-        for row, cell in enumerate(cells):
+        codes, distinct = pd.factorize(self._body[column].astype(str))
+        spellings = [unicodedata.normalize("NFC", cell) for cell in distinct]
+        for code, cell in enumerate(spellings):
             if is_missing(cell):
-                raise SymgenError(f"{self.place(row, [column])}: {_missing(cell)}")
-        distinct = set(cells)
-        if all(re.fullmatch(r"-?(0|[1-9]\d*)", str(cell)) for cell in distinct):
-            return pd.Series([int(cell) for cell in cells], name=self.name(column))
-        if all(is_number(cell) and re.fullmatch(r"-?\d+[.,]\d+|-?(0|[1-9]\d*)", str(cell)) for cell in distinct):
+                raise SymgenError(f"{self.place(int((codes == code).argmax()), [column])}: {_missing(cell)}")
+        if all(re.fullmatch(r"-?(0|[1-9]\d*)", cell) for cell in spellings):
+            return pd.Series(pd.Index([int(cell) for cell in spellings])[codes], name=self.name(column))
+        if all(re.fullmatch(r"-?\d+[.,]\d+|-?(0|[1-9]\d*)", cell) for cell in spellings):
             numbers = self.numbers(column)
-            if numbers.nunique() == len(distinct):
+            if numbers.nunique() == len(spellings):
                 return numbers
-        return pd.Series([str(cell) for cell in cells], name=self.name(column), dtype=object)
+        return pd.Series(pd.Index(spellings, dtype=object)[codes], name=self.name(column), dtype=object)
 
     def _listing(self, columns: Sequence[int]) -> str:
         return listed([repr(self._names[c]) if c in self._names else str(c) for c in columns])
 
-    def _decimal_mark(self, column: int, cells: list[Any]) -> str:
-        if mark := proved_mark(cells):
-            return mark
-        row = next((row for row, cell in enumerate(cells) if is_ambiguous(cell)), None)
-        if row is None:
+    def _decimal_mark(self, column: int) -> str:
+        cells = self._body[column]
+        if column in self._marks or cells.dtype.kind in "iuf":
+            return self._marks.get(column, ".")
+        marked = cells[cells.astype(str).str.contains("[.,]").to_numpy(bool)].head(EVIDENCE)
+        if mark := proved_mark(marked):
+            return self._marks.setdefault(column, mark)
+        line = next((line for line, cell in marked.items() if is_ambiguous(cell)), None)
+        if line is None:
             return "."
         # Semicolons are how spreadsheets save where the comma is decimal, so they leave a point in doubt.
         usual = None if self._cells.separator == ";" else "."
-        mark = proved_mark(self._body.to_numpy().flat) or usual
-        if mark and mark in cells[row]:
-            return mark
+        mark = proved_mark(self._body.head(EVIDENCE).to_numpy().flat) or usual
+        if mark and mark in cells[line]:
+            return self._marks.setdefault(column, mark)
         raise SymgenError(
-            f"{self.place(row, [column])}: the mark in {cells[row]!r} may be decimal or may split thousands. "
-            "Say which mark is decimal, with --decimal '.' or --decimal ','."
+            f"{self.place(cells.index.get_loc(line), [column])}: the mark in {cells[line]!r} may be decimal or may "
+            "split thousands. Say which mark is decimal, with --decimal '.' or --decimal ','."
         )
 
     def _why_no_number(self, cells: list[Any], row: int, mark: str) -> str:
