@@ -22,10 +22,7 @@ def fixed_values(family: Family, texts: Mapping[str, str]) -> dict[str, Any]:
     if strangers := [name for name in texts if name not in variables]:
         raise SymgenError(f"Cannot fix {listed(strangers)}: the model has only {listed(list(variables))}.")
     values = {name: _read("--fix", variables[name], text) for name, text in texts.items()}
-    return {
-        name: sp.ImmutableMatrix(value) if isinstance(value, list) else sp.Rational(value)
-        for name, value in values.items()
-    }
+    return {name: value if isinstance(value, list) else sp.Rational(value) for name, value in values.items()}
 
 
 def known_values(family: Family, texts: Mapping[str, str]) -> dict[str, Any]:

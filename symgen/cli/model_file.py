@@ -4,13 +4,13 @@ import ast
 import runpy
 import sys
 import tomllib
-import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from symgen import catalog
+from symgen.cli.slips import explained
 from symgen.derive.derivation import Derivation
 from symgen.model.family import Family
 from symgen.runtime.errors import SymgenError
@@ -117,7 +117,7 @@ def _run(path: Path) -> dict[str, Any]:
         with _importing_from(path.resolve().parent), redirect_stdout(sys.stderr):
             return runpy.run_path(str(path))
     except (Exception, SystemExit) as error:
-        raise SymgenError(_located(error, path)) from error
+        raise SymgenError(explained(error, path)) from error
 
 
 @contextmanager
@@ -128,12 +128,3 @@ def _importing_from(folder: Path) -> Iterator[None]:
         yield
     finally:
         sys.path.remove(str(folder))
-
-
-def _located(error: BaseException, path: Path) -> str:
-    if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
-        return f"{error.filename}, line {error.lineno}: {type(error).__name__}: {error.msg}"
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
-    kind = "" if isinstance(error, SymgenError) else f"{type(error).__name__}: "
-    return f"{path}{''.join(lines[-1:])}: {kind}{error}"

@@ -45,4 +45,5 @@ def note(text: str) -> None:
 
 def suggestion(name: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, with a space before it, or nothing."""
-    return "".join(f" Did you mean {close}?" for close in get_close_matches(name.lower(), list(choices), n=1))
+    spelt = {choice.lower(): choice for choice in choices}
+    return "".join(f" Did you mean {spelt[close]}?" for close in get_close_matches(name.lower(), spelt, n=1))

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from symgen.algebra.spaces import Space, as_space
-from symgen.model.reading import exact, read_expression, variables_in
+from symgen.model.reading import bounded, exact, read_array, read_expression, variables_in
 from symgen.model.stats import declaration_of
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import ByName, name_of
@@ -27,6 +28,7 @@ class Family:
         normalised: False for a likelihood term that is not a density, as with censoring.
         name: The title on sheets.
         names: Display names for symbols, such as `{"sigma2": "sigma^2"}`.
+        values: The values of known arrays, which a fit then need not be given.
     """
 
     def __init__(
@@ -42,6 +44,7 @@ class Family:
         normalised: bool = True,
         name: str | None = None,
         names: Mapping[Any, str] | None = None,
+        values: Mapping[Any, Any] | None = None,
     ) -> None:
         if (density is None) == (log_density is None):
             raise SymgenError("A Family needs either a density or a log_density, and not both.")
@@ -49,7 +52,7 @@ class Family:
         self.log_density = None if log_density is None else read_expression(log_density, "log_density")
         self.constraints = _equalities(constraints)
         self.normalised = normalised
-        self.name = name
+        self.name = None if name is None else str(name)
         self.names = {name_of(key): shown for key, shown in (names or {}).items()}
         declared = dict(zip(ROLES, (data, params, given or {}, known or {}), strict=True))
         spaces = {role: _spaces(role, mapping) for role, mapping in declared.items()}
@@ -63,6 +66,7 @@ class Family:
             for role in spaces.values()
         )
         self._check_names(used)
+        self.values = {name_of(key): self._known_array(name_of(key), value) for key, value in (values or {}).items()}
 
     @property
     def expression(self) -> sp.Expr:
@@ -114,7 +118,10 @@ class Family:
         return cls(**declared)
 
     def fix(self, *parameters: Any, **values: Any) -> "Family":
-        """`fix(sigma)` makes a parameter a known constant. `fix(sigma=2)` or `fix({sigma: 2})` gives its value."""
+        """`fix(sigma)` makes a parameter a known constant. `fix(sigma=2)` or `fix({sigma: 2})` gives its value.
+
+        An array with a value stays a symbol on the sheet, and its estimator carries the numbers.
+        """
         for mapping in (item for item in parameters if isinstance(item, Mapping)):
             values |= {name_of(key): value for key, value in mapping.items()}
         constants = [name_of(item) for item in parameters if not isinstance(item, Mapping)]
@@ -124,9 +131,9 @@ class Family:
                     f"Cannot fix {name}: it is not a parameter. "
                     f"The parameters are {listed([name_of(key) for key in self.params])}."
                 )
-        for name in values:
-            if self.shape_of(next(key for key in (*self.params, *self.known) if name_of(key) == name)):
-                raise SymgenError(f"{name} is an array. Use fix({name}), and pass its value to fit.")
+        shaped = [name_of(key) for key in (*self.params, *self.known) if self.shape_of(key)]
+        arrays = {name: values.pop(name) for name in shaped if name in values}
+        constants += arrays
         numbers = {name: exact(read_expression(value, f"value of {name}")) for name, value in values.items()}
 
         def put(expr: Any) -> Any:
@@ -151,6 +158,7 @@ class Family:
             normalised=self.normalised,
             name=self.name,
             names=self.names,
+            values=self.values | arrays,
         )
 
     def __repr__(self) -> str:
@@ -162,10 +170,24 @@ class Family:
         formula = f"log_density={self.log_density}" if self.density is None else str(self.density)
         return f"Family({', '.join([formula, *roles])})"
 
+    def _known_array(self, name: str, value: Any) -> np.ndarray:
+        shape = next((self.shape_of(key) for key in self.known if name_of(key) == name), ())
+        if not shape:
+            raise SymgenError(f"values is for the arrays in known, and {name} is not one. Use fix({name}=...).")
+        array, space = read_array(value, name, shape), self.known[name]
+        outside = any(space.excludes(sp.Rational(entry)) for entry in np.unique(array).tolist())
+        if space.definite:
+            outside = not np.allclose(array, array.T, atol=0) or np.linalg.eigvalsh(np.atleast_2d(array))[0] <= 0
+        if outside or (space.simplex and not np.allclose(array.sum(axis=-1), 1)):
+            raise SymgenError(f"Cannot fix {name} at {array.tolist()}: its space is {space}.")
+        return array
+
     def _check_names(self, used: Mapping[str, Any]) -> None:
         roles: dict[str, str] = {}
         for role in ROLES:
             for name in map(name_of, getattr(self, role)):
+                if roles.get(name) == role:
+                    raise SymgenError(f"{role} has two symbols named {name}. They are one variable, so keep one.")
                 if name in roles:
                     raise SymgenError(f"{name} is declared in both {roles[name]} and {role}. Keep one of them.")
                 roles[name] = role
@@ -187,6 +209,8 @@ def _spaces(role: str, declared: Any) -> dict[Any, Space]:
     if not isinstance(declared, Mapping):
         raise SymgenError(f"{role} must map each variable to its space, as in {role}={{x: sg.Real}}.")
     for key in declared:
+        if isinstance(key, sp.NumberSymbol | sp.FunctionClass) or key is sp.I:
+            raise SymgenError(f"{key} in {role} is SymPy's own {key}. Make a variable with {key} = sp.Symbol('{key}').")
         if not isinstance(key, str | sp.Symbol | sp.IndexedBase | sp.MatrixSymbol):
             raise SymgenError(f"{key} in {role} is not a variable. Declare a Symbol, IndexedBase or MatrixSymbol.")
     return {key: as_space(space, name_of(key)).map(exact) for key, space in declared.items()}
@@ -200,4 +224,4 @@ def _equalities(constraints: Any) -> tuple[sp.Eq, ...]:
                 f"The constraint {constraint} is not an equality. Write it as sp.Eq(left, right); "
                 "an inequality belongs in a parameter's space."
             )
-    return tuple(map(exact, found))
+    return tuple(exact(bounded(constraint, "constraint")) for constraint in found)
