@@ -49,4 +49,5 @@ def independent(family: Family, size: sp.Symbol | int | None = None) -> Family:
         normalised=family.normalised,
         name=family.name and f"{family.name}, independent copies",
         names=family.names,
+        values=family.values,
     )

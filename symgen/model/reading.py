@@ -70,9 +70,8 @@ def read_array(written: Any, name: str, shape: tuple[sp.Expr, ...]) -> np.ndarra
         for length, count in zip(lengths, array.shape, strict=True)
     )
     if not (fits and np.isfinite(array).all()):
-        raise SymgenError(
-            f"Cannot fix {name} at {written}. Give finite numbers, in an array of shape ({', '.join(map(str, lengths))})."
-        )
+        axes = ", ".join(map(str, lengths))
+        raise SymgenError(f"Cannot fix {name} at {written}. Give finite numbers, in an array of shape ({axes}).")
     return array
 
 
