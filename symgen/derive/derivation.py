@@ -27,6 +27,8 @@ class Derivation:
         self.family = write.model.family
         self.title = f"{self.family.name}: {subject}" if self.family.name else subject.capitalize()
         self.steps = steps
+        self.options: dict[str, Any] = {}
+        """Sheet options that every output of this derivation starts from, such as its remarks or data."""
 
     def save(self, path: str | PathLike[str], **options: Any) -> Path:
         """Write the sheet as .pdf, .tex or .md. With `data=`, it ends with the fit and a figure."""
@@ -58,7 +60,7 @@ class Derivation:
 
     def sheet(self, options: Mapping[str, Any]) -> tuple[Sheet, dict[str, Any]]:
         """The sheet, and those of the options that are about its looks."""
-        options = dict(options)
+        options = self.options | dict(options)
         blocks = tuple(self._blocks(options))
         names = self.family.names | {name_of(key): shown for key, shown in (options.get("names") or {}).items()}
         return Sheet(self.title, self._write.names.vocabulary, blocks), options | {"names": names}

@@ -216,6 +216,10 @@ ROW_COUNT = "#rows"
 _FORMS: dict[type, Callable[[Any, Values], Any]] = {
     sp.Mul: _product,
     sp.ImmutableMatrix: lambda expr, values: np.array([[_evaluate(e, values) for e in row] for row in expr.tolist()]),
+    sp.BlockMatrix: lambda expr, values: np.block(
+        [[_evaluate(b, values) for b in row] for row in expr.blocks.tolist()]
+    ),
+    sp.Tuple: lambda expr, values: np.concatenate([np.ravel(_evaluate(part, values)) for part in expr]),
     sp.Indexed: _indexed,
     sp.MatrixSymbol: lambda expr, values: _matrix(expr, values[expr.name], values),
     Subscripted: lambda expr, values: _matrix(
