@@ -59,6 +59,10 @@ class EstimateWriter:
             centred = shortest(centred, expand_logs(multiplied_out(centred), self._signs))
         return stable(centred, self._signs)
 
+    def anywhere(self, expr: sp.Expr) -> sp.Expr:
+        """In the gathered statistics, at any values of the parameters."""
+        return stable(normal(self._centring.centred(expr)), self._signs)
+
     def _height(self, expr: sp.Expr) -> sp.Expr:
         return self.simplified(collected(expr, lambda factor: holds(factor, self._parameters)))
 

@@ -62,6 +62,11 @@ class Gathering:
             self._body.provide(key, name)
         return self._names[key]
 
+    def provide_to(self, body: Body) -> None:
+        """Let another function use what is gathered so far."""
+        for statistic, name in self._names.items():
+            body.provide(statistic, name)
+
     def _summary(self, statistic: Statistic) -> tuple[str, str]:
         """A name for it, and the runtime's Summary."""
         term, cells = statistic.body, statistic.args[-1] if statistic.args[1:] else sp.S.One

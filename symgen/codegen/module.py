@@ -9,6 +9,7 @@ import sympy as sp
 
 from symgen.algebra.averages import average, reaverage
 from symgen.algebra.indexed import Holds, Over, free_indices, looked_up
+from symgen.algebra.kinks import breaks
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import holds, varies
 from symgen.algebra.plain import plain
@@ -16,6 +17,7 @@ from symgen.algebra.spaces import Space
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.copies import copies_of
 from symgen.codegen.estimate import EstimateWriter
+from symgen.codegen.likelihood import write_likelihood, write_room
 from symgen.codegen.printer import Names
 from symgen.codegen.ranges import range_source, widest, with_room_for_rounding
 from symgen.codegen.stable import stable
@@ -41,6 +43,8 @@ class Module:
     functions: Sequence[Function]
     settings: dict[str, object]
     """The fields of Kernels that are not functions."""
+    kind: str = "Kernels"
+    """The runtime class that holds them."""
 
 
 def names_for(model: Model) -> Names:
@@ -51,10 +55,22 @@ def names_for(model: Model) -> Names:
 
 
 def module_of(recipe: Recipe, title: str, mean: sp.Expr | None, units: Units | None) -> Module:
-    model = recipe.model
-    writer = _KernelWriter(model)
-    fitting, needs_rows, summed = writer.fitting(recipe)
+    writer = _KernelWriter(recipe.model)
+    fitting, facts = writer.fitting(recipe)
     functions = [*writer.densities(), *fitting, *writer.ranges(), *writer.constraints(), *writer.mean(mean)]
+    if units:
+        facts["units"] = units._replace(reach=1e20 if recipe.search and recipe.search.proved else units.reach)
+    return _module(recipe.model, title, functions, facts)
+
+
+def density_module(model: Model, title: str) -> Module:
+    """All that needs no estimate."""
+    writer = _KernelWriter(model)
+    functions = [*writer.densities(), *writer.ranges(), *writer.constraints()]
+    return _module(model, title, functions, {"summaries": None, "estimate": None, "needs_rows": True})
+
+
+def _module(model: Model, title: str, functions: Sequence[Function], facts: dict[str, object]) -> Module:
     settings: dict[str, object] = {
         role: tuple(v.name for v in getattr(model, role)) for role in ("data", "given", "params", "known", "sizes")
     }
@@ -65,11 +81,10 @@ def module_of(recipe: Recipe, title: str, mean: sp.Expr | None, units: Units | N
     }
     labels = [variable.symbol for variable in model.columns if variable.space.categorical]
     optional = {
-        "summed": summed,
+        "kinked": bool(breaks(model.log_density, model.parameters)),
         "numbered": any(holds(test, labels) for test in model.log_density.atoms(Holds)),
-        "units": units and units._replace(reach=1e20 if recipe.search and recipe.search.proved else units.reach),
     }
-    settings |= {"needs_rows": needs_rows} | {name: value for name, value in optional.items() if value}
+    settings |= facts | {name: value for name, value in optional.items() if value}
     settings |= {} if model.family.normalised else {"normalised": False}
     fingerprint = hashlib.sha256(repr((functions, settings)).encode()).hexdigest()[:16]
     return Module(functions, {"title": title, "fingerprint": fingerprint, **settings})
@@ -117,10 +132,11 @@ class _KernelWriter:
             ),
         ]
 
-    def fitting(self, recipe: Recipe) -> tuple[list[Function], bool, tuple[str, ...]]:
-        """The functions, whether they need the rows, and the columns that they sum."""
+    def fitting(self, recipe: Recipe) -> tuple[list[Function], dict[str, object]]:
+        """The functions, and the fields of Kernels that say what they need."""
         copies = copies_of(recipe)
         estimate = EstimateWriter(copies.recipe if copies else recipe, self._names)
+        nearby, need_rows = self._near_estimate(None if copies else estimate)
         entries, constants = estimate.gathering.entries, self._arguments(self._constants)
         table = (
             ["return {", *(f"    {name!r}: {source}," for name, source in entries.items()), "}"]
@@ -134,7 +150,10 @@ class _KernelWriter:
                 Function("summaries", constants, f"{gathers}.", table),
                 Function("estimate", inputs, f"{gives}.", estimate.body.lines),
             ]
-            return functions, estimate.body.uses_rows, tuple(estimate.gathering.summed)
+            facts: dict[str, object] = {"needs_rows": estimate.body.uses_rows, "intervals_need_rows": need_rows}
+            return functions + nearby, facts | (
+                {"summed": tuple(summed)} if (summed := estimate.gathering.summed) else {}
+            )
         names = f"axes.names({str(copies.size)!r}, {self._body().source(copies.size)})"
         each = (
             f"return each_copy(rows, {names}, {copies.group}, [{constants}], derived_copy_summaries, "
@@ -146,9 +165,31 @@ class _KernelWriter:
                 Function("copy_estimate", inputs, f"{gives}, for one copy.", estimate.body.lines, is_kernel=False),
                 Function("summaries", constants, "Nothing: each copy takes its own pass.", ["return {}"]),
                 Function("estimate", self._arguments("rows, axes", constants), f"{gives}.", [each]),
+                *nearby,
             ],
-            True,
-            (),
+            {"needs_rows": True},
+        )
+
+    def _near_estimate(self, estimate: EstimateWriter | None) -> tuple[list[Function], bool]:
+        """The functions for intervals, and whether those need the rows. They may add to what is gathered."""
+        model, functions = self._model, []
+        gathering = estimate and estimate.gathering
+        heights = estimate and write_likelihood(model, self._body(), estimate.gathering, estimate.anywhere)
+        room = write_room(model, self._body(), gathering)
+        entries = gathering.entries if gathering else {}
+        inputs = self._arguments(model.params, self._constants, *["*"] * bool(entries), *entries)
+        if heights:
+            purpose = "The mean log-density less a constant, and its derivatives, from the statistics."
+            functions.append(Function("likelihood", inputs, purpose, heights))
+        if room:
+            purpose = "How far inside each moving end of the support the nearest row is."
+            functions.append(Function("room", f"rows, {inputs}", purpose, room.lines))
+        if stated := model.constraints[sum(variable.space.simplex for variable in model.params) :]:
+            line = f"return {tuple_of([self._body().source(c.excess, free_indices(c.excess)) for c in stated])}"
+            purpose = "What each constraint holds at zero."
+            functions.append(Function("excess", self._arguments(model.params, self._constants), purpose, [line]))
+        return functions, not heights or bool(room and room.uses_rows) or bool(
+            breaks(model.log_density, model.parameters)
         )
 
     def ranges(self) -> list[Function]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from symgen.runtime.copies import in_own_units
 from symgen.runtime.errors import RowError, SymgenError, listed, number
+from symgen.runtime.evidence import FamilyUncertainty
 from symgen.runtime.fit import Fit
 from symgen.runtime.inputs import as_numbers
 from symgen.runtime.kernels import Kernels
@@ -66,7 +67,7 @@ class Estimator:
             rows, totals = sample.rows, self.summarise(sample)
         if not totals.n:
             raise SymgenError("There is nothing to fit: the data has no rows, or none with any weight. Add data.")
-        return self._finish(*self.solve(totals, rows), totals)
+        return self._finish(*self.solve(totals, rows), totals, rows)
 
     def solve(self, totals: Statistics, rows: Rows | None) -> tuple[Sequence[Any], Any]:
         """The estimates, and the mean log-density at them. The rows are checked already."""
@@ -84,6 +85,10 @@ class Estimator:
     def log_prior(self, params: Sequence[Any], constants: Sequence[Any]) -> float:
         """What `solve` adds to the log-likelihood before it maximises."""
         return 0.0
+
+    @property
+    def has_prior(self) -> bool:
+        return type(self).log_prior is not Estimator.log_prior
 
     @np.errstate(all="ignore")
     def statistics(
@@ -232,7 +237,7 @@ class Estimator:
             )
         return heights
 
-    def _finish(self, estimates: Sequence[Any], height: Any, totals: Statistics) -> Fit:
+    def _finish(self, estimates: Sequence[Any], height: Any, totals: Statistics, rows: Rows | None = None) -> Fit:
         kernels, free = self.kernels, 0
         params: ByName[Any] = ByName()
         for name, value, space in zip(
@@ -266,6 +271,7 @@ class Estimator:
             ByName(zip(kernels.known, map(_plain, totals.constants), strict=False)),
             totals.axes,
             free,
+            uncertainty=FamilyUncertainty(totals, [value + 0.0 for value in params.values()], rows),
         )
 
 

@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.labels import Axes
 from symgen.runtime.names import ByName
+from symgen.runtime.uncertainty import RatioTest, Uncertainty
 
 _MOST_ENTRIES = 40
+_MOST_READ_TO_PRINT = 200_000
+"""Entries of the parameters times numbers in the data."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +28,45 @@ class Fit:
     known: ByName[Any]
     axes: Axes
     free_parameters: int
+    uncertainty: Uncertainty = field(kw_only=True)
+
+    @property
+    def stderr(self) -> ByName[Any]:
+        """In the shape of each parameter. NaN for an estimate on a closed end of its space, which has none."""
+        return self.uncertainty.stderr()
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """Of every entry of the parameters, in their order, with each array flattened row by row."""
+        return self.uncertainty.covariance()
+
+    def interval(self, level: float = 0.95, method: str = "profile", params: Any = None) -> ByName[tuple[Any, Any]]:
+        """`(low, high)` for each parameter, or for those in `params`. The methods are profile, wald and exact."""
+        return self.uncertainty.interval(level, method, params)
+
+    def profile(self, name: Any, values: Any, entry: Any = ()) -> Any:
+        """The greatest log-likelihood with a parameter, or one `entry` of an array, held at each of the values."""
+        return self.log_likelihood - self.uncertainty.drops(name, values, entry)
+
+    def test(self, null: "Fit | Mapping[Any, Any] | None" = None, /, **fixed: Any) -> RatioTest:
+        """The likelihood-ratio test of some parameters' values, or of another fit that has them fixed."""
+        if not isinstance(null, Fit):
+            require(null is None or isinstance(null, Mapping), "test takes a fit, or values by name: test(mu=0).")
+            return self.uncertainty.test({**(null or {}), **fixed.pop("values", {}), **fixed})
+        statistic, df = 2 * (self.log_likelihood - null.log_likelihood), self.free_parameters - null.free_parameters
+        require(
+            not fixed and null.n == self.n and df > 0 and statistic > -1e-9 * (1 + abs(self.log_likelihood)),
+            "The other fit must be to the same rows, by this family with some parameters fixed. Call test on the "
+            "fit that has more parameters.",
+        )
+        if set(self.params) - set(null.params) <= set(null.known) and set(null.params) < set(self.params):
+            found = self.test({name: null.known[name] for name in self.params if name not in null.params})
+            require(
+                abs(found.statistic - statistic) < 1e-4 * (1 + statistic) + 1e-12 * abs(self.log_likelihood),
+                "The other fit is not this one with those parameters fixed. Fit both to the same rows.",
+            )
+            return found
+        return self.uncertainty.nested_test(max(statistic, 0.0), df)
 
     @property
     def aic(self) -> float:
@@ -59,17 +102,30 @@ class Fit:
         ]
 
     def __repr__(self) -> str:
-        rows = [("parameter", "estimate")]
+        errors = self._quick_errors()
+        rows = [("parameter", "estimate", "std. error" * bool(errors))]
         for name in self.params:
             entries = self.entries(name)
+            spreads = (
+                [f"{e:.4g}".replace("nan", "-") for e in np.ravel(errors[name])] if errors else [""] * len(entries)
+            )
             rows += [
-                (f"{name}[{', '.join(map(str, place))}]" if place else name, f"{value:.10g}")
-                for place, value in entries[:_MOST_ENTRIES]
+                (f"{name}[{', '.join(map(str, place))}]" if place else name, f"{value:.10g}", spread)
+                for (place, value), spread in zip(entries[:_MOST_ENTRIES], spreads, strict=False)
             ]
-            rows += [(name, f"({len(entries) - _MOST_ENTRIES} more entries)")] * (len(entries) > _MOST_ENTRIES)
+            rows += [(name, f"({len(entries) - _MOST_ENTRIES} more entries)", "")] * (len(entries) > _MOST_ENTRIES)
         measures = [("log-likelihood", self.log_likelihood), ("AIC", self.aic), ("BIC", self.bic)]
-        rows += [("", ""), *((name, f"{value:.10g}") for name, value in measures)]
-        width = max(len(name) for name, _ in rows) + 2
-        return "\n".join(
-            [f"{self.estimator.kernels.title}, n = {self.n:.10g}", "", *(f"{a:{width}}{b}".rstrip() for a, b in rows)]
-        )
+        rows += [("", "", ""), *((name, f"{value:.10g}", "") for name, value in measures)]
+        first, second = (max(len(row[k]) for row in rows) + 2 for k in (0, 1))
+        lines = (f"{a:{first}}{b:{second}}{c}".rstrip() for a, b, c in rows)
+        return "\n".join([f"{self.estimator.kernels.title}, n = {self.n:.10g}", "", *lines])
+
+    def _quick_errors(self) -> ByName[Any] | None:
+        """Printing never takes long, and never fails."""
+        count = sum(map(np.size, self.params.values()))
+        if count > _MOST_ENTRIES or count * self.uncertainty.size > _MOST_READ_TO_PRINT:
+            return None
+        try:
+            return self.stderr
+        except SymgenError:
+            return None

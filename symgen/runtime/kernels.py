@@ -61,6 +61,15 @@ class Kernels:
     data_constraints: Callable[..., Mapping[str, Any]] | None = None
     mean: Callable[..., Any] | None = None
     """Of the data, given the covariates, the parameters and the constants."""
+    likelihood: Callable[..., Sequence[Any]] | None = None
+    """The mean log-density less a constant, then its derivatives: from the parameters and the summaries' values."""
+    room: Callable[..., Sequence[Any]] | None = None
+    """How far inside each end of the support that moves the nearest row is. It takes rows and summaries' values."""
+    excess: Callable[..., Sequence[Any]] | None = None
+    """What the constraints on the parameters hold at zero, besides the simplexes'."""
+    kinked: bool = False
+    """Whether a parameter moves a kink or a jump in the log-density."""
+    intervals_need_rows: bool = True
 
     @property
     def columns(self) -> tuple[str, ...]:

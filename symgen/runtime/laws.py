@@ -88,6 +88,16 @@ class IntervalLaw:
                 break
         return t
 
+    def nodes(self, fineness: int) -> tuple[np.ndarray, np.ndarray]:
+        """Points and their masses, a row for each density, with each panel cut in so many."""
+        count = len(self._edges) - 1
+        edges = np.interp(np.arange(count * fineness + 1) / fineness, np.arange(count + 1), self._edges)
+        which, half = np.arange(len(self.low))[:, None], np.diff(edges)[:, None] / 2
+        t = (edges[:-1, None] + half * (1 + _LAW_NODES)).ravel()
+        return self.point_at(which, t), self.density_on_chart(which, t) * (half * _LAW_WEIGHTS).ravel() / self._below[
+            :, -1:
+        ]
+
     def point_at(self, which: Any, t: Any) -> np.ndarray:
         """Never an end of the support, which may be open."""
         low, high = self.low[which], self.high[which]
@@ -194,6 +204,7 @@ class LatticeLaw:
                 beyond[row, side] = np.exp(self._tails[row, side].log_total[0] - top[row]) / step
         self._below = np.cumsum(np.column_stack([beyond[:, 0], masses]), axis=1)
         total = self._below[:, -1] + beyond[:, 1]
+        self._masses = masses / total[:, None]
         self._below, self.log_total = self._below / total[:, None], top + np.log(total)
 
     def cdf(self, which: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -216,6 +227,14 @@ class LatticeLaw:
             found = tail.quantile(0 * which[out], np.clip((levels[out] - start) / share, 0, 1))
             points[out] = first + self._step * np.ceil((found - first) / self._step - 0.5 - 1e-6)
         return np.where(levels == 0, self.low[which], np.where(levels == 1, self.high[which], points))
+
+    def nodes(self, fineness: int) -> tuple[np.ndarray, np.ndarray]:
+        points, masses = [self._points], [self._masses]
+        for (row, side), tail in self._tails.items():
+            far, shares = tail.nodes(1)
+            points.append(np.repeat(far, len(self.low), axis=0))
+            masses.append(shares * self._span(row, side)[1] * (np.arange(len(self.low)) == row)[:, None])
+        return np.hstack(points), np.hstack(masses)
 
     def _span(self, row: int, side: int) -> tuple[float, float]:
         """The level at which a tail starts, and its mass."""

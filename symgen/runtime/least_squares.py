@@ -79,6 +79,13 @@ class Moments:
     root: np.ndarray
     widths: tuple[int, ...]
 
+    def as_rows(self, *are_vectors: bool) -> Rows:
+        """A few rows of the terms that have this mean and covariance."""
+        spread = np.sqrt(len(self.root)) * self.root
+        parts = np.split(self.mean + np.vstack([spread, -spread]), np.cumsum(self.widths)[:-1], axis=1)
+        columns = (part if is_vector else part[:, 0] for part, is_vector in zip(parts, are_vectors, strict=True))
+        return Rows(tuple(columns), None, True)
+
     def positions(self, terms: Sequence[int]) -> list[int]:
         starts = np.cumsum([0, *self.widths])
         return [k for term in terms for k in range(starts[term], starts[term + 1])]

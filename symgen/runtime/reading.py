@@ -47,7 +47,8 @@ def read(
         )
     raw = {} if data is None else split_columns(data, kernels.data, bool(kernels.layouts[kernels.data[0]].lengths))
     lengths = _Lengths(kernels, {name: values[name] for name in kernels.sizes if name in values})
-    constants = {name: lengths.constant(name, values[name]) for name in (*params, *kernels.known)}
+    spread = [name for name in kernels.known if kernels.layouts[name].lengths and np.isscalar(values[name])]
+    constants = {name: lengths.constant(name, values[name]) for name in (*params, *kernels.known) if name not in spread}
     columns = lengths.columns(raw | {name: values[name] for name in kernels.given})
     weights = as_weights(weights, len(next(iter(columns.values()), ())))
     axes = Axes(lengths.categories(columns, weights, categories), lengths.column_names)
@@ -56,6 +57,12 @@ def read(
         for name, c in columns.items()
     ]
     sizes = lengths.sizes()
+    if spread:  # One number stands for every entry, or for that multiple of the identity.
+        blanks = _blanks(kernels, sizes)
+        spaces = dict(zip(blanks, kernels.spaces(*blanks.values(), *sizes), strict=True))
+        for name in spread:
+            pattern = np.eye(len(blanks[name])) if spaces[name].definite else np.ones(blanks[name].shape)
+            constants[name] = as_numbers(values[name], name) * pattern
     if constants:
         _check_constants(kernels, constants, sizes)
     known = tuple(constants[name] for name in kernels.known)
@@ -169,12 +176,17 @@ class _Lengths:
         return possible[0] if len(possible) == 1 else seen
 
 
-def _check_constants(kernels: Kernels, constants: Mapping[str, Any], sizes: tuple[int, ...]) -> None:
+def _blanks(kernels: Kernels, sizes: tuple[int, ...]) -> dict[str, Any]:
+    """NaN in the shape of each parameter and known constant."""
     names, lengths = kernels.params + kernels.known, dict(zip(kernels.sizes, sizes, strict=True))
-    blanks = {
+    return {
         name: np.full([lengths.get(k) or int(k) for k in kernels.layouts[name].lengths], np.nan)[()] for name in names
     }
-    arguments = (*(blanks | dict(constants)).values(), *sizes)
+
+
+def _check_constants(kernels: Kernels, constants: Mapping[str, Any], sizes: tuple[int, ...]) -> None:
+    names = kernels.params + kernels.known
+    arguments = (*(_blanks(kernels, sizes) | dict(constants)).values(), *sizes)
     for name, space in zip(names, kernels.spaces(*arguments), strict=True):
         if name in constants and not (inside := space.contains(constants[name])).all():
             place = tuple(np.argwhere(~inside)[0]) if inside.ndim else ()

@@ -59,9 +59,17 @@ class Member:
             flat = vector_draws(self._vector_density(), np.arange(count) % self.rows, random)
         columns = [
             labels[column] if labels is not None else _whole_if_lattice(column, allowed)
-            for column, labels, allowed in zip(self._columns(flat), self._labels, self._supports(), strict=True)
+            for column, labels, allowed in zip(self._columns(flat), self._labels, self.supports(), strict=True)
         ]
         return columns[0] if len(columns) == 1 else dict(zip(self._kernels.data, columns, strict=True))
+
+    def nodes(self, fineness: int = 1) -> Iterator[tuple[np.ndarray, list[np.ndarray], np.ndarray]]:
+        """For expectations over one observed number: whose covariates each node has, its columns, and its mass."""
+        for start, law in self._laws():
+            points, masses = law.nodes(fineness)
+            kept = masses > 1e-40
+            which = np.nonzero(kept)[0] + start
+            yield which, [*self._columns(points[kept][:, None]), *(c[which] for c in self._given)], masses[kept]
 
     def _covariates(self, sample: Sample) -> list[np.ndarray]:
         kernels, blocks = self._kernels, list(sample.rows.blocks()) if self._kernels.given else []
@@ -72,7 +80,7 @@ class Member:
             check_block(kernels, sample, block, ranges[len(blanks) :], kernels.given)
         return [np.concatenate(parts) for parts in zip(*(block.columns for block in blocks), strict=True)]
 
-    def _supports(self) -> list[Range]:
+    def supports(self) -> list[Range]:
         """Of each observed variable. Labels are their codes."""
         blanks = [np.zeros((self.rows, *shape)) for shape in self._shapes]
         ranges = self._kernels.support(*blanks, *self._given, *self._constants)
@@ -103,7 +111,7 @@ class Member:
 
         ranges = [
             allowed.at((slice(None), *place), (self.rows, *shape))
-            for allowed, shape in zip(self._supports(), self._shapes, strict=True)
+            for allowed, shape in zip(self.supports(), self._shapes, strict=True)
             for place in np.ndindex(shape)
         ]
         hints = [np.ravel(value) for value in self._constants]
@@ -111,7 +119,7 @@ class Member:
 
     def _laws(self) -> Iterator[tuple[int, IntervalLaw | LatticeLaw]]:
         """Each for a stretch of the rows, with the first of them."""
-        support = self._supports()[0]
+        support = self.supports()[0]
         for start in range(0, self.rows, _LAWS_AT_ONCE):
 
             def log_density(which: np.ndarray, points: np.ndarray, start: int = start) -> np.ndarray:

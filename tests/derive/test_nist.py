@@ -31,3 +31,22 @@ def test_the_normal_fit_is_within_a_digit_of_what_float64_allows(reference_data,
     params = normal.fit(sum(others, first) if others else data).params
     assert params["mu"] == pytest.approx(mean, rel=1e-14, abs=0)
     assert params["sigma"] * np.sqrt(n / (n - 1)) == pytest.approx(deviation, rel=10 ** (1 - DIGITS[name]), abs=0)
+
+
+# Wampler1 and Wampler2 fit exactly, so their likelihood has no maximum.
+ERROR_DIGITS = {
+    "Norris": 9, "Pontius": 8, "NoInt1": 9, "NoInt2": 9, "Longley": 8,
+    "Wampler3": 8, "Wampler4": 8, "Wampler5": 8, "Filip": 4,
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("name", "digits"), ERROR_DIGITS.items())
+def test_regression_errors_are_the_certified_ones(reference_data, compiled, name, digits):
+    header, _, rows = (reference_data / "nist_linear" / f"{name}.dat").read_text().rpartition("\nData:")
+    table = np.loadtxt(rows.splitlines()[1:])
+    powers, certified = np.array(re.findall(r"\bB(\d+) +[-\d.E+]+ +([-\d.E+]+)", header), float).T
+    design = table[:, 1:] ** powers if table.shape[1] == 2 else np.column_stack([np.ones(len(table)), table[:, 1:]])
+    fit, (n, p) = compiled("linear_regression").fit(table[:, 0], x=design), design.shape
+    assert fit.stderr["w"] * np.sqrt(n / (n - p)) == pytest.approx(certified, rel=10.0**-digits, abs=0)
+    half = fit.stderr["w"] * np.sqrt(n * np.expm1(3.841458820694124 / n))
+    assert fit.interval(params="w")["w"][1] - fit.params["w"] == pytest.approx(half, rel=1e-3, abs=0)

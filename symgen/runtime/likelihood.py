@@ -1,0 +1,182 @@
+"""A log-likelihood of named arrays, seen as a function of one vector, with the limits on that vector."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.names import ByName
+from symgen.runtime.ranges import Range
+
+Evaluate = Callable[..., tuple[Any, Sequence[Any]]]
+"""From the parameters, in order, to a height and its derivative in each."""
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """All that standard errors, intervals and tests need. Its functions take the parameters in order."""
+
+    estimates: Mapping[str, Any]
+    n: float
+    spaces: Callable[..., Sequence[Range]]
+    """A simplex is the last axis, and a definite matrix the last two."""
+    evaluate: Evaluate
+    """The sample's log-likelihood, up to a constant, and its derivatives as if every entry were free."""
+    prior: Evaluate | None = None
+    excess: Callable[..., Sequence[Any]] | None = None
+    """What equality constraints hold at zero, besides the simplexes'."""
+    room: Callable[..., Sequence[Any]] | None = None
+    """For each end of the support that moves, how far inside it the nearest observation is."""
+    scored: Callable[[], Iterable[tuple[np.ndarray, Callable[..., np.ndarray]]]] | None = None
+    """Where there are kinks: the weights and log-densities of rows, whose scores stand in for the curvature."""
+
+
+class Entries:
+    """The vector has each entry once, so only a triangle of a symmetric matrix."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood = likelihood
+        values = [np.asarray(value, float) for value in likelihood.estimates.values()]
+        # An end that holds a parameter comes out as NaN.
+        self._spaces = likelihood.spaces(*(value * np.nan for value in values))[: len(values)]
+        self.places, count = [], 0
+        for value, space in zip(values, self._spaces, strict=True):
+            own = np.arange(value.size).reshape(value.shape)
+            own = np.unique(np.minimum(own, own.mT), return_inverse=True)[1] if space.definite else own
+            self.places.append(count + own.reshape(value.shape))
+            count += own.max() + 1
+        self.every = np.concatenate([np.ravel(places) for places in self.places])
+        """The place in the vector of each entry of each parameter."""
+        self._all_numbers = all(value.ndim == 0 for value in values)
+        self._matrices = [places for places, space in zip(self.places, self._spaces, strict=True) if space.definite]
+        self.point = self.vector(values)
+        self.circular, self.simplex, self.definite, self.closed, self.step = (
+            self.vector(flags)
+            for flags in zip(
+                *((s.circular, s.simplex, s.definite, s.ends != "()", s.step or 0) for s in self._spaces), strict=True
+            )
+        )
+        low, high = self._ends(self._spaces)
+        self._moving = np.isnan(low), np.isnan(high)
+        self.low, self.high = np.where(self._moving[0], -np.inf, low), np.where(self._moving[1], np.inf, high)
+        for places in self._matrices:
+            self.low[np.diagonal(places, axis1=-2, axis2=-1)] = 0
+        self.high[self.simplex > 0] = np.minimum(self.high[self.simplex > 0], 1)
+        self.shares = [row for p, s in zip(self.places, self._spaces, strict=True) if s.simplex for row in _rows_of(p)]
+        """The places of each set of entries that add up to one."""
+
+    def vector(self, arrays: Iterable[Any]) -> np.ndarray:
+        if self._all_numbers:
+            return np.array(arrays, float)
+        vector = np.empty(self.every.max() + 1)
+        for places, array in zip(self.places, arrays, strict=True):
+            vector[places] = array
+        return vector
+
+    def arrays(self, vector: np.ndarray) -> Any:
+        return vector if self._all_numbers else [vector[places] for places in self.places]
+
+    def by_name(self, vector: np.ndarray) -> ByName[Any]:
+        arrays = (array if np.ndim(array) else float(array) for array in self.arrays(vector))
+        return ByName(zip(self.likelihood.estimates, arrays, strict=True))
+
+    def name(self, k: int) -> str:
+        found = ((name, np.argwhere(p == k)) for name, p in zip(self.likelihood.estimates, self.places, strict=True))
+        return next(f"{name}{where[0].tolist() or ''}" for name, where in found if len(where))
+
+    def evaluate(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """The height, with any prior, and its gradient."""
+        height, gradient = self.part(self.likelihood.evaluate, point)
+        if self.likelihood.prior:
+            extra, slope = self.part(self.likelihood.prior, point)
+            height, gradient = height + extra, gradient + slope
+        return height if height < np.inf else -np.inf, gradient
+
+    def part(self, evaluate: Evaluate, point: np.ndarray) -> tuple[float, np.ndarray]:
+        try:
+            for places in self._matrices:
+                np.linalg.cholesky(point[places])
+        except np.linalg.LinAlgError:
+            return -np.inf, point * np.nan
+        height, slopes = evaluate(*self.arrays(point))
+        if self._all_numbers:
+            return float(height), np.array(slopes, float)
+        flat = [np.ravel(slope + np.zeros(places.shape)) for slope, places in zip(slopes, self.places, strict=True)]
+        return float(height), np.bincount(self.every, np.concatenate(flat))
+
+    def excess(self, point: np.ndarray) -> np.ndarray:
+        return self._joined(self.likelihood.excess, point)
+
+    def room(self, point: np.ndarray) -> np.ndarray:
+        return self._joined(self.likelihood.room, point)
+
+    def formulas(self, point: np.ndarray) -> np.ndarray:
+        """Every margin that is not a simplex's total or a fixed end."""
+        return np.concatenate([self.excess(point), self.room(point), self._gaps(point)])
+
+    def _gaps(self, point: np.ndarray) -> np.ndarray:
+        """How far parameters are from the ends of their spaces that other parameters move."""
+        below, above = self._moving
+        if not (below.any() or above.any()):
+            return np.empty(0)
+        low, high = self._ends(self.likelihood.spaces(*self.arrays(point))[: len(self.places)])
+        return np.concatenate([(point - low)[below], (high - point)[above]])
+
+    def _joined(self, function: Callable[..., Sequence[Any]] | None, point: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.ravel(part) for part in function(*self.arrays(point))]) if function else np.empty(0)
+
+    def _ends(self, spaces: Sequence[Range]) -> tuple[np.ndarray, np.ndarray]:
+        return (
+            self.vector([-np.inf if space.circular else space.low for space in spaces]),
+            self.vector([np.inf if space.circular else space.high for space in spaces]),
+        )
+
+
+def _rows_of(places: np.ndarray) -> np.ndarray:
+    return places.reshape(-1, places.shape[-1])
+
+
+def jacobian_of(function: Callable[[np.ndarray], Any], point: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """By central differences, with a column for each entry of the point."""
+    columns = []
+    for k, step in enumerate(np.maximum(steps, 64 * np.spacing(abs(point)))):
+        above, below = point.copy(), point.copy()
+        above[k], below[k] = point[k] + step, point[k] - step
+        columns.append((function(above) - function(below)) / (above[k] - below[k]))
+    return np.transpose(columns)
+
+
+class Limits:
+    """Margins that must be zero (the first `equalities`), or not negative. The `edges` are the support's."""
+
+    def __init__(self, entries: Entries, widths: np.ndarray) -> None:
+        self._entries, self._steps, point = entries, 1e-3 * widths, entries.point
+        plain = entries.definite == 0
+        lows = np.flatnonzero(np.isfinite(entries.low) & plain)
+        highs = np.flatnonzero(np.isfinite(entries.high) & plain & ~((entries.simplex > 0) & (entries.high == 1)))
+        unit = np.eye(len(point))
+        self._sums = np.reshape([unit[places].sum(axis=0) for places in entries.shares], (-1, len(point)))
+        self._bounds = np.vstack([unit[lows], -unit[highs]])
+        self._ends = np.concatenate([entries.low[lows], -entries.high[highs]])
+        excesses, rooms, count = (
+            len(entries.excess(point)),
+            len(entries.room(point)),
+            len(self._entries.formulas(point)),
+        )
+        self.equalities = len(self._sums) + excesses
+        self.edges = np.arange(self.equalities, self.equalities + rooms)
+        self._slopes = jacobian_of(self._entries.formulas, point, self._steps) if count else np.empty((0, len(point)))
+        self.tied = self._sums.any(axis=0) | self._slopes.any(axis=0)
+        """The entries that are in some margin other than a fixed end of their own."""
+        further = point + 3 * widths * np.cos(np.arange(len(point)))
+        again = jacobian_of(self._entries.formulas, further, self._steps) if count else self._slopes
+        self.curved = not np.allclose(again, self._slopes, rtol=1e-8, atol=0)
+
+    def margins(self, point: np.ndarray) -> np.ndarray:
+        formulas = self._entries.formulas(point) if len(self._slopes) else ()
+        return np.concatenate([self._sums @ point - 1, formulas, self._bounds @ point - self._ends])
+
+    def slopes(self, point: np.ndarray) -> np.ndarray:
+        formulas = jacobian_of(self._entries.formulas, point, self._steps) if self.curved else self._slopes
+        return np.vstack([self._sums, formulas, self._bounds])
