@@ -81,6 +81,7 @@ def _module(model: Model, title: str, functions: Sequence[Function], facts: dict
     }
     labels = [variable.symbol for variable in model.columns if variable.space.categorical]
     optional = {
+        "fixed": {name: value.tolist() for name, value in model.family.values.items()},
         "kinked": bool(breaks(model.log_density, model.parameters)),
         "numbered": any(holds(test, labels) for test in model.log_density.atoms(Holds)),
     }

@@ -101,6 +101,11 @@ class Fit:
             for place in np.ndindex(value.shape)
         ]
 
+    def __getstate__(self) -> dict[str, Any]:
+        if self.uncertainty.size:
+            self._quick_errors()  # They are kept, so that the copy prints the same without the rows.
+        return vars(self)
+
     def __repr__(self) -> str:
         errors = self._quick_errors()
         rows = [("parameter", "estimate", "std. error" * bool(errors))]

@@ -61,6 +61,8 @@ class Kernels:
     data_constraints: Callable[..., Mapping[str, Any]] | None = None
     mean: Callable[..., Any] | None = None
     """Of the data, given the covariates, the parameters and the constants."""
+    fixed: Mapping[str, Any] | None = None
+    """The values of known arrays that a call need not give."""
     likelihood: Callable[..., Sequence[Any]] | None = None
     """The mean log-density less a constant, then its derivatives: from the parameters and the summaries' values."""
     room: Callable[..., Sequence[Any]] | None = None

@@ -32,7 +32,7 @@ def read(
     categories: Any = None,
 ) -> Sample:
     """`params` names the parameters that the call needs. With no data, the rows hold only the covariates."""
-    values = {name_of(key): value for key, value in values.items()}
+    values = {**(kernels.fixed or {}), **{name_of(key): value for key, value in values.items()}}
     wanted = (*kernels.given, *params, *kernels.known)
     if strangers := [name for name in values if name not in wanted + kernels.sizes]:
         takes = f"It takes {listed(wanted)}" if wanted else "It takes only the data and weights"
