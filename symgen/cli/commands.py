@@ -8,21 +8,24 @@ import click
 from symgen.cli.options import (
     EXISTING_FILE,
     FILE,
+    Layout,
+    Request,
+    Roles,
     assignments,
     chosen,
     model_options,
+    role_options,
     sheet_options,
     table_options,
-    take_layout,
+    take,
 )
-from symgen.cli.outputs import SHEET_SUFFIXES, check_outputs, fit_as_json
+from symgen.cli.outputs import SHEET_SUFFIXES, check_outputs
 from symgen.cli.reporting import PlainErrors, note
 
 MODEL_HELP = (
     "MODEL is a name from 'symgen list', or file.py, or file.py:name where the file defines several "
     "Families or Derivations. A model file is Python and is run: use only files that you trust."
 )
-FILE_ONLY_OPTIONS = ("template", "fragment", "engine")
 
 sheet_outputs = click.option(
     "-o",
@@ -66,14 +69,7 @@ def list_catalogue() -> None:
 @sheet_outputs
 @model_options
 @sheet_options
-def derive(
-    model: str,
-    outputs: tuple[Path, ...],
-    what: str | None,
-    method: str | None,
-    fix: dict[str, str],
-    **sheet: Any,
-) -> None:
+def derive(request: Request, outputs: tuple[Path, ...], **sheet: Any) -> None:
     """Print a derivation, and write its sheet.
 
     \b
@@ -83,9 +79,9 @@ def derive(
     from symgen.cli.models import load_derivation, model_file
 
     sheet = chosen(sheet)
-    check_outputs(outputs, SHEET_SUFFIXES, model_file(model), sheet.get("template"))
-    derivation = load_derivation(model, what, method, fix)
-    text = derivation.text(**{name: value for name, value in sheet.items() if name not in FILE_ONLY_OPTIONS})
+    check_outputs(outputs, SHEET_SUFFIXES, model_file(request.model), sheet.get("template"))
+    derivation = load_derivation(request)
+    text = derivation.text(**sheet | {"template": None})
     # Files first: a reader that stops early, such as `head`, must not prevent them.
     written = [derivation.save(path, **sheet) for path in outputs]
     click.echo(text)
@@ -96,38 +92,36 @@ def derive(
 @main.command(epilog=MODEL_HELP)
 @model_options
 @click.argument("data", type=EXISTING_FILE)
-@click.option(
-    "--column",
-    "columns",
-    metavar="[VARIABLE=]NAME",
-    multiple=True,
-    help="A column of observations, by name or by number from 1. Repeat it for a vector.",
-)
-@click.option("--given", metavar="[VARIABLE=]NAME", multiple=True, help="A column of covariates. Repeatable.")
-@click.option("--intercept", is_flag=True, help="Put a column of ones first in the vector of covariates.")
-@click.option("--weights", metavar="NAME", help="A column of weights. A weight of 2 counts a row twice.")
+@role_options
 @click.option(
     "--known",
     metavar="NAME=VALUE",
     multiple=True,
     callback=assignments,
-    help="The value of a known constant, such as m=10 or mu=1,2,3. Repeatable.",
+    help="The value of a known constant or a hyperparameter, such as m=10 or mu=1,2,3. Repeatable.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print params, log_likelihood and n as JSON.")
+@click.option("--categories", metavar="A,B,...", help="The labels of a categorical variable, in order.")
+@click.option("--components", metavar="K", type=click.IntRange(1), help="How many a mixture has.")
+@click.option("--states", metavar="K", type=click.IntRange(1), help="How many a hidden Markov model has.")
+@click.option("--seed", metavar="N", type=click.IntRange(0), help="For the random starts of a mixture or HMM.")
+@click.option(
+    "--interval",
+    "level",
+    metavar="LEVEL",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="Add intervals at this level, such as 0.95.",
+)
+@click.option("--predict", type=EXISTING_FILE, help="A table of new rows. Print their predictions as CSV.")
+@click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 @sheet_outputs
 @table_options
 @sheet_options
 def fit(
-    model: str,
+    request: Request,
     data: Path,
-    what: str | None,
-    method: str | None,
-    fix: dict[str, str],
-    columns: tuple[str, ...],
-    given: tuple[str, ...],
-    intercept: bool,
-    weights: str | None,
     known: dict[str, str],
+    level: float | None,
+    predict: Path | None,
     as_json: bool,
     outputs: tuple[Path, ...],
     **flags: Any,
@@ -140,26 +134,23 @@ def fit(
     \b
       symgen fit gamma waits.csv --column minutes -o waits.pdf
       symgen fit binomial trials.xlsx --column hits --known m=10 --json
+      symgen fit normal iris.csv --what classifier --label species --predict new.csv
+      symgen fit normal waits.csv --column minutes --what mixture --components 2
     """
-    from symgen.cli.constants import known_values
-    from symgen.cli.models import load_derivation, model_file
-    from symgen.cli.sample import select_sample
-    from symgen.cli.table import read_table
+    from symgen.cli.fitting import SETTINGS, Fitting
+    from symgen.cli.models import model_file
+    from symgen.cli.results import report
 
-    layout = take_layout(flags)
-    sheet = chosen(flags)
-    check_outputs(outputs, SHEET_SUFFIXES, model_file(model), data, sheet.get("template"))
-    table = read_table(data, layout)
-    derivation = load_derivation(model, what, method, fix)
-    constants = known_values(derivation.family, known)
-    sample = select_sample(table, derivation.family, columns, given, weights, intercept)
-    arguments = {"weights": sample.weights, "values": sample.given | constants}
-    with sample.rows_as_lines():
-        result = derivation.compile().fit(sample.data, **arguments)
-        written = [derivation.save(path, data=sample.data, **arguments, **sheet) for path in outputs]
-    click.echo(fit_as_json(result) if as_json else result)
-    for text in (*table.notes, *(f"Wrote {path}" for path in written)):
-        note(text)
+    layout, roles = take(Layout, flags), take(Roles, flags)
+    settings = chosen({name: flags.pop(name) for name in SETTINGS})
+    check_outputs(outputs, SHEET_SUFFIXES, model_file(request.model), data, predict, flags["template"])
+    fitting = Fitting(request, data, layout, roles, known, settings)
+    result = fitting.fit(keep_rows=bool(outputs))
+    text = report(result, level, predict and fitting.predict(result, predict), as_json)
+    written = [fitting.save(path, chosen(flags)) for path in outputs]
+    click.echo(text)
+    for remark in (*fitting.notes, *(f"Wrote {path}" for path in written)):
+        note(remark)
 
 
 @main.command()
@@ -188,7 +179,7 @@ def build(folder: Path, output: Path | None, formats: tuple[str, ...], only: tup
 @main.command("compile", epilog=MODEL_HELP)
 @click.option("-o", "--output", type=FILE, required=True, help="The module to write, ending in .py.")
 @model_options
-def compile_estimator(model: str, output: Path, what: str | None, method: str | None, fix: dict[str, str]) -> None:
+def compile_estimator(request: Request, output: Path) -> None:
     """Write an estimator that needs only NumPy and SciPy.
 
     \b
@@ -197,5 +188,5 @@ def compile_estimator(model: str, output: Path, what: str | None, method: str | 
     """
     from symgen.cli.models import load_derivation, model_file
 
-    check_outputs([output], [".py"], model_file(model))
-    note(f"Wrote {load_derivation(model, what, method, fix).compile().save(output)}")
+    check_outputs([output], [".py"], model_file(request.model))
+    note(f"Wrote {load_derivation(request).compile().save(output)}")

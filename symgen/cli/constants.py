@@ -25,17 +25,20 @@ def fixed_values(family: Family, texts: Mapping[str, str]) -> dict[str, Any]:
     return {name: value if isinstance(value, list) else sp.Rational(value) for name, value in values.items()}
 
 
-def known_values(family: Family, texts: Mapping[str, str]) -> dict[str, Any]:
-    variables = {name_of(key): key for key in family.known}
+def known_values(derivation: Any, texts: Mapping[str, str]) -> dict[str, Any]:
+    """Those of the family's constants, and of any prior's hyperparameters."""
+    family, prior = derivation.family, getattr(derivation, "prior", None)
+    variables = {name_of(key): key for key in (*family.known, *(prior.known if prior else ()))}
     for name in texts:
         if name in family.params:
             raise SymgenError(f"{name} is a parameter. To hold it at a value, pass --fix {name}={texts[name]}.")
         if name not in variables:
             raise SymgenError(f"The model has no known constant {name}. It has {listed(list(variables)) or 'none'}.")
-    if missing := [name for name in variables if name not in texts]:
+    fixed = family.values | (prior.values if prior else {})
+    if missing := [name for name in variables if name not in texts and name not in fixed]:
         flags = " ".join(f"--known {name}=VALUE" for name in missing)
         raise SymgenError(f"The model needs the value of {listed(missing)}. Pass {flags}.")
-    return {name: np.array(_read("--known", variables[name], text), float)[()] for name, text in texts.items()}
+    return fixed | {name: np.array(_read("--known", variables[name], text), float)[()] for name, text in texts.items()}
 
 
 def _read(flag: str, variable: Any, text: str) -> Any:

@@ -61,9 +61,8 @@ class ModelFile:
     def options_of(self, derivation: Derivation, alone: bool) -> dict[str, Any]:
         """A derivation that is `alone` on the sheet takes the file's title and remarks."""
         inherited = {name: value for name, value in self.options.items() if alone or name not in OPENING}
-        own = getattr(derivation, "options", {})
-        options = merged(inherited, own)
-        remarks = [layer["remarks"] for layer in (inherited, own) if layer.get("remarks")]
+        options = merged(inherited, derivation.options)
+        remarks = [layer["remarks"] for layer in (inherited, derivation.options) if layer.get("remarks")]
         if len(remarks) == 2:
             first, second = ([text] if isinstance(text, str) else text for text in remarks)
             options["remarks"] = [*first, "\n\n", *second]

@@ -1,7 +1,8 @@
 """From the MODEL argument to a derivation."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,12 @@ import symgen
 from symgen import catalog
 from symgen.cli.constants import fixed_values
 from symgen.cli.model_file import Model, ModelFile, candidates, read_course
-from symgen.cli.options import VERBS
+from symgen.cli.options import VERBS, Request
 from symgen.cli.reporting import suggestion
 from symgen.derive.derivation import Derivation
 from symgen.model.family import Family
 from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.names import name_of
 
 FILE_AND_NAME = re.compile(r"(?P<file>.+\.py)(:(?P<name>[^:/\\]*))?", re.IGNORECASE)
 
@@ -24,24 +26,50 @@ def model_file(argument: str) -> Path | None:
     return Path(found["file"]) if found else None
 
 
-def load_derivation(argument: str, verb: str | None, method: str | None, fix: Mapping[str, str]) -> Any:
-    wants_family = bool(verb or method or fix)
-    found = FILE_AND_NAME.fullmatch(argument)
-    file = ModelFile(Path(found["file"]), read_course(Path(found["file"]).parent)) if found else None
-    model = _from_file(file, found["name"], wants_family) if found and file else _from_catalogue(argument)
-    if isinstance(model, Derivation):
-        if wants_family:
-            raise SymgenError(
-                f"{argument} is derived already, and --what, --method and --fix apply to a Family. "
-                "Leave them out, or name a Family as file.py:name."
-            )
-        derivation = model
-    else:
-        family = model.fix(fixed_values(model, fix)) if fix else model
-        derivation = getattr(symgen, verb or next(iter(VERBS)))(family, **({"method": method} if method else {}))
+def load_derivation(request: Request, several_columns: Callable[[Family], bool] = lambda family: False) -> Any:
+    """`several_columns` says whether the data call for independent copies of the family."""
+    file, model = _load(request.model, wants_family=request != Request(request.model))
+    if isinstance(model, Derivation) and request != Request(request.model):
+        raise SymgenError(
+            f"{request.model} is derived already, and options such as --what and --fix apply to a Family. "
+            "Leave them out, or name a Family as file.py:name."
+        )
+    derivation = model if isinstance(model, Derivation) else _derive(model, request, several_columns(model))
     if file:
-        derivation.options = file.options_of(derivation, alone=not wants_family and len(file.parts) == 1)
+        derivation.options = file.options_of(derivation, alone=len(file.parts) == 1 and not request.what)
     return derivation
+
+
+def _load(argument: str, wants_family: bool) -> tuple[ModelFile | None, Model]:
+    if not (found := FILE_AND_NAME.fullmatch(argument)):
+        return None, _from_catalogue(argument)
+    path = Path(found["file"])
+    file = ModelFile(path, read_course(path.parent))
+    return file, _from_file(file, found["name"], wants_family)
+
+
+def _derive(family: Family, request: Request, several_columns: bool) -> Any:
+    name = request.what or VERBS[0]
+    verb = getattr(symgen, name)
+    shared = tuple(part.strip() for text in request.shared for part in text.split(","))
+    arguments = {"method": request.method, "shared": shared, "prior": request.prior, "target": request.target}
+    arguments = {option: value for option, value in arguments.items() if value}
+    takes = signature(verb).parameters
+    if idle := [f"--{option}" for option in arguments if option not in takes]:
+        raise SymgenError(f"--what {name} has no use for {listed(idle)}. Leave that out, or choose another --what.")
+    if "target" in takes and not request.target:
+        raise SymgenError(f"Say what to predict, with --target {listed([*map(name_of, family.data)], 'or')}.")
+    if request.prior and request.prior != "conjugate":
+        arguments["prior"] = _load(request.prior, wants_family=True)[1]
+    # One number holds for every copy, and a list gives each copy its own.
+    copied = request.independent or several_columns
+    lists = {name: text for name, text in request.fix.items() if copied and "," in text}
+    family = _fixed(family, {name: text for name, text in request.fix.items() if name not in lists})
+    return verb(_fixed(symgen.independent(family), lists) if copied else family, **arguments)
+
+
+def _fixed(family: Family, texts: Mapping[str, str]) -> Family:
+    return family.fix(fixed_values(family, texts)) if texts else family
 
 
 def _from_catalogue(name: str) -> Family:

@@ -1,15 +1,17 @@
 """The groups of options that commands share."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
-VERBS = {"mle": "maximum likelihood"}
+VERBS = ("mle", "fisher", "kl", "posterior", "classifier", "regressor", "mixture", "hmm")
 """What `--what` offers. Each is a function of that name in `symgen`."""
 
+Group = TypeVar("Group", "Layout", "Request", "Roles")
 FILE = click.Path(dir_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -27,9 +29,40 @@ class Layout:
     sheet: str | None = None
 
 
+@dataclass(frozen=True)
+class Request:
+    """MODEL, and what to derive from it."""
+
+    model: str
+    what: str | None = None
+    method: str | None = None
+    fix: Mapping[str, str] = field(default_factory=dict)
+    independent: bool = False
+    shared: tuple[str, ...] = ()
+    prior: str | None = None
+    target: str | None = None
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the columns of a table are for."""
+
+    columns: tuple[str, ...] = ()
+    given: tuple[str, ...] = ()
+    intercept: bool = False
+    previous: str | None = None
+    weights: str | None = None
+    label: str | None = None
+    sequence: str | None = None
+
+
+def take(kind: type[Group], flags: dict[str, Any]) -> Group:
+    """Remove one group of options from a command's flags."""
+    return kind(**chosen({member.name: flags.pop(member.name) for member in fields(kind)}))
+
+
 def take_layout(flags: dict[str, Any]) -> Layout:
-    """Remove the table's options from a command's flags."""
-    return Layout(**chosen({field.name: flags.pop(field.name) for field in fields(Layout)}))
+    return take(Layout, flags)
 
 
 def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -70,21 +103,47 @@ def _choice(flag: str, *choices: str, help: str) -> Callable[[Any], Any]:
     return click.option(flag, type=click.Choice(choices), help=f"{help} [default: {choices[0]}]")
 
 
+def _as_request(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def run(**flags: Any) -> None:
+        request = take(Request, flags)
+        command(request=request, **flags)
+
+    return run
+
+
 model_options = _group(
     click.argument("model"),
-    _choice(
-        "--what",
-        *VERBS,
-        help=f"What to derive: {', '.join(f'{verb} ({gist})' for verb, gist in VERBS.items())}.",
-    ),
+    _choice("--what", *VERBS, help="What to derive."),
     click.option("--method", metavar="NAME", help="Another route to the result, where the verb has one."),
     click.option(
         "--fix",
         metavar="NAME=VALUE",
         multiple=True,
         callback=assignments,
-        help="Hold a parameter at a value, such as sigma=2 or p=1/3. Repeatable.",
+        help="Hold a parameter at a value, such as sigma=2, p=1/3 or mu=0,0. Repeatable.",
     ),
+    click.option("--independent", is_flag=True, help="Take independent copies of the family, one for each column."),
+    click.option("--shared", metavar="NAME", multiple=True, help="A parameter common to all classes. Repeatable."),
+    click.option("--prior", metavar="MODEL", help="The word conjugate, or a Family as file.py:name."),
+    click.option("--target", metavar="VARIABLE", help="The variable that a regressor predicts."),
+    _as_request,
+)
+
+role_options = _group(
+    click.option(
+        "--column",
+        "columns",
+        metavar="[VARIABLE=]NAME",
+        multiple=True,
+        help="A column of observations, by name or by number from 1. Repeat it for a vector or independent copies.",
+    ),
+    click.option("--given", metavar="[VARIABLE=]NAME", multiple=True, help="A column of covariates. Repeatable."),
+    click.option("--intercept", is_flag=True, help="Put a column of ones first in the vector of covariates."),
+    click.option("--previous", metavar="VARIABLE", help="The covariate that is the observation in the row above."),
+    click.option("--weights", metavar="NAME", help="A column of weights. A weight of 2 counts a row twice."),
+    click.option("--label", metavar="NAME", help="The column of classes, for a classifier."),
+    click.option("--sequence", metavar="NAME", help="A column whose value is the same along each sequence of rows."),
 )
 
 sheet_options = _group(

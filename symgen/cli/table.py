@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,7 @@ EVIDENCE = 10_000
 
 
 def read_table(path: Path, layout: Layout) -> "Table":
-    notes: list[str] = []
-    outlines = list(outlines_of(read_cells(path, layout), layout, str(path), notes))
-    cells = replace(outlines[0].cells, grid=joined(outline.cells.grid for outline in outlines))
-    return Table(replace(outlines[0], cells=cells), layout, notes, {})
+    return Table.of(read_pieces(path, layout))
 
 
 def read_pieces(path: Path, layout: Layout) -> Iterator["Table"]:
@@ -43,6 +40,12 @@ class Table:
         self.source, self.share, self.notes = outline.cells.source, outline.cells.share, notes
         self.columns = list(self._names or self._body.columns)
         """Under a header, a column without a name numbers the rows, and is left out."""
+
+    @classmethod
+    def of(cls, pieces: Iterable["Table"]) -> "Table":
+        first, *rest = pieces
+        cells = replace(first._cells, grid=joined(piece._body for piece in (first, *rest)))
+        return cls(Outline(cells, first._names), first._layout, first.notes, first._marks)
 
     def __len__(self) -> int:
         return len(self._body)
@@ -85,6 +88,14 @@ class Table:
                 remedy = f"If that is the header, pass --skip {line - 1} --header."
                 raise SymgenError(f"{self.source} has {name!r} on line {line}, among its data. {remedy}")
         raise SymgenError(f"{self.source} has no column {name!r}. {self.describe_columns()}{self._split_hint()}")
+
+    def find_like(self, other: "Table", column: int) -> int:
+        """The column that matches one of another table. It takes on that one's spelling of the name."""
+        if column not in other._names:
+            return self.find(str(column))
+        found = self.find(other._names[column])
+        self._names[found] = other._names[column]
+        return found
 
     def texts(self, column: int) -> list[str]:
         """As typed, less the spaces at the ends."""

@@ -20,7 +20,8 @@ PAIR = HEAD + (
 
 def test_json_and_weights(symgen, write):
     fit = symgen.fit("exponential", write("t.csv", TABLE), "--weights", "count")
-    assert fit == {"params": {"lambda": 0.5}, "log_likelihood": pytest.approx(3 * math.log(0.5) - 3), "n": 3}
+    assert (fit["params"], fit["n"]) == ({"lambda": 0.5}, 3)
+    assert fit["log_likelihood"] == pytest.approx(3 * math.log(0.5) - 3)
 
 
 def test_sheet_with_numbers_and_figure(symgen, write):
@@ -76,7 +77,9 @@ def test_several_observed_variables(symgen, write, header, flags):
         ("--column count", "t.csv, line 6, column 'count': x is -1"),
         ("--column minutes --weights count", "t.csv, line 6, column 'count': the weight is -1"),
         ("--column hours", "no column 'hours'. Its columns are 'minutes' and 'count'"),
-        ("--column minutes --column count", "no use for --column count"),
+        ("--column minutes --column count", "t.csv, line 4, column 'count': x is 0"),
+        ("--column minutes --label count", "no use for --label. Add --what classifier"),
+        ("--column minutes --shared lambda", "--what mle has no use for --shared"),
         ("--column minutes --given count", "no covariates"),
         ("--column minutes --intercept", "vector of covariates"),
         ("--encoding klingon", "no encoding"),
