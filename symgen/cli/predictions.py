@@ -36,6 +36,8 @@ def predictions_for(
         arguments = {"values": sample.given} | ({"lengths": sample.extras["lengths"]} if grouped else {})
         chosen, chances = fit.predict(sample.data, **arguments), fit.predict_proba(sample.data, **arguments)
     frame = pd.DataFrame({"prediction": chosen} | _chances(chances, fit.classes.tolist()))
+    if roles.previous and len(frame) == len(sample.rows):  # The first row of a sequence has no prediction.
+        frame.insert(0, "row", sample.rows + 1)
     if SEQUENCE in wanted:
         names = table.labels(wanted[SEQUENCE][0]).iloc[sample.rows]
         frame.insert(0, "sequence", names.to_numpy() if len(frame) == len(names) else names.unique())

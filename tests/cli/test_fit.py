@@ -77,7 +77,7 @@ def test_several_observed_variables(symgen, write, header, flags):
         ("--column count", "t.csv, line 6, column 'count': x is -1"),
         ("--column minutes --weights count", "t.csv, line 6, column 'count': the weight is -1"),
         ("--column hours", "no column 'hours'. Its columns are 'minutes' and 'count'"),
-        ("--column minutes --column count", "t.csv, line 4, column 'count': x is 0"),
+        ("--column minutes --column count", "t.csv, line 6, column 'count': x is -1"),
         ("--column minutes --label count", "no use for --label. Add --what classifier"),
         ("--column minutes --shared lambda", "--what mle has no use for --shared"),
         ("--column minutes --given count", "no covariates"),
