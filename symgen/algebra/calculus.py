@@ -49,7 +49,7 @@ def chain_rule(expr: sp.Expr, inner: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
     """The change in a compound expression, given the change in each of its parts."""
     args = expr.args
     if expr.is_Add:
-        return sp.Add(*map(inner, args))
+        return _with_deltas_outside(sp.Add(*map(inner, args)))
     if expr.is_Mul:
         return sp.Add(*(sp.Mul(*args[:k], *_unspread(inner(arg)), *args[k + 1 :]) for k, arg in enumerate(args)))
     if isinstance(expr, Tp | Inv | Tr | Det) or (expr.is_Pow and is_matrix(expr)):
@@ -88,6 +88,16 @@ def chain_rule(expr: sp.Expr, inner: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         )
     changes = [inner(arg) for arg in (args[2:] if isinstance(expr, Slope) else args)]
     return sp.Add(*(_partial(expr, k) * change for k, change in enumerate(changes) if change != 0))
+
+
+def _with_deltas_outside(total: sp.Expr) -> sp.Expr:
+    """A delta that every term of a row's bracket has goes in front of it, where a sum can contract it."""
+    if not (total.is_Add and varies(total)):
+        return total
+    shared = set.intersection(*(set(sp.Mul.make_args(term)) for term in total.args))
+    deltas = [factor for factor in shared if isinstance(factor, Delta) and not varies(factor)]
+    rest = (sp.Mul(*(factor for factor in sp.Mul.make_args(term) if factor not in deltas)) for term in total.args)
+    return sp.Mul(*deltas, sp.Add(*rest)) if deltas else total
 
 
 def _mean_without_deltas(term: sp.Expr) -> sp.Expr:

@@ -74,6 +74,17 @@ class Solved(sp.Expr):
         return {symbol for arg in self.args for symbol in arg.free_symbols if not varies(symbol)}
 
 
+class SolvedBlock(Solved):
+    """Several of those coefficients as a column. The first argument is `Tuple(start, count)`."""
+
+    is_commutative = False
+    is_real = False
+
+    @property
+    def matrix_shape(self) -> Shape:
+        return self.args[0][1], sp.S.One
+
+
 def is_matrix(expr: sp.Basic) -> bool:
     return expr.is_commutative is False
 

@@ -6,6 +6,7 @@ import sympy as sp
 
 from symgen.algebra.averages import average, reaverage
 from symgen.algebra.calculus import derivative, differential
+from symgen.algebra.indexed import Over, looked_up, over, under_binders
 from symgen.algebra.matrices import (
     Eye,
     Mat,
@@ -46,9 +47,34 @@ def gradient(scalar: sp.Expr, variable: sp.Expr) -> sp.Expr:
     if not isinstance(variable, Mat):
         return derivative(scalar, variable)
     change = change_of(variable)
-    found = _coefficient(differential(scalar, variable, change), change)
+    found = _coefficient(differential(_without_group_sums(scalar), variable, change), change)
     found = spread_out(reaverage(found, [variable]))
     return collected(spread_out((found + transpose(found)) / 2) if variable.definite else found, is_matrix)
+
+
+def _without_group_sums(scalar: sp.Expr) -> sp.Expr:
+    """A sum over groups of each group's mean as one mean, since a sum over an index cannot hold a matrix."""
+
+    def rule(node: sp.Expr) -> sp.Expr:
+        if not (isinstance(node, Over) and node.has(Mat)):
+            return node
+        body, index = node.opened()
+        row = _inside_the_mean(body)
+        return node if row is None else mean_of(looked_up(over(row, index)))
+
+    return under_binders(scalar, rule) if scalar.has(Over) else scalar
+
+
+def _inside_the_mean(term: sp.Expr) -> sp.Expr | None:
+    """The row whose mean a product is, where one of its factors is a mean or the trace of a product with one."""
+    factors = list(sp.Mul.make_args(term))
+    for k, factor in enumerate(factors):
+        row = factor.body if isinstance(factor, Avg) else None
+        if isinstance(factor, Tr) and (matrix := _inside_the_mean(factor.args[0])) is not None:
+            row = trace(normal(matrix))
+        if row is not None:
+            return sp.Mul(*factors[:k], row, *factors[k + 1 :])
+    return None
 
 
 def jacobian(column: sp.Expr, variable: Mat) -> sp.Expr:
@@ -70,6 +96,11 @@ def _coefficient(linear: sp.Expr, change: Mat) -> sp.Expr:
     if isinstance(linear, Avg):
         return mean_of(_coefficient(linear.body, change))
     if isinstance(linear, Tr):
+        factors = word(linear.args[0])[1]
+        for k, mean in enumerate(factors):
+            if isinstance(mean, Avg) and holds(word(mean.body)[0], [change]):
+                # The change is in the rows' weights, so take the trace row by row.
+                return mean_of(_coefficient(trace(product(*factors[:k], mean.body, *factors[k + 1 :])), change))
         around = [(product(term.right, term.left), term.transposed) for term in _terms(linear.args[0], change)]
         return sp.Add(*(matrix if transposed else transpose(matrix) for matrix, transposed in around))
     inside, outside = sp.sift(sp.Mul.make_args(linear), lambda factor: holds(factor, [change]), binary=True)

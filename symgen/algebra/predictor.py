@@ -33,34 +33,39 @@ def predictor_of(log_density: sp.Expr, unknowns: Collection[sp.Expr]) -> Predict
     }
     masked = log_density.xreplace(pieces)
     coordinates = [*pieces.values(), *(u for u in unknowns if u.is_Symbol)]
-    combinations = [*pieces.values()]
-    for node in (node for node in sp.preorder_traversal(masked) if node.is_Add or node.is_Mul):
-        terms = [
-            t for t in sp.Add.make_args(node) if sum(t.has(c) for c in coordinates) == 1 and _is_linear(t, coordinates)
-        ]
-        combinations += [sp.Add(*terms), -sp.Add(*terms)] if terms else []
-    for combination in sorted(
-        combinations,
-        key=lambda c: (
-            -sum(c.has(u) for u in coordinates),
-            sum(t.could_extract_minus_sign() for t in sp.Add.make_args(c)),
-            size(c),
-        ),
-    ):
-        first = next(c for c in coordinates if combination.has(c))
-        slope = derivative(combination, first)
-        solved = (ETA - combination.xreplace({first: 0})) / slope
-        in_eta = bottom_up(
-            masked.xreplace({first: solved}),
-            lambda n: multiplied_out(n) if n.is_Add and n.has(ETA) and not n.has(sp.Function) else n,
-        )
-        whole = combination.xreplace({mask: piece for piece, mask in pieces.items()})
+    unmasked = {mask: piece for piece, mask in pieces.items()}
+    for combination in _combinations(masked, coordinates, list(pieces.values())):
+        used = [coordinate for coordinate in coordinates if combination.has(coordinate)]
+        slope = derivative(combination, used[0])
+        solved = (ETA - combination.xreplace({used[0]: 0})) / slope
+        in_eta = bottom_up(masked.xreplace({used[0]: solved}), _cancelled)
+        whole = combination.xreplace(unmasked)
         inside = tuple(u for u in unknowns if holds(whole, [u]))
-        if not in_eta.has(*(c for c in coordinates if combination.has(c))) and not holds(
-            in_eta := in_eta.xreplace({m: p for p, m in pieces.items()}), inside
-        ):
-            return Predictor(whole, inside, in_eta)
+        divides_by_data = varies(slope) and in_eta.has(1 / slope) and not masked.has(1 / slope)
+        if not (in_eta.has(*used) or divides_by_data or holds(in_eta.xreplace(unmasked), inside)):
+            return Predictor(whole, inside, in_eta.xreplace(unmasked))
     return None
+
+
+def _combinations(expr: sp.Expr, coordinates: list[sp.Expr], lone: list[sp.Expr]) -> list[sp.Expr]:
+    """The linear parts of its sums, either way round: those with the most coordinates and fewest minuses first."""
+    found = list(lone)
+    for node in (node for node in sp.preorder_traversal(expr) if node.is_Add or node.is_Mul):
+        terms = [term for term in sp.Add.make_args(node) if _is_linear(term, coordinates)]
+        found += [sp.Add(*terms), -sp.Add(*terms)] if terms else []
+
+    def order(combination: sp.Expr) -> tuple[int, int, int]:
+        minuses = sum(term.could_extract_minus_sign() for term in sp.Add.make_args(combination))
+        return -sum(map(combination.has, coordinates)), minuses, size(combination)
+
+    return sorted(found, key=order)
+
+
+def _cancelled(node: sp.Expr) -> sp.Expr:
+    """A sum with its plain terms in ETA multiplied out, so that the other coordinates can cancel."""
+    if not (node.is_Add and node.has(ETA)):
+        return node
+    return sp.Add(*(term if term.has(sp.Function) else multiplied_out(term) for term in node.args))
 
 
 def _is_linear(expr: sp.Expr, unknowns: Collection[sp.Expr]) -> bool:

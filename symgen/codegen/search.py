@@ -13,7 +13,7 @@ from symgen.algebra.nodes import Avg, holds, mean_of, varies
 from symgen.algebra.spaces import Space
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.gathering import Gathering
-from symgen.codegen.preparation import SOFTNESS, Columns, anchors_of, box_of, kink_hulls, shared_kinks
+from symgen.codegen.preparation import SOFTNESS, Box, Columns, anchors_of, box_of, kink_hulls, shared_kinks
 from symgen.codegen.ranges import range_source
 from symgen.codegen.stable import stable
 from symgen.model.recipe import Recipe
@@ -133,38 +133,51 @@ class SearchWriter:
         self._body.define(f"slopes(rows, {arguments})", inner)
 
     def _maximise_arrays(self, profile: sp.Expr, columns: Sequence[sp.Expr] | None, options: list[str]) -> None:
-        body, unknowns = self._body, self._unknowns
-        spaces = self._search.spaces.values()
-        if any(holds(sp.Tuple(space.low, space.high), unknowns) for space in spaces) or any(
-            varies(k) and holds(k, unknowns) for k in profile.atoms(sp.Abs, sp.Max, sp.Min, sp.sign)
-        ):
-            raise SymgenError(
-                f"symgen has no solver for an array, here {unknowns[0].name}, where the likelihood has kinks or the "
-                "ends of "
-                "the spaces move with other parameters. Write the family with separate symbols for its parameters."
-            )
+        body, box = self._body, self._array_box(profile)
+        unknowns, profile = list(box.spaces), profile.xreplace(box.parameters)
+        for coordinate in (coordinate for coordinate in unknowns if coordinate not in self._unknowns):
+            body.names.bind(coordinate, body.names.fresh("slack"))
         arguments = body.names.joined(unknowns)
         self._define("profile", arguments, columns, profile)
         inner = body.nested(columns)
-        slopes = [
-            reaverage(gradient(profile, unknown), unknowns) if columns is not None else gradient(profile, unknown)
-            for unknown in unknowns
-        ]
+        slopes = [gradient(profile, unknown) for unknown in unknowns]
+        if columns is not None:
+            slopes = [reaverage(slope, unknowns) for slope in slopes]
         inner.say("return ", tuple_of(inner.sources(*slopes, axes=[free_indices(unknown) for unknown in unknowns])))
         body.define(f"gradient(rows, {arguments})", inner)
-        entries = []
-        for variable in (variable for variable in self._recipe.model.params if variable.symbol in unknowns):
-            shape = f"({tuple_of([body.source(length) for length in variable.shape])})"
-            centres = [body.sources(self._gathered(centre))[0] for centre in _centres(profile, variable.symbol)[:1]]
-            entries.append(
-                f"{variable.name!r}: "
-                f"Unknown({', '.join([self._range(self._search.spaces[variable.symbol]), shape, *centres])})"
-            )
+        entries = [f"{u.name!r}: {self._unknown(u, space, profile)}" for u, space in box.spaces.items()]
         body.say("unknowns = ", f"{{{', '.join(entries)}}}")
         body.say(
             f"({tuple_of([body.names[u] for u in unknowns])}), height = "
             f"maximise_arrays({', '.join(['profile', 'gradient', 'unknowns', *options])})"
         )
+        for parameter, value in box.parameters.items():
+            self._gathering.gather([value])
+            body.assign(parameter, value)
+
+    def _array_box(self, profile: sp.Expr) -> Box:
+        box = box_of(self._search, {})
+        kinks = profile.atoms(sp.Abs, sp.Max, sp.Min, sp.sign)
+        has_kink = any(varies(kink) and holds(kink, self._unknowns) for kink in kinks)
+        if has_kink or not all(parameter.is_Symbol for parameter in box.parameters):
+            array = next(unknown for unknown in self._unknowns if not unknown.is_Symbol)
+            cause = "the likelihood has kinks" if has_kink else "the ends of its space move with other parameters"
+            raise SymgenError(
+                f"symgen has no numerical solver for an array, here {array.name}, where {cause}. "
+                "Write the family with separate symbols for its parameters."
+            )
+        return box
+
+    def _unknown(self, unknown: sp.Expr, space: Space, profile: sp.Expr) -> str:
+        """Source for the runtime's description of one coordinate or array."""
+        body, model = self._body, self._recipe.model
+        lengths = next((variable.shape for variable in model.params if variable.symbol == unknown), ())
+        parts = [self._range(space), f"({tuple_of([body.source(length) for length in lengths])})"]
+        parts += [body.sources(self._gathered(centre))[0] for centre in _centres(profile, unknown)[:1]]
+        excesses = [body.source(c.excess) for c in model.constraints if c.variables == (unknown,) and not space.simplex]
+        if excesses:
+            parts.append(f"excesses=lambda {body.names[unknown]}: [{', '.join(excesses)}]")
+        return f"Unknown({', '.join(parts)})"
 
     def _gathered(self, statistic: sp.Expr) -> sp.Expr:
         self._gathering.gather([statistic])

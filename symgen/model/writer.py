@@ -225,7 +225,9 @@ class Writer:
         row = _one_column(columns)
         gram = MatrixSum(matrix_product(weight, row, sp.Transpose(row)), index, sp.S.One, self.n)
         moment = MatrixSum(matrix_product(weight * target, row), index, sp.S.One, self.n)
-        return MatrixElement(sp.MatMul(sp.Inverse(gram), moment), position, 0)
+        if solved.is_commutative:
+            return MatrixElement(sp.MatMul(sp.Inverse(gram), moment), position, 0)
+        return sp.MatMul(_selector(*position, row.shape[0]), sp.Inverse(gram), moment)
 
     def _row_index(self, place: _Place) -> sp.Symbol:
         return self.i if place.row is None else self.names.bound(None, [*place.letters.values(), place.row])
@@ -275,6 +277,12 @@ class Writer:
 
     def _column_order(self, variable: sp.Expr) -> int:
         return [other.name for other in self.model.given + self.model.data].index(variable.name)
+
+
+def _selector(start: sp.Expr, count: sp.Expr, length: sp.Expr) -> sp.Expr:
+    """The matrix (0 I 0) that picks `count` entries of a column."""
+    blocks = [sp.ZeroMatrix(count, start), sp.Identity(count), sp.ZeroMatrix(count, length - start - count)]
+    return sp.BlockMatrix([[block for block in blocks if block.shape[1] != 0]])
 
 
 def _one_column(parts: list[sp.Expr]) -> sp.Expr:

@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
-from symgen.runtime.newton import Climb
+from symgen.runtime.errors import SymgenError
+from symgen.runtime.newton import Climb, Peak
 from symgen.runtime.ranges import Range
 from symgen.runtime.rounding import EPSILON, Rounded, error_part, value_part
 from symgen.runtime.rows import Rows
@@ -14,6 +16,7 @@ from symgen.runtime.search import the_maximum
 from symgen.runtime.surface import Surface
 
 _RANDOM_STARTS = 4
+_ARRAY_PILOT_ROWS = 2000
 
 
 class Unknown(NamedTuple):
@@ -21,13 +24,15 @@ class Unknown(NamedTuple):
     shape: tuple[int, ...]
     centre: Any = None
     """A value that puts it in the middle of the data."""
+    excesses: Callable[[np.ndarray], Sequence[Any]] | None = None
+    """Linear functions of it that must be zero."""
 
 
 class Chart:
     """A simplex is free weights over their total, and a definite matrix is L L^T with L triangular."""
 
     def __init__(self, name: str, unknown: Unknown) -> None:
-        self.allowed, self.shape, self.centre = unknown
+        self.allowed, self.shape, self.centre = unknown.allowed, unknown.shape, unknown.centre
         places = [k for k in np.ndindex(self.shape) if not self.allowed.definite or k[0] >= k[1]]
         self.ranges = {f"{name}{list(k) or ''}": self._range(k) for k in places}
         self._lower = tuple(np.transpose(places))
@@ -63,6 +68,35 @@ class Chart:
         return np.ravel(gradient[self._lower])
 
 
+class PlaneChart(Chart):
+    """Under linear constraints some entries are the coordinates, and the others follow from them."""
+
+    def __init__(self, name: str, unknown: Unknown, excesses: Callable[[np.ndarray], Sequence[Any]]) -> None:
+        super().__init__(name, unknown._replace(centre=None))
+
+        def excess(entries: np.ndarray) -> np.ndarray:
+            return np.concatenate([np.ravel(part) for part in excesses(entries.reshape(self.shape))])
+
+        units = np.eye(len(self.ranges))
+        # A long step keeps the digits of the slopes, however large the constant is.
+        constant = excess(0 * units[0])
+        reach = 2.0 ** np.ceil(np.log2(1 + abs(constant).max()))
+        slopes = np.transpose([(excess(reach * unit) - constant) / reach for unit in units])
+        order, rank = linalg.qr(slopes, mode="r", pivoting=True)[1], np.linalg.matrix_rank(slopes)
+        tied, free = order[:rank], np.sort(order[rank:])
+        following = np.linalg.lstsq(slopes[:, tied], -np.column_stack([constant, slopes[:, free]]))[0]
+        self._origin, self._basis = units[:, tied] @ following[:, 0], units[:, free] + units[:, tied] @ following[:, 1:]
+        if abs(excess(self._origin)).max() > 1e-9 * reach:
+            raise SymgenError(f"No value of {name} meets its constraints. Check them, and the known values in them.")
+        self.ranges = {name: Range() for k, name in enumerate(self.ranges) if k in free}
+
+    def value(self, point: np.ndarray) -> Any:
+        return (self._origin + self._basis @ point).reshape(self.shape)
+
+    def pulled_back(self, point: np.ndarray, gradient: Any) -> np.ndarray:
+        return np.ravel(np.broadcast_to(gradient, self.shape)) @ self._basis
+
+
 def maximise_arrays(
     profile: Callable[..., Any],
     gradient: Callable[..., Sequence[Any]],
@@ -72,7 +106,10 @@ def maximise_arrays(
     proved: bool = False,
 ) -> tuple[list[Any], float]:
     """The Hessian comes from differences of the gradient, each scaled to the curvature that it finds."""
-    charts = [Chart(name, unknown) for name, unknown in unknowns.items()]
+    charts = [PlaneChart(name, u, u.excesses) if u.excesses else Chart(name, u) for name, u in unknowns.items()]
+    if not any(chart.ranges for chart in charts):
+        settled = [chart.value(np.empty(0)) for chart in charts]
+        return settled, float(profile(rows, *settled))
     cuts = np.cumsum([len(chart.ranges) for chart in charts])[:-1]
 
     def pieces(point: Any) -> list[tuple[Chart, np.ndarray]]:
@@ -111,25 +148,24 @@ def maximise_arrays(
     for chart, part in zip(charts, np.split(start, cuts), strict=True):
         if chart.centre is not None and chart.allowed.contains(chart.centre).all():
             part[:] = np.ravel(chart.centre)
-    pilot = surface.on(2000)
-    peaks = [Climb(pilot, start).run()]
-    if not (proved and peaks[0].converged):
-        random, found = np.random.default_rng(0), peaks[0]
-        origin, reach = (
-            (found.point, np.where(surface.charted, 1.0, found.width))
-            if found.converged and surface.inside(found.point)
-            else (start, 1.0)
-        )
-        for _ in range(_RANDOM_STARTS):
-            peaks.append(
-                Climb(
-                    pilot, surface.moved(origin, reach * random.normal(size=len(start)) * 2 / math.sqrt(len(start)))
-                ).run()
-            )
-    if pilot is not surface:
-        peaks = [
-            Climb(surface, peak.point if peak.converged and surface.inside(peak.point) else start).run()
-            for peak in sorted(peaks, key=lambda peak: -peak.height)[:2]
-        ]
-    best = the_maximum(surface, peaks)
+    best = the_maximum(surface, _array_peaks(surface, start, proved))
     return arguments(best.point), float(profile(rows, *arguments(best.point)))
+
+
+def _array_peaks(surface: Surface, start: np.ndarray, proved: bool) -> list[Peak]:
+    """Climb on some of the rows, from the start and from points around its peak, and then on all of them."""
+    pilot = surface.on(_ARRAY_PILOT_ROWS)
+    peaks = [first := Climb(pilot, start).run()]
+
+    def is_sound(peak: Peak) -> bool:
+        return bool(peak.converged and surface.inside(peak.point))
+
+    if not (proved and first.converged):
+        origin = first.point if is_sound(first) else start
+        reach = np.where(surface.charted, 1.0, first.width) if is_sound(first) else 1.0
+        steps = np.random.default_rng(0).normal(size=(_RANDOM_STARTS, len(start))) * 2 / math.sqrt(len(start))
+        peaks += [Climb(pilot, surface.moved(origin, reach * step)).run() for step in steps]
+    if pilot is surface:
+        return peaks
+    highest = sorted(peaks, key=lambda peak: -peak.height)[:2]
+    return [Climb(surface, peak.point if is_sound(peak) else start).run() for peak in highest]

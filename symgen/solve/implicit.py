@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from symgen.algebra.calculus import derivative
 from symgen.algebra.limits import limit_at
-from symgen.algebra.nodes import Avg
-from symgen.algebra.spaces import SIDES
+from symgen.algebra.matrix_calculus import gradient
+from symgen.algebra.nodes import Avg, holds
+from symgen.algebra.spaces import SIDES, Real
 from symgen.algebra.textbook import is_negated, without_common_factor
+from symgen.model.model import Constraint
 from symgen.model.steps import Evidence, Line, Step, line, listing, say
 from symgen.model.writer import Hats, matrix_product
 from symgen.runtime.errors import SymgenError
+from symgen.solve.lagrange import lagrangian_of
 from symgen.solve.move import Need
 from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
 from symgen.solve.proofs import exponential_family, falling_score
@@ -55,17 +57,27 @@ def _refuse_what_no_search_can_do(problem: Problem) -> None:
                 f"{parameter.name} is a whole number, and symgen estimates one only where it is an end of the support. "
                 f"Fix it with family.fix({parameter.name}=...), and compare the log-likelihoods of several values."
             )
-        if len(problem.constraints_on(parameter)) > space.simplex:
+        constraints = problem.constraints_on(parameter)
+        is_plane = space == Real and all(_is_linear_in_one(constraint) for constraint in constraints)
+        if len(constraints) > space.simplex and not is_plane:
             raise SymgenError(
-                f"symgen finds no closed form under the constraint on {parameter.name}, and cannot solve the "
-                "constraint for one parameter. Write the density in parameters that are free to vary."
+                f"symgen finds no closed form under the constraint on {parameter.name}. Its numerical solver takes a "
+                "Simplex, or linear constraints on one Real array. Write the density in parameters that are free "
+                "to vary."
             )
+
+
+def _is_linear_in_one(constraint: Constraint) -> bool:
+    """Whether it confines a single array to a plane."""
+    (parameter, *others) = constraint.variables
+    return not others and not parameter.is_Symbol and not holds(gradient(constraint.excess, parameter), [parameter])
 
 
 def _two_sides(problem: Problem, parameter: sp.Expr, score: sp.Expr) -> Sides:
     """The unknowns on the left."""
-    for constraint in problem.constraints_on(parameter):
-        return score, problem.write.multipliers[constraint] * derivative(constraint.excess, parameter)
+    if constraints := problem.constraints_on(parameter):
+        multipliers = {constraint: problem.write.multipliers[constraint] for constraint in constraints}
+        return score, gradient(-lagrangian_of(sp.S.Zero, multipliers), parameter)
     scaled = without_common_factor(score, problem.signs)
     moving, fixed = sp.sift(sp.Add.make_args(scaled), problem.is_open, binary=True)
     if not fixed and scaled.is_commutative:
@@ -96,8 +108,9 @@ def _solution(problem: Problem, scores: dict[sp.Expr, sp.Expr], equations: dict[
     write = problem.write
     several = len(scores) > 1 or not next(iter(scores)).is_Symbol
     reason = say(
-        "Set the {} in {} to zero{}. No closed form is found, so Newton's method solves {}.",
+        "Set the {}{} in {} to zero{}. No closed form is found, so Newton's method solves {}.",
         "derivatives" if several else "derivative",
+        " of the Lagrangian" * bool(problem.constraints),
         listing([write.plain(parameter) for parameter in scores]),
         problem.setting(sp.Tuple(*scores.values())),
         "these equations" if several else "this equation",

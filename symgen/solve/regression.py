@@ -7,13 +7,13 @@ import sympy as sp
 
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Entry, Over, looked_up
-from symgen.algebra.matrices import Mat, Solved
+from symgen.algebra.matrices import Mat, Solved, SolvedBlock, is_column, shape_of
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import at, holds, varies
 from symgen.algebra.predictor import ETA, Predictor, concavity, predictor_of, weight_and_target
-from symgen.algebra.roots import kernel
 from symgen.algebra.spaces import Real
 from symgen.algebra.textbook import without_common_factor
+from symgen.algebra.tidy import factored
 from symgen.model.recipe import Regression
 from symgen.model.steps import Evidence, Line, Prose, Step, line, listing, say
 from symgen.solve.design import Design
@@ -57,13 +57,15 @@ class RegressionMove(Move):
         unknowns = predictor.parameters
         if any(problem.unknowns[u] != Real or problem.constraints_on(u) or not problem.is_smooth(u) for u in unknowns):
             return None
+        if any(len(variable.shape) > 1 for variable in model.params if variable.symbol in unknowns):
+            return None
         if not _is_defined_everywhere(predictor) or (note := concavity(predictor.log_density, signs)) is None:
             return None
         slope = derivative(predictor.log_density, ETA)
-        if problem.is_open(kernel(slope, signs)):
-            return None
+        if any(problem.is_open(f) and (varies(f) or f.has(ETA)) for f in sp.Mul.make_args(factored(slope))):
+            return None  # Another unknown weights the rows unequally, so it moves the best coefficients.
         is_quadratic = not holds(derivative(slope, ETA), [ETA])
-        if is_quadratic and len(unknowns) <= 2 and not predictor.combination.has(Over):
+        if is_quadratic and _is_simple(predictor):
             return None  # One at a time, they come out in the shape that textbooks have.
         solved = (_least_squares(predictor, problem) if is_quadratic else None) or {u: u for u in unknowns}
         return cls(problem, parameter, solved[parameter], (), None, predictor, note, solved)
@@ -90,7 +92,9 @@ class RegressionMove(Move):
         opening = say("Set the gradient in {} to zero.", self._names)
         if self.is_closed:
             reason = (*opening, " These are the normal equations:")
-            normal = Step(SOLUTION, "normal equations", reason, lines, evidence=Evidence.PROVED)
+            score = self.equations()[self.parameter]
+            at_hats, zero = self.problem.write.total(score, self.solved), self.problem.write.zero(score)
+            normal = Step(SOLUTION, "normal equations", reason, lines, at_hats, zero, evidence=Evidence.PROVED)
             return [normal, self._design.least_squares()]
         reason = (*opening, " No closed form is found, so these equations are solved numerically:")
         return [Step(SOLUTION, "implicit", reason, lines, evidence=Evidence.PROVED), *self._design.newton()]
@@ -128,6 +132,13 @@ class RegressionMove(Move):
         return listing([self.problem.write.whole(u) for u in self.solved])
 
 
+def _is_simple(predictor: Predictor) -> bool:
+    """A slope, or a vector of them, with at most a plain intercept; or a line for each group."""
+    arrays = [u for u in predictor.parameters if not u.is_Symbol]
+    has_two_blocks = len(arrays) > 1 and predictor.combination.has(Mat)
+    return len(predictor.parameters) <= 2 and not has_two_blocks and not predictor.combination.has(Over)
+
+
 def _is_defined_everywhere(predictor: Predictor) -> bool:
     values = (at(predictor.log_density, ETA, sp.S(point)) for point in (-7, -1, 0, 1, 7))
     return not any(value.has(sp.zoo, sp.nan, sp.I) for value in values)
@@ -136,19 +147,25 @@ def _is_defined_everywhere(predictor: Predictor) -> bool:
 def _least_squares(predictor: Predictor, problem: Problem) -> dict[sp.Expr, sp.Expr] | None:
     """None where an array multiplies anything but a vector of covariates as it stands."""
     weight, target = weight_and_target(predictor.log_density, problem.signs)
-    columns = [gradient(predictor.combination, u) for u in predictor.parameters]
-    solved, start, blocks = {}, sp.S.Zero, []
+    columns = [_as_block(u, gradient(predictor.combination, u)) for u in predictor.parameters]
+    if None in columns:
+        return None
+    solved, start = {}, sp.S.Zero
     for parameter, column in zip(predictor.parameters, columns, strict=True):
-        if parameter.is_Symbol:
-            solved[parameter], start = start, start + 1
-        elif isinstance(parameter, Entry) and isinstance(column, Entry) and column.indices == parameter.indices[:1]:
-            (index,) = column.indices
-            solved[parameter], start = start + index - 1, start + index.size
-            column = Mat(column.symbol, index.size, sp.S.One, sp.false)
-        else:
-            return None
-        blocks.append(column)
-    return {u: Solved(place, weight, target, *blocks) for u, place in solved.items()}
+        place = start + parameter.indices[0] - 1 if isinstance(parameter, Entry) else start
+        solved[parameter] = Solved(place, weight, target, *columns)
+        if isinstance(parameter, Mat):
+            solved[parameter] = SolvedBlock(sp.Tuple(start, shape_of(parameter)[0]), weight, target, *columns)
+        start += 1 if parameter.is_Symbol else shape_of(column)[0]
+    return solved
+
+
+def _as_block(parameter: sp.Expr, column: sp.Expr) -> sp.Expr | None:
+    """What a parameter multiplies, as a number or a vector."""
+    if isinstance(parameter, Entry):
+        is_plain = isinstance(column, Entry) and column.indices == parameter.indices[:1]
+        return Mat(column.symbol, parameter.indices[0].size, sp.S.One, sp.false) if is_plain else None
+    return column if parameter.is_Symbol or is_column(parameter) else None
 
 
 def _inside(low: sp.Expr, high: sp.Expr) -> sp.Expr:

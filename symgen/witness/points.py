@@ -70,12 +70,17 @@ class Points:
         for _ in range(30 if self._constraints(placed) else 0):
             if self.allows(placed, repaired := self.repaired(values, placed)):
                 return repaired
-            for variable in (
-                variable for variable in placed if variable.space.discrete and not variable.space.low.is_infinite
-            ):
-                least = float(np.min(self.ends(variable, values)[0]))
-                values[variable.name] = (least + self._random.integers(0, values[variable.name] - least + 1))[()]
+            for variable in (variable for variable in placed if not variable.space.low.is_infinite):
+                values[variable.name] = self._lowered(variable, values)
         return None if self._constraints(placed) else values
+
+    def _lowered(self, variable: Variable, values: Values) -> Any:
+        """Nearer to its low end, where a total that is too large can be met."""
+        least = float(np.min(self.ends(variable, values)[0]))
+        excess = values[variable.name] - least
+        if variable.space.discrete:
+            return (least + self._random.integers(0, excess + 1))[()]
+        return least + 0.7 * excess
 
     def _value(self, variable: Variable, place: float, low: np.ndarray, high: np.ndarray, values: Values) -> Any:
         space, shape = variable.space, self.shape(variable, values)
