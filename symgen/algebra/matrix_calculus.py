@@ -24,6 +24,7 @@ from symgen.algebra.matrices import (
 )
 from symgen.algebra.nodes import Avg, Observed, holds, mean_of, varies
 from symgen.algebra.tidy import collected, factored, multiplied_out, shortest
+from symgen.runtime.errors import SymgenError
 
 
 class Term(NamedTuple):
@@ -34,8 +35,14 @@ class Term(NamedTuple):
     transposed: bool = False
 
 
-class NotLinear(Exception):
+class NotLinear(SymgenError):
     """The expression is not a sum of such terms, as where it would need a Kronecker product."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "symgen cannot write a derivative of this density in matrix form. Write it entry by entry, "
+            "with sp.IndexedBase and sp.Sum."
+        )
 
 
 def change_of(variable: Mat) -> Mat:
@@ -72,7 +79,7 @@ def _inside_the_mean(term: sp.Expr) -> sp.Expr | None:
         row = factor.body if isinstance(factor, Avg) else None
         if isinstance(factor, Tr) and (matrix := _inside_the_mean(factor.args[0])) is not None:
             row = trace(normal(matrix))
-        if row is not None:
+        if row is not None and not varies(term):
             return sp.Mul(*factors[:k], row, *factors[k + 1 :])
     return None
 
@@ -98,7 +105,7 @@ def _coefficient(linear: sp.Expr, change: Mat) -> sp.Expr:
     if isinstance(linear, Tr):
         factors = word(linear.args[0])[1]
         for k, mean in enumerate(factors):
-            if isinstance(mean, Avg) and holds(word(mean.body)[0], [change]):
+            if isinstance(mean, Avg) and holds(word(mean.body)[0], [change]) and not varies(linear):
                 # The change is in the rows' weights, so take the trace row by row.
                 return mean_of(_coefficient(trace(product(*factors[:k], mean.body, *factors[k + 1 :])), change))
         around = [(product(term.right, term.left), term.transposed) for term in _terms(linear.args[0], change)]

@@ -20,6 +20,19 @@ class Copies:
     group: int | None
     """The column of categories, where the copies are groups of rows."""
 
+    def sources(self, count: str, constants: str, uses_rows: bool) -> tuple[str, str, str]:
+        """For the whole family: its table of summaries, the estimate's arguments after `axes`, and its value."""
+        length = repr(str(self.size))
+        shared = f"axes.names({length}, {count}), {self.group}, [{constants}]"
+        if uses_rows:
+            return "{}", constants, f"each_copy(rows, {shared}, derived_copy_summaries, derived_copy_estimate)"
+        table = f"{{'parts': EachCopy({length}, {count}, {self.group}, [{constants}], derived_copy_summaries)}}"
+        return (
+            table,
+            f"{constants}, *, parts".lstrip(", "),
+            f"copies_from_summaries(parts, {shared}, derived_copy_estimate)",
+        )
+
 
 def copies_of(recipe: Recipe) -> Copies | None:
     """Only for a search: closed forms are computed for all the entries at once."""

@@ -45,12 +45,13 @@ FUNCTIONS = {
     "Stirling": "stirling",
     "ScaledBesselI": "scaled_bessel_i",
     "Ratio": "ratio",
+    "Log1pmx": "log1pmx",
     "PlusRoot": "plus_root",
     "lowergamma": "lower_gamma",
     "uppergamma": "upper_gamma",
 }
 _LOCALS = "rows columns axes terms profile slopes gradient hessian height ranges anchors unknowns residual softness"
-_RESERVED = [*_LOCALS.split(), "coefficients", "row_height", "row_slopes", "len", "range"]
+_RESERVED = [*_LOCALS.split(), "coefficients", "parts", "large", "row_height", "row_slopes", "len", "range"]
 
 
 class Names:

@@ -2,16 +2,19 @@
 
 from functools import partial
 
+import numpy as np
 import sympy as sp
 
+from symgen.algebra.matrices import Mat
 from symgen.algebra.spaces import Space
 from symgen.algebra.tails import Phi
 from symgen.model.model import Constraint, Variable
 from symgen.model.steps import Detail, Line, Prose, Step, line, listing, say
 from symgen.model.writer import Writer
-from symgen.model.written import Arrays, Call, Given, WholeNumbers
+from symgen.model.written import Arrays, AsMatrix, Call, Given, WholeNumbers
 
 MODEL = "The model"
+MAX_ENTRIES_SHOWN = 16
 _FUNCTIONS = {
     sp.besseli: " The density uses a modified Bessel function of the first kind.",
     sp.besselk: " The density uses a modified Bessel function of the second kind.",
@@ -72,6 +75,10 @@ def _spaces(write: Writer) -> Prose:
         if variables:
             several = variables[1:] or variables[0].indices
             where += say(" {} {}.", many if several else one, _ranges(write, variables, constraints))
+    for variable in (variable for variable in model.known if variable.name in model.family.values):
+        value = np.asarray(model.family.values[variable.name])
+        if value.ndim <= 2 and value.size <= MAX_ENTRIES_SHOWN:
+            where += say(" Here {}.", line(write.whole(variable.symbol), "=", _literal(value, variable)))
     if angles := [write.plain(v.symbol) for v in model.variables if v.space.circular]:
         where += say(" Here {} {}.", listing(angles), "are angles" if angles[1:] else "is an angle")
     letters = {write.plain(index): write.plain(index.size) for v in model.variables for index in v.indices}
@@ -79,6 +86,14 @@ def _spaces(write: Writer) -> Prose:
         spans = listing([line(letter, "in", WholeNumbers(1, size)) for letter, size in letters.items()])
         where += say(" Throughout, {}.", spans)
     return where
+
+
+def _literal(value: np.ndarray, variable: Variable) -> sp.Basic:
+    if value.ndim == 2 and 1 not in value.shape:
+        return sp.ImmutableMatrix(value)
+    entries = sp.Tuple(*map(sp.Float, value.ravel()))
+    is_column = isinstance(variable.symbol, Mat) and variable.public.shape[1] == 1
+    return sp.Transpose(AsMatrix(entries, 1, len(entries))) if is_column else entries
 
 
 def _glossary(write: Writer) -> Prose:

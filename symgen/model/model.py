@@ -183,7 +183,9 @@ def _constraints(
 ) -> tuple[tuple[Constraint, ...], tuple[Constraint, ...]]:
     """Those on the parameters, and those on the data."""
     excesses = [over(v.symbol, v.indices[-1]) - 1 for v in params + data if v.space.simplex]
-    excesses += [translate(equality.lhs) - translate(equality.rhs) for equality in family.constraints]
+    for equality in family.constraints:
+        bound = _for_every(equality, params + data, translate)
+        excesses.append(translate(equality.lhs, bound) - translate(equality.rhs, bound))
     found: tuple[list[Constraint], list[Constraint]] = ([], [])
     for excess in dict.fromkeys(excesses):
         moved, seen = (tuple(v.symbol for v in role if holds(excess, [v.symbol])) for role in (params, data))
@@ -194,6 +196,18 @@ def _constraints(
             )
         found[not moved].append(Constraint(excess, moved or seen))
     return tuple(found[0]), tuple(found[1])
+
+
+def _for_every(equality: sp.Eq, variables: tuple[Variable, ...], translate: Translator) -> dict[str, sp.Expr]:
+    """An index that no sum binds and nothing declares, as in Eq(W[1, k], 0), runs over its whole axis."""
+    axes = {variable.name: variable.indices for variable in variables}
+    loose = {str(symbol) for symbol in equality.free_symbols if not translate.declares(str(symbol))}
+    return {
+        str(letter): index
+        for entry in sorted(equality.atoms(sp.Indexed), key=str)
+        for letter, index in zip(entry.indices, axes.get(entry.base.name, ()), strict=False)
+        if str(letter) in loose
+    }
 
 
 def _in_order_of_need(family: Family) -> Iterator[tuple[sp.Basic, Space, bool]]:

@@ -30,6 +30,9 @@ class Translator:
     def __call__(self, expr: sp.Basic, bound: Bound | None = None) -> sp.Expr:
         return normal(self._scalar(expr, bound or {}))
 
+    def declares(self, name: str) -> bool:
+        return name in self._variables
+
     def _scalar(self, expr: sp.Basic, bound: Bound) -> sp.Expr:
         if isinstance(expr, sp.Indexed):
             return self._entry(expr, expr.base.name, [self._scalar(index, bound) for index in expr.indices])

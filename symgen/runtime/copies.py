@@ -1,15 +1,16 @@
 """Fit a scalar family to parts of a sample: each column or group apart, or the sample in other units."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from symgen.runtime.errors import RowError, SymgenError
 from symgen.runtime.kernels import Units
 from symgen.runtime.labels import Axes
-from symgen.runtime.rows import Rows
-from symgen.runtime.summaries import States, Summary, merge, summarise, values_of
+from symgen.runtime.rows import Block, Rows
+from symgen.runtime.summaries import States, Summary, Within, merge, summarise, values_of
 
 Estimate = Callable[..., tuple[Sequence[Any], Any]]
 Summaries = Callable[..., Mapping[str, Summary]]
@@ -26,6 +27,60 @@ def estimate_from(
     return estimate(rows, Axes(), *constants, **values_of(summaries, states))
 
 
+class CopyState(NamedTuple):
+    """What one copy has seen."""
+
+    weight: float
+    states: States
+
+
+class EachCopy(Summary):
+    """A scalar family's summaries, for each entry of the vectors or, with `group`, each category in that column."""
+
+    def __init__(
+        self, length: str, count: int, group: int | None, constants: Sequence[Any], summaries: Summaries
+    ) -> None:
+        self.within, self._group = Within(lengths=(length,)), group
+        self._summaries = [summaries(*_constants_of(constants, k)) for k in range(count)]
+
+    def of(self, name: str, block: Block, spreads: Any) -> np.ndarray:
+        parts = np.zeros(len(self._summaries), object)
+        for k, summaries in enumerate(self._summaries):
+            if self._group is None:
+                own = replace(block, columns=_entries_of(block.columns, k))
+            else:
+                own = block.weighted(1.0 * (block.columns[self._group] == k))
+            if len(own):
+                parts[k] = CopyState(own.total, summarise(summaries, own))
+        return parts
+
+    def merged(self, name: str, first: States, second: States, both: States) -> np.ndarray:
+        parts = np.zeros(len(self._summaries), object)
+        for k, (summaries, a, b) in enumerate(zip(self._summaries, first[name], second[name], strict=True)):
+            parts[k] = CopyState(a.weight + b.weight, merge(summaries, a.states, b.states)) if a and b else a or b
+        return parts
+
+    def value(self, state: np.ndarray) -> list[tuple[float, dict[str, Any]]]:
+        pairs = zip(self._summaries, state, strict=True)
+        return [(part.weight, values_of(summaries, part.states)) if part else (0.0, {}) for summaries, part in pairs]
+
+
+def copies_from_summaries(
+    parts: Sequence[tuple[float, Mapping[str, Any]]],
+    names: Sequence[str],
+    group: int | None,
+    constants: Sequence[Any],
+    estimate: Estimate,
+) -> tuple[Sequence[Any], Any]:
+    """From the value of an EachCopy."""
+    total = parts[0][0] if group is None else sum(weight for weight, _ in parts)
+
+    def fit(k: int) -> tuple[Sequence[Any], Any]:
+        return estimate(None, Axes(), *_constants_of(constants, k), **parts[k][1])
+
+    return _fit_each(names, [weight / total for weight, _ in parts], fit)
+
+
 def each_copy(
     rows: Rows,
     names: Sequence[str],
@@ -34,27 +89,47 @@ def each_copy(
     summaries: Summaries,
     estimate: Estimate,
 ) -> tuple[Sequence[Any], Any]:
-    """One copy for each entry of the vectors or, with `group`, for each category in that column."""
+    """For copies whose estimate needs the rows themselves."""
     rows = rows.prepared(lambda *columns: columns)
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    results, height = [], 0.0
-    for k, name in enumerate(names):
+    shares = np.ones(len(names))
+    if group is not None:
+        shares = np.bincount(rows.columns[group], rows.weights, len(names))
+        shares = shares / shares.sum()
+
+    def fit(k: int) -> tuple[Sequence[Any], Any]:
         picked = slice(None) if group is None else np.flatnonzero(rows.columns[group] == k)
-        if not (share := weights[picked].sum() / weights.sum()):
-            raise SymgenError(f"No estimate exists for {name}: it has no rows. Add some, or drop the category.")
-        columns = tuple(
-            column[picked] if column.ndim == 1 else np.ascontiguousarray(column[picked, k]) for column in rows.columns
-        )
-        part = Rows(columns, None if rows.weights is None else weights[picked], True)
+        columns = _entries_of([column[picked] for column in rows.columns], k)
+        part = Rows(tuple(columns), None if rows.weights is None else rows.weights[picked], True)
         try:
-            estimates, own = estimate_from(part, [c[k] if np.ndim(c) else c for c in constants], summaries, estimate)
+            return estimate_from(part, _constants_of(constants, k), summaries, estimate)
         except RowError as error:
             raise RowError(int(np.arange(len(rows))[picked][error.row]), error.problem) from None
+
+    return _fit_each(names, list(shares), fit)
+
+
+def _fit_each(names: Sequence[str], shares: Sequence[float], fit: Estimate) -> tuple[Sequence[Any], Any]:
+    results, height = [], 0.0
+    for k, (name, share) in enumerate(zip(names, shares, strict=True)):
+        if not share:
+            raise SymgenError(f"No estimate exists for {name}: it has no rows. Add some, or drop the category.")
+        try:
+            estimates, own = fit(k)
+        except RowError:
+            raise
         except SymgenError as error:
             raise SymgenError(f"For {name}: {error}") from None
         results.append(estimates)
         height += share * own
     return list(np.transpose(results)), height
+
+
+def _entries_of(columns: Sequence[np.ndarray], k: int) -> list[np.ndarray]:
+    return [column if column.ndim == 1 else np.ascontiguousarray(column[:, k]) for column in columns]
+
+
+def _constants_of(constants: Sequence[Any], k: int) -> list[Any]:
+    return [constant[k] if np.ndim(constant) else constant for constant in constants]
 
 
 def in_own_units(

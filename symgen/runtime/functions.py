@@ -59,6 +59,14 @@ def softplus(z: Any) -> Any:
 
 
 @tracks_rounding
+def log1pmx(t: Any, one_plus_t: Any) -> Any:
+    """log(1 + t) - t. Near zero, by the series of 2 artanh(s) in s = t/(2 + t)."""
+    s = t / (2 + t)
+    tail = np.polyval(1 / np.arange(15, 1, -2), s * s)
+    return np.where(abs(t) < 0.1, s * (2 * s * s * tail - t), np.log(one_plus_t) - t)[()]
+
+
+@tracks_rounding
 def lambert_w(z: Any, branch: int = 0) -> Any:
     w = special.lambertw(z, branch, tol=1e-15)
     return np.where(w.imag == 0, w.real, np.nan)[()]

@@ -71,7 +71,7 @@ class Statistics:
             if isinstance(state, Centre):
                 return Centre(*(widened(part, lengths) for part in state))
             for axis, length in ((axis, length) for axis, length in enumerate(lengths) if length in both):
-                wide = np.zeros((*state.shape[:axis], len(both[length]), *state.shape[axis + 1 :]))
+                wide = np.zeros((*state.shape[:axis], len(both[length]), *state.shape[axis + 1 :]), state.dtype)
                 wide.swapaxes(0, axis)[np.searchsorted(both[length], own[length])] = state.swapaxes(0, axis)
                 state = wide
             return state

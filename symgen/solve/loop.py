@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from symgen.algebra.averages import is_inside
 from symgen.algebra.indexed import Entry, substituted
+from symgen.algebra.matrices import Inv, Mat
 from symgen.algebra.nodes import on_equal_rows, size
 from symgen.model.steps import Evidence, Step, line, say
 from symgen.solve.edge import EdgeMove, PinchMove
@@ -62,18 +63,22 @@ def _best_move(problem: Problem, strategies: Strategies) -> Move | None:
             continue
         if not move.waits or isinstance(move, SubstitutionMove):
             return move
-        if size(move.value) <= MAX_WAITING_SIZE and not isinstance(move, DefiniteMove):
+        if _can_wait(move):
             waiting.append(move)
     regressions = (RegressionMove.find(problem, parameter) for parameter in problem.unknowns)
-    return next(filter(None, regressions), None) or min(
-        waiting,
-        key=lambda move: (
-            is_inside(move.value, problem.unknowns) and move.parameter.is_Symbol,
-            not isinstance(move.parameter, Entry),
-            size(move.value),
-        ),
-        default=None,
-    )
+    return next(filter(None, regressions), None) or min(waiting, key=_burden, default=None)
+
+
+def _can_wait(move: Move) -> bool:
+    """Whether the other parameters' problem stays within reach, with this value put in."""
+    matrices = [unknown for unknown in move.problem.unknowns if isinstance(unknown, Mat)]
+    inverts_unknown = any(is_inside(inverse, matrices) for inverse in move.value.atoms(Inv))
+    return size(move.value) <= MAX_WAITING_SIZE and not isinstance(move, DefiniteMove) and not inverts_unknown
+
+
+def _burden(move: Move) -> tuple[bool, bool, int]:
+    needs_rows = is_inside(move.value, move.problem.unknowns) and move.parameter.is_Symbol
+    return needs_rows, not isinstance(move.parameter, Entry), size(move.value)
 
 
 def _profile_step(move: Move, left: Problem) -> Step:

@@ -128,6 +128,8 @@ def _draw(random: np.random.Generator, space: Space, low: Any, high: Any) -> tup
 
 
 def _function(symbols: Sequence[sp.Expr], expr: sp.Expr) -> Callable[..., Any]:
+    # NumPy takes no logarithm of an integer that is too long for it.
+    expr = expr.xreplace({log: log.evalf(17) for log in expr.atoms(sp.log) if log.is_number})
     return sp.lambdify(symbols, expr, [{"Phi": special.ndtr}, "scipy", "numpy"], docstring_limit=0)
 
 
