@@ -1,6 +1,7 @@
 """What every verb returns."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,14 @@ from symgen.model.steps import Step, in_short
 from symgen.model.writer import Writer
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import name_of
+from symgen.sheets.options import merged
+from symgen.teach.examiner import Examiner
+from symgen.teach.functions import check_function
+from symgen.teach.verdict import Verdict
+from symgen.teach.working import Working, check_working
+from symgen.teach.worksheet import Worksheet, usual_questions, worksheet_paths
+
+Names = Mapping[Any, str] | None
 
 
 class Derivation:
@@ -27,6 +36,7 @@ class Derivation:
         self.family = write.model.family
         self.title = f"{self.family.name}: {subject}" if self.family.name else subject.capitalize()
         self.steps = steps
+        self._examiners: dict[tuple[tuple[str, str], ...], Examiner] = {}
         self.options: dict[str, Any] = {}
         """Sheet options that every output of this derivation starts from, such as its remarks or data."""
 
@@ -58,12 +68,58 @@ class Derivation:
         """The names of the results."""
         return list(self._results())
 
+    def check(self, question: str, answer: str, *, all_constants: bool = False, names: Names = None) -> Verdict:
+        """Judge a typed answer. `names` gives the class's notation, as on a sheet."""
+        marker = self._examiner(names).marker(question)
+        if not isinstance(answer, str | int | float):
+            raise SymgenError(f"An answer is text, not {type(answer).__name__}. For a function, use check_function.")
+        return marker.check(str(answer), all_constants)
+
+    def check_steps(self, lines: str | Sequence[str], question: str | None = None, *, names: Names = None) -> Working:
+        """Judge each line of a student's working. Lines that name no result are taken to be about `question`."""
+        return check_working(self._examiner(names), lines, question)
+
+    def check_function(self, question: str, function: Callable[..., Any], *, all_constants: bool = False) -> Verdict:
+        """Judge a student's Python function of the data and the parameters."""
+        return check_function(self._examiner(None).marker(question), function, all_constants)
+
+    def worksheet(
+        self,
+        path: str | PathLike[str],
+        questions: Sequence[str] = (),
+        *,
+        variants: int = 1,
+        seed: int = 0,
+        room: float = 3.5,
+        **options: Any,
+    ) -> list[Path]:
+        """Write the exercises, a file for each numerical variant, and then their solutions."""
+        examiner = self._examiner(options.get("names"))
+        markers = [examiner.marker(question) for question in questions or usual_questions(self.questions)]
+        # Questions bring in names, so the sheet is made after them.
+        sheet, options = self.sheet(options)
+        worksheet = Worksheet(
+            replace(sheet, title=options.pop("title", None) or sheet.title), markers, variants, seed, room
+        )
+        pages = [*worksheet.exercises(), worksheet.solutions()]
+        paths = worksheet_paths(Path(path), len(pages) - 1)
+        return [sheets.save(page, target, **options) for page, target in zip(pages, paths, strict=True)]
+
     def sheet(self, options: Mapping[str, Any]) -> tuple[Sheet, dict[str, Any]]:
         """The sheet, and those of the options that are about its looks."""
-        options = self.options | dict(options)
+        options = merged(self.options, options)
         blocks = tuple(self._blocks(options))
         names = self.family.names | {name_of(key): shown for key, shown in (options.get("names") or {}).items()}
         return Sheet(self.title, self._write.names.vocabulary, blocks), options | {"names": names}
+
+    def _examiner(self, names: Names) -> Examiner:
+        options = merged(self.options, {"names": names or {}})
+        chosen = sheets.Options(names=options["names"], sample_size=options.get("sample_size"))
+        shown = self.family.names | chosen.display_names(self._write.n.name)
+        if (key := tuple(shown.items())) not in self._examiners:
+            symbols = {name_of(p): p if isinstance(p, sp.Symbol) else sp.Symbol(name_of(p)) for p in self.family.params}
+            self._examiners[key] = Examiner(self._results(), self._result_for, symbols, shown)
+        return self._examiners[key]
 
     def _results(self) -> Mapping[str, Question]:
         return {}

@@ -15,10 +15,12 @@ from symgen.derive.derivation import Derivation
 from symgen.derive.fitted import fitted_blocks
 from symgen.derive.gradient import gradient_steps, lagrangian_steps
 from symgen.derive.likelihood import likelihood_steps
+from symgen.derive.mle_results import Results
 from symgen.derive.questions import Questions
 from symgen.derive.statement import model_steps
 from symgen.model.family import Family
 from symgen.model.model import model_of
+from symgen.model.question import Question
 from symgen.model.sheet import Plot, Table
 from symgen.model.steps import Step
 from symgen.model.writer import Writer, in_full
@@ -159,13 +161,23 @@ class MaximumLikelihood(Derivation):
         return self._estimator
 
     @property
-    def questions(self) -> list[str]:
-        """The names of the results that `lambdify` takes."""
-        return self._questions.names
+    def meanings(self) -> dict[sp.Basic, sp.Basic]:
+        """Each hat that has a closed form, with that form as the sheet writes it."""
+        return self._asked.meanings
 
     def lambdify(self, question: str) -> Callable[..., Any]:
         """A result, such as "gradient:sigma" or "estimate:sigma^2", as a function of `(data, **params)`."""
         return self._questions.function(question)
+
+    def _results(self) -> Results:
+        return self._asked
+
+    def _result_for(self, kind: str, subject: sp.Expr) -> Question | None:
+        return self._asked.of_function(kind, subject)
+
+    @cached_property
+    def _asked(self) -> Results:
+        return Results(self._write, self._maximum, self._scores, self.compile)
 
     @property
     def _lagrangian(self) -> sp.Expr:

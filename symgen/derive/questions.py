@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symgen.algebra.averages import average, reaverage
+from symgen.algebra.averages import average
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import Entry, Index, free_indices, over_all
-from symgen.algebra.matrices import Solved, is_matrix
-from symgen.algebra.matrix_calculus import gradient, jacobian
+from symgen.algebra.indexed import free_indices, over_all
+from symgen.algebra.matrices import Solved
 from symgen.codegen.formula import Formula
 from symgen.codegen.stable import stable
-from symgen.derive.arithmetic import function_of
+from symgen.derive.mle_results import second_slope
 from symgen.model.model import Constraint
 from symgen.model.recipe import Assignment
 from symgen.runtime.errors import SymgenError, listed
@@ -24,6 +23,7 @@ from symgen.runtime.names import name_of
 from symgen.solve.lagrange import lagrangian_of
 from symgen.solve.maximum import Maximum
 from symgen.solve.problem import score_of
+from symgen.teach.subject import subject_of
 
 
 class Questions:
@@ -38,6 +38,7 @@ class Questions:
     @property
     def names(self) -> list[str]:
         each = [f"{kind}:{name}" for kind in ("gradient", "stationarity", "estimate") for name in self._parameters]
+        each += [f"hessian:{name}" for name in self._parameters]
         equations = [f"equation:{parameter.name}" for parameter in self._maximum.scores]
         multipliers = ["multiplier"] * (len(self._multipliers) == 1)
         return ["likelihood", "log_likelihood", "lagrangian", "gradient", "hessian", *multipliers, *each, *equations]
@@ -45,7 +46,7 @@ class Questions:
     def function(self, question: str) -> Callable[..., Any]:
         kind, _, subject = (part.strip() for part in question.partition(":"))
         if kind == "estimate" and subject:
-            return self._estimate(function_of(subject, list(self._parameters)))
+            return self._estimate(self._function_of(subject))
         if f"{kind}:{subject}".rstrip(":") not in self.names:
             raise SymgenError(f"There is no result {question!r}. Ask for {listed(self.names, 'or')}.")
         estimator, parameter = self._compile(), self._parameters.get(subject)
@@ -63,35 +64,37 @@ class Questions:
                 self._model, estimator, [self._maximum.scores[parameter]], self._closed, axes=[free_indices(parameter)]
             ).total
         if kind in ("hessian", "multiplier"):
-            return self._hessian() if kind == "hessian" else self._multiplier()
+            return self._hessian(subject) if kind == "hessian" else self._multiplier()
         if subject:
             return lambda data, /, **values: estimator.gradient(data, **values)[subject]
         return lambda data, /, **values: np.concatenate([*map(np.ravel, estimator.gradient(data, **values).values())])
 
-    def _hessian(self) -> Callable[..., Any]:
+    def _function_of(self, subject: str) -> Callable[[dict[str, Any]], Any]:
+        symbols = {name: sp.Dummy() for name in self._parameters}
+        expr = subject_of(subject, symbols, self._model.family.names)
+        held = {name: symbol for name, symbol in symbols.items() if expr.has(symbol)}
+        function = sp.lambdify(list(held.values()), expr, ["scipy", "numpy"])
+        return lambda values: function(*(np.asarray(values[name])[()] for name in held))
+
+    def _hessian(self, subject: str) -> Callable[..., Any]:
         """With the parameters' entries in one row, in order."""
         model = self._model
-        if any(len(variable.shape) > 1 for variable in model.params):
+        chosen = [variable for variable in model.params if subject in ("", variable.name)]
+        if any(len(variable.shape) > 1 for variable in chosen):
             raise SymgenError(
                 "The Hessian is given for parameters that are numbers or vectors. Fix those that are matrices."
             )
         objective = average(stable(model.log_density, model.signs), model.parameters)
         blocks, axes = [], []
-        for first, second in product(model.parameters, repeat=2):
-            slope = reaverage(gradient(objective, first))
-            second = (
-                Entry(second.symbol, Index(second.indices[0].size, sp.S(99))) if isinstance(second, Entry) else second
-            )
-            blocks.append(
-                reaverage(
-                    jacobian(slope, second) if is_matrix(slope) and is_matrix(second) else gradient(slope, second)
-                )
-            )
+        for first, second in product([variable.symbol for variable in chosen], repeat=2):
+            block, second = second_slope(objective, first, second)
+            blocks.append(block)
             axes.append((*free_indices(first), *free_indices(second)))
         formula = Formula(model, self._compile(), blocks, axes=axes)
 
         def hessian(data: Any, /, **values: Any) -> np.ndarray:
-            counts = [np.size(slope) for slope in self._compile().gradient(data, **values).values()]
+            slopes = self._compile().gradient(data, **values)
+            counts = [np.size(slopes[variable.name]) for variable in chosen]
             found, n = formula.means(data, **values)
             filled = [
                 np.reshape(block, shape) if np.size(block) == shape[0] * shape[1] else np.broadcast_to(block, shape)

@@ -1,0 +1,1 @@
+"""Reading students' answers, and judging them against a derivation."""

@@ -1,0 +1,271 @@
+"""The value of a student's formula in one world."""
+
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from symgen.teach import operations
+from symgen.teach.operations import ENTRYWISE, REDUCERS, WHOLE, Misfit, TooLarge, describe, entrywise, is_array
+from symgen.teach.reading.reader import Formula
+from symgen.teach.reading.tree import Node, Unreadable, bare
+from symgen.teach.worlds import World
+from symgen.witness.evaluate import mp, slope_of
+
+MAX_STEPS = 30_000
+MAX_BITS = 100_000
+_RELATIONS = {"=": operator.eq, "≠": operator.ne, "<": operator.lt, "≤": operator.le, ">": operator.gt}
+_RELATIONS |= {"≥": operator.ge, "and": lambda a, b: bool(a and b), "or": lambda a, b: bool(a or b)}
+_CONSTANTS = {"pi": +mp.pi, "e": +mp.e, "oo": mp.inf, "const": mp.mpf("0.75")}
+_number = lru_cache(maxsize=256)(mp.mpf)
+
+Letters = Mapping[str, Any]
+
+
+class NoValue(Exception):
+    """The formula divides by zero, or asks for a row that this sample lacks."""
+
+
+def evaluate(formula: Formula, world: World, numbers: Mapping[str, Any] | None = None) -> Any:
+    """For each value of its free indices. `numbers` gives other values to numerals."""
+    evaluator, tree = _Evaluator(world, formula.by_entry, numbers or {}), formula.tree
+    has_two_ends = any(node.kind == "pm" for node in tree.walk())
+
+    def cell(letters: Letters) -> Any:
+        if has_two_ends:
+            return np.array([evaluator.value(tree, {**letters, "±": sign}) for sign in (-1, 1)], object)
+        return evaluator.value(tree, letters)
+
+    try:
+        if not formula.letters:
+            return cell({})
+        own = dict(zip(world.glossary.lexicon.letters, world.spans, strict=True))
+        spans = [evaluator.span(letter, formula.within or tree, {}, own.get(letter)) for letter in formula.letters]
+        cells = [cell(dict(zip(formula.letters, k, strict=True))) for k in product(*spans)]
+        return np.array(cells, object).reshape(*map(len, spans), *np.shape(cells[0]))
+    except (ZeroDivisionError, IndexError):
+        raise NoValue from None
+    except (TypeError, ValueError, OverflowError, KeyError, mp.NoConvergence):
+        return mp.nan
+
+
+class _Evaluator:
+    """A method for each kind of node."""
+
+    def __init__(self, world: World, by_entry: bool, numbers: Mapping[str, Any]) -> None:
+        self._world, self._values, self._glossary = world, world.values, world.glossary
+        self._by_entry, self._numbers, self._steps = by_entry, numbers, 0
+
+    def value(self, node: Node, letters: Letters) -> Any:
+        self._steps += 1
+        try:
+            if self._steps > MAX_STEPS:
+                raise TooLarge("its sums have too many terms")
+            value = getattr(self, f"_{node.kind}")(node, letters)
+            if is_array(value):
+                self._steps += value.size
+            elif MAX_BITS < mp.mag(value) < mp.inf:
+                raise TooLarge("it makes a number of more than 30,000 digits")
+            return value
+        except TooLarge as error:
+            raise Unreadable(str(error), node.at) from None
+
+    def span(self, letter: str, within: Node, letters: Letters, otherwise: range | None = None) -> range:
+        """The values that an index takes, from what it indexes."""
+        for node in within.walk():
+            if node.kind == "sub" and letter in (indices := [index.text for index in node.args[1:]]):
+                try:
+                    return self._axis(node, indices.index(letter), letters)
+                except KeyError:  # What it indexes holds an index that is not set yet.
+                    continue
+        return otherwise or range(1, self._world.count + 1)
+
+    def _axis(self, node: Node, axis: int, letters: Letters) -> range:
+        base, glossary = node.args[0], self._glossary
+        if definition := base.kind == "name" and glossary.definitions.get((base.text, len(node.args) - 1)):
+            return glossary.span(definition.letters[axis], definition.meaning, self._values) or range(0)
+        shape = np.shape(self._whole(base, letters))
+        if axis >= len(shape):
+            raise Unreadable("this takes no such index", node.at)
+        return range(1, shape[axis] + 1)
+
+    def _all(self, nodes: Sequence[Node], letters: Letters) -> list[Any]:
+        return [self.value(node, letters) for node in nodes]
+
+    def _number(self, node: Node, letters: Letters) -> Any:
+        return self._numbers[node.text] if node.text in self._numbers else _number(node.text)
+
+    def _letter(self, node: Node, letters: Letters) -> Any:
+        return letters[node.text] * mp.one
+
+    def _constant(self, node: Node, letters: Letters) -> Any:
+        if node.text != "I":
+            return _CONSTANTS[node.text]
+        shapes = (np.shape(self._values[variable.name]) for variable in self._glossary.model.params)
+        return WHOLE["eye"](next((shape[0] for shape in shapes if shape), 1))
+
+    def _name(self, node: Node, letters: Letters) -> Any:
+        if node.text in self._values:
+            value = self._values[node.text]
+            return value if is_array(value) else mp.convert(value)
+        if (node.text, 0) not in self._glossary.definitions:
+            raise Unreadable(f"{node.text} needs its indices", node.at)
+        return self._world.defined(node.text, ())
+
+    def _hat(self, node: Node, letters: Letters) -> Any:
+        name = node.args[0].text
+        return (
+            self._values[self._glossary.hats[name]]
+            if name in self._glossary.hats
+            else self.value(node.args[0], letters)
+        )
+
+    def _bar(self, node: Node, letters: Letters) -> Any:
+        if node.args[0].text not in self._glossary.lexicon.observed:
+            raise Unreadable("only data can have a bar", node.at)
+        return self.value(node.args[0], letters).sum(axis=0) / self._world.count
+
+    def _whole(self, base: Node, letters: Letters) -> Any:
+        """What a subscript picks from. The bar of a number, with a subscript, is the mean of a group."""
+        value = self.value(base, letters)
+        groups = [v for v in self._glossary.model.columns if v.space.categorical and not v.shape]
+        if base.kind != "bar" or is_array(value) or not groups:
+            return value
+        column, labels = self.value(base.args[0], letters), self._values[groups[-1].name]
+        return np.array([REDUCERS["mean"](column[labels == j + 1]) for j in range(int(labels.max()))], object)
+
+    def _sub(self, node: Node, letters: Letters) -> Any:
+        base, *indices = node.args
+        for axis, index in enumerate(indices):
+            if index.kind == "letter" and index.text in "·:":
+                each = node.having(base, *indices[:axis], Node("letter", text=str(axis)), *indices[axis + 1 :])
+                entries = [self._sub(each, {**letters, str(axis): k}) for k in self._axis(node, axis, letters)]
+                return REDUCERS["sum" if index.text == "·" else "items"](entries)
+        places = [letters[j.text] if j.kind == "letter" else self.value(j, letters) for j in indices]
+        if base.kind == "name" and (base.text, len(places)) in self._glossary.definitions:
+            return self._world.defined(base.text, [*map(int, places)])
+        value = self._whole(base, letters)
+        if base.text == "norm" and places == [2]:
+            return value
+        if np.ndim(value) < len(places):
+            raise Unreadable("this takes no such index", node.at)
+        if base.text == "sort" and places[0] % 1 == 0.5:
+            return (value[int(places[0]) - 1] + value[int(places[0])]) / 2
+        if any(place % 1 or not place for place in places):
+            return mp.nan
+        return value[tuple(int(place) - int(place > 0) for place in places)]
+
+    def _group(self, node: Node, letters: Letters) -> Any:
+        return self.value(node.args[0], letters)
+
+    def _list(self, node: Node, letters: Letters) -> Any:
+        items = self._all(node.args, letters)
+        if len({np.shape(item) for item in items}) > 1:
+            return np.concatenate([np.ravel(item) for item in items])
+        return np.array(items, object)
+
+    def _add(self, node: Node, letters: Letters) -> Any:
+        total, *terms = self._all(node.args, letters)
+        for term in terms:
+            shapes = {np.shape(total), np.shape(term)} - {()}
+            if len(shapes) > 1 and not self._by_entry and self._world.count not in {shape[0] for shape in shapes}:
+                raise Misfit(f"it adds {describe(total)} and {describe(term)}")
+            total = entrywise(operator.add, total, term)
+        return total
+
+    def _neg(self, node: Node, letters: Letters) -> Any:
+        return -self.value(node.args[0], letters)
+
+    def _pm(self, node: Node, letters: Letters) -> Any:
+        return self.value(node.args[0], letters) * letters["±"]
+
+    def _mul(self, node: Node, letters: Letters) -> Any:
+        left, right = self._all(node.args, letters)
+        if not (is_array(left) or is_array(right)):
+            return left * right if left and right else mp.zero  # 0 log 0 is 0.
+        return operations.times(left, right, node.text, self._by_entry, self._world.count)
+
+    def _div(self, node: Node, letters: Letters) -> Any:
+        top, bottom = self._all(node.args, letters)
+        if operations.is_square(bottom) and not self._by_entry:
+            if is_array(top):
+                raise Misfit("it divides by a matrix, which does not say on which side the inverse stands")
+            return operations.inverse(bottom) * top
+        return entrywise(operator.truediv, top, bottom)
+
+    def _pow(self, node: Node, letters: Letters) -> Any:
+        base, exponent = self._all(node.args, letters)
+        return operations.power(base, exponent, self._by_entry)
+
+    def _transpose(self, node: Node, letters: Letters) -> Any:
+        return operations.transposed(self.value(node.args[0], letters))
+
+    def _relation(self, node: Node, letters: Letters) -> Any:
+        holds = _RELATIONS.get(node.text, operator.eq)
+        return entrywise(lambda a, b: mp.mpf(holds(a, b)), *self._all(node.args, letters))
+
+    def _cases(self, node: Node, letters: Letters) -> Any:
+        cases = zip(node.args[::2], node.args[1::2], strict=True)
+        return next((self.value(value, letters) for value, when in cases if self.value(when, letters)), mp.nan)
+
+    def _options(self, nodes: Sequence[Node], letters: Letters) -> dict[str, Any]:
+        return {node.text: self.value(node.args[0], letters) for node in nodes if node.kind == "option"}
+
+    def _call(self, node: Node, letters: Letters) -> Any:
+        if node.text == "slope":
+            function, order = node.args
+            *first, last = self._all(function.args, letters)
+            return slope_of(lambda t: ENTRYWISE[function.text](*first, t), last, min(int(order.text), 2))
+        args = self._all([arg for arg in node.args if arg.kind != "option"], letters)
+        try:
+            if node.text in ("max", "min"):
+                return entrywise(REDUCERS[node.text], *args)
+            if node.text in REDUCERS:
+                return REDUCERS[node.text](args)
+            if node.text in ENTRYWISE:
+                return entrywise(ENTRYWISE[node.text], *args)
+            return WHOLE[node.text](*args, **self._options(node.args, letters))
+        except (TypeError, KeyError, AttributeError) as error:
+            if any(isinstance(arg, mp.mpc) for arg in args):
+                return mp.nan
+            raise Unreadable(f"{node.text} is not a function of these arguments", node.at) from error
+
+    def _over(self, node: Node, letters: Letters) -> Any:
+        body, *parts = node.args
+        options, reduce = self._options(parts, letters), REDUCERS[node.text]
+        lost = [options["ddof"]] if "ddof" in options else []
+        if any(part.kind in ("range", "each") for part in parts):
+            return reduce([self.value(body, inner) for inner in self._each(node, letters)], *lost)
+        value = self.value(body, letters)
+        for condition in (part for part in parts if part.kind != "option"):
+            value = value[self.value(condition, letters) != 0]
+        if not is_array(value):
+            if node.text not in ("sum", "prod", "mean"):
+                raise Unreadable(f"{node.text} has no index or data to run over", node.at)
+            return reduce([value] * self._world.count)
+        if value.ndim == 1 or "axis" not in options and bare(body).kind != "name":
+            return reduce(list(value.flat), *lost)
+        lanes = np.moveaxis(value, int(options.get("axis", 0)), -1)
+        return np.array([reduce(list(lane), *lost) for lane in lanes], object)
+
+    def _each(self, node: Node, letters: Letters) -> Iterator[Letters]:
+        ranges, arrays = ([part for part in node.args[1:] if part.kind == kind] for kind in ("range", "each"))
+        conditions = [part for part in node.args[1:] if part.kind not in ("range", "each", "option")]
+        spans = [self._range(part, node, letters) for part in ranges]
+        rows = [*zip(*(self.value(part.args[0], letters) for part in arrays), strict=True)] or [()]
+        names = [part.text for part in (*ranges, *arrays)]
+        for *indices, row in product(*spans, rows):
+            inner = {**letters, **dict(zip(names, (*indices, *row), strict=True))}
+            if all(self.value(condition, inner) for condition in conditions):
+                yield inner
+
+    def _range(self, part: Node, within: Node, letters: Letters) -> range:
+        if not part.args:
+            return self.span(part.text, within, letters)
+        low, high = self._all(part.args, letters)
+        if max(abs(low), abs(high)) > MAX_STEPS:
+            raise TooLarge("its sums have too many terms")
+        return range(int(low), int(high) + 1)

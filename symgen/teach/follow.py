@@ -1,0 +1,116 @@
+"""What is true at the estimate, and what would be true if a student's slips were."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from symgen.teach.equations import SOLVED_WORLDS, Equation, holds, solution
+from symgen.teach.examiner import Examiner
+from symgen.teach.glossary import name_in
+from symgen.teach.marker import Marker
+from symgen.teach.worlds import World, is_finite
+from symgen.witness.evaluate import mp, slope_of
+
+Quantity = Callable[[World], Any]
+TOLERANCE = 1e-6
+_TURNS = (1, -1, mp.mpc(0.6, 0.8), mp.mpf(0.2), 5)
+"""A slip can move a root across zero, or off the real line."""
+
+
+def slope(quantity: Quantity, parameter: str, is_square: bool = False) -> Quantity:
+    """In each entry of the parameter, or in its square."""
+
+    def value(world: World) -> Any:
+        point = np.asarray(world.values[parameter], object)
+        steps = np.eye(point.size, dtype=int).astype(object).reshape(point.size, *point.shape)
+        slopes = [slope_of(lambda t, s=s: quantity(world.having({parameter: point + s * t})), mp.zero) for s in steps]
+        return np.reshape(slopes, point.shape)[()] / (2 * point[()] if is_square else 1)
+
+    return value
+
+
+def _adopted(marker: Marker, world: World) -> World:
+    return World(marker.glossary, world.sample, world.fitted, world.changes)
+
+
+class System:
+    """One equation for each parameter: the derived one, until the student slips in it."""
+
+    def __init__(self, examiner: Examiner) -> None:
+        self._examiner = examiner
+        self.slips: dict[str, Equation] = {}
+
+    def _markers(self, kind: str) -> Iterator[Marker]:
+        return (self._examiner.marker(name) for name in self._examiner.results if name.split(":")[0] == kind)
+
+    @cached_property
+    def worlds(self) -> list[World]:
+        """With every parameter and multiplier at its solution."""
+        first = next(self._markers("estimate"), None)
+        worlds = [world.at_estimates for world in first.key.worlds] if first else []
+        for marker in self._markers("multiplier"):
+            name, answer = name_in(marker.question.name), marker.question.answer
+            worlds = [world.having({name: _adopted(marker, world).table(answer)}) for world in worlds]
+        # At an estimate on the boundary, a derivative need not vanish.
+        inner = [w for w in worlds if all(np.all(w.values[hat] != 0) for hat in w.glossary.hats.values())]
+        return inner or worlds
+
+    @cached_property
+    def _derived(self) -> dict[str, Equation]:
+        """Those that hold at the estimate: at an edge or a kink, none does."""
+        found: dict[str, Equation] = {}
+        for marker in self._markers("stationarity"):
+
+            def equation(world: World, marker: Marker = marker) -> tuple[Any, Any]:
+                return marker.equation.right(_adopted(marker, world))
+
+            if all(holds(equation, world, TOLERANCE) for world in self.worlds):
+                found[marker.equation.unknown] = equation
+        return found
+
+    @property
+    def smooth(self) -> list[str]:
+        return list(self._derived)
+
+    def failure(self, equation: Equation) -> World | None:
+        """A world whose estimate does not solve it."""
+        failures = [
+            next((world for world in self.worlds if not holds(equation, view(world), TOLERANCE)), None)
+            for view in (lambda world: world, lambda world: world.mirrored)
+        ]
+        return failures[0] if all(failures) else None
+
+    def implies(self, equation: Equation) -> bool:
+        """Whether it holds where the student's own equations do."""
+        if not self.slips:
+            return False
+        agreed = 0
+        for world in self.worlds[-SOLVED_WORLDS:]:
+            outcomes = (holds(equation, root, TOLERANCE) for root in self._roots(world))
+            if (first := next(outcomes, None)) is not None:
+                if not (first or any(outcomes)):
+                    return False
+                agreed += 1
+        return agreed > 1
+
+    def _roots(self, world: World) -> Iterator[World]:
+        equations, glossary = self._derived | self.slips, world.glossary
+        unknowns, constraints = [*equations, *glossary.multipliers], self._constraints
+        # The slipped unknowns move first, as the others' equations may have no value where they start.
+        for turn in _TURNS:
+            start = solution([*self.slips.values()], [*self.slips], world, turn)
+            if start and len(unknowns) > len(self.slips):
+                start = solution([*equations.values(), *constraints], unknowns, start) or start
+            if start and is_finite([abs(entry) for name in unknowns for entry in np.ravel(start.values[name])]):
+                yield start
+
+    @cached_property
+    def _constraints(self) -> Sequence[Equation]:
+        marker = next(self._markers("estimate"))
+        table = marker.samples.points.table
+        return [
+            lambda world, excess=constraint.excess: (table(excess, world.values), 0)  # type: ignore[misc]
+            for constraint in marker.glossary.model.constraints
+        ]

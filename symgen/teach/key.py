@@ -1,0 +1,178 @@
+"""The right answer to one question on several samples, and how any other answer compares with it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.teach.comparing import agree, floats, same_shape
+from symgen.teach.evaluation import NoValue
+from symgen.teach.glossary import Glossary, name_in, names_in
+from symgen.teach.mistakes import MISTAKES
+from symgen.teach.mutants import mutants
+from symgen.teach.operations import Misfit, describe
+from symgen.teach.samples import Samples
+from symgen.teach.verdict import Counterexample, Verdict
+from symgen.teach.worlds import World, is_finite, worlds_of
+from symgen.witness.evaluate import mp
+
+LEAST_WORLDS = 3
+_SLIPS_IN_CONSTANTS = ("sign", "function_through_sum")
+
+
+class Answer:
+    """A function of the world, which works each value out once. None where it has no value."""
+
+    def __init__(self, function: Callable[[World], Any]) -> None:
+        self._function = function
+        self._found: dict[World, Any] = {}
+
+    def __call__(self, world: World) -> Any:
+        if world not in self._found:
+            try:
+                self._found[world] = self._function(world)
+            except (NoValue, ZeroDivisionError):
+                self._found[world] = None
+        return self._found[world]
+
+    def through(self, change: Callable[[World], World]) -> "Answer":
+        return Answer(lambda world: self(change(world)))
+
+
+def wrong(mistake: str | None, counterexample: Counterexample | None = None, more: str = "") -> Verdict:
+    words = MISTAKES.get(mistake or "", "This is not equal to the right answer.")
+    return Verdict("wrong", f"{words} {more}".strip(), mistake=mistake, counterexample=counterexample)
+
+
+class Key:
+    def __init__(self, glossary: Glossary, samples: Samples, is_derivative: bool) -> None:
+        self.glossary, self.question, self._is_derivative = glossary, glossary.question, is_derivative
+        self.worlds = worlds_of(glossary, samples)
+        self.right = Answer(lambda world: world.table(self.question.answer))
+        model = glossary.model
+        # Constraints are met, and searches end, in double precision.
+        is_rough = bool(model.family.constraints) or self.question.answer.has(sp.Float)
+        self.tolerance = 1e-7 if self.question.fit else 1e-11 if is_rough else 1e-17
+
+    def difference(self, answer: Answer, other: Answer, tolerance: float) -> World | None:
+        """The first world in which they differ. An answer may divide by zero in a few."""
+        unknown = []
+        for world in self.worlds:
+            found, expected = answer(world), other(world)
+            if found is None or expected is None or not is_finite(expected):
+                unknown.append(world)
+            elif not agree(found, expected, tolerance) or np.ndim(expected) and not self._may_stand_for(found):
+                return world
+            if len(unknown) > min(len(self.worlds) // 2, len(self.worlds) - LEAST_WORLDS):
+                return unknown[0]
+        return None
+
+    def _may_stand_for(self, found: Any) -> bool:
+        return bool(np.ndim(found) or self.glossary.letters or found == 0)
+
+    def without_constants(self, answer: Answer) -> Answer:
+        """Its change with the parameters alone, where the question lets constants go."""
+
+        def change(world: World) -> Any:
+            here, there = answer(world), answer(world.twin)
+            if here is None or there is None:
+                return None
+            # A constant is added, so that two changes of nothing compare as equal.
+            return here / there if self.question.up_to_factor else here - there + mp.pi
+
+        return Answer(change) if self.question.up_to_constants or self.question.up_to_factor else answer
+
+    def judge(self, answer: Answer, all_constants: bool, tolerance: float = 0) -> Verdict | None:
+        """None if it is wrong in more than its constants."""
+        tolerance = max(tolerance, self.tolerance)
+        conventions = [answer]
+        if self.glossary.used & self.glossary.multipliers.keys():
+            conventions.append(answer.through(lambda world: world.mirrored))
+        if any(self.difference(each, self.right, tolerance) is None for each in conventions):
+            return Verdict("correct", "Correct.")
+        if all(self.difference(self.without_constants(each), self._change, tolerance) for each in conventions):
+            return None
+        if self.question.up_to_factor and not all(np.all((answer(w) or 1) / self.right(w) > 0) for w in self.worlds):
+            return None
+        slips = (code for code, mutant, _ in self._mutants if code in _SLIPS_IN_CONSTANTS
+                 and self.difference(answer, mutant, tolerance) is None)  # fmt: skip
+        if (code := next(slips, None)) or all_constants:
+            world = self.difference(answer, self.right, tolerance) or self.worlds[0]
+            return wrong(code or "missing_constants", self.counterexample(world, answer(world), self.right(world)))
+        parts = "factors" if self.question.up_to_factor else "terms"
+        return Verdict("correct", f"Correct, up to constants: it differs only by {parts} that hold no parameter.")
+
+    def diagnose(self, answer: Answer, names: Iterable[str] = (), tolerance: float = 0) -> Verdict:
+        """Why an answer is wrong. `names` are those that it holds."""
+        tolerance, names = max(tolerance, self.tolerance), set(names)
+        change = self.without_constants(answer)
+        world = self.difference(change, self._change, tolerance) or self.worlds[0]
+        if agree(answer(world) if answer(world) is not None else mp.nan, self.right(world), tolerance):
+            world = self.difference(answer, self.right, tolerance) or world
+        found, expected = answer(world), self.right(world)
+        example = self.counterexample(world, found, expected, names)
+        if names & self.glossary.multipliers.keys() - self.glossary.used:
+            return wrong("constraint_forgotten", example)
+        if self._holds_parameter(answer):
+            return wrong("parameter_left_in", example)
+        for code, mutant, mutant_change in self._mutants:
+            is_near = self.difference(change, mutant_change, tolerance) is None
+            if is_near and same_shape(found, mutant(world)):
+                return wrong(code, example)
+        if found is not None and is_finite(found) and not same_shape(found, expected):
+            return wrong("shape", example, f"Yours is {describe(found)} where the right one is {describe(expected)}.")
+        return wrong("constant_factor" if self._is_multiple(change, tolerance) else None, example)
+
+    def counterexample(self, world: World, found: Any, expected: Any, names: Iterable[str] = ()) -> Counterexample:
+        glossary, model = self.glossary, self.glossary.model
+        used = {glossary.stacked.get(name, name) for name in (*self.needs, *names)}
+        used |= {name for name, hat in glossary.hats.items() if hat in used and name in world.fitted}
+        columns = [column.name for column in model.columns if column.name in used]
+        constants = [variable.name for variable in model.variables if variable not in model.columns]
+        sizes = [] if columns else [glossary.size]
+        listed = [name for name in (*columns, *sizes, *constants, *glossary.multipliers) if name in used]
+        values = {glossary.shown.get(name, name): floats(world.values[name]) for name in listed}
+        return Counterexample(values, floats(mp.nan if found is None else found), floats(expected))
+
+    @cached_property
+    def needs(self) -> set[str]:
+        """The names that the right answer depends on."""
+        used = set(self.glossary.used)
+        for name, meaning in reversed(list(self.question.meanings.items())):
+            used |= names_in(meaning) if name_in(name) in used else set()
+        return used | {column.name for column in self.glossary.model.columns if self.question.fit}
+
+    @cached_property
+    def _change(self) -> Answer:
+        return self.without_constants(self.right)
+
+    @cached_property
+    def _mutants(self) -> Sequence[tuple[str, Answer, Answer]]:
+        answers = [(code, Answer(mutant)) for code, mutant in mutants(self.glossary, self._is_derivative)]
+        return [(code, answer, self.without_constants(answer)) for code, answer in answers]
+
+    def _holds_parameter(self, answer: Answer) -> bool:
+        """Whether it moves with a parameter where an estimate is asked for."""
+        if not names_in(self.question.name) & {*self.glossary.hats.values()}:
+            return False
+        try:
+            return self.difference(answer.through(self._moved.__getitem__), answer, 1e-6) is not None and is_finite(
+                answer(self.worlds[0])
+            )
+        except Misfit:
+            return False
+
+    @cached_property
+    def _moved(self) -> dict[World, World]:
+        return {w: w.having({k: v for k, v in w.sample.others.items() if k not in w.fitted}) for w in self.worlds}
+
+    def _is_multiple(self, change: Answer, tolerance: float) -> bool:
+        shift = mp.pi if self.question.up_to_constants else 0
+        pairs = [(change(world), self._change(world)) for world in self.worlds]
+        if any(found is None or not is_finite(found) or not same_shape(found, right) for found, right in pairs):
+            return False
+        mine, right = (np.concatenate([np.ravel(pair[k]) for pair in pairs]) - shift for k in (0, 1))
+        scale = mine @ right / (right @ right or 1)
+        return bool(scale) and agree(mine, right * scale, max(tolerance, 1e-9))

@@ -1,0 +1,41 @@
+"""Which result the left side of a line of working names: L(theta), log L, dl/dmu."""
+
+import re
+
+from symgen.teach.glossary import Glossary
+from symgen.teach.reading.reader import Side
+
+_ARGUMENTS = r"(\([^()]*\))?"
+_LOG_LIKELIHOOD = (
+    rf"(ell|l|ll|LL|loglik\w*|log-?likelihood|log\(?(L|cal_L){_ARGUMENTS}\)?|[lL][on]g?L)(_n)?{_ARGUMENTS}"
+)
+_DERIVATIVE = r"(frac)?(∂|∇|d(?=[\w^/(]).*d)|(ell|l|L)'|(score|grad|gradient)\b"
+LAGRANGIAN_SLOPE = "stationarity"
+
+
+def labels_of(side: Side, glossary: Glossary) -> list[str]:
+    """The questions that it may name, the likeliest first."""
+    text = re.sub(r"[{} ]", "", side.words)
+    if re.match(_DERIVATIVE, text) and side.readable() is None:
+        return _derivative(text, glossary)
+    if text in glossary.lexicon.names:
+        return []
+    if re.fullmatch(_LOG_LIKELIHOOD, text):
+        return ["log_likelihood"]
+    if found := re.fullmatch(rf"(L|cal_L|Lambda|likelihood|Lagrangian)(_n)?{_ARGUMENTS}", text):
+        is_lagrangian = found[1] != "L" or any(name in text for name in glossary.multipliers)
+        others = ["likelihood", "log_likelihood"]
+        return ["lagrangian", *others] if is_lagrangian and glossary.multipliers else [*others, "lagrangian"]
+    return []
+
+
+def _derivative(text: str, glossary: Glossary) -> list[str]:
+    if glossary.multipliers and not re.search(r"[∂d](ell|l|log)", text):
+        return [LAGRANGIAN_SLOPE]
+    lexicon, parameters = glossary.lexicon, list(glossary.hats)
+    spellings = [typed for typed, name in lexicon.names.items() if name in parameters] + list(lexicon.roots)
+    choices = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
+    found = re.findall(rf"(?:[∂d]|∇_)\(?({choices})(\^2)?", text) or [(name, "") for name in parameters]
+    if re.match(r"(frac)?[∂d∇]\^2|\w+''", text):
+        return [f"hessian:{found[-1][0]}"] if len({name for name, _ in found}) == 1 else ["hessian"]
+    return [f"gradient:{name}{power}" for name, power in found]

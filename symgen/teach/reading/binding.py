@@ -1,0 +1,143 @@
+"""Which letters a sum without limits runs over, and what each name is."""
+
+from collections.abc import Collection, Iterator
+
+from symgen.teach.reading.lexicon import CONSTANTS, Lexicon
+from symgen.teach.reading.tree import Node, Unreadable, bare, made, named, number
+
+BIG_SIGNS = {"∑": "sum", "∏": "prod"}
+WILDCARDS = ("·", ":")
+_CONSTANT_TERMS = ("const", "constant", "constants", "C", "c")
+
+
+def loose_letters(node: Node, lexicon: Lexicon, rows: bool = False) -> set[str]:
+    """The indices that no sum inside it may bind. With `rows`, data without an index count as the letter ""."""
+    return set(_letters(node, lexicon, rows, nested=False))
+
+
+def _letters(node: Node, lexicon: Lexicon, rows: bool, nested: bool) -> Iterator[str]:
+    if node.kind == "name":
+        yield from [""] * (rows and lexicon.names.get(node.text) in lexicon.observed)
+    elif node.kind == "sub":
+        for index in node.args[1:]:
+            is_letter = index.kind == "name" and not lexicon.declares(index.text) and index.text not in WILDCARDS
+            yield from [index.text] if is_letter else _letters(index, lexicon, False, nested)
+        yield from _letters(node.args[0], lexicon, False, nested)
+    elif node.kind == "over":
+        bound = {part.text for part in node.args[1:] if part.kind in ("range", "each")}
+        if bound or nested:
+            yield from (c for arg in node.args for c in _letters(arg, lexicon, False, nested) if c not in bound)
+    elif node.kind == "relation" and node.text == "=" and _is_letter(node.args[1], lexicon):
+        yield from (*_letters(node.args[0], lexicon, rows, nested), node.args[1].text)
+    elif node.kind != "bar" and node.text != "len":
+        for arg in node.args:
+            yield from _letters(arg, lexicon, rows, nested)
+
+
+def _is_letter(node: Node, lexicon: Lexicon) -> bool:
+    return node.kind == "name" and len(node.text) == 1 and not lexicon.declares(node.text) and node.text != "e"
+
+
+def bind(node: Node, lexicon: Lexicon) -> tuple[Node, tuple[str, ...]]:
+    """The tree with every sum's letters and every name's own spelling, and the letters that are left free."""
+    node = node.rewritten(lambda part: _marks(part, lexicon))
+    outside = loose_letters(node, lexicon) | set(lexicon.letters)
+    node = _ranged(node, lexicon, outside)
+    free = tuple(dict.fromkeys(_letters(node, lexicon, rows=False, nested=True)))
+    return _resolved(node, lexicon, free, set()), free
+
+
+def _marks(node: Node, lexicon: Lexicon) -> Node:
+    """A bar over anything but a plain name is a mean, and a hat over a formula is on each of its names."""
+    if node.kind == "tilde":
+        is_data = lexicon.names.get(node.args[0].text) in lexicon.observed
+        return made("over", *node.args, text="median") if is_data else made("hat", *node.args)
+    if node.kind == "bar" and node.args[0].kind == "sub" and len(node.args[0].args) == 2:
+        base, index = node.args[0].args
+        if index.text != "i" and base.kind == "name":
+            return made("sub", made("bar", base), index)
+    if node.kind == "bar" and node.args[0].kind != "name":
+        return made("over", *node.args, text="mean")
+    if node.kind == "hat" and node.args[0].kind != "name":
+        return node.args[0].rewritten(lambda p: made("hat", p) if p.kind == "name" and lexicon.declares(p.text) else p)
+    if node.kind == "sub" and node.args[0].kind in ("hat", "bar") and node.args[1:] == (named(lexicon.size),):
+        return node.args[0]
+    if node.kind == "sub" and node.args[0].text == "delta" and not lexicon.declares("delta") and len(node.args) == 3:
+        return made("relation", *node.args[1:], text="=")
+    if node.kind == "sub" and node.args[0].text == "I" and not lexicon.declares("I"):
+        return made("call", node.args[1], text="eye")
+    if node.kind == "sub" and node.args[0].text == "z" and lexicon.names.get("z") not in lexicon.indexed:
+        # The normal quantile, by either tail.
+        is_level = node.args[1].kind == "number" and "." in node.args[1].text
+        return made("call", made("call", node.args[1], text="qnorm"), text="abs") if is_level else node.args[0]
+    return node
+
+
+def _ranged(node: Node, lexicon: Lexicon, outside: set[str]) -> Node:
+    if node.kind != "over":
+        return node.having(*(_ranged(arg, lexicon, outside) for arg in node.args)) if node.args else node
+    body, *parts = node.args
+    limits = next((part for part in parts if part.kind == "range" and not part.text), None)
+    parts = [part for part in parts if part is not limits]
+    letters = [part.text for part in parts if part.kind in ("range", "each")]
+    if not letters:
+        letters = _implied(made("add", body, *parts), lexicon, outside)
+        if not letters and (limits or node.text in BIG_SIGNS and "" in loose_letters(body, lexicon, rows=True)):
+            letters = ["i"]
+        parts = [*(Node("range", limits.args if limits else (), letter, node.at) for letter in letters), *parts]
+    if letters and not any(part.kind == "each" for part in parts) and letters[0] not in loose_letters(body, lexicon):
+        body = _with_row(body, letters[0], lexicon) if letters[0] not in lexicon.letters else body
+    args = (_ranged(arg, lexicon, outside | set(letters)) for arg in (body, *parts))
+    return Node("over", tuple(args), BIG_SIGNS.get(node.text, node.text), node.at)
+
+
+def _implied(body: Node, lexicon: Lexicon, outside: Collection[str]) -> list[str]:
+    direct = list(dict.fromkeys(_letters(body, lexicon, rows=False, nested=False)))
+    if not direct and bare(body.args[0]).kind == "over":
+        # Of two sum signs in a row, the first takes the last letter.
+        inner = list(dict.fromkeys(_letters(body, lexicon, rows=False, nested=True)))
+        return inner[-1:] if inner[1:] else []
+    rows = [
+        part.args[1].text
+        for part in body.walk()
+        if part.kind == "sub" and lexicon.names.get(part.args[0].text) in lexicon.observed
+    ]
+    new = [letter for letter in direct if letter not in outside]
+    if "" in loose_letters(body, lexicon, rows=True) and not new:
+        return []
+    new_rows = [letter for letter in new if letter in rows]
+    if new_rows and lexicon.letters:
+        return new_rows
+    return new or [letter for letter in direct if letter in rows][:1] or direct[-1:]
+
+
+def _with_row(node: Node, letter: str, lexicon: Lexicon) -> Node:
+    """Under a sum sign, x is x_i."""
+    if node.kind == "name" and lexicon.names.get(node.text) in lexicon.observed:
+        return made("sub", node, named(letter, node.at))
+    if node.kind in ("sub", "over", "bar") or node.text == "len":
+        return node
+    return node.having(*(_with_row(arg, letter, lexicon) for arg in node.args))
+
+
+def _resolved(node: Node, lexicon: Lexicon, free: Collection[str], bound: set[str]) -> Node:
+    if node.kind in ("dots", "case") or node.kind == "option" and not bound >= {"="}:
+        raise Unreadable("this was not expected", node.at)
+    if node.kind == "hat" and node.args[0].text in lexicon.roots:
+        root = _resolved(node.args[0], lexicon, free, bound)
+        return root.having(made("hat", root.args[0]), root.args[1])
+    if node.kind != "name":
+        own = {part.text for part in node.args[1:] if part.kind in ("range", "each")}
+        own |= {"="} if node.kind in ("over", "call") else set()
+        return node.having(*(_resolved(arg, lexicon, free, bound | own) for arg in node.args))
+    if node.text in bound or node.text in free or node.text in WILDCARDS:
+        return Node("letter", (), node.text, node.at)
+    if node.text in lexicon.roots:
+        name, power = lexicon.roots[node.text]
+        return made("pow", named(name, node.at), made("div", number(1), number(power)))
+    if node.text in lexicon.names:
+        return named(lexicon.names[node.text], node.at)
+    if node.text in CONSTANTS or node.text in _CONSTANT_TERMS:
+        return Node("constant", (), "const" if node.text in _CONSTANT_TERMS else node.text, node.at)
+    known = ", ".join(sorted({name for name in lexicon.names.values() if "#" not in name}, key=str.lower))
+    raise Unreadable(f"'{node.text}' is not a name of this question, which has {known}", node.at)

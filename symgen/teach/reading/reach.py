@@ -1,0 +1,221 @@
+"""How far a sum sign, a function without brackets or a slash reaches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from symgen.teach.reading.binding import BIG_SIGNS, loose_letters
+from symgen.teach.reading.dots import without_dots
+from symgen.teach.reading.lexicon import REDUCERS, Lexicon
+from symgen.teach.reading.scripts import Script, scripted
+from symgen.teach.reading.tree import Node, Unreadable, bare, made, number
+
+_ORDERED = ("besseli", "besselk")
+
+
+class Style(NamedTuple):
+    """One way to read what convention leaves open. The defaults are the usual way."""
+
+    wide_slash: bool = True
+    """1/2n is 1/(2n)."""
+    other_argument: bool = False
+    """log 2 pi is (log 2) pi, and log p q is log(p q)."""
+    narrow_product: bool = False
+    """A product sign stops at the last factor that holds its index."""
+    power_inside: bool = False
+    """sum(a - b)^2 is a sum of squares."""
+
+
+class Factor(NamedTuple):
+    node: Node
+    scripts: tuple[Script, ...] = ()
+    spaced: bool = False
+    joint: str = ""
+    """The sign before it, if there is one."""
+    is_negative: bool = False
+
+
+def called(function: str, brackets: Node, at: int) -> Node:
+    args = brackets.args if brackets.kind in ("group", "list") else (brackets,)
+    if brackets.kind == "list" and brackets.text == "[" and function in ("array", "diag", "det", "inv"):
+        args = (brackets,)
+    if function == "#":
+        function = "count"
+    if function not in REDUCERS and function not in BIG_SIGNS:
+        return Node("call", args, "sqrt" if function == "√" else function, at)
+    values = [arg for arg in args if arg.kind != "option"]
+    if len(values) > 1:
+        return Node("call", args, function, at)
+    inner = bare(args[0])
+    return Node("over", (*inner.args, *args[1:]) if inner.text == "items" else args, function, at)
+
+
+@dataclass(frozen=True)
+class Reach:
+    lexicon: Lexicon
+    style: Style
+
+    def sum(self, terms: Sequence[Node]) -> Node:
+        """A sum sign takes in later terms whose index would otherwise mean nothing."""
+        for k, term in enumerate(terms[:-1]):
+            if term.kind == "over" and term.text == "∑":
+                own = loose_letters(term.args[0], self.lexicon) - set(self.lexicon.letters)
+                last = max(
+                    (j for j, t in enumerate(terms) if j > k and own & loose_letters(t, self.lexicon)), default=0
+                )
+                if last:
+                    wider = term.having(made("add", term.args[0], *terms[k + 1 : last + 1]), *term.args[1:])
+                    return self.sum([*terms[:k], wider, *terms[last + 1 :]])
+        return made("add", *terms) if terms[1:] else terms[0]
+
+    def product(self, factors: Sequence[Factor]) -> Node:
+        factors = list(factors)
+        for k in reversed(range(len(factors))):
+            if factors[k].node.kind == "function":
+                if not factors[k + 1 :] or factors[k + 1].joint:
+                    raise Unreadable(f"{factors[k].node.text} has nothing to act on", factors[k].node.at)
+                node, rest = self._applied(factors[k], factors[k + 1 :])
+                factors[k:] = [factors[k]._replace(node=node, scripts=()), *rest]
+        return self._joined(factors)
+
+    def _whole(self, factor: Factor) -> Node:
+        node = scripted(factor.node, factor.scripts, self.lexicon)
+        return made("neg", node) if factor.is_negative else node
+
+    def _joined(self, factors: Sequence[Factor]) -> Node:
+        factors = [factor._replace(node=self._whole(factor), scripts=(), is_negative=False) for factor in factors]
+        if factors[1:] and any(factor.node.kind == "dots" for factor in factors):
+            joints = {id(factor.node): factor.joint for factor in factors}
+            nodes = without_dots([factor.node for factor in factors], "prod")
+            factors = [Factor(node, spaced=True, joint=joints.get(id(node), "")) for node in nodes]
+        node, rest = factors[0].node, factors[1:]
+        while rest:
+            factor = rest.pop(0)
+            right = factor.node
+            while factor.joint == "/" and self.style.wide_slash and rest and _clings(rest[0]):
+                right = made("mul", right, rest.pop(0).node)
+            if node.text == "I" and bare(right).kind == "relation":
+                node = right
+            elif node.kind == "mul" and node.args[1].text == "I" and bare(right).kind == "relation":
+                node = node.having(node.args[0], right)
+            elif factor.joint in ("/", "mod"):
+                node = made("div", node, right) if factor.joint == "/" else made("call", node, right, text="mod")
+            else:
+                node = made("mul", node, right, text=factor.joint)
+        return node
+
+    def _applied(self, head: Factor, rest: list[Factor]) -> tuple[Node, list[Factor]]:
+        name, first = head.node.text, rest[0]
+        has_brackets = (
+            first.node.kind in ("group", "list")
+            and first.node.args[0].kind != "div"
+            or (first.node.kind == "group" and first.node.text != "{")
+        )
+        if name in BIG_SIGNS or name in REDUCERS:
+            return self._reduced(head, rest, has_brackets)
+        if name == "√" and first.node.text == "[" and rest[1:]:
+            return made("pow", rest[1].node, made("div", number(1), first.node)), rest[2:]
+        if has_brackets or name == "√" and first.node.kind == "group":
+            node = _with_scripts(called(name, first.node, head.node.at), head.scripts)
+            return scripted(node, first.scripts, self.lexicon), rest[1:]
+        is_wide = (first.node.kind == "number" and not first.scripts) != self.style.other_argument
+        count = 1
+        while (
+            count < len(rest)
+            and _is_plain(rest[count])
+            and (is_wide or not (rest[count].spaced or self.style.other_argument or name == "√"))
+        ):
+            count += 1
+        argument = made("group", self._joined(rest[:count]))
+        return _with_scripts(called(name, argument, head.node.at), head.scripts), rest[count:]
+
+    def _reduced(self, head: Factor, rest: list[Factor], has_brackets: bool) -> tuple[Node, list[Factor]]:
+        name, first, ranges = head.node.text, rest[0], _ranges(head.scripts)
+        is_big = name in BIG_SIGNS or name in ("sum", "prod")
+        letters = {part.text for part in ranges if part.kind == "range"}
+
+        def holds_index(factor: Factor) -> bool:
+            found = loose_letters(self._whole(factor), self.lexicon, rows=True)
+            return bool(found & {*letters, ""} if letters else found)
+
+        last = max((k for k, factor in enumerate(rest) if holds_index(factor)), default=None)
+        if has_brackets and name not in BIG_SIGNS and not (is_big and self._spills(first, rest[1:], bool(ranges))):
+            node = called(name, first.node, head.node.at)
+            node = node.having(*node.args, *ranges) if node.kind == "over" else node
+            return scripted(node, first.scripts, self.lexicon), rest[1:]
+        if has_brackets and not first.scripts and (first.node.kind == "list" or bare(first.node).text == "items"):
+            return called(name, first.node, head.node.at), rest[1:]
+        count = (last or 0) + 1
+        if name in ("∏", "prod") and not self.style.narrow_product or last is None and is_big:
+            stops = (k for k in range(count, len(rest)) if rest[k].node.kind == "over" or rest[k].joint == "*")
+            count = next(stops, len(rest))
+        body = self._joined([first._replace(joint=""), *rest[1:count]])
+        return Node("over", (body, *ranges), name, head.node.at), rest[count:]
+
+    def _spills(self, first: Factor, rest: list[Factor], has_limits: bool) -> bool:
+        """Whether the brackets after the word sum are only those of its first factor."""
+        if bare(first.node).text == "items" or first.node.kind == "list":
+            return False
+        own = loose_letters(first.node, self.lexicon) - set(self.lexicon.letters)
+        if any(own & loose_letters(self._whole(factor), self.lexicon) for factor in rest):
+            return True
+        is_raised = any(script.sign == "^" for script in first.scripts)
+        is_needed = bare(first.node).kind == "add"
+        return is_raised and (has_limits or is_needed and (first.spaced or self.style.power_inside))
+
+
+def _is_plain(factor: Factor) -> bool:
+    return not factor.joint and factor.node.kind in ("name", "number", "hat", "bar")
+
+
+def _clings(factor: Factor) -> bool:
+    is_operator = factor.node.kind == "over" or factor.node.kind == "call" and factor.node.text != "sqrt"
+    return not (factor.joint or factor.spaced or is_operator)
+
+
+def _ranges(scripts: Sequence[Script]) -> list[Node]:
+    """From the limits of a sum: i, i = 1, j,k, 1 <= i <= n, or i: x_i = j."""
+    below = next((bare(node) for sign, node in scripts if sign == "_"), None)
+    above = next((bare(node) for sign, node in scripts if sign == "^"), None)
+    if below is None:
+        return []
+    found = []
+    for part in below.args if below.kind in ("list", "mul") else [below]:
+        if part.kind == "name":
+            found.append(Node("range", (number(1), above) if above else (), part.text, part.at))
+        elif part.kind == "number" and above:
+            found.append(Node("range", (part, above), "", part.at))
+        elif part.text == "items":
+            found += [part.args[1], part.args[0]]
+        elif part.text == "=" and part.args[0].kind == "name":
+            is_whole = above is None and part.args[1] == number(1)
+            ends = () if is_whole else (part.args[1], above or part.args[1])
+            found.append(Node("range", ends, part.args[0].text, part.at))
+        elif part.text == "and" and part.args[0].text == part.args[1].text == "≤":
+            (low, letter), (_, high) = part.args[0].args, part.args[1].args
+            found.append(Node("range", (low, high), letter.text, part.at))
+        elif part.kind == "relation" and part.args[0].kind == "name":
+            found += [Node("range", (), part.args[0].text, part.at), part]
+        elif part.kind == "relation":
+            found.append(part)
+        else:
+            raise Unreadable("these limits are not of the form i = 1 to n", part.at)
+    return found
+
+
+def _with_scripts(call: Node, scripts: Sequence[Script]) -> Node:
+    """log^2 x, log_2 x, psi'(a), I_0(k), tan^-1 x."""
+    primes = sum(sign == "'" for sign, _ in scripts)
+    below = next((bare(node) for sign, node in scripts if sign == "_"), None)
+    above = next((node for sign, node in scripts if sign in ("^", "**")), None)
+    if call.text in ("psi", "digamma"):
+        is_order = above is not None and "(" in (above.text, *(arg.text for arg in above.args))
+        order, above = (above, None) if is_order else (below, above)
+        call = made("call", order or number(primes, call.at), *call.args, text="polygamma")
+    elif below is not None:
+        call = call.having(below, *call.args) if call.text in _ORDERED else call.having(*call.args, below)
+    if primes and call.text != "polygamma":
+        call = made("call", call, number(primes), text="slope")
+    if above is not None and bare(above) == made("neg", number(1)) and call.text in ("sin", "cos", "tan", "Phi"):
+        return Node("call", call.args, "qnorm" if call.text == "Phi" else f"arc{call.text}", call.at)
+    return call if above is None else made("pow", call, above)

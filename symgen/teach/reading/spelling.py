@@ -1,0 +1,129 @@
+"""LaTeX, Unicode and NumPy, brought to one plain spelling. Each character remembers where it was typed."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from symgen.sheets.alphabet import LETTERS
+
+GAP = "\0"
+"""Ends a word, without being a space."""
+
+_COMMANDS = LETTERS | {
+    **dict.fromkeys(("cdot", "bullet"), "·"),
+    **dict.fromkeys(("times", "ast"), "*"),
+    **dict.fromkeys(("dots", "ldots", "cdots", "dotsb", "dotsc"), "…"),
+    **dict.fromkeys(("top", "intercal"), "⊤"),
+    **dict.fromkeys(("vert", "lvert", "rvert", "mid"), "|"),
+    **dict.fromkeys(("Vert", "lVert", "rVert"), "‖"),
+    **dict.fromkeys(("implies", "Rightarrow", "iff", "Leftrightarrow", "therefore", "Longrightarrow"), "⇒"),
+    **dict.fromkeys(("dfrac", "tfrac", "cfrac", "frac"), r"\frac"),
+    **dict.fromkeys(("dbinom", "tbinom", "binom"), r"\binom"),
+    **{"sum": "∑", "prod": "∏", "div": "/", "pm": "±", "infty": "∞", "partial": "∂", "nabla": "∇", "prime": "'"},
+    **{"le": "≤", "leq": "≤", "ge": "≥", "geq": "≥", "ne": "≠", "neq": "≠", "lt": "<", "gt": ">", "in": " in "},
+    **{"approx": "=", "propto": "∝", "equiv": "=", "lbrace": "⦃", "rbrace": "⦄", "sqrt": "√", "bmod": " mod "},
+    **{"lfloor": "⌊", "rfloor": "⌋", "lceil": "⌈", "rceil": "⌉", "langle": "⟨", "rangle": "⟩", "forall": " for "},
+    **{"choose": r"\choose", "over": r"\over", "begin": r"\begin", "end": r"\end", "odot": "⊙"},
+}
+_SIGNS = dict.fromkeys("−–—‐", "-") | dict.fromkeys("×∗", "*") | dict.fromkeys("⋅•∙", "·") | dict.fromkeys("′’", "'")
+_SIGNS |= dict.fromkeys("⟹⟺⇔→∴", "⇒") | {"÷": "/", "⁄": "/", "≈": "=", "⋯": "…", "∈": " in ", "″": "''", "∣": "|"}
+_SIGNS |= {"\u0302": "_hat\0", "\u0304": "_bar\0", "\u0305": "_bar\0", "\u0303": "_tilde\0", "ˆ": "^", "\u200b": ""}
+_SIGNS |= {"ℒ": "cal_L", "½": "(1/2)", "¼": "(1/4)", "⅓": "(1/3)", "¾": "(3/4)"}
+_KEPT = "…≠ℓϵϑϕ"
+"""Normalising would take these apart, or merge them with another letter."""
+_LOWERED = "₀₁₂₃₄₅₆₇₈₉₊₋₌₍₎ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ"
+_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁽⁾ⁿⁱᵀᵏᵈᵐˣᵃᵇᵗᴷᴺᶿᵅ"
+_FONTS = "math(?:rm|bf|it|sf|bb|bbm|ds|op|tt)|boldsymbol|bm|pmb|vec|text(?:rm|bf|it)?|operatorname|boxed|mbox"
+_UNSEEN = r"left\b\.?|right\b\.?|[bB]igg?[lr]?\b|(?:no)?limits|(?:display|text)style|[!()\[\]]"
+_RANGE = r"([a-z])\s*=\s*(\w+)\s*(?:…|,\s*…\s*,|,|:|to\b)\s*(\w+(?:-1)?)"
+_BIG = r"([∑∏ΣΠ]|(?<![a-z])(?i:sum|prod|product)(?![a-z]))\0?"
+
+_Replacement = str | Callable[[re.Match[str]], str]
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).replace("−", "-")
+
+
+def _character(found: re.Match[str]) -> str:
+    if found[0] in _SIGNS or found[0] in _KEPT:
+        return _SIGNS.get(found[0], found[0])
+    return "".join(_SIGNS.get(part, part) for part in unicodedata.normalize("NFKD", found[0]))
+
+
+_RULES: list[tuple[str, _Replacement]] = [
+    (r"[\x00-\x08\x0e-\x1f]", "\ufffd"),
+    (r"\\begin\{(?:align|aligned|equation)\*?\}|\\end\{(?:align|aligned|equation)\*?\}|&(?=\s*=)", " "),
+    (r"\\\\(?:\[\w+\])?", "⏎"),
+    (r"\\_", "_"),
+    (r"\\(left|right|[bB]igg?[lr]?)(?=[_\d])", GAP),
+    (rf"\\(?:{_UNSEEN})|[$`]", GAP),
+    (r"\\(?:[,;: ]|q?quad|thinspace)|~", " "),
+    (r"\\mathcal\s*\{?([A-Z])\}?", "\0cal_\\1\0"),
+    (rf"\\(?:{_FONTS})\*?\s*\{{([^{{}}]*)\}}", "\0\\1\0"),
+    (rf"\\(?:{_FONTS})(?![A-Za-z])", GAP),
+    (r"\\([{}|#])", lambda found: {"{": "⦃", "}": "⦄", "|": "‖", "#": "#"}[found[1]]),
+    (r"\\([A-Za-z]+)", lambda found: f"\0{_COMMANDS.get(found[1], found[1])}\0"),
+    (rf"[{_LOWERED}]+(?:,[{_LOWERED}]+(?![^\W{_LOWERED}]))*", lambda found: f"_{{{_plain(found[0])}}}"),
+    (rf"[{_RAISED}]+", lambda found: f"^{{{_plain(found[0])}}}"),
+    (r"[^\x00-\x7f]", _character),
+    (r"\^\0*(?:⊤|\{\0*⊤\0*\})|⊤", "^{T}"),
+    (r"\^\0*\{?\0*('+)\0*\}|\^\0*(')", lambda found: found[1] or found[2]),
+    (r"\^\0*(?:\*|\{\0*\*\0*\})", "_hat\0"),
+    (r"\.{2,}|(?:·\0*){3}", "…"),
+    (r"\+/?-(?=\s)|\+/-", "±"),
+    (r"=+>|<=>|-+>", "⇒"),
+    (r"<=", "≤"),
+    (r">=", "≥"),
+    (r"(?<=\s)!=", "≠"),
+    (r"[:=]=|(?<=\s)is(?=\s)", "="),
+    (r"(?i)(?:,\s*)?(?<![\w\\])(?:so|hence|thus|therefore|gives)\b,?", "⇒"),
+    (r"%\*%", "@"),
+    (r"(?<![\w.])(?:(?:np|numpy|math|scipy|sp|sympy|special|linalg|stats|la)\.)+(?:norm\.(?=ppf))?", GAP),
+    (r"^\s*return\b", " "),
+    (r"\.(?:shape\[0\]|size\b)", ".len()"),
+    (r"\[:, ?(?:None|newaxis|\0newaxis)\]|\.reshape\(-1, ?1\)", ".column()"),
+    (r"(?<=[A-Za-z])[- ](bar|hat)\b(?![({])", "_\\1"),
+    (r"(?<=[^\W\d])\^hat\b", "_hat"),
+    (r"_\0*\{\0*(MLE?|mle?|min|max|hat|bar)\0*\}", "_\\1\0"),
+    (r",\s*\0*MLE\0*\}", "}_hat\0"),
+    (_BIG + rf"\s*_?(?:\(\s*{_RANGE}\s*\)|\{{\s*{_RANGE}\s*\}}|\[\s*{_RANGE}\s*\]|(?:from\s+)?{_RANGE}(?:\s+of\b)?)", 
+     lambda found: "{}_{{{}={}}}^{{{}}} ".format(*filter(None, found.groups()))),
+    (_BIG + rf"\(\s*{_RANGE}\s*[,;]", "\\1_{\\2=\\3}^{\\4}("),
+    (_BIG + r"_([a-z]\s*=\s*\w+)", "\\1_{\\2}"),
+    (rf"(?:,|\bfor\b|\bfrom\b)\s*{_RANGE}\s*(?=\))", " for \\1 in range(\\2, \\3 + 1)"),
+    (r",\s*(?:\(([a-z]),\s*([01]),\s*(\w+)\)|([a-z]),\s*([01]),\s*(\w+))\s*(?=\))",
+     lambda found: " for {} in range({}, {} + 1)".format(*filter(None, found.groups()))),
+    (r"(?<=\w)\s+of\b", " "),
+    (r"[\s\0]*[.,;⏎]?[\s\0]*$", ""),
+]  # fmt: skip
+_COMPILED = [(re.compile(pattern), replacement) for pattern, replacement in _RULES]
+
+
+@dataclass(frozen=True)
+class Spelled:
+    text: str
+    origins: list[int]
+    """One for each character, and one for the end."""
+
+    def replaced(self, pattern: re.Pattern[str], replacement: _Replacement) -> "Spelled":
+        parts, origins, done = [], list[int](), 0
+        for found in pattern.finditer(self.text):
+            new = found.expand(replacement) if isinstance(replacement, str) else replacement(found)
+            parts += [self.text[done : found.start()], new]
+            origins += self.origins[done : found.start()] + [self.origins[found.start()]] * len(new)
+            done = found.end()
+        return Spelled("".join(parts) + self.text[done:], origins + self.origins[done:]) if parts else self
+
+
+def respelled(typed: str) -> Spelled:
+    spelled = Spelled(typed, list(range(len(typed) + 1)))
+    for pattern, replacement in _COMPILED:
+        spelled = spelled.replaced(pattern, replacement)
+    return spelled
+
+
+def is_numpy(typed: str) -> bool:
+    """Whether * and ** work entry by entry."""
+    return bool(re.search(r"\b(np|numpy)\.|@", typed))

@@ -1,0 +1,268 @@
+"""The words and signs of an answer. Run-together words, such as 2pisigma or nj, are parted by the question's names."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from symgen.sheets.alphabet import LETTER_NAMES, LETTERS
+from symgen.teach.reading.lexicon import (
+    CONSTANTS,
+    FUNCTIONS,
+    KEYWORDS,
+    LETTER_FUNCTIONS,
+    MARKS,
+    OPTIONS,
+    REDUCERS,
+    Lexicon,
+)
+from symgen.teach.reading.spelling import GAP, respelled
+from symgen.teach.reading.tree import Unreadable
+
+MAX_LENGTH = 1000
+MAX_DEPTH = 20
+OPENERS = {"(": "_LP", "[": "_LB", "{": "_LC", "⦃": "_LC", "⌊": "FENCE", "⌈": "FENCE", "⟨": "FENCE"}
+CLOSERS = {")": "_RP", "]": "_RB", "}": "_RC", "⦄": "_RC", "⌋": "_UNFENCE", "⌉": "_UNFENCE", "⟩": "_UNFENCE"}
+_SIGNS = {"_": "SUB", "^": "POW", "!": "AFTER", "'": "AFTER", "…": "DOTS", ",": "_COMMA", "&": "_COMMA", ":": "_COLON"}
+_SIGNS |= dict.fromkeys("+-±", "SIGN") | dict.fromkeys("*/@·⊙", "OP") | dict.fromkeys("=<>≤≥≠∝", "REL")
+_SIGNS |= {";": "_ROW", "⏎": "_ROW", "√": "FUNC", "#": "FUNC", "∑": "FUNC", "∏": "FUNC", "⇒": "THEN"}
+_NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e-[0-9]{1,2}(?![\w(]))?")
+_WORD = re.compile(r"[^\W\d_]+")
+_ENVIRONMENT = re.compile(r"\\(begin|end)\0\{(\w+)\}(?:\{[clr]+\})?")
+_COMMAND = re.compile(r"\\(frac|binom|choose|over)")
+_METHOD = re.compile(r"\.([A-Za-z_]+)(\(?)")
+_BRACKETED = re.compile(r"\[(?:\s*(?:-?\d+|[a-z](?:\s*[+-]\s*\d)?|:)\s*,?)+\]")
+_CALLED = re.compile(r"[\0']*(?:_\0*(?:\w|\{[^{}]*\}))?(?:\^\0*(?:\w|\{[^{}]*\}|\([^()]*\)))?[\0 ]*[({]")
+_GOES_ON = re.compile(r"[0-9]|(?<=_m)(?:in|ax|ean|le)|(?<=_b)ar|(?<=_h)at")
+_GENERAL = {*FUNCTIONS, *REDUCERS, *MARKS, *CONSTANTS, *LETTERS, *LETTER_FUNCTIONS, "T"}
+
+
+class Token(NamedTuple):
+    type: str
+    text: str
+    at: int
+    spaced: bool
+    """Whether a space comes before it."""
+    depth: int
+    """How many brackets are open around it."""
+
+
+def tokens_of(typed: str, lexicon: Lexicon) -> list[Token]:
+    if len(typed) > MAX_LENGTH:
+        raise Unreadable(f"it is longer than {MAX_LENGTH} characters", MAX_LENGTH)
+    return _Scanner(typed, lexicon).scan()
+
+
+class _Scanner:
+    def __init__(self, typed: str, lexicon: Lexicon) -> None:
+        spelled = respelled(typed)
+        self.text, self.origins, self.lexicon = spelled.text, spelled.origins, lexicon
+        self.place, self.spaced = 0, False
+        self.tokens: list[Token] = []
+        self.open: list[str] = []
+        """The open brackets. One that follows a subscript's sign starts with _."""
+        self.words = _GENERAL | {*lexicon.names, *lexicon.roots, *(name.split("_")[0] for name in lexicon.names)}
+        self.long_words = sorted((word for word in self.words if not word.isalpha()), key=len, reverse=True)
+
+    def scan(self) -> list[Token]:
+        while self.place < len(self.text):
+            character = self.text[self.place]
+            if character == GAP or character.isspace():
+                self.place, self.spaced = self.place + 1, self.spaced or character != GAP
+            elif character in "ΣΠ" and self._is_big_sign(LETTER_NAMES[character]):
+                self._emit("FUNC", "∑" if character == "Σ" else "∏", 1)
+            elif word := _WORD.match(self.text, self.place):
+                self._word(word[0])
+            elif found := _NUMBER.match(self.text, self.place):
+                self._number(found[0])
+            elif character in "\\.":
+                self._command()
+            else:
+                self._sign(character)
+        return self.tokens
+
+    def _emit(self, kind: str, text: str, length: int = 0) -> None:
+        self.tokens.append(Token(kind, text, self.origins[self.place], self.spaced, len(self.open)))
+        self.place, self.spaced = self.place + length, False
+
+    def _last(self, back: int = 1) -> Token:
+        return self.tokens[-back] if len(self.tokens) >= back else Token("", "", 0, False, 0)
+
+    def _push(self, kind: str, bracket: str, length: int = 1) -> None:
+        if len(self.open) == MAX_DEPTH:
+            raise Unreadable(f"its brackets are nested more than {MAX_DEPTH} deep", self.origins[self.place])
+        opened = "_" * (self._last().type == "SUB") + bracket
+        self._emit(kind, bracket, length)
+        self.open.append(opened)
+
+    def _pop(self, kind: str, bracket: str, length: int = 1) -> None:
+        del self.open[-1:]
+        self._emit(kind, bracket, length)
+
+    def _sign(self, sign: str) -> None:
+        rest, last = self.text[self.place + 1 :].lstrip(GAP), self._last()
+        in_subscript = any(bracket[0] == "_" for bracket in self.open[-1:])
+        if sign in "|‖":
+            self._bar(sign)
+        elif sign == "*" and self.text.startswith("**", self.place):
+            self._emit("POW", "**", 2)
+        elif sign in "·+*." and (last.type == "SUB" or in_subscript and (last.type == "_LC" or rest[:1] == "}")):
+            self._emit("NAME", "·", 1)
+        elif sign == ":" and self.open[-1:] == ["_["]:
+            self._emit("NAME", ":", 1)
+        elif sign in OPENERS:
+            if not self.spaced and self._takes_index(sign):
+                self._emit("SUB", "_")
+            self._push(OPENERS[sign], sign)
+        elif sign in CLOSERS:
+            self._pop(CLOSERS[sign], sign)
+        else:
+            self._emit(_SIGNS.get(sign, "OTHER" if sign != "∞" else "NAME"), "oo" if sign == "∞" else sign, 1)
+
+    def _takes_index(self, bracket: str) -> bool:
+        last = self._last()
+        name = self.lexicon.names.get(last.text) if last.type == "NAME" and self._last(2).type != "SUB" else None
+        if bracket == "(":
+            return name in self.lexicon.observed and bool(re.match(r"\((\d+|[a-z])\)", self.text[self.place :]))
+        found = bracket == "[" and _BRACKETED.match(self.text, self.place)
+        return bool(found and (name in self.lexicon.indexed or last.type in ("_RB", "_RP", "MARK")))
+
+    def _bar(self, sign: str) -> None:
+        is_double = self.text.startswith("||", self.place) and self.open[-1:] != ["|"]
+        sign, length = ("‖", 2) if is_double else (sign, 1)
+        if self.open[-1:] == [sign] and self._last().type not in ("SIGN", "OP", "FUNC", "FENCE"):
+            self._pop("_UNFENCE", sign, length)
+        else:
+            self._push("FENCE", sign, length)
+
+    def _command(self) -> None:
+        if found := _ENVIRONMENT.match(self.text, self.place):
+            kind, change = ("BEGIN", self._push) if found[1] == "begin" else ("_END", self._pop)
+            change(kind, found[2], len(found[0]))
+        elif found := _COMMAND.match(self.text, self.place):
+            self._emit("PAIR" if found[1] in ("frac", "binom") else "BETWEEN", found[1], len(found[0]))
+        elif (found := _METHOD.match(self.text, self.place)) and found[2]:
+            self._emit("METHOD", found[1], len(found[1]) + 1)
+        elif found and found[1] in ("T", "I"):
+            self._emit("AFTER", found[1], 2)
+        else:
+            self._sign(self.text[self.place])
+
+    def _number(self, digits: str) -> None:
+        last = self._last()
+        if "PAIR" in (last.type, self._last(2).type) and last.type != "_LC":
+            digits = digits[0]
+        elif last.type == "NAME" and not self.spaced and self.text[self.place - 1] != GAP and digits.isdigit():
+            # x1 is an entry, and sigma2 is how code spells a square.
+            name = self.lexicon.names.get(last.text, last.text)
+            if self._last(2).type not in ("SUB", "POW") and not any(bracket[0] == "_" for bracket in self.open):
+                self._emit(*(("POW", "^") if name not in self.lexicon.indexed and digits == "2" else ("SUB", "_")))
+        digits = digits.removesuffix(".") if self.text[self.place + len(digits) :][:1].isalpha() else digits
+        self._emit("NUMBER", digits, len(digits))
+
+    def _is_big_sign(self, name: str) -> bool:
+        """Whether a capital sigma or pi is a sum or a product, and not the question's matrix."""
+        rest = self.text[self.place + 1 :].replace(GAP, "")
+        found = re.match(r"_\{?([a-z])\}?[\s(\w].*_\{?\w?\1", rest)
+        has_index = bool(found and found[1] not in self.lexicon.letters and not rest.startswith("_hat"))
+        return not self.lexicon.declares(name) or has_index or bool(re.match(r"_\{\w=|\s*[(a-z][^=]*_\{?i", rest))
+
+    def _word(self, word: str) -> None:
+        lexicon, start = self.lexicon, self.place
+        starts = (long for long in self.long_words if self.text.startswith(long, start))
+        long = next((long for long in starts if not _GOES_ON.match(self.text, start + len(long))), None)
+        if long and len(long) > len(word) and (long not in FUNCTIONS or _CALLED.match(self.text, start + len(long))):
+            self._piece(long)
+        elif self._last().type == "SUB":
+            self._subscript(word)
+        elif word in OPTIONS and (found := re.match(r"\s*=", self.text[start + len(word) :])):
+            self._emit("OPTION", word, len(word) + len(found[0]))
+        elif word in KEYWORDS and not lexicon.declares(word) and not (word == "in" and self._in_subscript()):
+            self._emit("OP" if word == "mod" else f"_{word.upper()}", word, len(word))
+        elif word.lower() in FUNCTIONS | REDUCERS and not lexicon.declares(word):
+            self._piece(word if word in FUNCTIONS else word.lower())
+        else:
+            pieces = self._parted(word) or (tuple(word) if self._in_subscript() and len(word) < 4 else (word,))
+            self._piece(pieces[0])
+            if pieces[1:] and pieces[1][0] == "_":
+                self._indices(pieces[1][1:])
+
+    def _in_subscript(self) -> bool:
+        return self.open[-1:] in (["_{"], ["_("]) and self._last().type != "NAME"
+
+    def _subscript(self, word: str) -> None:
+        """What follows a bare underscore: a mark, a word, or as many letters as can be indices."""
+        owner = self._last(2)
+        if word in MARKS or word in ("min", "max", "mean", "sum", "median"):
+            self.tokens.pop()
+            self._emit("MARK", MARKS.get(word, word), len(word))
+        elif word in self.words and len(word) > 1 and word != "pi":
+            self._emit("NAME", word, len(word))
+        elif owner.type == "FUNC" and self.lexicon.names.get(word) in self.lexicon.observed:
+            self.tokens.pop()  # sum_x
+        else:
+            count = 1
+            while count < min(len(word), 3) and self._is_index(word[count]) and word[count:] not in self.words:
+                count += 1
+            self.tokens.pop()
+            self._indices(word[:count])
+
+    def _indices(self, letters: str) -> None:
+        self._emit("SUB", "_")
+        if letters[1:]:
+            self._emit("_LC", "{")
+        for letter in letters:
+            self._emit("NAME", LETTER_NAMES.get(letter, letter), 1)
+        if letters[1:]:
+            self._emit("_RC", "}")
+
+    def _is_index(self, letter: str) -> bool:
+        return letter in self.lexicon.letters or letter in "ijkl" and not self.lexicon.declares(letter)
+
+    def _parted(self, word: str) -> tuple[str, ...] | None:
+        """The fewest known words that make it up. Indices that follow a name come as one piece, after a _."""
+        lexicon = self.lexicon
+
+        def is_known(piece: str) -> bool:
+            is_entry = piece in ("xi", "pi") and lexicon.names.get(piece[0]) in lexicon.indexed
+            return lexicon.declares(piece) or piece in LETTER_NAMES or piece in self.words and not is_entry
+
+        @cache
+        def parted(rest: str, owner: str | None) -> tuple[str, ...] | None:
+            if not rest:
+                return ()
+            ways = []
+            for end in range(min(len(rest), 20), 0, -1):
+                piece, after = rest[:end], rest[end:]
+                is_last_row = piece == lexicon.size and owner in lexicon.observed
+                if owner in lexicon.indexed and end < 3 and (is_last_row or all(map(self._is_index, piece))):
+                    ways += [(f"_{piece}", *tail) for tail in [parted(after, None)] if tail is not None]
+                elif is_known(piece):
+                    name = lexicon.names.get(LETTER_NAMES.get(piece, piece))
+                    ways += [(piece, *tail) for tail in [parted(after, name)] if tail is not None]
+            return min(ways, key=len, default=None)
+
+        return parted(word, None) if len(word) <= 40 else None
+
+    def _piece(self, piece: str) -> None:
+        word, last = LETTER_NAMES.get(piece, piece), self._last()
+        after = self.text[self.place + len(piece) :]
+        if self.lexicon.declares(word):
+            self._emit("NAME", word, len(piece))
+        elif word in MARKS:
+            follows = last.type in ("NAME", "_RP") and not self.spaced and self.text[self.place - 1] != GAP
+            self._emit("MARK" if follows and after[:1] not in ("(", "{") else "ACCENT", MARKS[word], len(piece))
+            self.place += after[:1] == "_" and self._last().type == "ACCENT"
+        elif word in ("min", "max", "mean") and last.type == "NAME" and not self.spaced and not _is_operand(after):
+            self._emit("MARK", word, len(piece))
+        elif word in FUNCTIONS or word in REDUCERS:
+            self._emit("FUNC", (FUNCTIONS | REDUCERS)[word], len(piece))
+        elif word == "Sigma":
+            self._emit("FUNC", "∑", len(piece))
+        elif word in LETTER_FUNCTIONS and _CALLED.match(after) and (word != "I" or re.match(r"_\{?\d", after)):
+            self._emit("FUNC", LETTER_FUNCTIONS[word], len(piece))
+        else:
+            self._emit("NAME", word, len(piece))
+
+
+def _is_operand(text: str) -> bool:
+    return bool(re.match(r"[\s\0]*[\w({⦃\[]", text))

@@ -1,0 +1,99 @@
+"""Seeded values for every variable of a model: first some that a student can work by hand, then less tidy ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgen.model.model import Model, Variable
+from symgen.witness.evaluate import ROW_COUNT, Values, mp
+from symgen.witness.points import Points
+
+ATTEMPTS = 60
+BY_HAND = 3
+_ROWS = (3, 4, 5, 5, 7, 4, 6, 5, 4, 6, 2, 3)
+_WINDOWS = ((0.0, 1.0), (0.0, 1.0), (0.0, 0.5), (0.0, 1.0), (0.5, 1.0))
+"""Where in its space a column lies. Low and high samples show an estimate that is cut off at an end."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    values: dict[str, Any]
+    others: dict[str, Any]
+    """Other values of the parameters, under which the same data can occur."""
+
+
+def exact(value: Any) -> Any:
+    """The decimal that a float prints as."""
+    if np.ndim(value):
+        return np.array([exact(entry) for entry in value], object)
+    return mp.mpf(repr(float(value)))
+
+
+class Samples:
+    def __init__(self, model: Model, seed: int = 0) -> None:
+        self._model, self._random = model, np.random.default_rng(seed)
+        self.points = Points(model, self._random)
+        self._drawn: list[Sample | None] = []
+
+    def __getitem__(self, k: int) -> Sample | None:
+        """Samples grow with k, so that every category and dimension gets its rows in the end."""
+        while len(self._drawn) <= k:
+            place = len(self._drawn)
+            rows = _ROWS[place % len(_ROWS)] + 4 * (place // len(_ROWS))
+            is_tidy = place % len(_ROWS) < BY_HAND
+            self._drawn.append(self.draw(rows, 0 if is_tidy else 3, _WINDOWS[0 if is_tidy else place % len(_WINDOWS)]))
+        return self._drawn[k]
+
+    def draw(self, count: int, digits: int, window: tuple[float, float] = (0, 1)) -> Sample | None:
+        model, place = self._model, len(self._drawn)
+        sizes = {size.name: 2 + (place // 2 + k) % 2 for k, size in enumerate(model.sizes)}
+        # A length that equals the number of rows would hide a transpose.
+        count = 4 if count in sizes.values() else count
+        constants = self._placed(model.known + model.params, sizes, digits)
+        rows = [constants and self._placed(model.columns, constants, digits, window) for _ in range(count)]
+        if constants is None or not all(rows):
+            return None
+        drawn = [row for row in rows if row]
+        columns = {v.name: np.array([row[v.name] for row in drawn], object) for v in model.columns}
+        if digits == 0 and any(len({*column.flat}) == 1 for column in columns.values()):
+            return None
+        for _ in range(30):
+            other = self._placed(model.params, constants, digits)
+            if other and self._differs(other, constants) and all(self._fits({**row, **other}) for row in drawn):
+                others = {variable.name: other[variable.name] for variable in model.params}
+                return Sample({**constants, **columns, ROW_COUNT: count}, others)
+        return None
+
+    def _differs(self, first: Values, second: Values) -> bool:
+        return all(np.any(first[v.name] != second[v.name]) for v in self._model.params if not v.space.discrete)
+
+    def _fits(self, values: Values) -> bool:
+        return self.points.allows([variable for variable, _ in self._model.moving_ends()], values)
+
+    def _placed(
+        self, variables: Sequence[Variable], fixed: Values, digits: int, window: tuple[float, float] = (0, 1)
+    ) -> dict[str, Any] | None:
+        """With as few digits as keep each inside its space."""
+        found = self.points.place({variable.name: self._random.uniform(*window) for variable in variables}, fixed)
+        if found is None:
+            return None
+        for kept in (digits, digits + 1, digits + 2, 17):
+            values = found | {v.name: _rounded(v, found[v.name], kept) for v in variables}
+            if self.points.allows(variables, values) and all(self._is_inner(v, values) for v in variables):
+                return values
+        return None
+
+    def _is_inner(self, variable: Variable, values: Values) -> bool:
+        """On a closed end, such as p = 0, right answers have no value."""
+        value = values[variable.name]
+        return variable.space.discrete or not any(np.any(value == end) for end in self.points.ends(variable, values))
+
+
+def _rounded(variable: Variable, value: Any, digits: int) -> Any:
+    is_fine = variable.space.definite or bool(variable.shape) and not variable.space.discrete
+    rounded = exact(np.round(np.asarray(value, float), digits + is_fine))
+    if variable.space.simplex:
+        rounded[..., -1] = 1 - rounded[..., :-1].sum(axis=-1)
+    return rounded

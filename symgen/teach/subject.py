@@ -1,0 +1,56 @@
+"""The function of the parameters that a question names, such as the sigma^2 of "estimate:sigma^2"."""
+
+from collections.abc import Callable, Mapping
+
+import sympy as sp
+
+from symgen.runtime.errors import SymgenError, listed
+from symgen.teach.glossary import spellings_of
+from symgen.teach.reading.lexicon import Lexicon
+from symgen.teach.reading.reader import statements
+from symgen.teach.reading.tree import Node, Unreadable
+
+MAX_EXPONENT = 100
+_BUILDERS: dict[str, Callable[..., sp.Expr]] = {"add": sp.Add, "mul": sp.Mul, "neg": lambda a: -a, "group": lambda a: a}
+_BUILDERS |= {
+    "div": lambda a, b: a / b,
+    "pow": sp.Pow,
+    "bars": sp.Abs,
+    "abs": sp.Abs,
+    "logit": lambda p: sp.log(p / (1 - p)),
+}
+_BUILDERS |= {name: getattr(sp, name) for name in ("log", "exp", "sqrt", "sin", "cos", "tan", "tanh", "gamma", "erf")}
+
+
+def subject_of(text: str, symbols: Mapping[str, sp.Expr], shown: Mapping[str, str]) -> sp.Expr:
+    """`symbols` are the names that it may hold, and `shown` their display names."""
+    if text in symbols:
+        return symbols[text]
+
+    def build(node: Node) -> sp.Expr:
+        if node.kind == "name":
+            return symbols[node.text]
+        if node.kind == "number":
+            return sp.Rational(node.text)
+        if node.kind == "constant" and node.text in ("pi", "e"):
+            return sp.pi if node.text == "pi" else sp.E
+        builder, args = _BUILDERS.get(node.text if node.kind == "call" else node.kind), [*map(build, node.args)]
+        is_huge = node.kind in ("pow", "call") and any(arg.is_number and abs(arg) > MAX_EXPONENT for arg in args[-1:])
+        if (
+            builder is None
+            or is_huge
+            or node.kind == "pow"
+            and args[0].is_Rational
+            and max(abs(args[0].p), args[0].q) > 1e9
+        ):
+            raise Unreadable("this is not allowed here", node.at)
+        return builder(*args)
+
+    names, roots = spellings_of(list(symbols), shown)
+    try:
+        ((side,),) = statements(text, Lexicon(names, roots=roots))
+        return build(side.formula().tree)
+    except (Unreadable, ValueError, TypeError):
+        raise SymgenError(
+            f"Cannot read {text!r}. Write a function of {listed(list(symbols))} with + - * / ^, log, exp and sqrt."
+        ) from None

@@ -1,0 +1,202 @@
+"""A student's whole derivation, line by line."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from symgen.runtime.errors import SymgenError
+from symgen.teach.equations import Equation
+from symgen.teach.evaluation import evaluate
+from symgen.teach.examiner import Examiner
+from symgen.teach.follow import Quantity, System, slope
+from symgen.teach.key import Answer, wrong
+from symgen.teach.labels import LAGRANGIAN_SLOPE, labels_of
+from symgen.teach.marker import ZERO, Marker, names_of, unreadable
+from symgen.teach.operations import Misfit, entrywise
+from symgen.teach.reading.reader import Formula, Side, statements
+from symgen.teach.reading.showing import shown
+from symgen.teach.reading.tree import Unreadable
+from symgen.teach.verdict import Verdict
+from symgen.witness.evaluate import mp
+
+MAX_LINES = 60
+CORRECT = Verdict("correct", "Correct.")
+_WORST_FIRST = ("wrong", "unreadable", "undecided", "correct")
+
+
+@dataclass(frozen=True, repr=False)
+class Working:
+    """It is true only if every line is right."""
+
+    lines: tuple[str, ...]
+    verdicts: tuple[Verdict, ...]
+
+    @property
+    def first_error(self) -> int | None:
+        """The number, from 1, of the first line that does not follow."""
+        return next((k for k, verdict in enumerate(self.verdicts, 1) if verdict.status == "wrong"), None)
+
+    @property
+    def credit(self) -> int:
+        """How many lines are right, or follow from an earlier slip."""
+        return sum(map(bool, self.verdicts))
+
+    def __bool__(self) -> bool:
+        return all(self.verdicts)
+
+    def __repr__(self) -> str:
+        pairs = enumerate(zip(self.lines, self.verdicts, strict=True), 1)
+        return "\n".join(f"{k:2}. {line}\n    {verdict!r}" for k, (line, verdict) in pairs)
+
+
+def check_working(examiner: Examiner, lines: str | Sequence[str], question: str | None) -> Working:
+    lines = lines.splitlines() if isinstance(lines, str) else list(lines)
+    if not all(isinstance(line, str) for line in lines):
+        raise SymgenError("Give the working as one string, or as a list with a string for each line.")
+    lines = [line.strip() for line in lines if line.strip()]
+    if not 0 < len(lines) <= MAX_LINES:
+        raise SymgenError(f"The working has {len(lines)} lines. Give from 1 to {MAX_LINES}.")
+    reader = _Reader(examiner, question)
+    return Working(tuple(lines), tuple(reader.line(number, line) for number, line in enumerate(lines, 1)))
+
+
+class _Reader:
+    def __init__(self, examiner: Examiner, question: str | None) -> None:
+        self._examiner, self._system = examiner, System(examiner)
+        self._marker = examiner.marker(question or next(iter(examiner.results)))
+        self._about = [question] if question and not question.startswith("estimate") else []
+        """What the last line was an expression for."""
+        self._slips: dict[str, Quantity] = {}
+        """The student's own values of the results that went wrong."""
+        self._number = self._slipped = 0
+        self._unknown: str | None = None
+        self._last: Side | None = None
+
+    def line(self, number: int, typed: str) -> Verdict:
+        self._number = number
+        try:
+            verdicts = [self._statement(sides) for sides in statements(typed, self._marker.glossary.lexicon)]
+        except Unreadable as error:
+            return unreadable(error, typed)
+        except Misfit as error:
+            return wrong("shape", more=f"As it stands, {error}.")
+        return _worst(verdicts)
+
+    def _statement(self, sides: Sequence[Side]) -> Verdict:
+        first, last, self._last = sides[0], self._last, sides[-1]
+        labels = labels_of(first, self._marker.glossary)
+        if labels == [LAGRANGIAN_SLOPE]:
+            self._about = []
+            return self._equation([side.formula() for side in sides[1:]] + [ZERO] * (len(sides) == 2))
+        if not first.tokens and last and not self._about:
+            return self._equation([side.formula() for side in (last, *sides[1:])])
+        if labels or not first.tokens:
+            self._about = labels or self._about
+            return self._quantity(sides[1:] or sides)
+        if sides[1:] and first.readable() and self._system.worlds:
+            self._about = []
+            return self._equation([side.formula() for side in sides])
+        self._about = self._about or list(self._examiner.results)
+        return self._quantity(sides[1:] or sides, may_be_new=True)
+
+    def _quantity(self, sides: Sequence[Side], may_be_new: bool = False) -> Verdict:
+        """Each side is an expression for one result."""
+        verdicts = []
+        for side in sides:
+            formula = side.readable()
+            is_set_to_zero = formula and formula.tree == ZERO.tree and self._about[0].startswith("gradient")
+            if is_set_to_zero or labels_of(side, self._marker.glossary):
+                verdicts.append(CORRECT)
+            elif formula or side is sides[-1]:
+                verdicts.append(self._expression(side, may_be_new))
+        return _worst(verdicts)
+
+    def _expression(self, side: Side, may_be_new: bool) -> Verdict:
+        names = [*self._about, *(self._examiner.results if may_be_new else ())]
+        markers = {n: m for n in names if (m := self._examiner.find(n)) and not m.is_equation and m.undecided is None}
+        if not markers:
+            return Verdict("undecided", "The derivation has no such result to compare this line with.")
+        formula, verdicts = side.formula(), []
+        for name, marker in markers.items():
+            if marker.glossary.write is self._marker.glossary.write:
+                verdicts.append(marker.side(side, False))
+                if verdicts[-1] or self._follows(name, marker, formula):
+                    self._note(name, None if verdicts[-1] else formula)
+                    return verdicts[-1] or self._followed(formula)
+        self._note(next(iter(markers)), formula)
+        self._slipped = self._number
+        return verdicts[0]
+
+    def _note(self, name: str, slip: Formula | None) -> None:
+        """Remember what the line was about, and what its slip would lead to."""
+        self._about, (kind, _, subject) = [name], name.partition(":")
+        glossary, system = self._marker.glossary, self._system
+        self._unknown = self._parameter(subject) if kind == "gradient" else None
+        if slip is None:
+            return
+        own = self._slips[name] = partial(evaluate, slip)
+        if kind == "likelihood":
+            own = self._slips["log_likelihood"] = lambda world: entrywise(mp.log, evaluate(slip, world))
+        if self._unknown:
+            system.slips[self._unknown] = partial(_vanishes, own)
+        elif kind == "lagrangian" or kind.endswith("likelihood") and not glossary.multipliers:
+            system.slips |= {parameter: partial(_vanishes, slope(own, parameter)) for parameter in system.smooth}
+
+    def _parameter(self, subject: str) -> str | None:
+        lexicon, typed = self._marker.glossary.lexicon, subject.partition("^")[0]
+        return lexicon.names.get(typed) or lexicon.roots.get(typed, (None,))[0]
+
+    def _follows(self, name: str, marker: Marker, formula: Formula) -> bool:
+        kind, _, subject = name.partition(":")
+        sources = [self._slips[name]] if name in self._slips else []
+        before = {"gradient": "log_likelihood", "hessian": f"gradient:{subject}"}.get(kind)
+        if before in self._slips and (parameter := self._parameter(subject)):
+            is_square = "^" in subject and subject.partition("^")[0] not in marker.glossary.lexicon.roots
+            sources.append(slope(self._slips[before], parameter, is_square))
+        key, answer = marker.key, marker.key.without_constants(marker.answer_of(formula))
+        return any(key.difference(answer, key.without_constants(Answer(own)), 1e-12) is None for own in sources)
+
+    def _followed(self, *formulas: Formula) -> Verdict:
+        read_as = " = ".join(shown(formula.tree) for formula in formulas)
+        words = f"This follows from the slip in line {self._slipped}."
+        return Verdict("correct", words, read_as, follows_from=self._slipped)
+
+    def _equation(self, formulas: Sequence[Formula]) -> Verdict:
+        if not self._system.worlds:
+            return Verdict("undecided", "The derivation has no estimate to try this equation on.")
+        return _worst([self._link(left, right) for left, right in pairwise(formulas)] or [CORRECT])
+
+    def _link(self, left: Formula, right: Formula) -> Verdict:
+        equation: Equation = self._marker.equation_of(left, right)
+        read_as, glossary = f"{shown(left.tree)} = {shown(right.tree)}", self._marker.glossary
+        if (world := self._system.failure(equation)) is None:
+            return replace(CORRECT, read_as=read_as)
+        if self._system.implies(equation):
+            return self._followed(left, right)
+        names = names_of(left) | names_of(right)
+        held = [name for name in glossary.hats if name in names]
+        is_solved = len(names_of(left)) == 1 and names_of(left) <= {*held}
+        unknown = (
+            min(names_of(left)) if is_solved else self._unknown if self._unknown in held else next(iter(held), None)
+        )
+        self._slipped = self._number
+        if unknown:
+            self._system.slips[unknown] = equation
+        subject = shown(left.tree).replace("_hat", "") if not left.letters else unknown
+        if is_solved and (marker := self._examiner.find(f"estimate:{subject}")) and not marker.is_equation:
+            at_estimates = marker.answer_of(right, left).through(lambda world: world.at_estimates)
+            return replace(marker.key.diagnose(at_estimates, names), read_as=read_as)
+        sides = Answer(equation)(world) or (mp.nan, mp.nan)
+        columns = {column.name for column in glossary.model.columns}
+        example = replace(self._marker.key.counterexample(world, *sides, names | columns), is_equation=True)
+        return Verdict("wrong", "This does not follow from the lines above.", read_as, counterexample=example)
+
+
+def _vanishes(quantity: Quantity, world: Any) -> tuple[Any, Any]:
+    return quantity(world), 0
+
+
+def _worst(verdicts: Sequence[Verdict]) -> Verdict:
+    return min(verdicts, key=lambda v: (_WORST_FIRST.index(v.status), not v.follows_from, not v.read_as))

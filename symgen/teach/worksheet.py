@@ -1,0 +1,145 @@
+"""Exercises with room to work, and their solutions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.model.sheet import Plot, Sheet, Table
+from symgen.model.steps import Detail, Line, Prose, Step, in_short, line, listing, say
+from symgen.runtime.errors import SymgenError
+from symgen.teach.glossary import names_in
+from symgen.teach.marker import Marker
+from symgen.teach.samples import Samples
+from symgen.teach.worlds import World, world_of
+
+MAX_VARIANTS = 200
+ROWS = 6
+Block = Step | Table | Plot
+
+
+def usual_questions(names: Sequence[str]) -> list[str]:
+    """Without those that say the same as another."""
+    kinds = {name.partition(":")[0] for name in names if ":" in name}
+    skipped = {"hessian", "equation", *(["gradient"] if "lagrangian" in names else ["stationarity"])}
+    return [name for name in names if name not in kinds and name.partition(":")[0] not in skipped]
+
+
+def worksheet_paths(path: Path, variants: int) -> list[Path]:
+    """Of the exercises, and last of the solutions."""
+    endings = [f"-{number}" for number in range(1, variants + 1)] if variants > 1 else [""]
+    return [path.with_stem(path.stem + ending) for ending in (*endings, "-solutions")]
+
+
+class Worksheet:
+    def __init__(self, sheet: Sheet, markers: Sequence[Marker], variants: int, seed: int, room: float) -> None:
+        if not 0 <= variants <= MAX_VARIANTS or not 0 <= room <= 20 or seed < 0:
+            raise SymgenError(
+                f"Ask for 0 to {MAX_VARIANTS} variants, 0 to 20 cm of room, and a seed that is not negative."
+            )
+        self._sheet, self._markers, self._room = sheet, markers, room
+        self._model = list(takewhile(lambda block: block.section == sheet.blocks[0].section, sheet.blocks))
+        self._numerical = _numerical(markers)
+        self._variants = [self._worlds(seed, variant) for variant in range(variants if self._numerical else 0)]
+
+    def exercises(self) -> list[Sheet]:
+        """One for each variant."""
+        blocks = [*self._model, *self._notation()]
+        for number, marker in enumerate(self._markers, 1):
+            words = say("{}. Find {}.", str(number), marker.question.prompt)
+            blocks.append(in_short(Step("Exercises", "exercise", words, detail=Detail.BRIEF, room=self._room)))
+        names = listing([marker.question.name for marker in self._numerical])
+        task = say("{}. Work out {} to three significant figures.", str(len(self._markers) + 1), names)
+        sheets = []
+        for number, worlds in enumerate(self._variants, 1):
+            last = Step("With numbers", "exercise", task, detail=Detail.BRIEF, room=self._room)
+            title = f", variant {number}" * (len(self._variants) > 1)
+            sheets.append(self._titled(f"exercises{title}", [*blocks, *self._data("With numbers", worlds), last]))
+        return sheets or [self._titled("exercises", blocks)]
+
+    def solutions(self) -> Sheet:
+        blocks = [*self._model, *self._notation()]
+        for number, marker in enumerate(self._markers, 1):
+            question = marker.question
+            result = line(question.name, "=", question.answer)
+            if marker.is_equation:
+                result = line(question.answer.lhs, "=", question.answer.rhs)
+            words = say("{}. For {}:", str(number), question.prompt)
+            blocks.append(in_short(Step("Answers", "answer", words, (result,), boxed=True, detail=Detail.BRIEF)))
+        for number, worlds in enumerate(self._variants, 1):
+            section = "With numbers" + f", variant {number}" * (len(self._variants) > 1)
+            results = tuple(map(_result, self._numerical, worlds))
+            blocks += self._data(section, worlds)
+            blocks.append(Step(section, "answer", ("This gives",), results, boxed=True, detail=Detail.BRIEF))
+        working = self._sheet.blocks[len(self._model) :]
+        return self._titled(
+            "solutions", [*blocks, *(replace(b, section=f"Working: {b.section.lower()}") for b in working)]
+        )
+
+    def _titled(self, kind: str, blocks: Sequence[Block]) -> Sheet:
+        return replace(self._sheet, title=f"{self._sheet.title}, {kind}", blocks=tuple(blocks))
+
+    def _notation(self) -> Iterator[Step]:
+        if counts := tuple(self._markers[0].glossary.write.counts.values()):
+            yield Step(self._model[0].section, "counts", ("Write the counts as",), counts, detail=Detail.BRIEF)
+
+    def _worlds(self, seed: int, variant: int) -> list[World]:
+        """The same sample under each numerical question."""
+        samples = Samples(self._numerical[0].glossary.model, seed * MAX_VARIANTS + variant + 1)
+        for attempt in range(200):
+            if sample := samples.draw(ROWS + attempt // 10, 1):
+                worlds = [world_of(marker.glossary, samples, sample) for marker in self._numerical]
+                if all(worlds):
+                    return [world for world in worlds if world]
+        raise SymgenError("No small sample gives these results a value. Ask for no variants, or for other questions.")
+
+    def _data(self, section: str, worlds: Sequence[World]) -> Iterator[Block]:
+        world, glossary = worlds[0], worlds[0].glossary
+        write, used = glossary.write, set[str]().union(*(marker.key.needs for marker in self._numerical))
+        columns = [v for v in glossary.model.columns if v.name in used and v.name not in glossary.single]
+        facts = [line(write.n, "=", world.count)] * bool(columns or glossary.size in used)
+        facts += [
+            line(write.whole(variable.symbol), "=", _written(world.values[variable.name], 6))
+            for variable in glossary.model.variables
+            if variable.name in used and variable not in columns or variable in glossary.model.sizes
+        ]
+        words = say("Take {}{}", listing(facts), ", and this sample:" if columns else ".")
+        yield Step(section, "data", words, detail=Detail.BRIEF)
+        if columns:
+            header: list[Prose] = [(write.i,), *((sp.Integer(k + 1),) for k in range(world.count))]
+            rows = [
+                (
+                    (sp.IndexedBase(column.name)[write.i, *(k + 1 for k in place)],),
+                    *((_written(row[place] if place else row, 6),) for row in world.values[column.name]),
+                )
+                for column in columns
+                for place in np.ndindex(world.values[column.name].shape[1:])
+            ]
+            yield Table(section, tuple(header), tuple(rows))
+
+
+def _numerical(markers: Sequence[Marker]) -> list[Marker]:
+    """The estimates, if there are any, and otherwise every formula."""
+    formulas = [marker for marker in markers if not marker.is_equation]
+    estimates = [m for m in formulas if names_in(m.question.name) & {*m.glossary.hats.values()} and not m.question.fit]
+    chosen = estimates or [marker for marker in formulas if not marker.question.fit]
+    return [marker for marker in chosen if marker.glossary.write is chosen[0].glossary.write]
+
+
+def _result(marker: Marker, world: World) -> Line:
+    name = marker.question.name
+    return line(
+        name.base.label if isinstance(name, sp.Indexed) else name, "approx", _written(marker.key.right(world), 3)
+    )
+
+
+def _written(value: Any, digits: int) -> sp.Basic:
+    if np.ndim(value):
+        rows = np.reshape(value, (len(value), -1))
+        return sp.ImmutableMatrix([[_written(entry, digits) for entry in row] for row in rows])
+    rounded = float(f"{float(value):.{digits}g}")
+    return sp.Integer(int(rounded)) if rounded % 1 == 0 and abs(rounded) < 1e9 else sp.Float(rounded)
