@@ -117,7 +117,8 @@ class Derivation:
         chosen = sheets.Options(names=options["names"], sample_size=options.get("sample_size"))
         shown = self.family.names | chosen.display_names(self._write.n.name)
         if (key := tuple(shown.items())) not in self._examiners:
-            symbols = {name_of(p): p if isinstance(p, sp.Symbol) else sp.Symbol(name_of(p)) for p in self.family.params}
+            constants = [*self.family.params, *self.family.known]
+            symbols = {name_of(p): p if isinstance(p, sp.Symbol) else sp.Symbol(name_of(p)) for p in constants}
             self._examiners[key] = Examiner(self._results(), self._result_for, symbols, shown)
         return self._examiners[key]
 

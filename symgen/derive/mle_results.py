@@ -64,7 +64,7 @@ class Results(Mapping[str, Question]):
         """The estimate of a function of the parameters, or the derivative in a function of one."""
         write, held = self._write, {symbol.name: symbol for symbol in subject.free_symbols}
         variables = {held[v.name]: v.symbol for v in self._model.params if v.name in held}
-        if any(map(is_matrix, variables.values())):
+        if not variables or any(map(is_matrix, variables.values())):
             return None
         plain = subject.xreplace({symbol: write.plain(own) for symbol, own in variables.items()})
         if kind == "estimate":

@@ -31,10 +31,12 @@ def agree(found: Any, expected: Any, tolerance: float, floor: float = 0) -> bool
 
 
 def floats(value: Any) -> Any:
-    """NaN for what has no real value."""
+    """NaN for what has no real value, and 0 for what is only rounding."""
     if np.ndim(value):
         return [floats(entry) for entry in value]
-    return float("nan") if isinstance(value, mp.mpc) else float(value)
+    if isinstance(value, mp.mpc):
+        return float("nan")
+    return 0.0 if abs(value) < 1e-45 else float(value)
 
 
 def zero_of(function: Callable[[Any], Any], start: Any, steps: int = 30) -> Any:

@@ -51,7 +51,7 @@ def check_function(marker: Marker, function: Callable[..., Any], all_constants: 
 def _blamed(key: Key, raised: _Raised, names: list[str]) -> Verdict:
     expected = 0 if key.question.answer.is_Relational else key.right(raised.world)
     example = key.counterexample(raised.world, None, expected, names)
-    return wrong("raised", example, f"{type(raised.error).__name__}: {raised.error}")
+    return wrong("raised", example, f"{type(raised.error).__name__}: {str(raised.error).rstrip('.')}.")
 
 
 class _Call:

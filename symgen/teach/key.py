@@ -99,10 +99,14 @@ class Key:
         slips = (code for code, mutant, _ in self._mutants if code in _SLIPS_IN_CONSTANTS
                  and self.difference(answer, mutant, tolerance) is None)  # fmt: skip
         if (code := next(slips, None)) or all_constants:
-            world = self.difference(answer, self.right, tolerance) or self.worlds[0]
-            return wrong(code or "missing_constants", self.counterexample(world, answer(world), self.right(world)))
+            return wrong(code or "missing_constants", self.first_difference(answer, tolerance))
         parts = "factors" if self.question.up_to_factor else "terms"
-        return Verdict("correct", f"Correct, up to constants: it differs only by {parts} that hold no parameter.")
+        words = f"Correct, up to constants: it leaves out only {parts} that hold no parameter."
+        return Verdict("correct", words, up_to_constants=True)
+
+    def first_difference(self, answer: Answer, tolerance: float = 0) -> Counterexample:
+        world = self.difference(answer, self.right, max(tolerance, self.tolerance)) or self.worlds[0]
+        return self.counterexample(world, answer(world), self.right(world))
 
     def diagnose(self, answer: Answer, names: Iterable[str] = (), tolerance: float = 0) -> Verdict:
         """Why an answer is wrong. `names` are those that it holds."""
@@ -173,6 +177,6 @@ class Key:
         pairs = [(change(world), self._change(world)) for world in self.worlds]
         if any(found is None or not is_finite(found) or not same_shape(found, right) for found, right in pairs):
             return False
-        mine, right = (np.concatenate([np.ravel(pair[k]) for pair in pairs]) - shift for k in (0, 1))
-        scale = mine @ right / (right @ right or 1)
-        return bool(scale) and agree(mine, right * scale, max(tolerance, 1e-9))
+        flat = [(np.ravel(found) - shift, np.ravel(right) - shift) for found, right in pairs]
+        scale = sum(found @ right for found, right in flat) / (sum(right @ right for _, right in flat) or 1)
+        return abs(scale) > 1e-9 and all(agree(found, right * scale, max(tolerance, 1e-9)) for found, right in flat)

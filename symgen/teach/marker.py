@@ -1,16 +1,14 @@
 """The verdict on a typed answer to one question."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial, reduce
-from itertools import permutations
-from typing import Any
+from functools import cached_property, partial
 
-import numpy as np
 import sympy as sp
 
 from symgen.model.question import Question
-from symgen.teach.comparing import same_shape, zero_of
+from symgen.teach.constants import Constants
 from symgen.teach.equations import Equation, EquationKey
 from symgen.teach.evaluation import evaluate
 from symgen.teach.glossary import Glossary, names_in
@@ -19,14 +17,14 @@ from symgen.teach.operations import Misfit
 from symgen.teach.reading.reach import Style
 from symgen.teach.reading.reader import Formula, Side, statements
 from symgen.teach.reading.showing import shown
-from symgen.teach.reading.tree import Node, Unreadable, bare, factors_of, made, number
+from symgen.teach.reading.tree import Unreadable, made, number
+from symgen.teach.repairs import repairs
+from symgen.teach.rounding import is_right_but_rounded, rounded_numerals
 from symgen.teach.samples import Samples
 from symgen.teach.verdict import Verdict
-from symgen.teach.worlds import World
-from symgen.witness.evaluate import mp
 
 ZERO = Formula(number(0), ())
-MAX_ROUNDED = 4
+ROUNDED_TOLERANCE = 5e-3
 
 
 def unreadable(error: Unreadable, typed: str) -> Verdict:
@@ -54,6 +52,10 @@ class Marker:
     @cached_property
     def equation(self) -> EquationKey:
         return EquationKey(self.key)
+
+    @cached_property
+    def _constants(self) -> Constants:
+        return Constants(self.key)
 
     @property
     def undecided(self) -> Verdict | None:
@@ -127,27 +129,31 @@ class Marker:
 
     def _accepted(self, formula: Formula, all_constants: bool, name: Formula | None) -> Verdict | None:
         """None unless it has the right values, or has them but for constants."""
+        answer = self.answer_of(formula, name)
         try:
-            verdict = self.key.judge(self.answer_of(formula, name), all_constants)
-            if verdict is None and self._is_rounded(self.ordered(formula, name)):
+            verdict = self.key.judge(answer, all_constants)
+            if verdict is None and is_right_but_rounded(self.ordered(formula, name), self.key):
                 verdict = Verdict("correct", "Correct, to the digits written.")
         except Misfit:
             return None
         if verdict and self._restates(formula):
             verdict = wrong("restated")
+        elif verdict and verdict.up_to_constants:
+            written = self.answer_of(replace(formula, tree=self._constants.written_in(formula.tree)))
+            if not self._constants.are_right(written, answer):
+                verdict = wrong("wrong_constants", self.key.first_difference(answer))
         return None if verdict is None else replace(verdict, read_as=shown(formula.tree))
 
     def _diagnosed(self, formula: Formula, name: Formula | None) -> Verdict:
+        tolerance = ROUNDED_TOLERANCE if rounded_numerals(formula) else 0
         try:
-            verdict = self.key.diagnose(
-                self.answer_of(formula, name), names_of(formula), 5e-3 * bool(_rounded(formula))
-            )
+            verdict = self.key.diagnose(self.answer_of(formula, name), names_of(formula), tolerance)
         except Misfit as error:
             verdict = wrong("shape", more=f"As it stands, {error}.")
-        if verdict.mistake in (None, "shape") and any(
-            self._accepted(other, False, name) for other in _reordered(formula)
-        ):
-            return wrong("matrix_order", verdict.counterexample)
+        for code, tree in repairs(formula.tree, self.glossary.size) if verdict.mistake in (None, "shape") else ():
+            with suppress(Misfit, Unreadable):
+                if self.key.judge(self.answer_of(replace(formula, tree=tree), name), False):
+                    return wrong(code, verdict.counterexample, verdict.feedback.partition(". ")[2])
         if verdict.mistake == "shape" and len(formula.letters) > len(self.glossary.letters):
             return wrong("lost_sum", verdict.counterexample)
         return verdict
@@ -171,44 +177,3 @@ class Marker:
             return self._hats <= used and not (self._hats <= fitted | self.glossary.used and not self._is_name(formula))
         own = names_in(self.question.name) & {*lexicon.names.values()} - {v.name for v in self.glossary.model.variables}
         return bool(own & names_of(formula) - self.glossary.used - {self.glossary.size})
-
-    def _is_rounded(self, formula: Formula) -> bool:
-        """Whether values that round to the numerals written make it exactly right."""
-        numerals, key = _rounded(formula), self.key
-        if not 0 < len(numerals) <= MAX_ROUNDED:
-            return False
-
-        def answer(values: Any) -> Answer:
-            return Answer(partial(evaluate, formula, numbers=dict(zip(numerals, values, strict=True))))
-
-        def gaps(values: Any, worlds: Sequence[World] = key.worlds[-2:]) -> Any:
-            pairs = [(answer(values)(world), key.right(world)) for world in worlds]
-            if not all(found is not None and same_shape(found, right) for found, right in pairs):
-                return mp.nan
-            return np.concatenate([np.ravel(found) - np.ravel(right) for found, right in pairs])
-
-        values = zero_of(gaps, [*map(mp.mpf, numerals)], steps=8)
-        if values is None or key.difference(answer(values), key.right, max(key.tolerance, 1e-15)):
-            return False
-        halves = [mp.mpf(10) ** -len(numeral.partition(".")[2]) * 0.500001 for numeral in numerals]
-        return all(
-            abs(value - mp.mpf(text)) <= half for value, text, half in zip(values, numerals, halves, strict=True)
-        )
-
-
-def _rounded(formula: Formula) -> list[str]:
-    """The numerals that may be rounded: decimals with two digits or more, that are not whole."""
-    numerals = dict.fromkeys(node.text for node in formula.tree.walk() if node.kind == "number")
-    return [
-        text
-        for text in numerals
-        if "e" not in text and text.partition(".")[2].strip("0") and len(text.replace(".", "").lstrip("0")) > 1
-    ]
-
-
-def _reordered(formula: Formula) -> Iterator[Formula]:
-    factors = factors_of(bare(formula.tree))
-    has_matrices = any(node.kind == "transpose" or node.text == "inv" for node in formula.tree.walk())
-    for order in permutations(factors) if has_matrices and len(factors) <= 4 else ():
-        tree: Node = reduce(lambda left, right: made("mul", left, right, text="@"), order)
-        yield replace(formula, tree=tree)

@@ -27,6 +27,7 @@ MISTAKES = {
     "matrix_order": "The matrix factors are in the wrong order.",
     "shape": "The shapes do not fit.",
     "missing_constants": "Terms that hold no parameter are missing, and all constants were asked for.",
+    "wrong_constants": "The part with the parameters is right, but a constant is wrong. Correct it, or leave it out.",
     "restated": "This only restates what was asked for.",
     "broken_chain": "The last expression is right, but it does not equal what stands before it.",
     "raised": "The function raised an exception.",

@@ -53,9 +53,10 @@ def mutants(glossary: Glossary, is_derivative: bool) -> Iterator[tuple[str, Muta
     yield from written("wrong_divisor", _once(answer, rules.other_size))
     yield from written("function_through_sum", _once(answer, rules.through_sum))
     yield from written("wrong_statistic", _once(answer, rules.other_statistic))
+    yield from written("wrong_parameterisation", rules.throughout(-1))
     yield from written("swapped_parameters", rules.swaps())
     yield from written("constraint_forgotten", [_everywhere(answer, rules.without_multiplier)])
-    yield from written("wrong_power", _once(answer, rules.other_power), rules.powers_throughout())
+    yield from written("wrong_power", _once(answer, rules.other_power), rules.throughout(2, sp.S.Half))
     yield from whole("lost_log", lambda value, _: entrywise(mp.exp, value), lambda value, _: entrywise(mp.log, value))
     yield from written("lost_log", [_everywhere(answer, _without_log)], _once(answer, _without_log))
     yield from written("lost_term", _once(answer, _without_terms), _without_terms(_opened(answer)))
@@ -204,11 +205,13 @@ class _Rules:
     def other_power(self, node: sp.Basic) -> list[sp.Basic]:
         if isinstance(node, sp.Pow) and node.exp.is_Rational:
             return [node.base**power for power in (node.exp + 1, node.exp - 1, node.exp * 2, node.exp / 2) if power]
+        if isinstance(node, sp.Pow):
+            return [node.base]
         return [node**2, sp.sqrt(node)] if self._is_constant(node) else []
 
-    def powers_throughout(self) -> Iterator[sp.Basic]:
+    def throughout(self, *powers: Any) -> Iterator[sp.Basic]:
         for symbol in sorted(filter(self._is_constant, self._answer.atoms(sp.Symbol)), key=str):
-            for power in (2, sp.S.Half):
+            for power in powers:
                 yield _everywhere(self._answer, partial(_in_place_of, symbol, symbol**power))
 
     def swaps(self) -> Iterator[sp.Basic]:

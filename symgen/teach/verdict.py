@@ -44,6 +44,8 @@ class Verdict:
     counterexample: Counterexample | None = None
     position: int | None = None
     """Where an unreadable answer went wrong, counting its characters from 1."""
+    up_to_constants: bool = False
+    """Whether it was accepted although constants are missing."""
     follows_from: int | None = None
     """For a line of working that is not true, but has credit: the line with the slip that it follows from."""
 

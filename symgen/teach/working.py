@@ -43,6 +43,15 @@ class Working:
         """How many lines are right, or follow from an earlier slip."""
         return sum(map(bool, self.verdicts))
 
+    @property
+    def verdict(self) -> Verdict:
+        """On the whole: that of the first line that is wrong, or else of the first that could not be judged."""
+        worst = min(self.verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.status))
+        if worst:
+            return CORRECT
+        credit = f"Lines with credit: {self.credit} of {len(self.lines)}."
+        return replace(worst, feedback=f"Line {self.verdicts.index(worst) + 1}: {worst.feedback} {credit}")
+
     def __bool__(self) -> bool:
         return all(self.verdicts)
 
@@ -187,7 +196,7 @@ class _Reader:
         subject = shown(left.tree).replace("_hat", "") if not left.letters else unknown
         if is_solved and (marker := self._examiner.find(f"estimate:{subject}")) and not marker.is_equation:
             at_estimates = marker.answer_of(right, left).through(lambda world: world.at_estimates)
-            return replace(marker.key.diagnose(at_estimates, names), read_as=read_as)
+            return replace(marker.key.diagnose(at_estimates), read_as=read_as)
         sides = Answer(equation)(world) or (mp.nan, mp.nan)
         columns = {column.name for column in glossary.model.columns}
         example = replace(self._marker.key.counterexample(world, *sides, names | columns), is_equation=True)

@@ -54,8 +54,8 @@ class World:
 
     @cached_property
     def twin(self) -> "World":
-        """The same data, under other parameters."""
-        return self.having(self.sample.others)
+        """The same data, under other parameters and multipliers."""
+        return self.having(self.sample.others | {name: self.values[name] + 2 for name in self.glossary.multipliers})
 
     @cached_property
     def at_estimates(self) -> "World":

@@ -11,7 +11,7 @@ LETTER = "ι"
 def without_dots(parts: Sequence[Node], reducer: str) -> list[Node]:
     """The terms, factors or items, with each dotted run as one."""
     place = next((k for k, part in enumerate(parts) if "dots" in (part.kind, *_negated(part))), None)
-    if place is None:
+    if place is None or len(parts) == 1:
         return list(parts)
     for start in range(max(place - 3, 0), place if parts[place + 1 :] else 0):
         ends: set[tuple[Node, Node]] = set()

@@ -82,7 +82,9 @@ def _is_equals(token: Token) -> bool:
 
 
 def _as_interval(tokens: list[Token]) -> list[Token]:
-    """a < mu < b, as [a, b]."""
+    """a < mu < b, as [a, b]. A closing < 0 is only a remark."""
+    if [token.text for token in tokens[-2:]] in (["<", "0"], [">", "0"], ["≤", "0"], ["≥", "0"]):
+        return tokens[:-2] or tokens
     parts = _split(tokens, lambda token: token.text in ("<", "≤"))
     if len(parts) != 3 or not all(parts):
         return tokens

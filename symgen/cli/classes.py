@@ -1,0 +1,49 @@
+"""A class's answers from a table, and its marks to one."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+
+from symgen.cli.table import Table
+from symgen.runtime.errors import SymgenError
+from symgen.teach.marks import Mark
+
+MARKS_SUFFIXES = (".csv", ".xlsx")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def answers_in(table: Table, questions: Sequence[str]) -> list[tuple[str, str, str]]:
+    """Student, question and answer, from a row for each answer or a column for each question."""
+    students = table.texts(table.find("student"))
+    kinds = {question.partition(":")[0] for question in questions}
+    columns = {table.name(c): table.texts(c) for c in table.columns if table.name(c).partition(":")[0] in kinds}
+    if table.lookup("question") or not columns:
+        rows = list(zip(students, *(table.texts(table.find(name)) for name in ("question", "answer")), strict=True))
+    else:
+        rows = [(student, name, cells[k]) for k, student in enumerate(students) for name, cells in columns.items()]
+    if not any(map(any, rows)):
+        raise SymgenError(f"{table.source} has no answers under its header. Add a row for each.")
+    return [row for row in rows if any(row)]
+
+
+def write_marks(marks: Sequence[Mark], path: Path) -> None:
+    """A spreadsheet must show an answer such as -n/sigma or =cmd(), and never work it out."""
+    if path.suffix.lower() == ".xlsx":
+        _write_workbook(marks, path)
+        return
+    # The byte order mark tells Excel that the file is UTF-8.
+    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        rows = ([f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in mark] for mark in marks)
+        csv.writer(file, quoting=csv.QUOTE_ALL).writerows([Mark._fields, *rows])
+
+
+def _write_workbook(marks: Sequence[Mark], path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    book = Workbook()
+    for row in (Mark._fields, *marks):
+        book.active.append([ILLEGAL_CHARACTERS_RE.sub(" ", cell) for cell in row])
+    for cell in (cell for row in book.active.iter_rows() for cell in row):
+        cell.data_type = "s"
+    book.save(path)

@@ -1,0 +1,76 @@
+"""Constants may be left out of a likelihood, but those that are written must be the right ones."""
+
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import sympy as sp
+
+from symgen.teach.comparing import agree
+from symgen.teach.glossary import names_in
+from symgen.teach.key import Answer, Key
+from symgen.teach.reading.tree import Node, number
+from symgen.teach.worlds import is_finite
+from symgen.witness.evaluate import mp
+
+MAX_TERMS = 10
+MAX_OPERATIONS = 150
+
+
+class Constants:
+    def __init__(self, key: Key) -> None:
+        self._key, self._is_product = key, key.question.up_to_factor
+        self._moving = {*key.glossary.hats, *key.glossary.multipliers}
+
+    def written_in(self, node: Node) -> Node:
+        """The terms, or the factors, that stand alone and hold no parameter."""
+        if not any(part.text in (*self._moving, "const") for part in node.walk()):
+            return node
+        if node.kind in (("mul", "div", "group") if self._is_product else ("add", "neg", "group")):
+            return node.having(*map(self.written_in, node.args))
+        if node.kind == "over" and node.text == ("prod" if self._is_product else "sum"):
+            return node.having(self.written_in(node.args[0]), *node.args[1:])
+        return number(int(self._is_product))
+
+    def are_right(self, written: Answer, whole: Answer) -> bool:
+        """Whether what is written, or else what is missing, is some of the derived constants."""
+        key, worlds = self._key, self._key.worlds[-3:]
+        values = [(written(world), whole(world), key.right(world)) for world in worlds]
+        if self._terms is None or any(None in row or not is_finite(row) for row in values):
+            return True
+        if self._is_product:
+            values = [tuple(mp.log(abs(value)) for value in row) for row in values]
+        table = [[world.table(term) for term in self._terms] for world in worlds]
+        targets = ([own for own, _, _ in values], [right - found for _, found, right in values])
+        return any(
+            # Loosely, as a constant such as log(2 pi) may be rounded.
+            all(agree(_chosen(row, choice), value, 2e-3, floor=1) for row, value in zip(table, target, strict=True))
+            for choice in product((0, 1), repeat=len(self._terms))
+            for target in targets
+        )
+
+    @cached_property
+    def _terms(self) -> list[sp.Expr] | None:
+        """None where there are too many to try."""
+        answer = self._key.question.answer
+        if self._key.glossary.letters or answer.has(sp.MatrixExpr) or sp.count_ops(answer) > MAX_OPERATIONS:
+            return None
+        terms = _terms_of(sp.log(answer) if self._is_product else answer)
+        constants = [term for term in terms if not names_in(term) & self._moving]
+        return constants if len(constants) <= MAX_TERMS else None
+
+
+def _chosen(values: list[Any], choice: tuple[int, ...]) -> Any:
+    return mp.fsum(value for value, is_kept in zip(values, choice, strict=True) if is_kept)
+
+
+def _terms_of(expr: sp.Expr) -> list[sp.Expr]:
+    """As finely as a student might part them."""
+    expr = expr.replace(sp.binomial, lambda m, k: sp.factorial(m) / (sp.factorial(k) * sp.factorial(m - k)))
+    expr = expr.replace(sp.log, lambda arg: sp.expand_log(sp.log(arg), force=True))
+    found = []
+    for term in sp.Add.make_args(sp.expand(expr, power_exp=False, power_base=False, log=False)):
+        sums = [factor for factor in sp.Mul.make_args(term) if isinstance(factor, sp.Sum)]
+        parts = _terms_of(sums[0].function) if len(sums) == 1 else []
+        found += [term / sums[0] * sp.Sum(part, *sums[0].limits) for part in parts] or [term]
+    return found

@@ -1,0 +1,48 @@
+"""A rounded constant, such as 1.96, matches to the digits written."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from symgen.teach.comparing import same_shape, zero_of
+from symgen.teach.evaluation import evaluate
+from symgen.teach.key import Answer, Key
+from symgen.teach.reading.reader import Formula
+from symgen.witness.evaluate import mp
+
+MAX_ROUNDED = 4
+
+
+def rounded_numerals(formula: Formula) -> list[str]:
+    """Decimals that are not whole, and have two significant digits or more."""
+    numerals = dict.fromkeys(node.text for node in formula.tree.walk() if node.kind == "number")
+    return [
+        text
+        for text in numerals
+        if "e" not in text and text.partition(".")[2].strip("0") and len(text.replace(".", "").lstrip("0")) > 1
+    ]
+
+
+def is_right_but_rounded(formula: Formula, key: Key) -> bool:
+    """Whether values that round to the numerals written make it exactly right."""
+    numerals = rounded_numerals(formula)
+    if not 0 < len(numerals) <= MAX_ROUNDED:
+        return False
+
+    def answer(values: Any) -> Answer:
+        return Answer(partial(evaluate, formula, numbers=dict(zip(numerals, values, strict=True))))
+
+    def gaps(values: Any) -> Any:
+        pairs = [(answer(values)(world), key.right(world)) for world in key.worlds[-len(numerals) :]]
+        if not all(found is not None and same_shape(found, right) for found, right in pairs):
+            return mp.nan
+        return np.concatenate([np.ravel(found) - np.ravel(right) for found, right in pairs])
+
+    values = zero_of(gaps, [*map(mp.mpf, numerals)], steps=8)
+    if values is None or key.difference(answer(values), key.right, max(key.tolerance, 1e-15)):
+        return False
+    return all(
+        abs(value - mp.mpf(text)) * 10 ** len(text.partition(".")[2]) <= 0.500001
+        for value, text in zip(values, numerals, strict=True)
+    )
