@@ -78,7 +78,7 @@ class Fitting:
 
     def predict(self, fit: Any, path: Path) -> pd.DataFrame:
         """What was said about the lines of one file is not applied to the other."""
-        table = Table.of(read_pieces(path, replace(self._layout, skip=None, skip_footer=None, sheet=None)))
+        table = Table.of(read_pieces(path, replace(self._layout, skip=None, skip_footer=None, units=None, sheet=None)))
         self.notes += [f"{text.removesuffix('.')} ({path})." for text in table.notes]
         return predictions_for(fit, table, self._head, self._columns, self._derivation, self._roles)
 

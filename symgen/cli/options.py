@@ -26,6 +26,8 @@ class Layout:
     skip: int | None = None
     skip_footer: int | None = None
     header: bool | None = None
+    units: bool | None = None
+    spelling: str | None = None
     sheet: str | None = None
 
 
@@ -184,5 +186,11 @@ table_options = _group(
     click.option("--skip", metavar="N", type=click.IntRange(0), help="Lines to skip above the table."),
     click.option("--skip-footer", metavar="N", type=click.IntRange(0), help="Rows to skip at its end."),
     click.option("--header/--no-header", default=None, help="Whether its first row names the columns."),
+    click.option("--units/--no-units", default=None, help="Whether a row of units, to skip, follows the header."),
+    click.option(
+        "--spelling",
+        type=click.Choice(["exact", "merge"]),
+        help="Whether labels such as Oak and oak are two or one.",
+    ),
     click.option("--sheet", metavar="NAME", help="The worksheet to read from an Excel workbook."),
 )

@@ -93,7 +93,7 @@ def _first(cells: Cells, layout: Layout, notes: list[str]) -> Outline:
     if layout.header is None and not has_header:
         notes.append(f"Note: read line {rows.index[0]} as data. If it names the columns, pass --header.")
     names = {number: str(cell) for number, cell in rows.iloc[0].items() if cell != ""} if has_header else {}
-    body = rows.iloc[1:] if has_header else rows
+    body = rows.iloc[has_header + bool(layout.units) :]
     if body.empty:
         raise _no_rows(source)
     body = body.loc[:, [number in names or (body[number] != "").any() for number in body]]

@@ -3,10 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from symgen.cli.cells import read_cells
@@ -24,20 +25,31 @@ def read_table(path: Path, layout: Layout) -> "Table":
 
 
 def read_pieces(path: Path, layout: Layout) -> Iterator["Table"]:
-    """The same table, some rows at a time. The pieces share their notes and their decimal marks."""
-    notes: list[str] = []
-    marks: dict[int, str] = {}
-    for outline in outlines_of(read_cells(path, layout), layout, str(path), notes):
-        yield Table(outline, layout, notes, marks)
+    """The same table, some rows at a time."""
+    decided = _Decided()
+    for outline in outlines_of(read_cells(path, layout), layout, str(path), decided.notes):
+        decided.first_line = decided.first_line or outline.cells.grid.index[0]
+        yield Table(outline, layout, decided)
+
+
+@dataclass
+class _Decided:
+    """What holds for every piece of a table."""
+
+    first_line: int = 0
+    notes: list[str] = field(default_factory=list)
+    marks: dict[int, str] = field(default_factory=dict)
+    spellings: dict[tuple[int, str], str] = field(default_factory=dict)
+    """The first spelling of each label, by its column and its plain form."""
 
 
 class Table:
     """Columns go by their number in the file, from 1. Only those that are asked for must be clean."""
 
-    def __init__(self, outline: Outline, layout: Layout, notes: list[str], marks: dict[int, str]) -> None:
+    def __init__(self, outline: Outline, layout: Layout, decided: _Decided) -> None:
         self._cells, self._body, self._names = outline.cells, outline.cells.grid, outline.names
-        self._layout, self._marks = layout, marks
-        self.source, self.share, self.notes = outline.cells.source, outline.cells.share, notes
+        self._layout, self._decided, self._marks = layout, decided, decided.marks
+        self.source, self.share, self.notes = outline.cells.source, outline.cells.share, decided.notes
         self.columns = list(self._names or self._body.columns)
         """Under a header, a column without a name numbers the rows, and is left out."""
 
@@ -45,7 +57,7 @@ class Table:
     def of(cls, pieces: Iterable["Table"]) -> "Table":
         first, *rest = pieces
         cells = replace(first._cells, grid=joined(piece._body for piece in (first, *rest)))
-        return cls(Outline(cells, first._names), first._layout, first.notes, first._marks)
+        return cls(Outline(cells, first._names), first._layout, first._decided)
 
     def __len__(self) -> int:
         return len(self._body)
@@ -114,6 +126,11 @@ class Table:
 
     def labels(self, column: int) -> pd.Series:
         """Numbers where all are numbers and no two spellings would merge, and otherwise text."""
+        if self._layout.units is None and self._starts_with_units():
+            raise SymgenError(
+                f"{self.source}, {self.line(0)} has no numbers, unlike those below, so it may give units. "
+                "Pass --units to skip it, or --no-units to keep it."
+            )
         codes, distinct = pd.factorize(self._body[column].astype(str))
         spellings = [unicodedata.normalize("NFC", cell) for cell in distinct]
         for code, cell in enumerate(spellings):
@@ -125,7 +142,29 @@ class Table:
             numbers = self.numbers(column)
             if numbers.nunique() == len(spellings):
                 return numbers
+        if self._layout.spelling != "exact":
+            spellings = [self._one_spelling(column, cell, codes, code) for code, cell in enumerate(spellings)]
         return pd.Series(pd.Index(spellings, dtype=object)[codes], name=self.name(column), dtype=object)
+
+    def _one_spelling(self, column: int, label: str, codes: np.ndarray, code: int) -> str:
+        first = self._decided.spellings.setdefault((column, _plain(label).rstrip(".")), label)
+        if first == label or self._layout.spelling == "merge":
+            return first
+        if max(len(first), len(label)) <= 2:  # Symbols, such as the genotypes Aa and aa, differ on purpose.
+            remark = f"Note: {first!r} and {label!r} are two labels. To make them one, pass --spelling merge."
+            self.notes += [remark] * (remark not in self.notes)
+            return label
+        raise SymgenError(
+            f"{self.place(int((codes == code).argmax()), [column])}: {label!r} may be another spelling of {first!r}. "
+            "Pass --spelling merge to make them one label, or --spelling exact to keep two."
+        )
+
+    def _starts_with_units(self) -> bool:
+        first, below = self._body.iloc[0], self._body.iloc[1:6]
+        if not (self._names and len(below) and self._body.index[0] == self._decided.first_line):
+            return False
+        above_numbers = [cell for column, cell in first.items() if all(map(is_number, below[column]))]
+        return not any(map(is_number, first)) and not all(map(is_missing, above_numbers))
 
     def _listing(self, columns: Sequence[int]) -> str:
         return listed([repr(self._names[c]) if c in self._names else str(c) for c in columns])
@@ -157,8 +196,9 @@ class Table:
         footer = " If it is a footer, pass --skip-footer 1." if row == len(cells) - 1 > 0 else ""
         if is_missing(cell):
             return _missing(cell) + footer
-        header = f" If it is the header, pass --skip {self._body.index[0] - 1}.{self._split_hint()}"
-        return f"{str(cell)!r} is not a finite number. Correct or drop that row.{footer if row else header}"
+        header = f" If it gives units, pass --units; if it is the header, --skip {self._body.index[0] - 1}."
+        hint = header if row == 0 and self._starts_with_units() else footer
+        return f"{str(cell)!r} is not a finite number. Correct or drop that row.{hint}{self._split_hint()}"
 
     def _split_hint(self) -> str:
         unsplit = self._cells.separator and len(self.columns) == 1 and " " in str(self._body.iloc[0, 0])

@@ -116,3 +116,21 @@ def test_outputs_never_overwrite_inputs(symgen, write):
     assert "overwrite" in symgen.refusal("compile", "m.py:waits", "-o", model)
     assert "overwrite" in symgen.refusal("fit", "m.py", "t.md", "-o", data)
     assert (model.read_text(), data.read_text()) == (MODEL, "1\n3\n")
+
+
+def test_nothing_heavy_is_imported_until_it_is_used(write):
+    script = """
+import sys
+from symgen.cli import main
+
+def loaded(*arguments):
+    main(list(arguments), standalone_mode=False)
+    return sorted({"matplotlib", "typst", "numba", "dask", "sklearn"} & sys.modules.keys())
+
+data, sheet = sys.argv[1], sys.argv[1] + ".pdf"
+assert loaded("fit", "exponential", data) == []
+assert loaded("derive", "exponential", "-o", sheet) == ["typst"]
+assert loaded("fit", "exponential", data, "-o", sheet) == ["matplotlib", "typst"]
+"""
+    run = subprocess.run([sys.executable, "-c", script, write("t.csv", "1\n3\n")], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr

@@ -53,6 +53,7 @@ SETTLED = {
     "title over one column": ("Geyser log\n\ndurée\n3.5\n1.25\n4\n", "--skip 2", {"skip": 2}),
     "total": (CLEAN + "Total,8.75\n", "line 5.*--skip-footer 1", {"skip_footer": 1}),
     "spaces": (CLEAN.replace(",", "   "), "--sep space", {"sep": " "}),
+    "units": (CLEAN.replace("durée", "durée\n-,min"), "line 2.*--units", {"units": True}),
     "a year in the header": (CLEAN.replace("id", "2020"), "--header", {"header": True}),
 }
 
@@ -137,6 +138,26 @@ def test_labels_stay_as_written(write):
     ]
     with pytest.raises(SymgenError, match="line 3, column 'e'.*missing"):
         table.labels(5)
+
+
+def test_labels_that_differ_only_in_spelling_are_not_guessed(write):
+    path = write("t.csv", "tree,genotype\noak,Aa\nOak.,aa\nash,AA\n")
+    with pytest.raises(SymgenError, match="line 3.*'Oak.'.*--spelling"):
+        read_table(path, Layout()).labels(1)
+    assert read_table(path, Layout(spelling="merge")).labels(1).tolist() == ["oak", "oak", "ash"]
+    assert read_table(path, Layout(spelling="exact")).labels(1).tolist() == ["oak", "Oak.", "ash"]
+    table = read_table(path, Layout())
+    assert table.labels(2).tolist() == ["Aa", "aa", "AA"] and "two labels" in table.notes[0]
+
+
+def test_a_row_of_units_is_no_label(write):
+    with pytest.raises(SymgenError, match="line 2.*--units"):
+        read_table(write("t.csv", "tree,height\n-,m\noak,3\nash,4\n"), Layout()).labels(1)
+
+
+def test_a_title_above_a_table_of_text(write):
+    table = read_table(write("t.csv", 'Sheet 1\nstudent,answer\nAda,"f(a, b)"\nBo,n/a\n'), Layout())
+    assert table.texts(table.find("answer")) == ["f(a, b)", "n/a"]
 
 
 def test_workbook(tmp_path):
