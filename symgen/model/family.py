@@ -57,7 +57,10 @@ class Family:
         declared = dict(zip(ROLES, (data, params, given or {}, known or {}), strict=True))
         spaces = {role: _spaces(role, mapping) for role, mapping in declared.items()}
         ends = [end for role in spaces.values() for space in role.values() for end in (space.low, space.high)]
-        used = variables_in(self.expression, *self.constraints)
+        # In a constraint such as W[1, k] = 0, an index that is not declared stands for every entry.
+        loose = {str(j) for c in self.constraints for entry in c.atoms(sp.Indexed) for j in entry.indices}
+        used = {name: variable for name, variable in variables_in(*self.constraints).items() if name not in loose}
+        used |= variables_in(self.expression)
         # In an end such as a[j], the index only says that the entries go together.
         indices = {str(index) for end in ends for entry in end.atoms(sp.Indexed) for index in entry.indices}
         used |= {name: variable for name, variable in variables_in(*ends).items() if name not in indices}
