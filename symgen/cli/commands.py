@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from symgen.cli import teaching
 from symgen.cli.options import (
     EXISTING_FILE,
     FILE,
@@ -190,3 +191,8 @@ def compile_estimator(request: Request, output: Path) -> None:
 
     check_outputs([output], [".py"], model_file(request.model))
     note(f"Wrote {load_derivation(request).compile().save(output)}")
+
+
+main.add_command(teaching.check)
+main.add_command(teaching.worksheet)
+main.add_command(teaching.mark)

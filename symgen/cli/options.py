@@ -63,10 +63,6 @@ def take(kind: type[Group], flags: dict[str, Any]) -> Group:
     return kind(**chosen({member.name: flags.pop(member.name) for member in fields(kind)}))
 
 
-def take_layout(flags: dict[str, Any]) -> Layout:
-    return take(Layout, flags)
-
-
 def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The flags that the user set, so that defaults live with the code that uses them."""
     return {name: value for name, value in flags.items() if value is not None and value != {}}
