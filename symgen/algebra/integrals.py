@@ -1,0 +1,97 @@
+"""Integrate a kernel over one variable, by the identity that fits it after a change of variable."""
+
+from collections.abc import Iterator
+
+import sympy as sp
+
+from symgen.algebra.array_integrals import DirichletIntegrand, WishartIntegrand
+from symgen.algebra.calculus import derivative
+from symgen.algebra.expansions import Expansion, per_entry
+from symgen.algebra.gaussian_integrals import GaussianIntegrand, MatrixGaussianIntegrand
+from symgen.algebra.integrand import Integrand
+from symgen.algebra.limits import limit_at
+from symgen.algebra.logs import log_of
+from symgen.algebra.matrices import Det, Inv, Mat, shape_of
+from symgen.algebra.nodes import Observed, Statistic
+from symgen.algebra.roots import at_end
+from symgen.algebra.scalar_integrals import BetaIntegrand, CircularIntegrand, GammaIntegrand, PowerIntegrand
+from symgen.algebra.signs import Signs
+from symgen.algebra.spaces import SIDES, Real, Space
+from symgen.algebra.tidy import factored, multiplied_out, shortest, upright
+
+MAX_CHANGES = 12
+Form = tuple[type[Integrand], sp.Expr]
+"""An identity, and u as a function of the variable."""
+
+
+def integrand_of(
+    log_kernel: sp.Expr, variable: sp.Expr, space: Space, signs: Signs, stretched: bool = True
+) -> Integrand | None:
+    """exp(log_kernel) in the form of an identity, or None where none fits.
+
+    The variable is a symbol, the typical entry of an array, or a matrix. The result has the integral's `log_value`,
+    the `margins` under which it converges, and the `mean()` of the variable. Without `stretched`, the kernel is read
+    as a function of u with no Jacobian, which is the form that gives its `peak()`.
+    """
+    signs = signs if _moves(space) else signs.assuming({variable: space})
+    for identity, inner in _forms(log_kernel, variable, space, signs):
+        stretch = log_stretch(inner, variable, signs) if stretched else sp.S.Zero
+        found = identity(variable, space, signs, inner, stretch, {}, sp.S.Zero).like(log_kernel, space)
+        if found and not any(m.value.is_commutative and signs.of(m.value) in (0, -1) for m in found.margins):
+            return found
+    return None
+
+
+def log_stretch(inner: sp.Expr, variable: sp.Expr, signs: Signs) -> sp.Expr:
+    """log |du/d variable|."""
+    if isinstance(variable, Mat):
+        return -(shape_of(variable)[0] + 1) * sp.log(Det(variable)) if isinstance(inner, Inv) else sp.S.Zero
+    slope = derivative(inner, variable)
+    return log_of(upright(factored((signs.of(slope) or 1) * slope), signs), signs)
+
+
+def _moves(space: Space) -> bool:
+    """Whether the sample sets an end."""
+    return sp.Tuple(space.low, space.high).has(Statistic, Observed)
+
+
+def _forms(log_kernel: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -> Iterator[Form]:
+    if space.definite:
+        yield from ((WishartIntegrand, inner) for inner in (variable, Inv(variable)))
+    elif isinstance(variable, Mat):
+        yield from [(MatrixGaussianIntegrand, variable)] * (space == Real)
+    elif space.simplex or space.circular:
+        yield DirichletIntegrand if space.simplex else CircularIntegrand, variable
+    elif not space.discrete and (parts := per_entry(log_kernel, variable)):
+        changes = list(Expansion(parts[0], variable, space, signs).parts())
+        for change in changes[:MAX_CHANGES]:
+            yield from _ranges(change, variable, space, signs)
+
+
+def _ranges(change: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -> Iterator[Form]:
+    """The identities whose range a monotone function covers, once it is shifted and scaled."""
+    if not (slope := signs.of(derivative(change, variable))):
+        return
+    rising = slope * change
+    low, high = (_limit(rising, variable, space, side, signs) for side in SIDES)
+    if low is None or high is None:
+        return
+    if low.is_infinite and high.is_infinite:
+        yield GaussianIntegrand, rising
+    elif low.is_infinite or high.is_infinite:
+        end, falling = (high, rising) if low.is_infinite else (-low, -rising)
+        symbolic = not space.end(1 if low.is_infinite else -1).is_number
+        yield from [(PowerIntegrand, falling)] * symbolic
+        yield from [(GammaIntegrand, multiplied_out(end - falling))] * (not _moves(space))
+        yield from [(PowerIntegrand, falling)] * (not symbolic)
+    elif not _moves(space):
+        share = (rising - low) / (high - low)
+        yield BetaIntegrand, shortest(share, factored(share))
+
+
+def _limit(function: sp.Expr, variable: sp.Expr, space: Space, side: int, signs: Signs) -> sp.Expr | None:
+    if (value := at_end(function, variable, space, side, signs)) is not None:
+        return value
+    # A limit of zero is one that limit_at does not report.
+    lifted = limit_at(function + 2, variable, space.end(side), side, signs)
+    return None if lifted is None else lifted - 2

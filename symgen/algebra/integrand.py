@@ -1,0 +1,125 @@
+"""An integrand that has been brought to the form of an integral identity."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+import sympy as sp
+
+from symgen.algebra.indexed import Switch, free_indices, over_all
+from symgen.algebra.logs import expand_logs
+from symgen.algebra.signs import Signs
+from symgen.algebra.spaces import Space
+from symgen.algebra.tidy import multiplied_out
+
+Naming = Callable[[str, sp.Expr], sp.Expr]
+"""From the role and the value of a constant to what is to stand for it."""
+
+
+class Margin(NamedTuple):
+    """What must be positive (every entry, or as a matrix), or zero too if not `strict`."""
+
+    value: sp.Expr
+    strict: bool = True
+
+
+class Result(NamedTuple):
+    value: sp.Expr
+    margins: tuple[Margin, ...] = ()
+
+
+@dataclass(frozen=True)
+class Integrand(ABC):
+    """exp(outside) times the identity's own integrand in u, times |du/d variable|.
+
+    For an array whose entries part, `inner` and `constants` are those of its typical entry.
+    """
+
+    NAME: ClassVar[str]
+
+    variable: sp.Expr
+    space: Space
+    signs: Signs
+    inner: sp.Expr
+    """u, as a function of the variable."""
+    log_stretch: sp.Expr
+    """log |du/d variable|, or zero where the integrand was read as a function of u alone."""
+    constants: Mapping[str, sp.Expr]
+    """By their roles in the identity."""
+    rest: sp.Expr
+
+    @property
+    def outside(self) -> sp.Expr:
+        """The logarithm of the factors that are free of the variable."""
+        return self.rest
+
+    @property
+    def log_value(self) -> sp.Expr:
+        """The logarithm of the integral, which converges where the `margins` hold."""
+        return self.outside + self.log_normaliser
+
+    @property
+    def log_normaliser(self) -> sp.Expr:
+        """The logarithm of the identity's right-hand side."""
+        return self._summed(self._log_integral())
+
+    @property
+    def log_kernel(self) -> sp.Expr:
+        return self._summed(self._log_integrand() + self.log_stretch)
+
+    @property
+    def log_density(self) -> sp.Expr:
+        """Of the variable, under the integrand scaled to integrate to one."""
+        return self.log_kernel - self.log_normaliser
+
+    def named(self, naming: Naming) -> Self:
+        return replace(self, constants={role: naming(role, value) for role, value in self.constants.items()})
+
+    @property
+    @abstractmethod
+    def margins(self) -> tuple[Margin, ...]: ...
+
+    @abstractmethod
+    def like(self, log_kernel: sp.Expr, space: Space) -> Self | None:
+        """Another integrand in the same form, with the same change of variable."""
+
+    @abstractmethod
+    def mean(self) -> Result | None:
+        """Of the variable, under `log_density`."""
+
+    @abstractmethod
+    def peak(self) -> Result | None:
+        """The value of the variable at which the identity's own integrand, in u, is greatest."""
+
+    @abstractmethod
+    def log_expectation(self, log_function: sp.Expr) -> Result | None:
+        """log E exp(log_function) under `log_density`."""
+
+    @abstractmethod
+    def _log_integrand(self) -> sp.Expr: ...
+
+    @abstractmethod
+    def _log_integral(self) -> sp.Expr: ...
+
+    def _summed(self, expr: sp.Expr) -> sp.Expr:
+        return over_all(expand_logs(expr, self.signs), free_indices(self.variable))
+
+
+def log_rising(start: sp.Expr, count: sp.Expr, signs: Signs) -> sp.Expr:
+    """log Gamma(start + count) - log Gamma(start), as logarithms where the count is small and whole."""
+    values = _values_of(count := multiplied_out(count), signs)
+    count = min(values) if len(values) == 1 else count
+    if count.is_Integer and abs(count) <= 4:
+        return sp.sign(count) * sp.Add(*(sp.log(start + k) for k in range(min(count, 0), max(count, 0))))
+    if values == {0, 1}:
+        return count * sp.log(start)
+    return sp.loggamma(start + count) - sp.loggamma(start)
+
+
+def _values_of(count: sp.Expr, signs: Signs) -> set[sp.Expr]:
+    """All that it takes, where they are few."""
+    if all(isinstance(factor, Switch) for factor in sp.Mul.make_args(count)):
+        return {sp.S.Zero, sp.S.One}
+    variable = next((part for part in sp.preorder_traversal(count) if signs.points(part)), None)
+    return set() if variable is None else {count.xreplace({variable: k}) for k in signs.points(variable)}

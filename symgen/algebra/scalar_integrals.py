@@ -1,0 +1,239 @@
+"""Integral identities in one number. Each class's docstring is its identity."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import sympy as sp
+
+from symgen.algebra.calculus import derivative
+from symgen.algebra.expansions import Expansion, per_entry
+from symgen.algebra.exponentials import exponentiated
+from symgen.algebra.indexed import Delta, free_indices, looked_up, over_all, substituted
+from symgen.algebra.integrand import Integrand, Margin, Naming, Result, log_rising
+from symgen.algebra.logs import log_of
+from symgen.algebra.nodes import holds, varies
+from symgen.algebra.roots import invert
+from symgen.algebra.spaces import Space
+from symgen.algebra.tidy import multiplied_out, tidy
+
+Coordinates = Sequence[sp.Expr]
+
+
+@dataclass(frozen=True)
+class ScalarIntegrand(Integrand):
+    """Its logarithm is a combination of a few functions of u, the `_basis`."""
+
+    def like(self, log_kernel: sp.Expr, space: Space) -> Self | None:
+        if (parts := per_entry(log_kernel, self.variable)) is None:
+            return None
+        own = parts[0] - self.log_stretch
+        if (found := self._coordinates(own)) is None:
+            return None
+        return replace(self, space=space, rest=parts[1])._with(own, *found)
+
+    def _with(self, own: sp.Expr, coordinates: Coordinates, constant: sp.Expr) -> Self | None:
+        constants = self._constants(*coordinates)
+        return replace(self, constants=constants, rest=self.rest + self._summed(constant)) if constants else None
+
+    def mean(self) -> Result | None:
+        """As a moment if the variable's logarithm is in the basis, or as the slope of one if it is itself."""
+        if self.signs.of(self.variable) == 1 and (found := self._coordinates(sp.log(self.variable))):
+            moment = self._log_moment(found[0])
+            return moment and Result(tidy(exponentiated(moment.value + found[1]), self.signs), moment.margins)
+        if not (found := self._coordinates(self.variable)):
+            return None
+        t = sp.Dummy(real=True)
+        moment = self._log_moment([t * coordinate for coordinate in found[0]])
+        return moment and Result(multiplied_out(derivative(moment.value, t).xreplace({t: 0}) + found[1]))
+
+    def log_expectation(self, log_function: sp.Expr) -> Result | None:
+        if (parts := per_entry(log_function, self.variable)) is None:
+            return None
+        # Where a category picks one entry, the others contribute nothing.
+        picks = [d for d in parts[0].atoms(Delta) if varies(d) and parts[0].xreplace({d: sp.S.Zero}) == 0]
+        found = self._log_mean_of(parts[0].xreplace(dict.fromkeys(picks, sp.S.One)))
+        if found is None:
+            return None
+        terms = sp.Add.make_args(found.value)
+        total = over_all(sp.Add(*(sp.Mul(*picks, term) for term in terms)), free_indices(self.variable))
+        return Result(looked_up(parts[1] + total), found.margins)
+
+    def _log_mean_of(self, own: sp.Expr) -> Result | None:
+        found = self._coordinates(own)
+        moment = found and self._log_moment(found[0])
+        return Result(moment.value + found[1], moment.margins) if found and moment else None
+
+    def _coordinates(self, expr: sp.Expr) -> tuple[list[sp.Expr], sp.Expr] | None:
+        return Expansion(expr, self.variable, self.space, self.signs).coordinates(self._basis())
+
+    def _at(self, level: sp.Expr, *margins: Margin) -> Result | None:
+        """The variable where u has this value."""
+        value = invert(self.inner, level, self.variable, self.signs)
+        return None if value is None else Result(value, margins)
+
+    def _is_open_where(self, way: int) -> bool:
+        """Whether the variable's space is open at the end where u is least (-1) or greatest (1)."""
+        return self.space.is_open(way * (self.signs.of(derivative(self.inner, self.variable)) or 1))
+
+    def _log(self, positive: sp.Expr) -> sp.Expr:
+        return log_of(positive, self.signs)
+
+    @abstractmethod
+    def _basis(self) -> list[sp.Expr]: ...
+
+    @abstractmethod
+    def _constants(self, *coordinates: sp.Expr) -> dict[str, sp.Expr] | None: ...
+
+    @abstractmethod
+    def _log_moment(self, tilt: Coordinates) -> Result | None:
+        """log E exp(tilt . basis)."""
+
+
+class GammaIntegrand(ScalarIntegrand):
+    """The integral of u^(a - 1) exp(-b u) over u > 0 is Gamma(a)/b^a."""
+
+    NAME = "gamma"
+
+    @property
+    def margins(self) -> tuple[Margin, ...]:
+        return Margin(self.constants["a"]), Margin(self.constants["b"])
+
+    def peak(self) -> Result | None:
+        a, b = self.constants.values()
+        return self._at((a - 1) / b, Margin(a - 1, self._is_open_where(-1)), Margin(b))
+
+    def _basis(self) -> list[sp.Expr]:
+        return [self._log(self.inner), self.inner]
+
+    def _constants(self, *coordinates: sp.Expr) -> dict[str, sp.Expr] | None:
+        return {"a": coordinates[0] + 1, "b": -coordinates[1]}
+
+    def _log_integrand(self) -> sp.Expr:
+        a, b = self.constants.values()
+        return (a - 1) * self._log(self.inner) - b * self.inner
+
+    def _log_integral(self) -> sp.Expr:
+        a, b = self.constants.values()
+        return sp.loggamma(a) - a * sp.log(b)
+
+    def _log_moment(self, tilt: Coordinates) -> Result | None:
+        (a, b), (more, less) = self.constants.values(), tilt
+        if less.is_number and less != 0:
+            scaling = a * sp.log(b) - (a + more) * sp.log(b - less)
+        else:
+            scaling = -more * self._log(b) - (a + more) * sp.log(1 - less / b)
+        return Result(log_rising(a, more, self.signs) + scaling, (Margin(a + more), Margin(b - less)))
+
+
+class BetaIntegrand(ScalarIntegrand):
+    """The integral of u^(a - 1) (1 - u)^(b - 1) over 0 < u < 1 is Gamma(a) Gamma(b)/Gamma(a + b)."""
+
+    NAME = "beta"
+
+    @property
+    def margins(self) -> tuple[Margin, ...]:
+        return Margin(self.constants["a"]), Margin(self.constants["b"])
+
+    def peak(self) -> Result | None:
+        a, b = self.constants.values()
+        ends = Margin(a - 1, self._is_open_where(-1)), Margin(b - 1, self._is_open_where(1))
+        return self._at((a - 1) / (a + b - 2), *ends, Margin(a + b - 2))
+
+    def _basis(self) -> list[sp.Expr]:
+        return [self._log(self.inner), self._log(1 - self.inner)]
+
+    def _constants(self, *coordinates: sp.Expr) -> dict[str, sp.Expr] | None:
+        return {"a": coordinates[0] + 1, "b": coordinates[1] + 1}
+
+    def _log_integrand(self) -> sp.Expr:
+        return sp.Add(*((c - 1) * log for c, log in zip(self.constants.values(), self._basis(), strict=True)))
+
+    def _log_integral(self) -> sp.Expr:
+        a, b = self.constants.values()
+        return sp.loggamma(a) + sp.loggamma(b) - sp.loggamma(a + b)
+
+    def _log_moment(self, tilt: Coordinates) -> Result | None:
+        (a, b), (first, second), signs = self.constants.values(), tilt, self.signs
+        value = log_rising(a, first, signs) + log_rising(b, second, signs) - log_rising(a + b, first + second, signs)
+        return Result(value, (Margin(a + first), Margin(b + second)))
+
+
+class PowerIntegrand(ScalarIntegrand):
+    """The integral of exp(a u) up to u(c) is exp(a u(c))/a. With u a logarithm, it is that of a power."""
+
+    NAME = "power"
+
+    @property
+    def side(self) -> int:
+        """Of the variable's space, where its end c is."""
+        return self.signs.of(derivative(self.inner, self.variable)) or 1
+
+    @property
+    def margins(self) -> tuple[Margin, ...]:
+        return (Margin(self.constants["a"]),)
+
+    def named(self, naming: Naming) -> Self:
+        named = super().named(naming)
+        return replace(named, space=self.space.with_end(self.side, named.constants["c"], self.space.is_open(self.side)))
+
+    def peak(self) -> Result | None:
+        return None if self.space.is_open(self.side) else Result(self.constants["c"], self.margins)
+
+    def _basis(self) -> list[sp.Expr]:
+        return [self.inner]
+
+    def _constants(self, *coordinates: sp.Expr) -> dict[str, sp.Expr] | None:
+        return {"a": coordinates[0], "c": self.space.end(self.side)}
+
+    def _log_integrand(self) -> sp.Expr:
+        return self.constants["a"] * self.inner
+
+    def _log_integral(self) -> sp.Expr:
+        a, c = self.constants.values()
+        return a * substituted(self.inner, {self.variable: c}) - sp.log(a)
+
+    def _log_moment(self, tilt: Coordinates) -> Result | None:
+        (a, c), (more,) = self.constants.values(), tilt
+        top = substituted(self.inner, {self.variable: c})
+        return Result(more * top + sp.log(a) - sp.log(a + more), (Margin(a + more),))
+
+
+class CircularIntegrand(ScalarIntegrand):
+    """The integral of exp(kappa cos(u - m)) round the circle is 2 pi I_0(kappa)."""
+
+    NAME = "circular"
+
+    @property
+    def margins(self) -> tuple[Margin, ...]:
+        return ()
+
+    def mean(self) -> Result | None:
+        """The mean direction."""
+        return self.peak()
+
+    def peak(self) -> Result | None:
+        return Result(self.constants["m"], (Margin(self.constants["kappa"]),))
+
+    def _basis(self) -> list[sp.Expr]:
+        return [sp.cos(self.inner), sp.sin(self.inner)]
+
+    def _constants(self, *coordinates: sp.Expr) -> dict[str, sp.Expr] | None:
+        along, across = coordinates
+        for wave in along.atoms(sp.cos):
+            length = along / wave
+            if not holds(length, wave.free_symbols) and length * sp.sin(*wave.args) == across and not varies(wave):
+                return {"kappa": length, "m": wave.args[0]}
+        return {"kappa": sp.sqrt(along**2 + across**2), "m": sp.atan2(across, along)}
+
+    def _log_integrand(self) -> sp.Expr:
+        return self.constants["kappa"] * sp.cos(self.inner - self.constants["m"])
+
+    def _log_integral(self) -> sp.Expr:
+        return sp.log(2 * sp.pi) + sp.log(sp.besseli(0, self.constants["kappa"]))
+
+    def _log_moment(self, tilt: Coordinates) -> Result | None:
+        (kappa, m), (along, across) = self.constants.values(), tilt
+        length = sp.sqrt((kappa * sp.cos(m) + along) ** 2 + (kappa * sp.sin(m) + across) ** 2)
+        return Result(sp.log(sp.besseli(0, length)) - sp.log(sp.besseli(0, kappa)))

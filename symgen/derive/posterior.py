@@ -1,0 +1,254 @@
+"""Bayesian learning: the posterior under a conjugate prior, or under the user's own."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import sympy as sp
+
+from symgen.algebra.exponentials import exponentiated
+from symgen.algebra.indexed import free_indices
+from symgen.algebra.integrand import Integrand
+from symgen.algebra.matrices import is_matrix
+from symgen.algebra.spaces import Space
+from symgen.codegen.bayes import CompiledBayes, bayes_module
+from symgen.codegen.bundle import kernel_source
+from symgen.derive.bayes_data import posterior_blocks
+from symgen.derive.bayes_functions import result_function
+from symgen.derive.bayes_results import Results
+from symgen.derive.bayes_steps import MAP, BayesSteps
+from symgen.derive.derivation import Derivation
+from symgen.derive.likelihood import likelihood_steps
+from symgen.derive.mle import Symbols
+from symgen.derive.statement import model_steps
+from symgen.model.family import Family
+from symgen.model.joint import JointWriter, joint_of
+from symgen.model.model import model_of
+from symgen.model.priors import as_prior
+from symgen.model.question import Question
+from symgen.model.sheet import Plot, Table
+from symgen.model.steps import Step, say
+from symgen.model.writer import in_full
+from symgen.runtime.errors import SymgenError
+from symgen.runtime.names import ByName
+from symgen.solve.conjugate import Conjugate, conjugate_of
+from symgen.solve.inference import inference_of
+from symgen.solve.mean import conditional_mean
+from symgen.solve.updating import constant_like
+from symgen.witness.bayes import BayesClaims, check_bayes_estimator, check_posterior
+from symgen.witness.bench import Bench
+from symgen.witness.evaluate import Array
+from symgen.witness.family import check_family
+
+
+def posterior(family: Family, prior: Any = None) -> "Bayes":
+    """Derive the posterior of a family's parameters, its mode and mean, the evidence and the predictive density.
+
+    `prior` is "conjugate" or None, to have one found. Else it is a Family whose data are some of the parameters,
+    with its hyperparameters known; or a list of those; or a mapping from parameters to Families of one variable.
+    """
+    if not isinstance(family, Family):
+        raise SymgenError(
+            f"posterior takes a Family, not {type(family).__name__}. Declare one with sg.Family(density, ...)."
+        )
+    if not family.params:
+        raise SymgenError("The family has no parameter to learn about. Declare one in params.")
+    return Bayes(family, None if isinstance(prior, str) and prior == "conjugate" else prior)
+
+
+class Bayes(Derivation):
+    """Results are SymPy expressions in the user's symbols. Those that have no closed form are None, or left out.
+
+    `inference` has them in the engine's symbols, which `write` turns into these.
+    """
+
+    def __init__(self, family: Family, prior: Any) -> None:
+        plain = model_of(family)
+        check_family(Bench(plain))
+        found = conjugate_of(family) if prior is None else Conjugate(as_prior(family, prior), {})
+        if prior is not None:
+            _check_prior(found.prior)
+        joint = joint_of(family, found.prior)
+        self.prior, self.hyperparameters = found.prior, [variable.name for variable in joint.hyperparameters]
+        self.write, self.bench = JointWriter(joint), Bench(joint.penalised)
+        self.inference = inference_of(joint, found.imagined, self.write, self.bench)
+        self._written = Results(self.inference, self.write)
+        own = BayesSteps(self._written, prior is None, found.imagined).steps()
+        steps = (*model_steps(self.write.of(plain)), *likelihood_steps(self.write, joint.objective), *own)
+        super().__init__(self.write, "Bayesian learning", steps)
+        maximum = self.inference.maximum
+        self.status = "implicit" if maximum and (maximum.equations or maximum.recipe.search) else "closed"
+        self.conjugate = bool(self.inference.update and self.inference.update.replaces)
+        """Whether the posterior is the prior with other hyperparameters."""
+        self.conditions = tuple(c for step in own if step.section == MAP for c in step.conditions)
+        check_posterior(self.bench, self.claims)
+
+    @cached_property
+    def log_likelihood(self) -> sp.Expr:
+        return in_full(self.write.total(self.inference.joint.objective))
+
+    @cached_property
+    def log_posterior(self) -> sp.Expr:
+        """The log-likelihood plus the log-prior, without the evidence."""
+        return in_full(self.write.total(self._written.objective))
+
+    @cached_property
+    def gradient(self) -> ByName[sp.Expr]:
+        """Of the log-posterior."""
+        return self._by_parameter({p: self.write.total(score) for p, score in self._written.scores.items()})
+
+    @cached_property
+    def update(self) -> ByName[sp.Expr]:
+        """The posterior's constants. With a conjugate prior they are keyed by the hyperparameters' names."""
+        return ByName({name: self._spelt_out(later) for name, later in self._written.updated.items()})
+
+    @cached_property
+    def density(self) -> sp.Expr | None:
+        """The posterior's, in its constants, which are in `symbols`."""
+        log_density = self._written.log_posterior_density
+        return None if log_density is None else self.write.plain(exponentiated(log_density))
+
+    @cached_property
+    def estimates(self) -> ByName[sp.Expr]:
+        """The MAP estimates."""
+        hats = self.write.model.parameters
+        return self._by_parameter({p: self.write.mean(value, hats) for p, value in self.inference.estimates.items()})
+
+    @cached_property
+    def equations(self) -> ByName[sp.Eq]:
+        """For the MAP estimates that have no closed form."""
+        maximum, write = self.inference.maximum, self.write
+        scores, named = (maximum.scores, list(maximum.estimates)) if maximum else ({}, [])
+        return self._by_parameter(
+            {p: sp.Eq(write.total(score, named), write.zero(score), evaluate=False) for p, score in scores.items()}
+        )
+
+    @cached_property
+    def mean(self) -> ByName[sp.Expr]:
+        return self._by_parameter({p: self._spelt_out(m.value) for p, m in (self.inference.means or {}).items()})
+
+    @cached_property
+    def log_evidence(self) -> sp.Expr | None:
+        return None if self.inference.log_evidence is None else self._spelt_out(self.inference.log_evidence)
+
+    @property
+    def evidence(self) -> sp.Expr | None:
+        return None if self.log_evidence is None else sp.exp(self.log_evidence)
+
+    @cached_property
+    def predictive(self) -> sp.Expr | None:
+        """The density of a new row, such as x_new, in the posterior's constants."""
+        value = self.inference.log_predictive
+        return None if value is None else in_full(self._written.for_new_row(exponentiated(value)))
+
+    @cached_property
+    def symbols(self) -> Symbols:
+        """`n`, `i`, `x_i` and `x_new` for a column x, `mu_hat` for a parameter mu, and constants such as `a_n`."""
+        write, model = self.write, self.write.model
+        others = [*self.inference.definitions, *(variable.symbol for variable in self._written.new_columns)]
+        return Symbols(
+            {write.plain(j).name: write.plain(j) for variable in model.variables for j in variable.indices}
+            | {symbol.name: write.plain(symbol) for symbol in others}
+            | {"n": write.n, "i": write.i}
+            | {f"{variable.name}_i": write.row(variable.symbol) for variable in model.columns}
+            | {f"{variable.name}_hat": write.hat(variable.symbol) for variable in model.params}
+        )
+
+    @cached_property
+    def claims(self) -> BayesClaims:
+        """The results as the witness takes them."""
+        inference, written, write = self.inference, self._written, self.write
+        update, hats = inference.update, write.model.parameters
+
+        def array(expr: sp.Expr, like: sp.Expr | None = None) -> Array:
+            return Array.of(write, write.mean(expr, () if like is None else hats), free_indices(like or expr))
+
+        log_kernel = written.log_posterior_density
+        log_kernel = written.later(inference.joint.log_prior) if update and log_kernel is None else log_kernel
+        peaks = [margin.value for mode in (inference.modes or {}).values() for margin in mode.margins]
+        peaks += [condition.margin for condition in inference.maximum.recipe.conditions] if inference.maximum else []
+        return BayesClaims(
+            size=write.n.name,
+            log_product=self.log_posterior,
+            constants={name.name: array(value, name) for name, value in inference.definitions.items()},
+            margins=[array(margin.value) for stage in inference.stages for margin in stage.margins],
+            factors=[self._factor(stage) for stage in inference.stages],
+            log_integral=write.mean(update.log_integral) if update and update.stages else None,
+            log_kernel=None if log_kernel is None else write.plain(log_kernel),
+            estimates={p.name: Array.of(write, value, free_indices(p)) for p, value in written.estimates.items()},
+            peak_margins=[array(margin, margin) for margin in peaks],
+            hats={parameter.name: write.whole(parameter, hats).name for parameter in hats},
+            means={p.name: array(mean.value, p) for p, mean in (inference.means or {}).items()},
+            log_predictive=None if inference.log_predictive is None else written.for_new_row(inference.log_predictive),
+            new_names={old.name: new.name for old, new in zip(write.model.columns, written.new_columns, strict=True)},
+        )
+
+    def compile(self) -> CompiledBayes:
+        """The estimator, as generated NumPy. `fit` gives the MAP estimate, and `posterior` the rest."""
+        return self._estimator
+
+    def lambdify(self, question: str) -> Callable[..., Any]:
+        """A result, such as "update:a" or "estimate:sigma^2", as a function of `(data, **values)`."""
+        return result_function(self._written, self.compile(), question)
+
+    @cached_property
+    def _estimator(self) -> CompiledBayes:
+        title = f"{self.family.name}, MAP" if self.family.name else "MAP fit"
+        estimator = CompiledBayes(
+            kernel_source(bayes_module(self.inference, title, conditional_mean(self.write.model)))
+        )
+        check_bayes_estimator(self.bench, self.claims, estimator)
+        return estimator
+
+    def _factor(self, stage: Integrand) -> Family:
+        """One parameter's posterior as a family of its own, with all else known."""
+        write, model = self.write, self.write.model
+        assert self.inference.update
+        used = stage.log_density.free_symbols | stage.space.free_symbols
+        variables = [
+            v for v in (*model.known, *self.inference.update.values, *model.params) if v.symbol.free_symbols & used
+        ]
+        keys = {
+            v.symbol: v.public if is_matrix(v.symbol) else constant_like(v.name, v.symbol, v.indices, v.space).public
+            for v in variables
+        }
+        loose = {v.symbol: Space(definite=v.space.definite) for v in variables if v.name != stage.variable.name}
+        return Family(
+            log_density=write.plain(stage.log_density),
+            data={keys[stage.variable]: stage.space.map(write.plain)},
+            params={},
+            known={keys[symbol]: space for symbol, space in loose.items()},
+        )
+
+    def _spelt_out(self, expr: sp.Expr) -> sp.Expr:
+        return in_full(self.write.mean(self.inference.spelt_out(expr)))
+
+    def _by_parameter(self, results: Mapping[sp.Expr, Any]) -> ByName[Any]:
+        return ByName({v.public: in_full(results[v.symbol]) for v in self.write.model.params if v.symbol in results})
+
+    def _results(self) -> Mapping[str, Question]:
+        return self._written.questions
+
+    def _result_for(self, kind: str, subject: sp.Expr) -> Question | None:
+        """A function of the MAP estimates, such as "estimate:sigma^2"."""
+        hats = {p.name: self.write.hat(p) for p in self.inference.estimates if p.is_Symbol}
+        if kind != "estimate" or not {symbol.name for symbol in subject.free_symbols} <= hats.keys():
+            return None
+        name = subject.xreplace({symbol: hats[symbol.name] for symbol in subject.free_symbols})
+        meanings = self._written.meanings
+        return Question(
+            self.write, say("{} at the MAP estimate", subject), name, name.xreplace(meanings), meanings=meanings
+        )
+
+    def _with_data(
+        self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
+    ) -> list[Step | Table | Plot]:
+        return posterior_blocks(self._written, self.compile(), data, values, arguments)
+
+
+def _check_prior(prior: Family) -> None:
+    try:
+        check_family(Bench(model_of(prior)))
+    except SymgenError as error:
+        advice = str(error).replace("if it is a likelihood term", "if it is known only up to a constant")
+        raise SymgenError(f"The prior is refused. {advice}") from None

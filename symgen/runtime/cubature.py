@@ -1,0 +1,141 @@
+"""The integral of a density over up to three numbers, by the trapezoidal rule on a grid fitted to its peak."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import ndimage, special
+
+MOST_INTEGRATED = 3
+_GRID_REACH = 8.0
+_GRID_COUNTS = {1: 2 ** np.arange(9, 17), 2: 2 ** np.arange(5, 11), 3: np.array([16, 32, 64, 128])}
+_STRIDES = np.concatenate([[0], np.outer(10.0 ** np.arange(-12, 13, 0.25), [-1, 1]).ravel()])
+
+Heights = Callable[[np.ndarray], np.ndarray]
+"""From points, one in each column, to the logarithm of the density."""
+Ends = Callable[[np.ndarray], list[tuple[Any, Any]]]
+"""From points to the ends of each coordinate, which may depend on the coordinates before it."""
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Points with masses, which stand for a density."""
+
+    points: np.ndarray
+    log_masses: np.ndarray
+    coarse: np.ndarray
+    """Which points make up the grid of twice the spacing."""
+    rim: np.ndarray
+    """Which points have no neighbour on some side."""
+
+    def log_total(self, log_factors: Any = 0.0, tolerance: float = 1e-4) -> float:
+        """With each mass multiplied by a factor. NaN where the sum has not settled, or its tails are not in reach."""
+        logs = self.log_masses + log_factors
+        if not len(logs) or not np.isfinite(total := special.logsumexp(logs)):
+            return np.nan
+        shares = np.exp(logs - total)
+        doubt = abs(shares[self.coarse].sum() * 2 ** len(self.points) - 1)
+        return float(total) if doubt <= tolerance and shares[self.rim].sum() <= 1e-7 else np.nan
+
+    def means(self) -> np.ndarray:
+        """NaN for a coordinate that has none."""
+        shares = np.exp(self.log_masses - self.log_total())
+        offsets = self.points - self.points[:, [np.argmax(self.log_masses)]]
+        exists = np.array([np.isfinite(self.log_total(np.log(np.hypot(o, _width(o, shares))), 1e-3)) for o in offsets])
+        return np.where(exists, self.points[:, np.argmax(self.log_masses)] + offsets @ shares, np.nan)
+
+
+def _width(offsets: np.ndarray, shares: np.ndarray) -> float:
+    return float(np.exp(np.log(abs(offsets) + 1e-300) @ np.where(offsets == 0, 0, shares)))
+
+
+def cloud_of(heights: Heights, ends: Ends, start: np.ndarray, most_points: int = 400_000) -> Cloud:
+    """`start` is a point near the peak. It may be on an end, or NaN where nothing is known."""
+
+    def charted(free: np.ndarray) -> np.ndarray:
+        points, log_stretch = _placed(free, ends)
+        usable = np.isfinite(log_stretch)
+        found = np.full(len(usable), -np.inf)
+        found[usable] = heights(points[:, usable]) + log_stretch[usable] if usable.any() else []
+        return np.where(np.isfinite(found), found, -np.inf)
+
+    centre, axes = _frame(charted, _unplaced(start, ends))
+    size, wanted = len(start), np.ones((1,) * len(start), bool)
+    for count in _GRID_COUNTS[size]:
+        free, log_cells, shape = _grid(centre, axes, int(count), _GRID_REACH)
+        chosen = np.broadcast_to(wanted, shape).ravel()
+        logs = np.full(len(chosen), -np.inf)
+        logs[chosen] = charted(free[:, chosen]) + log_cells[chosen]
+        live = np.isfinite(logs).reshape(shape)
+        rim, coarse = live & ~ndimage.binary_erosion(live), (np.indices(shape) % 2 == 0).all(axis=0)
+        cloud = Cloud(_placed(free[:, live.ravel()], ends)[0], logs[live.ravel()], coarse[live], rim[live])
+        # Refine only where there is mass, and around it.
+        heavy = ndimage.maximum_filter((logs > logs.max() - 46).reshape(shape), 3) | (size == 1)
+        wanted = ndimage.zoom(heavy, (2 * count + 1) / (count + 1), order=0)
+        if np.isfinite(cloud.log_total(tolerance=1e-8)) and count >= 64 or wanted.sum() > most_points:
+            break
+    return cloud
+
+
+def _grid(centre: np.ndarray, axes: np.ndarray, count: int, reach: float) -> tuple[np.ndarray, np.ndarray, tuple]:
+    """Fine near the centre, and reaching far enough for tails that fall as a power."""
+    t = np.linspace(-reach, reach, count + 1)
+    inner = t + t**3 / 30
+    log_widths = np.log(np.cosh(inner) * (1 + t**2 / 10) * (t[1] - t[0]))
+    shape = (count + 1,) * len(centre)
+    places = np.indices(shape).reshape(len(centre), -1)
+    log_cells = log_widths[places].sum(axis=0) + np.linalg.slogdet(axes)[1]
+    return centre[:, None] + axes @ np.sinh(inner)[places], log_cells, shape
+
+
+def _frame(charted: Heights, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The middle of the peak, and axes along which it is about one wide. No derivatives: it may have kinks."""
+    widths = np.ones(len(centre))
+    for k in [*range(len(centre))] * 3:
+        line = centre[:, None] + np.eye(len(centre))[:, [k]] * _STRIDES
+        logs = charted(line)
+        centre, near = line[:, np.argmax(logs)], line[k, logs >= logs.max() - 1]
+        widths[k] = min(max(np.ptp(near) / 2, abs(_STRIDES[np.argmax(logs)]) / 4, 1e-12), 1e12)
+    axes = np.diag(widths)
+    for _ in range(40):
+        free, log_cells, _ = _grid(centre, axes, 16 if len(centre) < 3 else 10, 2.5)
+        logs = charted(free)
+        if not np.isfinite(logs.max()):
+            break
+        shares = np.where(logs > logs.max() - 5, np.exp(logs - logs.max() + log_cells - log_cells.max()), 0)
+        shares /= shares.sum()
+        own = np.linalg.solve(axes, free - centre[:, None])
+        shift = own @ shares
+        spread = (own - shift[:, None]) * shares @ (own - shift[:, None]).T + 0.03 * np.eye(len(centre))
+        centre, axes = centre + axes @ shift, axes @ np.linalg.cholesky(spread)
+        if abs(shift).max() < 0.2 and abs(np.log(np.linalg.eigvalsh(spread))).max() < 0.5:
+            break
+    return centre, 1.5 * axes
+
+
+def _placed(free: np.ndarray, ends: Ends) -> tuple[np.ndarray, np.ndarray]:
+    """From the whole line onto each coordinate's range, with the logarithm of the Jacobian."""
+    points, log_stretch = np.full(free.shape, np.nan), np.zeros(free.shape[1])
+    for k, z in enumerate(free):
+        low, high = ends(points)[k]
+        if np.isinf(low).all() and np.isinf(high).all():
+            points[k] = z
+        elif np.isinf(low).all() or np.isinf(high).all():
+            points[k] = high - np.exp(z) if np.isinf(low).all() else low + np.exp(z)
+            log_stretch += z
+        else:
+            near = (high - low) * special.expit(-abs(z))
+            points[k] = np.where(z < 0, low + near, high - near)
+            log_stretch += np.log(near) + special.log_expit(abs(z))
+        log_stretch[~((points[k] > low) & (points[k] < high))] = -np.inf
+    return points, log_stretch
+
+
+def _unplaced(point: np.ndarray, ends: Ends) -> np.ndarray:
+    free = []
+    for value, (low, high) in zip(point, ends(point[:, None]), strict=True):
+        above, below = np.log(np.min(value - low)), np.log(np.min(high - value))
+        lone = above if np.isinf(high).all() else below
+        free.append(value if above == below == np.inf else lone if np.inf in (above, below) else above - below)
+    return np.nan_to_num(free, nan=0, posinf=0, neginf=0)

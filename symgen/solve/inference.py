@@ -1,0 +1,203 @@
+"""What follows from a posterior in closed form: its mode and mean, the evidence and the predictive density."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import sympy as sp
+
+from symgen.algebra.expansions import opened_but_squares
+from symgen.algebra.gaussian_integrals import GaussianIntegrand, MatrixGaussianIntegrand
+from symgen.algebra.indexed import substituted
+from symgen.algebra.integrals import integrand_of
+from symgen.algebra.integrand import Integrand, Margin, Result
+from symgen.algebra.logs import expand_logs, gather_logs
+from symgen.algebra.matrices import is_matrix, normal, word
+from symgen.algebra.nodes import bottom_up, holds, on_equal_rows
+from symgen.algebra.spaces import SIDES
+from symgen.algebra.tidy import shortest, tidy
+from symgen.model.joint import Joint, JointWriter
+from symgen.runtime.bayes import about_posterior
+from symgen.runtime.errors import SymgenError
+from symgen.solve.conjugate import pooled_update
+from symgen.solve.loop import STRATEGIES
+from symgen.solve.maximum import Maximum, maximum_of
+from symgen.solve.updating import Update, closed_update, in_turn, problem_of
+from symgen.witness.bench import Bench
+
+_GAUSSIAN = (GaussianIntegrand, MatrixGaussianIntegrand)
+
+
+@dataclass(frozen=True)
+class Inference:
+    """In the engine's symbols. What is None has no closed form."""
+
+    joint: Joint
+    update: Update | None
+    modes: Mapping[sp.Expr, Result] | None
+    """In the posterior's constants, as are the means and the predictive density."""
+    maximum: Maximum | None
+    """The general solver's work, where there are no `modes`."""
+    means: Mapping[sp.Expr, Result] | None
+    log_predictive: sp.Expr | None
+    log_prior_mass: Result | None
+
+    @property
+    def stages(self) -> tuple[Integrand, ...]:
+        return self.update.stages if self.update else ()
+
+    @property
+    def definitions(self) -> dict[sp.Expr, sp.Expr]:
+        """What each of the posterior's constants stands for, in an order in which they can be evaluated."""
+        return {variable.symbol: value for variable, value in self.update.values.items()} if self.update else {}
+
+    @property
+    def estimates(self) -> dict[sp.Expr, sp.Expr]:
+        """The MAP estimates that have closed forms, in means over the rows, the hyperparameters and `joint.n`."""
+        if self.maximum:
+            return self.maximum.estimates
+        return {parameter: self.spelt_out(mode.value) for parameter, mode in (self.modes or {}).items()}
+
+    @property
+    def log_evidence(self) -> sp.Expr | None:
+        if not (self.update and self.update.log_integral is not None and self.log_prior_mass):
+            return None
+        return gather_logs(self.update.log_integral - self.log_prior_mass.value)
+
+    def spelt_out(self, expr: sp.Expr) -> sp.Expr:
+        """With what the posterior's constants stand for."""
+        for name, value in reversed(self.definitions.items()):
+            expr = normal(substituted(expr, {name: value}))
+        return bottom_up(expr, _without_cancelling_terms)
+
+
+def _without_cancelling_terms(node: sp.Expr) -> sp.Expr:
+    """n mean + n (1 - mean) as n."""
+    return shortest(node, opened_but_squares(node)) if node.is_Add and node.is_commutative else node
+
+
+def inference_of(joint: Joint, imagined: Mapping[str, sp.Expr], write: JointWriter, bench: Bench) -> Inference:
+    """`imagined` is that of a conjugate prior, and `bench` is for the penalised model."""
+    taken = {variable.name for variable in joint.penalised.variables}
+    update = closed_update(joint, taken) or (pooled_update(joint, imagined, taken) if imagined else None)
+    for variable in update.values if update else ():
+        write.names.fresh(variable.name)
+    modes = update and modes_of(update)
+    means = update and means_of(update)
+    return Inference(
+        joint,
+        update,
+        _only_doubtful(modes, update.stages) if update and modes else None,
+        None if modes else _by_solver(joint, write, bench),
+        _only_doubtful(means, update.stages) if update and means else None,
+        log_predictive_of(joint, update) if update else None,
+        log_prior_mass(joint),
+    )
+
+
+def _by_solver(joint: Joint, write: JointWriter, bench: Bench) -> Maximum:
+    terms = sp.Add.make_args(joint.log_prior)
+    objective = joint.objective + sp.Add(*(term / joint.n for term in terms if holds(term, joint.model.parameters)))
+    try:
+        return maximum_of(gather_logs(objective), write.of_posterior(), bench, STRATEGIES)
+    except SymgenError as error:
+        raise SymgenError(about_posterior(str(error))) from None
+
+
+def _only_doubtful(results: Mapping[sp.Expr, Result], stages: Sequence[Integrand]) -> dict[sp.Expr, Result]:
+    """Without the margins that hold whenever the posterior is a distribution."""
+    return {
+        parameter: Result(value, tuple(dict.fromkeys(m for m in margins if not _is_certain(m, stages[0]))))
+        for parameter, (value, margins) in results.items()
+    }
+
+
+def modes_of(update: Update) -> dict[sp.Expr, Result] | None:
+    """By parameter. None where a Jacobian takes the density out of its identity's form."""
+    kernel, found = sp.Add(*(stage.log_density for stage in update.stages)), {}
+    for k, stage in enumerate(update.stages):
+        flat = replace(stage, log_stretch=sp.S.Zero).like(kernel, stage.space)
+        later = [other.variable for other in update.stages[k + 1 :]]
+        if not (flat and (peak := flat.peak())) or holds(peak.value, later):
+            return None
+        margins = [margin for margin in peak.margins if not holds(margin.value, later)]
+        if not all(_is_certain(margin, stage) for margin in peak.margins if margin not in margins):
+            return None
+        value = peak.value if is_matrix(peak.value) else tidy(peak.value, stage.signs)
+        found[stage.variable] = Result(value, tuple(margins))
+        at_peak = flat.outside if isinstance(flat, _GAUSSIAN) else normal(substituted(kernel, {stage.variable: value}))
+        kernel = expand_logs(at_peak, stage.signs) if later else kernel
+    return found or None
+
+
+def _is_certain(margin: Margin, stage: Integrand) -> bool:
+    """Whether it holds for all values of the other parameters."""
+    return stage.signs.is_semidefinite(margin.value) if is_matrix(margin.value) else stage.signs.strictly(margin.value)
+
+
+def means_of(update: Update) -> dict[sp.Expr, Result] | None:
+    """By parameter. None unless each has a closed form."""
+    found = {}
+    for k, stage in enumerate(update.stages):
+        later = update.stages[k + 1 :]
+        mean = stage.mean()
+        if not mean or holds(sp.Tuple(mean.value, *(m.value for m in mean.margins)), [s.variable for s in later]):
+            return None
+        found[stage.variable] = Result(mean.value, mean.margins + _finite_spread(stage, later))
+    return found or None
+
+
+def _finite_spread(stage: Integrand, later: tuple[Integrand, ...]) -> tuple[Margin, ...]:
+    """A Gaussian's centre is the mean only if its standard deviation has a mean too."""
+    if not isinstance(stage, _GAUSSIAN):
+        return ()
+    scale = word(next(iter(stage.constants.values())))[0]
+    spreads = (other.log_expectation(expand_logs(-sp.log(scale) / 2, stage.signs)) for other in later)
+    return tuple(margin for spread in spreads if spread for margin in spread.margins)
+
+
+def log_predictive_of(joint: Joint, update: Update) -> sp.Expr | None:
+    """Of one new row."""
+    limits, row = problem_of(joint.model).limits, joint.model.log_density
+    if not update.stages:
+        return None
+    if limits:
+        return _with_moved_ends(update, row, limits)
+    for stage in update.stages:
+        if (found := stage.log_expectation(row)) is None:
+            return None
+        row = found.value if stage is update.stages[-1] else expand_logs(found.value, stage.signs)
+    return row
+
+
+def _with_moved_ends(update: Update, row: sp.Expr, limits: Mapping[tuple[sp.Expr, int], sp.Expr]) -> sp.Expr | None:
+    """Where the new row bounds a parameter, the integral is taken afresh up to that bound."""
+    kernel = row + sp.Add(*(stage.log_density for stage in update.stages))
+    signs = update.stages[0].signs
+    for stage in update.stages:
+        space = stage.space
+        for side in (side for side in SIDES if (stage.variable, side) in limits):
+            ends = space.end(side), on_equal_rows(limits[stage.variable, side])
+            nearer = (sp.Min if side > 0 else sp.Max)(*ends, evaluate=False)
+            space, signs = space.with_end(side, nearer, False), signs.assuming({nearer: stage.space})
+        if (found := integrand_of(kernel, stage.variable, space, signs)) is None:
+            return None
+        kernel = expand_logs(found.log_value, signs)
+    return kernel
+
+
+def log_prior_mass(joint: Joint) -> Result | None:
+    """The logarithm of the prior's own integral, by which the evidence is divided."""
+    if joint.proper:
+        return Result(sp.S.Zero)
+    model, problem = joint.model, problem_of(joint.model)
+    kernel, left, margins = joint.log_prior, list(model.parameters), []
+    if any(not v.space.simplex for v in model.params if any(v.symbol in c.variables for c in model.constraints)):
+        return None
+    while left:
+        stages = (integrand_of(kernel, u, problem.unknowns[u], model.signs) for u in in_turn(problem, left))
+        if not (stage := next(filter(None, stages), None)):
+            return None
+        left.remove(stage.variable)
+        kernel = expand_logs(stage.log_value, model.signs)
+        margins += [margin for margin in stage.margins if not _is_certain(margin, stage)]
+    return None if holds(sp.Tuple(*(m.value for m in margins)), model.parameters) else Result(kernel, tuple(margins))

@@ -1,0 +1,183 @@
+"""Check a posterior against Bayes' rule, as the user wrote the likelihood and the prior, and against quadrature."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.model.family import Family
+from symgen.model.model import model_of
+from symgen.runtime.bayes import BayesEstimator
+from symgen.runtime.errors import SymgenError
+from symgen.witness.bench import Bench, Trial
+from symgen.witness.claims import check_maximum, fault
+from symgen.witness.evaluate import Array, mp, value_of
+
+
+@dataclass(frozen=True)
+class BayesClaims:
+    """Written expressions. Mappings are by name, in an order in which they can be evaluated."""
+
+    size: str
+    log_product: sp.Expr
+    """Of the likelihood and the prior."""
+    constants: Mapping[str, Array]
+    margins: Sequence[Array]
+    """What must be positive, or positive definite, for the posterior to be a distribution."""
+    factors: Sequence[Family]
+    """The posterior of each parameter given the later ones."""
+    log_integral: sp.Expr | None
+    log_kernel: sp.Expr | None
+    """The posterior's log-density, which without `log_integral` may be off by a constant."""
+    estimates: Mapping[str, Array]
+    peak_margins: Sequence[Array]
+    """The same as `margins`, for the estimates to exist."""
+    hats: Mapping[str, str]
+    means: Mapping[str, Array]
+    log_predictive: sp.Expr | None
+    new_names: Mapping[str, str]
+
+
+def check_posterior(bench: Bench, claims: BayesClaims) -> None:
+    """`bench` is for the penalised model, whose log-likelihood is the log of likelihood times prior."""
+    trials = [_counted(trial, claims.size) for trial in bench.trials]
+    for trial in trials:
+        values, product = _values(claims, trial), bench.formula(trial.constants, trial.rows)
+        _agree(value_of(claims.log_product, values), product, "the log-posterior")
+        if not all(_is_positive(margin, values) for margin in claims.margins):
+            continue
+        if claims.log_kernel is not None:
+            moved = bench.nearby(trial.constants, bench.model.params, 1e-3)[0]
+            gaps = [
+                bench.formula(at, trial.rows) - value_of(claims.log_kernel, values | at)
+                for at in (trial.constants, moved)
+            ]
+            _agree(*gaps, "the likelihood times the prior, over the posterior,")
+            if claims.log_integral is not None:
+                _agree(value_of(claims.log_integral, values), gaps[0], "the evidence")
+        _check_predictive(claims, trial)
+        _check_estimates(bench, claims, trial, values)
+    for factor in claims.factors:
+        _check_factor(claims, factor, [_counted(Trial(t.constants, t.rows[:3]), claims.size) for t in trials])
+
+
+def _counted(trial: Trial, size: str) -> Trial:
+    return Trial({**trial.constants, size: len(trial.rows)}, trial.rows)
+
+
+def _values(claims: BayesClaims, trial: Trial) -> dict[str, Any]:
+    values = trial.values
+    for name, constant in claims.constants.items():
+        values[name] = constant.value(values)
+    return values
+
+
+def _is_positive(margin: Array, values: Mapping[str, Any]) -> bool:
+    value = np.nan_to_num(np.asarray(margin.value(values), float))
+    return bool(np.all((np.linalg.eigvalsh(value) if value.ndim == 2 and not margin.axes else value) > 1e-9))
+
+
+def _check_predictive(claims: BayesClaims, trial: Trial) -> None:
+    """The last row's predictive density is the evidence with it over the evidence without it."""
+    if claims.log_predictive is None or claims.log_integral is None:
+        return
+    before = _values(claims, _counted(Trial(trial.constants, trial.rows[:-1]), claims.size))
+    row = {claims.new_names[name]: value for name, value in trial.rows[-1].items()}
+    ratio = value_of(claims.log_integral, _values(claims, trial)) - value_of(claims.log_integral, before)
+    _agree(value_of(claims.log_predictive, before | row), ratio, "the log of the predictive density")
+
+
+def _check_estimates(bench: Bench, claims: BayesClaims, trial: Trial, values: dict[str, Any]) -> None:
+    """Parameters without a closed form keep their trial values: the closed forms are claimed for any."""
+    values = values | {hat: values[name] for name, hat in claims.hats.items()}
+    for name, estimate in claims.estimates.items():
+        value, shape = estimate.value(values), np.shape(values[name])
+        values[claims.hats[name]] = np.resize(value, shape) if shape else value
+    best = trial.constants | {name: values[hat] for name, hat in claims.hats.items()}
+    promised = claims.estimates and all(_is_positive(margin, values) for margin in claims.peak_margins)
+    if promised and mp.isfinite(bench.log_likelihood(best, trial.rows)):
+        check_maximum(bench, trial, best, claims.estimates)
+
+
+def _check_factor(claims: BayesClaims, factor: Family, trials: Sequence[Trial]) -> None:
+    """It integrates to one, and has the mean that is claimed. Few rows keep it wide enough for a random rule."""
+    bench = Bench(model_of(factor))
+    (variable,) = bench.model.data
+    misses = []
+    for values in (_values(claims, trial) for trial in trials):
+        if not all(_is_positive(margin, values) for margin in claims.margins):
+            continue
+        member = {
+            v.name: np.resize(np.asarray(values[v.name], float), bench.points.shape(v, values))[()]
+            for v in bench.model.variables
+        }
+        member |= {size.name: values[size.name] for size in bench.model.sizes}
+        total, doubt = bench.integrator.total(member) or (1.0, 1.0)
+        misses.append(not abs(total - 1) <= 1e-6 + 10 * doubt)
+        if not misses[-1] and not variable.shape and variable.name in claims.means and not variable.space.circular:
+            _check_mean(bench, member, float(claims.means[variable.name].value(values)))
+        if not misses[-1] and doubt < 0.02:
+            return
+    if misses and all(misses):
+        raise fault(f"the posterior of {variable.name} integrates to {total:.6g} on a trial sample, and not to one")
+
+
+def _check_mean(bench: Bench, member: Mapping[str, Any], claimed: float) -> None:
+    found = bench.integrator.masses(member)
+    moments = found.points * found.masses
+    settled = found.doubt < 1e-6 and abs(moments)[abs(found.points) > 1e6].sum() < 1e-7
+    if settled and not abs(claimed - moments.sum()) <= 1e-4 * abs(moments).sum():
+        raise fault(f"the posterior mean is {claimed:.8g} on a trial sample, and should be {moments.sum():.8g}")
+
+
+def check_bayes_estimator(bench: Bench, claims: BayesClaims, estimator: BayesEstimator) -> None:
+    """The generated code agrees with the sheet."""
+    model = bench.model
+    for trial in (_counted(trial, claims.size) for trial in bench.trials):
+        values = _values(claims, trial)
+        data, others = ({v.name: values[v.name] for v in role} for role in (model.data, model.given + model.known))
+        labels = {
+            v.name: range(1, int(bench.points.ends(v, values)[1]) + 1) for v in model.columns if v.space.categorical
+        }
+        try:
+            fit = estimator.fit(data, values=others, categories=labels or None)
+        except SymgenError:
+            continue  # So small a sample, with hyperparameters at random, often has no estimate.
+        best = bench.points.repaired(trial.constants | fit.params, model.params)
+        if not mp.isfinite(actual := bench.log_likelihood(best, trial.rows)):
+            continue
+        log_prior = estimator.kernels.log_prior(
+            *fit.params.values(), *fit.known.values(), *(values[s] for s in estimator.kernels.sizes)
+        )
+        _agree(fit.log_likelihood + log_prior, actual, "the compiled log-posterior at the estimate", 1e-7)
+        check_maximum(bench, trial, best, fit.params, slack=1e-11, far=False)
+        for what, compiled, written in _closed_results(claims, fit.posterior, trial, values, model):
+            _agree(compiled, written, f"the compiled {what}", 1e-7)
+        return
+
+
+def _closed_results(claims: BayesClaims, posterior: Any, trial: Trial, values: Any, model: Any) -> Iterator[tuple]:
+    if claims.log_integral is not None:
+        yield "evidence", posterior.log_integral, value_of(claims.log_integral, values)
+    if claims.log_predictive is not None:
+        row = trial.rows[0]
+        data, given = ({v.name: [row[v.name]] for v in role} for role in (model.data, model.given))
+        new = {claims.new_names[name]: value for name, value in row.items()}
+        yield (
+            "predictive density",
+            posterior.log_predictive(data, values=given)[0],
+            value_of(claims.log_predictive, values | new),
+        )
+    with suppress(SymgenError):  # The mean may not exist.
+        for name, mean in claims.means.items():
+            yield f"mean of {name}", np.ravel(posterior.mean[name])[-1], np.ravel(mean.value(values))[-1]
+
+
+def _agree(claimed: Any, actual: Any, what: str, tolerance: float = 1e-12) -> None:
+    if mp.isfinite(actual) and not abs(claimed - actual) <= tolerance * (1 + abs(actual)):
+        raise fault(
+            f"{what} is {mp.nstr(mp.convert(claimed), 8)} on a trial sample, and should be {mp.nstr(actual, 8)}"
+        )
