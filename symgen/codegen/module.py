@@ -7,11 +7,12 @@ from functools import partial
 
 import sympy as sp
 
-from symgen.algebra.averages import average, reaverage
+from symgen.algebra.averages import average, is_inside, reaverage
+from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Holds, Over, free_indices, looked_up
 from symgen.algebra.kinks import breaks
 from symgen.algebra.matrix_calculus import gradient
-from symgen.algebra.nodes import holds, varies
+from symgen.algebra.nodes import holds, mean_of, varies
 from symgen.algebra.plain import plain
 from symgen.algebra.spaces import Space
 from symgen.codegen.body import Body, tuple_of
@@ -117,6 +118,9 @@ class _KernelWriter:
         density.say("return ", density.sources(looked_up(log_density))[0])
         objective = average(log_density, model.parameters)
         scores = [reaverage(gradient(objective, parameter), model.parameters) for parameter in model.parameters]
+        if is_inside(objective, model.parameters) and not any(variable.shape for variable in model.variables):
+            # Taking the parameters out of the means saves no pass here, and x**k / s**k overflows before (x/s)**k.
+            scores = [mean_of(derivative(log_density, parameter)) for parameter in model.parameters]
         slopes.say("return ", tuple_of(slopes.sources(*scores, axes=[free_indices(p) for p in model.parameters])))
         return [
             Function(

@@ -12,7 +12,7 @@ from symgen.runtime.rounding import EPSILON
 _PATH_NODES, _PATH_WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
-class Summit(NamedTuple):
+class Crest(NamedTuple):
     drop: float
     """Below the maximum. Infinite where no point meets the limits, and NaN where the start has no likelihood."""
     place: np.ndarray
@@ -32,7 +32,7 @@ class Ascent:
         basis = np.hstack([curvature.along, curvature.off])
         stretch = 1 / (1 / (point - low) + 1 / (high - point))
         bent = np.linalg.norm(basis, axis=1) / stretch
-        self.charted = (bent > 1e-3) & (bent < 3) & ~self._limits.tied & (entries.closed + entries.definite == 0)
+        self.charted = (bent > 1e-3) & (bent < 1e4) & ~self._limits.tied & (entries.closed + entries.definite == 0)
         self._low, self._high, self._bounded = low, high, np.isfinite(low + high) & self.charted
         self._end, self._side = np.where(np.isfinite(low), low, high), np.where(np.isfinite(low), 1, -1)
         self.origin, self.basis = self.chart(point), basis / np.where(self.charted, stretch, 1)[:, None]
@@ -42,7 +42,7 @@ class Ascent:
         self._slack = 1e-9 * np.linalg.norm(self._slopes, axis=1) + 8 * EPSILON * abs(slopes[self._watched]) @ abs(
             point
         )
-        self.start = Summit(0.0, np.zeros(basis.shape[1]), np.eye(basis.shape[1]))
+        self.start = Crest(0.0, np.zeros(basis.shape[1]), np.eye(basis.shape[1]))
         self._by_path, self.noise = False, 0.0
         self._measure_noise()
 
@@ -60,27 +60,27 @@ class Ascent:
             stretch = np.where(self._bounded, above * special.expit(-charted), stretch)
         return np.where(self.charted, point, charted), np.where(self.charted, stretch, 1.0)
 
-    def climb(self, held: np.ndarray, values: np.ndarray, start: np.ndarray, metric: np.ndarray) -> Summit:
+    def climb(self, held: np.ndarray, values: np.ndarray, start: np.ndarray, metric: np.ndarray) -> Crest:
         """With the entries `held` at `values`, which are on the chart."""
         kinked = self.curvature.entries.likelihood.scored
         metric = self.start.metric if kinked else metric
         if (place := self._restored(held, values, start, metric)) is None:
-            return Summit(np.inf, start, metric)
+            return Crest(np.inf, start, metric)
         drop, slope = self._fall(place, held, values)
         if len(held) == len(self.origin) or not np.isfinite(drop):
-            return Summit(drop if np.isfinite(drop) or len(held) == len(self.origin) else np.nan, place, metric)
+            return Crest(drop if np.isfinite(drop) or len(held) == len(self.origin) else np.nan, place, metric)
         for _ in range(300 + 10 * len(place)):
             step, blocked = self._step(held, values, place, slope, metric, keep=True)
             gain = slope @ metric @ step if step is not None else np.nan
             if not gain > (1e-9 if kinked else 1e-7) + self.noise:
-                return Summit(drop - gain / 2, place, metric)
+                return Crest(drop - gain / 2, place, metric)
             if not (found := self._line_search(held, values, place, metric, step, drop, gain, blocked)):
                 if kinked or gain < 1e-4 + 100 * self.noise:
-                    return Summit(drop, place, metric)
+                    return Crest(drop, place, metric)
                 break
             length, place, drop, new_slope = found
             metric, slope = _updated(metric, length * step, (slope - new_slope) @ metric), new_slope
-        return Summit(np.nan, place, metric)
+        return Crest(np.nan, place, metric)
 
     def refusal(self, held: np.ndarray) -> SymgenError:
         return SymgenError(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from symgen.runtime.ascent import Ascent, Summit
+from symgen.runtime.ascent import Ascent, Crest
 from symgen.runtime.curvature import Curvature
 
 
@@ -14,7 +14,7 @@ class Probe(NamedTuple):
     """From the estimate, on the chart."""
     depth: float
     """The drop, or its root: whichever grows about as the distance does."""
-    summit: Summit
+    crest: Crest
 
 
 def edge_tail(curvature: Curvature, k: int, drop: float) -> float:
@@ -53,33 +53,33 @@ def profile_end(ascent: Ascent, k: int, side: int, drop: float) -> float:
     def value(distance: float) -> float:
         return limit if distance >= reach else ascent.point(ascent.origin + side * distance)[0][k]
 
-    def summit_at(distance: float, start: np.ndarray, near: Summit) -> Summit:
+    def crest_at(distance: float, start: np.ndarray, near: Crest) -> Crest:
         place = limit if distance >= reach else origin + side * distance
         return ascent.climb(held, np.array([place]), start, near.metric)
 
     if not (reach and unit):
         return entries.point[k]
     nudge = min(max(1e-3 * unit, 64 * np.spacing(abs(origin))), reach / 2)
-    if not regular and summit_at(nudge, ascent.start.place, ascent.start).drop == np.inf:
+    if not regular and crest_at(nudge, ascent.start.place, ascent.start).drop == np.inf:
         return entries.point[k]
     inside, outside = Probe(0.0, 0.0, ascent.start), None
     probes, distance = [inside], min(target * unit, 3 if charted else reach)
     for _ in range(200):
         wild = outside is not None and outside.depth > 2 * target
-        summit = summit_at(
+        crest = crest_at(
             distance,
-            inside.summit.place if wild else _predicted(probes, distance),
-            inside.summit if wild else probes[-1].summit,
+            inside.crest.place if wild else _predicted(probes, distance),
+            inside.crest if wild else probes[-1].crest,
         )
-        if np.isnan(summit.drop) and len(probes) > 1:
-            summit = summit_at(distance, inside.summit.place, inside.summit)
-        if np.isnan(summit.drop) and distance < reach:
+        if np.isnan(crest.drop) and len(probes) > 1:
+            crest = crest_at(distance, inside.crest.place, inside.crest)
+        if np.isnan(crest.drop) and distance < reach:
             if distance - inside.distance < 1e-6 * unit:
                 break
             distance = (inside.distance + distance) / 2
             continue
-        fallen = np.inf if np.isnan(summit.drop) else max(summit.drop, 0.0)
-        probe = Probe(distance, np.sqrt(2 * fallen) if regular else fallen, summit)
+        fallen = np.inf if np.isnan(crest.drop) else max(crest.drop, 0.0)
+        probe = Probe(distance, np.sqrt(2 * fallen) if regular else fallen, crest)
         if probe.depth > target:
             outside = probe
         elif distance >= reach or (outside is None and _has_levelled(inside, probe, target, 1 if charted else None)):
@@ -94,7 +94,7 @@ def profile_end(ascent: Ascent, k: int, side: int, drop: float) -> float:
         if outside is None:
             furthest = min(distance + max(3, distance / 4) if charted else 8 * distance, reach)
             distance = min(guess, furthest) if guess > distance else furthest
-            if not abs(value(distance)) < 1e150:
+            if charted and value(distance) == limit or not abs(value(distance)) < 1e150:
                 return limit
         elif outside.distance - inside.distance < 1e-12 * distance + 2 * np.spacing(abs(origin)):
             return limit if outside.distance >= reach else value(inside.distance)
@@ -109,7 +109,8 @@ def profile_end(ascent: Ascent, k: int, side: int, drop: float) -> float:
 def _has_levelled(before: Probe, after: Probe, target: float, stride: float | None) -> bool:
     """Whether a long stride, far out, has gained next to nothing on what is left."""
     long = after.distance - before.distance >= stride if stride else after.distance >= 4 * before.distance
-    return bool(before.distance and long and abs(after.depth - before.depth) < 1e-3 * (target - after.depth))
+    gain = abs(after.depth - before.depth)
+    return bool(long and gain < 1e-3 * (target - after.depth) and gain < before.depth / 2)
 
 
 def _crossing(probes: list[Probe], target: float) -> float:
@@ -125,11 +126,11 @@ def _crossing(probes: list[Probe], target: float) -> float:
 
 
 def _predicted(probes: list[Probe], distance: float) -> np.ndarray:
-    """Where the other entries go, on the line through the last two summits."""
+    """Where the other entries go, on the line through the last two crests."""
     if len(probes) < 2 or probes[-1].distance == probes[-2].distance:
-        return probes[-1].summit.place
+        return probes[-1].crest.place
     a, b = probes[-2:]
-    return b.summit.place + (b.summit.place - a.summit.place) * ((distance - b.distance) / (b.distance - a.distance))
+    return b.crest.place + (b.crest.place - a.crest.place) * ((distance - b.distance) / (b.distance - a.distance))
 
 
 def drop_at(ascent: Ascent, held: np.ndarray, values: np.ndarray) -> float:
@@ -141,16 +142,14 @@ def drop_at(ascent: Ascent, held: np.ndarray, values: np.ndarray) -> float:
     goal, origin = ascent.chart(point)[held], ascent.origin[held]
     if (point < entries.low).any() or (point > entries.high).any() or not np.isfinite(goal).all():
         return np.inf
-    summit, done, stride = ascent.start, 0.0, 1.0
+    crest, done, stride = ascent.start, 0.0, 1.0
     for _ in range(200):
         share = min(done + stride, 1.0)
-        found = ascent.climb(
-            held, goal if share == 1 else origin + share * (goal - origin), summit.place, summit.metric
-        )
+        found = ascent.climb(held, goal if share == 1 else origin + share * (goal - origin), crest.place, crest.metric)
         if share == 1 and not np.isnan(found.drop):
             return max(found.drop, 0.0)
         if np.isfinite(found.drop):
-            summit, done, stride = found, share, 2 * (share - done)
+            crest, done, stride = found, share, 2 * (share - done)
         elif (stride := (share - done) / 2) < 1e-9:
             # Only the goal itself has no likelihood, as with a probability of zero for something that was seen.
             if done > 1 - 1e-6 or found.drop == np.inf:
