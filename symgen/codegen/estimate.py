@@ -4,17 +4,18 @@ from collections.abc import Iterable
 
 import sympy as sp
 
-from symgen.algebra.averages import is_inside
+from symgen.algebra.averages import average, is_inside, reaverage
 from symgen.algebra.indexed import free_indices, substituted
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import is_matrix, normal, shape_of
-from symgen.algebra.nodes import Quantile, Statistic, holds
+from symgen.algebra.nodes import Avg, Quantile, Statistic, holds, mean_of, varies
 from symgen.algebra.tidy import collected, multiplied_out, shortest, tidy
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.centring import Centring
 from symgen.codegen.gathering import Gathering
 from symgen.codegen.printer import Names
 from symgen.codegen.regression import write_least_squares, write_regression
+from symgen.codegen.saddle import LARGE, saddle_form
 from symgen.codegen.search import SearchWriter
 from symgen.codegen.squares import least_squares_in
 from symgen.codegen.stable import stable
@@ -49,6 +50,7 @@ class EstimateWriter:
         self._run(recipe.before)
         height = self._search() if recipe.search else self._source(self._height(recipe.profile))
         self._run(recipe.after)
+        height = self._recounted(height)
         self.body.say("return ", f"({tuple_of([names[parameter] for parameter in self._parameters])}), {height}")
 
     def simplified(self, expr: sp.Expr) -> sp.Expr:
@@ -65,6 +67,24 @@ class EstimateWriter:
 
     def _height(self, expr: sp.Expr) -> sp.Expr:
         return self.simplified(collected(expr, lambda factor: holds(factor, self._parameters)))
+
+    def _recounted(self, height: str) -> str:
+        """Log-gammas of large data cancel the other means, so then the height takes a pass of its own."""
+        model, body = self._recipe.model, self.body
+        is_plain = self._recipe.objective == reaverage(average(model.log_density, self._parameters), self._parameters)
+        form = saddle_form(model.log_density, self._signs) if is_plain and not model.log_density.has(Avg) else None
+        sizes = [mean_of(size) for size in form.sizes if varies(size)] if form else []
+        if not sizes:
+            return height
+        body.say("height = ", height)
+        large = " or ".join(f"{self._source(reaverage(size))} > {LARGE}" for size in sizes)
+        columns = body.names.joined(body.columns)
+        arguments = body.names.joined(v.symbol for v in model.columns + model.params + model.known + model.sizes)
+        body.lines += [
+            f"if rows is not None and ({large}):",
+            f"    (height,) = rows.means(lambda {columns}: (derived_log_density({arguments}),))",
+        ]
+        return "height"
 
     def _source(self, expr: sp.Expr) -> str:
         self.gathering.gather([expr])

@@ -9,7 +9,7 @@ import sympy as sp
 
 from symgen.algebra.averages import average, is_inside, reaverage
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import Holds, Over, free_indices, looked_up
+from symgen.algebra.indexed import Holds, Over, free_indices
 from symgen.algebra.kinks import breaks
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import holds, mean_of, varies
@@ -21,6 +21,7 @@ from symgen.codegen.estimate import EstimateWriter
 from symgen.codegen.likelihood import write_likelihood, write_room
 from symgen.codegen.printer import Names
 from symgen.codegen.ranges import range_source, widest, with_room_for_rounding
+from symgen.codegen.saddle import write_log_density
 from symgen.codegen.stable import stable
 from symgen.model.model import Constraint, Model, Variable
 from symgen.model.recipe import Recipe
@@ -64,10 +65,10 @@ def module_of(recipe: Recipe, title: str, mean: sp.Expr | None, units: Units | N
     return _module(recipe.model, title, functions, facts)
 
 
-def density_module(model: Model, title: str) -> Module:
+def density_module(model: Model, title: str, mean: sp.Expr | None = None) -> Module:
     """All that needs no estimate."""
     writer = _KernelWriter(model)
-    functions = [*writer.densities(), *writer.ranges(), *writer.constraints()]
+    functions = [*writer.densities(), *writer.ranges(), *writer.constraints(), *writer.mean(mean)]
     return _module(model, title, functions, {"summaries": None, "estimate": None, "needs_rows": True})
 
 
@@ -115,7 +116,7 @@ class _KernelWriter:
     def densities(self) -> list[Function]:
         model, density, slopes = self._model, self._body(), self._body()
         log_density = stable(model.log_density, model.signs)
-        density.say("return ", density.sources(looked_up(log_density))[0])
+        write_log_density(density, model.log_density)
         objective = average(log_density, model.parameters)
         scores = [reaverage(gradient(objective, parameter), model.parameters) for parameter in model.parameters]
         if is_inside(objective, model.parameters) and not any(variable.shape for variable in model.variables):
@@ -159,21 +160,15 @@ class _KernelWriter:
             return functions + nearby, facts | (
                 {"summed": tuple(summed)} if (summed := estimate.gathering.summed) else {}
             )
-        names = f"axes.names({str(copies.size)!r}, {self._body().source(copies.size)})"
-        each = (
-            f"return each_copy(rows, {names}, {copies.group}, [{constants}], derived_copy_summaries, "
-            "derived_copy_estimate)"
-        )
-        return (
-            [
-                Function("copy_summaries", constants, f"{gathers}, for one copy.", table, is_kernel=False),
-                Function("copy_estimate", inputs, f"{gives}, for one copy.", estimate.body.lines, is_kernel=False),
-                Function("summaries", constants, "Nothing: each copy takes its own pass.", ["return {}"]),
-                Function("estimate", self._arguments("rows, axes", constants), f"{gives}.", [each]),
-                *nearby,
-            ],
-            {"needs_rows": True},
-        )
+        uses_rows = estimate.body.uses_rows
+        whole, arguments, value = copies.sources(self._body().source(copies.size), constants, uses_rows)
+        functions = [
+            Function("copy_summaries", constants, f"{gathers}, for one copy.", table, is_kernel=False),
+            Function("copy_estimate", inputs, f"{gives}, for one copy.", estimate.body.lines, is_kernel=False),
+            Function("summaries", constants, f"{gathers}.", [f"return {whole}"]),
+            Function("estimate", self._arguments("rows, axes", arguments), f"{gives}.", [f"return {value}"]),
+        ]
+        return functions + nearby, {"needs_rows": uses_rows, "intervals_need_rows": True}
 
     def _near_estimate(self, estimate: EstimateWriter | None) -> tuple[list[Function], bool]:
         """The functions for intervals, and whether those need the rows. They may add to what is gathered."""
@@ -189,10 +184,6 @@ class _KernelWriter:
         if room:
             purpose = "How far inside each moving end of the support the nearest row is."
             functions.append(Function("room", f"rows, {inputs}", purpose, room.lines))
-        if stated := model.constraints[sum(variable.space.simplex for variable in model.params) :]:
-            line = f"return {tuple_of([self._body().source(c.excess, free_indices(c.excess)) for c in stated])}"
-            purpose = "What each constraint holds at zero."
-            functions.append(Function("excess", self._arguments(model.params, self._constants), purpose, [line]))
         return functions, not heights or bool(room and room.uses_rows) or bool(
             breaks(model.log_density, model.parameters)
         )
@@ -248,11 +239,16 @@ class _KernelWriter:
             ("parameter_constraints", model.params, model.constraints),
             ("data_constraints", model.columns, model.data_constraints),
         )
-        return [
+        functions = [
             Function(name, self._arguments(variables, self._constants), "Whether each holds.", lines(own))
             for name, variables, own in kinds
             if own
         ]
+        if stated := model.constraints[sum(variable.space.simplex for variable in model.params) :]:
+            line = f"return {tuple_of([body.source(c.excess, free_indices(c.excess)) for c in stated])}"
+            purpose = "What each constraint holds at zero."
+            functions.append(Function("excess", self._arguments(model.params, self._constants), purpose, [line]))
+        return functions
 
     def mean(self, mean: sp.Expr | None) -> list[Function]:
         if mean is None or not varies(mean):
