@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
+from sklearn.covariance import EmpiricalCovariance
+from statsmodels.api import Logit
 
 from symgen import Family, catalog
 
@@ -36,6 +38,16 @@ class Lindley(stats.rv_continuous):
 def draw_lindley(random: np.random.Generator, size: int, theta: float = 1.5) -> np.ndarray:
     """A mixture of gammas of shapes 1 and 2."""
     return random.gamma(1 + (random.random(size) < 1 / (1 + theta)), 1 / theta)
+
+
+def draw_vectors(random: np.random.Generator, size: int, length: int = 50) -> np.ndarray:
+    return random.normal(size=(size, length)) @ random.normal(size=(length, length)) + random.normal(size=length)
+
+
+def draw_logistic(random: np.random.Generator, size: int, length: int = 20) -> tuple[np.ndarray, dict[str, Any]]:
+    x = np.column_stack([np.ones(size), random.normal(size=(size, length - 1))])
+    chance = special.expit(x @ random.normal(size=length) / 3)
+    return 1.0 * (random.random(size) < chance), {"x": x}
 
 
 lindley = Lindley(a=0)
@@ -80,6 +92,25 @@ ROWS = {
         floor=1000,
         tolerance=1e-4,
         megabytes=16,
+    ),
+    "multivariate_normal": Row(
+        catalog.multivariate_normal,
+        2 * 10**5,
+        draw_vectors,
+        "`EmpiricalCovariance(store_precision=False)`, 50 columns",
+        EmpiricalCovariance(store_precision=False).fit,
+        lambda found: (found.location_, found.covariance_),
+        floor=1.5,
+        megabytes=16,
+    ),
+    "logistic_regression": Row(
+        catalog.logistic_regression,
+        2 * 10**5,
+        draw_logistic,
+        "statsmodels `Logit`, 20 columns",
+        lambda y, x: Logit(y, x).fit(disp=False),
+        lambda found: (found.params,),
+        floor=2,
     ),
     "laplace": Row(
         catalog.laplace,

@@ -5,12 +5,23 @@ import sympy as sp
 from symgen.algebra.indexed import Across, Over, over
 from symgen.algebra.nodes import Statistic, bottom_up, outermost, size, varies
 from symgen.algebra.signs import Signs
-from symgen.algebra.tidy import collected, factored
+from symgen.algebra.tidy import collected, factored, with_joined_exponentials
 
 
 def log_of(positive: sp.Expr, signs: Signs) -> sp.Expr:
     """The logarithm of an expression that is known not to be negative, as a sum of simple terms."""
-    return gather_logs(_log(positive, signs))
+    return gather_logs(_with_one_softplus(_log(positive, signs), signs))
+
+
+def _with_one_softplus(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    """Beside log(1 + exp(z)), write log(1 + exp(-z)) as that less z."""
+    changes = {}
+    for log in expr.atoms(sp.log):
+        if isinstance(power := log.args[0] - 1, sp.exp) and power.args[0].could_extract_minus_sign():
+            z = -power.args[0]
+            if expr.has(other := sp.log(1 + sp.exp(z))):
+                changes[log] = other - z
+    return _expand(expr.xreplace(changes), signs) if changes else expr
 
 
 def expand_logs(expr: sp.Expr, signs: Signs) -> sp.Expr:
@@ -152,7 +163,7 @@ def _log_of_sum(total: sp.Expr, signs: Signs) -> sp.Expr:
     fractions = not varies(total) and all(part.as_base_exp()[0].is_polynomial() for part in parts)
     stacked = any(power.exp.is_negative and power.base.is_Add for power in outermost(total, sp.Pow))
     if not product.is_Add and (parted or fractions or (stacked and size(product) <= size(total) + 4)):
-        return _log(product, signs)
+        return _log(with_joined_exponentials(product), signs)
     return sp.log(total)
 
 

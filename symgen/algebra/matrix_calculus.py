@@ -23,7 +23,7 @@ from symgen.algebra.matrices import (
     word,
 )
 from symgen.algebra.nodes import Avg, Observed, holds, mean_of, varies
-from symgen.algebra.tidy import collected, factored, multiplied_out, shortest
+from symgen.algebra.tidy import collected, factored, multiplied_out, shortest, with_joined_exponentials
 from symgen.runtime.errors import SymgenError
 
 
@@ -204,6 +204,5 @@ def by_response(weight: sp.Expr) -> sp.Expr:
     for term in sp.Add.make_args(multiplied_out(weight)):
         data, rest = sp.sift(sp.Mul.make_args(term), lambda factor: isinstance(factor, Observed), binary=True)
         groups[sp.Mul(*data)] = groups.get(sp.Mul(*data), 0) + sp.Mul(*rest)
-    return shortest(
-        sp.Add(*(data * shortest(factored(rest), rest) for data, rest in groups.items())), weight, factored(weight)
-    )
+    grouped = sp.Add(*(data * shortest(factored(rest), rest) for data, rest in groups.items()))
+    return shortest(with_joined_exponentials(grouped), weight, with_joined_exponentials(factored(weight)))

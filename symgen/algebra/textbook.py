@@ -77,6 +77,17 @@ def as_one_mean(score: sp.Expr, parameters: Collection[sp.Expr]) -> sp.Expr:
     return merged if 2 * size(merged) < size(score) else score
 
 
+def in_deviations(total: sp.Expr) -> sp.Expr:
+    """y - Avg(y) - b (x - Avg(x)), for a row's sum that has each column beside its mean."""
+    for mean in sorted(total.atoms(Avg), key=sp.default_sort_key):
+        terms = sp.Add.make_args(total)
+        for term in (term for term in terms if term.has(mean) and isinstance(symbol_of(mean.body), Observed)):
+            partner = -term.xreplace({mean: mean.body})
+            if partner in terms and size(partner) <= size(mean.body) + 6 and not partner.has(sp.Function, sp.Pow):
+                total += partner.xreplace({mean.body: mean.body - mean}) - partner - term
+    return total
+
+
 def without_common_factor(expr: sp.Expr, signs: Signs) -> sp.Expr:
     """Divided by whichever positive coefficient of its terms leaves it shortest. It has the same sign and roots."""
     terms = sp.Add.make_args(expr)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import sympy as sp
 
-from symgen.algebra.nodes import Statistic, outermost, size
+from symgen.algebra.nodes import Statistic, bottom_up, outermost, size
 from symgen.algebra.signs import MAX_SIZE, Signs
 
 
@@ -42,6 +42,18 @@ def factored(expr: sp.Expr) -> sp.Expr:
     if size(expr) > MAX_SIZE or not expr.is_commutative:
         return expr
     return masked(expr, lambda plain: sp.factor(plain.expand(deep=True, mul=False, multinomial=False, log=False)))
+
+
+def with_joined_exponentials(expr: sp.Expr) -> sp.Expr:
+    """exp(a + b), which factoring has split."""
+
+    def rule(node: sp.Expr) -> sp.Expr:
+        if not node.is_Mul:
+            return node
+        powers, rest = sp.sift(node.args, lambda factor: isinstance(factor, sp.exp), binary=True)
+        return sp.Mul(*rest, sp.exp(sp.Add(*(power.args[0] for power in powers)))) if powers[1:] else node
+
+    return bottom_up(expr, rule)
 
 
 def upright(expr: sp.Expr, signs: Signs) -> sp.Expr:

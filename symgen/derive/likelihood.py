@@ -87,7 +87,10 @@ def _sufficiency(write: Writer, objective: sp.Expr) -> list[Step]:
     means = _sufficient_means(model, objective)
     if means is None or any(varies(variable.space.end(side)) for variable, side in moving):
         words = "The parameters stay inside the sums, so a few totals cannot stand in for the sample."
-        return [Step(LIKELIHOOD, "no reduction", (words, *_shorthands(write)))]
+        # Sums of products over an index do reduce, though they are not listed here.
+        is_inside = any(holds(f, model.parameters) and varies(f) for f in objective.atoms(sp.Function))
+        reason = (words,) * (is_inside or not objective.has(Over)) + _shorthands(write)
+        return [Step(LIKELIHOOD, "no reduction", reason)] if reason else []
     statistics = [write.total(mean) for mean in means]
     statistics += [write.mean(extreme(side, variable.symbol)) for variable, side in moving]
     several = statistics[1:] or any(map(free_indices, means))
@@ -101,11 +104,7 @@ def _sufficiency(write: Writer, objective: sp.Expr) -> list[Step]:
 
 def _shorthands(write: Writer) -> Prose:
     """What the bars and order statistics on the sheet stand for."""
-    model, parts = write.model, []
-    for variable in model.columns:
-        if write.names.has_marked(variable.name, "bar"):
-            mean = mean_of(variable.symbol)
-            parts.append(say("{}", line(write.mean(mean, bars=True), "=", write.mean(mean))))
+    model, parts = write.model, [say("{}", definition) for definition in write.bars.values()]
     for variable, side in model.moving_ends():
         if isinstance(shown := write.mean(extreme(side, variable.symbol)), Ordered):
             parts.append(say("{} for the {} observation", shown, "largest" if side > 0 else "smallest"))

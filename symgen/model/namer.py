@@ -50,9 +50,6 @@ class Namer:
             self._marked[name, mark] = self.fresh(f"{name}_{mark}")
         return self._marked[name, mark]
 
-    def has_marked(self, name: str, mark: Mark) -> bool:
-        return (name, mark) in self._marked
-
     def free(self, index: Index) -> sp.Symbol:
         if index not in self._free:
             self._free[index] = self._letter(self._free.values())

@@ -4,8 +4,9 @@ import sympy as sp
 
 from symgen.algebra.matrices import Inv, Mat, Tp, is_column, shape_of, word
 from symgen.algebra.nodes import MatrixAvg, Observed, varies
+from symgen.model.pieces import matrix_product
 from symgen.model.steps import Line, Prose, line, listing, say
-from symgen.model.writer import Hats, Writer, matrix_product
+from symgen.model.writer import Hats, Writer
 
 
 class NotStackable(Exception):

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import sympy as sp
 from sympy.matrices.expressions.matexpr import MatrixElement
 
-from symgen.algebra.indexed import Binder, Delta, Entry, Holds, Index, Over, free_indices
-from symgen.algebra.matrices import Det, Eye, Inv, Mat, Solved, Tp, Tr, shape_of
+from symgen.algebra.indexed import Binder, Delta, Entry, Holds, Index, Over, free_indices, generic_indices
+from symgen.algebra.matrices import Det, Mat, Solved, Tr, shape_of
 from symgen.algebra.nodes import (
     Avg,
     Greatest,
@@ -17,14 +18,17 @@ from symgen.algebra.nodes import (
     Quantile,
     Slope,
     Statistic,
+    mean_of,
     size,
     symbol_of,
     varies,
 )
 from symgen.algebra.predictor import ETA
 from symgen.algebra.tails import Phi, without_phi
+from symgen.algebra.textbook import in_deviations
 from symgen.model.model import Constraint, Model
 from symgen.model.namer import Mark, Namer
+from symgen.model.pieces import as_derivative, matrix_node, matrix_product, one_column, selector, without_numbers
 from symgen.model.steps import Line, line
 from symgen.model.written import (
     Call,
@@ -41,6 +45,8 @@ from symgen.model.written import (
 
 Hats = Collection[sp.Expr]
 """The parameters that stand for their estimates."""
+Bars = bool | Literal["nested"]
+"""Whether a plain mean is written with a bar: everywhere, nowhere, or only inside a sum over the rows."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class _Place:
     """Where in a formula an expression stands."""
 
     hats: frozenset[sp.Basic]
-    bars: bool
+    bars: Bars
     row: sp.Symbol | None
     """The index of the row, inside a sum over rows."""
     letters: Mapping[sp.Basic, sp.Symbol] = field(default_factory=dict)
@@ -76,6 +82,8 @@ class Writer:
         """Each is the Lagrangian's multiplier over n, as the engine's objective is a mean."""
         self.counts: dict[tuple[str, ...], Line] = {}
         """What the counts written so far stand for, by the variables that they count."""
+        self.bars: dict[tuple[str, ...], Line] = {}
+        """Likewise for the means that have been written with a bar."""
 
     @property
     def rows(self) -> tuple[sp.Symbol, int, sp.Symbol]:
@@ -91,15 +99,15 @@ class Writer:
         """For one unnumbered observation."""
         return self._write(expr, self._place(expr, (), False, None))
 
-    def row(self, expr: sp.Basic, hats: Hats = ()) -> sp.Basic:
+    def row(self, expr: sp.Basic, hats: Hats = (), bars: bool = False) -> sp.Basic:
         """For the i-th observation."""
-        return self._write(expr, self._place(expr, hats, False, self.i))
+        return self._write(expr, self._place(expr, hats, bars, self.i))
 
     def mean(self, expr: sp.Expr, hats: Hats = (), bars: bool = False) -> sp.Expr:
         """With each mean as a sum over n, or as a bar where `bars` allows."""
         return self._over_one_n(self._write(expr, self._place(expr, hats, bars, None)))
 
-    def total(self, expr: sp.Expr, hats: Hats = (), bars: bool = False) -> sp.Expr:
+    def total(self, expr: sp.Expr, hats: Hats = (), bars: Bars = False) -> sp.Expr:
         """n times the expression, so that its means become sums."""
         return self._times_n(self._write(expr, self._place(expr, hats, bars, None)))
 
@@ -139,7 +147,7 @@ class Writer:
                 return sp.Mul(*factors[:k], self._times_n(factor), *factors[k + 1 :])
         return self.n * written
 
-    def _place(self, expr: sp.Basic, hats: Hats, bars: bool, row: sp.Symbol | None) -> _Place:
+    def _place(self, expr: sp.Basic, hats: Hats, bars: Bars, row: sp.Symbol | None) -> _Place:
         letters = {index: self.names.free(index) for index in free_indices(expr)}
         return _Place(frozenset(map(symbol_of, hats)), bars, row, letters)
 
@@ -157,17 +165,19 @@ class Writer:
             return self._repeated(expr, place)
         if not expr.args:
             return expr
+        if expr.is_Add and place.bars and varies(expr) and len(expr.args) > 2:
+            expr = in_deviations(expr)
         if (bell := self._bell(expr, place)) is not None:
             return bell
         args = [self._write(arg, place) for arg in self._upright(expr)]
         if isinstance(expr, Slope):
-            return _as_derivative(expr.function, args[1], args[2:])
+            return as_derivative(expr.function, args[1], args[2:])
         if isinstance(expr, Holds | Delta):
             if not varies(expr) and isinstance(expr, Delta):
                 return sp.KroneckerDelta(*args)
             return Indicator(args[0] if isinstance(expr, Holds) else sp.Eq(*args, evaluate=False))
         if not expr.is_commutative and isinstance(expr, sp.Expr) or isinstance(expr, Tr | Det):
-            return _matrix(expr, args)
+            return matrix_node(expr, args)
         return expr.func(*args, evaluate=False) if isinstance(expr, sp.Max | sp.Min) else expr.func(*args)
 
     def _upright(self, expr: sp.Basic) -> list[sp.Basic]:
@@ -222,12 +232,12 @@ class Writer:
         index = self._row_index(place)
         inner = replace(place, row=index, letters={**place.letters, solved: index})
         position, weight, target, *columns = (self._write(arg, inner) for arg in solved.args)
-        row = _one_column(columns)
+        row = one_column(columns)
         gram = MatrixSum(matrix_product(weight, row, sp.Transpose(row)), index, sp.S.One, self.n)
         moment = MatrixSum(matrix_product(weight * target, row), index, sp.S.One, self.n)
         if solved.is_commutative:
             return MatrixElement(sp.MatMul(sp.Inverse(gram), moment), position, 0)
-        return sp.MatMul(_selector(*position, row.shape[0]), sp.Inverse(gram), moment)
+        return sp.MatMul(selector(*position, row.shape[0]), sp.Inverse(gram), moment)
 
     def _row_index(self, place: _Place) -> sp.Symbol:
         return self.i if place.row is None else self.names.bound(None, [*place.letters.values(), place.row])
@@ -237,8 +247,11 @@ class Writer:
         is_column = isinstance(symbol_of(body), Observed) and all(
             isinstance(j, Index) for j in getattr(body, "indices", ())
         )
-        if is_column and isinstance(statistic, Avg) and place.bars:
-            return self._variable(body, place, "bar")
+        has_bar = isinstance(statistic, Avg) and (place.row is not None if place.bars == "nested" else place.bars)
+        if has_bar and is_column:
+            return self._bar(body, place)
+        if has_bar and (grouped := _in_one_group(body)):
+            return self._group_bar(*grouped, place) * self._statistic(Avg(grouped[1]), place)
         if isinstance(body, Observed) and isinstance(statistic, Least | Greatest):
             return Ordered(self._public[body], sp.S.One if isinstance(statistic, Least) else self.n)
         index = self._row_index(place)
@@ -246,10 +259,24 @@ class Writer:
         args = [self._write(arg, inner) for arg in statistic.args]
         if not isinstance(statistic, Avg):
             return {Least: SampleMin, Greatest: SampleMax, Quantile: SampleQuantile}[type(statistic)](*args, index)
-        scale, row = _without_root_two_pi(args[0]) if args[0].has(Call) else (sp.S.One, args[0])
+        # Outside the sum, the constant that naming the bell curve brought in cancels.
+        scale, row = without_numbers(args[0]) if args[0].has(Call) else (sp.S.One, args[0])
         if not statistic.is_commutative:
             return matrix_product(scale / self.n, MatrixSum(row, index, sp.S.One, self.n))
         return scale * self._counted(body, sp.Sum(row, (index, 1, self.n)), place) / self.n
+
+    def _bar(self, column: sp.Expr, place: _Place) -> sp.Expr:
+        typical = next((v.symbol for v in self.model.columns if v.name == column.name), column)
+        self.bars[(column.name,)] = line(self.marked(typical, "bar"), "=", self.mean(mean_of(typical)))
+        return self._variable(column, place, "bar")
+
+    def _group_bar(self, column: sp.Expr, group: Delta, place: _Place) -> sp.Expr:
+        """The mean of a column within group j."""
+        base, (labels, index) = sp.IndexedBase(self.names.marked(column.name, "bar")), group.args
+        (typical,) = generic_indices([index.size])
+        meaning = self.mean(Avg(Delta(labels, typical) * column) / Avg(Delta(labels, typical)))
+        self.bars[column.name, labels.name] = line(base[self.plain(typical)], "=", meaning)
+        return base[self._write(index, place)]
 
     def _counted(self, body: sp.Expr, total: sp.Expr, place: _Place) -> sp.Expr:
         """n_j for the number of rows with x = j."""
@@ -279,26 +306,13 @@ class Writer:
         return [other.name for other in self.model.given + self.model.data].index(variable.name)
 
 
-def _selector(start: sp.Expr, count: sp.Expr, length: sp.Expr) -> sp.Expr:
-    """The matrix (0 I 0) that picks `count` entries of a column."""
-    blocks = [sp.ZeroMatrix(count, start), sp.Identity(count), sp.ZeroMatrix(count, length - start - count)]
-    return sp.BlockMatrix([[block for block in blocks if block.shape[1] != 0]])
-
-
-def _one_column(parts: list[sp.Expr]) -> sp.Expr:
-    """Numbers and vectors, one under another."""
-    if not any(part.is_Matrix for part in parts):
-        return sp.ImmutableMatrix(parts)
-    blocks = [[part if part.is_Matrix else sp.ImmutableMatrix([part])] for part in parts]
-    return sp.BlockMatrix(blocks) if parts[1:] else parts[0]
-
-
-def _without_root_two_pi(row: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-    """The constant that naming the bell curve brought in, and the rest. Outside the sum, it cancels."""
-    weight, matrices = row.as_coeff_matrices() if isinstance(row, sp.MatMul) else (row, [])
-    weight = sp.factor_terms(weight)
-    numbers, rest = sp.sift(sp.Mul.make_args(weight), lambda factor: factor.is_number, binary=True)
-    return sp.Mul(*numbers), matrix_product(*rest, *matrices) if matrices else sp.Mul(*rest)
+def _in_one_group(body: sp.Expr) -> tuple[sp.Expr, Delta] | None:
+    """The column and the indicator of y [g = j]."""
+    factors = sorted(sp.Mul.make_args(body), key=lambda factor: isinstance(factor, Delta))
+    match factors:
+        case [Observed() as column, Delta(args=(Observed(), Index())) as group]:
+            return column, group
+    return None
 
 
 def _cell(factor: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
@@ -312,37 +326,3 @@ def _cell(factor: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
 def in_full(written: sp.Basic) -> sp.Basic:
     """With what each name stands for."""
     return without_phi(written.xreplace({name: name.args[1] for name in written.atoms(Named)}))
-
-
-def matrix_product(*parts: sp.Expr) -> sp.Expr:
-    """With the scalars multiplied together, and the matrices as they are."""
-    flat = [arg for part in parts for arg in (part.args if isinstance(part, sp.MatMul) else [part])]
-    matrices, scalars = sp.sift(flat, lambda part: isinstance(part, sp.MatrixExpr), binary=True)
-    scalar = sp.Mul(*scalars)
-    return matrices[0] if scalar == 1 and len(matrices) == 1 else sp.MatMul(*[scalar] * (scalar != 1), *matrices)
-
-
-def _matrix(node: sp.Expr, args: list[sp.Expr]) -> sp.Expr:
-    if node.is_Add or node.is_Mul or node.is_Pow:
-        return sp.MatAdd(*args) if node.is_Add else matrix_product(*(args if node.is_Mul else [args[0]] * args[1]))
-    if isinstance(node, Eye):
-        return sp.Identity(args[0])
-    scalar, matrices = args[0].as_coeff_matrices() if isinstance(args[0], sp.MatMul) else (sp.S.One, args)
-    whole = matrix_product(*matrices)
-    if isinstance(node, Tp | Inv):
-        return (
-            matrix_product(scalar, sp.Transpose(whole))
-            if isinstance(node, Tp)
-            else matrix_product(1 / scalar, sp.Inverse(whole))
-        )
-    return scalar * sp.Trace(whole) if isinstance(node, Tr) else sp.Determinant(args[0])
-
-
-def _as_derivative(function: sp.FunctionClass, orders: sp.Tuple, args: list[sp.Basic]) -> sp.Expr:
-    names = [
-        arg if not order or (arg.is_Symbol and sum(other.has(arg) for other in args) == 1) else sp.Dummy("u")
-        for arg, order in zip(args, orders, strict=True)
-    ]
-    slope = sp.Derivative(function(*names), *(pair for pair in zip(names, orders, strict=True) if pair[1]))
-    moved = {name: arg for name, arg in zip(names, args, strict=True) if name != arg}
-    return sp.Subs(slope, tuple(moved), tuple(moved.values())) if moved else slope

@@ -135,7 +135,7 @@ def _definite(write: Writer, need: Need) -> Requirement:
         fitted = write.plain(_fitted_dimensions(factors[0], hats))
         reason += say(
             ": the vectors {} must span all {} dimensions, which needs {}",
-            write.row(factors[0], hats),
+            write.row(factors[0], hats, bars=True),
             length,
             line(write.n, ">", length) if fitted == 1 else line(write.n, ">=", length + fitted),
         )

@@ -10,8 +10,9 @@ from symgen.algebra.nodes import Avg, holds
 from symgen.algebra.spaces import SIDES, Real
 from symgen.algebra.textbook import is_negated, without_common_factor
 from symgen.model.model import Constraint
+from symgen.model.pieces import matrix_product
 from symgen.model.steps import Evidence, Line, Step, line, listing, say
-from symgen.model.writer import Hats, matrix_product
+from symgen.model.writer import Hats
 from symgen.runtime.errors import SymgenError
 from symgen.solve.lagrange import lagrangian_of
 from symgen.solve.move import Need

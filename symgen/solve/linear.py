@@ -83,7 +83,7 @@ class LinearMove(Move):
             ),
             self.conclusion(),
         )
-        at_root = problem.total(self.score.xreplace({self.parameter: self.value}))
+        at_root = problem.in_sums(self.score.xreplace({self.parameter: self.value}))
         steps = [
             Step(SOLUTION, "linear equation", reason, lines, at_root, write.zero(self.score), evidence=Evidence.PROVED)
         ]
@@ -179,7 +179,7 @@ class DefiniteMove(Move):
             lines += [line(sp.Inverse(name), "=", problem.mean(self.spread)), self.conclusion()]
         else:
             lines.append(self.conclusion(say("multiply by {} on both sides", name)))
-        at_root = problem.total(self.score.xreplace({self.parameter: self.value}))
+        at_root = problem.in_sums(self.score.xreplace({self.parameter: self.value}))
         return [
             Step(
                 SOLUTION,

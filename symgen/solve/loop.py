@@ -82,7 +82,7 @@ def _burden(move: Move) -> tuple[bool, bool, int]:
 
 
 def _profile_step(move: Move, left: Problem) -> Step:
-    after = left.total(left.objective)
+    after = left.in_sums(left.objective)
     return Step(
         SOLUTION,
         "profile",
@@ -92,7 +92,7 @@ def _profile_step(move: Move, left: Problem) -> Step:
                 left.write.call(left.label, left.unknowns), "=", left.write.total(left.objective, left.named, bars=True)
             ),
         ),
-        left.total(substituted(move.problem.objective, move.values)),
+        left.in_sums(substituted(move.problem.objective, move.values)),
         after,
         evidence=Evidence.PROVED,
     )

@@ -95,4 +95,4 @@ class Move(ABC):
 
 def is_bar(value: sp.Expr, written: sp.Expr) -> bool:
     """Whether a value is written as one barred symbol, which deserves to be spelt out."""
-    return isinstance(value, Statistic) and isinstance(written, sp.Symbol | sp.Indexed | sp.MatrixSymbol)
+    return value.has(Statistic) and isinstance(written, sp.Symbol | sp.Indexed | sp.MatrixSymbol)

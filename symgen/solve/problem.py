@@ -85,6 +85,10 @@ class Problem:
         return holds(expr, self.unknowns)
 
     def total(self, expr: sp.Expr) -> sp.Expr:
+        return self.write.total(expr, self.named, bars="nested")
+
+    def in_sums(self, expr: sp.Expr) -> sp.Expr:
+        """The total with no bar in it, as the witness takes it."""
         return self.write.total(expr, self.named)
 
     def mean(self, expr: sp.Expr) -> sp.Expr:

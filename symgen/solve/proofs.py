@@ -44,9 +44,9 @@ def falling_score(problem: Problem) -> tuple[Step, sp.Expr] | None:
             claim = say("The {} is concave in {}", "log-likelihood" if problem.label == write.ell else "profile", name)
         reason = say("{}, so a stationary point is the highest point:", claim)
         lines = (line(shown, "=", problem.total(slope), "<=", 0, note=note),)
-        before = sp.Derivative(problem.total(scaled), name) if parameter.is_Symbol else None
+        before = sp.Derivative(problem.in_sums(scaled), name) if parameter.is_Symbol else None
         return Step(
-            MAXIMUM, "falling score", reason, lines, before, problem.total(slope), evidence=Evidence.PROVED
+            MAXIMUM, "falling score", reason, lines, before, problem.in_sums(slope), evidence=Evidence.PROVED
         ), scaled
     return None
 

@@ -73,7 +73,7 @@ class RootMove(Move):
             lines.append(line(write.plain(self.through[0]), "=", problem.mean(self.through[1]), note=note))
         lines.append(self.conclusion(() if self.through else note))
         at_root = None if self.value.has(sp.Max, sp.Min) else substituted(self.score, self.values)
-        before = None if at_root is None else problem.total(at_root)
+        before = None if at_root is None else problem.in_sums(at_root)
         return [Step(SOLUTION, "root", reason, tuple(lines), before, sp.S.Zero, evidence=Evidence.PROVED)]
 
     def proof(self) -> list[Step]:

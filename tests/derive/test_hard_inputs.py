@@ -5,6 +5,7 @@ import pytest
 import sympy as sp
 
 import symgen as sg
+from symgen.witness.evaluate import mp
 
 x, y, a, b, t, sigma = sp.symbols("x y a b t sigma")
 
@@ -126,3 +127,31 @@ def test_separation_names_the_column():
 def test_families_to_refuse(density, support, params, message):
     with pytest.raises(ValueError, match=message):
         sg.mle(sg.Family(density, data={x: support}, params=params))
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "known", "log_density"),
+    [
+        ("poisson", 1e12 + np.array([-2e6, 0, 1e6]), {}, lambda x, mean: x * mp.log(mean) - mean - mp.loggamma(x + 1)),
+        (
+            "binomial",
+            np.array([0, 2, 7.0]),
+            {"m": 1e12},
+            lambda x, p: mp.log(mp.binomial(10**12, x) * p**x * (1 - p) ** (10**12 - x)),
+        ),
+        ("gamma", 1e7 + np.arange(1, 6), {}, lambda x, a, b: a * mp.log(b * x) - mp.log(x) - b * x - mp.loggamma(a)),
+    ],
+    ids=["poisson", "binomial", "gamma"],
+)
+def test_large_log_gammas_do_not_cancel(compiled, name, data, known, log_density):
+    fit = compiled(name).fit(data, **known)
+    expected = [float(log_density(*map(mp.mpf, (row, *fit.params.values())))) for row in data]
+    np.testing.assert_allclose(compiled(name).log_density(data, values={**fit.params, **known}), expected, rtol=1e-9)
+    assert fit.log_likelihood == pytest.approx(sum(expected), rel=1e-9)
+
+
+def test_a_constant_may_be_a_very_long_integer():
+    erlang = sg.Family(
+        t**30 * x**29 * sp.exp(-t * x) / sp.factorial(29), data={x: sg.Positive}, params={t: sg.Positive}
+    )
+    assert sg.mle(erlang).compile().fit([10, 20]).params["t"] == pytest.approx(2)

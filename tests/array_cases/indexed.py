@@ -1,0 +1,261 @@
+"""Categories, groups and constraints."""
+
+import numpy as np
+import sympy as sp
+from scipy import special, stats
+
+import symgen as sg
+from tests.array_cases.pieces import (
+    A,
+    B,
+    Case,
+    K,
+    L,
+    P,
+    R,
+    U,
+    a,
+    b,
+    bell,
+    by_case,
+    c,
+    coins,
+    cost,
+    covariate,
+    delta,
+    each,
+    effect,
+    family,
+    g,
+    groups,
+    h,
+    halves,
+    j,
+    labels,
+    mu,
+    p,
+    positives,
+    r,
+    rate,
+    reals,
+    rows,
+    s,
+    shape,
+    shares,
+    t,
+    thirds,
+    x,
+    xs,
+    y,
+    z,
+)
+
+CASES = {
+    "categorical as a product": Case(
+        family(sp.Product(p[j] ** sp.KroneckerDelta(x, j), each), {x: sg.Categories(K)}, {p: sg.Simplex}),
+        groups,
+        lambda p: np.log(p[groups]),
+        constraint=lambda p: p.sum() - 1,
+    ),
+    "categorical with its own constraint": Case(
+        family(p[x], {x: sg.Categories(K)}, {p: sg.NonNegative}, constraints=[sp.Eq(sp.Sum(p[j], each), 1)]),
+        groups,
+        lambda p: np.log(p[groups]),
+        constraint=lambda p: p.sum() - 1,
+    ),
+    "three probabilities": Case(
+        family(by_case(a, b, c), {x: sg.Categories(3)}, {a: U, b: U, c: U}, constraints=[sp.Eq(a + b + c, 1)]),
+        labels,
+        lambda a, b, c: np.log([a, b, c])[labels - 1],
+        constraint=lambda a, b, c: a + b + c - 1,
+    ),
+    "weighted probabilities": Case(
+        family(
+            by_case(a, 2 * b, 3 * c), {x: sp.Range(1, 4)}, {a: U, b: U, c: U}, constraints=[sp.Eq(a + 2 * b + 3 * c, 1)]
+        ),
+        labels,
+        lambda a, b, c: np.log([a, 2 * b, 3 * c])[labels - 1],
+        constraint=lambda a, b, c: a + 2 * b + 3 * c - 1,
+    ),
+    "angles of a triangle": Case(
+        family(
+            bell(x - a, s) * bell(y - b, s) * bell(z - c, s),
+            {x: R, y: R, z: R},
+            {a: R, b: R, c: R, s: P},
+            constraints=[sp.Eq(a + b + c, sp.pi)],
+        ),
+        rows,
+        lambda a, b, c, s: stats.norm([a, b, c], s).logpdf(rows),
+        constraint=lambda a, b, c, s: a + b + c - np.pi,
+    ),
+    "group means that sum to zero": Case(
+        family(
+            bell(y - mu[g], s),
+            {y: R},
+            {mu: R, s: P},
+            given={g: sg.Categories(K)},
+            constraints=[sp.Eq(sp.Sum(mu[j], each), 0)],
+        ),
+        reals,
+        lambda mu, s: stats.norm(mu[groups], s).logpdf(reals),
+        values={"g": groups},
+        constraint=lambda mu, s: mu.sum(),
+    ),
+    "rates with a budget": Case(
+        family(a * sp.exp(-a * x) * b * sp.exp(-b * y), {x: P, y: P}, {a: P, b: P}, constraints=[sp.Eq(a + b, 1)]),
+        np.column_stack([positives, covariate]),
+        lambda a, b: np.log(a * b) - a * positives - b * covariate,
+        status=None,
+        constraint=lambda a, b: a + b - 1,
+    ),
+    "linkage": Case(
+        family(by_case((2 + a) / 4, (1 - a) / 2, a / 4), {x: sp.Range(1, 4)}, {a: U}),
+        labels,
+        lambda a: np.log([(2 + a) / 4, (1 - a) / 2, a / 4])[labels - 1],
+        status=None,
+    ),
+    "hurdle": Case(
+        family(
+            sp.Piecewise((a, sp.Eq(x, 0)), ((1 - a) * b * (1 - b) ** (x - 1), True)),
+            {x: sg.Counts},
+            {a: U, b: sp.Interval.Lopen(0, 1)},
+        ),
+        groups,
+        lambda a, b: np.where(groups == 0, np.log(a), np.log((1 - a) * b * (1 - b) ** (groups - 1.0))),
+    ),
+    "censored weibull": Case(
+        family(
+            sp.Piecewise(
+                (a / b * (t / b) ** (a - 1) * sp.exp(-((t / b) ** a)), sp.Eq(delta, 1)), (sp.exp(-((t / b) ** a)), True)
+            ),
+            {t: P, delta: sg.Binary},
+            {a: P, b: P},
+            normalised=False,
+        ),
+        {"t": positives, "delta": coins},
+        lambda a, b: np.where(
+            coins, stats.weibull_min(a, scale=b).logpdf(positives), stats.weibull_min(a, scale=b).logsf(positives)
+        ),
+        "implicit",
+    ),
+    "rate by group with exposure": Case(
+        family(
+            sp.exp(-rate[g] * t) * (rate[g] * t) ** y / sp.factorial(y),
+            {y: sg.Counts},
+            {rate: sg.NonNegative},
+            given={g: sg.Categories(K), t: P},
+        ),
+        labels,
+        lambda rate: stats.poisson(rate[groups] * covariate).logpmf(labels),
+        values={"g": groups, "t": covariate},
+    ),
+    "mean and spread by group": Case(
+        family(bell(y - mu[g], rate[g]), {y: R}, {mu: R, rate: P}, given={g: sg.Categories(K)}),
+        reals,
+        lambda mu, rate: stats.norm(mu[groups], rate[groups]).logpdf(reals),
+        values={"g": groups},
+    ),
+    "parallel lines": Case(
+        family(bell(y - mu[g] - b * z, s), {y: R}, {mu: R, b: R, s: P}, given={g: sg.Categories(K), z: R}),
+        reals,
+        lambda mu, b, s: stats.norm(mu[groups] + b * covariate, s).logpdf(reals),
+        values={"g": groups, "z": covariate},
+    ),
+    "gamma with one shape": Case(
+        family(
+            rate[g] ** a * y ** (a - 1) * sp.exp(-rate[g] * y) / sp.gamma(a),
+            {y: P},
+            {a: P, rate: P},
+            given={g: sg.Categories(K)},
+        ),
+        positives,
+        lambda a, rate: stats.gamma(a, scale=1 / rate[groups]).logpdf(positives),
+        "implicit",
+        {"g": groups},
+    ),
+    "gamma by group": Case(
+        family(
+            rate[g] ** shape[g] * y ** (shape[g] - 1) * sp.exp(-rate[g] * y) / sp.gamma(shape[g]),
+            {y: P},
+            {shape: P, rate: P},
+            given={g: sg.Categories(K)},
+        ),
+        positives,
+        lambda shape, rate: stats.gamma(shape[groups], scale=1 / rate[groups]).logpdf(positives),
+        "implicit",
+        {"g": groups},
+    ),
+    "median by group": Case(
+        family(sp.exp(-sp.Abs(y - mu[g]) / s) / (2 * s), {y: R}, {mu: R, s: P}, given={g: sg.Categories(K)}),
+        reals,
+        lambda mu, s: stats.laplace(mu[groups], s).logpdf(reals),
+        values={"g": groups},
+    ),
+    "symmetric dirichlet": Case(
+        family(sp.gamma(K * a) / sp.gamma(a) ** K * sp.Product(xs[j] ** (a - 1), each), {xs: sg.Simplex}, {a: P}),
+        shares,
+        lambda a: stats.dirichlet([a] * 3).logpdf(shares.T),
+        "implicit",
+    ),
+    "softmax with a reference": Case(
+        family(sp.exp(a * cost[x]) / sp.Sum(sp.exp(a * cost[j]), each), {x: sg.Categories(K)}, {a: R}, known={cost: R}),
+        labels,
+        lambda a: special.log_softmax(a * np.array([1, 2, 4.0]))[labels - 1],
+        "implicit",
+        {"cost": [1, 2, 4]},
+    ),
+    "weights of known components": Case(
+        family(sp.Sum(p[j] * rate[j] * sp.exp(-rate[j] * y), each), {y: P}, {p: sg.Simplex}, known={rate: P}),
+        positives,
+        lambda p: np.log(stats.expon(scale=[1, 5, 7]).pdf(positives[:, None]) @ p * (p.min() >= 0)),
+        "implicit",
+        {"rate": [1, 1 / 5, 1 / 7]},
+        lambda p: p.sum() - 1,
+    ),
+    "joint table": Case(
+        family(
+            B[y, x],
+            {x: sg.Categories(K), y: sg.Categories(L)},
+            {B: sg.NonNegative},
+            constraints=[sp.Eq(sp.Sum(B[r, j], (j, 1, K), (r, 1, L)), 1)],
+        ),
+        {"x": groups, "y": halves},
+        lambda B: np.log(B[halves, groups]),
+        constraint=lambda B: B.sum() - 1,
+    ),
+    "chain with a constraint for every row": Case(
+        family(
+            A[g, x],
+            {x: sg.Categories(K)},
+            {A: sg.NonNegative},
+            given={g: sg.Categories(K)},
+            constraints=[sp.Eq(sp.Sum(A[j, r], (r, 1, K)), 1)],
+        ),
+        thirds,
+        lambda A: np.log(A[groups, thirds]),
+        "closed",
+        {"g": groups},
+        lambda A: A.sum(1) - 1,
+    ),
+    "two factors with effects that sum to zero": Case(
+        family(
+            bell(y - mu[g] - effect[h], s),
+            {y: R},
+            {mu: R, effect: R, s: P},
+            given={g: sg.Categories(K), h: sg.Categories(L)},
+            constraints=[sp.Eq(sp.Sum(effect[r], (r, 1, L)), 0)],
+        ),
+        reals,
+        lambda mu, q, s: stats.norm(mu[groups] + q[halves], s).logpdf(reals),
+        None,
+        {"g": groups, "h": halves},
+        lambda mu, q, s: q.sum(),
+    ),
+    "a line for each group": Case(
+        family(bell(y - mu[g] - rate[g] * z, s), {y: R}, {mu: R, rate: R, s: P}, given={g: sg.Categories(K), z: R}),
+        reals,
+        lambda mu, rate, s: stats.norm(mu[groups] + rate[groups] * covariate, s).logpdf(reals),
+        "closed",
+        {"g": groups, "z": covariate},
+    ),
+}
