@@ -66,7 +66,7 @@ def _formula(write: Writer) -> Line:
 
 def _spaces(write: Writer) -> Prose:
     model = write.model
-    where = say("for {}.", _ranges(write, model.data, model.data_constraints))
+    where = say("for {}.", ranges_of(write, model.data, model.data_constraints))
     for variables, constraints, one, many in (
         (model.params, model.constraints, "The parameter is", "The parameters are"),
         (model.given, (), "The covariate is", "The covariates are"),
@@ -74,7 +74,7 @@ def _spaces(write: Writer) -> Prose:
     ):
         if variables:
             several = variables[1:] or variables[0].indices
-            where += say(" {} {}.", many if several else one, _ranges(write, variables, constraints))
+            where += say(" {} {}.", many if several else one, ranges_of(write, variables, constraints))
     for variable in (variable for variable in model.known if variable.name in model.family.values):
         value = np.asarray(model.family.values[variable.name])
         if value.ndim <= 2 and value.size <= MAX_ENTRIES_SHOWN:
@@ -116,7 +116,7 @@ def equality(write: Writer, constraint: Constraint) -> Line:
     return line(write.plain(sp.Add(*moving)), "=", write.plain(-sp.Add(*fixed)))
 
 
-def _ranges(write: Writer, variables: tuple[Variable, ...], constraints: tuple[Constraint, ...]) -> Prose:
+def ranges_of(write: Writer, variables: tuple[Variable, ...], constraints: tuple[Constraint, ...]) -> Prose:
     ranges = listing([_range(write, variable) for variable in variables])
     return ranges + (say(", with {}", listing([equality(write, c) for c in constraints])) if constraints else ())
 
@@ -151,3 +151,6 @@ def _membership(element: sp.Basic, space: Space) -> Line:
     if high.is_infinite:
         return line(element, below.replace("<", ">"), low)
     return line(low, below, element, above, high)
+
+
+_ranges = ranges_of

@@ -1,6 +1,6 @@
 """The total mass of a member of a family."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from operator import add, mul
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 from scipy import special, stats
 
+from symgen.algebra.indexed import free_indices
 from symgen.algebra.logs import as_gammas, expand_logs
 from symgen.algebra.spaces import Space
 from symgen.model.written import Indicator
@@ -78,8 +79,8 @@ class Integrator:
                 spaces[entries[k]] = variable.space.map(write.plain).map(partial(explicit, values=values | indices))
             values[variable.name] = entries[()]
         settled: dict[sp.Expr, sp.Expr] = {}
-        for constraint in model.data_constraints:
-            excess = explicit(write.plain(constraint.excess), values).xreplace(settled)
+        for whole in self._excesses(values):
+            excess = whole.xreplace(settled)
             last = [symbol for symbol in spaces if excess.has(symbol)][-1]
             if not (slope := excess.diff(last)).is_number:
                 return 1.0, 1.0
@@ -103,6 +104,15 @@ class Integrator:
             heights = _function([*draws], explicit(self._log_density, values))(*draws.values())
             weights = np.nan_to_num(np.exp(np.real(heights) + log_weights), posinf=0)
         return float(weights.mean()), float(weights.std() / np.sqrt(_DRAWS) * 0.6 + 0.002)
+
+    def _excesses(self, values: Values) -> Iterator[sp.Expr]:
+        """Each constraint on the data, at every value of its free indices."""
+        write = self._points.write
+        for constraint in self._model.data_constraints:
+            indices = free_indices(constraint.excess)
+            for place in np.ndindex(*(int(explicit(write.plain(index.size), values)) for index in indices)):
+                letters = {write.plain(index).name: k + 1 for index, k in zip(indices, place, strict=True)}
+                yield explicit(write.plain(constraint.excess), {**values, **letters})
 
 
 def _draw(random: np.random.Generator, space: Space, low: Any, high: Any) -> tuple[np.ndarray, Any]:

@@ -48,7 +48,7 @@ def square(random, depth=2):
     if not depth:
         return pick(random, invertible(random), u * v.T, W * W.T)
     first, second = square(random, depth - 1), square(random, depth - 1)
-    return pick(random, first * second, first - second, first.T, first * invertible(random))
+    return pick(random, first * second, first - 2 * second, first.T, first * invertible(random))
 
 
 def traces(random):

@@ -80,8 +80,8 @@ INDEXED = {
     "a square opens": rewritten(open_averages, Avg((y - p(free)) ** 2 * Delta(g, free)), [p(free)]),
     "the logarithm of a product": (sp.log(whole := bind(Across, p(j) ** s, j)), log_of(whole, MODEL.signs)),
     "a value captures no index": (
-        summed(T(j, free) * T(j, j) / summed(T(j, r), r)),
-        substituted(summed(T(j, free) * p(j)), {p(free): T(free, free) / summed(T(free, r), r)}),
+        summed(T(j, free) * s * T(j, j) / summed(T(j, r), r)),
+        substituted(summed(T(j, free) * p(j)), {p(free): s * T(free, free) / summed(T(free, r), r)}),
     ),
 }
 MATRIX = {

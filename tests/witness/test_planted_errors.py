@@ -27,7 +27,7 @@ def wrong_level(node):
 
 
 PLANTED = {
-    "a logarithm": (logs, "_log", forgets_a_constant, "normal", "the log-likelihood"),
+    "a logarithm": (logs, "_log", forgets_a_constant, "normal", "the log-density"),
     "a derivative": (calculus, "_partial", slightly_large, "gamma", "the derivative in"),
     "a root": (roots, "invert", slightly_large, "exponential", "not the maximum"),
     "a quantile": (kink, "Quantile", wrong_level, "laplace", "not the maximum"),
