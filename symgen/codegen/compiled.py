@@ -15,7 +15,7 @@ class Exportable:
     kernels: Any
 
     def __init__(self, source: str) -> None:
-        self._runtime_class().__init__(self, run(source)["derived_kernels"]())
+        self.runtime_class().__init__(self, run(source)["derived_kernels"]())
         self.source = source
         """The generated kernels."""
 
@@ -24,7 +24,7 @@ class Exportable:
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write a module with the same functions, which imports neither SymPy nor symgen."""
-        path, kind = Path(path), self._runtime_class()
+        path, kind = Path(path), self.runtime_class()
         if path.suffix != ".py":
             raise SymgenError(f"An estimator is saved as a Python module, so {path} must end in .py.")
         try:
@@ -35,7 +35,7 @@ class Exportable:
         return path
 
     @classmethod
-    def _runtime_class(cls) -> Any:
+    def runtime_class(cls) -> Any:
         return next(kind for kind in cls.__mro__ if kind.__module__.startswith("symgen.runtime"))
 
 

@@ -124,11 +124,11 @@ def _density_plot(variable: Variable, fit: Fit, sample: Rows, label: str) -> Plo
 
     if space.circular:
         points = float(space.high) - (float(space.high) - points) % (2 * np.pi)
-    low, high = (float(space.low), float(space.high)) if space.circular else _bulk(points, weights)
+    low, high = (float(space.low), float(space.high)) if space.circular else bulk(points, weights)
     if space.step is None:
-        bars, curve = _continuous(points, weights, low, high, density)
+        bars, curve = continuous_series(points, weights, low, high, density)
     else:
-        bars, curve = _discrete(points, weights, low, high, float(space.step), density)
+        bars, curve = discrete_series(points, weights, low, high, float(space.step), density)
     hidden = np.count_nonzero((points < low) | (points > high))
     caption = f"The sample, and the fitted {'probabilities' if space.discrete else 'density'}."
     caption += (
@@ -139,7 +139,7 @@ def _density_plot(variable: Variable, fit: Fit, sample: Rows, label: str) -> Plo
     return Plot(FIT, (caption,), label, "probability" if space.discrete else "density", (bars, curve))
 
 
-def _bulk(points: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
+def bulk(points: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
     """The range of the data, less the far tails that would squeeze the rest into one bar."""
     first, last = np.quantile(points, [0.1, 0.9], weights=weights, method="inverted_cdf")
     reach = 2 * (last - first) if last > first else np.inf
@@ -151,7 +151,7 @@ def _shares(points: np.ndarray, weights: np.ndarray | None, edges: np.ndarray) -
     return np.histogram(points, edges, weights=weights)[0] / (len(points) if weights is None else weights.sum())
 
 
-def _continuous(
+def continuous_series(
     points: np.ndarray,
     weights: np.ndarray | None,
     low: float,
@@ -170,7 +170,7 @@ def _continuous(
     return bars, Series("line", "fit", grid[shown].tolist(), curve[shown].tolist())
 
 
-def _discrete(
+def discrete_series(
     points: np.ndarray,
     weights: np.ndarray | None,
     low: float,

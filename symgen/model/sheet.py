@@ -35,11 +35,25 @@ class Table:
 
 @dataclass(frozen=True)
 class Series:
-    kind: Literal["bars", "line", "points"]
+    kind: Literal["bars", "line", "points", "area", "threshold"]
+    """An area is shaded from zero up. A threshold is an upright dashed line at each x."""
     label: str
     x: Sequence[float]
     """For bars, their centres, evenly spaced."""
     y: Sequence[float]
+    colour: int | None = None
+    """Series with the same number have the same colour. -1 is neutral."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """Values on a grid, a row for each y: the region where they are positive is tinted, or just outlined."""
+
+    x: Sequence[float]
+    y: Sequence[float]
+    values: Sequence[Sequence[float]]
+    colour: int
+    filled: bool
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,7 @@ class Plot:
     series: tuple[Series, ...]
     ticks: tuple[str, ...] = ()
     """Labels for the positions 0, 1, ..., where the x axis holds categories."""
+    fields: tuple[Field, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,42 @@
 import io
 from typing import Any
 
-from symgen.model.sheet import Plot
+from symgen.model.sheet import Field, Plot, Series
 from symgen.sheets.writers.page import tidy
 
 COLOURS = ("#1f4e79", "#b5451b", "#2e7d4f", "#7a4b94", "#8a6d1a")
+NEUTRAL = "#4d4d4d"
 BAR_COLOURS = ("#c3d0de", "#ecc5b3", "#bcdcc8")
 # Without dates, the same plot is the same file.
 METADATA = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+
+
+def _colour(number: int) -> str:
+    return NEUTRAL if number < 0 else COLOURS[number % len(COLOURS)]
+
+
+def _draw_field(axes: Any, field: Field) -> None:
+    grid, colour = (field.x, field.y, field.values), _colour(field.colour)
+    if max(map(max, field.values)) > 0:
+        if field.filled:
+            axes.contourf(*grid, levels=[0, 1e300], colors=[colour], alpha=0.13)
+        if min(map(min, field.values)) < 0:
+            axes.contour(*grid, levels=[0], colors=[NEUTRAL if field.filled else colour], linewidths=0.9)
+
+
+def _draw_series(axes: Any, series: Series, number: int) -> Any:
+    """Returns what the legend shows."""
+    if series.kind == "bars":
+        width = series.x[1] - series.x[0] if len(series.x) > 1 else 0.8
+        colour = BAR_COLOURS[number % len(BAR_COLOURS)]
+        return axes.bar(series.x, series.y, width, color=colour, edgecolor="white", linewidth=0.5)
+    if series.kind == "area":
+        return axes.fill_between(series.x, series.y, color=_colour(number), alpha=0.3, linewidth=0)
+    if series.kind == "threshold":
+        upright = axes.get_xaxis_transform()
+        return axes.vlines(series.x, 0, 1, transform=upright, color=_colour(number), linestyle="--", linewidth=1)
+    style, size = "-" if series.kind == "line" else "o", 3.5 if len(series.x) < 100 else 2.2
+    return axes.plot(series.x, series.y, style, color=_colour(number), linewidth=1.5, markersize=size)[0]
 
 
 def draw(plot: Plot, image_format: str) -> bytes:
@@ -17,17 +46,12 @@ def draw(plot: Plot, image_format: str) -> bytes:
 
     figure = Figure(figsize=(5.2, 3.1), layout="constrained")
     axes = figure.subplots()
-    handles: list[Any] = []
+    for field in plot.fields:
+        _draw_field(axes, field)
+    handles = []
     for place, series in enumerate(plot.series):
         nth = sum((earlier.kind == "bars") == (series.kind == "bars") for earlier in plot.series[:place])
-        if series.kind == "bars":
-            width = series.x[1] - series.x[0] if len(series.x) > 1 else 0.8
-            colour = BAR_COLOURS[nth % len(BAR_COLOURS)]
-            handles.append(axes.bar(series.x, series.y, width, color=colour, edgecolor="white", linewidth=0.5))
-        else:
-            style = "-" if series.kind == "line" else "o"
-            colour = COLOURS[nth % len(COLOURS)]
-            handles += axes.plot(series.x, series.y, style, color=colour, linewidth=1.5, markersize=3.5)
+        handles.append(_draw_series(axes, series, nth if series.colour is None else series.colour))
     labels = [axes.set_xlabel(tidy(plot.x_label)), axes.set_ylabel(tidy(plot.y_label))]
     if plot.ticks:
         crowded = sum(map(len, plot.ticks)) > 50

@@ -1,0 +1,1 @@
+"""Optional libraries around the runtime. Exported modules carry none of this."""

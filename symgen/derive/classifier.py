@@ -1,0 +1,129 @@
+"""The MAP rule for a class-conditional family, the shape of its boundary, and the plug-in classifier."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import sympy as sp
+
+from symgen.codegen.classes import CompiledClassifier
+from symgen.derive.boundary import LABELS, Boundary
+from symgen.derive.class_derivation import ClassDerivation
+from symgen.derive.class_figures import classifier_blocks
+from symgen.derive.class_notation import ClassNotation
+from symgen.derive.class_questions import classifier_questions
+from symgen.derive.classes import Classes
+from symgen.derive.decision_steps import DecisionSteps
+from symgen.derive.mle import Symbols
+from symgen.model.family import Family
+from symgen.model.question import Question
+from symgen.model.sheet import Plot, Table
+from symgen.model.steps import Step
+from symgen.model.writer import in_full
+from symgen.model.written import Indicator
+from symgen.runtime.names import name_of
+from symgen.witness.classes import check_discriminant
+
+
+def classifier(
+    family: Family, shared: Any = (), prior: Any = None, *, names: Mapping[Any, str] | None = None
+) -> "Decision":
+    """Derive the MAP rule for classes that each have their own member of the family.
+
+    Args:
+        shared: The parameters that are the same in every class.
+        prior: "conjugate", or a Family whose data is a parameter. The plug-in estimates are then MAP estimates.
+        names: Display names for the sheet and for answers, such as `{"p_1": "alpha", "p_2": "beta"}`.
+    """
+    return Decision(
+        Classes("classifier", family, shared, prior), {name_of(key): shown for key, shown in (names or {}).items()}
+    )
+
+
+class Decision(ClassDerivation):
+    """Two-class results are positive for the first class. Its parameters end in _1, and the second's in _2."""
+
+    _FIT_OPTIONS = ("labels", "weights", "lengths", "classes", "proportions", "loss", "categories")
+
+    def __init__(self, classes: Classes, names: Mapping[str, str]) -> None:
+        notation = ClassNotation(classes)
+        self._boundary = boundary = Boundary(notation)
+        self._writer = DecisionSteps(notation, boundary)
+        super().__init__(notation, "MAP classifier", self._writer.steps(), self._writer.estimates)
+        self.kind = classes.kind
+        shown = {
+            boundary.name(v.name, label): _with_label(self.family.names[v.name], label)
+            for v in classes.own_variables
+            if v.name in self.family.names
+            for label in LABELS
+        }
+        self._names = shown | names
+        written = self._write.plain(boundary.total(named=False))
+        check_discriminant(
+            classes.whole.bench, classes.own_variables, written, boundary.name, [p.name for p in boundary.proportions]
+        )
+
+    @cached_property
+    def discriminant(self) -> sp.Expr:
+        """The log-odds of the first class against the second. Infinite where only one of them allows the data."""
+        total = _evaluable(self._write.plain(self._boundary.total(named=False)))
+        first, second = (self._boundary.inside(label) for label in LABELS)
+        if any(limits for _, limits in first):
+            return total + _evaluable(self._boundary.log_inside(1) - self._boundary.log_inside(2))
+        one, two = (sp.And(*(test for test, _ in tests)) for tests in (first, second))
+        return sp.Piecewise((total, one & two), (sp.oo, one), (-sp.oo, two), (sp.nan, True))
+
+    @cached_property
+    def weights(self) -> dict[sp.Expr, sp.Expr]:
+        """By the statistic that each multiplies."""
+        return {
+            _evaluable(self._write.plain(w.statistic)): _evaluable(self._write.plain(w.value))
+            for w in self._boundary.weights
+        }
+
+    @cached_property
+    def bias(self) -> sp.Expr:
+        return _evaluable(self._write.plain(self._boundary.bias))
+
+    @cached_property
+    def symbols(self) -> Symbols:
+        """Those of `mle`, and `mu_1`, `mu_2` for each parameter mu that is not shared, `pi_1` and `pi_2`."""
+        boundary, own = self._boundary, self._classes.own_variables
+        members = [self._write.plain(boundary.of_member(v.symbol, label)) for v in own for label in LABELS]
+        wholes = [getattr(symbol, "base", symbol) for symbol in (*members, *boundary.proportions)]
+        return Symbols(super().symbols | {symbol.name: symbol for symbol in wholes})
+
+    def compile(self) -> CompiledClassifier:
+        """The classifier, as generated NumPy."""
+        return self._estimator
+
+    def sheet(self, options: Mapping[str, Any]) -> Any:
+        sheet, options = super().sheet(options)
+        return sheet, options | {"names": self._names | options["names"]}
+
+    @cached_property
+    def _estimator(self) -> CompiledClassifier:
+        return self._classes.compile(CompiledClassifier, self.title)
+
+    @cached_property
+    def _questions(self) -> Mapping[str, Question]:
+        return classifier_questions(self._writer, self._names)
+
+    def _with_data(
+        self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
+    ) -> list[Step | Table | Plot]:
+        return classifier_blocks(self._notation, self.compile(), data, values, arguments)
+
+
+def _with_label(shown: str, label: int) -> str:
+    head, *power = shown.split("^", 1)
+    return "^".join([f"{head}_{label}", *power])
+
+
+def _evaluable(written: sp.Basic) -> sp.Expr:
+    """With SymPy's own indicators."""
+
+    def own(test: sp.Basic) -> sp.Expr:
+        return sp.KroneckerDelta(*test.args) if isinstance(test, sp.Eq) else sp.Piecewise((1, test), (0, True))
+
+    return in_full(written).replace(Indicator, own)

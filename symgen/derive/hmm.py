@@ -1,0 +1,57 @@
+"""Forward-backward, Baum-Welch and Viterbi for a hidden Markov model of any family."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from symgen.codegen.classes import CompiledHiddenMarkov
+from symgen.derive.chain_steps import ChainSteps
+from symgen.derive.class_derivation import ClassDerivation
+from symgen.derive.class_figures import chain_blocks
+from symgen.derive.class_notation import ClassNotation
+from symgen.derive.class_questions import chain_questions
+from symgen.derive.classes import Classes
+from symgen.derive.em_steps import refuse_moving_ends
+from symgen.model.family import Family
+from symgen.model.question import Question
+from symgen.model.sheet import Plot, Table
+from symgen.model.steps import Step
+
+
+def hmm(family: Family, shared: Any = (), prior: Any = None) -> "HiddenMarkovDerivation":
+    """Derive Baum-Welch for a hidden Markov model whose states emit from members of the family.
+
+    Args:
+        shared: The parameters that are the same in every state.
+        prior: "conjugate", or a Family whose data is a parameter. EM then finds the MAP estimate.
+    """
+    classes = Classes("hmm", family, shared, prior)
+    refuse_moving_ends(classes)
+    return HiddenMarkovDerivation(classes)
+
+
+class HiddenMarkovDerivation(ClassDerivation):
+    """`estimates` is the M-step of the family's parameters."""
+
+    _FIT_OPTIONS = ("states", "lengths", "seed", "starts", "start", "steps", "categories")
+
+    def __init__(self, classes: Classes) -> None:
+        self._chain = ChainSteps(ClassNotation(classes))
+        super().__init__(self._chain.notation, "hidden Markov model", self._chain.steps(), self._chain.estimates)
+
+    def compile(self) -> CompiledHiddenMarkov:
+        """The estimator, as generated NumPy."""
+        return self._estimator
+
+    @cached_property
+    def _estimator(self) -> CompiledHiddenMarkov:
+        return self._classes.compile(CompiledHiddenMarkov, self.title)
+
+    @cached_property
+    def _questions(self) -> Mapping[str, Question]:
+        return chain_questions(self._chain)
+
+    def _with_data(
+        self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
+    ) -> list[Step | Table | Plot]:
+        return chain_blocks(self._notation, self._chain.moves_hat, self.compile(), data, values, arguments)

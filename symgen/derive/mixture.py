@@ -1,0 +1,195 @@
+"""EM for a finite mixture of any family."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import sympy as sp
+
+from symgen.codegen.classes import CompiledMixture
+from symgen.derive.class_derivation import ClassDerivation
+from symgen.derive.class_figures import mixture_blocks
+from symgen.derive.class_notation import ClassNotation
+from symgen.derive.class_questions import mixture_questions
+from symgen.derive.classes import Classes
+from symgen.derive.em_steps import E_STEP, M_STEP, EmSteps, refuse_moving_ends
+from symgen.derive.statement import density_call
+from symgen.model.family import Family
+from symgen.model.question import Question
+from symgen.model.sheet import Plot, Table
+from symgen.model.steps import Detail, Evidence, Step, line, say
+from symgen.model.writer import in_full
+from symgen.model.written import Given, Indicator, Partial, Probability, WholeNumbers
+
+LIKELIHOODS = "Two likelihoods"
+BOUND = "A lower bound"
+
+
+def mixture(family: Family, shared: Any = (), prior: Any = None) -> "MixtureDerivation":
+    """Derive EM for a mixture whose components are members of the family.
+
+    Args:
+        shared: The parameters that are the same in every component.
+        prior: "conjugate", or a Family whose data is a parameter. EM then finds the MAP estimate.
+    """
+    classes = Classes("mixture", family, shared, prior)
+    refuse_moving_ends(classes)
+    return MixtureDerivation(classes)
+
+
+class MixtureDerivation(ClassDerivation):
+    """`estimates` is the M-step, and `responsibility` the E-step."""
+
+    _FIT_OPTIONS = ("components", "weights", "seed", "starts", "start", "steps", "categories")
+
+    def __init__(self, classes: Classes) -> None:
+        notation = ClassNotation(classes)
+        self._em = em = EmSteps(notation, "component", ("r", "gamma", "tau"))
+        write, k, other, pi = notation.write, notation.k, notation.other, notation.pi
+        joint, others = (pi[label] * notation.written_density(label, row=True) for label in (k, other))
+        self.log_likelihood = in_full(sp.Sum(sp.log(sp.Sum(joint, notation.each)), write.rows))
+        self.responsibility = in_full(joint / sp.Sum(others, notation.each_other))
+        opening = say(
+            "Each row {} has a hidden label {}, with {}. The rows are independent, and given {} a row has the {}",
+            write.i,
+            line(em.z[write.i], "in", WholeNumbers(1, notation.count)),
+            line(Probability(sp.Eq(em.z[write.i], k)), "=", pi[k]),
+            line(em.z[write.i], "=", k),
+            em.law,
+        )
+        steps = [
+            *notation.model_steps(opening, "component"),
+            *_likelihoods(em),
+            *_bound(em),
+            _e_step(em),
+            *_m_step(em),
+            *em.outcome(),
+        ]
+        super().__init__(notation, "EM for a mixture", steps, em.estimates)
+
+    def compile(self) -> CompiledMixture:
+        """The estimator, as generated NumPy."""
+        return self._estimator
+
+    @cached_property
+    def _estimator(self) -> CompiledMixture:
+        return self._classes.compile(CompiledMixture, f"{self.family.name} mixture" if self.family.name else "Mixture")
+
+    @cached_property
+    def _questions(self) -> Mapping[str, Question]:
+        return mixture_questions(self._em)
+
+    def _with_data(
+        self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
+    ) -> list[Step | Table | Plot]:
+        return mixture_blocks(self._notation, self.compile(), data, values, arguments)
+
+
+def _likelihoods(em: EmSteps) -> list[Step]:
+    notation, write = em.notation, em.write
+    k, pi, z = notation.k, notation.pi, em.z[write.i]
+    complete, log_complete = (sp.Symbol(write.names.fresh(f"{name}_c")) for name in (write.likelihood, write.ell))
+    joint = pi[k] * notation.density(row=True)
+    known = (
+        line(complete, "=", sp.Product(pi[z] * notation.written_density(z, row=True), write.rows)),
+        line(
+            log_complete,
+            "=",
+            sp.Sum(
+                Indicator(sp.Eq(z, k)) * (sp.log(pi[k]) + sp.log(notation.density(row=True))), notation.each, write.rows
+            ),
+        ),
+    )
+    hidden = (
+        line(
+            write.likelihood,
+            "=",
+            sp.Product(sp.Sum(pi[k] * notation.written_density(row=True), notation.each), write.rows),
+        ),
+        line(write.ell, "=", sp.Sum(sp.log(sp.Sum(joint, notation.each)), write.rows)),
+    )
+    stuck = "Now the sum over the components is inside the logarithm, so it does not split. The derivative in any parameter holds all the others, and no closed form follows."
+    return [
+        Step(
+            LIKELIHOODS,
+            "complete data",
+            ("If the labels were seen, the complete-data likelihood would split into one problem for each component:",),
+            known,
+            detail=Detail.BRIEF,
+        ),
+        Step(
+            LIKELIHOODS,
+            "marginal",
+            ("They are hidden, so sum each one out. That gives the marginal likelihood:",),
+            hidden,
+            detail=Detail.BRIEF,
+        ),
+        Step(LIKELIHOODS, "no closed form", (stuck,)),
+    ]
+
+
+def _bound(em: EmSteps) -> list[Step]:
+    notation, write = em.notation, em.write
+    r, joint = em.in_class(write.i), notation.pi[notation.k] * notation.density(row=True)
+    reason = say(
+        "Take any weights {} with {}. The logarithm is concave, so by Jensen's inequality",
+        line(r, ">=", 0),
+        line(sp.Sum(r, notation.each), "=", 1),
+    )
+    entropy = sp.Sum(r * sp.log(r), notation.each, write.rows)
+    lines = (
+        line(write.ell, ">=", sp.Sum(r * sp.log(joint / r), notation.each, write.rows), "=", em.bound - entropy),
+        line(
+            em.bound, "=", sp.Sum(r * sp.log(notation.pi[notation.k]), notation.each, write.rows) + em.emission_term()
+        ),
+    )
+    closing = say(
+        "EM raises this bound in turns: in the weights, and then in the parameters, which only {} holds.", em.bound
+    )
+    return [Step(BOUND, "jensen", reason, lines, evidence=Evidence.PROVED), Step(BOUND, "turns", closing)]
+
+
+def _e_step(em: EmSteps) -> Step:
+    notation, write = em.notation, em.write
+    k, other, pi = notation.k, notation.other, notation.pi
+    posterior = Probability(Given(sp.Eq(em.z[write.i], k), *density_call(write, row=True).args[1]))
+    ratio = (
+        pi[k] * notation.density(row=True) / sp.Sum(pi[other] * notation.density(other, row=True), notation.each_other)
+    )
+    reason = say(
+        "The inequality is an equality when the ratio under the logarithm is the same for every {}. So the best "
+        "weights are the posterior probabilities at the current parameters, the responsibilities:",
+        k,
+    )
+    return Step(
+        E_STEP,
+        "responsibilities",
+        reason,
+        (line(em.in_class(write.i), "=", posterior, "=", ratio),),
+        evidence=Evidence.PROVED,
+        boxed=True,
+        detail=Detail.BRIEF,
+    )
+
+
+def _m_step(em: EmSteps) -> list[Step]:
+    notation, write = em.notation, em.write
+    pi, size, multiplier = notation.pi[notation.k], notation.size, sp.Symbol(em.multiplier)
+    total = sp.Sum(pi, notation.each)
+    lines = (
+        line(write.lagrangian, "=", sp.Sum(size * sp.log(pi), notation.each) - multiplier * (total - 1)),
+        line(Partial(write.lagrangian, pi), "=", size / pi - multiplier, "=", 0),
+    )
+    reason = say("The proportions must meet {}, so their part of {} takes a multiplier:", line(total, "=", 1), em.bound)
+    closing = say(
+        "So {}, and summing over {} gives {}. The Lagrangian is concave, so this is its maximum.",
+        line(multiplier * pi, "=", size),
+        notation.k,
+        line(multiplier, "=", write.n),
+    )
+    return [
+        *em.emission_steps(),
+        Step(M_STEP, "lagrangian", reason, lines, evidence=Evidence.PROVED),
+        Step(M_STEP, "multiplier", closing, evidence=Evidence.PROVED),
+        *em.result(line(notation.pi_hat[notation.k], "=", size / write.n)),
+    ]

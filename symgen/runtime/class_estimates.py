@@ -1,0 +1,199 @@
+"""Every class's estimates, for known memberships: a classifier's fit, and EM's M-step."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.squarem import CONVERGED, Geometry, ascend
+from symgen.runtime.class_kernels import ClassKernels, Params, constants_for
+from symgen.runtime.errors import RowError, SymgenError, listed, number
+from symgen.runtime.estimator import Estimator
+from symgen.runtime.membership import Membership, joined_blocks
+from symgen.runtime.ranges import Range
+from symgen.runtime.reading import Sample
+from symgen.runtime.rows import Block, Rows
+from symgen.runtime.statistics import Statistics
+from symgen.runtime.summaries import Covariance, Mean, States, merge, summarise
+
+
+@dataclass(frozen=True)
+class ClassEstimates:
+    params: Params
+    weights: np.ndarray
+    """The total of each class."""
+    log_likelihood: float
+    """Of the rows, given their classes."""
+
+
+class ClassSolver:
+    """`values` holds the known constants, the hyperparameters and the sizes."""
+
+    def __init__(self, kernels: ClassKernels, sample: Sample, values: Mapping[str, Any]) -> None:
+        self.kernels, self.sample, self.values = kernels, sample, values
+
+    def best(self, membership: Membership) -> ClassEstimates:
+        """Where the classes' parameters and the shared ones depend on each other, they take turns until both rest."""
+        if not self.kernels.coupled:
+            return self.sweep(membership, self._neutral())
+
+        def advance(params: Params) -> tuple[float, Params]:
+            own, totals = self._each_class(membership, params)
+            return own.log_likelihood + self.log_prior(own.params), self._pooled(membership, own, totals).params
+
+        geometry = Geometry(self.kernels, self.values, probes_of(self.sample.rows))
+        summits, refusals = [], []
+        for shared in self._shared_starts(membership):
+            try:
+                summits.append(ascend(advance, geometry, self.sweep(membership, shared).params, CONVERGED, 200))
+            except SymgenError as refusal:
+                refusals.append(refusal)
+        if reached := [summit for summit in summits if summit.converged]:
+            return self.sweep(membership, max(reached, key=lambda summit: summit.history[-1]).params)
+        shared_names = listed(self.kernels.shared)
+        raise next(iter(refusals), None) or SymgenError(
+            f"No estimate of the shared {shared_names} was found: the likelihood keeps rising as it moves. "
+            f"Fix {shared_names}, or add rows that differ within a class."
+        )
+
+    def sweep(self, membership: Membership, shared: Params) -> ClassEstimates:
+        """The best of each class's parameters for these shared ones, and then the best shared ones for those."""
+        own, totals = self._each_class(membership, shared)
+        return self._pooled(membership, own, totals) if self.kernels.pooled else own
+
+    def whole(self, rows: Rows | None = None) -> Params:
+        """The fit of one member of the family to these rows, or to all."""
+        kernels = self.kernels
+        estimator = kernels.family if kernels.pooled else kernels.own
+        return self._fit(estimator, list((rows or self.sample.rows).blocks()))[0]
+
+    def log_prior(self, params: Params) -> float:
+        kernels, values = self.kernels, {**params, **self.values}
+        own, constants = kernels.own.kernels.params, constants_for(kernels.own.kernels, values)
+        total = sum(
+            kernels.own.log_prior([params[name][k] for name in own], constants) for k in range(kernels.count(params))
+        )
+        if pooled := kernels.pooled:
+            total += pooled.log_prior([params[name] for name in kernels.shared], constants_for(pooled.kernels, values))
+        return float(total)
+
+    def _each_class(self, membership: Membership, params: Params) -> tuple[ClassEstimates, list[Statistics]]:
+        own, shared = self.kernels.own, {name: params[name] for name in self.kernels.shared}
+        totals = membership.totals(own, constants_for(own.kernels, {**self.values, **shared}))
+        members, height = [], 0.0
+        for k, (name, total) in enumerate(zip(membership.names, totals, strict=True)):
+            if not total.n > 0:
+                raise SymgenError(f"No estimate exists for {name}: no row belongs to it. Leave it out, or add rows.")
+            try:
+                rows = membership.rows(k) if own.kernels.needs_rows or own.kernels.units else None
+                estimates, mean = own.solve(total, rows)
+                members.append(_checked(own, estimates, total.constants))
+            except RowError:
+                raise
+            except SymgenError as refusal:
+                raise SymgenError(f"For {name}: {refusal}") from None
+            height += total.n * mean
+        stacked = {name: np.array([member[name] for member in members]) for name in own.kernels.params}
+        return ClassEstimates(stacked | shared, np.array([total.n for total in totals], float), height), totals
+
+    def _pooled(self, membership: Membership, own: ClassEstimates, totals: Sequence[Statistics]) -> ClassEstimates:
+        """Each row takes its class's parameters along as covariates."""
+        kernels = self.kernels
+        assert kernels.pooled is not None
+        stand_ins = [block for total in totals if kernels.quadratic and (block := _stand_in_rows(total))]
+
+        def blocks() -> Iterator[Block]:
+            for k, block in enumerate(stand_ins) if len(stand_ins) == len(totals) else membership.parts():
+                values = [own.params[name][k] for name in kernels.own.kernels.params]
+                columns = [*block.columns, *(np.broadcast_to(v, (len(block), *np.shape(v))) for v in values)]
+                yield Block(columns, block.weights, block.total, block.start, block.kept)
+
+        shared, height = self._fit(kernels.pooled, list(blocks()) if kernels.pooled.kernels.needs_rows else blocks())
+        return ClassEstimates(own.params | shared, own.weights, height)
+
+    def _fit(self, estimator: Estimator, blocks: list[Block] | Iterator[Block]) -> tuple[Params, float]:
+        constants = constants_for(estimator.kernels, self.values)
+        summaries, n = estimator.kernels.summaries(*constants), 0.0
+        states: States = {}
+        for block in blocks:
+            states, n = merge(summaries, states, summarise(summaries, block)), n + block.total
+        uses_rows = isinstance(blocks, list) and (estimator.kernels.needs_rows or estimator.kernels.units)
+        totals = Statistics(estimator, constants, self.sample.axes, n, states)
+        estimates, mean = estimator.solve(totals, joined_blocks(list(blocks)) if uses_rows else None)
+        return _checked(estimator, estimates, constants), n * mean
+
+    def _neutral(self) -> Params:
+        """Some value for each shared parameter, where the classes' own estimates ignore it."""
+        kernels = self.kernels.kernels
+        shapes = {
+            name: [int(self.values.get(length, length)) for length in kernels.layouts[name].lengths]
+            for name in kernels.params
+        }
+        spaces = kernels.spaces(*map(np.zeros, shapes.values()), *constants_for(kernels, self.values))
+        return {name: _inside(space, shapes[name]) for name, space in zip(kernels.params, spaces, strict=False)}
+
+    def _shared_starts(self, membership: Membership) -> list[Params]:
+        """From all the rows as one class, and from each of a few classes alone."""
+        starts = []
+        for rows in [self.sample.rows, *map(membership.rows, range(min(len(membership.names), 4)))]:
+            with suppress(SymgenError):
+                starts.append(self.whole(rows))
+        return starts or [self._neutral()]
+
+
+def probes_of(rows: Rows, count: int = 256) -> Block:
+    """A few rows that stand for the sample."""
+    stride = max(1, len(rows) // count)
+    parts = [
+        Block([column[-block.start % stride :: stride] for column in block.columns], None, 0, 0, None)
+        for block in rows.blocks()
+    ]
+    columns = joined_blocks(parts if any(map(len, parts)) else [next(rows.blocks())]).columns
+    return Block(list(columns), None, len(columns[0]), 0, None)
+
+
+def _inside(space: Range, shape: Sequence[int]) -> Any:
+    if space.definite or space.simplex:
+        return np.eye(shape[0]) if space.definite else np.full(shape, 1 / shape[-1])
+    low, high = np.isfinite(space.low), np.isfinite(space.high)
+    one_sided = np.where(low, space.low + 1, np.where(high, space.high - 1, 0.0))
+    return (np.where(low & high, space.low / 2 + space.high / 2, one_sided) + np.zeros(shape))[()]
+
+
+def _checked(estimator: Estimator, estimates: Sequence[Any], constants: Sequence[Any]) -> Params:
+    """Rounding may put a weighted mean just beyond a closed end."""
+    kernels, params = estimator.kernels, {}
+    for name, value, space in zip(kernels.params, estimates, kernels.spaces(*estimates, *constants), strict=False):
+        if space.definite:
+            value = (value + value.T) / 2
+        elif not np.all(space.contains(value)):
+            clipped = np.clip(value, space.low, space.high)
+            if not np.all(inside := space.contains(clipped) & (abs(clipped - value) < 1e-12)):
+                raise SymgenError(
+                    f"No estimate of {name} exists: the likelihood is greatest at "
+                    f"{number(np.extract(~inside, value)[0])}, "
+                    f"outside its space. Check the data, widen the space, or fix {name}."
+                )
+            value = clipped
+        params[name] = space.wrapped(value)
+    return params
+
+
+def _stand_in_rows(totals: Statistics) -> Block | None:
+    """A few rows with a class's mean and covariance, which is all that a quadratic log-density sees of it."""
+    summaries = totals.estimator.kernels.summaries(*totals.constants).values()
+    if [type(summary) for summary in summaries] != [Mean, Covariance]:
+        return None
+    centre, covariance = totals.states.values()
+    mean, is_matrix = centre.near + centre.rest, np.ndim(covariance) > np.ndim(centre.near)
+    spread = np.sqrt(np.diagonal(covariance) if is_matrix else covariance)
+    if not np.all(abs(mean) < 1e4 * spread):
+        return None
+    steps = np.asarray(spread)[None]
+    if is_matrix:
+        strengths, axes = np.linalg.eigh(covariance / spread / spread[:, None])
+        steps = (axes * np.sqrt(np.where(strengths > 1e-14, strengths, 0) * len(mean))).T * spread
+    rows = np.concatenate([mean + steps, mean - steps])
+    return Block([rows], np.full(len(rows), totals.n / len(rows)), totals.n, 0, None)

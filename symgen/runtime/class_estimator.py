@@ -1,0 +1,129 @@
+"""What the estimators of classifiers, mixtures and hidden Markov models have in common: reading their arguments."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.class_kernels import ClassKernels, Params, constants_by_name
+from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.inputs import as_numbers
+from symgen.runtime.names import name_of
+from symgen.runtime.ranges import CONSTRAINT_SLACK
+from symgen.runtime.reading import Sample, check_block, check_constraints, read
+from symgen.runtime.rows import Block, Rows
+from symgen.runtime.scoring import Scorer
+
+
+class ClassEstimator:
+    """Covariates, known constants and hyperparameters go by keyword, or in the one mapping `values`."""
+
+    NOUN = "class"
+
+    def __init__(self, kernels: ClassKernels) -> None:
+        self.kernels = kernels
+
+    def __reduce__(self) -> Any:
+        return "estimator"  # Its name in an exported module.
+
+    def __repr__(self) -> str:
+        return f"<Estimator for {self.kernels.title}>"
+
+    def check(self, sample: Sample, block: Block, finite: Sequence[str] = ()) -> None:
+        """Refuse a row that no member of the family allows. Columns named in `finite` are known to be so."""
+        kernels = self.kernels.kernels
+        check_block(
+            kernels, sample, block, kernels.widest_support(*block.columns, *sample.constants), kernels.columns, finite
+        )
+        check_constraints(kernels, sample, block)
+
+    def scored(self, sample: Sample, params: Params, relative: bool = False) -> Iterator[tuple[Block, np.ndarray]]:
+        """Each block, checked, with a row of log-densities for each class. `relative` is as for a Scorer."""
+        if (first := next(sample.rows.blocks(), None)) is None:
+            return
+        self.check(sample, reference := replace(first, columns=[column[:16] for column in first.columns]))
+        scorer = Scorer(self.kernels, params, sample.constants, reference, relative)
+        for block in sample.rows.blocks() if relative else scorer.blocks(sample.rows):
+            self.check(
+                sample, block, self.kernels.separated.plain if scorer.is_linear and self.kernels.separated else ()
+            )
+            scores = scorer.scores(block)
+            if scorer.is_linear and not np.isfinite(scores[0].sum()):
+                self.check(sample, block)
+                scores = scorer.log_densities(block)
+            elif not relative:
+                scores += scorer.base(block)
+            yield block, scores
+
+    def _read(
+        self, data: Any, weights: Any, categories: Any, values: Mapping[Any, Any]
+    ) -> tuple[Sample, dict[str, Any]]:
+        """The sample, and by name the known constants, the hyperparameters and the sizes."""
+        kernels, values = self.kernels, {name_of(key): value for key, value in values.items()}
+        if data is None:
+            raise SymgenError("The data is None. Pass a list or an array of observations.")
+        if missing := [name for name in kernels.hyperparameters if name not in values]:
+            raise SymgenError(
+                f"The prior needs a value for {listed(missing)}. Pass each by name, as in {missing[0]}=1."
+            )
+        hyperparameters = {name: values.pop(name) for name in kernels.hyperparameters}
+        sample = read(kernels.kernels, data, weights, values, (), categories)
+        if next(sample.rows.blocks(), None) is None:
+            raise SymgenError("There is nothing to fit: the data has no rows, or none with any weight. Add data.")
+        constants = constants_by_name(kernels.kernels, sample)
+        return sample, constants | kernels.read_hyperparameters(hyperparameters, constants)
+
+    def _read_params(
+        self, stated: Mapping[str, Any], count: int, constants: Mapping[str, Any], categories: Any
+    ) -> tuple[Params, Sample]:
+        """Every parameter of `count` classes, checked, and a sample without rows that has their sizes."""
+        kernels = self.kernels
+        if missing := [name for name in kernels.kernels.params if name not in stated]:
+            raise SymgenError(f"No value was given for {listed(missing)}. Pass each by name.")
+        for name in kernels.own.kernels.params:
+            if np.shape(as_numbers(stated[name], name))[:1] != (count,):
+                raise SymgenError(
+                    f"{name} needs a value for each {self.NOUN}, of which there are {count}, along its first axis. "
+                    f"It has shape {np.shape(stated[name])}."
+                )
+        arrays, bare = (
+            {name: np.asarray(stated[name]) for name in kernels.kernels.params},
+            replace(kernels.kernels, given=()),
+        )
+        members = [
+            read(bare, None, None, kernels.member(arrays, k) | dict(constants), bare.params, categories)
+            for k in range(count)
+        ]
+        columns = zip(bare.params, zip(*(member.params for member in members), strict=True), strict=True)
+        return {name: each[0] if name in kernels.shared else np.array(each) for name, each in columns}, members[0]
+
+    def _split(self, values: Mapping[Any, Any]) -> tuple[dict[str, Any], dict[str, Any], int]:
+        """The family's parameters, the other values, and the number of classes that the parameters show."""
+        others = {name_of(key): value for key, value in values.items()}
+        stated = {name: others.pop(name) for name in self.kernels.kernels.params if name in others}
+        own = [np.shape(stated[name]) for name in self.kernels.own.kernels.params if name in stated]
+        return stated, others, max((shape[0] for shape in own if shape), default=0)
+
+
+def read_probabilities(stated: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Along the last axis. Equal ones, where none are stated."""
+    if stated is None:
+        return np.full(shape, 1 / shape[-1])
+    shares = as_numbers(stated, name).astype(float)
+    if shares.shape != shape or not (shares >= 0).all() or (abs(shares.sum(axis=-1) - 1) > 10 * CONSTRAINT_SLACK).any():
+        raise SymgenError(
+            f"{name} must have shape {shape}, with no negative entry, and {'each row must ' * (len(shape) > 1)}sum to "
+            f"one. It is {shares.tolist()}."
+        )
+    return shares / shares.sum(axis=-1, keepdims=True)
+
+
+def read_lengths(lengths: Any, rows: Rows) -> np.ndarray:
+    """Of the sequences that the rows fall into. Without any, they are one sequence."""
+    counts = np.array([len(rows)]) if lengths is None else np.ravel(as_numbers(lengths, "lengths"))
+    if lengths is not None and not ((counts >= 1) & (counts % 1 == 0)).all():
+        raise SymgenError("lengths gives the number of rows in each sequence. Pass whole numbers from 1 up.")
+    if counts.sum() != len(rows):
+        raise SymgenError(f"The lengths add up to {counts.sum():.0f}, and there are {len(rows)} rows. Make them agree.")
+    return counts.astype(np.intp)

@@ -1,0 +1,137 @@
+"""A fit with one member of the family for each class, component or state."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.class_kernels import ClassKernels, Params
+from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.fit import Fit
+from symgen.runtime.inputs import named_columns
+from symgen.runtime.names import ByName, name_of
+from symgen.runtime.reading import Sample, read
+from symgen.runtime.rows import Block
+from symgen.runtime.scoring import highest_scores, normalise
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ClassFit(Fit):
+    classes: np.ndarray
+    """The labels, or the numbers from 0, in the order of the parameters' first axis."""
+    mixing: Mapping[str, np.ndarray]
+    """The probabilities of the classes themselves, by name."""
+
+    @property
+    def _kernels(self) -> ClassKernels:
+        return self.estimator.kernels
+
+    def member(self, k: int) -> Params:
+        """The values, by name, at which the family's own estimator describes one class."""
+        return self._kernels.member(self.params, k) | self.known
+
+    def entries(self, name: str) -> list[tuple[tuple[Any, ...], float]]:
+        if name in self._kernels.shared:
+            return super().entries(name)
+        value, classes = (
+            np.asarray(self.mixing[name] if name in self.mixing else self.params[name]),
+            self.classes.tolist(),
+        )
+        if name in self.mixing:
+            names = [classes] * value.ndim
+        else:
+            axes = zip(self._kernels.layouts[name].lengths, value.shape[1:], strict=True)
+            names = [classes, *(self.axes.labels(length, count) for length, count in axes)]
+        return [
+            (tuple(axis[k] for axis, k in zip(names, place, strict=True)), float(value[place]))
+            for place in np.ndindex(value.shape)
+        ]
+
+    def read(
+        self, data: Any, values: Mapping[Any, Any] | None, given: Mapping[str, Any], weights: Any = None
+    ) -> Sample:
+        """New rows, with the columns and the categories that the fit had."""
+        kernels = self._kernels.kernels
+        if data is None:
+            raise SymgenError("The data is None. Pass a list or an array of observations.")
+        named = {name_of(key): value for key, value in {**(values or {}), **given}.items()}
+        for variable, columns in self.axes.columns.values():
+            if columns and variable in named:
+                named[variable] = _in_order(named[variable], columns)
+            elif columns and (variable,) == kernels.data and not isinstance(data, Mapping):
+                data = _in_order(data, columns)
+        return read(kernels, data, weights, self.member(0) | named, kernels.params, self.axes.categories or None)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ProportionsFit(ClassFit):
+    """Each row's class is drawn afresh, with the probabilities in `proportions`."""
+
+    @property
+    def proportions(self) -> np.ndarray:
+        return self.mixing["proportions"]
+
+    @np.errstate(all="ignore")
+    def predict_proba(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:
+        """The posterior probability of each class, a row for each row of the data."""
+        sample = self.read(data, values, given)
+        posterior = np.empty((len(sample.rows), len(self.classes)))
+        for block, scores in self._joint(sample, relative=True):
+            normalise(scores, block, self.estimator.NOUN)
+            posterior[block.start : block.start + len(block)] = scores.T
+        return posterior
+
+    @np.errstate(all="ignore")
+    def predict(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:  # type: ignore[override]
+        """The most probable class of each row. A tie goes to the first."""
+        sample = self.read(data, values, given)
+        chosen = np.empty(len(sample.rows), self.classes.dtype)
+        for block, scores in self._joint(sample, relative=True):
+            chosen[block.start : block.start + len(block)] = self.classes[self._decide(scores, block)]
+        return chosen
+
+    @np.errstate(all="ignore")
+    def log_joint(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:
+        """The logarithm of each class's proportion times its density, a row for each row of the data."""
+        parts = [scores.T for _, scores in self._joint(self.read(data, values, given), relative=False)]
+        return np.concatenate(parts) if parts else np.empty((0, len(self.classes)))
+
+    @np.errstate(all="ignore")
+    def log_density(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:
+        """Of each row, whatever its class."""
+        return np.logaddexp.reduce(self.log_joint(data, values=values, **given), axis=1)
+
+    def sample(self, n: int, /, *, seed: Any = None) -> tuple[Any, np.ndarray]:
+        """`n` random rows, in the form that `fit` takes, and their classes."""
+        random, family = np.random.default_rng(seed), self._kernels.family
+        if family.kernels.given:
+            raise SymgenError("The family has covariates, which have no law here. Draw from one `member(k)` instead.")
+        counts, order = random.multinomial(n, self.proportions), random.permutation(n)
+        parts = [
+            family.sample(int(count), seed=random, categories=self.axes.categories or None, values=self.member(k))
+            for k, count in enumerate(counts)
+            if count
+        ]
+        labels = np.repeat(self.classes, counts)[order]
+        if len(family.kernels.data) == 1:
+            return np.concatenate(parts)[order], labels
+        return ByName({name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}), labels
+
+    def _joint(self, sample: Sample, relative: bool) -> Iterator[tuple[Block, np.ndarray]]:
+        log_proportions = np.log(self.proportions)[:, None]
+        for block, scores in self.estimator.scored(sample, self.params, relative):
+            yield block, np.add(scores, log_proportions, out=scores)
+
+    def _decide(self, scores: np.ndarray, block: Block) -> np.ndarray:
+        return np.asarray((scores == highest_scores(scores, block, self.estimator.NOUN)).argmax(axis=0))
+
+
+def _in_order(table: Any, columns: Any) -> Any:
+    """A data frame's columns, in the order that they had in the fit."""
+    names = named_columns(table)
+    if names is None or list(names) == list(map(str, columns)):
+        return table
+    if missing := [repr(name) for name in columns if str(name) not in names]:
+        raise SymgenError(f"The fit has the column {listed(missing)}, and these data do not. Add or rename it.")
+    return table[list(columns)]

@@ -1,0 +1,215 @@
+"""A hidden Markov model, fitted by Baum-Welch."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.chains import Smoothed, forward_backward, viterbi
+from symgen.runtime.class_estimates import ClassSolver
+from symgen.runtime.class_estimator import read_lengths, read_probabilities
+from symgen.runtime.class_fit import ClassFit
+from symgen.runtime.class_kernels import Params, constants_by_name
+from symgen.runtime.em import PILOT_ROWS, LatentEstimator, Steps
+from symgen.runtime.errors import RowError, SymgenError, require
+from symgen.runtime.membership import joined_blocks
+from symgen.runtime.names import ByName
+from symgen.runtime.reading import Sample
+from symgen.runtime.rows import Block, Rows
+from symgen.runtime.shares import Shares, places_of
+
+_PILOT_WINDOWS = 30
+
+
+def _starts_of(lengths: np.ndarray) -> np.ndarray:
+    starts = np.zeros(lengths.sum(), bool)
+    starts[(np.cumsum(lengths) - lengths)[lengths > 0]] = True
+    return starts
+
+
+def _emissions(scored: Iterable[tuple[Block, np.ndarray]], initial: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    emissions = np.empty((len(initial), len(starts)))
+    for block, scores in scored:
+        emissions[:, places_of(block)] = scores
+    emissions[:, np.flatnonzero(starts)] += np.log(initial)[:, None]
+    return emissions
+
+
+def _possible(smoothed: Smoothed) -> Smoothed:
+    if smoothed.impossible is not None:
+        raise RowError(
+            smoothed.impossible,
+            "every path of states gives the data probability zero. Check the row, or smooth the estimates with a "
+            "prior.",
+        )
+    return smoothed
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HiddenMarkovFit(ClassFit):
+    history: np.ndarray
+    """The log-likelihood, plus any log-prior, at each point on the way. The last is at the estimate."""
+    converged: bool
+    """False only where `steps=` stopped the fit."""
+
+    @property
+    def initial(self) -> np.ndarray:
+        return self.mixing["initial"]
+
+    @property
+    def transitions(self) -> np.ndarray:
+        """From the row's state to the column's."""
+        return self.mixing["transitions"]
+
+    @np.errstate(all="ignore")
+    def predict(self, data: Any, /, *, lengths: Any = None, values: Any = None, **given: Any) -> np.ndarray:  # type: ignore[override]
+        """The most probable path of states."""
+        chain = self._chain(self.read(data, values, given), lengths)
+        if (path := viterbi(*chain)) is None:
+            _possible(forward_backward(*chain))
+        return np.asarray(path)
+
+    @np.errstate(all="ignore")
+    def predict_proba(self, data: Any, /, *, lengths: Any = None, values: Any = None, **given: Any) -> np.ndarray:
+        """The probability of each state at each step, given its whole sequence."""
+        return _possible(forward_backward(*self._chain(self.read(data, values, given), lengths))).posteriors.T
+
+    @np.errstate(all="ignore")
+    def score(self, data: Any, /, *, lengths: Any = None, values: Any = None, **given: Any) -> float:
+        """The log-likelihood of these data."""
+        return forward_backward(*self._chain(self.read(data, values, given), lengths)).log_likelihood
+
+    def _chain(self, sample: Sample, lengths: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        require(len(sample.rows), "The data has no rows. Pass at least one.")
+        starts = _starts_of(read_lengths(lengths, sample.rows))
+        return _emissions(self.estimator.scored(sample, self.params), self.initial, starts), self.transitions, starts
+
+
+class HiddenMarkovSteps(Steps):
+    MIXING = {"initial": 1, "transitions": 2}
+
+    def __init__(self, solver: ClassSolver, count: int, noun: str, starts: np.ndarray) -> None:
+        super().__init__(solver, count, noun)
+        self._starts = starts
+
+    def expect(self, params: Params) -> tuple[Shares, Callable[[np.ndarray | None], tuple[float, Params]]]:
+        scorer = self.scorer(params)
+        scored = ((block, scorer.scores(block) + scorer.base(block)) for block in scorer.blocks(self.sample.rows))
+        emissions = _emissions(scored, params["initial"], self._starts)
+        height, posteriors, moves, _ = _possible(forward_backward(emissions, params["transitions"], self._starts))
+
+        def finish(totals: np.ndarray | None) -> tuple[float, Params]:
+            if totals is None:
+                return height, {}
+            if len(moves) > 1 and not (departures := moves.sum(axis=1)).all():
+                raise SymgenError(
+                    f"No estimate exists for the transitions from {self.names[departures.argmin()]}: it is never left. "
+                    "Use fewer states, or longer sequences."
+                )
+            transitions = moves / moves.sum(axis=1, keepdims=True) if len(moves) > 1 else np.ones((1, 1))
+            return height, {"initial": posteriors[:, self._starts].mean(axis=1), "transitions": transitions}
+
+        return Shares(self.sample, self.names, lambda block, _: posteriors[:, places_of(block)], scorer), finish
+
+    def pilot(self, random: np.random.Generator) -> Steps:
+        """Windows spread along the data, each as a sequence of its own."""
+        rows, starts = self.sample.rows, self._starts
+        if len(rows) > PILOT_ROWS:
+            width = PILOT_ROWS // _PILOT_WINDOWS
+            windows = [
+                slice(first, first + width) for first in np.linspace(0, len(rows) - width, _PILOT_WINDOWS, dtype=int)
+            ]
+            kept = np.zeros(len(rows))
+            for window in windows:
+                kept[window] = 1
+            rows, starts = Rows(rows.columns, kept), (starts | (np.diff(kept, prepend=0) > 0))[kept > 0]
+        sample = replace(self.sample, rows=replace(joined_blocks(list(rows.blocks())), weights=None))
+        solver = ClassSolver(self.solver.kernels, sample, self.solver.values)
+        return HiddenMarkovSteps(solver, len(self.names), self.noun, starts)
+
+    def first_mixing(self, shares: np.ndarray, random: np.random.Generator) -> Params:
+        """The moves between the guessed groups, and for half the starts a strong wish to stay."""
+        count = len(shares)
+        moves = (shares[:, :-1] * ~self._starts[1:]) @ shares[:, 1:].T + 1 / count
+        stay = random.choice([0, 0.8])
+        transitions = stay * np.eye(count) + (1 - stay) * moves / moves.sum(axis=1, keepdims=True)
+        return {"initial": np.full(count, 1 / count), "transitions": transitions}
+
+
+class HiddenMarkov(LatentEstimator):
+    METHODS = ("fit", "with_params", "log_likelihood")
+    NOUN = "state"
+
+    @np.errstate(all="ignore")
+    def fit(
+        self,
+        data: Any,
+        /,
+        states: int | None = None,
+        *,
+        lengths: Any = None,
+        seed: Any = 0,
+        starts: int = 10,
+        start: Any = None,
+        steps: int | None = None,
+        categories: Any = None,
+        values: Any = None,
+        **named: Any,
+    ) -> HiddenMarkovFit:
+        """The highest interior local maximum that Baum-Welch reaches from `starts` seeded starts.
+
+        Args:
+            lengths: The number of rows in each sequence. Without it, the rows are one sequence.
+            start: First values by name, `initial` and `transitions` among them, in place of those starts.
+            steps: With `start`, take exactly this many plain EM steps.
+        """
+        require(
+            "weights" not in named,
+            "The rows of a sequence depend on each other, so they take no weights. Repeat a sequence instead.",
+        )
+        count = self._count(states, start)
+        sample, constants = self._read(data, None, categories, {**(values or {}), **named})
+        solver = ClassSolver(self.kernels, sample, constants)
+        em = HiddenMarkovSteps(solver, count, self.NOUN, _starts_of(read_lengths(lengths, sample.rows)))
+        summit = self._summit(em, start, steps, starts, seed)
+        height = summit.history[-1] - solver.log_prior(summit.params)
+        return self._fit_of(summit.params, sample, height, len(sample.rows), summit.history, summit.converged)
+
+    @np.errstate(all="ignore")
+    def with_params(self, *, categories: Any = None, values: Any = None, **named: Any) -> HiddenMarkovFit:
+        """The model at stated parameters, `initial` and `transitions`, with no data."""
+        stated, constants, count = self._split({**(values or {}), **named})
+        require("transitions" in constants, "No value was given for transitions. Pass the matrix by name.")
+        mixing = {name: constants.pop(name, None) for name in HiddenMarkovSteps.MIXING}
+        params, sample = self._read_params(stated, max(count, 1), constants, categories)
+        params |= {
+            name: read_probabilities(mixing[name], name, (count,) * rank)
+            for name, rank in HiddenMarkovSteps.MIXING.items()
+        }
+        return self._fit_of(params, sample, np.nan, 0, [], False)
+
+    def log_likelihood(
+        self, data: Any, /, *, lengths: Any = None, categories: Any = None, values: Any = None, **named: Any
+    ) -> float:
+        """Of the sequences, at stated parameters, `initial` and `transitions`."""
+        fit, given = self._at(data, categories, {**(values or {}), **named})
+        return float(fit.score(data, lengths=lengths, values=given))
+
+    def _fit_of(
+        self, params: Params, sample: Sample, height: float, n: int, history: list[float], converged: bool
+    ) -> HiddenMarkovFit:
+        kernels, count = self.kernels, len(params["initial"])
+        return HiddenMarkovFit(
+            self,
+            kernels.ordered(params),
+            height,
+            n,
+            ByName(constants_by_name(kernels.kernels, sample)),
+            sample.axes,
+            kernels.free_parameters(params, sample.constants) + count**2 - 1,
+            classes=np.arange(count),
+            mixing={name: params[name] for name in HiddenMarkovSteps.MIXING},
+            history=np.array(history),
+            converged=converged,
+        )

@@ -1,0 +1,144 @@
+"""A finite mixture, fitted by EM."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.class_estimates import ClassSolver
+from symgen.runtime.class_estimator import read_probabilities
+from symgen.runtime.class_fit import ProportionsFit
+from symgen.runtime.class_kernels import Params, constants_by_name
+from symgen.runtime.em import PILOT_ROWS, LatentEstimator, Steps
+from symgen.runtime.inputs import as_weights
+from symgen.runtime.membership import joined_blocks
+from symgen.runtime.names import ByName
+from symgen.runtime.reading import Sample
+from symgen.runtime.rows import Block
+from symgen.runtime.scoring import normalise
+from symgen.runtime.shares import Pieces, Shares
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MixtureFit(ProportionsFit):
+    history: np.ndarray
+    """The log-likelihood, plus any log-prior, at each point on the way. The last is at the estimate."""
+    converged: bool
+    """False only where `steps=` stopped the fit."""
+
+
+class MixtureSteps(Steps):
+    MIXING = {"proportions": 1}
+
+    def __init__(self, solver: ClassSolver, count: int, noun: str) -> None:
+        super().__init__(solver, count, noun)
+        self._base: float | None = None
+
+    def expect(self, params: Params) -> tuple[Shares, Callable[[np.ndarray | None], tuple[float, Params]]]:
+        """The responsibilities are made a block at a time, as the M-step asks for them, and never stored."""
+        scorer, log_proportions = self.scorer(params), np.log(params["proportions"])[:, None]
+        heights: dict[int, float] = {}
+
+        def responsibilities(block: Block, pieces: Pieces) -> np.ndarray:
+            scores = scorer.scores(block, pieces)
+            scores += log_proportions
+            heights[block.row(0)] = block.sum(normalise(scores, block, self.noun))
+            return scores
+
+        def finish(totals: np.ndarray | None) -> tuple[float, Params]:
+            for block in scorer.blocks(self.sample.rows) if totals is None else ():
+                responsibilities(block, None)
+            if scorer.is_linear and self._base is None:
+                self._base = sum(block.sum(scorer.base(block)) for block in self.sample.rows.blocks())
+            height = sum(heights.values()) + (self._base or 0.0) * scorer.is_linear
+            return float(height), {} if totals is None else {"proportions": totals / totals.sum()}
+
+        return Shares(self.sample, self.names, responsibilities, scorer), finish
+
+    def pilot(self, random: np.random.Generator) -> Steps:
+        share = PILOT_ROWS * max(1, len(self.names) / 10) / len(self.sample.rows)
+        kept = [
+            block.weighted((random.random(len(block)) < share) * 1.0) if share < 1 else block
+            for block in self.sample.rows.blocks()
+        ]
+        sample = replace(self.sample, rows=joined_blocks(kept))
+        return MixtureSteps(ClassSolver(self.solver.kernels, sample, self.solver.values), len(self.names), self.noun)
+
+    def first_mixing(self, shares: np.ndarray, random: np.random.Generator) -> Params:
+        return {"proportions": np.average(shares, axis=1, weights=self.sample.rows.weights)}
+
+
+class Mixture(LatentEstimator):
+    METHODS = ("fit", "with_params", "log_density", "log_likelihood")
+    NOUN = "component"
+
+    @np.errstate(all="ignore")
+    def fit(
+        self,
+        data: Any,
+        /,
+        components: int | None = None,
+        *,
+        weights: Any = None,
+        seed: Any = 0,
+        starts: int = 10,
+        start: Any = None,
+        steps: int | None = None,
+        categories: Any = None,
+        values: Any = None,
+        **named: Any,
+    ) -> MixtureFit:
+        """The highest interior local maximum that EM reaches from `starts` seeded starts.
+
+        Args:
+            start: First values by name, `proportions` among them, in place of those starts.
+            steps: With `start`, take exactly this many plain EM steps.
+        """
+        count = self._count(components, start)
+        sample, constants = self._read(data, weights, categories, {**(values or {}), **named})
+        em = MixtureSteps(ClassSolver(self.kernels, sample, constants), count, self.NOUN)
+        summit = self._summit(em, start, steps, starts, seed)
+        n = len(sample.rows) if weights is None else sum(block.total for block in sample.rows.blocks())
+        height = summit.history[-1] - em.solver.log_prior(summit.params)
+        return self._fit_of(summit.params, sample, height, n, summit.history, summit.converged)
+
+    @np.errstate(all="ignore")
+    def with_params(
+        self, *, proportions: Any = None, categories: Any = None, values: Any = None, **named: Any
+    ) -> MixtureFit:
+        """The mixture at stated parameters, with no data. Without `proportions`, they are equal."""
+        stated, constants, count = self._split({**(values or {}), **named})
+        proportions = constants.pop("proportions", proportions)
+        params, sample = self._read_params(stated, max(count, 1), constants, categories)
+        params["proportions"] = read_probabilities(proportions, "proportions", (count,))
+        return self._fit_of(params, sample, np.nan, 0, [], False)
+
+    def log_density(self, data: Any, /, *, categories: Any = None, values: Any = None, **named: Any) -> np.ndarray:
+        """Of each row, at stated parameters and `proportions`."""
+        fit, given = self._at(data, categories, {**(values or {}), **named})
+        return np.asarray(fit.log_density(data, values=given))
+
+    def log_likelihood(self, data: Any, /, *, weights: Any = None, **arguments: Any) -> float:
+        """Of the sample, at stated parameters and `proportions`."""
+        heights = self.log_density(data, **arguments)
+        weights = as_weights(weights, len(heights))
+        return float(heights.sum() if weights is None else heights[weights > 0] @ weights[weights > 0])
+
+    def _fit_of(
+        self, params: Params, sample: Sample, height: float, n: float, history: list[float], converged: bool
+    ) -> MixtureFit:
+        kernels, count = self.kernels, len(params["proportions"])
+        return MixtureFit(
+            self,
+            kernels.ordered(params),
+            height,
+            n if n % 1 else int(n),
+            ByName(constants_by_name(kernels.kernels, sample)),
+            sample.axes,
+            kernels.free_parameters(params, sample.constants) + count - 1,
+            classes=np.arange(count),
+            mixing={"proportions": params["proportions"]},
+            history=np.array(history),
+            converged=converged,
+        )

@@ -1,0 +1,66 @@
+"""Check what is derived for several classes against the density as the user wrote it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.model.model import Variable
+from symgen.runtime.class_estimator import ClassEstimator
+from symgen.runtime.reading import read
+from symgen.witness.bench import Bench, Trial
+from symgen.witness.claims import fault
+from symgen.witness.evaluate import mp, value_of
+
+
+def _pairs(bench: Bench, own: Sequence[Variable]) -> Iterator[tuple[Trial, list[dict[str, Any]], np.ndarray]]:
+    """A sample, two members that differ in their own parameters, and each one's log-density at some rows."""
+    for trial in bench.trials[:2]:
+        places = {variable.name: bench.random.uniform(0.2, 0.8) for variable in own}
+        fixed = {name: value for name, value in trial.constants.items() if name not in places}
+        if (other := bench.points.place(places, fixed)) and bench.points.allows(bench.model.params, other):
+            trial, members = replace(trial, rows=trial.rows[:3]), [trial.constants, other]
+            yield trial, members, np.array([[bench.log_likelihood(m, [row]) for row in trial.rows] for m in members])
+
+
+def check_discriminant(
+    bench: Bench,
+    own: Sequence[Variable],
+    written: sp.Expr,
+    names: Callable[[str, int], str],
+    proportions: Sequence[str],
+) -> None:
+    for trial, members, heights in _pairs(bench, own):
+        values = {names(v.name, label): member[v.name] for label, member in enumerate(members, 1) for v in own}
+        values |= trial.constants | dict(zip(proportions, (0.25, 0.75), strict=True))
+        for row, (first, second) in zip(trial.rows, heights.T, strict=True):
+            claimed, actual = value_of(written, values | row), first - second - mp.log(3)
+            if mp.isfinite(actual) and not abs(claimed - actual) <= 1e-10 * (1 + abs(first) + abs(second)):
+                raise fault(
+                    f"the discriminant is {float(claimed):.8g} on a trial row, and should be {float(actual):.8g}"
+                )
+
+
+def check_scores(bench: Bench, estimator: ClassEstimator, own: Sequence[Variable]) -> None:
+    model = bench.model
+    for trial, members, heights in _pairs(bench, own):
+        values, actual = trial.values, heights.astype(float)
+        labels = {
+            v.name: range(1, int(bench.points.ends(v, values)[1]) + 1) for v in model.columns if v.space.categorical
+        }
+        others = {variable.name: values[variable.name] for variable in model.given + model.known}
+        sample = read(
+            estimator.kernels.kernels, {v.name: values[v.name] for v in model.data}, None, others, (), labels or None
+        )
+        params = {variable.name: np.array(values[variable.name], float)[()] for variable in model.params}
+        params |= {variable.name: np.array([member[variable.name] for member in members], float) for variable in own}
+        with np.errstate(all="ignore"):
+            (_, scores), (_, relative) = (next(estimator.scored(sample, params, way)) for way in (False, True))
+            gaps = np.array([*(scores - actual), np.diff(relative, axis=0)[0] - np.diff(actual, axis=0)[0]])
+            wrong = (abs(gaps) > 1e-7 * (1 + abs(actual).max(axis=0))) | np.isnan(gaps)
+        if (wrong & np.isfinite(actual).all(axis=0)).any():
+            raise fault(
+                f"the compiled log-densities of two classes are {scores.tolist()}, and should be {actual.tolist()}"
+            )
