@@ -43,8 +43,9 @@ def class_source(
         if twin := next((other for other in stages if stages[other] is stage and other in fields), None):
             fields[role] = fields[twin]
             continue
-        body = f'"""{roles[role]}."""\n\n{stage.source.strip()}\n\nreturn {stage.runtime_class().__name__}(derived_kernels())'
-        parts.append(f"def derived_{role}():\n{indent(body.replace(chr(10) * 3, chr(10) * 2), '    ')}")
+        body = [f'"""{roles[role]}."""', *stage.source.strip().split("\n\n\n")]
+        body.append(f"return {stage.runtime_class().__name__}(derived_kernels())")
+        parts.append(f"def derived_{role}():\n" + indent("\n\n".join(body), "    "))
         fields[role] = f"derived_{role}()"
     writer = _SeparatedWriter(model)
     if functions := writer.functions(linear):

@@ -56,10 +56,20 @@ class Boundary:
     def of_member(self, expr: sp.Expr, label: int) -> sp.Expr:
         return expr.xreplace(self._members[label - 1])
 
-    def total(self, named: bool) -> sp.Expr:
+    @property
+    def total(self) -> sp.Expr:
         """Where both classes allow the data."""
-        terms = [_term(weight.name if named else weight.value, weight.statistic) for weight in self.weights]
-        return sp.Add(*terms, self.tangled, self.bias_name if named else self.bias)
+        return sp.Add(*(self.term(weight.value, weight.statistic) for weight in self.weights), self.tangled, self.bias)
+
+    @staticmethod
+    def term(weight: sp.Expr, statistic: sp.Expr) -> sp.Expr:
+        """With the weight kept whole under the sum."""
+        if is_matrix(statistic):
+            return paired(weight, statistic)
+        term = weight * statistic
+        for index in reversed(free_indices(statistic)):
+            term = bind(Over, term, index)
+        return term
 
     def inside(self, label: int) -> list[tuple[sp.Basic, tuple]]:
         """For each variable whose support differs by class: the written condition, and its indices' ranges."""
@@ -137,13 +147,3 @@ class Boundary:
         rows, columns = shape_of(statistic)
         wishes = ("w", "v", "u", "a") if columns == 1 else ("W", "V", "U", "A")
         return Mat(sp.Symbol(self.write.names.fresh(*wishes)), rows, columns, sp.S(columns != 1))
-
-
-def _term(weight: sp.Expr, statistic: sp.Expr) -> sp.Expr:
-    """With the weight kept whole under the sum."""
-    if is_matrix(statistic):
-        return paired(weight, statistic)
-    term = weight * statistic
-    for index in reversed(free_indices(statistic)):
-        term = bind(Over, term, index)
-    return term

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import sympy as sp
@@ -23,11 +24,12 @@ class ClassNotation:
         stages = [stage for stage in (classes.own, classes.pooled) if stage]
         formulas = sp.Tuple(*(r for s in stages for results in (s.estimates, s.equations) for r in results.values()))
         written = sp.Tuple(*map(self.write.plain, filter(None, (classes.model.density, classes.model.log_density))))
-        self._hats = {names.marked(variable.name, "hat") for variable in classes.model.params}
+        for variable in classes.model.params:
+            names.marked(variable.name, "hat")
         used = {symbol.name for symbol in sp.Tuple(formulas, written).atoms(sp.Symbol, sp.MatrixSymbol)}
         used |= {variable.name for variable in classes.model.variables}
         for name in sorted(used):
-            names.fresh(name)
+            names.fresh(name, f"#{name}")
         letter = next((letter for letter in "kcmq" if not used & {letter, letter.upper()}), "k")
         self.k, self.count = (sp.Symbol(names.fresh(name), integer=True) for name in (letter, letter.upper()))
         self.other = sp.Symbol(names.fresh("l", "h", "s", "u"), integer=True)
@@ -136,7 +138,7 @@ class ClassNotation:
                     return Subscripted(sp.MatrixSymbol(hats[node.args[0].name], *node.shape), which)
                 return None
 
-            body = top_down(top_down(body, rule), estimate)
+            body = _data_first(top_down(top_down(body, rule), estimate), set(hats.values()))
             if weight is None:
                 return body
             body = _times(weight(index), body)
@@ -151,7 +153,24 @@ class ClassNotation:
         hats = {variable.name: self.write.hat(variable.symbol) for variable in self.classes.model.params}
         unknowns = {key.name: self.write.names.marked(key.name, "hat") for key in stage.equations}
         equations = [line(renamed(e.lhs, unknowns), "=", renamed(e.rhs, unknowns)) for e in stage.equations.values()]
-        return equations + [line(hats[key.name], "=", value) for key, value in stage.estimates.items()]
+        results = [line(hats[key.name], "=", value) for key, value in stage.estimates.items()]
+        for hat, value in (result.terms for result in list(results)):
+            named = partial(_with_name, hat, value, self.write.i)
+            results = [result if result.terms[0] == hat else mapped(result, named) for result in results]
+        return equations + results
+
+
+def _with_name(hat: sp.Expr, mean: sp.Expr, row: sp.Symbol, written: sp.Basic) -> sp.Basic:
+    """mu_hat in place of a mean that is its value, whatever letter the sum runs over."""
+    for total in written.atoms(MatrixSum if mean.is_Matrix else sp.Sum):
+        own = total.xreplace({total.args[1] if mean.is_Matrix else total.limits[-1][0]: row})
+        if mean.is_Matrix:
+            written = written.xreplace(
+                {sp.MatMul(sign * mean.args[0], total): sign * hat for sign in (1, -1) if mean.args[1:] == (own,)}
+            )
+        elif own.free_symbols and not (scale := mean / own).has(sp.Sum, sp.Indexed) and total != own:
+            written = written.xreplace({total: hat / scale})
+    return written
 
 
 def _over_rows(
@@ -165,6 +184,17 @@ def _over_rows(
     *inner, outer = node.limits
     body = sp.Sum(node.function, *inner) if inner else node.function
     return sp.Sum(change(body, outer[0]) if outer[2] == n else top_down(body, rule), outer)
+
+
+def _data_first(body: Any, hats: set[str]) -> Any:
+    """(x - mu)(x - mu)^T for (mu - x)(mu - x)^T."""
+    backwards = [
+        total
+        for total in body.atoms(sp.MatAdd)
+        if body.count(total) == 2
+        and any(isinstance(term, Subscripted) and term.args[0].name in hats for term in total.args)
+    ]
+    return body.xreplace({total: sp.MatAdd(*(-term for term in reversed(total.args))) for total in backwards})
 
 
 def _times(weight: sp.Expr, body: Any) -> Any:

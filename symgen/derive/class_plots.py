@@ -76,7 +76,10 @@ class Picture:
             error.tolist(),
             0 if self._space.discrete else -1,
         )
-        caption = "Each class's proportion times its density. The decision changes at a dashed line, and the shaded area is the probability of error."
+        caption = (
+            "Each class's proportion times its density. The decision changes at a dashed line, and the shaded area "
+            "is the probability of error."
+        )
         return [
             Plot(
                 FIT,
@@ -96,7 +99,10 @@ class Picture:
                 Field(x, y, np.clip(own - level, -1e3, 1e3).reshape(_GRID, _GRID).tolist(), k, False)
                 for k, (own, level) in enumerate(zip(heights, levels, strict=True))
             )
-            caption = "The rows, each coloured by its most probable source, and the level curve of each density that holds 90% of its rows."
+            caption = (
+                "The rows, each coloured by its most probable source, and the level curve of each density that holds "
+                "90% of its rows."
+            )
             return [Plot(FIT, (caption,), *self._axes, self._scatter(codes), fields=fields)]
         if self._dimension != 1:
             return self._against_a_covariate(codes)

@@ -34,7 +34,7 @@ def classifier_questions(steps: DecisionSteps, names: Mapping[str, str]) -> dict
         answer = in_full(write.plain(value))
         return Question(write, prompt, name, answer, slips={"swapped_classes": -answer})
 
-    total, found = boundary.total(named=False), {}
+    total, found = boundary.total, {}
     if not steps.classes.supports_differ:
         found["discriminant"] = signed(
             say("the log-odds of {} against {}", steps.omega[1], steps.omega[2]), steps.score(), total
@@ -81,7 +81,7 @@ def mixture_questions(em: EmSteps) -> dict[str, Question]:
     if not _takes_class_axis(notation):
         boundary = Boundary(notation)
         write = Writer(model_of(boundary.family))
-        first = 1 / (1 + sp.exp(-in_full(write.row(boundary.total(named=False)))))
+        first = 1 / (1 + sp.exp(-in_full(write.row(boundary.total))))
         prompt = say("the E-step's responsibility of the first of two components for row {}", i)
         return {
             "responsibility": Question(write, prompt, em.weight[i, 1], first, slips={"swapped_classes": 1 - first})

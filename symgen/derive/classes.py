@@ -121,7 +121,7 @@ class Classes:
 
 
 def redeclared(family: Family, **changes: Any) -> Family:
-    fields = "density log_density data params given known constraints normalised name names".split()  # noqa: SIM905
+    fields = "density log_density data params given known constraints normalised name names values".split()  # noqa: SIM905
     return Family(**{field: getattr(family, field) for field in fields} | changes)
 
 

@@ -58,7 +58,7 @@ class Decision(ClassDerivation):
             for label in LABELS
         }
         self._names = shown | names
-        written = self._write.plain(boundary.total(named=False))
+        written = self._write.plain(boundary.total)
         check_discriminant(
             classes.whole.bench, classes.own_variables, written, boundary.name, [p.name for p in boundary.proportions]
         )
@@ -66,7 +66,7 @@ class Decision(ClassDerivation):
     @cached_property
     def discriminant(self) -> sp.Expr:
         """The log-odds of the first class against the second. Infinite where only one of them allows the data."""
-        total = _evaluable(self._write.plain(self._boundary.total(named=False)))
+        total = _evaluable(self._write.plain(self._boundary.total))
         first, second = (self._boundary.inside(label) for label in LABELS)
         if any(limits for _, limits in first):
             return total + _evaluable(self._boundary.log_inside(1) - self._boundary.log_inside(2))

@@ -15,6 +15,7 @@ from symgen.model.written import (
     Expected,
     Given,
     Indicator,
+    InOrder,
     MaxOver,
     Named,
     Probability,
@@ -72,8 +73,9 @@ class DecisionSteps:
         expansion, write = self.classes.expansion, self.write
         joint = pi[k] * notation.density()
         bayes = line(self.posterior(k), "=", joint / sp.Sum(pi[other] * notation.density(other), notation.each_other))
-        terms = [paired(coefficient, statistic) for statistic, coefficient in expansion.coefficients.items()]
-        score = notation.of_class(write.plain(sp.Add(*terms, expansion.tangled, expansion.constant))) + sp.log(pi[k])
+        terms = [paired(coefficient, statistic) for statistic, coefficient in reversed(expansion.coefficients.items())]
+        parts = (notation.of_class(write.plain(term)) for term in (*terms, expansion.tangled, expansion.constant))
+        score = InOrder(*parts, sp.log(pi[k]))
         within = ", for the classes whose support holds the data" * self.classes.supports_differ
         softmax = line(
             self.posterior(k), "=", sp.exp(self.score(k)) / sp.Sum(sp.exp(self.score(other)), notation.each_other)
@@ -127,9 +129,13 @@ class DecisionSteps:
             for label, pi in zip(LABELS, boundary.proportions, strict=True)
         }
         supports = boundary.log_inside(1) - boundary.log_inside(2)
-        lines = [line(self.score(), "=", write.plain(boundary.total(named=True)) + supports)]
-        lines += [line(write.plain(weight.name), "=", write.plain(weight.value)) for weight in boundary.weights]
-        lines.append(line(boundary.bias_name, "=", write.plain(boundary.bias).xreplace(priors)))
+        terms = [write.plain(boundary.term(weight.name, weight.statistic)) for weight in reversed(boundary.weights)]
+        lines = [line(self.score(), "=", InOrder(*terms, write.plain(boundary.tangled), boundary.bias_name, supports))]
+        lines += [
+            line(write.plain(weight.name), "=", write.plain(weight.value)) for weight in reversed(boundary.weights)
+        ]
+        bias = InOrder(write.plain(boundary.bias - boundary.log_odds), boundary.log_odds.xreplace(priors))
+        lines.append(line(boundary.bias_name, "=", bias))
         members = [
             say(
                 "{} for {}",

@@ -108,7 +108,10 @@ def _likelihoods(em: EmSteps) -> list[Step]:
         ),
         line(write.ell, "=", sp.Sum(sp.log(sp.Sum(joint, notation.each)), write.rows)),
     )
-    stuck = "Now the sum over the components is inside the logarithm, so it does not split. The derivative in any parameter holds all the others, and no closed form follows."
+    stuck = (
+        "Now the sum over the components is inside the logarithm, so it does not split. The derivative in any "
+        "parameter holds all the others, and no closed form follows."
+    )
     return [
         Step(
             LIKELIHOODS,

@@ -119,6 +119,14 @@ class PlusMinus(Written):
     """`PlusMinus(centre, margin)` is centre ± margin."""
 
 
+class InOrder(sp.Add):
+    """A sum whose terms are shown in the order given."""
+
+    def __new__(cls, *terms: sp.Expr, **options: Any) -> Any:
+        kept = [term for term in terms if term != 0]
+        return sp.Expr.__new__(cls, *kept) if kept[1:] else sp.Add(*kept)
+
+
 class Bracketed(Written):
     """`Bracketed(expr)` keeps the expression together, in brackets."""
 

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.squarem import CONVERGED, Geometry, ascend
 from symgen.runtime.class_kernels import ClassKernels, Params, constants_for
 from symgen.runtime.errors import RowError, SymgenError, listed, number
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.membership import Membership, joined_blocks
-from symgen.runtime.ranges import Range
 from symgen.runtime.reading import Sample
 from symgen.runtime.rows import Block, Rows
+from symgen.runtime.squarem import CONVERGED, Geometry, ascend
 from symgen.runtime.statistics import Statistics
 from symgen.runtime.summaries import Covariance, Mean, States, merge, summarise
 
@@ -26,6 +25,7 @@ class ClassEstimates:
     """The total of each class."""
     log_likelihood: float
     """Of the rows, given their classes."""
+    totals: Sequence[Statistics]
 
 
 class ClassSolver:
@@ -37,11 +37,11 @@ class ClassSolver:
     def best(self, membership: Membership) -> ClassEstimates:
         """Where the classes' parameters and the shared ones depend on each other, they take turns until both rest."""
         if not self.kernels.coupled:
-            return self.sweep(membership, self._neutral())
+            return self.sweep(membership, self.kernels.neutral(self.values))
 
         def advance(params: Params) -> tuple[float, Params]:
-            own, totals = self._each_class(membership, params)
-            return own.log_likelihood + self.log_prior(own.params), self._pooled(membership, own, totals).params
+            own = self._each_class(membership, params)
+            return own.log_likelihood + self.log_prior(own.params), self._pooled(membership, own).params
 
         geometry = Geometry(self.kernels, self.values, probes_of(self.sample.rows))
         summits, refusals = [], []
@@ -60,8 +60,8 @@ class ClassSolver:
 
     def sweep(self, membership: Membership, shared: Params) -> ClassEstimates:
         """The best of each class's parameters for these shared ones, and then the best shared ones for those."""
-        own, totals = self._each_class(membership, shared)
-        return self._pooled(membership, own, totals) if self.kernels.pooled else own
+        own = self._each_class(membership, shared)
+        return self._pooled(membership, own) if self.kernels.pooled else own
 
     def whole(self, rows: Rows | None = None) -> Params:
         """The fit of one member of the family to these rows, or to all."""
@@ -70,16 +70,9 @@ class ClassSolver:
         return self._fit(estimator, list((rows or self.sample.rows).blocks()))[0]
 
     def log_prior(self, params: Params) -> float:
-        kernels, values = self.kernels, {**params, **self.values}
-        own, constants = kernels.own.kernels.params, constants_for(kernels.own.kernels, values)
-        total = sum(
-            kernels.own.log_prior([params[name][k] for name in own], constants) for k in range(kernels.count(params))
-        )
-        if pooled := kernels.pooled:
-            total += pooled.log_prior([params[name] for name in kernels.shared], constants_for(pooled.kernels, values))
-        return float(total)
+        return self.kernels.log_prior(params, self.values)
 
-    def _each_class(self, membership: Membership, params: Params) -> tuple[ClassEstimates, list[Statistics]]:
+    def _each_class(self, membership: Membership, params: Params) -> ClassEstimates:
         own, shared = self.kernels.own, {name: params[name] for name in self.kernels.shared}
         totals = membership.totals(own, constants_for(own.kernels, {**self.values, **shared}))
         members, height = [], 0.0
@@ -96,11 +89,11 @@ class ClassSolver:
                 raise SymgenError(f"For {name}: {refusal}") from None
             height += total.n * mean
         stacked = {name: np.array([member[name] for member in members]) for name in own.kernels.params}
-        return ClassEstimates(stacked | shared, np.array([total.n for total in totals], float), height), totals
+        return ClassEstimates(stacked | shared, np.array([total.n for total in totals], float), height, totals)
 
-    def _pooled(self, membership: Membership, own: ClassEstimates, totals: Sequence[Statistics]) -> ClassEstimates:
+    def _pooled(self, membership: Membership, own: ClassEstimates) -> ClassEstimates:
         """Each row takes its class's parameters along as covariates."""
-        kernels = self.kernels
+        kernels, totals = self.kernels, own.totals
         assert kernels.pooled is not None
         stand_ins = [block for total in totals if kernels.quadratic and (block := _stand_in_rows(total))]
 
@@ -111,7 +104,7 @@ class ClassSolver:
                 yield Block(columns, block.weights, block.total, block.start, block.kept)
 
         shared, height = self._fit(kernels.pooled, list(blocks()) if kernels.pooled.kernels.needs_rows else blocks())
-        return ClassEstimates(own.params | shared, own.weights, height)
+        return ClassEstimates(own.params | shared, own.weights, height, totals)
 
     def _fit(self, estimator: Estimator, blocks: list[Block] | Iterator[Block]) -> tuple[Params, float]:
         constants = constants_for(estimator.kernels, self.values)
@@ -124,23 +117,13 @@ class ClassSolver:
         estimates, mean = estimator.solve(totals, joined_blocks(list(blocks)) if uses_rows else None)
         return _checked(estimator, estimates, constants), n * mean
 
-    def _neutral(self) -> Params:
-        """Some value for each shared parameter, where the classes' own estimates ignore it."""
-        kernels = self.kernels.kernels
-        shapes = {
-            name: [int(self.values.get(length, length)) for length in kernels.layouts[name].lengths]
-            for name in kernels.params
-        }
-        spaces = kernels.spaces(*map(np.zeros, shapes.values()), *constants_for(kernels, self.values))
-        return {name: _inside(space, shapes[name]) for name, space in zip(kernels.params, spaces, strict=False)}
-
     def _shared_starts(self, membership: Membership) -> list[Params]:
         """From all the rows as one class, and from each of a few classes alone."""
         starts = []
         for rows in [self.sample.rows, *map(membership.rows, range(min(len(membership.names), 4)))]:
             with suppress(SymgenError):
                 starts.append(self.whole(rows))
-        return starts or [self._neutral()]
+        return starts or [self.kernels.neutral(self.values)]
 
 
 def probes_of(rows: Rows, count: int = 256) -> Block:
@@ -152,14 +135,6 @@ def probes_of(rows: Rows, count: int = 256) -> Block:
     ]
     columns = joined_blocks(parts if any(map(len, parts)) else [next(rows.blocks())]).columns
     return Block(list(columns), None, len(columns[0]), 0, None)
-
-
-def _inside(space: Range, shape: Sequence[int]) -> Any:
-    if space.definite or space.simplex:
-        return np.eye(shape[0]) if space.definite else np.full(shape, 1 / shape[-1])
-    low, high = np.isfinite(space.low), np.isfinite(space.high)
-    one_sided = np.where(low, space.low + 1, np.where(high, space.high - 1, 0.0))
-    return (np.where(low & high, space.low / 2 + space.high / 2, one_sided) + np.zeros(shape))[()]
 
 
 def _checked(estimator: Estimator, estimates: Sequence[Any], constants: Sequence[Any]) -> Params:

@@ -72,7 +72,14 @@ class ClassEstimator:
         if next(sample.rows.blocks(), None) is None:
             raise SymgenError("There is nothing to fit: the data has no rows, or none with any weight. Add data.")
         constants = constants_by_name(kernels.kernels, sample)
-        return sample, constants | kernels.read_hyperparameters(hyperparameters, constants)
+        for stage in (stage.kernels for stage in kernels.stages if stage.has_prior):
+            stated = constants | kernels.neutral(constants) | hyperparameters
+            own = {name: stated[name] for name in stage.known + stage.sizes}
+            found = constants_by_name(
+                stage, read(replace(stage, given=()), None, None, own, (), sample.axes.categories or None)
+            )
+            constants |= {name: found[name] for name in hyperparameters if name in found}
+        return sample, constants
 
     def _read_params(
         self, stated: Mapping[str, Any], count: int, constants: Mapping[str, Any], categories: Any

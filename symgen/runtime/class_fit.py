@@ -1,12 +1,13 @@
 """A fit with one member of the family for each class, component or state."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
-from symgen.runtime.class_kernels import ClassKernels, Params
+from symgen.runtime.class_evidence import no_likelihood
+from symgen.runtime.class_kernels import ClassKernels, Params, constants_by_name
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.fit import Fit
 from symgen.runtime.inputs import named_columns
@@ -14,14 +15,26 @@ from symgen.runtime.names import ByName, name_of
 from symgen.runtime.reading import Sample, read
 from symgen.runtime.rows import Block
 from symgen.runtime.scoring import highest_scores, normalise
+from symgen.runtime.uncertainty import Uncertainty
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class ClassFit(Fit):
     classes: np.ndarray
     """The labels, or the numbers from 0, in the order of the parameters' first axis."""
     mixing: Mapping[str, np.ndarray]
     """The probabilities of the classes themselves, by name."""
+
+    @classmethod
+    def stated(cls, estimator: Any, params: Params, sample: Sample, **fields: Any) -> Self:
+        """At these parameters, with none of what only a fit to data has."""
+        kernels, nothing = estimator.kernels, Uncertainty(no_likelihood)
+        known = ByName(constants_by_name(kernels.kernels, sample))
+        return cls(estimator, kernels.ordered(params), np.nan, 0, known, sample.axes, 0, uncertainty=nothing, **fields)
+
+    @property
+    def _printed(self) -> list[str]:
+        return [*self.mixing, *self.params]
 
     @property
     def _kernels(self) -> ClassKernels:
@@ -64,7 +77,15 @@ class ClassFit(Fit):
         return read(kernels, data, weights, self.member(0) | named, kernels.params, self.axes.categories or None)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class LatentFit(ClassFit):
+    history: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """The log-likelihood, plus any log-prior, at each point on the way. The last is at the estimate."""
+    converged: bool = False
+    """A fit has always converged, unless `steps=` stopped it."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class ProportionsFit(ClassFit):
     """Each row's class is drawn afresh, with the probabilities in `proportions`."""
 
@@ -125,6 +146,10 @@ class ProportionsFit(ClassFit):
 
     def _decide(self, scores: np.ndarray, block: Block) -> np.ndarray:
         return np.asarray((scores == highest_scores(scores, block, self.estimator.NOUN)).argmax(axis=0))
+
+
+def whole_if_it_is(n: float) -> float:
+    return float(n) if n % 1 else int(n)
 
 
 def _in_order(table: Any, columns: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.kernels import Kernels, Layout
 from symgen.runtime.names import ByName
+from symgen.runtime.ranges import Range
 from symgen.runtime.reading import Sample
 
 Params = dict[str, Any]
@@ -71,8 +72,38 @@ class ClassKernels:
         others = self.kernels.known + self.shared
         return [name for stage in self.stages for name in stage.kernels.known if name not in others]
 
-    def read_hyperparameters(self, stated: Mapping[str, Any], constants: Mapping[str, Any]) -> dict[str, Any]:
-        return dict(stated)
+    def log_prior(self, params: Params, values: Mapping[str, Any]) -> float:
+        own, values = self.own, {**params, **values}
+        members = zip(*(params[name] for name in own.kernels.params), strict=True)
+        total = (
+            sum(own.log_prior(member, constants_for(own.kernels, values)) for member in members) if own.has_prior else 0
+        )
+        if pooled := self.pooled:
+            total += pooled.log_prior([params[name] for name in self.shared], constants_for(pooled.kernels, values))
+        return float(total)
+
+    def ranges(self, params: Params, constants: Sequence[Any]) -> dict[str, Range]:
+        """With the ends of all the classes. Names that the family lacks are probabilities."""
+        found = dict.fromkeys(params, Range(0, 1, "[]", simplex=True))
+        each = [self.kernels.spaces(*member, *constants) for member in self.members(params)]
+        for name, spaces in zip(self.kernels.params, zip(*each, strict=True), strict=False):
+            found[name] = spaces[0]
+            if name not in self.shared:
+                zeros = np.zeros(np.shape(params[name])[1:])
+                low, high = (np.array([space[side] + zeros for space in spaces]) for side in (0, 1))
+                found[name] = spaces[0]._replace(low=low, high=high)
+        return found
+
+    def neutral(self, values: Mapping[str, Any]) -> Params:
+        """Some value for each shared parameter, for where it does not matter which."""
+        names = self.kernels.params
+        shapes = {name: [int(values.get(length, length)) for length in self.layouts[name].lengths] for name in names}
+        spaces = self.kernels.spaces(*map(np.zeros, shapes.values()), *constants_for(self.kernels, values))
+        return {
+            name: _some_value(space, shapes[name])
+            for name, space in zip(names, spaces, strict=False)
+            if name in self.shared
+        }
 
     def ordered(self, params: Params) -> ByName[Any]:
         """As a Fit has them."""
@@ -104,6 +135,14 @@ class ClassKernels:
 
     def members(self, params: Params) -> list[tuple[Any, ...]]:
         return [tuple(self.member(params, k).values()) for k in range(self.count(params))]
+
+
+def _some_value(space: Range, shape: Sequence[int]) -> Any:
+    if space.definite or space.simplex:
+        return np.eye(shape[0]) if space.definite else np.full(shape, 1 / shape[-1])
+    low, high = np.isfinite(space.low), np.isfinite(space.high)
+    one_sided = np.where(low, space.low + 1, np.where(high, space.high - 1, 0.0))
+    return (np.where(low & high, space.low / 2 + space.high / 2, one_sided) + np.zeros(shape))[()]
 
 
 def constants_by_name(kernels: Kernels, sample: Sample) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The plug-in MAP classifier."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,19 +10,21 @@ import numpy as np
 from symgen.runtime.bayes_error import BayesError, bayes_error_of
 from symgen.runtime.class_estimates import ClassSolver
 from symgen.runtime.class_estimator import ClassEstimator, read_lengths, read_probabilities
-from symgen.runtime.class_fit import ProportionsFit
-from symgen.runtime.class_kernels import Params, constants_by_name, constants_for
+from symgen.runtime.class_evidence import Estimated, labelled_likelihood
+from symgen.runtime.class_fit import ProportionsFit, whole_if_it_is
+from symgen.runtime.class_kernels import Params, constants_for
 from symgen.runtime.errors import RowError, SymgenError, require
 from symgen.runtime.inputs import as_numbers, as_weights, shaped
-from symgen.runtime.labels import as_labels, distinct_labels
+from symgen.runtime.labels import Coded, as_labels, distinct_labels
 from symgen.runtime.membership import Labelled
-from symgen.runtime.names import ByName
 from symgen.runtime.reading import Sample
-from symgen.runtime.rows import Block
+from symgen.runtime.rows import Block, Rows
 from symgen.runtime.scoring import normalise
+from symgen.runtime.statistics import Statistics
+from symgen.runtime.uncertainty import Uncertainty
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class ClassifierFit(ProportionsFit):
     """With `lengths=`, the rows of each sequence share one class, and results are by sequence."""
 
@@ -138,17 +140,31 @@ class Classifier(ClassEstimator):
         if counts is not None:
             sizes = np.array([np.sum((labels == label) * (1 if weights is None else weights)) for label in classes])
         shares = sizes / sizes.sum() if proportions is None else _proportions(proportions, classes)
-        return self._fit_of(
-            found.params,
-            sample,
-            classes,
-            shares,
-            loss,
-            log_likelihood=float(found.log_likelihood + sizes @ np.log(shares)),
-            n=float(found.weights.sum()),
-            free=self.kernels.free_parameters(found.params, sample.constants)
-            + (len(classes) - 1) * (proportions is None),
+        estimated = found.params | ({"proportions": shares} if proportions is None else {})
+        fit = Estimated(
+            self, {**self.kernels.ordered(found.params), **estimated}, constants, sample.axes, found.weights.sum()
         )
+        return replace(
+            self._fit_of(found.params, sample, classes, shares, loss),
+            log_likelihood=float(found.log_likelihood + sizes @ np.log(shares)),
+            n=whole_if_it_is(fit.n),
+            free_parameters=self.kernels.free_parameters(found.params, sample.constants)
+            + (len(classes) - 1) * (proportions is None),
+            uncertainty=self._uncertainty(fit, sizes, found.totals, sample.rows, Coded(by_row[0], classes)),
+        )
+
+    def _uncertainty(
+        self, fit: Estimated, sizes: np.ndarray, totals: Sequence[Statistics], rows: Rows, codes: Coded
+    ) -> Uncertainty:
+        """From the classes' statistics, if they are the family's own and suffice."""
+        family = self.kernels.family
+        constants = constants_for(family.kernels, fit.values)
+        suffice = (
+            not family.kernels.intervals_need_rows
+            and family.kernels.summaries(*constants).keys() <= totals[0].states.keys()
+        )
+        build = partial(labelled_likelihood, fit, sizes, [(total.n, total.states) for total in totals])
+        return Uncertainty(build, None if suffice else Rows((*rows.columns, codes), rows.weights))
 
     @np.errstate(all="ignore")
     def with_params(
@@ -165,18 +181,10 @@ class Classifier(ClassEstimator):
         stated, constants, count = self._split({**(values or {}), **named})
         classes = np.arange(count) if classes is None else np.array(list(classes))
         params, sample = self._read_params(stated, max(len(classes), 2), constants, categories)
-        return self._fit_of(params, sample, classes, _proportions(proportions, classes), loss, np.nan, 0, 0)
+        return self._fit_of(params, sample, classes, _proportions(proportions, classes), loss)
 
     def _fit_of(
-        self,
-        params: Params,
-        sample: Sample,
-        classes: np.ndarray,
-        shares: np.ndarray,
-        loss: Any,
-        log_likelihood: float,
-        n: float,
-        free: int,
+        self, params: Params, sample: Sample, classes: np.ndarray, shares: np.ndarray, loss: Any
     ) -> ClassifierFit:
         if loss is not None:
             loss = as_numbers(loss, "loss").astype(float)
@@ -185,19 +193,7 @@ class Classifier(ClassEstimator):
                 f"loss must be a finite {len(classes)} x {len(classes)} matrix: a row for each true class, a column "
                 "for each decision.",
             )
-        known, ordered = constants_by_name(self.kernels.kernels, sample), self.kernels.ordered(params)
-        return ClassifierFit(
-            self,
-            ordered,
-            log_likelihood,
-            n if n % 1 else int(n),
-            ByName(known),
-            sample.axes,
-            free,
-            classes=classes,
-            mixing={"proportions": shares},
-            loss=loss,
-        )
+        return ClassifierFit.stated(self, params, sample, classes=classes, mixing={"proportions": shares}, loss=loss)
 
 
 def _classes(labels: np.ndarray, weights: np.ndarray | None, stated: Any) -> np.ndarray:

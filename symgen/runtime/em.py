@@ -4,23 +4,28 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, islice
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from symgen.runtime.squarem import CONVERGED, Advance, Geometry, Summit, ascend
 from symgen.runtime.class_estimates import ClassSolver, probes_of
 from symgen.runtime.class_estimator import ClassEstimator, read_probabilities
-from symgen.runtime.class_kernels import Params
+from symgen.runtime.class_evidence import Estimated, latent_likelihood, unconverged
+from symgen.runtime.class_fit import LatentFit, whole_if_it_is
+from symgen.runtime.class_kernels import ClassKernels, Params
 from symgen.runtime.em_starts import first_shares
 from symgen.runtime.errors import RowError, SymgenError, listed, require
 from symgen.runtime.names import name_of
-from symgen.runtime.reading import read
+from symgen.runtime.reading import Sample, read
 from symgen.runtime.scoring import Scorer
 from symgen.runtime.shares import Shares, places_of
+from symgen.runtime.squarem import CONVERGED, Advance, Geometry, Summit, ascend
+from symgen.runtime.uncertainty import Uncertainty
 
+Fitted = TypeVar("Fitted", bound=LatentFit)
 PILOT_ROWS = 3000
 MAX_CYCLES = 1500
 _VANISHED = 1e-9
@@ -33,14 +38,16 @@ class Steps(ABC):
     MIXING: Mapping[str, int]
     """The names of those probabilities, and the number of axes of each."""
 
-    def __init__(self, solver: ClassSolver, count: int, noun: str) -> None:
-        self.solver, self.sample, self.noun = solver, solver.sample, noun
-        self.names = [f"{noun} {k} (counting from 0)" for k in range(count)]
-        self.geometry = Geometry(solver.kernels, solver.values, probes_of(solver.sample.rows))
+    noun: str
+
+    def __init__(self, kernels: ClassKernels, sample: Sample, values: Mapping[str, Any], count: int) -> None:
+        self.solver, self.sample = ClassSolver(kernels, sample, values), sample
+        self.names = [f"{self.noun} {k} (counting from 0)" for k in range(count)]
+        self.geometry = Geometry(kernels, values, probes_of(sample.rows))
 
     @abstractmethod
     def expect(self, params: Params) -> tuple[Shares, Callable[[np.ndarray | None], tuple[float, Params]]]:
-        """The E-step. The function gives the log-likelihood and, from the classes' totals, the new probabilities."""
+        """The E-step. The function gives the log-likelihood and, from the classes' totals, expected counts."""
 
     @abstractmethod
     def pilot(self, random: np.random.Generator) -> "Steps":
@@ -64,7 +71,8 @@ class Steps(ABC):
             raise SymgenError(
                 f"No estimate exists for {self.names[found.weights.argmin()]}: its share of the rows vanishes."
             )
-        height, mixing = finish(found.weights)
+        height, counts = finish(found.weights)
+        mixing = {name: count / count.sum(axis=-1, keepdims=True) for name, count in counts.items()}
         return height + self.solver.log_prior(params), found.params | mixing
 
     def starts(self, random: np.random.Generator) -> Iterator[Params | SymgenError]:
@@ -131,6 +139,24 @@ class LatentEstimator(ClassEstimator):
                 height, params = watched(lambda point: em.advance(point, exact=True))(params)
                 history.append(height)
             return Summit(params, [*history, em.objective(params)], False)
+
+    def _estimated(self, fit: Fitted, em: Steps, summit: Summit, steps_for: Callable[..., Steps]) -> Fitted:
+        """`fit` has the summit's parameters. This adds what the data say of them."""
+        kernels, rows, params = self.kernels, em.sample.rows, summit.params
+        n = len(rows) if rows.weights is None else rows.weights.sum(dtype=float)
+        estimated = Estimated(self, {**fit.params, **fit.mixing}, em.solver.values, em.sample.axes, n)
+        free = sum(shares.size - shares.size // len(shares) for shares in fit.mixing.values())
+        return replace(
+            fit,
+            log_likelihood=summit.history[-1] - em.solver.log_prior(params),
+            n=whole_if_it_is(n),
+            free_parameters=kernels.free_parameters(params, em.sample.constants) + free,
+            history=np.array(summit.history),
+            converged=summit.converged,
+            uncertainty=Uncertainty(partial(latent_likelihood, estimated, steps_for), rows)
+            if summit.converged
+            else Uncertainty(unconverged),
+        )
 
     def _read_start(self, start: Any, em: Steps) -> Params:
         """What it leaves out comes from one member fitted to all the rows, and from equal probabilities."""

@@ -139,7 +139,7 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
         n,
         of_params(kernels.spaces),
         evaluate,
-        prior=_with_slopes(lambda *params: estimator.log_prior(params, constants)) if estimator.has_prior else None,
+        prior=with_slopes(lambda *params: estimator.log_prior(params, constants)) if estimator.has_prior else None,
         excess=of_params(kernels.excess),
         room=of_params(kernels.room, rows, **numbers),
         scored=partial(scored_rows, kernels, sample, n) if kernels.kinked else None,
@@ -168,7 +168,7 @@ def observes_one_number(kernels: Kernels) -> bool:
     return kernels.normalised and len(kernels.data) == 1 and not kernels.layouts[kernels.data[0]].lengths
 
 
-def _with_slopes(function: Callable[..., float]) -> Evaluate:
+def with_slopes(function: Callable[..., float]) -> Evaluate:
     """Each entry's step is a small share of its own size, so that it stays on the same side of zero."""
 
     def evaluate(*params: Any) -> tuple[float, list[Any]]:

@@ -74,7 +74,7 @@ class Fit:
 
     @property
     def bic(self) -> float:
-        return self.free_parameters * math.log(self.n) - 2 * self.log_likelihood
+        return self.free_parameters * math.log(self.n or 1) - 2 * self.log_likelihood
 
     @property
     def categories(self) -> Any:
@@ -109,10 +109,12 @@ class Fit:
     def __repr__(self) -> str:
         errors = self._quick_errors()
         rows = [("parameter", "estimate", "std. error" * bool(errors))]
-        for name in self.params:
+        for name in self._printed:
             entries = self.entries(name)
             spreads = (
-                [f"{e:.4g}".replace("nan", "-") for e in np.ravel(errors[name])] if errors else [""] * len(entries)
+                [f"{e:.4g}".replace("nan", "-") for e in np.ravel(errors[name])]
+                if name in (errors or ())
+                else [""] * len(entries)
             )
             rows += [
                 (f"{name}[{', '.join(map(str, place))}]" if place else name, f"{value:.10g}", spread)
@@ -124,6 +126,10 @@ class Fit:
         first, second = (max(len(row[k]) for row in rows) + 2 for k in (0, 1))
         lines = (f"{a:{first}}{b:{second}}{c}".rstrip() for a, b, c in rows)
         return "\n".join([f"{self.estimator.kernels.title}, n = {self.n:.10g}", "", *lines])
+
+    @property
+    def _printed(self) -> list[str]:
+        return list(self.params)
 
     def _quick_errors(self) -> ByName[Any] | None:
         """Printing never takes long, and never fails."""

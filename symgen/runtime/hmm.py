@@ -1,20 +1,19 @@
 """A hidden Markov model, fitted by Baum-Welch."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from symgen.runtime.chains import Smoothed, forward_backward, viterbi
-from symgen.runtime.class_estimates import ClassSolver
 from symgen.runtime.class_estimator import read_lengths, read_probabilities
-from symgen.runtime.class_fit import ClassFit
-from symgen.runtime.class_kernels import Params, constants_by_name
+from symgen.runtime.class_fit import LatentFit
+from symgen.runtime.class_kernels import ClassKernels, Params
 from symgen.runtime.em import PILOT_ROWS, LatentEstimator, Steps
 from symgen.runtime.errors import RowError, SymgenError, require
 from symgen.runtime.membership import joined_blocks
-from symgen.runtime.names import ByName
 from symgen.runtime.reading import Sample
 from symgen.runtime.rows import Block, Rows
 from symgen.runtime.shares import Shares, places_of
@@ -24,7 +23,7 @@ _PILOT_WINDOWS = 30
 
 def _starts_of(lengths: np.ndarray) -> np.ndarray:
     starts = np.zeros(lengths.sum(), bool)
-    starts[(np.cumsum(lengths) - lengths)[lengths > 0]] = True
+    starts[(np.cumsum(lengths) - lengths)] = True
     return starts
 
 
@@ -46,13 +45,8 @@ def _possible(smoothed: Smoothed) -> Smoothed:
     return smoothed
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class HiddenMarkovFit(ClassFit):
-    history: np.ndarray
-    """The log-likelihood, plus any log-prior, at each point on the way. The last is at the estimate."""
-    converged: bool
-    """False only where `steps=` stopped the fit."""
-
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class HiddenMarkovFit(LatentFit):
     @property
     def initial(self) -> np.ndarray:
         return self.mixing["initial"]
@@ -88,10 +82,13 @@ class HiddenMarkovFit(ClassFit):
 
 class HiddenMarkovSteps(Steps):
     MIXING = {"initial": 1, "transitions": 2}
+    noun = "state"
 
-    def __init__(self, solver: ClassSolver, count: int, noun: str, starts: np.ndarray) -> None:
-        super().__init__(solver, count, noun)
-        self._starts = starts
+    def __init__(
+        self, kernels: ClassKernels, sample: Sample, values: Mapping[str, Any], count: int, lengths: np.ndarray
+    ) -> None:
+        super().__init__(kernels, sample, values, count)
+        self._starts = _starts_of(lengths)
 
     def expect(self, params: Params) -> tuple[Shares, Callable[[np.ndarray | None], tuple[float, Params]]]:
         scorer = self.scorer(params)
@@ -107,8 +104,10 @@ class HiddenMarkovSteps(Steps):
                     f"No estimate exists for the transitions from {self.names[departures.argmin()]}: it is never left. "
                     "Use fewer states, or longer sequences."
                 )
-            transitions = moves / moves.sum(axis=1, keepdims=True) if len(moves) > 1 else np.ones((1, 1))
-            return height, {"initial": posteriors[:, self._starts].mean(axis=1), "transitions": transitions}
+            return height, {
+                "initial": posteriors[:, self._starts].sum(axis=1),
+                "transitions": moves + (len(moves) == 1 and not moves.any()),
+            }
 
         return Shares(self.sample, self.names, lambda block, _: posteriors[:, places_of(block)], scorer), finish
 
@@ -125,8 +124,8 @@ class HiddenMarkovSteps(Steps):
                 kept[window] = 1
             rows, starts = Rows(rows.columns, kept), (starts | (np.diff(kept, prepend=0) > 0))[kept > 0]
         sample = replace(self.sample, rows=replace(joined_blocks(list(rows.blocks())), weights=None))
-        solver = ClassSolver(self.solver.kernels, sample, self.solver.values)
-        return HiddenMarkovSteps(solver, len(self.names), self.noun, starts)
+        lengths = np.diff(np.flatnonzero(starts), append=len(starts))
+        return HiddenMarkovSteps(self.solver.kernels, sample, self.solver.values, len(self.names), lengths)
 
     def first_mixing(self, shares: np.ndarray, random: np.random.Generator) -> Params:
         """The moves between the guessed groups, and for half the starts a strong wish to stay."""
@@ -139,7 +138,7 @@ class HiddenMarkovSteps(Steps):
 
 class HiddenMarkov(LatentEstimator):
     METHODS = ("fit", "with_params", "log_likelihood")
-    NOUN = "state"
+    NOUN = HiddenMarkovSteps.noun
 
     @np.errstate(all="ignore")
     def fit(
@@ -170,11 +169,10 @@ class HiddenMarkov(LatentEstimator):
         )
         count = self._count(states, start)
         sample, constants = self._read(data, None, categories, {**(values or {}), **named})
-        solver = ClassSolver(self.kernels, sample, constants)
-        em = HiddenMarkovSteps(solver, count, self.NOUN, _starts_of(read_lengths(lengths, sample.rows)))
+        steps_for = partial(HiddenMarkovSteps, lengths=read_lengths(lengths, sample.rows))
+        em = steps_for(self.kernels, sample, constants, count)
         summit = self._summit(em, start, steps, starts, seed)
-        height = summit.history[-1] - solver.log_prior(summit.params)
-        return self._fit_of(summit.params, sample, height, len(sample.rows), summit.history, summit.converged)
+        return self._estimated(self._fit_of(summit.params, sample), em, summit, steps_for)
 
     @np.errstate(all="ignore")
     def with_params(self, *, categories: Any = None, values: Any = None, **named: Any) -> HiddenMarkovFit:
@@ -187,7 +185,7 @@ class HiddenMarkov(LatentEstimator):
             name: read_probabilities(mixing[name], name, (count,) * rank)
             for name, rank in HiddenMarkovSteps.MIXING.items()
         }
-        return self._fit_of(params, sample, np.nan, 0, [], False)
+        return self._fit_of(params, sample)
 
     def log_likelihood(
         self, data: Any, /, *, lengths: Any = None, categories: Any = None, values: Any = None, **named: Any
@@ -196,20 +194,6 @@ class HiddenMarkov(LatentEstimator):
         fit, given = self._at(data, categories, {**(values or {}), **named})
         return float(fit.score(data, lengths=lengths, values=given))
 
-    def _fit_of(
-        self, params: Params, sample: Sample, height: float, n: int, history: list[float], converged: bool
-    ) -> HiddenMarkovFit:
-        kernels, count = self.kernels, len(params["initial"])
-        return HiddenMarkovFit(
-            self,
-            kernels.ordered(params),
-            height,
-            n,
-            ByName(constants_by_name(kernels.kernels, sample)),
-            sample.axes,
-            kernels.free_parameters(params, sample.constants) + count**2 - 1,
-            classes=np.arange(count),
-            mixing={name: params[name] for name in HiddenMarkovSteps.MIXING},
-            history=np.array(history),
-            converged=converged,
-        )
+    def _fit_of(self, params: Params, sample: Sample) -> HiddenMarkovFit:
+        mixing = {name: params[name] for name in HiddenMarkovSteps.MIXING}
+        return HiddenMarkovFit.stated(self, params, sample, classes=np.arange(len(params["initial"])), mixing=mixing)

@@ -6,34 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.class_estimates import ClassSolver
 from symgen.runtime.class_estimator import read_probabilities
-from symgen.runtime.class_fit import ProportionsFit
-from symgen.runtime.class_kernels import Params, constants_by_name
+from symgen.runtime.class_fit import LatentFit, ProportionsFit
+from symgen.runtime.class_kernels import Params
 from symgen.runtime.em import PILOT_ROWS, LatentEstimator, Steps
 from symgen.runtime.inputs import as_weights
 from symgen.runtime.membership import joined_blocks
-from symgen.runtime.names import ByName
 from symgen.runtime.reading import Sample
 from symgen.runtime.rows import Block
 from symgen.runtime.scoring import normalise
 from symgen.runtime.shares import Pieces, Shares
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class MixtureFit(ProportionsFit):
-    history: np.ndarray
-    """The log-likelihood, plus any log-prior, at each point on the way. The last is at the estimate."""
-    converged: bool
-    """False only where `steps=` stopped the fit."""
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class MixtureFit(LatentFit, ProportionsFit):
+    pass
 
 
 class MixtureSteps(Steps):
     MIXING = {"proportions": 1}
-
-    def __init__(self, solver: ClassSolver, count: int, noun: str) -> None:
-        super().__init__(solver, count, noun)
-        self._base: float | None = None
+    noun = "component"
+    _base: float | None = None
+    """The sum over the rows of what a linear scorer leaves out."""
 
     def expect(self, params: Params) -> tuple[Shares, Callable[[np.ndarray | None], tuple[float, Params]]]:
         """The responsibilities are made a block at a time, as the M-step asks for them, and never stored."""
@@ -52,7 +46,7 @@ class MixtureSteps(Steps):
             if scorer.is_linear and self._base is None:
                 self._base = sum(block.sum(scorer.base(block)) for block in self.sample.rows.blocks())
             height = sum(heights.values()) + (self._base or 0.0) * scorer.is_linear
-            return float(height), {} if totals is None else {"proportions": totals / totals.sum()}
+            return float(height), {} if totals is None else {"proportions": totals}
 
         return Shares(self.sample, self.names, responsibilities, scorer), finish
 
@@ -63,7 +57,7 @@ class MixtureSteps(Steps):
             for block in self.sample.rows.blocks()
         ]
         sample = replace(self.sample, rows=joined_blocks(kept))
-        return MixtureSteps(ClassSolver(self.solver.kernels, sample, self.solver.values), len(self.names), self.noun)
+        return MixtureSteps(self.solver.kernels, sample, self.solver.values, len(self.names))
 
     def first_mixing(self, shares: np.ndarray, random: np.random.Generator) -> Params:
         return {"proportions": np.average(shares, axis=1, weights=self.sample.rows.weights)}
@@ -71,7 +65,7 @@ class MixtureSteps(Steps):
 
 class Mixture(LatentEstimator):
     METHODS = ("fit", "with_params", "log_density", "log_likelihood")
-    NOUN = "component"
+    NOUN = MixtureSteps.noun
 
     @np.errstate(all="ignore")
     def fit(
@@ -97,11 +91,9 @@ class Mixture(LatentEstimator):
         """
         count = self._count(components, start)
         sample, constants = self._read(data, weights, categories, {**(values or {}), **named})
-        em = MixtureSteps(ClassSolver(self.kernels, sample, constants), count, self.NOUN)
+        em = MixtureSteps(self.kernels, sample, constants, count)
         summit = self._summit(em, start, steps, starts, seed)
-        n = len(sample.rows) if weights is None else sum(block.total for block in sample.rows.blocks())
-        height = summit.history[-1] - em.solver.log_prior(summit.params)
-        return self._fit_of(summit.params, sample, height, n, summit.history, summit.converged)
+        return self._estimated(self._fit_of(summit.params, sample), em, summit, MixtureSteps)
 
     @np.errstate(all="ignore")
     def with_params(
@@ -112,7 +104,7 @@ class Mixture(LatentEstimator):
         proportions = constants.pop("proportions", proportions)
         params, sample = self._read_params(stated, max(count, 1), constants, categories)
         params["proportions"] = read_probabilities(proportions, "proportions", (count,))
-        return self._fit_of(params, sample, np.nan, 0, [], False)
+        return self._fit_of(params, sample)
 
     def log_density(self, data: Any, /, *, categories: Any = None, values: Any = None, **named: Any) -> np.ndarray:
         """Of each row, at stated parameters and `proportions`."""
@@ -125,20 +117,6 @@ class Mixture(LatentEstimator):
         weights = as_weights(weights, len(heights))
         return float(heights.sum() if weights is None else heights[weights > 0] @ weights[weights > 0])
 
-    def _fit_of(
-        self, params: Params, sample: Sample, height: float, n: float, history: list[float], converged: bool
-    ) -> MixtureFit:
-        kernels, count = self.kernels, len(params["proportions"])
-        return MixtureFit(
-            self,
-            kernels.ordered(params),
-            height,
-            n if n % 1 else int(n),
-            ByName(constants_by_name(kernels.kernels, sample)),
-            sample.axes,
-            kernels.free_parameters(params, sample.constants) + count - 1,
-            classes=np.arange(count),
-            mixing={"proportions": params["proportions"]},
-            history=np.array(history),
-            converged=converged,
-        )
+    def _fit_of(self, params: Params, sample: Sample) -> MixtureFit:
+        shares = params["proportions"]
+        return MixtureFit.stated(self, params, sample, classes=np.arange(len(shares)), mixing={"proportions": shares})

@@ -18,11 +18,10 @@ Advance = Callable[[Params], tuple[float, Params]]
 
 CONVERGED = 1e-10
 """The distance left to the fixed point, in standard deviations of one row's score."""
-_PROBABILITIES = Range(0, 1, "[]", simplex=True)
 
 
 class Geometry:
-    """Ranges and distances for all the classes' parameters. Names that the family lacks are probabilities.
+    """Distances and steps for all the classes' parameters.
 
     Distance is Hellinger's, on a few rows of the sample, so it depends on neither units nor parameterisation.
     """
@@ -53,15 +52,7 @@ class Geometry:
         ]
 
     def ranges(self, params: Params) -> dict[str, Range]:
-        kernels, found = self.kernels, dict.fromkeys(params, _PROBABILITIES)
-        each = [kernels.kernels.spaces(*member, *self.constants) for member in kernels.members(params)]
-        for name, spaces in zip(kernels.kernels.params, zip(*each, strict=True), strict=False):
-            found[name] = spaces[0]
-            if name not in kernels.shared:
-                zeros = np.zeros(np.shape(params[name])[1:])
-                low, high = (np.array([space[side] + zeros for space in spaces]) for side in (0, 1))
-                found[name] = spaces[0]._replace(low=low, high=high)
-        return found
+        return self.kernels.ranges(params, self.constants)
 
     def extrapolated(self, points: list[Params], length: float) -> Params | None:
         """No entry goes more than nine tenths of the way to an end. None if the point is not allowed."""

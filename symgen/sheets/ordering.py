@@ -5,7 +5,7 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.model.written import Indicator, Iterate, Ordered, Words
+from symgen.model.written import Indicator, InOrder, Iterate, Ordered, Words
 from symgen.sheets.factors import Power, Term, addends, holds_sum, negated, product_of, split
 from symgen.sheets.names import Names
 
@@ -14,6 +14,8 @@ ODD = (sp.sin, sp.tan, sp.sinh, sp.tanh, sp.sign)
 
 
 def ordered_terms(total: sp.Expr, names: Names) -> list[sp.Expr]:
+    if isinstance(total, InOrder):
+        return [term for part in total.args for term in ordered_terms(part, names)]
     parts = _gather_constant_logs(addends(total))
     has_plain_symbol = any(_is_monomial(part) for part in parts if not part.is_number)
     signs = {part: _reads_negative(part, names) for part in parts}
