@@ -29,6 +29,7 @@ _HOMES = {
     "derive.derivation": "Derivation",
     "derive.classifier": "classifier",
     "derive.fisher": "fisher",
+    "derive.handwritten": "handwritten",
     "derive.hmm": "hmm",
     "derive.kl": "kl",
     "derive.mixture": "mixture",

@@ -191,7 +191,7 @@ def _data_first(body: Any, hats: set[str]) -> Any:
     backwards = [
         total
         for total in body.atoms(sp.MatAdd)
-        if body.count(total) == 2
+        if list(sp.preorder_traversal(body)).count(total) == 2
         and any(isinstance(term, Subscripted) and term.args[0].name in hats for term in total.args)
     ]
     return body.xreplace({total: sp.MatAdd(*(-term for term in reversed(total.args))) for total in backwards})

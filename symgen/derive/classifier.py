@@ -126,4 +126,6 @@ def _evaluable(written: sp.Basic) -> sp.Expr:
     def own(test: sp.Basic) -> sp.Expr:
         return sp.KroneckerDelta(*test.args) if isinstance(test, sp.Eq) else sp.Piecewise((1, test), (0, True))
 
+    logs = [log for log in written.atoms(sp.log) if isinstance(log.args[0], Indicator)]
+    written = written.xreplace({log: sp.Piecewise((0, log.args[0].args[0]), (-sp.oo, True)) for log in logs})
     return in_full(written).replace(Indicator, own)

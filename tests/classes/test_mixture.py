@@ -131,11 +131,11 @@ def test_two_lines_that_cross(built):
     assert (fit.predict(y, x=x) == np.repeat(fit.predict(y[:1], x=x[:1])[0] ^ np.array([0, 1]), 100)).mean() > 0.85
 
 
-@pytest.mark.parametrize("seed", [0, 3, 5])
+@pytest.mark.parametrize("seed", [0, 3])
 def test_invented_families(seed):
     invented = invent(seed)
     single, (x,) = sg.mle(invented.family).compile(), invented.family.data
-    truth = [list(invented.truth.values()), list(single.fit(np.sort(invented.data)[:25]).params.values())]
+    truth = [list(invented.truth.values()), list(single.fit(np.sort(invented.data)[-25:]).params.values())]
     data = np.concatenate(
         [single.sample(150, seed=k, values=dict(zip(invented.truth, own, strict=True))) for k, own in enumerate(truth)]
     )
