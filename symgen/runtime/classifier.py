@@ -177,7 +177,7 @@ class Classifier(ClassEstimator):
         values: Any = None,
         **named: Any,
     ) -> ClassifierFit:
-        """The MAP classifier at stated parameters, with no data. Without `proportions`, the classes are equally likely."""
+        """The MAP classifier at stated parameters, with no data. Without `proportions`, they are equal."""
         stated, constants, count = self._split({**(values or {}), **named})
         classes = np.arange(count) if classes is None else np.array(list(classes))
         params, sample = self._read_params(stated, max(len(classes), 2), constants, categories)

@@ -203,7 +203,7 @@ def _finished(em: Steps, watched: Callable[[Advance], Advance], start: Params) -
 
 
 def _search(em: Steps, watched: Callable[[Advance], Advance], count: int, random: np.random.Generator) -> Summit:
-    """Short climbs on a pilot sample choose the starts that deserve a full one. If all fail, there are two more rounds."""
+    """Short climbs on a pilot sample choose the starts that deserve a full one. If all fail, it tries twice more."""
     pilot = em.pilot(random)
     starts, refusals = pilot.starts(random), []
     for _ in range(3):
