@@ -5,6 +5,7 @@ from itertools import product
 from typing import Any
 
 import sympy as sp
+from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.teach.comparing import agree
 from symgen.teach.glossary import names_in
@@ -53,9 +54,12 @@ class Constants:
     def _terms(self) -> list[sp.Expr] | None:
         """None where there are too many to try."""
         answer = self._key.question.answer
-        if self._key.glossary.letters or answer.has(sp.MatrixExpr) or sp.count_ops(answer) > MAX_OPERATIONS:
+        if self._key.glossary.letters or sp.count_ops(answer) > MAX_OPERATIONS:
             return None
-        terms = _terms_of(sp.log(answer) if self._is_product else answer)
+        # Only scalar algebra is opened up.
+        hidden = {node: sp.Dummy() for node in answer.atoms(sp.Trace, sp.Determinant, MatrixElement)}
+        scalar, shown = answer.xreplace(hidden), {dummy: node for node, dummy in hidden.items()}
+        terms = [term.xreplace(shown) for term in _terms_of(sp.log(scalar) if self._is_product else scalar)]
         constants = [term for term in terms if not names_in(term) & self._moving]
         return constants if len(constants) <= MAX_TERMS else None
 

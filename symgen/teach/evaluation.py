@@ -105,7 +105,7 @@ class _Evaluator:
         if node.text != "I":
             return _CONSTANTS[node.text]
         shapes = (np.shape(self._values[variable.name]) for variable in self._glossary.model.params)
-        return WHOLE["eye"](next((shape[0] for shape in shapes if shape), 1))
+        return WHOLE["eye"](letters.get("#I") or next((shape[0] for shape in shapes if shape), 1))
 
     def _name(self, node: Node, letters: Letters) -> Any:
         if node.text in self._values:
@@ -148,10 +148,12 @@ class _Evaluator:
         if base.kind == "name" and (base.text, len(places)) in self._glossary.definitions:
             return self._world.defined(base.text, [*map(int, places)])
         value = self._whole(base, letters)
-        if base.text == "norm" and places == [2]:
+        if base.text == "norm" and indices[0].text == "2":
             return value
         if np.ndim(value) < len(places):
             raise Unreadable("this takes no such index", node.at)
+        if is_array(places[0]):
+            return value[places[0] != 0] if bare(indices[0]).kind == "relation" else value[places[0].astype(int) - 1]
         if base.text == "sort" and places[0] % 1 == 0.5:
             return (value[int(places[0]) - 1] + value[int(places[0])]) / 2
         if any(place % 1 or not place for place in places):
@@ -168,7 +170,10 @@ class _Evaluator:
         return np.array(items, object)
 
     def _add(self, node: Node, letters: Letters) -> Any:
-        total, *terms = self._all(node.args, letters)
+        total, *terms = values = self._all(node.args, letters)
+        if "#I" not in letters and len(sizes := {len(value) for value in values if operations.is_square(value)}) > 1:
+            # An identity matrix has the size of what it is added to.
+            return self._add(node, {**letters, "#I": self._world.count if self._world.count in sizes else max(sizes)})
         for term in terms:
             shapes = {np.shape(total), np.shape(term)} - {()}
             if len(shapes) > 1 and not self._by_entry and self._world.count not in {shape[0] for shape in shapes}:
@@ -268,4 +273,6 @@ class _Evaluator:
         low, high = self._all(part.args, letters)
         if max(abs(low), abs(high)) > MAX_STEPS:
             raise TooLarge("its sums have too many terms")
-        return range(int(low), int(high) + 1)
+        own = self.span(part.text, within, letters, otherwise=range(1)) if low == 0 else None
+        # From 0 to n - 1 is over the same rows as from 1 to n.
+        return own if own and own == range(1, int(high) + 2) else range(int(low), int(high) + 1)

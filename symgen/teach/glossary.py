@@ -17,6 +17,7 @@ from symgen.witness.evaluate import Values
 
 _VARIANTS = {"lambda": ("lamda", "lam", "lmbda"), "lamda": ("lambda",), "phi": ("varphi",)}
 _VARIANTS |= {"epsilon": ("varepsilon", "eps"), "theta": ("vartheta",), "varphi": ("phi",), "sigma": ("sig",)}
+_MULTIPLIERS = ("lambda", "mu", "nu", "alpha", "beta", "eta")
 
 
 class Definition(NamedTuple):
@@ -67,6 +68,8 @@ class Glossary:
         columns = [column.name for column in self.model.columns]
         names, roots = spellings_of(self._own, self.shown)
         names = {name.swapcase(): name for name in (self.size, *columns)} | {c: c for c in self.stacked} | names
+        if len(self.multipliers) == 1:
+            names = dict.fromkeys(_MULTIPLIERS, next(iter(self.multipliers))) | names
         arrays = {variable.name for variable in self.model.variables if variable.shape}
         arrays |= {name_in(key) for key in self.question.meanings if not isinstance(key, sp.Symbol)}
         arrays |= {name for name, count in self.definitions if count}

@@ -104,6 +104,12 @@ class Key:
         words = f"Correct, up to constants: it leaves out only {parts} that hold no parameter."
         return Verdict("correct", words, up_to_constants=True)
 
+    def outside_support(self, answer: Answer) -> Counterexample | None:
+        """Where a likelihood with an indicator is not zero, although a row cannot occur."""
+        worlds = (world.having(values) for world in self.worlds for values in world.sample.impossible)
+        world = next((world for world in worlds if np.any(answer(world))), None)
+        return world and self.counterexample(world, answer(world), 0, [v.name for v in self.glossary.model.variables])
+
     def first_difference(self, answer: Answer, tolerance: float = 0) -> Counterexample:
         world = self.difference(answer, self.right, max(tolerance, self.tolerance)) or self.worlds[0]
         return self.counterexample(world, answer(world), self.right(world))

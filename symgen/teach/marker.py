@@ -138,6 +138,8 @@ class Marker:
             return None
         if verdict and self._restates(formula):
             verdict = wrong("restated")
+        elif verdict and self._limits_support(formula) and (example := self.key.outside_support(answer)):
+            verdict = wrong("wrong_support", example)
         elif verdict and verdict.up_to_constants:
             written = self.answer_of(replace(formula, tree=self._constants.written_in(formula.tree)))
             if not self._constants.are_right(written, answer):
@@ -157,6 +159,9 @@ class Marker:
         if verdict.mistake == "shape" and len(formula.letters) > len(self.glossary.letters):
             return wrong("lost_sum", verdict.counterexample)
         return verdict
+
+    def _limits_support(self, formula: Formula) -> bool:
+        return self.question.up_to_factor and any(node.kind == "relation" for node in formula.tree.walk())
 
     def _is_name(self, formula: Formula) -> bool:
         """Whether it is the estimate that is asked for, with or without its hats."""

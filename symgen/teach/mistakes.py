@@ -28,6 +28,7 @@ MISTAKES = {
     "shape": "The shapes do not fit.",
     "missing_constants": "Terms that hold no parameter are missing, and all constants were asked for.",
     "wrong_constants": "The part with the parameters is right, but a constant is wrong. Correct it, or leave it out.",
+    "wrong_support": "The condition is wrong: the likelihood is zero if any one observation is outside the support.",
     "restated": "This only restates what was asked for.",
     "broken_chain": "The last expression is right, but it does not equal what stands before it.",
     "raised": "The function raised an exception.",

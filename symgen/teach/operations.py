@@ -201,6 +201,7 @@ ENTRYWISE: dict[str, Callable[..., Any]] = {
 WHOLE: dict[str, Callable[..., Any]] = {
     "bars": lambda value: determinant(value) if is_square(value) else entrywise(abs, value),
     "inv": inverse,
+    "pinv": lambda value: inverse(value.T @ value) @ value.T,
     "det": determinant,
     "tr": lambda value: np.trace(_square(value, "trace")) if is_array(value) else value,
     "diag": _diagonal,

@@ -22,6 +22,8 @@ class Sample:
     values: dict[str, Any]
     others: dict[str, Any]
     """Other values of the parameters, under which the same data can occur."""
+    impossible: tuple[dict[str, Any], ...] = ()
+    """Values of the parameters under which some of the rows cannot occur, and others can."""
 
 
 def exact(value: Any) -> Any:
@@ -46,9 +48,11 @@ class Samples:
             self._drawn.append(self.draw(rows, 0 if is_tidy else 3, _WINDOWS[0 if is_tidy else place % len(_WINDOWS)]))
         return self._drawn[k]
 
-    def draw(self, count: int, digits: int, window: tuple[float, float] = (0, 1)) -> Sample | None:
+    def draw(
+        self, count: int, digits: int, window: tuple[float, float] = (0, 1), size_of_all: int = 0
+    ) -> Sample | None:
         model, place = self._model, len(self._drawn)
-        sizes = {size.name: 2 + (place // 2 + k) % 2 for k, size in enumerate(model.sizes)}
+        sizes = {size.name: size_of_all or 2 + (place // 2 + k) % 2 for k, size in enumerate(model.sizes)}
         # A length that equals the number of rows would hide a transpose.
         count = 4 if count in sizes.values() else count
         constants = self._placed(model.known + model.params, sizes, digits)
@@ -59,12 +63,16 @@ class Samples:
         columns = {v.name: np.array([row[v.name] for row in drawn], object) for v in model.columns}
         if digits == 0 and any(len({*column.flat}) == 1 for column in columns.values()):
             return None
+        others, impossible = [], []
         for _ in range(30):
-            other = self._placed(model.params, constants, digits)
-            if other and self._differs(other, constants) and all(self._fits({**row, **other}) for row in drawn):
-                others = {variable.name: other[variable.name] for variable in model.params}
-                return Sample({**constants, **columns, ROW_COUNT: count}, others)
-        return None
+            if (other := self._placed(model.params, constants, digits)) and self._differs(other, constants):
+                fits = [self._fits({**row, **other}) for row in drawn]
+                parameters = {variable.name: other[variable.name] for variable in model.params}
+                others += [parameters] * all(fits)
+                impossible += [parameters] * (any(fits) and not all(fits))
+            if others and (impossible[1:] or not any(model.moving_ends())):
+                break
+        return Sample({**constants, **columns, ROW_COUNT: count}, others[0], tuple(impossible[:2])) if others else None
 
     def _differs(self, first: Values, second: Values) -> bool:
         return all(np.any(first[v.name] != second[v.name]) for v in self._model.params if not v.space.discrete)
@@ -93,7 +101,7 @@ class Samples:
 
 def _rounded(variable: Variable, value: Any, digits: int) -> Any:
     is_fine = variable.space.definite or bool(variable.shape) and not variable.space.discrete
-    rounded = exact(np.round(np.asarray(value, float), digits + is_fine))
+    rounded = exact(np.round(np.asarray(value, float), max(digits, is_fine)))
     if variable.space.simplex:
         rounded[..., -1] = 1 - rounded[..., :-1].sum(axis=-1)
     return rounded

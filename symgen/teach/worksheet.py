@@ -50,10 +50,10 @@ class Worksheet:
         """One for each variant."""
         blocks = [*self._model, *self._notation()]
         for number, marker in enumerate(self._markers, 1):
-            words = say("{}. Find {}.", str(number), marker.question.prompt)
+            words = say("({}) Find {}.", str(number), marker.question.prompt)
             blocks.append(in_short(Step("Exercises", "exercise", words, detail=Detail.BRIEF, room=self._room)))
         names = listing([marker.question.name for marker in self._numerical])
-        task = say("{}. Work out {} to three significant figures.", str(len(self._markers) + 1), names)
+        task = say("({}) Work out {} to three significant figures.", str(len(self._markers) + 1), names)
         sheets = []
         for number, worlds in enumerate(self._variants, 1):
             last = Step("With numbers", "exercise", task, detail=Detail.BRIEF, room=self._room)
@@ -68,7 +68,7 @@ class Worksheet:
             result = line(question.name, "=", question.answer)
             if marker.is_equation:
                 result = line(question.answer.lhs, "=", question.answer.rhs)
-            words = say("{}. For {}:", str(number), question.prompt)
+            words = say("({}) For {}:", str(number), question.prompt)
             blocks.append(in_short(Step("Answers", "answer", words, (result,), boxed=True, detail=Detail.BRIEF)))
         for number, worlds in enumerate(self._variants, 1):
             section = "With numbers" + f", variant {number}" * (len(self._variants) > 1)
@@ -90,8 +90,9 @@ class Worksheet:
     def _worlds(self, seed: int, variant: int) -> list[World]:
         """The same sample under each numerical question."""
         samples = Samples(self._numerical[0].glossary.model, seed * MAX_VARIANTS + variant + 1)
+        has_labels = any(column.space.categorical for column in samples.points.model.columns)
         for attempt in range(200):
-            if sample := samples.draw(ROWS + attempt // 10, 1):
+            if sample := samples.draw(ROWS + 2 * has_labels + attempt // 10, 1, size_of_all=2 + has_labels):
                 worlds = [world_of(marker.glossary, samples, sample) for marker in self._numerical]
                 if all(worlds):
                     return [world for world in worlds if world]

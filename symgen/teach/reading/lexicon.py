@@ -19,7 +19,7 @@ FUNCTIONS = _spelled(
     "arsinh=asinh=arcsinh arcosh=acosh=arccosh artanh=atanh=arctanh erf erfc erfinv sigmoid=expit=logistic logit "
     "factorial=fact binom=binomial=comb=choose=nCr loggamma=gammaln=lgamma digamma trigamma polygamma betaln "
     "besseli=iv besselk=kv besselj bessely i0 i1 lambertw=LambertW xlogy logaddexp qnorm=ppf quantile indicator=ind "
-    "inv=inverse=pinv det tr=trace diag transpose outer dot=inner=matmul norm solve eye=identity cov "
+    "inv=inverse pinv det tr=trace diag transpose outer dot=inner=matmul norm solve eye=identity cov "
     "len=length sort=sorted array=asarray=matrix=Matrix=float range zip"
 )
 LETTER_FUNCTIONS = _spelled("gamma=Gamma beta=B=Beta binom=C psi=Psi Phi phi=varphi zeta delta") | {
@@ -27,6 +27,7 @@ LETTER_FUNCTIONS = _spelled("gamma=Gamma beta=B=Beta binom=C psi=Psi Phi phi=var
     "I": "besseli",
     "K": "besselk",
     "W": "lambertw",
+    "t": "transpose",
 }
 """Functions only before a bracket, and where the question has no variable of the name."""
 MARKS = _spelled("hat=widehat=mle=MLE=ML=ml bar=overline tilde=widetilde")

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import takewhile
 from typing import NamedTuple
 
 from symgen.teach.reading.binding import BIG_SIGNS, loose_letters
 from symgen.teach.reading.dots import without_dots
 from symgen.teach.reading.lexicon import REDUCERS, Lexicon
 from symgen.teach.reading.scripts import Script, scripted
-from symgen.teach.reading.tree import Node, Unreadable, bare, made, number
+from symgen.teach.reading.tree import Node, Unreadable, bare, factors_of, made, named, number
 
+_STATISTICS = ("mean", "median", "min", "max")
+"""The word alone means that of the sample."""
 _ORDERED = ("besseli", "besselk")
 
 
@@ -19,7 +23,7 @@ class Style(NamedTuple):
     wide_slash: bool = True
     """1/2n is 1/(2n)."""
     other_argument: bool = False
-    """log 2 pi is (log 2) pi, and log p q is log(p q)."""
+    """log 2 pi is (log 2) pi, log p q is log(p q), and e^-a x is e^(-a x)."""
     narrow_product: bool = False
     """A product sign stops at the last factor that holds its index."""
     power_inside: bool = False
@@ -58,25 +62,39 @@ class Reach:
     def sum(self, terms: Sequence[Node]) -> Node:
         """A sum sign takes in later terms whose index would otherwise mean nothing."""
         for k, term in enumerate(terms[:-1]):
-            if term.kind == "over" and term.text == "∑":
-                own = loose_letters(term.args[0], self.lexicon) - set(self.lexicon.letters)
-                last = max(
-                    (j for j, t in enumerate(terms) if j > k and own & loose_letters(t, self.lexicon)), default=0
-                )
-                if last:
-                    wider = term.having(made("add", term.args[0], *terms[k + 1 : last + 1]), *term.args[1:])
-                    return self.sum([*terms[:k], wider, *terms[last + 1 :]])
+            factors = factors_of(term)
+            place = max((m for m, factor in enumerate(factors) if factor.text == "∑"), default=None)
+            if place is None:
+                continue
+            sign = factors[place]
+            own = loose_letters(sign.args[0], self.lexicon) - set(self.lexicon.letters)
+            if later := [j for j in range(k + 1, len(terms)) if own & loose_letters(terms[j], self.lexicon)]:
+                body = made("add", _times([sign.args[0], *factors[place + 1 :]]), *terms[k + 1 : later[-1] + 1])
+                wider = _times([*factors[:place], sign.having(body, *sign.args[1:])])
+                return self.sum([*terms[:k], wider, *terms[later[-1] + 1 :]])
         return made("add", *terms) if terms[1:] else terms[0]
 
     def product(self, factors: Sequence[Factor]) -> Node:
         factors = list(factors)
         for k in reversed(range(len(factors))):
             if factors[k].node.kind == "function":
+                if len(factors) == 1 and factors[0].node.text in _STATISTICS and len(self.lexicon.observed) == 1:
+                    factors.append(Factor(named(min(self.lexicon.observed), factors[0].node.at)))
                 if not factors[k + 1 :] or factors[k + 1].joint:
                     raise Unreadable(f"{factors[k].node.text} has nothing to act on", factors[k].node.at)
                 node, rest = self._applied(factors[k], factors[k + 1 :])
                 factors[k:] = [factors[k]._replace(node=node, scripts=()), *rest]
-        return self._joined(factors)
+        return self._joined(self._with_long_exponent(factors) if self.style.other_argument else factors)
+
+    def _with_long_exponent(self, factors: list[Factor]) -> list[Factor]:
+        """e^-a x, as e^(-a x)."""
+        for k, factor in enumerate(factors):
+            if factor.node.text == "e" and [script.node.kind for script in factor.scripts[:1]] == ["neg"]:
+                more = [*takewhile(lambda later: later.joint in ("", "*"), factors[k + 1 :])]
+                exponent = self._joined([Factor(self._whole(factor._replace(is_negative=False)).args[1]), *more])
+                power = factor._replace(node=made("pow", factor.node, exponent), scripts=())
+                return [*factors[:k], power, *factors[k + 1 + len(more) :]]
+        return factors
 
     def _whole(self, factor: Factor) -> Node:
         node = scripted(factor.node, factor.scripts, self.lexicon)
@@ -94,10 +112,8 @@ class Reach:
             right = factor.node
             while factor.joint == "/" and self.style.wide_slash and rest and _clings(rest[0]):
                 right = made("mul", right, rest.pop(0).node)
-            if node.text == "I" and bare(right).kind == "relation":
-                node = right
-            elif node.kind == "mul" and node.args[1].text == "I" and bare(right).kind == "relation":
-                node = node.having(node.args[0], right)
+            if indicator := _indicator(factors_of(node)[-1], right):
+                node = node.having(node.args[0], indicator) if node.kind == "mul" else indicator
             elif factor.joint in ("/", "mod"):
                 node = made("div", node, right) if factor.joint == "/" else made("call", node, right, text="mod")
             else:
@@ -162,6 +178,20 @@ class Reach:
         is_raised = any(script.sign == "^" for script in first.scripts)
         is_needed = bare(first.node).kind == "add"
         return is_raised and (has_limits or is_needed and (first.spaced or self.style.power_inside))
+
+
+def _times(factors: Sequence[Node]) -> Node:
+    return reduce(partial(made, "mul"), factors)
+
+
+def _indicator(sign: Node, argument: Node) -> Node | None:
+    """I(x = j), or the indicator of an interval at x."""
+    if sign.text == "I" and bare(argument).kind == "relation":
+        return argument
+    if sign.kind != "sub" or sign.args[0].text not in ("1", "I") or len(sign.args) != 3:
+        return None
+    ends = made("relation", sign.args[1], argument, text="≤"), made("relation", argument, sign.args[2], text="≤")
+    return made("relation", *ends, text="and")
 
 
 def _is_plain(factor: Factor) -> bool:

@@ -30,10 +30,17 @@ def scripted(base: Node, scripts: Sequence[Script], lexicon: Lexicon) -> Node:
                 node = scripted(node, [scripts.pop(0)], lexicon)
             base = _subscripted(base, node, lexicon)
         elif sign == ".":
-            base = made("over" if node.text in REDUCERS else "call", base, *node.args, text=node.text)
+            base = _method(base, node)
         else:
             base = _marked(base, sign)
     return base
+
+
+def _method(base: Node, call: Node) -> Node:
+    if call.text not in REDUCERS:
+        return made("call", base, *call.args, text=call.text)
+    options = (arg if arg.kind == "option" else made("option", arg, text="axis") for arg in call.args)
+    return made("over", base, *options, text=call.text)
 
 
 def _is_lower(script: Script) -> bool:
@@ -82,12 +89,12 @@ def _marked(base: Node, mark: str) -> Node:
         return made("transpose", base)
     if mark in REDUCERS:
         return made("over", base, text=mark)
-    return made("call", base, text={"!": "factorial", "I": "inv"}[mark])
+    return made("call", base, text={"!": "factorial", "I": "inv", "†": "pinv"}[mark])
 
 
 def _subscripted(base: Node, script: Node, lexicon: Lexicon) -> Node:
     if bare(script).kind == "relation":
-        return bare(script) if base.text in ("1", "I") else made("sub", base, script)
+        return bare(script) if base.text in ("1", "I") else made("sub", base, bare(script))
     inner = script.args[0] if script.kind == "group" and script.text == "{" else script
     if inner.kind == "group" and inner.text == "(" and lexicon.names.get(base.text) in lexicon.observed:
         rank = inner.args[0]
@@ -96,7 +103,7 @@ def _subscripted(base: Node, script: Node, lexicon: Lexicon) -> Node:
             return made("sub", made("call", base, text="sort"), rank)
     items = inner.args if inner.kind == "list" else [bare(inner)]
     indices = [index for item in items for index in _run_together(item)]
-    if inner.text == "[":
+    if script.text == "[" and base.kind != "number":
         indices = [number(1, index.at) if index == number(0) else index for index in indices]
     return _longest_name(
         *((base.args[0], [*base.args[1:], *indices]) if base.kind == "sub" else (base, indices)), lexicon

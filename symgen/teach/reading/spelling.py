@@ -25,6 +25,7 @@ _COMMANDS = LETTERS | {
     **{"approx": "=", "propto": "∝", "equiv": "=", "lbrace": "⦃", "rbrace": "⦄", "sqrt": "√", "bmod": " mod "},
     **{"lfloor": "⌊", "rfloor": "⌋", "lceil": "⌈", "rceil": "⌉", "langle": "⟨", "rangle": "⟩", "forall": " for "},
     **{"choose": r"\choose", "over": r"\over", "begin": r"\begin", "end": r"\end", "odot": "⊙"},
+    **{"dagger": "†"},
 }
 _SIGNS = dict.fromkeys("−–—‐", "-") | dict.fromkeys("×∗", "*") | dict.fromkeys("⋅•∙", "·") | dict.fromkeys("′’", "'")
 _SIGNS |= dict.fromkeys("⟹⟺⇔→∴", "⇒") | {"÷": "/", "⁄": "/", "≈": "=", "⋯": "…", "∈": " in ", "″": "''", "∣": "|"}
@@ -71,6 +72,10 @@ _RULES: list[tuple[str, _Replacement]] = [
     (r"\^\0*(?:⊤|\{\0*⊤\0*\})|⊤", "^{T}"),
     (r"\^\0*\{?\0*('+)\0*\}|\^\0*(')", lambda found: found[1] or found[2]),
     (r"\^\0*(?:\*|\{\0*\*\0*\})", "_hat\0"),
+    (r"\^\0*(?:[+†](?!\d)|\{\0*[+†]\0*\})", "†"),
+    (r",[\s\0]*&", "&"),
+    (r"\belse\b", "otherwise"),
+    (r"(?i)\b(?:the\s+)?(?:sample\s+)?(?=mean|median|m[ai][xn]imum)", ""),
     (r"\.{2,}|(?:·\0*){3}", "…"),
     (r"\+/?-(?=\s)|\+/-", "±"),
     (r"=+>|<=>|-+>", "⇒"),

@@ -24,13 +24,13 @@ OPENERS = {"(": "_LP", "[": "_LB", "{": "_LC", "⦃": "_LC", "⌊": "FENCE", "�
 CLOSERS = {")": "_RP", "]": "_RB", "}": "_RC", "⦄": "_RC", "⌋": "_UNFENCE", "⌉": "_UNFENCE", "⟩": "_UNFENCE"}
 _SIGNS = {"_": "SUB", "^": "POW", "!": "AFTER", "'": "AFTER", "…": "DOTS", ",": "_COMMA", "&": "_COMMA", ":": "_COLON"}
 _SIGNS |= dict.fromkeys("+-±", "SIGN") | dict.fromkeys("*/@·⊙", "OP") | dict.fromkeys("=<>≤≥≠∝", "REL")
-_SIGNS |= {";": "_ROW", "⏎": "_ROW", "√": "FUNC", "#": "FUNC", "∑": "FUNC", "∏": "FUNC", "⇒": "THEN"}
+_SIGNS |= {";": "_ROW", "⏎": "_ROW", "√": "FUNC", "#": "FUNC", "∑": "FUNC", "∏": "FUNC", "†": "AFTER", "⇒": "THEN"}
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e-[0-9]{1,2}(?![\w(]))?")
 _WORD = re.compile(r"[^\W\d_]+")
 _ENVIRONMENT = re.compile(r"\\(begin|end)\0\{(\w+)\}(?:\{[clr]+\})?")
 _COMMAND = re.compile(r"\\(frac|binom|choose|over)")
 _METHOD = re.compile(r"\.([A-Za-z_]+)(\(?)")
-_BRACKETED = re.compile(r"\[(?:\s*(?:-?\d+|[a-z](?:\s*[+-]\s*\d)?|:)\s*,?)+\]")
+_BRACKETED = re.compile(r"\[(?:\s*(?:-?\d+|[a-z](?:\s*[+-]\s*\d|\s*=\s*\w)?|:)\s*,?)+\]")
 _CALLED = re.compile(r"[\0']*(?:_\0*(?:\w|\{[^{}]*\}))?(?:\^\0*(?:\w|\{[^{}]*\}|\([^()]*\)))?[\0 ]*[({]")
 _GOES_ON = re.compile(r"[0-9]|(?<=_m)(?:in|ax|ean|le)|(?<=_b)ar|(?<=_h)at")
 _GENERAL = {*FUNCTIONS, *REDUCERS, *MARKS, *CONSTANTS, *LETTERS, *LETTER_FUNCTIONS, "T"}
@@ -124,6 +124,8 @@ class _Scanner:
         if bracket == "(":
             return name in self.lexicon.observed and bool(re.match(r"\((\d+|[a-z])\)", self.text[self.place :]))
         found = bracket == "[" and _BRACKETED.match(self.text, self.place)
+        if found and "=" in found[0]:
+            return name in self.lexicon.observed
         return bool(found and (name in self.lexicon.indexed or last.type in ("_RB", "_RP", "MARK")))
 
     def _bar(self, sign: str) -> None:
