@@ -8,7 +8,12 @@ from scipy import special
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
 
-_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
+Rule = tuple[np.ndarray, np.ndarray]
+
+_GAUSS = np.polynomial.legendre.leggauss(8)
+_LOBATTO_NODES = np.concatenate([[-1], special.roots_jacobi(7, 1, 1)[0], [1]])
+_LOBATTO = _LOBATTO_NODES, 1 / (36 * special.eval_legendre(8, _LOBATTO_NODES) ** 2)
+"""Of the same degree. It takes in a panel's ends, beside which a kink would escape Gauss's nodes."""
 _REACH = 7.2
 """exp(sinh(7.2)) is near the largest float."""
 
@@ -41,8 +46,8 @@ def interval_masses(log_density: LogDensity, low: float, high: float, tolerance:
     for _ in range(48):
         middles = (edges[1:] + edges[:-1]) / 2
         halves = np.sort(np.concatenate([edges, middles]))
-        coarse = np.exp(_panels(log_density, low, high, edges)[1]).sum(axis=1)
-        points, log_masses = _panels(log_density, low, high, halves)
+        coarse = np.exp(_panels(log_density, low, high, edges, _LOBATTO)[1]).sum(axis=1)
+        points, log_masses = _panels(log_density, low, high, halves, _GAUSS)
         log_masses = log_masses.reshape(len(middles), -1)
         error = np.abs(np.exp(log_masses).sum(axis=1) - coarse)
         split = error > tolerance
@@ -58,9 +63,12 @@ def interval_masses(log_density: LogDensity, low: float, high: float, tolerance:
     return Masses(points, masses, float(error.sum() + _tails(log_density, points, low, high)))
 
 
-def _panels(log_density: LogDensity, low: float, high: float, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _panels(
+    log_density: LogDensity, low: float, high: float, edges: np.ndarray, rule: Rule
+) -> tuple[np.ndarray, np.ndarray]:
+    nodes, weights = rule
     half = np.diff(edges)[:, None] / 2
-    t = edges[:-1, None] + half * (1 + _NODES)
+    t = edges[:-1, None] + half * (1 + nodes)
     u = np.sinh(t)
     if np.isfinite(low) and np.isfinite(high):
         near = (high - low) * special.expit(-np.abs(u))
@@ -71,7 +79,7 @@ def _panels(log_density: LogDensity, low: float, high: float, edges: np.ndarray)
     else:
         points, stretch = np.sinh(u), np.cosh(u)
     with np.errstate(all="ignore"):
-        log_masses = log_density(points) + np.log(stretch) + np.log(np.cosh(t) * half * _NODE_WEIGHTS)
+        log_masses = log_density(points) + np.log(stretch) + np.log(np.cosh(t) * half * weights)
     usable = (points > low) & (points < high) & (log_masses < 700) & (log_masses > -1e300)
     return points, np.where(usable, log_masses, -1e300)
 
