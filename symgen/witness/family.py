@@ -44,7 +44,8 @@ def _check_values(bench: Bench, member: Values) -> None:
             )
         derived = bench.points.table(model.log_density, values)
         # Far in a tail, the user's formula may be a difference that even 50 digits cannot hold.
-        if derived != written and not abs(derived - written) <= 1e-25 * (1 + abs(written)) + 1e-45 * mp.exp(-written):
+        allowed = 1e-25 * (1 + abs(written)) + 1e-45 * mp.exp(min(-written, 1e9))
+        if derived != written and not abs(derived - written) <= allowed:
             raise fault(
                 f"the log-density is {mp.nstr(derived)} at {_at(values, model.variables)}, not {mp.nstr(written)}"
             )
