@@ -44,6 +44,8 @@ def evaluate(formula: Formula, world: World, numbers: Mapping[str, Any] | None =
             return cell({})
         own = dict(zip(world.glossary.lexicon.letters, world.spans, strict=True))
         spans = [evaluator.span(letter, formula.within or tree, {}, own.get(letter)) for letter in formula.letters]
+        if len(spans) == len(own):
+            spans = [theirs if theirs.start > 1 else mine for mine, theirs in zip(spans, world.spans, strict=True)]
         cells = [cell(dict(zip(formula.letters, k, strict=True))) for k in product(*spans)]
         return np.array(cells, object).reshape(*map(len, spans), *np.shape(cells[0]))
     except (ZeroDivisionError, IndexError):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -27,7 +28,11 @@ class Definition(NamedTuple):
 
 def name_in(written: sp.Basic) -> str:
     """Of a symbol, a matrix or an array's entry."""
-    return str(getattr(written, "base", written).name)
+    return str((written.args[0] if indices_of(written) else written).name)
+
+
+def indices_of(written: sp.Basic) -> tuple[sp.Basic, ...]:
+    return written.args[1:] if isinstance(written, sp.Indexed | Subscripted) else ()
 
 
 def names_in(*written: sp.Basic) -> set[str]:
@@ -36,6 +41,7 @@ def names_in(*written: sp.Basic) -> set[str]:
 
 class Glossary:
     def __init__(self, question: Question, shown: Mapping[str, str]) -> None:
+        question = _with_counts_named(question)
         self.question, self.write, self.model = question, question.write, question.write.model
         self.shown = {**self.model.family.names, **shown}
         self.size = self.write.n.name
@@ -58,7 +64,7 @@ class Glossary:
     def letters(self) -> tuple[str, ...]:
         """The free indices of the answer, in the order of its name's."""
         name, answer = self.question.name, self.question.answer
-        indices = [j for entry in sp.preorder_traversal(name) if isinstance(entry, sp.Indexed) for j in entry.indices]
+        indices = [j for entry in sp.preorder_traversal(name) for j in indices_of(entry)]
         free = sorted((symbol for symbol in _free(answer) if symbol.is_Symbol and symbol.is_integer), key=str)
         letters = dict.fromkeys(str(j) for j in (*indices, *free) if isinstance(j, sp.Symbol))
         return tuple(letter for letter in letters if letter not in self._own)
@@ -85,7 +91,9 @@ class Glossary:
             if isinstance(node, sp.Indexed | Subscripted):
                 name, indices = name_in(node.args[0]), [*map(str, node.args[1:])]
                 if letter in indices and (shape := getattr(values.get(name), "shape", ())[indices.index(letter) :]):
-                    return range(1, shape[0] + 1)
+                    # A recursion on the row before has nothing to say of the first.
+                    looks_back = any(f"{letter} - 1" in map(str, entry.indices) for entry in within.atoms(sp.Indexed))
+                    return range(1 + looks_back, shape[0] + 1)
             elif isinstance(node, MatrixElement) and letter in names_in(*node.args[1:]):
                 length = node.parent.shape[letter not in names_in(node.args[1])]
                 return range(1, int(values.get(str(length), length)) + 1)
@@ -112,6 +120,20 @@ class Glossary:
             is_name = isinstance(short, sp.Symbol | sp.Indexed | sp.MatrixSymbol)
             if is_name and all(index.is_Symbol for index in indices) and len(set(indices)) == len(indices):
                 yield (name_in(short), len(indices)), Definition(tuple(map(str, indices)), meaning)
+
+
+def _with_counts_named(question: Question) -> Question:
+    """n_k cannot be an array of the name n, as that is the sample size. So it carries its meaning with it."""
+    answer, meanings = question.answer, dict(question.meanings)
+    for count in [name for name in meanings if name_in(name) == question.write.n.name]:
+        meaning = meanings.pop(count)
+        named = {
+            entry: Named(entry, meaning.xreplace(dict(zip(count.indices, entry.indices, strict=True))))
+            for entry in sp.Tuple(answer, *meanings.values()).atoms(sp.Indexed)
+            if entry.base == count.base
+        }
+        answer, meanings = answer.xreplace(named), {name: value.xreplace(named) for name, value in meanings.items()}
+    return replace(question, answer=answer, meanings=meanings)
 
 
 def spellings_of(own: Sequence[str], shown: Mapping[str, str]) -> tuple[dict[str, str], dict[str, tuple[str, int]]]:

@@ -40,7 +40,8 @@ def names_of(formula: Formula) -> set[str]:
 
 class Marker:
     def __init__(self, kind: str, question: Question, samples: Samples, names: Mapping[str, str]) -> None:
-        self.question, self.glossary = question, Glossary(question, names)
+        self.glossary = Glossary(question, names)
+        self.question = self.glossary.question
         self._is_derivative = kind in ("gradient", "hessian") or "information" in kind
         self.samples, self._hats = samples, names_in(question.name) & {*self.glossary.hats.values()}
         self.is_equation = isinstance(question.answer, sp.Eq)

@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.runtime.errors import SymgenError
-from symgen.teach.glossary import Glossary, name_in
+from symgen.teach.glossary import Glossary, indices_of, name_in, names_in
 from symgen.teach.samples import ATTEMPTS, Sample, Samples, exact
 from symgen.witness.evaluate import ROW_COUNT, Values, mp, value_of
 
@@ -48,8 +48,8 @@ class World:
         values |= self.changes
         for name, meaning in glossary.question.meanings.items():
             if name_in(name) not in self.changes:
-                letters = [*map(str, getattr(name, "indices", ()))]
-                values[name_in(name)] = _flat(self._table(meaning, letters, sp.Tuple(name, meaning), values))
+                letters = [*map(str, indices_of(name))]
+                values[name_in(name)] = _flat(self._table(meaning, letters, sp.Tuple(meaning, name), values))
         return values | {name: values[name][0] for name in glossary.single}
 
     @cached_property
@@ -151,14 +151,16 @@ def world_of(glossary: Glossary, samples: Samples, sample: Sample) -> World | No
     if glossary.used & glossary.multipliers.keys():
         constrained = {variable.name for constraint in model.constraints for variable in constraint.variables}
         world = world.having({name: world.values[name] * mp.mpf("0.9") for name in constrained})
-    hats = {*glossary.hats.values()}
-    if is_equation or hats & (
-        glossary.used | {symbol.name for symbol in question.name.atoms(sp.Symbol, sp.MatrixSymbol)}
-    ):
-        estimates = world.at_estimates.values
-        if not all(is_finite(estimates[hat]) for hat in hats):
-            return None
-        if question.meanings and not question.fit and not samples.points.allows(model.params, estimates):
-            return None
+    is_estimated = is_equation or {*glossary.hats.values()} & (glossary.used | names_in(question.name))
+    if is_estimated and not _has_estimates(world, samples):
+        return None
     sides = question.answer.args if is_equation else [question.answer]
     return world if all(is_finite(world.table(side)) for side in sides) else None
+
+
+def _has_estimates(world: World, samples: Samples) -> bool:
+    estimates, params = world.at_estimates.values, world.glossary.model.params
+    if not all(is_finite(estimates[variable.name]) for variable in params):
+        return False
+    alike = [v for v in params if np.shape(estimates[v.name]) == np.shape(world.sample.values[v.name])]
+    return bool(world.fitted) or samples.points.allows(alike, estimates)

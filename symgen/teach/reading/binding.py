@@ -21,7 +21,7 @@ def _letters(node: Node, lexicon: Lexicon, rows: bool, nested: bool) -> Iterator
     elif node.kind == "sub":
         for index in node.args[1:]:
             is_letter = index.kind == "name" and not lexicon.declares(index.text) and index.text not in WILDCARDS
-            yield from [index.text] if is_letter else _letters(index, lexicon, False, nested)
+            yield from [index.text] if is_letter else _letters(index, lexicon, rows and index.kind == "relation", nested)
         yield from _letters(node.args[0], lexicon, False, nested)
     elif node.kind == "over":
         bound = {part.text for part in node.args[1:] if part.kind in ("range", "each")}
@@ -126,6 +126,8 @@ def _resolved(node: Node, lexicon: Lexicon, free: Collection[str], bound: set[st
     if node.kind == "hat" and node.args[0].text in lexicon.roots:
         root = _resolved(node.args[0], lexicon, free, bound)
         return root.having(made("hat", root.args[0]), root.args[1])
+    if node.kind in ("sub", "hat") and node.args[0].text == "pi" and lexicon.declares("pi"):
+        return node.having(node.args[0], *(_resolved(index, lexicon, free, bound) for index in node.args[1:]))
     if node.kind != "name":
         own = {part.text for part in node.args[1:] if part.kind in ("range", "each")}
         own |= {"="} if node.kind in ("over", "call") else set()
@@ -135,7 +137,8 @@ def _resolved(node: Node, lexicon: Lexicon, free: Collection[str], bound: set[st
     if node.text in lexicon.roots:
         name, power = lexicon.roots[node.text]
         return made("pow", named(name, node.at), made("div", number(1), number(power)))
-    if node.text in lexicon.names:
+    # Without an index, pi is the number, even where there are proportions pi_k.
+    if node.text in lexicon.names and not (node.text == "pi" and "pi" in lexicon.indexed):
         return named(lexicon.names[node.text], node.at)
     if node.text in CONSTANTS or node.text in _CONSTANT_TERMS:
         return Node("constant", (), "const" if node.text in _CONSTANT_TERMS else node.text, node.at)

@@ -114,6 +114,8 @@ class _Scanner:
                 self._emit("SUB", "_")
             self._push(OPENERS[sign], sign)
         elif sign in CLOSERS:
+            if self.open[-1:] == ["|"]:
+                self.open.pop()  # The bar of p(a | b).
             self._pop(CLOSERS[sign], sign)
         else:
             self._emit(_SIGNS.get(sign, "OTHER" if sign != "∞" else "NAME"), "oo" if sign == "∞" else sign, 1)
@@ -178,7 +180,7 @@ class _Scanner:
             self._subscript(word)
         elif word in OPTIONS and (found := re.match(r"\s*=", self.text[start + len(word) :])):
             self._emit("OPTION", word, len(word) + len(found[0]))
-        elif word in KEYWORDS and not lexicon.declares(word) and not (word == "in" and self._in_subscript()):
+        elif word in KEYWORDS and not lexicon.declares(word) and not (word == "in" and self._in_subscript() and not self.spaced):
             self._emit("OP" if word == "mod" else f"_{word.upper()}", word, len(word))
         elif word.lower() in FUNCTIONS | REDUCERS and not lexicon.declares(word):
             self._piece(word if word in FUNCTIONS else word.lower())
@@ -189,7 +191,7 @@ class _Scanner:
                 self._indices(pieces[1][1:])
 
     def _in_subscript(self) -> bool:
-        return self.open[-1:] in (["_{"], ["_("]) and self._last().type != "NAME"
+        return self.open[-1:] in (["_{"], ["_("])
 
     def _subscript(self, word: str) -> None:
         """What follows a bare underscore: a mark, a word, or as many letters as can be indices."""
