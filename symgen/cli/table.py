@@ -110,8 +110,8 @@ class Table:
         return found
 
     def texts(self, column: int) -> list[str]:
-        """As typed, less the spaces at the ends."""
-        return [str(cell) for cell in self._body[column].tolist()]
+        """As typed, less the spaces at the ends, and with one form for each accent and space."""
+        return [unicodedata.normalize("NFC", str(cell)).replace("\xa0", " ") for cell in self._body[column].tolist()]
 
     def numbers(self, column: int) -> pd.Series:
         mark = self._layout.decimal or self._decimal_mark(column)
