@@ -46,6 +46,8 @@ class Euler:
     turn: int
     """V is 1 + turn * W. Zero is for the gamma integral."""
     signs: Signs
+    assumed: list[sp.Expr] | None = None
+    """With a list, convergence that is not proved is assumed, and what must be positive for it is added here."""
 
     def terms(self, expr: sp.Expr) -> Terms:
         """An expression in W, as a coefficient for each kind of term."""
@@ -111,11 +113,16 @@ class Euler:
         a, b = self.shapes(powers)
         return sp.gamma(a) * (sp.gamma(b) / sp.gamma(a + b) if self.turn else self._raised(b, -a))
 
-    def mean(self, weight: Powers, powers: Powers) -> sp.Expr:
-        """The integral of a term times the weight, over that of the weight."""
+    def mean_of(self, expr: sp.Expr, weight: Powers) -> sp.Expr:
+        """The integral of the expression times the weight, over that of the weight."""
+        return sp.Add(*(scale * self._mean(powers, weight) for powers, scale in self.terms(expr).items()))
+
+    def _mean(self, powers: Powers, weight: Powers) -> sp.Expr:
         (a, b), (new_a, new_b) = self.shapes(weight), self.shapes(weight.times(powers))
-        if not (self.signs.strictly(new_a) and self.signs.strictly(new_b)):
-            raise NotEuler
+        for shape in (shape for shape in (new_a, new_b) if not self.signs.strictly(shape)):
+            if self.assumed is None or self.signs.of(shape) in (0, -1):
+                raise NotEuler
+            self.assumed.append(shape)
         if self.turn:
             ratio = gamma_ratio(new_a, a) * gamma_ratio(new_b, b) / gamma_ratio(new_a + new_b, a + b)
         else:

@@ -46,7 +46,7 @@ class Expectations:
                 "The family is declared with normalised=False, so it is no distribution, and has no expectations. "
                 "Declare the density of the data themselves; a Fit's stderr needs only the likelihood."
             )
-        self.model, self._bench, self.signs = model, bench or Bench(model), signs or model.signs
+        self.model, self.bench, self.signs = model, bench or Bench(model), signs or model.signs
         covariates = [symbol_of(variable.symbol) for variable in model.given]
         self._held = {symbol: sp.Symbol(symbol.name, **symbol.assumptions0) for symbol in covariates}
         self._rules: dict[Index | None, list[Rule]] = {}
@@ -205,7 +205,7 @@ class Expectations:
         return normal(expr.xreplace({held: symbol for symbol, held in self._held.items()}))
 
     def _values(self, expr: sp.Expr) -> list[Any]:
-        expr, bench = self._released(expr), self._bench
+        expr, bench = self._released(expr), self.bench
         return [np.asarray(bench.points.table(expr, member), float) for member in bench.members[:4]]
 
 

@@ -60,7 +60,7 @@ class Substitution:
     def mean(self, expr: sp.Expr) -> sp.Expr | None:
         for form in self.forms:
             with suppress(NotEuler):
-                return sp.Add(*(branch.share * self._mean(form.euler, branch, expr) for branch in form.branches))
+                return sp.Add(*(branch.share * form.euler.mean_of(expr.xreplace({self.x: branch.point}), branch.weight) for branch in form.branches))
         for point, variance in filter(None, (form.squared() for form in self.forms)):
             return given_the_rest(expr.xreplace({self.x: point}), ROOT, sp.S.Zero, variance)
         return None
@@ -75,10 +75,6 @@ class Substitution:
                 if form := self._form(variable, points, Euler(turn, self._law.signs)):
                     found[turn] = form
         return list(found.values())
-
-    def _mean(self, euler: Euler, branch: Branch, expr: sp.Expr) -> sp.Expr:
-        terms = euler.terms(expr.xreplace({self.x: branch.point}))
-        return sp.Add(*(coefficient * euler.mean(branch.weight, powers) for powers, coefficient in terms.items()))
 
     def _form(self, variable: sp.Expr, points: list[sp.Expr], euler: Euler) -> StandardForm | None:
         """The branches cover the support, no more and no less, exactly when their masses add up to one."""

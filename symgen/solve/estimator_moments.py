@@ -1,0 +1,183 @@
+"""The exact mean and variance of an estimate, at any sample size."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import sympy as sp
+from sympy.utilities.iterables import multiset_partitions
+
+from symgen.algebra.averages import linear_parts
+from symgen.algebra.euler import NotEuler, gamma_ratio
+from symgen.algebra.indexed import substituted
+from symgen.algebra.matrices import Mat, is_column, normal, product
+from symgen.algebra.nodes import Avg, Statistic, bottom_up, holds, mean_of, outermost, size, varies
+from symgen.algebra.tidy import multiplied_out
+from symgen.solve.bound import Bound, delta_method
+from symgen.solve.estimator_law import EstimatorLaws
+from symgen.solve.expect.law import simplified, slope_in
+from symgen.solve.expect.scores import ScoreIdentities
+
+MAX_FACTORS = 4
+MAX_SIZE = 600
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of the maximum-likelihood estimate of a target, which is a function of the parameters."""
+
+    target: sp.Expr
+    mean: sp.Expr
+    variance: sp.Expr | None
+    rule: str
+    positive: tuple[sp.Expr, ...] = ()
+    """What must be positive for them to be finite."""
+    estimate: sp.Expr | None = None
+    """In statistics, where the rule worked from that."""
+
+
+class EstimatorMoments:
+    def __init__(self, laws: EstimatorLaws, bound: Bound) -> None:
+        self.laws, self._bound, self._n, self._model = laws, bound, laws.n, laws.model
+        self._expectations = laws.information.expectations
+        self._found: dict[sp.Expr, Moments | None] = {}
+
+    def of(self, target: sp.Expr) -> Moments | None:
+        if target not in self._found:
+            rules = (self._of_means, self._of_linear, self._of_gamma, self._of_residuals, self._of_extreme)
+            self._found[target] = next(filter(None, (rule(target) for rule in rules)), None)
+        return self._found[target]
+
+    def targets(self) -> list[sp.Expr]:
+        """Each parameter, and the functions of them whose estimates are the simplest."""
+        gamma, found = self.laws.gamma, list(self._model.parameters)
+        if gamma:
+            found.insert(found.index(gamma.variable.symbol), gamma.scale)
+        for parameter in self._model.parameters:
+            estimate = self._estimate(parameter) if parameter.is_commutative and not self.of(parameter) else None
+            if estimate is not None and estimate.is_Pow and estimate.exp.is_Rational:
+                found.append(parameter ** (1 / estimate.exp))
+        if not any(map(self.of, found)):
+            found += list(self._mean_values())[:1]
+        return list(dict.fromkeys(found))
+
+    def _estimate(self, target: sp.Expr) -> sp.Expr | None:
+        """In statistics alone."""
+        if (statistic := self._mean_values().get(target)) is not None:
+            return Avg(statistic)
+        for _ in self._model.parameters:
+            target = substituted(target, self.laws.maximum.estimates)
+        return None if holds(target, self._model.parameters) else target
+
+    def _mean_values(self) -> dict[sp.Expr, sp.Expr]:
+        """In a full exponential family the estimate matches each statistic's expectation to its mean."""
+        model = self._model
+        if model.given or model.constraints or any(v.shape for v in model.variables) or any(model.moving_ends()):
+            return {}
+        rules = [rule for rule in self._expectations.rules() if isinstance(rule, ScoreIdentities)]
+        found = {identity.mean: t for rule in rules for t, identity in rule.identities.items()}
+        clipped = any(estimate.has(sp.Max, sp.Min) for estimate in self.laws.maximum.estimates.values())
+        if len(found) != len(model.params) or holds(sp.Tuple(*found.values()), model.parameters) or clipped:
+            return {}
+        return dict(sorted(found.items(), key=lambda pair: size(pair[1])))
+
+    def _of_means(self, target: sp.Expr) -> Moments | None:
+        """A polynomial in means over independent rows."""
+        estimate = self._estimate(target) if target.is_commutative and not self._model.given else None
+        if estimate is None or size(estimate) > 60:
+            return None
+        opened = multiplied_out(bottom_up(estimate, _opened))
+        if (mean := self._of_polynomial(opened)) is None:
+            return None
+        square = self._of_polynomial(multiplied_out(opened**2))
+        variance = None if square is None else self._tidied(square - mean**2)
+        return Moments(target, mean, variance, "means", estimate=estimate)
+
+    def _of_polynomial(self, polynomial: sp.Expr) -> sp.Expr | None:
+        """In a product of sums over the rows, the indices that coincide make up a partition of the factors."""
+        total = sp.S.Zero
+        for term in sp.Add.make_args(polynomial):
+            means, constant = sp.sift(sp.Mul.make_args(term), lambda factor: factor.has(Statistic), binary=True)
+            powers = [factor.as_base_exp() for factor in means]
+            if not all(type(m) is Avg and not m.body.has(Statistic) and k.is_Integer and k > 0 for m, k in powers):
+                return None
+            if len(bodies := [mean.body for mean, power in powers for _ in range(min(power, 9))]) > MAX_FACTORS:
+                return None
+            for partition in multiset_partitions(len(bodies)) if bodies else [[]]:
+                moments = [self._expectations.of(sp.Mul(*(bodies[k] for k in part))) for part in partition]
+                if None in moments:
+                    return None
+                ways = sp.Mul(*(self._n - k for k in range(len(partition))))
+                total += sp.Mul(*constant, ways, *moments) / self._n ** len(bodies)
+        return self._tidied(total) if size(total) < 4 * MAX_SIZE else None
+
+    def _of_linear(self, target: sp.Expr) -> Moments | None:
+        """A linear function of the parameters whose score is I (estimate - parameter)."""
+        inside = [variable for variable in self._model.params if holds(target, [variable.symbol])]
+        if not inside or any(variable not in self.laws.linear for variable in inside):
+            return None
+        if isinstance(target, Mat):
+            variance = self._bound.variance(inside[0])
+            return Moments(target, target, None if variance is None else product(1 / self._n, variance), "linear")
+        if holds(sp.Tuple(*(slope_in(target, v.symbol) for v in inside)), self._model.parameters):
+            return None
+        variance = delta_method(self.laws.information, self._bound, target)
+        return Moments(target, target, None if variance is None else variance / self._n, "linear")
+
+    def _of_gamma(self, target: sp.Expr) -> Moments | None:
+        """A power of the scale: its moments are ratios of gamma integrals."""
+        law = self.laws.gamma
+        if law is None or not target.is_commutative or (power := self.power_of(target)) is None:
+            return None
+        mean, square = (gamma_ratio(law.shape + p, law.shape) / (self._n * law.each) ** p for p in (power, 2 * power))
+        positive = (law.shape + 2 * power,) * bool(power.is_negative)
+        return Moments(target, target * self._tidied(mean), target**2 * self._tidied(square - mean**2), "gamma", positive)
+
+    def power_of(self, target: sp.Expr) -> sp.Expr | None:
+        """The p for which the target is a multiple of scale^p."""
+        law = self.laws.gamma
+        assert law is not None
+        theta, others = law.variable.symbol, [p for p in self._model.parameters if p != law.variable.symbol]
+        if holds(target, others) or not holds(target, [theta]):
+            return None
+        power = self._tidied(slope_in(target, theta) * law.scale / (target * slope_in(law.scale, theta)))
+        return None if holds(power, [theta]) else power
+
+    def _of_residuals(self, target: sp.Expr) -> Moments | None:
+        """A matrix of mean products of residuals: fitting k numbers to n rows of r takes the share k/(n r)."""
+        rule, model = self.laws.rules.get(target), self._model
+        others = [variable.symbol for variable in model.params if variable not in self.laws.linear]
+        if not isinstance(target, Mat) or others != [target] or not isinstance(rule, Avg) or len(model.data) > 1:
+            return None
+        y = model.data[0]
+        if not is_column(y.symbol) or self._expectations.of(rule.body) != target:
+            return None
+        if self.laws.linear and self._expectations.variance(y.symbol) != target:
+            return None
+        share = self._tidied(1 - self.laws.coefficients / (self._n * y.shape[0]))
+        return Moments(target, normal(share * target), None, "residuals")
+
+    def _of_extreme(self, target: sp.Expr) -> Moments | None:
+        inside = [variable for variable in self._model.params if holds(target, [variable.symbol])]
+        law = self.laws.extreme(inside[0]) if len(inside) == 1 else None
+        if law is None or (estimate := self._estimate(target)) is None:
+            return None
+        value, assumed = estimate.xreplace({law.statistic: law.form.branches[0].point}), list[sp.Expr]()
+        euler = replace(law.form.euler, assumed=assumed)
+        with suppress(NotEuler):
+            mean, square = (euler.mean_of(value**power, law.weight) for power in (1, 2))
+            variance = self._tidied(square - mean**2)
+            return Moments(target, self._tidied(mean), variance, "extreme", tuple(assumed[-1:]), estimate)
+        return None
+
+    def _tidied(self, expr: sp.Expr) -> sp.Expr:
+        return simplified(self._expectations.tidied(expr), self._model.signs)
+
+
+def _opened(node: sp.Expr) -> sp.Expr:
+    """A mean with the means inside it brought out."""
+    if type(node) is not Avg or not (inner := outermost(node.body, Statistic)):
+        return node
+    masks = {statistic: sp.Dummy(real=True) for statistic in inner}
+    parts = linear_parts(node.body.xreplace(masks))
+    total = sp.Add(*(scale * (mean_of(part) if varies(part) else part) for part, scale in parts.items()))
+    return total.xreplace({mask: statistic for statistic, mask in masks.items()})
