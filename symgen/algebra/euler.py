@@ -15,7 +15,7 @@ from symgen.algebra.logs import expand_logs
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import factored, multiplied_out
 
-W = sp.Dummy("w", positive=True)
+W = sp.Dummy("#w", positive=True)
 MAX_TERMS = 200
 MAX_POWER = 8
 

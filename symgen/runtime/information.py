@@ -10,7 +10,7 @@ from scipy import linalg
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.estimator import Estimator, Values
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.outcomes import Outcomes
+from symgen.runtime.outcomes import Outcomes, without_overflow
 from symgen.runtime.reading import Sample, read
 
 _MOST_INFORMATION_ENTRIES = 4000
@@ -112,17 +112,17 @@ class InformationEstimator(Estimator):
             "some data: fit.covariance is the inverse of the observed information.",
         )
 
-        def scores(*columns: np.ndarray) -> np.ndarray:
-            parts = self.kernels.scores(*columns, *sample.params, *sample.constants)
-            shapes = [(len(columns[0]), *np.shape(value)) for value in sample.params]
-            return np.hstack([np.broadcast_to(p, s).reshape(s[0], -1) for p, s in zip(parts, shapes, strict=True)])
+        weights = np.ones(outcomes.rows) if sample.rows.weights is None else sample.rows.weights
+        shares = weights[weights != 0] / weights.sum()
 
-        shares = np.ones(outcomes.rows)
-        if sample.rows.weights is not None:
-            shares = sample.rows.weights[sample.rows.weights != 0]
-        tables = (outcomes.weighted(row, scores) for row in range(outcomes.rows))
-        total = sum(share * (s.T * masses) @ s for share, (s, masses) in zip(shares, tables, strict=True))
-        return np.asarray(total / shares.sum())
+        def outer_products(which: np.ndarray, columns: list[np.ndarray], masses: np.ndarray) -> np.ndarray:
+            parts = self.kernels.scores(*columns, *sample.params, *sample.constants)
+            shapes = [(len(masses), *np.shape(value)) for value in sample.params]
+            flat = [np.broadcast_to(p, shape).reshape(len(masses), -1) for p, shape in zip(parts, shapes, strict=True)]
+            scores = without_overflow(np.hstack(flat), masses)
+            return (scores.T * (masses * shares[which])) @ scores
+
+        return outcomes.integral(outer_products)
 
     def _spaces(self, sample: Sample) -> Iterator[tuple[Any, Any]]:
         return zip(sample.params, self.kernels.spaces(*sample.params, *sample.constants), strict=False)

@@ -6,16 +6,19 @@ import numpy as np
 from scipy import special
 
 from symgen.runtime.errors import require
-from symgen.runtime.laws import law_on
-from symgen.runtime.quadrature import interval_masses
 from symgen.runtime.ranges import Range
 from symgen.runtime.simulation import Member
 
-Terms = Callable[..., np.ndarray]
-"""From the columns to a row of numbers for each outcome."""
+Total = Callable[[np.ndarray, list[np.ndarray], np.ndarray], np.ndarray]
+"""From outcomes (whose covariates each has, the columns, the masses) to their sum: a number or a square matrix."""
 
 _MOST_OUTCOMES = 2**21
 _MOST_COORDINATES = 3
+_FAR_TAIL = 1e-30
+_TOO_MANY = (
+    "The expectation has no closed form, and an observation has too many likely values to add them all up. Use a "
+    "family with fewer coordinates, or average over estimator.sample(...)."
+)
 _TOO_HARD = (
     "At these values the expectation is infinite, or too near to that for quadrature: the mass or the integrand does "
     "not die away inside the range of floating point. Try values further from the ends of the parameters' spaces."
@@ -33,38 +36,41 @@ class Outcomes(Member):
             return len(ranges) <= 8
         return len(ranges) <= _MOST_COORDINATES and not self._kernels.data_constraints
 
-    def weighted(self, row: int, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
-        """The terms at each outcome, and the masses, placed so that the terms' squares are resolved too."""
+    def integral(self, total: Total) -> np.ndarray:
+        """Finer and finer, as the integrand may have kinks where the density has none."""
+        if self._shapes != [()]:
+            return np.asarray(sum(total(*self.grid(row)) for row in range(self.rows)))
+        found = np.array(np.nan)
+        for fineness in (1, 4, 16, 64, 256)[: 5 if self.rows < 20 else 2]:
+            coarse, found, tails = found, np.array(0.0), np.array(0.0)
+            for which, columns, masses in self.nodes(fineness):
+                for share, far in ((masses >= _FAR_TAIL, False), (masses < _FAR_TAIL, True)):
+                    part = total(which[share], [column[share] for column in columns], masses[share]) if share.any() else 0
+                    found, tails = found + part, tails + (part if far else 0)
+            scale = np.sqrt(abs(np.outer(np.diag(found), np.diag(found)))) if found.ndim else abs(found) + 1e-5
+            require(not (abs(tails) > 1e-4 * scale).any(), _TOO_HARD)
+            if self.supports()[0].step is not None or not np.isfinite(found).all():
+                return found
+            if (abs(found - coarse) <= 1e-10 * scale).all():
+                return found
+        require((abs(found - coarse) <= 1e-4 * scale).all(), _TOO_HARD)
+        return found
 
-        def at(flat: np.ndarray) -> np.ndarray:
-            given = (np.broadcast_to(column[row], (len(flat), *column.shape[1:])) for column in self._given)
-            return terms(*self._columns(flat), *given)
-
-        def log_density(flat: np.ndarray) -> np.ndarray:
-            return self._log_density(np.full(len(flat), row), flat)
-
-        first, *others = ranges = self._ranges(row)
-        if others:
-            points, masses = self._on_grid(ranges, log_density, row)
-        elif first.step is not None:
-            points, masses = _on_lattice(first, log_density)
-        else:
-            points, masses = _on_interval(first, log_density, at)
-        require(abs(masses.sum() - 1) < 2e-4, _TOO_HARD)
-        values = at(points[masses > 0])
-        # Far in a tail a formula may overflow, where the mass is too small to matter.
-        kept = np.isfinite(values).all(axis=1) | (masses[masses > 0] > 1e-14)
-        return values[kept], masses[masses > 0][kept] / masses.sum()
+    def grid(self, row: int) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
+        """As `nodes`, for an observation of several coordinates."""
+        points, masses = self._on_grid(self._ranges(row), row)
+        which, kept = np.full(np.count_nonzero(masses), row), masses > 0
+        return which, [*self._columns(points[kept]), *(c[which] for c in self._given)], masses[kept] / masses.sum()
 
     def _ranges(self, row: int) -> list[Range]:
         """Of each coordinate."""
         return [
             allowed.at((row, *place), (self.rows, *shape))
-            for allowed, shape in zip(self._supports(), self._shapes, strict=True)
+            for allowed, shape in zip(self.supports(), self._shapes, strict=True)
             for place in np.ndindex(shape)
         ]
 
-    def _on_grid(self, ranges: list[Range], log_density: Terms, row: int) -> tuple[np.ndarray, np.ndarray]:
+    def _on_grid(self, ranges: list[Range], row: int) -> tuple[np.ndarray, np.ndarray]:
         """A product rule: wider until it holds all the mass, and moved and turned to where that mass lies."""
         smooth = [k for k, allowed in enumerate(ranges) if allowed.step is None]
         centre, root, reach = np.zeros(len(smooth)), np.eye(len(smooth)), 8
@@ -79,8 +85,8 @@ class Outcomes(Member):
             for k, u in zip(smooth, charted.T, strict=True):
                 points[:, k], log_slope = _from_chart(ranges[k], u)
                 logs = logs + log_slope
-            logs = np.nan_to_num(logs + log_density(points) + np.log(np.diag(root)).sum(), nan=-np.inf, posinf=-np.inf)
-            logs[~self._is_allowed(points, row)] = -np.inf
+            logs = logs + self._log_density(np.full(len(points), row), points) + np.log(np.diag(root)).sum()
+            logs[~((logs < np.inf) & self._is_allowed(points, row))] = -np.inf
             if abs(np.exp(logs).sum() - 1) < (1e-9 if len(smooth) < 3 else 1e-6):
                 return points, np.exp(logs)
             reach = 2 * reach if len(smooth) < len(ranges) and (not smooth or attempt % 4 == 3) else reach
@@ -97,12 +103,6 @@ class Outcomes(Member):
         tests = [allowed.contains(column) for allowed, column in zip(ranges, columns, strict=True)]
         tests += kernels.data_constraints(*columns, *self._sample.constants).values() if kernels.data_constraints else []
         return np.all([test.reshape(len(points), -1).all(axis=1) for test in tests], axis=0)
-
-
-_TOO_MANY = (
-    "The expectation has no closed form, and an observation has too many likely values to add them all up. Use a "
-    "family with fewer coordinates, or average over estimator.sample(...)."
-)
 
 
 def _stretch_of(allowed: Range, reach: int) -> np.ndarray:
@@ -134,33 +134,7 @@ def _recentred(charted: np.ndarray, logs: np.ndarray, root: np.ndarray) -> tuple
     return centre, np.linalg.cholesky(2 * spread + 1e-2 * root @ root.T)
 
 
-def _on_lattice(allowed: Range, log_density: Terms) -> tuple[np.ndarray, np.ndarray]:
-    low, high, step = allowed.low, allowed.high, allowed.step or 1
-    if high - low > 256 * step:
-        ends = allowed._replace(low=np.array([low]), high=np.array([high]))
-        law = law_on(lambda _, x: log_density(x.reshape(-1, 1)).reshape(x.shape), ends)
-        first, last = law.quantile(np.zeros(2, int), np.array([1e-13, 1 - 1e-13]))
-        require(last - first < _MOST_OUTCOMES * step, _TOO_MANY)
-        margin = step * (4 + (last - first) // (2 * step))
-        low, high = max(low, first - margin), min(high, last + margin)
-    points = np.arange(low, high + step / 2, step)[:, None]
-    return points, np.nan_to_num(np.exp(log_density(points)))
-
-
-def _on_interval(allowed: Range, log_density: Terms, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
-    """First for the density, to learn the size of the terms; then for the density times their squares."""
-    plain = interval_masses(lambda x: log_density(x.reshape(-1, 1)).reshape(x.shape), allowed.low, allowed.high, 1e-6)
-    likely = plain.masses > 1e-9
-    scales = np.nan_to_num(plain.masses[likely] @ abs(terms(plain.points[likely, None])), nan=1, posinf=1) + 1e-300
-
-    def tilt(flat: np.ndarray) -> np.ndarray:
-        return np.log1p(np.sum((terms(flat) / scales) ** 2, axis=1))
-
-    def tilted(points: np.ndarray) -> np.ndarray:
-        flat = points.reshape(-1, 1)
-        return np.reshape(log_density(flat) + np.nan_to_num(tilt(flat), nan=0, posinf=0), points.shape)
-
-    found = interval_masses(tilted, allowed.low, allowed.high)
-    require(found.doubt < 1e-2 * found.masses.sum(), _TOO_HARD)
-    points = found.points[:, None]
-    return points, found.masses * np.exp(-np.nan_to_num(tilt(points), nan=0, posinf=0))
+def without_overflow(values: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Far in a tail a formula may have no value in floating point, where the mass is too small to matter."""
+    light = (masses < 1e-13).reshape(-1, *[1] * (values.ndim - 1))
+    return np.where(light & ~np.isfinite(values), 0.0, values)

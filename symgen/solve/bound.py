@@ -11,7 +11,8 @@ from symgen.algebra.indexed import Delta, free_indices, fresh_index, over
 from symgen.algebra.matrices import Mat, inverse, is_column, product, shape_of, trace
 from symgen.algebra.matrix_calculus import NotLinear, Term, gradient, linear_terms
 from symgen.algebra.nodes import holds, size
-from symgen.algebra.tidy import factored, multiplied_out, shortest
+from symgen.algebra.signs import Signs
+from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Variable
 from symgen.solve.expect.law import simplified
 from symgen.solve.information import Information, Pair, axes_of, change_in
@@ -24,6 +25,7 @@ MAX_SIZE = 400
 class Bound:
     """n times the least covariance of unbiased estimators, for the parameters for which it has a closed form."""
 
+    signs: Signs
     entries: dict[Pair, sp.Expr] = field(default_factory=dict)
     """For numbers and typical entries."""
     factors: dict[Variable, Term] = field(default_factory=dict)
@@ -35,7 +37,7 @@ class Bound:
             return self.factors[variable].left if is_column(variable.symbol) else None
         same = dict(zip(axes_of(variable, 1), axes_of(variable, 0), strict=True))
         found = self.entries.get((variable, variable))
-        return None if found is None else shortest(factored(found.xreplace(same)), found.xreplace(same))
+        return None if found is None else simplified(found.xreplace(same), self.signs)
 
 
 def matrix_terms(form: sp.Expr, first: Variable, second: Variable) -> list[Term] | None:
@@ -57,7 +59,7 @@ def _scalar_first(term: Term) -> Term:
 
 
 def bound_of(information: Information) -> Bound:
-    model, bound = information.model, Bound()
+    model, bound = information.model, Bound(information.model.signs)
     params = list(model.params) if information.regular else []
     links = [
         (j, k)

@@ -57,7 +57,7 @@ class EstimatorMoments:
             if estimate is not None and estimate.is_Pow and estimate.exp.is_Rational:
                 found.append(parameter ** (1 / estimate.exp))
         if not any(map(self.of, found)):
-            found += list(self._mean_values())[:1]
+            found += [mean for mean, t in self._mean_values().items() if t.is_Symbol or not found[1:]][:1]
         return list(dict.fromkeys(found))
 
     def _estimate(self, target: sp.Expr) -> sp.Expr | None:

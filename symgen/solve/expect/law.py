@@ -63,7 +63,9 @@ def simplified(expr: sp.Expr, signs: Signs) -> sp.Expr:
     product = upright(masked(expr, _factor), signs)
     terms = multiplied_out(product) if size(product) < 200 else product
     grouped = collected(terms, lambda factor: isinstance(factor.as_base_exp()[0], sp.Function))
-    return shortest(product, sp.Add(*(upright(term, signs) for term in sp.Add.make_args(grouped))), expr)
+    terms = sp.Add(*(upright(term, signs) for term in sp.Add.make_args(grouped)))
+    # Readers prefer one fraction to a sum that is only a little shorter.
+    return min(product, terms, upright(expr, signs), key=lambda form: size(form) * (1.3 if form.is_Add else 1))
 
 
 def _factor(expr: sp.Expr) -> sp.Expr:

@@ -1,0 +1,104 @@
+"""How a sheet shows expectations: those that were derived, and those that stay integrals."""
+
+from collections.abc import Iterable, Iterator
+
+import sympy as sp
+
+from symgen.algebra.euler import W
+from symgen.algebra.indexed import Over, free_indices
+from symgen.algebra.matrices import Mat, is_matrix
+from symgen.algebra.nodes import holds, size
+from symgen.model.steps import Evidence, Line, Prose, Step, line, say
+from symgen.model.writer import Writer
+from symgen.model.written import Covariance, Expected
+from symgen.solve.expect.expectations import Expectations, Mean
+from symgen.solve.expect.substitution import Substitution
+
+EXPECTATIONS = "Expectations"
+MAX_LINES = 7
+
+
+def written_mean(write: Writer, mean: Mean, density: sp.Expr, *subscript: sp.Basic) -> sp.Expr:
+    """With what has no closed form as an integral or a sum against the density."""
+    (variable, *others), closed = write.model.data, write.plain(mean.closed)
+    if mean.open == 0:
+        return closed
+    sign = -1 if all(term.could_extract_minus_sign() for term in sp.Add.make_args(mean.open)) else 1
+    body, space = write.plain(sign * mean.open), variable.space.map(write.plain)
+    if others or variable.shape or space.step not in (None, 1):
+        return closed + sign * Expected(body, *subscript)
+    limits = (write.plain(variable.symbol), space.low, space.high)
+    return closed + sign * (sp.Sum if space.discrete else sp.Integral)(body * density, limits)
+
+
+def own_density(write: Writer) -> sp.Expr:
+    model = write.model
+    return sp.exp(write.plain(model.log_density)) if model.density is None else write.plain(model.density)
+
+
+def expectation_steps(
+    write: Writer, expectations: Expectations, integrands: Iterable[sp.Expr], *subscript: sp.Basic
+) -> list[Step]:
+    """One step for each rule, with the expectations that it gave."""
+    data = [variable.symbol for variable in write.model.data]
+    parts = sorted({part for expr in integrands for part in _parts(expr, data)}, key=lambda p: (size(p), str(p)))
+    if parts and isinstance(data[0], Mat):
+        return _matrix_steps(write, expectations, data[0], *subscript)
+    groups: dict[str, list[Line]] = {}
+    for part in parts[:MAX_LINES]:
+        if (mean := expectations.split(part)).open == 0 and mean.rules and not part.has(Mat):
+            shown = line(Expected(write.plain(part), *subscript), "=", write.plain(mean.closed))
+            lines = groups.setdefault(mean.rules[-1], [])
+            lines += [shown] * (shown not in lines)
+    return [
+        Step(EXPECTATIONS, f"expectation by {rule}", _reason(write, expectations, rule), tuple(lines), evidence=Evidence.CHECKED)
+        for rule, lines in groups.items()
+    ]
+
+
+def _parts(expr: sp.Expr, data: list[sp.Expr]) -> Iterator[sp.Expr]:
+    """The functions of the data in which the expression is linear. A residual stays whole."""
+    for term in sp.Add.make_args(expr):
+        moving = sp.Mul(*(factor for factor in sp.Mul.make_args(term) if holds(factor, data)))
+        if isinstance(moving, Over) and not free_indices(moving):
+            yield from _parts(moving.body.xreplace({moving.index: moving.index.func(moving.index.size, sp.S.Zero)}), data)
+        elif moving.is_Add:
+            yield from _parts(moving, data)
+        elif moving != 1:
+            yield moving
+
+
+def _matrix_steps(write: Writer, expectations: Expectations, y: sp.Expr, *subscript: sp.Basic) -> list[Step]:
+    rule, mean = expectations.rules()[0].name, expectations.of(y)
+    if mean is None or not is_matrix(mean):
+        return []
+    lines = [line(Expected(write.plain(y), *subscript), "=", write.plain(mean))]
+    if rule == "square":
+        lines.append(line(Covariance(write.plain(y), *subscript), "=", write.plain(expectations.variance(y))))
+    return [Step(EXPECTATIONS, f"expectation by {rule}", _reason(write, expectations, rule), tuple(lines))]
+
+
+def _reason(write: Writer, expectations: Expectations, rule: str) -> Prose:
+    total = "sums" if all(variable.space.discrete for variable in write.model.data) else "integrates"
+    if rule == "scores":
+        return (
+            f"The density {total} to one whatever the parameters. Differentiating that identity shows that a score "
+            "has mean zero, and differentiating again gives higher moments. With no integration, then,",
+        )
+    if rule == "sum":
+        return ("Adding up over the support,",)
+    if rule == "square":
+        return ("The log-density is quadratic in the data, so completing the square gives",)
+    forms = [form for own in expectations.rules(expectations.copy_index) if isinstance(own, Substitution) for form in own.forms]
+    form, u = forms[0], sp.Symbol(write.names.kept("standard", "u", "w", "v"))
+    weight, turn = form.branches[0].weight, form.euler.turn
+    shape = write.plain(W**weight.w * (1 + turn * W) ** weight.v * sp.exp(weight.growth * W))
+    variable = form.variable.xreplace({s: e for e, s in expectations.copy_symbols(j).items()} if (j := expectations.copy_index) else {})
+    return say(
+        "Substitute {}{}. The density becomes {}, so each expectation is a {} integral, or with logarithms a "
+        "derivative of one:",
+        line(u, "=", write.plain(variable)),
+        ", on either side of its zero" * (len(form.branches) > 1),
+        say("a multiple of {}", shape.xreplace({sp.Symbol(W.name): u})) if shape != 1 else "a constant",
+        "beta" if turn else "gamma",
+    )
