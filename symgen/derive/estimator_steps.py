@@ -54,13 +54,28 @@ def estimator_steps(forms: Forms, laws: EstimatorLaws, result: Step, found: Sequ
     steps = [Step(ESTIMATE, "estimates", result.reason, result.lines, detail=Detail.BRIEF)]
     explained = set()
     for moments in found:
-        reason = _reason(forms, laws, moments) if moments.rule not in explained or moments.rule == "extreme" else ("In the same way,",)
+        reason = (
+            _reason(forms, laws, moments)
+            if moments.rule not in explained or moments.rule == "extreme"
+            else ("In the same way,",)
+        )
         explained.add(moments.rule)
-        steps.append(Step(ESTIMATE, f"moments by {moments.rule}", reason, _lines(forms, moments), evidence=Evidence.CHECKED, detail=Detail.BRIEF))
+        steps.append(
+            Step(
+                ESTIMATE,
+                f"moments by {moments.rule}",
+                reason,
+                _lines(forms, moments),
+                evidence=Evidence.CHECKED,
+                detail=Detail.BRIEF,
+            )
+        )
         steps.append(Step(ESTIMATE, "efficiency", _verdict(forms, moments), detail=Detail.BRIEF))
     done = [moments.target for moments in found]
     if left := [forms.write.hat(p) for p in forms.write.model.parameters if p not in done]:
-        steps.append(Step(ESTIMATE, "no moments", say("No rule gives the bias of {} in closed form.", listing(left, "or"))))
+        steps.append(
+            Step(ESTIMATE, "no moments", say("No rule gives the bias of {} in closed form.", listing(left, "or")))
+        )
     return steps
 
 
@@ -68,26 +83,20 @@ def _lines(forms: Forms, moments: Moments) -> tuple[Line, ...]:
     hat = forms.mean(moments.target, forms.write.model.parameters)
     if moments.target not in forms.write.model.parameters and moments.estimate is not None and size(hat) > 5:
         hat = forms.mean(moments.estimate)
-    lines = [line(Expected(hat), "=", _as_multiple(forms, moments.mean, moments.target))]
+    lines = [line(Expected(hat), "=", forms.mean(moments.mean))]
     if moments.variance is not None and (size(moments.variance) < MAX_SHOWN or moments.mean == moments.target):
         spread = Covariance if is_matrix(moments.target) else Variance
         needs = [line(forms.mean(need - c), ">", -c) for need in moments.positive for c in [need.as_coeff_Add()[0]]]
-        lines.append(line(spread(hat), "=", forms.mean(moments.variance), note=say("for {}", listing(needs)) if needs else ()))
+        lines.append(
+            line(spread(hat), "=", forms.mean(moments.variance), note=say("for {}", listing(needs)) if needs else ())
+        )
     return tuple(lines)
-
-
-def _as_multiple(forms: Forms, mean: sp.Expr, target: sp.Expr) -> sp.Expr:
-    """(n - 1)/n times the target, with the two kept apart."""
-    factor = _factor(forms, mean, target)
-    if factor in (None, 1) or is_matrix(target):
-        return forms.mean(mean)
-    return sp.Mul(sp.UnevaluatedExpr(forms.mean(factor)), forms.mean(target))
 
 
 def _factor(forms: Forms, mean: sp.Expr, target: sp.Expr) -> sp.Expr | None:
     """The mean over the target, if that holds no parameter."""
     model = forms.write.model
-    factor = simplified(mean.xreplace({target: 1}) if is_matrix(target) else mean / target, model.signs)
+    factor = simplified(mean.xreplace({target: sp.S.One}) if is_matrix(target) else mean / target, model.signs)
     return None if holds(factor, model.parameters) else factor
 
 
@@ -104,9 +113,14 @@ def _verdict(forms: Forms, moments: Moments) -> Prose:
     if factor is None or size(factor) > 15 or moments.variance is None:
         return words
     variance = simplified(moments.variance / factor**2, model.signs)
-    unbiased = sp.Mul(sp.UnevaluatedExpr(forms.mean(1 / factor)), hat)
+    unbiased = forms.mean(1 / factor) * hat
     words += (" The bound is for unbiased estimators only.",) * (bound is not None)
-    return words + say(" The multiple {} is unbiased, with variance {}{}.", unbiased, forms.mean(variance), _against(forms, variance, bound))
+    return words + say(
+        " The multiple {} is unbiased, with variance {}{}.",
+        unbiased,
+        forms.mean(variance),
+        _against(forms, variance, bound),
+    )
 
 
 def _against(forms: Forms, variance: sp.Expr | None, bound: sp.Expr | None) -> Prose:
@@ -122,7 +136,9 @@ def _reason(forms: Forms, laws: EstimatorLaws, moments: Moments) -> Prose:
         assert moments.estimate is not None
         opening: Prose = ()
         if moments.target not in model.parameters:
-            opening = say("By invariance, the estimate of {} is {}. ", forms.mean(moments.target), forms.mean(moments.estimate))
+            opening = say(
+                "By invariance, the estimate of {} is {}. ", forms.mean(moments.target), forms.mean(moments.estimate)
+            )
         return opening + (
             "The rows are independent, so in a product of sums over them each expectation factors, except where "
             "the rows coincide. Counting those terms,",
@@ -144,7 +160,9 @@ def _reason(forms: Forms, laws: EstimatorLaws, moments: Moments) -> Prose:
     law = laws.extreme(next(v for v in model.params if holds(moments.target, [v.symbol])))
     assert law is not None
     t = sp.Symbol(write.names.kept("threshold", "t", "u", "c"))
-    level = forms.mean(law.level).xreplace({sp.Symbol(W.name): write.plain(law.form.variable).xreplace({write.plain(law.statistic.body): t})})
+    level = forms.mean(law.level).xreplace(
+        {sp.Symbol(W.name): write.plain(law.form.variable).xreplace({write.plain(law.statistic.body): t})}
+    )
     return say(
         "The {} observation is {} {} only if every one is, which has probability {}. Integrating against that law,",
         *(("least", "above") if isinstance(law.statistic, Least) else ("greatest", "below")),
@@ -156,7 +174,11 @@ def _reason(forms: Forms, laws: EstimatorLaws, moments: Moments) -> Prose:
 def gamma_reason(forms: Forms, laws: EstimatorLaws) -> Prose:
     law = laws.gamma
     assert law is not None
-    lost = say(" Estimating the other parameters takes {} from its degrees of freedom.", forms.mean(2 * law.lost)) if law.lost else ()
+    lost = (
+        say(" Estimating the other parameters takes {} from its degrees of freedom.", forms.mean(2 * law.lost))
+        if law.lost
+        else ()
+    )
     return say(
         "The parameter {} meets the data through one statistic, whose standard deviation is linear in its mean. That "
         "settles its moment generating function as a multiple of a chi-square variable's.{} So {}.",

@@ -51,7 +51,13 @@ def expectation_steps(
             lines = groups.setdefault(mean.rules[-1], [])
             lines += [shown] * (shown not in lines)
     return [
-        Step(EXPECTATIONS, f"expectation by {rule}", _reason(write, expectations, rule), tuple(lines), evidence=Evidence.CHECKED)
+        Step(
+            EXPECTATIONS,
+            f"expectation by {rule}",
+            _reason(write, expectations, rule),
+            tuple(lines),
+            evidence=Evidence.CHECKED,
+        )
         for rule, lines in groups.items()
     ]
 
@@ -61,7 +67,9 @@ def _parts(expr: sp.Expr, data: list[sp.Expr]) -> Iterator[sp.Expr]:
     for term in sp.Add.make_args(expr):
         moving = sp.Mul(*(factor for factor in sp.Mul.make_args(term) if holds(factor, data)))
         if isinstance(moving, Over) and not free_indices(moving):
-            yield from _parts(moving.body.xreplace({moving.index: moving.index.func(moving.index.size, sp.S.Zero)}), data)
+            yield from _parts(
+                moving.body.xreplace({moving.index: moving.index.func(moving.index.size, sp.S.Zero)}), data
+            )
         elif moving.is_Add:
             yield from _parts(moving, data)
         elif moving != 1:
@@ -89,11 +97,18 @@ def _reason(write: Writer, expectations: Expectations, rule: str) -> Prose:
         return ("Adding up over the support,",)
     if rule == "square":
         return ("The log-density is quadratic in the data, so completing the square gives",)
-    forms = [form for own in expectations.rules(expectations.copy_index) if isinstance(own, Substitution) for form in own.forms]
+    forms = [
+        form
+        for own in expectations.rules(expectations.copy_index)
+        if isinstance(own, Substitution)
+        for form in own.forms
+    ]
     form, u = forms[0], sp.Symbol(write.names.kept("standard", "u", "w", "v"))
     weight, turn = form.branches[0].weight, form.euler.turn
     shape = write.plain(W**weight.w * (1 + turn * W) ** weight.v * sp.exp(weight.growth * W))
-    variable = form.variable.xreplace({s: e for e, s in expectations.copy_symbols(j).items()} if (j := expectations.copy_index) else {})
+    variable = form.variable.xreplace(
+        {s: e for e, s in expectations.copy_symbols(j).items()} if (j := expectations.copy_index) else {}
+    )
     return say(
         "Substitute {}{}. The density becomes {}, so each expectation is a {} integral, or with logarithms a "
         "derivative of one:",

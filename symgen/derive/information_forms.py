@@ -32,7 +32,9 @@ class Forms:
 
     def label(self, variable: Variable, side: int = 0) -> sp.Expr:
         """As a subscript."""
-        return sp.Symbol(variable.name) if isinstance(variable.symbol, Mat) else self.write.plain(entry_of(variable, side))
+        return (
+            sp.Symbol(variable.name) if isinstance(variable.symbol, Mat) else self.write.plain(entry_of(variable, side))
+        )
 
     def block_name(self, first: Variable, second: Variable) -> sp.Expr:
         if len(self.params) == 1 and not first.indices:
@@ -47,7 +49,9 @@ class Forms:
         if mean.open == 0 and (found := self.of_form(mean.closed, first, second)) is not None:
             return found
         left, right = (self._column(gradient(self.information.log_density, v.symbol)) for v in (first, second))
-        return AsMatrix(Expected(matrix_product(left, sp.Transpose(right))), _length(first, self), _length(second, self))
+        return AsMatrix(
+            Expected(matrix_product(left, sp.Transpose(right))), _length(first, self), _length(second, self)
+        )
 
     def sample_block(self, first: Variable, second: Variable) -> sp.Expr:
         write, block = self.write, self.block(first, second)
@@ -59,7 +63,9 @@ class Forms:
                 return summed
         rows = {write.plain(variable.symbol): write.row(variable.symbol) for variable in write.model.given}
         total = sp.Sum(Expected(block.args[0].args[0]) if isinstance(block, AsMatrix) else block, write.rows)
-        return AsMatrix(total.xreplace(rows), *block.shape) if isinstance(block, sp.MatrixExpr) else total.xreplace(rows)
+        return (
+            AsMatrix(total.xreplace(rows), *block.shape) if isinstance(block, sp.MatrixExpr) else total.xreplace(rows)
+        )
 
     def of_form(self, form: sp.Expr, first: Variable, second: Variable) -> sp.Expr | None:
         """The matrix of a bilinear form in the two changes. None where it is no sum of Kronecker products."""
@@ -78,7 +84,9 @@ class Forms:
             if shape_of(right) == (1, 1):
                 blocks.append(written(left))
             else:
-                pair = sp.KroneckerProduct(*(_outside(written(sp.Mul(*factors)))[1] for factors in (lefts, rights)), check=False)
+                pair = sp.KroneckerProduct(
+                    *(_outside(written(sp.Mul(*factors)))[1] for factors in (lefts, rights)), check=False
+                )
                 scales = (_outside(written(sp.Mul(*factors)))[0] for factors in (lefts, rights))
                 blocks.append(matrix_product(written(a * b), *scales, pair))
         return None if not terms else blocks[0] if len(blocks) == 1 else sp.MatAdd(*blocks)
@@ -127,7 +135,9 @@ class Forms:
 
         def element(matrix: sp.Expr, row: sp.Expr, column: sp.Expr) -> sp.Expr:
             scale, whole = _outside(self.mean(matrix, hats))
-            return scale if isinstance(whole, sp.Identity) and row == column else scale * MatrixElement(whole, row, column)
+            return (
+                scale if isinstance(whole, sp.Identity) and row == column else scale * MatrixElement(whole, row, column)
+            )
 
         value = element(left, j, j) * element(right, k, k)
         if variable.space.definite:
@@ -148,7 +158,10 @@ class Forms:
 
     def _places(self, variable: Variable) -> tuple[sp.Expr, sp.Expr]:
         """SymPy counts from 0."""
-        j, k = (sp.Symbol(self.write.names.kept(("entry", role), *names), integer=True) for role, names in enumerate(("jrs", "klt")))
+        j, k = (
+            sp.Symbol(self.write.names.kept(("entry", role), *names), integer=True)
+            for role, names in enumerate(("jrs", "klt"))
+        )
         return j - 1, sp.S.Zero if is_column(variable.symbol) else k - 1
 
     def _column(self, slope: sp.Expr) -> sp.Expr:

@@ -10,7 +10,7 @@ from symgen.derive.information_forms import Forms
 from symgen.derive.statement import density_call, equality
 from symgen.model.model import Variable
 from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
-from symgen.model.written import Call, Expected, Partial, Variance
+from symgen.model.written import AsMatrix, Call, Expected, Partial, Variance
 from symgen.solve.bound import delta_method
 from symgen.solve.information import entry_of
 
@@ -22,6 +22,12 @@ LARGE = "Large samples"
 
 def normal_law(mean: sp.Basic, variance: sp.Basic) -> sp.Expr:
     return Call(sp.Symbol("cal_N"), sp.Tuple(mean, variance), sp.Tuple())
+
+
+def _inverse(forms: Forms) -> sp.Expr:
+    """Of the sample's information."""
+    alone, length = len(forms.params) == 1 and not forms.params[0].shape, sp.Symbol("length")
+    return 1 / forms.sample_name if alone else sp.Inverse(AsMatrix(forms.sample_name, length, length))
 
 
 def score_name(forms: Forms, variable: Variable, side: int = 0) -> sp.Expr:
@@ -38,8 +44,12 @@ def score_steps(forms: Forms) -> list[Step]:
         score = gradient(information.log_density, variable.symbol) if isinstance(variable.symbol, Mat) else score
         slope = Partial(sp.log(write.f), write.plain(variable.symbol))
         lines.append(line(score_name(forms, variable), "=", slope, "=", write.plain(score)))
-    where = ", away from the kinks and jumps" if information.jumps else ", away from the kinks" * bool(information.kinks)
-    opening = Step(SCORE, "logarithm", ("For one observation,",), (line(log_f, "=", write.plain(information.log_density)),))
+    where = (
+        ", away from the kinks and jumps" if information.jumps else ", away from the kinks" * bool(information.kinks)
+    )
+    opening = Step(
+        SCORE, "logarithm", ("For one observation,",), (line(log_f, "=", write.plain(information.log_density)),)
+    )
     reason = f"The score is its {'gradient' if len(lines) > 1 or forms.params[0].shape else 'derivative'}{where}:"
     return [opening] * (write.model.density is not None) + [Step(SCORE, "score", (reason,), tuple(lines))]
 
@@ -62,22 +72,35 @@ def information_steps(forms: Forms) -> list[Step]:
     if not information.is_closed:
         words = "No rule gave a closed form for what is left, so the compiled code computes it numerically."
         steps.append(Step(INFORMATION, "quadrature", (words,), detail=Detail.BRIEF))
-    names = [[forms.block_name(a, b) if information.means[a, b].open != 0 else forms.block(a, b) for b in forms.params] for a in forms.params]
+    names = [
+        [forms.block_name(a, b) if information.means[a, b].open != 0 else forms.block(a, b) for b in forms.params]
+        for a in forms.params
+    ]
     if len(blocks) == 1:
         result = line(forms.block_name(*forms.params * 2), "=", forms.block(*forms.params * 2, density))
     elif forms.has_matrices and not information.is_closed:
         return steps
     else:
         result = line(forms.name, "=", forms.joined(names))
-    order = say(", in the order {},", sp.Tuple(*(write.plain(v.symbol) for v in forms.params))) if blocks.keys() - {forms.params[:1] * 2} else ()
+    order = (
+        say(", in the order {},", sp.Tuple(*(write.plain(v.symbol) for v in forms.params)))
+        if blocks.keys() - {forms.params[:1] * 2}
+        else ()
+    )
     reason = say("For one observation{} the information is", order)
-    steps.append(Step(INFORMATION, "result", reason, (result,), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF))
+    steps.append(
+        Step(INFORMATION, "result", reason, (result,), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)
+    )
     return steps + _remarks(forms)
 
 
 def _block_lines(forms: Forms, first: Variable, second: Variable, density: sp.Expr) -> list[Line]:
     write, information = forms.write, forms.information
-    name, value, block = forms.block_name(first, second), forms.block(first, second, density), information.upper[first, second]
+    name, value, block = (
+        forms.block_name(first, second),
+        forms.block(first, second, density),
+        information.upper[first, second],
+    )
     if information.by_curvature:
         pair = (write.plain(first.symbol), write.plain(entry_of(second, 1)))
         definition = -Expected(Partial(sp.log(write.f), *pair))
@@ -99,16 +122,32 @@ def _remarks(forms: Forms) -> list[Step]:
         steps.append(Step(INFORMATION, "layout", (words,)))
     if model.constraints:
         kept = listing([equality(write, constraint) for constraint in model.constraints])
-        steps.append(Step(INFORMATION, "constraints", say("Only the changes of the parameters that keep {} count.", kept)))
+        steps.append(
+            Step(INFORMATION, "constraints", say("Only the changes of the parameters that keep {} count.", kept))
+        )
     if forms.information.regular:
         opening = "Independent scores with mean zero add their variances, so the sample has the information"
-        whole = forms.sample_matrix if model.given and forms.information.is_closed else None
+        is_short = not forms.has_matrices and not forms.params[0].shape and sum(map(size, forms.sample_matrix)) < 30
+        whole = forms.sample_matrix if (model.given or is_short) and forms.information.is_closed else None
         if whole is None and model.given:
-            total = sp.Sum(Call(forms.letter, sp.Tuple(*(write.row(v.symbol) for v in model.given)), forms.name.args[1]), write.rows)
+            total = sp.Sum(
+                Call(forms.letter, sp.Tuple(*(write.row(v.symbol) for v in model.given)), forms.name.args[1]),
+                write.rows,
+            )
         else:
-            total = write.n * forms.name if whole is None else whole[0] if whole.shape == (1, 1) else whole
+            total = (
+                write.n * forms.name
+                if whole is None
+                else whole[0]
+                if isinstance(whole, sp.MatrixBase) and len(whole) == 1
+                else whole
+            )
         single = len(forms.params) == 1 and forms.params[0].indices and model.given
-        name = sp.IndexedBase(forms.letter.name)[write.n, *forms.block_name(*forms.params * 2).indices] if single else forms.sample_name
+        name = (
+            sp.IndexedBase(forms.letter.name)[write.n, *forms.block_name(*forms.params * 2).indices]
+            if single
+            else forms.sample_name
+        )
         steps.append(Step(INFORMATION, "sample", (opening,), (line(name, "=", total),)))
     return steps
 
@@ -118,10 +157,14 @@ def why_irregular(forms: Forms) -> str:
     ends = sp.Tuple(*(variable.space.end(side) for variable, side in forms.write.model.moving_ends()))
     moving = " and ".join(variable.name for variable in forms.params if holds(ends, [variable.symbol]))
     cause = f"the support depends on {moving}" if moving else "a parameter moves a jump of the density"
-    return "" if forms.information.regular else (
-        f"The Cramér-Rao bound does not apply, and information does not add up over a sample: {cause}, so the "
-        f"derivative cannot pass under the integral. Fix {moving or 'that parameter'} with family.fix for a bound on "
-        "the other parameters, or use fit.interval()."
+    return (
+        ""
+        if forms.information.regular
+        else (
+            f"The Cramér-Rao bound does not apply, and information does not add up over a sample: {cause}, "
+            f"so the derivative cannot pass under the integral. Fix {moving or 'that parameter'} with family.fix "
+            "for a bound on the other parameters, or use fit.interval()."
+        )
     )
 
 
@@ -131,13 +174,18 @@ def bound_steps(forms: Forms) -> list[Step]:
         return [_no_bound(forms)]
     letter = write.names.kept("estimator", "T", "U", "V")
     alone = len(forms.params) == 1 and not forms.params[0].shape
-    inverse = 1 / forms.sample_name if alone else sp.Pow(forms.sample_name, -1, evaluate=False)
+    inverse = _inverse(forms)
     reason = say(
         "Let {} be unbiased, with the parameters inside their spaces. Differentiating its mean under the integral gives "
         "its covariance with the score, and the Cauchy–Schwarz inequality then bounds {}",
         sp.Symbol(letter),
-        "its variance:" if alone else "its covariance matrix below by the inverse of the sample's information"
-        + ", taken over the changes that are allowed" * bool(write.model.constraints) + ".",
+        "its variance:"
+        if alone
+        else say(
+            "its covariance matrix below by {}{}.",
+            inverse,
+            ", inverted over the changes that are allowed" * bool(write.model.constraints),
+        ),
     )
     lines = []
     for variable in forms.params:
@@ -153,7 +201,17 @@ def bound_steps(forms: Forms) -> list[Step]:
     if isinstance(matrix, sp.MatrixBase) and not matrix.is_diagonal() and sum(map(size, matrix)) < 45 * matrix.rows:
         steps.append(Step(BOUND, "inverse", ("That matrix is",), (line(matrix),), evidence=Evidence.CHECKED))
     if lines:
-        steps.append(Step(BOUND, "bound", ("On its diagonal,",), tuple(lines), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF))
+        steps.append(
+            Step(
+                BOUND,
+                "bound",
+                ("On its diagonal,",),
+                tuple(lines),
+                evidence=Evidence.CHECKED,
+                boxed=True,
+                detail=Detail.BRIEF,
+            )
+        )
     if len(lines) < len(forms.params):
         words = f"The compiled code inverts {'the rest of ' * bool(lines)}the matrix numerically."
         steps.append(Step(BOUND, "numerical inverse", (words,), detail=Detail.BRIEF))
@@ -167,7 +225,11 @@ def _no_bound(forms: Forms) -> Step:
     cause: Prose = ("a parameter moves a jump of the density",)
     if moving:
         cause = say("the support depends on {}", listing([write.plain(variable.symbol) for variable in moving]))
-    means = {v: information.expectations.of(information.scores[v]) for v in moving or forms.params if not isinstance(v.symbol, Mat)}
+    means = {
+        v: information.expectations.of(information.scores[v])
+        for v in moving or forms.params
+        if not isinstance(v.symbol, Mat)
+    }
     lines = [line(Expected(score_name(forms, v)), "=", write.plain(m), "!=", 0) for v, m in means.items() if m]
     reason = say(
         "The bound does not apply. Its proof differentiates under the integral sign, which fails here because {}. {}",
@@ -180,8 +242,8 @@ def _no_bound(forms: Forms) -> Step:
 def large_sample_steps(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
     write, model = forms.write, forms.write.model
     if not forms.information.regular:
-        words = "For the same reason, the usual normal law of the estimates in large samples cannot be relied on."
-        return [Step(BOUND, "no normal law", (words,))]
+        words = "The normal law of estimates in large samples has the same proof, so it cannot be relied on either."
+        return [Step(LARGE, "no normal law", (words,))]
     lines = []
     for variable in forms.params:
         hat, true = forms.entry(variable, model.parameters), forms.entry(variable)
@@ -194,7 +256,7 @@ def large_sample_steps(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
     if len(lines) < len(forms.params):
         hats, trues = ([write.whole(p, hats) for p in model.parameters] for hats in (model.parameters, ()))
         hat, true = (sp.Tuple(*group) if group[1:] else group[0] for group in (hats, trues))
-        lines = [line(hat, "approx distributed", normal_law(true, sp.Pow(forms.sample_name, -1, evaluate=False)))]
+        lines = [line(hat, "approx distributed", normal_law(true, _inverse(forms)))]
     reason = (
         "Suppose that the true parameters lie inside their spaces, and that the information there is finite and not "
         "singular" + " and grows without limit as rows are added" * bool(model.given) + ". Then, under the usual "
@@ -213,7 +275,10 @@ def _invariance(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
         spread = Partial(g, write.plain(model.parameters[0])) ** 2 / forms.sample_name
         rule = say("its variance is about {}, which is also the bound for estimating {}", spread, plain)
     else:
-        rule = say("its variance is about the inverse information between two copies of the gradient of {}", g)
+        slope = sp.MatrixSymbol(write.names.kept("gradient", "G", "H"), _inverse(forms).rows, 1)
+        rule = say(
+            "its variance is about {}, where {} is its gradient", sp.MatMul(slope.T, _inverse(forms), slope), slope
+        )
     reason = say("The estimate of a smooth function {} is {}. By the delta method {}.", plain, hat, rule)
     examples = [target for target in targets if target not in model.parameters and size(target) < 20]
     for variable in (v for v in forms.params if v.symbol.is_commutative and v.space.low == 0):

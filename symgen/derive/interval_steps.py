@@ -56,7 +56,7 @@ class Intervals:
         return Step(section, "interval", reason, lines, boxed=True, detail=Detail.BRIEF)
 
     def _exactly(self) -> Prose:
-        return say("with probability exactly {}, at every {},", 1 - self._alpha, self._write.n)
+        return say("Then with probability exactly {}, at every {},", 1 - self._alpha, self._write.n)
 
     def _normal(self, variable: Variable) -> list[Step]:
         """With its variance known it is a standard normal pivot, and with that estimated, Student's."""
@@ -71,7 +71,10 @@ class Intervals:
         t, s = sp.Symbol(write.names.kept("tilt", "t", "u", "c")), score_name(forms, variable)
         transform: Prose = ("the score has the moment generating function of a normal variable",)
         if not variable.shape and not write.model.given:
-            transform = say("the score has {}", line(Expected(sp.exp(t * s)), "=", sp.exp(t**2 * forms.block_name(variable, variable) / 2)))
+            transform = say(
+                "the score has {}",
+                line(Expected(sp.exp(t * s)), "=", sp.exp(t**2 * forms.block_name(variable, variable) / 2)),
+            )
         reason = say(
             "The log-density is quadratic in {}, with a curvature that the observation does not change. A shifted "
             "density also integrates to one, which says that {}. So the score is exactly normal, and the estimate "
@@ -80,20 +83,59 @@ class Intervals:
             transform,
         )
         pivot = error / self._forms.root(variance)
-        steps = [Step(EXACT, "normal pivot", reason, (line(pivot, "distributed", normal_law(0, 1)),), detail=Detail.BRIEF)]
+        steps = [
+            Step(EXACT, "normal pivot", reason, (line(pivot, "distributed", normal_law(0, 1)),), detail=Detail.BRIEF)
+        ]
         if not unknown:
-            chance = line(Probability(sp.Le(sp.Abs(pivot, evaluate=False), self._z, evaluate=False)), "=", 1 - self._alpha)
-            steps.append(Step(EXACT, "probability", say("Let {} cut off an upper tail of {} of that law. Then", self._z, self._alpha / 2), (chance,)))
-            steps.append(self._result(EXACT, say("Solving for {}: {}", forms.entry(variable), self._exactly()), self._around(variable, self._z * self._forms.root(variance))))
+            chance = line(
+                Probability(sp.Le(sp.Abs(pivot, evaluate=False), self._z, evaluate=False)), "=", 1 - self._alpha
+            )
+            steps.append(
+                Step(
+                    EXACT,
+                    "probability",
+                    say("Let {} cut off an upper tail of {} of that law. Then", self._z, self._alpha / 2),
+                    (chance,),
+                )
+            )
+            steps.append(
+                self._result(
+                    EXACT,
+                    say("Solve for {}. {}", forms.entry(variable), self._exactly()),
+                    self._around(variable, self._z * self._forms.root(variance)),
+                )
+            )
             usual = PlusMinus(forms.entry(variable, self._hats), sp.Float(1.96) * self._forms.root(variance))
-            return [*steps, Step(EXACT, "coverage", say("For 95% the interval is {}, and its true coverage is 95%.", usual), detail=Detail.BRIEF)]
+            return [
+                *steps,
+                Step(
+                    EXACT,
+                    "coverage",
+                    say("For 95% the interval is {}, and its true coverage is 95%.", usual),
+                    detail=Detail.BRIEF,
+                ),
+            ]
         assert law is not None
-        spread = self._forms.root(forms.entry_bound(variable, self._hats, simplified(forms.n * law.each / law.shape, write.model.signs)))
+        spread = self._forms.root(
+            forms.entry_bound(variable, self._hats, simplified(forms.n * law.each / law.shape, write.model.signs))
+        )
         student = sp.IndexedBase(t.name)[forms.mean(sp.factor(2 * law.shape))]
-        reason = say("That holds the unknown {}. The residuals are independent of the estimate, and {}. The ratio of the two is Student's:", write.plain(law.variable.symbol), gamma_pivot(forms, self._laws))
+        reason = say(
+            "That holds the unknown {}. The residuals are independent of the estimate, and {}. "
+            "The ratio of the two is Student's:",
+            write.plain(law.variable.symbol),
+            gamma_pivot(forms, self._laws),
+        )
         quantile = Call(student, sp.Tuple(1 - self._alpha / 2), sp.Tuple())
         steps.append(Step(EXACT, "student pivot", reason, (line(error / spread, "distributed", student),)))
-        return [*steps, self._result(EXACT, say("Write {} for its quantile. Then {}", quantile, self._exactly()), self._around(variable, quantile * spread))]
+        return [
+            *steps,
+            self._result(
+                EXACT,
+                say("Write {} for its quantile. {}", quantile, self._exactly()),
+                self._around(variable, quantile * spread),
+            ),
+        ]
 
     def _chi_square(self, variable: Variable) -> list[Step]:
         forms, law = self._forms, self._laws.gamma
@@ -102,8 +144,15 @@ class Intervals:
         power = self._moments.power_of(variable.symbol)
         target, power = (variable.symbol, power) if power is not None and power.is_Rational else (law.scale, sp.S.One)
         quantiles = [chi_square(forms, 2 * law.shape, level) for level in (1 - self._alpha / 2, self._alpha / 2)]
-        ends = [forms.mean(target, self._hats) * _raised(forms.mean(2 * forms.n * law.each) / q, power) for q in quantiles]
-        reason = say("The law {} holds no parameter. Set the pivot between two of its quantiles, and solve for {}: {}", gamma_pivot(forms, self._laws), forms.mean(target), self._exactly())
+        ends = [
+            forms.mean(target, self._hats) * _raised(forms.mean(2 * forms.n * law.each) / q, power) for q in quantiles
+        ]
+        reason = say(
+            "The law {} holds no parameter. Set the pivot between two of its quantiles, and solve for {}. {}",
+            gamma_pivot(forms, self._laws),
+            forms.mean(target),
+            self._exactly(),
+        )
         rising = (power > 0) == (self._write.model.signs.of(target) != -1)
         return [self._result(EXACT, reason, line(forms.mean(target), "in", Between(*ends[:: 1 if rising else -1])))]
 
@@ -118,14 +167,27 @@ class Intervals:
         names = {sp.Symbol(hat.name): self._write.hat(theta), sp.Symbol(alpha.name): self._alpha}
         pivot, far = (forms.mean(expr).xreplace(names) for expr in (level, expand_logs(sp.powdenest(end), signs)))
         ends = [self._write.hat(theta), far][:: -1 if isinstance(law.statistic, Least) else 1]
-        reason = say("By the law of the extreme, {} is uniform between 0 and 1. It exceeds {} {} and then", pivot, self._alpha, self._exactly())
+        reason = say(
+            "By the law of the extreme, {} is uniform between 0 and 1. Ask that it exceed {}. {}",
+            pivot,
+            self._alpha,
+            self._exactly(),
+        )
         return [self._result(EXACT, reason, line(self._write.plain(theta), "in", Between(*ends)))]
 
     def _wald(self, variables: list[Variable]) -> list[Step]:
         variances = {variable: self._forms.entry_bound(variable, self._hats) for variable in variables}
         error = sp.Symbol(self._write.names.kept("standard error", "se"))
         lines = [
-            self._around(v, self._z * (Call(error, sp.Tuple(self._forms.entry(v, self._hats)), sp.Tuple()) if variance is None else self._forms.root(variance)))
+            self._around(
+                v,
+                self._z
+                * (
+                    Call(error, sp.Tuple(self._forms.entry(v, self._hats)), sp.Tuple())
+                    if variance is None
+                    else self._forms.root(variance)
+                ),
+            )
             for v, variance in variances.items()
         ]
         reason = say(
@@ -150,8 +212,16 @@ class Intervals:
             line(forms.entry(variable), "=", place),
             line(variance, "=", value),
         )
-        caution = say("It is often called conservative, but it still rests on the normal limit: at a finite {} it can cover less often than {}.", self._write.n, 1 - self._alpha)
-        return [self._result(APPROXIMATE, reason, self._around(variable, self._z * half)), Step(APPROXIMATE, "caution", caution, detail=Detail.BRIEF)]
+        caution = say(
+            "It is often called conservative, but it still rests on the normal limit: "
+            "at a finite {} it can cover less often than {}.",
+            self._write.n,
+            1 - self._alpha,
+        )
+        return [
+            self._result(APPROXIMATE, reason, self._around(variable, self._z * half)),
+            Step(APPROXIMATE, "caution", caution, detail=Detail.BRIEF),
+        ]
 
 
 def _raised(base: sp.Expr, power: sp.Expr) -> sp.Expr:

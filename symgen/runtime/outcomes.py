@@ -45,7 +45,9 @@ class Outcomes(Member):
             coarse, found, tails = found, np.array(0.0), np.array(0.0)
             for which, columns, masses in self.nodes(fineness):
                 for share, far in ((masses >= _FAR_TAIL, False), (masses < _FAR_TAIL, True)):
-                    part = total(which[share], [column[share] for column in columns], masses[share]) if share.any() else 0
+                    part = (
+                        total(which[share], [column[share] for column in columns], masses[share]) if share.any() else 0
+                    )
                     found, tails = found + part, tails + (part if far else 0)
             scale = np.sqrt(abs(np.outer(np.diag(found), np.diag(found)))) if found.ndim else abs(found) + 1e-5
             require(not (abs(tails) > 1e-4 * scale).any(), _TOO_HARD)
@@ -101,7 +103,9 @@ class Outcomes(Member):
         columns = [*self._columns(points), *given]
         ranges = kernels.support(*columns, *self._constants)
         tests = [allowed.contains(column) for allowed, column in zip(ranges, columns, strict=True)]
-        tests += kernels.data_constraints(*columns, *self._sample.constants).values() if kernels.data_constraints else []
+        tests += (
+            kernels.data_constraints(*columns, *self._sample.constants).values() if kernels.data_constraints else []
+        )
         return np.all([test.reshape(len(points), -1).all(axis=1) for test in tests], axis=0)
 
 

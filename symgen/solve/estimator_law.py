@@ -9,7 +9,7 @@ from symgen.algebra.averages import separate
 from symgen.algebra.calculus import derivative
 from symgen.algebra.euler import Powers, W
 from symgen.algebra.indexed import Switch
-from symgen.algebra.nodes import Greatest, Least, Statistic, holds, outermost, symbol_of, varies
+from symgen.algebra.nodes import Greatest, Least, Statistic, holds, outermost, varies
 from symgen.algebra.spaces import Real
 from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Variable
@@ -61,9 +61,7 @@ class EstimatorLaws:
             return []
         found = [v for v in model.params if v.space == Real and v.symbol in estimates]
         names = [variable.symbol for variable in found]
-        curvatures = [
-            simplified(changed(information.scores[a], b, 1), model.signs) for a in found for b in found
-        ]
+        curvatures = [simplified(changed(information.scores[a], b, 1), model.signs) for a in found for b in found]
         others = [parameter for parameter in model.parameters if parameter not in names]
         if holds(sp.Tuple(*curvatures), names + self._data) or holds(sp.Tuple(*map(estimates.get, names)), others):
             return []
@@ -109,7 +107,7 @@ class EstimatorLaws:
         found = outermost(estimate, Statistic)
         if len(found) != 1 or not isinstance(found[0], Least | Greatest) or self._data != [found[0].body]:
             return None
-        if self.model.given or holds(estimate, self.model.parameters) or not symbol_of(found[0].body) == found[0].body:
+        if self.model.given or holds(estimate, self.model.parameters) or not found[0].body.is_Symbol:
             return None
         rules = [rule for rule in self.information.expectations.rules() if isinstance(rule, Substitution)]
         for form in (form for rule in rules for form in rule.forms if len(form.branches) == 1):

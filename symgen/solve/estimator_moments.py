@@ -130,7 +130,9 @@ class EstimatorMoments:
             return None
         mean, square = (gamma_ratio(law.shape + p, law.shape) / (self._n * law.each) ** p for p in (power, 2 * power))
         positive = (law.shape + 2 * power,) * bool(power.is_negative)
-        return Moments(target, target * self._tidied(mean), target**2 * self._tidied(square - mean**2), "gamma", positive)
+        return Moments(
+            target, target * self._tidied(mean), target**2 * self._tidied(square - mean**2), "gamma", positive
+        )
 
     def power_of(self, target: sp.Expr) -> sp.Expr | None:
         """The p for which the target is a multiple of scale^p."""

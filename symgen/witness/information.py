@@ -162,7 +162,9 @@ def _by_formula(model: Model, estimates: Mapping[sp.Expr, sp.Expr], values: dict
     def named(node: sp.Expr) -> sp.Expr:
         if not isinstance(node, Statistic):
             return node
-        pick: Callable[..., Any] = np.mean if isinstance(node, Avg) else np.max if isinstance(node, Greatest) else np.min
+        pick: Callable[..., Any] = (
+            np.mean if isinstance(node, Avg) else np.max if isinstance(node, Greatest) else np.min
+        )
         arrays[name := sp.Dummy(real=True)] = pick(evaluated(node.body), axis=1, keepdims=True)
         return name
 

@@ -23,4 +23,6 @@ def tabulated(bench: Bench, expr: sp.Expr, member: Values) -> tuple[np.ndarray, 
 def has_mean_zero(bench: Bench, expr: sp.Expr) -> bool:
     """False too where that cannot be told."""
     tables = list(filter(None, (tabulated(bench, expr, member) for member in bench.members[:2])))
-    return bool(tables) and all(np.all(abs(masses @ values) <= 1e-3 * (masses @ abs(values))) for values, masses in tables)
+    return bool(tables) and all(
+        np.all(abs(masses @ values) <= 1e-3 * (masses @ abs(values))) for values, masses in tables
+    )

@@ -60,7 +60,12 @@ class Substitution:
     def mean(self, expr: sp.Expr) -> sp.Expr | None:
         for form in self.forms:
             with suppress(NotEuler):
-                return sp.Add(*(branch.share * form.euler.mean_of(expr.xreplace({self.x: branch.point}), branch.weight) for branch in form.branches))
+                return sp.Add(
+                    *(
+                        branch.share * form.euler.mean_of(expr.xreplace({self.x: branch.point}), branch.weight)
+                        for branch in form.branches
+                    )
+                )
         for point, variance in filter(None, (form.squared() for form in self.forms)):
             return given_the_rest(expr.xreplace({self.x: point}), ROOT, sp.S.Zero, variance)
         return None

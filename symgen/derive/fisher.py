@@ -1,0 +1,240 @@
+"""Fisher information, and what it says about the error of an estimate."""
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import sympy as sp
+
+from symgen.algebra.matrices import is_matrix
+from symgen.algebra.nodes import holds
+from symgen.codegen.bundle import kernel_source
+from symgen.codegen.information import CompiledInformation, with_information
+from symgen.derive.coverage import Coverage
+from symgen.derive.estimator_steps import attains, estimator_steps
+from symgen.derive.information_checks import check_results
+from symgen.derive.information_forms import Forms
+from symgen.derive.information_results import INTERVALS, OF_TARGETS, InformationFunctions, InformationResults
+from symgen.derive.information_steps import (
+    bound_steps,
+    information_steps,
+    large_sample_steps,
+    score_steps,
+    why_irregular,
+)
+from symgen.derive.interval_steps import Intervals
+from symgen.derive.mle import MaximumLikelihood
+from symgen.derive.statement import model_steps
+from symgen.derive.uncertainty_plots import UncertaintyBlocks
+from symgen.model.family import Family
+from symgen.model.question import Question
+from symgen.model.sheet import Plot, Table
+from symgen.model.steps import Step
+from symgen.model.writer import in_full
+from symgen.runtime.errors import SymgenError, listed, require
+from symgen.runtime.names import name_of
+from symgen.solve.bound import bound_of
+from symgen.solve.estimator_law import EstimatorLaws
+from symgen.solve.estimator_moments import EstimatorMoments
+from symgen.solve.expect.expectations import Expectations
+from symgen.solve.information import Information
+from symgen.teach.subject import subject_of
+from symgen.witness.compiled import check_estimator
+
+
+def fisher(family: Family) -> "FisherInformation":
+    """Derive a family's information, its Cramer-Rao bound, and the bias, variance and intervals of its estimates."""
+    if not isinstance(family, Family):
+        raise SymgenError(
+            f"fisher takes a Family, not {type(family).__name__}. Declare one with sg.Family(density, ...)."
+        )
+    require(family.params, "The family has no parameter to have information about. Declare one in params.")
+    require(
+        family.normalised,
+        "The family is declared with normalised=False, so it has no expectations. Use sg.mle: a fit's stderr and "
+        "covariance come from the observed information, which needs only the likelihood.",
+    )
+    if whole := [name_of(key) for key, space in family.params.items() if space.discrete]:
+        raise SymgenError(f"{listed(whole)} takes separate values, so it has no score. Make it known with family.fix.")
+    return FisherInformation(family)
+
+
+class FisherInformation(MaximumLikelihood):
+    """It has every result of `mle` too. A `target` is a parameter or a function of them: `sigma**2` or "sigma^2"."""
+
+    def __init__(self, family: Family) -> None:
+        super().__init__(family)
+        write = self._write
+        information = Information(Expectations(write.model, self.bench))
+        self._forms = forms = Forms(write, information, bound_of(information))
+        self._moments = moments = EstimatorMoments(EstimatorLaws(information, self._maximum, forms.n), forms.bound)
+        self._own = InformationResults(forms, moments, self.meanings)
+        self.regular = information.regular
+        """Whether the bound applies."""
+        found = [own for target in moments.targets() if (own := moments.of(target))]
+        estimates = [step for step in self._maximum.steps if step.rule == "result"]
+        self.title = f"{family.name}: information and intervals" if family.name else "Information and intervals"
+        self.steps = (
+            *model_steps(write),
+            *score_steps(forms),
+            *information_steps(forms),
+            *bound_steps(forms),
+            *(estimator_steps(forms, moments.laws, estimates[0], found) if estimates else ()),
+            *large_sample_steps(forms, moments.targets()),
+            *Intervals(forms, moments).steps(),
+        )
+        check_results(forms, self.compile(), moments.laws, found)
+
+    @cached_property
+    def information(self) -> sp.Basic:
+        """Of one observation, in the order of the parameters. Without a closed form, an entry holds an integral."""
+        return in_full(self._forms.matrix())
+
+    @cached_property
+    def sample_information(self) -> sp.Basic:
+        require(self.regular, why_irregular(self._forms))
+        return in_full(self._forms.sample_matrix)
+
+    @cached_property
+    def bound(self) -> sp.Basic:
+        """The least covariance matrix of an unbiased estimator from n observations."""
+        require(self.regular, why_irregular(self._forms))
+        if self._forms.bound_matrix is not None:
+            return in_full(self._forms.bound_matrix)
+        require(
+            not self._write.model.constraints and all(v.symbol.is_Symbol for v in self._forms.params),
+            "The bound has no closed form as one matrix. Use bound_for(parameter), or compile().bound for numbers.",
+        )
+        return sp.Inverse(self.sample_information)
+
+    def bound_for(self, target: Any) -> sp.Expr:
+        """The least variance of an unbiased estimator of the target: by the delta method, also the large-sample one."""
+        require(self.regular, why_irregular(self._forms))
+        target = self._target(target)
+        variable = next((v for v in self._forms.params if v.symbol == target and len(v.shape) > 1), None)
+        if variable and (entry := self._forms.entry_bound(variable)) is not None:
+            return in_full(entry)
+        return self._closed("bound", target)
+
+    def estimator_bias(self, target: Any) -> sp.Expr:
+        return self._closed("estimator_bias", self._target(target))
+
+    def estimator_variance(self, target: Any) -> sp.Expr:
+        return self._closed("estimator_variance", self._target(target))
+
+    def attains_bound(self, target: Any) -> bool:
+        """Whether the maximum-likelihood estimate is unbiased, with the bound for its variance, at every n."""
+        self.estimator_bias(target)
+        moments = self._moments.of(self._target(target))
+        return bool(self.regular and moments and attains(self._forms, moments))
+
+    def coverage(
+        self, n: int, method: str = "profile", level: float = 0.95, *, values: Any = None, **named: Any
+    ) -> float:
+        """The probability that an interval from n counts holds the true value of the parameter."""
+        values = {name_of(key): value for key, value in {**(values or {}), **named}.items()}
+        name = self._forms.params[0].name
+        coverage = Coverage(self._forms, self.compile(), {k: v for k, v in values.items() if k != name}, level)
+        require(name in values, f"No value was given for {name}. Pass values={{{name!r}: ...}}, or a keyword.")
+        return coverage.at(n, method, values[name])
+
+    def compile(self) -> CompiledInformation:  # type: ignore[override]
+        """The estimator, with `information`, `sample_information` and `bound` as well."""
+        return self._with_information
+
+    def lambdify(self, question: str) -> Callable[..., Any]:
+        kind, _, subject = (part.strip() for part in question.partition(":"))
+        functions = InformationFunctions(self._forms, self._own, self.compile())
+        names = [name.strip() for name in subject.split(",") if name.strip()]
+        require(self.regular or kind not in ("sample_information", "bound", *INTERVALS), why_irregular(self._forms))
+        if kind in ("information", "sample_information") or (kind == "bound" and not subject):
+            require(
+                len(names) < 3 and all(name in self.family.params for name in names),
+                f"There is no result {question!r}. After the colon, name one parameter or two.",
+            )
+            return functions.of_matrix(kind, names)
+        if kind in OF_TARGETS + INTERVALS:
+            return functions.of_target(
+                kind, self._target(subject or self._forms.params[0].name * (not self._forms.params[1:]))
+            )
+        return super().lambdify(question)
+
+    @cached_property
+    def _with_information(self) -> CompiledInformation:
+        module = with_information(self._module, self._forms.information, why_irregular(self._forms))
+        estimator = CompiledInformation(kernel_source(module))
+        check_estimator(self.bench, estimator)
+        return estimator
+
+    def _results(self) -> Mapping[str, Question]:  # type: ignore[override]
+        return ChainMap(self._own.questions, super()._results())  # type: ignore[arg-type]
+
+    def _result_for(self, kind: str, subject: sp.Expr) -> Question | None:
+        if kind in OF_TARGETS + INTERVALS:
+            return self._own.about(kind, self._target(subject))
+        if kind in ("information", "sample_information"):
+            return self._own.in_terms_of(kind, self._target(subject))
+        return super()._result_for(kind, subject)
+
+    def _target(self, target: Any) -> sp.Expr:
+        """In the engine's symbols."""
+        model = self._write.model
+        own = {
+            variable.name: variable.symbol
+            for variable in model.params + model.known
+            if not variable.shape or variable in model.params
+        }
+        if isinstance(target, str):
+            target = subject_of(target, {name: sp.Symbol(name) for name in own}, self.family.names)
+        require(
+            isinstance(target, sp.Basic),
+            f"{target!r} is not a function of the parameters. Pass one, such as 'sigma^2'.",
+        )
+        if getattr(target, "name", None) in own:
+            return own[target.name]
+        target = target.xreplace(
+            {entry: sp.Symbol(entry.base.name) for entry in target.atoms(sp.Indexed) if not entry.indices[0].is_number}
+        )
+        inside = {symbol: own.get(symbol.name) for symbol in target.free_symbols}
+        require(
+            None not in inside.values() and not any(map(is_matrix, inside.values())) and not target.has(sp.Indexed),
+            f"{target} is not a function of the numbers among the parameters. Pass one, or a whole array by its name.",
+        )
+        require(
+            holds(target.xreplace(inside), model.parameters), f"{target} holds no parameter. Pass a function of them."
+        )
+        return target.xreplace(inside)
+
+    def _closed(self, kind: str, target: sp.Expr) -> sp.Expr:
+        value = self._own.value(kind, target)
+        require(
+            value is not None,
+            f"No closed form was found for the {kind.replace('_', ' ')} of {self._forms.mean(target)}. "
+            + ("Use compile().bound for numbers." if kind == "bound" else "Simulate it with compile().sample."),
+        )
+        return self._write.zero(target) if value == 0 else in_full(self._forms.mean(value))
+
+    def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
+        extra = UncertaintyBlocks(self._write, self.compile, options)
+        blocks = super()._blocks(options)
+        return (
+            blocks[: len(self.steps)]
+            + self._coverage(extra)
+            + blocks[len(self.steps) :]
+            + extra.blocks(with_intervals=True)
+        )
+
+    def _coverage(self, extra: UncertaintyBlocks) -> list[Step | Table | Plot]:
+        """Where the outcomes are few and the parameter is bounded."""
+        model = self._write.model
+        known = {sp.Symbol(name): value for name, value in extra.values.items() if name in self.family.known}
+        if not Coverage.applies(self._forms) or len(known) < len(model.known):
+            return []
+        x, theta = (
+            v.space.map(lambda end: sp.S(end.xreplace({s: known[sp.Symbol(s.name)] for s in end.free_symbols})))
+            for v in model.data + model.params
+        )
+        if not (x.high - x.low <= 10 and (theta.high - theta.low).is_finite):
+            return []
+        return Coverage(self._forms, self.compile(), extra.values, extra.level).blocks()
