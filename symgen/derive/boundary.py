@@ -61,6 +61,14 @@ class Boundary:
         """Where both classes allow the data."""
         return sp.Add(*(self.term(weight.value, weight.statistic) for weight in self.weights), self.tangled, self.bias)
 
+    @property
+    def parts(self) -> dict[str, sp.Expr]:
+        """The weights, and last the bias, by the names of their questions."""
+        data, keys = [variable.symbol for variable in self.classes.model.data], ["weight"]
+        for place, weight in enumerate(self.weights[1:], 2):
+            keys.append("quadratic_weight" if place == 2 and degree(weight.statistic, data) == 2 else f"weight_{place}")
+        return {key: weight.value for key, weight in zip(keys, self.weights, strict=False)} | {"bias": self.bias}
+
     @staticmethod
     def term(weight: sp.Expr, statistic: sp.Expr) -> sp.Expr:
         """With the weight kept whole under the sum."""

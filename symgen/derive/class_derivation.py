@@ -1,17 +1,20 @@
 """What the derivations of classifiers, mixtures and hidden Markov models have in common."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import sympy as sp
 
+from symgen.derive.class_functions import latent_function
 from symgen.derive.class_notation import ClassNotation
 from symgen.derive.derivation import Derivation
 from symgen.derive.mle import Symbols
+from symgen.model.priors import as_prior
 from symgen.model.question import Question
 from symgen.model.sheet import Plot, Table
 from symgen.model.steps import Line, Step
+from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import ByName
 
 
@@ -26,8 +29,9 @@ class ClassDerivation(Derivation):
         self.status = (
             "closed" if all(stage.status == "closed" for stage in stages) and not classes.coupled else "implicit"
         )
-        self.prior = classes.with_prior.prior if classes.with_prior else None
-        self.hyperparameters = list(classes.with_prior.hyperparameters) if classes.with_prior else []
+        priors = [stage.prior for stage in classes.with_prior]
+        self.prior = as_prior(self.family, priors) if priors[1:] else next(iter(priors), None)
+        self.hyperparameters = [name for stage in classes.with_prior for name in stage.hyperparameters]
         keys = [(key, kind) for stage in stages for kind in ("equations", "estimates") for key in getattr(stage, kind)]
         found = list(zip(keys, results, strict=True))
         self.estimates = ByName({key: result.terms[1] for (key, kind), result in found if kind == "estimates"})
@@ -44,6 +48,22 @@ class ClassDerivation(Derivation):
     @cached_property
     def _questions(self) -> Mapping[str, Question]:
         return {}
+
+    def lambdify(self, question: str) -> Callable[..., Any]:
+        """A result as a NumPy function of `(data, **params)`."""
+        if question not in (known := self._functions):
+            raise SymgenError(f"There is no function {question!r}. Ask for {listed(known, 'or')}.")
+        return self._function(question)
+
+    @property
+    def _functions(self) -> list[str]:
+        return [f"estimate:{variable.name}" for variable in self._classes.model.params]
+
+    def _function(self, question: str) -> Callable[..., Any]:
+        return latent_function(self.compile(), question)
+
+    def compile(self) -> Any:
+        raise NotImplementedError
 
     def _results(self) -> Mapping[str, Question]:
         return self._questions

@@ -131,7 +131,7 @@ def _written(value: float) -> sp.Expr:
 
 
 def _history(notation: ClassNotation, fit: Any) -> Plot:
-    what = "log-likelihood" + " plus log-prior" * (notation.classes.with_prior is not None)
+    what = "log-likelihood" + " plus log-prior" * bool(notation.classes.with_prior)
     steps = list(range(len(fit.history)))
     series = (Series("line", "", steps, fit.history.tolist(), 0), Series("points", "", steps, fit.history.tolist(), 0))
     return Plot(FIT, (f"The {what} at each step of the best start.",), "step", what, series)

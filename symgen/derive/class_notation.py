@@ -79,7 +79,7 @@ class ClassNotation:
         if shared := [v.symbol for v in self.classes.model.params if v.name in self.classes.shared]:
             where += say(" Every {} has the same {}.", noun, listing([self.write.whole(symbol) for symbol in shared]))
         steps = [replace(formula, reason=opening, lines=self.of_class(formula.lines)), replace(spaces, reason=where)]
-        if (stage := self.classes.with_prior) is not None:
+        for stage in self.classes.with_prior:
             prior = stage.prior
             law = line(
                 self._prior_call(prior),

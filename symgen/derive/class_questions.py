@@ -6,7 +6,6 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.algebra.expansion import degree
 from symgen.algebra.matrices import Mat
 from symgen.algebra.spaces import Categories, Positive, Simplex
 from symgen.derive.boundary import Boundary
@@ -48,15 +47,7 @@ def classifier_questions(steps: DecisionSteps, names: Mapping[str, str]) -> dict
             1 / (1 + sp.exp(-odds)),
             slips={"swapped_classes": 1 / (1 + sp.exp(odds))},
         )
-    data = [variable.symbol for variable in steps.classes.model.data]
-    for place, weight in enumerate(boundary.weights, 1):
-        key = (
-            "weight"
-            if place == 1
-            else "quadratic_weight"
-            if place == 2 and degree(weight.statistic, data) == 2
-            else f"weight_{place}"
-        )
+    for key, weight in zip(boundary.parts, boundary.weights, strict=False):
         found[key] = signed(say("the weight of {}", plain(weight.statistic)), plain(weight.name), weight.value)
     found["bias"] = signed(("the bias of the boundary",), boundary.bias_name, boundary.bias)
     if any(steps.classes.model.moving_ends()):

@@ -11,7 +11,9 @@ from symgen.algebra.expansion import Expansion, degree, expand
 from symgen.algebra.nodes import holds
 from symgen.codegen.classes import class_source
 from symgen.derive.mle import mle
+from symgen.derive.posterior import posterior
 from symgen.model.family import Family
+from symgen.model.priors import as_prior
 from symgen.model.reading import variables_in
 from symgen.runtime.class_estimator import ClassEstimator
 from symgen.runtime.errors import SymgenError, listed
@@ -41,7 +43,8 @@ class Classes:
         own_prior, shared_prior = self._priors(prior)
         self.own = self._stage(family.fix(*self.shared) if self.shared else family, own_prior)
         self.pooled = self._stage(self._with_own_as_covariates(), shared_prior) if self.shared else None
-        self.with_prior = self.own if own_prior is not None else self.pooled if shared_prior is not None else None
+        stages = ((self.own, own_prior), (self.pooled, shared_prior))
+        self.with_prior = [stage for stage, stated in stages if stated is not None]
 
     @cached_property
     def expansion(self) -> Expansion:
@@ -84,21 +87,36 @@ class Classes:
     def _stage(self, family: Family, prior: Any) -> Any:
         if prior is None:
             return self.whole if family is self.family else mle(family)
-        from symgen.derive.posterior import posterior
-
-        return posterior(family, prior)
+        stage = posterior(family, prior)
+        if mixed := [
+            name
+            for name in variables_in(stage.prior.expression)
+            if name in self.family.params and name not in stage.prior.data
+        ]:
+            raise SymgenError(
+                f"The prior of {listed([name_of(key) for key in stage.prior.data])} holds {listed(mixed)}, and only "
+                "one of "
+                "them is shared. Give a prior in which shared parameters and the others are independent."
+            )
+        return stage
 
     def _priors(self, prior: Any) -> tuple[Any, Any]:
-        """For each class's parameters, and for the shared ones."""
-        if not (self.shared and isinstance(prior, Family)):
+        """For each class's parameters, and for the shared ones. A conjugate prior is found for the first."""
+        if not self.shared or prior is None or isinstance(prior, str):
             return prior, None
-        covered = {name_of(key) in self.shared for key in prior.data}
-        if len(covered) > 1:
-            raise SymgenError(
-                f"The prior covers both the shared {listed(self.shared)} and parameters of each class. "
-                "Give a prior on one kind only."
-            )
-        return (None, prior) if True in covered else (prior, None)
+        parts = (
+            [as_prior(self.family, {key: law}) for key, law in prior.items()] if isinstance(prior, Mapping) else prior
+        )
+        own, shared = [], []
+        for part in parts if isinstance(parts, list | tuple) else [parts]:
+            covered = {name_of(key) in self.shared for key in as_prior(self.family, part).data}
+            if len(covered) > 1:
+                raise SymgenError(
+                    f"The prior covers both the shared {listed(self.shared)} and parameters of each class. "
+                    "Give a list of two priors, one for each kind."
+                )
+            (shared if True in covered else own).append(part)
+        return own or None, shared or None
 
     def _with_own_as_covariates(self) -> Family:
         family, own = (

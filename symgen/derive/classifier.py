@@ -1,6 +1,6 @@
 """The MAP rule for a class-conditional family, the shape of its boundary, and the plug-in classifier."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from symgen.codegen.classes import CompiledClassifier
 from symgen.derive.boundary import LABELS, Boundary
 from symgen.derive.class_derivation import ClassDerivation
 from symgen.derive.class_figures import classifier_blocks
+from symgen.derive.class_functions import decision_function
 from symgen.derive.class_notation import ClassNotation
 from symgen.derive.class_questions import classifier_questions
 from symgen.derive.classes import Classes
@@ -104,6 +105,13 @@ class Decision(ClassDerivation):
     @cached_property
     def _estimator(self) -> CompiledClassifier:
         return self._classes.compile(CompiledClassifier, self.title)
+
+    @property
+    def _functions(self) -> list[str]:
+        return ["discriminant", "posterior", *self._boundary.parts, "proportions", *super()._functions]
+
+    def _function(self, question: str) -> Callable[..., Any]:
+        return decision_function(self._boundary, self.compile(), question)
 
     @cached_property
     def _questions(self) -> Mapping[str, Question]:

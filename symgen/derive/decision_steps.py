@@ -208,7 +208,7 @@ class DecisionSteps:
     def _estimates(self) -> list[Step]:
         notation, write, classes = self.notation, self.write, self.classes
         count = line(notation.size, "=", sp.Sum(self.belongs(write.i), write.rows))
-        principle = "maximum-likelihood" if classes.with_prior is None else "MAP"
+        principle = "maximum-likelihood" if not classes.with_prior else "MAP"
         reason = say(
             "In practice the parameters are estimated from {} labelled rows, where {} says that row {} is from {}. "
             "The log-likelihood is a sum over the classes, so each class has the family's {} estimate from its own "

@@ -64,12 +64,12 @@ class EmSteps:
             notation.k,
             write.i,
             self.in_class(write.i),
-            ", and in their log-prior" * (classes.with_prior is classes.own),
+            ", and in their log-prior" * (classes.own in classes.with_prior),
             size,
             write.n,
         )
         slopes: list[Line] = []
-        if classes.with_prior is None and not classes.model.constraints and not classes.model.log_density.has(sp.Abs):
+        if not classes.with_prior and not classes.model.constraints and not classes.model.log_density.has(sp.Abs):
             for variable in (variable for variable in classes.own_variables if variable.name in classes.own.gradient):
                 slope = notation.weighted(classes.own.gradient[variable.name], self.in_class, classes.own)
                 name = notation.of_class(write.plain(variable.symbol))
@@ -101,10 +101,10 @@ class EmSteps:
             "The E-step makes the bound equal to {}, and the M-step raises the bound. So {} never falls, and where "
             "the steps come to rest it is stationary.",
             ell,
-            ell if classes.with_prior is None else say("{} plus the log-prior", ell),
+            ell if not classes.with_prior else say("{} plus the log-prior", ell),
         )
         modes = f"There may be several local maxima, and renumbering the {noun}s changes nothing."
-        if all(variable.space.discrete for variable in classes.model.data) or classes.with_prior is not None:
+        if all(variable.space.discrete for variable in classes.model.data) or classes.with_prior:
             best = " The estimate is the highest local maximum that EM reaches from several starts."
         else:
             best = (

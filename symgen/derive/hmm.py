@@ -47,6 +47,10 @@ class HiddenMarkovDerivation(ClassDerivation):
     def _estimator(self) -> CompiledHiddenMarkov:
         return self._classes.compile(CompiledHiddenMarkov, self.title)
 
+    @property
+    def _functions(self) -> list[str]:
+        return ["log_likelihood", "responsibility", "initial", "transitions", *super()._functions]
+
     @cached_property
     def _questions(self) -> Mapping[str, Question]:
         return chain_questions(self._chain)

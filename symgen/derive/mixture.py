@@ -75,6 +75,10 @@ class MixtureDerivation(ClassDerivation):
     def _estimator(self) -> CompiledMixture:
         return self._classes.compile(CompiledMixture, f"{self.family.name} mixture" if self.family.name else "Mixture")
 
+    @property
+    def _functions(self) -> list[str]:
+        return ["log_likelihood", "responsibility", "proportions", *super()._functions]
+
     @cached_property
     def _questions(self) -> Mapping[str, Question]:
         return mixture_questions(self._em)

@@ -46,7 +46,8 @@ def require_definite(matrix: np.ndarray, names: Sequence[str], refusal: str) -> 
     if not (scale > 0).all():
         raise SymgenError(
             refusal.replace(
-                "{place}", f"there is no spread in {listed([names[k] for k in np.flatnonzero(~(scale > 0)).tolist()])}"
+                "{place}",
+                f"there is no spread in {_some_of([names[k] for k in np.flatnonzero(~(scale > 0)).tolist()])}",
             )
         )
     strengths, axes = np.linalg.eigh(matrix / scale / scale[:, None])
@@ -67,7 +68,8 @@ def require_full_rank(factor: np.ndarray, names: Sequence[str], refusal: str) ->
 
 def _dependence(combination: np.ndarray, names: Sequence[str]) -> str:
     involved = [names[k] for k in np.flatnonzero(abs(combination) > 1e-6).tolist()]
-    return (
-        f"{listed(involved[:8] + [f'{len(involved) - 8} more'] * (len(involved) > 8))} are linearly dependent in this "
-        "sample"
-    )
+    return f"{_some_of(involved)} are linearly dependent in this sample"
+
+
+def _some_of(names: list[str]) -> str:
+    return listed(names[:8] + [f"{len(names) - 8} more"] * (len(names) > 8))

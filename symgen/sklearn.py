@@ -1,0 +1,193 @@
+"""Classifiers and mixtures of any family as scikit-learn estimators. It needs the extra `symgen[sklearn]`."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+import symgen
+from symgen.model.family import Family
+from symgen.runtime.errors import SymgenError, listed
+
+_MOST_REMEMBERED = 32
+_compiled: dict[str, Any] = {}
+"""A search clones its estimator for every fold, and should derive it only once."""
+
+
+class _FamilyEstimator(BaseEstimator):
+    family: Family | str
+    shared: Any
+    prior: Any
+    values: Mapping[str, Any] | None
+
+    def _family(self) -> Family:
+        """A family of one number stands for independent columns."""
+        family = getattr(symgen.catalog, self.family) if isinstance(self.family, str) else self.family
+        if not isinstance(family, Family):
+            raise SymgenError(f"family must be a Family or a catalogue name, not {type(family).__name__}.")
+        is_scalar = len(family.data) == 1 and not family.given and not family.shape_of(next(iter(family.data)))
+        return symgen.independent(family) if is_scalar and not family.constraints else family
+
+    def _estimator(self, verb: str) -> Any:
+        family = self._family()
+        key = repr(
+            (verb, family, family.constraints, family.values, family.name, family.normalised, self.shared, self.prior)
+        )
+        key += repr([family.shape_of(variable) for role in (family.data, family.params) for variable in role])
+        if key not in _compiled:
+            if len(_compiled) == _MOST_REMEMBERED:
+                _compiled.clear()
+            _compiled[key] = getattr(symgen, verb)(family, self.shared, self.prior).compile()
+        return _compiled[key]
+
+    def _rows(self, X: Any, **options: Any) -> Any:
+        has_labels = any(
+            space.categorical for role in ("data", "given") for space in getattr(self._family(), role).values()
+        )
+        return validate_data(self, X, dtype=None if has_labels else "numeric", **options)
+
+    def _columns(self, X: np.ndarray, estimator: Any) -> dict[str, np.ndarray]:
+        """The observed variables and then the covariates, in order. One of them may be a vector, and takes the rest."""
+        kernels = estimator.kernels.kernels
+        vectors = [name for name in kernels.columns if kernels.layouts[name].lengths]
+        spare = X.shape[1] - len(kernels.columns) + 1
+        if len(vectors) > 1 or spare < 1 or (spare > 1 and not vectors):
+            raise SymgenError(
+                f"X has {X.shape[1]} columns, and the family takes {listed(kernels.columns)}. "
+                "Give one column for each, with at most one vector among them."
+            )
+        parts = np.split(X, np.cumsum([spare if name in vectors else 1 for name in kernels.columns])[:-1], axis=1)
+        return {
+            name: part if name in vectors else part[:, 0] for name, part in zip(kernels.columns, parts, strict=True)
+        }
+
+    def _new_rows(self, X: Any) -> dict[str, np.ndarray]:
+        check_is_fitted(self)
+        return self._columns(self._rows(X, reset=False), self.fit_.estimator)
+
+    def _keep(self, fit: Any) -> Self:
+        self.fit_, self.params_, self.proportions_ = fit, fit.params, fit.proportions
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        rows = self._new_rows(X)
+        return self.fit_.predict(rows)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        rows = self._new_rows(X)
+        return self.fit_.predict_proba(rows)
+
+
+class Classifier(ClassifierMixin, _FamilyEstimator):
+    """The plug-in MAP classifier of a family. After `fit`, `fit_` is symgen's own Fit.
+
+    Args:
+        family: A Family, or a catalogue name. One of a single number is used for each column: naive Bayes.
+        values: Known constants and the prior's hyperparameters, by name.
+        categories: All the labels of a categorical family, so that a fold may lack some.
+    """
+
+    def __init__(
+        self,
+        family: Family | str = "normal",
+        *,
+        shared: Any = (),
+        prior: Any = None,
+        values: Mapping[str, Any] | None = None,
+        proportions: Any = None,
+        loss: Any = None,
+        categories: Any = None,
+    ) -> None:
+        self.family, self.shared, self.prior, self.values = family, shared, prior, values
+        self.proportions, self.loss, self.categories = proportions, loss, categories
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y = self._rows(X, y=y, ensure_min_samples=2)
+        check_classification_targets(y)
+        estimator = self._estimator("classifier")
+        fit = estimator.fit(
+            self._columns(X, estimator),
+            y,
+            weights=None if sample_weight is None else _check_sample_weight(sample_weight, X),
+            proportions=self.proportions,
+            loss=self.loss,
+            categories=self.categories,
+            values=self.values,
+        )
+        self.classes_ = fit.classes.astype(y.dtype)
+        return self._keep(fit)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return super().predict(X).astype(self.classes_.dtype, copy=False)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        rows = self._new_rows(X)
+        joint = self.fit_.log_joint(rows)
+        return joint - np.logaddexp.reduce(joint, axis=1, keepdims=True)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return self.fit_.coef
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self.fit_.intercept
+
+
+class Mixture(DensityMixin, _FamilyEstimator):
+    """A mixture of a family, fitted by EM. The arguments are as for `Classifier`, and `n_init` counts the starts."""
+
+    def __init__(
+        self,
+        family: Family | str = "normal",
+        n_components: int = 1,
+        *,
+        shared: Any = (),
+        prior: Any = None,
+        values: Mapping[str, Any] | None = None,
+        n_init: int = 10,
+        random_state: Any = 0,
+        categories: Any = None,
+    ) -> None:
+        self.family, self.shared, self.prior, self.values = family, shared, prior, values
+        self.n_components, self.n_init, self.random_state, self.categories = (
+            n_components,
+            n_init,
+            random_state,
+            categories,
+        )
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        X, estimator = self._rows(X, ensure_min_samples=2), self._estimator("mixture")
+        fit = estimator.fit(
+            self._columns(X, estimator),
+            self.n_components,
+            weights=None if sample_weight is None else _check_sample_weight(sample_weight, X),
+            seed=check_random_state(self.random_state).randint(2**31),
+            starts=self.n_init,
+            categories=self.categories,
+            values=self.values,
+        )
+        return self._keep(fit)
+
+    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        return self.fit(X).predict(X)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        rows = self._new_rows(X)
+        return self.fit_.log_density(rows)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-density."""
+        return float(self.score_samples(X).mean())
+
+    def aic(self, X: Any) -> float:
+        return float(-2 * self.score_samples(X).sum() + 2 * self.fit_.free_parameters)
+
+    def bic(self, X: Any) -> float:
+        heights = self.score_samples(X)
+        return float(-2 * heights.sum() + np.log(len(heights)) * self.fit_.free_parameters)

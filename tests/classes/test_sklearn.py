@@ -1,0 +1,60 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import symgen as sg
+from symgen.sklearn import Classifier, Mixture
+
+NO_ESTIMATE = {
+    "check_sample_weights_shape": "its second column is constant within each class",
+    "check_sample_weights_not_overwritten": "its second column is constant within each class",
+    "check_sample_weight_equivalence_on_dense_data": "it has 30 columns, and weights that leave a class one row",
+}
+"""scikit-learn's own Gaussian classifiers get through these by adding a small variance, or by dropping directions."""
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        Classifier("normal"),
+        Classifier("multivariate_normal"),
+        Classifier("multivariate_normal", shared=("Sigma",)),
+        Mixture("normal", n_init=1),
+    ],
+    ids=["naive", "quadratic", "linear", "mixture"],
+)
+def test_scikit_learns_own_checks(estimator):
+    results = check_estimator(estimator, on_fail=None, on_skip=None)
+    failures = {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
+    assert failures.keys() == (NO_ESTIMATE.keys() if isinstance(estimator, Classifier) else set()) and len(results) > 30
+    assert all(isinstance(error, sg.SymgenError) and "No estimate" in str(error) for error in failures.values())
+
+
+def test_a_search_over_families_in_a_pipeline(iris):
+    choices = [
+        {"classifier__family": ["normal", sg.catalog.laplace]},
+        {"classifier__family": ["multivariate_normal"], "classifier__shared": [(), ("Sigma",)]},
+    ]
+    search = GridSearchCV(make_pipeline(StandardScaler(), Classifier()), choices, cv=3, error_score="raise").fit(*iris)
+    copy = pickle.loads(pickle.dumps(search.best_estimator_))
+    assert search.best_params_["classifier__family"] == "multivariate_normal" and copy.score(*iris) == 0.98
+
+
+def test_a_prior_on_text_columns():
+    rows, labels = [["red", "big"], ["red", "small"], ["blue", "big"]], ["a", "a", "b"]
+    model = Classifier("categorical", prior="conjugate", values={"alpha": 2}).fit(rows, labels)
+    first, second = 2 / 3 * (1 / 6) * (2 / 6), 1 / 3 * (2 / 5) * (1 / 5)
+    assert model.predict_proba([["blue", "small"]])[0, 0] == pytest.approx(first / (first + second))
+
+
+def test_a_mixture_beside_scikit_learns(faithful):
+    ours = Mixture("multivariate_normal", 2).fit(faithful)
+    theirs = GaussianMixture(2, reg_covar=0, tol=1e-12, random_state=0).fit(faithful)
+    assert ours.bic(faithful) == pytest.approx(theirs.bic(faithful))
+    assert np.sort(ours.proportions_) == pytest.approx(np.sort(theirs.weights_))
