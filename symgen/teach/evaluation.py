@@ -9,13 +9,25 @@ from typing import Any
 import numpy as np
 
 from symgen.teach import operations
-from symgen.teach.operations import ENTRYWISE, REDUCERS, WHOLE, Misfit, TooLarge, describe, entrywise, is_array
+from symgen.teach.operations import (
+    ENTRYWISE,
+    REDUCERS,
+    SPECIALS,
+    WHOLE,
+    Misfit,
+    TooLarge,
+    describe,
+    entrywise,
+    is_array,
+)
 from symgen.teach.reading.reader import Formula
 from symgen.teach.reading.tree import Node, Unreadable, bare
 from symgen.teach.worlds import World
 from symgen.witness.evaluate import mp, slope_of
 
-MAX_STEPS = 30_000
+MAX_STEPS = 15_000
+SPECIAL_STEPS = 40
+"""What one value of a special function counts as."""
 MAX_BITS = 100_000
 _RELATIONS = {"=": operator.eq, "≠": operator.ne, "<": operator.lt, "≤": operator.le, ">": operator.gt}
 _RELATIONS |= {"≥": operator.ge, "and": lambda a, b: bool(a and b), "or": lambda a, b: bool(a or b)}
@@ -68,7 +80,7 @@ class _Evaluator:
                 raise TooLarge("its sums have too many terms")
             value = getattr(self, f"_{node.kind}")(node, letters)
             if is_array(value):
-                self._steps += value.size
+                self._steps += value.size * min(value.shape) ** (value.ndim > 1)
             elif MAX_BITS < mp.mag(value) < mp.inf:
                 raise TooLarge("it makes a number of more than 30,000 digits")
             return value
@@ -227,6 +239,7 @@ class _Evaluator:
             *first, last = self._all(function.args, letters)
             return slope_of(lambda t: ENTRYWISE[function.text](*first, t), last, min(int(order.text), 2))
         args = self._all([arg for arg in node.args if arg.kind != "option"], letters)
+        self._steps += SPECIAL_STEPS * max(map(np.size, args), default=1) * (node.text in SPECIALS)
         try:
             if node.text in ("max", "min"):
                 return entrywise(REDUCERS[node.text], *args)

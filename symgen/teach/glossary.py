@@ -82,7 +82,9 @@ class Glossary:
         arrays |= {name for name, multiplier in self.multipliers.items() if getattr(multiplier, "indices", ())}
         observed = {*columns, *self.stacked} - self.single
         letters = tuple(self.shown.get(letter, letter) for letter in self.letters)
-        return Lexicon(names, frozenset(arrays | observed), frozenset(observed), letters, roots, self.size)
+        return Lexicon(
+            names, frozenset(arrays | observed), frozenset(observed), letters, roots, self.size, frozenset(self.used)
+        )
 
     def span(self, letter: str, within: sp.Basic, values: Values) -> range | None:
         """The values that an index takes, from what it indexes or is compared with."""

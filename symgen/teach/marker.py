@@ -148,6 +148,8 @@ class Marker:
         return None if verdict is None else replace(verdict, read_as=shown(formula.tree))
 
     def _diagnosed(self, formula: Formula, name: Formula | None) -> Verdict:
+        if self.question.up_to_factor and formula.tree.text == "beta":
+            raise Unreadable("a distribution must be given by its density, not by its name", formula.tree.at)
         tolerance = ROUNDED_TOLERANCE if rounded_numerals(formula) else 0
         try:
             verdict = self.key.diagnose(self.answer_of(formula, name), names_of(formula), tolerance)
@@ -166,8 +168,8 @@ class Marker:
 
     def _is_name(self, formula: Formula) -> bool:
         """Whether it is the estimate that is asked for, with or without its hats."""
-        name = Answer(lambda world: world.unhatted.table(self.question.name))
-        answer = self.answer_of(formula).through(lambda world: world.unhatted)
+        name = Answer(lambda world: world.scrambled.table(self.question.name))
+        answer = self.answer_of(formula).through(lambda world: world.scrambled)
         try:
             return bool(self._hats) and self.key.difference(answer, name, self.key.tolerance) is None
         except (Misfit, Unreadable):

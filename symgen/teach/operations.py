@@ -142,8 +142,8 @@ def _diagonal(*values: Any) -> Any:
 
 
 def _identity(size: Any) -> Any:
-    if size > 50:
-        raise TooLarge("it has a matrix of more than 50 rows")
+    if size > 25:
+        raise TooLarge("it has a matrix of more than 25 rows")
     return np.eye(int(size), dtype=int).astype(object) * mp.one
 
 
@@ -168,7 +168,7 @@ _ELEMENTARY = "exp expm1 sin cos tan cot sec csc sinh cosh tanh coth sech csch f
 _SPECIAL = "gamma loggamma factorial beta zeta erf erfc besseli besselk besselj bessely"
 _INVERSES = {"arcsin": "asin", "arccos": "acos", "arctan": "atan", "arsinh": "asinh", "arcosh": "acosh"}
 _INVERSES |= {"artanh": "atanh"} | {name: name for name in ("log", "log10", "log1p", "sqrt", "sign", "atan2", "erfinv")}
-_SPECIALS: dict[str, Callable[..., Any]] = {name: getattr(mp, name) for name in _SPECIAL.split()} | {
+SPECIALS: dict[str, Callable[..., Any]] = {name: getattr(mp, name) for name in _SPECIAL.split()} | {
     "binom": mp.binomial,
     "polygamma": _polygamma,
     "trigamma": lambda value: mp.psi(1, value),
@@ -186,7 +186,7 @@ _GROWING: dict[str, Callable[..., Any]] = {name: getattr(mp, name) for name in _
 }
 ENTRYWISE: dict[str, Callable[..., Any]] = {
     **{name: getattr(mp, own) for name, own in _INVERSES.items()},
-    **{name: _bounded(function, MAX_SPECIAL) for name, function in _SPECIALS.items()},
+    **{name: _bounded(function, MAX_SPECIAL) for name, function in SPECIALS.items()},
     **{name: _bounded(function, MAX_POWER) for name, function in _GROWING.items()},
     "abs": abs,
     "log2": lambda value: mp.log(value, 2),

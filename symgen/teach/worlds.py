@@ -69,6 +69,12 @@ class World:
         return self.having({hat: self.values[name] for name, hat in self.glossary.hats.items()})
 
     @cached_property
+    def scrambled(self) -> "World":
+        """With each parameter and its estimate at one value that the data do not give."""
+        hats = {hat: self.values[hat] * mp.mpf("0.87") + mp.mpf("0.043") for hat in self.glossary.hats.values()}
+        return self.having(hats | {name: hats[hat] for name, hat in self.glossary.hats.items()})
+
+    @cached_property
     def mirrored(self) -> "World":
         """For a Lagrangian in which the constraint is added, and not taken away."""
         return self.having({name: -self.values[name] for name in self.glossary.multipliers})

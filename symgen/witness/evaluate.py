@@ -52,6 +52,11 @@ def _determinant(rows: tuple[tuple[Any, ...], ...]) -> Any:
     return mp.convert(mp.det(mp.matrix(rows)))
 
 
+def _tamed(power: Any) -> Any:
+    """Infinite where it is itself a huge exponential: mpmath would take minutes over exp(-exp(1e8))."""
+    return power * mp.inf if mp.mag(power) > 3000 else power
+
+
 _NUMBERS = {sp.pi: mp.pi, sp.E: mp.e, sp.oo: mp.inf, -sp.oo: -mp.inf, sp.zoo: mp.nan, sp.nan: mp.nan}
 _RELATIONS = {
     "==": operator.eq,
@@ -82,7 +87,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Not": operator.not_,
     "ITE": lambda test, yes, no: yes if test else no,
     "Add": lambda *terms: mp.fsum(terms),
-    "Pow": mp.power,
+    "Pow": lambda base, power: mp.power(base, _tamed(power)),
+    "exp": lambda power: mp.exp(_tamed(power)),
     Indicator.__name__: mp.mpf,
     "MatAdd": lambda *terms: reduce(operator.add, terms),
     "MatMul": lambda *factors: reduce(lambda a, b: a @ b if np.ndim(a) and np.ndim(b) else np.multiply(a, b), factors),

@@ -1,6 +1,7 @@
 """Which letters a sum without limits runs over, and what each name is."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 
 from symgen.teach.reading.lexicon import CONSTANTS, Lexicon
 from symgen.teach.reading.tree import Node, Unreadable, bare, made, named, number
@@ -21,7 +22,9 @@ def _letters(node: Node, lexicon: Lexicon, rows: bool, nested: bool) -> Iterator
     elif node.kind == "sub":
         for index in node.args[1:]:
             is_letter = index.kind == "name" and not lexicon.declares(index.text) and index.text not in WILDCARDS
-            yield from [index.text] if is_letter else _letters(index, lexicon, rows and index.kind == "relation", nested)
+            yield from (
+                [index.text] if is_letter else _letters(index, lexicon, rows and index.kind == "relation", nested)
+            )
         yield from _letters(node.args[0], lexicon, False, nested)
     elif node.kind == "over":
         bound = {part.text for part in node.args[1:] if part.kind in ("range", "each")}
@@ -42,7 +45,7 @@ def bind(node: Node, lexicon: Lexicon) -> tuple[Node, tuple[str, ...]]:
     """The tree with every sum's letters and every name's own spelling, and the letters that are left free."""
     node = node.rewritten(lambda part: _marks(part, lexicon))
     outside = loose_letters(node, lexicon) | set(lexicon.letters)
-    node = _ranged(node, lexicon, outside)
+    node = _bare_data(_ranged(node, lexicon, outside), lexicon, partial(_as_new, lexicon))
     free = tuple(dict.fromkeys(_letters(node, lexicon, rows=False, nested=True)))
     return _resolved(node, lexicon, free, set()), free
 
@@ -86,7 +89,8 @@ def _ranged(node: Node, lexicon: Lexicon, outside: set[str]) -> Node:
             letters = ["i"]
         parts = [*(Node("range", limits.args if limits else (), letter, node.at) for letter in letters), *parts]
     if letters and not any(part.kind == "each" for part in parts) and letters[0] not in loose_letters(body, lexicon):
-        body = _with_row(body, letters[0], lexicon) if letters[0] not in lexicon.letters else body
+        row = named(letters[0], node.at)
+        body = body if row.text in lexicon.letters else _bare_data(body, lexicon, lambda name: made("sub", name, row))
     args = (_ranged(arg, lexicon, outside | set(letters)) for arg in (body, *parts))
     return Node("over", tuple(args), BIG_SIGNS.get(node.text, node.text), node.at)
 
@@ -111,13 +115,18 @@ def _implied(body: Node, lexicon: Lexicon, outside: Collection[str]) -> list[str
     return new or [letter for letter in direct if letter in rows][:1] or direct[-1:]
 
 
-def _with_row(node: Node, letter: str, lexicon: Lexicon) -> Node:
-    """Under a sum sign, x is x_i."""
+def _bare_data(node: Node, lexicon: Lexicon, change: Callable[[Node], Node]) -> Node:
+    """Change each name of the data that stands with no index, outside any sum. Under a sum sign, x is x_i."""
     if node.kind == "name" and lexicon.names.get(node.text) in lexicon.observed:
-        return made("sub", node, named(letter, node.at))
+        return change(node)
     if node.kind in ("sub", "over", "bar") or node.text == "len":
         return node
-    return node.having(*(_with_row(arg, letter, lexicon) for arg in node.args))
+    return node.having(*(_bare_data(arg, lexicon, change) for arg in node.args))
+
+
+def _as_new(lexicon: Lexicon, name: Node) -> Node:
+    """In a predictive density, a lone x is the new observation."""
+    return named(f"{name.text}_new", name.at) if f"{name.text}_new" in lexicon.asked else name
 
 
 def _resolved(node: Node, lexicon: Lexicon, free: Collection[str], bound: set[str]) -> Node:

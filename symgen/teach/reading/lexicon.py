@@ -49,6 +49,8 @@ class Lexicon:
     roots: Mapping[str, tuple[str, int]] = field(default_factory=dict)
     """sigma, for a variable that is shown as sigma^2, with that variable and the power."""
     size: str = "n"
+    asked: frozenset[str] = frozenset()
+    """The names in the right answer."""
 
     def declares(self, word: str) -> bool:
         return word in self.names or word in self.roots

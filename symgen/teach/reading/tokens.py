@@ -60,8 +60,11 @@ class _Scanner:
         self.tokens: list[Token] = []
         self.open: list[str] = []
         """The open brackets. One that follows a subscript's sign starts with _."""
-        self.words = _GENERAL | {*lexicon.names, *lexicon.roots, *(name.split("_")[0] for name in lexicon.names)}
-        self.long_words = sorted((word for word in self.words if not word.isalpha()), key=len, reverse=True)
+        self.heads = {name.split("_")[0] for name in lexicon.names}
+        self.words = _GENERAL | {*lexicon.names, *lexicon.roots, *self.heads}
+        self.long_words: dict[str, list[str]] = {}
+        for word in sorted((word for word in self.words if not word.isalpha()), key=len, reverse=True):
+            self.long_words.setdefault(re.split(r"[\W\d_]", word)[0], []).append(word)
 
     def scan(self) -> list[Token]:
         while self.place < len(self.text):
@@ -168,19 +171,21 @@ class _Scanner:
         rest = self.text[self.place + 1 :].replace(GAP, "")
         found = re.match(r"_\{?([a-z])\}?[\s(\w].*_\{?\w?\1", rest)
         has_index = bool(found and found[1] not in self.lexicon.letters and not rest.startswith("_hat"))
-        return not self.lexicon.declares(name) or has_index or bool(re.match(r"_\{\w=|\s*[(a-z][^=]*_\{?i", rest))
+        return name not in self.heads or has_index or bool(re.match(r"_\{\w=|\s*[(a-z][^=]*_\{?i", rest))
 
     def _word(self, word: str) -> None:
         lexicon, start = self.lexicon, self.place
-        starts = (long for long in self.long_words if self.text.startswith(long, start))
-        long = next((long for long in starts if not _GOES_ON.match(self.text, start + len(long))), None)
-        if long and len(long) > len(word) and (long not in FUNCTIONS or _CALLED.match(self.text, start + len(long))):
-            self._piece(long)
+        if long := self._long_word(word):
+            self._piece(*long)
         elif self._last().type == "SUB":
             self._subscript(word)
         elif word in OPTIONS and (found := re.match(r"\s*=", self.text[start + len(word) :])):
             self._emit("OPTION", word, len(word) + len(found[0]))
-        elif word in KEYWORDS and not lexicon.declares(word) and not (word == "in" and self._in_subscript() and not self.spaced):
+        elif (
+            word in KEYWORDS
+            and not lexicon.declares(word)
+            and not (word == "in" and self._in_subscript() and not self.spaced)
+        ):
             self._emit("OP" if word == "mod" else f"_{word.upper()}", word, len(word))
         elif word.lower() in FUNCTIONS | REDUCERS and not lexicon.declares(word):
             self._piece(word if word in FUNCTIONS else word.lower())
@@ -189,6 +194,18 @@ class _Scanner:
             self._piece(pieces[0])
             if pieces[1:] and pieces[1][0] == "_":
                 self._indices(pieces[1][1:])
+
+    def _long_word(self, word: str) -> tuple[str, int] | None:
+        """A name with digits or a subscript in it, such as x_m or log10, and its length as typed."""
+        for long in self.long_words.get(LETTER_NAMES.get(word, word), ()):
+            tail = re.escape(long.removeprefix(LETTER_NAMES.get(word, word)))
+            pattern = rf"\0*_\0*(?:{tail[1:]}|\{{\0*{tail[1:]}\0*\}})" if tail[0] == "_" else tail
+            found = re.compile(pattern).match(self.text, self.place + len(word))
+            if not found or found[0][-1] != "}" and _GOES_ON.match(self.text, found.end()):
+                continue
+            if long not in FUNCTIONS or _CALLED.match(self.text, found.end()):
+                return long, found.end() - self.place
+        return None
 
     def _in_subscript(self) -> bool:
         return self.open[-1:] in (["_{"], ["_("])
@@ -247,25 +264,25 @@ class _Scanner:
 
         return parted(word, None) if len(word) <= 40 else None
 
-    def _piece(self, piece: str) -> None:
-        word, last = LETTER_NAMES.get(piece, piece), self._last()
-        after = self.text[self.place + len(piece) :]
+    def _piece(self, piece: str, length: int = 0) -> None:
+        word, last, length = LETTER_NAMES.get(piece, piece), self._last(), length or len(piece)
+        after = self.text[self.place + length :]
         if self.lexicon.declares(word):
-            self._emit("NAME", word, len(piece))
+            self._emit("NAME", word, length)
         elif word in MARKS:
             follows = last.type in ("NAME", "_RP") and not self.spaced and self.text[self.place - 1] != GAP
-            self._emit("MARK" if follows and after[:1] not in ("(", "{") else "ACCENT", MARKS[word], len(piece))
+            self._emit("MARK" if follows and after[:1] not in ("(", "{") else "ACCENT", MARKS[word], length)
             self.place += after[:1] == "_" and self._last().type == "ACCENT"
         elif word in ("min", "max", "mean") and last.type == "NAME" and not self.spaced and not _is_operand(after):
-            self._emit("MARK", word, len(piece))
+            self._emit("MARK", word, length)
         elif word in FUNCTIONS or word in REDUCERS:
-            self._emit("FUNC", (FUNCTIONS | REDUCERS)[word], len(piece))
-        elif word == "Sigma":
-            self._emit("FUNC", "∑", len(piece))
+            self._emit("FUNC", (FUNCTIONS | REDUCERS)[word], length)
+        elif word == "Sigma" and word not in self.heads:
+            self._emit("FUNC", "∑", length)
         elif word in LETTER_FUNCTIONS and _CALLED.match(after) and (word != "I" or re.match(r"_\{?\d", after)):
-            self._emit("FUNC", LETTER_FUNCTIONS[word], len(piece))
+            self._emit("FUNC", LETTER_FUNCTIONS[word], length)
         else:
-            self._emit("NAME", word, len(piece))
+            self._emit("NAME", word, length)
 
 
 def _is_operand(text: str) -> bool:
