@@ -94,6 +94,7 @@ def coverage(estimator: Any, truth: Sequence[float], samples: int, seed: int, kn
 def table_row(name: str, samples: int) -> str:
     estimator = sg.mle(getattr(sg.catalog, name)).compile()
     truths = CONTINUOUS[name] if name in CONTINUOUS else DISCRETE[name]
+    samples //= 1 if name in CONTINUOUS else len(truths)
     first_seed = 10 * [*CONTINUOUS, *DISCRETE].index(name)
     found = [coverage(estimator, truth, samples, first_seed + k, KNOWN.get(name)) for k, truth in enumerate(truths)]
     covered = np.array([result.covered for result in found])
@@ -107,7 +108,7 @@ def table_row(name: str, samples: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", default=[*CONTINUOUS, *DISCRETE])
-    parser.add_argument("--samples", type=int, default=2000, help="for each true value")
+    parser.add_argument("--samples", type=int, default=2000, help="for each true value, or for a whole grid")
     arguments = parser.parse_args()
     for name in arguments.families:
         print(table_row(name, arguments.samples), flush=True)

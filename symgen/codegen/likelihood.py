@@ -1,10 +1,10 @@
 """Source for the likelihood away from its maximum, which standard errors and intervals need."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import sympy as sp
 
-from symgen.algebra.averages import average, is_inside
+from symgen.algebra.averages import is_inside
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.matrices import Mat, normal, product, shape_of, trace, transpose
 from symgen.algebra.matrix_calculus import NotLinear, gradient
@@ -16,11 +16,10 @@ from symgen.model.model import Model
 
 
 def write_likelihood(
-    model: Model, body: Body, gathering: Gathering, centred: Callable[[sp.Expr], sp.Expr]
+    objective: sp.Expr, parameters: Sequence[sp.Expr], body: Body, gathering: Gathering
 ) -> list[str] | None:
-    """The mean log-density and its derivatives, from the statistics alone. None if they are not enough."""
-    parameters = model.parameters
-    terms = sp.Add.make_args(centred(average(model.log_density, parameters)))
+    """A centred mean log-density and its derivatives, from the statistics alone. None if they are not enough."""
+    terms = sp.Add.make_args(objective)
     height = sp.Add(*(term for term in terms if holds(term, parameters)))
     factors = height.atoms(Factored)
     if is_inside(height, parameters) or len(factors) > 1:

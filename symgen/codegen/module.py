@@ -1,8 +1,8 @@
 """The source of a family's kernels."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import sympy as sp
@@ -16,7 +16,7 @@ from symgen.algebra.nodes import holds, mean_of, varies
 from symgen.algebra.plain import plain
 from symgen.algebra.spaces import Space
 from symgen.codegen.body import Body, tuple_of
-from symgen.codegen.copies import copies_of
+from symgen.codegen.copies import Copies, copies_of
 from symgen.codegen.estimate import EstimateWriter
 from symgen.codegen.likelihood import write_likelihood, write_room
 from symgen.codegen.printer import Names
@@ -142,7 +142,7 @@ class _KernelWriter:
         """The functions, and the fields of Kernels that say what they need."""
         copies = copies_of(recipe)
         estimate = EstimateWriter(copies.recipe if copies else recipe, self._names)
-        nearby, need_rows = self._near_estimate(None if copies else estimate)
+        nearby, need_rows = self._near_estimate(recipe, estimate, copies)
         entries, constants = estimate.gathering.entries, self._arguments(self._constants)
         table = (
             ["return {", *(f"    {name!r}: {source}," for name, source in entries.items()), "}"]
@@ -168,25 +168,39 @@ class _KernelWriter:
             Function("summaries", constants, f"{gathers}.", [f"return {whole}"]),
             Function("estimate", self._arguments("rows, axes", arguments), f"{gives}.", [f"return {value}"]),
         ]
-        return functions + nearby, {"needs_rows": uses_rows, "intervals_need_rows": True}
+        return functions + nearby, {"needs_rows": uses_rows, "intervals_need_rows": need_rows}
 
-    def _near_estimate(self, estimate: EstimateWriter | None) -> tuple[list[Function], bool]:
+    def _near_estimate(
+        self, recipe: Recipe, estimate: EstimateWriter, copies: Copies | None
+    ) -> tuple[list[Function], bool]:
         """The functions for intervals, and whether those need the rows. They may add to what is gathered."""
-        model, functions = self._model, []
-        gathering = estimate and estimate.gathering
-        heights = estimate and write_likelihood(model, self._body(), estimate.gathering, estimate.anywhere)
-        room = write_room(model, self._body(), gathering)
-        entries = gathering.entries if gathering else {}
-        inputs = self._arguments(model.params, self._constants, *["*"] * bool(entries), *entries)
+        model, gathering, functions = self._model, estimate.gathering, []
+        whole = replace(recipe, profile=reaverage(average(model.log_density, model.parameters), model.parameters))
+        own = getattr(copies_of(whole), "recipe", None) if copies else whole
+        heights = None
+        if own and not (copies and estimate.body.uses_rows):
+            body = Body(self._names, own.model.signs, [variable.symbol for variable in own.model.columns])
+            heights = write_likelihood(estimate.anywhere(own.profile), own.model.parameters, body, gathering)
+        room = write_room(model, self._body(), None if copies else gathering)
+
+        def inputs(entries: Collection[str]) -> str:
+            return self._arguments(model.params, self._constants, *["*"] * bool(entries), *entries)
+
+        entries = ["parts"] * (not estimate.body.uses_rows) if copies else list(gathering.entries)
+        purpose = "The mean log-density less a constant, and its derivatives, from the statistics"
+        if heights and copies:
+            one = Function("copy_likelihood", inputs(gathering.entries), f"{purpose} of one copy.", heights, False)
+            params, constants = self._arguments(model.params), self._arguments(self._constants)
+            arguments = f"parts, {copies.group}, [{params}], [{constants}], derived_copy_likelihood"
+            heights = [f"return likelihood_of_copies({arguments})"]
+            functions.append(one)
         if heights:
-            purpose = "The mean log-density less a constant, and its derivatives, from the statistics."
-            functions.append(Function("likelihood", inputs, purpose, heights))
+            functions.append(Function("likelihood", inputs(entries), f"{purpose}.", heights))
         if room:
             purpose = "How far inside each moving end of the support the nearest row is."
-            functions.append(Function("room", f"rows, {inputs}", purpose, room.lines))
-        return functions, not heights or bool(room and room.uses_rows) or bool(
-            breaks(model.log_density, model.parameters)
-        )
+            functions.append(Function("room", f"rows, {inputs(entries)}", purpose, room.lines))
+        is_kinked = bool(breaks(model.log_density, model.parameters))
+        return functions, not heights or is_kinked or bool(room and room.uses_rows)
 
     def ranges(self) -> list[Function]:
         model, body = self._model, self._body()

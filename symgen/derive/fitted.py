@@ -11,11 +11,13 @@ from symgen.model.model import Variable
 from symgen.model.sheet import Plot, Table
 from symgen.model.steps import Prose, Step, line, listing, say
 from symgen.model.writer import Writer
+from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.fit import Fit
 from symgen.runtime.reading import read
 
 MAX_ROWS = 30
+MAX_PARAMETERS_WITH_ERRORS = 200
 
 
 def fitted_blocks(
@@ -27,19 +29,28 @@ def fitted_blocks(
     facts: list[Any] = [say("{}{}", line(write.n, "=", _number(fit.n)), " (the total weight)" * (weights is not None))]
     constants = zip(model.known + model.sizes, sample.constants, strict=True)
     facts += [line(write.plain(v.symbol), "=", _number(value)) for v, value in constants if not v.shape]
-    rows = [row for variable in model.params for row in _rows(write, fit, variable)]
+    errors = _errors(fit)
+    rows = [row for variable in model.params for row in _rows(write, fit, variable, errors)]
     measures = (("Log-likelihood", fit.log_likelihood), ("AIC", fit.aic), ("BIC", fit.bic))
-    rows += [((name,), (_number(value),)) for name, value in measures]
-    table = Table(FIT, (("Quantity",), ("Value",)), tuple(rows))
+    rows += [((name,), (_number(value),), *[()] * bool(errors)) for name, value in measures]
+    table = Table(FIT, (("Quantity",), ("Value",), *[("Standard error",)] * bool(errors)), tuple(rows))
     label = str(getattr(data, "name", None) or model.data[0].name)
     return [Step(FIT, "data", say("With {}:", listing(facts))), table, *fit_plots(model, fit, sample, label)]
 
 
-def _rows(write: Writer, fit: Fit, variable: Variable) -> list[tuple[Prose, Prose]]:
+def _errors(fit: Fit) -> Mapping[str, Any]:
+    """A sheet shows the estimates even where they have no standard errors."""
+    try:
+        return fit.stderr if fit.free_parameters <= MAX_PARAMETERS_WITH_ERRORS else {}
+    except SymgenError:
+        return {}
+
+
+def _rows(write: Writer, fit: Fit, variable: Variable, errors: Mapping[str, Any]) -> list[tuple[Prose, ...]]:
     """One for each entry, numbered from 1 as on the rest of the sheet, with its labels beside it."""
     hat, entries = write.whole(variable.symbol, [variable.symbol]), fit.entries(variable.name)
     places = np.ndindex(np.shape(fit.params[variable.name]))
-    rows: list[tuple[Prose, Prose]] = []
+    rows: list[tuple[Prose, ...]] = []
     for place, (labels, value) in zip(places, entries, strict=True):
         if not (variable.space.definite and place[0] > place[1]):
             name = sp.IndexedBase(hat.name)[*(k + 1 for k in place)] if place else hat
@@ -47,8 +58,12 @@ def _rows(write: Writer, fit: Fit, variable: Variable) -> list[tuple[Prose, Pros
                 length in fit.axes.categories or fit.axes.columns.get(length, ("", None))[1]
                 for length in map(str, variable.shape)
             )
-            rows.append((say("{} ({})", name, ", ".join(map(str, labels))) if named else (name,), (_number(value),)))
-    return rows if len(rows) <= MAX_ROWS else [*rows[:MAX_ROWS], ((f"and {len(rows) - MAX_ROWS} more entries",), ())]
+            spread = [np.asarray(errors[variable.name])[place]] if errors else []
+            cells: list[Prose] = [("none",) if np.isnan(error) else (sp.Float(error, 3),) for error in spread]
+            label = say("{} ({})", name, ", ".join(map(str, labels))) if named else (name,)
+            rows.append((label, (_number(value),), *cells))
+    rest = ((f"and {len(rows) - MAX_ROWS} more entries",), (), *[()] * bool(errors))
+    return rows if len(rows) <= MAX_ROWS else [*rows[:MAX_ROWS], rest]
 
 
 def _number(value: float) -> sp.Expr:

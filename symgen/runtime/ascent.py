@@ -73,7 +73,7 @@ class Ascent:
             step, blocked = self._step(held, values, place, slope, metric, keep=True)
             gain = slope @ metric @ step if step is not None else np.nan
             if not gain > (1e-9 if kinked else 1e-7) + self.noise:
-                return Crest(drop - gain / 2, place, metric)
+                return Crest(drop - np.maximum(gain, 0) / 2, place, metric)
             if not (found := self._line_search(held, values, place, metric, step, drop, gain, blocked)):
                 if kinked or gain < 1e-4 + 100 * self.noise:
                     return Crest(drop, place, metric)
@@ -177,15 +177,18 @@ class Ascent:
         if (abs(rows @ step - missing) > 1e-6 * (1 + abs(missing).max())).any():
             return None, False
         margins = np.maximum(margins[count:], 0) if keep else margins[count:]
-        short = -margins - slopes[count:] @ (metric @ step)
-        if not (short > self._slack[count:]).any():
-            return step, False
-        walls = slopes[count:] @ metric
-        sizes = np.linalg.norm(walls, axis=1) + 1e-300
-        extra = _least_distance(
-            (walls - walls @ inverse @ rows) / sizes[:, None], (short - self._slack[count:] / 2) / sizes
-        )
-        return None if extra is None else step + extra, True
+        slopes, slack = slopes[count:], self._slack[count:]
+        short, extra, met = -margins - slopes @ (metric @ step), 0 * step, np.zeros(len(slopes), bool)
+        while (broken := ~met & (short - slopes @ (metric @ extra) > slack)).any():
+            met |= broken
+            walls = slopes[met] @ metric
+            sizes = np.linalg.norm(walls, axis=1) + 1e-300
+            needs = (short - slack / 2 * (not keep))[met]
+            found = _least_distance((walls - walls @ inverse @ rows) / sizes[:, None], needs / sizes)
+            if found is None:
+                return None, True
+            extra = found
+        return step + extra, bool(met.any())
 
 
 def _least_distance(walls: np.ndarray, needs: np.ndarray) -> np.ndarray | None:

@@ -50,7 +50,7 @@ class FamilyUncertainty(Uncertainty):
             )
             if self._is_one_edge():
                 found = self._profile_ends(k, level)
-            elif not likelihood.room:
+            elif not (likelihood.room or likelihood.scored):
                 found = quadratic_ends(self.curvature, k, level)
                 if found is None and self._is_one_law():
                     found = [self._score_end(side, level) for side in (-1, 1)]
@@ -162,6 +162,18 @@ def scored_rows(kernels: Kernels, sample: Sample, n: float) -> Scored:
     else:
         for block in sample.rows.blocks():
             yield np.ones(len(block)) if block.weights is None else block.weights, partial(heights, block.columns)
+
+
+def likelihood_of_copies(
+    parts: Sequence[tuple[float, Any]], group: int | None, params: Sequence[Any], constants: Sequence[Any], one: Any
+) -> tuple[Any, ...]:
+    """The mean log-density and its derivatives, from each copy's weight and statistics."""
+    weights = np.array([weight for weight, _ in parts])
+    shares = weights / (weights[0] if group is None else weights.sum())
+    arguments = (*params, *constants)
+    found = [one(*(a[k] if np.ndim(a) else a for a in arguments), **numbers) for k, (_, numbers) in enumerate(parts)]
+    heights, *slopes = np.transpose(found) * shares
+    return heights.sum(), *slopes
 
 
 def observes_one_number(kernels: Kernels) -> bool:

@@ -10,6 +10,7 @@ from scipy import optimize, stats
 
 import symgen as sg
 from benchmarks.coverage import coverage
+from symgen.runtime.estimator import Estimator
 
 random = np.random.default_rng(11)
 REAL, POSITIVE = random.normal(3, 2, 21), random.gamma(3, 1.5, 21)
@@ -251,3 +252,42 @@ def test_refusals(compiled, call, words):
 def test_coverage(compiled, name, truth):
     found = coverage(compiled(name), truth, 500, seed=0)
     assert ((found.covered > 0.92) & (found.covered < 0.98)).all()
+
+
+def test_an_estimate_at_a_corner_of_its_constraint():
+    c = sp.Symbol("c")
+    family = sg.Family(
+        sp.Piecewise((a, sp.Eq(x, 0)), (b, sp.Eq(x, 1)), (c, True)),
+        data={x: sp.Range(3)},
+        params=dict.fromkeys([a, b, c], sg.UnitInterval),
+        constraints=[sp.Eq(a + b + c, 1)],
+    )
+    assert fitted(family, [0] * 20).interval()["b"] == pytest.approx((0, 0.0915691), abs=1e-6)
+
+
+def test_copies_take_their_intervals_from_statistics(compiled):
+    estimator = sg.mle(sg.independent(sg.catalog.gamma)).compile()
+    fit = estimator.fit(estimator.statistics(np.column_stack([REAL**2, POSITIVE])))
+    expected = compiled("gamma").fit(POSITIVE).interval()["beta"]
+    assert [end[1] for end in fit.interval()["beta"]] == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_steep_shape_does_not_overflow(compiled):
+    near, far = (compiled("weibull").fit(np.array([282, 283, 285, 286]) * unit) for unit in (1 / 280, 1e3))
+    assert far.interval()["k"] == pytest.approx(near.interval()["k"], rel=1e-5)
+
+
+def test_a_prior_is_part_of_what_is_profiled():
+    class Shrunk(Estimator):
+        """A standard normal prior on the mean."""
+
+        def solve(self, totals, rows):
+            (mean,), height = super().solve(totals, rows)
+            return [mean * totals.n / (totals.n + 1)], height
+
+        def log_prior(self, params, constants):
+            return -(params[0] ** 2) / 2
+
+    fit = Shrunk(sg.mle(sg.catalog.normal.fix(sigma=1)).compile().kernels).fit(REAL)
+    assert fit.stderr["mu"] == pytest.approx(22**-0.5)
+    assert fit.interval()["mu"] == pytest.approx(stats.norm(REAL.sum() / 22, 22**-0.5).interval(0.95))
