@@ -80,7 +80,7 @@ class Fitting:
         """What was said about the lines of one file is not applied to the other."""
         table = Table.of(read_pieces(path, replace(self._layout, skip=None, skip_footer=None, units=None, sheet=None)))
         self.notes += [f"{text.removesuffix('.')} ({path})." for text in table.notes]
-        return predictions_for(fit, table, self._head, self._columns, self._derivation, self._roles)
+        return predictions_for(fit, table, self._head, self._columns, self._derivation.family, self._roles)
 
     def _check_flags(self) -> None:
         roles = self._roles

@@ -52,13 +52,15 @@ def _derive(family: Family, request: Request, several_columns: bool) -> Any:
     name = request.what or VERBS[0]
     verb = getattr(symgen, name)
     shared = tuple(part.strip() for text in request.shared for part in text.split(","))
-    arguments = {"method": request.method, "shared": shared, "prior": request.prior, "target": request.target}
+    target = request.target[0] if len(request.target) == 1 else list(request.target)
+    arguments: dict[str, Any] = {"method": request.method, "shared": shared, "prior": request.prior, "target": target}
     arguments = {option: value for option, value in arguments.items() if value}
     takes = signature(verb).parameters
     if idle := [f"--{option}" for option in arguments if option not in takes]:
         raise SymgenError(f"--what {name} has no use for {listed(idle)}. Leave that out, or choose another --what.")
     if "target" in takes and not request.target:
-        raise SymgenError(f"Say what to predict, with --target {listed([*map(name_of, family.data)], 'or')}.")
+        choices = listed([*map(name_of, family.data)], "or") if len(family.data) > 1 else "and the name of a column"
+        raise SymgenError(f"Say what to predict, with --target {choices}.")
     if request.prior and request.prior != "conjugate":
         arguments["prior"] = _load(request.prior, wants_family=True)[1]
     # One number holds for every copy, and a list gives each copy its own.

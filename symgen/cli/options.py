@@ -42,7 +42,7 @@ class Request:
     independent: bool = False
     shared: tuple[str, ...] = ()
     prior: str | None = None
-    target: str | None = None
+    target: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,12 @@ model_options = _group(
     click.option("--independent", is_flag=True, help="Take independent copies of the family, one for each column."),
     click.option("--shared", metavar="NAME", multiple=True, help="A parameter common to all classes. Repeatable."),
     click.option("--prior", metavar="MODEL", help="The word conjugate, or a Family as file.py:name."),
-    click.option("--target", metavar="VARIABLE", help="The variable that a regressor predicts."),
+    click.option(
+        "--target",
+        metavar="NAME",
+        multiple=True,
+        help="What a regressor predicts: a variable, or a vector's column. Repeatable.",
+    ),
     _as_request,
 )
 

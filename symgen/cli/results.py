@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,34 +11,45 @@ import pandas as pd
 
 from symgen.cli.reporting import note
 from symgen.runtime.errors import SymgenError
+from symgen.runtime.fit import Fit
 
-EXTRAS = ("aic", "bic", "stderr", "categories", "classes", "proportions", "initial", "transitions", "coef", "intercept")
+EXTRAS = (
+    *("aic", "bic", "stderr", "risk", "categories", "classes"),
+    *("proportions", "initial", "transitions", "coef", "intercept"),
+)
 """The members of a Fit that go into JSON, where it has them."""
+POSTERIOR = ("hyperparameters", "mean", "log_evidence")
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def report(fit: Any, level: float | None, predictions: pd.DataFrame | None, as_json: bool) -> str:
-    intervals = None if level is None else fit.interval(level)
+    posterior = getattr(fit, "posterior", None)
+    after = _members(posterior, POSTERIOR)
+    intervals = None if level is None else (posterior or fit).interval(level)
     if as_json:
-        record = {"params": fit.params, "log_likelihood": fit.log_likelihood, "n": fit.n, **_extras(fit)}
+        record = {"params": fit.params, "log_likelihood": fit.log_likelihood, "n": fit.n, **_members(fit, EXTRAS)}
+        columns = hasattr(fit, "axes") and {variable: names for variable, names in fit.axes.columns.values() if names}
+        record |= {name: value for name, value in (("columns", columns), ("posterior", after)) if value}
         record |= {} if intervals is None else {"level": level, "interval": intervals}
         record |= {} if predictions is None else {"predictions": predictions.to_dict("list")}
         return json.dumps(_plain(record), ensure_ascii=False)
-    summary = str(fit) if intervals is None else f"{fit}\n\n{_interval_table(fit, level, intervals)}"
+    parts = [str(fit), _posterior_table(after)]
+    if level and intervals:
+        parts.append(_interval_table(fit, f"{100 * level:g}% {'credible ' * bool(posterior)}interval", intervals))
+    summary = "\n\n".join(filter(None, parts))
     if predictions is None:
         return summary
     note(summary)
     return predictions.map(_as_text).to_csv(index=False, lineterminator="\n").removesuffix("\n")
 
 
-def _extras(fit: Any) -> dict[str, Any]:
+def _members(result: Any, names: Sequence[str]) -> dict[str, Any]:
     found = {}
-    for name in EXTRAS:
+    for name in names:
         try:
-            found[name] = getattr(fit, name, None)
+            found[name] = getattr(result, name, None)
         except SymgenError as error:
-            note(f"Note: there is no {name}. {error}")
-    found["columns"] = {variable: names for variable, names in fit.axes.columns.values() if names} or None
+            note(f"Note: left out {name}. {error}")
     return {name: value for name, value in found.items() if value is not None}
 
 
@@ -51,13 +63,26 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _interval_table(fit: Any, level: Any, intervals: Mapping[str, Any]) -> str:
-    rows = [("parameter", f"{100 * level:g}% interval")]
+def _posterior_table(after: Mapping[str, Any]) -> str:
+    rows = [(f"posterior {name}", value) for name, value in after.get("hyperparameters", {}).items()]
+    rows += [(f"posterior mean of {name}", value) for name, value in after.get("mean", {}).items()]
+    rows += [("log-evidence", after["log_evidence"])] if "log_evidence" in after else []
+    shown = partial(np.array2string, formatter={"all": "{:.10g}".format}, separator=", ")
+    return _aligned([(name, " ".join(shown(np.asarray(value)).split())) for name, value in rows])
+
+
+def _interval_table(fit: Any, heading: str, intervals: Mapping[str, Any]) -> str:
+    rows = [("parameter", heading)]
     for name, (lows, highs) in intervals.items():
-        for (place, _), low, high in zip(fit.entries(name), np.ravel(lows), np.ravel(highs), strict=True):
+        places = [place for place, _ in fit.entries(name)] if isinstance(fit, Fit) else np.ndindex(np.shape(lows))
+        for place, low, high in zip(places, np.ravel(lows), np.ravel(highs), strict=True):
             rows.append((f"{name}[{', '.join(map(str, place))}]" if place else name, f"{low:.7g} to {high:.7g}"))
-    width = max(len(name) for name, _ in rows) + 2
-    return "\n".join(f"{name:{width}}{interval}" for name, interval in rows)
+    return _aligned(rows)
+
+
+def _aligned(rows: Sequence[tuple[str, str]]) -> str:
+    width = max((len(name) for name, _ in rows), default=0) + 2
+    return "\n".join(f"{name:{width}}{text}" for name, text in rows)
 
 
 def _as_text(cell: Any) -> Any:
