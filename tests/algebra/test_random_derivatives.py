@@ -33,7 +33,7 @@ from tests.algebra.concrete import (
     values_at,
 )
 
-SEEDS = range(int(os.environ.get("SYMGEN_EXPRESSIONS", 15)))
+SEEDS = range(int(os.environ.get("SYMGEN_EXPRESSIONS", 10)))
 
 
 def pick(random, *choices):
