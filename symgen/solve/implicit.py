@@ -86,7 +86,9 @@ def _two_sides(problem: Problem, parameter: sp.Expr, score: sp.Expr) -> Sides:
     left, right = sp.Add(*moving), -sp.Add(*fixed)
     if left == 0:
         return right, left
-    return (-left, -right) if is_negated(left) or (right != 0 and is_negated(right)) else (left, right)
+    is_plain_sum = len(moving) > 1 and not any(map(is_negated, moving))
+    turns = is_negated(left) or (is_negated(right) and not is_plain_sum)
+    return (-left, -right) if turns else (left, right)
 
 
 def equation_line(problem: Problem, sides: Sides, hats: Hats = ()) -> Line:
