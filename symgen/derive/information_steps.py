@@ -176,7 +176,8 @@ def bound_steps(forms: Forms) -> list[Step]:
     alone = len(forms.params) == 1 and not forms.params[0].shape
     inverse = _inverse(forms)
     reason = say(
-        "Let {} be unbiased, with the parameters inside their spaces. Differentiating its mean under the integral gives "
+        "Let {} be unbiased, with the parameters inside their spaces. Differentiating its mean under the integral "
+        "gives "
         "its covariance with the score, and the Cauchy–Schwarz inequality then bounds {}",
         sp.Symbol(letter),
         "its variance:"
