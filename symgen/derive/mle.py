@@ -10,7 +10,7 @@ from symgen.algebra.averages import average, reaverage
 from symgen.algebra.indexed import free_indices
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.compiled import CompiledEstimator
-from symgen.codegen.module import module_of
+from symgen.codegen.module import Module, module_of
 from symgen.derive.derivation import Derivation
 from symgen.derive.fitted import fitted_blocks
 from symgen.derive.gradient import gradient_steps, lagrangian_steps
@@ -18,6 +18,7 @@ from symgen.derive.likelihood import likelihood_steps
 from symgen.derive.mle_results import Results
 from symgen.derive.questions import Questions
 from symgen.derive.statement import model_steps
+from symgen.derive.uncertainty_plots import UncertaintyBlocks
 from symgen.model.family import Family
 from symgen.model.model import model_of
 from symgen.model.question import Question
@@ -188,15 +189,18 @@ class MaximumLikelihood(Derivation):
         return list(self._maximum.estimates)
 
     @cached_property
-    def _estimator(self) -> CompiledEstimator:
+    def _module(self) -> Module:
         recipe = self._maximum.recipe
-        module = module_of(
+        return module_of(
             recipe,
             self.family.name or "Fit",
             conditional_mean(recipe.model),
             units_of(self.bench) if recipe.search else None,
         )
-        estimator = CompiledEstimator(kernel_source(module))
+
+    @cached_property
+    def _estimator(self) -> CompiledEstimator:
+        estimator = CompiledEstimator(kernel_source(self._module))
         check_estimator(self.bench, estimator)
         return estimator
 
@@ -206,6 +210,10 @@ class MaximumLikelihood(Derivation):
 
     def _by_parameter(self, results: Mapping[sp.Expr, Any]) -> ByName[Any]:
         return ByName({v.public: in_full(results[v.symbol]) for v in self._write.model.params if v.symbol in results})
+
+    def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
+        figures = UncertaintyBlocks(self._write, self.compile, options)
+        return super()._blocks(options) + figures.blocks()
 
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]

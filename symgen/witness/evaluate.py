@@ -93,6 +93,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "MatAdd": lambda *terms: reduce(operator.add, terms),
     "MatMul": lambda *factors: reduce(lambda a, b: a @ b if np.ndim(a) and np.ndim(b) else np.multiply(a, b), factors),
     "HadamardProduct": lambda *factors: reduce(operator.mul, factors),
+    "KroneckerProduct": lambda *factors: reduce(np.kron, factors),
+    "Vec": lambda matrix: matrix.T.reshape(-1, 1),
     "Transpose": np.transpose,
     "Adjoint": np.transpose,
     "Trace": np.trace,
@@ -165,7 +167,9 @@ def _matrix(symbol: sp.MatrixSymbol, array: Any, values: Values) -> np.ndarray:
 
 
 def _matrix_sum(expr: MatrixSum, values: Values) -> np.ndarray:
-    return reduce(operator.add, _each_row(expr.args[0], expr.args[1], values))
+    body, index, low, high = expr.args
+    span = range(int(_evaluate(low, values)), int(_evaluate(high, values)) + 1)
+    return reduce(operator.add, (_evaluate(body, {**values, _key(index): k}) for k in span))
 
 
 def _product(expr: sp.Mul, values: Values) -> Any:
