@@ -87,18 +87,19 @@ def _error_words(fit: Any) -> Prose:
     except SymgenError:
         return ()  # The family cannot be drawn from.
     how = (
-        say("simulation, with a standard error of {}", sp.Float(error.stderr, 2))
+        say("simulation, with a standard error of {}", sp.Float(f"{error.stderr:.2g}"))
         if error.stderr
         else {"closed form": "its closed form", "exact sum": "an exact sum"}.get(error.method, "quadrature")
     )
     what = "probability of error" if fit.loss is None else "expected loss"
-    return say(" Were the fitted densities true, its {} would be {}, by {}.", what, sp.Float(error, 3), how)
+    return say(" Were the fitted densities true, its {} would be {}, by {}.", what, sp.Float(f"{error:.3g}"), how)
 
 
 def _numbers(notation: ClassNotation, fit: ClassFit, names: list[str], extra: Mapping[sp.Expr, np.ndarray]) -> Blocks:
     """A column for each class, a few to a table, and then what they share."""
     write, classes = notation.write, notation.classes
     by_class = {notation.pi_hat[notation.k]: next(iter(fit.mixing.values())), **extra}
+    by_class = {name: shares.round(9) for name, shares in by_class.items()}  # EM only nears a probability of zero.
     shared = {}
     for variable in classes.model.params:
         hat, value = write.whole(variable.symbol, [variable.symbol]).name, np.asarray(fit.params[variable.name])

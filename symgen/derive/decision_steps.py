@@ -3,10 +3,10 @@
 import sympy as sp
 
 from symgen.algebra.expansion import paired
+from symgen.algebra.indexed import Across
 from symgen.algebra.tails import Phi
 from symgen.derive.boundary import LABELS, Boundary
 from symgen.derive.class_notation import ClassNotation
-from symgen.derive.statement import density_call
 from symgen.model.steps import Detail, Evidence, Prose, Step, line, listing, say
 from symgen.model.written import (
     ArgMax,
@@ -35,8 +35,7 @@ class DecisionSteps:
         fresh = self.write.names.fresh
         self.omega, self.g = sp.IndexedBase(fresh("omega", "C")), sp.IndexedBase(fresh("g", "delta", "h"))
         self.label = sp.IndexedBase(fresh("y", "c", "z"))
-        self.x = density_call(self.write).args[1]
-        self._observation = self.x[0] if len(self.x) == 1 else self.x
+        self.x = sp.Tuple(*(self.write.whole(variable.symbol) for variable in self.classes.model.columns))
         self.estimates = notation.own_results(self.belongs) + notation.shared_results(lambda row: self.label[row])
 
     def belongs(self, row: sp.Expr) -> sp.Expr:
@@ -47,17 +46,18 @@ class DecisionSteps:
         return Call(self.g.label if label is None else self.g[label], self.x, sp.Tuple())
 
     def posterior(self, label: sp.Expr | int) -> sp.Expr:
-        return Probability(Given(self.omega[label], self._observation))
+        return Probability(Given(self.omega[label], *self.x))
 
     def steps(self) -> list[Step]:
         notation, k = self.notation, self.notation.k
         kind = "probability mass function" if all(v.space.discrete for v in self.classes.model.data) else "density"
         opening = say(
-            "An observation belongs to one of the classes {}, {}, with the probabilities {}. Given its class, it has "
+            "An observation belongs to one of the classes {}, {}, with the probabilities {}. Given its class, {}it has "
             "the {}",
             self.omega[k],
             line(k, "in", WholeNumbers(1, notation.count)),
             line(notation.pi[k], "=", Probability(self.omega[k])),
+            "its entries are independent, and " * isinstance(self.classes.model.density, Across),
             kind if self.classes.family.normalised else "likelihood term",
         )
         return [
@@ -138,7 +138,7 @@ class DecisionSteps:
         lines.append(line(boundary.bias_name, "=", bias))
         members = [
             say(
-                "{} for {}",
+                "{} for the parameters of {}",
                 listing([write.whole(boundary.of_member(p, label)) for p in self.classes.own_parameters]),
                 self.omega[label],
             )
@@ -173,7 +173,7 @@ class DecisionSteps:
         ]
 
     def _kind(self) -> Prose:
-        boundary, classes, data = self.boundary, self.classes, listing(list(self.x))
+        boundary, classes, data = self.boundary, self.classes, listing(list(self.x[: len(self.classes.model.data)]))
         statistics = listing([self.write.plain(weight.statistic) for weight in boundary.weights])
         if classes.supports_differ:
             return say(
@@ -186,7 +186,9 @@ class DecisionSteps:
             counted = " the indicators of" * any(v.space.categorical for v in classes.model.data)
             return say("So the boundary {} is linear in{} {}.", line(self.score(), "=", 0), counted, data)
         shape = "quadratic" if classes.kind == "quadratic" else "not linear"
-        features = say(", but it is linear in {}", statistics) if boundary.weights and boundary.tangled == 0 else ()
+        features = (
+            say(", and linear in the statistics {}", statistics) if boundary.weights and boundary.tangled == 0 else ()
+        )
         return say("So the boundary {} is {} in {}{}.", line(self.score(), "=", 0), shape, data, features)
 
     def _open_ends(self) -> list[Step]:
@@ -243,7 +245,7 @@ class DecisionSteps:
         words = say(
             "At each {} the rule is right with the greatest posterior probability. So its error, which no rule can "
             "beat when the densities are true, is",
-            self._observation,
+            listing(list(self.x)),
         )
         steps = [Step(ERROR, "bayes error", words, (general,), evidence=Evidence.PROVED)]
         if (distance := self.boundary.distance) is None:

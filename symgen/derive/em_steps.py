@@ -49,6 +49,10 @@ class EmSteps:
             else "density"
         )
 
+    @property
+    def _size(self) -> Line:
+        return line(self.notation.size, "=", sp.Sum(self.in_class(self.write.i), self.write.rows))
+
     def emission_term(self) -> sp.Expr:
         """The part of Q that holds the family's parameters."""
         notation = self.notation
@@ -56,7 +60,6 @@ class EmSteps:
 
     def emission_steps(self) -> list[Step]:
         notation, classes, write = self.notation, self.classes, self.write
-        size = line(notation.size, "=", sp.Sum(self.in_class(write.i), write.rows))
         reason = say(
             "The parameters of {} {} appear only in the family's own log-likelihood, with row {} weighted by {}{}. "
             "So they get the family's weighted estimate, with {} in place of {}.",
@@ -65,7 +68,7 @@ class EmSteps:
             write.i,
             self.in_class(write.i),
             ", and in their log-prior" * (classes.own in classes.with_prior),
-            size,
+            self._size,
             write.n,
         )
         slopes: list[Line] = []
@@ -87,8 +90,8 @@ class EmSteps:
         step = Step(
             M_STEP,
             "update",
-            ("So the new parameters are",),
-            (*mixing, *self.estimates),
+            ("The new parameters are",),
+            (self._size, *mixing, *self.estimates),
             evidence=Evidence.CHECKED,
             boxed=True,
             detail=Detail.BRIEF,

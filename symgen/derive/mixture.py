@@ -13,7 +13,6 @@ from symgen.derive.class_notation import ClassNotation
 from symgen.derive.class_questions import mixture_questions
 from symgen.derive.classes import Classes
 from symgen.derive.em_steps import E_STEP, M_STEP, EmSteps, refuse_moving_ends
-from symgen.derive.statement import density_call
 from symgen.model.family import Family
 from symgen.model.question import Question
 from symgen.model.sheet import Plot, Table
@@ -61,7 +60,7 @@ class MixtureDerivation(ClassDerivation):
             *notation.model_steps(opening, "component"),
             *_likelihoods(em),
             *_bound(em),
-            _e_step(em),
+            *_e_step(em),
             *_m_step(em),
             *em.outcome(),
         ]
@@ -156,27 +155,28 @@ def _bound(em: EmSteps) -> list[Step]:
     return [Step(BOUND, "jensen", reason, lines, evidence=Evidence.PROVED), Step(BOUND, "turns", closing)]
 
 
-def _e_step(em: EmSteps) -> Step:
+def _e_step(em: EmSteps) -> list[Step]:
     notation, write = em.notation, em.write
     k, other, pi = notation.k, notation.other, notation.pi
-    posterior = Probability(Given(sp.Eq(em.z[write.i], k), *density_call(write, row=True).args[1]))
+    posterior = Probability(
+        Given(
+            sp.Eq(em.z[write.i], k),
+            *(
+                write.row(v.symbol) if not v.indices else sp.IndexedBase(v.name)[write.i]
+                for v in em.classes.model.columns
+            ),
+        )
+    )
     ratio = (
         pi[k] * notation.density(row=True) / sp.Sum(pi[other] * notation.density(other, row=True), notation.each_other)
     )
-    reason = say(
-        "The inequality is an equality when the ratio under the logarithm is the same for every {}. So the best "
-        "weights are the posterior probabilities at the current parameters, the responsibilities:",
-        k,
-    )
-    return Step(
-        E_STEP,
-        "responsibilities",
-        reason,
-        (line(em.in_class(write.i), "=", posterior, "=", ratio),),
-        evidence=Evidence.PROVED,
-        boxed=True,
-        detail=Detail.BRIEF,
-    )
+    tight = say("The inequality is an equality when the ratio under the logarithm is the same for every {}.", k)
+    reason = ("The best weights are the posterior probabilities at the current parameters, the responsibilities:",)
+    result = line(em.in_class(write.i), "=", posterior, "=", ratio)
+    return [
+        Step(E_STEP, "tight bound", tight, evidence=Evidence.PROVED),
+        Step(E_STEP, "responsibilities", reason, (result,), evidence=Evidence.PROVED, boxed=True, detail=Detail.BRIEF),
+    ]
 
 
 def _m_step(em: EmSteps) -> list[Step]:

@@ -35,7 +35,7 @@ def _emissions(scored: Iterable[tuple[Block, np.ndarray]], initial: np.ndarray, 
     return emissions
 
 
-def _possible(smoothed: Smoothed) -> Smoothed:
+def _if_possible(smoothed: Smoothed) -> Smoothed:
     if smoothed.impossible is not None:
         raise RowError(
             smoothed.impossible,
@@ -61,13 +61,13 @@ class HiddenMarkovFit(LatentFit):
         """The most probable path of states."""
         chain = self._chain(self.read(data, values, given), lengths)
         if (path := viterbi(*chain)) is None:
-            _possible(forward_backward(*chain))
+            _if_possible(forward_backward(*chain))
         return np.asarray(path)
 
     @np.errstate(all="ignore")
     def predict_proba(self, data: Any, /, *, lengths: Any = None, values: Any = None, **given: Any) -> np.ndarray:
         """The probability of each state at each step, given its whole sequence."""
-        return _possible(forward_backward(*self._chain(self.read(data, values, given), lengths))).posteriors.T
+        return _if_possible(forward_backward(*self._chain(self.read(data, values, given), lengths))).posteriors.T
 
     @np.errstate(all="ignore")
     def score(self, data: Any, /, *, lengths: Any = None, values: Any = None, **given: Any) -> float:
@@ -94,7 +94,7 @@ class HiddenMarkovSteps(Steps):
         scorer = self.scorer(params)
         scored = ((block, scorer.scores(block) + scorer.base(block)) for block in scorer.blocks(self.sample.rows))
         emissions = _emissions(scored, params["initial"], self._starts)
-        height, posteriors, moves, _ = _possible(forward_backward(emissions, params["transitions"], self._starts))
+        height, posteriors, moves, _ = _if_possible(forward_backward(emissions, params["transitions"], self._starts))
 
         def finish(totals: np.ndarray | None) -> tuple[float, Params]:
             if totals is None:

@@ -37,7 +37,7 @@ def _draw_series(axes: Any, series: Series, number: int) -> Any:
     if series.kind == "threshold":
         upright = axes.get_xaxis_transform()
         return axes.vlines(series.x, 0, 1, transform=upright, color=_colour(number), linestyle="--", linewidth=1)
-    style, size = "-" if series.kind == "line" else "o", 3.5 if len(series.x) < 100 else 2.2
+    style, size = "-" if series.kind == "line" else "o", 3.5 if series.colour is None else 2.6
     return axes.plot(series.x, series.y, style, color=_colour(number), linewidth=1.5, markersize=size)[0]
 
 
@@ -60,8 +60,11 @@ def draw(plot: Plot, image_format: str) -> bytes:
         labels += axes.set_xticklabels([tidy(tick) for tick in plot.ticks], **slant)
     named = [(handle, series.label) for handle, series in zip(handles, plot.series, strict=True) if series.label]
     if named:
+        # Among coloured points, a legend's own would pass for data.
+        scattered = any(series.kind == "points" and series.colour is not None for series in plot.series)
+        beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if scattered else {}
         # Matplotlib drops a label that starts with an underscore, so the text is set afterwards.
-        legend = axes.legend([handle for handle, _ in named], ["label"] * len(named), frameon=False)
+        legend = axes.legend([handle for handle, _ in named], ["label"] * len(named), frameon=False, **beside)
         for entry, (_, label) in zip(legend.get_texts(), named, strict=True):
             entry.set_text(tidy(label))
             labels.append(entry)
