@@ -59,7 +59,7 @@ def _rows(write: Writer, fit: Fit, variable: Variable, errors: Mapping[str, Any]
                 for length in map(str, variable.shape)
             )
             spread = [np.asarray(errors[variable.name])[place]] if errors else []
-            cells: list[Prose] = [("none",) if np.isnan(error) else (sp.Float(error, 3),) for error in spread]
+            cells: list[Prose] = [("none",) if np.isnan(error) else (_number(error),) for error in spread]
             label = say("{} ({})", name, ", ".join(map(str, labels))) if named else (name,)
             rows.append((label, (_number(value),), *cells))
     rest = ((f"and {len(rows) - MAX_ROWS} more entries",), (), *[()] * bool(errors))

@@ -1,6 +1,7 @@
 """The shape of a log-likelihood at its maximum: which limits hold it, and how it falls away along and off them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -49,7 +50,7 @@ class Curvature:
             self._pulls[active] = pulls / sizes
             self.off = away / np.where(self._active < limits.equalities, 1, np.maximum(pulls, 1e-3))
             self.by_edges = self.off[:, np.isin(self._active, limits.edges)]
-        self.regular = free.any(axis=1)
+        self.regular: Any = free.any(axis=1)
         """The entries that can move while every active limit holds."""
         self.along = self._whitened(widths[:, None] * free) if free.size else free
         self.on_edge = ~self.regular & (abs(self.by_edges) > 1e-9 * widths[:, None]).any(axis=1)
@@ -109,7 +110,7 @@ class Curvature:
                 return basis
             if strengths[0] < -10 * floor or not np.isfinite(basis).all():
                 break
-        named = np.flatnonzero(abs(flattest) > 0.3 * abs(flattest).max()) if np.isfinite(information).all() else []
+        named: Any = np.flatnonzero(abs(flattest) > 0.3 * abs(flattest).max()) if np.isfinite(information).all() else []
         names = listed([self.entries.name(k) for k in named[:6]]) or "the parameters"
         raise SymgenError(
             f"No standard error or interval was found: at the estimate, the log-likelihood's curvature in {names} is "

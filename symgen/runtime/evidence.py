@@ -127,7 +127,7 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
         else:
             assert rows is not None
             (height,) = rows.means(lambda *columns: (kernels.log_density(*columns, *params, *constants),))
-            slopes = kernels.gradient(rows, *params, *constants)
+            slopes = list(kernels.gradient(rows, *params, *constants))
         return n * height, [n * slope for slope in slopes]
 
     def of_params(function: Any, *before: Any, **after: Any) -> Any:

@@ -131,12 +131,12 @@ class Fit:
     def _printed(self) -> list[str]:
         return list(self.params)
 
-    def _quick_errors(self) -> ByName[Any] | None:
+    def _quick_errors(self) -> ByName[Any]:
         """Printing never takes long, and never fails."""
         count = sum(map(np.size, self.params.values()))
         if count > _MOST_ENTRIES or count * self.uncertainty.size > _MOST_READ_TO_PRINT:
-            return None
+            return ByName()
         try:
             return self.stderr
         except SymgenError:
-            return None
+            return ByName()

@@ -4,6 +4,7 @@ A law holds several densities at once, one for each row of covariates: `which` s
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -108,7 +109,7 @@ class IntervalLaw:
         width = self._width[which]
         return np.exp(self._height(which, self._peak[which] + width * np.sinh(t))) * width * np.cosh(t)
 
-    def _chart(self, which: np.ndarray, points: np.ndarray) -> np.ndarray:
+    def _chart(self, which: Any, points: np.ndarray) -> Any:
         if not (self._has_low or self._has_high):
             return points
         above = np.log(points - self.low[which]) if self._has_low else 0
@@ -199,7 +200,7 @@ class LatticeLaw:
             ends = (self._points[row, -1:], high[row]) if side else (low[row] - step, self._points[row, :1] - step)
             if ends[0] < ends[1]:
                 self._tails[row, side] = IntervalLaw(
-                    lambda which, points, row=row: log_density(which + row, points), *(end + step / 2 for end in ends)
+                    partial(_of_row, log_density, row), *(end + step / 2 for end in ends)
                 )
                 beyond[row, side] = np.exp(self._tails[row, side].log_total[0] - top[row]) / step
         self._below = np.cumsum(np.column_stack([beyond[:, 0], masses]), axis=1)
@@ -249,6 +250,10 @@ def law_on(log_density: LogDensities, allowed: Range) -> IntervalLaw | LatticeLa
         if allowed.step is None
         else LatticeLaw(log_density, low, high, allowed.step)
     )
+
+
+def _of_row(log_density: LogDensities, row: int, which: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return log_density(which + row, points)
 
 
 def _count_below(table: np.ndarray, which: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -81,6 +81,13 @@ class Entries:
         arrays = (array if np.ndim(array) else float(array) for array in self.arrays(vector))
         return ByName(zip(self.likelihood.estimates, arrays, strict=True))
 
+    def outside(self, point: np.ndarray) -> np.ndarray:
+        """The entries that are outside the fixed ends of their spaces, or off their lattice. NaN is not."""
+        low_open, high_open = (self.vector([s.ends[k] in "()" for s in self._spaces]) > 0 for k in (0, 1))
+        on_open_end = (point == self.low) & low_open | (point == self.high) & high_open
+        between = (point - self.point) % np.where(self.step, self.step, np.nan) > 0
+        return np.flatnonzero((point < self.low) | (point > self.high) | np.isinf(point) | on_open_end | between)
+
     def name(self, k: int) -> str:
         found = ((name, np.argwhere(p == k)) for name, p in zip(self.likelihood.estimates, self.places, strict=True))
         return next(f"{name}{where[0].tolist() or ''}" for name, where in found if len(where))

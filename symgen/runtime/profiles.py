@@ -140,7 +140,7 @@ def drop_at(ascent: Ascent, held: np.ndarray, values: np.ndarray) -> float:
     turned = (values - point[held] + np.pi) % (2 * np.pi) - np.pi + point[held]
     point[held] = np.where(entries.circular[held], turned, values)
     goal, origin = ascent.chart(point)[held], ascent.origin[held]
-    if (point < entries.low).any() or (point > entries.high).any() or not np.isfinite(goal).all():
+    if np.isin(held, entries.outside(point)).any() or not np.isfinite(goal).all():
         return np.inf
     crest, done, stride = ascent.start, 0.0, 1.0
     for _ in range(200):

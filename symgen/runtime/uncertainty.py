@@ -156,7 +156,7 @@ class Uncertainty:
             stated = ~np.isnan(value)
             point[places[stated]] = value[stated]
             require((point[places] == value)[stated].all(), f"{name} is symmetric. Pass a symmetric value.")
-        for k in np.flatnonzero((point < entries.low) | (point > entries.high) | np.isinf(point)):
+        for k in entries.outside(point):
             raise SymgenError(f"{entries.name(k)} = {point[k]:g} is outside its space. Pass a value inside it.")
         for places in entries.shares:
             total = np.nansum(point[places])

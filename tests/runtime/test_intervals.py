@@ -239,6 +239,7 @@ def test_a_fit_prints_its_errors(compiled):
         (lambda fit: fit.interval(method="exact"), "No exact interval"),
         (lambda fit: fit.interval(params="rate"), "no parameter rate"),
         (lambda fit: fit.test(alpha=-1), "outside its space"),
+        (lambda fit: fit.test(alpha=0), "outside its space"),
         (lambda fit: fit.test(), "nothing to fix"),
         (lambda fit: fit.test(fit), "some parameters fixed"),
     ],
