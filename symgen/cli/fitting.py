@@ -45,11 +45,11 @@ class Fitting:
         self._path, self._layout, self._roles, self._settings = path, layout, roles, dict(settings)
         pieces = read_pieces(path, layout)
         ahead = list(islice(pieces, 2))
-        self._pieces, self._is_large = chain(ahead, pieces), len(ahead) > 1
-        self._head = ahead[0]
+        self._pieces: Iterator[Table] = chain(ahead, pieces)
+        self._head, self._is_large = ahead[0], len(ahead) > 1
         self.notes = self._head.notes
         self._derivation = load_derivation(request, partial(calls_for_copies, self._head, roles))
-        self._estimator = self._derivation.compile() if hasattr(self._derivation, "compile") else None
+        self._estimator: Any = self._derivation.compile() if hasattr(self._derivation, "compile") else None
         if not hasattr(self._estimator, "fit"):
             raise SymgenError(f"'{self._derivation.title}' fits no data. Use symgen derive, or another --what.")
         self._takes = signature(self._estimator.fit).parameters

@@ -88,7 +88,7 @@ def _lagged(sample: Sample, covariate: str, starts: np.ndarray) -> tuple[Sample,
 
 
 def _in_sequences(sample: Sample, starts: np.ndarray) -> Sample:
-    extras = sample.extras | {"lengths": np.diff([*np.flatnonzero(starts), len(starts)])}
+    extras: dict[str, Any] = sample.extras | {"lengths": np.diff([*np.flatnonzero(starts), len(starts)])}
     for name, role in (("labels", LABEL), ("weights", WEIGHT)):
         if "labels" in extras and name in extras:  # A classifier takes one for each sequence.
             if (changes := (extras[name] != extras[name].shift()).to_numpy() & ~starts).any():
