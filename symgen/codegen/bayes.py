@@ -62,7 +62,7 @@ class CompiledBayes(Exportable, BayesEstimator):
 
 
 def bayes_module(inference: Inference, title: str, mean: sp.Expr | None) -> Module:
-    writer, common = _BayesWriter(inference), density_module(inference.joint.model, title)
+    writer, common = _BayesWriter(inference), density_module(inference.joint.model, title, mean)
     functions = [*writer.functions(), *common.functions]
     settings = {name: value for name, value in common.settings.items() if name not in [f.name for f in functions]}
     settings |= writer.settings

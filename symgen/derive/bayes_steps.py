@@ -7,6 +7,7 @@ import sympy as sp
 
 from symgen.algebra.expansions import split_terms
 from symgen.algebra.exponentials import exponentiated
+from symgen.algebra.indexed import substituted
 from symgen.algebra.integrand import Integrand, Margin, Result
 from symgen.algebra.logs import gather_logs
 from symgen.algebra.matrices import Mat, is_matrix
@@ -76,12 +77,15 @@ class BayesSteps:
         write = self._write
         own = {variable.name: write.plain(variable.symbol) for variable in self._joint.hyperparameters}
         count, *others = self._imagined
+        weight = next(variable.symbol for variable in self._joint.hyperparameters if variable.name == count)
+        has_jacobian = holds(substituted(self._joint.log_prior, {weight: sp.S.Zero}), self._parameters)
         pairs = [say("{} for {}", own[name], write.mean(self._imagined[name], bars=True)) for name in others]
         return say(
             "The likelihood of an imagined sample keeps its form when it is multiplied by that of the real one. With "
-            "{} imagined rows{}, it gives the conjugate prior",
+            "{} imagined rows{}{}, it gives the conjugate prior",
             own[count],
             say(", and {}", listing(pairs)) if pairs else (),
+            ", and read as a density of the natural parameters" * has_jacobian,
         )
 
     def _as_declared(self) -> Line:

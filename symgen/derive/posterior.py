@@ -31,7 +31,8 @@ from symgen.model.steps import Step, say
 from symgen.model.writer import in_full
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import ByName
-from symgen.solve.conjugate import Conjugate, conjugate_of
+from symgen.solve.conjugate import conjugate_of
+from symgen.solve.hyperparameters import Conjugate
 from symgen.solve.inference import inference_of
 from symgen.solve.mean import conditional_mean
 from symgen.solve.updating import constant_like
@@ -64,8 +65,8 @@ class Bayes(Derivation):
 
     def __init__(self, family: Family, prior: Any) -> None:
         plain = model_of(family)
-        check_family(Bench(plain))
-        found = conjugate_of(family) if prior is None else Conjugate(as_prior(family, prior), {})
+        check_family(bench := Bench(plain))
+        found = conjugate_of(bench) if prior is None else Conjugate(as_prior(family, prior), {})
         if prior is not None:
             _check_prior(found.prior)
         joint = joint_of(family, found.prior)

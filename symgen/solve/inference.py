@@ -18,10 +18,10 @@ from symgen.algebra.tidy import shortest, tidy
 from symgen.model.joint import Joint, JointWriter
 from symgen.runtime.bayes import about_posterior
 from symgen.runtime.errors import SymgenError
-from symgen.solve.conjugate import pooled_update
+from symgen.solve.imagined import pooled_update
 from symgen.solve.loop import STRATEGIES
 from symgen.solve.maximum import Maximum, maximum_of
-from symgen.solve.updating import Update, closed_update, in_turn, problem_of
+from symgen.solve.updating import Update, closed_update, in_turn, is_tied, problem_of
 from symgen.witness.bench import Bench
 
 _GAUSSIAN = (GaussianIntegrand, MatrixGaussianIntegrand)
@@ -191,7 +191,7 @@ def log_prior_mass(joint: Joint) -> Result | None:
         return Result(sp.S.Zero)
     model, problem = joint.model, problem_of(joint.model)
     kernel, left, margins = joint.log_prior, list(model.parameters), []
-    if any(not v.space.simplex for v in model.params if any(v.symbol in c.variables for c in model.constraints)):
+    if is_tied(model):
         return None
     while left:
         stages = (integrand_of(kernel, u, problem.unknowns[u], model.signs) for u in in_turn(problem, left))

@@ -62,7 +62,7 @@ def in_turn(problem: Problem, left: Collection[sp.Expr]) -> Iterator[sp.Expr]:
 
 def closed_update(joint: Joint, taken: Collection[str]) -> Update | None:
     """In the prior's own hyperparameters where they can hold the posterior, else in new constants."""
-    if any(not variable.space.simplex for variable in joint.model.params if _is_constrained(joint.model, variable)):
+    if is_tied(joint.model):
         return None
     problem = problem_of(joint.model)
     return _integrated(joint, problem, _Names(joint, taken, True)) or _integrated(
@@ -70,8 +70,9 @@ def closed_update(joint: Joint, taken: Collection[str]) -> Update | None:
     )
 
 
-def _is_constrained(model: Model, variable: Variable) -> bool:
-    return sum(variable.symbol in constraint.variables for constraint in model.constraints) > 0
+def is_tied(model: Model) -> bool:
+    """Whether the parameters have a constraint besides a simplex's own."""
+    return len(model.constraints) > sum(variable.space.simplex for variable in model.params)
 
 
 def _integrated(joint: Joint, problem: Problem, names: "_Names") -> Update | None:
@@ -172,19 +173,21 @@ class _Names:
     ) -> sp.Expr:
         if not (holds(value, [self._joint.n]) or value.has(Statistic)):
             return value
+        within = self._joint.model.signs.space_of(found.variable) if role == "c" else None
         if prior is not None:
-            return self._as_hyperparameter(prior.constants[role], value, others, role == "c")
+            return self._as_hyperparameter(prior.constants[role], value, others, within)
         scale, free = factored_out(value, others)
         if holds(scale, [self._joint.n]) or (role in "mMc" and scale != 1):
             raise NotConjugate
         letter = "kappa" if role in "PQ" and not is_matrix(free) else _LETTERS.get(role, role)
         space = Real if role in "mM" else PositiveDefinite if is_matrix(free) else Positive
-        space = self._joint.model.signs.space_of(found.variable) or space if role == "c" else space
-        later = constant_like(self._fresh(letter), free, free_indices(found.variable), space)
+        later = constant_like(self._fresh(letter), free, free_indices(found.variable), within or space)
         self.values[later] = self._tidied(free)
         return product(later.symbol, scale)
 
-    def _as_hyperparameter(self, before: sp.Expr, value: sp.Expr, others: list[sp.Expr], is_end: bool) -> sp.Expr:
+    def _as_hyperparameter(
+        self, before: sp.Expr, value: sp.Expr, others: list[sp.Expr], within: Space | None
+    ) -> sp.Expr:
         unused = [h for h in self._joint.hyperparameters if h not in self.replaces and holds(before, [h.symbol])]
         if len(unused) != 1:
             raise NotConjugate
@@ -192,7 +195,7 @@ class _Names:
         solved = self._solved(self.later(before), value, hyperparameter.symbol)
         if holds(solved, others) or not set(free_indices(solved)) <= set(hyperparameter.indices):
             raise NotConjugate
-        space = hyperparameter.space if is_end else hyperparameter.space.map(self.later)
+        space = within or hyperparameter.space.map(self.later)
         later = constant_like(self._fresh(hyperparameter.name), hyperparameter.symbol, hyperparameter.indices, space)
         self.values[later], self.replaces[hyperparameter] = self._tidied(solved), later
         return self.later(before)
