@@ -161,13 +161,10 @@ class _BayesWriter:
             Gathering(height, model.parameters),
             Centring(model.parameters, (), model.signs, [objective]),
         )
-
-        def centred(expr: sp.Expr) -> sp.Expr:
-            return stable(normal(centring.centred(expr)), model.signs)
-
-        gathering.gather([centred(objective), *(end for space in spaces for end in (space.low, space.high))])
-        height.say("return ", height.sources(centred(objective))[0])
-        slopes.lines = write_likelihood(model, slopes, gathering, centred) or []
+        centred = stable(normal(centring.centred(objective)), model.signs)
+        gathering.gather([centred, *(end for space in spaces for end in (space.low, space.high))])
+        height.say("return ", height.sources(centred)[0])
+        slopes.lines = write_likelihood(centred, model.parameters, slopes, gathering) or []
         room = write_room(model, self._body(names), gathering)
         gathering.provide_to(ranges)
 

@@ -14,7 +14,7 @@ from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import holds, size
 from symgen.derive.bayes_results import Results
 from symgen.derive.gradient import gradient_steps, lagrangian_steps
-from symgen.derive.statement import _ranges as ranges_of
+from symgen.derive.statement import ranges_of
 from symgen.model.model import model_of
 from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
 from symgen.model.writer import Writer
