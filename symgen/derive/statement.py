@@ -99,7 +99,7 @@ def _literal(value: np.ndarray, variable: Variable) -> sp.Basic:
 def _glossary(write: Writer) -> Prose:
     """What the less common functions in the density are."""
     log_density = write.model.log_density
-    words = tuple(sentence for function, sentence in _FUNCTIONS.items() if log_density.has(function))
+    words: Prose = tuple(sentence for function, sentence in _FUNCTIONS.items() if log_density.has(function))
     if log_density.has(Phi):
         z, t = (sp.Symbol(write.names.kept(role, *names)) for role, names in (("argument", "zuv"), ("dummy", "tuv")))
         bell = line(write.bell(z), "=", sp.exp(-(z**2) / 2) / sp.sqrt(2 * sp.pi))

@@ -237,7 +237,7 @@ class Writer:
         moment = MatrixSum(matrix_product(weight * target, row), index, sp.S.One, self.n)
         if solved.is_commutative:
             return MatrixElement(sp.MatMul(sp.Inverse(gram), moment), position, 0)
-        return sp.MatMul(selector(*position, row.shape[0]), sp.Inverse(gram), moment)
+        return sp.MatMul(selector(position[0], position[1], row.shape[0]), sp.Inverse(gram), moment)
 
     def _row_index(self, place: _Place) -> sp.Symbol:
         return self.i if place.row is None else self.names.bound(None, [*place.letters.values(), place.row])

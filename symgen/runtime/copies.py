@@ -91,7 +91,7 @@ def each_copy(
 ) -> tuple[Sequence[Any], Any]:
     """For copies whose estimate needs the rows themselves."""
     rows = rows.prepared(lambda *columns: columns)
-    shares = np.ones(len(names))
+    shares: np.ndarray = np.ones(len(names))
     if group is not None:
         shares = np.bincount(rows.columns[group], rows.weights, len(names))
         shares = shares / shares.sum()

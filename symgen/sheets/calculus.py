@@ -63,8 +63,8 @@ def calculus(notation: "Notation", expr: sp.Basic) -> Node | None:
             return _derivative(notation, expr.expr, expr.variable_count)
         case sp.Subs():
             pairs = zip(expr.variables, expr.point, strict=True)
-            where = tree.joined(row(layout(variable), EQUALS, layout(value)) for variable, value in pairs)
-            return Scripts(Fence(layout(expr.expr), "[", "]"), linear(where))
+            point = tree.joined(row(layout(variable), EQUALS, layout(value)) for variable, value in pairs)
+            return Scripts(Fence(layout(expr.expr), "[", "]"), linear(point))
     return None
 
 

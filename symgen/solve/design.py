@@ -73,7 +73,8 @@ class Design:
             "For the matrix form, write {}. Here {}, and the column {} and the diagonal matrix {} have the entries",
             self.predictor, self._rows(), r, d,
         )  # fmt: skip
-        name, joined = coefficients, ()
+        name = coefficients
+        joined: Prose = ()
         if len(self._parameters) > 1:
             name = sp.MatrixSymbol(write.names.kept("coefficients", "beta", "theta"), self._count, 1)
             joined = say(" in {}", line(name, "=", coefficients))

@@ -8,7 +8,7 @@ import sympy as sp
 from symgen.algebra.indexed import Delta, free_indices, substituted
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Tp, is_column, is_matrix, shape_of, word
-from symgen.algebra.nodes import Avg, Greatest, Least, Statistic, holds, on_equal_rows, varies
+from symgen.algebra.nodes import Avg, Greatest, Least, Statistic, holds, on_equal_rows, symbol_of, varies
 from symgen.algebra.plain import plain
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import multiplied_out, tidy
@@ -107,9 +107,16 @@ def _positive(write: Writer, margin: sp.Expr, need: Need, tied: bool) -> Require
     condition = inequality(write, margin)
     letters = [write.plain(index) for index in free_indices(margin)]
     reason = say("{} unless, for every {},", prose, listing(letters)) if letters else say("{} unless", prose)
-    noted = replace(condition, note=("which fails if the observations are all equal",) * tied)
+    noted = replace(condition, note=say("which fails if the {} are all equal", _rows_in(write, margin)) if tied else ())
     step = Step(EXISTENCE, "condition", reason, (noted,), conditions=(condition,), evidence=Evidence.PROVED)
     return Condition(margin, f"No estimate of {name} exists{{place}}: {cause}."), step
+
+
+def _rows_in(write: Writer, margin: sp.Expr) -> sp.Basic | str:
+    """x_i for a condition on one covariate."""
+    columns = [variable for variable in write.model.columns if margin.has(symbol_of(variable.symbol))]
+    is_covariate = len(columns) == 1 and columns[0] in write.model.given
+    return write.row(columns[0].symbol) if is_covariate else "observations"
 
 
 def _fitted_dimensions(residual: sp.Expr, parameters: Iterable[sp.Expr]) -> sp.Expr:
