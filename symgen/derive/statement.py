@@ -151,6 +151,3 @@ def _membership(element: sp.Basic, space: Space) -> Line:
     if high.is_infinite:
         return line(element, below.replace("<", ">"), low)
     return line(low, below, element, above, high)
-
-
-_ranges = ranges_of
