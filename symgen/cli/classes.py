@@ -14,16 +14,21 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def answers_in(table: Table, questions: Sequence[str]) -> list[tuple[str, str, str]]:
     """Student, question and answer, from a row for each answer or a column for each question."""
-    students = table.texts(table.find("student"))
+    if not len(table):
+        raise SymgenError(f"{table.source} has no answers under its header. Add a row for each.")
+    students = _filled(table, "student")
     kinds = {question.partition(":")[0] for question in questions}
     columns = {table.name(c): table.texts(c) for c in table.columns if table.name(c).partition(":")[0] in kinds}
     if table.lookup("question") or not columns:
-        rows = list(zip(students, *(table.texts(table.find(name)) for name in ("question", "answer")), strict=True))
-    else:
-        rows = [(student, name, cells[k]) for k, student in enumerate(students) for name, cells in columns.items()]
-    if not any(map(any, rows)):
-        raise SymgenError(f"{table.source} has no answers under its header. Add a row for each.")
-    return [row for row in rows if any(row)]
+        return list(zip(students, _filled(table, "question"), table.texts(table.find("answer")), strict=True))
+    return [(student, name, cells[k]) for k, student in enumerate(students) for name, cells in columns.items()]
+
+
+def _filled(table: Table, name: str) -> list[str]:
+    cells = table.texts(column := table.find(name))
+    if "" in cells:
+        raise SymgenError(f"{table.place(cells.index(''), [column])}: the value is missing. Fill it in, or drop that row.")
+    return cells
 
 
 def write_marks(marks: Sequence[Mark], path: Path) -> None:

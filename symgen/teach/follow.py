@@ -26,6 +26,8 @@ def slope(quantity: Quantity, parameter: str, is_square: bool = False) -> Quanti
         point = np.asarray(world.values[parameter], object)
         steps = np.eye(point.size, dtype=int).astype(object).reshape(point.size, *point.shape)
         slopes = [slope_of(lambda t, s=s: quantity(world.having({parameter: point + s * t})), mp.zero) for s in steps]
+        if np.size(slopes) != point.size:
+            return mp.nan
         return np.reshape(slopes, point.shape)[()] / (2 * point[()] if is_square else 1)
 
     return value

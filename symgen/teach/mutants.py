@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from sympy.tensor.indexed import IndexException
 
 from symgen.model.written import MatrixSum, Named, Ordered, SampleMax, SampleMin, SampleQuantile, Subscripted
 from symgen.teach.glossary import Glossary, name_in
@@ -16,6 +17,8 @@ from symgen.teach.worlds import World
 from symgen.witness.evaluate import mp
 
 MAX_OF_A_KIND = 40
+_NO_FORMULA = (TypeError, ValueError, AttributeError, IndexException)
+"""What SymPy raises when a slip makes no formula at all."""
 
 Mutant = Callable[[World], Any]
 Rule = Callable[[Any], list[sp.Basic]]
@@ -97,7 +100,7 @@ def _parts(expr: sp.Basic) -> range:
 
 
 def _rebuilt(expr: sp.Basic, place: int, part: sp.Basic) -> sp.Basic:
-    with suppress(TypeError, ValueError, AttributeError):  # Such a slip makes no formula at all.
+    with suppress(*_NO_FORMULA):
         return expr.func(*expr.args[:place], part, *expr.args[place + 1 :])
     return expr
 
@@ -113,7 +116,7 @@ def _everywhere(expr: sp.Basic, rule: Rule) -> sp.Basic:
     if found := rule(expr):
         return found[0]
     args = [_everywhere(arg, rule) if place in _parts(expr) else arg for place, arg in enumerate(expr.args)]
-    with suppress(TypeError, ValueError, AttributeError):
+    with suppress(*_NO_FORMULA):
         return expr.func(*args) if args != list(expr.args) else expr
     return expr
 

@@ -19,6 +19,7 @@ from symgen.teach.reading.reader import Formula, Side, statements
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.tree import Unreadable
 from symgen.teach.verdict import Verdict
+from symgen.teach.worlds import World
 from symgen.witness.evaluate import mp
 
 MAX_LINES = 60
@@ -145,9 +146,9 @@ class _Reader:
         self._unknown = self._parameter(subject) if kind == "gradient" else None
         if slip is None:
             return
-        own = self._slips[name] = partial(evaluate, slip)
+        own = self._slips[name] = partial(_value, slip)
         if kind == "likelihood":
-            own = self._slips["log_likelihood"] = lambda world: entrywise(mp.log, evaluate(slip, world))
+            own = self._slips["log_likelihood"] = lambda world: entrywise(mp.log, _value(slip, world))
         if self._unknown:
             system.slips[self._unknown] = partial(_vanishes, own)
         elif kind == "lagrangian" or kind.endswith("likelihood") and not glossary.multipliers:
@@ -203,7 +204,15 @@ class _Reader:
         return Verdict("wrong", "This does not follow from the lines above.", read_as, counterexample=example)
 
 
-def _vanishes(quantity: Quantity, world: Any) -> tuple[Any, Any]:
+def _value(slip: Formula, world: World) -> Any:
+    """Nothing follows from a line that has no value."""
+    try:
+        return evaluate(slip, world)
+    except (Misfit, Unreadable):
+        return mp.nan
+
+
+def _vanishes(quantity: Quantity, world: World) -> tuple[Any, Any]:
     return quantity(world), 0
 
 
