@@ -7,7 +7,7 @@ import sympy as sp
 from symgen.algebra.euler import W
 from symgen.algebra.indexed import Over, free_indices
 from symgen.algebra.matrices import Mat, is_matrix
-from symgen.algebra.nodes import holds, size
+from symgen.algebra.nodes import holds, size, symbol_of
 from symgen.model.steps import Evidence, Line, Prose, Step, line, say
 from symgen.model.writer import Writer
 from symgen.model.written import Covariance, Expected
@@ -24,7 +24,8 @@ def written_mean(write: Writer, mean: Mean, density: sp.Expr, *subscript: sp.Bas
     if mean.open == 0:
         return closed
     sign = -1 if all(term.could_extract_minus_sign() for term in sp.Add.make_args(mean.open)) else 1
-    body, space = write.plain(sign * mean.open), variable.space.map(write.plain)
+    scale, body = (sign * mean.open).as_independent(*(symbol_of(v.symbol) for v in write.model.data), as_Add=False)
+    sign, body, space = sign * write.plain(scale), write.plain(body), variable.space.map(write.plain)
     if others or variable.shape or space.step not in (None, 1):
         return closed + sign * Expected(body, *subscript)
     limits = (write.plain(variable.symbol), space.low, space.high)
@@ -46,7 +47,7 @@ def expectation_steps(
         return _matrix_steps(write, expectations, data[0], *subscript)
     groups: dict[str, list[Line]] = {}
     for part in parts[:MAX_LINES]:
-        if (mean := expectations.split(part)).open == 0 and mean.rules and not part.has(Mat):
+        if (mean := expectations.split(part)).open == 0 and mean.rules:
             shown = line(Expected(write.plain(part), *subscript), "=", write.plain(mean.closed))
             lines = groups.setdefault(mean.rules[-1], [])
             lines += [shown] * (shown not in lines)

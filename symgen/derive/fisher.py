@@ -14,7 +14,7 @@ from symgen.codegen.information import CompiledInformation, with_information
 from symgen.derive.coverage import Coverage
 from symgen.derive.estimator_steps import attains, estimator_steps
 from symgen.derive.information_checks import check_results
-from symgen.derive.information_forms import Forms
+from symgen.derive.information_forms import Forms, as_result
 from symgen.derive.information_results import INTERVALS, OF_TARGETS, InformationFunctions, InformationResults
 from symgen.derive.information_steps import (
     bound_steps,
@@ -31,7 +31,6 @@ from symgen.model.family import Family
 from symgen.model.question import Question
 from symgen.model.sheet import Plot, Table
 from symgen.model.steps import Step
-from symgen.model.writer import in_full
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.names import name_of
 from symgen.solve.bound import bound_of
@@ -89,19 +88,19 @@ class FisherInformation(MaximumLikelihood):
     @cached_property
     def information(self) -> sp.Basic:
         """Of one observation, in the order of the parameters. Without a closed form, an entry holds an integral."""
-        return in_full(self._forms.matrix())
+        return as_result(self._forms.matrix())
 
     @cached_property
     def sample_information(self) -> sp.Basic:
         require(self.regular, why_irregular(self._forms))
-        return in_full(self._forms.sample_matrix)
+        return as_result(self._forms.sample_matrix)
 
     @cached_property
     def bound(self) -> sp.Basic:
         """The least covariance matrix of an unbiased estimator from n observations."""
         require(self.regular, why_irregular(self._forms))
         if self._forms.bound_matrix is not None:
-            return in_full(self._forms.bound_matrix)
+            return as_result(self._forms.bound_matrix)
         require(
             not self._write.model.constraints and all(v.symbol.is_Symbol for v in self._forms.params),
             "The bound has no closed form as one matrix. Use bound_for(parameter), or compile().bound for numbers.",
@@ -114,7 +113,7 @@ class FisherInformation(MaximumLikelihood):
         target = self._target(target)
         variable = next((v for v in self._forms.params if v.symbol == target and len(v.shape) > 1), None)
         if variable and (entry := self._forms.entry_bound(variable)) is not None:
-            return in_full(entry)
+            return as_result(entry)
         return self._closed("bound", target)
 
     def estimator_bias(self, target: Any) -> sp.Expr:
@@ -213,7 +212,7 @@ class FisherInformation(MaximumLikelihood):
             f"No closed form was found for the {kind.replace('_', ' ')} of {self._forms.mean(target)}. "
             + ("Use compile().bound for numbers." if kind == "bound" else "Simulate it with compile().sample."),
         )
-        return self._write.zero(target) if value == 0 else in_full(self._forms.mean(value))
+        return self._write.zero(target) if value == 0 else as_result(self._forms.mean(value))
 
     def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
         extra = UncertaintyBlocks(self._write, self.compile, options)

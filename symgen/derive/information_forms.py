@@ -5,11 +5,13 @@ from functools import cached_property
 import sympy as sp
 from sympy.matrices.expressions.matexpr import MatrixElement
 
+from symgen.algebra.indexed import generic_indices
 from symgen.algebra.matrices import Mat, is_column, product, shape_of, transpose, word
 from symgen.algebra.matrix_calculus import gradient
+from symgen.algebra.nodes import bottom_up
 from symgen.derive.expectation_steps import own_density, written_mean
 from symgen.model.model import Variable
-from symgen.model.writer import Hats, Writer, matrix_product
+from symgen.model.writer import Hats, Writer, in_full, matrix_product
 from symgen.model.written import AsMatrix, Expected, Vec
 from symgen.solve.bound import Bound, matrix_terms
 from symgen.solve.information import Information, change_in, entry_of
@@ -23,11 +25,14 @@ class Forms:
         self.has_matrices = any(isinstance(variable.symbol, Mat) for variable in self.params)
         self.letter = sp.Symbol(write.names.kept("information", "cal_I", "cal_J", "cal_F"))
         self.sample_letter = sp.IndexedBase(self.letter.name)[write.n]
+        taken = {variable.name for variable in write.model.variables}
+        self.quantile = "z" if "z" not in taken else write.names.kept("quantile", "q", "c")
         self.name = write.call(self.letter, write.model.parameters)
         self.sample_name = write.call(self.sample_letter, write.model.parameters)
 
     def mean(self, expr: sp.Expr, hats: Hats = ()) -> sp.Expr:
         """For an expression that may hold the sample size."""
+        expr = bottom_up(expr, self._size_first) if expr.has(self.n) else expr
         return self.write.mean(expr, hats, bars=True).xreplace({sp.Symbol(self.n.name): self.write.n})
 
     def label(self, variable: Variable, side: int = 0) -> sp.Expr:
@@ -96,7 +101,7 @@ class Forms:
             return sp.ImmutableMatrix(blocks)
         if len(blocks) == 1:
             return blocks[0][0]
-        return sp.BlockMatrix([[b if b.is_Matrix else sp.ImmutableMatrix([[b]]) for b in row] for row in blocks])
+        return sp.BlockMatrix([[b if b.is_Matrix else AsMatrix(b, sp.S.One, sp.S.One) for b in row] for row in blocks])
 
     def matrix(self, density: sp.Expr | None = None) -> sp.Basic:
         return self.joined([[self.block(a, b, density) for b in self.params] for a in self.params])
@@ -156,13 +161,17 @@ class Forms:
         root = 1 / sp.sqrt(below) if above == 1 else sp.Pow(above / below, sp.S.Half, evaluate=False)
         return sp.Mul(*(square.base ** (square.exp / 2) for square in squares), root)
 
+    def _size_first(self, node: sp.Expr) -> sp.Expr:
+        """n - d, not -(d - n)."""
+        for base, power in (factor.as_base_exp() for factor in node.args if node.is_Mul):
+            if base.is_Add and power.is_odd and -self.n in base.args:
+                return sp.Mul(-node / base**power, (-base) ** power)
+        return node
+
     def _places(self, variable: Variable) -> tuple[sp.Expr, sp.Expr]:
         """SymPy counts from 0."""
-        j, k = (
-            sp.Symbol(self.write.names.kept(("entry", role), *names), integer=True)
-            for role, names in enumerate(("jrs", "klt"))
-        )
-        return j - 1, sp.S.Zero if is_column(variable.symbol) else k - 1
+        j, *k = (self.write.plain(index) - 1 for index in generic_indices(variable.shape))
+        return j, k[0] if k else sp.S.Zero
 
     def _column(self, slope: sp.Expr) -> sp.Expr:
         """With the entries of a matrix row by row."""
@@ -173,6 +182,12 @@ class Forms:
             return written(slope)
         scale, whole = _outside(written(transpose(slope)))
         return matrix_product(scale, Vec(whole))
+
+
+def as_result(written: sp.Basic) -> sp.Basic:
+    """In SymPy's own nodes, as far as it has them."""
+    numbers = [node for node in written.atoms(AsMatrix) if node.shape == (1, 1)]
+    return in_full(written.xreplace({node: sp.ImmutableMatrix([[node.args[0]]]) for node in numbers}))
 
 
 def _length(variable: Variable, forms: Forms) -> sp.Expr:

@@ -133,9 +133,7 @@ class InformationResults:
         )
 
     def _interval(self, kind: str, target: sp.Expr, hat: sp.Expr, variance: sp.Expr) -> Question:
-        z = Named(
-            sp.Symbol(self._write.names.kept("quantile", "z", "q", "c")), sp.sqrt(2) * sp.erfinv(sp.Rational(19, 20))
-        )
+        z = Named(sp.Symbol(self._forms.quantile), sp.sqrt(2) * sp.erfinv(sp.Rational(19, 20)))
         half = z * self._forms.root(variance)
         which = "conservative" if kind == "conservative_half_width" else "Wald"
         if kind == "interval":

@@ -2,7 +2,7 @@
 
 import sympy as sp
 
-from symgen.algebra.matrices import Mat, is_column
+from symgen.algebra.matrices import Mat, is_column, product
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import holds, size
 from symgen.derive.expectation_steps import expectation_steps
@@ -10,7 +10,7 @@ from symgen.derive.information_forms import Forms
 from symgen.derive.statement import density_call, equality
 from symgen.model.model import Variable
 from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
-from symgen.model.written import AsMatrix, Call, Expected, Partial, Variance
+from symgen.model.written import AsMatrix, Call, Covariance, Expected, Partial, Variance
 from symgen.solve.bound import delta_method
 from symgen.solve.information import entry_of
 
@@ -59,7 +59,9 @@ def information_steps(forms: Forms) -> list[Step]:
     blocks, density = information.upper, density_call(write)
     steps = expectation_steps(write, information.expectations, [block.integrand for block in blocks.values()])
     alone = len(blocks) == 1 and not forms.params[0].shape
-    words = "The information is the expected " + ("square of the score" if alone else "outer product of the score")
+    words = "The information of one observation is the expected " + (
+        "square of the score" if alone else "outer product of the score"
+    )
     words += ", given the covariates" * bool(write.model.given)
     if information.by_curvature:
         words += ". The density is smooth and its support is fixed, so that is minus the expected " + (
@@ -68,7 +70,11 @@ def information_steps(forms: Forms) -> list[Step]:
     else:
         words += ". Second derivatives would miss the kinks, so we take it as it stands:" if information.kinks else ":"
     lines = [shown for first, second in blocks for shown in _block_lines(forms, first, second, density)]
-    steps.append(Step(INFORMATION, "information", (words,), tuple(lines), evidence=Evidence.CHECKED))
+    only = len(blocks) == 1
+    detail = Detail.BRIEF if only else Detail.NORMAL
+    steps.append(
+        Step(INFORMATION, "information", (words,), tuple(lines), evidence=Evidence.CHECKED, boxed=only, detail=detail)
+    )
     if not information.is_closed:
         words = "No rule gave a closed form for what is left, so the compiled code computes it numerically."
         steps.append(Step(INFORMATION, "quadrature", (words,), detail=Detail.BRIEF))
@@ -76,18 +82,11 @@ def information_steps(forms: Forms) -> list[Step]:
         [forms.block_name(a, b) if information.means[a, b].open != 0 else forms.block(a, b) for b in forms.params]
         for a in forms.params
     ]
-    if len(blocks) == 1:
-        result = line(forms.block_name(*forms.params * 2), "=", forms.block(*forms.params * 2, density))
-    elif forms.has_matrices and not information.is_closed:
-        return steps
-    else:
-        result = line(forms.name, "=", forms.joined(names))
-    order = (
-        say(", in the order {},", sp.Tuple(*(write.plain(v.symbol) for v in forms.params)))
-        if blocks.keys() - {forms.params[:1] * 2}
-        else ()
-    )
-    reason = say("For one observation{} the information is", order)
+    if only or (forms.has_matrices and not information.is_closed):
+        return steps + _remarks(forms)
+    result = line(forms.name, "=", forms.joined(names))
+    order = sp.Tuple(*(write.plain(variable.symbol) for variable in forms.params))
+    reason = say("In the order {}, the matrix is", order)
     steps.append(
         Step(INFORMATION, "result", reason, (result,), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)
     )
@@ -191,14 +190,18 @@ def bound_steps(forms: Forms) -> list[Step]:
     lines = []
     for variable in forms.params:
         name = sp.Symbol(letter) if alone else sp.IndexedBase(letter)[forms.entry(variable)]
-        if (bound := forms.entry_bound(variable)) is not None:
+        if variable in forms.bound.factors and (matrix := forms.bound.variance(variable)) is not None:
+            name = sp.IndexedBase(letter)[forms.label(variable)] if forms.params[1:] else sp.Symbol(letter)
+            lines.append(line(Covariance(name), ">=", forms.mean(product(1 / forms.n, matrix))))
+        elif (bound := forms.entry_bound(variable)) is not None:
             lines.append(line(Variance(name), ">=", *(inverse, "=") * alone, bound))
         elif alone:
             lines.append(line(Variance(name), ">=", inverse))
     if alone:
         return [Step(BOUND, "bound", reason, tuple(lines), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)]
     steps = [Step(BOUND, "inequality", reason, detail=Detail.BRIEF)]
-    matrix = forms.bound_matrix
+    sense = ", where one matrix exceeds another if the difference is semidefinite"
+    matrix, sense = forms.bound_matrix, sense * any(shown.terms[0].has(Covariance) for shown in lines)
     if isinstance(matrix, sp.MatrixBase) and not matrix.is_diagonal() and sum(map(size, matrix)) < 45 * matrix.rows:
         steps.append(Step(BOUND, "inverse", ("That matrix is",), (line(matrix),), evidence=Evidence.CHECKED))
     if lines:
@@ -206,7 +209,7 @@ def bound_steps(forms: Forms) -> list[Step]:
             Step(
                 BOUND,
                 "bound",
-                ("On its diagonal,",),
+                (f"On its diagonal{sense},",),
                 tuple(lines),
                 evidence=Evidence.CHECKED,
                 boxed=True,
@@ -248,19 +251,23 @@ def large_sample_steps(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
     lines = []
     for variable in forms.params:
         hat, true = forms.entry(variable, model.parameters), forms.entry(variable)
-        if (variance := forms.entry_bound(variable, factor=sp.S.One if model.given else forms.n)) is None:
+        variance, centre = forms.entry_bound(variable, factor=sp.S.One if model.given else forms.n), sp.S.Zero
+        if variable in forms.bound.factors and (matrix := forms.bound.variance(variable)) is not None:
+            hat, true, centre = write.hat(variable.symbol), write.plain(variable.symbol), write.zero(variable.symbol)
+            variance = forms.mean(product(1 / forms.n, matrix) if model.given else matrix)
+        if variance is None:
             continue
         if model.given:
             lines.append(line(hat, "approx distributed", normal_law(true, variance)))
         else:
-            lines.append(line(sp.sqrt(write.n) * (hat - true), "to in distribution", normal_law(0, variance)))
+            lines.append(line(sp.sqrt(write.n) * (hat - true), "to in distribution", normal_law(centre, variance)))
     if len(lines) < len(forms.params):
         hats, trues = ([write.whole(p, hats) for p in model.parameters] for hats in (model.parameters, ()))
         hat, true = (sp.Tuple(*group) if group[1:] else group[0] for group in (hats, trues))
         lines = [line(hat, "approx distributed", normal_law(true, _inverse(forms)))]
     reason = (
         "Suppose that the true parameters lie inside their spaces, and that the information there is finite and not "
-        "singular" + " and grows without limit as rows are added" * bool(model.given) + ". Then, under the usual "
+        "singular" + ", and grows without limit as rows are added" * bool(model.given) + ". Then, under the usual "
         "regularity conditions, the maximum-likelihood estimate is consistent and asymptotically normal, and reaches "
         "the bound in the limit:",
     )

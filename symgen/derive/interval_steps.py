@@ -39,7 +39,7 @@ class Intervals:
         self._forms, self._moments, self._laws, self._write = forms, moments, moments.laws, forms.write
         self._hats, names = forms.write.model.parameters, forms.write.names
         self._alpha = sp.Symbol(names.kept("risk", "alpha", "delta", "epsilon"))
-        self._z = sp.IndexedBase(names.kept("quantile", "z", "q", "c"))[self._alpha / 2]
+        self._z = sp.IndexedBase(forms.quantile)[self._alpha / 2]
 
     def steps(self) -> list[Step]:
         steps, exact = [], []
@@ -177,6 +177,7 @@ class Intervals:
 
     def _wald(self, variables: list[Variable]) -> list[Step]:
         variances = {variable: self._forms.entry_bound(variable, self._hats) for variable in variables}
+        variances = {variable: v if v is not None and size(v) < 45 else None for variable, v in variances.items()}
         error = sp.Symbol(self._write.names.kept("standard error", "se"))
         lines = [
             self._around(

@@ -10,7 +10,7 @@ from symgen.runtime.ranges import Range
 from symgen.runtime.simulation import Member
 
 Total = Callable[[np.ndarray, list[np.ndarray], np.ndarray], np.ndarray]
-"""From outcomes (whose covariates each has, the columns, the masses) to their sum: a number or a square matrix."""
+"""From outcomes (whose covariates each has, the columns, the masses) to their sum: some numbers, or a square matrix."""
 
 _MOST_OUTCOMES = 2**21
 _MOST_COORDINATES = 3
@@ -26,6 +26,10 @@ _TOO_HARD = (
 
 
 class Outcomes(Member):
+    @property
+    def covariates(self) -> list[np.ndarray]:
+        return self._given
+
     @property
     def is_small(self) -> bool:
         """Whether an observation has few enough coordinates for a grid."""
@@ -49,7 +53,7 @@ class Outcomes(Member):
                         total(which[share], [column[share] for column in columns], masses[share]) if share.any() else 0
                     )
                     found, tails = found + part, tails + (part if far else 0)
-            scale = np.sqrt(abs(np.outer(np.diag(found), np.diag(found)))) if found.ndim else abs(found) + 1e-5
+            scale = np.sqrt(abs(np.outer(np.diag(found), np.diag(found)))) if found.ndim == 2 else abs(found) + 1e-5
             require(not (abs(tails) > 1e-4 * scale).any(), _TOO_HARD)
             if self.supports()[0].step is not None or not np.isfinite(found).all():
                 return found

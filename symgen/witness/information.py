@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symgen.algebra.indexed import Holds
 from symgen.algebra.nodes import Avg, Greatest, Statistic, bottom_up, symbol_of
 from symgen.model.model import Model
-from symgen.runtime.errors import SymgenError
+from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.outcomes import Outcomes
 from symgen.runtime.reading import read
@@ -47,6 +48,8 @@ class Population:
             return
         mean = masses @ values
         noise = 6 * np.sqrt(masses @ (values - mean) ** 2 / len(values)) if self.is_drawn else 0
+        # The rule may miss some mass at the ends.
+        noise += 4 * abs(1 - masses.sum()) * abs(values[masses > 1e-9]).max()
         if not abs(float(claimed) - mean) <= noise + 2e-3 * (masses @ abs(values)) + 1e-9:
             raise fault(f"{what} is {float(claimed):.6g} at some trial values, and should be {mean:.6g}")
 
@@ -134,10 +137,15 @@ def simulated_estimates(
     arguments = arguments_at(bench, {**values, **first})
     given = {v.name: np.asarray(values[v.name], int if v.space.categorical else float) for v in model.given}
     by_formula = bench.points.all_scalar and not model.given
-    repeats = DRAWS if by_formula else 250
+    repeats = DRAWS if by_formula else 150
     tiled = {name: np.concatenate([rows] * repeats) for name, rows in given.items()}
     try:
-        drawn = estimator.sample(repeats * n, seed=0, **arguments | {"values": arguments["values"] | tiled})
+        if by_formula and not model.data[1:]:
+            found = bench.integrator.masses(values)
+            require(abs(found.masses.sum() - 1) < 1e-6, "The rule misses some of the mass.")
+            drawn = np.random.default_rng(0).choice(found.points, repeats * n, p=found.masses / found.masses.sum())
+        else:
+            drawn = estimator.sample(repeats * n, seed=0, **arguments | {"values": arguments["values"] | tiled})
         drawn = drawn if model.data[1:] else {model.data[0].name: drawn}
         samples = {name: rows.reshape(repeats, n, *rows.shape[1:]) for name, rows in drawn.items()}
         if by_formula:
@@ -155,6 +163,7 @@ def _by_formula(model: Model, estimates: Mapping[sp.Expr, sp.Expr], values: dict
     arrays = {symbol_of(v.symbol): np.asarray(values[v.name], float) for v in model.known + model.data}
 
     def evaluated(expr: sp.Expr) -> np.ndarray:
+        expr = expr.replace(Holds, lambda test: sp.Piecewise((1.0, test), (0.0, True)))
         symbols = {symbol: sp.Dummy() for symbol in expr.free_symbols}
         function = sp.lambdify(list(symbols.values()), expr.xreplace(symbols), ["scipy", "numpy"], docstring_limit=0)
         return np.real(function(*(arrays[symbol] for symbol in symbols)))

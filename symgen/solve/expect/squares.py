@@ -70,14 +70,15 @@ class VectorSquare:
 
 
 def distributed(expr: sp.Expr) -> sp.Expr:
-    """A sum of products of traces, none of which holds a bracket."""
+    """A sum of products of traces, in which no bracket holds data."""
 
     def rule(node: sp.Expr) -> sp.Expr:
         if not (isinstance(node, Tr) and varies(node)):
             return node
         factors = [transpose(f.args[0]) if isinstance(f, Tp) else f for f in word(node.args[0])[1]]
-        choices = [sp.Add.make_args(factor) if varies(factor) else [factor] for factor in factors]
-        terms = [trace(product(*choice)) for choice in combinations(*choices)]
+        parts = [sp.sift(sp.Add.make_args(factor), varies, binary=True) for factor in factors]
+        choices = [[*moving, *[sp.Add(*fixed)] * bool(fixed)] for moving, fixed in parts]
+        terms = [trace(normal(product(*choice))) for choice in combinations(*choices)]
         return sp.Add(*terms) if len(terms) == 1 else distributed(sp.Add(*terms))
 
     return multiplied_out(bottom_up(expr, rule))

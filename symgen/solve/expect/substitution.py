@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import sympy as sp
@@ -68,7 +68,7 @@ class Substitution:
                 )
         for point, variance in filter(None, (form.squared() for form in self.forms)):
             return given_the_rest(expr.xreplace({self.x: point}), ROOT, sp.S.Zero, variance)
-        return None
+        return self._distance(expr.args[0]) if isinstance(expr, sp.Abs) and self.forms else None
 
     @cached_property
     def forms(self) -> list[StandardForm]:
@@ -80,6 +80,27 @@ class Substitution:
                 if form := self._form(variable, points, Euler(turn, self._law.signs)):
                     found[turn] = form
         return list(found.values())
+
+    def _distance(self, difference: sp.Expr) -> sp.Expr | None:
+        """E|a + b W| under the weight exp(-r W): the integral splits where the two terms cancel, if they do."""
+        form, signs, gap = self.forms[0], self._law.signs, sp.Dummy(positive=True)
+        lines = [difference.xreplace({self.x: branch.point}) for branch in form.branches]
+        slopes, starts = (
+            [derivative(line, W) for line in lines],
+            {multiplied_out(line.xreplace({W: 0})) for line in lines},
+        )
+        if form.euler.turn or any(b.weight.w != 0 for b in form.branches) or len(starts) > 1:
+            return None
+        if any(slope.has(W) or not signs.of(slope) for slope in slopes):
+            return None
+        start, cases = starts.pop(), dict.fromkeys((1, -1), sp.S.Zero)
+        for side, (branch, slope) in product(cases, zip(form.branches, slopes, strict=True)):
+            reach = -slope * signs.of(slope) / branch.weight.growth
+            cases[side] += branch.share * (
+                gap + (reach if signs.of(slope) == side else reach * (2 * sp.exp(-gap / reach) - 1))
+            )
+        above, below = (multiplied_out(case).xreplace({gap: sp.Abs(start)}) for case in cases.values())
+        return above if above == below else sp.Piecewise((above, start >= 0), (below, True))
 
     def _form(self, variable: sp.Expr, points: list[sp.Expr], euler: Euler) -> StandardForm | None:
         """The branches cover the support, no more and no less, exactly when their masses add up to one."""

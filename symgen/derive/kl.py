@@ -1,0 +1,234 @@
+"""The Kullback-Leibler divergence between two members of a family, and the entropy."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import sympy as sp
+
+from symgen.algebra.grouping import grouped
+from symgen.algebra.indexed import looked_up
+from symgen.algebra.matrices import normal
+from symgen.algebra.nodes import symbol_of
+from symgen.codegen.bundle import kernel_source
+from symgen.codegen.divergence import CompiledDivergence, divergence_module
+from symgen.derive.derivation import Derivation
+from symgen.derive.expectation_steps import expectation_steps, own_density, written_mean
+from symgen.derive.mle import Symbols
+from symgen.derive.statement import density_call, model_steps
+from symgen.model.family import Family
+from symgen.model.members import members_of
+from symgen.model.model import model_of
+from symgen.model.question import Question
+from symgen.model.steps import Detail, Evidence, Line, Step, line, listing, say
+from symgen.model.writer import Writer, in_full
+from symgen.model.written import Call, Divergence, Expected
+from symgen.runtime.errors import SymgenError
+from symgen.solve.expect.expectations import Expectations, Mean
+from symgen.solve.expect.law import simplified
+from symgen.witness.bench import Bench
+from symgen.witness.divergence import check_divergence
+from symgen.witness.family import check_family
+
+DIVERGENCE = "The divergence"
+ENTROPY = "Entropy"
+
+
+def kl(family: Family) -> "RelativeEntropy":
+    """Derive KL(p, q) between two members of a family, and the entropy of one."""
+    if not isinstance(family, Family):
+        raise SymgenError(f"kl takes a Family, not {type(family).__name__}. Declare one with sg.Family(density, ...).")
+    return RelativeEntropy(family)
+
+
+class RelativeEntropy(Derivation):
+    """In the divergence, p's parameters carry the suffix _1 and q's _2. The entropy is in the family's own."""
+
+    def __init__(self, family: Family) -> None:
+        model = model_of(family)
+        bench, write = Bench(model), Writer(model)
+        own = Expectations(model, bench)
+        check_family(bench)
+        self._members = members = members_of(model)
+        self._pair, both = Writer(members.both), members.both
+        first = Expectations(members.first, signs=both.signs)
+        ratio = looked_up(members.first.log_density) - looked_up(members.second.log_density)
+        self._twins = dict(zip(*(map(symbol_of, m.parameters) for m in (members.first, members.second)), strict=True))
+        self._divergence, self._entropy = first.split(ratio), own.split(-looked_up(model.log_density))
+        letters = "PQ" if any(variable.name in ("p", "q") for variable in model.variables) else "pq"
+        self._p, self._q, self._h = (sp.Symbol(write.names.fresh(letter)) for letter in (*letters, "H"))
+        super().__init__(write, "divergence and entropy", ())
+        steps = self._divergence_steps(first, ratio)
+        self.steps = (*model_steps(write), *steps, *self._entropy_steps(own, {step.rule for step in steps}))
+        self.options["names"] = {name: shown for name, shown in both.family.names.items() if name not in family.names}
+        self.status = "closed" if self._divergence.open == 0 else "integral"
+        claims = ((self._grouped(mean.closed), mean.open) for mean in (self._divergence, self._entropy))
+        check_divergence(bench, members, self.compile(), *claims)
+
+    @cached_property
+    def divergence(self) -> sp.Expr:
+        """KL(p, q). Without a closed form it holds an integral or a sum."""
+        return in_full(self._with_support(self._written(self._divergence, self._pair)))
+
+    @cached_property
+    def entropy(self) -> sp.Expr:
+        return in_full(self._written(self._entropy, self._write))
+
+    @cached_property
+    def cross_entropy(self) -> sp.Expr:
+        """The mean under p of -log q."""
+        return in_full(self._with_support(self._written(self._cross, self._pair)))
+
+    @cached_property
+    def symbols(self) -> Symbols:
+        """Both members' parameters: `mu_1` and `mu_2` for each parameter mu."""
+        return Symbols({variable.name: variable.public for variable in self._members.both.params})
+
+    def compile(self) -> CompiledDivergence:
+        """A function of p's and q's parameter mappings, which also has `entropy` and `cross_entropy`."""
+        return self._compiled
+
+    def lambdify(self, question: str) -> Callable[..., Any]:
+        """The divergence and the cross-entropy take p's and q's parameter mappings, and the entropy takes one."""
+        if question not in CompiledDivergence.METHODS:
+            raise SymgenError(f"There is no result {question!r}. Ask for divergence, entropy or cross_entropy.")
+        return getattr(self.compile(), question)
+
+    @cached_property
+    def _compiled(self) -> CompiledDivergence:
+        # Apart, logarithms keep their meaning where a probability is zero.
+        parts = [
+            self._grouped(mean.closed, ratios=False) if mean.open == 0 else None
+            for mean in (self._divergence, self._entropy)
+        ]
+        return CompiledDivergence(kernel_source(divergence_module(self._write.model, self._members.both, *parts)))
+
+    @cached_property
+    def _cross(self) -> Mean:
+        closed, rest = (
+            normal(part.xreplace(self._members.to_first)) for part in (self._entropy.closed, self._entropy.open)
+        )
+        return Mean(self._divergence.closed + closed, self._divergence.open + rest, ())
+
+    def _grouped(self, expr: sp.Expr, ratios: bool = True) -> sp.Expr:
+        signs = self._members.both.signs.assuming({v.symbol: v.space for v in self._write.model.params})
+        return grouped(expr, partial(simplified, signs=signs), self._twins, ratios)
+
+    def _written(self, mean: Mean, write: Writer, density: sp.Expr | None = None) -> sp.Expr:
+        mean = replace(mean, closed=self._grouped(mean.closed))
+        return written_mean(write, mean, own_density(write) if density is None else density)
+
+    @cached_property
+    def _conditions(self) -> list[sp.Basic]:
+        """That q's support holds p's."""
+        ends = zip(self._members.first.moving_ends(), self._members.second.moving_ends(), strict=True)
+        return [
+            (sp.Le if side > 0 else sp.Ge)(*(self._pair.plain(v.space.end(side)) for v in (own, other)), evaluate=False)
+            for (own, side), (other, _) in ends
+        ]
+
+    def _with_support(self, value: sp.Expr) -> sp.Expr:
+        """For an array, each condition is on its typical entry, and must hold for all."""
+        return sp.Piecewise((value, sp.And(*self._conditions)), (sp.oo, True)) if self._conditions else value
+
+    def _at(self, member: sp.Symbol) -> sp.Expr:
+        return Call(member, density_call(self._write).args[1], sp.Tuple())
+
+    def _divergence_steps(self, expectations: Expectations, ratio: sp.Expr) -> list[Step]:
+        pair, members, p, q = self._pair, self._members, self._p, self._q
+        name, log_ratio = Divergence(p, q), sp.log(self._at(p) / self._at(q))
+        parameters = [
+            listing([pair.whole(own) for own in model.parameters]) for model in (members.first, members.second)
+        ]
+        opening = say(
+            "Let {} be the member with {}, and {} the one with {}. By definition,", p, parameters[0], q, parameters[1]
+        )
+        steps = [
+            Step(DIVERGENCE, "definition", opening, (line(name, "=", Expected(log_ratio, p)),), detail=Detail.BRIEF)
+        ]
+        if self._conditions:
+            words = say(
+                "That is infinite unless {} allows all that {} does, which needs {}. Suppose so.",
+                q,
+                p,
+                listing(self._conditions),
+            )
+            steps.append(Step(DIVERGENCE, "support", words, detail=Detail.BRIEF))
+        steps.append(
+            Step(DIVERGENCE, "ratio", ("The logarithm of the ratio is",), (line(log_ratio, "=", pair.plain(ratio)),))
+        )
+        steps += [replace(step, section=DIVERGENCE) for step in expectation_steps(pair, expectations, [ratio], p)]
+        note = say("if {}", listing(self._conditions)) if self._conditions else ()
+        result = line(name, "=", self._written(self._divergence, pair, self._at(p)), note=note)
+        steps += self._result(DIVERGENCE, self._divergence, result)
+        words = say("By Jensen's inequality it is never negative, and it is zero only if {}.", line(p, "=", q))
+        return [*steps, Step(DIVERGENCE, "sign", words)]
+
+    def _entropy_steps(self, expectations: Expectations, shown: set[str]) -> list[Step]:
+        write, data = self._write, self._write.model.data
+        name, density = write.call(self._h, write.model.parameters), density_call(write)
+        kind = "entropy" if all(variable.space.discrete for variable in data) else "differential entropy"
+        steps = [
+            Step(
+                ENTROPY,
+                "definition",
+                (f"The {kind} of one member, in nats, is",),
+                (line(name, "=", -Expected(sp.log(density))),),
+                detail=Detail.BRIEF,
+            )
+        ]
+        log_density = looked_up(write.model.log_density)
+        needed = expectation_steps(write, expectations, [log_density])
+        steps += [
+            replace(step, section=ENTROPY, reason=("As before,",) if step.rule in shown else step.reason)
+            for step in needed
+        ]
+        return steps + self._result(
+            ENTROPY, self._entropy, line(name, "=", self._written(self._entropy, write, density))
+        )
+
+    def _result(self, section: str, mean: Mean, result: Line) -> list[Step]:
+        steps = [
+            Step(
+                section,
+                "result",
+                ("Taking the expectation,",),
+                (result,),
+                evidence=Evidence.CHECKED,
+                boxed=True,
+                detail=Detail.BRIEF,
+            )
+        ]
+        words = "No rule gave a closed form for what is left, so the compiled code computes it numerically."
+        return steps + [Step(section, "quadrature", (words,), detail=Detail.BRIEF)] * (mean.open != 0)
+
+    def _results(self) -> Mapping[str, Question]:
+        return self._asked
+
+    @cached_property
+    def _asked(self) -> dict[str, Question]:
+        pair, write, p, q, questions = self._pair, self._write, self._p, self._q, {}
+        members = [
+            listing([pair.whole(own) for own in model.parameters])
+            for model in (self._members.first, self._members.second)
+        ]
+        between = say(", where {} has {} and {} has {}", p, members[0], q, members[1])
+        between += say(", given that {}", listing(self._conditions)) if self._conditions else ()
+        if self._divergence.open == 0:
+            swap = self._twins | {second: first for first, second in self._twins.items()}
+            swapped = replace(self._divergence, closed=normal(self._divergence.closed.xreplace(swap)))
+            name, slips = Divergence(p, q), {"swapped_arguments": self._written(swapped, pair)}
+            prompt = say("the divergence {}{}", name, between)
+            questions["divergence"] = Question(pair, prompt, name, self._written(self._divergence, pair), slips=slips)
+        if self._entropy.open == 0:
+            name = write.call(self._h, write.model.parameters)
+            questions["entropy"] = Question(
+                write, say("the entropy {}, in nats", name), name, self._written(self._entropy, write)
+            )
+        if self._cross.open == 0:
+            name = Call(self._h, sp.Tuple(p, q), sp.Tuple())
+            questions["cross_entropy"] = Question(
+                pair, say("the cross-entropy {}{}", name, between), name, self._written(self._cross, pair)
+            )
+        return questions
