@@ -147,7 +147,7 @@ def _log_of_product(product: sp.Expr, signs: Signs) -> sp.Expr:
 
 
 def _log_of_negated(negative: sp.Expr, signs: Signs) -> sp.Expr:
-    if negative.is_number:
+    if negative.is_number and not (-negative).is_Mul:
         return _log(-negative, signs)
     base, power = negative.as_base_exp()
     return _spread(power, _log(-base, signs) if base.is_Add else sp.log(-base))

@@ -122,6 +122,12 @@ def test_a_rule_keeps_the_value_at_every_size(name):
         assert_close(value(after, values, indices), value(before, values, indices))
 
 
+def test_the_logarithm_of_a_product_with_two_negative_numbers():
+    product = s * sp.sin(4) / (1 - sp.sqrt(2))
+    values = values_at(SIZES[0], np.random.default_rng(0))
+    assert_close(value(log_of(product, MODEL.signs), values), value(sp.log(product), values))
+
+
 def test_a_wrong_rule_is_noticed():
     values = values_at(SIZES[1], np.random.default_rng(0))
     with pytest.raises(AssertionError):
