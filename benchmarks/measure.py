@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 import timeit
 import tracemalloc
 from collections.abc import Callable
@@ -12,11 +13,12 @@ from typing import Any
 import numpy as np
 
 import symgen
-from benchmarks.rows import Row
+from benchmarks.contest import Row
 
-ROUNDS = 7
-BATCH_SECONDS = 0.05
-DERIVATION_CEILING = 3
+ROUNDS = 5
+BATCH_SECONDS = 0.1
+REST_SECONDS = 0.15
+"""BLAS's threads spin for about 0.1 s after a call, which would slow the next contender."""
 
 # A fresh process has no SymPy caches to flatter a derivation.
 DERIVE_ONE = """
@@ -33,65 +35,61 @@ print(time.perf_counter() - ready, imported - start)
 
 @dataclass(frozen=True)
 class Result:
-    size: str
-    peer_name: str
-    seconds: float
-    peer_seconds: float
-    floor: float | None
-    megabytes: float | None = None
-    megabytes_allowed: float | None = None
+    seconds: dict[str, float]
+    """By contender: "numpy" and "numba" are symgen's back ends, then "peer", "fastest" and "read"."""
+    megabytes: float
+    growth: float
+    """Of the time with NumPy, at ten times the size."""
+    larger_megabytes: float
 
-    @property
-    def ratio(self) -> float:
-        return self.peer_seconds / self.seconds
-
-    @property
-    def met(self) -> bool:
-        small = self.megabytes_allowed is None or (self.megabytes or 0) < self.megabytes_allowed
-        return small and self.ratio >= (self.floor or 0)
+    def ratio(self, *backends: str, against: str = "peer") -> float:
+        return self.seconds[against] / min(self.seconds[backend] for backend in backends)
 
 
-def measure_fit(row: Row) -> Result:
-    drawn = row.draw(np.random.default_rng(0), row.size)
-    data, given = drawn if isinstance(drawn, tuple) else (drawn, {})
-    estimator = symgen.mle(row.family).compile()
+def measure(row: Row) -> Result:
+    contest = row.contest(np.random.default_rng(0), row.size)
+    calls = {name: symgen.using(backend=name)(contest.ours) for name in ("numpy", "numba")}
+    calls |= {"peer": contest.peer} | ({"fastest": contest.fastest} if contest.fastest else {})
+    expected = list(contest.peer())
+    for name, call in calls.items():
+        for found, right in zip(call(), expected, strict=True):
+            # Relative to the largest entry, since a vector's other entries may be near zero.
+            if not np.max(np.abs(found - right)) <= row.tolerance * np.max(np.abs(right)):
+                raise SystemExit(f"{name} finds {found}, and {row.peer_name} finds {right}.")
+    larger = symgen.using(backend="numpy")(row.contest(np.random.default_rng(0), 10 * row.size).ours)
+    calls |= {"read": contest.data.max, "larger": larger}
+    seconds = dict(zip(calls, _interleaved(*calls.values()), strict=True))
+    seconds["fastest"] = min(seconds.get("fastest", np.inf), seconds["peer"])
+    return Result(
+        seconds, _peak_megabytes(calls["numpy"]), seconds["larger"] / seconds["numpy"], _peak_megabytes(larger)
+    )
 
-    def ours() -> Any:
-        return estimator.fit(data, **given)
 
-    def theirs() -> Any:
-        return row.peer(data, **given)
-
-    for (name, value), expected in zip(ours().params.items(), row.as_params(theirs()), strict=True):
-        # Relative to the largest entry, since a vector's other entries may be near zero.
-        if not np.max(np.abs(value - expected)) <= row.tolerance * np.max(np.abs(expected)):
-            raise SystemExit(f"symgen finds {name} = {value}, and {row.peer_name} finds {expected}.")
-    seconds, peer_seconds = _interleaved(ours, theirs)
-    size = f"{row.size:,}"
-    return Result(size, row.peer_name, seconds, peer_seconds, row.floor, _peak_megabytes(ours), row.megabytes)
-
-
-def measure_derivations() -> Result:
-    families = symgen.catalog.families()
-    runs = [subprocess.check_output([sys.executable, "-c", DERIVE_ONE, name]).split() for name in families]
-    seconds, peer_seconds = (median(map(float, times)) for times in zip(*runs, strict=True))
-    return Result(f"{len(families)} families", "`import sympy`", seconds, peer_seconds, 1 / DERIVATION_CEILING)
+def measure_derivations() -> tuple[float, float]:
+    """The median time of a catalogue derivation, and that of importing SymPy."""
+    runs = [
+        subprocess.check_output([sys.executable, "-c", DERIVE_ONE, name]).split() for name in symgen.catalog.families()
+    ]
+    seconds, import_seconds = (median(map(float, times)) for times in zip(*runs, strict=True))
+    return seconds, import_seconds
 
 
 def _interleaved(*calls: Callable[[], Any]) -> list[float]:
-    """Each call's median time. They take turns, so that a change in the machine's load meets both."""
+    """Each call's median time. They take turns, so that a change in the machine's load meets them all."""
     batches = [max(1, int(BATCH_SECONDS / timeit.timeit(call, number=1))) for call in calls]
-    rounds = [
-        [timeit.timeit(call, number=batch) / batch for call, batch in zip(calls, batches, strict=True)]
-        for _ in range(ROUNDS)
-    ]
+
+    def timed(call: Callable[[], Any], batch: int) -> float:
+        time.sleep(REST_SECONDS)
+        return timeit.timeit(call, number=batch) / batch
+
+    rounds = [list(map(timed, calls, batches)) for _ in range(ROUNDS)]
     return [median(times) for times in zip(*rounds, strict=True)]
 
 
 def _peak_megabytes(call: Callable[[], Any]) -> float:
     tracemalloc.start()
     try:
-        call()
-        return tracemalloc.get_traced_memory()[1] / 1e6
+        output = sum(np.asarray(part).nbytes for part in call())
+        return (tracemalloc.get_traced_memory()[1] - output) / 1e6
     finally:
         tracemalloc.stop()

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "algebra.spaces": "Real Positive NonNegative UnitInterval Circle Binary Counts Categories Simplex PositiveDefinite",
     "derive.derivation": "Derivation",
+    "backends.settings": "using",
     "derive.classifier": "classifier",
     "derive.fisher": "fisher",
     "derive.handwritten": "handwritten",

@@ -121,7 +121,7 @@ def run(source: str) -> dict[str, Any]:
         for definition in runtime_definitions()
         for name in definition.defines & used
     ]
-    scope: dict[str, Any] = {}
+    scope: dict[str, Any] = {"__source__": source}  # Compiled back ends write their loops from it.
     exec(compile("\n".join([*dict.fromkeys(imports), source]), "<symgen>", "exec"), scope)
     return scope
 

@@ -22,10 +22,10 @@ class ClassNotation:
         self.classes, self.write = classes, Writer(classes.model)
         names = self.write.names
         stages = [stage for stage in (classes.own, classes.pooled) if stage]
-        formulas = sp.Tuple(*(r for s in stages for results in (s.estimates, s.equations) for r in results.values()))
-        written = sp.Tuple(*map(self.write.plain, filter(None, (classes.model.density, classes.model.log_density))))
         for variable in classes.model.params:
             names.marked(variable.name, "hat")
+        formulas = sp.Tuple(*(term for stage in stages for result in self._results(stage) for term in result.terms))
+        written = sp.Tuple(*map(self.write.plain, filter(None, (classes.model.density, classes.model.log_density))))
         used = {symbol.name for symbol in sp.Tuple(formulas, written).atoms(sp.Symbol, sp.MatrixSymbol)}
         used |= {variable.name for variable in classes.model.variables}
         for name in sorted(used):

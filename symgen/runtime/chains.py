@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from symgen.runtime.passes import backend
+
 _LEAST_TRANSITION = 1e-100
 """Above it, a path that underflows is so unlikely that any other can take its place at no visible cost."""
 
@@ -42,6 +44,8 @@ BEST_PATH = Arithmetic(np.add, np.subtract, 0.0, -np.inf, _best_through)
 
 def messages(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> np.ndarray:
     """m[t + 1] = moves (m[t] factors[t]), each up to a constant. It starts afresh at the first step and the breaks."""
+    if arithmetic is PLAIN and (fused := backend().fused_messages(factors.size)):
+        return np.asarray(fused(moves, factors, breaks))
     states, n = factors.shape
     stretches = 1 if states > 12 and arithmetic is not PLAIN else math.isqrt(2 * n) + 1
     length = -(-n // stretches)

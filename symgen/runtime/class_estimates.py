@@ -1,8 +1,10 @@
 """Every class's estimates, for known memberships: a classifier's fit, and EM's M-step."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from symgen.runtime.reading import Sample
 from symgen.runtime.rows import Block, Rows
 from symgen.runtime.squarem import CONVERGED, Geometry, ascend
 from symgen.runtime.statistics import Statistics
-from symgen.runtime.summaries import Covariance, Mean, States, merge, summarise
+from symgen.runtime.summaries import Covariance, Mean, Weighed, merge_weighed, summarise, summarise_rows
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class ClassSolver:
         """The fit of one member of the family to these rows, or to all."""
         kernels = self.kernels
         estimator = kernels.family if kernels.pooled else kernels.own
-        return self._fit(estimator, list((rows or self.sample.rows).blocks()))[0]
+        return self._fit(estimator, rows or self.sample.rows)[0]
 
     def log_prior(self, params: Params) -> float:
         return self.kernels.log_prior(params, self.values)
@@ -76,12 +78,14 @@ class ClassSolver:
         own, shared = self.kernels.own, {name: params[name] for name in self.kernels.shared}
         totals = membership.totals(own, constants_for(own.kernels, {**self.values, **shared}))
         members, height = [], 0.0
+        for name in (name for name, total in zip(membership.names, totals, strict=True) if not total.n > 0):
+            raise SymgenError(f"No estimate exists for {name}: no row belongs to it. Leave it out, or add rows.")
+        # A search over statistics is proved, or else it is safer in the rows' own units.
+        uses_rows = own.kernels.needs_rows or (own.kernels.units and own.kernels.units.reach < 1e20)
+        rows = membership.rows_by_class() if uses_rows else [None] * len(totals)
         for k, (name, total) in enumerate(zip(membership.names, totals, strict=True)):
-            if not total.n > 0:
-                raise SymgenError(f"No estimate exists for {name}: no row belongs to it. Leave it out, or add rows.")
             try:
-                rows = membership.rows(k) if own.kernels.needs_rows or own.kernels.units else None
-                estimates, mean = own.solve(total, rows)
+                estimates, mean = own.solve(total, rows[k])
                 members.append(_checked(own, estimates, total.constants))
             except RowError:
                 raise
@@ -97,30 +101,36 @@ class ClassSolver:
         assert kernels.pooled is not None
         stand_ins = [block for total in totals if kernels.quadratic and (block := _stand_in_rows(total))]
 
-        def blocks() -> Iterator[Block]:
-            for k, block in enumerate(stand_ins) if len(stand_ins) == len(totals) else membership.parts():
-                values = [own.params[name][k] for name in kernels.own.kernels.params]
-                columns = [*block.columns, *(np.broadcast_to(v, (len(block), *np.shape(v))) for v in values)]
-                yield Block(columns, block.weights, block.total, block.start, block.kept)
+        def with_params(k: int, block: Block) -> Block:
+            values = [own.params[name][k] for name in kernels.own.kernels.params]
+            return replace(
+                block, columns=[*block.columns, *(np.broadcast_to(v, (len(block), *np.shape(v))) for v in values)]
+            )
 
-        shared, height = self._fit(kernels.pooled, list(blocks()) if kernels.pooled.kernels.needs_rows else blocks())
+        pooled = kernels.pooled
+        if len(stand_ins) == len(totals) or pooled.kernels.needs_rows:
+            parts = enumerate(stand_ins) if len(stand_ins) == len(totals) else membership.parts()
+            shared, height = self._fit(pooled, joined_blocks([with_params(*part) for part in parts]))
+        else:
+            summaries = pooled.kernels.summaries(*constants_for(pooled.kernels, self.values))
+            weighed = membership.reduce(
+                lambda k, block: (block.total, summarise(summaries, with_params(k, block))),
+                partial(merge_weighed, summaries),
+            )
+            shared, height = self._fit(pooled, None, weighed)
         return ClassEstimates(own.params | shared, own.weights, height, totals)
 
-    def _fit(self, estimator: Estimator, blocks: list[Block] | Iterator[Block]) -> tuple[Params, float]:
+    def _fit(self, estimator: Estimator, rows: Rows | None, weighed: Weighed | None = None) -> tuple[Params, float]:
+        """To the rows, or to their summaries."""
         constants = constants_for(estimator.kernels, self.values)
-        summaries, n = estimator.kernels.summaries(*constants), 0.0
-        states: States = {}
-        for block in blocks:
-            states, n = merge(summaries, states, summarise(summaries, block)), n + block.total
-        uses_rows = isinstance(blocks, list) and (estimator.kernels.needs_rows or estimator.kernels.units)
-        totals = Statistics(estimator, constants, self.sample.axes, n, states)
-        estimates, mean = estimator.solve(totals, joined_blocks(list(blocks)) if uses_rows else None)
+        n, states = weighed or summarise_rows(estimator.kernels.summaries(*constants), rows or Rows(()))
+        estimates, mean = estimator.solve(Statistics(estimator, constants, self.sample.axes, n, states), rows)
         return _checked(estimator, estimates, constants), n * mean
 
     def _shared_starts(self, membership: Membership) -> list[Params]:
         """From all the rows as one class, and from each of a few classes alone."""
         starts = []
-        for rows in [self.sample.rows, *map(membership.rows, range(min(len(membership.names), 4)))]:
+        for rows in [self.sample.rows, *membership.rows_by_class()[:4]]:
             with suppress(SymgenError):
                 starts.append(self.whole(rows))
         return starts or [self.kernels.neutral(self.values)]
@@ -129,10 +139,11 @@ class ClassSolver:
 def probes_of(rows: Rows, count: int = 256) -> Block:
     """A few rows that stand for the sample."""
     stride = max(1, len(rows) // count)
-    parts = [
-        Block([column[-block.start % stride :: stride] for column in block.columns], None, 0, 0, None)
-        for block in rows.blocks()
-    ]
+
+    def picked(block: Block) -> list[Block]:
+        return [Block([column[-block.start % stride :: stride].copy() for column in block.columns], None, 0, 0, None)]
+
+    parts = rows.reduce(picked, operator.add)
     columns = joined_blocks(parts if any(map(len, parts)) else [next(rows.blocks())]).columns
     return Block(list(columns), None, len(columns[0]), 0, None)
 

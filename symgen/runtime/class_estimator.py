@@ -1,6 +1,6 @@
 """What the estimators of classifiers, mixtures and hidden Markov models have in common: reading their arguments."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from symgen.runtime.ranges import CONSTRAINT_SLACK
 from symgen.runtime.reading import Sample, check_block, check_constraints, read
 from symgen.runtime.rows import Block, Rows
 from symgen.runtime.scoring import Scorer
+from symgen.runtime.shares import places_of
 
 
 class ClassEstimator:
@@ -38,23 +39,33 @@ class ClassEstimator:
         )
         check_constraints(kernels, sample, block)
 
-    def scored(self, sample: Sample, params: Params, relative: bool = False) -> Iterator[tuple[Block, np.ndarray]]:
-        """Each block, checked, with a row of log-densities for each class. `relative` is as for a Scorer."""
-        if (first := next(sample.rows.blocks(), None)) is None:
+    def score_blocks(
+        self, sample: Sample, params: Params, use: Callable[[Block, np.ndarray], None], relative: bool = False
+    ) -> None:
+        """Check each block, and pass it on with a row of log-densities for each class. `relative` is a Scorer's."""
+        if (first := next(replace(sample.rows, block_rows=16).blocks(), None)) is None:
             return
-        self.check(sample, reference := replace(first, columns=[column[:16] for column in first.columns]))
-        scorer = Scorer(self.kernels, params, sample.constants, reference, relative)
-        for block in sample.rows.blocks() if relative else scorer.blocks(sample.rows):
-            self.check(
-                sample, block, self.kernels.separated.plain if scorer.is_linear and self.kernels.separated else ()
-            )
+        self.check(sample, first)
+        scorer, separated = Scorer(self.kernels, params, sample.constants, first, relative), self.kernels.separated
+
+        def of_block(block: Block) -> None:
+            self.check(sample, block, separated.plain if scorer.is_linear and separated else ())
             scores = scorer.scores(block)
             if scorer.is_linear and not np.isfinite(scores[0].sum()):
                 self.check(sample, block)
                 scores = scorer.log_densities(block)
             elif not relative:
                 scores += scorer.base(block)
-            yield block, scores
+            use(block, scores)
+
+        scorer.in_cache(sample.rows).reduce(of_block, np.add)
+
+    def score_table(self, sample: Sample, params: Params, relative: bool = False) -> np.ndarray:
+        table = np.empty((self.kernels.count(params), len(sample.rows)))
+        self.score_blocks(
+            sample, params, lambda block, scores: table.__setitem__((..., places_of(block)), scores), relative
+        )
+        return table
 
     def _read(
         self, data: Any, weights: Any, categories: Any, values: Mapping[Any, Any]

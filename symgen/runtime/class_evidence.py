@@ -12,9 +12,9 @@ from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.evidence import Scored, likelihood_of, with_slopes
 from symgen.runtime.labels import Axes
 from symgen.runtime.likelihood import Likelihood
-from symgen.runtime.membership import RowsOfClass
+from symgen.runtime.membership import Labelled
 from symgen.runtime.reading import Sample
-from symgen.runtime.rows import Block, Rows
+from symgen.runtime.rows import Block, Rows, added
 from symgen.runtime.scoring import log_densities
 from symgen.runtime.statistics import Statistics
 from symgen.runtime.summaries import States
@@ -87,15 +87,21 @@ def labelled_likelihood(
     fit: Estimated, sizes: np.ndarray, totals: Sequence[tuple[float, States]], rows: Rows | None
 ) -> Likelihood:
     """The classes' own likelihoods, added up. The last column of any rows holds their labels."""
-    kernels, parts = fit.kernels, []
-    for k, member in enumerate(kernels.members(fit.params)):
-        own, total = None, Statistics(kernels.family, constants_for(kernels.kernels, fit.values), fit.axes, *totals[k])
-        if rows:
-            own = RowsOfClass(
-                rows.columns[:-1], rows.weights, labels=rows.columns[-1].labels, label=rows.columns[-1].categories[k]
-            ).prepared(lambda *c: c)
-            total = kernels.family.summarise(fit.sample(own))
-        parts.append(likelihood_of(total, member, own))
+    kernels, constants = fit.kernels, constants_for(fit.kernels.kernels, fit.values)
+    by_class: Sequence[Rows | None] = [None] * len(totals)
+    if rows:
+        sample = fit.sample(replace(rows, columns=rows.columns[:-1]))
+        by_class = Labelled(sample, rows.columns[-1], [""] * len(totals), lambda *block: None).rows_by_class()
+    parts = [
+        likelihood_of(
+            kernels.family.summarise(fit.sample(own))
+            if own
+            else Statistics(kernels.family, constants, fit.axes, *total),
+            member,
+            own,
+        )
+        for member, own, total in zip(kernels.members(fit.params), by_class, totals, strict=True)
+    ]
 
     def each(params: Params) -> Iterator[tuple[Likelihood, tuple[Any, ...]]]:
         return zip(parts, kernels.members(params), strict=True)
@@ -143,19 +149,24 @@ def latent_likelihood(fit: Estimated, steps_for: Callable[..., Any], rows: Rows)
             n: np.clip(params[n], np.nextafter(r.low + 1e-90, np.inf), np.nextafter(r.high, -np.inf))
             for n, r in closed.items()
         }
-        members, totals, slopes = kernels.members(params), np.zeros(kernels.count(params)), []
+        members = kernels.members(params)
+
+        def of_part(k: int, block: Block) -> list[Any]:
+            own = kernels.kernels.gradient(
+                Rows(tuple(block.columns), block.weights, True), *members[k], *sample.constants
+            )
+            slopes = fit.gathered([(k, [block.total * slope for slope in own])])
+            return [block.total * (np.arange(len(members)) == k), *slopes.values()]
+
         try:
-            shares, finish = em.expect(params)
-            for k, block in shares.parts():
-                own = kernels.kernels.gradient(
-                    Rows(tuple(block.columns), block.weights, True), *members[k], *sample.constants
-                )
-                slopes.append((k, [block.total * slope for slope in own]))
-                totals[k] += block.total
-            height, counts = finish(totals)
+            expected = em.expect(params)
+            totals, *slopes = expected.shares.reduce(of_part, added)
+            height, counts = expected.log_likelihood(False), expected.counts(totals)
         except SymgenError:
             return -np.inf, {name: value * np.nan for name, value in params.items()}
-        return height, fit.gathered(slopes) | {name: count / params[name] for name, count in counts.items()}
+        return height, dict(zip(kernels.kernels.params, slopes, strict=True)) | {
+            name: count / params[name] for name, count in counts.items()
+        }
 
     def scored() -> Scored:
         def mixed(block: Block, *point: Any) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A fit with one member of the family for each class, component or state."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from symgen.runtime.names import ByName, name_of
 from symgen.runtime.reading import Sample, read
 from symgen.runtime.rows import Block
 from symgen.runtime.scoring import highest_scores, normalise
+from symgen.runtime.shares import places_of
 from symgen.runtime.uncertainty import Uncertainty
 
 
@@ -98,9 +99,12 @@ class ProportionsFit(ClassFit):
         """The posterior probability of each class, a row for each row of the data."""
         sample = self.read(data, values, given)
         posterior = np.empty((len(sample.rows), len(self.classes)))
-        for block, scores in self._joint(sample, relative=True):
+
+        def keep(block: Block, scores: np.ndarray) -> None:
             normalise(scores, block, self.estimator.NOUN)
-            posterior[block.start : block.start + len(block)] = scores.T
+            posterior[places_of(block)] = scores.T
+
+        self._each_joint(sample, keep)
         return posterior
 
     @np.errstate(all="ignore")
@@ -108,15 +112,17 @@ class ProportionsFit(ClassFit):
         """The most probable class of each row. A tie goes to the first."""
         sample = self.read(data, values, given)
         chosen = np.empty(len(sample.rows), self.classes.dtype)
-        for block, scores in self._joint(sample, relative=True):
-            chosen[block.start : block.start + len(block)] = self.classes[self._decide(scores, block)]
+
+        def keep(block: Block, scores: np.ndarray) -> None:
+            chosen[places_of(block)] = self.classes[self._decide(scores, block)]
+
+        self._each_joint(sample, keep)
         return chosen
 
     @np.errstate(all="ignore")
     def log_joint(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:
         """The logarithm of each class's proportion times its density, a row for each row of the data."""
-        parts = [scores.T for _, scores in self._joint(self.read(data, values, given), relative=False)]
-        return np.concatenate(parts) if parts else np.empty((0, len(self.classes)))
+        return self.estimator.score_table(self.read(data, values, given), self.params).T + np.log(self.proportions)
 
     @np.errstate(all="ignore")
     def log_density(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:
@@ -139,10 +145,11 @@ class ProportionsFit(ClassFit):
             return np.concatenate(parts)[order], labels
         return ByName({name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}), labels
 
-    def _joint(self, sample: Sample, relative: bool) -> Iterator[tuple[Block, np.ndarray]]:
-        log_proportions = np.log(self.proportions)[:, None]
-        for block, scores in self.estimator.scored(sample, self.params, relative):
-            yield block, np.add(scores, log_proportions, out=scores)
+    def _each_joint(self, sample: Sample, use: Callable[[Block, np.ndarray], None]) -> None:
+        shift = np.log(self.proportions)[:, None]
+        self.estimator.score_blocks(
+            sample, self.params, lambda block, scores: use(block, scores + shift), relative=True
+        )
 
     def _decide(self, scores: np.ndarray, block: Block) -> np.ndarray:
         return np.asarray((scores == highest_scores(scores, block, self.estimator.NOUN)).argmax(axis=0))

@@ -44,7 +44,7 @@ class ClassifierFit(ProportionsFit):
         sample = self.read(data, values, given)
         counts = read_lengths(lengths, sample.rows)
         starts = np.cumsum(counts) - counts
-        rows = np.hstack([scores for _, scores in self.estimator.scored(sample, self.params, relative=True)])
+        rows = self.estimator.score_table(sample, self.params, relative=True)
         scores = np.add.reduceat(rows, starts, axis=1) + np.log(self.proportions)[:, None]
         try:
             normalise(scores, Block([starts], None, len(starts), 0, starts), "class")
@@ -135,7 +135,7 @@ class Classifier(ClassEstimator):
         classes = _classes(labels, weights, classes)
         names = [f"class {label!r}" for label in classes.tolist()]
         solver = ClassSolver(self.kernels, sample, constants)
-        found = solver.best(Labelled(sample, by_row[0], classes, names, partial(self.check, sample)))
+        found = solver.best(Labelled(sample, Coded(by_row[0], classes), names, partial(self.check, sample)))
         sizes = found.weights
         if counts is not None:
             sizes = np.array([np.sum((labels == label) * (1 if weights is None else weights)) for label in classes])

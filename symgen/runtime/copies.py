@@ -10,7 +10,7 @@ from symgen.runtime.errors import RowError, SymgenError
 from symgen.runtime.kernels import Units
 from symgen.runtime.labels import Axes
 from symgen.runtime.rows import Block, Rows
-from symgen.runtime.summaries import States, Summary, Within, merge, summarise, values_of
+from symgen.runtime.summaries import States, Summary, Within, merge, summarise, summarise_rows, values_of
 
 Estimate = Callable[..., tuple[Sequence[Any], Any]]
 Summaries = Callable[..., Mapping[str, Summary]]
@@ -21,9 +21,7 @@ def estimate_from(
 ) -> tuple[Sequence[Any], Any]:
     """For rows that are checked already."""
     summaries = summaries_of(*constants)
-    states: States = {}
-    for block in rows.blocks():
-        states = merge(summaries, states, summarise(summaries, block))
+    states = summarise_rows(summaries, rows)[1]
     return estimate(rows, Axes(), *constants, **values_of(summaries, states))
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import combinations, islice
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from symgen.runtime.errors import RowError, SymgenError, listed, require
 from symgen.runtime.names import name_of
 from symgen.runtime.reading import Sample, read
 from symgen.runtime.scoring import Scorer
-from symgen.runtime.shares import Shares, places_of
+from symgen.runtime.shares import Shares
 from symgen.runtime.squarem import CONVERGED, Advance, Geometry, Summit, ascend
 from symgen.runtime.uncertainty import Uncertainty
 
@@ -30,6 +30,14 @@ PILOT_ROWS = 3000
 MAX_CYCLES = 1500
 _VANISHED = 1e-9
 """A component with a smaller share of the rows is gone."""
+
+
+class Expectation(NamedTuple):
+    shares: Shares
+    log_likelihood: Callable[[bool], float]
+    """It is told whether the shares' totals have been gathered, which finds it on the way."""
+    counts: Callable[[np.ndarray], Params]
+    """From the classes' total weights, to the expected counts behind each of the classes' probabilities."""
 
 
 class Steps(ABC):
@@ -46,8 +54,8 @@ class Steps(ABC):
         self.geometry = Geometry(kernels, values, probes_of(sample.rows))
 
     @abstractmethod
-    def expect(self, params: Params) -> tuple[Shares, Callable[[np.ndarray | None], tuple[float, Params]]]:
-        """The E-step. The function gives the log-likelihood and, from the classes' totals, expected counts."""
+    def expect(self, params: Params) -> Expectation:
+        """The E-step."""
 
     @abstractmethod
     def pilot(self, random: np.random.Generator) -> "Steps":
@@ -61,24 +69,23 @@ class Steps(ABC):
         return Scorer(self.solver.kernels, params, self.sample.constants, self.geometry.probes)
 
     def objective(self, params: Params) -> float:
-        return self.expect(params)[1](None)[0] + self.solver.log_prior(params)
+        return self.expect(params).log_likelihood(False) + self.solver.log_prior(params)
 
     def advance(self, params: Params, exact: bool = False) -> tuple[float, Params]:
         """Where shared and other parameters are coupled, one turn of each is enough unless `exact`."""
-        shares, finish = self.expect(params)
+        shares, log_likelihood, counts = self.expect(params)
         found = self.solver.best(shares) if exact else self.solver.sweep(shares, params)
         if found.weights.min() < _VANISHED * found.weights.sum():
             raise SymgenError(
                 f"No estimate exists for {self.names[found.weights.argmin()]}: its share of the rows vanishes."
             )
-        height, counts = finish(found.weights)
-        mixing = {name: count / count.sum(axis=-1, keepdims=True) for name, count in counts.items()}
-        return height + self.solver.log_prior(params), found.params | mixing
+        mixing = {name: count / count.sum(axis=-1, keepdims=True) for name, count in counts(found.weights).items()}
+        return log_likelihood(True) + self.solver.log_prior(params), found.params | mixing
 
     def starts(self, random: np.random.Generator) -> Iterator[Params | SymgenError]:
         whole = self.solver.whole()
         for table in first_shares(self.solver, whole, len(self.names), random):
-            shares = Shares(self.sample, self.names, lambda block, _, table=table: table[:, places_of(block)])  # type: ignore[misc]
+            shares = Shares.of_table(self.sample, self.names, table)
             try:
                 yield self.solver.sweep(shares, whole).params | self.first_mixing(table, random)
             except RowError:
@@ -123,8 +130,7 @@ class LatentEstimator(ClassEstimator):
             "steps must be a whole number from 0 up.",
         )
         require(isinstance(starts, Integral) and starts > 0, "starts must be a whole number from 1 up.")
-        for block in em.sample.rows.blocks():
-            self.check(em.sample, block)
+        em.sample.rows.reduce(partial(self.check, em.sample), np.add)
         with self._progress() as report:
 
             def watched(advance: Advance) -> Advance:

@@ -1,6 +1,8 @@
 """An estimator: generated kernels, with the checks and the passes over the data around them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,14 @@ from symgen.runtime.fit import Fit
 from symgen.runtime.inputs import as_numbers
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import ByName
+from symgen.runtime.passes import backend
 from symgen.runtime.prediction import numerical_means
 from symgen.runtime.ranges import Range
 from symgen.runtime.reading import Sample, check_block, check_constraints, read
 from symgen.runtime.rows import Block, Rows
 from symgen.runtime.simulation import Member, count_of_draws
 from symgen.runtime.statistics import Statistics
-from symgen.runtime.summaries import States, merge, summarise, values_of
+from symgen.runtime.summaries import Weighed, merge_weighed, summarise, values_of
 
 Values = Mapping[Any, Any] | None
 
@@ -201,19 +204,21 @@ class Estimator:
         """One pass, which also checks every row."""
         kernels = self.kernels
         summaries = kernels.summaries(*sample.constants)
-        states: States = {}
-        n = 0.0
-        for block in sample.rows.blocks():
+        rows, fused = sample.rows, backend().fused_summaries(kernels, sample.constants, sample.rows.size)
+
+        def of_block(block: Block) -> Weighed:
             ranges = kernels.widest_support(*block.columns, *sample.constants)
             check_block(kernels, sample, block, ranges, kernels.columns, kernels.summed)
             try:
                 check_constraints(kernels, sample, block)
-                states, n = merge(summaries, states, summarise(summaries, block)), n + block.total
+                return found[0] if fused and (found := fused(block)) else (block.total, summarise(summaries, block))
             except SymgenError:
-                check_block(
-                    kernels, sample, block, ranges, kernels.columns
-                )  # A value that is not finite is the better explanation.
+                # A value that is not finite is the better explanation.
+                check_block(kernels, sample, block, ranges, kernels.columns)
                 raise
+
+        rows = replace(rows, block_rows=4 * rows.block_length) if fused else rows
+        n, states = rows.reduce(of_block, partial(merge_weighed, summaries)) or (0.0, {})
         return Statistics(self, sample.constants, sample.axes, n, states)
 
     def _log_density(self, sample: Sample, block: Block) -> np.ndarray:

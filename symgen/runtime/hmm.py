@@ -1,6 +1,6 @@
 """A hidden Markov model, fitted by Baum-Welch."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,11 +11,11 @@ from symgen.runtime.chains import Smoothed, forward_backward, viterbi
 from symgen.runtime.class_estimator import read_lengths, read_probabilities
 from symgen.runtime.class_fit import LatentFit
 from symgen.runtime.class_kernels import ClassKernels, Params
-from symgen.runtime.em import PILOT_ROWS, LatentEstimator, Steps
+from symgen.runtime.em import PILOT_ROWS, Expectation, LatentEstimator, Steps
 from symgen.runtime.errors import RowError, SymgenError, require
 from symgen.runtime.membership import joined_blocks
 from symgen.runtime.reading import Sample
-from symgen.runtime.rows import Block, Rows
+from symgen.runtime.rows import Rows
 from symgen.runtime.shares import Shares, places_of
 
 _PILOT_WINDOWS = 30
@@ -27,10 +27,7 @@ def _starts_of(lengths: np.ndarray) -> np.ndarray:
     return starts
 
 
-def _emissions(scored: Iterable[tuple[Block, np.ndarray]], initial: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    emissions = np.empty((len(initial), len(starts)))
-    for block, scores in scored:
-        emissions[:, places_of(block)] = scores
+def _with_initial(emissions: np.ndarray, initial: np.ndarray, starts: np.ndarray) -> np.ndarray:
     emissions[:, np.flatnonzero(starts)] += np.log(initial)[:, None]
     return emissions
 
@@ -77,7 +74,11 @@ class HiddenMarkovFit(LatentFit):
     def _chain(self, sample: Sample, lengths: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         require(len(sample.rows), "The data has no rows. Pass at least one.")
         starts = _starts_of(read_lengths(lengths, sample.rows))
-        return _emissions(self.estimator.scored(sample, self.params), self.initial, starts), self.transitions, starts
+        return (
+            _with_initial(self.estimator.score_table(sample, self.params), self.initial, starts),
+            self.transitions,
+            starts,
+        )
 
 
 class HiddenMarkovSteps(Steps):
@@ -90,26 +91,25 @@ class HiddenMarkovSteps(Steps):
         super().__init__(kernels, sample, values, count)
         self._starts = _starts_of(lengths)
 
-    def expect(self, params: Params) -> tuple[Shares, Callable[[np.ndarray | None], tuple[float, Params]]]:
-        scorer = self.scorer(params)
-        scored = ((block, scorer.scores(block) + scorer.base(block)) for block in scorer.blocks(self.sample.rows))
-        emissions = _emissions(scored, params["initial"], self._starts)
+    def expect(self, params: Params) -> Expectation:
+        scorer, emissions = self.scorer(params), np.empty((len(self.names), len(self._starts)))
+        for block in scorer.in_cache(self.sample.rows).blocks():
+            np.add(scorer.scores(block), scorer.base(block), out=emissions[:, places_of(block)])
+        _with_initial(emissions, params["initial"], self._starts)
         height, posteriors, moves, _ = _if_possible(forward_backward(emissions, params["transitions"], self._starts))
 
-        def finish(totals: np.ndarray | None) -> tuple[float, Params]:
-            if totals is None:
-                return height, {}
+        def counts(totals: np.ndarray) -> Params:
             if len(moves) > 1 and not (departures := moves.sum(axis=1)).all():
                 raise SymgenError(
                     f"No estimate exists for the transitions from {self.names[departures.argmin()]}: it is never left. "
                     "Use fewer states, or longer sequences."
                 )
-            return height, {
-                "initial": posteriors[:, self._starts].sum(axis=1),
-                "transitions": moves + (len(moves) == 1 and not moves.any()),
-            }
+            firsts = posteriors[:, np.flatnonzero(self._starts)].sum(axis=1)
+            return {"initial": firsts, "transitions": moves if moves.any() else np.ones((1, 1))}
 
-        return Shares(self.sample, self.names, lambda block, _: posteriors[:, places_of(block)], scorer), finish
+        return Expectation(
+            Shares.of_table(self.sample, self.names, posteriors, scorer), lambda gathered: height, counts
+        )
 
     def pilot(self, random: np.random.Generator) -> Steps:
         """Windows spread along the data, each as a sequence of its own."""

@@ -80,6 +80,8 @@ class Coded:
             return np.where((part >= 0) & (part < len(self.categories)), part.astype(np.intp), -1)
         if part.dtype.kind == "O":
             return np.array([self._position.get(label, -1) for label in part.flat], np.intp).reshape(part.shape)
+        if len(self.categories) <= 8 and part.dtype.kind == self.categories.dtype.kind:
+            return sum(((part == label) * k for k, label in enumerate(self.categories, 1)), np.full(part.shape, -1))
         distinct, places = np.unique(part, return_inverse=True)
         return np.array([self._position.get(label, -1) for label in distinct.tolist()], np.intp)[places]
 

@@ -1,70 +1,73 @@
-"""Which rows belong to which class: outright, by their labels, or in part."""
+"""Which rows belong to which class, and the passes that gather each class's statistics."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.labels import Coded
+from symgen.runtime.passes import backend
 from symgen.runtime.reading import Sample
-from symgen.runtime.rows import BLOCK_ROWS, Block, Rows
+from symgen.runtime.rows import Block, Rows, folded
 from symgen.runtime.statistics import Statistics
-from symgen.runtime.summaries import States, merge, summarise
+from symgen.runtime.summaries import Summary, Weighed, merge_weighed, summarise
+
+Parts = list[tuple[int, Block]]
+"""Each class that has rows in a block, with those rows and their weights in it."""
 
 
 class Membership(ABC):
-    def __init__(self, sample: Sample, names: Sequence[str]) -> None:
-        self.sample, self.names = sample, names
+    log_likelihood = 0.0
+    """Of the rows, where their classes were inferred in the pass that `totals` last made."""
+
+    def __init__(self, sample: Sample, names: Sequence[str], source: Rows) -> None:
+        self.sample, self.source, self.names = sample, source, names
         """What a message calls each class."""
 
     @abstractmethod
-    def rows(self, k: int) -> Rows:
-        """Of one class, with their weights."""
+    def split(self, block: Block) -> tuple[Parts, float]:
+        """A block of `source`, and its part in the log-likelihood."""
 
-    @abstractmethod
     def parts(self) -> Iterator[tuple[int, Block]]:
-        """Each class's share of each block."""
+        for block in self.source.blocks():
+            yield from self.split(block)[0]
+
+    def reduce(self, each: Callable[[int, Block], Any], combine: Callable[[Any, Any], Any]) -> Any:
+        return self.source.reduce(
+            lambda block: folded((each(*part) for part in self.split(block)[0]), combine), combine
+        )
+
+    def rows_by_class(self) -> list[Rows]:
+        """For a fit that needs them all."""
+        found: list[list[Block]] = [[] for _ in self.names]
+        for k, block in self.parts():
+            found[k].append(block)
+        return [joined_blocks(blocks) for blocks in found]
 
     def totals(self, estimator: Estimator, constants: tuple[Any, ...]) -> list[Statistics]:
         summaries = estimator.kernels.summaries(*constants)
-        states: list[States] = [{} for _ in self.names]
-        weights = [0.0] * len(states)
-        for k, block in self.parts():
-            states[k], weights[k] = merge(summaries, states[k], summarise(summaries, block)), weights[k] + block.total
-        return [Statistics(estimator, constants, self.sample.axes, *own) for own in zip(weights, states, strict=True)]
 
+        def combine(first: Any, second: Any) -> tuple[list[Weighed], float]:
+            return list(map(partial(merge_weighed, summaries), first[0], second[0])), first[1] + second[1]
 
-@dataclass(frozen=True)
-class RowsOfClass(Rows):
-    """The rows with one label, picked out a block at a time."""
+        each, self.log_likelihood = self.source.reduce(self._summariser(estimator, constants, summaries), combine)
+        return [Statistics(estimator, constants, self.sample.axes, *own) for own in each]
 
-    labels: np.ndarray = field(kw_only=True)
-    label: Any = field(kw_only=True)
+    def _summariser(
+        self, estimator: Estimator, constants: tuple[Any, ...], summaries: Mapping[str, Summary]
+    ) -> Callable[[Block], tuple[list[Weighed], float]]:
+        def of_block(block: Block) -> tuple[list[Weighed], float]:
+            each: list[Weighed] = [(0.0, {})] * len(self.names)
+            parts, height = self.split(block)
+            for k, part in parts:
+                each[k] = part.total, summarise(summaries, part)
+            return each, height
 
-    def blocks(self) -> Iterator[Block]:
-        length = max(BLOCK_ROWS // max(math.prod(column.shape[1:]) for column in self.columns), 2**11)
-        for start in range(0, len(self), BLOCK_ROWS):
-            stretch = slice(start, start + BLOCK_ROWS)
-            found, columns = np.flatnonzero(self.labels[stretch] == self.label), [c[stretch] for c in self.columns]
-            for picks in np.array_split(found, -(-len(found) // length)) if len(found) else ():
-                taken = [_taken(part, picks, whole) for part, whole in zip(columns, self.columns, strict=True)]
-                block = Block(taken, None, len(picks), start, picks)
-                block = block if self.weights is None else block.weighted(self.weights[stretch][picks].astype(float))
-                if len(block):
-                    yield block
-
-    def prepared(self, prepare: Callable[..., tuple[np.ndarray, ...]]) -> Rows:
-        return joined_blocks(list(self.blocks())).prepared(prepare)
-
-
-def _taken(part: np.ndarray, picks: np.ndarray, column: Any) -> np.ndarray:
-    # take is the faster, but it first copies an array that is not contiguous.
-    rows = part.take(picks, axis=0) if part.flags.c_contiguous else part[picks]
-    return rows if isinstance(column, Coded) else rows.astype(float, copy=False)
+        return of_block
 
 
 def joined_blocks(blocks: Sequence[Block]) -> Rows:
@@ -75,28 +78,44 @@ def joined_blocks(blocks: Sequence[Block]) -> Rows:
 
 
 class Labelled(Membership):
-    """`check` sees each block of the first pass."""
+    """`check(block, finite)` refuses bad rows. It may skip the test for infinities in the columns named in `finite`."""
 
-    def __init__(
-        self,
-        sample: Sample,
-        labels: np.ndarray,
-        classes: np.ndarray,
-        names: Sequence[str],
-        check: Callable[[Block], None],
-    ) -> None:
-        super().__init__(sample, names)
-        self._labels, self._classes = labels, classes
-        self._check: Callable[[Block], None] | None = check
+    def __init__(self, sample: Sample, labels: Coded, names: Sequence[str], check: Callable[..., None]) -> None:
+        rows = sample.rows
+        source = replace(rows, columns=(*rows.columns, labels), block_rows=rows.block_length * min(len(names), 4))
+        super().__init__(sample, names, source)
+        self._check = check
 
-    def rows(self, k: int) -> Rows:
-        whole = self.sample.rows
-        return RowsOfClass(whole.columns, whole.weights, labels=self._labels, label=self._classes[k])
+    def split(self, block: Block) -> tuple[Parts, float]:
+        *columns, codes = block.columns
+        order = np.argsort(codes.astype(np.min_scalar_type(len(self.names))), kind="stable")
+        parts = []
+        for k, picks in enumerate(np.split(order, np.cumsum(np.bincount(codes))[:-1])):
+            if len(picks):
+                # take is the faster, but it first copies an array that is not contiguous.
+                own = [column.take(picks, axis=0) if column.flags.c_contiguous else column[picks] for column in columns]
+                weights = None if block.weights is None else block.weights[picks]
+                total = len(picks) if weights is None else weights.sum()
+                parts.append(
+                    (k, Block(own, weights, total, block.start, picks if block.kept is None else block.kept[picks]))
+                )
+        return parts, 0.0
 
-    def parts(self) -> Iterator[tuple[int, Block]]:
-        for k in range(len(self.names)):
-            for block in self.rows(k).blocks():
-                if self._check:
-                    self._check(block)
-                yield k, block
-        self._check = None
+    def _summariser(
+        self, estimator: Estimator, constants: tuple[Any, ...], summaries: Mapping[str, Summary]
+    ) -> Callable[[Block], tuple[list[Weighed], float]]:
+        plain = super()._summariser(estimator, constants, summaries)
+        fused = backend().fused_summaries(estimator.kernels, constants, self.source.size)
+
+        def of_block(block: Block) -> tuple[list[Weighed], float]:
+            data = replace(block, columns=block.columns[:-1])
+            self._check(data, estimator.kernels.summed)
+            try:
+                return (
+                    (each, 0.0) if fused and (each := fused(data, block.columns[-1], len(self.names))) else plain(block)
+                )
+            except ValueError:
+                self._check(data)  # A value that is not finite is the better explanation.
+                raise
+
+        return of_block

@@ -1,6 +1,6 @@
 """A finite mixture, fitted by EM."""
 
-from collections.abc import Callable
+import operator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from symgen.runtime.class_estimator import read_probabilities
 from symgen.runtime.class_fit import LatentFit, ProportionsFit
 from symgen.runtime.class_kernels import Params
-from symgen.runtime.em import PILOT_ROWS, LatentEstimator, Steps
+from symgen.runtime.em import PILOT_ROWS, Expectation, LatentEstimator, Steps
 from symgen.runtime.inputs import as_weights
 from symgen.runtime.membership import joined_blocks
 from symgen.runtime.reading import Sample
@@ -29,34 +29,34 @@ class MixtureSteps(Steps):
     _base: float | None = None
     """The sum over the rows of what a linear scorer leaves out."""
 
-    def expect(self, params: Params) -> tuple[Shares, Callable[[np.ndarray | None], tuple[float, Params]]]:
+    def expect(self, params: Params) -> Expectation:
         """The responsibilities are made a block at a time, as the M-step asks for them, and never stored."""
-        scorer, log_proportions = self.scorer(params), np.log(params["proportions"])[:, None]
-        heights: dict[int, float] = {}
+        scorer, log_proportions, noun = self.scorer(params), np.log(params["proportions"])[:, None], self.noun
 
-        def responsibilities(block: Block, pieces: Pieces) -> np.ndarray:
+        def responsibilities(block: Block, pieces: Pieces) -> tuple[np.ndarray, float]:
             scores = scorer.scores(block, pieces)
             scores += log_proportions
-            heights[block.row(0)] = block.sum(normalise(scores, block, self.noun))
-            return scores
+            return scores, block.sum(normalise(scores, block, noun))
 
-        def finish(totals: np.ndarray | None) -> tuple[float, Params]:
-            for block in scorer.blocks(self.sample.rows) if totals is None else ():
-                responsibilities(block, None)
+        def log_likelihood(gathered: bool) -> float:
             if scorer.is_linear and self._base is None:
-                self._base = sum(block.sum(scorer.base(block)) for block in self.sample.rows.blocks())
-            height = sum(heights.values()) + (self._base or 0.0) * scorer.is_linear
-            return float(height), {} if totals is None else {"proportions": totals}
+                self._base = self.sample.rows.reduce(lambda block: block.sum(scorer.base(block)), np.add)
+            return float(
+                (shares.log_likelihood if gathered else shares.inferred()) + (self._base or 0.0) * scorer.is_linear
+            )
 
-        return Shares(self.sample, self.names, responsibilities, scorer), finish
+        shares = Shares(self.sample, self.names, responsibilities, scorer)
+        return Expectation(shares, log_likelihood, lambda totals: {"proportions": totals})
 
     def pilot(self, random: np.random.Generator) -> Steps:
-        share = PILOT_ROWS * max(1, len(self.names) / 10) / len(self.sample.rows)
-        kept = [
-            block.weighted((random.random(len(block)) < share) * 1.0) if share < 1 else block
-            for block in self.sample.rows.blocks()
-        ]
-        sample = replace(self.sample, rows=joined_blocks(kept))
+        rows, seed = self.sample.rows, random.integers(2**63)
+        share = PILOT_ROWS * max(1, len(self.names) / 10) / len(rows)
+
+        def drawn(block: Block) -> list[Block]:
+            chances = np.random.default_rng([seed, block.start]).random(len(block))
+            return [block.weighted(1.0 * (chances < share)) if share < 1 else block]
+
+        sample = replace(self.sample, rows=joined_blocks(rows.reduce(drawn, operator.add)))
         return MixtureSteps(self.solver.kernels, sample, self.solver.values, len(self.names))
 
     def first_mixing(self, shares: np.ndarray, random: np.random.Generator) -> Params:

@@ -37,6 +37,8 @@ class Range(NamedTuple):
         """Faster than `contains`: only the extremes can be outside, and a NaN spoils both."""
         if self.definite or isinstance(self.low, np.ndarray) or isinstance(self.high, np.ndarray):
             return bool(self.contains(values).all())
+        if self.step is not None and self.high - self.low == self.step:
+            return bool(np.count_nonzero(values == self.low) + np.count_nonzero(values == self.high) == values.size)
         if self.step is not None and not self._on_lattice(values).all():
             return False
         low, high = (-np.inf, np.inf) if self.circular else (self.low, self.high)

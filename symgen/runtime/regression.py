@@ -13,7 +13,7 @@ from symgen.runtime.newton import Climb
 from symgen.runtime.ranges import Range
 from symgen.runtime.rounding import EPSILON, Rounded, value_part
 from symgen.runtime.rows import Outer, Rows
-from symgen.runtime.summaries import States, merge, summarise, values_of
+from symgen.runtime.summaries import summarise_rows, values_of
 from symgen.runtime.surface import Surface
 
 _PILOT_ROWS_PER_COLUMN = 200
@@ -60,9 +60,7 @@ def regression(
 
 def _root_of(rows: Rows) -> np.ndarray:
     summaries = {"design": Factor(lambda design, *_: (design,))}
-    states: States = {}
-    for block in rows.blocks():
-        states = merge(summaries, states, summarise(summaries, block))
+    states = summarise_rows(summaries, rows)[1]
     moments = values_of(summaries, states)["design"]
     return triangle(moments.mean, moments.root)
 

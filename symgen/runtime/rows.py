@@ -1,18 +1,33 @@
 """A sample, read in blocks small enough to stay in the processor's cache."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from symgen.runtime.labels import Coded
+from symgen.runtime.passes import backend
 from symgen.runtime.rounding import EPSILON, Rounded, propagate, value_part
 
 BLOCK_ROWS = 2**17
 _LEAST_BLOCK_ROWS = 2**11
 """For wide rows: fewer would starve a matrix product."""
+
+_BLOCKS_IN_A_TASK = 2
+
+
+def folded(results: Iterable[Any], combine: Callable[[Any, Any], Any]) -> Any:
+    """From the left, without those that are None."""
+    total = None
+    for result in results:
+        total = result if total is None else total if result is None else combine(total, result)
+    return total
+
+
+def added(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    return [a + b for a, b in zip(first, second, strict=True)]
 
 
 class Outer(NamedTuple):
@@ -93,14 +108,25 @@ class Rows:
     weights: np.ndarray | None = None
     typed: bool = False
     """Whether the columns are floats and codes already."""
+    block_rows: int | None = None
+    """Where a pass makes more of each row than its columns, or less."""
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
-    def blocks(self) -> Iterator[Block]:
+    @property
+    def size(self) -> int:
+        """How many numbers there are."""
+        return sum(math.prod(column.shape) for column in self.columns)
+
+    @property
+    def block_length(self) -> int:
         width = max(math.prod(column.shape[1:]) for column in self.columns)
-        length = max(BLOCK_ROWS // width, _LEAST_BLOCK_ROWS)
-        for start in range(0, len(self), length):
+        return self.block_rows or max(BLOCK_ROWS // width, _LEAST_BLOCK_ROWS)
+
+    def blocks(self, starts: Sequence[int] | None = None) -> Iterator[Block]:
+        length = self.block_length
+        for start in range(0, len(self), length) if starts is None else starts:
             stretch = slice(start, start + length)
             columns = [
                 c[stretch] if self.typed or isinstance(c, Coded) else c[stretch].astype(float, copy=False)
@@ -111,18 +137,21 @@ class Rows:
             if len(block):
                 yield block
 
+    def reduce(self, each: Callable[[Block], Any], combine: Callable[[Any, Any], Any]) -> Any:
+        """One pass: a result for each block, combined in an order that no back end changes. None if there is none."""
+        starts = range(0, len(self), self.block_length)
+        if len(starts) <= _BLOCKS_IN_A_TASK:
+            return folded(map(each, self.blocks()), combine)
+        tasks = [starts[k : k + _BLOCKS_IN_A_TASK] for k in range(0, len(starts), _BLOCKS_IN_A_TASK)]
+        return folded(backend().mapped(lambda task: folded(map(each, self.blocks(task)), combine), tasks), combine)
+
     def means(self, terms: Callable[..., tuple[Any, ...]]) -> list[Any]:
         """The weighted mean of each of the terms that a function of the columns returns."""
-        sums: list[Any] = []
-        total = 0.0
-        for block in self.blocks():
-            parts = [block.sum(term) for term in terms(*block.columns)]
-            sums = [a + b for a, b in zip(sums, parts, strict=True)] if sums else parts
-            total += block.total
+        total, *sums = self.reduce(lambda block: [block.total, *map(block.sum, terms(*block.columns))], added)
         return [part / total for part in sums]
 
     def extreme(self, pick: np.ufunc, term: Callable[..., np.ndarray]) -> Any:
-        return pick.reduce([pick.reduce(value_part(term(*block.columns))) for block in self.blocks()])
+        return self.reduce(lambda block: pick.reduce(value_part(term(*block.columns))), pick)
 
     def prepared(self, prepare: Callable[..., tuple[np.ndarray, ...]]) -> "Rows":
         """New columns, computed once for the many passes of a search. A column that is passed on is not copied."""

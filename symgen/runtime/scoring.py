@@ -1,6 +1,7 @@
 """Every class's log-density for a block of rows: by one matrix product, wherever that keeps the digits."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -88,13 +89,10 @@ class Scorer:
         """Whether scores are one product, in which a value that is not finite shows."""
         return self._separated is not None
 
-    def blocks(self, rows: Rows) -> Iterator[Block]:
-        """Short enough that their features and scores stay in the cache."""
-        width = len(self.members) + sum(weights.shape[1] for weights in self._weights)
-        length = max(BLOCK_ROWS // width, 512)
-        for block in rows.blocks():
-            for start in range(0, len(block), step := -(-len(block) // -(-len(block) // length))):
-                yield _part_of(block, slice(start, start + step))
+    def in_cache(self, rows: Rows) -> Rows:
+        """In blocks so short that their features and scores stay in the cache."""
+        width = len(self.members) + sum(weights.shape[1] for weights in self._weights) * self.is_linear
+        return replace(rows, block_rows=min(rows.block_length, max(BLOCK_ROWS // width, 2048)))
 
     def pieces(self, block: Block) -> list[np.ndarray] | None:
         """For each term its entries, and then those of its square if it has one. Rows run along the last axis."""
@@ -150,17 +148,6 @@ def log_densities(
             for allowed, column in zip(kernels.kernels.support(*arguments), block.columns, strict=True):
                 own[~allowed.contains(column).reshape(len(block), -1).all(axis=1)] = -np.inf
     return heights
-
-
-def _part_of(block: Block, part: slice) -> Block:
-    columns, weights = (
-        [column[part] for column in block.columns],
-        None if block.weights is None else block.weights[part],
-    )
-    total = len(columns[0]) if weights is None else weights.sum()
-    if block.kept is None:
-        return Block(columns, weights, total, block.start + part.start, None)
-    return Block(columns, weights, total, block.start, block.kept[part])
 
 
 def highest_scores(scores: np.ndarray, block: Block, noun: str) -> np.ndarray:

@@ -1,15 +1,14 @@
 """Rows that belong to each class in part, and all the classes' statistics of them at once."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from symgen.runtime.estimator import Estimator
-from symgen.runtime.membership import Membership
+from symgen.runtime.membership import Membership, Parts
 from symgen.runtime.reading import Sample
-from symgen.runtime.rows import Block, Rows
+from symgen.runtime.rows import Block, added
 from symgen.runtime.scoring import Scorer
 from symgen.runtime.statistics import Statistics
 from symgen.runtime.summaries import Centre, Covariance, Gap, Mean, Summary
@@ -25,51 +24,49 @@ def places_of(block: Block) -> Any:
 
 
 class Shares(Membership):
-    """`of_block` gives a row of probabilities for each class. It may use the scorer's features of the block."""
+    """`of_block` gives a row of probabilities for each class, and the block's log-likelihood.
+
+    It is passed the scorer's features of the block, where they are made already.
+    """
 
     def __init__(
         self,
         sample: Sample,
         names: Sequence[str],
-        of_block: Callable[[Block, Pieces], np.ndarray],
+        of_block: Callable[[Block, Pieces], tuple[np.ndarray, float]],
         scorer: Scorer | None = None,
     ) -> None:
-        super().__init__(sample, names)
+        super().__init__(sample, names, scorer.in_cache(sample.rows) if scorer else sample.rows)
         self._of_block, self._scorer = of_block, scorer
-        self._table: np.ndarray | None = None
 
-    def _blocks(self) -> Iterator[Block]:
-        return self._scorer.blocks(self.sample.rows) if self._scorer else self.sample.rows.blocks()
+    @classmethod
+    def of_table(
+        cls, sample: Sample, names: Sequence[str], table: np.ndarray, scorer: Scorer | None = None
+    ) -> "Shares":
+        return cls(sample, names, lambda block, _: (table[:, places_of(block)], 0.0), scorer)
 
-    def _weights(self, block: Block, pieces: Pieces = None) -> np.ndarray:
-        shares = self._of_block(block, pieces)
-        return shares if block.weights is None else shares * block.weights
+    def split(self, block: Block) -> tuple[Parts, float]:
+        shares, height = self._of_block(block, None)
+        return [(k, part) for k, own in enumerate(shares) if len(part := block.weighted(own))], height
 
-    def rows(self, k: int) -> Rows:
-        if self._table is None:
-            self._table = np.zeros((len(self.names), len(self.sample.rows)))
-            for block in self._blocks():
-                self._table[:, places_of(block)] = self._weights(block)
-        return replace(self.sample.rows, weights=self._table[k])
-
-    def parts(self) -> Iterator[tuple[int, Block]]:
-        for block in self._blocks():
-            for k, shares in enumerate(self._of_block(block, None)):
-                if len(part := block.weighted(shares)):
-                    yield k, part
+    def inferred(self) -> float:
+        """The log-likelihood, by a pass that gathers nothing else."""
+        return float(self.source.reduce(lambda block: self._of_block(block, None)[1], np.add))
 
     def totals(self, estimator: Estimator, constants: tuple[Any, ...]) -> list[Statistics]:
         """By matrix products of the weights with plain powers of the data, unless their differences cancel."""
         plan = self._scorer and _Products.planned(estimator.kernels.summaries(*constants), self._scorer)
         if not plan:
             return super().totals(estimator, constants)
-        total = np.zeros(len(self.names))
-        for block in self._blocks():
+
+        def of_block(block: Block) -> list[Any]:
             pieces = plan.scorer.pieces(block)
-            weights = self._weights(block, pieces)
-            total += weights.sum(axis=1)
-            plan.add(block, pieces, weights)
-        if (states := plan.states(total)) is None:
+            shares, height = self._of_block(block, pieces)
+            weights = shares if block.weights is None else shares * block.weights
+            return [height, weights.sum(axis=1), *plan.sums(block, pieces, weights)]
+
+        self.log_likelihood, total, *sums = self.source.reduce(of_block, added)
+        if (states := plan.states(total, sums)) is None:
             return super().totals(estimator, constants)
         return [Statistics(estimator, constants, self.sample.axes, *own) for own in zip(total, states, strict=True)]
 
@@ -79,8 +76,6 @@ class _Products:
 
     def __init__(self, summaries: Mapping[str, Any], scorer: Scorer, places: Mapping[str, int]) -> None:
         self._summaries, self.scorer, self._places = summaries, scorer, places
-        self._sums: dict[str, Any] = dict.fromkeys(summaries, 0.0)
-        self._shapes: dict[str, tuple[int, ...]] = {}
 
     @classmethod
     def planned(cls, summaries: Mapping[str, Summary], scorer: Scorer) -> "_Products | None":
@@ -99,22 +94,19 @@ class _Products:
                 places[name] = place
         return cls(summaries, scorer, places) if summaries else None
 
-    def add(self, block: Block, pieces: Pieces, weights: np.ndarray) -> None:
-        terms: dict[str, np.ndarray] = {}
+    def sums(self, block: Block, pieces: Pieces, weights: np.ndarray) -> Iterator[np.ndarray]:
+        """For each summary, with the class first."""
         for name, summary in self._summaries.items():
             is_square = isinstance(summary, Covariance)
             if pieces and (place := self._places.get(summary.names[0] if is_square else name)) is not None:
-                entries = pieces[place + sum(map(bool, self.scorer.squares[:place])) + is_square]
+                yield weights @ pieces[place + sum(map(bool, self.scorer.squares[:place])) + is_square].T
+            elif isinstance(summary, Gap):
+                yield np.tensordot(weights, summary.g(self._summaries[summary.base].term(*block.columns)), 1)
             else:
-                if isinstance(summary, Gap):
-                    terms[name] = summary.g(self._summaries[summary.base].term(*block.columns))
-                else:
-                    terms[name] = summary.term(*block.columns)
-                self._shapes[name], entries = terms[name].shape[1:], terms[name].reshape(len(block), -1).T
-            self._sums[name] = self._sums[name] + weights @ entries.T
+                yield np.tensordot(weights, summary.term(*block.columns), 1)
 
-    def states(self, total: np.ndarray) -> list[dict[str, Any]] | None:
-        means = {name: sums / total[:, None] for name, sums in self._sums.items()}
+    def states(self, total: np.ndarray, sums: Sequence[np.ndarray]) -> list[dict[str, Any]] | None:
+        means = {name: (own.T / total).T for name, own in zip(self._summaries, sums, strict=True)}
         stacked: dict[str, np.ndarray] = {}
         for name, summary in self._summaries.items():
             if isinstance(summary, Covariance):
@@ -129,7 +121,7 @@ class _Products:
                 sound = (abs(stacked[name]) > _LEAST_KEPT * magnitude).all()
             else:
                 shape, centre = (
-                    self.scorer.origin(self._places[name]) if name in self._places else (self._shapes[name], 0)
+                    self.scorer.origin(self._places[name]) if name in self._places else (means[name].shape[1:], 0)
                 )
                 stacked[name] = (means[name] + centre).reshape(len(total), *shape)
                 sound = np.isfinite(stacked[name]).all()

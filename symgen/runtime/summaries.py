@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from symgen.runtime.errors import RowError, SymgenError, number
 from symgen.runtime.rounding import EPSILON
-from symgen.runtime.rows import Block, Grouped, Outer
+from symgen.runtime.rows import Block, Grouped, Outer, Rows
 
 States = Mapping[str, Any]
 BEYOND_FLOATS = "Powers of the data are too {} for floating point. Change the units, so that the values are nearer 1."
@@ -328,6 +328,19 @@ def merge(summaries: Mapping[str, Summary], first: States, second: States) -> St
     for name, summary in summaries.items():
         both[name] = summary.merged(name, first, second, both)
     return both
+
+
+Weighed = tuple[float, States]
+"""The total weight of some rows, and their summaries' states."""
+
+
+def merge_weighed(summaries: Mapping[str, Summary], first: Weighed, second: Weighed) -> Weighed:
+    return first[0] + second[0], merge(summaries, first[1], second[1])
+
+
+def summarise_rows(summaries: Mapping[str, Summary], rows: Rows) -> Weighed:
+    """For rows that are checked already."""
+    return rows.reduce(lambda block: (block.total, summarise(summaries, block)), partial(merge_weighed, summaries))
 
 
 def values_of(summaries: Mapping[str, Summary], states: States) -> dict[str, Any]:

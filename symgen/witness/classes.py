@@ -57,7 +57,7 @@ def check_scores(bench: Bench, estimator: ClassEstimator, own: Sequence[Variable
         params = {variable.name: np.array(values[variable.name], float)[()] for variable in model.params}
         params |= {variable.name: np.array([member[variable.name] for member in members], float) for variable in own}
         with np.errstate(all="ignore"):
-            (_, scores), (_, relative) = (next(estimator.scored(sample, params, way)) for way in (False, True))
+            scores, relative = (estimator.score_table(sample, params, way) for way in (False, True))
             gaps = np.array([*(scores - actual), np.diff(relative, axis=0)[0] - np.diff(actual, axis=0)[0]])
             wrong = (abs(gaps) > 1e-7 * (1 + abs(actual).max(axis=0))) | np.isnan(gaps)
         if (wrong & np.isfinite(actual).all(axis=0)).any():

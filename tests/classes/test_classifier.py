@@ -226,6 +226,7 @@ def test_pickle_and_export(built, iris, tmp_path):
         assert other.predict_proba(iris[0]) == pytest.approx(fit.predict_proba(iris[0]))
 
 
+@sg.using(threads=1)
 def test_memory_does_not_grow_with_the_rows(built):
     random, peaks = np.random.default_rng(0), []
     for n in (300_000, 1_200_000):

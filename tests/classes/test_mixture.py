@@ -243,9 +243,10 @@ def test_pickle_and_export(built, faithful, tmp_path):
         assert other.log_density(faithful).sum() == pytest.approx(fit.log_likelihood)
 
 
+@sg.using(threads=1)
 def test_memory_does_not_grow_with_the_rows(built):
     random, peaks = np.random.default_rng(0), []
-    for n in (300_000, 1_200_000):
+    for n in (400_000, 1_600_000):
         data = random.normal(size=n) + 8 * random.integers(2, size=n)
         tracemalloc.start()
         built("mixture", "normal").fit(data, components=2, starts=1)

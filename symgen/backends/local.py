@@ -1,0 +1,43 @@
+"""Threads and compiled loops, as the runtime's back end."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from symgen.backends.compiling import MESSAGES, when_worthwhile
+from symgen.backends.fusion import FusedSummaries, loop_of
+from symgen.backends.settings import current_settings
+from symgen.backends.threads import in_threads
+from symgen.runtime.passes import Backend
+
+LEAST_TASKS = 3
+LEAST_FUSED = 50_000
+"""With fewer numbers, "auto" would lose more in looking for a loop than it could save."""
+SAVED_PER_NUMBER = 1e-9
+SAVED_PER_EMISSION = 1e-8
+
+
+class LocalBackend(Backend):
+    def mapped(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterable[Any]:
+        return map(work, tasks) if len(tasks) < LEAST_TASKS else in_threads(work, tasks, current_settings().threads)
+
+    def fused_summaries(self, kernels: Any, constants: Sequence[Any], size: int) -> Callable[..., Any] | None:
+        backend = current_settings().backend
+        if backend == "numpy" or (backend == "auto" and size < LEAST_FUSED) or any(map(np.ndim, constants)):
+            return None
+        loop = loop_of(kernels.summaries.__globals__.get("__source__", ""), kernels.fingerprint)
+        compiled = loop and when_worthwhile(loop.source, size * SAVED_PER_NUMBER, backend)
+        return FusedSummaries(loop, compiled, kernels.summaries(*constants), constants) if loop and compiled else None
+
+    def fused_messages(self, size: int) -> Callable[..., Any] | None:
+        backend = current_settings().backend
+        compiled = None if backend == "numpy" else when_worthwhile(MESSAGES, size * SAVED_PER_EMISSION, backend)
+        return compiled and partial(_messages, compiled)
+
+
+def _messages(compiled: Any, moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> np.ndarray:
+    found = np.ones(factors.shape)
+    compiled(np.ascontiguousarray(moves), factors, np.ascontiguousarray(breaks), found)
+    return found

@@ -1,0 +1,32 @@
+"""Where the work of a pass over the data is done. An exported module does it all here, in plain NumPy."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+
+class Backend:
+    """symgen installs its own, with threads and compiled loops."""
+
+    def mapped(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterable[Any]:
+        """The results in the order of the tasks, however they are shared out."""
+        return map(work, tasks)
+
+    def fused_summaries(self, kernels: Any, constants: Sequence[Any], size: int) -> Callable[..., Any] | None:
+        """A quicker way to summarise `size` numbers: from a block, its classes and their number, to each one's total
+        weight and states. It returns None for a block that it cannot do accurately."""
+        return None
+
+    def fused_messages(self, size: int) -> Callable[..., Any] | None:
+        """A quicker `messages` in plain arithmetic, for `size` emissions."""
+        return None
+
+
+_installed = [Backend()]
+
+
+def backend() -> Backend:
+    return _installed[0]
+
+
+def install_backend(chosen: Backend) -> None:
+    _installed[0] = chosen
