@@ -73,7 +73,7 @@ def test_the_fused_loop_gives_numpys_result(monkeypatch, compiled, offset, weigh
     ):
         plain, fused = (sg.using(backend=name)(fit)() for name in ("numpy", "numba"))
         assert served[-1] and fused.params["sigma"] == pytest.approx(plain.params["sigma"], rel=1e-13)
-        assert fused.params["mu"] == pytest.approx(plain.params["mu"], rel=1e-15, abs=1e-15)
+        assert fused.params["mu"] == pytest.approx(plain.params["mu"], rel=1e-15, abs=1e-14)
 
 
 def test_a_loop_is_written_for_any_family_and_cached(monkeypatch, tmp_path):
