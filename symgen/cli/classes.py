@@ -27,7 +27,9 @@ def answers_in(table: Table, questions: Sequence[str]) -> list[tuple[str, str, s
 def _filled(table: Table, name: str) -> list[str]:
     cells = table.texts(column := table.find(name))
     if "" in cells:
-        raise SymgenError(f"{table.place(cells.index(''), [column])}: the value is missing. Fill it in, or drop that row.")
+        raise SymgenError(
+            f"{table.place(cells.index(''), [column])}: the value is missing. Fill it in, or drop that row."
+        )
     return cells
 
 

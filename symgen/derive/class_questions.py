@@ -156,9 +156,11 @@ def _updates(
         )
         if name_of(whole) in hats and not value.has(MinOver, MaxOver):
             meanings[name] = value
-            found[f"estimate:{hats[name_of(whole)]}"] = Question(
-                write, say("{} of {}", what, hats[name_of(whole)]), name, value
+            plain = hats[name_of(whole)]
+            unhatted = name.xreplace(
+                {whole: sp.MatrixSymbol(plain, *whole.shape) if whole.is_Matrix else type(whole)(plain)}
             )
+            found[f"estimate:{hats[name_of(whole)]}"] = Question(write, say("{} of {}", what, unhatted), name, value)
     return {key: replace(question, meanings=meanings) for key, question in found.items()}
 
 
@@ -190,6 +192,8 @@ def _writer(notation: ClassNotation, given: Mapping[Any, Any], params: Mapping[A
     }
     roles["params"] |= {sp.IndexedBase(notation.pi.name, shape=(count,)): Simplex, **(params or {})}
     roles["given"] |= given
+    for stage in classes.with_prior:
+        roles["known"] |= {key: space for key, space in stage.prior.known.items() if key not in classes.family.params}
     mentions = [
         key if key.is_Symbol and not isinstance(key, sp.IndexedBase) else _first_entry(key) for key in roles["params"]
     ]

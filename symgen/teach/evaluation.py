@@ -31,7 +31,7 @@ SPECIAL_STEPS = 40
 MAX_BITS = 100_000
 _RELATIONS = {"=": operator.eq, "≠": operator.ne, "<": operator.lt, "≤": operator.le, ">": operator.gt}
 _RELATIONS |= {"≥": operator.ge, "and": lambda a, b: bool(a and b), "or": lambda a, b: bool(a or b)}
-_CONSTANTS = {"pi": +mp.pi, "e": +mp.e, "oo": mp.inf, "const": mp.mpf("0.75")}
+_CONSTANTS = {"pi": +mp.pi, "e": +mp.e, "gamma": +mp.euler, "oo": mp.inf, "const": mp.mpf("0.75")}
 _number = lru_cache(maxsize=256)(mp.mpf)
 
 Letters = Mapping[str, Any]
@@ -80,7 +80,8 @@ class _Evaluator:
                 raise TooLarge("its sums have too many terms")
             value = getattr(self, f"_{node.kind}")(node, letters)
             if is_array(value):
-                self._steps += value.size * min(value.shape) ** (value.ndim > 1)
+                is_made = node.kind not in ("name", "hat", "group")
+                self._steps += is_made * value.size * min(value.shape) ** (value.ndim > 1)
             elif MAX_BITS < mp.mag(value) < mp.inf:
                 raise TooLarge("it makes a number of more than 30,000 digits")
             return value

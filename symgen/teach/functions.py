@@ -31,7 +31,7 @@ def check_function(marker: Marker, function: Callable[..., Any], all_constants: 
     if not callable(function):
         raise SymgenError(f"check_function takes a function, not {type(function).__name__}. For text, use check.")
     question, glossary = marker.question, marker.glossary
-    is_estimate = bool(names_in(question.name) & {*glossary.hats.values()})
+    is_estimate = bool(glossary.estimated)
     if marker.is_equation and is_estimate:
         marker = Marker("estimate", replace(question, answer=question.name), marker.samples, glossary.shown)
     if marker.undecided is not None:

@@ -11,14 +11,13 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.model.model import Variable
 from symgen.model.question import Question
-from symgen.model.written import Indicator, Named, Ordered, Subscripted
+from symgen.model.written import Indicator, Named, Ordered, Subscripted, Written
 from symgen.sheets.alphabet import LETTER_NAMES
 from symgen.teach.reading.lexicon import Lexicon
 from symgen.witness.evaluate import Values
 
 _VARIANTS = {"lambda": ("lamda", "lam", "lmbda"), "lamda": ("lambda",), "phi": ("varphi",)}
 _VARIANTS |= {"epsilon": ("varepsilon", "eps"), "theta": ("vartheta",), "varphi": ("phi",), "sigma": ("sig",)}
-_MULTIPLIERS = ("lambda", "mu", "nu", "alpha", "beta", "eta")
 
 
 class Definition(NamedTuple):
@@ -48,6 +47,8 @@ class Glossary:
         self.hats = {variable.name: self.write.names.marked(variable.name, "hat") for variable in self.model.params}
         self.multipliers = {multiplier.name: multiplier for multiplier in self.write.multipliers.values()}
         self.used = names_in(question.answer)
+        self.estimated = set() if question.name.has(Written) else names_in(question.name) & {*self.hats.values()}
+        """The hats in the result's name, if it is an estimate."""
         self.single = {column.name for column in self.model.columns if _stands_alone(column, question.answer)}
         """The columns of which the answer takes one observation."""
         self.definitions = dict(self._definitions())
@@ -74,8 +75,8 @@ class Glossary:
         columns = [column.name for column in self.model.columns]
         names, roots = spellings_of(self._own, self.shown)
         names = {name.swapcase(): name for name in (self.size, *columns)} | {c: c for c in self.stacked} | names
-        if len(self.multipliers) == 1:
-            names = dict.fromkeys(_MULTIPLIERS, next(iter(self.multipliers))) | names
+        for own, others in self._aliases():
+            names = dict.fromkeys(others, own) | names
         arrays = {variable.name for variable in self.model.variables if variable.shape}
         arrays |= {name_in(key) for key in self.question.meanings if not isinstance(key, sp.Symbol)}
         arrays |= {name for name, count in self.definitions if count}
@@ -105,6 +106,14 @@ class Glossary:
                     last = int(high) if spaces[name].categorical else int(values[name].max())
                     return range(int(spaces[name].low) if spaces[name].low.is_Integer else 0, last + 1)
         return None
+
+    def _aliases(self) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """Books differ on the letters for a multiplier and for a row's shares in the classes."""
+        shares = [variable.name for variable in self.model.given if variable.space.simplex]
+        if len(self.multipliers) == 1:
+            yield next(iter(self.multipliers)), ("lambda", "mu", "nu", "alpha", "beta", "eta")
+        if len(shares) == 1:
+            yield shares[0], ("r", "gamma", "w", "tau")
 
     def _definitions(self) -> Iterator[tuple[tuple[str, int], Definition]]:
         """Later ones take the place of earlier ones."""

@@ -152,7 +152,14 @@ class Key:
         used = set(self.glossary.used)
         for name, meaning in reversed(list(self.question.meanings.items())):
             used |= names_in(meaning) if name_in(name) in used else set()
+        used |= {c.name for c in self.glossary.model.columns if self.glossary.write.names.marked(c.name, "bar") in used}
         return used | {column.name for column in self.glossary.model.columns if self.question.fit}
+
+    @cached_property
+    def is_statistic(self) -> bool:
+        """Whether the right answer comes from the data, and needs no unknown parameter."""
+        columns = {column.name for column in self.glossary.model.columns}
+        return bool(self.needs & columns) and not self.needs & self.glossary.hats.keys()
 
     @cached_property
     def _change(self) -> Answer:
@@ -164,8 +171,8 @@ class Key:
         return [(code, answer, self.without_constants(answer)) for code, answer in answers]
 
     def _holds_parameter(self, answer: Answer) -> bool:
-        """Whether it moves with a parameter where an estimate is asked for."""
-        if not names_in(self.question.name) & {*self.glossary.hats.values()}:
+        """Whether it moves with a parameter where the right answer is a statistic."""
+        if not self.is_statistic:
             return False
         try:
             return self.difference(answer.through(self._moved.__getitem__), answer, 1e-6) is not None and is_finite(

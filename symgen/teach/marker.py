@@ -42,13 +42,14 @@ class Marker:
     def __init__(self, kind: str, question: Question, samples: Samples, names: Mapping[str, str]) -> None:
         self.glossary = Glossary(question, names)
         self.question = self.glossary.question
-        self._is_derivative = kind in ("gradient", "hessian") or "information" in kind
-        self.samples, self._hats = samples, names_in(question.name) & {*self.glossary.hats.values()}
+        self._kind = kind
+        self.samples, self._hats = samples, self.glossary.estimated
         self.is_equation = isinstance(question.answer, sp.Eq)
 
     @cached_property
     def key(self) -> Key:
-        return Key(self.glossary, self.samples, self._is_derivative)
+        is_derivative = self._kind in ("gradient", "hessian") or "information" in self._kind
+        return Key(self.glossary, self.samples, is_derivative)
 
     @cached_property
     def equation(self) -> EquationKey:
@@ -102,7 +103,7 @@ class Marker:
     def _chain(self, sides: Sequence[Side], all_constants: bool) -> Verdict:
         """The last side is the answer, unless it only sets a derivative to zero, or names the result."""
         if sides[1:] and (last := sides[-1].readable()) and (before := sides[-2].readable()):
-            is_set_to_zero = self._is_derivative and last.tree == ZERO.tree
+            is_set_to_zero = self._kind == "gradient" and last.tree == ZERO.tree
             if is_set_to_zero or self._is_name(last) and not self._is_name(before):
                 sides = sides[:-1]
         name = sides[0].readable() if sides[1:] else None

@@ -51,6 +51,8 @@ def entrywise(function: Callable[..., Any], *args: Any) -> Any:
 def times(left: Any, right: Any, sign: str, by_entry: bool, rows: int) -> Any:
     if not (is_array(left) and is_array(right)) or sign == "⊙" or sign == "*" and by_entry:
         return entrywise(lambda a, b: a * b, left, right)
+    if sign == "⊗":
+        return np.kron(left, right)
     if left.ndim == right.ndim == 1 and sign != "@" and (sign != "·" or len(left) == rows):
         return entrywise(lambda a, b: a * b, left, right)
     if left.ndim == 1 and right.ndim == 2 and len(right) == 1:
@@ -207,6 +209,8 @@ WHOLE: dict[str, Callable[..., Any]] = {
     "diag": _diagonal,
     "transpose": transposed,
     "outer": np.outer,
+    "kron": np.kron,
+    "vec": lambda value: value.T.ravel(),
     "dot": lambda a, b: times(a, b, "@", False, 0),
     "solve": lambda a, b=None: inverse(a) if b is None else times(inverse(a), b, "@", False, 0),
     "norm": _norm,

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symgen.model.question import Question
 from symgen.model.sheet import Plot, Sheet, Table
 from symgen.model.steps import Detail, Line, Prose, Step, in_short, line, listing, say
 from symgen.runtime.errors import SymgenError
-from symgen.teach.glossary import names_in
 from symgen.teach.marker import Marker
 from symgen.teach.samples import Samples
 from symgen.teach.worlds import World, world_of
@@ -24,9 +24,16 @@ Block = Step | Table | Plot
 
 def usual_questions(names: Sequence[str]) -> list[str]:
     """Without those that say the same as another."""
-    kinds = {name.partition(":")[0] for name in names if ":" in name}
-    skipped = {"hessian", "equation", *(["gradient"] if "lagrangian" in names else ["stationarity"])}
-    return [name for name in names if name not in kinds and name.partition(":")[0] not in skipped]
+    kinds = {name.partition(":")[0] for name in names}
+    skipped = {"hessian", "equation", "estimator_mean", "half_width", "log_evidence", "log_posterior"}
+    skipped |= {"gradient" if "lagrangian" in kinds else "stationarity"}
+    if "information" in kinds:
+        skipped |= {"likelihood", "gradient", "lagrangian", "stationarity", "multiplier", "sample_information"}
+    # The gradient is asked for in parts, and any other result as a whole if it can be.
+    parts = [name for name in names if ":" in name and "," not in name]
+    wholes = [name for name in names if ":" not in name and name != "gradient"]
+    chosen = {*wholes, *(name for name in parts if name.partition(":")[0] not in wholes)}
+    return [name for name in names if name in chosen and name.partition(":")[0] not in skipped]
 
 
 def worksheet_paths(path: Path, variants: int) -> list[Path]:
@@ -52,8 +59,9 @@ class Worksheet:
         for number, marker in enumerate(self._markers, 1):
             words = say("({}) Find {}.", str(number), marker.question.prompt)
             blocks.append(in_short(Step("Exercises", "exercise", words, detail=Detail.BRIEF, room=self._room)))
-        names = listing([marker.question.name for marker in self._numerical])
-        task = say("({}) Work out {} to three significant figures.", str(len(self._markers) + 1), names)
+        names = listing([f"({self._markers.index(marker) + 1})" for marker in self._numerical])
+        request = "({}) Work out {} for these numbers, to three significant figures."
+        task = say(request, str(len(self._markers) + 1), names)
         sheets = []
         for number, worlds in enumerate(self._variants, 1):
             last = Step("With numbers", "exercise", task, detail=Detail.BRIEF, room=self._room)
@@ -64,11 +72,7 @@ class Worksheet:
     def solutions(self) -> Sheet:
         blocks = [*self._model, *self._notation()]
         for number, marker in enumerate(self._markers, 1):
-            question = marker.question
-            result = line(question.name, "=", question.answer)
-            if marker.is_equation:
-                result = line(question.answer.lhs, "=", question.answer.rhs)
-            words = say("({}) For {}:", str(number), question.prompt)
+            words, result = say("({}) For {}:", str(number), marker.question.prompt), _answer(marker.question)
             blocks.append(in_short(Step("Answers", "answer", words, (result,), boxed=True, detail=Detail.BRIEF)))
         for number, worlds in enumerate(self._variants, 1):
             section = "With numbers" + f", variant {number}" * (len(self._variants) > 1)
@@ -124,18 +128,27 @@ class Worksheet:
 
 
 def _numerical(markers: Sequence[Marker]) -> list[Marker]:
-    """The estimates, if there are any, and otherwise every formula."""
-    formulas = [marker for marker in markers if not marker.is_equation]
-    estimates = [m for m in formulas if names_in(m.question.name) & {*m.glossary.hats.values()} and not m.question.fit]
-    chosen = estimates or [marker for marker in formulas if not marker.question.fit]
+    """The statistics, if there are any, and otherwise every formula. A search is no exercise for a calculator."""
+    formulas = [marker for marker in markers if not marker.is_equation and not marker.question.fit]
+    chosen = [marker for marker in formulas if marker.key.is_statistic] or formulas
     return [marker for marker in chosen if marker.glossary.write is chosen[0].glossary.write]
 
 
+def _is_interval(question: Question) -> bool:
+    return isinstance(question.answer, sp.Tuple) and not isinstance(question.name, sp.Tuple)
+
+
+def _answer(question: Question) -> Line:
+    if isinstance(question.answer, sp.Eq):
+        return line(question.answer.lhs, "=", question.answer.rhs)
+    return line(question.name, "in" if _is_interval(question) else "=", question.answer)
+
+
 def _result(marker: Marker, world: World) -> Line:
-    name = marker.question.name
-    return line(
-        name.base.label if isinstance(name, sp.Indexed) else name, "approx", _written(marker.key.right(world), 3)
-    )
+    name, value = marker.question.name, marker.key.right(world)
+    if _is_interval(marker.question) and value.ndim == 1:
+        return line(name, "in", sp.Tuple(*(_written(end, 3) for end in value)))
+    return line(name.base.label if isinstance(name, sp.Indexed) else name, "approx", _written(value, 3))
 
 
 def _written(value: Any, digits: int) -> sp.Basic:

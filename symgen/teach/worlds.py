@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.runtime.errors import SymgenError
-from symgen.teach.glossary import Glossary, indices_of, name_in, names_in
+from symgen.teach.glossary import Glossary, indices_of, name_in
 from symgen.teach.samples import ATTEMPTS, Sample, Samples, exact
 from symgen.witness.evaluate import ROW_COUNT, Values, mp, value_of
 
@@ -157,7 +157,7 @@ def world_of(glossary: Glossary, samples: Samples, sample: Sample) -> World | No
     if glossary.used & glossary.multipliers.keys():
         constrained = {variable.name for constraint in model.constraints for variable in constraint.variables}
         world = world.having({name: world.values[name] * mp.mpf("0.9") for name in constrained})
-    is_estimated = is_equation or {*glossary.hats.values()} & (glossary.used | names_in(question.name))
+    is_estimated = is_equation or glossary.estimated or glossary.used & {*glossary.hats.values()}
     if is_estimated and not _has_estimates(world, samples):
         return None
     sides = question.answer.args if is_equation else [question.answer]

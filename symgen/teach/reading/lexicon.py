@@ -19,7 +19,7 @@ FUNCTIONS = _spelled(
     "arsinh=asinh=arcsinh arcosh=acosh=arccosh artanh=atanh=arctanh erf erfc erfinv sigmoid=expit=logistic logit "
     "factorial=fact binom=binomial=comb=choose=nCr loggamma=gammaln=lgamma digamma trigamma polygamma betaln "
     "besseli=iv besselk=kv besselj bessely i0 i1 lambertw=LambertW xlogy logaddexp qnorm=ppf quantile indicator=ind "
-    "inv=inverse pinv det tr=trace diag transpose outer dot=inner=matmul norm solve eye=identity cov "
+    "inv=inverse pinv det tr=trace diag transpose outer kron vec dot=inner=matmul norm solve eye=identity cov "
     "len=length sort=sorted array=asarray=matrix=Matrix=float range zip"
 )
 LETTER_FUNCTIONS = _spelled("gamma=Gamma beta=B=Beta binom=C psi=Psi Phi phi=varphi zeta delta") | {
@@ -33,7 +33,7 @@ LETTER_FUNCTIONS = _spelled("gamma=Gamma beta=B=Beta binom=C psi=Psi Phi phi=var
 MARKS = _spelled("hat=widehat=mle=MLE=ML=ml bar=overline tilde=widetilde")
 KEYWORDS = frozenset({"for", "in", "if", "where", "with", "and", "or", "otherwise", "when", "mod"})
 OPTIONS = frozenset({"axis", "ddof", "bias", "rowvar"})
-CONSTANTS = frozenset({"pi", "e", "oo", "I", "const"})
+CONSTANTS = frozenset({"pi", "e", "oo", "I", "const", "gamma"})
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ def shown(node: Node) -> str:
             return ("-" if node.kind == "neg" else "±") + _inside(args[0], _PRODUCT)
         case "mul":
             left = _inside(args[0], _POWER if bare(args[0]).kind == "div" else _PRODUCT)
-            return f"{left}{' @ ' if node.text == '@' else '*'}{_inside(args[1], _POWER)}"
+            return f"{left}{f' {node.text} ' if node.text in ('@', '⊗') else '*'}{_inside(args[1], _POWER)}"
         case "div":
             return f"{_inside(args[0], _PRODUCT)}/{_inside(args[1], _POWER)}"
         case "pow":

@@ -23,7 +23,7 @@ MAX_DEPTH = 20
 OPENERS = {"(": "_LP", "[": "_LB", "{": "_LC", "⦃": "_LC", "⌊": "FENCE", "⌈": "FENCE", "⟨": "FENCE"}
 CLOSERS = {")": "_RP", "]": "_RB", "}": "_RC", "⦄": "_RC", "⌋": "_UNFENCE", "⌉": "_UNFENCE", "⟩": "_UNFENCE"}
 _SIGNS = {"_": "SUB", "^": "POW", "!": "AFTER", "'": "AFTER", "…": "DOTS", ",": "_COMMA", "&": "_COMMA", ":": "_COLON"}
-_SIGNS |= dict.fromkeys("+-±", "SIGN") | dict.fromkeys("*/@·⊙", "OP") | dict.fromkeys("=<>≤≥≠∝", "REL")
+_SIGNS |= dict.fromkeys("+-±", "SIGN") | dict.fromkeys("*/@·⊙⊗", "OP") | dict.fromkeys("=<>≤≥≠∝", "REL")
 _SIGNS |= {";": "_ROW", "⏎": "_ROW", "√": "FUNC", "#": "FUNC", "∑": "FUNC", "∏": "FUNC", "†": "AFTER", "⇒": "THEN"}
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e-[0-9]{1,2}(?![\w(]))?")
 _WORD = re.compile(r"[^\W\d_]+")
