@@ -38,7 +38,10 @@ def known_values(derivation: Any, texts: Mapping[str, str]) -> dict[str, Any]:
     if missing := [name for name in variables if name not in texts and name not in fixed]:
         flags = " ".join(f"--known {name}=VALUE" for name in missing)
         raise SymgenError(f"The model needs the value of {listed(missing)}. Pass {flags}.")
-    return fixed | {name: np.array(_read("--known", variables[name], text), float)[()] for name, text in texts.items()}
+    values = {name: np.array(_read("--known", variables[name], text), float) for name, text in texts.items()}
+    # One number stands for every entry of a hyperparameter, as it does in Python.
+    lone = {name: value.item() for name, value in values.items() if value.size == 1 and name not in family.known}
+    return fixed | {name: value[()] for name, value in values.items()} | lone
 
 
 def _read(flag: str, variable: Any, text: str) -> Any:

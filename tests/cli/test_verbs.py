@@ -27,6 +27,19 @@ def test_posterior(symgen, write):
     assert "172" in Path("p.md").read_text()
 
 
+def test_one_number_for_every_entry_of_a_hyperparameter(symgen, write):
+    path = write("t.csv", "x\na\na\na\nb\n")
+    assert fit(symgen, path, "categorical --what posterior --known alpha=2")["params"]["p"] == pytest.approx(
+        [4 / 6, 2 / 6]
+    )
+
+
+def test_fisher_fits_and_a_divergence_does_not(symgen, write):
+    path = write("t.csv", "x\n1\n3\n")
+    assert fit(symgen, path, "poisson --what fisher")["stderr"] == {"lambda": pytest.approx(1)}
+    assert "fits no data" in symgen.refusal("fit", "poisson", path, "--what", "kl")
+
+
 def test_a_prior_from_a_file(symgen, write):
     write(
         "prior.py",
