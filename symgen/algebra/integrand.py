@@ -1,7 +1,7 @@
 """An integrand that has been brought to the form of an integral identity."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
@@ -9,6 +9,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import Switch, free_indices, over_all
 from symgen.algebra.logs import expand_logs
+from symgen.algebra.nodes import holds
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import multiplied_out
@@ -22,6 +23,10 @@ class Margin(NamedTuple):
 
     value: sp.Expr
     strict: bool = True
+
+    def free_of(self, variables: Collection[sp.Expr]) -> "Margin":
+        """Without the scale that those variables give it, which is positive."""
+        return Margin(sp.Mul(*(f for f in sp.Mul.make_args(self.value) if not holds(f, variables))), self.strict)
 
 
 class Result(NamedTuple):

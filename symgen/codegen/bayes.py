@@ -8,7 +8,7 @@ from functools import partial
 import sympy as sp
 
 from symgen.algebra.gaussian_integrals import MatrixGaussianIntegrand
-from symgen.algebra.indexed import looked_up
+from symgen.algebra.indexed import free_indices, looked_up
 from symgen.algebra.integrand import Margin, Result
 from symgen.algebra.matrices import is_matrix, normal
 from symgen.algebra.nodes import holds
@@ -21,6 +21,7 @@ from symgen.codegen.estimate import EstimateWriter
 from symgen.codegen.gathering import Gathering
 from symgen.codegen.likelihood import write_likelihood, write_room
 from symgen.codegen.module import Function, Module, density_module, names_for
+from symgen.codegen.moments import MeanSquare
 from symgen.codegen.printer import Names
 from symgen.codegen.ranges import range_source
 from symgen.codegen.ridge import RidgeWriter, ridge_of
@@ -83,6 +84,7 @@ class _BayesWriter:
         shown = {later: earlier.get(later, later).name for later in self._later}
         self.settings: dict[str, object] = {
             "hyperparameters": tuple(variable.name for variable in joint.hyperparameters),
+            "unweighted": tuple(variable.name for variable in joint.unweighted),
             "updated": tuple(shown.values()),
             "definite": tuple(name for later, name in shown.items() if later.space.definite),
         }
@@ -132,7 +134,19 @@ class _BayesWriter:
     def _estimate(self, names: Names) -> Written:
         assert self._inference.maximum
         writer = EstimateWriter(self._inference.maximum.recipe, names)
-        return {"estimate": writer.body}, writer.gathering.entries
+        if not (kinks := self._inference.kinks):
+            return {"estimate": writer.body}, writer.gathering.entries
+        body, places = self._body(names), []
+        body.define(f"within({names.joined(kink.side for kink in kinks.values())})", writer.body)
+        for parameter, kink in kinks.items():
+            indices = free_indices(parameter)
+            shape = tuple_of([body.source(index.size) for index in indices])
+            places.append(
+                f"{self._model.parameters.index(parameter)}: ({body.source(kink.centre, indices)}, ({shape}))"
+            )
+        body.say("return ", f"best_orthant(within, {{{', '.join(places)}}})")
+        body.uses_rows = writer.body.uses_rows
+        return {"estimate": body}, writer.gathering.entries
 
     def _update(self, names: Names) -> Written:
         """The posterior's constants take the place of a Recipe's parameters."""
@@ -141,7 +155,7 @@ class _BayesWriter:
         stages = [stage for stage in inference.stages if isinstance(stage, MatrixGaussianIntegrand)]
         ridges = {stage.constants["M"]: found for stage in stages if (found := ridge_of(stage, joint.model.parameters))}
         margins = [
-            _without(margin, joint.model.parameters)
+            margin.free_of(joint.model.parameters)
             for stage in (() if joint.proper else inference.stages)
             for margin in stage.margins
             if stage.constants.get("M") not in ridges
@@ -164,6 +178,7 @@ class _BayesWriter:
         centred = stable(normal(centring.centred(objective)), model.signs)
         gathering.gather([centred, *(end for space in spaces for end in (space.low, space.high))])
         height.say("return ", height.sources(centred)[0])
+        self.settings["batched"] = not (any(v.shape for v in model.variables) or centred.has(MeanSquare))
         slopes.lines = write_likelihood(centred, model.parameters, slopes, gathering) or []
         room = write_room(model, self._body(names), gathering)
         gathering.provide_to(ranges)
@@ -182,6 +197,8 @@ class _BayesWriter:
         model, problem = self._model, problem_of(self._inference.joint.model)
         spaces = [problem.feasible(parameter) for parameter in model.parameters]
         tangled = any(holds(sp.Tuple(s.low, s.high), model.parameters[k:]) for k, s in enumerate(spaces))
+        if any(variable.shape for variable in model.params):
+            tangled = any(holds(sp.Tuple(s.low, s.high), model.parameters) for s in spaces)
         return [] if tangled or model.constraints or any(s.discrete or s.definite for s in spaces) else spaces
 
     def _from_constants(self) -> list[Function]:
@@ -226,12 +243,6 @@ class _BayesWriter:
         lines = EstimateWriter(recipe, self._names).body.lines
         last = max(k for k, text in enumerate(lines) if text.startswith("return"))
         return [*lines[:last], f"return {tuple_of([self._names[variable.symbol] for variable in variables])}"]
-
-
-def _without(margin: Margin, parameters: Sequence[sp.Expr]) -> Margin:
-    """Without the scale that other parameters give it, which is positive."""
-    kept = (factor for factor in sp.Mul.make_args(margin.value) if not holds(factor, parameters))
-    return margin._replace(value=sp.Mul(*kept))
 
 
 def _conditions(margins: Iterable[Margin], refusal: str) -> tuple[Condition, ...]:

@@ -23,7 +23,7 @@ from symgen.solve.problem import score_of
 class Results:
     def __init__(self, inference: Inference, write: JointWriter) -> None:
         self.inference, self.write, self._model = inference, write, inference.joint.model
-        self._sample = sp.Symbol(write.names.fresh("cal_D", "cal_X"))
+        self.sample = sp.Symbol(write.names.fresh("cal_D", "cal_X"))
         self._new = {
             symbol_of(v.symbol): sp.Symbol(write.names.fresh(f"{v.name}_new"), **symbol_of(v.symbol).assumptions0)
             for v in self._model.columns
@@ -32,12 +32,12 @@ class Results:
     def density(self, parameters: Sequence[sp.Expr], given: Sequence[sp.Expr] = (), posterior: bool = False) -> sp.Expr:
         """pi(mu | sigma), or with the sample among what is given."""
         write = self.write
-        names, known = sp.Tuple(*map(write.whole, parameters)), [*map(write.whole, given), *[self._sample] * posterior]
+        names, known = sp.Tuple(*map(write.whole, parameters)), [*map(write.whole, given), *[self.sample] * posterior]
         return Call(write.pi, sp.Tuple(Given(names, *known)) if known else names, sp.Tuple())
 
     def expected(self, parameter: sp.Expr) -> sp.Expr:
         name = self.write.plain(parameter)
-        mean = Expected(Given(name, self._sample))
+        mean = Expected(Given(name, self.sample))
         return AsMatrix(mean, *name.shape) if isinstance(parameter, Mat) else mean
 
     @property
@@ -47,12 +47,12 @@ class Results:
 
     @property
     def evidence(self) -> sp.Expr:
-        return Call(self.write.p, sp.Tuple(self._sample), sp.Tuple())
+        return Call(self.write.p, sp.Tuple(self.sample), sp.Tuple())
 
     @property
     def predictive(self) -> sp.Expr:
         data, given = (self._new_names(role) for role in (self._model.data, self._model.given))
-        return Call(self.write.p, sp.Tuple(Given(data, *given, self._sample)), sp.Tuple())
+        return Call(self.write.p, sp.Tuple(Given(data, *given, self.sample)), sp.Tuple())
 
     @property
     def new_density(self) -> sp.Expr:
@@ -63,8 +63,8 @@ class Results:
     def _new_names(self, variables: Sequence[Variable]) -> sp.Tuple:
         return sp.Tuple(*(self.write.whole(variable.symbol.xreplace(self._new)) for variable in variables))
 
-    def for_new_row(self, expr: sp.Expr) -> sp.Expr:
-        return self.write.plain(expr.xreplace(self._new))
+    def on_new_row(self, expr: sp.Expr) -> sp.Expr:
+        return expr.xreplace(self._new)
 
     def later(self, expr: sp.Expr) -> sp.Expr:
         """With each hyperparameter replaced by its value after the data."""
@@ -166,7 +166,7 @@ class Results:
             found["evidence"] = ask("the evidence", self.evidence, sp.exp(value))
         if inference.log_predictive is not None:
             wider = write.of(replace(self._model, known=(*self._model.known, *self.new_columns)))
-            answer = self.for_new_row(exponentiated(inference.log_predictive))
+            answer = write.plain(self.on_new_row(exponentiated(inference.log_predictive)))
             found["predictive"] = ask("the predictive density of a new row", self.predictive, answer, write=wider)
         return found
 

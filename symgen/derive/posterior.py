@@ -7,18 +7,15 @@ from typing import Any
 import sympy as sp
 
 from symgen.algebra.exponentials import exponentiated
-from symgen.algebra.indexed import free_indices
-from symgen.algebra.integrand import Integrand
-from symgen.algebra.matrices import is_matrix
-from symgen.algebra.spaces import Space
 from symgen.codegen.bayes import CompiledBayes, bayes_module
 from symgen.codegen.bundle import kernel_source
+from symgen.derive.bayes_claims import claims_of
 from symgen.derive.bayes_data import posterior_blocks
 from symgen.derive.bayes_functions import result_function
 from symgen.derive.bayes_results import Results
-from symgen.derive.bayes_steps import MAP, BayesSteps
+from symgen.derive.bayes_rule import posterior_steps, prior_steps, sample_steps
+from symgen.derive.bayes_summaries import evidence_steps, map_steps, mean_steps, predictive_steps
 from symgen.derive.derivation import Derivation
-from symgen.derive.likelihood import likelihood_steps
 from symgen.derive.mle import Symbols
 from symgen.derive.statement import model_steps
 from symgen.model.family import Family
@@ -35,10 +32,8 @@ from symgen.solve.conjugate import conjugate_of
 from symgen.solve.hyperparameters import Conjugate
 from symgen.solve.inference import inference_of
 from symgen.solve.mean import conditional_mean
-from symgen.solve.updating import constant_like
 from symgen.witness.bayes import BayesClaims, check_bayes_estimator, check_posterior
 from symgen.witness.bench import Bench
-from symgen.witness.evaluate import Array
 from symgen.witness.family import check_family
 
 
@@ -73,15 +68,17 @@ class Bayes(Derivation):
         self.prior, self.hyperparameters = found.prior, [variable.name for variable in joint.hyperparameters]
         self.write, self.bench = JointWriter(joint), Bench(joint.penalised)
         self.inference = inference_of(joint, found.imagined, self.write, self.bench)
-        self._written = Results(self.inference, self.write)
-        own = BayesSteps(self._written, prior is None, found.imagined).steps()
-        steps = (*model_steps(self.write.of(plain)), *likelihood_steps(self.write, joint.objective), *own)
+        self._written = written = Results(self.inference, self.write)
+        learning = [*prior_steps(written, prior is None, found.imagined), *posterior_steps(written)]
+        estimate = map_steps(written)
+        summaries = [*mean_steps(written), *evidence_steps(written), *predictive_steps(written)]
+        steps = (*model_steps(self.write.of(plain)), *sample_steps(written), *learning, *estimate, *summaries)
         super().__init__(self.write, "Bayesian learning", steps)
         maximum = self.inference.maximum
         self.status = "implicit" if maximum and (maximum.equations or maximum.recipe.search) else "closed"
         self.conjugate = bool(self.inference.update and self.inference.update.replaces)
         """Whether the posterior is the prior with other hyperparameters."""
-        self.conditions = tuple(c for step in own if step.section == MAP for c in step.conditions)
+        self.conditions = tuple(condition for step in estimate for condition in step.conditions)
         check_posterior(self.bench, self.claims)
 
     @cached_property
@@ -140,7 +137,7 @@ class Bayes(Derivation):
     def predictive(self) -> sp.Expr | None:
         """The density of a new row, such as x_new, in the posterior's constants."""
         value = self.inference.log_predictive
-        return None if value is None else in_full(self._written.for_new_row(exponentiated(value)))
+        return None if value is None else in_full(self.write.plain(self._written.on_new_row(exponentiated(value))))
 
     @cached_property
     def symbols(self) -> Symbols:
@@ -158,31 +155,7 @@ class Bayes(Derivation):
     @cached_property
     def claims(self) -> BayesClaims:
         """The results as the witness takes them."""
-        inference, written, write = self.inference, self._written, self.write
-        update, hats = inference.update, write.model.parameters
-
-        def array(expr: sp.Expr, like: sp.Expr | None = None) -> Array:
-            return Array.of(write, write.mean(expr, () if like is None else hats), free_indices(like or expr))
-
-        log_kernel = written.log_posterior_density
-        log_kernel = written.later(inference.joint.log_prior) if update and log_kernel is None else log_kernel
-        peaks = [margin.value for mode in (inference.modes or {}).values() for margin in mode.margins]
-        peaks += [condition.margin for condition in inference.maximum.recipe.conditions] if inference.maximum else []
-        return BayesClaims(
-            size=write.n.name,
-            log_product=self.log_posterior,
-            constants={name.name: array(value, name) for name, value in inference.definitions.items()},
-            margins=[array(margin.value) for stage in inference.stages for margin in stage.margins],
-            factors=[self._factor(stage) for stage in inference.stages],
-            log_integral=write.mean(update.log_integral) if update and update.stages else None,
-            log_kernel=None if log_kernel is None else write.plain(log_kernel),
-            estimates={p.name: Array.of(write, value, free_indices(p)) for p, value in written.estimates.items()},
-            peak_margins=[array(margin, margin) for margin in peaks],
-            hats={parameter.name: write.whole(parameter, hats).name for parameter in hats},
-            means={p.name: array(mean.value, p) for p, mean in (inference.means or {}).items()},
-            log_predictive=None if inference.log_predictive is None else written.for_new_row(inference.log_predictive),
-            new_names={old.name: new.name for old, new in zip(write.model.columns, written.new_columns, strict=True)},
-        )
+        return claims_of(self._written)
 
     def compile(self) -> CompiledBayes:
         """The estimator, as generated NumPy. `fit` gives the MAP estimate, and `posterior` the rest."""
@@ -200,26 +173,6 @@ class Bayes(Derivation):
         )
         check_bayes_estimator(self.bench, self.claims, estimator)
         return estimator
-
-    def _factor(self, stage: Integrand) -> Family:
-        """One parameter's posterior as a family of its own, with all else known."""
-        write, model = self.write, self.write.model
-        assert self.inference.update
-        used = stage.log_density.free_symbols | stage.space.free_symbols
-        variables = [
-            v for v in (*model.known, *self.inference.update.values, *model.params) if v.symbol.free_symbols & used
-        ]
-        keys = {
-            v.symbol: v.public if is_matrix(v.symbol) else constant_like(v.name, v.symbol, v.indices, v.space).public
-            for v in variables
-        }
-        loose = {v.symbol: Space(definite=v.space.definite) for v in variables if v.name != stage.variable.name}
-        return Family(
-            log_density=write.plain(stage.log_density),
-            data={keys[stage.variable]: stage.space.map(write.plain)},
-            params={},
-            known={keys[symbol]: space for symbol, space in loose.items()},
-        )
 
     def _spelt_out(self, expr: sp.Expr) -> sp.Expr:
         return in_full(self.write.mean(self.inference.spelt_out(expr)))

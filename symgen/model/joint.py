@@ -46,6 +46,11 @@ class Joint:
         """The parameters that the prior leaves out."""
         return [variable for variable in self.model.params if variable.name not in self.prior.data]
 
+    @property
+    def unweighted(self) -> list[Variable]:
+        """Those of them whose range has no end, so that the prior cannot integrate to one."""
+        return [variable for variable in self.flat if (variable.space.high - variable.space.low).is_infinite]
+
 
 class JointWriter(Writer):
     """Writes the engine's n as the sheet's."""
@@ -53,9 +58,9 @@ class JointWriter(Writer):
     def __init__(self, joint: Joint) -> None:
         super().__init__(joint.model)
         self._public[joint.n], self._joint = self.n, joint
-        self.pi, self.log_posterior, self.p = (
-            sp.Symbol(self.names.fresh(*names)) for names in (("pi", "rho"), ("J", "Q"), ("p", "q", "g"))
-        )
+        self.pi, self.log_posterior = (sp.Symbol(self.names.fresh(*names)) for names in (("pi", "rho"), ("J", "Q")))
+        self.p = self.f if "p" in names_in(joint.penalised.family) else sp.Symbol(self.names.fresh("p"))
+        """The density of data with the parameters integrated out."""
 
     def of_posterior(self) -> Self:
         """For the solver, whose objective is then the log-posterior."""

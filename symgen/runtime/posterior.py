@@ -27,9 +27,13 @@ class BayesKernels(Kernels):
     """`estimate` and `update` take the total weight n after the constants."""
 
     hyperparameters: tuple[str, ...]
+    unweighted: tuple[str, ...]
+    """The parameters on an unbounded range that the prior leaves out."""
     log_prior: Callable[..., Any]
     mean_height: Callable[..., Any]
     """The mean log-density: from the rows, the parameters, the constants and the summaries' values."""
+    batched: bool
+    """Whether `mean_height` takes many values of the parameters at once."""
     feasible: Callable[..., Sequence[Range]] | None = None
     """Where each parameter may lie, given those before it and the sample. Its arguments are `mean_height`'s."""
     updated: tuple[str, ...] = ()
@@ -83,6 +87,11 @@ class Posterior:
     def log_evidence(self) -> float:
         """The logarithm of the sample's density with the parameters integrated out."""
         kernels, totals = self._kernels, self._totals
+        require(
+            not kernels.unweighted,
+            f"There is no evidence: the prior is flat in {listed(kernels.unweighted)}, and so does not integrate to "
+            "one. Put a prior on every parameter.",
+        )
         if kernels.log_prior_mass:
             (mass,) = kernels.log_prior_mass(totals.axes, *totals.constants)
         else:

@@ -51,7 +51,7 @@ class Weighing:
             f"continuous parameters, free of constraints. Fix some of {listed(kernels.params)}, or use the MAP "
             "estimate with fit.stderr and fit.interval.",
         )
-        self._batched = not any(layout.lengths for layout in kernels.layouts.values())
+        self._batched = kernels.batched
         self._sample = _Chunk(totals, rows, self._batched)
         if peak is None:
             with suppress(SymgenError):  # A posterior with no highest point may still have an integral.
@@ -100,7 +100,7 @@ class Weighing:
             return self._kernels.log_prior(*params, *self._constants) + sum(c.log_likelihood(*params) for c in chunks)
 
         def ends(points: np.ndarray) -> list[tuple[Any, Any]]:
-            params = self._arrays(points if self._batched else points[:, 0])
+            params = self._arrays(points[:, 0] if any(self._shapes) else points)
             ranges = [chunk.ranges(params) for chunk in chunks] or [self._kernels.spaces(*params, *self._constants)]
             found = []
             for place, own in enumerate(zip(*ranges, strict=True)):

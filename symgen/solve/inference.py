@@ -21,6 +21,7 @@ from symgen.runtime.errors import SymgenError
 from symgen.solve.imagined import pooled_update
 from symgen.solve.loop import STRATEGIES
 from symgen.solve.maximum import Maximum, maximum_of
+from symgen.solve.orthants import Kink, kinks_of, maximum_by_sides
 from symgen.solve.updating import Update, closed_update, in_turn, is_tied, problem_of
 from symgen.witness.bench import Bench
 
@@ -37,6 +38,8 @@ class Inference:
     """In the posterior's constants, as are the means and the predictive density."""
     maximum: Maximum | None
     """The general solver's work, where there are no `modes`."""
+    kinks: Mapping[sp.Expr, Kink]
+    """The prior's, about which that Recipe is written."""
     means: Mapping[sp.Expr, Result] | None
     log_predictive: sp.Expr | None
     log_prior_mass: Result | None
@@ -61,7 +64,9 @@ class Inference:
     def log_evidence(self) -> sp.Expr | None:
         if not (self.update and self.update.log_integral is not None and self.log_prior_mass):
             return None
-        return gather_logs(self.update.log_integral - self.log_prior_mass.value)
+        terms = sp.Add.make_args(gather_logs(self.update.log_integral - self.log_prior_mass.value))
+        # A factor such as nu_n - nu - n is zero.
+        return sp.Add(*(t for t in terms if all(self.spelt_out(f) != 0 for f in sp.Mul.make_args(t) if f.is_Add)))
 
     def spelt_out(self, expr: sp.Expr) -> sp.Expr:
         """With what the posterior's constants stand for."""
@@ -82,21 +87,24 @@ def inference_of(joint: Joint, imagined: Mapping[str, sp.Expr], write: JointWrit
     for variable in update.values if update else ():
         write.names.fresh(variable.name)
     modes = update and modes_of(update)
-    means = update and means_of(update)
+    means, kinks = update and means_of(update), kinks_of(joint)
     return Inference(
         joint,
         update,
         _only_doubtful(modes, update.stages) if update and modes else None,
-        None if modes else _by_solver(joint, write, bench),
+        None if modes else _by_solver(joint, kinks, write, bench),
+        kinks,
         _only_doubtful(means, update.stages) if update and means else None,
         log_predictive_of(joint, update) if update else None,
         log_prior_mass(joint),
     )
 
 
-def _by_solver(joint: Joint, write: JointWriter, bench: Bench) -> Maximum:
+def _by_solver(joint: Joint, kinks: Mapping[sp.Expr, Kink], write: JointWriter, bench: Bench) -> Maximum:
     terms = sp.Add.make_args(joint.log_prior)
     objective = joint.objective + sp.Add(*(term / joint.n for term in terms if holds(term, joint.model.parameters)))
+    if kinks:
+        return maximum_by_sides(objective, kinks, write.of_posterior())
     try:
         return maximum_of(gather_logs(objective), write.of_posterior(), bench, STRATEGIES)
     except SymgenError as error:
