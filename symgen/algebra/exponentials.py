@@ -24,7 +24,9 @@ def exponentiated(logarithm: sp.Expr) -> sp.Expr:
             bodies[size] = bodies.get(size, 0) + term / sums[0] * sums[0].body.xreplace({sums[0].index: index})
         else:
             exponent += term
-    factors += [bind(Across, exponentiated(body), indices[size]) for size, body in bodies.items()]
+    for size, body in bodies.items():
+        above, below = sp.fraction(each := exponentiated(body))
+        factors.append(1 / bind(Across, below, indices[size]) if above == 1 else bind(Across, each, indices[size]))
     return sp.Mul(*factors, sp.exp(exponent))
 
 

@@ -122,7 +122,7 @@ class GaussianIntegrand(ScalarIntegrand):
             return super()._log_mean_of(own)
         variance = _with_common_factor(1 / square["p"] + 1 / self.constants["p"])
         spread = -self._log(square["p"]) / 2 - sp.log(variance) / 2
-        distance = (square["m"] - self.constants["m"]) ** 2 / (2 * variance)
+        distance = (square["m"] - self.constants["m"]) ** 2 / variance / 2
         return Result(multiplied_out(self._height(own, square["m"])) + spread - distance)
 
 
@@ -184,7 +184,7 @@ class MatrixGaussianIntegrand(Integrand):
             weight, slope = -derivative(derivative(square, r), r), gradient(residual, self.variable)
             variance = _with_common_factor(1 / weight + trace(product(_row(slope), left, slope, right)))
             return Result(
-                expand_logs(rest - sp.log(weight) / 2, self.signs) - sp.log(variance) / 2 - miss**2 / (2 * variance)
+                expand_logs(rest - sp.log(weight) / 2, self.signs) - sp.log(variance) / 2 - miss**2 / variance / 2
             )
         ((before, after, _),) = linear_terms(residual, self.variable)
         weight = -jacobian(gradient(square, r), r)

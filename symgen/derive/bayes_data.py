@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,6 @@ def posterior_blocks(
 ) -> list[Step | Table | Plot]:
     write, weights, categories = results.write, options.get("weights"), options.get("categories")
     facts, table, *plots = fitted_blocks(write, estimator, data, weights, categories, values)
-    assert isinstance(table, Table)
     posterior = estimator.posterior(data, values=values, **options)
     rows: list[tuple[Prose, Prose]] = []
     with suppress(SymgenError):  # The steps above say why a result does not exist.
@@ -44,11 +42,10 @@ def posterior_blocks(
             rows.append((name, (Between(*map(_number, ends[parameter.name])),)))
     with suppress(SymgenError):
         rows.append(((sp.log(results.evidence),), (_number(posterior.log_evidence),)))
-    estimates = tuple(row for row in table.rows if row[0] not in (("AIC",), ("BIC",)))
     if scalars == list(write.model.parameters) and len(scalars) == 1:
         with suppress(SymgenError):
             plots = [_prior_and_posterior(results, estimator, posterior, data, values, options)]
-    return [facts, replace(table, rows=(*estimates, *rows)), *plots]
+    return [facts, table, *[Table(FIT, (("Posterior",), ("Value",)), tuple(rows))] * bool(rows), *plots]
 
 
 def _prior_and_posterior(
@@ -76,7 +73,7 @@ def _prior_and_posterior(
         log_mass = posterior.log_integral - posterior.log_evidence
         series.append(Series("line", "prior", list(points), list(np.exp(log_priors - log_mass))))
     caption = say("What the data make of the prior for {}.", results.write.plain(variable.symbol))
-    return Plot(FIT, caption, variable.name, "density", tuple(series))
+    return Plot(FIT, caption, sp.pretty(sp.Symbol(variable.name), use_unicode=True), "density", tuple(series))
 
 
 def _number(value: float) -> sp.Expr:

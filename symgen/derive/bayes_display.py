@@ -10,9 +10,10 @@ from symgen.algebra.integrand import Margin
 from symgen.algebra.logs import gather_logs
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import holds
+from symgen.derive.bayes_results import in_order
 from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
 from symgen.model.writer import Writer
-from symgen.model.written import IntegralOver
+from symgen.model.written import IntegralOver, Subscripted
 from symgen.solve.existence import inequality
 
 
@@ -29,27 +30,28 @@ def product_form(write: Writer, logarithm: sp.Expr, variables: Sequence[sp.Expr]
     """exp of a sum of logarithms, with the constant before the factors that hold the variables."""
     own, others = moving_part(logarithm, variables)
     names = [write.plain(variable) for variable in variables]
-    constant, kernel = (_polished(write.mean(exponentiated(part), bars=True), names) for part in (others, own))
-    return constant * kernel if 1 in (constant, kernel) else sp.Mul(constant, kernel, evaluate=False)
+    constant, kernel = (polished(write.mean(exponentiated(part), bars=True), names) for part in (others, own))
+    if constant == 1 or kernel == 1:
+        return kernel if constant == 1 else constant
+    is_plain = constant.is_number or (sp.numer(constant) == 1 and not kernel.has(sp.exp))
+    return constant * kernel if is_plain else in_order(constant, kernel)
 
 
-def _polished(written: sp.Basic, names: Sequence[sp.Basic]) -> sp.Basic:
-    """(nu - d - 1)/2 in an exponent or a gamma function, and mu - m for m - mu, which comes only in squares."""
-    if isinstance(written, sp.MatAdd) and len(written.args) == 2 and any(-name in written.args for name in names):
-        first = next(name for name in names if -name in written.args)
-        return sp.MatAdd(first, *(-term for term in written.args if term != -first))
+def polished(written: sp.Basic, names: Sequence[sp.Basic]) -> sp.Basic:
+    """(nu - d - 1)/2 in an exponent or a gamma function, and mu - m for m - mu, which must come only in squares."""
+    if isinstance(written, sp.MatAdd) and len(written.args) == 2 and not written.has(Subscripted):
+        for name in (name for name in names if -name in written.args):
+            return sp.MatAdd(name, *(-term for term in written.args if term != -name))
     if not written.args or isinstance(written, sp.MatrixSymbol | sp.Indexed):
         return written
-    args = [_polished(arg, names) for arg in written.args]
-    if (
-        isinstance(written, sp.Pow | sp.gamma)
-        and args[-1].is_Add
-        and all(t.as_coeff_Mul()[0].q == 2 for t in args[-1].args)
-    ):
-        sign = -1 if all(term.could_extract_minus_sign() for term in args[-1].args) else 1
-        args[-1] = sp.Mul(sign * sp.S.Half, sp.Add(*(2 * sign * term for term in args[-1].args)), evaluate=False)
-        return written.func(*args, evaluate=False)
+    args = [polished(arg, names) for arg in written.args]
+    if isinstance(written, sp.Pow | sp.gamma) and _is_in_halves(args[-1]):
+        args[-1] = sp.UnevaluatedExpr(sp.Mul(sp.S.Half, 2 * args[-1], evaluate=False))
     return written if args == list(written.args) else written.func(*args)
+
+
+def _is_in_halves(total: sp.Expr) -> bool:
+    return bool(total.is_Add) and all(term.as_coeff_Mul()[0].q == 2 for term in total.args)
 
 
 def in_sums(write: Writer, value: sp.Expr) -> sp.Expr:

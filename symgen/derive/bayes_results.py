@@ -20,6 +20,11 @@ from symgen.solve.inference import Inference
 from symgen.solve.problem import score_of
 
 
+def in_order(*factors: sp.Expr) -> sp.Expr:
+    """A product to be shown as it is given: a sheet reorders numbers, but never matrices."""
+    return sp.MatMul(*(AsMatrix(factor, sp.S.One, sp.S.One) for factor in factors))
+
+
 class Results:
     def __init__(self, inference: Inference, write: JointWriter) -> None:
         self.inference, self.write, self._model = inference, write, inference.joint.model
@@ -43,7 +48,7 @@ class Results:
     @property
     def likelihood_times_prior(self) -> sp.Expr:
         write, parameters = self.write, self._model.parameters
-        return sp.Mul(write.call(write.likelihood, parameters), self.density(parameters), evaluate=False)
+        return in_order(write.call(write.likelihood, parameters), self.density(parameters))
 
     @property
     def evidence(self) -> sp.Expr:
@@ -57,8 +62,10 @@ class Results:
     @property
     def new_density(self) -> sp.Expr:
         model, write = self._model, self.write
-        others = sp.Tuple(*self._new_names(model.given), *map(write.whole, model.parameters))
-        return Call(write.f, self._new_names(model.data), others)
+        data, given = self._new_names(model.data), self._new_names(model.given)
+        return Call(
+            write.f, sp.Tuple(Given(data, *given)) if given else data, sp.Tuple(*map(write.whole, model.parameters))
+        )
 
     def _new_names(self, variables: Sequence[Variable]) -> sp.Tuple:
         return sp.Tuple(*(self.write.whole(variable.symbol.xreplace(self._new)) for variable in variables))

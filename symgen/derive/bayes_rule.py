@@ -9,7 +9,7 @@ from symgen.algebra.indexed import substituted
 from symgen.algebra.integrand import Integrand
 from symgen.algebra.nodes import holds, size
 from symgen.derive.bayes_display import condition_steps, in_sums, moving_part, product_form, result_step
-from symgen.derive.bayes_results import Results
+from symgen.derive.bayes_results import Results, in_order
 from symgen.derive.likelihood import likelihood_steps
 from symgen.derive.statement import ranges_of
 from symgen.model.model import model_of
@@ -92,9 +92,15 @@ def _factors(results: Results, stages: Sequence[Integrand], posterior: bool) -> 
     for k, stage in enumerate(stages):
         given = [other.variable for other in stages[k + 1 :] if holds(stage.log_density, [other.variable])]
         calls.append(results.density([stage.variable], given, posterior))
-        lines.append(line(calls[-1], "=", product_form(results.write, stage.log_density, [stage.variable])))
+        cut = _cut(results.write, stage) if stage.NAME == "power" and posterior else ()
+        lines.append(line(calls[-1], "=", product_form(results.write, stage.log_density, [stage.variable]), note=cut))
     whole = results.density(results.write.model.parameters, (), posterior)
-    return (line(whole, "=", sp.Mul(*calls, evaluate=False)), *lines) if stages[1:] else tuple(lines)
+    return (line(whole, "=", in_order(*calls)), *lines) if stages[1:] else tuple(lines)
+
+
+def _cut(write: Writer, stage: Integrand) -> Prose:
+    relation = ">=" if stage.space.low == stage.constants["c"] else "<="
+    return say("for {}", line(write.plain(stage.variable), relation, write.plain(stage.constants["c"])))
 
 
 def posterior_steps(results: Results) -> list[Step]:
@@ -106,7 +112,7 @@ def posterior_steps(results: Results) -> list[Step]:
     )
     lines = [line(results.density(parameters, (), True), "proportional", results.likelihood_times_prior)]
     if not inference.update:
-        words = "No integral identity that symgen knows fits this product, so its constant has no closed form."
+        words = "This product fits none of the standard integrals, and no closed form was found for its constant."
         return [Step(POSTERIOR, "bayes", (*opening, ":"), tuple(lines)), Step(POSTERIOR, "open", (words,))]
     product = moving_part(joint.n * joint.objective + joint.log_prior, parameters)[0]
     if size(product) <= MAX_PRODUCT:

@@ -6,20 +6,24 @@ from dataclasses import replace
 import sympy as sp
 
 from symgen.algebra.expansions import split_terms
+from symgen.algebra.gaussian_integrals import MatrixGaussianIntegrand
 from symgen.algebra.indexed import substituted
 from symgen.algebra.integrand import Integrand, Result
-from symgen.algebra.matrices import is_matrix
-from symgen.algebra.nodes import Statistic, holds, size
+from symgen.algebra.matrices import is_column, is_matrix, product
+from symgen.algebra.nodes import Statistic, holds, mean_of, size
+from symgen.codegen.ridge import ridge_of
 from symgen.derive.bayes_display import (
     condition_steps,
     in_sums,
     integral_over,
     moving_part,
+    polished,
     product_form,
     result_step,
 )
-from symgen.derive.bayes_results import Results
+from symgen.derive.bayes_results import Results, in_order
 from symgen.derive.gradient import gradient_steps, lagrangian_steps
+from symgen.model.stacked import NotStackable, Stacker
 from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
 from symgen.model.writer import Writer
 from symgen.model.written import Words
@@ -39,7 +43,11 @@ def map_steps(results: Results) -> list[Step]:
         return _solver_steps(results)
     parameters = write.model.parameters
     objective = moving_part(results.log_posterior_density, parameters)[0]
-    shown = line(write.call(write.ell, parameters), "=", write.plain(objective) + Words("const"))
+    shown = line(
+        write.call(write.ell, parameters),
+        "=",
+        polished(write.plain(objective), [*map(write.plain, parameters)]) + Words("const"),
+    )
     steps = [Step(MAP, "log-posterior", ("The MAP estimate maximises the logarithm of the posterior,",), (shown,))]
     setting: Prose = ()
     for stage in inference.stages:
@@ -53,14 +61,34 @@ def map_steps(results: Results) -> list[Step]:
     lines = _closed_forms(results, inference.modes, [write.hat(parameter) for parameter in inference.modes])
     margins = (margin for mode in inference.modes.values() for margin in mode.margins)
     words = "This needs {}. Otherwise the density is unbounded or flat, and has no single highest point."
-    return [*steps, result_step(MAP, "result", "So", lines), *condition_steps(write, MAP, words, margins)]
+    penalised = [step for stage in inference.stages for step in _as_ridge(results, stage)]
+    return [*steps, result_step(MAP, "result", "So", lines), *penalised, *condition_steps(write, MAP, words, margins)]
+
+
+def _as_ridge(results: Results, stage: Integrand) -> list[Step]:
+    """The same estimate in data matrices, where it is penalised least squares."""
+    write, n = results.write, results.inference.joint.n
+    ridge = isinstance(stage, MatrixGaussianIntegrand) and ridge_of(stage, write.model.parameters)
+    if not ridge or ridge.penalty == 0 or not is_column(stage.variable):
+        return []
+    stacker, problem, penalty = Stacker(write), ridge.problem, product(n, ridge.penalty)
+    try:
+        gram, cross = map(stacker.total, (problem.gram, mean_of(problem.weight * problem.target * problem.design[0])))
+    except NotStackable:
+        return []
+    pull = cross if ridge.centre == 0 else sp.MatAdd(cross, write.plain(product(penalty, ridge.centre)))
+    solved = sp.MatMul(sp.Inverse(sp.MatAdd(gram, write.plain(penalty))), pull)
+    reason = say("This is least squares with a quadratic penalty, or ridge regression. Where {},", stacker.words)
+    return [
+        result_step(MAP, "ridge", reason, [line(write.hat(stage.variable), "=", solved), *stacker.definitions.values()])
+    ]
 
 
 def _peak(write: Writer, stage: Integrand, score: sp.Expr, setting: Prose) -> Step:
     name, opening = write.plain(stage.variable), (*setting, ", it") if setting else ("It",)
     slope = [write.partial(write.ell, stage.variable), "=", write.plain(score)]
     if stage.NAME == "power":
-        falls = stage.space.high.is_infinite
+        falls = stage.space.low == stage.constants["c"]
         reason = say(f"{{}} only {'falls' if falls else 'rises'} as {{}} grows, so it peaks at the end:", opening, name)
         return Step(MAP, "edge", reason, (line(*slope, "<" if falls else ">", 0),), evidence=Evidence.CHECKED)
     if stage.space.simplex:
@@ -151,7 +179,7 @@ def predictive_steps(results: Results) -> list[Step]:
     write, value = results.write, results.inference.log_predictive
     if value is None:
         return []
-    averaged = sp.Mul(results.new_density, results.density(write.model.parameters, (), True), evaluate=False)
+    averaged = in_order(results.new_density, results.density(write.model.parameters, (), True))
     definition = line(results.predictive, "=", integral_over(write, averaged))
     new = [variable.symbol for variable in results.new_columns]
     shown = results.on_new_row(value)

@@ -76,7 +76,7 @@ def outweighs_data(log_jacobian: sp.Expr, bench: Bench) -> bool:
                 trial.constants | {variable.name: mp.mpf(end.p) / end.q - side * mp.mpf(10) ** -k} for k in (10, 40)
             ]
             heights = [
-                bench.points.table(log_jacobian, at) + 15 * bench.formula(at, trial.rows) / len(trial.rows)
+                bench.points.table(log_jacobian, at) + 15 * bench.log_likelihood(at, trial.rows) / len(trial.rows)
                 for at in near
             ]
             growths.append(heights[1] - heights[0])
