@@ -161,7 +161,9 @@ def _updates(
                 {whole: sp.MatrixSymbol(plain, *whole.shape) if whole.is_Matrix else type(whole)(plain)}
             )
             found[f"estimate:{hats[name_of(whole)]}"] = Question(write, say("{} of {}", what, unhatted), name, value)
-    return {key: replace(question, meanings=meanings) for key, question in found.items()}
+    return {
+        key: replace(question, meanings=meanings, hats_optional="M-step" in what) for key, question in found.items()
+    }
 
 
 def _takes_class_axis(notation: ClassNotation) -> bool:

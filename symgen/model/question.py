@@ -34,5 +34,7 @@ class Question:
     """
     slips: Mapping[str, sp.Basic] = field(default_factory=dict)
     """Wrong answers that only the verb can make, by the code of their mistake: {"swapped_classes": ...}."""
+    hats_optional: bool = False
+    """Whether the other parameters stand for their estimates even without hats, as is usual in an M-step."""
     fit: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
     """From a sample's values by name to the estimates that have no closed form, by their parameters' names."""

@@ -80,7 +80,10 @@ class _Call:
         }
         spelled = {a.name: glossary.lexicon.names.get(a.name.rstrip("_"), "") for a in plain}
         sources = {a: [name] for a, typed in spelled.items() if (name := glossary.stacked.get(typed, typed)) in offered}
-        left = [name for name in self.names if [name] not in sources.values()]
+        for words, group in ((("data", "sample"), data), (("params", "parameters", "theta"), self._parameters)):
+            is_free = group and not any([name] in sources.values() for name in group)
+            sources |= {a.name: group for a in plain if is_free and a.name in words and a.name not in sources}
+        left = [name for name in self.names if not any(name in group for group in sources.values())]
         unmatched = [a.name for a in plain if a.name not in sources and a.default is a.empty]
         groups = [[name] for name in left]
         has_keywords = any(a.kind == a.VAR_KEYWORD for a in arguments)

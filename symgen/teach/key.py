@@ -183,7 +183,7 @@ class Key:
 
     @cached_property
     def _moved(self) -> dict[World, World]:
-        return {w: w.having({k: v for k, v in w.sample.others.items() if k not in w.fitted}) for w in self.worlds}
+        return {w: w.having({k: v for k, v in w.sample.others.items() if k not in w.changes}) for w in self.worlds}
 
     def _is_multiple(self, change: Answer, tolerance: float) -> bool:
         shift = mp.pi if self.question.up_to_constants else 0

@@ -26,6 +26,9 @@ def labels_of(side: Side, glossary: Glossary) -> list[str]:
         is_lagrangian = found[1] != "L" or any(name in text for name in glossary.multipliers)
         others = ["likelihood", "log_likelihood"]
         return ["lagrangian", *others] if is_lagrangian and glossary.multipliers else [*others, "lagrangian"]
+    if found := re.fullmatch(r"(?:I|cal_I)(_n)?(?:\(([^()]*)\))?", text):
+        kinds = ["information", "sample_information"][bool(found[1]) :]
+        return [f"{kind}:{found[2]}" for kind in kinds if found[2] and "," not in found[2]] + kinds
     return []
 
 

@@ -123,7 +123,12 @@ def _everywhere(expr: sp.Basic, rule: Rule) -> sp.Basic:
 
 def _opened(expr: sp.Basic) -> sp.Basic:
     """With the logarithm of a product as a sum."""
-    return expr if expr.has(sp.MatrixExpr, sp.Tuple) else sp.expand_log(expr, force=True)
+
+    def parted(product: sp.Expr) -> sp.Expr:
+        powers = (factor.as_base_exp() for factor in sp.Mul.make_args(product))
+        return sp.Add(*(power * sp.log(sp.Abs(base, evaluate=False)) for base, power in powers))
+
+    return expr if expr.has(sp.MatrixExpr, sp.Tuple) else expr.replace(sp.log, parted)
 
 
 def _in_place_of(old: sp.Basic, new: sp.Basic, node: sp.Basic) -> list[sp.Basic]:

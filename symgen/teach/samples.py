@@ -56,8 +56,10 @@ class Samples:
         # A length that equals the number of rows would hide a transpose.
         count = 4 if count in sizes.values() else count
         constants = self._placed(model.known + model.params, sizes, digits)
-        rows = [constants and self._placed(model.columns, constants, digits, window) for _ in range(count)]
-        if constants is None or not all(rows):
+        if constants is None:
+            return None
+        rows = [self._placed(model.columns, constants, digits, window) for _ in range(count)]
+        if not all(rows):
             return None
         drawn = [row for row in rows if row]
         columns = {v.name: np.array([row[v.name] for row in drawn], object) for v in model.columns}
@@ -65,7 +67,8 @@ class Samples:
             return None
         others, impossible = [], []
         for _ in range(30):
-            if (other := self._placed(model.params, constants, digits)) and self._differs(other, constants):
+            other = self._placed(model.params, constants, digits)
+            if other is not None and self._differs(other, constants):
                 fits = [self._fits({**row, **other}) for row in drawn]
                 parameters = {variable.name: other[variable.name] for variable in model.params}
                 others += [parameters] * all(fits)

@@ -76,7 +76,7 @@ class _Reader:
     def __init__(self, examiner: Examiner, question: str | None) -> None:
         self._examiner, self._system = examiner, System(examiner)
         self._marker = examiner.marker(question or next(iter(examiner.results)))
-        self._about = [question] if question and not question.startswith("estimate") else []
+        self._about = [question] if question else []
         """What the last line was an expression for."""
         self._slips: dict[str, Quantity] = {}
         """The student's own values of the results that went wrong."""

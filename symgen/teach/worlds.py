@@ -160,6 +160,9 @@ def world_of(glossary: Glossary, samples: Samples, sample: Sample) -> World | No
     is_estimated = is_equation or glossary.estimated or glossary.used & {*glossary.hats.values()}
     if is_estimated and not _has_estimates(world, samples):
         return None
+    if question.hats_optional:
+        others = {name: hat for name, hat in glossary.hats.items() if hat not in glossary.estimated}
+        world = world.having({name: world.values[hat] for name, hat in others.items()})
     sides = question.answer.args if is_equation else [question.answer]
     return world if all(is_finite(world.table(side)) for side in sides) else None
 

@@ -13,6 +13,7 @@ from symgen.teach.reading.tokens import Token, tokens_of
 from symgen.teach.reading.tree import Node, Unreadable
 
 MAX_TOKENS = 600
+MAX_HEIGHT = 80
 STYLES = [Style(*choice) for choice in product((True, False), (False, True), (False, True))]
 _REMARKS = ("_FOR", "_IF", "_WHEN", "_WHERE", "_WITH", "_COMMA", "_ROW")
 
@@ -48,6 +49,8 @@ class Side:
         """The different ways to read it, the usual one first."""
         try:
             trees = dict.fromkeys(parse(self.tokens, self.lexicon, styles, self.end))
+            if max(map(_height, trees)) > MAX_HEIGHT:
+                raise RecursionError
             return [Formula(*bind(tree, self.lexicon), self.by_entry) for tree in trees]
         except RecursionError:
             raise Unreadable("it is nested too deeply", self.tokens[0].at) from None
@@ -75,6 +78,10 @@ def statements(typed: str, lexicon: Lexicon) -> list[list[Side]]:
         return next((token.at for token in tokens if side and token.at > side[-1].at), len(typed))
 
     return [[Side(tuple(side), lexicon, end_of(side), by_entry) for side in _split(part, _is_equals)] for part in parts]
+
+
+def _height(tree: Node) -> int:
+    return 1 + max(map(_height, tree.args), default=0)
 
 
 def _is_equals(token: Token) -> bool:

@@ -117,8 +117,8 @@ class _Scanner:
                 self._emit("SUB", "_")
             self._push(OPENERS[sign], sign)
         elif sign in CLOSERS:
-            if self.open[-1:] == ["|"]:
-                self.open.pop()  # The bar of p(a | b).
+            if self.open[-1:] in (["|"], ["‖"]):
+                self.open.pop()  # The bar of p(a | b), or of KL(p || q).
             self._pop(CLOSERS[sign], sign)
         else:
             self._emit(_SIGNS.get(sign, "OTHER" if sign != "∞" else "NAME"), "oo" if sign == "∞" else sign, 1)

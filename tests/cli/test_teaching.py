@@ -1,0 +1,97 @@
+"""From a model to a marked class."""
+
+import csv
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+
+ANSWERS = [
+    ("Zoë", "estimate:mu", "Σxᵢ/n"),
+    ("007", "estimate:sigma^2", "sum((x_i - xbar)^2)/(n-1)"),
+    ("=1+1", "estimate:mu", '=HYPERLINK("a", "b")'),
+    ("Ann", "gradient:sigma", "-n/sigma + sum((x-mu)^2)/sigma^3"),
+    ("Ann", "estimate:tau", "xbar"),
+    ("Ann", "estimate:sigma", ""),
+    ("Bo", "steps", "dl/dmu = sum(x_i) - mu\nmu = sum(x_i)"),
+    ("Bo", "estimate:mu", "mean"),
+]
+STATUSES = ["correct", "wrong", "unreadable", "correct", "undecided", "unreadable", "wrong", "correct"]
+
+
+def saved(rows, header=("Student", "Question", "Answer"), **dialect):
+    with open("answers.csv", "w", encoding="utf-8", newline="") as file:
+        csv.writer(file, **dialect).writerows([header, *rows])
+    return "answers.csv"
+
+
+def marks():
+    with open("marks.csv", encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_check_prints_a_verdict(symgen):
+    assert "n_minus_one" in symgen("check", "normal", *ANSWERS[1][1:]).stdout
+    assert symgen("check", "uniform_scale", "log_likelihood", "-n*log(theta)").stdout.startswith("correct")
+    assert json.loads(symgen("check", "categorical", "estimate:p", "n_j/r", "--name", "K=r", "--json").stdout)[
+        "mistake"
+    ]
+    assert "estimate:lambda" in symgen("check", "poisson").stdout.split()
+    assert "no question 'estimat'" in symgen.refusal("check", "poisson", "estimat", "xbar")
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_a_class_is_marked_whatever_it_wrote(symgen, separator):
+    result = symgen("mark", "normal", saved(ANSWERS, delimiter=separator), "-o", "marks.csv")
+    rows = marks()
+    assert [row["status"] for row in rows] == STATUSES
+    assert [row["student"] for row in rows[:3]] == ["Zoë", "007", "'=1+1"]
+    assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row.values())
+    assert re.search(r"1 +n_minus_one in estimate:sigma\^2", result.stdout) and "Marking" in result.stderr
+
+
+def test_a_workbook_holds_answers_as_typed_and_as_text(symgen):
+    symgen("mark", "normal", saved(ANSWERS), "-o", "marks.xlsx")
+    rows = list(openpyxl.load_workbook("marks.xlsx").active.iter_rows(min_row=2))
+    assert [(row[2].value, row[2].data_type) for row in rows[2:4]] == [(ANSWERS[k][2], "s") for k in (2, 3)]
+
+
+def test_a_column_for_each_question(symgen):
+    symgen(
+        "mark",
+        "normal",
+        saved([("Ann", "xbar", "var(x)")], ("student", "estimate:mu", "estimate:sigma")),
+        "-o",
+        "marks.csv",
+    )
+    assert [(row["question"], row["mistake"]) for row in marks()] == [
+        ("estimate:mu", ""),
+        ("estimate:sigma", "wrong_power"),
+    ]
+
+
+def test_a_missing_student_is_refused_with_the_line(symgen):
+    assert "line 3" in symgen.refusal("mark", "normal", saved([ANSWERS[0], ("", *ANSWERS[0][1:])]), "-o", "marks.csv")
+
+
+def test_worksheets_have_seeded_variants_and_true_solutions(symgen):
+    def sample(text):
+        return [float(value) for value in re.findall(r"\$(-?[\d.]+)\$", re.findall(r"^\| \$x_i.*", text, re.M)[0])]
+
+    for name in ("a", "b"):
+        symgen("worksheet", "exponential", "-o", f"{name}.md", "--variants", 2, "--seed", 3)
+    first, second, again, solutions = (
+        Path(f"{name}.md").read_text("utf-8") for name in ("a-1", "a-2", "b-1", "a-solutions")
+    )
+    assert first == again and sample(first) != sample(second)
+    assert r"\hat" not in first and "maximum-likelihood estimate" in first
+    found = [float(value) for value in re.findall(r"\\approx ([\d.]+)", solutions)]
+    assert found == pytest.approx([1 / np.mean(sample(text)) for text in (first, second)], rel=5e-3)
+
+
+def test_a_worksheet_is_a_pdf(symgen):
+    symgen("worksheet", "categorical", "-o", "week.pdf", "-q", "lagrangian", "-q", "estimate:p", "--title", "Week #3 $")
+    assert all(Path(name).read_bytes().startswith(b"%PDF") for name in ("week.pdf", "week-solutions.pdf"))
