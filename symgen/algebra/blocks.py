@@ -113,7 +113,9 @@ class BlockRules:
             block, complement = _whole(grid[j][j]), self._inverted[matrix][1].complement
         else:
             block, complement = _whole(grid[k][k]), _complement(grid, j)
-        value = self.determinants[sp.Determinant(self._shown(grid))] = sp.Determinant(block) * sp.Determinant(complement)
+        value = self.determinants[sp.Determinant(self._shown(grid))] = sp.Determinant(block) * sp.Determinant(
+            complement
+        )
         return value
 
     def _shown(self, grid: Grid) -> sp.BlockMatrix:

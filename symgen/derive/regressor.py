@@ -148,6 +148,7 @@ class ConditionalMean(Derivation):
 
     def _compiled(self, settings: dict[str, object], joint: str | None) -> CompiledRegressor:
         settings["defaults"] = {name: value.tolist() for name, value in self.family.values.items()}
+        settings["ones"] = tuple(size.name for size in self._found.partition.ones)
         return CompiledRegressor(regressor_source(self._found, self.family.name or "Regressor", settings, joint))
 
     def _results(self) -> Mapping[str, Question]:
@@ -158,13 +159,19 @@ class ConditionalMean(Derivation):
         rest, y = listing(sheet.rest), sheet.y
         asked = {
             "marginal": (say("the marginal density of {}", rest), sheet.marginal, Result(found.moments.total)),
-            "conditional": (say("the density of {} given {}", y, rest), sheet.conditional, Result(found.moments.density)),
+            "conditional": (
+                say("the density of {} given {}", y, rest),
+                sheet.conditional,
+                Result(found.moments.density),
+            ),
             "conditional_mean": (say("the mean of {} given {}", y, rest), sheet.mean, found.mean),
             "conditional_variance": (say("the variance of {} given {}", y, rest), sheet.variance, found.variance),
             "risk": (say("the mean square error of the best prediction of {}", y), sheet.risk, found.risk),
         }
         meanings = {write.plain(symbol): write.plain(value) for symbol, value in found.partition.meanings.items()}
-        own = Writer(replace(found.model, known=tuple(v for v in found.model.known if write.plain(v.symbol) not in meanings)))
+        own = Writer(
+            replace(found.model, known=tuple(v for v in found.model.known if write.plain(v.symbol) not in meanings))
+        )
         return {
             key: Question(own, prompt, name, write.plain(found.in_full(result.value)), meanings=meanings)
             for key, (prompt, name, result) in asked.items()

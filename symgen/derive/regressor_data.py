@@ -30,7 +30,9 @@ def data_blocks(write: Writer, fit: RegressorFit, data: Any, risk: sp.Symbol) ->
     with suppress(SymgenError):
         rows.append((say("Risk {}", risk), (sp.Float(fit.risk),)))
     size = line(write.n, "=", sp.Integer(int(fit.n)) if fit.n % 1 == 0 else sp.Float(fit.n))
-    words = "Plug in the maximum-likelihood estimates from {} rows:" if fit.params else "With {} rows, and nothing to fit:"
+    words = (
+        "Plug in the maximum-likelihood estimates from {} rows:" if fit.params else "With {} rows, and nothing to fit:"
+    )
     table = Table(FIT, (("Quantity",), ("Value",)), tuple(rows))
     return [Step(FIT, "data", say(words, size)), table, *_curve(write, fit, data)]
 
@@ -54,5 +56,7 @@ def _curve(write: Writer, fit: RegressorFit, data: Any) -> list[Plot]:
         Series("points", "data", x[shown].tolist(), y[shown].tolist()),
         Series("line", "conditional mean", grid.tolist(), means.tolist()),
     )
-    caption = say("The data, and the conditional mean of {} given {}.", *(write.plain(v.symbol) for v in (target, rest)))
+    caption = say(
+        "The data, and the conditional mean of {} given {}.", *(write.plain(v.symbol) for v in (target, rest))
+    )
     return [Plot(FIT, caption, rest.name, target.name, series)]

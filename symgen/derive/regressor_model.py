@@ -1,6 +1,6 @@
 """The opening of a regressor's sheet: the joint, and its blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import sympy as sp
@@ -23,7 +23,9 @@ def ranges_of(write: Writer, variables: Sequence[Variable]) -> Prose:
 
 def joint_steps(declared: Family, found: Conditional, write: Writer, joint: sp.Expr) -> list[Step]:
     partition = found.partition
-    model = replace(partition.model, known=tuple(v for v in partition.model.known if v.symbol not in partition.meanings))
+    model = replace(
+        partition.model, known=tuple(v for v in partition.model.known if v.symbol not in partition.meanings)
+    )
     formula, spaces = model_steps(Writer(model_of(declared) if partition.cut else model))
     target, rest = write.whole(found.target.symbol), listing([write.whole(v.symbol) for v in found.rest])
     if partition.cut:
@@ -56,7 +58,14 @@ def _split(found: Conditional, target: sp.Basic, rest: Prose) -> Step:
     reason = say("From here on, {} is what we predict, and {} holds only the other entries.", target, rest)
     if arrays:
         reason += say(" Put {} last, and reorder and split the other arrays in the same way:", target)
-    return Step(BLOCKS, "split", reason, tuple(line(whole, "=", blocks) for whole, blocks in arrays), detail=Detail.BRIEF)
+    return Step(
+        BLOCKS, "split", reason, tuple(line(whole, "=", blocks) for whole, blocks in arrays), detail=Detail.BRIEF
+    )
+
+
+def _with_ones(step: Step, ones: Mapping[sp.Symbol, sp.Expr]) -> Step:
+    lines = (replace(own, terms=tuple(sp.S(term).xreplace(ones) for term in own.terms)) for own in step.lines)
+    return replace(step, lines=tuple(lines))
 
 
 def block_steps(found: Conditional, write: Writer) -> list[Step]:
@@ -74,4 +83,8 @@ def block_steps(found: Conditional, write: Writer) -> list[Step]:
     joint = write.plain(found.model.log_density)
     data = sp.Tuple(*(write.whole(v.symbol) for v in found.partition.model.data))
     expanded = line(sp.log(Call(write.f, data, sp.Tuple())), "=", joint)
-    return [*steps, Step(BLOCKS, "block product", ("Multiply out the blocks:",), (expanded,), evidence=Evidence.CHECKED)]
+    steps = [_with_ones(step, found.partition.ones) for step in steps]
+    return [
+        *steps,
+        Step(BLOCKS, "block product", ("Multiply out the blocks:",), (expanded,), evidence=Evidence.CHECKED),
+    ]

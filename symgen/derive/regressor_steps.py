@@ -66,7 +66,11 @@ class RegressorSheet:
             lines.append(line(None, "=", self.over(plain(density_of(found.model)), found.target), "=", result.terms[1]))
             return [self._checked(MARGINAL, "marginal", reason, *lines)]
         *working, closing = self._working(moments)
-        return [Step(MARGINAL, "integral", reason, tuple(lines)), *working, self._checked(MARGINAL, "marginal", closing, result)]
+        return [
+            Step(MARGINAL, "integral", reason, tuple(lines)),
+            *working,
+            self._checked(MARGINAL, "marginal", closing, result),
+        ]
 
     def _working(self, moments: Moments) -> list[Any]:
         """The steps of the rule, and then the words that lead to its result."""
@@ -111,7 +115,9 @@ class RegressorSheet:
         at_centre = self.joint.xreplace({y: m})
         lines = (line(self.joint, "=", at_centre * sp.exp(-square)), line(m, "=", centre), line(v, "=", spread))
         return [
-            Step(MARGINAL, "slope", linear, (line(Partial(sp.log(self.joint), y), "=", slope),), evidence=Evidence.PROVED),
+            Step(
+                MARGINAL, "slope", linear, (line(Partial(sp.log(self.joint), y), "=", slope),), evidence=Evidence.PROVED
+            ),
             Step(MARGINAL, "square", completed, lines, evidence=Evidence.CHECKED),
             say("By the Gaussian integral, the exponential integrates to {}. So", total),
         ]
@@ -156,7 +162,10 @@ class RegressorSheet:
         found, y, plain = self._found, self.y, self._write.plain
         error = sp.Trace(AsMatrix(self.variance, y.rows, y.rows)) if y.is_Matrix else self.variance
         if y.is_Matrix:
-            reason = say("The mean square error, summed over the entries of {}, is the mean of the trace of the conditional covariance.", y)
+            reason = say(
+                "The mean square error, summed over the entries of {}, is the mean of the trace of the conditional covariance.",
+                y,
+            )
         else:
             reason = say("The mean square error of this prediction is the mean of the conditional variance.")
         working = [Expected(error)]
@@ -193,11 +202,18 @@ def _equal(terms: list[sp.Expr]) -> Line:
     return Line(tuple(terms), ("=",) * (len(terms) - 1))
 
 
-def _identity(name: str, u: sp.Expr, a: sp.Expr, b: sp.Expr, c: sp.Expr, facts: dict[str, sp.Expr]) -> tuple[Line, list[Line]]:
+def _identity(
+    name: str, u: sp.Expr, a: sp.Expr, b: sp.Expr, c: sp.Expr, facts: dict[str, sp.Expr]
+) -> tuple[Line, list[Line]]:
     """The identity in letters, and what they stand for here."""
     body, ends, value, letters = {
         "gamma": (u ** (a - 1) * sp.exp(-b * u), (0, sp.oo), sp.gamma(a) / b**a, {a: "a", b: "b"}),
-        "beta": (u ** (a - 1) * (1 - u) ** (b - 1), (0, 1), sp.gamma(a) * sp.gamma(b) / sp.gamma(a + b), {a: "a", b: "b"}),
+        "beta": (
+            u ** (a - 1) * (1 - u) ** (b - 1),
+            (0, 1),
+            sp.gamma(a) * sp.gamma(b) / sp.gamma(a + b),
+            {a: "a", b: "b"},
+        ),
         "power": (sp.exp(a * u), (-sp.oo, c), sp.exp(a * c) / a, {a: "a"}),
         "Gaussian": (sp.exp(-a * (u - b) ** 2 / 2), (-sp.oo, sp.oo), sp.sqrt(2 * sp.pi / a), {a: "p", b: "m"}),
     }[name]

@@ -15,6 +15,7 @@ from symgen.algebra.spaces import PositiveDefinite, Real, Space
 from symgen.model.family import ROLES, Family
 from symgen.model.model import Model, model_of
 from symgen.model.translate import Translator, works_by_entry
+from symgen.model.unit_axes import with_named_lengths
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import name_of
 from symgen.runtime.parts import REST, TARGET, Cut, Part
@@ -35,6 +36,8 @@ class Partition:
     cut: Cut | None = None
     """Where the user has one vector: which of its entries are the target."""
     splits: Mapping[sp.MatrixSymbol, sp.BlockMatrix] = field(default_factory=dict)
+    ones: Mapping[sp.Symbol, sp.Expr] = field(default_factory=dict)
+    """The lengths that are symbols only to the algebra. They are written, and evaluated, as 1."""
 
 
 class _Fresh:
@@ -51,7 +54,7 @@ def partition_of(joint: Family, target: Any) -> Partition:
     first, *others = joint.data
     named = isinstance(target, str | sp.Symbol | sp.MatrixSymbol | sp.IndexedBase) and target in joint.data
     if others and named:
-        return _without_blocks(joint, name_of(target), _Fresh(joint))
+        return _by_name(joint, name_of(target))
     if others:
         raise SymgenError(
             f"The target is {target}, and the joint observes {listed([name_of(key) for key in joint.data])}. "
@@ -63,6 +66,21 @@ def partition_of(joint: Family, target: Any) -> Partition:
             "For a family with covariates in given, use sg.mle(family).compile().fit(...).predict(...)."
         )
     return _by_position(joint, first, target)
+
+
+def _by_name(joint: Family, target: str) -> Partition:
+    fresh = _Fresh(joint)
+    formula, longer = with_named_lengths(joint.expression, joint.data, lambda: fresh("length"))
+    if not longer:
+        return _without_blocks(joint, target, fresh)
+    roles = {role: {longer.get(key, key): space for key, space in getattr(joint, role).items()} for role in ROLES}
+    found = _without_blocks(_like(joint, formula, **roles), target, fresh)
+    ones = {size: sp.S.One for size in found.model.family.sizes if size not in joint.sizes}
+    declared = {
+        role: tuple(replace(v, public=v.public.xreplace(ones)) for v in getattr(found.model, role))
+        for role in (*ROLES, "sizes")
+    }
+    return replace(found, model=replace(found.model, **declared), stacked=joint.expression, ones=ones)
 
 
 def _by_position(joint: Family, vector: Any, target: Any) -> Partition:
@@ -156,7 +174,10 @@ def _without_blocks(joint: Family, target: str, fresh: _Fresh) -> Partition:
     rules = BlockRules(sizes, place, lambda: fresh("S", "T"))
     expanded = rules.expanded(formula)
     complements = {inversion.complement: PositiveDefinite for inversion in rules.inversions}
-    model = model_of(_like(joint, expanded, known={**joint.known, **complements}))
+    family = _like(joint, formula, known={**joint.known, **complements})
+    # A block may now be in the formula only through its complement, and Family would call it idle.
+    setattr(family, "log_density" if joint.density is None else "density", expanded)
+    model = model_of(family)
     symbols = {variable.name: variable.symbol for variable in model.variables}
     translate = _MatrixTranslator(symbols, {})
     meanings = {symbols[i.complement.name]: translate.matrix(i.meaning) for i in rules.inversions}

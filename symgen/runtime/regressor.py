@@ -37,6 +37,8 @@ class RegressorKernels(Kernels):
     """Matrices that are positive definite if the parameters make a density."""
     cut: Cut | None = None
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    ones: tuple[str, ...] = ()
+    """The sizes that are 1, whose axes a caller may leave out."""
     joint: Callable[[], Kernels] | None = None
     """For maximum likelihood."""
     joined: Mapping[str, Part] = field(default_factory=dict)
@@ -149,7 +151,7 @@ class Regressor:
                 raise RowError(
                     block.row(int(np.argmax(undefined))),
                     f"there is no conditional {what} here: the tails of {kernels.data[0]} are too heavy, or the "
-                    "joint density is zero. Check the row and the parameters.",
+                    "joint density is zero or nearly so. Check the row and the parameters.",
                 )
             parts.append(found)
         whole = np.concatenate(parts) if parts else np.empty((0, *shape))
@@ -179,9 +181,7 @@ class Regressor:
             return np.reshape(found + np.zeros(points.size), points.shape)
 
         nodes = nodes_on(lambda _, points: at("marginal", points), allowed, 1)
-        variances = np.zeros(nodes.points.shape)
-        variances[nodes.masses > 0] = at("variance", nodes.points[nodes.masses > 0])
-        risk = float(nodes.mean(variances)[0])
+        risk = float(nodes.mean(at("variance", nodes.points))[0])
         require(
             abs(nodes.log_total[0]) < 1e-3 and not np.isnan(risk),
             "The risk has no closed form, and its integral cannot be computed, as with very heavy tails. "
@@ -240,6 +240,11 @@ class Regressor:
         elif rows is not None:
             values = self._columns_of(rows) | values
         values = {name: value for name, value in values.items() if name in wanted or name not in kernels.columns}
+        for name in (name for name in kernels.params + kernels.known if name in values and kernels.ones):
+            shape = [1 if length in kernels.ones else -1 for length in kernels.layouts[name].lengths]
+            if 1 in shape and (-1 in shape or np.size(values[name]) == 1):
+                values[name] = as_numbers(values[name], name).reshape(shape)
+        values |= dict.fromkeys(kernels.ones, 1)
         sample = read(replace(kernels, given=wanted), None, weights, values, kernels.params, categories)
         for matrix in kernels.complements(*sample.params, *sample.constants) if kernels.complements else ():
             require(

@@ -70,7 +70,9 @@ class RegressorFit:
         kernels = self.regressor.kernels
         if not self.places:
             return ByName(arrays)
-        blocks = {n: part.of(arrays[part.whole], self.places) for n, part in kernels.joined.items() if part.whole in arrays}
+        blocks = {
+            n: part.of(arrays[part.whole], self.places) for n, part in kernels.joined.items() if part.whole in arrays
+        }
         ranks = {name: len(kernels.layouts[name].lengths) for name in blocks}
         return ByName({n: b if b.ndim == ranks[n] else b.ravel() if ranks[n] else b.item() for n, b in blocks.items()})
 

@@ -40,7 +40,9 @@ SCALAR = {
     "gamma and Poisson": sg.Family(
         _gamma * x**y * sp.exp(-x) / sp.factorial(y), data={x: sg.Positive, y: sg.Counts}, params=_shapes
     ),
-    "gamma and exponential": sg.Family(_gamma * x * sp.exp(-x * y), data={x: sg.Positive, y: sg.Positive}, params=_shapes),
+    "gamma and exponential": sg.Family(
+        _gamma * x * sp.exp(-x * y), data={x: sg.Positive, y: sg.Positive}, params=_shapes
+    ),
     "beta and binomial": sg.Family(
         x ** (a - 1) * (1 - x) ** (b - 1) / sp.beta(a, b) * sp.binomial(m, y) * x**y * (1 - x) ** (m - y),
         data={x: sp.Interval.open(0, 1), y: sp.Range(0, m + 1)},

@@ -59,8 +59,15 @@ class Checks:
 
     def _members(self) -> Iterator[dict[str, Any]]:
         """Blocks drawn apart need not make a definite matrix."""
+        ones = {size.name: 1 for size in self._found.partition.ones}
         for member in self._bench.members:
-            member = member | {s.name: self._table(value, member) for s, value in self._found.partition.meanings.items()}
+            if ones:
+                sizes = {size.name: member[size.name] for size in self._found.model.sizes} | ones
+                places = {name: self._bench.random.uniform(0.3, 0.9) for name in member if name not in sizes}
+                member = self._bench.points.place(places, sizes) or {}
+            member = member | {
+                s.name: self._table(value, member) for s, value in self._found.partition.meanings.items()
+            }
             precision = self._found.marginal_precision
             matrices = [member[symbol.name] for symbol in self._found.partition.meanings]
             matrices += [] if precision is None else [self._table(precision, member)]
@@ -101,7 +108,9 @@ class Checks:
                 )
             if measured:
                 self._compare("the marginal", log_total, measured.log_total)
-                for what, result, value in zip(("mean", "variance"), (found.mean, found.variance), measured[1:], strict=True):
+                for what, result, value in zip(
+                    ("mean", "variance"), (found.mean, found.variance), measured[1:], strict=True
+                ):
                     if result and value is not None and self._converges(result, member):
                         self._compare(f"the conditional {what}", self._table(result.value, member), value)
 
@@ -109,10 +118,12 @@ class Checks:
         """The marginal has a total of one, and its mean of the conditional variance is the risk."""
         found, risk = self._found, self._found.risk
         assert found.moments
-        if self.whole and not (risk and risk.value != found.error):
+        if (self.whole or found.partition.ones) and not (risk and risk.value != found.error):
             return
         marginal = self._integrator(found.moments.log_total)
-        weighted = risk and risk.value != found.error and self._integrator(found.moments.log_total + sp.log(found.error))
+        weighted = (
+            risk and risk.value != found.error and self._integrator(found.moments.log_total + sp.log(found.error))
+        )
         for member in self.members[: 4 if len(found.rest) == 1 else 1]:
             if (total := _settled(marginal.total(member))) and abs(total[0] - 1) > TOLERANCE + 10 * total[1]:
                 raise SymgenError(

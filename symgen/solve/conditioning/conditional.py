@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
+from symgen.algebra.integrals import integrand_of
 from symgen.algebra.integrand import Result
 from symgen.algebra.matrices import is_matrix, normal, trace
 from symgen.algebra.nodes import holds, varies
-from symgen.algebra.tidy import multiplied_out, shortest
+from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Model, Variable
 from symgen.model.partition import Partition
 from symgen.runtime.errors import SymgenError
-from symgen.solve.conditioning.moments import Moments, integral_over, moments_of
+from symgen.solve.conditioning.moments import Moments, integral_over, mean_by_identity, moments_of, neat
 from symgen.solve.conditioning.regions import given_the_rest
 from symgen.solve.conditioning.vectors import precision_of, vector_moments
 from symgen.solve.expect.expectations import Expectations
@@ -100,7 +101,7 @@ def _risk(found: Conditional) -> Result | None:
         mean = Result(value)
     if mean is None:
         return None
-    value = shortest(simplified(mean.value, signs), multiplied_out(mean.value))
+    value = neat(mean.value, signs) if mean.value.free_symbols else multiplied_out(mean.value)
     return Result(value, tuple(dict.fromkeys(margins + mean.margins)))
 
 
@@ -112,6 +113,9 @@ def _over_one_number(found: Conditional, marginal: Model) -> Result | None:
         direct = integral_over(simplified(marginal.density * error, signs), x.symbol, x.space, signs)
         if direct := direct or _quadratic_mean(error, marginal):
             return direct
+    integrand = None if error.is_Add else integrand_of(marginal.log_density, x.symbol, x.space, signs)
+    if integrand and (moment := mean_by_identity(integrand, error, signs)):
+        return moment
     # Where the marginal is awkward, the other order may not be: the rest given the target, and then the target.
     try:
         reverse = given_the_rest(found.partition.model, x.name)

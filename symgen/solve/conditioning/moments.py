@@ -7,15 +7,16 @@ import sympy as sp
 
 from symgen.algebra.antiderivatives import definite_integral
 from symgen.algebra.calculus import derivative
+from symgen.algebra.euler import gamma_ratio
 from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.integrals import integrand_of
-from symgen.algebra.integrand import Integrand, Margin, Result
+from symgen.algebra.integrand import Integrand, Result
 from symgen.algebra.logs import as_gammas, expand_logs, is_log, log_of
-from symgen.algebra.nodes import outermost, varies
+from symgen.algebra.nodes import outermost, size, varies
 from symgen.algebra.series import binomial_series, finite_sum
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
-from symgen.algebra.tidy import collected, multiplied_out, shortest
+from symgen.algebra.tidy import collected, factored, multiplied_out, shortest, upright
 from symgen.model.model import Model
 from symgen.solve.expect.expectations import Expectations
 from symgen.solve.expect.law import simplified
@@ -43,7 +44,33 @@ def moments_of(model: Model) -> Moments | None:
     rules: tuple[Callable[[Model], Moments | None], ...] = (_by_square, _directly, _by_series, _by_identity)
     if not model.data[0].symbol.is_Symbol or model.data[0].space.categorical or model.data[0].space.circular:
         return None
-    return next(filter(None, (rule(model) for rule in rules)), None)
+    if (found := next(filter(None, (rule(model) for rule in rules)), None)) is None:
+        return None
+    return replace(
+        found, total=with_factorials(found.total, model.signs), density=with_factorials(found.density, model.signs)
+    )
+
+
+def neat(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    """In factors with whole coefficients, unless that is much longer."""
+    simple = simplified(with_factorials(expr, signs), signs)
+    product = upright(factored(simple), signs)
+    return product if size(product) <= size(simple) + 4 and simple.free_symbols and not expr.has(sp.exp) else simple
+
+
+def with_factorials(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    """Gamma functions cancelled where they differ by whole numbers, k! for Gamma(k + 1), and one exponential."""
+    arguments = sorted((gamma.args[0] for gamma in expr.atoms(sp.gamma)), key=lambda a: a.as_coeff_Add()[0])
+    forms = {}
+    for argument in arguments:
+        least = next(other for other in arguments if (argument - other).is_Integer)
+        is_count = signs.is_whole(least) and signs.at_least(least, sp.S.One) and least.as_coeff_Add()[0] == 1
+        forms[sp.gamma(argument)] = gamma_ratio(argument, least) * (
+            sp.factorial(least - 1) if is_count else sp.gamma(least)
+        )
+    exponentials, others = sp.sift(sp.Mul.make_args(expr.xreplace(forms)), lambda f: isinstance(f, sp.exp), binary=True)
+    exponent = sp.Add(*(factor.args[0] for factor in exponentials))
+    return sp.Mul(*others, sp.exp(shortest(sp.factor_terms(exponent), exponent) if exponentials[1:] else exponent))
 
 
 def integral_over(expr: sp.Expr, t: sp.Symbol, space: Space, signs: Signs) -> Result | None:
@@ -112,21 +139,29 @@ def _directly(model: Model) -> Moments | None:
     if found[0] is None:
         return None
     mass = simplified(found[0].value, signs)
-    first, second = (part and Result(simplified(part.value / mass, signs), part.margins) for part in found[1:])
-    variance = first and second and Result(simplified(second.value - first.value**2, signs), second.margins)
-    total = simplified(scale * mass, signs)
+    first, second = (part and Result(_ratio(part.value, mass, signs), part.margins) for part in found[1:])
+    variance = first and second and Result(neat(second.value - first.value**2, signs), second.margins)
+    if variance and first and second == first:
+        variance = Result(shortest(variance.value, first.value * (1 - first.value)))
+    total = neat(scale * mass, signs)
     functions = outermost(sp.Tuple(*(part.value for part in (first, variance) if part)), _is_transcendental)
     return Moments(
         "sum" if variable.space.discrete else "antiderivative",
         log_of(total, signs),
         total,
         model.log_density - log_of(total, signs),
-        shortest(kernel / mass, simplified(kernel / mass, signs)),
+        _ratio(kernel, mass, signs),
         first,
         variance,
         {"second": second.value} if second else {},
         cancels=any(map(varies, functions)),
     )
+
+
+def _ratio(above: sp.Expr, below: sp.Expr, signs: Signs) -> sp.Expr:
+    """Terms of the density that a reader knows are left as they are."""
+    ratio = neat(above / below, signs)
+    return above / below if below.has(sp.exp) and size(above / below) <= size(ratio) + 8 else ratio
 
 
 def _is_transcendental(node: sp.Basic) -> bool:
@@ -138,11 +173,13 @@ def _by_series(model: Model) -> Moments | None:
     (variable,), signs = model.data, model.signs
     if (series := binomial_series(model.log_density, variable.symbol, variable.space, signs)) is None:
         return None
-    steps, variance = (simplified(series.first / (1 - series.growth) ** k, signs) for k in (1, 2))
-    mean = shortest(variable.space.low + steps, simplified(variable.space.low + steps, signs))
+    steps, variance = (neat(series.first / (1 - series.growth) ** k, signs) for k in (1, 2))
+    mean = variable.space.low + steps
     k = variable.symbol - variable.space.low
     facts = {"growth": series.growth, "first": series.first, "count": k}
-    return replace(_scaled(model, "series", series.log_total), mean=Result(mean), variance=Result(variance), facts=facts)
+    return replace(
+        _scaled(model, "series", series.log_total), mean=Result(mean), variance=Result(variance), facts=facts
+    )
 
 
 def _by_identity(model: Model) -> Moments | None:
@@ -151,24 +188,29 @@ def _by_identity(model: Model) -> Moments | None:
         return None
     found = _scaled(model, integrand.NAME, integrand.log_value)
     first, second = (_power(model, integrand, found.log_density, k) for k in (1, 2))
-    variance = first and second and Result(simplified(second.value - first.value**2, signs), second.margins)
+    variance = first and second and Result(neat(second.value - first.value**2, signs), second.margins)
     facts = {"u": integrand.inner, **integrand.constants} | ({"second": second.value} if second else {})
     return replace(found, mean=first, variance=variance, facts=facts)
 
 
 def _power(model: Model, integrand: Integrand, log_density: sp.Expr, k: int) -> Result | None:
     y, signs = model.data[0].symbol, model.signs
-    if signs.of(y) == 1 and (found := integrand.log_expectation(k * sp.log(y))):
-        margins = [margin.value for margin in found.margins if not signs.strictly(margin.value)]
-        if any(signs.of(margin) in (0, -1) for margin in margins):
-            return None
-        doubted = tuple(Margin(margin) for margin in margins if signs.of(margin) != 1)
-        return Result(simplified(exponentiated(found.value), signs), doubted)
+    if signs.of(y) == 1 and (found := mean_by_identity(integrand, y**k, signs)):
+        return found
     mean = Expectations(replace(model, log_density=log_density)).of(y**k)
     return None if mean is None else Result(mean)
 
 
+def mean_by_identity(integrand: Integrand, positive: sp.Expr, signs: Signs) -> Result | None:
+    """Where the function only changes the identity's constants."""
+    found = integrand.log_expectation(log_of(positive, signs))
+    if found is None or any(signs.of(margin.value) in (0, -1) for margin in found.margins):
+        return None
+    doubted = tuple(margin for margin in found.margins if signs.of(margin.value) != 1)
+    return Result(neat(exponentiated(found.value), signs), doubted)
+
+
 def _scaled(model: Model, rule: str, log_total: sp.Expr) -> Moments:
-    log_total = _gathered(log_total, model.signs)
+    log_total = _gathered(as_gammas(log_total), model.signs)
     log_density = _gathered(as_gammas(model.log_density) - log_total, model.signs)
     return Moments(rule, log_total, exponentiated(log_total), log_density, exponentiated(log_density), None, None)

@@ -29,7 +29,8 @@ def vector_moments(model: Model) -> Moments | None:
     centre = offset + sp.Add(*(product(covariance, term) for term in pulls))
     rise = sp.Add(*(trace(product(normal(Tp(a)), covariance, b)) for a in pulls for b in pulls)) / 2
     spread = expand_logs(y.args[1] * sp.log(2 * sp.pi) + sp.log(determinant(covariance)), model.signs) / 2
-    log_total = multiplied_out(normal(at_zero(shifted, y)) + rise + spread)
+    terms = sp.Add.make_args(normal(at_zero(shifted, y)) + rise + spread)
+    log_total = sp.Add(*(multiplied_out(term) if term.has(sp.log) else term for term in terms))
     residual = y - centre
     log_density = -trace(product(Tp(residual), precision, residual)) / 2 - spread
     facts = {"offset": offset, "pull": pull, "precision": precision}
