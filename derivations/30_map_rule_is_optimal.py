@@ -3,8 +3,21 @@
 import sympy as sp
 
 import symgen as sg
-from symgen.writing import ArgMax, Bracketed, Expected, Given, Indicator, IntegralOver, MaxOver, Probability
-from symgen.writing import WholeNumbers, call, line, say, step
+from symgen.writing import (
+    ArgMax,
+    Bracketed,
+    Expected,
+    Given,
+    Indicator,
+    IntegralOver,
+    MaxOver,
+    Probability,
+    WholeNumbers,
+    call,
+    line,
+    say,
+    step,
+)
 
 x, y, k, K = sp.symbols("x y k K")
 rule, best = sp.symbols("g g^*")

@@ -3,12 +3,12 @@
 import sympy as sp
 
 import symgen as sg
-from symgen.writing import Bracketed, Expected, Given, IntegralOver, Variance, call, line, say, step
+from symgen.writing import Expected, Given, IntegralOver, Variance, call, line, say, step
 
 x, y, rule, best = sp.symbols("x y g m")
 g, m = call("g", x), call("m", x)
 risk, least_risk = call("R", rule), call("R", best)
-noise, miss = Bracketed(y - m), Bracketed(m - g)
+noise, miss = y - m, m - g
 spread = Variance(Given(y, x))
 
 
@@ -41,11 +41,11 @@ theorem = sg.handwritten(
         "The proof": [
             step(
                 say("Split the error at {}, and expand the square:", m),
-                line((y - g) ** 2, "=", noise**2 + 2 * noise * miss + miss**2),
+                line((y - g) ** 2, "=", noise**2 + sp.Mul(2, noise, miss) + miss**2),
             ),
             step(
                 say("With {} held fixed, {} is a constant, and the cross term has mean zero:", x, m - g),
-                line(given_x(noise * miss), "=", miss * Bracketed(given_x(y) - m), "=", 0),
+                line(given_x(noise * miss), "=", miss * (given_x(y) - m), "=", 0),
             ),
             step(
                 say("The mean of {} is the conditional variance. So", noise**2),

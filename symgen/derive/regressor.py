@@ -126,7 +126,7 @@ class ConditionalMean(Derivation):
         return self._written(density_of(self._found.model))
 
     def _written(self, expr: sp.Expr) -> sp.Expr:
-        return in_full(self._write.plain(self._found.in_full(expr)))
+        return in_full(self._found.written(self._write, expr))
 
     def _mean_of(self, function: sp.Expr) -> sp.Expr:
         return self._sheet.over(function * self._joint, self._found.target) / self.marginal
@@ -173,7 +173,7 @@ class ConditionalMean(Derivation):
             replace(found.model, known=tuple(v for v in found.model.known if write.plain(v.symbol) not in meanings))
         )
         return {
-            key: Question(own, prompt, name, write.plain(found.in_full(result.value)), meanings=meanings)
+            key: Question(own, prompt, name, found.written(write, result.value), meanings=meanings)
             for key, (prompt, name, result) in asked.items()
             if result
         }

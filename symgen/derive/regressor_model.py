@@ -42,6 +42,11 @@ def _chosen(cut: Cut) -> Prose:
     """A sheet counts entries from 1."""
     vector = sp.MatrixSymbol(cut.vector, 2, 1)
     if isinstance(cut.entries, slice):
+        start, stop, step = cut.entries.start or 0, cut.entries.stop, cut.entries.step or 1
+        if step == 1 and stop is not None and stop > start >= 0:
+            return say("entries {} to {} of {}", str(start + 1), str(stop), vector)
+        if step == 1 and stop is None and start < -1:
+            return say("the last {} entries of {}", str(-start), vector)
         return say("some of the entries of {}", vector)
     entries = [cut.entries] if cut.is_single else cut.entries
     words = [
@@ -54,8 +59,10 @@ def _chosen(cut: Cut) -> Prose:
 
 
 def _split(found: Conditional, target: sp.Basic, rest: Prose) -> Step:
-    _, *arrays = found.partition.splits.items()
+    (vector, _), *arrays = found.partition.splits.items()
     reason = say("From here on, {} is what we predict, and {} holds only the other entries.", target, rest)
+    lengths = [blocks.rows for blocks in reversed(found.partition.splits[vector].blocks)]
+    reason += say(" Their lengths are {}.", listing(lengths))
     if arrays:
         reason += say(" Put {} last, and reorder and split the other arrays in the same way:", target)
     return Step(

@@ -124,11 +124,11 @@ class RegressorSheet:
 
     def _conditional(self) -> Step:
         found = self._found
-        lines = [line(self.conditional, "=", self.joint / self.marginal)]
+        chain = [self.conditional, self.joint / self.marginal]
         if found.moments:
-            lines.append(line(None, "=", self._write.plain(found.moments.density)))
+            chain.append(self._write.plain(found.moments.density))
         reason = say("Divide the joint by the marginal. For {},", ranges_of(self._write, [found.target]))
-        return self._checked(CONDITIONAL, "conditional", reason, *lines)
+        return self._checked(CONDITIONAL, "conditional", reason, _equal(chain))
 
     def _moments(self) -> list[Step]:
         found, moments, y = self._found, self._found.moments, self.y
@@ -163,7 +163,7 @@ class RegressorSheet:
         error = sp.Trace(AsMatrix(self.variance, y.rows, y.rows)) if y.is_Matrix else self.variance
         if y.is_Matrix:
             reason = say(
-                "The mean square error, summed over the entries of {}, is the mean of the trace of the conditional covariance.",
+                "The mean square error, summed over the entries of {}, is the mean trace of that covariance.",
                 y,
             )
         else:
@@ -174,7 +174,7 @@ class RegressorSheet:
         else:
             body = error * self.marginal
             if found.moments and found.variance and size(found.error) + size(found.moments.total) <= MAX_SHOWN:
-                body = sp.Mul(plain(found.error), plain(found.moments.total), evaluate=False)
+                body = plain(found.error * found.moments.total)
             for variable in reversed(found.rest):
                 body = self.over(body, variable)
             working.append(body)
@@ -186,7 +186,7 @@ class RegressorSheet:
         if result is None:
             reason = say("{} {}", reason, _NO_FORM if len(self._found.rest) == 1 or rule != "risk" else "")
             return [Step(section, rule, reason, (_equal(chain),), boxed=True, detail=Detail.BRIEF)]
-        value = self._write.plain(self._found.in_full(result.value))
+        value = self._found.written(self._write, result.value)
         steps = [self._checked(section, rule, reason, _equal([*chain, value]), boxed=True)]
         if margins := [line(self._write.plain(margin.value), ">", 0) for margin in result.margins]:
             words = say("This needs {}. Otherwise {}.", listing(margins), otherwise)

@@ -7,11 +7,12 @@ import sympy as sp
 from symgen.algebra.calculus import derivative
 from symgen.algebra.integrals import integrand_of
 from symgen.algebra.integrand import Result
-from symgen.algebra.matrices import is_matrix, normal, trace
+from symgen.algebra.matrices import is_matrix, trace
 from symgen.algebra.nodes import holds, varies
 from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Model, Variable
 from symgen.model.partition import Partition
+from symgen.model.writer import Writer
 from symgen.runtime.errors import SymgenError
 from symgen.solve.conditioning.moments import Moments, integral_over, mean_by_identity, moments_of, neat
 from symgen.solve.conditioning.regions import given_the_rest
@@ -64,9 +65,9 @@ class Conditional:
         given = self.partition.model.given
         return replace(self.model, data=self.rest, given=given, log_density=log_density, density=density)
 
-    def in_full(self, expr: sp.Expr) -> sp.Expr:
-        """With each Schur complement written out."""
-        return normal(expr.xreplace(self.partition.meanings))
+    def written(self, write: Writer, expr: sp.Expr) -> sp.Expr:
+        """In the user's symbols, with each Schur complement written out."""
+        return write.plain(expr.xreplace(self.partition.meanings))
 
 
 def conditional_of(partition: Partition) -> Conditional:
@@ -83,7 +84,7 @@ def conditional_of(partition: Partition) -> Conditional:
     if target.shape and moments is None:
         raise SymgenError(
             f"The target {target.name} is an array, so it must be a real column MatrixSymbol in which the "
-            "log-density is quadratic. For any other joint, declare each number as a Symbol, and take one as the target."
+            "log-density is quadratic. Otherwise declare each number as a Symbol, and take one as the target."
         )
     found = Conditional(partition, model, moments)
     return replace(found, risk=_risk(found))
@@ -113,7 +114,8 @@ def _over_one_number(found: Conditional, marginal: Model) -> Result | None:
         direct = integral_over(simplified(marginal.density * error, signs), x.symbol, x.space, signs)
         if direct := direct or _quadratic_mean(error, marginal):
             return direct
-    integrand = None if error.is_Add else integrand_of(marginal.log_density, x.symbol, x.space, signs)
+    is_power = all(derivative(f.as_base_exp()[0], x.symbol).is_number for f in sp.Mul.make_args(error))
+    integrand = integrand_of(marginal.log_density, x.symbol, x.space, signs) if is_power else None
     if integrand and (moment := mean_by_identity(integrand, error, signs)):
         return moment
     # Where the marginal is awkward, the other order may not be: the rest given the target, and then the target.

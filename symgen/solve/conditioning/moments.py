@@ -53,9 +53,21 @@ def moments_of(model: Model) -> Moments | None:
 
 def neat(expr: sp.Expr, signs: Signs) -> sp.Expr:
     """In factors with whole coefficients, unless that is much longer."""
-    simple = simplified(with_factorials(expr, signs), signs)
+    # Powers of a bracket that differ by whole numbers share one unknown, so that they cancel.
+    masks: dict[sp.Expr, sp.Expr] = {}
+    forms = {}
+    for power in (power for power in expr.atoms(sp.Pow) if power.base.is_Add and power.exp.free_symbols):
+        whole, rest = power.exp.as_coeff_Add()
+        sign = -1 if rest.could_extract_minus_sign() else 1
+        forms[power] = (
+            masks.setdefault(power.base ** (sign * rest), sp.Dummy(positive=True)) ** sign * power.base**whole
+        )
+    simple = simplified(with_factorials(expr.xreplace(forms), signs), signs)
     product = upright(factored(simple), signs)
-    return product if size(product) <= size(simple) + 4 and simple.free_symbols and not expr.has(sp.exp) else simple
+    if size(product) <= size(simple) + 4 and simple.free_symbols and not expr.has(sp.exp):
+        simple = product
+    restored = simple.xreplace({mask: power for power, mask in masks.items()})
+    return sp.powsimp(restored, combine="exp") if masks else restored
 
 
 def with_factorials(expr: sp.Expr, signs: Signs) -> sp.Expr:
