@@ -1,13 +1,13 @@
 """The opening of a regressor's sheet: the joint, and its blocks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import sympy as sp
 
-from symgen.derive.statement import MODEL, _ranges, model_steps
+from symgen.derive.statement import MODEL, model_steps
 from symgen.model.family import Family
-from symgen.model.model import Variable, model_of
+from symgen.model.model import model_of
 from symgen.model.steps import Detail, Evidence, Prose, Step, line, listing, say
 from symgen.model.writer import Writer
 from symgen.model.written import Call
@@ -15,10 +15,6 @@ from symgen.runtime.parts import Cut
 from symgen.solve.conditioning.conditional import Conditional
 
 BLOCKS, MARGINAL = "The blocks", "The marginal"
-
-
-def ranges_of(write: Writer, variables: Sequence[Variable]) -> Prose:
-    return _ranges(write, tuple(variables), ())
 
 
 def joint_steps(declared: Family, found: Conditional, write: Writer, joint: sp.Expr) -> list[Step]:

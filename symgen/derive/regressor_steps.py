@@ -7,7 +7,8 @@ import sympy as sp
 
 from symgen.algebra.integrand import Result
 from symgen.algebra.nodes import holds, size
-from symgen.derive.regressor_model import MARGINAL, block_steps, joint_steps, ranges_of
+from symgen.derive.regressor_model import MARGINAL, block_steps, joint_steps
+from symgen.derive.statement import ranges_of
 from symgen.model.model import Variable
 from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
 from symgen.model.writer import Writer, matrix_product
@@ -55,7 +56,7 @@ class RegressorSheet:
         verb = "Sum" if found.target.space.discrete else "Integrate"
         reason = say("{} the joint over {}, with {} held fixed.", verb, self.y, listing(self.rest))
         if found.target not in found.partition.model.data:
-            ranges = (ranges_of(self._write, variables) for variables in (found.rest, [found.target]))
+            ranges = (ranges_of(self._write, variables, ()) for variables in (found.rest, found.model.data))
             reason = say("The support can also be read the other way round: {}, and then {}. {}", *ranges, reason)
         lines = [line(self.marginal, "=", self.over(self.joint, found.target))]
         if moments is None:
@@ -127,7 +128,7 @@ class RegressorSheet:
         chain = [self.conditional, self.joint / self.marginal]
         if found.moments:
             chain.append(self._write.plain(found.moments.density))
-        reason = say("Divide the joint by the marginal. For {},", ranges_of(self._write, [found.target]))
+        reason = say("Divide the joint by the marginal. For {},", ranges_of(self._write, found.model.data, ()))
         return self._checked(CONDITIONAL, "conditional", reason, _equal(chain))
 
     def _moments(self) -> list[Step]:
