@@ -66,7 +66,7 @@ class _Total:
 
     def add(self, term: sp.Expr, space: Space) -> None:
         t, polynomial, exponent, power, logs = self.t, sp.S.One, sp.S.Zero, sp.S.Zero, 0
-        lines = set()
+        lines: set[sp.Expr] = set()
         for factor in sp.Mul.make_args(term):
             base, degree = factor.as_base_exp()
             if factor.is_polynomial(t) or not factor.has(t):

@@ -77,7 +77,7 @@ class BlockRules:
         grids = [self._grid(term) for term in matrix.args]
         if len({(len(grid), len(grid[0])) for grid in grids}) > 1:
             raise _unsupported(matrix)
-        blocks = [[sum(parts, []) for parts in zip(*rows, strict=True)] for rows in zip(*grids, strict=True)]
+        blocks: Grid = [[sum(parts, []) for parts in zip(*rows, strict=True)] for rows in zip(*grids, strict=True)]
         return [[[sp.MatAdd(*block)] if block[1:] else block for block in row] for row in blocks]
 
     def _inverse(self, matrix: sp.MatrixExpr) -> Grid:

@@ -80,9 +80,9 @@ def block_steps(found: Conditional, write: Writer) -> list[Step]:
         reason = say("Invert by blocks, through the Schur complement {}:", complement)
         lines = (line(complement, "=", meaning), line(sp.Inverse(names.get(matrix, matrix)), "=", inverse))
         steps.append(Step(BLOCKS, "block inverse", reason, lines, evidence=Evidence.PROVED))
-    if lines := tuple(line(whole.xreplace(names), "=", value) for whole, value in rules.determinants.items()):
+    if products := tuple(line(whole.xreplace(names), "=", value) for whole, value in rules.determinants.items()):
         reason = say("The determinant is that of one block, times that of its Schur complement:")
-        steps.append(Step(BLOCKS, "block determinant", reason, lines, evidence=Evidence.PROVED))
+        steps.append(Step(BLOCKS, "block determinant", reason, products, evidence=Evidence.PROVED))
     joint = write.plain(found.model.log_density)
     data = sp.Tuple(*(write.whole(v.symbol) for v in found.partition.model.data))
     expanded = line(sp.log(Call(write.f, data, sp.Tuple())), "=", joint)

@@ -84,7 +84,7 @@ class RegressorSheet:
             reason = say("With {}, each term divided by the one before has the form", line(k, "=", facts["count"]))
             term = sp.IndexedBase(names.kept("term", "t", "c"))
             ratio = line(term[k + 1] / term[k], "=", (a * k + b) / (k + 1))
-            constants = (line(a, "=", facts["growth"]), line(b, "=", facts["first"]))
+            constants = [line(a, "=", facts["growth"]), line(b, "=", facts["first"])]
             kind, total = ("exponential", sp.exp(b)) if facts["growth"] == 0 else ("binomial", (1 - a) ** (-b / a))
             closing = say("So this is the {} series, whose sum is {}:", kind, term[0] * total)
             return [Step(MARGINAL, "series", reason, (ratio, *constants), evidence=Evidence.PROVED), closing]

@@ -76,7 +76,7 @@ def _by_name(joint: Family, target: str) -> Partition:
     roles = {role: {longer.get(key, key): space for key, space in getattr(joint, role).items()} for role in ROLES}
     found = _without_blocks(_like(joint, formula, **roles), target, fresh)
     ones = {size: sp.S.One for size in found.model.family.sizes if size not in joint.sizes}
-    declared = {
+    declared: dict[str, Any] = {
         role: tuple(replace(v, public=v.public.xreplace(ones)) for v in getattr(found.model, role))
         for role in (*ROLES, "sizes")
     }

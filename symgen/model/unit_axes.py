@@ -57,7 +57,7 @@ def with_named_lengths(
     axes = _Axes()
     axes.of(formula)
     lengths = {axes.find(axes.of(vector)[0]): sp.Symbol(fresh()) for vector in short}
-    longer = {}
+    longer: dict[sp.MatrixSymbol, sp.MatrixSymbol] = {}
     for matrix in formula.atoms(sp.MatrixSymbol):
         shape = tuple(lengths.get(axes.find(axis), n) for axis, n in zip(axes.of(matrix), matrix.shape, strict=True))
         longer |= {matrix: sp.MatrixSymbol(matrix.name, *shape)} if shape != matrix.shape else {}

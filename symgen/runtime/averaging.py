@@ -39,7 +39,8 @@ class Nodes(NamedTuple):
         return np.where(tail > 1e-2 * bulk, np.inf, np.where(doubted, np.nan, total))
 
 
-def _as_nodes(which: np.ndarray, points: np.ndarray, log_masses: np.ndarray, count: int) -> Nodes:
+def _as_nodes(parts: Sequence[tuple[np.ndarray, ...]], count: int) -> Nodes:
+    which, points, log_masses = map(np.concatenate, zip(*parts, strict=True))
     top = np.full(count, -np.inf)
     np.fmax.at(top, which, log_masses)
     masses = np.exp(log_masses - top[which])
@@ -55,7 +56,7 @@ class _Panels(IntervalLaw):
         self.log_density, self.low, self.high, self._top = log_density, low, high, np.zeros(len(low))
         self._has_low, self._has_high = np.isfinite(low).all(), np.isfinite(high).all()
 
-    def nodes(self) -> Nodes:
+    def weighed(self) -> Nodes:
         count, edges = len(self.low), np.linspace(-6.5, 6.5, 27)
         which, start, width = np.repeat(np.arange(count), 26), np.tile(edges[:-1], count), 0.5
         whole = self._at(which, start[:, None] + width * (_GAUSS + 1) / 2)[1] + np.log(_GAUSS_WEIGHTS * width / 2)
@@ -73,7 +74,7 @@ class _Panels(IntervalLaw):
             done.append((np.repeat(which[~split], 16), points[~split, 1:-1].ravel(), log_masses[~split].ravel()))
             which, width, whole = np.repeat(which[split], 2), width / 2, log_masses[split].reshape(-1, 8)
             start = (start[split, None] + [0, width]).ravel()
-        return _as_nodes(*map(np.concatenate, zip(*done, strict=True)), count)  # type: ignore[call-arg]
+        return _as_nodes(done, count)
 
     def _at(self, which: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The points, and the log-density of t, on a double-exponential chart."""
@@ -94,21 +95,21 @@ def _may_hide_peak(heights: np.ndarray, top: np.ndarray) -> np.ndarray:
 
 
 class _Table(LatticeLaw):
-    def nodes(self) -> Nodes:
+    def weighed(self) -> Nodes:
         which, column = np.nonzero((self._points >= self.low[:, None]) & (self._points <= self.high[:, None]))
         points = self._points[which, column]
         parts = [(which, points, self.log_density(which, points))]
         for (row, _), tail in self._tails.items():
-            found = _Panels(tail.log_density, tail.low, tail.high).nodes()
+            found = _Panels(tail.log_density, tail.low, tail.high).weighed()
             parts.append((found.which + row, found.points, np.log(found.masses / self._step) + found.log_total))
-        return _as_nodes(*map(np.concatenate, zip(*parts, strict=True)), len(self.low))  # type: ignore[call-arg]
+        return _as_nodes(parts, len(self.low))
 
 
 def nodes_on(log_density: LogDensities, allowed: Range, count: int) -> Nodes:
     low, high = (np.zeros(count) + end for end in (allowed.low, allowed.high))
     if allowed.step is None:
-        return _Panels(log_density, low, high).nodes()
-    return _Table(log_density, low, np.maximum(low, high), allowed.step).nodes()
+        return _Panels(log_density, low, high).weighed()
+    return _Table(log_density, low, np.maximum(low, high), allowed.step).weighed()
 
 
 def averaged_moments(

@@ -37,6 +37,12 @@ SCALAR = {
     "triangle": fixed(8 * x * y, x=UNIT, y=sp.Interval(0, x)),
     "stick": fixed(1 / x, x=sp.Interval.open(0, 1), y=sp.Interval.open(0, x)),
     "disc": fixed(1 / sp.pi, x=sp.Interval(-1, 1), y=sp.Interval(-sp.sqrt(1 - x**2), sp.sqrt(1 - x**2))),
+    "two horns": fixed(sp.Rational(3, 2), x=sp.Interval(-1, 1), y=sp.Interval(0, x**2)),
+    "shares": sg.Family(
+        sp.gamma(a + b + 2) / (sp.gamma(a) * sp.gamma(b)) * x ** (a - 1) * y ** (b - 1) * (1 - x - y),
+        data={x: sp.Interval.open(0, 1), y: sp.Interval.open(0, 1 - x)},
+        params=_shapes,
+    ),
     "gamma and Poisson": sg.Family(
         _gamma * x**y * sp.exp(-x) / sp.factorial(y), data={x: sg.Positive, y: sg.Counts}, params=_shapes
     ),

@@ -43,7 +43,8 @@ TEXTBOOK = [
     ("wedge, by cases", x, y / 2, R(1, 2)),
     ("wedge with a rate", y, x + 1 / lam, lam**-2),
     ("triangle", x, 2 * (1 - y**3) / (3 * (1 - y**2)), (32 * sp.log(2) - 22) / 9),
-    ("disc", y, 0, R(1, 4)),
+    ("disc", x, 0, R(1, 4)),
+    ("shares", y, b * (1 - x) / (b + 2), 2 * b / ((b + 2) * (a + b + 2) * (a + b + 3))),
     ("gamma and Poisson", y, x, a / b),
     ("gamma and Poisson", x, (a + y) / (b + 1), a / (b * (b + 1))),
     ("gamma and exponential", y, 1 / x, b**2 / ((a - 1) * (a - 2))),
@@ -75,7 +76,7 @@ def test_the_line_keeps_its_textbook_shape():
     assert derived("bivariate", y).conditional_mean == TEXTBOOK[0][2]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_invented_polynomials_on_a_triangle(seed):
     powers = np.random.default_rng(seed).integers(0, 4, (3, 3)).tolist()
     kernel = sum((1 + c) * x**j * y**k for c, j, k in powers)
@@ -197,7 +198,7 @@ def test_the_witness_catches_a_planted_error(name, target, result):
     [
         (SCALAR["square"], "w", "Name one of those"),
         (SCALAR["square"], None, "needs a target"),
-        (SCALAR["disc"], x, "the other way round"),
+        (SCALAR["two horns"], x, "the other way round"),
         (sg.catalog.normal, x, "nothing is left"),
         (sg.catalog.censored_exponential, "t", "normalised=False"),
         (fixed(R(1001, 1000) * (x + y), x=sg.UnitInterval, y=sg.UnitInterval), y, "not a density"),

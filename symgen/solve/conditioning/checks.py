@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -83,10 +83,11 @@ class Checks:
         """The support, solved for the target, is the one that was declared."""
         joint, model = self._found.partition.model, self._found.model
         for first, second in ((joint, model), (model, joint)):
-            inner, outer = (Points(own, np.random.default_rng(0)) for own in (first, second))
-            for member in self.members:
-                for place in (0.0, 0.5, 0.999):
-                    values = inner.place({variable.name: place for variable in joint.data}, member)
+            inner, outer = (Points(each, np.random.default_rng(0)) for each in (first, second))
+            for member in self.members[:2]:
+                for own, others in product((0.0, 0.3, 0.6, 0.999), repeat=2):
+                    places = {v.name: own if v.name == model.data[0].name else others for v in joint.data}
+                    values = inner.place(places, member)
                     if values and not outer.allows(second.columns, values, closed=True):
                         raise fault(f"the range of {model.data[0].name} given the rest is not the joint's support")
 

@@ -14,7 +14,8 @@ from symgen.model.model import Model, Variable
 from symgen.model.partition import Partition
 from symgen.model.writer import Writer
 from symgen.runtime.errors import SymgenError
-from symgen.solve.conditioning.moments import Moments, integral_over, mean_by_identity, moments_of, neat
+from symgen.solve.conditioning.forms import neat
+from symgen.solve.conditioning.moments import Moments, integral_over, mean_by_identity, moments_of
 from symgen.solve.conditioning.regions import given_the_rest
 from symgen.solve.conditioning.vectors import precision_of, vector_moments
 from symgen.solve.expect.expectations import Expectations

@@ -10,14 +10,15 @@ from symgen.algebra.calculus import derivative
 from symgen.algebra.euler import gamma_ratio
 from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.integrals import integrand_of
-from symgen.algebra.integrand import Integrand, Result
+from symgen.algebra.integrand import Integrand, Margin, Result
 from symgen.algebra.logs import as_gammas, expand_logs, is_log, log_of
-from symgen.algebra.nodes import outermost, size, varies
+from symgen.algebra.nodes import outermost, size, symbol_of, varies
 from symgen.algebra.series import binomial_series, finite_sum
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import collected, factored, multiplied_out, shortest, upright
 from symgen.model.model import Model
+from symgen.solve.conditioning.forms import neat, with_factorials
 from symgen.solve.expect.expectations import Expectations
 from symgen.solve.expect.law import simplified
 from symgen.solve.expect.squares import conditional_square
@@ -41,48 +42,31 @@ class Moments:
 
 
 def moments_of(model: Model) -> Moments | None:
-    rules: tuple[Callable[[Model], Moments | None], ...] = (_by_square, _directly, _by_series, _by_identity)
-    if not model.data[0].symbol.is_Symbol or model.data[0].space.categorical or model.data[0].space.circular:
+    (variable,) = model.data
+    if not variable.symbol.is_Symbol or variable.space.categorical or variable.space.circular:
         return None
+    rules = (_by_square, _directly, _by_series, _by_identity)
     if (found := next(filter(None, (rule(model) for rule in rules)), None)) is None:
         return None
-    return replace(
-        found, total=with_factorials(found.total, model.signs), density=with_factorials(found.density, model.signs)
+    total, density = (with_factorials(expr, model.signs) for expr in (found.total, found.density))
+    return replace(found, total=total, density=density)
+
+
+def _held(model: Model) -> tuple[Model, dict[sp.Expr, sp.Expr]]:
+    """With plain constants for the covariates, which rules would take for a sample's rows. And the way back."""
+    symbols = [symbol_of(variable.symbol) for variable in model.given]
+    held = {symbol: sp.Symbol(symbol.name, **symbol.assumptions0) for symbol in symbols}
+
+    def put(expr: sp.Expr) -> sp.Expr:
+        return expr.xreplace(held)
+
+    data, constants = (
+        tuple(replace(v, symbol=put(v.symbol), space=v.space.map(put)) for v in role)
+        for role in (model.data, model.known + model.given)
     )
-
-
-def neat(expr: sp.Expr, signs: Signs) -> sp.Expr:
-    """In factors with whole coefficients, unless that is much longer."""
-    # Powers of a bracket that differ by whole numbers share one unknown, so that they cancel.
-    masks: dict[sp.Expr, sp.Expr] = {}
-    forms = {}
-    for power in (power for power in expr.atoms(sp.Pow) if power.base.is_Add and power.exp.free_symbols):
-        whole, rest = power.exp.as_coeff_Add()
-        sign = -1 if rest.could_extract_minus_sign() else 1
-        forms[power] = (
-            masks.setdefault(power.base ** (sign * rest), sp.Dummy(positive=True)) ** sign * power.base**whole
-        )
-    simple = simplified(with_factorials(expr.xreplace(forms), signs), signs)
-    product = upright(factored(simple), signs)
-    if size(product) <= size(simple) + 4 and simple.free_symbols and not expr.has(sp.exp):
-        simple = product
-    restored = simple.xreplace({mask: power for power, mask in masks.items()})
-    return sp.powsimp(restored, combine="exp") if masks else restored
-
-
-def with_factorials(expr: sp.Expr, signs: Signs) -> sp.Expr:
-    """Gamma functions cancelled where they differ by whole numbers, k! for Gamma(k + 1), and one exponential."""
-    arguments = sorted((gamma.args[0] for gamma in expr.atoms(sp.gamma)), key=lambda a: a.as_coeff_Add()[0])
-    forms = {}
-    for argument in arguments:
-        least = next(other for other in arguments if (argument - other).is_Integer)
-        is_count = signs.is_whole(least) and signs.at_least(least, sp.S.One) and least.as_coeff_Add()[0] == 1
-        forms[sp.gamma(argument)] = gamma_ratio(argument, least) * (
-            sp.factorial(least - 1) if is_count else sp.gamma(least)
-        )
-    exponentials, others = sp.sift(sp.Mul.make_args(expr.xreplace(forms)), lambda f: isinstance(f, sp.exp), binary=True)
-    exponent = sp.Add(*(factor.args[0] for factor in exponentials))
-    return sp.Mul(*others, sp.exp(shortest(sp.factor_terms(exponent), exponent) if exponentials[1:] else exponent))
+    signs = Signs({put(key): space.map(put) for key, space in model.signs.spaces.items()})
+    plain = replace(model, data=data, given=(), known=constants, log_density=put(model.log_density), signs=signs)
+    return plain, {constant: symbol for symbol, constant in held.items()}
 
 
 def integral_over(expr: sp.Expr, t: sp.Symbol, space: Space, signs: Signs) -> Result | None:
@@ -101,9 +85,7 @@ def _by_square(model: Model) -> Moments | None:
     y, signs = model.data[0].symbol, model.signs
     if (found := conditional_square(Expectations(model).law, y)) is None:
         return None
-    observed = {sp.Symbol(v.name, **v.symbol.assumptions0): v.symbol for v in model.given if v.symbol.is_Symbol}
-    observed |= {sp.Symbol(v.name, **s.assumptions0): s for v in model.given for s in v.symbol.args[:1]}
-    variance = _difference_of_squares(found[1].xreplace(observed))
+    variance = _difference_of_squares(found[1].xreplace(_held(model)[1]))
     # Each bracket such as (x - mu) is kept whole, and the target is counted from the offset in its own.
     brackets = {b: sp.Dummy(real=True) for b in _brackets(model.log_density) if not b.has(y)}
     own = next((b for b in _brackets(model.log_density) if b.has(y) and abs(derivative(b, y)) == 1), y)
@@ -147,7 +129,11 @@ def _directly(model: Model) -> Moments | None:
     (variable,), signs = model.data, model.signs
     y, density = variable.symbol, density_of(model)
     scale, kernel = density.as_independent(y, as_Add=False)
-    found = [integral_over(y**k * kernel, y, variable.space, signs) for k in range(3)]
+    # An end such as a root or a maximum is one unknown, so that the width of the range cancels.
+    ends = (variable.space.low, variable.space.high) if kernel.is_polynomial(y) else ()
+    masks = {end: sp.Dummy(real=True) for end in ends if end.free_symbols and not end.is_polynomial()}
+    space, back = variable.space.map(lambda end: masks.get(end, end)), {mask: end for end, mask in masks.items()}
+    found = [integral_over(y**k * kernel, y, space, signs) for k in range(3)]
     if found[0] is None:
         return None
     mass = simplified(found[0].value, signs)
@@ -155,6 +141,8 @@ def _directly(model: Model) -> Moments | None:
     variance = first and second and Result(neat(second.value - first.value**2, signs), second.margins)
     if variance and first and second == first:
         variance = Result(shortest(variance.value, first.value * (1 - first.value)))
+    first, second, variance = (part and part._replace(value=part.value.xreplace(back)) for part in (first, second, variance))
+    mass = mass.xreplace(back)
     total = neat(scale * mass, signs)
     functions = outermost(sp.Tuple(*(part.value for part in (first, variance) if part)), _is_transcendental)
     return Moments(
@@ -195,22 +183,28 @@ def _by_series(model: Model) -> Moments | None:
 
 
 def _by_identity(model: Model) -> Moments | None:
-    (variable,), signs = model.data, model.signs
-    if (integrand := integrand_of(model.log_density, variable.symbol, variable.space, signs)) is None:
+    plain, back = _held(model)
+    (variable,) = plain.data
+    if (integrand := integrand_of(plain.log_density, variable.symbol, variable.space, plain.signs)) is None:
         return None
-    found = _scaled(model, integrand.NAME, integrand.log_value)
-    first, second = (_power(model, integrand, found.log_density, k) for k in (1, 2))
-    variance = first and second and Result(neat(second.value - first.value**2, signs), second.margins)
+
+    def released(result: Result | None) -> Result | None:
+        margins = tuple(Margin(margin.value.xreplace(back)) for margin in result.margins) if result else ()
+        return result and Result(result.value.xreplace(back), margins)
+
+    found = _scaled(model, integrand.NAME, integrand.log_value.xreplace(back))
+    first, second = (released(_power(plain, integrand, k)) for k in (1, 2))
+    variance = first and second and Result(neat(second.value - first.value**2, model.signs), second.margins)
     facts = {"u": integrand.inner, **integrand.constants} | ({"second": second.value} if second else {})
-    return replace(found, mean=first, variance=variance, facts=facts)
+    return replace(found, mean=first, variance=variance, facts={k: value.xreplace(back) for k, value in facts.items()})
 
 
-def _power(model: Model, integrand: Integrand, log_density: sp.Expr, k: int) -> Result | None:
+def _power(model: Model, integrand: Integrand, k: int) -> Result | None:
     y, signs = model.data[0].symbol, model.signs
     if signs.of(y) == 1 and (found := mean_by_identity(integrand, y**k, signs)):
         return found
-    mean = Expectations(replace(model, log_density=log_density)).of(y**k)
-    return None if mean is None else Result(mean)
+    mean = Expectations(replace(model, log_density=model.log_density - integrand.log_value)).of(y**k)
+    return None if mean is None else Result(neat(mean, signs))
 
 
 def mean_by_identity(integrand: Integrand, positive: sp.Expr, signs: Signs) -> Result | None:

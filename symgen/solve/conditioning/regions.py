@@ -22,12 +22,21 @@ def given_the_rest(joint: Model, name: str) -> Model:
     tied = [v for v in rest if holds(sp.Tuple(v.space.low, v.space.high), [target.symbol])]
     if tied and holds(sp.Tuple(target.space.low, target.space.high), [v.symbol for v in rest]) or tied[1:]:
         raise _tangled(target, tied[0])
-    rest = [replace(v, space=_swept(v, target, joint.signs)) if v in tied else v for v in rest]
-    signs = joint.signs.assuming({variable.symbol: variable.space for variable in rest})
+    # Ends that are even in the target, as on a disc, are solved for its distance from zero.
+    ends, y = sp.Tuple(*(v.space.end(side) for v in tied for side in SIDES)), target.symbol
+    folded = bool(tied) and ends.xreplace({y: -y}) == ends and target.space.low == -target.space.high
+    target = replace(target, space=target.space.with_end(-1, sp.S.Zero, False)) if folded else target
+    signs = joint.signs.assuming({y: target.space})
+    rest = [replace(v, space=_swept(v, target, signs)) if v in tied else v for v in rest]
+    signs = signs.assuming({variable.symbol: variable.space for variable in rest})
     for variable in tied:
         for side in (side for side in SIDES if variable.space.end(side).has(target.symbol)):
             target = replace(target, space=_within(target, variable, side, signs))
-    signs = signs.assuming({target.symbol: target.space})
+    if folded and target.space.low != 0:
+        raise _tangled(target, tied[0])
+    if folded:
+        target = replace(target, space=target.space.with_end(-1, -target.space.high, target.space.high_open))
+    signs = signs.assuming({y: target.space})
     return replace(joint, data=(target,), given=(*rest, *joint.given), signs=signs)
 
 
