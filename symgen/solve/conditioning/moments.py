@@ -1,13 +1,12 @@
 """Integrate a density over one number, and find that number's mean and variance. A rule returns None or all it can."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import sympy as sp
 
 from symgen.algebra.antiderivatives import definite_integral
 from symgen.algebra.calculus import derivative
-from symgen.algebra.euler import gamma_ratio
 from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.integrals import integrand_of
 from symgen.algebra.integrand import Integrand, Margin, Result
@@ -16,7 +15,7 @@ from symgen.algebra.nodes import outermost, size, symbol_of, varies
 from symgen.algebra.series import binomial_series, finite_sum
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
-from symgen.algebra.tidy import collected, factored, multiplied_out, shortest, upright
+from symgen.algebra.tidy import collected, multiplied_out, shortest
 from symgen.model.model import Model
 from symgen.solve.conditioning.forms import neat, with_factorials
 from symgen.solve.expect.expectations import Expectations
@@ -141,7 +140,9 @@ def _directly(model: Model) -> Moments | None:
     variance = first and second and Result(neat(second.value - first.value**2, signs), second.margins)
     if variance and first and second == first:
         variance = Result(shortest(variance.value, first.value * (1 - first.value)))
-    first, second, variance = (part and part._replace(value=part.value.xreplace(back)) for part in (first, second, variance))
+    first, second, variance = (
+        part and part._replace(value=part.value.xreplace(back)) for part in (first, second, variance)
+    )
     mass = mass.xreplace(back)
     total = neat(scale * mass, signs)
     functions = outermost(sp.Tuple(*(part.value for part in (first, variance) if part)), _is_transcendental)
