@@ -19,7 +19,7 @@ from symgen.solve.conditioning.moments import Moments, density_of
 CONDITIONAL, MEAN, RISK = "The conditional density", "The conditional mean", "The risk"
 MAX_SHOWN = 90
 """A larger integrand is shown by its name."""
-_NO_FORM = "No closed form follows, so the compiled regressor computes this numerically."
+_NO_FORM = "No closed form follows, so the compiled regressor works numerically from here."
 
 
 class RegressorSheet:
@@ -185,7 +185,8 @@ class RegressorSheet:
         self, section: str, rule: str, reason: Prose, chain: list[sp.Expr], result: Result | None, otherwise: str
     ) -> list[Step]:
         if result is None:
-            reason = say("{} {}", reason, _NO_FORM if len(self._found.rest) == 1 or rule != "risk" else "")
+            if self._found.moments and (len(self._found.model.given) == 1 or rule != "risk"):
+                reason = say("{} {}", reason, _NO_FORM)
             return [Step(section, rule, reason, (_equal(chain),), boxed=True, detail=Detail.BRIEF)]
         value = self._found.written(self._write, result.value)
         steps = [self._checked(section, rule, reason, _equal([*chain, value]), boxed=True)]

@@ -47,6 +47,8 @@ class Cut(NamedTuple):
     def places(self, width: int, columns: Sequence[Any] | None) -> Places:
         names, target = [str(name) for name in columns or ()], []
         for entry in self._listed(width):
+            if isinstance(entry, str) and entry not in names and entry.removeprefix("-").isdecimal():
+                entry = int(entry)  # A position, typed on the command line.
             if isinstance(entry, str) and entry not in names:
                 raise SymgenError(
                     f"The target is the column {entry!r}, and the data has {names or 'no column names'}. "

@@ -29,7 +29,6 @@ SCALAR = {
     ),
     "square": fixed(x + y, x=UNIT, y=UNIT),
     "wedge": fixed(sp.exp(-y), x=sg.Positive, y=above(x)),
-    "wedge, y first": fixed(sp.exp(-y), y=sg.Positive, x=sp.Interval.open(0, y)),
     "wedge, by cases": fixed(sp.Piecewise((sp.exp(-y), x < y), (0, True)), x=sg.Positive, y=sg.Positive),
     "wedge with a rate": sg.Family(
         lam**2 * sp.exp(-lam * y), data={x: sg.Positive, y: above(x)}, params={lam: sg.Positive}

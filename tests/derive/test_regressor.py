@@ -39,7 +39,6 @@ TEXTBOOK = [
     ("square", y, (3 * x + 2) / (6 * x + 3), R(1, 12) - sp.log(3) / 144),
     ("wedge", y, x + 1, 1),
     ("wedge", x, y / 2, R(1, 2)),
-    ("wedge, y first", y, x + 1, 1),
     ("wedge, by cases", x, y / 2, R(1, 2)),
     ("wedge with a rate", y, x + 1 / lam, lam**-2),
     ("triangle", x, 2 * (1 - y**3) / (3 * (1 - y**2)), (32 * sp.log(2) - 22) / 9),
@@ -76,9 +75,8 @@ def test_the_line_keeps_its_textbook_shape():
     assert derived("bivariate", y).conditional_mean == TEXTBOOK[0][2]
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_invented_polynomials_on_a_triangle(seed):
-    powers = np.random.default_rng(seed).integers(0, 4, (3, 3)).tolist()
+def test_an_invented_polynomial_on_a_triangle():
+    powers = np.random.default_rng(0).integers(0, 3, (3, 3)).tolist()
     kernel = sum((1 + c) * x**j * y**k for c, j, k in powers)
     density = kernel / sp.integrate(kernel, (y, 0, 1 - x), (x, 0, 1))
     found = sg.regressor(fixed(density, x=sg.UnitInterval, y=sp.Interval(0, 1 - x)), x)

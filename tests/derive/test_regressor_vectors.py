@@ -116,6 +116,8 @@ def test_refusals():
         last_entry().lambdify("risk")(mu=[0], Sigma=[[1]])
     with pytest.raises(sg.SymgenError, match="not the target"):
         last_entry().lambdify("conditional_mean")(x=[[1, 2, 3, 4]], mu=np.zeros(3), Sigma=np.eye(3))
+    with pytest.raises(sg.SymgenError, match="position 7, and x has 3"):
+        sg.regressor(NORMAL, "7").lambdify("risk")(mu=np.zeros(3), Sigma=np.eye(3))
     with pytest.raises(sg.SymgenError, match="no part of x"):
         sg.regressor(NORMAL, 1.5)
     with pytest.raises(sg.SymgenError, match="real column MatrixSymbol"):
