@@ -1,81 +1,18 @@
-"""Forward-backward and Viterbi. Hundreds of stretches of time run side by side, and are then joined exactly.
+"""Forward-backward and Viterbi.
 
 `emissions` has a row of log-densities for each state. `starts` marks the first step of each sequence, where the
 logarithms of the initial probabilities are added in already.
 """
 
-import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgen.runtime.passes import backend
+from symgen.runtime.messages import BEST_PATH, LOGARITHMS, PLAIN, messages
 
 _LEAST_TRANSITION = 1e-100
 """Above it, a path that underflows is so unlikely that any other can take its place at no visible cost."""
-
-
-class Arithmetic(NamedTuple):
-    """Probabilities as they are, as logarithms, or as logarithms with the greatest path in place of the sum."""
-
-    times: np.ufunc
-    over: np.ufunc
-    one: float
-    zero: float
-    through: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    """A matrix times an array, along the array's first axis."""
-
-
-def _log_through(matrix: np.ndarray, array: np.ndarray) -> np.ndarray:
-    paths = matrix.reshape(*matrix.shape, *[1] * (array.ndim - 1)) + array
-    top = np.maximum(paths.max(axis=1), -1e300)
-    return np.log(np.exp(paths - top[:, None]).sum(axis=1)) + top
-
-
-def _best_through(matrix: np.ndarray, array: np.ndarray) -> np.ndarray:
-    return np.asarray((matrix.reshape(*matrix.shape, *[1] * (array.ndim - 1)) + array).max(axis=1))
-
-
-PLAIN = Arithmetic(np.multiply, np.divide, 1.0, 0.0, lambda m, a: (m @ a.reshape(len(a), -1)).reshape(a.shape))
-LOGARITHMS = Arithmetic(np.add, np.subtract, 0.0, -np.inf, _log_through)
-BEST_PATH = Arithmetic(np.add, np.subtract, 0.0, -np.inf, _best_through)
-
-
-def messages(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> np.ndarray:
-    """m[t + 1] = moves (m[t] factors[t]), each up to a constant. It starts afresh at the first step and the breaks."""
-    if arithmetic is PLAIN and (fused := backend().fused_messages(factors.size)):
-        return np.asarray(fused(moves, factors, breaks))
-    states, n = factors.shape
-    stretches = 1 if states > 12 and arithmetic is not PLAIN else math.isqrt(2 * n) + 1
-    length = -(-n // stretches)
-    padded, fresh = np.full((states, stretches * length), arithmetic.one), np.zeros(stretches * length + 1, bool)
-    padded[:, :n], fresh[:n] = factors, breaks
-    by_step = np.ascontiguousarray(padded.reshape(states, stretches, length).transpose(2, 0, 1))
-    restarts = (
-        [np.flatnonzero(row) if row.any() else None for row in fresh[1:].reshape(stretches, length).T]
-        if breaks[1:].any()
-        else [None] * length
-    )
-
-    def advanced(message: np.ndarray, step: int, factor: np.ndarray) -> np.ndarray:
-        message = arithmetic.through(moves, arithmetic.times(message, factor))
-        if (afresh := restarts[step]) is not None:
-            message[..., afresh] = arithmetic.one
-        return arithmetic.over(message, message.reshape(-1, stretches).max(axis=0), out=message)
-
-    found = np.full(by_step.shape, arithmetic.one)
-    if stretches > 1:
-        transfers = np.where(np.eye(states, dtype=bool)[..., None], arithmetic.one, np.full(stretches, arithmetic.zero))
-        for step in range(length):
-            transfers = advanced(transfers, step, by_step[step, :, None])
-        message = found[0, :, 0]
-        for stretch, transfer in enumerate(np.ascontiguousarray(transfers.transpose(2, 0, 1)[:-1]), 1):
-            message = arithmetic.through(transfer, message)
-            found[0, :, stretch] = message = arithmetic.over(message, message.max())
-    for step in range(length - 1):
-        found[step + 1] = advanced(found[step], step, by_step[step])
-    return found.transpose(1, 2, 0).reshape(states, -1)[:, :n]
+_STEPS_AT_ONCE = 2**13
 
 
 class Smoothed(NamedTuple):
@@ -88,31 +25,49 @@ class Smoothed(NamedTuple):
 
 
 def forward_backward(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> Smoothed:
+    """It writes over the emissions."""
     top = emissions.max(axis=0)
-    plain = transitions.min() > _LEAST_TRANSITION
-    arithmetic, moves = (PLAIN, transitions) if plain else (LOGARITHMS, np.log(transitions))
-    factors = np.exp(emissions - top) if plain else emissions - top
-    before = messages(arithmetic, moves.T, factors, starts)
+    emissions -= top
+    smooth = _plainly if transitions.min() > _LEAST_TRANSITION else _in_logarithms
+    gains, posteriors, counts = smooth(emissions, transitions, starts)
+    if not np.isfinite(total := gains.sum() + top.sum()):
+        return Smoothed(-np.inf, posteriors, counts, int(np.argmin(np.isfinite(gains + top))))
+    return Smoothed(float(total), posteriors, counts)
+
+
+def _both_ways(arithmetic: Any, moves: np.ndarray, factors: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """What the steps before each one say of its state, and what those after it say."""
     after = messages(arithmetic, moves, factors[:, ::-1], np.roll(starts, -1)[::-1])[:, ::-1]
-    reached, onward = arithmetic.times(before, factors), arithmetic.times(after, factors)
-    if plain:
-        gains = np.log(reached.sum(axis=0) / np.where(starts, 1, before.sum(axis=0)))
-        posteriors, left = reached * after, reached[:, :-1]
-        totals = np.einsum("it,it->t", transitions.T @ left, onward[:, 1:])
-        counts = transitions * ((left * np.where(starts[1:], 0, 1 / totals)) @ onward[:, 1:].T)
-    else:
-        gains = _log_total(reached) - np.where(starts, 0, _log_total(before))
-        posteriors = np.exp((both := reached + after) - both.max(axis=0))
-        left = reached[:, :-1] - np.where(
-            starts[1:], np.inf, _log_total(_log_through(moves.T, reached[:, :-1]) + onward[:, 1:])
-        )
-        counts = np.array(
-            [np.exp(row + way[:, None] + onward[:, 1:]).sum(axis=1) for row, way in zip(left, moves, strict=True)]
-        )
-    gains += top
-    if not np.isfinite(gains).all():
-        return Smoothed(-np.inf, posteriors, counts, int(np.argmin(np.isfinite(gains))))
-    return Smoothed(float(gains.sum()), np.divide(posteriors, posteriors.sum(axis=0), out=posteriors), counts)
+    return messages(arithmetic, moves.T, factors, starts), after
+
+
+def _plainly(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each step's log-density given the past, the posteriors, and the expected transitions."""
+    factors = np.exp(emissions, out=emissions)
+    before, after = _both_ways(PLAIN, transitions, factors, starts)
+    gains, pairs, last = np.empty(len(starts)), np.zeros(transitions.shape), np.ones((len(transitions), 1))
+    for first in range(0, len(starts), _STEPS_AT_ONCE):  # Short enough to stay in the cache.
+        part = slice(first, first + _STEPS_AT_ONCE)
+        prior, reached, onward = before[:, part], before[:, part] * factors[:, part], after[:, part] * factors[:, part]
+        prior_total, reached_total = prior.sum(axis=0), reached.sum(axis=0)
+        gains[part] = np.log(reached_total / np.where(starts[part], 1, prior_total))
+        posteriors = np.multiply(prior, onward, out=factors[:, part])
+        scale = 1 / posteriors.sum(axis=0)
+        posteriors *= scale
+        onward *= np.where(starts[part], 0, prior_total * scale)
+        reached *= 1 / reached_total
+        pairs += reached[:, :-1] @ onward[:, 1:].T + last * onward[:, 0]
+        last = reached[:, -1:]
+    return gains, factors, transitions * pairs
+
+
+def _in_logarithms(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
+    before, after = _both_ways(LOGARITHMS, moves := np.log(transitions), emissions, starts)
+    reached, onward = before + emissions, after + emissions
+    prior_total, reached_total, total = map(_log_total, (before, reached, reached + after))
+    left, right = (reached - reached_total)[:, :-1], (onward + np.where(starts, -np.inf, prior_total - total))[:, 1:]
+    counts = [np.exp(own + way[:, None] + right).sum(axis=1) for own, way in zip(left, moves, strict=True)]
+    return reached_total - np.where(starts, 0, prior_total), np.exp(reached + after - total), np.array(counts)
 
 
 def _log_total(logarithms: np.ndarray) -> Any:

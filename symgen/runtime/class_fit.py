@@ -148,11 +148,13 @@ class ProportionsFit(ClassFit):
     def _each_joint(self, sample: Sample, use: Callable[[Block, np.ndarray], None]) -> None:
         shift = np.log(self.proportions)[:, None]
         self.estimator.score_blocks(
-            sample, self.params, lambda block, scores: use(block, scores + shift), relative=True
+            sample, self.params, lambda block, scores: use(block, np.add(scores, shift, out=scores)), relative=True
         )
 
     def _decide(self, scores: np.ndarray, block: Block) -> np.ndarray:
-        return np.asarray((scores == highest_scores(scores, block, self.estimator.NOUN)).argmax(axis=0))
+        # argmax across rows is several times slower than this.
+        countdown = np.arange(len(scores), 0, -1, dtype=np.min_scalar_type(len(scores)))[:, None]
+        return len(scores) - (countdown * (scores == highest_scores(scores, block, self.estimator.NOUN))).max(axis=0)
 
 
 def whole_if_it_is(n: float) -> float:

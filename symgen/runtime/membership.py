@@ -1,7 +1,7 @@
 """Which rows belong to which class, and the passes that gather each class's statistics."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from symgen.runtime.rows import Block, Rows, folded
 from symgen.runtime.statistics import Statistics
 from symgen.runtime.summaries import Summary, Weighed, merge_weighed, summarise
 
-Parts = list[tuple[int, Block]]
+Parts = Iterable[tuple[int, Block]]
 """Each class that has rows in a block, with those rows and their weights in it."""
 
 
@@ -77,6 +77,14 @@ def joined_blocks(blocks: Sequence[Block]) -> Rows:
     return Rows(columns, np.concatenate([np.ones(len(b)) if b.weights is None else b.weights for b in blocks]), True)
 
 
+def _picked(block: Block, picks: np.ndarray) -> Block:
+    """Some rows, without their labels. take is the faster, but it first copies an array that is not contiguous."""
+    columns = [c.take(picks, axis=0) if c.flags.c_contiguous else c[picks] for c in block.columns[:-1]]
+    weights = None if block.weights is None else block.weights[picks]
+    total = len(picks) if weights is None else weights.sum()
+    return Block(columns, weights, total, block.start, picks if block.kept is None else block.kept[picks])
+
+
 class Labelled(Membership):
     """`check(block, finite)` refuses bad rows. It may skip the test for infinities in the columns named in `finite`."""
 
@@ -87,19 +95,10 @@ class Labelled(Membership):
         self._check = check
 
     def split(self, block: Block) -> tuple[Parts, float]:
-        *columns, codes = block.columns
+        codes = block.columns[-1]
         order = np.argsort(codes.astype(np.min_scalar_type(len(self.names))), kind="stable")
-        parts = []
-        for k, picks in enumerate(np.split(order, np.cumsum(np.bincount(codes))[:-1])):
-            if len(picks):
-                # take is the faster, but it first copies an array that is not contiguous.
-                own = [column.take(picks, axis=0) if column.flags.c_contiguous else column[picks] for column in columns]
-                weights = None if block.weights is None else block.weights[picks]
-                total = len(picks) if weights is None else weights.sum()
-                parts.append(
-                    (k, Block(own, weights, total, block.start, picks if block.kept is None else block.kept[picks]))
-                )
-        return parts, 0.0
+        by_class = enumerate(np.split(order, np.cumsum(np.bincount(codes))[:-1]))
+        return ((k, _picked(block, picks)) for k, picks in by_class if len(picks)), 0.0
 
     def _summariser(
         self, estimator: Estimator, constants: tuple[Any, ...], summaries: Mapping[str, Summary]

@@ -26,6 +26,19 @@ def folded(results: Iterable[Any], combine: Callable[[Any, Any], Any]) -> Any:
     return total
 
 
+def less_row(values: np.ndarray, row: np.ndarray) -> np.ndarray:
+    """values - row. NumPy is three times as fast along one long axis as along many short ones."""
+    if values.ndim != 2 or not values.flags.c_contiguous or len(values) < 2 * (repeats := 8192 // len(row) + 1):
+        return values - row
+    result, whole = np.empty(values.shape), len(values) - len(values) % repeats
+    long = (-1, repeats * len(row))
+    np.subtract(
+        values[:whole].reshape(long), row[None].repeat(repeats, axis=0).ravel(), out=result[:whole].reshape(long)
+    )
+    np.subtract(values[whole:], row, out=result[whole:])
+    return result
+
+
 def added(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
     return [a + b for a, b in zip(first, second, strict=True)]
 

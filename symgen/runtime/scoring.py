@@ -8,7 +8,7 @@ import numpy as np
 
 from symgen.runtime.class_kernels import ClassKernels, Params, Separated
 from symgen.runtime.errors import RowError
-from symgen.runtime.rows import BLOCK_ROWS, Block, Rows
+from symgen.runtime.rows import BLOCK_ROWS, Block, Rows, less_row
 
 _MOST_CANCELLATION = 1e5
 """Scores from larger parts than this would be off by more than about 1e-11."""
@@ -91,6 +91,7 @@ class Scorer:
 
     def in_cache(self, rows: Rows) -> Rows:
         """In blocks so short that their features and scores stay in the cache."""
+        np.setbufsize(1024)  # NumPy copies axes that are shorter than its buffer. The caller's errstate restores it.
         width = len(self.members) + sum(weights.shape[1] for weights in self._weights) * self.is_linear
         return replace(rows, block_rows=min(rows.block_length, max(BLOCK_ROWS // width, 2048)))
 
@@ -100,13 +101,15 @@ class Scorer:
             return None
         pieces = []
         for k, term in enumerate(self._separated.terms(*block.columns, *self.constants)):
-            entries = term.reshape(len(block), -1).T
-            if self.squares[k]:
-                layout: Any = "C" if len(entries) <= _WIDEST_OUTER else "K"
-                entries = np.subtract(entries, self.origin(k)[1][:, None], order=layout)
-                pieces += [entries, np.square(entries) if self.squares[k] == "each" else _upper_products(entries)]
+            entries = term.reshape(len(block), -1)
+            if not self.squares[k]:
+                pieces.append(entries.T)
+            elif entries.shape[1] > _WIDEST_OUTER:
+                pieces += [(centred := less_row(entries, self.origin(k)[1]).T), np.square(centred)]
             else:
-                pieces.append(entries)
+                centred = entries.T.copy()
+                centred -= self.origin(k)[1][:, None]
+                pieces += [centred, np.square(centred) if self.squares[k] == "each" else _upper_products(centred)]
         return pieces
 
     def origin(self, place: int) -> tuple[tuple[int, ...], np.ndarray]:
@@ -123,9 +126,12 @@ class Scorer:
         """A row for each class."""
         if (pieces := pieces or self.pieces(block)) is None:
             return self.log_densities(block)
-        scores = self._bias + np.zeros(len(block))
+        scores = self._bias
         for weights, piece in zip(self._weights, pieces, strict=True):
-            scores += weights * piece if len(piece) == 1 else weights @ piece
+            # A narrow product is twice as fast when both its factors are stored by rows.
+            by_row = len(piece) > 1 and not piece.flags.c_contiguous
+            part = (piece.T @ weights.T.copy()).T if by_row else weights * piece if len(piece) == 1 else weights @ piece
+            scores = np.add(part, scores, out=None if by_row else part, order="C")
         return scores
 
     def log_densities(self, block: Block) -> np.ndarray:
@@ -169,5 +175,5 @@ def normalise(scores: np.ndarray, block: Block, noun: str) -> np.ndarray:
     top = highest_scores(scores, block, noun)
     scores -= top
     total = np.exp(scores, out=scores).sum(axis=0)
-    scores /= total
+    scores *= 1 / total
     return top + np.log(total)

@@ -47,7 +47,7 @@ class Shares(Membership):
 
     def split(self, block: Block) -> tuple[Parts, float]:
         shares, height = self._of_block(block, None)
-        return [(k, part) for k, own in enumerate(shares) if len(part := block.weighted(own))], height
+        return ((k, part) for k, own in enumerate(shares) if len(part := block.weighted(own))), height
 
     def inferred(self) -> float:
         """The log-likelihood, by a pass that gathers nothing else."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from symgen.runtime.errors import RowError, SymgenError, number
 from symgen.runtime.rounding import EPSILON
-from symgen.runtime.rows import Block, Grouped, Outer, Rows
+from symgen.runtime.rows import Block, Grouped, Outer, Rows, less_row
 
 States = Mapping[str, Any]
 BEYOND_FLOATS = "Powers of the data are too {} for floating point. Change the units, so that the values are nearer 1."
@@ -119,7 +119,9 @@ class Spread:
 
     @cached_property
     def deviations(self) -> np.ndarray:
-        return self.values - self.cells.by_row(self.near)
+        if np.ndim(self.cells.total):
+            return self.values - self.cells.by_row(self.near)
+        return less_row(self.values, self.near)
 
     @property
     def centre(self) -> Centre:
@@ -181,7 +183,7 @@ class Covariance(Summary):
         cells = a.cells
         if self.outer:
             moment = cells.mean(Outer(1, a.deviations, b.deviations))
-        elif a.values.ndim == 1 and not np.ndim(cells.total) and cells.block.weights is None:
+        elif not np.ndim(cells.total) and cells.block.weights is None:
             moment = _dot(a.deviations, b.deviations) / cells.total
         else:
             moment = cells.mean(a.deviations * b.deviations)
@@ -207,6 +209,8 @@ class TotalVariance(Covariance):
 
 def _dot(a: np.ndarray, b: np.ndarray) -> Any:
     """In pieces short enough that BLAS does not wake its threads, which costs more than it saves here."""
+    if a.ndim > 1:
+        return np.einsum("i...,i...->...", a, b)
     whole = len(a) - len(a) % 8192
     rest = a[whole:] @ b[whole:]
     return np.vecdot(a[:whole].reshape(-1, 8192), b[:whole].reshape(-1, 8192)).sum() + rest if whole else rest

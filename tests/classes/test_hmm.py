@@ -73,6 +73,20 @@ def test_seeded_starts_find_the_states(built, n):
     assert fit.stderr["mu"] == pytest.approx(expected, rel=0.15)
 
 
+@pytest.mark.parametrize("stay", [0.9, 1 - 1e-9, 1])
+def test_a_long_memory(built, stay):
+    data, transitions = np.random.default_rng(0).normal(0.1, 1, 20_000), [[stay, 1 - stay], [1 - stay, stay]]
+    peer = hmm.GaussianHMM(2)
+    peer.startprob_, peer.transmat_, peer.means_, peer.covars_ = [0.4, 0.6], transitions, [[0.09], [0.11]], [[1.0]] * 2
+    fit = built("hmm", "normal").with_params(mu=[0.09, 0.11], sigma=[1, 1], initial=[0.4, 0.6], transitions=transitions)
+    with np.errstate(divide="ignore"):
+        height, posteriors = peer.score_samples(data[:, None], [15_000, 5000])
+        path = peer.predict(data[:, None], [15_000, 5000])
+    assert fit.score(data, lengths=[15_000, 5000]) == pytest.approx(height, rel=1e-12)
+    assert abs(fit.predict_proba(data, lengths=[15_000, 5000]) - posteriors).max() < 1e-7
+    assert (fit.predict(data, lengths=[15_000, 5000]) == path).all()
+
+
 def test_categories_as_emissions(built):
     random = np.random.default_rng(0)
     states = np.cumsum(random.random(600) < 0.05) % 2
