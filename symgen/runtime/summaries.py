@@ -123,6 +123,16 @@ class Spread:
             return self.values - self.cells.by_row(self.near)
         return less_row(self.values, self.near)
 
+    def uncentred_covariance(self) -> np.ndarray | None:
+        """From the values as they are, which saves a copy, where each mean is so small that at most two bits cancel."""
+        squares = self.near**2
+        if np.ndim(self.cells.total) or not len(self.values):
+            return None
+        if not (squares <= np.mean((self.values[:32] - self.near) ** 2, axis=0)).all():
+            return None
+        covariance = self.cells.mean(Outer(1, self.values, self.values)) - np.outer(self.near, self.near)
+        return covariance if (squares <= 3 * np.diagonal(covariance)).all() else None
+
     @property
     def centre(self) -> Centre:
         return Centre(self.cells.total, self.near, self.rest)
@@ -181,6 +191,9 @@ class Covariance(Summary):
     def of(self, name: str, block: Block, spreads: dict[str, Spread]) -> Any:
         a, b = (spreads[base] for base in self.names)
         cells = a.cells
+        if self.outer and a is b and (moment := a.uncentred_covariance()) is not None:
+            _check_size(np.diagonal(moment), a)
+            return moment
         if self.outer:
             moment = cells.mean(Outer(1, a.deviations, b.deviations))
         elif not np.ndim(cells.total) and cells.block.weights is None:

@@ -52,14 +52,15 @@ def _multiples(bench: Bench, change: Change, jacobian: int) -> tuple[float, ...]
     def slope(point: dict[str, Any], unit: np.ndarray) -> Any:
         return slope_of(lambda size: marks(changed(point, unit, size)), mp.zero)
 
-    slopes = np.vstack([np.transpose([slope(point, unit) for unit in np.eye(len(names))]) for point in points]).astype(
-        float
-    )
+    blocks = [np.transpose([slope(point, unit) for unit in np.eye(len(names))]) for point in points]
+    slopes = np.vstack(blocks).astype(float)
     if not np.isfinite(slopes).all():
         return None
     multiples = [Fraction(m).limit_denominator(6) for m in np.linalg.lstsq(slopes[:, 1:], -jacobian - slopes[:, 0])[0]]
     exact = [1, *(mp.mpf(multiple.numerator) / multiple.denominator for multiple in multiples)]
-    for point, size in zip(points, (25, -25) * len(points), strict=False):
+    # Small changes come first: after a wrong large one, a formula may hold numbers that take minutes to evaluate.
+    trials = [(points[0], 0.25), *zip(points, (25, -25) * len(points), strict=False)]
+    for point, size in trials:
         moved = changed(point, exact, size)
         if not (
             bench.points.allows(model.variables, moved)

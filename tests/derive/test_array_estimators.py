@@ -145,6 +145,13 @@ def test_a_state_that_is_never_left_is_named(compiled):
         compiled("markov_chain").fit(states[1:], prev=states[:-1])
 
 
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_a_covariance_keeps_its_digits_with_and_without_an_offset(compiled, offset):
+    data = (VECTORS - VECTORS.mean(axis=0) + 0.1 + offset) - offset  # Rounded so that the shift is exact.
+    found = compiled("multivariate_normal").fit(data + offset).params["Sigma"]
+    np.testing.assert_allclose(found, np.cov(data.T, bias=True), rtol=1e-12)
+
+
 def test_a_covariance_needs_more_rows_than_dimensions(compiled):
     with pytest.raises(ValueError, match="No estimate of Sigma exists"):
         compiled("multivariate_normal").fit(VECTORS[:3])
