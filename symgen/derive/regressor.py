@@ -1,6 +1,7 @@
 """The conditional mean of one part of an observation given the rest, and its risk."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -26,7 +27,7 @@ from symgen.solve.conditioning.conditional import conditional_of
 from symgen.solve.conditioning.joining import joined
 from symgen.solve.conditioning.moments import density_of
 from symgen.witness.bench import Bench
-from symgen.witness.family import check_family
+from symgen.witness.family import TOLERANCE, check_family
 
 
 def regressor(joint: Family, target: Any = None) -> "ConditionalMean":
@@ -47,13 +48,28 @@ def regressor(joint: Family, target: Any = None) -> "ConditionalMean":
     return ConditionalMean(joint, target)
 
 
+def _doubt_about(joint: Family) -> SymgenError | None:
+    """Sampling misses a pair whose mass is far from the origin, so its refusal of a pair waits for quadrature."""
+    model = model_of(joint)
+    try:
+        check_family(Bench(model))
+    except SymgenError as refusal:
+        if len(model.columns) != 2 or model.sizes:
+            raise
+        term = copy(joint)
+        term.normalised = False
+        check_family(Bench(replace(model, family=term)))
+        return refusal
+    return None
+
+
 class ConditionalMean(Derivation):
     """Results are SymPy expressions in the user's symbols. One with no closed form is an Integral or a Sum."""
 
     def __init__(self, joint: Family, target: Any) -> None:
         partition = partition_of(joint, target)
-        if partition.cut or not partition.blocks:
-            self._check_density(joint, bool(partition.cut))
+        # Several arrays are left to Checks, which draws blocks that fit together.
+        doubt = _doubt_about(joint) if partition.cut or not any(map(joint.shape_of, joint.data)) else None
         self._found = found = conditional_of(partition)
         self._checks = Checks(found)
         self._checks.run()
@@ -63,12 +79,11 @@ class ConditionalMean(Derivation):
         self.family = joint
         self.status = "closed" if found.mean else "numerical"
         self.conditions = tuple(dict.fromkeys(condition for step in self.steps for condition in step.conditions))
-
-    @staticmethod
-    def _check_density(joint: Family, is_one_vector: bool) -> None:
-        """Several arrays are left to `Checks`, which draws blocks that fit together."""
-        if is_one_vector or not any(map(joint.shape_of, joint.data)):
-            check_family(Bench(model_of(joint)))
+        if doubt:
+            names = [variable.name for variable in found.model.params + found.model.known]
+            for member in self._checks.members[: 2 if names else 1]:
+                if not abs(self._formulas.total_mass({name: member[name] for name in names}) - 1) < TOLERANCE:
+                    raise doubt
 
     @cached_property
     def marginal(self) -> sp.Expr:
@@ -140,11 +155,14 @@ class ConditionalMean(Derivation):
         if not self.family.params:
             return self._formulas
         family, parts = joined(self._found, self._checks) or (self.family, {})
+        refusal = "The joint cannot be fitted, so pass its parameters to predict(...) and risk(...)."
+        if family.expression.has(sp.BlockMatrix):
+            remedy = "To fit block matrices, make each block of the mean and of the matrix a parameter of its own."
+            return self._compiled({"no_fit": f"{refusal} {remedy}"}, None)
         try:
             return self._compiled({"joined": parts}, mle(family).compile().source)
         except SymgenError as error:
-            refusal = f"The joint cannot be fitted, so pass its parameters to predict(...) and risk(...). {error}"
-            return self._compiled({"no_fit": refusal}, None)
+            return self._compiled({"no_fit": f"{refusal} {error}"}, None)
 
     def _compiled(self, settings: dict[str, object], joint: str | None) -> CompiledRegressor:
         settings["defaults"] = {name: value.tolist() for name, value in self.family.values.items()}

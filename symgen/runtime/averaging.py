@@ -9,8 +9,8 @@ from symgen.runtime.laws import IntervalLaw, LatticeLaw, LogDensities
 from symgen.runtime.ranges import Range
 from symgen.runtime.rounding import EPSILON
 
-_GAUSS, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(8)
-_PANEL = np.concatenate([[0], (_GAUSS + 1) / 4, (_GAUSS + 3) / 4, [1]])
+_PANEL_NODES, _PANEL_WEIGHTS = np.polynomial.legendre.leggauss(8)
+_PANEL = np.concatenate([[0], (_PANEL_NODES + 1) / 4, (_PANEL_NODES + 3) / 4, [1]])
 """A panel's ends, and between them the Gauss nodes of its two halves."""
 _ROWS_AT_ONCE = 256
 _MOST_OPEN_PANELS = 128
@@ -59,11 +59,11 @@ class _Panels(IntervalLaw):
     def weighed(self) -> Nodes:
         count, edges = len(self.low), np.linspace(-6.5, 6.5, 27)
         which, start, width = np.repeat(np.arange(count), 26), np.tile(edges[:-1], count), 0.5
-        whole = self._at(which, start[:, None] + width * (_GAUSS + 1) / 2)[1] + np.log(_GAUSS_WEIGHTS * width / 2)
+        whole = self._at(which, start[:, None] + width * (_PANEL_NODES + 1) / 2)[1] + np.log(_PANEL_WEIGHTS * width / 2)
         top, done = np.full(count, -np.inf), []
         while len(which):
             points, heights = self._at(which, start[:, None] + width * _PANEL)
-            log_masses = heights[:, 1:-1] + np.log(np.tile(_GAUSS_WEIGHTS, 2) * width / 4)
+            log_masses = heights[:, 1:-1] + np.log(np.tile(_PANEL_WEIGHTS, 2) * width / 4)
             np.fmax.at(top, which, log_masses.max(axis=1))
             rounding = 64 * EPSILON * abs(points).max(axis=1) / np.ptp(points, axis=1)
             noise = rounding + 64 * EPSILON * abs(top[which])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.averaging import averaged_moments, nodes_on
+from symgen.runtime.averaging import Nodes, averaged_moments, nodes_on
 from symgen.runtime.errors import RowError, SymgenError, listed, require
 from symgen.runtime.estimator import Estimator, Values
 from symgen.runtime.inputs import as_numbers, named_columns, split_columns
@@ -170,24 +170,34 @@ class Regressor:
             f"The risk has no closed form, and would need an average over {listed(kernels.given)}. "
             "Take the mean of variance(...) over your rows instead.",
         )
-        allowed = kernels.support(np.zeros(1), np.zeros(1, int), *constants)[1]
-        if layout.categories:
-            allowed = Range(0, len(sample.axes.categories[layout.categories]) - 1, "[]", step=1)
-
-        def at(what: str, points: np.ndarray) -> np.ndarray:
-            column = points.ravel().astype(int if layout.categories else float)
-            found = self._moment(what, [column], constants)
-            found = np.trace(found, axis1=-2, axis2=-1) if np.ndim(found) > 1 else found
-            return np.reshape(found + np.zeros(points.size), points.shape)
-
-        nodes = nodes_on(lambda _, points: at("marginal", points), allowed, 1)
-        risk = float(nodes.mean(at("variance", nodes.points))[0])
+        nodes = self._rest_nodes(sample)
+        variances = self._moment("variance", [nodes.points.astype(int if layout.categories else float)], constants)
+        risk = float(nodes.mean(np.trace(variances, axis1=-2, axis2=-1) if np.ndim(variances) > 1 else variances)[0])
         require(
             abs(nodes.log_total[0]) < 1e-3 and not np.isnan(risk),
             "The risk has no closed form, and its integral cannot be computed, as with very heavy tails. "
             "Take the mean of variance(...) over your rows instead.",
         )
         return risk
+
+    @np.errstate(all="ignore")
+    def total_mass(self, values: Mapping[Any, Any]) -> float:
+        """Of a joint of two numbers."""
+        return float(np.exp(self._rest_nodes(self._read(None, values, (), None, None)).log_total[0]))
+
+    def _rest_nodes(self, sample: Sample) -> Nodes:
+        """The marginal of the one other variable."""
+        kernels, constants = self.kernels, (*sample.params, *sample.constants)
+        labels = kernels.layouts[kernels.given[0]].categories
+        allowed = kernels.support(np.zeros(1), np.zeros(1, int), *constants)[1]
+        if labels:
+            allowed = Range(0, len(sample.axes.categories[labels]) - 1, "[]", step=1)
+
+        def log_marginal(_: np.ndarray, points: np.ndarray) -> np.ndarray:
+            heights = self._moment("marginal", [points.ravel().astype(int if labels else float)], constants)
+            return np.reshape(heights + np.zeros(points.size), points.shape)
+
+        return nodes_on(log_marginal, allowed, 1)
 
     def _moment(self, what: str, columns: Sequence[np.ndarray], constants: Sequence[Any]) -> Any:
         kernels = self.kernels

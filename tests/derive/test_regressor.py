@@ -206,3 +206,15 @@ def test_the_witness_catches_a_planted_error(name, target, result):
 def test_refusals(joint, target, words):
     with pytest.raises(sg.SymgenError, match=words):
         sg.regressor(joint, target)
+
+
+def test_an_exported_regressor_carries_its_quadrature(tmp_path):
+    exported = runpy.run_path(derived("stick", x).compile().save(tmp_path / "stick.py"))
+    assert exported["predict"](y=[0.5, 1 - 1e-9]) == pytest.approx([0.5 / np.log(2), 1 - 5e-10], rel=1e-11)
+
+
+def test_a_fixed_pair_far_from_the_origin():
+    density = normal(x, 17_000, 7) * normal(y, x - 100, 7)
+    assert sg.regressor(fixed(density, x=sg.Real, y=sg.Real), x).conditional_mean.expand() == y / 2 + 8550
+    with pytest.raises(sg.SymgenError, match="not a density"):
+        sg.regressor(fixed(density / 2, x=sg.Real, y=sg.Real), x)
