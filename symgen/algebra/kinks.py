@@ -7,7 +7,7 @@ import sympy as sp
 from symgen.algebra.averages import separate
 from symgen.algebra.nodes import bottom_up, holds, varies
 from symgen.algebra.signs import Signs
-from symgen.algebra.tidy import factored, multiplied_out
+from symgen.algebra.tidy import factored, multiplied_out, shortest
 
 
 def with_absolute_values(expr: sp.Expr, parameters: Collection[sp.Expr], signs: Signs) -> sp.Expr:
@@ -47,7 +47,7 @@ def _absolute(expr: sp.Expr, signs: Signs) -> sp.Expr:
         sp.Mul.make_args(product), lambda part: bool(signs.of(part)) and (expr.is_Mul or not varies(part)), binary=True
     )
     if not outside:
-        return sp.Abs(expr)
+        return sp.Abs(shortest(expr, product))
     return sp.Mul(*((signs.of(factor) or 1) * factor for factor in outside)) * sp.Abs(sp.Mul(*inside))
 
 

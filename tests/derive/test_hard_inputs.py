@@ -155,3 +155,10 @@ def test_a_constant_may_be_a_very_long_integer():
         t**30 * x**29 * sp.exp(-t * x) / sp.factorial(29), data={x: sg.Positive}, params={t: sg.Positive}
     )
     assert sg.mle(erlang).compile().fit([10, 20]).params["t"] == pytest.approx(2)
+
+
+def test_a_tilted_loss_written_with_max_gives_a_quantile():
+    density = t * (1 - t) * sp.exp(-sp.Max(t * (x - a), (t - 1) * (x - a)))
+    tilted = sg.mle(sg.Family(density, data={x: sg.Real}, params={a: sg.Real}, known={t: sp.Interval.open(0, 1)}))
+    assert tilted.status == "closed"
+    assert tilted.compile().fit([1, 2, 3, 4, 50], t=0.3).params["a"] == 2
