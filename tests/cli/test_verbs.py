@@ -99,3 +99,14 @@ def test_standard_errors_and_intervals(symgen, write):
 def test_compile_a_classifier(symgen):
     symgen("compile", "exponential", "--what", "classifier", "-o", "rule.py")
     assert runpy.run_path("rule.py")["fit"]([1, 2, 30, 50], list("aabb")).predict([1, 60]).tolist() == ["a", "b"]
+
+
+def test_a_regressor_predicts_the_column_that_new_rows_lack(symgen, write):
+    rows = np.random.default_rng(0).normal(size=(20, 3))
+    path = write("t.csv", "\n".join(["a,b,c", *(",".join(map(str, row)) for row in rows)]))
+    write("new.csv", "c,b,a\n1,,0\n0,,2\n")
+    assert "--target" in symgen.refusal("fit", "multivariate_normal", path, "--what", "regressor")
+    found = fit(symgen, path, "multivariate_normal --what regressor --target b --predict new.csv")
+    (intercept, a, c), (squares,), *_ = np.linalg.lstsq(np.c_[np.ones(20), rows[:, [0, 2]]], rows[:, 1])
+    assert found["predictions"]["prediction"] == pytest.approx([intercept + c, intercept + 2 * a])
+    assert found["risk"] == pytest.approx(squares / 20)
