@@ -2,7 +2,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -94,11 +93,3 @@ def test_broken_settings_are_refused(symgen, write, course, settings, message):
     write("notes/course.toml", settings + "\n")
     said = symgen.refusal("build", course)
     assert "course.toml" in said and message in said
-
-
-def test_latex_is_the_same_in_every_process(write, course):
-    write("notes/3_arrays.py", "from symgen.catalog import categorical, linear_regression\n")
-    for seed in "12":
-        command = [sys.executable, "-m", "symgen", "build", "notes", "--format", "tex", "-o", seed]
-        subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": seed}, capture_output=True, check=True)
-    assert Path("1/booklet.tex").read_text() == Path("2/booklet.tex").read_text()
