@@ -9,14 +9,14 @@ from symgen.algebra.matrices import Mat, is_matrix, product
 from symgen.algebra.nodes import Least, holds, size
 from symgen.derive.information_forms import Forms
 from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
-from symgen.model.written import Call, Covariance, Expected, Variance
+from symgen.model.written import Covariance, Expected, Variance
 from symgen.solve.bound import delta_method
 from symgen.solve.estimator_law import EstimatorLaws
 from symgen.solve.estimator_moments import Moments
 from symgen.solve.expect.law import simplified
 
 ESTIMATE = "Bias and variance"
-MAX_SHOWN = 45
+MAX_SHOWN = 28
 
 
 def bound_for(forms: Forms, target: sp.Expr) -> sp.Expr | None:
@@ -46,12 +46,18 @@ def gamma_pivot(forms: Forms, laws: EstimatorLaws) -> Line:
 
 
 def chi_square(forms: Forms, freedom: sp.Expr, *level: sp.Expr) -> sp.Expr:
-    letter = sp.IndexedBase(forms.write.names.kept("chi", "chi^2"))[forms.mean(sp.factor(freedom))]
-    return Call(letter, sp.Tuple(*level), sp.Tuple()) if level else letter
+    """The law, or with a level its quantile."""
+    return sp.IndexedBase(forms.write.names.kept("chi", "chi^2"))[forms.mean(sp.factor(freedom)), *level]
 
 
 def estimator_steps(forms: Forms, laws: EstimatorLaws, result: Step, found: Sequence[Moments]) -> list[Step]:
     steps = [Step(ESTIMATE, "estimates", result.reason, result.lines, detail=Detail.BRIEF)]
+    if found and forms.write.model.given:
+        words = (
+            "The covariates are held fixed from here on. If they are earlier observations, as in an autoregression, "
+            "only the large-sample results carry over."
+        )
+        steps.append(Step(ESTIMATE, "fixed covariates", (words,), detail=Detail.BRIEF))
     explained = set()
     for moments in found:
         reason = (

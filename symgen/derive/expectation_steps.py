@@ -8,7 +8,7 @@ from symgen.algebra.euler import W
 from symgen.algebra.indexed import Over, free_indices
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import holds, size, symbol_of
-from symgen.model.steps import Evidence, Line, Prose, Step, line, say
+from symgen.model.steps import Evidence, Line, Prose, Step, line, listing, say
 from symgen.model.writer import Writer
 from symgen.model.written import Covariance, Expected
 from symgen.solve.expect.expectations import Expectations, Mean
@@ -61,6 +61,14 @@ def expectation_steps(
         )
         for rule, lines in groups.items()
     ]
+
+
+def letters_explained(section: str, results: Iterable[sp.Expr]) -> list[Step]:
+    """For what integration brings in, and the density need not show."""
+    whole = sp.Tuple(*results)
+    parts = [say("{} is Euler's constant", sp.EulerGamma)] * whole.has(sp.EulerGamma)
+    parts += [say("{} is the derivative of {}", sp.Symbol("psi"), sp.log(sp.Symbol("Gamma")))] * whole.has(sp.polygamma)
+    return [Step(section, "letters", say("Here {}.", listing(parts)))] * bool(parts)
 
 
 def _parts(expr: sp.Expr, data: list[sp.Expr]) -> Iterator[sp.Expr]:

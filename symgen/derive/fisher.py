@@ -147,6 +147,8 @@ class FisherInformation(MaximumLikelihood):
         functions = InformationFunctions(self._forms, self._own, self.compile())
         names = [name.strip() for name in subject.split(",") if name.strip()]
         require(self.regular or kind not in ("sample_information", "bound", *INTERVALS), why_irregular(self._forms))
+        if kind in ("information", "sample_information") and len(names) == 1 and subject not in self.family.params:
+            return functions.in_terms_of(kind, self._target(subject))
         if kind in ("information", "sample_information") or (kind == "bound" and not subject):
             require(
                 len(names) < 3 and all(name in self.family.params for name in names),

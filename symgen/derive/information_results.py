@@ -23,10 +23,10 @@ from symgen.model.model import Variable
 from symgen.model.question import Question
 from symgen.model.steps import Prose, say
 from symgen.model.written import Call, Named, Variance
-from symgen.runtime.errors import SymgenError
+from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.information import InformationEstimator
 from symgen.runtime.names import name_of
-from symgen.runtime.reading import read
+from symgen.runtime.reading import Sample, read
 from symgen.solve.estimator_moments import EstimatorMoments
 from symgen.solve.expect.law import simplified
 
@@ -161,6 +161,18 @@ class InformationFunctions:
 
         return function
 
+    def in_terms_of(self, kind: str, target: sp.Expr) -> Callable[..., Any]:
+        """The information about a function of one parameter that takes its place."""
+        variable, *others = (variable for variable in self._model.params if holds(target, [variable.symbol]))
+        require(not (others or variable.shape), f"The {kind} is about one number. Name a function of one parameter.")
+        own, slope = self.of_matrix(kind, [variable.name]), self._formula(target, target.diff(variable.symbol))
+
+        def function(data: Any = None, /, **named: Any) -> Any:
+            sample = self._sample(self._at(data, dict(named), needs_n=False)[2])
+            return own(data, **named) / slope(sample.rows, 1.0, *sample.params, *sample.constants)[1] ** 2
+
+        return function
+
     def of_target(self, kind: str, target: sp.Expr) -> Callable[..., Any]:
         forms, value = self._forms, self._results.value(kind, target)
         inside = [variable for variable in forms.params if holds(target, [variable.symbol])]
@@ -182,10 +194,7 @@ class InformationFunctions:
                 if kind not in INTERVALS or data is None or name not in self._estimator.kernels.params
             }
             n, params, arguments = self._at(data, estimated, needs_n=True)
-            kernels = self._estimator.kernels
-            sample = read(
-                kernels, None, arguments.get("weights"), arguments["values"], kernels.params, arguments["categories"]
-            )
+            sample = self._sample(arguments)
             with np.errstate(all="ignore"):
                 centre, *parts = formula(sample.rows, float(n), *sample.params, *sample.constants)
             if value is None:
@@ -200,6 +209,10 @@ class InformationFunctions:
             return (centre - half, centre + half) if kind == "interval" else half
 
         return function
+
+    def _sample(self, arguments: dict[str, Any]) -> Sample:
+        kernels, values = self._estimator.kernels, arguments["values"]
+        return read(kernels, None, arguments.get("weights"), values, kernels.params, arguments["categories"])
 
     def _formula(self, *exprs: sp.Expr) -> Callable[..., Any]:
         model, names = self._model, names_for(self._model)

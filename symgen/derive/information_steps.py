@@ -5,7 +5,7 @@ import sympy as sp
 from symgen.algebra.matrices import Mat, is_column, product
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import holds, size
-from symgen.derive.expectation_steps import expectation_steps
+from symgen.derive.expectation_steps import expectation_steps, letters_explained
 from symgen.derive.information_forms import Forms
 from symgen.derive.statement import density_call, equality
 from symgen.model.model import Variable
@@ -116,9 +116,10 @@ def _block_lines(forms: Forms, first: Variable, second: Variable, density: sp.Ex
 def _remarks(forms: Forms) -> list[Step]:
     write, model, steps = forms.write, forms.write.model, []
     if any(isinstance(v.symbol, Mat) and not is_column(v.symbol) for v in forms.params):
-        words = "A matrix parameter is taken row by row as one long vector, and a product with ⊗ is Kronecker's."
+        words = "A matrix parameter is taken row by row as one long vector, which makes its block a Kronecker product."
         words += " Only symmetric changes of a symmetric matrix count." * any(v.space.definite for v in forms.params)
         steps.append(Step(INFORMATION, "layout", (words,)))
+    steps += letters_explained(INFORMATION, [mean.closed for mean in forms.information.means.values()])
     if model.constraints:
         kept = listing([equality(write, constraint) for constraint in model.constraints])
         steps.append(

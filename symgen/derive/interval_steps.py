@@ -126,7 +126,7 @@ class Intervals:
             write.plain(law.variable.symbol),
             gamma_pivot(forms, self._laws),
         )
-        quantile = Call(student, sp.Tuple(1 - self._alpha / 2), sp.Tuple())
+        quantile = student.base[*student.indices, 1 - self._alpha / 2]
         steps.append(Step(EXACT, "student pivot", reason, (line(error / spread, "distributed", student),)))
         return [
             *steps,

@@ -14,7 +14,7 @@ from symgen.algebra.nodes import symbol_of
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.divergence import CompiledDivergence, divergence_module
 from symgen.derive.derivation import Derivation
-from symgen.derive.expectation_steps import expectation_steps, own_density, written_mean
+from symgen.derive.expectation_steps import expectation_steps, letters_explained, own_density, written_mean
 from symgen.derive.mle import Symbols
 from symgen.derive.statement import density_call, model_steps
 from symgen.model.family import Family
@@ -201,6 +201,7 @@ class RelativeEntropy(Derivation):
             )
         ]
         words = "No rule gave a closed form for what is left, so the compiled code computes it numerically."
+        steps += letters_explained(section, [mean.closed])
         return steps + [Step(section, "quadrature", (words,), detail=Detail.BRIEF)] * (mean.open != 0)
 
     def _results(self) -> Mapping[str, Question]:

@@ -99,8 +99,6 @@ class UncertaintyBlocks:
     def _intervals(self, fit: Fit) -> Table:
         entries = self._entries(fit.params)[:MAX_ROWS]
         columns: dict[str, Mapping[str, Any]] = {}
-        with suppress(SymgenError):
-            columns["Standard error"] = {name: (error,) for name, error in fit.stderr.items()}
         for method, title in (("profile", "Likelihood"), ("wald", "Wald"), ("exact", "Exact")):
             with suppress(SymgenError):
                 columns[f"{title}, {100 * self.level:g}%"] = fit.interval(self.level, method, sorted(dict(entries)))

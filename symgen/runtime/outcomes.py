@@ -48,7 +48,8 @@ class Outcomes(Member):
         for fineness in (1, 4, 16, 64, 256)[: 5 if self.rows < 20 else 2]:
             coarse, found, tails = found, np.array(0.0), np.array(0.0)
             for which, columns, masses in self.nodes(fineness):
-                for share, far in ((masses >= _FAR_TAIL, False), (masses < _FAR_TAIL, True)):
+                beyond = (masses < _FAR_TAIL) | self._is_at_an_end(which, columns[0])
+                for share, far in ((~beyond, False), (beyond, True)):
                     part = (
                         total(which[share], [column[share] for column in columns], masses[share]) if share.any() else 0
                     )
@@ -61,6 +62,12 @@ class Outcomes(Member):
                 return found
         require((abs(found - coarse) <= 1e-4 * scale).all(), _TOO_HARD)
         return found
+
+    def _is_at_an_end(self, which: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Nearer to it than floating point can follow."""
+        allowed = self.supports()[0].at((which,), (self.rows,))
+        gaps = np.minimum(points - allowed.low, allowed.high - points)
+        return (gaps <= 1e-15 * abs(points)) & (allowed.step is None)
 
     def grid(self, row: int) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
         """As `nodes`, for an observation of several coordinates."""

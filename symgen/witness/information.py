@@ -1,11 +1,12 @@
 """Check expectations against the density itself: by quadrature, or by draws where an observation is an array."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import sympy as sp
+from scipy import special, stats
 
 from symgen.algebra.indexed import Holds
 from symgen.algebra.nodes import Avg, Greatest, Statistic, bottom_up, symbol_of
@@ -44,10 +45,11 @@ class Population:
         """Values that are not finite are left out, if they have next to no mass."""
         kept = np.isfinite(values)
         masses, values = self.masses[kept], values[kept]
-        if masses.sum() < 1 - 1e-4 or abs(values) @ (masses * (masses < 1e-9)) > 1e-4 * (abs(values) @ masses):
-            return
+        far = (masses < 1e-9) | (abs(values) > 1e4 * (masses @ abs(values)))
+        if masses.sum() < 1 - 1e-4 or abs(values) @ (masses * far) > 1e-3 * (abs(values) @ masses):
+            return  # The mean is infinite, or lies too far out to tell.
         mean = masses @ values
-        noise = 6 * np.sqrt(masses @ (values - mean) ** 2 / len(values)) if self.is_drawn else 0
+        noise = 6 * np.sqrt(masses**2 @ (values - mean) ** 2) if self.is_drawn else 0
         # The rule may miss some mass at the ends.
         noise += 4 * abs(1 - masses.sum()) * abs(values[masses > 1e-9]).max()
         if not abs(float(claimed) - mean) <= noise + 2e-3 * (masses @ abs(values)) + 1e-9:
@@ -72,6 +74,8 @@ def population_of(bench: Bench, estimator: Estimator, member: Values) -> Populat
         kept = found.masses > 1e-30
         points = found.points[kept].astype(int if first.space.categorical else float)
         return Population(estimator, {first.name: points}, found.masses[kept], False, arguments)
+    if first.space.definite:
+        return None if others else _weighted_matrices(estimator, first.name, len(member[first.name]), arguments)
     kernels, values = estimator.kernels, arguments["values"]
     outcomes = Outcomes(kernels, read(kernels, None, None, values, kernels.params, arguments["categories"]))
     try:
@@ -79,10 +83,23 @@ def population_of(bench: Bench, estimator: Estimator, member: Values) -> Populat
             _, columns, masses = outcomes.grid(0)
             data = {v.name: column + v.space.categorical for v, column in zip(bench.model.data, columns, strict=False)}
             return Population(estimator, data, masses, False, arguments)
+        estimator.sample(10, seed=0, **arguments)  # A refusal comes sooner this way.
         drawn = estimator.sample(DRAWS, seed=0, **arguments)
     except SymgenError:
         return None
     return Population(estimator, drawn if others else {first.name: drawn}, np.full(DRAWS, 1 / DRAWS), True, arguments)
+
+
+def _weighted_matrices(estimator: Estimator, name: str, size: int, arguments: dict[str, Any]) -> Population:
+    """Importance sampling from sums of squares, whose scale is moved to that of the member."""
+    scale = np.eye(size)
+    for count in (1000, 1000, DRAWS):
+        proposal = stats.wishart(size + 1, scale)
+        drawn = proposal.rvs(count, random_state=0).reshape(count, size, size)
+        even = Population(estimator, {name: drawn}, np.ones(count), True, arguments)
+        masses = special.softmax(even.log_density({}) - proposal.logpdf(drawn.T))
+        scale = np.tensordot(masses, drawn, 1) / size
+    return replace(even, masses=masses)
 
 
 def mean_value(bench: Bench, closed: sp.Expr, rest: sp.Expr, values: Values) -> float | None:
@@ -138,6 +155,8 @@ def simulated_estimates(
     given = {v.name: np.asarray(values[v.name], int if v.space.categorical else float) for v in model.given}
     by_formula = bench.points.all_scalar and not model.given
     repeats = DRAWS if by_formula else 150
+    if any(variable.space.definite for variable in model.data):
+        return None
     tiled = {name: np.concatenate([rows] * repeats) for name, rows in given.items()}
     try:
         if by_formula and not model.data[1:]:

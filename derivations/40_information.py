@@ -1,0 +1,15 @@
+"""The information, the bound, and what the estimates make of it."""
+
+import symgen as sg
+
+title = "Information and the Cramér–Rao bound"
+remarks = """How precise can an estimate be? The information answers before any data are seen.
+
+The normal mean attains the bound, and the normal variance is biased. The gamma family has no closed-form estimate, \
+yet its information has one. The uniform shows what happens when the support holds the parameter."""
+
+normal = sg.fisher(sg.catalog.normal)
+exponential = sg.fisher(sg.catalog.exponential)
+exponential.options.update(figures=["sampling"], at={"lambda": 2}, size=10)
+gamma = sg.fisher(sg.catalog.gamma)
+uniform = sg.fisher(sg.catalog.uniform_scale)

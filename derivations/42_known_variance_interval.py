@@ -1,0 +1,16 @@
+"""The interval for a normal mean whose variance is known."""
+
+import numpy as np
+
+import symgen as sg
+
+title = "An interval for a mean, with the variance known"
+remarks = "The pivot is exactly normal, so the interval keeps its promise at every sample size. The data are simulated."
+
+interval = sg.fisher(sg.catalog.normal.fix("sigma"))
+interval.options.update(
+    title="Normal with a known variance",
+    data=np.random.default_rng(1).normal(10, 2, 25).round(1),
+    sigma=2,
+    figures=["sampling", "likelihood", "qq"],
+)

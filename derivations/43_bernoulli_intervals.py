@@ -1,0 +1,12 @@
+"""Intervals for a proportion, and their true coverage."""
+
+import symgen as sg
+
+title = "Intervals for a proportion"
+remarks = """No interval for a proportion covers exactly 95% of the time, as the total takes only n + 1 values.
+
+The sample at the end has two successes in 20 trials. Its likelihood is far from symmetric, which Wald's interval \
+ignores."""
+
+intervals = sg.fisher(sg.catalog.bernoulli)
+intervals.options.update(data=[1] * 2 + [0] * 18, figures=["likelihood"])
