@@ -134,10 +134,10 @@ def _on_constraints(expr: sp.Expr, excesses: list[sp.Expr], information: Informa
 def delta_method(information: Information, bound: Bound, target: sp.Expr) -> sp.Expr | None:
     """n times the bound for a function of numbers among the parameters, or of one typical entry."""
     inside = [variable for variable in information.model.params if holds(target, [variable.symbol])]
-    if any(pair not in bound.entries for pair in pairs_of(inside, repeat=2)):
+    if any((variable, variable) not in bound.entries for variable in inside):
         return None
     total = sp.S.Zero
     for a, b in pairs_of(inside, repeat=2):
         same = dict(zip(axes_of(b, 1), axes_of(b, 0), strict=True))
-        total += derivative(target, a.symbol) * derivative(target, b.symbol) * bound.entries[a, b].xreplace(same)
+        total += derivative(target, a.symbol) * derivative(target, b.symbol) * bound.entries.get((a, b), sp.S.Zero).xreplace(same)
     return simplified(total, information.model.signs)
