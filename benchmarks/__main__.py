@@ -9,6 +9,7 @@ import click
 
 from benchmarks.class_rows import CLASSES
 from benchmarks.contest import Row
+from benchmarks.marking import measure_marking
 from benchmarks.measure import Result, measure, measure_derivations
 from benchmarks.rows import FITS, OTHERS
 
@@ -17,6 +18,7 @@ ROWS = IN_THE_MEAN | OTHERS
 BOTH = ("numpy", "numba")
 MOST_GROWTH = 12
 DERIVATION_CEILING = 3
+MARKING_CEILING = 100
 HEADINGS = (
     "Benchmark", "Rows", "Peer", "Peer, ms", "Its fastest, ms", "One read, ms", "NumPy, ms", "Numba, ms",
     "Speed-up, NumPy", "Speed-up, best", "Floor", "Memory, MB", "Time at 10x", "Memory at 10x, MB", "Met",
@@ -45,7 +47,7 @@ def _cells(row: Row, result: Result) -> list[str]:
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice([*ROWS, "derivation"]))
+@click.argument("names", nargs=-1, type=click.Choice([*ROWS, "derivation", "marking"]))
 def main(names: tuple[str, ...]) -> None:
     """Time symgen beside its peers: the named rows, or all. Exits with 1 if one misses its target."""
     click.echo(f"{_line(*HEADINGS)}\n{'|---' * len(HEADINGS)}|")
@@ -68,6 +70,10 @@ def main(names: tuple[str, ...]) -> None:
             f"\nThe median derivation takes {1e3 * seconds:.0f} ms, and `import sympy` {1e3 * import_seconds:.0f} ms."
         )
         met.append(seconds < DERIVATION_CEILING * import_seconds)
+    if not names or "marking" in names:
+        seconds, import_seconds = measure_marking()
+        click.echo(f"\nMarking 3,000 answers takes {seconds:.1f} s, or {seconds / import_seconds:.0f}x `import sympy`.")
+        met.append(seconds < MARKING_CEILING * import_seconds)
     libraries = ", ".join(
         f"{name} {version(name)}"
         for name in ("NumPy", "SciPy", "SymPy", "Numba", "scikit-learn", "hmmlearn", "statsmodels")

@@ -1,6 +1,7 @@
 """The commands for a class: one verdict, a worksheet, and a table of marks."""
 
 import json
+import sys
 from dataclasses import asdict, replace
 from functools import cache, partial
 from pathlib import Path
@@ -72,7 +73,7 @@ def check(request: Request, question: str | None, answer: str | None, as_json: b
     if question is None or answer is None:
         click.echo("\n".join(derivation.questions))
         return
-    answer = click.get_text_stream("stdin", encoding="utf-8", errors="replace").read() if answer == "-" else answer
+    answer = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if answer == "-" else answer
     if question == STEPS and not as_json:
         click.echo(repr(derivation.check_steps(answer, names=options["names"])))
         return
@@ -133,7 +134,7 @@ def mark(request: Request, answers: Path, output: Path, **options: Any) -> None:
     derivation = load_derivation(request)
     rows = answers_in(table, [*derivation.questions, STEPS])
     judge = cache(partial(_verdict, derivation, **options))
-    marks = [marked(judge, *row) for row in tqdm(rows, "Marking", unit=" answers", leave=False)]
+    marks = [marked(judge, *row) for row in tqdm(rows, "Marking", unit=" answers", leave=False, disable=None)]
     write_marks(marks, output)
     click.echo(summary(marks))
     for text in (*table.notes, f"Wrote {output}"):

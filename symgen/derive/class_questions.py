@@ -26,7 +26,7 @@ from symgen.runtime.names import name_of
 
 def classifier_questions(steps: DecisionSteps, names: Mapping[str, str]) -> dict[str, Question]:
     boundary, notation, plain = steps.boundary, steps.notation, steps.write.plain
-    write = Writer(model_of(redeclared(boundary.family, names=boundary.family.names | names)))
+    write = Writer(model_of(redeclared(boundary.family, names={**boundary.family.names, **names})))
 
     def signed(prompt: Any, name: sp.Basic, value: sp.Expr) -> Question:
         """It changes sign when the classes change places."""

@@ -22,6 +22,8 @@ def same_shape(found: Any, expected: Any) -> bool:
 
 def agree(found: Any, expected: Any, tolerance: float, floor: float = 0) -> bool:
     """Relative to the largest entry, or to `floor` if that is larger. A number stands for an array full of it."""
+    if type(found) is type(expected) is mp.mpf and 1e-30 < (size := abs(float(expected))) < 1e30:
+        return abs(float(found - expected)) <= tolerance * max(size, floor)
     if np.ndim(found) and not same_shape(found, expected):
         return False
     mine, right = _entries(found), _entries(expected)

@@ -96,8 +96,8 @@ class EquationKey:
                     return wrong("restated", more=f"It holds whatever {self.unknown} is.")
                 return Verdict("correct", "Correct.")
         world = next(world for world in self.solved if not holds(equation, world, tolerance))
-        sides = Answer(equation)(world) or (mp.nan, mp.nan)
-        example = replace(key.counterexample(world, *sides, {*names, self.unknown}), is_equation=True)
+        left, right = Answer(equation)(world) or (mp.nan, mp.nan)
+        example = replace(key.counterexample(world, left, right, {*names, self.unknown}), is_equation=True)
         is_joint = all(holds(equation, world.at_estimates, tolerance) for world in self.solved)
         if is_joint and names & key.glossary.hats.keys() - {self.unknown}:
             return wrong("parameter_left_in", example)

@@ -82,7 +82,7 @@ class _Evaluator:
             if is_array(value):
                 is_made = node.kind not in ("name", "hat", "group")
                 self._steps += is_made * value.size * min(value.shape) ** (value.ndim > 1)
-            elif MAX_BITS < mp.mag(value) < mp.inf:
+            elif node.kind in ("pow", "div", "call") and MAX_BITS < mp.mag(value) < mp.inf:
                 raise TooLarge("it makes a number of more than 30,000 digits")
             return value
         except TooLarge as error:
@@ -141,7 +141,8 @@ class _Evaluator:
     def _bar(self, node: Node, letters: Letters) -> Any:
         if node.args[0].text not in self._glossary.lexicon.observed:
             raise Unreadable("only data can have a bar", node.at)
-        return self.value(node.args[0], letters).sum(axis=0) / self._world.count
+        name = node.args[0].text
+        return self._values[self._glossary.write.names.marked(self._glossary.stacked.get(name, name), "bar")]
 
     def _whole(self, base: Node, letters: Letters) -> Any:
         """What a subscript picks from. The bar of a number, with a subscript, is the mean of a group."""
@@ -186,6 +187,8 @@ class _Evaluator:
 
     def _add(self, node: Node, letters: Letters) -> Any:
         total, *terms = values = self._all(node.args, letters)
+        if np.ndarray not in map(type, values):
+            return sum(terms, total)
         if "#I" not in letters and len(sizes := {len(value) for value in values if operations.is_square(value)}) > 1:
             # An identity matrix has the size of what it is added to.
             return self._add(node, {**letters, "#I": self._world.count if self._world.count in sizes else max(sizes)})
@@ -278,7 +281,7 @@ class _Evaluator:
         spans = [self._range(part, node, letters) for part in ranges]
         rows = [*zip(*(self.value(part.args[0], letters) for part in arrays), strict=True)] or [()]
         names = [part.text for part in (*ranges, *arrays)]
-        for *indices, row in product(*spans, rows):
+        for indices, row in ((indices, row) for indices in product(*spans) for row in rows):
             inner = {**letters, **dict(zip(names, (*indices, *row), strict=True))}
             if all(self.value(condition, inner) for condition in conditions):
                 yield inner

@@ -1,7 +1,7 @@
 """What is true at the estimate, and what would be true if a student's slips were."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,13 @@ _TURNS = (1, -1, mp.mpc(0.6, 0.8), mp.mpf(0.2), 5)
 def slope(quantity: Quantity, parameter: str, is_square: bool = False) -> Quantity:
     """In each entry of the parameter, or in its square."""
 
+    def along(world: World, point: Any, step: Any, distance: Any) -> Any:
+        return quantity(world.having({parameter: point + step * distance}))
+
     def value(world: World) -> Any:
         point = np.asarray(world.values[parameter], object)
         steps = np.eye(point.size, dtype=int).astype(object).reshape(point.size, *point.shape)
-        slopes = [slope_of(lambda t, s=s: quantity(world.having({parameter: point + s * t})), mp.zero) for s in steps]
+        slopes = [slope_of(partial(along, world, point, step), mp.zero) for step in steps]
         if np.size(slopes) != point.size:
             return mp.nan
         return np.reshape(slopes, point.shape)[()] / (2 * point[()] if is_square else 1)
@@ -113,6 +116,6 @@ class System:
         marker = next(self._markers("estimate"))
         table = marker.samples.points.table
         return [
-            lambda world, excess=constraint.excess: (table(excess, world.values), 0)  # type: ignore[misc]
+            lambda world, excess=constraint.excess: (table(excess, world.values), 0)
             for constraint in marker.glossary.model.constraints
         ]

@@ -101,11 +101,12 @@ class _Call:
 
     def __call__(self, world: World) -> Any:
         values = {argument: self._packed(names, world) for argument, names in self._sources.items()}
-        only_in_order = [a.name for a in self._signature.parameters.values() if a.kind == a.POSITIONAL_ONLY]
+        arguments = self._signature.parameters.values()
+        in_order = [values.pop(a.name) for a in arguments if a.kind == a.POSITIONAL_ONLY and a.name in values]
         try:
             with warnings.catch_warnings(), np.errstate(all="ignore"):
                 warnings.simplefilter("ignore")
-                result = self._function(*(values.pop(name) for name in only_in_order if name in values), **values)
+                result = self._function(*in_order, **values)
             return exact(np.asarray(self._chosen(result), float))
         except Exception as error:
             raise _Raised(world, error) from error

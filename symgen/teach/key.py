@@ -12,7 +12,7 @@ from symgen.teach.evaluation import NoValue
 from symgen.teach.glossary import Glossary, name_in, names_in
 from symgen.teach.mistakes import MISTAKES
 from symgen.teach.mutants import mutants
-from symgen.teach.operations import Misfit, describe
+from symgen.teach.operations import Misfit, describe, is_array
 from symgen.teach.samples import Samples
 from symgen.teach.verdict import Counterexample, Verdict
 from symgen.teach.worlds import World, is_finite, worlds_of
@@ -63,7 +63,7 @@ class Key:
             found, expected = answer(world), other(world)
             if found is None or expected is None or not is_finite(expected):
                 unknown.append(world)
-            elif not agree(found, expected, tolerance) or np.ndim(expected) and not self._may_stand_for(found):
+            elif not agree(found, expected, tolerance) or is_array(expected) and not self._may_stand_for(found):
                 return world
             if len(unknown) > min(len(self.worlds) // 2, len(self.worlds) - LEAST_WORLDS):
                 return unknown[0]
@@ -108,7 +108,8 @@ class Key:
         """Where a likelihood with an indicator is not zero, although a row cannot occur."""
         worlds = (world.having(values) for world in self.worlds for values in world.sample.impossible)
         world = next((world for world in worlds if np.any(answer(world))), None)
-        return world and self.counterexample(world, answer(world), 0, [v.name for v in self.glossary.model.variables])
+        names = [variable.name for variable in self.glossary.model.variables]
+        return self.counterexample(world, answer(world), 0, names) if world else None
 
     def first_difference(self, answer: Answer, tolerance: float = 0) -> Counterexample:
         world = self.difference(answer, self.right, max(tolerance, self.tolerance)) or self.worlds[0]

@@ -39,7 +39,7 @@ def settled(value: Any) -> Any:
 
 
 def entrywise(function: Callable[..., Any], *args: Any) -> Any:
-    if not any(map(is_array, args)):
+    if np.ndarray not in map(type, args):
         return function(*args)
     try:
         np.broadcast_shapes(*map(np.shape, args))
@@ -100,6 +100,8 @@ def _bounded(function: Callable[..., Any], limit: int) -> Callable[..., Any]:
 
 
 def _power(base: Any, exponent: Any) -> Any:
+    if mp.mag(exponent) < 8:
+        return mp.convert(base) ** exponent
     if abs(exponent * mp.mag(base or 1)) > MAX_POWER or abs(exponent) > MAX_POWER:
         raise TooLarge(f"it has a power above {MAX_POWER:.0e}")
     return mp.power(base, exponent)

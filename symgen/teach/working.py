@@ -146,7 +146,8 @@ class _Reader:
         self._unknown = self._parameter(subject) if kind == "gradient" else None
         if slip is None:
             return
-        own = self._slips[name] = partial(_value, slip)
+        own: Quantity = partial(_value, slip)
+        self._slips[name] = own
         if kind == "likelihood":
             own = self._slips["log_likelihood"] = lambda world: entrywise(mp.log, _value(slip, world))
         if self._unknown:
@@ -198,9 +199,9 @@ class _Reader:
         if is_solved and (marker := self._examiner.find(f"estimate:{subject}")) and not marker.is_equation:
             at_estimates = marker.answer_of(right, left).through(lambda world: world.at_estimates)
             return replace(marker.key.diagnose(at_estimates), read_as=read_as)
-        sides = Answer(equation)(world) or (mp.nan, mp.nan)
+        mine, other = Answer(equation)(world) or (mp.nan, mp.nan)
         columns = {column.name for column in glossary.model.columns}
-        example = replace(self._marker.key.counterexample(world, *sides, names | columns), is_equation=True)
+        example = replace(self._marker.key.counterexample(world, mine, other, names | columns), is_equation=True)
         return Verdict("wrong", "This does not follow from the lines above.", read_as, counterexample=example)
 
 

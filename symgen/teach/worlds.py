@@ -19,7 +19,11 @@ WORLDS = 9
 
 def is_finite(value: Any) -> bool:
     """The inverse of a singular matrix comes out huge, and not infinite."""
-    return all(isinstance(entry, mp.mpf | int) and abs(entry) < 1e40 for entry in np.ravel(np.asarray(value, object)))
+    if isinstance(value, mp.mpf):
+        return bool(mp.mag(value) < 130)
+    if isinstance(value, np.ndarray | list | tuple):
+        return all(map(is_finite, np.asarray(value, object).flat))
+    return isinstance(value, int)
 
 
 @dataclass(frozen=True, eq=False)

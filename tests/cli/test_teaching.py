@@ -50,7 +50,7 @@ def test_a_class_is_marked_whatever_it_wrote(symgen, separator):
     assert [row["status"] for row in rows] == STATUSES
     assert [row["student"] for row in rows[:3]] == ["Zoë", "007", "'=1+1"]
     assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row.values())
-    assert re.search(r"1 +n_minus_one in estimate:sigma\^2", result.stdout) and "Marking" in result.stderr
+    assert re.search(r"1 +n_minus_one in estimate:sigma\^2", result.stdout)
 
 
 def test_a_workbook_holds_answers_as_typed_and_as_text(symgen):

@@ -8,8 +8,8 @@ from typing import Any
 import lark
 
 from symgen.teach.reading.dots import without_dots
-from symgen.teach.reading.lexicon import FUNCTIONS, REDUCERS, Lexicon
-from symgen.teach.reading.reach import Factor, Reach, Style, called
+from symgen.teach.reading.lexicon import FUNCTIONS, REDUCERS
+from symgen.teach.reading.reach import Factor, Reach, called
 from symgen.teach.reading.scripts import Script, scripted
 from symgen.teach.reading.tokens import Token
 from symgen.teach.reading.tree import Node, Unreadable, made, named, number
@@ -31,17 +31,19 @@ def _parser() -> lark.Lark:
     return lark.Lark(grammar, parser="lalr", lexer=_Tokens, maybe_placeholders=False)
 
 
-def parse(tokens: Sequence[Token], lexicon: Lexicon, styles: Sequence[Style], end: int) -> list[Node]:
-    """A tree for each style. `end` is where the expression stops in the typed text."""
+def parse(tokens: Sequence[Token], end: int) -> lark.Tree[lark.Token]:
+    """`end` is where the expression stops in the typed text."""
     try:
-        parsed = _parser().parse(tokens)  # type: ignore[arg-type]
+        return _parser().parse(tokens)
     except lark.UnexpectedToken as error:
         if error.token.type != "$END":
             raise Unreadable(f"'{error.token}' was not expected", error.token.start_pos or 0) from None
         is_open = bool(tokens) and (tokens[-1].depth > 0)
         raise Unreadable("a bracket is not closed" if is_open else "it ends too soon", end) from None
-    spaced = {token.at for token in tokens if token.spaced}
-    return [_Builder(Reach(lexicon, style), spaced).build(parsed) for style in styles]
+
+
+def built(parsed: lark.Tree[lark.Token], tokens: Sequence[Token], reach: Reach) -> Node:
+    return _Builder(reach, {token.at for token in tokens if token.spaced}).build(parsed)
 
 
 def _at(token: lark.Token) -> int:

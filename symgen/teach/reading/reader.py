@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
+from typing import Any
 
 from symgen.teach.reading.binding import bind
 from symgen.teach.reading.lexicon import Lexicon
-from symgen.teach.reading.parser import parse
-from symgen.teach.reading.reach import Style
+from symgen.teach.reading.parser import built, parse
+from symgen.teach.reading.reach import Reach, Style
 from symgen.teach.reading.spelling import is_numpy
 from symgen.teach.reading.tokens import Token, tokens_of
 from symgen.teach.reading.tree import Node, Unreadable
 
 MAX_TOKENS = 600
 MAX_HEIGHT = 80
-STYLES = [Style(*choice) for choice in product((True, False), (False, True), (False, True))]
+USUAL = Style()
+_WITHOUT_BRACKETS = {"e", "√", "log", "exp", "sqrt", "sin", "cos", "tan", "det", "tr"}
 _REMARKS = ("_FOR", "_IF", "_WHEN", "_WHERE", "_WITH", "_COMMA", "_ROW")
 
 
@@ -42,18 +45,32 @@ class Side:
     def words(self) -> str:
         return " ".join(self.lexicon.names.get(token.text, token.text) for token in self.tokens)
 
-    def formula(self, style: Style = STYLES[0]) -> Formula:
-        return self.formulas([style])[0]
+    def formula(self, style: Style = USUAL) -> Formula:
+        if style not in self._formulas:
+            try:
+                tree = built(self._parsed, self.tokens, Reach(self.lexicon, style))
+                if _height(tree) > MAX_HEIGHT:
+                    raise RecursionError
+                self._formulas[style] = Formula(*bind(tree, self.lexicon), self.by_entry)
+            except RecursionError:
+                raise Unreadable("it is nested too deeply", self.tokens[0].at) from None
+        return self._formulas[style]
 
-    def formulas(self, styles: Sequence[Style] = STYLES) -> list[Formula]:
+    def formulas(self) -> list[Formula]:
         """The different ways to read it, the usual one first."""
-        try:
-            trees = dict.fromkeys(parse(self.tokens, self.lexicon, styles, self.end))
-            if max(map(_height, trees)) > MAX_HEIGHT:
-                raise RecursionError
-            return [Formula(*bind(tree, self.lexicon), self.by_entry) for tree in trees]
-        except RecursionError:
-            raise Unreadable("it is nested too deeply", self.tokens[0].at) from None
+        texts = {token.text for token in self.tokens}
+        slashes = (True, False)[: 1 + ("/" in texts)]
+        arguments = (False, True)[: 1 + bool(texts & _WITHOUT_BRACKETS)]
+        products = (False, True)[: 1 + bool(texts & {"∏", "prod"})]
+        return list(dict.fromkeys(self.formula(Style(*style)) for style in product(slashes, arguments, products)))
+
+    @cached_property
+    def _parsed(self) -> Any:
+        return parse(self.tokens, self.end)
+
+    @cached_property
+    def _formulas(self) -> dict[Style, Formula]:
+        return {}
 
     def readable(self) -> Formula | None:
         try:

@@ -55,6 +55,7 @@ def _character(found: re.Match[str]) -> str:
 
 _RULES: list[tuple[str, _Replacement]] = [
     (r"[\x00-\x08\x0e-\x1f]", "\ufffd"),
+    (r"\s{2,}", " "),
     (r"\\begin\{(?:align|aligned|equation)\*?\}|\\end\{(?:align|aligned|equation)\*?\}|&(?=\s*=)", " "),
     (r"\\\\(?:\[\w+\])?", "⏎"),
     (r"\\_", "_"),
@@ -101,7 +102,7 @@ _RULES: list[tuple[str, _Replacement]] = [
     (r",\s*(?:\(([a-z]),\s*([01]),\s*(\w+)\)|([a-z]),\s*([01]),\s*(\w+))\s*(?=\))",
      lambda found: " for {} in range({}, {} + 1)".format(*filter(None, found.groups()))),
     (r"(?<=\w)\s+of\b", " "),
-    (r"[\s\0]*[.,;⏎]?[\s\0]*$", ""),
+    (r"[.,;⏎][\s\0]*$", ""),
 ]  # fmt: skip
 _COMPILED = [(re.compile(pattern), replacement) for pattern, replacement in _RULES]
 

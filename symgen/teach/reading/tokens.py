@@ -179,6 +179,8 @@ class _Scanner:
             self._piece(*long)
         elif self._last().type == "SUB":
             self._subscript(word)
+        elif self._follows_numbered_array() and all(map(self._is_index, word)):
+            self._indices(word)
         elif word in OPTIONS and (found := re.match(r"\s*=", self.text[start + len(word) :])):
             self._emit("OPTION", word, len(word) + len(found[0]))
         elif (
@@ -206,6 +208,11 @@ class _Scanner:
             if long not in FUNCTIONS or _CALLED.match(self.text, found.end()):
                 return long, found.end() - self.place
         return None
+
+    def _follows_numbered_array(self) -> bool:
+        """As the j of p_1j does."""
+        is_array = self.lexicon.names.get(self._last().text) in self.lexicon.indexed
+        return is_array and self.text[self.place - 1].isdigit()
 
     def _in_subscript(self) -> bool:
         return self.open[-1:] in (["_{"], ["_("])
