@@ -77,7 +77,7 @@ class EstimateWriter:
         if not sizes:
             return height
         body.say("height = ", height)
-        large = " or ".join(f"{self._source(reaverage(size))} > {LARGE}" for size in sizes)
+        large = " or ".join(f"np.any({self._source(reaverage(size))} > {LARGE})" for size in sizes)
         columns = body.names.joined(body.columns)
         arguments = body.names.joined(v.symbol for v in model.columns + model.params + model.known + model.sizes)
         body.lines += [

@@ -13,6 +13,7 @@ from symgen.runtime.evidence import FamilyUncertainty
 from symgen.runtime.fit import Fit
 from symgen.runtime.inputs import as_numbers
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.many import Fits
 from symgen.runtime.names import ByName
 from symgen.runtime.passes import backend
 from symgen.runtime.prediction import numerical_means
@@ -35,6 +36,7 @@ class Estimator:
 
     METHODS: tuple[str, ...] = (
         "fit",
+        "fit_many",
         "statistics",
         "log_density",
         "log_likelihood",
@@ -71,6 +73,14 @@ class Estimator:
         if not totals.n:
             raise SymgenError("There is nothing to fit: the data has no rows, or none with any weight. Add data.")
         return self._finish(*self.solve(totals, rows), totals, rows)
+
+    @np.errstate(all="ignore")
+    def fit_many(
+        self, samples: Any, /, *, weights: Any = None, categories: Any = None, values: Values = None, **named: Any
+    ) -> Fits:
+        """A fit to each row of a 2-D array, or each sample in a list. One that has no estimate is marked."""
+        plain = type(self).solve is Estimator.solve
+        return Fits(self, samples, weights, categories, {**(values or {}), **named}, plain)
 
     def solve(self, totals: Statistics, rows: Rows | None) -> tuple[Sequence[Any], Any]:
         """The estimates, and the mean log-density at them. The rows are checked already."""

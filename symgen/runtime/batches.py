@@ -1,0 +1,166 @@
+"""The generated estimate, run on many samples side by side: each number in it becomes an array, an entry a sample."""
+
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from symgen.runtime.errors import SymgenError
+from symgen.runtime.kernels import Kernels
+from symgen.runtime.labels import Axes
+from symgen.runtime.ranges import Range
+from symgen.runtime.rounding import Rounded, error_part
+from symgen.runtime.rows import Rows
+from symgen.runtime.summaries import Covariance, Extreme, Gap, Mean, summarise_rows, values_of
+
+_MOST_BATCH_STEPS = 40
+
+
+class NeedsSingleFits(Exception):
+    """The search has to look for other maxima, which each sample does in its own way."""
+
+
+def runs_side_by_side(kernels: Kernels, constants: Sequence[Any]) -> bool:
+    is_plain = all(not (layout.lengths or layout.categories) for layout in kernels.layouts.values())
+    return (
+        is_plain
+        and len(kernels.columns) == 1
+        and not (kernels.sizes or kernels.data_constraints)
+        and all(
+            type(summary) in (Mean, Covariance, Gap, Extreme) and summary.within.weight is None
+            for summary in kernels.summaries(*constants).values()
+        )
+    )
+
+
+def estimates_side_by_side(
+    kernels: Kernels, table: np.ndarray, weights: np.ndarray | None, constants: Sequence[Any]
+) -> np.ndarray:
+    """For a column of `table` a sample: a row for each parameter, then the mean log-density. NaN where unsettled."""
+    found = np.full((len(kernels.params) + 1, table.shape[1]), np.nan)
+    (support,) = kernels.widest_support(table, *constants)
+    usable = np.ones(table.shape[1], bool) if support.contains_all(table) else support.contains(table).all(axis=0)
+    if not usable.all():
+        if usable.any():
+            found[:, usable] = estimates_side_by_side(kernels, table[:, usable], weights, constants)
+        return found
+    rows, summaries, batch = Rows((table,), weights, True), kernels.summaries(*constants), Batch(usable)
+    try:
+        numbers = values_of(summaries, summarise_rows(summaries, rows)[1])
+    except SymgenError:  # Some sample leaves the range of floats. Close in on it.
+        halves = np.array_split(table, 2, axis=1) if table.shape[1] > 1 else []
+        return np.hstack([estimates_side_by_side(kernels, h, weights, constants) for h in halves] or [found])
+    estimates, height = batch.bound(kernels.estimate)(rows, Axes(), *constants, **numbers)
+    for k, (value, space) in enumerate(zip(estimates, kernels.spaces(*estimates, *constants), strict=False)):
+        batch.require(space.contains(value))
+        found[k] = space.wrapped(value) + 0.0
+    found[-1] = height
+    return np.where(batch.settled & np.isfinite(height), found, np.nan)
+
+
+class Batch:
+    """Stands in for the runtime's functions that take one sample. Where they would refuse, it notes the sample."""
+
+    def __init__(self, settled: np.ndarray) -> None:
+        self.settled = settled
+
+    def bound(self, function: Any) -> Callable[..., Any]:
+        """The same generated code, calling these methods."""
+        own = {"require": self.require, "maximise": self.maximise, "weighted_quantile": _quantiles}
+        return FunctionType(function.__code__, function.__globals__ | own)
+
+    def require(self, holds: Any, refusal: str = "") -> None:
+        self.settled = self.settled & holds
+
+    def maximise(
+        self,
+        profile: Callable[..., Any],
+        slopes: Callable[..., Any],
+        ranges: Mapping[str, Range],
+        rows: Rows | None = None,
+        *,
+        proved: bool = False,
+        **options: Any,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Newton's method on the logarithm or logit of each bounded coordinate, with a step back where it falls."""
+        if not proved or options.keys() - {"anchors"} or any(allowed.circular for allowed in ranges.values()):
+            raise NeedsSingleFits
+        count = len(self.settled)
+
+        def stacked(parts: Sequence[Any]) -> np.ndarray:
+            return np.array([np.broadcast_to(part, count) for part in parts], float)
+
+        low, high = (stacked([allowed[side] for allowed in ranges.values()]) for side in (0, 1))
+        charted, diagonal = np.isfinite(low) | np.isfinite(high), np.arange(len(low))
+        place, step, done = np.zeros(low.shape), np.zeros(low.shape), np.zeros(count, bool)
+        top, inverse = np.full(count, -np.inf), np.zeros((len(low), *low.shape))
+        for _ in range(_MOST_BATCH_STEPS):
+            point, stretch, bend = _off_chart(place + step, low, high)
+            height, gradient, hessian = slopes(rows, *point)
+            gradient = stacked(gradient) * stretch
+            curvature = -np.array([stacked(row) for row in hessian]) * stretch * stretch[:, None]
+            curvature[diagonal, diagonal] -= gradient * bend
+            # A short step may change the height by less than its rounding.
+            short = (abs(step) < 1e-3 * _widths(inverse, charted)).all(axis=0)
+            taken = ((height >= top) | short) & np.isfinite(curvature).all(axis=(0, 1)) & ~done
+            own, concave = _uphill_inverse(np.where(taken, curvature, 1.0))
+            place, top, inverse = (
+                np.where(taken, place + step, place),
+                np.where(taken, height, top),
+                np.where(taken, own, inverse),
+            )
+            newton = (own * gradient).sum(axis=1)
+            newton /= np.maximum(1, np.where(charted, abs(newton), 0).max(axis=0) / 2)
+            step = np.where(taken, newton, np.where(done, step, step / 4))
+            done |= (
+                taken
+                & concave
+                & (abs(step) < 1e-7 * np.minimum(_widths(own, charted), np.maximum(1, abs(place)))).all(axis=0)
+            )
+            if (done | ~self.settled).all():
+                break
+        point, stretch, _ = _off_chart(place + step, low, high)
+        noise = stacked([error_part(part) for part in slopes(rows, *map(Rounded, point))[1]]) * stretch
+        sharp = (abs(inverse) * noise).sum(axis=1) < 1e-9 * _widths(inverse, charted)
+        self.require(done & (sharp & (point > low) & (point < high)).all(axis=0))
+        return point, top
+
+
+def _off_chart(place: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The point, the chart's first derivative, and its second over its first."""
+    has_low, has_high = np.isfinite(low), np.isfinite(high)
+    point = np.where(has_low, low + np.exp(place), np.where(has_high, high - np.exp(-place), place))
+    if (has_low & has_high).any():
+        point = np.where(has_low & has_high, low + (high - low) * special.expit(place), point)
+    above, below = 1 / (point - low), 1 / (high - point)
+    stretch = np.where(has_low | has_high, 1 / (above + below), 1.0)
+    return point, stretch, stretch * (above - below)
+
+
+def _widths(inverse: np.ndarray, charted: np.ndarray) -> np.ndarray:
+    widths = np.sqrt(np.diagonal(inverse).T)
+    return np.where(charted, np.minimum(widths, 1), widths)
+
+
+def _uphill_inverse(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of a matrix for each sample on the last axis, with its eigenvalues made positive; and whether they were."""
+    if len(curvature) == 1:
+        return 1 / np.maximum(abs(curvature), 1e-300), curvature[0, 0] > 0
+    strengths, axes = np.linalg.eigh(curvature.T)
+    inverse = (axes / np.maximum(abs(strengths), 1e-300)[:, None]) @ axes.mT
+    return inverse.T, strengths[:, 0] > 1e-12 * strengths[:, -1]
+
+
+def _quantiles(rows: Rows, term: Callable[..., Any], level: Any, weight: Callable[..., Any] | None = None) -> Any:
+    """As `weighted_quantile`, for each column."""
+    values = term(*rows.columns)
+    weights = (1.0 if rows.weights is None else rows.weights[:, None]) * (weight(*rows.columns) if weight else 1.0)
+    weights, order = np.broadcast_to(weights, values.shape), np.argsort(values, axis=0)
+    values, running = np.take_along_axis(values, order, 0), np.cumsum(np.take_along_axis(weights, order, 0), axis=0)
+    first, last = (
+        np.minimum((running < (level + slack) * running[-1]).sum(axis=0), len(values) - 1) for slack in (-1e-13, 1e-13)
+    )
+    below, above = values[[first, last], np.arange(values.shape[1])]
+    return np.where(below == above, below, below / 2 + above / 2)

@@ -1,0 +1,145 @@
+"""Many samples, each with a fit of its own."""
+
+import operator
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.batches import NeedsSingleFits, estimates_side_by_side, runs_side_by_side
+from symgen.runtime.errors import RowError, SymgenError, require
+from symgen.runtime.fit import Fit
+from symgen.runtime.inputs import as_numbers
+from symgen.runtime.names import ByName
+from symgen.runtime.reading import Sample, read
+
+_NUMBERS_IN_A_BATCH = 2**17
+
+
+class Fits:
+    """`params` and `log_likelihood` have the samples on their first axis, with NaN for those in `failures`.
+
+    An index gives that sample's own Fit, or raises the reason why it has none.
+    """
+
+    def __init__(
+        self, estimator: Any, samples: Any, weights: Any, categories: Any, values: Mapping[Any, Any], plain: bool
+    ) -> None:
+        """`plain` says that the estimator does no more than its kernels."""
+        self.estimator, self._samples = estimator, _own_samples(samples)
+        self._categories, self._values = deepcopy(categories), deepcopy(values)
+        self._weights = None if weights is None else np.array(as_numbers(weights, "the weight"), float)
+        count, kernels = len(self._samples), estimator.kernels
+        require(
+            np.ndim(self._weights) < 2 or len(weights) == count,
+            f"There are {count} samples. Give one weight for each position, or a row of weights for each sample.",
+        )
+        self.failures: dict[int, str] = {}
+        """By the index of each sample that has no estimate, the reason."""
+        self.log_likelihood = np.full(count, np.nan)
+        self.params: ByName[np.ndarray] = ByName({name: np.full(count, np.nan) for name in kernels.params})
+        if (first := self._first_sample()) and plain and runs_side_by_side(kernels, first.constants):
+            self._fit_side_by_side(first)
+        self._fit_singly(np.flatnonzero(np.isnan(self.log_likelihood)).tolist())
+
+    def __len__(self) -> int:
+        return len(self.log_likelihood)
+
+    def __getitem__(self, index: int) -> Fit:
+        require(len(self._samples), "A pickle of many fits has their results, but not their samples. Fit again.")
+        index = operator.index(index)
+        return self.estimator.fit(
+            self._samples[index], weights=self._weights_of(index), categories=self._categories, values=self._values
+        )
+
+    def __iter__(self) -> Iterator[Fit | None]:
+        """None for a sample that has no estimate."""
+        return (None if k in self.failures else self[k] for k in range(len(self)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_samples": (), "_weights": None, "_values": {}}
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} fits of {self.estimator.kernels.title}, {len(self.failures)} without an estimate>"
+
+    def _weights_of(self, index: int) -> Any:
+        return self._weights[index] if self._weights is not None and self._weights.ndim > 1 else self._weights
+
+    def _first_sample(self) -> Sample | None:
+        """A mistake in the call itself is refused here, once."""
+        try:
+            return read(
+                self.estimator.kernels, self._samples[0], self._weights_of(0), self._values, (), self._categories
+            )
+        except RowError:
+            return None
+
+    def _fit_side_by_side(self, first: Sample) -> None:
+        kernels, table, weights = self.estimator.kernels, self._samples, first.rows.weights
+        if not isinstance(table, np.ndarray) or table.ndim != 2 or table.dtype.kind not in "biuf":
+            return
+        table = table if weights is None else table[:, weights > 0]
+        if np.ndim(self._weights) > 1 or not table.size:
+            return
+        weights, total = (None, table.shape[1]) if weights is None else (weights[weights > 0], weights.sum())
+        stride = max(_NUMBERS_IN_A_BATCH // table.shape[1], 1)
+        for own in (slice(start, start + stride) for start in range(0, len(table), stride)):
+            try:
+                found = estimates_side_by_side(
+                    kernels, table[own].T.astype(float, copy=False), weights, first.constants
+                )
+            except NeedsSingleFits:
+                return
+            self.log_likelihood[own] = total * found[-1]
+            for values, part in zip(self.params.values(), found, strict=False):
+                values[own] = part
+
+    def _fit_singly(self, indices: list[int]) -> None:
+        fits: dict[int, Fit] = {}
+        for k in indices:
+            try:
+                fits[k] = self[k]
+            except SymgenError as error:
+                self.failures[k] = str(error)
+        kinds = [fit.axes.categories for fit in fits.values()]
+        if any(not np.array_equal(own[length], kinds[0][length]) for own in kinds for length in own):
+            # Entries line up only if every sample has the same labels.
+            self._categories = {
+                length: np.unique(np.concatenate([own[length] for own in kinds])) for length in kinds[0]
+            }
+            self.failures.clear()
+            return self._fit_singly(indices)
+        for name in self.params if fits else ():
+            shapes = {np.shape(fit.params[name]) for fit in fits.values()}
+            require(len(shapes) == 1, f"The samples give {name} different shapes. Give each the same columns.")
+            if shape := shapes.pop():
+                self.params[name] = np.full((len(self), *shape), np.nan)
+            self.params[name][list(fits)] = [fit.params[name] for fit in fits.values()]
+        self.log_likelihood[list(fits)] = [fit.log_likelihood for fit in fits.values()]
+        return None
+
+
+def _own_samples(samples: Any) -> Any:
+    """A copy: one array where the samples have one length, and else a list."""
+    if isinstance(samples, np.ma.MaskedArray):
+        samples = as_numbers(samples, "the samples")
+    listed_by_hand = isinstance(samples, list | tuple)
+    try:
+        table = np.array(samples)
+    except ValueError:
+        table = None
+    if listed_by_hand and (table is None or table.dtype.kind not in "biuf" or any(map(_is_special, samples))):
+        table = (
+            deepcopy(list(samples)) if all(hasattr(s, "__len__") and not isinstance(s, str) for s in samples) else None
+        )
+    require(
+        table is not None and (isinstance(table, list) or table.ndim > 1) and len(table),
+        "fit_many takes a 2-D array with a sample in each row, or a list of samples. For one sample, use fit.",
+    )
+    return table
+
+
+def _is_special(sample: Any) -> bool:
+    """Whether an array of it would lose its columns' names or its mask."""
+    return hasattr(sample, "columns") or isinstance(sample, np.ma.MaskedArray)
