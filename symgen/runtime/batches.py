@@ -23,20 +23,14 @@ class NeedsSingleFits(Exception):
 
 
 def runs_side_by_side(kernels: Kernels, constants: Sequence[Any]) -> bool:
-    is_plain = all(not (layout.lengths or layout.categories) for layout in kernels.layouts.values())
-    return (
-        is_plain
-        and len(kernels.columns) == 1
-        and not (kernels.sizes or kernels.data_constraints)
-        and all(
-            type(summary) in (Mean, Covariance, Gap, Extreme) and summary.within.weight is None
-            for summary in kernels.summaries(*constants).values()
-        )
+    return kernels.is_scalar and all(
+        type(summary) in (Mean, Covariance, Gap, Extreme) and summary.within.weight is None
+        for summary in kernels.summaries(*constants).values()
     )
 
 
 def estimates_side_by_side(
-    kernels: Kernels, table: np.ndarray, weights: np.ndarray | None, constants: Sequence[Any]
+    kernels: Kernels, table: np.ndarray, weights: np.ndarray | None, constants: Sequence[Any], batch: "Batch"
 ) -> np.ndarray:
     """For a column of `table` a sample: a row for each parameter, then the mean log-density. NaN where unsettled."""
     found = np.full((len(kernels.params) + 1, table.shape[1]), np.nan)
@@ -44,14 +38,14 @@ def estimates_side_by_side(
     usable = np.ones(table.shape[1], bool) if support.contains_all(table) else support.contains(table).all(axis=0)
     if not usable.all():
         if usable.any():
-            found[:, usable] = estimates_side_by_side(kernels, table[:, usable], weights, constants)
+            found[:, usable] = estimates_side_by_side(kernels, table[:, usable], weights, constants, batch)
         return found
-    rows, summaries, batch = Rows((table,), weights, True), kernels.summaries(*constants), Batch(usable)
+    rows, summaries, batch.settled = Rows((table,), weights, True), kernels.summaries(*constants), usable
     try:
         numbers = values_of(summaries, summarise_rows(summaries, rows)[1])
     except SymgenError:  # Some sample leaves the range of floats. Close in on it.
         halves = np.array_split(table, 2, axis=1) if table.shape[1] > 1 else []
-        return np.hstack([estimates_side_by_side(kernels, h, weights, constants) for h in halves] or [found])
+        return np.hstack([estimates_side_by_side(kernels, h, weights, constants, batch) for h in halves] or [found])
     estimates, height = batch.bound(kernels.estimate)(rows, Axes(), *constants, **numbers)
     for k, (value, space) in enumerate(zip(estimates, kernels.spaces(*estimates, *constants), strict=False)):
         batch.require(space.contains(value))
@@ -63,8 +57,10 @@ def estimates_side_by_side(
 class Batch:
     """Stands in for the runtime's functions that take one sample. Where they would refuse, it notes the sample."""
 
-    def __init__(self, settled: np.ndarray) -> None:
-        self.settled = settled
+    def __init__(self) -> None:
+        self.settled = np.empty(0, bool)
+        self._start: Any = 0.0
+        """On the chart, the middle of the last batch's maxima. Samples tend to be alike."""
 
     def bound(self, function: Any) -> Callable[..., Any]:
         """The same generated code, calling these methods."""
@@ -94,7 +90,7 @@ class Batch:
 
         low, high = (stacked([allowed[side] for allowed in ranges.values()]) for side in (0, 1))
         charted, diagonal = np.isfinite(low) | np.isfinite(high), np.arange(len(low))
-        place, step, done = np.zeros(low.shape), np.zeros(low.shape), np.zeros(count, bool)
+        place, step, done = np.zeros(low.shape) + self._start, np.zeros(low.shape), np.zeros(count, bool)
         top, inverse = np.full(count, -np.inf), np.zeros((len(low), *low.shape))
         for _ in range(_MOST_BATCH_STEPS):
             point, stretch, bend = _off_chart(place + step, low, high)
@@ -117,7 +113,7 @@ class Batch:
             done |= (
                 taken
                 & concave
-                & (abs(step) < 1e-7 * np.minimum(_widths(own, charted), np.maximum(1, abs(place)))).all(axis=0)
+                & (abs(step) < 1e-6 * np.minimum(_widths(own, charted), np.maximum(1, abs(place)))).all(axis=0)
             )
             if (done | ~self.settled).all():
                 break
@@ -125,6 +121,8 @@ class Batch:
         noise = stacked([error_part(part) for part in slopes(rows, *map(Rounded, point))[1]]) * stretch
         sharp = (abs(inverse) * noise).sum(axis=1) < 1e-9 * _widths(inverse, charted)
         self.require(done & (sharp & (point > low) & (point < high)).all(axis=0))
+        if self.settled.any():
+            self._start = np.median(place[:, self.settled], axis=1, keepdims=True)
         return point, top
 
 

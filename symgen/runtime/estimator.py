@@ -21,6 +21,7 @@ from symgen.runtime.ranges import Range
 from symgen.runtime.reading import Sample, check_block, check_constraints, read
 from symgen.runtime.rows import Block, Rows
 from symgen.runtime.simulation import Member, count_of_draws
+from symgen.runtime.small import SmallSamples, well_inside
 from symgen.runtime.statistics import Statistics
 from symgen.runtime.summaries import Weighed, merge_weighed, summarise, values_of
 
@@ -50,6 +51,8 @@ class Estimator:
 
     def __init__(self, kernels: Kernels) -> None:
         self.kernels = kernels
+        is_plain = kernels.is_scalar and not kernels.known and kernels.summaries is not None
+        self._small = SmallSamples(kernels) if is_plain else None
 
     def __reduce__(self) -> Any:
         return "estimator"  # Its name in an exported module.
@@ -63,8 +66,11 @@ class Estimator:
     ) -> Fit:
         """The maximum-likelihood fit to rows of data, or to their `statistics`."""
         kernels = self.kernels
+        is_bare = weights is None and categories is None and not (values or named)
+        if is_bare and self._small and (found := self._small.summarised(self, data)):
+            return self._finish(*self.solve(*found), *found)
         if isinstance(data, Statistics):
-            if weights is not None or categories is not None or values or named:
+            if not is_bare:
                 raise SymgenError("Statistics hold their weights and values already. Pass those to statistics().")
             rows, totals = None, Statistics(self, data.constants, data.axes, 0, {}) + data
         else:
@@ -91,7 +97,8 @@ class Estimator:
             and in_own_units(rows, kernels.units, totals.constants, kernels.summaries, kernels.estimate)
         )
         if not found:
-            numbers = values_of(kernels.summaries(*totals.constants), totals.states)
+            summaries = self._small.summaries if self._small else kernels.summaries(*totals.constants)
+            numbers = values_of(summaries, totals.states)
             found = kernels.estimate(rows, totals.axes, *totals.constants, **numbers)
         return found
 
@@ -253,11 +260,27 @@ class Estimator:
         return heights
 
     def _finish(self, estimates: Sequence[Any], height: Any, totals: Statistics, rows: Rows | None = None) -> Fit:
+        kernels, constants = self.kernels, totals.constants
+        spaces = kernels.spaces(*estimates, *constants)
+        if well_inside(estimates, spaces, height):
+            params, free = ByName(zip(kernels.params, [float(v) + 0.0 for v in estimates], strict=True)), len(estimates)
+        else:
+            params, free = self._checked(estimates, spaces, height, totals)
+            estimates = [value + np.float64(0) for value in params.values()]
+        if kernels.parameter_constraints:
+            free -= sum(map(np.size, kernels.parameter_constraints(*estimates, *constants).values()))
+        n = int(totals.n) if totals.n % 1 == 0 else float(totals.n)
+        known = ByName(zip(kernels.known, map(_plain, constants), strict=False)) if constants else ByName()
+        uncertainty = FamilyUncertainty(totals, estimates, rows)
+        return Fit(self, params, float(height * n), n, known, totals.axes, free, uncertainty=uncertainty)
+
+    def _checked(
+        self, estimates: Sequence[Any], spaces: Sequence[Range], height: Any, totals: Statistics
+    ) -> tuple[ByName[Any], int]:
+        """The estimates by name, and how many entries they have."""
         kernels, free = self.kernels, 0
         params: ByName[Any] = ByName()
-        for name, value, space in zip(
-            kernels.params, estimates, kernels.spaces(*estimates, *totals.constants), strict=False
-        ):
+        for name, value, space in zip(kernels.params, estimates, spaces, strict=False):
             value = (value + value.T) / 2 if space.definite else value
             if not (inside := space.contains(value)).all():
                 place = tuple(np.argwhere(~inside)[0]) if inside.ndim else ()
@@ -275,19 +298,7 @@ class Estimator:
                 f"{', '.join(f'{name} = {value}' for name, value in params.items())}. "
                 "Check the data for rows on an end of the support, or fix a parameter."
             )
-        if kernels.parameter_constraints:
-            free -= sum(map(np.size, kernels.parameter_constraints(*estimates, *totals.constants).values()))
-        n = int(totals.n) if totals.n % 1 == 0 else float(totals.n)
-        return Fit(
-            self,
-            params,
-            float(height * n),
-            n,
-            ByName(zip(kernels.known, map(_plain, totals.constants), strict=False)),
-            totals.axes,
-            free,
-            uncertainty=FamilyUncertainty(totals, [value + 0.0 for value in params.values()], rows),
-        )
+        return params, free
 
 
 def _present(data: Any) -> Any:

@@ -26,8 +26,9 @@ class FamilyUncertainty(Uncertainty):
 
     def __init__(self, totals: Statistics, estimates: Sequence[Any], rows: Rows | None) -> None:
         self._totals = totals
-        estimates = [value if isinstance(value, np.ndarray) else np.float64(value) for value in estimates]
-        super().__init__(partial(likelihood_of, totals, estimates), rows if self._kernels.intervals_need_rows else None)
+        super().__init__(
+            partial(likelihood_of, totals, estimates), rows if totals.estimator.kernels.intervals_need_rows else None
+        )
 
     @property
     def _kernels(self) -> Kernels:
@@ -113,6 +114,7 @@ class FamilyUncertainty(Uncertainty):
 def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | None) -> Likelihood:
     estimator, constants, n = totals.estimator, totals.constants, totals.n
     kernels: Kernels = estimator.kernels
+    estimates = [np.asarray(value, float)[()] for value in estimates]
     require(
         rows or not kernels.intervals_need_rows,
         f"The statistics of {kernels.title} give its estimate, but not its likelihood elsewhere. "

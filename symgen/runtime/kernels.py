@@ -76,3 +76,9 @@ class Kernels:
     @property
     def columns(self) -> tuple[str, ...]:
         return self.data + self.given
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether a row is one free number, and every parameter and constant is a number too."""
+        is_plain = all(not (layout.lengths or layout.categories) for layout in self.layouts.values())
+        return is_plain and len(self.columns) == 1 and not (self.sizes or self.data_constraints)

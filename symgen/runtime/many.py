@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.batches import NeedsSingleFits, estimates_side_by_side, runs_side_by_side
+from symgen.runtime.batches import Batch, NeedsSingleFits, estimates_side_by_side, runs_side_by_side
 from symgen.runtime.errors import RowError, SymgenError, require
 from symgen.runtime.fit import Fit
 from symgen.runtime.inputs import as_numbers
@@ -15,6 +15,8 @@ from symgen.runtime.names import ByName
 from symgen.runtime.reading import Sample, read
 
 _NUMBERS_IN_A_BATCH = 2**17
+_FIRST_BATCH = 64
+"""Samples that show the others where to start."""
 
 
 class Fits:
@@ -84,10 +86,11 @@ class Fits:
             return
         weights, total = (None, table.shape[1]) if weights is None else (weights[weights > 0], weights.sum())
         stride = max(_NUMBERS_IN_A_BATCH // table.shape[1], 1)
-        for own in (slice(start, start + stride) for start in range(0, len(table), stride)):
+        batch, starts = Batch(), [0, *range(min(_FIRST_BATCH, stride), len(table), stride), len(table)]
+        for own in map(slice, starts, starts[1:]):
             try:
                 found = estimates_side_by_side(
-                    kernels, table[own].T.astype(float, copy=False), weights, first.constants
+                    kernels, table[own].T.astype(float, copy=False), weights, first.constants, batch
                 )
             except NeedsSingleFits:
                 return

@@ -85,3 +85,15 @@ def test_a_mistake_in_the_call_is_refused(compiled):
 def test_a_saved_module_fits_many(compiled, tmp_path):
     saved = runpy.run_path(str(compiled("gamma").save(tmp_path / "saved.py")))["fit_many"](POSITIVE)
     assert np.array_equal(saved.params["alpha"], compiled("gamma").fit_many(POSITIVE).params["alpha"])
+
+
+def test_later_batches_agree_with_single_fits(compiled):
+    samples = np.random.default_rng(0).gamma(np.geomspace(1e3, 0.05, 300)[:, None], 2, (300, 20))
+    assert not assert_same_as_alone(compiled("gamma"), samples).failures
+
+
+@pytest.mark.parametrize("name", ["normal", "pareto", "poisson", "gamma", "laplace"])
+def test_the_short_way_for_a_small_sample_gives_the_same_fit(compiled, name):
+    for data in ([3, 1, 4, 1, 5], [1e9, 1e9 + 1, 1e9 + 3], np.array([10, 20, 250], np.uint8)):
+        short, long = compiled(name).fit(data), compiled(name).fit(tuple(data))
+        assert (short.params, short.log_likelihood, short.n) == (long.params, long.log_likelihood, long.n)
