@@ -49,7 +49,7 @@ class Fitting:
         self._head, self._is_large = ahead[0], len(ahead) > 1
         self.notes = self._head.notes
         self._derivation = load_derivation(request, partial(calls_for_copies, self._head, roles))
-        self._estimator: Any = self._derivation.compile() if hasattr(self._derivation, "compile") else None
+        self._estimator: Any = self._derivation.compile()
         if not hasattr(self._estimator, "fit"):
             raise SymgenError(f"'{self._derivation.title}' fits no data. Use symgen derive, or another --what.")
         self._takes = signature(self._estimator.fit).parameters
