@@ -32,7 +32,7 @@ from symgen.solve.conjugate import conjugate_of
 from symgen.solve.hyperparameters import Conjugate
 from symgen.solve.inference import inference_of
 from symgen.solve.mean import conditional_mean
-from symgen.witness.bayes import BayesClaims, check_bayes_estimator, check_posterior
+from symgen.witness.bayes import BayesClaims, JointBench, check_bayes_estimator, check_posterior
 from symgen.witness.bench import Bench
 from symgen.witness.family import check_family
 
@@ -66,7 +66,7 @@ class Bayes(Derivation):
             _check_prior(found.prior)
         joint = joint_of(family, found.prior)
         self.prior, self.hyperparameters = found.prior, [variable.name for variable in joint.hyperparameters]
-        self.write, self.bench = JointWriter(joint), Bench(joint.penalised)
+        self.write, self.bench = JointWriter(joint), JointBench(joint)
         self.inference = inference_of(joint, found.imagined, self.write, self.bench)
         self._written = written = Results(self.inference, self.write)
         learning = [*prior_steps(written, prior is None, found.imagined), *posterior_steps(written)]

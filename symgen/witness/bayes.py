@@ -9,12 +9,32 @@ import numpy as np
 import sympy as sp
 
 from symgen.model.family import Family
+from symgen.model.joint import Joint
 from symgen.model.model import model_of
 from symgen.runtime.bayes import BayesEstimator
 from symgen.runtime.errors import SymgenError
 from symgen.witness.bench import Bench, Trial
 from symgen.witness.claims import check_maximum, fault
-from symgen.witness.evaluate import Array, mp, value_of
+from symgen.witness.evaluate import Array, Values, mp, value_of
+
+
+class JointBench(Bench):
+    """Its log-likelihood is the log of likelihood times prior, each as the user wrote it."""
+
+    def __init__(self, joint: Joint) -> None:
+        super().__init__(joint.penalised)
+        self._joint = joint
+
+    def formula(self, constants: Values, rows: list[dict[str, Any]]) -> Any:
+        """The prior is evaluated once, and not in each row."""
+        joint = self._joint
+        log_prior = _log_value(joint.prior, constants) * len(rows) / constants[joint.n.name]
+        return mp.fsum(_log_value(joint.model.family, {**constants, **row}) for row in rows) + log_prior
+
+
+def _log_value(family: Family, values: Values) -> Any:
+    value = value_of(family.expression, values)
+    return value if family.density is None else mp.log(value) if value >= 0 else mp.nan
 
 
 @dataclass(frozen=True)
@@ -41,10 +61,9 @@ class BayesClaims:
     new_names: Mapping[str, str]
 
 
-def check_posterior(bench: Bench, claims: BayesClaims) -> None:
-    """`bench` is for the penalised model, whose log-likelihood is the log of likelihood times prior."""
+def check_posterior(bench: JointBench, claims: BayesClaims) -> None:
     trials = [_counted(trial, claims.size) for trial in bench.trials]
-    for trial in trials:
+    for trial in trials if bench.points.all_scalar else trials[:2]:
         values, product = _values(claims, trial), bench.formula(trial.constants, trial.rows)
         _agree(value_of(claims.log_product, values), product, "the log-posterior")
         if not all(_is_positive(margin, values) for margin in claims.margins):

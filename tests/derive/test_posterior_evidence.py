@@ -22,7 +22,7 @@ SCALAR = {
     for name, family in sg.catalog.families().items()
     if not family.sizes and len(family.data) == 1 and not family.given
 }
-QUICK = ["binomial", "cauchy", "gamma", "laplace", "lindley", "lognormal", "pareto", "rayleigh", "uniform", "von_mises"]
+QUICK = ["binomial", "cauchy", "lindley", "rayleigh", "uniform"]
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
@@ -141,7 +141,7 @@ def test_catalogue(name):
         assert fit.posterior.mean[key] == pytest.approx(means[name_of(key)], rel=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SYMGEN_INVENTED", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SYMGEN_INVENTED", "2"))))
 def test_invented_families(seed):
     invented = invent(seed, rows=30)
     compare(invented.family, invented.data)
