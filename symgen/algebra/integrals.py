@@ -7,11 +7,12 @@ import sympy as sp
 from symgen.algebra.array_integrals import DirichletIntegrand, WishartIntegrand
 from symgen.algebra.calculus import derivative
 from symgen.algebra.expansions import Expansion, per_entry
-from symgen.algebra.gaussian_integrals import GaussianIntegrand, MatrixGaussianIntegrand
+from symgen.algebra.gaussian_integrals import GaussianIntegrand
 from symgen.algebra.integrand import Integrand
 from symgen.algebra.limits import limit_at
 from symgen.algebra.logs import log_of
 from symgen.algebra.matrices import Det, Inv, Mat, shape_of
+from symgen.algebra.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.nodes import Observed, Statistic
 from symgen.algebra.roots import at_end
 from symgen.algebra.scalar_integrals import BetaIntegrand, CircularIntegrand, GammaIntegrand, PowerIntegrand

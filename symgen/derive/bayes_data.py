@@ -59,9 +59,9 @@ def _prior_and_posterior(
     kernels, (variable,) = estimator.kernels, results.write.model.params
     constants = read(kernels, data, options.get("weights"), values, (), options.get("categories")).constants
     (low, high), space = posterior.interval(0.99)[variable.name], kernels.spaces(np.nan, *constants)[0]
-    reach = 0 if space.circular else 0.6 * (high - low)
-    points = np.linspace(low - reach, high + reach, _POINTS)
-    points = np.linspace(*np.clip(points[[0, -1]], space.low, space.high), _POINTS + 2)[1:-1] if reach else points
+    if not space.circular:
+        low, high = max(low - 0.6 * (high - low), space.low), min(high + 0.6 * (high - low), space.high)
+    points = np.linspace(low, high, _POINTS + 2)[1:-1]
     log_priors = np.array([estimator.log_prior([point], constants) for point in points])
     logs = np.array([estimator.log_likelihood(data, values={**values, variable.name: p}, **options) for p in points])
     likelihood = np.exp(logs - logs.max())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import sympy as sp
 
@@ -125,7 +126,7 @@ class Results:
         inference, write, parameters = self.inference, self.write, self._model.parameters
         joint, posterior = inference.joint, self.density(parameters, (), True)
 
-        def ask(prompt: Prose | str, name: sp.Basic, answer: sp.Basic, **options: object) -> Question:
+        def ask(prompt: Prose | str, name: sp.Basic, answer: sp.Basic, **options: Any) -> Question:
             words = (prompt,) if isinstance(prompt, str) else prompt
             return replace(Question(write, words, name, answer, meanings=self.meanings), **options)
 

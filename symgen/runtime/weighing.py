@@ -102,14 +102,14 @@ class Weighing:
         def ends(points: np.ndarray) -> list[tuple[Any, Any]]:
             params = self._arrays(points[:, 0] if any(self._shapes) else points)
             ranges = [chunk.ranges(params) for chunk in chunks] or [self._kernels.spaces(*params, *self._constants)]
-            found = []
+            found: list[Any] = []
             for place, own in enumerate(zip(*ranges, strict=True)):
                 low, high = (np.broadcast_arrays(*side) for side in zip(*((r.low, r.high) for r in own), strict=True))
                 pair = np.max(low, axis=0), np.min(high, axis=0)
                 if place < len(self._shapes):
                     entries = zip(*(np.broadcast_to(end, self._shapes[place]).ravel() for end in pair), strict=True)
                     found += list(entries) if self._shapes[place] else [pair]
-            for k in np.flatnonzero(self._circular):
+            for k in np.flatnonzero(self._circular).tolist():
                 found[k] = np.nan_to_num(self._start[k]) + np.array([-np.pi, np.pi])
             if cut:
                 (k, side, end), (low, high) = cut, found[cut[0]]

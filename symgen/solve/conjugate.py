@@ -86,7 +86,7 @@ def _prior_and_rest(
                 return None  # Its density would be unbounded for some values of the others, and have no mode.
             prior = replace(prior, space=space.with_end(prior.side, constants["c"], False))
         stage = prior.like(kernel + prior.log_density, found.space)
-        return stage and (prior, expand_logs(stage.named(stand_in).log_value, signs))
+        return (prior, expand_logs(stage.named(stand_in).log_value, signs)) if stage else None
     except NotConjugate:
         return None
 

@@ -51,7 +51,7 @@ def by_imagined_sample(bench: Bench, objective: sp.Expr) -> Conjugate:
         return Entry(imagined[typical].symbol, *indices) if indices else imagined[typical]
 
     kernel = sp.Add(*(count * term for term in sp.Add.make_args(under_binders(moving, imagine))))
-    spaces, ends = dict(problem.unknowns), {}
+    spaces, ends = dict(problem.unknowns), dict[sp.Expr, sp.Expr]()
     for parameter, side in sorted(problem.limits, key=lambda pair: parameters.index(pair[0])):
         own = replace(problem.unknowns[parameter], low_open=True, high_open=True).map(lambda end: end.xreplace(ends))
         letter = f"c{len(ends) + 1}" if len(problem.limits) > 1 else "c"

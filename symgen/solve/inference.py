@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from symgen.algebra.expansions import opened_but_squares
-from symgen.algebra.gaussian_integrals import GaussianIntegrand, MatrixGaussianIntegrand
+from symgen.algebra.gaussian_integrals import GaussianIntegrand
 from symgen.algebra.indexed import substituted
 from symgen.algebra.integrals import integrand_of
 from symgen.algebra.integrand import Integrand, Margin, Result
 from symgen.algebra.logs import expand_logs, gather_logs
 from symgen.algebra.matrices import is_matrix, normal, word
+from symgen.algebra.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.nodes import bottom_up, holds, on_equal_rows
 from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import shortest, tidy

@@ -74,7 +74,7 @@ def check_posterior(bench: JointBench, claims: BayesClaims) -> None:
                 bench.formula(at, trial.rows) - value_of(claims.log_kernel, values | at)
                 for at in (trial.constants, moved)
             ]
-            _agree(*gaps, "the likelihood times the prior, over the posterior,")
+            _agree(gaps[0], gaps[1], "the likelihood times the prior, over the posterior,")
             if claims.log_integral is not None:
                 _agree(value_of(claims.log_integral, values), gaps[0], "the evidence")
         _check_predictive(claims, trial)
@@ -162,7 +162,7 @@ def check_bayes_estimator(bench: Bench, claims: BayesClaims, estimator: BayesEst
             v.name: range(1, int(bench.points.ends(v, values)[1]) + 1) for v in model.columns if v.space.categorical
         }
         try:
-            fit = estimator.fit(data, values=others, categories=labels or None)
+            fit: Any = estimator.fit(data, values=others, categories=labels or None)
         except SymgenError:
             continue  # So small a sample, with hyperparameters at random, often has no estimate.
         best = bench.points.repaired(trial.constants | fit.params, model.params)
