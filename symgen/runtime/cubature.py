@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,23 @@ def _width(offsets: np.ndarray, shares: np.ndarray) -> float:
     return float(np.exp(np.log(abs(offsets) + 1e-300) @ np.where(offsets == 0, 0, shares)))
 
 
-def cloud_of(heights: Heights, ends: Ends, start: np.ndarray, most_points: int = 400_000) -> Cloud:
-    """`start` is a point near the peak. It may be on an end, or NaN where nothing is known."""
+def cut_ends(ends: Ends, k: int, side: int, end: float) -> Ends:
+    """With a nearer end on one side of coordinate k."""
+
+    def nearer(points: np.ndarray) -> list[tuple[Any, Any]]:
+        found = ends(points)
+        low, high = found[k]
+        found[k] = (low, np.minimum(high, end)) if side > 0 else (np.maximum(low, end), high)
+        return found
+
+    return nearer
+
+
+def cloud_of(heights: Heights, ends: Ends, start: np.ndarray, most_points: int = 400_000, cuts: int = 4) -> Cloud:
+    """`start` is a point near the peak. It may be on an end, or NaN where nothing is known.
+
+    A density with several peaks is cut at its valleys, up to `cuts` deep, and each part gets a grid of its own.
+    """
 
     def charted(free: np.ndarray) -> np.ndarray:
         points, log_stretch = _placed(free, ends)
@@ -61,7 +77,45 @@ def cloud_of(heights: Heights, ends: Ends, start: np.ndarray, most_points: int =
         return np.where(np.isfinite(found), found, -np.inf)
 
     centre, axes = _frame(charted, _unplaced(start, ends))
-    size, wanted = len(start), np.ones((1,) * len(start), bool)
+    if (other := _other_peak(charted, ends, centre, axes)) is None:
+        return _refined(charted, ends, centre, axes, most_points)
+    if not cuts:
+        return Cloud(start[:, None], np.full(1, np.nan), np.ones(1, bool), np.ones(1, bool))
+    k = int(np.argmax(abs(other[:, 0] - centre) / np.linalg.norm(axes, axis=1)))
+    here, there, valley = _placed(np.column_stack([centre, other]), ends)[0].T
+    side = 1 if there[k] > here[k] else -1
+    parts = [
+        vars(cloud_of(heights, cut_ends(ends, k, way, valley[k]), peak, most_points, cuts - 1)).values()
+        for way, peak in ((side, here), (-side, there))
+    ]
+    return Cloud(*(np.concatenate(pair, axis=-1) for pair in zip(*parts, strict=True)))
+
+
+def _other_peak(charted: Heights, ends: Ends, centre: np.ndarray, axes: np.ndarray) -> np.ndarray | None:
+    """A second peak and the valley before it, as columns: along a coordinate, or towards a mirror image."""
+    t = np.linspace(0, _GRID_REACH, 257)
+    lines = [
+        centre[:, None] + np.outer(way * step, np.sinh(t + t**3 / 30))
+        for step in np.diag(np.linalg.norm(axes, axis=1))
+        for way in (-1, 1)
+    ]
+    point = _placed(centre[:, None], ends)[0][:, 0]
+    images = [
+        *(point[list(order)] for order in permutations(range(len(point)))),
+        *(point * (1 - 2 * np.eye(len(point)))),
+        -point,
+    ]
+    lines += [np.linspace(centre, _unplaced(image, ends), 33).T for image in images[1:]]
+    for line in lines:
+        logs = charted(line)
+        rises = np.where(logs > logs[0] - 30, logs - np.minimum.accumulate(logs), 0)
+        if rises[top := np.argmax(rises)] > 2:
+            return line[:, [top, np.argmin(logs[:top])]]
+    return None
+
+
+def _refined(charted: Heights, ends: Ends, centre: np.ndarray, axes: np.ndarray, most_points: int) -> Cloud:
+    size, wanted = len(centre), np.ones((1,) * len(centre), bool)
     for count in _GRID_COUNTS[size]:
         free, log_cells, shape = _grid(centre, axes, int(count), _GRID_REACH)
         chosen = np.broadcast_to(wanted, shape).ravel()

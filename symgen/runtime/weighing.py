@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from symgen.runtime.cubature import MOST_INTEGRATED, Cloud, cloud_of
+from symgen.runtime.cubature import MOST_INTEGRATED, Cloud, cloud_of, cut_ends
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.reading import Sample
 from symgen.runtime.rows import Rows
@@ -111,14 +111,16 @@ class Weighing:
                     found += list(entries) if self._shapes[place] else [pair]
             for k in np.flatnonzero(self._circular).tolist():
                 found[k] = np.nan_to_num(self._start[k]) + np.array([-np.pi, np.pi])
-            if cut:
-                (k, side, end), (low, high) = cut, found[cut[0]]
-                found[k] = (low, np.minimum(high, end)) if side > 0 else (np.maximum(low, end), high)
             return found
 
         count = sum(len(chunk.rows or ()) for chunk in chunks)
         most = 400_000 if self._batched else 60_000
-        return cloud_of(lambda points: self._each(log_density, points, count), ends, self._start, most)
+        start = self._start
+        if cut:
+            (k, side, end), cloud = cut, self._cloud
+            start = cloud.points[:, np.argmax(np.where(side * (end - cloud.points[k]) > 0, cloud.log_masses, -np.inf))]
+        within = cut_ends(ends, *cut) if cut else ends
+        return cloud_of(lambda points: self._each(log_density, points, count), within, start, most)
 
     def _quantile(self, k: int, level: float) -> float:
         """The grid gives a first value. The mass of the tail beyond it is then integrated up to that very point."""

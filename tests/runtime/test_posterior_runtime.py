@@ -71,3 +71,14 @@ def test_cubature_reports_what_diverges():
 
     assert np.isnan(flat.log_total())
     assert heavy.log_total() == pytest.approx(0, abs=1e-7) and np.isnan(heavy.means()).all()
+
+
+@pytest.mark.parametrize("centres", [[(-1000, 0), (1000, 0), (5000, 0)], [(1, 300), (300, 1)]])
+@np.errstate(all="ignore")
+def test_cubature_counts_every_peak(centres):
+    def heights(points):
+        return np.logaddexp.reduce([stats.multivariate_t(centre, df=5).logpdf(points.T) for centre in centres])
+
+    cloud = cloud_of(heights, lambda _: [(-np.inf, np.inf)] * 2, np.array(centres[0], float))
+
+    assert cloud.log_total() == pytest.approx(np.log(len(centres)), abs=1e-5)
