@@ -26,11 +26,11 @@ class CompiledClassifier(Exportable, Classifier):
 
 
 class CompiledMixture(Exportable, Mixture):
-    _progress = staticmethod(step_counter)  # type: ignore[assignment]
+    _progress = staticmethod(step_counter)
 
 
 class CompiledHiddenMarkov(Exportable, HiddenMarkov):
-    _progress = staticmethod(step_counter)  # type: ignore[assignment]
+    _progress = staticmethod(step_counter)
 
 
 def class_source(

@@ -126,7 +126,7 @@ class Boundary:
             renamed(key, each): space.map(lambda end, each=each: renamed(end, each))
             for each in names
             for key, space in family.params.items()
-        }  # type: ignore[misc]
+        }
         first, second = (renamed(family.expression, each) for each in names)
         shares = sp.Mul(*self.proportions)
         return redeclared(

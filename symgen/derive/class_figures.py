@@ -100,7 +100,7 @@ def _numbers(notation: ClassNotation, fit: ClassFit, names: list[str], extra: Ma
     write, classes = notation.write, notation.classes
     by_class = {notation.pi_hat[notation.k]: next(iter(fit.mixing.values())), **extra}
     by_class = {name: shares.round(9) for name, shares in by_class.items()}  # EM only nears a probability of zero.
-    shared = {}
+    shared: dict[sp.Expr, Any] = {}
     for variable in classes.model.params:
         hat, value = write.whole(variable.symbol, [variable.symbol]).name, np.asarray(fit.params[variable.name])
         is_shared = variable.name in classes.shared

@@ -51,7 +51,8 @@ class Picture:
                 Plot(
                     FIT,
                     ("The training rows, and the region in which each class is chosen.",),
-                    *self._axes,
+                    self._axes[0],
+                    self._axes[1],
                     self._scatter(codes),
                     fields=fields,
                 )
@@ -103,7 +104,7 @@ class Picture:
                 "The rows, each coloured by its most probable source, and the level curve of each density that holds "
                 "90% of its rows."
             )
-            return [Plot(FIT, (caption,), *self._axes, self._scatter(codes), fields=fields)]
+            return [Plot(FIT, (caption,), self._axes[0], self._axes[1], self._scatter(codes), fields=fields)]
         if self._dimension != 1:
             return self._against_a_covariate(codes)
         points = self._wrapped()

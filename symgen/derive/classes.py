@@ -44,7 +44,7 @@ class Classes:
         self.own = self._stage(family.fix(*self.shared) if self.shared else family, own_prior)
         self.pooled = self._stage(self._with_own_as_covariates(), shared_prior) if self.shared else None
         stages = ((self.own, own_prior), (self.pooled, shared_prior))
-        self.with_prior = [stage for stage, stated in stages if stated is not None]
+        self.with_prior: list[Any] = [stage for stage, stated in stages if stated is not None]
 
     @cached_property
     def expansion(self) -> Expansion:
@@ -107,7 +107,8 @@ class Classes:
         parts = (
             [as_prior(self.family, {key: law}) for key, law in prior.items()] if isinstance(prior, Mapping) else prior
         )
-        own, shared = [], []
+        own: list[Family] = []
+        shared: list[Family] = []
         for part in parts if isinstance(parts, list | tuple) else [parts]:
             covered = {name_of(key) in self.shared for key in as_prior(self.family, part).data}
             if len(covered) > 1:

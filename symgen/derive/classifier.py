@@ -58,7 +58,7 @@ class Decision(ClassDerivation):
             if v.name in self.family.names
             for label in LABELS
         }
-        self._names = shown | names
+        self._names = shown | dict(names)
         written = self._write.plain(boundary.total)
         check_discriminant(
             classes.whole.bench, classes.own_variables, written, boundary.name, [p.name for p in boundary.proportions]

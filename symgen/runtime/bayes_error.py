@@ -136,9 +136,9 @@ class _Problem:
             flat = np.column_stack(
                 [points[k] for (points, _), k in zip(axes, np.unravel_index(places, sizes), strict=True)]
             )
-            parts = zip(np.split(flat, np.cumsum(counts)[:-1], axis=1), self._shapes, self._labels, strict=True)
+            pieces = zip(np.split(flat, np.cumsum(counts)[:-1], axis=1), self._shapes, self._labels, strict=True)
             heights = self._heights(
-                [p.reshape(-1, *shape).astype(float if labels is None else np.intp) for p, shape, labels in parts]
+                [p.reshape(-1, *shape).astype(float if labels is None else np.intp) for p, shape, labels in pieces]
             )
             masses += cell * np.exp(heights).sum(axis=1)
             total += cell * self._shares @ np.exp(heights) @ self._risk(heights)

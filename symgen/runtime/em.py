@@ -134,7 +134,12 @@ class LatentEstimator(ClassEstimator):
         with self._progress() as report:
 
             def watched(advance: Advance) -> Advance:
-                return lambda params: (found := advance(params), report(found[0]))[0]  # type: ignore[func-returns-value]
+                def reported(params: Params) -> tuple[float, Params]:
+                    height, following = advance(params)
+                    report(height)
+                    return height, following
+
+                return reported
 
             if start is None:
                 return self._in_order(_search(em, watched, starts, np.random.default_rng(seed)), em)

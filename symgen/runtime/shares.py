@@ -121,7 +121,9 @@ class _Products:
                 sound = (abs(stacked[name]) > _LEAST_KEPT * magnitude).all()
             else:
                 shape, centre = (
-                    self.scorer.origin(self._places[name]) if name in self._places else (means[name].shape[1:], 0)
+                    self.scorer.origin(self._places[name])
+                    if name in self._places
+                    else (means[name].shape[1:], np.zeros(()))
                 )
                 stacked[name] = (means[name] + centre).reshape(len(total), *shape)
                 sound = np.isfinite(stacked[name]).all()

@@ -139,5 +139,9 @@ def delta_method(information: Information, bound: Bound, target: sp.Expr) -> sp.
     total = sp.S.Zero
     for a, b in pairs_of(inside, repeat=2):
         same = dict(zip(axes_of(b, 1), axes_of(b, 0), strict=True))
-        total += derivative(target, a.symbol) * derivative(target, b.symbol) * bound.entries.get((a, b), sp.S.Zero).xreplace(same)
+        total += (
+            derivative(target, a.symbol)
+            * derivative(target, b.symbol)
+            * bound.entries.get((a, b), sp.S.Zero).xreplace(same)
+        )
     return simplified(total, information.model.signs)
