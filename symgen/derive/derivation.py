@@ -98,9 +98,8 @@ class Derivation:
         markers = [examiner.marker(question) for question in questions or usual_questions(self.questions)]
         # Questions bring in names, so the sheet is made after them.
         sheet, options = self.sheet(options)
-        worksheet = Worksheet(
-            replace(sheet, title=options.pop("title", None) or sheet.title), markers, variants, seed, room
-        )
+        sheet = replace(sheet, title=options.pop("title", None) or sheet.title)
+        worksheet = Worksheet(sheet, markers, variants, seed, room, examiner.results.get("prior"))
         pages = [*worksheet.exercises(), worksheet.solutions()]
         paths = worksheet_paths(Path(path), len(pages) - 1)
         return [sheets.save(page, target, **options) for page, target in zip(pages, paths, strict=True)]

@@ -130,7 +130,8 @@ class Key:
             return wrong("parameter_left_in", example)
         for code, mutant, mutant_change in self._mutants:
             is_near = self.difference(change, mutant_change, tolerance) is None
-            if is_near and same_shape(found, mutant(world)):
+            is_slip = is_near and self.difference(mutant, self.right, self.tolerance) is not None
+            if is_slip and same_shape(found, mutant(world)):
                 return wrong(code, example)
         if found is not None and is_finite(found) and not same_shape(found, expected):
             return wrong("shape", example, f"Yours is {describe(found)} where the right one is {describe(expected)}.")

@@ -128,7 +128,7 @@ def _opened(expr: sp.Basic) -> sp.Basic:
         powers = (factor.as_base_exp() for factor in sp.Mul.make_args(product))
         return sp.Add(*(power * sp.log(sp.Abs(base, evaluate=False)) for base, power in powers))
 
-    return expr if expr.has(sp.MatrixExpr, sp.Tuple) else expr.replace(sp.log, parted)
+    return expr.replace(sp.log, parted) if isinstance(expr, sp.Add | sp.Mul | sp.log) else expr
 
 
 def _in_place_of(old: sp.Basic, new: sp.Basic, node: sp.Basic) -> list[sp.Basic]:

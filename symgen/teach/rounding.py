@@ -34,7 +34,7 @@ def is_right_but_rounded(formula: Formula, key: Key) -> bool:
         return Answer(partial(evaluate, formula, numbers=dict(zip(numerals, values, strict=True))))
 
     def gaps(values: Any) -> Any:
-        pairs = [(answer(values)(world), key.right(world)) for world in key.worlds[-len(numerals) :]]
+        pairs = [(answer(values)(world), key.right(world)) for world in key.worlds[-MAX_ROUNDED - 1 :]]
         if not all(found is not None and same_shape(found, right) for found, right in pairs):
             return mp.nan
         return np.concatenate([np.ravel(found) - np.ravel(right) for found, right in pairs])

@@ -12,10 +12,13 @@ import sympy as sp
 from symgen.model.question import Question
 from symgen.model.sheet import Plot, Sheet, Table
 from symgen.model.steps import Detail, Line, Prose, Step, in_short, line, listing, say
+from symgen.model.written import Named
 from symgen.runtime.errors import SymgenError
+from symgen.teach.glossary import indices_of, name_in
 from symgen.teach.marker import Marker
 from symgen.teach.samples import Samples
 from symgen.teach.worlds import World, world_of
+from symgen.witness.evaluate import value_of
 
 MAX_VARIANTS = 200
 ROWS = 6
@@ -25,7 +28,7 @@ Block = Step | Table | Plot
 def usual_questions(names: Sequence[str]) -> list[str]:
     """Without those that say the same as another."""
     kinds = {name.partition(":")[0] for name in names}
-    skipped = {"hessian", "equation", "estimator_mean", "half_width", "log_evidence", "log_posterior"}
+    skipped = {"prior", "hessian", "equation", "estimator_mean", "half_width", "log_evidence", "log_posterior"}
     skipped |= {"gradient" if "lagrangian" in kinds else "stationarity"}
     if "information" in kinds:
         skipped |= {"likelihood", "gradient", "lagrangian", "stationarity", "multiplier", "sample_information"}
@@ -43,12 +46,16 @@ def worksheet_paths(path: Path, variants: int) -> list[Path]:
 
 
 class Worksheet:
-    def __init__(self, sheet: Sheet, markers: Sequence[Marker], variants: int, seed: int, room: float) -> None:
+    def __init__(
+        self, sheet: Sheet, markers: Sequence[Marker], variants: int, seed: int, room: float, prior: Question | None
+    ) -> None:
         if not 0 <= variants <= MAX_VARIANTS or not 0 <= room <= 20 or seed < 0:
             raise SymgenError(
                 f"Ask for 0 to {MAX_VARIANTS} variants, 0 to 20 cm of room, and a seed that is not negative."
             )
         self._sheet, self._markers, self._room = sheet, markers, room
+        is_asked = prior and any(marker.question.name == prior.name for marker in markers)
+        self._prior = None if is_asked else prior
         self._model = list(takewhile(lambda block: block.section == sheet.blocks[0].section, sheet.blocks))
         self._numerical = _numerical(markers)
         self._variants = [self._worlds(seed, variant) for variant in range(variants if self._numerical else 0)]
@@ -88,8 +95,18 @@ class Worksheet:
         return replace(self._sheet, title=f"{self._sheet.title}, {kind}", blocks=tuple(blocks))
 
     def _notation(self) -> Iterator[Step]:
-        if counts := tuple(self._markers[0].glossary.write.counts.values()):
-            yield Step(self._model[0].section, "counts", ("Write the counts as",), counts, detail=Detail.BRIEF)
+        """The prior, and the names that the answers use."""
+        section, definitions = self._model[0].section, {}
+        if self._prior:
+            yield in_short(Step(section, "prior", ("The prior is",), (_answer(self._prior),), detail=Detail.BRIEF))
+        named = [node.args for marker in self._markers for node in sorted(marker.question.answer.atoms(Named), key=str)]
+        for short, meaning in (*named, *(count.terms for count in self._markers[0].glossary.write.counts.values())):
+            if isinstance(short, sp.Symbol | sp.Indexed):
+                is_number = not meaning.free_symbols
+                shown = ("approx", _written(value_of(meaning, {}), 3)) if is_number else ("=", meaning)
+                definitions[name_in(short), len(indices_of(short))] = line(short, *shown)
+        if definitions:
+            yield in_short(Step(section, "names", ("Write",), tuple(definitions.values()), detail=Detail.BRIEF))
 
     def _worlds(self, seed: int, variant: int) -> list[World]:
         """The same sample under each numerical question."""
@@ -130,7 +147,9 @@ class Worksheet:
 def _numerical(markers: Sequence[Marker]) -> list[Marker]:
     """The statistics, if there are any, and otherwise every formula. A search is no exercise for a calculator."""
     formulas = [marker for marker in markers if not marker.is_equation and not marker.question.fit]
-    chosen = [marker for marker in formulas if marker.key.is_statistic] or formulas
+    known = [marker for marker in formulas if not marker.key.needs & marker.glossary.hats.keys()]
+    has_data = any(marker.key.is_statistic for marker in known)
+    chosen = [m for m in known if m.key.is_statistic or m.glossary.size in m.key.needs] if has_data else formulas
     return [marker for marker in chosen if marker.glossary.write is chosen[0].glossary.write]
 
 

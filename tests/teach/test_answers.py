@@ -25,7 +25,7 @@ def spellings():
 def lectures(asked):
     features = sg.independent(sg.catalog.bernoulli)
     return {
-        "naive_bayes": sg.classifier(features, names={"p_1": "alpha", "p_2": "beta", "j": "i"}),
+        "naive_bayes": sg.classifier(features, names={"p_1": "alpha", "p_2": "beta"}),
         "information": asked("fisher.normal"),
         "known_sigma": sg.fisher(sg.catalog.normal.fix("sigma")),
     }

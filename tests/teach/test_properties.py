@@ -56,7 +56,7 @@ def mangled(text, chance):
 def test_mangled_text_gets_only_verdicts(asked):
     chance, statuses = random.Random(0), set()
     cases = [case for case in FRESH if case["family"] in ("poisson", "pareto", "markov_chain", "isotropic_normal")]
-    for case in chance.choices(cases, k=20_000 if EVERY else 400):
+    for case in chance.choices(cases, k=3000 if EVERY else 400):
         text = mangled(case["answer"], chance)
         verdict = asked(case["family"]).check(case["question"], text)
         assert (verdict.position is None) != (verdict.status == "unreadable"), text

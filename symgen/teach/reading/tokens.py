@@ -1,12 +1,10 @@
-"""The words and signs of an answer. Run-together words, such as 2pisigma or nj, are parted by the question's names."""
+"""The words and signs of an answer."""
 
 import re
-from functools import cache
 from typing import NamedTuple
 
-from symgen.sheets.alphabet import LETTER_NAMES, LETTERS
+from symgen.sheets.alphabet import LETTER_NAMES
 from symgen.teach.reading.lexicon import (
-    CONSTANTS,
     FUNCTIONS,
     KEYWORDS,
     LETTER_FUNCTIONS,
@@ -17,6 +15,7 @@ from symgen.teach.reading.lexicon import (
 )
 from symgen.teach.reading.spelling import GAP, respelled
 from symgen.teach.reading.tree import Unreadable
+from symgen.teach.reading.words import CALLED, Words
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 20
@@ -31,9 +30,6 @@ _ENVIRONMENT = re.compile(r"\\(begin|end)\0\{(\w+)\}(?:\{[clr]+\})?")
 _COMMAND = re.compile(r"\\(frac|binom|choose|over)")
 _METHOD = re.compile(r"\.([A-Za-z_]+)(\(?)")
 _BRACKETED = re.compile(r"\[(?:\s*(?:-?\d+|[a-z](?:\s*[+-]\s*\d|\s*=\s*\w)?|:)\s*,?)+\]")
-_CALLED = re.compile(r"[\0']*(?:_\0*(?:\w|\{[^{}]*\}))?(?:\^\0*(?:\w|\{[^{}]*\}|\([^()]*\)))?[\0 ]*[({]")
-_GOES_ON = re.compile(r"[0-9]|(?<=_m)(?:in|ax|ean|le)|(?<=_b)ar|(?<=_h)at")
-_GENERAL = {*FUNCTIONS, *REDUCERS, *MARKS, *CONSTANTS, *LETTERS, *LETTER_FUNCTIONS, "T"}
 
 
 class Token(NamedTuple):
@@ -60,11 +56,7 @@ class _Scanner:
         self.tokens: list[Token] = []
         self.open: list[str] = []
         """The open brackets. One that follows a subscript's sign starts with _."""
-        self.heads = {name.split("_")[0] for name in lexicon.names}
-        self.words = _GENERAL | {*lexicon.names, *lexicon.roots, *self.heads}
-        self.long_words: dict[str, list[str]] = {}
-        for word in sorted((word for word in self.words if not word.isalpha()), key=len, reverse=True):
-            self.long_words.setdefault(re.split(r"[\W\d_]", word)[0], []).append(word)
+        self.words = Words(lexicon)
 
     def scan(self) -> list[Token]:
         while self.place < len(self.text):
@@ -171,15 +163,15 @@ class _Scanner:
         rest = self.text[self.place + 1 :].replace(GAP, "")
         found = re.match(r"_\{?([a-z])\}?[\s(\w].*_\{?\w?\1", rest)
         has_index = bool(found and found[1] not in self.lexicon.letters and not rest.startswith("_hat"))
-        return name not in self.heads or has_index or bool(re.match(r"_\{\w=|\s*[(a-z][^=]*_\{?i", rest))
+        return name not in self.words.heads or has_index or bool(re.match(r"_\{\w=|\s*[(a-z][^=]*_\{?i", rest))
 
     def _word(self, word: str) -> None:
         lexicon, start = self.lexicon, self.place
-        if long := self._long_word(word):
+        if long := self.words.long_word(word, self.text, start):
             self._piece(*long)
         elif self._last().type == "SUB":
             self._subscript(word)
-        elif self._follows_numbered_array() and all(map(self._is_index, word)):
+        elif self._follows_numbered_array() and all(map(self.words.is_index, word)):
             self._indices(word)
         elif word in OPTIONS and (found := re.match(r"\s*=", self.text[start + len(word) :])):
             self._emit("OPTION", word, len(word) + len(found[0]))
@@ -192,22 +184,10 @@ class _Scanner:
         elif word.lower() in FUNCTIONS | REDUCERS and not lexicon.declares(word):
             self._piece(word if word in FUNCTIONS else word.lower())
         else:
-            pieces = self._parted(word) or (tuple(word) if self._in_subscript() and len(word) < 4 else (word,))
+            pieces = self.words.parted(word) or (tuple(word) if self._in_subscript() and len(word) < 4 else (word,))
             self._piece(pieces[0])
             if pieces[1:] and pieces[1][0] == "_":
                 self._indices(pieces[1][1:])
-
-    def _long_word(self, word: str) -> tuple[str, int] | None:
-        """A name with digits or a subscript in it, such as x_m or log10, and its length as typed."""
-        for long in self.long_words.get(LETTER_NAMES.get(word, word), ()):
-            tail = re.escape(long.removeprefix(LETTER_NAMES.get(word, word)))
-            pattern = rf"\0*_\0*(?:{tail[1:]}|\{{\0*{tail[1:]}\0*\}})" if tail[0] == "_" else tail
-            found = re.compile(pattern).match(self.text, self.place + len(word))
-            if not found or found[0][-1] != "}" and _GOES_ON.match(self.text, found.end()):
-                continue
-            if long not in FUNCTIONS or _CALLED.match(self.text, found.end()):
-                return long, found.end() - self.place
-        return None
 
     def _follows_numbered_array(self) -> bool:
         """As the j of p_1j does."""
@@ -223,13 +203,15 @@ class _Scanner:
         if word in MARKS or word in ("min", "max", "mean", "sum", "median"):
             self.tokens.pop()
             self._emit("MARK", MARKS.get(word, word), len(word))
-        elif word in self.words and len(word) > 1 and word != "pi":
+        elif word in self.words.known and len(word) > 1 and word != "pi":
             self._emit("NAME", word, len(word))
         elif owner.type == "FUNC" and self.lexicon.names.get(word) in self.lexicon.observed:
             self.tokens.pop()  # sum_x
         else:
             count = 1
-            while count < min(len(word), 3) and self._is_index(word[count]) and word[count:] not in self.words:
+            while (
+                count < min(len(word), 3) and self.words.is_index(word[count]) and word[count:] not in self.words.known
+            ):
                 count += 1
             self.tokens.pop()
             self._indices(word[:count])
@@ -242,34 +224,6 @@ class _Scanner:
             self._emit("NAME", LETTER_NAMES.get(letter, letter), 1)
         if letters[1:]:
             self._emit("_RC", "}")
-
-    def _is_index(self, letter: str) -> bool:
-        return letter in self.lexicon.letters or letter in "ijkl" and not self.lexicon.declares(letter)
-
-    def _parted(self, word: str) -> tuple[str, ...] | None:
-        """The fewest known words that make it up. Indices that follow a name come as one piece, after a _."""
-        lexicon = self.lexicon
-
-        def is_known(piece: str) -> bool:
-            is_entry = piece in ("xi", "pi") and lexicon.names.get(piece[0]) in lexicon.indexed
-            return lexicon.declares(piece) or piece in LETTER_NAMES or piece in self.words and not is_entry
-
-        @cache
-        def parted(rest: str, owner: str | None) -> tuple[str, ...] | None:
-            if not rest:
-                return ()
-            ways = []
-            for end in range(min(len(rest), 20), 0, -1):
-                piece, after = rest[:end], rest[end:]
-                is_last_row = piece == lexicon.size and owner in lexicon.observed
-                if owner in lexicon.indexed and end < 3 and (is_last_row or all(map(self._is_index, piece))):
-                    ways += [(f"_{piece}", *tail) for tail in [parted(after, None)] if tail is not None]
-                elif is_known(piece):
-                    name = lexicon.names.get(LETTER_NAMES.get(piece, piece))
-                    ways += [(piece, *tail) for tail in [parted(after, name)] if tail is not None]
-            return min(ways, key=len, default=None)
-
-        return parted(word, None) if len(word) <= 40 else None
 
     def _piece(self, piece: str, length: int = 0) -> None:
         word, last, length = LETTER_NAMES.get(piece, piece), self._last(), length or len(piece)
@@ -284,9 +238,9 @@ class _Scanner:
             self._emit("MARK", word, length)
         elif word in FUNCTIONS or word in REDUCERS:
             self._emit("FUNC", (FUNCTIONS | REDUCERS)[word], length)
-        elif word == "Sigma" and word not in self.heads:
+        elif word == "Sigma" and word not in self.words.heads:
             self._emit("FUNC", "∑", length)
-        elif word in LETTER_FUNCTIONS and _CALLED.match(after) and (word != "I" or re.match(r"_\{?\d", after)):
+        elif word in LETTER_FUNCTIONS and CALLED.match(after) and (word != "I" or re.match(r"_\{?\d", after)):
             self._emit("FUNC", LETTER_FUNCTIONS[word], length)
         else:
             self._emit("NAME", word, length)
