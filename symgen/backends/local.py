@@ -23,6 +23,11 @@ class LocalBackend(Backend):
     def mapped(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterable[Any]:
         return map(work, tasks) if len(tasks) < LEAST_TASKS else in_threads(work, tasks, current_settings().threads)
 
+    def distant(self, values: Any) -> Any:
+        from symgen.backends.partitions import partitioned
+
+        return partitioned(values)
+
     def fused_summaries(self, kernels: Any, constants: Sequence[Any], size: int) -> Callable[..., Any] | None:
         backend = current_settings().backend
         if backend == "numpy" or (backend == "auto" and size < LEAST_FUSED) or any(map(np.ndim, constants)):

@@ -12,11 +12,12 @@ import numpy as np
 from symgen.runtime.class_kernels import ClassKernels, Params, constants_for
 from symgen.runtime.errors import RowError, SymgenError, listed, number
 from symgen.runtime.estimator import Estimator
-from symgen.runtime.membership import Membership, joined_blocks
+from symgen.runtime.membership import Membership
 from symgen.runtime.reading import Sample
 from symgen.runtime.rows import Block, Rows
 from symgen.runtime.squarem import CONVERGED, Geometry, ascend
 from symgen.runtime.statistics import Statistics
+from symgen.runtime.streamed import first_of, joined_blocks
 from symgen.runtime.summaries import Covariance, Mean, Weighed, merge_weighed, summarise, summarise_rows
 
 
@@ -108,9 +109,10 @@ class ClassSolver:
             )
 
         pooled = kernels.pooled
-        if len(stand_ins) == len(totals) or pooled.kernels.needs_rows:
-            parts = enumerate(stand_ins) if len(stand_ins) == len(totals) else membership.parts()
-            shared, height = self._fit(pooled, joined_blocks([with_params(*part) for part in parts]))
+        if len(stand_ins) == len(totals):
+            shared, height = self._fit(pooled, joined_blocks([with_params(*part) for part in enumerate(stand_ins)]))
+        elif pooled.kernels.needs_rows:
+            shared, height = self._fit(pooled, membership.pooled_rows(with_params))
         else:
             summaries = pooled.kernels.summaries(*constants_for(pooled.kernels, self.values))
             weighed = membership.reduce(
@@ -144,7 +146,7 @@ def probes_of(rows: Rows, count: int = 256) -> Block:
         return [Block([column[-block.start % stride :: stride].copy() for column in block.columns], None, 0, 0, None)]
 
     parts = rows.reduce(picked, operator.add)
-    columns = joined_blocks(parts if any(map(len, parts)) else [next(rows.blocks())]).columns
+    columns = joined_blocks(parts if any(map(len, parts)) else [first_of(rows, lambda block: block)]).columns
     return Block(list(columns), None, len(columns[0]), 0, None)
 
 

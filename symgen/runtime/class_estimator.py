@@ -15,6 +15,7 @@ from symgen.runtime.reading import Sample, check_block, check_constraints, read
 from symgen.runtime.rows import Block, Rows
 from symgen.runtime.scoring import Scorer
 from symgen.runtime.shares import places_of
+from symgen.runtime.streamed import first_of, require_here
 
 
 class ClassEstimator:
@@ -80,7 +81,7 @@ class ClassEstimator:
             )
         hyperparameters = {name: values.pop(name) for name in kernels.hyperparameters}
         sample = read(kernels.kernels, data, weights, values, (), categories)
-        if next(sample.rows.blocks(), None) is None:
+        if not (len(sample.rows) and (sample.rows.weights is None or first_of(sample.rows, len))):
             raise SymgenError("There is nothing to fit: the data has no rows, or none with any weight. Add data.")
         constants = constants_by_name(kernels.kernels, sample)
         for stage in (stage.kernels for stage in kernels.stages if stage.has_prior):
@@ -139,6 +140,7 @@ def read_probabilities(stated: Any, name: str, shape: tuple[int, ...]) -> np.nda
 
 def read_lengths(lengths: Any, rows: Rows) -> np.ndarray:
     """Of the sequences that the rows fall into. Without any, they are one sequence."""
+    require_here(rows, "The rows of a sequence depend on each other, so partitions cannot be taken apart and merged")
     counts = np.array([len(rows)]) if lengths is None else np.ravel(as_numbers(lengths, "lengths"))
     if lengths is not None and not ((counts >= 1) & (counts % 1 == 0)).all():
         raise SymgenError("lengths gives the number of rows in each sequence. Pass whole numbers from 1 up.")

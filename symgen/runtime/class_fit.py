@@ -97,7 +97,9 @@ class ProportionsFit(ClassFit):
     @np.errstate(all="ignore")
     def predict_proba(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:
         """The posterior probability of each class, a row for each row of the data."""
-        sample = self.read(data, values, given)
+        return self.read(data, values, given).per_row(self._posterior)
+
+    def _posterior(self, sample: Sample) -> np.ndarray:
         posterior = np.empty((len(sample.rows), len(self.classes)))
 
         def keep(block: Block, scores: np.ndarray) -> None:
@@ -110,7 +112,9 @@ class ProportionsFit(ClassFit):
     @np.errstate(all="ignore")
     def predict(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:  # type: ignore[override]
         """The most probable class of each row. A tie goes to the first."""
-        sample = self.read(data, values, given)
+        return self.read(data, values, given).per_row(self._chosen)
+
+    def _chosen(self, sample: Sample) -> np.ndarray:
         chosen = np.empty(len(sample.rows), self.classes.dtype)
 
         def keep(block: Block, scores: np.ndarray) -> None:
@@ -122,12 +126,15 @@ class ProportionsFit(ClassFit):
     @np.errstate(all="ignore")
     def log_joint(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:
         """The logarithm of each class's proportion times its density, a row for each row of the data."""
-        return self.estimator.score_table(self.read(data, values, given), self.params).T + np.log(self.proportions)
+        return self.read(data, values, given).per_row(self._log_joint)
+
+    def _log_joint(self, sample: Sample) -> np.ndarray:
+        return self.estimator.score_table(sample, self.params).T + np.log(self.proportions)
 
     @np.errstate(all="ignore")
     def log_density(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:
         """Of each row, whatever its class."""
-        return np.logaddexp.reduce(self.log_joint(data, values=values, **given), axis=1)
+        return self.read(data, values, given).per_row(lambda part: np.logaddexp.reduce(self._log_joint(part), axis=1))
 
     def sample(self, n: int, /, *, seed: Any = None) -> tuple[Any, np.ndarray]:
         """`n` random rows, in the form that `fit` takes, and their classes."""

@@ -13,14 +13,16 @@ from symgen.runtime.class_estimator import ClassEstimator, read_lengths, read_pr
 from symgen.runtime.class_evidence import Estimated, labelled_likelihood
 from symgen.runtime.class_fit import ProportionsFit, whole_if_it_is
 from symgen.runtime.class_kernels import Params, constants_for
+from symgen.runtime.distinct import distinct_labels, first_row_with
 from symgen.runtime.errors import RowError, SymgenError, require
-from symgen.runtime.inputs import as_numbers, as_weights, shaped
-from symgen.runtime.labels import Coded, as_labels, distinct_labels
+from symgen.runtime.inputs import as_column, as_numbers, as_weights
+from symgen.runtime.labels import Coded, as_labels
 from symgen.runtime.membership import Labelled
 from symgen.runtime.reading import Sample
 from symgen.runtime.rows import Block, Rows
 from symgen.runtime.scoring import normalise
 from symgen.runtime.statistics import Statistics
+from symgen.runtime.streamed import require_here, rows_of
 from symgen.runtime.uncertainty import Uncertainty
 
 
@@ -116,9 +118,10 @@ class Classifier(ClassEstimator):
             proportions: The classes' probabilities, as a list or by label. Without it, they are estimated.
             loss: The cost of each decision (column) for each true class (row).
         """
-        labels = shaped(as_labels(labels, "the label"), "the label", ())
+        labels = as_column(labels, "the label", as_labels)
         weights, counts = as_weights(weights, len(labels)), None
         if lengths is not None:
+            require_here(rows_of((labels,), weights), "With lengths=, each label and weight is spread over its rows")
             counts = read_lengths(lengths, self._read(data, None, categories, {**(values or {}), **named})[0].rows)
             require(
                 len(counts) == len(labels),
@@ -164,7 +167,7 @@ class Classifier(ClassEstimator):
             and family.kernels.summaries(*constants).keys() <= totals[0].states.keys()
         )
         build = partial(labelled_likelihood, fit, sizes, [(total.n, total.states) for total in totals])
-        return Uncertainty(build, None if suffice else Rows((*rows.columns, codes), rows.weights))
+        return Uncertainty(build, None if suffice else rows_of((*rows.columns, codes), rows.weights))
 
     @np.errstate(all="ignore")
     def with_params(
@@ -200,7 +203,7 @@ def _classes(labels: np.ndarray, weights: np.ndarray | None, stated: Any) -> np.
     seen = distinct_labels({"the label": labels}, weights)
     classes = seen if stated is None else np.array(list(stated))
     if strangers := [label for label in seen.tolist() if label not in classes.tolist()]:
-        row = int(np.argmax(labels == strangers[0]))
+        row = first_row_with(strangers[0], labels, weights)
         raise RowError(
             row, f"the label is {strangers[0]!r}, which is not among the classes. Correct that row, or list the label."
         )

@@ -10,6 +10,7 @@ from symgen.runtime.errors import RowError, SymgenError
 from symgen.runtime.kernels import Units
 from symgen.runtime.labels import Axes
 from symgen.runtime.rows import Block, Rows
+from symgen.runtime.streamed import Streamed, first_of
 from symgen.runtime.summaries import States, Summary, Within, merge, summarise, summarise_rows, values_of
 
 Estimate = Callable[..., tuple[Sequence[Any], Any]]
@@ -91,10 +92,12 @@ def each_copy(
     rows = rows.prepared(lambda *columns: columns)
     shares: np.ndarray = np.ones(len(names))
     if group is not None:
-        shares = np.bincount(rows.columns[group], rows.weights, len(names))
+        shares = rows.reduce(lambda block: np.bincount(block.columns[group], block.weights, len(names)), np.add)
         shares = shares / shares.sum()
 
     def fit(k: int) -> tuple[Sequence[Any], Any]:
+        if isinstance(rows, Streamed):
+            return estimate_from(_streamed_copy(rows, group, k), _constants_of(constants, k), summaries, estimate)
         picked = slice(None) if group is None else np.flatnonzero(rows.columns[group] == k)
         columns = _entries_of([column[picked] for column in rows.columns], k)
         part = Rows(tuple(columns), None if rows.weights is None else rows.weights[picked], True)
@@ -104,6 +107,14 @@ def each_copy(
             raise RowError(int(np.arange(len(rows))[picked][error.row]), error.problem) from None
 
     return _fit_each(names, list(shares), fit)
+
+
+def _streamed_copy(rows: Streamed, group: int | None, k: int) -> Rows:
+    def own(block: Block) -> Block:
+        block = block if group is None else block.weighted(1.0 * (block.columns[group] == k))
+        return replace(block, columns=_entries_of(block.columns, k))
+
+    return rows.through(own, len(rows) if group is None else rows.reduce(lambda block: len(own(block)), np.add))
 
 
 def _fit_each(names: Sequence[str], shares: Sequence[float], fit: Estimate) -> tuple[Sequence[Any], Any]:
@@ -130,12 +141,17 @@ def _constants_of(constants: Sequence[Any], k: int) -> list[Any]:
     return [constant[k] if np.ndim(constant) else constant for constant in constants]
 
 
+def _some_in_order(block: Block) -> np.ndarray:
+    return np.sort(block.columns[0][:: max(1, len(block) // 200)])
+
+
 def in_own_units(
     rows: Rows, units: Units, constants: Sequence[Any], summaries: Summaries, estimate: Estimate
 ) -> tuple[Sequence[Any], Any] | None:
     """Bring the data near zero and unit spread, fit, and change back. None if they are so already."""
-    first = next(rows.blocks()).columns[0]
-    ordered = np.sort(first[:: max(1, len(first) // 200)])
+    ordered = first_of(rows, _some_in_order)
+    if len(ordered) < 100 and isinstance(rows, Streamed):  # The first partition may be tiny.
+        ordered = np.sort(rows.thinned(200).columns[0])
     middle, reach = ordered[len(ordered) // 2], ordered[len(ordered) * 3 // 4] - ordered[len(ordered) // 4]
     reach = reach or ordered[-1] - ordered[0]
     shift = middle if units.shifts and abs(middle) > units.reach * reach > 0 else 0.0

@@ -23,6 +23,7 @@ from symgen.runtime.reading import Sample, read
 from symgen.runtime.scoring import Scorer
 from symgen.runtime.shares import Shares
 from symgen.runtime.squarem import CONVERGED, Advance, Geometry, Summit, ascend
+from symgen.runtime.streamed import total_weight
 from symgen.runtime.uncertainty import Uncertainty
 
 Fitted = TypeVar("Fitted", bound=LatentFit)
@@ -154,7 +155,7 @@ class LatentEstimator(ClassEstimator):
     def _estimated(self, fit: Fitted, em: Steps, summit: Summit, steps_for: Callable[..., Steps]) -> Fitted:
         """`fit` has the summit's parameters. This adds what the data say of them."""
         kernels, rows, params = self.kernels, em.sample.rows, summit.params
-        n = len(rows) if rows.weights is None else rows.weights.sum(dtype=float)
+        n = total_weight(rows)
         estimated = Estimated(self, {**fit.params, **fit.mixing}, em.solver.values, em.sample.axes, n)
         free = sum(shares.size - shares.size // len(shares) for shares in fit.mixing.values())
         return replace(

@@ -1,5 +1,7 @@
 """Rows that are kept for later, and that the user may change meanwhile."""
 
+import operator
+import sys
 from functools import cache
 from typing import Any
 
@@ -7,7 +9,8 @@ import numpy as np
 
 from symgen.runtime.errors import require
 from symgen.runtime.labels import Coded
-from symgen.runtime.rows import Rows
+from symgen.runtime.rows import Block, Rows
+from symgen.runtime.streamed import is_distant
 
 _MOST_COPIED = 2**20
 _CHECKED_AT_ONCE = 2**13
@@ -17,7 +20,7 @@ class HeldRows:
     """A copy of a small sample, or a large one itself with checksums. A pickle has neither."""
 
     def __init__(self, rows: Rows) -> None:
-        self.size = sum(int(np.prod(column.shape)) for column in rows.columns)
+        self.size = sys.maxsize if is_distant(rows) else rows.size  # No pass over a cluster counts as quick.
         self._checksums = _checksums(rows) if self.size > _MOST_COPIED else None
         if self._checksums is None:
             weights = None if rows.weights is None else rows.weights.copy()
@@ -55,11 +58,14 @@ def _checking_weights() -> np.ndarray:
 
 def _checksums(rows: Rows) -> np.ndarray:
     """Random combinations of short stretches: several times faster than a hash, and blind only to rounding."""
+    return np.concatenate(rows.reduce(_block_checksums, operator.iadd))
+
+
+def _block_checksums(block: Block) -> list[np.ndarray]:
     weights, sums = _checking_weights(), []
-    for block in rows.blocks():
-        for part in (*block.columns, *(extra for extra in (block.weights, block.kept) if extra is not None)):
-            flat = part.ravel("K").astype(float, copy=False)
-            whole = len(flat) - len(flat) % len(weights)
-            sums += [np.einsum("ij,j->i", flat[:whole].reshape(-1, len(weights)), weights)]
-            sums += [np.einsum("j,j->", flat[whole:], weights[: len(flat) - whole])[None]]
-    return np.concatenate(sums)
+    for part in (*block.columns, *(extra for extra in (block.weights, block.kept) if extra is not None)):
+        flat = part.ravel("K").astype(float, copy=False)
+        whole = len(flat) - len(flat) % len(weights)
+        sums += [np.einsum("ij,j->i", flat[:whole].reshape(-1, len(weights)), weights)]
+        sums += [np.einsum("j,j->", flat[whole:], weights[: len(flat) - whole])[None]]
+    return sums

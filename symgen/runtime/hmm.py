@@ -13,10 +13,10 @@ from symgen.runtime.class_fit import LatentFit
 from symgen.runtime.class_kernels import ClassKernels, Params
 from symgen.runtime.em import PILOT_ROWS, Expectation, LatentEstimator, Steps
 from symgen.runtime.errors import RowError, SymgenError, require
-from symgen.runtime.membership import joined_blocks
 from symgen.runtime.reading import Sample
 from symgen.runtime.rows import Rows
 from symgen.runtime.shares import Shares, places_of
+from symgen.runtime.streamed import joined_blocks
 
 _PILOT_WINDOWS = 30
 

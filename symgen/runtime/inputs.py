@@ -1,20 +1,33 @@
 """Turn what users pass into columns of numbers, and refuse what is not."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from symgen.runtime.errors import RowError, SymgenError, listed, number
 from symgen.runtime.names import name_of
+from symgen.runtime.passes import backend
 from symgen.runtime.ranges import Range
+from symgen.runtime.streamed import Distant
+
+
+def is_dask(values: Any) -> bool:
+    """An array, a series or a data frame. Dask is not imported to find out."""
+    return type(values).__module__.startswith(("dask.", "dask_expr.")) and getattr(values, "ndim", 0) > 0
+
+
+def column_names(values: Any) -> list[Any] | None:
+    """Of a data frame. A Dask series has `columns` too."""
+    return list(values.columns) if hasattr(values, "columns") and getattr(values, "ndim", 2) != 1 else None
 
 
 def named_columns(data: Any) -> dict[str, Any] | None:
     """The columns of a mapping, data frame or record array."""
     if isinstance(data, Mapping):
         return {name_of(key): column for key, column in data.items()}
-    names = data.columns if hasattr(data, "columns") else getattr(getattr(data, "dtype", None), "names", None)
+    names = column_names(data)
+    names = getattr(getattr(data, "dtype", None), "names", None) if names is None else names
     return None if names is None else {str(name): data[name] for name in names}
 
 
@@ -32,7 +45,7 @@ def split_columns(data: Any, names: Sequence[str], is_array: bool) -> dict[str, 
             f"The data has the columns {listed(list(table))}, and the family observes {listed(names)}. "
             f"Pass just {'that column' if len(names) == 1 else 'those columns'}, or name them so."
         )
-    array = data if isinstance(data, np.ndarray) else np.asarray(data, object)
+    array = data if isinstance(data, np.ndarray) or is_dask(data) else np.asarray(data, object)
     if array.ndim != 2 or array.shape[1] != len(names):
         raise SymgenError(
             f"The data has shape {array.shape}, and needs a row for each observation with the columns "
@@ -84,13 +97,35 @@ def shaped(array: np.ndarray, name: str, lengths: Sequence[str], first_length: i
     return array
 
 
-def as_weights(weights: Any, count: int) -> np.ndarray | None:
+def as_column(
+    values: Any,
+    name: str,
+    convert: Callable[[Any, str], np.ndarray],
+    lengths: Sequence[str] = (),
+    first_length: int | None = None,
+) -> Any:
+    """Converted and shaped: now, or for Dask data a partition at a time in each pass."""
+    if not (isinstance(values, Distant) or is_dask(values)):
+        return shaped(convert(values, name), name, lengths, first_length)
+    column = values if isinstance(values, Distant) else backend().distant(values)
+    shape = shaped(np.broadcast_to(0, column.shape), name, lengths, first_length).shape
+    if shape[0] != len(column):  # The entries of a single row.
+        return convert(values, name).reshape(shape)
+    return column.converted(lambda part: convert(part, name).reshape(len(part), *shape[1:]), shape)
+
+
+def as_weights(weights: Any, count: int) -> Any:
     if weights is None:
         return None
-    array = shaped(as_numbers(weights, "the weight"), "the weight", ())
-    if array.shape != (count,):
-        raise SymgenError(f"There are {count} rows and {array.size} weights. Give one weight for each row.")
-    if count and not Range(0, np.inf, "[)").contains_all(array):
+    column = as_column(weights, "the weight", _checked_weights)
+    if len(column) != count:
+        raise SymgenError(f"There are {count} rows and {len(column)} weights. Give one weight for each row.")
+    return column
+
+
+def _checked_weights(values: Any, name: str) -> np.ndarray:
+    array = shaped(as_numbers(values, name), name, ())
+    if len(array) and not Range(0, np.inf, "[)").contains_all(array):
         row = int(np.argmin(np.isfinite(array) & (array >= 0)))
         raise RowError(row, f"the weight is {number(array[row])}. Weights must be finite and not negative.")
     return array

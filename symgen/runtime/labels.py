@@ -8,8 +8,6 @@ import numpy as np
 
 from symgen.runtime.errors import RowError, SymgenError
 
-_STRETCH = 2**16
-
 
 def as_labels(values: Any, name: str) -> np.ndarray:
     if np.ma.is_masked(values):
@@ -17,50 +15,6 @@ def as_labels(values: Any, name: str) -> np.ndarray:
     labels = np.asarray(values)
     # NumPy would read the list [1, "a"] as text.
     return np.asarray(values, object) if labels.dtype.kind in "US" and isinstance(values, list | tuple) else labels
-
-
-def distinct_labels(columns: Mapping[str, np.ndarray], weights: np.ndarray | None) -> np.ndarray:
-    """Sorted, over the rows that have any weight."""
-    found = []
-    for name, column in columns.items():
-        for start in range(0, len(column), _STRETCH):
-            part = column[start : start + _STRETCH]
-            kept = None if weights is None else np.flatnonzero(weights[start : start + _STRETCH])
-            part = part if kept is None else part[kept]
-            if part.dtype.kind in "fO" and (missing := np.argwhere(_are_missing(part))).size:
-                row = missing[0, 0] if kept is None else kept[missing[0, 0]]
-                raise RowError(start + int(row), f"{name} is a missing value. Correct or drop that row.")
-            if part.dtype.kind in "iu" and part.size and (least := int(part.min())) + _STRETCH > int(part.max()):
-                found.append(np.flatnonzero(np.bincount(part.ravel().astype(np.intp) - least)) + least)
-            else:
-                found.append(_sorted(part.ravel(), name))
-    if (
-        len(
-            {
-                part.dtype.kind in "US" or any(isinstance(label, str) for label in part[:1])
-                for part in found
-                if len(part)
-            }
-        )
-        > 1
-    ):
-        raise SymgenError(f"The labels of {' and '.join(columns)} mix numbers and text. Make them all one kind.")
-    return _sorted(np.concatenate(found), " and ".join(columns)) if found else np.empty(0)
-
-
-def _are_missing(labels: np.ndarray) -> np.ndarray:
-    if labels.dtype.kind == "f":
-        return np.isnan(labels)
-    return np.frompyfunc(
-        lambda label: label is None or (label == label) is not True and (label == label) is not np.True_, 1, 1
-    )(labels).astype(bool)
-
-
-def _sorted(labels: np.ndarray, name: str) -> np.ndarray:
-    try:
-        return np.array(sorted(set(labels))) if labels.dtype.kind == "O" else np.unique(labels)
-    except TypeError:
-        raise SymgenError(f"The labels of {name} mix numbers and text. Make them all one kind.") from None
 
 
 class Coded:

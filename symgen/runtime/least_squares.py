@@ -145,8 +145,8 @@ def _exact_pull(
     rows: Rows, factor: Factor, design: Sequence[int], target: int, coefficients: np.ndarray, intercept: bool
 ) -> np.ndarray:
     """The mean of x (y - x^T w), in twice the working precision: it is the small difference of large terms."""
-    pulls, total = [], 0.0
-    for block in rows.blocks():
+
+    def of_block(block: Block) -> tuple[list[np.ndarray], float]:
         block = Cells(block, factor.within).block
         parts = factor.terms(*block.columns)
         x = np.column_stack([*[np.ones(len(block))] * intercept, *(parts[k] for k in design)])[:, :, None]
@@ -160,8 +160,9 @@ def _exact_pull(
             residual, extra = _exact_product(residual, block.weights[:, None])
             rest = rest + extra
         pull, pull_rest = _exact_product(x, residual[:, None])
-        pulls += [*_exact_sum(pull), (pull_rest + x * rest[:, None]).sum(axis=0)]
-        total += block.total
+        return [*_exact_sum(pull), (pull_rest + x * rest[:, None]).sum(axis=0)], block.total
+
+    pulls, total = rows.reduce(of_block, lambda a, b: ([*_exact_sum(np.array(a[0] + b[0]))], a[1] + b[1]))
     return np.add(*_exact_sum(np.array(pulls))) / total
 
 

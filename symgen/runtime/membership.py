@@ -14,6 +14,7 @@ from symgen.runtime.passes import backend
 from symgen.runtime.reading import Sample
 from symgen.runtime.rows import Block, Rows, folded
 from symgen.runtime.statistics import Statistics
+from symgen.runtime.streamed import Streamed, joined_block, joined_blocks, rows_of
 from symgen.runtime.summaries import Summary, Weighed, merge_weighed, summarise
 
 Parts = Iterable[tuple[int, Block]]
@@ -43,10 +44,27 @@ class Membership(ABC):
 
     def rows_by_class(self) -> list[Rows]:
         """For a fit that needs them all."""
+        if isinstance(self.source, Streamed):
+            sizes = enumerate(self._sizes())
+            return [self.source.through(partial(self._part, k), size) for k, size in sizes]
         found: list[list[Block]] = [[] for _ in self.names]
         for k, block in self.parts():
             found[k].append(block)
         return [joined_blocks(blocks) for blocks in found]
+
+    def pooled_rows(self, change: Callable[[int, Block], Block]) -> Rows:
+        """Every class's rows together, each changed according to its class."""
+        if isinstance(self.source, Streamed):
+            return self.source.through(
+                lambda block: joined_block([change(*part) for part in self.split(block)[0]]), self._sizes().sum()
+            )
+        return joined_blocks([change(*part) for part in self.parts()])
+
+    def _sizes(self) -> np.ndarray:
+        return self.reduce(lambda k, block: len(block) * (np.arange(len(self.names)) == k), np.add)
+
+    def _part(self, k: int, block: Block) -> Block | None:
+        return dict(self.split(block)[0]).get(k)
 
     def totals(self, estimator: Estimator, constants: tuple[Any, ...]) -> list[Statistics]:
         summaries = estimator.kernels.summaries(*constants)
@@ -70,13 +88,6 @@ class Membership(ABC):
         return of_block
 
 
-def joined_blocks(blocks: Sequence[Block]) -> Rows:
-    columns = tuple(np.concatenate(parts) for parts in zip(*(block.columns for block in blocks), strict=True))
-    if all(block.weights is None for block in blocks):
-        return Rows(columns, None, True)
-    return Rows(columns, np.concatenate([np.ones(len(b)) if b.weights is None else b.weights for b in blocks]), True)
-
-
 def _picked(block: Block, picks: np.ndarray) -> Block:
     """Some rows, without their labels. take is the faster, but it first copies an array that is not contiguous."""
     columns = [c.take(picks, axis=0) if c.flags.c_contiguous else c[picks] for c in block.columns[:-1]]
@@ -90,7 +101,8 @@ class Labelled(Membership):
 
     def __init__(self, sample: Sample, labels: Coded, names: Sequence[str], check: Callable[..., None]) -> None:
         rows = sample.rows
-        source = replace(rows, columns=(*rows.columns, labels), block_rows=rows.block_length * min(len(names), 4))
+        source = rows_of((*rows.columns, labels), rows.weights, rows.typed)
+        source = replace(source, block_rows=rows.block_length * min(len(names), 4))
         super().__init__(sample, names, source)
         self._check = check
 

@@ -10,12 +10,12 @@ from symgen.runtime.class_estimator import read_probabilities
 from symgen.runtime.class_fit import LatentFit, ProportionsFit
 from symgen.runtime.class_kernels import Params
 from symgen.runtime.em import PILOT_ROWS, Expectation, LatentEstimator, Steps
-from symgen.runtime.inputs import as_weights
-from symgen.runtime.membership import joined_blocks
+from symgen.runtime.inputs import as_column, as_numbers, as_weights
 from symgen.runtime.reading import Sample
 from symgen.runtime.rows import Block
 from symgen.runtime.scoring import normalise
 from symgen.runtime.shares import Pieces, Shares
+from symgen.runtime.streamed import ORDER_STATISTIC, joined_blocks, require_here, rows_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -91,6 +91,8 @@ class Mixture(LatentEstimator):
         """
         count = self._count(components, start)
         sample, constants = self._read(data, weights, categories, {**(values or {}), **named})
+        if self.kernels.kernels.kinked:
+            require_here(sample.rows, ORDER_STATISTIC)
         em = MixtureSteps(self.kernels, sample, constants, count)
         summit = self._summit(em, start, steps, starts, seed)
         return self._estimated(self._fit_of(summit.params, sample), em, summit, MixtureSteps)
@@ -109,13 +111,13 @@ class Mixture(LatentEstimator):
     def log_density(self, data: Any, /, *, categories: Any = None, values: Any = None, **named: Any) -> np.ndarray:
         """Of each row, at stated parameters and `proportions`."""
         fit, given = self._at(data, categories, {**(values or {}), **named})
-        return np.asarray(fit.log_density(data, values=given))
+        return fit.log_density(data, values=given)
 
     def log_likelihood(self, data: Any, /, *, weights: Any = None, **arguments: Any) -> float:
         """Of the sample, at stated parameters and `proportions`."""
-        heights = self.log_density(data, **arguments)
-        weights = as_weights(weights, len(heights))
-        return float(heights.sum() if weights is None else heights[weights > 0] @ weights[weights > 0])
+        heights = as_column(self.log_density(data, **arguments), "the log-density", as_numbers)
+        rows = rows_of((heights,), as_weights(weights, len(heights)))
+        return float(rows.reduce(lambda block: block.sum(*block.columns), np.add) or 0.0)
 
     def _fit_of(self, params: Params, sample: Sample) -> MixtureFit:
         shares = params["proportions"]

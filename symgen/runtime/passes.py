@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from symgen.runtime.errors import SymgenError
+
 
 class Backend:
     """symgen installs its own, with threads and compiled loops."""
@@ -10,6 +12,10 @@ class Backend:
     def mapped(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterable[Any]:
         """The results in the order of the tasks, however they are shared out."""
         return map(work, tasks)
+
+    def distant(self, values: Any) -> Any:
+        """A Dask collection, as a column that stays on the workers."""
+        raise SymgenError("An exported module does not read Dask data. Use symgen's own estimator, or .compute().")
 
     def fused_summaries(self, kernels: Any, constants: Sequence[Any], size: int) -> Callable[..., Any] | None:
         """A quicker way to summarise `size` numbers: from a block, its classes and their number, to each one's total

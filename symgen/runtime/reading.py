@@ -1,18 +1,20 @@
 """The arguments of a call, as a sample with its sizes, labels and constants."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from symgen.runtime.distinct import distinct_labels
 from symgen.runtime.errors import RowError, SymgenError, listed, number
-from symgen.runtime.inputs import as_numbers, as_weights, named_columns, shaped, split_columns
+from symgen.runtime.inputs import as_column, as_numbers, as_weights, column_names, named_columns, split_columns
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.labels import Axes, Coded, as_labels, distinct_labels
+from symgen.runtime.labels import Axes, Coded, as_labels
 from symgen.runtime.names import name_of
 from symgen.runtime.ranges import Range
 from symgen.runtime.rows import Block, Rows
+from symgen.runtime.streamed import Streamed, rows_of
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,12 @@ class Sample:
     params: tuple[Any, ...]
     constants: tuple[Any, ...]
     axes: Axes
+
+    def per_row(self, work: Callable[["Sample"], np.ndarray]) -> Any:
+        """An array with a result for each row. For Dask data it is lazy, and `work` sees a partition at a time."""
+        if isinstance(self.rows, Streamed):
+            return self.rows.per_row(lambda rows: work(replace(self, rows=rows)))
+        return work(self)
 
 
 def read(
@@ -66,7 +74,8 @@ def read(
     if constants:
         _check_constants(kernels, constants, sizes)
     known = tuple(constants[name] for name in kernels.known)
-    return Sample(Rows(tuple(coded), weights), tuple(constants[name] for name in params), (*known, *sizes), axes)
+    rows = rows_of(tuple(coded), weights)
+    return Sample(rows, tuple(constants[name] for name in params), (*known, *sizes), axes)
 
 
 class _Lengths:
@@ -115,13 +124,11 @@ class _Lengths:
         columns = {}
         for name, values in raw.items():
             lengths, categories = self._kernels.layouts[name]
-            array = as_numbers(values, name) if categories is None else as_labels(values, name)
-            columns[name] = shaped(array, name, lengths, self._expected(lengths[0]) if lengths else None)
+            convert = as_numbers if categories is None else as_labels
+            columns[name] = as_column(values, name, convert, lengths, self._expected(lengths[0]) if lengths else None)
             self._note(name, columns[name].shape[1:])
             if len(lengths) == 1:
-                self.column_names.setdefault(
-                    lengths[0], (name, list(values.columns) if hasattr(values, "columns") else None)
-                )
+                self.column_names.setdefault(lengths[0], (name, column_names(values)))
         if not columns:
             return columns
         shared = [name for name in self._kernels.given if np.ndim(raw[name]) == 0] if self._kernels.given else []
@@ -209,9 +216,10 @@ def check_block(
     summed: Sequence[str] = (),
 ) -> None:
     """Refuse the first value that is outside its range. Labels are always checked."""
-    for name, whole, column, allowed in zip(names, sample.rows.columns, block.columns, ranges, strict=True):
-        if isinstance(whole, Coded):
+    for position, (name, column, allowed) in enumerate(zip(names, block.columns, ranges, strict=True)):
+        if kernels.layouts[name].categories is not None:
             if column.min() < 0:
+                whole = sample.rows.columns[position]
                 k, *entry = np.argwhere(column < 0)[0]
                 label = np.asarray(whole.labels[(block.row(k), *entry)]).tolist()
                 raise RowError(

@@ -10,6 +10,7 @@ from symgen.runtime.newton import Climb, Peak, plain_newton
 from symgen.runtime.ranges import Range
 from symgen.runtime.rows import Rows
 from symgen.runtime.starts import other_hills, starting_points
+from symgen.runtime.streamed import ORDER_STATISTIC, Streamed, require_here
 from symgen.runtime.surface import Surface
 
 Anchors = Mapping[str, Callable[..., np.ndarray]]
@@ -43,6 +44,9 @@ def maximise(
             )
     if proved and rows is None and len(ranges) == 1 and (found := plain_newton(slopes, allowed)):
         return found
+    if kinked and isinstance(rows, Streamed):
+        require_here(rows, ORDER_STATISTIC)
+        rows = rows.in_memory
     surface, anchors = Surface(profile, slopes, ranges, rows, batched), anchors or {}
     if residual is not None:
         return _sharpened(surface, residual, anchors)
@@ -79,7 +83,8 @@ def _sharpened(sharp: Surface, residual: Callable[..., Any], anchors: Anchors) -
 
 
 def _anchor_values(surface: Surface, anchors: Anchors) -> dict[str, np.ndarray]:
-    return {name: anchor(*surface.rows.columns) for name, anchor in anchors.items() if surface.rows}
+    rows = surface.rows.thinned(_PILOT_ROWS) if anchors and isinstance(surface.rows, Streamed) else surface.rows
+    return {name: anchor(*rows.columns) for name, anchor in anchors.items() if rows}
 
 
 def _explore(surface: Surface, proved: bool, anchors: Anchors, kinked: Sequence[str]) -> list[Peak]:

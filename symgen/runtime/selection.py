@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from symgen.runtime.rows import Rows
+from symgen.runtime.streamed import ORDER_STATISTIC, require_here
 
 _KEPT = 2**17
 Weighted = Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
@@ -14,6 +15,7 @@ def weighted_quantile(
     rows: Rows, term: Callable[..., np.ndarray], level: float, weight: Callable[..., np.ndarray] | None = None
 ) -> np.float64:
     """The value with a share `level` of the weight below it; the midpoint, where an interval qualifies."""
+    require_here(rows, ORDER_STATISTIC)
 
     def weighted() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for block in rows.blocks():

@@ -1,0 +1,84 @@
+"""Dask arrays, series and data frames as columns. Imported only when a user passes one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from symgen.runtime.errors import RowError, require
+from symgen.runtime.rows import Rows
+from symgen.runtime.streamed import Distant
+
+
+@dataclass(frozen=True, eq=False)
+class Partitioned(Distant):
+    partitions: Sequence[Any]
+    """Each is a Delayed."""
+    bounds: np.ndarray
+    """The row at which each starts, and the number of rows."""
+    shape: tuple[int, ...]
+    conversions: tuple[Callable[[Any], np.ndarray], ...] = ()
+
+    def converted(self, convert: Callable[[Any], np.ndarray], shape: tuple[int, ...]) -> "Partitioned":
+        return replace(self, shape=shape, conversions=(*self.conversions, convert))
+
+    def rows(self, columns: tuple[Any, ...], weights: Any, typed: bool) -> Rows:
+        from symgen.backends.cluster import ClusterRows
+
+        return ClusterRows(columns, weights, typed)
+
+    def holding(self, start: int, stop: int) -> tuple[Any, "Cut"]:
+        """The partition that has these rows, and how to get them from it."""
+        k = np.searchsorted(self.bounds, start, "right") - 1
+        first, last = self.bounds[k : k + 2].tolist()
+        return self.partitions[k], Cut(slice(start - first, stop - first), last - first, self.conversions)
+
+
+@dataclass(frozen=True)
+class Cut:
+    stretch: slice
+    length: int
+    """Of the whole partition."""
+    conversions: tuple[Callable[[Any], np.ndarray], ...] = ()
+
+    def of(self, partition: Any) -> np.ndarray:
+        require(
+            len(partition) == self.length,
+            f"A Dask partition has {len(partition)} rows, where {self.length} were expected. Its chunks are declared "
+            "wrongly, or it changes each time that it is computed: correct them, or persist() the data.",
+        )
+        part = getattr(partition, "iloc", partition)[self.stretch]
+        for convert in self.conversions:
+            part = convert(part)
+        return part
+
+
+def partitioned(values: Any) -> Partitioned:
+    """Graphs stay unoptimised, so that columns of one table share its reading, and the outcome of any shuffle."""
+    lengths, widths = [np.nan], values.shape[1:]
+    if isinstance(values, da.Array):
+        require(
+            not np.isnan(widths).any(),
+            "The number of columns in a Dask array is unknown. Call its compute_chunk_sizes() first.",
+        )
+        values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
+        lengths = values.chunks[0]
+    partitions = values.to_delayed(optimize_graph=False)
+    partitions = list(partitions.flat) if isinstance(partitions, np.ndarray) else partitions
+    if np.isnan(lengths).any():
+        lengths = dask.compute(*map(dask.delayed(len), partitions), optimize_graph=False)
+    bounds = np.cumsum([0, *lengths])
+    return Partitioned(partitions, bounds, (int(bounds[-1]), *widths))
+
+
+@contextmanager
+def numbered_from(start: int) -> Iterator[None]:
+    """A refusal names a row of a partition by its number in the whole data."""
+    try:
+        yield
+    except RowError as error:
+        raise RowError(start + error.row, error.problem) from None
