@@ -11,7 +11,7 @@ from symgen.runtime.errors import SymgenError
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.labels import Axes
 from symgen.runtime.ranges import Range
-from symgen.runtime.rounding import Rounded, error_part
+from symgen.runtime.rounding import Rounded, error_part, value_part
 from symgen.runtime.rows import Rows
 from symgen.runtime.summaries import Covariance, Extreme, Gap, Mean, summarise_rows, values_of
 
@@ -113,17 +113,21 @@ class Batch:
             done |= (
                 taken
                 & concave
-                & (abs(step) < 1e-6 * np.minimum(_widths(own, charted), np.maximum(1, abs(place)))).all(axis=0)
+                & (abs(step) < 3e-4 * np.minimum(_widths(own, charted), np.maximum(1, abs(place)))).all(axis=0)
             )
             if (done | ~self.settled).all():
                 break
-        point, stretch, _ = _off_chart(place + step, low, high)
-        noise = stacked([error_part(part) for part in slopes(rows, *map(Rounded, point))[1]]) * stretch
-        sharp = (abs(inverse) * noise).sum(axis=1) < 1e-9 * _widths(inverse, charted)
+        # The last step is taken with rounding tracked: a slope that is all noise settles nothing.
+        point, stretch, _ = _off_chart(place := place + step, low, high)
+        height, gradient, _ = slopes(rows, *map(Rounded, point))
+        slope, noise = (stacked([part_of(part) for part in gradient]) * stretch for part_of in (value_part, error_part))
+        step, doubt = (inverse * slope).sum(axis=1), (abs(inverse) * noise).sum(axis=1)
+        point = _off_chart(place + step, low, high)[0]
+        sharp = np.maximum(abs(step), 1e3 * doubt) < 1e-6 * _widths(inverse, charted)
         self.require(done & (sharp & (point > low) & (point < high)).all(axis=0))
         if self.settled.any():
             self._start = np.median(place[:, self.settled], axis=1, keepdims=True)
-        return point, top
+        return point, value_part(height)
 
 
 def _off_chart(place: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

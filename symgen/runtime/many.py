@@ -31,7 +31,7 @@ class Fits:
         """`plain` says that the estimator does no more than its kernels."""
         self.estimator, self._samples = estimator, _own_samples(samples)
         self._categories, self._values = deepcopy(categories), deepcopy(values)
-        self._weights = None if weights is None else np.array(as_numbers(weights, "the weight"), float)
+        self._weights: Any = None if weights is None else np.array(as_numbers(weights, "the weight"), float)
         count, kernels = len(self._samples), estimator.kernels
         require(
             np.ndim(self._weights) < 2 or len(weights) == count,
@@ -129,7 +129,7 @@ def _own_samples(samples: Any) -> Any:
         samples = as_numbers(samples, "the samples")
     listed_by_hand = isinstance(samples, list | tuple)
     try:
-        table = np.array(samples)
+        table: Any = np.array(samples)
     except ValueError:
         table = None
     if listed_by_hand and (table is None or table.dtype.kind not in "biuf" or any(map(_is_special, samples))):
