@@ -20,6 +20,8 @@ from symgen.witness.points import Points
 MAX_DIMENSION = 6
 """Beyond this many numbers in an observation, importance sampling says too little."""
 _DRAWS = 100_000
+_LEAST_SHARES = 10
+"""The total must be this many times its largest term to count as resolved."""
 
 
 class Integrator:
@@ -103,6 +105,8 @@ class Integrator:
                 log_weights = np.where(least > 0, log_weights, -np.inf)
             heights = _function([*draws], explicit(self._log_density, values))(*draws.values())
             weights = np.nan_to_num(np.exp(np.real(heights) + log_weights), posinf=0)
+        if not weights.sum() > _LEAST_SHARES * weights.max():
+            return 1.0, 1.0  # A few draws carry the total, so the mass lies where the draws hardly reach.
         return float(weights.mean()), float(weights.std() / np.sqrt(_DRAWS) * 0.6 + 0.002)
 
     def _excesses(self, values: Values) -> Iterator[sp.Expr]:
