@@ -150,7 +150,7 @@ class Curvature:
             missed = inverse @ (((above - below).T - 2 * reach * basis) / scale)  # The steps are rounded.
             return np.linalg.solve(2 * reach * np.eye(len(missed)) + missed.T, changes)
 
-        for reach in (4e-3, 0.2, 1e-4):
+        for reach in (4e-3, 0.2, 1e-4, 3e-6):
             try:
                 coarse, fine = differences(reach), differences(reach / 2)
             except np.linalg.LinAlgError:

@@ -126,6 +126,9 @@ class Estimator:
     def log_density(self, data: Any, /, *, categories: Any = None, values: Values = None, **named: Any) -> np.ndarray:
         """Of each row. Minus infinity outside the support."""
         sample = read(self.kernels, _present(data), None, {**(values or {}), **named}, self.kernels.params, categories)
+        return sample.per_row(self._log_densities)
+
+    def _log_densities(self, sample: Sample) -> np.ndarray:
         result = np.empty(len(sample.rows))
         for block in sample.rows.blocks():
             result[block.start : block.start + len(block)] = self._log_density(sample, block)
@@ -139,16 +142,17 @@ class Estimator:
         sample = read(
             self.kernels, _present(data), weights, {**(values or {}), **named}, self.kernels.params, categories
         )
-        return float(sum(block.sum(self._log_density(sample, block)) for block in sample.rows.blocks()))
+        return float(sample.rows.reduce(lambda block: block.sum(self._log_density(sample, block)), np.add) or 0.0)
 
     @np.errstate(all="ignore")
     def gradient(
         self, data: Any, /, *, weights: Any = None, categories: Any = None, values: Values = None, **named: Any
     ) -> ByName[Any]:
         """Of the sample's log-likelihood, by parameter."""
-        kernels, n = self.kernels, 0.0
+        kernels = self.kernels
         sample = read(kernels, _present(data), weights, {**(values or {}), **named}, kernels.params, categories)
-        for block in sample.rows.blocks():
+
+        def checked(block: Block) -> float:
             check_block(
                 kernels,
                 sample,
@@ -157,7 +161,9 @@ class Estimator:
                 kernels.columns,
             )
             check_constraints(kernels, sample, block)
-            n += block.total
+            return block.total
+
+        n = sample.rows.reduce(checked, np.add) or 0.0
         slopes = kernels.gradient(sample.rows, *sample.params, *sample.constants) if n else [0.0] * len(sample.params)
         return ByName(
             {
@@ -174,7 +180,10 @@ class Estimator:
             raise SymgenError(
                 "predict gives the mean at some covariates, and this family has none. Declare them in given."
             )
-        sample = read(kernels, None, None, {**(values or {}), **named}, kernels.params, categories)
+        return read(kernels, None, None, {**(values or {}), **named}, kernels.params, categories).per_row(self._means)
+
+    def _means(self, sample: Sample) -> np.ndarray:
+        kernels = self.kernels
         constants, labels = (
             (*sample.params, *sample.constants),
             sample.axes.categories.get(kernels.layouts[kernels.data[0]].categories or ""),

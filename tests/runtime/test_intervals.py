@@ -292,3 +292,10 @@ def test_a_prior_is_part_of_what_is_profiled():
     fit = Shrunk(sg.mle(sg.catalog.normal.fix(sigma=1)).compile().kernels).fit(REAL)
     assert fit.stderr["mu"] == pytest.approx(22**-0.5)
     assert fit.interval()["mu"] == pytest.approx(stats.norm(REAL.sum() / 22, 22**-0.5).interval(0.95))
+
+
+def test_a_nearly_flat_ridge(compiled):
+    fit = compiled("negative_binomial").fit([0, 1, 2], weights=[38, 10, 2])
+    low, high = fit.interval()["r"]
+    fixed = fitted(sg.catalog.negative_binomial.fix("r"), [0, 1, 2], weights=[38, 10, 2], r=low)
+    assert (fit.log_likelihood - fixed.log_likelihood, high) == pytest.approx((DROP, np.inf), rel=1e-4)
