@@ -11,18 +11,13 @@ from symgen.algebra.matrices import is_matrix
 from symgen.algebra.nodes import holds
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.information import CompiledInformation, with_information
+from symgen.derive.bound_steps import bound_steps, large_sample_steps, why_irregular
 from symgen.derive.coverage import Coverage
 from symgen.derive.estimator_steps import attains, estimator_steps
 from symgen.derive.information_checks import check_results
 from symgen.derive.information_forms import Forms, as_result
 from symgen.derive.information_results import INTERVALS, OF_TARGETS, InformationFunctions, InformationResults
-from symgen.derive.information_steps import (
-    bound_steps,
-    information_steps,
-    large_sample_steps,
-    score_steps,
-    why_irregular,
-)
+from symgen.derive.information_steps import information_steps, score_steps
 from symgen.derive.interval_steps import Intervals
 from symgen.derive.mle import MaximumLikelihood
 from symgen.derive.statement import model_steps

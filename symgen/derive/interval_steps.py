@@ -8,9 +8,10 @@ from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import is_column
 from symgen.algebra.nodes import Least, holds, size
 from symgen.algebra.roots import falling_root, invert, kernel
+from symgen.derive.bound_steps import normal_law
 from symgen.derive.estimator_steps import chi_square, gamma_pivot
 from symgen.derive.information_forms import Forms
-from symgen.derive.information_steps import normal_law, score_name
+from symgen.derive.information_steps import score_name
 from symgen.model.model import Variable
 from symgen.model.steps import Detail, Line, Prose, Step, line, say
 from symgen.model.written import Between, Call, Expected, PlusMinus, Probability

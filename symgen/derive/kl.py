@@ -129,8 +129,12 @@ class RelativeEntropy(Derivation):
         ]
 
     def _with_support(self, value: sp.Expr) -> sp.Expr:
-        """For an array, each condition is on its typical entry, and must hold for all."""
-        return sp.Piecewise((value, sp.And(*self._conditions)), (sp.oo, True)) if self._conditions else value
+        tests = []
+        for condition, (variable, _) in zip(self._conditions, self._members.first.moving_ends(), strict=True):
+            spans = [(self._pair.plain(index), 1, self._pair.plain(index.size)) for index in variable.indices]
+            failures = sp.Piecewise((0, condition), (1, True))
+            tests.append(sp.Eq(sp.Sum(failures, *spans), 0, evaluate=False) if spans else condition)
+        return sp.Piecewise((value, sp.And(*tests)), (sp.oo, True)) if tests else value
 
     def _at(self, member: sp.Symbol) -> sp.Expr:
         return Call(member, density_call(self._write).args[1], sp.Tuple())

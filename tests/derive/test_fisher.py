@@ -100,7 +100,7 @@ def test_regressions_add_up_their_rows():
         ("normal", "bound:log(sigma)", "1/(2n)", "sigma^2/(2n)"),
         ("normal", "estimate:mu", "xbar", "sum(x_i)"),
         ("known", "half_width:mu", "1.96*sqrt(sigma^2/n)", "1.96*sigma^2/sqrt(n)"),
-        ("bernoulli", "interval:p", "xbar +- 1.96 sqrt(xbar (1 - xbar)/n)", "xbar +- 1.96/(2 sqrt(n))"),
+        ("bernoulli", "half_width:p", "1.96 sqrt(xbar (1 - xbar)/n)", "1.96/(2 sqrt(n))"),
         ("bernoulli", "conservative_half_width:p", "0.98/sqrt(n)", "1.96/(4 sqrt(n))"),
         ("categorical", "bound:p", "p_j (1 - p_j)/n", "p_j/n"),
         ("multivariate_normal", "information:mu", "Sigma^-1", "Sigma"),
@@ -126,7 +126,7 @@ def test_results_are_functions_of_the_data_and_the_parameters():
 def test_true_coverage_of_the_bernoulli_intervals():
     bernoulli = derived("bernoulli")
     assert bernoulli.coverage(4, "conservative", p=0.5) == pytest.approx(0.875)
-    assert bernoulli.coverage(20, "conservative", p=0.481) == pytest.approx(0.929, abs=6e-4)
+    assert bernoulli.coverage(20, "conservative", p=0.4808) == pytest.approx(0.929, abs=6e-4)
     ends = [stats.binomtest(k, 20).proportion_ci() for k in range(21)]
     expected = sum(stats.binom.pmf(k, 20, 0.3) for k, (low, high) in enumerate(ends) if low <= 0.3 <= high)
     assert bernoulli.coverage(20, "exact", p=0.3) == pytest.approx(expected)

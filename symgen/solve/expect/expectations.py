@@ -121,7 +121,7 @@ class Expectations:
         if len(indices) != 1 or len(shared := indices.pop()) != 1 or self.model.data_constraints:
             return None
         rest = self._copy(shared[0]).log_density
-        alone = not any(map(varies, rest.atoms(Over))) and not any(varies(e) for e in rest.atoms(Entry))
+        alone = not any(map(varies, rest.atoms(Over))) and not any(varies(e.symbol) for e in rest.atoms(Entry))
         return shared[0] if alone else None
 
     def copy_symbols(self, index: Index) -> dict[sp.Expr, sp.Expr]:
