@@ -49,9 +49,9 @@ def _by_function(expr: sp.Expr, tidy: Tidy, twins: Twins, ratios: bool) -> sp.Ex
     for term in sp.Add.make_args(TR10i(expr) if expr.has(sp.cos) else expr):
         keys = [factor for factor in sp.Mul.make_args(term) if _is_function(factor, paired)]
         logs = [key for key in keys if isinstance(key, sp.log)]
-        key = logs[0] if len(logs) == 1 else sp.Mul(*keys)
-        short = _one_power(key, tidy)
-        groups[short] = groups.get(short, 0) + term / key
+        keys = logs if len(logs) == 1 else keys
+        key = _one_power(sp.Mul(*keys), tidy)
+        groups[key] = groups.get(key, 0) + sp.Mul(*(factor for factor in sp.Mul.make_args(term) if factor not in keys))
     groups = {key: _coefficient(total, tidy, twins) for key, total in groups.items()}
     for a, b in combinations(sorted((key for key in groups if isinstance(key, sp.log)), key=_log_order), 2):
         if a not in groups or b not in groups or groups[b] == 0 or not ratios:

@@ -74,7 +74,7 @@ def bound_steps(forms: Forms) -> list[Step]:
         return [Step(BOUND, "bound", reason, tuple(lines), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)]
     steps = [Step(BOUND, "inequality", reason, detail=Detail.BRIEF)]
     sense = ", where one matrix exceeds another if the difference is semidefinite"
-    matrix, sense = forms.bound_matrix, sense * any(shown.terms[0].has(Covariance) for shown in lines)
+    matrix, sense = forms.bound_matrix, sense * any(isinstance(shown.terms[0], Covariance) for shown in lines)
     if isinstance(matrix, sp.MatrixBase) and not matrix.is_diagonal() and sum(map(size, matrix)) < 45 * matrix.rows:
         steps.append(Step(BOUND, "inverse", ("That matrix is",), (line(matrix),), evidence=Evidence.CHECKED))
     if lines:

@@ -43,7 +43,7 @@ class Intervals:
         self._z = sp.IndexedBase(forms.quantile)[self._alpha / 2]
 
     def steps(self) -> list[Step]:
-        steps, exact = [], []
+        steps, exact = list[Step](), list[Variable]()
         for variable in self._forms.params:
             own = self._normal(variable) or self._chi_square(variable) or self._extreme(variable)
             steps, exact = steps + own, exact + [variable] * bool(own)

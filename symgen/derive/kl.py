@@ -132,8 +132,8 @@ class RelativeEntropy(Derivation):
         tests = []
         for condition, (variable, _) in zip(self._conditions, self._members.first.moving_ends(), strict=True):
             spans = [(self._pair.plain(index), 1, self._pair.plain(index.size)) for index in variable.indices]
-            failures = sp.Piecewise((0, condition), (1, True))
-            tests.append(sp.Eq(sp.Sum(failures, *spans), 0, evaluate=False) if spans else condition)
+            overhang = sp.Max(condition.lts - condition.gts, 0)
+            tests.append(sp.Eq(sp.Sum(overhang, *spans), 0, evaluate=False) if spans else condition)
         return sp.Piecewise((value, sp.And(*tests)), (sp.oo, True)) if tests else value
 
     def _at(self, member: sp.Symbol) -> sp.Expr:

@@ -169,7 +169,7 @@ class UncertaintyBlocks:
             )
         return plots
 
-    def _simulated(self, size: int | None, arguments: dict[str, Any]) -> tuple[list[Mapping[str, Any]], int, int]:
+    def _simulated(self, size: int | None, arguments: dict[str, Any]) -> tuple[list[Any], int, int]:
         """The estimates, the size of a sample, and the number of samples."""
         estimator, random = self._compiled(), np.random.default_rng(self._seed)
         kernels = estimator.kernels

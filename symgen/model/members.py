@@ -50,10 +50,13 @@ def _numbered(family: Family, suffix: str) -> Family:
         return expr if args == expr.args else expr.func(*args)
 
     shown = {name + suffix: text.partition("^") for name, text in family.names.items() if name in names}
+    roles: dict[str, Any] = {
+        role: {renamed(key): s.map(renamed) for key, s in getattr(family, role).items()} for role in ROLES
+    }
     return Family(
         None if family.density is None else renamed(family.density),
         log_density=None if family.log_density is None else renamed(family.log_density),
-        **{role: {renamed(key): s.map(renamed) for key, s in getattr(family, role).items()} for role in ROLES},
+        **roles,
         constraints=[renamed(constraint) for constraint in family.constraints],
         name=family.name,
         names=family.names | {name: stem + suffix + mark + power for name, (stem, mark, power) in shown.items()},

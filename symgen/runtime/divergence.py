@@ -11,6 +11,7 @@ from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import name_of
 from symgen.runtime.outcomes import Outcomes, without_overflow
 from symgen.runtime.reading import Sample, read
+from symgen.runtime.rounding import Rounded, error_part
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +59,7 @@ class Divergence:
 
         found = np.array(np.nan)
         if kernels.divergence:
-            found = kernels.divergence(*outcomes.covariates, *first.params, *second.params, *first.constants)
+            found = self._closed(kernels.divergence, outcomes, (*first.params, *second.params), first.constants)
         if (np.isnan(found) & covered).any():
             found = self._by_quadrature(outcomes, log_ratio)
         return self._shaped(np.where(covered, np.maximum(found, 0), np.inf))
@@ -68,7 +69,7 @@ class Divergence:
         """The mean of -log p. For continuous data it is the differential entropy."""
         (sample,), kernels = self._read([p], categories, {**(values or {}), **named}), self.kernels
         outcomes, constants = Outcomes(kernels, sample), (*sample.params, *sample.constants)
-        found = kernels.entropy(*outcomes.covariates, *constants) if kernels.entropy else np.nan
+        found = self._closed(kernels.entropy, outcomes, sample.params, sample.constants) if kernels.entropy else np.nan
         if not np.isfinite(found).all():
             found = self._by_quadrature(outcomes, lambda *columns: -kernels.log_density(*columns, *constants))
         return self._shaped(found + np.zeros(outcomes.rows))
@@ -76,6 +77,14 @@ class Divergence:
     def cross_entropy(self, p: Any, q: Any, /, **others: Any) -> Any:
         """The mean under p of -log q."""
         return self.entropy(p, **others) + self.divergence(p, q, **others)
+
+    def _closed(self, formula: Callable[..., Any], outcomes: Outcomes, params: tuple, constants: tuple) -> Any:
+        """NaN where rounding has taken its digits. That is told for parameters that are numbers."""
+        found = formula(*outcomes.covariates, *params, *constants)
+        if self.kernels.given or any(layout.lengths for layout in self.kernels.layouts.values()):
+            return found
+        error = error_part(formula(*map(Rounded, params), *constants))
+        return np.nan if error > 1e-7 * (1 + abs(found)) else found
 
     def _shaped(self, found: np.ndarray) -> Any:
         require(not np.isnan(found).any(), "The result is undefined in floating point at these values. Check them.")

@@ -12,6 +12,7 @@ from symgen.runtime.estimator import Estimator, Values
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.outcomes import Outcomes, without_overflow
 from symgen.runtime.reading import Sample, read
+from symgen.runtime.rounding import Rounded, error_part
 
 _MOST_INFORMATION_ENTRIES = 4000
 
@@ -95,7 +96,8 @@ class InformationEstimator(Estimator):
             rows = [sample.rows] if kernels.given else []
             columns = (kernels.information(*rows, *sample.params, *sample.constants, *c) for c in self._changes(sample))
             found = np.column_stack([_in_one_row(column, sample.params) for column in columns])
-        # A closed form can overflow where the scores do not.
+            found = found * np.nan if self._has_cancelled(sample, found) else found
+        # A closed form can overflow or cancel where the scores do not.
         if not np.isfinite(found).all() and not self._is_on_an_end(sample):
             found = self._by_quadrature(sample, outcomes)
         require(
@@ -104,6 +106,15 @@ class InformationEstimator(Estimator):
             "Pass values inside the spaces.",
         )
         return (found + found.T) / 2
+
+    def _has_cancelled(self, sample: Sample, found: np.ndarray) -> bool:
+        """Whether rounding has taken the digits of a diagonal entry. It is told for parameters that are numbers."""
+        kernels = self.kernels
+        if not kernels.information or kernels.given or any(layout.lengths for layout in kernels.layouts.values()):
+            return False
+        tracked = [*map(Rounded, sample.params), *sample.constants]
+        columns = (kernels.information(*tracked, *change) for change in self._changes(sample))
+        return any(np.any(error_part(column[k]) > 1e-7 * abs(found[k, k])) for k, column in enumerate(columns))
 
     def _by_quadrature(self, sample: Sample, outcomes: Outcomes) -> np.ndarray:
         require(

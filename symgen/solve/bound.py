@@ -107,7 +107,9 @@ def _of_entries(
     normals = [[derivative(excess, variable.symbol) for variable in group] for excess in excesses]
     rows = [[diagonal[a, b] for b in group] + [normal[k] for normal in normals] for k, a in enumerate(group)]
     found = _inverted(sp.Matrix(rows + [normal + [0] * len(normals) for normal in normals]), information)
-    places = pairs_of(enumerate(group), repeat=2) if found is not None else ()
+    if found is None:
+        return {}
+    places = pairs_of(enumerate(group), repeat=2)
     return {(a, b): same * _on_constraints(found[j, k], excesses, information) for (j, a), (k, b) in places}
 
 

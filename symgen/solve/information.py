@@ -91,7 +91,7 @@ class Information:
     @cached_property
     def means(self) -> dict[Pair, Mean]:
         """For every ordered pair."""
-        swap = {}
+        swap: dict[sp.Expr, sp.Expr] = {}
         for variable, side in product(self.model.params, (0, 1)):
             swap |= dict(zip(axes_of(variable, side), axes_of(variable, 1 - side), strict=True))
             if isinstance(variable.symbol, Mat):

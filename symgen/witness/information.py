@@ -165,8 +165,8 @@ def simulated_estimates(
             drawn = np.random.default_rng(0).choice(found.points, repeats * n, p=found.masses / found.masses.sum())
         else:
             drawn = estimator.sample(repeats * n, seed=0, **arguments | {"values": arguments["values"] | tiled})
-        drawn = drawn if model.data[1:] else {model.data[0].name: drawn}
-        samples = {name: rows.reshape(repeats, n, *rows.shape[1:]) for name, rows in drawn.items()}
+        columns: Any = drawn if model.data[1:] else {model.data[0].name: drawn}
+        samples = {name: rows.reshape(repeats, n, *rows.shape[1:]) for name, rows in columns.items()}
         if by_formula:
             return _by_formula(model, estimates, arguments["values"] | samples)
         known = {name: value for name, value in arguments["values"].items() if name not in estimator.kernels.params}

@@ -15,8 +15,9 @@ from symgen.algebra.euler import Euler, NotEuler, Powers, W
 from symgen.algebra.logs import as_gammas, expand_logs
 from symgen.algebra.nodes import size
 from symgen.algebra.roots import invert
+from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
-from symgen.algebra.tidy import multiplied_out
+from symgen.algebra.tidy import collected, multiplied_out
 from symgen.solve.expect.law import Law, simplified
 from symgen.solve.expect.squares import given_the_rest
 
@@ -95,11 +96,11 @@ class Substitution:
             return None
         start, cases = starts.pop(), dict.fromkeys((1, -1), sp.S.Zero)
         for side, (branch, slope) in product(cases, zip(form.branches, slopes, strict=True)):
-            reach = -slope * signs.of(slope) / branch.weight.growth
+            reach = simplified(-slope * signs.of(slope) / branch.weight.growth, signs)
             cases[side] += branch.share * (
                 gap + (reach if signs.of(slope) == side else reach * (2 * sp.exp(-gap / reach) - 1))
             )
-        above, below = (multiplied_out(case).xreplace({gap: sp.Abs(start)}) for case in cases.values())
+        above, below = (_by_terms(case, signs).xreplace({gap: sp.Abs(start)}) for case in cases.values())
         return above if above == below else sp.Piecewise((above, start >= 0), (below, True))
 
     def _form(self, variable: sp.Expr, points: list[sp.Expr], euler: Euler) -> StandardForm | None:
@@ -124,6 +125,11 @@ class Substitution:
                 branches = (Branch(b.point, b.weight, share) for b, share in zip(chosen, shares, strict=True))
                 return StandardForm(variable, euler, tuple(branches))
         return None
+
+
+def _by_terms(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    terms = sp.Add.make_args(collected(multiplied_out(expr), _is_exponential))
+    return sp.Add(*(simplified(term, signs) if not term.has(sp.exp) else term for term in terms))
 
 
 def _is_exponential(factor: sp.Expr) -> bool:
