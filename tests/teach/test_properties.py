@@ -34,9 +34,19 @@ SCRAPS = [
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_result_reads_back_as_correct(asked, model):
-    derivation = asked(model)
-    vocabulary = derivation.sheet({})[0].vocabulary
+    reads_back(asked(model))
+
+
+def test_a_regressors_results_read_back():
+    x, y, a = sp.symbols("x y a")
+    joint = sg.Family(a * sp.exp(-a * x - y / x) / x, data={x: sg.Positive, y: sg.Positive}, params={a: sg.Positive})
+    reads_back(sg.regressor(joint, y))
+    reads_back(sg.regressor(sg.catalog.multivariate_normal, -1))
+
+
+def reads_back(derivation):
     assert derivation.questions
+    vocabulary = derivation._write.names.vocabulary
     for name, question in derivation._results().items():
         answer = question.answer
         sides = answer.args if isinstance(answer, sp.Eq) else (question.name, answer)
