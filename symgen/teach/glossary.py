@@ -125,6 +125,11 @@ class Glossary:
             yield (self.size, count), Definition(("#j", "#k")[:count], sp.Sum(sp.Mul(*pairs[:count]), write.rows))
         for variable in (v for v in counted if len(v.shape) == 1 and not cells and not v.space.categorical):
             yield (self.size, 1), Definition(("#j",), sp.Sum(sp.IndexedBase(variable.name)[write.i, j], write.rows))
+        for variable in self.model.params:
+            # The other off-diagonal block: Sigma_xy, where there is Sigma_yx.
+            head, _, pair = variable.name.partition("_")
+            if len(variable.shape) == len(set(pair)) == len(pair) == 2 and variable.public.is_Matrix:
+                yield (f"{head}_{pair[::-1]}", 0), Definition((), sp.Transpose(variable.public))
         named = [node.args for node in sp.Tuple(self.question.answer, *self.question.meanings.values()).atoms(Named)]
         for short, meaning in (*named, *(line.terms for line in write.counts.values())):
             indices = getattr(short, "indices", ())

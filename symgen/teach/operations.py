@@ -81,11 +81,21 @@ def _square(value: Any, what: str) -> Any:
 def inverse(value: Any) -> Any:
     if not is_array(value):
         return 1 / value
-    return np.array(mp.inverse(mp.matrix(_square(value, "inverse").tolist())).tolist(), object)
+    matrix = mp.matrix(_square(value, "inverse").tolist())
+    try:
+        return np.array(mp.inverse(matrix).tolist(), object)
+    except TypeError:  # So mpmath reports a column of zeros.
+        raise ZeroDivisionError from None
 
 
 def determinant(value: Any) -> Any:
-    return mp.convert(mp.det(mp.matrix(_square(value, "determinant").tolist()))) if is_array(value) else value
+    if not is_array(value):
+        return value
+    matrix = mp.matrix(_square(value, "determinant").tolist())
+    try:
+        return mp.convert(mp.det(matrix))
+    except TypeError:
+        return mp.zero
 
 
 def _bounded(function: Callable[..., Any], limit: int) -> Callable[..., Any]:

@@ -101,7 +101,7 @@ class Worksheet:
             yield in_short(Step(section, "prior", ("The prior is",), (_answer(self._prior),), detail=Detail.BRIEF))
         named = [node.args for marker in self._markers for node in sorted(marker.question.answer.atoms(Named), key=str)]
         for short, meaning in (*named, *(count.terms for count in self._markers[0].glossary.write.counts.values())):
-            if isinstance(short, sp.Symbol | sp.Indexed):
+            if isinstance(short, sp.Symbol | sp.Indexed) and meaning is not None:
                 is_number = not meaning.free_symbols
                 shown = ("approx", _written(value_of(meaning, {}), 3)) if is_number else ("=", meaning)
                 definitions[name_in(short), len(indices_of(short))] = line(short, *shown)

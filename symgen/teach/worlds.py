@@ -153,7 +153,7 @@ def world_of(glossary: Glossary, samples: Samples, sample: Sample) -> World | No
     question, model = glossary.question, glossary.model
     try:
         fitted = {name: exact(value) for name, value in (question.fit(sample.values) if question.fit else {}).items()}
-    except SymgenError:
+    except (SymgenError, np.linalg.LinAlgError):
         return None
     is_equation = isinstance(question.answer, sp.Eq)
     # Where there is no formula for an estimate, the others are given in terms of it, with or without its hat.

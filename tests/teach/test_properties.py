@@ -41,7 +41,8 @@ def test_a_regressors_results_read_back():
     x, y, a = sp.symbols("x y a")
     joint = sg.Family(a * sp.exp(-a * x - y / x) / x, data={x: sg.Positive, y: sg.Positive}, params={a: sg.Positive})
     reads_back(sg.regressor(joint, y))
-    reads_back(sg.regressor(sg.catalog.multivariate_normal, -1))
+    reads_back(blocks := sg.regressor(sg.catalog.multivariate_normal, -1))
+    assert blocks.check("conditional_variance", r"\Sigma_{yy} - \Sigma_{yx}\Sigma_{xx}^{-1}\Sigma_{xy}")
 
 
 def reads_back(derivation):

@@ -162,7 +162,7 @@ class _Scanner:
         """Whether a capital sigma or pi is a sum or a product, and not the question's matrix."""
         rest = self.text[self.place + 1 :].replace(GAP, "")
         found = re.match(r"_\{?([a-z])\}?[\s(\w].*_\{?\w?\1", rest)
-        has_index = bool(found and found[1] not in self.lexicon.letters and not rest.startswith("_hat"))
+        has_index = bool(found and found[1] not in (*self.lexicon.letters, *self.lexicon.names, "h"))
         return name not in self.words.heads or has_index or bool(re.match(r"_\{\w=|\s*[(a-z][^=]*_\{?i", rest))
 
     def _word(self, word: str) -> None:
