@@ -22,7 +22,7 @@ SCALAR = {
     for name, family in sg.catalog.families().items()
     if not family.sizes and len(family.data) == 1 and not family.given
 }
-QUICK = ["binomial", "cauchy", "lindley", "rayleigh", "uniform"]
+QUICK = ["binomial", "cauchy", "lindley", "rayleigh"]
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
@@ -75,7 +75,7 @@ def log_of_size(factor):
     return sp.log(sp.Abs(factor, evaluate=False), evaluate=False)
 
 
-def nodes(low, high, middle, breaks):
+def nodes(low, high, middle, fineness):
     """Gauss panels that widen away from the middle, on the logarithm or the logit where the range has ends."""
     forward, back, slope = {
         (False, False): (lambda v: v, lambda z: z, np.ones_like),
@@ -87,8 +87,9 @@ def nodes(low, high, middle, breaks):
             lambda z: (high - low) * special.expit(z) * special.expit(-z),
         ),
     }[bool(np.isfinite(low)), bool(np.isfinite(high))]
-    reach = 0.02 * np.sinh(np.linspace(-9, 9, 73) if np.isfinite([low, high]).any() else np.linspace(-17, 17, 101))
-    edges = np.sort([*np.nan_to_num(forward(middle), posinf=0, neginf=0) + reach, *breaks])
+    reach, count = (9, 72) if np.isfinite([low, high]).any() else (17, 100)
+    offsets = 0.02 * np.sinh(np.linspace(-reach, reach, count * fineness + 1))
+    edges = np.nan_to_num(forward(middle), posinf=0, neginf=0) + offsets
     half = np.diff(edges)[:, None] / 2
     z = (edges[:-1, None] + half * (1 + NODES)).ravel()
     return back(z), np.log(slope(z) * (half * WEIGHTS).ravel())
@@ -105,8 +106,8 @@ def quadrature(derivation, values, middle, rows):
         low, high = (float(end.subs({s: values[s.name] for s in end.free_symbols})) for end in (space.low, space.high))
         low = max([low, *rows]) if str(support.high) == name_of(key) else low
         high = min([high, *rows]) if str(support.low) == name_of(key) else high
-        kinks = rows if family.density.has(sp.Abs) and name_of(key) == "mu" else ()
-        grids.append(nodes(low, high, middle[key], kinks))
+        kinked = any(name_of(key) in map(str, kink.free_symbols) for kink in family.density.atoms(sp.Abs))
+        grids.append(nodes(low, high, middle[key], 12 if kinked else 1))
     points = np.meshgrid(*(grid[0] for grid in grids), indexing="ij", sparse=True)
     logs = sum(np.meshgrid(*(grid[1] for grid in grids), indexing="ij", sparse=True))
     logs = logs + function_of(prior.density, [*names, *values])(*points, *values.values())
