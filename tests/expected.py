@@ -43,6 +43,7 @@ class Scalar:
             60,
             epsrel=1e-7,
             epsabs=1e-9,
+            limit=300,
             points=[-8, -3, -1, 0, 1, 3, 8],
         )[0]
 

@@ -22,7 +22,7 @@ UNCERTAINTY = "How sure the estimates are"
 FIGURES = ("sampling", "likelihood", "qq")
 MAX_ENTRIES = 4
 MAX_ROWS = 30
-MAX_DRAWS = 2 * 10**7
+MAX_DRAWS = 5 * 10**6
 MAX_POINTS = 400
 
 Entry = tuple[str, tuple[int, ...]]
@@ -175,14 +175,19 @@ class UncertaintyBlocks:
         kernels = estimator.kernels
         first = estimator.sample(size, seed=random, **arguments)
         size = len(next(iter(first.values())) if isinstance(first, dict) else first)
-        repeats = min(400 if kernels.needs_rows else 2000, MAX_DRAWS // max(size, 1))
+        repeats = min(400 if kernels.needs_rows else 1000, MAX_DRAWS // max(size, 1))
         require(
             size and repeats >= 100,
             f"The sampling distribution is drawn for samples of 1 to {MAX_DRAWS // 100} rows. Pass such a size=.",
         )
         given = {name: np.asarray(arguments["values"][name]) for name in kernels.given}
         tiled = {name: np.concatenate([rows] * repeats) for name, rows in given.items() if rows.ndim}
-        drawn = estimator.sample(size * repeats, seed=random, **arguments | {"values": arguments["values"] | tiled})
+        layout, *others = (kernels.layouts[name] for name in kernels.data)
+        if kernels.given and not (others or layout.lengths or layout.categories):
+            # Each row's law is then set up once, not once a sample.
+            drawn = estimator.quantile(random.uniform(1e-16, 1, (repeats, size)), **arguments).ravel()
+        else:
+            drawn = estimator.sample(size * repeats, seed=random, **arguments | {"values": arguments["values"] | tiled})
         drawn, estimates = drawn if isinstance(drawn, dict) else {kernels.data[0]: drawn}, []
         for start in range(0, size * repeats, size):
             with suppress(SymgenError):
