@@ -45,7 +45,7 @@ def test_answers_written_without_sight_of_the_reader(asked, family):
         assert verdict.status == ("correct" if case["correct"] else "wrong"), case
 
 
-@pytest.mark.parametrize(("model", "question", "expected"), spellings())
+@pytest.mark.parametrize(("model", "question", "expected"), list(spellings()))
 def test_ways_to_type_an_answer(asked, model, question, expected):
     assert {answer: asked(model).check(question, answer).status for answer in expected} == expected
 
