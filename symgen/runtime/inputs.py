@@ -9,7 +9,7 @@ from symgen.runtime.errors import RowError, SymgenError, listed, number
 from symgen.runtime.names import name_of
 from symgen.runtime.passes import backend
 from symgen.runtime.ranges import Range
-from symgen.runtime.streamed import Distant
+from symgen.runtime.streamed import Distant, not_here
 
 
 def is_dask(values: Any) -> bool:
@@ -56,6 +56,8 @@ def split_columns(data: Any, names: Sequence[str], is_array: bool) -> dict[str, 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """An array of real numbers, not copied if it is one already. What is missing becomes NaN."""
+    if is_dask(values):
+        raise not_here(f"This call needs {name} in one place")
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float), np.nan)
     try:
@@ -110,7 +112,7 @@ def as_column(
     column = values if isinstance(values, Distant) else backend().distant(values)
     shape = shaped(np.broadcast_to(0, column.shape), name, lengths, first_length).shape
     if shape[0] != len(column):  # The entries of a single row.
-        return convert(values, name).reshape(shape)
+        return convert(np.asarray(values), name).reshape(shape)
     return column.converted(lambda part: convert(part, name).reshape(len(part), *shape[1:]), shape)
 
 
