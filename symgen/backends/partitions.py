@@ -33,7 +33,7 @@ class Partitioned(Distant):
 
     def holding(self, start: int, stop: int) -> tuple[Any, "Cut"]:
         """The partition that has these rows, and how to get them from it."""
-        k = np.searchsorted(self.bounds, start, "right") - 1
+        k = int(np.searchsorted(self.bounds, start, "right")) - 1
         first, last = self.bounds[k : k + 2].tolist()
         return self.partitions[k], Cut(slice(start - first, stop - first), last - first, self.conversions)
 

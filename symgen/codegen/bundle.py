@@ -122,6 +122,7 @@ def run(source: str) -> dict[str, Any]:
         for name in definition.defines & used
     ]
     scope: dict[str, Any] = {"__source__": source}  # Compiled back ends write their loops from it.
+    scope["__name__"] = "<symgen>"  # Without one, pickling a function searches every module for it.
     exec(compile("\n".join([*dict.fromkeys(imports), source]), "<symgen>", "exec"), scope)
     return scope
 

@@ -25,7 +25,7 @@ def distinct_labels(columns: Mapping[str, Any], weights: Any) -> np.ndarray:
 
 def first_row_with(label: Any, labels: Any, weights: Any) -> int:
     def find(block: Block) -> int | None:
-        return next(map(block.row, np.flatnonzero(block.columns[0] == label)), None)
+        return next(map(block.row, np.flatnonzero(block.columns[0] == label)[:1].tolist()), None)
 
     return first_of(rows_of((labels,), weights, True), find)
 

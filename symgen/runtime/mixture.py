@@ -49,7 +49,7 @@ class MixtureSteps(Steps):
         return Expectation(shares, log_likelihood, lambda totals: {"proportions": totals})
 
     def pilot(self, random: np.random.Generator) -> Steps:
-        rows, seed = self.sample.rows, random.integers(2**63)
+        rows, seed = self.sample.rows, int(random.integers(2**63))
         share = PILOT_ROWS * max(1, len(self.names) / 10) / len(rows)
 
         def drawn(block: Block) -> list[Block]:

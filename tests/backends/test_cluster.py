@@ -1,5 +1,6 @@
 import functools
 import os
+import pickle
 import subprocess
 import sys
 
@@ -141,6 +142,18 @@ def test_closed_forms_take_one_pass(compiled, passes):
     assert len(passes) == 2
 
 
+def test_what_follows_a_fit(compiled):
+    (data, given), estimator = FITS["logistic_regression"], compiled("logistic_regression")
+    found, expected = estimator.fit(spread(data), x=spread(TABLE)), estimator.fit(data, **given)
+    np.testing.assert_allclose(found.stderr["w"], expected.stderr["w"], rtol=1e-6)
+    np.testing.assert_allclose(found.predict(x=spread(TABLE)).compute(), expected.predict(**given), rtol=1e-9)
+    assert_same(pickle.loads(pickle.dumps(found)), expected)
+    gamma = compiled("gamma")
+    assert gamma.log_likelihood(spread(WAITS), alpha=2, beta=1) == pytest.approx(np.sum(np.log(WAITS) - WAITS))
+    assert gamma.gradient(spread(WAITS), alpha=2, beta=1)["beta"] == pytest.approx(np.sum(2 - WAITS))
+    assert_same(gamma.fit(gamma.statistics(spread(WAITS[:500])) + gamma.statistics(WAITS[500:])), gamma.fit(WAITS))
+
+
 def spoiled(values, bad):
     values = values.astype(object if isinstance(bad, str | None) else float)
     values[[7001, 11_000]] = bad
@@ -174,6 +187,7 @@ def test_refusals(compiled):
         (r"shape \(12000, 3\)", lambda: normal.fit(spread(TABLE))),
         ("nothing to fit", lambda: normal.fit(spread(LINE)[:0])),
         ("nothing to fit", lambda: verb("mixture", "normal").fit(spread(LINE), 2, weights=spread(0 * LINE))),
+        ("in one place", lambda: normal.cdf(spread(LINE), mu=0, sigma=1)),
         ("declared wrongly", lambda: normal.fit(wrong)),
     ]
     for words, call in calls:
@@ -218,6 +232,9 @@ def test_a_cluster_gives_the_fit_in_memory_even_if_a_worker_dies(compiled, tmp_p
         for family in ("normal", "cauchy"):
             data = FITS[family][0]
             assert_same(compiled(family).fit(lazy(data)), expected := compiled(family).fit(data))
+        frame = dd.from_pandas(pd.DataFrame(1e9 + TABLE).assign(label=WORDS), 3).persist()
+        classifier = verb("classifier", "multivariate_normal", "Sigma")
+        assert_same(classifier.fit(frame[[0, 1, 2]], frame.label), classifier.fit(1e9 + TABLE, WORDS))
         assert len(set(client.run(os.getpid).values())) == 2
         assert_same(compiled("cauchy").fit(lazy(data, fatal=4)), expected)
     victim, successor, later = ((tmp_path / f"read-4-{k}").read_text() for k in (4, 5, 6))
