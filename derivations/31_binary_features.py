@@ -9,6 +9,6 @@ notation = {"log": "ln"}
 
 binary_features = sg.classifier(
     sg.independent(sg.catalog.bernoulli),
-    names={"p_1": "alpha", "p_2": "beta", "j": "i", "i": "t", "w": "lambda", "b": "lambda_0"},
+    names={"p_1": "alpha", "p_2": "beta", "j": "i", "w": "lambda", "b": "lambda_0"},
 )
 binary_features.options.update(title="The MAP rule for binary features")

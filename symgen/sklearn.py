@@ -51,7 +51,7 @@ class _FamilyEstimator(BaseEstimator):
         return validate_data(self, X, dtype=None if has_labels else "numeric", **options)
 
     def _columns(self, X: np.ndarray, estimator: Any) -> dict[str, np.ndarray]:
-        """The observed variables and then the covariates, in order. One of them may be a vector, and takes the rest."""
+        """The observed variables and then the covariates, by name or in order. A vector takes the spare ones."""
         kernels = estimator.kernels.kernels
         vectors = [name for name in kernels.columns if kernels.layouts[name].lengths]
         spare = X.shape[1] - len(kernels.columns) + 1
@@ -60,6 +60,9 @@ class _FamilyEstimator(BaseEstimator):
                 f"X has {X.shape[1]} columns, and the family takes {listed(kernels.columns)}. "
                 "Give one column for each, with at most one vector among them."
             )
+        names = list(getattr(self, "feature_names_in_", ()))
+        if not vectors and sorted(names) == sorted(kernels.columns):
+            return {name: X[:, k] for k, name in enumerate(names)}
         parts = np.split(X, np.cumsum([spare if name in vectors else 1 for name in kernels.columns])[:-1], axis=1)
         return {
             name: part if name in vectors else part[:, 0] for name, part in zip(kernels.columns, parts, strict=True)

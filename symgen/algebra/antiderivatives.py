@@ -110,7 +110,7 @@ class _Total:
         t, u, sign = self.t, sp.Dummy(positive=True), self.signs.assuming({self.t: space}).of(line)
         if not sign or (sign < 0 and (logs or not power.is_Integer)) or (slope := derivative(sign * line, t)).has(t):
             raise _NoAntiderivative
-        point = (u - sign * line.xreplace({t: 0})) / slope
+        point = (u - sign * line.xreplace({t: sp.S.Zero})) / slope
         for k, coefficient in _coefficients(polynomial.xreplace({t: point}) * sp.S(sign) ** power / slope, u):
             raised = multiplied_out(power + k + 1)
             for side in SIDES:

@@ -84,7 +84,7 @@ def weight_and_target(log_density: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp.E
     slope = derivative(log_density, ETA)
     curvature = derivative(slope, ETA)
     weight = sp.Mul(*filter(varies, sp.Mul.make_args(tidy(curvature, signs))))
-    return weight, multiplied_out(tidy(-slope.xreplace({ETA: 0}) / curvature, signs))
+    return weight, multiplied_out(tidy(-slope.xreplace({ETA: sp.S.Zero}) / curvature, signs))
 
 
 def concavity(log_density: sp.Expr, signs: Signs) -> str | None:

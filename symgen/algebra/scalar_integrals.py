@@ -46,7 +46,7 @@ class ScalarIntegrand(Integrand):
             return None
         t = sp.Dummy(real=True)
         moment = self._log_moment([t * coordinate for coordinate in found[0]])
-        return moment and Result(multiplied_out(derivative(moment.value, t).xreplace({t: 0}) + found[1]))
+        return moment and Result(multiplied_out(derivative(moment.value, t).xreplace({t: sp.S.Zero}) + found[1]))
 
     def log_expectation(self, log_function: sp.Expr) -> Result | None:
         if (parts := per_entry(log_function, self.variable)) is None:

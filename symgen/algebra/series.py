@@ -50,7 +50,7 @@ def binomial_series(log_term: sp.Expr, t: sp.Symbol, space: Space, signs: Signs)
     if size(ratio) > MAX_SIZE:
         return None
     line = factored(ratio.xreplace({t: space.low + k}) * (k + 1))
-    growth, first = (upright(factored(part), signs) for part in (line.diff(k), line.xreplace({k: 0})))
+    growth, first = (upright(factored(part), signs) for part in (line.diff(k), line.xreplace({k: sp.S.Zero})))
     if growth.has(k) or first.has(sp.nan, sp.zoo) or first == 0:
         return None
     # A finite range must stop where the series itself does.

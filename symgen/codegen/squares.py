@@ -53,7 +53,7 @@ def mean_square(row: sp.Expr, cells: sp.Expr, with_cores: WithCores) -> sp.Expr 
             coefficients.append(jacobian(linear, symbol) if both_vectors else gradient(linear, symbol))
         except NotLinear:
             return None
-        constant = at_zero(constant, symbol) if isinstance(symbol, Mat) else constant.xreplace({symbol: 0})
+        constant = at_zero(constant, symbol) if isinstance(symbol, Mat) else constant.xreplace({symbol: sp.S.Zero})
     if varies(sp.Tuple(*coefficients)):
         return None
     if linear.is_commutative:

@@ -61,7 +61,7 @@ class ChainSteps(EmSteps):
             * sp.Product(self.moves[z[i], z[i + 1]], self.steps_between)
             * sp.Product(self.emission(z[i], i), write.rows)
         )
-        complete = line(sp.Symbol(write.names.fresh(f"{write.likelihood}_c")), "=", path)
+        complete = line(sp.Symbol(write.names.fresh(f"{write.likelihood}_{notation.complete}")), "=", path)
         reason = say(
             "The likelihood sums this over all {} paths. Let {} be the joint density of the first {} rows and of {}. "
             "The future depends on the past only through the present state, so the sum takes {} short steps:",

@@ -32,6 +32,8 @@ class ClassNotation:
             names.fresh(name, f"#{name}")
         letter = next((letter for letter in "kcmq" if not used & {letter, letter.upper()}), "k")
         self.k, self.count = (sp.Symbol(names.fresh(name), integer=True) for name in (letter, letter.upper()))
+        self.complete = "full" if letter == "c" else "c"
+        """The subscript of the complete-data likelihood."""
         self.other = sp.Symbol(names.fresh("l", "h", "s", "u"), integer=True)
         self.pi = sp.IndexedBase(names.fresh("pi", "rho", "tau"))
         self.pi_hat = sp.IndexedBase(names.marked(self.pi.name, "hat"))

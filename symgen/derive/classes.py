@@ -41,7 +41,7 @@ class Classes:
         self.own_variables = tuple(variable for variable in self.model.params if variable.name not in self.shared)
         self.own_parameters = tuple(variable.symbol for variable in self.own_variables)
         own_prior, shared_prior = self._priors(prior)
-        self.own = self._stage(family.fix(*self.shared) if self.shared else family, own_prior)
+        self.own = self._stage(self._without(self.shared).fix(*self.shared) if self.shared else family, own_prior)
         self.pooled = self._stage(self._with_own_as_covariates(), shared_prior) if self.shared else None
         stages = ((self.own, own_prior), (self.pooled, shared_prior))
         self.with_prior: list[Any] = [stage for stage, stated in stages if stated is not None]
@@ -136,7 +136,13 @@ class Classes:
                     f"The constraint {constraint} ties shared parameters to others. Share all of them, or none."
                 )
         params = {key: space for key, space in family.params.items() if name_of(key) in self.shared}
-        return redeclared(family, params=params, given={**family.given, **own})
+        return redeclared(self._without(list(map(name_of, own))), params=params, given={**family.given, **own})
+
+    def _without(self, names: list[str]) -> Family:
+        """Without the constraints on these parameters, which a stage does not move. Then it may be no density."""
+        kept = [constraint for constraint in self.family.constraints if not set(variables_in(constraint)) & set(names)]
+        normalised = self.family.normalised and len(kept) == len(self.family.constraints)
+        return redeclared(self.family, constraints=kept, normalised=normalised)
 
 
 def redeclared(family: Family, **changes: Any) -> Family:

@@ -59,6 +59,8 @@ class Decision(ClassDerivation):
             for label in LABELS
         }
         self._names = shown | dict(names)
+        row = self._write.i.name
+        self._spare = {row: self._write.names.fresh("t", "s", "m")} if row in names.values() else {}
         written = self._write.plain(boundary.total)
         check_discriminant(
             classes.whole.bench, classes.own_variables, written, boundary.name, [p.name for p in boundary.proportions]
@@ -100,7 +102,7 @@ class Decision(ClassDerivation):
 
     def sheet(self, options: Mapping[str, Any]) -> Any:
         sheet, options = super().sheet(options)
-        return sheet, options | {"names": self._names | options["names"]}
+        return sheet, options | {"names": self._spare | self._names | options["names"]}
 
     @cached_property
     def _estimator(self) -> CompiledClassifier:

@@ -34,7 +34,7 @@ class Derivation:
     def __init__(self, write: Writer, subject: str, steps: tuple[Step, ...]) -> None:
         self._write = write
         self.family = write.model.family
-        self.title = f"{self.family.name}: {subject}" if self.family.name else subject.capitalize()
+        self.title = f"{self.family.name}: {subject}" if self.family.name else subject[:1].upper() + subject[1:]
         self.steps = steps
         self._examiners: dict[tuple[tuple[str, str], ...], Examiner] = {}
         self.options: dict[str, Any] = {}

@@ -91,7 +91,9 @@ class MixtureDerivation(ClassDerivation):
 def _likelihoods(em: EmSteps) -> list[Step]:
     notation, write = em.notation, em.write
     k, pi, z = notation.k, notation.pi, em.z[write.i]
-    complete, log_complete = (sp.Symbol(write.names.fresh(f"{name}_c")) for name in (write.likelihood, write.ell))
+    complete, log_complete = (
+        sp.Symbol(write.names.fresh(f"{name}_{notation.complete}")) for name in (write.likelihood, write.ell)
+    )
     joint = pi[k] * notation.density(row=True)
     known = (
         line(complete, "=", sp.Product(pi[z] * notation.written_density(z, row=True), write.rows)),

@@ -65,7 +65,7 @@ def _bound(relation: sp.Basic, spaces: dict[sp.Symbol, Space], signs: Signs) -> 
     slope = derivative(margin, symbol)
     if slope.has(symbol) or not (sign := signs.of(slope)):
         return None
-    end = (-margin.xreplace({symbol: 0}) / slope).expand()
+    end = (-margin.xreplace({symbol: sp.S.Zero}) / slope).expand()
     return symbol, -sign, end, isinstance(relation, sp.Lt | sp.Gt)
 
 

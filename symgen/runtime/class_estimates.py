@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.class_kernels import ClassKernels, Params, constants_for
-from symgen.runtime.errors import RowError, SymgenError, listed, number
+from symgen.runtime.errors import RowError, SymgenError, listed, number, require
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.membership import Membership
 from symgen.runtime.reading import Sample
 from symgen.runtime.rows import Block, Rows
+from symgen.runtime.shared_search import best_shared
 from symgen.runtime.squarem import CONVERGED, Geometry, ascend
 from symgen.runtime.statistics import Statistics
 from symgen.runtime.streamed import first_of, joined_blocks
@@ -37,7 +38,7 @@ class ClassSolver:
     def __init__(self, kernels: ClassKernels, sample: Sample, values: Mapping[str, Any]) -> None:
         self.kernels, self.sample, self.values = kernels, sample, values
 
-    def best(self, membership: Membership) -> ClassEstimates:
+    def best(self, membership: Membership, near: Params | None = None) -> ClassEstimates:
         """Where the classes' parameters and the shared ones depend on each other, they take turns until both rest."""
         if not self.kernels.coupled:
             return self.sweep(membership, self.kernels.neutral(self.values))
@@ -47,19 +48,24 @@ class ClassSolver:
             return own.log_likelihood + self.log_prior(own.params), self._pooled(membership, own).params
 
         geometry = Geometry(self.kernels, self.values, probes_of(self.sample.rows))
-        summits, refusals = [], []
-        for shared in self._shared_starts(membership):
+        scouts, refusals = [], []
+        for shared in [near] if near else self._shared_starts(membership):
             try:
-                summits.append(ascend(advance, geometry, self.sweep(membership, shared).params, CONVERGED, 200))
+                scouts.append(ascend(advance, geometry, self.sweep(membership, shared).params, 1e-4, 8))
             except SymgenError as refusal:
                 refusals.append(refusal)
-        if reached := [summit for summit in summits if summit.converged]:
-            return self.sweep(membership, max(reached, key=lambda summit: summit.history[-1]).params)
-        shared_names = listed(self.kernels.shared)
-        raise next(iter(refusals), None) or SymgenError(
-            f"No estimate of the shared {shared_names} was found: the likelihood keeps rising as it moves. "
-            f"Fix {shared_names}, or add rows that differ within a class."
+        if not scouts:
+            raise refusals[0]
+        start = max(scouts, key=lambda scout: scout.history[-1]).params
+        start = best_shared(self.kernels, self.values, membership, partial(self._each_class, membership), start)
+        summit = ascend(advance, geometry, self._each_class(membership, start).params, CONVERGED, 200)
+        names = listed(self.kernels.shared)
+        require(
+            summit.converged,
+            f"No estimate of the shared {names} was found: it and the classes' own parameters do not settle. "
+            "Centre any covariates, or fix a parameter.",
         )
+        return self.sweep(membership, summit.params)
 
     def sweep(self, membership: Membership, shared: Params) -> ClassEstimates:
         """The best of each class's parameters for these shared ones, and then the best shared ones for those."""

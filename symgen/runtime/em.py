@@ -75,7 +75,7 @@ class Steps(ABC):
     def advance(self, params: Params, exact: bool = False) -> tuple[float, Params]:
         """Where shared and other parameters are coupled, one turn of each is enough unless `exact`."""
         shares, log_likelihood, counts = self.expect(params)
-        found = self.solver.best(shares) if exact else self.solver.sweep(shares, params)
+        found = self.solver.best(shares, params) if exact else self.solver.sweep(shares, params)
         if found.weights.min() < _VANISHED * found.weights.sum():
             raise SymgenError(
                 f"No estimate exists for {self.names[found.weights.argmin()]}: its share of the rows vanishes."
@@ -202,10 +202,17 @@ class LatentEstimator(ClassEstimator):
 def _finished(em: Steps, watched: Callable[[Advance], Advance], start: Params) -> Summit:
     """In stages, as components that come together do so ever more slowly."""
     history: list[float] = []
+    advance: Advance = em.advance
+    doubtful = em.solver.kernels.coupled
     for _ in range(MAX_CYCLES // 100):
-        summit = ascend(watched(em.advance), em.geometry, start, CONVERGED, 100)
+        summit = ascend(watched(advance), em.geometry, start, CONVERGED, 100)
         em.require_distinct(start := summit.params)
         history = history[:-1] + summit.history
+        if doubtful:  # Single turns can be so short that they seem to have arrived. A whole M-step tells.
+            doubtful, here, there = False, *em.geometry.places(start, em.advance(start, exact=True)[1])
+            if not summit.converged or np.linalg.norm(there - here) > 1e-7:
+                advance = partial(em.advance, exact=True)
+                continue
         if summit.converged:
             return Summit(start, history, True)
     raise SymgenError(

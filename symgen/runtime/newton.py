@@ -46,7 +46,9 @@ def newton_direction(gradient: np.ndarray, hessian: np.ndarray, free: np.ndarray
         return None
     scale = np.sqrt(abs(curvature.diagonal()))
     scale = np.where(scale > 1e-150, scale, np.where(slope == 0, 1.0, 1e-3 * abs(slope)))
-    strengths, axes = np.linalg.eigh(curvature / scale / scale[:, None])
+    if not np.isfinite(scaled := curvature / scale / scale[:, None]).all():
+        return None
+    strengths, axes = np.linalg.eigh(scaled)
     inverse, step = np.zeros(hessian.shape), np.zeros(len(gradient))
     inverse[block] = (axes / np.maximum(abs(strengths), 1e-14)) @ axes.T / scale / scale[:, None]
     step[free] = inverse[block] @ slope

@@ -38,7 +38,7 @@ class KinkMove(Move):
         # The score is pull * Avg(weight * sign(point - location)) + push.
         weight, vote = weight_sign * weight, sp.Dummy()
         linear = score.xreplace({kinked[0]: weight_sign * vote})
-        pull, push = derivative(linear, vote), linear.xreplace({vote: 0})
+        pull, push = derivative(linear, vote), linear.xreplace({vote: sp.S.Zero})
         level = tidy((1 + push / (pull * average(weight))) / 2, signs)
         quantile = Quantile(point, level, weight)
         if pull.has(vote) or signs.of(pull) != slope or problem.is_open(quantile):

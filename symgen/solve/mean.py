@@ -36,7 +36,7 @@ def conditional_mean(model: Model) -> sp.Expr | None:
             and not score.has(sp.sign, sp.Piecewise)
             and not other_entries(score, y)
         ):
-            return tidy(-score.xreplace({y: 0}) / slope, model.signs)
+            return tidy(-score.xreplace({y: sp.S.Zero}) / slope, model.signs)
     return None
 
 

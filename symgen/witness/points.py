@@ -92,6 +92,8 @@ class Points:
         places = self._random.uniform(0.05, 0.95, shape)
         places.flat[0] = place
         entries = np.vectorize(point_at, otypes=[float], excluded=[3])(places, low, high, space.step)
+        if space.simplex:
+            return entries / entries.sum(axis=-1, keepdims=True)
         # Products of several such entries stand in exponents.
         return (
             entries / np.sqrt(2 * entries.size)

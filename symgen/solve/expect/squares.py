@@ -92,7 +92,7 @@ def conditional_square(law: Law, y: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
     curvature = simplified(derivative(slope, y), law.signs)
     if curvature == 0 or curvature.has(y) or slope.has(sp.sign, sp.Piecewise):
         return None
-    return simplified(-slope.xreplace({y: 0}) / curvature, law.signs), simplified(-1 / curvature, law.signs)
+    return simplified(-slope.xreplace({y: sp.S.Zero}) / curvature, law.signs), simplified(-1 / curvature, law.signs)
 
 
 def without_square(law: Law, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> Law:
@@ -112,7 +112,7 @@ def given_the_rest(expr: sp.Expr, y: sp.Expr, centre: sp.Expr, variance: sp.Expr
         if rate.has(e) or (base != 1 and not (base == e and degree.is_Integer and degree > 0)):
             return None
         moment = sp.exp(variance * t**2 / 2).diff(t, degree if base == e else 0).xreplace({t: rate})
-        total += coefficient * sp.exp(exponent.xreplace({e: 0})) * moment
+        total += coefficient * sp.exp(exponent.xreplace({e: sp.S.Zero})) * moment
     return total
 
 

@@ -88,7 +88,7 @@ class Substitution:
         lines = [difference.xreplace({self.x: branch.point}) for branch in form.branches]
         slopes, starts = (
             [derivative(line, W) for line in lines],
-            {multiplied_out(line.xreplace({W: 0})) for line in lines},
+            {multiplied_out(line.xreplace({W: sp.S.Zero})) for line in lines},
         )
         if form.euler.turn or any(b.weight.w != 0 for b in form.branches) or len(starts) > 1:
             return None
