@@ -15,7 +15,7 @@ from symgen.runtime.estimator import Estimator
 from symgen.runtime.membership import Membership
 from symgen.runtime.reading import Sample
 from symgen.runtime.rows import Block, Rows
-from symgen.runtime.shared_search import best_shared
+from symgen.runtime.shared_search import best_shared, is_only_peak
 from symgen.runtime.squarem import CONVERGED, Geometry, ascend
 from symgen.runtime.statistics import Statistics
 from symgen.runtime.streamed import first_of, joined_blocks
@@ -57,13 +57,19 @@ class ClassSolver:
         if not scouts:
             raise refusals[0]
         start = max(scouts, key=lambda scout: scout.history[-1]).params
-        start = best_shared(self.kernels, self.values, membership, partial(self._each_class, membership), start)
-        summit = ascend(advance, geometry, self._each_class(membership, start).params, CONVERGED, 200)
-        names = listed(self.kernels.shared)
+        search = partial(best_shared, self.kernels, self.values, membership, partial(self._each_class, membership))
+        try:
+            start = search(start)
+            settled = near is not None or is_only_peak(geometry, search, start)
+        except SymgenError:
+            settled = False
+        summit = ascend(advance, geometry, self._each_class(membership, start).params, CONVERGED, 200 * settled)
         require(
             summit.converged,
-            f"No estimate of the shared {names} was found: it and the classes' own parameters do not settle. "
-            "Centre any covariates, or fix a parameter.",
+            f"No estimate of the shared {listed(self.kernels.shared)} was found: as the classes' own parameters "
+            "follow, "
+            "the likelihood stays level to within rounding, or keeps rising. Centre any covariates, add rows that "
+            "differ within a class, or fix a parameter.",
         )
         return self.sweep(membership, summit.params)
 

@@ -10,10 +10,32 @@ from symgen.runtime.class_kernels import ClassKernels, Params, constants_for
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.evidence import with_slopes
 from symgen.runtime.membership import Membership
+from symgen.runtime.ranges import Range
 from symgen.runtime.rounding import EPSILON, Rounded, value_part
 from symgen.runtime.rows import Block, Rows, added
+from symgen.runtime.squarem import Geometry
 
 _MOST_ENTRIES = 64
+
+
+def _searched(kernels: ClassKernels, ranges: Mapping[str, Range], params: Params) -> list[str]:
+    """Matrices, shares, constraints and kinks are left to the turns."""
+    names = [name for name in kernels.shared if not (ranges[name].definite or ranges[name].simplex)]
+    rough = kernels.kernels.kinked or kernels.moving_support or kernels.kernels.excess
+    return [] if rough or sum(np.size(params[name]) for name in names) > _MOST_ENTRIES else names
+
+
+def is_only_peak(geometry: Geometry, search: Callable[[Params], Params], peak: Params) -> bool:
+    """On a level ridge, a search from a little way off does not come back."""
+    ranges, moved, random = geometry.ranges(peak), dict(peak), np.random.default_rng(0)
+    for name in _searched(geometry.kernels, ranges, peak):
+        step = np.maximum(1e-12 * abs(peak[name]), 1e-40) * random.uniform(0.5, 1, np.shape(peak[name]))
+        while np.all(ranges[name].contains(further := peak[name] + (step := 8 * step))):
+            if np.linalg.norm(np.subtract(*geometry.places(peak, peak | {name: further}))) > 0.05:
+                break
+            moved[name] = further
+    back, away = (np.linalg.norm(np.subtract(*geometry.places(peak, point))) for point in (search(moved), moved))
+    return bool(back <= 0.1 * away + 1e-6)
 
 
 def best_shared(
@@ -23,12 +45,10 @@ def best_shared(
     profile: Callable[[Params], Any],
     start: Params,
 ) -> Params:
-    """`profile` fits each class for some shared values. Matrices, shares and kinks are left to the turns."""
+    """`profile` fits each class for some shared values."""
     family, constants = kernels.kernels, constants_for(kernels.kernels, values)
     ranges = kernels.ranges(start, constants)
-    names = [name for name in kernels.shared if not (ranges[name].definite or ranges[name].simplex)]
-    rough = family.kinked or kernels.moving_support or family.excess
-    if rough or not 0 < sum(np.size(start[name]) for name in names) <= _MOST_ENTRIES:
+    if not (names := _searched(kernels, ranges, start)):
         return start
 
     def solved(point: Any) -> Any:

@@ -63,8 +63,8 @@ def test_fits_from_several_of_the_users_threads(compiled):
 @pytest.mark.parametrize("offset", [0, 1e9])
 def test_the_fused_loop_gives_numpys_result(monkeypatch, compiled, offset, weighted):
     random, served = np.random.default_rng(0), []
-    data, labels = offset + random.normal(size=(3001, 3)), random.integers(4, size=3001)
-    weights = random.integers(3, size=3001) if weighted else None
+    data, labels = offset + random.normal(size=(5001, 3)), random.integers(4, size=5001)
+    weights = random.integers(3, size=5001) if weighted else None
     classifier, call = sg.classifier(sg.independent(sg.catalog.normal)).compile(), FusedSummaries.__call__
     monkeypatch.setattr(FusedSummaries, "__call__", lambda *arguments: served.append(call(*arguments)) or served[-1])
     for fit in (
@@ -84,7 +84,7 @@ def test_a_loop_is_written_for_any_family_and_cached(monkeypatch, tmp_path):
         data={x: sg.Positive},
         params={t: sg.Positive},
     )
-    data, estimator = np.linspace(0.1, 2, 500), sg.mle(family).compile()
+    data, estimator = np.linspace(0.1, 2, 5000), sg.mle(family).compile()
     with sg.using(backend="numba"):
         assert estimator.fit(data).params["t"] == pytest.approx(0.2 / np.mean(data**5), rel=1e-14)
     assert any("x ** 5" in path.read_text() for path in tmp_path.glob("loop_*.py")) and list(tmp_path.rglob("*.nbi"))
