@@ -15,8 +15,17 @@ if TYPE_CHECKING:
     from symgen.algebra.spaces import Real as Real
     from symgen.algebra.spaces import Simplex as Simplex
     from symgen.algebra.spaces import UnitInterval as UnitInterval
+    from symgen.backends.settings import using as using
+    from symgen.derive.classifier import classifier as classifier
     from symgen.derive.derivation import Derivation as Derivation
+    from symgen.derive.fisher import fisher as fisher
+    from symgen.derive.handwritten import handwritten as handwritten
+    from symgen.derive.hmm import hmm as hmm
+    from symgen.derive.kl import kl as kl
+    from symgen.derive.mixture import mixture as mixture
     from symgen.derive.mle import mle as mle
+    from symgen.derive.posterior import posterior as posterior
+    from symgen.derive.regressor import regressor as regressor
     from symgen.model.family import Family as Family
     from symgen.model.independent import independent as independent
     from symgen.runtime.errors import SymgenError as SymgenError

@@ -15,12 +15,12 @@ import numpy as np
 
 from symgen.backends.fusion import FusedSummaries
 from symgen.backends.partitions import Cut, Partitioned, numbered_from
-from symgen.runtime.class_estimator import ClassEstimator
+from symgen.runtime.classes.estimator import ClassEstimator
+from symgen.runtime.data.labels import Coded
+from symgen.runtime.data.rows import Block, Rows, folded
+from symgen.runtime.data.streamed import Streamed, arrays_of, not_here
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
-from symgen.runtime.labels import Coded
-from symgen.runtime.rows import Block, Rows, folded
-from symgen.runtime.streamed import Streamed, arrays_of, not_here
 
 _MERGED_AT_ONCE = 8
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.rows import Block
-from symgen.runtime.summaries import Centre, States
+from symgen.runtime.data.rows import Block
+from symgen.runtime.data.summaries import Centre, States
 
 _LANES = 64
 """A single column is folded this wide, so that the loop uses vector instructions without reordering any sum."""

@@ -10,7 +10,7 @@ from symgen.backends.compiling import MESSAGES, when_worthwhile
 from symgen.backends.fusion import FusedSummaries, loop_of
 from symgen.backends.settings import current_settings
 from symgen.backends.threads import in_threads
-from symgen.runtime.passes import Backend
+from symgen.runtime.data.passes import Backend
 
 LEAST_TASKS = 3
 LEAST_FUSED = 50_000

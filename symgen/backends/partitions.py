@@ -9,9 +9,9 @@ import dask
 import dask.array as da
 import numpy as np
 
+from symgen.runtime.data.rows import Rows
+from symgen.runtime.data.streamed import Distant
 from symgen.runtime.errors import RowError, require
-from symgen.runtime.rows import Rows
-from symgen.runtime.streamed import Distant
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,7 +28,7 @@ from symgen.codegen.ridge import RidgeWriter, ridge_of
 from symgen.codegen.stable import stable
 from symgen.model.model import Variable
 from symgen.model.recipe import Assignment, Condition, Recipe
-from symgen.runtime.bayes import BayesEstimator
+from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.solve.inference import Inference
 from symgen.solve.updating import problem_of
 

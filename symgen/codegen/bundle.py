@@ -2,10 +2,11 @@
 
 import ast
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
+from importlib.resources.abc import Traversable
 from typing import Any
 
 import jinja2
@@ -35,14 +36,18 @@ def _names_used(tree: ast.AST) -> frozenset[str]:
     return used
 
 
+def _modules_of(package: str, folder: Traversable) -> Iterator[tuple[str, Traversable]]:
+    for file in folder.iterdir():
+        if file.is_dir():
+            yield from _modules_of(f"{package}.{file.name}", file)
+        elif file.name.endswith(".py"):
+            yield f"{package}.{file.name[:-3]}", file
+
+
 @cache
 def runtime_definitions() -> tuple[Definition, ...]:
     """Every module's statements, each module after those that it imports."""
-    files = {
-        f"{_RUNTIME}.{file.name[:-3]}": file
-        for file in resources.files(_RUNTIME).iterdir()
-        if file.name.endswith(".py")
-    }
+    files = dict(_modules_of(_RUNTIME, resources.files(_RUNTIME)))
     found: list[Definition] = []
 
     def read(module: str) -> None:

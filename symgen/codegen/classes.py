@@ -16,9 +16,9 @@ from symgen.codegen.compiled import Exportable
 from symgen.codegen.module import names_for
 from symgen.codegen.stable import stable
 from symgen.model.model import Model, Variable
-from symgen.runtime.classifier import Classifier
-from symgen.runtime.hmm import HiddenMarkov
-from symgen.runtime.mixture import Mixture
+from symgen.runtime.classes.classifier import Classifier
+from symgen.runtime.classes.hmm import HiddenMarkov
+from symgen.runtime.classes.mixture import Mixture
 
 
 class CompiledClassifier(Exportable, Classifier):

@@ -6,9 +6,9 @@ from typing import Any
 
 from symgen.backends.local import LocalBackend
 from symgen.codegen.bundle import run, standalone_source
+from symgen.runtime.data.passes import install_backend
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
-from symgen.runtime.passes import install_backend
 
 install_backend(LocalBackend())
 

@@ -9,7 +9,7 @@ from symgen.codegen.compiled import Exportable
 from symgen.codegen.module import Function, Module, density_module, names_for
 from symgen.codegen.stable import stable
 from symgen.model.model import Model
-from symgen.runtime.divergence import Divergence
+from symgen.runtime.uncertainty.divergence import Divergence
 
 
 class CompiledDivergence(Exportable, Divergence):

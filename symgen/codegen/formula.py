@@ -14,10 +14,10 @@ from symgen.codegen.module import names_for
 from symgen.codegen.stable import stable
 from symgen.model.model import Model
 from symgen.model.recipe import Assignment
+from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.names import name_of
-from symgen.runtime.reading import read
 
 
 class Formula:

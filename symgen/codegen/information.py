@@ -12,7 +12,7 @@ from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.compiled import Exportable
 from symgen.codegen.module import Function, Module, names_for
 from symgen.codegen.stable import stable
-from symgen.runtime.information import InformationEstimator
+from symgen.runtime.uncertainty.information import InformationEstimator
 from symgen.solve.information import Information, along, axes_of, change_in, changed
 
 

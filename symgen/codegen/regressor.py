@@ -15,7 +15,7 @@ from symgen.codegen.compiled import Exportable
 from symgen.codegen.module import Function, Module, density_module, names_for
 from symgen.codegen.stable import stable
 from symgen.model.model import Variable
-from symgen.runtime.regressor import Regressor
+from symgen.runtime.conditional.regressor import Regressor
 from symgen.solve.conditioning.conditional import Conditional
 
 

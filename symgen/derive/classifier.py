@@ -7,14 +7,14 @@ from typing import Any
 import sympy as sp
 
 from symgen.codegen.classes import CompiledClassifier
-from symgen.derive.boundary import LABELS, Boundary
-from symgen.derive.class_derivation import ClassDerivation
-from symgen.derive.class_figures import classifier_blocks
-from symgen.derive.class_functions import decision_function
-from symgen.derive.class_notation import ClassNotation
-from symgen.derive.class_questions import classifier_questions
-from symgen.derive.classes import Classes
-from symgen.derive.decision_steps import DecisionSteps
+from symgen.derive.classes.boundary import LABELS, Boundary
+from symgen.derive.classes.decision_steps import DecisionSteps
+from symgen.derive.classes.derivation import ClassDerivation
+from symgen.derive.classes.fitted import classifier_blocks
+from symgen.derive.classes.functions import decision_function
+from symgen.derive.classes.notation import ClassNotation
+from symgen.derive.classes.questions import classifier_questions
+from symgen.derive.classes.stages import Classes
 from symgen.derive.mle import Symbols
 from symgen.model.family import Family
 from symgen.model.question import Question

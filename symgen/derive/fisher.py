@@ -11,17 +11,17 @@ from symgen.algebra.matrices import is_matrix
 from symgen.algebra.nodes import holds
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.information import CompiledInformation, with_information
-from symgen.derive.bound_steps import bound_steps, large_sample_steps, why_irregular
-from symgen.derive.coverage import Coverage
-from symgen.derive.estimator_steps import attains, estimator_steps
-from symgen.derive.information_checks import check_results
-from symgen.derive.information_forms import Forms, as_result
-from symgen.derive.information_results import INTERVALS, OF_TARGETS, InformationFunctions, InformationResults
-from symgen.derive.information_steps import information_steps, score_steps
-from symgen.derive.interval_steps import Intervals
+from symgen.derive.information.bound_steps import bound_steps, large_sample_steps, why_irregular
+from symgen.derive.information.checks import check_results
+from symgen.derive.information.coverage import Coverage
+from symgen.derive.information.estimator_steps import attains, estimator_steps
+from symgen.derive.information.forms import Forms, as_result
+from symgen.derive.information.interval_steps import Intervals
+from symgen.derive.information.plots import UncertaintyBlocks
+from symgen.derive.information.results import INTERVALS, OF_TARGETS, InformationFunctions, InformationResults
+from symgen.derive.information.steps import information_steps, score_steps
+from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.mle import MaximumLikelihood
-from symgen.derive.statement import model_steps
-from symgen.derive.uncertainty_plots import UncertaintyBlocks
 from symgen.model.family import Family
 from symgen.model.question import Question
 from symgen.model.sheet import Plot, Table

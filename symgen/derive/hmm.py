@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import Any
 
 from symgen.codegen.classes import CompiledHiddenMarkov
-from symgen.derive.chain_steps import ChainSteps
-from symgen.derive.class_derivation import ClassDerivation
-from symgen.derive.class_figures import chain_blocks
-from symgen.derive.class_notation import ClassNotation
-from symgen.derive.class_questions import chain_questions
-from symgen.derive.classes import Classes
-from symgen.derive.em_steps import refuse_moving_ends
+from symgen.derive.classes.chain_steps import ChainSteps
+from symgen.derive.classes.derivation import ClassDerivation
+from symgen.derive.classes.em_steps import refuse_moving_ends
+from symgen.derive.classes.fitted import chain_blocks
+from symgen.derive.classes.notation import ClassNotation
+from symgen.derive.classes.questions import chain_questions
+from symgen.derive.classes.stages import Classes
 from symgen.model.family import Family
 from symgen.model.question import Question
 from symgen.model.sheet import Plot, Table

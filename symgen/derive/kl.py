@@ -14,9 +14,9 @@ from symgen.algebra.nodes import symbol_of
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.divergence import CompiledDivergence, divergence_module
 from symgen.derive.derivation import Derivation
-from symgen.derive.expectation_steps import expectation_steps, letters_explained, own_density, written_mean
+from symgen.derive.information.expectation_steps import expectation_steps, letters_explained, own_density, written_mean
+from symgen.derive.likelihood.statement import density_call, model_steps
 from symgen.derive.mle import Symbols
-from symgen.derive.statement import density_call, model_steps
 from symgen.model.family import Family
 from symgen.model.members import members_of
 from symgen.model.model import model_of

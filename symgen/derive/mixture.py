@@ -7,12 +7,12 @@ from typing import Any
 import sympy as sp
 
 from symgen.codegen.classes import CompiledMixture
-from symgen.derive.class_derivation import ClassDerivation
-from symgen.derive.class_figures import mixture_blocks
-from symgen.derive.class_notation import ClassNotation
-from symgen.derive.class_questions import mixture_questions
-from symgen.derive.classes import Classes
-from symgen.derive.em_steps import E_STEP, M_STEP, EmSteps, refuse_moving_ends
+from symgen.derive.classes.derivation import ClassDerivation
+from symgen.derive.classes.em_steps import E_STEP, M_STEP, EmSteps, refuse_moving_ends
+from symgen.derive.classes.fitted import mixture_blocks
+from symgen.derive.classes.notation import ClassNotation
+from symgen.derive.classes.questions import mixture_questions
+from symgen.derive.classes.stages import Classes
 from symgen.model.family import Family
 from symgen.model.question import Question
 from symgen.model.sheet import Plot, Table

@@ -12,13 +12,13 @@ from symgen.codegen.bundle import kernel_source
 from symgen.codegen.compiled import CompiledEstimator
 from symgen.codegen.module import Module, module_of
 from symgen.derive.derivation import Derivation
-from symgen.derive.fitted import fitted_blocks
-from symgen.derive.gradient import gradient_steps, lagrangian_steps
-from symgen.derive.likelihood import likelihood_steps
-from symgen.derive.mle_results import Results
-from symgen.derive.questions import Questions
-from symgen.derive.statement import model_steps
-from symgen.derive.uncertainty_plots import UncertaintyBlocks
+from symgen.derive.information.plots import UncertaintyBlocks
+from symgen.derive.likelihood.fitted import fitted_blocks
+from symgen.derive.likelihood.functions import Questions
+from symgen.derive.likelihood.gradient import gradient_steps, lagrangian_steps
+from symgen.derive.likelihood.results import Results
+from symgen.derive.likelihood.statement import model_steps
+from symgen.derive.likelihood.steps import likelihood_steps
 from symgen.model.family import Family
 from symgen.model.model import model_of
 from symgen.model.question import Question

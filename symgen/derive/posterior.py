@@ -9,15 +9,15 @@ import sympy as sp
 from symgen.algebra.exponentials import exponentiated
 from symgen.codegen.bayes import CompiledBayes, bayes_module
 from symgen.codegen.bundle import kernel_source
-from symgen.derive.bayes_claims import claims_of
-from symgen.derive.bayes_data import posterior_blocks
-from symgen.derive.bayes_functions import result_function
-from symgen.derive.bayes_results import Results
-from symgen.derive.bayes_rule import posterior_steps, prior_steps, sample_steps
-from symgen.derive.bayes_summaries import evidence_steps, map_steps, mean_steps, predictive_steps
+from symgen.derive.bayes.claims import claims_of
+from symgen.derive.bayes.fitted import posterior_blocks
+from symgen.derive.bayes.functions import result_function
+from symgen.derive.bayes.results import Results
+from symgen.derive.bayes.rule import posterior_steps, prior_steps, sample_steps
+from symgen.derive.bayes.summaries import evidence_steps, map_steps, mean_steps, predictive_steps
 from symgen.derive.derivation import Derivation
+from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.mle import Symbols
-from symgen.derive.statement import model_steps
 from symgen.model.family import Family
 from symgen.model.joint import JointWriter, joint_of
 from symgen.model.model import model_of

@@ -10,10 +10,10 @@ import sympy as sp
 
 from symgen.algebra.integrand import Result
 from symgen.codegen.regressor import CompiledRegressor, regressor_source
+from symgen.derive.conditional.fitted import data_blocks
+from symgen.derive.conditional.steps import RegressorSheet
 from symgen.derive.derivation import Derivation
 from symgen.derive.mle import mle
-from symgen.derive.regressor_data import data_blocks
-from symgen.derive.regressor_steps import RegressorSheet
 from symgen.model.family import Family
 from symgen.model.model import model_of
 from symgen.model.partition import partition_of

@@ -16,9 +16,9 @@ from symgen.model.family import ROLES, Family
 from symgen.model.model import Model, model_of
 from symgen.model.translate import Translator, works_by_entry
 from symgen.model.unit_axes import with_named_lengths
+from symgen.runtime.conditional.parts import REST, TARGET, Cut, Part
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import name_of
-from symgen.runtime.parts import REST, TARGET, Cut, Part
 
 _REMEDY = "Name an observed variable; or, for one observed vector, give a position, a slice, a list or a column name."
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from symgen.runtime.data.labels import Axes
+from symgen.runtime.data.rows import Rows
+from symgen.runtime.data.summaries import Covariance, Extreme, Gap, Mean, summarise_rows, values_of
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.labels import Axes
 from symgen.runtime.ranges import Range
 from symgen.runtime.rounding import Rounded, error_part, value_part
-from symgen.runtime.rows import Rows
-from symgen.runtime.summaries import Covariance, Extreme, Gap, Mean, summarise_rows, values_of
 
 _MOST_BATCH_STEPS = 40
 

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.copies import in_own_units
+from symgen.runtime.data.inputs import as_numbers
+from symgen.runtime.data.passes import backend
+from symgen.runtime.data.reading import Sample, check_block, check_constraints, read
+from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.data.statistics import Statistics
+from symgen.runtime.data.summaries import Weighed, merge_weighed, summarise, values_of
 from symgen.runtime.errors import RowError, SymgenError, listed, number
-from symgen.runtime.evidence import FamilyUncertainty
 from symgen.runtime.fit import Fit
-from symgen.runtime.inputs import as_numbers
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.laws.simulation import Member, count_of_draws
 from symgen.runtime.many import Fits
 from symgen.runtime.names import ByName
-from symgen.runtime.passes import backend
 from symgen.runtime.prediction import numerical_means
 from symgen.runtime.ranges import Range
-from symgen.runtime.reading import Sample, check_block, check_constraints, read
-from symgen.runtime.rows import Block, Rows
-from symgen.runtime.simulation import Member, count_of_draws
 from symgen.runtime.small import SmallSamples, well_inside
-from symgen.runtime.statistics import Statistics
-from symgen.runtime.summaries import Weighed, merge_weighed, summarise, values_of
+from symgen.runtime.solvers.copies import in_own_units
+from symgen.runtime.uncertainty.evidence import FamilyUncertainty
 
 Values = Mapping[Any, Any] | None
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.labels import Axes
 from symgen.runtime.errors import SymgenError, require
-from symgen.runtime.labels import Axes
 from symgen.runtime.names import ByName
-from symgen.runtime.uncertainty import RatioTest, Uncertainty
+from symgen.runtime.uncertainty.intervals import RatioTest, Uncertainty
 
 _MOST_ENTRIES = 40
 _MOST_READ_TO_PRINT = 200_000

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from symgen.runtime.data.summaries import Summary
 from symgen.runtime.ranges import Range
-from symgen.runtime.summaries import Summary
 
 
 class Layout(NamedTuple):

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.batches import Batch, NeedsSingleFits, estimates_side_by_side, runs_side_by_side
+from symgen.runtime.data.inputs import as_numbers
+from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.errors import RowError, SymgenError, require
 from symgen.runtime.fit import Fit
-from symgen.runtime.inputs import as_numbers
 from symgen.runtime.names import ByName
-from symgen.runtime.reading import Sample, read
 
 _NUMBERS_IN_A_BATCH = 2**17
 _FIRST_BATCH = 64

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.rows import Block
 from symgen.runtime.errors import RowError, SymgenError
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.quadrature import interval_masses, lattice_masses
-from symgen.runtime.rows import Block
+from symgen.runtime.laws.quadrature import interval_masses, lattice_masses
 
 
 def numerical_means(kernels: Kernels, block: Block, constants: Sequence[Any], categories: int | None) -> np.ndarray:

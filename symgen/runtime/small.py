@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.labels import Axes
+from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.data.statistics import Statistics
+from symgen.runtime.data.summaries import Centre, Covariance, Extreme, Mean, Summary, summarise
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.labels import Axes
-from symgen.runtime.rows import Block, Rows
-from symgen.runtime.statistics import Statistics
-from symgen.runtime.summaries import Centre, Covariance, Extreme, Mean, Summary, summarise
 
 _MOST_SMALL_ROWS = 2**12
 

@@ -17,7 +17,7 @@ from symgen.algebra.nodes import bottom_up, holds, on_equal_rows
 from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import shortest, tidy
 from symgen.model.joint import Joint, JointWriter
-from symgen.runtime.bayes import about_posterior
+from symgen.runtime.bayes.estimator import about_posterior
 from symgen.runtime.errors import SymgenError
 from symgen.solve.imagined import pooled_update
 from symgen.solve.loop import STRATEGIES

@@ -11,7 +11,7 @@ import sympy as sp
 from symgen.model.family import Family
 from symgen.model.joint import Joint
 from symgen.model.model import model_of
-from symgen.runtime.bayes import BayesEstimator
+from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.errors import SymgenError
 from symgen.witness.bench import Bench, Trial
 from symgen.witness.claims import check_maximum, fault

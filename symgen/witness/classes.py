@@ -8,8 +8,8 @@ import numpy as np
 import sympy as sp
 
 from symgen.model.model import Variable
-from symgen.runtime.class_estimator import ClassEstimator
-from symgen.runtime.reading import read
+from symgen.runtime.classes.estimator import ClassEstimator
+from symgen.runtime.data.reading import read
 from symgen.witness.bench import Bench, Trial
 from symgen.witness.claims import fault
 from symgen.witness.evaluate import mp, value_of

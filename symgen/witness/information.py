@@ -11,10 +11,10 @@ from scipy import special, stats
 from symgen.algebra.indexed import Holds
 from symgen.algebra.nodes import Avg, Greatest, Statistic, bottom_up, symbol_of
 from symgen.model.model import Model
+from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.estimator import Estimator
-from symgen.runtime.outcomes import Outcomes
-from symgen.runtime.reading import read
+from symgen.runtime.laws.outcomes import Outcomes
 from symgen.witness.bench import Bench
 from symgen.witness.claims import fault
 from symgen.witness.evaluate import Values

@@ -13,7 +13,7 @@ from symgen.algebra.indexed import free_indices
 from symgen.algebra.logs import as_gammas, expand_logs
 from symgen.algebra.spaces import Space
 from symgen.model.written import Indicator
-from symgen.runtime.quadrature import Masses, interval_masses, lattice_masses
+from symgen.runtime.laws.quadrature import Masses, interval_masses, lattice_masses
 from symgen.witness.evaluate import Values
 from symgen.witness.points import Points
 

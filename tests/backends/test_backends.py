@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import symgen as sg
 from symgen.backends import compiling
 from symgen.backends.fusion import FusedSummaries
-from symgen.runtime.rows import Rows
+from symgen.runtime.data.rows import Rows
 
 
 def bits(fit):

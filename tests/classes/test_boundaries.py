@@ -105,7 +105,7 @@ def test_binary_features_have_the_textbook_weights():
 
 
 def test_a_wrong_discriminant_is_caught(monkeypatch):
-    monkeypatch.setattr("symgen.derive.boundary.gathered", lambda total: total * 2)
+    monkeypatch.setattr("symgen.derive.classes.boundary.gathered", lambda total: total * 2)
     with pytest.raises(sg.SymgenError, match="the discriminant is"):
         sg.classifier(sg.catalog.poisson)
 

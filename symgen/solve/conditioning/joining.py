@@ -7,7 +7,7 @@ import sympy as sp
 
 from symgen.algebra.spaces import PositiveDefinite, Real
 from symgen.model.family import Family
-from symgen.runtime.parts import REST, TARGET, Part
+from symgen.runtime.conditional.parts import REST, TARGET, Part
 from symgen.solve.conditioning.checks import Checks
 from symgen.solve.conditioning.conditional import Conditional
 

@@ -1,0 +1,228 @@
+"""The steps of a hidden Markov model's sheet."""
+
+import sympy as sp
+
+from symgen.derive.classes.em_steps import E_STEP, M_STEP, EmSteps
+from symgen.derive.classes.notation import ClassNotation
+from symgen.model.steps import Detail, Evidence, Step, line, say
+from symgen.model.written import ArgMax, Given, MaxOver, Partial, Probability, WholeNumbers
+
+LIKELIHOOD = "The likelihood, by the forward pass"
+PATH = "The most probable path"
+
+
+class ChainSteps(EmSteps):
+    def __init__(self, notation: ClassNotation) -> None:
+        super().__init__(notation, "state", ("gamma", "r", "tau"))
+        wishes = (("A", "B", "P"), ("alpha", "a", "u"), ("beta", "b", "v"), ("xi", "zeta", "chi"), ("delta", "m", "w"))
+        self.moves, self.forward, self.backward, self.pairs, self.best = (
+            sp.IndexedBase(self.write.names.fresh(*names)) for names in wishes
+        )
+        self.moves_hat = sp.IndexedBase(self.write.names.marked(self.moves.name, "hat"))
+        self.i, self.n, self.k, self.next = self.write.i, self.write.n, notation.k, notation.other
+        self.steps_between = (self.i, 1, self.n - 1)
+
+    def emission(self, label: sp.Expr, row: sp.Expr) -> sp.Expr:
+        return (
+            self.notation.density(sp.Symbol("#label"), row=True)
+            .xreplace({self.i: row})
+            .xreplace({sp.Symbol("#label"): label})
+        )
+
+    def transition_update(self) -> sp.Expr:
+        return sp.Sum(self.pairs[self.i, self.k, self.next], self.steps_between) / sp.Sum(
+            self.in_class(self.i), self.steps_between
+        )
+
+    def steps(self) -> list[Step]:
+        notation, i, k, z = self.notation, self.i, self.k, self.z
+        opening = say(
+            "Hidden states {} form a Markov chain, with {} and {}. Given the states, the rows are independent, and a "
+            "row in state {} has the {}",
+            line(z[i], "in", WholeNumbers(1, notation.count)),
+            line(Probability(sp.Eq(z[1], k)), "=", notation.pi[k]),
+            line(Probability(Given(sp.Eq(z[i + 1], self.next), sp.Eq(z[i], k))), "=", self.moves[k, self.next]),
+            k,
+            self.law,
+        )
+        return [
+            *notation.model_steps(opening, "state"),
+            *self._likelihood(),
+            *self._e_step(),
+            *self._m_step(),
+            *self._path(),
+            *self.outcome(),
+        ]
+
+    def _likelihood(self) -> list[Step]:
+        notation, write, i, k, z, alpha = self.notation, self.write, self.i, self.k, self.z, self.forward
+        path = (
+            notation.pi[z[1]]
+            * sp.Product(self.moves[z[i], z[i + 1]], self.steps_between)
+            * sp.Product(self.emission(z[i], i), write.rows)
+        )
+        complete = line(sp.Symbol(write.names.fresh(f"{write.likelihood}_{notation.complete}")), "=", path)
+        reason = say(
+            "The likelihood sums this over all {} paths. Let {} be the joint density of the first {} rows and of {}. "
+            "The future depends on the past only through the present state, so the sum takes {} short steps:",
+            notation.count**self.n,
+            alpha[i, k],
+            i,
+            line(z[i], "=", k),
+            self.n,
+        )
+        lines = (
+            line(alpha[1, k], "=", notation.pi[k] * self.emission(k, sp.S.One)),
+            line(
+                alpha[i + 1, self.next],
+                "=",
+                self.emission(self.next, i + 1) * sp.Sum(alpha[i, k] * self.moves[k, self.next], notation.each),
+            ),
+            line(write.likelihood, "=", sp.Sum(alpha[self.n, k], notation.each)),
+        )
+        return [
+            Step(
+                LIKELIHOOD,
+                "complete data",
+                ("If the states were seen, the complete-data likelihood would be",),
+                (complete,),
+            ),
+            Step(LIKELIHOOD, "forward", reason, lines, evidence=Evidence.PROVED, boxed=True, detail=Detail.BRIEF),
+        ]
+
+    def _e_step(self) -> list[Step]:
+        notation, write, i, k, alpha, beta = self.notation, self.write, self.i, self.k, self.forward, self.backward
+        onward = self.moves[k, self.next] * self.emission(self.next, i + 1) * beta[i + 1, self.next]
+        backward = (line(beta[self.n, k], "=", 1), line(beta[i, k], "=", sp.Sum(onward, notation.each_other)))
+        posteriors = (
+            line(self.in_class(i), "=", alpha[i, k] * beta[i, k] / write.likelihood),
+            line(self.pairs[i, k, self.next], "=", alpha[i, k] * onward / write.likelihood),
+        )
+        bound = line(
+            self.bound,
+            "=",
+            sp.Sum(self.in_class(sp.S.One) * sp.log(notation.pi[k]), notation.each)
+            + sp.Sum(
+                self.pairs[i, k, self.next] * sp.log(self.moves[k, self.next]),
+                notation.each_other,
+                notation.each,
+                self.steps_between,
+            )
+            + self.emission_term(),
+        )
+        return [
+            Step(
+                E_STEP,
+                "backward",
+                say(
+                    "Likewise, let {} be the density of the rows after row {}, given {}:",
+                    beta[i, k],
+                    i,
+                    line(self.z[i], "=", k),
+                ),
+                backward,
+                evidence=Evidence.PROVED,
+                detail=Detail.BRIEF,
+            ),
+            Step(
+                E_STEP,
+                "posteriors",
+                say(
+                    "Given all the rows, the probabilities of state {} at step {}, and of a move from it to state "
+                    "{}, are",
+                    k,
+                    i,
+                    self.next,
+                ),
+                posteriors,
+                evidence=Evidence.PROVED,
+                boxed=True,
+                detail=Detail.BRIEF,
+            ),
+            Step(
+                E_STEP,
+                "bound",
+                say(
+                    "By Jensen's inequality, {} is at least the expected complete-data log-likelihood below, plus a "
+                    "term free of the parameters. The two are equal at the current parameters.",
+                    line(write.ell, "=", sp.log(write.likelihood)),
+                ),
+                (bound,),
+                evidence=Evidence.PROVED,
+            ),
+        ]
+
+    def _m_step(self) -> list[Step]:
+        notation, write, k = self.notation, self.write, self.k
+        move, multiplier = self.moves[k, self.next], sp.IndexedBase(self.multiplier)[k]
+        count, row = sp.Sum(self.pairs[self.i, k, self.next], self.steps_between), sp.Sum(move, notation.each_other)
+        lines = (
+            line(write.lagrangian, "=", self.bound - sp.Sum(multiplier * (row - 1), notation.each)),
+            line(Partial(write.lagrangian, move), "=", count / move - multiplier, "=", 0),
+        )
+        closing = say(
+            "Summing over {} gives {}, the expected number of moves out of state {}. One more multiplier settles the "
+            "initial probabilities in the same way.",
+            self.next,
+            line(multiplier, "=", sp.Sum(self.in_class(self.i), self.steps_between)),
+            k,
+        )
+        several = say(
+            "With several sequences, each sum runs over all of them, and {} is the mean over their first steps.",
+            notation.pi_hat[k],
+        )
+        return [
+            *self.emission_steps(),
+            Step(
+                M_STEP,
+                "lagrangian",
+                say("Each row of transitions must meet {}, and takes its own multiplier:", line(row, "=", 1)),
+                lines,
+                evidence=Evidence.PROVED,
+            ),
+            Step(M_STEP, "multiplier", closing, evidence=Evidence.PROVED),
+            *self.result(
+                line(notation.pi_hat[k], "=", self.in_class(sp.S.One)),
+                line(self.moves_hat[k, self.next], "=", self.transition_update()),
+            ),
+            Step(M_STEP, "sequences", several),
+        ]
+
+    def _path(self) -> list[Step]:
+        i, k, delta = self.i, self.k, self.best
+        reach, star = (
+            delta[i, k] * self.moves[k, self.next],
+            sp.IndexedBase(self.write.names.marked(self.z.name, "hat")),
+        )
+        forward = (
+            line(delta[1, k], "=", self.forward[1, k]),
+            line(delta[i + 1, self.next], "=", self.emission(self.next, i + 1) * MaxOver(reach, k)),
+        )
+        back = (
+            line(star[self.n], "=", ArgMax(delta[self.n, k], k)),
+            line(star[i], "=", ArgMax(reach.xreplace({self.next: star[i + 1]}), k)),
+        )
+        return [
+            Step(
+                PATH,
+                "viterbi",
+                say(
+                    "Viterbi's algorithm is the forward pass with the greatest term in place of the sum. Then {} is "
+                    "the joint density of the best path that is in state {} at step {}:",
+                    delta[i, k],
+                    k,
+                    i,
+                ),
+                forward,
+                evidence=Evidence.PROVED,
+                detail=Detail.BRIEF,
+            ),
+            Step(
+                PATH,
+                "backtrack",
+                ("Read the path off backwards:",),
+                back,
+                evidence=Evidence.PROVED,
+                detail=Detail.BRIEF,
+            ),
+        ]

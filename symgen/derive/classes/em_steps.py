@@ -1,0 +1,123 @@
+"""The steps that a mixture's sheet and a hidden Markov model's share."""
+
+import sympy as sp
+
+from symgen.algebra.plain import plain
+from symgen.derive.classes.decision_steps import how_solved
+from symgen.derive.classes.notation import ClassNotation
+from symgen.derive.classes.stages import Classes
+from symgen.model.steps import Detail, Evidence, Line, Step, line, listing, say
+from symgen.model.written import Partial
+from symgen.runtime.errors import SymgenError
+
+E_STEP = "The E-step"
+M_STEP = "The M-step"
+OUTCOME = "What EM finds"
+
+
+def refuse_moving_ends(classes: Classes) -> None:
+    for variable, side in classes.model.moving_ends():
+        end = variable.space.end(side)
+        name = next(parameter.name for parameter in classes.model.params if end.has(parameter.symbol))
+        raise SymgenError(
+            f"EM cannot move {name}, which is in the end {plain(end)} of the support: a row outside a component's "
+            f"support has no weight in it, so the end stays where it starts. Fix it, with family.fix({name}=...)."
+        )
+
+
+class EmSteps:
+    """`weight[i, k]` is the posterior probability that row i is from class k."""
+
+    def __init__(self, notation: ClassNotation, noun: str, weight_names: tuple[str, ...]) -> None:
+        self.notation, self.classes, self.write, self.noun = notation, notation.classes, notation.write, noun
+        fresh = self.write.names.fresh
+        self.z, self.weight = sp.IndexedBase(fresh("z", "c", "s")), sp.IndexedBase(fresh(*weight_names))
+        self.bound, self.multiplier = sp.Symbol(fresh("Q", "B")), fresh("lambda", "nu", "eta", "xi")
+        self.estimates = notation.own_results(self.in_class) + notation.shared_results(None, self.in_class)
+
+    def in_class(self, row: sp.Expr) -> sp.Expr:
+        return self.weight[row, self.notation.k]
+
+    @property
+    def law(self) -> str:
+        discrete = all(variable.space.discrete for variable in self.classes.model.data)
+        return (
+            "likelihood term"
+            if not self.classes.family.normalised
+            else "probability mass function"
+            if discrete
+            else "density"
+        )
+
+    @property
+    def _size(self) -> Line:
+        return line(self.notation.size, "=", sp.Sum(self.in_class(self.write.i), self.write.rows))
+
+    def emission_term(self) -> sp.Expr:
+        """The part of Q that holds the family's parameters."""
+        notation = self.notation
+        return sp.Sum(self.in_class(self.write.i) * sp.log(notation.density(row=True)), notation.each, self.write.rows)
+
+    def emission_steps(self) -> list[Step]:
+        notation, classes, write = self.notation, self.classes, self.write
+        reason = say(
+            "The parameters of {} {} appear only in the family's own log-likelihood, with row {} weighted by {}{}. "
+            "So they get the family's weighted estimate, with {} in place of {}.",
+            self.noun,
+            notation.k,
+            write.i,
+            self.in_class(write.i),
+            ", and in their log-prior" * (classes.own in classes.with_prior),
+            self._size,
+            write.n,
+        )
+        slopes: list[Line] = []
+        if not classes.with_prior and not classes.model.constraints and not classes.model.log_density.has(sp.Abs):
+            for variable in (variable for variable in classes.own_variables if variable.name in classes.own.gradient):
+                slope = notation.weighted(classes.own.gradient[variable.name], self.in_class, classes.own)
+                name = notation.of_class(write.plain(variable.symbol))
+                slopes.append(line(Partial(self.bound, name), "=", slope, "=", write.zero(variable.symbol)))
+        reason += (" It solves",) * bool(slopes)
+        steps = [Step(M_STEP, "weighted likelihood", reason, tuple(slopes), evidence=Evidence.PROVED)]
+        if shared := [write.whole(v.symbol) for v in classes.model.params if v.name in classes.shared]:
+            words = say(
+                "The shared {} meets every pair of a row and a {}, with the same weights.", listing(shared), self.noun
+            )
+            steps.append(Step(M_STEP, "shared", words))
+        return steps
+
+    def result(self, *mixing: Line) -> list[Step]:
+        step = Step(
+            M_STEP,
+            "update",
+            ("The new parameters are",),
+            (self._size, *mixing, *self.estimates),
+            evidence=Evidence.CHECKED,
+            boxed=True,
+            detail=Detail.BRIEF,
+        )
+        return [step, *how_solved(self.notation, M_STEP, self.noun)]
+
+    def outcome(self) -> list[Step]:
+        classes, noun, ell = self.classes, self.noun, self.write.ell
+        rises = say(
+            "The E-step makes the bound equal to {}, and the M-step raises the bound. So {} never falls, and where "
+            "the steps come to rest it is stationary.",
+            ell,
+            ell if not classes.with_prior else say("{} plus the log-prior", ell),
+        )
+        modes = f"There may be several local maxima, and renumbering the {noun}s changes nothing."
+        if all(variable.space.discrete for variable in classes.model.data) or classes.with_prior:
+            best = " The estimate is the highest local maximum that EM reaches from several starts."
+        else:
+            best = (
+                f" The likelihood may also be unbounded: if a {noun} can close in on a few rows, its density there "
+                "grows without limit, "
+                "and no global maximum exists. So the estimate is the highest interior local maximum that EM reaches "
+                "from several starts. "
+                "A start that collapses is dropped."
+            )
+        return [
+            Step(OUTCOME, "ascent", rises, evidence=Evidence.PROVED),
+            Step(OUTCOME, "local maximum", (modes + best,), detail=Detail.BRIEF),
+        ]

@@ -1,0 +1,89 @@
+"""Results about classifiers, mixtures and hidden Markov models, as NumPy functions of `(data, **params)`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.algebra.indexed import free_indices
+from symgen.codegen.body import Body
+from symgen.codegen.bundle import run
+from symgen.codegen.module import names_for
+from symgen.derive.classes.boundary import LABELS, Boundary
+from symgen.runtime.classes.kernels import constants_for
+from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.names import name_of
+
+
+def decision_function(boundary: Boundary, estimator: Any, question: str) -> Callable[..., Any]:
+    """Two-class results take mu_1, mu_2, pi_1 and pi_2. Estimates take the data and `labels`."""
+    if question == "proportions" or question.startswith("estimate:"):
+        return lambda data, /, labels, **values: _estimate(estimator.fit(data, labels, **values), question)
+    formula = None if question in ("discriminant", "posterior") else _formula(boundary, boundary.parts[question])
+
+    @np.errstate(all="ignore")
+    def result(data: Any = None, /, *, categories: Any = None, values: Any = None, **named: Any) -> Any:
+        named = {name_of(key): value for key, value in {**(values or {}), **named}.items()}
+        given = {v.name: named.pop(v.name) for v in boundary.classes.model.given if v.name in named}
+        fit = estimator.with_params(categories=categories, **_by_class(boundary, named))
+        if formula:
+            members = [value for k in range(2) for value in estimator.kernels.member(fit.params, k).values()]
+            return formula(*members, *fit.proportions, *constants_for(estimator.kernels.kernels, fit.known))
+        if question == "posterior":
+            return fit.predict_proba(data, values=given)[:, 0]
+        return np.subtract(*fit.log_joint(data, values=given).T)
+
+    return result
+
+
+def latent_function(estimator: Any, question: str) -> Callable[..., Any]:
+    """The E-step at the stated parameters, or an estimate after one M-step from them."""
+    if question == "log_likelihood":
+        return estimator.log_likelihood
+    kernels = estimator.kernels.kernels
+
+    def result(data: Any, /, *, values: Any = None, **named: Any) -> Any:
+        named = {name_of(key): value for key, value in {**(values or {}), **named}.items()}
+        names = (*kernels.params, "proportions", "initial", "transitions")
+        start = {name: named.pop(name) for name in names if name in named}
+        options = {name: named.pop(name) for name in ("lengths", "weights", "categories") if name in named}
+        fit = estimator.fit(data, start=start, steps=int(question != "responsibility"), values=named, **options)
+        if question != "responsibility":
+            return _estimate(fit, question)
+        sequences = {"lengths": options["lengths"]} if "lengths" in options else {}
+        return fit.predict_proba(
+            data, values={name: named[name] for name in kernels.given if name in named}, **sequences
+        )
+
+    return result
+
+
+def _estimate(fit: Any, question: str) -> Any:
+    return {**fit.mixing, **fit.params}[question.removeprefix("estimate:")]
+
+
+def _by_class(boundary: Boundary, named: dict[str, Any]) -> Mapping[str, Any]:
+    """The arguments of `with_params`. One proportion settles the other."""
+    pairs = {v.name: [boundary.name(v.name, label) for label in LABELS] for v in boundary.classes.own_variables}
+    if missing := [name for pair in pairs.values() for name in pair if name not in named]:
+        raise SymgenError(f"No value was given for {listed(missing)}. Pass each by name.")
+    first, second = (named.pop(symbol.name, None) for symbol in boundary.proportions)
+    first = first if first is not None else 0.5 if second is None else 1 - second
+    stacked = {name: [named.pop(own) for own in pair] for name, pair in pairs.items()}
+    return {"proportions": [first, 1 - first if second is None else second], "values": named | stacked}
+
+
+def _formula(boundary: Boundary, expr: sp.Expr) -> Callable[..., Any]:
+    """Of both members' parameters, the proportions and the constants."""
+    model = boundary.classes.model
+    names = names_for(model)
+    body = Body(names, model.signs, ())
+    members = [boundary.of_member(parameter, label) for label in LABELS for parameter in model.parameters]
+    # A shared parameter comes twice, so its second place is a blank.
+    arguments = [names.fresh("unused") if symbol in members[:k] else names[symbol] for k, symbol in enumerate(members)]
+    arguments.append(
+        names.joined([*boundary.proportions, *(variable.symbol for variable in model.known + model.sizes)])
+    )
+    body.say("return ", body.sources(expr, axes=[free_indices(expr)])[0])
+    return run("\n    ".join([f"def formula({', '.join(arguments)}):", *body.lines]))["formula"]

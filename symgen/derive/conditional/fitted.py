@@ -1,0 +1,62 @@
+"""The end of a regressor's sheet with data: the estimates, the risk, and the curve through the rows."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.derive.likelihood.fitted import MAX_ROWS
+from symgen.derive.likelihood.plots import FIT
+from symgen.model.sheet import Plot, Series, Table
+from symgen.model.steps import Prose, Step, line, say
+from symgen.model.writer import Writer
+from symgen.runtime.conditional.fit import RegressorFit
+from symgen.runtime.data.inputs import split_columns
+from symgen.runtime.errors import SymgenError
+
+MAX_POINTS = 500
+
+
+def data_blocks(write: Writer, fit: RegressorFit, data: Any, risk: sp.Symbol) -> list[Step | Table | Plot]:
+    rows: list[tuple[Prose, Prose]] = []
+    for name, value in fit.params.items():
+        hat = write.names.marked(name, "hat")
+        for place, entry in np.ndenumerate(value):
+            shown = sp.IndexedBase(hat)[*(k + 1 for k in place)] if place else sp.Symbol(hat)
+            rows.append(((shown,), (sp.Float(entry),)))
+    if len(rows) > MAX_ROWS:
+        rows[MAX_ROWS:] = [((f"and {len(rows) - MAX_ROWS} more entries",), ())]
+    with suppress(SymgenError):
+        rows.append((say("Risk {}", risk), (sp.Float(fit.risk),)))
+    size = line(write.n, "=", sp.Integer(int(fit.n)) if fit.n % 1 == 0 else sp.Float(fit.n))
+    words = (
+        "Plug in the maximum-likelihood estimates from {} rows:" if fit.params else "With {} rows, and nothing to fit:"
+    )
+    table = Table(FIT, (("Quantity",), ("Value",)), tuple(rows))
+    return [Step(FIT, "data", say(words, size)), table, *_curve(write, fit, data)]
+
+
+def _curve(write: Writer, fit: RegressorFit, data: Any) -> list[Plot]:
+    """For one number against another."""
+    model = write.model
+    if len(model.columns) != 2 or any(v.shape or v.space.categorical for v in model.columns):
+        return []
+    (target,), (rest,) = model.data, model.given
+    columns = split_columns(data, fit.regressor.kernels.observed, False)
+    x, y = (np.asarray(columns[variable.name], float).ravel() for variable in (rest, target))
+    x, y = (column[np.isfinite(x + y)] for column in (x, y))
+    grid = np.unique(x)[:MAX_POINTS] if rest.space.discrete else np.linspace(x.min(), x.max(), 120)
+    shown = slice(None, None, -(-len(x) // MAX_POINTS))
+    try:
+        means = fit.predict(grid)
+    except SymgenError:
+        return []
+    series = (
+        Series("points", "data", x[shown].tolist(), y[shown].tolist()),
+        Series("line", "conditional mean", grid.tolist(), means.tolist()),
+    )
+    caption = say(
+        "The data, and the conditional mean of {} given {}.", *(write.plain(v.symbol) for v in (target, rest))
+    )
+    return [Plot(FIT, caption, rest.name, target.name, series)]

@@ -1,0 +1,1 @@
+"""The parts of `fisher` and `kl`."""

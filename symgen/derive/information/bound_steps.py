@@ -1,0 +1,173 @@
+"""The Cramer-Rao bound on a sheet, and the law of the estimates in large samples."""
+
+import sympy as sp
+
+from symgen.algebra.matrices import Mat, product
+from symgen.algebra.nodes import holds, size
+from symgen.derive.information.forms import Forms
+from symgen.derive.information.steps import score_name
+from symgen.model.steps import Detail, Evidence, Prose, Step, line, listing, say
+from symgen.model.written import AsMatrix, Call, Covariance, Expected, Partial, Variance
+from symgen.solve.bound import delta_method
+
+BOUND = "The Cramér–Rao bound"
+LARGE = "Large samples"
+
+
+def normal_law(mean: sp.Basic, variance: sp.Basic) -> sp.Expr:
+    return Call(sp.Symbol("cal_N"), sp.Tuple(mean, variance), sp.Tuple())
+
+
+def _inverse(forms: Forms) -> sp.Expr:
+    """Of the sample's information."""
+    alone, length = len(forms.params) == 1 and not forms.params[0].shape, sp.Symbol("length")
+    return 1 / forms.sample_name if alone else sp.Inverse(AsMatrix(forms.sample_name, length, length))
+
+
+def why_irregular(forms: Forms) -> str:
+    """Empty where the bound applies."""
+    ends = sp.Tuple(*(variable.space.end(side) for variable, side in forms.write.model.moving_ends()))
+    moving = " and ".join(variable.name for variable in forms.params if holds(ends, [variable.symbol]))
+    cause = f"the support depends on {moving}" if moving else "a parameter moves a jump of the density"
+    return (
+        ""
+        if forms.information.regular
+        else (
+            f"The Cramér-Rao bound does not apply, and information does not add up over a sample: {cause}, "
+            f"so the derivative cannot pass under the integral. Fix {moving or 'that parameter'} with family.fix "
+            "for a bound on the other parameters, or use fit.interval()."
+        )
+    )
+
+
+def bound_steps(forms: Forms) -> list[Step]:
+    write, information = forms.write, forms.information
+    if not information.regular:
+        return [_no_bound(forms)]
+    letter = write.names.kept("estimator", "T", "U", "V")
+    alone = len(forms.params) == 1 and not forms.params[0].shape
+    inverse = _inverse(forms)
+    reason = say(
+        "Let {} be unbiased, with the parameters inside their spaces. Differentiating its mean under the integral "
+        "gives "
+        "its covariance with the score, and the Cauchy–Schwarz inequality then bounds {}",
+        sp.Symbol(letter),
+        "its variance:"
+        if alone
+        else say(
+            "its covariance matrix below by {}{}.",
+            inverse,
+            ", inverted over the changes that are allowed" * bool(write.model.constraints),
+        ),
+    )
+    lines = []
+    for variable in forms.params:
+        name = sp.Symbol(letter) if alone else sp.IndexedBase(letter)[forms.entry(variable)]
+        if variable in forms.bound.factors and (matrix := forms.bound.variance(variable)) is not None:
+            name = sp.IndexedBase(letter)[forms.label(variable)] if forms.params[1:] else sp.Symbol(letter)
+            lines.append(line(Covariance(name), ">=", forms.mean(product(1 / forms.n, matrix))))
+        elif (bound := forms.entry_bound(variable)) is not None:
+            lines.append(line(Variance(name), ">=", *(inverse, "=") * alone, bound))
+        elif alone:
+            lines.append(line(Variance(name), ">=", inverse))
+    if alone:
+        return [Step(BOUND, "bound", reason, tuple(lines), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)]
+    steps = [Step(BOUND, "inequality", reason, detail=Detail.BRIEF)]
+    sense = ", where one matrix exceeds another if the difference is semidefinite"
+    matrix, sense = forms.bound_matrix, sense * any(isinstance(shown.terms[0], Covariance) for shown in lines)
+    if isinstance(matrix, sp.MatrixBase) and not matrix.is_diagonal() and sum(map(size, matrix)) < 45 * matrix.rows:
+        steps.append(Step(BOUND, "inverse", ("That matrix is",), (line(matrix),), evidence=Evidence.CHECKED))
+    if lines:
+        steps.append(
+            Step(
+                BOUND,
+                "bound",
+                (f"On its diagonal{sense},",),
+                tuple(lines),
+                evidence=Evidence.CHECKED,
+                boxed=True,
+                detail=Detail.BRIEF,
+            )
+        )
+    if len(lines) < len(forms.params):
+        words = f"The compiled code inverts {'the rest of ' * bool(lines)}the matrix numerically."
+        steps.append(Step(BOUND, "numerical inverse", (words,), detail=Detail.BRIEF))
+    return steps
+
+
+def _no_bound(forms: Forms) -> Step:
+    write, information = forms.write, forms.information
+    ends = sp.Tuple(*(variable.space.end(side) for variable, side in write.model.moving_ends()))
+    moving = [variable for variable in forms.params if holds(ends, [variable.symbol])]
+    cause: Prose = ("a parameter moves a jump of the density",)
+    if moving:
+        cause = say("the support depends on {}", listing([write.plain(variable.symbol) for variable in moving]))
+    means = {
+        v: information.expectations.of(information.scores[v])
+        for v in moving or forms.params
+        if not isinstance(v.symbol, Mat)
+    }
+    lines = [line(Expected(score_name(forms, v)), "=", write.plain(m), "!=", 0) for v, m in means.items() if m]
+    reason = say(
+        "The bound does not apply. Its proof differentiates under the integral sign, which fails here because {}. {}",
+        cause,
+        "Indeed the score does not even have mean zero:" if lines else "",
+    )
+    return Step(BOUND, "no bound", reason, tuple(lines), detail=Detail.BRIEF)
+
+
+def large_sample_steps(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
+    write, model = forms.write, forms.write.model
+    if not forms.information.regular:
+        words = "The normal law of estimates in large samples has the same proof, so it cannot be relied on either."
+        return [Step(LARGE, "no normal law", (words,))]
+    lines = []
+    for variable in forms.params:
+        hat, true = forms.entry(variable, model.parameters), forms.entry(variable)
+        variance, centre = forms.entry_bound(variable, factor=sp.S.One if model.given else forms.n), sp.S.Zero
+        if variable in forms.bound.factors and (matrix := forms.bound.variance(variable)) is not None:
+            hat, true, centre = write.hat(variable.symbol), write.plain(variable.symbol), write.zero(variable.symbol)
+            variance = forms.mean(product(1 / forms.n, matrix) if model.given else matrix)
+        if variance is None:
+            continue
+        if model.given:
+            lines.append(line(hat, "approx distributed", normal_law(true, variance)))
+        else:
+            lines.append(line(sp.sqrt(write.n) * (hat - true), "to in distribution", normal_law(centre, variance)))
+    if len(lines) < len(forms.params):
+        hats, trues = ([write.whole(p, hats) for p in model.parameters] for hats in (model.parameters, ()))
+        hat, true = (sp.Tuple(*group) if group[1:] else group[0] for group in (hats, trues))
+        lines = [line(hat, "approx distributed", normal_law(true, _inverse(forms)))]
+    reason = (
+        "Suppose that the true parameters lie inside their spaces, and that the information there is finite and not "
+        "singular" + ", and grows without limit as rows are added" * bool(model.given) + ". Then, under the usual "
+        "regularity conditions, the maximum-likelihood estimate is consistent and asymptotically normal, and reaches "
+        "the bound in the limit:",
+    )
+    return [Step(LARGE, "asymptotic law", reason, tuple(lines), detail=Detail.BRIEF), *_invariance(forms, targets)]
+
+
+def _invariance(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
+    write, model = forms.write, forms.write.model
+    g = sp.Symbol(write.names.kept("function", "g", "h", "q"))
+    alone = len(forms.params) == 1 and not forms.params[0].shape
+    plain, hat = (write.call(g, model.parameters, hats) for hats in ((), model.parameters))
+    if alone:
+        spread = Partial(g, write.plain(model.parameters[0])) ** 2 / forms.sample_name
+        rule = say("its variance is about {}, which is also the bound for estimating {}", spread, plain)
+    else:
+        slope = sp.MatrixSymbol(write.names.kept("gradient", "G", "H"), _inverse(forms).rows, 1)
+        rule = say(
+            "its variance is about {}, where {} is its gradient", sp.MatMul(slope.T, _inverse(forms), slope), slope
+        )
+    reason = say("The estimate of a smooth function {} is {}. By the delta method {}.", plain, hat, rule)
+    examples = [target for target in targets if target not in model.parameters and size(target) < 20]
+    for variable in (v for v in forms.params if v.symbol.is_commutative and v.space.low == 0):
+        p = variable.symbol
+        examples.append(sp.log(p / (variable.space.high - p)) if variable.space.high.is_finite else sp.log(p))
+    for target in examples:
+        if (variance := delta_method(forms.information, forms.bound, target)) is not None and size(variance) < 40:
+            law = normal_law(forms.mean(target), forms.mean(variance / forms.n))
+            example = line(forms.mean(target, model.parameters), "approx distributed", law)
+            return [Step(LARGE, "delta method", (*reason, " For example,"), (example,))]
+    return [Step(LARGE, "delta method", reason)]

@@ -1,0 +1,154 @@
+"""How often an interval really covers, for counts whose total is sufficient: a finite sum, with no simulation."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from scipy import signal, special
+
+from symgen.derive.information.forms import Forms
+from symgen.derive.information.interval_steps import largest_bound
+from symgen.derive.information.plots import axis_name
+from symgen.model.sheet import Plot, Series, Table
+from symgen.model.steps import Detail, Step, line, say
+from symgen.runtime.errors import SymgenError, listed, require
+from symgen.runtime.uncertainty.information import InformationEstimator
+from symgen.witness.evaluate import value_of
+
+COVERAGE = "True coverage"
+METHODS = {"wald": "Wald", "conservative": "Conservative", "profile": "Likelihood", "exact": "Exact"}
+SIZES = (4, 20)
+MAX_TOTALS = 3000
+NOT_COUNTS = (
+    "The exact coverage is given for a family of counts with one parameter, whose total is sufficient. For others, "
+    "draw samples with compile().sample and count how often fit.interval() holds the true value."
+)
+TOO_MANY = f"The total of the sample takes more than {MAX_TOTALS} likely values. Use a smaller sample size."
+
+
+class Coverage:
+    def __init__(self, forms: Forms, estimator: InformationEstimator, known: Mapping[str, Any], level: float) -> None:
+        require(self.applies(forms), NOT_COUNTS)
+        require(isinstance(level, float) and 0 < level < 1, f"The level is {level!r}. Pass a share such as 0.95.")
+        self._forms, self._estimator, self._known, self._level = forms, estimator, dict(known), level
+        (self._parameter,), self._peak = forms.params, largest_bound(forms)
+        self.methods = [method for method in METHODS if method != "conservative" or self._peak]
+        self._ends: dict[tuple[str, int, int], tuple[float, float]] = {}
+        self._space = forms.write.model.data[0].space.map(forms.write.plain)
+
+    @staticmethod
+    def applies(forms: Forms) -> bool:
+        """Whether the ratio of two members' masses is exponential in the count, so that the total is sufficient."""
+        model, bench = forms.write.model, forms.information.expectations.bench
+        (x, *others), space = model.data, model.data[0].space
+        if others or model.params[1:] or model.given or not bench.points.all_scalar or not forms.information.regular:
+            return False
+        if space.step != 1 or space.categorical or space.low.is_infinite:
+            return False
+        first, second = bench.members[0], bench.members[0] | {v.name: bench.members[1][v.name] for v in model.params}
+        low, high = map(float, bench.points.ends(x, first))
+        ratios = [
+            float(bench.log_density(first | {x.name: k}) - bench.log_density(second | {x.name: k}))
+            for k in np.arange(low, min(high, low + 12) + 1)
+        ]
+        return bool(np.all(abs(np.diff(ratios, 2)) < 1e-9))
+
+    def at(self, n: int, method: str, value: float) -> float:
+        """A sample that has no estimate counts as not covered."""
+        require(method in self.methods, f"There is no interval {method!r} here. Use {listed(self.methods, 'or')}.")
+        require(
+            isinstance(n, int | np.integer) and n > 0, f"The sample size is {n!r}. Pass a whole number, such as 20."
+        )
+        values = self._known | {self._parameter.name: value}
+        low, high = (float(value_of(end, self._known)) for end in (self._space.low, self._space.high))
+        high = high if high - low < 64 else float(self._estimator.quantile(1 - 1e-13, values=values))
+        require(n * (high - low) < 2**21, TOO_MANY)
+        single = np.exp(self._estimator.log_density(np.arange(low, high + 1), values=values))
+        masses = np.ones(1)
+        for bit in f"{n:b}":
+            masses = signal.convolve(masses, masses)
+            masses = signal.convolve(masses, single) if bit == "1" else masses
+        likely = np.flatnonzero(masses > 1e-12)
+        require(len(likely) <= MAX_TOTALS, TOO_MANY)
+        ends = np.array([self._interval(method, n, int(total + n * low)) for total in likely])
+        return float(masses[likely] @ ((ends[:, 0] <= value) & (value <= ends[:, 1])))
+
+    def blocks(self) -> list[Step | Table | Plot]:
+        """For a bounded parameter and a support of a few points."""
+        write, theta = self._forms.write, self._forms.entry(self._parameter)
+        low, high = (float(value_of(write.plain(self._parameter.space.end(s)), self._known)) for s in (-1, 1))
+        rows, series = [], []
+        for method in self.methods:
+            cells: list[Any] = [(METHODS[method],)]
+            for n in SIZES:
+                places, shares = self._curve(n, method, low, high)
+                worst = int(np.argmax(shares < shares.min() + 1e-9))
+                where = line(
+                    theta, "approx", sp.Float(round(places[worst], 3)) if places[worst] > low + 5e-4 else sp.S(int(low))
+                )
+                cells.append(say(f"{shares[worst]:.1%} at {{}}", where))
+            rows.append((*cells, (f"{np.trapezoid(shares, places) / (high - low):.1%}",)))
+            series.append(
+                Series(
+                    "line",
+                    METHODS[method],
+                    places.tolist(),
+                    np.where(shares < self._level - 0.17, np.nan, shares).tolist(),
+                )
+            )
+        reason = say(
+            "The total of the sample is sufficient, and its law is the convolution of {} copies of the model. So the "
+            "true coverage is a finite sum: add the probabilities of the totals whose interval holds {}. The "
+            "likelihood interval keeps the values that a likelihood-ratio test accepts, and the exact one inverts the "
+            f"two tails of the total's law. At a nominal {100 * self._level:g}%:",
+            write.n,
+            theta,
+        )
+        header = [
+            ("Interval",),
+            *(say("Least, {}", line(write.n, "=", n)) for n in SIZES),
+            say("Mean, {}", line(write.n, "=", SIZES[-1])),
+        ]
+        nominal = Series("line", "nominal", [low, high], [self._level] * 2)
+        caption = say(
+            "The true coverage at {}. Where a curve breaks off, it is lower still.", line(write.n, "=", SIZES[-1])
+        )
+        return [
+            Step(COVERAGE, "coverage", reason, detail=Detail.BRIEF),
+            Table(COVERAGE, tuple(header), tuple(rows)),
+            Plot(COVERAGE, caption, axis_name(write, self._parameter.name), "coverage", (*series[:2], nominal)),
+        ]
+
+    def _curve(self, n: int, method: str, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+        """On both sides of every jump, where the least values are."""
+        first, last = (int(n * value_of(end, self._known)) for end in (self._space.low, self._space.high))
+        ends = np.array([self._interval(method, n, total) for total in range(first, last + 1)]).ravel()
+        places = np.concatenate([np.linspace(low, high, 61), ends - 1e-8, ends + 1e-8])
+        places = np.unique(places[(places > low) & (places < high)])
+        return places, np.array([self.at(n, method, place) for place in places])
+
+    def _interval(self, method: str, n: int, total: int) -> tuple[float, float]:
+        if (key := (method, n, total)) not in self._ends:
+            self._ends[key] = (np.nan, np.nan)
+            with suppress(SymgenError):
+                self._ends[key] = self._from_a_fit(method, n, total)
+        return self._ends[key]
+
+    def _from_a_fit(self, method: str, n: int, total: int) -> tuple[float, float]:
+        name, (each, more) = self._parameter.name, divmod(total, n)
+        fit = self._estimator.fit([each, each + bool(more)], weights=[n - more, more], values=self._known)
+        if method in ("profile", "exact"):
+            return fit.interval(self._level, method)[name]
+        variance = (
+            self._peak[1] if self._peak and method == "conservative" else self._forms.bound.variance(self._parameter)
+        )
+        values = self._known | fit.params
+        each_row = (
+            self._estimator.bound(1, values=values)[0, 0]
+            if variance is None
+            else value_of(self._forms.mean(variance), values)
+        )
+        half = special.ndtri((1 + self._level) / 2) * np.sqrt(float(each_row) / n)
+        return fit.params[name] - half, fit.params[name] + half

@@ -1,0 +1,139 @@
+"""The score and the information on a sheet."""
+
+import sympy as sp
+
+from symgen.algebra.matrices import Mat, is_column
+from symgen.algebra.matrix_calculus import gradient
+from symgen.algebra.nodes import holds, size
+from symgen.derive.information.expectation_steps import expectation_steps, letters_explained
+from symgen.derive.information.forms import Forms
+from symgen.derive.likelihood.statement import density_call, equality
+from symgen.model.model import Variable
+from symgen.model.steps import Detail, Evidence, Line, Step, line, listing, say
+from symgen.model.written import Call, Expected, Partial
+from symgen.solve.information import entry_of
+
+SCORE = "The score"
+INFORMATION = "Fisher information"
+
+
+def score_name(forms: Forms, variable: Variable, side: int = 0) -> sp.Expr:
+    letter = forms.write.names.kept("score", "s", "U", "V")
+    alone = len(forms.params) == 1 and not variable.indices
+    return sp.Symbol(letter) if alone else sp.IndexedBase(letter)[forms.label(variable, side)]
+
+
+def score_steps(forms: Forms) -> list[Step]:
+    write, information = forms.write, forms.information
+    log_f = sp.log(density_call(write))
+    lines = []
+    for variable, score in information.scores.items():
+        score = gradient(information.log_density, variable.symbol) if isinstance(variable.symbol, Mat) else score
+        slope = Partial(sp.log(write.f), write.plain(variable.symbol))
+        lines.append(line(score_name(forms, variable), "=", slope, "=", write.plain(score)))
+    where = (
+        ", away from the kinks and jumps" if information.jumps else ", away from the kinks" * bool(information.kinks)
+    )
+    opening = Step(
+        SCORE, "logarithm", ("For one observation,",), (line(log_f, "=", write.plain(information.log_density)),)
+    )
+    reason = f"The score is its {'gradient' if len(lines) > 1 or forms.params[0].shape else 'derivative'}{where}:"
+    return [opening] * (write.model.density is not None) + [Step(SCORE, "score", (reason,), tuple(lines))]
+
+
+def information_steps(forms: Forms) -> list[Step]:
+    write, information = forms.write, forms.information
+    blocks, density = information.upper, density_call(write)
+    steps = expectation_steps(write, information.expectations, [block.integrand for block in blocks.values()])
+    alone = len(blocks) == 1 and not forms.params[0].shape
+    words = "The information of one observation is the expected " + (
+        "square of the score" if alone else "outer product of the score"
+    )
+    words += ", given the covariates" * bool(write.model.given)
+    if information.by_curvature:
+        words += ". The density is smooth and its support is fixed, so that is minus the expected " + (
+            "second derivative:" if alone else "matrix of second derivatives:"
+        )
+    else:
+        words += ". Second derivatives would miss the kinks, so we take it as it stands:" if information.kinks else ":"
+    lines = [shown for first, second in blocks for shown in _block_lines(forms, first, second, density)]
+    only = len(blocks) == 1
+    detail = Detail.BRIEF if only else Detail.NORMAL
+    steps.append(
+        Step(INFORMATION, "information", (words,), tuple(lines), evidence=Evidence.CHECKED, boxed=only, detail=detail)
+    )
+    if not information.is_closed:
+        words = "No rule gave a closed form for what is left, so the compiled code computes it numerically."
+        steps.append(Step(INFORMATION, "quadrature", (words,), detail=Detail.BRIEF))
+    names = [
+        [forms.block_name(a, b) if information.means[a, b].open != 0 else forms.block(a, b) for b in forms.params]
+        for a in forms.params
+    ]
+    if only or (forms.has_matrices and not information.is_closed):
+        return steps + _remarks(forms)
+    result = line(forms.name, "=", forms.joined(names))
+    order = sp.Tuple(*(write.plain(variable.symbol) for variable in forms.params))
+    reason = say("In the order {}, the matrix is", order)
+    steps.append(
+        Step(INFORMATION, "result", reason, (result,), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)
+    )
+    return steps + _remarks(forms)
+
+
+def _block_lines(forms: Forms, first: Variable, second: Variable, density: sp.Expr) -> list[Line]:
+    write, information = forms.write, forms.information
+    name, value, block = (
+        forms.block_name(first, second),
+        forms.block(first, second, density),
+        information.upper[first, second],
+    )
+    if information.by_curvature:
+        pair = (write.plain(first.symbol), write.plain(entry_of(second, 1)))
+        definition = -Expected(Partial(sp.log(write.f), *pair))
+    else:
+        definition = Expected(score_name(forms, first) * score_name(forms, second, 1))
+    matrices = [v.symbol for v in (first, second) if isinstance(v.symbol, Mat)]
+    chain = [name] if matrices else [name, "=", definition]
+    moves = holds(block.integrand, [v.symbol for v in write.model.data]) and size(block.integrand) < 70
+    if moves and all(map(is_column, matrices)) and (body := forms.of_form(block.integrand, first, second)) is not None:
+        chain += ["=", Expected(body)] if block.mean.closed != 0 or block.mean.open == 0 else []
+    return [line(*chain, "=", value)]
+
+
+def _remarks(forms: Forms) -> list[Step]:
+    write, model, steps = forms.write, forms.write.model, []
+    if any(isinstance(v.symbol, Mat) and not is_column(v.symbol) for v in forms.params):
+        words = "A matrix parameter is taken row by row as one long vector, which makes its block a Kronecker product."
+        words += " Only symmetric changes of a symmetric matrix count." * any(v.space.definite for v in forms.params)
+        steps.append(Step(INFORMATION, "layout", (words,)))
+    steps += letters_explained(INFORMATION, [mean.closed for mean in forms.information.means.values()])
+    if model.constraints:
+        kept = listing([equality(write, constraint) for constraint in model.constraints])
+        steps.append(
+            Step(INFORMATION, "constraints", say("Only the changes of the parameters that keep {} count.", kept))
+        )
+    if forms.information.regular:
+        opening = "Independent scores with mean zero add their variances, so the sample has the information"
+        is_short = not forms.has_matrices and not forms.params[0].shape and sum(map(size, forms.sample_matrix)) < 30
+        whole = forms.sample_matrix if (model.given or is_short) and forms.information.is_closed else None
+        if whole is None and model.given:
+            total = sp.Sum(
+                Call(forms.letter, sp.Tuple(*(write.row(v.symbol) for v in model.given)), forms.name.args[1]),
+                write.rows,
+            )
+        else:
+            total = (
+                write.n * forms.name
+                if whole is None
+                else whole[0]
+                if isinstance(whole, sp.MatrixBase) and len(whole) == 1
+                else whole
+            )
+        single = len(forms.params) == 1 and forms.params[0].indices and model.given
+        name = (
+            sp.IndexedBase(forms.letter.name)[write.n, *forms.block_name(*forms.params * 2).indices]
+            if single
+            else forms.sample_name
+        )
+        steps.append(Step(INFORMATION, "sample", (opening,), (line(name, "=", total),)))
+    return steps

@@ -1,0 +1,1 @@
+"""The parts of `mle`, which the other verbs build on."""

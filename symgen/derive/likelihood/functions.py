@@ -1,0 +1,158 @@
+"""A derivation's results by name, as NumPy functions."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import product
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.algebra.averages import average
+from symgen.algebra.calculus import derivative
+from symgen.algebra.indexed import free_indices, over_all
+from symgen.algebra.matrices import Solved
+from symgen.codegen.formula import Formula
+from symgen.codegen.stable import stable
+from symgen.derive.likelihood.results import second_slope
+from symgen.model.model import Constraint
+from symgen.model.recipe import Assignment
+from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.estimator import Estimator
+from symgen.runtime.names import name_of
+from symgen.solve.lagrange import lagrangian_of
+from symgen.solve.maximum import Maximum
+from symgen.solve.problem import score_of
+from symgen.teach.subject import subject_of
+
+
+class Questions:
+    def __init__(
+        self, maximum: Maximum, multipliers: Mapping[Constraint, sp.Expr], compile_estimator: Callable[[], Estimator]
+    ) -> None:
+        self._maximum, self._model, self._compile = maximum, maximum.recipe.model, compile_estimator
+        self._multipliers = multipliers
+        self._parameters = {symbol.name: symbol for symbol in self._model.parameters}
+        self._closed = [Assignment(*pair) for pair in maximum.estimates.items() if not pair[1].has(Solved)]
+
+    @property
+    def names(self) -> list[str]:
+        each = [f"{kind}:{name}" for kind in ("gradient", "stationarity", "estimate") for name in self._parameters]
+        each += [f"hessian:{name}" for name in self._parameters]
+        equations = [f"equation:{parameter.name}" for parameter in self._maximum.scores]
+        multipliers = ["multiplier"] * (len(self._multipliers) == 1)
+        return ["likelihood", "log_likelihood", "lagrangian", "gradient", "hessian", *multipliers, *each, *equations]
+
+    def function(self, question: str) -> Callable[..., Any]:
+        kind, _, subject = (part.strip() for part in question.partition(":"))
+        if kind == "estimate" and subject:
+            return self._estimate(self._function_of(subject))
+        if f"{kind}:{subject}".rstrip(":") not in self.names:
+            raise SymgenError(f"There is no result {question!r}. Ask for {listed(self.names, 'or')}.")
+        estimator, parameter = self._compile(), self._parameters.get(subject)
+        lagrangian = lagrangian_of(self._maximum.recipe.objective, self._multipliers)
+        if kind == "log_likelihood" or (kind == "lagrangian" and not self._multipliers):
+            return estimator.log_likelihood
+        if kind == "likelihood":
+            return lambda data, /, **values: np.exp(estimator.log_likelihood(data, **values))
+        if kind == "lagrangian" or (kind == "stationarity" and self._multipliers):
+            expr = lagrangian if parameter is None else score_of(lagrangian, parameter, self._model.parameters)
+            multipliers, axes = list(self._multipliers.values()), [() if parameter is None else free_indices(parameter)]
+            return Formula(self._model, estimator, [expr], multipliers=multipliers, axes=axes).total
+        if kind == "equation":
+            return Formula(
+                self._model, estimator, [self._maximum.scores[parameter]], self._closed, axes=[free_indices(parameter)]
+            ).total
+        if kind in ("hessian", "multiplier"):
+            return self._hessian(subject) if kind == "hessian" else self._multiplier()
+        if subject:
+            return lambda data, /, **values: estimator.gradient(data, **values)[subject]
+        return lambda data, /, **values: np.concatenate([*map(np.ravel, estimator.gradient(data, **values).values())])
+
+    def _function_of(self, subject: str) -> Callable[[dict[str, Any]], Any]:
+        symbols = {name: sp.Dummy() for name in self._parameters}
+        expr = subject_of(subject, symbols, self._model.family.names)
+        held = {name: symbol for name, symbol in symbols.items() if expr.has(symbol)}
+        function = sp.lambdify(list(held.values()), expr, ["scipy", "numpy"])
+        return lambda values: function(*(np.asarray(values[name])[()] for name in held))
+
+    def _hessian(self, subject: str) -> Callable[..., Any]:
+        """With the parameters' entries in one row, in order."""
+        model = self._model
+        chosen = [variable for variable in model.params if subject in ("", variable.name)]
+        if any(len(variable.shape) > 1 for variable in chosen):
+            raise SymgenError(
+                "The Hessian is given for parameters that are numbers or vectors. Fix those that are matrices."
+            )
+        objective = average(stable(model.log_density, model.signs), model.parameters)
+        blocks, axes = [], []
+        for first, second in product([variable.symbol for variable in chosen], repeat=2):
+            block, second = second_slope(objective, first, second)
+            blocks.append(block)
+            axes.append((*free_indices(first), *free_indices(second)))
+        formula = Formula(model, self._compile(), blocks, axes=axes)
+
+        def hessian(data: Any, /, **values: Any) -> np.ndarray:
+            slopes = self._compile().gradient(data, **values)
+            counts = [np.size(slopes[variable.name]) for variable in chosen]
+            found, n = formula.means(data, **values)
+            filled = [
+                np.reshape(block, shape) if np.size(block) == shape[0] * shape[1] else np.broadcast_to(block, shape)
+                for block, shape in zip(found, product(counts, repeat=2), strict=True)
+            ]
+            return n * np.block([filled[k : k + len(counts)] for k in range(0, len(filled), len(counts))])
+
+        return hessian
+
+    def _multiplier(self) -> Callable[..., Any]:
+        """Where it has no closed form, from the stationarity conditions at the fit."""
+        ((constraint, _),) = self._multipliers.items()
+        if constraint in self._maximum.multipliers:
+            value = self._maximum.multipliers[constraint]
+        else:
+            objective, normals = (
+                self._maximum.recipe.objective,
+                {u: derivative(constraint.excess, u) for u in constraint.variables},
+            )
+
+            def summed(term: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+                return sp.Add(
+                    *(over_all(term(u), set(free_indices(u)) - set(free_indices(constraint.excess))) for u in normals)
+                )
+
+            value = summed(lambda u: u**2 * normals[u] * score_of(objective, u, [])) / summed(
+                lambda u: (u * normals[u]) ** 2
+            )
+        formula = Formula(self._model, self._compile(), [value])
+
+        def multiplier(data: Any, /, *, values: Any = None, **named: Any) -> Any:
+            options = {
+                name_of(key): value
+                for key, value in {**(values or {}), **named}.items()
+                if name_of(key) not in self._parameters
+            }
+            keywords = {name: options.pop(name) for name in ("weights", "categories") if name in named}
+            return formula.total(
+                data, values=options | self._compile().fit(data, values=options, **keywords).params, **keywords
+            )
+
+        return multiplier
+
+    def _estimate(self, function: Callable[[dict[str, Any]], Any]) -> Callable[..., Any]:
+        """By the closed forms alone if the caller supplies the other parameters, else by a whole fit."""
+        estimator, closed = self._compile(), [assignment.parameter for assignment in self._closed]
+        implicit = [parameter.name for parameter in self._maximum.scores]
+        formula = Formula(self._model, estimator, closed, self._closed) if implicit and closed else None
+
+        def estimate(
+            data: Any, /, *, weights: Any = None, categories: Any = None, values: Any = None, **named: Any
+        ) -> Any:
+            named = {name_of(key): value for key, value in {**(values or {}), **named}.items()}
+            if formula and all(name in named for name in implicit):
+                results = formula.means(data, weights=weights, categories=categories, values=named)[0]
+                with suppress(KeyError):  # It asks for a parameter that only a fit can give.
+                    return function({parameter.name: result for parameter, result in zip(closed, results, strict=True)})
+            others = {name: value for name, value in named.items() if name not in self._parameters}
+            return function(estimator.fit(data, weights=weights, categories=categories, values=others).params)
+
+        return estimate

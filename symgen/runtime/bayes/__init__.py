@@ -1,0 +1,1 @@
+"""MAP fits and posteriors."""

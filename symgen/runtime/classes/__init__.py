@@ -1,0 +1,1 @@
+"""One member of a family for each class: classifiers, mixtures and hidden Markov models."""

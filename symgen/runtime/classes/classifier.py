@@ -1,0 +1,224 @@
+"""The plug-in MAP classifier."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.classes.bayes_error import BayesError, bayes_error_of
+from symgen.runtime.classes.estimates import ClassSolver
+from symgen.runtime.classes.estimator import ClassEstimator, read_lengths, read_probabilities
+from symgen.runtime.classes.evidence import Estimated, labelled_likelihood
+from symgen.runtime.classes.fit import ProportionsFit, whole_if_it_is
+from symgen.runtime.classes.kernels import Params, constants_for
+from symgen.runtime.classes.membership import Labelled
+from symgen.runtime.classes.scoring import normalise
+from symgen.runtime.data.distinct import distinct_labels, first_row_with
+from symgen.runtime.data.inputs import as_column, as_numbers, as_weights
+from symgen.runtime.data.labels import Coded, as_labels
+from symgen.runtime.data.reading import Sample
+from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.data.statistics import Statistics
+from symgen.runtime.data.streamed import require_here, rows_of
+from symgen.runtime.errors import RowError, SymgenError, require
+from symgen.runtime.uncertainty.intervals import Uncertainty
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class ClassifierFit(ProportionsFit):
+    """With `lengths=`, the rows of each sequence share one class, and results are by sequence."""
+
+    loss: np.ndarray | None
+    """The cost of each decision (column) for each true class (row). None is the 0-1 loss."""
+
+    def predict(self, data: Any, /, *, lengths: Any = None, values: Any = None, **given: Any) -> np.ndarray:  # type: ignore[override]
+        """The class with the least expected loss. A tie goes to the first."""
+        if lengths is None:
+            return super().predict(data, values=values, **given)
+        return self.classes[self._least_risk(self.predict_proba(data, lengths=lengths, values=values, **given).T)]
+
+    @np.errstate(all="ignore")
+    def predict_proba(self, data: Any, /, *, lengths: Any = None, values: Any = None, **given: Any) -> np.ndarray:
+        if lengths is None:
+            return super().predict_proba(data, values=values, **given)
+        sample = self.read(data, values, given)
+        counts = read_lengths(lengths, sample.rows)
+        starts = np.cumsum(counts) - counts
+        rows = self.estimator.score_table(sample, self.params, relative=True)
+        scores = np.add.reduceat(rows, starts, axis=1) + np.log(self.proportions)[:, None]
+        try:
+            normalise(scores, Block([starts], None, len(starts), 0, starts), "class")
+        except RowError as error:
+            raise RowError(error.row, f"a sequence starts, and {error.problem}") from None
+        return scores.T
+
+    @property
+    def coef(self) -> np.ndarray:
+        """Of the data's entries, a row for each class. With two classes, one row: for the log-odds of the second."""
+        return self._linear()[0]
+
+    @property
+    def intercept(self) -> np.ndarray:
+        return self._linear()[1]
+
+    def bayes_error(self, *, seed: Any = 0, draws: int = 200_000, values: Any = None, **given: Any) -> BayesError:
+        """The least expected loss, were the fitted densities true. With covariates, the mean over those passed."""
+        return bayes_error_of(self, {**(values or {}), **given}, draws, np.random.default_rng(seed))
+
+    def _decide(self, scores: np.ndarray, block: Block) -> np.ndarray:
+        if self.loss is None:
+            return super()._decide(scores, block)
+        normalise(scores, block, "class")
+        return self._least_risk(scores)
+
+    def _least_risk(self, posterior: np.ndarray) -> np.ndarray:
+        return np.asarray(posterior.argmax(axis=0) if self.loss is None else (self.loss.T @ posterior).argmin(axis=0))
+
+    @np.errstate(all="ignore")
+    def _linear(self) -> tuple[np.ndarray, np.ndarray]:
+        kernels, separated = self._kernels, self._kernels.separated
+        if kernels.kind != "linear" or separated is None or not separated.weights:
+            raise AttributeError(
+                f"This classifier has no coef or intercept: its boundary is {kernels.kind}, with no fixed weights."
+            )
+        constants, members = constants_for(kernels.kernels, self.known), kernels.members(self.params)
+        each = [separated.weights(*member, *constants) for member in members]
+        coef = np.array([np.concatenate([np.ravel(part) for part in own[1:]]) for own in each])
+        intercept = np.array([own[0] for own in each]) + np.log(self.proportions)
+        if len(coef) == 2:
+            return np.where(coef[1:] == coef[:1], 0.0, coef[1:] - coef[:1]), intercept[1:] - intercept[:1]
+        return coef, intercept
+
+
+class Classifier(ClassEstimator):
+    METHODS = ("fit", "with_params")
+
+    @np.errstate(all="ignore")
+    def fit(
+        self,
+        data: Any,
+        labels: Any,
+        *,
+        weights: Any = None,
+        lengths: Any = None,
+        classes: Any = None,
+        proportions: Any = None,
+        loss: Any = None,
+        categories: Any = None,
+        values: Any = None,
+        **named: Any,
+    ) -> ClassifierFit:
+        """Fit each class to its rows.
+
+        Args:
+            lengths: The number of rows in each sequence. Labels and weights are then by sequence.
+            classes: The labels, in the order wanted. Without it, they are the sorted distinct labels.
+            proportions: The classes' probabilities, as a list or by label. Without it, they are estimated.
+            loss: The cost of each decision (column) for each true class (row).
+        """
+        labels = as_column(labels, "the label", as_labels)
+        weights, counts = as_weights(weights, len(labels)), None
+        if lengths is not None:
+            require_here(rows_of((labels,), weights), "With lengths=, each label and weight is spread over its rows")
+            counts = read_lengths(lengths, self._read(data, None, categories, {**(values or {}), **named})[0].rows)
+            require(
+                len(counts) == len(labels),
+                f"There are {len(counts)} sequences and {len(labels)} labels. Give one label for each.",
+            )
+        by_row = [
+            column if counts is None or column is None else np.repeat(column, counts) for column in (labels, weights)
+        ]
+        sample, constants = self._read(data, by_row[1], categories, {**(values or {}), **named})
+        require(
+            len(by_row[0]) == len(sample.rows),
+            f"There are {len(sample.rows)} rows and {len(labels)} labels. Give one label for each row.",
+        )
+        classes = _classes(labels, weights, classes)
+        names = [f"class {label!r}" for label in classes.tolist()]
+        solver = ClassSolver(self.kernels, sample, constants)
+        found = solver.best(Labelled(sample, Coded(by_row[0], classes), names, partial(self.check, sample)))
+        sizes = found.weights
+        if counts is not None:
+            sizes = np.array([np.sum((labels == label) * (1 if weights is None else weights)) for label in classes])
+        shares = sizes / sizes.sum() if proportions is None else _proportions(proportions, classes)
+        estimated = found.params | ({"proportions": shares} if proportions is None else {})
+        fit = Estimated(
+            self, {**self.kernels.ordered(found.params), **estimated}, constants, sample.axes, found.weights.sum()
+        )
+        return replace(
+            self._fit_of(found.params, sample, classes, shares, loss),
+            log_likelihood=float(found.log_likelihood + sizes @ np.log(shares)),
+            n=whole_if_it_is(fit.n),
+            free_parameters=self.kernels.free_parameters(found.params, sample.constants)
+            + (len(classes) - 1) * (proportions is None),
+            uncertainty=self._uncertainty(fit, sizes, found.totals, sample.rows, Coded(by_row[0], classes)),
+        )
+
+    def _uncertainty(
+        self, fit: Estimated, sizes: np.ndarray, totals: Sequence[Statistics], rows: Rows, codes: Coded
+    ) -> Uncertainty:
+        """From the classes' statistics, if they are the family's own and suffice."""
+        family = self.kernels.family
+        constants = constants_for(family.kernels, fit.values)
+        suffice = (
+            not family.kernels.intervals_need_rows
+            and family.kernels.summaries(*constants).keys() <= totals[0].states.keys()
+        )
+        build = partial(labelled_likelihood, fit, sizes, [(total.n, total.states) for total in totals])
+        return Uncertainty(build, None if suffice else rows_of((*rows.columns, codes), rows.weights))
+
+    @np.errstate(all="ignore")
+    def with_params(
+        self,
+        *,
+        classes: Any = None,
+        proportions: Any = None,
+        loss: Any = None,
+        categories: Any = None,
+        values: Any = None,
+        **named: Any,
+    ) -> ClassifierFit:
+        """The MAP classifier at stated parameters, with no data. Without `proportions`, they are equal."""
+        stated, constants, count = self._split({**(values or {}), **named})
+        classes = np.arange(count) if classes is None else np.array(list(classes))
+        params, sample = self._read_params(stated, max(len(classes), 2), constants, categories)
+        return self._fit_of(params, sample, classes, _proportions(proportions, classes), loss)
+
+    def _fit_of(
+        self, params: Params, sample: Sample, classes: np.ndarray, shares: np.ndarray, loss: Any
+    ) -> ClassifierFit:
+        if loss is not None:
+            loss = as_numbers(loss, "loss").astype(float)
+            require(
+                loss.shape == (len(classes),) * 2 and np.isfinite(loss).all(),
+                f"loss must be a finite {len(classes)} x {len(classes)} matrix: a row for each true class, a column "
+                "for each decision.",
+            )
+        return ClassifierFit.stated(self, params, sample, classes=classes, mixing={"proportions": shares}, loss=loss)
+
+
+def _classes(labels: np.ndarray, weights: np.ndarray | None, stated: Any) -> np.ndarray:
+    seen = distinct_labels({"the label": labels}, weights)
+    classes = seen if stated is None else np.array(list(stated))
+    if strangers := [label for label in seen.tolist() if label not in classes.tolist()]:
+        row = first_row_with(strangers[0], labels, weights)
+        raise RowError(
+            row, f"the label is {strangers[0]!r}, which is not among the classes. Correct that row, or list the label."
+        )
+    if len(set(classes.tolist())) < len(classes):
+        raise SymgenError(f"The classes {classes.tolist()} repeat a label. List each once.")
+    require(
+        len(classes) > 1,
+        f"The labels show only one class, {classes.tolist()[0]!r}. A classifier needs rows of two or more.",
+    )
+    return classes
+
+
+def _proportions(stated: Any, classes: np.ndarray) -> np.ndarray:
+    if isinstance(stated, Mapping) or hasattr(stated, "to_dict"):
+        stated = dict(stated)
+        require(set(stated) == set(classes.tolist()), f"proportions must name exactly the classes {classes.tolist()}.")
+        stated = [stated[label] for label in classes.tolist()]
+    return read_probabilities(stated, "proportions", (len(classes),))

@@ -1,0 +1,87 @@
+"""First guesses at which rows belong together. None of them depends on the data's units."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import cycle
+
+import numpy as np
+
+from symgen.runtime.classes.estimates import ClassSolver
+from symgen.runtime.classes.kernels import Params, constants_for
+from symgen.runtime.data.rows import Rows
+from symgen.runtime.errors import SymgenError
+
+
+def first_shares(solver: ClassSolver, whole: Params, count: int, random: np.random.Generator) -> Iterator[np.ndarray]:
+    """Without end: for each start, a row of probabilities for each component. The solver's rows are typed."""
+    kernels, rows = solver.kernels.kernels, solver.sample.rows
+    constants = constants_for(kernels, solver.values)
+    points = _as_points(solver, whole)
+    ranks = np.column_stack([np.searchsorted(np.sort(column), column) for column in points.T])
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+
+    def heights(member: Params) -> np.ndarray:
+        return np.nan_to_num(kernels.log_density(*rows.columns, *member.values(), *constants) + 0 * weights, nan=-1e300)
+
+    def by_few_rows() -> np.ndarray:
+        """Each component is fitted to a few random rows. This finds groups that cross, such as two lines."""
+        few, found = min(sum(map(np.size, whole.values())) + 1, 30), []
+        for _ in range(count):
+            emphasis = np.full(len(rows), 1e-3 * few) * weights / weights.sum()
+            emphasis[random.choice(len(rows), few, p=weights / weights.sum())] += 1
+            found.append(heights(solver.whole(Rows(rows.columns, emphasis, True))))
+        return np.asarray(np.argmax(found, axis=0))
+
+    def by_height() -> np.ndarray:
+        """From the typical rows out to the unusual ones. This finds groups that differ in spread."""
+        cuts = np.sort(random.uniform(0.05, 0.7, count - 1))
+        return np.searchsorted(np.quantile(own := heights(whole), cuts), own)
+
+    ways = [
+        lambda: _clusters(points, weights, count, random),
+        by_few_rows,
+        lambda: _clusters(ranks, weights, count, random),
+        by_few_rows,
+        by_height,
+    ]
+    for place, way in enumerate(cycle(ways)):
+        labels = random.integers(count, size=len(rows))
+        with suppress(SymgenError):
+            labels = way()
+        # A little of every row in every component keeps estimates off the ends, where EM would leave them for ever.
+        blur = 1e-4 if place % 10 < 5 else 0.05
+        yield (1 - blur) * (labels == np.arange(count)[:, None]) + blur / count
+
+
+def _as_points(solver: ClassSolver, whole: Params) -> np.ndarray:
+    """Each row as numbers: a category by its indicators, and an angle by its sine and cosine."""
+    kernels, columns = solver.kernels.kernels, solver.sample.rows.columns
+    supports = kernels.support(*columns, *whole.values(), *constants_for(kernels, solver.values))
+    parts = []
+    for name, column, allowed in zip(kernels.columns, columns, supports, strict=True):
+        column = column.reshape(len(column), -1)
+        if kernels.layouts[name].categories:
+            parts += [column == code for code in np.argsort(-np.bincount(column.ravel()))[:20]]
+        else:
+            parts += [np.sin(column), np.cos(column)] if allowed.circular else [column]
+    return np.hstack(parts).astype(float)
+
+
+def _clusters(points: np.ndarray, weights: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """k-means, from centres drawn far apart, on standardised columns."""
+    centred = points - np.average(points, axis=0, weights=weights)
+    scaled = centred / np.where((reach := abs(centred).max(axis=0)) > 0, reach, 1)
+    scaled /= np.where((spread := np.sqrt(np.average(scaled**2, axis=0, weights=weights))) > 0, spread, 1)
+    centres, nearest = [], np.ones(len(points))
+    for _ in range(count):
+        chances = weights * nearest if nearest.any() else weights
+        centres.append(scaled[random.choice(len(points), p=chances / chances.sum())])
+        distances = ((scaled - centres[-1]) ** 2).sum(axis=1)
+        nearest = distances if len(centres) == 1 else np.minimum(nearest, distances)
+    means = np.array(centres)
+    for _ in range(8):
+        labels = np.argmin((means**2).sum(axis=1)[:, None] - 2 * means @ scaled.T, axis=0)
+        shares = (labels == np.arange(count)[:, None]) * weights
+        totals = shares.sum(axis=1)[:, None]
+        means = np.where(totals > 0, shares @ scaled / totals, means)
+    return np.asarray(labels)

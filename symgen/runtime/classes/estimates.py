@@ -1,0 +1,199 @@
+"""Every class's estimates, for known memberships: a classifier's fit, and EM's M-step."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.classes.kernels import ClassKernels, Params, constants_for
+from symgen.runtime.classes.membership import Membership
+from symgen.runtime.classes.shared_search import best_shared, is_only_peak
+from symgen.runtime.classes.squarem import CONVERGED, Geometry, ascend
+from symgen.runtime.data.reading import Sample
+from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.data.statistics import Statistics
+from symgen.runtime.data.streamed import first_of, joined_blocks
+from symgen.runtime.data.summaries import Covariance, Mean, Weighed, merge_weighed, summarise, summarise_rows
+from symgen.runtime.errors import RowError, SymgenError, listed, number, require
+from symgen.runtime.estimator import Estimator
+
+
+@dataclass(frozen=True)
+class ClassEstimates:
+    params: Params
+    weights: np.ndarray
+    """The total of each class."""
+    log_likelihood: float
+    """Of the rows, given their classes."""
+    totals: Sequence[Statistics]
+
+
+class ClassSolver:
+    """`values` holds the known constants, the hyperparameters and the sizes."""
+
+    def __init__(self, kernels: ClassKernels, sample: Sample, values: Mapping[str, Any]) -> None:
+        self.kernels, self.sample, self.values = kernels, sample, values
+
+    def best(self, membership: Membership, near: Params | None = None) -> ClassEstimates:
+        """Where the classes' parameters and the shared ones depend on each other, they take turns until both rest."""
+        if not self.kernels.coupled:
+            return self.sweep(membership, self.kernels.neutral(self.values))
+
+        def advance(params: Params) -> tuple[float, Params]:
+            own = self._each_class(membership, params)
+            return own.log_likelihood + self.log_prior(own.params), self._pooled(membership, own).params
+
+        geometry = Geometry(self.kernels, self.values, probes_of(self.sample.rows))
+        scouts, refusals = [], []
+        for shared in [near] if near else self._shared_starts(membership):
+            try:
+                scouts.append(ascend(advance, geometry, self.sweep(membership, shared).params, 1e-4, 8))
+            except SymgenError as refusal:
+                refusals.append(refusal)
+        if not scouts:
+            raise refusals[0]
+        start = max(scouts, key=lambda scout: scout.history[-1]).params
+        search = partial(best_shared, self.kernels, self.values, membership, partial(self._each_class, membership))
+        try:
+            start = search(start)
+            settled = near is not None or is_only_peak(geometry, search, start)
+        except SymgenError:
+            settled = False
+        summit = ascend(advance, geometry, self._each_class(membership, start).params, CONVERGED, 200 * settled)
+        require(
+            summit.converged,
+            f"No estimate of the shared {listed(self.kernels.shared)} was found: as the classes' own parameters "
+            "follow, "
+            "the likelihood stays level to within rounding, or keeps rising. Centre any covariates, add rows that "
+            "differ within a class, or fix a parameter.",
+        )
+        return self.sweep(membership, summit.params)
+
+    def sweep(self, membership: Membership, shared: Params) -> ClassEstimates:
+        """The best of each class's parameters for these shared ones, and then the best shared ones for those."""
+        own = self._each_class(membership, shared)
+        return self._pooled(membership, own) if self.kernels.pooled else own
+
+    def whole(self, rows: Rows | None = None) -> Params:
+        """The fit of one member of the family to these rows, or to all."""
+        kernels = self.kernels
+        estimator = kernels.family if kernels.pooled else kernels.own
+        return self._fit(estimator, rows or self.sample.rows)[0]
+
+    def log_prior(self, params: Params) -> float:
+        return self.kernels.log_prior(params, self.values)
+
+    def _each_class(self, membership: Membership, params: Params) -> ClassEstimates:
+        own, shared = self.kernels.own, {name: params[name] for name in self.kernels.shared}
+        totals = membership.totals(own, constants_for(own.kernels, {**self.values, **shared}))
+        members, height = [], 0.0
+        for name in (name for name, total in zip(membership.names, totals, strict=True) if not total.n > 0):
+            raise SymgenError(f"No estimate exists for {name}: no row belongs to it. Leave it out, or add rows.")
+        # A search over statistics is proved, or else it is safer in the rows' own units.
+        uses_rows = own.kernels.needs_rows or (own.kernels.units and own.kernels.units.reach < 1e20)
+        rows = membership.rows_by_class() if uses_rows else [None] * len(totals)
+        for k, (name, total) in enumerate(zip(membership.names, totals, strict=True)):
+            try:
+                estimates, mean = own.solve(total, rows[k])
+                members.append(_checked(own, estimates, total.constants))
+            except RowError:
+                raise
+            except SymgenError as refusal:
+                raise SymgenError(f"For {name}: {refusal}") from None
+            height += total.n * mean
+        stacked = {name: np.array([member[name] for member in members]) for name in own.kernels.params}
+        return ClassEstimates(stacked | shared, np.array([total.n for total in totals], float), height, totals)
+
+    def _pooled(self, membership: Membership, own: ClassEstimates) -> ClassEstimates:
+        """Each row takes its class's parameters along as covariates."""
+        kernels, totals = self.kernels, own.totals
+        assert kernels.pooled is not None
+        stand_ins = [block for total in totals if kernels.quadratic and (block := _stand_in_rows(total))]
+
+        def with_params(k: int, block: Block) -> Block:
+            values = [own.params[name][k] for name in kernels.own.kernels.params]
+            return replace(
+                block, columns=[*block.columns, *(np.broadcast_to(v, (len(block), *np.shape(v))) for v in values)]
+            )
+
+        pooled = kernels.pooled
+        if len(stand_ins) == len(totals):
+            shared, height = self._fit(pooled, joined_blocks([with_params(*part) for part in enumerate(stand_ins)]))
+        elif pooled.kernels.needs_rows:
+            shared, height = self._fit(pooled, membership.pooled_rows(with_params))
+        else:
+            summaries = pooled.kernels.summaries(*constants_for(pooled.kernels, self.values))
+            weighed = membership.reduce(
+                lambda k, block: (block.total, summarise(summaries, with_params(k, block))),
+                partial(merge_weighed, summaries),
+            )
+            shared, height = self._fit(pooled, None, weighed)
+        return ClassEstimates(own.params | shared, own.weights, height, totals)
+
+    def _fit(self, estimator: Estimator, rows: Rows | None, weighed: Weighed | None = None) -> tuple[Params, float]:
+        """To the rows, or to their summaries."""
+        constants = constants_for(estimator.kernels, self.values)
+        n, states = weighed or summarise_rows(estimator.kernels.summaries(*constants), rows or Rows(()))
+        estimates, mean = estimator.solve(Statistics(estimator, constants, self.sample.axes, n, states), rows)
+        return _checked(estimator, estimates, constants), n * mean
+
+    def _shared_starts(self, membership: Membership) -> list[Params]:
+        """From all the rows as one class, and from each of a few classes alone."""
+        starts = []
+        for rows in [self.sample.rows, *membership.rows_by_class()[:4]]:
+            with suppress(SymgenError):
+                starts.append(self.whole(rows))
+        return starts or [self.kernels.neutral(self.values)]
+
+
+def probes_of(rows: Rows, count: int = 256) -> Block:
+    """A few rows that stand for the sample."""
+    stride = max(1, len(rows) // count)
+
+    def picked(block: Block) -> list[Block]:
+        return [Block([column[-block.start % stride :: stride].copy() for column in block.columns], None, 0, 0, None)]
+
+    parts = rows.reduce(picked, operator.add)
+    columns = joined_blocks(parts if any(map(len, parts)) else [first_of(rows, lambda block: block)]).columns
+    return Block(list(columns), None, len(columns[0]), 0, None)
+
+
+def _checked(estimator: Estimator, estimates: Sequence[Any], constants: Sequence[Any]) -> Params:
+    """Rounding may put a weighted mean just beyond a closed end."""
+    kernels, params = estimator.kernels, {}
+    for name, value, space in zip(kernels.params, estimates, kernels.spaces(*estimates, *constants), strict=False):
+        if space.definite:
+            value = (value + value.T) / 2
+        elif not np.all(space.contains(value)):
+            clipped = np.clip(value, space.low, space.high)
+            if not np.all(inside := space.contains(clipped) & (abs(clipped - value) < 1e-12)):
+                raise SymgenError(
+                    f"No estimate of {name} exists: the likelihood is greatest at "
+                    f"{number(np.extract(~inside, value)[0])}, "
+                    f"outside its space. Check the data, widen the space, or fix {name}."
+                )
+            value = clipped
+        params[name] = space.wrapped(value)
+    return params
+
+
+def _stand_in_rows(totals: Statistics) -> Block | None:
+    """A few rows with a class's mean and covariance, which is all that a quadratic log-density sees of it."""
+    summaries = totals.estimator.kernels.summaries(*totals.constants).values()
+    if [type(summary) for summary in summaries] != [Mean, Covariance]:
+        return None
+    centre, covariance = totals.states.values()
+    mean, is_matrix = centre.near + centre.rest, np.ndim(covariance) > np.ndim(centre.near)
+    spread = np.sqrt(np.diagonal(covariance) if is_matrix else covariance)
+    if not np.all(abs(mean) < 1e4 * spread):
+        return None
+    steps = np.asarray(spread)[None]
+    if is_matrix:
+        strengths, axes = np.linalg.eigh(covariance / spread / spread[:, None])
+        steps = (axes * np.sqrt(np.where(strengths > 1e-14, strengths, 0) * len(mean))).T * spread
+    rows = np.concatenate([mean + steps, mean - steps])
+    return Block([rows], np.full(len(rows), totals.n / len(rows)), totals.n, 0, None)

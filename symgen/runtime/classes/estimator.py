@@ -1,0 +1,149 @@
+"""What the estimators of classifiers, mixtures and hidden Markov models have in common: reading their arguments."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.classes.kernels import ClassKernels, Params, constants_by_name
+from symgen.runtime.classes.scoring import Scorer
+from symgen.runtime.classes.shares import places_of
+from symgen.runtime.data.inputs import as_numbers
+from symgen.runtime.data.reading import Sample, check_block, check_constraints, read
+from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.data.streamed import first_of, require_here
+from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.names import name_of
+from symgen.runtime.ranges import CONSTRAINT_SLACK
+
+
+class ClassEstimator:
+    """Covariates, known constants and hyperparameters go by keyword, or in the one mapping `values`."""
+
+    NOUN = "class"
+
+    def __init__(self, kernels: ClassKernels) -> None:
+        self.kernels = kernels
+
+    def __reduce__(self) -> Any:
+        return "estimator"  # Its name in an exported module.
+
+    def __repr__(self) -> str:
+        return f"<Estimator for {self.kernels.title}>"
+
+    def check(self, sample: Sample, block: Block, finite: Sequence[str] = ()) -> None:
+        """Refuse a row that no member of the family allows. Columns named in `finite` are known to be so."""
+        kernels = self.kernels.kernels
+        check_block(
+            kernels, sample, block, kernels.widest_support(*block.columns, *sample.constants), kernels.columns, finite
+        )
+        check_constraints(kernels, sample, block)
+
+    def score_blocks(
+        self, sample: Sample, params: Params, use: Callable[[Block, np.ndarray], None], relative: bool = False
+    ) -> None:
+        """Check each block, and pass it on with a row of log-densities for each class. `relative` is a Scorer's."""
+        if (first := next(replace(sample.rows, block_rows=16).blocks(), None)) is None:
+            return
+        self.check(sample, first)
+        scorer, separated = Scorer(self.kernels, params, sample.constants, first, relative), self.kernels.separated
+
+        def of_block(block: Block) -> None:
+            self.check(sample, block, separated.plain if scorer.is_linear and separated else ())
+            scores = scorer.scores(block)
+            if scorer.is_linear and not np.isfinite(scores[0].sum()):
+                self.check(sample, block)
+                scores = scorer.log_densities(block)
+            elif not relative:
+                scores += scorer.base(block)
+            use(block, scores)
+
+        scorer.in_cache(sample.rows).reduce(of_block, np.add)
+
+    def score_table(self, sample: Sample, params: Params, relative: bool = False) -> np.ndarray:
+        table = np.empty((self.kernels.count(params), len(sample.rows)))
+        self.score_blocks(
+            sample, params, lambda block, scores: table.__setitem__((..., places_of(block)), scores), relative
+        )
+        return table
+
+    def _read(
+        self, data: Any, weights: Any, categories: Any, values: Mapping[Any, Any]
+    ) -> tuple[Sample, dict[str, Any]]:
+        """The sample, and by name the known constants, the hyperparameters and the sizes."""
+        kernels, values = self.kernels, {name_of(key): value for key, value in values.items()}
+        if data is None:
+            raise SymgenError("The data is None. Pass a list or an array of observations.")
+        if missing := [name for name in kernels.hyperparameters if name not in values]:
+            raise SymgenError(
+                f"The prior needs a value for {listed(missing)}. Pass each by name, as in {missing[0]}=1."
+            )
+        hyperparameters = {name: values.pop(name) for name in kernels.hyperparameters}
+        sample = read(kernels.kernels, data, weights, values, (), categories)
+        if not (len(sample.rows) and (sample.rows.weights is None or first_of(sample.rows, len))):
+            raise SymgenError("There is nothing to fit: the data has no rows, or none with any weight. Add data.")
+        constants = constants_by_name(kernels.kernels, sample)
+        for stage in (stage.kernels for stage in kernels.stages if stage.has_prior):
+            stated = constants | kernels.neutral(constants) | hyperparameters
+            own = {name: stated[name] for name in stage.known + stage.sizes}
+            found = constants_by_name(
+                stage, read(replace(stage, given=()), None, None, own, (), sample.axes.categories or None)
+            )
+            constants |= {name: found[name] for name in hyperparameters if name in found}
+        return sample, constants
+
+    def _read_params(
+        self, stated: Mapping[str, Any], count: int, constants: Mapping[str, Any], categories: Any
+    ) -> tuple[Params, Sample]:
+        """Every parameter of `count` classes, checked, and a sample without rows that has their sizes."""
+        kernels = self.kernels
+        if missing := [name for name in kernels.kernels.params if name not in stated]:
+            raise SymgenError(f"No value was given for {listed(missing)}. Pass each by name.")
+        for name in kernels.own.kernels.params:
+            if np.shape(as_numbers(stated[name], name))[:1] != (count,):
+                raise SymgenError(
+                    f"{name} needs a value for each {self.NOUN}, of which there are {count}, along its first axis. "
+                    f"It has shape {np.shape(stated[name])}."
+                )
+        arrays, bare = (
+            {name: np.asarray(stated[name]) for name in kernels.kernels.params},
+            replace(kernels.kernels, given=()),
+        )
+        members = [
+            read(bare, None, None, kernels.member(arrays, k) | dict(constants), bare.params, categories)
+            for k in range(count)
+        ]
+        columns = zip(bare.params, zip(*(member.params for member in members), strict=True), strict=True)
+        return {name: each[0] if name in kernels.shared else np.array(each) for name, each in columns}, members[0]
+
+    def _split(self, values: Mapping[Any, Any]) -> tuple[dict[str, Any], dict[str, Any], int]:
+        """The family's parameters, the other values, and the number of classes that the parameters show."""
+        others = {name_of(key): value for key, value in values.items()}
+        stated = {name: others.pop(name) for name in self.kernels.kernels.params if name in others}
+        own = [np.shape(stated[name]) for name in self.kernels.own.kernels.params if name in stated]
+        return stated, others, max((shape[0] for shape in own if shape), default=0)
+
+
+def read_probabilities(stated: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Along the last axis. Equal ones, where none are stated."""
+    if stated is None:
+        return np.full(shape, 1 / shape[-1])
+    shares = as_numbers(stated, name).astype(float)
+    if shares.shape != shape or not (shares >= 0).all() or (abs(shares.sum(axis=-1) - 1) > 10 * CONSTRAINT_SLACK).any():
+        raise SymgenError(
+            f"{name} must have shape {shape}, with no negative entry, and {'each row must ' * (len(shape) > 1)}sum to "
+            f"one. It is {shares.tolist()}."
+        )
+    return shares / shares.sum(axis=-1, keepdims=True)
+
+
+def read_lengths(lengths: Any, rows: Rows) -> np.ndarray:
+    """Of the sequences that the rows fall into. Without any, they are one sequence."""
+    require_here(rows, "The rows of a sequence depend on each other, so partitions cannot be taken apart and merged")
+    counts = np.array([len(rows)]) if lengths is None else np.ravel(as_numbers(lengths, "lengths"))
+    if lengths is not None and not ((counts >= 1) & (counts % 1 == 0)).all():
+        raise SymgenError("lengths gives the number of rows in each sequence. Pass whole numbers from 1 up.")
+    if counts.sum() != len(rows):
+        raise SymgenError(f"The lengths add up to {counts.sum():.0f}, and there are {len(rows)} rows. Make them agree.")
+    return counts.astype(np.intp)

@@ -1,0 +1,178 @@
+"""A fit with one member of the family for each class, component or state."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from symgen.runtime.classes.evidence import no_likelihood
+from symgen.runtime.classes.kernels import ClassKernels, Params, constants_by_name
+from symgen.runtime.classes.scoring import highest_scores, normalise
+from symgen.runtime.classes.shares import places_of
+from symgen.runtime.data.inputs import named_columns
+from symgen.runtime.data.reading import Sample, read
+from symgen.runtime.data.rows import Block
+from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.fit import Fit
+from symgen.runtime.names import ByName, name_of
+from symgen.runtime.uncertainty.intervals import Uncertainty
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class ClassFit(Fit):
+    classes: np.ndarray
+    """The labels, or the numbers from 0, in the order of the parameters' first axis."""
+    mixing: Mapping[str, np.ndarray]
+    """The probabilities of the classes themselves, by name."""
+
+    @classmethod
+    def stated(cls, estimator: Any, params: Params, sample: Sample, **fields: Any) -> Self:
+        """At these parameters, with none of what only a fit to data has."""
+        kernels, nothing = estimator.kernels, Uncertainty(no_likelihood)
+        known = ByName(constants_by_name(kernels.kernels, sample))
+        return cls(estimator, kernels.ordered(params), np.nan, 0, known, sample.axes, 0, uncertainty=nothing, **fields)
+
+    @property
+    def _printed(self) -> list[str]:
+        return [*self.mixing, *self.params]
+
+    @property
+    def _kernels(self) -> ClassKernels:
+        return self.estimator.kernels
+
+    def member(self, k: int) -> Params:
+        """The values, by name, at which the family's own estimator describes one class."""
+        return self._kernels.member(self.params, k) | self.known
+
+    def entries(self, name: str) -> list[tuple[tuple[Any, ...], float]]:
+        if name in self._kernels.shared:
+            return super().entries(name)
+        value, classes = (
+            np.asarray(self.mixing[name] if name in self.mixing else self.params[name]),
+            self.classes.tolist(),
+        )
+        if name in self.mixing:
+            names = [classes] * value.ndim
+        else:
+            axes = zip(self._kernels.layouts[name].lengths, value.shape[1:], strict=True)
+            names = [classes, *(self.axes.labels(length, count) for length, count in axes)]
+        return [
+            (tuple(axis[k] for axis, k in zip(names, place, strict=True)), float(value[place]))
+            for place in np.ndindex(value.shape)
+        ]
+
+    def read(
+        self, data: Any, values: Mapping[Any, Any] | None, given: Mapping[str, Any], weights: Any = None
+    ) -> Sample:
+        """New rows, with the columns and the categories that the fit had."""
+        kernels = self._kernels.kernels
+        if data is None:
+            raise SymgenError("The data is None. Pass a list or an array of observations.")
+        named = {name_of(key): value for key, value in {**(values or {}), **given}.items()}
+        for variable, columns in self.axes.columns.values():
+            if columns and variable in named:
+                named[variable] = _in_order(named[variable], columns)
+            elif columns and (variable,) == kernels.data and not isinstance(data, Mapping):
+                data = _in_order(data, columns)
+        return read(kernels, data, weights, self.member(0) | named, kernels.params, self.axes.categories or None)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class LatentFit(ClassFit):
+    history: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """The log-likelihood, plus any log-prior, at each point on the way. The last is at the estimate."""
+    converged: bool = False
+    """A fit has always converged, unless `steps=` stopped it."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class ProportionsFit(ClassFit):
+    """Each row's class is drawn afresh, with the probabilities in `proportions`."""
+
+    @property
+    def proportions(self) -> np.ndarray:
+        return self.mixing["proportions"]
+
+    @np.errstate(all="ignore")
+    def predict_proba(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:
+        """The posterior probability of each class, a row for each row of the data."""
+        return self.read(data, values, given).per_row(self._posterior)
+
+    def _posterior(self, sample: Sample) -> np.ndarray:
+        posterior = np.empty((len(sample.rows), len(self.classes)))
+
+        def keep(block: Block, scores: np.ndarray) -> None:
+            normalise(scores, block, self.estimator.NOUN)
+            posterior[places_of(block)] = scores.T
+
+        self._each_joint(sample, keep)
+        return posterior
+
+    @np.errstate(all="ignore")
+    def predict(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:  # type: ignore[override]
+        """The most probable class of each row. A tie goes to the first."""
+        return self.read(data, values, given).per_row(self._chosen)
+
+    def _chosen(self, sample: Sample) -> np.ndarray:
+        chosen = np.empty(len(sample.rows), self.classes.dtype)
+
+        def keep(block: Block, scores: np.ndarray) -> None:
+            chosen[places_of(block)] = self.classes[self._decide(scores, block)]
+
+        self._each_joint(sample, keep)
+        return chosen
+
+    @np.errstate(all="ignore")
+    def log_joint(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:
+        """The logarithm of each class's proportion times its density, a row for each row of the data."""
+        return self.read(data, values, given).per_row(self._log_joint)
+
+    def _log_joint(self, sample: Sample) -> np.ndarray:
+        return self.estimator.score_table(sample, self.params).T + np.log(self.proportions)
+
+    @np.errstate(all="ignore")
+    def log_density(self, data: Any, /, *, values: Any = None, **given: Any) -> np.ndarray:
+        """Of each row, whatever its class."""
+        return self.read(data, values, given).per_row(lambda part: np.logaddexp.reduce(self._log_joint(part), axis=1))
+
+    def sample(self, n: int, /, *, seed: Any = None) -> tuple[Any, np.ndarray]:
+        """`n` random rows, in the form that `fit` takes, and their classes."""
+        random, family = np.random.default_rng(seed), self._kernels.family
+        if family.kernels.given:
+            raise SymgenError("The family has covariates, which have no law here. Draw from one `member(k)` instead.")
+        counts, order = random.multinomial(n, self.proportions), random.permutation(n)
+        parts = [
+            family.sample(int(count), seed=random, categories=self.axes.categories or None, values=self.member(k))
+            for k, count in enumerate(counts)
+            if count
+        ]
+        labels = np.repeat(self.classes, counts)[order]
+        if len(family.kernels.data) == 1:
+            return np.concatenate(parts)[order], labels
+        return ByName({name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}), labels
+
+    def _each_joint(self, sample: Sample, use: Callable[[Block, np.ndarray], None]) -> None:
+        shift = np.log(self.proportions)[:, None]
+        self.estimator.score_blocks(
+            sample, self.params, lambda block, scores: use(block, np.add(scores, shift, out=scores)), relative=True
+        )
+
+    def _decide(self, scores: np.ndarray, block: Block) -> np.ndarray:
+        # argmax across rows is several times slower than this.
+        countdown = np.arange(len(scores), 0, -1, dtype=np.min_scalar_type(len(scores)))[:, None]
+        return len(scores) - (countdown * (scores == highest_scores(scores, block, self.estimator.NOUN))).max(axis=0)
+
+
+def whole_if_it_is(n: float) -> float:
+    return float(n) if n % 1 else int(n)
+
+
+def _in_order(table: Any, columns: Any) -> Any:
+    """A data frame's columns, in the order that they had in the fit."""
+    names = named_columns(table)
+    if names is None or list(names) == list(map(str, columns)):
+        return table
+    if missing := [repr(name) for name in columns if str(name) not in names]:
+        raise SymgenError(f"The fit has the column {listed(missing)}, and these data do not. Add or rename it.")
+    return table[list(columns)]

@@ -1,0 +1,124 @@
+"""A finite mixture, fitted by EM."""
+
+import operator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.classes.em import PILOT_ROWS, Expectation, LatentEstimator, Steps
+from symgen.runtime.classes.estimator import read_probabilities
+from symgen.runtime.classes.fit import LatentFit, ProportionsFit
+from symgen.runtime.classes.kernels import Params
+from symgen.runtime.classes.scoring import normalise
+from symgen.runtime.classes.shares import Pieces, Shares
+from symgen.runtime.data.inputs import as_column, as_numbers, as_weights
+from symgen.runtime.data.reading import Sample
+from symgen.runtime.data.rows import Block
+from symgen.runtime.data.streamed import ORDER_STATISTIC, joined_blocks, require_here, rows_of
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class MixtureFit(LatentFit, ProportionsFit):
+    pass
+
+
+class MixtureSteps(Steps):
+    MIXING = {"proportions": 1}
+    noun = "component"
+    _base: float | None = None
+    """The sum over the rows of what a linear scorer leaves out."""
+
+    def expect(self, params: Params) -> Expectation:
+        """The responsibilities are made a block at a time, as the M-step asks for them, and never stored."""
+        scorer, log_proportions, noun = self.scorer(params), np.log(params["proportions"])[:, None], self.noun
+
+        def responsibilities(block: Block, pieces: Pieces) -> tuple[np.ndarray, float]:
+            scores = scorer.scores(block, pieces)
+            scores += log_proportions
+            return scores, block.sum(normalise(scores, block, noun))
+
+        def log_likelihood(gathered: bool) -> float:
+            if scorer.is_linear and self._base is None:
+                self._base = self.sample.rows.reduce(lambda block: block.sum(scorer.base(block)), np.add)
+            return float(
+                (shares.log_likelihood if gathered else shares.inferred()) + (self._base or 0.0) * scorer.is_linear
+            )
+
+        shares = Shares(self.sample, self.names, responsibilities, scorer)
+        return Expectation(shares, log_likelihood, lambda totals: {"proportions": totals})
+
+    def pilot(self, random: np.random.Generator) -> Steps:
+        rows, seed = self.sample.rows, int(random.integers(2**63))
+        share = PILOT_ROWS * max(1, len(self.names) / 10) / len(rows)
+
+        def drawn(block: Block) -> list[Block]:
+            chances = np.random.default_rng([seed, block.start]).random(len(block))
+            return [block.weighted(1.0 * (chances < share)) if share < 1 else block]
+
+        sample = replace(self.sample, rows=joined_blocks(rows.reduce(drawn, operator.add)))
+        return MixtureSteps(self.solver.kernels, sample, self.solver.values, len(self.names))
+
+    def first_mixing(self, shares: np.ndarray, random: np.random.Generator) -> Params:
+        return {"proportions": np.average(shares, axis=1, weights=self.sample.rows.weights)}
+
+
+class Mixture(LatentEstimator):
+    METHODS = ("fit", "with_params", "log_density", "log_likelihood")
+    NOUN = MixtureSteps.noun
+
+    @np.errstate(all="ignore")
+    def fit(
+        self,
+        data: Any,
+        /,
+        components: int | None = None,
+        *,
+        weights: Any = None,
+        seed: Any = 0,
+        starts: int = 10,
+        start: Any = None,
+        steps: int | None = None,
+        categories: Any = None,
+        values: Any = None,
+        **named: Any,
+    ) -> MixtureFit:
+        """The highest interior local maximum that EM reaches from `starts` seeded starts.
+
+        Args:
+            start: First values by name, `proportions` among them, in place of those starts.
+            steps: With `start`, take exactly this many plain EM steps.
+        """
+        count = self._count(components, start)
+        sample, constants = self._read(data, weights, categories, {**(values or {}), **named})
+        if self.kernels.kernels.kinked:
+            require_here(sample.rows, ORDER_STATISTIC)
+        em = MixtureSteps(self.kernels, sample, constants, count)
+        summit = self._summit(em, start, steps, starts, seed)
+        return self._estimated(self._fit_of(summit.params, sample), em, summit, MixtureSteps)
+
+    @np.errstate(all="ignore")
+    def with_params(
+        self, *, proportions: Any = None, categories: Any = None, values: Any = None, **named: Any
+    ) -> MixtureFit:
+        """The mixture at stated parameters, with no data. Without `proportions`, they are equal."""
+        stated, constants, count = self._split({**(values or {}), **named})
+        proportions = constants.pop("proportions", proportions)
+        params, sample = self._read_params(stated, max(count, 1), constants, categories)
+        params["proportions"] = read_probabilities(proportions, "proportions", (count,))
+        return self._fit_of(params, sample)
+
+    def log_density(self, data: Any, /, *, categories: Any = None, values: Any = None, **named: Any) -> np.ndarray:
+        """Of each row, at stated parameters and `proportions`."""
+        fit, given = self._at(data, categories, {**(values or {}), **named})
+        return fit.log_density(data, values=given)
+
+    def log_likelihood(self, data: Any, /, *, weights: Any = None, **arguments: Any) -> float:
+        """Of the sample, at stated parameters and `proportions`."""
+        heights = as_column(self.log_density(data, **arguments), "the log-density", as_numbers)
+        rows = rows_of((heights,), as_weights(weights, len(heights)))
+        return float(rows.reduce(lambda block: block.sum(*block.columns), np.add) or 0.0)
+
+    def _fit_of(self, params: Params, sample: Sample) -> MixtureFit:
+        shares = params["proportions"]
+        return MixtureFit.stated(self, params, sample, classes=np.arange(len(shares)), mixing={"proportions": shares})

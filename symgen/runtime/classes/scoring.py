@@ -1,0 +1,179 @@
+"""Every class's log-density for a block of rows: by one matrix product, wherever that keeps the digits."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.classes.kernels import ClassKernels, Params, Separated
+from symgen.runtime.data.rows import BLOCK_ROWS, Block, Rows, less_row
+from symgen.runtime.errors import RowError
+
+_MOST_CANCELLATION = 1e5
+"""Scores from larger parts than this would be off by more than about 1e-11."""
+_WIDEST_OUTER = 16
+"""Beyond it, a row's products take longer to form than each class's density takes."""
+
+
+def stacked_coefficients(
+    separated: Separated, members: Sequence[Sequence[Any]], constants: Sequence[Any], shapes: Sequence[tuple[int, ...]]
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each term, by class: the coefficients of its entries, and those of its square."""
+    each = [separated.coefficients(*member, *constants) for member in members]
+    found = []
+    for k, (shape, square) in enumerate(zip(shapes, separated.squares, strict=True)):
+        zeros = np.zeros(shape)
+        slopes = [(own[k][0] + zeros).ravel() for own in each]
+        curves = [own[k][1] if square == "outer" else (own[k][1] + zeros).ravel() for own in each]
+        found.append((np.array(slopes), np.array(curves)))
+    return found
+
+
+def _upper_products(entries: np.ndarray) -> np.ndarray:
+    """In the order of np.triu_indices."""
+    count = len(entries)
+    products, start = np.empty((count * (count + 1) // 2, entries.shape[1])), 0
+    for j in range(count):
+        np.multiply(entries[j], entries[j:], out=products[start : (start := start + count - j)])
+    return products
+
+
+class Scorer:
+    """Its features are the terms of the data and their squares. A term that is squared is centred on one row.
+
+    With `relative`, scores may be off by what is the same for all classes. Else only the base is left out.
+    """
+
+    def __init__(
+        self, kernels: ClassKernels, params: Params, constants: Sequence[Any], reference: Block, relative: bool = False
+    ) -> None:
+        self.kernels, self.constants, self.reference = kernels, constants, reference
+        self.members = kernels.members(params)
+        self.squares: list[str] = []
+        self._weights: list[np.ndarray] = []
+        self._separated: Separated | None = None
+        if kernels.separated and not (kernels.separated.one_hot or kernels.moving_support):
+            self._terms = kernels.separated.terms(*reference.columns, *constants)
+            self._separated = kernels.separated if self._linearised(kernels.separated, relative) else None
+
+    def _linearised(self, separated: Separated, relative: bool) -> bool:
+        columns = [column[:1] for column in self.reference.columns]
+        bias = np.ravel([self.kernels.kernels.log_density(*columns, *m, *self.constants) for m in self.members])
+        bias = bias - separated.base(*columns, *self.constants)
+        size = abs(bias)
+        coefficients = stacked_coefficients(separated, self.members, self.constants, [t.shape[1:] for t in self._terms])
+        for (slopes, curves), term, square in zip(coefficients, self._terms, separated.squares, strict=True):
+            centre = term[0].ravel()
+            if square:
+                diagonal = curves if square == "each" else np.diagonal(curves, axis1=1, axis2=2)
+                size = size + np.sqrt(abs(diagonal)) @ abs(centre)
+                slopes = slopes + 2 * (curves * centre if square == "each" else curves @ centre)
+            if not square or (relative and (curves == curves[0]).all()):
+                size, bias = size + abs(slopes) @ abs(centre), bias - slopes @ centre
+                self.squares.append("")
+                self._weights.append(slopes)
+                continue
+            if square == "outer":
+                if len(centre) > _WIDEST_OUTER:
+                    return False
+                first, second = np.triu_indices(len(centre))
+                curves = curves[:, first, second] * np.where(first == second, 1, 2)
+            self.squares.append(square)
+            self._weights += [slopes, curves]
+        self._bias = bias[:, None]
+        return bool(size.max() <= _MOST_CANCELLATION and all(np.isfinite(part).all() for part in self._weights))
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether scores are one product, in which a value that is not finite shows."""
+        return self._separated is not None
+
+    def in_cache(self, rows: Rows) -> Rows:
+        """In blocks so short that their features and scores stay in the cache."""
+        np.setbufsize(1024)  # NumPy copies axes that are shorter than its buffer. The caller's errstate restores it.
+        width = len(self.members) + sum(weights.shape[1] for weights in self._weights) * self.is_linear
+        return replace(rows, block_rows=min(rows.block_length, max(BLOCK_ROWS // width, 2048)))
+
+    def pieces(self, block: Block) -> list[np.ndarray] | None:
+        """For each term its entries, and then those of its square if it has one. Rows run along the last axis."""
+        if self._separated is None:
+            return None
+        pieces = []
+        for k, term in enumerate(self._separated.terms(*block.columns, *self.constants)):
+            entries = term.reshape(len(block), -1)
+            if not self.squares[k]:
+                pieces.append(entries.T)
+            elif entries.shape[1] > _WIDEST_OUTER:
+                pieces += [(centred := less_row(entries, self.origin(k)[1]).T), np.square(centred)]
+            else:
+                centred = entries.T.copy()
+                centred -= self.origin(k)[1][:, None]
+                pieces += [centred, np.square(centred) if self.squares[k] == "each" else _upper_products(centred)]
+        return pieces
+
+    def origin(self, place: int) -> tuple[tuple[int, ...], np.ndarray]:
+        """A term's shape in one row, and the entries that it is centred on."""
+        return self._terms[place].shape[1:], self._terms[place][0].ravel()
+
+    def place_of_square(self, term: Callable[..., Any]) -> int | None:
+        """Which of the squared terms a function of the columns is."""
+        values = term(*self.reference.columns)
+        squared = (k for k, square in enumerate(self.squares) if square and self.is_linear)
+        return next((k for k in squared if np.array_equal(self._terms[k], values)), None)
+
+    def scores(self, block: Block, pieces: list[np.ndarray] | None = None) -> np.ndarray:
+        """A row for each class."""
+        if (pieces := pieces or self.pieces(block)) is None:
+            return self.log_densities(block)
+        scores = self._bias
+        for weights, piece in zip(self._weights, pieces, strict=True):
+            # A narrow product is twice as fast when both its factors are stored by rows.
+            by_row = len(piece) > 1 and not piece.flags.c_contiguous
+            part = (piece.T @ weights.T.copy()).T if by_row else weights * piece if len(piece) == 1 else weights @ piece
+            scores = np.add(part, scores, out=None if by_row else part, order="C")
+        return scores
+
+    def log_densities(self, block: Block) -> np.ndarray:
+        return log_densities(self.kernels, self.members, self.constants, block)
+
+    def base(self, block: Block) -> Any:
+        """What `scores` leaves out of each row."""
+        return self._separated.base(*block.columns, *self.constants) if self._separated else 0.0
+
+
+def log_densities(
+    kernels: ClassKernels, members: Sequence[Sequence[Any]], constants: Sequence[Any], block: Block
+) -> np.ndarray:
+    """A row for each class, straight from the formula."""
+    heights = np.empty((len(members), len(block)))
+    for own, member in zip(heights, members, strict=True):
+        arguments = (*block.columns, *member, *constants)
+        own[:] = kernels.kernels.log_density(*arguments)
+        if kernels.moving_support:
+            for allowed, column in zip(kernels.kernels.support(*arguments), block.columns, strict=True):
+                own[~allowed.contains(column).reshape(len(block), -1).all(axis=1)] = -np.inf
+    return heights
+
+
+def highest_scores(scores: np.ndarray, block: Block, noun: str) -> np.ndarray:
+    """Of each row. A row that no class allows is refused."""
+    top = scores.max(axis=0)
+    if not np.isfinite(top).all():
+        row = int(np.argmin(np.isfinite(top)))
+        problem = (
+            f"every {noun} gives the data probability zero. Check the row, or smooth the estimates with a prior."
+            if top[row] == -np.inf
+            else f"the density of some {noun} is infinite or undefined. Correct or drop that row."
+        )
+        raise RowError(block.row(row), problem)
+    return top
+
+
+def normalise(scores: np.ndarray, block: Block, noun: str) -> np.ndarray:
+    """Turn the scores into probabilities, in place. Returns the logarithm of each row's total."""
+    top = highest_scores(scores, block, noun)
+    scores -= top
+    total = np.exp(scores, out=scores).sum(axis=0)
+    scores *= 1 / total
+    return top + np.log(total)

@@ -1,0 +1,152 @@
+"""Rows that belong to each class in part, and all the classes' statistics of them at once."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.classes.membership import Membership, Parts
+from symgen.runtime.classes.scoring import Scorer
+from symgen.runtime.data.reading import Sample
+from symgen.runtime.data.rows import Block, added
+from symgen.runtime.data.statistics import Statistics
+from symgen.runtime.data.summaries import Centre, Covariance, Gap, Mean, Summary
+from symgen.runtime.estimator import Estimator
+
+Pieces = list[np.ndarray] | None
+_LEAST_KEPT = 1e-4
+"""A difference of means that is a smaller share of them than this has lost too many digits."""
+
+
+def places_of(block: Block) -> Any:
+    """Where a block's rows are in the sample."""
+    return slice(block.start, block.start + len(block)) if block.kept is None else block.start + block.kept
+
+
+class Shares(Membership):
+    """`of_block` gives a row of probabilities for each class, and the block's log-likelihood.
+
+    It is passed the scorer's features of the block, where they are made already.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        names: Sequence[str],
+        of_block: Callable[[Block, Pieces], tuple[np.ndarray, float]],
+        scorer: Scorer | None = None,
+    ) -> None:
+        super().__init__(sample, names, scorer.in_cache(sample.rows) if scorer else sample.rows)
+        self._of_block, self._scorer = of_block, scorer
+
+    @classmethod
+    def of_table(
+        cls, sample: Sample, names: Sequence[str], table: np.ndarray, scorer: Scorer | None = None
+    ) -> "Shares":
+        return cls(sample, names, lambda block, _: (table[:, places_of(block)], 0.0), scorer)
+
+    def split(self, block: Block) -> tuple[Parts, float]:
+        shares, height = self._of_block(block, None)
+        return ((k, part) for k, own in enumerate(shares) if len(part := block.weighted(own))), height
+
+    def inferred(self) -> float:
+        """The log-likelihood, by a pass that gathers nothing else."""
+        return float(self.source.reduce(lambda block: self._of_block(block, None)[1], np.add))
+
+    def totals(self, estimator: Estimator, constants: tuple[Any, ...]) -> list[Statistics]:
+        """By matrix products of the weights with plain powers of the data, unless their differences cancel."""
+        plan = self._scorer and _Products.planned(estimator.kernels.summaries(*constants), self._scorer)
+        if not plan:
+            return super().totals(estimator, constants)
+
+        def of_block(block: Block) -> list[Any]:
+            pieces = plan.scorer.pieces(block)
+            shares, height = self._of_block(block, pieces)
+            weights = shares if block.weights is None else shares * block.weights
+            return [height, weights.sum(axis=1), *plan.sums(block, pieces, weights)]
+
+        self.log_likelihood, total, *sums = self.source.reduce(of_block, added)
+        if (states := plan.states(total, sums)) is None:
+            return super().totals(estimator, constants)
+        return [Statistics(estimator, constants, self.sample.axes, *own) for own in zip(total, states, strict=True)]
+
+
+class _Products:
+    """Weighted sums of each summary's term. A mean whose square is needed is one of the scorer's own features."""
+
+    def __init__(self, summaries: Mapping[str, Any], scorer: Scorer, places: Mapping[str, int]) -> None:
+        self._summaries, self.scorer, self._places = summaries, scorer, places
+
+    @classmethod
+    def planned(cls, summaries: Mapping[str, Summary], scorer: Scorer) -> "_Products | None":
+        places = {}
+        for summary in summaries.values():
+            if not isinstance(summary, Mean | Covariance | Gap) or summary.within != Summary.within:
+                return None
+            if isinstance(summary, Mean) and not isinstance(summary.term(*scorer.reference.columns), np.ndarray):
+                return None
+            if isinstance(summary, Covariance):
+                name, other = summary.names
+                mean = summaries[name]
+                place = scorer.place_of_square(mean.term) if isinstance(mean, Mean) and name == other else None
+                if place is None or summary.outer != (scorer.squares[place] == "outer"):
+                    return None
+                places[name] = place
+        return cls(summaries, scorer, places) if summaries else None
+
+    def sums(self, block: Block, pieces: Pieces, weights: np.ndarray) -> Iterator[np.ndarray]:
+        """For each summary, with the class first."""
+        for name, summary in self._summaries.items():
+            is_square = isinstance(summary, Covariance)
+            if pieces and (place := self._places.get(summary.names[0] if is_square else name)) is not None:
+                yield weights @ pieces[place + sum(map(bool, self.scorer.squares[:place])) + is_square].T
+            elif isinstance(summary, Gap):
+                yield np.tensordot(weights, summary.g(self._summaries[summary.base].term(*block.columns)), 1)
+            else:
+                yield np.tensordot(weights, summary.term(*block.columns), 1)
+
+    def states(self, total: np.ndarray, sums: Sequence[np.ndarray]) -> list[dict[str, Any]] | None:
+        means = {name: (own.T / total).T for name, own in zip(self._summaries, sums, strict=True)}
+        stacked: dict[str, np.ndarray] = {}
+        for name, summary in self._summaries.items():
+            if isinstance(summary, Covariance):
+                stacked[name], sound = _covariance(means[summary.names[0]], means[name], summary.outer)
+                stacked[name] = (
+                    stacked[name] if summary.outer else stacked[name].reshape(stacked[summary.names[0]].shape)
+                )
+            elif isinstance(summary, Gap):
+                centre = stacked[summary.base]
+                stacked[name] = means[name].reshape(centre.shape) - summary.g(centre)
+                magnitude = abs(summary.g(centre)) + abs(summary.slope(centre) * centre)
+                sound = (abs(stacked[name]) > _LEAST_KEPT * magnitude).all()
+            else:
+                shape, centre = (
+                    self.scorer.origin(self._places[name])
+                    if name in self._places
+                    else (means[name].shape[1:], np.zeros(()))
+                )
+                stacked[name] = (means[name] + centre).reshape(len(total), *shape)
+                sound = np.isfinite(stacked[name]).all()
+            if not sound:
+                return None
+        return [
+            {
+                name: Centre(weight, values[k], values[k] * 0) if isinstance(self._summaries[name], Mean) else values[k]
+                for name, values in stacked.items()
+            }
+            for k, weight in enumerate(total)
+        ]
+
+
+def _covariance(mean: np.ndarray, square: np.ndarray, outer: bool) -> tuple[np.ndarray, Any]:
+    """By class, and whether it is sound. That of nearly dependent columns is not."""
+    if not outer:
+        return (variance := square - mean**2), (variance > np.maximum(_LEAST_KEPT * square, 1e-280)).all()
+    count = mean.shape[1]
+    moment, (first, second) = np.empty((len(mean), count, count)), np.triu_indices(count)
+    moment[:, first, second] = moment[:, second, first] = square
+    covariance, scale = moment - mean[:, :, None] * mean[:, None], np.sqrt(np.diagonal(moment, axis1=1, axis2=2))
+    scaled = covariance / scale[:, :, None] / scale[:, None]
+    return covariance, np.isfinite(scaled).all() and np.linalg.eigvalsh(
+        scaled
+    ).min() > _LEAST_KEPT and scale.min() > 1e-140

@@ -1,0 +1,1 @@
+"""Regressors: the conditional mean of one part of the data."""

@@ -1,0 +1,132 @@
+"""Conditional moments by quadrature, for many rows at once."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symgen.runtime.laws.scalar import IntervalLaw, LatticeLaw, LogDensities
+from symgen.runtime.ranges import Range
+from symgen.runtime.rounding import EPSILON
+
+_PANEL_NODES, _PANEL_WEIGHTS = np.polynomial.legendre.leggauss(8)
+_PANEL = np.concatenate([[0], (_PANEL_NODES + 1) / 4, (_PANEL_NODES + 3) / 4, [1]])
+"""A panel's ends, and between them the Gauss nodes of its two halves."""
+_ROWS_AT_ONCE = 256
+_MOST_OPEN_PANELS = 128
+_FAR = 1e-120
+"""A mean that draws on points with less mass than this does not converge."""
+_DIGITLESS = 1e12
+"""Logarithms this large have too few digits left to tell one point's mass from another's."""
+
+
+class Nodes(NamedTuple):
+    """A distribution for each row, as points with masses that add up to one. `which` says whose each point is."""
+
+    which: np.ndarray
+    points: np.ndarray
+    masses: np.ndarray
+    log_total: np.ndarray
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Infinite where it diverges, and NaN where that is in doubt or there is no mass."""
+        terms = np.where((self.masses > 1e-14) | np.isfinite(values), self.masses * values, 0)
+        total, bulk, tail = (
+            np.bincount(self.which, part, len(self.log_total))
+            for part in (terms, abs(terms), abs(terms) * (self.masses < _FAR))
+        )
+        doubted = (tail > 1e-5 * bulk) | ~(abs(self.log_total) < _DIGITLESS)
+        return np.where(tail > 1e-2 * bulk, np.inf, np.where(doubted, np.nan, total))
+
+
+def _as_nodes(parts: Sequence[tuple[np.ndarray, ...]], count: int) -> Nodes:
+    which, points, log_masses = map(np.concatenate, zip(*parts, strict=True))
+    top = np.full(count, -np.inf)
+    np.fmax.at(top, which, log_masses)
+    masses = np.exp(log_masses - top[which])
+    which, points, masses = (part[masses > 0] for part in (which, points, masses))
+    total = np.bincount(which, masses, count)
+    return Nodes(which, points, masses / total[which], top + np.log(total))
+
+
+class _Panels(IntervalLaw):
+    """On that law's chart. Each row has its own panels, as a conditional density may have several peaks and kinks."""
+
+    def __init__(self, log_density: LogDensities, low: np.ndarray, high: np.ndarray) -> None:
+        self.log_density, self.low, self.high, self._top = log_density, low, high, np.zeros(len(low))
+        self._has_low, self._has_high = np.isfinite(low).all(), np.isfinite(high).all()
+
+    def weighed(self) -> Nodes:
+        count, edges = len(self.low), np.linspace(-6.5, 6.5, 27)
+        which, start, width = np.repeat(np.arange(count), 26), np.tile(edges[:-1], count), 0.5
+        whole = self._at(which, start[:, None] + width * (_PANEL_NODES + 1) / 2)[1] + np.log(_PANEL_WEIGHTS * width / 2)
+        top, done = np.full(count, -np.inf), []
+        while len(which):
+            points, heights = self._at(which, start[:, None] + width * _PANEL)
+            log_masses = heights[:, 1:-1] + np.log(np.tile(_PANEL_WEIGHTS, 2) * width / 4)
+            np.fmax.at(top, which, log_masses.max(axis=1))
+            rounding = 64 * EPSILON * abs(points).max(axis=1) / np.ptp(points, axis=1)
+            noise = rounding + 64 * EPSILON * abs(top[which])
+            mass, coarse = (np.exp(part - top[which, None]).sum(axis=1) for part in (log_masses, whole))
+            split = (abs(mass - coarse) > 1e-10 + 8 * noise * mass) | _may_hide_peak(heights, top[which])
+            split &= (rounding < 1) & (width > 1e-15)
+            split &= np.bincount(which, split, count)[which] <= _MOST_OPEN_PANELS
+            done.append((np.repeat(which[~split], 16), points[~split, 1:-1].ravel(), log_masses[~split].ravel()))
+            which, width, whole = np.repeat(which[split], 2), width / 2, log_masses[split].reshape(-1, 8)
+            start = (start[split, None] + [0, width]).ravel()
+        return _as_nodes(done, count)
+
+    def _at(self, which: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The points, and the log-density of t, on a double-exponential chart."""
+        u, log_stretch = np.sinh(t), np.log(np.cosh(t))
+        if not (self._has_low or self._has_high):
+            u, log_stretch = np.sinh(u), log_stretch + np.log(np.cosh(u))
+        return self._point(which[:, None], u), self._height(which[:, None], u) + log_stretch
+
+
+def _may_hide_peak(heights: np.ndarray, top: np.ndarray) -> np.ndarray:
+    """Whether a node stands so far above its neighbours that, between them, the density could rise to matter."""
+    steps = np.nan_to_num(np.diff(heights, axis=1), posinf=0, neginf=0)
+    left, right = np.pad(steps, ((0, 0), (1, 0))), np.pad(-steps, ((0, 0), (0, 1)))
+    drop = np.where((left >= 0) & (right >= 0), np.maximum(left, right), 0)
+    # Absurdly far below the top, what looks like a peak is rounding.
+    is_real = (drop > 3 + 1e3 * EPSILON * abs(heights)) & (heights > -1e6 * abs(top[:, None]) - 1e18)
+    return (is_real & (heights + 4 * drop > top[:, None] - 45)).any(axis=1)
+
+
+class _Table(LatticeLaw):
+    def weighed(self) -> Nodes:
+        which, column = np.nonzero((self._points >= self.low[:, None]) & (self._points <= self.high[:, None]))
+        points = self._points[which, column]
+        parts = [(which, points, self.log_density(which, points))]
+        for (row, _), tail in self._tails.items():
+            found = _Panels(tail.log_density, tail.low, tail.high).weighed()
+            parts.append((found.which + row, found.points, np.log(found.masses / self._step) + found.log_total))
+        return _as_nodes(parts, len(self.low))
+
+
+def nodes_on(log_density: LogDensities, allowed: Range, count: int) -> Nodes:
+    low, high = (np.zeros(count) + end for end in (allowed.low, allowed.high))
+    if allowed.step is None:
+        return _Panels(log_density, low, high).weighed()
+    return _Table(log_density, low, np.maximum(low, high), allowed.step).weighed()
+
+
+def averaged_moments(
+    log_joint: Callable[..., Any], support: Callable[..., Sequence[Range]], columns: Sequence[np.ndarray]
+) -> np.ndarray:
+    """The log of the marginal, the mean and the variance, by row. Both functions take the target, then the columns."""
+    count = len(columns[0])
+    if count > _ROWS_AT_ONCE:
+        starts = range(0, count, _ROWS_AT_ONCE)
+        stretches = ([column[start : start + _ROWS_AT_ONCE] for column in columns] for start in starts)
+        return np.hstack([averaged_moments(log_joint, support, stretch) for stretch in stretches])
+
+    def log_density(which: np.ndarray, points: np.ndarray) -> np.ndarray:
+        heights = log_joint(points.ravel(), *(column[which.ravel()] for column in columns))
+        return np.reshape(heights + np.zeros(points.size), points.shape)
+
+    found = nodes_on(log_density, support(np.zeros(count), *columns)[0], count)
+    mean = found.mean(found.points)
+    variance = np.where(np.isinf(mean), np.inf, found.mean((found.points - mean[found.which]) ** 2))
+    return np.array([found.log_total, mean, variance])

@@ -1,0 +1,60 @@
+"""The labels that some columns show."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.data.rows import Block
+from symgen.runtime.data.streamed import first_of, rows_of
+from symgen.runtime.errors import RowError, SymgenError
+
+_WIDEST_COUNTED = 2**16
+
+
+def distinct_labels(columns: Mapping[str, Any], weights: Any) -> np.ndarray:
+    """Sorted, over the rows that have any weight."""
+    found = [
+        rows_of((column,), weights, True).reduce(partial(_labels_in, name), partial(_united, name))
+        for name, column in columns.items()
+    ]
+    seen = [labels for labels in found if labels is not None]
+    return _united(" and ".join(columns), *seen) if seen else np.empty(0)
+
+
+def first_row_with(label: Any, labels: Any, weights: Any) -> int:
+    def find(block: Block) -> int | None:
+        return next(map(block.row, np.flatnonzero(block.columns[0] == label)[:1].tolist()), None)
+
+    return first_of(rows_of((labels,), weights, True), find)
+
+
+def _labels_in(name: str, block: Block) -> np.ndarray:
+    (part,) = block.columns
+    if part.dtype.kind in "fO" and (missing := np.argwhere(_are_missing(part))).size:
+        raise RowError(block.row(missing[0, 0]), f"{name} is a missing value. Correct or drop that row.")
+    if part.dtype.kind in "iu" and (least := int(part.min())) + _WIDEST_COUNTED > int(part.max()):
+        return np.flatnonzero(np.bincount(part.ravel().astype(np.intp) - least)) + least
+    return _sorted(part.ravel(), name)
+
+
+def _united(name: str, *parts: np.ndarray) -> np.ndarray:
+    if len({part.dtype.kind in "US" or isinstance(part[0], str) for part in parts}) > 1:
+        raise SymgenError(f"The labels of {name} mix numbers and text. Make them all one kind.")
+    return _sorted(np.concatenate(parts), name)
+
+
+def _are_missing(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype.kind == "f":
+        return np.isnan(labels)
+    return np.frompyfunc(
+        lambda label: label is None or (label == label) is not True and (label == label) is not np.True_, 1, 1
+    )(labels).astype(bool)
+
+
+def _sorted(labels: np.ndarray, name: str) -> np.ndarray:
+    try:
+        return np.array(sorted(set(labels))) if labels.dtype.kind == "O" else np.unique(labels)
+    except TypeError:
+        raise SymgenError(f"The labels of {name} mix numbers and text. Make them all one kind.") from None

@@ -1,0 +1,133 @@
+"""Turn what users pass into columns of numbers, and refuse what is not."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.data.passes import backend
+from symgen.runtime.data.streamed import Distant, not_here
+from symgen.runtime.errors import RowError, SymgenError, listed, number
+from symgen.runtime.names import name_of
+from symgen.runtime.ranges import Range
+
+
+def is_dask(values: Any) -> bool:
+    """An array, a series or a data frame. Dask is not imported to find out."""
+    return type(values).__module__.startswith(("dask.", "dask_expr.")) and getattr(values, "ndim", 0) > 0
+
+
+def column_names(values: Any) -> list[Any] | None:
+    """Of a data frame. A Dask series has `columns` too."""
+    return list(values.columns) if hasattr(values, "columns") and getattr(values, "ndim", 2) != 1 else None
+
+
+def named_columns(data: Any) -> dict[str, Any] | None:
+    """The columns of a mapping, data frame or record array."""
+    if isinstance(data, Mapping):
+        return {name_of(key): column for key, column in data.items()}
+    names = column_names(data)
+    names = getattr(getattr(data, "dtype", None), "names", None) if names is None else names
+    return None if names is None else {str(name): data[name] for name in names}
+
+
+def split_columns(data: Any, names: Sequence[str], is_array: bool) -> dict[str, Any]:
+    """The values of each observed variable: by name where the data has these names, else in order."""
+    table = named_columns(data)
+    if table is not None and all(name in table for name in names) and (isinstance(data, Mapping) or not is_array):
+        return {name: table[name] for name in names}
+    if len(names) == 1 and (table is None or (is_array and not isinstance(data, Mapping))):
+        return {names[0]: data}
+    if table is not None:
+        if len(table) == len(names) and not any(name in table for name in names):
+            return dict(zip(names, table.values(), strict=True))
+        raise SymgenError(
+            f"The data has the columns {listed(list(table))}, and the family observes {listed(names)}. "
+            f"Pass just {'that column' if len(names) == 1 else 'those columns'}, or name them so."
+        )
+    array = data if isinstance(data, np.ndarray) or is_dask(data) else np.asarray(data, object)
+    if array.ndim != 2 or array.shape[1] != len(names):
+        raise SymgenError(
+            f"The data has shape {array.shape}, and needs a row for each observation with the columns "
+            f"{listed(names)}. Pass such an array, or a mapping by name."
+        )
+    return {name: array[:, k] if array is data else array[:, k].tolist() for k, name in enumerate(names)}
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """An array of real numbers, not copied if it is one already. What is missing becomes NaN."""
+    if is_dask(values):
+        raise not_here(f"This call needs {name} in one place")
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(float), np.nan)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise SymgenError(f"The rows of {name} differ in length. Give each row the same number of values.") from None
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind not in "OUS" or array.ndim == 0 and not hasattr(array.item(), "__float__"):
+        kind = type(values).__name__ if array.ndim == 0 else array.dtype
+        raise SymgenError(f"Expected real numbers for {name}, not {kind}. Pass a list or an array of numbers.")
+    converted = np.empty(array.shape)
+    for place, value in np.ndenumerate(array.astype(object)):
+        try:
+            converted[place] = np.nan if value is None else float(value)
+        except (TypeError, ValueError, OverflowError):
+            raise RowError(
+                place[0] if place else 0,
+                f"{name} is {value!r}, which is not a number. Correct or drop that row.",
+            ) from None
+    return converted
+
+
+def shaped(array: np.ndarray, name: str, lengths: Sequence[str], first_length: int | None = None) -> np.ndarray:
+    """With one axis for the rows, and then the variable's own."""
+    rank = len(lengths) + 1
+    if array.ndim == rank + 1 and array.shape[-1] == 1:
+        return array[..., 0]
+    if array.ndim == 0 and rank <= 2:
+        return array.reshape((1,) * rank)
+    if array.ndim == 1 and rank == 2 and len(array):
+        return array[None] if first_length not in (None, 1) else array[:, None]
+    if not array.size and array.ndim < rank:
+        raise SymgenError("There is nothing to fit: the data has no rows. Add data.")
+    if array.ndim != rank:
+        wanted = f"an array with the axes ({', '.join(lengths)})" if lengths else "one value"
+        remedy = f"Pass an array of shape (rows, {', '.join(lengths)})" if lengths else "Pass one column"
+        raise SymgenError(f"{name} is {wanted} in each row, but its values have shape {array.shape}. {remedy}.")
+    return array
+
+
+def as_column(
+    values: Any,
+    name: str,
+    convert: Callable[[Any, str], np.ndarray],
+    lengths: Sequence[str] = (),
+    first_length: int | None = None,
+) -> Any:
+    """Converted and shaped: now, or for Dask data a partition at a time in each pass."""
+    if not (isinstance(values, Distant) or is_dask(values)):
+        return shaped(convert(values, name), name, lengths, first_length)
+    column = values if isinstance(values, Distant) else backend().distant(values)
+    shape = shaped(np.broadcast_to(0, column.shape), name, lengths, first_length).shape
+    if shape[0] != len(column):  # The entries of a single row.
+        return convert(np.asarray(values), name).reshape(shape)
+    return column.converted(lambda part: convert(part, name).reshape(len(part), *shape[1:]), shape)
+
+
+def as_weights(weights: Any, count: int) -> Any:
+    if weights is None:
+        return None
+    column = as_column(weights, "the weight", _checked_weights)
+    if len(column) != count:
+        raise SymgenError(f"There are {count} rows and {len(column)} weights. Give one weight for each row.")
+    return column
+
+
+def _checked_weights(values: Any, name: str) -> np.ndarray:
+    array = shaped(as_numbers(values, name), name, ())
+    if len(array) and not Range(0, np.inf, "[)").contains_all(array):
+        row = int(np.argmin(np.isfinite(array) & (array >= 0)))
+        raise RowError(row, f"the weight is {number(array[row])}. Weights must be finite and not negative.")
+    return array

@@ -1,0 +1,251 @@
+"""The arguments of a call, as a sample with its sizes, labels and constants."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.data.distinct import distinct_labels
+from symgen.runtime.data.inputs import as_column, as_numbers, as_weights, column_names, named_columns, split_columns
+from symgen.runtime.data.labels import Axes, Coded, as_labels
+from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.data.streamed import Streamed, rows_of
+from symgen.runtime.errors import RowError, SymgenError, listed, number
+from symgen.runtime.kernels import Kernels
+from symgen.runtime.names import name_of
+from symgen.runtime.ranges import Range
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: Rows
+    params: tuple[Any, ...]
+    constants: tuple[Any, ...]
+    axes: Axes
+
+    def per_row(self, work: Callable[["Sample"], np.ndarray]) -> Any:
+        """An array with a result for each row. For Dask data it is lazy, and `work` sees a partition at a time."""
+        if isinstance(self.rows, Streamed):
+            return self.rows.per_row(lambda rows: work(replace(self, rows=rows)))
+        return work(self)
+
+
+def read(
+    kernels: Kernels,
+    data: Any,
+    weights: Any,
+    values: Mapping[Any, Any],
+    params: Sequence[str] = (),
+    categories: Any = None,
+) -> Sample:
+    """`params` names the parameters that the call needs. With no data, the rows hold only the covariates."""
+    values = {**(kernels.fixed or {}), **{name_of(key): value for key, value in values.items()}}
+    wanted = (*kernels.given, *params, *kernels.known)
+    if strangers := [name for name in values if name not in wanted + kernels.sizes]:
+        takes = f"It takes {listed(wanted)}" if wanted else "It takes only the data and weights"
+        remedy = ". To hold a parameter at a value, use family.fix" if strangers[0] in kernels.params else ""
+        raise SymgenError(f"This call has no use for {listed(strangers)}. {takes}{remedy}.")
+    if kernels.given and (table := named_columns(data)) and any(name in table for name in kernels.given):
+        values = {name: table[name] for name in kernels.given if name in table} | values
+        data = {name: column for name, column in table.items() if name not in kernels.given}
+    if missing := [name for name in wanted if name not in values]:
+        raise SymgenError(
+            f"No value was given for {listed(missing)}. Pass values={{{missing[0]!r}: ...}}, or a keyword."
+        )
+    raw = {} if data is None else split_columns(data, kernels.data, bool(kernels.layouts[kernels.data[0]].lengths))
+    lengths = _Lengths(kernels, {name: values[name] for name in kernels.sizes if name in values})
+    spread = [name for name in kernels.known if kernels.layouts[name].lengths and np.isscalar(values[name])]
+    constants = {name: lengths.constant(name, values[name]) for name in (*params, *kernels.known) if name not in spread}
+    columns = lengths.columns(raw | {name: values[name] for name in kernels.given})
+    weights = as_weights(weights, len(next(iter(columns.values()), ())))
+    axes = Axes(lengths.categories(columns, weights, categories), lengths.column_names)
+    coded = [
+        c if (length := kernels.layouts[name].categories) is None else Coded(c, axes.categories[length])
+        for name, c in columns.items()
+    ]
+    sizes = lengths.sizes()
+    if spread:  # One number stands for every entry, or for that multiple of the identity.
+        blanks = _blanks(kernels, sizes)
+        spaces = dict(zip(blanks, kernels.spaces(*blanks.values(), *sizes), strict=True))
+        for name in spread:
+            pattern = np.eye(len(blanks[name])) if spaces[name].definite else np.ones(blanks[name].shape)
+            constants[name] = as_numbers(values[name], name) * pattern
+    if constants:
+        _check_constants(kernels, constants, sizes)
+    known = tuple(constants[name] for name in kernels.known)
+    rows = rows_of(tuple(coded), weights)
+    return Sample(rows, tuple(constants[name] for name in params), (*known, *sizes), axes)
+
+
+class _Lengths:
+    """Reads each size from the first array that shows it, and holds the others to that."""
+
+    def __init__(self, kernels: Kernels, stated: Mapping[str, Any]) -> None:
+        self._kernels = kernels
+        self._found = {length: (int(count), "the call") for length, count in stated.items()}
+        self.column_names: dict[str, tuple[str, Sequence[Any] | None]] = {}
+
+    def _expected(self, length: str) -> int | None:
+        return int(length) if length.isdigit() else self._found.get(length, (None,))[0]
+
+    def _note(self, name: str, shape: Sequence[int]) -> None:
+        for length, count in zip(self._kernels.layouts[name].lengths, shape, strict=True):
+            expected, source = (
+                (int(length), "the family") if length.isdigit() else self._found.setdefault(length, (count, name))
+            )
+            if count != expected or not count:
+                raise SymgenError(
+                    f"{name} has {count} entries along an axis that has {expected or 'at least 1'} in {source}. Make "
+                    "them agree."
+                )
+
+    def sizes(self) -> tuple[int, ...]:
+        if missing := [length for length in self._kernels.sizes if length not in self._found]:
+            raise SymgenError(
+                f"The data do not show the size {listed(missing)}. Pass it by name, as in {missing[0]}=3."
+            )
+        return tuple(self._found[length][0] for length in self._kernels.sizes)
+
+    def constant(self, name: str, value: Any) -> Any:
+        array, rank = as_numbers(value, name).astype(float), len(self._kernels.layouts[name].lengths)
+        if array.ndim > rank:
+            array = array.reshape([length for length in array.shape if length != 1] or [1] * rank)
+        if array.ndim != rank:
+            wanted = (
+                f"an array with the axes ({', '.join(self._kernels.layouts[name].lengths)})" if rank else "one number"
+            )
+            remedy = "Pass one of that shape" if rank else "If it changes by row, declare it in given"
+            raise SymgenError(f"{name} is {wanted}, but its value has shape {np.shape(value)}. {remedy}.")
+        self._note(name, array.shape)
+        return array[()]
+
+    def columns(self, raw: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        columns = {}
+        for name, values in raw.items():
+            lengths, categories = self._kernels.layouts[name]
+            convert = as_numbers if categories is None else as_labels
+            columns[name] = as_column(values, name, convert, lengths, self._expected(lengths[0]) if lengths else None)
+            self._note(name, columns[name].shape[1:])
+            if len(lengths) == 1:
+                self.column_names.setdefault(lengths[0], (name, column_names(values)))
+        if not columns:
+            return columns
+        shared = [name for name in self._kernels.given if np.ndim(raw[name]) == 0] if self._kernels.given else []
+        first = next((name for name in columns if name not in shared), next(iter(columns)))
+        count = len(columns[first])
+        for name, column in columns.items():
+            if len(column) != count and name not in shared:
+                raise SymgenError(f"{first} has {count} rows and {name} has {len(column)}. Give each the same rows.")
+        return columns | {name: np.broadcast_to(columns[name], (count, *columns[name].shape[1:])) for name in shared}
+
+    def categories(
+        self, columns: Mapping[str, np.ndarray], weights: np.ndarray | None, stated: Any
+    ) -> dict[str, np.ndarray]:
+        layouts, found = self._kernels.layouts, {}
+        lengths = {name: length for name, layout in layouts.items() if (length := layout.categories)}
+        if stated is not None and (not lengths or (not isinstance(stated, Mapping) and len(set(lengths.values())) > 1)):
+            raise SymgenError(
+                "categories= takes one list of labels for a family with one kind of category, and otherwise a "
+                "mapping by variable."
+            )
+        for key, labels in (
+            stated.items()
+            if isinstance(stated, Mapping)
+            else dict.fromkeys(lengths if stated is not None else (), stated).items()
+        ):
+            found[lengths.get(name_of(key), name_of(key))] = labels = np.array(list(labels))
+            if len(set(labels.tolist())) < len(labels):
+                raise SymgenError(f"The categories {labels.tolist()} repeat a label. List each once.")
+        for length in dict.fromkeys(lengths.values()):
+            names = [name for name in columns if lengths.get(name) == length]
+            expected = self._expected(length)
+            if length not in found and not names:
+                found[length] = np.arange(expected or 0) + self._kernels.numbered
+            elif length not in found:
+                found[length] = self._completed(
+                    distinct_labels({name: columns[name] for name in names}, weights), expected
+                )
+            if expected not in (None, len(found[length])):
+                raise SymgenError(
+                    f"{listed(names)} has {expected} categories, and there are {len(found[length])} labels: "
+                    f"{found[length].tolist()[:10]}. List all {expected}, in order, with categories=."
+                )
+            self._found.setdefault(length, (len(found[length]), listed(names)))
+        return found
+
+    def _completed(self, seen: np.ndarray, count: int | None) -> np.ndarray:
+        """Whole numbers that leave some categories out are read as positions, if only one reading is possible."""
+        if count is None or len(seen) >= count or seen.dtype.kind not in "iuf":
+            return seen
+        readings = [np.arange(first, first + count) for first in ((1,) if self._kernels.numbered else (0, 1))]
+        possible = [labels for labels in readings if np.isin(seen, labels).all()]
+        return possible[0] if len(possible) == 1 else seen
+
+
+def _blanks(kernels: Kernels, sizes: tuple[int, ...]) -> dict[str, Any]:
+    """NaN in the shape of each parameter and known constant."""
+    names, lengths = kernels.params + kernels.known, dict(zip(kernels.sizes, sizes, strict=True))
+    return {
+        name: np.full([lengths.get(k) or int(k) for k in kernels.layouts[name].lengths], np.nan)[()] for name in names
+    }
+
+
+def _check_constants(kernels: Kernels, constants: Mapping[str, Any], sizes: tuple[int, ...]) -> None:
+    names = kernels.params + kernels.known
+    arguments = (*(_blanks(kernels, sizes) | dict(constants)).values(), *sizes)
+    for name, space in zip(names, kernels.spaces(*arguments), strict=True):
+        if name in constants and not (inside := space.contains(constants[name])).all():
+            place = tuple(np.argwhere(~inside)[0]) if inside.ndim else ()
+            value = (
+                name if space.definite else f"{name}{[int(k) for k in place] or ''} = {number(constants[name][place])}"
+            )
+            raise SymgenError(f"{value} is outside its space, {space.at(place, inside.shape)}. Pass a value inside it.")
+    if kernels.parameter_constraints and all(name in constants for name in names):
+        for words, holds in kernels.parameter_constraints(*arguments).items():
+            if not np.all(holds):
+                raise SymgenError(f"The parameters do not meet the constraint {words}. Pass values that do.")
+
+
+def check_block(
+    kernels: Kernels,
+    sample: Sample,
+    block: Block,
+    ranges: Sequence[Range | None],
+    names: Sequence[str],
+    summed: Sequence[str] = (),
+) -> None:
+    """Refuse the first value that is outside its range. Labels are always checked."""
+    for position, (name, column, allowed) in enumerate(zip(names, block.columns, ranges, strict=True)):
+        if kernels.layouts[name].categories is not None:
+            if column.min() < 0:
+                whole = sample.rows.columns[position]
+                k, *entry = np.argwhere(column < 0)[0]
+                label = np.asarray(whole.labels[(block.row(k), *entry)]).tolist()
+                raise RowError(
+                    block.row(k),
+                    f"{name} is {label!r}, which is not among the categories {whole.categories.tolist()[:10]}. "
+                    "Correct that row, or list the label.",
+                )
+        elif allowed is not None and not allowed.contains_all(column, name in summed):
+            place = tuple(np.argwhere(~allowed.contains(column) if not np.isnan(column).any() else np.isnan(column))[0])
+            lengths = kernels.layouts[name].lengths
+            where = f" in {sample.axes.place(lengths, place[1:])}" if lengths else ""
+            cause = (
+                "a missing value. Correct or drop that row"
+                if np.isnan(column[place])
+                else f"outside its support, {allowed.at(place, column.shape)}. Correct or drop that row, or "
+                "choose a family that allows it"
+            )
+            raise RowError(block.row(int(place[0])), f"{name} is {number(column[place])}{where}: {cause}.")
+
+
+def check_constraints(kernels: Kernels, sample: Sample, block: Block) -> None:
+    for words, holds in (
+        kernels.data_constraints(*block.columns, *sample.constants).items() if kernels.data_constraints else ()
+    ):
+        if not holds.all():
+            raise RowError(
+                block.row(int(np.argwhere(~holds)[0, 0])),
+                f"the data do not meet the constraint {words}. Correct or drop that row.",
+            )

@@ -1,0 +1,208 @@
+"""A sample, read in blocks small enough to stay in the processor's cache."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symgen.runtime.data.labels import Coded
+from symgen.runtime.data.passes import backend
+from symgen.runtime.rounding import EPSILON, Rounded, propagate, value_part
+
+BLOCK_ROWS = 2**17
+_LEAST_BLOCK_ROWS = 2**11
+"""For wide rows: fewer would starve a matrix product."""
+
+_BLOCKS_IN_A_TASK = 2
+
+
+def folded(results: Iterable[Any], combine: Callable[[Any, Any], Any]) -> Any:
+    """From the left, without those that are None."""
+    total = None
+    for result in results:
+        total = result if total is None else total if result is None else combine(total, result)
+    return total
+
+
+def less_row(values: np.ndarray, row: np.ndarray) -> np.ndarray:
+    """values - row. NumPy is three times as fast along one long axis as along many short ones."""
+    if values.ndim != 2 or not values.flags.c_contiguous or len(values) < 2 * (repeats := 8192 // len(row) + 1):
+        return values - row
+    result, whole = np.empty(values.shape), len(values) - len(values) % repeats
+    long = (-1, repeats * len(row))
+    np.subtract(
+        values[:whole].reshape(long), row[None].repeat(repeats, axis=0).ravel(), out=result[:whole].reshape(long)
+    )
+    np.subtract(values[whole:], row, out=result[whole:])
+    return result
+
+
+def added(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    return [a + b for a, b in zip(first, second, strict=True)]
+
+
+class Outer(NamedTuple):
+    """The term scale * left right^T in each row, which is summed as one matrix product."""
+
+    scale: Any
+    left: Any
+    right: Any = None
+
+
+class Grouped(NamedTuple):
+    """A term that is summed apart for each combination of categories."""
+
+    values: Any
+    codes: tuple[np.ndarray, ...]
+    sizes: tuple[int, ...]
+
+
+@dataclass(slots=True)
+class Block:
+    columns: list[np.ndarray]
+    weights: np.ndarray | None
+    """All positive. None where every row counts once."""
+    total: float
+    start: int
+    kept: np.ndarray | None
+    """Which rows of the stretch from `start` these are, where some had a weight of zero."""
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def row(self, k: int) -> int:
+        return self.start + int(k if self.kept is None else self.kept[k])
+
+    def weighted(self, factor: np.ndarray) -> "Block":
+        """With each weight multiplied, and without the rows that then have none."""
+        weights = factor if self.weights is None else factor * self.weights
+        if weights.all():
+            return Block(self.columns, weights, weights.sum(), self.start, self.kept)
+        kept = np.flatnonzero(weights)
+        columns = [column[kept] for column in self.columns]
+        return Block(columns, weights[kept], weights.sum(), self.start, kept if self.kept is None else self.kept[kept])
+
+    def sum(self, values: Any) -> Any:
+        if isinstance(values, np.ndarray):
+            if values.ndim == 1 and self.weights is None:
+                return np.add.reduce(values)
+            weights = np.ones(len(values)) if self.weights is None else self.weights
+            return weights @ values if values.ndim <= 2 else np.tensordot(weights, values, 1)
+        if isinstance(values, Rounded):
+            return Rounded(self.sum(values.value), self.sum(values.error + EPSILON * abs(values.value)))
+        if not isinstance(values, Outer | Grouped):
+            return values * self.total
+        if any(isinstance(part, Rounded) for part in values):
+            return propagate(lambda *parts: self.sum(type(values)(*parts)), *values)
+        return self._outer_sum(values) if isinstance(values, Outer) else self._grouped_sum(values)
+
+    def _outer_sum(self, term: Outer) -> np.ndarray:
+        scale = term.scale if self.weights is None else term.scale * self.weights
+        if term.right is None:
+            return (scale + np.zeros(len(self))) @ term.left
+        return (term.left.T * scale) @ term.right if np.ndim(scale) else scale * (term.left.T @ term.right)
+
+    def _grouped_sum(self, term: Grouped) -> np.ndarray:
+        cells, count = np.ravel_multi_index(term.codes, term.sizes), math.prod(term.sizes)
+        if np.ndim(term.values) == 0:
+            return term.values * np.bincount(cells, self.weights, count).reshape(term.sizes)
+        flat = term.values.reshape(len(self), -1).T
+        sums = [np.bincount(cells, part, count) for part in (flat if self.weights is None else flat * self.weights)]
+        return np.transpose(sums).reshape(*term.sizes, *term.values.shape[1:])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Columns of any numeric type, which become float64 a block at a time, or of labels, which become codes."""
+
+    columns: tuple[Any, ...]
+    weights: np.ndarray | None = None
+    typed: bool = False
+    """Whether the columns are floats and codes already."""
+    block_rows: int | None = None
+    """Where a pass makes more of each row than its columns, or less."""
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    @property
+    def size(self) -> int:
+        """How many numbers there are."""
+        return sum(math.prod(column.shape) for column in self.columns)
+
+    @property
+    def block_length(self) -> int:
+        width = max(math.prod(column.shape[1:]) for column in self.columns)
+        return self.block_rows or max(BLOCK_ROWS // width, _LEAST_BLOCK_ROWS)
+
+    def blocks(self, starts: Sequence[int] | None = None) -> Iterator[Block]:
+        length = self.block_length
+        for start in range(0, len(self), length) if starts is None else starts:
+            stretch = slice(start, start + length)
+            columns = [
+                c[stretch] if self.typed or isinstance(c, Coded) else c[stretch].astype(float, copy=False)
+                for c in self.columns
+            ]
+            block = Block(columns, None, len(columns[0]), start, None)
+            block = block if self.weights is None else block.weighted(self.weights[stretch].astype(float, copy=False))
+            if len(block):
+                yield block
+
+    def reduce(self, each: Callable[[Block], Any], combine: Callable[[Any, Any], Any]) -> Any:
+        """One pass: a result for each block, combined in an order that no back end changes. None if there is none."""
+        starts = range(0, len(self), self.block_length)
+        if len(starts) <= _BLOCKS_IN_A_TASK:
+            return folded(map(each, self.blocks()), combine)
+        tasks = [starts[k : k + _BLOCKS_IN_A_TASK] for k in range(0, len(starts), _BLOCKS_IN_A_TASK)]
+        return folded(backend().mapped(lambda task: folded(map(each, self.blocks(task)), combine), tasks), combine)
+
+    def means(self, terms: Callable[..., tuple[Any, ...]]) -> list[Any]:
+        """The weighted mean of each of the terms that a function of the columns returns."""
+        total, *sums = self.reduce(lambda block: [block.total, *map(block.sum, terms(*block.columns))], added)
+        return [part / total for part in sums]
+
+    def extreme(self, pick: np.ufunc, term: Callable[..., np.ndarray]) -> Any:
+        return self.reduce(lambda block: pick.reduce(value_part(term(*block.columns))), pick)
+
+    def prepared(self, prepare: Callable[..., tuple[np.ndarray, ...]]) -> "Rows":
+        """New columns, computed once for the many passes of a search. A column that is passed on is not copied."""
+        count = len(self) if self.weights is None else np.count_nonzero(self.weights)
+        first = next(self.blocks())
+        ready = {
+            id(part): c
+            for part, c in zip(first.columns, self.columns, strict=True)
+            if count == len(self) and getattr(c, "dtype", None) == part.dtype
+        }
+        parts = prepare(*first.columns)
+        fresh = {
+            k: np.empty((count, *part.shape[1:]), part.dtype) for k, part in enumerate(parts) if id(part) not in ready
+        }
+        filled = 0
+        for block in self.blocks() if fresh else ():
+            made = parts if not filled else prepare(*block.columns)
+            for k, column in fresh.items():
+                column[filled : filled + len(block)] = made[k]
+            filled += len(block)
+        columns = tuple(fresh[k] if k in fresh else ready[id(part)] for k, part in enumerate(parts))
+        return Rows(columns, None if self.weights is None else self.weights[self.weights != 0].astype(float), True)
+
+    def thinned(self, count: int) -> "Rows":
+        """About `count` rows that stand for the rest, and the extreme ones."""
+        if len(self) <= count:
+            return self
+        # Multiples of the golden ratio cover the rows evenly, yet follow no period that the data may have.
+        shares = np.arange(count) * 0.6180339887498949 % 1
+        if self.weights is None:
+            picks = (shares * len(self)).astype(int)
+        else:
+            below = np.cumsum(self.weights)
+            picks = np.searchsorted(below, shares * below[-1])
+        extremes = [find(column) for column in self.columns if column.ndim == 1 for find in (np.argmin, np.argmax)]
+        weights = np.concatenate([np.ones(count), np.full(len(extremes), count / len(self))])
+        return Rows(tuple(column[[*picks, *extremes]] for column in self.columns), weights, True)
+
+    def upright(self) -> "Rows":
+        """With an axis added, to try many values of the parameters at once."""
+        return Rows(tuple(column[:, None] for column in self.columns), self.weights, True)

@@ -1,0 +1,364 @@
+"""Statistics that are centred, so that they keep their digits, and that merge, so that one pass is enough."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symgen.runtime.data.rows import Block, Grouped, Outer, Rows, less_row
+from symgen.runtime.errors import RowError, SymgenError, number
+from symgen.runtime.rounding import EPSILON
+
+States = Mapping[str, Any]
+BEYOND_FLOATS = "Powers of the data are too {} for floating point. Change the units, so that the values are nearer 1."
+
+
+@dataclass(frozen=True)
+class Within:
+    """Which rows a statistic is taken over: with extra weights, and apart for each combination of categories."""
+
+    weight: Callable[..., np.ndarray] | None = None
+    codes: Callable[..., tuple[np.ndarray, ...]] | None = None
+    sizes: tuple[int, ...] = ()
+    lengths: tuple[str, ...] = ()
+    """The names of the sizes."""
+
+
+class Cells:
+    """One block, seen through a Within."""
+
+    def __init__(self, block: Block, within: Within) -> None:
+        self.block = block if within.weight is None else block.weighted(within.weight(*block.columns))
+        self._codes, self._sizes = within.codes and within.codes(*self.block.columns), within.sizes
+        self.total = self.sum(1.0) if self._codes else self.block.total
+        if within.weight is not None:
+            check_finite(self.block, self.block.weights, self.block.total)
+
+    def sum(self, values: Any) -> Any:
+        return self.block.sum(Grouped(values, self._codes, self._sizes) if self._codes else values)
+
+    def mean(self, values: Any) -> Any:
+        """Zero for a cell with no rows."""
+        return _share(self.sum(values), self.total)
+
+    def by_row(self, cells: Any) -> Any:
+        return cells[self._codes] if self._codes else cells
+
+
+def _share(part: Any, whole: Any) -> Any:
+    """Axes of `whole` are the leading ones."""
+    if not isinstance(whole, np.ndarray):
+        return part / whole if whole else part * 0
+    return part / _leading(np.where(whole > 0, whole, np.inf), part)
+
+
+def _leading(cells: Any, like: Any) -> Any:
+    return cells.reshape(cells.shape + (1,) * (np.ndim(like) - cells.ndim)) if isinstance(cells, np.ndarray) else cells
+
+
+class Summary(ABC):
+    """How to summarise a block, how to merge two summaries, and what number a summary stands for."""
+
+    within = Within()
+
+    @abstractmethod
+    def of(self, name: str, block: Block, spreads: dict[str, "Spread"]) -> Any:
+        """`spreads` is where a Mean leaves its rows, for the summaries that are centred on it."""
+
+    @abstractmethod
+    def merged(self, name: str, first: States, second: States, both: States) -> Any:
+        """`both` holds the merged summaries that come before this one."""
+
+    def value(self, state: Any) -> Any:
+        return state
+
+
+class Centre(NamedTuple):
+    """A mean in two parts, whose sum has more digits than a float."""
+
+    weight: Any
+    near: Any
+    rest: Any
+
+    def minus(self, other: "Centre") -> Any:
+        return (self.near - other.near) + (self.rest - other.rest)
+
+    def share_of(self, whole: "Centre", like: Any) -> Any:
+        return _leading(_share(self.weight, whole.weight), like)
+
+    def joined(self, other: "Centre") -> "Centre":
+        whole = Centre(self.weight + other.weight, 0, 0)
+        if isinstance(self.weight, np.ndarray):
+            swap = _leading(self.weight < other.weight, self.near)
+            base, apart = np.where(swap, other.near, self.near), other.minus(self)
+            shift = np.where(
+                swap, other.rest - apart * self.share_of(whole, base), self.rest + apart * other.share_of(whole, base)
+            )
+        else:
+            larger, smaller = (other, self) if self.weight < other.weight else (self, other)
+            base, shift = larger.near, larger.rest + smaller.minus(larger) * _share(smaller.weight, whole.weight)
+        near = base + shift
+        return Centre(whole.weight, near, shift - (near - base))
+
+
+class Spread:
+    """A term's values in one block, around their mean."""
+
+    def __init__(self, cells: Cells, values: np.ndarray) -> None:
+        self.cells, self.values = cells, values
+        self.near = cells.mean(values)
+        check_finite(cells.block, values, self.near)
+        self.rest = self.near * 0
+        if np.ndim(cells.total) or (len(values) and _is_close(values[0], self.near)):
+            # The rows are close together, so the mean's rounding matters. Equal rows get deviations of exactly zero.
+            self.near = self.near + cells.mean(values - cells.by_row(self.near))
+            self.rest = cells.mean(self.deviations)
+
+    @cached_property
+    def deviations(self) -> np.ndarray:
+        if np.ndim(self.cells.total):
+            return self.values - self.cells.by_row(self.near)
+        return less_row(self.values, self.near)
+
+    def uncentred_covariance(self) -> np.ndarray | None:
+        """From the values as they are, which saves a copy, where each mean is so small that at most two bits cancel."""
+        squares = self.near**2
+        if np.ndim(self.cells.total) or not len(self.values):
+            return None
+        if not (squares <= np.mean((self.values[:32] - self.near) ** 2, axis=0)).all():
+            return None
+        covariance = self.cells.mean(Outer(1, self.values, self.values)) - np.outer(self.near, self.near)
+        return covariance if (squares <= 3 * np.diagonal(covariance)).all() else None
+
+    @property
+    def centre(self) -> Centre:
+        return Centre(self.cells.total, self.near, self.rest)
+
+
+def _is_close(row: Any, mean: Any) -> bool:
+    close = abs(row - mean) < 1e-4 * abs(mean)
+    return bool(close.any() if isinstance(close, np.ndarray) else close)
+
+
+class Mean(Summary):
+    def __init__(self, term: Callable[..., Any], within: Within = Summary.within) -> None:
+        self.term, self.within = term, within
+
+    def of(self, name: str, block: Block, spreads: dict[str, Spread]) -> Centre:
+        cells = Cells(block, self.within)
+        values = self.term(*cells.block.columns)
+        if isinstance(values, Outer):
+            check_finite(block, np.zeros(1), mean := cells.mean(values))
+            return Centre(cells.total, mean, mean * 0)
+        spreads[name] = Spread(cells, values)
+        return spreads[name].centre
+
+    def merged(self, name: str, first: States, second: States, both: States) -> Centre:
+        return first[name].joined(second[name])
+
+    def value(self, state: Centre) -> Any:
+        return state.near + state.rest
+
+
+class Share(Summary):
+    """Of the total weight, in each cell."""
+
+    def __init__(self, within: Within) -> None:
+        self.within = within
+
+    def of(self, name: str, block: Block, spreads: dict[str, Spread]) -> Any:
+        return Cells(block, self.within).total
+
+    def merged(self, name: str, first: States, second: States, both: States) -> Any:
+        return first[name] + second[name]
+
+    def value(self, state: Any) -> Any:
+        return state / state.sum()
+
+
+class Covariance(Summary):
+    """Of the terms of two Means: entry by entry, or with `outer` as a matrix."""
+
+    def __init__(self, first: str, second: str, within: Within = Summary.within, outer: bool = False) -> None:
+        self.names, self.within, self.outer = (first, second), within, outer
+
+    def _times(self, a: Any, b: Any) -> Any:
+        return np.multiply.outer(a, b) if self.outer else a * b
+
+    def of(self, name: str, block: Block, spreads: dict[str, Spread]) -> Any:
+        a, b = (spreads[base] for base in self.names)
+        cells = a.cells
+        if self.outer and a is b and (moment := a.uncentred_covariance()) is not None:
+            _check_size(np.diagonal(moment), a)
+            return moment
+        if self.outer:
+            moment = cells.mean(Outer(1, a.deviations, b.deviations))
+        elif not np.ndim(cells.total) and cells.block.weights is None:
+            moment = _dot(a.deviations, b.deviations) / cells.total
+        else:
+            moment = cells.mean(a.deviations * b.deviations)
+        if a is b:
+            _check_size(np.diagonal(moment) if self.outer else moment, a)
+        return moment - self._times(a.rest, b.rest)
+
+    def merged(self, name: str, first: States, second: States, both: States) -> Any:
+        u, v = self.names
+        share, other = (part[u].share_of(both[u], first[name]) for part in (first, second))
+        apart = self._times(
+            second[u].minus(first[u]) * second[u].share_of(both[u], first[u].near), second[v].minus(first[v])
+        )
+        return share * (first[name] + apart) + other * second[name]
+
+
+class TotalVariance(Covariance):
+    """The sum of the variances of a vector's entries."""
+
+    def value(self, state: Any) -> Any:
+        return state.sum()
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> Any:
+    """In pieces short enough that BLAS does not wake its threads, which costs more than it saves here."""
+    if a.ndim > 1:
+        return np.einsum("i...,i...->...", a, b)
+    whole = len(a) - len(a) % 8192
+    rest = a[whole:] @ b[whole:]
+    return np.vecdot(a[:whole].reshape(-1, 8192), b[:whole].reshape(-1, 8192)).sum() + rest if whole else rest
+
+
+def _check_size(variance: Any, spread: Spread) -> None:
+    least, greatest = (variance.min(), variance.max()) if isinstance(variance, np.ndarray) else (variance, variance)
+    if not greatest < np.inf:
+        raise SymgenError(BEYOND_FLOATS.format("large"))
+    if least < 1e-290 and np.any((variance < 1e-290) & (spread.cells.sum(abs(spread.deviations)) > 0)):
+        raise SymgenError(BEYOND_FLOATS.format("small"))
+
+
+_GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(8)
+
+
+class Gap(Summary):
+    """mean(g(u)) - g(mean(u)), for the term u of a Mean and a smooth g. It has the sign of g''."""
+
+    def __init__(
+        self,
+        base: str,
+        g: Callable[..., Any],
+        slope: Callable[..., Any],
+        curvature: Callable[..., Any],
+        within: Within = Summary.within,
+    ) -> None:
+        self.base, self.g, self.slope, self.curvature, self.within = base, g, slope, curvature, within
+
+    def of(self, name: str, block: Block, spreads: dict[str, Spread]) -> Any:
+        spread = spreads[self.base]
+        cells, near = spread.cells, spread.near
+        plain = self.g is np.log and cells.block.weights is None and not np.ndim(near)
+        if not (plain and abs(mean := _sum_of_logs(spread.values) / cells.total) < np.inf):
+            check_finite(cells.block, heights := self.g(spread.values), mean := cells.mean(heights))
+        gap = mean - self.g(near)
+        if not (abs(gap) > 1e-3 * self._magnitude(near)).all():
+            above = self._above_tangent(spread.values, spread.deviations, cells.by_row(near))
+            gap = cells.mean(above) - self.curvature(near) * spread.rest**2 / 2
+        elif plain:
+            return gap
+        return np.where(_leading(cells.total, gap) > 0, gap, 0.0)[()]
+
+    def _magnitude(self, centre: Any) -> Any:
+        """What the rounding error of g near the centre is proportional to."""
+        return abs(self.g(centre)) + abs(self.slope(centre) * centre)
+
+    def _above_tangent(self, values: Any, deviations: Any, centre: Any) -> Any:
+        """g less its tangent at the centre. Where that cancels, Taylor's integral of g'' gives it instead."""
+        direct = self.g(values) - self.g(centre) - self.slope(centre) * deviations
+        places = zip((1 + _GAUSS_NODES) / 2, _GAUSS_WEIGHTS, strict=True)
+        close = (
+            sum(w * (1 - t) / 2 * self.curvature(centre + t * deviations) for t, w in places) * deviations * deviations
+        )
+        return np.where(abs(close - direct) < 16 * EPSILON * self._magnitude(centre), close, direct)[()]
+
+    def merged(self, name: str, first: States, second: States, both: States) -> Any:
+        whole = both[self.base]
+        centre, parts = whole.near + whole.rest, [(part[self.base], part[name]) for part in (first, second)]
+        if not np.ndim(centre) and min(own.weight for own, _ in parts):
+            gap = sum(own.weight * (gap + self.g(own.near)) for own, gap in parts) / whole.weight - self.g(centre)
+            if abs(gap) > 1e-2 * self._magnitude(centre):
+                return gap
+        total: Any = 0.0
+        for own, gap in parts:
+            share, above = own.share_of(whole, gap), self._above_tangent(own.near + own.rest, own.minus(whole), centre)
+            total = total + np.where(share > 0, share * (gap + above), 0.0)[()]
+        return total
+
+
+def _sum_of_logs(values: np.ndarray) -> Any:
+    """One logarithm for each product of eight. NaN if a product leaves the range of floats."""
+    whole = len(values) - len(values) % 8
+    try:
+        with np.errstate(over="raise", under="raise"):
+            products = np.multiply.reduce(values[:whole].reshape(8, -1))
+    except FloatingPointError:
+        return np.nan
+    return np.log(products).sum() + np.log(values[whole:]).sum()
+
+
+class Extreme(Summary):
+    """`pick` is np.minimum or np.maximum."""
+
+    def __init__(self, pick: np.ufunc, term: Callable[..., np.ndarray]) -> None:
+        self.pick, self.term = pick, term
+
+    def of(self, name: str, block: Block, spreads: dict[str, Spread]) -> Any:
+        return self.pick.reduce(self.term(*block.columns))
+
+    def merged(self, name: str, first: States, second: States, both: States) -> Any:
+        return self.pick(first[name], second[name])
+
+
+def check_finite(block: Block, values: Any, total: Any) -> None:
+    """Blame a row if a total of these values is not finite."""
+    if np.isfinite(total).all() if isinstance(total, np.ndarray) else abs(total) < np.inf:
+        return
+    place = np.unravel_index(np.argmin(np.isfinite(values)), values.shape)
+    row = np.concatenate([np.ravel(column[place[0]]) for column in block.columns])
+    if np.isfinite(values[place]) or np.any((abs(row) > 1e30) | ((row != 0) & (abs(row) < 1e-30))):
+        raise SymgenError(BEYOND_FLOATS.format("large"))
+    raise RowError(
+        block.row(int(place[0])),
+        f"the density is zero or infinite at {', '.join(map(number, row[:8]))}, so the likelihood has no maximum. "
+        "Correct or drop that row, or choose a family that allows it.",
+    )
+
+
+def summarise(summaries: Mapping[str, Summary], block: Block) -> dict[str, Any]:
+    spreads: dict[str, Spread] = {}
+    return {name: summary.of(name, block, spreads) for name, summary in summaries.items()}
+
+
+def merge(summaries: Mapping[str, Summary], first: States, second: States) -> States:
+    if not (first and second):
+        return first or second
+    both: dict[str, Any] = {}
+    for name, summary in summaries.items():
+        both[name] = summary.merged(name, first, second, both)
+    return both
+
+
+Weighed = tuple[float, States]
+"""The total weight of some rows, and their summaries' states."""
+
+
+def merge_weighed(summaries: Mapping[str, Summary], first: Weighed, second: Weighed) -> Weighed:
+    return first[0] + second[0], merge(summaries, first[1], second[1])
+
+
+def summarise_rows(summaries: Mapping[str, Summary], rows: Rows) -> Weighed:
+    """For rows that are checked already."""
+    return rows.reduce(lambda block: (block.total, summarise(summaries, block)), partial(merge_weighed, summaries))
+
+
+def values_of(summaries: Mapping[str, Summary], states: States) -> dict[str, Any]:
+    return {name: summary.value(states[name]) for name, summary in summaries.items()}

@@ -1,0 +1,1 @@
+"""The numerical solvers for what has no closed form."""

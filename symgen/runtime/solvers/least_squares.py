@@ -1,0 +1,186 @@
+"""Least squares by column-scaled QR, gathered in one pass, and refined where the conditioning calls for it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.data.summaries import BEYOND_FLOATS, Cells, Centre, Spread, States, Summary, Within
+from symgen.runtime.errors import SymgenError
+from symgen.runtime.linear import require_full_rank
+from symgen.runtime.rounding import EPSILON, tracks_rounding
+
+_ALWAYS_REFINED = 50_000
+"""With so few numbers, refinement takes no time that anyone notices."""
+
+
+def triangle(*parts: np.ndarray) -> np.ndarray:
+    """The square R with R^T R = A^T A, for A the parts one above another."""
+    stacked = np.vstack(parts)
+    rows, columns = stacked.shape
+    return np.asarray(np.linalg.qr(np.vstack([stacked, np.zeros((max(0, columns - rows), columns))]), "r"))
+
+
+class Triangle(NamedTuple):
+    centre: Centre
+    root: np.ndarray
+    """R^T R is the covariance."""
+    widths: tuple[int, ...]
+
+
+class Factor(Summary):
+    """The mean of some terms side by side, and a triangular factor of their covariance."""
+
+    def __init__(self, terms: Callable[..., tuple[np.ndarray, ...]], within: Within = Summary.within) -> None:
+        self.terms, self.within = terms, within
+
+    def of(self, name: str, block: Block, spreads: dict[str, Spread]) -> Triangle:
+        cells = Cells(block, self.within)
+        parts = self.terms(*cells.block.columns)
+        spread, weights = Spread(cells, np.column_stack(parts)), cells.block.weights
+        scaled = (spread.deviations - spread.rest) * np.sqrt(
+            (1 if weights is None else weights[:, None]) / (cells.total or 1)
+        )
+        return Triangle(spread.centre, _root(scaled), tuple(1 if part.ndim == 1 else part.shape[1] for part in parts))
+
+    def merged(self, name: str, first: States, second: States, both: States) -> Triangle:
+        a, b = first[name], second[name]
+        centre = a.centre.joined(b.centre)
+        share, other = (np.sqrt(part.centre.share_of(centre, 0)) for part in (a, b))
+        return Triangle(
+            centre, triangle(share * a.root, other * b.root, share * other * b.centre.minus(a.centre)), a.widths
+        )
+
+    def value(self, state: Triangle) -> "Moments":
+        return Moments(self, state.centre.near + state.centre.rest, state.root, state.widths)
+
+
+def _root(deviations: np.ndarray) -> np.ndarray:
+    """Well-conditioned columns lose nothing through their Gram matrix, which is several times faster than QR."""
+    gram = deviations.T @ deviations
+    scale = np.sqrt(gram.diagonal())
+    live = np.flatnonzero(scale)
+    if len(live) and scale[live].min() > 1e-140 and scale.max() < 1e140:
+        correlation = gram[np.ix_(live, live)] / scale[live] / scale[live, None]
+        if np.linalg.eigvalsh(correlation)[0] > 1e-3 and not deviations[:, scale == 0].any():
+            root = np.zeros(gram.shape)
+            root[np.ix_(live, live)] = np.linalg.cholesky(correlation).T * scale[live]
+            return root
+    return triangle(deviations)
+
+
+@dataclass(frozen=True)
+class Moments:
+    factor: Factor
+    mean: np.ndarray
+    root: np.ndarray
+    widths: tuple[int, ...]
+
+    def as_rows(self, *are_vectors: bool) -> Rows:
+        """A few rows of the terms that have this mean and covariance."""
+        spread = np.sqrt(len(self.root)) * self.root
+        parts = np.split(self.mean + np.vstack([spread, -spread]), np.cumsum(self.widths)[:-1], axis=1)
+        columns = (part if is_vector else part[:, 0] for part, is_vector in zip(parts, are_vectors, strict=True))
+        return Rows(tuple(columns), None, True)
+
+    def positions(self, terms: Sequence[int]) -> list[int]:
+        starts = np.cumsum([0, *self.widths])
+        return [k for term in terms for k in range(starts[term], starts[term + 1])]
+
+
+@tracks_rounding
+def mean_square(moments: Moments, constant: Any, *coefficients: Any) -> Any:
+    """The mean of r**2, or of r r^T, for r = constant + each coefficient times its term. Zero if it is all rounding."""
+    outputs = np.size(constant)
+    combination = np.hstack([np.reshape(part, (outputs, -1)) for part in coefficients]).T
+    residual = np.vstack([moments.mean @ combination + constant, moments.root @ combination])
+    noise = 4 * EPSILON * np.linalg.norm(abs(np.vstack([moments.mean, moments.root])) @ abs(combination), axis=0)
+    residual[:, np.linalg.norm(residual, axis=0) <= noise] = 0
+    square = residual.T @ residual
+    if (
+        not np.isfinite(square).all()
+        and np.isfinite(residual).all()
+        or (residual.any(axis=0) & (square.diagonal() < 1e-290)).any()
+    ):
+        raise SymgenError(BEYOND_FLOATS.format("small" if np.isfinite(square).all() else "large"))
+    return square if np.ndim(constant) else square[0, 0]
+
+
+def least_squares(
+    moments: Moments,
+    rows: Rows | None,
+    design: Sequence[int],
+    target: int,
+    intercept: bool,
+    names: Sequence[str],
+    refusal: str,
+) -> np.ndarray:
+    """A row of coefficients for each design column. With `intercept`, a column of ones comes first."""
+    inputs, outputs = moments.positions(design), moments.positions([target])
+    full = np.vstack([moments.mean, moments.root])[:, inputs + outputs]
+    if intercept:
+        full, names = np.column_stack([np.eye(len(full), 1), full]), ["the intercept", *names]
+    count = full.shape[1] - len(outputs)
+    reduced = triangle(full)
+    root = reduced[:count, :count]
+    condition = require_full_rank(root, names, refusal)
+    coefficients = linalg.solve_triangular(root, reduced[:count, count:])
+    misfit = np.linalg.norm(reduced[count:, count:]) / (np.linalg.norm(reduced[:count, count:]) or 1)
+    if rows is not None and (
+        len(rows) * count <= _ALWAYS_REFINED or EPSILON * condition * (1 + condition * misfit) > 1e-12
+    ):
+        for _ in range(4):
+            pull = _exact_pull(rows, moments.factor, design, target, coefficients, intercept)
+            change = np.nan_to_num(linalg.cho_solve((root, False), pull, check_finite=False), posinf=0, neginf=0)
+            coefficients = coefficients + change
+            if (abs(change) * condition <= 1e-3 * abs(coefficients)).all():
+                break
+    return coefficients
+
+
+def _exact_pull(
+    rows: Rows, factor: Factor, design: Sequence[int], target: int, coefficients: np.ndarray, intercept: bool
+) -> np.ndarray:
+    """The mean of x (y - x^T w), in twice the working precision: it is the small difference of large terms."""
+
+    def of_block(block: Block) -> tuple[list[np.ndarray], float]:
+        block = Cells(block, factor.within).block
+        parts = factor.terms(*block.columns)
+        x = np.column_stack([*[np.ones(len(block))] * intercept, *(parts[k] for k in design)])[:, :, None]
+        fitted, fitted_rest = _exact_product(x, -coefficients)
+        residual, rest = _exact_sum(
+            np.concatenate([parts[target].reshape(len(block), 1, -1), fitted], axis=1).swapaxes(0, 1)
+        )
+        rest = rest + fitted_rest.sum(axis=1)
+        if block.weights is not None:
+            rest = rest * block.weights[:, None]
+            residual, extra = _exact_product(residual, block.weights[:, None])
+            rest = rest + extra
+        pull, pull_rest = _exact_product(x, residual[:, None])
+        return [*_exact_sum(pull), (pull_rest + x * rest[:, None]).sum(axis=0)], block.total
+
+    pulls, total = rows.reduce(of_block, lambda a, b: ([*_exact_sum(np.array(a[0] + b[0]))], a[1] + b[1]))
+    return np.add(*_exact_sum(np.array(pulls))) / total
+
+
+def _exact_product(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rounded product and what rounding lost, by Dekker's splitting."""
+    a_high, b_high = (part * 134217729.0 - (part * 134217729.0 - part) for part in (a, b))
+    a_low, b_low, product = a - a_high, b - b_high, a * b
+    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
+def _exact_sum(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Along the first axis: the rounded sum and what rounding lost."""
+    lost = np.zeros(terms.shape[1:])
+    while len(terms) > 1:
+        half = len(terms) // 2
+        a, b = terms[:half], terms[half : 2 * half]
+        total = a + b
+        from_b = total - a
+        lost = lost + ((a - (total - from_b)) + (b - from_b)).sum(axis=0)
+        terms = np.concatenate([total, terms[2 * half :]])
+    return terms.sum(axis=0), lost

@@ -1,0 +1,229 @@
+"""Safeguarded Newton ascent from one starting point."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symgen.runtime.ranges import Range
+from symgen.runtime.rounding import EPSILON
+from symgen.runtime.solvers.surface import Surface
+
+MAX_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Peak:
+    """Where a climb ended."""
+
+    point: np.ndarray
+    height: float
+    converged: bool
+    width: np.ndarray
+    """How far each coordinate can move before the height falls appreciably."""
+    heading: np.ndarray
+    """The last few real steps, on the chart. Where the climb did not converge, it shows what runs away."""
+    stride: np.ndarray
+    """That step, in the coordinates themselves."""
+
+
+class Direction(NamedTuple):
+    step: np.ndarray
+    gain: float
+    """What the step adds to the height, if the surface is quadratic."""
+    concave: bool
+    inverse: np.ndarray
+    """Of minus the Hessian, with zeros for the pinned coordinates."""
+
+
+def newton_direction(gradient: np.ndarray, hessian: np.ndarray, free: np.ndarray) -> Direction | None:
+    """Newton's step, turned uphill where the surface is not concave. None where the slopes are not finite."""
+    block = np.ix_(free, free)
+    slope, curvature = gradient[free], -hessian[block]
+    if not (np.isfinite(slope).all() and np.isfinite(curvature).all()):
+        return None
+    scale = np.sqrt(abs(curvature.diagonal()))
+    scale = np.where(scale > 1e-150, scale, np.where(slope == 0, 1.0, 1e-3 * abs(slope)))
+    if not np.isfinite(scaled := curvature / scale / scale[:, None]).all():
+        return None
+    strengths, axes = np.linalg.eigh(scaled)
+    inverse, step = np.zeros(hessian.shape), np.zeros(len(gradient))
+    inverse[block] = (axes / np.maximum(abs(strengths), 1e-14)) @ axes.T / scale / scale[:, None]
+    step[free] = inverse[block] @ slope
+    return Direction(step, float(step[free] @ slope / 2), bool((strengths > 1e-14).all()), inverse)
+
+
+def plain_newton(slopes: Callable[..., Any], allowed: Range) -> tuple[np.ndarray, float] | None:
+    """One coordinate on a half line, in a tenth of a Climb's time. It gives up unless all goes by the book."""
+    if not (math.isfinite(allowed.low) and allowed.high == math.inf):
+        return None
+    distance, last = np.float64(1), math.inf
+    for _ in range(12):
+        height, (slope,), ((curvature,),) = slopes(None, allowed.low + distance)
+        bend = curvature * distance + slope
+        step = max(-1.5, min(1.5, -slope / bend if bend < 0 else math.copysign(1.5, slope)))
+        if not abs(slope) < math.inf or not 1e-4 < (distance := distance * math.exp(step)) < 1e4:
+            return None
+        if abs(step) < 1e-8 and bend < 0:
+            return (np.array([allowed.low + distance]), float(height)) if abs(step) <= last**1.5 < 1e-3 else None
+        last = abs(step)
+    return None
+
+
+class Climb:
+    """One ascent. A coordinate is pinned when the caller says so, or when it reaches a closed end."""
+
+    def __init__(self, surface: Surface, start: np.ndarray, pinned: np.ndarray | None = None) -> None:
+        self.surface = surface
+        self.free = np.ones(len(start), bool) if pinned is None else ~pinned
+        self.heading = np.where(surface.charted, np.sign(start - surface.middle()) * 1e-3, 0.0)
+        self.stride = np.zeros(len(start))
+        self._left_from: dict[int, float] = {}
+        self._releases = 0
+        self._go(start)
+
+    def run(self) -> Peak:
+        for _ in range(MAX_STEPS):
+            if self.direction is None or self.height == np.inf:
+                break
+            if not (self._advance() or self._release()):
+                converged = self._is_maximum()
+                # Right beside a closed end the slopes may all be rounding.
+                nearer = np.where(self.point - self.surface.low < self.surface.high - self.point, -1.0, 1.0)
+                if converged or not self._pin(nearer * self.free):
+                    return self._peak(converged)
+        return self._peak(False)
+
+    def _go(self, point: np.ndarray) -> None:
+        self.point = point
+        self.height, gradient, hessian = self.surface.slopes(point)
+        self.direction = newton_direction(gradient, hessian, self.free) if np.isfinite(self.height) else None
+
+    def _width(self) -> np.ndarray:
+        width = np.sqrt(self.direction.inverse.diagonal()) if self.direction else np.ones(len(self.point))
+        return np.where(self.surface.charted | self.surface.circular, np.minimum(width, 1), width)
+
+    def _resolution(self) -> np.ndarray:
+        """The shortest step that a float can take."""
+        return np.nan_to_num(4 * EPSILON * abs(self.point) / self.surface.stretch(self.point)[0], posinf=0)
+
+    def _advance(self) -> bool:
+        assert self.direction is not None
+        step, gain, concave, _ = self.direction
+        reach = abs(step) / np.maximum(self._width(), 1e-300)
+        if concave and (reach < 0.03).all():
+            if (abs(step) <= 1e-8 * self._width() + self._resolution()).all():
+                return False
+            # So near the top, heights may differ by less than their rounding. The slopes still tell.
+            before = self.point, self.height, self.direction
+            self._go(self.surface.moved(self.point, step))
+            if self.direction is not None and self.direction.gain < 0.5 * gain:
+                return True
+            self.point, self.height, self.direction = before
+        return self._pin(step) or self._line_search(step, gain if concave else 0.0)
+
+    def _line_search(self, step: np.ndarray, gain: float) -> bool:
+        surface = self.surface
+        longest = abs(step[surface.charted | surface.circular]).max(initial=0)
+        first = step = step * min(1.0, 3 / longest) if longest else step
+        for attempt in range(60):
+            if (abs(step) <= self._resolution()).all():
+                return False
+            if (best := self._trusted_height(step, self.height)) > self.height:
+                break
+            step = step / (2 if attempt < 3 else 8)
+        else:
+            return False
+        # A surface that rises more than a quadratic would is worth a longer stride.
+        for _ in range(6 if step is first and not 0 < best - self.height < 1.2 * gain or longest > 3 else 0):
+            if (further := self._trusted_height(2 * step, best)) <= best:
+                break
+            step, best = 2 * step, further
+        point = surface.moved(self.point, step)
+        relative = (point - self.point) / np.maximum(abs(point) + abs(self.point), 1e-300)
+        self.heading = 0.7 * self.heading + np.where(surface.charted, step, 2 * relative)
+        self.stride = point - self.point
+        self._go(point)
+        return True
+
+    def _trusted_height(self, step: np.ndarray, to_beat: float) -> float:
+        """A long step, or a slight gain, counts only if the gain is more than rounding."""
+        point = self.surface.moved(self.point, step)
+        if not ((point > self.surface.low) & (point < self.surface.high) | ~self.free).all():
+            return -np.inf
+        height = self.surface.height(point)
+        far = np.where(self.surface.charted, abs(step) > 1.5, abs(point) > 4 * abs(self.point)).any()
+        if height > to_beat and (far or height < to_beat + 1e-5) and height < np.inf:
+            return height if height - self.surface.height_noise(point) > to_beat else -np.inf
+        return height
+
+    def _pin(self, step: np.ndarray) -> bool:
+        """Jump to a closed end that the climb is making for, if it is no lower."""
+        surface = self.surface
+        for k in np.flatnonzero(np.where(step > 0, surface.closed[1], surface.closed[0]) & (abs(step) > 0.3)):
+            point = self.point.copy()
+            point[k] = surface.high[k] if step[k] > 0 else surface.low[k]
+            if surface.height(point) >= self.height - 8 * EPSILON * (1 + abs(self.height)) and self._releases < 4:
+                self._left_from[int(k)] = self.point[k]
+                self.free[k], self.heading = False, np.where(np.arange(len(step)) == k, step, 0.0)
+                self._go(point)
+                return True
+        return False
+
+    def _release(self) -> bool:
+        """Leave a closed end, if the surface rises away from it."""
+        for k, origin in self._left_from.items():
+            for share in (0.3, 1e-2, 1e-4, 1e-6, 1e-9):
+                point = self.point.copy()
+                point[k] += share * (origin - point[k])
+                if self.surface.height(point) > self.height + 4 * EPSILON * (1 + abs(self.height)):
+                    del self._left_from[k]
+                    self.free[k], self._releases = True, self._releases + 1
+                    self._go(point)
+                    return True
+        return False
+
+    def _is_maximum(self) -> bool:
+        """Whether the slope is zero, and rounding cannot account for that."""
+        if self.direction is None or not self.direction.concave:
+            return False
+        noise = np.where(self.free, self.surface.gradient_noise(self.point), 0)
+        doubt = abs(self.direction.inverse) @ noise
+        allowed = 1e-7 * self._width() + 4 * doubt + self._resolution()
+        settled = (doubt <= 1e-3 * self._width()).all() and (abs(self.direction.step) <= allowed).all()
+        return bool(settled) and not self._rises_further()
+
+    def _rises_further(self) -> bool:
+        """On a slope that flattens out for ever, the width grows so fast that every step looks small beside it."""
+        assert self.direction is not None
+        unbounded = self.free & ~self.surface.charted & ~self.surface.circular
+        width = self._width()
+        for k in np.flatnonzero(unbounded & (abs(self.point) > 10) & (width > 100 * abs(self.point))):
+            further = self.point + (np.arange(len(width)) == k) * np.sign(self.point) * 0.05 * width
+            if self.surface.height(further) > self.height - 1e-5:
+                self.heading = np.sign(further - self.point)
+                return True
+        if not (self.stride * unbounded).any():
+            return False
+        # The inverse Hessian turns the last stride towards the flattest direction.
+        stride = np.where(unbounded, self.stride, 0) / abs(self.stride * unbounded).max()
+        way = self.direction.inverse @ stride
+        probe = self.surface.moved(self.point, 0.05 * way / np.sqrt(way @ stride))
+        return self.surface.height(probe) > self.height - 1e-5
+
+    def _peak(self, converged: bool) -> Peak:
+        width = self._width() * self.surface.stretch(self.point)[0]
+        if converged and self.direction is not None:
+            return Peak(
+                self.surface.moved(self.point, self.direction.step),
+                self.height + self.direction.gain,
+                True,
+                width,
+                self.heading,
+                self.stride,
+            )
+        return Peak(
+            self.point, -np.inf if np.isnan(self.height) else self.height, False, width, self.heading, self.stride
+        )

@@ -1,0 +1,92 @@
+"""Newton's method for the coefficients of a linear predictor, in which each row's log-density is concave."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from symgen.runtime.data.rows import Outer, Rows
+from symgen.runtime.data.summaries import summarise_rows, values_of
+from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.linear import require_full_rank
+from symgen.runtime.ranges import Range
+from symgen.runtime.rounding import EPSILON, Rounded, value_part
+from symgen.runtime.solvers.least_squares import Factor, triangle
+from symgen.runtime.solvers.newton import Climb
+from symgen.runtime.solvers.surface import Surface
+
+_PILOT_ROWS_PER_COLUMN = 200
+
+
+def regression(
+    height: Callable[..., Any],
+    slopes: Callable[..., tuple[Any, Any, Any]],
+    rows: Rows,
+    names: Sequence[str],
+    subject: str,
+) -> np.ndarray:
+    """The first column of `rows` is the design. The functions take the predictor and the other columns."""
+    pilot = max(2000, _PILOT_ROWS_PER_COLUMN * len(names))
+    root = _root_of(rows.thinned(pilot))
+    scale = np.linalg.norm(root, axis=0)
+    basis = np.eye(len(names))
+    if not scale.all() or np.linalg.cond(root / scale) > 300 or abs(np.log10(scale)).max() > 50:
+        # The Hessian squares the design's condition number, so work in an orthonormal basis of its columns.
+        root = _root_of(rows)
+        refusal = (
+            f"No estimate of {subject} exists: many values fit equally well, as {{place}}. Drop one of those columns, "
+            "or add rows."
+        )
+        require_full_rank(root, names, refusal)
+        scale, basis = np.linalg.norm(root, axis=0), linalg.solve_triangular(root, basis)
+        rows = rows.prepared(lambda design, *others: (design @ basis, *others))
+    surface = _surface(height, slopes, rows, len(names))
+    start = np.zeros(len(names))
+    if surface.on(pilot) is not surface and (first := Climb(surface.on(pilot), start).run()).converged:
+        start = first.point if surface.height(first.point) > -np.inf else start
+    peak = Climb(surface, start).run()
+    if peak.converged:
+        return basis @ peak.point
+    speed = abs(basis @ peak.stride) * scale
+    running = [names[k] for k in np.flatnonzero(speed >= 0.05 * speed.max()).tolist()]
+    raise SymgenError(
+        f"No estimate of {subject} exists: the likelihood keeps rising as the coefficient{'s' * (len(running) > 1)} of "
+        f"{listed(running)} grow{'s' * (len(running) == 1)} without bound. That happens when they separate the "
+        "outcomes, or "
+        "predict some rows exactly. Drop such a column, merge its rare values, or add rows."
+    )
+
+
+def _root_of(rows: Rows) -> np.ndarray:
+    summaries = {"design": Factor(lambda design, *_: (design,))}
+    states = summarise_rows(summaries, rows)[1]
+    moments = values_of(summaries, states)["design"]
+    return triangle(moments.mean, moments.root)
+
+
+def _surface(
+    height: Callable[..., Any], slopes: Callable[..., tuple[Any, Any, Any]], rows: Rows, count: int
+) -> Surface:
+    def predictor(design: np.ndarray, point: tuple[Any, ...]) -> Any:
+        coefficients = np.array([value_part(part) for part in point])
+        eta = design @ coefficients
+        return Rounded(eta, EPSILON * (abs(design) @ abs(coefficients))) if isinstance(point[0], Rounded) else eta
+
+    def profile(rows: Rows, *point: Any) -> Any:
+        return rows.means(lambda design, *others: (height(predictor(design, point), *others),))[0]
+
+    def derivatives(rows: Rows, *point: Any) -> tuple[Any, Any, Any]:
+        def terms(design: np.ndarray, *others: np.ndarray) -> tuple[Any, ...]:
+            value, slope, curvature = slopes(predictor(design, point), *others)
+            bent = design * np.sqrt(np.maximum(-value_part(curvature), 0) + np.zeros(len(design)))[:, None]
+            return (
+                value,
+                slope[:, None] * design if isinstance(slope, Rounded) else Outer(slope, design),
+                Outer(-1, bent, bent),
+            )
+
+        value, gradient, hessian = rows.means(terms)
+        return value, [gradient[k] for k in range(count)], hessian
+
+    return Surface(profile, derivatives, {str(k): Range() for k in range(count)}, rows)

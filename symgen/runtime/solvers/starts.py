@@ -1,0 +1,81 @@
+"""Starting points at any scale of the data, found by sweeping each coordinate across the floats."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from symgen.runtime.solvers.surface import Surface
+
+_NEAR = np.array([0.4, 0.8, 1.3, 2, 3, 4])
+_OFFSETS = np.concatenate([_NEAR, np.arange(6, 40, 2.0), np.arange(40, 340, 20.0)])
+_OFFSETS = np.concatenate([-_OFFSETS[::-1], [0], _OFFSETS])
+_LEVELS = np.linspace(0, 1, 41)
+
+
+def starting_points(surface: Surface, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """The most promising first. `anchors` holds, by coordinate, the values that put some row at a centre."""
+    point = surface.middle()
+    for k, name in enumerate(surface.names):
+        if len(usable := _inside(surface, k, anchors.get(name))):
+            point[k] = np.median(usable)
+    for _ in range(2 * len(point)):
+        lines = _sweeps(surface, point, anchors)
+        own = surface.heights(point[None])[0]
+        points, heights = max(lines, key=lambda line: line[1].max())
+        if not heights.max() > own + 0.1:
+            break
+        # A plateau runs on for ever, so take its nearest point.
+        good = np.flatnonzero(heights >= heights.max() - 0.02)
+        point = points[good[np.argmin(abs(np.arcsinh(points[good]) - np.arcsinh(point)).sum(axis=1))]]
+    return [point, *other_hills(surface, point, anchors), *_scattered(surface, point, anchors)]
+
+
+def other_hills(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """The tops of the hills that lie along each coordinate from a point, apart from the highest."""
+    found = []
+    for points, heights in _sweeps(surface, point, anchors):
+        padded = np.concatenate([[-np.inf], heights, [-np.inf]])
+        tops = np.flatnonzero((heights > padded[:-2] + 1e-9) & (heights >= padded[2:]))
+        tops = tops[np.argsort(-heights[tops])][:6]
+        found += [points[top] for top in tops if len(tops) > 1 and heights[top] > heights.max() - 3]
+    return found
+
+
+def _scattered(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """Seeded points around a point: hills need not lie along a coordinate."""
+    if len(point) == 1:
+        return []
+    random = np.random.default_rng(0)
+    steps = random.normal(0, 1.5, (60 * len(point), len(point)))
+    points = surface.moved(point, np.where(surface.charted, steps, steps * np.maximum(abs(point) / 2, 1)))
+    for k, name in enumerate(surface.names):
+        if len(usable := _inside(surface, k, anchors.get(name))):
+            points[:, k] = random.choice(usable, len(points))
+    heights = np.where(surface.inside(points), surface.heights(points), -np.inf)
+    groups = np.array_split(np.arange(len(points)), 3 * len(point) - 3)
+    return [points[group[np.argmax(heights[group])]] for group in groups]
+
+
+def _inside(surface: Surface, k: int, values: np.ndarray | None) -> np.ndarray:
+    values = np.empty(0) if values is None else values
+    return values[(values > surface.low[k]) & (values < surface.high[k])]
+
+
+def _sweeps(
+    surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each coordinate: the points along it, in order, and their heights."""
+    lines = []
+    for k, name in enumerate(surface.names):
+        if surface.circular[k]:
+            values = np.linspace(-np.pi, np.pi, 24, endpoint=False)
+        elif surface.charted[k]:
+            values = surface.moved(point, np.outer(_OFFSETS, np.arange(len(point)) == k))[:, k]
+        else:
+            values = np.concatenate([np.sinh(_OFFSETS), point[k] + _NEAR, point[k] - _NEAR])
+        if len(usable := _inside(surface, k, anchors.get(name))):
+            values = np.concatenate([values, np.quantile(usable, _LEVELS, method="nearest")])
+        values = np.unique(_inside(surface, k, values))
+        lines.append(np.where(np.arange(len(point)) == k, values[:, None], point))
+    heights = surface.heights(np.concatenate(lines))
+    return list(zip(lines, np.split(heights, np.cumsum([len(line) for line in lines])[:-1]), strict=True))

@@ -1,0 +1,117 @@
+"""A function to maximise over a box, seen through a chart that keeps every step inside the box."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from symgen.runtime.data.rows import Rows
+from symgen.runtime.ranges import Range
+from symgen.runtime.rounding import Rounded, error_part
+
+
+class Surface:
+    """`profile(rows, *point)` is the height, and `slopes(rows, *point)` the height, gradient and Hessian.
+
+    A coordinate with a finite end moves on the logarithm of its distance from that end, and one with two on
+    the logit, so a step means the same at any scale of the data. `batched` says that `profile` takes many
+    points at once.
+    """
+
+    def __init__(
+        self,
+        profile: Callable[..., Any],
+        slopes: Callable[..., Any],
+        ranges: Mapping[str, Range],
+        rows: Rows | None,
+        batched: bool = True,
+    ) -> None:
+        self._profile, self._slopes, self.ranges, self.rows = profile, slopes, ranges, rows
+        self.names, self._batched = list(ranges), batched
+        self.low = np.array([-np.inf if r.circular else r.low for r in ranges.values()], float)
+        self.high = np.array([np.inf if r.circular else r.high for r in ranges.values()], float)
+        self.circular = np.array([r.circular for r in ranges.values()])
+        self.closed = np.array([[not r.circular and r.ends[k] in "[]" for r in ranges.values()] for k in (0, 1)])
+        self.charted = np.isfinite(self.low) | np.isfinite(self.high)
+        self.two_sided = np.isfinite(self.low) & np.isfinite(self.high)
+
+    def on(self, count: int) -> "Surface":
+        """The same surface for about `count` rows."""
+        if self.rows is None or len(self.rows) <= 2 * count:
+            return self
+        return Surface(self._profile, self._slopes, self.ranges, self.rows.thinned(count), self._batched)
+
+    def softened(self, softness: float) -> "Surface":
+        profile, slopes = (partial(function, softness=softness) for function in (self._profile, self._slopes))
+        return Surface(profile, slopes, self.ranges, self.rows, self._batched)
+
+    @cached_property
+    def _few_rows(self) -> Rows | None:
+        return self.rows and self.rows.thinned(32)
+
+    def height(self, point: np.ndarray) -> float:
+        height = float(self._profile(self.rows, *point))
+        return -np.inf if np.isnan(height) else height
+
+    def heights(self, points: np.ndarray) -> np.ndarray:
+        """At each row of `points`, less their rounding error: far out, a formula can be all noise."""
+        if not self._batched:
+            return np.nan_to_num(
+                [self.height(point) - self.height_noise(point) for point in points],
+                nan=-np.inf,
+                posinf=-np.inf,
+                neginf=-np.inf,
+            )
+        heights = self._profile(self.rows and self.rows.upright(), *points.T)
+        noise = error_part(self._profile(self._few_rows and self._few_rows.upright(), *map(Rounded, points.T)))
+        return np.nan_to_num(heights - noise + np.zeros(len(points)), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+
+    def height_noise(self, point: np.ndarray) -> float:
+        return float(error_part(self._profile(self._few_rows, *map(Rounded, point))))
+
+    def slopes(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The height, and the gradient and Hessian on the chart."""
+        height, gradient, hessian = self._slopes(self.rows, *point)
+        stretch, bend = self.stretch(point)
+        gradient = np.array(gradient, float) * stretch
+        return (
+            float(height),
+            gradient,
+            np.array(hessian, float) * stretch * stretch[:, None] + np.diag(gradient * bend),
+        )
+
+    def gradient_noise(self, point: np.ndarray) -> np.ndarray:
+        gradient = self._slopes(self._few_rows, *map(Rounded, point))[1]
+        return np.array([error_part(part) for part in gradient], float) * self.stretch(point)[0]
+
+    def stretch(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The chart's first derivative, and its second over its first."""
+        above, below = 1 / (point - self.low), 1 / (self.high - point)
+        stretch = np.where(self.charted, 1 / (above + below), 1.0)
+        return stretch, stretch * (above - below)
+
+    def moved(self, point: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """The point after a step on the chart. `step` may hold several steps, one a row."""
+        above, below = point - self.low, self.high - point
+        growth, width = np.expm1(step), above + below
+        # A short step is added to the point, to keep its digits; a long one is measured from the nearer end.
+        short = point + growth / (1 / above + np.exp(step) / below)
+        odds = np.log(above / below) + step
+        from_low = self.low + np.where(self.two_sided, width * special.expit(odds), above * np.exp(step))
+        from_high = self.high - np.where(self.two_sided, width * special.expit(-odds), below * np.exp(-step))
+        long = np.where(odds < 0, from_low, from_high)
+        return np.where(step == 0, point, np.where(self.charted, np.where(abs(step) < 0.5, short, long), point + step))
+
+    def inside(self, points: np.ndarray) -> Any:
+        return ((points > self.low) & (points < self.high)).all(axis=-1)
+
+    def middle(self) -> np.ndarray:
+        """A point of no particular merit: the middle of a range, or a unit from its one end."""
+        low, high = (
+            self.low + np.maximum(1, 1e-6 * abs(self.low)),
+            self.high - np.maximum(1, 1e-6 * abs(self.high)),
+        )
+        one_sided = np.where(np.isfinite(self.low), low, np.where(np.isfinite(self.high), high, 0.0))
+        return np.where(self.two_sided, self.low / 2 + self.high / 2, one_sided)

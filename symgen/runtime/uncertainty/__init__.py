@@ -1,0 +1,1 @@
+"""Standard errors, intervals, tests, information and divergence, in numbers."""

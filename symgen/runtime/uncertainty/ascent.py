@@ -1,0 +1,207 @@
+"""The greatest log-likelihood with some entries held: quasi-Newton steps that keep within every limit."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.rounding import EPSILON
+from symgen.runtime.uncertainty.curvature import Curvature
+
+_PATH_NODES, _PATH_WEIGHTS = np.polynomial.legendre.leggauss(6)
+
+
+class Crest(NamedTuple):
+    drop: float
+    """Below the maximum. Infinite where no point meets the limits, and NaN where the start has no likelihood."""
+    place: np.ndarray
+    metric: np.ndarray
+    """Times its transpose, the inverse of the curvature that the climb has learnt."""
+
+
+class Ascent:
+    """A place is a point in standard errors from the estimate, on a chart: `origin + basis @ place`.
+
+    The chart takes the logarithm or the logit of an entry that an open end bends, and leaves the others.
+    """
+
+    def __init__(self, curvature: Curvature) -> None:
+        self.curvature, self._limits, entries = curvature, curvature.limits, curvature.entries
+        point, low, high = entries.point, entries.low, entries.high
+        basis = np.hstack([curvature.along, curvature.off])
+        stretch = 1 / (1 / (point - low) + 1 / (high - point))
+        bent = np.linalg.norm(basis, axis=1) / stretch
+        self.charted = (bent > 1e-3) & (bent < 1e4) & ~self._limits.tied & (entries.closed + entries.definite == 0)
+        self._low, self._high, self._bounded = low, high, np.isfinite(low + high) & self.charted
+        self._end, self._side = np.where(np.isfinite(low), low, high), np.where(np.isfinite(low), 1, -1)
+        self.origin, self.basis = self.chart(point), basis / np.where(self.charted, stretch, 1)[:, None]
+        slopes = self._limits.slopes(point)
+        self._watched = ~slopes[:, self.charted].any(axis=1)
+        self._slopes, self._any_limit = slopes[self._watched] @ self.basis, self._watched.any()
+        self._slack = 1e-9 * np.linalg.norm(self._slopes, axis=1) + 8 * EPSILON * abs(slopes[self._watched]) @ abs(
+            point
+        )
+        self.start = Crest(0.0, np.zeros(basis.shape[1]), np.eye(basis.shape[1]))
+        self._by_path, self.noise = False, 0.0
+        self._measure_noise()
+
+    def chart(self, point: np.ndarray) -> np.ndarray:
+        above = np.where(np.isfinite(self._low), np.log(point - self._low), 0)
+        return np.where(self.charted, above - np.where(np.isfinite(self._high), np.log(self._high - point), 0), point)
+
+    def point(self, charted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """And the chart's stretch there."""
+        stretch = np.exp(self._side * charted)
+        point = self._end + self._side * stretch
+        if self._bounded.any():
+            above = (self._high - self._low) * special.expit(charted)
+            point = np.where(self._bounded, self._low + above, point)
+            stretch = np.where(self._bounded, above * special.expit(-charted), stretch)
+        return np.where(self.charted, point, charted), np.where(self.charted, stretch, 1.0)
+
+    def climb(self, held: np.ndarray, values: np.ndarray, start: np.ndarray, metric: np.ndarray) -> Crest:
+        """With the entries `held` at `values`, which are on the chart."""
+        kinked = self.curvature.entries.likelihood.scored
+        metric = self.start.metric if kinked else metric
+        if (place := self._restored(held, values, start, metric)) is None:
+            return Crest(np.inf, start, metric)
+        drop, slope = self._fall(place, held, values)
+        if len(held) == len(self.origin) or not np.isfinite(drop):
+            return Crest(drop if np.isfinite(drop) or len(held) == len(self.origin) else np.nan, place, metric)
+        for _ in range(300 + 10 * len(place)):
+            step, blocked = self._step(held, values, place, slope, metric, keep=True)
+            gain = slope @ metric @ step if step is not None else np.nan
+            if not gain > (1e-9 if kinked else 1e-7) + self.noise:
+                return Crest(drop - np.maximum(gain, 0) / 2, place, metric)
+            if not (found := self._line_search(held, values, place, metric, step, drop, gain, blocked)):
+                if kinked or gain < 1e-4 + 100 * self.noise:
+                    return Crest(drop, place, metric)
+                break
+            length, place, drop, new_slope = found
+            metric, slope = _updated(metric, length * step, (slope - new_slope) @ metric), new_slope
+        return Crest(np.nan, place, metric)
+
+    def refusal(self, held: np.ndarray) -> SymgenError:
+        return SymgenError(
+            f"The likelihood could not be maximised with {listed([self.curvature.entries.name(k) for k in held[:6]])} "
+            "held away from the estimate: it may be unbounded there. Use method='wald', add rows, or fix a parameter."
+        )
+
+    def _fall(self, place: np.ndarray, held: np.ndarray, values: np.ndarray) -> tuple[float, np.ndarray]:
+        """The drop from the maximum, and the log-likelihood's gradient."""
+        charted = self.origin + self.basis @ place
+        charted[held] = values
+        point, stretch = self.point(charted)
+        point = np.minimum(np.maximum(point, self._low), self._high)
+        height, gradient = self.curvature.evaluate(point)
+        drop, slope = self.curvature.top - height, (gradient * stretch) @ self.basis
+        if self._by_path and drop < np.inf:
+            way = point - (top := self.curvature.entries.point)
+            drop = -_PATH_WEIGHTS @ [self.curvature.evaluate(top + way * (1 + t) / 2)[1] @ way for t in _PATH_NODES] / 2
+        return drop if np.isfinite(slope.sum()) or len(held) == len(point) else np.inf, slope
+
+    def _measure_noise(self) -> None:
+        """Where heights are small differences of large terms, the integral of the gradient may keep more digits."""
+        curvature, nothing = self.curvature, np.empty(0, int)
+        way = np.cos(np.arange(len(self.start.place))) * (np.arange(len(self.start.place)) < curvature.along.shape[1])
+        if curvature.entries.likelihood.scored or not way.any():
+            self.noise = curvature.rounding
+            return
+        for self._by_path in (False, True):
+            drops = [self._fall(0.003 * j * way / np.linalg.norm(way), nothing, nothing)[0] for j in (-2, -1, 1, 2)]
+            scatter = max(abs(np.dot(drops, [1, -4, -4, 1])), abs(drops[0] + drops[3] - 0.006**2)) / 4
+            self.noise = np.nan_to_num(scatter, nan=0, posinf=0) + curvature.rounding * (not self._by_path)
+            if self.noise < 1e-5:
+                return
+        if self.noise > 3e-3:
+            raise SymgenError(
+                "No profile interval was found: near the estimate the log-likelihood is lost to rounding. Centre and "
+                "rescale the data, or use method='wald'."
+            )
+
+    def _line_search(
+        self, held: np.ndarray, values: np.ndarray, place: np.ndarray, metric: np.ndarray, step: np.ndarray,
+        drop: float, gain: float, blocked: bool,
+    ) -> tuple[float, np.ndarray, float, np.ndarray] | None:  # fmt: skip
+        """The weak Wolfe conditions, which let the metric learn a kink."""
+        way, short, long, best = metric @ step, 0.0, np.inf, None
+        length = min(1.0, 4 / (abs(self.basis @ way)[self.charted].max(initial=0) + 1e-300))
+        for _ in range(30):
+            trial = place + length * way
+            if self._any_limit and (self._limits.curved or length > 1):
+                trial = self._restored(held, values, trial, metric)
+            lower, slope = (np.inf, way) if trial is None else self._fall(trial, held, values)
+            if lower < drop - 1e-4 * length * gain:
+                short, best = length, (length, trial, lower, slope)
+                if blocked or slope @ way < 0.9 * gain or length >= 16:
+                    break
+            else:
+                long = length
+            length = 2 * length if long == np.inf else (short + long) / 2 if short else long / 3
+        return best
+
+    def _restored(self, held: np.ndarray, values: np.ndarray, place: np.ndarray, metric: np.ndarray) -> Any:
+        """The nearest place that meets the limits. None if there is none."""
+        for _ in range(30):
+            if (step := self._step(held, values, place, 0 * place, metric)[0]) is None:
+                return None
+            place = place + (way := metric @ step)
+            if not self._limits.curved or abs(way).max() < 1e-7:
+                return place
+        return None
+
+    def _step(
+        self, held: np.ndarray, values: np.ndarray, place: np.ndarray, slope: np.ndarray, metric: np.ndarray,
+        keep: bool = False,
+    ) -> tuple[Any, bool]:  # fmt: skip
+        """Newton's step in the metric's units, under the linearised limits, and whether an inequality bent it.
+
+        With `keep` the place meets the limits already, and what rounding has left is not chased.
+        """
+        rows, step = self.basis[held], slope @ metric
+        missing = 0 * values if keep else values - self.origin[held] - rows @ place
+        if not self._any_limit and len(held) == 1:
+            row = rows[0] @ metric
+            return step + row * ((missing[0] - row @ step) / (row @ row)), False
+        point, count = self.point(self.origin + self.basis @ place)[0], self._limits.equalities
+        margins = self._limits.margins(point)[self._watched]
+        slopes = self._limits.slopes(point)[self._watched] @ self.basis if self._limits.curved else self._slopes
+        if not (np.isfinite(margins).all() and np.isfinite(slopes).all()):
+            return None, False
+        rows, missing = np.vstack([rows, slopes[:count]]) @ metric, np.append(missing, -margins[:count] * (not keep))
+        sizes = np.linalg.norm(rows, axis=1) + 1e-300
+        rows, missing = rows / sizes[:, None], missing / sizes
+        inverse = rows.T if len(rows) == 1 else np.linalg.pinv(rows, 1e-11)
+        step = step + inverse @ (missing - rows @ step)
+        if (abs(rows @ step - missing) > 1e-6 * (1 + abs(missing).max())).any():
+            return None, False
+        margins = np.maximum(margins[count:], 0) if keep else margins[count:]
+        slopes, slack = slopes[count:], self._slack[count:]
+        short, extra, met = -margins - slopes @ (metric @ step), 0 * step, np.zeros(len(slopes), bool)
+        while (broken := ~met & (short - slopes @ (metric @ extra) > slack)).any():
+            met |= broken
+            walls = slopes[met] @ metric
+            sizes = np.linalg.norm(walls, axis=1) + 1e-300
+            needs = (short - slack / 2 * (not keep))[met]
+            found = _least_distance((walls - walls @ inverse @ rows) / sizes[:, None], needs / sizes)
+            if found is None:
+                return None, True
+            extra = found
+        return step + extra, bool(met.any())
+
+
+def _least_distance(walls: np.ndarray, needs: np.ndarray) -> np.ndarray | None:
+    """The shortest x with walls @ x >= needs, by Lawson and Hanson's reduction to non-negative least squares."""
+    size = needs.max()
+    system, target = np.vstack([walls.T, needs / size]), np.eye(walls.shape[1] + 1)[-1]
+    residual = system @ optimize.nnls(system, target, maxiter=30 * len(needs) + 100)[0] - target
+    return -residual[:-1] / residual[-1] * size if residual[-1] < -1e-13 else None
+
+
+def _updated(metric: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """BFGS as a product, damped where the surface is not concave. Both vectors are in the metric's units."""
+    square, bend = step @ step, step @ change
+    if bend < 0.05 * square:
+        change, bend = change + (0.05 - bend / square) * step, 0.05 * square
+    return metric + (metric @ step)[:, None] * (step / np.sqrt(bend * square) - change / bend)

@@ -1,0 +1,174 @@
+"""The shape of a log-likelihood at its maximum: which limits hold it, and how it falls away along and off them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from symgen.runtime.errors import SymgenError, listed, require
+from symgen.runtime.rounding import EPSILON
+from symgen.runtime.uncertainty.likelihood import Entries, Limits, jacobian_of
+
+MOST_COVARIANCE_ENTRIES = 3000
+
+
+class Curvature:
+    """The columns of `along` keep every active limit, and each is one standard error long.
+
+    Each column of `off` leaves one active limit, by as much as lowers the log-likelihood by one.
+    """
+
+    def __init__(self, entries: Entries) -> None:
+        self.entries, point = entries, entries.point
+        require(
+            len(point) <= MOST_COVARIANCE_ENTRIES,
+            f"This fit has {len(point)} parameters, and standard errors and intervals are limited to "
+            f"{MOST_COVARIANCE_ENTRIES}. Fit fewer columns or categories at a time.",
+        )
+        self.top, gradient = entries.evaluate(point)
+        require(
+            np.isfinite(self.top) and np.isfinite(gradient).all(),
+            "The log-likelihood has no finite slope at the estimate, so it gives no standard error or interval. "
+            "If the data are very large or small, change the units; else fix the parameter that is at a limit.",
+        )
+        widths = _filled(entries, np.array([self._width(k, gradient) for k in range(len(point))]))
+        self.rounding = EPSILON * (abs(self.top) + 16 * abs(point) @ abs(gradient))
+        """The least error in a height."""
+        self.limits = limits = Limits(entries, widths)
+        slopes = limits.slopes(point)
+        active = limits.margins(point) <= abs(slopes) @ (1e-7 * widths + 8 * EPSILON * abs(point))
+        active[: limits.equalities] = True
+        self._active, self._pulls = np.flatnonzero(active), np.zeros(len(slopes))
+        free, self.off, self.by_edges = np.eye(len(point)), np.empty((len(point), 0)), np.empty((len(point), 0))
+        if active.any():
+            sizes = np.linalg.norm(slopes[active] * widths, axis=1) + 1e-300
+            rows = slopes[active] * widths / sizes[:, None]
+            free, away = linalg.null_space(rows, 1e-9), widths[:, None] * np.linalg.pinv(rows, 1e-9)
+            free[np.linalg.norm(free, axis=1) < 1e-7] = 0
+            pulls = -gradient @ away
+            self._pulls[active] = pulls / sizes
+            self.off = away / np.where(self._active < limits.equalities, 1, np.maximum(pulls, 1e-3))
+            self.by_edges = self.off[:, np.isin(self._active, limits.edges)]
+        self.regular: Any = free.any(axis=1)
+        """The entries that can move while every active limit holds."""
+        self.along = self._whitened(widths[:, None] * free) if free.size else free
+        self.on_edge = ~self.regular & (abs(self.by_edges) > 1e-9 * widths[:, None]).any(axis=1)
+        if not entries.likelihood.scored and (abs(gradient @ self.along) > 0.1).any():
+            raise SymgenError(
+                "These values are not at a maximum of the likelihood, to the precision that standard errors and "
+                "intervals need. Fit to convergence, or centre and rescale the data."
+            )
+
+    def covariance(self) -> np.ndarray:
+        """An edge is missed by an exponential amount, with the mean `by_edges`. A closed end has no variance."""
+        root = np.hstack([self.along, self.by_edges * self.on_edge[:, None]])
+        root[~(self.regular | self.on_edge)] = np.nan
+        return root @ root.T if root.size else np.full((len(root),) * 2, np.nan)
+
+    def evaluate(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """The Lagrangian of the equalities: on them it is the log-likelihood, and it holds their bending too."""
+        height, gradient = self.entries.evaluate(point)
+        if not (self.limits.curved and (count := self.limits.equalities)):
+            return height, gradient
+        pulls = self._pulls[:count]
+        return height + pulls @ self.limits.margins(point)[:count], gradient + pulls @ self.limits.slopes(point)[:count]
+
+    def _width(self, k: int, gradient: np.ndarray) -> float:
+        """Roughly how far one entry moves, alone, before the log-likelihood changes by one."""
+        entries, point = self.entries, self.entries.point
+        below, above = point[k] - entries.low[k], entries.high[k] - point[k]
+        side, longest = 1 if above >= below else -1, min(max(above, below) / 2, 1e150)
+        step = 0.02 * (min(below, above, abs(point[k]) or 1) or min(longest, 1))
+        short, long, moved = 0.0, np.inf, point.copy()
+        for _ in range(80):
+            moved[k] = point[k] + side * step
+            change = abs(entries.evaluate(moved)[1][k] - gradient[k]) * step
+            if not (below and above) or (entries.room(moved) != entries.room(point)).any():
+                change += (gradient[k] * step) ** 2
+            if not change and (entries.formulas(moved) != entries.formulas(point)).any() and step > 1e20:
+                return np.nan
+            if 1e-4 < change < 0.3 or (change < 0.3 and step >= longest) or long < 2 * short:
+                break
+            short, long = (step, long) if change < 0.3 else (short, step)
+            step = min(step * np.clip(np.sqrt(0.01 / change), 1e-6, 1e6) if change < np.inf else step / 30, longest)
+            step = step if short < step < long else np.sqrt(short * long)
+        return step / np.sqrt(change) if 1e-4 < change < 0.3 else step
+
+    def _whitened(self, basis: np.ndarray) -> np.ndarray:
+        """Measure the curvature again in the basis that it suggests, until no digits are lost to conditioning."""
+        for _ in range(8):
+            information, doubt = self._information(basis)
+            if not np.isfinite(information).all():
+                break
+            strengths, axes = np.linalg.eigh(information)
+            flattest = basis @ axes[:, 0] / np.linalg.norm(basis, axis=1).clip(1e-300)
+            floor = max(doubt, 1e-12) * abs(strengths).max()
+            basis = basis @ (axes / np.sqrt(np.maximum(abs(strengths), floor)))
+            sharp = floor < 1e-7 * strengths[0] and strengths[-1] < 1e4
+            if sharp or (0.3 < strengths[0] <= strengths[-1] < 3 and doubt < 0.01):
+                return basis
+            if strengths[0] < -10 * floor or not np.isfinite(basis).all():
+                break
+        named: Any = np.flatnonzero(abs(flattest) > 0.3 * abs(flattest).max()) if np.isfinite(information).all() else []
+        names = listed([self.entries.name(k) for k in named[:6]]) or "the parameters"
+        raise SymgenError(
+            f"No standard error or interval was found: at the estimate, the log-likelihood's curvature in {names} is "
+            "zero, undefined or lost to rounding. Centre and rescale the data, add rows, or fix a parameter."
+        )
+
+    def _information(self, basis: np.ndarray) -> tuple[np.ndarray, float]:
+        """In this basis, with its error as a share of its size."""
+        entries, likelihood = self.entries, self.entries.likelihood
+        if not likelihood.scored:
+            return self._bending(lambda point: self.evaluate(point)[1], basis)
+        information, mean = np.zeros((basis.shape[1],) * 2), np.zeros(basis.shape[1])
+        reach = max(
+            1e-6, (1e3 * EPSILON * abs(entries.point) / np.linalg.norm(basis, axis=1).clip(1e-300))[self.regular].max()
+        )
+        ends = [[entries.arrays(entries.point + side * reach * way) for side in (1, -1)] for way in basis.T]
+        for weights, heights in likelihood.scored():
+            scores = np.array([heights(*above) - heights(*below) for above, below in ends]) / (2 * reach)
+            scores[:, ~np.isfinite(scores).all(axis=0) & (weights < 1e-9 * weights.sum())] = 0
+            information, mean = information + (scores * weights) @ scores.T, mean + scores @ weights
+        # Scores that do not average zero show a jump in the density, of which they know nothing.
+        if not likelihood.prior and (mean**2 > 1 + 0.01 * likelihood.n * information.diagonal()).any():
+            return information * np.nan, 0.0
+        if prior := likelihood.prior:
+            information = information + self._bending(lambda point: entries.part(prior, point)[1], basis)[0]
+        return information, 0.0
+
+    def _bending(self, gradient: Callable[[np.ndarray], np.ndarray], basis: np.ndarray) -> tuple[np.ndarray, float]:
+        """Minus the Hessian, by extrapolated differences. Long steps beat rounding, and short ones a nearby limit."""
+        point, best = self.entries.point, (np.full((basis.shape[1],) * 2, np.nan), np.inf)
+        scale = np.linalg.norm(basis, axis=1).clip(1e-300)[:, None]
+        inverse = np.linalg.pinv(basis / scale, 1e-15)
+
+        def differences(reach: float) -> np.ndarray:
+            above, below = point + reach * basis.T, point - reach * basis.T
+            changes = np.array([gradient(b) - gradient(a) for a, b in zip(above, below, strict=True)]) @ basis
+            missed = inverse @ (((above - below).T - 2 * reach * basis) / scale)  # The steps are rounded.
+            return np.linalg.solve(2 * reach * np.eye(len(missed)) + missed.T, changes)
+
+        for reach in (4e-3, 0.2, 1e-4, 3e-6):
+            try:
+                coarse, fine = differences(reach), differences(reach / 2)
+            except np.linalg.LinAlgError:
+                continue
+            found, size = (4 * fine - coarse) / 3, abs(fine).max() or 1.0
+            # Where the two differ only as smooth functions do, the extrapolation's error is the square of that.
+            apart = abs(fine - coarse).max() / size
+            doubt = max(abs(found - found.T).max() / size, apart**2 if apart < reach**2 else apart)
+            best = ((found + found.T) / 2, doubt) if doubt < best[1] else best
+            if best[1] < 1e-8:
+                break
+        return best
+
+
+def _filled(entries: Entries, widths: np.ndarray) -> np.ndarray:
+    """An entry that only moves limits is as wide as moves them as much as the other entries do."""
+    if not np.isnan(widths).any():
+        return widths
+    slopes = abs(jacobian_of(entries.formulas, entries.point, np.nan_to_num(widths, nan=np.nanmax([*widths, 1e-300]))))
+    matched = np.nansum(slopes * widths, axis=1).max() / slopes.max(axis=0)
+    return np.where(np.isnan(widths), np.where(matched > 0, matched, 1), widths)
