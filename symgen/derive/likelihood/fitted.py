@@ -58,7 +58,7 @@ def _rows(write: Writer, fit: Fit, variable: Variable, errors: Mapping[str, Any]
                 length in fit.axes.categories or fit.axes.columns.get(length, ("", None))[1]
                 for length in map(str, variable.shape)
             )
-            spread = [np.asarray(errors[variable.name])[place]] if errors else []
+            spread = [float(np.asarray(errors[variable.name])[place])] if errors else []
             cells: list[Prose] = [("none",) if np.isnan(error) else (_number(error),) for error in spread]
             label = say("{} ({})", name, ", ".join(map(str, labels))) if named else (name,)
             rows.append((label, (_number(value),), *cells))
