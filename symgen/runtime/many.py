@@ -34,7 +34,7 @@ class Fits:
         self._weights: Any = None if weights is None else np.array(as_numbers(weights, "the weight"), float)
         count, kernels = len(self._samples), estimator.kernels
         require(
-            weights is None or self._weights.ndim < 2 or len(weights) == count,
+            self._weights is None or self._weights.ndim < 2 or len(weights) == count,
             f"There are {count} samples. Give one weight for each position, or a row of weights for each sample.",
         )
         self.failures: dict[int, str] = {}
