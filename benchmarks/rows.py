@@ -31,7 +31,7 @@ def scalar(
 
 
 def multivariate_normal(random: np.random.Generator, size: int) -> Contest:
-    data = random.normal(size=(size, 50)) @ random.normal(size=(50, 50)) + random.normal(size=50)
+    data = random.normal(size=(size, 50)) @ random.normal(size=(50, 50)) + random.normal(0, 100, 50)
     estimator = sg.mle(sg.catalog.multivariate_normal).compile()
 
     def peer() -> Any:

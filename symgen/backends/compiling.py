@@ -12,27 +12,8 @@ from typing import Any
 
 SECONDS_TO_LOAD = 1
 SECONDS_TO_COMPILE = 3
-_HEADER = 'import numba\n\n\n@numba.njit(nogil=True, cache=True, error_model="numpy")\n'
+_HEADER = 'import numba\nimport numpy\n\n\n@numba.njit(nogil=True, cache=True, error_model="numpy")\n'
 _forgone = Counter[str]()
-
-MESSAGES = """\
-def loop(moves, factors, breaks, found):
-    states, n = factors.shape
-    message, reached = found[:, 0].copy(), found[:, 0].copy()
-    for t in range(n - 1):
-        for j in range(states):
-            reached[j] = message[j] * factors[j, t]
-        top = 0.0
-        for k in range(states):
-            total = 0.0
-            for j in range(states):
-                total += moves[k, j] * reached[j]
-            message[k] = total
-            top = max(top, total)
-        scale = 1 / top
-        for k in range(states):
-            found[k, t + 1] = message[k] = 1.0 if breaks[t + 1] else message[k] * scale
-"""
 
 
 def when_worthwhile(source: str, seconds_saved: float, backend: str) -> Any:

@@ -1,15 +1,17 @@
 """Threads and compiled loops, as the runtime's back end."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from symgen.backends.compiling import MESSAGES, when_worthwhile
+from symgen.backends.compiling import when_worthwhile
 from symgen.backends.fusion import FusedSummaries, loop_of
+from symgen.backends.loops import MESSAGES, SCORES
 from symgen.backends.settings import current_settings
-from symgen.backends.threads import in_threads
+from symgen.backends.threads import in_threads, one_blas_thread
 from symgen.runtime.data.passes import Backend
 
 LEAST_TASKS = 3
@@ -23,6 +25,10 @@ class LocalBackend(Backend):
     def mapped(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterable[Any]:
         return map(work, tasks) if len(tasks) < LEAST_TASKS else in_threads(work, tasks, current_settings().threads)
 
+    def in_charge(self, size: int) -> AbstractContextManager[None]:
+        """Once woken, BLAS's threads spin for a tenth of a second, and would take the cores from the next pass."""
+        return one_blas_thread() if size >= LEAST_FUSED else nullcontext()
+
     def distant(self, values: Any) -> Any:
         from symgen.backends.partitions import partitioned
 
@@ -35,6 +41,12 @@ class LocalBackend(Backend):
         loop = loop_of(kernels.summaries.__globals__.get("__source__", ""), kernels.fingerprint)
         compiled = loop and when_worthwhile(loop.source, size * SAVED_PER_NUMBER, backend)
         return FusedSummaries(loop, compiled, kernels.summaries(*constants), constants) if loop and compiled else None
+
+    def fused_scores(self, size: int) -> Callable[..., Any] | None:
+        backend = current_settings().backend
+        if backend == "numpy" or (backend == "auto" and size < LEAST_FUSED):
+            return None
+        return when_worthwhile(SCORES, size * SAVED_PER_NUMBER, backend)
 
     def fused_messages(self, size: int) -> Callable[..., Any] | None:
         backend = current_settings().backend

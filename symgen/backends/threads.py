@@ -18,7 +18,7 @@ _limits: list[Any] = []
 
 def in_threads(work: Callable[[Any], Any], tasks: Sequence[Any], threads: int) -> Iterator[Any]:
     """In order, and only a few ahead, so that memory stays flat."""
-    with _one_blas_thread():
+    with one_blas_thread():
         if threads == 1 or threading.current_thread().name.startswith(_NAME):
             yield from map(work, tasks)
             return
@@ -48,7 +48,7 @@ def _blas() -> Any:
 
 
 @contextmanager
-def _one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     """Also on one thread of ours: BLAS's sums depend on how it splits them."""
     with _lock:
         _limits.append(None if _limits else _blas().limit(limits=1))

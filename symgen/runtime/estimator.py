@@ -78,7 +78,8 @@ class Estimator:
             rows, totals = sample.rows, self.summarise(sample)
         if not totals.n:
             raise SymgenError("There is nothing to fit: the data has no rows, or none with any weight. Add data.")
-        return self._finish(*self.solve(totals, rows), totals, rows)
+        with backend().in_charge(rows.size if rows else 0):
+            return self._finish(*self.solve(totals, rows), totals, rows)
 
     @np.errstate(all="ignore")
     def fit_many(

@@ -76,6 +76,18 @@ def test_the_fused_loop_gives_numpys_result(monkeypatch, compiled, offset, weigh
         assert fused.params["mu"] == pytest.approx(plain.params["mu"], rel=1e-15, abs=1e-14)
 
 
+@pytest.mark.parametrize(("name", "bad"), [("normal", np.inf), ("normal", np.nan), ("bernoulli", 0.5), ("poisson", -1)])
+def test_fused_scores_are_numpys_and_check_the_rows(name, bad):
+    random = np.random.default_rng(0)
+    data, labels = 1.0 * (random.random((400, 20)) < 0.4), random.integers(3, size=400)
+    fit = sg.classifier(sg.independent(getattr(sg.catalog, name))).compile().fit(data, labels)
+    plain, fused = (sg.using(backend=backend)(fit.predict_proba)(data) for backend in ("numpy", "numba"))
+    assert fused == pytest.approx(plain, rel=1e-11) and (fused != plain).any()
+    data[321, 7] = bad
+    with sg.using(backend="numba"), pytest.raises(sg.SymgenError, match="row 321.*column 7"):
+        fit.predict(data)
+
+
 def test_a_loop_is_written_for_any_family_and_cached(monkeypatch, tmp_path):
     monkeypatch.setenv("SYMGEN_CACHE", str(tmp_path))
     x, t = sp.symbols("x t")

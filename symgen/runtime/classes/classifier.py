@@ -18,6 +18,7 @@ from symgen.runtime.classes.scoring import normalise
 from symgen.runtime.data.distinct import distinct_labels, first_row_with
 from symgen.runtime.data.inputs import as_column, as_numbers, as_weights
 from symgen.runtime.data.labels import Coded, as_labels
+from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
@@ -138,7 +139,8 @@ class Classifier(ClassEstimator):
         classes = _classes(labels, weights, classes)
         names = [f"class {label!r}" for label in classes.tolist()]
         solver = ClassSolver(self.kernels, sample, constants)
-        found = solver.best(Labelled(sample, Coded(by_row[0], classes), names, partial(self.check, sample)))
+        with backend().in_charge(sample.rows.size):
+            found = solver.best(Labelled(sample, Coded(by_row[0], classes), names, partial(self.check, sample)))
         sizes = found.weights
         if counts is not None:
             sizes = np.array([np.sum((labels == label) * (1 if weights is None else weights)) for label in classes])

@@ -20,6 +20,7 @@ from symgen.runtime.classes.kernels import ClassKernels, Params
 from symgen.runtime.classes.scoring import Scorer
 from symgen.runtime.classes.shares import Shares
 from symgen.runtime.classes.squarem import CONVERGED, Advance, Geometry, Summit, ascend
+from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.data.streamed import total_weight
 from symgen.runtime.errors import RowError, SymgenError, listed, require
@@ -132,7 +133,7 @@ class LatentEstimator(ClassEstimator):
         )
         require(isinstance(starts, Integral) and starts > 0, "starts must be a whole number from 1 up.")
         em.sample.rows.reduce(partial(self.check, em.sample), np.add)
-        with self._progress() as report:
+        with self._progress() as report, backend().in_charge(em.sample.rows.size):
 
             def watched(advance: Advance) -> Advance:
                 def reported(params: Params) -> tuple[float, Params]:

@@ -48,8 +48,12 @@ class ClassEstimator:
             return
         self.check(sample, first)
         scorer, separated = Scorer(self.kernels, params, sample.constants, first, relative), self.kernels.separated
+        fused = scorer.fused(sample.rows) if relative else None
 
         def of_block(block: Block) -> None:
+            if fused and (scores := fused(block)) is not None:
+                use(block, scores)
+                return
             self.check(sample, block, separated.plain if scorer.is_linear and separated else ())
             scores = scorer.scores(block)
             if scorer.is_linear and not np.isfinite(scores[0].sum()):
@@ -59,7 +63,8 @@ class ClassEstimator:
                 scores += scorer.base(block)
             use(block, scores)
 
-        scorer.in_cache(sample.rows).reduce(of_block, np.add)
+        rows = scorer.in_cache(sample.rows)
+        replace(rows, block_rows=max(rows.block_length, 2**13 * bool(fused))).reduce(of_block, np.add)
 
     def score_table(self, sample: Sample, params: Params, relative: bool = False) -> np.ndarray:
         table = np.empty((self.kernels.count(params), len(sample.rows)))

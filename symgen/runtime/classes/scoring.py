@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.classes.kernels import ClassKernels, Params, Separated
+from symgen.runtime.data.passes import backend
 from symgen.runtime.data.rows import BLOCK_ROWS, Block, Rows, less_row
 from symgen.runtime.errors import RowError
 
@@ -92,8 +93,10 @@ class Scorer:
     def in_cache(self, rows: Rows) -> Rows:
         """In blocks so short that their features and scores stay in the cache."""
         np.setbufsize(1024)  # NumPy copies axes that are shorter than its buffer. The caller's errstate restores it.
+        if self.is_linear and not any(self.squares):  # No features are made, so longer calls cost nothing.
+            return replace(rows, block_rows=min(2 * rows.block_length, max(BLOCK_ROWS // len(self.members), 2048)))
         width = len(self.members) + sum(weights.shape[1] for weights in self._weights) * self.is_linear
-        return replace(rows, block_rows=min(rows.block_length, max(BLOCK_ROWS // width, 2048)))
+        return replace(rows, block_rows=min(rows.block_length, max(3 * BLOCK_ROWS // 2 // width, 2048)))
 
     def pieces(self, block: Block) -> list[np.ndarray] | None:
         """For each term its entries, and then those of its square if it has one. Rows run along the last axis."""
@@ -133,6 +136,39 @@ class Scorer:
             part = (piece.T @ weights.T.copy()).T if by_row else weights * piece if len(piece) == 1 else weights @ piece
             scores = np.add(part, scores, out=None if by_row else part, order="C")
         return scores
+
+    def fused(self, rows: Rows) -> Callable[[Block], np.ndarray | None] | None:
+        """Relative scores and the check of the support in one loop. A block that fails the check gets None."""
+        family, separated = self.kernels.kernels, self._separated
+        if not separated or separated.plain != family.columns or self.squares not in ([""], ["each"]):
+            return None
+        (allowed,) = family.widest_support(*self.reference.columns, *self.constants)
+        is_simple = not (np.ndim(allowed.low) or np.ndim(allowed.high) or allowed.circular or family.data_constraints)
+        if not (is_simple and (allowed.step is None or (allowed.step == 1 and allowed.low % 1 == 0))):
+            return None
+        if (loop := backend().fused_scores(rows.size)) is None:
+            return None
+        low = allowed.low if allowed.ends[0] == "[" else np.nextafter(allowed.low, np.inf)
+        high = allowed.high if allowed.ends[1] == "]" else np.nextafter(allowed.high, -np.inf)
+        slopes, curves, *_ = (*self._weights, np.empty((0, 1)))
+        arguments = (
+            self.origin(0)[1].copy(),
+            slopes,
+            curves,
+            self._bias.ravel(),
+            float(low),
+            float(high),
+            bool(allowed.step),
+        )
+
+        def scores_of(block: Block) -> np.ndarray | None:
+            entries, scores = block.columns[0].reshape(len(block), -1), np.empty((len(slopes), len(block)))
+            if not entries.flags.c_contiguous:
+                return None
+            entries.flags.writeable = False  # It is a view. One type of array means one compilation.
+            return None if loop(entries, *arguments, scores) or not np.isfinite(scores[0].sum()) else scores
+
+        return scores_of
 
     def log_densities(self, block: Block) -> np.ndarray:
         return log_densities(self.kernels, self.members, self.constants, block)

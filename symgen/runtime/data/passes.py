@@ -1,6 +1,7 @@
 """Where the work of a pass over the data is done. An exported module does it all here, in plain NumPy."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from symgen.runtime.errors import SymgenError
@@ -13,6 +14,10 @@ class Backend:
         """The results in the order of the tasks, however they are shared out."""
         return map(work, tasks)
 
+    def in_charge(self, size: int) -> AbstractContextManager[None]:
+        """Around a whole fit of `size` numbers, for what must hold between its passes too."""
+        return nullcontext()
+
     def distant(self, values: Any) -> Any:
         """A Dask collection, as a column that stays on the workers."""
         raise SymgenError("An exported module does not read Dask data. Use symgen's own estimator, or .compute().")
@@ -20,6 +25,10 @@ class Backend:
     def fused_summaries(self, kernels: Any, constants: Sequence[Any], size: int) -> Callable[..., Any] | None:
         """A quicker way to summarise `size` numbers: from a block, its classes and their number, to each one's total
         weight and states. It returns None for a block that it cannot do accurately."""
+        return None
+
+    def fused_scores(self, size: int) -> Callable[..., Any] | None:
+        """For `size` numbers, a loop that scores rows by a polynomial, and counts the entries outside a range."""
         return None
 
     def fused_messages(self, size: int) -> Callable[..., Any] | None:

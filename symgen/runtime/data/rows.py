@@ -135,7 +135,8 @@ class Rows:
     @property
     def block_length(self) -> int:
         width = max(math.prod(column.shape[1:]) for column in self.columns)
-        return self.block_rows or max(BLOCK_ROWS // width, _LEAST_BLOCK_ROWS)
+        # Vectors take more calls a block, and threads gain only where each call is long.
+        return self.block_rows or max(BLOCK_ROWS * min(width, 2) // width, _LEAST_BLOCK_ROWS)
 
     def blocks(self, starts: Sequence[int] | None = None) -> Iterator[Block]:
         length = self.block_length
