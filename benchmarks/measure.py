@@ -6,6 +6,7 @@ import time
 import timeit
 import tracemalloc
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from statistics import median
 from typing import Any
@@ -48,17 +49,19 @@ class Result:
 
 def measure(row: Row) -> Result:
     contest = row.contest(np.random.default_rng(0), row.size)
-    calls = {name: symgen.using(backend=name)(contest.ours) for name in ("numpy", "numba")}
-    calls |= {"peer": contest.peer} | ({"fastest": contest.fastest} if contest.fastest else {})
+    calls = {"numpy": contest.ours, "numba": contest.ours, "peer": contest.peer}
+    calls |= {"fastest": contest.fastest} if contest.fastest else {}
     expected = list(contest.peer())
     for name, call in calls.items():
-        for found, right in zip(call(), expected, strict=True):
+        with _backend_of(name):
+            results = call()
+        for found, right in zip(results, expected, strict=True):
             # Relative to the largest entry, since a vector's other entries may be near zero.
             if not np.max(np.abs(found - right)) <= row.tolerance * np.max(np.abs(right)):
                 raise SystemExit(f"{name} finds {found}, and {row.peer_name} finds {right}.")
-    larger = symgen.using(backend="numpy")(row.contest(np.random.default_rng(0), 10 * row.size).ours)
+    larger = row.contest(np.random.default_rng(0), 10 * row.size).ours
     calls |= {"read": contest.data.max, "larger": larger}
-    seconds = dict(zip(calls, _interleaved(*calls.values()), strict=True))
+    seconds = _interleaved(calls)
     seconds["fastest"] = min(seconds.get("fastest", np.inf), seconds["peer"])
     return Result(
         seconds, _peak_megabytes(calls["numpy"]), seconds["larger"] / seconds["numpy"], _peak_megabytes(larger)
@@ -74,22 +77,28 @@ def measure_derivations() -> tuple[float, float]:
     return seconds, import_seconds
 
 
-def _interleaved(*calls: Callable[[], Any]) -> list[float]:
+def _backend_of(contender: str) -> AbstractContextManager[None]:
+    return symgen.using(backend="numba" if contender == "numba" else "numpy")
+
+
+def _interleaved(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
     """Each call's median time. They take turns, so that a change in the machine's load meets them all."""
-    batches = [max(1, int(BATCH_SECONDS / timeit.timeit(call, number=1))) for call in calls]
 
-    def timed(call: Callable[[], Any], batch: int) -> float:
+    def timed(name: str, batch: int) -> float:
         time.sleep(REST_SECONDS)
-        return timeit.timeit(call, number=batch) / batch
+        with _backend_of(name):
+            return timeit.timeit(calls[name], number=batch) / batch
 
-    rounds = [list(map(timed, calls, batches)) for _ in range(ROUNDS)]
-    return [median(times) for times in zip(*rounds, strict=True)]
+    batches = {name: max(1, int(BATCH_SECONDS / timed(name, 1))) for name in calls}
+    rounds = [{name: timed(name, batch) for name, batch in batches.items()} for _ in range(ROUNDS)]
+    return {name: median(times[name] for times in rounds) for name in calls}
 
 
 def _peak_megabytes(call: Callable[[], Any]) -> float:
     tracemalloc.start()
     try:
-        output = sum(np.asarray(part).nbytes for part in call())
+        with _backend_of("numpy"):
+            output = sum(np.asarray(part).nbytes for part in call())
         return (tracemalloc.get_traced_memory()[1] - output) / 1e6
     finally:
         tracemalloc.stop()

@@ -59,6 +59,7 @@ class Batch:
 
     def __init__(self) -> None:
         self.settled = np.empty(0, bool)
+        self.has_searched = False
         self._start: Any = 0.0
         """On the chart, the middle of the last batch's maxima. Samples tend to be alike."""
 
@@ -83,7 +84,7 @@ class Batch:
         """Newton's method on the logarithm or logit of each bounded coordinate, with a step back where it falls."""
         if not proved or options.keys() - {"anchors"} or any(allowed.circular for allowed in ranges.values()):
             raise NeedsSingleFits
-        count = len(self.settled)
+        count, self.has_searched = len(self.settled), True
 
         def stacked(parts: Sequence[Any]) -> np.ndarray:
             return np.array([np.broadcast_to(part, count) for part in parts], float)

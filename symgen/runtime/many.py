@@ -2,19 +2,21 @@
 
 import operator
 from collections.abc import Iterator, Mapping
-from copy import deepcopy
+from contextlib import suppress
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
 
 from symgen.runtime.batches import Batch, NeedsSingleFits, estimates_side_by_side, runs_side_by_side
 from symgen.runtime.data.inputs import as_numbers
+from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.errors import RowError, SymgenError, require
 from symgen.runtime.fit import Fit
 from symgen.runtime.names import ByName
 
-_NUMBERS_IN_A_BATCH = 2**17
+_NUMBERS_IN_A_BATCH = 2**18
 _FIRST_BATCH = 64
 """Samples that show the others where to start."""
 
@@ -86,17 +88,21 @@ class Fits:
             return
         weights, total = (None, table.shape[1]) if weights is None else (weights[weights > 0], weights.sum())
         stride = max(_NUMBERS_IN_A_BATCH // table.shape[1], 1)
-        batch, starts = Batch(), [0, *range(min(_FIRST_BATCH, stride), len(table), stride), len(table)]
-        for own in map(slice, starts, starts[1:]):
-            try:
-                found = estimates_side_by_side(
-                    kernels, table[own].T.astype(float, copy=False), weights, first.constants, batch
-                )
-            except NeedsSingleFits:
-                return
+        starts = [0, *range(min(_FIRST_BATCH, stride), len(table), stride), len(table)]
+        leading, *others = map(slice, starts, starts[1:])
+
+        def fill(own: slice, batch: Batch) -> None:
+            samples = table[own].T.astype(float, copy=False)
+            found = estimates_side_by_side(kernels, samples, weights, first.constants, batch)
             self.log_likelihood[own] = total * found[-1]
             for values, part in zip(self.params.values(), found, strict=False):
                 values[own] = part
+
+        with suppress(NeedsSingleFits):
+            fill(leading, guide := Batch())
+            # A search makes many short calls, and threads would only wait for each other.
+            mapped = map if guide.has_searched else backend().mapped
+            list(mapped(lambda own: fill(own, copy(guide)), others))
 
     def _fit_singly(self, indices: list[int]) -> None:
         fits: dict[int, Fit] = {}
@@ -127,6 +133,8 @@ def _own_samples(samples: Any) -> Any:
     """A copy: one array where the samples have one length, and else a list."""
     if isinstance(samples, np.ma.MaskedArray):
         samples = as_numbers(samples, "the samples")
+    if type(samples) is np.ndarray and samples.ndim > 1 and samples.size > 8 * _NUMBERS_IN_A_BATCH:
+        return _copied_in_parts(samples)
     listed_by_hand = isinstance(samples, list | tuple)
     try:
         table: Any = np.array(samples)
@@ -140,6 +148,14 @@ def _own_samples(samples: Any) -> Any:
         table is not None and (isinstance(table, list) or table.ndim > 1) and len(table),
         "fit_many takes a 2-D array with a sample in each row, or a list of samples. For one sample, use fit.",
     )
+    return table
+
+
+def _copied_in_parts(samples: np.ndarray) -> np.ndarray:
+    """Fresh memory is slow to touch, and threads share that cost."""
+    table = np.empty_like(samples)
+    parts = list(zip(np.array_split(table, 8), np.array_split(samples, 8), strict=True))
+    list(backend().mapped(lambda part: np.copyto(*part), parts))
     return table
 
 

@@ -180,12 +180,17 @@ class Rows:
         fresh = {
             k: np.empty((count, *part.shape[1:]), part.dtype) for k, part in enumerate(parts) if id(part) not in ready
         }
-        filled = 0
-        for block in self.blocks() if fresh else ():
-            made = parts if not filled else prepare(*block.columns)
+        starts = np.arange(0, len(self), self.block_length)
+        places = starts if count == len(self) else np.searchsorted(np.flatnonzero(self.weights), starts)
+
+        def fill(block: Block) -> None:
+            made = parts if block.start == first.start else prepare(*block.columns)
+            place = places[block.start // self.block_length]
             for k, column in fresh.items():
-                column[filled : filled + len(block)] = made[k]
-            filled += len(block)
+                column[place : place + len(block)] = made[k]
+
+        if fresh:
+            self.reduce(fill, added)
         columns = tuple(fresh[k] if k in fresh else ready[id(part)] for k, part in enumerate(parts))
         return Rows(columns, None if self.weights is None else self.weights[self.weights != 0].astype(float), True)
 

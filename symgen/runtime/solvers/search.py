@@ -56,7 +56,7 @@ def maximise(
         top = max(peak.height for peak in peaks)
         promising = [peak for peak in peaks if peak.height > top - 0.1]
         inner = all(peak.converged and surface.inside(peak.point) for peak in promising)
-        peaks = [Climb(surface, peak.point).run() for peak in promising] if inner else []
+        peaks = [Climb(surface, _nearer(surface, peak.point)).run() for peak in promising] if inner else []
         if not (peaks and all(peak.converged for peak in peaks)):
             peaks = _explore(surface, proved, anchors, kinked)
     for name in kinked:
@@ -64,6 +64,14 @@ def maximise(
         peaks = [_best_kink(surface, start, surface.names.index(name), _anchor_values(surface, anchors)[name])]
     best = the_maximum(surface, peaks)
     return best.point, best.height
+
+
+def _nearer(surface: Surface, start: np.ndarray) -> np.ndarray:
+    """A climb on a larger pilot saves a step on all the rows."""
+    if isinstance(surface.rows, Streamed) or not surface.rows or len(surface.rows) < 1000 * _PILOT_ROWS:
+        return start
+    peak = Climb(surface.on(len(surface.rows) // 100), start).run()
+    return peak.point if peak.converged and surface.inside(peak.point) else start
 
 
 def _sharpened(sharp: Surface, residual: Callable[..., Any], anchors: Anchors) -> tuple[np.ndarray, float]:
