@@ -2,7 +2,7 @@ import symgen as sg
 
 title = "Independent binary features"
 remarks = (
-    "Each of d features is present or absent, and given the class the features are independent. Nothing else is "
+    "Each feature is present or absent, and given the class the features are independent. Nothing else is "
     "assumed, yet the boundary comes out linear."
 )
 notation = {"log": "ln"}

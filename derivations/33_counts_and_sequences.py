@@ -10,4 +10,4 @@ word_counts = sg.classifier(sg.catalog.multinomial, prior="conjugate")
 word_counts.options.update(title="Word counts, with smoothing")
 
 chains = sg.classifier(sg.catalog.markov_chain)
-chains.options.update(title="A Markov chain for each class")
+chains.options.update(title="A Markov chain for each class", names={"prev": "u"})

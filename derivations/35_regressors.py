@@ -4,6 +4,11 @@ import sympy as sp
 
 import symgen as sg
 
+remarks = (
+    "Each example takes the same steps from a joint density: integrate out what is predicted, divide, and take the "
+    "mean. For a Gaussian that mean is linear in what is seen, and its risk is the same everywhere."
+)
+
 x, y, k, rate, alpha, beta = sp.symbols("x y k lambda alpha beta")
 mu_x, mu_y, sigma_x, sigma_y, rho = sp.symbols("mu_x mu_y sigma_x sigma_y rho")
 

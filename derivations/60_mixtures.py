@@ -12,4 +12,4 @@ gaussian = sg.mixture(sg.catalog.normal)
 gaussian.options.update(title="A mixture of Gaussians", data=_rows, components=3)
 
 multivariate = sg.mixture(sg.catalog.multivariate_normal)
-multivariate.options.update(title="The same in d dimensions", detail="brief")
+multivariate.options.update(title="The same in any dimension", detail="brief")

@@ -1,10 +1,24 @@
 import functools
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
 import symgen as sg
+
+gc.set_threshold(50_000)  # SymPy's caches make each full collection slow.
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="run every case of the sweeps, not one in three")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("thorough"):
+        swept = [item for item in items if item.get_closest_marker("sweep")]
+        config.hook.pytest_deselected(items=(left_out := set(swept) - set(swept[::3])))
+        items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture

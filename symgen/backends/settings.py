@@ -37,7 +37,7 @@ def using(*, threads: int | None = None, backend: str | None = None) -> Iterator
 
 def _checked(threads: object, backend: str) -> Settings:
     if threads is None:
-        threads = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+        threads = min(4, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
     if not str(threads).isdecimal() or int(str(threads)) < 1:
         raise SymgenError(f"The number of threads cannot be {threads!r}. Give a whole number from 1 up.")
     if backend not in BACKENDS:

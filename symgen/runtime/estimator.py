@@ -244,7 +244,8 @@ class Estimator:
                 check_block(kernels, sample, block, ranges, kernels.columns)
                 raise
 
-        rows = replace(rows, block_rows=4 * rows.block_length) if fused else rows
+        if fused and rows.is_read_in_place:
+            rows = replace(rows, block_rows=4 * rows.block_length)
         n, states = rows.reduce(of_block, partial(merge_weighed, summaries)) or (0.0, {})
         return Statistics(self, sample.constants, sample.axes, n, states)
 

@@ -105,7 +105,7 @@ def _stands_beside(notation: "Notation", power: Power, node: Node, below: list[P
     holds_data = notation.names.holds_data
     if isinstance(base, Indicator | sp.Piecewise):
         return True
-    if any(holds_sum(divisor) for divisor, _ in below):
+    if any(holds_sum(divisor) or type(divisor) is type(base) is sp.gamma for divisor, _ in below):
         return False
     if holds_sum(base) or isinstance(base, sp.Trace) or (base == sp.E and tree.is_call(node)):
         return True

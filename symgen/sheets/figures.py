@@ -41,6 +41,22 @@ def _draw_series(axes: Any, series: Series, number: int) -> Any:
     return axes.plot(series.x, series.y, style, color=_colour(number), linewidth=1.5, markersize=size)[0]
 
 
+def _fonts_for(text: str) -> list[str]:
+    """Matplotlib's own, and then installed fonts for the scripts that it lacks."""
+    from matplotlib.font_manager import fontManager, get_font
+
+    families, missing = [], set(map(ord, text))
+    for font in sorted(fontManager.ttflist, key=lambda font: (font.name != "DejaVu Sans", font.name)):
+        if (
+            missing
+            and (found := missing & get_font(font.fname).get_charmap().keys())
+            and "Last Resort" not in font.name
+        ):
+            families.append(font.name)
+            missing -= found
+    return families or ["DejaVu Sans"]
+
+
 def draw(plot: Plot, image_format: str) -> bytes:
     from matplotlib.figure import Figure
 
@@ -53,6 +69,9 @@ def draw(plot: Plot, image_format: str) -> bytes:
         nth = sum((earlier.kind == "bars") == (series.kind == "bars") for earlier in plot.series[:place])
         handles.append(_draw_series(axes, series, nth if series.colour is None else series.colour))
     labels = [axes.set_xlabel(tidy(plot.x_label)), axes.set_ylabel(tidy(plot.y_label))]
+    for axis, side in ((axes.xaxis, "x"), (axes.yaxis, "y")):
+        if not plot.fields and all(value % 1 == 0 for series in plot.series for value in getattr(series, side)):
+            axis.get_major_locator().set_params(integer=True)
     if plot.ticks:
         crowded = sum(map(len, plot.ticks)) > 50
         axes.set_xticks(range(len(plot.ticks)))
@@ -69,7 +88,7 @@ def draw(plot: Plot, image_format: str) -> bytes:
             entry.set_text(tidy(label))
             labels.append(entry)
     for text in labels:
-        text.set(parse_math=False, usetex=False, fontsize=9)
+        text.set(parse_math=False, usetex=False, fontsize=9, fontfamily=_fonts_for(text.get_text()))
     axes.tick_params(labelsize=8.5)
     axes.spines[["top", "right"]].set_visible(False)
     image = io.BytesIO()

@@ -7,7 +7,7 @@ import sympy as sp
 from symgen.algebra.tails import Phi
 from symgen.model.written import Call, Probability
 from symgen.sheets import tree
-from symgen.sheets.factors import negated
+from symgen.sheets.factors import negated, split
 from symgen.sheets.linear import linear
 from symgen.sheets.ordering import SYMBOLS, is_backwards
 from symgen.sheets.tree import APPLY, Fence, Glyph, Node, Scripts, joined, row
@@ -31,7 +31,8 @@ def function(notation: "Notation", expr: sp.Basic) -> Node:
     if isinstance(expr, sp.Abs) and isinstance(expr.args[0], sp.Determinant):
         return Fence(call(Glyph("det", "operator"), notation.layout(expr.args[0].arg)), "|", "|")
     turned = isinstance(expr, EVEN) and is_backwards(expr.args[0], notation.names)
-    arguments = [notation.layout(negated(argument) if turned else argument) for argument in expr.args]
+    shaped = _in_halves if isinstance(expr, sp.gamma | sp.loggamma | sp.polygamma) else negated if turned else sp.S
+    arguments = [notation.layout(shaped(argument)) for argument in expr.args]
     if isinstance(expr, sp.core.function.AppliedUndef):
         return call(notation.names.shown(name).node(), *arguments)
     if name in LETTERS:
@@ -68,6 +69,13 @@ def function(notation: "Notation", expr: sp.Basic) -> Node:
         case _, [argument] if name in TRIGONOMETRIC:
             return _applied(Glyph(name, "operator"), expr.args[0], argument)
     return call(Glyph(OPERATORS.get(name, name), "operator"), *arguments)
+
+
+def _in_halves(argument: sp.Expr) -> sp.Expr:
+    """n/2 - 1/2 is (n - 1)/2."""
+    if not isinstance(argument, sp.Add) or any(split(part).coefficient.q != 2 for part in argument.args):
+        return argument
+    return sp.Mul(sp.S.Half, sp.Add(*(2 * part for part in argument.args)), evaluate=False)
 
 
 def call(head: Node, *arguments: Node) -> Node:

@@ -65,6 +65,7 @@ def assert_right(family):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.sweep
 def test_the_catalogue(name):
     assert "The boundary between two classes" in assert_right(FAMILIES[name]).text()
 

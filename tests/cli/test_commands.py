@@ -118,7 +118,8 @@ def test_outputs_never_overwrite_inputs(symgen, write):
     assert (model.read_text(), data.read_text()) == (MODEL, "1\n3\n")
 
 
-def test_nothing_heavy_is_imported_until_it_is_used(write):
+def test_nothing_heavy_is_imported_until_it_is_used(write, monkeypatch):
+    monkeypatch.delenv("SYMGEN_BACKEND", raising=False)
     script = """
 import sys
 from symgen.cli import main

@@ -131,6 +131,11 @@ def test_true_coverage_of_the_bernoulli_intervals():
     expected = sum(stats.binom.pmf(k, 20, 0.3) for k, (low, high) in enumerate(ends) if low <= 0.3 <= high)
     assert bernoulli.coverage(20, "exact", p=0.3) == pytest.approx(expected)
     assert "92.9% at p ≈ 0.481" in bernoulli.text()
+    p, k = np.arange(0.5, 20000)[:, None] / 20000, np.arange(21)
+    for name, half in (("Wald", np.sqrt(k * (20 - k) / 20**3)), ("Conservative", 0.5 / np.sqrt(20))):
+        mean = (stats.binom.pmf(k, 20, p) * (abs(k / 20 - p) <= 1.96 * half)).sum(axis=1).mean()
+        (row,) = (row for row in bernoulli.text().splitlines() if name in row and "% at" in row)
+        assert float(row.split()[-1].rstrip("%")) == pytest.approx(100 * mean, abs=0.06)
     with pytest.raises(ValueError, match="family of counts"):
         derived("normal").coverage(20, mu=0)
 

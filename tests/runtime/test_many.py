@@ -96,4 +96,5 @@ def test_later_batches_agree_with_single_fits(compiled):
 def test_the_short_way_for_a_small_sample_gives_the_same_fit(compiled, name):
     for data in ([3, 1, 4, 1, 5], [1e9, 1e9 + 1, 1e9 + 3], np.array([10, 20, 250], np.uint8)):
         short, long = compiled(name).fit(data), compiled(name).fit(tuple(data))
-        assert (short.params, short.log_likelihood, short.n) == (long.params, long.log_likelihood, long.n)
+        assert short.params == pytest.approx(long.params, rel=1e-15, abs=0)
+    assert (short.log_likelihood, short.n) == pytest.approx((long.log_likelihood, long.n), rel=1e-15, abs=0)

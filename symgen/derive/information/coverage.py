@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from scipy import signal, special
+from scipy import integrate, signal, special
 
 from symgen.derive.information.forms import Forms
 from symgen.derive.information.interval_steps import largest_bound
@@ -89,7 +89,7 @@ class Coverage:
                     theta, "approx", sp.Float(round(places[worst], 3)) if places[worst] > low + 5e-4 else sp.S(int(low))
                 )
                 cells.append(say(f"{shares[worst]:.1%} at {{}}", where))
-            rows.append((*cells, (f"{np.trapezoid(shares, places) / (high - low):.1%}",)))
+            rows.append((*cells, (f"{integrate.simpson(shares, x=places) / (high - low):.1%}",)))
             series.append(
                 Series(
                     "line",
@@ -122,11 +122,12 @@ class Coverage:
         ]
 
     def _curve(self, n: int, method: str, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
-        """On both sides of every jump, where the least values are."""
+        """On both sides of every jump, where the least values are, and midway between, for Simpson's rule."""
         first, last = (int(n * value_of(end, self._known)) for end in (self._space.low, self._space.high))
-        ends = np.array([self._interval(method, n, total) for total in range(first, last + 1)]).ravel()
-        places = np.concatenate([np.linspace(low, high, 61), ends - 1e-8, ends + 1e-8])
+        ends = np.ravel([(low, high), *(self._interval(method, n, total) for total in range(first, last + 1))])
+        places = np.concatenate([np.linspace(low, high, 31), ends - 1e-8, ends + 1e-8])
         places = np.unique(places[(places > low) & (places < high)])
+        places = np.sort([*places, *(places[1:] + places[:-1]) / 2])
         return places, np.array([self.at(n, method, place) for place in places])
 
     def _interval(self, method: str, n: int, total: int) -> tuple[float, float]:

@@ -133,6 +133,14 @@ class Rows:
         return sum(math.prod(column.shape) for column in self.columns)
 
     @property
+    def is_read_in_place(self) -> bool:
+        """Whether a block is a view, and so takes no memory however long it is."""
+        return self.weights is None and all(
+            isinstance(column, np.ndarray) and column.dtype == float and column.flags.c_contiguous
+            for column in self.columns
+        )
+
+    @property
     def block_length(self) -> int:
         width = max(math.prod(column.shape[1:]) for column in self.columns)
         # Vectors take more calls a block, and threads gain only where each call is long.

@@ -22,7 +22,8 @@ class TypstPage(Page):
         return f"${'#box() ' * continues(node)}{write(node)}$"
 
     def step(self, reason: Runs, displays: Sequence[Display], boxed: bool, numbered: bool) -> str:
-        if not displays:
+        introduces = bool(reason) and isinstance(reason[-1], str) and reason[-1].endswith(":")
+        if not (displays or introduces):
             return self.prose(reason)
         parts = [f"#reason[{self.prose(reason)}]"] if reason else []
         for display in displays:
