@@ -69,9 +69,9 @@ def draw(plot: Plot, image_format: str) -> bytes:
         nth = sum((earlier.kind == "bars") == (series.kind == "bars") for earlier in plot.series[:place])
         handles.append(_draw_series(axes, series, nth if series.colour is None else series.colour))
     labels = [axes.set_xlabel(tidy(plot.x_label)), axes.set_ylabel(tidy(plot.y_label))]
-    for axis, side in ((axes.xaxis, "x"), (axes.yaxis, "y")):
+    for side in ("x", "y"):
         if not plot.fields and all(value % 1 == 0 for series in plot.series for value in getattr(series, side)):
-            axis.get_major_locator().set_params(integer=True)
+            axes.locator_params(side, integer=True)
     if plot.ticks:
         crowded = sum(map(len, plot.ticks)) > 50
         axes.set_xticks(range(len(plot.ticks)))

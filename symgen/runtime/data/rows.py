@@ -189,7 +189,7 @@ class Rows:
             k: np.empty((count, *part.shape[1:]), part.dtype) for k, part in enumerate(parts) if id(part) not in ready
         }
         starts = np.arange(0, len(self), self.block_length)
-        places = starts if count == len(self) else np.searchsorted(np.flatnonzero(self.weights), starts)
+        places = starts if self.weights is None else np.searchsorted(np.flatnonzero(self.weights), starts)
 
         def fill(block: Block) -> None:
             made = parts if block.start == first.start else prepare(*block.columns)
