@@ -29,8 +29,8 @@ from symgen.codegen.stable import stable
 from symgen.model.model import Variable
 from symgen.model.recipe import Assignment, Condition, Recipe
 from symgen.runtime.bayes.estimator import BayesEstimator
-from symgen.solve.inference import Inference
-from symgen.solve.updating import problem_of
+from symgen.solve.bayes.inference import Inference
+from symgen.solve.bayes.updating import problem_of
 
 Written = tuple[dict[str, Body], dict[str, str]]
 """Functions by name, and the summaries that they take."""

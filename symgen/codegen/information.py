@@ -13,7 +13,7 @@ from symgen.codegen.compiled import Exportable
 from symgen.codegen.module import Function, Module, names_for
 from symgen.codegen.stable import stable
 from symgen.runtime.uncertainty.information import InformationEstimator
-from symgen.solve.information import Information, along, axes_of, change_in, changed
+from symgen.solve.information.form import Information, along, axes_of, change_in, changed
 
 
 class CompiledInformation(Exportable, InformationEstimator):

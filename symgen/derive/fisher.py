@@ -28,11 +28,11 @@ from symgen.model.sheet import Plot, Table
 from symgen.model.steps import Step
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.names import name_of
-from symgen.solve.bound import bound_of
-from symgen.solve.estimator_law import EstimatorLaws
-from symgen.solve.estimator_moments import EstimatorMoments
 from symgen.solve.expect.expectations import Expectations
-from symgen.solve.information import Information
+from symgen.solve.information.bound import bound_of
+from symgen.solve.information.estimator_law import EstimatorLaws
+from symgen.solve.information.estimator_moments import EstimatorMoments
+from symgen.solve.information.form import Information
 from symgen.teach.subject import subject_of
 from symgen.witness.compiled import check_estimator
 

@@ -28,9 +28,9 @@ from symgen.model.steps import Step, say
 from symgen.model.writer import in_full
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import ByName
-from symgen.solve.conjugate import conjugate_of
-from symgen.solve.hyperparameters import Conjugate
-from symgen.solve.inference import inference_of
+from symgen.solve.bayes.conjugate import conjugate_of
+from symgen.solve.bayes.hyperparameters import Conjugate
+from symgen.solve.bayes.inference import inference_of
 from symgen.solve.mean import conditional_mean
 from symgen.witness.bayes import BayesClaims, JointBench, check_bayes_estimator, check_posterior
 from symgen.witness.bench import Bench

@@ -8,7 +8,7 @@ from symgen.algebra.nodes import holds
 from symgen.algebra.spaces import Space
 from symgen.derive.bayes.results import Results
 from symgen.model.family import Family
-from symgen.solve.updating import constant_like
+from symgen.solve.bayes.updating import constant_like
 from symgen.witness.bayes import BayesClaims
 from symgen.witness.evaluate import Array
 

@@ -17,7 +17,7 @@ from symgen.model.model import Variable
 from symgen.model.question import Question
 from symgen.model.steps import Prose, say
 from symgen.model.written import AsMatrix, Call, Expected, Given
-from symgen.solve.inference import Inference
+from symgen.solve.bayes.inference import Inference
 from symgen.solve.problem import score_of
 
 

@@ -8,7 +8,7 @@ from symgen.derive.information.forms import Forms
 from symgen.derive.information.steps import score_name
 from symgen.model.steps import Detail, Evidence, Prose, Step, line, listing, say
 from symgen.model.written import AsMatrix, Call, Covariance, Expected, Partial, Variance
-from symgen.solve.bound import delta_method
+from symgen.solve.information.bound import delta_method
 
 BOUND = "The Cramér–Rao bound"
 LARGE = "Large samples"

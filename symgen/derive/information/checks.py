@@ -10,9 +10,9 @@ from symgen.algebra.nodes import bottom_up, holds, symbol_of
 from symgen.derive.information.forms import Forms
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.uncertainty.information import InformationEstimator
-from symgen.solve.estimator_law import EstimatorLaws
-from symgen.solve.estimator_moments import Moments
-from symgen.solve.information import along, axes_of, change_in
+from symgen.solve.information.estimator_law import EstimatorLaws
+from symgen.solve.information.estimator_moments import Moments
+from symgen.solve.information.form import along, axes_of, change_in
 from symgen.witness.evaluate import Array, Values, value_of
 from symgen.witness.information import agree, arguments_at, check_information, check_moments, simulated_estimates
 

@@ -10,10 +10,10 @@ from symgen.algebra.nodes import Least, holds, size
 from symgen.derive.information.forms import Forms
 from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
 from symgen.model.written import Covariance, Expected, Variance
-from symgen.solve.bound import delta_method
-from symgen.solve.estimator_law import EstimatorLaws
-from symgen.solve.estimator_moments import Moments
 from symgen.solve.expect.law import simplified
+from symgen.solve.information.bound import delta_method
+from symgen.solve.information.estimator_law import EstimatorLaws
+from symgen.solve.information.estimator_moments import Moments
 
 ESTIMATE = "Bias and variance"
 MAX_SHOWN = 28

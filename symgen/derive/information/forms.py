@@ -13,8 +13,8 @@ from symgen.derive.information.expectation_steps import own_density, written_mea
 from symgen.model.model import Variable
 from symgen.model.writer import Hats, Writer, in_full, matrix_product
 from symgen.model.written import AsMatrix, Expected, Vec
-from symgen.solve.bound import Bound, matrix_terms
-from symgen.solve.information import Information, change_in, entry_of
+from symgen.solve.information.bound import Bound, matrix_terms
+from symgen.solve.information.form import Information, change_in, entry_of
 
 
 class Forms:

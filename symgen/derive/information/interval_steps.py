@@ -15,8 +15,8 @@ from symgen.derive.information.steps import score_name
 from symgen.model.model import Variable
 from symgen.model.steps import Detail, Line, Prose, Step, line, say
 from symgen.model.written import Between, Call, Expected, PlusMinus, Probability
-from symgen.solve.estimator_moments import EstimatorMoments
 from symgen.solve.expect.law import simplified
+from symgen.solve.information.estimator_moments import EstimatorMoments
 
 EXACT = "Exact confidence intervals"
 APPROXIMATE = "Large-sample confidence intervals"

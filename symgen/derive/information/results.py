@@ -27,8 +27,8 @@ from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import name_of
 from symgen.runtime.uncertainty.information import InformationEstimator
-from symgen.solve.estimator_moments import EstimatorMoments
 from symgen.solve.expect.law import simplified
+from symgen.solve.information.estimator_moments import EstimatorMoments
 
 OF_TARGETS = ("bound", "estimator_mean", "estimator_bias", "estimator_variance")
 INTERVALS = ("half_width", "interval", "conservative_half_width")

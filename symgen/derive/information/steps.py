@@ -11,7 +11,7 @@ from symgen.derive.likelihood.statement import density_call, equality
 from symgen.model.model import Variable
 from symgen.model.steps import Detail, Evidence, Line, Step, line, listing, say
 from symgen.model.written import Call, Expected, Partial
-from symgen.solve.information import entry_of
+from symgen.solve.information.form import entry_of
 
 SCORE = "The score"
 INFORMATION = "Fisher information"

@@ -15,7 +15,7 @@ from symgen.model.family import Family
 from symgen.model.model import Model, Variable
 from symgen.model.priors import names_in
 from symgen.model.writer import Writer
-from symgen.solve.updating import constant_like
+from symgen.solve.bayes.updating import constant_like
 from symgen.witness.bench import Bench
 from symgen.witness.evaluate import mp
 

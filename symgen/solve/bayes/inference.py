@@ -19,11 +19,11 @@ from symgen.algebra.tidy import shortest, tidy
 from symgen.model.joint import Joint, JointWriter
 from symgen.runtime.bayes.estimator import about_posterior
 from symgen.runtime.errors import SymgenError
-from symgen.solve.imagined import pooled_update
+from symgen.solve.bayes.imagined import pooled_update
+from symgen.solve.bayes.updating import Update, closed_update, in_turn, is_tied, problem_of
 from symgen.solve.loop import STRATEGIES
 from symgen.solve.maximum import Maximum, maximum_of
 from symgen.solve.orthants import Kink, kinks_of, maximum_by_sides
-from symgen.solve.updating import Update, closed_update, in_turn, is_tied, problem_of
 from symgen.witness.bench import Bench
 
 _GAUSSIAN = (GaussianIntegrand, MatrixGaussianIntegrand)

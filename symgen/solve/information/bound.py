@@ -15,7 +15,7 @@ from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Variable
 from symgen.solve.expect.law import simplified
-from symgen.solve.information import Information, Pair, axes_of, change_in
+from symgen.solve.information.form import Information, Pair, axes_of, change_in
 
 MAX_INVERTED = 5
 MAX_SIZE = 400

@@ -15,7 +15,7 @@ from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Variable
 from symgen.solve.expect.law import simplified, slope_in
 from symgen.solve.expect.substitution import StandardForm, Substitution
-from symgen.solve.information import Information, changed
+from symgen.solve.information.form import Information, changed
 from symgen.solve.maximum import Maximum
 
 

@@ -16,10 +16,10 @@ from symgen.algebra.tidy import multiplied_out, tidy
 from symgen.model.joint import Joint
 from symgen.model.model import Model, Variable
 from symgen.runtime.errors import SymgenError, listed
-from symgen.solve.hyperparameters import Conjugate, Hyperparameters, outweighs_data
+from symgen.solve.bayes.hyperparameters import Conjugate, Hyperparameters, outweighs_data
+from symgen.solve.bayes.updating import Update, constant_like, later_name, problem_of
 from symgen.solve.natural import is_full_and_regular, natural_form
 from symgen.solve.problem import Problem
-from symgen.solve.updating import Update, constant_like, later_name, problem_of
 from symgen.witness.bench import Bench
 
 

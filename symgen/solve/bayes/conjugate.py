@@ -14,9 +14,9 @@ from symgen.algebra.nodes import Statistic, holds
 from symgen.algebra.scalar_integrals import PowerIntegrand
 from symgen.algebra.spaces import NonNegative, Positive, PositiveDefinite, Real, Space
 from symgen.model.family import Family
-from symgen.solve.hyperparameters import Conjugate, Hyperparameters, outweighs_data
-from symgen.solve.imagined import by_imagined_sample
-from symgen.solve.updating import (
+from symgen.solve.bayes.hyperparameters import Conjugate, Hyperparameters, outweighs_data
+from symgen.solve.bayes.imagined import by_imagined_sample
+from symgen.solve.bayes.updating import (
     NotConjugate,
     constant_like,
     factored_out,

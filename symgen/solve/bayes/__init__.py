@@ -1,0 +1,1 @@
+"""Priors and posteriors in closed form."""
