@@ -52,11 +52,16 @@ def _determinant(rows: tuple[tuple[Any, ...], ...]) -> Any:
     return mp.convert(mp.det(mp.matrix(rows)))
 
 
+def _times(left: Any, right: Any) -> Any:
+    return left @ right if isinstance(left, np.ndarray) and isinstance(right, np.ndarray) else np.multiply(left, right)
+
+
 def _tamed(power: Any) -> Any:
     """Infinite where it is itself a huge exponential: mpmath would take minutes over exp(-exp(1e8))."""
     return power * mp.inf if mp.mag(power) > 3000 else power
 
 
+_NAMED = (sp.Symbol, sp.Idx)
 _NUMBERS = {sp.pi: mp.pi, sp.E: mp.e, sp.oo: mp.inf, -sp.oo: -mp.inf, sp.zoo: mp.nan, sp.nan: mp.nan}
 _RELATIONS = {
     "==": operator.eq,
@@ -91,7 +96,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "exp": lambda power: mp.exp(_tamed(power)),
     Indicator.__name__: mp.mpf,
     "MatAdd": lambda *terms: reduce(operator.add, terms),
-    "MatMul": lambda *factors: reduce(lambda a, b: a @ b if np.ndim(a) and np.ndim(b) else np.multiply(a, b), factors),
+    "MatMul": lambda *factors: reduce(_times, factors),
     "HadamardProduct": lambda *factors: reduce(operator.mul, factors),
     "KroneckerProduct": lambda *factors: reduce(np.kron, factors),
     "Vec": lambda matrix: matrix.T.reshape(-1, 1),
@@ -133,10 +138,10 @@ def slope_of(function: Callable[[Any], Any], point: Any, order: int = 1) -> Any:
 
 
 def _evaluate(expr: sp.Basic, values: Values) -> Any:
-    if isinstance(expr, sp.Symbol | sp.Idx):
+    if isinstance(expr, _NAMED):
         return mp.convert(values[_key(expr)])
     if expr.is_Rational:
-        return mp.mpf(expr.p) / expr.q
+        return _fraction(expr.p, expr.q)
     if not expr.args:
         return bool(expr) if expr.is_Boolean else _NUMBERS.get(expr) or mp.mpf(str(expr.evalf(50)))
     if form := _FORMS.get(type(expr)):
@@ -150,26 +155,53 @@ def _evaluate(expr: sp.Basic, values: Values) -> Any:
     return function(*args)
 
 
+@lru_cache(maxsize=1024)
 def _key(symbol: sp.Symbol) -> str:
+    """Cached, as SymPy runs its whole printer for a name."""
     return str(symbol)
+
+
+@lru_cache(maxsize=1024)
+def _fraction(above: int, below: int) -> Any:
+    return mp.mpf(above) / below
+
+
+def _whole(expr: sp.Basic, values: Values) -> int:
+    """An index or a length, without the detour through 50 digits where it is a number or a symbol."""
+    if expr.is_Integer:
+        return int(expr.p)
+    return int(values[_key(expr)] if isinstance(expr, sp.Symbol) else _evaluate(expr, values))
+
+
+def _span(low: sp.Basic, high: sp.Basic, values: Values) -> range:
+    return range(_whole(low, values), _whole(high, values) + 1)
 
 
 def _indexed(expr: sp.Indexed, values: Values) -> Any:
     entry = values[expr.base.name]
     for index in expr.indices:
-        entry = entry[int(_evaluate(index, values)) - 1]
+        entry = entry[_whole(index, values) - 1]
     return mp.convert(entry)
 
 
 def _matrix(symbol: sp.MatrixSymbol, array: Any, values: Values) -> np.ndarray:
-    entries = np.array([mp.convert(entry) for entry in np.ravel(array)], object)
-    return entries.reshape([int(_evaluate(length, values)) for length in symbol.shape])
+    entries = np.array([mp.convert(entry) for entry in np.ravel(array).tolist()], object)
+    return entries.reshape([_whole(length, values) for length in symbol.shape])
+
+
+def _row_of(expr: Subscripted, values: Values) -> np.ndarray:
+    symbol, row = expr.args
+    return _matrix(symbol, values[symbol.name][_whole(row, values) - 1], values)
+
+
+def _ordered(expr: Ordered, values: Values) -> Any:
+    symbol, rank = expr.args
+    return sorted(map(mp.convert, values[symbol.name]))[_whole(rank, values) - 1]
 
 
 def _matrix_sum(expr: MatrixSum, values: Values) -> np.ndarray:
     body, index, low, high = expr.args
-    span = range(int(_evaluate(low, values)), int(_evaluate(high, values)) + 1)
-    return reduce(operator.add, (_evaluate(body, {**values, _key(index): k}) for k in span))
+    return reduce(operator.add, (_evaluate(body, {**values, _key(index): k}) for k in _span(low, high, values)))
 
 
 def _product(expr: sp.Mul, values: Values) -> Any:
@@ -177,14 +209,15 @@ def _product(expr: sp.Mul, values: Values) -> Any:
     if any(isinstance(factor, Indicator) and not _evaluate(factor, values) for factor in expr.args):
         return mp.zero
     factors = [_evaluate(factor, values) for factor in expr.args]
-    return mp.zero if 0 in factors and any(isinstance(factor, sp.log) for factor in expr.args) else mp.fprod(factors)
+    if any(isinstance(factor, sp.log) for factor in expr.args) and 0 in factors:
+        return mp.zero
+    return reduce(operator.mul, factors)
 
 
 def _repeated(expr: sp.Sum | sp.Product, values: Values) -> Any:
     *inner, (index, low, high) = expr.limits
     body = expr.func(expr.function, *inner) if inner else expr.function
-    span = range(int(_evaluate(low, values)), int(_evaluate(high, values)) + 1)
-    terms = [_evaluate(body, {**values, _key(index): k}) for k in span]
+    terms = [_evaluate(body, {**values, _key(index): k}) for k in _span(low, high, values)]
     return mp.fsum(terms) if isinstance(expr, sp.Sum) else mp.fprod(terms)
 
 
@@ -210,11 +243,7 @@ def _each_row(body: sp.Basic, index: sp.Symbol, values: Values) -> list[Any]:
 def _quantile(expr: SampleQuantile, values: Values) -> Any:
     """The midpoint of the points that minimise the tilted absolute deviation."""
     body, level, weight, index = expr.args
-    points, weights, q = (
-        _each_row(body, index, values),
-        _each_row(weight, index, values),
-        _evaluate(level, values),
-    )
+    points, weights, q = _each_row(body, index, values), _each_row(weight, index, values), _evaluate(level, values)
     losses = [sum(w * (p - t) * (q - (p < t)) for p, w in zip(points, weights, strict=True)) for t in points]
     best = [t for t, loss in zip(points, losses, strict=True) if loss <= min(losses) + mp.mpf(10) ** -40]
     return (min(best) + max(best)) / 2
@@ -232,9 +261,7 @@ _FORMS: dict[type, Callable[[Any, Values], Any]] = {
     sp.Tuple: lambda expr, values: np.concatenate([np.ravel(_evaluate(part, values)) for part in expr]),
     sp.Indexed: _indexed,
     sp.MatrixSymbol: lambda expr, values: _matrix(expr, values[expr.name], values),
-    Subscripted: lambda expr, values: _matrix(
-        expr, values[expr.args[0].name][int(_evaluate(expr.args[1], values)) - 1], values
-    ),
+    Subscripted: _row_of,
     MatrixSum: _matrix_sum,
     Named: lambda expr, values: _evaluate(expr.args[1], values),
     sp.Sum: _repeated,
@@ -242,9 +269,7 @@ _FORMS: dict[type, Callable[[Any, Values], Any]] = {
     sp.Piecewise: _cases,
     sp.Derivative: _derivative,
     sp.Subs: _substituted,
-    Ordered: lambda expr, values: sorted(map(mp.convert, values[expr.args[0].name]))[
-        int(_evaluate(expr.args[1], values)) - 1
-    ],
+    Ordered: _ordered,
     SampleMin: lambda expr, values: min(_each_row(expr.args[0], expr.args[1], values)),
     SampleMax: lambda expr, values: max(_each_row(expr.args[0], expr.args[1], values)),
     SampleQuantile: _quantile,
