@@ -27,12 +27,11 @@ from symgen.model.steps import Step
 from symgen.model.writer import Writer, in_full
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import ByName
-from symgen.solve.divergence import DivergenceMove
-from symgen.solve.lagrange import lagrangian_of
 from symgen.solve.loop import STRATEGIES
 from symgen.solve.maximum import maximum_of
 from symgen.solve.mean import conditional_mean
-from symgen.solve.problem import score_of
+from symgen.solve.problem import lagrangian_of, score_of
+from symgen.solve.strategies.divergence import DivergenceMove
 from symgen.witness.bench import Bench
 from symgen.witness.claims import Claims, check_claims
 from symgen.witness.compiled import check_estimator

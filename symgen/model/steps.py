@@ -82,6 +82,11 @@ class Step:
     """Centimetres left blank after the step, for a student to work in."""
 
 
+def as_number(value: float) -> sp.Expr:
+    """A computed number for a sheet, where a whole one has no decimal point."""
+    return sp.Integer(int(value)) if value % 1 == 0 and abs(value) < 1e9 else sp.Float(value)
+
+
 def listing(items: Sequence[str | sp.Basic | Line | Prose], last: str = "and") -> Prose:
     """a, b and c."""
     return say(f" {last} ".join(filter(None, [", ".join(["{}"] * (len(items) - 1)), "{}" * bool(items)])), *items)

@@ -14,9 +14,8 @@ from symgen.model.pieces import matrix_product
 from symgen.model.steps import Evidence, Line, Step, line, listing, say
 from symgen.model.writer import Hats
 from symgen.runtime.errors import SymgenError
-from symgen.solve.lagrange import lagrangian_of
 from symgen.solve.move import Need
-from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
+from symgen.solve.problem import MAXIMUM, SOLUTION, Problem, lagrangian_of
 from symgen.solve.proofs import exponential_family, falling_score
 
 Sides = tuple[sp.Expr, sp.Expr]

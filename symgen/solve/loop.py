@@ -8,16 +8,16 @@ from symgen.algebra.indexed import Entry, substituted
 from symgen.algebra.matrices import Inv, Mat
 from symgen.algebra.nodes import on_equal_rows, size
 from symgen.model.steps import Evidence, Step, line, say
-from symgen.solve.edge import EdgeMove, PinchMove
 from symgen.solve.implicit import Remainder, leave_implicit
-from symgen.solve.kink import KinkMove
-from symgen.solve.lagrange import LagrangeMove
-from symgen.solve.linear import DefiniteMove, LinearMove
 from symgen.solve.move import Move
 from symgen.solve.problem import SOLUTION, Problem
-from symgen.solve.regression import RegressionMove
-from symgen.solve.root import RootMove
-from symgen.solve.substitution import SubstitutionMove
+from symgen.solve.strategies.edge import EdgeMove, PinchMove
+from symgen.solve.strategies.kink import KinkMove
+from symgen.solve.strategies.lagrange import LagrangeMove
+from symgen.solve.strategies.linear import DefiniteMove, LinearMove
+from symgen.solve.strategies.regression import RegressionMove
+from symgen.solve.strategies.root import RootMove
+from symgen.solve.strategies.substitution import SubstitutionMove
 
 Strategies = Sequence[type[Move]]
 STRATEGIES: Strategies = (

@@ -14,12 +14,12 @@ from symgen.model.writer import Writer
 from symgen.runtime.errors import SymgenError
 from symgen.solve.existence import closing_words, requirements
 from symgen.solve.implicit import Sides, equation_line
-from symgen.solve.lagrange import LagrangeMove
 from symgen.solve.loop import Elimination, Strategies, eliminate
 from symgen.solve.move import Move, is_bar
 from symgen.solve.problem import MAXIMUM, RESULT, Problem
-from symgen.solve.regression import RegressionMove
 from symgen.solve.room import gap_requirement, limit_steps, room_in_support, spikes
+from symgen.solve.strategies.lagrange import LagrangeMove
+from symgen.solve.strategies.regression import RegressionMove
 from symgen.solve.support import support_limits
 from symgen.witness.bench import Bench
 

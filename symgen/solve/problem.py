@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import sympy as sp
 
 from symgen.algebra.averages import reaverage
-from symgen.algebra.indexed import Entry, other_entries
+from symgen.algebra.indexed import Entry, free_indices, other_entries, over_all
 from symgen.algebra.kinks import breaks
 from symgen.algebra.logs import gather_logs
 from symgen.algebra.matrices import Mat
@@ -31,6 +31,11 @@ def score_of(objective: sp.Expr, parameter: sp.Expr, parameters: Collection[sp.E
         return merged_means(gradient(objective, parameter))
     score = without_cancelling_fractions(gather_logs(reaverage(gradient(objective, parameter), parameters)))
     return by_counts(as_one_mean(score, parameters), parameters)
+
+
+def lagrangian_of(objective: sp.Expr, multipliers: Mapping[Constraint, sp.Expr]) -> sp.Expr:
+    terms = (over_all(name * constraint.excess, free_indices(name)) for constraint, name in multipliers.items())
+    return objective - sp.Add(*terms)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import symgen as sg
 from symgen.algebra import calculus, logs, roots
 from symgen.algebra.matrices import Inv
 from symgen.codegen import printer
-from symgen.solve import kink
+from symgen.solve.strategies import kink
 
 
 def wrong_sign_for_an_inverse(rule):

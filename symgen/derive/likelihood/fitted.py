@@ -9,7 +9,7 @@ import sympy as sp
 from symgen.derive.likelihood.plots import FIT, fit_plots
 from symgen.model.model import Variable
 from symgen.model.sheet import Plot, Table
-from symgen.model.steps import Prose, Step, line, listing, say
+from symgen.model.steps import Prose, Step, as_number, line, listing, say
 from symgen.model.writer import Writer
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError
@@ -26,13 +26,15 @@ def fitted_blocks(
     model = write.model
     fit = estimator.fit(data, weights=weights, categories=categories, values=values)
     sample = read(estimator.kernels, data, weights, values, categories=categories)
-    facts: list[Any] = [say("{}{}", line(write.n, "=", _number(fit.n)), " (the total weight)" * (weights is not None))]
+    facts: list[Any] = [
+        say("{}{}", line(write.n, "=", as_number(fit.n)), " (the total weight)" * (weights is not None))
+    ]
     constants = zip(model.known + model.sizes, sample.constants, strict=True)
-    facts += [line(write.plain(v.symbol), "=", _number(value)) for v, value in constants if not v.shape]
+    facts += [line(write.plain(v.symbol), "=", as_number(value)) for v, value in constants if not v.shape]
     errors = _errors(fit)
     rows = [row for variable in model.params for row in _rows(write, fit, variable, errors)]
     measures = (("Log-likelihood", fit.log_likelihood), ("AIC", fit.aic), ("BIC", fit.bic))
-    rows += [((name,), (_number(value),), *[()] * bool(errors)) for name, value in measures]
+    rows += [((name,), (as_number(value),), *[()] * bool(errors)) for name, value in measures]
     table = Table(FIT, (("Quantity",), ("Value",), *[("Standard error",)] * bool(errors)), tuple(rows))
     label = str(getattr(data, "name", None) or model.data[0].name)
     return [Step(FIT, "data", say("With {}:", listing(facts))), table, *fit_plots(model, fit, sample, label)]
@@ -59,12 +61,8 @@ def _rows(write: Writer, fit: Fit, variable: Variable, errors: Mapping[str, Any]
                 for length in map(str, variable.shape)
             )
             spread = [float(np.asarray(errors[variable.name])[place])] if errors else []
-            cells: list[Prose] = [("none",) if np.isnan(error) else (_number(error),) for error in spread]
+            cells: list[Prose] = [("none",) if np.isnan(error) else (as_number(error),) for error in spread]
             label = say("{} ({})", name, ", ".join(map(str, labels))) if named else (name,)
-            rows.append((label, (_number(value),), *cells))
+            rows.append((label, (as_number(value),), *cells))
     rest = ((f"and {len(rows) - MAX_ROWS} more entries",), (), *[()] * bool(errors))
     return rows if len(rows) <= MAX_ROWS else [*rows[:MAX_ROWS], rest]
-
-
-def _number(value: float) -> sp.Expr:
-    return sp.Integer(int(value)) if value % 1 == 0 and abs(value) < 1e9 else sp.Float(value)

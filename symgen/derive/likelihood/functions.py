@@ -20,9 +20,8 @@ from symgen.model.recipe import Assignment
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.names import name_of
-from symgen.solve.lagrange import lagrangian_of
 from symgen.solve.maximum import Maximum
-from symgen.solve.problem import score_of
+from symgen.solve.problem import lagrangian_of, score_of
 from symgen.teach.subject import subject_of
 
 

@@ -14,8 +14,7 @@ from symgen.derive.likelihood.statement import equality
 from symgen.model.steps import Detail, Evidence, Line, Step, line, listing, say
 from symgen.model.writer import Writer
 from symgen.model.written import Differential, Partial
-from symgen.solve.lagrange import lagrangian_of
-from symgen.solve.problem import score_of
+from symgen.solve.problem import lagrangian_of, score_of
 
 GRADIENT = "Gradient"
 LAGRANGIAN = "The Lagrangian"

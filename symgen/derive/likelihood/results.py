@@ -18,9 +18,8 @@ from symgen.model.steps import Prose, line, listing, say
 from symgen.model.writer import Writer
 from symgen.model.written import Partial
 from symgen.runtime.estimator import Estimator
-from symgen.solve.lagrange import lagrangian_of
 from symgen.solve.maximum import Maximum
-from symgen.solve.problem import score_of
+from symgen.solve.problem import lagrangian_of, score_of
 
 
 def second_slope(objective: sp.Expr, first: sp.Expr, second: sp.Expr) -> tuple[sp.Expr, sp.Expr]:

@@ -10,8 +10,8 @@ from symgen.algebra.nodes import holds
 from symgen.algebra.tidy import tidy
 from symgen.model.steps import Evidence, Step, line, say
 from symgen.model.written import Divergence
-from symgen.solve.lagrange import LagrangeMove
 from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
+from symgen.solve.strategies.lagrange import LagrangeMove
 
 
 @dataclass(frozen=True)

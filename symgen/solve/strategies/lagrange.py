@@ -8,7 +8,7 @@ import sympy as sp
 
 from symgen.algebra.averages import reaverage
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import Switch, free_indices, over_all, substituted
+from symgen.algebra.indexed import Switch, substituted
 from symgen.algebra.nodes import Avg, holds
 from symgen.algebra.roots import by_function, invert
 from symgen.algebra.spaces import Positive, Real, Space
@@ -16,15 +16,10 @@ from symgen.algebra.tidy import multiplied_out, shortest, tidy
 from symgen.model.model import Constraint
 from symgen.model.steps import Evidence, Line, Prose, Step, line, listing, say
 from symgen.solve.move import Move, Need
-from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
-from symgen.solve.root import RootMove
+from symgen.solve.problem import MAXIMUM, SOLUTION, Problem, lagrangian_of
+from symgen.solve.strategies.root import RootMove
 
 _SPACES = {1: Positive, 0: Real, -1: Space(high=sp.S.Zero)}
-
-
-def lagrangian_of(objective: sp.Expr, multipliers: Mapping[Constraint, sp.Expr]) -> sp.Expr:
-    terms = (over_all(name * constraint.excess, free_indices(name)) for constraint, name in multipliers.items())
-    return objective - sp.Add(*terms)
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,10 @@ from symgen.algebra.textbook import without_common_factor
 from symgen.algebra.tidy import factored
 from symgen.model.recipe import Regression
 from symgen.model.steps import Evidence, Line, Prose, Step, line, listing, say
-from symgen.solve.design import Design
 from symgen.solve.implicit import equation_line
 from symgen.solve.move import Move
 from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
+from symgen.solve.strategies.design import Design
 
 
 @dataclass(frozen=True)
