@@ -143,3 +143,12 @@ def test_pickle_and_export(built, tmp_path):
     exported = runpy.run_path(estimator.save(tmp_path / "chain.py"))["fit"](data, states=3, starts=1)
     for other in (pickle.loads(pickle.dumps(fit)), exported):
         assert other.score(data) == pytest.approx(fit.log_likelihood)
+
+
+def test_a_sample_follows_the_chain(built):
+    moves = np.array([[0.9, 0.1, 0], [0, 0.5, 0.5], [0.3, 0, 0.7]])
+    model = built("hmm", "poisson").with_params(values={"lambda": [1, 5, 9]}, initial=[0, 0, 1], transitions=moves)
+    counts, path = model.sample(30_000, seed=0)
+    seen = np.bincount(3 * path[:-1] + path[1:], minlength=9).reshape(3, 3)
+    assert path[0] == 2 and seen / seen.sum(axis=1, keepdims=True) == pytest.approx(moves, abs=0.03)
+    assert np.bincount(path, counts) / np.bincount(path) == pytest.approx([1, 5, 9], rel=0.03)

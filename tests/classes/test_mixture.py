@@ -32,6 +32,27 @@ def test_old_faithful_from_every_seed(built, faithful, name, shared, column, opt
         assert (np.diff(fit.history) > -1e-10).all() and fit.history[-1] == fit.log_likelihood
 
 
+@pytest.mark.parametrize("size", [200, 5000])
+def test_a_mixture_that_is_not_identifiable_is_refused(built, size):
+    random = np.random.default_rng(0)
+    estimator, chances = built("mixture", "binomial"), np.where(random.random(size) < 0.5, 0.15, 0.85)
+    for start in (None, {"p": [0.2, 0.7]}):
+        with pytest.raises(sg.SymgenError, match="no unique estimate with 2 components"):
+            estimator.fit(random.binomial(2, chances), 2, m=2, start=start)
+    assert estimator.fit(random.binomial(3, chances), 2, m=3).params["p"] == pytest.approx([0.15, 0.85], abs=0.07)
+
+
+def test_more_components_than_the_data_need_still_converge(built):
+    """SQUAREM alone is still creeping after 1,800 steps from here."""
+    data = np.random.default_rng(3).normal(size=1000)
+    start = {"mu": np.quantile(data, [0.1, 0.3, 0.5, 0.7, 0.9]), "sigma": [0.6] * 5}
+    fit = built("mixture", "normal").fit(data, start=start)
+    joint = fit.proportions * stats.norm.pdf(data[:, None], *fit.params.values())
+    shares = joint / joint.sum(axis=1, keepdims=True)
+    assert shares.T @ data / shares.sum(axis=0) == pytest.approx(fit.params["mu"], abs=1e-9)
+    assert len(fit.history) < 300 and (np.diff(fit.history) > -1e-10).all()
+
+
 def test_old_faithful_has_converged(built, faithful):
     fit = built("mixture", "multivariate_normal").fit(faithful, components=2)
     assert fit.proportions == pytest.approx([0.35587286, 0.64412714], abs=6e-9)

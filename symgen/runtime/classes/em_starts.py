@@ -68,16 +68,21 @@ def _as_points(solver: ClassSolver, whole: Params) -> np.ndarray:
 
 
 def _clusters(points: np.ndarray, weights: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """k-means, from centres drawn far apart, on standardised columns."""
+    """k-means, from centres that are each the best of a few drawn far apart, on standardised columns."""
     centred = points - np.average(points, axis=0, weights=weights)
     scaled = centred / np.where((reach := abs(centred).max(axis=0)) > 0, reach, 1)
     scaled /= np.where((spread := np.sqrt(np.average(scaled**2, axis=0, weights=weights))) > 0, spread, 1)
     centres, nearest = [], np.ones(len(points))
     for _ in range(count):
         chances = weights * nearest if nearest.any() else weights
-        centres.append(scaled[random.choice(len(points), p=chances / chances.sum())])
-        distances = ((scaled - centres[-1]) ** 2).sum(axis=1)
-        nearest = distances if len(centres) == 1 else np.minimum(nearest, distances)
+        candidates = scaled[
+            random.choice(len(points), 2 + int(np.log(count)) if centres else 1, p=chances / chances.sum())
+        ]
+        distances = np.array([((scaled - candidate) ** 2).sum(axis=1) for candidate in candidates])
+        distances = np.minimum(nearest, distances) if centres else distances
+        best = np.argmin(distances @ weights)
+        centres.append(candidates[best])
+        nearest = distances[best]
     means = np.array(centres)
     for _ in range(8):
         labels = np.argmin((means**2).sum(axis=1)[:, None] - 2 * means @ scaled.T, axis=0)

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.classes.fixed_point import CONVERGED, ascend
+from symgen.runtime.classes.geometry import Geometry
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_for
 from symgen.runtime.classes.membership import Membership
 from symgen.runtime.classes.shared_search import best_shared, is_only_peak
-from symgen.runtime.classes.squarem import CONVERGED, Geometry, ascend
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics

@@ -15,6 +15,7 @@ from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.data.rows import Block
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.fit import Fit
+from symgen.runtime.laws.simulation import count_of_draws
 from symgen.runtime.names import ByName, name_of
 from symgen.runtime.uncertainty.intervals import Uncertainty
 
@@ -77,6 +78,21 @@ class ClassFit(Fit):
                 data = _in_order(data, columns)
         return read(kernels, data, weights, self.member(0) | named, kernels.params, self.axes.categories or None)
 
+    def _drawn(self, codes: np.ndarray, random: np.random.Generator) -> tuple[Any, np.ndarray]:
+        """A row from each of these classes, and the classes' labels."""
+        family, categories = self._kernels.family, self.axes.categories or None
+        if family.kernels.given:
+            raise SymgenError("The family has covariates, which have no law here. Draw from one `member(k)` instead.")
+        parts = [
+            family.sample(int(count), seed=random, categories=categories, values=self.member(k))
+            for k, count in enumerate(np.bincount(codes, minlength=1))
+            if count or not len(codes)
+        ]
+        order, labels = np.argsort(np.argsort(codes)), self.classes[codes]
+        if len(family.kernels.data) == 1:
+            return np.concatenate(parts)[order], labels
+        return ByName({name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}), labels
+
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class LatentFit(ClassFit):
@@ -138,19 +154,8 @@ class ProportionsFit(ClassFit):
 
     def sample(self, n: int, /, *, seed: Any = None) -> tuple[Any, np.ndarray]:
         """`n` random rows, in the form that `fit` takes, and their classes."""
-        random, family = np.random.default_rng(seed), self._kernels.family
-        if family.kernels.given:
-            raise SymgenError("The family has covariates, which have no law here. Draw from one `member(k)` instead.")
-        counts, order = random.multinomial(n, self.proportions), random.permutation(n)
-        parts = [
-            family.sample(int(count), seed=random, categories=self.axes.categories or None, values=self.member(k))
-            for k, count in enumerate(counts)
-            if count
-        ]
-        labels = np.repeat(self.classes, counts)[order]
-        if len(family.kernels.data) == 1:
-            return np.concatenate(parts)[order], labels
-        return ByName({name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}), labels
+        random = np.random.default_rng(seed)
+        return self._drawn(random.choice(len(self.classes), count_of_draws(n), p=self.proportions), random)
 
     def _each_joint(self, sample: Sample, use: Callable[[Block, np.ndarray], None]) -> None:
         shift = np.log(self.proportions)[:, None]

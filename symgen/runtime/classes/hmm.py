@@ -1,22 +1,26 @@
 """A hidden Markov model, fitted by Baum-Welch."""
 
+from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from symgen.runtime.classes.chains import Smoothed, forward_backward, viterbi
-from symgen.runtime.classes.em import PILOT_ROWS, Expectation, LatentEstimator, Steps
+from symgen.runtime.classes.em import PILOT_ROWS, Expectation, Steps
 from symgen.runtime.classes.estimator import read_lengths, read_probabilities
 from symgen.runtime.classes.fit import LatentFit
 from symgen.runtime.classes.kernels import ClassKernels, Params
+from symgen.runtime.classes.latent import LatentEstimator
 from symgen.runtime.classes.shares import Shares, places_of
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import joined_blocks
 from symgen.runtime.errors import RowError, SymgenError, require
+from symgen.runtime.laws.simulation import count_of_draws
 
 _PILOT_WINDOWS = 30
 
@@ -70,6 +74,12 @@ class HiddenMarkovFit(LatentFit):
     def score(self, data: Any, /, *, lengths: Any = None, values: Any = None, **given: Any) -> float:
         """The log-likelihood of these data."""
         return forward_backward(*self._chain(self.read(data, values, given), lengths)).log_likelihood
+
+    def sample(self, n: int, /, *, seed: Any = None) -> tuple[Any, np.ndarray]:
+        """One random sequence of `n` rows, in the form that `fit` takes, and its states."""
+        random, below = np.random.default_rng(seed), np.cumsum([*self.transitions, self.initial], axis=1)[:, :-1]
+        path = accumulate(random.random(count_of_draws(n)), lambda k, chance: bisect(below[k], chance), initial=-1)
+        return self._drawn(np.fromiter(path, np.intp)[1:], random)
 
     def _chain(self, sample: Sample, lengths: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         require(len(sample.rows), "The data has no rows. Pass at least one.")

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.classes.em import PILOT_ROWS, Expectation, LatentEstimator, Steps
+from symgen.runtime.classes.em import PILOT_ROWS, Expectation, Steps
 from symgen.runtime.classes.estimator import read_probabilities
 from symgen.runtime.classes.fit import LatentFit, ProportionsFit
 from symgen.runtime.classes.kernels import Params
+from symgen.runtime.classes.latent import LatentEstimator
 from symgen.runtime.classes.scoring import normalise
 from symgen.runtime.classes.shares import Pieces, Shares
 from symgen.runtime.data.inputs import as_column, as_numbers, as_weights

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.classes.geometry import Geometry
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_for
 from symgen.runtime.classes.membership import Membership
-from symgen.runtime.classes.squarem import Geometry
 from symgen.runtime.data.rows import Block, Rows, added
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.ranges import Range
@@ -31,10 +31,10 @@ def is_only_peak(geometry: Geometry, search: Callable[[Params], Params], peak: P
     for name in _searched(geometry.kernels, ranges, peak):
         step = np.maximum(1e-12 * abs(peak[name]), 1e-40) * random.uniform(0.5, 1, np.shape(peak[name]))
         while np.all(ranges[name].contains(further := peak[name] + (step := 8 * step))):
-            if np.linalg.norm(np.subtract(*geometry.places(peak, peak | {name: further}))) > 0.05:
+            if geometry.distance(peak, peak | {name: further}) > 0.05:
                 break
             moved[name] = further
-    back, away = (np.linalg.norm(np.subtract(*geometry.places(peak, point))) for point in (search(moved), moved))
+    back, away = (geometry.distance(peak, point) for point in (search(moved), moved))
     return bool(back <= 0.1 * away + 1e-6)
 
 

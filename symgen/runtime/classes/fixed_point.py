@@ -1,0 +1,59 @@
+"""Follow a map that never lowers an objective, such as EM, to its fixed point."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from symgen.runtime.classes.geometry import Geometry
+from symgen.runtime.classes.kernels import Params
+from symgen.runtime.classes.leaps import Advance, SlowModes, Squarem
+
+CONVERGED = 1e-10
+"""The distance left to the fixed point, in standard deviations of one row's score."""
+_SLOW = 20
+"""In strides left."""
+
+
+@dataclass(frozen=True)
+class Summit:
+    """Where an ascent stopped."""
+
+    params: Params
+    history: list[float]
+    """The objective at each point on the way. The last is at `params`."""
+    converged: bool
+
+
+def ascend(
+    advance: Advance, geometry: Geometry, start: Params, tolerance: float, cycles: int, patience: float = np.inf
+) -> Summit:
+    """A cycle is two plain steps and a leap. After `patience` cycles, a slow map gets the dearer kind of leap."""
+    squarem, slow_modes = Squarem(advance, geometry), SlowModes(advance, geometry)
+    first, (height, second) = start, advance(start)
+    history, lengths, strides = [height], [], []
+    for cycle in range(cycles):
+        height, third = advance(second)
+        history.append(height)
+        a, b, c = geometry.places(first, second, third)
+        stride, bend = float(np.linalg.norm(c - b)), float(np.linalg.norm(c - 2 * b + a))
+        # For a map that shrinks errors by a factor r, this is 1/(1 - r): how many strides are left.
+        lengths.append(float(np.linalg.norm(b - a)) / bend if bend else 1.0)
+        strides.append(stride)
+        arrived = stride * max(1, *lengths[-4:]) < tolerance or _is_rounding(strides, history)
+        if arrived and not geometry.leaves_an_end(second, third):
+            return Summit(second, history, True)
+        landing = None
+        if cycle >= patience and max(lengths[-4:]) > _SLOW and stride > 1e-13:
+            landing = slow_modes.leap(second, third, stride, height)
+            patience = patience if landing else cycle + 8
+        landing = landing or squarem.leap(first, second, third, lengths[-1], height)
+        first, height, second = landing or (third, *advance(third))
+        history.append(height)
+    return Summit(first, history, False)
+
+
+def _is_rounding(strides: list[float], history: list[float]) -> bool:
+    """Whether the strides are small and have stopped shrinking, while the objective has stopped rising."""
+    if len(strides) < 12 or strides[-1] > 1e-5:
+        return False
+    return min(strides[-8:]) >= min(strides[:-8]) and history[-1] - history[-16] <= 1e-13 * abs(history[-1])

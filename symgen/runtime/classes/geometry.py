@@ -1,0 +1,76 @@
+"""Distances and steps among the parameters of all the classes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.classes.kernels import ClassKernels, Params, constants_for
+from symgen.runtime.classes.scoring import log_densities
+from symgen.runtime.data.rows import Block
+from symgen.runtime.ranges import Range
+from symgen.runtime.rounding import EPSILON
+
+
+class Geometry:
+    """Distance is Hellinger's, on a few rows of the sample, so it depends on neither units nor parameterisation."""
+
+    def __init__(self, kernels: ClassKernels, values: Mapping[str, Any], probes: Block) -> None:
+        self.kernels, self.probes = kernels, probes
+        self.constants = constants_for(kernels.kernels, values)
+
+    def heights(self, params: Params) -> np.ndarray:
+        return log_densities(self.kernels, self.kernels.members(params), self.constants, self.probes)
+
+    def places(self, *points: Params) -> list[np.ndarray]:
+        """Vectors whose differences are distances."""
+        heights = [self.heights(point) for point in points]
+        top, scale = heights[0].max(axis=0), len(self.probes) ** -0.5
+        return [
+            np.concatenate(
+                [
+                    scale * np.nan_to_num(np.exp(np.minimum((own - top) / 2, 20))).ravel(),
+                    *(
+                        np.sqrt(value).ravel()
+                        for name, value in point.items()
+                        if name not in self.kernels.kernels.params
+                    ),
+                ]
+            )
+            for own, point in zip(heights, points, strict=True)
+        ]
+
+    def distance(self, first: Params, second: Params) -> float:
+        return float(np.linalg.norm(np.subtract(*self.places(first, second))))
+
+    def ranges(self, params: Params) -> dict[str, Range]:
+        return self.kernels.ranges(params, self.constants)
+
+    def between(self, before: Params, after: Params) -> np.ndarray:
+        """The step from one point to the other, as one vector. An angle takes the shorter way."""
+        ranges = self.ranges(before)
+        return np.concatenate([np.ravel(_turned(after[name] - before[name], ranges[name])) for name in sorted(ranges)])
+
+    def moved(self, params: Params, step: np.ndarray) -> Params | None:
+        """No entry goes more than nine tenths of the way to an end. None if the point is not allowed."""
+        moved: Params = {}
+        for name, allowed in sorted(self.ranges(params).items()):
+            here = params[name]
+            value, step = here + step[: np.size(here)].reshape(np.shape(here)), step[np.size(here) :]
+            if not allowed.circular:
+                value = np.clip(value, 0.9 * allowed.low + 0.1 * here, 0.9 * allowed.high + 0.1 * here)
+            moved[name] = value / value.sum(axis=-1, keepdims=True) if allowed.simplex else value
+        return moved if all(np.all(r.contains(moved[name])) for name, r in self.ranges(moved).items()) else None
+
+    def leaves_an_end(self, before: Params, after: Params) -> bool:
+        """Next to an end the steps are tiny, even where they grow and there is far to go."""
+        for name, allowed in self.ranges(before).items():
+            for end, side in () if allowed.circular else ((allowed.low, 1), (allowed.high, -1)):
+                gain, room = side * (after[name] - before[name]), side * (before[name] - end)
+                if np.any(gain > 1e-4 * room + 4 * EPSILON * abs(before[name]) + 1e-250):
+                    return True
+        return False
+
+
+def _turned(difference: Any, allowed: Range) -> Any:
+    return (difference + np.pi) % (2 * np.pi) - np.pi if allowed.circular else difference

@@ -1,0 +1,111 @@
+"""What the estimators of mixtures and hidden Markov models have in common."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from symgen.runtime.classes.em import Steps
+from symgen.runtime.classes.em_search import EmSearch
+from symgen.runtime.classes.estimator import ClassEstimator, read_probabilities
+from symgen.runtime.classes.evidence import Estimated, latent_likelihood, unconverged
+from symgen.runtime.classes.fit import LatentFit, whole_if_it_is
+from symgen.runtime.classes.fixed_point import Summit
+from symgen.runtime.classes.kernels import Params
+from symgen.runtime.data.passes import backend
+from symgen.runtime.data.reading import read
+from symgen.runtime.data.streamed import total_weight
+from symgen.runtime.errors import SymgenError, listed, require
+from symgen.runtime.names import name_of
+from symgen.runtime.uncertainty.intervals import Uncertainty
+
+Fitted = TypeVar("Fitted", bound=LatentFit)
+
+
+class LatentEstimator(ClassEstimator):
+    def _progress(self) -> AbstractContextManager[Callable[[float], None]]:
+        """It is told the objective after each step."""
+        return nullcontext(lambda height: None)
+
+    def with_params(self, *, categories: Any = None, values: Any = None, **named: Any) -> Any:
+        raise NotImplementedError
+
+    def _at(self, data: Any, categories: Any, values: Mapping[Any, Any]) -> tuple[Any, dict[str, Any]]:
+        """The model at the stated values, with the categories that these data show, and the covariates."""
+        kernels, values = self.kernels.kernels, {name_of(key): value for key, value in values.items()}
+        given = {name: values.pop(name) for name in kernels.given if name in values}
+        fit = self.with_params(categories=categories, values=values)
+        sample = read(kernels, data, None, fit.member(0) | given, kernels.params, categories)
+        return replace(fit, axes=sample.axes), given
+
+    def _count(self, stated: Any, start: Any) -> int:
+        if stated is None and start is not None:
+            stated = self._split(start)[2] or None
+        if not isinstance(stated, Integral) or isinstance(stated, bool) or int(stated) < 1:
+            raise SymgenError(f"Say how many {self.NOUN}s to fit, as a whole number from 1 up: {self.NOUN}s=2.")
+        return int(stated)
+
+    def _summit(self, em: Steps, start: Any, steps: Any, starts: int, seed: Any) -> Summit:
+        require(steps is None or start is not None, "steps= counts EM steps from a start of yours. Pass start= too.")
+        require(
+            steps is None or (isinstance(steps, Integral) and int(steps) >= 0),
+            "steps must be a whole number from 0 up.",
+        )
+        require(isinstance(starts, Integral) and starts > 0, "starts must be a whole number from 1 up.")
+        em.sample.rows.reduce(partial(self.check, em.sample), np.add)
+        with self._progress() as report, backend().in_charge(em.sample.rows.size):
+            search = EmSearch(em, report, np.random.default_rng(seed))
+            if start is None:
+                return self._in_order(search.from_own_starts(starts), em)
+            params = self._read_start(start, em)
+            return search.from_start(params) if steps is None else search.stepped(params, steps)
+
+    def _estimated(self, fit: Fitted, em: Steps, summit: Summit, steps_for: Callable[..., Steps]) -> Fitted:
+        """`fit` has the summit's parameters. This adds what the data say of them."""
+        kernels, rows, params = self.kernels, em.sample.rows, summit.params
+        n = total_weight(rows)
+        estimated = Estimated(self, {**fit.params, **fit.mixing}, em.solver.values, em.sample.axes, n)
+        free = sum(shares.size - shares.size // len(shares) for shares in fit.mixing.values())
+        return replace(
+            fit,
+            log_likelihood=summit.history[-1] - em.solver.log_prior(params),
+            n=whole_if_it_is(n),
+            free_parameters=kernels.free_parameters(params, em.sample.constants) + free,
+            history=np.array(summit.history),
+            converged=summit.converged,
+            uncertainty=Uncertainty(partial(latent_likelihood, estimated, steps_for), rows)
+            if summit.converged
+            else Uncertainty(unconverged),
+        )
+
+    def _read_start(self, start: Any, em: Steps) -> Params:
+        """What it leaves out comes from one member fitted to all the rows, and from equal probabilities."""
+        kernels, count = self.kernels, len(em.names)
+        require(isinstance(start, Mapping), "start must map the names of parameters to their first values.")
+        stated = {name_of(key): value for key, value in start.items()}
+        if strangers := [name for name in stated if name not in (*kernels.kernels.params, *em.MIXING)]:
+            raise SymgenError(
+                f"start has no use for {listed(strangers)}. It takes {listed([*kernels.kernels.params, *em.MIXING])}."
+            )
+        if any(name not in stated for name in kernels.kernels.params):
+            whole = em.solver.whole()
+            stated = {
+                name: value if name in kernels.shared else [value] * count for name, value in whole.items()
+            } | stated
+        constants = {name: em.solver.values[name] for name in kernels.kernels.known + kernels.kernels.sizes}
+        params = self._read_params(stated, count, constants, em.sample.axes.categories or None)[0]
+        return params | {
+            name: read_probabilities(stated.get(name), name, (count,) * rank) for name, rank in em.MIXING.items()
+        }
+
+    def _in_order(self, summit: Summit, em: Steps) -> Summit:
+        """By the first parameter, so that the labels do not depend on the seed."""
+        params, own = dict(summit.params), self.kernels.own.kernels.params
+        order = np.lexsort(np.hstack([params[name].reshape(len(em.names), -1) for name in own]).T[::-1])
+        params |= {name: params[name][order] for name in own}
+        params |= {name: params[name][np.ix_(*[order] * rank)] for name, rank in em.MIXING.items()}
+        return Summit(params, summit.history, summit.converged)
