@@ -10,7 +10,7 @@ from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.classes.plots import Picture
 from symgen.derive.likelihood.plots import FIT
 from symgen.model.sheet import Plot, Series, Table
-from symgen.model.steps import Prose, Step, line, listing, say
+from symgen.model.steps import Prose, Step, as_number, line, listing, say
 from symgen.runtime.classes.fit import ClassFit
 from symgen.runtime.errors import SymgenError
 
@@ -110,25 +110,21 @@ def _numbers(notation: ClassNotation, fit: ClassFit, names: list[str], extra: Ma
             indices = [notation.k] * (not is_shared) + [j + 1 for j in place]
             name = sp.IndexedBase(hat)[*indices] if indices else sp.Symbol(hat)
             (shared if is_shared else by_class)[name] = value[place] if is_shared else value[:, *place]
-    facts = [line(write.n, "=", _written(fit.n)), line(notation.count, "=", len(names))]
+    facts = [line(write.n, "=", as_number(fit.n)), line(notation.count, "=", len(names))]
     blocks: Blocks = [Step(FIT, "data", say("With {}:", listing(facts)))]
     for first in range(0, len(names), MAX_COLUMNS):
         part = slice(first, first + MAX_COLUMNS)
-        rows = [((name,), *((_written(entry),) for entry in values[part])) for name, values in by_class.items()]
+        rows = [((name,), *((as_number(entry),) for entry in values[part])) for name, values in by_class.items()]
         blocks.append(Table(FIT, (("Quantity",), *((name,) for name in names[part])), _shortened(rows)))
     measures = {"Log-likelihood": fit.log_likelihood, "AIC": fit.aic, "BIC": fit.bic}
-    rows = [((name,), (_written(value),)) for name, value in shared.items()]
-    common = (*_shortened(rows), *(((name,), (_written(value),)) for name, value in measures.items()))
+    rows = [((name,), (as_number(value),)) for name, value in shared.items()]
+    common = (*_shortened(rows), *(((name,), (as_number(value),)) for name, value in measures.items()))
     return [*blocks, Table(FIT, (("Quantity",), ("Value",)), common)]
 
 
 def _shortened(rows: list[Any]) -> tuple[Any, ...]:
     more = [((f"and {len(rows) - MAX_ROWS} more entries",), *[()] * (len(rows[0]) - 1))] if len(rows) > MAX_ROWS else []
     return (*rows[:MAX_ROWS], *more)
-
-
-def _written(value: float) -> sp.Expr:
-    return sp.Integer(int(value)) if value % 1 == 0 and abs(value) < 1e9 else sp.Float(value)
 
 
 def _history(notation: ClassNotation, fit: Any) -> Plot:
