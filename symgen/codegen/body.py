@@ -11,9 +11,9 @@ from symgen.algebra.matrices import Det, Mat, Tr, is_symmetric, shape_of, word
 from symgen.algebra.nodes import Avg, Greatest, Least, Observed, Part, Quantile, Statistic, outermost, varies
 from symgen.algebra.signs import Signs
 from symgen.codegen.arrays import ROW, ArrayPrinter
+from symgen.codegen.guarded import guarded
 from symgen.codegen.moments import MeanSquare, canonical, groups_of
 from symgen.codegen.printer import Names
-from symgen.codegen.stable import guarded
 
 WIDTH = 100
 Axes = Sequence[sp.Expr] | None

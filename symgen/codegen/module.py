@@ -49,6 +49,13 @@ class Module:
     """The runtime class that holds them."""
 
 
+class Source(str):
+    """A setting that is code, not text."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
 def names_for(model: Model) -> Names:
     """The user's variables get the first choice of names."""
     names = Names(labels=[variable.symbol for variable in model.columns if variable.space.categorical])
@@ -87,6 +94,8 @@ def _module(model: Model, title: str, functions: Sequence[Function], facts: dict
         "kinked": bool(breaks(model.log_density, model.parameters)),
         "numbered": any(holds(test, labels) for test in model.log_density.atoms(Holds)),
     }
+    if len(model.data) > 1 or model.data[0].shape:
+        optional["draw_vectors"] = Source("vector_draws") if model.family.normalised else None
     settings |= facts | {name: value for name, value in optional.items() if value}
     settings |= {} if model.family.normalised else {"normalised": False}
     fingerprint = hashlib.sha256(repr((functions, settings)).encode()).hexdigest()[:16]

@@ -13,16 +13,17 @@ from symgen.runtime.data.reading import Sample, check_block, check_constraints, 
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import Weighed, merge_weighed, summarise, values_of
-from symgen.runtime.errors import RowError, SymgenError, listed, number
+from symgen.runtime.errors import RowError, SymgenError, listed
+from symgen.runtime.estimates import checked_estimates, require_finite_height, well_inside
 from symgen.runtime.fit import Fit
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.laws.means import conditional_means
 from symgen.runtime.laws.simulation import Member, count_of_draws
 from symgen.runtime.many import Fits
 from symgen.runtime.names import ByName
-from symgen.runtime.prediction import numerical_means
 from symgen.runtime.ranges import Range
-from symgen.runtime.small import SmallSamples, well_inside
-from symgen.runtime.solvers.copies import in_own_units
+from symgen.runtime.small import SmallSamples
+from symgen.runtime.solvers.units import in_own_units
 from symgen.runtime.uncertainty.evidence import FamilyUncertainty
 
 Values = Mapping[Any, Any] | None
@@ -181,26 +182,8 @@ class Estimator:
             raise SymgenError(
                 "predict gives the mean at some covariates, and this family has none. Declare them in given."
             )
-        return read(kernels, None, None, {**(values or {}), **named}, kernels.params, categories).per_row(self._means)
-
-    def _means(self, sample: Sample) -> np.ndarray:
-        kernels = self.kernels
-        constants, labels = (
-            (*sample.params, *sample.constants),
-            sample.axes.categories.get(kernels.layouts[kernels.data[0]].categories or ""),
-        )
-        means = []
-        for block in sample.rows.blocks():
-            ranges = kernels.widest_support(
-                *[np.zeros(len(block))] * len(kernels.data), *block.columns, *sample.constants
-            )
-            check_block(kernels, sample, block, ranges[len(kernels.data) :], kernels.given)
-            if kernels.mean:
-                mean = kernels.mean(*block.columns, *constants)
-                means.append(np.broadcast_to(mean, (len(block), *np.shape(mean)[1:])))
-            else:
-                means.append(numerical_means(kernels, block, constants, None if labels is None else len(labels)))
-        return np.concatenate(means) if means else np.empty(0)
+        sample = read(kernels, None, None, {**(values or {}), **named}, kernels.params, categories)
+        return sample.per_row(partial(conditional_means, kernels))
 
     @np.errstate(all="ignore")
     def sample(
@@ -273,43 +256,22 @@ class Estimator:
     def _finish(self, estimates: Sequence[Any], height: Any, totals: Statistics, rows: Rows | None = None) -> Fit:
         kernels, constants = self.kernels, totals.constants
         spaces = kernels.spaces(*estimates, *constants)
-        if well_inside(estimates, spaces, height):
+        if well_inside(estimates, spaces):
             params, free = ByName(zip(kernels.params, [float(v) + 0.0 for v in estimates], strict=True)), len(estimates)
         else:
-            params, free = self._checked(estimates, spaces, height, totals)
-            estimates = [value + np.float64(0) for value in params.values()]
+            estimates = list(checked_estimates(kernels, estimates, constants, totals.axes).values())
+            params = ByName(zip(kernels.params, map(_plain, estimates), strict=True))
+            # A symmetric matrix has a triangle of free entries.
+            free = sum(
+                (v.size + len(v)) // 2 if s.definite else v.size for v, s in zip(estimates, spaces, strict=False)
+            )
+        require_finite_height(height, params)
         if kernels.parameter_constraints:
             free -= sum(map(np.size, kernels.parameter_constraints(*estimates, *constants).values()))
         n = int(totals.n) if totals.n % 1 == 0 else float(totals.n)
         known = ByName(zip(kernels.known, map(_plain, constants), strict=False)) if constants else ByName()
         uncertainty = FamilyUncertainty(totals, estimates, rows)
         return Fit(self, params, float(height * n), n, known, totals.axes, free, uncertainty=uncertainty)
-
-    def _checked(
-        self, estimates: Sequence[Any], spaces: Sequence[Range], height: Any, totals: Statistics
-    ) -> tuple[ByName[Any], int]:
-        """The estimates by name, and how many entries they have."""
-        kernels, free = self.kernels, 0
-        params: ByName[Any] = ByName()
-        for name, value, space in zip(kernels.params, estimates, spaces, strict=False):
-            value = (value + value.T) / 2 if space.definite else value
-            if not (inside := space.contains(value)).all():
-                place = tuple(np.argwhere(~inside)[0]) if inside.ndim else ()
-                where = f" for {totals.axes.place(kernels.layouts[name].lengths, place)}" if place else ""
-                raise SymgenError(
-                    f"No estimate of {name} exists{where}: the likelihood is greatest at "
-                    f"{number(np.asarray(value)[place])}, outside "
-                    f"its space, {space.at(place, inside.shape)}. Check the data, widen the space, or fix {name}."
-                )
-            params[name] = _plain(space.wrapped(value) + 0.0)
-            free += (inside.size + len(value)) // 2 if space.definite else inside.size
-        if not np.isfinite(height):
-            raise SymgenError(
-                f"No estimate exists: the likelihood is {'unbounded' if height > 0 else 'zero or undefined'} at "
-                f"{', '.join(f'{name} = {value}' for name, value in params.items())}. "
-                "Check the data for rows on an end of the support, or fix a parameter."
-            )
-        return params, free
 
 
 def _present(data: Any) -> Any:

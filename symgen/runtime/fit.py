@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.inputs import split_columns
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import ByName
@@ -85,12 +86,21 @@ class Fit:
         layouts = self.estimator.kernels.layouts
         return ByName({name: kinds[length].tolist() for name, (_, length) in layouts.items() if length})
 
-    def predict(self, values: Mapping[Any, Any] | None = None, /, **given: Any) -> np.ndarray:
-        """The mean of the data given these covariates. For a category, the probability of each label."""
-        return self.estimator.predict(
-            values={**(values or {}), **given.pop("values", {}), **given, **self.params, **self.known},
-            categories=self.axes.categories or None,
-        )
+    def predict(self, covariates: Any = None, /, **given: Any) -> np.ndarray:
+        """The mean of the data given these covariates. For a category, the probability of each label.
+
+        They go by keyword, or in one mapping or data frame. A family's only covariate needs no name.
+        """
+        values = {**self._by_name(covariates), **given.pop("values", {}), **given}
+        return self.estimator.predict(values={**values, **self.params, **self.known}, categories=self.axes)
+
+    def _by_name(self, covariates: Any) -> Mapping[Any, Any]:
+        kernels = self.estimator.kernels
+        if covariates is None or not kernels.given:
+            return {}
+        if isinstance(covariates, Mapping):
+            return covariates
+        return split_columns(covariates, kernels.given, bool(kernels.layouts[kernels.given[0]].lengths))
 
     def entries(self, name: str) -> list[tuple[tuple[Any, ...], float]]:
         """Each entry of a parameter, with its labels, its columns' names or its position."""

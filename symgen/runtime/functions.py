@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from symgen.runtime.rounding import tracks_rounding
+from symgen.runtime.rounding import tracks_rounding, value_part
 
+_LARGE_GAMMA = 1e3
 _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400)
 
 
@@ -49,6 +50,41 @@ def _stirling_difference(order: int, a: Any) -> Any:
     return polygamma(order - 1, a) - (-1) ** order * leading
 
 
+def gamma_step(order: int, a: Any, step: Any) -> Any:
+    """A derivative of log Gamma at a + step, less that at a. For a large a, the two would cancel."""
+    if np.any(value_part(a) > _LARGE_GAMMA):
+        return _far_gamma_step(order, a, step)
+    return _log_gamma(order, a + step) - _log_gamma(order, a)
+
+
+def log_beta(a: Any, b: Any) -> Any:
+    smaller = np.minimum(a, b)
+    return special.gammaln(smaller) - gamma_step(0, np.maximum(a, b), smaller)
+
+
+def _log_gamma(order: int, a: Any) -> Any:
+    return polygamma(order - 1, a) if order else special.gammaln(a)
+
+
+@tracks_rounding
+def _far_gamma_step(order: int, a: Any, step: Any) -> Any:
+    """By Stirling's series, with the difference of each leading term taken in closed form."""
+    growth = np.log1p(step / a)
+
+    def inverse_power(k: int) -> Any:
+        return np.expm1(-k * growth) * a ** -float(k)
+
+    if order == 0:
+        leading = (a - 0.5) * growth + step * (np.log(a + step) - 1)
+    elif order == 1:
+        leading = growth - inverse_power(1) / 2
+    else:
+        leading = inverse_power(order - 1) + (order - 1) * inverse_power(order) / 2
+        leading = (-1) ** order * math.factorial(order - 2) * leading
+    far = leading + (_stirling_series(order, a + step) - _stirling_series(order, a))
+    return np.where(a > _LARGE_GAMMA, far, _log_gamma(order, a + step) - _log_gamma(order, a))[()]
+
+
 @tracks_rounding
 def scaled_bessel_i(order: Any, z: Any) -> Any:
     """I(order, z) exp(-z). SciPy's general routine is slow, and gives up for large z."""
@@ -65,11 +101,17 @@ def softplus(z: Any) -> Any:
 
 
 @tracks_rounding
+def log1mexp(z: Any) -> Any:
+    """log(1 - exp(z))."""
+    return np.where(z < -1, np.log1p(-np.exp(z)), np.log(-np.expm1(z)))[()]
+
+
+@tracks_rounding
 def log1pmx(t: Any, one_plus_t: Any) -> Any:
     """log(1 + t) - t. Near zero, by the series of 2 artanh(s) in s = t/(2 + t)."""
     s = t / (2 + t)
     tail = np.polyval(1 / np.arange(15, 1, -2), s * s)
-    return np.where(abs(t) < 0.1, s * (2 * s * s * tail - t), np.log(one_plus_t) - t)[()]
+    return np.where(abs(t) < 0.1, s * (2 * s * s * tail - t), np.log(one_plus_t) - (one_plus_t - 1))[()]
 
 
 @tracks_rounding

@@ -69,6 +69,8 @@ class Kernels:
     """How far inside each end of the support that moves the nearest row is. It takes rows and summaries' values."""
     excess: Callable[..., Sequence[Any]] | None = None
     """What the constraints on the parameters hold at zero, besides the simplexes'."""
+    draw_vectors: Callable[..., Any] | None = None
+    """The runtime's own, named here so that only a family of several numbers exports it."""
     kinked: bool = False
     """Whether a parameter moves a kink or a jump in the log-density."""
     intervals_need_rows: bool = True
@@ -76,6 +78,11 @@ class Kernels:
     @property
     def columns(self) -> tuple[str, ...]:
         return self.data + self.given
+
+    @property
+    def observes_one_number(self) -> bool:
+        """Or one label, and with a density that can be integrated."""
+        return self.normalised and len(self.data) == 1 and not self.layouts[self.data[0]].lengths
 
     @property
     def is_scalar(self) -> bool:

@@ -57,7 +57,7 @@ def require_definite(matrix: np.ndarray, names: Sequence[str], refusal: str) -> 
 
 def require_full_rank(factor: np.ndarray, names: Sequence[str], refusal: str) -> float:
     """Of a triangular factor of some columns. Returns the condition number of the scaled columns."""
-    scale = np.linalg.norm(factor, axis=0)
+    scale = np.hypot.reduce(factor, initial=0)  # A sum of squares might leave the range of floats.
     if not scale.all():
         raise SymgenError(refusal.replace("{place}", f"{names[int(np.argmin(scale))]} is zero in every row"))
     _, strengths, axes = np.linalg.svd(factor / scale)

@@ -1,9 +1,9 @@
 """Many samples, each with a fit of its own."""
 
-import operator
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import copy, deepcopy
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ class Fits:
 
     def __getitem__(self, index: int) -> Fit:
         require(len(self._samples), "A pickle of many fits has their results, but not their samples. Fit again.")
-        index = operator.index(index)
+        require(isinstance(index, Integral), "Fits are taken one at a time, by number. For several, slice .params.")
         return self.estimator.fit(
             self._samples[index], weights=self._weights_of(index), categories=self._categories, values=self._values
         )

@@ -68,11 +68,3 @@ class SmallSamples:
 def _is_moment(summary: Summary) -> bool:
     is_variance = type(summary) is Covariance and len(set(summary.names)) == 1
     return (is_variance or type(summary) in (Mean, Extreme)) and summary.within.weight is None
-
-
-def well_inside(estimates: Any, spaces: Any, height: Any) -> bool:
-    """Whether estimates are numbers strictly inside their spaces, and so need no closer look."""
-    for value, space in zip(estimates, spaces, strict=False):
-        if not (isinstance(value, float) and space.step is None and space.low < value < space.high):
-            return False
-    return math.isfinite(height)

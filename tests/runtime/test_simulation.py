@@ -50,7 +50,7 @@ def test_a_heavy_discrete_tail_is_not_cut_off(compiled):
 
 
 def test_many_draws_are_the_same_as_few(compiled):
-    many, few = (compiled("gamma").sample(n, seed=3, alpha=2, beta=1) for n in (200_000, 50))
+    many, few = (compiled("gamma").sample(n, seed=3, alpha=2, beta=1) for n in (500_000, 50))
     assert many[:50] == pytest.approx(few, rel=1e-7)
 
 

@@ -16,11 +16,10 @@ _WIDEST_COUNTED = 2**16
 def distinct_labels(columns: Mapping[str, Any], weights: Any) -> np.ndarray:
     """Sorted, over the rows that have any weight."""
     found = [
-        rows_of((column,), weights, True).reduce(partial(_labels_in, name), partial(_united, name))
+        rows_of((column,), weights, True).reduce(partial(_labels_in, name), partial(united_labels, name))
         for name, column in columns.items()
     ]
-    seen = [labels for labels in found if labels is not None]
-    return _united(" and ".join(columns), *seen) if seen else np.empty(0)
+    return united_labels(" and ".join(columns), *(labels for labels in found if labels is not None))
 
 
 def first_row_with(label: Any, labels: Any, weights: Any) -> int:
@@ -39,8 +38,10 @@ def _labels_in(name: str, block: Block) -> np.ndarray:
     return _sorted(part.ravel(), name)
 
 
-def _united(name: str, *parts: np.ndarray) -> np.ndarray:
-    if len({part.dtype.kind in "US" or isinstance(part[0], str) for part in parts}) > 1:
+def united_labels(name: str, *parts: np.ndarray) -> np.ndarray:
+    """Sorted. NumPy alone would turn numbers beside text into text."""
+    parts = tuple(part for part in parts if len(part)) or (np.empty(0),)
+    if len({isinstance(label, str | bytes) for part in parts for label in part[:1]}) > 1:
         raise SymgenError(f"The labels of {name} mix numbers and text. Make them all one kind.")
     return _sorted(np.concatenate(parts), name)
 

@@ -19,7 +19,19 @@ def is_dask(values: Any) -> bool:
 
 def column_names(values: Any) -> list[Any] | None:
     """Of a data frame. A Dask series has `columns` too."""
+    if type(values).__name__ == "LazyFrame":
+        raise SymgenError("A LazyFrame has no rows yet. Pass its .collect().")
     return list(values.columns) if hasattr(values, "columns") and getattr(values, "ndim", 2) != 1 else None
+
+
+def in_order(values: Any, name: str, wanted: Sequence[Any]) -> Any:
+    """A data frame's columns as a fit had them. One that has none of their names goes by position, as arrays do."""
+    names = column_names(values)
+    if names is None or names == list(wanted) or not set(names) & set(wanted):
+        return values
+    if missing := [repr(column) for column in wanted if column not in names]:
+        raise SymgenError(f"{name} has no column {listed(missing, 'or')}, which the fit had. Pass the same columns.")
+    return values[list(wanted)]
 
 
 def named_columns(data: Any) -> dict[str, Any] | None:

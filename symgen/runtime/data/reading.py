@@ -1,5 +1,6 @@
 """The arguments of a call, as a sample with its sizes, labels and constants."""
 
+import keyword
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.data.distinct import distinct_labels
-from symgen.runtime.data.inputs import as_column, as_numbers, as_weights, column_names, named_columns, split_columns
+from symgen.runtime.data.inputs import (
+    as_column,
+    as_numbers,
+    as_weights,
+    column_names,
+    in_order,
+    named_columns,
+    split_columns,
+)
 from symgen.runtime.data.labels import Axes, Coded, as_labels
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.streamed import Streamed, rows_of
@@ -24,6 +33,11 @@ class Sample:
     constants: tuple[Any, ...]
     axes: Axes
 
+    def shape_of(self, kernels: Kernels, name: str) -> tuple[int, ...]:
+        """Of one value of a variable."""
+        sizes = dict(zip(kernels.sizes, self.constants[len(kernels.known) :], strict=True))
+        return tuple(sizes.get(length) or int(length) for length in kernels.layouts[name].lengths)
+
     def per_row(self, work: Callable[["Sample"], np.ndarray]) -> Any:
         """An array with a result for each row. For Dask data it is lazy, and `work` sees a partition at a time."""
         if isinstance(self.rows, Streamed):
@@ -39,9 +53,14 @@ def read(
     params: Sequence[str] = (),
     categories: Any = None,
 ) -> Sample:
-    """`params` names the parameters that the call needs. With no data, the rows hold only the covariates."""
-    values = {**(kernels.fixed or {}), **{name_of(key): value for key, value in values.items()}}
+    """`params` names the parameters that the call needs. With no data, the rows hold only the covariates.
+
+    For new rows, `categories` is the Axes of a fit: they then take its labels, and its order of named columns.
+    """
     wanted = (*kernels.given, *params, *kernels.known)
+    keywords = {f"{name}_": name for name in wanted if keyword.iskeyword(name) and f"{name}_" not in wanted}
+    values = {keywords.get(name_of(key), name_of(key)): value for key, value in values.items()}
+    values = {**(kernels.fixed or {}), **values}
     if strangers := [name for name in values if name not in wanted + kernels.sizes]:
         takes = f"It takes {listed(wanted)}" if wanted else "It takes only the data and weights"
         remedy = ". To hold a parameter at a value, use family.fix" if strangers[0] in kernels.params else ""
@@ -53,11 +72,19 @@ def read(
         raise SymgenError(
             f"No value was given for {listed(missing)}. Pass values={{{missing[0]!r}: ...}}, or a keyword."
         )
+    if isinstance(data, str):
+        raise SymgenError("The data is one piece of text. Pass a list of observations, such as list(text).")
     raw = {} if data is None else split_columns(data, kernels.data, bool(kernels.layouts[kernels.data[0]].lengths))
+    raw |= {name: values[name] for name in kernels.given}
+    if isinstance(categories, Axes):
+        for name, order in categories.columns.values():
+            if order and name in raw:
+                raw[name] = in_order(raw[name], name, order)
+        categories = categories.categories or None
     lengths = _Lengths(kernels, {name: values[name] for name in kernels.sizes if name in values})
     spread = [name for name in kernels.known if kernels.layouts[name].lengths and np.isscalar(values[name])]
     constants = {name: lengths.constant(name, values[name]) for name in (*params, *kernels.known) if name not in spread}
-    columns = lengths.columns(raw | {name: values[name] for name in kernels.given})
+    columns = lengths.columns(raw)
     weights = as_weights(weights, len(next(iter(columns.values()), ())))
     axes = Axes(lengths.categories(columns, weights, categories), lengths.column_names)
     coded = [
@@ -238,6 +265,13 @@ def check_block(
                 "choose a family that allows it"
             )
             raise RowError(block.row(int(place[0])), f"{name} is {number(column[place])}{where}: {cause}.")
+
+
+def check_covariates(kernels: Kernels, sample: Sample, block: Block) -> None:
+    """For a block that holds only them."""
+    blanks = [np.zeros((len(block), *sample.shape_of(kernels, name))) for name in kernels.data]
+    ranges = kernels.widest_support(*blanks, *block.columns, *sample.constants)
+    check_block(kernels, sample, block, ranges[len(blanks) :], kernels.given)
 
 
 def check_constraints(kernels: Kernels, sample: Sample, block: Block) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.distinct import united_labels
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.data.summaries import Centre, States, merge, values_of
 from symgen.runtime.errors import SymgenError, number
@@ -29,6 +30,13 @@ class Statistics:
         kernels: Kernels = self.estimator.kernels
         if other.estimator.kernels.fingerprint != kernels.fingerprint:
             raise SymgenError("These statistics are for different families. Add only like to like.")
+        for length, (variable, names) in self.axes.columns.items():
+            others = other.axes.columns.get(length, (variable, None))[1]
+            if names and others and names != others and set(names) & set(others):
+                raise SymgenError(
+                    f"{variable} has the columns {names} in one chunk and {others} in another. Give every chunk the "
+                    "same columns, in the same order."
+                )
         first, second = self._with_labels_of(other), other._with_labels_of(self)
         if not all(map(np.array_equal, first.constants, second.constants)):
             raise SymgenError("These statistics are for different known values or sizes. Add only like to like.")
@@ -52,7 +60,7 @@ class Statistics:
         kernels: Kernels = self.estimator.kernels
         own = self.axes.categories
         both = {
-            k: np.union1d(own[k], labels)
+            k: united_labels("these chunks", own[k], labels)
             for k, labels in other.axes.categories.items()
             if not np.array_equal(own[k], labels)
         }

@@ -262,7 +262,7 @@ class Gap(Summary):
         gap = mean - self.g(near)
         if not (abs(gap) > 1e-3 * self._magnitude(near)).all():
             above = self._above_tangent(spread.values, spread.deviations, cells.by_row(near))
-            gap = cells.mean(above) - self.curvature(near) * spread.rest**2 / 2
+            gap = cells.mean(above) - np.nan_to_num(self.curvature(near) * spread.rest**2 / 2, posinf=0, neginf=0)
         elif plain:
             return gap
         return np.where(_leading(cells.total, gap) > 0, gap, 0.0)[()]

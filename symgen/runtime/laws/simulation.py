@@ -2,21 +2,23 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from numbers import Real
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from symgen.runtime.data.reading import Sample, check_block
+from symgen.runtime.data.reading import Sample, check_covariates
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.laws.scalar import IntervalLaw, LatticeLaw, law_on
-from symgen.runtime.laws.vector_draws import VectorDensity, vector_draws
+from symgen.runtime.laws.vector_draws import VectorDensity
 from symgen.runtime.ranges import Range
 
 _LAWS_AT_ONCE = 64
 _POINTS_AT_ONCE = 2**13
-_DRAWS_WORTH_A_TABLE = 200_000
+_DRAWS_WORTH_A_TABLE = 500_000
+_MOST_TABLE_CALLS = 15_000
 
 
 class Member:
@@ -29,9 +31,8 @@ class Member:
             "quantiles. Declare the density of the data themselves.",
         )
         self._kernels, self._constants = kernels, (*sample.params, *sample.constants)
-        sizes = dict(zip(kernels.sizes, sample.constants[len(kernels.known) :], strict=True))
         layouts = [kernels.layouts[name] for name in kernels.data]
-        self._shapes = [tuple(sizes.get(k) or int(k) for k in layout.lengths) for layout in layouts]
+        self._shapes = [sample.shape_of(kernels, name) for name in kernels.data]
         self._labels = [sample.axes.categories.get(layout.categories or "") for layout in layouts]
         self._sample, self._given, self.rows = sample, self._covariates(sample), 1
         if kernels.given:
@@ -56,7 +57,8 @@ class Member:
             flat = self._tabulated(levels) if count >= _DRAWS_WORTH_A_TABLE and self.rows == 1 else None
             flat = (self._each(levels, lambda law, *at: law.quantile(*at), True) if flat is None else flat)[:, None]
         else:
-            flat = vector_draws(self._vector_density(), np.arange(count) % self.rows, random)
+            assert self._kernels.draw_vectors
+            flat = self._kernels.draw_vectors(self._vector_density(), np.arange(count) % self.rows, random)
         columns = [
             labels[column] if labels is not None else _whole_if_lattice(column, allowed)
             for column, labels, allowed in zip(self._columns(flat), self._labels, self.supports(), strict=True)
@@ -75,9 +77,7 @@ class Member:
         kernels, blocks = self._kernels, list(sample.rows.blocks()) if self._kernels.given else []
         require(blocks or not kernels.given, "The covariates have no rows. Pass at least one.")
         for block in blocks:
-            blanks = [np.zeros((len(block), *shape)) for shape in self._shapes]
-            ranges = kernels.widest_support(*blanks, *block.columns, *sample.constants)
-            check_block(kernels, sample, block, ranges[len(blanks) :], kernels.given)
+            check_covariates(kernels, sample, block)
         return [np.concatenate(parts) for parts in zip(*(block.columns for block in blocks), strict=True)]
 
     def supports(self) -> list[Range]:
@@ -163,11 +163,19 @@ class Member:
             return None
         probes = np.linspace(1e-13, 1 - 1e-13, 201)
         places = law.quantile_on_chart(np.zeros(len(probes), int), probes)
-        density = SimpleNamespace(pdf=lambda t: law.density_on_chart(first, t)[0])
+        calls = iter(range(_MOST_TABLE_CALLS))
+
+        def pdf(t: float) -> float:
+            if next(calls, None) is None:  # SciPy would chase the rounding in a density for ever.
+                raise TimeoutError
+            return law.density_on_chart(first, t)[0]
+
         try:
             with warnings.catch_warnings(action="ignore"):
-                table = sampling.NumericalInversePolynomial(density, center=0.0, domain=places[[0, -1]])
-        except sampling.UNURANError:
+                table = sampling.NumericalInversePolynomial(
+                    SimpleNamespace(pdf=pdf), center=0.0, domain=places[[0, -1]]
+                )
+        except (sampling.UNURANError, TimeoutError):
             return None
         missed = law.cdf_on_chart(np.zeros(len(probes), int), table.ppf(probes)) - probes
         return law.point_at(0, table.ppf(levels)) if (abs(missed) < 1e-8).all() else None
@@ -179,6 +187,6 @@ def _whole_if_lattice(column: np.ndarray, allowed: Range) -> np.ndarray:
 
 
 def count_of_draws(count: Any) -> int:
-    if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 0:
+    if isinstance(count, bool) or not isinstance(count, Real) or count < 0 or count % 1 != 0:
         raise SymgenError(f"The number of draws is {count!r}. Pass a whole number first, as in sample(100, ...).")
     return int(count)

@@ -1,5 +1,6 @@
 """Draws of several numbers at once, by rules on the shape of the log-density. Each rule checks its own draws."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -28,17 +29,19 @@ class VectorDensity(NamedTuple):
 def vector_draws(density: VectorDensity, which: np.ndarray, random: np.random.Generator) -> np.ndarray:
     if not len(which):
         return np.empty((0, len(density.ranges)))
-    rules = (_shares_of_a_total, _counts_with_a_total) if density.constrained else (_quadratic, _entry_by_entry)
+    is_free = not (density.constrained or any(allowed.definite for allowed in density.ranges))
+    rules = (_quadratic, _entry_by_entry) if is_free else (_shares_of_a_total, _counts_with_a_total, _definite)
     for rule in rules:
         if (draws := rule(density, which, random)) is not None:
             return draws
-    if not density.constrained and which.any():  # The spread may change with the covariates.
+    if is_free and which.any():  # The spread may change with the covariates.
         parts = [_quadratic(density, which[k : k + 1], random) for k in range(len(which))]
         if all(part is not None for part in parts):
             return np.concatenate(parts)  # type: ignore[arg-type]
     raise SymgenError(
         "symgen draws vectors whose log-density is quadratic, or a sum of one term for each entry, with or without "
-        f"a fixed total (of at most {_GREATEST_TOTAL}). This family is neither at these values. Declare each variable "
+        f"a fixed total (of at most {_GREATEST_TOTAL}), and definite matrices whose log-density is a log-determinant "
+        "and a trace. This family is none of those at these values. Declare each variable "
         "given the earlier ones, and draw them in turn."
     )
 
@@ -178,6 +181,57 @@ def _counts_with_a_total(density: VectorDensity, which: np.ndarray, random: np.r
             return None
         draws[which == row] = found[:count]
     return draws
+
+
+def _definite(density: VectorDensity, which: np.ndarray, random: np.random.Generator) -> np.ndarray | None:
+    """A log-determinant and a trace, of the matrix or of its inverse."""
+    draws, order = np.empty((len(which), len(density.ranges))), math.isqrt(len(density.ranges))
+    if not all(allowed.definite for allowed in density.ranges) or order**2 != len(density.ranges):
+        return None
+    for row in np.unique(which):
+        count = np.count_nonzero(which == row)
+        tries = (_definite_draws(density, row, order, power, count, random) for power in (1, -1))
+        if (found := next((own for own in tries if own is not None), None)) is None:
+            return None
+        draws[which == row] = found
+    return draws
+
+
+def _definite_draws(
+    density: VectorDensity, row: int, order: int, power: int, count: int, random: np.random.Generator
+) -> np.ndarray | None:
+    """The matrix to this power is B Z B^T. The basis B is adjusted until the trace in the log-density is that of Z."""
+
+    def standard(shape: float, count: int) -> np.ndarray:
+        """Triangular factors of Z, whose entries are independent."""
+        factors = np.tril(random.normal(0, 0.5**0.5, (count, order, order)), -1)
+        return factors + np.eye(order) * np.sqrt(random.gamma(shape - np.arange(order) / 2, size=(count, 1, order)))
+
+    def placed(factors: np.ndarray) -> np.ndarray:
+        roots = basis @ factors if power > 0 else np.linalg.inv(basis).T @ np.linalg.inv(factors.mT)
+        return (roots @ roots.mT).reshape(len(roots), -1)
+
+    basis, half, upper = np.eye(order), (order + 1) / 2, np.triu_indices(order)
+    probes = standard(order + 2, len(upper[0]) + _ROWS_CHECKED)
+    squares, sizes, rows = probes @ probes.mT, 2 * np.linalg.slogdet(probes)[1], np.full(len(probes), row)
+    multiples_of = np.linalg.pinv(np.column_stack([np.ones(len(probes)), sizes, squares[:, *upper]]))
+    for _ in range(12):
+        if not np.isfinite(heights := density.log_density(rows, placed(probes))).all():
+            return None
+        multiples, slopes = multiples_of @ heights, np.zeros((order, order))
+        slopes[upper] = -multiples[2:] / 2
+        strengths, axes = np.linalg.eigh(slopes + slopes.T)
+        basis = basis @ axes / np.sqrt(np.maximum(strengths, 1e-10 * abs(heights).max()))
+        if np.allclose(strengths, 1, 0, 1e-6):
+            break
+    else:
+        return None
+    shape, log_volume = multiples[1] + power * half, 2 * np.linalg.slogdet(basis)[1]
+    if not shape > half - 1:
+        return None
+    claimed = (shape - power * half) * sizes - np.trace(squares, axis1=1, axis2=2) - power * half * log_volume
+    agrees = _agrees(density, rows, placed(probes), claimed - special.multigammaln(shape, order))
+    return placed(standard(shape, count)) if agrees else None
 
 
 def _log_tilted_mass(tilt: float, terms: np.ndarray, counts: np.ndarray) -> float:

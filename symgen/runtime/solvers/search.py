@@ -182,8 +182,9 @@ def the_maximum(surface: Surface, peaks: list[Peak]) -> Peak:
     return best
 
 
-def _place(surface: Surface, peak: Peak) -> str:
-    return ", ".join(f"{name} = {value:.6g}" for name, value in zip(surface.names, peak.point, strict=True))
+def _place(surface: Surface, peak: Peak, shown: Any = None) -> str:
+    shown = range(len(peak.point)) if shown is None else shown
+    return ", ".join(f"{surface.names[k]} = {peak.point[k]:.6g}" for k in shown)
 
 
 def _why_not(surface: Surface, peak: Peak) -> str:
@@ -207,5 +208,6 @@ def _why_not(surface: Surface, peak: Peak) -> str:
         )
     return (
         f"No estimate exists: the likelihood keeps rising as {listed(moves)}, as far as floating point can follow "
-        f"it. Fix {names}, bound its space, or use the family that this limit gives."
+        f"it (to {_place(surface, peak, running[:6])}). Fix {names}, bound its space, or use the family that this "
+        "limit gives."
     )

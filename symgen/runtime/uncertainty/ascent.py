@@ -32,7 +32,8 @@ class Ascent:
         basis = np.hstack([curvature.along, curvature.off])
         stretch = 1 / (1 / (point - low) + 1 / (high - point))
         bent = np.linalg.norm(basis, axis=1) / stretch
-        self.charted = (bent > 1e-3) & (bent < 1e4) & ~self._limits.tied & (entries.closed + entries.definite == 0)
+        is_open = entries.low_open & entries.high_open & ~entries.definite
+        self.charted = (bent > 1e-3) & (bent < 1e8) & is_open & ~self._limits.tied
         self._low, self._high, self._bounded = low, high, np.isfinite(low + high) & self.charted
         self._end, self._side = np.where(np.isfinite(low), low, high), np.where(np.isfinite(low), 1, -1)
         self.origin, self.basis = self.chart(point), basis / np.where(self.charted, stretch, 1)[:, None]

@@ -11,6 +11,7 @@ from symgen.runtime.rounding import EPSILON
 from symgen.runtime.uncertainty.likelihood import Entries, Limits, jacobian_of
 
 MOST_COVARIANCE_ENTRIES = 3000
+_LARGEST = 1e140
 
 
 class Curvature:
@@ -33,11 +34,18 @@ class Curvature:
             "If the data are very large or small, change the units; else fix the parameter that is at a limit.",
         )
         widths = _filled(entries, np.array([self._width(k, gradient) for k in range(len(point))]))
+        require(
+            widths.min() > 1 / _LARGEST and abs(point).max() < _LARGEST,
+            "The estimates are too large or too small for their variances to fit in floating point. Change the "
+            "units, so that the values are nearer 1.",
+        )
         self.rounding = EPSILON * (abs(self.top) + 16 * abs(point) @ abs(gradient))
         """The least error in a height."""
         self.limits = limits = Limits(entries, widths)
         slopes = limits.slopes(point)
-        active = limits.margins(point) <= abs(slopes) @ (1e-7 * widths + 8 * EPSILON * abs(point))
+        # An open end holds nothing, however near it is beside the width.
+        nearness = abs(slopes) @ (1e-7 * widths) * ~limits.open + abs(slopes) @ (8 * EPSILON * abs(point))
+        active = limits.margins(point) <= nearness
         active[: limits.equalities] = True
         self._active, self._pulls = np.flatnonzero(active), np.zeros(len(slopes))
         free, self.off, self.by_edges = np.eye(len(point)), np.empty((len(point), 0)), np.empty((len(point), 0))
@@ -150,9 +158,11 @@ class Curvature:
             missed = inverse @ (((above - below).T - 2 * reach * basis) / scale)  # The steps are rounded.
             return np.linalg.solve(2 * reach * np.eye(len(missed)) + missed.T, changes)
 
+        room = np.minimum(point - self.entries.low, self.entries.high - point)
+        crowding = (scale[:, 0] / room)[self.entries.low_open & self.entries.high_open & (room > 0)].max(initial=1)
         for reach in (4e-3, 0.2, 1e-4, 3e-6):
             try:
-                coarse, fine = differences(reach), differences(reach / 2)
+                coarse, fine = differences(reach / crowding), differences(reach / crowding / 2)
             except np.linalg.LinAlgError:
                 continue
             found, size = (4 * fine - coarse) / 3, abs(fine).max() or 1.0

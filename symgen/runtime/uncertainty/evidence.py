@@ -59,7 +59,7 @@ class FamilyUncertainty(Uncertainty):
 
     def _is_one_law(self) -> bool:
         """Whether one number decides the law of rows that are all alike."""
-        alike = observes_one_number(self._kernels) and not self._kernels.given
+        alike = self._kernels.observes_one_number and not self._kernels.given
         return alike and len(self.entries.point) == 1 and not self.entries.likelihood.prior
 
     def _is_one_edge(self) -> bool:
@@ -154,7 +154,7 @@ def scored_rows(kernels: Kernels, sample: Sample, n: float) -> Scored:
     def heights(columns: Sequence[np.ndarray], *params: Any) -> np.ndarray:
         return kernels.log_density(*columns, *params, *sample.constants)
 
-    if observes_one_number(kernels) and (not kernels.given or len(sample.rows) <= _MOST_ROWS_INTEGRATED):
+    if kernels.observes_one_number and (not kernels.given or len(sample.rows) <= _MOST_ROWS_INTEGRATED):
         weights = np.array([n])
         if kernels.given:
             weights = np.ones(len(sample.rows)) if sample.rows.weights is None else sample.rows.weights
@@ -176,10 +176,6 @@ def likelihood_of_copies(
     found = [one(*(a[k] if np.ndim(a) else a for a in arguments), **numbers) for k, (_, numbers) in enumerate(parts)]
     heights, *slopes = np.transpose(found) * shares
     return heights.sum(), *slopes
-
-
-def observes_one_number(kernels: Kernels) -> bool:
-    return kernels.normalised and len(kernels.data) == 1 and not kernels.layouts[kernels.data[0]].lengths
 
 
 def with_slopes(function: Callable[..., float]) -> Evaluate:

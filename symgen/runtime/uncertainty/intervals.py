@@ -101,7 +101,7 @@ class Uncertainty:
         equalities = curvature.limits.slopes(entries.point)[: curvature.limits.equalities]
         together = np.vstack([equalities, np.eye(len(point))[held]])
         df = int(np.linalg.matrix_rank(together) - (np.linalg.matrix_rank(equalities) if len(equalities) else 0))
-        drop = drop_at(self.ascent, held, point[held])
+        drop = float(drop_at(self.ascent, held, point[held]))
         on_end = np.count_nonzero((point == entries.low) | (point == entries.high))
         if drop == np.inf or not df:
             return RatioTest(2 * drop, df, float(drop < np.inf))

@@ -51,18 +51,18 @@ class Entries:
         self._all_numbers = all(value.ndim == 0 for value in values)
         self._matrices = [places for places, space in zip(self.places, self._spaces, strict=True) if space.definite]
         self.point = self.vector(values)
-        self.circular, self.simplex, self.definite, self.closed, self.step = (
-            self.vector(flags)
-            for flags in zip(
-                *((s.circular, s.simplex, s.definite, s.ends != "()", s.step or 0) for s in self._spaces), strict=True
-            )
-        )
+        self.circular = self._flags(lambda space: space.circular)
+        self.simplex = self._flags(lambda space: space.simplex)
+        self.definite = self._flags(lambda space: space.definite)
+        self.low_open = self._flags(lambda space: space.ends[0] == "(")
+        self.high_open = self._flags(lambda space: space.ends[1] == ")")
+        self.step = self.vector([space.step or 0 for space in self._spaces])
         low, high = self._ends(self._spaces)
         self._moving = np.isnan(low), np.isnan(high)
         self.low, self.high = np.where(self._moving[0], -np.inf, low), np.where(self._moving[1], np.inf, high)
         for places in self._matrices:
             self.low[np.diagonal(places, axis1=-2, axis2=-1)] = 0
-        self.high[self.simplex > 0] = np.minimum(self.high[self.simplex > 0], 1)
+        self.high[self.simplex] = np.minimum(self.high[self.simplex], 1)
         self.shares = [row for p, s in zip(self.places, self._spaces, strict=True) if s.simplex for row in _rows_of(p)]
         """The places of each set of entries that add up to one."""
 
@@ -74,6 +74,9 @@ class Entries:
             vector[places] = array
         return vector
 
+    def _flags(self, test: Callable[[Range], bool]) -> np.ndarray:
+        return self.vector([test(space) for space in self._spaces]) > 0
+
     def arrays(self, vector: np.ndarray) -> Any:
         return vector if self._all_numbers else [vector[places] for places in self.places]
 
@@ -83,8 +86,7 @@ class Entries:
 
     def outside(self, point: np.ndarray) -> np.ndarray:
         """The entries that are outside the fixed ends of their spaces, or off their lattice. NaN is not."""
-        low_open, high_open = (self.vector([s.ends[k] in "()" for s in self._spaces]) > 0 for k in (0, 1))
-        on_open_end = (point == self.low) & low_open | (point == self.high) & high_open
+        on_open_end = (point == self.low) & self.low_open | (point == self.high) & self.high_open
         between = (point - self.point) % np.where(self.step, self.step, np.nan) > 0
         return np.flatnonzero((point < self.low) | (point > self.high) | np.isinf(point) | on_open_end | between)
 
@@ -159,18 +161,18 @@ class Limits:
 
     def __init__(self, entries: Entries, widths: np.ndarray) -> None:
         self._entries, self._steps, point = entries, 1e-3 * widths, entries.point
-        plain = entries.definite == 0
+        plain = ~entries.definite
         lows = np.flatnonzero(np.isfinite(entries.low) & plain)
-        highs = np.flatnonzero(np.isfinite(entries.high) & plain & ~((entries.simplex > 0) & (entries.high == 1)))
+        highs = np.flatnonzero(np.isfinite(entries.high) & plain & ~(entries.simplex & (entries.high == 1)))
         unit = np.eye(len(point))
         self._sums = np.reshape([unit[places].sum(axis=0) for places in entries.shares], (-1, len(point)))
         self._bounds = np.vstack([unit[lows], -unit[highs]])
         self._ends = np.concatenate([entries.low[lows], -entries.high[highs]])
-        excesses, rooms, count = (
-            len(entries.excess(point)),
-            len(entries.room(point)),
-            len(self._entries.formulas(point)),
+        excesses, rooms, count = len(entries.excess(point)), len(entries.room(point)), len(entries.formulas(point))
+        self.open = np.concatenate(
+            [np.zeros(len(self._sums) + count, bool), entries.low_open[lows], entries.high_open[highs]]
         )
+        """The margins to fixed ends that are open."""
         self.equalities = len(self._sums) + excesses
         self.edges = np.arange(self.equalities, self.equalities + rooms)
         self._slopes = jacobian_of(self._entries.formulas, point, self._steps) if count else np.empty((0, len(point)))
