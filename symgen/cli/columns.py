@@ -5,7 +5,7 @@ from typing import Any
 
 from symgen.cli.constants import is_vector
 from symgen.cli.options import Roles
-from symgen.cli.table import Table
+from symgen.cli.tables.table import Table
 from symgen.model.family import Family
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import name_of
@@ -36,9 +36,8 @@ def match_columns(table: Table, family: Family, roles: Roles) -> Columns:
             f"The model's covariates are: {listed([*map(name_of, family.given)]) or 'none'}."
         )
     covariates = {key: space for key, space in family.given.items() if name_of(key) != roles.previous}
-    columns = _assign(table, family.data, roles.columns, "--column") | _assign(
-        table, covariates, roles.given, "--given"
-    )
+    columns = _assign(table, family.data, roles.columns, "--column")
+    columns |= _assign(table, covariates, roles.given, "--given")
     for role, name in ((WEIGHT, roles.weights), (LABEL, roles.label), (SEQUENCE, roles.sequence)):
         columns |= {} if name is None else {role: [table.find(name)]}
     _complete(table, family, columns, with_ones(family, roles))
@@ -46,9 +45,9 @@ def match_columns(table: Table, family: Family, roles: Roles) -> Columns:
 
 
 def with_ones(family: Family, roles: Roles) -> list[str]:
-    return [name_of(key) for key in family.given if is_vector(key) and name_of(key) != roles.previous][
-        :1
-    ] * roles.intercept
+    """The vector of covariates that starts with a one, if there is an intercept."""
+    vectors = [name_of(key) for key in family.given if is_vector(key) and name_of(key) != roles.previous]
+    return vectors[:1] if roles.intercept else []
 
 
 def _assign(table: Table, role: Mapping[Any, Any], requests: Sequence[str], flag: str) -> Columns:

@@ -17,7 +17,7 @@ from symgen.cli.models import load_derivation
 from symgen.cli.options import Layout, Request, Roles
 from symgen.cli.predictions import predictions_for
 from symgen.cli.sample import Sample, read_sample
-from symgen.cli.table import Table, read_pieces
+from symgen.cli.tables.table import Table, read_pieces
 from symgen.runtime.errors import RowError, SymgenError
 from symgen.runtime.names import name_of
 

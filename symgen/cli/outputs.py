@@ -1,11 +1,18 @@
-"""Where results may be written."""
+"""Where results may be written, and how they stay text there."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from symgen.runtime.errors import SymgenError, listed
 
 SHEET_SUFFIXES = (".pdf", ".tex", ".md")
+
+
+def as_text(cell: Any) -> Any:
+    """For a CSV file: a spreadsheet must show a cell such as -n/sigma or =A1, and never work it out."""
+    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) and len(cell) > 1
+    return f"'{cell}" if is_formula else cell
 
 
 def check_outputs(outputs: Sequence[Path], suffixes: Sequence[str], *inputs: Path | None) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 from symgen.cli.columns import LABEL, SEQUENCE, WEIGHT, Columns
 from symgen.cli.options import Roles
 from symgen.cli.sample import Sample, read_sample
-from symgen.cli.table import Table
+from symgen.cli.tables.table import Table
 from symgen.model.family import Family
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import name_of

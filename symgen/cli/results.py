@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from symgen.cli.outputs import as_text
 from symgen.cli.reporting import note
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.fit import Fit
@@ -19,7 +20,6 @@ EXTRAS = (
 )
 """The members of a Fit that go into JSON, where it has them."""
 POSTERIOR = ("hyperparameters", "mean", "log_evidence")
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def report(fit: Any, level: float | None, predictions: pd.DataFrame | None, as_json: bool) -> str:
@@ -40,7 +40,7 @@ def report(fit: Any, level: float | None, predictions: pd.DataFrame | None, as_j
     if predictions is None:
         return summary
     note(summary)
-    return predictions.map(_as_text).to_csv(index=False, lineterminator="\n").removesuffix("\n")
+    return predictions.map(as_text).to_csv(index=False, lineterminator="\n").removesuffix("\n")
 
 
 def _members(result: Any, names: Sequence[str]) -> dict[str, Any]:
@@ -83,8 +83,3 @@ def _interval_table(fit: Any, heading: str, intervals: Mapping[str, Any]) -> str
 def _aligned(rows: Sequence[tuple[str, str]]) -> str:
     width = max((len(name) for name, _ in rows), default=0) + 2
     return "\n".join(f"{name:{width}}{text}" for name, text in rows)
-
-
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run a label such as =A1 as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) and len(cell) > 1 else cell

@@ -12,7 +12,7 @@ import pandas as pd
 from symgen.cli.columns import LABEL, SEQUENCE, WEIGHT, Columns, with_ones
 from symgen.cli.constants import is_vector
 from symgen.cli.options import Roles
-from symgen.cli.table import Table
+from symgen.cli.tables.table import Table
 from symgen.model.family import Family
 from symgen.runtime.errors import RowError, SymgenError
 from symgen.runtime.names import name_of

@@ -123,9 +123,9 @@ def mark(request: Request, answers: Path, output: Path, **options: Any) -> None:
     """
     from tqdm import tqdm
 
-    from symgen.cli.classes import MARKS_SUFFIXES, answers_in, write_marks
+    from symgen.cli.answers import MARKS_SUFFIXES, answers_in, write_marks
     from symgen.cli.models import load_derivation, model_file
-    from symgen.cli.table import read_table
+    from symgen.cli.tables.table import read_table
     from symgen.teach.marks import marked, summary
 
     check_outputs([output], MARKS_SUFFIXES, model_file(request.model), answers)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import sympy as sp
 
 from symgen.model.sheet import Plot, Sheet, Vocabulary
-from symgen.model.steps import Line
+from symgen.model.steps import Line, Prose
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.document import render
 from symgen.sheets.figures import draw
@@ -43,6 +43,11 @@ def formula(
     shown = expr if isinstance(expr, Line) else sp.sympify(expr, strict=True)
     node = Notation(vocabulary, read_options(options)).inline(shown)
     return (LatexMath().write(node) if format == "latex" else text_math.write(node)).strip()
+
+
+def prose_text(prose: Prose, vocabulary: Vocabulary, **options: Any) -> str:
+    """Words with their formulas, on one line of Unicode text."""
+    return TextPage().prose(Notation(vocabulary, read_options(options)).prose(prose))
 
 
 def _embedded(plot: Plot) -> str:

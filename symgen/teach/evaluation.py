@@ -119,8 +119,10 @@ class _Evaluator:
     def _constant(self, node: Node, letters: Letters) -> Any:
         if node.text != "I":
             return _CONSTANTS[node.text]
-        shapes = (np.shape(self._values[variable.name]) for variable in self._glossary.model.params)
-        return WHOLE["eye"](letters.get("#I") or next((shape[0] for shape in shapes if shape), 1))
+        lengths = [len(self._values[variable.name]) for variable in self._glossary.model.params if variable.shape]
+        if not lengths:
+            raise Unreadable("I is the identity matrix, and this question has no matrices", node.at)
+        return WHOLE["eye"](letters.get("#I") or lengths[0])
 
     def _name(self, node: Node, letters: Letters) -> Any:
         if node.text in self._values:
@@ -131,12 +133,8 @@ class _Evaluator:
         return self._world.defined(node.text, ())
 
     def _hat(self, node: Node, letters: Letters) -> Any:
-        name = node.args[0].text
-        return (
-            self._values[self._glossary.hats[name]]
-            if name in self._glossary.hats
-            else self.value(node.args[0], letters)
-        )
+        hat = self._glossary.hats.get(node.args[0].text)
+        return self._values[hat] if hat else self.value(node.args[0], letters)
 
     def _bar(self, node: Node, letters: Letters) -> Any:
         if node.args[0].text not in self._glossary.lexicon.observed:

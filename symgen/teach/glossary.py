@@ -39,8 +39,10 @@ def names_in(*written: sp.Basic) -> set[str]:
 
 
 class Glossary:
-    def __init__(self, question: Question, shown: Mapping[str, str]) -> None:
+    def __init__(self, kind: str, question: Question, shown: Mapping[str, str]) -> None:
         question = _with_counts_named(question)
+        self.kind = kind
+        """The question's name, up to any colon."""
         self.question, self.write, self.model = question, question.write, question.write.model
         self.shown = {**self.model.family.names, **shown}
         self.size = self.write.n.name
@@ -84,7 +86,14 @@ class Glossary:
         observed = {*columns, *self.stacked} - self.single
         letters = tuple(self.shown.get(letter, letter) for letter in self.letters)
         return Lexicon(
-            names, frozenset(arrays | observed), frozenset(observed), letters, roots, self.size, frozenset(self.used)
+            names,
+            indexed=frozenset(arrays | observed),
+            observed=frozenset(observed),
+            letters=letters,
+            roots=roots,
+            size=self.size,
+            asked=frozenset(self.used),
+            kind=self.kind,
         )
 
     def span(self, letter: str, within: sp.Basic, values: Values) -> range | None:

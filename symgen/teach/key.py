@@ -47,8 +47,8 @@ def wrong(mistake: str | None, counterexample: Counterexample | None = None, mor
 
 
 class Key:
-    def __init__(self, glossary: Glossary, samples: Samples, is_derivative: bool) -> None:
-        self.glossary, self.question, self._is_derivative = glossary, glossary.question, is_derivative
+    def __init__(self, glossary: Glossary, samples: Samples) -> None:
+        self.glossary, self.question = glossary, glossary.question
         self.worlds = worlds_of(glossary, samples)
         self.right = Answer(lambda world: world.table(self.question.answer))
         model = glossary.model
@@ -169,7 +169,7 @@ class Key:
 
     @cached_property
     def _mutants(self) -> Sequence[tuple[str, Answer, Answer]]:
-        answers = [(code, Answer(mutant)) for code, mutant in mutants(self.glossary, self._is_derivative)]
+        answers = [(code, Answer(mutant)) for code, mutant in mutants(self.glossary)]
         return [(code, answer, self.without_constants(answer)) for code, answer in answers]
 
     def _holds_parameter(self, answer: Answer) -> bool:
@@ -177,9 +177,8 @@ class Key:
         if not self.is_statistic:
             return False
         try:
-            return self.difference(answer.through(self._moved.__getitem__), answer, 1e-6) is not None and is_finite(
-                answer(self.worlds[0])
-            )
+            moves = self.difference(answer.through(self._moved.__getitem__), answer, 1e-6) is not None
+            return moves and is_finite(answer(self.worlds[0]))
         except Misfit:
             return False
 

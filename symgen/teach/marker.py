@@ -8,7 +8,9 @@ from functools import cached_property, partial
 import sympy as sp
 
 from symgen.model.question import Question
+from symgen.sheets.strings import prose_text
 from symgen.teach.constants import Constants
+from symgen.teach.distributions import judge_named
 from symgen.teach.equations import Equation, EquationKey
 from symgen.teach.evaluation import evaluate
 from symgen.teach.glossary import Glossary, names_in
@@ -40,16 +42,14 @@ def names_of(formula: Formula) -> set[str]:
 
 class Marker:
     def __init__(self, kind: str, question: Question, samples: Samples, names: Mapping[str, str]) -> None:
-        self.glossary = Glossary(question, names)
+        self.glossary = Glossary(kind, question, names)
         self.question = self.glossary.question
-        self._kind = kind
         self.samples, self._hats = samples, self.glossary.estimated
         self.is_equation = isinstance(question.answer, sp.Eq)
 
     @cached_property
     def key(self) -> Key:
-        is_derivative = self._kind in ("gradient", "hessian") or "information" in self._kind
-        return Key(self.glossary, self.samples, is_derivative)
+        return Key(self.glossary, self.samples)
 
     @cached_property
     def equation(self) -> EquationKey:
@@ -60,6 +60,11 @@ class Marker:
         return Constants(self.key)
 
     @property
+    def wording(self) -> str:
+        """What is asked for, as plain text."""
+        return prose_text(self.question.prompt, self.question.write.names.vocabulary, names=self.glossary.shown)
+
+    @property
     def undecided(self) -> Verdict | None:
         if len(self.key.worlds) < LEAST_WORLDS:
             return Verdict("undecided", "Too few small samples give this result a value. Mark it by eye.")
@@ -67,6 +72,8 @@ class Marker:
 
     def check(self, typed: str, all_constants: bool = False) -> Verdict:
         try:
+            if self.undecided is None and (verdict := judge_named(typed, self.key)) is not None:
+                return verdict
             sides = statements(typed, self.glossary.lexicon)[-1]
             judge = self._equation if self.is_equation else partial(self._chain, all_constants=all_constants)
             return judge(sides) if self.undecided is None else self.undecided
@@ -79,7 +86,7 @@ class Marker:
     def ordered(self, formula: Formula, name: Formula | None = None) -> Formula:
         """Its free letters in the order of its name's, or else of the question's, or else of the alphabet."""
         own, letters = self.glossary.lexicon.letters, set(formula.letters)
-        if name and name.letters and letters <= set(name.letters):
+        if name and letters <= set(name.letters) and 0 < len(name.letters) <= max(len(own), len(letters)):
             return replace(formula, letters=name.letters)
         return replace(formula, letters=own if letters and letters <= set(own) else tuple(sorted(letters)))
 
@@ -102,8 +109,9 @@ class Marker:
 
     def _chain(self, sides: Sequence[Side], all_constants: bool) -> Verdict:
         """The last side is the answer, unless it only sets a derivative to zero, or names the result."""
+        sides = [sides[0].without_arguments(), *sides[1:]] if sides[1:] else sides
         if sides[1:] and (last := sides[-1].readable()) and (before := sides[-2].readable()):
-            is_set_to_zero = self._kind == "gradient" and last.tree == ZERO.tree
+            is_set_to_zero = self.glossary.kind == "gradient" and last.tree == ZERO.tree
             if is_set_to_zero or self._is_name(last) and not self._is_name(before):
                 sides = sides[:-1]
         name = sides[0].readable() if sides[1:] else None
@@ -111,8 +119,9 @@ class Marker:
         # A first side may be any name, but under an estimate's own symbols it must be that estimate.
         for side in sides[not self._hats : -1] if verdict else ():
             formula = side.readable()
-            if formula and not self._is_name(formula) and self.side(side, False, name).status == "wrong":
-                return replace(wrong("broken_chain", more=f"See {shown(formula.tree)}."), read_as=verdict.read_as)
+            with suppress(Unreadable):  # It is then only a name, such as theta_{MM}.
+                if formula and not self._is_name(formula) and self.side(side, False, name).status == "wrong":
+                    return replace(wrong("broken_chain", more=f"See {shown(formula.tree)}."), read_as=verdict.read_as)
         return verdict
 
     def side(self, side: Side, all_constants: bool, name: Formula | None = None) -> Verdict:
@@ -149,8 +158,6 @@ class Marker:
         return None if verdict is None else replace(verdict, read_as=shown(formula.tree))
 
     def _diagnosed(self, formula: Formula, name: Formula | None) -> Verdict:
-        if self.question.up_to_factor and formula.tree.text == "beta":
-            raise Unreadable("a distribution must be given by its density, not by its name", formula.tree.at)
         tolerance = ROUNDED_TOLERANCE if rounded_numerals(formula) else 0
         try:
             verdict = self.key.diagnose(self.answer_of(formula, name), names_of(formula), tolerance)

@@ -24,10 +24,11 @@ Mutant = Callable[[World], Any]
 Rule = Callable[[Any], list[sp.Basic]]
 
 
-def mutants(glossary: Glossary, is_derivative: bool) -> Iterator[tuple[str, Mutant]]:
+def mutants(glossary: Glossary) -> Iterator[tuple[str, Mutant]]:
     """The likelier explanation first."""
     answer, n = glossary.question.answer, glossary.write.n
     rules = _Rules(glossary)
+    is_derivative = glossary.kind in ("gradient", "hessian") or "information" in glossary.kind
 
     def written(code: str, *sources: Any) -> Iterator[tuple[str, Mutant]]:
         for expr in islice(dict.fromkeys(chain(*sources)), MAX_OF_A_KIND):

@@ -35,14 +35,9 @@ def subject_of(text: str, symbols: Mapping[str, sp.Expr], shown: Mapping[str, st
         if node.kind == "constant" and node.text in ("pi", "e"):
             return sp.pi if node.text == "pi" else sp.E
         builder, args = _BUILDERS.get(node.text if node.kind == "call" else node.kind), [*map(build, node.args)]
-        is_huge = node.kind in ("pow", "call") and any(arg.is_number and abs(arg) > MAX_EXPONENT for arg in args[-1:])
-        if (
-            builder is None
-            or is_huge
-            or node.kind == "pow"
-            and args[0].is_Rational
-            and max(abs(args[0].p), args[0].q) > 1e9
-        ):
+        has_huge_end = node.kind in ("pow", "call") and any(a.is_number and abs(a) > MAX_EXPONENT for a in args[-1:])
+        has_huge_base = node.kind == "pow" and args[0].is_Rational and max(abs(args[0].p), args[0].q) > 1e9
+        if builder is None or has_huge_end or has_huge_base:
             raise Unreadable("this is not allowed here", node.at)
         return builder(*args)
 

@@ -1,5 +1,6 @@
 """A student's whole derivation, line by line."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from symgen.runtime.errors import SymgenError
+from symgen.teach.distributions import judge_named
 from symgen.teach.equations import Equation
 from symgen.teach.evaluation import evaluate
 from symgen.teach.examiner import Examiner
@@ -15,7 +17,8 @@ from symgen.teach.key import Answer, wrong
 from symgen.teach.labels import LAGRANGIAN_SLOPE, labels_of
 from symgen.teach.marker import ZERO, Marker, names_of, unreadable
 from symgen.teach.operations import Misfit, entrywise
-from symgen.teach.reading.reader import Formula, Side, statements
+from symgen.teach.reading.prose import without_prose
+from symgen.teach.reading.reader import Definition, Formula, Side, statements
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.tree import Unreadable
 from symgen.teach.verdict import Verdict
@@ -24,12 +27,13 @@ from symgen.witness.evaluate import mp
 
 MAX_LINES = 60
 CORRECT = Verdict("correct", "Correct.")
+ASIDE = Verdict("undecided", "Words and definitions are not marked.")
 _WORST_FIRST = ("wrong", "unreadable", "undecided", "correct")
 
 
 @dataclass(frozen=True, repr=False)
 class Working:
-    """It is true only if every line is right."""
+    """It is true only if every line of mathematics is right."""
 
     lines: tuple[str, ...]
     verdicts: tuple[Verdict, ...]
@@ -47,14 +51,17 @@ class Working:
     @property
     def verdict(self) -> Verdict:
         """On the whole: that of the first line that is wrong, or else of the first that could not be judged."""
-        worst = min(self.verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.status))
+        marked = [verdict for verdict in self.verdicts if verdict is not ASIDE]
+        if not marked:
+            return ASIDE
+        worst = min(marked, key=lambda verdict: _WORST_FIRST.index(verdict.status))
         if worst:
             return CORRECT
-        credit = f"Lines with credit: {self.credit} of {len(self.lines)}."
+        credit = f"Lines with credit: {self.credit} of {len(marked)}."
         return replace(worst, feedback=f"Line {self.verdicts.index(worst) + 1}: {worst.feedback} {credit}")
 
     def __bool__(self) -> bool:
-        return all(self.verdicts)
+        return bool(self.verdict)
 
     def __repr__(self) -> str:
         pairs = enumerate(zip(self.lines, self.verdicts, strict=True), 1)
@@ -83,20 +90,46 @@ class _Reader:
         self._number = self._slipped = 0
         self._unknown: str | None = None
         self._last: Side | None = None
+        self._is_announced = False
+        """Whether the line says that it defines something."""
+        self._defined: list[Definition] = []
 
     def line(self, number: int, typed: str) -> Verdict:
-        self._number = number
+        self._number, lexicon = number, self._marker.glossary.lexicon
+        if not (mathematics := without_prose(typed, lexicon)).strip():
+            return ASIDE
         try:
-            verdicts = [self._statement(sides) for sides in statements(typed, self._marker.glossary.lexicon)]
+            if (named := self._named(mathematics)) is not None:
+                return named
+            self._is_announced = bool(re.search(r"(?i)\b(let|define|write)\b", typed))
+            verdicts = [self._statement(sides) for sides in statements(mathematics, lexicon, self._defined)]
         except Unreadable as error:
             return unreadable(error, typed)
         except Misfit as error:
             return wrong("shape", more=f"As it stands, {error}.")
         return _worst(verdicts)
 
+    def _named(self, typed: str) -> Verdict | None:
+        """The verdict on a posterior that is given by its name."""
+        marker = self._examiner.find("posterior")
+        return judge_named(typed, marker.key) if marker and marker.undecided is None else None
+
+    def _is_definition(self, sides: Sequence[Side]) -> bool:
+        """Whether it brings in a letter, as S = sum x_i does. With parameters in it, it may be a result instead."""
+        name, meaning, glossary = sides[0], sides[-1].readable(), self._marker.glossary
+        is_new = re.fullmatch(r"[A-Za-z]( _ .+)?", name.words) and not glossary.lexicon.declares(name.words[0])
+        if not (is_new and meaning and len(sides) == 2):
+            return False
+        return self._is_announced or not names_of(meaning) & glossary.hats.keys()
+
     def _statement(self, sides: Sequence[Side]) -> Verdict:
+        labels = labels_of(sides[0], self._marker.glossary)
+        if not labels and sides[1:] and sides[0].readable():
+            sides = [sides[0].without_arguments(), *sides[1:]]
+        if not labels and self._is_definition(sides):
+            self._defined.append((sides[0], sides[1]))
+            return ASIDE
         first, last, self._last = sides[0], self._last, sides[-1]
-        labels = labels_of(first, self._marker.glossary)
         if labels == [LAGRANGIAN_SLOPE]:
             self._about = []
             return self._equation([side.formula() for side in sides[1:]] + [ZERO] * (len(sides) == 2))
@@ -113,22 +146,21 @@ class _Reader:
 
     def _quantity(self, sides: Sequence[Side], may_be_new: bool = False) -> Verdict:
         """Each side is an expression for one result."""
-        verdicts = []
-        for side in sides:
-            formula = side.readable()
-            is_set_to_zero = formula and formula.tree == ZERO.tree and self._about[0].startswith("gradient")
-            if is_set_to_zero or labels_of(side, self._marker.glossary):
-                verdicts.append(CORRECT)
-            elif formula or side is sides[-1]:
-                verdicts.append(self._expression(side, may_be_new))
-        return _worst(verdicts)
+        claims = [side for side in sides if not (labels_of(side, self._marker.glossary) or self._is_set_to_zero(side))]
+        # Before the last one, what cannot be read may be a further name for the result.
+        judged = [side for side in claims if side.readable() or side is claims[-1]]
+        return _worst([self._expression(side, may_be_new) for side in judged] or [CORRECT])
+
+    def _is_set_to_zero(self, side: Side) -> bool:
+        formula = side.readable()
+        return bool(formula and formula.tree == ZERO.tree and self._about[0].startswith("gradient"))
 
     def _expression(self, side: Side, may_be_new: bool) -> Verdict:
         names = [*self._about, *(self._examiner.results if may_be_new else ())]
         markers = {n: m for n in names if (m := self._examiner.find(n)) and not m.is_equation and m.undecided is None}
         if not markers:
             return Verdict("undecided", "The derivation has no such result to compare this line with.")
-        formula, verdicts = side.formula(), []
+        formula, verdicts, is_open = side.formula(), [], self._about == list(self._examiner.results)
         for name, marker in markers.items():
             if marker.glossary.write is self._marker.glossary.write:
                 verdicts.append(marker.side(side, False))
@@ -137,6 +169,8 @@ class _Reader:
                     return verdicts[-1] or self._followed(formula)
         self._note(next(iter(markers)), formula)
         self._slipped = self._number
+        if is_open:
+            return Verdict("wrong", "This is none of the derivation's results.", shown(formula.tree))
         return verdicts[0]
 
     def _note(self, name: str, slip: Formula | None) -> None:

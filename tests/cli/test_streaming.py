@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from symgen.cli import cells, fitting
+from symgen.cli import fitting
 from symgen.cli.options import Layout
-from symgen.cli.table import Table, read_pieces, read_table
+from symgen.cli.tables import cells
+from symgen.cli.tables.table import Table, read_pieces, read_table
 
 VALUES = 1e6 + np.random.default_rng(0).gamma(3, size=60).round(4)
 LINES = ["id,x", *(f"{k},{value}" for k, value in enumerate(VALUES))]
@@ -18,7 +19,7 @@ LINES = ["id,x", *(f"{k},{value}" for k, value in enumerate(VALUES))]
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(cells, "PIECE_CHARACTERS", 200)
+    monkeypatch.setattr(cells, "HEAD_LINES", 5)
     monkeypatch.setattr(cells, "PIECE_CELLS", 20)
 
 
@@ -72,9 +73,9 @@ def test_a_late_fault_is_refused_with_its_line(symgen, write, late, message):
     assert re.search(message, symgen.refusal("fit", "exponential", table_of(write, [*LINES, late])))
 
 
-@pytest.mark.parametrize("size", range(86, 200, 23))
+@pytest.mark.parametrize("size", range(2, 22, 4))
 def test_pieces_end_anywhere(write, monkeypatch, size):
-    monkeypatch.setattr(cells, "PIECE_CHARACTERS", size)
+    monkeypatch.setattr(cells, "PIECE_CELLS", size)
     rows = [f'"row\nof {k}";{value}'.replace(".", ",") + "\n" * (k % 9 == 4) for k, value in enumerate(VALUES)]
     path = table_of(write, ["Log", "id;x", *rows, "Total;1", "Checked;2", *[";"] * 99])
     pieces = list(read_pieces(path, Layout(skip_footer=2)))
@@ -85,7 +86,7 @@ def test_pieces_end_anywhere(write, monkeypatch, size):
 
 
 def test_memory_does_not_grow_with_the_table(write, monkeypatch):
-    monkeypatch.setattr(cells, "PIECE_CHARACTERS", 2**16)
+    monkeypatch.setattr(cells, "PIECE_CELLS", 3000)
 
     def peak(copies):
         path = table_of(write, ["x", *["1234.5678901234567"] * (4000 * copies)])
@@ -103,7 +104,8 @@ def test_progress_shows_only_in_a_terminal(symgen, write, monkeypatch):
         def isatty(self):
             return True
 
-    path, screen, bar = table_of(write, LINES), Terminal(), fitting.tqdm
+    padded = [" " * 500 + line for line in LINES]  # The file is longer than its buffer.
+    path, screen, bar = table_of(write, padded), Terminal(), fitting.tqdm
     assert "%" not in symgen("fit", "normal", path).stderr
     monkeypatch.setattr(fitting, "tqdm", lambda **options: bar(file=screen, mininterval=0, **options))
     symgen("fit", "normal", path)

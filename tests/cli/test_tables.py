@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from symgen.cli.options import Layout
-from symgen.cli.table import read_table
+from symgen.cli.tables.table import read_table
 from symgen.runtime.errors import SymgenError
 
 CLEAN = "id,durée\n1,3.5\n2,1.25\n3,4\n"

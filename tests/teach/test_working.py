@@ -49,11 +49,27 @@ def test_lines_that_follow_from_a_slip_have_credit(asked):
         ),
         ("categorical", ["∂L/∂p_j = n_j/p_j² - λ = 0", "p_j = √(n_j/λ)", "p_j = √n_j/Σ_k √n_k"], ["wrong", 1, 1]),
         ("linear_regression", ["dl/dw = X^T(y - Xw)/σ^2", "X^T X w = X^T y", "w = (X^T X)^-1 X^T y"], ["correct"] * 3),
+        ("poisson", ["dl/dλ = Q/λ - n = 0"], ["unreadable"]),
+        ("posterior.bernoulli", ["a_n = a + Σx", "p | x ~ Beta(a_n, b + n)"], ["correct", "wrong"]),
         ("fisher.normal", ["I(mu) = 1/sigma^2", "= sigma^-2", "= 2/sigma"], ["correct", "correct", "wrong"]),
     ],
 )  # fmt: skip
 def test_each_line_is_judged_on_those_above(asked, model, lines, expected):
     assert outline(asked(model).check_steps(lines)) == expected
+
+
+def test_words_step_numbers_and_definitions_are_passed_over(asked):
+    lines = [
+        "Let S = sum x_i",
+        "1. Taking logs, l = S log λ - nλ",
+        "Differentiate with respect to lambda:",
+        r"(2) dl/dλ = S/λ - n \overset{!}{=} 0",
+        "Solve for λ: λ = S/n, which is a maximum",
+    ]
+    working = asked("poisson").check_steps(lines)
+    assert working and outline(working) == ["undecided", "correct", "undecided", "correct", "correct"]
+    assert asked("poisson").check_steps([*lines, "Hence λ = S"]).first_error == 6
+    assert not asked("poisson").check_steps(lines[:1])
 
 
 def test_a_chain_for_one_question(asked):

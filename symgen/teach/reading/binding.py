@@ -151,5 +151,7 @@ def _resolved(node: Node, lexicon: Lexicon, free: Collection[str], bound: set[st
         return named(lexicon.names[node.text], node.at)
     if node.text in CONSTANTS or node.text in _CONSTANT_TERMS:
         return Node("constant", (), "const" if node.text in _CONSTANT_TERMS else node.text, node.at)
+    if node.text == "f":
+        raise Unreadable("the density f must be written out as a formula", node.at)
     known = ", ".join(sorted({name for name in lexicon.names.values() if "#" not in name}, key=str.lower))
     raise Unreadable(f"'{node.text}' is not a name of this question, which has {known}", node.at)

@@ -30,7 +30,7 @@ LETTER_FUNCTIONS = _spelled("gamma=Gamma beta=B=Beta binom=C psi=Psi Phi phi=var
     "t": "transpose",
 }
 """Functions only before a bracket, and where the question has no variable of the name."""
-MARKS = _spelled("hat=widehat=mle=MLE=ML=ml bar=overline tilde=widetilde")
+MARKS = _spelled("hat=widehat=mle=MLE=ML=ml=MAP=map=new bar=overline tilde=widetilde")
 KEYWORDS = frozenset({"for", "in", "if", "where", "with", "and", "or", "otherwise", "when", "mod"})
 OPTIONS = frozenset({"axis", "ddof", "bias", "rowvar"})
 CONSTANTS = frozenset({"pi", "e", "oo", "I", "const", "gamma"})
@@ -51,6 +51,8 @@ class Lexicon:
     size: str = "n"
     asked: frozenset[str] = frozenset()
     """The names in the right answer."""
+    kind: str = ""
+    """Of the question. A "bound" may follow a ≥ as well as an =, and in an "interval", +- is ±."""
 
     def declares(self, word: str) -> bool:
         return word in self.names or word in self.roots

@@ -1,7 +1,7 @@
 """A whole answer: a chain of equal sides, perhaps after a name and before a remark."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -72,6 +72,16 @@ class Side:
     def _formulas(self) -> dict[Style, Formula]:
         return {}
 
+    def without_arguments(self) -> "Side":
+        """The name theta_hat(x_1, ..., x_n), as theta_hat."""
+        outer = [k for k, token in enumerate(self.tokens) if token.depth == 0]
+        if len(outer) < 3 or [self.tokens[k].text for k in outer[-2:]] != ["(", ")"]:
+            return self
+        name, (first, *rest) = self.tokens[: outer[-2]], self.tokens[outer[-2] + 1 :]
+        is_data = self.lexicon.names.get(first.text) in self.lexicon.observed
+        is_formula = any(token.type in ("SIGN", "OP", "POW", "FUNC") for token in (name[-1], *rest))
+        return replace(self, tokens=name) if is_data and not is_formula else self
+
     def readable(self) -> Formula | None:
         try:
             return self.formula()
@@ -79,12 +89,17 @@ class Side:
             return None
 
 
-def statements(typed: str, lexicon: Lexicon) -> list[list[Side]]:
+Definition = tuple[Side, Side]
+"""A student's own name for something, and what it stands for."""
+
+
+def statements(typed: str, lexicon: Lexicon, defined: Sequence[Definition] = ()) -> list[list[Side]]:
     """The sides of each statement. An arrow starts a new one, and one that starts with = has an empty first side."""
     tokens = tokens_of(typed, lexicon)
-    parts = [
-        _as_interval(_without_remarks(part)) for part in _split(tokens, lambda token: token.type == "THEN") if part
-    ]
+    parts = [_without_remarks(_unboxed(part)) for part in _split(tokens, lambda token: token.type == "THEN")]
+    for name, meaning in defined:
+        parts = [_substituted(part, name.tokens, meaning.tokens) for part in parts]
+    parts = [_as_interval(part) for part in parts if part]
     if not parts:
         raise Unreadable("it is empty", 0)
     if sum(map(len, parts)) > MAX_TOKENS:
@@ -94,7 +109,10 @@ def statements(typed: str, lexicon: Lexicon) -> list[list[Side]]:
     def end_of(side: list[Token]) -> int:
         return next((token.at for token in tokens if side and token.at > side[-1].at), len(typed))
 
-    return [[Side(tuple(side), lexicon, end_of(side), by_entry) for side in _split(part, _is_equals)] for part in parts]
+    def is_link(token: Token) -> bool:
+        return _is_equals(token) or lexicon.kind == "bound" and token.text == "≥"
+
+    return [[Side(tuple(side), lexicon, end_of(side), by_entry) for side in _split(part, is_link)] for part in parts]
 
 
 def _height(tree: Node) -> int:
@@ -103,6 +121,15 @@ def _height(tree: Node) -> int:
 
 def _is_equals(token: Token) -> bool:
     return token.type == "REL" and token.text in "=∝" or token.type in ("_IN", "_COLON")
+
+
+def _unboxed(tokens: list[Token]) -> list[Token]:
+    """Without the braces that a command such as \\boxed leaves around a whole statement."""
+    inside = tokens[1:-1]
+    if inside and (tokens[0].text, tokens[-1].text) == ("{", "}") and all(token.depth for token in inside):
+        unboxed = [token._replace(depth=token.depth - 1) for token in inside]
+        return unboxed if _split(unboxed, _is_equals)[1:] else tokens
+    return tokens
 
 
 def _as_interval(tokens: list[Token]) -> list[Token]:
@@ -149,11 +176,11 @@ def _is_remark(tokens: list[Token]) -> bool:
     return is_range or is_condition or any(token.type in _REMARKS[:5] for token in tokens[:1])
 
 
-def _substituted(tokens: list[Token], name: list[Token], meaning: list[Token]) -> list[Token]:
+def _substituted(tokens: list[Token], name: Sequence[Token], meaning: Sequence[Token]) -> list[Token]:
     spelled, result, k = [token.text for token in name], list[Token](), 0
     while k < len(tokens) and len(result) <= MAX_TOKENS:
         if [token.text for token in tokens[k : k + len(name)]] == spelled and (k == 0 or tokens[k - 1].type != "SUB"):
-            inner = [token._replace(depth=token.depth + 1) for token in meaning]
+            inner = [token._replace(depth=token.depth + tokens[k].depth + 1) for token in meaning]
             result += [tokens[k]._replace(type="_LP", text="("), *inner, tokens[k]._replace(type="_RP", text=")")]
             k += len(name)
         else:

@@ -73,6 +73,8 @@ def _power(base: Node, exponent: Node, lexicon: Lexicon) -> Node:
         return made("transpose", base)
     if inner == made("neg", named("T")) and not lexicon.declares("T"):
         return made("transpose", made("call", base, text="inv"))
+    if inner == made("add", named("t"), number(1)) and not lexicon.declares("t"):
+        return _marked(base, "hat")  # The next iterate.
     is_row = exponent.text == "{" and exponent.args[0].text == "(" and inner.kind == "name"
     if is_row and lexicon.names.get(base.text) in lexicon.observed and not lexicon.declares(inner.text):
         return made("sub", base, inner)

@@ -25,10 +25,11 @@ _COMMANDS = LETTERS | {
     **{"approx": "=", "propto": "∝", "equiv": "=", "lbrace": "⦃", "rbrace": "⦄", "sqrt": "√", "bmod": " mod "},
     **{"lfloor": "⌊", "rfloor": "⌋", "lceil": "⌈", "rceil": "⌉", "langle": "⟨", "rangle": "⟩", "forall": " for "},
     **{"choose": r"\choose", "over": r"\over", "begin": r"\begin", "end": r"\end", "odot": "⊙"},
-    **{"dagger": "†", "otimes": "⊗"},
+    **{"mp": "±", "dagger": "†", "otimes": "⊗"},
 }
 _SIGNS = dict.fromkeys("−–—‐", "-") | dict.fromkeys("×∗", "*") | dict.fromkeys("⋅•∙", "·") | dict.fromkeys("′’", "'")
 _SIGNS |= dict.fromkeys("⟹⟺⇔→∴", "⇒") | {"÷": "/", "⁄": "/", "≈": "=", "⋯": "…", "∈": " in ", "″": "''", "∣": "|"}
+_SIGNS |= {"∓": "±"}
 _SIGNS |= {"\u0302": "_hat\0", "\u0304": "_bar\0", "\u0305": "_bar\0", "\u0303": "_tilde\0", "ˆ": "^", "\u200b": ""}
 _SIGNS |= {"ℒ": "cal_L", "½": "(1/2)", "¼": "(1/4)", "⅓": "(1/3)", "¾": "(3/4)"}
 _KEPT = "…≠ℓϵϑϕ"
@@ -39,6 +40,8 @@ _FONTS = "math(?:rm|bf|it|sf|bb|bbm|ds|op|tt)|boldsymbol|bm|pmb|vec|text(?:rm|bf
 _UNSEEN = r"left\b\.?|right\b\.?|[bB]igg?[lr]?\b|(?:no)?limits|(?:display|text)style|[!()\[\]]"
 _RANGE = r"([a-z])\s*=\s*(\w+)\s*(?:…|,\s*…\s*,|,|:|to\b)\s*(\w+(?:-1)?)"
 _BIG = r"([∑∏ΣΠ]|(?<![a-z])(?i:sum|prod|product)(?![a-z]))\0?"
+_ESTIMATED = "MLE?|mle?|MAP|map|new"
+_CLASS_PROBABILITY = r"(?<![A-Za-z])(?:Pr?|p(?=[\0(]*[ωC]))\0*\(\0*(?:(?:ω|omega|w|C)\0*_?|[Yyz] ?= ?)\{?(\w)\}?\0*\)"
 
 _Replacement = str | Callable[[re.Match[str]], str]
 
@@ -53,12 +56,18 @@ def _character(found: re.Match[str]) -> str:
     return "".join(_SIGNS.get(part, part) for part in unicodedata.normalize("NFKD", found[0]))
 
 
+def _row_index(found: re.Match[str]) -> str:
+    """Some books count the rows by n, up to N."""
+    return "i" if re.search(r"_\{n ?= ?1\}\^\{?N", found.string) else "n"
+
+
 _RULES: list[tuple[str, _Replacement]] = [
     (r"[\x00-\x08\x0e-\x1f]", "\ufffd"),
     (r"\s{2,}", " "),
     (r"\\begin\{(?:align|aligned|equation)\*?\}|\\end\{(?:align|aligned|equation)\*?\}|&(?=\s*=)", " "),
     (r"\\\\(?:\[\w+\])?", "⏎"),
     (r"\\_", "_"),
+    (r"\\(?:overset|stackrel)\{(?:[^{}]|\{[^{}]*\})*\}\{?=\}?|≟", "="),
     (r"\\(left|right|[bB]igg?[lr]?)(?=[_\d])", GAP),
     (rf"\\(?:{_UNSEEN})|[$`]", GAP),
     (r"\\(?:[,;: ]|q?quad|thinspace)|~", " "),
@@ -80,6 +89,7 @@ _RULES: list[tuple[str, _Replacement]] = [
     (r"\.{2,}|(?:·\0*){3}", "…"),
     (r"\+/?-(?=\s)|\+/-", "±"),
     (r"=+>|<=>|-+>", "⇒"),
+    (r"(?<=\s)<-(?=\s)", "="),
     (r"<=", "≤"),
     (r">=", "≥"),
     (r"(?<=\s)!=", "≠"),
@@ -90,10 +100,12 @@ _RULES: list[tuple[str, _Replacement]] = [
     (r"^\s*return\b", " "),
     (r"\.(?:shape\[0\]|size\b)", ".len()"),
     (r"\[:, ?(?:None|newaxis|\0newaxis)\]|\.reshape\(-1, ?1\)", ".column()"),
-    (r"(?<=[A-Za-z])[- ](bar|hat)\b(?![({])", "_\\1"),
+    (r"(?<=[A-Za-z])[- ](bar|hat)\b(?!\{|\((?!\d+\s*[-+]))", "_\\1"),
     (r"(?<=[^\W\d])\^hat\b", "_hat"),
-    (r"_\0*\{\0*(MLE?|mle?|min|max|hat|bar)\0*\}", "_\\1\0"),
-    (r",\s*\0*MLE\0*\}", "}_hat\0"),
+    (rf"\^\0*(?:\{{\0*\(?\0*({_ESTIMATED})\0*\)?\0*\}}|\(({_ESTIMATED})\)|({_ESTIMATED})\b)", "_\\1\\2\\3\0"),
+    (rf"_\0*\{{\0*({_ESTIMATED}|min|max|hat|bar)\0*\}}", "_\\1\0"),
+    (rf",\s*\0*(?:{_ESTIMATED})\0*\}}", "}_hat\0"),
+    (_CLASS_PROBABILITY, "\0π_\\1\0"),
     (_BIG + rf"\s*_?(?:\(\s*{_RANGE}\s*\)|\{{\s*{_RANGE}\s*\}}|\[\s*{_RANGE}\s*\]|(?:from\s+)?{_RANGE}(?:\s+of\b)?)", 
      lambda found: "{}_{{{}={}}}^{{{}}} ".format(*filter(None, found.groups()))),
     (_BIG + rf"\(\s*{_RANGE}\s*[,;]", "\\1_{\\2=\\3}^{\\4}("),
@@ -101,6 +113,7 @@ _RULES: list[tuple[str, _Replacement]] = [
     (rf"(?:,|\bfor\b|\bfrom\b)\s*{_RANGE}\s*(?=\))", " for \\1 in range(\\2, \\3 + 1)"),
     (r",\s*(?:\(([a-z]),\s*([01]),\s*(\w+)\)|([a-z]),\s*([01]),\s*(\w+))\s*(?=\))",
      lambda found: " for {} in range({}, {} + 1)".format(*filter(None, found.groups()))),
+    (r"(?:(?<=_)|(?<=_\{))n(?=[jkl]?\b)", _row_index),
     (r"(?<=\w)\s+of\b", " "),
     (r"[.,;⏎][\s\0]*$", ""),
 ]  # fmt: skip

@@ -100,6 +100,8 @@ class _Scanner:
             self._bar(sign)
         elif sign == "*" and self.text.startswith("**", self.place):
             self._emit("POW", "**", 2)
+        elif self.lexicon.kind == "interval" and self.text.startswith("+-", self.place):
+            self._emit("SIGN", "±", 2)
         elif sign in "·+*." and (last.type == "SUB" or in_subscript and (last.type == "_LC" or rest[:1] == "}")):
             self._emit("NAME", "·", 1)
         elif sign == ":" and self.open[-1:] == ["_["]:
@@ -225,14 +227,23 @@ class _Scanner:
         if letters[1:]:
             self._emit("_RC", "}")
 
+    def _marks_last(self, mark: str, after: str) -> bool:
+        """The bar of xbar(1 - xbar) is on x, but that of nbar(x) is on the bracket."""
+        last = self._last()
+        if last.type not in ("NAME", "_RP") or self.spaced or self.text[self.place - 1] == GAP:
+            return False
+        if after[:1] not in ("(", "{"):
+            return True
+        name = self.lexicon.names.get(last.text)
+        return name not in (None, self.lexicon.size) and (name in self.lexicon.observed) == (mark == "bar")
+
     def _piece(self, piece: str, length: int = 0) -> None:
         word, last, length = LETTER_NAMES.get(piece, piece), self._last(), length or len(piece)
         after = self.text[self.place + length :]
         if self.lexicon.declares(word):
             self._emit("NAME", word, length)
         elif word in MARKS:
-            follows = last.type in ("NAME", "_RP") and not self.spaced and self.text[self.place - 1] != GAP
-            self._emit("MARK" if follows and after[:1] not in ("(", "{") else "ACCENT", MARKS[word], length)
+            self._emit("MARK" if self._marks_last(MARKS[word], after) else "ACCENT", MARKS[word], length)
             self.place += after[:1] == "_" and self._last().type == "ACCENT"
         elif word in ("min", "max", "mean") and last.type == "NAME" and not self.spaced and not _is_operand(after):
             self._emit("MARK", word, length)

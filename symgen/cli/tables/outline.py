@@ -1,15 +1,17 @@
 """Which of a file's rows are its title, its header and its data."""
 
 import re
-from collections.abc import Iterable, Iterator
+from array import array
+from bisect import bisect
+from collections.abc import Iterable, Iterator, MutableSequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from symgen.cli.cells import Cells
-from symgen.cli.numerals import is_missing, is_number
 from symgen.cli.options import Layout
+from symgen.cli.tables.cells import HEAD_LINES, Cells
+from symgen.cli.tables.numerals import is_missing, is_number
 from symgen.runtime.errors import SymgenError, listed
 
 SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average)\s*:?", re.IGNORECASE)
@@ -25,8 +27,7 @@ class Outline:
 
 def outlines_of(pieces: Iterable[Cells], layout: Layout, source: str, notes: list[str]) -> Iterator[Outline]:
     """The first piece decides, and the others must agree. `notes` gathers what was decided without being asked."""
-    gaps = _Gaps()
-    first = None
+    first, gaps = None, array("q")
     for cells, is_last in _filled(pieces, layout, gaps):
         if first is None:
             first = outline = _first(cells, layout, notes)
@@ -35,13 +36,13 @@ def outlines_of(pieces: Iterable[Cells], layout: Layout, source: str, notes: lis
         body = outline.cells.grid
         if is_last and layout.skip_footer is None and cells.names is None:
             _check_last_row(body, cells.source)
-        gaps.count(first.cells.grid.index[0], body.index[-1])
         yield outline
     if first is None:
         raise _no_rows(source)
-    if gaps.total:
-        shown = [*map(str, gaps.shown), *([f"{gaps.total - 5} more"] if gaps.total > 5 else [])]
-        notes.append(f"Note: skipped the empty line{'s' * (gaps.total > 1)} {listed(shown)}.")
+    # Only the empty lines among the data are worth a note.
+    if among := gaps[bisect(gaps, first.cells.grid.index[0]) : bisect(gaps, body.index[-1])]:
+        shown = [*map(str, among[:5]), *([f"{len(among) - 5} more"] if among[5:] else [])]
+        notes.append(f"Note: skipped the empty line{'s' * (len(among) > 1)} {listed(shown)}.")
 
 
 def joined(grids: Iterable[pd.DataFrame]) -> pd.DataFrame:
@@ -50,28 +51,14 @@ def joined(grids: Iterable[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat([grid.reindex(columns=columns, fill_value="") for grid in grids])
 
 
-class _Gaps:
-    """The empty lines. Only those among the data are worth a note."""
-
-    def __init__(self) -> None:
-        self.waiting: list[int] = []
-        self.shown: list[int] = []
-        self.total = 0
-
-    def count(self, first_line: int, last_line: int) -> None:
-        among = [line for line in self.waiting if first_line < line < last_line]
-        self.waiting = [line for line in self.waiting if line > last_line]
-        self.shown, self.total = (self.shown + among)[:5], self.total + len(among)
-
-
-def _filled(pieces: Iterable[Cells], layout: Layout, gaps: _Gaps) -> Iterator[tuple[Cells, bool]]:
-    """Without empty rows or the footer, and whether the piece is the last."""
+def _filled(pieces: Iterable[Cells], layout: Layout, gaps: MutableSequence[int]) -> Iterator[tuple[Cells, bool]]:
+    """Without empty rows or the footer, and whether the piece is the last. `gaps` gathers the empty lines."""
     held, footer = None, layout.skip_footer or 0
     for cells in pieces:
         rows = cells.grid.loc[(layout.skip or 0) + 1 :]
         if cells.names is None:
             is_filled = (rows != "").to_numpy(bool).any(axis=1)
-            gaps.waiting += rows.index[~is_filled].tolist()
+            gaps.extend(rows.index[~is_filled])
             rows = rows[is_filled]
         if held and len(rows) > footer:
             yield held, False
@@ -138,7 +125,7 @@ def _is_name(cell: Any) -> bool:
 
 def _title_rows(rows: pd.DataFrame) -> int:
     """How many comments and lone phrases stand above a row of several names."""
-    for count, row in enumerate(rows.head(100).to_numpy()):
+    for count, row in enumerate(rows.head(HEAD_LINES).to_numpy()):
         texts = [cell for cell in row if cell != ""]
         if str(texts[0]).startswith("# ") or (len(texts) == 1 < len(row) and not is_number(texts[0])):
             continue

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from symgen.cli.cells import read_cells
-from symgen.cli.numerals import is_ambiguous, is_missing, is_number, proved_mark, read_number, read_plain_numbers
 from symgen.cli.options import Layout
-from symgen.cli.outline import Outline, joined, outlines_of
+from symgen.cli.tables.cells import HEAD_LINES, read_cells
+from symgen.cli.tables.numerals import is_ambiguous, is_missing, is_number, proved_mark, read_number, read_plain_numbers
+from symgen.cli.tables.outline import Outline, joined, outlines_of
 from symgen.runtime.errors import SymgenError, listed
 
 EVIDENCE = 10_000
@@ -95,7 +95,7 @@ class Table:
             return column
         if name.isdecimal() and int(name) in self._body.columns:
             return int(name)
-        for line, row in self._body.head(100).iterrows():
+        for line, row in self._body.head(HEAD_LINES).iterrows():
             if any(_plain(str(cell)) == _plain(name) for cell in row):
                 remedy = f"If that is the header, pass --skip {line - 1} --header."
                 raise SymgenError(f"{self.source} has {name!r} on line {line}, among its data. {remedy}")

@@ -4,12 +4,12 @@ import csv
 from collections.abc import Sequence
 from pathlib import Path
 
-from symgen.cli.table import Table
+from symgen.cli.outputs import as_text
+from symgen.cli.tables.table import Table
 from symgen.runtime.errors import SymgenError
 from symgen.teach.marks import Mark
 
 MARKS_SUFFIXES = (".csv", ".xlsx")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def answers_in(table: Table, questions: Sequence[str]) -> list[tuple[str, str, str]]:
@@ -34,13 +34,12 @@ def _filled(table: Table, name: str) -> list[str]:
 
 
 def write_marks(marks: Sequence[Mark], path: Path) -> None:
-    """A spreadsheet must show an answer such as -n/sigma or =cmd(), and never work it out."""
     if path.suffix.lower() == ".xlsx":
         _write_workbook(marks, path)
         return
     # The byte order mark tells Excel that the file is UTF-8.
     with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
-        rows = ([f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in mark] for mark in marks)
+        rows = (map(as_text, mark) for mark in marks)
         csv.writer(file, quoting=csv.QUOTE_ALL).writerows([Mark._fields, *rows])
 
 

@@ -1,0 +1,99 @@
+"""A prior or posterior that is typed by name, such as Beta(a, b). It stands for the catalogue's density."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from symgen import catalog
+from symgen.model.family import Family
+from symgen.runtime.errors import listed
+from symgen.runtime.names import name_of
+from symgen.teach.evaluation import evaluate
+from symgen.teach.key import Answer, Key, wrong
+from symgen.teach.operations import Misfit, inverse
+from symgen.teach.reading.reader import Formula, statements
+from symgen.teach.reading.showing import shown
+from symgen.teach.reading.spelling import GAP, respelled
+from symgen.teach.reading.tokens import MAX_LENGTH
+from symgen.teach.reading.tree import Unreadable
+from symgen.teach.verdict import Verdict
+from symgen.teach.worlds import World
+from symgen.witness.evaluate import value_of
+
+_NAME = re.compile(r"(?:^|[=∼∝:])\s*(?:an? )?([^\W\d][\w\- ]*)(?=\()")
+_NORMAL = ("n", "caln", "normal", "gaussian")
+_SHORT = {"be": "beta", "ga": "gamma", "γ": "gamma", "ig": "inversegamma", "invgamma": "inversegamma"}
+_SHORT |= {"dir": "dirichlet"}
+_OTHER_HABITS = {"inverse": inverse, "square": lambda value: value * value}
+"""Books differ on a last argument: rate or scale; variance, precision or standard deviation."""
+
+
+def judge_named(typed: str, key: Key) -> Verdict | None:
+    """None unless the answer ends in a distribution's name and its arguments."""
+    if key.glossary.kind not in ("prior", "posterior") or not key.question.up_to_factor or len(typed) > MAX_LENGTH:
+        return None
+    variable, *others = key.glossary.model.params
+    if (found := _named_family(typed, is_vector=bool(variable.shape))) is None:
+        return None
+    family, start, end = found
+    if others:
+        raise Unreadable("a distribution of several parameters must be typed as its density", start)
+    brackets = statements(" " * start + typed[start:end], key.glossary.lexicon)[-1][-1].formula()
+    parameters = [*map(name_of, family.params)]
+    parts = brackets.tree.args if parameters[1:] else [brackets.tree]
+    if len(parts) != len(parameters):
+        return None
+    arguments = {name: replace(brackets, tree=part) for name, part in zip(parameters, parts, strict=True)}
+    read_as = f"{family.expression}, with {listed([f'{name} = {shown(f.tree)}' for name, f in arguments.items()])}"
+    # Only the constant shows where a support that moves has its end.
+    is_exact = any(space.free_symbols for space in family.data.values())
+    answer = _density(family, arguments, variable.name, lambda value: value)
+    if key.judge(answer, is_exact):
+        return Verdict("correct", "Correct.", read_as)
+    for habit, change in _OTHER_HABITS.items():
+        if key.judge(_density(family, arguments, variable.name, change), is_exact):
+            return Verdict("undecided", f"This is right if {parameters[-1]} is the {habit} of what is given.", read_as)
+    return replace(wrong(None, key.first_difference(answer)), read_as=read_as)
+
+
+def _density(family: Family, arguments: Mapping[str, Formula], variable: str, change: Callable[[Any], Any]) -> Answer:
+    """At the variable's value, with the change made to the last argument."""
+    (own,), last = family.data, list(arguments)[-1]
+
+    def value(world: World) -> Any:
+        values = {name: evaluate(formula, world) for name, formula in arguments.items()}
+        point = world.values[variable]
+        if any(np.shape(found)[:1] != np.shape(point)[:1] for found in values.values()):
+            return None
+        sizes = dict(zip(map(str, getattr(own, "shape", ())), np.shape(point), strict=False))
+        with suppress(Misfit):
+            return value_of(family.expression, values | sizes | {last: change(values[last]), name_of(own): point})
+        return None
+
+    return Answer(value)
+
+
+def _named_family(typed: str, is_vector: bool) -> tuple[Family, int, int] | None:
+    """With the places in the typed text where the brackets of its arguments start and end."""
+    families = {name.replace("_", ""): family for name, family in catalog.families().items()}
+    families |= dict.fromkeys(_NORMAL, catalog.multivariate_normal if is_vector else catalog.normal_variance)
+    spelled = respelled(typed.replace("~", "∼").replace(r"\sim", "∼   "))
+    origins = [origin for origin, character in zip(spelled.origins, spelled.text, strict=False) if character != GAP]
+    text = spelled.text.replace(GAP, "").rstrip().removesuffix(" distribution")
+    for found in _NAME.finditer(text):
+        name = re.sub(r"[\W_]", "", found[1]).lower()
+        family = families.get(_SHORT.get(name, name))
+        is_plain = family and not (family.given or family.known) and len(family.data) == 1
+        if family and is_plain and _is_one_bracket(text[found.end() :]):
+            return family, origins[found.end()], origins[len(text) - 1] + 1
+    return None
+
+
+def _is_one_bracket(text: str) -> bool:
+    depths = list(accumulate((character == "(") - (character == ")") for character in text))
+    return all(depths[:-1]) and depths[-1] == 0
