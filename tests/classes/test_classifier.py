@@ -236,3 +236,20 @@ def test_memory_does_not_grow_with_the_rows(built):
         peaks.append(tracemalloc.get_traced_memory()[1] - output.nbytes)
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "law"),
+    [
+        ("bernoulli", {"p": [[0, 0.3, 1], [0.5, 0, 0.2], [0.4, 0.5, 0.6]]}, stats.bernoulli),
+        ("poisson", {"lambda": [[0, 3, 1], [5, 0, 2], [4, 5, 6]]}, stats.poisson),
+    ],
+)
+def test_parameters_on_an_end_rule_out_a_class_exactly(name, params, law):
+    model = sg.classifier(sg.independent(getattr(sg.catalog, name))).compile().with_params(values=params)
+    rows = np.array(list(np.ndindex(2, 2, 2)))[::-1]
+    expected = law.logpmf(rows[:, None], *params.values()).sum(axis=2) - np.log(3)
+    assert model.log_joint(rows) == pytest.approx(expected, rel=1e-13)
+    assert (model.predict(rows) == expected.argmax(axis=1)).all()
+    with pytest.raises(sg.SymgenError, match="row 1"):
+        model.predict([[0, 0, 0], [0, np.nan, 0]])

@@ -54,9 +54,9 @@ class ClassEstimator:
             if fused and (scores := fused(block)) is not None:
                 use(block, scores)
                 return
-            self.check(sample, block, separated.plain if scorer.is_linear and separated else ())
+            self.check(sample, block, separated.plain if scorer.shows_bad_values and separated else ())
             scores = scorer.scores(block)
-            if scorer.is_linear and not np.isfinite(scores[0].sum()):
+            if scorer.shows_bad_values and not np.isfinite(scores[0].sum()):
                 self.check(sample, block)
                 scores = scorer.log_densities(block)
             elif not relative:

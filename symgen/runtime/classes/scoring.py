@@ -54,16 +54,21 @@ class Scorer:
         self.squares: list[str] = []
         self._weights: list[np.ndarray] = []
         self._separated: Separated | None = None
+        self._barriers: tuple[np.ndarray, np.ndarray] | None = None
+        """A row is impossible for a class where its product with the first exceeds the second."""
         if kernels.separated and not (kernels.separated.one_hot or kernels.moving_support):
             self._terms = kernels.separated.terms(*reference.columns, *constants)
             self._separated = kernels.separated if self._linearised(kernels.separated, relative) else None
 
     def _linearised(self, separated: Separated, relative: bool) -> bool:
+        coefficients = stacked_coefficients(separated, self.members, self.constants, [t.shape[1:] for t in self._terms])
+        is_plain = separated.plain == self.kernels.kernels.columns and list(separated.squares) == [""]
+        if is_plain and np.isinf(coefficients[0][0]).any():
+            return self._barred(separated, coefficients[0][0])
         columns = [column[:1] for column in self.reference.columns]
         bias = np.ravel([self.kernels.kernels.log_density(*columns, *m, *self.constants) for m in self.members])
         bias = bias - separated.base(*columns, *self.constants)
         size = abs(bias)
-        coefficients = stacked_coefficients(separated, self.members, self.constants, [t.shape[1:] for t in self._terms])
         for (slopes, curves), term, square in zip(coefficients, self._terms, separated.squares, strict=True):
             centre = term[0].ravel()
             if square:
@@ -85,10 +90,34 @@ class Scorer:
         self._bias = bias[:, None]
         return bool(size.max() <= _MOST_CANCELLATION and all(np.isfinite(part).all() for part in self._weights))
 
+    def _barred(self, separated: Separated, slopes: np.ndarray) -> bool:
+        """An infinite coefficient, as from a probability of zero, holds its entry to one end of the support."""
+        family, (column,) = self.kernels.kernels, self.reference.columns
+        (allowed,) = family.widest_support(column, *self.constants)
+        if np.ndim(allowed.low) or np.ndim(allowed.high):
+            return False
+        signs, finite = np.where(np.isinf(slopes), -np.sign(slopes), 0), np.where(np.isinf(slopes), 0, slopes)
+        rows = np.select([signs > 0, signs < 0], [allowed.low, allowed.high], column[0].ravel())
+        heights = [
+            family.log_density(row, *member, *self.constants) - separated.base(row, *self.constants)
+            for row, member in zip(rows.reshape(len(rows), 1, *column.shape[1:]), self.members, strict=True)
+        ]
+        self.squares, self._weights = [""], [finite]
+        self._bias = (np.ravel(heights) - np.vecdot(finite, rows))[:, None]
+        self._barriers = signs, np.vecdot(signs, rows)[:, None]
+        # The product is exact for whole numbers.
+        size = abs(self._bias) + np.vecdot(abs(finite), abs(rows))[:, None]
+        return bool(allowed.step == 1 and allowed.low % 1 == 0 and size.max() <= _MOST_CANCELLATION)
+
     @property
     def is_linear(self) -> bool:
-        """Whether scores are one product, in which a value that is not finite shows."""
+        """Whether scores are one product, and leave out the base."""
         return self._separated is not None
+
+    @property
+    def shows_bad_values(self) -> bool:
+        """Whether a score is not finite just where a value is not."""
+        return self.is_linear and self._barriers is None
 
     def in_cache(self, rows: Rows) -> Rows:
         """In blocks so short that their features and scores stay in the cache."""
@@ -135,12 +164,14 @@ class Scorer:
             by_row = len(piece) > 1 and not piece.flags.c_contiguous
             part = (piece.T @ weights.T.copy()).T if by_row else weights * piece if len(piece) == 1 else weights @ piece
             scores = np.add(part, scores, out=None if by_row else part, order="C")
+        if self._barriers:
+            scores[self._barriers[0] @ pieces[0] > self._barriers[1]] = -np.inf
         return scores
 
     def fused(self, rows: Rows) -> Callable[[Block], np.ndarray | None] | None:
         """Relative scores and the check of the support in one loop. A block that fails the check gets None."""
         family, separated = self.kernels.kernels, self._separated
-        if not separated or separated.plain != family.columns or self.squares not in ([""], ["each"]):
+        if not separated or self._barriers or separated.plain != family.columns or self.squares not in ([""], ["each"]):
             return None
         (allowed,) = family.widest_support(*self.reference.columns, *self.constants)
         is_simple = not (np.ndim(allowed.low) or np.ndim(allowed.high) or allowed.circular or family.data_constraints)
