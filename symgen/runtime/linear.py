@@ -20,10 +20,10 @@ def solve_vectors(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 def solve_matrix(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """matrix^-1 right: by Cholesky where it applies, and NaN where there is no inverse."""
     try:
-        if matrix.ndim == 2 and right.ndim <= 2 and np.array_equal(matrix, matrix.T):
-            factor, failed = linalg.lapack.dpotrf(matrix)
+        if matrix.ndim == 2 and right.ndim <= 2 and right.size and (matrix == matrix.T).all():
+            _, solution, failed = linalg.lapack.dposv(matrix, right)
             if not failed:
-                return linalg.cho_solve((factor, False), right, check_finite=False)
+                return solution
         return np.linalg.solve(matrix, right)
     except np.linalg.LinAlgError:
         return np.full(right.shape, np.nan)

@@ -63,7 +63,7 @@ def tracks_rounding(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def tracked(*inputs: Any) -> Any:
-        return propagate(function, *inputs) if any(isinstance(q, Rounded) for q in inputs) else function(*inputs)
+        return propagate(function, *inputs) if Rounded in map(type, inputs) else function(*inputs)
 
     return tracked
 

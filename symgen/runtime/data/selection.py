@@ -8,7 +8,8 @@ from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import ORDER_STATISTIC, require_here
 
 _KEPT = 2**17
-Weighted = Callable[[], Iterator[tuple[np.ndarray, np.ndarray]]]
+Weighted = Callable[[], Iterator[tuple[np.ndarray, np.ndarray | None]]]
+"""A pass: each block's values, and their weights unless all are one."""
 
 
 def weighted_quantile(
@@ -17,48 +18,58 @@ def weighted_quantile(
     """The value with a share `level` of the weight below it; the midpoint, where an interval qualifies."""
     require_here(rows, ORDER_STATISTIC)
 
-    def weighted() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def weighted() -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         for block in rows.blocks():
-            values = term(*block.columns)
-            weights = np.ones(len(values)) if block.weights is None else block.weights
-            if weight is not None:
-                weights = weights * weight(*block.columns)
-                values, weights = values[weights > 0], weights[weights > 0]
-            yield values, weights
+            own = block if weight is None else block.weighted(weight(*block.columns))
+            yield term(*own.columns), own.weights
 
-    total = sum(weights.sum() for _, weights in weighted())
-    slack = 1e-13 * total
-    value = _first_reaching(weighted, level * total - slack, total, len(rows))
-    reached, following = 0.0, np.inf
-    for values, weights in weighted():
-        above = values > value
-        reached += weights @ ~above
-        following = min(following, np.where(above, values, np.inf).min(initial=np.inf))
-    tied = reached <= level * total + slack and following < np.inf
-    return np.float64(value / 2 + following / 2 if tied else value)
+    total = sum(len(values) if weights is None else weights.sum() for values, weights in weighted())
+    targets = total * np.minimum(level + np.array([-1e-13, 1e-13]), 1 - 1e-13)
+    first, last = _first_reaching(weighted, targets, total, len(rows))
+    return np.float64(first if first == last else first / 2 + last / 2)
 
 
-def _first_reaching(weighted: Weighted, target: float, total: float, count: int) -> float:
-    """The least value with at least `target` of weight at or below it."""
+def _first_reaching(weighted: Weighted, targets: np.ndarray, total: float, size: int) -> list[float]:
+    """For each of some close targets, in order, the least value with at least that weight at or below it."""
     low, high, below, up_to_high = -np.inf, np.inf, 0.0, total
+    rows_to_low, rows_under_high = 0, size
     while True:
+        count = int(rows_under_high - rows_to_low)
         stride = 1 if count <= _KEPT else count // 2**14
-        pieces = []
-        for values, weights in weighted():
-            inside = np.flatnonzero((values > low) & (values < high))[::stride]
-            pieces.append((values[inside], weights[inside]))
-        values, weights = (np.concatenate(part) for part in zip(*pieces, strict=True))
-        order = np.argsort(values)
-        values, running = values[order], np.cumsum(weights[order])
+        values, running = _between(weighted, low, high, stride)
         if stride == 1 or not len(values):
-            place = np.searchsorted(running, target - below)
-            return float(values[place]) if place < len(values) else high
-        share = (target - below) / (up_to_high - below)
-        places = np.searchsorted(running, running[-1] * np.clip([share - 0.015, share + 0.015], 0, 1))
-        cuts = np.array([low, *values[places], high])
-        reached, counts = np.array([below, 0.0, 0.0, up_to_high]), np.zeros(3, int)
-        for values, weights in weighted():
-            reached[1:3] += [weights @ (values <= cut) for cut in cuts[1:3]]
-            counts += [np.count_nonzero((values > cuts[k]) & (values < cuts[k + 1])) for k in range(3)]
-        k = int(np.searchsorted(reached[1:3], target))
-        low, high, below, up_to_high, count = cuts[k], cuts[k + 1], reached[k], reached[k + 1], counts[k]
+            break
+        share = (targets[0] - below) / (up_to_high - below)
+        cuts = values[np.searchsorted(running, running[-1] * np.clip([share - 0.015, share + 0.015], 0, 1))]
+        reached, at_most, less = np.sum([_tally(*block, cuts) for block in weighted()], axis=0)
+        k = int(np.searchsorted(reached, targets[0]))
+        if k > 0:
+            low, below, rows_to_low = cuts[k - 1], reached[k - 1], at_most[k - 1]
+        if k < 2:
+            high, up_to_high, rows_under_high = cuts[k], reached[k], less[k]
+    found = np.append(values, high)[np.searchsorted(running, targets - below)].tolist()
+    if len(targets) > 1 and targets[1] > up_to_high:
+        found[1:] = _first_reaching(weighted, targets[1:], total, size)
+    return found
+
+
+def _between(weighted: Weighted, low: float, high: float, stride: int) -> tuple[np.ndarray, np.ndarray]:
+    """One in every `stride` of the values strictly between two ends, sorted, and their running weight."""
+    pieces = []
+    for values, weights in weighted():
+        if low == -np.inf and high == np.inf:
+            inside = np.arange(0, len(values), stride)
+        else:
+            inside = np.flatnonzero((values > low) & (values < high))[::stride]
+        pieces.append((values[inside], np.ones(len(inside)) if weights is None else weights[inside]))
+    values, masses = (np.concatenate(part) for part in zip(*pieces, strict=True))
+    order = np.argsort(values)
+    return values[order], np.cumsum(masses[order])
+
+
+def _tally(values: np.ndarray, weights: np.ndarray | None, cuts: np.ndarray) -> np.ndarray:
+    """For each cut: the weight at or below it, how many values that is, and how many are strictly below."""
+    masks = [values <= cut for cut in cuts]
+    counts = [np.count_nonzero(mask) for mask in masks]
+    reached = counts if weights is None else [weights @ mask for mask in masks]
+    return np.array([reached, counts, [np.count_nonzero(values < cut) for cut in cuts]], float)

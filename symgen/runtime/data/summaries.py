@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from symgen.runtime.errors import RowError, SymgenError, number
 from symgen.runtime.rounding import EPSILON
 
 States = Mapping[str, Any]
+_LEAST_UNCENTRED = 2**13
+"""With fewer numbers a copy costs next to nothing."""
 BEYOND_FLOATS = "Powers of the data are too {} for floating point. Change the units, so that the values are nearer 1."
 
 
@@ -56,6 +59,7 @@ def _share(part: Any, whole: Any) -> Any:
 
 
 def _leading(cells: Any, like: Any) -> Any:
+    """A value for each cell, shaped to broadcast against an array whose leading axes are the cells."""
     return cells.reshape(cells.shape + (1,) * (np.ndim(like) - cells.ndim)) if isinstance(cells, np.ndarray) else cells
 
 
@@ -123,15 +127,16 @@ class Spread:
             return self.values - self.cells.by_row(self.near)
         return less_row(self.values, self.near)
 
-    def uncentred_covariance(self) -> np.ndarray | None:
-        """From the values as they are, which saves a copy, where each mean is so small that at most two bits cancel."""
-        squares = self.near**2
-        if np.ndim(self.cells.total) or not len(self.values):
+    def uncentred_moment(self, outer: bool) -> Any:
+        """The covariance from the values as they are, which saves a copy. None if over four bits would cancel."""
+        values, squares = self.values, self.near**2
+        if np.ndim(self.cells.total) or values.size < _LEAST_UNCENTRED:
             return None
-        if not (squares <= np.mean((self.values[:32] - self.near) ** 2, axis=0)).all():
+        first = values[:32] - self.near
+        if not (squares <= 8 * np.vecdot(first, first, axis=0) / len(first)).all():
             return None
-        covariance = self.cells.mean(Outer(1, self.values, self.values)) - np.outer(self.near, self.near)
-        return covariance if (squares <= 3 * np.diagonal(covariance)).all() else None
+        moment = _mean_product(self.cells, values, values, outer) - _times(self.near, self.near, outer)
+        return moment if (squares <= 15 * (np.diagonal(moment) if outer else moment)).all() else None
 
     @property
     def centre(self) -> Centre:
@@ -185,31 +190,21 @@ class Covariance(Summary):
     def __init__(self, first: str, second: str, within: Within = Summary.within, outer: bool = False) -> None:
         self.names, self.within, self.outer = (first, second), within, outer
 
-    def _times(self, a: Any, b: Any) -> Any:
-        return np.multiply.outer(a, b) if self.outer else a * b
-
     def of(self, name: str, block: Block, spreads: dict[str, Spread]) -> Any:
         a, b = (spreads[base] for base in self.names)
-        cells = a.cells
-        if self.outer and a is b and (moment := a.uncentred_covariance()) is not None:
-            _check_size(np.diagonal(moment), a)
+        if a is b and (moment := a.uncentred_moment(self.outer)) is not None:
+            _check_size(np.diagonal(moment) if self.outer else moment, a)
             return moment
-        if self.outer:
-            moment = cells.mean(Outer(1, a.deviations, b.deviations))
-        elif not np.ndim(cells.total) and cells.block.weights is None:
-            moment = _dot(a.deviations, b.deviations) / cells.total
-        else:
-            moment = cells.mean(a.deviations * b.deviations)
+        moment = _mean_product(a.cells, a.deviations, b.deviations, self.outer)
         if a is b:
             _check_size(np.diagonal(moment) if self.outer else moment, a)
-        return moment - self._times(a.rest, b.rest)
+        return moment - _times(a.rest, b.rest, self.outer)
 
     def merged(self, name: str, first: States, second: States, both: States) -> Any:
         u, v = self.names
         share, other = (part[u].share_of(both[u], first[name]) for part in (first, second))
-        apart = self._times(
-            second[u].minus(first[u]) * second[u].share_of(both[u], first[u].near), second[v].minus(first[v])
-        )
+        pull = second[u].minus(first[u]) * second[u].share_of(both[u], first[u].near)
+        apart = _times(pull, second[v].minus(first[v]), self.outer)
         return share * (first[name] + apart) + other * second[name]
 
 
@@ -218,6 +213,17 @@ class TotalVariance(Covariance):
 
     def value(self, state: Any) -> Any:
         return state.sum()
+
+
+def _times(a: Any, b: Any, outer: bool) -> Any:
+    return np.multiply.outer(a, b) if outer else a * b
+
+
+def _mean_product(cells: Cells, a: np.ndarray, b: np.ndarray, outer: bool) -> Any:
+    if outer:
+        return cells.mean(Outer(1, a, b))
+    is_plain = not np.ndim(cells.total) and cells.block.weights is None
+    return _dot(a, b) / cells.total if is_plain else cells.mean(a * b)
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> Any:
@@ -295,14 +301,13 @@ class Gap(Summary):
 
 
 def _sum_of_logs(values: np.ndarray) -> Any:
-    """One logarithm for each product of eight. NaN if a product leaves the range of floats."""
-    whole = len(values) - len(values) % 8
-    try:
-        with np.errstate(over="raise", under="raise"):
-            products = np.multiply.reduce(values[:whole].reshape(8, -1))
-    except FloatingPointError:
-        return np.nan
-    return np.log(products).sum() + np.log(values[whole:]).sum()
+    """One logarithm for each product of several. NaN if even short products leave the range of floats."""
+    for count in (32, 8):
+        whole = len(values) - len(values) % count
+        with suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
+            products = np.multiply.reduce(values[:whole].reshape(count, -1))
+            return np.log(products).sum() + np.log(values[whole:]).sum()
+    return np.nan
 
 
 class Extreme(Summary):

@@ -86,17 +86,15 @@ class FamilyUncertainty(Uncertainty):
     def _score_end(self, side: int, level: float) -> float:
         """Where the sample's score is in a tail of its own law. With a sufficient statistic, so is that."""
         entries, count = self.entries, int(self._totals.n)
-        low, high, unit = (
-            entries.low[0],
-            entries.high[0],
-            np.linalg.norm([*self.curvature.along[0], *self.curvature.off[0]]),
-        )
+        low, high = entries.low[0], entries.high[0]
+        unit = np.linalg.norm([*self.curvature.along[0], *self.curvature.off[0]])
 
         def spare(value: float) -> float:
             if value in (low, high):
                 return 1.0
-            step = side * 0.01 * min(unit, value - low, high - value)
-            ahead, behind = (np.array([value + way * step]) for way in (1, -1))
+            # Only the step towards a near end shrinks, or the difference would be all rounding.
+            around = np.array([[value + 0.01 * min(unit, high - value)], [value - 0.01 * min(unit, value - low)]])
+            ahead, behind = around[::side]
             member = self._member(value)
             _, columns, masses = next(member.nodes(512 if count == 1 else 32))
             heights = [
