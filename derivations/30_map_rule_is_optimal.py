@@ -1,4 +1,4 @@
-"""No classifier errs less often than the MAP rule. The argument needs no family, so it is written by hand."""
+"""No classifier errs less often than the MAP rule. The argument needs no family, so its steps are given."""
 
 import sympy as sp
 

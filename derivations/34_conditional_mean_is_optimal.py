@@ -1,4 +1,4 @@
-"""No prediction has a smaller mean square error than the conditional mean. It needs no family, so it is by hand."""
+"""No prediction has a smaller mean square error than the conditional mean. The argument needs no family."""
 
 import sympy as sp
 

@@ -1,4 +1,4 @@
-"""Indexed, constrained and matrix models as users write them, against likelihoods written by hand in NumPy."""
+"""Indexed, constrained and matrix models as users write them, against likelihoods written out in NumPy."""
 
 import numpy as np
 import pytest

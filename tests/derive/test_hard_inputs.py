@@ -1,4 +1,4 @@
-"""Ordinary data on which common libraries go wrong. Right values are by hand or in high precision."""
+"""Ordinary data on which common libraries go wrong. Right values are exact or in high precision."""
 
 import numpy as np
 import pytest

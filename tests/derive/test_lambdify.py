@@ -1,4 +1,4 @@
-"""Derived results as NumPy functions, against formulas written by hand."""
+"""Derived results as NumPy functions, against explicit formulas."""
 
 import numpy as np
 import pytest

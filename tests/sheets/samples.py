@@ -1,4 +1,4 @@
-"""Sheets built by hand, with the expressions that the engine hands over."""
+"""Sheets built directly, with the expressions that the engine hands over."""
 
 import sympy as sp
 

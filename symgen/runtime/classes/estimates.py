@@ -19,7 +19,8 @@ from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.streamed import first_of, joined_blocks
 from symgen.runtime.data.summaries import Covariance, Mean, Weighed, merge_weighed, summarise, summarise_rows
-from symgen.runtime.errors import RowError, SymgenError, listed, number, require
+from symgen.runtime.errors import RowError, SymgenError, listed, require
+from symgen.runtime.estimates import checked_estimates
 from symgen.runtime.estimator import Estimator
 
 
@@ -100,7 +101,7 @@ class ClassSolver:
         for k, (name, total) in enumerate(zip(membership.names, totals, strict=True)):
             try:
                 estimates, mean = own.solve(total, rows[k])
-                members.append(_checked(own, estimates, total.constants))
+                members.append(checked_estimates(own.kernels, estimates, total.constants, total.axes))
             except RowError:
                 raise
             except SymgenError as refusal:
@@ -140,7 +141,7 @@ class ClassSolver:
         constants = constants_for(estimator.kernels, self.values)
         n, states = weighed or summarise_rows(estimator.kernels.summaries(*constants), rows or Rows(()))
         estimates, mean = estimator.solve(Statistics(estimator, constants, self.sample.axes, n, states), rows)
-        return _checked(estimator, estimates, constants), n * mean
+        return checked_estimates(estimator.kernels, estimates, constants, self.sample.axes), n * mean
 
     def _shared_starts(self, membership: Membership) -> list[Params]:
         """From all the rows as one class, and from each of a few classes alone."""
@@ -161,25 +162,6 @@ def probes_of(rows: Rows, count: int = 256) -> Block:
     parts = rows.reduce(picked, operator.add)
     columns = joined_blocks(parts if any(map(len, parts)) else [first_of(rows, lambda block: block)]).columns
     return Block(list(columns), None, len(columns[0]), 0, None)
-
-
-def _checked(estimator: Estimator, estimates: Sequence[Any], constants: Sequence[Any]) -> Params:
-    """Rounding may put a weighted mean just beyond a closed end."""
-    kernels, params = estimator.kernels, {}
-    for name, value, space in zip(kernels.params, estimates, kernels.spaces(*estimates, *constants), strict=False):
-        if space.definite:
-            value = (value + value.T) / 2
-        elif not np.all(space.contains(value)):
-            clipped = np.clip(value, space.low, space.high)
-            if not np.all(inside := space.contains(clipped) & (abs(clipped - value) < 1e-12)):
-                raise SymgenError(
-                    f"No estimate of {name} exists: the likelihood is greatest at "
-                    f"{number(np.extract(~inside, value)[0])}, "
-                    f"outside its space. Check the data, widen the space, or fix {name}."
-                )
-            value = clipped
-        params[name] = space.wrapped(value)
-    return params
 
 
 def _stand_in_rows(totals: Statistics) -> Block | None:

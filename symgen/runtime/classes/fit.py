@@ -10,10 +10,9 @@ from symgen.runtime.classes.evidence import no_likelihood
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_by_name
 from symgen.runtime.classes.scoring import highest_scores, normalise
 from symgen.runtime.classes.shares import places_of
-from symgen.runtime.data.inputs import named_columns
 from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.data.rows import Block
-from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.errors import SymgenError
 from symgen.runtime.fit import Fit
 from symgen.runtime.laws.simulation import count_of_draws
 from symgen.runtime.names import ByName, name_of
@@ -71,12 +70,7 @@ class ClassFit(Fit):
         if data is None:
             raise SymgenError("The data is None. Pass a list or an array of observations.")
         named = {name_of(key): value for key, value in {**(values or {}), **given}.items()}
-        for variable, columns in self.axes.columns.values():
-            if columns and variable in named:
-                named[variable] = _in_order(named[variable], columns)
-            elif columns and (variable,) == kernels.data and not isinstance(data, Mapping):
-                data = _in_order(data, columns)
-        return read(kernels, data, weights, self.member(0) | named, kernels.params, self.axes.categories or None)
+        return read(kernels, data, weights, self.member(0) | named, kernels.params, self.axes)
 
     def _drawn(self, codes: np.ndarray, random: np.random.Generator) -> tuple[Any, np.ndarray]:
         """A row from each of these classes, and the classes' labels."""
@@ -171,13 +165,3 @@ class ProportionsFit(ClassFit):
 
 def whole_if_it_is(n: float) -> float:
     return float(n) if n % 1 else int(n)
-
-
-def _in_order(table: Any, columns: Any) -> Any:
-    """A data frame's columns, in the order that they had in the fit."""
-    names = named_columns(table)
-    if names is None or list(names) == list(map(str, columns)):
-        return table
-    if missing := [repr(name) for name in columns if str(name) not in names]:
-        raise SymgenError(f"The fit has the column {listed(missing)}, and these data do not. Add or rename it.")
-    return table[list(columns)]
