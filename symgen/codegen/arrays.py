@@ -27,13 +27,9 @@ class ArrayPrinter(Printer):
     def value(self, expr: sp.Expr) -> str:
         if expr.is_commutative:
             return str(self.doprint(expr))
-        return (
-            self._vector(expr)
-            if is_column(expr)
-            else self._vector(transpose(expr))
-            if is_row(expr)
-            else self._matrix(expr)
-        )
+        if is_column(expr):
+            return self._vector(expr)
+        return self._vector(transpose(expr)) if is_row(expr) else self._matrix(expr)
 
     def summed(self, expr: sp.Expr) -> str:
         """A row's term as the runtime sums it, with no matrix made for each row."""

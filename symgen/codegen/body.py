@@ -1,8 +1,9 @@
 """The statements of a generated function."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import count
+from itertools import accumulate, count
 
 import sympy as sp
 
@@ -83,10 +84,9 @@ class Body:
     def say(self, opening: str, source: str = "") -> None:
         """One statement, bracketed and wrapped if it is long."""
         if len(opening) + len(source) <= WIDTH or not source or "'" in source or '"' in source:
-            self.lines.append(opening + source)
+            self.lines.append(f"{opening}({source})" if source.endswith(",") else opening + source)
         else:
-            wrapped = textwrap.wrap(source, WIDTH - 4, break_long_words=False, break_on_hyphens=False)
-            self.lines += [f"{opening}(", *(f"    {part}" for part in wrapped), ")"]
+            self.lines += [f"{opening}(", *(f"    {part}" for part in _wrapped(source, WIDTH - 4)), ")"]
 
     def call(self, opening: str, *arguments: str, message: str | None = None) -> None:
         """A call with each argument on its own line, and a message last."""
@@ -184,10 +184,8 @@ class Body:
         axes = [canonical(mean)[1][len(own) :] for mean, own in zip(means, groups, strict=True)]
         sources = self.sources(*map(looked_up, rests), axes=axes, summed=True)
         for k, own in ((k, own) for k, own in enumerate(groups) if own):
-            codes, sizes = (
-                tuple_of([self.names[g.args[0]] for g in own]),
-                tuple_of([self.source(g.args[1].size) for g in own]),
-            )
+            codes = tuple_of([self.names[group.args[0]] for group in own])
+            sizes = tuple_of([self.source(group.args[1].size) for group in own])
             sources[k] = f"Grouped({sources[k]}, ({codes}), ({sizes}))"
         return sources
 
@@ -209,6 +207,18 @@ class Body:
 
     def _fresh(self, stem: str) -> Iterator[str]:
         return (f"{stem}{k}" for k in self._counters[stem] if not self.names.is_taken(f"{stem}{k}"))
+
+
+def _wrapped(source: str, width: int) -> Iterator[str]:
+    """Lines that break inside the fewest brackets: after a comma, or else before an operator."""
+    depths = list(accumulate((letter in "([{") - (letter in ")]}") for letter in source))
+    breaks, start = [found.start() for found in re.finditer(r"(?<=,) | (?=[-+|&@] )", source)], 0
+    while len(source) - start > width and (ahead := [k for k in breaks if k > start]):
+        fitting = [k for k in ahead if k - start <= width] or ahead[:1]
+        end = min(fitting, key=lambda k: (depths[k], source[k - 1] != ",", -k))
+        yield source[start:end]
+        start = end + 1
+    yield source[start:]
 
 
 def tuple_of(parts: Sequence[str]) -> str:

@@ -2,16 +2,19 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import resources
 from importlib.resources.abc import Traversable
+from itertools import groupby, zip_longest
 from typing import Any
 
 import jinja2
 
 _RUNTIME = "symgen.runtime"
+_PRIVATE = re.compile(r"^(?:def |class )?(_\w+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -21,8 +24,18 @@ class Definition:
     module: str
     source: str
     defines: frozenset[str]
-    uses: frozenset[str]
-    is_import: bool
+    about: str = ""
+    """What its module is for."""
+    is_import: bool = False
+
+    @cached_property
+    def uses(self) -> frozenset[str]:
+        """Only an export asks, and finding them takes longer than compiling does."""
+        return _names_used(ast.parse(self.source))
+
+
+def _names_stored(tree: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
 
 def _names_used(tree: ast.AST) -> frozenset[str]:
@@ -31,8 +44,7 @@ def _names_used(tree: ast.AST) -> frozenset[str]:
         return frozenset([tree.id])
     used = frozenset().union(*map(_names_used, ast.iter_child_nodes(tree)))
     if isinstance(tree, ast.FunctionDef | ast.Lambda):
-        stored = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-        return used - stored - {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
+        return used - _names_stored(tree) - {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
     return used
 
 
@@ -44,52 +56,47 @@ def _modules_of(package: str, folder: Traversable) -> Iterator[tuple[str, Traver
             yield f"{package}.{file.name[:-3]}", file
 
 
+def _imports_in(node: ast.Import | ast.ImportFrom, module: str) -> Iterator[Definition]:
+    """One for each name."""
+    for alias in node.names:
+        single = ast.Import([alias]) if isinstance(node, ast.Import) else ast.ImportFrom(node.module, [alias], 0)
+        yield Definition(module, ast.unparse(single), frozenset([alias.asname or alias.name]), is_import=True)
+
+
+def _definition(
+    node: ast.stmt, following: ast.stmt | None, lines: Sequence[str], module: str, about: str
+) -> Definition:
+    """With its decorators, and the docstring that may follow a constant."""
+    first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+    last = (following if isinstance(following, ast.Expr) else node).end_lineno
+    defines = {node.name} if isinstance(node, ast.FunctionDef | ast.ClassDef) else _names_stored(node)
+    return Definition(module, "\n".join(lines[first - 1 : last]), frozenset(defines), about)
+
+
 @cache
 def runtime_definitions() -> tuple[Definition, ...]:
     """Every module's statements, each module after those that it imports."""
     files = dict(_modules_of(_RUNTIME, resources.files(_RUNTIME)))
     found: list[Definition] = []
+    private: set[str] = set()
 
     def read(module: str) -> None:
         if module not in files:
             return
         text = files.pop(module).read_text(encoding="utf-8")
-        lines, statements = text.splitlines(), ast.parse(text).body[1:]
-        for node, following in zip(statements, [*statements[1:], None], strict=False):
+        for name in set(_PRIVATE.findall(text)):  # Modules may share a private name, and one file may not.
+            if name in private:
+                text = re.sub(rf"(?<![.\w]){name}\b", f"{name}_{module.rpartition('.')[2]}", text)
+            private.add(name)
+        lines, tree = text.splitlines(), ast.parse(text)
+        about = (ast.get_docstring(tree) or "").partition("\n")[0]
+        for node, following in zip_longest(tree.body, tree.body[1:]):
             if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(_RUNTIME):
                 read(node.module or "")
             elif isinstance(node, ast.Import | ast.ImportFrom):
-                for alias in node.names:
-                    single = (
-                        ast.Import([alias]) if isinstance(node, ast.Import) else ast.ImportFrom(node.module, [alias], 0)
-                    )
-                    found.append(
-                        Definition(
-                            module,
-                            ast.unparse(single),
-                            frozenset([alias.asname or alias.name]),
-                            frozenset(),
-                            True,
-                        )
-                    )
+                found.extend(_imports_in(node, module))
             elif not isinstance(node, ast.Expr):
-                first = min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", []))])
-                last = (following if isinstance(following, ast.Expr) else node).end_lineno
-                targets = [
-                    target.id
-                    for target in ast.walk(node)
-                    if isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store)
-                ]
-                defines = [node.name] if isinstance(node, ast.FunctionDef | ast.ClassDef) else targets
-                found.append(
-                    Definition(
-                        module,
-                        "\n".join(lines[first - 1 : last]),
-                        frozenset(defines),
-                        _names_used(node),
-                        False,
-                    )
-                )
+                found.append(_definition(node, following, lines, module, about))
 
     for module in sorted(files):
         read(module)
@@ -132,19 +139,41 @@ def run(source: str) -> dict[str, Any]:
     return scope
 
 
-def standalone_source(kernels: str, title: str, kind: str, methods: Sequence[str]) -> str:
-    wanted = _names_used(ast.parse(kernels)) | {kind}
+def standalone_source(source: str, kernels: Any, kind: str, methods: Sequence[str]) -> str:
+    """The generated source, and every definition of the runtime that it or the class `kind` reaches."""
+    wanted = _names_used(ast.parse(source)) | {kind}
     while (more := wanted.union(*(d.uses for d in runtime_definitions() if d.defines & wanted))) != wanted:
         wanted = more
     kept = [definition for definition in runtime_definitions() if definition.defines & wanted]
+    sections = groupby((d for d in kept if not d.is_import), lambda definition: definition.about)
     return _template("estimator.py.j2").render(
-        title=json.dumps(title, ensure_ascii=False)[1:-1],
-        imports=sorted(
-            {d.source for d in kept if d.is_import},
-            key=lambda line: (line.split()[1] in ("numpy", "scipy"), line[0] == "f", line),
-        ),
-        kernels=kernels,
-        runtime=[definition.source for definition in kept if not definition.is_import],
+        title=_as_docstring(kernels.title),
+        variables=_variables_of(kernels),
+        imports=_import_blocks({definition.source for definition in kept if definition.is_import}),
+        kernels=source,
+        runtime=[(about, [definition.source for definition in own]) for about, own in sections],
         kind=kind,
         methods=methods,
     )
+
+
+def _as_docstring(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]
+
+
+def _variables_of(kernels: Any) -> dict[str, str]:
+    """The names in each role that has any."""
+    family = getattr(kernels, "kernels", kernels)
+    roles = {"Data": "data", "Covariates": "given", "Known constants": "known", "Parameters": "params"}
+    return {word: _as_docstring(", ".join(names)) for word, role in roles.items() if (names := getattr(family, role))}
+
+
+def _import_blocks(statements: set[str]) -> list[list[str]]:
+    """The standard library's, then the others, with one line for each module."""
+    merged: dict[str, list[str]] = {}
+    for statement in sorted(statements, key=lambda statement: (statement.startswith("from"), statement)):
+        opening, _, name = statement.partition(" import ")
+        merged.setdefault(opening, []).append(name)
+    lines = [f"{opening} import {', '.join(names)}" if any(names) else opening for opening, names in merged.items()]
+    others = [line for line in lines if line.split()[1].startswith(("numpy", "scipy"))]
+    return [[line for line in lines if line not in others], others]

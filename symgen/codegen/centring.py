@@ -176,15 +176,9 @@ class Centring:
 
 def _differences_by_row(node: sp.Expr) -> sp.Expr:
     """Avg(t) - Avg(s) as Avg(t - s), in which an offset that they share cancels exactly."""
-    means = (
-        [
-            term
-            for term in sp.Add.make_args(node)
-            if isinstance(mean := term.as_coeff_Mul()[1], Avg) and isinstance(mean.body, Observed)
-        ]
-        if isinstance(node, sp.Add)
-        else []
-    )
+    if not isinstance(node, sp.Add):
+        return node
+    means = [t for t in node.args if isinstance(mean := t.as_coeff_Mul()[1], Avg) and isinstance(mean.body, Observed)]
     if len({term.could_extract_minus_sign() for term in means}) < 2:
         return node
     row = sp.Add(*(term.as_coeff_Mul()[0] * term.as_coeff_Mul()[1].body for term in means))

@@ -32,7 +32,7 @@ class Exportable:
         if path.suffix != ".py":
             raise SymgenError(f"An estimator is saved as a Python module, so {path} must end in .py.")
         try:
-            text = standalone_source(self.source, self.kernels.title, kind.__name__, kind.METHODS)
+            text = standalone_source(self.source, self.kernels, kind.__name__, kind.METHODS)
             path.write_text(text, encoding="utf-8")
         except OSError as error:
             raise SymgenError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None

@@ -82,16 +82,15 @@ class Gathering:
             pick = "maximum" if isinstance(statistic, Greatest) else "minimum"
             return f"{pick[:3]} {label}", f"Extreme(np.{pick}, {self._term(term)})"
         if isinstance(statistic, Avg) and all(map(is_group, sp.Mul.make_args(term))):
-            return "share " + " ".join(
-                group.args[0].name for group in groups_of(statistic)
-            ), f"Share({self._within(statistic, term)[2:]})"
-        within = self._within(statistic, cells)
+            labels = " ".join(group.args[0].name for group in groups_of(statistic))
+            return f"share {labels}", f"Share({self._within(statistic, term)})"
+        within = f", {source}" if (source := self._within(statistic, cells)) else ""
         by = "".join(f" by {group.args[0].name}" for group in groups_of(statistic)) if cells != 1 else ""
         if isinstance(statistic, Cov):
             bases = ", ".join(repr(self.name(mean_within(base, cells))) for base in statistic.args[:2])
-            return f"variance {label}{by}" if term == statistic.args[
-                1
-            ] else f"covariance {label} {plain(statistic.args[1])}{by}", f"Covariance({bases}{within})"
+            other = statistic.args[1]
+            wish = f"variance {label}" if term == other else f"covariance {label} {plain(other)}"
+            return wish + by, f"Covariance({bases}{within})"
         if isinstance(statistic, JensenGap):
             function, names = statistic.args[1], self._body.names
             curves = (
@@ -126,13 +125,11 @@ class Gathering:
         parts = [f"weight={self._bare.function_of_row(weight)}"] if weight != 1 else []
         if groups:
             names = self._body.names
-            codes, sizes = (
-                tuple_of([names[group.args[0]] for group in groups]),
-                [group.args[1].size for group in groups],
-            )
+            codes = tuple_of([names[group.args[0]] for group in groups])
+            sizes = [group.args[1].size for group in groups]
             parts += [
                 f"codes=lambda {names.joined(self._body.columns)}: ({codes})",
                 f"sizes=({tuple_of([self._bare.source(size) for size in sizes])})",
                 f"lengths={tuple(map(str, sizes))}",
             ]
-        return f", Within({', '.join(parts)})" if parts else ""
+        return f"Within({', '.join(parts)})" if parts else ""

@@ -166,9 +166,9 @@ class _KernelWriter:
                 Function("estimate", inputs, f"{gives}.", estimate.body.lines),
             ]
             facts: dict[str, object] = {"needs_rows": estimate.body.uses_rows, "intervals_need_rows": need_rows}
-            return functions + nearby, facts | (
-                {"summed": tuple(summed)} if (summed := estimate.gathering.summed) else {}
-            )
+            if estimate.gathering.summed:
+                facts["summed"] = tuple(estimate.gathering.summed)
+            return functions + nearby, facts
         uses_rows = estimate.body.uses_rows
         whole, arguments, value = copies.sources(self._body().source(copies.size), constants, uses_rows)
         functions = [
@@ -219,7 +219,7 @@ class _KernelWriter:
                 range_source(Space() if space.categorical else space, partial(body.source, axes=variable.indices))
                 for variable, space in zip(variables, spaces, strict=True)
             ]
-            return [f"return {tuple_of(sources) or '()'}"]
+            return [f"return ({tuple_of(sources)})"]
 
         constants, columns = model.params + model.known, model.columns
         supports = [with_room_for_rounding(model, model.closed_support(variable)) for variable in columns]
@@ -268,7 +268,7 @@ class _KernelWriter:
             if own
         ]
         if stated := model.constraints[sum(variable.space.simplex for variable in model.params) :]:
-            line = f"return {tuple_of([body.source(c.excess, free_indices(c.excess)) for c in stated])}"
+            line = f"return ({tuple_of([body.source(c.excess, free_indices(c.excess)) for c in stated])})"
             purpose = "What each constraint holds at zero."
             functions.append(Function("excess", self._arguments(model.params, self._constants), purpose, [line]))
         return functions

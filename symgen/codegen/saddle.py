@@ -38,6 +38,7 @@ def write_log_density(body: Body, log_density: sp.Expr) -> None:
         return
     body.say("height = ", plain)
     body.say("large = ", " | ".join(f"({body.source(argument)} > {LARGE})" for argument in form.sizes))
+    body.say("# The same by Stirling's series, in which large terms do not cancel.")
     inner = body.nested()
     inner.say("terms = ", inner.sources(form.value)[0])
     inner.say("height = np.where(large & np.isfinite(terms), terms, height)")

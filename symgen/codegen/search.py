@@ -108,10 +108,13 @@ class SearchWriter:
             functions = (f"{c.name!r}: {body.nested(columns).function_of_row(value)}" for c, value in anchors.items())
             body.say("anchors = ", f"{{{', '.join(functions)}}}")
             options += ["anchors=anchors", *[f"kinked={[c.name for c in kinked]}"] * bool(kinked and not residuals)]
-        body.say(
-            f"({tuple_of([names[c] for c in coordinates])}), height = "
-            f"maximise({', '.join(['profile', 'slopes', 'ranges', *options])})"
-        )
+        self._call("maximise", ["profile", "slopes", "ranges", *options], box)
+
+    def _call(self, solver: str, arguments: list[str], box: Box) -> None:
+        """The search itself, and the way back from its coordinates to the parameters."""
+        body = self._body
+        found = tuple_of([body.names[coordinate] for coordinate in box.spaces])
+        body.say(f"({found}), height = {solver}({', '.join(arguments)})")
         for parameter, value in box.parameters.items():
             self._gathering.gather([value])
             body.assign(parameter, value)
@@ -147,13 +150,7 @@ class SearchWriter:
         body.define(f"gradient(rows, {arguments})", inner)
         entries = [f"{u.name!r}: {self._unknown(u, space, profile)}" for u, space in box.spaces.items()]
         body.say("unknowns = ", f"{{{', '.join(entries)}}}")
-        body.say(
-            f"({tuple_of([body.names[u] for u in unknowns])}), height = "
-            f"maximise_arrays({', '.join(['profile', 'gradient', 'unknowns', *options])})"
-        )
-        for parameter, value in box.parameters.items():
-            self._gathering.gather([value])
-            body.assign(parameter, value)
+        self._call("maximise_arrays", ["profile", "gradient", "unknowns", *options], box)
 
     def _array_box(self, profile: sp.Expr) -> Box:
         box = box_of(self._search, {})

@@ -64,8 +64,9 @@ def stable(expr: sp.Expr, signs: Signs) -> sp.Expr:
         for function in sorted(expr.atoms(sp.loggamma, sp.polygamma), key=sp.default_sort_key)
         if not (varies(function) or function.is_number or free_indices(function)) and signs.of(function.args[-1]) == 1
     ]
-    for group in ([gammas] if gammas[1:] else []) + [[function] for function in gammas] if expr.is_commutative else ():
-        if expr.has(*group):
+    together = [gammas] if len(gammas) > 1 else []
+    for group in [*together, *([function] for function in gammas)]:
+        if expr.is_commutative and expr.has(*group):
             expr = _with_stirling_if_it_cancels(expr, group, signs)
     return expr
 
@@ -109,9 +110,8 @@ def _as_sigmoid(term: sp.Expr) -> sp.Expr | None:
     """exp(z)/(1 + exp(z)), which is NaN for large z as it stands."""
     for factor in term.args:
         if isinstance(factor, sp.exp) and 1 / (1 + factor) in term.args:
-            return sp.Mul(*(other for other in term.args if other not in (factor, 1 / (1 + factor)))) * Sigmoid(
-                factor.args[0]
-            )
+            others = [other for other in term.args if other not in (factor, 1 / (1 + factor))]
+            return sp.Mul(*others) * Sigmoid(factor.args[0])
     return None
 
 

@@ -93,16 +93,12 @@ class Estimator:
     def solve(self, totals: Statistics, rows: Rows | None) -> tuple[Sequence[Any], Any]:
         """The estimates, and the mean log-density at them. The rows are checked already."""
         kernels = self.kernels
-        found = (
-            kernels.units
-            and rows
-            and in_own_units(rows, kernels.units, totals.constants, kernels.summaries, kernels.estimate)
-        )
-        if not found:
-            summaries = self._small.summaries if self._small else kernels.summaries(*totals.constants)
-            numbers = values_of(summaries, totals.states)
-            found = kernels.estimate(rows, totals.axes, *totals.constants, **numbers)
-        return found
+        if kernels.units and rows:
+            found = in_own_units(rows, kernels.units, totals.constants, kernels.summaries, kernels.estimate)
+            if found:
+                return found
+        summaries = self._small.summaries if self._small else kernels.summaries(*totals.constants)
+        return kernels.estimate(rows, totals.axes, *totals.constants, **values_of(summaries, totals.states))
 
     def log_prior(self, params: Sequence[Any], constants: Sequence[Any]) -> float:
         """What `solve` adds to the log-likelihood before it maximises."""
@@ -155,13 +151,8 @@ class Estimator:
         sample = read(kernels, _present(data), weights, {**(values or {}), **named}, kernels.params, categories)
 
         def checked(block: Block) -> float:
-            check_block(
-                kernels,
-                sample,
-                block,
-                kernels.support(*block.columns, *sample.params, *sample.constants),
-                kernels.columns,
-            )
+            ranges = kernels.support(*block.columns, *sample.params, *sample.constants)
+            check_block(kernels, sample, block, ranges, kernels.columns)
             check_constraints(kernels, sample, block)
             return block.total
 
@@ -240,9 +231,7 @@ class Estimator:
             anything = [Range(ends="[]")] * len(kernels.data)
             check_block(kernels, sample, block, [*anything, *ranges[len(anything) :]], kernels.columns)
             inside = [allowed.contains(column) for allowed, column in zip(ranges, block.columns, strict=True)]
-        inside += (
-            kernels.data_constraints(*block.columns, *sample.constants).values() if kernels.data_constraints else []
-        )
+        inside += kernels.constraints_met(block.columns, sample.constants).values()
         heights = kernels.log_density(*arguments) + np.zeros(len(block))
         for entries in inside:
             heights[~entries.reshape(len(block), -1).all(axis=1)] = -np.inf

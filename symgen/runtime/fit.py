@@ -13,7 +13,7 @@ from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import ByName
 from symgen.runtime.uncertainty.intervals import RatioTest, Uncertainty
 
-_MOST_ENTRIES = 40
+_MOST_PRINTED = 40
 _MOST_READ_TO_PRINT = 200_000
 """Entries of the parameters times numbers in the data."""
 
@@ -128,9 +128,9 @@ class Fit:
             )
             rows += [
                 (f"{name}[{', '.join(map(str, place))}]" if place else name, f"{value:.10g}", spread)
-                for (place, value), spread in zip(entries[:_MOST_ENTRIES], spreads, strict=False)
+                for (place, value), spread in zip(entries[:_MOST_PRINTED], spreads, strict=False)
             ]
-            rows += [(name, f"({len(entries) - _MOST_ENTRIES} more entries)", "")] * (len(entries) > _MOST_ENTRIES)
+            rows += [(name, f"({len(entries) - _MOST_PRINTED} more entries)", "")] * (len(entries) > _MOST_PRINTED)
         measures = [("log-likelihood", self.log_likelihood), ("AIC", self.aic), ("BIC", self.bic)]
         rows += [("", "", ""), *((name, f"{value:.10g}", "") for name, value in measures)]
         first, second = (max(len(row[k]) for row in rows) + 2 for k in (0, 1))
@@ -144,7 +144,7 @@ class Fit:
     def _quick_errors(self) -> ByName[Any]:
         """Printing never takes long, and never fails."""
         count = sum(map(np.size, self.params.values()))
-        if count > _MOST_ENTRIES or count * self.uncertainty.size > _MOST_READ_TO_PRINT:
+        if count > _MOST_PRINTED or count * self.uncertainty.size > _MOST_READ_TO_PRINT:
             return ByName()
         try:
             return self.stderr

@@ -75,6 +75,10 @@ class Kernels:
     """Whether a parameter moves a kink or a jump in the log-density."""
     intervals_need_rows: bool = True
 
+    def constraints_met(self, columns: Sequence[Any], constants: Sequence[Any]) -> Mapping[str, Any]:
+        """For each constraint on the data, in words, whether each row meets it."""
+        return self.data_constraints(*columns, *constants) if self.data_constraints else {}
+
     @property
     def columns(self) -> tuple[str, ...]:
         return self.data + self.given

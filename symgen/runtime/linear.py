@@ -44,12 +44,8 @@ def dot(left: np.ndarray, right: np.ndarray) -> Any:
 def require_definite(matrix: np.ndarray, names: Sequence[str], refusal: str) -> None:
     scale = np.sqrt(np.maximum(matrix.diagonal(), 0))
     if not (scale > 0).all():
-        raise SymgenError(
-            refusal.replace(
-                "{place}",
-                f"there is no spread in {_some_of([names[k] for k in np.flatnonzero(~(scale > 0)).tolist()])}",
-            )
-        )
+        flat = [name for name, spread in zip(names, scale, strict=True) if not spread > 0]
+        raise SymgenError(refusal.replace("{place}", f"there is no spread in {_some_of(flat)}"))
     strengths, axes = np.linalg.eigh(matrix / scale / scale[:, None])
     if strengths[0] <= 16 * EPSILON * strengths[-1] * len(matrix) ** 0.5:
         raise SymgenError(refusal.replace("{place}", _dependence(axes[:, 0], names)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 EPSILON = float(np.finfo(float).eps)
-_NUDGE = 16.0
+_ENLARGEMENT = 16.0
 """Errors are enlarged by this before they are pushed through a function, or its rounding would hide them."""
 
 
@@ -48,8 +48,8 @@ def propagate(function: Callable[..., Any], *inputs: Any) -> Any:
     error = EPSILON * abs(value)
     for k, quantity in enumerate(inputs):
         if isinstance(quantity, Rounded) and not (isinstance(quantity.error, float) and quantity.error == 0):
-            moved = function(*values[:k], values[k] + _NUDGE * quantity.error, *values[k + 1 :])
-            error = error + abs(moved - value) / _NUDGE
+            moved = function(*values[:k], values[k] + _ENLARGEMENT * quantity.error, *values[k + 1 :])
+            error = error + abs(moved - value) / _ENLARGEMENT
     return _bounded(value, error)
 
 

@@ -176,11 +176,9 @@ class _Lengths:
                 "categories= takes one list of labels for a family with one kind of category, and otherwise a "
                 "mapping by variable."
             )
-        for key, labels in (
-            stated.items()
-            if isinstance(stated, Mapping)
-            else dict.fromkeys(lengths if stated is not None else (), stated).items()
-        ):
+        if not isinstance(stated, Mapping):
+            stated = {} if stated is None else dict.fromkeys(lengths, stated)
+        for key, labels in stated.items():
             found[lengths.get(name_of(key), name_of(key))] = labels = np.array(list(labels))
             if len(set(labels.tolist())) < len(labels):
                 raise SymgenError(f"The categories {labels.tolist()} repeat a label. List each once.")
@@ -275,9 +273,7 @@ def check_covariates(kernels: Kernels, sample: Sample, block: Block) -> None:
 
 
 def check_constraints(kernels: Kernels, sample: Sample, block: Block) -> None:
-    for words, holds in (
-        kernels.data_constraints(*block.columns, *sample.constants).items() if kernels.data_constraints else ()
-    ):
+    for words, holds in kernels.constraints_met(block.columns, sample.constants).items():
         if not holds.all():
             raise RowError(
                 block.row(int(np.argwhere(~holds)[0, 0])),

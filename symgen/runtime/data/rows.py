@@ -22,7 +22,8 @@ def folded(results: Iterable[Any], combine: Callable[[Any, Any], Any]) -> Any:
     """From the left, without those that are None."""
     total = None
     for result in results:
-        total = result if total is None else total if result is None else combine(total, result)
+        if result is not None:
+            total = result if total is None else combine(total, result)
     return total
 
 

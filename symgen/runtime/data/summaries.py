@@ -69,7 +69,7 @@ class Summary(ABC):
     within = Within()
 
     @abstractmethod
-    def of(self, name: str, block: Block, spreads: dict[str, "Spread"]) -> Any:
+    def of(self, name: str, block: Block, spreads: dict[str, Any]) -> Any:
         """`spreads` is where a Mean leaves its rows, for the summaries that are centred on it."""
 
     @abstractmethod
@@ -133,7 +133,7 @@ class Spread:
         if np.ndim(self.cells.total) or values.size < _LEAST_UNCENTRED:
             return None
         first = values[:32] - self.near
-        if not (squares <= 8 * np.vecdot(first, first, axis=0) / len(first)).all():
+        if not (squares <= 8 * np.vecdot(first.T, first.T) / len(first)).all():
             return None
         moment = _mean_product(self.cells, values, values, outer) - _times(self.near, self.near, outer)
         return moment if (squares <= 15 * (np.diagonal(moment) if outer else moment)).all() else None

@@ -18,21 +18,25 @@ def conditional_means(kernels: Kernels, sample: Sample) -> np.ndarray:
         "predict needs a density of one observed variable whose mean symgen can find. Use the estimates in .params "
         "instead.",
     )
+    means = [_means_in(kernels, sample, block) for block in sample.rows.blocks()]
+    return np.concatenate(means) if means else np.empty(0)
+
+
+def _means_in(kernels: Kernels, sample: Sample, block: Block) -> np.ndarray:
+    check_covariates(kernels, sample, block)
     constants = (*sample.params, *sample.constants)
     labels = sample.axes.categories.get(kernels.layouts[kernels.data[0]].categories or "")
-    means = []
-    for block in sample.rows.blocks():
-        check_covariates(kernels, sample, block)
-        if kernels.mean:
-            mean = kernels.mean(*block.columns, *constants)
-            means.append(np.broadcast_to(mean, (len(block), *np.shape(mean)[1:])))
-        elif labels is not None:
-            codes = (np.full(len(block), k) for k in range(len(labels)))
-            means.append(np.exp(np.column_stack([kernels.log_density(k, *block.columns, *constants) for k in codes])))
-        else:
-            member = Member(kernels, replace(sample, rows=Rows(tuple(block.columns), None, True)))
-            means.append(_integrated_means(member, block))
-    return np.concatenate(means) if means else np.empty(0)
+    if labels is not None and not kernels.mean:
+        codes = (np.full(len(block), k) for k in range(len(labels)))
+        return np.exp(np.column_stack([kernels.log_density(code, *block.columns, *constants) for code in codes]))
+    mean = kernels.mean(*block.columns, *constants) if kernels.mean else np.nan
+    means = np.array(np.broadcast_to(mean, (len(block), *np.shape(mean)[1:])), float)
+    # A formula may also come to infinity over infinity.
+    if means.ndim == 1 and kernels.observes_one_number and (unknown := np.isnan(means)).any():
+        rest = block.weighted(1.0 * unknown)
+        member = Member(kernels, replace(sample, rows=Rows(tuple(rest.columns), None, True)))
+        means[unknown] = _integrated_means(member, rest)
+    return means
 
 
 def _integrated_means(member: Member, block: Block) -> np.ndarray:

@@ -49,11 +49,11 @@ class Outcomes(Member):
             coarse, found, tails = found, np.array(0.0), np.array(0.0)
             for which, columns, masses in self.nodes(fineness):
                 beyond = (masses < _FAR_TAIL) | self._is_at_an_end(which, columns[0])
-                for share, far in ((~beyond, False), (beyond, True)):
-                    part = (
-                        total(which[share], [column[share] for column in columns], masses[share]) if share.any() else 0
-                    )
-                    found, tails = found + part, tails + (part if far else 0)
+                near, far = (
+                    total(which[share], [column[share] for column in columns], masses[share]) if share.any() else 0
+                    for share in (~beyond, beyond)
+                )
+                found, tails = found + near + far, tails + far
             scale = np.sqrt(abs(np.outer(np.diag(found), np.diag(found)))) if found.ndim == 2 else abs(found) + 1e-5
             require(not (abs(tails) > 1e-4 * scale).any(), _TOO_HARD)
             if self.supports()[0].step is not None or not np.isfinite(found).all():
@@ -114,9 +114,7 @@ class Outcomes(Member):
         columns = [*self._columns(points), *given]
         ranges = kernels.support(*columns, *self._constants)
         tests = [allowed.contains(column) for allowed, column in zip(ranges, columns, strict=True)]
-        tests += (
-            kernels.data_constraints(*columns, *self._sample.constants).values() if kernels.data_constraints else []
-        )
+        tests += kernels.constraints_met(columns, self._sample.constants).values()
         return np.all([test.reshape(len(points), -1).all(axis=1) for test in tests], axis=0)
 
 

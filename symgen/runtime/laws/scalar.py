@@ -95,9 +95,8 @@ class IntervalLaw:
         edges = np.interp(np.arange(count * fineness + 1) / fineness, np.arange(count + 1), self._edges)
         which, half = np.arange(len(self.low))[:, None], np.diff(edges)[:, None] / 2
         t = (edges[:-1, None] + half * (1 + _LAW_NODES)).ravel()
-        return self.point_at(which, t), self.density_on_chart(which, t) * (half * _LAW_WEIGHTS).ravel() / self._below[
-            :, -1:
-        ]
+        masses = self.density_on_chart(which, t) * (half * _LAW_WEIGHTS).ravel()
+        return self.point_at(which, t), masses / self._below[:, -1:]
 
     def point_at(self, which: Any, t: Any) -> np.ndarray:
         """Never an end of the support, which may be open."""

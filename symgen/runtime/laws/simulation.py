@@ -34,9 +34,8 @@ class Member:
         layouts = [kernels.layouts[name] for name in kernels.data]
         self._shapes = [sample.shape_of(kernels, name) for name in kernels.data]
         self._labels = [sample.axes.categories.get(layout.categories or "") for layout in layouts]
-        self._sample, self._given, self.rows = sample, self._covariates(sample), 1
-        if kernels.given:
-            self.rows = len(self._given[0])
+        self._sample, self._given = sample, self._covariates(sample)
+        self.rows = len(self._given[0]) if kernels.given else 1
 
     def cdf(self, points: np.ndarray) -> np.ndarray:
         require(not np.isnan(points).any(), "cdf was given a missing value. Pass numbers.")
@@ -106,7 +105,7 @@ class Member:
         def meets_constraints(which: np.ndarray, flat: np.ndarray) -> bool:
             columns = (*self._columns(flat), *(column[which] for column in self._given))
             ranges = kernels.support(*columns, *self._constants)
-            tests = kernels.data_constraints(*columns, *self._sample.constants) if kernels.data_constraints else {}
+            tests = kernels.constraints_met(columns, self._sample.constants)
             return all(map(np.all, tests.values())) and all(map(Range.contains_all, ranges, columns))
 
         ranges = [
@@ -187,6 +186,7 @@ def _whole_if_lattice(column: np.ndarray, allowed: Range) -> np.ndarray:
 
 
 def count_of_draws(count: Any) -> int:
-    if isinstance(count, bool) or not isinstance(count, Real) or count < 0 or count % 1 != 0:
+    is_number = isinstance(count, Real) and not isinstance(count, bool)
+    if not (is_number and count >= 0 and count % 1 == 0):
         raise SymgenError(f"The number of draws is {count!r}. Pass a whole number first, as in sample(100, ...).")
     return int(count)

@@ -189,7 +189,7 @@ def _definite(density: VectorDensity, which: np.ndarray, random: np.random.Gener
     if not all(allowed.definite for allowed in density.ranges) or order**2 != len(density.ranges):
         return None
     for row in np.unique(which):
-        count = np.count_nonzero(which == row)
+        count = int(np.count_nonzero(which == row))
         tries = (_definite_draws(density, row, order, power, count, random) for power in (1, -1))
         if (found := next((own for own in tries if own is not None), None)) is None:
             return None

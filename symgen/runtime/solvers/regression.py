@@ -53,8 +53,7 @@ def regression(
     raise SymgenError(
         f"No estimate of {subject} exists: the likelihood keeps rising as the coefficient{'s' * (len(running) > 1)} of "
         f"{listed(running)} grow{'s' * (len(running) == 1)} without bound. That happens when they separate the "
-        "outcomes, or "
-        "predict some rows exactly. Drop such a column, merge its rare values, or add rows."
+        "outcomes, or predict some rows exactly. Drop such a column, merge its rare values, or add rows."
     )
 
 

@@ -40,9 +40,8 @@ class Ascent:
         slopes = self._limits.slopes(point)
         self._watched = ~slopes[:, self.charted].any(axis=1)
         self._slopes, self._any_limit = slopes[self._watched] @ self.basis, self._watched.any()
-        self._slack = 1e-9 * np.linalg.norm(self._slopes, axis=1) + 8 * EPSILON * abs(slopes[self._watched]) @ abs(
-            point
-        )
+        rounding = 8 * EPSILON * abs(slopes[self._watched]) @ abs(point)
+        self._slack = 1e-9 * np.linalg.norm(self._slopes, axis=1) + rounding
         self.start = Crest(0.0, np.zeros(basis.shape[1]), np.eye(basis.shape[1]))
         self._by_path, self.noise = False, 0.0
         self._measure_noise()
