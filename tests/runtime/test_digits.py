@@ -71,6 +71,7 @@ def test_a_long_table_of_a_noisy_density_gives_way(compiled, monkeypatch):
     assert stats.kstest(draws, stats.norm(1e9, 1e-3).cdf).pvalue > 0.01
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("power", [1, -1])
 def test_draws_of_definite_matrices(power):
     matrix, scale = sp.MatrixSymbol("X", 2, 2), sp.MatrixSymbol("S", 2, 2)

@@ -7,8 +7,8 @@ import numpy as np
 from symgen.runtime.solvers.surface import Surface
 
 _NEAR = np.array([0.4, 0.8, 1.3, 2, 3, 4])
-_OFFSETS = np.concatenate([_NEAR, np.arange(6, 40, 2.0), np.arange(40, 340, 20.0)])
-_OFFSETS = np.concatenate([-_OFFSETS[::-1], [0], _OFFSETS])
+_ONWARD = np.concatenate([_NEAR, np.arange(6, 40, 2.0), np.arange(40, 340, 20.0)])
+_OFFSETS = np.concatenate([-_ONWARD[::-1], [0], _ONWARD])
 _LEVELS = np.linspace(0, 1, 41)
 
 
