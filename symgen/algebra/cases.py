@@ -6,7 +6,7 @@ import sympy as sp
 
 from symgen.algebra.averages import separate
 from symgen.algebra.indexed import Holds
-from symgen.algebra.nodes import Avg, Part, holds, varies
+from symgen.algebra.nodes import Avg, Part, at, holds, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import collected
 
@@ -22,15 +22,24 @@ def split_cases(expr: sp.Expr, parameters: Collection[sp.Expr], signs: Signs) ->
             terms.append(term)
             continue
         cases = _exclusive(tables[0], signs)
+        # A term that every case has needs no indicator.
+        common = sp.Add(*set.intersection(*(set(sp.Add.make_args(piece)) for piece, _ in cases)))
+        terms += [sp.Mul(*rest, part) for part in sp.Add.make_args(split_cases(common, parameters, signs)[0])]
         for piece, condition in cases:
             if piece.is_infinite:
                 terms.append(sp.Piecewise((piece, condition), (0, True)))
             else:
-                inner, _ = split_cases(piece, parameters, signs)
-                terms += [sp.Mul(*rest, Holds(condition), part) for part in sp.Add.make_args(inner)]
+                inner, _ = split_cases(piece - common, parameters, signs)
+                terms += [sp.Mul(*rest, _only_where(condition, part)) for part in sp.Add.make_args(inner)]
         *shares, last = (Avg(Holds(condition)) for piece, condition in cases if not piece.is_infinite)
         identities[last] = 1 - sp.Add(*shares)
     return (collected(sp.Add(*terms), lambda f: not isinstance(f, Holds)) if identities else expr), identities
+
+
+def _only_where(condition: sp.Basic, term: sp.Expr) -> sp.Expr:
+    """x [x != 0] is just x."""
+    is_idle = isinstance(condition, sp.Ne) and at(term, condition.lhs, condition.rhs) == 0
+    return term if is_idle else Holds(condition) * term
 
 
 def _tabulated(term: sp.Expr, parameters: Collection[sp.Expr], signs: Signs) -> sp.Expr:
@@ -63,7 +72,8 @@ def _exclusive(table: sp.Piecewise, signs: Signs) -> list[tuple[sp.Expr, sp.Basi
         cases = []
         for piece, condition in table.args:
             points, left = sp.sift(left, lambda point, c=condition: c.subs(symbol, point) == sp.true, binary=True)
-            cases += [(piece, sp.Or(*(sp.Eq(symbol, point) for point in points)))] if points else []
+            each = [sp.Eq(symbol, point) for point in points]
+            cases += [(piece, test) for test in (each if len(each) <= MAX_TABULATED else [sp.Or(*each)])]
         return cases
     earlier: list[sp.Basic] = []
     cases = []

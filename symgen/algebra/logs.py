@@ -2,8 +2,8 @@
 
 import sympy as sp
 
-from symgen.algebra.indexed import Across, Over, over
-from symgen.algebra.nodes import Statistic, bottom_up, outermost, size, varies
+from symgen.algebra.indexed import Across, Holds, Over, over
+from symgen.algebra.nodes import Observed, Statistic, at, bottom_up, outermost, size, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import collected, factored, with_joined_exponentials
 
@@ -155,6 +155,11 @@ def _log_of_negated(negative: sp.Expr, signs: Signs) -> sp.Expr:
 
 def _log_of_sum(total: sp.Expr, signs: Signs) -> sp.Expr:
     """Factor a sum only where that shortens it, or parts the data from the parameters."""
+    if (cases := _by_cases(total)) is not None:
+        return _log(cases, signs)
+    content, bracket = total.primitive()
+    if content != 1 and 1 not in total.args and not total.is_number:
+        return _log(content, signs) + _log_of_sum(bracket, signs)  # SymPy spreads (1 + x)/2 out.
     if total.is_number or (total.is_polynomial() and not _is_mixed(total)):
         return sp.log(total)
     product = factored(total)
@@ -165,6 +170,15 @@ def _log_of_sum(total: sp.Expr, signs: Signs) -> sp.Expr:
     if not product.is_Add and (parted or fractions or (stacked and size(product) <= size(total) + 4)):
         return _log(with_joined_exponentials(product), signs)
     return sp.log(total)
+
+
+def _by_cases(total: sp.Expr) -> sp.Expr | None:
+    """p [x = 0] + g(x) as p + g(0) where x = 0, and g(x) elsewhere."""
+    match outermost(total, (Holds, Statistic)):
+        case [Holds(args=(sp.Eq(lhs=Observed() as column, rhs=sp.Number() as point) as test,)) as switch]:
+            if not (there := at(total, column, point)).has(sp.nan, sp.zoo):
+                return sp.Piecewise((there, test), (total.xreplace({switch: sp.S.Zero}), True))
+    return None
 
 
 def _is_mixed(expr: sp.Expr) -> bool:

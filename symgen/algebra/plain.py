@@ -16,6 +16,8 @@ class _Plain(StrPrinter):
 
     def _print(self, expr: sp.Basic, **options: object) -> str:
         kind, show = type(expr).__name__, self._print
+        if kind == "Avg" and type(expr.args[0]).__name__ == "Holds":
+            return f"mean{show(expr.args[0])}"
         if kind in self._CALLS:
             return f"{self._CALLS[kind]}({show(expr.args[0])})"
         match kind:
@@ -25,6 +27,8 @@ class _Plain(StrPrinter):
                 return f"{expr.name}[{', '.join(map(show, expr.indices))}]"
             case "Delta":
                 return f"({show(expr.args[0])} == {show(expr.args[1])})"
+            case "Equality" | "Unequality":
+                return f"{show(expr.lhs)} {expr.rel_op} {show(expr.rhs)}"
             case "Mat" | "Eye":
                 return str(getattr(expr, "name", "I"))
             case "Tp":

@@ -31,7 +31,7 @@ class Root:
     kind: str
     """"monotone", "quadratic", "circular" or "lambert"."""
     needs: dict[int, sp.Expr]
-    """By side: what must be positive for the root to lie inside that end."""
+    """By side: what must be positive for the root to lie inside that end. Side 0 is for there being one root."""
     through: tuple[sp.Expr, sp.Expr] | None = None
     """The function of the variable that was solved for first, and its value."""
 
@@ -155,6 +155,7 @@ def monotone_root(a: sp.Expr, b: sp.Expr, h: sp.Expr, variable: sp.Expr, space: 
             level = (sp.Min if side == slope else sp.Max)(level, end, evaluate=False)
     if (value := invert(h, level, variable, signs)) is None:
         return None
+    needs = needs or {0: -slope * b}
     return Root(tidy(value, signs), "monotone", needs, None if h == variable else (h, level))
 
 
@@ -173,6 +174,12 @@ def _quadratic_root(groups: dict, variable: sp.Expr, space: Space, signs: Signs)
             needs[side] = -side * (a if end.is_infinite else multiplied_out(a * end**2 + b * end + c))
         if any(signs.of(need) != 1 for need in needs.values()):
             return None
+        a, b, c = (tidy(part, signs) if signs.identities else part for part in (a, b, c))
+        # A root on a closed end is an estimate, as long as the function is a quadratic at all.
+        if not (space.low_open and space.high_open):
+            needs = {side: need for side, need in needs.items() if space.is_open(side)} | {0: curve * a}
+        if b.primitive()[0].is_even:
+            a, b, c = a / 2, b / 2, c / 2
         discriminant = shortest(b**2 - 4 * a * c, multiplied_out(b**2 - 4 * a * c))
         level = upright((-curve * b - curve * slope * sp.sqrt(discriminant)) / (2 * curve * a), signs)
         if (value := invert(h, level, variable, signs)) is not None:

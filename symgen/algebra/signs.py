@@ -19,6 +19,7 @@ Range = tuple[sp.Expr, sp.Expr]
 _LINE: Range = (-sp.oo, sp.oo)
 _BY_SIGN: dict[int | None, Range] = {1: (sp.S.Zero, sp.oo), -1: (-sp.oo, sp.S.Zero)}
 _UNIT: Range = (sp.S.Zero, sp.S.One)
+_FLAT_IN_PLACES = (sp.Max, sp.Min, sp.Piecewise, sp.sign, sp.floor, sp.ceiling)
 _ODD = (sp.sign, sp.tanh, sp.erf, sp.atan, sp.sinh, sp.asinh, sp.asin, sp.atanh)
 _POSITIVE_ON_POSITIVES = (
     sp.gamma,
@@ -79,7 +80,7 @@ class Signs:
         if expr.is_Add and all(self.of(t) == 1 for t in expr.args) and any(map(self.strictly, expr.args)):
             return True
         row = _one_row(expr)
-        if row.is_number or not self._is_elementwise(row) or self.of(row) != 1:
+        if row.is_number or row.has(*_FLAT_IN_PLACES) or not self._is_elementwise(row) or self.of(row) != 1:
             return False
         # A function that is monotone in each symbol can vanish only at a closed end.
         monotone = all(self.of(derivative(row, symbol)) for symbol in self._variables(row))

@@ -36,9 +36,9 @@ def textbook(value: sp.Expr, earlier: Mapping[sp.Symbol, sp.Expr], signs: Signs)
         return centred
     opened = tidy(substituted(open_averages(value, list(simple)), simple), signs)
     bodies = {mean.body for mean in opened.atoms(Avg)}
-    if size(opened) < size(centred) and not any(body**2 in bodies for body in bodies):
+    if size(opened) < size(centred) and not any(body**2 in bodies or body.has(Avg) for body in bodies):
         centred = opened
-    return bottom_up(_spread_out(centred), _under_one_sum)
+    return bottom_up(bottom_up(_spread_out(centred), _divided_through), _under_one_sum)
 
 
 def by_counts(expr: sp.Expr, parameters: Collection[sp.Expr]) -> sp.Expr:
@@ -112,6 +112,14 @@ def _spread_out(value: sp.Expr) -> sp.Expr:
         spread = 1 / sp.Add(*(term / above for term in below.args))
         return spread if isinstance(_under_one_sum(1 / spread), Avg) else value
     return value
+
+
+def _divided_through(node: sp.Expr) -> sp.Expr:
+    """(m - 1)/m as 1 - 1/m, so that the mean appears once."""
+    if not node.is_Mul or node.count(Avg) != 2:
+        return node
+    terms = multiplied_out(node)
+    return terms if terms.count(Avg) == 1 else node
 
 
 def _under_one_sum(node: sp.Expr) -> sp.Expr:

@@ -103,8 +103,12 @@ def collected(expr: sp.Expr, is_key: Callable[[sp.Expr], bool]) -> sp.Expr:
 
 
 def without_cancelling_fractions(expr: sp.Expr) -> sp.Expr:
-    """Add up the terms that hold no function, if most of their bulk then cancels."""
-    fractions, others = sp.sift(sp.Add.make_args(expr), lambda term: not term.has(sp.Function), binary=True)
+    """Add up the terms that hold no function outside their statistics, if most of their bulk then cancels."""
+
+    def is_fraction(term: sp.Expr) -> bool:
+        return all(isinstance(part, Statistic) for part in outermost(term, (sp.Function, Statistic)))
+
+    fractions, others = sp.sift(sp.Add.make_args(expr), is_fraction, binary=True)
     if not others or len(fractions) < 2:
         return expr
     total = factored(sp.Add(*fractions))

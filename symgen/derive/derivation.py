@@ -68,6 +68,10 @@ class Derivation:
         """The names of the results."""
         return list(self._results())
 
+    def wording(self, question: str, *, names: Names = None) -> str:
+        """What a question asks for, as plain text."""
+        return self._examiner(names).marker(question).wording
+
     def check(self, question: str, answer: str, *, all_constants: bool = False, names: Names = None) -> Verdict:
         """Judge a typed answer. `names` gives the class's notation, as on a sheet."""
         marker = self._examiner(names).marker(question)

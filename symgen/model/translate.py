@@ -1,13 +1,14 @@
 """From the user's SymPy objects to the engine's nodes."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import sympy as sp
 from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.algebra.indexed import Across, Delta, Entry, Holds, Index, bind, fresh_index, over
 from symgen.algebra.matrices import Eye, Mat, determinant, inverse, normal, product, shape_of, trace, transpose
-from symgen.algebra.nodes import symbol_of
+from symgen.algebra.nodes import symbol_of, varies
 from symgen.runtime.errors import SymgenError
 
 _UNEVALUATED = (sp.Integral, sp.Derivative, sp.core.function.AppliedUndef)
@@ -51,7 +52,10 @@ class Translator:
             raise _no_closed_form(expr)
         args = [self._scalar(arg, bound) for arg in expr.args]
         if isinstance(expr, sp.KroneckerDelta):
-            return Delta(*args[:2]) if any(isinstance(arg, Index) for arg in args) else Holds(sp.Eq(*args[:2]))
+            sides = sorted(args[:2], key=varies, reverse=True)
+            return Delta(*sides) if any(isinstance(side, Index) for side in sides) else Holds(sp.Eq(*sides))
+        if isinstance(expr, sp.Piecewise) and _is_point_indicator(*args):
+            return Holds(args[0].cond)
         return expr.func(*args) if args else expr
 
     def _whole(self, symbol: sp.Symbol) -> sp.Expr:
@@ -158,6 +162,10 @@ class Translator:
             f"The density takes single entries or diagonals of matrices, and also needs {matrix} as a whole. "
             "Use sp.Trace in place of [0, 0], and sp.DiagMatrix of a vector for a diagonal matrix."
         )
+
+
+def _is_point_indicator(*cases: Any) -> bool:
+    return len(cases) == 2 and cases[0].expr == 1 and isinstance(cases[0].cond, sp.Eq) and cases[1] == (0, True)
 
 
 def _no_closed_form(expr: sp.Basic) -> SymgenError:

@@ -28,7 +28,15 @@ from symgen.algebra.tails import Phi, without_phi
 from symgen.algebra.textbook import in_deviations
 from symgen.model.model import Constraint, Model
 from symgen.model.namer import Mark, Namer
-from symgen.model.pieces import as_derivative, matrix_node, matrix_product, one_column, selector, without_numbers
+from symgen.model.pieces import (
+    as_derivative,
+    cancelling,
+    matrix_node,
+    matrix_product,
+    one_column,
+    selector,
+    without_numbers,
+)
 from symgen.model.steps import Line, line
 from symgen.model.written import (
     Call,
@@ -178,7 +186,9 @@ class Writer:
             return Indicator(args[0] if isinstance(expr, Holds) else sp.Eq(*args, evaluate=False))
         if not expr.is_commutative and isinstance(expr, sp.Expr) or isinstance(expr, Tr | Det):
             return matrix_node(expr, args)
-        return expr.func(*args, evaluate=False) if isinstance(expr, sp.Max | sp.Min) else expr.func(*args)
+        if isinstance(expr, sp.Max | sp.Min):
+            return expr.func(*args, evaluate=False)
+        return cancelling(expr.func(*args), self.n) if expr.is_Mul or expr.is_Pow else expr.func(*args)
 
     def _upright(self, expr: sp.Basic) -> list[sp.Basic]:
         """The arguments, with a product's negative bracket of means turned round: -(m - Avg x) for Avg x - m."""
@@ -280,6 +290,8 @@ class Writer:
 
     def _counted(self, body: sp.Expr, total: sp.Expr, place: _Place) -> sp.Expr:
         """n_j for the number of rows with x = j."""
+        if isinstance(body, Holds) and isinstance(body.args[0], sp.Ne) and _cell(equal := Holds(~body.args[0])):
+            return Named(self.n - self._counted(equal, total, place).args[0], total)
         cells = sorted(filter(None, map(_cell, sp.Mul.make_args(body))), key=lambda cell: self._column_order(cell[0]))
         if len(cells) != len(sp.Mul.make_args(body)):
             return total

@@ -11,7 +11,7 @@ from symgen.algebra.matrices import Tp, is_column, is_matrix, shape_of, word
 from symgen.algebra.nodes import Avg, Greatest, Least, Statistic, holds, on_equal_rows, symbol_of, varies
 from symgen.algebra.plain import plain
 from symgen.algebra.signs import Signs
-from symgen.algebra.tidy import multiplied_out, tidy
+from symgen.algebra.tidy import factored, multiplied_out, tidy, upright
 from symgen.model.recipe import Condition
 from symgen.model.steps import Evidence, Line, Step, line, listing, say
 from symgen.model.writer import Writer
@@ -58,7 +58,7 @@ def inequality(write: Writer, margin: sp.Expr, strict: bool = True) -> Line:
 
 
 def _doubtful_part(margin: sp.Expr, signs: Signs) -> sp.Expr:
-    if margin is sp.oo or signs.strictly(margin):
+    if margin is sp.oo or signs.strictly(margin) or signs.strictly(upright(factored(margin), signs)):
         return sp.S.One
     return sp.Mul(*(factor for factor in sp.Mul.make_args(tidy(margin, signs)) if not signs.strictly(factor)))
 
@@ -93,30 +93,32 @@ def _positive(write: Writer, margin: sp.Expr, need: Need, tied: bool) -> Require
         outcome = f"the likelihood keeps rising as {name} {way}"
         prose = say("The likelihood keeps rising as {}", line(shown, "to", write.plain(end)))
     left, relation, right = _sides(margin)
+    covariate = _lone_covariate(write, margin)
+    equal = "observations" if covariate is None else f"values of {covariate.name}"
     cause = f"{outcome}. The sample must have {plain(left)} {relation} {plain(right)}"
     if is_count:
         cause = (
             f"no row has that value of {margin.body.args[0].name}, so {outcome}. Add such rows, or drop the category"
         )
-    elif tied:
-        cause += f", which fails when the observations are all equal. Add rows that differ, or fix {name}"
     elif holds(margin, write.model.parameters) and write.model.given:
         cause += f", which fails when the model fits every row exactly. Add rows, or fix {name}"
+    elif tied:
+        cause += f", which fails when the {equal} are all equal. Add rows that differ, or fix {name}"
     else:
         cause += f". Check the data, or fix {name}"
     condition = inequality(write, margin)
     letters = [write.plain(index) for index in free_indices(margin)]
     reason = say("{} unless, for every {},", prose, listing(letters)) if letters else say("{} unless", prose)
-    noted = replace(condition, note=say("which fails if the {} are all equal", _rows_in(write, margin)) if tied else ())
+    rows = "observations" if covariate is None else write.row(covariate)
+    noted = replace(condition, note=say("which fails if the {} are all equal", rows) if tied else ())
     step = Step(EXISTENCE, "condition", reason, (noted,), conditions=(condition,), evidence=Evidence.PROVED)
     return Condition(margin, f"No estimate of {name} exists{{place}}: {cause}."), step
 
 
-def _rows_in(write: Writer, margin: sp.Expr) -> sp.Basic | str:
-    """x_i for a condition on one covariate."""
+def _lone_covariate(write: Writer, margin: sp.Expr) -> sp.Expr | None:
+    """The covariate, where a condition is on it alone."""
     columns = [variable for variable in write.model.columns if margin.has(symbol_of(variable.symbol))]
-    is_covariate = len(columns) == 1 and columns[0] in write.model.given
-    return write.row(columns[0].symbol) if is_covariate else "observations"
+    return columns[0].symbol if len(columns) == 1 and columns[0] in write.model.given else None
 
 
 def _fitted_dimensions(residual: sp.Expr, parameters: Iterable[sp.Expr]) -> sp.Expr:

@@ -4,19 +4,22 @@ from dataclasses import dataclass
 
 import sympy as sp
 
+from symgen.algebra.averages import is_inside
 from symgen.algebra.limits import limit_at
 from symgen.algebra.matrix_calculus import gradient
-from symgen.algebra.nodes import Avg, holds
+from symgen.algebra.nodes import Part, holds, size
+from symgen.algebra.roots import kernel
 from symgen.algebra.spaces import SIDES, Real
 from symgen.algebra.textbook import is_negated, without_common_factor
+from symgen.algebra.tidy import collected, multiplied_out, shortest
 from symgen.model.model import Constraint
 from symgen.model.pieces import matrix_product
-from symgen.model.steps import Evidence, Line, Step, line, listing, say
+from symgen.model.steps import Evidence, Line, Prose, Step, line, listing, say
 from symgen.model.writer import Hats
 from symgen.runtime.errors import SymgenError
 from symgen.solve.move import Need
 from symgen.solve.problem import MAXIMUM, SOLUTION, Problem, lagrangian_of
-from symgen.solve.proofs import exponential_family, falling_score
+from symgen.solve.proofs import exponential_family, falling_score, location_and_scale
 
 Sides = tuple[sp.Expr, sp.Expr]
 
@@ -35,19 +38,35 @@ class Remainder:
         return all(step.evidence == Evidence.PROVED for step in self.proof)
 
 
-def leave_implicit(problem: Problem) -> Remainder:
+def leave_implicit(problem: Problem, unprofiled: Problem) -> Remainder:
     _refuse_what_no_search_can_do(problem)
     scores = {parameter: problem.score(parameter) for parameter in problem.unknowns}
-    equations = {parameter: _two_sides(problem, parameter, score) for parameter, score in scores.items()}
+    shown = unprofiled if _bulk(problem) > 2 * _bulk(unprofiled) else problem
+    equations = {parameter: _two_sides(shown, parameter) for parameter in scores}
     (first, score), *others = scores.items()
     if falling := falling_score(problem):
         proof, score = [falling[0]], falling[1]
     else:
-        proof = exponential_family(problem) or []
+        proof = exponential_family(problem) or location_and_scale(problem) or []
     lone = proof and not others and problem.is_lone_number(first)
     needs = _sign_change(problem, first, score) if lone else (Need(sp.nan, first),)
-    solution = [_solution(problem, scores, equations)]
+    solution = [_solution(shown, equations, [p for p in shown.named if p not in problem.named])]
     return Remainder(scores, equations, needs, solution, proof or [_no_proof(problem)])
+
+
+def _bulk(problem: Problem) -> int:
+    return sum(size(problem.score(parameter)) for parameter in problem.unknowns)
+
+
+def exceptions(problem: Problem) -> list[str]:
+    """Where the maximum may lie without solving its equations."""
+    places = []
+    if not all(map(problem.is_smooth, problem.unknowns)):
+        places.append("on a kink")
+    spaces = [space for space in map(problem.feasible, problem.unknowns) if not space.circular]
+    if not all(space.low_open and space.high_open for space in spaces):
+        places.append("at a closed end of a range")
+    return places
 
 
 def _refuse_what_no_search_can_do(problem: Problem) -> None:
@@ -73,12 +92,15 @@ def _is_linear_in_one(constraint: Constraint) -> bool:
     return not others and not parameter.is_Symbol and not holds(gradient(constraint.excess, parameter), [parameter])
 
 
-def _two_sides(problem: Problem, parameter: sp.Expr, score: sp.Expr) -> Sides:
+def _two_sides(problem: Problem, parameter: sp.Expr) -> Sides:
     """The unknowns on the left."""
+    score = problem.score(parameter)
     if constraints := problem.constraints_on(parameter):
         multipliers = {constraint: problem.write.multipliers[constraint] for constraint in constraints}
         return score, gradient(-lagrangian_of(sp.S.Zero, multipliers), parameter)
     scaled = without_common_factor(score, problem.signs)
+    if parameter.is_Symbol and not (is_inside(score, problem.unknowns) or score.has(sp.Function, Part)):
+        scaled = shortest(scaled, collected(multiplied_out(kernel(score, problem.signs)), problem.is_open))
     moving, fixed = sp.sift(sp.Add.make_args(scaled), problem.is_open, binary=True)
     if not fixed and scaled.is_commutative:
         fixed, moving = sp.sift(moving, is_negated, binary=True)
@@ -87,16 +109,19 @@ def _two_sides(problem: Problem, parameter: sp.Expr, score: sp.Expr) -> Sides:
         return right, left
     is_plain_sum = len(moving) > 1 and not any(map(is_negated, moving))
     turns = is_negated(left) or (is_negated(right) and not is_plain_sum)
+    if right.is_number and right != 0:
+        turns = is_negated(right)
     return (-left, -right) if turns else (left, right)
 
 
 def equation_line(problem: Problem, sides: Sides, hats: Hats = ()) -> Line:
+    """In means or in sums, whichever has the fewer n's."""
     write, hats = problem.write, hats or problem.named
-    if sides[1] == 0:
-        left = (write.total if isinstance(sides[0], Avg) else write.mean)(sides[0], hats)
-        return line(_without_number(left), "=", write.zero(sides[0]))
-    left, right = (write.mean(side, hats, bars=True) for side in sides)
-    return line(left, "=", right)
+    forms = [
+        sp.Tuple(*(shown(side, hats, bars=sides[1] != 0) for side in sides)) for shown in (write.mean, write.total)
+    ]
+    left, right = min(forms, key=lambda form: form.count(write.n))
+    return line(left, "=", right) if sides[1] != 0 else line(_without_number(left), "=", write.zero(sides[0]))
 
 
 def _without_number(written: sp.Expr) -> sp.Expr:
@@ -106,21 +131,29 @@ def _without_number(written: sp.Expr) -> sp.Expr:
     return matrix_product(*factors) if isinstance(written, sp.MatMul) else sp.Mul(*factors)
 
 
-def _solution(problem: Problem, scores: dict[sp.Expr, sp.Expr], equations: dict[sp.Expr, Sides]) -> Step:
+def _solution(problem: Problem, equations: dict[sp.Expr, Sides], stationary: list[sp.Expr]) -> Step:
+    """`stationary` holds the parameters that were profiled out, and stand in the equations by name."""
     write = problem.write
-    several = len(scores) > 1 or not next(iter(scores)).is_Symbol
-    reason = say(
+    several = len(equations) > 1 or not next(iter(equations)).is_Symbol
+    reason: Prose = ()
+    if stationary:
+        reason = say(
+            "At the best {} its own derivative vanishes, so the profile has the same slope as {}. "
+            if len(stationary) == 1
+            else "At the best {} their own derivatives vanish, so the profile has the same slope as {}. ",
+            listing([write.plain(parameter) for parameter in stationary]),
+            write.ell,
+        )
+    reason += say(
         "Set the {}{} in {} to zero{}. No closed form is found, so Newton's method solves {}.",
         "derivatives" if several else "derivative",
         " of the Lagrangian" * bool(problem.constraints),
-        listing([write.plain(parameter) for parameter in scores]),
-        problem.setting(sp.Tuple(*scores.values())),
+        listing([write.plain(parameter) for parameter in equations]),
+        problem.setting(sp.Tuple(*map(problem.score, equations))),
         "these equations" if several else "this equation",
     )
-    if kinked := [write.plain(parameter) for parameter in scores if not problem.is_smooth(parameter)]:
-        reason += say(" The likelihood has kinks in {}, and the maximum may sit on one.", listing(kinked))
-    if any(not space.is_open(side) and not space.circular for space in map(problem.feasible, scores) for side in SIDES):
-        reason += (" A closed end of a range is the estimate if the likelihood rises all the way to it.",)
+    if places := exceptions(problem):
+        reason += (f" The maximum may instead lie {' or '.join(places)}, and the search looks there too.",)
     lines = tuple(equation_line(problem, sides) for sides in equations.values())
     return Step(SOLUTION, "implicit", reason, lines, evidence=Evidence.PROVED)
 

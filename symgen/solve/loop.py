@@ -1,7 +1,7 @@
 """Maximise by eliminating one parameter at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from symgen.algebra.averages import is_inside
 from symgen.algebra.indexed import Entry, substituted
@@ -15,6 +15,7 @@ from symgen.solve.strategies.edge import EdgeMove, PinchMove
 from symgen.solve.strategies.kink import KinkMove
 from symgen.solve.strategies.lagrange import LagrangeMove
 from symgen.solve.strategies.linear import DefiniteMove, LinearMove
+from symgen.solve.strategies.moments import MomentMove
 from symgen.solve.strategies.regression import RegressionMove
 from symgen.solve.strategies.root import RootMove
 from symgen.solve.strategies.substitution import SubstitutionMove
@@ -29,6 +30,7 @@ STRATEGIES: Strategies = (
     EdgeMove,
     RootMove,
     KinkMove,
+    MomentMove,
 )
 MAX_WAITING_SIZE = 60
 """A larger closed form makes the remaining problem harder to read, and to solve, than it was."""
@@ -50,8 +52,17 @@ def eliminate(problem: Problem, strategies: Strategies) -> Elimination:
         problem = move.remaining()
         moves.append(move)
         steps += move.solution() + ([_profile_step(move, problem)] if move.waits else [])
-    remainder = leave_implicit(problem) if problem.unknowns else None
+    remainder = leave_implicit(problem, _unprofiled(problem, moves)) if problem.unknowns else None
     return Elimination(tuple(moves), problem, remainder, (*steps, *(remainder.solution if remainder else [])))
+
+
+def _unprofiled(problem: Problem, moves: Sequence[Move]) -> Problem:
+    """With the last stationary values named and not put in. The derivatives are the same, and may be far shorter."""
+    for move in reversed(moves):
+        if not (move.waits and isinstance(move, RootMove | LinearMove)):
+            break
+        problem = replace(problem, objective=move.problem.objective, named={**problem.named, **move.values})
+    return problem
 
 
 def _best_move(problem: Problem, strategies: Strategies) -> Move | None:

@@ -13,7 +13,7 @@ from symgen.model.steps import Detail, Evidence, Line, Step, line, listing, say
 from symgen.model.writer import Writer
 from symgen.runtime.errors import SymgenError
 from symgen.solve.existence import closing_words, requirements
-from symgen.solve.implicit import Sides, equation_line
+from symgen.solve.implicit import Sides, equation_line, exceptions
 from symgen.solve.loop import Elimination, Strategies, eliminate
 from symgen.solve.move import Move, is_bar
 from symgen.solve.problem import MAXIMUM, RESULT, Problem
@@ -23,7 +23,7 @@ from symgen.solve.strategies.regression import RegressionMove
 from symgen.solve.support import support_limits
 from symgen.witness.bench import Bench
 
-_CONCLUSIVE = ("no proof", "exponential family", "boundary", "lagrangian sufficiency")
+_CONCLUSIVE = ("no proof", "exponential family", "location and scale", "boundary", "lagrangian sufficiency")
 """Rules whose own words say what is known of the global maximum."""
 
 
@@ -110,21 +110,37 @@ def _refuse_staircases(model: Model) -> None:
 
 
 def _result(done: Elimination, estimates: dict[sp.Expr, sp.Expr], equations: dict[sp.Expr, Sides]) -> Step:
-    """The lines come in an order in which they can be worked out."""
     write, hats = done.left.write, done.left.write.model.parameters
     explicit = [p for p in hats if p in estimates and not isinstance(estimates[p], Solved)]
     lines = {parameter: _estimate_line(write, parameter, estimates[parameter]) for parameter in explicit}
     lines |= {parameter: equation_line(done.left, sides, hats) for parameter, sides in equations.items()}
     lines |= {m.parameter: m.result() for m in done.moves if isinstance(m, RegressionMove) and m.is_closed}
-    order = [*done.left.named, *done.left.unknowns, *estimates]
     reason = say("The maximum-likelihood {}", "estimates are" if len(hats) > 1 else "estimate is")
     if equations:
         names = listing([write.whole(parameter, hats) for parameter in equations])
-        reason = say("The estimates {} solve" if len(equations) > 1 else "The estimate {} solves", names)
-    if equations and estimates:
-        reason = say("With {} found numerically, the maximum-likelihood estimates are given by", names)
-    ordered = tuple(lines[parameter] for parameter in sorted(lines, key=order.index))
+        places = " or ".join(exceptions(done.left))
+        if estimates:
+            unless = f", and unless the maximum lies {places}" * bool(places)
+            reason = say("With {} found numerically{}, the maximum-likelihood estimates are given by", names, unless)
+        else:
+            opening = f"Unless the maximum lies {places}, the" if places else "The"
+            reason = say("{} estimates {} solve" if len(equations) > 1 else "{} estimate {} solves", opening, names)
+    ordered = tuple(lines[parameter] for parameter in _in_working_order(done, estimates) if parameter in lines)
     return Step(RESULT, "result", reason, ordered, evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)
+
+
+def _in_working_order(done: Elimination, estimates: dict[sp.Expr, sp.Expr]) -> list[sp.Expr]:
+    """The parameters as they were declared, except that each follows those that its estimate needs."""
+    declared, found = done.left.write.model.parameters, [*done.left.named, *done.left.unknowns, *estimates]
+
+    def needed(parameter: sp.Expr) -> list[sp.Expr]:
+        formula = estimates.get(parameter, done.left.objective)
+        earlier = found[: found.index(parameter)]
+        return [p for other in declared if other in earlier and holds(formula, [other]) for p in needed(other)] + [
+            parameter
+        ]
+
+    return list(dict.fromkeys(p for parameter in declared for p in needed(parameter)))
 
 
 def _estimate_line(write: Writer, parameter: sp.Expr, value: sp.Expr) -> Line:

@@ -10,7 +10,7 @@ from symgen.algebra.averages import open_averages, reaverage
 from symgen.algebra.indexed import Over, substituted
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.nodes import Avg, Statistic, holds
-from symgen.algebra.tidy import multiplied_out, shortest
+from symgen.algebra.tidy import multiplied_out, shortest, without_cancelling_fractions
 from symgen.model.steps import Line, Prose, Step, line
 from symgen.solve.problem import Problem
 
@@ -81,6 +81,7 @@ class Move(ABC):
         objective = substituted(objective.subs(*through) if through else objective, self.values)
         objective = expand_logs(reaverage(objective, parameters), problem.signs)
         objective = shortest(objective, expand_logs(multiplied_out(objective), problem.signs))
+        objective = without_cancelling_fractions(objective)
         return replace(left, objective=objective, label=problem.write.profile)
 
     def conclusion(self, note: Prose | str = (), parameter: sp.Expr | None = None) -> Line:

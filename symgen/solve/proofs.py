@@ -4,12 +4,17 @@ import sympy as sp
 
 from symgen.algebra.averages import reaverage
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import Entry, fresh_index
+from symgen.algebra.indexed import Entry, fresh_index, looked_up
+from symgen.algebra.kinks import breaks
 from symgen.algebra.matrices import Mat
-from symgen.algebra.nodes import bottom_up, holds, size, with_stirling
+from symgen.algebra.matrix_calculus import gradient
+from symgen.algebra.nodes import bottom_up, holds, outermost, size, with_stirling
+from symgen.algebra.predictor import ETA, concavity
 from symgen.algebra.signs import MAX_SIZE
+from symgen.algebra.spaces import Positive, Real
 from symgen.algebra.tidy import multiplied_out
 from symgen.algebra.tilts import with_spread
+from symgen.model.model import Model
 from symgen.model.steps import Evidence, Step, line, listing, say
 from symgen.solve.natural import is_full_and_regular, natural_form
 from symgen.solve.problem import MAXIMUM, Problem
@@ -83,3 +88,44 @@ def exponential_family(problem: Problem) -> list[Step] | None:
         "point is the global maximum."
     )
     return [Step(MAXIMUM, "exponential family", (words,), evidence=Evidence.PROVED)]
+
+
+def location_and_scale(problem: Problem) -> list[Step] | None:
+    """With u = 1/scale and v = location/scale, a concave function of (x - location)/scale is concave in u and v."""
+    model, write = problem.write.model, problem.write
+    scales, locations = sp.sift(model.params, lambda variable: variable.space != Real, binary=True)
+    if len(scales) != 1 or scales[0].space != Positive or not scales[0].symbol.is_Symbol or not locations:
+        return None
+    if model.constraints or problem.limits or breaks(model.log_density, model.parameters):
+        return None
+    terms = [term for term in sp.Add.make_args(looked_up(model.log_density)) if holds(term, model.parameters)]
+    if not all(_is_concave_in_ratios(term, scales[0].symbol, model) for term in terms):
+        return None
+    scale = write.plain(scales[0].symbol)
+    ratios = [1 / scale, *(write.plain(variable.symbol) / scale for variable in locations)]
+    reason = say(
+        "Take {} as the parameters. Each term of the log-likelihood is then a concave function of something linear in "
+        "them, so the log-likelihood is concave, and a stationary point is the global maximum.",
+        listing(ratios),
+    )
+    return [Step(MAXIMUM, "location and scale", reason, evidence=Evidence.PROVED)]
+
+
+def _is_concave_in_ratios(term: sp.Expr, scale: sp.Expr, model: Model) -> bool:
+    parameters = model.parameters
+
+    def is_residual(node: sp.Basic) -> bool:
+        if not (isinstance(node, sp.Expr) and node.is_commutative) or node.has(scale) or not holds(node, parameters):
+            return False
+        return not any(holds(gradient(node, parameter), parameters) for parameter in parameters)
+
+    if not holds(weight := term / sp.log(scale), parameters):
+        return model.signs.of(weight) == -1
+    if not holds(term * scale, parameters) or is_residual(term * scale):
+        return True
+    # Constant factors stay outside the residual, which must be the same wherever it stands.
+    residuals = outermost(term, lambda node: not node.is_Mul and is_residual(node))
+    if not residuals:
+        return False
+    standard = term.xreplace({residuals[0]: scale * ETA, -residuals[0]: -scale * ETA})
+    return not holds(standard, parameters) and concavity(standard, model.signs) is not None

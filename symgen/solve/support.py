@@ -3,7 +3,7 @@
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import free_indices
+from symgen.algebra.indexed import Entry, free_indices
 from symgen.algebra.nodes import extreme, holds, varies
 from symgen.algebra.plain import plain
 from symgen.algebra.roots import at_end, invert
@@ -74,6 +74,11 @@ def _limit(model: Model, variable: Variable, end: sp.Expr, reach: sp.Expr, side:
                 holds(part, model.parameters) for part in limit.atoms(type(extreme(side * slope, reach)))
             ):
                 return symbol, -side * slope, limit
+    if any(varies(entry) and holds(entry, model.parameters) for entry in end.atoms(Entry)):
+        raise SymgenError(
+            f"The end {plain(end)} of the support of {variable.name} differs by category, which symgen cannot fit. "
+            "Fit each category's rows on their own."
+        )
     raise SymgenError(
         f"symgen cannot solve the end {plain(end)} of the support of {variable.name} for any one parameter. "
         "Make that end a parameter of its own."

@@ -91,6 +91,10 @@ class Bench:
                 name: 0.02 + 0.96 * (order[k] + self.random.uniform(0.2, 0.8)) / count for name, order in orders.items()
             }
             values = self.points.place(places, constants) or dict(member)
+            for _ in range(0 if drawn else 10):
+                if not self._has_lost_its_digits(values):
+                    break
+                values = self.points.place({name: self.random.random() for name in places}, constants) or values
             if drawn:
                 masses = self.integrator.masses(values) if masses is None or model.given else masses
                 if (below := np.cumsum(masses.masses)).size and below[-1] > 0.5:
@@ -98,6 +102,12 @@ class Bench:
                     values[name] = float(masses.points[np.searchsorted(below, places[name] * below[-1])])
             rows.append({variable.name: values[variable.name] for variable in model.columns})
         return Trial(constants, rows)
+
+    def _has_lost_its_digits(self, values: Values) -> bool:
+        """Far in a tail, the user's formula may be a difference, such as 1 - erf(z), that 50 digits cannot hold."""
+        if self.model.density is None or not (written := self.log_density(values)) < -40:
+            return False
+        return not abs(self.points.table(self.model.log_density, values) - written) < 1e-30
 
     def nearby(self, values: Values, variables: Collection[Variable], distance: float) -> list[dict[str, Any]]:
         """Points on either side of these values, in each variable, that still meet the constraints."""

@@ -123,6 +123,11 @@ def _sufficient_means(model: Model, objective: sp.Expr) -> list[sp.Expr] | None:
     means = outermost(open_averages(sp.Add(*terms), model.parameters), Avg)
     if any(holds(mean, model.parameters) for mean in means):
         return None
+    # The rows that are not of one kind are counted with those that are.
+    means = [
+        Avg(Holds(~m.body.args[0])) if isinstance(m.body, Holds) and isinstance(m.body.args[0], sp.Ne) else m
+        for m in means
+    ]
     renamed = []
     for mean in means:
         indices = sorted(free_indices(mean), key=lambda index: index.slot)

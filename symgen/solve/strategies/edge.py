@@ -24,8 +24,16 @@ class EdgeMove(Move):
         if not problem.is_lone_number(parameter):
             return None
         score, space = problem.score(parameter), problem.feasible(parameter)
-        if space.circular or not problem.is_smooth(parameter) or not (side := problem.signs.of(score)):
+        if space.circular or not problem.is_smooth(parameter):
             return None
+        closed = [side for side in SIDES if not space.is_open(side)]
+        supposed: tuple[Need, ...] = ()
+        if not (side := problem.signs.of(score)):
+            if score == 0 or problem.is_open(score) or len(closed) != 1:
+                return None
+            # The slope is constant, so there is a maximum only if it leads to the closed end.
+            side = closed[0]
+            supposed = (Need(side * score, parameter),)
         if space.is_open(side):
             raise SymgenError(
                 f"No estimate exists for any sample: the likelihood keeps rising as {parameter.name} approaches "
@@ -38,17 +46,18 @@ class EdgeMove(Move):
             for end in SIDES
             if declared.is_open(end) and not declared.end(end).is_infinite
         )
-        return cls(problem, parameter, value, needs, None, score, side)
+        return cls(problem, parameter, value, needs + supposed, None, score, side)
 
     def solution(self) -> list[Step]:
         problem, name = self.problem, self.problem.write.plain(self.parameter)
         by_data = (self.parameter, self.side) in problem.limits
-        strict = problem.signs.strictly(self.side * self.score)
+        is_supposed = problem.signs.of(self.score) is None
+        strict = is_supposed or problem.signs.strictly(self.side * self.score)
         signs = ("negative", "positive") if strict else ("never positive", "never negative")
         reason = say(
             "The derivative in {} is {}{}, so there is no stationary point to find. Take {} as {} as {}.",
             name,
-            signs[self.side > 0],
+            signs[self.side > 0] + " under the condition below" * is_supposed,
             problem.setting(self.score),
             name,
             "large" if self.side > 0 else "small",

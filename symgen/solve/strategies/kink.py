@@ -8,7 +8,8 @@ from symgen.algebra.averages import average, is_inside, open_averages
 from symgen.algebra.calculus import derivative
 from symgen.algebra.kinks import as_difference
 from symgen.algebra.nodes import Avg, Quantile, varies
-from symgen.algebra.roots import monotone_root
+from symgen.algebra.roots import at_end, monotone_root
+from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import tidy
 from symgen.model.steps import Evidence, Step, line, say
 from symgen.solve.move import Move, Need
@@ -40,7 +41,7 @@ class KinkMove(Move):
         linear = score.xreplace({kinked[0]: weight_sign * vote})
         pull, push = derivative(linear, vote), linear.xreplace({vote: sp.S.Zero})
         level = tidy((1 + push / (pull * average(weight))) / 2, signs)
-        quantile = Quantile(point, level, weight)
+        quantile = Quantile(_held_inside(point, location, parameter, problem), level, weight)
         if pull.has(vote) or signs.of(pull) != slope or problem.is_open(quantile):
             return None
         root = monotone_root(slope * quantile, sp.S(-slope), location, parameter, space, signs)
@@ -80,7 +81,22 @@ class KinkMove(Move):
             "median" if self.quantile.args[1] == sp.S.Half else "quantile",
             say(", as when {} is even", write.n) if self.quantile.args[1:] == (sp.S.Half, 1) else "",
         )
+        if isinstance(self.quantile.body, sp.Max | sp.Min):
+            reason += (
+                " Observations beyond an open end of the range count as on it, which keeps the midpoint inside.",
+            )
         return [Step(MAXIMUM, "kink", reason, evidence=Evidence.PROVED)]
+
+
+def _held_inside(point: sp.Expr, location: sp.Expr, parameter: sp.Expr, problem: Problem) -> sp.Expr:
+    """Points beyond an open end count as on it, so that a flat stretch is cut to its part inside the space."""
+    space, signs = problem.feasible(parameter), problem.signs
+    for side in (side for side in SIDES if space.is_open(side)):
+        end = at_end(location, parameter, space, side, signs)
+        way = side * (signs.of(derivative(location, parameter)) or 1)
+        if end is not None and not signs.at_least(way * end, way * point):
+            point = (sp.Min if way > 0 else sp.Max)(point, end, evaluate=False)
+    return point
 
 
 def _as_vote(body: sp.Expr, parameter: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from symgen.algebra.averages import is_inside, open_averages
+from symgen.algebra.averages import is_inside, open_averages, reaverage
 from symgen.algebra.indexed import substituted
+from symgen.algebra.matrices import Mat
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import Statistic, holds, size
 from symgen.algebra.roots import Root, falling_root, kernel
+from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import collected, factored, multiplied_out, shortest, tidy, upright
 from symgen.model.steps import Evidence, Line, Prose, Step, line, say
 from symgen.solve.move import Move, Need
@@ -43,10 +45,10 @@ class RootMove(Move):
         if space.discrete or not (problem.is_lone_number(parameter) and problem.is_smooth(parameter)):
             return None
         score = problem.score(parameter)
-        opened = open_averages(kernel(score, signs) if is_inside(score, [parameter]) else score, [parameter])
+        opened = _opened(score, parameter, signs)
         if is_inside(opened, [parameter]):
             return None
-        reduced = kernel(opened, signs)
+        reduced = _without_logged_factors(kernel(opened, signs), problem.objective)
         if (root := falling_root(reduced, parameter, space, signs)) is None:
             return None
         if root.value.has(sp.Max, sp.Min) and problem.is_open(root.value):
@@ -108,3 +110,23 @@ class RootMove(Move):
         """In bars where every mean has one, else in sums."""
         short = self.problem.mean(self.kernel)
         return self.problem.total(self.kernel) if short.has(sp.Sum) else short
+
+
+def _opened(score: sp.Expr, parameter: sp.Expr, signs: Signs) -> sp.Expr:
+    """With the same sign, and the parameter outside the means where algebra can bring it there."""
+    if not is_inside(score, [parameter]):
+        return score
+    if parameter.is_Symbol and score.has(Mat) and not (slope := gradient(score, parameter)).has(parameter):
+        return reaverage(score.xreplace({parameter: sp.S.Zero})) + parameter * reaverage(slope)
+    return open_averages(kernel(score, signs), [parameter])
+
+
+def _without_logged_factors(product: sp.Expr, objective: sp.Expr) -> sp.Expr:
+    """What the objective takes the logarithm of is positive, whether or not that can be proved."""
+    for factor in sp.Mul.make_args(product):
+        base, power = factor.as_base_exp()
+        for log in objective.atoms(sp.log) if power == -1 else ():
+            if (ratio := factored(log.args[0] / base)).is_Rational:
+                product = product * base * sp.sign(ratio)
+                break
+    return product
