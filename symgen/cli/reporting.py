@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -41,6 +41,12 @@ def message_of(error: Exception) -> str:
 def note(text: str) -> None:
     """On stderr, so that the results alone can be piped."""
     click.echo(text, err=True)
+
+
+def aligned(rows: Sequence[tuple[str, str]]) -> str:
+    """Names and their texts, in two columns."""
+    width = max((len(name) for name, _ in rows), default=0) + 2
+    return "\n".join(f"{name:{width}}{text}" for name, text in rows)
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from symgen.cli.outputs import as_text
-from symgen.cli.reporting import note
+from symgen.cli.reporting import aligned, note
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.fit import Fit
 
@@ -68,7 +68,7 @@ def _posterior_table(after: Mapping[str, Any]) -> str:
     rows += [(f"posterior mean of {name}", value) for name, value in after.get("mean", {}).items()]
     rows += [("log-evidence", after["log_evidence"])] if "log_evidence" in after else []
     shown = partial(np.array2string, formatter={"all": "{:.10g}".format}, separator=", ")
-    return _aligned([(name, " ".join(shown(np.asarray(value)).split())) for name, value in rows])
+    return aligned([(name, " ".join(shown(np.asarray(value)).split())) for name, value in rows])
 
 
 def _interval_table(fit: Any, heading: str, intervals: Mapping[str, Any]) -> str:
@@ -77,9 +77,4 @@ def _interval_table(fit: Any, heading: str, intervals: Mapping[str, Any]) -> str
         places = [place for place, _ in fit.entries(name)] if isinstance(fit, Fit) else np.ndindex(np.shape(lows))
         for place, low, high in zip(places, np.ravel(lows), np.ravel(highs), strict=True):
             rows.append((f"{name}[{', '.join(map(str, place))}]" if place else name, f"{low:.7g} to {high:.7g}"))
-    return _aligned(rows)
-
-
-def _aligned(rows: Sequence[tuple[str, str]]) -> str:
-    width = max((len(name) for name, _ in rows), default=0) + 2
-    return "\n".join(f"{name:{width}}{text}" for name, text in rows)
+    return aligned(rows)

@@ -22,7 +22,7 @@ from symgen.cli.options import (
     take,
 )
 from symgen.cli.outputs import SHEET_SUFFIXES, check_outputs
-from symgen.cli.reporting import note
+from symgen.cli.reporting import aligned, note
 
 if TYPE_CHECKING:
     from symgen.teach.verdict import Verdict
@@ -57,7 +57,7 @@ def _verdict(derivation: Any, question: str, answer: str, *, all_constants: bool
 @notation
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
 def check(request: Request, question: str | None, answer: str | None, as_json: bool, **options: Any) -> None:
-    """Judge one answer. Without a question, list the questions.
+    """Judge one answer, or list the questions.
 
     The question 'steps' takes a whole derivation, a step on each line. The answer - is read from standard input.
 
@@ -71,7 +71,8 @@ def check(request: Request, question: str | None, answer: str | None, as_json: b
         raise click.UsageError("Give the answer after the question.")
     derivation = load_derivation(request)
     if question is None or answer is None:
-        click.echo("\n".join(derivation.questions))
+        wordings = [(name, derivation.wording(name, names=options["names"])) for name in derivation.questions]
+        click.echo(aligned(wordings))
         return
     answer = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if answer == "-" else answer
     if question == STEPS and not as_json:

@@ -1,12 +1,15 @@
 """A Plot as an image."""
 
 import io
+import warnings
+from pathlib import Path
 from typing import Any
 
 from symgen.model.sheet import Field, Plot, Series
 from symgen.sheets.writers.page import tidy
 
 COLOURS = ("#1f4e79", "#b5451b", "#2e7d4f", "#7a4b94", "#8a6d1a")
+OWN_FONT = "DejaVu Sans"
 NEUTRAL = "#4d4d4d"
 BAR_COLOURS = ("#c3d0de", "#ecc5b3", "#bcdcc8")
 # Without dates, the same plot is the same file.
@@ -41,24 +44,29 @@ def _draw_series(axes: Any, series: Series, number: int) -> Any:
     return axes.plot(series.x, series.y, style, color=_colour(number), linewidth=1.5, markersize=size)[0]
 
 
-def _fonts_for(text: str) -> list[str]:
-    """Matplotlib's own, and then installed fonts for the scripts that it lacks."""
+def _fonts_for(text: str) -> tuple[list[str], dict[int, str]]:
+    """Matplotlib's own, and then installed fonts for the scripts that it lacks; and code points for the rest."""
     from matplotlib.font_manager import fontManager, get_font
 
-    families, missing = [], set(map(ord, text))
-    for font in sorted(fontManager.ttflist, key=lambda font: (font.name != "DejaVu Sans", font.name)):
-        if (
-            missing
-            and (found := missing & get_font(font.fname).get_charmap().keys())
-            and "Last Resort" not in font.name
-        ):
-            families.append(font.name)
+    families, missing = [OWN_FONT], set(map(ord, text))
+    fonts = [font for font in fontManager.ttflist if (font.style, font.weight) == ("normal", 400)]
+    for font in sorted(fonts, key=lambda font: (font.name != OWN_FONT, font.name)):
+        # Last Resort has only boxes, and Matplotlib's list may hold fonts that have since been removed.
+        if missing and "Last Resort" not in font.name and Path(font.fname).is_file():
+            found = missing & get_font(font.fname).get_charmap().keys()
+            families += [font.name] if found else []
             missing -= found
-    return families or ["DejaVu Sans"]
+    return families, {code: f"[U+{code:04X}]" for code in missing}
 
 
 def draw(plot: Plot, image_format: str) -> bytes:
     from matplotlib.figure import Figure
+
+    texts = [plot.x_label, plot.y_label, *plot.ticks, *(series.label for series in plot.series)]
+    families, code_points = _fonts_for(tidy("".join(texts)))
+
+    def shown(text: str) -> str:
+        return tidy(text).translate(code_points)
 
     figure = Figure(figsize=(5.2, 3.1), layout="constrained")
     axes = figure.subplots()
@@ -68,7 +76,7 @@ def draw(plot: Plot, image_format: str) -> bytes:
     for place, series in enumerate(plot.series):
         nth = sum((earlier.kind == "bars") == (series.kind == "bars") for earlier in plot.series[:place])
         handles.append(_draw_series(axes, series, nth if series.colour is None else series.colour))
-    labels = [axes.set_xlabel(tidy(plot.x_label)), axes.set_ylabel(tidy(plot.y_label))]
+    labels = [axes.set_xlabel(shown(plot.x_label)), axes.set_ylabel(shown(plot.y_label))]
     for side in ("x", "y"):
         if not plot.fields and all(value % 1 == 0 for series in plot.series for value in getattr(series, side)):
             axes.locator_params(side, integer=True)
@@ -76,7 +84,7 @@ def draw(plot: Plot, image_format: str) -> bytes:
         crowded = sum(map(len, plot.ticks)) > 50
         axes.set_xticks(range(len(plot.ticks)))
         slant: dict[str, Any] = {"rotation": 45, "horizontalalignment": "right"} if crowded else {}
-        labels += axes.set_xticklabels([tidy(tick) for tick in plot.ticks], **slant)
+        labels += axes.set_xticklabels([shown(tick) for tick in plot.ticks], **slant)
     named = [(handle, series.label) for handle, series in zip(handles, plot.series, strict=True) if series.label]
     if named:
         # Among coloured points, a legend's own would pass for data.
@@ -85,12 +93,14 @@ def draw(plot: Plot, image_format: str) -> bytes:
         # Matplotlib drops a label that starts with an underscore, so the text is set afterwards.
         legend = axes.legend([handle for handle, _ in named], ["label"] * len(named), frameon=False, **beside)
         for entry, (_, label) in zip(legend.get_texts(), named, strict=True):
-            entry.set_text(tidy(label))
+            entry.set_text(shown(label))
             labels.append(entry)
-    for text in labels:
-        text.set(parse_math=False, usetex=False, fontsize=9, fontfamily=_fonts_for(text.get_text()))
+    for label in labels:
+        label.set(parse_math=False, usetex=False, fontsize=9, fontfamily=families)
     axes.tick_params(labelsize=8.5)
     axes.spines[["top", "right"]].set_visible(False)
     image = io.BytesIO()
-    figure.savefig(image, format=image_format, dpi=150, metadata=METADATA[image_format])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "constrained_layout not applied")  # A very long label is cut off instead.
+        figure.savefig(image, format=image_format, dpi=150, metadata=METADATA[image_format])
     return image.getvalue()

@@ -34,6 +34,8 @@ def ordered_terms(total: sp.Expr, names: Names) -> list[sp.Expr]:
     if by_degree := _by_falling_degree(parts, names):
         return parts if signs[by_degree[0]] else by_degree
     if signs[parts[0]]:
+        if _is_monomial(parts[0]) and parts[1:] and all(isinstance(part, sp.Sum) for part in parts[1:]):
+            return [*parts[1:], parts[0]]  # A count is taken from the totals.
         for place, part in enumerate(parts):
             if not signs[part] and _may_lead(part, len(parts), names):
                 return [part, *parts[:place], *parts[place + 1 :]]

@@ -28,6 +28,7 @@ LATEX = [
     (sp.sqrt(2) * sp.sqrt(total(xi**2)) / (2 * sp.sqrt(n)), rf"\sqrt{{\frac{{1}}{{2 n}} {SUM} x_i^2}}"),
     (sp.sqrt(lam) / (sp.sqrt(2 * sp.pi) * x ** sp.Rational(3, 2)), r"\sqrt{\frac{\lambda}{2 \pi x^3}}"),
     (total(xi**k) ** (1 / k) / n ** (1 / k), rf"\left(\frac{{1}}{{n}} {SUM} x_i^k\right)^{{1/k}}"),
+    (total(xi) + total(xi**2) - k, rf"{SUM} x_i + {SUM} x_i^2 - k"),
     (n / total(xi), rf"\frac{{n}}{{{SUM} x_i}}"),
     (sp.log(lam) * total(xi), rf"\log(\lambda) {SUM} x_i"),
     (total(xi) * total(xi**2), rf"\left({SUM} x_i\right) \left({SUM} x_i^2\right)"),

@@ -10,7 +10,7 @@ SIGNS = {
     **{"−": "-", "×": r"\times", "·": r"\cdot", "∗": "*", "∞": r"\infty", "∂": r"\partial", "…": r"\dots"},
     **{"≤": r"\le", "≥": r"\ge", "≠": r"\ne", "∈": r"\in", "→": r"\to", "≈": r"\approx", "±": r"\pm"},
     **{"⟹": r"\implies", "⟺": r"\iff", "∪": r"\cup", "∩": r"\cap", "∖": r"\setminus", "⊤": r"\top"},
-    **{"∅": r"\emptyset"},
+    **{"∅": r"\emptyset", "↑": r"\uparrow"},
     **{"ℝ": r"\mathbb{R}", "ℤ": r"\mathbb{Z}", "∑": r"\sum", "∏": r"\prod", "∫": r"\int"},
     **{letter: rf"\{name}" for letter, name in LETTER_NAMES.items()},
 }
