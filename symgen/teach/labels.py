@@ -29,7 +29,9 @@ def labels_of(side: Side, glossary: Glossary) -> list[str]:
     if found := re.fullmatch(r"(?:I|cal_I)(_n)?(?:\(([^()]*)\))?", text):
         kinds = ["information", "sample_information"][bool(found[1]) :]
         return [f"{kind}:{found[2]}" for kind in kinds if found[2] and "," not in found[2]] + kinds
-    return []
+    if re.match(r"(D_)?KL", text):
+        return ["divergence"]
+    return ["estimate"] if re.search(r"(^|[Tt]he)(hat|estimat(e|or))$", text) and len(glossary.hats) == 1 else []
 
 
 def _derivative(text: str, glossary: Glossary) -> list[str]:

@@ -83,7 +83,7 @@ class _Reader:
     def __init__(self, examiner: Examiner, question: str | None) -> None:
         self._examiner, self._system = examiner, System(examiner)
         self._marker = examiner.marker(question or next(iter(examiner.results)))
-        self._about = [question] if question else []
+        self._about = self._asked = [question] if question else []
         """What the last line was an expression for."""
         self._slips: dict[str, Quantity] = {}
         """The student's own values of the results that went wrong."""
@@ -141,7 +141,8 @@ class _Reader:
         if sides[1:] and first.readable() and self._system.worlds:
             self._about = []
             return self._equation([side.formula() for side in sides])
-        self._about = self._about or list(self._examiner.results)
+        if sides[1:]:  # Its name is not known.
+            self._about = self._asked
         return self._quantity(sides[1:] or sides, may_be_new=True)
 
     def _quantity(self, sides: Sequence[Side], may_be_new: bool = False) -> Verdict:
@@ -153,24 +154,27 @@ class _Reader:
 
     def _is_set_to_zero(self, side: Side) -> bool:
         formula = side.readable()
-        return bool(formula and formula.tree == ZERO.tree and self._about[0].startswith("gradient"))
+        is_gradient = any(name.startswith("gradient") for name in self._about)
+        return bool(is_gradient and formula and formula.tree == ZERO.tree)
 
     def _expression(self, side: Side, may_be_new: bool) -> Verdict:
         names = [*self._about, *(self._examiner.results if may_be_new else ())]
         markers = {n: m for n in names if (m := self._examiner.find(n)) and not m.is_equation and m.undecided is None}
         if not markers:
             return Verdict("undecided", "The derivation has no such result to compare this line with.")
-        formula, verdicts, is_open = side.formula(), [], self._about == list(self._examiner.results)
+        formula, verdicts = side.formula(), []
         for name, marker in markers.items():
             if marker.glossary.write is self._marker.glossary.write:
                 verdicts.append(marker.side(side, False))
                 if verdicts[-1] or self._follows(name, marker, formula):
                     self._note(name, None if verdicts[-1] else formula)
                     return verdicts[-1] or self._followed(formula)
+        if not self._about:  # It may well be true, as the density or a moment is.
+            return Verdict(
+                "undecided", "This is none of the derivation's results. Mark it by eye.", shown(formula.tree)
+            )
         self._note(next(iter(markers)), formula)
         self._slipped = self._number
-        if is_open:
-            return Verdict("wrong", "This is none of the derivation's results.", shown(formula.tree))
         return verdicts[0]
 
     def _note(self, name: str, slip: Formula | None) -> None:

@@ -39,7 +39,7 @@ def test_check_prints_a_verdict(symgen):
     assert json.loads(symgen("check", "categorical", "estimate:p", "n_j/r", "--name", "K=r", "--json").stdout)[
         "mistake"
     ]
-    assert "estimate:lambda" in symgen("check", "poisson").stdout.split()
+    assert re.search("estimate:lambda +the maximum-likelihood estimate of λ", symgen("check", "poisson").stdout)
     assert "no question 'estimat'" in symgen.refusal("check", "poisson", "estimat", "xbar")
 
 

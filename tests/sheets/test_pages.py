@@ -56,6 +56,11 @@ def test_a_wide_numerator_becomes_a_bracket_over_several_lines():
     assert r"&\qquad + b_" in source and r"\bigr]" in source
 
 
+def test_a_note_with_no_room_beside_its_line_points_up_at_it():
+    long, short = line(s.f, "=", s.NORMAL_LOG + s.GAMMA_LOG, note="by the chain rule"), line(s.mu, "=", 0)
+    assert "↑ by the chain rule" in sheets.text(s.sheet(s.step("", "", long, short)))
+
+
 def test_a_long_product_continues_with_a_times_sign():
     factors = sp.Mul(*(s.x - sp.Symbol(f"a_{t}") for t in range(20)))
     assert r"&\qquad \times (x - a_" in sheets.latex(s.sheet(s.step("", "", line(s.f, "=", factors))))

@@ -10,6 +10,7 @@ from symgen import sheets
 from symgen.model.sheet import Series, Table
 from symgen.model.steps import line
 from symgen.runtime.errors import SymgenError
+from symgen.sheets.figures import draw
 from tests.sheets import samples as s
 from tests.sheets.test_notation import LATEX, TEXT
 
@@ -101,6 +102,11 @@ def test_a_figure_goes_beside_the_source(tmp_path, name, figure):
     path = sheets.save(s.sheet(s.PLOT), tmp_path / name)
     assert figure in path.read_text()
     assert {file.name for file in tmp_path.iterdir()} == {name, figure}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_letter_that_no_font_has_is_drawn_as_its_code_point():
+    assert b"<!-- a[U+10FFFD] -->" in draw(replace(s.PLOT, x_label="a\U0010fffd"), "svg")
 
 
 @pytest.mark.parametrize(

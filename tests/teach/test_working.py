@@ -49,6 +49,7 @@ def test_lines_that_follow_from_a_slip_have_credit(asked):
         ),
         ("categorical", ["∂L/∂p_j = n_j/p_j² - λ = 0", "p_j = √(n_j/λ)", "p_j = √n_j/Σ_k √n_k"], ["wrong", 1, 1]),
         ("linear_regression", ["dl/dw = X^T(y - Xw)/σ^2", "X^T X w = X^T y", "w = (X^T X)^-1 X^T y"], ["correct"] * 3),
+        ("exponential", ["L = λ^n e^(-λΣx)", "E[x] = 1/λ", "The MLE is xbar"], ["correct", "undecided", "wrong"]),
         ("poisson", ["dl/dλ = Q/λ - n = 0"], ["unreadable"]),
         ("posterior.bernoulli", ["a_n = a + Σx", "p | x ~ Beta(a_n, b + n)"], ["correct", "wrong"]),
         ("fisher.normal", ["I(mu) = 1/sigma^2", "= sigma^-2", "= 2/sigma"], ["correct", "correct", "wrong"]),

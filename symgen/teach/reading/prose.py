@@ -3,6 +3,7 @@
 import re
 
 from symgen.teach.reading.lexicon import Lexicon
+from symgen.teach.reading.spelling import GAP, respelled
 from symgen.teach.reading.tokens import MAX_LENGTH
 from symgen.teach.reading.words import Words
 
@@ -20,6 +21,8 @@ def without_prose(typed: str, lexicon: Lexicon) -> str:
     """The line with spaces in their place, so that every character stays where it was typed."""
     if len(typed) > MAX_LENGTH:
         return typed
+    if not respelled(typed).text.strip(f" {GAP}"):  # Such as the \begin of an environment.
+        return ""
     words = Words(lexicon)
 
     def is_prose(word: str) -> bool:
