@@ -149,6 +149,15 @@ role_options = _group(
     click.option("--sequence", metavar="NAME", help="A column whose value is the same along each sequence of rows."),
 )
 
+display_names = click.option(
+    "--name",
+    "names",
+    metavar="SYMBOL=SHOWN",
+    multiple=True,
+    callback=assignments,
+    help="Your own name for a symbol, such as beta=lambda. Repeatable.",
+)
+
 sheet_options = _group(
     click.option("--title", help="The sheet's title."),
     click.option("--subtitle", help="A line under the title."),
@@ -160,14 +169,7 @@ sheet_options = _group(
     click.option("--sample-size", metavar="NAME", help="The symbol for the sample size. [default: n]"),
     _choice("--log", "log", "ln", help="How the logarithm is written."),
     _choice("--estimate", "hat", "mle", help="Mark an estimate with a hat or a subscript."),
-    click.option(
-        "--name",
-        "names",
-        metavar="SYMBOL=SHOWN",
-        multiple=True,
-        callback=assignments,
-        help="Show a symbol under another name, such as beta=lambda. Repeatable.",
-    ),
+    display_names,
     click.option("--template", type=EXISTING_FILE, help="Your own Jinja2 template."),
     click.option("--numbered", is_flag=True, default=None, help="Number the equations, in PDF and LaTeX."),
     click.option("--fragment", is_flag=True, default=None, help="Write LaTeX without a preamble, to \\input."),

@@ -14,8 +14,8 @@ from symgen.cli.options import (
     FILE,
     Layout,
     Request,
-    assignments,
     chosen,
+    display_names,
     model_options,
     sheet_options,
     table_options,
@@ -31,14 +31,6 @@ STEPS = "steps"
 """In place of a question: the answer is a whole derivation, with a step on each line."""
 
 all_constants = click.option("--all-constants", is_flag=True, help="Do not let a likelihood leave out its constants.")
-notation = click.option(
-    "--name",
-    "names",
-    metavar="SYMBOL=SHOWN",
-    multiple=True,
-    callback=assignments,
-    help="The class's name for a symbol, such as K=r. Repeatable.",
-)
 
 
 def _verdict(derivation: Any, question: str, answer: str, *, all_constants: bool, names: dict[str, str]) -> "Verdict":
@@ -54,7 +46,7 @@ def _verdict(derivation: Any, question: str, answer: str, *, all_constants: bool
 @click.argument("question", required=False)
 @click.argument("answer", required=False)
 @all_constants
-@notation
+@display_names
 @click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
 def check(request: Request, question: str | None, answer: str | None, as_json: bool, **options: Any) -> None:
     """Judge one answer, or list the questions.
@@ -112,7 +104,7 @@ def worksheet(request: Request, output: Path, questions: tuple[str, ...], **opti
 @click.argument("answers", type=EXISTING_FILE)
 @click.option("-o", "--output", type=FILE, required=True, help="The marks, as .csv or .xlsx.")
 @all_constants
-@notation
+@display_names
 @table_options
 def mark(request: Request, answers: Path, output: Path, **options: Any) -> None:
     """Mark a class's answers, and sum up its mistakes.

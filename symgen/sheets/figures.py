@@ -95,8 +95,8 @@ def draw(plot: Plot, image_format: str) -> bytes:
         for entry, (_, label) in zip(legend.get_texts(), named, strict=True):
             entry.set_text(shown(label))
             labels.append(entry)
-    for label in labels:
-        label.set(parse_math=False, usetex=False, fontsize=9, fontfamily=families)
+    for text in labels:
+        text.set(parse_math=False, usetex=False, fontsize=9, fontfamily=families)
     axes.tick_params(labelsize=8.5)
     axes.spines[["top", "right"]].set_visible(False)
     image = io.BytesIO()

@@ -64,15 +64,15 @@ def judge_named(typed: str, key: Key) -> Verdict | None:
 def _density(family: Family, arguments: Mapping[str, Formula], variable: str, change: Callable[[Any], Any]) -> Answer:
     """At the variable's value, with the change made to the last argument."""
     (own,), last = family.data, list(arguments)[-1]
+    ranks = {name_of(key): sum(size != 1 for size in getattr(key, "shape", ())) for key in family.params}
 
     def value(world: World) -> Any:
-        values = {name: evaluate(formula, world) for name, formula in arguments.items()}
         point = world.values[variable]
-        if any(np.shape(found)[:1] != np.shape(point)[:1] for found in values.values()):
-            return None
         sizes = dict(zip(map(str, getattr(own, "shape", ())), np.shape(point), strict=False))
         with suppress(Misfit):
-            return value_of(family.expression, values | sizes | {last: change(values[last]), name_of(own): point})
+            values = {name: evaluate(formula, world) for name, formula in arguments.items()}
+            if all(np.shape(values[name]) == np.shape(point) * ranks[name] for name in values):
+                return value_of(family.expression, values | sizes | {last: change(values[last]), name_of(own): point})
         return None
 
     return Answer(value)
