@@ -41,8 +41,10 @@ def judge_named(typed: str, key: Key) -> Verdict | None:
     if (found := _named_family(typed, is_vector=bool(variable.shape))) is None:
         return None
     family, start, end = found
-    if others:
-        raise Unreadable("a distribution of several parameters must be typed as its density", start)
+    if others or _rank(variable) != _rank(next(iter(family.data))):
+        raise Unreadable(
+            f"this name fits no distribution of {listed([*key.glossary.hats])}, so type the density", start
+        )
     brackets = statements(" " * start + typed[start:end], key.glossary.lexicon)[-1][-1].formula()
     parameters = [*map(name_of, family.params)]
     parts = brackets.tree.args if parameters[1:] else [brackets.tree]
@@ -64,18 +66,22 @@ def judge_named(typed: str, key: Key) -> Verdict | None:
 def _density(family: Family, arguments: Mapping[str, Formula], variable: str, change: Callable[[Any], Any]) -> Answer:
     """At the variable's value, with the change made to the last argument."""
     (own,), last = family.data, list(arguments)[-1]
-    ranks = {name_of(key): sum(size != 1 for size in getattr(key, "shape", ())) for key in family.params}
 
     def value(world: World) -> Any:
         point = world.values[variable]
         sizes = dict(zip(map(str, getattr(own, "shape", ())), np.shape(point), strict=False))
         with suppress(Misfit):
             values = {name: evaluate(formula, world) for name, formula in arguments.items()}
-            if all(np.shape(values[name]) == np.shape(point) * ranks[name] for name in values):
+            if all(np.shape(values[name_of(key)]) == np.shape(point) * _rank(key) for key in family.params):
                 return value_of(family.expression, values | sizes | {last: change(values[last]), name_of(own): point})
         return None
 
     return Answer(value)
+
+
+def _rank(variable: Any) -> int:
+    """0 for a scalar, 1 for a vector and 2 for a matrix."""
+    return sum(size != 1 for size in getattr(variable, "shape", ()))
 
 
 def _named_family(typed: str, is_vector: bool) -> tuple[Family, int, int] | None:
