@@ -1,6 +1,7 @@
 """A file's cells, a piece at a time: nothing is converted, and each row keeps its line number."""
 
 import csv
+import io
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -96,7 +97,7 @@ def _parquet(path: Path) -> Iterator[Cells]:
 def _delimited(path: Path, layout: Layout) -> Iterator[Cells]:
     remedy = "Name its encoding, such as --encoding cp1252 or --encoding utf-16, or save it as UTF-8."
     try:
-        with path.open(encoding=layout.encoding) as file:
+        with path.open("rb") as raw, io.TextIOWrapper(raw, layout.encoding) as file:
             lines = islice(file, layout.skip, None)
             head = list(islice(lines, HEAD_LINES))
             if any("\0" in line for line in head):
@@ -107,7 +108,7 @@ def _delimited(path: Path, layout: Layout) -> Iterator[Cells]:
             while piece := dict(islice(rows, HEAD_LINES + PIECE_CELLS // width)):
                 columns = enumerate(zip_longest(*piece.values(), fillvalue=""), 1)
                 grid = pd.DataFrame({k: pd.Series(cells, dtype=TEXT).str.strip() for k, cells in columns})
-                share = file.buffer.tell() / path.stat().st_size if file.seekable() else 0
+                share = raw.tell() / path.stat().st_size if raw.seekable() else 0
                 yield Cells(grid.set_axis(list(piece)), str(path), separator, share=share)
     except UnicodeError:
         raise SymgenError(f"{path} is not {layout.encoding.removesuffix('-sig')} text. {remedy}") from None
