@@ -10,7 +10,7 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.algebra.nodes import Avg, Part, outermost, varies
+from symgen.algebra.nodes import Avg, Part, Reduction, outermost, varies
 
 _SLOTS = count(1000)
 
@@ -94,14 +94,7 @@ class Delta(Switch):
         return super().__new__(cls, *sorted((a, b), key=lambda part: (not varies(part), sp.default_sort_key(part))))
 
 
-class Binder(sp.Expr):
-    is_commutative = True
-    is_number = False
-
-    @property
-    def body(self) -> sp.Expr:
-        return self.args[0]
-
+class Binder(Reduction):
     @property
     def index(self) -> Index:
         return self.args[1]
@@ -110,15 +103,6 @@ class Binder(sp.Expr):
         """The body, in a free index that nothing else uses."""
         index = fresh_index(self.index.size)
         return self.body.xreplace({self.index: index}), index
-
-    def _eval_is_real(self) -> bool:
-        return True
-
-    def _eval_is_extended_positive(self) -> bool | None:
-        return self.body.is_positive or None
-
-    def _eval_is_extended_nonnegative(self) -> bool | None:
-        return self.body.is_nonnegative or None
 
 
 class Over(Binder):

@@ -38,8 +38,8 @@ def holds(expr: sp.Basic, variables: Iterable[sp.Basic]) -> bool:
     return not expr.free_symbols.isdisjoint(map(symbol_of, variables))
 
 
-class Statistic(sp.Expr):
-    """A summary of its body over the rows, which lies between the body's least and greatest values."""
+class Reduction(sp.Expr):
+    """One number from many values of its body. It has any sign that they all have."""
 
     is_commutative = True
     is_number = False
@@ -47,10 +47,6 @@ class Statistic(sp.Expr):
     @property
     def body(self) -> sp.Expr:
         return self.args[0]
-
-    @property
-    def free_symbols(self) -> set[sp.Basic]:
-        return {symbol for arg in self.args for symbol in arg.free_symbols if not isinstance(symbol, Observed)}
 
     def _eval_is_real(self) -> bool:
         return True
@@ -60,6 +56,14 @@ class Statistic(sp.Expr):
 
     def _eval_is_extended_nonnegative(self) -> bool | None:
         return self.body.is_nonnegative or None
+
+
+class Statistic(Reduction):
+    """A summary of its body over the rows, which lies between the body's least and greatest values."""
+
+    @property
+    def free_symbols(self) -> set[sp.Basic]:
+        return {symbol for arg in self.args for symbol in arg.free_symbols if not isinstance(symbol, Observed)}
 
 
 class Avg(Statistic):

@@ -7,7 +7,7 @@ import sympy as sp
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Binder, Entry, Index, Over, Switch
 from symgen.algebra.matrices import Det, Tr, is_definite, is_matrix, is_semidefinite, word
-from symgen.algebra.nodes import Avg, Greatest, Least, Part, Statistic, Stirling, at, outermost, size, varies
+from symgen.algebra.nodes import Avg, Greatest, Least, Part, Reduction, Statistic, Stirling, at, outermost, size, varies
 from symgen.algebra.spaces import SIDES, Space
 from symgen.algebra.tails import Phi
 
@@ -69,7 +69,7 @@ class Signs:
         """Whether the expression is positive on every sample, with no exception."""
         if expr.is_positive:
             return True
-        if isinstance(expr, Statistic | Binder):
+        if isinstance(expr, Reduction):
             return self.strictly(expr.body)
         if isinstance(expr, Det | Tr):
             return is_definite(expr.args[0])

@@ -105,6 +105,8 @@ def as_space(declared: object, name: str) -> Space:
         raise SymgenError(f"The space of {name} is empty. Put its lower end first.")
     if isinstance(declared, sp.Interval):
         return Space(declared.start, declared.end, bool(declared.left_open), bool(declared.right_open))
+    if isinstance(declared, set):
+        declared = sp.FiniteSet(*declared)
     if isinstance(declared, range):
         declared = sp.Range(declared.start, declared.stop, declared.step)
     if isinstance(declared, sp.Range) and declared.step.is_positive:
@@ -116,6 +118,8 @@ def as_space(declared: object, name: str) -> Space:
         steps = {after - before for before, after in zip(points, points[1:], strict=False)}
         if len(steps) == 1:
             return lattice(points[0], points[-1], steps.pop())
+    if isinstance(declared, int | float | sp.Number):
+        raise SymgenError(f"{name} needs a space here, such as sg.Real. Then family.fix({name}={declared}) sets it.")
     raise SymgenError(
         f"{declared!r} is not a space that {name} can live in. Use sg.Real, sg.Positive, sg.NonNegative, "
         "sg.UnitInterval, sg.Circle, sg.Binary, sg.Counts, sg.Categories(K), sg.Simplex, sg.PositiveDefinite, "

@@ -9,6 +9,7 @@ from typing import Any
 import sympy as sp
 
 from symgen import sheets
+from symgen.model.family import Family
 from symgen.model.question import Question
 from symgen.model.sheet import Plot, Sheet, Table
 from symgen.model.steps import Step, in_short
@@ -23,6 +24,13 @@ from symgen.teach.working import Working, check_working
 from symgen.teach.worksheet import Worksheet, usual_questions, worksheet_paths
 
 Names = Mapping[Any, str] | None
+
+
+def require_family(family: object, verb: str) -> None:
+    if not isinstance(family, Family):
+        raise SymgenError(
+            f"{verb} takes a Family, not {type(family).__name__}. Declare one with sg.Family(density, ...)."
+        )
 
 
 class Derivation:

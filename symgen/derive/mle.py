@@ -11,10 +11,10 @@ from symgen.algebra.indexed import free_indices
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.compiled import CompiledEstimator
 from symgen.codegen.module import Module, module_of
-from symgen.derive.derivation import Derivation
+from symgen.derive.derivation import Derivation, require_family
 from symgen.derive.information.plots import UncertaintyBlocks
 from symgen.derive.likelihood.fitted import fitted_blocks
-from symgen.derive.likelihood.functions import Questions
+from symgen.derive.likelihood.functions import Functions
 from symgen.derive.likelihood.gradient import gradient_steps, lagrangian_steps
 from symgen.derive.likelihood.results import Results
 from symgen.derive.likelihood.statement import model_steps
@@ -45,8 +45,7 @@ def mle(family: Family, method: str | None = None) -> "MaximumLikelihood":
 
     `method="kl"` reaches a set of probabilities through the divergence from the empirical distribution.
     """
-    if not isinstance(family, Family):
-        raise SymgenError(f"mle takes a Family, not {type(family).__name__}. Declare one with sg.Family(density, ...).")
+    require_family(family, "mle")
     if not family.params:
         raise SymgenError("The family has no parameter to estimate. Declare one in params.")
     if method not in (None, "kl"):
@@ -68,9 +67,11 @@ class MaximumLikelihood(Derivation):
     """
 
     def __init__(self, family: Family, by_divergence: bool = False) -> None:
+        # Declare, and check that it is a family of densities.
         model = model_of(family)
         self.bench, write = Bench(model), Writer(model)
         check_family(self.bench)
+        # Average, and maximise.
         objective = reaverage(average(model.log_density, model.parameters), model.parameters)
         smooth = [variable.symbol for variable in model.params if not variable.space.discrete]
         self._scores = {parameter: score_of(objective, parameter, model.parameters) for parameter in smooth}
@@ -80,9 +81,10 @@ class MaximumLikelihood(Derivation):
                 "method='kl' needs probabilities that sum to one, and a log-likelihood of counts times their "
                 "logarithms. This family is not of that form, so leave out method."
             )
-        slopes = (
-            [] if by_divergence else gradient_steps(write, objective, self._scores) + lagrangian_steps(write, objective)
-        )
+        # Write the steps, and check what they claim.
+        slopes: list[Step] = []
+        if not by_divergence:
+            slopes = gradient_steps(write, objective, self._scores) + lagrangian_steps(write, objective)
         steps = (*model_steps(write), *likelihood_steps(write, objective), *slopes, *self._maximum.steps)
         super().__init__(write, "maximum likelihood" + " by divergence" * by_divergence, steps)
         self.status = "implicit" if self._maximum.equations or self._maximum.recipe.search else "closed"
@@ -127,9 +129,8 @@ class MaximumLikelihood(Derivation):
     def symbols(self) -> Symbols:
         """`n`, `i`, `x_i` for each column x, `mu_hat` for each parameter mu, the free indices and the multipliers."""
         write, model = self._write, self._write.model
-        others = [write.plain(j) for v in model.variables for j in v.indices] + [
-            *map(write.total, write.multipliers.values())
-        ]
+        others = [write.plain(j) for v in model.variables for j in v.indices]
+        others += map(write.total, write.multipliers.values())
         return Symbols(
             {getattr(symbol, "base", symbol).name: symbol for symbol in others}
             | {"n": write.n, "i": write.i}
@@ -167,7 +168,7 @@ class MaximumLikelihood(Derivation):
 
     def lambdify(self, question: str) -> Callable[..., Any]:
         """A result, such as "gradient:sigma" or "estimate:sigma^2", as a function of `(data, **params)`."""
-        return self._questions.function(question)
+        return self._functions.function(question)
 
     def _results(self) -> Results:
         return self._asked
@@ -204,8 +205,8 @@ class MaximumLikelihood(Derivation):
         return estimator
 
     @cached_property
-    def _questions(self) -> Questions:
-        return Questions(self._maximum, self._write.multipliers, self.compile)
+    def _functions(self) -> Functions:
+        return Functions(self._maximum, self._write.multipliers, self.compile)
 
     def _by_parameter(self, results: Mapping[sp.Expr, Any]) -> ByName[Any]:
         return ByName({v.public: in_full(results[v.symbol]) for v in self._write.model.params if v.symbol in results})

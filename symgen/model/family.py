@@ -200,6 +200,8 @@ class Family:
             raise SymgenError(
                 f"The family uses {listed(missing)}, which {'are' if missing[1:] else 'is'} not declared. "
                 "Add each symbol to params (to estimate it), known (a constant) or given (a covariate)."
+                + " The numbers e and pi are sp.E and sp.pi."
+                * bool({"e", "pi"} & set(missing))
             )
         if idle := [name for name, role in roles.items() if role == "params" and name not in used]:
             raise SymgenError(
@@ -214,6 +216,8 @@ def _spaces(role: str, declared: Any) -> dict[Any, Space]:
     for key in declared:
         if isinstance(key, sp.NumberSymbol | sp.FunctionClass) or key is sp.I:
             raise SymgenError(f"{key} in {role} is SymPy's own {key}. Make a variable with {key} = sp.Symbol('{key}').")
+        if isinstance(key, sp.Pow):
+            raise SymgenError(f"{key} in {role} is not a variable. Write the density in one symbol that stands for it.")
         if not isinstance(key, str | sp.Symbol | sp.IndexedBase | sp.MatrixSymbol):
             raise SymgenError(f"{key} in {role} is not a variable. Declare a Symbol, IndexedBase or MatrixSymbol.")
     return {key: as_space(space, name_of(key)).map(exact) for key, space in declared.items()}
@@ -222,6 +226,10 @@ def _spaces(role: str, declared: Any) -> dict[Any, Space]:
 def _equalities(constraints: Any) -> tuple[sp.Eq, ...]:
     found = (constraints,) if isinstance(constraints, sp.Basic | bool) else tuple(constraints)
     for constraint in found:
+        if isinstance(constraint, bool):
+            raise SymgenError(
+                f"A constraint is {constraint}, as Python's == compares formulas. Write sp.Eq(left, right)."
+            )
         if not isinstance(constraint, sp.Eq):
             raise SymgenError(
                 f"The constraint {constraint} is not an equality. Write it as sp.Eq(left, right); "

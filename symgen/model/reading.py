@@ -27,6 +27,8 @@ def read_expression(written: Any, what: str) -> sp.Expr:
         raise SymgenError(f"The {what} is a matrix, and must be a number. Wrap a 1x1 product in sp.Trace.")
     if isinstance(expr, sp.Xor):
         raise SymgenError(f"The {what} is {expr}. {POWER_REMEDY}")
+    if hasattr(expr, "pspace"):
+        raise SymgenError(f"The {what} is a random variable. Pass it to sg.Family.from_stats.")
     if not isinstance(expr, sp.Expr):
         raise SymgenError(
             f"The {what} must be a SymPy expression, not {type(written).__name__}. "

@@ -1,6 +1,6 @@
 """The record of a derivation: what was done, why, and how it is known to be right."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, StrEnum
 from typing import Any
@@ -80,6 +80,12 @@ class Step:
     detail: Detail = Detail.NORMAL
     room: float = 0
     """Centimetres left blank after the step, for a student to work in."""
+
+
+def result_step(section: str, rule: str, reason: Prose | str, lines: Iterable[Line]) -> Step:
+    """A boxed result that the witness has checked, which even the briefest sheet shows."""
+    words = (reason,) if isinstance(reason, str) else reason
+    return Step(section, rule, words, tuple(lines), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)
 
 
 def as_number(value: float) -> sp.Expr:

@@ -12,6 +12,7 @@ from symgen.algebra.nodes import symbol_of, varies
 from symgen.runtime.errors import SymgenError
 
 _UNEVALUATED = (sp.Integral, sp.Derivative, sp.core.function.AppliedUndef)
+_RECIPROCALS = {sp.sech: sp.cosh, sp.csch: sp.sinh, sp.coth: sp.tanh, sp.sec: sp.cos, sp.csc: sp.sin, sp.cot: sp.tan}
 _BY_ENTRY = (sp.DiagMatrix, sp.DiagonalMatrix, sp.HadamardProduct, sp.OneMatrix, MatrixElement)
 
 Bound = Mapping[str, sp.Expr]
@@ -56,6 +57,8 @@ class Translator:
             return Delta(*sides) if any(isinstance(side, Index) for side in sides) else Holds(sp.Eq(*sides))
         if isinstance(expr, sp.Piecewise) and _is_point_indicator(*args):
             return Holds(args[0].cond)
+        if type(expr) in _RECIPROCALS:
+            return 1 / _RECIPROCALS[type(expr)](*args)
         return expr.func(*args) if args else expr
 
     def _whole(self, symbol: sp.Symbol) -> sp.Expr:

@@ -138,18 +138,22 @@ class Words(Written):
         return super().__new__(cls, Str(str(text)))
 
 
-class AsMatrix(sp.MatrixExpr):
+class WrittenMatrix(sp.MatrixExpr):
+    """A matrix that SymPy carries along and never looks inside."""
+
+    def _entry(self, row: sp.Expr, column: sp.Expr, **hints: Any) -> sp.Expr:
+        return sp.matrices.expressions.matexpr.MatrixElement(self, row, column)
+
+
+class AsMatrix(WrittenMatrix):
     """`AsMatrix(node, rows, columns)` lets a written node, such as an Expected, stand in a product of matrices."""
 
     @property
     def shape(self) -> Any:
         return self.args[1:]
 
-    def _entry(self, row: sp.Expr, column: sp.Expr, **hints: Any) -> sp.Expr:
-        return sp.matrices.expressions.matexpr.MatrixElement(self, row, column)
 
-
-class Vec(sp.MatrixExpr):
+class Vec(WrittenMatrix):
     """`Vec(A)` is the column of A's columns, one under another."""
 
     @property
@@ -157,19 +161,13 @@ class Vec(sp.MatrixExpr):
         rows, columns = self.args[0].shape
         return rows * columns, sp.S.One
 
-    def _entry(self, row: sp.Expr, column: sp.Expr, **hints: Any) -> sp.Expr:
-        return sp.matrices.expressions.matexpr.MatrixElement(self, row, column)
 
-
-class Subscripted(sp.MatrixExpr):
+class Subscripted(WrittenMatrix):
     """`Subscripted(x, i)` is the i-th of a sequence of vectors or matrices."""
 
     @property
     def shape(self) -> Any:
         return self.args[0].shape
-
-    def _entry(self, row: sp.Expr, column: sp.Expr, **hints: Any) -> sp.Expr:
-        return sp.matrices.expressions.matexpr.MatrixElement(self, row, column)
 
 
 class MatrixSum(sp.MatrixExpr):

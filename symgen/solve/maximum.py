@@ -1,15 +1,18 @@
 """The maximum of a mean log-density: its Recipe, and the steps that explain it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import sympy as sp
 
+from symgen.algebra.logs import is_log
 from symgen.algebra.matrices import Solved
-from symgen.algebra.nodes import holds
+from symgen.algebra.nodes import at, holds, outermost
+from symgen.algebra.spaces import SIDES, Space
 from symgen.algebra.textbook import textbook
-from symgen.model.model import Constraint, Model
+from symgen.model.model import Constraint, Model, Variable
 from symgen.model.recipe import Assignment, Recipe, Regression, Search
-from symgen.model.steps import Detail, Evidence, Line, Step, line, listing, say
+from symgen.model.steps import Evidence, Line, Step, line, listing, result_step, say
 from symgen.model.writer import Writer
 from symgen.runtime.errors import SymgenError
 from symgen.solve.existence import closing_words, requirements
@@ -48,7 +51,7 @@ def maximum_of(objective: sp.Expr, write: Writer, bench: Bench, strategies: Stra
     model = write.model
     _refuse_staircases(model)
     limits, gaps = support_limits(model)
-    spaces = {variable.symbol: variable.space for variable in model.params}
+    spaces = {variable.symbol: _open_at_poles(variable, model) for variable in model.params}
     signs = model.signs.assuming({variable.symbol: model.closed_support(variable) for variable in model.data})
     problem = Problem(write, objective, write.ell, spaces, signs, limits, model.constraints)
     required = spikes(problem, bench)
@@ -96,6 +99,16 @@ def maximum_of(objective: sp.Expr, write: Writer, bench: Bench, strategies: Stra
     )
 
 
+def _open_at_poles(parameter: Variable, model: Model) -> Space:
+    """A closed end at which the log-density divides by zero, as a spread of zero, can hold no estimate."""
+    space = parameter.space
+    without_logs = model.log_density.xreplace({log: sp.Dummy() for log in outermost(model.log_density, is_log)})
+    for side in SIDES if parameter.symbol.is_Symbol and not space.discrete else ():
+        if not space.is_open(side) and at(without_logs, parameter.symbol, space.end(side)).has(sp.zoo, sp.nan):
+            space = space.with_end(side, space.end(side), True)
+    return space
+
+
 def _stages(move: Move) -> list[Assignment | Regression]:
     return [move.stage()] if isinstance(move, RegressionMove) else [Assignment(*pair) for pair in move.values.items()]
 
@@ -126,19 +139,19 @@ def _result(done: Elimination, estimates: dict[sp.Expr, sp.Expr], equations: dic
             opening = f"Unless the maximum lies {places}, the" if places else "The"
             reason = say("{} estimates {} solve" if len(equations) > 1 else "{} estimate {} solves", opening, names)
     ordered = tuple(lines[parameter] for parameter in _in_working_order(done, estimates) if parameter in lines)
-    return Step(RESULT, "result", reason, ordered, evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)
+    return result_step(RESULT, "result", reason, ordered)
 
 
 def _in_working_order(done: Elimination, estimates: dict[sp.Expr, sp.Expr]) -> list[sp.Expr]:
     """The parameters as they were declared, except that each follows those that its estimate needs."""
     declared, found = done.left.write.model.parameters, [*done.left.named, *done.left.unknowns, *estimates]
 
-    def needed(parameter: sp.Expr) -> list[sp.Expr]:
-        formula = estimates.get(parameter, done.left.objective)
-        earlier = found[: found.index(parameter)]
-        return [p for other in declared if other in earlier and holds(formula, [other]) for p in needed(other)] + [
-            parameter
-        ]
+    def needed(parameter: sp.Expr) -> Iterator[sp.Expr]:
+        formula, earlier = estimates.get(parameter, done.left.objective), found[: found.index(parameter)]
+        for other in declared:
+            if other in earlier and holds(formula, [other]):
+                yield from needed(other)
+        yield parameter
 
     return list(dict.fromkeys(p for parameter in declared for p in needed(parameter)))
 

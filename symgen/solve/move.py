@@ -94,6 +94,30 @@ class Move(ABC):
         return line(write.call(hat, waits) if waits else hat, "=", *forms, note=note)
 
 
+@dataclass(frozen=True)
+class JointMove(Move):
+    """It settles several parameters at once."""
+
+    solved: Mapping[sp.Expr, sp.Expr]
+
+    @property
+    def values(self) -> Mapping[sp.Expr, sp.Expr]:
+        return self.solved
+
+
+@dataclass(frozen=True)
+class FinalMove(JointMove):
+    """Its values may name one another, and wait for no other unknown."""
+
+    @property
+    def waits(self) -> bool:
+        return False
+
+    def remaining(self) -> Problem:
+        unknowns = {u: space for u, space in self.problem.unknowns.items() if u not in self.solved}
+        return replace(self.problem, unknowns=unknowns, named={**self.problem.named, **self.solved})
+
+
 def is_bar(value: sp.Expr, written: sp.Expr) -> bool:
     """Whether a value is written as one barred symbol, which deserves to be spelt out."""
     return value.has(Statistic) and isinstance(written, sp.Symbol | sp.Indexed | sp.MatrixSymbol)

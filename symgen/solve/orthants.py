@@ -13,7 +13,7 @@ from symgen.algebra.spaces import NonNegative, Real
 from symgen.algebra.tidy import multiplied_out
 from symgen.model.joint import Joint
 from symgen.model.recipe import Recipe, Search
-from symgen.model.steps import Detail, Evidence, Step, line, listing, say
+from symgen.model.steps import Evidence, Step, line, listing, result_step, say
 from symgen.model.writer import Writer
 from symgen.solve.maximum import Maximum
 from symgen.solve.problem import MAXIMUM, RESULT, score_of
@@ -90,6 +90,6 @@ def _steps(kinks: Mapping[sp.Expr, Kink], write: Writer) -> tuple[Step, ...]:
         "log-posterior is concave, of which there is no proof here."
     )
     return (
-        Step(RESULT, "kink", reason, equations, evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF),
+        result_step(RESULT, "kink", reason, equations),
         Step(MAXIMUM, "no proof", (words,), evidence=Evidence.CHECKED),
     )

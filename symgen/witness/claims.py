@@ -96,9 +96,8 @@ def _solved(bench: Bench, claims: Claims) -> list[tuple[Trial, dict[str, Any]]]:
         values = _with_estimates(claims, trial.values)
         if all(_is_positive(margin, values) for margin in claims.margins):
             promised += 1
-            solved += [(trial, values)] * bool(
-                mp.isfinite(bench.log_likelihood(_best(claims, values, trial), trial.rows))
-            )
+            if mp.isfinite(bench.log_likelihood(_best(claims, values, trial), trial.rows)):
+                solved.append((trial, values))
     if promised and claims.estimates and not claims.equations and not solved:
         raise fault("the closed forms have no value inside their spaces on samples that meet the conditions")
     return solved

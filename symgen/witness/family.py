@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from symgen.model.model import Variable
+from symgen.algebra.matrices import Det
+from symgen.model.model import Model, Variable
 from symgen.runtime.errors import SymgenError
 from symgen.witness.bench import Bench
 from symgen.witness.claims import fault
@@ -40,7 +41,7 @@ def _check_values(bench: Bench, member: Values) -> None:
         if mp.isnan(written := bench.log_density(values)):
             raise SymgenError(
                 f"This is not a density: it is negative, undefined or not real at {_at(values, model.variables)}. "
-                f"Narrow the support of {model.data[-1].name} or the parameters' spaces."
+                f"Narrow the support of {model.data[-1].name} or the parameters' spaces.{_definite_hint(model)}"
             )
         derived = bench.points.table(model.log_density, values)
         # Far in a tail, the user's formula may be a difference that even 50 digits cannot hold.
@@ -50,10 +51,8 @@ def _check_values(bench: Bench, member: Values) -> None:
                 f"the log-density is {mp.nstr(derived)} at {_at(values, model.variables)}, not {mp.nstr(written)}"
             )
         for name in (variable.name for variable in model.data if variable.space.circular):
-            if (
-                not abs(bench.log_density({**values, name: np.add(values[name], 2 * mp.pi, dtype=object)}) - written)
-                < 1e-20
-            ):
+            turned = {**values, name: np.add(values[name], 2 * mp.pi, dtype=object)}
+            if not abs(bench.log_density(turned) - written) < 1e-20:
                 raise SymgenError(
                     f"The density does not repeat when {name} goes round the circle. "
                     "Use sp.Interval(-sp.pi, sp.pi) as its space."
@@ -65,29 +64,37 @@ def _check_totals(bench: Bench, members: list[dict]) -> None:
     sampled = len(model.data) > 1 or bool(model.data[0].shape)
     failures = []
     for member in members:
-        total, doubt = bench.integrator.total(member) or (1.0, 0.0)
+        with np.errstate(all="ignore"):
+            total, doubt = bench.integrator.total(member) or (1.0, 0.0)
         # What a grid misses can only add to the total, unless the integral itself is unresolved.
-        if total < 1 - TOLERANCE - 10 * doubt or total > 1 + TOLERANCE + (
-            10 * doubt if sampled else min(10 * doubt, 0.05)
-        ):
+        shortfall = 10 * doubt
+        excess = shortfall if sampled else min(shortfall, 0.05)
+        if total < 1 - TOLERANCE - shortfall or total > 1 + TOLERANCE + excess:
             failures.append((member, total, doubt))
-    if len(failures) > sampled:
-        member, total, doubt = failures[0]
-        others = tuple(variable for variable in model.variables if variable not in model.data)
-        amount = (
-            f"{'about ' * sampled}{total:.{2 if sampled else 6}g}, not one,"
-            if doubt < 0.1 * total < 1e6
-            else f"{'more' if total > 1 else 'less'} than one"
-        )
-        raise SymgenError(
-            f"This is not a density: it {'sums' if all(v.space.discrete for v in model.data) else 'integrates'} to "
-            f"{amount} "
-            "over "
-            f"{' and '.join(f'{v.name} in {v.space}' for v in model.data)}"
-            f"{' at ' * bool(others)}{_at(member, others)}. "
-            "Check its constant, its support and the parameters' spaces, or pass normalised=False if it is a "
-            "likelihood term."
-        )
+    if len(failures) <= sampled:  # Sampling may mislead once.
+        return
+    member, total, doubt = failures[0]
+    amount = f"about {total:.2g}, not one," if sampled else f"{total:.6g}, not one,"
+    if not doubt < 0.1 * total < 1e6:
+        amount = "more than one" if total > 1 else "less than one"
+    verb = "sums" if all(variable.space.discrete for variable in model.data) else "integrates"
+    support = " and ".join(f"{variable.name} in {variable.space}" for variable in model.data)
+    others = tuple(variable for variable in model.variables if variable not in model.data)
+    raise SymgenError(
+        f"This is not a density: it {verb} to {amount} over {support}{' at ' * bool(others)}{_at(member, others)}. "
+        "Check its constant, its support and the parameters' spaces, or pass normalised=False if it is a "
+        f"likelihood term.{_definite_hint(model)}"
+    )
+
+
+def _definite_hint(model: Model) -> str:
+    """For a matrix whose determinant the density takes."""
+    for variable in model.variables:
+        if not variable.space.definite and any(
+            node.args[0] == variable.symbol for node in model.log_density.atoms(Det)
+        ):
+            return f" If {variable.name} is a covariance or a precision, its space is sg.PositiveDefinite."
+    return ""
 
 
 def unbounded_at(bench: Bench, variable: Variable, side: int) -> Values | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.model.model import Variable
 from symgen.runtime.errors import SymgenError, listed
 from symgen.witness.bench import Bench, Trial
 from symgen.witness.evaluate import Values, mp, slope_of
@@ -39,35 +40,8 @@ def _check_locally(bench: Bench) -> None:
         return
     alike = [member for member in bench.members if all(member[s.name] == first[s.name] for s in bench.model.sizes)]
     for attempt, member in enumerate(alike[:3]):
-        trial = (
-            bench.trials[0]
-            if not attempt and bench.points.all_scalar
-            else bench.trial(member, (2 + 4 * attempt) * len(coordinates) + 4)
-        )
-        if attempt:
-            # Rare outcomes tell members apart too, so take some rows from anywhere in the support.
-            spread = (
-                bench.points.place({v.name: bench.random.random() for v in bench.model.columns}, trial.constants)
-                for _ in range(20)
-            )
-            trial = Trial(
-                trial.constants,
-                [*trial.rows, *({v.name: row[v.name] for v in bench.model.columns} for row in spread if row)],
-            )
-        columns = []
-        for variable, k in coordinates:
-
-            def along(t: Any, variable: Any = variable, k: tuple[int, ...] = k, trial: Trial = trial) -> Any:
-                constants = moved(trial.constants, variable.name, k, t)
-                return np.array(
-                    _fingerprint(
-                        bench,
-                        trial,
-                        moved(constants, variable.name, k[::-1], t) if variable.space.definite else constants,
-                    )
-                )
-
-            columns.append(slope_of(along, mp.zero).astype(float))
+        trial = _telling_trial(bench, member, attempt, len(coordinates))
+        columns = [_fingerprint_slope(bench, trial, variable, entry) for variable, entry in coordinates]
         slopes = np.nan_to_num(np.transpose(columns), posinf=0, neginf=0)
         lengths = np.linalg.norm(slopes, axis=0)
         _, strengths, directions = np.linalg.svd(slopes / np.where(lengths > 1e-18, lengths, np.inf))
@@ -80,6 +54,26 @@ def _check_locally(bench: Bench) -> None:
         f"density. Fix {'one of them' if tied[1:] else 'it'}, add a constraint, or write the density with fewer "
         "parameters."
     )
+
+
+def _telling_trial(bench: Bench, member: Values, attempt: int, coordinates: int) -> Trial:
+    """Larger at each attempt."""
+    if not attempt:
+        return bench.trials[0] if bench.points.all_scalar else bench.trial(member, 2 * coordinates + 4)
+    trial, names = bench.trial(member, (2 + 4 * attempt) * coordinates + 4), [v.name for v in bench.model.columns]
+    # Rare outcomes tell members apart too, so take some rows from anywhere in the support.
+    spread = (bench.points.place({name: bench.random.random() for name in names}, trial.constants) for _ in range(20))
+    return Trial(trial.constants, trial.rows + [{name: row[name] for name in names} for row in spread if row])
+
+
+def _fingerprint_slope(bench: Bench, trial: Trial, variable: Variable, entry: tuple[int, ...]) -> np.ndarray:
+    def along(step: Any) -> np.ndarray:
+        constants = moved(trial.constants, variable.name, entry, step)
+        if variable.space.definite:
+            constants = moved(constants, variable.name, entry[::-1], step)
+        return np.array(_fingerprint(bench, trial, constants))
+
+    return slope_of(along, mp.zero).astype(float)
 
 
 def _check_symmetries(bench: Bench) -> None:
@@ -103,9 +97,8 @@ def _check_symmetries(bench: Bench) -> None:
 
 
 def _coincides(bench: Bench, trial: Trial, other: Values) -> bool:
-    if all(np.all(other[name] == value) for name, value in trial.constants.items()) or not bench.points.allows(
-        bench.model.params, other
-    ):
+    is_same = all(np.all(other[name] == value) for name, value in trial.constants.items())
+    if is_same or not bench.points.allows(bench.model.params, other):
         return False
     if not abs(bench.formula(other, trial.rows[:1]) - bench.formula(trial.constants, trial.rows[:1])) < 1e-25:
         return False

@@ -95,11 +95,8 @@ class Points:
         if space.simplex:
             return entries / entries.sum(axis=-1, keepdims=True)
         # Products of several such entries stand in exponents.
-        return (
-            entries / np.sqrt(2 * entries.size)
-            if np.isinf(low).all() and np.isinf(high).all() and not space.discrete
-            else entries
-        )
+        is_real = np.isinf(low).all() and np.isinf(high).all() and not space.discrete
+        return entries / np.sqrt(2 * entries.size) if is_real else entries
 
     def direction(self, variable: Variable, values: Values) -> Any:
         if not variable.shape:
@@ -117,9 +114,8 @@ class Points:
         constraints = self._constraints(variables)
         movable = [v for v in variables if any(v.symbol in c.variables for c in constraints)]
         coordinates = [(v, k) for v in movable for k in np.ndindex(self.shape(v, values))]
-        coordinates = [c for c in coordinates if not c[0].space.discrete] + [
-            c for c in coordinates if c[0].space.discrete
-        ][-1:]
+        whole, smooth = sp.sift(coordinates, lambda pair: pair[0].space.discrete, binary=True)
+        coordinates = smooth + whole[-1:]
 
         def excess(at: Values) -> np.ndarray:
             return np.concatenate([np.ravel(self.table(c.excess, at)) for c in constraints]).astype(float)

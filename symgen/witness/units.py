@@ -25,11 +25,9 @@ def units_of(bench: Bench) -> Units | None:
     ):
         return None
     powers = _multiples(bench, lambda value, power, size: value * mp.exp(power * size), jacobian=1)
-    return (
-        None
-        if powers is None
-        else Units(powers, _multiples(bench, lambda value, move, size: value + move * size, jacobian=0))
-    )
+    if powers is None:
+        return None
+    return Units(powers, _multiples(bench, lambda value, move, size: value + move * size, jacobian=0))
 
 
 def _multiples(bench: Bench, change: Change, jacobian: int) -> tuple[float, ...] | None:

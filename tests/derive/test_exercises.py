@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import sympy as sp
+from sympy import stats as sympy_stats
 
 import symgen as sg
 from symgen.witness.claims import check_steps
@@ -128,3 +129,28 @@ def test_a_constant_slope_leads_to_the_closed_end():
     assert derivation.status == "closed" and derivation.compile().fit([2, 3], c=0.5).params["theta"] == 2
     with pytest.raises(ValueError, match="c < 1|1 > c"):
         derivation.compile().fit([2, 3], c=2)
+
+
+def test_a_closed_end_that_is_a_pole_gets_a_condition():
+    derivation = sg.mle(sg.Family(sp.exp(-x / a) / a, data={x: sg.NonNegative}, params={a: sg.NonNegative}))
+    assert len(derivation.conditions) == 1
+
+
+def test_a_reciprocal_function_compiles():
+    family = sg.Family(sp.sech(x - mu) / sp.pi, data={x: sg.Real}, params={mu: sg.Real})
+    assert sg.mle(family).compile().fit([1, 2, 3]).params["mu"] == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "remedy"),
+    [
+        ({"density": a * sp.Symbol("e") ** (-a * x)}, "sp.E"),
+        ({"density": sympy_stats.Exponential("X", 1)}, "from_stats"),
+        ({"params": {a**2: sg.Positive}}, "one symbol that stands for it"),
+        ({"known": {b: 2}}, r"fix\(b=2\)"),
+        ({"constraints": [a == 1]}, "Python's =="),
+    ],
+)
+def test_a_slip_in_a_declaration_gets_its_remedy(changes, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        sg.Family(**{"density": a * sp.exp(-a * x), "data": {x: sg.Positive}, "params": {a: sg.Positive}} | changes)

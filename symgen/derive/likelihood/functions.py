@@ -25,7 +25,7 @@ from symgen.solve.problem import lagrangian_of, score_of
 from symgen.teach.subject import subject_of
 
 
-class Questions:
+class Functions:
     def __init__(
         self, maximum: Maximum, multipliers: Mapping[Constraint, sp.Expr], compile_estimator: Callable[[], Estimator]
     ) -> None:
@@ -109,19 +109,7 @@ class Questions:
         if constraint in self._maximum.multipliers:
             value = self._maximum.multipliers[constraint]
         else:
-            objective, normals = (
-                self._maximum.recipe.objective,
-                {u: derivative(constraint.excess, u) for u in constraint.variables},
-            )
-
-            def summed(term: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
-                return sp.Add(
-                    *(over_all(term(u), set(free_indices(u)) - set(free_indices(constraint.excess))) for u in normals)
-                )
-
-            value = summed(lambda u: u**2 * normals[u] * score_of(objective, u, [])) / summed(
-                lambda u: (u * normals[u]) ** 2
-            )
+            value = _fitted_multiplier(self._maximum.recipe.objective, constraint)
         formula = Formula(self._model, self._compile(), [value])
 
         def multiplier(data: Any, /, *, values: Any = None, **named: Any) -> Any:
@@ -155,3 +143,14 @@ class Questions:
             return function(estimator.fit(data, weights=weights, categories=categories, values=others).params)
 
         return estimate
+
+
+def _fitted_multiplier(objective: sp.Expr, constraint: Constraint) -> sp.Expr:
+    """The least-squares solution of score = multiplier * normal. A parameter that sits at zero has no say."""
+    above = below = sp.S.Zero
+    for parameter in constraint.variables:
+        normal = derivative(constraint.excess, parameter)
+        indices = set(free_indices(parameter)) - set(free_indices(constraint.excess))
+        above += over_all(parameter**2 * normal * score_of(objective, parameter, []), indices)
+        below += over_all((parameter * normal) ** 2, indices)
+    return above / below

@@ -111,6 +111,12 @@ def _shorthands(write: Writer) -> Prose:
     return say(" We write {}.", listing(parts)) if parts else ()
 
 
+def _as_count(mean: Avg) -> Avg:
+    """The rows that are not of one kind are counted by those that are."""
+    is_rest = isinstance(mean.body, Holds) and isinstance(mean.body.args[0], sp.Ne)
+    return Avg(Holds(~mean.body.args[0])) if is_rest else mean
+
+
 def _sufficient_means(model: Model, objective: sp.Expr) -> list[sp.Expr] | None:
     terms = [term for term in sp.Add.make_args(objective) if holds(term, model.parameters)]
     if objective.has(Mat):
@@ -123,13 +129,8 @@ def _sufficient_means(model: Model, objective: sp.Expr) -> list[sp.Expr] | None:
     means = outermost(open_averages(sp.Add(*terms), model.parameters), Avg)
     if any(holds(mean, model.parameters) for mean in means):
         return None
-    # The rows that are not of one kind are counted with those that are.
-    means = [
-        Avg(Holds(~m.body.args[0])) if isinstance(m.body, Holds) and isinstance(m.body.args[0], sp.Ne) else m
-        for m in means
-    ]
     renamed = []
-    for mean in means:
+    for mean in map(_as_count, means):
         indices = sorted(free_indices(mean), key=lambda index: index.slot)
         renamed.append(mean.xreplace(dict(zip(indices, generic_indices(index.size for index in indices), strict=True))))
     return sorted(set(renamed), key=lambda mean: (len(str(mean)), str(mean)))

@@ -15,7 +15,7 @@ from symgen.algebra.spaces import Positive, Real, Space
 from symgen.algebra.tidy import multiplied_out, shortest, tidy
 from symgen.model.model import Constraint
 from symgen.model.steps import Evidence, Line, Prose, Step, line, listing, say
-from symgen.solve.move import Move, Need
+from symgen.solve.move import JointMove, Need
 from symgen.solve.problem import MAXIMUM, SOLUTION, Problem, lagrangian_of
 from symgen.solve.strategies.root import RootMove
 
@@ -23,18 +23,13 @@ _SPACES = {1: Positive, 0: Real, -1: Space(high=sp.S.Zero)}
 
 
 @dataclass(frozen=True)
-class LagrangeMove(Move):
+class LagrangeMove(JointMove):
     """If some values maximise the Lagrangian outright, and meet the constraint, they are the constrained maximum."""
 
     constraint: Constraint
     in_multiplier: Mapping[sp.Expr, sp.Expr]
     """Each parameter's best value for a given multiplier."""
     multiplier: sp.Expr
-    solved: Mapping[sp.Expr, sp.Expr]
-
-    @property
-    def values(self) -> Mapping[sp.Expr, sp.Expr]:
-        return self.solved
 
     @classmethod
     def find(cls, problem: Problem, parameter: sp.Expr) -> "LagrangeMove | None":
@@ -92,7 +87,7 @@ class LagrangeMove(Move):
             *(replace(need, margin=at_root(need.margin)) for need in needs if need.margin != sign * name),
         ]
         solved = {parameter: at_root(value) for parameter, value in values.items()}
-        return cls(problem, first, solved[first], tuple(needs), None, constraint, values, root, solved)
+        return cls(problem, first, solved[first], tuple(needs), None, solved, constraint, values, root)
 
     def solution(self) -> list[Step]:
         problem, write = self.problem, self.problem.write

@@ -1,20 +1,19 @@
 """In a full exponential family, the stationarity conditions set each statistic equal to its expected value."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import sympy as sp
 from sympy.polys.matrices import DomainMatrix
 
 from symgen.algebra.averages import is_inside
 from symgen.algebra.calculus import derivative
-from symgen.algebra.nodes import Avg, at, holds, outermost, size
+from symgen.algebra.nodes import Avg, holds, outermost, size
 from symgen.algebra.roots import Root, monotone_root
 from symgen.algebra.signs import MAX_SIZE
-from symgen.algebra.spaces import SIDES, Space
 from symgen.algebra.tidy import factored
 from symgen.model.steps import Evidence, Step, line, listing, say
-from symgen.solve.move import Move, Need
+from symgen.solve.move import FinalMove, Move, Need
 from symgen.solve.natural import natural_form
 from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
 
@@ -22,20 +21,11 @@ MAX_UNKNOWNS = 4
 
 
 @dataclass(frozen=True)
-class MomentMove(Move):
+class MomentMove(FinalMove):
     """No one derivative can be solved for its parameter, but the expected values give them in turn."""
 
     expected: Mapping[sp.Expr, sp.Expr]
     """By statistic."""
-    solved: Mapping[sp.Expr, sp.Expr]
-
-    @property
-    def values(self) -> Mapping[sp.Expr, sp.Expr]:
-        return self.solved
-
-    @property
-    def waits(self) -> bool:
-        return False
 
     @classmethod
     def find(cls, problem: Problem, parameter: sp.Expr) -> Move | None:
@@ -48,10 +38,7 @@ class MomentMove(Move):
             return None
         needs = tuple(Need(margin, u, side) for u, root in roots.items() for side, margin in root.needs.items())
         solved = {u: root.value for u, root in roots.items()}
-        return cls(problem, parameter, solved[parameter], needs, None, expected, solved)
-
-    def remaining(self) -> Problem:
-        return replace(self.problem, unknowns={}, named={**self.problem.named, **self.solved})
+        return cls(problem, parameter, solved[parameter], needs, None, solved, expected)
 
     def solution(self) -> list[Step]:
         problem, write = self.problem, self.problem.write
@@ -106,7 +93,7 @@ def _in_turn(problem: Problem, expected: Mapping[sp.Expr, sp.Expr]) -> dict[sp.E
         inside = [u for u in waiting if holds(value, [u])]
         if len(inside) != 1 or not (slope := problem.signs.of(derivative(value, inside[0]))):
             return None
-        space = _without_singular_ends(problem, inside[0])
+        space = problem.unknowns[inside[0]]
         if space.discrete or holds(sp.Tuple(space.low, space.high), waiting):
             return None
         root = monotone_root(slope * mean, sp.S(-slope), value, inside[0], space, problem.signs)
@@ -114,12 +101,3 @@ def _in_turn(problem: Problem, expected: Mapping[sp.Expr, sp.Expr]) -> dict[sp.E
             return None  # With one parameter held at an end, the others' equations would change.
         roots[inside[0]] = root
     return roots
-
-
-def _without_singular_ends(problem: Problem, parameter: sp.Expr) -> Space:
-    """A closed end at which the density is undefined, as at a correlation of one, is no candidate."""
-    space = problem.unknowns[parameter]
-    for side in SIDES:
-        if not space.is_open(side) and at(problem.objective, parameter, space.end(side)).has(sp.nan, sp.zoo):
-            space = space.with_end(side, space.end(side), True)
-    return space

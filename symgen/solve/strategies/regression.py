@@ -1,7 +1,6 @@
 """Parameters that act through one linear predictor, in which each row's log-density is concave."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import sympy as sp
 
@@ -17,13 +16,13 @@ from symgen.algebra.tidy import factored
 from symgen.model.recipe import Regression
 from symgen.model.steps import Evidence, Line, Prose, Step, line, listing, say
 from symgen.solve.implicit import equation_line
-from symgen.solve.move import Move
+from symgen.solve.move import FinalMove
 from symgen.solve.problem import MAXIMUM, SOLUTION, Problem
 from symgen.solve.strategies.design import Design
 
 
 @dataclass(frozen=True)
-class RegressionMove(Move):
+class RegressionMove(FinalMove):
     """Their best values are the same whatever the other parameters are, so they are settled first.
 
     Where the log-density is quadratic the normal equations give them. Otherwise they stand for themselves, and
@@ -32,15 +31,6 @@ class RegressionMove(Move):
 
     predictor: Predictor
     note: str
-    solved: Mapping[sp.Expr, sp.Expr]
-
-    @property
-    def values(self) -> Mapping[sp.Expr, sp.Expr]:
-        return self.solved
-
-    @property
-    def waits(self) -> bool:
-        return False
 
     @property
     def is_closed(self) -> bool:
@@ -68,11 +58,7 @@ class RegressionMove(Move):
         if is_quadratic and _is_simple(predictor):
             return None  # One at a time, they come out in the shape that textbooks have.
         solved = (_least_squares(predictor, problem) if is_quadratic else None) or {u: u for u in unknowns}
-        return cls(problem, parameter, solved[parameter], (), None, predictor, note, solved)
-
-    def remaining(self) -> Problem:
-        unknowns = {u: space for u, space in self.problem.unknowns.items() if u not in self.solved}
-        return replace(self.problem, unknowns=unknowns, named={**self.problem.named, **self.solved})
+        return cls(problem, parameter, solved[parameter], (), None, solved, predictor, note)
 
     def stage(self) -> Regression:
         """The other unknowns only scale the problem, so any value of theirs will do."""
