@@ -18,7 +18,8 @@ from symgen.algebra.plain import plain
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import SIDES, Space, lattice
 from symgen.algebra.tails import with_phi
-from symgen.model.family import Family
+from symgen.model.family import ROLES, Family
+from symgen.model.inner_products import with_inner_products
 from symgen.model.reading import variables_in
 from symgen.model.support import fold_support
 from symgen.model.translate import Translator, works_by_entry
@@ -100,7 +101,10 @@ class Model:
 
 
 def model_of(family: Family) -> Model:
-    variables, translate = _declare(family)
+    # A positive definite matrix is differentiated as a whole, so it cannot be taken entry by entry.
+    is_whole = any(space.definite for role in ROLES for space in getattr(family, role).values())
+    written = with_inner_products(family.expression) if is_whole else family.expression
+    variables, translate = _declare(family, works_by_entry(written, *family.constraints))
     data, params, given, known, sizes = (
         tuple(variables[name_of(key)] for key in role if role is not family.known or key not in family.sizes)
         for role in (family.data, family.params, family.given, family.known, family.sizes)
@@ -109,9 +113,7 @@ def model_of(family: Family) -> Model:
     constraints, data_constraints = _constraints(family, translate, data, params)
     signs = Signs({variable.symbol: variable.space for variable in variables.values()})
     vanishing = sp.S.Zero if family.density is not None else -sp.oo
-    formula, supports = fold_support(
-        with_phi(translate(family.expression)), vanishing, {v.symbol: v.space for v in data}, signs
-    )
+    formula, supports = fold_support(with_phi(translate(written)), vanishing, {v.symbol: v.space for v in data}, signs)
     data = tuple(replace(variable, space=supports[variable.symbol]) for variable in data)
     signs = _with_ordered_ends(signs.assuming(supports), data, params)
     log_density = expand_logs(formula, signs) if family.density is None else log_of(formula, signs)
@@ -130,7 +132,7 @@ def model_of(family: Family) -> Model:
     )  # fmt: skip
 
 
-def _declare(family: Family) -> tuple[dict[str, Variable], Translator]:
+def _declare(family: Family, by_entry: bool) -> tuple[dict[str, Variable], Translator]:
     variables = {
         size.name: Variable(size, sp.Symbol(size.name, positive=True), lattice(sp.S.One, sp.oo))
         for size in family.sizes
@@ -138,7 +140,6 @@ def _declare(family: Family) -> tuple[dict[str, Variable], Translator]:
     symbols = {name: variable.symbol for name, variable in variables.items()}
     categories: dict[str, sp.Expr] = {}
     translate = Translator(symbols, categories)
-    by_entry = works_by_entry(family.expression, *family.constraints)
     for public, space, observed in _in_order_of_need(family):
         name, shape = name_of(public), [translate(length) for length in family.shape_of(public)]
         if name in variables:

@@ -111,7 +111,7 @@ def test_an_equation_names_the_estimates_that_would_swamp_it():
 
 def test_a_number_inside_a_quadratic_form_has_a_closed_form():
     v, w, S = sp.MatrixSymbol("x", d, 1), sp.MatrixSymbol("w", d, 1), sp.MatrixSymbol("S", d, d)
-    density = sp.exp(-sp.Trace((v - theta * w).T * S.I * (v - theta * w)) / 2) / sp.sqrt(sp.det(2 * sp.pi * S))
+    density = sp.exp(-((v - theta * w).T * S.I * (v - theta * w))[0, 0] / 2) / sp.sqrt(sp.det(2 * sp.pi * S))
     family = sg.Family(density, data={v: sg.Real}, params={theta: sg.Real}, known={w: sg.Real, S: sg.PositiveDefinite})
     direction, covariance = np.array([1, 2]), np.array([[2, 1], [1, 3]])
     derivation, fit = fitted(family, PAIRS, w=direction, S=covariance)
