@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import copy, deepcopy
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -111,6 +112,8 @@ class Fits:
                 fits[k] = self[k]
             except SymgenError as error:
                 self.failures[k] = str(error)
+        for before, fit in pairwise(fits.values()):
+            fit.axes.require_same_columns(before.axes, "sample")
         kinds = [fit.axes.categories for fit in fits.values()]
         if any(not np.array_equal(own[length], kinds[0][length]) for own in kinds for length in own):
             # Entries line up only if every sample has the same labels.

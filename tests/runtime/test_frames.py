@@ -22,6 +22,8 @@ def test_chunks_must_agree_on_columns_and_kinds_of_label(compiled):
     vectors, labels = compiled("multivariate_normal"), compiled("categorical")
     with pytest.raises(ValueError, match="same order"):
         vectors.statistics(TABLE) + vectors.statistics(TABLE[["c", "b", "a"]])
+    with pytest.raises(ValueError, match="same order"):
+        vectors.fit_many([TABLE, TABLE[["c", "b", "a"]]])
     with pytest.raises(ValueError, match="mix numbers and text"):
         labels.statistics([1, 2]) + labels.statistics(["1", "a"])
 

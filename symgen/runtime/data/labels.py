@@ -61,6 +61,16 @@ class Axes:
             return self.categories[length].tolist()
         return self.columns.get(length, ("", None))[1] or range(count)
 
+    def require_same_columns(self, other: "Axes", noun: str) -> None:
+        """Entries are matched by position, so names that two data frames share must be in the same places."""
+        for length, (variable, names) in self.columns.items():
+            others = other.columns.get(length, (variable, None))[1]
+            if names and others and names != others and set(names) & set(others):
+                raise SymgenError(
+                    f"{variable} has the columns {names} in one {noun} and {others} in another. Give each the same "
+                    "columns, in the same order."
+                )
+
     def place(self, lengths: Sequence[str], place: Sequence[int]) -> str:
         return " and ".join(self.name(length, int(k)) for length, k in zip(lengths, place, strict=True))
 

@@ -30,13 +30,7 @@ class Statistics:
         kernels: Kernels = self.estimator.kernels
         if other.estimator.kernels.fingerprint != kernels.fingerprint:
             raise SymgenError("These statistics are for different families. Add only like to like.")
-        for length, (variable, names) in self.axes.columns.items():
-            others = other.axes.columns.get(length, (variable, None))[1]
-            if names and others and names != others and set(names) & set(others):
-                raise SymgenError(
-                    f"{variable} has the columns {names} in one chunk and {others} in another. Give every chunk the "
-                    "same columns, in the same order."
-                )
+        self.axes.require_same_columns(other.axes, "chunk")
         first, second = self._with_labels_of(other), other._with_labels_of(self)
         if not all(map(np.array_equal, first.constants, second.constants)):
             raise SymgenError("These statistics are for different known values or sizes. Add only like to like.")

@@ -110,6 +110,8 @@ class Divergence:
             labels[:1] * len(labels) == labels,
             "The two fits have different categories. Give both the same categories=.",
         )
+        for fit in fits[1:]:
+            fit.axes.require_same_columns(fits[0].axes, "fit")
         for member in members:
             own = {**member.params, **member.known} if any(member is fit for fit in fits) else member
             if not isinstance(own, Mapping):
