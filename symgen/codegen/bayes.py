@@ -30,6 +30,7 @@ from symgen.model.model import Variable
 from symgen.model.recipe import Assignment, Condition, Recipe
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.solve.bayes.inference import Inference
+from symgen.solve.bayes.marginals import Marginal, marginals_of
 from symgen.solve.bayes.updating import problem_of
 
 Written = tuple[dict[str, Body], dict[str, str]]
@@ -43,12 +44,19 @@ _PURPOSES = {
     "room": "How far inside each moving end of the support the nearest row is.",
     "feasible": "Where each parameter may lie, given the sample and the parameters before it.",
 }
+_QUANTILES = {
+    "gamma": "special.gammaincinv",
+    "beta": "special.betaincinv",
+    "normal": "special.ndtri",
+    "Student": "special.stdtrit",
+}
 _IMPROPER = (
     "The posterior is not a distribution{place}: that needs {margin}. Add data, or use a prior that integrates to "
     "one, on every parameter."
 )
 _NO_MODE = (
-    "No MAP estimate of {name} exists{place}: the posterior density has no single highest point unless {margin}. "
+    "No MAP estimate of {name} exists{place}: the posterior density has no single highest point in its space unless "
+    "{margin}. "
     "Use a stronger prior, add data, or take estimator.posterior(data).mean instead."
 )
 _NO_MEAN = (
@@ -219,6 +227,8 @@ class _BayesWriter:
         if inference.means:
             lines = self._closed_forms(model.params, inference.means, _NO_MEAN)
             found.append(Function("posterior_mean", f"axes, {later}", "The posterior mean of each parameter.", lines))
+        if marginals := marginals_of(inference.stages):
+            found.append(self._quantiles(marginals, later))
         if inference.log_predictive is not None:
             purpose = "The log-density of each new row, with the parameters integrated out."
             formula("log_predictive", self._joined(model.columns, later), purpose, inference.log_predictive)
@@ -228,6 +238,20 @@ class _BayesWriter:
             purpose = "The log of the prior's own integral."
             found.append(Function("log_prior_mass", self._joined("axes", self._constants), purpose, lines))
         return found
+
+    def _quantiles(self, marginals: Mapping[sp.Expr, Marginal], constants: str) -> Function:
+        body, level = self._body(), self._names.fresh("level")
+        for parameter, marginal in marginals.items():
+            shapes = body.sources(*marginal.shapes, axes=[free_indices(parameter)] * len(marginal.shapes))
+            standard = self._names[marginal.standard]
+            body.say(f"{standard} = ", f"{_QUANTILES[marginal.law]}({', '.join([*shapes, level])})")
+            if marginal.spread is None:
+                body.assign(parameter, marginal.value)
+            else:
+                centre, spread = body.sources(marginal.value, marginal.spread)
+                body.say(f"{self._names[parameter]} = ", f"{centre} + {standard} * np.sqrt(np.diag({spread}))")
+        body.say("return ", tuple_of([self._names[parameter] for parameter in self._model.parameters]))
+        return Function("quantiles", f"{level}, {constants}", "Of each parameter's own posterior.", body.lines)
 
     def _closed_forms(
         self, variables: Sequence[Variable], results: Mapping[sp.Expr, Result], refusal: str

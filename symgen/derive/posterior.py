@@ -10,7 +10,8 @@ from symgen.algebra.exponentials import exponentiated
 from symgen.codegen.bayes import CompiledBayes, bayes_module
 from symgen.codegen.bundle import kernel_source
 from symgen.derive.bayes.claims import claims_of
-from symgen.derive.bayes.fitted import posterior_blocks
+from symgen.derive.bayes.display import with_means_apart
+from symgen.derive.bayes.fitted import PosteriorBlocks
 from symgen.derive.bayes.functions import result_function
 from symgen.derive.bayes.results import Results
 from symgen.derive.bayes.rule import posterior_steps, prior_steps, sample_steps
@@ -110,7 +111,8 @@ class Bayes(Derivation):
     def estimates(self) -> ByName[sp.Expr]:
         """The MAP estimates."""
         hats = self.write.model.parameters
-        return self._by_parameter({p: self.write.mean(value, hats) for p, value in self.inference.estimates.items()})
+        estimates = self.inference.estimates
+        return self._by_parameter({p: self.write.mean(with_means_apart(value), hats) for p, value in estimates.items()})
 
     @cached_property
     def equations(self) -> ByName[sp.Eq]:
@@ -175,7 +177,7 @@ class Bayes(Derivation):
         return estimator
 
     def _spelt_out(self, expr: sp.Expr) -> sp.Expr:
-        return in_full(self.write.mean(self.inference.spelt_out(expr)))
+        return in_full(self.write.mean(with_means_apart(self.inference.spelt_out(expr))))
 
     def _by_parameter(self, results: Mapping[sp.Expr, Any]) -> ByName[Any]:
         return ByName({v.public: in_full(results[v.symbol]) for v in self.write.model.params if v.symbol in results})
@@ -197,7 +199,7 @@ class Bayes(Derivation):
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
-        return posterior_blocks(self._written, self.compile(), data, values, arguments)
+        return PosteriorBlocks(self._written, self.compile(), data, values, arguments).blocks()
 
 
 def _check_prior(prior: Family) -> None:

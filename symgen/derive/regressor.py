@@ -200,4 +200,4 @@ class ConditionalMean(Derivation):
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
         fit = self.compile().fit(data, values=values, **arguments)
-        return data_blocks(self._write, fit, data, self._sheet.risk)
+        return data_blocks(self.family, self._write, fit, data, self._sheet.risk)

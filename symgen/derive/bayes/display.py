@@ -9,7 +9,7 @@ from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.integrand import Margin
 from symgen.algebra.logs import gather_logs
 from symgen.algebra.matrices import Mat, is_matrix
-from symgen.algebra.nodes import holds
+from symgen.algebra.nodes import bottom_up, holds
 from symgen.derive.bayes.results import in_order
 from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
 from symgen.model.writer import Writer
@@ -57,9 +57,18 @@ def _is_in_halves(total: sp.Expr) -> bool:
 def in_sums(write: Writer, value: sp.Expr) -> sp.Expr:
     """With a bar only where the mean also stands inside a square, or is a vector's."""
     squares = any(power.base.is_Add and power.exp == 2 for power in value.atoms(sp.Pow))
-    return write.mean(
-        opened_but_squares(value) if value.is_Add and value.is_commutative else value, bars=squares or value.has(Mat)
-    )
+    return write.mean(with_means_apart(value), bars=squares or value.has(Mat))
+
+
+def with_means_apart(value: sp.Expr) -> sp.Expr:
+    """n (1 - mean) as n - n mean, which is written with a sum. Fractions stay whole."""
+
+    def rule(node: sp.Expr) -> sp.Expr:
+        if not (node.is_Add and node.is_commutative):
+            return node
+        return sp.Add(*(term if sp.denom(term).is_Add else opened_but_squares(term) for term in node.args))
+
+    return bottom_up(value, rule)
 
 
 def integral_over(write: Writer, body: sp.Expr) -> sp.Expr:

@@ -8,73 +8,124 @@ import numpy as np
 import sympy as sp
 
 from symgen.derive.bayes.results import Results
-from symgen.derive.likelihood.fitted import fitted_blocks
-from symgen.derive.likelihood.plots import FIT
+from symgen.derive.information.plots import axis_name
+from symgen.derive.likelihood.plots import FIT, fit_plots
+from symgen.derive.tables import entry_rows, sample_facts
 from symgen.model.sheet import Plot, Series, Table
-from symgen.model.steps import Prose, Step, say
-from symgen.model.written import Between
+from symgen.model.steps import Step, as_number, line, say
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError
 
 _POINTS = 300
+_LEAST_HEIGHT = 0.01
+"""A long tail is drawn until it falls to this share of the density's height."""
 
 
-def posterior_blocks(
-    results: Results, estimator: BayesEstimator, data: Any, values: Mapping[str, Any], options: Mapping[str, Any]
-) -> list[Step | Table | Plot]:
-    write, weights, categories = results.write, options.get("weights"), options.get("categories")
-    facts, table, *plots = fitted_blocks(write, estimator, data, weights, categories, values)
-    posterior = estimator.posterior(data, values=values, **options)
-    rows: list[tuple[Prose, Prose]] = []
-    with suppress(SymgenError):  # The steps above say why a result does not exist.
-        numbers = {name: later for name, later in results.updated.items() if later.is_Symbol}
-        rows += [
-            ((write.plain(later),), (_number(posterior.hyperparameters[name]),)) for name, later in numbers.items()
-        ]
-    scalars = [parameter for parameter in write.model.parameters if parameter.is_Symbol]
-    with suppress(SymgenError):
-        rows += [((results.expected(p),), (_number(posterior.mean[p.name]),)) for p in scalars]
-    with suppress(SymgenError):
-        ends = posterior.interval() if scalars else {}
-        for parameter in scalars:
-            name = say("95% credible interval for {}", write.plain(parameter))
-            rows.append((name, (Between(*map(_number, ends[parameter.name])),)))
-    with suppress(SymgenError):
-        rows.append(((sp.log(results.evidence),), (_number(posterior.log_evidence),)))
-    if scalars == list(write.model.parameters) and len(scalars) == 1:
+class PosteriorBlocks:
+    """A result that does not exist for these data is left out. The steps above say when that is."""
+
+    def __init__(
+        self,
+        results: Results,
+        estimator: BayesEstimator,
+        data: Any,
+        values: Mapping[str, Any],
+        options: Mapping[str, Any],
+    ) -> None:
+        self._results, self._write, self._estimator = results, results.write, estimator
+        self._data, self._values, self._options = data, values, options
+        self._posterior = estimator.posterior(data, values=values, **options)
+        self._sample = read(estimator.kernels, data, options.get("weights"), values, (), options.get("categories"))
+        self._fit = None
+        try:
+            self._fit = estimator.fit(data, values=values, **options)
+        except SymgenError as refusal:
+            try:
+                _ = self._posterior.log_integral
+            except SymgenError:
+                raise refusal from None
+
+    def blocks(self) -> list[Step | Table | Plot]:
+        n, weighted = self._posterior.n, self._options.get("weights") is not None
+        facts = Step(FIT, "data", sample_facts(self._write, n, self._sample.constants, weighted))
+        return [facts, *self._constants(), *self._parameters(), *self._remarks(), *self._plots()]
+
+    def _constants(self) -> list[Table]:
+        """Matrices are left to the code."""
+        update, rows = self._results.inference.update, []
         with suppress(SymgenError):
-            plots = [_prior_and_posterior(results, estimator, posterior, data, values, options)]
-    return [facts, table, *[Table(FIT, (("Posterior",), ("Value",)), tuple(rows))] * bool(rows), *plots]
+            for name, variable in zip(self._results.updated, update.values if update else (), strict=True):
+                if len(variable.shape) < 2:
+                    value = self._posterior.hyperparameters[name]
+                    rows += entry_rows(variable.name, variable, [value], self._sample.axes)
+        return [Table(FIT, (("Posterior's constant",), ("Value",)), tuple(rows))] * bool(rows)
 
+    def _parameters(self) -> list[Table]:
+        columns: dict[str, Mapping[str, Any]] = {"MAP estimate": self._fit.params} if self._fit else {}
+        with suppress(SymgenError):
+            columns["Posterior mean"] = self._posterior.mean
+        # By quadrature, an array's intervals take too long for a sheet.
+        if self._estimator.kernels.quantiles or not any(variable.shape for variable in self._write.model.params):
+            with suppress(SymgenError):
+                columns["95% credible interval"] = self._posterior.interval(0.95)
+        rows = [
+            row
+            for variable in (self._write.model.params if columns else ())
+            for row in entry_rows(
+                variable.name, variable, [column[variable.name] for column in columns.values()], self._sample.axes
+            )
+        ]
+        return [Table(FIT, tuple((title,) for title in ("Parameter", *columns)), tuple(rows))] * bool(rows)
 
-def _prior_and_posterior(
-    results: Results,
-    estimator: BayesEstimator,
-    posterior: Any,
-    data: Any,
-    values: Mapping[str, Any],
-    options: Mapping[str, Any],
-) -> Plot:
-    kernels, (variable,) = estimator.kernels, results.write.model.params
-    constants = read(kernels, data, options.get("weights"), values, (), options.get("categories")).constants
-    (low, high), space = posterior.interval(0.99)[variable.name], kernels.spaces(np.nan, *constants)[0]
-    if not space.circular:
-        low, high = max(low - 0.6 * (high - low), space.low), min(high + 0.6 * (high - low), space.high)
-    points = np.linspace(low, high, _POINTS + 2)[1:-1]
-    log_priors = np.array([estimator.log_prior([point], constants) for point in points])
-    logs = np.array([estimator.log_likelihood(data, values={**values, variable.name: p}, **options) for p in points])
-    likelihood = np.exp(logs - logs.max())
-    series = [
-        Series("line", "posterior", list(points), list(np.exp(logs + log_priors - posterior.log_integral))),
-        Series("line", "likelihood, scaled", list(points), list(likelihood / np.trapezoid(likelihood, points))),
-    ]
-    with suppress(SymgenError):
-        log_mass = posterior.log_integral - posterior.log_evidence
-        series.append(Series("line", "prior", list(points), list(np.exp(log_priors - log_mass))))
-    caption = say("What the data make of the prior for {}.", results.write.plain(variable.symbol))
-    return Plot(FIT, caption, sp.pretty(sp.Symbol(variable.name), use_unicode=True), "density", tuple(series))
+    def _remarks(self) -> list[Step]:
+        words = () if self._fit else say("These data give no MAP estimate. ")
+        with suppress(SymgenError):
+            evidence = line(sp.log(self._results.evidence), "=", as_number(self._posterior.log_evidence))
+            words += say("The evidence has {}.", evidence)
+        return [Step(FIT, "evidence", words)] * bool(words)
 
+    def _plots(self) -> list[Plot]:
+        model = self._write.model
+        if len(model.params) == 1 and not model.params[0].shape:
+            with suppress(SymgenError):
+                return [self._prior_and_posterior()]
+        label = str(getattr(self._data, "name", None) or model.data[0].name)
+        return fit_plots(model, self._fit, self._sample, label) if self._fit else []
 
-def _number(value: float) -> sp.Expr:
-    return sp.Integer(int(value)) if value % 1 == 0 and abs(value) < 1e9 else sp.Float(value)
+    def _prior_and_posterior(self) -> Plot:
+        posterior, (variable,) = self._posterior, self._write.model.params
+        points = self._points()
+        log_priors, log_likelihoods = self._heights(points)
+        likelihood = np.exp(log_likelihoods - log_likelihoods.max())
+        curves = {
+            "posterior": np.exp(log_likelihoods + log_priors - posterior.log_integral),
+            "likelihood, scaled": likelihood / np.trapezoid(likelihood, points),
+        }
+        with suppress(SymgenError):
+            curves["prior"] = np.exp(log_priors - (posterior.log_integral - posterior.log_evidence))
+        series = tuple(Series("line", name, points.tolist(), heights.tolist()) for name, heights in curves.items())
+        caption = say("What the data make of the prior for {}.", self._write.plain(variable.symbol))
+        return Plot(FIT, caption, axis_name(self._write, variable.name), "density", series)
+
+    def _points(self) -> np.ndarray:
+        """Where the posterior can be seen, and some way to either side."""
+        (ends,), space = self._posterior.interval(0.99).values(), self._estimator.kernels.spaces
+        points = np.linspace(*ends, _POINTS)
+        heights = np.add(*self._heights(points))
+        seen = np.flatnonzero(heights >= heights[1:].max() + np.log(_LEAST_HEIGHT))
+        low, high, allowed = points[seen[0]], points[seen[-1]], space(np.nan, *self._sample.constants)[0]
+        if not allowed.circular:
+            margin = 0.6 * (high - low)
+            low, high = max(low - margin, allowed.low), min(high + margin, allowed.high)
+        return np.linspace(low, high, _POINTS + 2)[1:-1]
+
+    def _heights(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The logarithms of the prior and of the likelihood."""
+        estimator, name = self._estimator, self._write.model.params[0].name
+        priors = [estimator.log_prior([point], self._sample.constants) for point in points]
+        likelihoods = [
+            estimator.log_likelihood(self._data, values={**self._values, name: point}, **self._options)
+            for point in points
+        ]
+        return np.array(priors), np.array(likelihoods)

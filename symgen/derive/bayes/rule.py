@@ -38,7 +38,8 @@ def prior_steps(results: Results, found: bool, imagined: Mapping[str, sp.Expr]) 
     else:
         reason, lines = _imagining(results, imagined) if imagined else ("We take the prior",), (_as_declared(results),)
     covered = tuple(variable for variable in joint.model.params if variable not in joint.flat)
-    where = say("for {}.", ranges_of(write, covered, ()))
+    constraints = tuple(c for c in joint.model.constraints if holds(c.excess, [v.symbol for v in covered]))
+    where = say("for {}.", ranges_of(write, covered, constraints))
     if joint.hyperparameters:
         plural = "s are" if joint.hyperparameters[1:] or joint.hyperparameters[0].indices else " is"
         where += say(f" The hyperparameter{plural} {{}}.", ranges_of(write, joint.hyperparameters, ()))
@@ -67,6 +68,9 @@ def _imagining(results: Results, imagined: Mapping[str, sp.Expr]) -> Prose:
     write, joint = results.write, results.inference.joint
     own = {variable.name: variable.symbol for variable in joint.hyperparameters}
     count, *others = imagined
+    if imagined[count] != 1:
+        extremes = listing([write.mean(statistic) for statistic in imagined.values()])
+        return say("The likelihood only cuts the parameters off, by {}. So does the conjugate prior", extremes)
     pairs = [say("{} in place of {}", write.plain(own[name]), write.mean(imagined[name], bars=True)) for name in others]
     has_jacobian = holds(substituted(joint.log_prior, {own[count]: sp.S.Zero}), joint.model.parameters)
     return say(
@@ -118,8 +122,9 @@ def posterior_steps(results: Results) -> list[Step]:
     if size(product) <= MAX_PRODUCT:
         lines.append(line(None, "proportional", product_form(write, product, parameters)))
     kernel = moving_part(results.log_posterior_density or results.later(joint.log_prior), parameters)[0]
-    note = "complete the square" if any(stage.NAME == "Gaussian" for stage in inference.stages) else ()
-    lines.append(line(None, "proportional", product_form(write, kernel, parameters), note=note))
+    notes = [_cut(write, stage) for stage in inference.stages if stage.NAME == "power"]
+    notes += [say("complete the square")] * any(stage.NAME == "Gaussian" for stage in inference.stages)
+    lines.append(line(None, "proportional", product_form(write, kernel, parameters), note=listing(notes)))
     update = (line(write.plain(name), "=", in_sums(write, value)) for name, value in inference.definitions.items())
     words = "This is the prior again, with the hyperparameters" if inference.update.replaces else "Here"
     return [

@@ -60,7 +60,7 @@ def map_steps(results: Results) -> list[Step]:
         )
     lines = _closed_forms(results, inference.modes, [write.hat(parameter) for parameter in inference.modes])
     margins = (margin for mode in inference.modes.values() for margin in mode.margins)
-    words = "This needs {}. Otherwise the density is unbounded or flat, and has no single highest point."
+    words = "This needs {}. Otherwise the density is flat, or keeps rising towards an end without reaching a peak."
     penalised = [step for stage in inference.stages for step in _as_ridge(results, stage)]
     return [*steps, result_step(MAP, "result", "So", lines), *penalised, *condition_steps(write, MAP, words, margins)]
 
@@ -167,6 +167,8 @@ def _without_closed_form(results: Results) -> Prose:
     if joint.unweighted:
         names = listing([results.write.whole(variable.symbol) for variable in joint.unweighted])
         return say("A prior that is flat in {} cannot be scaled to integrate to one, so there is no evidence.", names)
+    if results.inference.is_improper:
+        return ("The prior's own integral is infinite, so it cannot be scaled, and there is no evidence.",)
     words = "" if joint.proper else "It exists only if the prior can be scaled to integrate to one. "
     what = "it" if results.inference.stages else "it, the posterior mean and the predictive density"
     if joint.model.constraints or len(params) > MOST_INTEGRATED or any(v.space.definite for v in params):

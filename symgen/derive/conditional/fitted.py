@@ -6,30 +6,31 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symgen.derive.likelihood.fitted import MAX_ROWS
+from symgen.derive.information.plots import axis_name
 from symgen.derive.likelihood.plots import FIT
+from symgen.derive.tables import entry_rows
+from symgen.model.family import Family
+from symgen.model.model import model_of
 from symgen.model.sheet import Plot, Series, Table
-from symgen.model.steps import Prose, Step, line, say
+from symgen.model.steps import Step, as_number, line, say
 from symgen.model.writer import Writer
 from symgen.runtime.conditional.fit import RegressorFit
 from symgen.runtime.data.inputs import split_columns
+from symgen.runtime.data.labels import Axes
 from symgen.runtime.errors import SymgenError
 
 MAX_POINTS = 500
 
 
-def data_blocks(write: Writer, fit: RegressorFit, data: Any, risk: sp.Symbol) -> list[Step | Table | Plot]:
-    rows: list[tuple[Prose, Prose]] = []
-    for name, value in fit.params.items():
-        hat = write.names.marked(name, "hat")
-        for place, entry in np.ndenumerate(value):
-            shown = sp.IndexedBase(hat)[*(k + 1 for k in place)] if place else sp.Symbol(hat)
-            rows.append(((shown,), (sp.Float(entry),)))
-    if len(rows) > MAX_ROWS:
-        rows[MAX_ROWS:] = [((f"and {len(rows) - MAX_ROWS} more entries",), ())]
+def data_blocks(
+    joint: Family, write: Writer, fit: RegressorFit, data: Any, risk: sp.Symbol
+) -> list[Step | Table | Plot]:
+    rows, axes = [], fit.joint.axes if fit.joint and not fit.places else Axes()
+    for variable in model_of(joint).params:
+        rows += entry_rows(write.names.marked(variable.name, "hat"), variable, [fit.params[variable.name]], axes)
     with suppress(SymgenError):
-        rows.append((say("Risk {}", risk), (sp.Float(fit.risk),)))
-    size = line(write.n, "=", sp.Integer(int(fit.n)) if fit.n % 1 == 0 else sp.Float(fit.n))
+        rows.append((say("Risk {}", risk), (as_number(fit.risk),)))
+    size = line(write.n, "=", as_number(fit.n))
     words = (
         "Plug in the maximum-likelihood estimates from {} rows:" if fit.params else "With {} rows, and nothing to fit:"
     )
@@ -59,4 +60,4 @@ def _curve(write: Writer, fit: RegressorFit, data: Any) -> list[Plot]:
     caption = say(
         "The data, and the conditional mean of {} given {}.", *(write.plain(v.symbol) for v in (target, rest))
     )
-    return [Plot(FIT, caption, rest.name, target.name, series)]
+    return [Plot(FIT, caption, axis_name(write, rest.name), axis_name(write, target.name), series)]

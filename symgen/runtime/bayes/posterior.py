@@ -45,6 +45,8 @@ class BayesKernels(Kernels):
     mode: Callable[..., Sequence[Any]] | None = None
     """This and the next take the axes, the constants and the posterior's constants."""
     posterior_mean: Callable[..., Sequence[Any]] | None = None
+    quantiles: Callable[..., Sequence[Any]] | None = None
+    """Of each parameter, at a level or at one minus it: from the level, the constants and the posterior's constants."""
     log_predictive: Callable[..., Any] | None = None
     """From the columns, the constants and the posterior's constants."""
     log_prior_mass: Callable[..., Sequence[Any]] | None = None
@@ -67,6 +69,11 @@ class Posterior:
         except SymgenError:
             constants = f"of {listed(self._kernels.params)}"
         return f"<Posterior {constants}>"
+
+    @property
+    def n(self) -> float:
+        """The number of rows, or their total weight."""
+        return self._totals.n
 
     @property
     def hyperparameters(self) -> ByName[Any]:
@@ -126,8 +133,9 @@ class Posterior:
     def interval(self, level: float = 0.95) -> ByName[tuple[Any, Any]]:
         """The credible interval with equal tails, for each parameter."""
         require(0 < level < 1, f"The level is {level!r}, and must lie between 0 and 1. For 95%, pass 0.95.")
-        lows, highs = (map(_as_result, self._weighing.quantiles(p)) for p in ((1 - level) / 2, (1 + level) / 2))
-        return ByName(zip(self._kernels.params, zip(lows, highs, strict=True), strict=True))
+        pairs = zip(self._quantiles((1 - level) / 2), self._quantiles((1 + level) / 2), strict=True)
+        ends = [(_as_result(np.minimum(*pair)), _as_result(np.maximum(*pair))) for pair in pairs]
+        return ByName(zip(self._kernels.params, ends, strict=True))
 
     @np.errstate(all="ignore")
     def log_predictive(self, data: Any, /, *, values: Mapping[Any, Any] | None = None, **given: Any) -> np.ndarray:
@@ -138,7 +146,7 @@ class Posterior:
         if fixed := [name for name in given if name in known]:
             raise SymgenError(f"{listed(fixed)} was set with the data, and cannot change. Pass only covariates.")
         require(data is not None, "The data is None. Pass a list or an array of observations.")
-        sample = read(kernels, data, None, known | given, (), totals.axes.categories or None)
+        sample = read(kernels, data, None, known | given, (), totals.axes)
         result = np.empty(len(sample.rows))
         for block in sample.rows.blocks():
             inside, columns = _possible(kernels, sample, block), block.columns
@@ -159,6 +167,11 @@ class Posterior:
     @property
     def _kernels(self) -> BayesKernels:
         return self._totals.estimator.kernels
+
+    def _quantiles(self, level: float) -> Sequence[Any]:
+        if self._kernels.quantiles:
+            return self._kernels.quantiles(level, *self._totals.constants, *self._sound_constants())
+        return self._weighing.quantiles(level)
 
     def _rows(self) -> Any:
         return self._held and self._held.checked()

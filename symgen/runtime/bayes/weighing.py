@@ -17,6 +17,8 @@ from symgen.runtime.laws.cubature import MOST_INTEGRATED, Cloud, cloud_of, cut_e
 
 _CELLS_AT_ONCE = 2**19
 """Rows times points, in one evaluation."""
+_TAIL_TOLERANCE = 1e-6
+"""The relative error in a tail's mass at which the search for a quantile stops."""
 
 
 class _Chunk:
@@ -114,10 +116,10 @@ class Weighing:
             return found
 
         count = sum(len(chunk.rows or ()) for chunk in chunks)
-        most = 400_000 if self._batched else 60_000
-        start = self._start
+        most, start = 400_000 if self._batched else 60_000, self._start
         if cut:
             (k, side, end), cloud = cut, self._cloud
+            most //= 4 if len(start) == 2 else 1  # A quantile takes many of these, and needs fewer digits.
             start = cloud.points[:, np.argmax(np.where(side * (end - cloud.points[k]) > 0, cloud.log_masses, -np.inf))]
         within = cut_ends(ends, *cut) if cut else ends
         return cloud_of(lambda points: self._each(log_density, points, count), within, start, most)
@@ -132,7 +134,8 @@ class Weighing:
 
         def excess(end: float) -> float:
             found = self._integrated([self._sample], (k, side, end)).log_total(tolerance=1e-3)
-            return _settled(found, "the posterior's tail") - total - np.log(tail)
+            gap = _settled(found, "the posterior's tail") - total - np.log(tail)
+            return gap if abs(gap) > _TAIL_TOLERANCE else 0.0
 
         try:
             return float(optimize.brentq(excess, *bracket, xtol=1e-9 * np.ptp(bracket) + 1e-300))

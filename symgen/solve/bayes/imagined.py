@@ -60,7 +60,9 @@ def by_imagined_sample(bench: Bench, objective: sp.Expr) -> Conjugate:
     log_jacobian = _log_jacobian(model)
     kernel += 0 if outweighs_data(log_jacobian, bench) else log_jacobian
     prior = made.family(kernel, spaces, False, "Conjugate prior")
-    return Conjugate(prior, {count.name: sp.S.One} | {name.name: statistic for statistic, name in imagined.items()})
+    # A likelihood that only cuts the parameters off is the same for any number of rows.
+    meanings = {count.name: sp.S.One} if holds(kernel, [count]) else {}
+    return Conjugate(prior, meanings | {name.name: statistic for statistic, name in imagined.items()})
 
 
 def _log_jacobian(model: Model) -> sp.Expr:
@@ -102,7 +104,7 @@ def pooled_update(joint: Joint, imagined: Mapping[str, sp.Expr], taken: set[str]
         statistic = statistic.xreplace({s: symbols.get(s.name, s) for s in statistic.atoms(sp.Symbol)})
         wish = later_name(name, joint.n.name, (taken | {variable.name for variable in values}).__contains__)
         replaces[before] = after = constant_like(wish, before.symbol, before.indices, before.space)
-        if before == count:
+        if statistic == 1:
             values[after] = count.symbol + joint.n
         elif statistic in limits:
             values[after] = (sp.Min if limits[statistic] > 0 else sp.Max)(before.symbol, statistic, evaluate=False)

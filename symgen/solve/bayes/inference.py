@@ -69,6 +69,15 @@ class Inference:
         # A factor such as nu_n - nu - n is zero.
         return sp.Add(*(t for t in terms if all(self.spelt_out(f) != 0 for f in sp.Mul.make_args(t) if f.is_Add)))
 
+    @property
+    def is_improper(self) -> bool:
+        """Whether the prior's own integral is proved to diverge."""
+        model = self.joint.model
+        spaces = {variable.symbol: variable.space for variable in model.params}
+        priors = (stage.like(self.joint.log_prior, spaces[stage.variable]) for stage in self.stages)
+        margins = [margin.value for prior in priors if prior for margin in prior.margins]
+        return any(margin.is_commutative and model.signs.of(margin) in (0, -1) for margin in margins)
+
     def spelt_out(self, expr: sp.Expr) -> sp.Expr:
         """With what the posterior's constants stand for."""
         for name, value in reversed(self.definitions.items()):

@@ -1,0 +1,57 @@
+"""The numbers at the end of a sheet: what was given, and a row for each entry of a parameter."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.model.model import Variable
+from symgen.model.steps import Prose, as_number, line, listing, say
+from symgen.model.writer import Writer
+from symgen.model.written import Between
+from symgen.runtime.data.labels import Axes
+
+MAX_ROWS = 30
+
+Place = tuple[int, ...]
+
+
+def sample_facts(write: Writer, n: float, constants: Sequence[Any], weighted: bool) -> Prose:
+    """The sample size, and the known constants that are numbers."""
+    size = say("{}{}", line(write.n, "=", as_number(n)), " (the total weight)" * weighted)
+    pairs = zip(write.model.known + write.model.sizes, constants, strict=True)
+    numbers = [line(write.plain(v.symbol), "=", as_number(value)) for v, value in pairs if not v.shape]
+    return say("With {}:", listing([size, *numbers]))
+
+
+def places_of(variable: Variable, value: Any) -> list[Place]:
+    """Of a symmetric matrix, the upper triangle."""
+    return [place for place in np.ndindex(np.shape(value)) if not (variable.space.definite and place[0] > place[1])]
+
+
+def entry_name(name: str, place: Place) -> sp.Expr:
+    """Numbered from 1, as on the rest of the sheet."""
+    return sp.IndexedBase(name)[*(k + 1 for k in place)] if place else sp.Symbol(name)
+
+
+def entry_rows(name: str, variable: Variable, columns: Sequence[Any], axes: Axes) -> list[tuple[Prose, ...]]:
+    """A column has the variable's shape, or is a tuple of two such, for intervals. Labels stand beside the names."""
+    first = columns[0][0] if isinstance(columns[0], tuple) else columns[0]
+    lengths = [str(length) for length in variable.shape]
+    is_labelled = any(length in axes.categories or axes.columns.get(length, ("", None))[1] for length in lengths)
+    labels = [axes.labels(length, count) for length, count in zip(lengths, np.shape(first), strict=False)]
+    places, rows = places_of(variable, first), []
+    for place in places[:MAX_ROWS]:
+        words = ", ".join(str(axis[k]) for axis, k in zip(labels, place, strict=False))
+        title = say("{} ({})", entry_name(name, place), words) if is_labelled else (entry_name(name, place),)
+        rows.append((title, *(_cell(column, place) for column in columns)))
+    rest = ((f"and {len(places) - MAX_ROWS} more entries",), *[()] * len(columns))
+    return rows + [rest] * (len(places) > MAX_ROWS)
+
+
+def _cell(column: Any, place: Place) -> Prose:
+    numbers = [float(np.asarray(part)[place]) for part in (column if isinstance(column, tuple) else [column])]
+    if np.isnan(numbers).any():
+        return ("none",)
+    return (Between(*map(as_number, numbers)) if numbers[1:] else as_number(numbers[0]),)
