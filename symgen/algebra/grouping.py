@@ -8,7 +8,8 @@ from sympy.simplify.fu import TR10i
 
 from symgen.algebra.indexed import Entry, Index, Over, bind, fresh_index
 from symgen.algebra.matrices import Tr
-from symgen.algebra.nodes import outermost, size
+from symgen.algebra.nodes import bottom_up, outermost, size
+from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import multiplied_out
 
 Tidy = Callable[[sp.Expr], sp.Expr]
@@ -41,6 +42,37 @@ def grouped(expr: sp.Expr, tidy: Tidy, twins: Twins, ratios: bool = True) -> sp.
         )
         total += scale * bind(Over, inside, index)
     return total + _by_function(sp.Add(*outside), tidy, twins, ratios)
+
+
+def with_upright_logs(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    """-(1 - p) log(1 - p) for (p - 1) log(1 - p), and a ratio turned over where that saves a minus sign."""
+
+    def rule(node: sp.Expr) -> sp.Expr:
+        logs, others = sp.sift(sp.Mul.make_args(node), lambda factor: isinstance(factor, sp.log), binary=True)
+        if len(logs) != 1 or not any(factor.is_Add for factor in others):
+            return node
+        inside, factors = (
+            sp.Mul(*_primitive_factors(logs[0].args[0], signs)),
+            _primitive_factors(sp.Mul(*others), signs),
+        )
+        if factors[0] < 0 and all(part.free_symbols for part in sp.fraction(inside)):
+            inside, factors[0] = 1 / inside, -factors[0]
+        return sp.Mul(*factors, sp.log(inside, evaluate=False))
+
+    return bottom_up(expr, rule)
+
+
+def _primitive_factors(product: sp.Expr, signs: Signs) -> list[sp.Expr]:
+    """A number, and then the other factors, each bracket positive and with whole coefficients."""
+    number, rest = product.as_coeff_Mul()
+    factors = []
+    for base, power in (factor.as_base_exp() for factor in sp.Mul.make_args(rest)):
+        if base.is_Add and power.is_Integer:
+            content, base = base.primitive()
+            sign = signs.of(base) or 1
+            number, base = number * (sign * content) ** power, sign * base
+        factors.append(base**power)
+    return [number, *factors]
 
 
 def _by_function(expr: sp.Expr, tidy: Tidy, twins: Twins, ratios: bool) -> sp.Expr:

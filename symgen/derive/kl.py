@@ -7,10 +7,11 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.algebra.grouping import grouped
+from symgen.algebra.grouping import grouped, with_upright_logs
 from symgen.algebra.indexed import looked_up
 from symgen.algebra.matrices import normal
 from symgen.algebra.nodes import symbol_of
+from symgen.algebra.simplifying import simplified
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.divergence import CompiledDivergence, divergence_module
 from symgen.derive.derivation import Derivation
@@ -26,7 +27,6 @@ from symgen.model.writer import Writer, in_full
 from symgen.model.written import Call, Divergence, Expected
 from symgen.runtime.errors import SymgenError
 from symgen.solve.expect.expectations import Expectations, Mean
-from symgen.solve.expect.law import simplified
 from symgen.witness.bench import Bench
 from symgen.witness.divergence import check_divergence
 from symgen.witness.family import check_family
@@ -113,7 +113,8 @@ class RelativeEntropy(Derivation):
 
     def _grouped(self, expr: sp.Expr, ratios: bool = True) -> sp.Expr:
         signs = self._members.both.signs.assuming({v.symbol: v.space for v in self._write.model.params})
-        return grouped(expr, partial(simplified, signs=signs), self._twins, ratios)
+        found = grouped(expr, partial(simplified, signs=signs), self._twins, ratios)
+        return with_upright_logs(found, signs) if ratios else found
 
     def _written(self, mean: Mean, write: Writer, density: sp.Expr | None = None) -> sp.Expr:
         mean = replace(mean, closed=self._grouped(mean.closed))

@@ -68,9 +68,6 @@ def _imagining(results: Results, imagined: Mapping[str, sp.Expr]) -> Prose:
     write, joint = results.write, results.inference.joint
     own = {variable.name: variable.symbol for variable in joint.hyperparameters}
     count, *others = imagined
-    if imagined[count] != 1:
-        extremes = listing([write.mean(statistic) for statistic in imagined.values()])
-        return say("The likelihood only cuts the parameters off, by {}. So does the conjugate prior", extremes)
     pairs = [say("{} in place of {}", write.plain(own[name]), write.mean(imagined[name], bars=True)) for name in others]
     has_jacobian = holds(substituted(joint.log_prior, {own[count]: sp.S.Zero}), joint.model.parameters)
     return say(

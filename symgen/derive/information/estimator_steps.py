@@ -7,10 +7,10 @@ import sympy as sp
 from symgen.algebra.euler import W
 from symgen.algebra.matrices import Mat, is_matrix, product
 from symgen.algebra.nodes import Least, holds, size
+from symgen.algebra.simplifying import simplified
 from symgen.derive.information.forms import Forms
 from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
 from symgen.model.written import Covariance, Expected, Variance
-from symgen.solve.expect.law import simplified
 from symgen.solve.information.bound import delta_method
 from symgen.solve.information.estimator_law import EstimatorLaws
 from symgen.solve.information.estimator_moments import Moments

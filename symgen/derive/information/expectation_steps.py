@@ -96,14 +96,17 @@ def _matrix_steps(write: Writer, expectations: Expectations, y: sp.Expr, *subscr
 
 
 def _reason(write: Writer, expectations: Expectations, rule: str) -> Prose:
-    total = "sums" if all(variable.space.discrete for variable in write.model.data) else "integrates"
+    is_discrete = all(variable.space.discrete for variable in write.model.data)
     if rule == "scores":
         return (
-            f"The density {total} to one whatever the parameters. Differentiating that identity shows that a score "
-            "has mean zero, and differentiating again gives higher moments. With no integration, then,",
+            f"The {'probabilities sum' if is_discrete else 'density integrates'} to one whatever the parameters. "
+            "Differentiating that identity shows that a score has mean zero, and differentiating again gives higher "
+            "moments. So",
         )
     if rule == "sum":
         return ("Adding up over the support,",)
+    if rule == "antiderivative":
+        return ("Integrating against the density,",)
     if rule == "square":
         return ("The log-density is quadratic in the data, so completing the square gives",)
     forms = [

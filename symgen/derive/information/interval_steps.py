@@ -8,6 +8,7 @@ from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import is_column
 from symgen.algebra.nodes import Least, holds, size
 from symgen.algebra.roots import falling_root, invert, kernel
+from symgen.algebra.simplifying import simplified
 from symgen.derive.information.bound_steps import normal_law
 from symgen.derive.information.estimator_steps import chi_square, gamma_pivot
 from symgen.derive.information.forms import Forms
@@ -15,7 +16,6 @@ from symgen.derive.information.steps import score_name
 from symgen.model.model import Variable
 from symgen.model.steps import Detail, Line, Prose, Step, line, say
 from symgen.model.written import Between, Call, Expected, PlusMinus, Probability
-from symgen.solve.expect.law import simplified
 from symgen.solve.information.estimator_moments import EstimatorMoments
 
 EXACT = "Exact confidence intervals"

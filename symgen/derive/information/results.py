@@ -12,6 +12,7 @@ from scipy import special
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import holds
+from symgen.algebra.simplifying import simplified
 from symgen.codegen.body import Body
 from symgen.codegen.bundle import run
 from symgen.codegen.module import names_for
@@ -27,7 +28,6 @@ from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import name_of
 from symgen.runtime.uncertainty.information import InformationEstimator
-from symgen.solve.expect.law import simplified
 from symgen.solve.information.estimator_moments import EstimatorMoments
 
 OF_TARGETS = ("bound", "estimator_mean", "estimator_bias", "estimator_variance")

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Rows
@@ -17,8 +17,8 @@ from symgen.runtime.laws.cubature import MOST_INTEGRATED, Cloud, cloud_of, cut_e
 
 _CELLS_AT_ONCE = 2**19
 """Rows times points, in one evaluation."""
-_TAIL_TOLERANCE = 1e-6
-"""The relative error in a tail's mass at which the search for a quantile stops."""
+_SCORE_TOLERANCE = 1e-6
+"""The error in a tail's normal score at which the search for a quantile stops."""
 
 
 class _Chunk:
@@ -119,7 +119,7 @@ class Weighing:
         most, start = 400_000 if self._batched else 60_000, self._start
         if cut:
             (k, side, end), cloud = cut, self._cloud
-            most //= 4 if len(start) == 2 else 1  # A quantile takes many of these, and needs fewer digits.
+            most //= 4 if len(start) == 2 else 1  # A quantile takes several of these, and needs fewer digits.
             start = cloud.points[:, np.argmax(np.where(side * (end - cloud.points[k]) > 0, cloud.log_masses, -np.inf))]
         within = cut_ends(ends, *cut) if cut else ends
         return cloud_of(lambda points: self._each(log_density, points, count), within, start, most)
@@ -129,20 +129,20 @@ class Weighing:
         side, total, cloud = 1 if level < 0.5 else -1, self.log_integral(), self._cloud
         order, tail = np.argsort(side * cloud.points[k]), min(level, 1 - level)
         below = np.cumsum(np.exp(cloud.log_masses[order] - total))
-        places = np.searchsorted(below, [tail / 30, min(30 * tail, 0.9)]).clip(0, len(order) - 1)
-        bracket = cloud.points[k, order[places]]
 
         def excess(end: float) -> float:
+            """As a normal score, which is nearly linear in the end."""
             found = self._integrated([self._sample], (k, side, end)).log_total(tolerance=1e-3)
-            gap = _settled(found, "the posterior's tail") - total - np.log(tail)
-            return gap if abs(gap) > _TAIL_TOLERANCE else 0.0
+            log_mass = min(_settled(found, "the posterior's tail") - total, -1e-9)
+            gap = special.ndtri_exp(log_mass) - special.ndtri(tail)
+            return gap if abs(gap) > _SCORE_TOLERANCE else 0.0
 
-        try:
-            return float(optimize.brentq(excess, *bracket, xtol=1e-9 * np.ptp(bracket) + 1e-300))
-        except ValueError:
-            raise SymgenError(
-                "The posterior's tail could not be resolved at this level. Ask for a lower one."
-            ) from None
+        for reach in (1.5, 30):
+            places = np.searchsorted(below, [tail / reach, min(reach * tail, 0.9)]).clip(0, len(order) - 1)
+            bracket = cloud.points[k, order[places]]
+            with suppress(ValueError):
+                return float(optimize.brentq(excess, *bracket, xtol=1e-9 * np.ptp(bracket) + 1e-300))
+        raise SymgenError("The posterior's tail could not be resolved at this level. Ask for a lower one.")
 
     def _each(self, function: Callable[..., Any], points: np.ndarray, rows: int) -> np.ndarray:
         if not self._batched:

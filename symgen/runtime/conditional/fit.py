@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.conditional.parts import Places
-from symgen.runtime.errors import SymgenError
+from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.fit import Fit
-from symgen.runtime.names import ByName
+from symgen.runtime.names import ByName, name_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +62,10 @@ class RegressorFit:
     def _at(self, what: str, rows: Any, given: dict[str, Any]) -> np.ndarray:
         if isinstance(rows, Mapping) and self.regressor.kernels.cut and self.regressor.kernels.cut.vector in rows:
             rows, given = None, {**rows, **given}
-        values = {**given.pop("values", {}), **given, **self.values}
-        return self.regressor.at_rows(what, rows, values, self.columns, self.labels)
+        given = {name_of(key): value for key, value in {**given.pop("values", {}), **given}.items()}
+        if fixed := [name for name in given if name in self.values]:
+            raise SymgenError(f"The fit has its own {listed(fixed)}. For other values, use the compiled regressor.")
+        return self.regressor.at_rows(what, rows, given | self.values, self.columns, self.labels)
 
     def _own(self, arrays: Mapping[str, Any]) -> ByName[Any]:
         """By the parameters that the user declared."""

@@ -10,7 +10,8 @@ import numpy as np
 from symgen.runtime.conditional.averaging import Nodes, averaged_moments, nodes_on
 from symgen.runtime.conditional.fit import RegressorFit
 from symgen.runtime.conditional.parts import REST, TARGET, Cut, Part
-from symgen.runtime.data.inputs import as_numbers, named_columns, split_columns
+from symgen.runtime.data.inputs import as_numbers, column_names, named_columns, split_columns
+from symgen.runtime.data.labels import Axes
 from symgen.runtime.data.reading import Sample, check_block, read
 from symgen.runtime.data.rows import Block
 from symgen.runtime.errors import RowError, SymgenError, listed, require
@@ -91,16 +92,16 @@ class Regressor:
         if not kernels.params:
             n, height = (0, 0.0) if data is None else self._score(data, weights, known, categories)
             return RegressorFit(self, None, {}, constants, columns, categories, n, height)
-        places = None
+        places, orders = None, {}
         if kernels.joined:
             require(data is not None, "The data is None. Pass the observations, by name.")
             halves = split_columns(data, kernels.observed, True)
             rest, target = (_as_rows(halves[name], name) for name in (kernels.given[0], kernels.data[0]))
             require(len(rest) == len(target), f"{listed(kernels.observed)} differ in their numbers of rows.")
-            data = np.hstack([rest, target])
+            data, orders = np.hstack([rest, target]), {name: (name, column_names(halves[name])) for name in halves}
             places = {REST: np.arange(rest.shape[1]), TARGET: np.arange(rest.shape[1], data.shape[1])}
         joint = self.joint.fit(data, weights=weights, categories=categories, values=known)
-        labels = joint.axes.categories or None
+        labels = Axes(joint.axes.categories, orders if kernels.joined or kernels.cut else joint.axes.columns)
         fit = RegressorFit(self, joint, places, constants, columns, labels, joint.n, joint.log_likelihood)
         if kernels.cut and kernels.cut.parts:
             self._read(None, fit.values, (), columns, labels)  # A target that the data lack is refused now.
@@ -141,7 +142,7 @@ class Regressor:
         kernels = self.kernels
         sample, parts = self._read(rows, values, kernels.given, columns, categories), []
         constants = (*sample.params, *sample.constants)
-        shape = () if what == "marginal" else self._target_shape(sample) * (1 + (what == "variance"))
+        shape = () if what == "marginal" else sample.shape_of(kernels, kernels.data[0]) * (1 + (what == "variance"))
         for block in sample.rows.blocks():
             ranges = kernels.support(np.zeros(len(block)), *block.columns, *constants)
             check_block(kernels, sample, block, ranges[1:], kernels.given)
@@ -212,11 +213,6 @@ class Regressor:
             lambda *row: kernels.log_density(*row, *constants), lambda *row: kernels.support(*row, *constants), columns
         )
         return moments[list(formulas).index(what)]
-
-    def _target_shape(self, sample: Sample) -> tuple[int, ...]:
-        kernels = self.kernels
-        sizes = dict(zip(kernels.known + kernels.sizes, sample.constants, strict=True))
-        return tuple(int(sizes.get(length, length)) for length in kernels.layouts[kernels.data[0]].lengths)
 
     def _log_joint(self, sample: Sample, block: Block) -> np.ndarray:
         kernels, arguments = self.kernels, (*block.columns, *sample.params, *sample.constants)

@@ -15,7 +15,7 @@ from symgen.algebra.spaces import Positive, Real, Space
 from symgen.algebra.tidy import multiplied_out, tidy
 from symgen.model.joint import Joint
 from symgen.model.model import Model, Variable
-from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.errors import SymgenError, listed, require
 from symgen.solve.bayes.hyperparameters import Conjugate, Hyperparameters, outweighs_data
 from symgen.solve.bayes.updating import Update, constant_like, later_name, problem_of
 from symgen.solve.natural import is_full_and_regular, natural_form
@@ -36,6 +36,11 @@ def by_imagined_sample(bench: Bench, objective: sp.Expr) -> Conjugate:
             f"log-density, {plain(model.log_density)}, so no statistics suffice. Pass a prior of your own, which "
             f"still gets its MAP estimate{f', or fix {listed(tangled)}' * (len(tangled) < len(parameters))}."
         )
+    require(
+        moving != 0,
+        "The likelihood is flat wherever it is not zero, so the posterior under a conjugate prior would be flat too, "
+        "and have no MAP estimate. Pass a prior of your own that is not flat.",
+    )
     count = made.new("nu", sp.S.One, Positive)
     imagined: dict[sp.Expr, sp.Expr] = {}
     several = len(moving.atoms(Avg)) > 1
@@ -60,9 +65,7 @@ def by_imagined_sample(bench: Bench, objective: sp.Expr) -> Conjugate:
     log_jacobian = _log_jacobian(model)
     kernel += 0 if outweighs_data(log_jacobian, bench) else log_jacobian
     prior = made.family(kernel, spaces, False, "Conjugate prior")
-    # A likelihood that only cuts the parameters off is the same for any number of rows.
-    meanings = {count.name: sp.S.One} if holds(kernel, [count]) else {}
-    return Conjugate(prior, meanings | {name.name: statistic for statistic, name in imagined.items()})
+    return Conjugate(prior, {count.name: sp.S.One} | {name.name: statistic for statistic, name in imagined.items()})
 
 
 def _log_jacobian(model: Model) -> sp.Expr:
@@ -104,7 +107,7 @@ def pooled_update(joint: Joint, imagined: Mapping[str, sp.Expr], taken: set[str]
         statistic = statistic.xreplace({s: symbols.get(s.name, s) for s in statistic.atoms(sp.Symbol)})
         wish = later_name(name, joint.n.name, (taken | {variable.name for variable in values}).__contains__)
         replaces[before] = after = constant_like(wish, before.symbol, before.indices, before.space)
-        if statistic == 1:
+        if before == count:
             values[after] = count.symbol + joint.n
         elif statistic in limits:
             values[after] = (sp.Min if limits[statistic] > 0 else sp.Max)(before.symbol, statistic, evaluate=False)

@@ -9,6 +9,7 @@ from symgen.algebra.integrals import integrand_of
 from symgen.algebra.integrand import Result
 from symgen.algebra.matrices import is_matrix, trace
 from symgen.algebra.nodes import holds, varies
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Model, Variable
 from symgen.model.partition import Partition
@@ -17,9 +18,9 @@ from symgen.runtime.errors import SymgenError
 from symgen.solve.conditioning.forms import neat
 from symgen.solve.conditioning.moments import Moments, integral_over, mean_by_identity, moments_of
 from symgen.solve.conditioning.regions import given_the_rest
-from symgen.solve.conditioning.vectors import precision_of, vector_moments
+from symgen.solve.conditioning.vectors import vector_moments
 from symgen.solve.expect.expectations import Expectations
-from symgen.solve.expect.law import simplified
+from symgen.solve.expect.squares import precision_of
 
 
 @dataclass(frozen=True)

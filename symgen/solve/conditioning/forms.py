@@ -5,8 +5,8 @@ import sympy as sp
 from symgen.algebra.euler import gamma_ratio
 from symgen.algebra.nodes import size
 from symgen.algebra.signs import Signs
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import factored, shortest, upright
-from symgen.solve.expect.law import simplified
 
 
 def neat(expr: sp.Expr, signs: Signs) -> sp.Expr:

@@ -14,12 +14,12 @@ from symgen.algebra.logs import as_gammas, expand_logs, is_log, log_of
 from symgen.algebra.nodes import outermost, size, symbol_of, varies
 from symgen.algebra.series import binomial_series, finite_sum
 from symgen.algebra.signs import Signs
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import collected, multiplied_out, shortest
 from symgen.model.model import Model
 from symgen.solve.conditioning.forms import neat, with_factorials
 from symgen.solve.expect.expectations import Expectations
-from symgen.solve.expect.law import simplified
 from symgen.solve.expect.squares import conditional_square
 
 

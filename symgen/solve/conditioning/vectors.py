@@ -6,12 +6,13 @@ from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.integrand import Result
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Mat, Tp, determinant, inverse, is_column, is_matrix, normal, product, trace, word
-from symgen.algebra.matrix_calculus import NotLinear, at_zero, gradient, linear_terms
+from symgen.algebra.matrix_calculus import at_zero, gradient
 from symgen.algebra.nodes import holds, varies
 from symgen.algebra.spaces import Real
 from symgen.algebra.tidy import collected, multiplied_out
 from symgen.model.model import Model
 from symgen.solve.conditioning.moments import Moments
+from symgen.solve.expect.squares import precision_of
 
 
 def vector_moments(model: Model) -> Moments | None:
@@ -36,17 +37,6 @@ def vector_moments(model: Model) -> Moments | None:
     facts = {"offset": offset, "pull": pull, "precision": precision}
     total, density = exponentiated(log_total), exponentiated(log_density)
     return Moments("vector square", log_total, total, log_density, density, Result(centre), Result(covariance), facts)
-
-
-def precision_of(log_density: sp.Expr, y: Mat) -> sp.Expr | None:
-    """Minus the Hessian in a column, if that is free of it."""
-    try:
-        terms = linear_terms(gradient(log_density, y), y)
-    except NotLinear:
-        return None
-    if len(terms) != 1 or holds(sp.Tuple(*terms[0][:2]), [y]):
-        return None
-    return normal(product(-terms[0].left, trace(terms[0].right)))
 
 
 def _offset(log_density: sp.Expr, y: Mat) -> sp.Expr:

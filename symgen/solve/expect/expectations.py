@@ -13,12 +13,15 @@ from symgen.algebra.matrices import Mat, Tr, is_matrix, normal, product, shape_o
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import Observed, holds, outermost, symbol_of, varies
 from symgen.algebra.signs import Signs
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Model
 from symgen.runtime.errors import SymgenError
-from symgen.solve.expect.law import Law, Rule, simplified
+from symgen.solve.expect.antiderivative import Antiderivative
+from symgen.solve.expect.law import Law, Rule
+from symgen.solve.expect.matrix_scores import MatrixScores
 from symgen.solve.expect.scores import EntryScores, ScoreIdentities
-from symgen.solve.expect.squares import MatrixScores, VectorSquare, conditional_square, given_the_rest, without_square
+from symgen.solve.expect.squares import VectorSquare, conditional_square, given_the_rest, without_square
 from symgen.solve.expect.substitution import Substitution
 from symgen.solve.expect.sums import FiniteSum
 from symgen.witness.bench import Bench
@@ -238,7 +241,7 @@ def _rules_for(law: Law) -> list[Rule]:
     if others and iterated:
         return iterated
     changed: list[Rule] = [] if others or space.discrete or space.circular else [Substitution(law)]
-    return [ScoreIdentities(law), FiniteSum(law), *iterated, *changed]
+    return [ScoreIdentities(law), FiniteSum(law), *iterated, *changed, Antiderivative(law)]
 
 
 def _handles(log_density: sp.Expr, parameters: list[sp.Expr], constraints: list[sp.Expr]) -> tuple[sp.Expr, ...]:

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from symgen.algebra.averages import linear_parts
+from symgen.algebra.averages import Terms, linear_parts
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Entry, Index, Over, free_indices, fresh_index, over
 from symgen.algebra.kinks import breaks
 from symgen.algebra.matrices import Mat
 from symgen.algebra.nodes import holds, size, varies
-from symgen.solve.expect.law import Law, simplified, slope_in
+from symgen.algebra.simplifying import simplified
+from symgen.solve.expect.law import Law, slope_in
 
 MAX_STATISTICS = 8
 MAX_DEGREE = 8
@@ -30,14 +31,16 @@ class ScoreIdentities:
 
     def __init__(self, law: Law) -> None:
         self._law = law
-        self.identities = _solved(law)
+        self.identities, self._relations = _solved(law)
         self._means: dict[sp.Expr, sp.Expr | None] = {sp.S.One: sp.S.One}
 
     def mean(self, expr: sp.Expr) -> sp.Expr | None:
-        if not self.identities:
+        if not (self.identities or self._relations):
             return None
-        total = sp.S.Zero
-        for statistic, coefficient in linear_parts(expr).items():
+        total, parts = sp.S.Zero, linear_parts(expr)
+        for statistic, relation in self._relations.items():
+            parts = _less(parts, relation, statistic, self._law)
+        for statistic, coefficient in parts.items():
             if (mean := self._moment(statistic)) is None:
                 return None
             total += coefficient * mean
@@ -77,8 +80,11 @@ def _is_number(handle: sp.Expr, law: Law) -> bool:
     return not isinstance(handle, Mat) and not (isinstance(handle, Entry) and holds(rest, [handle]))
 
 
-def _solved(law: Law) -> dict[sp.Expr, Identity]:
-    """By elimination. Under a constraint E[s] is a multiple of its normal, and that multiple is one more unknown."""
+def _solved(law: Law) -> tuple[dict[sp.Expr, Identity], dict[sp.Expr, Terms]]:
+    """The statistics that are settled, and for others a combination with mean zero that they lead.
+
+    Under a constraint E[s] is a multiple of its normal, and that multiple is one more unknown.
+    """
     handles = [h for h in law.handles if _is_number(h, law) and not breaks(law.log_density, [h])]
     marks = {handle: sp.Dummy() for handle in handles}
     multiples = {sp.Dummy(): excess for excess in law.constraints}
@@ -88,7 +94,7 @@ def _solved(law: Law) -> dict[sp.Expr, Identity]:
         rows.append(linear_parts(slope_in(law.log_density, handle)) | normals | {marks[handle]: sp.S.One})
     statistics = sorted({key for row in rows for key in row if varies(key)}, key=lambda key: (-size(key), str(key)))
     if len(statistics) > MAX_STATISTICS:
-        return {}
+        return {}, {}
     pivots: dict[sp.Expr, int] = {}
     for unknown in [*multiples, *statistics]:
         free = [k for k, row in enumerate(rows) if k not in pivots.values() and row.get(unknown, 0) != 0]
@@ -98,7 +104,7 @@ def _solved(law: Law) -> dict[sp.Expr, Identity]:
             k = pivots[unknown] = min(free, key=lambda k: (len(rows[k]), size(rows[k][unknown])))
             pivot = {key: value / rows[k][unknown] for key, value in rows[k].items()}
             rows = [pivot if j == k else _less(row, pivot, unknown, law) for j, row in enumerate(rows)]
-    return {
+    identities = {
         statistic: Identity(
             simplified(-rows[k].get(sp.S.One, sp.S.Zero), law.signs),
             {handle: rows[k][mark] for handle, mark in marks.items() if mark in rows[k]},
@@ -106,9 +112,15 @@ def _solved(law: Law) -> dict[sp.Expr, Identity]:
         for statistic, k in pivots.items()
         if varies(statistic) and rows[k].keys() <= {statistic, sp.S.One, *marks.values()}
     }
+    relations = {
+        statistic: {key: value for key, value in rows[k].items() if key not in marks.values()}
+        for statistic, k in pivots.items()
+        if varies(statistic) and statistic not in identities and not rows[k].keys() & multiples.keys()
+    }
+    return identities, relations
 
 
-def _less(row: dict, pivot: dict, unknown: sp.Expr, law: Law) -> dict[sp.Expr, sp.Expr]:
+def _less(row: Terms, pivot: Terms, unknown: sp.Expr, law: Law) -> Terms:
     if unknown not in row:
         return row
     values = {key: row.get(key, 0) - row[unknown] * pivot.get(key, sp.S.Zero) for key in {**row, **pivot}}

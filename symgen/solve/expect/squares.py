@@ -6,13 +6,25 @@ from itertools import product as combinations
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.matrices import Mat, Tp, Tr, inverse, is_column, is_matrix, normal, product, trace, transpose, word
+from symgen.algebra.matrices import Mat, Tp, Tr, inverse, is_column, normal, product, trace, transpose, word
 from symgen.algebra.matrix_calculus import NotLinear, at_zero, gradient, linear_terms
 from symgen.algebra.nodes import Observed, bottom_up, holds, varies
 from symgen.algebra.roots import by_function
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Real
 from symgen.algebra.tidy import multiplied_out
-from symgen.solve.expect.law import Law, simplified, slope_in
+from symgen.solve.expect.law import Law
+
+
+def precision_of(log_density: sp.Expr, y: Mat) -> sp.Expr | None:
+    """Minus the Hessian in a column, if that is free of it."""
+    try:
+        terms = linear_terms(gradient(log_density, y), y)
+    except NotLinear:
+        return None
+    if len(terms) != 1 or holds(sp.Tuple(*terms[0][:2]), [y]):
+        return None
+    return normal(product(-terms[0].left, trace(terms[0].right)))
 
 
 class VectorSquare:
@@ -29,14 +41,9 @@ class VectorSquare:
         (y, space), *others = law.data.items()
         if others or law.data_constraints or not (isinstance(y, Mat) and is_column(y) and space == Real):
             return None
-        try:
-            slope = gradient(law.log_density, y)
-            terms = linear_terms(slope, y)
-        except NotLinear:
+        if (precision := precision_of(law.log_density, y)) is None:
             return None
-        if len(terms) != 1 or varies(terms[0].left):
-            return None
-        covariance = inverse(product(-terms[0].left, trace(terms[0].right)))
+        covariance, slope = inverse(precision), gradient(law.log_density, y)
         centre = sp.Add(*(product(covariance, term) for term in sp.Add.make_args(normal(at_zero(slope, y))) if term))
         return cls(y, centre, covariance)
 
@@ -114,42 +121,3 @@ def given_the_rest(expr: sp.Expr, y: sp.Expr, centre: sp.Expr, variance: sp.Expr
         moment = sp.exp(variance * t**2 / 2).diff(t, degree if base == e else 0).xreplace({t: rate})
         total += coefficient * sp.exp(exponent.xreplace({e: sp.S.Zero})) * moment
     return total
-
-
-class MatrixScores:
-    """A matrix of data whose mean is settled by a score that is linear in it, and then one statistic more."""
-
-    name = "scores"
-
-    def __init__(self, law: Law) -> None:
-        self._law, self._means = law, dict[sp.Expr, sp.Expr]()
-        (self._y, *others), self._centre = law.data, None
-        handles = [h for h in law.handles if not holds(sp.Tuple(*law.constraints), [h])]
-        for handle in (h for h in handles if isinstance(h, Mat) and isinstance(self._y, Mat) and not others):
-            score = gradient(law.log_density, handle)
-            try:
-                terms = linear_terms(score, self._y)
-            except NotLinear:
-                continue
-            if len(terms) == 1 and not varies(sp.Tuple(*terms[0][:2])) and not terms[0].transposed:
-                left, right = inverse(terms[0].left), inverse(terms[0].right)
-                self._centre = sp.Add(*(product(-left, t, right) for t in sp.Add.make_args(at_zero(score, self._y))))
-        for handle in (h for h in handles if not is_matrix(h) and self._centre is not None):
-            parts = by_function(self._linear_part_settled(slope_in(law.log_density, handle)), self._y)
-            offset = parts.pop(sp.S.One, sp.S.Zero)
-            self._means |= {statistic: -offset / scale for statistic, scale in parts.items() if len(parts) == 1}
-
-    def mean(self, expr: sp.Expr) -> sp.Expr | None:
-        if self._centre is None:
-            return None
-        parts = by_function(self._linear_part_settled(expr), self._y)
-        means = self._means | {sp.S.One: sp.S.One}
-        return sp.Add(*(scale * means[key] for key, scale in parts.items())) if parts.keys() <= means.keys() else None
-
-    def _linear_part_settled(self, expr: sp.Expr) -> sp.Expr:
-        def is_linear(term: sp.Expr) -> bool:
-            moving = [factor for factor in sp.Mul.make_args(term) if varies(factor)]
-            return len(moving) == 1 and isinstance(moving[0], Tr) and not varies(gradient(moving[0], self._y))
-
-        terms = sp.Add.make_args(distributed(expr))
-        return sp.Add(*(normal(t.xreplace({self._y: self._centre})) if is_linear(t) else t for t in terms))

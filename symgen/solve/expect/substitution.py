@@ -16,9 +16,10 @@ from symgen.algebra.logs import as_gammas, expand_logs
 from symgen.algebra.nodes import size
 from symgen.algebra.roots import invert
 from symgen.algebra.signs import Signs
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import collected, multiplied_out
-from symgen.solve.expect.law import Law, simplified
+from symgen.solve.expect.law import Law
 from symgen.solve.expect.squares import given_the_rest
 
 MAX_CANDIDATES = 24

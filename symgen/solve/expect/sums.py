@@ -2,24 +2,14 @@
 
 import sympy as sp
 
+from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.indexed import fresh_index, over, under_binders
 from symgen.algebra.nodes import at
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
-from symgen.solve.expect.law import Law, simplified
+from symgen.solve.expect.law import Law
 
 MAX_POINTS = 64
-
-
-def exponential(logarithm: sp.Expr) -> sp.Expr:
-    """With each c log(a) as a power of a."""
-    factors = []
-    for term in sp.Add.make_args(multiplied_out(logarithm)):
-        logs, rest = sp.sift(sp.Mul.make_args(term), lambda f: isinstance(f, sp.log | sp.loggamma), binary=True)
-        if len(logs) != 1:
-            factors.append(sp.exp(term))
-        else:
-            factors.append((sp.gamma if isinstance(logs[0], sp.loggamma) else sp.S)(logs[0].args[0]) ** sp.Mul(*rest))
-    return sp.Mul(*factors)
 
 
 class FiniteSum:
@@ -40,7 +30,7 @@ class FiniteSum:
     def mean(self, expr: sp.Expr) -> sp.Expr | None:
         total = sp.S.Zero
         for outcome in self._outcomes:
-            mass = exponential(_at(self._law.log_density, outcome))
+            mass = exponentiated(_at(self._law.log_density, outcome))
             term = simplified(mass * _at(expr, outcome), self._law.signs) if mass != 0 else mass
             for index in self._indices:
                 term = over(multiplied_out(term), index)

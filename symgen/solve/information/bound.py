@@ -12,9 +12,9 @@ from symgen.algebra.matrices import Mat, inverse, is_column, product, shape_of, 
 from symgen.algebra.matrix_calculus import NotLinear, Term, gradient, linear_terms
 from symgen.algebra.nodes import holds, size
 from symgen.algebra.signs import Signs
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Variable
-from symgen.solve.expect.law import simplified
 from symgen.solve.information.form import Information, Pair, axes_of, change_in
 
 MAX_INVERTED = 5

@@ -10,10 +10,11 @@ from symgen.algebra.calculus import derivative
 from symgen.algebra.euler import Powers, W
 from symgen.algebra.indexed import Switch
 from symgen.algebra.nodes import Greatest, Least, Statistic, holds, outermost, varies
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Real
 from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Variable
-from symgen.solve.expect.law import simplified, slope_in
+from symgen.solve.expect.law import slope_in
 from symgen.solve.expect.substitution import StandardForm, Substitution
 from symgen.solve.information.form import Information, changed
 from symgen.solve.maximum import Maximum

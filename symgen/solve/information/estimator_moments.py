@@ -11,8 +11,9 @@ from symgen.algebra.euler import NotEuler, gamma_ratio
 from symgen.algebra.indexed import substituted
 from symgen.algebra.matrices import Mat, is_column, normal, product
 from symgen.algebra.nodes import Avg, Statistic, bottom_up, holds, mean_of, outermost, size, varies
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
-from symgen.solve.expect.law import simplified, slope_in
+from symgen.solve.expect.law import slope_in
 from symgen.solve.expect.scores import ScoreIdentities
 from symgen.solve.information.bound import Bound, delta_method
 from symgen.solve.information.estimator_law import EstimatorLaws

@@ -12,10 +12,10 @@ from symgen.algebra.indexed import Entry, Index, free_indices, looked_up, over_a
 from symgen.algebra.kinks import breaks
 from symgen.algebra.matrices import Mat, normal
 from symgen.algebra.nodes import holds, size
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out, shortest
 from symgen.model.model import Variable
 from symgen.solve.expect.expectations import Expectations, Mean
-from symgen.solve.expect.law import simplified
 from symgen.witness.means import has_mean_zero
 
 SECOND = 20
