@@ -52,8 +52,8 @@ def with_upright_logs(expr: sp.Expr, signs: Signs) -> sp.Expr:
         if len(logs) != 1 or not any(factor.is_Add for factor in others):
             return node
         inside, factors = (
-            sp.Mul(*_primitive_factors(logs[0].args[0], signs)),
-            _primitive_factors(sp.Mul(*others), signs),
+            sp.Mul(*primitive_factors(logs[0].args[0], signs)),
+            primitive_factors(sp.Mul(*others), signs),
         )
         if factors[0] < 0 and all(part.free_symbols for part in sp.fraction(inside)):
             inside, factors[0] = 1 / inside, -factors[0]
@@ -62,7 +62,7 @@ def with_upright_logs(expr: sp.Expr, signs: Signs) -> sp.Expr:
     return bottom_up(expr, rule)
 
 
-def _primitive_factors(product: sp.Expr, signs: Signs) -> list[sp.Expr]:
+def primitive_factors(product: sp.Expr, signs: Signs) -> list[sp.Expr]:
     """A number, and then the other factors, each bracket positive and with whole coefficients."""
     number, rest = product.as_coeff_Mul()
     factors = []

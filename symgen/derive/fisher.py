@@ -16,9 +16,10 @@ from symgen.derive.information.checks import check_results
 from symgen.derive.information.coverage import Coverage
 from symgen.derive.information.estimator_steps import attains, estimator_steps
 from symgen.derive.information.forms import Forms, as_result
+from symgen.derive.information.functions import InformationFunctions
 from symgen.derive.information.interval_steps import Intervals
 from symgen.derive.information.plots import UncertaintyBlocks
-from symgen.derive.information.results import INTERVALS, OF_TARGETS, InformationFunctions, InformationResults
+from symgen.derive.information.results import INTERVALS, OF_TARGETS, InformationResults
 from symgen.derive.information.steps import information_steps, score_steps
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.mle import MaximumLikelihood
@@ -76,7 +77,7 @@ class FisherInformation(MaximumLikelihood):
             *bound_steps(forms),
             *(estimator_steps(forms, moments.laws, estimates[0], found) if estimates else ()),
             *large_sample_steps(forms, moments.targets()),
-            *Intervals(forms, moments).steps(),
+            *Intervals(forms, moments, found).steps(),
         )
         check_results(forms, self.compile(), moments.laws, found)
 
@@ -151,9 +152,9 @@ class FisherInformation(MaximumLikelihood):
             )
             return functions.of_matrix(kind, names)
         if kind in OF_TARGETS + INTERVALS:
-            return functions.of_target(
-                kind, self._target(subject or self._forms.params[0].name * (not self._forms.params[1:]))
-            )
+            first, *others = self._forms.params
+            require(subject or not others, f"Name a parameter after the colon, as in '{kind}:{first.name}'.")
+            return functions.of_target(kind, self._target(subject or first.name))
         return super().lambdify(question)
 
     @cached_property

@@ -1,16 +1,19 @@
 """The numbers at the end of a sheet: what was given, and a row for each entry of a parameter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from symgen.model.model import Variable
+from symgen.model.sheet import Table
 from symgen.model.steps import Prose, as_number, line, listing, say
 from symgen.model.writer import Writer
 from symgen.model.written import Between
 from symgen.runtime.data.labels import Axes
+from symgen.sheets.alphabet import SPELLINGS
 
 MAX_ROWS = 30
 
@@ -35,6 +38,15 @@ def entry_name(name: str, place: Place) -> sp.Expr:
     return sp.IndexedBase(name)[*(k + 1 for k in place)] if place else sp.Symbol(name)
 
 
+def axis_name(write: Writer, name: str, place: Place = ()) -> str:
+    """The same name as plain text, for a figure."""
+    shown = write.model.family.names.get(name, name).replace("^2", "²")
+    stem = shown.removesuffix("²")
+    return (
+        SPELLINGS.get(stem, stem) + shown[len(stem) :] + (f" ({', '.join(str(k + 1) for k in place)})" if place else "")
+    )
+
+
 def entry_rows(name: str, variable: Variable, columns: Sequence[Any], axes: Axes) -> list[tuple[Prose, ...]]:
     """A column has the variable's shape, or is a tuple of two such, for intervals. Labels stand beside the names."""
     first = columns[0][0] if isinstance(columns[0], tuple) else columns[0]
@@ -48,6 +60,16 @@ def entry_rows(name: str, variable: Variable, columns: Sequence[Any], axes: Axes
         rows.append((title, *(_cell(column, place) for column in columns)))
     rest = ((f"and {len(places) - MAX_ROWS} more entries",), *[()] * len(columns))
     return rows + [rest] * (len(places) > MAX_ROWS)
+
+
+def parameter_table(
+    section: str, variables: Sequence[Variable], columns: Mapping[str, Mapping[str, Any]], axes: Axes
+) -> list[Table]:
+    """`columns` has the results by title, and then by parameter. With none, there is no table."""
+    if not columns:
+        return []
+    parts = (entry_rows(v.name, v, [column[v.name] for column in columns.values()], axes) for v in variables)
+    return [Table(section, tuple((title,) for title in ("Parameter", *columns)), tuple(chain(*parts)))]
 
 
 def _cell(column: Any, place: Place) -> Prose:

@@ -8,9 +8,8 @@ import numpy as np
 import sympy as sp
 
 from symgen.derive.bayes.results import Results
-from symgen.derive.information.plots import axis_name
 from symgen.derive.likelihood.plots import FIT, fit_plots
-from symgen.derive.tables import entry_rows, sample_facts
+from symgen.derive.tables import axis_name, entry_rows, parameter_table, sample_facts
 from symgen.model.sheet import Plot, Series, Table
 from symgen.model.steps import Step, as_number, line, say
 from symgen.runtime.bayes.estimator import BayesEstimator
@@ -69,14 +68,7 @@ class PosteriorBlocks:
         if self._estimator.kernels.quantiles or not any(variable.shape for variable in self._write.model.params):
             with suppress(SymgenError):
                 columns["95% credible interval"] = self._posterior.interval(0.95)
-        rows = [
-            row
-            for variable in (self._write.model.params if columns else ())
-            for row in entry_rows(
-                variable.name, variable, [column[variable.name] for column in columns.values()], self._sample.axes
-            )
-        ]
-        return [Table(FIT, tuple((title,) for title in ("Parameter", *columns)), tuple(rows))] * bool(rows)
+        return parameter_table(FIT, self._write.model.params, columns, self._sample.axes)
 
     def _remarks(self) -> list[Step]:
         words = () if self._fit else say("These data give no MAP estimate. ")

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symgen.derive.information.plots import axis_name
 from symgen.derive.likelihood.plots import FIT
-from symgen.derive.tables import entry_rows
+from symgen.derive.tables import axis_name, entry_rows
 from symgen.model.family import Family
 from symgen.model.model import model_of
 from symgen.model.sheet import Plot, Series, Table

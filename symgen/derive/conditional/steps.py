@@ -1,7 +1,6 @@
 """A regressor's sheet: the marginal, the conditional density, its mean and variance, and the risk."""
 
 from dataclasses import replace
-from typing import Any
 
 import sympy as sp
 
@@ -9,6 +8,7 @@ from symgen.algebra.integrand import Result
 from symgen.algebra.nodes import holds, size
 from symgen.derive.conditional.statement import MARGINAL, block_steps, joint_steps
 from symgen.derive.likelihood.statement import ranges_of
+from symgen.model.family import Family
 from symgen.model.model import Variable
 from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
 from symgen.model.writer import Writer, matrix_product
@@ -39,7 +39,7 @@ class RegressorSheet:
         self.variance = (Covariance if found.target.shape else Variance)(self._given(self.y))
         self.risk = sp.Symbol(write.names.kept("risk", "R", "Q"))
 
-    def steps(self, declared: Any) -> tuple[Step, ...]:
+    def steps(self, declared: Family) -> tuple[Step, ...]:
         found = self._found
         opening = [*joint_steps(declared, found, self._write, self.joint), *block_steps(found, self._write)]
         return (*opening, *self._marginal(), self._conditional(), *self._moments(), *self._risk())
@@ -66,19 +66,19 @@ class RegressorSheet:
         if moments.rule in ("sum", "antiderivative"):
             lines.append(line(None, "=", self.over(plain(density_of(found.model)), found.target), "=", result.terms[1]))
             return [self._checked(MARGINAL, "marginal", reason, *lines)]
-        *working, closing = self._working(moments)
+        working, closing = self._working(moments)
         return [
             Step(MARGINAL, "integral", reason, tuple(lines)),
             *working,
             self._checked(MARGINAL, "marginal", closing, result),
         ]
 
-    def _working(self, moments: Moments) -> list[Any]:
+    def _working(self, moments: Moments) -> tuple[list[Step], Prose]:
         """The steps of the rule, and then the words that lead to its result."""
         plain, names, y = self._write.plain, self._write.names, self.y
         facts = {name: plain(value) for name, value in moments.facts.items()}
         if "square" in moments.rule:
-            return self._square(moments, facts)
+            return self._square(moments)
         a, b, k, u = (sp.Symbol(names.kept(name, *name)) for name in ("aAr", "bBs", "kjl", "uwt"))
         if moments.rule == "series":
             reason = say("With {}, each term divided by the one before has the form", line(k, "=", facts["count"]))
@@ -87,17 +87,19 @@ class RegressorSheet:
             constants = [line(a, "=", facts["growth"]), line(b, "=", facts["first"])]
             kind, total = ("exponential", sp.exp(b)) if facts["growth"] == 0 else ("binomial", (1 - a) ** (-b / a))
             closing = say("So this is the {} series, whose sum is {}:", kind, term[0] * total)
-            return [Step(MARGINAL, "series", reason, (ratio, *constants), evidence=Evidence.PROVED), closing]
+            return [Step(MARGINAL, "series", reason, (ratio, *constants), evidence=Evidence.PROVED)], closing
         u, change = (y, ()) if facts["u"] == y else (u, say("Put {}. ", line(u, "=", facts["u"])))
         c = sp.Symbol(names.kept("end", "c", "C"))
         identity, constants = _identity(moments.rule, u, a, b, c, facts)
+        if moments.rule == "power":
+            constants.append(line(c, "=", facts["u"].xreplace({y: facts["c"]})))
         reason = say("{}What holds {} is then the {} integral", change, y, moments.rule)
         if not change:
             reason = say("The factors that hold {} make the {} integral", y, moments.rule)
         step = Step(MARGINAL, "identity", reason, (identity,), evidence=Evidence.PROVED)
-        return [step, say("with {}. So", listing(constants))]
+        return [step], say("with {}. So", listing(constants))
 
-    def _square(self, moments: Moments, facts: dict[str, sp.Expr]) -> list[Any]:
+    def _square(self, moments: Moments) -> tuple[list[Step], Prose]:
         write, y = self._write, self.y
         assert moments.mean and moments.variance
         centre, spread = write.plain(moments.mean.value), write.plain(moments.variance.value)
@@ -115,13 +117,12 @@ class RegressorSheet:
         completed = say("Complete the square about the point {} where that derivative is zero:", m)
         at_centre = self.joint.xreplace({y: m})
         lines = (line(self.joint, "=", at_centre * sp.exp(-square)), line(m, "=", centre), line(v, "=", spread))
-        return [
-            Step(
-                MARGINAL, "slope", linear, (line(Partial(sp.log(self.joint), y), "=", slope),), evidence=Evidence.PROVED
-            ),
+        derivative = line(Partial(sp.log(self.joint), y), "=", slope)
+        steps = [
+            Step(MARGINAL, "slope", linear, (derivative,), evidence=Evidence.PROVED),
             Step(MARGINAL, "square", completed, lines, evidence=Evidence.CHECKED),
-            say("By the Gaussian integral, the exponential integrates to {}. So", total),
         ]
+        return steps, say("By the Gaussian integral, the exponential integrates to {}. So", total)
 
     def _conditional(self) -> Step:
         found = self._found
@@ -190,10 +191,14 @@ class RegressorSheet:
             return [Step(section, rule, reason, (_equal(chain),), boxed=True, detail=Detail.BRIEF)]
         value = self._found.written(self._write, result.value)
         steps = [self._checked(section, rule, reason, _equal([*chain, value]), boxed=True)]
-        if margins := [line(self._write.plain(margin.value), ">", 0) for margin in result.margins]:
+        if margins := [self._inequality(margin.value) for margin in result.margins]:
             words = say("This needs {}. Otherwise {}.", listing(margins), otherwise)
             steps.append(Step(section, "convergence", words, conditions=tuple(margins), detail=Detail.BRIEF))
         return steps
+
+    def _inequality(self, margin: sp.Expr) -> Line:
+        number, rest = margin.as_coeff_Add()
+        return line(self._write.plain(rest), ">", -number)
 
     def _checked(self, section: str, rule: str, reason: Prose, *lines: Line, boxed: bool = False) -> Step:
         evidence = Evidence.CHECKED if self._found.moments else Evidence.STATED

@@ -48,9 +48,8 @@ def bound_steps(forms: Forms) -> list[Step]:
     alone = len(forms.params) == 1 and not forms.params[0].shape
     inverse = _inverse(forms)
     reason = say(
-        "Let {} be unbiased, with the parameters inside their spaces. Differentiating its mean under the integral "
-        "gives "
-        "its covariance with the score, and the Cauchy–Schwarz inequality then bounds {}",
+        "Let {} be an unbiased estimator, with the parameters inside their spaces. Differentiating its mean under the "
+        "integral gives its covariance with the score, and the Cauchy–Schwarz inequality then bounds {}",
         sp.Symbol(letter),
         "its variance:"
         if alone
@@ -109,7 +108,7 @@ def _no_bound(forms: Forms) -> Step:
     }
     lines = [line(Expected(score_name(forms, v)), "=", write.plain(m), "!=", 0) for v, m in means.items() if m]
     reason = say(
-        "The bound does not apply. Its proof differentiates under the integral sign, which fails here because {}. {}",
+        "The bound does not apply. Its proof differentiates under the integral sign, but here {}. {}",
         cause,
         "Indeed the score does not even have mean zero:" if lines else "",
     )

@@ -31,7 +31,7 @@ def check_results(forms: Forms, estimator: InformationEstimator, laws: Estimator
     trial = bench.trial(bench.members[0], ROWS) if forms.write.model.given else None
     values = {**(trial.values if trial else bench.members[0]), forms.n.name: ROWS}
     _check_bound(forms, estimator, values)
-    needs = [value_of(forms.mean(need), values) for moments in found for need in moments.positive]
+    needs = [value_of(forms.mean(need), values) for moments in found for need in moments.variance_needs]
     if found and all(need > 4 for need in needs):
         _check_moments(forms, estimator, laws, found, values)
 

@@ -5,16 +5,17 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import sympy as sp
 from scipy import integrate, signal, special
 
+from symgen.algebra.spaces import SIDES
 from symgen.derive.information.forms import Forms
-from symgen.derive.information.interval_steps import largest_bound
-from symgen.derive.information.plots import axis_name
+from symgen.derive.tables import axis_name
+from symgen.model.model import Variable
 from symgen.model.sheet import Plot, Series, Table
-from symgen.model.steps import Detail, Step, line, say
+from symgen.model.steps import Detail, Step, as_number, line, say
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.uncertainty.information import InformationEstimator
+from symgen.solve.information.bound import largest_bound
 from symgen.witness.evaluate import value_of
 
 COVERAGE = "True coverage"
@@ -33,10 +34,10 @@ class Coverage:
         require(self.applies(forms), NOT_COUNTS)
         require(isinstance(level, float) and 0 < level < 1, f"The level is {level!r}. Pass a share such as 0.95.")
         self._forms, self._estimator, self._known, self._level = forms, estimator, dict(known), level
-        (self._parameter,), self._peak = forms.params, largest_bound(forms)
+        (self._parameter,), self._peak = forms.params, largest_bound(forms.information, forms.bound)
         self.methods = [method for method in METHODS if method != "conservative" or self._peak]
         self._ends: dict[tuple[str, int, int], tuple[float, float]] = {}
-        self._space = forms.write.model.data[0].space.map(forms.write.plain)
+        self._counts = self._ends_of(forms.write.model.data[0])
 
     @staticmethod
     def applies(forms: Forms) -> bool:
@@ -62,14 +63,15 @@ class Coverage:
             isinstance(n, int | np.integer) and n > 0, f"The sample size is {n!r}. Pass a whole number, such as 20."
         )
         values = self._known | {self._parameter.name: value}
-        low, high = (float(value_of(end, self._known)) for end in (self._space.low, self._space.high))
+        low, high = self._counts
         high = high if high - low < 64 else float(self._estimator.quantile(1 - 1e-13, values=values))
         require(n * (high - low) < 2**21, TOO_MANY)
         single = np.exp(self._estimator.log_density(np.arange(low, high + 1), values=values))
         masses = np.ones(1)
         for bit in f"{n:b}":
-            masses = signal.convolve(masses, masses)
-            masses = signal.convolve(masses, single) if bit == "1" else masses
+            convolve = np.convolve if len(masses) < 500 else signal.fftconvolve
+            masses = convolve(masses, masses)
+            masses = convolve(masses, single) if bit == "1" else masses
         likely = np.flatnonzero(masses > 1e-12)
         require(len(likely) <= MAX_TOTALS, TOO_MANY)
         ends = np.array([self._interval(method, n, int(total + n * low)) for total in likely])
@@ -78,16 +80,14 @@ class Coverage:
     def blocks(self) -> list[Step | Table | Plot]:
         """For a bounded parameter and a support of a few points."""
         write, theta = self._forms.write, self._forms.entry(self._parameter)
-        low, high = (float(value_of(write.plain(self._parameter.space.end(s)), self._known)) for s in (-1, 1))
+        low, high = self._ends_of(self._parameter)
         rows, series = [], []
         for method in self.methods:
             cells: list[Any] = [(METHODS[method],)]
             for n in SIZES:
                 places, shares = self._curve(n, method, low, high)
                 worst = int(np.argmax(shares < shares.min() + 1e-9))
-                where = line(
-                    theta, "approx", sp.Float(round(places[worst], 3)) if places[worst] > low + 5e-4 else sp.S(int(low))
-                )
+                where = line(theta, "approx", as_number(round(float(places[worst]), 3)))
                 cells.append(say(f"{shares[worst]:.1%} at {{}}", where))
             rows.append((*cells, (f"{integrate.simpson(shares, x=places) / (high - low):.1%}",)))
             series.append(
@@ -100,8 +100,9 @@ class Coverage:
             )
         reason = say(
             "The total of the sample is sufficient, and its law is the convolution of {} copies of the model. So the "
-            "true coverage is a finite sum: add the probabilities of the totals whose interval holds {}. The "
-            "likelihood interval keeps the values that a likelihood-ratio test accepts, and the exact one inverts the "
+            "true coverage is a finite sum: add the probabilities of the totals whose interval holds {}. A "
+            "sample with no estimate counts as a miss. The likelihood interval keeps the values that a "
+            "likelihood-ratio test accepts, and the exact one inverts the "
             f"two tails of the total's law. At a nominal {100 * self._level:g}%:",
             write.n,
             theta,
@@ -121,9 +122,12 @@ class Coverage:
             Plot(COVERAGE, caption, axis_name(write, self._parameter.name), "coverage", (*series[:2], nominal)),
         ]
 
+    def _ends_of(self, variable: Variable) -> list[float]:
+        return [float(value_of(self._forms.write.plain(variable.space.end(side)), self._known)) for side in SIDES]
+
     def _curve(self, n: int, method: str, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
         """On both sides of every jump, where the least values are, and midway between, for Simpson's rule."""
-        first, last = (int(n * value_of(end, self._known)) for end in (self._space.low, self._space.high))
+        first, last = (int(n * end) for end in self._counts)
         ends = np.ravel([(low, high), *(self._interval(method, n, total) for total in range(first, last + 1))])
         places = np.concatenate([np.linspace(low, high, 31), ends - 1e-8, ends + 1e-8])
         places = np.unique(places[(places > low) & (places < high)])

@@ -8,6 +8,7 @@ from symgen.algebra.euler import W
 from symgen.algebra.matrices import Mat, is_matrix, product
 from symgen.algebra.nodes import Least, holds, size
 from symgen.algebra.simplifying import simplified
+from symgen.derive.information.expectation_steps import letters_explained
 from symgen.derive.information.forms import Forms
 from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
 from symgen.model.written import Covariance, Expected, Variance
@@ -46,7 +47,7 @@ def gamma_pivot(forms: Forms, laws: EstimatorLaws) -> Line:
 
 
 def chi_square(forms: Forms, freedom: sp.Expr, *level: sp.Expr) -> sp.Expr:
-    """The law, or with a level its quantile."""
+    """The law, or with a level the point that cuts off that upper tail."""
     return sp.IndexedBase(forms.write.names.kept("chi", "chi^2"))[forms.mean(sp.factor(freedom)), *level]
 
 
@@ -58,25 +59,15 @@ def estimator_steps(forms: Forms, laws: EstimatorLaws, result: Step, found: Sequ
             "only the large-sample results carry over."
         )
         steps.append(Step(ESTIMATE, "fixed covariates", (words,), detail=Detail.BRIEF))
-    explained = set()
-    for moments in found:
-        reason = (
-            _reason(forms, laws, moments)
-            if moments.rule not in explained or moments.rule == "extreme"
-            else ("In the same way,",)
-        )
-        explained.add(moments.rule)
-        steps.append(
-            Step(
-                ESTIMATE,
-                f"moments by {moments.rule}",
-                reason,
-                _lines(forms, moments),
-                evidence=Evidence.CHECKED,
-                detail=Detail.BRIEF,
-            )
-        )
-        steps.append(Step(ESTIMATE, "efficiency", _verdict(forms, moments), detail=Detail.BRIEF))
+    for k, moments in enumerate(found):
+        is_new = moments.rule == "extreme" or all(earlier.rule != moments.rule for earlier in found[:k])
+        reason = _reason(forms, laws, moments) if is_new else ("In the same way,",)
+        rule, lines = f"moments by {moments.rule}", _lines(forms, moments)
+        steps += [
+            Step(ESTIMATE, rule, reason, lines, evidence=Evidence.CHECKED, detail=Detail.BRIEF),
+            *letters_explained(ESTIMATE, [moments.mean]),
+            Step(ESTIMATE, "efficiency", _verdict(forms, moments), detail=Detail.BRIEF),
+        ]
     done = [moments.target for moments in found]
     if left := [forms.write.hat(p) for p in forms.write.model.parameters if p not in done]:
         steps.append(
@@ -89,14 +80,17 @@ def _lines(forms: Forms, moments: Moments) -> tuple[Line, ...]:
     hat = forms.mean(moments.target, forms.write.model.parameters)
     if moments.target not in forms.write.model.parameters and moments.estimate is not None and size(hat) > 5:
         hat = forms.mean(moments.estimate)
-    lines = [line(Expected(hat), "=", forms.mean(moments.mean))]
+    lines = [line(Expected(hat), "=", forms.mean(moments.mean), note=_provided(forms, moments.mean_needs))]
     if moments.variance is not None and (size(moments.variance) < MAX_SHOWN or moments.mean == moments.target):
-        spread = Covariance if is_matrix(moments.target) else Variance
-        needs = [line(forms.mean(need - c), ">", -c) for need in moments.positive for c in [need.as_coeff_Add()[0]]]
-        lines.append(
-            line(spread(hat), "=", forms.mean(moments.variance), note=say("for {}", listing(needs)) if needs else ())
-        )
+        spread, note = Covariance if is_matrix(moments.target) else Variance, _provided(forms, moments.variance_needs)
+        lines.append(line(spread(hat), "=", forms.mean(moments.variance), note=note))
     return tuple(lines)
+
+
+def _provided(forms: Forms, needs: Sequence[sp.Expr]) -> Prose:
+    """n > 5 for n/2 - 5/2."""
+    parts = [need.primitive()[1].as_coeff_Add() for need in needs]
+    return say("for {}", listing([line(forms.mean(rest), ">", -number) for number, rest in parts])) if needs else ()
 
 
 def _factor(forms: Forms, mean: sp.Expr, target: sp.Expr) -> sp.Expr | None:
@@ -138,13 +132,15 @@ def _against(forms: Forms, variance: sp.Expr | None, bound: sp.Expr | None) -> P
 
 def _reason(forms: Forms, laws: EstimatorLaws, moments: Moments) -> Prose:
     write, model = forms.write, forms.write.model
-    if moments.rule == "means":
+    if moments.rule in ("mean", "means"):
         assert moments.estimate is not None
         opening: Prose = ()
         if moments.target not in model.parameters:
             opening = say(
                 "By invariance, the estimate of {} is {}. ", forms.mean(moments.target), forms.mean(moments.estimate)
             )
+        if moments.rule == "mean":
+            return (*opening, "The rows are independent, so in a sum over them the means and the variances add up:")
         return opening + (
             "The rows are independent, so in a product of sums over them each expectation factors, except where "
             "the rows coincide. Counting those terms,",
@@ -162,7 +158,7 @@ def _reason(forms: Forms, laws: EstimatorLaws, moments: Moments) -> Prose:
             forms.mean(laws.coefficients),
         )
     if moments.rule == "gamma":
-        return gamma_reason(forms, laws) + (" The moments of its powers are ratios of gamma integrals:",)
+        return (*gamma_reason(forms, laws), " The moments follow from the gamma integral:")
     law = laws.extreme(next(v for v in model.params if holds(moments.target, [v.symbol])))
     assert law is not None
     t = sp.Symbol(write.names.kept("threshold", "t", "u", "c"))

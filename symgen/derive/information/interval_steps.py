@@ -1,46 +1,42 @@
 """Confidence intervals: exact ones from a pivot, and large-sample ones from the information."""
 
+from collections.abc import Sequence
+
 import sympy as sp
 
-from symgen.algebra.calculus import derivative
 from symgen.algebra.euler import W
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import is_column
 from symgen.algebra.nodes import Least, holds, size
-from symgen.algebra.roots import falling_root, invert, kernel
+from symgen.algebra.roots import invert
 from symgen.algebra.simplifying import simplified
 from symgen.derive.information.bound_steps import normal_law
-from symgen.derive.information.estimator_steps import chi_square, gamma_pivot
+from symgen.derive.information.estimator_steps import chi_square, gamma_pivot, gamma_reason
 from symgen.derive.information.forms import Forms
 from symgen.derive.information.steps import score_name
 from symgen.model.model import Variable
 from symgen.model.steps import Detail, Line, Prose, Step, line, say
 from symgen.model.written import Between, Call, Expected, PlusMinus, Probability
-from symgen.solve.information.estimator_moments import EstimatorMoments
+from symgen.solve.information.bound import largest_bound
+from symgen.solve.information.estimator_moments import EstimatorMoments, Moments, OfScale
 
 EXACT = "Exact confidence intervals"
 APPROXIMATE = "Large-sample confidence intervals"
-
-
-def largest_bound(forms: Forms) -> tuple[sp.Expr, sp.Expr] | None:
-    """For one number: where n times the bound is greatest, and its value there. None if it has no such peak."""
-    (variable, *others), model = forms.params, forms.write.model
-    variance = None if others or variable.shape or model.given else forms.bound.variance(variable)
-    if variance is None or not holds(variance, model.parameters) or size(variance) > 30 or variable.space.circular:
-        return None
-    slope = kernel(derivative(variance, variable.symbol), model.signs)
-    root = falling_root(slope, variable.symbol, variable.space, model.signs) if slope.has(variable.symbol) else None
-    if root is None or not root.value.is_number or variable.space.excludes(root.value):
-        return None
-    return root.value, simplified(variance.xreplace({variable.symbol: root.value}), model.signs)
+MAX_SHOWN = 45
+"""A longer variance is named, not written out."""
 
 
 class Intervals:
-    def __init__(self, forms: Forms, moments: EstimatorMoments) -> None:
+    """Every quantile is named by the upper tail that it cuts off."""
+
+    def __init__(self, forms: Forms, moments: EstimatorMoments, found: Sequence[Moments]) -> None:
         self._forms, self._moments, self._laws, self._write = forms, moments, moments.laws, forms.write
         self._hats, names = forms.write.model.parameters, forms.write.names
         self._alpha = sp.Symbol(names.kept("risk", "alpha", "delta", "epsilon"))
         self._z = sp.IndexedBase(forms.quantile)[self._alpha / 2]
+        self._t = sp.Symbol(names.kept("tilt", "t", "u", "c"))
+        self._has_gamma_reason = any(own.rule == "gamma" for own in found)
+        """Whether the sheet has said already why the chi-square law holds."""
 
     def steps(self) -> list[Step]:
         steps, exact = list[Step](), list[Variable]()
@@ -61,100 +57,91 @@ class Intervals:
 
     def _normal(self, variable: Variable) -> list[Step]:
         """With its variance known it is a standard normal pivot, and with that estimated, Student's."""
-        forms, law, write = self._forms, self._laws.gamma, self._write
+        forms = self._forms
         variance = forms.entry_bound(variable) if variable in self._laws.linear else None
         if variance is None or (not variable.symbol.is_commutative and not is_column(variable.symbol)):
             return []
-        unknown = holds(forms.bound.variance(variable), self._hats)
-        if unknown and law is None:
+        is_unknown = holds(forms.bound.variance(variable), self._hats)
+        if is_unknown and self._laws.gamma is None:
             return []
-        error = forms.entry(variable, self._hats) - forms.entry(variable)
-        t, s = sp.Symbol(write.names.kept("tilt", "t", "u", "c")), score_name(forms, variable)
-        transform: Prose = ("the score has the moment generating function of a normal variable",)
-        if not variable.shape and not write.model.given:
-            transform = say(
-                "the score has {}",
-                line(Expected(sp.exp(t * s)), "=", sp.exp(t**2 * forms.block_name(variable, variable) / 2)),
-            )
-        reason = say(
+        pivot, is_first = self._error(variable) / forms.root(variance), variable == self._laws.linear[0]
+        reason = self._why_normal(variable) if is_first else ("In the same way,",)
+        step = Step(EXACT, "normal pivot", reason, (line(pivot, "distributed", normal_law(0, 1)),), detail=Detail.BRIEF)
+        return [step, *(self._student(variable) if is_unknown else self._known(variable, pivot, forms.root(variance)))]
+
+    def _error(self, variable: Variable) -> sp.Expr:
+        return self._forms.entry(variable, self._hats) - self._forms.entry(variable)
+
+    def _why_normal(self, variable: Variable) -> Prose:
+        forms, t = self._forms, self._t
+        transform: Prose = ("the moment generating function of a normal variable",)
+        if not variable.shape and not self._write.model.given:
+            tilted = Expected(sp.exp(t * score_name(forms, variable)))
+            transform = (line(tilted, "=", sp.exp(t**2 * forms.block_name(variable, variable) / 2)),)
+        return say(
             "The log-density is quadratic in {}, with a curvature that the observation does not change. A shifted "
-            "density also integrates to one, which says that {}. So the score is exactly normal, and the estimate "
-            "is linear in it. The central limit theorem plays no part:",
-            write.plain(variable.symbol),
+            "density also integrates to one, which says that the score has {}. So the score is exactly normal, and "
+            "the estimate is linear in it. The central limit theorem plays no part:",
+            self._write.plain(variable.symbol),
             transform,
         )
-        pivot = error / self._forms.root(variance)
-        steps = [
-            Step(EXACT, "normal pivot", reason, (line(pivot, "distributed", normal_law(0, 1)),), detail=Detail.BRIEF)
+
+    def _known(self, variable: Variable, pivot: sp.Expr, spread: sp.Expr) -> list[Step]:
+        inside = sp.Le(sp.Abs(pivot, evaluate=False), self._z, evaluate=False)
+        cutting = say("Let {} cut off an upper tail of {} of that law. Then", self._z, self._alpha / 2)
+        solving = say("Solve for {}. {}", self._forms.entry(variable), self._exactly())
+        usual = PlusMinus(self._forms.entry(variable, self._hats), sp.Float(1.96) * spread)
+        remark = say("For 95% the interval is {}, and its true coverage is 95%.", usual)
+        return [
+            Step(EXACT, "probability", cutting, (line(Probability(inside), "=", 1 - self._alpha),)),
+            self._result(EXACT, solving, self._around(variable, self._z * spread)),
+            Step(EXACT, "coverage", remark, detail=Detail.BRIEF),
         ]
-        if not unknown:
-            chance = line(
-                Probability(sp.Le(sp.Abs(pivot, evaluate=False), self._z, evaluate=False)), "=", 1 - self._alpha
-            )
-            steps.append(
-                Step(
-                    EXACT,
-                    "probability",
-                    say("Let {} cut off an upper tail of {} of that law. Then", self._z, self._alpha / 2),
-                    (chance,),
-                )
-            )
-            steps.append(
-                self._result(
-                    EXACT,
-                    say("Solve for {}. {}", forms.entry(variable), self._exactly()),
-                    self._around(variable, self._z * self._forms.root(variance)),
-                )
-            )
-            usual = PlusMinus(forms.entry(variable, self._hats), sp.Float(1.96) * self._forms.root(variance))
-            return [
-                *steps,
-                Step(
-                    EXACT,
-                    "coverage",
-                    say("For 95% the interval is {}, and its true coverage is 95%.", usual),
-                    detail=Detail.BRIEF,
-                ),
-            ]
+
+    def _student(self, variable: Variable) -> list[Step]:
+        forms, law = self._forms, self._laws.gamma
         assert law is not None
-        spread = self._forms.root(
-            forms.entry_bound(variable, self._hats, simplified(forms.n * law.each / law.shape, write.model.signs))
-        )
-        student = sp.IndexedBase(t.name)[forms.mean(sp.factor(2 * law.shape))]
+        widening = simplified(forms.n * law.each / law.shape, self._write.model.signs)
+        spread = forms.root(forms.entry_bound(variable, self._hats, widening))
+        student = sp.IndexedBase(self._t.name)[forms.mean(sp.factor(2 * law.shape))]
+        quantile = student.base[*student.indices, self._alpha / 2]
         reason = say(
             "That holds the unknown {}. The residuals are independent of the estimate, and {}. "
             "The ratio of the two is Student's:",
-            write.plain(law.variable.symbol),
+            self._write.plain(law.variable.symbol),
             gamma_pivot(forms, self._laws),
         )
-        quantile = student.base[*student.indices, 1 - self._alpha / 2]
-        steps.append(Step(EXACT, "student pivot", reason, (line(error / spread, "distributed", student),)))
+        cutting = say("Let {} cut off an upper tail of {} of that law. {}", quantile, self._alpha / 2, self._exactly())
+        if variable != self._laws.linear[0]:
+            return [self._result(EXACT, self._exactly(), self._around(variable, quantile * spread))]
         return [
-            *steps,
-            self._result(
-                EXACT,
-                say("Write {} for its quantile. {}", quantile, self._exactly()),
-                self._around(variable, quantile * spread),
-            ),
+            Step(EXACT, "student pivot", reason, (line(self._error(variable) / spread, "distributed", student),)),
+            self._result(EXACT, cutting, self._around(variable, quantile * spread)),
         ]
 
     def _chi_square(self, variable: Variable) -> list[Step]:
-        forms, law = self._forms, self._laws.gamma
+        """For the parameter where it is a power of the scale, give or take a constant. Else for the scale."""
+        forms, law, signs = self._forms, self._laws.gamma, self._write.model.signs
         if law is None or law.variable != variable:
             return []
-        power = self._moments.power_of(variable.symbol)
-        target, power = (variable.symbol, power) if power is not None and power.is_Rational else (law.scale, sp.S.One)
-        quantiles = [chi_square(forms, 2 * law.shape, level) for level in (1 - self._alpha / 2, self._alpha / 2)]
-        ends = [
-            forms.mean(target, self._hats) * _raised(forms.mean(2 * forms.n * law.each) / q, power) for q in quantiles
-        ]
+        target, found = variable.symbol, self._moments.of_scale(variable.symbol)
+        if found is None or found.power == 0 or not found.power.is_Rational:
+            target, found = law.scale, OfScale(sp.S.Zero, law.scale, sp.S.One)
+        quantiles = [chi_square(forms, 2 * law.shape, tail) for tail in (self._alpha / 2, 1 - self._alpha / 2)]
+        ratios = [_raised(forms.mean(2 * forms.n * law.each) / quantile, found.power) for quantile in quantiles]
+        ends = [forms.mean(found.offset) + forms.mean(found.part, self._hats) * ratio for ratio in ratios]
+        known = say("We know that {}.", gamma_pivot(forms, self._laws))
         reason = say(
-            "The law {} holds no parameter. Set the pivot between two of its quantiles, and solve for {}. {}",
-            gamma_pivot(forms, self._laws),
+            "{} That law holds no parameter. Let {} cut off an upper tail of {} of it. Set the pivot between {} and "
+            "{}, and solve for {}. {}",
+            known if self._has_gamma_reason else gamma_reason(forms, self._laws),
+            chi_square(forms, 2 * law.shape, self._alpha),
+            self._alpha,
+            *reversed(quantiles),
             forms.mean(target),
             self._exactly(),
         )
-        rising = (power > 0) == (self._write.model.signs.of(target) != -1)
+        rising = (found.power > 0) == (signs.of(found.part) != -1)
         return [self._result(EXACT, reason, line(forms.mean(target), "in", Between(*ends[:: 1 if rising else -1])))]
 
     def _extreme(self, variable: Variable) -> list[Step]:
@@ -177,33 +164,25 @@ class Intervals:
         return [self._result(EXACT, reason, line(self._write.plain(theta), "in", Between(*ends)))]
 
     def _wald(self, variables: list[Variable]) -> list[Step]:
-        variances = {variable: self._forms.entry_bound(variable, self._hats) for variable in variables}
-        variances = {variable: v if v is not None and size(v) < 45 else None for variable, v in variances.items()}
-        error = sp.Symbol(self._write.names.kept("standard error", "se"))
-        lines = [
-            self._around(
-                v,
-                self._z
-                * (
-                    Call(error, sp.Tuple(self._forms.entry(v, self._hats)), sp.Tuple())
-                    if variance is None
-                    else self._forms.root(variance)
-                ),
-            )
-            for v, variance in variances.items()
-        ]
+        forms, error = self._forms, sp.Symbol(self._write.names.kept("standard error", "se"))
+        variances = {variable: forms.entry_bound(variable, self._hats) for variable in variables}
+        short = {variable: forms.root(v) for variable, v in variances.items() if v is not None and size(v) < MAX_SHOWN}
+        named = {
+            variable: Call(error, sp.Tuple(forms.entry(variable, self._hats)), sp.Tuple()) for variable in variables
+        }
+        lines = [self._around(variable, self._z * spread) for variable, spread in (named | short).items()]
         reason = say(
             "Let {} cut off an upper tail of {} of the standard normal law: it is 1.96 for 95%. Putting the estimates "
             "into the large-sample variance{} gives Wald's interval. With a probability that tends to {},",
             self._z,
             self._alpha / 2,
-            say(", whose square root is {},", error) if None in variances.values() else "",
+            say(", whose square root is {},", error) if len(short) < len(variables) else "",
             1 - self._alpha,
         )
         return [self._result(APPROXIMATE, reason, *lines)]
 
     def _conservative(self) -> list[Step]:
-        forms, peak = self._forms, largest_bound(self._forms)
+        forms, peak = self._forms, largest_bound(self._forms.information, self._forms.bound)
         if peak is None:
             return []
         (variable,), (place, value) = forms.params, map(forms.mean, peak)

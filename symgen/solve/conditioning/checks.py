@@ -119,12 +119,11 @@ class Checks:
         """The marginal has a total of one, and its mean of the conditional variance is the risk."""
         found, risk = self._found, self._found.risk
         assert found.moments
-        if (self.whole or found.partition.ones) and not (risk and risk.value != found.error):
+        is_averaged = risk is not None and risk.value not in (found.error, sp.oo)
+        if (self.whole or found.partition.ones) and not is_averaged:
             return
         marginal = self._integrator(found.moments.log_total)
-        weighted = (
-            risk and risk.value != found.error and self._integrator(found.moments.log_total + sp.log(found.error))
-        )
+        weighted = self._integrator(found.moments.log_total + sp.log(found.error)) if is_averaged else None
         for member in self.members[: 4 if len(found.rest) == 1 else 1]:
             if (total := _settled(marginal.total(member))) and abs(total[0] - 1) > TOLERANCE + 10 * total[1]:
                 raise SymgenError(

@@ -7,6 +7,7 @@ import sympy as sp
 from symgen.algebra.calculus import derivative
 from symgen.algebra.integrals import integrand_of
 from symgen.algebra.integrand import Result
+from symgen.algebra.logs import log_of
 from symgen.algebra.matrices import is_matrix, trace
 from symgen.algebra.nodes import holds, varies
 from symgen.algebra.simplifying import simplified
@@ -102,10 +103,12 @@ def _risk(found: Conditional) -> Result | None:
     mean = _over_one_number(found, marginal) if len(found.rest) == 1 and found.rest[0].symbol.is_Symbol else None
     if mean is None and not found.moments.cancels and (value := Expectations(marginal).of(error)) is not None:
         mean = Result(value)
-    if mean is None:
-        return None
+    if mean is None or mean.value is sp.oo:
+        return mean
     value = neat(mean.value, signs) if mean.value.free_symbols else multiplied_out(mean.value)
-    return Result(value, tuple(dict.fromkeys(margins + mean.margins)))
+    needs = list(dict.fromkeys(margins + mean.margins))
+    implied = [a for a in needs if any(a != b and signs.of(a.value - b.value) == 1 for b in needs)]
+    return Result(value, tuple(need for need in needs if need not in implied))
 
 
 def _over_one_number(found: Conditional, marginal: Model) -> Result | None:
@@ -118,8 +121,10 @@ def _over_one_number(found: Conditional, marginal: Model) -> Result | None:
             return direct
     is_power = all(derivative(f.as_base_exp()[0], x.symbol).is_number for f in sp.Mul.make_args(error))
     integrand = integrand_of(marginal.log_density, x.symbol, x.space, signs) if is_power else None
-    if integrand and (moment := mean_by_identity(integrand, error, signs)):
-        return moment
+    if integrand and (moment := integrand.log_expectation(log_of(error, signs))):
+        if any(signs.of(margin.value) in (0, -1) for margin in moment.margins):
+            return Result(sp.oo)
+        return mean_by_identity(integrand, error, signs)
     # Where the marginal is awkward, the other order may not be: the rest given the target, and then the target.
     try:
         reverse = given_the_rest(found.partition.model, x.name)

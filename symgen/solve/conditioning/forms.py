@@ -3,6 +3,7 @@
 import sympy as sp
 
 from symgen.algebra.euler import gamma_ratio
+from symgen.algebra.grouping import primitive_factors
 from symgen.algebra.nodes import size
 from symgen.algebra.signs import Signs
 from symgen.algebra.simplifying import simplified
@@ -25,6 +26,7 @@ def neat(expr: sp.Expr, signs: Signs) -> sp.Expr:
     allowance = 16 if sp.denom(simple).is_Add else 4
     if size(product) <= size(simple) + allowance and simple.free_symbols and not expr.has(sp.exp):
         simple = product
+    simple = sp.Mul(*primitive_factors(simple, signs)) if simple.is_Mul else simple
     restored = simple.xreplace({mask: power for power, mask in masks.items()})
     return sp.powsimp(restored, combine="exp") if masks else restored
 

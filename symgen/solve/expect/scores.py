@@ -1,12 +1,13 @@
 """Expectations with no integration: differentiate "the density integrates to one"."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 import sympy as sp
 
 from symgen.algebra.averages import Terms, linear_parts
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import Entry, Index, Over, free_indices, fresh_index, over
+from symgen.algebra.indexed import Entry, Holds, Index, Over, free_indices, fresh_index, over
 from symgen.algebra.kinks import breaks
 from symgen.algebra.matrices import Mat
 from symgen.algebra.nodes import holds, size, varies
@@ -89,6 +90,8 @@ def _solved(law: Law) -> tuple[dict[sp.Expr, Identity], dict[sp.Expr, Terms]]:
     marks = {handle: sp.Dummy() for handle in handles}
     multiples = {sp.Dummy(): excess for excess in law.constraints}
     rows = [linear_parts(excess) for excess in law.data_constraints]
+    cases = sorted(law.log_density.atoms(Holds), key=str)
+    rows += [linear_parts(a + b - 1) for a, b in combinations(cases, 2) if a.args[0] == ~b.args[0]]
     for handle in handles:
         normals = {multiple: slope_in(excess, handle) for multiple, excess in multiples.items()}
         rows.append(linear_parts(slope_in(law.log_density, handle)) | normals | {marks[handle]: sp.S.One})

@@ -10,7 +10,8 @@ from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Delta, free_indices, fresh_index, over
 from symgen.algebra.matrices import Mat, inverse, is_column, product, shape_of, trace
 from symgen.algebra.matrix_calculus import NotLinear, Term, gradient, linear_terms
-from symgen.algebra.nodes import holds, size
+from symgen.algebra.nodes import Avg, bottom_up, holds, size
+from symgen.algebra.roots import falling_root, kernel
 from symgen.algebra.signs import Signs
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
@@ -119,9 +120,17 @@ def _inverted(matrix: sp.Matrix, information: Information) -> sp.Matrix | None:
     names = {entry: sp.Dummy() for entry in matrix if entry != 0}
     masked, back = matrix.xreplace(names), {name: entry for entry, name in names.items()}
     signs = information.model.signs
-    determinant = simplified(masked.det(method="berkowitz").xreplace(back), signs)
+    determinant = bottom_up(simplified(masked.det(method="berkowitz").xreplace(back), signs), _about_the_mean)
     cofactors = masked.adjugate(method="berkowitz") if matrix.rows > 1 else sp.ones(1)
     return cofactors.applyfunc(lambda entry: simplified(simplified(entry.xreplace(back), signs) / determinant, signs))
+
+
+def _about_the_mean(node: sp.Expr) -> sp.Expr:
+    """A mean square less a squared mean, as the mean square of the deviations, which keeps its digits."""
+    for mean in node.atoms(Avg) if node.is_Add else ():
+        for sign in (sign for sign in (1, -1) if node == sign * (Avg(mean.body**2) - mean**2)):
+            return sign * Avg((mean.body - mean) ** 2)
+    return node
 
 
 def _on_constraints(expr: sp.Expr, excesses: list[sp.Expr], information: Information) -> sp.Expr:
@@ -147,3 +156,16 @@ def delta_method(information: Information, bound: Bound, target: sp.Expr) -> sp.
             * bound.entries.get((a, b), sp.S.Zero).xreplace(same)
         )
     return simplified(total, information.model.signs)
+
+
+def largest_bound(information: Information, bound: Bound) -> tuple[sp.Expr, sp.Expr] | None:
+    """For one number: where n times the bound is greatest, and its value there. None if it has no such peak."""
+    (variable, *others), model = information.model.params, information.model
+    variance = None if others or variable.shape or model.given else bound.variance(variable)
+    if variance is None or not holds(variance, model.parameters) or size(variance) > 30 or variable.space.circular:
+        return None
+    slope = kernel(derivative(variance, variable.symbol), model.signs)
+    root = falling_root(slope, variable.symbol, variable.space, model.signs) if slope.has(variable.symbol) else None
+    if root is None or not root.value.is_number or variable.space.excludes(root.value):
+        return None
+    return root.value, simplified(variance.xreplace({variable.symbol: root.value}), model.signs)

@@ -60,9 +60,14 @@ class EstimatorLaws:
         information, model, estimates = self.information, self.model, self.maximum.estimates
         if information.kinks or any(model.moving_ends()):
             return []
+
+        def curvature(first: Variable, second: Variable) -> sp.Expr:
+            return simplified(changed(information.scores[first], second, 1), model.signs)
+
         found = [v for v in model.params if v.space == Real and v.symbol in estimates]
+        found = [v for v in found if not holds(curvature(v, v), [v.symbol])]
         names = [variable.symbol for variable in found]
-        curvatures = [simplified(changed(information.scores[a], b, 1), model.signs) for a in found for b in found]
+        curvatures = [curvature(a, b) for a in found for b in found]
         others = [parameter for parameter in model.parameters if parameter not in names]
         if holds(sp.Tuple(*curvatures), names + self._data) or holds(sp.Tuple(*map(estimates.get, names)), others):
             return []

@@ -2,13 +2,15 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import sympy as sp
 from sympy.utilities.iterables import multiset_partitions
 
-from symgen.algebra.averages import linear_parts
+from symgen.algebra.averages import average, linear_parts, reaverage
 from symgen.algebra.euler import NotEuler, gamma_ratio
-from symgen.algebra.indexed import substituted
+from symgen.algebra.indexed import free_indices, substituted
+from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Mat, is_column, normal, product
 from symgen.algebra.nodes import Avg, Statistic, bottom_up, holds, mean_of, outermost, size, varies
 from symgen.algebra.simplifying import simplified
@@ -30,10 +32,22 @@ class Moments:
     mean: sp.Expr
     variance: sp.Expr | None
     rule: str
-    positive: tuple[sp.Expr, ...] = ()
-    """What must be positive for them to be finite."""
     estimate: sp.Expr | None = None
     """In statistics, where the rule worked from that."""
+    mean_needs: tuple[sp.Expr, ...] = ()
+    """What must be positive for the mean to be finite."""
+    variance_needs: tuple[sp.Expr, ...] = ()
+
+
+class OfScale(NamedTuple):
+    """A target as offset + part, where the part is a multiple of scale^power.
+
+    With the power 0, the target is instead the part times the logarithm of the scale, plus the offset.
+    """
+
+    offset: sp.Expr
+    part: sp.Expr
+    power: sp.Expr
 
 
 class EstimatorMoments:
@@ -44,7 +58,8 @@ class EstimatorMoments:
 
     def of(self, target: sp.Expr) -> Moments | None:
         if target not in self._found:
-            rules = (self._of_means, self._of_linear, self._of_gamma, self._of_residuals, self._of_extreme)
+            by_law = [self._of_linear, self._of_gamma, self._of_residuals, self._of_extreme]
+            rules = [*by_law, self._of_one_mean] if self._model.given else [self._of_one_mean, self._of_means, *by_law]
             self._found[target] = next(filter(None, (rule(target) for rule in rules)), None)
         return self._found[target]
 
@@ -81,9 +96,24 @@ class EstimatorMoments:
             return {}
         return dict(sorted(found.items(), key=lambda pair: size(pair[1])))
 
+    def _of_one_mean(self, target: sp.Expr) -> Moments | None:
+        """A linear function of one mean over independent rows. Means of covariates alone are constants."""
+        estimate = self._estimate(target) if target.is_commutative else None
+        data = [variable.symbol for variable in self._model.data]
+        means = [mean for mean in outermost(estimate or sp.S.Zero, Statistic) if holds(mean.body, data)]
+        if estimate is None or len(means) != 1 or type(means[0]) is not Avg or means[0].body.has(Statistic):
+            return None
+        (mean,), slope = means, slope_in(estimate, means[0])
+        rows = [self._expectations.of(mean.body), self._expectations.variance(mean.body)]
+        if slope.has(mean) or None in rows or any(j not in free_indices(target) for j in free_indices(mean)):
+            return None
+        centre, spread = (reaverage(average(row)) if self._model.given else row for row in rows)
+        variance = self._tidied(slope**2 * spread / self._n)
+        return Moments(target, self._tidied(estimate.xreplace({mean: centre})), variance, "mean", estimate)
+
     def _of_means(self, target: sp.Expr) -> Moments | None:
         """A polynomial in means over independent rows."""
-        estimate = self._estimate(target) if target.is_commutative and not self._model.given else None
+        estimate = self._estimate(target) if target.is_commutative else None
         if estimate is None or size(estimate) > 60:
             return None
         opened = multiplied_out(bottom_up(estimate, _opened))
@@ -91,7 +121,7 @@ class EstimatorMoments:
             return None
         square = self._of_polynomial(multiplied_out(opened**2))
         variance = None if square is None else self._tidied(square - mean**2)
-        return Moments(target, mean, variance, "means", estimate=estimate)
+        return Moments(target, mean, variance, "means", estimate)
 
     def _of_polynomial(self, polynomial: sp.Expr) -> sp.Expr | None:
         """In a product of sums over the rows, the indices that coincide make up a partition of the factors."""
@@ -125,25 +155,42 @@ class EstimatorMoments:
         return Moments(target, target, None if variance is None else variance / self._n, "linear")
 
     def _of_gamma(self, target: sp.Expr) -> Moments | None:
-        """A power of the scale: its moments are ratios of gamma integrals."""
-        law = self.laws.gamma
-        if law is None or not target.is_commutative or (power := self.power_of(target)) is None:
-            return None
-        mean, square = (gamma_ratio(law.shape + p, law.shape) / (self._n * law.each) ** p for p in (power, 2 * power))
-        positive = (law.shape + 2 * power,) * bool(power.is_negative)
-        return Moments(
-            target, target * self._tidied(mean), target**2 * self._tidied(square - mean**2), "gamma", positive
-        )
+        """A power of the scale, or its logarithm: the moments are gamma integrals, or their derivatives.
 
-    def power_of(self, target: sp.Expr) -> sp.Expr | None:
-        """The p for which the target is a multiple of scale^p."""
-        law = self.laws.gamma
-        assert law is not None
-        theta, others = law.variable.symbol, [p for p in self._model.parameters if p != law.variable.symbol]
-        if holds(target, others) or not holds(target, [theta]):
+        A linear function of the other parameters may be added, as their estimates are independent of the scale's.
+        """
+        law, found = self.laws.gamma, self.of_scale(target)
+        if law is None or found is None:
             return None
-        power = self._tidied(slope_in(target, theta) * law.scale / (target * slope_in(law.scale, theta)))
-        return None if holds(power, [theta]) else power
+        (offset, part, power), total = found, self._n * law.each
+        other = (
+            self._of_linear(offset) if holds(offset, self._model.parameters) else Moments(offset, offset, sp.S.Zero, "")
+        )
+        if other is None or other.variance is None:
+            return None
+        if power == 0:
+            mean = target + part * (sp.polygamma(0, law.shape) - sp.log(total))
+            return Moments(target, mean, part**2 * sp.polygamma(1, law.shape) + other.variance, "gamma")
+        first, second = (gamma_ratio(law.shape + p, law.shape) / total**p for p in (power, 2 * power))
+        mean, variance = offset + part * self._tidied(first), part**2 * self._tidied(second - first**2)
+        needs = [(law.shape + p,) * (not power.is_positive) for p in (power, 2 * power)]
+        return Moments(target, mean, variance + other.variance, "gamma", None, *needs)
+
+    def of_scale(self, target: sp.Expr) -> OfScale | None:
+        """The target's slope in the scale is a multiple of scale^(power - 1)."""
+        law = self.laws.gamma
+        if law is None or not target.is_commutative or not holds(target, [theta := law.variable.symbol]):
+            return None
+        rate = slope_in(law.scale, theta) / law.scale
+        part = self._tidied(slope_in(target, theta) / rate)
+        power = self._tidied(slope_in(part, theta) / (part * rate))
+        if holds(power, self._model.parameters) or holds(part, [p for p in self._model.parameters if p != theta]):
+            return None
+        if power == 0:
+            offset = self._tidied(expand_logs(target - part * sp.log(law.scale), self._model.signs))
+            return None if holds(offset, [theta]) else OfScale(offset, part, power)
+        offset = self._tidied(target - part / power)
+        return None if holds(offset, [theta]) else OfScale(offset, self._tidied(part / power), power)
 
     def _of_residuals(self, target: sp.Expr) -> Moments | None:
         """A matrix of mean products of residuals: fitting k numbers to n rows of r takes the share k/(n r)."""
@@ -164,12 +211,14 @@ class EstimatorMoments:
         law = self.laws.extreme(inside[0]) if len(inside) == 1 else None
         if law is None or (estimate := self._estimate(target)) is None:
             return None
-        value, assumed = estimate.xreplace({law.statistic: law.form.branches[0].point}), list[sp.Expr]()
-        euler = replace(law.form.euler, assumed=assumed)
+        value = estimate.xreplace({law.statistic: law.form.branches[0].point})
+        assumed: list[list[sp.Expr]] = [[], []]
         with suppress(NotEuler):
-            mean, square = (euler.mean_of(value**power, law.weight) for power in (1, 2))
-            variance = self._tidied(square - mean**2)
-            return Moments(target, self._tidied(mean), variance, "extreme", tuple(assumed[-1:]), estimate)
+            mean, square = (
+                replace(law.form.euler, assumed=assumed[k - 1]).mean_of(value**k, law.weight) for k in (1, 2)
+            )
+            needs = (tuple(own[-1:]) for own in assumed)
+            return Moments(target, self._tidied(mean), self._tidied(square - mean**2), "extreme", estimate, *needs)
         return None
 
     def _tidied(self, expr: sp.Expr) -> sp.Expr:
