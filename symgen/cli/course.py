@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from symgen.cli.model_file import ModelFile, read_course
-from symgen.cli.reporting import message_of, note, suggestion
+from symgen.cli.reporting import message_of, note
 from symgen.derive.derivation import Derivation
 from symgen.derive.mle import mle
+from symgen.model.spelling import suggestion
 from symgen.runtime.errors import SymgenError, listed
 from symgen.sheets.document import Collection, Part
 from symgen.sheets.options import Options, read_options

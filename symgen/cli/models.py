@@ -11,9 +11,9 @@ from symgen import catalog
 from symgen.cli.constants import fixed_values
 from symgen.cli.model_file import Model, ModelFile, candidates, read_course
 from symgen.cli.options import VERBS, Request
-from symgen.cli.reporting import suggestion
 from symgen.derive.derivation import Derivation
 from symgen.model.family import Family
+from symgen.model.spelling import suggestion
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import name_of
 

@@ -3,8 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -47,9 +46,3 @@ def aligned(rows: Sequence[tuple[str, str]]) -> str:
     """Names and their texts, in two columns."""
     width = max((len(name) for name, _ in rows), default=0) + 2
     return "\n".join(f"{name:{width}}{text}" for name, text in rows)
-
-
-def suggestion(name: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, with a space before it, or nothing."""
-    spelt = {choice.lower(): choice for choice in choices}
-    return "".join(f" Did you mean {spelt[close]}?" for close in get_close_matches(name.lower(), spelt, n=1))

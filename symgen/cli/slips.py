@@ -9,8 +9,8 @@ import sympy as sp
 
 import symgen
 from symgen import catalog
-from symgen.cli.reporting import suggestion
 from symgen.model.reading import POWER_REMEDY
+from symgen.model.spelling import suggestion
 from symgen.runtime.errors import SymgenError
 
 NUMERIC_CALL = re.compile(r"(?:math|cmath|np|numpy|scipy|special|stats)\.(?:\w+\.)*(\w+)")

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from difflib import get_close_matches
 from typing import Any
 
 import sympy as sp
 
+from symgen.model.spelling import suggestion
 from symgen.runtime.errors import SymgenError, listed
 
 CHOICES = {
@@ -70,7 +70,7 @@ def read_options(given: Mapping[str, Any]) -> Options:
     known = [option.name for option in fields(Options)]
     for name in given:
         if name not in known:
-            hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, known, n=1))
+            hint = suggestion(name, known)
             raise SymgenError(f"A sheet has no option {name!r}.{hint} The options are {listed(known)}.")
     return Options(**given)
 

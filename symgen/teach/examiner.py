@@ -1,11 +1,11 @@
 """A derivation's questions by name, each with a marker that is made once."""
 
 from collections.abc import Callable, Mapping
-from difflib import get_close_matches
 
 import sympy as sp
 
 from symgen.model.question import Question
+from symgen.model.spelling import suggestion
 from symgen.model.writer import Writer
 from symgen.runtime.errors import SymgenError, listed
 from symgen.teach.marker import Marker
@@ -55,7 +55,7 @@ class Examiner:
                 return self.results[f"{kind}:{function}"]
             if function.free_symbols and (question := self._result_for(kind, function)):
                 return question
-        hint = "".join(f" Did you mean {close}?" for close in get_close_matches(name, list(self.results), 1, 0.8))
+        hint = suggestion(name, self.results, likeness=0.8)
         raise SymgenError(f"There is no question {name!r}.{hint} Ask for {self._choices()}.")
 
     def _choices(self) -> str:

@@ -10,6 +10,7 @@ import sympy as sp
 from symgen.algebra.expansion import Expansion, degree, expand
 from symgen.algebra.nodes import holds
 from symgen.codegen.classes import class_source
+from symgen.derive.derivation import require_family
 from symgen.derive.mle import mle
 from symgen.derive.posterior import posterior
 from symgen.model.family import Family
@@ -31,10 +32,7 @@ class Classes:
     """
 
     def __init__(self, verb: str, family: Family, shared: Any, prior: Any) -> None:
-        if not isinstance(family, Family):
-            raise SymgenError(
-                f"{verb} takes a Family, not {type(family).__name__}. Declare one with sg.Family(density, ...)."
-            )
+        require_family(family, verb)
         self.family, self.shared = family, _shared_names(family, shared)
         self.whole = mle(family)
         self.model = self.whole.bench.model
