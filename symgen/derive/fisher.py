@@ -11,9 +11,10 @@ from symgen.algebra.matrices import is_matrix
 from symgen.algebra.nodes import holds
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.information import CompiledInformation, with_information
+from symgen.derive.derivation import require_family
 from symgen.derive.information.bound_steps import bound_steps, large_sample_steps, why_irregular
 from symgen.derive.information.checks import check_results
-from symgen.derive.information.coverage import Coverage
+from symgen.derive.information.coverage import Coverage, coverage_blocks
 from symgen.derive.information.estimator_steps import attains, estimator_steps
 from symgen.derive.information.forms import Forms, as_result
 from symgen.derive.information.functions import InformationFunctions
@@ -40,10 +41,7 @@ from symgen.witness.compiled import check_estimator
 
 def fisher(family: Family) -> "FisherInformation":
     """Derive a family's information, its Cramer-Rao bound, and the bias, variance and intervals of its estimates."""
-    if not isinstance(family, Family):
-        raise SymgenError(
-            f"fisher takes a Family, not {type(family).__name__}. Declare one with sg.Family(density, ...)."
-        )
+    require_family(family, "fisher")
     require(family.params, "The family has no parameter to have information about. Declare one in params.")
     require(
         family.normalised,
@@ -215,23 +213,6 @@ class FisherInformation(MaximumLikelihood):
     def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
         extra = UncertaintyBlocks(self._write, self.compile, options)
         blocks = super()._blocks(options)
-        return (
-            blocks[: len(self.steps)]
-            + self._coverage(extra)
-            + blocks[len(self.steps) :]
-            + extra.blocks(with_intervals=True)
-        )
-
-    def _coverage(self, extra: UncertaintyBlocks) -> list[Step | Table | Plot]:
-        """Where the outcomes are few and the parameter is bounded."""
-        model = self._write.model
-        known = {sp.Symbol(name): value for name, value in extra.values.items() if name in self.family.known}
-        if not Coverage.applies(self._forms) or len(known) < len(model.known):
-            return []
-        x, theta = (
-            v.space.map(lambda end: sp.S(end.xreplace({s: known[sp.Symbol(s.name)] for s in end.free_symbols})))
-            for v in model.data + model.params
-        )
-        if not (x.high - x.low <= 10 and (theta.high - theta.low).is_finite):
-            return []
-        return Coverage(self._forms, self.compile(), extra.values, extra.level).blocks()
+        derived, fitted = blocks[: len(self.steps)], blocks[len(self.steps) :]
+        coverage = coverage_blocks(self._forms, self.compile(), extra.values, extra.level)
+        return derived + coverage + fitted + extra.blocks(with_intervals=True)

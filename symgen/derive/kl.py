@@ -14,15 +14,20 @@ from symgen.algebra.nodes import symbol_of
 from symgen.algebra.simplifying import simplified
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.divergence import CompiledDivergence, divergence_module
-from symgen.derive.derivation import Derivation
-from symgen.derive.information.expectation_steps import expectation_steps, letters_explained, own_density, written_mean
+from symgen.derive.derivation import Derivation, require_family
+from symgen.derive.information.expectation_steps import (
+    expectation_steps,
+    letters_explained,
+    quadrature_steps,
+    written_mean,
+)
 from symgen.derive.likelihood.statement import density_call, model_steps
 from symgen.derive.mle import Symbols
 from symgen.model.family import Family
 from symgen.model.members import members_of
 from symgen.model.model import model_of
 from symgen.model.question import Question
-from symgen.model.steps import Detail, Evidence, Line, Step, line, listing, say
+from symgen.model.steps import Detail, Line, Prose, Step, line, listing, result_step, say
 from symgen.model.writer import Writer, in_full
 from symgen.model.written import Call, Divergence, Expected
 from symgen.runtime.errors import SymgenError
@@ -37,8 +42,7 @@ ENTROPY = "Entropy"
 
 def kl(family: Family) -> "RelativeEntropy":
     """Derive KL(p, q) between two members of a family, and the entropy of one."""
-    if not isinstance(family, Family):
-        raise SymgenError(f"kl takes a Family, not {type(family).__name__}. Declare one with sg.Family(density, ...).")
+    require_family(family, "kl")
     return RelativeEntropy(family)
 
 
@@ -118,7 +122,7 @@ class RelativeEntropy(Derivation):
 
     def _written(self, mean: Mean, write: Writer, density: sp.Expr | None = None) -> sp.Expr:
         mean = replace(mean, closed=self._grouped(mean.closed))
-        return written_mean(write, mean, own_density(write) if density is None else density)
+        return written_mean(write, mean, density)
 
     @cached_property
     def _conditions(self) -> list[sp.Basic]:
@@ -137,18 +141,20 @@ class RelativeEntropy(Derivation):
             tests.append(sp.Eq(sp.Sum(overhang, *spans), 0, evaluate=False) if spans else condition)
         return sp.Piecewise((value, sp.And(*tests)), (sp.oo, True)) if tests else value
 
+    @property
+    def _parameters(self) -> list[Prose]:
+        """Of p, and of q."""
+        models = (self._members.first, self._members.second)
+        return [listing([self._pair.whole(own) for own in model.parameters]) for model in models]
+
     def _at(self, member: sp.Symbol) -> sp.Expr:
         return Call(member, density_call(self._write).args[1], sp.Tuple())
 
     def _divergence_steps(self, expectations: Expectations, ratio: sp.Expr) -> list[Step]:
-        pair, members, p, q = self._pair, self._members, self._p, self._q
+        pair, p, q = self._pair, self._p, self._q
         name, log_ratio = Divergence(p, q), sp.log(self._at(p) / self._at(q))
-        parameters = [
-            listing([pair.whole(own) for own in model.parameters]) for model in (members.first, members.second)
-        ]
-        opening = say(
-            "Let {} be the member with {}, and {} the one with {}. By definition,", p, parameters[0], q, parameters[1]
-        )
+        first, second = self._parameters
+        opening = say("Let {} be the member with {}, and {} the one with {}. By definition,", p, first, q, second)
         steps = [
             Step(DIVERGENCE, "definition", opening, (line(name, "=", Expected(log_ratio, p)),), detail=Detail.BRIEF)
         ]
@@ -194,20 +200,11 @@ class RelativeEntropy(Derivation):
         )
 
     def _result(self, section: str, mean: Mean, result: Line) -> list[Step]:
-        steps = [
-            Step(
-                section,
-                "result",
-                ("Taking the expectation,",),
-                (result,),
-                evidence=Evidence.CHECKED,
-                boxed=True,
-                detail=Detail.BRIEF,
-            )
+        return [
+            result_step(section, "result", "Taking the expectation,", [result]),
+            *letters_explained(section, [mean.closed]),
+            *quadrature_steps(section, mean.open == 0),
         ]
-        words = "No rule gave a closed form for what is left, so the compiled code computes it numerically."
-        steps += letters_explained(section, [mean.closed])
-        return steps + [Step(section, "quadrature", (words,), detail=Detail.BRIEF)] * (mean.open != 0)
 
     def _results(self) -> Mapping[str, Question]:
         return self._asked
@@ -215,14 +212,11 @@ class RelativeEntropy(Derivation):
     @cached_property
     def _asked(self) -> dict[str, Question]:
         pair, write, p, q, questions = self._pair, self._write, self._p, self._q, {}
-        members = [
-            listing([pair.whole(own) for own in model.parameters])
-            for model in (self._members.first, self._members.second)
-        ]
-        between = say(", where {} has {} and {} has {}", p, members[0], q, members[1])
+        first, second = self._parameters
+        between = say(", where {} has {} and {} has {}", p, first, q, second)
         between += say(", given that {}", listing(self._conditions)) if self._conditions else ()
         if self._divergence.open == 0:
-            swap = self._twins | {second: first for first, second in self._twins.items()}
+            swap = self._twins | {twin: own for own, twin in self._twins.items()}
             swapped = replace(self._divergence, closed=normal(self._divergence.closed.xreplace(swap)))
             name, slips = Divergence(p, q), {"swapped_arguments": self._written(swapped, pair)}
             prompt = say("the divergence {}{}", name, between)

@@ -16,7 +16,7 @@ from symgen.derive.bayes.functions import result_function
 from symgen.derive.bayes.results import Results
 from symgen.derive.bayes.rule import posterior_steps, prior_steps, sample_steps
 from symgen.derive.bayes.summaries import evidence_steps, map_steps, mean_steps, predictive_steps
-from symgen.derive.derivation import Derivation
+from symgen.derive.derivation import Derivation, require_family
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.mle import Symbols
 from symgen.model.family import Family
@@ -44,10 +44,7 @@ def posterior(family: Family, prior: Any = None) -> "Bayes":
     `prior` is "conjugate" or None, to have one found. Else it is a Family whose data are some of the parameters,
     with its hyperparameters known; or a list of those; or a mapping from parameters to Families of one variable.
     """
-    if not isinstance(family, Family):
-        raise SymgenError(
-            f"posterior takes a Family, not {type(family).__name__}. Declare one with sg.Family(density, ...)."
-        )
+    require_family(family, "posterior")
     if not family.params:
         raise SymgenError("The family has no parameter to learn about. Declare one in params.")
     return Bayes(family, None if isinstance(prior, str) and prior == "conjugate" else prior)

@@ -12,7 +12,7 @@ from symgen.algebra.integrand import Result
 from symgen.codegen.regressor import CompiledRegressor, regressor_source
 from symgen.derive.conditional.fitted import data_blocks
 from symgen.derive.conditional.steps import RegressorSheet
-from symgen.derive.derivation import Derivation
+from symgen.derive.derivation import Derivation, require_family
 from symgen.derive.mle import mle
 from symgen.model.family import Family
 from symgen.model.model import model_of
@@ -25,7 +25,7 @@ from symgen.runtime.errors import SymgenError, listed
 from symgen.solve.conditioning.checks import Checks
 from symgen.solve.conditioning.conditional import conditional_of
 from symgen.solve.conditioning.joining import joined
-from symgen.solve.conditioning.moments import density_of
+from symgen.solve.expect.law import density_of
 from symgen.witness.bench import Bench
 from symgen.witness.family import TOLERANCE, check_family
 
@@ -36,8 +36,7 @@ def regressor(joint: Family, target: Any = None) -> "ConditionalMean":
     The target is an observed variable. Where the joint observes one vector, it is some of that vector's entries: a
     position counting from 0, a slice, a column's name, `x[0]`, or a list of those.
     """
-    if not isinstance(joint, Family):
-        raise SymgenError(f"regressor takes a Family, not {type(joint).__name__}. Declare one with sg.Family(...).")
+    require_family(joint, "regressor")
     if target is None:
         raise SymgenError("A regressor needs a target. Name the variable to predict, as in sg.regressor(joint, 'y').")
     if not joint.normalised:

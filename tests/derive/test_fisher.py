@@ -41,6 +41,34 @@ def test_a_rate_has_its_moments_from_the_law_of_the_total():
     assert exponential.attains_bound(1 / rate)
 
 
+def test_a_moment_that_is_infinite_is_refused():
+    variance = derived("exponential").lambdify("estimator_variance:lambda")
+    assert variance(n=3, values={rate: 2}) == pytest.approx(stats.invgamma(3, scale=6).var())
+    for n, words in ((1.5, "infinite here"), (-3, "positive number")):
+        with pytest.raises(ValueError, match=words):
+            variance(n=n, values={rate: 2})
+
+
+def test_shifts_sums_and_logarithms_of_a_scale_have_their_moments():
+    normal, at = derived("normal"), {"mu": 1, "sigma": 3, "n": 6}
+    spread = stats.chi(5, scale=3 / np.sqrt(6))
+    assert value(normal.estimator_bias("mu + 2*sigma"), at) == pytest.approx(2 * (spread.mean() - 3))
+    assert value(normal.estimator_variance("mu + 2*sigma"), at) == pytest.approx(9 / 6 + 4 * spread.var())
+    assert value(normal.estimator_bias("log(sigma)"), at) == pytest.approx(spread.expect(np.log) - np.log(3))
+    power = sg.Family(
+        (theta + 1) * x**theta, data={x: sp.Interval.open(0, 1)}, params={theta: sp.Interval.open(-1, sp.oo)}
+    )
+    text = sg.fisher(power).text()
+    assert "biased, by (θ + 1)/(n − 1)" in text and "θ ∈ [χ_(2n,1−α/2)² (θ̂ + 1)/(2n) − 1," in text
+
+
+def test_counts_with_an_exposure_attain_the_bound():
+    counts = sp.exp(-rate * c) * (rate * c) ** x / sp.factorial(x)
+    exposed = sg.fisher(sg.Family(counts, data={x: sg.Counts}, given={c: sg.Positive}, params={rate: sg.Positive}))
+    assert exposed.attains_bound(rate)
+    assert exposed.lambdify("estimator_variance:lambda")([1, 4], c=[1, 3], values={rate: 2}) == pytest.approx(2 / 4)
+
+
 def test_the_bound_is_refused_where_the_support_holds_a_parameter():
     uniform = derived("uniform_scale")
     assert not uniform.regular

@@ -20,7 +20,22 @@ def test_the_normal_has_its_textbook_form_and_keeps_its_digits():
     mu_1, sigma_1, mu_2, sigma_2 = normal.symbols.values()
     squares = (sigma_1**2 + (mu_1 - mu_2) ** 2) / (2 * sigma_2**2)
     assert normal.divergence == sp.log(sigma_2 / sigma_1) + squares - sp.S.Half
+    rest = normal.cross_entropy - squares - sp.log(sigma_2 * sp.sqrt(2 * sp.pi))
+    assert float(rest.subs({mu_1: 1, sigma_1: 2, mu_2: 4, sigma_2: 3})) == pytest.approx(0)
     assert normal.compile()({"mu": 1e9, "sigma": 1}, {"mu": 1e9 + 1, "sigma": 1}) == pytest.approx(0.5, rel=1e-12)
+
+
+def test_each_logarithm_has_a_positive_coefficient():
+    assert "−p log p − (1 − p) log(1 − p)" in derived("bernoulli").text()
+
+
+def test_a_pair_is_integrated_directly_and_a_score_settles_a_sum_of_statistics():
+    x, y, a, first, second = sp.symbols("x y a a_1 a_2")
+    pair = sg.Family(sp.exp(-a * x - y / a), data={x: sg.Positive, y: sg.Positive}, params={a: sg.Positive})
+    assert sp.cancel(sg.kl(pair).divergence - (first / second + second / first - 2)) == 0
+    leaning = 2 * a * (1 - x) * (x * (2 - x)) ** (a - 1)
+    found = sg.kl(sg.Family(leaning, data={x: sp.Interval.open(0, 1)}, params={a: sg.Positive}))
+    assert found.divergence == sp.log(first / second) + second / first - 1
 
 
 def test_students_are_checked():

@@ -331,12 +331,29 @@ def test_a_sheet_with_data_has_the_posterior_in_numbers():
 
     for words in ("The prior", "beta integral", "The evidence", "The predictive distribution", "credible", "0.545455"):
         assert words in text
+    assert "AIC" not in text
+    without_peak = conjugate("bernoulli").text(data=[0, 0], a=0.5, b=0.5)
+    assert "no MAP estimate" in without_peak and f"{stats.beta(0.5, 2.5).ppf(0.975):.6g}]" in without_peak
+
+
+def test_credible_intervals_of_arrays():
+    low, high = conjugate("categorical").compile().posterior(list("abca"), alpha=1).interval(0.9)["p"]
+    assert np.allclose([low, high], stats.beta([3, 2, 2], [4, 5, 5]).interval(0.9))
+    found = conjugate("linear_regression").compile().posterior(TARGETS, x=ROWS, m=0, Lambda=1, a=2, b=1).interval()
+    spread = np.linalg.inv(ROWS.T @ ROWS + np.eye(3))
+    centre = spread @ ROWS.T @ TARGETS
+    shape, scale = 2 + len(ROWS) / 2, 1 + TARGETS @ (TARGETS - ROWS @ centre) / 2
+    assert np.allclose(
+        found["w"], stats.t(2 * shape, centre, np.sqrt(scale / shape * spread.diagonal())).interval(0.95)
+    )
+    assert np.allclose(found["sigma"], np.sqrt(stats.invgamma(shape, scale=scale).interval(0.95)))
 
 
 @pytest.mark.parametrize(
     "family, choice, words",
     [
         (catalog.weibull, None, "no conjugate prior.*fix k"),
+        (sg.Family(1, data={x: sp.Interval(mu, mu + 1)}, params={mu: sg.Real}), None, "flat wherever"),
         (catalog.bernoulli, "flat", "is not a prior"),
         (catalog.normal, prior(1, {p: sg.UnitInterval}), "density of p.*mu and sigma"),
         (catalog.bernoulli, prior(p, {p: sg.UnitInterval}), "prior is refused.*integrates to 0.5"),

@@ -124,6 +124,12 @@ def test_moments_that_do_not_exist():
         derived("Cauchy", y).compile().predict(x=0)
 
 
+def test_a_risk_that_diverges_is_infinite():
+    joint = sg.Family(x * sp.exp(-x * (1 + y)), data={x: sg.Positive, y: sg.Positive}, params={})
+    found = sg.regressor(joint, y)
+    assert found.conditional_variance == 1 / x**2 and found.risk is sp.oo and found.compile().risk() == np.inf
+
+
 def test_the_fitted_line_is_least_squares(tmp_path):
     rows = stats.multivariate_normal([1e3, 2], [[2, -1], [-1, 3]]).rvs(60, random_state=0)
     line, found = stats.linregress(*rows.T), derived("bivariate", y)

@@ -11,7 +11,7 @@ from symgen.algebra.logs import gather_logs
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import bottom_up, holds
 from symgen.derive.bayes.results import in_order
-from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
+from symgen.model.steps import Detail, Step, line, listing, say
 from symgen.model.writer import Writer
 from symgen.model.written import IntegralOver, Subscripted
 from symgen.solve.existence import inequality
@@ -75,11 +75,6 @@ def integral_over(write: Writer, body: sp.Expr) -> sp.Expr:
     for parameter in write.model.parameters:
         body = IntegralOver(body, write.whole(parameter))
     return body
-
-
-def result_step(section: str, rule: str, reason: Prose | str, lines: Iterable[Line]) -> Step:
-    words = (reason,) if isinstance(reason, str) else reason
-    return Step(section, rule, words, tuple(lines), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)
 
 
 def condition_steps(write: Writer, section: str, words: str, margins: Iterable[Margin]) -> list[Step]:

@@ -8,12 +8,12 @@ import sympy as sp
 from symgen.algebra.indexed import substituted
 from symgen.algebra.integrand import Integrand
 from symgen.algebra.nodes import holds, size
-from symgen.derive.bayes.display import condition_steps, in_sums, moving_part, product_form, result_step
+from symgen.derive.bayes.display import condition_steps, in_sums, moving_part, product_form
 from symgen.derive.bayes.results import Results, in_order
 from symgen.derive.likelihood.statement import ranges_of
 from symgen.derive.likelihood.steps import likelihood_steps
 from symgen.model.model import model_of
-from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
+from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, result_step, say
 from symgen.model.writer import Writer
 from symgen.model.written import IntegralOver
 

@@ -19,12 +19,11 @@ from symgen.derive.bayes.display import (
     moving_part,
     polished,
     product_form,
-    result_step,
 )
 from symgen.derive.bayes.results import Results, in_order
 from symgen.derive.likelihood.gradient import gradient_steps, lagrangian_steps
 from symgen.model.stacked import NotStackable, Stacker
-from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
+from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, result_step, say
 from symgen.model.writer import Writer
 from symgen.model.written import Words
 from symgen.runtime.bayes.estimator import about_posterior

@@ -14,7 +14,8 @@ from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listin
 from symgen.model.writer import Writer, matrix_product
 from symgen.model.written import AsMatrix, Call, Covariance, Expected, Given, IntegralOver, Partial, SumOver, Variance
 from symgen.solve.conditioning.conditional import Conditional
-from symgen.solve.conditioning.moments import Moments, density_of
+from symgen.solve.conditioning.moments import Moments
+from symgen.solve.expect.law import density_of
 
 CONDITIONAL, MEAN, RISK = "The conditional density", "The conditional mean", "The risk"
 MAX_SHOWN = 90

@@ -6,7 +6,8 @@ from symgen.algebra.matrices import Mat, product
 from symgen.algebra.nodes import holds, size
 from symgen.derive.information.forms import Forms
 from symgen.derive.information.steps import score_name
-from symgen.model.steps import Detail, Evidence, Prose, Step, line, listing, say
+from symgen.model.model import Variable
+from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, result_step, say
 from symgen.model.written import AsMatrix, Call, Covariance, Expected, Partial, Variance
 from symgen.solve.information.bound import delta_method
 
@@ -20,84 +21,69 @@ def normal_law(mean: sp.Basic, variance: sp.Basic) -> sp.Expr:
 
 def _inverse(forms: Forms) -> sp.Expr:
     """Of the sample's information."""
-    alone, length = len(forms.params) == 1 and not forms.params[0].shape, sp.Symbol("length")
-    return 1 / forms.sample_name if alone else sp.Inverse(AsMatrix(forms.sample_name, length, length))
+    length = sp.Symbol("length")
+    return 1 / forms.sample_name if forms.is_one_number else sp.Inverse(AsMatrix(forms.sample_name, length, length))
+
+
+def _at_the_ends(forms: Forms) -> list[Variable]:
+    """The parameters that move an end of the support."""
+    ends = sp.Tuple(*(variable.space.end(side) for variable, side in forms.write.model.moving_ends()))
+    return [variable for variable in forms.params if holds(ends, [variable.symbol])]
 
 
 def why_irregular(forms: Forms) -> str:
     """Empty where the bound applies."""
-    ends = sp.Tuple(*(variable.space.end(side) for variable, side in forms.write.model.moving_ends()))
-    moving = " and ".join(variable.name for variable in forms.params if holds(ends, [variable.symbol]))
+    if forms.information.regular:
+        return ""
+    moving = " and ".join(variable.name for variable in _at_the_ends(forms))
     cause = f"the support depends on {moving}" if moving else "a parameter moves a jump of the density"
     return (
-        ""
-        if forms.information.regular
-        else (
-            f"The Cramér-Rao bound does not apply, and information does not add up over a sample: {cause}, "
-            f"so the derivative cannot pass under the integral. Fix {moving or 'that parameter'} with family.fix "
-            "for a bound on the other parameters, or use fit.interval()."
-        )
+        f"The Cramér-Rao bound does not apply, and information does not add up over a sample: {cause}, "
+        f"so the derivative cannot pass under the integral. Fix {moving or 'that parameter'} with family.fix "
+        "for a bound on the other parameters, or use fit.interval()."
     )
 
 
 def bound_steps(forms: Forms) -> list[Step]:
-    write, information = forms.write, forms.information
-    if not information.regular:
+    if not forms.information.regular:
         return [_no_bound(forms)]
-    letter = write.names.kept("estimator", "T", "U", "V")
-    alone = len(forms.params) == 1 and not forms.params[0].shape
-    inverse = _inverse(forms)
-    reason = say(
+    estimator, inverse = sp.Symbol(forms.write.names.kept("estimator", "T", "U", "V")), _inverse(forms)
+    proof = say(
         "Let {} be an unbiased estimator, with the parameters inside their spaces. Differentiating its mean under the "
-        "integral gives its covariance with the score, and the Cauchy–Schwarz inequality then bounds {}",
-        sp.Symbol(letter),
-        "its variance:"
-        if alone
-        else say(
-            "its covariance matrix below by {}{}.",
-            inverse,
-            ", inverted over the changes that are allowed" * bool(write.model.constraints),
-        ),
+        "integral gives its covariance with the score, and the Cauchy–Schwarz inequality then bounds its ",
+        estimator,
     )
-    lines = []
-    for variable in forms.params:
-        name = sp.Symbol(letter) if alone else sp.IndexedBase(letter)[forms.entry(variable)]
-        if variable in forms.bound.factors and (matrix := forms.bound.variance(variable)) is not None:
-            name = sp.IndexedBase(letter)[forms.label(variable)] if forms.params[1:] else sp.Symbol(letter)
-            lines.append(line(Covariance(name), ">=", forms.mean(product(1 / forms.n, matrix))))
-        elif (bound := forms.entry_bound(variable)) is not None:
-            lines.append(line(Variance(name), ">=", *(inverse, "=") * alone, bound))
-        elif alone:
-            lines.append(line(Variance(name), ">=", inverse))
-    if alone:
-        return [Step(BOUND, "bound", reason, tuple(lines), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)]
-    steps = [Step(BOUND, "inequality", reason, detail=Detail.BRIEF)]
-    sense = ", where one matrix exceeds another if the difference is semidefinite"
-    matrix, sense = forms.bound_matrix, sense * any(isinstance(shown.terms[0], Covariance) for shown in lines)
+    if forms.is_one_number:
+        bound = forms.entry_bound(forms.params[0])
+        shown = line(Variance(estimator), ">=", inverse, *(() if bound is None else ("=", bound)))
+        return [result_step(BOUND, "bound", (*proof, "variance:"), [shown])]
+    allowed = ", inverted over the changes that are allowed" * bool(forms.write.model.constraints)
+    reason = proof + say("covariance matrix below by {}{}.", inverse, allowed)
+    steps, matrix = [Step(BOUND, "inequality", reason, detail=Detail.BRIEF)], forms.bound_matrix
     if isinstance(matrix, sp.MatrixBase) and not matrix.is_diagonal() and sum(map(size, matrix)) < 45 * matrix.rows:
         steps.append(Step(BOUND, "inverse", ("That matrix is",), (line(matrix),), evidence=Evidence.CHECKED))
-    if lines:
-        steps.append(
-            Step(
-                BOUND,
-                "bound",
-                (f"On its diagonal{sense},",),
-                tuple(lines),
-                evidence=Evidence.CHECKED,
-                boxed=True,
-                detail=Detail.BRIEF,
-            )
-        )
+    if lines := [shown for variable in forms.params for shown in _diagonal_block(forms, variable, estimator)]:
+        has_blocks = any(isinstance(shown.terms[0], Covariance) for shown in lines)
+        sense = ", where one matrix exceeds another if the difference is semidefinite" * has_blocks
+        steps.append(result_step(BOUND, "bound", f"On its diagonal{sense},", lines))
     if len(lines) < len(forms.params):
         words = f"The compiled code inverts {'the rest of ' * bool(lines)}the matrix numerically."
         steps.append(Step(BOUND, "numerical inverse", (words,), detail=Detail.BRIEF))
     return steps
 
 
+def _diagonal_block(forms: Forms, variable: Variable, estimator: sp.Symbol) -> list[Line]:
+    """Empty where it has no closed form."""
+    if variable in forms.bound.factors and (matrix := forms.bound.variance(variable)) is not None:
+        name = sp.IndexedBase(estimator.name)[forms.label(variable)] if forms.params[1:] else estimator
+        return [line(Covariance(name), ">=", forms.mean(product(1 / forms.n, matrix)))]
+    if (bound := forms.entry_bound(variable)) is None:
+        return []
+    return [line(Variance(sp.IndexedBase(estimator.name)[forms.entry(variable)]), ">=", bound)]
+
+
 def _no_bound(forms: Forms) -> Step:
-    write, information = forms.write, forms.information
-    ends = sp.Tuple(*(variable.space.end(side) for variable, side in write.model.moving_ends()))
-    moving = [variable for variable in forms.params if holds(ends, [variable.symbol])]
+    write, information, moving = forms.write, forms.information, _at_the_ends(forms)
     cause: Prose = ("a parameter moves a jump of the density",)
     if moving:
         cause = say("the support depends on {}", listing([write.plain(variable.symbol) for variable in moving]))
@@ -149,9 +135,8 @@ def large_sample_steps(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
 def _invariance(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
     write, model = forms.write, forms.write.model
     g = sp.Symbol(write.names.kept("function", "g", "h", "q"))
-    alone = len(forms.params) == 1 and not forms.params[0].shape
     plain, hat = (write.call(g, model.parameters, hats) for hats in ((), model.parameters))
-    if alone:
+    if forms.is_one_number:
         spread = Partial(g, write.plain(model.parameters[0])) ** 2 / forms.sample_name
         rule = say("its variance is about {}, which is also the bound for estimating {}", spread, plain)
     else:

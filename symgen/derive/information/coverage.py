@@ -21,12 +21,22 @@ from symgen.witness.evaluate import value_of
 COVERAGE = "True coverage"
 METHODS = {"wald": "Wald", "conservative": "Conservative", "profile": "Likelihood", "exact": "Exact"}
 SIZES = (4, 20)
+MAX_COUNTS = 11
 MAX_TOTALS = 3000
 NOT_COUNTS = (
     "The exact coverage is given for a family of counts with one parameter, whose total is sufficient. For others, "
     "draw samples with compile().sample and count how often fit.interval() holds the true value."
 )
 TOO_MANY = f"The total of the sample takes more than {MAX_TOTALS} likely values. Use a smaller sample size."
+
+
+def coverage_blocks(
+    forms: Forms, estimator: InformationEstimator, values: Mapping[str, Any], level: float
+) -> list[Step | Table | Plot]:
+    """Empty unless the coverage can be found, and the sheet has the known constants."""
+    if not Coverage.applies(forms) or any(variable.name not in values for variable in forms.write.model.known):
+        return []
+    return Coverage(forms, estimator, values, level).blocks()
 
 
 class Coverage:
@@ -78,9 +88,11 @@ class Coverage:
         return float(masses[likely] @ ((ends[:, 0] <= value) & (value <= ends[:, 1])))
 
     def blocks(self) -> list[Step | Table | Plot]:
-        """For a bounded parameter and a support of a few points."""
+        """Empty unless the parameter is bounded and the support has only a few points."""
         write, theta = self._forms.write, self._forms.entry(self._parameter)
         low, high = self._ends_of(self._parameter)
+        if np.ptp(self._counts) >= MAX_COUNTS or not np.isfinite(high - low):
+            return []
         rows, series = [], []
         for method in self.methods:
             cells: list[Any] = [(METHODS[method],)]
@@ -90,14 +102,8 @@ class Coverage:
                 where = line(theta, "approx", as_number(round(float(places[worst]), 3)))
                 cells.append(say(f"{shares[worst]:.1%} at {{}}", where))
             rows.append((*cells, (f"{integrate.simpson(shares, x=places) / (high - low):.1%}",)))
-            series.append(
-                Series(
-                    "line",
-                    METHODS[method],
-                    places.tolist(),
-                    np.where(shares < self._level - 0.17, np.nan, shares).tolist(),
-                )
-            )
+            drawn = np.where(shares < self._level - 0.17, np.nan, shares)
+            series.append(Series("line", METHODS[method], places.tolist(), drawn.tolist()))
         reason = say(
             "The total of the sample is sufficient, and its law is the convolution of {} copies of the model. So the "
             "true coverage is a finite sum: add the probabilities of the totals whose interval holds {}. A "
@@ -146,14 +152,12 @@ class Coverage:
         fit = self._estimator.fit([each, each + bool(more)], weights=[n - more, more], values=self._known)
         if method in ("profile", "exact"):
             return fit.interval(self._level, method)[name]
-        variance = (
-            self._peak[1] if self._peak and method == "conservative" else self._forms.bound.variance(self._parameter)
-        )
         values = self._known | fit.params
-        each_row = (
-            self._estimator.bound(1, values=values)[0, 0]
-            if variance is None
-            else value_of(self._forms.mean(variance), values)
-        )
+        if self._peak and method == "conservative":
+            each_row = value_of(self._forms.mean(self._peak[1]), values)
+        elif (variance := self._forms.bound.variance(self._parameter)) is not None:
+            each_row = value_of(self._forms.mean(variance), values)
+        else:
+            each_row = self._estimator.bound(1, values=values)[0, 0]
         half = special.ndtri((1 + self._level) / 2) * np.sqrt(float(each_row) / n)
         return fit.params[name] - half, fit.params[name] + half

@@ -8,18 +8,19 @@ from symgen.algebra.euler import W
 from symgen.algebra.indexed import Over, free_indices
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import holds, size, symbol_of
-from symgen.model.steps import Evidence, Line, Prose, Step, line, listing, say
+from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
 from symgen.model.writer import Writer
 from symgen.model.written import Covariance, Expected
 from symgen.solve.expect.expectations import Expectations, Mean
+from symgen.solve.expect.law import density_of
 from symgen.solve.expect.substitution import Substitution
 
 EXPECTATIONS = "Expectations"
 MAX_LINES = 7
 
 
-def written_mean(write: Writer, mean: Mean, density: sp.Expr, *subscript: sp.Basic) -> sp.Expr:
-    """With what has no closed form as an integral or a sum against the density."""
+def written_mean(write: Writer, mean: Mean, density: sp.Expr | None = None) -> sp.Expr:
+    """With what has no closed form as an integral or a sum against the density: its name, or else its formula."""
     (variable, *others), closed = write.model.data, write.plain(mean.closed)
     if mean.open == 0:
         return closed
@@ -27,14 +28,10 @@ def written_mean(write: Writer, mean: Mean, density: sp.Expr, *subscript: sp.Bas
     scale, body = (sign * mean.open).as_independent(*(symbol_of(v.symbol) for v in write.model.data), as_Add=False)
     sign, body, space = sign * write.plain(scale), write.plain(body), variable.space.map(write.plain)
     if others or variable.shape or space.step not in (None, 1):
-        return closed + sign * Expected(body, *subscript)
+        return closed + sign * Expected(body)
+    density = write.plain(density_of(write.model)) if density is None else density
     limits = (write.plain(variable.symbol), space.low, space.high)
     return closed + sign * (sp.Sum if space.discrete else sp.Integral)(body * density, limits)
-
-
-def own_density(write: Writer) -> sp.Expr:
-    model = write.model
-    return sp.exp(write.plain(model.log_density)) if model.density is None else write.plain(model.density)
 
 
 def expectation_steps(
@@ -61,6 +58,11 @@ def expectation_steps(
         )
         for rule, lines in groups.items()
     ]
+
+
+def quadrature_steps(section: str, is_closed: bool) -> list[Step]:
+    words = "No rule gave a closed form for what is left, so the compiled code computes it numerically."
+    return [] if is_closed else [Step(section, "quadrature", (words,), detail=Detail.BRIEF)]
 
 
 def letters_explained(section: str, results: Iterable[sp.Expr]) -> list[Step]:
@@ -118,9 +120,8 @@ def _reason(write: Writer, expectations: Expectations, rule: str) -> Prose:
     form, u = forms[0], sp.Symbol(write.names.kept("standard", "u", "w", "v"))
     weight, turn = form.branches[0].weight, form.euler.turn
     shape = write.plain(W**weight.w * (1 + turn * W) ** weight.v * sp.exp(weight.growth * W))
-    variable = form.variable.xreplace(
-        {s: e for e, s in expectations.copy_symbols(j).items()} if (j := expectations.copy_index) else {}
-    )
+    copies = expectations.copy_symbols(expectations.copy_index) if expectations.copy_index else {}
+    variable = form.variable.xreplace({symbol: entry for entry, symbol in copies.items()})
     return say(
         "Substitute {}{}. The density becomes {}, so each expectation is a {} integral, or with logarithms a "
         "derivative of one:",

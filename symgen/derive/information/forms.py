@@ -9,7 +9,7 @@ from symgen.algebra.indexed import generic_indices
 from symgen.algebra.matrices import Mat, is_column, product, shape_of, transpose, word
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import bottom_up
-from symgen.derive.information.expectation_steps import own_density, written_mean
+from symgen.derive.information.expectation_steps import written_mean
 from symgen.model.model import Variable
 from symgen.model.writer import Hats, Writer, in_full, matrix_product
 from symgen.model.written import AsMatrix, Expected, Vec
@@ -23,6 +23,7 @@ class Forms:
         self.n = sp.Symbol(write.n.name, positive=True)
         """The sample size in the engine's expressions."""
         self.has_matrices = any(isinstance(variable.symbol, Mat) for variable in self.params)
+        self.is_one_number = len(self.params) == 1 and not self.params[0].shape
         self.letter = sp.Symbol(write.names.kept("information", "cal_I", "cal_J", "cal_F"))
         self.sample_letter = sp.IndexedBase(self.letter.name)[write.n]
         taken = {variable.name for variable in write.model.variables}
@@ -50,7 +51,7 @@ class Forms:
         """Of one observation. What has no closed form is an integral against `density`, or against the formula."""
         mean = self.information.means[first, second]
         if not (isinstance(first.symbol, Mat) or isinstance(second.symbol, Mat)):
-            return written_mean(self.write, mean, own_density(self.write) if density is None else density)
+            return written_mean(self.write, mean, density)
         if mean.open == 0 and (found := self.of_form(mean.closed, first, second)) is not None:
             return found
         left, right = (self._column(gradient(self.information.log_density, v.symbol)) for v in (first, second))

@@ -1,7 +1,6 @@
 """The results of `fisher` by name, as NumPy functions."""
 
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -123,7 +122,10 @@ class InformationFunctions:
                 values = {**self._estimator.fit(data, values=others, **options).params, **values}
         if n is None and needs_n:
             raise SymgenError(f"This result depends on the sample size. Pass the data, or {self._forms.n.name}=.")
-        require(n is None or (isinstance(n, Real) and n > 0), f"The sample size is {n!r}. Pass a positive number.")
+        require(
+            n is None or (isinstance(n, int | float | np.number) and n > 0),
+            f"The sample size is {n!r}. Pass a positive number.",
+        )
         weights = {"weights": options["weights"]} if kernels.given else {}
         params = {name: values.get(name) for name in kernels.params}
         return n, params, {"values": values, "categories": options["categories"], **weights}

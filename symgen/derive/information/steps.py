@@ -5,11 +5,11 @@ import sympy as sp
 from symgen.algebra.matrices import Mat, is_column
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import holds, size
-from symgen.derive.information.expectation_steps import expectation_steps, letters_explained
+from symgen.derive.information.expectation_steps import expectation_steps, letters_explained, quadrature_steps
 from symgen.derive.information.forms import Forms
 from symgen.derive.likelihood.statement import density_call, equality
 from symgen.model.model import Variable
-from symgen.model.steps import Detail, Evidence, Line, Step, line, listing, say
+from symgen.model.steps import Detail, Evidence, Line, Step, line, listing, result_step, say
 from symgen.model.written import Call, Expected, Partial
 from symgen.solve.information.form import entry_of
 
@@ -45,7 +45,7 @@ def information_steps(forms: Forms) -> list[Step]:
     write, information = forms.write, forms.information
     blocks, density = information.upper, density_call(write)
     steps = expectation_steps(write, information.expectations, [block.integrand for block in blocks.values()])
-    alone = len(blocks) == 1 and not forms.params[0].shape
+    alone = forms.is_one_number
     words = "The information of one observation is the expected " + (
         "square of the score" if alone else "outer product of the score"
     )
@@ -62,9 +62,7 @@ def information_steps(forms: Forms) -> list[Step]:
     steps.append(
         Step(INFORMATION, "information", (words,), tuple(lines), evidence=Evidence.CHECKED, boxed=only, detail=detail)
     )
-    if not information.is_closed:
-        words = "No rule gave a closed form for what is left, so the compiled code computes it numerically."
-        steps.append(Step(INFORMATION, "quadrature", (words,), detail=Detail.BRIEF))
+    steps += quadrature_steps(INFORMATION, information.is_closed)
     names = [
         [forms.block_name(a, b) if information.means[a, b].open != 0 else forms.block(a, b) for b in forms.params]
         for a in forms.params
@@ -74,10 +72,7 @@ def information_steps(forms: Forms) -> list[Step]:
     result = line(forms.name, "=", forms.joined(names))
     order = sp.Tuple(*(write.plain(variable.symbol) for variable in forms.params))
     reason = say("In the order {}, the matrix is", order)
-    steps.append(
-        Step(INFORMATION, "result", reason, (result,), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)
-    )
-    return steps + _remarks(forms)
+    return [*steps, result_step(INFORMATION, "result", reason, [result]), *_remarks(forms)]
 
 
 def _block_lines(forms: Forms, first: Variable, second: Variable, density: sp.Expr) -> list[Line]:
@@ -112,28 +107,22 @@ def _remarks(forms: Forms) -> list[Step]:
         steps.append(
             Step(INFORMATION, "constraints", say("Only the changes of the parameters that keep {} count.", kept))
         )
-    if forms.information.regular:
-        opening = "Independent scores with mean zero add their variances, so the sample has the information"
-        is_short = not forms.has_matrices and not forms.params[0].shape and sum(map(size, forms.sample_matrix)) < 30
-        whole = forms.sample_matrix if (model.given or is_short) and forms.information.is_closed else None
-        if whole is None and model.given:
-            total = sp.Sum(
-                Call(forms.letter, sp.Tuple(*(write.row(v.symbol) for v in model.given)), forms.name.args[1]),
-                write.rows,
-            )
-        else:
-            total = (
-                write.n * forms.name
-                if whole is None
-                else whole[0]
-                if isinstance(whole, sp.MatrixBase) and len(whole) == 1
-                else whole
-            )
-        single = len(forms.params) == 1 and forms.params[0].indices and model.given
-        name = (
-            sp.IndexedBase(forms.letter.name)[write.n, *forms.block_name(*forms.params * 2).indices]
-            if single
-            else forms.sample_name
-        )
-        steps.append(Step(INFORMATION, "sample", (opening,), (line(name, "=", total),)))
-    return steps
+    return steps + [_of_the_sample(forms)] if forms.information.regular else steps
+
+
+def _of_the_sample(forms: Forms) -> Step:
+    write, model, (first, *others) = forms.write, forms.write.model, forms.params
+    is_short = not forms.has_matrices and not first.shape and sum(map(size, forms.sample_matrix)) < 30
+    if forms.information.is_closed and (model.given or is_short):
+        total = forms.sample_matrix
+        total = total[0] if isinstance(total, sp.MatrixBase) and len(total) == 1 else total
+    elif model.given:
+        covariates = sp.Tuple(*(write.row(variable.symbol) for variable in model.given))
+        total = sp.Sum(Call(forms.letter, covariates, forms.name.args[1]), write.rows)
+    else:
+        total = write.n * forms.name
+    name = forms.sample_name
+    if first.indices and model.given and not others:
+        name = sp.IndexedBase(forms.letter.name)[write.n, *forms.block_name(first, first).indices]
+    words = "Independent scores with mean zero add their variances, so the sample has the information"
+    return Step(INFORMATION, "sample", (words,), (line(name, "=", total),))

@@ -11,7 +11,7 @@ from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.integrals import integrand_of
 from symgen.algebra.integrand import Integrand, Margin, Result
 from symgen.algebra.logs import as_gammas, expand_logs, is_log, log_of
-from symgen.algebra.nodes import outermost, size, symbol_of, varies
+from symgen.algebra.nodes import outermost, size, varies
 from symgen.algebra.series import binomial_series, finite_sum
 from symgen.algebra.signs import Signs
 from symgen.algebra.simplifying import simplified
@@ -20,6 +20,7 @@ from symgen.algebra.tidy import collected, multiplied_out, shortest
 from symgen.model.model import Model
 from symgen.solve.conditioning.forms import neat, with_factorials
 from symgen.solve.expect.expectations import Expectations
+from symgen.solve.expect.law import density_of, held_covariates
 from symgen.solve.expect.squares import conditional_square
 
 
@@ -52,9 +53,8 @@ def moments_of(model: Model) -> Moments | None:
 
 
 def _held(model: Model) -> tuple[Model, dict[sp.Expr, sp.Expr]]:
-    """With plain constants for the covariates, which rules would take for a sample's rows. And the way back."""
-    symbols = [symbol_of(variable.symbol) for variable in model.given]
-    held = {symbol: sp.Symbol(symbol.name, **symbol.assumptions0) for symbol in symbols}
+    """With plain constants for the covariates. And the way back."""
+    held = held_covariates(model)
 
     def put(expr: sp.Expr) -> sp.Expr:
         return expr.xreplace(held)
@@ -74,10 +74,6 @@ def integral_over(expr: sp.Expr, t: sp.Symbol, space: Space, signs: Signs) -> Re
         return definite_integral(expr, t, space, signs)
     total = finite_sum(expr, t, space, signs)
     return None if total is None else Result(total)
-
-
-def density_of(model: Model) -> sp.Expr:
-    return exponentiated(model.log_density) if model.density is None else model.density
 
 
 def _by_square(model: Model) -> Moments | None:

@@ -18,10 +18,10 @@ from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Model
 from symgen.runtime.errors import SymgenError
 from symgen.solve.expect.antiderivative import Antiderivative
-from symgen.solve.expect.law import Law, Rule
+from symgen.solve.expect.law import Law, Rule, held_covariates
 from symgen.solve.expect.matrix_scores import MatrixScores
 from symgen.solve.expect.scores import EntryScores, ScoreIdentities
-from symgen.solve.expect.squares import VectorSquare, conditional_square, given_the_rest, without_square
+from symgen.solve.expect.squares import VectorSquare, conditional_square, gaussian_mean, without_square
 from symgen.solve.expect.substitution import Substitution
 from symgen.solve.expect.sums import FiniteSum
 from symgen.witness.bench import Bench
@@ -50,8 +50,7 @@ class Expectations:
                 "Declare the density of the data themselves; a Fit's stderr needs only the likelihood."
             )
         self.model, self.bench, self.signs = model, bench or Bench(model), signs or model.signs
-        covariates = [symbol_of(variable.symbol) for variable in model.given]
-        self._held = {symbol: sp.Symbol(symbol.name, **symbol.assumptions0) for symbol in covariates}
+        self._held = held_covariates(model)
         self._rules: dict[Index | None, list[Rule]] = {}
         self._used: list[str] = []
 
@@ -64,16 +63,12 @@ class Expectations:
         mean = self.split(expr)
         return mean.closed if mean.open == 0 else None
 
-    def covariance(self, first: sp.Expr, second: sp.Expr) -> sp.Expr | None:
-        """For two columns, the matrix of covariances."""
-        means = [self.of(first), self.of(second)]
-        if None in means:
-            return None
-        left, right = first - means[0], second - means[1]
-        return self.of(product(left, normal(transpose(right))) if is_matrix(first) else left * right)
-
     def variance(self, expr: sp.Expr) -> sp.Expr | None:
-        return self.covariance(expr, expr)
+        """For a column, its covariance matrix."""
+        if (mean := self.of(expr)) is None:
+            return None
+        error = expr - mean
+        return self.of(product(error, normal(transpose(error))) if is_matrix(expr) else error**2)
 
     def split(self, expr: sp.Expr) -> Mean:
         """Of a number: as much as has a closed form, and the rest."""
@@ -222,7 +217,7 @@ class _Iterated:
         self._rules = _rules_for(rest) if rest.data else []
 
     def mean(self, expr: sp.Expr) -> sp.Expr | None:
-        inner = given_the_rest(expr, *self._square)
+        inner = gaussian_mean(expr, *self._square)
         if inner is None or not varies(inner):
             return inner
         return next((mean for rule in self._rules if (mean := rule.mean(inner)) is not None), None)
@@ -233,11 +228,14 @@ def _rules_for(law: Law) -> list[Rule]:
         return [VectorSquare.of(law) or MatrixScores(law)]
     if any(isinstance(y, Entry) for y in law.data):
         return [EntryScores(law)]
-    (x, space), *others = law.data.items()
+    space, *others = law.data.values()
     if space.categorical:
         return [FiniteSum(law)]
-    squares = ((y, found) for y in reversed(law.data) if (found := conditional_square(law, y)))
-    iterated: list[Rule] = [_Iterated(law, y, *found) for y, found in [next(squares, (x, None))] if found]
+    iterated: list[Rule] = []
+    for y in reversed(law.data):
+        if square := conditional_square(law, y):
+            iterated = [_Iterated(law, y, *square)]
+            break
     if others and iterated:
         return iterated
     changed: list[Rule] = [] if others or space.discrete or space.circular else [Substitution(law)]

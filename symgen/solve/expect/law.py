@@ -7,8 +7,11 @@ from typing import Any, Protocol
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
+from symgen.algebra.exponentials import exponentiated
+from symgen.algebra.nodes import symbol_of
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
+from symgen.model.model import Model
 
 
 @dataclass(frozen=True)
@@ -40,3 +43,13 @@ def slope_in(expr: sp.Expr, handle: sp.Expr) -> sp.Expr:
         return derivative(expr, handle)
     mask = sp.Dummy(real=True)
     return derivative(expr.xreplace({handle: mask}), mask).xreplace({mask: handle})
+
+
+def density_of(model: Model) -> sp.Expr:
+    return exponentiated(model.log_density) if model.density is None else model.density
+
+
+def held_covariates(model: Model) -> dict[sp.Expr, sp.Expr]:
+    """A plain constant for each covariate, which rules would otherwise take for a sample's rows."""
+    symbols = [symbol_of(variable.symbol) for variable in model.given]
+    return {symbol: sp.Symbol(symbol.name, **symbol.assumptions0) for symbol in symbols}

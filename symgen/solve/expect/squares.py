@@ -108,8 +108,8 @@ def without_square(law: Law, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> 
     return replace(law, log_density=log_density, data={x: space for x, space in law.data.items() if x != y})
 
 
-def given_the_rest(expr: sp.Expr, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> sp.Expr | None:
-    """Of a polynomial in y, each of whose terms may have a factor exp(t y)."""
+def gaussian_mean(expr: sp.Expr, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> sp.Expr | None:
+    """Over a normal y: of a polynomial in it, each of whose terms may have a factor exp(t y)."""
     e, t = sp.Dummy(real=True), sp.Dummy(real=True)
     total = sp.S.Zero
     for key, coefficient in by_function(expr.xreplace({y: centre + e}), e).items():

@@ -20,7 +20,7 @@ from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import collected, multiplied_out
 from symgen.solve.expect.law import Law
-from symgen.solve.expect.squares import given_the_rest
+from symgen.solve.expect.squares import gaussian_mean
 
 MAX_CANDIDATES = 24
 ROOT = sp.Dummy("root", real=True)
@@ -69,7 +69,7 @@ class Substitution:
                     )
                 )
         for point, variance in filter(None, (form.squared() for form in self.forms)):
-            return given_the_rest(expr.xreplace({self.x: point}), ROOT, sp.S.Zero, variance)
+            return gaussian_mean(expr.xreplace({self.x: point}), ROOT, sp.S.Zero, variance)
         return self._distance(expr.args[0]) if isinstance(expr, sp.Abs) and self.forms else None
 
     @cached_property
