@@ -199,4 +199,5 @@ class ConditionalMean(Derivation):
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
         fit = self.compile().fit(data, values=values, **arguments)
-        return data_blocks(self.family, self._write, fit, data, self._sheet.risk)
+        declared = model_of(self.family) if self._found.partition.cut else self._found.partition.model
+        return data_blocks(declared.params, self._write, fit, data, self._sheet.risk)

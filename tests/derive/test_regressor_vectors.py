@@ -78,8 +78,11 @@ def test_a_column_by_name(tmp_path):
 @pytest.mark.parametrize("form", ["stacked", "stacked deviations", "stacked precision", "precision"])
 def test_two_vectors(form):
     rest, fitted, risk = least_squares([3, 4])
-    fit = sg.regressor(two_vectors(form), "y").compile().fit({"x": rest, "y": ROWS[:, 3:]})
+    found, data = sg.regressor(two_vectors(form), "y"), {"x": pd.DataFrame(rest, columns=[*"abc"]), "y": ROWS[:, 3:]}
+    fit = found.compile().fit(data)
     assert fit.predict(x=rest) == pytest.approx(fitted)
+    assert fit.predict(x=data["x"][[*"cab"]]) == pytest.approx(fitted)
+    assert f"{risk:.6g}" in found.text(data=data)
     assert fit.risk == pytest.approx(risk)
     covariance = np.cov(ROWS.T, bias=True)
     name, whole = ("Lambda_xy", np.linalg.inv(covariance)) if "precision" in form else ("Sigma_xy", covariance)

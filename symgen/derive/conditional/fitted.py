@@ -1,5 +1,6 @@
 """The end of a regressor's sheet with data: the estimates, the risk, and the curve through the rows."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,8 +9,7 @@ import sympy as sp
 
 from symgen.derive.likelihood.plots import FIT
 from symgen.derive.tables import axis_name, entry_rows
-from symgen.model.family import Family
-from symgen.model.model import model_of
+from symgen.model.model import Variable
 from symgen.model.sheet import Plot, Series, Table
 from symgen.model.steps import Step, as_number, line, say
 from symgen.model.writer import Writer
@@ -22,10 +22,10 @@ MAX_POINTS = 500
 
 
 def data_blocks(
-    joint: Family, write: Writer, fit: RegressorFit, data: Any, risk: sp.Symbol
+    params: Sequence[Variable], write: Writer, fit: RegressorFit, data: Any, risk: sp.Symbol
 ) -> list[Step | Table | Plot]:
     rows, axes = [], fit.joint.axes if fit.joint and not fit.places else Axes()
-    for variable in model_of(joint).params:
+    for variable in params:
         rows += entry_rows(write.names.marked(variable.name, "hat"), variable, [fit.params[variable.name]], axes)
     with suppress(SymgenError):
         rows.append((say("Risk {}", risk), (as_number(fit.risk),)))
