@@ -90,7 +90,8 @@ class Centring:
             return self._extreme(node)
         if not isinstance(node, Avg):
             return node
-        if node.body.has(sp.sin, sp.cos) and not is_inside(
+        waves = node.body.atoms(sp.sin, sp.cos)
+        if any(varies(wave) and holds(wave, self._parameters) for wave in waves) and not is_inside(
             opened := open_averages(node, self._parameters), self._parameters
         ):
             return opened

@@ -11,6 +11,7 @@ from symgen.algebra.matrices import is_matrix, normal, shape_of
 from symgen.algebra.nodes import Avg, Quantile, Statistic, holds, mean_of, varies
 from symgen.algebra.tidy import collected, multiplied_out, shortest, tidy
 from symgen.codegen.body import Body, tuple_of
+from symgen.codegen.cancelling import without_cancelling
 from symgen.codegen.centring import Centring
 from symgen.codegen.gathering import Gathering
 from symgen.codegen.printer import Names
@@ -18,7 +19,7 @@ from symgen.codegen.regression import write_least_squares, write_regression
 from symgen.codegen.saddle import LARGE, saddle_form
 from symgen.codegen.search import SearchWriter
 from symgen.codegen.squares import least_squares_in
-from symgen.codegen.stable import stable
+from symgen.codegen.stable import stable, without_growth
 from symgen.model.recipe import Assignment, Condition, Recipe, Regression
 
 
@@ -28,7 +29,8 @@ class EstimateWriter:
         self._recipe, self._signs, self._parameters = recipe, model.signs, model.parameters
         self.body = Body(names, model.signs, [variable.symbol for variable in model.columns])
         self.gathering = Gathering(self.body, model.parameters)
-        moving = [term for term in sp.Add.make_args(recipe.profile) if holds(term, self._parameters)]
+        self._profile = without_cancelling(recipe.profile, self._parameters, self._signs)
+        moving = [term for term in sp.Add.make_args(self._profile) if holds(term, self._parameters)]
         self._centring = Centring(
             self._parameters,
             recipe.search.spaces if recipe.search else (),
@@ -48,7 +50,7 @@ class EstimateWriter:
         )
         self._check_conditions()
         self._run(recipe.before)
-        height = self._search() if recipe.search else self._source(self._height(recipe.profile))
+        height = self._search() if recipe.search else self._source(self._height(self._profile))
         self._run(recipe.after)
         height = self._recounted(height)
         self.body.say("return ", f"({tuple_of([names[parameter] for parameter in self._parameters])}), {height}")
@@ -63,6 +65,7 @@ class EstimateWriter:
 
     def anywhere(self, expr: sp.Expr) -> sp.Expr:
         """In the gathered statistics, at any values of the parameters."""
+        expr = without_cancelling(expr, self._parameters, self._signs)
         return stable(normal(self._centring.centred(expr)), self._signs)
 
     def _height(self, expr: sp.Expr) -> sp.Expr:
@@ -130,7 +133,7 @@ class EstimateWriter:
             varying, fixed = sp.sift(sp.Add.make_args(expr), lambda term: holds(term, unknowns), binary=True)
             return sp.Add(*varying), sp.Add(*fixed)
 
-        varying, fixed = split(self.simplified(recipe.profile))
+        varying, fixed = split(self.simplified(self._profile))
         if is_inside(varying, unknowns):
             varying, fixed = split(recipe.profile)
             fixed = self.simplified(fixed)
@@ -158,6 +161,7 @@ class EstimateWriter:
                 message=condition.refusal,
             )
             return
+        margin = grown[1] if (grown := without_growth(margin, self._signs)) else margin
         terms, indices = sp.Add.make_args(margin), free_indices(margin)
         self.gathering.gather([margin])
         if condition.strict and len(terms) > 1 and any(term.could_extract_minus_sign() for term in terms):

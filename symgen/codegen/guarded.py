@@ -8,6 +8,7 @@ from sympy.codegen.cfunctions import expm1, log1p
 from symgen.algebra.nodes import Part, Statistic, on_equal_rows, size, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import multiplied_out
+from symgen.codegen.stable import without_growth
 
 _TINY = sp.Float(1e-300)
 
@@ -49,6 +50,8 @@ def guarded(expr: sp.Expr, signs: Signs) -> sp.Expr:
     def rewrite(node: sp.Expr) -> sp.Expr:
         if not node.args or isinstance(node, Statistic | Part):
             return node
+        if node.is_Mul and node.is_commutative:
+            node = _ratio_without_growth(node, signs)
         if node.is_Mul and node.is_commutative and (safe := _at_closed_end(node, vanishes, rewrite)) is not None:
             return safe
         if isinstance(node, sp.log) and node.args[0].is_Add and 1 in node.args[0].args:
@@ -67,6 +70,18 @@ def guarded(expr: sp.Expr, signs: Signs) -> sp.Expr:
         return node if args == node.args else node.func(*args)
 
     return rewrite(expr)
+
+
+def _ratio_without_growth(term: sp.Expr, signs: Signs) -> sp.Expr:
+    """Where a numerator and a denominator hold the same exponential, it cancels."""
+    sums = {}
+    for factor in term.args:
+        base, exponent = factor.as_base_exp()
+        if exponent.is_Integer and (grown := without_growth(base, signs)):
+            sums[factor] = (grown[0] ** exponent, grown[1] ** exponent)
+    if not sums or sp.Mul(*(growth for growth, _ in sums.values())) != 1:
+        return term
+    return sp.Mul(*(sums[factor][1] if factor in sums else factor for factor in term.args))
 
 
 def _expm1_exponent(total: sp.Expr) -> sp.Expr | None:

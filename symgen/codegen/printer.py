@@ -44,6 +44,7 @@ FUNCTIONS = {
     "LambertW": "lambert_w",
     "Stirling": "stirling",
     "ScaledBesselI": "scaled_bessel_i",
+    "LogScaledBesselI": "log_scaled_bessel_i",
     "Ratio": "ratio",
     "GammaStep": "gamma_step",
     "LogBeta": "log_beta",

@@ -4,7 +4,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.logs import as_gammas, expand_logs
-from symgen.algebra.nodes import bottom_up, holds, varies, with_stirling
+from symgen.algebra.nodes import Statistic, bottom_up, holds, outermost, varies, with_stirling
 from symgen.algebra.signs import Signs
 from symgen.algebra.tails import Phi
 from symgen.algebra.tidy import multiplied_out
@@ -44,6 +44,13 @@ class ScaledBesselI(sp.Function):
         return (
             ScaledBesselI(order - 1 if order == 1 else order + 1, z) + (-1 if order == 1 else order) * self / z - self
         )
+
+
+class LogScaledBesselI(sp.Function):
+    """`LogScaledBesselI(k, order, z)`: the k-th derivative in z of log I(order, z) - z."""
+
+    def fdiff(self, argindex: int = 3) -> sp.Expr:
+        return LogScaledBesselI(self.args[0] + 1, *self.args[1:])
 
 
 def stable(expr: sp.Expr, signs: Signs) -> sp.Expr:
@@ -100,10 +107,28 @@ def _logarithm(argument: sp.Expr, signs: Signs) -> sp.Expr:
             return Softplus(logs[1]) if first == 1 else LogAddExp(*logs)
         if first == -1 and isinstance(second, sp.exp):
             return second.args[0] + sp.log(1 - 1 / second)
+    if grown := without_growth(argument, signs):
+        return grown[0].args[0] + sp.log(grown[1])
+    if isinstance(argument, ScaledBesselI) and argument.args[0].is_number and argument.args[0] >= 0:
+        return LogScaledBesselI(0, *argument.args)
     split = expand_logs(sp.log(argument), signs) if argument.is_Mul or isinstance(argument, sp.gamma) else None
     if split is not None and argument.has(sp.gamma, sp.exp, Phi):
         return split.replace(sp.log, lambda part: _logarithm(part, signs) if part != argument else sp.log(part))
     return sp.log(argument)
+
+
+def without_growth(total: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp.Expr] | None:
+    """A exp(z) + B, with z not negative, as exp(z) and A + B exp(-z), which does not overflow."""
+    powers = [power for power in outermost(total, (sp.exp, Statistic)) if isinstance(power, sp.exp)]
+    if not (total.is_Add and total.is_commutative and len(powers) == 1 and signs.of(powers[0].args[0]) == 1):
+        return None
+    line = total.xreplace({powers[0]: (mask := sp.Dummy())})
+    if any(statistic.has(mask) for statistic in line.atoms(Statistic)):
+        return None
+    rest, growing = multiplied_out(line).as_independent(mask, as_Add=True)
+    if (slope := multiplied_out(growing / mask)).has(mask) or slope == 0:
+        return None
+    return powers[0], slope + sp.Add(*(term / powers[0] for term in sp.Add.make_args(rest)))
 
 
 def _as_sigmoid(term: sp.Expr) -> sp.Expr | None:

@@ -95,6 +95,25 @@ def scaled_bessel_i(order: Any, z: Any) -> Any:
 
 
 @tracks_rounding
+def log_scaled_bessel_i(k: int, order: float, z: Any) -> Any:
+    """The k-th derivative of log I(order, z) - z, for k up to two. For large z those cancel, and a series is used."""
+    if k == 0:
+        return np.log(scaled_bessel_i(order, z))
+    ratio = scaled_bessel_i(order + 1, z) / scaled_bessel_i(order, z)
+    per_z = np.where(z > 1e-100, ratio / z, 0.5 / (order + 1))
+    pole = np.divide(order, z**k) if order else 0.0
+    near = {1: ratio - 1 + pole, 2: 1 - ratio**2 - (2 * order + 1) * per_z - pole}[k]
+    if not np.any(is_far := z > 100 * (1 + order**2)):
+        return near
+    # The slope u is the sum of c[j]/z^j, by u' + u^2 + 2u + (1 + u)/z = order^2/z^2.
+    c = [0.0, -0.5]
+    for j in range(2, 12):
+        c.append(((j - 2) * c[j - 1] - sum(c[i] * c[j - i] for i in range(1, j)) + order**2 * (j == 2)) / 2)
+    far = np.polynomial.polynomial.polyval(1 / z, c if k == 1 else [0, *(-j * own for j, own in enumerate(c))])
+    return np.where(is_far, far, near)[()]
+
+
+@tracks_rounding
 def softplus(z: Any) -> Any:
     """log(1 + exp(z))."""
     return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import sympy as sp
+from scipy import stats
 
 import symgen as sg
 from symgen.witness.evaluate import mp
@@ -162,3 +163,35 @@ def test_a_tilted_loss_written_with_max_gives_a_quantile():
     tilted = sg.mle(sg.Family(density, data={x: sg.Real}, params={a: sg.Real}, known={t: sp.Interval.open(0, 1)}))
     assert tilted.status == "closed"
     assert tilted.compile().fit([1, 2, 3, 4, 50], t=0.3).params["a"] == 2
+
+
+@pytest.mark.parametrize("spread", [0.3, 1e-6])
+def test_angles_that_lie_close_together(compiled, spread):
+    data = 1 + spread * np.random.default_rng(0).normal(size=30)
+    kappa = compiled("von_mises").fit(data).params["kappa"]
+    resultant = abs(mp.fsum(mp.expj(angle) for angle in data)) / 30
+    assert abs((1 - mp.besseli(1, kappa) / mp.besseli(0, kappa)) / (1 - resultant) - 1) < 1e-9
+
+
+def test_logarithms_of_large_data_that_nearly_cancel():
+    density = x ** (a - 1) * (1 + x) ** (-a - b) / sp.beta(a, b)
+    family = sg.Family(density, data={x: sg.Positive}, params={a: sg.Positive, b: sg.Positive})
+    data = 1e12 / np.random.default_rng(0).gamma(3, 1, 40)
+    shape, _, scale = stats.gamma.fit(1 / data, floc=0)  # The limit for large a.
+    assert sg.mle(family).compile().fit(data).params == pytest.approx({"a": 1 / scale, "b": shape}, rel=1e-8)
+
+
+def test_an_exponential_that_overflows_on_the_way_to_an_ordinary_estimate():
+    rate, p = sp.symbols("rate p")
+    counts = (1 - p) * sp.exp(-rate) * rate**x / sp.factorial(x)
+    density = sp.Piecewise((p + counts.subs(x, 0), sp.Eq(x, 0)), (counts, True))
+    family = sg.Family(density, data={x: sg.Counts}, params={rate: sg.Positive, p: sp.Interval.open(0, 1)})
+    assert sg.mle(family).compile().fit([0, 3000, 5000, 4000]).params == pytest.approx({"rate": 4000, "p": 0.25})
+
+
+def test_a_maximum_on_a_closed_end_where_the_likelihood_is_flat_to_fourth_order():
+    density = x / sigma**2 * sp.exp(-(x**2 + a**2) / (2 * sigma**2)) * sp.besseli(0, x * a / sigma**2)
+    family = sg.Family(density, data={x: sg.Positive}, params={a: sg.NonNegative, sigma: sg.Positive})
+    data = stats.rice.rvs(0, size=200, random_state=1)
+    assert np.mean(data**4) > 2 * np.mean(data**2) ** 2
+    assert sg.mle(family).compile().fit(data).params == pytest.approx({"a": 0, "sigma": np.sqrt(np.mean(data**2) / 2)})

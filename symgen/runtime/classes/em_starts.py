@@ -72,7 +72,8 @@ def _clusters(points: np.ndarray, weights: np.ndarray, count: int, random: np.ra
     centred = points - np.average(points, axis=0, weights=weights)
     scaled = centred / np.where((reach := abs(centred).max(axis=0)) > 0, reach, 1)
     scaled /= np.where((spread := np.sqrt(np.average(scaled**2, axis=0, weights=weights))) > 0, spread, 1)
-    centres, nearest = [], np.ones(len(points))
+    centres: list[np.ndarray] = []
+    nearest = np.ones(len(points))
     for _ in range(count):
         chances = weights * nearest if nearest.any() else weights
         candidates = scaled[

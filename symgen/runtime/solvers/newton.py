@@ -90,9 +90,9 @@ class Climb:
                 break
             if not (self._advance() or self._release()):
                 converged = self._is_maximum()
-                # Right beside a closed end the slopes may all be rounding.
+                # Right beside a closed end the slopes may all be rounding. There the others can make up a slight loss.
                 nearer = np.where(self.point - self.surface.low < self.surface.high - self.point, -1.0, 1.0)
-                if converged or not self._pin(nearer * self.free):
+                if converged or not self._pin(nearer * self.free, slack=1e-11):
                     return self._peak(converged)
         return self._peak(False)
 
@@ -159,13 +159,13 @@ class Climb:
             return height if height - self.surface.height_noise(point) > to_beat else -np.inf
         return height
 
-    def _pin(self, step: np.ndarray) -> bool:
+    def _pin(self, step: np.ndarray, slack: float = 8 * EPSILON) -> bool:
         """Jump to a closed end that the climb is making for, if it is no lower."""
         surface = self.surface
         for k in np.flatnonzero(np.where(step > 0, surface.closed[1], surface.closed[0]) & (abs(step) > 0.3)):
             point = self.point.copy()
             point[k] = surface.high[k] if step[k] > 0 else surface.low[k]
-            if surface.height(point) >= self.height - 8 * EPSILON * (1 + abs(self.height)) and self._releases < 4:
+            if surface.height(point) >= self.height - slack * (1 + abs(self.height)) and self._releases < 4:
                 self._left_from[int(k)] = self.point[k]
                 self.free[k], self.heading = False, np.where(np.arange(len(step)) == k, step, 0.0)
                 self._go(point)
