@@ -72,8 +72,10 @@ def _exclusive(table: sp.Piecewise, signs: Signs) -> list[tuple[sp.Expr, sp.Basi
         cases = []
         for piece, condition in table.args:
             points, left = sp.sift(left, lambda point, c=condition: c.subs(symbol, point) == sp.true, binary=True)
-            each = [sp.Eq(symbol, point) for point in points]
-            cases += [(piece, test) for test in (each if len(each) <= MAX_TABULATED else [sp.Or(*each)])]
+            if len(points) > MAX_TABULATED:
+                cases.append((piece, sp.Or(*(sp.Eq(symbol, point) for point in points))))
+            else:
+                cases += [(piece.xreplace({symbol: point}), sp.Eq(symbol, point)) for point in points]
         return cases
     earlier: list[sp.Basic] = []
     cases = []

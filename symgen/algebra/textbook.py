@@ -32,8 +32,11 @@ def textbook(value: sp.Expr, earlier: Mapping[sp.Symbol, sp.Expr], signs: Signs)
         if isinstance(estimate, Avg | Least | Greatest) and isinstance(symbol_of(estimate.body), Observed)
     }
     centred = substituted(value, simple)
-    if value.has(Mat, Over, Solved, Switch):
+    if value.has(Mat, Over, Solved):
         return centred
+    if value.has(Switch):
+        opened = bottom_up(centred, _by_terms)
+        return centred if opened == centred else shortest(centred, tidy(opened, signs))
     opened = tidy(substituted(open_averages(value, list(simple)), simple), signs)
     bodies = {mean.body for mean in opened.atoms(Avg)}
     if size(opened) < size(centred) and not any(body**2 in bodies or body.has(Avg) for body in bodies):
@@ -114,6 +117,13 @@ def _spread_out(value: sp.Expr) -> sp.Expr:
     return value
 
 
+def _by_terms(node: sp.Expr) -> sp.Expr:
+    """Avg([g = j] (1 - y)) as two means, which may cancel others."""
+    if not isinstance(node, Avg) or node.free_symbols or node.body.has(Statistic):
+        return node
+    return average(multiplied_out(node.body))
+
+
 def _divided_through(node: sp.Expr) -> sp.Expr:
     """(m - 1)/m as 1 - 1/m, so that the mean appears once."""
     if not node.is_Mul or node.count(Avg) != 2:
@@ -123,7 +133,7 @@ def _divided_through(node: sp.Expr) -> sp.Expr:
 
 
 def _under_one_sum(node: sp.Expr) -> sp.Expr:
-    """Avg(g(x)) - g(c) as Avg(g(x) - g(c)), and a difference of logarithms as the logarithm of a ratio."""
+    """Avg(g(x)) - g(c) as Avg(g(x) - g(c)): for a square as a variance, and for logarithms as that of a ratio."""
     if not (node.is_Add and len(node.args) == 2) or varies(node):
         return node
     for mean, other in (node.args, node.args[::-1]):
@@ -131,6 +141,8 @@ def _under_one_sum(node: sp.Expr) -> sp.Expr:
         if not isinstance(mean, Avg) or isinstance(mean.body, Observed) or abs(sign) != 1:
             continue
         g, centre = mean.body, -sign * other
+        if g.is_Pow and g.exp == 2 and centre == Avg(g.base) ** 2:
+            return sign * Avg((g.base - Avg(g.base)) ** 2)
         if isinstance(g, sp.log) and isinstance(centre, sp.log):
             return Avg(sp.log((g.args[0] / centre.args[0]) ** sign))
         columns = outermost(g, Observed)

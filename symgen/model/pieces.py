@@ -54,15 +54,22 @@ def without_numbers(row: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
 
 def cancelling(product: sp.Expr, n: sp.Symbol) -> sp.Expr:
     """n/(a + b) for 1/(a/n + b/n), and one root for a ratio of roots, so that the n's of its means can cancel."""
-    if product.is_Pow and product.exp == -1 and product.base.is_Add:
-        terms = product.base.args
-        is_all_means = all(1 / n in sp.Mul.make_args(term) for term in terms)
-        return n / sp.Add(*(n * term for term in terms)) if is_all_means else product
+    if product.is_Pow and product.exp == -1 and (total := _times_n(product.base, n)):
+        return n / total
+    for factor in product.args if product.is_Mul and n in product.args else ():
+        if total := _times_n(factor, n):
+            return sp.Mul(*(other for other in product.args if other not in (n, factor)), total)
     roots = [f for f in sp.Mul.make_args(product) if f.is_Pow and abs(f.exp) == sp.S.Half and f.base.has(1 / n)]
     if len(roots) != 2 or roots[0].exp == roots[1].exp:
         return product
     rest = (factor for factor in product.args if factor not in roots)
     return sp.Mul(*rest, sp.sqrt(sp.Mul(*(root.base ** (2 * root.exp) for root in roots))))
+
+
+def _times_n(bracket: sp.Expr, n: sp.Symbol) -> sp.Expr | None:
+    """None unless it is a sum whose terms are all over n."""
+    is_all_means = bracket.is_Add and all(1 / n in sp.Mul.make_args(term) for term in bracket.args)
+    return sp.Add(*(n * term for term in bracket.args)) if is_all_means else None
 
 
 def as_derivative(function: sp.FunctionClass, orders: sp.Tuple, args: list[sp.Basic]) -> sp.Expr:

@@ -187,7 +187,7 @@ class Writer:
         if not expr.is_commutative and isinstance(expr, sp.Expr) or isinstance(expr, Tr | Det):
             return matrix_node(expr, args)
         if isinstance(expr, sp.Max | sp.Min):
-            return expr.func(*args, evaluate=False)
+            return expr.func(*map(self._over_one_n, args), evaluate=False)
         return cancelling(expr.func(*args), self.n) if expr.is_Mul or expr.is_Pow else expr.func(*args)
 
     def _upright(self, expr: sp.Basic) -> list[sp.Basic]:

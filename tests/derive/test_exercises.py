@@ -154,3 +154,10 @@ def test_a_reciprocal_function_compiles():
 def test_a_slip_in_a_declaration_gets_its_remedy(changes, remedy):
     with pytest.raises(ValueError, match=remedy):
         sg.Family(**{"density": a * sp.exp(-a * x), "data": {x: sg.Positive}, "params": {a: sg.Positive}} | changes)
+
+
+def test_a_success_rate_by_group_is_a_ratio_of_two_sums():
+    rates = sp.IndexedBase("p", shape=(d,))
+    density = rates[x] ** y * (1 - rates[x]) ** (1 - y)
+    family = sg.Family(density, data={y: sg.Binary}, given={x: sg.Categories(d)}, params={rates: sg.UnitInterval})
+    assert sg.mle(family).estimates["p"].count(sp.Sum) == 2
