@@ -8,9 +8,9 @@ from functools import partial
 import sympy as sp
 
 from symgen.algebra.indexed import free_indices, looked_up
-from symgen.algebra.integrand import Margin, Result
+from symgen.algebra.integrals.integrand import Margin, Result
+from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.matrices import is_matrix, normal
-from symgen.algebra.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.nodes import holds
 from symgen.algebra.plain import plain
 from symgen.algebra.spaces import Real, Space

@@ -7,7 +7,7 @@ from dataclasses import replace
 import sympy as sp
 
 from symgen.algebra.indexed import Holds, looked_up
-from symgen.algebra.integrand import Result
+from symgen.algebra.integrals.integrand import Result
 from symgen.algebra.nodes import holds, varies
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.bundle import kernel_source

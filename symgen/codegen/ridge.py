@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import sympy as sp
 
+from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.matrices import is_column, product, shape_of, transpose, word
-from symgen.algebra.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.nodes import holds, mean_of
 from symgen.codegen.estimate import EstimateWriter
 from symgen.codegen.printer import Names

@@ -8,7 +8,7 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.algebra.integrand import Result
+from symgen.algebra.integrals.integrand import Result
 from symgen.codegen.regressor import CompiledRegressor, regressor_source
 from symgen.derive.conditional.fitted import data_blocks
 from symgen.derive.conditional.steps import RegressorSheet

@@ -11,7 +11,7 @@ import sympy as sp
 from scipy import integrate, special, stats
 
 import symgen as sg
-from symgen.algebra.integrand import Result
+from symgen.algebra.integrals.integrand import Result
 from symgen.solve.conditioning.checks import Checks
 from tests.derive.joints import (
     SCALAR,

@@ -4,9 +4,9 @@ import pytest
 import sympy as sp
 
 import symgen as sg
-from symgen.algebra.array_integrals import DirichletIntegrand
-from symgen.algebra.integrand import Result
-from symgen.algebra.scalar_integrals import GammaIntegrand
+from symgen.algebra.integrals.arrays import DirichletIntegrand
+from symgen.algebra.integrals.integrand import Result
+from symgen.algebra.integrals.scalar import GammaIntegrand
 
 
 def doubled(result):

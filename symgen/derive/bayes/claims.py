@@ -3,7 +3,7 @@
 import sympy as sp
 
 from symgen.algebra.indexed import free_indices
-from symgen.algebra.integrand import Integrand
+from symgen.algebra.integrals.integrand import Integrand
 from symgen.algebra.nodes import holds
 from symgen.algebra.spaces import Space
 from symgen.derive.bayes.results import Results

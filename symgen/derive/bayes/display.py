@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import sympy as sp
 
-from symgen.algebra.expansions import opened_but_squares, split_terms
 from symgen.algebra.exponentials import exponentiated
-from symgen.algebra.integrand import Margin
+from symgen.algebra.integrals.basis import opened_but_squares, split_terms
+from symgen.algebra.integrals.integrand import Margin
 from symgen.algebra.logs import gather_logs
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import bottom_up, holds

@@ -6,7 +6,7 @@ from dataclasses import replace
 import sympy as sp
 
 from symgen.algebra.indexed import substituted
-from symgen.algebra.integrand import Integrand
+from symgen.algebra.integrals.integrand import Integrand
 from symgen.algebra.nodes import holds, size
 from symgen.derive.bayes.display import condition_steps, in_sums, moving_part, product_form
 from symgen.derive.bayes.results import Results, in_order

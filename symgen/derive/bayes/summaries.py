@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import sympy as sp
 
-from symgen.algebra.expansions import split_terms
 from symgen.algebra.indexed import substituted
-from symgen.algebra.integrand import Integrand, Result
+from symgen.algebra.integrals.basis import split_terms
+from symgen.algebra.integrals.integrand import Integrand, Result
+from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.matrices import is_column, is_matrix, product
-from symgen.algebra.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.nodes import Statistic, holds, mean_of, size
 from symgen.codegen.ridge import ridge_of
 from symgen.derive.bayes.display import (

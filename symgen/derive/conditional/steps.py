@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import sympy as sp
 
-from symgen.algebra.integrand import Result
+from symgen.algebra.integrals.integrand import Result
 from symgen.algebra.nodes import holds, size
 from symgen.derive.conditional.statement import MARGINAL, block_steps, joint_steps
 from symgen.derive.likelihood.statement import ranges_of

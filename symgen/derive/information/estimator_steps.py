@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sympy as sp
 
-from symgen.algebra.euler import W
+from symgen.algebra.integrals.euler import W
 from symgen.algebra.matrices import Mat, is_matrix, product
 from symgen.algebra.nodes import Least, holds, size
 from symgen.algebra.simplifying import simplified

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import sympy as sp
 
-from symgen.algebra.euler import W
 from symgen.algebra.indexed import Over, free_indices
+from symgen.algebra.integrals.euler import W
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import holds, size, symbol_of
 from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sympy as sp
 
-from symgen.algebra.euler import W
+from symgen.algebra.integrals.euler import W
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import is_column
 from symgen.algebra.nodes import Least, holds, size

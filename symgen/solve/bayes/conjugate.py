@@ -6,12 +6,12 @@ import sympy as sp
 
 from symgen.algebra.averages import average, reaverage
 from symgen.algebra.indexed import free_indices
-from symgen.algebra.integrals import integrand_of, log_stretch
-from symgen.algebra.integrand import Integrand
+from symgen.algebra.integrals.integrand import Integrand
+from symgen.algebra.integrals.matching import integrand_of, log_stretch
+from symgen.algebra.integrals.scalar import PowerIntegrand
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Inv, inverse, is_column, is_matrix, product, shape_of
 from symgen.algebra.nodes import Statistic, holds
-from symgen.algebra.scalar_integrals import PowerIntegrand
 from symgen.algebra.spaces import NonNegative, Positive, PositiveDefinite, Real, Space
 from symgen.model.family import Family
 from symgen.solve.bayes.hyperparameters import Conjugate, Hyperparameters, outweighs_data

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from symgen.algebra.expansions import opened_but_squares
-from symgen.algebra.gaussian_integrals import GaussianIntegrand
 from symgen.algebra.indexed import substituted
-from symgen.algebra.integrals import integrand_of
-from symgen.algebra.integrand import Integrand, Margin, Result
+from symgen.algebra.integrals.basis import opened_but_squares
+from symgen.algebra.integrals.gaussian import GaussianIntegrand
+from symgen.algebra.integrals.integrand import Integrand, Margin, Result
+from symgen.algebra.integrals.matching import integrand_of
+from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.logs import expand_logs, gather_logs
 from symgen.algebra.matrices import is_matrix, normal, word
-from symgen.algebra.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.nodes import bottom_up, holds, on_equal_rows
 from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import shortest, tidy

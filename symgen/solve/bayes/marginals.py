@@ -6,7 +6,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from symgen.algebra.indexed import Entry, free_indices, over, substituted
-from symgen.algebra.integrand import Integrand
+from symgen.algebra.integrals.integrand import Integrand
 from symgen.algebra.matrices import inverse, is_column, is_matrix, product
 from symgen.algebra.nodes import holds
 from symgen.algebra.roots import invert

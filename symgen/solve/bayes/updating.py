@@ -6,10 +6,10 @@ from functools import partial
 
 import sympy as sp
 
-from symgen.algebra.expansions import opened_but_squares
 from symgen.algebra.indexed import Entry, free_indices
-from symgen.algebra.integrals import integrand_of
-from symgen.algebra.integrand import Integrand
+from symgen.algebra.integrals.basis import opened_but_squares
+from symgen.algebra.integrals.integrand import Integrand
+from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Inv, Mat, inverse, is_matrix, normal, product, shape_of, spread_out, word
 from symgen.algebra.nodes import Statistic, holds, symbol_of

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symgen.algebra.integrand import Result
+from symgen.algebra.integrals.integrand import Result
 from symgen.algebra.spaces import Real
 from symgen.runtime.errors import SymgenError
 from symgen.solve.conditioning.conditional import Conditional

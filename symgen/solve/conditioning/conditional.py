@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.integrals import integrand_of
-from symgen.algebra.integrand import Result
+from symgen.algebra.integrals.integrand import Result
+from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.logs import log_of
 from symgen.algebra.matrices import is_matrix, trace
 from symgen.algebra.nodes import holds, varies

@@ -2,8 +2,8 @@
 
 import sympy as sp
 
-from symgen.algebra.euler import gamma_ratio
 from symgen.algebra.grouping import primitive_factors
+from symgen.algebra.integrals.euler import gamma_ratio
 from symgen.algebra.nodes import size
 from symgen.algebra.signs import Signs
 from symgen.algebra.simplifying import simplified

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import sympy as sp
 
-from symgen.algebra.antiderivatives import definite_integral
 from symgen.algebra.calculus import derivative
 from symgen.algebra.exponentials import exponentiated
-from symgen.algebra.integrals import integrand_of
-from symgen.algebra.integrand import Integrand, Margin, Result
+from symgen.algebra.integrals.antiderivatives import definite_integral
+from symgen.algebra.integrals.integrand import Integrand, Margin, Result
+from symgen.algebra.integrals.matching import integrand_of
+from symgen.algebra.integrals.series import binomial_series, finite_sum
 from symgen.algebra.logs import as_gammas, expand_logs, is_log, log_of
 from symgen.algebra.nodes import outermost, size, varies
-from symgen.algebra.series import binomial_series, finite_sum
 from symgen.algebra.signs import Signs
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Space

@@ -3,7 +3,7 @@
 import sympy as sp
 
 from symgen.algebra.exponentials import exponentiated
-from symgen.algebra.integrand import Result
+from symgen.algebra.integrals.integrand import Result
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Mat, Tp, determinant, inverse, is_column, is_matrix, normal, product, trace, word
 from symgen.algebra.matrix_calculus import at_zero, gradient

@@ -2,8 +2,8 @@
 
 import sympy as sp
 
-from symgen.algebra.antiderivatives import definite_integral
 from symgen.algebra.exponentials import exponentiated
+from symgen.algebra.integrals.antiderivatives import definite_integral
 from symgen.algebra.simplifying import simplified
 from symgen.solve.expect.law import Law
 

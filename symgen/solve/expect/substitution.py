@@ -11,7 +11,7 @@ import sympy as sp
 from sympy.functions.elementary.hyperbolic import HyperbolicFunction
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.euler import Euler, NotEuler, Powers, W
+from symgen.algebra.integrals.euler import Euler, NotEuler, Powers, W
 from symgen.algebra.logs import as_gammas, expand_logs
 from symgen.algebra.nodes import size
 from symgen.algebra.roots import invert

@@ -7,8 +7,8 @@ import sympy as sp
 
 from symgen.algebra.averages import separate
 from symgen.algebra.calculus import derivative
-from symgen.algebra.euler import Powers, W
 from symgen.algebra.indexed import Switch
+from symgen.algebra.integrals.euler import Powers, W
 from symgen.algebra.nodes import Greatest, Least, Statistic, holds, outermost, varies
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Real

@@ -8,8 +8,8 @@ import sympy as sp
 from sympy.utilities.iterables import multiset_partitions
 
 from symgen.algebra.averages import average, linear_parts, reaverage
-from symgen.algebra.euler import NotEuler, gamma_ratio
 from symgen.algebra.indexed import free_indices, substituted
+from symgen.algebra.integrals.euler import NotEuler, gamma_ratio
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Mat, is_column, normal, product
 from symgen.algebra.nodes import Avg, Statistic, bottom_up, holds, mean_of, outermost, size, varies

@@ -7,9 +7,9 @@ import sympy as sp
 
 from symgen.algebra.averages import reaverage
 from symgen.algebra.calculus import derivative
-from symgen.algebra.expansions import split_terms
-from symgen.algebra.gaussian_integrals import LOG_TWO_PI, common_factor, data_and_others, with_common_factor
-from symgen.algebra.integrand import Integrand, Margin, Naming, Result
+from symgen.algebra.integrals.basis import split_terms
+from symgen.algebra.integrals.gaussian import LOG_TWO_PI, common_factor, data_and_others, with_common_factor
+from symgen.algebra.integrals.integrand import Integrand, Margin, Naming, Result
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import (
     Eye,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.integrand import Margin, Result
+from symgen.algebra.integrals.integrand import Margin, Result
 from symgen.algebra.logs import log_of
 from symgen.algebra.nodes import size
 from symgen.algebra.signs import MAX_SIZE, Signs

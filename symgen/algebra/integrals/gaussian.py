@@ -5,13 +5,13 @@ from typing import Self
 
 import sympy as sp
 
-from symgen.algebra.expansions import split_terms
-from symgen.algebra.integrand import Margin, Naming, Result
+from symgen.algebra.integrals.basis import split_terms
+from symgen.algebra.integrals.integrand import Margin, Naming, Result
+from symgen.algebra.integrals.scalar import Coordinates, ScalarIntegrand
 from symgen.algebra.matrices import (
     word,
 )
 from symgen.algebra.nodes import Avg, Statistic
-from symgen.algebra.scalar_integrals import Coordinates, ScalarIntegrand
 from symgen.algebra.tidy import factored, multiplied_out, shortest
 
 LOG_TWO_PI = sp.log(2 * sp.pi)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from symgen.algebra.antiderivatives import MAX_DEGREE
-from symgen.algebra.euler import gamma_ratio
 from symgen.algebra.exponentials import exponentiated
+from symgen.algebra.integrals.antiderivatives import MAX_DEGREE
+from symgen.algebra.integrals.euler import gamma_ratio
 from symgen.algebra.logs import as_gammas, expand_logs, log_of
 from symgen.algebra.nodes import at, size
 from symgen.algebra.signs import MAX_SIZE, Signs

@@ -8,10 +8,10 @@ from typing import Self
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.expansions import Expansion, per_entry
 from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.indexed import Delta, free_indices, looked_up, over_all, substituted
-from symgen.algebra.integrand import Integrand, Margin, Naming, Result, log_rising
+from symgen.algebra.integrals.basis import Expansion, per_entry
+from symgen.algebra.integrals.integrand import Integrand, Margin, Naming, Result, log_rising
 from symgen.algebra.logs import log_of
 from symgen.algebra.nodes import holds, varies
 from symgen.algebra.roots import invert

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from symgen.algebra.array_integrals import DirichletIntegrand, WishartIntegrand
 from symgen.algebra.calculus import derivative
-from symgen.algebra.expansions import Expansion, per_entry
-from symgen.algebra.gaussian_integrals import GaussianIntegrand
-from symgen.algebra.integrand import Integrand
+from symgen.algebra.integrals.arrays import DirichletIntegrand, WishartIntegrand
+from symgen.algebra.integrals.basis import Expansion, per_entry
+from symgen.algebra.integrals.gaussian import GaussianIntegrand
+from symgen.algebra.integrals.integrand import Integrand
+from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
+from symgen.algebra.integrals.scalar import BetaIntegrand, CircularIntegrand, GammaIntegrand, PowerIntegrand
 from symgen.algebra.limits import limit_at
 from symgen.algebra.logs import log_of
 from symgen.algebra.matrices import Det, Inv, Mat, shape_of
-from symgen.algebra.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.nodes import Observed, Statistic
 from symgen.algebra.roots import at_end
-from symgen.algebra.scalar_integrals import BetaIntegrand, CircularIntegrand, GammaIntegrand, PowerIntegrand
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import SIDES, Real, Space
 from symgen.algebra.tidy import factored, multiplied_out, shortest, upright

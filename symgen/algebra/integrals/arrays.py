@@ -5,9 +5,9 @@ from typing import Self
 
 import sympy as sp
 
-from symgen.algebra.expansions import per_entry, split_terms
 from symgen.algebra.indexed import fresh_index, looked_up, over, over_all
-from symgen.algebra.integrand import Integrand, Margin, Result, log_rising
+from symgen.algebra.integrals.basis import per_entry, split_terms
+from symgen.algebra.integrals.integrand import Integrand, Margin, Result, log_rising
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import (
     Det,
