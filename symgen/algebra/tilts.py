@@ -1,6 +1,6 @@
 """Means under an exponential tilt, such as Avg(x**k) and Avg(x * exp(-x/b))."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -32,7 +32,13 @@ def tilt_of(body: sp.Expr, parameters: Collection[sp.Expr]) -> Tilt | None:
 
 def with_spread(expr: sp.Expr, signs: Signs) -> sp.Expr:
     """Cauchy-Schwarz: Avg(w u**2) is Avg(w u)**2/Avg(w) plus something that is not negative."""
+    for plain, first, second in weighted_moments(expr, signs):
+        return expr.xreplace({second: first**2 / plain + sp.Dummy(nonnegative=True)})
+    return expr
+
+
+def weighted_moments(expr: sp.Expr, signs: Signs) -> Iterator[tuple[Avg, Avg, Avg]]:
+    """Avg(w), Avg(w u) and Avg(w u**2), where the expression holds all three and w is not negative."""
     for plain, first, second in permutations(sorted(expr.atoms(Avg), key=sp.default_sort_key), 3):
         if sp.powsimp(plain.body * second.body / first.body**2) == 1 and signs.of(plain.body) == 1:
-            return expr.xreplace({second: first**2 / plain + sp.Dummy(nonnegative=True)})
-    return expr
+            yield plain, first, second

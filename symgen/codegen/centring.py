@@ -30,6 +30,8 @@ from symgen.algebra.nodes import (
 from symgen.algebra.roots import invert
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import NonNegative, Positive, Real
+from symgen.algebra.tidy import multiplied_out
+from symgen.algebra.tilts import weighted_moments
 from symgen.codegen.moments import Cov, JensenGap, U, is_group, mean_within
 from symgen.codegen.squares import centred_matrix_mean, mean_square
 
@@ -57,7 +59,19 @@ class Centring:
 
     def centred(self, expr: sp.Expr) -> sp.Expr:
         """Means that cannot be had from one pass stay as they are."""
-        return under_binders(bottom_up(expr, _differences_by_row), self._rule)
+        return under_binders(bottom_up(bottom_up(expr, _differences_by_row), self._weighted_variance), self._rule)
+
+    def _weighted_variance(self, node: sp.Expr) -> sp.Expr:
+        """Avg(w) Avg(w u**2) - Avg(w u)**2, through the variance of u with the weights w."""
+        means = outermost(node, Avg) if isinstance(node, sp.Add) and node.is_commutative else []
+        if not 3 <= len(means) <= 6 or not all(self._is_core(m.body) and not free_indices(m) for m in means):
+            return node
+        for plain, first, second in weighted_moments(node, self._signs):
+            spread = plain * Cov(u := first.body / plain.body, u, plain.body)
+            rewritten = multiplied_out(node.xreplace({second: first**2 / plain + spread}))
+            if self._signs.strictly(plain.body) and not rewritten.has(first**2):
+                return rewritten
+        return node
 
     def with_cores(self, body: sp.Expr, replace: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         """Apply `replace` to each largest part that holds only data."""

@@ -195,3 +195,11 @@ def test_a_maximum_on_a_closed_end_where_the_likelihood_is_flat_to_fourth_order(
     data = stats.rice.rvs(0, size=200, random_state=1)
     assert np.mean(data**4) > 2 * np.mean(data**2) ** 2
     assert sg.mle(family).compile().fit(data).params == pytest.approx({"a": 0, "sigma": np.sqrt(np.mean(data**2) / 2)})
+
+
+def test_a_weighted_variance_that_the_estimate_holds_as_a_difference():
+    density = gaussian(x - (a - sigma**2 / 2) * t, sigma * sp.sqrt(t))
+    family = sg.Family(density, data={x: sg.Real}, given={t: sg.Positive}, params={a: sg.Real, sigma: sg.Positive})
+    times, noise = np.array([1.0, 2, 4, 1]), np.array([1.0, -2, 3, -2])  # The noise sums to zero.
+    fit = sg.mle(family).compile().fit(1e8 * times + noise, t=times)
+    assert fit.params["sigma"] == pytest.approx(np.sqrt(np.mean(noise**2 / times)), rel=1e-7)
