@@ -29,6 +29,12 @@ def reference_data():
     return Path(folder)
 
 
+@pytest.fixture(params=["numpy", "numba"])
+def each_backend(request):
+    with sg.using(backend=request.param):
+        yield
+
+
 @pytest.fixture(scope="session")
 def derived():
     """A catalogue family's derivation by name, made once."""

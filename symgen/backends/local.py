@@ -9,7 +9,7 @@ import numpy as np
 
 from symgen.backends.compiling import when_worthwhile
 from symgen.backends.fusion import FusedSummaries, loop_of
-from symgen.backends.loops import MESSAGES, SCORES
+from symgen.backends.loops import SCORES, SMOOTHING
 from symgen.backends.settings import current_settings
 from symgen.backends.threads import in_threads, one_blas_thread
 from symgen.runtime.data.passes import Backend
@@ -18,7 +18,7 @@ LEAST_TASKS = 3
 LEAST_FUSED = 50_000
 """With fewer numbers, "auto" would lose more in looking for a loop than it could save."""
 SAVED_PER_NUMBER = 1e-9
-SAVED_PER_EMISSION = 1e-8
+SAVED_PER_EMISSION = 2e-8
 
 
 class LocalBackend(Backend):
@@ -48,13 +48,15 @@ class LocalBackend(Backend):
             return None
         return when_worthwhile(SCORES, size * SAVED_PER_NUMBER, backend)
 
-    def fused_messages(self, size: int) -> Callable[..., Any] | None:
+    def fused_smoothing(self, states: int, steps: int) -> Callable[..., Any] | None:
         backend = current_settings().backend
-        compiled = None if backend == "numpy" else when_worthwhile(MESSAGES, size * SAVED_PER_EMISSION, backend)
-        return compiled and partial(_messages, compiled)
+        if backend == "numpy":
+            return None
+        compiled = when_worthwhile(SMOOTHING.format(states=states), states * steps * SAVED_PER_EMISSION, backend)
+        return compiled and partial(_smoothed, compiled)
 
 
-def _messages(compiled: Any, moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> np.ndarray:
-    found = np.ones(factors.shape)
-    compiled(np.ascontiguousarray(moves), factors, np.ascontiguousarray(breaks), found)
-    return found
+def _smoothed(compiled: Any, factors: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> tuple[Any, ...]:
+    gains, pairs = np.empty(len(starts)), np.zeros(transitions.shape)
+    compiled(np.ascontiguousarray(transitions), factors, starts, np.empty(factors.shape[::-1]), gains, pairs)
+    return np.log(gains, out=gains), factors, transitions * pairs

@@ -1,23 +1,35 @@
 """The loops for Numba that are the same for every family. They are text, as each is cached beside a file of its own."""
 
-MESSAGES = """\
-def loop(moves, factors, breaks, found):
-    states, n = factors.shape
-    message, reached = found[:, 0].copy(), found[:, 0].copy()
-    for t in range(n - 1):
+SMOOTHING = """\
+def loop(transitions, factors, starts, filtered, gains, pairs):
+    states, n = {states}, len(starts)
+    for t in range(n):
+        total = 0.0
+        for k in range(states):
+            prior = 1.0 if starts[t] else 0.0
+            if not starts[t]:
+                for j in range(states):
+                    prior += filtered[t - 1, j] * transitions[j, k]
+            filtered[t, k] = prior * factors[k, t]
+            total += filtered[t, k]
+        gains[t], scale = total, 1 / total
+        for k in range(states):
+            filtered[t, k] *= scale
+    after, onward = numpy.ones(states), numpy.empty(states)
+    for t in range(n - 1, -1, -1):
+        scale = 1 / gains[t]
+        for k in range(states):
+            onward[k] = factors[k, t] * after[k] * scale
+            factors[k, t] = filtered[t, k] * after[k]
         for j in range(states):
-            reached[j] = message[j] * factors[j, t]
-        top = 0.0
-        for k in range(states):
-            total = 0.0
-            for j in range(states):
-                total += moves[k, j] * reached[j]
-            message[k] = total
-            top = max(top, total)
-        scale = 1 / top
-        for k in range(states):
-            found[k, t + 1] = message[k] = 1.0 if breaks[t + 1] else message[k] * scale
+            total = 1.0 if starts[t] else 0.0
+            if not starts[t]:
+                for k in range(states):
+                    total += transitions[j, k] * onward[k]
+                    pairs[j, k] += filtered[t - 1, j] * onward[k]
+            after[j] = total
 """
+"""With the number of states filled in, the inner loops unroll."""
 
 SCORES = """\
 def loop(rows, centre, slopes, curves, bias, low, high, whole, scores):

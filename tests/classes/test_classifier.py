@@ -20,6 +20,7 @@ import symgen as sg
         ("diagonal_normal", (), [53, 71, 78, 107, 120, 134]),
     ],
 )
+@pytest.mark.usefixtures("each_backend")
 def test_iris(built, iris, name, shared, wrong):
     data, labels = iris
     fit = built("classifier", name, shared).fit(data, labels)
@@ -87,6 +88,7 @@ def test_features_on_different_scales(built):
 
 
 @pytest.mark.parametrize("shared", [(), ("Sigma",)])
+@pytest.mark.usefixtures("each_backend")
 def test_an_offset_changes_nothing(built, iris, shared):
     data, labels = np.round(iris[0].to_numpy() * 10), iris[1]
     near, far = (built("classifier", "multivariate_normal", shared).fit(data + shift, labels) for shift in (0, 1e9))

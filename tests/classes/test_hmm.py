@@ -16,6 +16,7 @@ def draw(n, random, means=(0, 3, 7)):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.usefixtures("each_backend")
 def test_against_every_path(built, seed):
     """Some transitions are impossible, and some rows are hundreds of deviations from every state."""
     random = np.random.default_rng(seed)
@@ -111,6 +112,7 @@ def test_a_state_never_visited(built):
         built("hmm", "normal").fit([1, 2, 3, 2, 1, 3, 2, 2], states=2, start={"mu": [2, 500]})
 
 
+@pytest.mark.usefixtures("each_backend")
 def test_underflow(built):
     stated = {"mu": [0, 3], "sigma": [1, 1], "transitions": [[0.9, 0.1], [0.1, 0.9]]}
     assert built("hmm", "normal").log_likelihood([0, 3, 50, 0], **stated) == pytest.approx(
@@ -121,6 +123,7 @@ def test_underflow(built):
     )
 
 
+@pytest.mark.usefixtures("each_backend")
 def test_an_impossible_sequence(built):
     fit = built("hmm", "bernoulli").with_params(p=[0, 1], initial=[1, 0], transitions=[[0.5, 0.5], [0, 1]])
     assert fit.score([0, 0, 1, 0, 1]) == -np.inf

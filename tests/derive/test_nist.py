@@ -24,6 +24,7 @@ def read(path):
 
 @pytest.mark.parametrize("chunks", [1, 3], ids=["whole", "from statistics"])
 @pytest.mark.parametrize("name", DIGITS)
+@pytest.mark.usefixtures("each_backend")
 def test_the_normal_fit_is_within_a_digit_of_what_float64_allows(reference_data, compiled, name, chunks):
     data, mean, deviation = read(reference_data / "nist_univariate" / f"{name}.dat")
     normal, n = compiled("normal"), len(data)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgen.runtime.classes.messages import BEST_PATH, LOGARITHMS, PLAIN, messages
+from symgen.runtime.data.passes import backend
 
 _LEAST_TRANSITION = 1e-100
 """Above it, a path that underflows is so unlikely that any other can take its place at no visible cost."""
@@ -44,6 +45,8 @@ def _both_ways(arithmetic: Any, moves: np.ndarray, factors: np.ndarray, starts: 
 def _plainly(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each step's log-density given the past, the posteriors, and the expected transitions."""
     factors = np.exp(emissions, out=emissions)
+    if fused := backend().fused_smoothing(*factors.shape):
+        return tuple(fused(factors, transitions, starts))
     before, after = _both_ways(PLAIN, transitions, factors, starts)
     gains, pairs, last = np.empty(len(starts)), np.zeros(transitions.shape), np.ones((len(transitions), 1))
     for first in range(0, len(starts), _STEPS_AT_ONCE):  # Short enough to stay in the cache.

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from symgen.runtime.data.passes import backend
-
 _LONGEST_STRETCH = 200
 
 
@@ -39,8 +37,6 @@ BEST_PATH = Arithmetic(np.add, np.subtract, 0.0, -np.inf, _best_through)
 
 def messages(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> np.ndarray:
     """m[t + 1] = moves (m[t] factors[t]), each up to a constant. It starts afresh at the first step and the breaks."""
-    if arithmetic is PLAIN and (fused := backend().fused_messages(factors.size)):
-        return np.asarray(fused(moves, factors, breaks))
     stretches = _Stretches(arithmetic, moves, factors, breaks)
     stretches.run()
     if not stretches.rerun_until_forgotten():

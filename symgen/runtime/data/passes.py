@@ -31,8 +31,8 @@ class Backend:
         """For `size` numbers, a loop that scores rows by a polynomial, and counts the entries outside a range."""
         return None
 
-    def fused_messages(self, size: int) -> Callable[..., Any] | None:
-        """A quicker `messages` in plain arithmetic, for `size` emissions."""
+    def fused_smoothing(self, states: int, steps: int) -> Callable[..., Any] | None:
+        """A quicker forward-backward pass in plain arithmetic."""
         return None
 
 
