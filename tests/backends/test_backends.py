@@ -16,6 +16,14 @@ def bits(fit):
     return [np.asarray(value).tobytes() for value in (*fit.params.values(), fit.log_likelihood)]
 
 
+@pytest.fixture
+def served(monkeypatch):
+    """What the fused loop returned for each block."""
+    results, call = [], FusedSummaries.__call__
+    monkeypatch.setattr(FusedSummaries, "__call__", lambda *arguments: results.append(call(*arguments)) or results[-1])
+    return results
+
+
 def test_results_do_not_depend_on_the_number_of_threads(compiled):
     random = np.random.default_rng(0)
     line, table = random.gamma(3, size=700_000), random.normal(size=(120_000, 6))
@@ -61,12 +69,11 @@ def test_fits_from_several_of_the_users_threads(compiled):
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("offset", [0, 1e9])
-def test_the_fused_loop_gives_numpys_result(monkeypatch, compiled, offset, weighted):
-    random, served = np.random.default_rng(0), []
+def test_the_fused_loop_gives_numpys_result(served, compiled, offset, weighted):
+    random = np.random.default_rng(0)
     data, labels = offset + random.normal(size=(5001, 3)), random.integers(4, size=5001)
     weights = random.integers(3, size=5001) if weighted else None
-    classifier, call = sg.classifier(sg.independent(sg.catalog.normal)).compile(), FusedSummaries.__call__
-    monkeypatch.setattr(FusedSummaries, "__call__", lambda *arguments: served.append(call(*arguments)) or served[-1])
+    classifier = sg.classifier(sg.independent(sg.catalog.normal)).compile()
     for fit in (
         lambda: compiled("normal").fit(data[:, 0].copy(), weights=weights),
         lambda: classifier.fit(data, labels, weights=weights),
@@ -74,6 +81,23 @@ def test_the_fused_loop_gives_numpys_result(monkeypatch, compiled, offset, weigh
         plain, fused = (sg.using(backend=name)(fit)() for name in ("numpy", "numba"))
         assert served[-1] and fused.params["sigma"] == pytest.approx(plain.params["sigma"], rel=1e-13)
         assert fused.params["mu"] == pytest.approx(plain.params["mu"], rel=1e-15, abs=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("shape", "units", "fused"),
+    [(2.5, 1, True), (0.2, 1e9, True), (2.5, 1e30, False), (2.5, 1e-20, False), (1e9, 1, False)],
+)
+def test_fused_logarithms_give_way_where_they_would_lose_digits(served, compiled, shape, units, fused):
+    data = units * np.random.default_rng(0).gamma(shape, size=5001)
+    plain, found = (sg.using(backend=name)(compiled("gamma").fit)(data) for name in ("numpy", "numba"))
+    assert found.params == pytest.approx(plain.params, rel=1e-13, abs=0) and bool(served[-1]) == fused
+
+
+def test_a_product_that_underflows_and_recovers_is_not_trusted(compiled):
+    data = np.random.default_rng(0).gamma(2, size=64 * 16)
+    data[64 : 64 * 13 : 64] = [1e-160, 1e-162, *[1e3] * 10]
+    plain, found = (sg.using(backend=name)(compiled("gamma").fit)(data) for name in ("numpy", "numba"))
+    assert found.params == pytest.approx(plain.params, rel=1e-13)
 
 
 @pytest.mark.parametrize(("name", "bad"), [("normal", np.inf), ("normal", np.nan), ("bernoulli", 0.5), ("poisson", -1)])
