@@ -124,7 +124,7 @@ def _note_rows(note: Runs, room: float, ruler: Ruler) -> list[DisplayRow]:
     ruler = replace(ruler, width=(room - ruler.indent) / ruler.note_scale)
     lines: list[list[str | Node]] = []
     # The arrow shows that the note is on the line above it, and not on the next.
-    for run in break_inline(("↑ ", *note) if note else (), ruler):
+    for run in break_inline(("↑ ", *note) if any(note) else (), ruler):
         for word in re.findall(r"\s*\S+|\s+", run) if isinstance(run, str) else [run]:
             sticks = isinstance(word, str) and not word[0].isspace()
             if lines and (sticks or ruler.runs((*lines[-1], word)) <= ruler.width):

@@ -58,7 +58,8 @@ def test_a_wide_numerator_becomes_a_bracket_over_several_lines():
 
 def test_a_note_with_no_room_beside_its_line_points_up_at_it():
     long, short = line(s.f, "=", s.NORMAL_LOG + s.GAMMA_LOG, note="by the chain rule"), line(s.mu, "=", 0)
-    assert "↑ by the chain rule" in sheets.text(s.sheet(s.step("", "", long, short)))
+    text = sheets.text(s.sheet(s.step("", "", long, short, line(s.mu, "=", 1, note=("",)))))
+    assert "↑ by the chain rule" in text and text.count("↑") == 1
 
 
 def test_a_long_product_continues_with_a_times_sign():

@@ -64,8 +64,9 @@ def bound_steps(forms: Forms) -> list[Step]:
         steps.append(Step(BOUND, "inverse", ("That matrix is",), (line(matrix),), evidence=Evidence.CHECKED))
     if lines := [shown for variable in forms.params for shown in _diagonal_block(forms, variable, estimator)]:
         has_blocks = any(isinstance(shown.terms[0], Covariance) for shown in lines)
-        sense = ", where one matrix exceeds another if the difference is semidefinite" * has_blocks
-        steps.append(result_step(BOUND, "bound", f"On its diagonal{sense},", lines))
+        sense = "One matrix exceeds another if the difference is positive semidefinite. " * has_blocks
+        lead = "So" if has_blocks and len(forms.params) == 1 else "On the diagonal,"
+        steps.append(result_step(BOUND, "bound", sense + lead, lines))
     if len(lines) < len(forms.params):
         words = f"The compiled code inverts {'the rest of ' * bool(lines)}the matrix numerically."
         steps.append(Step(BOUND, "numerical inverse", (words,), detail=Detail.BRIEF))
