@@ -10,6 +10,8 @@ _LOG_LIKELIHOOD = (
     rf"(ell|l|ll|LL|loglik\w*|log-?likelihood|log\(?(L|cal_L){_ARGUMENTS}\)?|[lL][on]g?L)(_n)?{_ARGUMENTS}"
 )
 _DERIVATIVE = r"(frac)?(∂|∇|d(?=[\w^/(]).*d)|(ell|l|L)'|(score|grad|gradient)\b"
+_LIMITS = r"(_(i(=1)?))?(\^[nN])?"
+_DENSITY = r"[fpP](_\w+)?\({}([;|,][^\W\d][\w,;|^]*)?\)"
 LAGRANGIAN_SLOPE = "stationarity"
 
 
@@ -32,6 +34,20 @@ def labels_of(side: Side, glossary: Glossary) -> list[str]:
     if re.match(r"(D_)?KL", text):
         return ["divergence"]
     return ["estimate"] if re.search(r"(^|[Tt]he)(hat|estimat(e|or))$", text) and len(glossary.hats) == 1 else []
+
+
+def defined_by(side: Side, glossary: Glossary) -> str | None:
+    """The question whose definition it is: the product of the f(x_i; theta), the sum of their logarithms, or f(x)."""
+    text, column = re.sub(r"[{} ]", "", side.words), re.escape(glossary.model.columns[0].name)
+    row = _DENSITY.format(rf"(\w=)?{column}_i")
+    product = rf"(∏|prod){_LIMITS}\(?{row}\)?"
+    definitions = {
+        "likelihood": product,
+        "log_likelihood": rf"log\(?{product}\)?|(∑|sum){_LIMITS}\(?log\(?{row}\)*",
+        "density": _DENSITY.format(rf"(\w=)?{column}"),
+    }
+    found = (name for name, pattern in definitions.items() if re.fullmatch(pattern, text))
+    return None if side.readable() else next(found, None)
 
 
 def _derivative(text: str, glossary: Glossary) -> list[str]:

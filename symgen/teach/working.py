@@ -14,7 +14,7 @@ from symgen.teach.evaluation import evaluate
 from symgen.teach.examiner import Examiner
 from symgen.teach.follow import Quantity, System, slope
 from symgen.teach.key import Answer, wrong
-from symgen.teach.labels import LAGRANGIAN_SLOPE, labels_of
+from symgen.teach.labels import LAGRANGIAN_SLOPE, defined_by, labels_of
 from symgen.teach.marker import ZERO, Marker, names_of, unreadable
 from symgen.teach.operations import Misfit, entrywise
 from symgen.teach.reading.prose import without_prose
@@ -122,7 +122,17 @@ class _Reader:
             return False
         return self._is_announced or not names_of(meaning) & glossary.hats.keys()
 
+    def _is_the_density(self, sides: Sequence[Side]) -> bool:
+        """Whether it gives f(x) a formula whose product over the rows is the likelihood."""
+        if len(sides) != 2 or not sides[1].readable() or defined_by(sides[0], self._marker.glossary) != "density":
+            return False
+        marker, product = self._examiner.find("likelihood"), sides[1].inside("prod")
+        return bool(marker and marker.undecided is None and product.readable() and marker.side(product, True))
+
     def _statement(self, sides: Sequence[Side]) -> Verdict:
+        if self._is_the_density(sides):
+            self._about, self._last = [], None
+            return CORRECT
         labels = labels_of(sides[0], self._marker.glossary)
         if not labels and sides[1:] and sides[0].readable():
             sides = [sides[0].without_arguments(), *sides[1:]]
@@ -147,10 +157,14 @@ class _Reader:
 
     def _quantity(self, sides: Sequence[Side], may_be_new: bool = False) -> Verdict:
         """Each side is an expression for one result."""
-        claims = [side for side in sides if not (labels_of(side, self._marker.glossary) or self._is_set_to_zero(side))]
+        claims = [side for side in sides if not (self._is_a_name(side) or self._is_set_to_zero(side))]
         # Before the last one, what cannot be read may be a further name for the result.
         judged = [side for side in claims if side.readable() or side is claims[-1]]
         return _worst([self._expression(side, may_be_new) for side in judged] or [CORRECT])
+
+    def _is_a_name(self, side: Side) -> bool:
+        glossary = self._marker.glossary
+        return bool(labels_of(side, glossary)) or defined_by(side, glossary) in self._about
 
     def _is_set_to_zero(self, side: Side) -> bool:
         formula = side.readable()

@@ -82,6 +82,12 @@ class Side:
         is_formula = any(token.type in ("SIGN", "OP", "POW", "FUNC") for token in (name[-1], *rest))
         return replace(self, tokens=name) if is_data and not is_formula else self
 
+    def inside(self, function: str) -> "Side":
+        first, last = self.tokens[0]._replace(depth=0), self.tokens[-1]._replace(depth=0)
+        opening = first._replace(type="FUNC", text=function), first._replace(type="_LP", text="(")
+        inner = (token._replace(depth=token.depth + 1) for token in self.tokens)
+        return replace(self, tokens=(*opening, *inner, last._replace(type="_RP", text=")")))
+
     def readable(self) -> Formula | None:
         try:
             return self.formula()
