@@ -20,6 +20,12 @@ def test_small_integer_types_do_not_wrap(compiled):
     assert fit.params["sigma"] == pytest.approx(113.46805717910217, rel=1e-14)
 
 
+@pytest.mark.parametrize(("name", "scale"), [("logistic", "s"), ("cauchy", "gamma")])
+def test_equal_rows_send_a_searched_scale_to_zero(compiled, name, scale):
+    with pytest.raises(ValueError, match=f"keeps rising as {scale} approaches 0"):
+        compiled(name).fit([2, 2, 2])
+
+
 def test_a_density_does_not_overflow(compiled):
     found = compiled("poisson").log_density([200], **{"lambda": 200})
     assert found == pytest.approx([-3.568513882798138], rel=1e-12)

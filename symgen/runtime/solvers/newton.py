@@ -224,6 +224,6 @@ class Climb:
                 self.heading,
                 self.stride,
             )
-        return Peak(
-            self.point, -np.inf if np.isnan(self.height) else self.height, False, width, self.heading, self.stride
-        )
+        # The slopes can overflow where the height alone does not.
+        height = self.surface.heights(self.point[None])[0] if np.isnan(self.height) else self.height
+        return Peak(self.point, height, False, width, self.heading, self.stride)
