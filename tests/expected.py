@@ -39,12 +39,12 @@ class Scalar:
             return weighted(np.arange(low, min(high, 20_000) + 1), 1).sum(axis=-1)
         return integrate.quad_vec(
             lambda u: weighted(*_chart(u, low, high)),
-            -60,
-            60,
+            -150,
+            150,
             epsrel=1e-7,
             epsabs=1e-9,
             limit=300,
-            points=[-8, -3, -1, 0, 1, 3, 8],
+            points=[-30, -8, -3, -1, 0, 1, 3, 8, 30],
         )[0]
 
     def information(self, values):

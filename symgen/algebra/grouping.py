@@ -93,7 +93,8 @@ def _by_function(expr: sp.Expr, tidy: Tidy, twins: Twins, ratios: bool) -> sp.Ex
         if (power == -1 and a.is_number == b.is_number) or (both_numbers and power.is_Integer and abs(power) < 4):
             scale, ratio = groups.pop(a), a.args[0] * b.args[0] ** power
             scale, ratio = (-scale, 1 / ratio) if _is_negative(scale, groups.pop(b)) and power < 0 else (scale, ratio)
-            groups[sp.log(ratio, evaluate=False)] = scale
+            key = sp.log(ratio, evaluate=False)
+            groups[key] = groups.get(key, 0) + scale
     return sp.Add(*(key * coefficient for key, coefficient in groups.items()))
 
 

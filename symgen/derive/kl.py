@@ -9,6 +9,7 @@ import sympy as sp
 
 from symgen.algebra.grouping import grouped, with_upright_logs
 from symgen.algebra.indexed import looked_up
+from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import normal
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.simplifying import simplified
@@ -117,7 +118,7 @@ class RelativeEntropy(Derivation):
 
     def _grouped(self, expr: sp.Expr, ratios: bool = True) -> sp.Expr:
         signs = self._members.both.signs.assuming({v.symbol: v.space for v in self._write.model.params})
-        found = grouped(expr, partial(simplified, signs=signs), self._twins, ratios)
+        found = grouped(expand_logs(expr, signs), partial(simplified, signs=signs), self._twins, ratios)
         return with_upright_logs(found, signs) if ratios else found
 
     def _written(self, mean: Mean, write: Writer, density: sp.Expr | None = None) -> sp.Expr:

@@ -69,7 +69,7 @@ def test_divergence_of_the_catalogue(name):
     check_divergence(family, *members(family))
 
 
-@pytest.mark.parametrize("seed", range(LONG or 2))
+@pytest.mark.parametrize("seed", range(LONG) or [0, 1, 154])
 def test_invented_families(seed):
     invented = invent(seed)
     p = {symbol.name: truth for symbol, truth in invented.truth.items()}
