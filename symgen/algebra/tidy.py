@@ -7,6 +7,8 @@ import sympy as sp
 from symgen.algebra.nodes import Statistic, bottom_up, outermost, size
 from symgen.algebra.signs import MAX_SIZE, Signs
 
+_HIGHEST_DEGREE = 12
+
 
 def _is_atom(node: sp.Basic) -> bool:
     """Whether polynomial algebra should treat the node as one unknown."""
@@ -41,7 +43,30 @@ def multiplied_out(expr: sp.Expr) -> sp.Expr:
 def factored(expr: sp.Expr) -> sp.Expr:
     if size(expr) > MAX_SIZE or not expr.is_commutative:
         return expr
-    return masked(expr, lambda plain: sp.factor(plain.expand(deep=True, mul=False, multinomial=False, log=False)))
+    return masked(expr, _factor_in_low_degree)
+
+
+def _factor_in_low_degree(expr: sp.Expr) -> sp.Expr:
+    """SymPy would take exp(500 t) for a polynomial of degree 500 in exp(t), and never finish."""
+    powers = {
+        power: [term.as_coeff_Mul(rational=True) for term in sp.Add.make_args(multiplied_out(power.as_base_exp()[1]))]
+        for power in outermost(expr, lambda node: isinstance(node, sp.exp) or (node.is_Pow and not node.exp.is_number))
+    }
+    masks: dict[sp.Expr, sp.Expr] = {}
+
+    def lowered(base: sp.Expr, multiple: sp.Rational, rest: sp.Expr) -> sp.Expr:
+        kin = [
+            k for power, terms in powers.items() for k, own in terms if (power.as_base_exp()[0], own) == (base, rest)
+        ]
+        if max(abs(k.p) for k in kin) <= _HIGHEST_DEGREE:
+            return base ** (multiple * rest)
+        unit = sp.gcd(kin) if max(map(abs, kin)) <= _HIGHEST_DEGREE * abs(sp.gcd(kin)) else multiple
+        return masks.setdefault(base ** (abs(unit) * rest), sp.Dummy(positive=True)) ** (multiple / abs(unit))
+
+    if any(abs(k.p) > _HIGHEST_DEGREE for terms in powers.values() for k, _ in terms):
+        expr = expr.xreplace({p: sp.Mul(*(lowered(p.as_base_exp()[0], *t) for t in powers[p])) for p in powers})
+    product = sp.factor(expr.expand(deep=True, mul=False, multinomial=False, log=False))
+    return product.xreplace({mask: power for power, mask in masks.items()})
 
 
 def with_joined_exponentials(expr: sp.Expr) -> sp.Expr:

@@ -5,9 +5,11 @@ from collections.abc import Callable
 import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 
-from symgen.algebra.nodes import Part, Statistic, on_equal_rows, size, varies
+from symgen.algebra.indexed import Holds
+from symgen.algebra.nodes import Avg, Part, Statistic, on_equal_rows, size, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import multiplied_out
+from symgen.codegen.forms import LogMix
 from symgen.codegen.stable import without_growth
 
 _TINY = sp.Float(1e-300)
@@ -45,11 +47,16 @@ def guarded(expr: sp.Expr, signs: Signs) -> sp.Expr:
     def vanishes(part: sp.Expr) -> bool:
         if not varies(part) and (part.has(Statistic) or signs.at_closed_ends(part)):
             return not signs.strictly(part) and signs.of(part) == 1
-        return 0 in signs.at_closed_ends(on_equal_rows(part))
+        row = on_equal_rows(part)
+        return 0 in signs.at_closed_ends(row) or (
+            row.is_Add and all(signs.of(t) == 1 and vanishes(t) for t in row.args)
+        )
 
     def rewrite(node: sp.Expr) -> sp.Expr:
         if not node.args or isinstance(node, Statistic | Part):
             return node
+        if isinstance(node, LogMix):
+            return rewrite(node.in_logarithms())
         if node.is_Mul and node.is_commutative:
             node = _ratio_without_growth(node, signs)
         if node.is_Mul and node.is_commutative and (safe := _at_closed_end(node, vanishes, rewrite)) is not None:
@@ -95,9 +102,15 @@ def _expm1_exponent(total: sp.Expr) -> sp.Expr | None:
 
 
 def _at_closed_end(
-    product: sp.Expr, vanishes: Callable[[sp.Expr], bool], rewrite: Callable[[sp.Expr], sp.Expr]
+    product: sp.Expr, is_proved_to: Callable[[sp.Expr], bool], rewrite: Callable[[sp.Expr], sp.Expr]
 ) -> sp.Expr | None:
     """0 log 0 and 0/0 are 0: the term is absent."""
+    is_counted = any(isinstance(factor, Avg) and isinstance(factor.body, Holds) for factor in product.args)
+
+    def vanishes(part: sp.Expr) -> bool:
+        """The chance of a case that no row shows may be zero, whether or not its sign is proved."""
+        return is_proved_to(part) or (is_counted and part.is_Add and not part.has(Statistic) and not varies(part))
+
     for factor in product.args:
         rest = product / factor
         if rest.is_number:

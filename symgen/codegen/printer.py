@@ -35,6 +35,7 @@ FUNCTIONS = {
     "Sigmoid": "special.expit",
     "Phi": "special.ndtr",
     "LogPhi": "special.log_ndtr",
+    "LogPhiBetween": "log_phi_between",
     "Softplus": "softplus",
     "LogAddExp": "np.logaddexp",
     "XLogY": "special.xlogy",

@@ -1,56 +1,25 @@
 """Rewrite an expression into a form that floating point evaluates accurately."""
 
+from functools import partial
+
 import sympy as sp
 
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.logs import as_gammas, expand_logs
-from symgen.algebra.nodes import Statistic, bottom_up, holds, outermost, varies, with_stirling
+from symgen.algebra.nodes import Observed, Part, Statistic, bottom_up, holds, outermost, varies, with_stirling
 from symgen.algebra.signs import Signs
-from symgen.algebra.tails import Phi
+from symgen.algebra.tails import Phi, with_phi
 from symgen.algebra.tidy import multiplied_out
-
-
-class Softplus(sp.Function):
-    """log(1 + exp(z))."""
-
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return Sigmoid(self.args[0])
-
-
-class LogAddExp(sp.Function):
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return Sigmoid(self.args[argindex - 1] - self.args[2 - argindex])
-
-
-class Sigmoid(sp.Function):
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return self * Sigmoid(-self.args[0])
-
-
-class LogPhi(sp.Function):
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return sp.exp(-(self.args[0] ** 2) / 2 - self) / sp.sqrt(2 * sp.pi)
-
-
-class ScaledBesselI(sp.Function):
-    """I(order, z) exp(-z)."""
-
-    def fdiff(self, argindex: int = 2) -> sp.Expr:
-        order, z = self.args
-        if argindex == 1:
-            raise sp.core.function.ArgumentIndexError(self, argindex)
-        if order == 0:
-            return ScaledBesselI(1, z) - self
-        return (
-            ScaledBesselI(order - 1 if order == 1 else order + 1, z) + (-1 if order == 1 else order) * self / z - self
-        )
-
-
-class LogScaledBesselI(sp.Function):
-    """`LogScaledBesselI(k, order, z)`: the k-th derivative in z of log I(order, z) - z."""
-
-    def fdiff(self, argindex: int = 3) -> sp.Expr:
-        return LogScaledBesselI(self.args[0] + 1, *self.args[1:])
+from symgen.codegen.forms import (
+    LogAddExp,
+    LogMix,
+    LogPhi,
+    LogPhiBetween,
+    LogScaledBesselI,
+    ScaledBesselI,
+    Sigmoid,
+    Softplus,
+)
 
 
 def stable(expr: sp.Expr, signs: Signs) -> sp.Expr:
@@ -60,7 +29,7 @@ def stable(expr: sp.Expr, signs: Signs) -> sp.Expr:
         if isinstance(node, sp.besseli) and signs.of(node.args[1]) == 1:
             return ScaledBesselI(*node.args) * sp.exp(node.args[1])
         if isinstance(node, sp.log):
-            return _logarithm(node.args[0], signs)
+            return _with_rows_at_zero(node.args[0], signs)
         if node.is_Mul and (logistic := _as_sigmoid(node)) is not None:
             return logistic
         return node
@@ -95,16 +64,46 @@ def _with_stirling_if_it_cancels(expr: sp.Expr, gammas: list[sp.Expr], signs: Si
     return expanded if all(isinstance(f, sp.loggamma) or f.args[0] == 0 for f in gammas) else expr
 
 
+def _with_rows_at_zero(total: sp.Expr, signs: Signs) -> sp.Expr:
+    """The logarithm. A column's zeros take its limit, where the slopes of x^k or of log x would be NaN."""
+    singular = [power.base for power in total.atoms(sp.Pow) if not power.exp.is_number]
+    singular += [function.args[-1] for function in total.atoms(sp.log, sp.lowergamma, sp.uppergamma)]
+    for column in sorted(total.atoms(Observed), key=str) if total.is_Add and not total.has(Statistic, Part) else ():
+        space, multiples = (
+            signs.space_of(column),
+            [p for p in singular if {column, 1 / column} & {p, *p.args * p.is_Mul}],
+        )
+        if space and space.low == 0 and not space.low_open and multiples:
+            poles = {sp.log(p): -sp.oo for p in multiples if not (p / column).has(column)} | {1 / column: sp.oo}
+            there = with_phi(bottom_up(total.xreplace(poles | {column: sp.S.Zero}), partial(_limit_step, signs)))
+            if not there.has(sp.nan, sp.zoo, sp.oo, -sp.oo) and there != 0:
+                limit = _with_rows_at_zero(there, signs)
+                return sp.Piecewise((limit, sp.Eq(column, 0, evaluate=False)), (_logarithm(total, signs), True))
+    return _logarithm(total, signs)
+
+
+def _limit_step(signs: Signs, node: sp.Expr) -> sp.Expr:
+    """It leaves an infinity or a NaN where the limit is not plain."""
+    if node.is_Pow and node.base == 0:
+        return sp.S.Zero if signs.strictly(node.exp) else sp.oo if signs.strictly(-node.exp) else sp.nan
+    if node.is_Mul and node.args[0].is_infinite and signs.strictly(sp.Mul(*node.args[1:])):
+        return node.args[0]
+    if isinstance(node, Phi) and node.args[0].is_infinite:
+        return sp.S.One if node.args[0] > 0 else sp.S.Zero
+    return node
+
+
 def _logarithm(argument: sp.Expr, signs: Signs) -> sp.Expr:
     if isinstance(argument, Phi):
         return LogPhi(argument.args[0])
     if isinstance(argument, sp.cosh):
         return argument.args[0] + Softplus(-2 * argument.args[0]) - sp.log(2)
+    if argument.is_Add and len(argument.args) == 2 and (gap := _log_of_difference(argument, signs)) is not None:
+        return gap
     if argument.is_Add and len(argument.args) == 2 and any(map(_is_exponential, argument.args)):
         first, second = sorted(argument.args, key=_is_exponential)
         if signs.of(first) == signs.of(second) == 1:
-            logs = [expand_logs(sp.log(term), signs) for term in (first, second)]
-            return Softplus(logs[1]) if first == 1 else LogAddExp(*logs)
+            return _log_of_sum(first, second, signs)
         if first == -1 and isinstance(second, sp.exp):
             return second.args[0] + sp.log(1 - 1 / second)
     if grown := without_growth(argument, signs):
@@ -115,6 +114,47 @@ def _logarithm(argument: sp.Expr, signs: Signs) -> sp.Expr:
     if split is not None and argument.has(sp.gamma, sp.exp, Phi):
         return split.replace(sp.log, lambda part: _logarithm(part, signs) if part != argument else sp.log(part))
     return sp.log(argument)
+
+
+def _log_of_sum(first: sp.Expr, second: sp.Expr, signs: Signs) -> sp.Expr:
+    def weight_of(term: sp.Expr) -> sp.Expr:
+        """The factors that vanish at a closed end of a parameter."""
+        plain = (factor for factor in sp.Mul.make_args(term) if not (varies(factor) or _is_exponential(factor)))
+        return sp.Mul(*(factor for factor in plain if 0 in signs.at_closed_ends(factor)))
+
+    p, q = weight_of(first), weight_of(second)
+    a, b = (expand_logs(sp.log(term), signs) for term in (first / p, second / q))
+    if p != 1 or q != 1:
+        return LogMix(p, a, q, b)
+    return Softplus(b) if first == 1 else LogAddExp(a, b)
+
+
+def _log_of_difference(difference: sp.Expr, signs: Signs) -> sp.Expr | None:
+    """The chance of an interval, whose two terms agree in all their digits far out in a tail."""
+    less, more = sorted(difference.args, key=lambda term: not term.could_extract_minus_sign())
+    (scale, upper), (other, lower) = more.as_coeff_Mul(), (-less).as_coeff_Mul()
+    if not (scale > 0 and other > 0):
+        return None
+    if scale == other and upper.func == lower.func and isinstance(upper, Phi | sp.erf):
+        stretch, height = (1, 1) if isinstance(upper, Phi) else (sp.sqrt(2), 2)
+        return sp.log(scale * height) + LogPhiBetween(stretch * lower.args[0], stretch * upper.args[0])
+    if scale == other and (top := _as_logistic(upper)) and (bottom := _as_logistic(lower)) and top[0] == bottom[0]:
+        (height, high), low = top, bottom[1]
+        return sp.log(scale * height) - Softplus(-high) - Softplus(low) + sp.log(1 - sp.exp(low - high))
+    if _is_exponential(upper) and _is_exponential(lower) and signs.of(upper) == signs.of(lower) == 1:
+        high, low = (expand_logs(sp.log(term), signs) for term in (more, -less))
+        return high + sp.log(1 - sp.exp(low - high))
+    return None
+
+
+def _as_logistic(term: sp.Expr) -> tuple[int, sp.Expr] | None:
+    """c and z, where the term is c/(1 + exp(-z)), less a constant."""
+    if isinstance(term, Sigmoid):
+        return 1, term.args[0]
+    if isinstance(term, sp.tanh):
+        return 2, 2 * term.args[0]
+    base, exponent = (power := 1 / term - 1).as_base_exp()
+    return (1, -exponent * sp.log(base)) if not power.is_Mul and _is_exponential(power) else None
 
 
 def without_growth(total: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp.Expr] | None:

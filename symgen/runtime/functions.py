@@ -126,6 +126,13 @@ def log1mexp(z: Any) -> Any:
 
 
 @tracks_rounding
+def log_phi_between(low: Any, high: Any) -> Any:
+    """log(Phi(high) - Phi(low)), mirrored into the lower tail, where Phi keeps its digits."""
+    outer, inner = special.log_ndtr(np.minimum(low, -high)), special.log_ndtr(np.minimum(high, -low))
+    return inner + log1mexp(outer - inner)
+
+
+@tracks_rounding
 def log1pmx(t: Any, one_plus_t: Any) -> Any:
     """log(1 + t) - t. Near zero, by the series of 2 artanh(s) in s = t/(2 + t)."""
     s = t / (2 + t)

@@ -71,6 +71,11 @@ _RELATIONS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_TAILS: dict[str, Callable[[Any, Any], tuple[Any, Any]]] = {
+    "erf": lambda z, sign: (sign, -sign * mp.erfc(abs(z))),
+    "erfc": lambda z, sign: (1 - sign, sign * mp.erfc(abs(z))),
+    "Phi": lambda z, sign: ((1 + sign) / 2, -sign * mp.ncdf(-abs(z))),
+}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Abs": abs,
     "Max": max,
@@ -91,7 +96,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Or": lambda *truths: any(truths),
     "Not": operator.not_,
     "ITE": lambda test, yes, no: yes if test else no,
-    "Add": lambda *terms: mp.fsum(terms),
     "Pow": lambda base, power: mp.power(base, _tamed(power)),
     "exp": lambda power: mp.exp(_tamed(power)),
     Indicator.__name__: mp.mpf,
@@ -204,6 +208,22 @@ def _matrix_sum(expr: MatrixSum, values: Values) -> np.ndarray:
     return reduce(operator.add, (_evaluate(body, {**values, _key(index): k}) for k in _span(low, high, values)))
 
 
+def _total(expr: sp.Add, values: Values) -> Any:
+    """An error function counts as its limit and its tail, so that two far tails keep their difference."""
+    terms, tails = [], []
+    for term in expr.args:
+        scale, function = term.as_coeff_Mul() if term.is_Mul else (sp.S.One, term)
+        if (name := type(function).__name__) in _TAILS:
+            size, z = _evaluate(scale, values), _evaluate(function.args[0], values)
+            z = z * mp.inf if abs(z) > 1e100 else z  # mpmath's tails overflow there.
+            limit, tail = _TAILS[name](z, mp.sign(z)) if abs(z) > 1 else (0, _evaluate(function, values))
+            terms.append(size * limit)
+            tails.append(size * tail)
+        else:
+            terms.append(_evaluate(term, values))
+    return mp.fsum(terms) + mp.fsum(tails)
+
+
 def _product(expr: sp.Mul, values: Values) -> Any:
     """A term that an indicator switches off is absent, and so is 0 log 0."""
     if any(isinstance(factor, Indicator) and not _evaluate(factor, values) for factor in expr.args):
@@ -253,6 +273,7 @@ ROW_COUNT = "#rows"
 """The key under which `Values` holds the number of rows."""
 
 _FORMS: dict[type, Callable[[Any, Values], Any]] = {
+    sp.Add: _total,
     sp.Mul: _product,
     sp.ImmutableMatrix: lambda expr, values: np.array([[_evaluate(e, values) for e in row] for row in expr.tolist()]),
     sp.BlockMatrix: lambda expr, values: np.block(

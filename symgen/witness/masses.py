@@ -14,7 +14,7 @@ from symgen.algebra.logs import as_gammas, expand_logs
 from symgen.algebra.spaces import Space
 from symgen.model.written import Indicator
 from symgen.runtime.laws.quadrature import Masses, interval_masses, lattice_masses
-from symgen.witness.evaluate import Values
+from symgen.witness.evaluate import Values, value_of
 from symgen.witness.points import Points
 
 MAX_DIMENSION = 6
@@ -46,19 +46,22 @@ class Integrator:
         """The distribution of the one observed number, at these values of everything else."""
         (variable,) = self._model.data
         low, high = map(float, self._points.ends(variable, values))
+        # In 50 digits, as the constant of a law that is cut off far from its centre cancels in floats.
+        moving, fixed = sp.sift(
+            sp.Add.make_args(self._log_density), lambda term: variable.name in map(str, term.free_symbols), binary=True
+        )
+        varying, constant = sp.Add(*moving), float(value_of(sp.Add(*fixed), values))
         if self._points.all_scalar:
             names = [variable.name, *(other.name for other in self._model.variables if other != variable)]
             symbols = {name: sp.Dummy(real=True) for name in names}
-            self._scalar_function = self._scalar_function or _function(
-                [*symbols.values()], explicit(self._log_density, symbols)
-            )
+            self._scalar_function = self._scalar_function or _function([*symbols.values()], explicit(varying, symbols))
             function, others = self._scalar_function, [np.float64(values[name]) for name in names[1:]]
         else:
             x = sp.Dummy(real=True)
-            function, others = _function([x], explicit(self._log_density, {**values, variable.name: x})), []
+            function, others = _function([x], explicit(varying, {**values, variable.name: x})), []
 
         def log_density(points: np.ndarray) -> np.ndarray:
-            return np.real(function(points, *others)) + np.zeros(points.shape)
+            return np.real(function(points, *others)) + np.full(points.shape, constant)
 
         if variable.space.step is not None:
             return lattice_masses(log_density, low, high, float(variable.space.step))

@@ -193,6 +193,13 @@ def _why_not(surface: Surface, peak: Peak) -> str:
             f"No estimate was found: the likelihood is zero or undefined at every value of {listed(surface.names)} "
             "that was tried. Check the data for rows that the family does not allow, or change their units."
         )
+    sizes = surface.stretch(peak.point)[0]
+    is_ordinary = not peak.stride.any() and (sizes > 1e-12).all() and (np.maximum(sizes, abs(peak.point)) < 1e12).all()
+    if is_ordinary and surface.inside(peak.point) and not np.isfinite(surface.slopes(peak.point)[1]).all():
+        return (
+            f"No estimate was found: at {_place(surface, peak)} the likelihood has no finite slope to follow. Check "
+            "for rows at which the formula divides by zero or takes the logarithm of zero, and write those as a case."
+        )
     speed = abs(peak.heading)
     running = np.flatnonzero((speed >= 0.3 * speed.max()) & (speed > 0))
     moves = []

@@ -10,6 +10,7 @@ from symgen.runtime.rounding import EPSILON
 from symgen.runtime.uncertainty.curvature import Curvature
 
 _PATH_NODES, _PATH_WEIGHTS = np.polynomial.legendre.leggauss(6)
+_MOST_ENDS = 4
 
 
 class Crest(NamedTuple):
@@ -62,6 +63,28 @@ class Ascent:
 
     def climb(self, held: np.ndarray, values: np.ndarray, start: np.ndarray, metric: np.ndarray) -> Crest:
         """With the entries `held` at `values`, which are on the chart."""
+        crest = self._by_slopes(held, values, start, metric)
+        for _ in range(_MOST_ENDS):
+            if not np.isfinite(crest.drop) or (inside := self._off_an_end(held, values, crest)) is None:
+                break
+            crest = self._by_slopes(held, values, inside, crest.metric)
+        return crest
+
+    def _off_an_end(self, held: np.ndarray, values: np.ndarray, crest: Crest) -> np.ndarray | None:
+        """A higher place just inside a closed end. On the end itself, the slope may be zero by symmetry."""
+        point, widths = self.origin + self.basis @ crest.place, self.curvature.widths
+        inwards = 1.0 * (point - self._low < 1e-3 * widths) - (self._high - point < 1e-3 * widths)
+        inwards[held], inwards[self.charted] = 0, 0
+        # Many entries on their ends are the empty cells of a table, whose slopes tell all.
+        for k in np.flatnonzero(inwards) if np.count_nonzero(inwards) <= _MOST_ENDS else ():
+            for share in (0.3, 0.03):
+                moved = np.append(held, k), np.append(values, point[k] + inwards[k] * share * widths[k])
+                place = self._restored(*moved, crest.place, self.start.metric)
+                if place is not None and self._fall(place, held, values)[0] < crest.drop - 1e-7 - self.noise:
+                    return place
+        return None
+
+    def _by_slopes(self, held: np.ndarray, values: np.ndarray, start: np.ndarray, metric: np.ndarray) -> Crest:
         kinked = self.curvature.entries.likelihood.scored
         metric = self.start.metric if kinked else metric
         if (place := self._restored(held, values, start, metric)) is None:
@@ -94,12 +117,20 @@ class Ascent:
         charted[held] = values
         point, stretch = self.point(charted)
         point = np.minimum(np.maximum(point, self._low), self._high)
+        if self._is_astray(point):
+            return np.inf, place * np.nan
         height, gradient = self.curvature.evaluate(point)
         drop, slope = self.curvature.top - height, (gradient * stretch) @ self.basis
         if self._by_path and drop < np.inf:
             way = point - (top := self.curvature.entries.point)
             drop = -_PATH_WEIGHTS @ [self.curvature.evaluate(top + way * (1 + t) / 2)[1] @ way for t in _PATH_NODES] / 2
         return drop if np.isfinite(slope.sum()) or len(held) == len(point) else np.inf, slope
+
+    def _is_astray(self, point: np.ndarray) -> bool:
+        """Whether a step that rounding has spoilt breaks a linear equality. Its height would mean nothing."""
+        if self._limits.curved or not (count := self._limits.equalities):
+            return False
+        return bool((abs(self._limits.margins(point)[:count]) > 1e4 * self._slack[:count]).any())
 
     def _measure_noise(self) -> None:
         """Where heights are small differences of large terms, the integral of the gradient may keep more digits."""

@@ -33,7 +33,7 @@ class Curvature:
             "The log-likelihood has no finite slope at the estimate, so it gives no standard error or interval. "
             "If the data are very large or small, change the units; else fix the parameter that is at a limit.",
         )
-        widths = _filled(entries, np.array([self._width(k, gradient) for k in range(len(point))]))
+        self.widths = widths = _filled(entries, np.array([self._width(k, gradient) for k in range(len(point))]))
         require(
             widths.min() > 1 / _LARGEST and abs(point).max() < _LARGEST,
             "The estimates are too large or too small for their variances to fit in floating point. Change the "

@@ -1,0 +1,67 @@
+"""Functions that floating point evaluates accurately as a whole, with derivatives of the same kind."""
+
+import sympy as sp
+
+
+class Softplus(sp.Function):
+    """log(1 + exp(z))."""
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return Sigmoid(self.args[0])
+
+
+class LogAddExp(sp.Function):
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return Sigmoid(self.args[argindex - 1] - self.args[2 - argindex])
+
+
+class LogMix(sp.Function):
+    """`LogMix(p, a, q, b)` is log(p exp(a) + q exp(b)). Its slope in p is right even where p is zero."""
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        p, a, q, b = self.args if argindex < 3 else self.args[2:] + self.args[:2]
+        if argindex % 2:
+            return sp.exp(-LogMix(p, sp.S.Zero, q, b - a))
+        return Sigmoid(sp.log(p) + a - sp.log(q) - b)
+
+    def in_logarithms(self) -> sp.Expr:
+        p, a, q, b = self.args
+        return LogAddExp(sp.log(p) + a, sp.log(q) + b)
+
+
+class Sigmoid(sp.Function):
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return self * Sigmoid(-self.args[0])
+
+
+class LogPhi(sp.Function):
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return sp.exp(-(self.args[0] ** 2) / 2 - self) / sp.sqrt(2 * sp.pi)
+
+
+class LogPhiBetween(sp.Function):
+    """`LogPhiBetween(low, high)` is log(Phi(high) - Phi(low))."""
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return (-1) ** argindex * sp.exp(-(self.args[argindex - 1] ** 2) / 2 - self) / sp.sqrt(2 * sp.pi)
+
+
+class ScaledBesselI(sp.Function):
+    """I(order, z) exp(-z)."""
+
+    def fdiff(self, argindex: int = 2) -> sp.Expr:
+        order, z = self.args
+        if argindex == 1:
+            raise sp.core.function.ArgumentIndexError(self, argindex)
+        if order == 0:
+            return ScaledBesselI(1, z) - self
+        return (
+            ScaledBesselI(order - 1 if order == 1 else order + 1, z) + (-1 if order == 1 else order) * self / z - self
+        )
+
+
+class LogScaledBesselI(sp.Function):
+    """`LogScaledBesselI(k, order, z)`: the k-th derivative in z of log I(order, z) - z."""
+
+    def fdiff(self, argindex: int = 3) -> sp.Expr:
+        return LogScaledBesselI(self.args[0] + 1, *self.args[1:])
