@@ -174,11 +174,19 @@ def _log_of_sum(total: sp.Expr, signs: Signs) -> sp.Expr:
 
 def _by_cases(total: sp.Expr) -> sp.Expr | None:
     """p [x = 0] + g(x) as p + g(0) where x = 0, and g(x) elsewhere."""
-    match outermost(total, (Holds, Statistic)):
-        case [Holds(args=(sp.Eq(lhs=Observed() as column, rhs=sp.Number() as point) as test,)) as switch]:
-            if not (there := at(total, column, point)).has(sp.nan, sp.zoo):
-                return sp.Piecewise((there, test), (total.xreplace({switch: sp.S.Zero}), True))
-    return None
+    match outermost(total, (Holds, sp.Piecewise, Statistic)):
+        case [Holds(args=(test,)) as switch]:
+            otherwise = sp.S.Zero
+        case [sp.Piecewise(args=(first, last)) as switch] if last.cond == sp.true:
+            test, otherwise = first.cond, last.expr
+        case _:
+            return None
+    if not (isinstance(test, sp.Eq) and isinstance(test.lhs, Observed) and test.rhs.is_Number):
+        return None
+    there = at(total, test.lhs, test.rhs)
+    if there.has(sp.nan, sp.zoo):
+        return None
+    return sp.Piecewise((there, test), (total.xreplace({switch: otherwise}), True))
 
 
 def _is_mixed(expr: sp.Expr) -> bool:

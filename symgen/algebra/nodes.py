@@ -159,5 +159,5 @@ def at(expr: sp.Expr, symbol: sp.Basic, point: sp.Expr) -> sp.Expr:
         return sp.nan
     try:
         return expr.func(*args)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, KeyError):
         return sp.nan

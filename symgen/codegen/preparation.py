@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
+from symgen.algebra.indexed import Over
 from symgen.algebra.kinks import as_difference, breaks
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.nodes import (
@@ -153,6 +155,17 @@ def anchors_of(
                 anchors[inside[0]] = value
                 kinked += inside if margin in kinks else []
     return anchors, kinked
+
+
+def group_centres(profile: sp.Expr, unknowns: list[sp.Symbol]) -> dict[sp.Symbol, sp.Expr]:
+    """For each unknown that is compared with a statistic of every group, that statistic."""
+    centres = {}
+    for total in sorted(profile.atoms(Over), key=sp.default_sort_key):
+        for gap in (node for node in sp.preorder_traversal(total.opened()[0]) if node.is_Add and len(node.args) == 2):
+            for unknown, sign in product(unknowns, (1, -1)):
+                if isinstance(centre := sign * gap + unknown, Statistic) and not holds(centre, unknowns):
+                    centres[unknown] = centre
+    return centres
 
 
 def kink_hulls(model: Model) -> dict[sp.Symbol, Space]:

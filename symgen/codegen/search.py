@@ -13,7 +13,16 @@ from symgen.algebra.nodes import Avg, holds, mean_of, varies
 from symgen.algebra.spaces import Space
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.gathering import Gathering
-from symgen.codegen.preparation import SOFTNESS, Box, Columns, anchors_of, box_of, kink_hulls, shared_kinks
+from symgen.codegen.preparation import (
+    SOFTNESS,
+    Box,
+    Columns,
+    anchors_of,
+    box_of,
+    group_centres,
+    kink_hulls,
+    shared_kinks,
+)
 from symgen.codegen.ranges import range_source
 from symgen.codegen.stable import stable
 from symgen.model.recipe import Recipe
@@ -104,7 +113,11 @@ class SearchWriter:
         if residuals:
             self._define("residual", names.joined(coordinates), columns, Avg(sp.Add(*residuals)))
             options.append("residual=residual")
-        if anchors:
+        if columns is None and (centres := group_centres(profile, coordinates)):
+            functions = (f"{c.name!r}: lambda: {body.source(value)}" for c, value in centres.items())
+            body.say("anchors = ", f"{{{', '.join(functions)}}}")
+            options.append("anchors=anchors")
+        elif anchors:
             functions = (f"{c.name!r}: {body.nested(columns).function_of_row(value)}" for c, value in anchors.items())
             body.say("anchors = ", f"{{{', '.join(functions)}}}")
             options += ["anchors=anchors", *[f"kinked={[c.name for c in kinked]}"] * bool(kinked and not residuals)]

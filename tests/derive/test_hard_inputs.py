@@ -26,6 +26,79 @@ def test_equal_rows_send_a_searched_scale_to_zero(compiled, name, scale):
         compiled(name).fit([2, 2, 2])
 
 
+def test_one_mean_for_groups_of_different_precision():
+    g, size = sp.symbols("g K")
+    spreads = sp.IndexedBase("s", shape=(size,))
+    family = sg.Family(
+        gaussian(x - t, spreads[g]),
+        data={x: sg.Real},
+        given={g: sg.Categories(size)},
+        params={t: sg.Real, spreads: sg.Positive},
+    )
+    estimator = sg.mle(family).compile()
+    assert estimator.fit([1, 2, 3, 2.5, 70, 70.000001], g=list("aaaabb")).params["t"] == pytest.approx(70, abs=1e-5)
+    with pytest.raises(ValueError, match="unbounded at t = 7"):
+        estimator.fit([1, 2, 3, 2.5, 7], g=list("aaaab"))
+
+
+def test_a_local_maximum_is_refused_when_a_shape_does_better_at_infinity():
+    density = gaussian(x - t, sigma) * (1 + sp.erf(a * (x - t) / (sigma * sp.sqrt(2))))
+    estimator = sg.mle(
+        sg.Family(density, data={x: sg.Real}, params={t: sg.Real, sigma: sg.Positive, a: sg.Real})
+    ).compile()
+    data = stats.skewnorm(3, 1, 2).rvs(25, random_state=5)
+    shape, *rest = stats.skewnorm.fit(data, 7, loc=1, scale=2)
+    assert (
+        stats.halfnorm.logpdf(data, *stats.halfnorm.fit(data)).sum() > stats.skewnorm.logpdf(data, shape, *rest).sum()
+    )
+    with pytest.raises(ValueError, match="a grows without bound"):
+        estimator.fit(data)
+
+
+def test_a_searched_likelihood_that_is_flat_between_closed_ends():
+    family = sg.Family((1 + a * x) / 2, data={x: sp.Interval(-1, 1)}, params={a: sp.Interval(-1, 1)})
+    estimator = sg.mle(family).compile()
+    assert estimator.fit([0, 0.1]).params["a"] == 1
+    with pytest.raises(ValueError, match="no unique maximum"):
+        estimator.fit([0, 0])
+
+
+def test_two_leagues_that_never_meet():
+    home, away, j, size = sp.symbols("home away j K")
+    skill = sp.IndexedBase("skill", shape=(size,))
+    wins = 1 / (1 + sp.exp(skill[away] - skill[home]))
+    family = sg.Family(
+        wins**y * (1 - wins) ** (1 - y),
+        data={y: sg.Binary},
+        given={home: sg.Categories(size), away: sg.Categories(size)},
+        params={skill: sg.Real},
+        constraints=[sp.Eq(sp.Sum(skill[j], (j, 1, size)), 0)],
+    )
+    with pytest.raises(ValueError, match="same along a whole line"):
+        sg.mle(family).compile().fit([1, 0, 1, 0, 1], home=[0, 0, 2, 2, 2], away=[1, 1, 3, 3, 3])
+
+
+def test_the_error_of_a_break_does_not_depend_on_the_calendar():
+    family = sg.Family(
+        gaussian(y - a - b * sp.Max(x - t, 0), sigma),
+        data={y: sg.Real},
+        given={x: sg.Real},
+        params={a: sg.Real, b: sg.Real, t: sg.Real, sigma: sg.Positive},
+    )
+    years, estimator = np.arange(25.0), sg.mle(family).compile()
+    data = 2 + 0.3 * np.maximum(years - 15, 0) + np.random.default_rng(1).normal(size=25)
+    assert estimator.fit(data, x=1990 + years).stderr == pytest.approx(estimator.fit(data, x=years).stderr, rel=1e-5)
+
+
+def test_a_second_peak_far_from_the_first_is_in_the_distribution_function():
+    inflated = sp.Piecewise((a, sp.Eq(x, 0)), (0, True)) + (1 - a) * sp.exp(-t) * t**x / sp.factorial(x)
+    counts = sg.mle(sg.Family(inflated, data={x: sg.Counts}, params={a: sg.UnitInterval, t: sg.Positive})).compile()
+    for rate in (300, 1e6):
+        assert counts.cdf(rate, a=0.3, t=rate) == pytest.approx(0.3 + 0.7 * stats.poisson.cdf(rate, rate), rel=1e-6)
+    mixed = sg.Family((9 * gaussian(x, 1) + gaussian(x - t, 1)) / 10, data={x: sg.Real}, params={t: sg.Real})
+    assert sg.mle(mixed).compile().cdf(1001, t=1000) == pytest.approx(0.9 + 0.1 * stats.norm.cdf(1))
+
+
 def test_a_density_does_not_overflow(compiled):
     found = compiled("poisson").log_density([200], **{"lambda": 200})
     assert found == pytest.approx([-3.568513882798138], rel=1e-12)

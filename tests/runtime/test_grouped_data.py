@@ -51,7 +51,9 @@ def test_a_life_table_whose_first_bin_starts_at_zero(cdf, law):
     low = np.repeat(np.arange(7.0), [17, 25, 21, 16, 10, 6, 5])
     fit = grouped(cdf, sg.NonNegative).fit({"a": low, "b": low + 1})
     best = optimize.minimize(
-        lambda v: -np.log(np.diff(law.cdf([low, low + 1], v[1], scale=v[0]), axis=0)).sum(), [2, 1], method="Powell"
+        lambda v: -np.log(np.diff(law.cdf([low, low + 1], v[1], scale=v[0]), axis=0)).sum(),
+        [2, 1],
+        method="Nelder-Mead",
     )
     assert [*fit.params.values(), fit.log_likelihood] == pytest.approx([*best.x, -best.fun], rel=1e-3)
 

@@ -18,7 +18,8 @@ LogDensities = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _LAW_NODES, _LAW_WEIGHTS = np.polynomial.legendre.leggauss(8)
 _HALF_EDGES = np.array([0.5, 1, 1.5, 2, 3, 4, 6, 9, 14, 22, 40, 80, 160, 320, 640])
-_MOST_PANELS = 500
+_CLOSE_HALF_EDGES = np.union1d(_HALF_EDGES, np.arange(1, 14 * 64) / 64)
+_MOST_CUTS = 440
 _WIDEST_WINDOW = 2**15
 
 
@@ -37,7 +38,7 @@ def _highest_point(height: Callable[[np.ndarray], np.ndarray], grid: np.ndarray)
 class IntervalLaw:
     """Gauss panels in t, where u = peak + width * sinh(t), and u is the point, its logarithm or its logit."""
 
-    def __init__(self, log_density: LogDensities, low: np.ndarray, high: np.ndarray) -> None:
+    def __init__(self, log_density: LogDensities, low: np.ndarray, high: np.ndarray, widely: bool = False) -> None:
         self.log_density, self.low, self.high = log_density, low, high
         self._has_low, self._has_high = np.isfinite(low).all(), np.isfinite(high).all()
         which, self._top = np.arange(len(low))[:, None], np.zeros(len(low))
@@ -49,7 +50,7 @@ class IntervalLaw:
             ladder = ladder[152:175]
         sides = np.maximum(self._height(which, peak - ladder), self._height(which, peak + ladder))
         self._width = ladder[np.argmax(sides < -0.5, axis=1)] / 2
-        self._edges, masses = self._panels(which)
+        self._edges, masses = self._panels(which, _CLOSE_HALF_EDGES if widely else _HALF_EDGES)
         self.log_total = self._top + np.log(masses.sum(axis=1))
         self._below = np.pad(np.cumsum(masses, axis=1), ((0, 0), (1, 0)))
         self._above = np.pad(np.cumsum(masses[:, ::-1], axis=1), ((0, 0), (1, 0)))[:, ::-1]
@@ -148,9 +149,9 @@ class IntervalLaw:
         nodes = start[..., None] + half[..., None] * (1 + _LAW_NODES)
         return self.density_on_chart(which[..., None], nodes) @ _LAW_WEIGHTS * half
 
-    def _panels(self, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _panels(self, which: np.ndarray, half: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Halve each panel that disagrees with its halves, by more than a tiny share of the tail that it lies in."""
-        edges = np.concatenate([-_HALF_EDGES[::-1], [0], _HALF_EDGES])
+        edges = np.concatenate([-half[::-1], [0], half])
         masses, doubted = self._mass(which, edges[:-1], edges[1:]), np.arange(len(edges) - 1)
         for _ in range(45):
             start, end = edges[doubted], edges[doubted + 1]
@@ -163,7 +164,7 @@ class IntervalLaw:
             masses[:, doubted] = left
             masses, edges = np.insert(masses, doubted + 1, right, 1), np.insert(edges, doubted + 1, (start + end) / 2)
             doubted = ((doubted + np.arange(len(doubted)))[wrong, None] + [0, 1]).ravel()
-            if not len(doubted) or len(edges) > _MOST_PANELS:
+            if not len(doubted) or len(edges) > _MOST_CUTS + 4 * len(half):
                 break
         return edges, masses
 
@@ -171,7 +172,9 @@ class IntervalLaw:
 class LatticeLaw:
     """A table round the likeliest point. Any mass beyond it varies so slowly that its sum is an integral."""
 
-    def __init__(self, log_density: LogDensities, low: np.ndarray, high: np.ndarray, step: float) -> None:
+    def __init__(
+        self, log_density: LogDensities, low: np.ndarray, high: np.ndarray, step: float, widely: bool = False
+    ) -> None:
         self.log_density, self.low, self.high, self._step = log_density, low, high, step
         which, low, high = np.arange(len(low))[:, None], low[:, None], high[:, None]
         origin = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0))
@@ -184,6 +187,8 @@ class LatticeLaw:
         if (high - low).max() <= 64 * step:
             steps = np.arange((high - low).max() / step + 1) + 0 * which
             heights = height(steps)
+        elif widely:
+            heights = height(steps := np.arange(-_WIDEST_WINDOW, _WIDEST_WINDOW + 1) + 0 * which)
         else:
             peak = np.rint(_highest_point(height, np.sinh(np.linspace(-30, 30, 121)) + 0 * which))[:, None]
             for reach in (2**6, 2**9, 2**12, _WIDEST_WINDOW):
@@ -194,8 +199,8 @@ class LatticeLaw:
         masses = np.exp(heights - top[:, None])
         self._tails: dict[tuple[int, int], IntervalLaw] = {}
         beyond = np.zeros((len(low), 2))
-        long = masses[:, [0, -1]] * (masses.shape[1] > _WIDEST_WINDOW) > 1e-30 * masses.sum(axis=1, keepdims=True)
-        for row, side in np.argwhere(long).tolist():
+        long = widely | (masses[:, [0, -1]] > 1e-30 * masses.sum(axis=1, keepdims=True))
+        for row, side in np.argwhere(long & (masses.shape[1] > _WIDEST_WINDOW)).tolist():
             ends = (self._points[row, -1:], high[row]) if side else (low[row] - step, self._points[row, :1] - step)
             if ends[0] < ends[1]:
                 self._tails[row, side] = IntervalLaw(
@@ -241,13 +246,13 @@ class LatticeLaw:
         return (self._below[row, -1], 1 - self._below[row, -1]) if side else (0.0, self._below[row, 0])
 
 
-def law_on(log_density: LogDensities, allowed: Range) -> IntervalLaw | LatticeLaw:
-    """The ends of `allowed` are arrays, with an entry for each density."""
+def law_on(log_density: LogDensities, allowed: Range, widely: bool = False) -> IntervalLaw | LatticeLaw:
+    """The ends of `allowed` are arrays, with an entry for each density. `widely` looks for further peaks."""
     low, high = np.asarray(allowed.low, float), np.asarray(allowed.high, float)
     return (
-        IntervalLaw(log_density, low, high)
+        IntervalLaw(log_density, low, high, widely)
         if allowed.step is None
-        else LatticeLaw(log_density, low, high, allowed.step)
+        else LatticeLaw(log_density, low, high, allowed.step, widely)
     )
 
 

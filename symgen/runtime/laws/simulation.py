@@ -124,7 +124,10 @@ class Member:
             def log_density(which: np.ndarray, points: np.ndarray, start: int = start) -> np.ndarray:
                 return self._log_density(which.ravel() + start, points.reshape(-1, 1)).reshape(points.shape)
 
-            law = law_on(log_density, support.at((slice(start, start + _LAWS_AT_ONCE),), (self.rows,)))
+            law = law_on(log_density, own := support.at((slice(start, start + _LAWS_AT_ONCE),), (self.rows,)))
+            if law.log_total.min() < -1e-7:
+                wider = law_on(log_density, own, widely=True)
+                law = wider if abs(wider.log_total).max() < abs(law.log_total).max() / 2 else law
             worst = law.log_total[np.argmax(abs(law.log_total))]
             require(
                 abs(worst) < 1e-5,

@@ -12,8 +12,8 @@ from symgen.runtime.errors import SymgenError
 from symgen.runtime.ranges import Range
 from symgen.runtime.rounding import EPSILON, Rounded, error_part, value_part
 from symgen.runtime.solvers.newton import Climb, Peak
-from symgen.runtime.solvers.search import the_maximum
 from symgen.runtime.solvers.surface import Surface
+from symgen.runtime.solvers.verdict import the_maximum
 
 _RANDOM_STARTS = 4
 _ARRAY_PILOT_ROWS = 2000

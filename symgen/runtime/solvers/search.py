@@ -1,17 +1,18 @@
 """The global maximum of a profile log-likelihood, or the reason why there is none."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import ORDER_STATISTIC, Streamed, require_here
-from symgen.runtime.errors import SymgenError, listed, number
+from symgen.runtime.errors import SymgenError
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.newton import Climb, Peak, plain_newton
-from symgen.runtime.solvers.starts import other_hills, starting_points
+from symgen.runtime.solvers.starts import at_centres, other_hills, starting_points
 from symgen.runtime.solvers.surface import Surface
+from symgen.runtime.solvers.verdict import is_near, the_maximum
 
 Anchors = Mapping[str, Callable[..., np.ndarray]]
 _PILOT_ROWS = 1500
@@ -33,7 +34,7 @@ def maximise(
     """The best point and its height.
 
     `proved` says that any stationary point is the maximum. `anchors` gives, for a coordinate, the value at which
-    each row sits at its centre; for the `kinked` coordinates those are where the surface has kinks. Kinks that
+    each row or group sits at its centre; for the `kinked` coordinates those are where the surface has kinks. Kinks that
     move with several coordinates are rounded off instead: the functions then take a `softness`, and `residual`
     gives its natural unit.
     """
@@ -92,7 +93,7 @@ def _sharpened(sharp: Surface, residual: Callable[..., Any], anchors: Anchors) -
 
 def _anchor_values(surface: Surface, anchors: Anchors) -> dict[str, np.ndarray]:
     rows = surface.rows.thinned(_PILOT_ROWS) if anchors and isinstance(surface.rows, Streamed) else surface.rows
-    return {name: anchor(*rows.columns) for name, anchor in anchors.items() if rows}
+    return {name: np.ravel(anchor(*rows.columns) if rows else anchor()) for name, anchor in anchors.items()}
 
 
 def _explore(surface: Surface, proved: bool, anchors: Anchors, kinked: Sequence[str]) -> list[Peak]:
@@ -108,23 +109,31 @@ def _explore(surface: Surface, proved: bool, anchors: Anchors, kinked: Sequence[
 
     def climb_from(starts: list[np.ndarray]) -> None:
         for start in starts:
-            if not any(_is_near(surface, peak, start, 0.2) for peak in peaks if peak.converged):
+            if not any(is_near(surface, peak, start, 0.2) for peak in peaks if peak.converged):
                 peak = Climb(surface, start, pinned).run()
                 if not (
                     peak.converged
-                    and any(_is_near(surface, other, peak.point, 1e-3) for other in peaks if other.converged)
+                    and any(is_near(surface, other, peak.point, 1e-3) for other in peaks if other.converged)
                 ):
                     peaks.append(peak)
 
     climb_from(starting_points(coarse, values))
     if surface.inside(top := max(peaks, key=lambda peak: peak.height).point):
         climb_from(other_hills(coarse, top, values))
+    if surface.rows is None:
+        climb_from(at_centres(surface, top, values))
+    if not proved and not kinked and len(top) > 1 and (best := max(peaks, key=lambda peak: peak.height)).converged:
+        peaks += _beyond_valleys(surface, best, values)
     return peaks
 
 
-def _is_near(surface: Surface, peak: Peak, point: np.ndarray, widths: float) -> bool:
-    apart = np.where(surface.circular, np.sin((point - peak.point) / 2) * 2, point - peak.point)
-    return bool((abs(apart) <= widths * peak.width + 1e-15 * abs(point)).all())
+def _beyond_valleys(surface: Surface, best: Peak, anchored: Collection[str]) -> Iterator[Peak]:
+    """A shape may do better a hundred times further out, but only if the other coordinates move with it."""
+    for k in np.flatnonzero(np.isinf(surface.high) & ~surface.circular & ~np.isin(surface.names, list(anchored))):
+        held, origin = np.arange(len(best.point)) == k, surface.low[k] if surface.charted[k] else 0.0
+        far = Climb(surface, np.where(held, origin + 100 * (best.point[k] - origin), best.point), held).run()
+        if far.height - surface.height_noise(far.point) > best.height + 1e-9:
+            yield Climb(surface, far.point).run()
 
 
 def _best_kink(surface: Surface, start: np.ndarray, k: int, kinks: np.ndarray) -> Peak:
@@ -163,58 +172,3 @@ def _best_kink(surface: Surface, start: np.ndarray, k: int, kinks: np.ndarray) -
                 peak = Climb(surface, peak.point, pinned).run()
             best = peak if peak.height > best.height + 1e-13 else best
     return best
-
-
-def the_maximum(surface: Surface, peaks: list[Peak]) -> Peak:
-    ranked = sorted(peaks, key=lambda peak: -peak.height)
-    found = [peak for peak in ranked if peak.converged]
-    if not found or ranked[0].height > found[0].height + 1e-9 * (1 + abs(found[0].height)):
-        raise SymgenError(_why_not(surface, ranked[0]))
-    best = found[0]
-    for rival in found[1:]:
-        if rival.height > best.height - 1e-12 * (1 + abs(best.height)) and not _is_near(
-            surface, best, rival.point, 1e-3
-        ):
-            raise SymgenError(
-                f"There is no unique maximum: the likelihood is as high at {_place(surface, best)} as at "
-                f"{_place(surface, rival)}. Narrow the parameters' spaces to choose between them, or add data."
-            )
-    return best
-
-
-def _place(surface: Surface, peak: Peak, shown: Any = None) -> str:
-    shown = range(len(peak.point)) if shown is None else shown
-    return ", ".join(f"{surface.names[k]} = {peak.point[k]:.6g}" for k in shown)
-
-
-def _why_not(surface: Surface, peak: Peak) -> str:
-    if peak.height == -np.inf:
-        return (
-            f"No estimate was found: the likelihood is zero or undefined at every value of {listed(surface.names)} "
-            "that was tried. Check the data for rows that the family does not allow, or change their units."
-        )
-    sizes = surface.stretch(peak.point)[0]
-    is_ordinary = not peak.stride.any() and (sizes > 1e-12).all() and (np.maximum(sizes, abs(peak.point)) < 1e12).all()
-    if is_ordinary and surface.inside(peak.point) and not np.isfinite(surface.slopes(peak.point)[1]).all():
-        return (
-            f"No estimate was found: at {_place(surface, peak)} the likelihood has no finite slope to follow. Check "
-            "for rows at which the formula divides by zero or takes the logarithm of zero, and write those as a case."
-        )
-    speed = abs(peak.heading)
-    running = np.flatnonzero((speed >= 0.3 * speed.max()) & (speed > 0))
-    moves = []
-    for k in running:
-        end = surface.high[k] if peak.heading[k] > 0 else surface.low[k]
-        way = f"approaches {number(end)}" if np.isfinite(end) else f"{'grows' if end > 0 else 'falls'} without bound"
-        moves.append(f"{surface.names[k]} {way}")
-    names = listed([surface.names[k] for k in running] or surface.names, "or")
-    if not moves or speed.max() < 5e-4:
-        return (
-            f"No estimate was found: near {_place(surface, peak)} the likelihood is flat to within rounding, "
-            f"so the data do not settle {names}. Fix {names}, or add data."
-        )
-    return (
-        f"No estimate exists: the likelihood keeps rising as {listed(moves)}, as far as floating point can follow "
-        f"it (to {_place(surface, peak, running[:6])}). Fix {names}, bound its space, or use the family that this "
-        "limit gives."
-    )

@@ -41,6 +41,16 @@ def other_hills(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.nd
     return found
 
 
+def at_centres(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """The highest few points that put a coordinate on one group's centre. A tight group makes a narrow hill there."""
+    points = [
+        np.where(np.arange(len(point)) == k, value, point)
+        for k, name in enumerate(surface.names)
+        for value in _inside(surface, k, anchors.get(name))
+    ]
+    return sorted(points, key=surface.height, reverse=True)[:5]
+
+
 def _scattered(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
     """Seeded points around a point: hills need not lie along a coordinate."""
     if len(point) == 1:

@@ -91,7 +91,10 @@ class Curvature:
         short, long, moved = 0.0, np.inf, point.copy()
         for _ in range(80):
             moved[k] = point[k] + side * step
-            change = abs(entries.evaluate(moved)[1][k] - gradient[k]) * step
+            height, slopes = entries.evaluate(moved)
+            change = abs(slopes[k] - gradient[k]) * step
+            if entries.likelihood.scored and self.top - height > 1:  # Past the last kink, the slope may be zero again.
+                change = max(change, self.top - height)
             if not (below and above) or (entries.room(moved) != entries.room(point)).any():
                 change += (gradient[k] * step) ** 2
             if not change and (entries.formulas(moved) != entries.formulas(point)).any() and step > 1e20:

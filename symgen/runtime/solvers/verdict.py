@@ -1,0 +1,106 @@
+"""Which of a search's climbs reached the maximum, or why none did."""
+
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.errors import SymgenError, listed, number
+from symgen.runtime.rounding import EPSILON
+from symgen.runtime.solvers.newton import Peak
+from symgen.runtime.solvers.surface import Surface
+
+_NOT_UNIQUE = (
+    "There is no unique maximum: the likelihood is the same along a whole line of values of {}. "
+    "Add rows that tell those values apart, or fix a parameter."
+)
+
+
+def is_near(surface: Surface, peak: Peak, point: np.ndarray, widths: float) -> bool:
+    apart = np.where(surface.circular, np.sin((point - peak.point) / 2) * 2, point - peak.point)
+    return bool((abs(apart) <= widths * peak.width + 1e-15 * abs(point)).all())
+
+
+def the_maximum(surface: Surface, peaks: list[Peak]) -> Peak:
+    ranked = sorted(peaks, key=lambda peak: -peak.height)
+    found = [peak for peak in ranked if peak.converged]
+    if not found or ranked[0].height > found[0].height + 1e-9 * (1 + abs(found[0].height)):
+        raise SymgenError(_why_not(surface, ranked[0]))
+    best = found[0]
+    if (
+        len(best.point) == 1
+        and not surface.inside(best.point)
+        and _is_level(surface, best, surface.middle() - best.point)
+    ):
+        raise SymgenError(_NOT_UNIQUE.format(surface.names[0]))
+    for rival in found[1:]:
+        if rival.height > best.height - 1e-12 * (1 + abs(best.height)) and not is_near(
+            surface, best, rival.point, 1e-3
+        ):
+            raise SymgenError(
+                f"There is no unique maximum: the likelihood is as high at {_place(surface, best)} as at "
+                f"{_place(surface, rival)}. Narrow the parameters' spaces to choose between them, or add data."
+            )
+    return best
+
+
+def _is_level(surface: Surface, peak: Peak, way: np.ndarray, shares: tuple[float, ...] = (0.5, 1)) -> bool:
+    allowed = 64 * EPSILON * (1 + abs(peak.height))
+    return all(abs(surface.height(peak.point + share * way) - peak.height) <= allowed for share in shares)
+
+
+def _level_ridge(surface: Surface, peak: Peak) -> list[str]:
+    """The coordinates of a line along which the height does not change, back through the origin as well as onward."""
+    hessian, free = surface.slopes(peak.point)[2], ~surface.charted
+    if not (free.any() and np.isfinite(hessian).all()):
+        return []
+    way = np.zeros(len(free))
+    way[free] = np.linalg.eigh(hessian[np.ix_(free, free)])[1][:, -1]
+    along = way @ peak.point
+    is_level = _is_level(surface, peak, way, (1, -1, -along, -along / 2, -2 * along))
+    return [name for name, part in zip(surface.names, way, strict=True) if is_level and abs(part) > 1e-3]
+
+
+def _place(surface: Surface, peak: Peak, shown: Any = None) -> str:
+    shown = range(len(peak.point)) if shown is None else shown
+    return ", ".join(f"{surface.names[k]} = {peak.point[k]:.6g}" for k in shown)
+
+
+def _why_not(surface: Surface, peak: Peak) -> str:
+    if peak.height == -np.inf:
+        return (
+            f"No estimate was found: the likelihood is zero or undefined at every value of {listed(surface.names)} "
+            "that was tried. Check the data for rows that the family does not allow, or change their units."
+        )
+    if peak.height == np.inf and surface.inside(peak.point) and not peak.stride.any() and not surface.charted.any():
+        return (
+            f"No estimate exists: the likelihood is unbounded at {_place(surface, peak)}, where the model fits some "
+            f"rows exactly. Add rows that differ from those, drop them, or fix {listed(surface.names, 'or')}."
+        )
+    if ridge := _level_ridge(surface, peak):
+        return _NOT_UNIQUE.format(listed(ridge[:6]))
+    sizes = surface.stretch(peak.point)[0]
+    is_ordinary = not peak.stride.any() and (sizes > 1e-12).all() and (np.maximum(sizes, abs(peak.point)) < 1e12).all()
+    if is_ordinary and surface.inside(peak.point) and not np.isfinite(surface.slopes(peak.point)[1]).all():
+        return (
+            f"No estimate was found: at {_place(surface, peak)} the likelihood has no finite slope to follow. Check "
+            "for rows at which the formula divides by zero or takes the logarithm of zero, and write those as a case."
+        )
+    heading = np.where(surface.charted & (sizes > 1e100), np.sign(peak.point), peak.heading)
+    speed = abs(heading)
+    running = np.flatnonzero((speed >= 0.3 * speed.max()) & (speed > 0))
+    moves = []
+    for k in running:
+        end = surface.high[k] if heading[k] > 0 else surface.low[k]
+        way = f"approaches {number(end)}" if np.isfinite(end) else f"{'grows' if end > 0 else 'falls'} without bound"
+        moves.append(f"{surface.names[k]} {way}")
+    names = listed([surface.names[k] for k in running] or surface.names, "or")
+    if not moves or speed.max() < 5e-4:
+        return (
+            f"No estimate was found: near {_place(surface, peak)} the likelihood is flat to within rounding, "
+            f"so the data do not settle {names}. Fix {names}, or add data."
+        )
+    return (
+        f"No estimate exists: the likelihood keeps rising as {listed(moves)}, as far as floating point can follow "
+        f"it (to {_place(surface, peak, running[:6])}). Fix {names}, bound its space, or use the family that this "
+        "limit gives."
+    )
