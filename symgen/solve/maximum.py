@@ -14,9 +14,9 @@ from symgen.model.model import Constraint, Model, Variable
 from symgen.model.recipe import Assignment, Recipe, Regression, Search
 from symgen.model.steps import Evidence, Line, Step, line, listing, result_step, say
 from symgen.model.writer import Writer
-from symgen.runtime.errors import SymgenError
 from symgen.solve.existence import closing_words, requirements
 from symgen.solve.implicit import Sides, equation_line, exceptions
+from symgen.solve.jumps import refuse_jumps, refuse_staircases
 from symgen.solve.loop import Elimination, Strategies, eliminate
 from symgen.solve.move import Move, is_bar
 from symgen.solve.problem import MAXIMUM, RESULT, Problem
@@ -49,7 +49,8 @@ class Maximum:
 
 def maximum_of(objective: sp.Expr, write: Writer, bench: Bench, strategies: Strategies) -> Maximum:
     model = write.model
-    _refuse_staircases(model)
+    refuse_staircases(model)
+    refuse_jumps(objective, model)
     limits, gaps = support_limits(model)
     spaces = {variable.symbol: _open_at_poles(variable, model) for variable in model.params}
     signs = model.signs.assuming({variable.symbol: model.closed_support(variable) for variable in model.data})
@@ -111,15 +112,6 @@ def _open_at_poles(parameter: Variable, model: Model) -> Space:
 
 def _stages(move: Move) -> list[Assignment | Regression]:
     return [move.stage()] if isinstance(move, RegressionMove) else [Assignment(*pair) for pair in move.values.items()]
-
-
-def _refuse_staircases(model: Model) -> None:
-    for node in model.log_density.atoms(sp.floor, sp.ceiling, sp.Mod, sp.frac):
-        if holds(node, model.parameters):
-            raise SymgenError(
-                f"The density holds {node}, which jumps without end as the parameters move, so no derivative "
-                "leads to the maximum. Fix the parameters inside it."
-            )
 
 
 def _result(done: Elimination, estimates: dict[sp.Expr, sp.Expr], equations: dict[sp.Expr, Sides]) -> Step:

@@ -38,6 +38,7 @@ class Samples:
         self._model, self._random = model, np.random.default_rng(seed)
         self.points = Points(model, self._random)
         self._drawn: list[Sample | None] = []
+        self._around: dict[float, list[Sample]] = {}
 
     def __getitem__(self, k: int) -> Sample | None:
         """Samples grow with k, so that every category and dimension gets its rows in the end."""
@@ -48,9 +49,24 @@ class Samples:
             self._drawn.append(self.draw(rows, 0 if is_tidy else 3, _WINDOWS[0 if is_tidy else place % len(_WINDOWS)]))
         return self._drawn[k]
 
+    def around(self, threshold: float) -> list[Sample]:
+        """Rows on both sides of a number at which a formula changes, and rows whose mean is well to either side."""
+        if threshold not in self._around:
+            near = [threshold - 0.6, threshold + 0.6, 0.7 * threshold, 1.2 * threshold, 2 * threshold]
+            apart = [[stretch * threshold * part for part in (0.8, 0.9, 1.4)] for stretch in (0.3, 0.7, 1.4, 3.5)]
+            drawn = (self.draw(len(points), 2, points=points) for points in (near, *apart))
+            self._around[threshold] = list(filter(None, drawn))
+        return self._around[threshold]
+
     def draw(
-        self, count: int, digits: int, window: tuple[float, float] = (0, 1), size_of_all: int = 0
+        self,
+        count: int,
+        digits: int,
+        window: tuple[float, float] = (0, 1),
+        size_of_all: int = 0,
+        points: Sequence[float] = (),
     ) -> Sample | None:
+        """`points` are values for the columns, where those can take them."""
         model, place = self._model, len(self._drawn)
         sizes = {size.name: size_of_all or 2 + (place // 2 + k) % 2 for k, size in enumerate(model.sizes)}
         # A length that equals the number of rows would hide a transpose.
@@ -62,6 +78,8 @@ class Samples:
         if not all(rows):
             return None
         drawn = [row for row in rows if row]
+        if points and not self._move(drawn, points):
+            return None
         columns = {v.name: np.array([row[v.name] for row in drawn], object) for v in model.columns}
         if digits == 0 and any(len({*column.flat}) == 1 for column in columns.values()):
             return None
@@ -76,6 +94,18 @@ class Samples:
             if others and (impossible[1:] or not any(model.moving_ends())):
                 break
         return Sample({**constants, **columns, ROW_COUNT: count}, others[0], tuple(impossible[:2])) if others else None
+
+    def _move(self, rows: list[dict[str, Any]], points: Sequence[float]) -> bool:
+        """Whether any row could be moved. A point beyond a closed end goes to that end, as a censored row does."""
+        columns, has_moved = self._model.columns, False
+        for turn, column in enumerate(c for c in columns if not (c.shape or c.space.categorical)):
+            for row, point in zip(rows, np.roll(points, turn), strict=False):
+                low, high = self.points.ends(column, row)
+                may_clip = not self._model.family.normalised and abs(high) > 3
+                value = min(exact(round(point, 0 if column.space.discrete else 1)), high if may_clip else mp.inf)
+                if value > low and self.points.allows(columns, row | {column.name: value}):
+                    row[column.name], has_moved = value, True
+        return has_moved
 
     def _differs(self, first: Values, second: Values) -> bool:
         return all(np.any(first[v.name] != second[v.name]) for v in self._model.params if not v.space.discrete)

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symgen.model.written import Indicator
 from symgen.runtime.errors import SymgenError
 from symgen.teach.glossary import Glossary, indices_of, name_in
 from symgen.teach.samples import ATTEMPTS, Sample, Samples, exact
 from symgen.witness.evaluate import ROW_COUNT, Values, mp, value_of
 
 WORLDS = 9
+MOST_THRESHOLDS = 6
 
 
 def is_finite(value: Any) -> bool:
@@ -146,7 +148,19 @@ def worlds_of(glossary: Glossary, samples: Samples) -> list[World]:
             found.append(world)
         if len(found) == WORLDS:
             break
-    return found
+    far = (sample for threshold in _thresholds(glossary) for sample in samples.around(threshold))
+    return found + list(filter(None, (world_of(glossary, samples, sample) for sample in far)))
+
+
+def _thresholds(glossary: Glossary) -> list[float]:
+    """The numbers at which the answer may change its form, if the usual samples do not reach them."""
+    question = glossary.question
+    formulas = sp.Tuple(
+        question.answer, *question.meanings.values(), *(d.meaning for d in glossary.definitions.values())
+    )
+    tests = formulas.atoms(sp.Abs, sp.Max, sp.Min, sp.sign, sp.Le, sp.Lt, sp.Ge, sp.Gt, Indicator)
+    sizes = {abs(float(number)) for test in tests for number in test.atoms(sp.Number) if number.is_finite}
+    return [sign * size for size in sorted(sizes)[-MOST_THRESHOLDS:] if size > 2 for sign in (1, -1)]
 
 
 def world_of(glossary: Glossary, samples: Samples, sample: Sample) -> World | None:

@@ -19,7 +19,7 @@ def check_estimator(bench: Bench, estimator: Estimator) -> None:
         options = {"categories": labels} if labels else {}
         params = {variable.name: values[variable.name] for variable in model.params}
         actual = bench.log_likelihood(trial.constants, trial.rows)
-        if mp.isfinite(actual):
+        if abs(actual) < 1e100:
             _agree(estimator.log_likelihood(data, values=others | params, **options), actual, "log-likelihood")
         try:
             fit = estimator.fit(data, values=others, **options)

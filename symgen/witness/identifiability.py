@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from symgen.model.model import Variable
 from symgen.runtime.errors import SymgenError, listed
@@ -63,7 +64,23 @@ def _telling_trial(bench: Bench, member: Values, attempt: int, coordinates: int)
     trial, names = bench.trial(member, (2 + 4 * attempt) * coordinates + 4), [v.name for v in bench.model.columns]
     # Rare outcomes tell members apart too, so take some rows from anywhere in the support.
     spread = (bench.points.place({name: bench.random.random() for name in names}, trial.constants) for _ in range(20))
-    return Trial(trial.constants, trial.rows + [{name: row[name] for name in names} for row in spread if row])
+    return Trial(
+        trial.constants,
+        trial.rows + [{name: row[name] for name in names} for row in spread if row] + _past_numbers(bench, trial),
+    )
+
+
+def _past_numbers(bench: Bench, trial: Trial) -> list[dict[str, Any]]:
+    """Rows on either side of each number in the formula: a parameter may act only beyond a threshold."""
+    formula, rows = bench.model.family.expression, []
+    cases = formula.atoms(sp.Piecewise, sp.Max, sp.Min, sp.Heaviside, sp.KroneckerDelta)
+    sizes = sorted({float(abs(number)) for case in cases for number in case.atoms(sp.Number) if number.is_finite})
+    for column in (column for column in bench.model.columns if not column.shape and not column.space.categorical):
+        points = {sign * size * stretch for size in sizes[-12:] for sign in (1, -1) for stretch in (0.9, 1, 1.13, 1.31)}
+        for k, point in enumerate(sorted({round(p) for p in points} if column.space.discrete else points)):
+            row = trial.rows[k % len(trial.rows)] | {column.name: point}
+            rows += [row] * bench.points.allows(bench.model.columns, trial.constants | row)
+    return rows
 
 
 def _fingerprint_slope(bench: Bench, trial: Trial, variable: Variable, entry: tuple[int, ...]) -> np.ndarray:
@@ -88,8 +105,9 @@ def _check_symmetries(bench: Bench) -> None:
     for a, b in combinations(params, 2):
         if a.shape == b.shape:
             changes[f"swapping {a.name} and {b.name} gives"] = lambda c, a=a.name, b=b.name: {a: c[b], b: c[a]}
+    trials = [Trial(trial.constants, trial.rows + _past_numbers(bench, trial)) for trial in bench.trials]
     for words, change in changes.items():
-        if all(_coincides(bench, trial, trial.constants | change(trial.constants)) for trial in bench.trials):
+        if all(_coincides(bench, trial, trial.constants | change(trial.constants)) for trial in trials):
             raise SymgenError(
                 f"The family is not identifiable: {words} the same density. "
                 "Narrow the parameters' spaces, so that each density appears once."

@@ -7,11 +7,13 @@ import numpy as np
 import sympy as sp
 
 from symgen.algebra.averages import open_averages, separate
+from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Binder, Entry, Index, Over, Switch, over_all
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Det, Tr
 from symgen.algebra.nodes import Part, Statistic, holds, outermost, size, varies
 from symgen.algebra.signs import Signs
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import multiplied_out
 
@@ -71,7 +73,7 @@ def _opened(term: sp.Expr, variable: sp.Expr) -> list[tuple[sp.Expr, list[Index]
 
 
 class Expansion:
-    """Functions are compared by their values, as no one normal form covers logarithms, fractions and powers."""
+    """Coordinates are guessed from values and then proved: no normal form covers logs, fractions and powers."""
 
     def __init__(self, expr: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -> None:
         self._variable, self._space, self._signs = variable, space, signs
@@ -97,10 +99,16 @@ class Expansion:
         table = np.column_stack([*(self._values(function) for function, _ in parts), np.ones(len(_PLACES))])
         found, rest = [sp.S.Zero] * len(basis), self._rest
         for coefficient, function in self.functions.items():
-            if (weights := _rational_fit(table, self._values(function))) is None:
+            shares = function.as_coefficients_dict()
+            plain = [shares.get(part, sp.S.Zero) for part, _ in parts]
+            others = function - sp.Add(*(share * part for share, (part, _) in zip(plain, parts, strict=True)))
+            if (fitted := _rational_fit(table, self._values(others))) is None:
                 return None
+            weights = [share + weight for share, weight in zip(plain, fitted, strict=True)]
             found = [total + coefficient * weight for total, weight in zip(found, weights, strict=True)]
             excess = function - sp.Add(*(weight * part for weight, (part, _) in zip(weights, parts, strict=True)))
+            if not self._is_constant(excess := multiplied_out(excess)):
+                return None
             rest += coefficient * self._constant(excess)
         return [opened_but_squares(total / scale) for total, (_, scale) in zip(found, parts, strict=True)], rest
 
@@ -150,9 +158,14 @@ class Expansion:
         except (TypeError, ValueError, OverflowError):
             return complex(np.nan)
 
+    def _is_constant(self, excess: sp.Expr) -> bool:
+        """Values only suggest it: a kink or a second peak may lie far from where they were taken."""
+        slope = derivative(excess, self._variable)
+        return bool(slope == 0 or simplified(slope, self._signs) == 0)
+
     def _constant(self, excess: sp.Expr) -> sp.Expr:
         """The value of a function that is known to be constant."""
-        if not (excess := multiplied_out(excess)).has(self._variable):
+        if not excess.has(self._variable):
             return excess
         if abs(self._values(excess)[0]) < 1e-11:
             return sp.S.Zero
