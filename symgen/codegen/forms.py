@@ -36,7 +36,20 @@ class Sigmoid(sp.Function):
 
 class LogPhi(sp.Function):
     def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return sp.exp(-(self.args[0] ** 2) / 2 - self) / sp.sqrt(2 * sp.pi)
+        return LogPhiSlope(self.args[0])
+
+
+class LogPhiSlope(sp.Function):
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return -self * (self.args[0] + self)
+
+
+class LogUpperGamma(sp.Function):
+    def fdiff(self, argindex: int = 2) -> sp.Expr:
+        shape, z = self.args
+        if argindex == 1:
+            raise sp.core.function.ArgumentIndexError(self, argindex)
+        return -sp.exp((shape - 1) * sp.log(z) - z - self)
 
 
 class LogPhiBetween(sp.Function):

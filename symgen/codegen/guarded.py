@@ -1,12 +1,12 @@
 """The last rewrites before printing: for closed ends, and for sums that cancel. Nothing differentiates the result."""
 
 from collections.abc import Callable
+from functools import partial
 
 import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 
-from symgen.algebra.indexed import Holds
-from symgen.algebra.nodes import Avg, Part, Statistic, on_equal_rows, size, varies
+from symgen.algebra.nodes import Avg, Part, Statistic, on_equal_rows, outermost, size, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import multiplied_out
 from symgen.codegen.forms import LogMix
@@ -52,6 +52,12 @@ def guarded(expr: sp.Expr, signs: Signs) -> sp.Expr:
             row.is_Add and all(signs.of(t) == 1 and vanishes(t) for t in row.args)
         )
 
+    def vanishes_in(product: sp.Expr, part: sp.Expr) -> bool:
+        """Beside a count that may be zero, a sum of parameters may vanish too, whether or not its sign is proved."""
+        counts = (f for f in product.args if isinstance(f, Avg) and signs.of(f) == 1 and not signs.strictly(f))
+        is_free = part.is_Add and not varies(part) and any(p.is_Symbol for p in outermost(part, (Statistic, sp.Symbol)))
+        return vanishes(part) or (is_free and any(True for _ in counts) and not signs.strictly(part))
+
     def rewrite(node: sp.Expr) -> sp.Expr:
         if not node.args or isinstance(node, Statistic | Part):
             return node
@@ -59,8 +65,10 @@ def guarded(expr: sp.Expr, signs: Signs) -> sp.Expr:
             return rewrite(node.in_logarithms())
         if node.is_Mul and node.is_commutative:
             node = _ratio_without_growth(node, signs)
-        if node.is_Mul and node.is_commutative and (safe := _at_closed_end(node, vanishes, rewrite)) is not None:
-            return safe
+            if node.is_Mul and (safe := _at_closed_end(node, partial(vanishes_in, node), rewrite)) is not None:
+                return safe
+        if node.is_Pow and node.base.is_Add and 1 in node.base.args and not sp.denom(sp.together(node.exp)).is_number:
+            return sp.exp(XLog1pY(rewrite(node.exp), rewrite(node.base - 1)))  # As (1 + k z)^(1/k), for a small k.
         if isinstance(node, sp.log) and node.args[0].is_Add and 1 in node.args[0].args:
             exponent = _expm1_exponent(node.args[0])
             return log1p(rewrite(node.args[0] - 1)) if exponent is None else Log1mExp(rewrite(exponent))
@@ -102,15 +110,9 @@ def _expm1_exponent(total: sp.Expr) -> sp.Expr | None:
 
 
 def _at_closed_end(
-    product: sp.Expr, is_proved_to: Callable[[sp.Expr], bool], rewrite: Callable[[sp.Expr], sp.Expr]
+    product: sp.Expr, vanishes: Callable[[sp.Expr], bool], rewrite: Callable[[sp.Expr], sp.Expr]
 ) -> sp.Expr | None:
     """0 log 0 and 0/0 are 0: the term is absent."""
-    is_counted = any(isinstance(factor, Avg) and isinstance(factor.body, Holds) for factor in product.args)
-
-    def vanishes(part: sp.Expr) -> bool:
-        """The chance of a case that no row shows may be zero, whether or not its sign is proved."""
-        return is_proved_to(part) or (is_counted and part.is_Add and not part.has(Statistic) and not varies(part))
-
     for factor in product.args:
         rest = product / factor
         if rest.is_number:

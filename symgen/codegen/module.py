@@ -22,7 +22,7 @@ from symgen.codegen.likelihood import write_likelihood, write_room
 from symgen.codegen.printer import Names
 from symgen.codegen.ranges import range_source, widest, with_room_for_rounding
 from symgen.codegen.saddle import write_log_density
-from symgen.codegen.stable import stable
+from symgen.codegen.stable import may_cancel, stable
 from symgen.model.model import Constraint, Model, Variable
 from symgen.model.recipe import Recipe
 from symgen.runtime.kernels import Layout, Units
@@ -92,6 +92,7 @@ def _module(model: Model, title: str, functions: Sequence[Function], facts: dict
     optional = {
         "fixed": {name: value.tolist() for name, value in model.family.values.items()},
         "kinked": bool(breaks(model.log_density, model.parameters)),
+        "cancels": not model.sizes and may_cancel(stable(model.log_density, model.signs)),
         "numbered": any(holds(test, labels) for test in model.log_density.atoms(Holds)),
     }
     if len(model.data) > 1 or model.data[0].shape:

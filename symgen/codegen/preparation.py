@@ -157,15 +157,24 @@ def anchors_of(
     return anchors, kinked
 
 
-def group_centres(profile: sp.Expr, unknowns: list[sp.Symbol]) -> dict[sp.Symbol, sp.Expr]:
-    """For each unknown that is compared with a statistic of every group, that statistic."""
-    centres = {}
-    for total in sorted(profile.atoms(Over), key=sp.default_sort_key):
-        for gap in (node for node in sp.preorder_traversal(total.opened()[0]) if node.is_Add and len(node.args) == 2):
-            for unknown, sign in product(unknowns, (1, -1)):
-                if isinstance(centre := sign * gap + unknown, Statistic) and not holds(centre, unknowns):
-                    centres[unknown] = centre
+def centres_of(profile: sp.Expr, unknowns: list[sp.Symbol]) -> dict[sp.Symbol, list[sp.Expr]]:
+    """The values from which an unknown's squared distance is taken: the means of groups, or the peaks of a prior."""
+    centres: dict[sp.Symbol, list[sp.Expr]] = {}
+    for whole in (profile, *(total.opened()[0] for total in sorted(profile.atoms(Over), key=sp.default_sort_key))):
+        parts = outermost(whole, lambda node: isinstance(node, Over | Statistic) or _is_squared_gap(node))
+        for square, unknown in product(filter(_is_squared_gap, parts), unknowns):
+            slope = derivative(square.base, unknown)
+            if (
+                slope.is_number
+                and slope != 0
+                and not holds(centre := multiplied_out(unknown - square.base / slope), unknowns)
+            ):
+                centres.setdefault(unknown, []).append(centre)
     return centres
+
+
+def _is_squared_gap(node: sp.Basic) -> bool:
+    return bool(node.is_Pow and node.exp == 2 and node.base.is_Add and not node.has(Over))
 
 
 def kink_hulls(model: Model) -> dict[sp.Symbol, Space]:

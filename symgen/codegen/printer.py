@@ -36,6 +36,8 @@ FUNCTIONS = {
     "Phi": "special.ndtr",
     "LogPhi": "special.log_ndtr",
     "LogPhiBetween": "log_phi_between",
+    "LogPhiSlope": "log_phi_slope",
+    "LogUpperGamma": "log_upper_gamma",
     "Softplus": "softplus",
     "LogAddExp": "np.logaddexp",
     "XLogY": "special.xlogy",

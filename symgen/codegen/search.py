@@ -19,7 +19,7 @@ from symgen.codegen.preparation import (
     Columns,
     anchors_of,
     box_of,
-    group_centres,
+    centres_of,
     kink_hulls,
     shared_kinks,
 )
@@ -113,8 +113,10 @@ class SearchWriter:
         if residuals:
             self._define("residual", names.joined(coordinates), columns, Avg(sp.Add(*residuals)))
             options.append("residual=residual")
-        if columns is None and (centres := group_centres(profile, coordinates)):
-            functions = (f"{c.name!r}: lambda: {body.source(value)}" for c, value in centres.items())
+        if columns is None and not self._search.proved and (centres := centres_of(profile, coordinates)):
+            functions = (
+                f"{c.name!r}: lambda: np.hstack([{', '.join(map(body.source, own))}])" for c, own in centres.items()
+            )
             body.say("anchors = ", f"{{{', '.join(functions)}}}")
             options.append("anchors=anchors")
         elif anchors:

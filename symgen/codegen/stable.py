@@ -9,13 +9,14 @@ from symgen.algebra.logs import as_gammas, expand_logs
 from symgen.algebra.nodes import Observed, Part, Statistic, bottom_up, holds, outermost, varies, with_stirling
 from symgen.algebra.signs import Signs
 from symgen.algebra.tails import Phi, with_phi
-from symgen.algebra.tidy import multiplied_out
+from symgen.algebra.tidy import collected, multiplied_out
 from symgen.codegen.forms import (
     LogAddExp,
     LogMix,
     LogPhi,
     LogPhiBetween,
     LogScaledBesselI,
+    LogUpperGamma,
     ScaledBesselI,
     Sigmoid,
     Softplus,
@@ -96,6 +97,9 @@ def _limit_step(signs: Signs, node: sp.Expr) -> sp.Expr:
 def _logarithm(argument: sp.Expr, signs: Signs) -> sp.Expr:
     if isinstance(argument, Phi):
         return LogPhi(argument.args[0])
+    if isinstance(argument, sp.uppergamma) and signs.strictly(argument.args[0]):
+        return LogUpperGamma(*argument.args)
+    argument = _without_cancelling_ones(argument)
     if isinstance(argument, sp.cosh):
         return argument.args[0] + Softplus(-2 * argument.args[0]) - sp.log(2)
     if argument.is_Add and len(argument.args) == 2 and (gap := _log_of_difference(argument, signs)) is not None:
@@ -114,6 +118,16 @@ def _logarithm(argument: sp.Expr, signs: Signs) -> sp.Expr:
     if split is not None and argument.has(sp.gamma, sp.exp, Phi):
         return split.replace(sp.log, lambda part: _logarithm(part, signs) if part != argument else sp.log(part))
     return sp.log(argument)
+
+
+def _without_cancelling_ones(total: sp.Expr) -> sp.Expr:
+    """1 - (1 - p)(1 - exp(-z)) as p + (1 - p) exp(-z), which keeps its digits for a large z."""
+    if total.is_Pow and total.exp.is_Integer:
+        return _without_cancelling_ones(total.base) ** total.exp
+    if not (total.is_Add and total.as_coeff_Add()[0] and total.has(sp.exp)):
+        return total
+    expanded = multiplied_out(total)
+    return total if expanded.as_coeff_Add()[0] else collected(expanded, _is_exponential)
 
 
 def _log_of_sum(first: sp.Expr, second: sp.Expr, signs: Signs) -> sp.Expr:
@@ -183,3 +197,13 @@ def _as_sigmoid(term: sp.Expr) -> sp.Expr | None:
 def _is_exponential(term: sp.Expr) -> bool:
     """Whether a term can overflow while its logarithm is ordinary."""
     return any(isinstance(f, sp.exp) or (f.is_Pow and not f.exp.is_number) for f in sp.Mul.make_args(term))
+
+
+def may_cancel(expr: sp.Expr) -> bool:
+    """Whether a stable form still takes the logarithm of a difference of several functions."""
+    bases = (log.args[0].as_base_exp()[0] for log in expr.atoms(sp.log) if not log.has(Part))
+    return any(
+        len({term.could_extract_minus_sign() for term in total.args}) == 2 and len(outermost(total, sp.Function)) > 1
+        for total in bases
+        if total.is_Add
+    )

@@ -22,6 +22,7 @@ from symgen.runtime.laws.simulation import Member, count_of_draws
 from symgen.runtime.many import Fits
 from symgen.runtime.names import ByName
 from symgen.runtime.ranges import Range
+from symgen.runtime.rounding import Rounded, error_part
 from symgen.runtime.small import SmallSamples
 from symgen.runtime.solvers.units import in_own_units
 from symgen.runtime.uncertainty.evidence import FamilyUncertainty
@@ -235,6 +236,17 @@ class Estimator:
         heights = kernels.log_density(*arguments) + np.zeros(len(block))
         for entries in inside:
             heights[~entries.reshape(len(block), -1).all(axis=1)] = -np.inf
+        if kernels.cancels:
+            rounded = kernels.log_density(*block.columns, *map(Rounded, sample.params), *sample.constants)
+            lost = error_part(rounded) > 1e-7 * (1 + np.nan_to_num(abs(heights), posinf=0))
+            for entries in inside:
+                lost &= entries.reshape(len(block), -1).all(axis=1)
+            if lost.any():
+                raise RowError(
+                    block.row(int(np.argmax(lost))),
+                    "the density is a difference that is lost to rounding at these parameters. Write it so that its "
+                    "terms do not cancel, or check the row and the values.",
+                )
         if np.isnan(heights).any():
             raise RowError(
                 block.row(int(np.argmax(np.isnan(heights)))),

@@ -126,6 +126,11 @@ def log1mexp(z: Any) -> Any:
 
 
 @tracks_rounding
+def log_phi_slope(z: Any) -> Any:
+    return math.sqrt(2 / math.pi) / special.erfcx(-z / math.sqrt(2))
+
+
+@tracks_rounding
 def log_phi_between(low: Any, high: Any) -> Any:
     """log(Phi(high) - Phi(low)), mirrored into the lower tail, where Phi keeps its digits."""
     outer, inner = special.log_ndtr(np.minimum(low, -high)), special.log_ndtr(np.minimum(high, -low))
@@ -186,3 +191,13 @@ def lower_gamma(a: Any, z: Any) -> Any:
 @tracks_rounding
 def upper_gamma(a: Any, z: Any) -> Any:
     return special.gammaincc(a, z) * special.gamma(a)
+
+
+@tracks_rounding
+def log_upper_gamma(a: Any, z: Any) -> Any:
+    """Where the tail underflows, z is far above a, and Legendre's continued fraction is short."""
+    share, fraction = special.gammaincc(a, z), 0.0
+    for k in range(0 if np.all(share > 1e-280) else 40, 0, -1):
+        fraction = k * (k - a) / (z - a + 2 * k + 1 - fraction)
+    far = a * np.log(z) - z - np.log(z - a + 1 - fraction)
+    return np.where(share > 1e-280, np.log(share) + special.gammaln(a), far)[()]

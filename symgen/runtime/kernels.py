@@ -73,6 +73,8 @@ class Kernels:
     """The runtime's own, named here so that only a family of several numbers exports it."""
     kinked: bool = False
     """Whether a parameter moves a kink or a jump in the log-density."""
+    cancels: bool = False
+    """Whether the log-density holds a difference that may be lost to rounding."""
     intervals_need_rows: bool = True
 
     def constraints_met(self, columns: Sequence[Any], constants: Sequence[Any]) -> Mapping[str, Any]:

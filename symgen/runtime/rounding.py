@@ -9,6 +9,8 @@ import numpy as np
 EPSILON = float(np.finfo(float).eps)
 _ENLARGEMENT = 16.0
 """Errors are enlarged by this before they are pushed through a function, or its rounding would hide them."""
+_UNSURE = 1e100
+"""The error of an infinity that may come from rounding. One such as log 0 at a closed end is exact."""
 
 
 class Rounded(np.lib.mixins.NDArrayOperatorsMixin):
@@ -25,8 +27,9 @@ class Rounded(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if ufunc is np.add or ufunc is np.subtract:
             value = ufunc(*map(value_part, inputs))
-            return _bounded(value, error_part(inputs[0]) + error_part(inputs[1]) + EPSILON * abs(value))
-        return propagate(ufunc, *inputs)
+            own = np.where(np.isinf(value), 0.0, EPSILON * abs(value))
+            return Rounded(value, (error_part(inputs[0]) + error_part(inputs[1]) + own)[()])
+        return Rounded(-self.value, self.error) if ufunc is np.negative else propagate(ufunc, *inputs)
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, options: Any) -> Any:
         return propagate(lambda *values: function(*values, **options), *args)
@@ -45,17 +48,16 @@ def propagate(function: Callable[..., Any], *inputs: Any) -> Any:
     value = function(*values)
     if np.result_type(value).kind == "b":
         return value
-    error = EPSILON * abs(value)
+    error, is_infinite = EPSILON * abs(value), np.isinf(value)
+    is_exact = is_infinite
     for k, quantity in enumerate(inputs):
         if isinstance(quantity, Rounded) and not (isinstance(quantity.error, float) and quantity.error == 0):
             moved = function(*values[:k], values[k] + _ENLARGEMENT * quantity.error, *values[k + 1 :])
             error = error + abs(moved - value) / _ENLARGEMENT
-    return _bounded(value, error)
-
-
-def _bounded(value: Any, error: Any) -> Rounded:
-    """An infinity, such as log 0 at a closed end, is exact."""
-    return Rounded(value, np.where(np.isinf(value), 0.0, error)[()])
+            if function is np.log:  # Its slope says nothing once the argument may be zero.
+                error = np.where(quantity.error > abs(values[k]) / 2, _UNSURE, error)
+            is_exact = is_exact & (moved == value) & np.all(quantity.error < _UNSURE)
+    return Rounded(value, np.where(is_infinite, np.where(is_exact, 0.0, _UNSURE), error)[()])
 
 
 def tracks_rounding(function: Callable[..., Any]) -> Callable[..., Any]:

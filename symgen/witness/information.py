@@ -68,6 +68,7 @@ def arguments_at(bench: Bench, member: Values) -> dict[str, Any]:
 @np.errstate(all="ignore")
 def population_of(bench: Bench, estimator: Estimator, member: Values) -> Population | None:
     """None where the member can be neither integrated over nor drawn from."""
+    estimator = Estimator(replace(estimator.kernels, cancels=False))  # Tails that are lost to rounding have no mass.
     (first, *others), arguments = bench.model.data, arguments_at(bench, member)
     if not others and not first.shape:
         found = bench.integrator.masses(member)

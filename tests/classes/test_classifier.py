@@ -204,6 +204,12 @@ def test_bayes_error_by_each_route(built):
     assert 0 < error.stderr < 1e-3
 
 
+def test_the_error_between_two_spreads_about_a_known_mean():
+    fit = sg.classifier(sg.catalog.normal.fix(mu=0)).compile().with_params(sigma=[1, 2], proportions=[0.5, 0.5])
+    cut = np.sqrt(8 * np.log(2) / 3)
+    assert fit.bayes_error() == pytest.approx(stats.norm.sf(cut) + stats.norm.cdf(cut / 2) - 0.5)
+
+
 def test_standard_errors(built, iris):
     data, labels = iris[0].iloc[:, 0], iris[1]
     fit = built("classifier", "normal", ("sigma",)).fit(data, labels)

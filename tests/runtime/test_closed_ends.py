@@ -68,3 +68,9 @@ def test_unseen_cases_put_constrained_shares_on_their_ends(alleles, counts):
             chances = blood_groups(*shares[:k], end, *shares[k:])
             drop = 2 * (fit.log_likelihood - sum(map(special.xlogy, counts, chances)).max())
             assert -1e-6 < drop < CRITICAL if end in (0, 1) else drop == pytest.approx(CRITICAL, abs=5e-3)
+
+
+def test_a_signal_with_no_background_events():
+    density = (s + b) ** x * (4 * b) ** y * sp.exp(-s - 5 * b) / (sp.factorial(x) * sp.factorial(y))
+    estimator = estimator_of(density, data={x: sg.Counts, y: sg.Counts}, params={s: sg.NonNegative, b: sg.NonNegative})
+    assert estimator.fit([(4, 0), (2, 0)]).params == pytest.approx({"s": 3, "b": 0})

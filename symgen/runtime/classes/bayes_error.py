@@ -138,6 +138,8 @@ class _Problem:
         if not (curves[0] == curves[1]).all() or not (stakes > 0).all():
             return None
         curve, weights = curves[0] if curves.ndim == 3 else np.diag(curves[0]), slopes[0] - slopes[1]
+        if not (np.diagonal(curve) < 0).all():  # The statistic is then the square itself, which is not normal.
+            return None
         if not (distance := np.sqrt(-weights @ np.linalg.solve(2 * curve, weights))) > 0:
             return None
         shift = np.log(stakes[0] / stakes[1]) / distance

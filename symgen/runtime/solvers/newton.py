@@ -189,8 +189,10 @@ class Climb:
         """Whether the slope is zero, and rounding cannot account for that."""
         if self.direction is None or not self.direction.concave:
             return False
-        noise = np.where(self.free, self.surface.gradient_noise(self.point), 0)
-        doubt = abs(self.direction.inverse) @ noise
+        in_slope, in_curvature = self.surface.slope_noise(self.point)
+        doubt = abs(self.direction.inverse) @ np.where(self.free, in_slope, 0)
+        if (self.direction.inverse.diagonal() * in_curvature > 1)[self.free].any():
+            return False
         allowed = 1e-7 * self._width() + 4 * doubt + self._resolution()
         settled = (doubt <= 1e-3 * self._width()).all() and (abs(self.direction.step) <= allowed).all()
         return bool(settled) and not self._rises_further()
@@ -224,6 +226,7 @@ class Climb:
                 self.heading,
                 self.stride,
             )
-        # The slopes can overflow where the height alone does not.
-        height = self.surface.heights(self.point[None])[0] if np.isnan(self.height) else self.height
+        # The slopes can overflow where the height alone does not, and rounding may have raised the height.
+        height, noise = self.surface.height(self.point), self.surface.height_noise(self.point)
+        height = height - noise if noise < 1e50 else -np.inf
         return Peak(self.point, height, False, width, self.heading, self.stride)

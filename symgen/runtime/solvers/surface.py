@@ -82,9 +82,11 @@ class Surface:
             np.array(hessian, float) * stretch * stretch[:, None] + np.diag(gradient * bend),
         )
 
-    def gradient_noise(self, point: np.ndarray) -> np.ndarray:
-        gradient = self._slopes(self._few_rows, *map(Rounded, point))[1]
-        return np.array([error_part(part) for part in gradient], float) * self.stretch(point)[0]
+    def slope_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """In the gradient, and in the Hessian's diagonal where that has a formula."""
+        (_, gradient, hessian), stretch = self._slopes(self._few_rows, *map(Rounded, point)), self.stretch(point)[0]
+        bends = [error_part(row[k]) for k, row in enumerate(hessian)] if hessian is not None else 0.0
+        return np.array([*map(error_part, gradient)], float) * stretch, np.array(bends, float) * stretch * stretch
 
     def stretch(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The chart's first derivative, and its second over its first."""

@@ -50,6 +50,10 @@ def _is_level(surface: Surface, peak: Peak, way: np.ndarray, shares: tuple[float
 
 def _level_ridge(surface: Surface, peak: Peak) -> list[str]:
     """The coordinates of a line along which the height does not change, back through the origin as well as onward."""
+    for k in np.flatnonzero(surface.charted):
+        others = surface.moved(surface.middle(), np.outer((-3, 0, 3), surface.charted))[:, k] - peak.point[k]
+        if _is_level(surface, peak, 1.0 * (np.arange(len(peak.point)) == k), tuple(others)):
+            return [surface.names[k]]
     hessian, free = surface.slopes(peak.point)[2], ~surface.charted
     if not (free.any() and np.isfinite(hessian).all()):
         return []
@@ -71,15 +75,15 @@ def _why_not(surface: Surface, peak: Peak) -> str:
             f"No estimate was found: the likelihood is zero or undefined at every value of {listed(surface.names)} "
             "that was tried. Check the data for rows that the family does not allow, or change their units."
         )
-    if peak.height == np.inf and surface.inside(peak.point) and not peak.stride.any() and not surface.charted.any():
+    sizes = surface.stretch(peak.point)[0]
+    is_ordinary = not peak.stride.any() and (sizes > 1e-12).all() and (np.maximum(sizes, abs(peak.point)) < 1e12).all()
+    if peak.height == np.inf and is_ordinary:
         return (
             f"No estimate exists: the likelihood is unbounded at {_place(surface, peak)}, where the model fits some "
             f"rows exactly. Add rows that differ from those, drop them, or fix {listed(surface.names, 'or')}."
         )
     if ridge := _level_ridge(surface, peak):
         return _NOT_UNIQUE.format(listed(ridge[:6]))
-    sizes = surface.stretch(peak.point)[0]
-    is_ordinary = not peak.stride.any() and (sizes > 1e-12).all() and (np.maximum(sizes, abs(peak.point)) < 1e12).all()
     if is_ordinary and surface.inside(peak.point) and not np.isfinite(surface.slopes(peak.point)[1]).all():
         return (
             f"No estimate was found: at {_place(surface, peak)} the likelihood has no finite slope to follow. Check "

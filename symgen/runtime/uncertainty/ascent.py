@@ -36,6 +36,9 @@ class Ascent:
         is_open = entries.low_open & entries.high_open & ~entries.definite
         self.charted = (bent > 1e-3) & (bent < 1e8) & is_open & ~self._limits.tied
         self._low, self._high, self._bounded = low, high, np.isfinite(low + high) & self.charted
+        # On an open end itself the formula may be 0/0, so an entry that is not charted stops just short of it.
+        short = np.minimum(1e-8 * curvature.widths, np.nan_to_num(stretch) / 2) * ~self.charted * ~entries.definite
+        self._least, self._most = low + short * entries.low_open, high - short * entries.high_open
         self._end, self._side = np.where(np.isfinite(low), low, high), np.where(np.isfinite(low), 1, -1)
         self.origin, self.basis = self.chart(point), basis / np.where(self.charted, stretch, 1)[:, None]
         slopes = self._limits.slopes(point)
@@ -105,6 +108,13 @@ class Ascent:
             metric, slope = _updated(metric, length * step, (slope - new_slope) @ metric), new_slope
         return Crest(np.nan, place, metric)
 
+    def is_at_a_wall(self, crest: Crest) -> bool:
+        """Whether an edge of the support or a closed end stops the crest from going on."""
+        point = np.clip(self.point(self.origin + self.basis @ crest.place)[0], self._least, self._most)
+        margins, count = self._limits.margins(point), self._limits.equalities
+        nearness = 1e-5 * abs(self._limits.slopes(self.curvature.entries.point)) @ self.curvature.widths
+        return bool(((margins <= nearness) & ~self._limits.open)[count:].any())
+
     def refusal(self, held: np.ndarray) -> SymgenError:
         return SymgenError(
             f"The likelihood could not be maximised with {listed([self.curvature.entries.name(k) for k in held[:6]])} "
@@ -116,7 +126,7 @@ class Ascent:
         charted = self.origin + self.basis @ place
         charted[held] = values
         point, stretch = self.point(charted)
-        point = np.minimum(np.maximum(point, self._low), self._high)
+        point = np.minimum(np.maximum(point, self._least), self._most)
         if self._is_astray(point):
             return np.inf, place * np.nan
         height, gradient = self.curvature.evaluate(point)
@@ -196,8 +206,15 @@ class Ascent:
             row = rows[0] @ metric
             return step + row * ((missing[0] - row @ step) / (row @ row)), False
         point, count = self.point(self.origin + self.basis @ place)[0], self._limits.equalities
-        margins = self._limits.margins(point)[self._watched]
-        slopes = self._limits.slopes(point)[self._watched] @ self.basis if self._limits.curved else self._slopes
+        if self._limits.curved:  # A limit may have a pole at an end, as s/k has at k = 0.
+            inside = np.clip(point, self._least, self._most)
+            slopes = self._limits.slopes(inside)[self._watched]
+            margins, slopes = (
+                self._limits.margins(inside)[self._watched] + slopes @ (point - inside),
+                slopes @ self.basis,
+            )
+        else:
+            margins, slopes = self._limits.margins(point)[self._watched], self._slopes
         if not (np.isfinite(margins).all() and np.isfinite(slopes).all()):
             return None, False
         rows, missing = np.vstack([rows, slopes[:count]]) @ metric, np.append(missing, -margins[:count] * (not keep))

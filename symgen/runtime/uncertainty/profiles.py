@@ -97,7 +97,18 @@ def profile_end(ascent: Ascent, k: int, side: int, drop: float) -> float:
             if charted and value(distance) == limit or not abs(value(distance)) < 1e150:
                 return limit
         elif outside.distance - inside.distance < 1e-12 * distance + 2 * np.spacing(abs(origin)):
-            return limit if outside.distance >= reach else value(inside.distance)
+            if outside.distance >= reach:
+                return limit
+            if (
+                entries.likelihood.scored
+                or ascent.is_at_a_wall(inside.crest)
+                or target - inside.depth < 1e-2 * target + 30 * ascent.noise
+            ):
+                return value(inside.distance)
+            # A smooth profile has no cliff: floating point has given out here.
+            if any(probe.depth < target and _has_levelled(probe, inside, target, 0.3) for probe in probes):
+                return limit
+            break
         elif inside.distance < guess < outside.distance and (len(probes) < 8 or len(probes) % 2) and fallen < np.inf:
             distance = guess
         else:
@@ -134,7 +145,23 @@ def _predicted(probes: list[Probe], distance: float) -> np.ndarray:
 
 
 def drop_at(ascent: Ascent, held: np.ndarray, values: np.ndarray) -> float:
-    """The profile's drop at some values, reached from the estimate in strides that shorten where a climb fails."""
+    """The profile's drop at some values. Where the formula is 0/0, as (x^k - 1)/k is at k = 0, it is the limit."""
+    drop, curvature = _reached(ascent, held, values), ascent.curvature
+    if drop == np.inf and curvature.regular[held].all():
+        step = 1e-4 * np.linalg.norm(curvature.along[held], axis=1)
+        point = curvature.entries.point.copy()
+        point[held] = values
+        at_end = (point == curvature.entries.low) | (point == curvature.entries.high)
+        near, further = (
+            sum(_reached(ascent, held, values + side * k * step * ~at_end[held]) for side in (1, -1)) / 2
+            for k in (1, 10)
+        )
+        return near if abs(further - near) < 1e-4 else drop
+    return drop
+
+
+def _reached(ascent: Ascent, held: np.ndarray, values: np.ndarray) -> float:
+    """One leap may land on a lower hill. Where the profile is far from a parabola, short strides follow its ridge."""
     entries = ascent.curvature.entries
     point = entries.point.copy()
     turned = (values - point[held] + np.pi) % (2 * np.pi) - np.pi + point[held]
@@ -142,17 +169,29 @@ def drop_at(ascent: Ascent, held: np.ndarray, values: np.ndarray) -> float:
     goal, origin = ascent.chart(point)[held], ascent.origin[held]
     if np.isin(held, entries.outside(point)).any() or not np.isfinite(goal).all():
         return np.inf
-    crest, done, stride = ascent.start, 0.0, 1.0
+    drop = _walked(ascent, held, origin, goal, 1.0)
+    errors = (abs(goal - origin) / np.linalg.norm(ascent.basis[held], axis=1)).max()
+    if errors > 2 and len(held) < len(point) and not 0.7 < 2 * drop / errors**2 < 1.5 * len(held):
+        walked = _walked(ascent, held, origin, goal, 1 / min(2 * errors, 24))
+        drop = walked if np.isnan(walked) and drop < np.inf else np.fmin(drop, walked)
+    if np.isnan(drop):
+        raise ascent.refusal(held)
+    return float(drop)
+
+
+def _walked(ascent: Ascent, held: np.ndarray, origin: np.ndarray, goal: np.ndarray, longest: float) -> float:
+    """From the estimate, in strides that shorten where a climb fails. NaN if the goal is not reached."""
+    crest, done, stride = ascent.start, 0.0, longest
     for _ in range(200):
         share = min(done + stride, 1.0)
         found = ascent.climb(held, goal if share == 1 else origin + share * (goal - origin), crest.place, crest.metric)
         if share == 1 and not np.isnan(found.drop):
             return max(found.drop, 0.0)
         if np.isfinite(found.drop):
-            crest, done, stride = found, share, 2 * (share - done)
+            crest, done, stride = found, share, min(2 * (share - done), longest)
         elif (stride := (share - done) / 2) < 1e-9:
             # Only the goal itself has no likelihood, as with a probability of zero for something that was seen.
             if done > 1 - 1e-6 or found.drop == np.inf:
                 return np.inf
             break
-    raise ascent.refusal(held)
+    return np.nan
