@@ -77,3 +77,17 @@ def test_a_trend_in_the_calendar_year():
 def test_answers_are_tried_on_both_sides_of_a_threshold(density, support, space, right, wrong):
     derivation = sg.mle(sg.Family(density, data={x: support}, params={t: space}))
     assert [derivation.check("estimate:t", answer).status for answer in (right, wrong)] == ["correct", "wrong"]
+
+
+def test_a_risk_whose_variance_jumps_where_the_marginal_is_smooth():
+    scaled = sp.Piecewise((sp.exp(-z / t) / t, x < 65), (sp.exp(-z / (3 * t)) / (3 * t), True))
+    joint = sg.Family(sp.exp(-x / 50) / 50 * scaled, data={x: sg.Positive, z: sg.Positive}, params={t: sg.Positive})
+    assert sg.regressor(joint, z).compile().risk(t=200) == pytest.approx(200**2 * (1 + 8 * np.exp(-1.3)), rel=1e-7)
+
+
+def test_a_support_that_a_maximum_hides_has_errors_from_the_rows():
+    family = sg.Family(sp.Max(0, 1 - abs(x - 1000) / t) / t, data={x: sg.Real}, params={t: sg.Positive})
+    gaps = np.array([-12, -5, -1, 2, 4, 9])
+    fit = sg.mle(family).compile().fit(1000 + gaps)
+    scores = 1 / (fit.params["t"] - abs(gaps)) - 2 / fit.params["t"]
+    assert fit.stderr["t"] == pytest.approx(1 / np.linalg.norm(scores), rel=1e-6)

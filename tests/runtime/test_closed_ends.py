@@ -74,3 +74,8 @@ def test_a_signal_with_no_background_events():
     density = (s + b) ** x * (4 * b) ** y * sp.exp(-s - 5 * b) / (sp.factorial(x) * sp.factorial(y))
     estimator = estimator_of(density, data={x: sg.Counts, y: sg.Counts}, params={s: sg.NonNegative, b: sg.NonNegative})
     assert estimator.fit([(4, 0), (2, 0)]).params == pytest.approx({"s": 3, "b": 0})
+
+
+def test_an_interval_from_one_edge_stops_at_the_other():
+    fit = estimator_of(1 / s, data={x: sp.Interval(s, 2 * s)}, params={s: sg.Positive}).fit([66, 80, 95, 110, 126])
+    assert fit.interval()["s"] == pytest.approx((63, 66))

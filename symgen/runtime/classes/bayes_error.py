@@ -164,7 +164,8 @@ class _Problem:
                 else interval_masses(log_density, *ends)
             )
             marks += [found.points[found.masses > 1e-300], np.extract(np.isfinite(ends), ends)]
-        edges = np.unique(np.concatenate(marks))
+        if not len(edges := np.unique(np.concatenate(marks))):
+            return None
         if allowed.step:
             return self._summed([(edges, np.ones(len(edges)))], "exact sum", 1e-9)
 

@@ -179,6 +179,9 @@ class Regressor:
             "The risk has no closed form, and its integral cannot be computed, as with very heavy tails. "
             "Take the mean of variance(...) over your rows instead.",
         )
+        if 0 < risk < np.inf and not layout.categories:
+            # Those points follow the marginal alone, and the variance may jump where that is smooth.
+            return float(np.exp(self._rest_nodes(sample, times_variance=True).log_total[0]))
         return risk
 
     @np.errstate(all="ignore")
@@ -186,7 +189,7 @@ class Regressor:
         """Of a joint of two numbers."""
         return float(np.exp(self._rest_nodes(self._read(None, values, (), None, None)).log_total[0]))
 
-    def _rest_nodes(self, sample: Sample) -> Nodes:
+    def _rest_nodes(self, sample: Sample, times_variance: bool = False) -> Nodes:
         """The marginal of the one other variable."""
         kernels, constants = self.kernels, (*sample.params, *sample.constants)
         labels = kernels.layouts[kernels.given[0]].categories
@@ -196,6 +199,9 @@ class Regressor:
 
         def log_marginal(_: np.ndarray, points: np.ndarray) -> np.ndarray:
             heights = self._moment("marginal", [points.ravel().astype(int if labels else float)], constants)
+            if times_variance:
+                spread = self._moment("variance", [points.ravel()], constants)
+                heights = heights + np.log(np.trace(spread, axis1=-2, axis2=-1) if np.ndim(spread) > 1 else spread)
             return np.reshape(heights + np.zeros(points.size), points.shape)
 
         return nodes_on(log_marginal, allowed, 1)

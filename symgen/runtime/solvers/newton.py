@@ -82,6 +82,7 @@ class Climb:
         self.stride = np.zeros(len(start))
         self._left_from: dict[int, float] = {}
         self._releases = 0
+        self._path: list[np.ndarray] = []
         self._go(start)
 
     def run(self) -> Peak:
@@ -98,6 +99,7 @@ class Climb:
 
     def _go(self, point: np.ndarray) -> None:
         self.point = point
+        self._path.append(point)
         self.height, gradient, hessian = self.surface.slopes(point)
         self.direction = newton_direction(gradient, hessian, self.free) if np.isfinite(self.height) else None
 
@@ -226,7 +228,11 @@ class Climb:
                 self.heading,
                 self.stride,
             )
-        # The slopes can overflow where the height alone does not, and rounding may have raised the height.
-        height, noise = self.surface.height(self.point), self.surface.height_noise(self.point)
-        height = height - noise if noise < 1e50 else -np.inf
-        return Peak(self.point, height, False, width, self.heading, self.stride)
+        return Peak(self.point, self._last_sure_height(), False, width, self.heading, self.stride)
+
+    def _last_sure_height(self) -> float:
+        """A climb that runs away may end where rounding has raised the height, or has left nothing of it."""
+        for point in reversed(self._path):
+            if (noise := self.surface.height_noise(point)) < 1e50:
+                return self.surface.height(point) - noise
+        return -np.inf

@@ -81,7 +81,9 @@ class FamilyUncertainty(Uncertainty):
         limit = (entries.low, entries.high)[int(end > start)][0]
         if end in (start, limit) or entries.step[0] or abs(self._chance_inside(end) / (1 - level) - 1) < 1e-5:
             return end
-        return outward_root(lambda value: self._chance_inside(value) - (1 - level), start, end - start, limit)
+        found = outward_root(lambda value: self._chance_inside(value) - (1 - level), start, end - start, limit)
+        # The support's other end may move too, and shut a row out before then.
+        return end if (entries.room(np.array([found])) < 0).any() and abs(found - start) > abs(end - start) else found
 
     def _score_end(self, side: int, level: float) -> float:
         """Where the sample's score is in a tail of its own law. With a sufficient statistic, so is that."""
@@ -152,7 +154,8 @@ def scored_rows(kernels: Kernels, sample: Sample, n: float) -> Scored:
     def heights(columns: Sequence[np.ndarray], *params: Any) -> np.ndarray:
         return kernels.log_density(*columns, *params, *sample.constants)
 
-    if kernels.observes_one_number and (not kernels.given or len(sample.rows) <= _MOST_ROWS_INTEGRATED):
+    is_quick = kernels.observes_one_number and (not kernels.given or len(sample.rows) <= _MOST_ROWS_INTEGRATED)
+    if is_quick and not _hides_an_edge(kernels, sample):
         weights = np.array([n])
         if kernels.given:
             weights = np.ones(len(sample.rows)) if sample.rows.weights is None else sample.rows.weights
@@ -162,6 +165,17 @@ def scored_rows(kernels: Kernels, sample: Sample, n: float) -> Scored:
     else:
         for block in sample.rows.blocks():
             yield np.ones(len(block)) if block.weights is None else block.weights, partial(heights, block.columns)
+
+
+def _hides_an_edge(kernels: Kernels, sample: Sample) -> bool:
+    """Whether the density falls to zero inside its declared support. The expected information may then be infinite."""
+    data, *given = next(iter(sample.rows.thinned(64).blocks())).columns
+    for stretch in (1.5, 5, 30):
+        columns = (data.mean() + stretch * (data - data.mean()), *given)
+        arguments = (*columns, *sample.params, *sample.constants)
+        if (kernels.support(*arguments)[0].contains(columns[0]) & (kernels.log_density(*arguments) == -np.inf)).any():
+            return True
+    return False
 
 
 def likelihood_of_copies(
