@@ -113,13 +113,16 @@ def _at_closed_end(
     product: sp.Expr, vanishes: Callable[[sp.Expr], bool], rewrite: Callable[[sp.Expr], sp.Expr]
 ) -> sp.Expr | None:
     """0 log 0 and 0/0 are 0: the term is absent."""
+
+    def is_singular(term: sp.Expr, multiple: sp.Expr) -> bool:
+        is_pole = term.is_Pow and term.exp == -1 and isinstance(multiple.as_coeff_Mul()[1], Avg)
+        return bool(is_pole or isinstance(term, sp.log)) and vanishes(term.args[0])
+
     for factor in product.args:
         rest = product / factor
         if rest.is_number:
             continue
-        if factor.is_Add and any(
-            isinstance(log := term.as_coeff_Mul()[1], sp.log) and vanishes(log.args[0]) for term in factor.args
-        ):
+        if factor.is_Add and any(is_singular(term.as_coeff_Mul()[1], rest) for term in factor.args):
             return sp.Add(*(rewrite(rest * term) for term in factor.args))
         if isinstance(factor, sp.log) and (vanishes(factor.args[0]) or isinstance(factor.args[0], sp.Abs)):
             argument = factor.args[0]

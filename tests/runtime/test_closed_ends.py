@@ -79,3 +79,8 @@ def test_a_signal_with_no_background_events():
 def test_an_interval_from_one_edge_stops_at_the_other():
     fit = estimator_of(1 / s, data={x: sp.Interval(s, 2 * s)}, params={s: sg.Positive}).fit([66, 80, 95, 110, 126])
     assert fit.interval()["s"] == pytest.approx((63, 66))
+
+
+def test_one_genotype_alone(compiled):
+    fit = compiled("hardy_weinberg").fit([0] * 50)
+    assert fit.interval()["theta"] == pytest.approx((0, 1 - np.exp(-CRITICAL / 200)))
