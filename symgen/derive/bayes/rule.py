@@ -6,7 +6,10 @@ from dataclasses import replace
 import sympy as sp
 
 from symgen.algebra.indexed import substituted
+from symgen.algebra.integrals.gaussian import GaussianIntegrand
 from symgen.algebra.integrals.integrand import Integrand
+from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
+from symgen.algebra.integrals.scalar import PowerIntegrand
 from symgen.algebra.nodes import holds, size
 from symgen.derive.bayes.display import condition_steps, in_sums, moving_part, product_form
 from symgen.derive.bayes.results import Results, in_order
@@ -54,7 +57,7 @@ def prior_steps(results: Results, found: bool, imagined: Mapping[str, sp.Expr]) 
 
 def _form(write: Writer, stage: Integrand, later: Sequence[Integrand], is_rest: bool) -> Prose:
     name = write.whole(stage.variable) if stage.inner == stage.variable else write.plain(stage.inner)
-    if stage.NAME == "power":
+    if isinstance(stage, PowerIntegrand):
         return say(
             "As a function of {}, the likelihood is a power or an exponential, cut off at one end. ",
             write.whole(stage.variable),
@@ -93,7 +96,7 @@ def _factors(results: Results, stages: Sequence[Integrand], posterior: bool) -> 
     for k, stage in enumerate(stages):
         given = [other.variable for other in stages[k + 1 :] if holds(stage.log_density, [other.variable])]
         calls.append(results.density([stage.variable], given, posterior))
-        cut = _cut(results.write, stage) if stage.NAME == "power" and posterior else ()
+        cut = _cut(results.write, stage) if isinstance(stage, PowerIntegrand) and posterior else ()
         lines.append(line(calls[-1], "=", product_form(results.write, stage.log_density, [stage.variable]), note=cut))
     whole = results.density(results.write.model.parameters, (), posterior)
     return (line(whole, "=", in_order(*calls)), *lines) if stages[1:] else tuple(lines)
@@ -119,8 +122,10 @@ def posterior_steps(results: Results) -> list[Step]:
     if size(product) <= MAX_PRODUCT:
         lines.append(line(None, "proportional", product_form(write, product, parameters)))
     kernel = moving_part(results.log_posterior_density or results.later(joint.log_prior), parameters)[0]
-    notes = [_cut(write, stage) for stage in inference.stages if stage.NAME == "power"]
-    notes += [say("complete the square")] * any(stage.NAME == "Gaussian" for stage in inference.stages)
+    notes = [_cut(write, stage) for stage in inference.stages if isinstance(stage, PowerIntegrand)]
+    notes += [say("complete the square")] * any(
+        isinstance(stage, GaussianIntegrand | MatrixGaussianIntegrand) for stage in inference.stages
+    )
     lines.append(line(None, "proportional", product_form(write, kernel, parameters), note=listing(notes)))
     update = (line(write.plain(name), "=", in_sums(write, value)) for name, value in inference.definitions.items())
     words = "This is the prior again, with the hyperparameters" if inference.update.replaces else "Here"
@@ -146,6 +151,6 @@ def _identity(write: Writer, stage: Integrand) -> Line:
     body, name = product_form(write, stage.log_kernel, [stage.variable]), write.whole(stage.variable)
     ends = write.plain(stage.space.low), write.plain(stage.space.high)
     integral = sp.Integral(body, (name, *ends)) if stage.variable.is_Symbol else IntegralOver(body, name)
-    changed = stage.inner != stage.variable and stage.NAME != "power"
+    changed = stage.inner != stage.variable and not isinstance(stage, PowerIntegrand)
     note = say(f"{stage.NAME} integral") + (say(" in {}", write.plain(stage.inner)) if changed else ())
     return line(integral, "=", product_form(write, stage.log_normaliser), note=note)

@@ -6,7 +6,11 @@ from typing import NamedTuple
 import sympy as sp
 
 from symgen.algebra.indexed import Entry, free_indices, over, substituted
+from symgen.algebra.integrals.arrays import DirichletIntegrand
+from symgen.algebra.integrals.gaussian import GaussianIntegrand
 from symgen.algebra.integrals.integrand import Integrand
+from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
+from symgen.algebra.integrals.scalar import BetaIntegrand, GammaIntegrand, PowerIntegrand
 from symgen.algebra.matrices import inverse, is_column, is_matrix, product
 from symgen.algebra.nodes import holds
 from symgen.algebra.roots import invert
@@ -32,7 +36,7 @@ def marginals_of(stages: Sequence[Integrand]) -> dict[sp.Expr, Marginal] | None:
         constants = sp.Tuple(*stage.constants.values())
         later = [other for other in stages[k + 1 :] if holds(constants, [other.variable])]
         standard = Entry(sp.Dummy("u", real=True), *free_indices(stage.variable))
-        rule = _of_square if stage.NAME == "Gaussian" else _of_number
+        rule = _of_square if isinstance(stage, GaussianIntegrand | MatrixGaussianIntegrand) else _of_number
         if (marginal := rule(stage, later, standard)) is None:
             return None
         found[stage.variable] = marginal
@@ -43,14 +47,14 @@ def _of_number(stage: Integrand, later: Sequence[Integrand], u: sp.Expr) -> Marg
     constants = stage.constants
     if later:
         return None
-    if stage.NAME == "gamma":
+    if isinstance(stage, GammaIntegrand):
         return _solved(stage, Marginal("gamma", (constants["a"],), u, u / constants["b"]))
-    if stage.NAME == "beta":
+    if isinstance(stage, BetaIntegrand):
         return _solved(stage, Marginal("beta", (constants["a"], constants["b"]), u, u))
-    if stage.NAME == "power":
+    if isinstance(stage, PowerIntegrand):
         end = substituted(stage.inner, {stage.variable: constants["c"]})
         return _solved(stage, Marginal("gamma", (sp.S.One,), u, end - u / constants["a"]))
-    if stage.NAME == "Dirichlet":
+    if isinstance(stage, DirichletIntegrand):
         alpha = constants["alpha"]
         return Marginal("beta", (alpha, over(alpha, stage.variable.indices[-1]) - alpha), u, u)
     return None
@@ -63,7 +67,7 @@ def _of_square(stage: Integrand, later: Sequence[Integrand], u: sp.Expr) -> Marg
         return None
     centre, precision = (constants[role] for role in ("MP" if is_vector else "mp"))
     law, shapes = "normal", tuple[sp.Expr, ...]()
-    if later and later[0].NAME == "gamma":
+    if later and isinstance(later[0], GammaIntegrand):
         a, b = later[0].constants.values()
         law, shapes, precision = "Student", (2 * a,), product(a / b / later[0].inner, precision)
     if holds(sp.Tuple(centre, precision, constants.get("Q", 1)), [other.variable for other in later]):
