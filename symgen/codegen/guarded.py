@@ -54,9 +54,9 @@ def guarded(expr: sp.Expr, signs: Signs) -> sp.Expr:
 
     def vanishes_in(product: sp.Expr, part: sp.Expr) -> bool:
         """Beside a count that may be zero, a sum of parameters may vanish too, whether or not its sign is proved."""
-        counts = (f for f in product.args if isinstance(f, Avg) and signs.of(f) == 1 and not signs.strictly(f))
+        is_count = (isinstance(f, Avg) and signs.of(f) == 1 and not signs.strictly(f) for f in product.args)
         is_free = part.is_Add and not varies(part) and any(p.is_Symbol for p in outermost(part, (Statistic, sp.Symbol)))
-        return vanishes(part) or (is_free and any(True for _ in counts) and not signs.strictly(part))
+        return vanishes(part) or (is_free and any(is_count) and not signs.strictly(part))
 
     def rewrite(node: sp.Expr) -> sp.Expr:
         if not node.args or isinstance(node, Statistic | Part):

@@ -69,17 +69,21 @@ def module_of(recipe: Recipe, title: str, mean: sp.Expr | None, units: Units | N
     functions = [*writer.densities(), *fitting, *writer.ranges(), *writer.constraints(), *writer.mean(mean)]
     if units:
         facts["units"] = units._replace(reach=1e20 if recipe.search and recipe.search.proved else units.reach)
-    return _module(recipe.model, title, functions, facts)
+    return _module(recipe.model, writer.log_density, title, functions, facts)
 
 
 def density_module(model: Model, title: str, mean: sp.Expr | None = None) -> Module:
     """All that needs no estimate."""
     writer = _KernelWriter(model)
     functions = [*writer.densities(), *writer.ranges(), *writer.constraints(), *writer.mean(mean)]
-    return _module(model, title, functions, {"summaries": None, "estimate": None, "needs_rows": True})
+    return _module(
+        model, writer.log_density, title, functions, {"summaries": None, "estimate": None, "needs_rows": True}
+    )
 
 
-def _module(model: Model, title: str, functions: Sequence[Function], facts: dict[str, object]) -> Module:
+def _module(
+    model: Model, stable_form: sp.Expr, title: str, functions: Sequence[Function], facts: dict[str, object]
+) -> Module:
     settings: dict[str, object] = {
         role: tuple(v.name for v in getattr(model, role)) for role in ("data", "given", "params", "known", "sizes")
     }
@@ -92,7 +96,7 @@ def _module(model: Model, title: str, functions: Sequence[Function], facts: dict
     optional = {
         "fixed": {name: value.tolist() for name, value in model.family.values.items()},
         "kinked": bool(breaks(model.log_density, model.parameters)),
-        "cancels": not model.sizes and may_cancel(stable(model.log_density, model.signs)),
+        "cancels": not model.sizes and may_cancel(stable_form),
         "numbered": any(holds(test, labels) for test in model.log_density.atoms(Holds)),
     }
     if len(model.data) > 1 or model.data[0].shape:
@@ -114,6 +118,7 @@ class _KernelWriter:
     def __init__(self, model: Model) -> None:
         self._model, self._names = model, names_for(model)
         self._constants = model.known + model.sizes
+        self.log_density = stable(model.log_density, model.signs)
 
     def _arguments(self, *groups: Sequence[Variable] | str) -> str:
         return ", ".join(
@@ -125,13 +130,12 @@ class _KernelWriter:
 
     def densities(self) -> list[Function]:
         model, density, slopes = self._model, self._body(), self._body()
-        log_density = stable(model.log_density, model.signs)
         write_log_density(density, model.log_density)
-        objective = average(log_density, model.parameters)
+        objective = average(self.log_density, model.parameters)
         scores = [reaverage(gradient(objective, parameter), model.parameters) for parameter in model.parameters]
         if is_inside(objective, model.parameters) and not any(variable.shape for variable in model.variables):
             # Taking the parameters out of the means saves no pass here, and x**k / s**k overflows before (x/s)**k.
-            scores = [mean_of(derivative(log_density, parameter)) for parameter in model.parameters]
+            scores = [mean_of(derivative(self.log_density, parameter)) for parameter in model.parameters]
         slopes.say("return ", tuple_of(slopes.sources(*scores, axes=[free_indices(p) for p in model.parameters])))
         return [
             Function(

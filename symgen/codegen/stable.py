@@ -67,13 +67,13 @@ def _with_stirling_if_it_cancels(expr: sp.Expr, gammas: list[sp.Expr], signs: Si
 
 def _with_rows_at_zero(total: sp.Expr, signs: Signs) -> sp.Expr:
     """The logarithm. A column's zeros take its limit, where the slopes of x^k or of log x would be NaN."""
+    if not total.is_Add or total.has(Statistic, Part):
+        return _logarithm(total, signs)
     singular = [power.base for power in total.atoms(sp.Pow) if not power.exp.is_number]
     singular += [function.args[-1] for function in total.atoms(sp.log, sp.lowergamma, sp.uppergamma)]
-    for column in sorted(total.atoms(Observed), key=str) if total.is_Add and not total.has(Statistic, Part) else ():
-        space, multiples = (
-            signs.space_of(column),
-            [p for p in singular if {column, 1 / column} & {p, *p.args * p.is_Mul}],
-        )
+    for column in sorted(total.atoms(Observed), key=str):
+        space = signs.space_of(column)
+        multiples = [part for part in singular if {column, 1 / column} & {*sp.Mul.make_args(part)}]
         if space and space.low == 0 and not space.low_open and multiples:
             poles = {sp.log(p): -sp.oo for p in multiples if not (p / column).has(column)} | {1 / column: sp.oo}
             there = with_phi(bottom_up(total.xreplace(poles | {column: sp.S.Zero}), partial(_limit_step, signs)))

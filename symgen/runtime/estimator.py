@@ -234,13 +234,13 @@ class Estimator:
             inside = [allowed.contains(column) for allowed, column in zip(ranges, block.columns, strict=True)]
         inside += kernels.constraints_met(block.columns, sample.constants).values()
         heights = kernels.log_density(*arguments) + np.zeros(len(block))
+        possible = np.ones(len(block), bool)
         for entries in inside:
-            heights[~entries.reshape(len(block), -1).all(axis=1)] = -np.inf
+            possible &= entries.reshape(len(block), -1).all(axis=1)
+        heights[~possible] = -np.inf
         if kernels.cancels:
             rounded = kernels.log_density(*block.columns, *map(Rounded, sample.params), *sample.constants)
-            lost = error_part(rounded) > 1e-7 * (1 + np.nan_to_num(abs(heights), posinf=0))
-            for entries in inside:
-                lost &= entries.reshape(len(block), -1).all(axis=1)
+            lost = possible & (error_part(rounded) > 1e-7 * (1 + np.nan_to_num(abs(heights), posinf=0)))
             if lost.any():
                 raise RowError(
                     block.row(int(np.argmax(lost))),

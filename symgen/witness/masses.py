@@ -1,7 +1,7 @@
 """The total mass of a member of a family."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from operator import add, mul
 from typing import Any
 
@@ -46,11 +46,9 @@ class Integrator:
         """The distribution of the one observed number, at these values of everything else."""
         (variable,) = self._model.data
         low, high = map(float, self._points.ends(variable, values))
+        varying, fixed = self._parted
         # In 50 digits, as the constant of a law that is cut off far from its centre cancels in floats.
-        moving, fixed = sp.sift(
-            sp.Add.make_args(self._log_density), lambda term: variable.name in map(str, term.free_symbols), binary=True
-        )
-        varying, constant = sp.Add(*moving), float(value_of(sp.Add(*fixed), values))
+        constant = float(value_of(fixed, values))
         if self._points.all_scalar:
             names = [variable.name, *(other.name for other in self._model.variables if other != variable)]
             symbols = {name: sp.Dummy(real=True) for name in names}
@@ -69,6 +67,13 @@ class Integrator:
         margin = 1e-10 * min(1.0, high - low)
         first, last = max(low + margin, min(high, 0) - 1e12), min(high - margin, max(low, 0) + 1e12)
         return interval_masses(lambda x: np.where((x > first) & (x < last), log_density(x), np.nan), low, high, 1e-9)
+
+    @cached_property
+    def _parted(self) -> tuple[sp.Expr, sp.Expr]:
+        """The terms that hold the one observed number, and the others."""
+        name, terms = self._model.data[0].name, sp.Add.make_args(self._log_density)
+        varying, fixed = sp.sift(terms, lambda term: name in map(str, term.free_symbols), binary=True)
+        return sp.Add(*varying), sp.Add(*fixed)
 
     def _sampled(self, member: Values) -> tuple[float, float]:
         """Importance sampling, from heavy tails on each coordinate's chart. Each constraint settles one coordinate."""

@@ -172,8 +172,8 @@ class Regressor:
             "Take the mean of variance(...) over your rows instead.",
         )
         nodes = self._rest_nodes(sample)
-        variances = self._moment("variance", [nodes.points.astype(int if layout.categories else float)], constants)
-        risk = float(nodes.mean(np.trace(variances, axis1=-2, axis2=-1) if np.ndim(variances) > 1 else variances)[0])
+        points = nodes.points.astype(int if layout.categories else float)
+        risk = float(nodes.mean(self._total_variance(points, constants))[0])
         require(
             abs(nodes.log_total[0]) < 1e-3 and not np.isnan(risk),
             "The risk has no closed form, and its integral cannot be computed, as with very heavy tails. "
@@ -200,11 +200,14 @@ class Regressor:
         def log_marginal(_: np.ndarray, points: np.ndarray) -> np.ndarray:
             heights = self._moment("marginal", [points.ravel().astype(int if labels else float)], constants)
             if times_variance:
-                spread = self._moment("variance", [points.ravel()], constants)
-                heights = heights + np.log(np.trace(spread, axis1=-2, axis2=-1) if np.ndim(spread) > 1 else spread)
+                heights = heights + np.log(self._total_variance(points.ravel(), constants))
             return np.reshape(heights + np.zeros(points.size), points.shape)
 
         return nodes_on(log_marginal, allowed, 1)
+
+    def _total_variance(self, points: np.ndarray, constants: Sequence[Any]) -> Any:
+        variances = self._moment("variance", [points], constants)
+        return np.trace(variances, axis1=-2, axis2=-1) if np.ndim(variances) > 1 else variances
 
     def _moment(self, what: str, columns: Sequence[np.ndarray], constants: Sequence[Any]) -> Any:
         kernels = self.kernels

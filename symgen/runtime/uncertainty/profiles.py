@@ -147,17 +147,12 @@ def _predicted(probes: list[Probe], distance: float) -> np.ndarray:
 def drop_at(ascent: Ascent, held: np.ndarray, values: np.ndarray) -> float:
     """The profile's drop at some values. Where the formula is 0/0, as (x^k - 1)/k is at k = 0, it is the limit."""
     drop, curvature = _reached(ascent, held, values), ascent.curvature
-    if drop == np.inf and curvature.regular[held].all():
-        step = 1e-4 * np.linalg.norm(curvature.along[held], axis=1)
-        point = curvature.entries.point.copy()
-        point[held] = values
-        at_end = (point == curvature.entries.low) | (point == curvature.entries.high)
-        near, further = (
-            sum(_reached(ascent, held, values + side * k * step * ~at_end[held]) for side in (1, -1)) / 2
-            for k in (1, 10)
-        )
-        return near if abs(further - near) < 1e-4 else drop
-    return drop
+    inner = (values != curvature.entries.low[held]) & (values != curvature.entries.high[held])
+    if not (drop == np.inf and inner.any() and curvature.regular[held].all()):
+        return drop
+    step = 1e-4 * np.linalg.norm(curvature.along[held], axis=1) * inner
+    near, further = (sum(_reached(ascent, held, values + side * k * step) for side in (1, -1)) / 2 for k in (1, 10))
+    return near if abs(further - near) < 1e-4 else drop
 
 
 def _reached(ascent: Ascent, held: np.ndarray, values: np.ndarray) -> float:
