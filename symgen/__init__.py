@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from symgen.runtime.errors import SymgenError as SymgenError
     from symgen.runtime.estimator import Estimator as Estimator
     from symgen.runtime.fit import Fit as Fit
+    from symgen.storage import load as load
 
 # Names load on first use, so that the command line starts, and a pickled estimator opens, without SymPy.
 _HOMES = {
@@ -51,6 +52,7 @@ _HOMES = {
     "runtime.errors": "SymgenError",
     "runtime.estimator": "Estimator",
     "runtime.fit": "Fit",
+    "storage": "load",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 __all__ = ["catalog", *_MODULE_OF]
