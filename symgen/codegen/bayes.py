@@ -1,6 +1,5 @@
 """The source of the kernels for a family with a prior."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -75,7 +74,6 @@ def bayes_module(inference: Inference, title: str, mean: sp.Expr | None) -> Modu
     functions = [*writer.functions(), *common.functions]
     settings = {name: value for name, value in common.settings.items() if name not in [f.name for f in functions]}
     settings |= writer.settings
-    settings["fingerprint"] = hashlib.sha256(repr((functions, settings)).encode()).hexdigest()[:16]
     return Module(functions, settings, "BayesKernels")
 
 

@@ -1,6 +1,7 @@
 """Join generated kernels to the runtime: by importing it, or by writing in the parts that they use."""
 
 import ast
+import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,9 @@ import jinja2
 
 _RUNTIME = "symgen.runtime"
 _PRIVATE = re.compile(r"^(?:def |class )?(_\w+)", re.MULTILINE)
+
+_STATISTICS = ("derived_summaries", "derived_copy_summaries", "derived_widest_support", "derived_data_constraints")
+_VARIABLES = ("data", "given", "params", "known", "sizes", "layouts")
 
 
 @dataclass(frozen=True)
@@ -122,7 +126,20 @@ def _template(name: str) -> jinja2.Template:
 
 def kernel_source(module: object) -> str:
     """Function definitions only, so that they can stand above the runtime in an exported module."""
-    return _template("kernels.py.j2").render(module=module)
+    return with_fingerprint(_template("kernels.py.j2").render(module=module))
+
+
+def with_fingerprint(source: str) -> str:
+    """Stamped with a hash of its variables and statistics alone, so that stored statistics outlive other changes."""
+    parts = [
+        ast.unparse(node)
+        for function in ast.parse(source).body
+        for node in ast.walk(function)
+        if (isinstance(node, ast.FunctionDef) and node is function and node.name in _STATISTICS)
+        or (isinstance(node, ast.keyword) and node.arg in _VARIABLES)
+    ]
+    stamp = hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
+    return re.sub(r"(?m)^( {8}fingerprint=)'\w*',$", rf"\1'{stamp}',", source)
 
 
 def run(source: str) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The source of a family's kernels."""
 
-import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -103,8 +102,7 @@ def _module(
         optional["draw_vectors"] = Source("vector_draws") if model.family.normalised else None
     settings |= facts | {name: value for name, value in optional.items() if value}
     settings |= {} if model.family.normalised else {"normalised": False}
-    fingerprint = hashlib.sha256(repr((functions, settings)).encode()).hexdigest()[:16]
-    return Module(functions, {"title": title, "fingerprint": fingerprint, **settings})
+    return Module(functions, {"title": title, "fingerprint": "", **settings})
 
 
 def _magnitude(total: sp.Expr) -> sp.Expr:

@@ -16,4 +16,5 @@ def test_format_1_gives_the_same_numbers(name, tmp_path):
         stored = sg.load(archive.extract(f"{name}.pickle", tmp_path))
         results = json.loads(archive.read(f"{name}.json"))
     for call, expected in results.items():
-        assert result_of(call, stored) == pytest.approx(expected, rel=1e-6, abs=1e-9, nan_ok=True), call
+        near = [e if isinstance(e, str) else pytest.approx(e, rel=1e-6, abs=1e-9, nan_ok=True) for e in expected]
+        assert result_of(call, stored) == near, call
