@@ -1,10 +1,21 @@
 """The one error that users see."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+
+class Best(NamedTuple):
+    """The highest point that a search reached. It is no estimate."""
+
+    params: Mapping[str, Any]
+    log_likelihood: float
 
 
 class SymgenError(ValueError):
     """A refusal. Its message names the cause, the place and the remedy."""
+
+    best: Best | None = None
+    """Where the fit searched."""
 
 
 def listed(names: Sequence[str], last: str = "and") -> str:

@@ -1,14 +1,18 @@
-"""The last check of what a solver returns: that it lies in the parameters' spaces."""
+"""Checks around a solver: of the first values that it is given, and that what it returns lies in the spaces."""
 
+import keyword
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from symgen.runtime.data.labels import Axes
-from symgen.runtime.errors import SymgenError, number
+from symgen.runtime.data.reading import read
+from symgen.runtime.errors import SymgenError, listed, number, require
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.names import name_of
 from symgen.runtime.ranges import Range
 
 
@@ -49,3 +53,28 @@ def require_finite_height(height: float, params: dict[str, Any]) -> None:
             f"{', '.join(f'{name} = {value}' for name, value in params.items())}. "
             "Check the data for rows on an end of the support, change their units, or fix a parameter."
         )
+
+
+def read_start(start: Any, names: Sequence[str]) -> dict[str, Any]:
+    """By name, for some of these parameters."""
+    require(isinstance(start, Mapping), "start must map the names of parameters to their first values.")
+    spellings = {f"{name}_": name for name in names if keyword.iskeyword(name)} | {name: name for name in names}
+    if strangers := [name_of(key) for key in start if name_of(key) not in spellings]:
+        raise SymgenError(f"start has no use for {listed(strangers)}. It takes {listed(names)}.")
+    return {spellings[name_of(key)]: value for key, value in start.items()}
+
+
+def popped_start(kernels: Kernels, named: dict[str, Any]) -> dict[str, Any]:
+    """Take `start` from a call's keywords, unless that is the name of a covariate or a constant."""
+    start = None if "start" in kernels.given + kernels.known else named.pop("start", None)
+    return {} if start is None else read_start(start, kernels.params)
+
+
+def checked_start(kernels: Kernels, start: Mapping[str, Any], constants: Sequence[Any], axes: Axes) -> dict[str, Any]:
+    """As floats of the right shapes, in the parameters' spaces."""
+    values = dict(zip(kernels.known + kernels.sizes, constants, strict=True)) | dict(start)
+    try:
+        sample = read(replace(kernels, given=()), None, None, values, list(start), axes)
+    except SymgenError as error:
+        raise SymgenError(f"In start, {error}") from None
+    return dict(zip(start, sample.params, strict=True))

@@ -13,8 +13,8 @@ from symgen.runtime.data.reading import Sample, check_block, check_constraints, 
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import Weighed, merge_weighed, summarise, values_of
-from symgen.runtime.errors import RowError, SymgenError, listed
-from symgen.runtime.estimates import checked_estimates, require_finite_height, well_inside
+from symgen.runtime.errors import Best, RowError, SymgenError, listed
+from symgen.runtime.estimates import checked_estimates, checked_start, popped_start, require_finite_height, well_inside
 from symgen.runtime.fit import Fit
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.laws.means import conditional_means
@@ -24,6 +24,7 @@ from symgen.runtime.names import ByName
 from symgen.runtime.ranges import Range
 from symgen.runtime.rounding import Rounded, error_part
 from symgen.runtime.small import SmallSamples
+from symgen.runtime.solvers.context import SearchContext
 from symgen.runtime.solvers.units import in_own_units
 from symgen.runtime.uncertainty.evidence import FamilyUncertainty
 
@@ -66,11 +67,15 @@ class Estimator:
     def fit(
         self, data: Any, /, *, weights: Any = None, categories: Any = None, values: Values = None, **named: Any
     ) -> Fit:
-        """The maximum-likelihood fit to rows of data, or to their `statistics`."""
+        """The maximum-likelihood fit to rows of data, or to their `statistics`.
+
+        `start={...}` gives first values for some parameters, which a search tries beside its own.
+        """
         kernels = self.kernels
+        start = popped_start(kernels, named) if named else {}
         is_bare = weights is None and categories is None and not (values or named)
-        if is_bare and self._small and (found := self._small.summarised(self, data)):
-            return self._finish(*self.solve(*found), *found)
+        if is_bare and not start and self._small and (found := self._small.summarised(self, data)):
+            return self._fitted(*found, start)
         if isinstance(data, Statistics):
             if not is_bare:
                 raise SymgenError("Statistics hold their weights and values already. Pass those to statistics().")
@@ -81,7 +86,18 @@ class Estimator:
         if not totals.n:
             raise SymgenError("There is nothing to fit: the data has no rows, or none with any weight. Add data.")
         with backend().in_charge(rows.size if rows else 0):
-            return self._finish(*self.solve(totals, rows), totals, rows)
+            return self._fitted(totals, rows, start and checked_start(kernels, start, totals.constants, totals.axes))
+
+    def _fitted(self, totals: Statistics, rows: Rows | None, start: Mapping[str, Any]) -> Fit:
+        with SearchContext(start) as search:
+            estimates, height = self.solve(totals, rows)
+            if search.refusal or search.count:
+                params = ByName(zip(self.kernels.params, map(_plain, estimates), strict=True))
+                search.best = Best(params, float(height * totals.n))
+            if search.refusal:
+                raise search.refusal
+            fit = self._finish(estimates, height, totals, rows)
+        return replace(fit, starts=search.count) if search.count else fit
 
     @np.errstate(all="ignore")
     def fit_many(
@@ -95,7 +111,7 @@ class Estimator:
         """The estimates, and the mean log-density at them. The rows are checked already."""
         kernels = self.kernels
         if kernels.units and rows:
-            found = in_own_units(rows, kernels.units, totals.constants, kernels.summaries, kernels.estimate)
+            found = in_own_units(rows, kernels, kernels.units, totals.constants)
             if found:
                 return found
         summaries = self._small.summaries if self._small else kernels.summaries(*totals.constants)

@@ -11,6 +11,7 @@ from symgen.runtime.data.inputs import split_columns
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import ByName
+from symgen.runtime.solvers.context import StartCount
 from symgen.runtime.uncertainty.intervals import RatioTest, Uncertainty
 
 _MOST_PRINTED = 40
@@ -30,6 +31,8 @@ class Fit:
     axes: Axes
     free_parameters: int
     uncertainty: Uncertainty = field(kw_only=True)
+    starts: StartCount | None = field(default=None, kw_only=True)
+    """Where nothing proves the maximum unique: how many starts `reached` it, and how many were `tried`."""
 
     @property
     def stderr(self) -> ByName[Any]:
@@ -135,7 +138,8 @@ class Fit:
         rows += [("", "", ""), *((name, f"{value:.10g}", "") for name, value in measures)]
         first, second = (max(len(row[k]) for row in rows) + 2 for k in (0, 1))
         lines = (f"{a:{first}}{b:{second}}{c}".rstrip() for a, b, c in rows)
-        return "\n".join([f"{self.estimator.kernels.title}, n = {self.n:.10g}", "", *lines])
+        found = ["", "{} of {} starts reached this maximum.".format(*self.starts)] if self.starts else []
+        return "\n".join([f"{self.estimator.kernels.title}, n = {self.n:.10g}", "", *lines, *found])
 
     @property
     def _printed(self) -> list[str]:

@@ -11,9 +11,10 @@ from symgen.runtime.data.reading import read
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import values_of
-from symgen.runtime.errors import RowError, SymgenError, require
+from symgen.runtime.errors import require
 from symgen.runtime.estimator import Estimator, Values
 from symgen.runtime.fit import Fit
+from symgen.runtime.solvers.context import nested_context
 
 _POSTERIOR_WORDS = {
     "maximum-likelihood": "MAP",
@@ -73,12 +74,8 @@ class BayesEstimator(Estimator):
             updated, _ = kernels.update(rows, totals.axes, *constants, totals.n, **numbers)
             params = kernels.mode(totals.axes, *constants, *updated)
         else:
-            try:
+            with nested_context(reworded=about_posterior):
                 params, _ = kernels.estimate(rows, totals.axes, *constants, totals.n, **numbers)
-            except RowError:
-                raise
-            except SymgenError as error:
-                raise SymgenError(about_posterior(str(error))) from None
         require(
             self.log_prior(params, constants) != np.inf,
             "No MAP estimate exists: the prior's density is infinite at an end of the parameters' space, and the "

@@ -24,6 +24,7 @@ from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.streamed import require_here, rows_of
 from symgen.runtime.errors import RowError, SymgenError, require
+from symgen.runtime.estimates import checked_start, popped_start
 from symgen.runtime.uncertainty.intervals import Uncertainty
 
 
@@ -118,7 +119,9 @@ class Classifier(ClassEstimator):
             classes: The labels, in the order wanted. Without it, they are the sorted distinct labels.
             proportions: The classes' probabilities, as a list or by label. Without it, they are estimated.
             loss: The cost of each decision (column) for each true class (row).
+            start: First values by name for a search, with the class first in those that are not shared.
         """
+        start = popped_start(self.kernels.kernels, named)
         labels = as_column(labels, "the label", as_labels)
         weights, counts = as_weights(weights, len(labels)), None
         if lengths is not None:
@@ -138,7 +141,7 @@ class Classifier(ClassEstimator):
         )
         classes = _classes(labels, weights, classes)
         names = [f"class {label!r}" for label in classes.tolist()]
-        solver = ClassSolver(self.kernels, sample, constants)
+        solver = ClassSolver(self.kernels, sample, constants, self._checked_start(start, len(classes), sample))
         with backend().in_charge(sample.rows.size):
             found = solver.best(Labelled(sample, Coded(by_row[0], classes), names, partial(self.check, sample)))
         sizes = found.weights
@@ -153,10 +156,22 @@ class Classifier(ClassEstimator):
             self._fit_of(found.params, sample, classes, shares, loss),
             log_likelihood=float(found.log_likelihood + sizes @ np.log(shares)),
             n=whole_if_it_is(fit.n),
+            starts=found.starts,
             free_parameters=self.kernels.free_parameters(found.params, sample.constants)
             + (len(classes) - 1) * (proportions is None),
             uncertainty=self._uncertainty(fit, sizes, found.totals, sample.rows, Coded(by_row[0], classes)),
         )
+
+    def _checked_start(self, start: Params, count: int, sample: Sample) -> Params:
+        kernels = self.kernels
+        own = {name: as_numbers(value, name) for name, value in start.items() if name not in kernels.shared}
+        for name, value in own.items():
+            require(value.shape[:1] == (count,), f"In start, {name} needs a value for each of the {count} classes.")
+        members = [
+            checked_start(kernels.kernels, start | {p: v[k] for p, v in own.items()}, sample.constants, sample.axes)
+            for k in range(count if start else 0)
+        ]
+        return {name: np.array([each[name] for each in members]) if name in own else members[0][name] for name in start}
 
     def _uncertainty(
         self, fit: Estimated, sizes: np.ndarray, totals: Sequence[Statistics], rows: Rows, codes: Coded

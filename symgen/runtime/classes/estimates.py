@@ -19,9 +19,10 @@ from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.streamed import first_of, joined_blocks
 from symgen.runtime.data.summaries import Covariance, Mean, Weighed, merge_weighed, summarise, summarise_rows
-from symgen.runtime.errors import RowError, SymgenError, listed, require
+from symgen.runtime.errors import Best, SymgenError, listed
 from symgen.runtime.estimates import checked_estimates
 from symgen.runtime.estimator import Estimator
+from symgen.runtime.solvers.context import SearchContext, StartCount
 
 
 @dataclass(frozen=True)
@@ -32,18 +33,29 @@ class ClassEstimates:
     log_likelihood: float
     """Of the rows, given their classes."""
     totals: Sequence[Statistics]
+    starts: StartCount | None = None
 
 
 class ClassSolver:
-    """`values` holds the known constants, the hyperparameters and the sizes."""
+    """`values` holds the known constants, the hyperparameters and the sizes. `start` and `warm` are for searches."""
 
-    def __init__(self, kernels: ClassKernels, sample: Sample, values: Mapping[str, Any]) -> None:
-        self.kernels, self.sample, self.values = kernels, sample, values
+    def __init__(
+        self,
+        kernels: ClassKernels,
+        sample: Sample,
+        values: Mapping[str, Any],
+        start: Params | None = None,
+        warm: bool = False,
+    ) -> None:
+        self.kernels, self.sample, self.values, self.start, self.warm = kernels, sample, values, start or {}, warm
 
     def best(self, membership: Membership, near: Params | None = None) -> ClassEstimates:
         """Where the classes' parameters and the shared ones depend on each other, they take turns until both rest."""
         if not self.kernels.coupled:
-            return self.sweep(membership, self.kernels.neutral(self.values))
+            with SearchContext() as context:
+                found = self.sweep(membership, self.kernels.neutral(self.values))
+                context.best = self._as_best(found) if context.refusal else None
+            return replace(found, starts=context.count)
 
         def advance(params: Params) -> tuple[float, Params]:
             own = self._each_class(membership, params)
@@ -66,13 +78,14 @@ class ClassSolver:
         except SymgenError:
             settled = False
         summit = ascend(advance, geometry, self._each_class(membership, start).params, CONVERGED, 200 * settled)
-        require(
-            summit.converged,
-            f"No estimate of the shared {listed(self.kernels.shared)} was found: as the classes' own parameters "
-            "follow, "
-            "the likelihood stays level to within rounding, or keeps rising. Centre any covariates, add rows that "
-            "differ within a class, or fix a parameter.",
-        )
+        if not summit.converged:
+            refusal = SymgenError(
+                f"No estimate of the shared {listed(self.kernels.shared)} was found: as the classes' own parameters "
+                "follow, the likelihood stays level to within rounding, or keeps rising. Centre any covariates, add "
+                "rows that differ within a class, fix a parameter, or pass start=."
+            )
+            refusal.best = self._as_best(self._each_class(membership, summit.params))
+            raise refusal
         return self.sweep(membership, summit.params)
 
     def sweep(self, membership: Membership, shared: Params) -> ClassEstimates:
@@ -99,13 +112,10 @@ class ClassSolver:
         uses_rows = own.kernels.needs_rows or (own.kernels.units and own.kernels.units.reach < 1e20)
         rows = membership.rows_by_class() if uses_rows else [None] * len(totals)
         for k, (name, total) in enumerate(zip(membership.names, totals, strict=True)):
-            try:
+            start = {p: value[k] for p, value in self.start.items() if p in own.kernels.params}
+            with SearchContext(start, self.warm, partial("For {}: {}".format, name)):
                 estimates, mean = own.solve(total, rows[k])
                 members.append(checked_estimates(own.kernels, estimates, total.constants, total.axes))
-            except RowError:
-                raise
-            except SymgenError as refusal:
-                raise SymgenError(f"For {name}: {refusal}") from None
             height += total.n * mean
         stacked = {name: np.array([member[name] for member in members]) for name in own.kernels.params}
         return ClassEstimates(stacked | shared, np.array([total.n for total in totals], float), height, totals)
@@ -140,7 +150,8 @@ class ClassSolver:
         """To the rows, or to their summaries."""
         constants = constants_for(estimator.kernels, self.values)
         n, states = weighed or summarise_rows(estimator.kernels.summaries(*constants), rows or Rows(()))
-        estimates, mean = estimator.solve(Statistics(estimator, constants, self.sample.axes, n, states), rows)
+        with SearchContext({p: value for p, value in self.start.items() if p in self.kernels.shared}, self.warm):
+            estimates, mean = estimator.solve(Statistics(estimator, constants, self.sample.axes, n, states), rows)
         return checked_estimates(estimator.kernels, estimates, constants, self.sample.axes), n * mean
 
     def _shared_starts(self, membership: Membership) -> list[Params]:
@@ -149,7 +160,14 @@ class ClassSolver:
         for rows in [self.sample.rows, *membership.rows_by_class()[:4]]:
             with suppress(SymgenError):
                 starts.append(self.whole(rows))
-        return starts or [self.kernels.neutral(self.values)]
+        starts = starts or [self.kernels.neutral(self.values)]
+        stated = {name: value for name, value in self.start.items() if name in self.kernels.shared}
+        return [starts[0] | stated, *starts] if stated else starts
+
+    def _as_best(self, found: ClassEstimates) -> Best:
+        """With the classes' proportions at their estimates."""
+        labels = found.weights @ np.log(found.weights / found.weights.sum())
+        return Best(self.kernels.ordered(found.params), float(found.log_likelihood + labels))
 
 
 def probes_of(rows: Rows, count: int = 256) -> Block:

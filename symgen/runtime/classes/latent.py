@@ -19,7 +19,8 @@ from symgen.runtime.classes.kernels import Params
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import read
 from symgen.runtime.data.streamed import total_weight
-from symgen.runtime.errors import SymgenError, listed, require
+from symgen.runtime.errors import SymgenError, require
+from symgen.runtime.estimates import read_start
 from symgen.runtime.names import name_of
 from symgen.runtime.uncertainty.intervals import Uncertainty
 
@@ -85,12 +86,7 @@ class LatentEstimator(ClassEstimator):
     def _read_start(self, start: Any, em: Steps) -> Params:
         """What it leaves out comes from one member fitted to all the rows, and from equal probabilities."""
         kernels, count = self.kernels, len(em.names)
-        require(isinstance(start, Mapping), "start must map the names of parameters to their first values.")
-        stated = {name_of(key): value for key, value in start.items()}
-        if strangers := [name for name in stated if name not in (*kernels.kernels.params, *em.MIXING)]:
-            raise SymgenError(
-                f"start has no use for {listed(strangers)}. It takes {listed([*kernels.kernels.params, *em.MIXING])}."
-            )
+        stated = read_start(start, [*kernels.kernels.params, *em.MIXING])
         if any(name not in stated for name in kernels.kernels.params):
             whole = em.solver.whole()
             stated = {

@@ -220,6 +220,8 @@ def _check_constants(kernels: Kernels, constants: Mapping[str, Any], sizes: tupl
     names = kernels.params + kernels.known
     arguments = (*(_blanks(kernels, sizes) | dict(constants)).values(), *sizes)
     for name, space in zip(names, kernels.spaces(*arguments), strict=True):
+        if np.isnan(space.low).any() or np.isnan(space.high).any():  # It moves with a parameter that has no value.
+            space = Range()
         if name in constants and not (inside := space.contains(constants[name])).all():
             place = tuple(np.argwhere(~inside)[0]) if inside.ndim else ()
             value = (

@@ -11,6 +11,7 @@ from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.streamed import Streamed
 from symgen.runtime.data.summaries import States, Summary, Within, merge, summarise, values_of
 from symgen.runtime.errors import RowError, SymgenError
+from symgen.runtime.solvers.context import part_context
 from symgen.runtime.solvers.units import Estimate, Summaries, estimate_from
 
 
@@ -110,12 +111,8 @@ def _fit_each(names: Sequence[str], shares: Sequence[float], fit: Estimate) -> t
     for k, (name, share) in enumerate(zip(names, shares, strict=True)):
         if not share:
             raise SymgenError(f"No estimate exists for {name}: it has no rows. Add some, or drop the category.")
-        try:
+        with part_context(k, name):
             estimates, own = fit(k)
-        except RowError:
-            raise
-        except SymgenError as error:
-            raise SymgenError(f"For {name}: {error}") from None
         results.append(estimates)
         height += share * own
     return list(np.transpose(results)), height

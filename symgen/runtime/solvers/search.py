@@ -9,6 +9,7 @@ from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import ORDER_STATISTIC, Streamed, require_here
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.ranges import Range
+from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.newton import Climb, Peak, plain_newton
 from symgen.runtime.solvers.starts import at_centres, other_hills, starting_points
 from symgen.runtime.solvers.surface import Surface
@@ -63,6 +64,9 @@ def maximise(
     for name in kinked:
         start = max(peaks, key=lambda peak: (peak.converged, peak.height)).point
         peaks = [_best_kink(surface, start, surface.names.index(name), _anchor_values(surface, anchors)[name])]
+    stated = np.array([current_context().start.get(name, np.nan) for name in ranges], float)
+    if (usable := (stated > surface.low) & (stated < surface.high)).any() and not kinked:
+        peaks.append(Climb(surface, np.where(usable, stated, peaks[0].point)).run())
     best = the_maximum(surface, peaks)
     return best.point, best.height
 

@@ -9,8 +9,9 @@ from symgen.runtime.data.labels import Axes
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.streamed import Streamed, first_of
 from symgen.runtime.data.summaries import Summary, summarise_rows, values_of
-from symgen.runtime.errors import RowError, SymgenError
-from symgen.runtime.kernels import Units
+from symgen.runtime.errors import RowError
+from symgen.runtime.kernels import Kernels, Units
+from symgen.runtime.solvers.context import nested_context
 
 Estimate = Callable[..., tuple[Sequence[Any], Any]]
 Summaries = Callable[..., Mapping[str, Summary]]
@@ -30,7 +31,7 @@ def _some_in_order(block: Block) -> np.ndarray:
 
 
 def in_own_units(
-    rows: Rows, units: Units, constants: Sequence[Any], summaries: Summaries, estimate: Estimate
+    rows: Rows, kernels: Kernels, units: Units, constants: Sequence[Any]
 ) -> tuple[Sequence[Any], Any] | None:
     """Bring the data near zero and unit spread, fit, and change back. None if they are so already."""
     ordered = first_of(rows, _some_in_order)
@@ -56,15 +57,21 @@ def in_own_units(
         (value - offset) / factor
         for value, (factor, offset) in zip(constants, changes[len(changes) - len(constants) :], strict=True)
     ]
+
+    def converted(name: str, value: Any) -> Any:
+        factor, offset = changes[kernels.params.index(name)]
+        return (value - offset) / factor
+
+    def reworded(words: str) -> str:
+        has_values = any(digit in words for digit in "123456789")
+        return f"{words} (Values here are for the data less {shift:.6g}, over {scale:.6g}.)" if has_values else words
+
     try:
-        estimates, height = estimate_from(
-            rows.prepared(lambda column: ((column - shift) / scale,)), own, summaries, estimate
-        )
+        with nested_context(converted, reworded):
+            rows = rows.prepared(lambda column: ((column - shift) / scale,))
+            estimates, height = estimate_from(rows, own, kernels.summaries, kernels.estimate)
     except RowError:
         return None
-    except SymgenError as error:
-        units_used = f" (Values here are for the data less {shift:.6g}, over {scale:.6g}.)"
-        raise SymgenError(f"{error}{units_used * any(digit in str(error) for digit in '123456789')}") from None
     return [
         value * factor + offset for value, (factor, offset) in zip(estimates, changes, strict=False)
     ], height - np.log(scale)

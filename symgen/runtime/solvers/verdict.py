@@ -6,6 +6,7 @@ import numpy as np
 
 from symgen.runtime.errors import SymgenError, listed, number
 from symgen.runtime.rounding import EPSILON
+from symgen.runtime.solvers.context import report
 from symgen.runtime.solvers.newton import Peak
 from symgen.runtime.solvers.surface import Surface
 
@@ -21,6 +22,14 @@ def is_near(surface: Surface, peak: Peak, point: np.ndarray, widths: float) -> b
 
 
 def the_maximum(surface: Surface, peaks: list[Peak]) -> Peak:
+    try:
+        return _the_maximum(surface, peaks)
+    except SymgenError as refusal:
+        report(refusal=refusal)
+        return max(peaks, key=lambda peak: peak.height)
+
+
+def _the_maximum(surface: Surface, peaks: list[Peak]) -> Peak:
     ranked = sorted(peaks, key=lambda peak: -peak.height)
     found = [peak for peak in ranked if peak.converged]
     if not found or ranked[0].height > found[0].height + 1e-9 * (1 + abs(found[0].height)):
