@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from symgen.console import spell_out_what_stdout_lacks
+
 if TYPE_CHECKING:
     from symgen import catalog as catalog
     from symgen.algebra.spaces import Binary as Binary
@@ -56,6 +58,8 @@ _HOMES = {
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 __all__ = ["catalog", *_MODULE_OF]
+
+spell_out_what_stdout_lacks()
 
 
 def __getattr__(name: str) -> Any:

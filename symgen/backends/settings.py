@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from importlib.util import find_spec
 from typing import NamedTuple
 
+from symgen.backends.compiling import numba_failure
 from symgen.runtime.errors import SymgenError, listed
 
 BACKENDS = ("auto", "numpy", "numba")
@@ -42,6 +42,9 @@ def _checked(threads: object, backend: str) -> Settings:
         raise SymgenError(f"The number of threads cannot be {threads!r}. Give a whole number from 1 up.")
     if backend not in BACKENDS:
         raise SymgenError(f"There is no back end {backend!r}. Use {listed([*map(repr, BACKENDS)], 'or')}.")
-    if backend == "numba" and not find_spec("numba"):
-        raise SymgenError("The back end 'numba' needs Numba. Install symgen with its extra: pip install '.[numba]'.")
+    if backend == "numba" and (failure := numba_failure()):
+        raise SymgenError(
+            f"The back end 'numba' needs a Numba that works ({failure}). "
+            "Install symgen with its extra, pip install '.[numba]', or use the back end 'auto'."
+        )
     return Settings(int(str(threads)), backend)

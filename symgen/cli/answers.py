@@ -1,11 +1,13 @@
 """A class's answers from a table, and its marks to one."""
 
 import csv
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
 from symgen.cli.outputs import as_text
 from symgen.cli.tables.table import Table
+from symgen.files import write_whole
 from symgen.runtime.errors import SymgenError
 from symgen.teach.marks import Mark
 
@@ -34,16 +36,16 @@ def _filled(table: Table, name: str) -> list[str]:
 
 
 def write_marks(marks: Sequence[Mark], path: Path) -> None:
-    if path.suffix.lower() == ".xlsx":
-        _write_workbook(marks, path)
-        return
-    # The byte order mark tells Excel that the file is UTF-8.
-    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
-        rows = (map(as_text, mark) for mark in marks)
-        csv.writer(file, quoting=csv.QUOTE_ALL).writerows([Mark._fields, *rows])
+    write_whole({path: _as_workbook(marks) if path.suffix.lower() == ".xlsx" else _as_csv(marks)})
 
 
-def _write_workbook(marks: Sequence[Mark], path: Path) -> None:
+def _as_csv(marks: Sequence[Mark]) -> bytes:
+    rows = (map(as_text, mark) for mark in marks)
+    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerows([Mark._fields, *rows])
+    return text.getvalue().encode("utf-8-sig", "replace")  # The byte-order mark tells Excel that the file is UTF-8.
+
+
+def _as_workbook(marks: Sequence[Mark]) -> bytes:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
@@ -52,4 +54,5 @@ def _write_workbook(marks: Sequence[Mark], path: Path) -> None:
         book.active.append([ILLEGAL_CHARACTERS_RE.sub(" ", cell) for cell in row])
     for cell in (cell for row in book.active.iter_rows() for cell in row):
         cell.data_type = "s"
-    book.save(path)
+    book.save(content := io.BytesIO())
+    return content.getvalue()

@@ -22,6 +22,8 @@ from symgen.cli.options import (
 )
 from symgen.cli.outputs import SHEET_SUFFIXES, check_outputs
 from symgen.cli.reporting import PlainErrors, note
+from symgen.cli.stamps import stamped
+from symgen.files import protect_imports, together
 
 MODEL_HELP = (
     "MODEL is a name from 'symgen list', or file.py, or file.py:name where the file defines several "
@@ -77,14 +79,17 @@ def derive(request: Request, outputs: tuple[Path, ...], **sheet: Any) -> None:
       symgen derive normal -o normal.pdf -o normal.tex
       symgen derive gamma --fix alpha=2 --detail brief
     """
-    from symgen.cli.models import load_derivation, model_file
+    from symgen.cli.models import load_derivation
 
     sheet = chosen(sheet)
-    check_outputs(outputs, SHEET_SUFFIXES, model_file(request.model), sheet.get("template"))
+    check_outputs(outputs, SHEET_SUFFIXES)
     derivation = load_derivation(request)
     text = derivation.text(**sheet | {"template": None})
     # Files first: a reader that stops early, such as `head`, must not prevent them.
-    written = [derivation.save(path, **sheet) for path in outputs]
+    with together() as contents:
+        written = [derivation.save(path, **sheet) for path in outputs]
+        if request == Request(request.model) and request.model.endswith(".py") and not sheet:  # What build writes.
+            contents |= stamped(contents)
     click.echo(text)
     for path in written:
         note(f"Wrote {path}")
@@ -139,16 +144,16 @@ def fit(
       symgen fit normal waits.csv --column minutes --what mixture --components 2
     """
     from symgen.cli.fitting import SETTINGS, Fitting
-    from symgen.cli.models import model_file
     from symgen.cli.results import report
 
     layout, roles = take(Layout, flags), take(Roles, flags)
     settings = chosen({name: flags.pop(name) for name in SETTINGS})
-    check_outputs(outputs, SHEET_SUFFIXES, model_file(request.model), data, predict, flags["template"])
+    check_outputs(outputs, SHEET_SUFFIXES)
     fitting = Fitting(request, data, layout, roles, known, settings)
     result = fitting.fit(keep_rows=bool(outputs))
     text = report(result, level, predict and fitting.predict(result, predict), as_json)
-    written = [fitting.save(path, chosen(flags)) for path in outputs]
+    with together():
+        written = [fitting.save(path, chosen(flags)) for path in outputs]
     click.echo(text)
     for remark in (*fitting.notes, *(f"Wrote {path}" for path in written)):
         note(remark)
@@ -166,7 +171,8 @@ def fit(
     help="What to write. Repeatable. [default: pdf and tex]",
 )
 @click.option("--only", metavar="NAME", multiple=True, help="Build this model file, and no booklet. Repeatable.")
-def build(folder: Path, output: Path | None, formats: tuple[str, ...], only: tuple[str, ...]) -> None:
+@click.option("--force", is_flag=True, help="Also replace files that build did not write, or that were edited.")
+def build(folder: Path, output: Path | None, formats: tuple[str, ...], only: tuple[str, ...], force: bool) -> None:
     """Write the sheet of every model file in a folder, and one booklet.
 
     The files are Python and are run, in the order of their names. FOLDER/course.toml gives the title and the
@@ -174,7 +180,7 @@ def build(folder: Path, output: Path | None, formats: tuple[str, ...], only: tup
     """
     from symgen.cli.course import build_course
 
-    build_course(folder, output or folder, [f".{name}" for name in formats], only)
+    build_course(folder, output or folder, [f".{name}" for name in formats], only, force)
 
 
 @main.command("compile", epilog=MODEL_HELP)
@@ -187,10 +193,12 @@ def compile_estimator(request: Request, output: Path) -> None:
       symgen compile weibull -o weibull_fit.py
       python -c "import weibull_fit; print(weibull_fit.fit([1.2, 0.7, 2.9]))"
     """
-    from symgen.cli.models import load_derivation, model_file
+    from symgen.cli.models import load_derivation
 
-    check_outputs([output], [".py"], model_file(request.model))
-    note(f"Wrote {load_derivation(request).compile().save(output)}")
+    check_outputs([output], [".py"])
+    estimator = load_derivation(request).compile()
+    protect_imports()
+    note(f"Wrote {estimator.save(output)}")
 
 
 main.add_command(teaching.check)

@@ -8,25 +8,43 @@ from typing import Any
 
 from symgen.cli.model_file import ModelFile, read_course
 from symgen.cli.reporting import message_of, note
+from symgen.cli.stamps import ForeignFile, refuse_foreign, stamped
 from symgen.derive.derivation import Derivation
 from symgen.derive.mle import mle
+from symgen.files import together
 from symgen.model.spelling import suggestion
 from symgen.runtime.errors import SymgenError, listed
 from symgen.sheets.document import Collection, Part
 from symgen.sheets.options import Options, read_options
-from symgen.sheets.saving import files_of, write_together
+from symgen.sheets.saving import files_of
 
 BOOKLET = "booklet"
 
 
-def build_course(folder: Path, output: Path, suffixes: Sequence[str], only: Sequence[str]) -> None:
+def build_course(folder: Path, output: Path, suffixes: Sequence[str], only: Sequence[str], force: bool) -> None:
     course, paths = read_course(folder), _model_files(folder, only)
     output.mkdir(parents=True, exist_ok=True)
-    chapters, broken = [], []
+    chapters, broken, kept = [], [], []
+
+    def write(part: Part, stem: str) -> None:
+        """All its formats, or none."""
+        targets = [output / f"{stem}{suffix}" for suffix in dict.fromkeys(suffixes)]
+        try:
+            with together() as contents:
+                for target in targets:
+                    contents |= files_of(part.content, _suited(part.options, target.suffix), target)
+                if not force:
+                    refuse_foreign(contents)
+                contents |= stamped(contents)
+            note(f"Wrote {listed([*map(str, targets)])}")
+        except ForeignFile as error:
+            note(f"Error: {error}")
+            kept.append(stem)
+
     for path in paths:
         try:
             if chapter := _chapter(path, course):
-                _write(chapter, output, path.stem, suffixes)
+                write(chapter, path.stem)
                 chapters.append(chapter)
         except Exception as error:
             message = message_of(error)
@@ -34,9 +52,11 @@ def build_course(folder: Path, output: Path, suffixes: Sequence[str], only: Sequ
             broken.append(path.name)
     if chapters and not only:
         booklet = Collection(_title_of(folder.resolve().name), tuple(chapters), is_booklet=True)
-        _write(Part(booklet, read_options({"numbered": True, **course, "fragment": False})), output, BOOKLET, suffixes)
+        write(Part(booklet, read_options({"numbered": True, **course, "fragment": False})), BOOKLET)
     if broken:
         raise SymgenError(f"Built {len(chapters)} of {len(chapters) + len(broken)} files. Mend {listed(broken)}.")
+    if kept:
+        raise SymgenError(f"Did not write {listed(kept)}, since other files are in the way.")
     if not chapters:
         raise SymgenError(f"{folder} has no model file. Add a .py file that defines a Family or a Derivation.")
 
@@ -82,16 +102,6 @@ def _title_of(name: str) -> str:
     """21_markov_chains is Markov chains."""
     words = re.sub(r"^\d+[-_. ]+", "", name).replace("_", " ")
     return words[:1].upper() + words[1:]
-
-
-def _write(part: Part, output: Path, stem: str, suffixes: Sequence[str]) -> None:
-    """All its formats, or none."""
-    targets = [output / f"{stem}{suffix}" for suffix in dict.fromkeys(suffixes)]
-    contents: dict[Path, bytes] = {}
-    for target in targets:
-        contents |= files_of(part.content, _suited(part.options, target.suffix), target)
-    write_together(contents)
-    note(f"Wrote {listed([*map(str, targets)])}")
 
 
 def _suited(options: Options, suffix: str) -> Options:

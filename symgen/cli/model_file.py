@@ -12,6 +12,7 @@ from typing import Any
 from symgen import catalog
 from symgen.cli.slips import explained
 from symgen.derive.derivation import Derivation
+from symgen.files import decoded, protect
 from symgen.model.family import Family
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.options import merged, read_options
@@ -28,7 +29,7 @@ def read_course(folder: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
     try:
-        course = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        course = tomllib.loads(decoded(path.read_bytes()))
         if "date" in course:
             course["date"] = str(course["date"])  # TOML reads 2025 as a number, and 2025-10-01 as a date.
         read_options(course)
@@ -42,6 +43,7 @@ def read_course(folder: Path) -> dict[str, Any]:
 class ModelFile:
     def __init__(self, path: Path, course: Mapping[str, Any]) -> None:
         self.path = path
+        protect(path)
         defined = _run(path)
         self.models = dict(_models_in(defined))
         derivations = {name: model for name, model in self.models.items() if isinstance(model, Derivation)}
@@ -107,7 +109,10 @@ def _own_options(path: Path, defined: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _with_template_in(folder: Path, options: dict[str, Any]) -> dict[str, Any]:
-    return options | ({"template": folder / Path(options["template"]).expanduser()} if options.get("template") else {})
+    if not options.get("template"):
+        return options
+    protect(template := folder / Path(options["template"]).expanduser())
+    return options | {"template": template}
 
 
 def _run(path: Path) -> dict[str, Any]:

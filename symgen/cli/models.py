@@ -20,12 +20,6 @@ from symgen.runtime.names import name_of
 FILE_AND_NAME = re.compile(r"(?P<file>.+\.py)(:(?P<name>[^:/\\]*))?", re.IGNORECASE)
 
 
-def model_file(argument: str) -> Path | None:
-    """None for a catalogue name."""
-    found = FILE_AND_NAME.fullmatch(argument)
-    return Path(found["file"]) if found else None
-
-
 def load_derivation(request: Request, several_columns: Callable[[Family], bool] = lambda family: False) -> Any:
     """`several_columns` says whether the data call for independent copies of the family."""
     file, model = _load(request.model, wants_family=request != Request(request.model))

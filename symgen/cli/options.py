@@ -8,12 +8,22 @@ from typing import Any, TypeVar
 
 import click
 
+from symgen.files import protect
+
 VERBS = ("mle", "fisher", "kl", "posterior", "classifier", "regressor", "mixture", "hmm")
 """What `--what` offers. Each is a function of that name in `symgen`."""
 
 Group = TypeVar("Group", "Layout", "Request", "Roles")
+
+
+class _Input(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        protect(Path(value))
+        return super().convert(value, param, ctx)
+
+
 FILE = click.Path(dir_okay=False, path_type=Path)
-EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+EXISTING_FILE = _Input(exists=True, dir_okay=False, path_type=Path)
 
 
 @dataclass(frozen=True)

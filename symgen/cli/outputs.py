@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from symgen.files import refuse_inputs
 from symgen.runtime.errors import SymgenError, listed
 
 SHEET_SUFFIXES = (".pdf", ".tex", ".md")
@@ -15,12 +16,10 @@ def as_text(cell: Any) -> Any:
     return f"'{cell}" if is_formula else cell
 
 
-def check_outputs(outputs: Sequence[Path], suffixes: Sequence[str], *inputs: Path | None) -> None:
+def check_outputs(outputs: Sequence[Path], suffixes: Sequence[str]) -> None:
     """Refuse a bad name before any work is done or any file is written."""
+    refuse_inputs(outputs)
     for output in outputs:
-        for source in inputs:
-            if source and source.exists() and output.exists() and output.samefile(source):
-                raise SymgenError(f"Writing {output} would overwrite the input {source}. Give -o another name.")
         if output.suffix.lower() not in suffixes:
             raise SymgenError(f"Cannot write {output}: its name must end in {listed(suffixes, 'or')}.")
         if not output.parent.is_dir():

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from symgen.files import protecting
 from symgen.runtime.errors import SymgenError
 
 
@@ -16,9 +17,11 @@ class PlainErrors(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")  # A Windows pipe cannot otherwise take the mathematics.
+            # Results such as a CSV of labels must arrive exactly, which a Windows pipe's own encoding cannot promise.
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            with protecting():
+                return super().invoke(ctx)
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
         except Exception as error:

@@ -23,6 +23,7 @@ from symgen.cli.options import (
 )
 from symgen.cli.outputs import SHEET_SUFFIXES, check_outputs
 from symgen.cli.reporting import aligned, note
+from symgen.files import decoded
 
 if TYPE_CHECKING:
     from symgen.teach.verdict import Verdict
@@ -66,7 +67,7 @@ def check(request: Request, question: str | None, answer: str | None, as_json: b
         wordings = [(name, derivation.wording(name, names=options["names"])) for name in derivation.questions]
         click.echo(aligned(wordings))
         return
-    answer = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if answer == "-" else answer
+    answer = decoded(sys.stdin.buffer.read(), "replace") if answer == "-" else answer
     if question == STEPS and not as_json:
         click.echo(repr(derivation.check_steps(answer, names=options["names"])))
         return
@@ -92,9 +93,9 @@ def worksheet(request: Request, output: Path, questions: tuple[str, ...], **opti
     \b
       symgen worksheet poisson -o week3.pdf --variants 4 --seed 7
     """
-    from symgen.cli.models import load_derivation, model_file
+    from symgen.cli.models import load_derivation
 
-    check_outputs([output], SHEET_SUFFIXES, model_file(request.model), options["template"])
+    check_outputs([output], SHEET_SUFFIXES)
     for path in load_derivation(request).worksheet(output, questions, **chosen(options)):
         note(f"Wrote {path}")
 
@@ -117,11 +118,11 @@ def mark(request: Request, answers: Path, output: Path, **options: Any) -> None:
     from tqdm import tqdm
 
     from symgen.cli.answers import MARKS_SUFFIXES, answers_in, write_marks
-    from symgen.cli.models import load_derivation, model_file
+    from symgen.cli.models import load_derivation
     from symgen.cli.tables.table import read_table
     from symgen.teach.marks import marked, summary
 
-    check_outputs([output], MARKS_SUFFIXES, model_file(request.model), answers)
+    check_outputs([output], MARKS_SUFFIXES)
     layout = take(Layout, options)
     table = read_table(answers, replace(layout, skip_footer=layout.skip_footer or 0, header=layout.header is not False))
     derivation = load_derivation(request)

@@ -14,6 +14,8 @@ from typing import Any
 
 import jinja2
 
+from symgen.files import TEMPLATES
+
 _RUNTIME = "symgen.runtime"
 _PRIVATE = re.compile(r"^(?:def |class )?(_\w+)", re.MULTILINE)
 
@@ -116,7 +118,7 @@ def runtime_names() -> frozenset[str]:
 
 @cache
 def _template(name: str) -> jinja2.Template:
-    text = resources.files("symgen").joinpath("templates", name).read_text(encoding="utf-8")
+    text = (TEMPLATES / name).read_text(encoding="utf-8")
     environment = jinja2.Environment(
         trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 from symgen.backends.local import LocalBackend
 from symgen.codegen.bundle import run, standalone_source
+from symgen.files import protect_imports, together
 from symgen.runtime.data.passes import install_backend
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
@@ -31,11 +32,10 @@ class Exportable:
         path, kind = Path(path), self.runtime_class()
         if path.suffix != ".py":
             raise SymgenError(f"An estimator is saved as a Python module, so {path} must end in .py.")
-        try:
-            text = standalone_source(self.source, self.kernels, kind.__name__, kind.METHODS)
-            path.write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise SymgenError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+        with together() as contents:
+            if path.exists():
+                protect_imports(but_defining="derived_kernels")  # An earlier export may be replaced.
+            contents[path] = standalone_source(self.source, self.kernels, kind.__name__, kind.METHODS).encode()
         return path
 
     @classmethod

@@ -9,6 +9,7 @@ from typing import Any
 import sympy as sp
 
 from symgen import sheets
+from symgen.files import together
 from symgen.model.family import Family
 from symgen.model.question import Question
 from symgen.model.sheet import Plot, Sheet, Table
@@ -114,7 +115,8 @@ class Derivation:
         worksheet = Worksheet(sheet, markers, variants, seed, room, examiner.results.get("prior"))
         pages = [*worksheet.exercises(), worksheet.solutions()]
         paths = worksheet_paths(Path(path), len(pages) - 1)
-        return [sheets.save(page, target, **options) for page, target in zip(pages, paths, strict=True)]
+        with together():
+            return [sheets.save(page, target, **options) for page, target in zip(pages, paths, strict=True)]
 
     def sheet(self, options: Mapping[str, Any]) -> tuple[Sheet, dict[str, Any]]:
         """The sheet, and those of the options that are about its looks."""

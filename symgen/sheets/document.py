@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import jinja2
 import sympy as sp
 
+from symgen.files import TEMPLATES, decoded, protect
 from symgen.model.sheet import Plot, Sheet, Table, Vocabulary
 from symgen.model.steps import Detail, Prose, Step
 from symgen.runtime.errors import SymgenError
@@ -125,20 +125,26 @@ class _Blocks:
         return break_inline(tuple(runs), self.page.ruler)
 
 
+class _Loader(jinja2.FileSystemLoader):
+    def get_source(self, environment: jinja2.Environment, template: str) -> tuple[str, str, Callable[[], bool]]:
+        source, file, is_current = super().get_source(environment, template)
+        protect(Path(file))
+        return source, file, is_current
+
+
 def _fill(built_in: str, options: Options, context: dict[str, Any]) -> str:
-    folder = files("symgen") / "templates"
-    loaders: list[jinja2.BaseLoader] = [jinja2.FileSystemLoader(str(folder))]
     own = None if options.template is None else Path(options.template).expanduser()
     environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([*loaders, *([jinja2.FileSystemLoader(own.parent)] if own else [])]),
+        loader=_Loader([TEMPLATES, own.parent] if own else TEMPLATES, encoding="utf-8-sig"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     if own is None:
         return environment.get_template(built_in).render(context)
+    protect(own)
     try:
-        source = own.read_text(encoding="utf-8")
+        source = decoded(own.read_bytes())
     except (OSError, UnicodeError) as error:
         raise SymgenError(f"The template {own} cannot be read ({error}). Give a UTF-8 Jinja2 file.") from error
     try:

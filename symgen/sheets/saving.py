@@ -2,12 +2,11 @@
 
 import os
 import re
-import uuid
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from symgen.files import together
 from symgen.model.sheet import Plot, Sheet
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.document import Collection, render
@@ -41,7 +40,8 @@ def save(sheet: Sheet, path: str | os.PathLike[str], **options: Any) -> Path:
         raise SymgenError(f"The name {target} does not say which format to write. End it in .pdf, .tex or .md.")
     if not target.parent.is_dir():
         raise SymgenError(f"The folder {target.parent} does not exist. Create it, or save somewhere else.")
-    write_together(files_of(sheet, chosen, target))
+    with together() as contents:
+        contents |= files_of(sheet, chosen, target)
     return target
 
 
@@ -68,20 +68,3 @@ def _pdf(content: Sheet | Collection, options: Options) -> bytes:
     if template and ".tex" in template.suffixes:
         raise SymgenError(f"The template {template} is LaTeX, which Typst cannot set. Add engine='latex'.")
     return run_typst(render(content, TypstPage(), options, figures.place), figures.images, template)
-
-
-def write_together(contents: Mapping[Path, bytes]) -> None:
-    """Write every file under a temporary name first, so that a failure leaves none half written."""
-    drafts = {path: path.with_name(f".{uuid.uuid4().hex}.part") for path in contents}
-    try:
-        for path, draft in drafts.items():
-            draft.write_bytes(contents[path])
-        for path, draft in drafts.items():
-            draft.replace(path)
-    except OSError as error:
-        raise SymgenError(
-            f"{path} cannot be written ({error.strerror}). Close it if it is open, or save somewhere else."
-        ) from error
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
