@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -11,7 +12,11 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 import symgen
 from symgen.model.family import Family
-from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.classes.classifier import read_loss
+from symgen.runtime.classes.estimator import read_probabilities
+from symgen.runtime.data.alignment import levels_of
+from symgen.runtime.data.inputs import from_arrow, unmasked
+from symgen.runtime.errors import SymgenError, listed, require
 
 _MOST_REMEMBERED = 32
 _compiled: dict[str, Any] = {}
@@ -23,6 +28,7 @@ class _FamilyEstimator(BaseEstimator):
     shared: Any
     prior: Any
     values: Mapping[str, Any] | None
+    categories: Any
 
     def _family(self) -> Family:
         """A family of one number stands for independent columns."""
@@ -48,7 +54,7 @@ class _FamilyEstimator(BaseEstimator):
         has_labels = any(
             space.categorical for role in ("data", "given") for space in getattr(self._family(), role).values()
         )
-        return validate_data(self, X, dtype=None if has_labels else "numeric", **options)
+        return validate_data(self, unmasked(from_arrow(X)), dtype=None if has_labels else "numeric", **options)
 
     def _columns(self, X: np.ndarray, estimator: Any) -> dict[str, np.ndarray]:
         """The observed variables and then the covariates, by name or in order. A vector takes the spare ones."""
@@ -67,6 +73,23 @@ class _FamilyEstimator(BaseEstimator):
         return {
             name: part if name in vectors else part[:, 0] for name, part in zip(kernels.columns, parts, strict=True)
         }
+
+    def _named_columns(self, X: np.ndarray, estimator: Any) -> dict[str, Any]:
+        """With a vector's columns under their names, so that the labelled arrays in `values` are aligned to them."""
+        columns = self._columns(X, estimator)
+        if not hasattr(self, "feature_names_in_"):
+            return columns
+        names = self._columns(self.feature_names_in_[None], estimator)
+        return {
+            name: pd.DataFrame(part, columns=names[name][0], copy=False) if part.ndim == 2 else part
+            for name, part in columns.items()
+        }
+
+    def _categories(self, X: Any, estimator: Any) -> Any:
+        """Validation turns a Categorical into an array, which has no levels."""
+        kinds = {layout.categories for layout in estimator.kernels.layouts.values()} - {None}
+        levels = levels_of(from_arrow(X)) if self.categories is None and len(kinds) == 1 else []
+        return levels[0] if levels and levels == levels[:1] * len(levels) else self.categories
 
     def _new_rows(self, X: Any) -> dict[str, np.ndarray]:
         check_is_fitted(self)
@@ -109,36 +132,66 @@ class Classifier(ClassifierMixin, _FamilyEstimator):
         self.proportions, self.loss, self.categories = proportions, loss, categories
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = self._rows(X, y=y, ensure_min_samples=2)
+        rows, y = self._rows(X, y=unmasked(y), ensure_min_samples=2)
         check_classification_targets(y)
-        estimator = self._estimator("classifier")
+        estimator, classes = self._estimator("classifier"), np.unique(y)
+        weights = None if sample_weight is None else _check_sample_weight(unmasked(sample_weight), rows)
+        # A class whose rows have no weight has no estimate. It keeps its column, with a probability of zero.
+        weighted = np.full(len(classes), True) if weights is None else np.isin(classes, y[weights != 0])
+        proportions, self._loss = self.proportions, self.loss
+        if proportions is not None:
+            proportions = read_probabilities(proportions, "proportions", classes.tolist())
+            require(not proportions[~weighted].any(), "A class has no weight, and yet a proportion. Make that zero.")
+        if self.loss is not None:
+            self._loss = read_loss(self.loss, classes)
         fit = estimator.fit(
-            self._columns(X, estimator),
+            self._named_columns(rows, estimator),
             y,
-            weights=None if sample_weight is None else _check_sample_weight(sample_weight, X),
-            proportions=self.proportions,
-            loss=self.loss,
-            categories=self.categories,
+            weights=weights,
+            proportions=None if proportions is None else proportions[weighted],
+            loss=None if self.loss is None else self._loss[np.ix_(weighted, weighted)],
+            categories=self._categories(X, estimator),
             values=self.values,
         )
-        self.classes_ = fit.classes.astype(y.dtype)
-        return self._keep(fit)
+        self.classes_ = classes
+        self._keep(fit).proportions_ = self._for_all_classes(fit.proportions, 0.0)
+        return self
+
+    def _for_all_classes(self, values: np.ndarray, absent: float) -> np.ndarray:
+        """Along the last axis."""
+        if values.shape[-1] == len(self.classes_):
+            return values
+        whole = np.full((*values.shape[:-1], len(self.classes_)), absent)
+        whole[..., np.isin(self.classes_, self.fit_.classes)] = values
+        return whole
 
     def predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        if self.loss is not None and len(self.fit_.classes) < len(self.classes_):
+            return self.classes_[(self.predict_proba(X) @ self._loss).argmin(axis=1)]
         return super().predict(X).astype(self.classes_.dtype, copy=False)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._for_all_classes(super().predict_proba(X), 0.0)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         rows = self._new_rows(X)
         joint = self.fit_.log_joint(rows)
-        return joint - np.logaddexp.reduce(joint, axis=1, keepdims=True)
+        return self._for_all_classes(joint - np.logaddexp.reduce(joint, axis=1, keepdims=True), -np.inf)
 
     @property
     def coef_(self) -> np.ndarray:
-        return self.fit_.coef
+        return self._linear(self.fit_.coef.T, 0.0).T
 
     @property
     def intercept_(self) -> np.ndarray:
-        return self.fit_.intercept
+        return self._linear(self.fit_.intercept, -np.inf)
+
+    def _linear(self, values: np.ndarray, absent: float) -> np.ndarray:
+        """Two classes have one column, for the second's log-odds."""
+        if len(self.classes_) == 2:
+            return values
+        return self._for_all_classes(np.insert(values, 0, 0, axis=-1) if values.shape[-1] == 1 else values, absent)
 
 
 class Mixture(DensityMixin, _FamilyEstimator):
@@ -165,14 +218,14 @@ class Mixture(DensityMixin, _FamilyEstimator):
         )
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        X, estimator = self._rows(X, ensure_min_samples=2), self._estimator("mixture")
+        rows, estimator = self._rows(X, ensure_min_samples=2), self._estimator("mixture")
         fit = estimator.fit(
-            self._columns(X, estimator),
+            self._named_columns(rows, estimator),
             self.n_components,
-            weights=None if sample_weight is None else _check_sample_weight(sample_weight, X),
+            weights=None if sample_weight is None else _check_sample_weight(unmasked(sample_weight), rows),
             seed=check_random_state(self.random_state).randint(2**31),
             starts=self.n_init,
-            categories=self.categories,
+            categories=self._categories(X, estimator),
             values=self.values,
         )
         return self._keep(fit)

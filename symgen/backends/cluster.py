@@ -48,6 +48,11 @@ class ClusterRows(Streamed):
         """A lazy Dask array. The first row is tried at once, for the type of the results."""
         if not (stretches := self._stretches()):
             raise SymgenError("The data has no rows. Add data.")
+        if any(getattr(array, "shuffles", ()) for array in arrays_of(self.columns, self.weights)):
+            raise SymgenError(
+                "These results could not be paired with their rows, which come from a Dask shuffle, as in a merge or "
+                "a sort: its order changes each time that it is computed. Call persist() on the table first."
+            )
         parcel = self._parcel(work)
         example = self._task(_worked, parcel, 0, 1).compute(optimize_graph=False)
         return da.concatenate(

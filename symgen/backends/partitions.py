@@ -1,5 +1,6 @@
 """Dask arrays, series and data frames as columns. Imported only when a user passes one."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,8 +11,10 @@ import dask.array as da
 import numpy as np
 
 from symgen.runtime.data.rows import Rows
-from symgen.runtime.data.streamed import Distant
+from symgen.runtime.data.streamed import Distant, arrays_of
 from symgen.runtime.errors import RowError, require
+
+_SHUFFLE = re.compile(r"(disk|task|simple|p2p)shuffle|hashjoinp2p")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,8 @@ class Partitioned(Distant):
     bounds: np.ndarray
     """The row at which each starts, and the number of rows."""
     shape: tuple[int, ...]
+    shuffles: frozenset[str]
+    """Those that it comes from. The order of their rows can differ from one computation to the next."""
     conversions: tuple[Callable[[Any], np.ndarray], ...] = ()
 
     def converted(self, convert: Callable[[Any], np.ndarray], shape: tuple[int, ...]) -> "Partitioned":
@@ -29,6 +34,12 @@ class Partitioned(Distant):
     def rows(self, columns: tuple[Any, ...], weights: Any, typed: bool) -> Rows:
         from symgen.backends.cluster import ClusterRows
 
+        require(
+            len({getattr(array, "shuffles", frozenset()) for array in arrays_of(columns, weights)}) == 1,
+            "These columns cannot be paired row by row: one comes from a Dask shuffle, as in a merge or a sort, whose "
+            "order changes each time that it is computed. Call persist() on the table first, or pass columns of that "
+            "one table without .values.",
+        )
         return ClusterRows(columns, weights, typed)
 
     def holding(self, start: int, stop: int) -> tuple[Any, "Cut"]:
@@ -72,7 +83,14 @@ def partitioned(values: Any) -> Partitioned:
     if np.isnan(lengths).any():
         lengths = dask.compute(*map(dask.delayed(len), partitions), optimize_graph=False)
     bounds = np.cumsum([0, *lengths])
-    return Partitioned(partitions, bounds, (int(bounds[-1]), *widths))
+    return Partitioned(partitions, bounds, (int(bounds[-1]), *widths), _shuffles_in(partitions[0].dask))
+
+
+def _shuffles_in(graph: Any) -> frozenset[str]:
+    """A persisted result keeps its shuffle's name, but depends on nothing."""
+    names = {key: str(key[0] if isinstance(key, tuple) else key) for key in graph}
+    found = {name for name in set(names.values()) if _SHUFFLE.search(name)}
+    return frozenset(name for key, name in names.items() if name in found and getattr(graph[key], "dependencies", ()))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import sympy as sp
 
 from symgen.model.family import Family
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name, name_of
 
 
 def is_vector(variable: Any) -> bool:
@@ -19,6 +19,7 @@ def is_vector(variable: Any) -> bool:
 def fixed_values(family: Family, texts: Mapping[str, str]) -> dict[str, Any]:
     """Exact, so that a sheet shows 1/10 and not its nearest float."""
     variables = {name_of(key): key for key in (*family.params, *family.known)}
+    texts = by_declared_name(variables, texts)
     if strangers := [name for name in texts if name not in variables]:
         raise SymgenError(f"Cannot fix {listed(strangers)}: the model has only {listed(list(variables))}.")
     values = {name: _read("--fix", variables[name], text) for name, text in texts.items()}
@@ -29,7 +30,7 @@ def known_values(derivation: Any, texts: Mapping[str, str]) -> dict[str, Any]:
     """Those of the family's constants, and of any prior's hyperparameters."""
     family, prior = derivation.family, getattr(derivation, "prior", None)
     variables = {name_of(key): key for key in (*family.known, *(prior.known if prior else ()))}
-    for name in texts:
+    for name in (texts := by_declared_name(variables, texts)):
         if name in family.params:
             raise SymgenError(f"{name} is a parameter. To hold it at a value, pass --fix {name}={texts[name]}.")
         if name not in variables:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symgen.algebra.indexed import free_indices
 from symgen.algebra.nodes import holds
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.bundle import run
@@ -14,10 +15,11 @@ from symgen.codegen.module import names_for
 from symgen.codegen.stable import stable
 from symgen.model.model import Model
 from symgen.model.recipe import Assignment
+from symgen.runtime.data.alignment import aligned
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name
 
 
 class Formula:
@@ -49,7 +51,8 @@ class Formula:
             f"{names.joined([*asked, *multipliers, *(v.symbol for v in model.known + model.sizes)])}):"
         )
         self._function, self._estimator = run("\n    ".join([header, *body.lines]))["formula"], estimator
-        self._asked, self._multipliers = [parameter.name for parameter in asked], [name.name for name in multipliers]
+        self._asked = [parameter.name for parameter in asked]
+        self._multipliers = {own.name: [str(index.size) for index in free_indices(own)] for own in multipliers}
 
     @np.errstate(all="ignore")
     def means(
@@ -57,15 +60,16 @@ class Formula:
     ) -> tuple[Sequence[Any], float]:
         """The values, and the number of rows."""
         kernels = self._estimator.kernels
-        named = {name_of(key): value for key, value in {**(values or {}), **named}.items()}
+        named = by_declared_name(kernels.layouts, values, named)
         if missing := [name for name in self._multipliers if name not in named]:
             raise SymgenError(
                 f"No value was given for the multiplier {missing[0]}. Pass values={{{missing[0]!r}: ...}}."
             )
-        multipliers = [np.asarray(named.pop(name), float) for name in self._multipliers]
+        stated = {name: named.pop(name) for name in self._multipliers}
         wanted = {name: value for name, value in named.items() if name in self._asked or name not in kernels.params}
         # A formula has a value off the constraints too.
         sample = read(replace(kernels, parameter_constraints=None), data, weights, wanted, self._asked, categories)
+        multipliers = [aligned(stated[name], name, sample.axes.wanted(own)) for name, own in self._multipliers.items()]
         n = self._estimator.summarise(sample).n
         return self._function(sample.rows, *sample.params, *(value / n for value in multipliers), *sample.constants), n
 

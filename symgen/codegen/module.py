@@ -24,6 +24,7 @@ from symgen.codegen.saddle import write_log_density
 from symgen.codegen.stable import may_cancel, stable
 from symgen.model.model import Constraint, Model, Variable
 from symgen.model.recipe import Recipe
+from symgen.runtime.data.alignment import labelled
 from symgen.runtime.kernels import Layout, Units
 
 
@@ -93,7 +94,7 @@ def _module(
     }
     labels = [variable.symbol for variable in model.columns if variable.space.categorical]
     optional = {
-        "fixed": {name: value.tolist() for name, value in model.family.values.items()},
+        "fixed": {name: labelled(value, name) for name, value in model.family.values.items()},
         "kinked": bool(breaks(model.log_density, model.parameters)),
         "cancels": not model.sizes and may_cancel(stable_form),
         "numbered": any(holds(test, labels) for test in model.log_density.atoms(Holds)),

@@ -16,7 +16,7 @@ from symgen.model.sheet import Plot, Sheet, Table
 from symgen.model.steps import Step, in_short
 from symgen.model.writer import Writer
 from symgen.runtime.errors import SymgenError
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name, declared_name, name_of
 from symgen.sheets.options import merged
 from symgen.teach.examiner import Examiner
 from symgen.teach.functions import check_function
@@ -122,7 +122,7 @@ class Derivation:
         """The sheet, and those of the options that are about its looks."""
         options = merged(self.options, options)
         blocks = tuple(self._blocks(options))
-        names = self.family.names | {name_of(key): shown for key, shown in (options.get("names") or {}).items()}
+        names = by_declared_name(self.family.params | self.family.known, self.family.names, options.get("names"))
         return Sheet(self.title, self._write.names.vocabulary, blocks), options | {"names": names}
 
     def _examiner(self, names: Names) -> Examiner:
@@ -148,8 +148,9 @@ class Derivation:
         if (data := options.pop("data", None)) is None:
             return blocks
         model = self._write.model
-        values = {name_of(key): value for key, value in (options.pop("values", None) or {}).items()}
-        values |= {v.name: options.pop(v.name) for v in model.given + model.known if v.name in options}
+        declared, taken = [v.name for v in model.variables], [v.name for v in model.given + model.known]
+        keywords = {key: options.pop(key) for key in list(options) if declared_name(key, declared) in taken}
+        values = by_declared_name(declared, options.pop("values", None), keywords)
         arguments = {name: options.pop(name) for name in self._FIT_OPTIONS if name in options}
         return blocks + self._with_data(data, values, arguments)
 

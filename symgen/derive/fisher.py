@@ -29,7 +29,7 @@ from symgen.model.question import Question
 from symgen.model.sheet import Plot, Table
 from symgen.model.steps import Step
 from symgen.runtime.errors import SymgenError, listed, require
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name, name_of, with_declared_names
 from symgen.solve.expect.expectations import Expectations
 from symgen.solve.information.bound import bound_of
 from symgen.solve.information.estimator_law import EstimatorLaws
@@ -126,7 +126,7 @@ class FisherInformation(MaximumLikelihood):
         self, n: int, method: str = "profile", level: float = 0.95, *, values: Any = None, **named: Any
     ) -> float:
         """The probability that an interval from n counts holds the true value of the parameter."""
-        values = {name_of(key): value for key, value in {**(values or {}), **named}.items()}
+        values = by_declared_name(self.family.params | self.family.known, values, named)
         name = self._forms.params[0].name
         coverage = Coverage(self._forms, self.compile(), {k: v for k, v in values.items() if k != name}, level)
         require(name in values, f"No value was given for {name}. Pass values={{{name!r}: ...}}, or a keyword.")
@@ -137,7 +137,7 @@ class FisherInformation(MaximumLikelihood):
         return self._with_information
 
     def lambdify(self, question: str) -> Callable[..., Any]:
-        kind, _, subject = (part.strip() for part in question.partition(":"))
+        kind, _, subject = (part.strip() for part in with_declared_names(question, self.family.params).partition(":"))
         functions = InformationFunctions(self._forms, self._own, self.compile())
         names = [name.strip() for name in subject.split(",") if name.strip()]
         require(self.regular or kind not in ("sample_information", "bound", *INTERVALS), why_irregular(self._forms))

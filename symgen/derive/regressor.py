@@ -21,6 +21,7 @@ from symgen.model.question import Question
 from symgen.model.sheet import Plot, Table
 from symgen.model.steps import Step, listing, say
 from symgen.model.writer import Writer, in_full
+from symgen.runtime.data.alignment import labelled
 from symgen.runtime.errors import SymgenError, listed
 from symgen.solve.conditioning.checks import Checks
 from symgen.solve.conditioning.conditional import conditional_of
@@ -164,7 +165,7 @@ class ConditionalMean(Derivation):
             return self._compiled({"no_fit": f"{refusal} {error}"}, None)
 
     def _compiled(self, settings: dict[str, object], joint: str | None) -> CompiledRegressor:
-        settings["defaults"] = {name: value.tolist() for name, value in self.family.values.items()}
+        settings["defaults"] = {name: labelled(value, name) for name, value in self.family.values.items()}
         settings["ones"] = tuple(size.name for size in self._found.partition.ones)
         return CompiledRegressor(regressor_source(self._found, self.family.name or "Regressor", settings, joint))
 

@@ -1,6 +1,7 @@
 """A probability family, as the user declares it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import sympy as sp
 from symgen.algebra.spaces import Space, as_space
 from symgen.model.reading import bounded, exact, read_array, read_expression, variables_in
 from symgen.model.stats import declaration_of
+from symgen.runtime.data.alignment import LabelledArray, has_labels, labelled
+from symgen.runtime.data.inputs import unmasked
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.names import ByName, name_of
+from symgen.runtime.names import ByName, by_declared_name, declared_name, name_of
 
 ROLES = ("data", "params", "given", "known")
 
@@ -53,7 +56,7 @@ class Family:
         self.constraints = _equalities(constraints)
         self.normalised = normalised
         self.name = None if name is None else str(name)
-        self.names = {name_of(key): shown for key, shown in (names or {}).items()}
+        self.names = by_declared_name([*data, *params, *(given or ()), *(known or ())], names)
         declared = dict(zip(ROLES, (data, params, given or {}, known or {}), strict=True))
         spaces = {role: _spaces(role, mapping) for role, mapping in declared.items()}
         ends = [end for role in spaces.values() for space in role.values() for end in (space.low, space.high)]
@@ -69,7 +72,9 @@ class Family:
             for role in spaces.values()
         )
         self._check_names(used)
-        self.values = {name_of(key): self._known_array(name_of(key), value) for key, value in (values or {}).items()}
+        self.values = {
+            name: self._known_array(name, value) for name, value in by_declared_name(self.known, values).items()
+        }
 
     @property
     def expression(self) -> sp.Expr:
@@ -125,9 +130,9 @@ class Family:
 
         An array with a value stays a symbol on the sheet, and its estimator carries the numbers.
         """
-        for mapping in (item for item in parameters if isinstance(item, Mapping)):
-            values |= {name_of(key): value for key, value in mapping.items()}
-        constants = [name_of(item) for item in parameters if not isinstance(item, Mapping)]
+        declared = self.params | self.known
+        values = by_declared_name(declared, values, *(item for item in parameters if isinstance(item, Mapping)))
+        constants = [declared_name(item, declared) for item in parameters if not isinstance(item, Mapping)]
         for name in (*constants, *values):
             if name not in self.params and name not in self.known:
                 raise SymgenError(
@@ -173,17 +178,18 @@ class Family:
         formula = f"log_density={self.log_density}" if self.density is None else str(self.density)
         return f"Family({', '.join([formula, *roles])})"
 
-    def _known_array(self, name: str, value: Any) -> np.ndarray:
+    def _known_array(self, name: str, value: Any) -> np.ndarray | LabelledArray:
         shape = next((self.shape_of(key) for key in self.known if name_of(key) == name), ())
         if not shape:
             raise SymgenError(f"values is for the arrays in known, and {name} is not one. Use fix({name}=...).")
-        array, space = read_array(value, name, shape), self.known[name]
+        found = _with_labels(value, name, shape) if has_labels(value) else None
+        array, space = read_array(found or unmasked(value), name, shape), self.known[name]
         outside = any(space.excludes(sp.Rational(entry)) for entry in np.unique(array).tolist())
         if space.definite:
             outside = not np.allclose(array, array.T, atol=0) or np.linalg.eigvalsh(np.atleast_2d(array))[0] <= 0
         if outside or (space.simplex and not np.allclose(array.sum(axis=-1), 1)):
             raise SymgenError(f"Cannot fix {name} at {array.tolist()}: its space is {space}.")
-        return array
+        return found or array
 
     def _check_names(self, used: Mapping[str, Any]) -> None:
         roles: dict[str, str] = {}
@@ -236,3 +242,14 @@ def _equalities(constraints: Any) -> tuple[sp.Eq, ...]:
                 "an inequality belongs in a parameter's space."
             )
     return tuple(exact(bounded(constraint, "constraint")) for constraint in found)
+
+
+def _with_labels(value: Any, name: str, shape: Sequence[sp.Expr]) -> LabelledArray:
+    """They are written into the generated code, and matched when it meets data."""
+    lengths = [length for length in shape if length != 1] or [1]
+    found = labelled(value, name).squeezed(len(lengths))
+    if not all(type(label) in (str, int, float, bool) for labels in found.labels for label in labels or ()):
+        raise SymgenError(f"Cannot fix {name}: its labels are not all text or numbers. Pass it to fit instead.")
+    if len(lengths) == 2 and lengths[0] == lengths[1]:
+        found = found.aligned(name, found.labels[-1:] * 2)
+    return replace(found, array=found.array.astype(float))

@@ -7,13 +7,16 @@ import sympy as sp
 
 from symgen.model.family import ROLES, Family
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.names import ByName, name_of
+from symgen.runtime.names import ByName, declared_name, name_of
 
 
 def as_prior(family: Family, prior: Any) -> Family:
     """A Family over some parameters; a list of such, which multiply; or a mapping from parameters to any Families."""
     if isinstance(prior, Mapping):
-        parts = [_for_parameter(family, name_of(key), _checked(part), len(prior)) for key, part in prior.items()]
+        parts = [
+            _for_parameter(family, declared_name(key, family.params), _checked(part), len(prior))
+            for key, part in prior.items()
+        ]
     elif isinstance(prior, Family) and prior.params and len(family.params) == 1:
         parts = [_for_parameter(family, name_of(next(iter(family.params))), prior, 1)]
     else:

@@ -9,7 +9,7 @@ import sympy as sp
 
 from symgen.algebra.spaces import SIDES, Circle, Space, as_space
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.names import name_of
+from symgen.runtime.names import declared_name, name_of
 
 _LANDMARKS = (sp.S.NegativeOne, sp.S.Zero, sp.S.Half, sp.S.One)
 
@@ -24,7 +24,7 @@ def declaration_of(rv: Any, support: Any, params: Mapping[Any, Any], known: Mapp
         )
     symbols = list(dict.fromkeys(s for arg in distribution.args for s in sorted(arg.free_symbols, key=str)))
     names = [symbol.name for symbol in symbols]
-    if strangers := [name_of(key) for key in (*params, *known) if name_of(key) not in names]:
+    if strangers := [name_of(key) for key in (*params, *known) if declared_name(key, names) not in names]:
         raise SymgenError(f"The distribution has no symbol {listed(strangers)}. It has {listed(names)}.")
     name = next(name for name in ("x", "y", "z", "x_") if name not in names)
     x = sp.Symbol(name, real=True)

@@ -1,6 +1,5 @@
 """Checks around a solver: of the first values that it is given, and that what it returns lies in the spaces."""
 
-import keyword
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +11,7 @@ from symgen.runtime.data.labels import Axes
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError, listed, number, require
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name
 from symgen.runtime.ranges import Range
 
 
@@ -58,10 +57,10 @@ def require_finite_height(height: float, params: dict[str, Any]) -> None:
 def read_start(start: Any, names: Sequence[str]) -> dict[str, Any]:
     """By name, for some of these parameters."""
     require(isinstance(start, Mapping), "start must map the names of parameters to their first values.")
-    spellings = {f"{name}_": name for name in names if keyword.iskeyword(name)} | {name: name for name in names}
-    if strangers := [name_of(key) for key in start if name_of(key) not in spellings]:
+    stated = by_declared_name(names, start)
+    if strangers := [name for name in stated if name not in names]:
         raise SymgenError(f"start has no use for {listed(strangers)}. It takes {listed(names)}.")
-    return {spellings[name_of(key)]: value for key, value in start.items()}
+    return stated
 
 
 def popped_start(kernels: Kernels, named: dict[str, Any]) -> dict[str, Any]:

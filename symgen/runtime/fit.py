@@ -1,16 +1,17 @@
 """What a fit returns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.alignment import has_labels, labelled
 from symgen.runtime.data.inputs import split_columns
-from symgen.runtime.data.labels import Axes
+from symgen.runtime.data.labels import Axes, Labels
 from symgen.runtime.errors import SymgenError, require
-from symgen.runtime.names import ByName
+from symgen.runtime.names import ByName, by_declared_name, declared_name
 from symgen.runtime.solvers.context import StartCount
 from symgen.runtime.uncertainty.intervals import RatioTest, Uncertainty
 
@@ -50,13 +51,18 @@ class Fit:
 
     def profile(self, name: Any, values: Any, entry: Any = ()) -> Any:
         """The greatest log-likelihood with a parameter, or one `entry` of an array, held at each of the values."""
+        entry = entry if isinstance(entry, tuple) else (entry,)
+        if name in self.params and any(isinstance(label, str) for label in entry):
+            places = zip(self.entries(name), np.ndindex(np.shape(self.params[name])), strict=True)
+            entry = next((place for (labels, _), place in places if labels == entry), entry)
         return self.log_likelihood - self.uncertainty.drops(name, values, entry)
 
     def test(self, null: "Fit | Mapping[Any, Any] | None" = None, /, **fixed: Any) -> RatioTest:
         """The likelihood-ratio test of some parameters' values, or of another fit that has them fixed."""
         if not isinstance(null, Fit):
             require(null is None or isinstance(null, Mapping), "test takes a fit, or values by name: test(mu=0).")
-            return self.uncertainty.test({**(null or {}), **fixed.pop("values", {}), **fixed})
+            values = by_declared_name(self.params, null, fixed.pop("values", None), fixed)
+            return self.uncertainty.test({name: self._aligned(name, value) for name, value in values.items()})
         statistic, df = 2 * (self.log_likelihood - null.log_likelihood), self.free_parameters - null.free_parameters
         require(
             not fixed and null.n == self.n and df > 0 and statistic > -1e-9 * (1 + abs(self.log_likelihood)),
@@ -71,6 +77,15 @@ class Fit:
             )
             return found
         return self.uncertainty.nested_test(max(statistic, 0.0), df)
+
+    def _aligned(self, name: str, value: Any) -> Any:
+        if name not in self._printed or not has_labels(value):
+            return value
+        found = labelled(value, name).squeezed(len(self._wanted(name, ())))
+        return found.aligned(name, self._wanted(name, found.labels)).array
+
+    def _wanted(self, name: str, own: Sequence[Labels]) -> list[Labels]:
+        return self.axes.wanted(self.estimator.kernels.layouts[name].lengths, own)
 
     @property
     def aic(self) -> float:
@@ -107,6 +122,7 @@ class Fit:
 
     def entries(self, name: str) -> list[tuple[tuple[Any, ...], float]]:
         """Each entry of a parameter, with its labels, its columns' names or its position."""
+        name = declared_name(name, self.params)
         value, lengths = np.asarray(self.params[name]), self.estimator.kernels.layouts[name].lengths
         names = [self.axes.labels(length, count) for length, count in zip(lengths, value.shape, strict=True)]
         return [

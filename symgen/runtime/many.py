@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.batches import Batch, NeedsSingleFits, estimates_side_by_side, runs_side_by_side
-from symgen.runtime.data.inputs import as_numbers
+from symgen.runtime.data.alignment import by_row, levels_of, row_index
+from symgen.runtime.data.distinct import united_levels
+from symgen.runtime.data.inputs import as_numbers, from_arrow, is_pandas, unmasked
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.errors import RowError, SymgenError, require
@@ -32,9 +34,17 @@ class Fits:
         self, estimator: Any, samples: Any, weights: Any, categories: Any, values: Mapping[Any, Any], plain: bool
     ) -> None:
         """`plain` says that the estimator does no more than its kernels."""
-        self.estimator, self._samples = estimator, _own_samples(samples)
+        samples = from_arrow(samples)
+        if is_pandas(weights) and weights.ndim == 2:
+            weights = by_row(weights, "the weights", row_index(samples))
+        by_label = any(map(is_pandas, (weights, *values.values())))
+        if by_label and is_pandas(samples) and samples.ndim == 2:
+            samples = [sample for _, sample in samples.iterrows()]
+        self.estimator, self._samples = estimator, _own_samples(samples, by_label)
         self._categories, self._values = deepcopy(categories), deepcopy(values)
-        self._weights: Any = None if weights is None else np.array(as_numbers(weights, "the weight"), float)
+        self._weights: Any = deepcopy(weights)
+        if weights is not None and not is_pandas(weights):
+            self._weights = np.array(as_numbers(weights, "the weight"), float)
         count, kernels = len(self._samples), estimator.kernels
         require(
             self._weights is None or self._weights.ndim < 2 or len(weights) == count,
@@ -69,7 +79,7 @@ class Fits:
         return f"<{len(self)} fits of {self.estimator.kernels.title}, {len(self.failures)} without an estimate>"
 
     def _weights_of(self, index: int) -> Any:
-        return self._weights[index] if self._weights is not None and self._weights.ndim > 1 else self._weights
+        return getattr(self._weights, "iloc", self._weights)[index] if np.ndim(self._weights) > 1 else self._weights
 
     def _first_sample(self) -> Sample | None:
         """A mistake in the call itself is refused here, once."""
@@ -118,7 +128,8 @@ class Fits:
         if any(not np.array_equal(own[length], kinds[0][length]) for own in kinds for length in own):
             # Entries line up only if every sample has the same labels.
             self._categories = {
-                length: np.unique(np.concatenate([own[length] for own in kinds])) for length in kinds[0]
+                length: united_levels("the samples", [own[length].tolist() for own in kinds], kinds[0][length])
+                for length in kinds[0]
             }
             self.failures.clear()
             return self._fit_singly(indices)
@@ -132,10 +143,9 @@ class Fits:
         return None
 
 
-def _own_samples(samples: Any) -> Any:
-    """A copy: one array where the samples have one length, and else a list."""
-    if isinstance(samples, np.ma.MaskedArray):
-        samples = as_numbers(samples, "the samples")
+def _own_samples(samples: Any, by_label: bool) -> Any:
+    """A copy: one array where the samples have one length and need no labels, and else a list."""
+    samples = unmasked(samples)
     if type(samples) is np.ndarray and samples.ndim > 1 and samples.size > 8 * _NUMBERS_IN_A_BATCH:
         return _copied_in_parts(samples)
     listed_by_hand = isinstance(samples, list | tuple)
@@ -143,7 +153,9 @@ def _own_samples(samples: Any) -> Any:
         table: Any = np.array(samples)
     except ValueError:
         table = None
-    if listed_by_hand and (table is None or table.dtype.kind not in "biuf" or any(map(_is_special, samples))):
+    if listed_by_hand and (
+        table is None or table.dtype.kind not in "biuf" or any(_is_special(s, by_label) for s in samples)
+    ):
         table = (
             deepcopy(list(samples)) if all(hasattr(s, "__len__") and not isinstance(s, str) for s in samples) else None
         )
@@ -162,6 +174,6 @@ def _copied_in_parts(samples: np.ndarray) -> np.ndarray:
     return table
 
 
-def _is_special(sample: Any) -> bool:
-    """Whether an array of it would lose its columns' names or its mask."""
-    return hasattr(sample, "columns") or isinstance(sample, np.ma.MaskedArray)
+def _is_special(sample: Any, by_label: bool) -> bool:
+    """Whether an array of it would lose its columns' names, its levels, or an index that is needed."""
+    return hasattr(sample, "columns") or bool(levels_of(sample)) or (by_label and is_pandas(sample))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import sympy as sp
 
 from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.names import with_declared_names
 from symgen.teach.glossary import spellings_of
 from symgen.teach.reading.lexicon import Lexicon
 from symgen.teach.reading.reader import statements
@@ -24,7 +25,7 @@ _BUILDERS |= {name: getattr(sp, name) for name in ("log", "exp", "sqrt", "sin", 
 
 def subject_of(text: str, symbols: Mapping[str, sp.Expr], shown: Mapping[str, str]) -> sp.Expr:
     """`symbols` are the names that it may hold, and `shown` their display names."""
-    if text in symbols:
+    if (text := with_declared_names(text, symbols)) in symbols:
         return symbols[text]
 
     def build(node: Node) -> sp.Expr:

@@ -239,3 +239,30 @@ def test_a_cluster_gives_the_fit_in_memory_even_if_a_worker_dies(compiled, tmp_p
         assert_same(compiled("cauchy").fit(lazy(data, fatal=4)), expected)
     victim, successor, later = ((tmp_path / f"read-4-{k}").read_text() for k in (4, 5, 6))
     assert victim not in (successor, later)
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks"])
+def test_the_rows_of_a_shuffled_table_are_paired_or_refused(method):
+    frame = pd.DataFrame({"x": LINE + 10 * GROUPS, "g": GROUPS, "k": range(N)})[:600]
+    table, classifier = dd.from_pandas(frame, 3), verb("classifier", "normal")
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        merged, expected = table[["x", "k"]].merge(table[["g", "k"]], on="k"), classifier.fit(frame.x, frame.g)
+        assert_same(classifier.fit(merged.x, merged.g), expected)
+        for call in (
+            lambda: classifier.fit(merged.x.values, merged.g.values),
+            lambda: classifier.fit(merged.x, frame.g.to_numpy()),
+            lambda: classifier.fit(table.shuffle("k").x, table.g),
+            lambda: expected.predict(merged.x),
+        ):
+            with pytest.raises(ValueError, match="shuffle.*persist"):
+                call()
+        for kept in (merged.persist(), table.shuffle("k").persist()):
+            assert_same(classifier.fit(kept.x.values, kept.g.values), expected)
+            assert (expected.predict(kept.x).compute() == kept.g.compute()).all()
+
+
+def test_known_levels_are_kept(compiled):
+    words = dd.from_pandas(pd.Series(WORDS), 2)
+    known = words.astype(pd.CategoricalDtype(["oak", "yew", "elm", "ash"]))
+    assert compiled("categorical").fit(known).categories == ["oak", "yew", "elm", "ash"]
+    assert compiled("categorical").fit(words.astype("category")).categories == ["ash", "elm", "oak"]

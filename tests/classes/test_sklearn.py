@@ -1,7 +1,9 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -58,3 +60,26 @@ def test_a_mixture_beside_scikit_learns(faithful):
     theirs = GaussianMixture(2, reg_covar=0, tol=1e-12, random_state=0).fit(faithful)
     assert ours.bic(faithful) == pytest.approx(theirs.bic(faithful))
     assert np.sort(ours.proportions_) == pytest.approx(np.sort(theirs.weights_))
+
+
+def test_a_class_with_no_weight_keeps_its_column():
+    rows, labels = load_iris(return_X_y=True)
+    whole = Classifier("multivariate_normal", shared=("Sigma",)).fit(rows, labels, sample_weight=labels > 0)
+    part = Classifier("multivariate_normal", shared=("Sigma",)).fit(rows[50:], labels[50:])
+    assert list(whole.classes_) == [0, 1, 2]
+    np.testing.assert_allclose(whole.predict_proba(rows), np.insert(part.predict_proba(rows), 0, 0, axis=1))
+    np.testing.assert_allclose(np.exp(whole.predict_log_proba(rows)), whole.predict_proba(rows), atol=1e-12)
+    assert list((rows @ whole.coef_.T + whole.intercept_).argmax(axis=1)) == list(part.predict(rows))
+    cautious = Classifier(loss=[[0, 1, 1], [0.1, 0, 1], [0.1, 1, 0]]).fit(rows, labels, sample_weight=labels > 0)
+    assert set(cautious.predict(rows[50:])) == {0, 1, 2}
+
+
+def test_labels_and_masks_outlive_validation():
+    rows, labels = load_iris(return_X_y=True, as_frame=True)
+    family, spread = sg.catalog.normal.fix("sigma"), rows.std()
+    by_name, in_order = (Classifier(family, values={"sigma": s}) for s in (spread[::-1], spread.to_numpy()))
+    assert (by_name.fit(rows, labels).predict_proba(rows) == in_order.fit(rows, labels).predict_proba(rows)).all()
+    fit = Classifier(proportions=pd.Series([0.5, 0.3, 0.2], [2, 0, 1])).fit(rows, labels)
+    np.testing.assert_allclose(fit.proportions_, [0.3, 0.2, 0.5])
+    with pytest.raises(ValueError, match="NaN"):
+        Classifier().fit(np.ma.masked_greater(rows, 7), labels)

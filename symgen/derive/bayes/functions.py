@@ -13,7 +13,7 @@ from symgen.derive.bayes.results import Results
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name, with_declared_names
 from symgen.teach.subject import subject_of
 
 Values = dict[str, Any]
@@ -22,7 +22,9 @@ _OPTIONS = ("weights", "categories")
 
 def result_function(results: Results, estimator: BayesEstimator, question: str) -> Callable[..., Any]:
     """It takes the data, and by name the hyperparameters, the parameters and, for "predictive", x_new."""
-    kind, _, subject = (part.strip() for part in question.partition(":"))
+    kind, _, subject = (
+        part.strip() for part in with_declared_names(question, estimator.kernels.layouts).partition(":")
+    )
     functions = _Functions(results, estimator)
     if kind == "estimate" and subject:
         function = functions.estimate(subject)
@@ -33,7 +35,7 @@ def result_function(results: Results, estimator: BayesEstimator, question: str) 
 
     def result(data: Any, /, *, values: Any = None, **named: Any) -> Any:
         options = {name: named.pop(name) for name in _OPTIONS if name in named}
-        return function(data, {name_of(key): value for key, value in {**(values or {}), **named}.items()}, options)
+        return function(data, by_declared_name(estimator.kernels.layouts, values, named), options)
 
     return result
 

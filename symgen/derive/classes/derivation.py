@@ -15,7 +15,7 @@ from symgen.model.question import Question
 from symgen.model.sheet import Plot, Table
 from symgen.model.steps import Line, Step
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.names import ByName
+from symgen.runtime.names import ByName, with_declared_names
 
 
 class ClassDerivation(Derivation):
@@ -51,6 +51,7 @@ class ClassDerivation(Derivation):
 
     def lambdify(self, question: str) -> Callable[..., Any]:
         """A result as a NumPy function of `(data, **params)`."""
+        question = with_declared_names(question, self.family.params)
         if question not in (known := self._functions):
             raise SymgenError(f"There is no function {question!r}. Ask for {listed(known, 'or')}.")
         return self._function(question)

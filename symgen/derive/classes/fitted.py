@@ -12,6 +12,7 @@ from symgen.derive.likelihood.plots import FIT
 from symgen.model.sheet import Plot, Series, Table
 from symgen.model.steps import Prose, Step, as_number, line, listing, say
 from symgen.runtime.classes.fit import ClassFit
+from symgen.runtime.data.alignment import by_row, row_index
 from symgen.runtime.errors import SymgenError
 
 MAX_ROWS = 30
@@ -26,6 +27,7 @@ def classifier_blocks(
     if (labels := arguments.pop("labels", None)) is None:
         raise SymgenError("A classifier's sheet needs the class of each row. Pass labels= with data=.")
     fit, given = estimator.fit(data, labels, values=values, **arguments), _given(notation, values)
+    labels = by_row(labels, "the labels", row_index(arguments.get("lengths", data)))
     wrong = fit.predict(data, lengths=arguments.get("lengths"), values=given) != np.ravel(labels)
     words = say(
         "The rule misclassifies {} of the {} training {}.",

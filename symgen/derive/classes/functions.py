@@ -13,7 +13,7 @@ from symgen.codegen.module import names_for
 from symgen.derive.classes.boundary import LABELS, Boundary
 from symgen.runtime.classes.kernels import constants_for
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name
 
 
 def decision_function(boundary: Boundary, estimator: Any, question: str) -> Callable[..., Any]:
@@ -24,7 +24,7 @@ def decision_function(boundary: Boundary, estimator: Any, question: str) -> Call
 
     @np.errstate(all="ignore")
     def result(data: Any = None, /, *, categories: Any = None, values: Any = None, **named: Any) -> Any:
-        named = {name_of(key): value for key, value in {**(values or {}), **named}.items()}
+        named = by_declared_name(estimator.kernels.layouts, values, named)
         given = {v.name: named.pop(v.name) for v in boundary.classes.model.given if v.name in named}
         fit = estimator.with_params(categories=categories, **_by_class(boundary, named))
         if formula:
@@ -44,7 +44,7 @@ def latent_function(estimator: Any, question: str) -> Callable[..., Any]:
     kernels = estimator.kernels.kernels
 
     def result(data: Any, /, *, values: Any = None, **named: Any) -> Any:
-        named = {name_of(key): value for key, value in {**(values or {}), **named}.items()}
+        named = by_declared_name(kernels.layouts, values, named)
         names = (*kernels.params, "proportions", "initial", "transitions")
         start = {name: named.pop(name) for name in names if name in named}
         options = {name: named.pop(name) for name in ("lengths", "weights", "categories") if name in named}

@@ -9,6 +9,7 @@ from symgen.derive.likelihood.plots import FIT, MAX_POINTS, bulk, continuous_ser
 from symgen.model.model import Model
 from symgen.model.sheet import Field, Plot, Series
 from symgen.runtime.classes.scoring import log_densities
+from symgen.runtime.data.alignment import by_row
 from symgen.runtime.data.rows import Block
 
 _GRID = 160
@@ -23,6 +24,7 @@ class Picture:
         self._model, self._fit, self.names = model, fit, list(names)
         self._sample = fit.read(data, None, given)
         self._columns = self._sample.rows.prepared(lambda *columns: columns).columns
+        weights = by_row(weights, "the weights", self._sample.index)
         self._weights = None if weights is None or len(weights) != len(self._columns[0]) else np.asarray(weights, float)
         self._points = np.hstack([column.reshape(len(column), -1) for column in self._columns])
         plain = not (model.given or model.data_constraints or any(v.space.categorical for v in model.data))

@@ -18,7 +18,7 @@ from symgen.model.priors import as_prior
 from symgen.model.reading import variables_in
 from symgen.runtime.classes.estimator import ClassEstimator
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.names import name_of
+from symgen.runtime.names import declared_name, name_of
 from symgen.witness.classes import check_scores
 
 Kind = TypeVar("Kind", bound=ClassEstimator)
@@ -151,7 +151,7 @@ def redeclared(family: Family, **changes: Any) -> Family:
 def _shared_names(family: Family, shared: Any) -> list[str]:
     names = [name_of(key) for key in family.params]
     several = isinstance(shared, Iterable | Mapping) and not isinstance(shared, str | sp.Basic)
-    asked = [name_of(key) for key in (shared if several else [shared])]
+    asked = [declared_name(key, names) for key in (shared if several else [shared])]
     if strangers := [name for name in asked if name not in names]:
         raise SymgenError(f"Cannot share {listed(strangers)}: the parameters are {listed(names)}.")
     if names and set(asked) == set(names):

@@ -17,7 +17,7 @@ from symgen.derive.information.forms import Forms
 from symgen.derive.information.results import INTERVALS, InformationResults
 from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.errors import SymgenError, require
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name
 from symgen.runtime.uncertainty.information import InformationEstimator
 
 
@@ -110,14 +110,14 @@ class InformationFunctions:
         """The sample size, the parameters, and the keywords for the estimator's functions."""
         kernels = self._estimator.kernels
         options = {name: named.pop(name, None) for name in ("weights", "categories")}
-        values = {name_of(key): value for key, value in {**(named.pop("values", None) or {}), **named}.items()}
+        values = by_declared_name(kernels.layouts, named.pop("values", None), named)
         n = values.pop(self._forms.n.name, None)
         others = {name: value for name, value in values.items() if name not in kernels.params}
         if data is not None:
             totals = self._estimator.summarise(
                 read(kernels, data, options["weights"], others, (), options["categories"])
             )
-            n, options["categories"] = n or totals.n, options["categories"] or totals.axes.categories or None
+            n, options["categories"] = n or totals.n, totals.axes
             if any(name not in values for name in kernels.params):
                 values = {**self._estimator.fit(data, values=others, **options).params, **values}
         if n is None and needs_n:

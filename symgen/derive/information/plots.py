@@ -16,7 +16,7 @@ from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.fit import Fit
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name
 
 UNCERTAINTY = "How sure the estimates are"
 FIGURES = ("sampling", "likelihood", "qq")
@@ -30,6 +30,7 @@ class UncertaintyBlocks:
     def __init__(self, write: Writer, compiled: Callable[[], Estimator], options: dict[str, Any]) -> None:
         self._write, self._compiled, model = write, compiled, write.model
         taken = {variable.name for variable in model.given + model.known}
+        declared = [variable.name for variable in model.variables]
         own = {
             name: options.pop(name)
             for name in ("figures", "level", "at", "size", "seed")
@@ -49,9 +50,14 @@ class UncertaintyBlocks:
         require(
             isinstance(own.get("at", {}), Mapping), "The option at takes the parameters' values by name: at={'mu': 0}."
         )
-        self._truth = {name_of(key): value for key, value in own.get("at", {}).items()}
-        self.values = {name_of(key): value for key, value in (options.get("values") or {}).items()}
-        self.values |= {name: source[name] for source in (options, self._truth) for name in taken if name in source}
+        self._truth = by_declared_name(declared, own.get("at"))
+        self.values = by_declared_name(declared, options.get("values"))
+        self.values |= {
+            name: source[name]
+            for source in (by_declared_name(declared, options), self._truth)
+            for name in taken
+            if name in source
+        }
         self._data = options.get("data")
         self._arguments = {name: options.get(name) for name in ("weights", "categories")}
 

@@ -19,7 +19,7 @@ from symgen.model.model import Constraint
 from symgen.model.recipe import Assignment
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.estimator import Estimator
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name, with_declared_names
 from symgen.solve.maximum import Maximum
 from symgen.solve.problem import lagrangian_of, score_of
 from symgen.teach.subject import subject_of
@@ -43,7 +43,7 @@ class Functions:
         return ["likelihood", "log_likelihood", "lagrangian", "gradient", "hessian", *multipliers, *each, *equations]
 
     def function(self, question: str) -> Callable[..., Any]:
-        kind, _, subject = (part.strip() for part in question.partition(":"))
+        kind, _, subject = (part.strip() for part in with_declared_names(question, self._parameters).partition(":"))
         if kind == "estimate" and subject:
             return self._estimate(self._function_of(subject))
         if f"{kind}:{subject}".rstrip(":") not in self.names:
@@ -114,9 +114,9 @@ class Functions:
 
         def multiplier(data: Any, /, *, values: Any = None, **named: Any) -> Any:
             options = {
-                name_of(key): value
-                for key, value in {**(values or {}), **named}.items()
-                if name_of(key) not in self._parameters
+                name: value
+                for name, value in by_declared_name(self._compile().kernels.layouts, values, named).items()
+                if name not in self._parameters
             }
             keywords = {name: options.pop(name) for name in ("weights", "categories") if name in named}
             return formula.total(
@@ -134,7 +134,7 @@ class Functions:
         def estimate(
             data: Any, /, *, weights: Any = None, categories: Any = None, values: Any = None, **named: Any
         ) -> Any:
-            named = {name_of(key): value for key, value in {**(values or {}), **named}.items()}
+            named = by_declared_name(estimator.kernels.layouts, values, named)
             if formula and all(name in named for name in implicit):
                 results = formula.means(data, weights=weights, categories=categories, values=named)[0]
                 with suppress(KeyError):  # It asks for a parameter that only a fit can give.

@@ -16,7 +16,7 @@ from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import values_of
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.names import ByName, name_of
+from symgen.runtime.names import ByName, by_declared_name
 from symgen.runtime.ranges import Range
 
 _WORST_CONDITION = 1e11
@@ -142,7 +142,7 @@ class Posterior:
         """The log-density of each new row, on its own, with the parameters integrated out."""
         kernels, totals = self._kernels, self._totals
         known = dict(zip(kernels.known + kernels.sizes, totals.constants, strict=True))
-        given = {name_of(key): value for key, value in {**(values or {}), **given}.items()}
+        given = by_declared_name(kernels.layouts, values, given)
         if fixed := [name for name in given if name in known]:
             raise SymgenError(f"{listed(fixed)} was set with the data, and cannot change. Pass only covariates.")
         require(data is not None, "The data is None. Pass a list or an array of observations.")

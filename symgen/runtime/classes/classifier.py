@@ -1,6 +1,6 @@
 """The plug-in MAP classifier."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,9 +15,10 @@ from symgen.runtime.classes.fit import ProportionsFit, whole_if_it_is
 from symgen.runtime.classes.kernels import Params, constants_for
 from symgen.runtime.classes.membership import Labelled
 from symgen.runtime.classes.scoring import normalise
+from symgen.runtime.data.alignment import aligned, by_row, labelled, levels_of, row_index
 from symgen.runtime.data.distinct import distinct_labels, first_row_with
-from symgen.runtime.data.inputs import as_column, as_numbers, as_weights
-from symgen.runtime.data.labels import Coded, as_labels
+from symgen.runtime.data.inputs import as_column, as_labels, as_weights, from_arrow
+from symgen.runtime.data.labels import Coded
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, Rows
@@ -116,38 +117,47 @@ class Classifier(ClassEstimator):
 
         Args:
             lengths: The number of rows in each sequence. Labels and weights are then by sequence.
-            classes: The labels, in the order wanted. Without it, they are the sorted distinct labels.
+            classes: The labels, in the order wanted. Without it, they are sorted, or in a Categorical's order.
             proportions: The classes' probabilities, as a list or by label. Without it, they are estimated.
             loss: The cost of each decision (column) for each true class (row).
             start: First values by name for a search, with the class first in those that are not shared.
         """
         start = popped_start(self.kernels.kernels, named)
-        labels = as_column(labels, "the label", as_labels)
-        weights, counts = as_weights(weights, len(labels)), None
-        if lengths is not None:
+        values, labels, counts = {**(values or {}), **named}, from_arrow(labels), None
+        levels = levels_of(labels)
+        if lengths is None:
+            sample, constants = self._read(data, weights, categories, values)
+            labels, weights = by_row(labels, "the labels", sample.index), sample.rows.weights
+            labels = row_labels = as_column(labels, "the label", as_labels)
+        else:
+            index = row_index(lengths, labels)
+            labels = as_column(by_row(labels, "the labels", index), "the label", as_labels)
+            weights = as_weights(by_row(weights, "the weights", index), len(labels))
             require_here(rows_of((labels,), weights), "With lengths=, each label and weight is spread over its rows")
-            counts = read_lengths(lengths, self._read(data, None, categories, {**(values or {}), **named})[0].rows)
+            counts = read_lengths(lengths, self._read(data, None, categories, values)[0].rows)
             require(
                 len(counts) == len(labels),
                 f"There are {len(counts)} sequences and {len(labels)} labels. Give one label for each.",
             )
-        by_row = [
-            column if counts is None or column is None else np.repeat(column, counts) for column in (labels, weights)
-        ]
-        sample, constants = self._read(data, by_row[1], categories, {**(values or {}), **named})
+            row_labels, row_weights = np.repeat(labels, counts), None if weights is None else np.repeat(weights, counts)
+            sample, constants = self._read(data, row_weights, categories, values)
         require(
-            len(by_row[0]) == len(sample.rows),
+            len(row_labels) == len(sample.rows),
             f"There are {len(sample.rows)} rows and {len(labels)} labels. Give one label for each row.",
         )
-        classes = _classes(labels, weights, classes)
+        classes = _classes(labels, weights, classes, levels)
         names = [f"class {label!r}" for label in classes.tolist()]
-        solver = ClassSolver(self.kernels, sample, constants, self._checked_start(start, len(classes), sample))
+        solver = ClassSolver(self.kernels, sample, constants, self._checked_start(start, classes.tolist(), sample))
         with backend().in_charge(sample.rows.size):
-            found = solver.best(Labelled(sample, Coded(by_row[0], classes), names, partial(self.check, sample)))
+            found = solver.best(Labelled(sample, Coded(row_labels, classes), names, partial(self.check, sample)))
         sizes = found.weights
         if counts is not None:
             sizes = np.array([np.sum((labels == label) * (1 if weights is None else weights)) for label in classes])
-        shares = sizes / sizes.sum() if proportions is None else _proportions(proportions, classes)
+        shares = (
+            sizes / sizes.sum()
+            if proportions is None
+            else read_probabilities(proportions, "proportions", classes.tolist())
+        )
         estimated = found.params | ({"proportions": shares} if proportions is None else {})
         fit = Estimated(
             self, {**self.kernels.ordered(found.params), **estimated}, constants, sample.axes, found.weights.sum()
@@ -159,16 +169,24 @@ class Classifier(ClassEstimator):
             starts=found.starts,
             free_parameters=self.kernels.free_parameters(found.params, sample.constants)
             + (len(classes) - 1) * (proportions is None),
-            uncertainty=self._uncertainty(fit, sizes, found.totals, sample.rows, Coded(by_row[0], classes)),
+            uncertainty=self._uncertainty(fit, sizes, found.totals, sample.rows, Coded(row_labels, classes)),
         )
 
-    def _checked_start(self, start: Params, count: int, sample: Sample) -> Params:
-        kernels = self.kernels
-        own = {name: as_numbers(value, name) for name, value in start.items() if name not in kernels.shared}
+    def _checked_start(self, start: Params, classes: Sequence[Any], sample: Sample) -> Params:
+        kernels, count = self.kernels, len(classes)
+        own = {
+            name: labelled(value, name).aligned(name, [classes])
+            for name, value in start.items()
+            if name not in kernels.shared
+        }
         for name, value in own.items():
-            require(value.shape[:1] == (count,), f"In start, {name} needs a value for each of the {count} classes.")
+            require(
+                value.array.shape[:1] == (count,), f"In start, {name} needs a value for each of the {count} classes."
+            )
         members = [
-            checked_start(kernels.kernels, start | {p: v[k] for p, v in own.items()}, sample.constants, sample.axes)
+            checked_start(
+                kernels.kernels, start | {p: v.part(k) for p, v in own.items()}, sample.constants, sample.axes
+            )
             for k in range(count if start else 0)
         ]
         return {name: np.array([each[name] for each in members]) if name in own else members[0][name] for name in start}
@@ -198,26 +216,38 @@ class Classifier(ClassEstimator):
         **named: Any,
     ) -> ClassifierFit:
         """The MAP classifier at stated parameters, with no data. Without `proportions`, they are equal."""
-        stated, constants, count = self._split({**(values or {}), **named})
-        classes = np.arange(count) if classes is None else np.array(list(classes))
-        params, sample = self._read_params(stated, max(len(classes), 2), constants, categories)
-        return self._fit_of(params, sample, classes, _proportions(proportions, classes), loss)
+        stated, constants, shown = self._split({**(values or {}), **named}, 2)
+        classes = np.array(list(shown if classes is None else classes))
+        require(len(classes) > 1, "A classifier needs two classes or more. Give the parameters of each.")
+        params, sample = self._read_params(stated, classes.tolist(), constants, categories)
+        return self._fit_of(
+            params, sample, classes, read_probabilities(proportions, "proportions", classes.tolist()), loss
+        )
 
     def _fit_of(
         self, params: Params, sample: Sample, classes: np.ndarray, shares: np.ndarray, loss: Any
     ) -> ClassifierFit:
-        if loss is not None:
-            loss = as_numbers(loss, "loss").astype(float)
-            require(
-                loss.shape == (len(classes),) * 2 and np.isfinite(loss).all(),
-                f"loss must be a finite {len(classes)} x {len(classes)} matrix: a row for each true class, a column "
-                "for each decision.",
-            )
+        loss = None if loss is None else read_loss(loss, classes)
         return ClassifierFit.stated(self, params, sample, classes=classes, mixing={"proportions": shares}, loss=loss)
 
 
-def _classes(labels: np.ndarray, weights: np.ndarray | None, stated: Any) -> np.ndarray:
+def read_loss(stated: Any, classes: np.ndarray) -> np.ndarray:
+    loss = aligned(stated, "loss", [classes.tolist()] * 2).astype(float)
+    require(
+        loss.shape == (len(classes),) * 2 and np.isfinite(loss).all(),
+        f"loss must be a finite {len(classes)} x {len(classes)} matrix: a row for each true class, a column for each "
+        "decision.",
+    )
+    return loss
+
+
+def _classes(
+    labels: np.ndarray, weights: np.ndarray | None, stated: Any, levels: Sequence[Sequence[Any]]
+) -> np.ndarray:
+    """A level of a Categorical that no row has is no class, as nothing could be estimated for it."""
     seen = distinct_labels({"the label": labels}, weights)
+    if stated is None and levels:
+        stated = [level for level in levels[0] if level in seen.tolist()]
     classes = seen if stated is None else np.array(list(stated))
     if strangers := [label for label in seen.tolist() if label not in classes.tolist()]:
         row = first_row_with(strangers[0], labels, weights)
@@ -231,11 +261,3 @@ def _classes(labels: np.ndarray, weights: np.ndarray | None, stated: Any) -> np.
         f"The labels show only one class, {classes.tolist()[0]!r}. A classifier needs rows of two or more.",
     )
     return classes
-
-
-def _proportions(stated: Any, classes: np.ndarray) -> np.ndarray:
-    if isinstance(stated, Mapping) or hasattr(stated, "to_dict"):
-        stated = dict(stated)
-        require(set(stated) == set(classes.tolist()), f"proportions must name exactly the classes {classes.tolist()}.")
-        stated = [stated[label] for label in classes.tolist()]
-    return read_probabilities(stated, "proportions", (len(classes),))

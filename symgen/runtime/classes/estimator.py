@@ -9,12 +9,13 @@ import numpy as np
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_by_name
 from symgen.runtime.classes.scoring import Scorer
 from symgen.runtime.classes.shares import places_of
+from symgen.runtime.data.alignment import aligned, is_named, labelled
 from symgen.runtime.data.inputs import as_numbers
 from symgen.runtime.data.reading import Sample, check_block, check_constraints, read
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.streamed import first_of, require_here
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name
 from symgen.runtime.ranges import CONSTRAINT_SLACK
 
 
@@ -22,6 +23,8 @@ class ClassEstimator:
     """Covariates, known constants and hyperparameters go by keyword, or in the one mapping `values`."""
 
     NOUN = "class"
+    MIXING: Mapping[str, int] = {}
+    """Where the classes are hidden: the names of their probabilities, with the number of axes of each."""
 
     def __init__(self, kernels: ClassKernels) -> None:
         self.kernels = kernels
@@ -73,11 +76,14 @@ class ClassEstimator:
         )
         return table
 
+    def _by_name(self, *mappings: Mapping[Any, Any] | None) -> dict[str, Any]:
+        return by_declared_name([name for stage in self.kernels.stages for name in stage.kernels.layouts], *mappings)
+
     def _read(
         self, data: Any, weights: Any, categories: Any, values: Mapping[Any, Any]
     ) -> tuple[Sample, dict[str, Any]]:
         """The sample, and by name the known constants, the hyperparameters and the sizes."""
-        kernels, values = self.kernels, {name_of(key): value for key, value in values.items()}
+        kernels, values = self.kernels, self._by_name(values)
         if data is None:
             raise SymgenError("The data is None. Pass a list or an array of observations.")
         if missing := [name for name in kernels.hyperparameters if name not in values]:
@@ -92,49 +98,52 @@ class ClassEstimator:
         for stage in (stage.kernels for stage in kernels.stages if stage.has_prior):
             stated = constants | kernels.neutral(constants) | hyperparameters
             own = {name: stated[name] for name in stage.known + stage.sizes}
-            found = constants_by_name(
-                stage, read(replace(stage, given=()), None, None, own, (), sample.axes.categories or None)
-            )
+            found = constants_by_name(stage, read(replace(stage, given=()), None, None, own, (), sample.axes))
             constants |= {name: found[name] for name in hyperparameters if name in found}
         return sample, constants
 
     def _read_params(
-        self, stated: Mapping[str, Any], count: int, constants: Mapping[str, Any], categories: Any
+        self, stated: Mapping[str, Any], classes: Sequence[Any], constants: Mapping[str, Any], categories: Any
     ) -> tuple[Params, Sample]:
-        """Every parameter of `count` classes, checked, and a sample without rows that has their sizes."""
-        kernels = self.kernels
+        """Every parameter of these classes, checked, and a sample without rows that has their sizes."""
+        kernels, bare = self.kernels, replace(self.kernels.kernels, given=())
+        values = [own | dict(constants) for own in self._members(stated, classes)]
+        first = read(bare, None, None, values[0], bare.params, categories)
+        members = [first, *(read(bare, None, None, own, bare.params, first.axes) for own in values[1:])]
+        columns = zip(bare.params, zip(*(member.params for member in members), strict=True), strict=True)
+        return {name: each[0] if name in kernels.shared else np.array(each) for name, each in columns}, first
+
+    def _members(self, stated: Mapping[str, Any], classes: Sequence[Any]) -> list[dict[str, Any]]:
+        """Each class's parameters, with the labels of their own axes."""
+        kernels, own = self.kernels, {}
         if missing := [name for name in kernels.kernels.params if name not in stated]:
             raise SymgenError(f"No value was given for {listed(missing)}. Pass each by name.")
         for name in kernels.own.kernels.params:
-            if np.shape(as_numbers(stated[name], name))[:1] != (count,):
+            own[name] = labelled(stated[name], name).aligned(name, [classes])
+            if own[name].array.shape[:1] != (len(classes),):
                 raise SymgenError(
-                    f"{name} needs a value for each {self.NOUN}, of which there are {count}, along its first axis. "
-                    f"It has shape {np.shape(stated[name])}."
+                    f"{name} needs a value for each {self.NOUN}, of which there are {len(classes)}, along its first "
+                    f"axis. It has shape {own[name].array.shape}."
                 )
-        arrays, bare = (
-            {name: np.asarray(stated[name]) for name in kernels.kernels.params},
-            replace(kernels.kernels, given=()),
-        )
-        members = [
-            read(bare, None, None, kernels.member(arrays, k) | dict(constants), bare.params, categories)
-            for k in range(count)
-        ]
-        columns = zip(bare.params, zip(*(member.params for member in members), strict=True), strict=True)
-        return {name: each[0] if name in kernels.shared else np.array(each) for name, each in columns}, members[0]
+        return [{**stated, **{name: value.part(k) for name, value in own.items()}} for k in range(len(classes))]
 
-    def _split(self, values: Mapping[Any, Any]) -> tuple[dict[str, Any], dict[str, Any], int]:
-        """The family's parameters, the other values, and the number of classes that the parameters show."""
-        others = {name_of(key): value for key, value in values.items()}
+    def _split(self, values: Mapping[Any, Any], least: int = 1) -> tuple[dict[str, Any], dict[str, Any], Sequence[Any]]:
+        """The family's parameters, the other values, and the classes that those show: by label, or else a range."""
+        others = self._by_name(values)
         stated = {name: others.pop(name) for name in self.kernels.kernels.params if name in others}
-        own = [np.shape(stated[name]) for name in self.kernels.own.kernels.params if name in stated]
-        return stated, others, max((shape[0] for shape in own if shape), default=0)
+        own = [labelled(stated[name], name) for name in self.kernels.own.kernels.params if name in stated]
+        count = max([least, *(len(value.array) for value in own if value.labels)])
+        mixing = [labelled(others[name], name) for name in self.MIXING if others.get(name) is not None]
+        named = next((value.labels[0] for value in own + mixing if value.labels and is_named(value.labels[0])), None)
+        return stated, others, named if named and set(named) != set(range(len(named))) else range(count)
 
 
-def read_probabilities(stated: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+def read_probabilities(stated: Any, name: str, classes: Sequence[Any], rank: int = 1) -> np.ndarray:
     """Along the last axis. Equal ones, where none are stated."""
+    shape = (len(classes),) * rank
     if stated is None:
         return np.full(shape, 1 / shape[-1])
-    shares = as_numbers(stated, name).astype(float)
+    shares = aligned(stated, name, [classes] * rank).astype(float)
     if shares.shape != shape or not (shares >= 0).all() or (abs(shares.sum(axis=-1) - 1) > 10 * CONSTRAINT_SLACK).any():
         raise SymgenError(
             f"{name} must have shape {shape}, with no negative entry, and {'each row must ' * (len(shape) > 1)}sum to "

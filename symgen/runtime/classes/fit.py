@@ -1,6 +1,6 @@
 """A fit with one member of the family for each class, component or state."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -10,12 +10,13 @@ from symgen.runtime.classes.evidence import no_likelihood
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_by_name
 from symgen.runtime.classes.scoring import highest_scores, normalise
 from symgen.runtime.classes.shares import places_of
+from symgen.runtime.data.labels import Labels
 from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.data.rows import Block
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.fit import Fit
 from symgen.runtime.laws.simulation import count_of_draws
-from symgen.runtime.names import ByName, name_of
+from symgen.runtime.names import ByName, by_declared_name, declared_name
 from symgen.runtime.uncertainty.intervals import Uncertainty
 
 
@@ -45,13 +46,17 @@ class ClassFit(Fit):
         """The values, by name, at which the family's own estimator describes one class."""
         return self._kernels.member(self.params, k) | self.known
 
-    def entries(self, name: str) -> list[tuple[tuple[Any, ...], float]]:
+    def _wanted(self, name: str, own: Sequence[Labels]) -> list[Labels]:
         if name in self._kernels.shared:
+            return super()._wanted(name, own)
+        classes = self.classes.tolist() if self.estimator.NOUN == "class" else None
+        return [classes] * self.mixing[name].ndim if name in self.mixing else [classes, *super()._wanted(name, own[1:])]
+
+    def entries(self, name: str) -> list[tuple[tuple[Any, ...], float]]:
+        if (name := declared_name(name, self.params)) in self._kernels.shared:
             return super().entries(name)
-        value, classes = (
-            np.asarray(self.mixing[name] if name in self.mixing else self.params[name]),
-            self.classes.tolist(),
-        )
+        value = np.asarray(self.mixing[name] if name in self.mixing else self.params[name])
+        classes = self.classes.tolist()
         if name in self.mixing:
             names = [classes] * value.ndim
         else:
@@ -69,7 +74,7 @@ class ClassFit(Fit):
         kernels = self._kernels.kernels
         if data is None:
             raise SymgenError("The data is None. Pass a list or an array of observations.")
-        named = {name_of(key): value for key, value in {**(values or {}), **given}.items()}
+        named = by_declared_name(kernels.layouts, values, given)
         return read(kernels, data, weights, self.member(0) | named, kernels.params, self.axes)
 
     def _drawn(self, codes: np.ndarray, random: np.random.Generator) -> tuple[Any, np.ndarray]:

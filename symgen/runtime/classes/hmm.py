@@ -148,7 +148,7 @@ class HiddenMarkovSteps(Steps):
 
 class HiddenMarkov(LatentEstimator):
     METHODS = ("fit", "with_params", "log_likelihood")
-    NOUN = HiddenMarkovSteps.noun
+    NOUN, MIXING = HiddenMarkovSteps.noun, HiddenMarkovSteps.MIXING
 
     @np.errstate(all="ignore")
     def fit(
@@ -187,12 +187,12 @@ class HiddenMarkov(LatentEstimator):
     @np.errstate(all="ignore")
     def with_params(self, *, categories: Any = None, values: Any = None, **named: Any) -> HiddenMarkovFit:
         """The model at stated parameters, `initial` and `transitions`, with no data."""
-        stated, constants, count = self._split({**(values or {}), **named})
+        stated, constants, classes = self._split({**(values or {}), **named})
         require("transitions" in constants, "No value was given for transitions. Pass the matrix by name.")
         mixing = {name: constants.pop(name, None) for name in HiddenMarkovSteps.MIXING}
-        params, sample = self._read_params(stated, max(count, 1), constants, categories)
+        params, sample = self._read_params(stated, classes, constants, categories)
         params |= {
-            name: read_probabilities(mixing[name], name, (count,) * rank)
+            name: read_probabilities(mixing[name], name, classes, rank)
             for name, rank in HiddenMarkovSteps.MIXING.items()
         }
         return self._fit_of(params, sample)

@@ -21,7 +21,6 @@ from symgen.runtime.data.reading import read
 from symgen.runtime.data.streamed import total_weight
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.estimates import read_start
-from symgen.runtime.names import name_of
 from symgen.runtime.uncertainty.intervals import Uncertainty
 
 Fitted = TypeVar("Fitted", bound=LatentFit)
@@ -37,15 +36,18 @@ class LatentEstimator(ClassEstimator):
 
     def _at(self, data: Any, categories: Any, values: Mapping[Any, Any]) -> tuple[Any, dict[str, Any]]:
         """The model at the stated values, with the categories that these data show, and the covariates."""
-        kernels, values = self.kernels.kernels, {name_of(key): value for key, value in values.items()}
+        kernels, values = self.kernels.kernels, self._by_name(values)
         given = {name: values.pop(name) for name in kernels.given if name in values}
         fit = self.with_params(categories=categories, values=values)
-        sample = read(kernels, data, None, fit.member(0) | given, kernels.params, categories)
-        return replace(fit, axes=sample.axes), given
+        stated, constants, classes = self._split(values)
+        known = {name: constants[name] for name in kernels.known if name in constants}
+        first = fit.known | known | self._members(stated, classes)[0] | given
+        axes = read(kernels, data, None, first, kernels.params, categories).axes
+        return self.with_params(categories=axes, values=values), given
 
     def _count(self, stated: Any, start: Any) -> int:
         if stated is None and start is not None:
-            stated = self._split(start)[2] or None
+            stated = len(self._split(start, 0)[2]) or None
         if not isinstance(stated, Integral) or isinstance(stated, bool) or int(stated) < 1:
             raise SymgenError(f"Say how many {self.NOUN}s to fit, as a whole number from 1 up: {self.NOUN}s=2.")
         return int(stated)
@@ -87,15 +89,16 @@ class LatentEstimator(ClassEstimator):
         """What it leaves out comes from one member fitted to all the rows, and from equal probabilities."""
         kernels, count = self.kernels, len(em.names)
         stated = read_start(start, [*kernels.kernels.params, *em.MIXING])
+        classes = shown if len(shown := self._split(stated)[2]) == count else range(count)
         if any(name not in stated for name in kernels.kernels.params):
             whole = em.solver.whole()
             stated = {
                 name: value if name in kernels.shared else [value] * count for name, value in whole.items()
             } | stated
         constants = {name: em.solver.values[name] for name in kernels.kernels.known + kernels.kernels.sizes}
-        params = self._read_params(stated, count, constants, em.sample.axes.categories or None)[0]
+        params = self._read_params(stated, classes, constants, em.sample.axes)[0]
         return params | {
-            name: read_probabilities(stated.get(name), name, (count,) * rank) for name, rank in em.MIXING.items()
+            name: read_probabilities(stated.get(name), name, classes, rank) for name, rank in em.MIXING.items()
         }
 
     def _in_order(self, summit: Summit, em: Steps) -> Summit:

@@ -1,6 +1,7 @@
 """A finite mixture, fitted by EM."""
 
 import operator
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from symgen.runtime.classes.kernels import Params
 from symgen.runtime.classes.latent import LatentEstimator
 from symgen.runtime.classes.scoring import normalise
 from symgen.runtime.classes.shares import Pieces, Shares
+from symgen.runtime.data.alignment import by_row, row_index
 from symgen.runtime.data.inputs import as_column, as_numbers, as_weights
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block
@@ -66,7 +68,7 @@ class MixtureSteps(Steps):
 
 class Mixture(LatentEstimator):
     METHODS = ("fit", "with_params", "log_density", "log_likelihood")
-    NOUN = MixtureSteps.noun
+    NOUN, MIXING = MixtureSteps.noun, MixtureSteps.MIXING
 
     @np.errstate(all="ignore")
     def fit(
@@ -103,10 +105,10 @@ class Mixture(LatentEstimator):
         self, *, proportions: Any = None, categories: Any = None, values: Any = None, **named: Any
     ) -> MixtureFit:
         """The mixture at stated parameters, with no data. Without `proportions`, they are equal."""
-        stated, constants, count = self._split({**(values or {}), **named})
-        proportions = constants.pop("proportions", proportions)
-        params, sample = self._read_params(stated, max(count, 1), constants, categories)
-        params["proportions"] = read_probabilities(proportions, "proportions", (count,))
+        stated, constants, classes = self._split({"proportions": proportions, **(values or {}), **named})
+        proportions = constants.pop("proportions")
+        params, sample = self._read_params(stated, classes, constants, categories)
+        params["proportions"] = read_probabilities(proportions, "proportions", classes)
         return self._fit_of(params, sample)
 
     def log_density(self, data: Any, /, *, categories: Any = None, values: Any = None, **named: Any) -> np.ndarray:
@@ -117,6 +119,7 @@ class Mixture(LatentEstimator):
     def log_likelihood(self, data: Any, /, *, weights: Any = None, **arguments: Any) -> float:
         """Of the sample, at stated parameters and `proportions`."""
         heights = as_column(self.log_density(data, **arguments), "the log-density", as_numbers)
+        weights = by_row(weights, "the weights", row_index(*(data.values() if isinstance(data, Mapping) else [data])))
         rows = rows_of((heights,), as_weights(weights, len(heights)))
         return float(rows.reduce(lambda block: block.sum(*block.columns), np.add) or 0.0)
 

@@ -10,7 +10,7 @@ import numpy as np
 from symgen.runtime.conditional.parts import Places
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.fit import Fit
-from symgen.runtime.names import ByName, name_of
+from symgen.runtime.names import ByName, by_declared_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class RegressorFit:
     def _at(self, what: str, rows: Any, given: dict[str, Any]) -> np.ndarray:
         if isinstance(rows, Mapping) and self.regressor.kernels.cut and self.regressor.kernels.cut.vector in rows:
             rows, given = None, {**rows, **given}
-        given = {name_of(key): value for key, value in {**given.pop("values", {}), **given}.items()}
+        given = by_declared_name(self.regressor.kernels.layouts, given.pop("values", None), given)
         if fixed := [name for name in given if name in self.values]:
             raise SymgenError(f"The fit has its own {listed(fixed)}. For other values, use the compiled regressor.")
         return self.regressor.at_rows(what, rows, given | self.values, self.columns, self.labels)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgen.runtime.data.inputs import as_numbers, named_columns
+from symgen.runtime.data.alignment import LabelledArray, is_named, labelled
+from symgen.runtime.data.inputs import as_numbers, column_names, is_pandas, named_columns
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.ranges import Range
 
@@ -70,8 +71,14 @@ class Cut(NamedTuple):
         """The values of a call, in the names that the formulas use."""
         values = dict(values)
         wholes = {part.whole: part for part in self.parts.values() if part.whole in values}
-        arrays = {name: _with_rank(values.pop(name), name, part) for name, part in wholes.items()}
-        widths = {n for name, p in wholes.items() for n, side in zip(arrays[name].shape, p.sides, strict=True) if side}
+        stated = {name: _with_rank(values.pop(name), name, part) for name, part in wholes.items()}
+        axes = [
+            axis
+            for name, p in wholes.items()
+            for *axis, side in zip(stated[name].array.shape, stated[name].labels, p.sides, strict=True)
+            if side
+        ]
+        widths = {length for length, _ in axes}
         widths |= {int(self.length)} if self.length.isdigit() else set()
         widths |= {values.pop(self.length)} if self.length in values else set()
         if missing := [part.whole for part in self.parts.values() if part.whole not in wholes]:
@@ -79,8 +86,16 @@ class Cut(NamedTuple):
         require(widths, f"Nothing shows the length of {self.vector}. Pass it by name, as in {self.length}=3.")
         require(len(widths) == 1, f"The arrays give {self.vector} the lengths {sorted(widths)}. Make them agree.")
         rows, width = values.pop(self.vector, None), widths.pop()
-        if columns is None and len(table := named_columns(rows) or ()) == width:
-            columns = list(table)
+        table = column_names(rows) or list(named_columns(rows) or ())
+        is_unnamed = table == list(range(len(table)))
+        if columns is None and len(table) == width and not is_unnamed:
+            columns = table
+        columns = columns or next((labels for _, labels in axes if is_named(labels)), None)
+        rows = as_numbers(rows, self.vector) if table and is_unnamed and not set(table) <= set(columns or ()) else rows
+        arrays = {
+            name: stated[name].aligned(name, [columns if side else None for side in part.sides]).array.astype(float)
+            for name, part in wholes.items()
+        }
         places = self.places(width, columns)
         for name, part in wholes.items():
             require(
@@ -94,6 +109,9 @@ class Cut(NamedTuple):
     def _halves(self, rows: Any, places: Places, columns: Sequence[Any] | None) -> dict[str, Any]:
         """From the other columns alone, or from whole rows, which also give the target."""
         rest, width = places[REST], len(places[REST]) + len(places[TARGET])
+        rows = (
+            rows.to_frame().T if is_pandas(rows) and rows.ndim == 1 and set(rows.index) <= set(columns or ()) else rows
+        )
         if (table := named_columns(rows)) is not None and columns is not None:
             names = [str(name) for name in columns]
             wanted = names if all(name in table for name in names) else [names[k] for k in rest]
@@ -118,8 +136,7 @@ class Cut(NamedTuple):
         return [self.entries] if self.is_single else self.entries
 
 
-def _with_rank(value: Any, name: str, part: Part) -> np.ndarray:
-    array = as_numbers(value, name).astype(float)
-    array = array.squeeze() if array.ndim > len(part.sides) else array
-    require(array.ndim == len(part.sides), f"{name} has shape {np.shape(value)}. Pass {len(part.sides)} axes.")
-    return array
+def _with_rank(value: Any, name: str, part: Part) -> LabelledArray:
+    found = labelled(value, name).squeezed(len(part.sides))
+    require(found.array.ndim == len(part.sides), f"{name} has shape {np.shape(value)}. Pass {len(part.sides)} axes.")
+    return found

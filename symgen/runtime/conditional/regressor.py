@@ -10,14 +10,15 @@ import numpy as np
 from symgen.runtime.conditional.averaging import Nodes, averaged_moments, nodes_on
 from symgen.runtime.conditional.fit import RegressorFit
 from symgen.runtime.conditional.parts import REST, TARGET, Cut, Part
-from symgen.runtime.data.inputs import as_numbers, column_names, named_columns, split_columns
+from symgen.runtime.data.alignment import LabelledArray, by_row, labelled, row_index
+from symgen.runtime.data.inputs import as_numbers, column_names, from_arrow, named_columns, split_columns
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.data.reading import Sample, check_block, read
 from symgen.runtime.data.rows import Block
 from symgen.runtime.errors import RowError, SymgenError, listed, require
 from symgen.runtime.estimator import Estimator, Values
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name
 from symgen.runtime.ranges import Range
 
 
@@ -86,8 +87,8 @@ class Regressor:
         self, data: Any = None, /, *, weights: Any = None, categories: Any = None, values: Values = None, **named: Any
     ) -> RegressorFit:
         """Plug in the maximum-likelihood fit of the joint. One with no parameters needs no data."""
-        kernels, known = self.kernels, {name_of(key): value for key, value in {**(values or {}), **named}.items()}
-        columns = list(data.columns) if kernels.cut and hasattr(data, "columns") else None
+        kernels, known = self.kernels, by_declared_name(self.kernels.layouts, values, named)
+        columns = column_names(data := from_arrow(data)) if kernels.cut else None
         constants = {name: value for name, value in known.items() if name not in kernels.given}
         if not kernels.params:
             n, height = (0, 0.0) if data is None else self._score(data, weights, known, categories)
@@ -96,6 +97,9 @@ class Regressor:
         if kernels.joined:
             require(data is not None, "The data is None. Pass the observations, by name.")
             halves = split_columns(data, kernels.observed, True)
+            index = row_index(*halves.values())
+            halves = {name: by_row(half, name, index) for name, half in halves.items()}
+            weights = by_row(weights, "the weights", index)
             rest, target = (_as_rows(halves[name], name) for name in (kernels.given[0], kernels.data[0]))
             require(len(rest) == len(target), f"{listed(kernels.observed)} differ in their numbers of rows.")
             data, orders = np.hstack([rest, target]), {name: (name, column_names(halves[name])) for name in halves}
@@ -248,7 +252,7 @@ class Regressor:
     ) -> Sample:
         """With the `wanted` columns, in that order."""
         kernels, target = self.kernels, self.kernels.data[0]
-        values = {**kernels.defaults, **{name_of(key): value for key, value in values.items()}}
+        values = by_declared_name(kernels.layouts, kernels.defaults, values)
         if kernels.cut:
             values = kernels.cut.split(values if rows is None else {kernels.cut.vector: rows, **values}, columns)
             values |= {target: values.pop(TARGET)} if TARGET in values else {}
@@ -257,8 +261,11 @@ class Regressor:
         values = {name: value for name, value in values.items() if name in wanted or name not in kernels.columns}
         for name in (name for name in kernels.params + kernels.known if name in values and kernels.ones):
             shape = [1 if length in kernels.ones else -1 for length in kernels.layouts[name].lengths]
-            if 1 in shape and (-1 in shape or np.size(values[name]) == 1):
-                values[name] = as_numbers(values[name], name).reshape(shape)
+            if 1 in shape and (-1 in shape or labelled(values[name], name).array.size == 1):
+                found = labelled(values[name], name).squeezed(shape.count(-1))
+                own = iter(found.labels)
+                labels = tuple(next(own, None) if length == -1 else None for length in shape)
+                values[name] = LabelledArray(found.array.reshape(shape), labels)
         values |= dict.fromkeys(kernels.ones, 1)
         sample = read(replace(kernels, given=wanted), None, weights, values, kernels.params, categories)
         for matrix in kernels.complements(*sample.params, *sample.constants) if kernels.complements else ():

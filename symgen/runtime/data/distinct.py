@@ -1,6 +1,6 @@
 """The labels that some columns show."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -35,7 +35,7 @@ def _labels_in(name: str, block: Block) -> np.ndarray:
         raise RowError(block.row(missing[0, 0]), f"{name} is a missing value. Correct or drop that row.")
     if part.dtype.kind in "iu" and (least := int(part.min())) + _WIDEST_COUNTED > int(part.max()):
         return np.flatnonzero(np.bincount(part.ravel().astype(np.intp) - least)) + least
-    return _sorted(part.ravel(), name)
+    return sorted_labels(part.ravel(), name)
 
 
 def united_labels(name: str, *parts: np.ndarray) -> np.ndarray:
@@ -43,7 +43,15 @@ def united_labels(name: str, *parts: np.ndarray) -> np.ndarray:
     parts = tuple(part for part in parts if len(part)) or (np.empty(0),)
     if len({isinstance(label, str | bytes) for part in parts for label in part[:1]}) > 1:
         raise SymgenError(f"The labels of {name} mix numbers and text. Make them all one kind.")
-    return _sorted(np.concatenate(parts), name)
+    return sorted_labels(np.concatenate(parts), name)
+
+
+def united_levels(name: str, levels: Sequence[Sequence[Any]], seen: np.ndarray) -> np.ndarray:
+    """The one order that keeps that of every Categorical, and holds the labels that were seen."""
+    for order in (max(levels, key=len), united_labels(name, seen, *map(np.array, levels)).tolist()):
+        if set(seen.tolist()) <= set(order) and all([k for k in order if k in own] == own for own in levels):
+            return np.array(order)
+    raise SymgenError(f"The levels of {name} disagree. Give them one dtype, or list the labels with categories=.")
 
 
 def _are_missing(labels: np.ndarray) -> np.ndarray:
@@ -54,7 +62,7 @@ def _are_missing(labels: np.ndarray) -> np.ndarray:
     )(labels).astype(bool)
 
 
-def _sorted(labels: np.ndarray, name: str) -> np.ndarray:
+def sorted_labels(labels: np.ndarray, name: str) -> np.ndarray:
     try:
         return np.array(sorted(set(labels))) if labels.dtype.kind == "O" else np.unique(labels)
     except TypeError:

@@ -8,7 +8,7 @@ import numpy as np
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.streamed import Distant, not_here
 from symgen.runtime.errors import RowError, SymgenError, listed, number
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name, name_of
 from symgen.runtime.ranges import Range
 
 
@@ -17,35 +17,37 @@ def is_dask(values: Any) -> bool:
     return type(values).__module__.startswith(("dask.", "dask_expr.")) and getattr(values, "ndim", 0) > 0
 
 
+def is_pandas(values: Any) -> bool:
+    """A series or a data frame."""
+    return hasattr(type(values), "iat")
+
+
+def from_arrow(values: Any) -> Any:
+    """An Arrow table or array as pandas has it, with its names, levels and missing values. Others are unchanged."""
+    return values.to_pandas() if type(values).__module__.startswith("pyarrow.") and np.iterable(values) else values
+
+
 def column_names(values: Any) -> list[Any] | None:
     """Of a data frame. A Dask series has `columns` too."""
     if type(values).__name__ == "LazyFrame":
         raise SymgenError("A LazyFrame has no rows yet. Pass its .collect().")
+    values = from_arrow(values)
     return list(values.columns) if hasattr(values, "columns") and getattr(values, "ndim", 2) != 1 else None
-
-
-def in_order(values: Any, name: str, wanted: Sequence[Any]) -> Any:
-    """A data frame's columns as a fit had them. One that has none of their names goes by position, as arrays do."""
-    names = column_names(values)
-    if names is None or names == list(wanted) or not set(names) & set(wanted):
-        return values
-    if missing := [repr(column) for column in wanted if column not in names]:
-        raise SymgenError(f"{name} has no column {listed(missing, 'or')}, which the fit had. Pass the same columns.")
-    return values[list(wanted)]
 
 
 def named_columns(data: Any) -> dict[str, Any] | None:
     """The columns of a mapping, data frame or record array."""
     if isinstance(data, Mapping):
         return {name_of(key): column for key, column in data.items()}
-    names = column_names(data)
+    names = column_names(data := from_arrow(data))
     names = getattr(getattr(data, "dtype", None), "names", None) if names is None else names
     return None if names is None else {str(name): data[name] for name in names}
 
 
 def split_columns(data: Any, names: Sequence[str], is_array: bool) -> dict[str, Any]:
     """The values of each observed variable: by name where the data has these names, else in order."""
-    table = named_columns(data)
+    if (table := named_columns(data := from_arrow(data))) is not None:
+        table = by_declared_name(names, table)
     if table is not None and all(name in table for name in names) and (isinstance(data, Mapping) or not is_array):
         return {name: table[name] for name in names}
     if len(names) == 1 and (table is None or (is_array and not isinstance(data, Mapping))):
@@ -57,7 +59,7 @@ def split_columns(data: Any, names: Sequence[str], is_array: bool) -> dict[str, 
             f"The data has the columns {listed(list(table))}, and the family observes {listed(names)}. "
             f"Pass just {'that column' if len(names) == 1 else 'those columns'}, or name them so."
         )
-    array = data if isinstance(data, np.ndarray) or is_dask(data) else np.asarray(data, object)
+    array = data if isinstance(data, np.ndarray) or is_dask(data) else np.asarray(unmasked(data), object)
     if array.ndim != 2 or array.shape[1] != len(names):
         raise SymgenError(
             f"The data has shape {array.shape}, and needs a row for each observation with the columns "
@@ -66,14 +68,21 @@ def split_columns(data: Any, names: Sequence[str], is_array: bool) -> dict[str, 
     return {name: array[:, k] if array is data else array[:, k].tolist() for k, name in enumerate(names)}
 
 
+def unmasked(values: Any) -> Any:
+    """With NaN for what is masked, also in a list of masked rows, of which NumPy would keep only the numbers."""
+    if isinstance(values, list | tuple) and np.ma.MaskedArray in set(map(type, values)):
+        return [*map(unmasked, values)]
+    if not (isinstance(values, np.ma.MaskedArray) and values.mask.any()):
+        return values
+    return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+
+
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """An array of real numbers, not copied if it is one already. What is missing becomes NaN."""
     if is_dask(values):
         raise not_here(f"This call needs {name} in one place")
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(float), np.nan)
     try:
-        array = np.asarray(values)
+        array = np.asarray(unmasked(from_arrow(values)))
     except ValueError:
         raise SymgenError(f"The rows of {name} differ in length. Give each row the same number of values.") from None
     if array.dtype.kind in "biuf":
@@ -91,6 +100,12 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
                 f"{name} is {value!r}, which is not a number. Correct or drop that row.",
             ) from None
     return converted
+
+
+def as_labels(values: Any, name: str) -> np.ndarray:
+    labels = np.asarray(values := unmasked(from_arrow(values)))
+    # NumPy would read the list [1, "a"] as text.
+    return np.asarray(values, object) if labels.dtype.kind in "US" and isinstance(values, list | tuple) else labels
 
 
 def shaped(array: np.ndarray, name: str, lengths: Sequence[str], first_length: int | None = None) -> np.ndarray:

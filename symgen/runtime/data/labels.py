@@ -6,15 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.errors import RowError, SymgenError
+from symgen.runtime.errors import SymgenError
 
-
-def as_labels(values: Any, name: str) -> np.ndarray:
-    if np.ma.is_masked(values):
-        raise RowError(int(np.argwhere(values.mask)[0, 0]), f"{name} is a missing value. Correct or drop that row.")
-    labels = np.asarray(values)
-    # NumPy would read the list [1, "a"] as text.
-    return np.asarray(values, object) if labels.dtype.kind in "US" and isinstance(values, list | tuple) else labels
+Labels = Sequence[Any] | None
+"""Along one axis. A `range` is a default index, which is matched if it can be and else stands for positions."""
 
 
 class Coded:
@@ -42,7 +37,10 @@ class Coded:
 
 @dataclass(frozen=True)
 class Axes:
-    """By the name of a length: its categories, or the variable whose columns run along it, and their names."""
+    """By the name of a length: its categories, or the variable whose columns run along it, and their names.
+
+    A further table along the same axis, with other names, is under the length and its variable: "d u".
+    """
 
     categories: Mapping[str, np.ndarray] = field(default_factory=dict)
     columns: Mapping[str, tuple[str, Sequence[Any] | None]] = field(default_factory=dict)
@@ -60,6 +58,16 @@ class Axes:
         if length in self.categories:
             return self.categories[length].tolist()
         return self.columns.get(length, ("", None))[1] or range(count)
+
+    def wanted(self, lengths: Sequence[str], own: Sequence[Labels] = ()) -> list[Labels]:
+        """The labels to align an array to. Of several tables along one axis, that with the array's `own` labels."""
+        found: list[Labels] = []
+        for length, labels in zip(lengths, [*own, *[None] * len(lengths)], strict=False):
+            tables = [names for key, (_, names) in self.columns.items() if key.split()[0] == length and names]
+            names = next((names for names in tables if set(names) == set(labels or ())), tables[0] if tables else None)
+            names = None if names == list(range(len(names or ()))) else names
+            found.append(self.categories[length].tolist() if length in self.categories else names)
+        return found
 
     def require_same_columns(self, other: "Axes", noun: str) -> None:
         """Entries are matched by position, so names that two data frames share must be in the same places."""

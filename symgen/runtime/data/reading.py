@@ -1,28 +1,29 @@
 """The arguments of a call, as a sample with its sizes, labels and constants."""
 
-import keyword
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from symgen.runtime.data.distinct import distinct_labels
+from symgen.runtime.data.alignment import LabelledArray, by_row, in_order, is_named, labelled, levels_of, row_index
+from symgen.runtime.data.distinct import distinct_labels, sorted_labels, united_levels
 from symgen.runtime.data.inputs import (
     as_column,
+    as_labels,
     as_numbers,
     as_weights,
     column_names,
-    in_order,
+    from_arrow,
     named_columns,
     split_columns,
 )
-from symgen.runtime.data.labels import Axes, Coded, as_labels
+from symgen.runtime.data.labels import Axes, Coded
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.streamed import Streamed, rows_of
 from symgen.runtime.errors import RowError, SymgenError, listed, number
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name, declared_name
 from symgen.runtime.ranges import Range
 
 
@@ -32,6 +33,8 @@ class Sample:
     params: tuple[Any, ...]
     constants: tuple[Any, ...]
     axes: Axes
+    index: Any = None
+    """Of the rows, where the data had one."""
 
     def shape_of(self, kernels: Kernels, name: str) -> tuple[int, ...]:
         """Of one value of a variable."""
@@ -56,16 +59,15 @@ def read(
     """`params` names the parameters that the call needs. With no data, the rows hold only the covariates.
 
     For new rows, `categories` is the Axes of a fit: they then take its labels, and its order of named columns.
+    Whatever has labels is aligned by them.
     """
     wanted = (*kernels.given, *params, *kernels.known)
-    keywords = {f"{name}_": name for name in wanted if keyword.iskeyword(name) and f"{name}_" not in wanted}
-    values = {keywords.get(name_of(key), name_of(key)): value for key, value in values.items()}
-    values = {**(kernels.fixed or {}), **values}
+    values, data = by_declared_name(kernels.layouts, kernels.fixed, values), from_arrow(data)
     if strangers := [name for name in values if name not in wanted + kernels.sizes]:
         takes = f"It takes {listed(wanted)}" if wanted else "It takes only the data and weights"
         remedy = ". To hold a parameter at a value, use family.fix" if strangers[0] in kernels.params else ""
         raise SymgenError(f"This call has no use for {listed(strangers)}. {takes}{remedy}.")
-    if kernels.given and (table := named_columns(data)) and any(name in table for name in kernels.given):
+    if kernels.given and (table := by_declared_name(kernels.layouts, named_columns(data))).keys() & kernels.given:
         values = {name: table[name] for name in kernels.given if name in table} | values
         data = {name: column for name, column in table.items() if name not in kernels.given}
     if missing := [name for name in wanted if name not in values]:
@@ -75,18 +77,18 @@ def read(
     if isinstance(data, str):
         raise SymgenError("The data is one piece of text. Pass a list of observations, such as list(text).")
     raw = {} if data is None else split_columns(data, kernels.data, bool(kernels.layouts[kernels.data[0]].lengths))
-    raw |= {name: values[name] for name in kernels.given}
-    if isinstance(categories, Axes):
-        for name, order in categories.columns.values():
-            if order and name in raw:
-                raw[name] = in_order(raw[name], name, order)
-        categories = categories.categories or None
-    lengths = _Lengths(kernels, {name: values[name] for name in kernels.sizes if name in values})
+    raw = {name: from_arrow(column) for name, column in (raw | {name: values[name] for name in kernels.given}).items()}
+    fitted = categories if isinstance(categories, Axes) else None
+    lengths = _Lengths(kernels, {name: values[name] for name in kernels.sizes if name in values}, fitted)
     spread = [name for name in kernels.known if kernels.layouts[name].lengths and np.isscalar(values[name])]
-    constants = {name: lengths.constant(name, values[name]) for name in (*params, *kernels.known) if name not in spread}
-    columns = lengths.columns(raw)
-    weights = as_weights(weights, len(next(iter(columns.values()), ())))
-    axes = Axes(lengths.categories(columns, weights, categories), lengths.column_names)
+    arrays = {name: lengths.constant(name, values[name]) for name in (*params, *kernels.known) if name not in spread}
+    raw = lengths.in_order(raw, arrays)
+    index = row_index(*raw.values())
+    columns = lengths.columns({name: by_row(column, name, index) for name, column in raw.items()})
+    weights = as_weights(by_row(weights, "the weights", index), len(next(iter(columns.values()), ())))
+    stated = fitted.categories or None if fitted else categories
+    axes = Axes(lengths.categories(columns, weights, stated, raw, arrays), lengths.column_names)
+    constants = {name: _aligned_to(axes, kernels, name, array) for name, array in arrays.items()}
     coded = [
         c if (length := kernels.layouts[name].categories) is None else Coded(c, axes.categories[length])
         for name, c in columns.items()
@@ -102,16 +104,23 @@ def read(
         _check_constants(kernels, constants, sizes)
     known = tuple(constants[name] for name in kernels.known)
     rows = rows_of(tuple(coded), weights)
-    return Sample(rows, tuple(constants[name] for name in params), (*known, *sizes), axes)
+    return Sample(rows, tuple(constants[name] for name in params), (*known, *sizes), axes, index)
+
+
+def _aligned_to(axes: Axes, kernels: Kernels, name: str, value: LabelledArray) -> Any:
+    if any(value.labels):
+        value = value.aligned(name, axes.wanted(kernels.layouts[name].lengths, value.labels))
+    return value.array.astype(float)[()]
 
 
 class _Lengths:
     """Reads each size from the first array that shows it, and holds the others to that."""
 
-    def __init__(self, kernels: Kernels, stated: Mapping[str, Any]) -> None:
+    def __init__(self, kernels: Kernels, stated: Mapping[str, Any], fitted: Axes | None) -> None:
         self._kernels = kernels
         self._found = {length: (int(count), "the call") for length, count in stated.items()}
-        self.column_names: dict[str, tuple[str, Sequence[Any] | None]] = {}
+        self.column_names: dict[str, tuple[str, Sequence[Any] | None]] = dict(fitted.columns) if fitted else {}
+        self._categorical = {layout.categories for layout in kernels.layouts.values()}
 
     def _expected(self, length: str) -> int | None:
         return int(length) if length.isdigit() else self._found.get(length, (None,))[0]
@@ -134,18 +143,44 @@ class _Lengths:
             )
         return tuple(self._found[length][0] for length in self._kernels.sizes)
 
-    def constant(self, name: str, value: Any) -> Any:
-        array, rank = as_numbers(value, name).astype(float), len(self._kernels.layouts[name].lengths)
-        if array.ndim > rank:
-            array = array.reshape([length for length in array.shape if length != 1] or [1] * rank)
-        if array.ndim != rank:
+    def constant(self, name: str, value: Any) -> LabelledArray:
+        rank = len(self._kernels.layouts[name].lengths)
+        found = labelled(value, name).squeezed(rank)
+        if found.array.ndim != rank:
             wanted = (
                 f"an array with the axes ({', '.join(self._kernels.layouts[name].lengths)})" if rank else "one number"
             )
             remedy = "Pass one of that shape" if rank else "If it changes by row, declare it in given"
             raise SymgenError(f"{name} is {wanted}, but its value has shape {np.shape(value)}. {remedy}.")
-        self._note(name, array.shape)
-        return array[()]
+        self._note(name, found.array.shape)
+        return found
+
+    def _named_axes(self, arrays: Mapping[str, LabelledArray]) -> Iterator[tuple[str, str, Any]]:
+        for name, array in arrays.items():
+            for length, labels in zip(self._kernels.layouts[name].lengths, array.labels, strict=True):
+                if is_named(labels):
+                    yield name, length, labels
+
+    def in_order(self, raw: Mapping[str, Any], arrays: Mapping[str, LabelledArray]) -> dict[str, Any]:
+        """The columns of tables in the order that a fit had, or else the first table, or else a labelled array."""
+        raw, names = dict(raw), self.column_names
+        for name, order in names.values():
+            if order and name in raw:
+                raw[name] = in_order(raw[name], name, order)
+        for name in (name for name in raw if len(self._kernels.layouts[name].lengths) == 1):
+            (length,), own = self._kernels.layouts[name].lengths, column_names(raw[name])
+            first = names.setdefault(length, (name, own))[1]
+            if own and first and set(own) == set(first):
+                raw[name] = in_order(raw[name], name, first)
+            if own and own != first:
+                names.setdefault(f"{length} {name}", (name, column_names(raw[name])))
+        for name, length, labels in self._named_axes(arrays):
+            if length not in self._categorical and Axes({}, names).wanted([length]) == [None]:
+                vectors = [own for own in self._kernels.columns if self._kernels.layouts[own].lengths == (length,)]
+                is_numbered = set(labels) == set(range(len(labels)))
+                names[length] = [*vectors, name][0], None if is_numbered else labels
+                raw |= {own: in_order(raw[own], own, labels) for own in vectors if own in raw and not is_numbered}
+        return raw
 
     def columns(self, raw: Mapping[str, Any]) -> dict[str, np.ndarray]:
         columns = {}
@@ -154,8 +189,6 @@ class _Lengths:
             convert = as_numbers if categories is None else as_labels
             columns[name] = as_column(values, name, convert, lengths, self._expected(lengths[0]) if lengths else None)
             self._note(name, columns[name].shape[1:])
-            if len(lengths) == 1:
-                self.column_names.setdefault(lengths[0], (name, column_names(values)))
         if not columns:
             return columns
         shared = [name for name in self._kernels.given if np.ndim(raw[name]) == 0] if self._kernels.given else []
@@ -167,8 +200,14 @@ class _Lengths:
         return columns | {name: np.broadcast_to(columns[name], (count, *columns[name].shape[1:])) for name in shared}
 
     def categories(
-        self, columns: Mapping[str, np.ndarray], weights: np.ndarray | None, stated: Any
+        self,
+        columns: Mapping[str, np.ndarray],
+        weights: np.ndarray | None,
+        stated: Any,
+        raw: Mapping[str, Any],
+        arrays: Mapping[str, LabelledArray],
     ) -> dict[str, np.ndarray]:
+        """Those that are stated, or else a Categorical's levels, or else an array's labels, or else those seen."""
         layouts, found = self._kernels.layouts, {}
         lengths = {name: length for name, layout in layouts.items() if (length := layout.categories)}
         if stated is not None and (not lengths or (not isinstance(stated, Mapping) and len(set(lengths.values())) > 1)):
@@ -179,13 +218,22 @@ class _Lengths:
         if not isinstance(stated, Mapping):
             stated = {} if stated is None else dict.fromkeys(lengths, stated)
         for key, labels in stated.items():
-            found[lengths.get(name_of(key), name_of(key))] = labels = np.array(list(labels))
+            name = declared_name(key, layouts)
+            found[lengths.get(name, name)] = labels = np.array(list(labels))
             if len(set(labels.tolist())) < len(labels):
                 raise SymgenError(f"The categories {labels.tolist()} repeat a label. List each once.")
         for length in dict.fromkeys(lengths.values()):
             names = [name for name in columns if lengths.get(name) == length]
             expected = self._expected(length)
-            if length not in found and not names:
+            if length not in found and (levels := [own for name in names for own in levels_of(raw[name])]):
+                found[length] = united_levels(
+                    listed(names), levels, distinct_labels({name: columns[name] for name in names}, weights)
+                )
+            elif length not in found and (
+                given := [own for _, axis, own in self._named_axes(arrays) if axis == length]
+            ):
+                found[length] = sorted_labels(np.array(given[0], object), listed(list(arrays)))
+            elif length not in found and not names:
                 found[length] = np.arange(expected or 0) + self._kernels.numbered
             elif length not in found:
                 found[length] = self._completed(

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.alignment import has_labels
 from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.laws.outcomes import Outcomes, without_overflow
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name
 from symgen.runtime.rounding import Rounded, error_part
 
 
@@ -103,7 +104,7 @@ class Divergence:
         return outcomes.integral(sums)
 
     def _read(self, members: list[Any], categories: Any, values: dict[Any, Any]) -> list[Sample]:
-        kernels, samples = self.kernels, []
+        kernels = self.kernels
         fits = [member for member in members if hasattr(member, "params") and hasattr(member, "known")]
         labels = [{name: own.tolist() for name, own in fit.axes.categories.items()} for fit in fits]
         require(
@@ -112,19 +113,23 @@ class Divergence:
         )
         for fit in fits[1:]:
             fit.axes.require_same_columns(fits[0].axes, "fit")
+        values, stated = by_declared_name(kernels.layouts, values), []
+        require(
+            values.keys().isdisjoint(kernels.params),
+            "Each member has its own parameters. Put them in its mapping, not in a keyword.",
+        )
         for member in members:
             own = {**member.params, **member.known} if any(member is fit for fit in fits) else member
             if not isinstance(own, Mapping):
                 example = ", ".join(f"{name!r}: ..." for name in kernels.params)
                 raise SymgenError(f"A member is a Fit or a mapping of its parameters, not {own!r}. Pass {{{example}}}.")
-            stated = {name_of(key): value for key, value in (*own.items(), *values.items())}
-            require(
-                not any(name_of(key) in kernels.params for key in values),
-                "Each member has its own parameters. Put them in its mapping, not in a keyword.",
-            )
-            samples.append(
-                read(kernels, None, None, stated, kernels.params, categories or next(iter(labels), None) or None)
-            )
+            stated.append(by_declared_name(kernels.layouts, own, values))
+        if fits and categories is None:
+            axes = fits[0].axes
+        else:
+            leading = max(stated, key=lambda own: sum(map(has_labels, own.values())))
+            axes = read(kernels, None, None, leading, kernels.params, categories).axes
+        samples = [read(kernels, None, None, own, kernels.params, axes) for own in stated]
         require(
             all(map(np.array_equal, samples[0].constants, samples[-1].constants)),
             "The two members differ in a size or a known constant. Give both the same, or make that constant a "

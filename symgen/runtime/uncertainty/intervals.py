@@ -13,7 +13,7 @@ from symgen.runtime.data.held import HeldRows
 from symgen.runtime.data.inputs import as_numbers
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.errors import SymgenError, listed, require
-from symgen.runtime.names import ByName, name_of
+from symgen.runtime.names import ByName, declared_name, name_of
 from symgen.runtime.uncertainty.ascent import Ascent
 from symgen.runtime.uncertainty.curvature import Curvature
 from symgen.runtime.uncertainty.likelihood import Entries, Likelihood
@@ -173,7 +173,8 @@ class Uncertainty:
 
     def _intervals(self, ends: Callable[..., Any], level: float, names: Sequence[str] | None) -> ByName[Any]:
         entries = self.entries
-        names = list(entries.likelihood.estimates) if names is None else names
+        declared = entries.likelihood.estimates
+        names = [declared_name(name, declared) for name in (declared if names is None else names)]
         found = np.full((2, len(entries.point)), np.nan)
         for k in sorted({k for name in names for k in self._places(name).flat}):
             low, high = ends(k, level)
