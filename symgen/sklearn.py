@@ -153,8 +153,8 @@ class Classifier(ClassifierMixin, _FamilyEstimator):
             categories=self._categories(X, estimator),
             values=self.values,
         )
-        self.classes_ = classes
-        self._keep(fit).proportions_ = self._for_all_classes(fit.proportions, 0.0)
+        self._keep(fit).classes_ = classes
+        self.proportions_ = self._for_all_classes(fit.proportions, 0.0)
         return self
 
     def _for_all_classes(self, values: np.ndarray, absent: float) -> np.ndarray:

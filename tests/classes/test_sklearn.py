@@ -76,8 +76,8 @@ def test_a_class_with_no_weight_keeps_its_column():
 
 def test_labels_and_masks_outlive_validation():
     rows, labels = load_iris(return_X_y=True, as_frame=True)
-    family, spread = sg.catalog.normal.fix("sigma"), rows.std()
-    by_name, in_order = (Classifier(family, values={"sigma": s}) for s in (spread[::-1], spread.to_numpy()))
+    family, spread = sg.catalog.multivariate_normal.fix("Sigma"), rows.cov()
+    by_name, in_order = (Classifier(family, values={"Sigma": s}) for s in (spread[::-1], spread.to_numpy()))
     assert (by_name.fit(rows, labels).predict_proba(rows) == in_order.fit(rows, labels).predict_proba(rows)).all()
     fit = Classifier(proportions=pd.Series([0.5, 0.3, 0.2], [2, 0, 1])).fit(rows, labels)
     np.testing.assert_allclose(fit.proportions_, [0.3, 0.2, 0.5])

@@ -125,7 +125,8 @@ class ClassEstimator:
                     f"{name} needs a value for each {self.NOUN}, of which there are {len(classes)}, along its first "
                     f"axis. It has shape {own[name].array.shape}."
                 )
-        return [{**stated, **{name: value.part(k) for name, value in own.items()}} for k in range(len(classes))]
+        shared = {name: stated[name] for name in kernels.shared}
+        return [shared | {name: value.part(k) for name, value in own.items()} for k in range(len(classes))]
 
     def _split(self, values: Mapping[Any, Any], least: int = 1) -> tuple[dict[str, Any], dict[str, Any], Sequence[Any]]:
         """The family's parameters, the other values, and the classes that those show: by label, or else a range."""
