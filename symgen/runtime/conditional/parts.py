@@ -72,7 +72,7 @@ class Cut(NamedTuple):
         values = dict(values)
         wholes = {part.whole: part for part in self.parts.values() if part.whole in values}
         stated = {name: _with_rank(values.pop(name), name, part) for name, part in wholes.items()}
-        axes = [
+        axes: list[Any] = [
             axis
             for name, p in wholes.items()
             for *axis, side in zip(stated[name].array.shape, stated[name].labels, p.sides, strict=True)

@@ -159,6 +159,6 @@ def levels_of(values: Any) -> list[list[Any]]:
     """The labels, in order, that the type of each column declares: a pandas Categorical's, or a polars Enum's."""
     if isinstance(values, np.ndarray | list | tuple):
         return []
-    kinds = values.dtypes if column_names(values) else [getattr(values, "dtype", None)]
+    kinds: Any = values.dtypes if column_names(values) else [getattr(values, "dtype", None)]
     found = [label_list(kind.categories) for kind in kinds if type(kind).__name__ in ("CategoricalDtype", "Enum")]
     return [levels for levels in found if levels != ["__UNKNOWN_CATEGORIES__"]]  # Dask has not seen the rows yet.

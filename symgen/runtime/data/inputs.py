@@ -24,7 +24,9 @@ def is_pandas(values: Any) -> bool:
 
 def from_arrow(values: Any) -> Any:
     """An Arrow table or array as pandas has it, with its names, levels and missing values. Others are unchanged."""
-    return values.to_pandas() if type(values).__module__.startswith("pyarrow.") and np.iterable(values) else values
+    return (
+        values.to_pandas() if type(values).__module__.startswith("pyarrow.") and hasattr(values, "__len__") else values
+    )
 
 
 def column_names(values: Any) -> list[Any] | None:
@@ -70,11 +72,11 @@ def split_columns(data: Any, names: Sequence[str], is_array: bool) -> dict[str, 
 
 def unmasked(values: Any) -> Any:
     """With NaN for what is masked, also in a list of masked rows, of which NumPy would keep only the numbers."""
-    if isinstance(values, list | tuple) and np.ma.MaskedArray in set(map(type, values)):
-        return [*map(unmasked, values)]
+    if isinstance(values, list | tuple) and values and isinstance(values[0], np.ndarray | list | tuple):
+        return [*map(unmasked, values)] if np.ma.MaskedArray in set(map(type, values)) else values
     if not (isinstance(values, np.ma.MaskedArray) and values.mask.any()):
         return values
-    return values.astype(float if values.dtype.kind in "biuf" else object).filled(np.nan)
+    return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
