@@ -127,6 +127,16 @@ class _KernelWriter:
     def _body(self) -> Body:
         return Body(self._names, self._model.signs, [variable.symbol for variable in self._model.columns])
 
+    def _breaks(self) -> list[Function]:
+        model, body = self._model, self._body()
+        margins = breaks(model.log_density, model.parameters)
+        margins += [v.symbol - v.space.end(side) for v, side in model.moving_ends() if not v.space.discrete]
+        if not margins:
+            return []
+        body.say("return ", tuple_of(body.sources(*margins, axes=[*map(free_indices, margins)])))
+        purpose = "Zero where a row is on a kink, a jump or an end of the support that a parameter moves."
+        return [Function("breaks", self._arguments(model.columns, model.params, self._constants), purpose, body.lines)]
+
     def densities(self) -> list[Function]:
         model, density, slopes = self._model, self._body(), self._body()
         write_log_density(density, model.log_density)
@@ -149,6 +159,7 @@ class _KernelWriter:
                 "The derivative of its mean in each parameter.",
                 slopes.lines,
             ),
+            *self._breaks(),
         ]
 
     def fitting(self, recipe: Recipe) -> tuple[list[Function], dict[str, object]]:

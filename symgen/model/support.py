@@ -1,5 +1,6 @@
 """Move a support that is written into the density, as "0 otherwise", into the data's space."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import sympy as sp
@@ -18,6 +19,7 @@ def fold_support(
 ) -> tuple[sp.Expr, dict[sp.Symbol, Space]]:
     """The formula on its support, and the narrowed spaces. `vanishing` is its value elsewhere."""
     formula = formula.replace(sp.Heaviside, lambda step, *_: sp.Piecewise((1, step >= 0), (0, True)))
+    formula = _positive_parts_as_cases(formula, vanishing, spaces)
     spaces, parts = dict(spaces), []
     for part in (sp.Mul if vanishing == 0 else sp.Add).make_args(formula):
         if isinstance(part, sp.Piecewise) and (found := _live_part(part, vanishing, spaces, signs)):
@@ -33,6 +35,20 @@ def fold_support(
         if cases.args[-1].cond != sp.true
     }
     return formula.xreplace(closed), spaces
+
+
+def _positive_parts_as_cases(formula: sp.Expr, vanishing: sp.Expr, data: Collection[sp.Symbol]) -> sp.Expr:
+    """A factor Max(u, 0)**p of a density says that the support has u > 0."""
+    join = sp.Mul if vanishing == 0 else sp.Add
+    for clipped in sorted(formula.atoms(sp.Max), key=sp.default_sort_key):
+        inside, rest = sp.sift(join.make_args(formula), lambda part, own=clipped: part.has(own), binary=True)
+        cores = [part.as_base_exp() if vanishing == 0 else part.as_independent(clipped)[::-1] for part in inside]
+        factor = clipped if vanishing == 0 else sp.log(clipped)
+        is_factor = any(core == factor and not power.has(*data) for core, power in cores)
+        if is_factor and clipped.args[:-1] == (0,) and clipped.has(*data):
+            live = join(*inside).xreplace({clipped: clipped.args[1]})
+            formula = join(*rest, sp.Piecewise((live, clipped.args[1] > 0), (vanishing, True)))
+    return formula
 
 
 def _live_part(

@@ -37,7 +37,7 @@ class Fit:
 
     @property
     def stderr(self) -> ByName[Any]:
-        """In the shape of each parameter. NaN for an estimate on a closed end of its space, which has none."""
+        """In the shape of each parameter. NaN where there is none, as on a closed end of a space: use `interval`."""
         return self.uncertainty.stderr()
 
     @property
@@ -155,6 +155,8 @@ class Fit:
         first, second = (max(len(row[k]) for row in rows) + 2 for k in (0, 1))
         lines = (f"{a:{first}}{b:{second}}{c}".rstrip() for a, b, c in rows)
         found = ["", "{} of {} starts reached this maximum.".format(*self.starts)] if self.starts else []
+        if any(np.isnan(error).any() for error in errors.values()):
+            found += ["", "An estimate marked - is not approximately normal. Use interval() for its uncertainty."]
         return "\n".join([f"{self.estimator.kernels.title}, n = {self.n:.10g}", "", *lines, *found])
 
     @property

@@ -67,6 +67,8 @@ class Kernels:
     """The mean log-density less a constant, then its derivatives: from the parameters and the summaries' values."""
     room: Callable[..., Sequence[Any]] | None = None
     """How far inside each end of the support that moves the nearest row is. It takes rows and summaries' values."""
+    breaks: Callable[..., Sequence[Any]] | None = None
+    """From a row, as `log_density`, to margins that are zero at each kink, jump or end that a parameter moves."""
     excess: Callable[..., Sequence[Any]] | None = None
     """What the constraints on the parameters hold at zero, besides the simplexes'."""
     draw_vectors: Callable[..., Any] | None = None

@@ -16,8 +16,9 @@ from symgen.runtime.data.rows import Block, Rows, added
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import States
 from symgen.runtime.errors import SymgenError, require
-from symgen.runtime.uncertainty.evidence import Scored, likelihood_of, with_slopes
+from symgen.runtime.uncertainty.evidence import Scored, likelihood_of, scored_rows, with_slopes
 from symgen.runtime.uncertainty.likelihood import Likelihood
+from symgen.runtime.uncertainty.smoothness import smoothness_of
 
 _ON_AN_END = 1e-9
 """EM nears a closed end without reaching it. An estimate that is closer than this stands for the end."""
@@ -43,7 +44,10 @@ class Estimated:
     def named(self, point: Sequence[Any]) -> Params:
         return dict(zip(self.params, point, strict=True))
 
-    def likelihood(self, evaluate: Callable[[Params], tuple[Any, Params]], **more: Any) -> Likelihood:
+    def likelihood(
+        self, evaluate: Callable[[Params], tuple[Any, Params]], powers: Sequence[Any], **more: Any
+    ) -> Likelihood:
+        """`powers` has those of each class, or None."""
         kernels, constants = self.kernels, constants_for(self.kernels.kernels, self.values)
 
         def in_order(*point: Any) -> tuple[Any, list[Any]]:
@@ -62,8 +66,18 @@ class Estimated:
             in_order,
             prior=with_slopes(lambda *point: kernels.log_prior(self.named(point), self.values)) if has_prior else None,
             excess=excess if kernels.kernels.excess else None,
+            kinked=kernels.kernels.kinked,
+            powers=self._least(powers) if any(powers) else None,
             **more,
         )
+
+    def _least(self, powers: Sequence[Any]) -> list[np.ndarray]:
+        least = {name: np.full(np.shape(value), np.inf) for name, value in self.params.items()}
+        for k, own in enumerate(powers):
+            for name, power in zip(self.kernels.kernels.params, own or (), strict=False):
+                place = () if name in self.kernels.shared else k
+                least[name][place] = np.minimum(least[name][place], power)
+        return list(least.values())
 
     def gathered(self, slopes: Iterable[tuple[int, Sequence[Any]]]) -> Params:
         """Derivatives in one class's parameters at a time, added up."""
@@ -123,10 +137,13 @@ def labelled_likelihood(
                 np.log(params["proportions"][k]) if "proportions" in params else 0
             )
 
-        for k, part in enumerate(parts):
-            yield from ((weights, partial(joint, k, heights)) for weights, heights in (part.scored or tuple)())
+        for k, (part, own) in enumerate(zip(parts, by_class, strict=True)):
+            sample = replace(fit.sample(own or Rows(())), params=tuple(part.estimates.values()))
+            each = scored_rows(kernels.kernels, sample, part.n, part.powers is None)
+            yield from ((weights, partial(joint, k, heights)) for weights, heights in each)
 
-    return fit.likelihood(evaluate, room=room if parts[0].room else None, scored=scored if parts[0].scored else None)
+    has_kinks, powers = any(part.scored for part in parts), [part.powers for part in parts]
+    return fit.likelihood(evaluate, powers, room=room if parts[0].room else None, scored=scored if has_kinks else None)
 
 
 def latent_likelihood(fit: Estimated, steps_for: Callable[..., Any], rows: Rows) -> Likelihood:
@@ -179,12 +196,15 @@ def latent_likelihood(fit: Estimated, steps_for: Callable[..., Any], rows: Rows)
             for block in rows.blocks()
         )
 
+    has_kinks, powers = zip(
+        *smoothness_of(kernels.kernels, rows, kernels.members(fit.params), sample.constants), strict=True
+    )
     require(
-        not kernels.kernels.kinked or "proportions" in fit.params,
+        not any(has_kinks) or "proportions" in fit.params,
         "The likelihood has kinks and its rows depend on each other, so symgen has no standard errors for it. "
         "Fix the parameters that move the kinks, or refit resampled sequences.",
     )
     snapped = replace(
         fit, params=fit.params | {name: on_ends(fit.params[name], allowed) for name, allowed in closed.items()}
     )
-    return snapped.likelihood(evaluate, scored=scored if kernels.kernels.kinked else None)
+    return snapped.likelihood(evaluate, powers, scored=scored if any(has_kinks) else None)

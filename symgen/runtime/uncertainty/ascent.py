@@ -88,7 +88,7 @@ class Ascent:
         return None
 
     def _by_slopes(self, held: np.ndarray, values: np.ndarray, start: np.ndarray, metric: np.ndarray) -> Crest:
-        kinked = self.curvature.entries.likelihood.scored
+        kinked = self.curvature.entries.likelihood.kinked
         metric = self.start.metric if kinked else metric
         if (place := self._restored(held, values, start, metric)) is None:
             return Crest(np.inf, start, metric)
@@ -146,7 +146,7 @@ class Ascent:
         """Where heights are small differences of large terms, the integral of the gradient may keep more digits."""
         curvature, nothing = self.curvature, np.empty(0, int)
         way = np.cos(np.arange(len(self.start.place))) * (np.arange(len(self.start.place)) < curvature.along.shape[1])
-        if curvature.entries.likelihood.scored or not way.any():
+        if curvature.entries.likelihood.kinked or not way.any():
             self.noise = curvature.rounding
             return
         for self._by_path in (False, True):

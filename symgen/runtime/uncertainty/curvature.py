@@ -62,16 +62,16 @@ class Curvature:
         """The entries that can move while every active limit holds."""
         self.along = self._whitened(widths[:, None] * free) if free.size else free
         self.on_edge = ~self.regular & (abs(self.by_edges) > 1e-9 * widths[:, None]).any(axis=1)
-        if not entries.likelihood.scored and (abs(gradient @ self.along) > 0.1).any():
+        if not entries.likelihood.kinked and (abs(gradient @ self.along) > 0.1).any():
             raise SymgenError(
                 "These values are not at a maximum of the likelihood, to the precision that standard errors and "
                 "intervals need. Fit to convergence, or centre and rescale the data."
             )
 
     def covariance(self) -> np.ndarray:
-        """An edge is missed by an exponential amount, with the mean `by_edges`. A closed end has no variance."""
+        """An edge is missed by an exponential amount, with the mean `by_edges`. NaN where no theory gives one."""
         root = np.hstack([self.along, self.by_edges * self.on_edge[:, None]])
-        root[~(self.regular | self.on_edge)] = np.nan
+        root[~(self.regular | self.on_edge) | (self.entries.powers <= 1)] = np.nan
         return root @ root.T if root.size else np.full((len(root),) * 2, np.nan)
 
     def evaluate(self, point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -93,7 +93,7 @@ class Curvature:
             moved[k] = point[k] + side * step
             height, slopes = entries.evaluate(moved)
             change = abs(slopes[k] - gradient[k]) * step
-            if entries.likelihood.scored and self.top - height > 1:  # Past the last kink, the slope may be zero again.
+            if entries.likelihood.kinked and self.top - height > 1:  # Past the last kink, the slope may be zero again.
                 change = max(change, self.top - height)
             if not (below and above) or (entries.room(moved) != entries.room(point)).any():
                 change += (gradient[k] * step) ** 2

@@ -16,6 +16,7 @@ from symgen.runtime.laws.simulation import Member
 from symgen.runtime.uncertainty.intervals import Uncertainty
 from symgen.runtime.uncertainty.likelihood import Evaluate, Likelihood, jacobian_of
 from symgen.runtime.uncertainty.pivots import chance_of_sum, outward_root, quadratic_ends
+from symgen.runtime.uncertainty.smoothness import smoothness_of
 
 _MOST_ROWS_INTEGRATED = 1000
 Scored = Iterator[tuple[np.ndarray, Callable[..., np.ndarray]]]
@@ -51,7 +52,7 @@ class FamilyUncertainty(Uncertainty):
             )
             if self._is_one_edge():
                 found = self._profile_ends(k, level)
-            elif not (likelihood.room or likelihood.scored):
+            elif not (likelihood.room or likelihood.kinked):
                 found = quadratic_ends(self.curvature, k, level)
                 if found is None and self._is_one_law():
                     found = [self._score_end(side, level) for side in (-1, 1)]
@@ -136,6 +137,7 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
         return function and (lambda *params: function(*before, *params, *constants, **after))
 
     sample = Sample(rows or Rows(()), tuple(estimates), constants, totals.axes)
+    ((has_kinks, powers),) = smoothness_of(kernels, rows, [estimates], constants)
     return Likelihood(
         dict(zip(kernels.params, estimates, strict=True)),
         n,
@@ -144,18 +146,20 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
         prior=with_slopes(lambda *params: estimator.log_prior(params, constants)) if estimator.has_prior else None,
         excess=of_params(kernels.excess),
         room=of_params(kernels.room, rows, **numbers),
-        scored=partial(scored_rows, kernels, sample, n) if kernels.kinked else None,
+        scored=partial(scored_rows, kernels, sample, n, powers is None) if has_kinks else None,
+        kinked=kernels.kinked,
+        powers=powers,
     )
 
 
-def scored_rows(kernels: Kernels, sample: Sample, n: float) -> Scored:
-    """The fitted law itself, for the expected information, where that is quick. Else the rows."""
+def scored_rows(kernels: Kernels, sample: Sample, n: float, is_finite: bool = True) -> Scored:
+    """The fitted law itself, for the expected information, where that is quick and finite. Else the rows."""
 
     def heights(columns: Sequence[np.ndarray], *params: Any) -> np.ndarray:
         return kernels.log_density(*columns, *params, *sample.constants)
 
     is_quick = kernels.observes_one_number and (not kernels.given or len(sample.rows) <= _MOST_ROWS_INTEGRATED)
-    if is_quick and not _hides_an_edge(kernels, sample):
+    if is_quick and is_finite and not _hides_an_edge(kernels, sample):
         weights = np.array([n])
         if kernels.given:
             weights = np.ones(len(sample.rows)) if sample.rows.weights is None else sample.rows.weights

@@ -17,7 +17,7 @@ from symgen.runtime.names import ByName, declared_name, name_of
 from symgen.runtime.uncertainty.ascent import Ascent
 from symgen.runtime.uncertainty.curvature import Curvature
 from symgen.runtime.uncertainty.likelihood import Entries, Likelihood
-from symgen.runtime.uncertainty.profiles import critical_drop, drop_at, edge_tail, profile_end
+from symgen.runtime.uncertainty.profiles import critical_drop, drop_at, drop_shape, edge_tail, profile_end
 
 MOST_PROFILED_ENTRIES = 1000
 
@@ -112,7 +112,7 @@ class Uncertainty:
         )
         if curvature.on_edge[held[0]]:
             return RatioTest(2 * drop, df, self._edge_p_value(held[0], point[held[0]], drop))
-        tail = special.gammaincc(df / 2, drop)
+        tail = special.gammaincc(drop_shape(entries, held, df), drop)
         if on_end and drop > 1e-12:  # Half the time the estimate lands on that end, and one degree of freedom is lost.
             tail = (tail + (special.gammaincc((df - 1) / 2, drop) if df > 1 else 0)) / 2
         return RatioTest(2 * drop, df, float(tail))
@@ -198,6 +198,12 @@ class Uncertainty:
                 f"{self.entries.name(k)} has no Wald interval: its estimate is at {where}, where it is not "
                 "approximately normal. Use the default method, or choose other parameters with params=."
             )
+        require(
+            self.entries.powers[k] > 1,
+            f"{self.entries.name(k)} has no standard error or Wald interval: it moves a place where the density falls "
+            "to zero or peaks so sharply that the information is infinite. Use the default method, or choose other "
+            "parameters with params=.",
+        )
         reach = special.ndtri((1 + level) / 2) * np.linalg.norm(curvature.along[k])
         return self.entries.point[k] - reach, self.entries.point[k] + reach
 

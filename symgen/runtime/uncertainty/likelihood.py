@@ -29,7 +29,11 @@ class Likelihood:
     room: Callable[..., Sequence[Any]] | None = None
     """For each end of the support that moves, how far inside it the nearest observation is."""
     scored: Callable[[], Iterable[tuple[np.ndarray, Callable[..., np.ndarray]]]] | None = None
-    """Where there are kinks: the weights and log-densities of rows, whose scores stand in for the curvature."""
+    """Where kinks spoil the Hessian: the weights and log-densities of rows, whose scores stand in for it."""
+    kinked: bool = False
+    """Whether there may be kinks anywhere, so that a search cannot trust the gradient."""
+    powers: Sequence[Any] | None = None
+    """As a Smoothness has them."""
 
 
 class Entries:
@@ -57,6 +61,7 @@ class Entries:
         self.low_open = self._flags(lambda space: space.ends[0] == "(")
         self.high_open = self._flags(lambda space: space.ends[1] == ")")
         self.step = self.vector([space.step or 0 for space in self._spaces])
+        self.powers = self.vector(likelihood.powers or [np.inf] * len(values))
         low, high = self._ends(self._spaces)
         self._moving = np.isnan(low), np.isnan(high)
         self.low, self.high = np.where(self._moving[0], -np.inf, low), np.where(self._moving[1], np.inf, high)

@@ -7,6 +7,7 @@ from scipy import optimize, special
 
 from symgen.runtime.uncertainty.ascent import Ascent, Crest
 from symgen.runtime.uncertainty.curvature import Curvature
+from symgen.runtime.uncertainty.likelihood import Entries
 
 
 class Probe(NamedTuple):
@@ -35,9 +36,15 @@ def edge_tail(curvature: Curvature, k: int, drop: float) -> float:
     return float(np.dot(fractions, np.exp(-drop * rows * cheapest / sizes)))
 
 
+def drop_shape(entries: Entries, held: np.ndarray, df: int) -> float:
+    """Of the drop's gamma distribution. Where a density falls to zero as t^a, it goes from the chi-square's 1/2 to
+    the exponential's 1 as a goes from 1/2 to 0. The straight line between them errs on the wide side."""
+    return df / 2 + float(np.maximum(0.5 - entries.powers[held], 0).sum())
+
+
 def critical_drop(curvature: Curvature, k: int, level: float) -> float:
     if not curvature.on_edge[k]:
-        return float(special.gammaincinv(0.5, level))
+        return float(special.gammaincinv(drop_shape(curvature.entries, np.array([k]), 1), level))
     return optimize.brentq(lambda drop: edge_tail(curvature, k, drop) - (1 - level), 0, 1e3, xtol=1e-13)
 
 
@@ -88,7 +95,7 @@ def profile_end(ascent: Ascent, k: int, side: int, drop: float) -> float:
             inside = probe
         probes += [probe] * bool(fallen < np.inf)
         guess = _crossing(probes, target)
-        close = abs(probe.depth - target) < (1e-7 if entries.likelihood.scored else 1e-5) * target + 3 * ascent.noise
+        close = abs(probe.depth - target) < (1e-7 if entries.likelihood.kinked else 1e-5) * target + 3 * ascent.noise
         if close:
             return value(guess if abs(guess - distance) < 1e-2 * distance else distance)
         if outside is None:
@@ -100,7 +107,7 @@ def profile_end(ascent: Ascent, k: int, side: int, drop: float) -> float:
             if outside.distance >= reach:
                 return limit
             if (
-                entries.likelihood.scored
+                entries.likelihood.kinked
                 or ascent.is_at_a_wall(inside.crest)
                 or target - inside.depth < 1e-2 * target + 30 * ascent.noise
             ):
