@@ -41,6 +41,7 @@ FAMILIES = {
     "triangle": ((s - abs(x - m)) / s**2, sp.Interval.open(m - s, m + s), LOCATED),
     "parabola": (3 * sp.Max(1 - z**2, 0) / (4 * s), R, LOCATED),
     "rayleigh": (z * sp.exp(-(z**2) / 2) / s, sp.Interval.open(m, sp.oo), LOCATED),
+    "cusp": (sp.exp(-sp.sqrt(abs(z))) / (4 * s), R, LOCATED),
     "root": (2 * sp.sqrt(z / sp.pi) * sp.exp(-z) / s, sp.Interval.open(m, sp.oo), LOCATED),
 }
 
@@ -96,6 +97,7 @@ def test_a_fitted_shape_decides_whether_there_is_a_kink():
     assert_allclose(fit.stderr["m"], float(400 * information) ** -0.5, rtol=1e-2)
 
 
+@pytest.mark.sweep
 def test_a_kink_in_a_covariate():
     family = sg.Family(bell(y - a - b * sp.Max(x - c, 0)), data={y: R}, given={x: R}, params={a: R, b: R, c: R, s: P})
     times = np.arange(40.0)
@@ -104,6 +106,7 @@ def test_a_kink_in_a_covariate():
     assert_observed(fit, lambda a, b, c, s: stats.norm.logpdf(targets, a + b * np.maximum(times - c, 0), s).sum())
 
 
+@pytest.mark.sweep
 def test_classes_and_components():
     density, support, params = FAMILIES["huber"]
     family, formula = sg.Family(density, data={x: support}, params=params), sp.lambdify([x, m, s], density, "scipy")
@@ -128,6 +131,7 @@ def test_classes_and_components():
         ("rayleigh", rng(0).rayleigh(size=100), "m"),
         ("rayleigh", 1e7 + rng(0).rayleigh(size=100), "m"),
         ("root", rng(0).gamma(1.5, size=100), "m"),
+        ("cusp", stats.gennorm.rvs(0.5, size=100, random_state=0), "m"),
         ("extreme", stats.genextreme.rvs(0.7, size=200, random_state=0), "msc"),
     ],
 )

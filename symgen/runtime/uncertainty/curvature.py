@@ -126,6 +126,11 @@ class Curvature:
         raise SymgenError(
             f"No standard error or interval was found: at the estimate, the log-likelihood's curvature in {names} is "
             "zero, undefined or lost to rounding. Centre and rescale the data, add rows, or fix a parameter."
+            + (
+                " At a kink of the prior there is none: use the posterior's interval()."
+                if self.entries.likelihood.prior
+                else ""
+            )
         )
 
     def _information(self, basis: np.ndarray) -> tuple[np.ndarray, float]:

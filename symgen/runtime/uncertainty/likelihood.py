@@ -102,6 +102,8 @@ class Entries:
     def evaluate(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """The height, with any prior, and its gradient."""
         height, gradient = self.part(self.likelihood.evaluate, point)
+        if self.likelihood.kinked and np.isfinite(height) and np.isnan(gradient).any():  # A row is on a cusp.
+            gradient = jacobian_of(lambda at: self.part(self.likelihood.evaluate, at)[0], point, 1e-7 * abs(point))
         if self.likelihood.prior:
             extra, slope = self.part(self.likelihood.prior, point)
             height, gradient = height + extra, gradient + slope
