@@ -106,6 +106,13 @@ def derive(request: Request, outputs: tuple[Path, ...], **sheet: Any) -> None:
     callback=assignments,
     help="The value of a known constant or a hyperparameter, such as m=10 or mu=1,2,3. Repeatable.",
 )
+@click.option(
+    "--start",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=assignments,
+    help="A parameter's first value in a search, such as b=0.9, or mu=2,4 for two components. Repeatable.",
+)
 @click.option("--categories", metavar="A,B,...", help="The labels of a categorical variable, in order.")
 @click.option("--components", metavar="K", type=click.IntRange(1), help="How many a mixture has.")
 @click.option("--states", metavar="K", type=click.IntRange(1), help="How many a hidden Markov model has.")

@@ -1,4 +1,4 @@
-"""The values of --fix and --known."""
+"""The values of --fix, --known and --start."""
 
 from collections.abc import Mapping
 from fractions import Fraction
@@ -43,6 +43,19 @@ def known_values(derivation: Any, texts: Mapping[str, str]) -> dict[str, Any]:
     # One number stands for every entry of a hyperparameter, as it does in Python.
     lone = {name: value.item() for name, value in values.items() if value.size == 1 and name not in family.known}
     return fixed | {name: value[()] for name, value in values.items()} | lone
+
+
+def start_values(family: Family, texts: Mapping[str, str], by_class: bool) -> dict[str, Any]:
+    """`by_class` parameters take a value for each class, component or state. The estimator checks names and shapes."""
+    variables, values = {name_of(key): key for key in family.params}, {}
+    for name, text in texts.items():
+        variable = sp.IndexedBase(name) if by_class or name not in variables else variables[name]
+        parts = [_read("--start", variable, part) for part in text.split("|")]
+        if len(set(map(np.shape, parts))) > 1:
+            raise SymgenError(f"Cannot read --start {name}={text}. Give each class's value the same shape.")
+        value = np.array(parts if parts[1:] else parts[0], float)
+        values[name] = value.item() if value.size == 1 and not is_vector(variables.get(name)) else value
+    return values
 
 
 def _read(flag: str, variable: Any, text: str) -> Any:

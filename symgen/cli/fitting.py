@@ -12,7 +12,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from symgen.cli.columns import calls_for_copies, match_columns
-from symgen.cli.constants import known_values
+from symgen.cli.constants import known_values, start_values
 from symgen.cli.models import load_derivation
 from symgen.cli.options import Layout, Request, Roles
 from symgen.cli.predictions import predictions_for
@@ -21,7 +21,7 @@ from symgen.cli.tables.table import Table, read_pieces
 from symgen.runtime.errors import RowError, SymgenError
 from symgen.runtime.names import name_of
 
-SETTINGS = ("components", "states", "seed", "categories")
+SETTINGS = ("components", "states", "seed", "categories", "start")
 """The flags that go to an estimator's `fit` under their own names."""
 FLAGS = {"labels": "--label", "lengths": "--sequence"} | {name: f"--{name}" for name in (*SETTINGS, "weights")}
 NEEDED = {"labels": ("NAME", "classifier"), "components": ("K", "mixture"), "states": ("K", "hmm")}
@@ -52,9 +52,12 @@ class Fitting:
         self._estimator: Any = self._derivation.compile()
         if not hasattr(self._estimator, "fit"):
             raise SymgenError(f"'{self._derivation.title}' fits no data. Use symgen derive, or another --what.")
-        self._takes = signature(self._estimator.fit).parameters
+        self._takes = {*signature(self._estimator.fit).parameters, "start"}
         self._check_flags()
         self._constants = known_values(self._derivation, known)
+        if "start" in settings:
+            by_class = not self._takes.isdisjoint(NEEDED)
+            self._settings["start"] = start_values(self._derivation.family, settings["start"], by_class)
         self._columns = match_columns(self._head, self._derivation.family, roles)
 
     def fit(self, keep_rows: bool) -> Any:
@@ -78,7 +81,7 @@ class Fitting:
 
     def predict(self, fit: Any, path: Path) -> pd.DataFrame:
         """What was said about the lines of one file is not applied to the other."""
-        table = Table.of(read_pieces(path, replace(self._layout, skip=None, skip_footer=None, units=None, sheet=None)))
+        table = Table.of(read_pieces(path, replace(self._layout, skip=None, skip_footer=0, units=None, sheet=None)))
         self.notes += [f"{text.removesuffix('.')} ({path})." for text in table.notes]
         return predictions_for(fit, table, self._head, self._columns, self._derivation.family, self._roles)
 
@@ -121,8 +124,8 @@ class Fitting:
             raise SymgenError("The table's labels are numbers, and some of --categories are not. Correct it.") from None
 
     def _adds_up(self) -> bool:
-        in_order = self._roles.previous or self._roles.sequence
-        return hasattr(self._estimator, "statistics") and not (self._estimator.kernels.needs_rows or in_order)
+        is_whole = self._roles.previous or self._roles.sequence or "start" in self._settings
+        return hasattr(self._estimator, "statistics") and not (self._estimator.kernels.needs_rows or is_whole)
 
     def _statistics(self) -> Any:
         total, kinds = 0, None

@@ -32,7 +32,7 @@ class Layout:
 
     sep: str | None = None
     decimal: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str | None = None
     skip: int | None = None
     skip_footer: int | None = None
     header: bool | None = None
@@ -195,9 +195,11 @@ table_options = _group(
         type=click.Choice([".", ","]),
         help="The table's decimal mark. The other mark may then group thousands.",
     ),
-    click.option("--encoding", metavar="NAME", help="Such as cp1252 or utf-16. [default: utf-8]"),
+    click.option("--encoding", metavar="NAME", help="Such as cp1252. [default: utf-8, or what a byte-order mark says]"),
     click.option("--skip", metavar="N", type=click.IntRange(0), help="Lines to skip above the table."),
-    click.option("--skip-footer", metavar="N", type=click.IntRange(0), help="Rows to skip at its end."),
+    click.option(
+        "--skip-footer", metavar="N", type=click.IntRange(0), help="Rows to skip at its end. 0 keeps every row."
+    ),
     click.option("--header/--no-header", default=None, help="Whether its first row names the columns."),
     click.option("--units/--no-units", default=None, help="Whether a row of units, to skip, follows the header."),
     click.option(

@@ -1,6 +1,7 @@
 """The commands for a class: one verdict, a worksheet, and a table of marks."""
 
 import json
+import re
 import sys
 from dataclasses import asdict, replace
 from functools import cache, partial
@@ -24,6 +25,7 @@ from symgen.cli.options import (
 from symgen.cli.outputs import SHEET_SUFFIXES, check_outputs
 from symgen.cli.reporting import aligned, note
 from symgen.files import decoded
+from symgen.runtime.errors import SymgenError
 
 if TYPE_CHECKING:
     from symgen.teach.verdict import Verdict
@@ -35,6 +37,8 @@ all_constants = click.option("--all-constants", is_flag=True, help="Do not let a
 
 
 def _verdict(derivation: Any, question: str, answer: str, *, all_constants: bool, names: dict[str, str]) -> "Verdict":
+    if re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", answer):
+        raise SymgenError("This is a date. A spreadsheet may have made it out of a fraction, such as 1/2.")
     if question == STEPS and answer.strip():
         return derivation.check_steps(answer, names=names).verdict
     asked = derivation.questions[0] if question == STEPS else question

@@ -21,6 +21,8 @@ def numbers(path, column="durée", **layout):
 SAME = {
     "clean": CLEAN,
     "byte-order mark": "\ufeffdurée,id\n3.5,1\n1.25,2\n4,3\n",
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "UTF-16, high byte first": f"\ufeff{CLEAN}".encode("utf-16-be"),
     "Windows line ends": CLEAN.replace("\n", "\r\n"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace(",", "\t"),
@@ -47,7 +49,6 @@ def test_reads_as_the_clean_file(write, text):
 
 SETTLED = {
     "cp1252": (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
-    "utf-16": (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
     "one column of decimal commas": ("durée\n3,5\n1,25\n4\n", "--decimal", {"decimal": ","}),
     "export details": ("Site,Yellowstone\nRows,3\n" + CLEAN, "--skip 2", {"skip": 2}),
     "title over one column": ("Geyser log\n\ndurée\n3.5\n1.25\n4\n", "--skip 2", {"skip": 2}),

@@ -4,10 +4,11 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
+from json import detect_encoding
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +16,7 @@ import pyarrow.parquet
 
 from symgen.cli.options import Layout
 from symgen.cli.tables.numerals import is_number
+from symgen.cli.tables.workbooks import read_worksheets
 from symgen.runtime.errors import SymgenError, listed
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -37,6 +39,8 @@ class Cells:
     """Where the format itself names the columns."""
     share: float = 1.0
     """About how much of the file has been read."""
+    formulas: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    """A workbook's, by row and column."""
 
 
 def read_cells(path: Path, layout: Layout) -> Iterator[Cells]:
@@ -73,14 +77,15 @@ def _read_as(path: Path, kind: str) -> Iterator[None]:
 
 def _workbook(path: Path, wanted: str | None) -> Cells:
     with _read_as(path, "a workbook"), warnings.catch_warnings(action="ignore"):  # They are about styles.
-        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
+        sheets = read_worksheets(path)
     if wanted is None:
-        names = [name for name, frame in sheets.items() if not frame.empty] or list(sheets)[:1]
+        names = [name for name, (frame, _) in sheets.items() if not frame.empty] or list(sheets)[:1]
     else:
         names = [name for name in sheets if name.strip().casefold() == wanted.strip().casefold()]
     if len(names) != 1:
         raise SymgenError(f"{path} has the worksheets {listed([*map(repr, sheets)])}. Choose one with --sheet.")
-    return Cells(_grid(sheets[names[0]], 1), f"{path}, worksheet {names[0]!r}")
+    frame, formulas = sheets[names[0]]
+    return Cells(_grid(frame, 1), f"{path}, worksheet {names[0]!r}", formulas=formulas)
 
 
 def _parquet(path: Path) -> Iterator[Cells]:
@@ -95,10 +100,11 @@ def _parquet(path: Path) -> Iterator[Cells]:
 
 
 def _delimited(path: Path, layout: Layout) -> Iterator[Cells]:
-    remedy = "Name its encoding, such as --encoding cp1252 or --encoding utf-16, or save it as UTF-8."
+    remedy = "Name its encoding, such as --encoding cp1252, or save it as UTF-8."
     try:
-        with path.open("rb") as raw, io.TextIOWrapper(raw, layout.encoding) as file:
-            lines = islice(file, layout.skip, None)
+        with path.open("rb") as raw, io.TextIOWrapper(raw, layout.encoding or detect_encoding(raw.peek(4))) as file:
+            first = [line.removeprefix("\ufeff") for line in islice(file, 1)]
+            lines = islice(chain(first, file), layout.skip, None)
             head = list(islice(lines, HEAD_LINES))
             if any("\0" in line for line in head):
                 raise SymgenError(f"{path} holds null characters, which a table of text does not. {remedy}")
@@ -111,7 +117,7 @@ def _delimited(path: Path, layout: Layout) -> Iterator[Cells]:
                 share = raw.tell() / path.stat().st_size if raw.seekable() else 0
                 yield Cells(grid.set_axis(list(piece)), str(path), separator, share=share)
     except UnicodeError:
-        raise SymgenError(f"{path} is not {layout.encoding.removesuffix('-sig')} text. {remedy}") from None
+        raise SymgenError(f"{path} is not {layout.encoding or 'utf-8'} text. {remedy}") from None
     except LookupError:
         raise SymgenError(f"There is no encoding {layout.encoding!r}. Try utf-8, cp1252 or utf-16.") from None
 

@@ -12,9 +12,13 @@ import pandas as pd
 import pyarrow
 
 MARKS = ".,"
-MISSING = {"", "na", "n/a", "nan", "null", "#n/a"}
+MISSING = {"", "na", "n/a", "nan", "null"}
+UNCALCULATED = "#UNCALCULATED!"
+"""Stands for a formula whose value the workbook does not hold."""
 TRUTHS = {"true": 1.0, "false": 0.0}
 
+_ERROR = re.compile(r"#\S+[!?]|#N[/.]?[ADVB]|##+|Err:\d+", re.IGNORECASE)
+"""A spreadsheet's, in any language."""
 _PLAIN = {mark: re.compile(rf"[-+−]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+−]?\d+)?") for mark in MARKS}
 _GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d*)?") for mark, other in (".,", ",.")}
 
@@ -48,13 +52,29 @@ def read_plain_numbers(cells: pd.Series, mark: str) -> np.ndarray | None:
     return values if np.isfinite(values).all() else None
 
 
+def read_loosely(cells: pd.Series, mark: str | None) -> np.ndarray:
+    """A column that may not be used, and so need not be clean: NaN where a cell is no number."""
+    head = cells.iloc[:100].tolist()
+    if not any(is_number(_bare(cell)) for cell in head):
+        return np.full(len(cells), np.nan)
+    mark = mark or proved_mark(map(_bare, head)) or ("," if any("," in str(cell) for cell in head[:2]) else ".")
+    if (values := read_plain_numbers(cells, mark)) is not None:
+        return values
+    codes, distinct = pd.factorize(cells)
+    return np.array([read_number(_bare(cell), mark, grouped=True) for cell in distinct], float)[codes]
+
+
+def _bare(cell: Any) -> Any:
+    return cell.strip("$€£% \xa0") if isinstance(cell, str) else cell
+
+
 def is_number(cell: Any) -> bool:
     """Under either decimal mark."""
     return any(read_number(cell, mark, grouped=True) is not None for mark in MARKS)
 
 
 def is_missing(cell: Any) -> bool:
-    return isinstance(cell, str) and cell.lower() in MISSING
+    return isinstance(cell, str) and (cell.lower() in MISSING or bool(_ERROR.fullmatch(cell)))
 
 
 def is_ambiguous(cell: Any) -> bool:
@@ -62,6 +82,18 @@ def is_ambiguous(cell: Any) -> bool:
     return isinstance(cell, str) and any(
         _PLAIN[mark].fullmatch(cell) and _GROUPED[other_mark(mark)].fullmatch(cell) for mark in MARKS
     )
+
+
+def may_split_thousands(cells: pd.Series) -> bool:
+    """Of numbers whose marks are all ambiguous. Beside 810, 1.185 may be 1185; beside 2, 1.125 is a fraction."""
+    texts = cells.astype(str)
+    marked, whole = texts[texts.map(is_ambiguous)], texts[texts.str.fullmatch(r"-?[1-9]\d*")]
+    largest = max(abs(read_number(cell.replace(",", "."), ".") or 0) for cell in marked)
+    # A format that keeps a trailing zero would have written a whole number with three.
+    is_odd = (
+        marked.str.endswith("0").any() or len(whole) > 2 * len(marked) or (abs(whole.astype(float)) > 3 * largest).any()
+    )
+    return bool(len(whole) and is_odd)
 
 
 def proved_mark(cells: Iterable[Any]) -> str | None:

@@ -12,9 +12,11 @@ import pandas as pd
 from symgen.cli.options import Layout
 from symgen.cli.tables.cells import HEAD_LINES, Cells
 from symgen.cli.tables.numerals import is_missing, is_number
+from symgen.cli.tables.summary_rows import SummaryRows, Suspect
 from symgen.runtime.errors import SymgenError, listed
 
-SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average)\s*:?", re.IGNORECASE)
+WORTH_A_NOTE = 0.02
+"""The odds of a summary row. Above 1, the table is refused."""
 
 
 @dataclass(frozen=True)
@@ -27,15 +29,17 @@ class Outline:
 
 def outlines_of(pieces: Iterable[Cells], layout: Layout, source: str, notes: list[str]) -> Iterator[Outline]:
     """The first piece decides, and the others must agree. `notes` gathers what was decided without being asked."""
-    first, gaps = None, array("q")
+    first, gaps, summaries = None, array("q"), SummaryRows(layout.decimal)
     for cells, is_last in _filled(pieces, layout, gaps):
         if first is None:
             first = outline = _first(cells, layout, notes)
         else:
             outline = _later(cells, first, layout)
         body = outline.cells.grid
-        if is_last and layout.skip_footer is None and cells.names is None:
-            _check_last_row(body, cells.source)
+        if layout.skip_footer != 0:
+            summaries.add(body)
+            if is_last and (suspect := summaries.suspect()):
+                notes += _judged(suspect, cells, layout)
         yield outline
     if first is None:
         raise _no_rows(source)
@@ -181,10 +185,13 @@ def _check_bare_pairs(body: pd.DataFrame, source: str) -> None:
         )
 
 
-def _check_last_row(body: pd.DataFrame, source: str) -> None:
-    for number, cell in body.iloc[-1].items():
-        if isinstance(cell, str) and SUMMARY.fullmatch(cell) and (body[number] == cell).sum() == 1:
-            raise SymgenError(
-                f"{source}, line {body.index[-1]} says {cell!r}, so it may sum up the rows above. "
-                "Pass --skip-footer 1 to leave it out, or --skip-footer 0 to keep it."
-            )
+def _judged(suspect: Suspect, cells: Cells, layout: Layout) -> list[str]:
+    """A refusal, or a note. Whoever has passed --skip-footer has looked at the table's end."""
+    place = f"{'line' if cells.separator else 'row'} {suspect.line}"
+    doubt = f"{place} may sum up other rows: {suspect.reason}."
+    count = suspect.footer + (layout.skip_footer or 0)
+    remedy = f"--skip-footer {count} to leave out the last {f'{count} rows' if count > 1 else 'row'}"
+    remedy = f"pass {remedy}" if suspect.footer else "delete every such row"
+    if suspect.odds > 1 and layout.skip_footer is None:
+        raise SymgenError(f"{cells.source}, {doubt} If so, {remedy}. If it is data, pass --skip-footer 0.")
+    return [f"Note: {doubt} It was read as data; otherwise {remedy}."] if suspect.odds > WORTH_A_NOTE else []

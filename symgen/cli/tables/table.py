@@ -12,7 +12,16 @@ import pandas as pd
 
 from symgen.cli.options import Layout
 from symgen.cli.tables.cells import HEAD_LINES, read_cells
-from symgen.cli.tables.numerals import is_ambiguous, is_missing, is_number, proved_mark, read_number, read_plain_numbers
+from symgen.cli.tables.numerals import (
+    UNCALCULATED,
+    is_ambiguous,
+    is_missing,
+    is_number,
+    may_split_thousands,
+    proved_mark,
+    read_number,
+    read_plain_numbers,
+)
 from symgen.cli.tables.outline import Outline, joined, outlines_of
 from symgen.runtime.errors import SymgenError, listed
 
@@ -52,6 +61,7 @@ class Table:
         self.source, self.share, self.notes = outline.cells.source, outline.cells.share, decided.notes
         self.columns = list(self._names or self._body.columns)
         """Under a header, a column without a name numbers the rows, and is left out."""
+        self.unnamed = [column for column in self._body.columns if column not in self.columns]
 
     @classmethod
     def of(cls, pieces: Iterable["Table"]) -> "Table":
@@ -109,9 +119,11 @@ class Table:
         self._names[found] = other._names[column]
         return found
 
-    def texts(self, column: int) -> list[str]:
+    def texts(self, column: int, formulas: bool = False) -> list[str]:
         """As typed, less the spaces at the ends, and with one form for each accent and space."""
-        return [unicodedata.normalize("NFC", str(cell)).replace("\xa0", " ") for cell in self._body[column].tolist()]
+        typed = self._cells.formulas if formulas else {}
+        cells = (typed.get((line, column), cell) for line, cell in self._body[column].items())
+        return [unicodedata.normalize("NFC", str(cell)).replace("\xa0", " ") for cell in cells]
 
     def numbers(self, column: int) -> pd.Series:
         mark = self._layout.decimal or self._decimal_mark(column)
@@ -135,7 +147,7 @@ class Table:
         spellings = [unicodedata.normalize("NFC", cell) for cell in distinct]
         for code, cell in enumerate(spellings):
             if is_missing(cell):
-                raise SymgenError(f"{self.place(int((codes == code).argmax()), [column])}: {_missing(cell)}")
+                raise SymgenError(f"{self.place(int((codes == code).argmax()), [column])}: {why_missing(cell)}")
         if all(re.fullmatch(r"-?(0|[1-9]\d*)", cell) for cell in spellings):
             return pd.Series(pd.Index([int(cell) for cell in spellings])[codes], name=self.name(column))
         if all(re.fullmatch(r"-?\d+[.,]\d+|-?(0|[1-9]\d*)", cell) for cell in spellings):
@@ -180,7 +192,7 @@ class Table:
         if line is None:
             return "."
         # Semicolons are how spreadsheets save where the comma is decimal, so they leave a point in doubt.
-        usual = None if self._cells.separator == ";" else "."
+        usual = None if self._cells.separator == ";" or may_split_thousands(cells.head(EVIDENCE)) else "."
         mark = proved_mark(self._body.head(EVIDENCE).to_numpy().flat) or usual
         if mark and mark in cells[line]:
             return self._marks.setdefault(column, mark)
@@ -195,7 +207,7 @@ class Table:
             return f"{cell!r} is not a number if the decimal mark is {mark!r}. Correct it, or set --decimal."
         footer = " If it is a footer, pass --skip-footer 1." if row == len(cells) - 1 > 0 else ""
         if is_missing(cell):
-            return _missing(cell) + footer
+            return why_missing(cell) + footer
         header = f" If it gives units, pass --units; if it is the header, --skip {self._body.index[0] - 1}."
         hint = header if row == 0 and self._starts_with_units() else footer
         return f"{str(cell)!r} is not a finite number. Correct or drop that row.{hint}{self._split_hint()}"
@@ -209,5 +221,7 @@ def _plain(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
-def _missing(cell: str) -> str:
+def why_missing(cell: str) -> str:
+    if cell == UNCALCULATED:
+        return "the workbook holds a formula but not its value. Open it in a spreadsheet, recalculate it and save it."
     return f"the value is missing{f' ({cell!r})' if cell else ''}. Fill it in, or drop that row."
