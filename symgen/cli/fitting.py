@@ -63,8 +63,9 @@ class Fitting:
     def fit(self, keep_rows: bool) -> Any:
         """With `keep_rows`, the sheet can be saved afterwards."""
         if self._is_large and not keep_rows and self._adds_up():
+            start = {name: value for name, value in self._settings.items() if name == "start"}
             try:
-                return self._estimator.fit(self._statistics())
+                return self._estimator.fit(self._statistics(), **start)
             except _CannotMerge:
                 self._pieces = read_pieces(self._path, self._layout)
                 self.notes.append("Note: read the whole table into memory, since its labels differ from part to part.")
@@ -124,8 +125,8 @@ class Fitting:
             raise SymgenError("The table's labels are numbers, and some of --categories are not. Correct it.") from None
 
     def _adds_up(self) -> bool:
-        is_whole = self._roles.previous or self._roles.sequence or "start" in self._settings
-        return hasattr(self._estimator, "statistics") and not (self._estimator.kernels.needs_rows or is_whole)
+        in_order = self._roles.previous or self._roles.sequence
+        return hasattr(self._estimator, "statistics") and not (self._estimator.kernels.needs_rows or in_order)
 
     def _statistics(self) -> Any:
         total, kinds = 0, None
@@ -136,8 +137,9 @@ class Fitting:
             if own != kinds or "f" in own:
                 raise _CannotMerge
             with sample.rows_as_lines():
+                arguments = {name: value for name, value in self._arguments(sample).items() if name != "start"}
                 try:
-                    total += self._estimator.statistics(sample.data, **self._arguments(sample))
+                    total += self._estimator.statistics(sample.data, **arguments)
                 except SymgenError as error:
                     if kinds and not isinstance(error, RowError):
                         raise _CannotMerge from error

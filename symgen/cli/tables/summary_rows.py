@@ -77,7 +77,7 @@ class _Column:
         return [
             ("sum", total, 0.5, 0),
             ("mean", total / n, 0.2, 0),
-            ("sum, up to rounding,", total, 0.03, self.step * n**0.5 / 2),
+            ("sum, up to rounding,", total, 0.03, min(self.step * n**0.5 / 2, abs(total) / 100)),
             ("sum, less subtotals,", total / 2, 0.02, 0),
             *((name, value, 0.015, 0) for name, value in others),
         ]
@@ -147,14 +147,14 @@ class SummaryRows:
 
     def _footers(self) -> Iterator[Suspect]:
         columns, n = list(self._columns.values()), len(self._lines)
-        for first in range(n - 1, max(1, n - LONGEST_FOOTER - 1), -1):
+        for first in range(n - 1, max(1, n // 3, n - LONGEST_FOOTER - 1), -1):
             above, gaps = [column[:first] for column in columns], np.diff(self._lines[: first + 1]) > 1
             top, *rest = (_Row(columns, above, row) for row in range(first, n))
             if any(row.has_identifier for row in rest):
                 return
             is_apart = gaps[-1] and not gaps[:-1].any()
             odds = PRIOR_AT_END * max(top.shape, 80 * is_apart) * top.ratio
-            odds *= math.prod(row.ratio * (max(1, row.shape) ** 0.5 if row.reason else 1) for row in rest)
+            odds *= math.prod(row.ratio * (max(1, row.shape) ** 0.5 if row.reason else 1) / 2 for row in rest)
             if top.reason:
                 yield Suspect(odds, self._lines[first], top.reason, n - first)
             if reason := top.oddity(is_apart):

@@ -21,14 +21,32 @@ _SPECIAL = {
     **{"–": "--", "—": "---", "‘": "`", "’": "'", "“": "``", "”": "''", "…": r"\dots{}", "\xa0": "~"},
     **{"°": r"\ensuremath{^\circ}", "²": r"\textsuperscript{2}", "³": r"\textsuperscript{3}"},
 }
-_LATIN = "ßæÆœŒøØłŁı¡¿§"
-_ACCENTS = dict(
-    zip(
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0323",
-        "`'^~=u.\"rHvcd",
-        strict=True,
-    )
-)
+_BUILT_IN = "ßæÆœŒøØłŁı¡¿§¢£¤¥¦¨©ª¬®¯´¶¹º¼½¾÷ƒ†‡•‰₡₤₦₩₫€₱฿℃№™←↓⟨⟩‖"
+"""LaTeX reads these as they are, in any font encoding."""
+_IN_T1 = {
+    **{"Þ": r"\TH", "þ": r"\th", "Ð": r"\DH", "ð": r"\dh", "Đ": r"\DJ", "đ": r"\dj", "Ŋ": r"\NG", "ŋ": r"\ng"},
+    **{"«": r"\guillemotleft", "»": r"\guillemotright", "‹": r"\guilsinglleft", "›": r"\guilsinglright"},
+    **{"„": r"\quotedblbase", "‚": r"\quotesinglbase"},
+}
+_ACCENTS = {
+    **dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308", "`'^~=u.\"", strict=True)),
+    **dict(zip("\u030a\u030b\u030c\u0327\u0323\u0328\u0331", "rHvcdkb", strict=True)),
+    "\u0326": "textcommabelow",
+}
+_STACKED = {"\u0300": "grave", "\u0301": "acute", "\u0303": "tilde", "\u0304": "bar", "\u030c": "check"}
+"""Only an accent of mathematics goes on top of another."""
+_ABOVE = 230
+"""The combining class of an accent above its letter."""
+_TWINS = {
+    "\u2010": "-",
+    "\u2011": "-",
+    "\u2012": "–",
+    "\u2015": "—",
+    "\u202f": "\xa0",
+    "\u2009": " ",
+    "ʼ": "’",
+    "ʻ": "‘",
+}
 
 
 def escape(text: str) -> str:
@@ -41,7 +59,7 @@ def escape(text: str) -> str:
         else:
             codes = " ".join(f"U+{ord(character):04X}" for character in characters)
             parts.append(rf"\nonlatin{{{characters}}}{{[{codes}]}}")
-    return "".join(parts)
+    return re.sub(",(?=,)", ",{}", "".join(parts))  # T1 would join two commas into a quotation mark.
 
 
 def count_unknown(text: str) -> int:
@@ -50,18 +68,28 @@ def count_unknown(text: str) -> int:
 
 
 def _known(character: str) -> str | None:
-    character = LOOKALIKES.get(character, character)
+    character = _TWINS.get(character) or LOOKALIKES.get(character, character)
     if character in _SPECIAL:
         return _SPECIAL[character]
     if character in SIGNS:
         return rf"\ensuremath{{{SIGNS[character]}}}"
-    if character.isascii() or character in _LATIN:
+    if character.isascii() or character in _BUILT_IN:
         return character
+    if character in _IN_T1:
+        return _in_t1(_IN_T1[character])
     letter, *marks = list(unicodedata.normalize("NFD", character))
-    if not (letter.isascii() and marks and all(mark in _ACCENTS for mark in marks)):
+    if not (marks and (letter.isascii() or letter in "æÆøØ") and all(mark in _ACCENTS for mark in marks)):
         return None
     if re.fullmatch("[À-ÿ]", character):
         return character
-    for mark in marks:
+    if sum(unicodedata.combining(mark) == _ABOVE for mark in marks) > 1:
+        inner, outer = _known(unicodedata.normalize("NFC", letter + "".join(marks[:-1]))), _STACKED.get(marks[-1])
+        return outer and rf"\ensuremath{{\{outer}{{\text{{{inner}}}}}}}"
+    for mark in sorted(marks, key=unicodedata.combining, reverse=True):
         letter = rf"\{_ACCENTS[mark]}{{{letter}}}"
-    return letter
+    return _in_t1(letter) if "\u0328" in marks else letter
+
+
+def _in_t1(source: str) -> str:
+    """The default encoding lacks it. Switching here also serves a fragment, and a template of the user's own."""
+    return rf"{{\fontencoding{{T1}}\selectfont{source}}}"
