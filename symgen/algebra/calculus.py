@@ -11,7 +11,7 @@ from symgen.algebra.matrices import Det, Inv, Mat, Tp, Tr, inverse, is_matrix, n
 from symgen.algebra.nodes import Avg, Slope, Statistic, holds, mean_of, symbol_of, varies
 from symgen.runtime.errors import SymgenError
 
-_STEPS = (Switch, sp.sign, sp.floor, sp.ceiling, sp.Heaviside)
+STEPS = (Switch, sp.sign, sp.floor, sp.ceiling, sp.Heaviside)
 
 
 def derivative(expr: sp.Expr, variable: sp.Expr) -> sp.Expr:
@@ -79,7 +79,7 @@ def chain_rule(expr: sp.Expr, inner: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         return sp.tanh(args[0].args[0]) * inner(args[0].args[0])
     if isinstance(expr, sp.Abs):
         return sp.sign(args[0]) * inner(args[0])
-    if isinstance(expr, _STEPS):
+    if isinstance(expr, STEPS):
         return sp.S.Zero
     if isinstance(expr, Statistic) or not isinstance(expr, sp.Function | Slope):
         raise SymgenError(

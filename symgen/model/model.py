@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import sympy as sp
 
@@ -18,6 +18,7 @@ from symgen.algebra.plain import plain
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import SIDES, Space, lattice
 from symgen.algebra.tails import with_phi
+from symgen.model.domain import domain_of
 from symgen.model.family import ROLES, Family
 from symgen.model.inner_products import with_inner_products
 from symgen.model.reading import variables_in
@@ -86,6 +87,12 @@ class Model:
     @property
     def parameters(self) -> tuple[sp.Expr, ...]:
         return tuple(variable.symbol for variable in self.params)
+
+    @cached_property
+    def domain(self) -> tuple[sp.Expr, ...]:
+        """Functions of the parameters and the covariates that must not be negative in any row."""
+        data = [variable.symbol for variable in self.data]
+        return domain_of(self.log_density, data, self.parameters, self.signs) if self.given else ()
 
     def closed_support(self, variable: Variable) -> Space:
         """An estimate may put an observation on an end that it moves, so such an end counts as inside."""

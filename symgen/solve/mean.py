@@ -2,7 +2,7 @@
 
 import sympy as sp
 
-from symgen.algebra.calculus import derivative
+from symgen.algebra.calculus import STEPS, derivative
 from symgen.algebra.indexed import looked_up, other_entries
 from symgen.algebra.matrices import Mat, inverse, is_column, product
 from symgen.algebra.matrix_calculus import NotLinear, at_zero, gradient, linear_terms
@@ -33,7 +33,7 @@ def conditional_mean(model: Model) -> sp.Expr | None:
         if (
             slope != 0
             and not holds(slope, [y])
-            and not score.has(sp.sign, sp.Piecewise)
+            and not any(holds(step, [y]) for step in score.atoms(*STEPS, sp.Piecewise, sp.Max, sp.Min))
             and not other_entries(score, y)
         ):
             return tidy(-score.xreplace({y: sp.S.Zero}) / slope, model.signs)

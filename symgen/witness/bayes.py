@@ -66,7 +66,7 @@ def check_posterior(bench: JointBench, claims: BayesClaims) -> None:
     for trial in trials if bench.points.all_scalar else trials[:2]:
         values, product = _values(claims, trial), bench.formula(trial.constants, trial.rows)
         _agree(value_of(claims.log_product, values), product, "the log-posterior")
-        if not all(_is_positive(margin, values) for margin in claims.margins):
+        if not all(margin.is_positive(values, 1e-9) for margin in claims.margins):
             continue
         if claims.log_kernel is not None:
             moved = bench.nearby(trial.constants, bench.model.params, 1e-3)[0]
@@ -94,11 +94,6 @@ def _values(claims: BayesClaims, trial: Trial) -> dict[str, Any]:
     return values
 
 
-def _is_positive(margin: Array, values: Mapping[str, Any]) -> bool:
-    value = np.nan_to_num(np.asarray(margin.value(values), float))
-    return bool(np.all((np.linalg.eigvalsh(value) if value.ndim == 2 and not margin.axes else value) > 1e-9))
-
-
 def _check_predictive(claims: BayesClaims, trial: Trial) -> None:
     """The last row's predictive density is the evidence with it over the evidence without it."""
     if claims.log_predictive is None or claims.log_integral is None:
@@ -116,7 +111,7 @@ def _check_estimates(bench: Bench, claims: BayesClaims, trial: Trial, values: di
         value, shape = estimate.value(values), np.shape(values[name])
         values[claims.hats[name]] = np.resize(value, shape) if shape else value
     best = trial.constants | {name: values[hat] for name, hat in claims.hats.items()}
-    promised = claims.estimates and all(_is_positive(margin, values) for margin in claims.peak_margins)
+    promised = claims.estimates and all(margin.is_positive(values, 1e-9) for margin in claims.peak_margins)
     if promised and mp.isfinite(bench.log_likelihood(best, trial.rows)):
         check_maximum(bench, trial, best, claims.estimates)
 
@@ -127,7 +122,7 @@ def _check_factor(claims: BayesClaims, factor: Family, trials: Sequence[Trial]) 
     (variable,) = bench.model.data
     misses = []
     for values in (_values(claims, trial) for trial in trials):
-        if not all(_is_positive(margin, values) for margin in claims.margins):
+        if not all(margin.is_positive(values, 1e-9) for margin in claims.margins):
             continue
         member = {
             v.name: np.resize(np.asarray(values[v.name], float), bench.points.shape(v, values))[()]
@@ -147,7 +142,7 @@ def _check_factor(claims: BayesClaims, factor: Family, trials: Sequence[Trial]) 
 def _check_mean(bench: Bench, member: Mapping[str, Any], claimed: float) -> None:
     found = bench.integrator.masses(member)
     moments = found.points * found.masses
-    settled = found.doubt < 1e-6 and abs(moments)[abs(found.points) > 1e6].sum() < 1e-7
+    settled = found.error < 1e-6 and abs(moments)[abs(found.points) > 1e6].sum() < 1e-7
     if settled and not abs(claimed - moments.sum()) <= 1e-4 * abs(moments).sum():
         raise fault(f"the posterior mean is {claimed:.8g} on a trial sample, and should be {moments.sum():.8g}")
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from symgen.runtime.errors import SymgenError
 from symgen.witness.evaluate import ROW_COUNT, Values, mp, value_of
 from symgen.witness.masses import Integrator
 from symgen.witness.points import Points
+from symgen.witness.quadrature import Masses
 
 MEMBERS = 8
+MOST_SCALED = 36
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ class Bench:
         moving = {variable.name: variable for variable, _ in self.model.moving_ends()}.values()
         if not self.points.allows(self.model.params, constants):
             return -mp.inf
-        if not all(self.points.allows(moving, {**constants, **row}, closed=True) for row in rows):
+        rows = [{**constants, **row} for row in rows]
+        if not all(self.points.allows(moving, row, closed=True) and self.points.is_defined(row) for row in rows):
             return -mp.inf
         return self.formula(constants, rows)
 
@@ -58,7 +62,10 @@ class Bench:
         """Values of every variable, spread so that each parameter is small in some and large in others."""
         found: list[dict[str, Any]] = []
         variables = [variable for variable in self.model.variables if variable not in self.model.sizes]
-        for _ in range(40):
+        for attempt in range(40):
+            # A formula may be defined only at the scale of its own numbers.
+            scale = self.random.choice(self.points.magnitudes) if attempt > 5 and self.points.magnitudes else 0
+            scales = {variable.name: scale ** self.random.choice([-1, 0, 1]) for variable in variables if scale}
             orders = {variable.name: self.random.permutation(MEMBERS) for variable in variables}
             for k in range(MEMBERS):
                 sizes = {
@@ -66,42 +73,77 @@ class Bench:
                     for place, size in enumerate(self.model.sizes, 1)
                 }
                 places = {name: (order[k] + self.random.uniform(0.2, 0.8)) / MEMBERS for name, order in orders.items()}
-                found += filter(None, [self.points.place(places, sizes)])
+                found += filter(None, [self.points.place(places, sizes, scales)])
             if len(found) >= MEMBERS:
                 return found[: MEMBERS + 4]
         raise SymgenError(
-            "The support is empty, or the constraints cannot be met, at every value of the parameters that was "
-            "tried. Check the order of the ends and the constraints, or narrow the parameters' spaces."
+            "The support is empty, the formula undefined or the constraints unmet, at every value of the parameters "
+            "that was tried. Check the order of the ends and the constraints, or narrow the parameters' spaces."
         )
 
     @cached_property
-    def trials(self) -> list[Trial]:
-        return [self.trial(member, 9 if self.points.all_scalar else 12) for member in self.members[:3]]
+    def scaled_members(self) -> list[tuple[dict[str, Any], float]]:
+        """Members at the scales that the model's own numbers suggest, each with its scale.
 
-    def trial(self, member: Values, count: int) -> Trial:
-        """A sample: from the member itself if it is one scalar, else from anywhere in the support."""
+        A number may set the size of a parameter, or of its reciprocal, logarithm, square or root. All the variables
+        move to that scale, and then each parameter alone.
+        """
+        model, sizes = self.model, {size.name: 2 for size in self.model.sizes}
+        changes = (lambda c: c, lambda c: 1 / c, lambda c: abs(np.log(c)), np.square, np.sqrt, lambda c: c**-2)
+        scales = [change(size) for change in changes for size in self.points.magnitudes]
+        names = [variable.name for variable in model.variables if variable not in model.sizes]
+        alone = [[variable.name] for variable in model.params + model.known]
+        found: list[tuple[dict[str, Any], float]] = []
+        for scale, moved in product(scales, [names, *alone] if alone[1:] or model.given else [names]):
+            places = {name: self.random.uniform(0.5 if len(found) % 3 < 2 else 0, 1) for name in names}
+            if member := self.points.place(places, sizes, dict.fromkeys(moved, scale)):
+                found.append((member, scale if moved is names else 1))
+        return found[:MOST_SCALED]
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        return [self.trial(member) for member in self.members[:3]]
+
+    @cached_property
+    def scaled_trials(self) -> list[Trial]:
+        """They reach the cases of a formula that begin far from the origin."""
+        whole = [pair for pair in self.scaled_members if pair[1] != 1][: 2 * len(self.points.magnitudes)]
+        trials = (self.trial(member, scale=scale) for member, scale in whole)
+        return list(islice((trial for trial in trials if abs(self.formula(trial.constants, trial.rows)) < 1e4), 3))
+
+    def trial(self, member: Values, count: int = 0, scale: float = 1) -> Trial:
+        """A sample, drawn from the member if it is a distribution of one number. It has more rows than parameters."""
         model = self.model
         constants = {variable.name: member[variable.name] for variable in model.sizes + model.known + model.params}
-        drawn = len(model.data) == 1 and model.family.normalised and self.points.all_scalar
+        count = count or max(
+            9 if self.points.all_scalar else 12, 4 + sum(np.size(member[v.name]) for v in model.params)
+        )
+        is_drawn = self.integrator.is_univariate and model.family.normalised and not model.data[0].space.categorical
         orders = {variable.name: self.random.permutation(count) for variable in model.columns}
+        scales = dict.fromkeys(orders, scale) if scale != 1 else {}
         rows: list[dict[str, Any]] = []
         masses = None
         for k in range(count):
             places = {
                 name: 0.02 + 0.96 * (order[k] + self.random.uniform(0.2, 0.8)) / count for name, order in orders.items()
             }
-            values = self.points.place(places, constants) or dict(member)
-            for _ in range(0 if drawn else 10):
+            values = self.points.place(places, constants, scales) or dict(member)
+            for _ in range(0 if is_drawn else 10):
                 if not self._has_lost_its_digits(values):
                     break
                 values = self.points.place({name: self.random.random() for name in places}, constants) or values
-            if drawn:
+            if is_drawn:
                 masses = self.integrator.masses(values) if masses is None or model.given else masses
-                if (below := np.cumsum(masses.masses)).size and below[-1] > 0.5:
-                    name = model.data[0].name
-                    values[name] = float(masses.points[np.searchsorted(below, places[name] * below[-1])])
+                values |= self._quantile(masses, places[model.data[0].name])
             rows.append({variable.name: values[variable.name] for variable in model.columns})
         return Trial(constants, rows)
+
+    def _quantile(self, found: Masses, level: float) -> dict[str, float]:
+        """Empty where the rule has missed the mass."""
+        if not 0.5 < found.total < np.inf:
+            return {}
+        place = np.searchsorted(np.cumsum(found.masses), level * found.total)
+        return {self.model.data[0].name: float(found.points[place])}
 
     def _has_lost_its_digits(self, values: Values) -> bool:
         """Far in a tail, the user's formula may be a difference, such as 1 - erf(z), that 50 digits cannot hold."""

@@ -38,7 +38,7 @@ def fault(what: str) -> SymgenError:
 
 
 def check_claims(bench: Bench, claims: Claims) -> None:
-    for trial in bench.trials:
+    for trial in bench.trials + bench.scaled_trials:
         values, likelihood = {**trial.values, claims.size: len(trial.rows)}, partial(bench.formula, rows=trial.rows)
         _expect(value_of(claims.log_likelihood, values), likelihood(trial.constants), "the log-likelihood")
         _check_slopes(bench, claims.gradient, values, likelihood, "the derivative in")
@@ -60,7 +60,10 @@ def _check_slopes(bench: Bench, slopes: Mapping[str, Array], values: Values, fun
         def along(t: Any, name: str = name, direction: Any = direction) -> Any:
             return function({**values, name: np.multiply(direction, t, dtype=object) + values[name]})
 
-        _expect(claimed, slope_of(along, mp.zero), f"{what} {name}")
+        # The first step suits a formula that cancels, and the second a parameter of a very small scale.
+        if not _agrees(claimed, actual := slope_of(along, mp.zero)):
+            actual = slope_of(along, mp.zero, step=1e-24)
+        _expect(claimed, actual, f"{what} {name}")
 
 
 def check_maximum(
@@ -92,20 +95,15 @@ def check_steps(bench: Bench, claims: Claims, steps: Iterable[Step]) -> int:
 def _solved(bench: Bench, claims: Claims) -> list[tuple[Trial, dict[str, Any]]]:
     """The trials on which the closed forms have values inside their spaces, with those values."""
     solved, promised = [], 0
-    for trial in bench.trials:
+    for trial in bench.trials + bench.scaled_trials:
         values = _with_estimates(claims, trial.values)
-        if all(_is_positive(margin, values) for margin in claims.margins):
+        if all(margin.is_positive(values, 1e-12) for margin in claims.margins):
             promised += 1
             if mp.isfinite(bench.log_likelihood(_best(claims, values, trial), trial.rows)):
                 solved.append((trial, values))
     if promised and claims.estimates and not claims.equations and not solved:
         raise fault("the closed forms have no value inside their spaces on samples that meet the conditions")
     return solved
-
-
-def _is_positive(margin: Array, values: Values) -> bool:
-    value = np.nan_to_num(np.asarray(margin.value(values), float))
-    return bool(np.all((np.linalg.eigvalsh(value) if value.ndim == 2 and not margin.axes else value) > 1e-12))
 
 
 def _best(claims: Claims, values: Values, trial: Trial) -> dict[str, Any]:
@@ -125,6 +123,10 @@ def _expect(claimed: Any, actual: Any, what: str) -> bool:
     """Whether there was a value to compare with."""
     pairs = [(c, a) for c, a in np.broadcast(np.asarray(claimed, object), np.asarray(actual, object)) if mp.isfinite(a)]
     for claim, truth in pairs:
-        if not abs(claim - truth) <= 1e-13 * (1 + abs(truth)):
+        if not _agrees(claim, truth):
             raise fault(f"{what} is {mp.nstr(claim, 8)} on a trial sample, and should be {mp.nstr(truth, 8)}")
     return bool(pairs)
+
+
+def _agrees(claimed: Any, actual: Any) -> bool:
+    return bool(abs(claimed - actual) <= 1e-13 * (1 + abs(actual)))

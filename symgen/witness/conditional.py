@@ -34,7 +34,7 @@ class Quadrature:
         """`log_total` is a guess, which only keeps the masses near one."""
         with np.errstate(all="ignore"):
             found = self._integrator.masses({**values, self._scale.name: log_total})
-            if not found.doubt < 1e-6 * (total := found.masses.sum()):
+            if not found.error < 1e-6 * (total := found.masses.sum()):
                 return None
             masses = found.masses / total
             mean = found.points @ masses

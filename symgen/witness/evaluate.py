@@ -41,6 +41,11 @@ class Array(NamedTuple):
             )
         return table
 
+    def is_positive(self, values: Values, least: float = 0.0) -> bool:
+        """Every entry, or as a matrix."""
+        value = np.nan_to_num(np.asarray(self.value(values), float))
+        return bool(np.all((np.linalg.eigvalsh(value) if value.ndim == 2 and not self.axes else value) > least))
+
 
 @lru_cache(maxsize=32)
 def _inverse(rows: tuple[tuple[Any, ...], ...]) -> np.ndarray:
@@ -133,12 +138,12 @@ def value_of(expr: sp.Basic, values: Values) -> Any:
     return value
 
 
-def slope_of(function: Callable[[Any], Any], point: Any, order: int = 1) -> Any:
+def slope_of(function: Callable[[Any], Any], point: Any, order: int = 1, step: float = 1e-12) -> Any:
     """By central differences, which 50 digits make accurate to about 20."""
     if order == 0:
         return function(point)
-    step = mp.mpf(10) ** -12
-    return (slope_of(function, point + step, order - 1) - slope_of(function, point - step, order - 1)) / (2 * step)
+    ahead, behind = (slope_of(function, point + side * mp.mpf(step), order - 1, step) for side in (1, -1))
+    return (ahead - behind) / (2 * step)
 
 
 def _evaluate(expr: sp.Basic, values: Values) -> Any:

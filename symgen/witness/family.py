@@ -1,13 +1,20 @@
 """Is the family a family of densities?"""
 
-import numpy as np
+from functools import cache, partial
 
+import numpy as np
+import sympy as sp
+
+from symgen.algebra.indexed import free_indices
+from symgen.algebra.integrals.integrand import Result
+from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.matrices import Det
+from symgen.algebra.nodes import holds
 from symgen.model.model import Model, Variable
 from symgen.runtime.errors import SymgenError
 from symgen.witness.bench import Bench
 from symgen.witness.claims import fault
-from symgen.witness.evaluate import Values, mp
+from symgen.witness.evaluate import Array, Values, mp
 from symgen.witness.identifiability import check_identifiability
 
 TOLERANCE = 2e-4
@@ -60,22 +67,28 @@ def _check_values(bench: Bench, member: Values) -> None:
 
 
 def _check_totals(bench: Bench, members: list[dict]) -> None:
-    model = bench.model
-    sampled = len(model.data) > 1 or bool(model.data[0].shape)
+    """Quadrature decides for one number. Else the integral identities do where they apply, and else sampling."""
+    model, is_univariate = bench.model, bench.integrator.is_univariate
+    closed_form = cache(partial(log_total, model))
+    scaled = [member for member, _ in bench.scaled_members]
+    is_sampled = not is_univariate and closed_form() is None
     failures = []
-    for member in members:
-        with np.errstate(all="ignore"):
-            total, doubt = bench.integrator.total(member) or (1.0, 0.0)
+    for member in members + scaled[: 4 if is_sampled else None]:
+        total, error = (is_univariate or is_sampled) and bench.integrator.total(member) or (1.0, np.inf)
+        if error > TOLERANCE and (found := closed_form()):
+            total, error = _exact_total(bench, found, member)
         # What a grid misses can only add to the total, unless the integral itself is unresolved.
-        shortfall = 10 * doubt
-        excess = shortfall if sampled else min(shortfall, 0.05)
+        shortfall = 10 * error
+        excess = shortfall if is_sampled else min(shortfall, 0.05)
         if total < 1 - TOLERANCE - shortfall or total > 1 + TOLERANCE + excess:
-            failures.append((member, total, doubt))
-    if len(failures) <= sampled:  # Sampling may mislead once.
+            failures.append((member, total, error))
+        if len(failures) > is_sampled:  # Sampling may mislead once.
+            break
+    else:
         return
-    member, total, doubt = failures[0]
-    amount = f"about {total:.2g}, not one," if sampled else f"{total:.6g}, not one,"
-    if not doubt < 0.1 * total < 1e6:
+    member, total, error = failures[0]
+    amount = f"{total:.6g}, not one," if is_univariate else f"about {total:.3g}, not one,"
+    if not error < 0.1 * total < 1e6:
         amount = "more than one" if total > 1 else "less than one"
     verb = "sums" if all(variable.space.discrete for variable in model.data) else "integrates"
     support = " and ".join(f"{variable.name} in {variable.space}" for variable in model.data)
@@ -85,6 +98,31 @@ def _check_totals(bench: Bench, members: list[dict]) -> None:
         "Check its constant, its support and the parameters' spaces, or pass normalised=False if it is a "
         f"likelihood term.{_definite_hint(model)}"
     )
+
+
+def log_total(model: Model) -> Result | None:
+    """The logarithm of the total mass, by the integral identities, one variable after another."""
+    value, margins = model.log_density, ()
+    if len(model.data_constraints) > sum(variable.space.simplex for variable in model.data):
+        return None
+    for variable in reversed(model.data):
+        inner = [other.symbol for other in model.data[model.data.index(variable) + 1 :]]
+        is_nested = holds(sp.Tuple(variable.space.low, variable.space.high), inner)
+        if is_nested or not (found := integrand_of(value, variable.symbol, variable.space, model.signs)):
+            return None
+        value, margins = found.log_value, (*margins, *found.margins)
+    return Result(value, margins)
+
+
+def _exact_total(bench: Bench, found: Result, member: Values) -> tuple[float, float]:
+    """With no error, or an infinite one where the identities' conditions fail."""
+    margins = (
+        Array.of(bench.points.write, bench.points.write.plain(m.value), free_indices(m.value)) for m in found.margins
+    )
+    logarithm = bench.points.table(found.value, member)
+    if not (all(margin.is_positive(member) for margin in margins) and mp.isfinite(logarithm)):
+        return 1.0, np.inf
+    return float(mp.exp(logarithm)), 0.0
 
 
 def _definite_hint(model: Model) -> str:

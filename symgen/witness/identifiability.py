@@ -1,7 +1,7 @@
 """Do different parameters give different members?"""
 
 from collections.abc import Callable
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -40,8 +40,14 @@ def _check_locally(bench: Bench) -> None:
     if not 0 < len(coordinates) <= MAX_COORDINATES:
         return
     alike = [member for member in bench.members if all(member[s.name] == first[s.name] for s in bench.model.sizes)]
-    for attempt, member in enumerate(alike[:3]):
-        trial = _telling_trial(bench, member, attempt, len(coordinates))
+    moderate = (_telling_trial(bench, member, attempt, len(coordinates)) for attempt, member in enumerate(alike[:3]))
+    # A parameter may act only at the scale of the formula's own numbers.
+    scaled = (
+        bench.trial(member, 2 * len(coordinates) + 6, scale)
+        for member, scale in (bench.scaled_members[:12] if bench.points.magnitudes else ())
+        if all(member[s.name] == first[s.name] for s in bench.model.sizes)
+    )
+    for trial in chain(moderate, scaled):
         columns = [_fingerprint_slope(bench, trial, variable, entry) for variable, entry in coordinates]
         slopes = np.nan_to_num(np.transpose(columns), posinf=0, neginf=0)
         lengths = np.linalg.norm(slopes, axis=0)
@@ -106,6 +112,7 @@ def _check_symmetries(bench: Bench) -> None:
         if a.shape == b.shape:
             changes[f"swapping {a.name} and {b.name} gives"] = lambda c, a=a.name, b=b.name: {a: c[b], b: c[a]}
     trials = [Trial(trial.constants, trial.rows + _past_numbers(bench, trial)) for trial in bench.trials]
+    trials += bench.scaled_trials
     for words, change in changes.items():
         if all(_coincides(bench, trial, trial.constants | change(trial.constants)) for trial in trials):
             raise SymgenError(

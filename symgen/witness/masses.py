@@ -1,121 +1,166 @@
-"""The total mass of a member of a family."""
+"""The distribution of the data at given values of everything else, in numbers."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial, reduce
-from operator import add, mul
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property, partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import sympy as sp
-from scipy import special, stats
+from scipy import special
 
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.logs import as_gammas, expand_logs
 from symgen.algebra.spaces import Space
-from symgen.model.written import Indicator
-from symgen.runtime.laws.quadrature import Masses, interval_masses, lattice_masses
-from symgen.witness.evaluate import Values, value_of
+from symgen.witness.evaluate import Values, mp, value_of
+from symgen.witness.explicit import explicit, vectorised
+from symgen.witness.importance import importance_sample
 from symgen.witness.points import Points
+from symgen.witness.quadrature import LogDensity, Masses, Quadrature
 
-MAX_DIMENSION = 6
+MAX_DIMENSION = 40
 """Beyond this many numbers in an observation, importance sampling says too little."""
-_DRAWS = 100_000
-_LEAST_SHARES = 10
-"""The total must be this many times its largest term to count as resolved."""
+_RESOLVED = 1e-7
 
 
 class Integrator:
-    """It integrates the derived log-density, which does not overflow, and is checked against the user's apart."""
+    """It integrates the derived log-density, which seldom overflows, and is checked against the user's apart."""
 
     def __init__(self, points: Points) -> None:
         self._points, self._model = points, points.model
         self._log_density = points.write.plain(expand_logs(as_gammas(self._model.log_density), self._model.signs))
-        self._scalar_function: Callable[..., np.ndarray] | None = None
+        self.is_univariate = len(self._model.data) == 1 and not self._model.data[0].shape
 
+    @np.errstate(all="ignore")
     def total(self, values: Values) -> tuple[float, float] | None:
-        """The mass and how far it may be off, or None where the observation is too large to tell."""
-        data = self._model.data
-        if len(data) == 1 and not data[0].shape:
-            found = self.masses(values)
-            return float(found.masses.sum()), found.doubt
-        return (
-            self._sampled(values) if sum(np.size(values[variable.name]) for variable in data) <= MAX_DIMENSION else None
-        )
+        """The mass and a bound on its error. None where the numbers do not tell."""
+        if not self.is_univariate:
+            return self._sampled(values)
+        found = self.masses(values)
+        error = found.error + (0 if abs(found.total - 1) < 1e-4 else self._rounding(values, found))
+        return (found.total, error) if np.isfinite(error) else None
 
+    @np.errstate(all="ignore")
     def masses(self, values: Values) -> Masses:
-        """The distribution of the one observed number, at these values of everything else."""
+        """Of the one observed number. The break points are sought only if a plain rule does not find a total of one."""
+        quadrature, margins = self._quadrature(values)
+        found = quadrature.masses()
+        return found if abs(found.total - 1) < _RESOLVED else quadrature.masses(quadrature.breaks(margins))
+
+    def _quadrature(self, values: Values) -> tuple[Quadrature, Callable[[np.ndarray], Any]]:
         (variable,) = self._model.data
         low, high = map(float, self._points.ends(variable, values))
-        varying, fixed = self._parted
-        # In 50 digits, as the constant of a law that is cut off far from its centre cancels in floats.
-        constant = float(value_of(fixed, values))
-        if self._points.all_scalar:
-            names = [variable.name, *(other.name for other in self._model.variables if other != variable)]
-            symbols = {name: sp.Dummy(real=True) for name in names}
-            self._scalar_function = self._scalar_function or _function([*symbols.values()], explicit(varying, symbols))
-            function, others = self._scalar_function, [np.float64(values[name]) for name in names[1:]]
+        if self._compiled:
+            constants, log_density, margins = self._compiled
+            # In 50 digits, as the constant of a density that is cut off far from its centre cancels in floats.
+            numbers = [np.float64(value_of(constant, values)) for constant in constants]
         else:
-            x = sp.Dummy(real=True)
-            function, others = _function([x], explicit(varying, {**values, variable.name: x})), []
-
-        def log_density(points: np.ndarray) -> np.ndarray:
-            return np.real(function(points, *others)) + np.full(points.shape, constant)
-
-        if variable.space.step is not None:
-            return lattice_masses(log_density, low, high, float(variable.space.step))
+            x, numbers = sp.Dummy(real=True), []
+            log_density, margins = _with_margins([x], explicit(self._log_density, {**values, variable.name: x}))
+        sizes = np.array([1, *self._points.magnitudes, *filter(None, np.abs(numbers))])
+        sizes = sizes[(sizes > 1e-30) & (sizes < 1e30)]
         # Closer to an end, or further out, a formula such as exp(x) - 1 has no digits left.
-        margin = 1e-10 * min(1.0, high - low)
-        first, last = max(low + margin, min(high, 0) - 1e12), min(high - margin, max(low, 0) + 1e12)
-        return interval_masses(lambda x: np.where((x > first) & (x < last), log_density(x), np.nan), low, high, 1e-9)
+        reach = max(sizes.max(), 1 / sizes.min())
+
+        def function(points: np.ndarray) -> np.ndarray:
+            return np.real(log_density(points, *numbers)) + np.zeros(points.shape)
+
+        quadrature = Quadrature(function, low, high, float(variable.space.step or 0), 1e-13 / reach, 1e12 * reach)
+        return quadrature, lambda points: margins(points, *numbers)
 
     @cached_property
-    def _parted(self) -> tuple[sp.Expr, sp.Expr]:
-        """The terms that hold the one observed number, and the others."""
-        name, terms = self._model.data[0].name, sp.Add.make_args(self._log_density)
-        varying, fixed = sp.sift(terms, lambda term: name in map(str, term.free_symbols), binary=True)
-        return sp.Add(*varying), sp.Add(*fixed)
+    def _compiled(self) -> tuple[list[sp.Expr], Any, Any] | None:
+        """The parts that lack the observed number, and functions of it and them. None where it sits in an array."""
+        (variable,), x, constants = self._model.data, sp.Dummy(real=True), {}
 
-    def _sampled(self, member: Values) -> tuple[float, float]:
-        """Importance sampling, from heavy tails on each coordinate's chart. Each constraint settles one coordinate."""
-        model, write, random = self._model, self._points.write, np.random.default_rng(0)
-        values, spaces = dict(member), {}
+        def holds_data(expr: sp.Basic) -> bool:
+            return any(symbol.name == variable.name for symbol in expr.atoms(sp.Symbol))
+
+        def masked(expr: Any) -> Any:
+            if not holds_data(expr):
+                is_number = isinstance(expr, sp.Expr) and not (expr.is_Rational and max(abs(expr.p), expr.q) < 100)
+                if is_number:
+                    return constants.setdefault(expr, sp.Dummy(real=True))
+                return expr.func(*map(masked, expr.args)) if expr.args else expr
+            if expr.is_Add or expr.is_Mul:
+                own, others = sp.sift(expr.args, holds_data, binary=True)
+                return expr.func(*map(masked, own), masked(expr.func(*others)))
+            return expr.func(*map(masked, expr.args)) if expr.args else x
+
+        arrays = self._log_density.atoms(sp.Sum, sp.Product, sp.Indexed, sp.MatrixExpr)
+        if any(map(holds_data, arrays)):
+            return None
+        expr = masked(self._log_density)
+        expr = explicit(expr, {symbol.name: symbol for symbol in (x, *constants.values())})
+        return [*constants], *_with_margins([x, *constants.values()], expr)
+
+    def _rounding(self, values: Values, found: Masses) -> float:
+        """The share of the total that is down to floats. Infinite where they overflow near some of the mass."""
+        name, (quadrature, _) = self._model.data[0].name, self._quadrature(values)
+        typical = found.points[np.searchsorted(np.cumsum(found.masses), found.total * np.linspace(0.02, 0.98, 5))[:5]]
+        grid = quadrature.grid(1 / 4)
+        grid = grid[abs(grid) < quadrature.furthest]
+        points = np.unique([*grid, *typical])
+        floats = quadrature.log_density(points)
+        exact = np.array([value_of(self._log_density, {**values, name: mp.mpf(point)}) for point in points], float)
+        errors = np.where(floats == exact, 0, abs(floats - exact))
+        is_mode = np.r_[False, exact[1:] > exact[:-1]] & np.r_[exact[:-1] >= exact[1:], True]
+        is_wrong = ~(errors < 0.1) & (is_mode | (exact + np.log(np.gradient(points)) > -14))
+        is_undefined = np.isnan(exact) & (abs(points) < 1e6) & np.isnan(floats)
+        if is_wrong.any() or is_undefined[1:-1].any():
+            return np.inf
+        return 2 * found.total * errors[np.isin(points, typical)].max(initial=0)
+
+    def _sampled(self, member: Values) -> tuple[float, float] | None:
+        if sum(np.size(member[variable.name]) for variable in self._model.data) > MAX_DIMENSION:
+            return None
+        found = self._unconstrained(member)
+        if not (draws := found and importance_sample(*found)):
+            return None
+        return float(draws.weights.mean()), float(0.6 * draws.weights.std() / np.sqrt(len(draws.weights)) + 0.002)
+
+    def _unconstrained(self, member: Values) -> tuple[LogDensity, np.ndarray] | None:
+        """The log-density of coordinates that run over the whole line, and a start. A constraint settles one number."""
+        model, write = self._model, self._points.write
+        values, spaces, matrices = dict(member), {}, []
         for variable in model.data:
             entries = np.empty(self._points.shape(variable, member), object)
             for k in np.ndindex(entries.shape):
                 entries[k] = entries[k[::-1]] if variable.space.definite and k[0] > k[1] else sp.Dummy(real=True)
-                indices = {
-                    str(write.plain(index)): place + 1 for index, place in zip(variable.indices, k, strict=False)
-                }
-                spaces[entries[k]] = variable.space.map(write.plain).map(partial(explicit, values=values | indices))
+                letters = {str(write.plain(j)): place + 1 for j, place in zip(variable.indices, k, strict=False)}
+                spaces[entries[k]] = variable.space.map(write.plain).map(partial(explicit, values=values | letters))
             values[variable.name] = entries[()]
+            matrices += [entries] if variable.space.definite else []
+        if any(len(matrix) > 3 for matrix in matrices):
+            return None  # Their explicit inverses are too long.
         settled: dict[sp.Expr, sp.Expr] = {}
-        for whole in self._excesses(values):
-            excess = whole.xreplace(settled)
+        for excess in (whole.xreplace(settled) for whole in self._excesses(values)):
             last = [symbol for symbol in spaces if excess.has(symbol)][-1]
             if not (slope := excess.diff(last)).is_number:
-                return 1.0, 1.0
+                return None
             settled[last] = sp.expand(last - excess / slope)
-        draws: dict[sp.Expr, np.ndarray] = {}
-        with np.errstate(all="ignore"):
-            log_weights = np.zeros(_DRAWS)
-            for symbol, space in spaces.items():
-                low, high, *value = (
-                    _function([*draws], e)(*draws.values())
-                    for e in (space.low, space.high, *filter(None, [settled.get(symbol)]))
+        symbols, diagonal = list(spaces), [entry for matrix in matrices for entry in matrix.diagonal()]
+        ends = [
+            vectorised(symbols[:k], sp.Tuple(0 if symbol in diagonal else s.low, s.high, settled.get(symbol, 0)))
+            for k, (symbol, s) in enumerate(spaces.items())
+        ]
+        function = vectorised(symbols, explicit(self._log_density, values))
+
+        def log_density(coordinates: np.ndarray) -> np.ndarray:
+            drawn: dict[sp.Expr, np.ndarray] = {}
+            free, total = iter(coordinates), np.zeros(coordinates.shape[1])
+            for symbol, of_earlier in zip(symbols, ends, strict=True):
+                low, high, value = of_earlier(*drawn.values())
+                drawn[symbol], log_jacobian = (
+                    (value + 0 * total, 0) if symbol in settled else _constrained(next(free), spaces[symbol], low, high)
                 )
-                draws[symbol], log_share = (value[0], 0.0) if value else _draw(random, space, low, high)
-                log_weights = np.where(
-                    (draws[symbol] >= low) & (draws[symbol] <= high), log_weights - log_share, -np.inf
-                )
-            for variable in (variable for variable in model.data if variable.space.definite):
-                matrices = np.stack([draws[entry] for entry in values[variable.name].flat], axis=-1)
-                least = np.linalg.eigvalsh(matrices.reshape(-1, *values[variable.name].shape))[:, 0]
-                log_weights = np.where(least > 0, log_weights, -np.inf)
-            heights = _function([*draws], explicit(self._log_density, values))(*draws.values())
-            weights = np.nan_to_num(np.exp(np.real(heights) + log_weights), posinf=0)
-        if not weights.sum() > _LEAST_SHARES * weights.max():
-            return 1.0, 1.0  # A few draws carry the total, so the mass lies where the draws hardly reach.
-        return float(weights.mean()), float(weights.std() / np.sqrt(_DRAWS) * 0.6 + 0.002)
+                total = np.where((drawn[symbol] >= low) & (drawn[symbol] <= high), total + log_jacobian, -np.inf)
+            for matrix in matrices:
+                stack = np.stack([drawn[entry] for entry in matrix.flat], axis=-1).reshape(-1, *matrix.shape)
+                total[np.linalg.eigvalsh(np.nan_to_num(stack, posinf=0))[:, 0] <= 0] = -np.inf
+            return np.real(function(*drawn.values())) + total
+
+        return log_density, np.array([-2.0 * s.simplex for symbol, s in spaces.items() if symbol not in settled])
 
     def _excesses(self, values: Values) -> Iterator[sp.Expr]:
         """Each constraint on the data, at every value of its free indices."""
@@ -127,74 +172,30 @@ class Integrator:
                 yield explicit(write.plain(constraint.excess), {**values, **letters})
 
 
-def _draw(random: np.random.Generator, space: Space, low: Any, high: Any) -> tuple[np.ndarray, Any]:
-    """Points of a range, and the logarithm of the density that they come from."""
-    has_low, has_high = np.isfinite(low).all(), np.isfinite(high).all()
-    if space.step is not None:
-        step = float(space.step)
-        if has_low and has_high:
-            count = (high - low) / step + 1
-            return low + step * np.floor(random.random(_DRAWS) * count), -np.log(count)
-        law = stats.geom(0.15, loc=-1) if has_low or has_high else stats.dlaplace(0.2)
-        k = law.rvs(_DRAWS, random_state=random)
-        return (high - step * k if has_high else (low if has_low else 0) + step * k), law.logpmf(k)
-    law = stats.t(2, scale=1.5)
-    t = law.rvs(_DRAWS, random_state=random)
+def _with_margins(symbols: list[sp.Expr], expr: sp.Expr) -> tuple[Any, Any]:
+    """It as a function, and the brackets in it that hold the first symbol. The second is made on first use."""
+
+    @cache
+    def margins() -> Any:
+        brackets = [*expr.atoms(sp.Add), *(test.lhs - test.rhs for test in expr.atoms(sp.Rel))]
+        brackets += [a - b for node in expr.atoms(sp.Max, sp.Min) for a, b in combinations(node.args, 2)]
+        own = sorted((b for b in brackets if b.has(symbols[0]) and b != expr), key=sp.default_sort_key)
+        return vectorised(symbols, sp.Tuple(*own[:8]))
+
+    return vectorised(symbols, expr), lambda *arguments: [np.real(margin) for margin in margins()(*arguments)]
+
+
+def _constrained(t: np.ndarray, space: Space, low: Any, high: Any) -> tuple[np.ndarray, Any]:
+    """The point of a range at each coordinate, and the log-Jacobian. A lattice point owns the cell around it."""
+    step = float(space.step or 0)
+    has_low, has_high, low, high = np.isfinite(low).all(), np.isfinite(high).all(), low - step / 2, high + step / 2
     if has_low and has_high:
-        return low + (high - low) * special.expit(t), law.logpdf(t) - np.log(
-            (high - low) * special.expit(t) * special.expit(-t)
-        )
-    if has_low or has_high:
-        return (low + np.exp(t) if has_low else high - np.exp(t)), law.logpdf(t) - t
-    return t, law.logpdf(t)
-
-
-def _function(symbols: Sequence[sp.Expr], expr: sp.Expr) -> Callable[..., Any]:
-    # NumPy takes no logarithm of an integer that is too long for it.
-    expr = expr.xreplace({log: log.evalf(17) for log in expr.atoms(sp.log) if log.is_number})
-    return sp.lambdify(symbols, expr, [{"Phi": special.ndtr}, "scipy", "numpy"], docstring_limit=0)
-
-
-def explicit(expr: sp.Basic, values: Values) -> Any:
-    """At concrete sizes, with no sums or matrices left. Values may be numbers, symbols or arrays of either."""
-    if isinstance(expr, sp.Indexed):
-        return _entry(np.asarray(values[expr.base.name], object), [explicit(index, values) for index in expr.indices])
-    if isinstance(expr, sp.MatrixSymbol):
-        return sp.Matrix(*(int(explicit(length, values)) for length in expr.shape), list(np.ravel(values[expr.name])))
-    if isinstance(expr, sp.Symbol):
-        return _number(values[expr.name])
-    if isinstance(expr, sp.Sum | sp.Product):
-        *inner, (index, low, high) = expr.limits
-        body = expr.func(expr.function, *inner) if inner else expr.function
-        terms = [explicit(body, {**values, index.name: k}) for k in range(int(low), int(explicit(high, values)) + 1)]
-        return (sp.Add if isinstance(expr, sp.Sum) else sp.Mul)(*terms)
-    args = [explicit(arg, values) for arg in expr.args]
-    forms: dict[type, Callable[..., Any]] = {
-        sp.MatMul: lambda *factors: reduce(mul, factors),
-        sp.MatAdd: lambda *terms: reduce(add, terms),
-        sp.Inverse: lambda matrix, _: matrix.inv(method="ADJ" if matrix.free_symbols else "LU"),
-        sp.Transpose: lambda matrix: matrix.T,
-        sp.Trace: lambda matrix: matrix.trace(),
-        sp.Determinant: lambda matrix: matrix.det(method="berkowitz"),
-        sp.Identity: sp.eye,
-        Indicator: lambda condition: sp.Piecewise((1, condition), (0, True)),
-    }
-    return forms.get(type(expr), expr.func)(*args) if args else expr
-
-
-def _number(value: Any) -> sp.Expr:
-    return (
-        sp.Integer(int(value))
-        if isinstance(value, float | int | np.number) and float(value).is_integer()
-        else sp.S(value)
-    )
-
-
-def _entry(array: Any, indices: list[sp.Expr]) -> sp.Expr:
-    if not indices:
-        return _number(array)
-    if indices[0].is_Integer:
-        return _entry(array[int(indices[0]) - 1], indices[1:])
-    return sp.Piecewise(
-        *((_entry(part, indices[1:]), sp.Eq(indices[0], k + 1)) for k, part in enumerate(array)), (0, True)
-    )
+        points = low + (high - low) * special.expit(t)
+        log_jacobian = np.log(high - low) + special.log_expit(t) + special.log_expit(-t)
+    else:
+        points = low + np.exp(t) if has_low else high - np.exp(t) if has_high else t
+        log_jacobian = t if has_low or has_high else 0
+    if not step:
+        return points, log_jacobian
+    origin = low + step / 2 if has_low else high - step / 2 if has_high else 0
+    return origin + step * np.round((points - origin) / step), log_jacobian - np.log(step)

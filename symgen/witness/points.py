@@ -1,16 +1,21 @@
 """Concrete values inside a model's spaces and on its constraints."""
 
 from collections.abc import Collection, Mapping
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from symgen.algebra.indexed import free_indices
-from symgen.algebra.nodes import holds
+from symgen.algebra.nodes import holds, outermost
 from symgen.model.model import Constraint, Model, Variable
 from symgen.model.writer import Writer
 from symgen.witness.evaluate import Array, Values, mp, value_of
+
+MODERATE = 7
+"""The usual points are within this factor of one, so they suit a formula whose numbers are too."""
+_MOST_MAGNITUDES = 4
 
 
 class Points:
@@ -18,6 +23,17 @@ class Points:
         self.model, self.write, self._random = model, Writer(model), random
         self.all_scalar = not any(variable.shape for variable in model.variables)
         self._written: dict[tuple[sp.Expr, tuple], Array] = {}
+
+    @cached_property
+    def magnitudes(self) -> list[float]:
+        """The sizes of the model's large and small numbers, with the ends of its spaces first."""
+        ends = [end for variable in self.model.variables for end in (variable.space.low, variable.space.high)]
+        formula = self.model.family.expression
+        tests = sorted(formula.atoms(sp.Rel, sp.Max, sp.Min, sp.Abs, sp.Heaviside), key=sp.default_sort_key)
+        numbers = outermost(sp.Tuple(*ends, *tests, formula), lambda node: isinstance(node, sp.Expr) and node.is_number)
+        sizes = (float(abs(value_of(number, {}))) for number in numbers)
+        by_octave = {round(np.log2(size)): size for size in sizes if 1e-30 < size < 1e30}
+        return [size for size in by_octave.values() if not 1 / MODERATE <= size <= MODERATE][:_MOST_MAGNITUDES]
 
     def shape(self, variable: Variable, values: Values) -> tuple[int, ...]:
         return tuple(int(value_of(length, values)) for length in variable.shape)
@@ -43,6 +59,11 @@ class Points:
             np.all(abs(e) < 1e-12) for e in excesses
         )
 
+    def is_defined(self, values: Values) -> bool:
+        """Whether the link's formula is, as far as these values tell."""
+        given = [v.symbol for v in self.model.variables if v.name not in values]
+        return all(holds(margin, given) or self.table(margin, values) > 0 for margin in self.model.domain)
+
     def _contains(self, variable: Variable, values: Values, closed: bool) -> bool:
         space, value = variable.space, values[variable.name]
         if not all(map(mp.isfinite, np.ravel(value))):
@@ -54,8 +75,21 @@ class Points:
         above = value > low if space.low_open and not closed else value >= low - slack
         return bool(np.all(above) and np.all(value < high if space.high_open and not closed else value <= high + slack))
 
-    def place(self, places: Mapping[str, float], fixed: Values) -> dict[str, Any] | None:
-        """Each variable at a place between 0 and 1 in its space. None if that fails."""
+    def place(
+        self, places: Mapping[str, float], fixed: Values, scales: Mapping[str, float] | None = None
+    ) -> dict[str, Any] | None:
+        """Each variable at a place between 0 and 1 in its space, or near its scale. None if that fails.
+
+        Where the link's formula is not defined there, other places are tried.
+        """
+        for _ in range(40):
+            values = self._placed(places, fixed, scales or {})
+            if values is None or self.is_defined(values):
+                return values
+            places = {name: self._random.random() for name in places}
+        return None
+
+    def _placed(self, places: Mapping[str, float], fixed: Values, scales: Mapping[str, float]) -> dict[str, Any] | None:
         values, waiting = dict(fixed), [variable for variable in self.model.variables if variable.name in places]
         while waiting:
             variable = next(
@@ -65,7 +99,8 @@ class Points:
             low, high = (np.asarray(end, float) for end in self.ends(variable, values))
             if not np.all(low < high + variable.space.discrete * 1e-9):
                 return None
-            values[variable.name] = self._value(variable, places[variable.name], low, high, values)
+            place, scale = places[variable.name], scales.get(variable.name)
+            values[variable.name] = self._value(variable, place, scale, low, high, values)
         placed = [variable for variable in self.model.params + self.model.data if variable.name in places]
         for _ in range(30 if self._constraints(placed) else 0):
             if self.allows(placed, repaired := self.repaired(values, placed)):
@@ -82,16 +117,18 @@ class Points:
             return (least + self._random.integers(0, excess + 1))[()]
         return least + 0.7 * excess
 
-    def _value(self, variable: Variable, place: float, low: np.ndarray, high: np.ndarray, values: Values) -> Any:
+    def _value(self, variable: Variable, place: float, scale: float | None, low: Any, high: Any, values: Values) -> Any:
         space, shape = variable.space, self.shape(variable, values)
+        is_scaled = scale and not (space.categorical or space.simplex or space.circular)
+        point = partial(scaled_point, scale) if is_scaled else moderate_point
         if not shape:
-            return point_at(place, float(low), float(high), space.step)
+            return point(place, float(low), float(high), space.step)
         if space.definite:
             root = self._random.normal(size=shape)
-            return (root @ root.T / shape[0] + np.eye(shape[0])) * (0.3 + place)
+            return (root @ root.T / shape[0] + np.eye(shape[0])) * (0.3 + place) * (scale or 1)
         places = self._random.uniform(0.05, 0.95, shape)
         places.flat[0] = place
-        entries = np.vectorize(point_at, otypes=[float], excluded=[3])(places, low, high, space.step)
+        entries = np.vectorize(point, otypes=[float], excluded=[3])(places, low, high, space.step)
         if space.simplex:
             return entries / entries.sum(axis=-1, keepdims=True)
         # Products of several such entries stand in exponents.
@@ -141,8 +178,17 @@ def moved(values: Values, name: str, entry: tuple[int, ...], change: Any) -> dic
     return {**values, name: array[()]}
 
 
-def point_at(place: float, low: float, high: float, step: sp.Expr | None) -> float:
-    """A moderate point of the range, further along as `place` goes from 0 to 1."""
+def scaled_point(scale: float, place: float, low: float, high: float, step: sp.Expr | None) -> float:
+    """A point of about that size, or else about that far from an end, or else that many times nearer to the top."""
+    size, low, high = float(scale * 4 ** (2 * place % 1 - 0.5)), float(low), float(high)
+    candidates = [size, -size][:: 1 if place > 0.5 else -1] + [low + size, high - size, high - (high - low) / size]
+    point = next((c for c in candidates if low < c < high), moderate_point(place, low, high, step))
+    origin = next((end for end in (low, high) if np.isfinite(end)), 0.0)
+    return point if step is None else origin + float(step) * round((point - origin) / float(step))
+
+
+def moderate_point(place: float, low: float, high: float, step: sp.Expr | None) -> float:
+    """A point near zero or near an end, further along as `place` goes from 0 to 1."""
     if high - low < 40:
         if step is None:
             return low + (high - low) * (0.04 + 0.92 * place)
