@@ -282,6 +282,11 @@ class _KernelWriter:
             for name, variables, own in kinds
             if own
         ]
+        if model.domain:
+            margins = [f"    {plain(margin)!r}: {body.source(margin)}," for margin in model.domain]
+            arguments = self._arguments(model.given, model.params, self._constants)
+            purpose = "What must not be negative, for the density to be defined."
+            functions.append(Function("domain", arguments, purpose, ["return {", *margins, "}"]))
         if stated := model.constraints[sum(variable.space.simplex for variable in model.params) :]:
             line = f"return ({tuple_of([body.source(c.excess, free_indices(c.excess)) for c in stated])})"
             purpose = "What each constraint holds at zero."

@@ -35,6 +35,7 @@ from symgen.solve.bayes.inference import inference_of
 from symgen.solve.mean import conditional_mean
 from symgen.witness.bayes import BayesClaims, JointBench, check_bayes_estimator, check_posterior
 from symgen.witness.bench import Bench
+from symgen.witness.compiled import check_kernels
 from symgen.witness.family import check_family
 
 
@@ -170,6 +171,7 @@ class Bayes(Derivation):
         estimator = CompiledBayes(
             kernel_source(bayes_module(self.inference, title, conditional_mean(self.write.model)))
         )
+        check_kernels(Bench(self.inference.joint.model), estimator)
         check_bayes_estimator(self.bench, self.claims, estimator)
         return estimator
 

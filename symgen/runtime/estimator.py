@@ -9,7 +9,7 @@ import numpy as np
 
 from symgen.runtime.data.inputs import as_numbers
 from symgen.runtime.data.passes import backend
-from symgen.runtime.data.reading import Sample, check_block, check_constraints, read
+from symgen.runtime.data.reading import Sample, check_block, check_constraints, check_domain, read
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import Weighed, merge_weighed, summarise, values_of
@@ -243,6 +243,7 @@ class Estimator:
     def _log_density(self, sample: Sample, block: Block) -> np.ndarray:
         kernels, arguments = self.kernels, (*block.columns, *sample.params, *sample.constants)
         check_block(kernels, sample, block, [None] * len(block.columns), kernels.columns)
+        check_domain(kernels, arguments[len(block.columns) :], block)
         ranges, inside = kernels.support(*arguments), []
         if not all(allowed.contains_all(column) for allowed, column in zip(ranges, block.columns, strict=True)):
             anything = [Range(ends="[]")] * len(kernels.data)
@@ -282,6 +283,9 @@ class Estimator:
             free = sum(
                 (v.size + len(v)) // 2 if s.definite else v.size for v, s in zip(estimates, spaces, strict=False)
             )
+        if kernels.domain and rows:
+            occasion = "the formula's maximum, so the likelihood is greatest on that boundary"
+            rows.reduce(lambda block: check_domain(kernels, (*estimates, *constants), block, occasion), np.add)
         require_finite_height(height, params)
         if kernels.parameter_constraints:
             free -= sum(map(np.size, kernels.parameter_constraints(*estimates, *constants).values()))

@@ -59,6 +59,8 @@ class Kernels:
     parameter_constraints: Callable[..., Mapping[str, Any]] | None = None
     """For each constraint, in words, whether it holds."""
     data_constraints: Callable[..., Mapping[str, Any]] | None = None
+    domain: Callable[..., Mapping[str, Any]] | None = None
+    """By its formula, each function of the covariates, the parameters and the constants that must not be negative."""
     mean: Callable[..., Any] | None = None
     """Of the data, given the covariates, the parameters and the constants."""
     fixed: Mapping[str, Any] | None = None

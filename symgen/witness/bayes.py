@@ -124,11 +124,7 @@ def _check_factor(claims: BayesClaims, factor: Family, trials: Sequence[Trial]) 
     for values in (_values(claims, trial) for trial in trials):
         if not all(margin.is_positive(values, 1e-9) for margin in claims.margins):
             continue
-        member = {
-            v.name: np.resize(np.asarray(values[v.name], float), bench.points.shape(v, values))[()]
-            for v in bench.model.variables
-        }
-        member |= {size.name: values[size.name] for size in bench.model.sizes}
+        member = _member(bench, values)
         total, doubt = bench.integrator.total(member) or (1.0, 1.0)
         misses.append(not abs(total - 1) <= 1e-6 + 10 * doubt)
         if not misses[-1] and not variable.shape and variable.name in claims.means and not variable.space.circular:
@@ -140,11 +136,8 @@ def _check_factor(claims: BayesClaims, factor: Family, trials: Sequence[Trial]) 
 
 
 def _check_mean(bench: Bench, member: Mapping[str, Any], claimed: float) -> None:
-    found = bench.integrator.masses(member)
-    moments = found.points * found.masses
-    settled = found.error < 1e-6 and abs(moments)[abs(found.points) > 1e6].sum() < 1e-7
-    if settled and not abs(claimed - moments.sum()) <= 1e-4 * abs(moments).sum():
-        raise fault(f"the posterior mean is {claimed:.8g} on a trial sample, and should be {moments.sum():.8g}")
+    if (found := bench.integrator.mean(member)) and not abs(claimed - (mean := found[0][0])) <= found[1][0]:
+        raise fault(f"the posterior mean is {claimed:.8g} on a trial sample, and should be {mean:.8g}")
 
 
 def check_bayes_estimator(bench: Bench, claims: BayesClaims, estimator: BayesEstimator) -> None:
@@ -153,11 +146,8 @@ def check_bayes_estimator(bench: Bench, claims: BayesClaims, estimator: BayesEst
     for trial in (_counted(trial, claims.size) for trial in bench.trials):
         values = _values(claims, trial)
         data, others = ({v.name: values[v.name] for v in role} for role in (model.data, model.given + model.known))
-        labels = {
-            v.name: range(1, int(bench.points.ends(v, values)[1]) + 1) for v in model.columns if v.space.categorical
-        }
         try:
-            fit: Any = estimator.fit(data, values=others, categories=labels or None)
+            fit: Any = estimator.fit(data, values=others, categories=bench.categories(values))
         except SymgenError:
             continue  # So small a sample, with hyperparameters at random, often has no estimate.
         best = bench.points.repaired(trial.constants | fit.params, model.params)
@@ -170,7 +160,31 @@ def check_bayes_estimator(bench: Bench, claims: BayesClaims, estimator: BayesEst
         check_maximum(bench, trial, best, fit.params, slack=1e-11, far=False)
         for what, compiled, written in _closed_results(claims, fit.posterior, trial, values, model):
             _agree(compiled, written, f"the compiled {what}", 1e-7)
+        _check_quantiles(claims, fit.posterior, estimator.kernels, values)
         return
+
+
+def _check_quantiles(claims: BayesClaims, posterior: Any, kernels: Any, values: Values) -> None:
+    """The last factor is a marginal. Where it is of one number, its credible interval must cut off equal tails."""
+    if not (kernels.quantiles and claims.factors) or not all(margin.is_positive(values) for margin in claims.margins):
+        return
+    bench = Bench(model_of(claims.factors[-1]))
+    (variable,) = bench.model.data
+    if variable.shape or variable.space.circular or any(v.name in kernels.params for v in bench.model.known):
+        return
+    ends = posterior.interval(0.8)[variable.name]
+    found = bench.integrator.masses(_member(bench, values), ends)
+    tails = [found.masses[found.points < ends[0]].sum(), found.masses[found.points > ends[1]].sum()]
+    if found.error < 1e-5 and not np.allclose(tails, 0.1, atol=1e-4):
+        raise fault(f"the compiled 80% interval of {variable.name} leaves out {tails[0]:.4g} and {tails[1]:.4g}")
+
+
+def _member(bench: Bench, values: Values) -> dict[str, Any]:
+    member = {
+        v.name: np.resize(np.asarray(values[v.name], float), bench.points.shape(v, values))[()]
+        for v in bench.model.variables
+    }
+    return member | {size.name: values[size.name] for size in bench.model.sizes}
 
 
 def _closed_results(claims: BayesClaims, posterior: Any, trial: Trial, values: Any, model: Any) -> Iterator[tuple]:

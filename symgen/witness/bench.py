@@ -57,6 +57,11 @@ class Bench:
             return -mp.inf
         return self.formula(constants, rows)
 
+    def categories(self, values: Values) -> dict[str, range] | None:
+        """The labels of each categorical column, as an estimator takes them."""
+        labelled = [column for column in self.model.columns if column.space.categorical]
+        return {v.name: range(1, int(self.points.ends(v, values)[1]) + 1) for v in labelled} or None
+
     @cached_property
     def members(self) -> list[dict[str, Any]]:
         """Values of every variable, spread so that each parameter is small in some and large in others."""

@@ -47,12 +47,14 @@ def check_scores(bench: Bench, estimator: ClassEstimator, own: Sequence[Variable
     model = bench.model
     for trial, members, heights in _pairs(bench, own):
         values, actual = trial.values, heights.astype(float)
-        labels = {
-            v.name: range(1, int(bench.points.ends(v, values)[1]) + 1) for v in model.columns if v.space.categorical
-        }
         others = {variable.name: values[variable.name] for variable in model.given + model.known}
         sample = read(
-            estimator.kernels.kernels, {v.name: values[v.name] for v in model.data}, None, others, (), labels or None
+            estimator.kernels.kernels,
+            {v.name: values[v.name] for v in model.data},
+            None,
+            others,
+            (),
+            bench.categories(values),
         )
         params = {variable.name: np.array(values[variable.name], float)[()] for variable in model.params}
         params |= {variable.name: np.array([member[variable.name] for member in members], float) for variable in own}

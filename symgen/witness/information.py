@@ -61,8 +61,7 @@ def arguments_at(bench: Bench, member: Values) -> dict[str, Any]:
     values = {v.name: np.asarray(member[v.name], float) for v in model.params + model.known}
     values |= {v.name: np.asarray(member[v.name], int if v.space.categorical else float)[None] for v in model.given}
     values |= {v.name: member[v.name] for v in model.sizes}
-    labels = {v.name: range(1, int(bench.points.ends(v, member)[1]) + 1) for v in model.columns if v.space.categorical}
-    return {"values": values, "categories": labels or None}
+    return {"values": values, "categories": bench.categories(member)}
 
 
 @np.errstate(all="ignore")

@@ -1,6 +1,6 @@
 """The distribution of the data at given values of everything else, in numbers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from itertools import combinations
 from typing import Any
@@ -16,7 +16,7 @@ from symgen.witness.evaluate import Values, mp, value_of
 from symgen.witness.explicit import explicit, vectorised
 from symgen.witness.importance import importance_sample
 from symgen.witness.points import Points
-from symgen.witness.quadrature import LogDensity, Masses, Quadrature
+from symgen.witness.quadrature import Masses, Quadrature
 
 MAX_DIMENSION = 40
 """Beyond this many numbers in an observation, importance sampling says too little."""
@@ -35,17 +35,33 @@ class Integrator:
     def total(self, values: Values) -> tuple[float, float] | None:
         """The mass and a bound on its error. None where the numbers do not tell."""
         if not self.is_univariate:
-            return self._sampled(values)
+            weights = drawn[1] if (drawn := self._sampled(values)) else None
+            return None if weights is None else (weights.mean(), 0.6 * weights.std() / np.sqrt(len(weights)) + 0.002)
         found = self.masses(values)
         error = found.error + (0 if abs(found.total - 1) < 1e-4 else self._rounding(values, found))
         return (found.total, error) if np.isfinite(error) else None
 
     @np.errstate(all="ignore")
-    def masses(self, values: Values) -> Masses:
+    def masses(self, values: Values, breaks: Sequence[float] = ()) -> Masses:
         """Of the one observed number. The break points are sought only if a plain rule does not find a total of one."""
         quadrature, margins = self._quadrature(values)
-        found = quadrature.masses()
-        return found if abs(found.total - 1) < _RESOLVED else quadrature.masses(quadrature.breaks(margins))
+        found = quadrature.masses(breaks)
+        return found if abs(found.total - 1) < _RESOLVED else quadrature.masses([*breaks, *quadrature.breaks(margins)])
+
+    @np.errstate(all="ignore")
+    def mean(self, values: Values) -> tuple[np.ndarray, np.ndarray] | None:
+        """Of each observed number, with a bound on its error. None where it is infinite, or the numbers do not tell."""
+        if not self.is_univariate:
+            if not (drawn := self._sampled(values)):
+                return None
+            points, weights = drawn[0][:, drawn[1] > 0], drawn[1][drawn[1] > 0] / drawn[1].sum()
+            mean = points @ weights
+            return mean, 8 * np.sqrt((points - mean[:, None]) ** 2 @ weights**2)
+        found = self.masses(values)
+        size = abs(moments := found.points * found.masses).sum()
+        if not abs(found.total - 1) + found.error < 1e-6 or abs(moments)[found.masses < 1e-12].sum() > 1e-7 * size:
+            return None
+        return np.array([moments.sum()]), np.array([1e-4 * size])
 
     def _quadrature(self, values: Values) -> tuple[Quadrature, Callable[[np.ndarray], Any]]:
         (variable,) = self._model.data
@@ -99,7 +115,6 @@ class Integrator:
         name, (quadrature, _) = self._model.data[0].name, self._quadrature(values)
         typical = found.points[np.searchsorted(np.cumsum(found.masses), found.total * np.linspace(0.02, 0.98, 5))[:5]]
         grid = quadrature.grid(1 / 4)
-        grid = grid[abs(grid) < quadrature.furthest]
         points = np.unique([*grid, *typical])
         floats = quadrature.log_density(points)
         exact = np.array([value_of(self._log_density, {**values, name: mp.mpf(point)}) for point in points], float)
@@ -107,20 +122,25 @@ class Integrator:
         is_mode = np.r_[False, exact[1:] > exact[:-1]] & np.r_[exact[:-1] >= exact[1:], True]
         is_wrong = ~(errors < 0.1) & (is_mode | (exact + np.log(np.gradient(points)) > -14))
         is_undefined = np.isnan(exact) & (abs(points) < 1e6) & np.isnan(floats)
-        if is_wrong.any() or is_undefined[1:-1].any():
+        if is_wrong.any() or is_undefined[1:-1].any() or not np.isfinite(floats).any():
             return np.inf
         return 2 * found.total * errors[np.isin(points, typical)].max(initial=0)
 
-    def _sampled(self, member: Values) -> tuple[float, float] | None:
+    def _sampled(self, member: Values) -> tuple[np.ndarray, np.ndarray] | None:
+        """Draws of the observed numbers, one in each column, and weights whose mean is the total mass."""
         if sum(np.size(member[variable.name]) for variable in self._model.data) > MAX_DIMENSION:
             return None
-        found = self._unconstrained(member)
-        if not (draws := found and importance_sample(*found)):
+        if not (found := self._unconstrained(member)):
             return None
-        return float(draws.weights.mean()), float(0.6 * draws.weights.std() / np.sqrt(len(draws.weights)) + 0.002)
+        data_and_log_density, start = found
+        draws = importance_sample(lambda coordinates: data_and_log_density(coordinates)[1], start)
+        return draws and (np.array(data_and_log_density(draws.points)[0]), draws.weights)
 
-    def _unconstrained(self, member: Values) -> tuple[LogDensity, np.ndarray] | None:
-        """The log-density of coordinates that run over the whole line, and a start. A constraint settles one number."""
+    def _unconstrained(self, member: Values) -> tuple[Callable[[np.ndarray], tuple[Any, Any]], np.ndarray] | None:
+        """From coordinates that run over the whole line to the data and the coordinates' log-density; and a start.
+
+        Each constraint settles one number.
+        """
         model, write = self._model, self._points.write
         values, spaces, matrices = dict(member), {}, []
         for variable in model.data:
@@ -146,7 +166,7 @@ class Integrator:
         ]
         function = vectorised(symbols, explicit(self._log_density, values))
 
-        def log_density(coordinates: np.ndarray) -> np.ndarray:
+        def data_and_log_density(coordinates: np.ndarray) -> tuple[Any, Any]:
             drawn: dict[sp.Expr, np.ndarray] = {}
             free, total = iter(coordinates), np.zeros(coordinates.shape[1])
             for symbol, of_earlier in zip(symbols, ends, strict=True):
@@ -158,9 +178,11 @@ class Integrator:
             for matrix in matrices:
                 stack = np.stack([drawn[entry] for entry in matrix.flat], axis=-1).reshape(-1, *matrix.shape)
                 total[np.linalg.eigvalsh(np.nan_to_num(stack, posinf=0))[:, 0] <= 0] = -np.inf
-            return np.real(function(*drawn.values())) + total
+            return [*drawn.values()], np.real(function(*drawn.values())) + total
 
-        return log_density, np.array([-2.0 * s.simplex for symbol, s in spaces.items() if symbol not in settled])
+        return data_and_log_density, np.array(
+            [-2.0 * s.simplex for symbol, s in spaces.items() if symbol not in settled]
+        )
 
     def _excesses(self, values: Values) -> Iterator[sp.Expr]:
         """Each constraint on the data, at every value of its free indices."""

@@ -44,19 +44,17 @@ class Quadrature:
 
     @np.errstate(all="ignore")
     def masses(self, breaks: Sequence[float] = ()) -> Masses:
-        origin = [0.0] if np.isinf([self.low, self.high]).all() and not len(breaks) else []
-        edges = np.unique([self.low, *origin, *breaks, self.high])
+        inner = np.unique(breaks if breaks or np.isfinite([self.low, self.high]).any() else 0.0)
         if not self.step:
-            return _joined([self._integral(a, b) for a, b in pairwise(edges)])
-        starts, stops = edges[:-1], [*edges[1:-1] - self.step, self.high]
-        return _joined([self._series(a, b) for a, b in zip(starts, stops, strict=True)] or [self._terms(edges)])
+            return _joined([self._integral(a, b) for a, b in pairwise([self.low, *inner, self.high])])
+        return _joined([self._series(a, b - self.step) for a, b in pairwise([self.low, *inner, self.high + self.step])])
 
     @np.errstate(all="ignore")
     def grid(self, step: float = _STEPS[0]) -> np.ndarray:
         """Points at every scale from each end, and from zero."""
         edges = np.unique([self.low, np.clip(0, self.low, self.high), self.high])
         points = np.concatenate([edges, *(self._nodes(a, b, step)[0] for a, b in pairwise(edges))])
-        points = np.unique(self._rounded(points[np.isfinite(points)]))
+        points = np.unique(self._rounded(points[abs(points) < self.furthest]))
         return points[(points >= self.low) & (points <= self.high)] if self.step else points[self._is_inner(points)]
 
     @np.errstate(all="ignore")
@@ -69,9 +67,11 @@ class Quadrature:
             for j in np.flatnonzero((signs[:-1] * signs[1:] <= 0) & (signs[:-1] != signs[1:]))[:2]:
                 found.append(self._highest(lambda x, k=k: -abs(margins(x)[k]), grid[j], grid[j + 1]))  # type: ignore[misc]
         values = _or_lowest(self.log_density(grid))
-        modes = 1 + np.flatnonzero((values[1:-1] > values[:-2] + 1e-9) & (values[1:-1] >= values[2:]))
-        modes = modes[np.argsort(-values[modes])[:4]]
-        found = [self._highest(self.log_density, grid[j - 1], grid[j + 1]) for j in modes] + found
+        changes = np.flatnonzero(abs(np.diff(values)) > 1e-9)
+        is_rising = np.diff(values)[changes] > 0
+        turns = np.flatnonzero(is_rising[:-1] & ~is_rising[1:])
+        turns = turns[np.argsort(-values[changes[turns] + 1])[:4]]
+        found = [self._highest(self.log_density, grid[changes[j]], grid[changes[j + 1] + 1]) for j in turns] + found
         # A mode that stands on a zero is known to fewer digits than the zero.
         found = [a for k, a in enumerate(found) if not np.isclose(a, found[k + 1 :], rtol=1e-13, atol=0).any()]
         return [point for point in found if self._is_inner(point)][:_MOST_BREAKS]
@@ -105,7 +105,7 @@ class Quadrature:
     def _integral(self, low: float, high: float) -> Masses:
         for step in _STEPS:
             points, weights, distances = self._nodes(low, high, step)
-            densities = np.exp(self.log_density(points))
+            densities = np.exp(logs := self.log_density(points))
             near = (distances > self.nearest * min(1, high - low)) & (distances < self.furthest)
             usable = near & (points > low) & (points < high) & np.isfinite(densities * weights)
             masses = np.where(usable, densities * weights, 0)
@@ -113,10 +113,10 @@ class Quadrature:
             if usable.sum() < 4:
                 return Masses(points[:0], masses[:0], 0.0 if high - low < 1e-12 * abs(low) else 1.0)
             # Were the density to go on as a power, the mass beyond the last node would be a multiple of this.
-            last, before = (densities * distances)[usable][[[0, -1], [1, -2]]]
-            if error < _CONVERGED * masses.sum() + last.sum():
+            last, before = (logs + np.log(distances))[usable][[[0, -1], [1, -2]]]
+            if error < _CONVERGED * masses.sum() + np.exp(last).sum():
                 break
-        tails = np.where(last > 4 * before, 1.0, 1000 * last).sum()
+        tails = np.where(last > before, 1.0, 1000 * np.exp(last)).sum()
         return Masses(self._rounded(points[usable]), masses[usable], float(error + tails))
 
     def _series(self, first: float, last: float) -> Masses:

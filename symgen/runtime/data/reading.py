@@ -320,6 +320,19 @@ def check_covariates(kernels: Kernels, sample: Sample, block: Block) -> None:
     blanks = [np.zeros((len(block), *sample.shape_of(kernels, name))) for name in kernels.data]
     ranges = kernels.widest_support(*blanks, *block.columns, *sample.constants)
     check_block(kernels, sample, block, ranges[len(blanks) :], kernels.given)
+    check_domain(kernels, (*sample.params, *sample.constants), block)
+
+
+def check_domain(kernels: Kernels, constants: Sequence[Any], block: Block, occasion: str = "these parameters") -> None:
+    """For a block whose last columns are the covariates."""
+    margins = kernels.domain(*block.columns[-len(kernels.given) :], *constants) if kernels.domain else {}
+    for words, margin in margins.items():
+        if (outside := margin < -1e-9 * np.max(np.abs(margin))).any():
+            raise RowError(
+                block.row(int(np.argmax(outside))),
+                f"the density needs {words} >= 0, which fails in this row at {occasion}. Check the row, or use a "
+                "link that is defined for every value of the predictor.",
+            )
 
 
 def check_constraints(kernels: Kernels, sample: Sample, block: Block) -> None:
