@@ -117,6 +117,8 @@ class Quadrature:
             if error < _CONVERGED * masses.sum() + np.exp(last).sum():
                 break
         tails = np.where(last > before, 1.0, 1000 * np.exp(last)).sum()
+        top = np.argmax(np.where(usable, logs + np.log(distances), -np.inf))
+        error += distances[top] < 1e-12 * abs(points[top]) < 1e-3 * (high - low)  # The peak lies between two floats.
         return Masses(self._rounded(points[usable]), masses[usable], float(error + tails))
 
     def _series(self, first: float, last: float) -> Masses:
