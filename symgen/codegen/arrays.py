@@ -114,6 +114,8 @@ class ArrayPrinter(Printer):
                 else f"log_determinant({self._matrix(expr.args[0].args[0])})"
             )
         first, *rest = word(expr.args[0])[1]
+        if is_row(first) and len(rest) == 2 and isinstance(rest[0], Inv) and transpose(first) == rest[1]:
+            return f"quadratic_form({self._matrix(rest[0].args[0])}, {self._vector(rest[1])})"
         if is_row(first):
             return f"dot({self._vector(transpose(first))}, {self._vector(sp.Mul(*rest)) if rest else 'np.ones(1)'})"
         return f"np.trace({self._matrix(expr.args[0])}, axis1=-2, axis2=-1)"

@@ -45,9 +45,11 @@ class Body:
         inner._counters = self._counters
         return inner
 
-    def sources(self, *exprs: sp.Expr, axes: Sequence[Axes] = (), summed: bool = False) -> list[str]:
+    def sources(
+        self, *exprs: sp.Expr, axes: Sequence[Axes] = (), summed: bool = False, floored: bool = True
+    ) -> list[str]:
         """Source for each expression, after the lines that it needs. `summed` is for terms of a mean."""
-        ready = [guarded(sp.S(expr), self.signs) for expr in exprs]
+        ready = [guarded(sp.S(expr), self.signs, floored) for expr in exprs]
         while pending := [canonical(statistic)[0] for expr in ready for statistic in self._innermost(expr)]:
             self._compute(list(dict.fromkeys(pending)))
         shared = self._shared([self._with_values(expr) for expr in ready])

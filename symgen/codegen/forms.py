@@ -45,11 +45,17 @@ class LogPhiSlope(sp.Function):
 
 
 class LogUpperGamma(sp.Function):
+    sign = -1
+
     def fdiff(self, argindex: int = 2) -> sp.Expr:
         shape, z = self.args
         if argindex == 1:
             raise sp.core.function.ArgumentIndexError(self, argindex)
-        return -sp.exp((shape - 1) * sp.log(z) - z - self)
+        return self.sign * sp.exp((shape - 1) * sp.log(z) - z - self)
+
+
+class LogLowerGamma(LogUpperGamma):
+    sign = 1
 
 
 class LogPhiBetween(sp.Function):
@@ -78,3 +84,21 @@ class LogScaledBesselI(sp.Function):
 
     def fdiff(self, argindex: int = 3) -> sp.Expr:
         return LogScaledBesselI(self.args[0] + 1, *self.args[1:])
+
+
+class LogScaledI(sp.Function):
+    """log I(order, z) - z, for any order above -1."""
+
+    sign = 1
+
+    def fdiff(self, argindex: int = 2) -> sp.Expr:
+        order, z = self.args
+        if argindex == 1:
+            raise sp.core.function.ArgumentIndexError(self, argindex)
+        return order / z + self.sign * (sp.exp(self.func(order + 1, z) - self) - 1)
+
+
+class LogScaledK(LogScaledI):
+    """log K(order, z) + z."""
+
+    sign = -1

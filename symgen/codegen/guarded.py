@@ -43,7 +43,9 @@ class LogBeta(sp.Function):
     pass
 
 
-def guarded(expr: sp.Expr, signs: Signs) -> sp.Expr:
+def guarded(expr: sp.Expr, signs: Signs, floored: bool = True) -> sp.Expr:
+    """`floored` keeps |u| from zero in powers and logarithms, so that a search has derivatives at a kink."""
+
     def vanishes(part: sp.Expr) -> bool:
         if not varies(part) and (part.has(Statistic) or signs.at_closed_ends(part)):
             return not signs.strictly(part) and signs.of(part) == 1
@@ -65,7 +67,7 @@ def guarded(expr: sp.Expr, signs: Signs) -> sp.Expr:
             return rewrite(node.in_logarithms())
         if node.is_Mul and node.is_commutative:
             node = _ratio_without_growth(node, signs)
-            if node.is_Mul and (safe := _at_closed_end(node, partial(vanishes_in, node), rewrite)) is not None:
+            if node.is_Mul and (safe := _at_closed_end(node, partial(vanishes_in, node), rewrite, floored)) is not None:
                 return safe
         if node.is_Pow and node.base.is_Add and 1 in node.base.args and not sp.denom(sp.together(node.exp)).is_number:
             return sp.exp(XLog1pY(rewrite(node.exp), rewrite(node.base - 1)))  # As (1 + k z)^(1/k), for a small k.
@@ -79,7 +81,7 @@ def guarded(expr: sp.Expr, signs: Signs) -> sp.Expr:
                 return root
             if (stepped := _gamma_step(node, signs)) is not None:
                 return rewrite(stepped)
-        if node.is_Pow and isinstance(node.base, sp.Abs) and not node.exp.is_number:
+        if floored and node.is_Pow and isinstance(node.base, sp.Abs) and not node.exp.is_number:
             return sp.Max(rewrite(node.base), _TINY, evaluate=False) ** rewrite(node.exp)
         args = tuple(map(rewrite, node.args))
         return node if args == node.args else node.func(*args)
@@ -110,7 +112,7 @@ def _expm1_exponent(total: sp.Expr) -> sp.Expr | None:
 
 
 def _at_closed_end(
-    product: sp.Expr, vanishes: Callable[[sp.Expr], bool], rewrite: Callable[[sp.Expr], sp.Expr]
+    product: sp.Expr, vanishes: Callable[[sp.Expr], bool], rewrite: Callable[[sp.Expr], sp.Expr], floored: bool
 ) -> sp.Expr | None:
     """0 log 0 and 0/0 are 0: the term is absent."""
 
@@ -126,7 +128,7 @@ def _at_closed_end(
             return sp.Add(*(rewrite(rest * term) for term in factor.args))
         if isinstance(factor, sp.log) and (vanishes(factor.args[0]) or isinstance(factor.args[0], sp.Abs)):
             argument = factor.args[0]
-            if isinstance(argument, sp.Abs):
+            if floored and isinstance(argument, sp.Abs):
                 return rewrite(rest) * sp.log(sp.Max(rewrite(argument), _TINY, evaluate=False))
             return (
                 XLog1pY(rewrite(rest), argument - 1)

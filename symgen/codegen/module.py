@@ -6,7 +6,7 @@ from functools import partial
 
 import sympy as sp
 
-from symgen.algebra.averages import average, is_inside, reaverage
+from symgen.algebra.averages import average, reaverage
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Holds, Over, free_indices
 from symgen.algebra.kinks import breaks
@@ -21,9 +21,9 @@ from symgen.codegen.likelihood import write_likelihood, write_room
 from symgen.codegen.printer import Names
 from symgen.codegen.ranges import range_source, widest, with_room_for_rounding
 from symgen.codegen.saddle import write_log_density
-from symgen.codegen.stable import may_cancel, stable
+from symgen.codegen.stable import stable
 from symgen.model.model import Constraint, Model, Variable
-from symgen.model.recipe import Recipe
+from symgen.model.recipe import Recipe, Regression
 from symgen.runtime.data.alignment import labelled
 from symgen.runtime.kernels import Layout, Units
 
@@ -67,23 +67,21 @@ def module_of(recipe: Recipe, title: str, mean: sp.Expr | None, units: Units | N
     writer = _KernelWriter(recipe.model)
     fitting, facts = writer.fitting(recipe)
     functions = [*writer.densities(), *fitting, *writer.ranges(), *writer.constraints(), *writer.mean(mean)]
+    if recipe.search or any(isinstance(stage, Regression) for stage in (*recipe.before, *recipe.after)):
+        facts["cancels"] = True
     if units:
         facts["units"] = units._replace(reach=1e20 if recipe.search and recipe.search.proved else units.reach)
-    return _module(recipe.model, writer.log_density, title, functions, facts)
+    return _module(recipe.model, title, functions, facts)
 
 
 def density_module(model: Model, title: str, mean: sp.Expr | None = None) -> Module:
     """All that needs no estimate."""
     writer = _KernelWriter(model)
     functions = [*writer.densities(), *writer.ranges(), *writer.constraints(), *writer.mean(mean)]
-    return _module(
-        model, writer.log_density, title, functions, {"summaries": None, "estimate": None, "needs_rows": True}
-    )
+    return _module(model, title, functions, {"summaries": None, "estimate": None, "needs_rows": True})
 
 
-def _module(
-    model: Model, stable_form: sp.Expr, title: str, functions: Sequence[Function], facts: dict[str, object]
-) -> Module:
+def _module(model: Model, title: str, functions: Sequence[Function], facts: dict[str, object]) -> Module:
     settings: dict[str, object] = {
         role: tuple(v.name for v in getattr(model, role)) for role in ("data", "given", "params", "known", "sizes")
     }
@@ -96,7 +94,6 @@ def _module(
     optional = {
         "fixed": {name: labelled(value, name) for name, value in model.family.values.items()},
         "kinked": bool(breaks(model.log_density, model.parameters)),
-        "cancels": not model.sizes and may_cancel(stable_form),
         "numbered": any(holds(test, labels) for test in model.log_density.atoms(Holds)),
     }
     if len(model.data) > 1 or model.data[0].shape:
@@ -140,10 +137,11 @@ class _KernelWriter:
     def densities(self) -> list[Function]:
         model, density, slopes = self._model, self._body(), self._body()
         write_log_density(density, model.log_density)
-        objective = average(self.log_density, model.parameters)
-        scores = [reaverage(gradient(objective, parameter), model.parameters) for parameter in model.parameters]
-        if is_inside(objective, model.parameters) and not any(variable.shape for variable in model.variables):
-            # Taking the parameters out of the means saves no pass here, and x**k / s**k overflows before (x/s)**k.
+        if any(variable.shape for variable in model.variables):
+            objective = average(self.log_density, model.parameters)
+            scores = [reaverage(gradient(objective, parameter), model.parameters) for parameter in model.parameters]
+        else:
+            # Row by row, x - mu is exact where the mean of x less mu is not, and (x/s)**k is finite where x**k is not.
             scores = [mean_of(derivative(self.log_density, parameter)) for parameter in model.parameters]
         slopes.say("return ", tuple_of(slopes.sources(*scores, axes=[free_indices(p) for p in model.parameters])))
         return [

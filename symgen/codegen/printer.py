@@ -31,13 +31,16 @@ FUNCTIONS = {
     "besselk": "special.kv",
     "bessely": "special.yv",
     "Ei": "special.expi",
-    "expint": "special.expn",
+    "expint": "exp_integral",
     "Sigmoid": "special.expit",
     "Phi": "special.ndtr",
     "LogPhi": "special.log_ndtr",
     "LogPhiBetween": "log_phi_between",
     "LogPhiSlope": "log_phi_slope",
     "LogUpperGamma": "log_upper_gamma",
+    "LogLowerGamma": "log_lower_gamma",
+    "LogScaledI": "log_scaled_i",
+    "LogScaledK": "log_scaled_k",
     "Softplus": "softplus",
     "LogAddExp": "np.logaddexp",
     "XLogY": "special.xlogy",
@@ -116,7 +119,9 @@ class Printer(StrPrinter):
         return str(expr.p) if abs(expr.p) < 2**53 else repr(float(expr))
 
     def _print_Rational(self, expr: sp.Rational) -> str:
-        return f"{expr.p}/{expr.q}" if max(abs(expr.p), expr.q) < 1000 else repr(float(expr))
+        size, decimal = max(abs(expr.p), expr.q), repr(float(expr))
+        is_decimal = size >= 2**53 or (size >= 1000 and sp.Rational(decimal) == expr)
+        return decimal if is_decimal else f"{expr.p}/{expr.q}"
 
     def _print_Float(self, expr: sp.Float) -> str:
         return repr(float(expr))

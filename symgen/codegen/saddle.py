@@ -32,7 +32,7 @@ class SaddleForm:
 
 
 def write_log_density(body: Body, log_density: sp.Expr) -> None:
-    (plain,) = body.sources(looked_up(stable(log_density, body.signs)))
+    (plain,) = body.sources(looked_up(stable(log_density, body.signs)), floored=False)
     if (form := saddle_form(log_density, body.signs)) is None:
         body.say("return ", plain)
         return

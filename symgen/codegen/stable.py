@@ -1,6 +1,6 @@
 """Rewrite an expression into a form that floating point evaluates accurately."""
 
-from functools import partial
+from functools import partial, reduce
 
 import sympy as sp
 
@@ -12,10 +12,13 @@ from symgen.algebra.tails import Phi, with_phi
 from symgen.algebra.tidy import collected, multiplied_out
 from symgen.codegen.forms import (
     LogAddExp,
+    LogLowerGamma,
     LogMix,
     LogPhi,
     LogPhiBetween,
     LogScaledBesselI,
+    LogScaledI,
+    LogScaledK,
     LogUpperGamma,
     ScaledBesselI,
     Sigmoid,
@@ -29,6 +32,10 @@ def stable(expr: sp.Expr, signs: Signs) -> sp.Expr:
     def rule(node: sp.Expr) -> sp.Expr:
         if isinstance(node, sp.besseli) and signs.of(node.args[1]) == 1:
             return ScaledBesselI(*node.args) * sp.exp(node.args[1])
+        if isinstance(node, sp.besselk) and signs.of(node.args[1]) == 1:
+            return sp.exp(LogScaledK(*node.args)) * sp.exp(-node.args[1])
+        if node.is_Add and node.is_commutative:
+            return _with_brackets_joined(node)
         if isinstance(node, sp.log):
             return _with_rows_at_zero(node.args[0], signs)
         if node.is_Mul and (logistic := _as_sigmoid(node)) is not None:
@@ -46,6 +53,18 @@ def stable(expr: sp.Expr, signs: Signs) -> sp.Expr:
         if expr.is_commutative and expr.has(*group):
             expr = _with_stirling_if_it_cancels(expr, group, signs)
     return expr
+
+
+def _with_brackets_joined(total: sp.Expr) -> sp.Expr:
+    """c (u - 1) - c (v - 1) as c (u - v), since a small u and v would be lost beside the ones."""
+    seen: dict[tuple[sp.Expr, sp.Expr], tuple[sp.Expr, sp.Expr]] = {}
+    for term in total.args:
+        for bracket in (factor for factor in sp.Mul.make_args(term) if factor.is_Add and term.is_Mul):
+            constant, rest = bracket.as_coeff_Add()
+            if constant and (match := seen.get((-(multiple := term / bracket), constant))):
+                return total - term - match[0] + multiple * (rest - match[1])
+            seen[term / bracket, constant] = term, rest
+    return total
 
 
 def _with_stirling_if_it_cancels(expr: sp.Expr, gammas: list[sp.Expr], signs: Signs) -> sp.Expr:
@@ -97,23 +116,29 @@ def _limit_step(signs: Signs, node: sp.Expr) -> sp.Expr:
 def _logarithm(argument: sp.Expr, signs: Signs) -> sp.Expr:
     if isinstance(argument, Phi):
         return LogPhi(argument.args[0])
-    if isinstance(argument, sp.uppergamma) and signs.strictly(argument.args[0]):
+    if isinstance(argument, sp.uppergamma) and any(map(signs.strictly, argument.args)):
         return LogUpperGamma(*argument.args)
+    if isinstance(argument, sp.lowergamma) and signs.strictly(argument.args[0]):
+        return LogLowerGamma(*argument.args)
+    if isinstance(argument, sp.expint) and signs.strictly(z := argument.args[1]):
+        return (argument.args[0] - 1) * sp.log(z) + LogUpperGamma(1 - argument.args[0], z)
     argument = _without_cancelling_ones(argument)
     if isinstance(argument, sp.cosh):
         return argument.args[0] + Softplus(-2 * argument.args[0]) - sp.log(2)
     if argument.is_Add and len(argument.args) == 2 and (gap := _log_of_difference(argument, signs)) is not None:
         return gap
-    if argument.is_Add and len(argument.args) == 2 and any(map(_is_exponential, argument.args)):
-        first, second = sorted(argument.args, key=_is_exponential)
-        if signs.of(first) == signs.of(second) == 1:
-            return _log_of_sum(first, second, signs)
-        if first == -1 and isinstance(second, sp.exp):
-            return second.args[0] + sp.log(1 - 1 / second)
+    if argument.is_Add and any(map(_may_leave_floats, argument.args)):
+        terms = sorted(argument.args, key=_may_leave_floats)
+        if all(signs.of(term) == 1 for term in terms) and (total := _log_of_sum(terms, signs)) is not None:
+            return total
+        if len(terms) == 2 and terms[0] == -1 and isinstance(terms[1], sp.exp):
+            return terms[1].args[0] + sp.log(1 - 1 / terms[1])
     if grown := without_growth(argument, signs):
         return grown[0].args[0] + sp.log(grown[1])
     if isinstance(argument, ScaledBesselI) and argument.args[0].is_number and argument.args[0] >= 0:
         return LogScaledBesselI(0, *argument.args)
+    if isinstance(argument, ScaledBesselI) and signs.of(argument.args[0] + 1) == 1:
+        return LogScaledI(*argument.args)
     split = expand_logs(sp.log(argument), signs) if argument.is_Mul or isinstance(argument, sp.gamma) else None
     if split is not None and argument.has(sp.gamma, sp.exp, Phi):
         return split.replace(sp.log, lambda part: _logarithm(part, signs) if part != argument else sp.log(part))
@@ -130,23 +155,30 @@ def _without_cancelling_ones(total: sp.Expr) -> sp.Expr:
     return total if expanded.as_coeff_Add()[0] else collected(expanded, _is_exponential)
 
 
-def _log_of_sum(first: sp.Expr, second: sp.Expr, signs: Signs) -> sp.Expr:
+def _log_of_sum(terms: list[sp.Expr], signs: Signs) -> sp.Expr | None:
+    """Of positive terms, from their logarithms."""
+
     def weight_of(term: sp.Expr) -> sp.Expr:
         """The factors that vanish at a closed end of a parameter."""
         plain = (factor for factor in sp.Mul.make_args(term) if not (varies(factor) or _is_exponential(factor)))
         return sp.Mul(*(factor for factor in plain if 0 in signs.at_closed_ends(factor)))
 
-    p, q = weight_of(first), weight_of(second)
-    a, b = (expand_logs(sp.log(term), signs) for term in (first / p, second / q))
-    if p != 1 or q != 1:
-        return LogMix(p, a, q, b)
-    return Softplus(b) if first == 1 else LogAddExp(a, b)
+    weights = [weight_of(term) for term in terms]
+    logs = [
+        expand_logs(sp.log(term / weight), signs).replace(sp.log, partial(_logarithm, signs=signs))
+        for term, weight in zip(terms, weights, strict=True)
+    ]
+    if set(weights) != {1}:
+        return LogMix(weights[0], logs[0], weights[1], logs[1]) if len(terms) == 2 else None
+    return reduce(lambda a, b: Softplus(b) if a == 0 else LogAddExp(a, b), logs)
 
 
 def _log_of_difference(difference: sp.Expr, signs: Signs) -> sp.Expr | None:
     """The chance of an interval, whose two terms agree in all their digits far out in a tail."""
     less, more = sorted(difference.args, key=lambda term: not term.could_extract_minus_sign())
     (scale, upper), (other, lower) = more.as_coeff_Mul(), (-less).as_coeff_Mul()
+    if isinstance(upper, sp.erf) and isinstance(lower, sp.erf) and scale == -other > 0:
+        other, lower = scale, sp.erf(-lower.args[0], evaluate=False)  # SymPy takes the sign out of erf(-z).
     if not (scale > 0 and other > 0):
         return None
     if scale == other and upper.func == lower.func and isinstance(upper, Phi | sp.erf):
@@ -199,11 +231,5 @@ def _is_exponential(term: sp.Expr) -> bool:
     return any(isinstance(f, sp.exp) or (f.is_Pow and not f.exp.is_number) for f in sp.Mul.make_args(term))
 
 
-def may_cancel(expr: sp.Expr) -> bool:
-    """Whether a stable form still takes the logarithm of a difference of several functions."""
-    bases = (log.args[0].as_base_exp()[0] for log in expr.atoms(sp.log) if not log.has(Part))
-    return any(
-        len({term.could_extract_minus_sign() for term in total.args}) == 2 and len(outermost(total, sp.Function)) > 1
-        for total in bases
-        if total.is_Add
-    )
+def _may_leave_floats(term: sp.Expr) -> bool:
+    return _is_exponential(term) or any(isinstance(f, Phi | sp.uppergamma) for f in sp.Mul.make_args(term))

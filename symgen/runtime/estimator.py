@@ -13,7 +13,8 @@ from symgen.runtime.data.reading import Sample, check_block, check_constraints, 
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import Weighed, merge_weighed, summarise, values_of
-from symgen.runtime.errors import Best, RowError, SymgenError, listed
+from symgen.runtime.densities import checked_log_likelihood, log_densities_of, mean_gradient
+from symgen.runtime.errors import Best, SymgenError, listed
 from symgen.runtime.estimates import checked_estimates, checked_start, popped_start, require_finite_height, well_inside
 from symgen.runtime.fit import Fit
 from symgen.runtime.kernels import Kernels
@@ -22,7 +23,6 @@ from symgen.runtime.laws.simulation import Member, count_of_draws
 from symgen.runtime.many import Fits
 from symgen.runtime.names import ByName
 from symgen.runtime.ranges import Range
-from symgen.runtime.rounding import Rounded, error_part
 from symgen.runtime.small import SmallSamples
 from symgen.runtime.solvers.context import SearchContext
 from symgen.runtime.solvers.units import in_own_units
@@ -174,7 +174,7 @@ class Estimator:
             return block.total
 
         n = sample.rows.reduce(checked, np.add) or 0.0
-        slopes = kernels.gradient(sample.rows, *sample.params, *sample.constants) if n else [0.0] * len(sample.params)
+        slopes = mean_gradient(kernels, sample) if n else [0.0] * len(sample.params)
         return ByName(
             {
                 name: _plain(n * slope + np.zeros(np.shape(value)))
@@ -250,26 +250,10 @@ class Estimator:
             check_block(kernels, sample, block, [*anything, *ranges[len(anything) :]], kernels.columns)
             inside = [allowed.contains(column) for allowed, column in zip(ranges, block.columns, strict=True)]
         inside += kernels.constraints_met(block.columns, sample.constants).values()
-        heights = kernels.log_density(*arguments) + np.zeros(len(block))
         possible = np.ones(len(block), bool)
         for entries in inside:
             possible &= entries.reshape(len(block), -1).all(axis=1)
-        heights[~possible] = -np.inf
-        if kernels.cancels:
-            rounded = kernels.log_density(*block.columns, *map(Rounded, sample.params), *sample.constants)
-            lost = possible & (error_part(rounded) > 1e-7 * (1 + np.nan_to_num(abs(heights), posinf=0)))
-            if lost.any():
-                raise RowError(
-                    block.row(int(np.argmax(lost))),
-                    "the density is a difference that is lost to rounding at these parameters. Write it so that its "
-                    "terms do not cancel, or check the row and the values.",
-                )
-        if np.isnan(heights).any():
-            raise RowError(
-                block.row(int(np.argmax(np.isnan(heights)))),
-                "the log-density is undefined at these parameters. Check the row and the values.",
-            )
-        return heights
+        return log_densities_of(kernels, block, arguments[len(block.columns) :], possible)
 
     def _finish(self, estimates: Sequence[Any], height: Any, totals: Statistics, rows: Rows | None = None) -> Fit:
         kernels, constants = self.kernels, totals.constants
@@ -286,6 +270,8 @@ class Estimator:
         if kernels.domain and rows:
             occasion = "the formula's maximum, so the likelihood is greatest on that boundary"
             rows.reduce(lambda block: check_domain(kernels, (*estimates, *constants), block, occasion), np.add)
+        if rows is not None:
+            height = checked_log_likelihood(kernels, rows, [*estimates, *constants], height)
         require_finite_height(height, params)
         if kernels.parameter_constraints:
             free -= sum(map(np.size, kernels.parameter_constraints(*estimates, *constants).values()))

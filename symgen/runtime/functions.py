@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from symgen.runtime.rounding import tracks_rounding, value_part
+from symgen.runtime.rounding import Rounded, Tracked, tracks_rounding, value_part
 
 _LARGE_GAMMA = 1e3
 _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400)
@@ -130,7 +130,6 @@ def log_phi_slope(z: Any) -> Any:
     return math.sqrt(2 / math.pi) / special.erfcx(-z / math.sqrt(2))
 
 
-@tracks_rounding
 def log_phi_between(low: Any, high: Any) -> Any:
     """log(Phi(high) - Phi(low)), mirrored into the lower tail, where Phi keeps its digits."""
     outer, inner = special.log_ndtr(np.minimum(low, -high)), special.log_ndtr(np.minimum(high, -low))
@@ -153,7 +152,8 @@ def lambert_w(z: Any, branch: int = 0) -> Any:
 
 @tracks_rounding
 def zeta(s: Any, offset: Any = 1.0) -> Any:
-    return special.zeta(s, offset)
+    """SciPy's function of two arguments has no value below s = 1."""
+    return special.zeta(s) if np.all(offset == 1) and not np.ndim(offset) else special.zeta(s, offset)
 
 
 @tracks_rounding
@@ -169,35 +169,82 @@ def plus_root(term: Any, square: Any, excess: Any) -> Any:
     return np.where(term < 0, excess / (root - term), term + root)[()]
 
 
-@tracks_rounding
 def numerical_slope(function: Callable[..., Any], orders: tuple[int, ...], *args: Any) -> Any:
-    """A partial derivative that has no formula, by five-point differences."""
+    """A partial derivative that has no formula. Its error is judged from a second step."""
+    if not any(isinstance(arg, Tracked) for arg in args):
+        return _differences(function, orders, 2.0**-13, *args)
+    found = tracks_rounding(lambda *values: _differences(function, orders, 2.0**-13, *values))(*args)
+    rough = _differences(function, orders, 2.0**-12, *map(value_part, args))
+    return Rounded(found.value, found.error + abs(rough - found.value))
+
+
+def _differences(function: Callable[..., Any], orders: tuple[int, ...], unit: float, *args: Any) -> Any:
+    """On five points. The last argument's domain may end at zero."""
     if not any(orders):
         return function(*args)
     k = next(k for k, order in enumerate(orders) if order)
-    lower = (*orders[:k], orders[k] - 1, *orders[k + 1 :])
-    step = 2.0**-13 * np.maximum(1, np.abs(args[k]) ** 0.5)
+    lower, size = (*orders[:k], orders[k] - 1, *orders[k + 1 :]), np.abs(args[k])
+    step = unit * np.maximum(
+        np.minimum(1, 16 * size + (size == 0)) if k == len(args) - 1 else 1, size**0.5 * (size > 1)
+    )
     a, b, c, d = (
-        numerical_slope(function, lower, *args[:k], args[k] + j * step, *args[k + 1 :]) for j in (-2, -1, 1, 2)
+        _differences(function, lower, unit, *args[:k], args[k] + j * step, *args[k + 1 :]) for j in (-2, -1, 1, 2)
     )
     return (8 * (c - b) - (d - a)) / (12 * step)
 
 
 @tracks_rounding
 def lower_gamma(a: Any, z: Any) -> Any:
-    return special.gammainc(a, z) * special.gamma(a)
+    return np.exp(log_lower_gamma(a, z))
 
 
 @tracks_rounding
 def upper_gamma(a: Any, z: Any) -> Any:
-    return special.gammaincc(a, z) * special.gamma(a)
+    return np.exp(log_upper_gamma(a, z))
+
+
+@tracks_rounding
+def exp_integral(order: Any, z: Any) -> Any:
+    """SciPy's `expn` cuts its order down to a whole number."""
+    at_zero = np.where(order > 1, np.divide(1, order - 1), np.inf)
+    return np.where(z == 0, at_zero, np.exp((order - 1) * np.log(z) + log_upper_gamma(1 - order, z)))[()]
+
+
+@tracks_rounding
+def log_lower_gamma(a: Any, z: Any) -> Any:
+    """Far below a, SciPy's fraction underflows, or its series stops short. Kummer's function serves there."""
+    fraction = special.gammainc(a, z)
+    result = np.log(fraction) + special.gammaln(a)
+    if np.any(is_far := ((fraction < 1e-280) | (a > 1e4) & (fraction < 1e-4)) & (z > 0)):
+        series = special.hyp1f1(1, a + 1, np.where(is_far, z, 0.0))
+        return np.where(is_far, a * np.log(z) - z + np.log(series / a), result)[()]
+    return result
 
 
 @tracks_rounding
 def log_upper_gamma(a: Any, z: Any) -> Any:
-    """Where the tail underflows, z is far above a, and Legendre's continued fraction is short."""
-    share, fraction = special.gammaincc(a, z), 0.0
-    for k in range(0 if np.all(share > 1e-280) else 40, 0, -1):
-        fraction = k * (k - a) / (z - a + 2 * k + 1 - fraction)
-    far = a * np.log(z) - z - np.log(z - a + 1 - fraction)
-    return np.where(share > 1e-280, np.log(share) + special.gammaln(a), far)[()]
+    """SciPy's fraction underflows in the tail, and has no value unless a is positive."""
+    fraction = special.gammaincc(a, z)
+    result = np.log(fraction) + special.gammaln(a)
+    if not np.any(is_lost := np.logical_not((fraction > 1e-280) & (a > 0))):
+        return result
+    far = _legendre_fraction(a, np.maximum(z, 1))
+    result = np.where(is_lost, a * np.log(z) - z + np.log(far), result)
+    if np.any(is_near := is_lost & (z < 1)):
+        # The integral from z to 1, term by term, and the rest. Each is divided by z^a.
+        span = -np.log(z)
+        terms = (
+            (-1) ** k / math.factorial(k) * np.exp(-span * np.minimum(k, -a)) * special.exprel(-abs(a + k) * span)
+            for k in range(20)
+        )
+        near = np.log(span * sum(terms) + far * np.exp(a * span - 1)) - a * span
+        result = np.where(is_near, np.where(z == 0, np.inf, near), result)
+    return result[()]
+
+
+def _legendre_fraction(a: Any, z: Any) -> Any:
+    """Gamma(a, z) exp(z) / z^a, for z of at least one, and well above a."""
+    tail = 0.0
+    for k in range(120 if np.any(z < 10) else 40, 0, -1):
+        tail = k * (k - a) / (z - a + 2 * k + 1 - tail)
+    return 1 / (z - a + 1 - tail)

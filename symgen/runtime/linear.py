@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.rounding import EPSILON, tracks_rounding
+from symgen.runtime.rounding import EPSILON, Tracked, tracks_rounding
 
 
 @tracks_rounding
@@ -29,10 +29,45 @@ def solve_matrix(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.full(right.shape, np.nan)
 
 
+def quadratic_form(matrix: Any, vectors: Any) -> Any:
+    """v' matrix^-1 v, for a vector or for each row of vectors."""
+    if not isinstance(matrix, Tracked) or np.any(matrix.error) or not (found := _whitening(matrix.value)):
+        return dot(vectors, solve_vectors(matrix, vectors))
+    white = vectors @ found[0].T
+    return dot(white, white)
+
+
+def log_determinant(matrix: Any) -> Any:
+    if isinstance(matrix, Tracked) and not np.any(matrix.error) and (found := _whitening(matrix.value)):
+        return found[1]
+    return _log_determinant(matrix)
+
+
 @tracks_rounding
-def log_determinant(matrix: np.ndarray) -> Any:
+def _log_determinant(matrix: np.ndarray) -> Any:
     sign, size = np.linalg.slogdet(matrix)
     return np.where(sign >= 0, size, np.nan)[()]
+
+
+def _whitening(matrix: np.ndarray) -> tuple[np.ndarray, float] | None:
+    """The inverse of a Cholesky factor, and the log-determinant, refined once if the matrix is ill-conditioned.
+
+    None unless the matrix is positive definite, and far enough from singular for them to have ten digits.
+    """
+    if matrix.ndim != 2 or not (matrix == matrix.T).all() or not (matrix.diagonal() > 0).all():
+        return None
+    scale = np.exp2(np.round(np.log2(matrix.diagonal()) / 2))
+    scaled = matrix / scale / scale[:, None]
+    factor, failed = linalg.lapack.dpotrf(scaled, lower=True)
+    inverse = linalg.lapack.dtrtri(factor, lower=True)[0]
+    if failed or not (condition := np.vdot(inverse, inverse)) < 1e12:
+        return None
+    if condition > 1e4:
+        short = np.round(factor * 2.0**25) / 2.0**25  # Its products are exact.
+        residual = (scaled - short @ short.T) - short @ (factor - short).T - (factor - short) @ factor.T
+        correction = np.linalg.cholesky(np.eye(len(matrix)) + inverse @ residual @ inverse.T)
+        inverse = linalg.solve_triangular(correction, inverse, lower=True)
+    return inverse / scale, -2 * np.log(inverse.diagonal() / scale).sum()
 
 
 @tracks_rounding

@@ -1,71 +1,177 @@
-"""Numbers that carry a bound on their rounding error, to tell a real maximum from noise."""
+"""Running error analysis: arrays that carry a bound on each entry's rounding error."""
 
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Sequence
+from functools import reduce, wraps
 from typing import Any
 
 import numpy as np
 
 EPSILON = float(np.finfo(float).eps)
+UNDERFLOW = 1e-290
+"""Below it a result may have lost digits, or have been flushed to zero."""
+OVERFLOWED = 1e100
+"""The error of an infinity that stands for a number beyond the largest float. With k times this error, it stands for
+one beyond a k-th of that float. An infinity such as log 0 at a closed end is exact."""
+UNKNOWN = 1e250
+"""The error of a value of which nothing is known."""
+
+_LARGEST = float(np.finfo(float).max)
 _ENLARGEMENT = 16.0
 """Errors are enlarged by this before they are pushed through a function, or its rounding would hide them."""
-_UNSURE = 1e100
-"""The error of an infinity that may come from rounding. One such as log 0 at a closed end is exact."""
+_MULTILINEAR = {"sum", "trace", "dot", "matmul", "einsum"}
+_OF_MATRICES = {"solve_vectors", "solve_matrix", "_log_determinant", "det"}
+_EXACT = {"absolute", "sign", "floor", "ceil", "maximum", "minimum", "transpose"}
+_ITERATIVE = {
+    *("iv", "jv", "kv", "yv", "expi", "expn", "zeta", "lambert_w", "exp_integral", "scaled_bessel_i"),
+    *("lower_gamma", "upper_gamma", "log_lower_gamma", "log_upper_gamma", "log_scaled_i", "log_scaled_k"),
+}
+"""SciPy's routines for these are right only to some tens of roundings, of the result and of the arguments."""
 
 
-class Rounded(np.lib.mixins.NDArrayOperatorsMixin):
+class Tracked(np.lib.mixins.NDArrayOperatorsMixin):
+    """A value with some bound on its error, which generated code handles as it would the value."""
+
+    value: Any
+    error: Any
+
+    @classmethod
+    def applied(cls, function: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return self.applied(ufunc, *inputs)
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, options: Any) -> Any:
+        return self.applied(function, *args, **options)
+
+
+class Rounded(Tracked):
     def __init__(self, value: Any, error: Any = 0.0) -> None:
         self.value, self.error = value, error
 
     def __getitem__(self, key: Any) -> "Rounded":
-        return Rounded(self.value[key], np.broadcast_to(self.error, np.shape(self.value))[key])
+        return Rounded(self.value[key], 0.0 if _is_exact(self) else _errors(self)[key])
 
     @property
     def mT(self) -> "Rounded":
-        return Rounded(self.value.mT, np.broadcast_to(self.error, self.value.shape).mT)
+        return Rounded(self.value.mT, _errors(self).mT)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if ufunc is np.add or ufunc is np.subtract:
-            value = ufunc(*map(value_part, inputs))
+    @classmethod
+    def applied(cls, function: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
+        values = [value_part(quantity) for quantity in inputs]
+        if function is np.add or function is np.subtract:
+            value = function(*values)
             own = np.where(np.isinf(value), 0.0, EPSILON * abs(value))
             return Rounded(value, (error_part(inputs[0]) + error_part(inputs[1]) + own)[()])
-        return Rounded(-self.value, self.error) if ufunc is np.negative else propagate(ufunc, *inputs)
-
-    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, options: Any) -> Any:
-        return propagate(lambda *values: function(*values, **options), *args)
+        if function is np.negative:
+            return Rounded(-values[0], inputs[0].error)
+        if function is np.where:
+            return Rounded(np.where(*values), np.where(values[0], *map(error_part, inputs[1:])))
+        if function.__name__ in _OF_MATRICES:
+            found = propagate(function, *inputs)
+            is_logarithm = function.__name__ == "_log_determinant"
+            loss = EPSILON * _condition(values[0]) * (1.0 if is_logarithm else abs(found.value))
+            return Rounded(found.value, found.error + loss)
+        if function.__name__ in _MULTILINEAR:
+            return _multilinear(lambda *factors: function(*factors, **options), inputs)
+        return propagate(function, *inputs, **options)
 
 
 def value_part(quantity: Any) -> Any:
-    return quantity.value if isinstance(quantity, Rounded) else quantity
+    return quantity.value if isinstance(quantity, Tracked) else quantity
 
 
 def error_part(quantity: Any) -> Any:
-    return quantity.error if isinstance(quantity, Rounded) else 0.0
+    return quantity.error if isinstance(quantity, Tracked) else 0.0
 
 
-def propagate(function: Callable[..., Any], *inputs: Any) -> Any:
+def _is_exact(quantity: Any) -> bool:
+    return isinstance(error := error_part(quantity), float) and error == 0
+
+
+def _errors(quantity: Rounded) -> np.ndarray:
+    return np.broadcast_to(quantity.error, np.shape(quantity.value))
+
+
+def _condition(matrices: np.ndarray) -> float:
+    """A condition number that does not depend on the units of the rows and columns. Of several, the greatest."""
+    try:
+        return float(np.einsum("...ij,...ji->...i", abs(np.linalg.inv(matrices)), abs(matrices)).max())
+    except np.linalg.LinAlgError:
+        return UNKNOWN
+
+
+def _multilinear(function: Callable[..., Any], inputs: Sequence[Any]) -> Rounded:
+    """A sum of products, whose errors add up whatever their signs."""
     values = [value_part(quantity) for quantity in inputs]
-    value = function(*values)
+    sizes = [value if isinstance(value, str) else abs(value) for value in values]
+    value, error = function(*values), EPSILON * function(*sizes)
+    error = np.where(np.isinf(value), 0.0, error)[()]
+    for k in (k for k, quantity in enumerate(inputs) if not _is_exact(quantity)):
+        error = error + function(*sizes[:k], _errors(inputs[k]), *sizes[k + 1 :])
+    return Rounded(value, error)
+
+
+def propagate(function: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
+    """Each input is moved by its error in turn."""
+    values, name = [value_part(quantity) for quantity in inputs], function.__name__
+    value = function(*values, **options)
     if np.result_type(value).kind == "b":
         return value
-    error, is_infinite = EPSILON * abs(value), np.isinf(value)
-    is_exact = is_infinite
+    size, is_iterative = abs(value), name in _ITERATIVE
+    error = EPSILON * (0 if name in _EXACT else 64 if is_iterative else 1) * size
+    is_ordinary = np.all((size > UNDERFLOW) & (size < np.inf))
+    if not is_ordinary:
+        is_true = name in _EXACT or (not is_iterative and _at_zero_or_pole(values, np.shape(value)))
+        error = np.where(size == np.inf, OVERFLOWED, UNDERFLOW * (size <= UNDERFLOW)) * np.logical_not(is_true) + (
+            np.where(size == np.inf, 0.0, error)
+        )
     for k, quantity in enumerate(inputs):
-        if isinstance(quantity, Rounded) and not (isinstance(quantity.error, float) and quantity.error == 0):
-            moved = function(*values[:k], values[k] + _ENLARGEMENT * quantity.error, *values[k + 1 :])
-            error = error + abs(moved - value) / _ENLARGEMENT
-            if function is np.log:  # Its slope says nothing once the argument may be zero.
-                error = np.where(quantity.error > abs(values[k]) / 2, _UNSURE, error)
-            is_exact = is_exact & (moved == value) & np.all(quantity.error < _UNSURE)
-    return Rounded(value, np.where(is_infinite, np.where(is_exact, 0.0, _UNSURE), error)[()])
+        if is_iterative and isinstance(quantity, Rounded):
+            quantity = Rounded(values[k], quantity.error + 4 * EPSILON * abs(values[k]))
+        if _is_exact(quantity):
+            continue
+        for nearby in _neighbours(quantity):
+            moved = function(*values[:k], nearby, *values[k + 1 :], **options)
+            change = abs(moved - value) / _ENLARGEMENT
+            if not is_ordinary:
+                shortfall = np.where(moved * value > 0, OVERFLOWED * (_LARGEST / abs(moved)), UNKNOWN)
+                change = np.where(size == np.inf, np.minimum(shortfall, UNKNOWN), change)
+            error = error + change
+        if function is np.log or (function is np.divide and k):  # The argument may be zero.
+            error = np.where(quantity.error > abs(values[k]) / 2, UNKNOWN, error)
+    return Rounded(value, np.asarray(error)[()])
+
+
+def _at_zero_or_pole(values: Sequence[Any], shape: tuple[int, ...]) -> Any:
+    """Where an argument explains a zero or an infinity, which is then no underflow or overflow."""
+    floats = [v for v in values if isinstance(v, np.ndarray | float) and np.ndim(v) <= len(shape)]
+    fitting = [v for v in floats if all(a in (1, b) for a, b in zip(np.shape(v)[::-1], shape[::-1], strict=False))]
+    return reduce(np.logical_or, ((v == 0) | (v == -1) | np.isinf(v) for v in fitting), False)
+
+
+def _neighbours(quantity: Rounded) -> list[Any]:
+    """One side will do for a small error. A large one may reach past where a function has levelled off."""
+    value, step = quantity.value, _ENLARGEMENT * quantity.error
+    if np.all(step < 1e-2):
+        return [value + step]
+    least = np.where(quantity.error < UNKNOWN, np.sign(value) * _LARGEST * (OVERFLOWED / quantity.error), np.nan)
+    is_doubtful = np.isinf(value) & (quantity.error >= OVERFLOWED)
+    return [np.where(is_doubtful, least, value + step)[()], value - step]
 
 
 def tracks_rounding(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Let a function that is not a NumPy ufunc take Rounded numbers."""
+    """Let a function that is not a NumPy ufunc take Tracked numbers."""
 
     @wraps(function)
     def tracked(*inputs: Any) -> Any:
-        return propagate(function, *inputs) if Rounded in map(type, inputs) else function(*inputs)
+        for quantity in inputs:
+            if isinstance(quantity, Tracked):
+                return quantity.applied(function, *inputs)
+        return function(*inputs)
 
     return tracked
 

@@ -1,5 +1,6 @@
 """Where the work of a pass over the data is done. An exported module does it all here, in plain NumPy."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -21,6 +22,14 @@ class Backend:
     def distant(self, values: Any) -> Any:
         """A Dask collection, as a column that stays on the workers."""
         raise SymgenError("An exported module does not read Dask data. Use symgen's own estimator, or .compute().")
+
+    def precise_rows(self, function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> Any:
+        """A generated function's value for each row, worked out in as many digits as that takes. NaN if it cannot."""
+        return math.nan
+
+    def precise_results(self, function: Callable[..., Any], rows: Any, arguments: Any, like: Sequence[Any]) -> Any:
+        """The same for a function that takes means over the rows, with results in the shapes of `like`."""
+        return [math.nan] * len(like)
 
     def fused_summaries(self, kernels: Any, constants: Sequence[Any], size: int) -> Callable[..., Any] | None:
         """A quicker way to summarise `size` numbers: from a block, its classes and their number, to each one's total

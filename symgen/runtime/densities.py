@@ -1,0 +1,58 @@
+"""A family's log-densities, their mean and its gradient: each is right to about 1e-9, or refused."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.accuracy import accurate_results, accurate_rows, keeps_digits
+from symgen.runtime.data.reading import Sample
+from symgen.runtime.data.rows import Block, Rows, added
+from symgen.runtime.data.streamed import first_of
+from symgen.runtime.errors import RowError, require
+from symgen.runtime.kernels import Kernels
+
+_REMEDY = "Check the values, or write the density so that its terms do not cancel."
+_ROWS_TO_JUDGE_BY = 256
+
+
+def log_densities_of(kernels: Kernels, block: Block, arguments: Sequence[Any], possible: Any = True) -> np.ndarray:
+    """`arguments` are the parameters and the constants. A row that is not `possible` has minus infinity."""
+    values = accurate_rows(kernels.log_density, block.columns, arguments, possible)
+    if np.isnan(values).any():
+        raise RowError(
+            block.row(int(np.argmax(np.isnan(values)))),
+            f"the log-density is undefined at these parameters, or is lost to rounding. {_REMEDY}",
+        )
+    return values
+
+
+def mean_gradient(kernels: Kernels, sample: Sample) -> list[Any]:
+    gradient = accurate_results(kernels.gradient, sample.rows, *sample.params, *sample.constants)
+    for name, part in zip(kernels.params, gradient, strict=True):
+        require(
+            not np.isnan(part).any(),
+            f"The derivative in {name} is undefined at these parameters, or is lost to rounding. {_REMEDY}",
+        )
+    return gradient
+
+
+def checked_log_likelihood(kernels: Kernels, rows: Rows, arguments: Sequence[Any], mean: Any) -> Any:
+    """A fit's mean log-density: its own, unless the formula loses digits at the estimate. That takes another pass."""
+    if not kernels.cancels and all(map(_is_moderate, (*arguments, mean))):
+        return mean
+    columns = first_of(rows, lambda block: [c[:: len(c) // _ROWS_TO_JUDGE_BY + 1] for c in block.columns])
+    if np.isfinite(mean) and keeps_digits(kernels.log_density, columns, arguments):
+        return mean
+
+    def of_block(block: Block) -> list[Any]:
+        return [block.total, block.sum(accurate_rows(kernels.log_density, block.columns, arguments))]
+
+    weight, total = rows.reduce(of_block, added)
+    # An estimate that was rounded onto an end of the support may shut out the row that set it.
+    return total / weight if np.isfinite(total) and not np.isinf(mean) else mean
+
+
+def _is_moderate(value: Any) -> bool:
+    """A closed form has been rid of what cancels on paper, and such numbers cannot make the rest large."""
+    return 1e-3 < abs(value) < 1e4 if isinstance(value, float) else np.abs(value).max(initial=0) < 1e4
