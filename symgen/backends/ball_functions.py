@@ -89,6 +89,11 @@ def log_scaled_k(order: Ball, z: Ball) -> Ball:
     return log_debye(abs(order), z, -1) if is_far else bessel_k(order, z).log() + z
 
 
+def log_scaled_derivative(sign: Ball, order: Ball, z: Ball) -> Ball:
+    function = log_scaled_i if sign > 0 else log_scaled_k
+    return order / z + sign * expm1(function(order + 1, z) - function(order, z))
+
+
 def scaled_bessel_i(order: Ball, z: Ball) -> Ball:
     return log_scaled_i(order, z).exp() if order > DEBYE_FROM else bessel_i(order, z) * (-z).exp()
 
@@ -128,7 +133,9 @@ OF_NUMBERS: dict[str, Callable[..., Ball]] = {
     **{name: _named(own) for name, own in _RENAMED.items()},
     **{name: _exactly(_named(name)) for name in ("sign", "floor", "ceil")},
     **{f.__name__: f for f in (stirling, softplus, logaddexp, log1mexp, ndtr, log_ndtr, log_phi_between)},
-    **{f.__name__: f for f in (log_scaled_i, log_scaled_k, scaled_bessel_i, log_scaled_bessel_i)},
+    **{
+        f.__name__: f for f in (log_scaled_i, log_scaled_k, log_scaled_derivative, scaled_bessel_i, log_scaled_bessel_i)
+    },
     "exp": Ball.exp,
     "log": Ball.log,
     "sqrt": Ball.sqrt,

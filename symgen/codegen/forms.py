@@ -92,13 +92,22 @@ class LogScaledI(sp.Function):
     sign = 1
 
     def fdiff(self, argindex: int = 2) -> sp.Expr:
-        order, z = self.args
         if argindex == 1:
             raise sp.core.function.ArgumentIndexError(self, argindex)
-        return order / z + self.sign * (sp.exp(self.func(order + 1, z) - self) - 1)
+        return LogScaledDerivative(self.sign, *self.args)
 
 
 class LogScaledK(LogScaledI):
     """log K(order, z) + z."""
 
     sign = -1
+
+
+class LogScaledDerivative(sp.Function):
+    """`LogScaledDerivative(sign, order, z)`, in z, of those two. Its own derivative comes from Bessel's equation."""
+
+    def fdiff(self, argindex: int = 3) -> sp.Expr:
+        sign, order, z = self.args
+        if argindex != 3:
+            raise sp.core.function.ArgumentIndexError(self, argindex)
+        return (order / z) ** 2 - (self + sign) / z - self * (self + 2 * sign)

@@ -41,6 +41,7 @@ FUNCTIONS = {
     "LogLowerGamma": "log_lower_gamma",
     "LogScaledI": "log_scaled_i",
     "LogScaledK": "log_scaled_k",
+    "LogScaledDerivative": "log_scaled_derivative",
     "Softplus": "softplus",
     "LogAddExp": "np.logaddexp",
     "XLogY": "special.xlogy",

@@ -67,3 +67,9 @@ def log_scaled_k(order: Any, z: Any) -> Any:
             series = series + (term := np.where(order > 2 * k, term * z * z / (4 * k * (k - order)), 0.0))
         return np.where(is_lost, special.gammaln(order) + np.log(series / 2) - order * np.log(z / 2) + z, result)[()]
     return result
+
+
+def log_scaled_derivative(sign: int, order: Any, z: Any) -> Any:
+    """In z: of `log_scaled_i` for a sign of 1, and of `log_scaled_k` for -1."""
+    function, order = (log_scaled_i, order) if sign > 0 else (log_scaled_k, abs(order))
+    return order / z + sign * np.expm1(function(order + 1, z) - function(order, z))
