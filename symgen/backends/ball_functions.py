@@ -38,10 +38,14 @@ def _lower_gamma(mp: Any, a: Any, z: Any) -> Any:
     return z**a * mp.exp(-z) / a * mp.hyp1f1(1, a + 1, z, maxterms=10**5)
 
 
-log1p, expm1, erfc, upper_gamma = Ball.log1p, _named("expm1"), lifted(_erfc), _named("gammainc")
+log1p, _small_expm1, erfc, upper_gamma = Ball.log1p, _named("expm1"), lifted(_erfc), _named("gammainc")
 lower_gamma, gammaln = lifted(_lower_gamma), _at_poles(lambda mp, a: mp.re(mp.loggamma(a)))
 polygamma = lifted(lambda mp, order, a: mp.psi(int(order), a))
 bessel_i, bessel_k = _named("besseli"), _named("besselk")
+
+
+def expm1(z: Ball) -> Ball:
+    return _small_expm1(z) if z.size < 0 else z.exp() - 1
 
 
 def log_gamma(order: Ball, a: Ball) -> Ball:

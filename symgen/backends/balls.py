@@ -127,7 +127,7 @@ class Ball:
         return result
 
     def log1p(self) -> "Ball":
-        return _log1p(self)
+        return _log1p(self) if self.size < 0 else (self + 1).log()
 
     def sqrt(self) -> "Ball":
         return self**0.5
@@ -143,6 +143,11 @@ class Ball:
     __ge__ = _binary(lambda self, other: other <= self)
     __eq__ = _binary(lambda self, other: np.bool_(libmp.mpf_eq(self.mid, other.mid)))  # type: ignore[assignment]
     __ne__ = _binary(lambda self, other: ~(self == other))  # type: ignore[assignment]
+
+
+def _is_beyond_reach(ball: Ball) -> bool:
+    """Too wide for a function's slope to give the error, or so large that mpmath would not finish."""
+    return (ball.is_rough and ball.radius > -20) or 1100 < ball.size < math.inf
 
 
 def lifted(function: Callable[..., Any]) -> Callable[..., Ball]:
@@ -161,7 +166,7 @@ def lifted(function: Callable[..., Any]) -> Callable[..., Ball]:
                 return libmp.fnan
             return libmp.fnan if mp.im(value) else mp.re(value)._mpf_
 
-        if any(ball.mid == libmp.fnan or (ball.is_rough and ball.radius > -20) for ball in balls):
+        if any(ball.mid == libmp.fnan or _is_beyond_reach(ball) for ball in balls):
             return Ball(libmp.fnan, _EXACT if any(ball.is_undefined for ball in balls) else _UNKNOWN, bits)
         mids = [ball.mid for ball in balls]
         result = Ball(value_at(mids), _EXACT, bits)

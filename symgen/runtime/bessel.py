@@ -44,13 +44,20 @@ def _mended(scaled: Any, order: Any, z: Any, sign: int) -> Any:
     return np.where(is_far, log_debye(abs(order), z, sign), np.log(scaled))[()]
 
 
+def _log_series(order: Any, z: Any) -> Any:
+    """The power series, which is short wherever z is so small that the function leaves the floats."""
+    term = series = 1.0
+    for k in range(1, 12):
+        series = series + (term := np.where(abs(order) > 2 * k, term * z * z / (4 * k * (k + order)), 0.0))
+    return order * np.log(z / 2) + np.log(series)
+
+
 @tracks_rounding
 def log_scaled_i(order: Any, z: Any) -> Any:
     """log I(order, z) - z."""
     result = _mended(scaled := special.ive(order, z), order, z, 1)
     if np.any(is_lost := (scaled < 1e-290) & (order < DEBYE_FROM) & (z < DEBYE_FROM)):
-        series = np.log(special.hyp0f1(order + 1, z * z / 4)) - special.gammaln(order + 1)
-        return np.where(is_lost, order * np.log(z / 2) + series - z, result)[()]
+        return np.where(is_lost, _log_series(order, z) - special.gammaln(order + 1) - z, result)[()]
     return result
 
 
@@ -62,10 +69,7 @@ def log_scaled_k(order: Any, z: Any) -> Any:
     scaled = (special.k1e(z) if order else special.k0e(z)) if is_quick else special.kve(order, z)
     result = np.log(scaled) if is_quick else _mended(scaled, order, z, -1)
     if np.any(is_lost := (result == np.inf) & (z > 0)):
-        term = series = 1.0
-        for k in range(1, 12):
-            series = series + (term := np.where(order > 2 * k, term * z * z / (4 * k * (k - order)), 0.0))
-        return np.where(is_lost, special.gammaln(order) + np.log(series / 2) - order * np.log(z / 2) + z, result)[()]
+        return np.where(is_lost, _log_series(-order, z) + special.gammaln(order) - np.log(2) + z, result)[()]
     return result
 
 
