@@ -20,13 +20,17 @@ def log_likelihood_of(density, params, **columns):
     return log_likelihood
 
 
-def best_value(function, start):
+def best_point(function, start):
     point = np.array(list(start), float)
     for _ in range(3):
         options = {"xatol": 1e-10, "fatol": 1e-12, "maxiter": 3000}
         found = optimize.minimize(lambda p: min(-function(p), 1e300), point, method="Nelder-Mead", options=options)
         point = found.x
-    return -found.fun
+    return point
+
+
+def best_value(function, start):
+    return function(best_point(function, start))
 
 
 def assert_is_maximum(fit, log_likelihood, start, tolerance=1e-7):
