@@ -150,7 +150,7 @@ class _BayesWriter:
             places.append(
                 f"{self._model.parameters.index(parameter)}: ({body.source(kink.centre, indices)}, ({shape}))"
             )
-        body.say("return ", f"best_orthant(within, {{{', '.join(places)}}})")
+        body.say("return ", f"best_orthant(within, {{{', '.join(places)}}}, {[v.name for v in self._model.params]})")
         body.uses_rows = writer.body.uses_rows
         return {"estimate": body}, writer.gathering.entries
 

@@ -40,6 +40,8 @@ class Box:
     """The coordinates. No end holds another coordinate."""
     parameters: dict[sp.Symbol, sp.Expr]
     """Each parameter that is not a coordinate itself, in terms of the coordinates."""
+    slacks: dict[sp.Symbol, sp.Expr]
+    """The coordinates that stand in for those, in terms of the parameters."""
 
 
 def box_of(search: Search, hulls: Mapping[sp.Symbol, Space]) -> Box:
@@ -49,6 +51,7 @@ def box_of(search: Search, hulls: Mapping[sp.Symbol, Space]) -> Box:
     """
     spaces: dict[sp.Symbol, Space] = {}
     parameters: dict[sp.Symbol, sp.Expr] = {}
+    slacks: dict[sp.Symbol, sp.Expr] = {}
     for parameter, space in search.spaces.items():
         low, high = space.low, space.high
         if not holds(sp.Tuple(low, high), search.spaces):
@@ -60,13 +63,15 @@ def box_of(search: Search, hulls: Mapping[sp.Symbol, Space]) -> Box:
             gap = sp.Symbol(f"the distance from {parameter} to its limit", nonnegative=True)
             spaces[gap] = Space(sp.S.Zero, low_open=space.is_open(side))
             parameters[parameter] = space.end(side) - side * gap
+            slacks[gap] = side * (space.end(side) - parameter)
         else:
             share = sp.Symbol(f"the place of {parameter} between its limits", nonnegative=True)
             spaces[share] = Space(sp.S.Zero, sp.S.One, space.low_open, space.high_open)
             parameters[parameter] = low + share * multiplied_out(high - low)
+            slacks[share] = (parameter - low) / (high - low)
     for _ in parameters:
         parameters = {parameter: value.xreplace(parameters) for parameter, value in parameters.items()}
-    return Box(spaces, parameters)
+    return Box(spaces, parameters, slacks)
 
 
 class Columns:

@@ -62,7 +62,20 @@ FUNCTIONS = {
     "uppergamma": "upper_gamma",
 }
 _LOCALS = "rows columns axes terms profile slopes gradient hessian height ranges anchors unknowns residual softness"
-_RESERVED = [*_LOCALS.split(), "coefficients", "parts", "large", "row_height", "row_slopes", "len", "range"]
+_RESERVED = [
+    *_LOCALS.split(),
+    "scales",
+    "frequencies",
+    "slacks",
+    "first",
+    "coefficients",
+    "parts",
+    "large",
+    "row_height",
+    "row_slopes",
+    "len",
+    "range",
+]
 
 
 class Names:

@@ -24,6 +24,7 @@ from symgen.codegen.preparation import (
     shared_kinks,
 )
 from symgen.codegen.ranges import range_source
+from symgen.codegen.scales import frequencies_in, natural_sizes
 from symgen.codegen.stable import stable
 from symgen.model.recipe import Recipe
 from symgen.runtime.errors import SymgenError
@@ -128,11 +129,39 @@ class SearchWriter:
     def _call(self, solver: str, arguments: list[str], box: Box) -> None:
         """The search itself, and the way back from its coordinates to the parameters."""
         body = self._body
+        arguments += self._hints(box)
         found = tuple_of([body.names[coordinate] for coordinate in box.spaces])
         body.say(f"({found}), height = {solver}({', '.join(arguments)})")
         for parameter, value in box.parameters.items():
             self._gathering.gather([value])
             body.assign(parameter, value)
+
+    def _hints(self, box: Box) -> list[str]:
+        """The option that says where to start, if the formula tells."""
+        body, model, parts = self._body, self._recipe.model, []
+        if self._search.proved:
+            return []
+        if body.uses_rows:
+            formula = model.log_density if model.density is None else model.density
+            waves = {p: wave for p, wave in frequencies_in(formula, model.parameters).items() if p in box.spaces}
+            sizes = natural_sizes(formula, model.parameters) if model.given else {}
+            if scales := [f"{p.name!r}: {body.function_of_row(s)}" for p, s in sizes.items() if p in box.spaces]:
+                body.say("scales = ", f"{{{', '.join(scales)}}}")
+                parts.append("scales=scales")
+            if times := [f"{p.name!r}: ({body.function_of_row(t)}, {float(k)})" for p, (t, k) in waves.items()]:
+                body.say("frequencies = ", f"{{{', '.join(times)}}}")
+                parts.append("frequencies=frequencies")
+            parts = ["rows", *parts] if parts else []
+        if box.slacks:
+            self._gathering.gather(list(box.slacks.values()), means=False)
+            inner = body.nested()
+            for unknown in (unknown for unknown in self._unknowns if holds(sp.Tuple(*box.slacks.values()), [unknown])):
+                inner.say(f"{body.names[unknown]} = first.get({unknown.name!r}, np.nan)")
+            values = zip(box.slacks, inner.sources(*box.slacks.values()), strict=True)
+            inner.say("return ", f"{{{', '.join(f'{slack.name!r}: {value}' for slack, value in values)}}}")
+            body.define("slacks(first)", inner)
+            parts.append("slacks=slacks")
+        return [f"hints=Hints({', '.join(parts)})"] if parts else []
 
     def _define_slopes(
         self, arguments: str, columns: Sequence[sp.Expr] | None, profile: sp.Expr, coordinates: list[sp.Expr]

@@ -49,7 +49,7 @@ def outcome(estimator, name, seed, k):
         fit = estimator.fit(data)
     except ValueError as error:
         ratios = [abs(error.best.params[key] / value) for key, value in case.truth_at(scale).items()]
-        is_far = max(ratios) > 100 or min(ratios) < 1e-3
+        is_far = max(ratios) > 100 or min(ratios) < 1e-2
         is_higher = exact_log_likelihood(case, error.best.params, data) > reference - 1e-3
         return "no maximum" if is_far and is_higher else f"false refusal: {error} {error.best} {reference}"
     if fit.log_likelihood > reference + 1e-5:

@@ -1,7 +1,8 @@
 """The numerical search, for parameters that are arrays: as one flat vector, on a chart for each space."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain, cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,13 @@ from scipy import linalg
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.ranges import Range
-from symgen.runtime.rounding import EPSILON, Rounded, error_part, value_part
-from symgen.runtime.solvers.newton import Climb, Peak
+from symgen.runtime.rounding import Rounded, error_part, value_part
+from symgen.runtime.solvers.context import current_context
+from symgen.runtime.solvers.differenced import DifferencedSurface, whitening
+from symgen.runtime.solvers.hints import NO_HINTS, Hints
+from symgen.runtime.solvers.multistart import Multistart
+from symgen.runtime.solvers.newton import Peak
+from symgen.runtime.solvers.starts import starting_points
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.verdict import the_maximum
 
@@ -53,6 +59,13 @@ class Chart:
             return array @ array.T
         return array / array.sum(axis=-1, keepdims=True) if self.allowed.simplex else array[()]
 
+    def coordinates(self, value: Any) -> np.ndarray:
+        """NaN where the value is None."""
+        if value is None:
+            return np.full(len(self.ranges), np.nan)
+        value = np.linalg.cholesky(value) if self.allowed.definite else np.asarray(value)
+        return np.ravel((value * self.shape[-1] if self.allowed.simplex else value)[self._lower])
+
     def penalty(self, point: np.ndarray) -> float:
         """It settles the total of a simplex's weights, which the likelihood ignores."""
         return float(np.sum((self._array(point).mean(axis=-1) - 1) ** 2) / 2) if self.allowed.simplex else 0.0
@@ -88,10 +101,14 @@ class PlaneChart(Chart):
         self._origin, self._basis = units[:, tied] @ following[:, 0], units[:, free] + units[:, tied] @ following[:, 1:]
         if abs(excess(self._origin)).max() > 1e-9 * reach:
             raise SymgenError(f"No value of {name} meets its constraints. Check them, and the known values in them.")
+        self._free = free
         self.ranges = {name: Range() for k, name in enumerate(self.ranges) if k in free}
 
     def value(self, point: np.ndarray) -> Any:
         return (self._origin + self._basis @ point).reshape(self.shape)
+
+    def coordinates(self, value: Any) -> np.ndarray:
+        return super().coordinates(None) if value is None else np.ravel(value)[self._free]
 
     def pulled_back(self, point: np.ndarray, gradient: Any) -> np.ndarray:
         return np.ravel(np.broadcast_to(gradient, self.shape)) @ self._basis
@@ -104,8 +121,9 @@ def maximise_arrays(
     rows: Rows | None = None,
     *,
     proved: bool = False,
+    hints: Hints = NO_HINTS,
 ) -> tuple[list[Any], float]:
-    """The Hessian comes from differences of the gradient, each scaled to the curvature that it finds."""
+    """`proved` says that any stationary point is the maximum."""
     charts = [PlaneChart(name, u, u.excesses) if u.excesses else Chart(name, u) for name, u in unknowns.items()]
     if not any(chart.ranges for chart in charts):
         settled = [chart.value(np.empty(0)) for chart in charts]
@@ -126,46 +144,68 @@ def maximise_arrays(
         parts = zip(pieces(point), gradient(rows, *arguments(point)), strict=True)
         return np.concatenate([chart.pulled_back(part, part_of(whole)) for (chart, part), whole in parts])
 
-    def slopes(rows: Rows | None, *point: Any) -> tuple[Any, Any, Any]:
-        if isinstance(point[0], Rounded):
-            return None, [Rounded(0.0, abs(error)) for error in slope(rows, point, error_part)], None
-        here, columns = np.array(point), []
-        stretch = surface.stretch(here)[0]
-        for k, unit in enumerate(np.eye(len(here))):
-            step = 1e-5 * (stretch[k] if surface.charted[k] else abs(here[k]) + widths[k])
-            for _ in range(6 if step else 0):
-                column = (slope(rows, here + step * unit) - slope(rows, here - step * unit)) / (2 * step)
-                widths[k] = min(abs(column[k]) ** -0.5, 1e150)
-                if not step > (finer := max(1e-4 * widths[k], 1e3 * EPSILON * abs(here[k]))) * 10:
-                    break
-                step = finer
-            columns.append(column if step else unit * 0)
-        hessian = np.array(columns)
-        return height(rows, *point), slope(rows, point), (hessian + hessian.T) / 2
+    def slope_noise(rows: Rows | None, point: Any) -> np.ndarray:
+        return abs(slope(rows, point, error_part))
 
-    surface = Surface(height, slopes, {name: r for chart in charts for name, r in chart.ranges.items()}, rows)
-    widths, start = np.ones(len(surface.names)), surface.middle()
-    for chart, part in zip(charts, np.split(start, cuts), strict=True):
+    ranges = {name: allowed for chart in charts for name, allowed in chart.ranges.items()}
+    surface, start = DifferencedSurface(height, slope, slope_noise, ranges, rows), hints.start()
+    stated = surface.allowed(
+        np.concatenate([c.coordinates(start.get(name)) for name, c in zip(unknowns, charts, strict=True)])
+    )
+    first = surface.middle()
+    for chart, part in zip(charts, np.split(first, cuts), strict=True):
         if chart.centre is not None and chart.allowed.contains(chart.centre).all():
             part[:] = np.ravel(chart.centre)
-    best = the_maximum(surface, _array_peaks(surface, start, proved))
+    best = _array_maximum(surface, first, stated, proved, hints)
     return arguments(best.point), float(profile(rows, *arguments(best.point)))
 
 
-def _array_peaks(surface: Surface, start: np.ndarray, proved: bool) -> list[Peak]:
-    """Climb on some of the rows, from the start and from points around its peak, and then on all of them."""
-    pilot = surface.on(_ARRAY_PILOT_ROWS)
-    peaks = [first := Climb(pilot, start).run()]
+def _array_maximum(surface: Surface, first: np.ndarray, stated: np.ndarray, proved: bool, hints: Hints) -> Peak:
+    if current_context().warm:
+        peak = Multistart(surface).climbed(np.where(np.isnan(stated), first, stated))
+        if peak.converged:
+            return peak
+    pilot = surface if hints.frequencies else surface.on(max(_ARRAY_PILOT_ROWS, 50 * len(first)))
+    search = _explore_arrays(pilot, first, stated, proved, hints)
+    peaks = search.peaks
+    if pilot is not surface and not (peaks := search.on_all_rows(surface)):
+        peaks = (search := _explore_arrays(surface, first, stated, proved, hints)).peaks
+    return the_maximum(surface, peaks, 0 if proved else search.tried, hints.powers(surface))
 
-    def is_sound(peak: Peak) -> bool:
-        return bool(peak.converged and surface.inside(peak.point))
 
-    if not (proved and first.converged):
-        origin = first.point if is_sound(first) else start
-        reach = np.where(surface.charted, 1.0, first.width) if is_sound(first) else 1.0
-        steps = np.random.default_rng(0).normal(size=(_RANDOM_STARTS, len(start))) * 2 / math.sqrt(len(start))
-        peaks += [Climb(pilot, surface.moved(origin, reach * step)).run() for step in steps]
-    if pilot is surface:
-        return peaks
-    highest = sorted(peaks, key=lambda peak: -peak.height)[:2]
-    return [Climb(surface, peak.point if is_sound(peak) else start).run() for peak in highest]
+def _explore_arrays(surface: Surface, first: np.ndarray, stated: np.ndarray, proved: bool, hints: Hints) -> Multistart:
+    search = Multistart(surface)
+    search.climb_from([first := _with_a_likelihood(surface, first)])
+    if not (proved and search.best.converged):
+        search.climb_from_stated(stated)
+        for scan in hints.scans(surface):
+            scan.run(search, [first] * 4)
+        search.confirm(_random_starts(search, first, hints), at_least=_RANDOM_STARTS)
+    return search
+
+
+def _with_a_likelihood(surface: Surface, first: np.ndarray) -> np.ndarray:
+    """At zero a formula may divide by a predictor, or take its logarithm."""
+    if surface.height(first) > -np.inf:
+        return first
+    return max(starting_points(surface.on(100), {}), key=surface.height)
+
+
+def _random_starts(search: Multistart, first: np.ndarray, hints: Hints) -> Iterator[np.ndarray]:
+    """Ever further from the best maximum, in its own standard deviations, or else from the first start."""
+    surface, random, sizes = search.surface, np.random.default_rng(0), hints.sizes()
+    for spread in chain([2] * _RANDOM_STARTS, cycle([4, 2, 8])):
+        best = search.best
+        origin = best.point if best.converged and surface.inside(best.point) else first
+        hessian = surface.slopes(origin)[2]
+        step = whitening(hessian) @ random.normal(size=len(first)) * spread / math.sqrt(len(first))
+        step = np.where(surface.charted, random.normal(size=len(first)) * spread / math.sqrt(len(first)), step)
+        start = surface.moved(origin, step)
+        for name, size in sizes.items():
+            if len(size) and not surface.two_sided[k := surface.names.index(name)]:
+                start[k] = np.nan_to_num(surface.allowed(np.full(len(first), random.choice(size)))[k], nan=start[k])
+        for _ in range(8):
+            if surface.height(start) > -np.inf:
+                break
+            start = (origin + start) / 2
+        yield start

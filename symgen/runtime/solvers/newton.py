@@ -27,6 +27,11 @@ class Peak:
     """The last few real steps, on the chart. Where the climb did not converge, it shows what runs away."""
     stride: np.ndarray
     """That step, in the coordinates themselves."""
+    steps: int = 0
+    levels_off: bool = True
+    """Whether the last steps gained next to nothing, as towards a limit and unlike towards a pole."""
+    starts: int = 1
+    """How many ended here."""
 
 
 class Direction(NamedTuple):
@@ -80,14 +85,17 @@ class Climb:
         self.free = np.ones(len(start), bool) if pinned is None else ~pinned
         self.heading = np.where(surface.charted, np.sign(start - surface.middle()) * 1e-3, 0.0)
         self.stride = np.zeros(len(start))
-        self._left_from: dict[int, float] = {}
-        self._releases = 0
+        on_ends = self.free & ((start == surface.low) & surface.closed[0] | (start == surface.high) & surface.closed[1])
+        self._left_from = {k: surface.middle()[k] for k in np.flatnonzero(on_ends).tolist()}
+        self.free &= ~on_ends
+        self._releases = self._steps = 0
+        self._heights: list[float] = []
         self._path: list[np.ndarray] = []
         self._go(start)
 
-    def run(self) -> Peak:
-        for _ in range(MAX_STEPS):
-            if self.direction is None or self.height == np.inf:
+    def run(self, most_steps: int = MAX_STEPS) -> Peak:
+        for self._steps in range(1, most_steps + 1):
+            if self.direction is None and not self._release() or self.height == np.inf:
                 break
             if not (self._advance() or self._release()):
                 converged = self._is_maximum()
@@ -101,6 +109,7 @@ class Climb:
         self.point = point
         self._path.append(point)
         self.height, gradient, hessian = self.surface.slopes(point)
+        self._heights.append(self.height)
         self.direction = newton_direction(gradient, hessian, self.free) if np.isfinite(self.height) else None
 
     def _width(self) -> np.ndarray:
@@ -112,7 +121,8 @@ class Climb:
         return np.nan_to_num(4 * EPSILON * abs(self.point) / self.surface.stretch(self.point)[0], posinf=0)
 
     def _advance(self) -> bool:
-        assert self.direction is not None
+        if self.direction is None:
+            return False
         step, gain, concave, _ = self.direction
         reach = abs(step) / np.maximum(self._width(), 1e-300)
         if concave and (reach < 0.03).all():
@@ -167,7 +177,7 @@ class Climb:
         for k in np.flatnonzero(np.where(step > 0, surface.closed[1], surface.closed[0]) & (abs(step) > 0.3)):
             point = self.point.copy()
             point[k] = surface.high[k] if step[k] > 0 else surface.low[k]
-            if surface.height(point) >= self.height - slack * (1 + abs(self.height)) and self._releases < 4:
+            if surface.height(point) >= self.height - slack * (1 + abs(self.height)) and self._releases < 3 + len(step):
                 self._left_from[int(k)] = self.point[k]
                 self.free[k], self.heading = False, np.where(np.arange(len(step)) == k, step, 0.0)
                 self._go(point)
@@ -177,10 +187,10 @@ class Climb:
     def _release(self) -> bool:
         """Leave a closed end, if the surface rises away from it."""
         for k, origin in self._left_from.items():
-            for share in (0.3, 1e-2, 1e-4, 1e-6, 1e-9):
+            for share in (0.3, 1e-2, 1e-4, 1e-6, 1e-9, 1e-12, 1e-15):
                 point = self.point.copy()
                 point[k] += share * (origin - point[k])
-                if self.surface.height(point) > self.height + 4 * EPSILON * (1 + abs(self.height)):
+                if self.surface.height(point) > self.height + 4 * EPSILON * (1 + abs(np.nan_to_num(self.height))):
                     del self._left_from[k]
                     self.free[k], self._releases = True, self._releases + 1
                     self._go(point)
@@ -228,7 +238,10 @@ class Climb:
                 self.heading,
                 self.stride,
             )
-        return Peak(self.point, self._last_sure_height(), False, width, self.heading, self.stride)
+        levels_off = self.height - self._heights[len(self._heights) * 3 // 4 - 1] < 1e-4
+        return Peak(
+            self.point, self._last_sure_height(), False, width, self.heading, self.stride, self._steps, levels_off
+        )
 
     def _last_sure_height(self) -> float:
         """A climb that runs away may end where rounding has raised the height, or has left nothing of it."""

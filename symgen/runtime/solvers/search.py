@@ -1,6 +1,8 @@
 """The global maximum of a profile log-likelihood, or the reason why there is none."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,14 @@ from symgen.runtime.data.streamed import ORDER_STATISTIC, Streamed, require_here
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.context import current_context
+from symgen.runtime.solvers.hints import NO_HINTS, Hints
+from symgen.runtime.solvers.multistart import PILOT_ROWS_OF_A_SEARCH, Multistart
 from symgen.runtime.solvers.newton import Climb, Peak, plain_newton
-from symgen.runtime.solvers.starts import at_centres, other_hills, starting_points
+from symgen.runtime.solvers.starts import at_centres, further_starts, other_hills, starting_points
 from symgen.runtime.solvers.surface import Surface
-from symgen.runtime.solvers.verdict import is_near, the_maximum
+from symgen.runtime.solvers.verdict import the_maximum
 
 Anchors = Mapping[str, Callable[..., np.ndarray]]
-_PILOT_ROWS = 1500
 _SWEEP_ROWS = 100
 
 
@@ -31,6 +34,7 @@ def maximise(
     kinked: Sequence[str] = (),
     residual: Callable[..., Any] | None = None,
     batched: bool = True,
+    hints: Hints = NO_HINTS,
 ) -> tuple[np.ndarray, float]:
     """The best point and its height.
 
@@ -50,36 +54,29 @@ def maximise(
         require_here(rows, ORDER_STATISTIC)
         rows = rows.in_memory
     surface, anchors = Surface(profile, slopes, ranges, rows, batched), anchors or {}
+    start = hints.start()
+    stated = surface.allowed(np.array([start.get(name, np.nan) for name in ranges], float))
     if residual is not None:
-        return _sharpened(surface, residual, anchors)
-    pilot = surface.on(_PILOT_ROWS)
-    peaks = _explore(pilot, proved, anchors, kinked)
-    if pilot is not surface and not kinked:
-        top = max(peak.height for peak in peaks)
-        promising = [peak for peak in peaks if peak.height > top - 0.1]
-        inner = all(peak.converged and surface.inside(peak.point) for peak in promising)
-        peaks = [Climb(surface, _nearer(surface, peak.point)).run() for peak in promising] if inner else []
-        if not (peaks and all(peak.converged for peak in peaks)):
-            peaks = _explore(surface, proved, anchors, kinked)
+        return _sharpened(surface, residual, anchors, hints, stated)
+    if current_context().warm and not kinked and surface.inside(stated):
+        peak = Climb(surface, stated).run()
+        if peak.converged and surface.inside(peak.point):
+            return peak.point, peak.height
+    pilot = surface if hints.frequencies else surface.on(PILOT_ROWS_OF_A_SEARCH)
+    search = _explore(pilot, proved, anchors, kinked, hints, stated)
+    peaks = search.peaks
+    if pilot is not surface and not kinked and not (peaks := search.on_all_rows(surface)):
+        peaks = (search := _explore(surface, proved, anchors, kinked, hints, stated)).peaks
     for name in kinked:
-        start = max(peaks, key=lambda peak: (peak.converged, peak.height)).point
-        peaks = [_best_kink(surface, start, surface.names.index(name), _anchor_values(surface, anchors)[name])]
-    stated = np.array([current_context().start.get(name, np.nan) for name in ranges], float)
-    if (usable := (stated > surface.low) & (stated < surface.high)).any() and not kinked:
-        peaks.append(Climb(surface, np.where(usable, stated, peaks[0].point)).run())
-    best = the_maximum(surface, peaks)
+        first = max(peaks, key=lambda peak: (peak.converged, peak.height)).point
+        peaks = [_best_kink(surface, first, surface.names.index(name), _anchor_values(surface, anchors)[name])]
+    best = the_maximum(surface, peaks, 0 if proved or kinked else search.tried, hints.powers(surface))
     return best.point, best.height
 
 
-def _nearer(surface: Surface, start: np.ndarray) -> np.ndarray:
-    """A climb on a larger pilot saves a step on all the rows."""
-    if isinstance(surface.rows, Streamed) or not surface.rows or len(surface.rows) < 1000 * _PILOT_ROWS:
-        return start
-    peak = Climb(surface.on(len(surface.rows) // 100), start).run()
-    return peak.point if peak.converged and surface.inside(peak.point) else start
-
-
-def _sharpened(sharp: Surface, residual: Callable[..., Any], anchors: Anchors) -> tuple[np.ndarray, float]:
+def _sharpened(
+    sharp: Surface, residual: Callable[..., Any], anchors: Anchors, hints: Hints, stated: np.ndarray
+) -> tuple[np.ndarray, float]:
     """Follow the maximum while the kinks are rounded off less and less."""
     point = starting_points(sharp.on(_SWEEP_ROWS), _anchor_values(sharp, anchors))[0]
     for _ in range(40):
@@ -88,47 +85,47 @@ def _sharpened(sharp: Surface, residual: Callable[..., Any], anchors: Anchors) -
         if not residual(sharp.rows, *point) < unit / 2:
             break
     soft = sharp.softened(residual(sharp.rows, *point) / 10)
-    starts = [point, *(peak.point for peak in _explore(soft.on(_PILOT_ROWS), False, anchors, ()) if peak.converged)]
-    point = the_maximum(soft, [Climb(soft, start).run() for start in starts]).point
+    search = _explore(soft.on(PILOT_ROWS_OF_A_SEARCH), False, anchors, (), hints, stated)
+    peaks = [replace(Climb(soft, p.point).run(), starts=p.starts) for p in search.peaks if p.converged]
+    point = the_maximum(soft, [Climb(soft, point).run(), *peaks], search.tried + 1, hints.powers(soft)).point
     for power in range(2, 13):
         point = Climb(sharp.softened(residual(sharp.rows, *point) / 10**power), point).run().point
     return point, sharp.height(point)
 
 
 def _anchor_values(surface: Surface, anchors: Anchors) -> dict[str, np.ndarray]:
-    rows = surface.rows.thinned(_PILOT_ROWS) if anchors and isinstance(surface.rows, Streamed) else surface.rows
+    rows = surface.rows
+    rows = rows.thinned(PILOT_ROWS_OF_A_SEARCH) if anchors and isinstance(rows, Streamed) else rows
     return {name: np.ravel(anchor(*rows.columns) if rows else anchor()) for name, anchor in anchors.items()}
 
 
-def _explore(surface: Surface, proved: bool, anchors: Anchors, kinked: Sequence[str]) -> list[Peak]:
-    if (
-        proved
-        and (peak := Climb(surface, surface.middle()).run()).converged
-        and (len(peak.point) == 1 or surface.inside(peak.point))
-    ):
-        return [peak]
-    coarse, values = surface.on(_SWEEP_ROWS), _anchor_values(surface, anchors)
-    pinned = np.isin(surface.names, kinked)
-    peaks: list[Peak] = []
-
-    def climb_from(starts: list[np.ndarray]) -> None:
-        for start in starts:
-            if not any(is_near(surface, peak, start, 0.2) for peak in peaks if peak.converged):
-                peak = Climb(surface, start, pinned).run()
-                if not (
-                    peak.converged
-                    and any(is_near(surface, other, peak.point, 1e-3) for other in peaks if other.converged)
-                ):
-                    peaks.append(peak)
-
-    climb_from(starting_points(coarse, values))
-    if surface.inside(top := max(peaks, key=lambda peak: peak.height).point):
-        climb_from(other_hills(coarse, top, values))
+def _explore(
+    surface: Surface, proved: bool, anchors: Anchors, kinked: Sequence[str], hints: Hints, stated: np.ndarray
+) -> Multistart:
+    search = Multistart(surface, np.isin(surface.names, kinked) if kinked else None)
+    if proved:
+        peak = Climb(surface, surface.middle()).run()
+        if peak.converged and (len(peak.point) == 1 or surface.inside(peak.point)):
+            search.add(peak)
+            return search
+    coarse, values, sizes = surface.on(_SWEEP_ROWS), _anchor_values(surface, anchors), hints.sizes()
+    search.climb_from(first := starting_points(coarse, values))
+    further = further_starts(coarse, first[0], values, sizes)
+    search.climb_from_stated(stated)
+    for scan in hints.scans(surface):
+        scan.run(search, list(islice(further, 4)))
+    if surface.inside(top := search.best.point):
+        search.climb_from(other_hills(coarse, top, values))
     if surface.rows is None:
-        climb_from(at_centres(surface, top, values))
-    if not proved and not kinked and len(top) > 1 and (best := max(peaks, key=lambda peak: peak.height)).converged:
-        peaks += _beyond_valleys(surface, best, values)
-    return peaks
+        search.climb_from(at_centres(surface, top, values))
+    if not proved and not kinked and len(top) > 1 and search.best.converged:
+        for peak in _beyond_valleys(surface, search.best, values):
+            search.add(peak)
+    if len(top) > 1 and not (proved and search.best.converged):
+        search.confirm(further, at_least=2 * len(top) if sizes else 0)
+    elif not search.best.converged:
+        search.climb_from(islice(further, 2 if sizes else 0))
+    return search
 
 
 def _beyond_valleys(surface: Surface, best: Peak, anchored: Collection[str]) -> Iterator[Peak]:
@@ -136,7 +133,7 @@ def _beyond_valleys(surface: Surface, best: Peak, anchored: Collection[str]) -> 
     for k in np.flatnonzero(np.isinf(surface.high) & ~surface.circular & ~np.isin(surface.names, list(anchored))):
         held, origin = np.arange(len(best.point)) == k, surface.low[k] if surface.charted[k] else 0.0
         far = Climb(surface, np.where(held, origin + 100 * (best.point[k] - origin), best.point), held).run()
-        if far.height - surface.height_noise(far.point) > best.height + 1e-9:
+        if far.height - far.converged * surface.height_noise(far.point) > best.height + 1e-9:
             yield Climb(surface, far.point).run()
 
 

@@ -1,6 +1,6 @@
 """Starting points at any scale of the data, found by sweeping each coordinate across the floats."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -64,6 +64,28 @@ def _scattered(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.nda
     heights = np.where(surface.inside(points), surface.heights(points), -np.inf)
     groups = np.array_split(np.arange(len(points)), 3 * len(point) - 3)
     return [points[group[np.argmax(heights[group])]] for group in groups]
+
+
+def further_starts(
+    surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray], sizes: Mapping[str, np.ndarray]
+) -> Iterator[np.ndarray]:
+    """Without end, each the best of some seeded draws: at the natural `sizes` of the coordinates, or around a point."""
+    random, count = np.random.default_rng(1), min(15 * len(point), 120)
+    while True:
+        steps = random.normal(0, 2, (4 * count, len(point)))
+        points = surface.moved(point, np.where(surface.charted, steps, steps * np.maximum(abs(point) / 2, 1)))
+        for k, name in enumerate(surface.names):
+            if name in sizes and len(sizes[name]) and not surface.circular[k]:
+                drawn = random.choice(sizes[name], len(points)) * np.exp(steps[:, k] / 2)
+                origin = np.clip(0, surface.low[k], surface.high[k])
+                drawn = origin + drawn * random.choice(
+                    [s for s in (-1, 1) if origin != (surface.low, surface.high)[s > 0][k]], len(points)
+                )
+                points[:, k] = np.where((drawn > surface.low[k]) & (drawn < surface.high[k]), drawn, points[:, k])
+            if len(usable := _inside(surface, k, anchors.get(name))):
+                points[::2, k] = random.choice(usable, len(points) // 2)
+        heights = np.where(surface.inside(points), surface.heights(points), -np.inf)
+        yield from points[heights.reshape(4, -1).argmax(axis=1) + count * np.arange(4)]
 
 
 def _inside(surface: Surface, k: int, values: np.ndarray | None) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A function to maximise over a box, seen through a chart that keeps every step inside the box."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from symgen.runtime.data.rows import Rows
+from symgen.runtime.data.streamed import Streamed
 from symgen.runtime.ranges import Range
 from symgen.runtime.rounding import Rounded, error_part
 
@@ -17,7 +19,7 @@ class Surface:
 
     A coordinate with a finite end moves on the logarithm of its distance from that end, and one with two on
     the logit, so a step means the same at any scale of the data. `batched` says that `profile` takes many
-    points at once.
+    points at once. An overflow or a NaN says nothing of the likelihood, so such a point has the height minus infinity.
     """
 
     def __init__(
@@ -36,12 +38,24 @@ class Surface:
         self.closed = np.array([[not r.circular and r.ends[k] in "[]" for r in ranges.values()] for k in (0, 1)])
         self.charted = np.isfinite(self.low) | np.isfinite(self.high)
         self.two_sided = np.isfinite(self.low) & np.isfinite(self.high)
+        self.has_many_ends = self.closed.any(axis=0).sum() > 3
 
     def on(self, count: int) -> "Surface":
         """The same surface for about `count` rows."""
         if self.rows is None or len(self.rows) <= 2 * count:
             return self
-        return Surface(self._profile, self._slopes, self.ranges, self.rows.thinned(count), self._batched)
+        part = copy(self)
+        part.rows = self.rows.thinned(count)
+        vars(part).pop("_few_rows", None)
+        return part
+
+    @property
+    def is_streamed(self) -> bool:
+        return isinstance(self.rows, Streamed)
+
+    def improved(self, start: np.ndarray) -> np.ndarray:
+        """Where there is a cheaper way than Newton's to get near a maximum."""
+        return start
 
     def softened(self, softness: float) -> "Surface":
         profile, slopes = (partial(function, softness=softness) for function in (self._profile, self._slopes))
@@ -52,8 +66,28 @@ class Surface:
         return self.rows and self.rows.thinned(32)
 
     def height(self, point: np.ndarray) -> float:
-        height = float(self._profile(self.rows, *point))
-        return -np.inf if np.isnan(height) else height
+        return self._trusted(float(self._profile(self.rows, *point)), point)
+
+    def _trusted(self, height: float, point: np.ndarray) -> float:
+        return height if height < np.inf or height == np.inf and self._is_pole(point) else -np.inf
+
+    def _is_pole(self, point: np.ndarray) -> bool:
+        """Whether the height is infinite through an exact zero, with no overflow, underflow or cancellation."""
+        rows = self.rows and self.rows.thinned(2**15)
+        try:
+            with np.errstate(over="raise", under="raise"), special.errstate(overflow="raise", underflow="raise"):
+                height = self._profile(rows, *point)
+        except (FloatingPointError, special.SpecialFunctionError):
+            return False
+        return bool(height == np.inf and not self.height_noise(point) > 1e50)
+
+    def scanned(self, points: np.ndarray) -> np.ndarray:
+        """The heights at very many points, with no allowance for rounding."""
+        if not (self._batched and len(points) and self.rows) or self.is_streamed:
+            return np.array([*map(self.height, points)])
+        parts = np.array_split(points, min(1 + len(points) * len(self.rows) // 2**17, len(points)))
+        heights = np.concatenate([self._profile(self.rows.upright(), *part.T) + np.zeros(len(part)) for part in parts])
+        return np.where(heights < np.inf, heights, -np.inf)
 
     def heights(self, points: np.ndarray) -> np.ndarray:
         """At each row of `points`, less their rounding error: far out, a formula can be all noise."""
@@ -77,7 +111,7 @@ class Surface:
         stretch, bend = self.stretch(point)
         gradient = np.array(gradient, float) * stretch
         return (
-            float(height),
+            self._trusted(float(height), point),
             gradient,
             np.array(hessian, float) * stretch * stretch[:, None] + np.diag(gradient * bend),
         )
@@ -108,6 +142,11 @@ class Surface:
 
     def inside(self, points: np.ndarray) -> Any:
         return ((points > self.low) & (points < self.high)).all(axis=-1)
+
+    def allowed(self, point: np.ndarray) -> np.ndarray:
+        """With NaN for each coordinate that is outside its range."""
+        above = (point > self.low) | (point == self.low) & self.closed[0]
+        return np.where(above & ((point < self.high) | (point == self.high) & self.closed[1]), point, np.nan)
 
     def middle(self) -> np.ndarray:
         """A point of no particular merit: the middle of a range, or a unit from its one end."""

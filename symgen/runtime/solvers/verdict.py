@@ -1,18 +1,20 @@
 """Which of a search's climbs reached the maximum, or why none did."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from symgen.runtime.errors import SymgenError, listed, number
 from symgen.runtime.rounding import EPSILON
-from symgen.runtime.solvers.context import report
+from symgen.runtime.solvers.context import StartCount, report
 from symgen.runtime.solvers.newton import Peak
 from symgen.runtime.solvers.surface import Surface
 
+_NOT_CONVERGED = "No estimate was found: the search did not converge."
 _NOT_UNIQUE = (
-    "There is no unique maximum: the likelihood is the same along a whole line of values of {}. "
-    "Add rows that tell those values apart, or fix a parameter."
+    "The search found no unique maximum: at its best point, the likelihood is the same along a whole line of values "
+    "of {}. Add rows that tell those values apart, or fix a parameter."
 )
 
 
@@ -21,35 +23,39 @@ def is_near(surface: Surface, peak: Peak, point: np.ndarray, widths: float) -> b
     return bool((abs(apart) <= widths * peak.width + 1e-15 * abs(point)).all())
 
 
-def the_maximum(surface: Surface, peaks: list[Peak]) -> Peak:
-    try:
-        return _the_maximum(surface, peaks)
-    except SymgenError as refusal:
-        report(refusal=refusal)
-        return max(peaks, key=lambda peak: peak.height)
+def the_maximum(surface: Surface, peaks: list[Peak], tried: int = 0, frequencies: Any = ()) -> Peak:
+    """If there is none, the highest point reached: the context is told why. `tried` is for a count of the starts.
 
-
-def _the_maximum(surface: Surface, peaks: list[Peak]) -> Peak:
+    `frequencies` has a power for each coordinate that, raised to it, is a frequency. Of aliases, the lowest is taken.
+    """
     ranked = sorted(peaks, key=lambda peak: -peak.height)
     found = [peak for peak in ranked if peak.converged]
     if not found or ranked[0].height > found[0].height + 1e-9 * (1 + abs(found[0].height)):
-        raise SymgenError(_why_not(surface, ranked[0]))
-    best = found[0]
-    if (
-        len(best.point) == 1
-        and not surface.inside(best.point)
-        and _is_level(surface, best, surface.middle() - best.point)
-    ):
-        raise SymgenError(_NOT_UNIQUE.format(surface.names[0]))
-    for rival in found[1:]:
-        if rival.height > best.height - 1e-12 * (1 + abs(best.height)) and not is_near(
-            surface, best, rival.point, 1e-3
-        ):
-            raise SymgenError(
+        report(refusal=SymgenError(_why_not(surface, ranked[0])))
+        return _finite(surface, ranked[0])
+    level = [peak for peak in found if peak.height > found[0].height - 1e-12 * (1 + abs(found[0].height))]
+    for k, power in frequencies:
+        lowest = min(abs(peak.point[k]) ** power for peak in level)
+        level = [peak for peak in level if abs(peak.point[k]) ** power <= lowest * (1 + 1e-6)]
+    best = level[0]
+    is_an_end = len(best.point) == 1 and not surface.inside(best.point)
+    if is_an_end and _is_level(surface, best, surface.middle() - best.point):
+        report(refusal=SymgenError(_NOT_UNIQUE.format(surface.names[0])))
+    for rival in level[1:]:
+        if not is_near(surface, best, rival.point, 1e-3):
+            words = (
                 f"There is no unique maximum: the likelihood is as high at {_place(surface, best)} as at "
                 f"{_place(surface, rival)}. Narrow the parameters' spaces to choose between them, or add data."
             )
+            report(refusal=SymgenError(words))
+    report(StartCount(sum(peak.starts for peak in level), tried) if tried else None)
     return best
+
+
+def _finite(surface: Surface, peak: Peak) -> Peak:
+    """On a pole the other parameters have no values, so the best point is taken beside it."""
+    point = peak.point if peak.height < np.inf else peak.point + 1e-9 * (surface.middle() - peak.point)
+    return replace(peak, point=point, height=surface.height(point))
 
 
 def _is_level(surface: Surface, peak: Peak, way: np.ndarray, shares: tuple[float, ...] = (0.5, 1)) -> bool:
@@ -82,7 +88,8 @@ def _why_not(surface: Surface, peak: Peak) -> str:
     if peak.height == -np.inf:
         return (
             f"No estimate was found: the likelihood is zero or undefined at every value of {listed(surface.names)} "
-            "that was tried. Check the data for rows that the family does not allow, or change their units."
+            "that was tried. Check the data for rows that the family does not allow, change their units, or "
+            "pass start=."
         )
     sizes = surface.stretch(peak.point)[0]
     is_ordinary = not peak.stride.any() and (sizes > 1e-12).all() and (np.maximum(sizes, abs(peak.point)) < 1e12).all()
@@ -109,11 +116,11 @@ def _why_not(surface: Surface, peak: Peak) -> str:
     names = listed([surface.names[k] for k in running] or surface.names, "or")
     if not moves or speed.max() < 5e-4:
         return (
-            f"No estimate was found: near {_place(surface, peak)} the likelihood is flat to within rounding, "
-            f"so the data do not settle {names}. Fix {names}, or add data."
+            f"{_NOT_CONVERGED} It stopped near {_place(surface, peak)}, where the likelihood is flat to within "
+            f"rounding, or is not smooth. Fix {names}, add data, or pass start=."
         )
     return (
-        f"No estimate exists: the likelihood keeps rising as {listed(moves)}, as far as floating point can follow "
-        f"it (to {_place(surface, peak, running[:6])}). Fix {names}, bound its space, or use the family that this "
-        "limit gives."
+        f"{_NOT_CONVERGED} As far as it could follow (to {_place(surface, peak, running[:6])}), the likelihood keeps "
+        f"rising as {listed(moves)}, so it may have no maximum. Fix {names}, bound its space, use the family that "
+        "this limit gives, or pass start=."
     )

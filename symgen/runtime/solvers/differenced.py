@@ -1,0 +1,125 @@
+"""An objective that has a gradient but no formula for its Hessian."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from symgen.runtime.data.rows import Rows
+from symgen.runtime.ranges import Range
+from symgen.runtime.rounding import EPSILON, Rounded
+from symgen.runtime.solvers.surface import Surface
+
+Gradient = Callable[[Rows | None, Any], np.ndarray]
+
+
+class DifferencedSurface(Surface):
+    """The Hessian comes from differences of the gradient, each scaled to the curvature that it finds."""
+
+    def __init__(
+        self,
+        height: Callable[..., Any],
+        gradient: Gradient,
+        noise: Gradient,
+        ranges: Mapping[str, Range],
+        rows: Rows | None,
+    ) -> None:
+        super().__init__(height, self._derivatives, ranges, rows, batched=False)
+        self._gradient, self._noise, self._widths = gradient, noise, np.ones(len(ranges))
+
+    def slope_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        noise = self._noise(self._few_rows, [Rounded(value) for value in point])
+        return noise * self.stretch(point)[0], np.zeros(len(point))
+
+    def _derivatives(self, rows: Rows | None, *point: Any) -> tuple[Any, np.ndarray, np.ndarray]:
+        here = np.array(point)
+        stretch = self.stretch(here)[0]
+        hessian = np.array([self._column(rows, here, k, stretch[k]) for k in range(len(here))])
+        hessian = self._sharpened(rows, here, (hessian + hessian.T) / 2, stretch)
+        return self._profile(rows, *point), self._gradient(rows, here), hessian
+
+    def _difference(self, rows: Rows | None, point: np.ndarray, step: np.ndarray) -> np.ndarray:
+        return (self._gradient(rows, point + step) - self._gradient(rows, point - step)) / 2
+
+    def _column(self, rows: Rows | None, point: np.ndarray, k: int, stretch: float) -> np.ndarray:
+        unit = 1.0 * (np.arange(len(point)) == k)
+        step = 1e-5 * (stretch if self.charted[k] else self._widths[k])
+        least = 0 if self.charted[k] else 1e3 * EPSILON * abs(point[k])
+        column = 0 * unit
+        for attempt in range(8 if step else 0):
+            step = max(step, least)
+            column = self._difference(rows, point, step * unit) / step
+            width = abs(column[k]) ** -0.5 if np.isfinite(column).all() else 1e-1 * step
+            if not width < np.inf:
+                break
+            self._widths[k] = width
+            if step > max(1e-3 * width, 10 * least):
+                step = max(1e-4 * width, 1e-6 * step)
+            elif step < 1e-8 * width and not self.charted[k] and attempt < 2:
+                step = 1e-5 * width
+            else:
+                break
+        return column
+
+    def _sharpened(self, rows: Rows | None, point: np.ndarray, hessian: np.ndarray, stretch: np.ndarray) -> np.ndarray:
+        """Nearly collinear covariates leave directions whose curvature only a longer step along them can show."""
+        free = np.flatnonzero((stretch > 0) & (hessian.diagonal() != 0))
+        scale = np.sqrt(abs(hessian.diagonal()[free]))
+        if not np.isfinite(scaled := hessian[np.ix_(free, free)] / scale / scale[:, None]).all():
+            return hessian
+        strengths, axes = np.linalg.eigh(scaled)
+        weak, turned = np.flatnonzero(abs(strengths) < 1e-5), np.diag(strengths)
+        for j in weak[np.argsort(-abs(strengths[weak]))]:
+            way = np.zeros(len(point))
+            way[free] = axes[:, j] / scale
+            length = min(
+                1e-4 / np.sqrt(abs(strengths[j]) + 1e-12),
+                *(1e-3 * stretch / abs(way))[self.charted & (way != 0)],
+                np.inf,
+            )
+            turned[j] = turned[:, j] = self._difference(rows, point, length * way)[free] / scale @ axes / length
+        if len(weak) and np.isfinite(turned).all():
+            hessian[np.ix_(free, free)] = axes @ turned @ axes.T * scale * scale[:, None]
+        return hessian
+
+    def improved(self, start: np.ndarray) -> np.ndarray:
+        """By L-BFGS-B, which settles many closed ends at once and needs no Hessian on the way."""
+        if not self.has_many_ends or not np.isfinite(height := self.height(start)):
+            return start
+        boxed = self.closed.any(axis=0)
+        inner = np.where(boxed & ((start == self.low) | (start == self.high)), self.middle(), start)
+        stretch = self.stretch(inner)[0]
+        curvature = np.array([self._column(self.rows, inner, k, stretch[k])[k] for k in range(len(start))])
+        scale = np.nan_to_num(abs(curvature) ** -0.5, nan=1, posinf=1)
+        scale = np.where(self.charted & ~boxed, np.minimum(scale / stretch, 1), scale)
+
+        def point_at(place: np.ndarray) -> np.ndarray:
+            return np.where(
+                boxed, np.clip(scale * place, self.low, self.high), self.moved(start, scale * place * ~boxed)
+            )
+
+        def loss(place: np.ndarray) -> tuple[float, np.ndarray]:
+            point = point_at(place)
+            value = self.height(point)
+            gradient = self._gradient(self.rows, point) * scale * np.where(boxed, 1, self.stretch(point)[0])
+            # A finite penalty makes the line search step back.
+            return (-value, -gradient) if np.isfinite(value + gradient.sum()) else (1 - height, 0 * place)
+
+        bounds = optimize.Bounds(
+            *(np.where(boxed, end / scale, side * np.inf) for end, side in ((self.low, -1), (self.high, 1)))
+        )
+        options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 2000, "maxcor": 30}
+        found = optimize.minimize(
+            loss, np.where(boxed, start / scale, 0), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
+        point = np.where(found.x <= bounds.lb, self.low, np.where(found.x >= bounds.ub, self.high, point_at(found.x)))
+        return point if -found.fun > height and not np.isnan(self.allowed(point)).any() else start
+
+
+def whitening(hessian: np.ndarray) -> np.ndarray:
+    """From steps of unit length to steps that each cost about as much height."""
+    scale = np.sqrt(abs(np.nan_to_num(hessian.diagonal(), posinf=0, neginf=0)))
+    scale = np.where(scale > 0, scale, 1.0)
+    strengths, axes = np.linalg.eigh(np.nan_to_num(hessian / scale / scale[:, None], posinf=0, neginf=0))
+    return np.asarray(axes / np.sqrt(np.where(abs(strengths) > 1e-13, abs(strengths), 1.0)) / scale[:, None])

@@ -1,0 +1,141 @@
+"""Newton ascents from many starts, until the best of their ends has been found again."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+from scipy import optimize
+
+from symgen.runtime.solvers.newton import MAX_STEPS, Climb, Peak
+from symgen.runtime.solvers.surface import Surface
+from symgen.runtime.solvers.verdict import is_near
+
+PILOT_ROWS_OF_A_SEARCH = 1500
+_CONFIRMATIONS = 3
+_MOST_FURTHER_STARTS = 40
+_MOST_WITH_CORNERS = 8
+
+
+class Multistart:
+    """`peaks` holds each distinct end once, with the number of starts that reached it."""
+
+    def __init__(self, surface: Surface, pinned: np.ndarray | None = None) -> None:
+        self.surface, self._pinned = surface, pinned
+        self.peaks: list[Peak] = []
+        self.tried = 0
+
+    @property
+    def best(self) -> Peak:
+        """Of two that are level, the one that converged."""
+        return max(self.peaks, key=lambda peak: peak.height + 1e-9 * peak.converged * (1 + abs(peak.height)))
+
+    def climb_from(self, starts: Iterable[np.ndarray]) -> None:
+        for start in starts:
+            if not any(is_near(self.surface, peak, start, 0.2) for peak in self.peaks if peak.converged):
+                self.add(self.climbed(start))
+
+    def climbed(self, start: np.ndarray) -> Peak:
+        peak = Climb(self.surface, self.surface.improved(start), self._pinned).run()
+        if not peak.converged and all(peak.height > other.height for other in self.peaks):
+            peak = self._pursued(peak)
+        return peak
+
+    def add(self, peak: Peak) -> None:
+        self.tried += peak.starts
+        for k, other in enumerate(self.peaks):
+            if peak.converged and other.converged and is_near(self.surface, other, peak.point, 1e-3):
+                self.peaks[k] = replace(other, starts=other.starts + peak.starts)
+                return
+        self.peaks.append(peak)
+
+    def climb_from_stated(self, stated: np.ndarray) -> None:
+        """The coordinates that are NaN first adapt to the others."""
+        if (held := ~np.isnan(stated)).any():
+            start = np.where(held, stated, self.best.point)
+            if not held.all():
+                fresh = np.where(held, stated, self.surface.middle())
+                ends = [Climb(self.surface, point, held).run() for point in (start, fresh)]
+                start = max(ends, key=lambda peak: peak.height).point
+            self.add(self.climbed(start))
+
+    def confirm(self, starts: Iterator[np.ndarray], at_least: int = 0) -> None:
+        """Go on while the starts disagree. More distinct maxima call for more starts, as more may lie unseen."""
+        for count, start in enumerate(islice(starts, _MOST_FURTHER_STARTS)):
+            if count >= at_least and self._is_confirmed():
+                return
+            peak = self.climbed(start)
+            # Many likelihoods have a pole where a scale shrinks onto one row. It is not sought out.
+            if peak.converged or peak.levels_off or not self.best.converged:
+                self.add(peak)
+            else:
+                self.tried += 1
+
+    def _is_confirmed(self) -> bool:
+        best = self.best
+        if best.height == np.inf:
+            return True
+        slack = (1e-9 if best.converged else 1e-4) * (1 + abs(best.height))
+        reached = sum(peak.starts for peak in self.peaks if peak.height >= best.height - slack > -np.inf)
+        if not best.converged:
+            return self.tried >= (8 if reached >= _CONFIRMATIONS or not best.levels_off and reached else 20)
+        maxima = sum(peak.converged for peak in self.peaks)
+        return reached == self.tried or reached >= _CONFIRMATIONS and self.tried >= 4 * maxima
+
+    def _pursued(self, peak: Peak) -> Peak:
+        """The highest ascent so far may have run out of steps in a curved valley, or be caught on a kink."""
+        if self._pinned is None and (corner := _at_a_corner(self.surface, peak)):
+            return corner
+        if peak.steps == MAX_STEPS and len(peak.point) <= _MOST_WITH_CORNERS:
+            further = Climb(self.surface, peak.point, self._pinned).run(4 * MAX_STEPS)
+            return further if further.converged else peak
+        return peak
+
+    def on_all_rows(self, surface: Surface) -> list[Peak]:
+        """From the promising maxima of a pilot sample. Empty if the pilot is no safe guide."""
+        ranked = sorted(self.peaks, key=lambda peak: -peak.height)
+        sound = [peak for peak in ranked if peak.converged and (surface.inside(peak.point) or surface.has_many_ends)]
+        if not sound or any(p.height > ranked[0].height - 0.01 and all(p is not s for s in sound) for p in ranked):
+            return []
+        promising = [peak for peak in sound[:4] if peak.height > ranked[0].height - 0.1]
+        peaks = [replace(Climb(surface, _nearer(surface, p.point)).run(), starts=p.starts) for p in promising]
+        return peaks if max(peaks, key=lambda peak: peak.height).converged else []
+
+
+def _nearer(surface: Surface, start: np.ndarray) -> np.ndarray:
+    """An ascent on a larger pilot saves a step on all the rows."""
+    if surface.is_streamed or not surface.rows or len(surface.rows) < 1000 * PILOT_ROWS_OF_A_SEARCH:
+        return surface.improved(start)
+    peak = Climb(surface.on(len(surface.rows) // 100), start).run()
+    return peak.point if peak.converged and surface.inside(peak.point) else start
+
+
+def _at_a_corner(surface: Surface, peak: Peak) -> Peak | None:
+    """A maximum at which the derivative in some coordinates jumps from positive to negative."""
+    if len(peak.point) > _MOST_WITH_CORNERS or not (np.isfinite(peak.height) and surface.inside(peak.point)):
+        return None
+    point, held = peak.point, np.zeros(len(peak.point), bool)
+    for k in range(len(point)):
+        if (corner := _corner(surface, point, k)) is not None:
+            held[k] = True
+            found = Climb(surface, np.where(np.arange(len(point)) == k, corner, point), held).run()
+            point = found.point
+            if found.converged and all(_corner(surface, point, j) is not None for j in np.flatnonzero(held).tolist()):
+                width = np.where(held, 1e-6 * abs(point), found.width)
+                return replace(found, width=width) if found.height >= peak.height - 1e-12 else None
+    return None
+
+
+def _corner(surface: Surface, point: np.ndarray, k: int) -> float | None:
+    def derivative(value: float) -> float:
+        return float(surface.slopes(np.where(np.arange(len(point)) == k, value, point))[1][k])
+
+    reach = 1e-5 * (surface.stretch(point)[0][k] if surface.charted[k] else abs(point[k]) or 1.0)
+    if not (left := derivative(point[k] - reach)) > 0 > (right := derivative(point[k] + reach)):
+        return None
+    bracket = point[k] - reach, point[k] + reach
+    corner = optimize.bisect(lambda value: np.nan_to_num(derivative(value)), *bracket, xtol=1e-12 * reach)
+    # Closer in, a smooth maximum's derivative vanishes, and a pole's grows.
+    jump = derivative(corner - 1e-4 * reach) - derivative(corner + 1e-4 * reach)
+    is_kink = 0.9 < jump / (left - right) < 1.1 and surface.slope_noise(point)[0][k] < 1e-3 * jump
+    return float(f"{corner:.14g}") if is_kink else None

@@ -1,0 +1,71 @@
+"""Starts for a frequency or a period, whose likelihood has about as many maxima as there are rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.data.rows import Rows
+from symgen.runtime.data.streamed import first_of
+from symgen.runtime.solvers.multistart import Multistart
+from symgen.runtime.solvers.newton import Climb
+from symgen.runtime.solvers.surface import Surface
+
+_MOST_FREQUENCIES = 400_000
+_CELLS_IN_A_SCAN = 10**7
+"""Rows times frequencies."""
+_PHASES = 4
+
+
+class FrequencyScan:
+    """Coordinate k enters a sine as `coordinate**power * time(*columns)`."""
+
+    def __init__(self, surface: Surface, k: int, rows: Rows, time: Callable[..., Any], power: float) -> None:
+        self._surface, self._power, self._k = surface, power, k
+        self._held = np.arange(len(surface.names)) == k
+        ends = np.array([rows.extreme(pick, time) for pick in (np.minimum, np.maximum)])
+        self._span, self._furthest = np.ptp(ends) or abs(ends[0]) or 1.0, abs(ends).max() or 1.0
+        gaps = first_of(rows, lambda block: np.diff(np.unique(time(*block.columns))))
+        gap = np.median(gaps) if len(gaps) else self._span
+        # Beyond the Nyquist frequency even times only repeat themselves. Uneven ones tell more.
+        is_even = np.allclose(gaps / gap, np.round(gaps / gap), atol=1e-6)
+        nyquist = np.pi / gap * (1 if is_even else 3)
+        space = np.array([surface.low[k], surface.high[k]])
+        low, high = np.sort(np.array([max(space[0] * space[1], 0) and abs(space).min(), abs(space).max()]) ** power)
+        step = np.pi / (2 * self._span)
+        high = high if high < np.inf and (not is_even or high < low + 4 * nyquist) else low + nyquist
+        count = int(np.clip((high - low) / step, 16, _MOST_FREQUENCIES))
+        self._frequencies = low + (np.arange(count) + 0.5) * (high - low) / count
+
+    def run(self, search: Multistart, origins: list[np.ndarray]) -> None:
+        """Fitted at a wrong frequency, the other coordinates get a small amplitude and an arbitrary phase. The scan
+        of the likelihood from there is a periodogram at that phase."""
+        surface, random = self._surface, np.random.default_rng(self._k)
+        for origin in origins[: _PHASES if len(self._held) > 1 else 1]:
+            start = random.permutation(self._points(origin, random.choice(self._frequencies, 1)))[0]
+            start = Climb(surface.on(2000), start, self._held).run(10).point
+            for point in self._hills(start, self._frequencies, 3):
+                search.add(search.climbed(Climb(surface, point, self._held).run(5).point))
+        best = search.best.point
+        # Where the phase is tied to an origin far from the times, each hill has many narrow peaks.
+        offsets = np.linspace(-1, 1, int(min(16 * self._furthest / self._span, 4000))) * 2 * np.pi / self._span
+        near = abs(best[self._k]) ** self._power + offsets
+        search.climb_from([*self._hills(best, self._frequencies, 3), *self._hills(best, near[near > 0], 3)])
+
+    def _points(self, point: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+        values = frequencies ** (1 / self._power)
+        values = np.concatenate([-values[::-1], values])
+        values = values[(values > self._surface.low[self._k]) & (values < self._surface.high[self._k])]
+        return np.where(self._held, values[:, None], point)
+
+    def _hills(self, point: np.ndarray, frequencies: np.ndarray, count: int) -> np.ndarray:
+        """The highest few. A long scan is made on some of the rows, and its best eighth again on more."""
+        surface, points = self._surface, self._points(point, frequencies)
+        part = surface.on(max(_CELLS_IN_A_SCAN // max(len(points), 1), 100))
+        heights = np.pad(part.scanned(points), 1, constant_values=-np.inf)
+        is_top = (heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:])
+        points, heights = points[is_top], heights[1:-1][is_top]
+        while part is not surface and len(points) > count:
+            points = points[np.argsort(-heights)[: max(len(points) // 8, count)]]
+            heights = (part := surface.on(_CELLS_IN_A_SCAN // len(points))).scanned(points)
+        return points[np.argsort(-heights)[:count]]
