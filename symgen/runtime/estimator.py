@@ -24,7 +24,7 @@ from symgen.runtime.many import Fits
 from symgen.runtime.names import ByName
 from symgen.runtime.ranges import Range
 from symgen.runtime.small import SmallSamples
-from symgen.runtime.solvers.context import SearchContext
+from symgen.runtime.solvers.context import SearchContext, current_context
 from symgen.runtime.solvers.units import in_own_units
 from symgen.runtime.uncertainty.evidence import FamilyUncertainty
 
@@ -89,7 +89,7 @@ class Estimator:
             return self._fitted(totals, rows, start and checked_start(kernels, start, totals.constants, totals.axes))
 
     def _fitted(self, totals: Statistics, rows: Rows | None, start: Mapping[str, Any]) -> Fit:
-        with SearchContext(start) as search:
+        with SearchContext(start, current_context().warm) as search:
             estimates, height = self.solve(totals, rows)
             if search.refusal or search.count:
                 params = ByName(zip(self.kernels.params, map(_plain, estimates), strict=True))

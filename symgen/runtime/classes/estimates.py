@@ -79,13 +79,13 @@ class ClassSolver:
             settled = False
         summit = ascend(advance, geometry, self._each_class(membership, start).params, CONVERGED, 200 * settled)
         if not summit.converged:
-            refusal = SymgenError(
+            error = SymgenError(
                 f"No estimate of the shared {listed(self.kernels.shared)} was found: as the classes' own parameters "
                 "follow, the likelihood stays level to within rounding, or keeps rising. Centre any covariates, add "
                 "rows that differ within a class, fix a parameter, or pass start=."
             )
-            refusal.best = self._as_best(self._each_class(membership, summit.params))
-            raise refusal
+            error.best = self._as_best(self._each_class(membership, summit.params))
+            raise error
         return self.sweep(membership, summit.params)
 
     def sweep(self, membership: Membership, shared: Params) -> ClassEstimates:

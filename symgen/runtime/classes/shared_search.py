@@ -35,7 +35,7 @@ def is_only_peak(geometry: Geometry, search: Callable[[Params], Params], peak: P
                 break
             moved[name] = further
     back, away = (geometry.distance(peak, point) for point in (search(moved), moved))
-    return bool(back <= 0.1 * away + 1e-6)
+    return bool(back <= 0.3 * away + 1e-6)
 
 
 def best_shared(

@@ -177,9 +177,9 @@ def _explore_arrays(surface: Surface, first: np.ndarray, stated: np.ndarray, pro
     search = Multistart(surface)
     search.climb_from([first := _with_a_likelihood(surface, first)])
     if not (proved and search.best.converged):
-        search.climb_from_stated(stated)
         for scan in hints.scans(surface):
             scan.run(search, [first] * 4)
+        search.climb_from_stated(stated)
         search.confirm(_random_starts(search, first, hints), at_least=_RANDOM_STARTS)
     return search
 

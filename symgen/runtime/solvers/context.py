@@ -18,7 +18,8 @@ class SearchContext:
     """A search inside it that fails returns its best point, so that the generated code completes the other
     parameters. The outermost context then raises the refusal, with `best`.
 
-    `start` has first values by name. With `warm`, a search that converges from them tries no others.
+    `start` has first values by name. With `warm`, a search that converges from them tries no others, and none
+    goes on to confirm its best.
     """
 
     count: StartCount | None = None

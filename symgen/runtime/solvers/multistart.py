@@ -1,12 +1,12 @@
 """Newton ascents from many starts, until the best of their ends has been found again."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 from scipy import optimize
 
+from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.newton import MAX_STEPS, Climb, Peak
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.verdict import is_near
@@ -24,6 +24,8 @@ class Multistart:
         self.surface, self._pinned = surface, pinned
         self.peaks: list[Peak] = []
         self.tried = 0
+        self.limits: list[Callable[[np.ndarray], bool]] = []
+        """An end that fails one of them is ignored."""
 
     @property
     def best(self) -> Peak:
@@ -37,12 +39,13 @@ class Multistart:
 
     def climbed(self, start: np.ndarray) -> Peak:
         peak = Climb(self.surface, self.surface.improved(start), self._pinned).run()
-        if not peak.converged and all(peak.height > other.height for other in self.peaks):
-            peak = self._pursued(peak)
-        return peak
+        is_stuck = not peak.converged and self._pinned is None and all(peak.height > p.height for p in self.peaks)
+        return is_stuck and _at_a_corner(self.surface, peak) or peak
 
     def add(self, peak: Peak) -> None:
         self.tried += peak.starts
+        if self.peaks and not all(admits(peak.point) for admits in self.limits):
+            return
         for k, other in enumerate(self.peaks):
             if peak.converged and other.converged and is_near(self.surface, other, peak.point, 1e-3):
                 self.peaks[k] = replace(other, starts=other.starts + peak.starts)
@@ -57,19 +60,28 @@ class Multistart:
                 fresh = np.where(held, stated, self.surface.middle())
                 ends = [Climb(self.surface, point, held).run() for point in (start, fresh)]
                 start = max(ends, key=lambda peak: peak.height).point
-            self.add(self.climbed(start))
+            peak = self.climbed(start)
+            self.limits = [admits for admits in self.limits if admits(start)]
+            self.add(peak)
 
     def confirm(self, starts: Iterator[np.ndarray], at_least: int = 0) -> None:
         """Go on while the starts disagree. More distinct maxima call for more starts, as more may lie unseen."""
-        for count, start in enumerate(islice(starts, _MOST_FURTHER_STARTS)):
+        if current_context().warm:
+            return
+        for count in range(_MOST_FURTHER_STARTS):
             if count >= at_least and self._is_confirmed():
-                return
-            peak = self.climbed(start)
+                break
+            peak = self.climbed(next(starts))
             # Many likelihoods have a pole where a scale shrinks onto one row. It is not sought out.
             if peak.converged or peak.levels_off or not self.best.converged:
                 self.add(peak)
             else:
                 self.tried += 1
+        # In a long curved valley the best ascent may only have run out of steps.
+        if (best := self.best).steps == MAX_STEPS and len(best.point) <= _MOST_WITH_CORNERS:
+            further = Climb(self.surface, best.point, self._pinned).run(10 * MAX_STEPS)
+            if further.converged:
+                self.add(further)
 
     def _is_confirmed(self) -> bool:
         best = self.best
@@ -79,17 +91,8 @@ class Multistart:
         reached = sum(peak.starts for peak in self.peaks if peak.height >= best.height - slack > -np.inf)
         if not best.converged:
             return self.tried >= (8 if reached >= _CONFIRMATIONS or not best.levels_off and reached else 20)
-        maxima = sum(peak.converged for peak in self.peaks)
+        maxima = 0 if self.limits else sum(peak.converged for peak in self.peaks)  # A scan has seen them all.
         return reached == self.tried or reached >= _CONFIRMATIONS and self.tried >= 4 * maxima
-
-    def _pursued(self, peak: Peak) -> Peak:
-        """The highest ascent so far may have run out of steps in a curved valley, or be caught on a kink."""
-        if self._pinned is None and (corner := _at_a_corner(self.surface, peak)):
-            return corner
-        if peak.steps == MAX_STEPS and len(peak.point) <= _MOST_WITH_CORNERS:
-            further = Climb(self.surface, peak.point, self._pinned).run(4 * MAX_STEPS)
-            return further if further.converged else peak
-        return peak
 
     def on_all_rows(self, surface: Surface) -> list[Peak]:
         """From the promising maxima of a pilot sample. Empty if the pilot is no safe guide."""

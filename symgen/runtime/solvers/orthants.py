@@ -17,7 +17,7 @@ class _Orthant(NamedTuple):
     sides: np.ndarray
     found: Sequence[Any]
     """With the kinked parameters as distances."""
-    count: StartCount | None
+    starts: StartCount | None
     refusal: SymgenError | None
 
 
@@ -65,8 +65,8 @@ def best_orthant(
         best = crossed(solved(sides, start, True))
         if not outer.warm:
             best = crossed(checked := solved(best.sides, dict(zip(names, best.found, strict=False)), False))
-            best = best._replace(count=checked.count)
-    report(best.count, best.refusal)
+            best = best._replace(starts=checked.starts)
+    report(best.starts, best.refusal)
     params = list(best.found)
     for (k, (centre, _)), side in zip(kinks.items(), each(best.sides), strict=True):
         params[k] = centre + side * params[k]

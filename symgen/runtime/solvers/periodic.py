@@ -27,30 +27,38 @@ class FrequencyScan:
         self._span, self._furthest = np.ptp(ends) or abs(ends[0]) or 1.0, abs(ends).max() or 1.0
         gaps = first_of(rows, lambda block: np.diff(np.unique(time(*block.columns))))
         gap = np.median(gaps) if len(gaps) else self._span
-        # Beyond the Nyquist frequency even times only repeat themselves. Uneven ones tell more.
+        # Even times repeat themselves after one such band. At uneven ones, some huge frequency fits anything.
         is_even = np.allclose(gaps / gap, np.round(gaps / gap), atol=1e-6)
-        nyquist = np.pi / gap * (1 if is_even else 3)
+        band = np.pi / gap * (2 if is_even else 3)
         space = np.array([surface.low[k], surface.high[k]])
         low, high = np.sort(np.array([max(space[0] * space[1], 0) and abs(space).min(), abs(space).max()]) ** power)
         step = np.pi / (2 * self._span)
-        high = high if high < np.inf and (not is_even or high < low + 4 * nyquist) else low + nyquist
+        high = high if high < np.inf and (not is_even or high < low + band) else low + band
         count = int(np.clip((high - low) / step, 16, _MOST_FREQUENCIES))
+        self._highest = high
         self._frequencies = low + (np.arange(count) + 0.5) * (high - low) / count
 
     def run(self, search: Multistart, origins: list[np.ndarray]) -> None:
         """Fitted at a wrong frequency, the other coordinates get a small amplitude and an arbitrary phase. The scan
         of the likelihood from there is a periodogram at that phase."""
         surface, random = self._surface, np.random.default_rng(self._k)
+        search.peaks = [peak for peak in search.peaks if self.admits(peak.point)]
+        search.limits.append(self.admits)
         for origin in origins[: _PHASES if len(self._held) > 1 else 1]:
-            start = random.permutation(self._points(origin, random.choice(self._frequencies, 1)))[0]
+            start = random.choice(self._points(origin, self._frequencies))
             start = Climb(surface.on(2000), start, self._held).run(10).point
             for point in self._hills(start, self._frequencies, 3):
                 search.add(search.climbed(Climb(surface, point, self._held).run(5).point))
+        if not search.peaks:
+            search.add(search.climbed(start))
         best = search.best.point
         # Where the phase is tied to an origin far from the times, each hill has many narrow peaks.
         offsets = np.linspace(-1, 1, int(min(16 * self._furthest / self._span, 4000))) * 2 * np.pi / self._span
         near = abs(best[self._k]) ** self._power + offsets
         search.climb_from([*self._hills(best, self._frequencies, 3), *self._hills(best, near[near > 0], 3)])
+
+    def admits(self, point: np.ndarray) -> bool:
+        return bool(abs(point[self._k]) ** self._power <= self._highest)
 
     def _points(self, point: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
         values = frequencies ** (1 / self._power)

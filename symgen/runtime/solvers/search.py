@@ -111,9 +111,9 @@ def _explore(
     coarse, values, sizes = surface.on(_SWEEP_ROWS), _anchor_values(surface, anchors), hints.sizes()
     search.climb_from(first := starting_points(coarse, values))
     further = further_starts(coarse, first[0], values, sizes)
-    search.climb_from_stated(stated)
     for scan in hints.scans(surface):
         scan.run(search, list(islice(further, 4)))
+    search.climb_from_stated(stated)
     if surface.inside(top := search.best.point):
         search.climb_from(other_hills(coarse, top, values))
     if surface.rows is None:
@@ -122,7 +122,7 @@ def _explore(
         for peak in _beyond_valleys(surface, search.best, values):
             search.add(peak)
     if len(top) > 1 and not (proved and search.best.converged):
-        search.confirm(further, at_least=2 * len(top) if sizes else 0)
+        search.confirm(further, at_least=2 * len(top) if sizes and not hints.frequencies else 0)
     elif not search.best.converged:
         search.climb_from(islice(further, 2 if sizes else 0))
     return search
