@@ -58,7 +58,9 @@ CURVES = {
     "von_bertalanffy": _curve(a * (1 - exp(-b * (x - c))), line(1, 15, 45), 3, "ab", a=110, b=0.25, c=-0.8),
     "decay": _curve(a * exp(-b * x) + c, line(0, 3000, 40), 5, a=400, b=0.002, c=50),
     "growth_by_year": _curve(a * exp(b * x), line(1990, 2020, 31), 5, "a", a=100 * np.exp(-100), b=0.05),
-    "oral_dose": _curve(a * (exp(-b * x) - exp(-(b + c) * x)), np.geomspace(0.25, 24, 14), 0.3, "abc", a=11, b=0.08, c=1.4),
+    "oral_dose": _curve(
+        a * (exp(-b * x) - exp(-(b + c) * x)), np.geomspace(0.25, 24, 14), 0.3, "abc", a=11, b=0.08, c=1.4
+    ),
     "two_decays": _curve(
         a * exp(-b * x) + c * exp(-(b + d) * x), np.geomspace(0.1, 50, 40), 0.3, "bd", a=20, b=0.07, c=70, d=1.1
     ),
@@ -77,22 +79,55 @@ CURVES = {
     ),
     "mgh10": _curve(a * exp(b / (x + c)), line(50, 125, 16), 2.6, a=5.6e-3, b=6181, c=345),
     "mgh17": _curve(
-        a + b * exp(-x * d) + c * exp(-x * (d + e)), line(0, 320, 33), 3e-4, "de", a=0.38, b=1.9, c=-1.5, d=0.013, e=0.009
+        a + b * exp(-x * d) + c * exp(-x * (d + e)),
+        line(0, 320, 33),
+        3e-4,
+        "de",
+        a=0.38,
+        b=1.9,
+        c=-1.5,
+        d=0.013,
+        e=0.009,
     ),
     "bennett5": _curve(a * (b + x) ** (-1 / c), line(7.4, 12.3, 154), 1e-4, a=-2523, b=46.7, c=0.93),
     "kirby2": _curve(
-        (a + b * x + c * x**2) / (1 + d * x + e * x**2), line(10, 370, 80), 0.16, a=1.67, b=-0.139, c=2.6e-3, d=-1.7e-3, e=2.2e-5
+        (a + b * x + c * x**2) / (1 + d * x + e * x**2),
+        line(10, 370, 80),
+        0.16,
+        a=1.67,
+        b=-0.139,
+        c=2.6e-3,
+        d=-1.7e-3,
+        e=2.2e-5,
     ),
     "thurber": _curve(
         (a + b * x + c * x**2 + d * x**3) / (1 + e * x + f * x**2 + g * x**3),
-        line(-3, 2.2, 37), 13, a=1288, b=1491, c=583, d=75, e=0.97, f=0.4, g=0.05,
+        line(-3, 2.2, 37),
+        13,
+        a=1288,
+        b=1491,
+        c=583,
+        d=75,
+        e=0.97,
+        f=0.4,
+        g=0.05,
     ),
     "peak_on_decay": _curve(
-        a * exp(-b * x) + c * exp(-((x - d) ** 2) / e**2), line(1, 250, 125), 2.3, "e", a=99, b=0.0105, c=70, d=179, e=18
+        a * exp(-b * x) + c * exp(-((x - d) ** 2) / e**2),
+        line(1, 250, 125),
+        2.3,
+        "e",
+        a=99,
+        b=0.0105,
+        c=70,
+        d=179,
+        e=18,
     ),
-    "cosinor": _curve(a + b * sin(2 * pi * x / d) + c * cos(2 * pi * x / d), line(1, 168, 168), 1.5, "d", a=10, b=1, c=-1, d=26.9),
+    "cosinor": _curve(
+        a + b * sin(2 * pi * x / d) + c * cos(2 * pi * x / d), line(1, 168, 168), 1.5, "d", a=10, b=1, c=-1, d=26.9
+    ),
     "uneven_wave": _curve(a + b * sin(d * x) + c * cos(d * x), uneven, 1, "d", a=3, b=1, c=1.5, d=1.7),
     "damped_wave": _curve(
         exp(-a * x) * (b * sin(d * x) + c * cos(d * x)), line(0, 20, 150), 0.3, "ad", a=0.15, b=1, c=3, d=4.4
     ),
-}  # fmt: skip
+}
