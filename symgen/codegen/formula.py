@@ -1,7 +1,8 @@
 """Any expression in means over the rows, as a NumPy function."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,34 @@ from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.bundle import run
 from symgen.codegen.module import names_for
 from symgen.codegen.stable import stable
-from symgen.model.model import Model
+from symgen.model.model import Model, Variable
 from symgen.model.recipe import Assignment
 from symgen.runtime.data.alignment import aligned
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.names import by_declared_name
+from symgen.witness.bench import Bench
+from symgen.witness.compiled import check_formula
+
+
+def compile_formula(
+    model: Model,
+    exprs: Sequence[sp.Expr],
+    arguments: Sequence[sp.Expr],
+    assignments: Sequence[Assignment] = (),
+    axes: Sequence[Any] = (),
+    columns: Sequence[Variable] | None = None,
+) -> Callable[..., Sequence[Any]]:
+    """From the rows and the arguments to the value of each expression. The rows hold `columns`, or else all."""
+    names, columns = names_for(model), model.columns if columns is None else columns
+    body = Body(names, model.signs, [variable.symbol for variable in columns])
+    for assignment in assignments:
+        body.assign(assignment.parameter, stable(assignment.value, model.signs))
+    body.say("return ", tuple_of(body.sources(*(stable(expr, model.signs) for expr in exprs), axes=axes)))
+    function = run("\n    ".join([f"def formula(rows, {names.joined(arguments)}):", *body.lines]))["formula"]
+    check_formula(Bench(model), function, columns, arguments, assignments, zip_longest(exprs, axes))
+    return function
 
 
 class Formula:
@@ -37,20 +59,12 @@ class Formula:
         multipliers: Sequence[sp.Expr] = (),
         axes: Sequence[Any] = (),
     ) -> None:
-        names = names_for(model)
-        body = Body(names, model.signs, [variable.symbol for variable in model.columns])
-        for assignment in assignments:
-            body.assign(assignment.parameter, stable(assignment.value, model.signs))
-        body.say("return ", tuple_of(body.sources(*(stable(expr, model.signs) for expr in exprs), axes=axes)))
         assigned, needed = [a.parameter for a in assignments], sp.Tuple(*exprs, *(a.value for a in assignments))
         asked = [
             parameter for parameter in model.parameters if parameter not in assigned and holds(needed, [parameter])
         ]
-        header = (
-            "def formula(rows, "
-            f"{names.joined([*asked, *multipliers, *(v.symbol for v in model.known + model.sizes)])}):"
-        )
-        self._function, self._estimator = run("\n    ".join([header, *body.lines]))["formula"], estimator
+        arguments = [*asked, *multipliers, *(v.symbol for v in model.known + model.sizes)]
+        self._function, self._estimator = compile_formula(model, exprs, arguments, assignments, axes), estimator
         self._asked = [parameter.name for parameter in asked]
         self._multipliers = {own.name: [str(index.size) for index in free_indices(own)] for own in multipliers}
 

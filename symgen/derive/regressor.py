@@ -1,7 +1,6 @@
 """The conditional mean of one part of an observation given the rest, and its risk."""
 
 from collections.abc import Callable, Mapping
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -28,7 +27,7 @@ from symgen.solve.conditioning.conditional import conditional_of
 from symgen.solve.conditioning.joining import joined
 from symgen.solve.expect.law import density_of
 from symgen.witness.bench import Bench
-from symgen.witness.family import TOLERANCE, check_family
+from symgen.witness.family import check_family
 
 
 def regressor(joint: Family, target: Any = None) -> "ConditionalMean":
@@ -48,28 +47,14 @@ def regressor(joint: Family, target: Any = None) -> "ConditionalMean":
     return ConditionalMean(joint, target)
 
 
-def _doubt_about(joint: Family) -> SymgenError | None:
-    """Sampling misses a pair whose mass is far from the origin, so its refusal of a pair waits for quadrature."""
-    model = model_of(joint)
-    try:
-        check_family(Bench(model))
-    except SymgenError as refusal:
-        if len(model.columns) != 2 or model.sizes:
-            raise
-        term = copy(joint)
-        term.normalised = False
-        check_family(Bench(replace(model, family=term)))
-        return refusal
-    return None
-
-
 class ConditionalMean(Derivation):
     """Results are SymPy expressions in the user's symbols. One with no closed form is an Integral or a Sum."""
 
     def __init__(self, joint: Family, target: Any) -> None:
         partition = partition_of(joint, target)
         # Several arrays are left to Checks, which draws blocks that fit together.
-        doubt = _doubt_about(joint) if partition.cut or not any(map(joint.shape_of, joint.data)) else None
+        if partition.cut or not any(map(joint.shape_of, joint.data)):
+            check_family(Bench(model_of(joint)))
         self._found = found = conditional_of(partition)
         self._checks = Checks(found)
         self._checks.run()
@@ -79,11 +64,6 @@ class ConditionalMean(Derivation):
         self.family = joint
         self.status = "closed" if found.mean else "numerical"
         self.conditions = tuple(dict.fromkeys(condition for step in self.steps for condition in step.conditions))
-        if doubt:
-            names = [variable.name for variable in found.model.params + found.model.known]
-            for member in self._checks.members[: 2 if names else 1]:
-                if not abs(self._formulas.total_mass({name: member[name] for name in names}) - 1) < TOLERANCE:
-                    raise doubt
 
     @cached_property
     def marginal(self) -> sp.Expr:
@@ -167,7 +147,9 @@ class ConditionalMean(Derivation):
     def _compiled(self, settings: dict[str, object], joint: str | None) -> CompiledRegressor:
         settings["defaults"] = {name: labelled(value, name) for name, value in self.family.values.items()}
         settings["ones"] = tuple(size.name for size in self._found.partition.ones)
-        return CompiledRegressor(regressor_source(self._found, self.family.name or "Regressor", settings, joint))
+        compiled = CompiledRegressor(regressor_source(self._found, self.family.name or "Regressor", settings, joint))
+        self._checks.run_compiled(compiled.kernels)
+        return compiled
 
     def _results(self) -> Mapping[str, Question]:
         """Those that have a closed form."""

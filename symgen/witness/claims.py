@@ -12,6 +12,7 @@ from symgen.model.steps import Step
 from symgen.runtime.errors import SymgenError
 from symgen.witness.bench import Bench, Trial
 from symgen.witness.evaluate import ROW_COUNT, Array, Values, mp, slope_of, value_of
+from symgen.witness.points import shifted
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def _check_slopes(bench: Bench, slopes: Mapping[str, Array], values: Values, fun
         claimed = np.sum(np.reshape(slopes[name].value(values), np.shape(direction)) * direction)
 
         def along(t: Any, name: str = name, direction: Any = direction) -> Any:
-            return function({**values, name: np.multiply(direction, t, dtype=object) + values[name]})
+            return function(shifted(values, {name: direction}, t))
 
         # The first step suits a formula that cancels, and the second a parameter of a very small scale.
         if not _agrees(claimed, actual := slope_of(along, mp.zero)):

@@ -9,9 +9,10 @@ import sympy as sp
 
 from symgen.model.model import Variable
 from symgen.runtime.classes.estimator import ClassEstimator
-from symgen.runtime.data.reading import read
+from symgen.runtime.data.reading import Sample, read
 from symgen.witness.bench import Bench, Trial
 from symgen.witness.claims import fault
+from symgen.witness.compiled import agree
 from symgen.witness.evaluate import mp, value_of
 
 
@@ -66,3 +67,16 @@ def check_scores(bench: Bench, estimator: ClassEstimator, own: Sequence[Variable
             raise fault(
                 f"the compiled log-densities of two classes are {scores.tolist()}, and should be {actual.tolist()}"
             )
+        if estimator.kernels.separated and estimator.kernels.separated.weights and np.isfinite(actual).all():
+            _check_weights(estimator, sample, params, actual[0] - actual[1])
+
+
+def _check_weights(estimator: ClassEstimator, sample: Sample, params: Any, log_ratios: np.ndarray) -> None:
+    """Those of a linear boundary. Labels are left out, as their weights are looked up and not multiplied."""
+    kernels, rows = estimator.kernels, next(sample.rows.blocks()).columns
+    assert kernels.separated and kernels.separated.weights
+    first, second = (kernels.separated.weights(*kernels.member(params, k).values(), *sample.constants) for k in (0, 1))
+    bias, *weights = (a - b for a, b in zip(first, second, strict=True))
+    if len(weights) == len(rows) == 1 and rows[0].dtype == float:
+        products = (weights[0] * rows[0]).reshape(len(log_ratios), -1)
+        agree(bias + products.sum(axis=1), log_ratios, "linear boundary", 1 + abs(products).sum())

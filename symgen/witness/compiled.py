@@ -1,20 +1,24 @@
 """Check each generated function on trial samples: its rewrites for stability are rules too, and could be wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from symgen.algebra.indexed import free_indices
 from symgen.model.model import Variable
+from symgen.model.recipe import Assignment
 from symgen.runtime.data.reading import Sample, read
+from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.summaries import values_of
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.witness.bench import Bench, Trial
 from symgen.witness.claims import check_maximum, fault
-from symgen.witness.evaluate import Values, mp, slope_of
+from symgen.witness.evaluate import Array, Values, mp, slope_of
+from symgen.witness.points import shifted
 
 
 def check_estimator(bench: Bench, estimator: Estimator) -> None:
@@ -49,11 +53,48 @@ def check_kernels(bench: Bench, estimator: Estimator) -> None:
             if place:
                 continue  # A row whose value floats cannot hold is refused.
             raise
-        agree(found[abs(actual) < 1e100], actual[abs(actual) < 1e100], "log-density")
-        if place in (0, len(bench.trials)) and abs(actual).max() < 1e6:
+        # Far from the origin, the check is for a wrong case of the formula, and not for its last digits.
+        floor = 1 if place < len(bench.trials) else 1e5
+        agree(found[abs(actual) < 1e100], actual[abs(actual) < 1e100], "log-density", floor)
+        if not place and abs(actual).max() < 1e6:
             _check_ranges(bench, estimator, trial, sample)
             _check_derivatives(bench, estimator, trial, sample)
             _check_mean(bench, estimator, trial, sample)
+
+
+@np.errstate(all="ignore")
+def check_formula(
+    bench: Bench,
+    function: Callable[..., Sequence[Any]],
+    columns: Sequence[Variable],
+    arguments: Sequence[sp.Expr],
+    assignments: Sequence[Assignment],
+    results: Iterable[tuple[sp.Expr, Sequence[sp.Expr] | None]],
+) -> None:
+    """Against each result along its axes, as it is written. An argument that the model lacks takes any value."""
+    write, trial = bench.points.write, bench.trial(bench.members[0])
+    values = trial.values | {write.n.name: len(trial.rows)}
+    for argument in (argument for argument in arguments if argument.name not in values):
+        lengths = [int(bench.points.table(index.size, values)) for index in free_indices(argument)]
+        values[argument.name] = bench.random.uniform(0.5, 2, lengths)[()]
+    arrays = [np.array(values[v.name]) - 1 if v.space.categorical else np.array(values[v.name]) for v in columns]
+    rows = Rows(
+        tuple(a.astype(int if v.space.categorical else float) for a, v in zip(arrays, columns, strict=True)), None, True
+    )
+    found = function(rows, *(values[argument.name] for argument in arguments))
+    # The sheet's multiplier is that of the whole sample.
+    values |= {m.name: values[m.name] * len(trial.rows) for m in write.multipliers.values() if m.name in values}
+
+    def written(expr: sp.Expr, axes: Sequence[sp.Expr] | None) -> Any:
+        return Array.of(write, write.mean(expr), free_indices(expr) if axes is None else axes).value(values)
+
+    for assignment in assignments:
+        value = written(assignment.value, free_indices(assignment.parameter))
+        values[assignment.parameter.name] = np.resize(value, np.shape(values[assignment.parameter.name]))[()]
+    for compiled, result in zip(found, results, strict=True):
+        actual = np.asarray(written(*result), float)
+        compiled = np.reshape(compiled, actual.shape) if np.size(compiled) == actual.size else compiled
+        agree(compiled, np.where(abs(actual) < 1e30, actual, np.nan), "formula", 1 + np.max(np.nan_to_num(abs(actual))))
 
 
 def sample_of(bench: Bench, estimator: Any, trial: Trial) -> Sample:
@@ -106,8 +147,7 @@ def _check_derivatives(bench: Bench, estimator: Estimator, trial: Trial, sample:
     directions = {v.name: bench.points.direction(v, trial.constants) * bench.random.uniform(0.5, 1) for v in smooth}
 
     def along(t: Any) -> Any:
-        moved = {name: np.multiply(move, t, dtype=object) + trial.constants[name] for name, move in directions.items()}
-        return bench.formula(trial.constants | moved, trial.rows) / count
+        return bench.formula(shifted(trial.constants, directions, t), trial.rows) / count
 
     def check(gradient: Sequence[Any], what: str) -> None:
         terms = [np.sum(g * directions[v.name]) for v, g in zip(model.params, gradient, strict=True) if v in smooth]
@@ -145,3 +185,17 @@ def _check_mean(bench: Bench, estimator: Estimator, trial: Trial, sample: Sample
         found = bench.integrator.mean(trial.constants | row)
         if found and (abs(np.ravel(claimed) - found[0]) > found[1]).any():
             raise fault(f"the compiled mean is {np.ravel(claimed)} on a trial row, and should be {found[0]}")
+
+
+def check_hessian(bench: Bench, hessian: Callable[..., np.ndarray], variables: Sequence[Variable]) -> None:
+    """Along one random direction in these parameters."""
+    model, trial = bench.model, bench.trials[0]
+    values, moves = trial.values, {v.name: bench.points.direction(v, trial.constants) for v in variables}
+    matrix = hessian(
+        _named(model.data, values),
+        values=_named(model.given + model.known + model.params, values),
+        categories=bench.categories(values),
+    )
+    flat = np.concatenate([np.ravel(move) for move in moves.values()])
+    actual = slope_of(lambda t: bench.formula(shifted(trial.constants, moves, t), trial.rows), mp.zero, 2)
+    agree(flat @ matrix @ flat, actual, "Hessian", 1 + abs(flat) @ abs(matrix) @ abs(flat))

@@ -119,7 +119,7 @@ class Integrator:
         floats = quadrature.log_density(points)
         exact = np.array([value_of(self._log_density, {**values, name: mp.mpf(point)}) for point in points], float)
         errors = np.where(floats == exact, 0, abs(floats - exact))
-        is_mode = np.r_[False, exact[1:] > exact[:-1]] & np.r_[exact[:-1] >= exact[1:], True]
+        is_mode = np.r_[True, exact[1:] > exact[:-1]] & np.r_[exact[:-1] >= exact[1:], True]
         is_wrong = ~(errors < 0.1) & (is_mode | (exact + np.log(np.gradient(points)) > -14))
         is_undefined = np.isnan(exact) & (abs(points) < 1e6) & np.isnan(floats)
         if is_wrong.any() or is_undefined[1:-1].any() or not np.isfinite(floats).any():

@@ -178,6 +178,11 @@ def moved(values: Values, name: str, entry: tuple[int, ...], change: Any) -> dic
     return {**values, name: array[()]}
 
 
+def shifted(values: Values, directions: Values, distance: Any) -> dict[str, Any]:
+    moves = {name: np.multiply(direction, distance, dtype=object) for name, direction in directions.items()}
+    return {**values, **{name: values[name] + move for name, move in moves.items()}}
+
+
 def scaled_point(scale: float, place: float, low: float, high: float, step: sp.Expr | None) -> float:
     """A point of about that size, or else about that far from an end, or else that many times nearer to the top."""
     size, low, high = float(scale * 4 ** (2 * place % 1 - 0.5)), float(low), float(high)

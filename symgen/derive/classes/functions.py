@@ -1,16 +1,15 @@
 """Results about classifiers, mixtures and hidden Markov models, as NumPy functions of `(data, **params)`."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
-from symgen.algebra.indexed import free_indices
-from symgen.codegen.body import Body
-from symgen.codegen.bundle import run
-from symgen.codegen.module import names_for
+from symgen.codegen.formula import compile_formula
 from symgen.derive.classes.boundary import LABELS, Boundary
+from symgen.model.model import model_of
 from symgen.runtime.classes.kernels import constants_for
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import by_declared_name
@@ -28,8 +27,7 @@ def decision_function(boundary: Boundary, estimator: Any, question: str) -> Call
         given = {v.name: named.pop(v.name) for v in boundary.classes.model.given if v.name in named}
         fit = estimator.with_params(categories=categories, **_by_class(boundary, named))
         if formula:
-            members = [value for k in range(2) for value in estimator.kernels.member(fit.params, k).values()]
-            return formula(*members, *fit.proportions, *constants_for(estimator.kernels.kernels, fit.known))
+            return formula(fit)
         if question == "posterior":
             return fit.predict_proba(data, values=given)[:, 0]
         return np.subtract(*fit.log_joint(data, values=given).T)
@@ -75,15 +73,15 @@ def _by_class(boundary: Boundary, named: dict[str, Any]) -> Mapping[str, Any]:
 
 
 def _formula(boundary: Boundary, expr: sp.Expr) -> Callable[..., Any]:
-    """Of both members' parameters, the proportions and the constants."""
-    model = boundary.classes.model
-    names = names_for(model)
-    body = Body(names, model.signs, ())
-    members = [boundary.of_member(parameter, label) for label in LABELS for parameter in model.parameters]
-    # A shared parameter comes twice, so its second place is a blank.
-    arguments = [names.fresh("unused") if symbol in members[:k] else names[symbol] for k, symbol in enumerate(members)]
-    arguments.append(
-        names.joined([*boundary.proportions, *(variable.symbol for variable in model.known + model.sizes)])
-    )
-    body.say("return ", body.sources(expr, axes=[free_indices(expr)])[0])
-    return run("\n    ".join([f"def formula({', '.join(arguments)}):", *body.lines]))["formula"]
+    """Of a fit with two classes."""
+    model, both = boundary.classes.model, model_of(boundary.family)
+    members = {boundary.of_member(p, label): (p.name, label - 1) for label in LABELS for p in model.parameters}
+    arguments = [*members, *boundary.proportions, *(variable.symbol for variable in model.known + model.sizes)]
+    function = compile_formula(replace(both, signs=model.signs), [expr], arguments, columns=())
+
+    def formula(fit: Any) -> Any:
+        kernels = fit.estimator.kernels
+        params = [kernels.member(fit.params, k)[name] for name, k in members.values()]
+        return function(None, *params, *fit.proportions, *constants_for(kernels.kernels, fit.known))[0]
+
+    return formula

@@ -9,10 +9,7 @@ from scipy import special
 
 from symgen.algebra.matrices import Mat
 from symgen.algebra.nodes import holds
-from symgen.codegen.body import Body
-from symgen.codegen.bundle import run
-from symgen.codegen.module import names_for
-from symgen.codegen.stable import stable
+from symgen.codegen.formula import compile_formula
 from symgen.derive.information.forms import Forms
 from symgen.derive.information.results import INTERVALS, InformationResults
 from symgen.runtime.data.reading import Sample, read
@@ -100,11 +97,9 @@ class InformationFunctions:
         return read(kernels, None, arguments.get("weights"), values, kernels.params, arguments["categories"])
 
     def _formula(self, *exprs: sp.Expr) -> Callable[..., Any]:
-        model, names = self._model, names_for(self._model)
-        body = Body(names, model.signs, [variable.symbol for variable in model.given])
-        body.say("return ", ", ".join(body.sources(*(stable(expr, model.signs) for expr in exprs))))
-        arguments = names.joined([self._forms.n, *(v.symbol for v in model.params + model.known + model.sizes)])
-        return run("\n    ".join([f"def formula(rows, {arguments}):", *body.lines]))["formula"]
+        model = self._model
+        arguments = [self._forms.n, *(v.symbol for v in model.params + model.known + model.sizes)]
+        return compile_formula(model, exprs, arguments, columns=model.given)
 
     def _at(self, data: Any, named: dict[str, Any], needs_n: bool) -> tuple[Any, dict[str, Any], dict[str, Any]]:
         """The sample size, the parameters, and the keywords for the estimator's functions."""

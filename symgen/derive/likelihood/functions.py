@@ -23,6 +23,8 @@ from symgen.runtime.names import by_declared_name, with_declared_names
 from symgen.solve.maximum import Maximum
 from symgen.solve.problem import lagrangian_of, score_of
 from symgen.teach.subject import subject_of
+from symgen.witness.bench import Bench
+from symgen.witness.compiled import check_hessian
 
 
 class Functions:
@@ -101,6 +103,7 @@ class Functions:
             ]
             return n * np.block([filled[k : k + len(counts)] for k in range(0, len(filled), len(counts))])
 
+        check_hessian(Bench(model), hessian, chosen)
         return hessian
 
     def _multiplier(self) -> Callable[..., Any]:

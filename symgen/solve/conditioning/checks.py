@@ -10,10 +10,12 @@ import sympy as sp
 
 from symgen.algebra.integrals.integrand import Result
 from symgen.algebra.spaces import Real
+from symgen.runtime.conditional.regressor import RegressorKernels
 from symgen.runtime.errors import SymgenError
 from symgen.solve.conditioning.conditional import Conditional
 from symgen.witness.bench import Bench
 from symgen.witness.claims import fault
+from symgen.witness.compiled import agree
 from symgen.witness.conditional import Measured, Quadrature, measure_quadratic
 from symgen.witness.evaluate import Values, mp, value_of
 from symgen.witness.family import TOLERANCE
@@ -38,6 +40,27 @@ class Checks:
         if found.moments:
             self._check_moments()
             self._check_totals()
+
+    @np.errstate(all="ignore")
+    def run_compiled(self, kernels: RegressorKernels) -> None:
+        """The generated formulas against the closed forms, which `run` has checked."""
+        found, moments, variables = self._found, self._found.moments, {v.name: v for v in self._found.model.variables}
+        for member in self.members[:2]:
+            columns = [
+                np.array([member[name] - 1], int) if variables[name].space.categorical else np.array([member[name]])
+                for name in kernels.columns
+            ]
+            constants = [member[name] for name in (*kernels.params, *kernels.known, *kernels.sizes)]
+            formulas = [
+                ("log-density", kernels.log_density, columns, Result(found.model.log_density)),
+                ("marginal", kernels.log_marginal, columns[1:], moments and Result(moments.log_total)),
+                ("conditional mean", kernels.conditional_mean, columns[1:], found.mean),
+                ("conditional variance", kernels.conditional_variance, columns[1:], found.variance),
+                ("risk", kernels.least_risk, [], found.risk),
+            ]
+            for what, function, rows, result in formulas:
+                if function and result and self._converges(result, member):
+                    agree(np.ravel(function(*rows, *constants)), np.ravel(self._table(result.value, member)), what)
 
     @cached_property
     def members(self) -> list[dict[str, Any]]:
