@@ -44,7 +44,7 @@ def classifier(
 class Decision(ClassDerivation):
     """Two-class results are positive for the first class. Its parameters end in _1, and the second's in _2."""
 
-    _FIT_OPTIONS = ("labels", "weights", "lengths", "classes", "proportions", "loss", "categories")
+    _FIT_OPTIONS = ("labels", "weights", "lengths", "classes", "proportions", "loss", "categories", "start")
 
     def __init__(self, classes: Classes, names: Mapping[str, str]) -> None:
         notation = ClassNotation(classes)

@@ -37,7 +37,7 @@ def require_family(family: object, verb: str) -> None:
 class Derivation:
     """A record of steps, which prints and saves as a sheet."""
 
-    _FIT_OPTIONS: tuple[str, ...] = ("weights", "categories")
+    _FIT_OPTIONS: tuple[str, ...] = ("weights", "categories", "start")
     """The keywords of `fit` that a sheet with data passes on."""
 
     def __init__(self, write: Writer, subject: str, steps: tuple[Step, ...]) -> None:

@@ -218,5 +218,4 @@ class MaximumLikelihood(Derivation):
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
-        weights, categories = arguments.get("weights"), arguments.get("categories")
-        return fitted_blocks(self._write, self.compile(), data, weights, categories, values)
+        return fitted_blocks(self._write, self.compile(), data, values, arguments)

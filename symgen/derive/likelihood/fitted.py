@@ -17,10 +17,10 @@ MAX_PARAMETERS_WITH_ERRORS = 200
 
 
 def fitted_blocks(
-    write: Writer, estimator: Estimator, data: Any, weights: Any, categories: Any, values: Mapping[str, Any]
+    write: Writer, estimator: Estimator, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
 ) -> list[Step | Table | Plot]:
-    model = write.model
-    fit = estimator.fit(data, weights=weights, categories=categories, values=values)
+    model, weights, categories = write.model, arguments.get("weights"), arguments.get("categories")
+    fit = estimator.fit(data, values=values, **arguments)
     sample = read(estimator.kernels, data, weights, values, categories=categories)
     errors, rows = _errors(fit), []
     for variable in model.params:
