@@ -33,8 +33,9 @@ class PosteriorBlocks:
         options: Mapping[str, Any],
     ) -> None:
         self._results, self._write, self._estimator = results, results.write, estimator
-        self._data, self._values, self._options = data, values, options
-        self._posterior = estimator.posterior(data, values=values, **options)
+        self._data, self._values = data, values
+        self._options = {name: value for name, value in options.items() if name != "start"}
+        self._posterior = estimator.posterior(data, values=values, **self._options)
         self._sample = read(estimator.kernels, data, options.get("weights"), values, (), options.get("categories"))
         self._fit = None
         try:

@@ -87,6 +87,7 @@ class Regressor:
         self, data: Any = None, /, *, weights: Any = None, categories: Any = None, values: Values = None, **named: Any
     ) -> RegressorFit:
         """Plug in the maximum-likelihood fit of the joint. One with no parameters needs no data."""
+        start = {"start": named.pop("start")} if "start" in named and "start" not in self.kernels.layouts else {}
         kernels, known = self.kernels, by_declared_name(self.kernels.layouts, values, named)
         columns = column_names(data := from_arrow(data)) if kernels.cut else None
         constants = {name: value for name, value in known.items() if name not in kernels.given}
@@ -104,7 +105,7 @@ class Regressor:
             require(len(rest) == len(target), f"{listed(kernels.observed)} differ in their numbers of rows.")
             data, orders = np.hstack([rest, target]), {name: (name, column_names(halves[name])) for name in halves}
             places = {REST: np.arange(rest.shape[1]), TARGET: np.arange(rest.shape[1], data.shape[1])}
-        joint = self.joint.fit(data, weights=weights, categories=categories, values=known)
+        joint = self.joint.fit(data, weights=weights, categories=categories, values=known, **start)
         labels = Axes(joint.axes.categories, orders if kernels.joined or kernels.cut else joint.axes.columns)
         fit = RegressorFit(self, joint, places, constants, columns, labels, joint.n, joint.log_likelihood)
         if kernels.cut and kernels.cut.parts:
