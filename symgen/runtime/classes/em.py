@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgen.runtime.classes.em_starts import first_shares
+from symgen.runtime.classes.em_starts import first_shares, split_shares
 from symgen.runtime.classes.estimates import ClassSolver, probes_of
 from symgen.runtime.classes.geometry import Geometry
 from symgen.runtime.classes.kernels import ClassKernels, Params
@@ -63,17 +63,20 @@ class Steps(ABC):
     def advance(self, params: Params, exact: bool = False) -> tuple[float, Params]:
         """Where shared and other parameters are coupled, one turn of each is enough unless `exact`."""
         shares, log_likelihood, counts = self.expect(params)
-        found = self.solver.best(shares, params) if exact else self.solver.sweep(shares, params)
+        warm = ClassSolver(self.solver.kernels, self.sample, self.solver.values, params, warm=True)
+        found = self.solver.best(shares, params) if exact else warm.sweep(shares, params)
         if found.weights.min() < _VANISHED * found.weights.sum():
             raise SymgenError(
-                f"No estimate exists for {self.names[found.weights.argmin()]}: its share of the rows vanishes."
+                f"No estimate was found for {self.names[found.weights.argmin()]}: its share of the rows vanishes."
             )
         mixing = {name: count / count.sum(axis=-1, keepdims=True) for name, count in counts(found.weights).items()}
         return log_likelihood(True) + self.solver.log_prior(params), found.params | mixing
 
-    def starts(self, random: np.random.Generator) -> Iterator[Params | SymgenError]:
-        whole = self.solver.whole()
-        for table in first_shares(self.solver, whole, len(self.names), random):
+    def starts(self, random: np.random.Generator, near: Params | None = None) -> Iterator[Params | SymgenError]:
+        """Fresh ones without end, or the split-and-merge moves from the maximum `near`."""
+        solver, whole = self.solver, near or self.solver.whole()
+        tables = split_shares(solver, near, random) if near else first_shares(solver, whole, len(self.names), random)
+        for table in tables:
             shares = Shares.of_table(self.sample, self.names, table)
             try:
                 yield self.solver.sweep(shares, whole).params | self.first_mixing(table, random)

@@ -1,6 +1,8 @@
 """From EM's steps to an estimate: which starts to follow, how far, and whether their end is a true peak."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 
@@ -9,9 +11,16 @@ import numpy as np
 from symgen.runtime.classes.em import Steps
 from symgen.runtime.classes.fixed_point import CONVERGED, Summit, ascend
 from symgen.runtime.classes.kernels import Params
-from symgen.runtime.errors import RowError, SymgenError, require
+from symgen.runtime.errors import Best, RowError, SymgenError, require
+from symgen.runtime.names import ByName
+from symgen.runtime.solvers.context import StartCount
 
 MOST_EM_STEPS = 4500
+_THOROUGH_STARTS = 10
+"""A caller who asks for fewer gets no more."""
+_MOST_ROUNDS = 10
+_MOST_SPLITS = 16
+_SAME_HEIGHT = 0.01
 
 
 class EmSearch:
@@ -19,7 +28,11 @@ class EmSearch:
 
     def __init__(self, em: Steps, report: Callable[[float], None], random: np.random.Generator) -> None:
         self._em, self._report, self._random = em, report, random
-        self._taken = 0
+        self._taken = self._tried = 0
+        self._scouts: list[Summit] = []
+        """The highest first."""
+        self._settled: list[Summit] = []
+        self._highest: tuple[tuple[bool, float], Params] | None = None
         self._refusals: list[SymgenError] = []
 
     def stepped(self, params: Params, steps: int) -> Summit:
@@ -30,18 +43,75 @@ class EmSearch:
         return Summit(params, [*history, self._em.objective(params)], False)
 
     def from_start(self, start: Params) -> Summit:
-        return self._if_isolated(self._finished(start))
+        with self._naming_the_best():
+            return self._if_isolated(self._finished(start))
 
     def from_own_starts(self, count: int) -> Summit:
-        """Short climbs on a pilot sample choose the starts that deserve a full one. There are up to three rounds."""
+        """Short ascents on a pilot sample choose the starts that deserve a full one."""
         em, starts = self._em, self._pilot.starts(self._random)
-        for _ in range(3):
-            if summits := self._summits(self._scouts(islice(starts, count if len(em.names) > 1 else 1))):
-                return self._if_isolated(max(summits, key=lambda summit: summit.history[-1]))
-        raise SymgenError(
-            f"No estimate with {len(em.names)} {em.noun}s was found: from every start, EM collapsed or did not settle. "
-            f'One ended so: "{self._refusals[0]}" Use fewer {em.noun}s, name a parameter in shared=, or give a prior.'
-        )
+        with self._naming_the_best():
+            if len(em.names) == 1:
+                self._scout(islice(starts, 1))
+            for _ in range(3):
+                if len(em.names) > 1:
+                    self._explore(starts, count)
+                if summits := self._summits():
+                    return self._if_isolated(max(summits, key=lambda summit: summit.history[-1]))
+            raise SymgenError(
+                f"No estimate with {len(em.names)} {em.noun}s was found: from every start, EM collapsed or did not "
+                f'converge. One ended so: "{self._refusals[0]}" Use fewer {em.noun}s, name a parameter in shared=, '
+                "give a prior, or pass start=."
+            )
+
+    def _explore(self, fresh: Iterator[Params | SymgenError], count: int) -> None:
+        """Go on, by splitting and merging the best and from fresh starts, until the best has been found again."""
+        self._scout(islice(fresh, count))
+        split_at = -np.inf
+        for _ in range(_MOST_ROUNDS if count >= _THOROUGH_STARTS else 0):
+            if (leader := self._leader()) is None:
+                return
+            height = leader.history[-1]
+            if height > split_at + _SAME_HEIGHT:
+                split_at = height
+                self._scout(islice(self._pilot.starts(self._random, leader.params), _MOST_SPLITS))
+                continue
+            reached, maxima = self._reached(height), len({round(s.history[-1], 1) for s in self._scouts if s.converged})
+            if reached >= 3 and (3 * reached >= self._tried or self._tried >= 8 * maxima):
+                return
+            self._scout(islice(fresh, count))
+
+    def _reached(self, height: float) -> int:
+        return sum(abs(scout.history[-1] - height) <= _SAME_HEIGHT for scout in self._scouts)
+
+    def _leader(self) -> Summit | None:
+        """The highest scout, once it is seen to settle. One that collapses leads until it does."""
+        while self._scouts:
+            scout = self._scouts[0]
+            if any(scout is other for other in self._settled):
+                return scout
+            del self._scouts[0]
+            try:
+                advance = partial(self._advance, self._pilot)
+                further = ascend(advance, self._pilot.geometry, scout.params, 1e-5, 40, patience=6)
+                self._pilot.require_distinct(further.params)
+            except SymgenError as refusal:
+                self._refusals.append(refusal)
+                continue
+            self._settled.append(replace(further, history=scout.history[:-1] + further.history))
+            self._scouts = sorted([self._settled[-1], *self._scouts], key=lambda scout: -scout.history[-1])
+        return None
+
+    @contextmanager
+    def _naming_the_best(self) -> Iterator[None]:
+        try:
+            yield
+        except SymgenError as refusal:
+            if self._highest and not isinstance(refusal, RowError):
+                em, params = self._em, self._highest[1]
+                with suppress(SymgenError):
+                    named = em.solver.kernels.ordered(params) | {name: params[name] for name in em.MIXING}
+                    refusal.best = Best(ByName(named), em.expect(params).log_likelihood(False))
+            raise
 
     @cached_property
     def _pilot(self) -> Steps:
@@ -55,39 +125,54 @@ class EmSearch:
         height, following = em.advance(params, exact)
         self._taken += 1
         self._report(height)
+        if np.isfinite(height) and not (self._highest and self._highest[0] > (em is self._em, height)):
+            self._highest = (em is self._em, height), params
         return height, following
 
-    def _scouts(self, starts: Iterator[Params | SymgenError]) -> list[Summit]:
-        """The highest first."""
-        scouts = []
+    def _scout(self, starts: Iterator[Params | SymgenError]) -> None:
         for start in starts:
+            self._tried += 1
             try:
                 if isinstance(start, SymgenError):
                     raise start
-                scouts.append(ascend(partial(self._advance, self._pilot), self._pilot.geometry, start, 1e-3, 25))
+                self._scouts.append(ascend(partial(self._advance, self._pilot), self._pilot.geometry, start, 1e-3, 25))
             except SymgenError as refusal:
                 self._refusals.append(refusal)
-        return sorted(scouts, key=lambda scout: -scout.history[-1])
+        self._scouts.sort(key=lambda scout: -scout.history[-1])
 
-    def _summits(self, scouts: list[Summit]) -> list[Summit]:
-        """Of the best scout that reaches one, and of up to two close rivals."""
+    def _summits(self) -> list[Summit]:
+        """Of the best scout that reaches one, and of up to two close rivals. The scouts are then used up."""
         summits: list[Summit] = []
-        tried: list[float] = []
-        for scout in scouts:
-            if summits and (len(summits) == 3 or scout.history[-1] < tried[0] - 3):
+        distinct: list[Summit] = []
+        while self._scouts:
+            reached = self._reached(self._scouts[0].history[-1])
+            count = StartCount(reached, self._tried) if len(self._em.names) > 1 else None
+            distinct.append(replace(self._scouts[0], starts=count))
+            del self._scouts[:reached]
+        if not self._pilot_has_all_rows and len(distinct) > 3:
+            # The highest of many maxima on a pilot may only fit its noise.
+            distinct[:8] = sorted(distinct[:8], key=self._on_all_rows, reverse=True)
+        lowest = np.inf
+        for scout in distinct:
+            if len(summits) == 3 or summits and scout.history[-1] < lowest:
                 break
-            if all(abs(scout.history[-1] - height) > 0.01 for height in tried):
-                tried.append(scout.history[-1])
-                try:
-                    summit = self._finished(scout.params)
-                except RowError:
-                    raise
-                except SymgenError as refusal:
-                    self._refusals.insert(0, refusal)
-                    continue
-                earlier = scout.history[:-1] if self._pilot_has_all_rows else []
-                summits.append(Summit(summit.params, earlier + summit.history, True))
-        return summits
+            try:
+                summit = self._finished(scout.params)
+            except RowError:
+                raise
+            except SymgenError as refusal:
+                self._refusals.insert(0, refusal)
+                continue
+            lowest = min(lowest, scout.history[-1] - 3)
+            earlier = scout.history[:-1] if self._pilot_has_all_rows else []
+            summits.append(Summit(summit.params, earlier + summit.history, True, scout.starts))
+        return [_with_all_starts(summit, summits) for summit in summits]
+
+    def _on_all_rows(self, scout: Summit) -> float:
+        try:
+            return self._em.objective(scout.params)
+        except SymgenError:
+            return -np.inf
 
     def _finished(self, start: Params) -> Summit:
         """In stages, as components that come together do so ever more slowly."""
@@ -137,3 +222,9 @@ class EmSearch:
         # Much further off than its start, it is the same peak with the classes renumbered.
         end, beginning = (geometry.distance(peak.params, point) for point in (other.params, start))
         return is_level and 1e-4 < end < 5 * beginning
+
+
+def _with_all_starts(summit: Summit, summits: list[Summit]) -> Summit:
+    """Scouts that stopped at different heights may lead to one maximum."""
+    counts = [s.starts for s in summits if s.starts and abs(s.history[-1] - summit.history[-1]) < 1e-6]
+    return replace(summit, starts=StartCount(sum(c.reached for c in counts), counts[0].tried)) if counts else summit

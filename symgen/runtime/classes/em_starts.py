@@ -5,10 +5,12 @@ from contextlib import suppress
 from itertools import cycle
 
 import numpy as np
+from scipy import special
 
 from symgen.runtime.classes.estimates import ClassSolver
 from symgen.runtime.classes.kernels import Params, constants_for
-from symgen.runtime.data.rows import Rows
+from symgen.runtime.classes.scoring import log_densities
+from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.errors import SymgenError
 
 
@@ -53,10 +55,39 @@ def first_shares(solver: ClassSolver, whole: Params, count: int, random: np.rand
         yield (1 - blur) * (labels == np.arange(count)[:, None]) + blur / count
 
 
+def split_shares(solver: ClassSolver, params: Params, random: np.random.Generator) -> Iterator[np.ndarray]:
+    """Split-and-merge starts from a maximum: one class gives up its rows, and takes some of another's instead.
+
+    The least useful class goes first. The other is split by place, and into its typical rows and the rest.
+    """
+    kernels, rows = solver.kernels, solver.sample.rows
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    block = Block(list(rows.columns), None, len(rows), 0, None)
+    heights = log_densities(kernels, kernels.members(params), solver.sample.constants, block)
+    heights = np.maximum(np.nan_to_num(heights, nan=-1e300), -1e300)
+    scores = heights + np.log(params.get("proportions", np.ones(len(heights))))[:, None]
+    points, classes = _as_points(solver, kernels.member(params, 0)), np.arange(len(scores))
+    # The same groups with fresh probabilities of the classes, as EM cannot leave a zero among those.
+    yield 0.95 * special.softmax(scores, axis=0) + 0.05 / len(scores)
+    without = [np.where(classes[:, None] == j, -np.inf, scores) for j in classes]
+    for j in np.argsort([-special.logsumexp(rest, axis=0) @ weights for rest in without]):
+        shares = special.softmax(without[j], axis=0)
+        for k in (k for k in np.argsort(-shares @ weights) if k != j and shares[k] @ weights > 0):
+            own = shares[k] * weights
+            order = np.argsort(heights[k])
+            median = heights[k, order[np.searchsorted(np.cumsum(own[order]), own.sum() / 2)]]
+            for taken in (_clusters(points, own, 2, random) == 0, heights[k] > median):
+                table, part = shares.copy(), np.where(taken, 0.95, 0.05)
+                table[j], table[k] = shares[k] * part, shares[k] * (1 - part)
+                yield (1 - 1e-4) * table + 1e-4 / len(table)
+
+
 def _as_points(solver: ClassSolver, whole: Params) -> np.ndarray:
     """Each row as numbers: a category by its indicators, and an angle by its sine and cosine."""
     kernels, columns = solver.kernels.kernels, solver.sample.rows.columns
-    supports = kernels.support(*columns, *whole.values(), *constants_for(kernels, solver.values))
+    supports = kernels.support(
+        *columns, *(whole[name] for name in kernels.params), *constants_for(kernels, solver.values)
+    )
     parts = []
     for name, column, allowed in zip(kernels.columns, columns, supports, strict=True):
         column = column.reshape(len(column), -1)
@@ -75,7 +106,7 @@ def _clusters(points: np.ndarray, weights: np.ndarray, count: int, random: np.ra
     centres: list[np.ndarray] = []
     nearest = np.ones(len(points))
     for _ in range(count):
-        chances = weights * nearest if nearest.any() else weights
+        chances = weights * nearest if weights @ nearest else weights
         candidates = scaled[
             random.choice(len(points), 2 + int(np.log(count)) if centres else 1, p=chances / chances.sum())
         ]

@@ -7,6 +7,7 @@ import numpy as np
 from symgen.runtime.classes.geometry import Geometry
 from symgen.runtime.classes.kernels import Params
 from symgen.runtime.classes.leaps import Advance, SlowModes, Squarem
+from symgen.runtime.solvers.context import StartCount
 
 CONVERGED = 1e-10
 """The distance left to the fixed point, in standard deviations of one row's score."""
@@ -22,6 +23,7 @@ class Summit:
     history: list[float]
     """The objective at each point on the way. The last is at `params`."""
     converged: bool
+    starts: StartCount | None = None
 
 
 def ascend(

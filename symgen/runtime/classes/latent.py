@@ -80,6 +80,7 @@ class LatentEstimator(ClassEstimator):
             free_parameters=kernels.free_parameters(params, em.sample.constants) + free,
             history=np.array(summit.history),
             converged=summit.converged,
+            starts=summit.starts,
             uncertainty=Uncertainty(partial(latent_likelihood, estimated, steps_for), rows)
             if summit.converged
             else Uncertainty(unconverged),
@@ -107,4 +108,4 @@ class LatentEstimator(ClassEstimator):
         order = np.lexsort(np.hstack([params[name].reshape(len(em.names), -1) for name in own]).T[::-1])
         params |= {name: params[name][order] for name in own}
         params |= {name: params[name][np.ix_(*[order] * rank)] for name, rank in em.MIXING.items()}
-        return Summit(params, summit.history, summit.converged)
+        return replace(summit, params=params)
