@@ -76,7 +76,7 @@ class EmSearch:
                 self._scout(islice(self._pilot.starts(self._random, leader.params), _MOST_SPLITS))
                 continue
             reached, maxima = self._reached(height), len({round(s.history[-1], 1) for s in self._scouts if s.converged})
-            if reached >= 3 and (3 * reached >= self._tried or self._tried >= 8 * maxima):
+            if reached >= 3 and (2 * reached >= self._tried or self._tried >= 8 * maxima):
                 return
             self._scout(islice(fresh, count))
 
