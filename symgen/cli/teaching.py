@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from symgen.teach.verdict import Verdict
 
 STEPS = "steps"
-"""In place of a question: the answer is a whole derivation, with a step on each line."""
+"""In place of a question, or before one and a colon: the answer is a whole derivation, with a step on each line."""
 
 all_constants = click.option("--all-constants", is_flag=True, help="Do not let a likelihood leave out its constants.")
 
@@ -39,9 +39,10 @@ all_constants = click.option("--all-constants", is_flag=True, help="Do not let a
 def _verdict(derivation: Any, question: str, answer: str, *, all_constants: bool, names: dict[str, str]) -> "Verdict":
     if re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", answer):
         raise SymgenError("This is a date. A spreadsheet may have made it out of a fraction, such as 1/2.")
-    if question == STEPS and answer.strip():
-        return derivation.check_steps(answer, names=names).verdict
-    asked = derivation.questions[0] if question == STEPS else question
+    kind, _, goal = question.partition(":")
+    if kind == STEPS and answer.strip():
+        return derivation.check_steps(answer, goal or None, names=names).verdict
+    asked = derivation.questions[0] if kind == STEPS else question
     return derivation.check(asked, answer, all_constants=all_constants, names=names)
 
 
@@ -72,8 +73,9 @@ def check(request: Request, question: str | None, answer: str | None, as_json: b
         click.echo(aligned(wordings))
         return
     answer = decoded(sys.stdin.buffer.read(), "replace") if answer == "-" else answer
-    if question == STEPS and not as_json:
-        click.echo(repr(derivation.check_steps(answer, names=options["names"])))
+    kind, _, goal = question.partition(":")
+    if kind == STEPS and not as_json:
+        click.echo(repr(derivation.check_steps(answer, goal or None, names=options["names"])))
         return
     verdict = _verdict(derivation, question, answer, **options)
     if as_json:

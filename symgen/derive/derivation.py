@@ -18,6 +18,7 @@ from symgen.model.writer import Writer
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import by_declared_name, declared_name, name_of
 from symgen.sheets.options import merged
+from symgen.teach.answers import check_answer
 from symgen.teach.examiner import Examiner
 from symgen.teach.functions import check_function
 from symgen.teach.verdict import Verdict
@@ -83,10 +84,9 @@ class Derivation:
 
     def check(self, question: str, answer: str, *, all_constants: bool = False, names: Names = None) -> Verdict:
         """Judge a typed answer. `names` gives the class's notation, as on a sheet."""
-        marker = self._examiner(names).marker(question)
         if not isinstance(answer, str | int | float):
             raise SymgenError(f"An answer is text, not {type(answer).__name__}. For a function, use check_function.")
-        return marker.check(str(answer), all_constants)
+        return check_answer(self._examiner(names), question, str(answer), all_constants)
 
     def check_steps(self, lines: str | Sequence[str], question: str | None = None, *, names: Names = None) -> Working:
         """Judge each line of a student's working. Lines that name no result are taken to be about `question`."""

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -16,16 +15,14 @@ from symgen.runtime.names import name_of
 from symgen.teach.evaluation import evaluate
 from symgen.teach.key import Answer, Key, wrong
 from symgen.teach.operations import Misfit, inverse
-from symgen.teach.reading.reader import Formula, statements
+from symgen.teach.reading.reader import Formula, Side
 from symgen.teach.reading.showing import shown
-from symgen.teach.reading.spelling import GAP, respelled
-from symgen.teach.reading.tokens import MAX_LENGTH
+from symgen.teach.reading.spelling import respelled
 from symgen.teach.reading.tree import Unreadable
 from symgen.teach.verdict import Verdict
 from symgen.teach.worlds import World
 from symgen.witness.evaluate import value_of
 
-_NAME = re.compile(r"(?:^|[=∼∝:])\s*(?:an? )?([^\W\d][\w\- ]*)(?=\()")
 _NORMAL = ("n", "caln", "normal", "gaussian")
 _SHORT = {"be": "beta", "ga": "gamma", "γ": "gamma", "ig": "inversegamma", "invgamma": "inversegamma"}
 _SHORT |= {"dir": "dirichlet"}
@@ -33,19 +30,20 @@ _OTHER_HABITS = {"inverse": inverse, "square": lambda value: value * value}
 """Books differ on a last argument: rate or scale; variance, precision or standard deviation."""
 
 
-def judge_named(typed: str, key: Key) -> Verdict | None:
-    """None unless the answer ends in a distribution's name and its arguments."""
-    if key.glossary.kind not in ("prior", "posterior") or not key.question.up_to_factor or len(typed) > MAX_LENGTH:
+def judge_named(side: Side, key: Key) -> Verdict | None:
+    """None unless it is a distribution's name and its arguments."""
+    if key.glossary.kind not in ("prior", "posterior") or not key.question.up_to_factor:
         return None
     variable, *others = key.glossary.model.params
-    if (found := _named_family(typed, is_vector=bool(variable.shape))) is None:
+    if (found := _named_family(side, is_vector=bool(variable.shape))) is None:
         return None
-    family, start, end = found
+    family, inside = found
     if others or _rank(variable) != _rank(next(iter(family.data))):
         raise Unreadable(
-            f"this name fits no distribution of {listed([*key.glossary.hats])}, so type the density", start
+            f"this name fits no distribution of {listed([*key.glossary.hats])}, so type the density",
+            inside.tokens[0].at,
         )
-    brackets = statements(" " * start + typed[start:end], key.glossary.lexicon)[-1][-1].formula()
+    brackets = inside.formula()
     parameters = [*map(name_of, family.params)]
     parts = brackets.tree.args if parameters[1:] else [brackets.tree]
     if len(parts) != len(parameters):
@@ -84,22 +82,15 @@ def _rank(variable: Any) -> int:
     return sum(size != 1 for size in getattr(variable, "shape", ()))
 
 
-def _named_family(typed: str, is_vector: bool) -> tuple[Family, int, int] | None:
-    """With the places in the typed text where the brackets of its arguments start and end."""
+def _named_family(side: Side, is_vector: bool) -> tuple[Family, Side] | None:
+    """With the brackets of its arguments."""
+    outer = [k for k, token in enumerate(side.tokens) if token.depth == 0]
+    if len(outer) < 3 or [side.tokens[k].text for k in outer[-2:]] not in (["(", ")"], ["[", "]"]):
+        return None
     families = {name.replace("_", ""): family for name, family in catalog.families().items()}
     families |= dict.fromkeys(_NORMAL, catalog.multivariate_normal if is_vector else catalog.normal_variance)
-    spelled = respelled(typed.replace("~", "∼").replace(r"\sim", "∼   "))
-    origins = [origin for origin, character in zip(spelled.origins, spelled.text, strict=False) if character != GAP]
-    text = spelled.text.replace(GAP, "").rstrip().removesuffix(" distribution")
-    for found in _NAME.finditer(text):
-        name = re.sub(r"[\W_]", "", found[1]).lower()
-        family = families.get(_SHORT.get(name, name))
-        is_plain = family and not (family.given or family.known) and len(family.data) == 1
-        if family and is_plain and _is_one_bracket(text[found.end() :]):
-            return family, origins[found.end()], origins[len(text) - 1] + 1
-    return None
-
-
-def _is_one_bracket(text: str) -> bool:
-    depths = list(accumulate((character == "(") - (character == ")") for character in text))
-    return all(depths[:-1]) and depths[-1] == 0
+    typed = respelled(side.typed[side.tokens[0].at : side.tokens[outer[-2]].at]).text
+    name = re.sub(r"^an? |distribution$|(?<![a-z])-|[^\w+*/^-]|(?<=[a-z]{3})-|_", "", typed.lower())
+    family = families.get(_SHORT.get(name, name))
+    is_plain = family and not (family.given or family.known) and len(family.data) == 1
+    return (family, side.having(side.tokens[outer[-2] :])) if family and is_plain else None

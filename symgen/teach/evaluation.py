@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from symgen.teach import operations
+from symgen.teach.comparing import agree
 from symgen.teach.operations import (
     ENTRYWISE,
     REDUCERS,
@@ -29,8 +30,9 @@ MAX_STEPS = 15_000
 SPECIAL_STEPS = 40
 """What one value of a special function counts as."""
 MAX_BITS = 100_000
-_RELATIONS = {"=": operator.eq, "≠": operator.ne, "<": operator.lt, "≤": operator.le, ">": operator.gt}
-_RELATIONS |= {"≥": operator.ge, "and": lambda a, b: bool(a and b), "or": lambda a, b: bool(a or b)}
+_RELATIONS = {"=": lambda a, b: a == b or abs(a - b) < 1e-13 * abs(b), "≠": operator.ne}
+_RELATIONS |= {"<": operator.lt, "≤": operator.le, ">": operator.gt, "≥": operator.ge}
+_RELATIONS |= {"and": lambda a, b: bool(a and b), "or": lambda a, b: bool(a or b)}
 _CONSTANTS = {"pi": +mp.pi, "e": +mp.e, "gamma": +mp.euler, "oo": mp.inf, "const": mp.mpf("0.75")}
 _number = lru_cache(maxsize=256)(mp.mpf)
 
@@ -41,12 +43,29 @@ class NoValue(Exception):
     """The formula divides by zero, or asks for a row that this sample lacks."""
 
 
-def evaluate(formula: Formula, world: World, numbers: Mapping[str, Any] | None = None) -> Any:
+def related(sign: str, left: Any, right: Any, is_closed: bool = False) -> Any:
+    """1 or 0 for each entry. With `is_closed`, < is ≤. A symmetric matrix is above 0 if it is positive definite."""
+    if (
+        sign in "<≤>≥"
+        and operations.is_square(left)
+        and not is_array(right)
+        and right == 0
+        and agree(left, left.T, 1e-12)
+    ):
+        return mp.mpf(operations.is_definite(left if sign in ">≥" else -left))
+    holds = _RELATIONS.get(sign, _RELATIONS["="])
+    return entrywise(
+        lambda a, b: mp.mpf(holds(a, b) or is_closed and _RELATIONS["="](a, b) and sign in "<≤>≥≠"), left, right
+    )
+
+
+def evaluate(formula: Formula, world: World, numbers: Mapping[str, Any] | None = None, is_closed: bool = False) -> Any:
     """For each value of its free indices. `numbers` gives other values to numerals."""
-    evaluator, tree = _Evaluator(world, formula.by_entry, numbers or {}), formula.tree
+    evaluator, tree = _Evaluator(world, formula, numbers or {}), formula.tree
     has_two_ends = any(node.kind == "pm" for node in tree.walk())
 
     def cell(letters: Letters) -> Any:
+        letters = {**letters, "≤": True} if is_closed else letters
         if has_two_ends:
             return np.array([evaluator.value(tree, {**letters, "±": sign}) for sign in (-1, 1)], object)
         return evaluator.value(tree, letters)
@@ -69,9 +88,9 @@ def evaluate(formula: Formula, world: World, numbers: Mapping[str, Any] | None =
 class _Evaluator:
     """A method for each kind of node."""
 
-    def __init__(self, world: World, by_entry: bool, numbers: Mapping[str, Any]) -> None:
+    def __init__(self, world: World, formula: Formula, numbers: Mapping[str, Any]) -> None:
         self._world, self._values, self._glossary = world, world.values, world.glossary
-        self._by_entry, self._numbers, self._steps = by_entry, numbers, 0
+        self._by_entry, self._by_rows, self._numbers, self._steps = formula.by_entry, formula.by_rows, numbers, 0
 
     def value(self, node: Node, letters: Letters) -> Any:
         self._steps += 1
@@ -225,12 +244,18 @@ class _Evaluator:
         return operations.transposed(self.value(node.args[0], letters))
 
     def _relation(self, node: Node, letters: Letters) -> Any:
-        holds = _RELATIONS.get(node.text, operator.eq)
-        return entrywise(lambda a, b: mp.mpf(holds(a, b)), *self._all(node.args, letters))
+        left, right = self._all(node.args, letters)
+        return related(node.text, left, right, "≤" in letters)
 
     def _cases(self, node: Node, letters: Letters) -> Any:
-        cases = zip(node.args[::2], node.args[1::2], strict=True)
-        return next((self.value(value, letters) for value, when in cases if self.value(when, letters)), mp.nan)
+        for place in range(0, len(node.args), 2):
+            if is_array(truth := self.value(node.args[place + 1], letters)):
+                rest = self._cases(node.having(*node.args[place + 2 :]), letters)
+                return entrywise(lambda t, a, b: a if t else b, truth, self.value(node.args[place], letters), rest)
+            if truth:
+                return self.value(node.args[place], letters)
+        # Cases for < and for > leave out only the point where they meet.
+        return mp.nan if "≤" in letters else self._cases(node, {**letters, "≤": True})
 
     def _options(self, nodes: Sequence[Node], letters: Letters) -> dict[str, Any]:
         return {node.text: self.value(node.args[0], letters) for node in nodes if node.kind == "option"}
@@ -245,9 +270,9 @@ class _Evaluator:
         try:
             if node.text in ("max", "min"):
                 return entrywise(REDUCERS[node.text], *args)
-            if node.text in REDUCERS:
+            if node.text in REDUCERS and not any(map(is_array, args)):
                 return REDUCERS[node.text](args)
-            if node.text in ENTRYWISE:
+            if node.text in ENTRYWISE and len(args) == len(node.args):
                 return entrywise(ENTRYWISE[node.text], *args)
             return WHOLE[node.text](*args, **self._options(node.args, letters))
         except (TypeError, KeyError, AttributeError) as error:
@@ -258,20 +283,25 @@ class _Evaluator:
     def _over(self, node: Node, letters: Letters) -> Any:
         body, *parts = node.args
         options, reduce = self._options(parts, letters), REDUCERS[node.text]
+        if options.keys() - {"axis", "flat", "ddof" if node.text[:2] in ("va", "st", "sd") else "weights"}:
+            raise Unreadable(f"{node.text} takes no such option", node.at)
         lost = [options["ddof"]] if "ddof" in options else []
         if any(part.kind in ("range", "each") for part in parts):
             return reduce([self.value(body, inner) for inner in self._each(node, letters)], *lost)
         value = self.value(body, letters)
         for condition in (part for part in parts if part.kind != "option"):
             value = value[self.value(condition, letters) != 0]
+        if "weights" in options:
+            return np.tensordot(options["weights"], value, 1)[()] / sum(options["weights"])
         if not is_array(value):
             if node.text not in ("sum", "prod", "mean"):
                 raise Unreadable(f"{node.text} has no index or data to run over", node.at)
             return reduce([value] * self._world.count)
-        if value.ndim == 1 or "axis" not in options and bare(body).kind != "name":
+        if value.ndim == 1 or "flat" in options or "axis" not in options and bare(body).kind != "name":
             return reduce(list(value.flat), *lost)
         lanes = np.moveaxis(value, int(options.get("axis", 0)), -1)
-        return np.array([reduce(list(lane), *lost) for lane in lanes], object)
+        reduced = np.array([reduce(list(lane), *lost) for lane in lanes], object)
+        return reduced[None, :] if self._by_rows and not options.get("axis") else reduced
 
     def _each(self, node: Node, letters: Letters) -> Iterator[Letters]:
         ranges, arrays = ([part for part in node.args[1:] if part.kind == kind] for kind in ("range", "each"))

@@ -58,20 +58,24 @@ class System:
         for marker in self._markers("multiplier"):
             name, answer = name_in(marker.question.name), marker.question.answer
             worlds = [world.having({name: _adopted(marker, world).table(answer)}) for world in worlds]
-        # At an estimate on the boundary, a derivative need not vanish.
-        inner = [w for w in worlds if all(np.all(w.values[hat] != 0) for hat in w.glossary.hats.values())]
-        return inner or worlds
+        return worlds
+
+    @cached_property
+    def interior(self) -> list[World]:
+        """Those whose estimate is not on the boundary, where a derivative need not vanish."""
+        inner = [w for w in self.worlds if all(np.all(w.values[hat] != 0) for hat in w.glossary.hats.values())]
+        return [w for w in inner if all(holds(each, w, TOLERANCE) for each in self._derived.values())] or self.worlds
 
     @cached_property
     def _derived(self) -> dict[str, Equation]:
-        """Those that hold at the estimate: at an edge or a kink, none does."""
+        """Those that hold at the estimate for some samples: at an edge or a kink, none does."""
         found: dict[str, Equation] = {}
         for marker in self._markers("stationarity"):
 
             def equation(world: World, marker: Marker = marker) -> tuple[Any, Any]:
                 return marker.equation.right(_adopted(marker, world))
 
-            if all(holds(equation, world, TOLERANCE) for world in self.worlds):
+            if sum(holds(equation, world, TOLERANCE) for world in self.worlds) > 1:
                 found[marker.equation.unknown] = equation
         return found
 
@@ -79,10 +83,11 @@ class System:
     def smooth(self) -> list[str]:
         return list(self._derived)
 
-    def failure(self, equation: Equation) -> World | None:
+    def failure(self, equation: Equation, worlds: Sequence[World], tolerance: float = 0) -> World | None:
         """A world whose estimate does not solve it."""
+        tolerance = max(tolerance, TOLERANCE)
         failures = [
-            next((world for world in self.worlds if not holds(equation, view(world), TOLERANCE)), None)
+            next((world for world in worlds if not holds(equation, view(world), tolerance)), None)
             for view in (lambda world: world, lambda world: world.mirrored)
         ]
         return failures[0] if all(failures) else None
@@ -92,7 +97,7 @@ class System:
         if not self.slips:
             return False
         agreed = 0
-        for world in self.worlds[-SOLVED_WORLDS:]:
+        for world in self.interior[-SOLVED_WORLDS:]:
             outcomes = (holds(equation, root, TOLERANCE) for root in self._roots(world))
             if (first := next(outcomes, None)) is not None:
                 if not (first or any(outcomes)):

@@ -94,6 +94,10 @@ class Glossary:
             size=self.size,
             asked=frozenset(self.used),
             kind=self.kind,
+            labels=frozenset(column.name for column in self.model.columns if column.space.categorical),
+            items=len(self.question.answer) if isinstance(self.question.answer, sp.Tuple) else 0,
+            has_matrices=any(variable.shape for variable in self.model.variables),
+            is_continuous=not any(variable.space.discrete for variable in self.model.data),
         )
 
     def span(self, letter: str, within: sp.Basic, values: Values) -> range | None:
@@ -121,6 +125,8 @@ class Glossary:
         shares = [variable.name for variable in self.model.given if variable.space.simplex]
         if len(self.multipliers) == 1:
             yield next(iter(self.multipliers)), ("lambda", "mu", "nu", "alpha", "beta", "eta")
+        if len(self.model.columns) == 1:
+            yield self.model.columns[0].name, ("data",)
         if len(shares) == 1:
             yield shares[0], ("r", "gamma", "w", "tau")
 

@@ -56,14 +56,14 @@ class Key:
         is_rough = bool(model.family.constraints) or self.question.answer.has(sp.Float)
         self.tolerance = 1e-7 if self.question.fit else 1e-11 if is_rough else 1e-17
 
-    def difference(self, answer: Answer, other: Answer, tolerance: float) -> World | None:
+    def difference(self, answer: Answer, other: Answer, tolerance: float, floor: float = 0) -> World | None:
         """The first world in which they differ. An answer may divide by zero in a few."""
         unknown = []
         for world in self.worlds:
             found, expected = answer(world), other(world)
             if found is None or expected is None or not is_finite(expected):
                 unknown.append(world)
-            elif not agree(found, expected, tolerance) or is_array(expected) and not self._may_stand_for(found):
+            elif not agree(found, expected, tolerance, floor) or is_array(expected) and not self._may_stand_for(found):
                 return world
             if len(unknown) > min(len(self.worlds) // 2, len(self.worlds) - LEAST_WORLDS):
                 return unknown[0]
@@ -105,11 +105,12 @@ class Key:
         return Verdict("correct", words, up_to_constants=True)
 
     def outside_support(self, answer: Answer) -> Counterexample | None:
-        """Where a likelihood with an indicator is not zero, although a row cannot occur."""
+        """Where a likelihood with an indicator is not zero, or its logarithm is finite, although a row cannot occur."""
+        zero = 0 if self.question.up_to_factor else -mp.inf
         worlds = (world.having(values) for world in self.worlds for values in world.sample.impossible)
-        world = next((world for world in worlds if np.any(answer(world))), None)
+        world = next((world for world in worlds if is_finite(answer(world)) and np.any(answer(world) != zero)), None)
         names = [variable.name for variable in self.glossary.model.variables]
-        return self.counterexample(world, answer(world), 0, names) if world else None
+        return self.counterexample(world, answer(world), zero, names) if world else None
 
     def first_difference(self, answer: Answer, tolerance: float = 0) -> Counterexample:
         world = self.difference(answer, self.right, max(tolerance, self.tolerance)) or self.worlds[0]

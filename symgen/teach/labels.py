@@ -1,6 +1,7 @@
 """Which result the left side of a line of working names: L(theta), log L, dl/dmu."""
 
 import re
+from collections.abc import Collection
 
 from symgen.teach.glossary import Glossary
 from symgen.teach.reading.reader import Side
@@ -11,29 +12,78 @@ _LOG_LIKELIHOOD = (
 )
 _DERIVATIVE = r"(frac)?(∂|∇|d(?=[\w^/(]).*d)|(ell|l|L)'|(score|grad|gradient)\b"
 _LIMITS = r"(_(i(=1)?))?(\^[nN])?"
+_EXPECTED = r"(_\w+)?[(\[]"
 _DENSITY = r"[fpP](_\w+)?\({}([;|,][^\W\d][\w,;|^]*)?\)"
 LAGRANGIAN_SLOPE = "stationarity"
+_SYMBOLS = r"E|[Vv]ar|V|[Cc]ov|Pr?|[fgqLlIJHQD]|ell|cal_[A-Z]|KL|[Bb]ias|MSE|se|SE"
+_NOTATION = re.compile(
+    rf"[∂∇∫]|(?:^| )(?:(?:{_SYMBOLS})(?: (?:[_^] (?:\{{[^{{}}]*\}}|\S+)|'))* [(\[{{]|(?:p|pi) \([^()]*[|;]|"
+    r"d (?:\^ 2 )?(?:l|ell|L|log)\b|d(?:l|ell|L|log)\w*|arg ?m[ai][xn]|int\b|n I\b|(?:l|ell|log L|prior|likelihood)\b)"
+)
+_SECOND, _SCORE = r"(frac)?([∂d]\^2|(l|ell)'')", r"(score|(l|ell)'[^']|(frac)?[∂d][^^])"
+_LOG_RATIO = r"log\(?(frac)?p(\(x\))?/?q(\(x\))?\)?"
+_LIKELIHOOD, _PRIOR = r"(likelihood|L(\(\w+\))?|[pf]\(\w+\|\w+\))", r"(prior|(p|pi)\(\w+\))"
+_GIVEN = r"\|[^()\[\]]*[)\]]"
+_OTHERS = {
+    "conditional_mean": rf"E[(\[]\w+{_GIVEN}",
+    "conditional_variance": rf"([Vv]ar|V)[(\[]\w+{_GIVEN}",
+    "conditional": rf"[fp](_[\w|]+)?\(\w+{_GIVEN}",
+    "posterior": rf"(p|pi|f|P)\((PARAMETER|omega_1|[Yy]=1){_GIVEN}|PARAMETER\|\w+|[Pp]osterior",
+    "log_posterior": rf"log\(?(p|pi|f)\(PARAMETER{_GIVEN}\)?",
+    "mean": rf"E[(\[]PARAMETER{_GIVEN}",
+    "discriminant": r"g\(x\)",
+    "weight": r"w(_[a-z])?",
+    "bias": r"b|w_0",
+    "responsibility": r"(r|gamma)_[a-z],?[a-z]",
+    "proportions": r"(hat)?pi(hat)?_[a-z](hat)?",
+    "transitions": r"(hat)?A(hat)?_[a-z],?[a-z](hat)?",
+    "forward": r"alpha_[a-z],?[a-z]",
+    "bound": r"CRL?B",
+    "prior": r"[Pp]rior",
+    "estimator_mean": r"E[(\[](hatPARAMETER|PARAMETERhat)[)\]]",
+    "update": r"SUBJECT(_n|'|_?post)",
+}
+"""How the results of the other verbs are named."""
 
 
-def labels_of(side: Side, glossary: Glossary) -> list[str]:
+def is_notation(side: Side) -> bool:
+    """Whether it holds a symbol that has no formula, such as an expectation, a derivative or the density."""
+    return bool(_NOTATION.search(side.words.replace("varp", "var").replace("variance", "var")))
+
+
+def labels_of(side: Side, glossary: Glossary, results: Collection[str]) -> list[str]:
     """The questions that it may name, the likeliest first."""
-    text = re.sub(r"[{} ]", "", side.words)
+    text = re.sub(r"[{} ]", "", side.words).replace("besseli", "I")
+    for name in results:
+        kind, _, subject = name.partition(":")
+        parameter = re.escape(subject) if subject else f"({'|'.join(map(re.escape, glossary.hats))})"
+        pattern = _OTHERS.get(kind, "(?!)").replace("PARAMETER", parameter).replace("SUBJECT", parameter)
+        if re.fullmatch(pattern, text) and not (kind in ("weight", "bias") and side.readable()):
+            return [name]
+    text = re.sub(r"\|_.*", "", text)  # Where a derivative is taken.
     if re.match(_DERIVATIVE, text) and side.readable() is None:
         return _derivative(text, glossary)
     if text in glossary.lexicon.names:
         return []
-    if re.fullmatch(_LOG_LIKELIHOOD, text):
+    if re.fullmatch(rf"{_LOG_LIKELIHOOD}|log\(?f{_ARGUMENTS}\)?", text):
         return ["log_likelihood"]
     if found := re.fullmatch(rf"(L|cal_L|Lambda|likelihood|Lagrangian)(_n)?{_ARGUMENTS}", text):
         is_lagrangian = found[1] != "L" or any(name in text for name in glossary.multipliers)
         others = ["likelihood", "log_likelihood"]
         return ["lagrangian", *others] if is_lagrangian and glossary.multipliers else [*others, "lagrangian"]
-    if found := re.fullmatch(r"(?:I|cal_I)(_n)?(?:\(([^()]*)\))?", text):
+    if found := re.fullmatch(r"(?:I|cal_I)(?:(_n)|_1)?(?:\(([^()]*)\))?", text):
         kinds = ["information", "sample_information"][bool(found[1]) :]
         return [f"{kind}:{found[2]}" for kind in kinds if found[2] and "," not in found[2]] + kinds
     if re.match(r"(D_)?KL", text):
         return ["divergence"]
-    return ["estimate"] if re.search(r"(^|[Tt]he)(hat|estimat(e|or))$", text) and len(glossary.hats) == 1 else []
+    is_estimate = re.search(r"(^|[Tt]he)(hat|estimat(e|or))$", text) and len(glossary.hats) == 1
+    return [f"estimate:{name}" for name in glossary.hats if is_estimate]
+
+
+def may_be_defined(name: Side, glossary: Glossary, results: Collection[str]) -> bool:
+    """Whether later formulas may use it for what it is set equal to. They do not use l or f(x) so."""
+    labels = labels_of(name, glossary, results)
+    return not is_notation(name) and all(label.startswith(("update", "weight", "bias", "estimate")) for label in labels)
 
 
 def defined_by(side: Side, glossary: Glossary) -> str | None:
@@ -44,10 +94,14 @@ def defined_by(side: Side, glossary: Glossary) -> str | None:
     definitions = {
         "likelihood": product,
         "log_likelihood": rf"log\(?{product}\)?|(∑|sum){_LIMITS}\(?log\(?{row}\)*",
-        "density": _DENSITY.format(rf"(\w=)?{column}"),
+        "density": _DENSITY.format(rf"(\w=)?{column}(_i)?"),
+        "information": rf"-E{_EXPECTED}{_SECOND}[^=]*[)\]]|([Vv]ar|V){_EXPECTED}{_SCORE}.*",
+        "bound": r"(1/|frac1)\(?n?\*?(cal_)?I(_n)?\([^()]*\)\)?",
+        "divergence": rf"(E{_EXPECTED}|(∫|int|∑|sum)(_\w)?p(\(x\))?){_LOG_RATIO}([)\]]|dx)?",
+        "posterior": rf"{_LIKELIHOOD}[*·]?{_PRIOR}|{_PRIOR}[*·]?{_LIKELIHOOD}",
     }
     found = (name for name, pattern in definitions.items() if re.fullmatch(pattern, text))
-    return None if side.readable() else next(found, None)
+    return None if side.readable() and not is_notation(side) else next(found, None)
 
 
 def _derivative(text: str, glossary: Glossary) -> list[str]:

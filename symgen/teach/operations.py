@@ -44,7 +44,10 @@ def entrywise(function: Callable[..., Any], *args: Any) -> Any:
     try:
         np.broadcast_shapes(*map(np.shape, args))
     except ValueError:
-        raise Misfit(f"it combines {' with '.join(map(describe, args))}") from None
+        # In R and MATLAB, a column goes with each column of a matrix.
+        if len({np.shape(arg)[:1] for arg in args} - {()}) > 1 or len({a.shape for a in args if np.ndim(a) > 1}) > 1:
+            raise Misfit(f"it combines {' with '.join(map(describe, args))}") from None
+        args = tuple(arg[:, None] if np.ndim(arg) == 1 else arg for arg in args)
     return np.frompyfunc(function, len(args), 1)(*args)
 
 
@@ -135,23 +138,43 @@ def variance(values: Any, lost: Any = 0) -> Any:
     return sum((value - mean) ** 2 for value in values) / (len(values) - lost)
 
 
+def is_definite(matrix: Any) -> bool:
+    return all(determinant(matrix[:k, :k]) > 0 for k in range(1, len(matrix) + 1))
+
+
 def _quantile(values: Any, level: Any) -> Any:
     """The midpoint, where a whole interval qualifies."""
     ordered, place = sorted(np.ravel(values)), level * np.size(values)
     return (ordered[int(mp.ceil(place)) - 1] + ordered[int(mp.floor(place))]) / 2
 
 
-def _covariance(rows: Any, bias: Any = 0, rowvar: Any = 1, ddof: Any = None) -> Any:
+def _covariance(rows: Any, *, bias: Any = 0, rowvar: Any = 0, ddof: Any = None) -> Any:
     rows = rows.T if rowvar else rows
     centred = rows - rows.sum(axis=0) / len(rows)
     return centred.T @ centred / (len(rows) - ((0 if bias else 1) if ddof is None else ddof))
 
 
-def _norm(value: Any, axis: Any = None) -> Any:
+def _array(first: Any, *rest: Any, nrow: Any = None, ncol: Any = None, byrow: Any = 0) -> Any:
+    """Maxima gives the rows, and R the entries and a shape."""
+    if rest and np.shape(rest[0]) == np.shape(first):
+        return np.array([first, *rest], object)
+    nrow, ncol, *_ = *rest, *[nrow, ncol][len(rest) :]
+    if nrow is ncol is None:
+        return first
+    return settled(np.reshape(first, (int(nrow or -1), int(ncol or -1)), order="C" if byrow else "F"))
+
+
+def _norm(value: Any, order: Any = 2, *, axis: Any = None) -> Any:
+    if order == 1 and np.ndim(value) == 1:
+        return sum(map(abs, value))
+    if order != 2:
+        raise TypeError
     return entrywise(mp.sqrt, np.sum(value * value, axis=None if axis is None else int(axis)))
 
 
 def _diagonal(*values: Any) -> Any:
+    if not values[1:] and not is_array(values[0]):  # R's identity matrix.
+        return _identity(values[0])
     return np.diag(np.array(values, object) if values[1:] else values[0]) * mp.one
 
 
@@ -172,10 +195,11 @@ REDUCERS: dict[str, Callable[..., Any]] = {
     "max": max,
     "min": min,
     "median": median,
-    "var": variance,
-    "std": lambda values, lost=0: mp.sqrt(variance(values, lost)),
-    "sd": lambda values: mp.sqrt(variance(values, 1)),
-    "count": lambda values: mp.mpf(sum(value != 0 for value in values)),
+    "varp": variance,
+    "vars": lambda values, lost=1: variance(values, lost),
+    "stdp": lambda values, lost=0: mp.sqrt(variance(values, lost)),
+    "sd": lambda values, lost=1: mp.sqrt(variance(values, lost)),
+    **dict.fromkeys(("count", "count_nonzero"), lambda values: mp.mpf(sum(value != 0 for value in values))),
     "items": lambda values: np.array(values, object),
 }
 _ELEMENTARY = "exp expm1 sin cos tan cot sec csc sinh cosh tanh coth sech csch floor ceil"
@@ -220,7 +244,7 @@ WHOLE: dict[str, Callable[..., Any]] = {
     "tr": lambda value: np.trace(_square(value, "trace")) if is_array(value) else value,
     "diag": _diagonal,
     "transpose": transposed,
-    "outer": np.outer,
+    "outer": lambda a, b: np.outer(a, b),
     "kron": np.kron,
     "vec": lambda value: value.T.ravel(),
     "dot": lambda a, b: times(a, b, "@", False, 0),
@@ -230,7 +254,7 @@ WHOLE: dict[str, Callable[..., Any]] = {
     "cov": _covariance,
     "len": lambda value: mp.mpf(len(value)),
     "sort": lambda value: np.array(sorted(value), object),
-    "array": lambda value: value,
+    "array": _array,
     "column": lambda value: value[:, None],
     "quantile": _quantile,
 }

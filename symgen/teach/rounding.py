@@ -24,6 +24,12 @@ def rounded_numerals(formula: Formula) -> list[str]:
     ]
 
 
+def precision_of(*formulas: Formula) -> float:
+    """How nearly an equation with rounded constants can hold. Those of fewer than four digits are taken as exact."""
+    digits = [len(text.replace(".", "").lstrip("0")) for formula in formulas for text in rounded_numerals(formula)]
+    return max((10.0 ** (1 - count) for count in digits if count > 3), default=0)
+
+
 def is_right_but_rounded(formula: Formula, key: Key) -> bool:
     """Whether values that round to the numerals written make it exactly right."""
     numerals = rounded_numerals(formula)
@@ -42,7 +48,11 @@ def is_right_but_rounded(formula: Formula, key: Key) -> bool:
     values = zero_of(gaps, [*map(mp.mpf, numerals)], steps=8)
     if values is None or key.difference(answer(values), key.right, max(key.tolerance, 1e-15)):
         return False
-    return all(
-        abs(value - mp.mpf(text)) * 10 ** len(text.partition(".")[2]) <= 0.500001
-        for value, text in zip(values, numerals, strict=True)
-    )
+    return all(_rounds_to(value, text, key.tolerance) for value, text in zip(values, numerals, strict=True))
+
+
+def _rounds_to(value: Any, text: str, tolerance: float) -> bool:
+    """A long decimal may be cut off and not rounded, and is no better than the float that was printed."""
+    places = len(text.partition(".")[2])
+    slack = (1 if places > 4 else 0.500001) * mp.mpf(10) ** -places
+    return bool(abs(value - mp.mpf(text)) <= max(slack, max(tolerance, 1e-15) * abs(value)))

@@ -44,7 +44,8 @@ def subject_of(text: str, symbols: Mapping[str, sp.Expr], shown: Mapping[str, st
 
     names, roots = spellings_of(list(symbols), shown)
     try:
-        ((side,),) = statements(text, Lexicon(names, roots=roots))
+        (statement,) = statements(text, Lexicon(names, roots=roots))
+        (side,) = [*statement.sides, *statement.conditions, *statement.compared]
         return build(side.formula().tree)
     except (Unreadable, ValueError, TypeError):
         raise SymgenError(

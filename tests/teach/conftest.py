@@ -1,8 +1,23 @@
 import functools
 
 import pytest
+import sympy as sp
 
 import symgen as sg
+
+x, y, a, v, theta = sp.symbols("x y a v theta")
+OWN = {
+    "half": (theta**x * (1 - theta) ** (1 - x), {x: sg.Binary}, {theta: sp.Interval(0, sp.S.Half)}, {}),
+    "known_shape": (
+        x ** (v - 1) * sp.exp(-x / theta) / (sp.gamma(v) * theta**v),
+        {x: sg.Positive},
+        {theta: sg.Positive},
+        {v: sg.Positive},
+    ),
+    "speeds": (a * v ** (a - 1), {v: sp.Interval.open(0, 1)}, {a: sg.Positive}, {}),
+    "chain": (a * sp.exp(-a * x - y / x) / x, {x: sg.Positive, y: sg.Positive}, {a: sg.Positive}, {}),
+}
+"""Families outside the catalogue: the density, and the spaces of its data, parameters and known constants."""
 
 
 @pytest.fixture(scope="session")
@@ -12,6 +27,10 @@ def asked(derived):
     @functools.cache
     def derivation(name):
         verb, _, family = name.rpartition(".")
+        if family in OWN:
+            density, data, params, known = OWN[family]
+            own = sg.Family(density, data=data, params=params, known=known)
+            return sg.regressor(own, y) if verb == "regressor" else getattr(sg, verb or "mle")(own)
         return getattr(sg, verb)(getattr(sg.catalog, family)) if verb else derived(family)
 
     return derivation

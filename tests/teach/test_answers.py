@@ -15,10 +15,14 @@ LECTURE, FRESH = (json.loads((DATA / f"{name}_answers.json").read_text("utf-8"))
 STATUSES = {"+": "correct", "-": "wrong", "?": "unreadable", "~": "undecided"}
 
 
+def blocks_in(name):
+    return [block.splitlines() for block in f"\n{(DATA / name).read_text('utf-8')}".split("\n# ")[1:]]
+
+
 def spellings():
-    for block in f"\n{(DATA / 'spellings.txt').read_text('utf-8')}".split("\n# ")[1:]:
-        heading, *lines = block.splitlines()
-        yield pytest.param(*heading.split(), {line[2:]: STATUSES[line[0]] for line in lines}, id=heading)
+    for heading, *lines in (*blocks_in("spellings.txt"), *blocks_in("mixed_answers.txt")):
+        expected = {line[2:].replace("␤", "\n"): STATUSES[line[0]] for line in lines}
+        yield pytest.param(*heading.split(), expected, id=heading)
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 import pytest
 
 import symgen as sg
+from tests.teach.test_answers import STATUSES, blocks_in
 
 NORMAL = r"""
 L(mu, sigma) = prod 1/(sqrt(2pi) sigma) exp(-(x_i-mu)^2/(2 sigma^2))
@@ -60,6 +61,23 @@ def test_lines_that_follow_from_a_slip_have_credit(asked):
 )  # fmt: skip
 def test_each_line_is_judged_on_those_above(asked, model, lines, expected):
     assert outline(asked(model).check_steps(lines)) == expected
+
+
+def mark_of(verdict, has_credit):
+    if verdict:
+        return "+" if has_credit else "="
+    return (
+        "." if "not marked" in verdict.feedback else {status: mark for mark, status in STATUSES.items()}[verdict.status]
+    )
+
+
+@pytest.mark.parametrize("block", blocks_in("workings.txt"), ids=lambda block: block[0])
+def test_credit_and_the_verdict_on_the_whole(asked, block):
+    (subject, _, expected), lines = block[0].partition(": "), [line[2:] for line in block[1:]]
+    model, *question = subject.split()
+    working = asked(model).check_steps(lines, *question)
+    assert [*map(mark_of, working.verdicts, working.credited)] == [line[0] for line in block[1:]], working
+    assert f"{working.verdict.status}, {working.credit}" == expected
 
 
 def test_words_step_numbers_and_definitions_are_passed_over(asked):

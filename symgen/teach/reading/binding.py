@@ -7,6 +7,7 @@ from symgen.teach.reading.lexicon import CONSTANTS, Lexicon
 from symgen.teach.reading.tree import Node, Unreadable, bare, made, named, number
 
 BIG_SIGNS = {"∑": "sum", "∏": "prod"}
+_CLOSED = {"<": "≤", ">": "≥"}
 WILDCARDS = ("·", ":")
 _CONSTANT_TERMS = ("const", "constant", "constants", "C", "c")
 
@@ -21,6 +22,7 @@ def _letters(node: Node, lexicon: Lexicon, rows: bool, nested: bool) -> Iterator
         yield from [""] * (rows and lexicon.names.get(node.text) in lexicon.observed)
     elif node.kind == "sub":
         for index in node.args[1:]:
+            yield from [""] * (rows and index.text == ":")
             is_letter = index.kind == "name" and not lexicon.declares(index.text) and index.text not in WILDCARDS
             yield from (
                 [index.text] if is_letter else _letters(index, lexicon, rows and index.kind == "relation", nested)
@@ -30,7 +32,7 @@ def _letters(node: Node, lexicon: Lexicon, rows: bool, nested: bool) -> Iterator
         bound = {part.text for part in node.args[1:] if part.kind in ("range", "each")}
         if bound or nested:
             yield from (c for arg in node.args for c in _letters(arg, lexicon, False, nested) if c not in bound)
-    elif node.kind == "relation" and node.text == "=" and _is_letter(node.args[1], lexicon):
+    elif node.kind == "relation" and node.text in "=≠" and _is_letter(node.args[1], lexicon):
         yield from (*_letters(node.args[0], lexicon, rows, nested), node.args[1].text)
     elif node.kind != "bar" and node.text != "len":
         for arg in node.args:
@@ -48,6 +50,33 @@ def bind(node: Node, lexicon: Lexicon) -> tuple[Node, tuple[str, ...]]:
     node = _bare_data(_ranged(node, lexicon, outside), lexicon, partial(_as_new, lexicon))
     free = tuple(dict.fromkeys(_letters(node, lexicon, rows=False, nested=True)))
     return _resolved(node, lexicon, free, set()), free
+
+
+def quantified(node: Node, free: tuple[str, ...], lexicon: Lexicon) -> tuple[Node, tuple[str, ...]]:
+    """With each condition on a row that no sum runs over taken to hold for all of them, and at its ends."""
+    rows = [letter for letter in free if letter not in lexicon.letters]
+
+    def closed(part: Node) -> Node:
+        is_strict = part.kind == "relation" and part.text in _CLOSED
+        return Node("relation", part.args, _CLOSED[part.text], part.at) if is_strict and lexicon.is_continuous else part
+
+    def for_all(part: Node) -> Node:
+        if part.kind == "relation" and (own := [letter for letter in rows if _holds(part, letter)]):
+            return made("over", part, *(Node("range", (), letter, part.at) for letter in own), text="prod")
+        if part.kind == "relation" and "" in loose_letters(part, lexicon, rows=True):
+            return made("over", part, text="prod")
+        return part if part.kind == "over" else part.having(*map(for_all, part.args))
+
+    def is_free(part: Node, letter: str) -> bool:
+        is_bound = part.kind == "over" and any(arg.kind == "range" and arg.text == letter for arg in part.args)
+        return not is_bound and (part == Node("letter", text=letter) or any(is_free(arg, letter) for arg in part.args))
+
+    node = for_all(node.rewritten(closed))
+    return node, tuple(letter for letter in free if is_free(node, letter))
+
+
+def _holds(node: Node, letter: str) -> bool:
+    return Node("letter", text=letter) in node.walk()
 
 
 def _marks(node: Node, lexicon: Lexicon) -> Node:
@@ -71,8 +100,11 @@ def _marks(node: Node, lexicon: Lexicon) -> Node:
         return made("call", node.args[1], text="eye")
     if node.kind == "sub" and node.args[0].text == "z" and lexicon.names.get("z") not in lexicon.indexed:
         # The normal quantile, by either tail.
-        is_level = node.args[1].kind == "number" and "." in node.args[1].text
-        return made("call", made("call", node.args[1], text="qnorm"), text="abs") if is_level else node.args[0]
+        level, parts = node.args[1], list(node.args[1].walk())
+        if any(part.kind == "name" for part in parts):
+            return node.args[0]
+        level = level if any("." in part.text for part in parts) else made("div", level, number(100))
+        return made("call", made("call", level, text="qnorm"), text="abs")
     return node
 
 

@@ -10,17 +10,17 @@ def _spelled(table: str) -> dict[str, str]:
 
 
 REDUCERS = _spelled(
-    "sum prod=product mean=avg=average max=amax=maximum min=amin=minimum median=med var=variance std sd=stdev count"
+    "sum prod=product mean=avg=average max=amax=maximum min=amin=minimum median=med count "
+    "count_nonzero var=variance varp=pvariance vars=var1 std stdp=stdevp=pstdev sd=stdev=stdevs=std1"
 )
-REDUCERS |= {"count_nonzero": "count"}
 FUNCTIONS = _spelled(
     "log=ln log10 log2 log1p expm1 exp sqrt abs=fabs=absolute sign=sgn floor ceil=ceiling square power=pow "
     "sin cos tan cot sec csc sinh cosh tanh coth sech csch arcsin=asin arccos=acos arctan=atan atan2=arctan2 "
     "arsinh=asinh=arcsinh arcosh=acosh=arccosh artanh=atanh=arctanh erf erfc erfinv sigmoid=expit=logistic logit "
-    "factorial=fact binom=binomial=comb=choose=nCr loggamma=gammaln=lgamma digamma trigamma polygamma betaln "
+    "factorial=fact binom=binomial=comb=choose=nCr loggamma=gammaln=lgamma=log_gamma digamma trigamma polygamma betaln "
     "besseli=iv besselk=kv besselj bessely i0 i1 lambertw=LambertW xlogy logaddexp qnorm=ppf quantile indicator=ind "
     "inv=inverse pinv det tr=trace diag transpose outer kron vec dot=inner=matmul norm solve eye=identity cov "
-    "len=length sort=sorted array=asarray=matrix=Matrix=float range zip"
+    "len=length sort cases array=asarray=matrix=Matrix=float=rbind range zip"
 )
 LETTER_FUNCTIONS = _spelled("gamma=Gamma beta=B=Beta binom=C psi=Psi Phi phi=varphi zeta delta") | {
     "sigma": "sigmoid",
@@ -31,12 +31,12 @@ LETTER_FUNCTIONS = _spelled("gamma=Gamma beta=B=Beta binom=C psi=Psi Phi phi=var
 }
 """Functions only before a bracket, and where the question has no variable of the name."""
 MARKS = _spelled("hat=widehat=mle=MLE=ML=ml=MAP=map=new bar=overline tilde=widetilde")
-KEYWORDS = frozenset({"for", "in", "if", "where", "with", "and", "or", "otherwise", "when", "mod"})
-OPTIONS = frozenset({"axis", "ddof", "bias", "rowvar"})
+KEYWORDS = frozenset({"for", "in", "if", "where", "with", "and", "or", "otherwise", "when", "then", "mod"})
+OPTIONS = frozenset({"axis", "ddof", "bias", "rowvar", "log", "nrow", "ncol", "byrow", "weights"})
 CONSTANTS = frozenset({"pi", "e", "oo", "I", "const", "gamma"})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lexicon:
     names: Mapping[str, str]
     """Each way to type a name, and the name."""
@@ -53,6 +53,14 @@ class Lexicon:
     """The names in the right answer."""
     kind: str = ""
     """Of the question. A "bound" may follow a ≥ as well as an =, and in an "interval", +- is ±."""
+
+    labels: frozenset[str] = frozenset()
+    """The observed names whose values are categories."""
+    items: int = 0
+    """How many entries the answer has, if it is a list such as an interval."""
+    has_matrices: bool = False
+    is_continuous: bool = False
+    """Whether no data are discrete, so that < and ≤ are the same."""
 
     def declares(self, word: str) -> bool:
         return word in self.names or word in self.roots

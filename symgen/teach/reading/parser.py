@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cache, reduce
 from importlib.resources import files
+from itertools import pairwise
 from typing import Any
 
 import lark
@@ -43,7 +44,8 @@ def parse(tokens: Sequence[Token], end: int) -> lark.Tree[lark.Token]:
 
 
 def built(parsed: lark.Tree[lark.Token], tokens: Sequence[Token], reach: Reach) -> Node:
-    return _Builder(reach, {token.at for token in tokens if token.spaced}).build(parsed)
+    before_space = {token.at for token, after in pairwise(tokens) if token.type == "FUNC" and after.spaced}
+    return _Builder(reach, {token.at for token in tokens if token.spaced}, before_space).build(parsed)
 
 
 def _at(token: lark.Token) -> int:
@@ -53,8 +55,8 @@ def _at(token: lark.Token) -> int:
 class _Builder:
     """A method for each rule of the grammar."""
 
-    def __init__(self, reach: Reach, spaced: set[int]) -> None:
-        self._reach, self._spaced = reach, spaced
+    def __init__(self, reach: Reach, spaced: set[int], before_space: set[int]) -> None:
+        self._reach, self._spaced, self._before_space = reach, spaced, before_space
 
     def build(self, parsed: Any) -> Any:
         if isinstance(parsed, lark.Token):
@@ -88,7 +90,8 @@ class _Builder:
         return Factor(Node("dots", at=_at(token)))
 
     def function(self, token: lark.Token, *scripts: Script) -> Factor:
-        return Factor(Node("function", text=str(token), at=_at(token)), scripts, _at(token) in self._spaced)
+        node = Node("function", text=str(token), at=_at(token))
+        return Factor(node, scripts, node.at in self._spaced, is_apart=node.at in self._before_space)
 
     def operand(self, atom: Node, *scripts: Script) -> Factor:
         return Factor(atom, scripts, atom.at in self._spaced)
@@ -128,7 +131,7 @@ class _Builder:
         return Node("call", tuple(items), _FENCES[token], _at(token))
 
     def environment(self, token: lark.Token, rows: list[list[Node]]) -> Node:
-        if token == "cases":
+        if token.endswith("cases") or any(item.kind == "case" for row in rows for item in row):
             return _cases(rows)
         matrix = made("list", *(made("list", *row, text="[") for row in rows), text="[")
         return made("call", matrix, text="det") if token == "vmatrix" else matrix
@@ -153,7 +156,7 @@ class _Builder:
         return without_dots(items, "items")
 
     def option(self, token: lark.Token, value: Node) -> Node:
-        truths = {"True": number(1), "False": number(0)}
+        truths = {"T": number(1), "F": number(0)}
         return Node("option", (truths.get(value.text, value),), str(token), _at(token))
 
     def such_that(self, letter: Node, condition: Node) -> Node:
@@ -172,6 +175,11 @@ class _Builder:
         if len(sources) != len(targets):
             raise Unreadable("the loop has not one name for each array", source.at)
         if all(target.kind == "sub" for target in targets):
+            if any(
+                target.args[0].text.lower() != array.text.lower()
+                for target, array in zip(targets, sources, strict=True)
+            ):
+                raise Unreadable("the loop's name is that of other data", source.at)
             return [Node("range", (), targets[0].args[1].text, source.at), *condition]
         return [*(made("each", array, text=t.text) for t, array in zip(targets, sources, strict=True)), *condition]
 
@@ -183,6 +191,23 @@ class _Builder:
 
     def otherwise(self, *value: Node) -> Node:
         return made("case", *value, number(1))
+
+    def ternary(self, value: Node, condition: Node, other: Node) -> Node:
+        if other.text == "items":  # The loop of "a if c else b for ..." is around all of it.
+            return other.having(self.ternary(value, condition, other.args[0]), *other.args[1:])
+        return made("cases", value, condition, *(other.args if other.kind == "case" else (other, number(1))))
+
+    def branch(self, condition: Node, value: Node, other: Node) -> Node:
+        return self.ternary(value, condition, other)
+
+    def member(self, item: Node, members: Node) -> Node:
+        """Of a set, or of an interval, whose ends are taken to belong to it."""
+        if members.kind != "list" or members.text != "{" and len(members.args) != 2:
+            raise Unreadable("this is not an interval or a list", members.at)
+        if members.text == "{":
+            return reduce(self.either, (made("relation", item, each, text="=") for each in members.args))
+        low, high = members.args
+        return self.both(made("relation", low, item, text="≤"), made("relation", item, high, text="≤"))
 
     def both(self, left: Node, right: Node) -> Node:
         return made("relation", left, right, text="and")

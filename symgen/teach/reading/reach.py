@@ -12,22 +12,35 @@ from symgen.teach.reading.lexicon import REDUCERS, Lexicon
 from symgen.teach.reading.scripts import Script, scripted
 from symgen.teach.reading.tree import Node, Unreadable, bare, factors_of, made, named, number
 
-_STATISTICS = ("mean", "median", "min", "max")
+_STATISTICS = ("mean", "median", "min", "max", "sum")
 """The word alone means that of the sample."""
+_INFIXES = {"mod": "mod", "∖": "mldivide", "∘": "outer"}
 _ORDERED = ("besseli", "besselk")
 
 
 class Style(NamedTuple):
     """One way to read what convention leaves open. The defaults are the usual way."""
 
-    wide_slash: bool = True
-    """1/2n is 1/(2n)."""
+    narrow_slash: bool = False
+    """1/2n is n/2, and not 1/(2n)."""
+    spaced_slash: bool = False
+    """1/2 n is 1/(2n)."""
     other_argument: bool = False
     """log 2 pi is (log 2) pi, log p q is log(p q), and e^-a x is e^(-a x)."""
     narrow_product: bool = False
     """A product sign stops at the last factor that holds its index."""
     power_inside: bool = False
     """sum(a - b)^2 is a sum of squares."""
+    other_words: bool = False
+    """vn is v times n."""
+    for_every_row: bool = False
+    """A condition on x_i is on all the rows."""
+    other_axis: bool = False
+    """sum(X^2) is by columns, as in MATLAB; sum(X) and max(x, a) are over all entries, as in R."""
+    other_rows: bool = False
+    """mean(X) is a row, as in MATLAB."""
+    population: bool = False
+    """var and std divide by n, as in NumPy."""
 
 
 class Factor(NamedTuple):
@@ -37,6 +50,8 @@ class Factor(NamedTuple):
     joint: str = ""
     """The sign before it, if there is one."""
     is_negative: bool = False
+    is_apart: bool = False
+    """Whether a space follows this function's name."""
 
 
 def called(function: str, brackets: Node, at: int) -> Node:
@@ -51,6 +66,8 @@ def called(function: str, brackets: Node, at: int) -> Node:
     if len(values) > 1:
         return Node("call", args, function, at)
     inner = bare(args[0])
+    if function == "count" and inner.kind == "name":
+        return Node("call", args, "len", at)
     return Node("over", (*inner.args, *args[1:]) if inner.text == "items" else args, function, at)
 
 
@@ -110,23 +127,22 @@ class Reach:
         while rest:
             factor = rest.pop(0)
             right = factor.node
-            while factor.joint == "/" and self.style.wide_slash and rest and _clings(rest[0]):
+            while factor.joint == "/" and not self.style.narrow_slash and rest and _clings(rest[0], self.style):
                 right = made("mul", right, rest.pop(0).node)
             if indicator := _indicator(factors_of(node)[-1], right):
                 node = node.having(node.args[0], indicator) if node.kind == "mul" else indicator
-            elif factor.joint in ("/", "mod"):
-                node = made("div", node, right) if factor.joint == "/" else made("call", node, right, text="mod")
+            elif factor.joint == "/":
+                node = made("div", node, right)
+            elif factor.joint in _INFIXES:
+                node = made("call", node, right, text=_INFIXES[factor.joint])
             else:
                 node = made("mul", node, right, text=factor.joint)
         return node
 
     def _applied(self, head: Factor, rest: list[Factor]) -> tuple[Node, list[Factor]]:
         name, first = head.node.text, rest[0]
-        has_brackets = (
-            first.node.kind in ("group", "list")
-            and first.node.args[0].kind != "div"
-            or (first.node.kind == "group" and first.node.text != "{")
-        )
+        is_fraction = first.node.text == "{" and first.node.args[0].kind == "div"
+        has_brackets = first.node.kind == "list" or first.node.kind == "group" and not is_fraction
         if name in BIG_SIGNS or name in REDUCERS:
             return self._reduced(head, rest, has_brackets)
         if name == "√" and first.node.text == "[" and rest[1:]:
@@ -155,7 +171,7 @@ class Reach:
             return bool(found & {*letters, ""} if letters else found)
 
         last = max((k for k, factor in enumerate(rest) if holds_index(factor)), default=None)
-        if has_brackets and name not in BIG_SIGNS and not (is_big and self._spills(first, rest[1:], bool(ranges))):
+        if has_brackets and name not in BIG_SIGNS and not (is_big and self._spills(head, first, rest[1:])):
             node = called(name, first.node, head.node.at)
             node = node.having(*node.args, *ranges) if node.kind == "over" else node
             return scripted(node, first.scripts, self.lexicon), rest[1:]
@@ -168,7 +184,7 @@ class Reach:
         body = self._joined([first._replace(joint=""), *rest[1:count]])
         return Node("over", (body, *ranges), name, head.node.at), rest[count:]
 
-    def _spills(self, first: Factor, rest: list[Factor], has_limits: bool) -> bool:
+    def _spills(self, head: Factor, first: Factor, rest: list[Factor]) -> bool:
         """Whether the brackets after the word sum are only those of its first factor."""
         if bare(first.node).text == "items" or first.node.kind == "list":
             return False
@@ -177,7 +193,7 @@ class Reach:
             return True
         is_raised = any(script.sign == "^" for script in first.scripts)
         is_needed = bare(first.node).kind == "add"
-        return is_raised and (has_limits or is_needed and (first.spaced or self.style.power_inside))
+        return is_raised and (bool(head.scripts) or is_needed and (head.is_apart or self.style.power_inside))
 
 
 def _times(factors: Sequence[Node]) -> Node:
@@ -198,9 +214,9 @@ def _is_plain(factor: Factor) -> bool:
     return not factor.joint and factor.node.kind in ("name", "number", "hat", "bar")
 
 
-def _clings(factor: Factor) -> bool:
+def _clings(factor: Factor, style: Style) -> bool:
     is_operator = factor.node.kind == "over" or factor.node.kind == "call" and factor.node.text != "sqrt"
-    return not (factor.joint or factor.spaced or is_operator)
+    return not (factor.joint or factor.spaced and not style.spaced_slash or is_operator)
 
 
 def _ranges(scripts: Sequence[Script]) -> list[Node]:
@@ -208,7 +224,7 @@ def _ranges(scripts: Sequence[Script]) -> list[Node]:
     below = next((bare(node) for sign, node in scripts if sign == "_"), None)
     above = next((bare(node) for sign, node in scripts if sign == "^"), None)
     if below is None:
-        return []
+        return [Node("range", (number(1), above), "", above.at)] if above else []
     found = []
     for part in below.args if below.kind in ("list", "mul") else [below]:
         if part.kind == "name":
@@ -244,6 +260,8 @@ def _with_scripts(call: Node, scripts: Sequence[Script]) -> Node:
         call = made("call", order or number(primes, call.at), *call.args, text="polygamma")
     elif below is not None:
         call = call.having(below, *call.args) if call.text in _ORDERED else call.having(*call.args, below)
+    if call.text == "polygamma" and call.args[2:]:  # MATLAB's psi(k, a).
+        call = call.having(*call.args[1:])
     if primes and call.text != "polygamma":
         call = made("call", call, number(primes), text="slope")
     if above is not None and bare(above) == made("neg", number(1)) and call.text in ("sin", "cos", "tan", "Phi"):

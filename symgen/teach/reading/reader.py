@@ -1,24 +1,40 @@
-"""A whole answer: a chain of equal sides, perhaps after a name and before a remark."""
+"""A whole answer: statements, each a chain of equal sides with its conditions and definitions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import pairwise, product, takewhile
 from typing import Any
 
-from symgen.teach.reading.binding import bind
-from symgen.teach.reading.lexicon import Lexicon
+from symgen.sheets.alphabet import LETTERS
+from symgen.teach.reading.binding import bind, quantified
+from symgen.teach.reading.clauses import (
+    Clauses,
+    Tokens,
+    beside,
+    bracketed,
+    clauses_of,
+    is_comparison,
+    is_link,
+    joined,
+    split,
+)
+from symgen.teach.reading.lexicon import CONSTANTS, LETTER_FUNCTIONS, Lexicon
 from symgen.teach.reading.parser import built, parse
 from symgen.teach.reading.reach import Reach, Style
-from symgen.teach.reading.spelling import is_numpy
+from symgen.teach.reading.rewriting import without_idioms
+from symgen.teach.reading.spelling import language_of
 from symgen.teach.reading.tokens import Token, tokens_of
 from symgen.teach.reading.tree import Node, Unreadable
 
 MAX_TOKENS = 600
 MAX_HEIGHT = 80
+MAX_CHOICES = 5
 USUAL = Style()
 _WITHOUT_BRACKETS = {"e", "√", "log", "exp", "sqrt", "sin", "cos", "tan", "det", "tr"}
-_REMARKS = ("_FOR", "_IF", "_WHEN", "_WHERE", "_WITH", "_COMMA", "_ROW")
+_JOINTS = ("SIGN", "POW", "SUB", "FUNC", "_COMMA")
+_ENDS, _STARTS = ("NAME", "NUMBER", "_RP", "_RB", "AFTER", "MARK"), ("NAME", "NUMBER", "FUNC", "_LP")
 
 
 @dataclass(frozen=True)
@@ -27,9 +43,15 @@ class Formula:
     letters: tuple[str, ...]
     """The indices that are left free."""
     by_entry: bool = False
-    """Whether * and ** work entry by entry, as in NumPy."""
+    """Whether * and ** work entry by entry, as in NumPy and R."""
+    by_rows: bool = False
+    """Whether the mean of a matrix is a row, as in MATLAB."""
     within: Node | None = None
     """The equation that it is a side of, which may be what says how far an index runs."""
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {node.text for node in self.tree.walk() if node.kind == "name"}
 
 
 @dataclass(frozen=True)
@@ -39,30 +61,86 @@ class Side:
     tokens: tuple[Token, ...]
     lexicon: Lexicon
     end: int
-    by_entry: bool
+    typed: str
+    """The whole answer."""
 
     @property
     def words(self) -> str:
         return " ".join(self.lexicon.names.get(token.text, token.text) for token in self.tokens)
 
+    @cached_property
+    def language(self) -> str:
+        return language_of(self.typed)
+
     def formula(self, style: Style = USUAL) -> Formula:
         if style not in self._formulas:
+            tokens = [*_respaced(self.tokens, self.lexicon)] if style.other_words else self.tokens
+            style_used = style._replace(population=style.population or self.language == "python")
             try:
-                tree = built(self._parsed, self.tokens, Reach(self.lexicon, style))
+                tree = built(
+                    parse(tokens, self.end) if style.other_words else self._parsed, tokens, Reach(self.lexicon, style)
+                )
                 if _height(tree) > MAX_HEIGHT:
                     raise RecursionError
-                self._formulas[style] = Formula(*bind(tree, self.lexicon), self.by_entry)
+                tree, letters = bind(without_idioms(tree, style_used), self.lexicon)
+                if style.for_every_row:
+                    tree, letters = quantified(tree, letters, self.lexicon)
+                self._formulas[style] = Formula(tree, letters, self.language in ("python", "r"), style.other_rows)
             except RecursionError:
                 raise Unreadable("it is nested too deeply", self.tokens[0].at) from None
         return self._formulas[style]
 
     def formulas(self) -> list[Formula]:
         """The different ways to read it, the usual one first."""
+        texts, kinds = {token.text for token in self.tokens}, {token.type for token in self.tokens}
+        is_open = {
+            "other_words": tuple(_respaced(self.tokens, self.lexicon)) != self.tokens,
+            "for_every_row": "REL" in kinds or "_IN" in kinds or bool(texts & {"heaviside", "unitstep"}),
+            "narrow_slash": self._has_open_slash,
+            "other_argument": any(
+                token.text in _WITHOUT_BRACKETS and after.text != "(" for token, after in pairwise(self.tokens)
+            ),
+            "narrow_product": bool(texts & {"∏", "prod"}),
+            "other_axis": bool(texts & {"max", "min"} or self.lexicon.has_matrices and texts & {"sum", "mean"}),
+            "other_rows": self.lexicon.has_matrices and bool(texts & {"sum", "mean"}) and self.language != "python",
+        }
+        choices = [name for name in is_open if is_open[name]][:MAX_CHOICES]
+        flags = product((False, True), repeat=len(choices))
+        return self._read(Style(**dict(zip(choices, each, strict=True))) for each in flags) or [self.formula()]
+
+    def doubtful(self) -> list[Formula]:
+        """Readings that go against convention, but that the student may have meant."""
         texts = {token.text for token in self.tokens}
-        slashes = (True, False)[: 1 + ("/" in texts)]
-        arguments = (False, True)[: 1 + bool(texts & _WITHOUT_BRACKETS)]
-        products = (False, True)[: 1 + bool(texts & {"∏", "prod"})]
-        return list(dict.fromkeys(self.formula(Style(*style)) for style in product(slashes, arguments, products)))
+        is_open = {
+            "power_inside": "sum" in texts and any(a.text + b.text == ")^" for a, b in pairwise(self.tokens)),
+            "spaced_slash": self._has_open_slash,
+            "population": bool(texts & {"var", "std"}) and not self.language,
+        }
+        styles = (Style(**{name: True}) for name in is_open if is_open[name])
+        return [formula for formula in self._read(styles) if formula != self.readable()]
+
+    @cached_property
+    def _has_open_slash(self) -> bool:
+        """Whether two factors stand side by side after a slash, as in 1/2n."""
+        for k, slash in enumerate(self.tokens):
+            if slash.text == "/":
+                level = (token for token in self.tokens[k + 1 :] if token.depth <= slash.depth)
+                factors = takewhile(lambda token: token.type != "OP", level)
+                if any(
+                    a.type not in _JOINTS and b.type in (*_STARTS, "ACCENT", "_LC", "_LB") for a, b in pairwise(factors)
+                ):
+                    return True
+        return False
+
+    def all(self) -> list[Formula]:
+        return self.formulas() + self.doubtful()
+
+    def _read(self, styles: Iterable[Style]) -> list[Formula]:
+        found = []
+        for style in styles:
+            with suppress(Unreadable):
+                found.append(self.formula(style))
+        return list(dict.fromkeys(found))
 
     @cached_property
     def _parsed(self) -> Any:
@@ -72,6 +150,16 @@ class Side:
     def _formulas(self) -> dict[Style, Formula]:
         return {}
 
+    def having(self, tokens: Sequence[Token]) -> "Side":
+        return replace(self, tokens=tuple(tokens))
+
+    def under(self, lexicon: Lexicon) -> "Side":
+        return self if lexicon is self.lexicon else replace(self, lexicon=lexicon)
+
+    @property
+    def zero(self) -> "Side":
+        return self.having([beside(self.tokens[-1], "NUMBER", "0")])
+
     def without_arguments(self) -> "Side":
         """The name theta_hat(x_1, ..., x_n), as theta_hat."""
         outer = [k for k, token in enumerate(self.tokens) if token.depth == 0]
@@ -80,13 +168,10 @@ class Side:
         name, (first, *rest) = self.tokens[: outer[-2]], self.tokens[outer[-2] + 1 :]
         is_data = self.lexicon.names.get(first.text) in self.lexicon.observed
         is_formula = any(token.type in ("SIGN", "OP", "POW", "FUNC") for token in (name[-1], *rest))
-        return replace(self, tokens=name) if is_data and not is_formula else self
+        return self.having(name) if is_data and not is_formula else self
 
     def inside(self, function: str) -> "Side":
-        first, last = self.tokens[0]._replace(depth=0), self.tokens[-1]._replace(depth=0)
-        opening = first._replace(type="FUNC", text=function), first._replace(type="_LP", text="(")
-        inner = (token._replace(depth=token.depth + 1) for token in self.tokens)
-        return replace(self, tokens=(*opening, *inner, last._replace(type="_RP", text=")")))
+        return self.having([beside(self.tokens[0], "FUNC", function), *bracketed(self.tokens)])
 
     def readable(self) -> Formula | None:
         try:
@@ -94,100 +179,200 @@ class Side:
         except Unreadable:
             return None
 
+    @property
+    def is_name(self) -> bool:
+        """Whether it has the form of a name, with any scripts and arguments, and no arithmetic."""
+        outer = [token for token in self.tokens if token.depth == 0]
+        before = ["", *(token.type for token in outer)]
+        is_script = [kind in ("SUB", "POW") for kind in before]
+        is_matrix = [token.text for token in outer] == ["∑", "_", "{", "}"]  # Sigma_{jk}
+        signs = ("SIGN", "OP", "PAIR", "NUMBER", "FUNC")
+        return is_matrix or all(token.type not in signs or is_script[k] for k, token in enumerate(outer))
+
+    def holds(self, name: "Side") -> bool:
+        return len(self.substituted([(name, name)]).tokens) > len(self.tokens) + 1
+
+    def substituted(self, definitions: Sequence["Definition"]) -> "Side":
+        tokens = list(self.tokens)
+        spelled = [each for definition in definitions for each in _implied(*definition)]
+        for name, meaning in sorted(spelled, key=lambda definition: -len(definition[0].words)):
+            parted = [part for token in tokens for part in _parted(token, name.words, self.lexicon)]
+            tokens = _substituted(parted, name.tokens, meaning.tokens)
+        if len(tokens) > MAX_TOKENS:
+            raise Unreadable(f"it has more than {MAX_TOKENS} names, numbers and signs", self.tokens[-1].at)
+        return self.having(tokens) if definitions else self
+
 
 Definition = tuple[Side, Side]
 """A student's own name for something, and what it stands for."""
 
 
-def statements(typed: str, lexicon: Lexicon, defined: Sequence[Definition] = ()) -> list[list[Side]]:
-    """The sides of each statement. An arrow starts a new one, and one that starts with = has an empty first side."""
+@dataclass(frozen=True, eq=False)
+class Statement:
+    sides: list[Side]
+    """One that starts with = has an empty first side."""
+    conditions: list[Side]
+    """Each a relation in brackets, or a remark that cannot be read."""
+    definitions: list[Definition]
+    """Those after "where"."""
+    comparison: tuple[str, Side] | None
+    """The sign and the right side of a closing inequality."""
+    is_proportional: bool
+
+    @property
+    def compared(self) -> list[Side]:
+        return [self.comparison[1]] if self.comparison else []
+
+    def under(self, lexicon: Lexicon) -> "Statement":
+        return replace(self, sides=[side.under(lexicon) for side in self.sides])
+
+    def substituted(self, definitions: Sequence[Definition], but_first: bool = False) -> "Statement":
+        """A name that is given a new meaning stays as it is."""
+        first, *rest = self.sides
+        is_renamed = rest and (but_first or any(name.words == first.words for name, _ in definitions))
+        return replace(
+            self,
+            sides=[
+                first if is_renamed else first.substituted(definitions),
+                *(s.substituted(definitions) for s in rest),
+            ],
+            conditions=[side.substituted(definitions) for side in self.conditions],
+            definitions=[(name, meaning.substituted(definitions)) for name, meaning in self.definitions],
+            comparison=self.comparison and (self.comparison[0], self.comparison[1].substituted(definitions)),
+        )
+
+    def holds(self, name: Side, but_first: bool = False) -> bool:
+        """With `but_first`, it does not count that the name is given a meaning again."""
+        is_renamed = but_first and bool(self.sides[1:]) and self.sides[0].words == name.words
+        others = [*self.conditions, *self.compared, *(meaning for _, meaning in self.definitions)]
+        return any(side.holds(name) for side in (*self.sides[is_renamed:], *others))
+
+
+def statements(typed: str, lexicon: Lexicon) -> list[Statement]:
+    """An arrow starts a new one, and so does a further "name = ..."."""
     tokens = tokens_of(typed, lexicon)
-    parts = [_without_remarks(_unboxed(part)) for part in _split(tokens, lambda token: token.type == "THEN")]
-    for name, meaning in defined:
-        parts = [_substituted(part, name.tokens, meaning.tokens) for part in parts]
-    parts = [_as_interval(part) for part in parts if part]
-    if not parts:
-        raise Unreadable("it is empty", 0)
-    if sum(map(len, parts)) > MAX_TOKENS:
+    if len(tokens) > MAX_TOKENS:
         raise Unreadable(f"it has more than {MAX_TOKENS} names, numbers and signs", tokens[-1].at)
-    by_entry = is_numpy(typed)
+    if not (found := [clauses for clauses in clauses_of(tokens, lexicon) if clauses.main or clauses.conditions]):
+        raise Unreadable("it is empty", 0)
 
-    def end_of(side: list[Token]) -> int:
-        return next((token.at for token in tokens if side and token.at > side[-1].at), len(typed))
+    def side(part: Tokens) -> Side:
+        end = next((token.at for token in tokens if part and token.at > part[-1].at), len(typed))
+        return Side(tuple(part), lexicon, end, typed)
 
-    def is_link(token: Token) -> bool:
-        return _is_equals(token) or lexicon.kind == "bound" and token.text == "≥"
+    return [_statement(clauses, side, lexicon) for clauses in found]
 
-    return [[Side(tuple(side), lexicon, end_of(side), by_entry) for side in _split(part, is_link)] for part in parts]
+
+def resolved(definitions: Sequence[Definition]) -> list[Definition]:
+    """Each in terms of none of the others, in whatever order they came."""
+    found = list(definitions)
+    for k in range(len(found)):
+        found = [
+            (name, meaning if j == k else meaning.substituted([found[k]])) for j, (name, meaning) in enumerate(found)
+        ]
+    return found
+
+
+def _statement(clauses: Clauses, side: Callable[[Tokens], Side], lexicon: Lexicon) -> Statement:
+    main, conditions = clauses.main, list(clauses.conditions)
+    if lexicon.kind == "interval":
+        main = _as_interval(main)
+    links = [token._replace(text="=") if token.text == "≥" and lexicon.kind == "bound" else token for token in main]
+    *sides, last = split(links, is_link)
+    comparison, signs = None, [token for token in last if token.depth == 0 and is_comparison(token)]
+    if signs and all(parts := split(last, is_comparison)):
+        last, comparison = parts[0], (signs[0].text, side(parts[1]))
+        conditions += [main[len(main) - len(joined(parts[1:], "REL", "")) :]] if signs[1:] else []
+    chains = [split(tokens, is_link) for tokens in clauses.definitions]
+    conditions += [joined(chain[1:], "REL", "=") for chain in chains if chain[2:] and all(chain)]
+    definitions = resolved([(side(chain[0]), side(chain[1] or chain[0])) for chain in chains])
+    is_proportional = any(token.text == "∝" for token in main)
+    found = Statement(
+        [*map(side, (*sides, last))], [side(bracketed(c)) for c in conditions], [], comparison, is_proportional
+    )
+    # A name of the question's that the statement does not use is not defined, but said to have a value.
+    claims = [(name, meaning) for name, meaning in definitions if name.readable() and not found.holds(name)]
+    claimed = [side(bracketed(joined([[*name.tokens], [*meaning.tokens]], "REL", "="))) for name, meaning in claims]
+    found = found.substituted(definitions)
+    own = [(name, meaning) for name, meaning in definitions if not name.readable()]
+    return replace(found, conditions=found.conditions + claimed, definitions=own)
 
 
 def _height(tree: Node) -> int:
     return 1 + max(map(_height, tree.args), default=0)
 
 
-def _is_equals(token: Token) -> bool:
-    return token.type == "REL" and token.text in "=∝" or token.type in ("_IN", "_COLON")
-
-
-def _unboxed(tokens: list[Token]) -> list[Token]:
-    """Without the braces that a command such as \\boxed leaves around a whole statement."""
-    inside = tokens[1:-1]
-    if inside and (tokens[0].text, tokens[-1].text) == ("{", "}") and all(token.depth for token in inside):
-        unboxed = [token._replace(depth=token.depth - 1) for token in inside]
-        return unboxed if _split(unboxed, _is_equals)[1:] else tokens
+def _as_interval(tokens: Tokens) -> Tokens:
+    """a < mu < b, as mu = [a, b]."""
+    *names, last = split(tokens, is_link)
+    if len(ends := split(last, lambda token: token.text == "to")) == 2 and all(ends):
+        return joined([*filter(None, names), bracketed(joined(ends, "_COMMA", ","), "[]")], "REL", "=")
+    for signs, order in (("<≤", 1), (">≥", -1)):
+        parts = split(last, lambda token, signs=signs: token.type == "REL" and token.text in signs)  # type: ignore[misc]
+        if len(parts) == 3 and all(parts):
+            interval = bracketed(joined(parts[::2][::order], "_COMMA", ","), "[]")
+            return joined([*filter(None, names), parts[1], interval], "REL", "=")
     return tokens
 
 
-def _as_interval(tokens: list[Token]) -> list[Token]:
-    """a < mu < b, as [a, b]. A closing < 0 is only a remark."""
-    if [token.text for token in tokens[-2:]] in (["<", "0"], [">", "0"], ["≤", "0"], ["≥", "0"]):
-        return tokens[:-2] or tokens
-    parts = _split(tokens, lambda token: token.text in ("<", "≤"))
-    if len(parts) != 3 or not all(parts):
-        return tokens
-    low, _, high = ([token._replace(depth=token.depth + 1) for token in part] for part in parts)
-    comma = parts[1][0]._replace(type="_COMMA", text=",", depth=1)
-    return [tokens[0]._replace(type="_LB", text="["), *low, comma, *high, tokens[-1]._replace(type="_RB", text="]")]
+def _respaced(tokens: Sequence[Token], lexicon: Lexicon) -> Iterator[Token]:
+    """The other way to part the words: vn as v times n, gamma(a) as a function, and [a b] as a list."""
+    brackets: list[str] = []
+    for last, token, following in zip((None, *tokens), tokens, (*tokens[1:], None), strict=False):
+        brackets[token.depth :] = [token.text]
+        starts = token.type in _STARTS or token.type == "SIGN" and following and not following.spaced
+        if brackets[-2:-1] == ["["] and token.spaced and starts and last and last.type in _ENDS:
+            yield token._replace(type="_COMMA", text=",")
+        if (
+            token.type == "NAME"
+            and token.text in LETTER_FUNCTIONS
+            and token.text[1:]
+            and following
+            and following.text == "("
+        ):
+            yield token._replace(type="FUNC", text=LETTER_FUNCTIONS[token.text])
+        elif token.type == "NAME" and token.text[1:] and all(map(lexicon.declares, token.text)):
+            yield from (
+                token._replace(text=letter, spaced=token.spaced and not k) for k, letter in enumerate(token.text)
+            )
+        elif not (token.is_implied and following and following.type != "NUMBER"):
+            yield token
 
 
-def _split(tokens: Sequence[Token], is_cut: Callable[[Token], bool]) -> list[list[Token]]:
-    parts: list[list[Token]] = [[]]
-    for token in tokens:
-        if token.depth == 0 and is_cut(token):
-            parts.append([])
-        else:
-            parts[-1].append(token)
-    return parts
+def _implied(name: Side, meaning: Side) -> Iterator[Definition]:
+    """With s^2 comes s, and with y_i comes ybar."""
+    yield name, meaning
+    texts = [token.text for token in name.tokens]
+    if not meaning.tokens or not texts or name.lexicon.declares(texts[0]):
+        return
+    head = name.tokens[0]
+    if texts[1:] in (["^", "2"], ["^", "{", "2", "}"]):
+        yield name.having([head]), meaning.inside("sqrt")
+    if texts[1:] in ([], ["_", "i"]):
+        bar = head._replace(text="bar")
+        for tokens in ([head._replace(text=f"{head.text}bar")], [head, bar], [bar, head]):
+            yield name.having(tokens), meaning.inside("mean")
 
 
-def _without_remarks(tokens: list[Token]) -> list[Token]:
-    """Drop "for j = 1, ..., K", and put in what "where S = ..." defines."""
-    cut = next((k for k, token in enumerate(tokens) if token.depth == 0 and token.type in _REMARKS), None)
-    if not cut:
-        return tokens
-    main, remark = tokens[:cut], tokens[cut:]
-    if remark[0].type in ("_COMMA", "_ROW") and not _is_remark(remark[1:]):
-        return tokens
-    for clause in _split(remark, lambda token: token.type in (*_REMARKS, "_AND")):
-        name, *meanings = _split(clause, _is_equals)
-        if name and meanings and meanings[0] and any(token.type in ("_WHERE", "_WITH") for token in remark):
-            main = _substituted(main, name, meanings[0])
-    return main
+def _parted(token: Token, name: str, lexicon: Lexicon) -> list[Token]:
+    """The unknown word pq, once q has a meaning."""
+    parts = [part for part in token.text.partition(name) if part] if name and token.type == "NAME" else []
+    is_known = lexicon.declares(token.text) or token.text in LETTERS or token.text in CONSTANTS
+    if is_known or not parts[1:] or not all(part == name or len(part) == 1 or lexicon.declares(part) for part in parts):
+        return [token]
+    return [token._replace(text=part, spaced=token.spaced and not k) for k, part in enumerate(parts)]
 
 
-def _is_remark(tokens: list[Token]) -> bool:
-    """After a comma: a condition or a range, and not a second answer."""
-    is_range = any(token.type == "DOTS" for token in tokens) and [token.text for token in tokens[1:2]] == ["="]
-    is_condition = any(token.type == "REL" and token.depth == 0 and not _is_equals(token) for token in tokens)
-    return is_range or is_condition or any(token.type in _REMARKS[:5] for token in tokens[:1])
-
-
-def _substituted(tokens: list[Token], name: Sequence[Token], meaning: Sequence[Token]) -> list[Token]:
-    spelled, result, k = [token.text for token in name], list[Token](), 0
+def _substituted(tokens: Tokens, name: Sequence[Token], meaning: Sequence[Token]) -> Tokens:
+    spelled, result, k = [token.text for token in name], Tokens(), 0
     while k < len(tokens) and len(result) <= MAX_TOKENS:
-        if [token.text for token in tokens[k : k + len(name)]] == spelled and (k == 0 or tokens[k - 1].type != "SUB"):
-            inner = [token._replace(depth=token.depth + tokens[k].depth + 1) for token in meaning]
-            result += [tokens[k]._replace(type="_LP", text="("), *inner, tokens[k]._replace(type="_RP", text=")")]
+        before, after = tokens[max(k - 1, 0) : k], tokens[k + len(name) : k + len(name) + 1]
+        is_whole = not any(t.type in ("SUB", "ACCENT") for t in before) and not any(
+            t.type in ("SUB", "MARK") for t in after
+        )
+        if spelled and [token.text for token in tokens[k : k + len(name)]] == spelled and is_whole:
+            inner = (token if token.depth else token._replace(at=tokens[k].at) for token in bracketed(meaning))
+            result += [token._replace(depth=token.depth + tokens[k].depth) for token in inner]
             k += len(name)
         else:
             result.append(tokens[k])

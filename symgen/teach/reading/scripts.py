@@ -39,6 +39,9 @@ def scripted(base: Node, scripts: Sequence[Script], lexicon: Lexicon) -> Node:
 def _method(base: Node, call: Node) -> Node:
     if call.text not in REDUCERS:
         return made("call", base, *call.args, text=call.text)
+    if call.text == "count" and len(call.args) == 1:
+        return made("over", made("relation", base, call.args[0], text="="), text="count")
+    call = Node("call", call.args, {"var": "varp", "std": "stdp"}.get(call.text, call.text), call.at)
     options = (arg if arg.kind == "option" else made("option", arg, text="axis") for arg in call.args)
     return made("over", base, *options, text=call.text)
 
@@ -105,7 +108,9 @@ def _subscripted(base: Node, script: Node, lexicon: Lexicon) -> Node:
             return made("sub", made("call", base, text="sort"), rank)
     items = inner.args if inner.kind == "list" else [bare(inner)]
     indices = [index for item in items for index in _run_together(item)]
-    if script.text == "[" and base.kind != "number":
+    if script.text == "[" and base.text == "sorted":  # Python's, which counts from 0.
+        indices = [index if index.kind == "neg" else made("add", index, number(1)) for index in indices]
+    elif script.text == "[" and base.kind != "number":
         indices = [number(1, index.at) if index == number(0) else index for index in indices]
     return _longest_name(
         *((base.args[0], [*base.args[1:], *indices]) if base.kind == "sub" else (base, indices)), lexicon

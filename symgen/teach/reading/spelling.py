@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from symgen.sheets.alphabet import LETTERS
 
@@ -25,11 +26,24 @@ _COMMANDS = LETTERS | {
     **{"approx": "=", "propto": "∝", "equiv": "=", "lbrace": "⦃", "rbrace": "⦄", "sqrt": "√", "bmod": " mod "},
     **{"lfloor": "⌊", "rfloor": "⌋", "lceil": "⌈", "rceil": "⌉", "langle": "⟨", "rangle": "⟩", "forall": " for "},
     **{"choose": r"\choose", "over": r"\over", "begin": r"\begin", "end": r"\end", "odot": "⊙"},
-    **{"mp": "±", "dagger": "†", "otimes": "⊗"},
+    **{"mp": "±", "dagger": "†", "otimes": "⊗", "sim": "=", "land": " and ", "wedge": " and ", "lor": " or "},
+    **{"leqslant": "≤", "geqslant": "≥", "rightarrow": "⇒", "to": "⇒", "coloneqq": "=", "triangleq": "=", "colon": ":"},
 }
 _SIGNS = dict.fromkeys("−–—‐", "-") | dict.fromkeys("×∗", "*") | dict.fromkeys("⋅•∙", "·") | dict.fromkeys("′’", "'")
 _SIGNS |= dict.fromkeys("⟹⟺⇔→∴", "⇒") | {"÷": "/", "⁄": "/", "≈": "=", "⋯": "…", "∈": " in ", "″": "''", "∣": "|"}
-_SIGNS |= {"∓": "±"}
+_SIGNS |= {
+    "∓": "±",
+    "∼": "=",
+    "∀": " for ",
+    "⩽": "≤",
+    "⩾": "≥",
+    "∧": " and ",
+    "∨": " or ",
+    "≡": "=",
+    "≔": "=",
+    "∕": "/",
+}
+_SIGNS |= {"\ufeff": "", "\u2061": "", "\u2062": GAP, "〖": "(", "〗": ")", "▒": " ", "“": "", "”": "", "∥": "‖"}
 _SIGNS |= {"\u0302": "_hat\0", "\u0304": "_bar\0", "\u0305": "_bar\0", "\u0303": "_tilde\0", "ˆ": "^", "\u200b": ""}
 _SIGNS |= {"ℒ": "cal_L", "½": "(1/2)", "¼": "(1/4)", "⅓": "(1/3)", "¾": "(3/4)"}
 _KEPT = "…≠ℓϵϑϕ"
@@ -61,9 +75,127 @@ def _row_index(found: re.Match[str]) -> str:
     return "i" if re.search(r"_\{n ?= ?1\}\^\{?N", found.string) else "n"
 
 
+def _left_division(found: re.Match[str]) -> str:
+    """Only where the backslash cannot be LaTeX's."""
+    return found[0] if re.search(r"\\(?:[A-Za-z]{2}|[),;\\\]])|[${]", found.string) else "∖"
+
+
+def _line_break(found: re.Match[str]) -> str:
+    """It ends a statement, unless a formula only runs on."""
+    before, after = found.string[: found.start()], found.string[found.end() :]
+    runs_on = re.search(r"(?:[-+*/^=,;({\[&\\]|\\begin\{\w+\*?\})$", before) or re.match(r"[-+*/^=)}\]&]|\\end", after)
+    is_inside = sum(map(before.count, "([{")) > sum(map(before.count, ")]}")) or r"\end{" in after
+    return " " if runs_on or is_inside or not before or not after else " ; "
+
+
+def _named_argument(found: re.Match[str]) -> str:
+    """R's dnorm(x, mean = m, sd = s) is read by position, so the names are dropped only in that order."""
+    call = re.search(r"[A-Za-z}]\(((?:[^()]|\([^()]*\))*)$", found.string[: found.start()])
+    names = re.findall(r"(\w+)\s*=", (call[1] if call else "") + found[0])
+    is_in_order = names in [order[start:end] for order in _ARGUMENTS for start in (0, 1) for end in (1, 2)]
+    is_second = any(names == order[1:] for order in _ARGUMENTS) and names != ["rate"]
+    return "" if call and is_in_order and (not is_second or re.search(r"[^,]*,[^,]*,?\s*$", call[1])) else found[0]
+
+
+def _logarithm(found: re.Match[str]) -> str:
+    return "log10" if language_of(found.string) == "excel" else "log"
+
+
+def _cells(found: re.Match[str]) -> str:
+    """A spreadsheet's one range of cells stands for the sample."""
+    ranges = {text.replace("$", "") for text in found.re.findall(found.string)}
+    return CELLS if len(ranges) == 1 and re.search(r"[A-Za-z]\(", found.string) else found[0]
+
+
+def _cell_count(found: re.Match[str]) -> str:
+    """Beside A1:A10, 10 is n and 9 is n - 1."""
+    cells = re.search(r"[A-Z]\$?(\d{1,7}):\$?[A-Z]\$?(\d{1,7})", found.string)
+    count = int(cells[2]) - int(cells[1]) + 1 if cells else 0
+    return {str(count): "n", str(count - 1): "(n-1)"}.get(found[0], found[0]) if count > 5 else found[0]
+
+
+CELLS = "▦"
+_ARGUMENTS = [
+    ["shape", "rate"],
+    ["size", "prob"],
+    ["mean", "sd"],
+    ["mean", "variance"],
+    ["shape1", "shape2"],
+    ["lambda"],
+]
+_WORD = r"(?<![\w\\])"
+_SIZE = r"sample size|(?:total )?number of (?:observations|data(?: ?points)?|samples|rows)"
+_CODE: list[tuple[str, _Replacement]] = [
+    (r"(?m)(?<=\s)(?:#|%|//) ?[A-Za-z]{2}[A-Za-z ,.']*$|^\s*(?:import [\w .,]+|from [\w.]+ import [\w, *]+)$", ""),
+    (r"\s*\n\s*", _line_break),
+    (r"\s{2,}", " "),
+    (r"^\s*\"(.*)\"\s*$", lambda found: found[1]),
+    (r"(?<=[\w)'\]])(?: \\ |\\)(?=[A-Za-z(])", _left_division),
+    (rf"{_WORD}function\s*\([\w, .]*\)|@\([\w, ]*\)|^def \w+\([\w, ]*\):(?: ;)?|{_WORD}return\b", " "),
+    (r",\s*(?:na\.rm|keepdims)\s*=\s*\w+|\[1:n\]|\(1:n\)|\(:\)|,\s*\[\s*\]\s*,\s*1(?=\))|\(\)(?<=PI\(\))", ""),
+    (r"\\\[([A-Z][a-z]+)\]", lambda found: f"\0{found[1].lower()}\0"),
+    (r"\\\[Capital([A-Z][a-z]+)\]", "\0\\1\0"),
+    (r"Subscript\[([^][,]+), ?([^][]+)\]", "\\1_{\\2}"),
+    (r"(?<=[\w\]])\[\[([\w, +-]+)\]\]", "[\\1]"),
+    (r"(?<=\w)\[(?=\s*,)|(?<=\w),(?=\s*\])", lambda found: f"{found[0]}:"),
+    (rf"{_WORD}P[iI]\b(?![_^])|%pi\b", "\0pi\0"),
+    (rf"{_WORD}E(?=\^)|%e\b", "\0e\0"),
+    (r"%gamma\b|\bEulerGamma\b", "\0gamma\0"),
+    (r"\bpsi\[(\d)\]", "psi_\\1"),
+    (r"'(?=(?:sum|product)\()(?<![\w)]')", ""),
+    (r"\^\^|\.\^", "^"),
+    (r"\.\*", "⊙"),
+    (r"\./", "/"),
+    (r"\.'", "'"),
+    (r"%o%", "∘"),
+    (r"(?<![\w\\])c(?=\((?:[^(),]|\((?:[^()]|\([^()]*\))*\))*\))", lambda found: "" if "%*%" in found.string else "c"),
+    (r"&&", " and "),
+    (r"(?<=\s)~=", "≠"),
+    (r"~(?=\s*(?:\\[a-z]+\s*\{\s*)?[A-ZΓ][\w -]*\}?\s*(?:\\left)?\()", "="),
+    (r"(?:^|(?<=;))(\s*[\w.]+\s*)<-", "\\1="),
+    (r"\b(?:True|TRUE|true)\b", "1"),
+    (r"\b(?:False|FALSE|false)\b", "0"),
+    (r"\b(?:Inf|inf|Infinity)\b", "∞"),
+    (r"\b(?:np|numpy)\.(where|sort|cov)\b", lambda found: {"where": "ifelse", "sort": "sorted"}.get(found[1], "npcov")),
+    (r"lstsq(\([^()=]*?)(?:, ?rcond=\w+)?\)\[0\]", "mldivide\\1)"),
+    (r"\b(?:else ?if|elif)\b", "else if"),
+    (r"\bif\s*(\((?:[^(),]|\((?:[^()]|\([^()]*\))*\))*\))\s*(?=[\w({](?!hen\b|lse\b|nd\b|r\b))", "if \\1 then "),
+    (r"\b(?:shape|rate|size|prob|mean|sd|variance|lambda|shape[12])\s*=(?!=)\s*", _named_argument),
+    (r"(?<![\w.$])\d+(?![\w.])", _cell_count),
+    (r"(?<![\w$])\$?[A-Z]\$?\d*:\$?[A-Z]\$?\d*(?![\w$])", _cells),
+    (r"\bLOG(?=\([^,;]*$)", _logarithm),
+]
+_WORDS: list[tuple[str, _Replacement]] = [
+    (r"(?i)(?<![a-z])(?:else(?:where)?|otherwise|o\.?w\.?|o/w)(?![a-z])", "otherwise"),
+    (r"(?i)\b(?:(?:provided|assuming)(?: that)?|given that|as long as|whenever|valid for|since|because)\b", "when"),
+    (rf"{_WORD}(?:If|For|When|Where|Then)\b(?!\[)", lambda found: found[0].lower()),
+    (r"(?<=\bfor)[\s\0]+(?:all|each|every|any)\b(?: (?:class|category|component|state|group|cluster)\b)?", " "),
+    (r"(?:(?<=\bif)|(?<=\bwhen)|(?<=,))[\s\0]+(?:all|each|every)[\s\0]+(?=\w)", " "),
+    (r"(?<=[\w)}])[\s\0,]+for[\s\0]+[ijt][\s\0]*(?=[⏎;)}⦄]|,(?! ?[a-z]\b)|\\end|otherwise|$)", ""),
+    (r"\bin[\s\0]+R\0*(?:[_^]\{?(?:\+|> ?0)\}?|†)", "> 0"),
+    (r"\bin[\s\0]+R\0*(?:\^\{?\w\}?)?(?!\w)", "< ∞"),
+    (r"\bin[\s\0]+N\0*(?:_\{?0\}?)?(?!\w)", "≥ 0"),
+    (rf"(?i)\b(?:the )?(?:{_SIZE})\b", "\0n\0"),
+    (r"(?i)\b(?:the )?(?:(?:total )?number of (?:successes|ones|heads|1s)|sum of the (?:observations|data))\b", "sum"),
+    (r"(?i)\b(?:the )?(?:largest|biggest) (?:observation|value)\b", "max"),
+    (r"(?i)\b(?:the )?(?:smallest|least) (?:observation|value)\b", "min"),
+    (r"(?i)\b(?:the )?sample (?:proportion|average)\b", "sample mean"),
+    (r"(?i)\s\((?:i\.e\.,? )?(?:the )?sample (mean|median|m[ai][xn]imum)\)", " = \\1"),
+    (r"(?i)(?:,? i\.e\.,?|, that is,?|,? which is|,)(?= (?:the )?sample (?:mean|median|m[ai][xn]imum))", " ="),
+    (r"\s\((?=(?:for|if|when|where)\s)((?:[^()]|\([^()]*\))*)\)[.\s]*$", ", \\1"),
+    (r"(?<=\))\s*distribut(?:ion|ed)\b", ""),
+    (r"(?: distribution)? with parameters (.*?)(?:,| and) ([^,]*?)\.?$", "(\\1, \\2)"),
+    (r"\bn (?:is )?(odd|even)\b", lambda found: f"(n mod 2 = {int(found[1] == 'odd')})"),
+    (r"^\s*\S+ (?:solves|satisfies)\b|^\s*(?:an? |the )?\d\d ?\\?% [A-Za-z ]+(?::|=| is\b)", " "),
+    (r"(?<=[^\W\d])\*(?=\s*=)", "_hat"),
+    (
+        r"([αβγξ]|alpha|beta|gamma|xi)\0?_\{?(t(?:[-+]1)?|i)\}?\(([jkl](?:, ?[jkl])?|(?<=t\()i(?:, ?j)?)\)",
+        "\\1_{\\2,\\3}",
+    ),
+]
 _RULES: list[tuple[str, _Replacement]] = [
     (r"[\x00-\x08\x0e-\x1f]", "\ufffd"),
-    (r"\s{2,}", " "),
+    *_CODE,
     (r"\\begin\{(?:align|aligned|equation)\*?\}|\\end\{(?:align|aligned|equation)\*?\}|&(?=\s*=)", " "),
     (r"\\\\(?:\[\w+\])?", "⏎"),
     (r"\\_", "_"),
@@ -71,6 +203,7 @@ _RULES: list[tuple[str, _Replacement]] = [
     (r"\\(left|right|[bB]igg?[lr]?)(?=[_\d])", GAP),
     (rf"\\(?:{_UNSEEN})|[$`]", GAP),
     (r"\\(?:[,;: ]|q?quad|thinspace)|~", " "),
+    (r"\\mathcal\s*\{?N\}?", "\0N\0"),
     (r"\\mathcal\s*\{?([A-Z])\}?", "\0cal_\\1\0"),
     (rf"\\(?:{_FONTS})\*?\s*\{{([^{{}}]*)\}}", "\0\\1\0"),
     (rf"\\(?:{_FONTS})(?![A-Za-z])", GAP),
@@ -84,7 +217,7 @@ _RULES: list[tuple[str, _Replacement]] = [
     (r"\^\0*(?:\*|\{\0*\*\0*\})", "_hat\0"),
     (r"\^\0*(?:[+†](?!\d)|\{\0*[+†]\0*\})", "†"),
     (r",[\s\0]*&", "&"),
-    (r"\belse\b", "otherwise"),
+    *_WORDS,
     (r"(?i)\b(?:the\s+)?(?:sample\s+)?(?=mean|median|m[ai][xn]imum)", ""),
     (r"\.{2,}|(?:·\0*){3}", "…"),
     (r"\+/?-(?=\s)|\+/-", "±"),
@@ -93,14 +226,14 @@ _RULES: list[tuple[str, _Replacement]] = [
     (r"<=", "≤"),
     (r">=", "≥"),
     (r"(?<=\s)!=", "≠"),
-    (r"[:=]=|(?<=\s)is(?=\s)", "="),
+    (r"[:=]=|(?<=\s)(?:is|be|equals|denotes?)(?=\s)", "="),
     (r"(?i)(?:,\s*)?(?<![\w\\])(?:so|hence|thus|therefore|gives)\b,?", "⇒"),
     (r"%\*%", "@"),
-    (r"(?<![\w.])(?:(?:np|numpy|math|scipy|sp|sympy|special|linalg|stats|la)\.)+(?:norm\.(?=ppf))?", GAP),
-    (r"^\s*return\b", " "),
+    (r"(\w)_\{?1\}?,(?: ?\1_\{?2\}?,)?[ \0]*…[ \0]*, ?\1_\{?[nN]\}?(?=[ \0]*[<>≤≥])", "\\1_i"),
+    (r"(?<![\w.])(?:(?:np|numpy|math|scipy|sp|sympy|special|linalg|stats|statistics|la)\.)+(?:norm\.(?=ppf))?", GAP),
     (r"\.(?:shape\[0\]|size\b)", ".len()"),
     (r"\[:, ?(?:None|newaxis|\0newaxis)\]|\.reshape\(-1, ?1\)", ".column()"),
-    (r"(?<=[A-Za-z])[- ](bar|hat)\b(?!\{|\((?!\d+\s*[-+]))", "_\\1"),
+    (r"(?<=[A-Za-z])[-. ](bar|hat)\b(?!\{|\((?!\d+\s*[-+]))", "_\\1"),
     (r"(?<=[^\W\d])\^hat\b", "_hat"),
     (rf"\^\0*(?:\{{\0*\(?\0*({_ESTIMATED})\0*\)?\0*\}}|\(({_ESTIMATED})\)|({_ESTIMATED})\b)", "_\\1\\2\\3\0"),
     (rf"_\0*\{{\0*({_ESTIMATED}|min|max|hat|bar)\0*\}}", "_\\1\0"),
@@ -113,8 +246,10 @@ _RULES: list[tuple[str, _Replacement]] = [
     (rf"(?:,|\bfor\b|\bfrom\b)\s*{_RANGE}\s*(?=\))", " for \\1 in range(\\2, \\3 + 1)"),
     (r",\s*(?:\(([a-z]),\s*([01]),\s*(\w+)\)|([a-z]),\s*([01]),\s*(\w+))\s*(?=\))",
      lambda found: " for {} in range({}, {} + 1)".format(*filter(None, found.groups()))),
+    (r",\s*\{([a-z]),\s*(?:([01]),\s*)?([\w-]+)\}\s*(?=\])",
+     lambda found: f" for {found[1]} in range({found[2] or 1}, {found[3]} + 1)"),
     (r"(?:(?<=_)|(?<=_\{))n(?=[jkl]?\b)", _row_index),
-    (r"(?<=\w)\s+of\b", " "),
+    (r"(?<=\w)\s+of(?: the)?\b", " "),
     (r"[.,;⏎][\s\0]*$", ""),
 ]  # fmt: skip
 _COMPILED = [(re.compile(pattern), replacement) for pattern, replacement in _RULES]
@@ -139,10 +274,20 @@ class Spelled:
 def respelled(typed: str) -> Spelled:
     spelled = Spelled(typed, list(range(len(typed) + 1)))
     for pattern, replacement in _COMPILED:
-        spelled = spelled.replaced(pattern, replacement)
+        spelled = spelled.replaced(pattern, replacement) if pattern.search(spelled.text) else spelled
     return spelled
 
 
-def is_numpy(typed: str) -> bool:
-    """Whether * and ** work entry by entry."""
-    return bool(re.search(r"\b(np|numpy)\.|@", typed))
+_LANGUAGES = {
+    "python": r"\b(?:np|numpy)\.|@(?!\()|\blen\(",
+    "r": r"%\*%|<-|\b(?:nrow|crossprod|colMeans|colSums|ifelse)\(",
+    "matlab": r"\.[*/^]|\b(?:numel|size|length)\(",
+    "excel": r"\b(?:VAR|STDEV|AVERAGE|SUMSQ|COUNT)\b|[A-Z]\d+:[A-Z]\d|▦",
+    "mathematica": r"\b[A-Z][a-z]{2,}\[",
+}
+
+
+@lru_cache(maxsize=8)
+def language_of(typed: str) -> str:
+    """Empty unless something in the text shows it."""
+    return next((name for name, pattern in _LANGUAGES.items() if re.search(pattern, typed)), "")

@@ -1,9 +1,11 @@
 """The words and signs of an answer."""
 
 import re
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from symgen.sheets.alphabet import LETTER_NAMES
+from symgen.teach.reading.idioms import IDIOMS
 from symgen.teach.reading.lexicon import (
     FUNCTIONS,
     KEYWORDS,
@@ -13,7 +15,7 @@ from symgen.teach.reading.lexicon import (
     REDUCERS,
     Lexicon,
 )
-from symgen.teach.reading.spelling import GAP, respelled
+from symgen.teach.reading.spelling import CELLS, GAP, respelled
 from symgen.teach.reading.tree import Unreadable
 from symgen.teach.reading.words import CALLED, Words
 
@@ -22,14 +24,17 @@ MAX_DEPTH = 20
 OPENERS = {"(": "_LP", "[": "_LB", "{": "_LC", "⦃": "_LC", "⌊": "FENCE", "⌈": "FENCE", "⟨": "FENCE"}
 CLOSERS = {")": "_RP", "]": "_RB", "}": "_RC", "⦄": "_RC", "⌋": "_UNFENCE", "⌉": "_UNFENCE", "⟩": "_UNFENCE"}
 _SIGNS = {"_": "SUB", "^": "POW", "!": "AFTER", "'": "AFTER", "…": "DOTS", ",": "_COMMA", "&": "_COMMA", ":": "_COLON"}
-_SIGNS |= dict.fromkeys("+-±", "SIGN") | dict.fromkeys("*/@·⊙⊗", "OP") | dict.fromkeys("=<>≤≥≠∝", "REL")
+_SIGNS |= dict.fromkeys("+-±", "SIGN") | dict.fromkeys("*/@·⊙⊗∖∘", "OP") | dict.fromkeys("=<>≤≥≠∝", "REL")
 _SIGNS |= {";": "_ROW", "⏎": "_ROW", "√": "FUNC", "#": "FUNC", "∑": "FUNC", "∏": "FUNC", "†": "AFTER", "⇒": "THEN"}
-_NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e-[0-9]{1,2}(?![\w(]))?")
+_NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:(?:[eE]-?|[eE]\+(?=0\d))[0-9]{1,2}(?![\w(.]))?")
 _WORD = re.compile(r"[^\W\d_]+")
 _ENVIRONMENT = re.compile(r"\\(begin|end)\0\{(\w+)\}(?:\{[clr]+\})?")
 _COMMAND = re.compile(r"\\(frac|binom|choose|over)")
-_METHOD = re.compile(r"\.([A-Za-z_]+)(\(?)")
-_BRACKETED = re.compile(r"\[(?:\s*(?:-?\d+|[a-z](?:\s*[+-]\s*\d|\s*=\s*\w)?|:)\s*,?)+\]")
+_METHOD = re.compile(r"\.(dot|count|(?:[A-Za-z_]+)(?=\((?:\)|-?\d\)|axis|ddof)))(?=\()|\.([TI])(?![A-Za-z])")
+_LOOP = re.compile(r"for\s[^=<>≤≥]{1,30}\sin\s")
+_IDIOM = re.compile(r"([A-Za-z]+(?:[._][A-Za-z]+)*)\0?(?=[(\[])")
+_BRACKETED = re.compile(r"\[(?:\s*(?:-?\d+(?!\d)|[a-z](?:\s*[+-]\s*\d|\s*[=<>≤≥≠]\s*\w+)?|:)\s*,?){1,4}\]")
+_LISTED = re.compile(r"\((?:\s*(?:[a-z]|:|\d)\s*,)*\s*(?:[a-z]|:|\d)\s*\)|\([a-z]\s*[=<>≤≥≠]\s*\w+\)")
 
 
 class Token(NamedTuple):
@@ -40,6 +45,8 @@ class Token(NamedTuple):
     """Whether a space comes before it."""
     depth: int
     """How many brackets are open around it."""
+    is_implied: bool = False
+    """Whether it is a subscript's sign that was not typed."""
 
 
 def tokens_of(typed: str, lexicon: Lexicon) -> list[Token]:
@@ -56,7 +63,7 @@ class _Scanner:
         self.tokens: list[Token] = []
         self.open: list[str] = []
         """The open brackets. One that follows a subscript's sign starts with _."""
-        self.words = Words(lexicon)
+        self.words = Words.of(lexicon)
 
     def scan(self) -> list[Token]:
         while self.place < len(self.text):
@@ -69,6 +76,8 @@ class _Scanner:
                 self._word(word[0])
             elif found := _NUMBER.match(self.text, self.place):
                 self._number(found[0])
+            elif character == CELLS and len(self.lexicon.observed) == 1:
+                self._emit("NAME", min(self.lexicon.observed), 1)
             elif character in "\\.":
                 self._command()
             else:
@@ -76,7 +85,8 @@ class _Scanner:
         return self.tokens
 
     def _emit(self, kind: str, text: str, length: int = 0) -> None:
-        self.tokens.append(Token(kind, text, self.origins[self.place], self.spaced, len(self.open)))
+        is_implied = kind == "SUB" and "_" not in self.text[max(self.place - 1, 0) : self.place + 1]
+        self.tokens.append(Token(kind, text, self.origins[self.place], self.spaced, len(self.open), is_implied))
         self.place, self.spaced = self.place + length, False
 
     def _last(self, back: int = 1) -> Token:
@@ -85,7 +95,9 @@ class _Scanner:
     def _push(self, kind: str, bracket: str, length: int = 1) -> None:
         if len(self.open) == MAX_DEPTH:
             raise Unreadable(f"its brackets are nested more than {MAX_DEPTH} deep", self.origins[self.place])
-        opened = "_" * (self._last().type == "SUB") + bracket
+        last = self._last()
+        marks = {"normal": "N"} | dict.fromkeys(("if", "power", "max", "min", "sumproduct"), "f")
+        opened = ("_" if last.type == "SUB" else marks.get(last.text, "") if last.type == "FUNC" else "") + bracket
         self._emit(kind, bracket, length)
         self.open.append(opened)
 
@@ -96,7 +108,13 @@ class _Scanner:
     def _sign(self, sign: str) -> None:
         rest, last = self.text[self.place + 1 :].lstrip(GAP), self._last()
         in_subscript = any(bracket[0] == "_" for bracket in self.open[-1:])
-        if sign in "|‖":
+        if sign in "=∝" and self.open == ["|"]:  # The bar of theta | x ~ ...
+            self.open.pop()
+        if sign == "&" and not ("⏎" in self.text or self.open[-1:] == ["cases"] or "\\begin" in self.text):
+            self._emit("_AND", "and", 1)
+        elif sign == "|" and self.open[-1:] == ["N("] or sign == ";" and self.open[-1:] in (["N("], ["f("]):
+            self._emit("_COMMA", ",", 1)
+        elif sign in "|‖":
             self._bar(sign)
         elif sign == "*" and self.text.startswith("**", self.place):
             self._emit("POW", "**", 2)
@@ -104,7 +122,7 @@ class _Scanner:
             self._emit("SIGN", "±", 2)
         elif sign in "·+*." and (last.type == "SUB" or in_subscript and (last.type == "_LC" or rest[:1] == "}")):
             self._emit("NAME", "·", 1)
-        elif sign == ":" and self.open[-1:] == ["_["]:
+        elif sign == ":" and self.open[-1:] in (["_["], ["_("]) and rest.lstrip()[:1] in ",)]":
             self._emit("NAME", ":", 1)
         elif sign in OPENERS:
             if not self.spaced and self._takes_index(sign):
@@ -120,10 +138,19 @@ class _Scanner:
     def _takes_index(self, bracket: str) -> bool:
         last = self._last()
         name = self.lexicon.names.get(last.text) if last.type == "NAME" and self._last(2).type != "SUB" else None
+        entry = re.match(r"[\[(](\d)[\])]", self.text[self.place :])
+        if entry and not name and self.lexicon.declares(f"{last.text}_{entry[1]}"):
+            return True
+        inner = _WORD.match(self.text, self.place + 1)
+        is_array = name in self.lexicon.indexed and name != self.lexicon.size and name not in self.lexicon.observed
+        if is_array and inner and bracket != "{" and self.lexicon.names.get(inner[0][0]) in self.lexicon.labels:
+            return bool(re.match(r"\w(?:_?\w|_\{\w\}|[\[(]\w[\])])?[\]),]", self.text[self.place + 1 :]))
         if bracket == "(":
-            return name in self.lexicon.observed and bool(re.match(r"\((\d+|[a-z])\)", self.text[self.place :]))
-        found = bracket == "[" and _BRACKETED.match(self.text, self.place)
-        if found and "=" in found[0]:
+            found = _LISTED.match(self.text, self.place)
+            is_listed = found and not any(map(self.lexicon.declares, re.findall("[a-z]", found[0])))
+            return bool(found and name in self.lexicon.observed or is_listed and name in self.lexicon.indexed)
+        found = _BRACKETED.match(self.text, self.place)
+        if found and re.search("[=<>≤≥≠]", found[0]):
             return name in self.lexicon.observed
         return bool(found and (name in self.lexicon.indexed or last.type in ("_RB", "_RP", "MARK")))
 
@@ -141,10 +168,12 @@ class _Scanner:
             change(kind, found[2], len(found[0]))
         elif found := _COMMAND.match(self.text, self.place):
             self._emit("PAIR" if found[1] in ("frac", "binom") else "BETWEEN", found[1], len(found[0]))
-        elif (found := _METHOD.match(self.text, self.place)) and found[2]:
-            self._emit("METHOD", found[1], len(found[1]) + 1)
-        elif found and found[1] in ("T", "I"):
-            self._emit("AFTER", found[1], 2)
+        elif found := _METHOD.match(self.text, self.place):
+            self._emit("METHOD" if found[1] else "AFTER", found[1] or found[2], len(found[0]))
+        elif self.text[self.place] == "." and self._last().type != "SUB" and not self._in_subscript():
+            # The product of Maxima and Mathematica, and of some people's handwriting. Not a full stop.
+            is_stop = not self.spaced and self.text[self.place + 1 :][:1].isspace()
+            self._emit("OTHER" if is_stop else "OP", "." if is_stop else "@", 1)
         else:
             self._sign(self.text[self.place])
 
@@ -169,20 +198,24 @@ class _Scanner:
 
     def _word(self, word: str) -> None:
         lexicon, start = self.lexicon, self.place
-        if long := self.words.long_word(word, self.text, start):
+        if idiom := self._idiom():
+            self._emit("FUNC", *idiom)
+        elif long := self.words.long_word(word, self.text, start):
             self._piece(*long)
         elif self._last().type == "SUB":
             self._subscript(word)
         elif self._follows_numbered_array() and all(map(self.words.is_index, word)):
             self._indices(word)
-        elif word in OPTIONS and (found := re.match(r"\s*=", self.text[start + len(word) :])):
+        elif word in OPTIONS and self.open and (found := re.match(r"\s*=", self.text[start + len(word) :])):
             self._emit("OPTION", word, len(word) + len(found[0]))
         elif (
             word in KEYWORDS
             and not lexicon.declares(word)
             and not (word == "in" and self._in_subscript() and not self.spaced)
         ):
-            self._emit("OP" if word == "mod" else f"_{word.upper()}", word, len(word))
+            # Inside brackets, "for" with no "in" leads a case's condition.
+            is_case = word in ("for", "when") and self.open and not _LOOP.match(self.text, start)
+            self._emit("OP" if word == "mod" else "_IF" if is_case else f"_{word.upper()}", word, len(word))
         elif word.lower() in FUNCTIONS | REDUCERS and not lexicon.declares(word):
             self._piece(word if word in FUNCTIONS else word.lower())
         else:
@@ -190,6 +223,18 @@ class _Scanner:
             self._piece(pieces[0])
             if pieces[1:] and pieces[1][0] == "_":
                 self._indices(pieces[1][1:])
+
+    def _idiom(self) -> tuple[str, int] | None:
+        """A function of some language, if a bracket follows it, and its length as typed."""
+        found = _IDIOM.match(self.text, self.place)
+        if not found or self._last().type == "SUB" or self.lexicon.declares(found[1]):
+            return None
+        name, commas = re.sub("[._]", "", found[1]).lower(), _commas(self.text[found.end() :])
+        if found[1] == "c" and commas or name in ("vars", "varp", "stdevs", "stdevp") and name != found[1]:
+            return REDUCERS.get(name, "c"), len(found[1])
+        if name in ("if", "normal") and commas != 2 or name not in IDIOMS:
+            return None
+        return name, len(found[1])
 
     def _follows_numbered_array(self) -> bool:
         """As the j of p_1j does."""
@@ -240,7 +285,10 @@ class _Scanner:
     def _piece(self, piece: str, length: int = 0) -> None:
         word, last, length = LETTER_NAMES.get(piece, piece), self._last(), length or len(piece)
         after = self.text[self.place + length :]
-        if self.lexicon.declares(word):
+        is_called = word not in self.words.heads and (CALLED.match(after) or word[1:] and after[:1] == "[")
+        if word in ("N", "cal_N") and after.lstrip(GAP)[:1] == "(" and _commas(after.lstrip(GAP)) == 2:
+            self._emit("FUNC", "normal", length)
+        elif self.lexicon.declares(word):
             self._emit("NAME", word, length)
         elif word in MARKS:
             self._emit("MARK" if self._marks_last(MARKS[word], after) else "ACCENT", MARKS[word], length)
@@ -251,10 +299,17 @@ class _Scanner:
             self._emit("FUNC", (FUNCTIONS | REDUCERS)[word], length)
         elif word == "Sigma" and word not in self.words.heads:
             self._emit("FUNC", "∑", length)
-        elif word in LETTER_FUNCTIONS and CALLED.match(after) and (word != "I" or re.match(r"_\{?\d", after)):
+        elif word in LETTER_FUNCTIONS and is_called and (word != "I" or re.match(r"_\{?\d", after)):
             self._emit("FUNC", LETTER_FUNCTIONS[word], length)
         else:
             self._emit("NAME", word, length)
+
+
+def _commas(text: str) -> int:
+    """How many signs part the items of the bracket that it starts with."""
+    depths = list(takewhile(bool, accumulate((sign in OPENERS) - (sign in CLOSERS) for sign in text)))
+    signs = [sign for sign, depth in zip(text, depths, strict=False) if depth == 1]
+    return signs.count(",") + signs.count(";") + signs.count("|") % 2
 
 
 def _is_operand(text: str) -> bool:

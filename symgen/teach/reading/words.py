@@ -1,7 +1,9 @@
 """Run-together words, such as 2pisigma or nj, parted by the question's names."""
 
 import re
+from dataclasses import replace
 from functools import cache
+from weakref import WeakKeyDictionary
 
 from symgen.sheets.alphabet import LETTER_NAMES, LETTERS
 from symgen.teach.reading.lexicon import CONSTANTS, FUNCTIONS, LETTER_FUNCTIONS, MARKS, REDUCERS, Lexicon
@@ -9,6 +11,8 @@ from symgen.teach.reading.lexicon import CONSTANTS, FUNCTIONS, LETTER_FUNCTIONS,
 CALLED = re.compile(r"[\0']*(?:_\0*(?:\w|\{[^{}]*\}))?(?:\^\0*(?:\w|\{[^{}]*\}|\([^()]*\)))?[\0 ]*[({]")
 _GOES_ON = re.compile(r"[0-9]|(?<=_m)(?:in|ax|ean|le)|(?<=_b)ar|(?<=_h)at")
 _GENERAL = {*FUNCTIONS, *REDUCERS, *MARKS, *CONSTANTS, *LETTERS, *LETTER_FUNCTIONS, "T"}
+
+_MADE: "WeakKeyDictionary[Lexicon, Words]" = WeakKeyDictionary()
 
 
 class Words:
@@ -19,6 +23,12 @@ class Words:
         self.long_words: dict[str, list[str]] = {}
         for word in sorted((word for word in self.known if not word.isalpha()), key=len, reverse=True):
             self.long_words.setdefault(re.split(r"[\W\d_]", word)[0], []).append(word)
+
+    @classmethod
+    def of(cls, lexicon: Lexicon) -> "Words":
+        if lexicon not in _MADE:
+            _MADE[lexicon] = cls(replace(lexicon))
+        return _MADE[lexicon]
 
     def is_index(self, letter: str) -> bool:
         return letter in self.lexicon.letters or letter in "ijkl" and not self.lexicon.declares(letter)

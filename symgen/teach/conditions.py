@@ -1,0 +1,111 @@
+"""The verdict on what stands after a formula: "for theta >= max x_i", or a closing "< 0"."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from symgen.teach.evaluation import evaluate, related
+from symgen.teach.key import Answer, Key, wrong
+from symgen.teach.operations import Misfit
+from symgen.teach.reading.reader import Formula, Side, Statement
+from symgen.teach.reading.showing import shown
+from symgen.teach.reading.tree import Node, Unreadable, bare
+from symgen.teach.verdict import Verdict
+from symgen.teach.worlds import World
+
+
+def qualified(verdict: Verdict, statement: Statement, key: Key, value: Answer | None, is_result: bool) -> Verdict:
+    """`verdict` is on the sides, and `value` that of the last. `is_result` says that it is the key's own quantity."""
+    if verdict.status not in ("correct", "wrong") or not (statement.conditions or statement.comparison):
+        return verdict
+    try:
+        conditions = [relation_in(side) for side in statement.conditions]
+        objection = _objection(conditions, key, value if is_result else None) if verdict else None
+        if verdict and objection is None and statement.comparison:
+            objection = _compared(value, *statement.comparison, key)
+    except (Unreadable, Misfit):
+        objection = Verdict("undecided", "What follows the formula could not be read. Mark it by eye.")
+    else:
+        if verdict.read_as and conditions:
+            read = " and ".join(shown(condition.tree) for condition in conditions)
+            verdict = replace(verdict, read_as=f"{verdict.read_as}, for {read}")
+    return verdict if objection is None else replace(objection, read_as=verdict.read_as)
+
+
+def relation_in(side: Side) -> Formula:
+    if bare((formula := side.formula()).tree).kind != "relation":
+        raise Unreadable("this is no condition", side.tokens[0].at)
+    return formula
+
+
+def is_met(conditions: Sequence[Formula], world: World, is_closed: bool = True) -> bool:
+    """For every row and index."""
+    values = (Answer(partial(evaluate, condition, is_closed=is_closed))(world) for condition in conditions)
+    return all(value is None or np.all(value == 1) for value in values)
+
+
+def _objection(conditions: Sequence[Formula], key: Key, value: Answer | None) -> Verdict | None:
+    """A likelihood is zero where its conditions fail. Any other result is only not claimed there."""
+    glossary, question = key.glossary, key.question
+    data, parameters = glossary.lexicon.observed | glossary.single, glossary.hats.keys()
+    is_support = value is not None and (question.up_to_factor or question.up_to_constants)
+    for condition in conditions:
+        names = condition.names
+        # A count that must be above 0 cannot be 0, but a continuous value or a parameter is never just at its end.
+        is_closed = not (is_support and names & data) or glossary.lexicon.is_continuous
+        failures = [world for world in key.worlds if not is_met([condition], world, is_closed)]
+        if not failures or not is_support and all(is_met([condition], w.at_estimates) for w in key.worlds):
+            continue
+        is_assumption = not names & {*data, *parameters}
+        if is_assumption and (len(failures) < len(key.worlds) or _is_lower_bound(condition.tree, glossary.size)):
+            continue
+        is_equation = any(node.kind == "relation" and node.text == "=" for node in condition.tree.walk())
+        if is_assumption or is_equation or not is_support and len(failures) < len(key.worlds):
+            return Verdict("undecided", f"The formula is right, but it does not need {shown(condition.tree)}.")
+        if is_support:
+            return wrong("wrong_support", key.counterexample(failures[0], 0, key.right(failures[0]), names))
+        return wrong("wrong_condition", more=f"See {shown(condition.tree)}.")
+    if is_support and value and conditions:
+        inside = Answer(lambda world: value(world) if is_met(conditions, world) else None)
+        if example := key.outside_support(inside):
+            if any(condition.names & data and condition.names & parameters for condition in conditions):
+                return wrong("wrong_support", example)
+            return Verdict("undecided", "The formula is right, but its condition does not say where it is zero.")
+    return None
+
+
+def _is_lower_bound(tree: Node, size: str) -> bool:
+    """As n > 30 is, which no small sample meets."""
+    tree = bare(tree)
+    return tree.text in (">", "≥") and tree.args[0].text == size and tree.args[1].kind == "number"
+
+
+def _compared(value: Answer | None, sign: str, side: Side, key: Key) -> Verdict | None:
+    """It may hold everywhere, or at the estimate, as the sign of a second derivative need only."""
+    if value is None:
+        return Verdict("undecided", "The inequality is about nothing that has a value. Mark it by eye.")
+    other = Answer(partial(evaluate, side.formula()))
+    if key.glossary.kind == "discriminant" and sign in ">≥" and other(key.worlds[0]) == 0:
+        return None  # This is the rule for the first class.
+
+    def truths(worlds: Sequence[World], is_closed: bool) -> list[bool]:
+        found = []
+        for left, right in ((value(world), other(world)) for world in worlds):
+            with suppress(TypeError):  # One of them has no real value.
+                found.append(bool(np.all(related(sign, left, right, is_closed) == 1)))
+        return found
+
+    views = [key.worlds] + [[world.at_estimates for world in key.worlds]] * (key.glossary.kind != "gradient")
+    if any(all(truths(worlds, True)) and any(truths(worlds, False)) for worlds in views):
+        return None
+    claim = f"{sign} {shown(side.formula().tree)}"
+    if (
+        not truths(key.worlds, False)
+        or key.glossary.kind in ("gradient", "discriminant")
+        and any(truths(key.worlds, False))
+    ):
+        return Verdict("undecided", f"The formula is right, but it is {claim} only in part. Mark it by eye.")
+    return wrong("wrong_inequality", more=f"It is not {claim}.")

@@ -1,0 +1,447 @@
+"""Each line of a working, judged on those above it."""
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from symgen.teach.conditions import is_met, qualified, relation_in
+from symgen.teach.credit import Progress, form_of
+from symgen.teach.equations import Equation, holds, residual
+from symgen.teach.evaluation import evaluate
+from symgen.teach.examiner import Examiner
+from symgen.teach.follow import TOLERANCE, Quantity, System, slope
+from symgen.teach.key import Answer, wrong
+from symgen.teach.labels import LAGRANGIAN_SLOPE, defined_by, is_notation, labels_of, may_be_defined
+from symgen.teach.marker import ZERO, Marker, unreadable
+from symgen.teach.operations import Misfit, entrywise
+from symgen.teach.reading.prose import without_prose
+from symgen.teach.reading.reader import Definition, Formula, Side, Statement, statements
+from symgen.teach.reading.showing import shown
+from symgen.teach.reading.tree import Unreadable, bare
+from symgen.teach.rounding import precision_of
+from symgen.teach.verdict import Verdict
+from symgen.teach.worlds import World, is_finite
+from symgen.witness.evaluate import mp
+
+CORRECT = Verdict("correct", "Correct.")
+ASIDE = Verdict("undecided", "Words and definitions are not marked.")
+WORST_FIRST = ("wrong", "unreadable", "undecided", "correct")
+_SUMS = ("log_likelihood", "gradient", "hessian")
+"""The results that are sums over the rows."""
+
+
+@dataclass
+class _Finding:
+    """What a statement turned out to be."""
+
+    form: Hashable = None
+    """None if it says nothing of the result, as 1 = 1 does."""
+    about: str = ""
+    needs: set[str] | None = None
+    """The unknowns in its formula for that result, if it gives one."""
+    marker: Marker | None = None
+    is_case: bool = False
+    """Whether it was judged only where its conditions hold."""
+
+
+class Lines:
+    def __init__(self, examiner: Examiner, question: str | None) -> None:
+        self._examiner, self._system, self.progress = examiner, System(examiner), Progress(examiner, question)
+        self._marker = self._first = examiner.marker(question or next(iter(examiner.results)))
+        self._about = self._asked = [question] if question else []
+        """What the last line was an expression for."""
+        self._name: Side | None = None
+        """The left side that a line which starts with = goes on from."""
+        self._slips: dict[str, Quantity] = {}
+        """The student's own values of the results that went wrong."""
+        self._number = self._slipped = 0
+        self._unknown: str | None = None
+        self._is_announced = self._earns = False
+        self._solved: dict[str, set[World]] = {}
+        """For each unknown, the samples for which a line has given its estimate."""
+        self._defined: list[Definition] = []
+        self._found = _Finding()
+
+    def line(self, typed: str, later: Sequence[str]) -> tuple[Verdict, bool]:
+        """Its verdict, and whether it has credit."""
+        self._number, self._earns = self._number + 1, False
+        if not (mathematics := without_prose(typed, self._first.glossary.lexicon)).strip():
+            return ASIDE, False
+        self._is_announced = bool(re.search(r"(?i)\b(let|define|write|denote)\b", typed))
+        try:
+            found = self._read(mathematics)
+            verdicts = [
+                self.statement(statement.substituted(self._defined), [mathematics[statement.sides[-1].end :], *later])
+                for statement in found
+            ]
+        except Unreadable as error:
+            return unreadable(error, typed), False
+        verdict = _worst([verdict for verdict in verdicts if verdict is not ASIDE] or [ASIDE])
+        return verdict, bool(verdict) and self._earns
+
+    def _read(self, text: str) -> list[Statement]:
+        """With the names of the first result that has all those of the line."""
+        usual = statements(text, self._first.glossary.lexicon)
+        for marker in self._markers(usual[-1].sides[0]):
+            self._marker = marker
+            with suppress(Unreadable):
+                found = usual if self._marker is self._first else statements(text, self._marker.glossary.lexicon)
+                if all(statement.substituted(self._defined).sides[-1].readable() for statement in found):
+                    return found
+        self._marker = self._first
+        return usual
+
+    def _markers(self, name: Side) -> Iterator[Marker]:
+        """First that of the result that the line names, if its names are other than the usual ones."""
+        glossary, results = self._first.glossary, self._examiner.results
+        kinds = {result.partition(":")[0]: result for result in results if not result.startswith(_SUMS)}
+        named = labels_of(name, glossary, results) if name.tokens else self._about
+        is_parameter = "estimate" in kinds and glossary.hats.keys() & name.words.split()
+        for marker in filter(None, map(self._examiner.find, named or ([kinds["estimate"]] if is_parameter else []))):
+            if marker.glossary.write is not glossary.write:
+                yield marker
+        yield self._first
+        yield from map(self._examiner.marker, kinds.values())
+
+    def statement(self, statement: Statement, later: Sequence[str]) -> Verdict:
+        self._found = _Finding()
+        self._define(statement.definitions)
+        try:
+            verdict = self._sides(statement, later)
+        except Misfit as error:
+            verdict = wrong("shape", more=f"As it stands, {error}.")
+        found, last = self._found, statement.sides[-1]
+        marker = found.marker or self._marker
+        if found.is_case:
+            statement = replace(statement, conditions=[])
+        if statement.conditions or statement.comparison:
+            formula = last.under(marker.glossary.lexicon).readable() if not self._is_a_name(last) else None
+            value = marker.answer_of(formula) if formula else marker.key.right if found.marker else None
+            is_aside, is_result = verdict is ASIDE, bool(found.marker)
+            verdict = qualified(CORRECT if is_aside else verdict, statement, marker.key, value, is_result)
+            verdict = ASIDE if is_aside and verdict else verdict
+        if verdict is not ASIDE:
+            is_true = bool(verdict) and not verdict.follows_from
+            self._earns |= self.progress.earns(statement, found.form, found.about, found.needs, is_true)
+        return verdict
+
+    def _define(self, definitions: Sequence[Definition]) -> None:
+        for name, meaning in definitions:
+            names = {side.words: side for side in (name, name.without_arguments())}
+            self._defined = [each for each in self._defined if each[0].words not in names]
+            self._defined += [(side, meaning) for side in names.values()]
+
+    def _labels(self, side: Side) -> list[str]:
+        return labels_of(side, self._marker.glossary, self._examiner.results)
+
+    def _sides(self, statement: Statement, later: Sequence[str]) -> Verdict:
+        sides = statement.sides
+        if not sides[0].tokens and self._name and not self._about:
+            sides = [self._name, *sides[1:]]
+        first, labels = sides[0], self._labels(sides[0])
+        self._name = first if first.tokens else self._name
+        if self._is_the_density(sides):
+            self._about, self._found.form = [], "density"
+            return CORRECT
+        if not labels and sides[1:] and first.readable():
+            first, *_ = sides = [first.without_arguments(), *sides[1:]]
+        is_new = bool(sides[1:] and first.tokens and first.is_name and not self._is_a_formula(first))
+        is_used = is_new and self._is_used(first, later)
+        if is_used and sides[1].readable() and may_be_defined(first, self._marker.glossary, self._examiner.results):
+            self._define([(first, sides[1])])
+            if self._is_announced or not labels:
+                return self._definition(sides[1:])
+        if labels == [LAGRANGIAN_SLOPE]:
+            self._about = []
+            return self._equation(sides[1:] + [sides[-1].zero] * (len(sides) == 2))
+        if labels or not first.tokens:
+            self._about = labels or self._about
+            return self._quantity(sides[1:] or sides, statement)
+        if sides[1:] and self._is_a_formula(first):
+            self._about = []
+            return self._equation(sides, statement.conditions)
+        if statement.comparison and not sides[1:] and not self._about_matches(first):
+            self._found.form = form_of([first.formula().tree]) if self._holds_unknown(statement) else None
+            return CORRECT
+        if not sides[1:]:
+            is_parameter = (formula := first.readable()) and self._solved_for(formula)
+            return ASIDE if is_parameter and not self._about_matches(first) else self._quantity(sides, statement, True)
+        # Its name is not known, so it may well be true, as a moment is.
+        self._about = self._asked if re.search(r"(?i)answer|result|solution", first.words) else []
+        verdict = self._quantity(sides[1:], statement, may_be_new=True)
+        formula = sides[1].readable()
+        is_idle = formula and not is_notation(first) and (self._is_announced or not formula.names & {*self._unknowns})
+        return self._definition(sides[1:]) if is_idle and is_new and verdict.status == "undecided" else verdict
+
+    @property
+    def _unknowns(self) -> list[str]:
+        return [*self._marker.glossary.hats, *self._marker.glossary.multipliers]
+
+    def _holds_unknown(self, statement: Statement) -> bool:
+        sides = [*statement.sides, *statement.compared]
+        return any(formula.names & {*self._unknowns} for side in sides if (formula := side.readable()))
+
+    def _about_matches(self, side: Side) -> bool:
+        markers = filter(None, map(self._examiner.find, self._about))
+        return any(not m.is_equation and m.undecided is None and m.side(side, False) for m in markers)
+
+    def _is_a_formula(self, side: Side) -> bool:
+        """A lone c or I is a name, although a formula may hold it."""
+        formula = side.readable()
+        return bool(formula and not (side.is_name and side.tokens[0].text in ("c", "C", "e", "I")))
+
+    def _is_used(self, name: Side, later: Sequence[str]) -> bool:
+        for text in later:
+            with suppress(Unreadable):
+                found = statements(without_prose(text.lstrip(",; "), name.lexicon), name.lexicon)
+                if any(s.holds(each, but_first=True) for s in found for each in (name, name.without_arguments())):
+                    return True
+        return False
+
+    def _definition(self, meanings: Sequence[Side]) -> Verdict:
+        """It has no credit, but a chain such as S = sum x_i = n xbar must hold."""
+        self._about = []
+        verdict = self._equation(meanings) if meanings[1:] else CORRECT
+        self._found = _Finding()
+        return ASIDE if verdict else verdict
+
+    def _is_the_density(self, sides: Sequence[Side]) -> bool:
+        """Whether it gives f(x) a formula whose product over the rows is the likelihood."""
+        if not sides[1:] or defined_by(sides[0], self._marker.glossary) != "density":
+            return False
+        marker, products = self._examiner.find("likelihood"), [side.inside("prod") for side in sides[1:]]
+        return bool(
+            marker and marker.undecided is None and all(p.readable() and marker.side(p, True) for p in products)
+        )
+
+    def _quantity(self, sides: Sequence[Side], statement: Statement, may_be_new: bool = False) -> Verdict:
+        """Each side is an expression for one result."""
+        claims = [side for side in sides if not (self._is_a_name(side) or self._is_set_to_zero(side))]
+        # Before the last one, a symbol such as an expectation is a further name for the result.
+        judged = [side for side in claims if side is claims[-1] or side.readable() or not is_notation(side)]
+        if not judged:
+            self._found = _Finding(about=next(iter(self._about), ""))
+            self._found.marker = self._examiner.find(self._found.about) if statement.comparison else None
+            is_idle = len({side.words for side in statement.sides}) == 1 and not statement.comparison
+            self._found.form = None if is_idle else (self._found.about, bool(statement.comparison))
+        verdict = _worst([self._expression(side, may_be_new) for side in judged] or [CORRECT])
+        if verdict.status == "wrong" and statement.is_proportional and self._found.marker:
+            return self._found.marker.in_proportion(verdict)
+        return verdict
+
+    def _is_a_name(self, side: Side) -> bool:
+        return bool(self._labels(side)) or defined_by(side, self._marker.glossary) in self._kinds
+
+    @property
+    def _kinds(self) -> set[str]:
+        return {name.partition(":")[0] for name in self._about}
+
+    def _is_set_to_zero(self, side: Side) -> bool:
+        formula = side.readable()
+        return bool(self._kinds & {"gradient", "discriminant"} and formula and formula.tree == ZERO.tree)
+
+    def _expression(self, side: Side, may_be_new: bool) -> Verdict:
+        names = [*self._about, *(self._examiner.results if may_be_new else ())]
+        markers = {n: m for n in names if (m := self._examiner.find(n)) and not m.is_equation and m.undecided is None}
+        if not markers:
+            return self._unlisted(side)
+        verdicts: dict[str, tuple[Verdict, Formula | None]] = {}
+        for name, marker in markers.items():
+            own = side.under(marker.glossary.lexicon)
+            try:
+                verdict, formula = marker.side(own, False), own.readable()
+                if not verdict and name in self._about and formula and self._is_variant(marker, own):
+                    self._found = _Finding(
+                        form_of([formula.tree]), name, None, None if "hessian" not in name else marker
+                    )
+                    return replace(CORRECT, read_as=shown(formula.tree))
+            except Unreadable:
+                continue
+            if verdict or formula and self._follows(name, marker, formula):
+                self._note(name, marker, formula, bool(verdict))
+                return verdict or self._followed(*filter(None, [formula]))
+            verdicts[name] = verdict, formula
+        name = next((name for name in self._about if name in verdicts), None)
+        if name is None:
+            read_as = shown(side.formula().tree)
+            return Verdict("undecided", "This is none of the derivation's results. Mark it by eye.", read_as)
+        verdict, formula = verdicts[name]
+        if verdict.status == "wrong":
+            self._note(name, markers[name], formula, False)
+            self._slipped = self._number
+        return verdict
+
+    def _is_variant(self, marker: Marker, side: Side) -> bool:
+        """Whether it is the result at the estimate, or for one observation, where the line says so."""
+        key, name, formula = marker.key, self._name.words if self._name else "", side.formula()
+        if marker.glossary.kind not in (*_SUMS, "information", "sample_information"):
+            return False
+        answer = marker.answer_of(formula)
+        with suppress(Misfit):
+            if key.judge(answer.through(lambda world: world.unhatted), False):
+                return True
+            pair = [each.through(lambda world: world.at_estimates) for each in (answer, key.right)]
+            if re.search(r"hat|bar", name) and key.difference(pair[0], pair[1], 1e-7, floor=1e-9) is None:
+                return True
+        if re.match(r".*(?<!log )[Ll]ikelihood|L\b", name) and "likelihood" not in self._examiner.results:
+            return bool(marker.side(side.inside("log"), False))
+        is_one = re.search(r"\b[fpP] \(|\bf\b|_ [i1]\b", name) or "information" in self._examiner.results
+        return bool(is_one and marker.glossary.kind in _SUMS and marker.side(side.inside("∑"), False))
+
+    def _unlisted(self, side: Side) -> Verdict:
+        """A derivative that the derivation has no need of, as where the estimate is at an edge."""
+        kind, _, subject = next(iter(self._about), "").partition(":")
+        marker, parameter = self._examiner.find("log_likelihood"), self._parameter(subject)
+        if kind == "gradient" and marker and parameter and marker.undecided is None:
+            formula = side.formula()
+            if (
+                marker.key.difference(marker.answer_of(formula), Answer(slope(marker.key.right, parameter)), 1e-12, 1)
+                is None
+            ):
+                self._found = _Finding(form_of([formula.tree]), self._about[0])
+                return replace(CORRECT, read_as=shown(formula.tree))
+        return Verdict("undecided", "The derivation has no such result to compare this line with.")
+
+    def _note(self, name: str, marker: Marker, formula: Formula | None, is_true: bool) -> None:
+        """Remember what the line was about, and what its slip would lead to."""
+        self._about, (kind, _, subject) = [name], name.partition(":")
+        self._found = _Finding((kind, form_of([formula.tree] if formula else [])), name, set(), marker)
+        glossary, system = self._marker.glossary, self._system
+        self._unknown = self._parameter(subject) if kind == "gradient" else None
+        if is_true or formula is None:
+            return
+        own: Quantity = partial(_value, formula)
+        self._slips[name] = own
+        if kind == "likelihood":
+            own = self._slips["log_likelihood"] = lambda world: entrywise(mp.log, _value(formula, world))
+        if self._unknown:
+            system.slips[self._unknown] = partial(_vanishes, own)
+        elif kind == "lagrangian" or kind.endswith("likelihood") and not glossary.multipliers:
+            system.slips |= {parameter: partial(_vanishes, slope(own, parameter)) for parameter in system.smooth}
+
+    def _parameter(self, subject: str) -> str | None:
+        lexicon, typed = self._marker.glossary.lexicon, subject.partition("^")[0]
+        return lexicon.names.get(typed) or lexicon.roots.get(typed, (None,))[0]
+
+    def _follows(self, name: str, marker: Marker, formula: Formula) -> bool:
+        kind, _, subject = name.partition(":")
+        sources = [self._slips[name]] if name in self._slips else []
+        before = {"gradient": "log_likelihood", "hessian": f"gradient:{subject}"}.get(kind)
+        if before in self._slips and (parameter := self._parameter(subject)):
+            is_square = "^" in subject and subject.partition("^")[0] not in marker.glossary.lexicon.roots
+            sources.append(slope(self._slips[before], parameter, is_square))
+        key, answer = marker.key, marker.key.without_constants(marker.answer_of(formula))
+        return any(key.difference(answer, key.without_constants(Answer(own)), 1e-12, 1) is None for own in sources)
+
+    def _followed(self, *formulas: Formula) -> Verdict:
+        read_as = " = ".join(shown(formula.tree) for formula in formulas)
+        words = f"This follows from the slip in line {self._slipped}."
+        return Verdict("correct", words, read_as, follows_from=self._slipped)
+
+    def _equation(self, sides: Sequence[Side], conditions: Sequence[Side] = ()) -> Verdict:
+        sides = [side for side in sides if side is sides[-1] or side.readable() or not is_notation(side)]
+        formulas = [side.formula() for side in sides]
+        worlds = self._system.worlds
+        if not worlds or worlds[0].glossary.write is not self._marker.glossary.write:
+            return self._identity(formulas)
+        # With no case of its own, an equation may be that of a maximum inside the space.
+        has_cases = any(
+            node.kind == "cases" or node.kind == "call" and node.text in ("min", "max")
+            for f in formulas
+            for node in f.tree.walk()
+        )
+        claimed = worlds if has_cases else self._system.interior
+        with suppress(Unreadable):
+            met = [world for world in worlds if is_met([*map(relation_in, conditions)], world)]
+            if 0 < len(met) < len(worlds):
+                worlds = claimed = met
+                self._found.is_case = True
+        verdict = _worst([self._link(left, right, claimed) for left, right in pairwise(sides)] or [CORRECT])
+        ends = formulas[0], formulas[-1]
+        names = ends[0].names | ends[1].names
+        equation, off = self._marker.equation_of(*ends), [world.scrambled for world in worlds[-2:]]
+        if names & self._marker.glossary.multipliers.keys() or not all(holds(equation, w, TOLERANCE) for w in off):
+            self._found.form = form_of(formula.tree for formula in ends)
+        for name, value in (ends, ends[::-1]):
+            if (unknown := self._solved_for(name)) and unknown not in value.names:
+                solved, self._found.about = self._solved.setdefault(unknown, set()), f"estimate:{unknown}"
+                solved |= {w for w in worlds if w in claimed and verdict or not _fails(equation, w)}
+                self._found.needs = value.names & {*self._unknowns} if solved >= {*self._system.worlds} else None
+        return verdict
+
+    def _solved_for(self, formula: Formula) -> str | None:
+        """The parameter that it is, or is a power of."""
+        node = bare(formula.tree)
+        while node.kind in ("hat", "sub", "pow"):
+            if node.kind == "sub" and not formula.letters or node.kind == "pow" and bare(node.args[1]).kind == "neg":
+                return None
+            node = bare(node.args[0])
+        return node.text if node.kind == "name" and formula.names == {node.text} <= {*self._unknowns} else None
+
+    def _identity(self, formulas: Sequence[Formula]) -> Verdict:
+        """With no estimate to try it on, an equation can only be seen to hold always."""
+        marker, read_as = self._marker, " = ".join(shown(formula.tree) for formula in formulas)
+        links = [marker.equation_of(left, right) for left, right in pairwise(formulas)]
+        if marker.undecided is None and all(holds(link, w, TOLERANCE) for link in links for w in marker.key.worlds):
+            return replace(CORRECT, read_as=read_as)
+        return Verdict("undecided", "The derivation has no estimate to try this equation on.", read_as)
+
+    def _link(self, first: Side, second: Side, worlds: Sequence[World]) -> Verdict:
+        def failure(left: Formula, right: Formula) -> World | None:
+            return self._system.failure(self._marker.equation_of(left, right), worlds, precision_of(left, right))
+
+        for doubt, (lefts, rights) in enumerate([(first.formulas(), second.formulas()), (first.all(), second.all())]):
+            for left, right in ((left, right) for left in lefts for right in rights):
+                with suppress(Misfit):
+                    if failure(left, right) is None:
+                        read_as = f"{shown(left.tree)} = {shown(right.tree)}"
+                        doubtful = Verdict("undecided", f"This is right if it means {read_as}.", read_as)
+                        return doubtful if doubt else replace(CORRECT, read_as=read_as)
+        left, right = first.formula(), second.formula()
+        return self._slip(left, right, failure(left, right) or worlds[0])
+
+    def _slip(self, left: Formula, right: Formula, world: World) -> Verdict:
+        equation: Equation = self._marker.equation_of(left, right)
+        read_as, glossary = f"{shown(left.tree)} = {shown(right.tree)}", self._marker.glossary
+        if self._system.implies(equation):
+            return self._followed(left, right)
+        names = left.names | right.names
+        held = [name for name in glossary.hats if name in names]
+        is_solved = len(left.names) == 1 and left.names <= {*held}
+        unknown = min(left.names) if is_solved else self._unknown if self._unknown in held else next(iter(held), None)
+        self._slipped = self._number
+        if unknown:
+            self._system.slips[unknown] = equation
+        subject = shown(left.tree).replace("_hat", "") if not left.letters else unknown
+        if is_solved and (marker := self._examiner.find(f"estimate:{subject}")) and not marker.is_equation:
+            at_estimates = marker.answer_of(right, left).through(lambda world: world.at_estimates)
+            return replace(marker.key.diagnose(at_estimates), read_as=read_as)
+        mine, other = Answer(equation)(world) or (mp.nan, mp.nan)
+        columns = {column.name for column in glossary.model.columns}
+        example = replace(self._marker.key.counterexample(world, mine, other, names | columns), is_equation=True)
+        return Verdict("wrong", "This does not follow from the lines above.", read_as, counterexample=example)
+
+
+def _value(slip: Formula, world: World) -> Any:
+    """Nothing follows from a line that has no value."""
+    try:
+        return evaluate(slip, world)
+    except (Misfit, Unreadable):
+        return mp.nan
+
+
+def _fails(equation: Equation, world: World) -> bool:
+    """It does not where it has no value."""
+    return is_finite(residual(equation, world)) and not holds(equation, world, 1e-3)
+
+
+def _vanishes(quantity: Quantity, world: World) -> tuple[Any, Any]:
+    return quantity(world), 0
+
+
+def _worst(verdicts: Sequence[Verdict]) -> Verdict:
+    return min(verdicts, key=lambda v: (WORST_FIRST.index(v.status), not v.follows_from, not v.read_as))

@@ -1,0 +1,96 @@
+"""The functions of R, MATLAB, Maxima, NumPy, Mathematica and Excel, each as a formula that the reader knows."""
+
+_TABLE = """
+numel nrow counta rows (u) = len(u)
+size (u) = len(u)
+size (u, 1) = len(u)
+size (u, 2) = len(u')
+ncol columns (u) = len(u')
+total (u) = sum(u)
+lmax smax (u) = max(u)
+lmin smin (u) = min(u)
+sorted (u) = sort(u)
+nnz (u) = count_nonzero(u)
+countif (u, v) = count_nonzero(u = v)
+all (u) = prod(u)
+any (u) = max(u)
+sumsq (u) = sum(u ⊙ u)
+devsq (u) = len(u) varp(u)
+avedev (u) = mean(abs(u - mean(u)))
+sumproduct (u) = sum(u)
+sumproduct (u, v) = sum(u ⊙ v)
+weightedmean (u, v) = sum(u ⊙ v)/sum(v)
+geomean gmean geometricmean (u) = exp(mean(log(u)))
+harmean harmmean hmean harmonicmean (u) = 1/mean(1/u)
+rms rootmeansquare (u) = sqrt(mean(u ⊙ u))
+colsums (u) = sum(u, axis=0)
+rowsums (u) = sum(u, axis=1)
+colmeans (u) = mean(u, axis=0)
+rowmeans (u) = mean(u, axis=1)
+sum (u, 1) = sum(u, axis=0)
+sum (u, 2) = sum(u, axis=1)
+mean (u, 1) = mean(u, axis=0)
+mean (u, 2) = mean(u, axis=1)
+var (u, 0) = vars(u)
+var (u, 1) = varp(u)
+std (u, 0) = sd(u)
+std (u, 1) = stdp(u)
+standarddeviation (u) = sd(u)
+cov (u, 0) = cov(u)
+cov (u, 1) = cov(u, bias=1)
+covariance (u) = cov(u)
+npcov (u) = cov(u, rowvar=1)
+pmax (u, v) = max(u, v)
+pmin (u, v) = min(u, v)
+clip (u, v, w) = min(max(u, v), w)
+clip (u, [v, w]) = min(max(u, v), w)
+ifelse if (u, v, w) = cases(v, u, w, 1)
+piecewise (u, v, w) = cases(v, u, w, 1)
+percentile prctile (u, v) = quantile(u, v/100)
+nthroot surd (u, v) = power(u, 1/v)
+mahalanobis (u, v, w) = sum(((u - v') @ inv(w)) ⊙ (u - v'), axis=1)
+boole asvector drop print disp display asnumeric asinteger double int (u) = u
+heaviside unitstep heavisidetheta (u) = (u ≥ 0)
+eq (u, v) = (u = v)
+rational divide (u, v) = u/v
+multiply (u, v) = u ⊙ v
+crossprod (u) = u' @ u
+crossprod (u, v) = u' @ v
+tcrossprod (u) = u @ u'
+tcrossprod (u, v) = u @ v'
+mmult (u, v) = u @ v
+mldivide linsolve linearsolve leastsquares qrsolve (u, v) = solve(u' @ u, u' @ v)
+invert minverse (u) = inv(u)
+ginv pseudoinverse (u) = pinv(u)
+determinant mdeterm (u) = det(u)
+logdet (u) = log(det(u))
+mattrace (u) = tr(u)
+ident identitymatrix (u) = eye(u)
+diagonalmatrix (u) = diag(u)
+lfactorial (u) = loggamma(u + 1)
+nchoosek combin (u, v) = binom(u, v)
+lchoose (u, v) = log(binom(u, v))
+lbeta (u, v) = betaln(u, v)
+polygamma (u) = polygamma(0, u)
+plogis logisticsigmoid (u) = sigmoid(u)
+qlogis (u) = logit(u)
+pnorm normcdf normsdist ndtr (u) = Phi(u)
+norminv normsinv ndtri (u) = qnorm(u)
+norminv qnorm (u, v, w) = v + w qnorm(u)
+dnorm normpdf (u) = phi(u)
+dnorm normpdf (u, v, w) = phi((u - v)/w)/w
+normal (u, v, w) = exp(-(u - v)' inv(w) (u - v)/2)/sqrt(det(2 pi w))
+dpois poisspdf (u, v) = power(v, u) ⊙ exp(-v)/factorial(u)
+dexp (u, v) = v ⊙ exp(-v ⊙ u)
+dbinom binopdf (u, v, w) = binom(v, u) ⊙ power(w, u) ⊙ power(1 - w, v - u)
+dgamma (u, v, w) = power(w, v) ⊙ power(u, v - 1) ⊙ exp(-w ⊙ u)/gamma(v)
+dbeta betapdf (u, v, w) = power(u, v - 1) ⊙ power(1 - u, w - 1)/beta(v, w)
+"""
+"""Names in lower case and without dots or underscores, their arguments, and the formula."""
+
+IDIOMS: dict[str, list[tuple[str, str]]] = {}
+for _line in _TABLE.strip().splitlines():
+    _names, _, _rest = _line.partition(" (")
+    _arguments, _, _formula = _rest.partition(") = ")
+    for _name in _names.split():
+        IDIOMS.setdefault(_name, []).append((f"({_arguments})", _formula))
