@@ -5,7 +5,8 @@ from collections.abc import Collection
 import sympy as sp
 
 from symgen.algebra.averages import separate
-from symgen.algebra.nodes import bottom_up, holds, varies
+from symgen.algebra.calculus import derivative
+from symgen.algebra.nodes import Avg, bottom_up, holds, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import factored, multiplied_out, shortest
 
@@ -49,6 +50,16 @@ def _absolute(expr: sp.Expr, signs: Signs) -> sp.Expr:
     if not outside:
         return sp.Abs(shortest(expr, product))
     return sp.Mul(*((signs.of(factor) or 1) * factor for factor in outside)) * sp.Abs(sp.Mul(*inside))
+
+
+def has_corner(expr: sp.Expr, node: sp.Expr) -> bool:
+    """Whether an absolute value, extreme or sign may put a kink in an expression. |u| does not in |u|^3, nor in a
+    case that excludes u = 0."""
+    if not isinstance(node, sp.Abs):
+        return True
+    size = sp.Dummy(positive=True)
+    rows = [mean.body for mean in expr.atoms(Avg) if mean.has(node)]
+    return any(derivative(row.xreplace({node: size}), size).xreplace({size: sp.S.Zero}) != 0 for row in rows or [expr])
 
 
 def as_difference(margin: sp.Expr, parameter: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:

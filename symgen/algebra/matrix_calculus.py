@@ -22,7 +22,7 @@ from symgen.algebra.matrices import (
     transpose,
     word,
 )
-from symgen.algebra.nodes import Avg, Observed, holds, mean_of, varies
+from symgen.algebra.nodes import Avg, Observed, holds, mean_of, outermost, varies
 from symgen.algebra.tidy import collected, factored, multiplied_out, shortest, with_joined_exponentials
 from symgen.runtime.errors import SymgenError
 
@@ -102,6 +102,8 @@ def _coefficient(linear: sp.Expr, change: Mat) -> sp.Expr:
         return sp.Add(*(_coefficient(term, change) for term in linear.args))
     if isinstance(linear, Avg):
         return mean_of(_coefficient(linear.body, change))
+    if isinstance(linear, sp.Piecewise):
+        return _by_cases(linear, change)
     if isinstance(linear, Tr):
         factors = word(linear.args[0])[1]
         for k, mean in enumerate(factors):
@@ -114,6 +116,15 @@ def _coefficient(linear: sp.Expr, change: Mat) -> sp.Expr:
     if not linear.is_Mul or len(inside) != 1:
         raise NotLinear
     return product(*outside, _coefficient(inside[0], change))
+
+
+def _by_cases(linear: sp.Piecewise, change: Mat) -> sp.Expr:
+    """Each trace that holds the change goes outside, with its factor in each case."""
+    traces = {node: sp.Dummy() for node in outermost(linear, Tr) if holds(node, [change])}
+    if not traces:
+        raise NotLinear
+    cases = linear.xreplace(traces)
+    return sp.Add(*(product(derivative(cases, own), _coefficient(node, change)) for node, own in traces.items()))
 
 
 def _terms(linear: sp.Expr, change: Mat) -> list[Term]:

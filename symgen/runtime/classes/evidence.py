@@ -1,12 +1,15 @@
 """The likelihood of a fit with classes, for its standard errors and intervals."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from symgen.runtime.classes.fixed_point import ascend
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_for
 from symgen.runtime.classes.membership import Labelled
 from symgen.runtime.classes.scoring import log_densities
@@ -18,8 +21,9 @@ from symgen.runtime.data.summaries import States
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.uncertainty.evidence import Scored, likelihood_of, scored_rows, with_slopes
 from symgen.runtime.uncertainty.likelihood import Likelihood
-from symgen.runtime.uncertainty.smoothness import smoothness_of
+from symgen.runtime.uncertainty.smoothness import smoothness_of, some_rows
 
+_EM_STARTS = 10
 _ON_AN_END = 1e-9
 """EM nears a closed end without reaching it. An estimate that is closer than this stands for the end."""
 
@@ -138,12 +142,30 @@ def labelled_likelihood(
             )
 
         for k, (part, own) in enumerate(zip(parts, by_class, strict=True)):
-            sample = replace(fit.sample(own or Rows(())), params=tuple(part.estimates.values()))
-            each = scored_rows(kernels.kernels, sample, part.n, part.powers is None)
+            member = replace(fit.sample(own or Rows(())), params=tuple(part.estimates.values()))
+            each = scored_rows(kernels.kernels, member, part.n, part.powers is None)
             yield from ((weights, partial(joint, k, heights)) for weights, heights in each)
 
+    def local_maxima() -> list[Sequence[Any]] | None:
+        """Each moves one class's own parameters."""
+        each, found = [part.local_maxima and part.local_maxima() for part in parts], []
+        for k, maxima in enumerate(each):
+            for member in maxima or ():
+                params = {name: np.array(value) for name, value in fit.params.items()}
+                for name in kernels.own.kernels.params:
+                    params[name][k] = member[kernels.kernels.params.index(name)]
+                found.append(list(params.values()))
+        return None if each.count(None) == len(each) else found
+
     has_kinks, powers = any(part.scored for part in parts), [part.powers for part in parts]
-    return fit.likelihood(evaluate, powers, room=room if parts[0].room else None, scored=scored if has_kinks else None)
+    return fit.likelihood(
+        evaluate,
+        powers,
+        local_maxima=local_maxima,
+        some_rows=parts[0].some_rows and partial(some_rows, sample.rows),
+        room=room if parts[0].room else None,
+        scored=scored if has_kinks else None,
+    )
 
 
 def latent_likelihood(fit: Estimated, steps_for: Callable[..., Any], rows: Rows) -> Likelihood:
@@ -196,6 +218,22 @@ def latent_likelihood(fit: Estimated, steps_for: Callable[..., Any], rows: Rows)
             for block in rows.blocks()
         )
 
+    def order_of(params: Params) -> np.ndarray:
+        first = params[kernels.own.kernels.params[0]]
+        return np.lexsort(first.reshape(len(first), -1).T[::-1])
+
+    def local_maxima() -> list[Sequence[Any]]:
+        """Where EM gets to from its own starts, on a pilot sample."""
+        found, ranks = [], np.argsort(order_of(fit.params))
+        pilot = em.pilot(random := np.random.default_rng(0))
+        for start in islice(pilot.starts(random), _EM_STARTS):
+            if not isinstance(start, SymgenError):
+                with suppress(SymgenError):
+                    params = ascend(pilot.advance, pilot.geometry, start, 1e-3, 25).params
+                    params = kernels.renumbered(params, order_of(params)[ranks], em.MIXING)
+                    found.append([params[name] for name in fit.params])
+        return found
+
     has_kinks, powers = zip(
         *smoothness_of(kernels.kernels, rows, kernels.members(fit.params), sample.constants), strict=True
     )
@@ -207,4 +245,11 @@ def latent_likelihood(fit: Estimated, steps_for: Callable[..., Any], rows: Rows)
     snapped = replace(
         fit, params=fit.params | {name: on_ends(fit.params[name], allowed) for name, allowed in closed.items()}
     )
-    return snapped.likelihood(evaluate, powers, scored=scored if any(has_kinks) else None)
+    return snapped.likelihood(
+        evaluate,
+        powers,
+        scored=scored if any(has_kinks) else None,
+        local_maxima=local_maxima,
+        some_rows=partial(some_rows, rows),
+        has_same_classes=lambda *point: np.array_equal(order_of(fit.named(point)), order_of(fit.params)),
+    )

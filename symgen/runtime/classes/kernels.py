@@ -133,6 +133,11 @@ class ClassKernels:
         """One class's parameters, in the family's order."""
         return {name: params[name] if name in self.shared else params[name][k] for name in self.kernels.params}
 
+    def renumbered(self, params: Params, order: np.ndarray, mixing: Mapping[str, int]) -> Params:
+        """With the classes in this order. `mixing` names their probabilities, with the number of axes of each."""
+        ranks = dict.fromkeys(self.own.kernels.params, 1) | dict(mixing)
+        return params | {name: params[name][np.ix_(*[order] * rank)] for name, rank in ranks.items()}
+
     def members(self, params: Params) -> list[tuple[Any, ...]]:
         return [tuple(self.member(params, k).values()) for k in range(self.count(params))]
 

@@ -106,6 +106,4 @@ class LatentEstimator(ClassEstimator):
         """By the first parameter, so that the labels do not depend on the seed."""
         params, own = dict(summit.params), self.kernels.own.kernels.params
         order = np.lexsort(np.hstack([params[name].reshape(len(em.names), -1) for name in own]).T[::-1])
-        params |= {name: params[name][order] for name in own}
-        params |= {name: params[name][np.ix_(*[order] * rank)] for name, rank in em.MIXING.items()}
-        return replace(summit, params=params)
+        return replace(summit, params=self.kernels.renumbered(params, order, em.MIXING))

@@ -13,10 +13,11 @@ from symgen.runtime.data.summaries import values_of
 from symgen.runtime.errors import require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.laws.simulation import Member
+from symgen.runtime.solvers.survey import local_maxima
 from symgen.runtime.uncertainty.intervals import Uncertainty
 from symgen.runtime.uncertainty.likelihood import Evaluate, Likelihood, jacobian_of
 from symgen.runtime.uncertainty.pivots import chance_of_sum, outward_root, quadratic_ends
-from symgen.runtime.uncertainty.smoothness import smoothness_of
+from symgen.runtime.uncertainty.smoothness import smoothness_of, some_rows
 
 _MOST_ROWS_INTEGRATED = 1000
 Scored = Iterator[tuple[np.ndarray, Callable[..., np.ndarray]]]
@@ -129,15 +130,20 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
             height, *slopes = kernels.likelihood(*params, *constants, **numbers)
         else:
             assert rows is not None
-            (height,) = rows.means(lambda *columns: (kernels.log_density(*columns, *params, *constants),))
+            height = mean_log_density(rows, *params)
             slopes = list(kernels.gradient(rows, *params, *constants))
         return n * height, [n * slope for slope in slopes]
+
+    def mean_log_density(some: Rows, *params: Any) -> Any:
+        return some.means(lambda *columns: (kernels.log_density(*columns, *params, *constants),))[0]
 
     def of_params(function: Any, *before: Any, **after: Any) -> Any:
         return function and (lambda *params: function(*before, *params, *constants, **after))
 
     sample = Sample(rows or Rows(()), tuple(estimates), constants, totals.axes)
     ((has_kinks, powers),) = smoothness_of(kernels, rows, [estimates], constants)
+    can_refit = kernels.estimate is not None and (rows or not kernels.needs_rows)
+    is_batched = rows and not (estimator.has_prior or any(layout.lengths for layout in kernels.layouts.values()))
     return Likelihood(
         dict(zip(kernels.params, estimates, strict=True)),
         n,
@@ -149,6 +155,9 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
         scored=partial(scored_rows, kernels, sample, n, powers is None) if has_kinks else None,
         kinked=kernels.kinked,
         powers=powers,
+        local_maxima=partial(local_maxima, partial(estimator.solve, totals, rows)) if can_refit else None,
+        some_rows=partial(some_rows, rows) if rows else None,
+        mean_log_density=mean_log_density if is_batched else None,
     )
 
 

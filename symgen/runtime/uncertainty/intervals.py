@@ -17,6 +17,7 @@ from symgen.runtime.names import ByName, declared_name, name_of
 from symgen.runtime.uncertainty.ascent import Ascent
 from symgen.runtime.uncertainty.curvature import Curvature
 from symgen.runtime.uncertainty.likelihood import Entries, Likelihood
+from symgen.runtime.uncertainty.modes import Modes
 from symgen.runtime.uncertainty.profiles import critical_drop, drop_at, drop_shape, edge_tail, profile_end
 
 MOST_PROFILED_ENTRIES = 1000
@@ -37,7 +38,7 @@ class Uncertainty:
         self._kept: dict[Any, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("entries", "curvature", "ascent")}
+        return {name: value for name, value in vars(self).items() if name not in ("entries", "curvature", "modes")}
 
     @property
     def size(self) -> int:
@@ -53,13 +54,13 @@ class Uncertainty:
         return Curvature(self.entries)
 
     @cached_property
-    def ascent(self) -> Ascent:
+    def modes(self) -> Modes:
         require(
             len(self.entries.point) <= MOST_PROFILED_ENTRIES,
             f"This fit has {len(self.entries.point)} parameters, and profiles are limited to "
             f"{MOST_PROFILED_ENTRIES}. Use method='wald'.",
         )
-        return Ascent(self.curvature)
+        return Modes(Ascent(self.curvature))
 
     def stderr(self) -> ByName[Any]:
         return self._remembered("spread", self._spread)[0]
@@ -88,7 +89,7 @@ class Uncertainty:
             held = np.array([int(places[entry])])
         except (IndexError, TypeError):
             raise SymgenError(f"{name} has the shape {places.shape}. Name one entry of it with entry=.") from None
-        return np.reshape([drop_at(self.ascent, held, value[None]) for value in values.ravel()], values.shape)[()]
+        return np.reshape([drop_at(self.modes, held, value[None]) for value in values.ravel()], values.shape)[()]
 
     @np.errstate(all="ignore")
     def test(self, fixed: Mapping[Any, Any]) -> RatioTest:
@@ -101,7 +102,7 @@ class Uncertainty:
         equalities = curvature.limits.slopes(entries.point)[: curvature.limits.equalities]
         together = np.vstack([equalities, np.eye(len(point))[held]])
         df = int(np.linalg.matrix_rank(together) - (np.linalg.matrix_rank(equalities) if len(equalities) else 0))
-        drop = float(drop_at(self.ascent, held, point[held]))
+        drop = float(drop_at(self.modes, held, point[held]))
         on_end = np.count_nonzero((point == entries.low) | (point == entries.high))
         if drop == np.inf or not df:
             return RatioTest(2 * drop, df, float(drop < np.inf))
@@ -188,7 +189,7 @@ class Uncertainty:
 
     def _profile_ends(self, k: int, level: float) -> Sequence[float]:
         drop = critical_drop(self.curvature, k, level)
-        return [profile_end(self.ascent, k, side, drop) for side in (-1, 1)]
+        return [profile_end(self.modes, k, side, drop) for side in (-1, 1)]
 
     def _wald_ends(self, k: int, level: float) -> Sequence[float]:
         curvature = self.curvature

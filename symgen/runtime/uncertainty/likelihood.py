@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.rows import Rows
 from symgen.runtime.names import ByName
 from symgen.runtime.ranges import Range
 
@@ -34,6 +35,14 @@ class Likelihood:
     """Whether there may be kinks anywhere, so that a search cannot trust the gradient."""
     powers: Sequence[Any] | None = None
     """As a Smoothness has them."""
+    local_maxima: Callable[[], Sequence[Sequence[Any]] | None] | None = None
+    """Points near those that the fit's search finds. None if there is known to be one maximum."""
+    some_rows: Callable[[int], Rows] | None = None
+    """About so many, which stand for the rest."""
+    mean_log_density: Callable[..., Any] | None = None
+    """Over such rows, where every parameter is a number, and it takes many values of them at once."""
+    has_same_classes: Callable[..., bool] | None = None
+    """Where hidden classes could swap their numbers: whether they are in the estimate's order."""
 
 
 class Entries:

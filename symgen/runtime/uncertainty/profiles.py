@@ -8,6 +8,9 @@ from scipy import optimize, special
 from symgen.runtime.uncertainty.ascent import Ascent, Crest
 from symgen.runtime.uncertainty.curvature import Curvature
 from symgen.runtime.uncertainty.likelihood import Entries
+from symgen.runtime.uncertainty.modes import Modes
+
+_MOST_RIDGES = 20
 
 
 class Probe(NamedTuple):
@@ -48,8 +51,34 @@ def critical_drop(curvature: Curvature, k: int, level: float) -> float:
     return optimize.brentq(lambda drop: edge_tail(curvature, k, drop) - (1 - level), 0, 1e3, xtol=1e-13)
 
 
-def profile_end(ascent: Ascent, k: int, side: int, drop: float) -> float:
-    """Where the profile of entry k has fallen by `drop`, or the end of its space if it never does."""
+def profile_end(modes: Modes, k: int, side: int, drop: float) -> float:
+    """The outermost value at which the profile of entry k has fallen by `drop`, or else the end of its space."""
+    ascent, held = modes.ascent, np.array([k])
+    entries, start = ascent.curvature.entries, ascent.start
+
+    def distance_of(crest: Crest) -> float:
+        return side * ascent.basis[k] @ crest.place
+
+    for _ in range(_MOST_RIDGES):
+        end, ridge = _ridge_end(ascent, k, side, drop, start, max(distance_of(start), 0.0))
+        if ridge is None:
+            return end
+        value = ascent.chart(np.where(np.arange(len(entries.point)) == k, end, entries.point))[held]
+        beyond = [c for c in modes.others if c.drop < drop and distance_of(c) > side * (value[0] - ascent.origin[k])]
+        is_quadratic = _is_quadratic(ascent, held, value, drop)
+        found = (
+            max(beyond, key=distance_of)
+            if beyond
+            else modes.higher(held, value, ridge._replace(drop=drop - 1e-3), is_quadratic)
+        )
+        if found is None:
+            return end
+        start = found
+    raise ascent.refusal(held)
+
+
+def _ridge_end(ascent: Ascent, k: int, side: int, drop: float, start: Crest, away: float) -> tuple[float, Crest | None]:
+    """Along the ridge from `start`, which is so far `away`. With the last crest, unless the space ends first."""
     curvature, entries, held = ascent.curvature, ascent.curvature.entries, np.array([k])
     origin, regular, charted = ascent.origin[k], curvature.regular[k], ascent.charted[k]
     limit = entries.point[k] + side * np.pi if entries.circular[k] else (entries.low, entries.high)[side > 0][k]
@@ -65,12 +94,12 @@ def profile_end(ascent: Ascent, k: int, side: int, drop: float) -> float:
         return ascent.climb(held, np.array([place]), start, near.metric)
 
     if not (reach and unit):
-        return entries.point[k]
+        return entries.point[k], None
     nudge = min(max(1e-3 * unit, 64 * np.spacing(abs(origin))), reach / 2)
-    if not regular and crest_at(nudge, ascent.start.place, ascent.start).drop == np.inf:
-        return entries.point[k]
-    inside, outside = Probe(0.0, 0.0, ascent.start), None
-    probes, distance = [inside], min(target * unit, 3 if charted else reach)
+    if not (regular or away) and crest_at(nudge, start.place, start).drop == np.inf:
+        return entries.point[k], None
+    inside, outside = Probe(away, np.sqrt(2 * max(start.drop, 0)) if regular else start.drop, start), None
+    probes, distance = [inside], away + min((target - inside.depth) * unit, 3 if charted else reach - away)
     for _ in range(200):
         wild = outside is not None and outside.depth > 2 * target
         crest = crest_at(
@@ -90,31 +119,31 @@ def profile_end(ascent: Ascent, k: int, side: int, drop: float) -> float:
         if probe.depth > target:
             outside = probe
         elif distance >= reach or (outside is None and _has_levelled(inside, probe, target, 1 if charted else None)):
-            return limit
+            return limit, None
         else:
             inside = probe
         probes += [probe] * bool(fallen < np.inf)
         guess = _crossing(probes, target)
         close = abs(probe.depth - target) < (1e-7 if entries.likelihood.kinked else 1e-5) * target + 3 * ascent.noise
         if close:
-            return value(guess if abs(guess - distance) < 1e-2 * distance else distance)
+            return value(guess if abs(guess - distance) < 1e-2 * distance else distance), crest
         if outside is None:
             furthest = min(distance + max(3, distance / 4) if charted else 8 * distance, reach)
             distance = min(guess, furthest) if guess > distance else furthest
             if charted and value(distance) == limit or not abs(value(distance)) < 1e150:
-                return limit
+                return limit, None
         elif outside.distance - inside.distance < 1e-12 * distance + 2 * np.spacing(abs(origin)):
             if outside.distance >= reach:
-                return limit
+                return limit, None
             if (
                 entries.likelihood.kinked
                 or ascent.is_at_a_wall(inside.crest)
                 or target - inside.depth < 1e-2 * target + 30 * ascent.noise
             ):
-                return value(inside.distance)
+                return value(inside.distance), inside.crest
             # A smooth profile has no cliff: floating point has given out here.
             if any(probe.depth < target and _has_levelled(probe, inside, target, 0.3) for probe in probes):
-                return limit
+                return limit, None
             break
         elif inside.distance < guess < outside.distance and (len(probes) < 8 or len(probes) % 2) and fallen < np.inf:
             distance = guess
@@ -151,49 +180,61 @@ def _predicted(probes: list[Probe], distance: float) -> np.ndarray:
     return b.crest.place + (b.crest.place - a.crest.place) * ((distance - b.distance) / (b.distance - a.distance))
 
 
-def drop_at(ascent: Ascent, held: np.ndarray, values: np.ndarray) -> float:
+def drop_at(modes: Modes, held: np.ndarray, values: np.ndarray) -> float:
     """The profile's drop at some values. Where the formula is 0/0, as (x^k - 1)/k is at k = 0, it is the limit."""
-    drop, curvature = _reached(ascent, held, values), ascent.curvature
+    drop, curvature = _reached(modes, held, values), modes.ascent.curvature
     inner = (values != curvature.entries.low[held]) & (values != curvature.entries.high[held])
     if not (drop == np.inf and inner.any() and curvature.regular[held].all()):
         return drop
     step = 1e-4 * np.linalg.norm(curvature.along[held], axis=1) * inner
-    near, further = (sum(_reached(ascent, held, values + side * k * step) for side in (1, -1)) / 2 for k in (1, 10))
+    near, further = (sum(_reached(modes, held, values + side * k * step) for side in (1, -1)) / 2 for k in (1, 10))
     return near if abs(further - near) < 1e-4 else drop
 
 
-def _reached(ascent: Ascent, held: np.ndarray, values: np.ndarray) -> float:
+def _reached(modes: Modes, held: np.ndarray, values: np.ndarray) -> float:
     """One leap may land on a lower hill. Where the profile is far from a parabola, short strides follow its ridge."""
-    entries = ascent.curvature.entries
+    ascent, entries = modes.ascent, modes.ascent.curvature.entries
     point = entries.point.copy()
     turned = (values - point[held] + np.pi) % (2 * np.pi) - np.pi + point[held]
     point[held] = np.where(entries.circular[held], turned, values)
     goal, origin = ascent.chart(point)[held], ascent.origin[held]
     if np.isin(held, entries.outside(point)).any() or not np.isfinite(goal).all():
         return np.inf
-    drop = _walked(ascent, held, origin, goal, 1.0)
-    errors = (abs(goal - origin) / np.linalg.norm(ascent.basis[held], axis=1)).max()
-    if errors > 2 and len(held) < len(point) and not 0.7 < 2 * drop / errors**2 < 1.5 * len(held):
+    crest, errors = _walked(ascent, held, origin, goal, 1.0), _errors_to(ascent, held, goal)
+    if errors > 2 and len(held) < len(point) and not 0.7 < 2 * crest.drop / errors**2 < 1.5 * len(held):
         walked = _walked(ascent, held, origin, goal, 1 / min(2 * errors, 24))
-        drop = walked if np.isnan(walked) and drop < np.inf else np.fmin(drop, walked)
-    if np.isnan(drop):
+        is_lost = np.isnan(walked.drop) and crest.drop < np.inf
+        crest = walked if is_lost or np.isnan(crest.drop) or walked.drop < crest.drop else crest
+    crest = modes.higher(held, goal, crest, _is_quadratic(ascent, held, goal, crest.drop)) or crest
+    if np.isnan(crest.drop):
         raise ascent.refusal(held)
-    return float(drop)
+    return max(float(crest.drop), 0.0)
 
 
-def _walked(ascent: Ascent, held: np.ndarray, origin: np.ndarray, goal: np.ndarray, longest: float) -> float:
-    """From the estimate, in strides that shorten where a climb fails. NaN if the goal is not reached."""
+def _errors_to(ascent: Ascent, held: np.ndarray, values: np.ndarray) -> float:
+    """How many standard errors some transformed values are from the estimate."""
+    return (abs(values - ascent.origin[held]) / np.linalg.norm(ascent.basis[held], axis=1)).max()
+
+
+def _is_quadratic(ascent: Ascent, held: np.ndarray, values: np.ndarray, drop: float) -> bool:
+    """Whether these values are near the estimate, and the profile is a parabola as far as them."""
+    errors = _errors_to(ascent, held, values)
+    return bool(errors < 3 and 0.7 < 2 * drop / errors**2 < 1.4)
+
+
+def _walked(ascent: Ascent, held: np.ndarray, origin: np.ndarray, goal: np.ndarray, longest: float) -> Crest:
+    """From the estimate, in strides that shorten where a climb fails. The drop is NaN if the goal is not reached."""
     crest, done, stride = ascent.start, 0.0, longest
     for _ in range(200):
         share = min(done + stride, 1.0)
         found = ascent.climb(held, goal if share == 1 else origin + share * (goal - origin), crest.place, crest.metric)
         if share == 1 and not np.isnan(found.drop):
-            return max(found.drop, 0.0)
+            return found
         if np.isfinite(found.drop):
             crest, done, stride = found, share, min(2 * (share - done), longest)
         elif (stride := (share - done) / 2) < 1e-9:
             # Only the goal itself has no likelihood, as with a probability of zero for something that was seen.
             if done > 1 - 1e-6 or found.drop == np.inf:
-                return np.inf
+                return crest._replace(drop=np.inf)
             break
-    return np.nan
+    return crest._replace(drop=np.nan)

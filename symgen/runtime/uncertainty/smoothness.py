@@ -45,8 +45,12 @@ def smoothness_of(
         total = np.logaddexp.reduce(np.where(np.isnan(each), -np.inf, each))
         return np.where(np.isnan(each).all(axis=0), np.nan, total)
 
-    some = next(rows.prepared(lambda *columns: columns).thinned(_PROBED_ROWS).blocks()).columns
+    some = next(some_rows(rows, _PROBED_ROWS).blocks()).columns
     return [_Breaks(kernels, rows, some, params, constants).smoothness(log_density) for params in members]
+
+
+def some_rows(rows: Rows, count: int) -> Rows:
+    return (rows if rows.typed else rows.prepared(lambda *columns: columns)).thinned(count)
 
 
 class _Breaks:
