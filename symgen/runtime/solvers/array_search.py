@@ -16,9 +16,9 @@ from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.differenced import DifferencedSurface, whitening
 from symgen.runtime.solvers.hints import NO_HINTS, Hints
 from symgen.runtime.solvers.multistart import Multistart
-from symgen.runtime.solvers.newton import Peak
 from symgen.runtime.solvers.starts import starting_points
 from symgen.runtime.solvers.surface import Surface
+from symgen.runtime.solvers.survey import note_maxima, surveyed
 from symgen.runtime.solvers.verdict import the_maximum
 
 _RANDOM_STARTS = 4
@@ -156,21 +156,26 @@ def maximise_arrays(
     for chart, part in zip(charts, np.split(first, cuts), strict=True):
         if chart.centre is not None and chart.allowed.contains(chart.centre).all():
             part[:] = np.ravel(chart.centre)
-    best = _array_maximum(surface, first, stated, proved, hints)
-    return arguments(best.point), float(profile(rows, *arguments(best.point)))
+    best = arguments(_array_maximum(surface, first, stated, proved, hints)[0])
+    return best, float(profile(rows, *best))
 
 
-def _array_maximum(surface: Surface, first: np.ndarray, stated: np.ndarray, proved: bool, hints: Hints) -> Peak:
+@surveyed
+def _array_maximum(
+    surface: Surface, first: np.ndarray, stated: np.ndarray, proved: bool, hints: Hints
+) -> tuple[np.ndarray, float]:
     if current_context().warm:
         peak = Multistart(surface).climbed(np.where(np.isnan(stated), first, stated))
         if peak.converged:
-            return peak
+            return peak.point, peak.height
     pilot = surface if hints.frequencies else surface.on(max(_ARRAY_PILOT_ROWS, 50 * len(first)))
     search = _explore_arrays(pilot, first, stated, proved, hints)
     peaks = search.peaks
     if pilot is not surface and not (peaks := search.on_all_rows(surface)):
         peaks = (search := _explore_arrays(surface, first, stated, proved, hints)).peaks
-    return the_maximum(surface, peaks, 0 if proved else search.tried, hints.powers(surface))
+    note_maxima([] if proved else search.peaks)
+    best = the_maximum(surface, peaks, 0 if proved else search.tried, hints.powers(surface))
+    return best.point, best.height
 
 
 def _explore_arrays(surface: Surface, first: np.ndarray, stated: np.ndarray, proved: bool, hints: Hints) -> Multistart:

@@ -17,12 +17,14 @@ from symgen.runtime.solvers.multistart import PILOT_ROWS_OF_A_SEARCH, Multistart
 from symgen.runtime.solvers.newton import Climb, Peak, plain_newton
 from symgen.runtime.solvers.starts import at_centres, further_starts, other_hills, starting_points
 from symgen.runtime.solvers.surface import Surface
+from symgen.runtime.solvers.survey import note_maxima, surveyed
 from symgen.runtime.solvers.verdict import the_maximum
 
 Anchors = Mapping[str, Callable[..., np.ndarray]]
 _SWEEP_ROWS = 100
 
 
+@surveyed
 def maximise(
     profile: Callable[..., Any],
     slopes: Callable[..., Any],
@@ -67,6 +69,7 @@ def maximise(
     peaks = search.peaks
     if pilot is not surface and not kinked and not (peaks := search.on_all_rows(surface)):
         peaks = (search := _explore(surface, proved, anchors, kinked, hints, stated)).peaks
+    note_maxima([] if proved else search.peaks)
     for name in kinked:
         first = max(peaks, key=lambda peak: (peak.converged, peak.height)).point
         peaks = [_best_kink(surface, first, surface.names.index(name), _anchor_values(surface, anchors)[name])]
@@ -86,6 +89,7 @@ def _sharpened(
             break
     soft = sharp.softened(residual(sharp.rows, *point) / 10)
     search = _explore(soft.on(PILOT_ROWS_OF_A_SEARCH), False, anchors, (), hints, stated)
+    note_maxima(search.peaks)
     peaks = [replace(Climb(soft, p.point).run(), starts=p.starts) for p in search.peaks if p.converged]
     point = the_maximum(soft, [Climb(soft, point).run(), *peaks], search.tried + 1, hints.powers(soft)).point
     for power in range(2, 13):

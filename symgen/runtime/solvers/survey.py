@@ -1,5 +1,6 @@
 """The lesser maxima that a fit's searches pass over, each completed to all the parameters by the generated code."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
@@ -9,6 +10,7 @@ from typing import Any
 
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.solvers.context import SearchContext
+from symgen.runtime.solvers.newton import Peak
 
 Found = tuple[Any, float]
 """What a search returns: a point, and the mean log-density there."""
@@ -49,10 +51,10 @@ def surveyed(search: Callable[..., Found]) -> Callable[..., Found]:
     return searched
 
 
-def note_maxima(maxima: Iterable[Found]) -> None:
+def note_maxima(peaks: Iterable[Peak]) -> None:
     """Where the starts of a search ended, if no proof makes its maximum unique."""
     if survey := _SURVEY.get():
-        survey.maxima += [(len(survey.results), found) for found in maxima if abs(found[1]) < float("inf")]
+        survey.maxima += [(len(survey.results), (p.point, p.height)) for p in peaks if math.isfinite(p.height)]
 
 
 def local_maxima(solve: Callable[[], tuple[Sequence[Any], Any]]) -> list[Sequence[Any]] | None:

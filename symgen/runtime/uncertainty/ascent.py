@@ -222,7 +222,7 @@ class Ascent:
         rows, missing = rows / sizes[:, None], missing / sizes
         inverse = rows.T if len(rows) == 1 else np.linalg.pinv(rows, 1e-11)
         step = step + inverse @ (missing - rows @ step)
-        if (abs(rows @ step - missing) > 1e-6 * (1 + abs(missing).max())).any():
+        if (abs(rows @ step - missing) > 1e-6 * (1 + abs(missing).max(initial=0))).any():
             return None, False
         margins = np.maximum(margins[count:], 0) if keep else margins[count:]
         slopes, slack = slopes[count:], self._slack[count:]
