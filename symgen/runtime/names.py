@@ -14,8 +14,8 @@ def name_of(key: object) -> str:
 
 def declared_name(key: object, declared: Collection[Any]) -> str:
     """A Python keyword takes an underscore, so `lambda_` is `lambda`, unless a variable has that very name."""
-    name = name_of(key)
-    is_escaped = name.endswith("_") and keyword.iskeyword(name[:-1])
+    name = key if type(key) is str else name_of(key)
+    is_escaped = name[-1:] == "_" and keyword.iskeyword(name[:-1])
     return name[:-1] if is_escaped and name not in map(name_of, declared) else name
 
 

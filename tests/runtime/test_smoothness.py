@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import sympy as sp
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 from statsmodels.datasets import nile
 from statsmodels.tools.numdiff import approx_hess3
 
@@ -95,6 +95,16 @@ def test_a_fitted_shape_decides_whether_there_is_a_kink():
     information = shape**2 * sp.gamma(2 - 1 / shape) / sp.gamma(1 / shape) / scale**2
     assert 1 < shape < 1.5
     assert_allclose(fit.stderr["m"], float(400 * information) ** -0.5, rtol=1e-2)
+
+
+def test_hubers_regression_on_a_vector():
+    d = sp.Symbol("d")
+    row, w = sp.MatrixSymbol("x", d, 1), sp.MatrixSymbol("w", d, 1)
+    density = FAMILIES["huber"][0].xreplace({x: y, m: sp.Trace(w.T * row)})
+    design = np.c_[np.ones(100), rng(0).normal(size=100)]
+    targets = design @ [1, 2] + rng(1).standard_t(3, 100)
+    fit = sg.mle(sg.Family(density, data={y: R}, given={row: R}, params={w: R, s: P})).compile().fit(targets, x=design)
+    assert_observed(fit, lambda a, b, s: -(special.huber(1, (targets - design @ [a, b]) / s) + np.log(s)).sum())
 
 
 @pytest.mark.sweep

@@ -16,6 +16,7 @@ from symgen.runtime.classes.evidence import Estimated, latent_likelihood, unconv
 from symgen.runtime.classes.fit import LatentFit, whole_if_it_is
 from symgen.runtime.classes.fixed_point import Summit
 from symgen.runtime.classes.kernels import Params
+from symgen.runtime.data.alignment import has_labels
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import read
 from symgen.runtime.data.streamed import total_weight
@@ -43,7 +44,8 @@ class LatentEstimator(ClassEstimator):
         known = {name: constants[name] for name in kernels.known if name in constants}
         first = fit.known | known | self._members(stated, classes)[0] | given
         axes = read(kernels, data, None, first, kernels.params, categories).axes
-        return self.with_params(categories=axes, values=values), given
+        is_labelled = any(map(has_labels, values.values()))
+        return self.with_params(categories=axes, values=values) if is_labelled else replace(fit, axes=axes), given
 
     def _count(self, stated: Any, start: Any) -> int:
         if stated is None and start is not None:

@@ -52,6 +52,8 @@ def labelled(value: Any, name: str) -> LabelledArray:
     """The numbers in an array, a series, a table or a mapping by label, or in a list or mapping of those."""
     if isinstance(value, LabelledArray):
         return value
+    if type(value) in (float, np.ndarray) and (array := np.asarray(value)).dtype == float:
+        return LabelledArray(array, (None,) * array.ndim)
     if not has_labels(value):
         array = as_numbers(value, name)
         return LabelledArray(array, (None,) * array.ndim)

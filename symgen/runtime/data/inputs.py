@@ -31,6 +31,8 @@ def from_arrow(values: Any) -> Any:
 
 def column_names(values: Any) -> list[Any] | None:
     """Of a data frame. A Dask series has `columns` too."""
+    if isinstance(values, np.ndarray):
+        return None
     if type(values).__name__ == "LazyFrame":
         raise SymgenError("A LazyFrame has no rows yet. Pass its .collect().")
     values = from_arrow(values)

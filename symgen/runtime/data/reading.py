@@ -120,7 +120,6 @@ class _Lengths:
         self._kernels = kernels
         self._found = {length: (int(count), "the call") for length, count in stated.items()}
         self.column_names: dict[str, tuple[str, Sequence[Any] | None]] = dict(fitted.columns) if fitted else {}
-        self._categorical = {layout.categories for layout in kernels.layouts.values()}
 
     def _expected(self, length: str) -> int | None:
         return int(length) if length.isdigit() else self._found.get(length, (None,))[0]
@@ -157,9 +156,9 @@ class _Lengths:
 
     def _named_axes(self, arrays: Mapping[str, LabelledArray]) -> Iterator[tuple[str, str, Any]]:
         for name, array in arrays.items():
-            for length, labels in zip(self._kernels.layouts[name].lengths, array.labels, strict=True):
-                if is_named(labels):
-                    yield name, length, labels
+            if any(array.labels):
+                axes = zip(self._kernels.layouts[name].lengths, array.labels, strict=True)
+                yield from ((name, length, labels) for length, labels in axes if is_named(labels))
 
     def in_order(self, raw: Mapping[str, Any], arrays: Mapping[str, LabelledArray]) -> dict[str, Any]:
         """The columns of tables in the order that a fit had, or else the first table, or else a labelled array."""
@@ -175,7 +174,8 @@ class _Lengths:
             if own and own != first:
                 names.setdefault(f"{length} {name}", (name, column_names(raw[name])))
         for name, length, labels in self._named_axes(arrays):
-            if length not in self._categorical and Axes({}, names).wanted([length]) == [None]:
+            is_categorical = any(layout.categories == length for layout in self._kernels.layouts.values())
+            if not is_categorical and Axes({}, names).wanted([length]) == [None]:
                 vectors = [own for own in self._kernels.columns if self._kernels.layouts[own].lengths == (length,)]
                 is_numbered = set(labels) == set(range(len(labels)))
                 names[length] = [*vectors, name][0], None if is_numbered else labels

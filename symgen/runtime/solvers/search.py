@@ -169,7 +169,7 @@ def _best_kink(surface: Surface, start: np.ndarray, k: int, kinks: np.ndarray) -
             beside = surface.moved(
                 at_kink.point, pinned * side * (0.3 if surface.charted[k] else np.ptp(kinks) / len(kinks) or 1.0)
             )
-        if surface.inside(beside):
+        if surface.low[k] < beside[k] < surface.high[k]:
             peak = Climb(surface, beside).run()
             nearest = kinks[np.argmin(abs(kinks - peak.point[k]))]
             if not peak.converged and abs(peak.point[k] - nearest) <= 1e-4 * abs(beside[k] - at_kink.point[k]):
