@@ -35,6 +35,12 @@ def test_a_small_scale_moves_the_location_to_the_tightest_cluster(compiled, shif
     assert_allclose(fit.log_likelihood - best, DROP, atol=1e-3)
 
 
+def test_a_likelihood_far_from_a_parabola_is_not_taken_for_rounding(compiled):
+    rows = np.array([-0.701, 0.242, 0.618, 0.8, 1.454, 19.992, 19.996, 19.997, 19.998, 20.003])
+    expected = highest(lambda mu: cauchy(rows, mu, 0.004), np.linspace(19.9, 20.1, 201))
+    assert_allclose(compiled("cauchy").fit(rows).profile("gamma", 0.004), expected, atol=1e-4)
+
+
 def test_an_interval_spans_two_peaks():
     rows, grid = np.array([-0.5, 0, 0.4, 19.3, 20, 20.6]), np.linspace(-3, 23, 2601)
     fit = sg.mle(sg.catalog.cauchy.fix(gamma=1)).compile().fit(rows)

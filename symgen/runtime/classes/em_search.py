@@ -63,6 +63,11 @@ class EmSearch:
                 "give a prior, or pass start=."
             )
 
+    def local_maxima(self) -> list[Params]:
+        """Near each distinct one that the starts reach on the pilot sample, the highest first."""
+        self._explore(self._pilot.starts(self._random), _THOROUGH_STARTS)
+        return list({round(scout.history[-1], 1): scout.params for scout in self._scouts}.values())
+
     def _explore(self, fresh: Iterator[Params | SymgenError], count: int) -> None:
         """Go on, by splitting and merging the best and from fresh starts, until the best has been found again."""
         self._scout(islice(fresh, count))

@@ -1,7 +1,6 @@
 """The likelihood of a fit with classes, for its standard errors and intervals."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.classes.fixed_point import ascend
+from symgen.runtime.classes.em_search import EmSearch
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_for
 from symgen.runtime.classes.membership import Labelled
 from symgen.runtime.classes.scoring import log_densities
@@ -19,11 +18,11 @@ from symgen.runtime.data.rows import Block, Rows, added
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import States
 from symgen.runtime.errors import SymgenError, require
+from symgen.runtime.solvers.survey import MOST_LESSER_MAXIMA
 from symgen.runtime.uncertainty.evidence import Scored, likelihood_of, scored_rows, with_slopes
 from symgen.runtime.uncertainty.likelihood import Likelihood
 from symgen.runtime.uncertainty.smoothness import smoothness_of, some_rows
 
-_EM_STARTS = 10
 _ON_AN_END = 1e-9
 """EM nears a closed end without reaching it. An estimate that is closer than this stands for the end."""
 
@@ -223,16 +222,9 @@ def latent_likelihood(fit: Estimated, steps_for: Callable[..., Any], rows: Rows)
         return np.lexsort(first.reshape(len(first), -1).T[::-1])
 
     def local_maxima() -> list[Sequence[Any]]:
-        """Where EM gets to from its own starts, on a pilot sample."""
-        found, ranks = [], np.argsort(order_of(fit.params))
-        pilot = em.pilot(random := np.random.default_rng(0))
-        for start in islice(pilot.starts(random), _EM_STARTS):
-            if not isinstance(start, SymgenError):
-                with suppress(SymgenError):
-                    params = ascend(pilot.advance, pilot.geometry, start, 1e-3, 25).params
-                    params = kernels.renumbered(params, order_of(params)[ranks], em.MIXING)
-                    found.append([params[name] for name in fit.params])
-        return found
+        search, ranks = EmSearch(em, lambda objective: None, np.random.default_rng(0)), np.argsort(order_of(fit.params))
+        found = (kernels.renumbered(own, order_of(own)[ranks], em.MIXING) for own in search.local_maxima())
+        return [[params[name] for name in fit.params] for params in islice(found, MOST_LESSER_MAXIMA)]
 
     has_kinks, powers = zip(
         *smoothness_of(kernels.kernels, rows, kernels.members(fit.params), sample.constants), strict=True

@@ -14,7 +14,7 @@ from symgen.runtime.solvers.newton import Peak
 
 Found = tuple[Any, float]
 """What a search returns: a point, and the mean log-density there."""
-_MOST_LESSER_MAXIMA = 12
+MOST_LESSER_MAXIMA = 12
 
 
 @dataclass
@@ -64,5 +64,5 @@ def local_maxima(solve: Callable[[], tuple[Sequence[Any], Any]]) -> list[Sequenc
         return None
     done = [(k, found) for k, found in first.maxima if k < len(first.results)]
     done.sort(key=lambda pair: first.results[pair[0]][1] - pair[1][1])
-    runs = (_Survey([*first.results[:k], found]).run(solve) for k, found in done[:_MOST_LESSER_MAXIMA])
+    runs = (_Survey([*first.results[:k], found]).run(solve) for k, found in done[:MOST_LESSER_MAXIMA])
     return [solved[0] for solved in runs if solved]

@@ -149,10 +149,16 @@ class Ascent:
         if curvature.entries.likelihood.kinked or not way.any():
             self.noise = curvature.rounding
             return
+        both = []
         for self._by_path in (False, True):
             drops = [self._fall(0.003 * j * way / np.linalg.norm(way), nothing, nothing)[0] for j in (-2, -1, 1, 2)]
             scatter = max(abs(np.dot(drops, [1, -4, -4, 1])), abs(drops[0] + drops[3] - 0.006**2)) / 4
             self.noise = np.nan_to_num(scatter, nan=0, posinf=0) + curvature.rounding * (not self._by_path)
+            both.append(drops)
+            if self._by_path and (apart := abs(np.subtract(*both)).max()) < 1e-7:
+                # What the two ways agree on is no rounding: the likelihood is far from a parabola.
+                self._by_path, self.noise = False, apart + curvature.rounding
+                return
             if self.noise < 1e-5:
                 return
         if self.noise > 3e-3:
