@@ -67,7 +67,8 @@ def module_of(recipe: Recipe, title: str, mean: sp.Expr | None, units: Units | N
     writer = _KernelWriter(recipe.model)
     fitting, facts = writer.fitting(recipe)
     functions = [*writer.densities(), *fitting, *writer.ranges(), *writer.constraints(), *writer.mean(mean)]
-    if recipe.search or any(isinstance(stage, Regression) for stage in (*recipe.before, *recipe.after)):
+    is_numerical = recipe.search or any(isinstance(stage, Regression) for stage in (*recipe.before, *recipe.after))
+    if is_numerical or writer.log_density.has(sp.loggamma, sp.exp):
         facts["cancels"] = True
     if units:
         facts["units"] = units._replace(reach=1e20 if recipe.search and recipe.search.proved else units.reach)

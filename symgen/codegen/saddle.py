@@ -46,10 +46,27 @@ def write_log_density(body: Body, log_density: sp.Expr) -> None:
 
 
 def saddle_form(log_density: sp.Expr, signs: Signs) -> SaddleForm | None:
-    expr = looked_up(log_density)
-    if expr.has(Binder, sp.Piecewise) or size(expr) > MAX_SIZE or not all(p.is_commutative for p in expr.atoms(Part)):
+    expr = as_gammas(looked_up(log_density))
+    if expr.has(Binder, sp.Piecewise) or size(expr) > MAX_SIZE or not expr.has(sp.gamma, sp.loggamma):
         return None
-    expr = expand_logs(as_gammas(expr), signs)
+    linked = (_under_log_link(expr, power, signs) for power in outermost(expr, sp.exp) if varies(power))
+    return _saddle_form(expr, signs) or next(filter(None, linked), None)
+
+
+def _under_log_link(expr: sp.Expr, power: sp.Expr, signs: Signs) -> SaddleForm | None:
+    """With the predictor written as the logarithm of its exponential."""
+    mean, (first, *others) = sp.Dummy(positive=True), sp.Add.make_args(power.args[0])
+    multiple, term = first.as_coeff_Mul()
+    linked = expr.xreplace({power: mean}).subs(term, (sp.log(mean) - sp.Add(*others)) / multiple)
+    if (form := _saddle_form(linked, signs)) is None:
+        return None
+    return SaddleForm(form.value.xreplace({mean: power}), tuple(a.xreplace({mean: power}) for a in form.sizes))
+
+
+def _saddle_form(expr: sp.Expr, signs: Signs) -> SaddleForm | None:
+    if not all(part.is_commutative for part in expr.atoms(Part)):
+        return None
+    expr = expand_logs(expr, signs)
     gammas = [function for function in outermost(expr, sp.loggamma) if not function.is_number]
     divisors = [_variable_part(function) for function in gammas if expr.coeff(function) == -1]
     if not divisors:

@@ -14,6 +14,7 @@ from symgen.algebra.nodes import Avg, holds, mean_of, varies
 from symgen.algebra.spaces import Space
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.gathering import Gathering
+from symgen.codegen.poles import write_poles
 from symgen.codegen.preparation import (
     SOFTNESS,
     Box,
@@ -109,6 +110,7 @@ class SearchWriter:
         arguments = names.joined(coordinates) + ", softness=0.0" * bool(residuals)
         self._define("profile", arguments, columns, profile)
         self._define_slopes(arguments, columns, profile, coordinates)
+        poles = write_poles(body, profile, coordinates)
         body.say(
             "ranges = ", f"{{{', '.join(f'{c.name!r}: {self._range(space)}' for c, space in box.spaces.items())}}}"
         )
@@ -126,6 +128,9 @@ class SearchWriter:
             body.say("anchors = ", f"{{{', '.join(functions)}}}")
             options += ["anchors=anchors", *[f"kinked={[c.name for c in kinked]}"] * bool(kinked and not residuals)]
         self._call("maximise", ["profile", "slopes", "ranges", *options], box)
+        for pole in poles if self._recipe.after else ():
+            point = tuple_of([names[coordinate] for coordinate in coordinates])
+            body.say(f"({point}) = {pole}.cleared({'None' if columns is None else 'columns'}, {point})")
 
     def _call(self, solver: str, arguments: list[str], box: Box) -> None:
         """The search itself, and the way back from its coordinates to the parameters."""

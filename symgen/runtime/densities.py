@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.accuracy import accurate_results, accurate_rows, keeps_digits
+from symgen.runtime.accuracy import TOLERANCE, accurate_results, accurate_rows, keeps_digits
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, Rows, added
+from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.streamed import first_of
+from symgen.runtime.data.summaries import Mean, values_of
 from symgen.runtime.errors import RowError, require
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.rounding import EPSILON
 
 _REMEDY = "Check the values, or write the density so that its terms do not cancel."
 _ROWS_TO_JUDGE_BY = 256
@@ -37,12 +40,15 @@ def mean_gradient(kernels: Kernels, sample: Sample) -> list[Any]:
     return gradient
 
 
-def checked_log_likelihood(kernels: Kernels, rows: Rows, arguments: Sequence[Any], mean: Any) -> Any:
+def checked_log_likelihood(totals: Statistics, rows: Rows | None, estimates: Sequence[Any], mean: Any) -> Any:
     """A fit's mean log-density: its own, unless the formula loses digits at the estimate. That takes another pass."""
-    if not kernels.cancels and all(map(_is_moderate, (*arguments, mean))):
+    kernels, arguments = totals.estimator.kernels, (*estimates, *totals.constants)
+    if not kernels.needs_rows and are_moderate(mean, *arguments):
         return mean
+    if rows is None:
+        return np.nan if _is_lost_in_statistics(kernels, totals, mean) else mean
     columns = first_of(rows, lambda block: [c[:: len(c) // _ROWS_TO_JUDGE_BY + 1] for c in block.columns])
-    if np.isfinite(mean) and keeps_digits(kernels.log_density, columns, arguments):
+    if keeps_digits(kernels.log_density, columns, arguments):
         return mean
 
     def of_block(block: Block) -> list[Any]:
@@ -50,9 +56,25 @@ def checked_log_likelihood(kernels: Kernels, rows: Rows, arguments: Sequence[Any
 
     weight, total = rows.reduce(of_block, added)
     # An estimate that was rounded onto an end of the support may shut out the row that set it.
-    return total / weight if np.isfinite(total) and not np.isinf(mean) else mean
+    return total / weight if np.isfinite(total) else mean
 
 
-def _is_moderate(value: Any) -> bool:
-    """A closed form has been rid of what cancels on paper, and such numbers cannot make the rest large."""
-    return 1e-3 < abs(value) < 1e4 if isinstance(value, float) else np.abs(value).max(initial=0) < 1e4
+def _is_lost_in_statistics(kernels: Kernels, totals: Statistics, mean: float) -> bool:
+    """Whether the rounding of a mean on which no estimate depends, such as that of log x!, shows in the result."""
+    summaries = kernels.summaries(*totals.constants)
+    numbers, allowed = values_of(summaries, totals.states), TOLERANCE * max(1, abs(mean))
+
+    def solved(**changes: Any) -> tuple[Sequence[Any], Any]:
+        return kernels.estimate(None, totals.axes, *totals.constants, **numbers | changes)
+
+    for name in (name for name in numbers if type(summaries[name]) is Mean):
+        if EPSILON * np.abs(numbers[name]).sum() > allowed:
+            (before, first), (after, second) = solved(), solved(**{name: numbers[name] * (1 + 16 * EPSILON)})
+            if abs(second - first) > 16 * allowed and all(map(np.array_equal, before, after)):
+                return True
+    return False
+
+
+def are_moderate(*values: Any) -> bool:
+    """A formula in the statistics has been rid of what cancels on paper, and such values cannot make the rest large."""
+    return all(1e-3 < abs(v) < 1e4 if isinstance(v, float) else np.abs(v).max(initial=0) < 1e4 for v in values)

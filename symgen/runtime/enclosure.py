@@ -85,8 +85,10 @@ class Enclosed(Tracked):
             raise Inconclusive
         ends = (self.low * other.low, self.low * other.high, self.high * other.low, self.high * other.high)
         error = self.error * (other.size + other.error) + (other.error + EPSILON * other.size) * self.size
-        low = self.least**2 if other is self else min(ends)
-        return Enclosed(value, low, max(ends), error, self.relative + other.relative + EPSILON)
+        relative = self.relative + other.relative + EPSILON
+        if error > 1e-11 > relative and np.ndim(value):  # The factors may not be large in the same rows.
+            return Enclosed.of(value, error, relative)
+        return Enclosed(value, self.least**2 if other is self else min(ends), max(ends), error, relative)
 
     def __truediv__(self, other: Any) -> "Enclosed":
         other = Enclosed.of(other)
@@ -123,6 +125,11 @@ class Enclosed(Tracked):
             term = math.prod(cls.of(factor).bounds for factor in inputs)
             error = np.shape(value_part(inputs[0]))[-1] * (term.error + EPSILON * term.size)
             return cls.of(value, error, term.relative + 4 * EPSILON if term.low >= 0 else math.inf)
+        if name in ("solve_vectors", "solve_matrix") and np.ndim(value_part(inputs[0])) == 2:
+            (matrix, right), found = map(cls.of, inputs), cls.of(value)
+            residual = right.error + (matrix.error + EPSILON * matrix.size) * len(matrix) * found.size
+            error = float(np.linalg.norm(np.linalg.inv(matrix.value), np.inf)) * residual
+            return cls(value, found.low, found.high, error, math.inf)
         if name in _NEVER_STEEP:
             error = max(cls.of(part).error for part in inputs if not isinstance(part, tuple))
             relative = inputs[0].relative if name == "absolute" else math.inf

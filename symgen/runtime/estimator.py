@@ -270,9 +270,9 @@ class Estimator:
         if kernels.domain and rows:
             occasion = "the formula's maximum, so the likelihood is greatest on that boundary"
             rows.reduce(lambda block: check_domain(kernels, (*estimates, *constants), block, occasion), np.add)
-        if rows is not None:
-            height = checked_log_likelihood(kernels, rows, [*estimates, *constants], height)
         require_finite_height(height, params)
+        if kernels.cancels:
+            height = checked_log_likelihood(totals, rows, estimates, height)
         if kernels.parameter_constraints:
             free -= sum(map(np.size, kernels.parameter_constraints(*estimates, *constants).values()))
         n = int(totals.n) if totals.n % 1 == 0 else float(totals.n)

@@ -78,7 +78,7 @@ class Kernels:
     kinked: bool = False
     """Whether a parameter moves a kink or a jump in the log-density."""
     cancels: bool = False
-    """Whether a fit's log-likelihood may be lost to rounding at ordinary values, as one with no closed form may."""
+    """Whether the formula for a fit's log-likelihood may lose its digits."""
     intervals_need_rows: bool = True
 
     def constraints_met(self, columns: Sequence[Any], constants: Sequence[Any]) -> Mapping[str, Any]:

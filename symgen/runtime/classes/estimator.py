@@ -63,7 +63,8 @@ class ClassEstimator:
                 self.check(sample, block)
                 scores = scorer.log_densities(block)
             elif not relative:
-                scores += scorer.base(block)
+                base = scorer.base(block)  # Where it is large, as for a count of billions, it cancels the scores.
+                scores = scorer.log_densities(block) if np.max(np.abs(base)) > 1e6 else np.add(scores, base, out=scores)
             use(block, scores)
 
         rows = scorer.in_cache(sample.rows)

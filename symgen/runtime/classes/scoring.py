@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.accuracy import accurate_rows
 from symgen.runtime.classes.kernels import ClassKernels, Params, Separated
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.rows import BLOCK_ROWS, Block, Rows, less_row
+from symgen.runtime.densities import are_moderate
 from symgen.runtime.errors import RowError
 
 _MOST_CANCELLATION = 1e5
@@ -66,7 +68,10 @@ class Scorer:
         if is_plain and np.isinf(coefficients[0][0]).any():
             return self._barred(separated, coefficients[0][0])
         columns = [column[:1] for column in self.reference.columns]
-        bias = np.ravel([self.kernels.kernels.log_density(*columns, *m, *self.constants) for m in self.members])
+        if self.kernels.kernels.cancels and not all(are_moderate(*member) for member in self.members):
+            bias = self.log_densities(Block(columns, None, 1, 0, None))[:, 0]
+        else:
+            bias = np.ravel([self.kernels.kernels.log_density(*columns, *m, *self.constants) for m in self.members])
         bias = bias - separated.base(*columns, *self.constants)
         size = abs(bias)
         for (slopes, curves), term, square in zip(coefficients, self._terms, separated.squares, strict=True):
@@ -215,11 +220,12 @@ def log_densities(
     """A row for each class, straight from the formula."""
     heights = np.empty((len(members), len(block)))
     for own, member in zip(heights, members, strict=True):
-        arguments = (*block.columns, *member, *constants)
-        own[:] = kernels.kernels.log_density(*arguments)
+        possible: Any = True
         if kernels.moving_support:
-            for allowed, column in zip(kernels.kernels.support(*arguments), block.columns, strict=True):
-                own[~allowed.contains(column).reshape(len(block), -1).all(axis=1)] = -np.inf
+            ranges = kernels.kernels.support(*block.columns, *member, *constants)
+            for allowed, column in zip(ranges, block.columns, strict=True):
+                possible &= allowed.contains(column).reshape(len(block), -1).all(axis=1)
+        own[:] = accurate_rows(kernels.kernels.log_density, block.columns, (*member, *constants), possible)
     return heights
 
 
