@@ -106,12 +106,12 @@ class _BallRows(TrackedRows):
 def _tree(function: Callable[..., Any]) -> ast.FunctionDef:
     if "__source__" not in function.__globals__:
         raise NotImplementedError
-    return _definition(function.__globals__["__source__"], function.__name__)
+    return _definition(function.__globals__["__source__"], function.__code__.co_firstlineno)
 
 
 @lru_cache(maxsize=32)
-def _definition(source: str, name: str) -> ast.FunctionDef:
-    (found,) = (node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef) and node.name == name)
+def _definition(source: str, line: int) -> ast.FunctionDef:
+    (found,) = (n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.FunctionDef) and n.lineno == line)
     return ast.fix_missing_locations(_WithBalls().visit(found))
 
 

@@ -154,7 +154,8 @@ def run(source: str) -> dict[str, Any]:
     ]
     scope: dict[str, Any] = {"__source__": source}  # Compiled back ends write their loops from it.
     scope["__name__"] = "<symgen>"  # Without one, pickling a function searches every module for it.
-    exec(compile("\n".join([*dict.fromkeys(imports), source]), "<symgen>", "exec"), scope)
+    for text in ("\n".join(dict.fromkeys(imports)), source):  # Apart, so that a function knows its line in the source.
+        exec(compile(text, "<symgen>", "exec"), scope)
     return scope
 
 
