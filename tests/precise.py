@@ -46,6 +46,7 @@ FUNCTIONS = {
     "Ei": mp.ei,
     "LambertW": lambda z, branch=0: mp.lambertw(z, int(branch)),
     "polygamma": lambda order, z: mp.psi(int(order), z),
+    "RisingFactorial": mp.rf,
     "erfcinv": lambda y: mp.erfinv(1 - y),
 }
 

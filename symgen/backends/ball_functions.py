@@ -32,6 +32,12 @@ def _erfcinv(mp: Any, y: Any) -> Any:
         return mp.erfinv(1 - y)
 
 
+def _polygamma(mp: Any, order: Any, a: Any) -> Any:
+    if order > 1 and a < -1e4:
+        return mp.nan  # mpmath would take a step for each unit.
+    return (mp.pi / mp.sinpi(a)) ** 2 - mp.psi(1, 1 - a) if order == 1 and a < 0 else mp.psi(int(order), a)
+
+
 def _lower_gamma(mp: Any, a: Any, z: Any) -> Any:
     if a <= 0 or z > a:
         return mp.gamma(a) - mp.gammainc(a, z)
@@ -40,7 +46,7 @@ def _lower_gamma(mp: Any, a: Any, z: Any) -> Any:
 
 log1p, _small_expm1, erfc, upper_gamma = Ball.log1p, _named("expm1"), lifted(_erfc), _named("gammainc")
 lower_gamma, gammaln = lifted(_lower_gamma), _at_poles(lambda mp, a: mp.re(mp.loggamma(a)))
-polygamma = lifted(lambda mp, order, a: mp.psi(int(order), a))
+polygamma = lifted(_polygamma)
 bessel_i, bessel_k = _named("besseli"), _named("besselk")
 
 

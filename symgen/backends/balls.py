@@ -170,7 +170,8 @@ def lifted(function: Callable[..., Any]) -> Callable[..., Ball]:
             return Ball(libmp.fnan, _EXACT if any(ball.is_undefined for ball in balls) else _UNKNOWN, bits)
         mids = [ball.mid for ball in balls]
         result = Ball(value_at(mids), _EXACT, bits)
-        radius = result.size - bits + 8 if result.size < math.inf else _EXACT
+        is_exact = result.size == math.inf or (mids == [libmp.fzero] and result.mid == libmp.fone)
+        radius = _EXACT if is_exact else result.size - bits + 8
         for k, ball in enumerate(balls):
             if ball.radius > _EXACT:
                 step = libmp.from_man_exp(1, int(max(ball.radius, ball.size - bits)) + 2)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
@@ -15,8 +16,10 @@ import numpy as np
 
 from symgen.backends.fusion import FusedSummaries
 from symgen.backends.partitions import Cut, Partitioned, numbered_from
+from symgen.backends.precise import PreciseBackend
 from symgen.runtime.classes.estimator import ClassEstimator
 from symgen.runtime.data.labels import Coded
+from symgen.runtime.data.passes import Backend, backend, install_backend
 from symgen.runtime.data.rows import Block, Rows, folded
 from symgen.runtime.data.streamed import Streamed, arrays_of, not_here
 from symgen.runtime.errors import SymgenError
@@ -114,12 +117,17 @@ class Parcel:
                 if isinstance(thing, Estimator | ClassEstimator):  # As kernels, so that no task compiles them.
                     kind = next(kind for kind in type(thing).__mro__ if kind.__module__.startswith("symgen.runtime"))
                     return kind, (thing.kernels,)
+                if isinstance(thing, FunctionType) and "__source__" in thing.__globals__:
+                    vars(thing)["__source__"] = thing.__globals__["__source__"]  # A worker may need more digits.
                 return super().reducer_override(thing)
 
         Packer(packed := io.BytesIO()).dump(work)
         self._packed = packed.getvalue()
 
     def opened(self, start: int = 0, arrays: Sequence[np.ndarray] = ()) -> Any:
+        if type(backend()) is Backend:
+            install_backend(PreciseBackend())
+
         class Unpacker(pickle.Unpickler):
             def persistent_load(self, key: Any) -> Any:
                 return Window(dict(enumerate(arrays)).get(key[0]), start, key[1]) if key else None

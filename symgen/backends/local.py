@@ -10,10 +10,9 @@ import numpy as np
 from symgen.backends.compiling import when_worthwhile
 from symgen.backends.fusion import FusedSummaries, loop_of
 from symgen.backends.loops import SCORES, SMOOTHING
-from symgen.backends.precise import precise_results, precise_rows
+from symgen.backends.precise import PreciseBackend
 from symgen.backends.settings import current_settings
 from symgen.backends.threads import in_threads, one_blas_thread
-from symgen.runtime.data.passes import Backend
 
 LEAST_TASKS = 3
 LEAST_FUSED = 50_000
@@ -22,9 +21,7 @@ SAVED_PER_NUMBER = 1e-9
 SAVED_PER_EMISSION = 2e-8
 
 
-class LocalBackend(Backend):
-    precise_rows, precise_results = staticmethod(precise_rows), staticmethod(precise_results)
-
+class LocalBackend(PreciseBackend):
     def mapped(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterable[Any]:
         return map(work, tasks) if len(tasks) < LEAST_TASKS else in_threads(work, tasks, current_settings().threads)
 

@@ -11,6 +11,7 @@ from mpmath.libmp import NoConvergence
 from symgen.backends.ball_functions import OF_ARRAYS, OF_NUMBERS, constant
 from symgen.backends.balls import Ball
 from symgen.runtime.accuracy import TrackedRows
+from symgen.runtime.data.passes import Backend
 from symgen.runtime.data.rows import Block, Grouped
 
 _PRECISIONS = (256, 1024, 4096)
@@ -18,26 +19,25 @@ _STEPS = (1, -1 / 4, 1 / 16, -1 / 64)
 """To a limit, from both sides. They differ in length, or a function that is even would seem to have settled."""
 
 
-def precise_rows(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> np.ndarray:
-    """The value for each row, or NaN."""
+class PreciseBackend(Backend):
+    def precise_rows(self, function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> Any:
+        def evaluate(bits: int, step: float, wanted: np.ndarray) -> np.ndarray:
+            inputs = [*(column[wanted] for column in columns), *arguments]
+            found = _on_balls(function, bits)(*_near(inputs, bits, step, _fixed(function, columns)))
+            return found + _balls(np.zeros(len(wanted)), bits)
 
-    def evaluate(bits: int, step: float, wanted: np.ndarray) -> np.ndarray:
-        inputs = _near([*(column[wanted] for column in columns), *arguments], bits, step, _fixed(function, columns))
-        return _on_balls(function, bits)(*inputs) + _balls(np.zeros(len(wanted)), bits)
+        return _settled(evaluate, len(columns[0]))
 
-    return _settled(evaluate, len(columns[0]))
+    def precise_results(self, function: Callable[..., Any], rows: Any, arguments: Any, like: Sequence[Any]) -> Any:
+        def evaluate(bits: int, step: float, wanted: np.ndarray) -> np.ndarray:
+            ball_rows = _BallRows(rows, partial(_balls, bits=bits))
+            found = _on_balls(function, bits)(ball_rows, *_near(arguments, bits, step, 0))
+            shaped = (np.broadcast_to(part, np.shape(own)) for part, own in zip(found, like, strict=True))
+            return np.concatenate([_balls(part.ravel(), bits) for part in shaped])[wanted]
 
-
-def precise_results(function: Callable[..., Any], rows: Any, arguments: Sequence[Any], like: Sequence[Any]) -> Any:
-    """The results of a function that takes means over the rows, in the shapes of `like`, or NaN."""
-
-    def evaluate(bits: int, step: float, wanted: np.ndarray) -> np.ndarray:
-        found = _on_balls(function, bits)(_BallRows(rows, partial(_balls, bits=bits)), *_near(arguments, bits, step, 0))
-        return np.concatenate([np.ravel(_balls(np.asarray(part, object), bits)) for part in found])[wanted]
-
-    ends = np.cumsum([np.size(part) for part in like])
-    parts = np.split(_settled(evaluate, ends[-1]), ends[:-1])
-    return [part.reshape(np.shape(own)) for part, own in zip(parts, like, strict=True)]
+        ends = np.cumsum([np.size(part) for part in like])
+        parts = np.split(_settled(evaluate, ends[-1]), ends[:-1])
+        return [part.reshape(np.shape(own)) for part, own in zip(parts, like, strict=True)]
 
 
 def _settled(evaluate: Callable[[int, float, np.ndarray], np.ndarray], count: int) -> np.ndarray:
@@ -104,9 +104,8 @@ class _BallRows(TrackedRows):
 
 
 def _tree(function: Callable[..., Any]) -> ast.FunctionDef:
-    if "__source__" not in function.__globals__:
-        raise NotImplementedError
-    return _definition(function.__globals__["__source__"], function.__code__.co_firstlineno)
+    source = function.__globals__.get("__source__") or vars(function)["__source__"]  # The second, on a Dask worker.
+    return _definition(source, function.__code__.co_firstlineno)
 
 
 @lru_cache(maxsize=32)
@@ -137,6 +136,10 @@ def _as_ball(node: ast.expr) -> ast.expr:
     return ast.Call(ast.Name("__ball__", ast.Load()), [node], [])
 
 
+def _entry_by_entry(name: str, bits: int, *args: Any) -> Any:
+    return np.frompyfunc(OF_NUMBERS[name], len(args), 1)(*(_balls(arg, bits) for arg in args))
+
+
 class _Library:
     """Stands for `np`, `np.linalg` and `special`."""
 
@@ -144,8 +147,10 @@ class _Library:
         self._bits = bits
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
         if name in OF_NUMBERS:
-            return lambda *args: np.frompyfunc(OF_NUMBERS[name], len(args), 1)(*(_balls(a, self._bits) for a in args))
+            return partial(_entry_by_entry, name, self._bits)
         if name in ("pi", "e"):
             return constant(name, self._bits)
         return self if name == "linalg" else OF_ARRAYS.get(name) or getattr(np, name)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from symgen.runtime.rounding import Rounded, Tracked, tracks_rounding, value_part
+from symgen.runtime.rounding import EPSILON, Rounded, Tracked, tracks_rounding, value_part
 
 _LARGE_GAMMA = 1e3
 _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400)
@@ -15,6 +15,10 @@ _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 3603
 
 @tracks_rounding
 def polygamma(order: int, a: Any) -> Any:
+    if order and (is_far := np.less(a, -1e4)).any():  # SciPy would take a step for each unit.
+        mirrored = polygamma(order, np.where(is_far, 1 - a, a)[()])
+        reflected = (np.pi / np.sin(np.pi * (a - np.round(a)))) ** 2 - mirrored if order == 1 else np.nan
+        return np.where(is_far, reflected, mirrored)[()]
     if order == 1 and isinstance(a, np.ndarray) and a.size > 200 and a.min() > 0:
         # Ten steps of the recurrence and then the series take a fifth of the time of SciPy's zeta.
         far = a + 10.0
@@ -175,7 +179,8 @@ def numerical_slope(function: Callable[..., Any], orders: tuple[int, ...], *args
         return _differences(function, orders, 2.0**-13, *args)
     found = tracks_rounding(lambda *values: _differences(function, orders, 2.0**-13, *values))(*args)
     rough = _differences(function, orders, 2.0**-12, *map(value_part, args))
-    return Rounded(found.value, found.error + abs(rough - found.value))
+    rounding = EPSILON * abs(function(*map(value_part, args))) * 2.0 ** (13 * sum(orders) + 1)
+    return Rounded(found.value, found.error + abs(rough - found.value) + rounding)
 
 
 def _differences(function: Callable[..., Any], orders: tuple[int, ...], unit: float, *args: Any) -> Any:
@@ -184,9 +189,8 @@ def _differences(function: Callable[..., Any], orders: tuple[int, ...], unit: fl
         return function(*args)
     k = next(k for k, order in enumerate(orders) if order)
     lower, size = (*orders[:k], orders[k] - 1, *orders[k + 1 :]), np.abs(args[k])
-    step = unit * np.maximum(
-        np.minimum(1, 16 * size + (size == 0)) if k == len(args) - 1 else 1, size**0.5 * (size > 1)
-    )
+    least = np.minimum(1, 16 * size + (size == 0)) if k == len(args) - 1 else 1
+    step = unit * np.where(size > 1, np.sqrt(size), least)
     a, b, c, d = (
         _differences(function, lower, unit, *args[:k], args[k] + j * step, *args[k + 1 :]) for j in (-2, -1, 1, 2)
     )

@@ -1,7 +1,8 @@
 """Running error analysis: arrays that carry a bound on each entry's rounding error."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce, wraps
+from contextlib import suppress
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -125,10 +126,9 @@ def propagate(function: Callable[..., Any], *inputs: Any, **options: Any) -> Any
     error = EPSILON * (0 if name in _EXACT else 64 if is_iterative else 1) * size
     is_ordinary = np.all((size > UNDERFLOW) & (size < np.inf))
     if not is_ordinary:
-        is_true = name in _EXACT or (not is_iterative and _at_zero_or_pole(values, np.shape(value)))
-        error = np.where(size == np.inf, OVERFLOWED, UNDERFLOW * (size <= UNDERFLOW)) * np.logical_not(is_true) + (
-            np.where(size == np.inf, 0.0, error)
-        )
+        is_true = name in _EXACT or (not is_iterative and _at_zero_or_pole(inputs, np.shape(value)))
+        error = np.where(size == np.inf, OVERFLOWED, np.maximum(error, UNDERFLOW))
+        error = np.where(is_true & ((size == 0) | (size == np.inf)), 0.0, error)
     for k, quantity in enumerate(inputs):
         if is_iterative and isinstance(quantity, Rounded):
             quantity = Rounded(values[k], quantity.error + 4 * EPSILON * abs(values[k]))
@@ -139,18 +139,23 @@ def propagate(function: Callable[..., Any], *inputs: Any, **options: Any) -> Any
             change = abs(moved - value) / _ENLARGEMENT
             if not is_ordinary:
                 shortfall = np.where(moved * value > 0, OVERFLOWED * (_LARGEST / abs(moved)), UNKNOWN)
-                change = np.where(size == np.inf, np.minimum(shortfall, UNKNOWN), change)
+                change = np.where(size == np.inf, np.maximum(np.minimum(shortfall, UNKNOWN) - error, 0), change)
             error = error + change
         if function is np.log or (function is np.divide and k):  # The argument may be zero.
             error = np.where(quantity.error > abs(values[k]) / 2, UNKNOWN, error)
     return Rounded(value, np.asarray(error)[()])
 
 
-def _at_zero_or_pole(values: Sequence[Any], shape: tuple[int, ...]) -> Any:
-    """Where an argument explains a zero or an infinity, which is then no underflow or overflow."""
-    floats = [v for v in values if isinstance(v, np.ndarray | float) and np.ndim(v) <= len(shape)]
-    fitting = [v for v in floats if all(a in (1, b) for a, b in zip(np.shape(v)[::-1], shape[::-1], strict=False))]
-    return reduce(np.logical_or, ((v == 0) | (v == -1) | np.isinf(v) for v in fitting), False)
+def _at_zero_or_pole(inputs: Sequence[Any], shape: tuple[int, ...]) -> Any:
+    """Where an exact argument explains a zero or an infinity, which is then no underflow or overflow."""
+    found: Any = False
+    for quantity in inputs:
+        value = value_part(quantity)
+        if isinstance(value, np.ndarray | float) and np.ndim(value) <= len(shape):
+            with suppress(ValueError):  # A matrix's entries do not line up with those of its result.
+                is_special = (value == 0) | (value == -1) | np.isinf(value)
+                found = found | np.broadcast_to(is_special & (error_part(quantity) == 0), shape)
+    return found
 
 
 def _neighbours(quantity: Rounded) -> list[Any]:
