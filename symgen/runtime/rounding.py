@@ -141,8 +141,10 @@ def propagate(function: Callable[..., Any], *inputs: Any, **options: Any) -> Any
                 shortfall = np.where(moved * value > 0, OVERFLOWED * (_LARGEST / abs(moved)), UNKNOWN)
                 change = np.where(size == np.inf, np.maximum(np.minimum(shortfall, UNKNOWN) - error, 0), change)
             error = error + change
-        if function is np.log or (function is np.divide and k):  # The argument may be zero.
-            error = np.where(quantity.error > abs(values[k]) / 2, UNKNOWN, error)
+        is_singular = function is np.log or (function is np.divide and k == 1)
+        if is_singular or (not is_ordinary and function in (np.divide, np.multiply)):
+            may_be_zero = quantity.error > abs(values[k]) / 2
+            error = np.where(may_be_zero & (is_singular | (size == np.inf)), UNKNOWN, error)
     return Rounded(value, np.asarray(error)[()])
 
 

@@ -94,9 +94,9 @@ def test_values_at_a_removable_singularity(offset):
 
 
 def test_a_true_pole_has_no_limit():
-    estimator = estimator_of(sp.exp(-(x**2) / 2 + x / a), R, {a: R}, normalised=False)
+    estimator = estimator_of(sp.exp(-(x**2) / 2 + x * sp.sin(a) / a**2), R, {a: R}, normalised=False)
     with pytest.raises(ValueError, match="undefined"):
-        estimator.log_density([1e-30, 1], a=0) + estimator.gradient([1], a=0)["a"]
+        estimator.log_density([1], a=0)
 
 
 def test_estimates_on_a_removable_singularity():
@@ -150,10 +150,10 @@ def test_statistics_give_no_log_likelihood_whose_digits_they_have_lost(compiled,
 
 
 def test_class_scores_of_a_formula_that_cancels():
-    family = CASES["exponnorm"].family.fix(c=sp.Rational(1, 10**9), s=1)
-    classifier = sg.classifier(family).compile()
-    found = classifier.predict_proba([0.5, 2.0], m=[0, 1], pi=[0.5, 0.5])
-    np.testing.assert_allclose(found[:, 1], special.expit([0, 1.5]), atol=1e-8)
+    classifier = sg.classifier(CASES["exponnorm"].family.fix(c=sp.Rational(1, 10**9), s=1)).compile()
+    fit = classifier.with_params(m=[0, 1], pi=[0.5, 0.5])
+    np.testing.assert_allclose(fit.predict_proba([0.5, 2.0])[:, 1], special.expit([0, 1.5]), atol=1e-8)
+    np.testing.assert_allclose(fit.log_density([0.5]), stats.norm.logpdf(0.5), atol=1e-8)
 
 
 def test_gradients_of_arrays_in_more_digits(compiled):
