@@ -141,8 +141,8 @@ class Ball:
     __le__ = _binary(lambda self, other: np.bool_(libmp.mpf_le(self.mid, other.mid)))
     __gt__ = _binary(lambda self, other: other < self)
     __ge__ = _binary(lambda self, other: other <= self)
-    __eq__ = _binary(lambda self, other: np.bool_(libmp.mpf_eq(self.mid, other.mid)))  # type: ignore[assignment]
-    __ne__ = _binary(lambda self, other: ~(self == other))  # type: ignore[assignment]
+    __eq__ = _binary(lambda self, other: np.bool_(libmp.mpf_eq(self.mid, other.mid)))
+    __ne__ = _binary(lambda self, other: ~(self == other))
 
 
 def _is_beyond_reach(ball: Ball) -> bool:

@@ -98,7 +98,7 @@ def _sum(block: Block, term: Any) -> Any:
     factors = [term.values] if isinstance(term, Grouped) else term if isinstance(term, Outer) else [term]
     if not any(isinstance(factor, Enclosed) for factor in factors):
         return block.sum(term)
-    bound = math.prod(Enclosed.of(factor).bounds for factor in factors if factor is not None)
+    bound: Any = math.prod(Enclosed.of(factor).bounds for factor in factors if factor is not None)
     total = block.sum(type(term)(*map(value_part, term)) if isinstance(term, tuple) else term.value)
     relative = bound.relative + 4 * EPSILON if bound.low >= 0 else math.inf
     return Enclosed.of(total, block.total * (bound.error + EPSILON * bound.size), relative)

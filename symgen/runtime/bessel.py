@@ -46,7 +46,8 @@ def _mended(scaled: Any, order: Any, z: Any, sign: int) -> Any:
 
 def _log_series(order: Any, z: Any) -> Any:
     """The power series, which is short wherever z is so small that the function leaves the floats."""
-    term = series = 1.0
+    term: Any = 1.0
+    series = term
     for k in range(1, 12):
         series = series + (term := np.where(abs(order) > 2 * k, term * z * z / (4 * k * (k + order)), 0.0))
     return order * np.log(z / 2) + np.log(series)

@@ -122,7 +122,7 @@ class Enclosed(Tracked):
             taken = [cls.of(part) for part, used in zip(inputs[1:], (test.any(), not test.all()), strict=True) if used]
             return cls.of(value, max(part.error for part in taken), max(part.relative for part in taken))
         if name in ("sum", "dot", "matmul"):
-            term = math.prod(cls.of(factor).bounds for factor in inputs)
+            term: Any = math.prod(cls.of(factor).bounds for factor in inputs)
             error = np.shape(value_part(inputs[0]))[-1] * (term.error + EPSILON * term.size)
             return cls.of(value, error, term.relative + 4 * EPSILON if term.low >= 0 else math.inf)
         if name in ("solve_vectors", "solve_matrix") and np.ndim(value_part(inputs[0])) == 2:

@@ -151,7 +151,7 @@ def test_statistics_give_no_log_likelihood_whose_digits_they_have_lost(compiled,
 
 def test_class_scores_of_a_formula_that_cancels():
     classifier = sg.classifier(CASES["exponnorm"].family.fix(c=sp.Rational(1, 10**9), s=1)).compile()
-    fit = classifier.with_params(m=[0, 1], pi=[0.5, 0.5])
+    fit = classifier.with_params(m=[0, 1])
     np.testing.assert_allclose(fit.predict_proba([0.5, 2.0])[:, 1], special.expit([0, 1.5]), atol=1e-8)
     np.testing.assert_allclose(fit.log_density([0.5]), stats.norm.logpdf(0.5), atol=1e-8)
 
