@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.alignment import by_row, row_index
 from symgen.runtime.data.inputs import as_numbers
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import Sample, check_block, check_constraints, check_domain, read
@@ -21,7 +22,7 @@ from symgen.runtime.kernels import Kernels
 from symgen.runtime.laws.means import conditional_means
 from symgen.runtime.laws.simulation import Member, count_of_draws
 from symgen.runtime.many import Fits
-from symgen.runtime.names import ByName
+from symgen.runtime.names import ByName, by_declared_name
 from symgen.runtime.ranges import Range
 from symgen.runtime.small import SmallSamples
 from symgen.runtime.solvers.context import SearchContext, current_context
@@ -207,15 +208,19 @@ class Estimator:
     @np.errstate(all="ignore")
     def cdf(self, points: Any, /, *, categories: Any = None, values: Values = None, **named: Any) -> Any:
         """The probability of a value at or below each point, at these parameters."""
-        return self._member(categories, {**(values or {}), **named}).cdf(as_numbers(points, "cdf").astype(float))
+        return self._member(categories, {**(values or {}), **named}, points).cdf(
+            as_numbers(points, "cdf").astype(float)
+        )
 
     @np.errstate(all="ignore")
     def quantile(self, levels: Any, /, *, categories: Any = None, values: Values = None, **named: Any) -> Any:
         """The least value whose `cdf` reaches each level, at these parameters."""
-        member = self._member(categories, {**(values or {}), **named})
+        member = self._member(categories, {**(values or {}), **named}, levels)
         return member.quantile(as_numbers(levels, "the level").astype(float))
 
-    def _member(self, categories: Any, values: Mapping[Any, Any]) -> Member:
+    def _member(self, categories: Any, values: Mapping[Any, Any], points: Any = None) -> Member:
+        values, index = by_declared_name(self.kernels.layouts, values), row_index(points)
+        values |= {name: by_row(values[name], name, index) for name in self.kernels.given if name in values}
         return Member(self.kernels, read(self.kernels, None, None, values, self.kernels.params, categories))
 
     def summarise(self, sample: Sample) -> Statistics:

@@ -188,7 +188,8 @@ class TestRows:
             line = compiled("linear_regression").fit(self.NAMED.y, x=other[BACK], weights=other.weight)
             many = compiled("normal").fit_many(self.NAMED[BACK].T, weights=other.weight)
             classes = lda.fit(self.NAMED[BACK], other.health, weights=other.weight)
-            return [*line.params["w"], *many.params["mu"], *classes.params["mu"].flat]
+            chances = line.estimator.cdf(self.NAMED.y[:3], x=other[BACK][other.weight < 3], **line.params)
+            return [*chances, *line.params["w"], *many.params["mu"], *classes.params["mu"].flat]
 
         assert_allclose(fits(self.MIXED), fits(self.NAMED))
 

@@ -11,6 +11,7 @@ from symgen.algebra.matrix_calculus import gradient
 from symgen.codegen.formula import Formula
 from symgen.derive.bayes.results import Results
 from symgen.runtime.bayes.estimator import BayesEstimator
+from symgen.runtime.data.inputs import is_pandas
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import by_declared_name, with_declared_names
@@ -102,7 +103,10 @@ class _Functions:
         if missing := [name for name in self._new if name not in values]:
             raise SymgenError(f"No value was given for the new row's {listed(missing)}. Pass it by name.")
         single = all(np.ndim(values[name]) == len(old.shape) for name, old in self._new.items())
-        columns = {old.name: [values[name]] if single else values[name] for name, old in self._new.items()}
+        columns = {
+            old.name: [values[name]] if single and not is_pandas(values[name]) else values[name]
+            for name, old in self._new.items()
+        }
         given = {variable.name: columns.pop(variable.name) for variable in self._model.given}
         densities = self._posterior(data, values, options).predictive(columns, values=given)
         return densities[0] if single else densities

@@ -145,7 +145,7 @@ def labelled_likelihood(
             each = scored_rows(kernels.kernels, member, part.n, part.powers is None)
             yield from ((weights, partial(joint, k, heights)) for weights, heights in each)
 
-    def local_maxima() -> list[Sequence[Any]] | None:
+    def local_maxima() -> Sequence[Sequence[Any]] | None:
         """Each moves one class's own parameters."""
         each, found = [part.local_maxima and part.local_maxima() for part in parts], []
         for k, maxima in enumerate(each):

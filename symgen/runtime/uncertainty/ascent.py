@@ -155,7 +155,7 @@ class Ascent:
             scatter = max(abs(np.dot(drops, [1, -4, -4, 1])), abs(drops[0] + drops[3] - 0.006**2)) / 4
             self.noise = np.nan_to_num(scatter, nan=0, posinf=0) + curvature.rounding * (not self._by_path)
             both.append(drops)
-            if self._by_path and (apart := abs(np.subtract(*both)).max()) < 1e-7:
+            if self._by_path and (apart := abs(np.subtract(both[0], drops)).max()) < 1e-7:
                 # What the two ways agree on is no rounding: the likelihood is far from a parabola.
                 self._by_path, self.noise = False, apart + curvature.rounding
                 return

@@ -1,6 +1,6 @@
 """The other local maxima of a likelihood, which the ridge from the estimate does not lead to."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -78,7 +78,7 @@ class Modes:
         if not 0 < len(free) <= _MOST_SWEPT_ENTRIES:
             return []
 
-        def whole(part: Sequence[Any]) -> list[Any]:
+        def whole(part: Iterable[Any]) -> list[Any]:
             own = dict(zip(free, part, strict=True))
             return [own.get(k, value) for k, value in enumerate(point)]
 
