@@ -9,7 +9,6 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from dask.core import istask
 
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import Distant, arrays_of
@@ -88,10 +87,10 @@ def partitioned(values: Any) -> Partitioned:
 
 
 def _shuffles_in(graph: Any) -> frozenset[str]:
-    """A persisted result keeps its shuffle's name, but is no task."""
-    names = {key: str(key[0] if isinstance(key, tuple) else key) for key in graph}
-    found = {name for name in set(names.values()) if _SHUFFLE.search(name)}
-    return frozenset(name for key, name in names.items() if name in found and istask(graph[key]))
+    """A persisted result keeps its shuffle's name, but not the tasks that exchange its rows."""
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in graph}
+    is_pending = any(name.startswith(("barrier-", "shuffle-barrier-", "split-")) for name in names)
+    return frozenset(filter(_SHUFFLE.search, names) if is_pending else ())
 
 
 @contextmanager

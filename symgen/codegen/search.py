@@ -106,7 +106,10 @@ class SearchWriter:
         profile = profile.xreplace(box.parameters)
         anchors, kinked = anchors_of(profile, coordinates, body.signs)
         residuals = shared_kinks(profile, coordinates, kinked)
-        profile = profile.xreplace({kink: sp.sqrt(kink.args[0] ** 2 + SOFTNESS**2) for kink in residuals})
+        softened: dict[sp.Expr, sp.Expr] = {}
+        for kink in sorted(residuals, key=sp.count_ops):  # One may lie inside another.
+            softened[kink] = sp.sqrt(kink.args[0].xreplace(softened) ** 2 + SOFTNESS**2)
+        profile = profile.xreplace(softened)
         arguments = names.joined(coordinates) + ", softness=0.0" * bool(residuals)
         self._define("profile", arguments, columns, profile)
         self._define_slopes(arguments, columns, profile, coordinates)

@@ -36,6 +36,7 @@ FAMILIES = {
     "interval": (WEIBULL, sp.Interval.open(m, sp.oo), LOCATED),
     "biweight": (sp.Piecewise((15 * (1 - z**2) ** 2 / (16 * s), z**2 < 1), (0, True)), R, LOCATED),
     "huber": (sp.exp(-HUBER) / (s * HUBER_MASS), R, LOCATED),
+    "nested": (sp.exp(-sp.Min(abs(z), 1) * (abs(z) - sp.Min(abs(z), 1) / 2)) / (s * HUBER_MASS), R, LOCATED),
     "two pieces": (2 * sp.Piecewise((bell(x - m), x < m), (bell((x - m) / 2), True)) / 3, R, LOCATED),
     "power": (c * sp.exp(-(abs(z) ** c)) / (2 * s * sp.gamma(1 / c)), R, LOCATED | {c: sp.Interval(1, 10)}),
     "triangle": ((s - abs(x - m)) / s**2, sp.Interval.open(m - s, m + s), LOCATED),
@@ -74,7 +75,7 @@ def test_a_support_in_a_piecewise_is_no_kink():
     [
         *[(name, rng(0).weibull(3, 80)) for name in ("max", "heaviside", "interval")],
         ("biweight", rng(0).beta(3, 3, 80)),
-        ("huber", rng(0).standard_t(4, 80)),
+        *[(name, rng(0).standard_t(4, 80)) for name in ("huber", "nested")],
         ("two pieces", rng(0).gumbel(size=80)),
         ("power", stats.gennorm.rvs(2.5, size=200, random_state=0)),
     ],
