@@ -241,7 +241,7 @@ class _Lengths:
                 )
             if expected not in (None, len(found[length])):
                 raise SymgenError(
-                    f"{listed(names)} has {expected} categories, and there are {len(found[length])} labels: "
+                    f"{listed(names) or 'The family'} has {expected} categories, and there are {len(found[length])} labels: "
                     f"{found[length].tolist()[:10]}. List all {expected}, in order, with categories=."
                 )
             self._found.setdefault(length, (len(found[length]), listed(names)))

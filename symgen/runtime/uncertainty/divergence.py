@@ -125,11 +125,12 @@ class Divergence:
                 raise SymgenError(f"A member is a Fit or a mapping of its parameters, not {own!r}. Pass {{{example}}}.")
             stated.append(by_declared_name(kernels.layouts, own, values))
         if fits and categories is None:
-            axes = fits[0].axes
-        else:
-            leading = max(stated, key=lambda own: sum(map(has_labels, own.values())))
-            axes = read(kernels, None, None, leading, kernels.params, categories).axes
-        samples = [read(kernels, None, None, own, kernels.params, axes) for own in stated]
+            categories = fits[0].axes
+        elif leading := next(
+            (own for own in stated if any(has_labels(own.get(name)) for name in kernels.params)), None
+        ):
+            categories = read(kernels, None, None, leading, kernels.params, categories).axes
+        samples = [read(kernels, None, None, own, kernels.params, categories) for own in stated]
         require(
             all(map(np.array_equal, samples[0].constants, samples[-1].constants)),
             "The two members differ in a size or a known constant. Give both the same, or make that constant a "
