@@ -56,7 +56,6 @@ class Family:
         self.constraints = _equalities(constraints)
         self.normalised = normalised
         self.name = None if name is None else str(name)
-        self.names = by_declared_name([*data, *params, *(given or ()), *(known or ())], names)
         declared = dict(zip(ROLES, (data, params, given or {}, known or {}), strict=True))
         spaces = {role: _spaces(role, mapping) for role, mapping in declared.items()}
         ends = [end for role in spaces.values() for space in role.values() for end in (space.low, space.high)]
@@ -72,6 +71,7 @@ class Family:
             for role in spaces.values()
         )
         self._check_names(used)
+        self.names = by_declared_name([key for role in spaces.values() for key in role], names)
         self.values = {
             name: self._known_array(name, value) for name, value in by_declared_name(self.known, values).items()
         }

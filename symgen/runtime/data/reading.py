@@ -241,8 +241,9 @@ class _Lengths:
                 )
             if expected not in (None, len(found[length])):
                 raise SymgenError(
-                    f"{listed(names) or 'The family'} has {expected} categories, and there are {len(found[length])} labels: "
-                    f"{found[length].tolist()[:10]}. List all {expected}, in order, with categories=."
+                    f"{listed(names) or 'The family'} has {expected} categories, and there are "
+                    f"{len(found[length])} labels: {found[length].tolist()[:10]}. List all {expected}, in order, "
+                    "with categories=."
                 )
             self._found.setdefault(length, (len(found[length]), listed(names)))
         return found
