@@ -9,7 +9,7 @@ from symgen.runtime.errors import SymgenError, listed
 
 _WORDS = b"symgen build replaces this file unless it was edited: "
 _STAMP = re.compile(rb"(?:% |<!-- )" + _WORDS + rb"([0-9a-f]{16})(?: -->)?(?:\r?\n)?")
-_PDF_DATES = re.compile(rb"Date\(D:[^)]*|Date>[^<]*")
+_PDF_METADATA = re.compile(rb"Date\(D:[^)]*|(?:Date|ID)>[^<]*|/ID ?\[[^\]]*")
 
 
 class ForeignFile(SymgenError):
@@ -42,6 +42,6 @@ def _is_own(old: bytes, new: bytes) -> bool:
 
 
 def _checksum(content: bytes) -> bytes:
-    """Less the line ends, which Git may convert, and the time at which a PDF was made."""
-    content = _PDF_DATES.sub(b"", content) if content.startswith(b"%PDF") else content.replace(b"\r\n", b"\n")
+    """Less the line ends, which Git may convert, and the dates and identifiers that each new PDF gets."""
+    content = _PDF_METADATA.sub(b"", content) if content.startswith(b"%PDF") else content.replace(b"\r\n", b"\n")
     return hashlib.sha256(content).hexdigest()[:16].encode()

@@ -93,3 +93,37 @@ def test_broken_settings_are_refused(symgen, write, course, settings, message):
     write("notes/course.toml", settings + "\n")
     said = symgen.refusal("build", course)
     assert "course.toml" in said and message in said
+
+
+@pytest.mark.parametrize("name", ["2_waits.tex", "2_waits.md", "2_waits-figure.png", "booklet.tex"])
+def test_a_users_file_is_kept_unless_forced(symgen, write, course, name):
+    write(
+        "notes/2_waits.py",
+        HEAD + "d = sg.mle(sg.catalog.exponential)\n" + "d.options['data'] = [1, 2]" * ("png" in name),
+    )
+    mine, command = write(f"notes/{name}", "My own notes"), ("build", course, "--format", "tex", "--format", "md")
+    assert re.search(f"Kept notes.{name}.*--force", symgen.refusal(*command))
+    assert mine.read_text() == "My own notes"
+    assert {path.stem for path in course.glob("*.md")} - {mine.stem} == {"booklet" if "waits" in name else "2_waits"}
+    symgen(*command, "--force")
+    assert mine.read_bytes() != b"My own notes"
+
+
+def test_build_replaces_its_own_files_until_they_are_edited(symgen, write, course):
+    command, sheet = ("build", course, "--only", "2_waits"), course / "2_waits.tex"
+    symgen(*command)
+    sheet.write_bytes(sheet.read_bytes().replace(b"\n", b"\r\n"))  # As Git checks it out on Windows.
+    write("notes/2_waits.py", ONE + "title = 'Buses'\n")
+    symgen(*command)
+    sheet.write_text(edited := sheet.read_text().replace("Buses", "Trams"))
+    assert "Kept" in symgen.refusal(*command) and sheet.read_text() == edited and "Trams" in edited
+
+
+def test_a_sheet_without_a_stamp_is_replaced_only_by_its_like(symgen, course):
+    command, pdf = ("build", course, "--only", "2_waits"), course / "2_waits.pdf"
+    symgen(*command)
+    for path in (pdf, course / "2_waits.tex"):
+        path.write_bytes(re.sub(rb"% symgen build.*\n", b"", path.read_bytes()).replace(b"Date(D:2", b"Date(D:1"))
+    symgen(*command)
+    symgen("worksheet", course / "2_waits.py", "-o", pdf)
+    assert "Kept" in symgen.refusal(*command)

@@ -96,3 +96,12 @@ def test_old_faithful(symgen):
     shape, _, scale = stats.gamma.fit(np.loadtxt(path, delimiter=",", skiprows=1)[:, 1], floc=0)
     fit = symgen.fit("gamma", path, "--column", "waiting")
     assert fit["n"] == 272 and fit["params"] == pytest.approx({"alpha": shape, "beta": 1 / scale})
+
+
+def test_first_values_reach_the_search(symgen, write):
+    path = write("t.csv", "x\n" + "\n".join(map(str, [0, 1, 2.5, 20, 21, 22.5, 40, 41, 42.5])))
+    mixture = ("normal", path, "--what", "mixture", "--components", 2, "--start", "sigma=5,5")
+    assert symgen.fit(*mixture, "--start", "mu=1,30")["params"]["mu"][0] < 5
+    assert symgen.fit(*mixture, "--start", "mu=10,41")["params"]["mu"][0] > 5
+    assert "Wrote" in symgen("fit", "cauchy", path, "--start", "mu=20", "-o", "fit.md").stderr
+    assert "outside its space" in symgen.refusal("fit", "cauchy", path, "--start", "gamma=-1")

@@ -1,5 +1,9 @@
 """A table gives the clean file's numbers, or a message with the option that settles it."""
 
+import io
+import re
+from zipfile import ZipFile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -192,3 +196,66 @@ def test_parquet(tmp_path):
 def test_damaged_file(write, name):
     with pytest.raises(SymgenError, match="Cannot read"):
         numbers(write(name, CLEAN))
+
+
+@pytest.mark.parametrize("cells", ["1.185 810 1.110 930", "12.500 15 250.000", "1.185 40 12"])
+@pytest.mark.parametrize("separator", ["\t", ","])
+def test_points_beside_whole_numbers_may_split_thousands(write, cells, separator):
+    path = write(
+        "t.txt", "".join(f"{k or 'id'}{separator}{cell}\n" for k, cell in enumerate(["durée", *cells.split()]))
+    )
+    with pytest.raises(SymgenError, match="line 2.*may split thousands"):
+        numbers(path)
+    assert numbers(path, decimal=",", sep=separator) == [int(cell.replace(".", "")) for cell in cells.split()]
+
+
+@pytest.mark.parametrize("cells", ["1.125 2 3.375", "1.100 0 2.345", "1.185 810 0.5"])
+def test_three_decimals_are_decimals(write, cells):
+    assert numbers(write("t.txt", "\n".join(["durée", *cells.split()]))) == [*map(float, cells.split())]
+
+
+@pytest.mark.parametrize("cells", ["1,234.5 2,000 7", "1.234,5 2.000 7", "1\xa0234,5 2\u202f000 7", "1'234.5 2'000 7"])
+def test_thousands_beyond_doubt_need_no_option(write, cells):
+    rows = (f"{name}\t{cell}" for name, cell in zip("xabc", ["durée", *cells.split(" ")], strict=True))
+    assert numbers(write("t.txt", "\n".join(rows))) == [1234.5, 2000, 7]
+
+
+def workbook_with(path, last, saved=None):
+    """One column. `saved` is the XML of the value that a spreadsheet would have stored with the formula."""
+    book = openpyxl.Workbook()
+    for cell in ("durée", 3.5, 1.25, last):
+        book.active.append([cell])
+    book.save(content := io.BytesIO())
+    with ZipFile(content) as source, ZipFile(path, "w") as archive:
+        for name in source.namelist():
+            part = source.read(name).decode()
+            archive.writestr(name, re.sub(r'r="A4"><f>.*?</c>', f'r="A4"{saved}</c>', part) if saved else part)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("last", "saved", "message"),
+    [
+        ("#DIV/0!", None, "#DIV/0!"),
+        ("#N/A", None, "#N/A"),
+        ("=2+2", ' t="e"><f>2+2</f><v>#REF!</v>', "#REF!"),
+        ("=2+2", None, "a formula but not its value"),
+        ("=2+2", "><f>2+2</f><v>0</v>", "a formula but not its value"),
+    ],
+)
+def test_no_cell_of_a_workbook_vanishes(tmp_path, last, saved, message):
+    table = read_table(workbook_with(tmp_path / "t.xlsx", last, saved), Layout())
+    for read in (table.numbers, table.labels):
+        with pytest.raises(SymgenError, match=f"row 4.*{message}"):
+            read(1)
+
+
+def test_a_formula_gives_its_saved_value(tmp_path):
+    assert numbers(workbook_with(tmp_path / "t.xlsx", "=2+2", "><f>2+2</f><v>4</v>")) == VALUES
+    assert numbers(workbook_with(tmp_path / "t.xlsx", "=2+2", ' t="str"><f>""</f><v></v>')) == VALUES[:2]
+
+
+@pytest.mark.parametrize("error", ["#WERT!", "#NV", "#¡DIV/0!", "Err:502", "#####"])
+def test_a_spreadsheets_error_is_no_label(write, error):
+    with pytest.raises(SymgenError, match="line 3.*missing"):
+        read_table(write("t.csv", f"tree\noak\n{error}\n"), Layout()).labels(1)

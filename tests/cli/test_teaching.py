@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -95,3 +96,29 @@ def test_worksheets_have_seeded_variants_and_true_solutions(symgen):
 def test_a_worksheet_is_a_pdf(symgen):
     symgen("worksheet", "categorical", "-o", "week.pdf", "-q", "lagrangian", "-q", "estimate:p", "--title", "Week #3 $")
     assert all(Path(name).read_bytes().startswith(b"%PDF") for name in ("week.pdf", "week-solutions.pdf"))
+
+
+def test_no_answer_column_is_dropped_in_silence(symgen):
+    header = ("Student", "estimate:lambda", "Gradient:lambda", "log likelihood", "Estimate lambda", "estimat:lambda")
+    row = ("1", "1/xbar", "n", "n", "xbar", "1/xbar", "n", "n")
+    said = symgen("mark", "exponential", saved([row], (*header, "", "Q7")), "-o", "marks.csv").stderr
+    assert [(row["question"], row["status"]) for row in marks()] == [
+        *(("estimate:lambda", "correct"), ("gradient:lambda", "wrong"), ("log_likelihood", "wrong")),
+        *(("estimate:lambda", "wrong"), ("estimat:lambda", "undecided")),
+    ]
+    assert "did not mark 'column 7' and 'Q7'" in said and "'1' to 'estimate:lambda'" in said
+
+
+def test_a_second_column_of_answers_is_noted(symgen):
+    table = saved([("1", "estimate:lambda", "1/xbar", "n")], ("student", "question", "answer", "answer 2"))
+    assert "did not mark 'answer 2'" in symgen("mark", "exponential", table, "-o", "marks.csv").stderr
+
+
+def test_a_workbooks_formula_is_the_answer(symgen):
+    book = openpyxl.Workbook()
+    for row in [("student", "estimate:lambda"), (1, "=1/xbar"), (2, "=-n/SUM(x)"), (3, date(2025, 1, 2))]:
+        book.active.append(row)
+    book.save("answers.xlsx")
+    symgen("mark", "exponential", "answers.xlsx", "-o", "marks.csv")
+    assert [row["status"] for row in marks()] == ["correct", "wrong", "undecided"]
+    assert marks()[0]["answer"] == "'=1/xbar"

@@ -121,3 +121,11 @@ def test_a_refusal_writes_nothing(tmp_path, name, options, message):
     with pytest.raises(SymgenError, match=message):
         sheets.save(s.sheet(s.PLOT), tmp_path / name, **options)
     assert not [*tmp_path.iterdir()]
+
+
+@needs_pdflatex
+@needs_pdftotext
+def test_latex_prints_european_text_as_itself(tmp_path):
+    title = "Wałęsa, Þórður, 5 € «oui» „ja“"
+    remarks = " ".join(map(chr, [*range(0xA1, 0x250), *range(0x1E00, 0x1F00)]))
+    assert title in pdf_text(sheets.save(s.sheet(), tmp_path / "a.pdf", engine="latex", title=title, remarks=remarks))

@@ -21,6 +21,8 @@ _ERROR = re.compile(r"#\S+[!?]|#N[/.]?[ADVB]|##+|Err:\d+", re.IGNORECASE)
 """A spreadsheet's, in any language."""
 _PLAIN = {mark: re.compile(rf"[-+−]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+−]?\d+)?") for mark in MARKS}
 _GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{mark}]\d*)?") for mark, other in (".,", ",.")}
+_SPACED = re.compile(r"[-+−]?[1-9]\d{0,2}([\xa0\u2009\u202f'’]\d{3})+([.,]\d*)?")
+"""Not with plain spaces, which may separate columns."""
 
 
 def other_mark(mark: str) -> str:
@@ -33,6 +35,8 @@ def read_number(cell: Any, mark: str, grouped: bool = False) -> float | None:
         value = float(cell) if isinstance(cell, Real | Decimal) else math.nan
     elif _PLAIN[mark].fullmatch(cell) or (grouped and _GROUPED[mark].fullmatch(cell)):
         value = float(cell.replace(other_mark(mark), "").replace(",", ".").replace("−", "-"))
+    elif _SPACED.fullmatch(cell):
+        return read_number(re.sub(r"[^-+−\d.,]", "", cell), mark)
     else:
         return TRUTHS.get(cell.lower())
     return value if math.isfinite(value) else None
@@ -97,9 +101,13 @@ def may_split_thousands(cells: pd.Series) -> bool:
 
 
 def proved_mark(cells: Iterable[Any]) -> str | None:
-    """The mark of the first number in which it can only be decimal, as in 3,6 or 0.125."""
-    for cell in cells:
-        for mark in MARKS:
-            if isinstance(cell, str) and mark in cell and _PLAIN[mark].fullmatch(cell) and not is_ambiguous(cell):
-                return mark
+    """The decimal mark of the first number that can be read with only one, as 3,6, 0.125 and 1.234,5 can."""
+    for cell in (cell for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell)):
+        if len(marks := [mark for mark in MARKS if read_number(cell, mark, grouped=True) is not None]) == 1:
+            return marks[0]
     return None
+
+
+def proves_grouping(cells: Iterable[Any], mark: str) -> bool:
+    """Whether the other mark splits thousands beyond doubt, as in 1,234.5 or 1,234,567."""
+    return any(isinstance(cell, str) and _GROUPED[mark].fullmatch(cell) and not is_ambiguous(cell) for cell in cells)

@@ -25,7 +25,7 @@ RECENT_ROWS = 5000
 COLUMNS = 8
 """How many are looked at, from each end of the table."""
 PRIOR_AT_END, PRIOR_ELSEWHERE = 5e-3, 5e-4
-UNEXPLAINED, STRONGEST, NEXT_IN_SERIES = 0.05, 3e3, 1e-3
+UNEXPLAINED, STRONGEST, NEXT_IN_SERIES = 0.05, 3e3, 2e-3
 """Likelihood ratios: of a number that is no statistic, at most of one that is, and of an identifier such as 21."""
 _HINT = re.compile(r"\b((sub|grand ?)?totals?|sum|mean|average)\b", re.IGNORECASE)
 

@@ -19,6 +19,7 @@ from symgen.cli.tables.numerals import (
     is_number,
     may_split_thousands,
     proved_mark,
+    proves_grouping,
     read_number,
     read_plain_numbers,
 )
@@ -130,7 +131,8 @@ class Table:
         values: Any = read_plain_numbers(self._body[column], mark)
         if values is None:
             cells = self._body[column].tolist()
-            values = [read_number(cell, mark, grouped=bool(self._layout.decimal)) for cell in cells]
+            grouped = bool(self._layout.decimal) or proves_grouping(cells, mark)
+            values = [read_number(cell, mark, grouped) for cell in cells]
             if None in values:
                 row = values.index(None)
                 raise SymgenError(f"{self.place(row, [column])}: {self._why_no_number(cells, row, mark)}")
@@ -193,8 +195,11 @@ class Table:
             return "."
         # Semicolons are how spreadsheets save where the comma is decimal, so they leave a point in doubt.
         usual = None if self._cells.separator == ";" or may_split_thousands(cells.head(EVIDENCE)) else "."
-        mark = proved_mark(self._body.head(EVIDENCE).to_numpy().flat) or usual
-        if mark and mark in cells[line]:
+        proved = proved_mark(self._body.head(EVIDENCE).to_numpy().flat)
+        if (mark := proved or usual) and mark in cells[line]:
+            if not proved and self._cells.separator != ",":
+                remark = f"read the point in {cells[line]!r} as decimal. If it splits thousands, pass --decimal ','."
+                self.notes.append(f"Note: {remark}")
             return self._marks.setdefault(column, mark)
         raise SymgenError(
             f"{self.place(cells.index.get_loc(line), [column])}: the mark in {cells[line]!r} may be decimal or may "
