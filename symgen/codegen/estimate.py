@@ -9,6 +9,7 @@ from symgen.algebra.indexed import free_indices, substituted
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import is_matrix, normal, shape_of
 from symgen.algebra.nodes import Avg, Quantile, Statistic, holds, mean_of, varies
+from symgen.algebra.plain import plain
 from symgen.algebra.tidy import collected, multiplied_out, shortest, tidy
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.cancelling import without_cancelling
@@ -21,6 +22,7 @@ from symgen.codegen.search import SearchWriter
 from symgen.codegen.squares import least_squares_in
 from symgen.codegen.stable import stable, without_growth
 from symgen.model.recipe import Assignment, Condition, Recipe, Regression
+from symgen.runtime.errors import listed
 
 
 class EstimateWriter:
@@ -161,6 +163,7 @@ class EstimateWriter:
                 message=condition.refusal,
             )
             return
+        self._require_rows_that_count(condition.margin)
         margin = grown[1] if (grown := without_growth(margin, self._signs)) else margin
         terms, indices = sp.Add.make_args(margin), free_indices(margin)
         self.gathering.gather([margin])
@@ -178,3 +181,16 @@ class EstimateWriter:
             )
         else:
             body.call("require", test, message=condition.refusal.replace("{place}", ""))
+
+    def _require_rows_that_count(self, margin: sp.Expr) -> None:
+        """Where the means in a condition are all zero, the likelihood may be flat and not rising."""
+        means = sorted(margin.atoms(Avg), key=sp.default_sort_key)
+        if free_indices(margin) or any(holds(m, self._parameters) or self._signs.of(m) != 1 for m in means):
+            return
+        rest = self._recipe.objective.xreplace(dict.fromkeys(means, sp.S.Zero))
+        if names := listed([parameter.name for parameter in self._parameters if not holds(rest, [parameter])]):
+            refusal = (
+                f"No estimate of {names} exists: every value fits equally well, as the sample has "
+                f"{listed([f'{plain(mean)} = 0' for mean in means])}. Add other rows, or fix {names}."
+            )
+            self.body.call("require", f"{self._source(self.simplified(sp.Add(*means)))} > 0", message=refusal)

@@ -67,6 +67,7 @@ _RESERVED = [
     "scales",
     "frequencies",
     "slacks",
+    "margins",
     "first",
     "coefficients",
     "parts",

@@ -148,9 +148,14 @@ class SearchWriter:
     def _hints(self, box: Box) -> list[str]:
         """The option that says where to start, if the formula tells."""
         body, model, parts = self._body, self._recipe.model, []
-        if self._search.proved:
-            return []
-        if body.uses_rows:
+        later = [a.parameter for a in self._recipe.after]
+        if body.uses_rows and (margins := [m.xreplace(box.parameters) for m in model.domain if not holds(m, later)]):
+            self._gathering.gather(margins, means=False)
+            inner = body.nested()
+            inner.say("return ", inner.function_of_row(*margins, as_tuple=True))
+            body.define(f"margins({body.names.joined(box.spaces)})", inner)
+            parts.append("margins=margins")
+        if body.uses_rows and not self._search.proved:
             formula = model.log_density if model.density is None else model.density
             waves = {p: wave for p, wave in frequencies_in(formula, model.parameters).items() if p in box.spaces}
             sizes = natural_sizes(formula, model.parameters) if model.given else {}
@@ -160,8 +165,8 @@ class SearchWriter:
             if times := [f"{p.name!r}: ({body.function_of_row(t)}, {float(k)})" for p, (t, k) in waves.items()]:
                 body.say("frequencies = ", f"{{{', '.join(times)}}}")
                 parts.append("frequencies=frequencies")
-            parts = ["rows", *parts] if parts else []
-        if box.slacks:
+        parts = ["rows", *parts] if parts else []
+        if box.slacks and not self._search.proved:
             self._gathering.gather(list(box.slacks.values()), means=False)
             inner = body.nested()
             for unknown in (unknown for unknown in self._unknowns if holds(sp.Tuple(*box.slacks.values()), [unknown])):

@@ -29,6 +29,11 @@ def checked_estimates(
         if not (inside := space.contains(value)).all():
             place = tuple(np.argwhere(~inside)[0]) if inside.ndim else ()
             where = f" for {axes.place(kernels.layouts[name].lengths, place)}" if place else ""
+            require(
+                not np.isnan(value[place]),
+                f"No estimate of {name} was found{where}: its formula is undefined for these data, or overflows. "
+                f"Check the data, change their units, or fix {name}.",
+            )
             raise SymgenError(
                 f"No estimate of {name} exists{where}: the likelihood is greatest at {number(value[place])}, outside "
                 f"its space, {space.at(place, inside.shape)}. Check the data, widen the space, or fix {name}."
@@ -48,7 +53,8 @@ def well_inside(estimates: Sequence[Any], spaces: Sequence[Range]) -> bool:
 def require_finite_height(height: float, params: dict[str, Any]) -> None:
     if not math.isfinite(height):
         raise SymgenError(
-            f"No estimate exists: the likelihood is {'unbounded' if height > 0 else 'zero or undefined'} at "
+            f"No estimate was found: the likelihood is {'unbounded' if height > 0 else 'zero, undefined'} or beyond "
+            "floating point at "
             f"{', '.join(f'{name} = {value}' for name, value in params.items())}. "
             "Check the data for rows on an end of the support, change their units, or fix a parameter."
         )

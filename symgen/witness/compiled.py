@@ -15,6 +15,7 @@ from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.summaries import values_of
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
+from symgen.runtime.solvers.context import SearchContext
 from symgen.witness.bench import Bench, Trial
 from symgen.witness.claims import check_maximum, fault
 from symgen.witness.evaluate import Array, Values, mp, slope_of
@@ -27,7 +28,8 @@ def check_estimator(bench: Bench, estimator: Estimator) -> None:
         values = trial.values
         data, others = _named(bench.model.data, values), _named(bench.model.given + bench.model.known, values)
         try:
-            fit = estimator.fit(data, values=others, categories=bench.categories(values))
+            with SearchContext(warm=True):  # Any maximum will do, so the search need not confirm it.
+                fit = estimator.fit(data, values=others, categories=bench.categories(values))
         except SymgenError:
             continue  # So small a sample often has no estimate.
         best = bench.points.repaired(trial.constants | fit.params, bench.model.params)

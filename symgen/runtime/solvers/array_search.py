@@ -16,7 +16,6 @@ from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.differenced import DifferencedSurface, whitening
 from symgen.runtime.solvers.hints import NO_HINTS, Hints
 from symgen.runtime.solvers.multistart import Multistart
-from symgen.runtime.solvers.starts import starting_points
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.survey import note_maxima, surveyed
 from symgen.runtime.solvers.verdict import the_maximum
@@ -148,7 +147,10 @@ def maximise_arrays(
         return abs(slope(rows, point, error_part))
 
     ranges = {name: allowed for chart in charts for name, allowed in chart.ranges.items()}
-    surface, start = DifferencedSurface(height, slope, slope_noise, ranges, rows), hints.start()
+    surface, start = (
+        DifferencedSurface(height, slope, slope_noise, ranges, rows, hints.domain(arguments)),
+        hints.start(),
+    )
     stated = surface.allowed(
         np.concatenate([c.coordinates(start.get(name)) for name, c in zip(unknowns, charts, strict=True)])
     )
@@ -193,7 +195,14 @@ def _with_a_likelihood(surface: Surface, first: np.ndarray) -> np.ndarray:
     """At zero a formula may divide by a predictor, or take its logarithm."""
     if surface.height(first) > -np.inf:
         return first
-    return max(starting_points(surface.on(100), {}), key=surface.height)
+    count, random, pilot = len(first), np.random.default_rng(0), surface.on(200)
+    sparse = random.normal(size=(300, count)) * (random.random((300, count)) < 2 / count)
+    ways = np.vstack([np.eye(count), -np.eye(count), np.ones((1, count)), -np.ones((1, count)), sparse])
+    for length in (1, 1e-2, 1e2, 1e-5, 1e5):
+        for point in sorted(surface.moved(first, length * ways), key=pilot.height, reverse=True)[:5]:
+            if surface.height(point) > -np.inf:
+                return point
+    return first
 
 
 def _random_starts(search: Multistart, first: np.ndarray, hints: Hints) -> Iterator[np.ndarray]:

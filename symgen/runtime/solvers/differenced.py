@@ -9,7 +9,7 @@ from scipy import optimize
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.ranges import Range
 from symgen.runtime.rounding import EPSILON, Rounded
-from symgen.runtime.solvers.surface import Surface
+from symgen.runtime.solvers.surface import Domain, Surface
 
 Gradient = Callable[[Rows | None, Any], np.ndarray]
 
@@ -24,8 +24,9 @@ class DifferencedSurface(Surface):
         noise: Gradient,
         ranges: Mapping[str, Range],
         rows: Rows | None,
+        domain: Domain | None,
     ) -> None:
-        super().__init__(height, self._derivatives, ranges, rows, batched=False)
+        super().__init__(height, self._derivatives, ranges, rows, False, domain)
         self._gradient, self._noise, self._widths = gradient, noise, np.ones(len(ranges))
 
     def slope_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

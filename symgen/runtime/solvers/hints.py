@@ -8,7 +8,7 @@ import numpy as np
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.periodic import FrequencyScan
-from symgen.runtime.solvers.surface import Surface
+from symgen.runtime.solvers.surface import Domain, Surface
 
 
 class Hints(NamedTuple):
@@ -20,6 +20,14 @@ class Hints(NamedTuple):
     """For a coordinate that enters a sine as `coordinate**power * time`, the time and the power."""
     slacks: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
     """From values of the parameters, those of the coordinates that stand in for some of them."""
+    margins: Callable[..., Any] | None = None
+    """As for a Domain."""
+
+    def domain(self, arguments: Callable[[Any], Any] = tuple) -> Domain | None:
+        """`arguments` turns a point into what the generated functions take."""
+        if not (self.rows and (margins := self.margins)):
+            return None
+        return Domain(self.rows.prepared(lambda *columns: columns), lambda *point: margins(*arguments(point)))
 
     def start(self) -> Mapping[str, Any]:
         """The caller's first values, by coordinate."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
+from symgen.runtime.solvers.barrier import on_the_boundary
 from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.newton import MAX_STEPS, Climb, Peak
 from symgen.runtime.solvers.surface import Surface
@@ -40,6 +41,8 @@ class Multistart:
     def climbed(self, start: np.ndarray) -> Peak:
         peak = Climb(self.surface, self.surface.improved(start), self._pinned).run()
         is_stuck = not peak.converged and self._pinned is None and all(peak.height > p.height for p in self.peaks)
+        if not peak.converged and self._pinned is None and (found := on_the_boundary(self.surface, start, peak)):
+            return found
         return is_stuck and _at_a_corner(self.surface, peak) or peak
 
     def add(self, peak: Peak) -> None:
@@ -101,14 +104,14 @@ class Multistart:
         if not sound or any(p.height > ranked[0].height - 0.01 and all(p is not s for s in sound) for p in ranked):
             return []
         promising = [peak for peak in sound[:4] if peak.height > ranked[0].height - 0.1]
-        peaks = [replace(Climb(surface, _nearer(surface, p.point)).run(), starts=p.starts) for p in promising]
+        peaks = [replace(Multistart(surface).climbed(_nearer(surface, p.point)), starts=p.starts) for p in promising]
         return peaks if max(peaks, key=lambda peak: peak.height).converged else []
 
 
 def _nearer(surface: Surface, start: np.ndarray) -> np.ndarray:
     """An ascent on a larger pilot saves a step on all the rows."""
     if surface.is_streamed or not surface.rows or len(surface.rows) < 1000 * PILOT_ROWS_OF_A_SEARCH:
-        return surface.improved(start)
+        return start
     peak = Climb(surface.on(len(surface.rows) // 100), start).run()
     return peak.point if peak.converged and surface.inside(peak.point) else start
 
@@ -140,5 +143,6 @@ def _corner(surface: Surface, point: np.ndarray, k: int) -> float | None:
     corner = optimize.bisect(lambda value: np.nan_to_num(derivative(value)), *bracket, xtol=1e-12 * reach)
     # Closer in, a smooth maximum's derivative vanishes, and a pole's grows.
     jump = derivative(corner - 1e-4 * reach) - derivative(corner + 1e-4 * reach)
-    is_kink = 0.9 < jump / (left - right) < 1.1 and surface.slope_noise(point)[0][k] < 1e-3 * jump
+    noise = surface.slope_noise(np.where(np.arange(len(point)) == k, corner + 1e-4 * reach, point))[0][k]
+    is_kink = 0.9 < jump / (left - right) < 1.1 and noise < 1e-3 * jump
     return float(f"{corner:.14g}") if is_kink else None

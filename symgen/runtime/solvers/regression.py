@@ -12,6 +12,7 @@ from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.linear import require_full_rank
 from symgen.runtime.ranges import Range
 from symgen.runtime.rounding import EPSILON, Rounded, value_part
+from symgen.runtime.solvers.context import report
 from symgen.runtime.solvers.least_squares import Factor, triangle
 from symgen.runtime.solvers.newton import Climb
 from symgen.runtime.solvers.surface import Surface
@@ -50,11 +51,19 @@ def regression(
         return basis @ peak.point
     speed = abs(basis @ peak.stride) * scale
     running = [names[k] for k in np.flatnonzero(speed >= 0.05 * speed.max()).tolist()]
-    raise SymgenError(
-        f"No estimate of {subject} exists: the likelihood keeps rising as the coefficient{'s' * (len(running) > 1)} of "
-        f"{listed(running)} grow{'s' * (len(running) == 1)} without bound. That happens when they separate the "
-        "outcomes, or predict some rows exactly. Drop such a column, merge its rare values, or add rows."
+    rising = (
+        f"the likelihood keeps rising as the coefficient{'s' * (len(running) > 1)} of {listed(running)} "
+        f"grow{'s' * (len(running) == 1)} without bound. That happens when they separate the outcomes, or predict some "
+        "rows exactly. Drop such a column, merge its rare values, or add rows."
     )
+    # A concave function that has not fallen far along a ray has no maximum short of there.
+    way = peak.stride * 10 / abs(root @ basis @ peak.stride).max() if peak.stride.any() else peak.stride
+    if peak.stride.any() and surface.height(peak.point + way) >= peak.height - 1e-9:
+        report(refusal=SymgenError(f"No estimate of {subject} exists: {rising}"))
+    else:
+        words = f"As far as it could follow, {rising}" if peak.stride.any() else "Change the data's units."
+        report(refusal=SymgenError(f"No estimate of {subject} was found: the search did not converge. {words}"))
+    return basis @ peak.point
 
 
 def _root_of(rows: Rows) -> np.ndarray:

@@ -55,7 +55,7 @@ def maximise(
     if kinked and isinstance(rows, Streamed):
         require_here(rows, ORDER_STATISTIC)
         rows = rows.in_memory
-    surface, anchors = Surface(profile, slopes, ranges, rows, batched), anchors or {}
+    surface, anchors = Surface(profile, slopes, ranges, rows, batched, hints.domain()), anchors or {}
     start = hints.start()
     stated = surface.allowed(np.array([start.get(name, np.nan) for name in ranges], float))
     if residual is not None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -11,7 +11,24 @@ from scipy import special
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import Streamed
 from symgen.runtime.ranges import Range
-from symgen.runtime.rounding import Rounded, error_part
+from symgen.runtime.rounding import OVERFLOWED, Rounded, error_part, value_part
+
+
+class Domain(NamedTuple):
+    """Where a link is defined. `margins(*point)` is a function of the rows' columns, and none may be negative."""
+
+    rows: Rows
+    margins: Callable[..., Callable[..., tuple[np.ndarray, ...]]]
+
+    def holds(self, point: np.ndarray) -> bool:
+        margins = self.margins(*point)
+        return bool(self.rows.extreme(np.minimum, lambda *columns: np.min(margins(*columns), axis=0)) >= 0)
+
+    def nears(self, start: np.ndarray, end: np.ndarray) -> bool:
+        """Whether some margin has all but vanished on the way."""
+        before, after = self.margins(*start), self.margins(*end)
+        least = self.rows.extreme(np.fmin, lambda *row: np.fmin.reduce(np.divide(after(*row), before(*row))))
+        return bool(least < 1e-4)
 
 
 class Surface:
@@ -29,9 +46,10 @@ class Surface:
         ranges: Mapping[str, Range],
         rows: Rows | None,
         batched: bool = True,
+        domain: Domain | None = None,
     ) -> None:
         self._profile, self._slopes, self.ranges, self.rows = profile, slopes, ranges, rows
-        self.names, self._batched = list(ranges), batched
+        self.names, self._batched, self.domain = list(ranges), batched, domain
         self.low = np.array([-np.inf if r.circular else r.low for r in ranges.values()], float)
         self.high = np.array([np.inf if r.circular else r.high for r in ranges.values()], float)
         self.circular = np.array([r.circular for r in ranges.values()])
@@ -46,6 +64,7 @@ class Surface:
             return self
         part = copy(self)
         part.rows = self.rows.thinned(count)
+        part.domain = self.domain and self.domain._replace(rows=self.domain.rows.thinned(count))
         vars(part).pop("_few_rows", None)
         return part
 
@@ -59,7 +78,7 @@ class Surface:
 
     def softened(self, softness: float) -> "Surface":
         profile, slopes = (partial(function, softness=softness) for function in (self._profile, self._slopes))
-        return Surface(profile, slopes, self.ranges, self.rows, self._batched)
+        return Surface(profile, slopes, self.ranges, self.rows, self._batched, self.domain)
 
     @cached_property
     def _few_rows(self) -> Rows | None:
@@ -69,17 +88,14 @@ class Surface:
         return self._trusted(float(self._profile(self.rows, *point)), point)
 
     def _trusted(self, height: float, point: np.ndarray) -> float:
+        if self.domain and height > -np.inf and not self.domain.holds(point):
+            return -np.inf
         return height if height < np.inf or height == np.inf and self._is_pole(point) else -np.inf
 
     def _is_pole(self, point: np.ndarray) -> bool:
         """Whether the height is infinite through an exact zero, with no overflow, underflow or cancellation."""
-        rows = self.rows and self.rows.thinned(2**15)
-        try:
-            with np.errstate(over="raise", under="raise"), special.errstate(overflow="raise", underflow="raise"):
-                height = self._profile(rows, *point)
-        except (FloatingPointError, special.SpecialFunctionError):
-            return False
-        return bool(height == np.inf and not self.height_noise(point) > 1e50)
+        height = self._profile(self.rows and self.rows.thinned(2**15), *map(Rounded, point))
+        return bool(value_part(height) == np.inf and error_part(height) < OVERFLOWED / 2**20)
 
     def scanned(self, points: np.ndarray) -> np.ndarray:
         """The heights at very many points, with no allowance for rounding."""
@@ -91,7 +107,7 @@ class Surface:
 
     def heights(self, points: np.ndarray) -> np.ndarray:
         """At each row of `points`, less their rounding error: far out, a formula can be all noise."""
-        if not self._batched:
+        if not self._batched or self.domain and isinstance(self.domain.rows, Streamed):
             return np.nan_to_num(
                 [self.height(point) - self.height_noise(point) for point in points],
                 nan=-np.inf,
@@ -100,21 +116,27 @@ class Surface:
             )
         heights = self._profile(self.rows and self.rows.upright(), *points.T)
         noise = error_part(self._profile(self._few_rows and self._few_rows.upright(), *map(Rounded, points.T)))
+        if self.domain:
+            margins = self.domain.margins(*points.T)(*next(self.domain.rows.upright().blocks()).columns)
+            heights = np.where(
+                reduce(np.logical_and, [(margin >= 0).all(axis=0) for margin in margins]), heights, np.nan
+            )
         return np.nan_to_num(heights - noise + np.zeros(len(points)), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
     def height_noise(self, point: np.ndarray) -> float:
         return float(error_part(self._profile(self._few_rows, *map(Rounded, point))))
 
+    def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The height, gradient and Hessian in the coordinates themselves."""
+        height, gradient, hessian = self._slopes(self.rows, *point)
+        return self._trusted(float(height), point), np.array(gradient, float), np.array(hessian, float)
+
     def slopes(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The height, and the gradient and Hessian on the chart."""
-        height, gradient, hessian = self._slopes(self.rows, *point)
+        height, gradient, hessian = self.derivatives(point)
         stretch, bend = self.stretch(point)
-        gradient = np.array(gradient, float) * stretch
-        return (
-            self._trusted(float(height), point),
-            gradient,
-            np.array(hessian, float) * stretch * stretch[:, None] + np.diag(gradient * bend),
-        )
+        gradient = gradient * stretch
+        return height, gradient, hessian * stretch * stretch[:, None] + np.diag(gradient * bend)
 
     def slope_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """In the gradient, and in the Hessian's diagonal where that has a formula."""

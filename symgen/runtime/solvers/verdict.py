@@ -8,7 +8,7 @@ import numpy as np
 from symgen.runtime.errors import SymgenError, listed, number
 from symgen.runtime.rounding import EPSILON
 from symgen.runtime.solvers.context import StartCount, report
-from symgen.runtime.solvers.newton import Peak
+from symgen.runtime.solvers.newton import Climb, Peak
 from symgen.runtime.solvers.surface import Surface
 
 _NOT_CONVERGED = "No estimate was found: the search did not converge."
@@ -52,10 +52,29 @@ def the_maximum(surface: Surface, peaks: list[Peak], tried: int = 0, frequencies
     return best
 
 
+def _beside(surface: Surface, peak: Peak, distance: float) -> np.ndarray:
+    return surface.moved(peak.point, distance * np.where(surface.charted | (peak.point == 0), 1, abs(peak.point)))
+
+
 def _finite(surface: Surface, peak: Peak) -> Peak:
     """On a pole the other parameters have no values, so the best point is taken beside it."""
-    point = peak.point if peak.height < np.inf else peak.point + 1e-9 * (surface.middle() - peak.point)
+    point = _beside(surface, peak, 1e-5) if peak.height == np.inf or _rises_to_a_pole(surface, peak) else peak.point
     return replace(peak, point=point, height=surface.height(point))
+
+
+def _rises_to_a_pole(surface: Surface, peak: Peak) -> bool:
+    """Whether each tenth of the distance, from either side, gains as much as the last."""
+    heights = [[surface.height(_beside(surface, peak, side / 10**k)) for k in range(2, 6)] for side in (1, -1)]
+    gains = np.diff(heights)
+    return bool(((gains > 1e-9) & (abs(gains / gains[:, :1] - 1) < 0.3)).all())
+
+
+def _falls_further_on(surface: Surface, peak: Peak, k: int, heading: np.ndarray) -> bool:
+    """Whether the profile likelihood is surely lower beyond the end of an ascent that seemed to run away."""
+    held = np.arange(len(heading)) == k
+    step = 0.3 * np.sign(heading[k]) * (1 if surface.charted[k] else abs(peak.point[k]))
+    further = Climb(surface, surface.moved(peak.point, held * step), held).run(30)
+    return further.converged and further.height + surface.height_noise(further.point) < peak.height - 1e-4
 
 
 def _is_level(surface: Surface, peak: Peak, way: np.ndarray, shares: tuple[float, ...] = (0.5, 1)) -> bool:
@@ -114,7 +133,12 @@ def _why_not(surface: Surface, peak: Peak) -> str:
         way = f"approaches {number(end)}" if np.isfinite(end) else f"{'grows' if end > 0 else 'falls'} without bound"
         moves.append(f"{surface.names[k]} {way}")
     names = listed([surface.names[k] for k in running] or surface.names, "or")
-    if not moves or speed.max() < 5e-4:
+    if not moves or speed.max() < 5e-4 or _falls_further_on(surface, peak, int(np.argmax(speed)), heading):
+        if _rises_to_a_pole(surface, peak):
+            return (
+                f"{_NOT_CONVERGED} The likelihood seems unbounded at {_place(surface, peak)}, as it is where the "
+                f"model fits some rows exactly. Add rows that differ from those, or fix {listed(surface.names, 'or')}."
+            )
         return (
             f"{_NOT_CONVERGED} It stopped near {_place(surface, peak)}, where the likelihood is flat to within "
             f"rounding, or is not smooth. Fix {names}, add data, or pass start=."
