@@ -111,7 +111,7 @@ class _Column:
         k, width = math.isqrt(n - 1) + 1, (unit if is_finer else max(unit, self.step)) + 2 * slack
         rarity = n if is_finer else min(5, max(1, unit / self.step))
         chance = k / n * width / (2 * distances[k - 1] + width) / (1 + self.outlying(value)) / rarity
-        return max(chance, np.mean(distances < min(width, self.step) / 2), 1e-300)
+        return max(chance, float(np.mean(distances < min(width, self.step) / 2)), 1e-300)
 
 
 class SummaryRows:
@@ -119,6 +119,7 @@ class SummaryRows:
 
     def __init__(self, decimal: str | None) -> None:
         self._decimal, self._lines = decimal, np.empty(0, int)
+        self._first_lines = self._lines
         self._columns: dict[int, _Column] = {}
         self._first: dict[int, _Column] = {}
 
