@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.rounding import EPSILON, UNDERFLOW, Tracked, value_part
+from symgen.runtime.rounding import EPSILON, ITERATIVE, UNDERFLOW, Tracked, value_part
 
 _STEEPEST_AT_ENDS = {
     *("log", "log1p", "exp", "expm1", "sqrt", "power", "sinh", "cosh", "tanh", "arcsinh", "arctan", "logaddexp"),
     *("erf", "ndtr", "log_ndtr", "expit", "xlogy", "xlog1py", "softplus", "log1mexp", "log_phi_slope", "ratio"),
-    *("log_scaled_bessel_i", "log1pmx"),
+    *("log_scaled_bessel_i", "log_scaled_i", "log_scaled_k", "log1pmx"),
 }
 """Over a range of each argument, these are most sensitive at one of its ends, or at zero."""
 _STEEPEST_AT_POSITIVE_ENDS = {"gammaln", "polygamma", "stirling", "_far_gamma_step"}
@@ -167,6 +167,8 @@ def _probed(function: Callable[..., Any], *inputs: Any) -> Enclosed:
         if not change < math.inf:
             raise Inconclusive
         error, relative = max(error, change), max(relative, change and change / abs(there))
+    if function.__name__ in ITERATIVE:
+        return Enclosed(result.value, result.low, result.high, error + 64 * EPSILON * (1 + result.size), math.inf)
     relative = float(relative) + 2 * EPSILON if result.least else math.inf
     error = float(error) + 2 * EPSILON * result.size + UNDERFLOW
     return Enclosed(result.value, result.low, result.high, error, relative)

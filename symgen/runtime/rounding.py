@@ -22,7 +22,7 @@ _ENLARGEMENT = 16.0
 _MULTILINEAR = {"sum", "trace", "dot", "matmul", "einsum"}
 _OF_MATRICES = {"solve_vectors", "solve_matrix", "_log_determinant", "det"}
 _EXACT = {"absolute", "sign", "floor", "ceil", "maximum", "minimum", "transpose"}
-_ITERATIVE = {
+ITERATIVE = {
     *("iv", "jv", "kv", "yv", "expi", "expn", "zeta", "lambert_w", "exp_integral", "scaled_bessel_i"),
     *("lower_gamma", "upper_gamma", "log_lower_gamma", "log_upper_gamma", "log_scaled_i", "log_scaled_k"),
 }
@@ -122,7 +122,7 @@ def propagate(function: Callable[..., Any], *inputs: Any, **options: Any) -> Any
     value = function(*values, **options)
     if np.result_type(value).kind == "b":
         return value
-    size, is_iterative = abs(value), name in _ITERATIVE
+    size, is_iterative = abs(value), name in ITERATIVE
     error = EPSILON * (0 if name in _EXACT else 64 if is_iterative else 1) * size
     is_ordinary = np.all((size > UNDERFLOW) & (size < np.inf))
     if not is_ordinary:
