@@ -77,6 +77,12 @@ def log1mexp(z: Ball) -> Ball:
     return log1p(-z.exp()) if z < -1 else (-expm1(z)).log()
 
 
+def log_exprel(k: Ball, z: Ball) -> Ball:
+    if k == 0:
+        return (expm1(z) / z).log()
+    return -1 / expm1(-z) - 1 / z if k == 1 else 1 / z**2 + 1 / (expm1(z) * expm1(-z))
+
+
 def ndtr(z: Ball) -> Ball:
     return erfc(-z / Ball.of(2, z.bits).sqrt()) / 2
 
@@ -142,7 +148,7 @@ OF_NUMBERS: dict[str, Callable[..., Ball]] = {
     **{f"arc{name}": _named(f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     **{name: _named(own) for name, own in _RENAMED.items()},
     **{name: _exactly(_named(name)) for name in ("sign", "floor", "ceil")},
-    **{f.__name__: f for f in (stirling, softplus, logaddexp, log1mexp, ndtr, log_ndtr, log_phi_between)},
+    **{f.__name__: f for f in (stirling, softplus, logaddexp, log1mexp, log_exprel, ndtr, log_ndtr, log_phi_between)},
     **{
         f.__name__: f for f in (log_scaled_i, log_scaled_k, log_scaled_derivative, scaled_bessel_i, log_scaled_bessel_i)
     },

@@ -30,8 +30,9 @@ class PreciseBackend(Backend):
 
     def precise_results(self, function: Callable[..., Any], rows: Any, arguments: Any, like: Sequence[Any]) -> Any:
         def evaluate(bits: int, step: float, wanted: np.ndarray) -> np.ndarray:
-            ball_rows = _BallRows(rows, partial(_balls, bits=bits))
-            found = _on_balls(function, bits)(ball_rows, *_near(arguments, bits, step, 0))
+            kind, (positional, exact) = partial(_balls, bits=bits), arguments
+            inputs = [*([] if rows is None else [_BallRows(rows, kind)]), *_near(positional, bits, step, 0)]
+            found = _on_balls(function, bits)(*inputs, **{name: kind(value) for name, value in exact.items()})
             shaped = (np.broadcast_to(part, np.shape(own)) for part, own in zip(found, like, strict=True))
             return np.concatenate([_balls(part.ravel(), bits) for part in shaped])[wanted]
 

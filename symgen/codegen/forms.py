@@ -34,6 +34,13 @@ class Sigmoid(sp.Function):
         return self * Sigmoid(-self.args[0])
 
 
+class LogExprel(sp.Function):
+    """`LogExprel(k, z)`: the k-th derivative of log((exp(z) - 1)/z)."""
+
+    def fdiff(self, argindex: int = 2) -> sp.Expr:
+        return LogExprel(self.args[0] + 1, self.args[1])
+
+
 class LogPhi(sp.Function):
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return LogPhiSlope(self.args[0])

@@ -10,7 +10,7 @@ from symgen.algebra.nodes import Avg, Part, Statistic, on_equal_rows, outermost,
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import multiplied_out
 from symgen.codegen.forms import LogMix
-from symgen.codegen.stable import without_growth
+from symgen.codegen.stable import expm1_exponent, without_growth
 
 _TINY = sp.Float(1e-300)
 
@@ -72,9 +72,9 @@ def guarded(expr: sp.Expr, signs: Signs, floored: bool = True) -> sp.Expr:
         if node.is_Pow and node.base.is_Add and 1 in node.base.args and not sp.denom(sp.together(node.exp)).is_number:
             return sp.exp(XLog1pY(rewrite(node.exp), rewrite(node.base - 1)))  # As (1 + k z)^(1/k), for a small k.
         if isinstance(node, sp.log) and node.args[0].is_Add and 1 in node.args[0].args:
-            exponent = _expm1_exponent(node.args[0])
+            exponent = expm1_exponent(node.args[0])
             return log1p(rewrite(node.args[0] - 1)) if exponent is None else Log1mExp(rewrite(exponent))
-        if node.is_Add and (exponent := _expm1_exponent(node)) is not None:
+        if node.is_Add and (exponent := expm1_exponent(node)) is not None:
             return -node.as_coeff_Add()[0] * expm1(rewrite(exponent))
         if node.is_Add and node.is_commutative:
             if (root := _plus_root(node, signs)) is not None:
@@ -99,16 +99,6 @@ def _ratio_without_growth(term: sp.Expr, signs: Signs) -> sp.Expr:
     if not sums or sp.Mul(*(growth for growth, _ in sums.values())) != 1:
         return term
     return sp.Mul(*(sums[factor][1] if factor in sums else factor for factor in term.args))
-
-
-def _expm1_exponent(total: sp.Expr) -> sp.Expr | None:
-    """z, if the sum is a multiple of 1 - exp(z)."""
-    constant, rest = total.as_coeff_Add()
-    power = -rest / constant if constant else sp.S.One
-    if not (isinstance(power, sp.exp) or (power.is_Pow and power.base.is_positive and not power.exp.is_number)):
-        return None
-    base, exponent = power.as_base_exp()
-    return exponent * sp.log(base)
 
 
 def _at_closed_end(

@@ -42,6 +42,7 @@ FUNCTIONS = {
     "LogScaledI": "log_scaled_i",
     "LogScaledK": "log_scaled_k",
     "LogScaledDerivative": "log_scaled_derivative",
+    "LogExprel": "log_exprel",
     "Softplus": "softplus",
     "LogAddExp": "np.logaddexp",
     "XLogY": "special.xlogy",

@@ -9,9 +9,10 @@ from symgen.algebra.logs import as_gammas, expand_logs
 from symgen.algebra.nodes import Observed, Part, Statistic, bottom_up, holds, outermost, varies, with_stirling
 from symgen.algebra.signs import Signs
 from symgen.algebra.tails import Phi, with_phi
-from symgen.algebra.tidy import collected, multiplied_out
+from symgen.algebra.tidy import collected, factored, multiplied_out
 from symgen.codegen.forms import (
     LogAddExp,
+    LogExprel,
     LogLowerGamma,
     LogMix,
     LogPhi,
@@ -57,13 +58,13 @@ def stable(expr: sp.Expr, signs: Signs) -> sp.Expr:
 
 def _with_brackets_joined(total: sp.Expr) -> sp.Expr:
     """c (u - 1) - c (v - 1) as c (u - v), since a small u and v would be lost beside the ones."""
-    seen: dict[tuple[sp.Expr, sp.Expr], tuple[sp.Expr, sp.Expr]] = {}
-    for term in total.args:
-        for bracket in (factor for factor in sp.Mul.make_args(term) if factor.is_Add and term.is_Mul):
-            constant, rest = bracket.as_coeff_Add()
-            if constant and (match := seen.get((-(multiple := term / bracket), constant))):
-                return total - term - match[0] + multiple * (rest - match[1])
-            seen[term / bracket, constant] = term, rest
+    seen = {term: (term, sp.S.Zero) for term in total.args if not term.is_number}
+    for term in (term for term in total.args if term.is_Mul):
+        for bracket in (factor for factor in term.args if factor.is_Add):
+            (constant, rest), multiple = bracket.as_coeff_Add(), term / bracket
+            if constant and (match := seen.get(-multiple * constant)):
+                return total - term - match[0] + multiple * (rest + match[1] / multiple)
+            seen[multiple * constant] = term, multiple * rest
     return total
 
 
@@ -139,10 +140,38 @@ def _logarithm(argument: sp.Expr, signs: Signs) -> sp.Expr:
         return LogScaledBesselI(0, *argument.args)
     if isinstance(argument, ScaledBesselI) and signs.of(argument.args[0] + 1) == 1:
         return LogScaledI(*argument.args)
+    if (found := _with_exprel(argument, signs)) is not None:
+        return found
     split = expand_logs(sp.log(argument), signs) if argument.is_Mul or isinstance(argument, sp.gamma) else None
     if split is not None and argument.has(sp.gamma, sp.exp, Phi):
         return split.replace(sp.log, lambda part: _logarithm(part, signs) if part != argument else sp.log(part))
     return sp.log(argument)
+
+
+def _with_exprel(product: sp.Expr, signs: Signs) -> sp.Expr | None:
+    """The logarithm of z/(exp(z) - 1) or z/sinh(z), which overflow on one side and are 0/0 between."""
+    for factor in product.args if product.is_Mul else ():
+        base, power = factor.as_base_exp()
+        if isinstance(base, sp.sinh):
+            z, growth, near_zero = 2 * base.args[0], -base.args[0], base.args[0]
+        elif base.is_Add and (z := expm1_exponent(base)) is not None:
+            growth, near_zero = sp.S.Zero, -base.as_coeff_Add()[0] * z
+        else:
+            continue
+        if power.is_Integer and not signs.of(z):
+            rest = factored(product / factor * near_zero**power)
+            return power * (growth + LogExprel(0, z)) + _logarithm(rest, signs)
+    return None
+
+
+def expm1_exponent(total: sp.Expr) -> sp.Expr | None:
+    """z, if the sum is a multiple of 1 - exp(z)."""
+    constant, rest = total.as_coeff_Add()
+    power = -rest / constant if constant else sp.S.One
+    if not (isinstance(power, sp.exp) or (power.is_Pow and power.base.is_positive and not power.exp.is_number)):
+        return None
+    base, exponent = power.as_base_exp()
+    return exponent * sp.log(base)
 
 
 def _without_cancelling_ones(total: sp.Expr) -> sp.Expr:

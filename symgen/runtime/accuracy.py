@@ -57,22 +57,31 @@ def keeps_digits(function: Callable[..., Any], columns: Sequence[Any], arguments
     return is_sure or not _is_doubtful(*_with_row_errors(function, columns, arguments)).any()
 
 
-def accurate_results(function: Callable[..., Any], rows: Rows | None, *arguments: Any) -> list[Any]:
-    """The results of `function(rows, *arguments)`, which takes means over the rows. NaN where digits are lost."""
+def accurate_results(function: Callable[..., Any], rows: Rows | None, *arguments: Any, **exact: Any) -> list[Any]:
+    """The results of a function that takes means over the rows, if there are any. NaN where digits are lost."""
+
+    def run(kind: Callable[[Any], Any], rows: Rows | None) -> Any:
+        first = [] if rows is None else [TrackedRows(rows, kind)]
+        return function(*first, *(_as(kind, part) for part in arguments), **exact)
+
+    def with_errors(rows: Rows | None) -> tuple[list[Any], list[Any]]:
+        found = run(Rounded, rows)
+        return [*map(value_part, found)], [*map(error_part, found)]
+
     try:
-        found = function(TrackedRows(rows, Enclosed.of), *(_as(Enclosed.of, part) for part in arguments))
+        found = run(Enclosed.of, rows)
         if all(map(_is_sure, found)):
             return [*map(value_part, found)]
     except Inconclusive:
         pass
-    values, errors = _with_errors(function, rows, arguments)
+    values, errors = with_errors(rows)
     if rows is not None and len(rows) > _FEW_ROWS:
         # A mean that is small only because its rows cancel is as accurate as a sum can be.
-        samples = zip(*_with_errors(function, rows.thinned(4), arguments), strict=True)
+        samples = zip(*with_errors(rows.thinned(4)), strict=True)
         errors = [e / np.fmax(1, abs(v) - own) for e, (v, own) in zip(errors, samples, strict=True)]
     if not any(np.any(_is_doubtful(*pair)) for pair in zip(values, errors, strict=True)):
         return values
-    precise = backend().precise_results(function, rows, arguments, values)
+    precise = backend().precise_results(function, rows, (arguments, exact), values)
     return [np.where(_is_doubtful(v, e), p, v)[()] for v, e, p in zip(values, errors, precise, strict=True)]
 
 
@@ -126,11 +135,6 @@ def _is_sure(result: Any) -> bool:
 def _with_row_errors(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> tuple[Any, Any]:
     found, zeros = function(*(_as(Rounded, part) for part in (*columns, *arguments))), np.zeros(len(columns[0]))
     return value_part(found) + zeros, error_part(found) + zeros
-
-
-def _with_errors(function: Callable[..., Any], rows: Rows | None, arguments: Sequence[Any]) -> tuple[list[Any], ...]:
-    found = function(TrackedRows(rows, Rounded), *(_as(Rounded, part) for part in arguments))
-    return [*map(value_part, found)], [*map(error_part, found)]
 
 
 def _is_doubtful(values: Any, errors: Any) -> Any:

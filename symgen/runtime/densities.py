@@ -1,13 +1,13 @@
 """A family's log-densities, their mean and its gradient: each is right to about 1e-9, or refused."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from symgen.runtime.accuracy import TOLERANCE, accurate_results, accurate_rows, keeps_digits
 from symgen.runtime.data.reading import Sample
-from symgen.runtime.data.rows import Block, Rows, added
+from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.streamed import first_of
 from symgen.runtime.data.summaries import Mean, values_of
@@ -17,6 +17,7 @@ from symgen.runtime.rounding import EPSILON
 
 _REMEDY = "Check the values, or write the density so that its terms do not cancel."
 _ROWS_TO_JUDGE_BY = 256
+_MOST_ROWS_IN_MORE_DIGITS = 2000
 
 
 def log_densities_of(kernels: Kernels, block: Block, arguments: Sequence[Any], possible: Any = True) -> np.ndarray:
@@ -40,6 +41,25 @@ def mean_gradient(kernels: Kernels, sample: Sample) -> list[Any]:
     return gradient
 
 
+def likelihood_at_estimate(
+    kernels: Kernels, rows: Rows | None, arguments: Sequence[Any], statistics: Mapping[str, Any]
+) -> list[Any] | None:
+    """The mean log-density and its gradient, where the estimate may be at 0/0. Points a step away need no such care."""
+    if not kernels.cancels or kernels.sizes:
+        return None
+    if kernels.likelihood and all(isinstance(value, float) for value in statistics.values()):
+        found = accurate_results(kernels.likelihood, None, *arguments, **statistics)
+    elif not kernels.likelihood and rows and len(rows) <= _MOST_ROWS_IN_MORE_DIGITS:
+        found = [_mean_log_density(kernels, rows, arguments), *accurate_results(kernels.gradient, rows, *arguments)]
+    else:
+        return None
+    return found if all(np.isfinite(part).all() for part in found) else None
+
+
+def _mean_log_density(kernels: Kernels, rows: Rows, arguments: Sequence[Any]) -> float:
+    return rows.means(lambda *columns: (accurate_rows(kernels.log_density, columns, arguments),))[0]
+
+
 def checked_log_likelihood(totals: Statistics, rows: Rows | None, estimates: Sequence[Any], mean: Any) -> Any:
     """A fit's mean log-density: its own, unless the formula loses digits at the estimate. That takes another pass."""
     kernels, arguments = totals.estimator.kernels, (*estimates, *totals.constants)
@@ -50,13 +70,24 @@ def checked_log_likelihood(totals: Statistics, rows: Rows | None, estimates: Seq
     columns = first_of(rows, lambda block: [c[:: len(c) // _ROWS_TO_JUDGE_BY + 1] for c in block.columns])
     if keeps_digits(kernels.log_density, columns, arguments):
         return mean
+    recounted = _mean_log_density(kernels, rows, arguments)
+    if not np.isfinite(recounted):  # An estimate that was rounded onto an end may shut out a row.
+        return mean
+    # The maximum may be too narrow for any float to lie on its top. Then the solver's own value is the true one.
+    gap = abs(recounted - mean)
+    is_too_narrow = gap > TOLERANCE and gap < 2 * _change_in_last_place(kernels, columns, estimates, totals.constants)
+    return mean if is_too_narrow else recounted
 
-    def of_block(block: Block) -> list[Any]:
-        return [block.total, block.sum(accurate_rows(kernels.log_density, block.columns, arguments))]
 
-    weight, total = rows.reduce(of_block, added)
-    # An estimate that was rounded onto an end of the support may shut out the row that set it.
-    return total / weight if np.isfinite(total) else mean
+def _change_in_last_place(kernels: Kernels, columns: Any, estimates: Sequence[Any], constants: Sequence[Any]) -> float:
+    """In the mean log-density, when each estimate that is a number moves to the next float."""
+
+    def mean_at(k: int, towards: float) -> float:
+        moved = [np.nextafter(value, towards) if j == k else value for j, value in enumerate(estimates)]
+        return float(accurate_rows(kernels.log_density, columns, (*moved, *constants)).mean())
+
+    centre, numbers = mean_at(-1, 0), (k for k, value in enumerate(estimates) if not np.ndim(value))
+    return sum(abs(mean_at(k, side) - centre) for k in numbers for side in (-np.inf, np.inf))
 
 
 def _is_lost_in_statistics(kernels: Kernels, totals: Statistics, mean: float) -> bool:

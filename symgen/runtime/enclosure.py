@@ -12,7 +12,7 @@ from symgen.runtime.rounding import EPSILON, ITERATIVE, UNDERFLOW, Tracked, valu
 _STEEPEST_AT_ENDS = {
     *("log", "log1p", "exp", "expm1", "sqrt", "power", "sinh", "cosh", "tanh", "arcsinh", "arctan", "logaddexp"),
     *("erf", "ndtr", "log_ndtr", "expit", "xlogy", "xlog1py", "softplus", "log1mexp", "log_phi_slope", "ratio"),
-    *("log_scaled_bessel_i", "log_scaled_i", "log_scaled_k", "log1pmx"),
+    *("log_scaled_bessel_i", "log_scaled_i", "log_scaled_k", "log1pmx", "log_exprel"),
 }
 """Over a range of each argument, these are most sensitive at one of its ends, or at zero."""
 _STEEPEST_AT_POSITIVE_ENDS = {"gammaln", "polygamma", "stirling", "_far_gamma_step"}

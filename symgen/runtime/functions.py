@@ -1,7 +1,7 @@
 """Functions in forms that keep their digits where the plain formula cancels or overflows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import special
 from symgen.runtime.rounding import EPSILON, Rounded, Tracked, tracks_rounding, value_part
 
 _LARGE_GAMMA = 1e3
+_EXPREL_SERIES = (1 / 479001600, 0, -1 / 9676800, 0, 1 / 181440, 0, -1 / 2880, 0, 1 / 24, 1 / 2, 0)
 _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400)
 
 
@@ -130,6 +131,14 @@ def log1mexp(z: Any) -> Any:
 
 
 @tracks_rounding
+def log_exprel(k: int, z: Any) -> Any:
+    """The k-th derivative of log((exp(z) - 1)/z), for k up to two. Near zero, by its series."""
+    size, rest = abs(z), -np.expm1(-abs(z))
+    far = (np.maximum(z, 0) + np.log(rest / size), -1 / np.expm1(-z) - 1 / z, z**-2.0 - np.exp(-size) / rest**2)[k]
+    return np.where(size < 0.3, np.polyval(np.polyder(_EXPREL_SERIES, k), z), far)[()]
+
+
+@tracks_rounding
 def log_phi_slope(z: Any) -> Any:
     return math.sqrt(2 / math.pi) / special.erfcx(-z / math.sqrt(2))
 
@@ -179,18 +188,24 @@ def numerical_slope(function: Callable[..., Any], orders: tuple[int, ...], *args
         return _differences(function, orders, 2.0**-13, *args)
     found = tracks_rounding(lambda *values: _differences(function, orders, 2.0**-13, *values))(*args)
     rough = _differences(function, orders, 2.0**-12, *map(value_part, args))
-    rounding = EPSILON * abs(function(*map(value_part, args))) * 2.0 ** (13 * sum(orders) + 1)
+    spacing = math.prod(_spacing(k, [*map(value_part, args)]) ** order for k, order in enumerate(orders) if order)
+    rounding = EPSILON * abs(function(*map(value_part, args))) * 2.0 ** (13 * sum(orders) + 1) / spacing
     return Rounded(found.value, found.error + abs(rough - found.value) + rounding)
 
 
+def _spacing(k: int, args: Sequence[Any]) -> Any:
+    """Over which the function changes in its k-th argument. The last one's domain may end at zero."""
+    size = np.abs(args[k])
+    least = np.minimum(1, 16 * size + (size == 0)) if k == len(args) - 1 else 1
+    return np.where(size > 1, np.minimum(size, 16 * np.sqrt(size)), least)
+
+
 def _differences(function: Callable[..., Any], orders: tuple[int, ...], unit: float, *args: Any) -> Any:
-    """On five points. The last argument's domain may end at zero."""
+    """On five points."""
     if not any(orders):
         return function(*args)
     k = next(k for k, order in enumerate(orders) if order)
-    lower, size = (*orders[:k], orders[k] - 1, *orders[k + 1 :]), np.abs(args[k])
-    least = np.minimum(1, 16 * size + (size == 0)) if k == len(args) - 1 else 1
-    step = unit * np.where(size > 1, np.sqrt(size), least)
+    lower, step = (*orders[:k], orders[k] - 1, *orders[k + 1 :]), unit * _spacing(k, args)
     a, b, c, d = (
         _differences(function, lower, unit, *args[:k], args[k] + j * step, *args[k + 1 :]) for j in (-2, -1, 1, 2)
     )

@@ -32,7 +32,7 @@ class Pole:
 
     def cleared(self, rows: Any, *point: Any) -> list[Any]:
         """The point, or one 1e-8 or so away, at which the formulas for other estimates still have eight digits."""
-        nudge = 1e-6 * self._step(rows, point)
+        nudge = 3e-6 * self._step(rows, point)
         here, there = (self._gap(*self._moved(point, shift)) for shift in (0, nudge))
         return self._moved(point, 2 * nudge if abs(here) < abs(there - here) else 0)
 
@@ -44,15 +44,15 @@ class Pole:
         if np.ndim(point[0]) or not (gap := abs(self._gap(*point))) < self._safe_gap:
             return 0.0
         rows = rows and rows.thinned(8)
-        if self._noise(rows, point) < 1e-6:
+        if self._noise(rows, point) < 1e-5:
             self._safe_gap = gap / 2
             return 0.0
         step = self._last_step or max(1e-3 * abs(point[self._k]), 1e-14)
-        for _ in range(40):
-            if self._noise(rows, self._moved(point, step)) < 1e-8:
+        for _ in range(60):
+            if self._noise(rows, self._moved(point, step)) < 1e-7:
                 self._last_step = step
                 return step
-            if not abs(self._gap(*self._moved(point, step := 3 * step))) < 0.5:
+            if not abs(self._gap(*self._moved(point, step := 2 * step))) < 0.5:
                 break
         return 0.0
 

@@ -106,11 +106,20 @@ def test_estimates_on_a_removable_singularity():
     assert [fit.params["b"], fit.stderr["b"]] == pytest.approx([0, np.sqrt(12 / 500)], abs=1e-9)
 
 
+def test_a_constant_that_is_zero_over_zero_at_the_estimate_or_overflows():
+    fit = estimator_of((1 - a) * x**-a / (1000 ** (1 - a) - 10 ** (1 - a)), sp.Interval(10, 1000), {a: R}).fit(
+        [20, 50, 100, 200, 500]
+    )
+    assert [fit.params["a"], fit.stderr["a"]] == pytest.approx([1, np.sqrt(12 / 5) / np.log(100)], rel=1e-7)
+    tilted = estimator_of(a * sp.exp(a * x) / (2 * sp.sinh(a)), sp.Interval(-1, 1), {a: R})
+    assert tilted.fit([0.9999, 0.9997]).params["a"] == pytest.approx(5000)
+
+
 def test_a_power_transform_of_large_numbers_and_at_the_logarithm():
     density = sp.exp(-(((x**c - 1) / c - m) ** 2) / (2 * s**2)) / sp.sqrt(2 * sp.pi * s**2) * x ** (c - 1)
     estimator = estimator_of(density, P, {m: R, s: P, c: R}, normalised=False)
     fit = estimator.fit(data := np.round(1e5 * (1 + 0.35 * SCORES) ** (-1 / 3), -2))
-    exact = settled(lambda: mp.fsum(log_of(density, {**fit.params, "x": value}) for value in data))
+    exact = stats.boxcox_llf(fit.params["c"], data) - 10 * np.log(2 * np.pi * np.e)
     assert fit.params["c"] == pytest.approx(-2.761819, rel=1e-6)
     assert fit.log_likelihood == pytest.approx(exact, rel=1e-10)
     assert estimator.fit(np.exp(3 + SCORES)).params == pytest.approx({"m": 3, "s": SCORES.std(), "c": 0}, abs=1e-6)

@@ -28,7 +28,7 @@ class Backend:
         return math.nan
 
     def precise_results(self, function: Callable[..., Any], rows: Any, arguments: Any, like: Sequence[Any]) -> Any:
-        """The same for a function that takes means over the rows, with results in the shapes of `like`."""
+        """The same for a function of all the rows and `arguments` by place and name, in the shapes of `like`."""
         return [math.nan] * len(like)
 
     def fused_summaries(self, kernels: Any, constants: Sequence[Any], size: int) -> Callable[..., Any] | None:

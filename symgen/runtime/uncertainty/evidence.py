@@ -10,6 +10,7 @@ from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import values_of
+from symgen.runtime.densities import likelihood_at_estimate
 from symgen.runtime.errors import require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.laws.simulation import Member
@@ -125,8 +126,12 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
     numbers = values_of(kernels.summaries(*constants), totals.states)
     rows = rows and (rows.prepared(lambda *columns: columns) if len(rows) < 2**17 else rows)
 
+    at_estimate = likelihood_at_estimate(kernels, rows, (*estimates, *constants), numbers)
+
     def evaluate(*params: Any) -> tuple[Any, Sequence[Any]]:
-        if kernels.likelihood:
+        if at_estimate and all(map(np.array_equal, params, estimates)):
+            height, *slopes = at_estimate
+        elif kernels.likelihood:
             height, *slopes = kernels.likelihood(*params, *constants, **numbers)
         else:
             assert rows is not None
