@@ -152,11 +152,11 @@ def _at_zero_or_pole(inputs: Sequence[Any], shape: tuple[int, ...]) -> Any:
     """Where an exact argument explains a zero or an infinity, which is then no underflow or overflow."""
     found: Any = False
     for quantity in inputs:
-        value = value_part(quantity)
+        value, error = value_part(quantity), error_part(quantity)
         if isinstance(value, np.ndarray | float) and np.ndim(value) <= len(shape):
             with suppress(ValueError):  # A matrix's entries do not line up with those of its result.
-                is_special = (value == 0) | (value == -1) | np.isinf(value)
-                found = found | np.broadcast_to(is_special & (error_part(quantity) == 0), shape)
+                is_special = (((value == 0) | (value == -1)) & (error == 0)) | (np.isinf(value) & (error < OVERFLOWED))
+                found = found | np.broadcast_to(is_special, shape)
     return found
 
 

@@ -10,6 +10,8 @@ import sympy as sp
 from scipy import special, stats
 
 import symgen as sg
+from symgen.backends.ball_functions import OF_NUMBERS
+from symgen.codegen.printer import FUNCTIONS
 from symgen.runtime.data import passes
 from tests.precise import log_of, mp, settled
 from tests.scipy_families import CASES
@@ -186,3 +188,7 @@ def test_a_power_of_zero_distance():
     density = sp.exp(-(abs(x - m) ** b)) * b / (2 * sp.gamma(1 / b))
     found = estimator_of(density, R, {m: R, b: P}).log_density([1], m=1, b=0.001)
     assert found == pytest.approx(np.log(0.0005) - special.gammaln(1000), rel=1e-12)
+
+
+def test_every_function_of_the_printer_has_a_meaning_in_more_digits():
+    assert {name.rpartition(".")[2] for name in FUNCTIONS.values()} <= OF_NUMBERS.keys()
