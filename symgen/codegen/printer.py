@@ -69,6 +69,7 @@ _RESERVED = [
     "frequencies",
     "slacks",
     "margins",
+    "conditions",
     "first",
     "coefficients",
     "parts",

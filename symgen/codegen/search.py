@@ -10,7 +10,7 @@ from symgen.algebra.indexed import Binder, Entry, free_indices
 from symgen.algebra.kinks import has_corner
 from symgen.algebra.matrices import Mat, is_column
 from symgen.algebra.matrix_calculus import gradient
-from symgen.algebra.nodes import Avg, holds, mean_of, varies
+from symgen.algebra.nodes import Avg, Statistic, holds, mean_of, outermost, varies
 from symgen.algebra.spaces import Space
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.gathering import Gathering
@@ -45,6 +45,7 @@ class SearchWriter:
 
     def over_statistics(self, profile: sp.Expr) -> list[sp.Expr]:
         self._gathering.gather([profile])
+        self._body.sources(*outermost(profile, Statistic))  # One that holds another takes a pass of its own.
         self._maximise(profile, None)
         return self._unknowns
 
@@ -166,6 +167,12 @@ class SearchWriter:
                 body.say("frequencies = ", f"{{{', '.join(times)}}}")
                 parts.append("frequencies=frequencies")
         parts = ["rows", *parts] if parts else []
+        if conditions := self._doubtful_conditions(box):
+            self._gathering.gather(conditions)
+            inner = body.nested()
+            inner.say("return ", f"({tuple_of(inner.sources(*conditions))})")
+            body.define(f"conditions({body.names.joined(box.spaces)})", inner)
+            parts.append("conditions=conditions")
         if box.slacks and not self._search.proved:
             self._gathering.gather(list(box.slacks.values()), means=False)
             inner = body.nested()
@@ -176,6 +183,18 @@ class SearchWriter:
             body.define("slacks(first)", inner)
             parts.append("slacks=slacks")
         return [f"hints=Hints({', '.join(parts)})"] if parts else []
+
+    def _doubtful_conditions(self, box: Box) -> list[sp.Expr]:
+        """The profile ignores the ends of a parameter that it solves for, such as an amplitude that is positive."""
+        if self._search.proved or not all(unknown.is_Symbol for unknown in self._unknowns):
+            return []
+        later = [assignment.parameter for assignment in self._recipe.after]
+        return [
+            self._simplified(c.margin).xreplace(box.parameters)
+            for c in self._recipe.conditions
+            if c.strict and holds(c.margin, self._unknowns) and not holds(c.margin, later)
+            if c.margin.is_commutative and not free_indices(c.margin) and self._body.signs.of(c.margin) != 1
+        ]
 
     def _define_slopes(
         self, arguments: str, columns: Sequence[sp.Expr] | None, profile: sp.Expr, coordinates: list[sp.Expr]

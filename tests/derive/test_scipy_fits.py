@@ -60,7 +60,7 @@ def outcome(estimator, name, seed, k):
 @pytest.mark.parametrize("name", CASES)
 def test_a_fit_reaches_the_optimisers_value(name, request):
     is_thorough = request.config.getoption("thorough")
-    if not is_thorough and name not in ("burr", "powernorm", "genextreme", "fatiguelife"):
+    if not is_thorough and name not in ("burr12", "genpareto", "fatiguelife"):
         pytest.skip("only with --thorough")
     estimator = sg.mle(CASES[name].family).compile()
     for seed in range(20 if is_thorough else 1):

@@ -185,7 +185,7 @@ def _explore_arrays(surface: Surface, first: np.ndarray, stated: np.ndarray, pro
     search.climb_from([first := _with_a_likelihood(surface, first)])
     if not (proved and search.best.converged):
         for scan in hints.scans(surface):
-            scan.run(search, [first] * 4)
+            scan.run(search, [first] * 4, stated)
         search.climb_from_stated(stated)
         search.confirm(_random_starts(search, first, hints), at_least=_RANDOM_STARTS)
     return search

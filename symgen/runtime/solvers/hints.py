@@ -1,6 +1,6 @@
 """What a formula says of where to search."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,12 @@ class Hints(NamedTuple):
     """From values of the parameters, those of the coordinates that stand in for some of them."""
     margins: Callable[..., Any] | None = None
     """As for a Domain."""
+    conditions: Callable[..., Sequence[Any]] | None = None
+    """What must be positive at a point, for the estimates that follow from it to lie in their spaces."""
+
+    def limits(self) -> list[Callable[[np.ndarray], bool]]:
+        conditions = self.conditions
+        return [lambda point: not any(margin <= 0 for margin in conditions(*point))] if conditions else []
 
     def domain(self, arguments: Callable[[Any], Any] = tuple) -> Domain | None:
         """`arguments` turns a point into what the generated functions take."""

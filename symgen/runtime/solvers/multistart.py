@@ -12,6 +12,7 @@ from symgen.runtime.solvers.newton import MAX_STEPS, Climb, Peak
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.verdict import is_near
 
+Limit = Callable[[np.ndarray], bool]
 PILOT_ROWS_OF_A_SEARCH = 1500
 _CONFIRMATIONS = 3
 _MOST_FURTHER_STARTS = 40
@@ -19,14 +20,21 @@ _MOST_WITH_CORNERS = 8
 
 
 class Multistart:
-    """`peaks` holds each distinct end once, with the number of starts that reached it."""
+    def __init__(self, surface: Surface, pinned: np.ndarray | None = None, limits: Iterable[Limit] = ()) -> None:
+        self.surface, self._pinned, self._limits = surface, pinned, list(limits)
+        self.tried, self.has_scanned = 0, False
+        self._ends: list[tuple[Peak, bool]] = []
+        """Each with whether it is within the limits."""
 
-    def __init__(self, surface: Surface, pinned: np.ndarray | None = None) -> None:
-        self.surface, self._pinned = surface, pinned
-        self.peaks: list[Peak] = []
-        self.tried = 0
-        self.limits: list[Callable[[np.ndarray], bool]] = []
-        """An end that fails one of them is ignored."""
+    @property
+    def peaks(self) -> list[Peak]:
+        """Each distinct end once. Those beyond a limit count only while no maximum is within them."""
+        has_one = any(peak.converged and is_within for peak, is_within in self._ends)
+        return [peak for peak, is_within in self._ends if is_within or not has_one]
+
+    def restrict(self, limit: Limit) -> None:
+        self._limits.append(limit)
+        self._ends = [(peak, is_within and limit(peak.point)) for peak, is_within in self._ends]
 
     @property
     def best(self) -> Peak:
@@ -47,13 +55,11 @@ class Multistart:
 
     def add(self, peak: Peak) -> None:
         self.tried += peak.starts
-        if self.peaks and not all(admits(peak.point) for admits in self.limits):
-            return
-        for k, other in enumerate(self.peaks):
+        for k, (other, is_within) in enumerate(self._ends):
             if peak.converged and other.converged and is_near(self.surface, other, peak.point, 1e-3):
-                self.peaks[k] = replace(other, starts=other.starts + peak.starts)
+                self._ends[k] = replace(other, starts=other.starts + peak.starts), is_within
                 return
-        self.peaks.append(peak)
+        self._ends.append((peak, all(limit(peak.point) for limit in self._limits)))
 
     def climb_from_stated(self, stated: np.ndarray) -> None:
         """The coordinates that are NaN first adapt to the others."""
@@ -63,9 +69,7 @@ class Multistart:
                 fresh = np.where(held, stated, self.surface.middle())
                 ends = [Climb(self.surface, point, held).run() for point in (start, fresh)]
                 start = max(ends, key=lambda peak: peak.height).point
-            peak = self.climbed(start)
-            self.limits = [admits for admits in self.limits if admits(start)]
-            self.add(peak)
+            self.add(self.climbed(start))
 
     def confirm(self, starts: Iterator[np.ndarray], at_least: int = 0) -> None:
         """Go on while the starts disagree. More distinct maxima call for more starts, as more may lie unseen."""
@@ -92,9 +96,11 @@ class Multistart:
             return True
         slack = (1e-9 if best.converged else 1e-4) * (1 + abs(best.height))
         reached = sum(peak.starts for peak in self.peaks if peak.height >= best.height - slack > -np.inf)
+        if not any(is_within for _, is_within in self._ends):
+            return self.tried >= 20
         if not best.converged:
             return self.tried >= (8 if reached >= _CONFIRMATIONS or not best.levels_off and reached else 20)
-        maxima = 0 if self.limits else sum(peak.converged for peak in self.peaks)  # A scan has seen them all.
+        maxima = 0 if self.has_scanned else sum(peak.converged for peak in self.peaks)  # A scan has seen them all.
         return reached == self.tried or reached >= _CONFIRMATIONS and self.tried >= 4 * maxima
 
     def on_all_rows(self, surface: Surface) -> list[Peak]:

@@ -38,27 +38,24 @@ class FrequencyScan:
         self._highest = high
         self._frequencies = low + (np.arange(count) + 0.5) * (high - low) / count
 
-    def run(self, search: Multistart, origins: list[np.ndarray]) -> None:
+    def run(self, search: Multistart, origins: list[np.ndarray], stated: np.ndarray) -> None:
         """Fitted at a wrong frequency, the other coordinates get a small amplitude and an arbitrary phase. The scan
         of the likelihood from there is a periodogram at that phase."""
         surface, random = self._surface, np.random.default_rng(self._k)
-        search.peaks = [peak for peak in search.peaks if self.admits(peak.point)]
-        search.limits.append(self.admits)
-        for origin in origins[: _PHASES if len(self._held) > 1 else 1]:
-            start = random.choice(self._points(origin, self._frequencies))
+        # A first value beyond the band shows that the caller expects a higher frequency.
+        highest = np.fmax(self._highest, 2 * abs(stated[self._k]) ** self._power)
+        search.restrict(lambda point: bool(abs(point[self._k]) ** self._power <= highest))
+        search.has_scanned = True
+        for turn, origin in enumerate(origins[: _PHASES if len(self._held) > 1 else 1]):
+            start = random.choice(self._points(search.best.point if turn % 2 else origin, self._frequencies))
             start = Climb(surface.on(2000), start, self._held).run(10).point
-            for point in self._hills(start, self._frequencies, 3):
+            for point in self._hills(start, self._frequencies):
                 search.add(search.climbed(Climb(surface, point, self._held).run(5).point))
-        if not search.peaks:
-            search.add(search.climbed(start))
         best = search.best.point
         # Where the phase is tied to an origin far from the times, each hill has many narrow peaks.
-        offsets = np.linspace(-1, 1, int(min(16 * self._furthest / self._span, 4000))) * 2 * np.pi / self._span
+        offsets = np.linspace(-1, 1, int(min(128 * self._furthest / self._span, 20_000))) * 2 * np.pi / self._span
         near = abs(best[self._k]) ** self._power + offsets
-        search.climb_from([*self._hills(best, self._frequencies, 3), *self._hills(best, near[near > 0], 3)])
-
-    def admits(self, point: np.ndarray) -> bool:
-        return bool(abs(point[self._k]) ** self._power <= self._highest)
+        search.climb_from([*self._hills(best, self._frequencies), *self._hills(best, near[near > 0], 2)])
 
     def _points(self, point: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
         values = frequencies ** (1 / self._power)
@@ -66,14 +63,19 @@ class FrequencyScan:
         values = values[(values > self._surface.low[self._k]) & (values < self._surface.high[self._k])]
         return np.where(self._held, values[:, None], point)
 
-    def _hills(self, point: np.ndarray, frequencies: np.ndarray, count: int) -> np.ndarray:
-        """The highest few. A long scan is made on some of the rows, and its best eighth again on more."""
-        surface, points = self._surface, self._points(point, frequencies)
-        part = surface.on(max(_CELLS_IN_A_SCAN // max(len(points), 1), 100))
-        heights = np.pad(part.scanned(points), 1, constant_values=-np.inf)
-        is_top = (heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:])
-        points, heights = points[is_top], heights[1:-1][is_top]
-        while part is not surface and len(points) > count:
-            points = points[np.argsort(-heights)[: max(len(points) // 8, count)]]
-            heights = (part := surface.on(_CELLS_IN_A_SCAN // len(points))).scanned(points)
-        return points[np.argsort(-heights)[:count]]
+    def _hills(self, point: np.ndarray, frequencies: np.ndarray, count: int = 1) -> list[np.ndarray]:
+        """The highest few, and the deepest valleys, which are hills for an amplitude of the other sign."""
+        points = self._points(point, frequencies)
+        part = self._surface.on(max(_CELLS_IN_A_SCAN // max(len(points), 1), 100))
+        heights = part.scanned(points)
+        return [*self._extremes(part, points, heights, 1, count + 1), *self._extremes(part, points, heights, -1, count)]
+
+    def _extremes(self, part: Surface, points: np.ndarray, heights: np.ndarray, sign: int, count: int) -> np.ndarray:
+        """A long scan is made on some of the rows, and its best eighth again on more."""
+        padded = np.pad(np.where(heights > -np.inf, sign * heights, -np.inf), 1, constant_values=-np.inf)
+        is_top = (padded[1:-1] > padded[:-2]) & (padded[1:-1] >= padded[2:])
+        points, heights = points[is_top], heights[is_top]
+        while part is not self._surface and len(points) > count:
+            points = points[np.argsort(-sign * heights)[: max(len(points) // 8, count)]]
+            heights = (part := self._surface.on(_CELLS_IN_A_SCAN // len(points))).scanned(points)
+        return points[np.argsort(-sign * heights)[:count]]

@@ -106,7 +106,7 @@ def _anchor_values(surface: Surface, anchors: Anchors) -> dict[str, np.ndarray]:
 def _explore(
     surface: Surface, proved: bool, anchors: Anchors, kinked: Sequence[str], hints: Hints, stated: np.ndarray
 ) -> Multistart:
-    search = Multistart(surface, np.isin(surface.names, kinked) if kinked else None)
+    search = Multistart(surface, np.isin(surface.names, kinked) if kinked else None, hints.limits())
     if proved:
         peak = Climb(surface, surface.middle()).run()
         if peak.converged and (len(peak.point) == 1 or surface.inside(peak.point)):
@@ -116,7 +116,7 @@ def _explore(
     search.climb_from(first := starting_points(coarse, values))
     further = further_starts(coarse, first[0], values, sizes)
     for scan in hints.scans(surface):
-        scan.run(search, list(islice(further, 4)))
+        scan.run(search, list(islice(further, 4)), stated)
     search.climb_from_stated(stated)
     if surface.inside(top := search.best.point):
         search.climb_from(other_hills(coarse, top, values))

@@ -14,7 +14,7 @@ from symgen.runtime.solvers.surface import Surface
 _NOT_CONVERGED = "No estimate was found: the search did not converge."
 _NOT_UNIQUE = (
     "The search found no unique maximum: at its best point, the likelihood is the same along a whole line of values "
-    "of {}. Add rows that tell those values apart, or fix a parameter."
+    "of {}. Add rows that tell those values apart, fix a parameter, or pass start=."
 )
 
 
