@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from symgen.teach.chains import judge
 from symgen.teach.examiner import Examiner
 from symgen.teach.key import wrong
 from symgen.teach.labels import labels_of, may_be_defined
@@ -13,9 +14,9 @@ from symgen.teach.reading.markup import unwrapped
 from symgen.teach.reading.prose import without_prose
 from symgen.teach.reading.reader import Statement, resolved, statements
 from symgen.teach.reading.tree import Unreadable
-from symgen.teach.verdict import Verdict
+from symgen.teach.verdict import Verdict, undecided
 
-_UNJUDGED = Verdict("undecided", "The result is right, but not all that stands with it could be judged.")
+_UNJUDGED = undecided("The result is right, but not all that stands with it could be judged.")
 
 
 def check_answer(examiner: Examiner, question: str, typed: str, all_constants: bool) -> Verdict:
@@ -24,7 +25,7 @@ def check_answer(examiner: Examiner, question: str, typed: str, all_constants: b
     try:
         found = statements(without_prose(typed, lexicon).rstrip() or typed, lexicon)
         if not found[1:]:
-            return marker.judge(found[0], all_constants)
+            return judge(marker, found[0], all_constants)
         return _several(examiner, question, found, all_constants)
     except Unreadable as error:
         return unreadable(error, typed)
@@ -44,10 +45,10 @@ def _several(examiner: Examiner, question: str, found: list[Statement], all_cons
     rest = [s.substituted(definitions) for s in found if s not in new] or found[-1:]
 
     def judged(statement: Statement) -> Verdict:
-        verdict = marker.judge(statement, all_constants)
+        verdict = judge(marker, statement, all_constants)
         if verdict.status != "wrong" or not (others := [v for v in values if v[0].words != statement.sides[0].words]):
             return verdict
-        return marker.judge(statement.substituted(resolved(others), but_first=True), all_constants) or verdict
+        return judge(marker, statement.substituted(resolved(others), but_first=True), all_constants) or verdict
 
     candidates = [s for s in rest if _names_result(s, marker, examiner)][-1:]
     if not candidates and len(rest) == marker.glossary.lexicon.items:

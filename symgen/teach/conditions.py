@@ -13,7 +13,7 @@ from symgen.teach.operations import Misfit
 from symgen.teach.reading.reader import Formula, Side, Statement
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.tree import Node, Unreadable, bare
-from symgen.teach.verdict import Verdict
+from symgen.teach.verdict import Verdict, undecided
 from symgen.teach.worlds import World
 
 
@@ -27,7 +27,7 @@ def qualified(verdict: Verdict, statement: Statement, key: Key, value: Answer | 
         if verdict and objection is None and statement.comparison:
             objection = _compared(value, *statement.comparison, key)
     except (Unreadable, Misfit):
-        objection = Verdict("undecided", "What follows the formula could not be read. Mark it by eye.")
+        objection = undecided("What follows the formula could not be read.")
     else:
         if verdict.read_as and conditions:
             read = " and ".join(shown(condition.tree) for condition in conditions)
@@ -56,7 +56,8 @@ def _objection(conditions: Sequence[Formula], key: Key, value: Answer | None) ->
         names = condition.names
         # A count that must be above 0 cannot be 0, but a continuous value or a parameter is never just at its end.
         is_closed = not (is_support and names & data) or glossary.lexicon.is_continuous
-        failures = [world for world in key.worlds if not is_met([condition], world, is_closed)]
+        worlds = key.closer.worlds if is_support and names & data else key.worlds
+        failures = [world for world in worlds if not is_met([condition], world, is_closed)]
         if not failures or not is_support and all(is_met([condition], w.at_estimates) for w in key.worlds):
             continue
         is_assumption = not names & {*data, *parameters}
@@ -64,16 +65,16 @@ def _objection(conditions: Sequence[Formula], key: Key, value: Answer | None) ->
             continue
         is_equation = any(node.kind == "relation" and node.text == "=" for node in condition.tree.walk())
         if is_assumption or is_equation or not is_support and len(failures) < len(key.worlds):
-            return Verdict("undecided", f"The formula is right, but it does not need {shown(condition.tree)}.")
+            return undecided(f"The formula is right, but it does not need {shown(condition.tree)}.")
         if is_support:
             return wrong("wrong_support", key.counterexample(failures[0], 0, key.right(failures[0]), names))
         return wrong("wrong_condition", more=f"See {shown(condition.tree)}.")
     if is_support and value and conditions:
         inside = Answer(lambda world: value(world) if is_met(conditions, world) else None)
-        if example := key.outside_support(inside):
+        if example := key.closer.outside_support(inside):
             if any(condition.names & data and condition.names & parameters for condition in conditions):
                 return wrong("wrong_support", example)
-            return Verdict("undecided", "The formula is right, but its condition does not say where it is zero.")
+            return undecided("The formula is right, but its condition does not say where it is zero.")
     return None
 
 
@@ -86,7 +87,7 @@ def _is_lower_bound(tree: Node, size: str) -> bool:
 def _compared(value: Answer | None, sign: str, side: Side, key: Key) -> Verdict | None:
     """It may hold everywhere, or at the estimate, as the sign of a second derivative need only."""
     if value is None:
-        return Verdict("undecided", "The inequality is about nothing that has a value. Mark it by eye.")
+        return undecided("The inequality is about nothing that has a value.")
     other = Answer(partial(evaluate, side.formula()))
     if key.glossary.kind == "discriminant" and sign in ">≥" and other(key.worlds[0]) == 0:
         return None  # This is the rule for the first class.
@@ -107,5 +108,5 @@ def _compared(value: Answer | None, sign: str, side: Side, key: Key) -> Verdict 
         or key.glossary.kind in ("gradient", "discriminant")
         and any(truths(key.worlds, False))
     ):
-        return Verdict("undecided", f"The formula is right, but it is {claim} only in part. Mark it by eye.")
+        return undecided(f"The formula is right, but it is {claim} only in part.")
     return wrong("wrong_inequality", more=f"It is not {claim}.")

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from symgen.runtime.errors import listed
+from symgen.teach.chains import judge
 from symgen.teach.examiner import Examiner
 from symgen.teach.glossary import name_in
 from symgen.teach.key import wrong
@@ -45,7 +46,7 @@ class Progress:
         for goal in self._judged_whole if is_true else ():
             with suppress(Unreadable, Misfit):
                 marker = self._examiner.marker(goal)
-                if goal not in self._complete and marker.judge(statement.under(marker.glossary.lexicon), False):
+                if goal not in self._complete and judge(marker, statement.under(marker.glossary.lexicon)):
                     self._reached[goal] = set()
         if self._is_done and not was_done:
             return True

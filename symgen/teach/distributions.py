@@ -43,10 +43,13 @@ def judge_named(side: Side, key: Key) -> Verdict | None:
             f"this name fits no distribution of {listed([*key.glossary.hats])}, so type the density",
             inside.tokens[0].at,
         )
+    opening, subject, bar, *rest = inside.tokens
+    if key.glossary.lexicon.names.get(subject.text) == variable.name and bar.text in "|;":
+        inside = inside.having([opening, *rest])
     brackets = inside.formula()
     parameters = [*map(name_of, family.params)]
     parts = brackets.tree.args if parameters[1:] else [brackets.tree]
-    if len(parts) != len(parameters):
+    if len(parts) != len(parameters) or any(token.type == "_ROW" for token in inside.tokens if token.depth == 1):
         return None
     arguments = {name: replace(brackets, tree=part) for name, part in zip(parameters, parts, strict=True)}
     read_as = f"{family.expression}, with {listed([f'{name} = {shown(f.tree)}' for name, f in arguments.items()])}"
@@ -85,7 +88,11 @@ def _rank(variable: Any) -> int:
 def _named_family(side: Side, is_vector: bool) -> tuple[Family, Side] | None:
     """With the brackets of its arguments."""
     outer = [k for k, token in enumerate(side.tokens) if token.depth == 0]
-    if len(outer) < 3 or [side.tokens[k].text for k in outer[-2:]] not in (["(", ")"], ["[", "]"]):
+    if (
+        len(outer) < 3
+        or outer[-1] - outer[-2] < 2
+        or [side.tokens[k].text for k in outer[-2:]] not in (["(", ")"], ["[", "]"])
+    ):
         return None
     families = {name.replace("_", ""): family for name, family in catalog.families().items()}
     families |= dict.fromkeys(_NORMAL, catalog.multivariate_normal if is_vector else catalog.normal_variance)

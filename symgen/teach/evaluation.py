@@ -30,8 +30,7 @@ MAX_STEPS = 15_000
 SPECIAL_STEPS = 40
 """What one value of a special function counts as."""
 MAX_BITS = 100_000
-_RELATIONS = {"=": lambda a, b: a == b or abs(a - b) < 1e-13 * abs(b), "≠": operator.ne}
-_RELATIONS |= {"<": operator.lt, "≤": operator.le, ">": operator.gt, "≥": operator.ge}
+_RELATIONS = {"≠": operator.ne, "<": operator.lt, "≤": operator.le, ">": operator.gt, "≥": operator.ge}
 _RELATIONS |= {"and": lambda a, b: bool(a and b), "or": lambda a, b: bool(a or b)}
 _CONSTANTS = {"pi": +mp.pi, "e": +mp.e, "gamma": +mp.euler, "oo": mp.inf, "const": mp.mpf("0.75")}
 _number = lru_cache(maxsize=256)(mp.mpf)
@@ -45,18 +44,15 @@ class NoValue(Exception):
 
 def related(sign: str, left: Any, right: Any, is_closed: bool = False) -> Any:
     """1 or 0 for each entry. With `is_closed`, < is ≤. A symmetric matrix is above 0 if it is positive definite."""
-    if (
-        sign in "<≤>≥"
-        and operations.is_square(left)
-        and not is_array(right)
-        and right == 0
-        and agree(left, left.T, 1e-12)
-    ):
+    is_symmetric = operations.is_square(left) and agree(left, left.T, 1e-12)
+    if is_symmetric and sign in "<≤>≥" and not is_array(right) and right == 0:
         return mp.mpf(operations.is_definite(left if sign in ">≥" else -left))
-    holds = _RELATIONS.get(sign, _RELATIONS["="])
-    return entrywise(
-        lambda a, b: mp.mpf(holds(a, b) or is_closed and _RELATIONS["="](a, b) and sign in "<≤>≥≠"), left, right
-    )
+
+    def holds(a: Any, b: Any) -> Any:
+        is_tie = sign not in ("and", "or") and (a == b or abs(a - b) < 1e-13 * abs(b))
+        return mp.mpf(is_closed or sign in "=≤≥" if is_tie else _RELATIONS.get(sign, operator.eq)(a, b))
+
+    return entrywise(holds, left, right)
 
 
 def evaluate(formula: Formula, world: World, numbers: Mapping[str, Any] | None = None, is_closed: bool = False) -> Any:

@@ -13,9 +13,9 @@ from symgen.teach.glossary import Glossary, name_in, names_in
 from symgen.teach.mistakes import MISTAKES
 from symgen.teach.mutants import mutants
 from symgen.teach.operations import Misfit, describe, is_array
-from symgen.teach.samples import Samples
+from symgen.teach.samples import ATTEMPTS, Samples
 from symgen.teach.verdict import Counterexample, Verdict
-from symgen.teach.worlds import World, is_finite, worlds_of
+from symgen.teach.worlds import World, is_finite, world_of, worlds_of
 from symgen.witness.evaluate import mp
 
 LEAST_WORLDS = 3
@@ -47,14 +47,21 @@ def wrong(mistake: str | None, counterexample: Counterexample | None = None, mor
 
 
 class Key:
-    def __init__(self, glossary: Glossary, samples: Samples) -> None:
+    def __init__(self, glossary: Glossary, samples: Samples, worlds: Sequence[World] = ()) -> None:
         self.glossary, self.question = glossary, glossary.question
-        self.worlds = worlds_of(glossary, samples)
+        self._samples, self.worlds = samples, worlds or worlds_of(glossary, samples)
         self.right = Answer(lambda world: world.table(self.question.answer))
         model = glossary.model
         # Constraints are met, and searches end, in double precision.
         is_rough = bool(model.family.constraints) or self.question.answer.has(sp.Float)
         self.tolerance = 1e-7 if self.question.fit else 1e-11 if is_rough else 1e-17
+
+    @cached_property
+    def closer(self) -> "Key":
+        """With many more samples, for an answer with cases, whose own thresholds may lie between the usual ones."""
+        samples = () if self.question.fit else filter(None, map(self._samples.__getitem__, range(ATTEMPTS)))
+        more = (world_of(self.glossary, self._samples, sample) for sample in samples)
+        return Key(self.glossary, self._samples, [*self.worlds, *filter(None, more)])
 
     def difference(self, answer: Answer, other: Answer, tolerance: float, floor: float = 0) -> World | None:
         """The first world in which they differ. An answer may divide by zero in a few."""

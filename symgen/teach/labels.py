@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from symgen.teach.glossary import Glossary
+from symgen.teach.reading.prose import alters
 from symgen.teach.reading.reader import Side
 
 _ARGUMENTS = r"(\([^()]*\))?"
@@ -78,6 +79,18 @@ def labels_of(side: Side, glossary: Glossary, results: Collection[str]) -> list[
         return ["divergence"]
     is_estimate = re.search(r"(^|[Tt]he)(hat|estimat(e|or))$", text) and len(glossary.hats) == 1
     return [f"estimate:{name}" for name in glossary.hats if is_estimate]
+
+
+def is_altered(name: Side, glossary: Glossary, kinds: Collection[str]) -> bool:
+    """Whether a left side is no name, but something made of one: -l, twice mu, or xbar unless n."""
+    tokens = name.tokens
+    while tokens and tokens[0].type in ("SIGN", "NUMBER", "OP"):
+        tokens = tokens[1:]
+    while tokens[2:] and tokens[-2].type == "OP" and tokens[-1].text in ("n", "2"):
+        tokens = tokens[:-2]
+    labels = labels_of(name.having(tokens), glossary, ()) if tokens != name.tokens else []
+    is_data = [token.type for token in tokens[:3]] == ["NAME", "MARK", "NAME"] and tokens[1].text == "bar"
+    return any(label.partition(":")[0] in kinds for label in labels[:1]) or is_data or alters(name.words)
 
 
 def may_be_defined(name: Side, glossary: Glossary, results: Collection[str]) -> bool:

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+from symgen.teach.chains import in_proportion
 from symgen.teach.conditions import is_met, qualified, relation_in
 from symgen.teach.credit import Progress, form_of
 from symgen.teach.equations import Equation, holds, residual
@@ -15,7 +16,7 @@ from symgen.teach.evaluation import evaluate
 from symgen.teach.examiner import Examiner
 from symgen.teach.follow import TOLERANCE, Quantity, System, slope
 from symgen.teach.key import Answer, wrong
-from symgen.teach.labels import LAGRANGIAN_SLOPE, defined_by, is_notation, labels_of, may_be_defined
+from symgen.teach.labels import LAGRANGIAN_SLOPE, defined_by, is_altered, is_notation, labels_of, may_be_defined
 from symgen.teach.marker import ZERO, Marker, unreadable
 from symgen.teach.operations import Misfit, entrywise
 from symgen.teach.reading.prose import without_prose
@@ -23,7 +24,7 @@ from symgen.teach.reading.reader import Definition, Formula, Side, Statement, st
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.tree import Unreadable, bare
 from symgen.teach.rounding import precision_of
-from symgen.teach.verdict import Verdict
+from symgen.teach.verdict import Verdict, undecided
 from symgen.teach.worlds import World, is_finite
 from symgen.witness.evaluate import mp
 
@@ -170,6 +171,8 @@ class Lines:
         if not sides[1:]:
             is_parameter = (formula := first.readable()) and self._solved_for(formula)
             return ASIDE if is_parameter and not self._about_matches(first) else self._quantity(sides, statement, True)
+        if is_altered(first, self._marker.glossary, _SUMS) or not (first.is_name or is_notation(first)):
+            return undecided("Its left side could not be read.")
         # Its name is not known, so it may well be true, as a moment is.
         self._about = self._asked if re.search(r"(?i)answer|result|solution", first.words) else []
         verdict = self._quantity(sides[1:], statement, may_be_new=True)
@@ -230,7 +233,7 @@ class Lines:
             self._found.form = None if is_idle else (self._found.about, bool(statement.comparison))
         verdict = _worst([self._expression(side, may_be_new) for side in judged] or [CORRECT])
         if verdict.status == "wrong" and statement.is_proportional and self._found.marker:
-            return self._found.marker.in_proportion(verdict)
+            return in_proportion(self._found.marker, verdict)
         return verdict
 
     def _is_a_name(self, side: Side) -> bool:
@@ -268,7 +271,7 @@ class Lines:
         name = next((name for name in self._about if name in verdicts), None)
         if name is None:
             read_as = shown(side.formula().tree)
-            return Verdict("undecided", "This is none of the derivation's results. Mark it by eye.", read_as)
+            return undecided("This is none of the derivation's results.", read_as)
         verdict, formula = verdicts[name]
         if verdict.status == "wrong":
             self._note(name, markers[name], formula, False)
@@ -304,7 +307,7 @@ class Lines:
             ):
                 self._found = _Finding(form_of([formula.tree]), self._about[0])
                 return replace(CORRECT, read_as=shown(formula.tree))
-        return Verdict("undecided", "The derivation has no such result to compare this line with.")
+        return undecided("The derivation has no such result to compare this line with.")
 
     def _note(self, name: str, marker: Marker, formula: Formula | None, is_true: bool) -> None:
         """Remember what the line was about, and what its slip would lead to."""
@@ -349,12 +352,7 @@ class Lines:
         if not worlds or worlds[0].glossary.write is not self._marker.glossary.write:
             return self._identity(formulas)
         # With no case of its own, an equation may be that of a maximum inside the space.
-        has_cases = any(
-            node.kind == "cases" or node.kind == "call" and node.text in ("min", "max")
-            for f in formulas
-            for node in f.tree.walk()
-        )
-        claimed = worlds if has_cases else self._system.interior
+        claimed = worlds if any(formula.has_cases for formula in formulas) else self._system.interior
         with suppress(Unreadable):
             met = [world for world in worlds if is_met([*map(relation_in, conditions)], world)]
             if 0 < len(met) < len(worlds):
@@ -388,7 +386,7 @@ class Lines:
         links = [marker.equation_of(left, right) for left, right in pairwise(formulas)]
         if marker.undecided is None and all(holds(link, w, TOLERANCE) for link in links for w in marker.key.worlds):
             return replace(CORRECT, read_as=read_as)
-        return Verdict("undecided", "The derivation has no estimate to try this equation on.", read_as)
+        return undecided("The derivation has no estimate to try this equation on.", read_as)
 
     def _link(self, first: Side, second: Side, worlds: Sequence[World]) -> Verdict:
         def failure(left: Formula, right: Formula) -> World | None:
@@ -399,7 +397,7 @@ class Lines:
                 with suppress(Misfit):
                     if failure(left, right) is None:
                         read_as = f"{shown(left.tree)} = {shown(right.tree)}"
-                        doubtful = Verdict("undecided", f"This is right if it means {read_as}.", read_as)
+                        doubtful = undecided(f"This is right if it means {read_as}.", read_as)
                         return doubtful if doubt else replace(CORRECT, read_as=read_as)
         left, right = first.formula(), second.formula()
         return self._slip(left, right, failure(left, right) or worlds[0])

@@ -53,6 +53,6 @@ def is_right_but_rounded(formula: Formula, key: Key) -> bool:
 
 def _rounds_to(value: Any, text: str, tolerance: float) -> bool:
     """A long decimal may be cut off and not rounded, and is no better than the float that was printed."""
-    places = len(text.partition(".")[2])
-    slack = (1 if places > 4 else 0.500001) * mp.mpf(10) ** -places
-    return bool(abs(value - mp.mpf(text)) <= max(slack, max(tolerance, 1e-15) * abs(value)))
+    unit, typed = mp.mpf(10) ** -len(text.partition(".")[2]), mp.mpf(text)
+    is_cut_off = unit < 5e-5 and 0 <= mp.re(value) - typed < 0.999 * unit
+    return bool(is_cut_off or abs(value - typed) <= max(0.500001 * unit, max(tolerance, 1e-15) * abs(value)))

@@ -59,3 +59,7 @@ class Verdict:
 
     def __repr__(self) -> str:
         return f"{self.status}{f' ({self.mistake})' if self.mistake else ''}: {self.explanation}"
+
+
+def undecided(reason: str, read_as: str | None = None) -> Verdict:
+    return Verdict("undecided", f"{reason} Mark it by eye.", read_as)

@@ -56,8 +56,11 @@ def quantified(node: Node, free: tuple[str, ...], lexicon: Lexicon) -> tuple[Nod
     """With each condition on a row that no sum runs over taken to hold for all of them, and at its ends."""
     rows = [letter for letter in free if letter not in lexicon.letters]
 
+    def is_parameter(part: Node) -> bool:
+        return part.kind == "name" and part.text not in (*lexicon.observed, lexicon.size)
+
     def closed(part: Node) -> Node:
-        is_strict = part.kind == "relation" and part.text in _CLOSED
+        is_strict = part.kind == "relation" and part.text in _CLOSED and any(map(is_parameter, part.walk()))
         return Node("relation", part.args, _CLOSED[part.text], part.at) if is_strict and lexicon.is_continuous else part
 
     def for_all(part: Node) -> Node:

@@ -150,7 +150,10 @@ def _statements(tokens: Tokens, lexicon: Lexicon) -> list[Clauses]:
     pieces = list(_pieces(tokens))
     for place, (lead, piece) in enumerate(pieces):
         statement, case = found[-1], found[-1].cases[-1]
-        following = next((kind for kind, text in pieces[place + 1 :] if text or kind == "_OTHERWISE"), "")
+        following, after = next(
+            ((kind, text) for kind, text in pieces[place + 1 :] if text or kind == "_OTHERWISE"), ("", [])
+        )
+        following = "_IF" if (lead, following) == ("_ROW", "_COMMA") and _has(after, is_comparison) else following
         mode = lead if lead in (*_CONDITIONAL, *_DEFINING) else mode
         is_open = not case.value
         if lead == "_OTHERWISE":

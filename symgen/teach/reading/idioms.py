@@ -49,7 +49,9 @@ piecewise (u, v, w) = cases(v, u, w, 1)
 percentile prctile (u, v) = quantile(u, v/100)
 nthroot surd (u, v) = power(u, 1/v)
 mahalanobis (u, v, w) = sum(((u - v') @ inv(w)) ⊙ (u - v'), axis=1)
-boole asvector drop print disp display asnumeric asinteger double int (u) = u
+boole asvector drop print disp display asnumeric double (u) = u
+int asinteger fix trunc (u) = sign(u) floor(abs(u))
+round (u) = floor(u + 1/2)
 heaviside unitstep heavisidetheta (u) = (u ≥ 0)
 eq (u, v) = (u = v)
 rational divide (u, v) = u/v
@@ -81,6 +83,7 @@ dnorm normpdf (u) = phi(u)
 dnorm normpdf (u, v, w) = phi((u - v)/w)/w
 normal (u, v, w) = exp(-(u - v)' inv(w) (u - v)/2)/sqrt(det(2 pi w))
 dpois poisspdf (u, v) = power(v, u) ⊙ exp(-v)/factorial(u)
+dunif unifpdf (u, v, w) = (v ≤ u ≤ w)/(w - v)
 dexp (u, v) = v ⊙ exp(-v ⊙ u)
 dbinom binopdf (u, v, w) = binom(v, u) ⊙ power(w, u) ⊙ power(1 - w, v - u)
 dgamma (u, v, w) = power(w, v) ⊙ power(u, v - 1) ⊙ exp(-w ⊙ u)/gamma(v)

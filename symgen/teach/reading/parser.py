@@ -222,6 +222,6 @@ class _Builder:
 
 def _cases(rows: list[list[Node]]) -> Node:
     parts = [part for row in rows for item in row for part in (item.args if item.kind == "case" else (item,))]
-    if len(parts) % 2:
+    if len(parts) % 2 or parts[1] == number(1):
         raise Unreadable("each case needs a value and a condition", parts[-1].at)
     return made("cases", *parts)

@@ -18,7 +18,8 @@ _LEADING_WORD = re.compile(
 )
 _CONDITION = re.compile(r"(?i)\s*(?:if|when|for|otherwise|else)\b(?:[^,=:]*[<>≤≥]|,? \S+ ?=)")
 _ALTERING = re.compile(
-    r"(?i)\b(?:not|never|wrong|false|cannot)\b|n't|\b(?:twice|minus|negative|half|times|square|reciprocal)(?: of)? $"
+    r"(?i)\b(?:not|never|unless|except|wrong|false|cannot)\b|n't|"
+    r"\b(?:twice|minus|negative|half|times|square|reciprocal)(?: of)? \w*$"
 )
 _REASON = re.compile(
     r"(?i)(?:[,;.]|\s)\s*[(\[]?(?:so|hence|thus|therefore|which|i\.e\.|by|since|because|as|up to|this|it|ignoring|"
@@ -72,7 +73,7 @@ def without_prose(typed: str, lexicon: Lexicon) -> str:
                 break
             place, follows_prose = found.end(), is_word
             start = place if is_word or found[2] else start
-    start = 0 if _ALTERING.search(typed[:start]) else start
+    start = 0 if alters(typed[:start]) else start
     text = _GLOSS.sub(lambda found: " " * len(found[0]), " " * start + typed[start:])
     for ending in filter(None, [_REASON.match(text, gap.start()) for gap in re.finditer(r"(?<=\S)[,;.\s]", text)]):
         words = [word for word in re.findall(r"[a-z']+", ending[1].lower()) if not lexicon.declares(word)]
@@ -81,6 +82,11 @@ def without_prose(typed: str, lexicon: Lexicon) -> str:
             break
     is_description = _DESCRIBES.search(text) and "=" not in text and all(map(is_prose, _STATED.findall(text)))
     return "" if is_description else text
+
+
+def alters(words: str) -> bool:
+    """Whether they deny or change the formula that they lead up to."""
+    return bool(_ALTERING.search(words))
 
 
 def _states(sentence: str) -> bool:

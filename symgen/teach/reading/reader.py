@@ -53,6 +53,11 @@ class Formula:
     def names(self) -> set[str]:
         return {node.text for node in self.tree.walk() if node.kind == "name"}
 
+    @cached_property
+    def has_cases(self) -> bool:
+        kinds = {node.text if node.kind == "call" else node.kind for node in self.tree.walk()}
+        return bool(kinds & {"cases", "min", "max"})
+
 
 @dataclass(frozen=True)
 class Side:
@@ -370,7 +375,7 @@ def _substituted(tokens: Tokens, name: Sequence[Token], meaning: Sequence[Token]
         is_whole = not any(t.type in ("SUB", "ACCENT") for t in before) and not any(
             t.type in ("SUB", "MARK") for t in after
         )
-        if spelled and [token.text for token in tokens[k : k + len(name)]] == spelled and is_whole:
+        if spelled and meaning and [token.text for token in tokens[k : k + len(name)]] == spelled and is_whole:
             inner = (token if token.depth else token._replace(at=tokens[k].at) for token in bracketed(meaning))
             result += [token._replace(depth=token.depth + tokens[k].depth) for token in inner]
             k += len(name)

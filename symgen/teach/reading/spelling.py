@@ -121,6 +121,7 @@ _ARGUMENTS = [
     ["mean", "sd"],
     ["mean", "variance"],
     ["shape1", "shape2"],
+    ["alpha", "beta"],
     ["lambda"],
 ]
 _WORD = r"(?<![\w\\])"
@@ -159,8 +160,12 @@ _CODE: list[tuple[str, _Replacement]] = [
     (r"\b(?:np|numpy)\.(where|sort|cov)\b", lambda found: {"where": "ifelse", "sort": "sorted"}.get(found[1], "npcov")),
     (r"lstsq(\([^()=]*?)(?:, ?rcond=\w+)?\)\[0\]", "mldivide\\1)"),
     (r"\b(?:else ?if|elif)\b", "else if"),
+    (r"\b(?:(else)|(if [^:;]*[<>][^:;]*)):(?: ; )?", lambda found: f"{found[1] or found[2] + ' then'} "),
+    (r"^\s*[Ss]olve[(\[]([^=]*==?[^=]*),\s*\[?\w+\]?[)\]]", "\\1"),
+    (r"\\left\\\{\s*\\begin\{array\}\{\w+\}(.*)\\end\{array\}\s*\\right\.", r"\\begin{cases}\1\\end{cases}"),
     (r"\bif\s*(\((?:[^(),]|\((?:[^()]|\([^()]*\))*\))*\))\s*(?=[\w({](?!hen\b|lse\b|nd\b|r\b))", "if \\1 then "),
-    (r"\b(?:shape|rate|size|prob|mean|sd|variance|lambda|shape[12])\s*=(?!=)\s*", _named_argument),
+    (r"(?<![\w-])((?:d?[Gg]amma|Ga)\(.*),\s*scale\s*=(.*)\)", "\\1, 1/(\\2))"),
+    (r"\b(?:shape|rate|size|prob|mean|sd|variance|lambda|alpha|beta|shape[12])\s*=(?!=)\s*", _named_argument),
     (r"(?<![\w.$])\d+(?![\w.])", _cell_count),
     (r"(?<![\w$])\$?[A-Z]\$?\d*:\$?[A-Z]\$?\d*(?![\w$])", _cells),
     (r"\bLOG(?=\([^,;]*$)", _logarithm),
@@ -168,6 +173,9 @@ _CODE: list[tuple[str, _Replacement]] = [
 _WORDS: list[tuple[str, _Replacement]] = [
     (r"(?i)(?<![a-z])(?:else(?:where)?|otherwise|o\.?w\.?|o/w)(?![a-z])", "otherwise"),
     (r"(?i)\b(?:(?:provided|assuming)(?: that)?|given that|as long as|whenever|valid for|since|because)\b", "when"),
+    (r"\b(?:s\.t\.|subject to|(?<!depend )on)(?=\s)", "when"),
+    (r"\b(?:is (?:a|some) constant|does not depend on|is independent of)\b[^\W\d]*(?: [^\W\d]+)*$", "= const"),
+    (r"\bzero\b", "0"),
     (rf"{_WORD}(?:If|For|When|Where|Then)\b(?!\[)", lambda found: found[0].lower()),
     (r"(?<=\bfor)[\s\0]+(?:all|each|every|any)\b(?: (?:class|category|component|state|group|cluster)\b)?", " "),
     (r"(?:(?<=\bif)|(?<=\bwhen)|(?<=,))[\s\0]+(?:all|each|every)[\s\0]+(?=\w)", " "),
@@ -183,6 +191,7 @@ _WORDS: list[tuple[str, _Replacement]] = [
     (r"(?i)\s\((?:i\.e\.,? )?(?:the )?sample (mean|median|m[ai][xn]imum)\)", " = \\1"),
     (r"(?i)(?:,? i\.e\.,?|, that is,?|,? which is|,)(?= (?:the )?sample (?:mean|median|m[ai][xn]imum))", " ="),
     (r"\s\((?=(?:for|if|when|where)\s)((?:[^()]|\([^()]*\))*)\)[.\s]*$", ", \\1"),
+    (r"(?:,\s*\(([^()]*[<>≤≥][^()]*)|\s\((0 otherwise|otherwise 0))\)[.\s]*$", ", \\1\\2"),
     (r"(?<=\))\s*distribut(?:ion|ed)\b", ""),
     (r"(?: distribution)? with parameters (.*?)(?:,| and) ([^,]*?)\.?$", "(\\1, \\2)"),
     (r"\bn (?:is )?(odd|even)\b", lambda found: f"(n mod 2 = {int(found[1] == 'odd')})"),
@@ -266,7 +275,11 @@ class Spelled:
         for found in pattern.finditer(self.text):
             new = found.expand(replacement) if isinstance(replacement, str) else replacement(found)
             parts += [self.text[done : found.start()], new]
-            origins += self.origins[done : found.start()] + [self.origins[found.start()]] * len(new)
+            own = [self.origins[found.start()]] * len(new)
+            for group, kept in enumerate(found.groups(), 1):
+                if kept and kept[1:] and (place := new.find(kept)) >= 0:
+                    own[place : place + len(kept)] = self.origins[slice(*found.span(group))]
+            origins += self.origins[done : found.start()] + own
             done = found.end()
         return Spelled("".join(parts) + self.text[done:], origins + self.origins[done:]) if parts else self
 
