@@ -23,9 +23,11 @@ def qualified(verdict: Verdict, statement: Statement, key: Key, value: Answer | 
         return verdict
     try:
         conditions = [relation_in(side) for side in statement.conditions]
-        objection = _objection(conditions, key, value if is_result else None) if verdict else None
+        met = [world for world in key.worlds if is_met(conditions, world)] if statement.comparison else []
+        # Conditions after an inequality say where it holds.
+        objection = _objection(conditions, key, value if is_result else None) if verdict and not met else None
         if verdict and objection is None and statement.comparison:
-            objection = _compared(value, *statement.comparison, key)
+            objection = _compared(value, *statement.comparison, key, met or key.worlds)
     except (Unreadable, Misfit):
         objection = undecided("What follows the formula could not be read.")
     else:
@@ -84,12 +86,12 @@ def _is_lower_bound(tree: Node, size: str) -> bool:
     return tree.text in (">", "≥") and tree.args[0].text == size and tree.args[1].kind == "number"
 
 
-def _compared(value: Answer | None, sign: str, side: Side, key: Key) -> Verdict | None:
+def _compared(value: Answer | None, sign: str, side: Side, key: Key, within: Sequence[World]) -> Verdict | None:
     """It may hold everywhere, or at the estimate, as the sign of a second derivative need only."""
     if value is None:
         return undecided("The inequality is about nothing that has a value.")
     other = Answer(partial(evaluate, side.formula()))
-    if key.glossary.kind == "discriminant" and sign in ">≥" and other(key.worlds[0]) == 0:
+    if key.glossary.kind == "discriminant" and sign in ">≥" and other(within[0]) == 0:
         return None  # This is the rule for the first class.
 
     def truths(worlds: Sequence[World], is_closed: bool) -> list[bool]:
@@ -99,14 +101,10 @@ def _compared(value: Answer | None, sign: str, side: Side, key: Key) -> Verdict 
                 found.append(bool(np.all(related(sign, left, right, is_closed) == 1)))
         return found
 
-    views = [key.worlds] + [[world.at_estimates for world in key.worlds]] * (key.glossary.kind != "gradient")
+    views = [within] + [[world.at_estimates for world in within]] * (key.glossary.kind != "gradient")
     if any(all(truths(worlds, True)) and any(truths(worlds, False)) for worlds in views):
         return None
     claim = f"{sign} {shown(side.formula().tree)}"
-    if (
-        not truths(key.worlds, False)
-        or key.glossary.kind in ("gradient", "discriminant")
-        and any(truths(key.worlds, False))
-    ):
+    if not truths(within, False) or key.glossary.kind in ("gradient", "discriminant") and any(truths(within, False)):
         return undecided(f"The formula is right, but it is {claim} only in part.")
     return wrong("wrong_inequality", more=f"It is not {claim}.")

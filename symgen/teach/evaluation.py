@@ -266,7 +266,7 @@ class _Evaluator:
         try:
             if node.text in ("max", "min"):
                 return entrywise(REDUCERS[node.text], *args)
-            if node.text in REDUCERS and not any(map(is_array, args)):
+            if node.text in REDUCERS and not any(map(is_array, args)) and "letter" not in (a.kind for a in node.args):
                 return REDUCERS[node.text](args)
             if node.text in ENTRYWISE and len(args) == len(node.args):
                 return entrywise(ENTRYWISE[node.text], *args)

@@ -127,6 +127,8 @@ class Glossary:
             yield next(iter(self.multipliers)), ("lambda", "mu", "nu", "alpha", "beta", "eta")
         if len(self.model.columns) == 1:
             yield self.model.columns[0].name, ("data",)
+        if self.kind in ("transitions", "forward"):
+            yield self.size, ("T",)
         if len(shares) == 1:
             yield shares[0], ("r", "gamma", "w", "tau")
 

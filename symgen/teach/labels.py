@@ -25,6 +25,7 @@ _SECOND, _SCORE = r"(frac)?([∂d]\^2|(l|ell)'')", r"(score|(l|ell)'[^']|(frac)?
 _LOG_RATIO = r"log\(?(frac)?p(\(x\))?/?q(\(x\))?\)?"
 _LIKELIHOOD, _PRIOR = r"(likelihood|L(\(\w+\))?|[pf]\(\w+\|\w+\))", r"(prior|(p|pi)\(\w+\))"
 _GIVEN = r"\|[^()\[\]]*[)\]]"
+_OF_ESTIMATE = r"[(\[](hatPARAMETER|PARAMETERhat)[)\]]"
 _OTHERS = {
     "conditional_mean": rf"E[(\[]\w+{_GIVEN}",
     "conditional_variance": rf"([Vv]ar|V)[(\[]\w+{_GIVEN}",
@@ -41,7 +42,9 @@ _OTHERS = {
     "forward": r"alpha_[a-z],?[a-z]",
     "bound": r"CRL?B",
     "prior": r"[Pp]rior",
-    "estimator_mean": r"E[(\[](hatPARAMETER|PARAMETERhat)[)\]]",
+    "estimator_mean": rf"E{_OF_ESTIMATE}",
+    "estimator_bias": rf"[Bb]ias{_OF_ESTIMATE}",
+    "estimator_variance": rf"(var|V){_OF_ESTIMATE}",
     "update": r"SUBJECT(_n|'|_?post)",
 }
 """How the results of the other verbs are named."""
@@ -55,12 +58,13 @@ def is_notation(side: Side) -> bool:
 def labels_of(side: Side, glossary: Glossary, results: Collection[str]) -> list[str]:
     """The questions that it may name, the likeliest first."""
     text = re.sub(r"[{} ]", "", side.words).replace("besseli", "I")
+    text = re.sub(r"^[Tt]he(?!ta)(?=...)", "", text)
     for name in results:
         kind, _, subject = name.partition(":")
         parameter = re.escape(subject) if subject else f"({'|'.join(map(re.escape, glossary.hats))})"
         pattern = _OTHERS.get(kind, "(?!)").replace("PARAMETER", parameter).replace("SUBJECT", parameter)
         if re.fullmatch(pattern, text) and not (kind in ("weight", "bias") and side.readable()):
-            return [name]
+            return [name, f"bound:{subject}"] if kind == "estimator_variance" else [name]
     text = re.sub(r"\|_.*", "", text)  # Where a derivative is taken.
     if re.match(_DERIVATIVE, text) and side.readable() is None:
         return _derivative(text, glossary)

@@ -76,13 +76,21 @@ class Lines:
         try:
             found = self._read(mathematics)
             verdicts = [
-                self.statement(statement.substituted(self._defined), [mathematics[statement.sides[-1].end :], *later])
+                self.statement(self._substituted(statement), [mathematics[statement.sides[-1].end :], *later])
                 for statement in found
             ]
         except Unreadable as error:
             return unreadable(error, typed), False
         verdict = _worst([verdict for verdict in verdicts if verdict is not ASIDE] or [ASIDE])
         return verdict, bool(verdict) and self._earns
+
+    def _substituted(self, statement: Statement) -> Statement:
+        """After v = sigma^2, a line "v = ..." solves for it. Any other name is given a new meaning by such a line."""
+        found, name = statement.substituted(self._defined), statement.sides[0]
+        meaning = name.substituted(self._defined)
+        formula = meaning.readable() if name.tokens else None
+        is_solved = formula and not self._is_announced and self._solved_for(formula)
+        return replace(found, sides=[meaning, *found.sides[1:]]) if is_solved else found
 
     def _read(self, text: str) -> list[Statement]:
         """With the names of the first result that has all those of the line."""
@@ -173,11 +181,14 @@ class Lines:
             return ASIDE if is_parameter and not self._about_matches(first) else self._quantity(sides, statement, True)
         if is_altered(first, self._marker.glossary, _SUMS) or not (first.is_name or is_notation(first)):
             return undecided("Its left side could not be read.")
+        if re.fullmatch(r"(E|[Vv]ar|V) [(\[] \w( [_^] \w)* [)\]]", first.words):
+            return undecided("The derivation does not state this moment.")
         # Its name is not known, so it may well be true, as a moment is.
         self._about = self._asked if re.search(r"(?i)answer|result|solution", first.words) else []
         verdict = self._quantity(sides[1:], statement, may_be_new=True)
         formula = sides[1].readable()
-        is_idle = formula and not is_notation(first) and (self._is_announced or not formula.names & {*self._unknowns})
+        is_letter = len(first.tokens[0].text) == 1 and not first.tokens[3:] and not is_notation(first)
+        is_idle = formula and (self._is_announced or is_letter and not formula.names & {*self._unknowns})
         return self._definition(sides[1:]) if is_idle and is_new and verdict.status == "undecided" else verdict
 
     @property
@@ -193,8 +204,8 @@ class Lines:
         return any(not m.is_equation and m.undecided is None and m.side(side, False) for m in markers)
 
     def _is_a_formula(self, side: Side) -> bool:
-        """A lone c or I is a name, although a formula may hold it."""
-        formula = side.readable()
+        """A lone c, I or Var(x) is a name, although a formula may hold it."""
+        formula = None if side.words.startswith("var (") else side.readable()
         return bool(formula and not (side.is_name and side.tokens[0].text in ("c", "C", "e", "I")))
 
     def _is_used(self, name: Side, later: Sequence[str]) -> bool:

@@ -1,5 +1,6 @@
 """A rounded constant, such as 1.96, matches to the digits written."""
 
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -17,16 +18,20 @@ MAX_ROUNDED = 4
 def rounded_numerals(formula: Formula) -> list[str]:
     """Decimals that are not whole, and have two significant digits or more."""
     numerals = dict.fromkeys(node.text for node in formula.tree.walk() if node.kind == "number")
-    return [
-        text
-        for text in numerals
-        if "e" not in text and text.partition(".")[2].strip("0") and len(text.replace(".", "").lstrip("0")) > 1
-    ]
+    return [text for text in numerals if _mantissa(text).partition(".")[2].strip("0") and _digits(text) > 1]
+
+
+def _mantissa(text: str) -> str:
+    return text.lower().partition("e")[0]
+
+
+def _digits(text: str) -> int:
+    return len(_mantissa(text).replace(".", "").lstrip("0"))
 
 
 def precision_of(*formulas: Formula) -> float:
     """How nearly an equation with rounded constants can hold. Those of fewer than four digits are taken as exact."""
-    digits = [len(text.replace(".", "").lstrip("0")) for formula in formulas for text in rounded_numerals(formula)]
+    digits = [_digits(text) for formula in formulas for text in rounded_numerals(formula)]
     return max((10.0 ** (1 - count) for count in digits if count > 3), default=0)
 
 
@@ -53,6 +58,6 @@ def is_right_but_rounded(formula: Formula, key: Key) -> bool:
 
 def _rounds_to(value: Any, text: str, tolerance: float) -> bool:
     """A long decimal may be cut off and not rounded, and is no better than the float that was printed."""
-    unit, typed = mp.mpf(10) ** -len(text.partition(".")[2]), mp.mpf(text)
+    unit, typed = mp.mpf(10) ** int(Decimal(text).as_tuple().exponent), mp.mpf(text)
     is_cut_off = unit < 5e-5 and 0 <= mp.re(value) - typed < 0.999 * unit
     return bool(is_cut_off or abs(value - typed) <= max(0.500001 * unit, max(tolerance, 1e-15) * abs(value)))

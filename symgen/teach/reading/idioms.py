@@ -47,6 +47,7 @@ clip (u, [v, w]) = min(max(u, v), w)
 ifelse if (u, v, w) = cases(v, u, w, 1)
 piecewise (u, v, w) = cases(v, u, w, 1)
 percentile prctile (u, v) = quantile(u, v/100)
+atanxy (u, v) = atan2(v, u)
 nthroot surd (u, v) = power(u, 1/v)
 mahalanobis (u, v, w) = sum(((u - v') @ inv(w)) ⊙ (u - v'), axis=1)
 boole asvector drop print disp display asnumeric double (u) = u

@@ -11,7 +11,7 @@ _STEP_NUMBER = re.compile(r"(?i)(?:step\s*)?\(?(?:\d{1,2}[.):]|(?<=\()[a-f]\))\s
 _TEXT_COMMAND = re.compile(r"\s*\\text\{([^{}]*)\}")
 _HEADING = re.compile(r"[^:=(){}\[\]]*:(?!=)")
 _SENTENCE = re.compile(r"(?:[^\W\d_]|[\s,.:;'’!]|(?<=[a-z]{3})-(?=[a-z]{3})|(?<=to )0(?!\.\d))*")
-_DESCRIBES = re.compile(r"(?i)\b(?:(?:de|in)creas|monoton|concave|differentiat|with respect to)")
+_LAST_WORD = re.compile(r"\s([A-Za-z]+)(?:(?:(?<=in)|(?<=to)|(?<=over)) [\w$\\]+)?[\s.:!]*$")
 _STATED = re.compile(r"\b(?:is|at|gives|get|yields)\s+([A-Za-z]+|.)")
 _LEADING_WORD = re.compile(
     r"\s*((?:[^\W\d_]|(?<=[a-z])[-.](?=[a-z]))+|(?<=to )0)([,.]?)(?:\s+(?=[^\s=+*/^_:<>≤≥])|(?=\$|\\\())"
@@ -35,7 +35,9 @@ _IDLE = re.compile(
 _GLOSS = re.compile(
     r"(?:[,;]\s*|\s+)(?:where|with|and)\s+(?!n\s)\S{1,12}\s+(?:is|are|denotes?)\s+the\s+(?:(?:\w+ )?(?:function|matrix|"
     r"quantile|multiplier|responsibilit\w+)|observ\w+|data|(?:counts?|frequency|number) (?!of (?:succ|ones|heads|1s)))"
-    r"[A-Za-z ]*?(?=\.?\s*$|,| and )|(?:,|\s\(|\swith|\swhere)[^,=()]{1,20}\bknown\s*[)}]?\.?\s*$"
+    r"[A-Za-z ]*?(?=\.?\s*$|,| and )|"
+    r",? (?:provided|assuming|if)(?: that)? [^,=]{1,20} (?:is invertible|is non-?singular|exists|has full rank)\.?$|"
+    r"(?:,|\s\(|\swith|\swhere)[^,=()]{1,20}\bknown\s*[)}]?\.?\s*$"
 )
 """It says in words what a name of the question means."""
 _EVERYDAY = {"a", "as", "an", "at", "be", "it", "is", "we", "max", "maximum", "minimum", "MLE", "total", "then"}
@@ -62,8 +64,9 @@ def without_prose(typed: str, lexicon: Lexicon) -> str:
     if _SENTENCE.fullmatch(typed, start) and has_prose(typed[start:]) and not _states(typed):
         return ""
     if "=" in typed or re.match(r"(?i)\s*let\b", typed[start:]):
-        if (found := _HEADING.match(typed, start)) and has_prose(found[0]) and not _CONDITION.match(found[0]):
-            start = found.end()
+        if (found := _HEADING.match(typed, start)) and not _CONDITION.match(found[0]):
+            is_heading = has_prose(found[0]) or not re.search(r"[-+*/^<>≤≥∑]|sum", found[0])
+            start = found.end() if is_heading else start
         place, follows_prose = start, False
         while (found := _LEADING_WORD.match(typed, place)) and not _CONDITION.match(typed, place):
             if found[1] in ("be", "denote") and "=" not in typed[place:]:
@@ -80,8 +83,9 @@ def without_prose(typed: str, lexicon: Lexicon) -> str:
         if all(map(_IDLE.fullmatch, words)) and (has_prose(ending[1]) or "QED" in ending[0]):
             text = text[: ending.start()]
             break
-    is_description = _DESCRIBES.search(text) and "=" not in text and all(map(is_prose, _STATED.findall(text)))
-    return "" if is_description else text
+    words, last = re.findall(r"[^\W\d_]+", text), _LAST_WORD.search(text)
+    is_description = sum(map(is_prose, words)) > 2 and last and is_prose(last[1]) and "=" not in text
+    return "" if is_description and all(map(is_prose, _STATED.findall(text))) and not _states(text) else text
 
 
 def alters(words: str) -> bool:

@@ -76,7 +76,9 @@ def _row_index(found: re.Match[str]) -> str:
 
 
 def _left_division(found: re.Match[str]) -> str:
-    """Only where the backslash cannot be LaTeX's."""
+    """Only where the backslash cannot be LaTeX's, or follows a matrix that is spelled without one."""
+    if "*" in found.string and re.search(r"(?<![\\\w])(?:Sigma|Lambda)\w*$", found.string[: found.start()]):
+        return "∖"
     return found[0] if re.search(r"\\(?:[A-Za-z]{2}|[),;\\\]])|[${]", found.string) else "∖"
 
 
@@ -149,6 +151,8 @@ _CODE: list[tuple[str, _Replacement]] = [
     (r"\./", "/"),
     (r"\.'", "'"),
     (r"%o%", "∘"),
+    (r"\bATAN2\b", "atanxy"),
+    (r"\b(?:LOG|Log)(10|2)\b(?=[(\[])", "log\\1"),
     (r"(?<![\w\\])c(?=\((?:[^(),]|\((?:[^()]|\([^()]*\))*\))*\))", lambda found: "" if "%*%" in found.string else "c"),
     (r"&&", " and "),
     (r"(?<=\s)~=", "≠"),
@@ -253,7 +257,7 @@ _RULES: list[tuple[str, _Replacement]] = [
     (_BIG + rf"\(\s*{_RANGE}\s*[,;]", "\\1_{\\2=\\3}^{\\4}("),
     (_BIG + r"_([a-z]\s*=\s*\w+)", "\\1_{\\2}"),
     (rf"(?:,|\bfor\b|\bfrom\b)\s*{_RANGE}\s*(?=\))", " for \\1 in range(\\2, \\3 + 1)"),
-    (r",\s*(?:\(([a-z]),\s*([01]),\s*(\w+)\)|([a-z]),\s*([01]),\s*(\w+))\s*(?=\))",
+    (r",\s*(?:\(([a-z]),\s*(\d),\s*([\w +-]+)\)|([a-z]),\s*(\d),\s*([\w +-]+))\s*(?=\))",
      lambda found: " for {} in range({}, {} + 1)".format(*filter(None, found.groups()))),
     (r",\s*\{([a-z]),\s*(?:([01]),\s*)?([\w-]+)\}\s*(?=\])",
      lambda found: f" for {found[1]} in range({found[2] or 1}, {found[3]} + 1)"),
