@@ -12,7 +12,7 @@ from symgen.teach.marker import Marker, unreadable
 from symgen.teach.reading.clauses import bracketed, joined
 from symgen.teach.reading.markup import unwrapped
 from symgen.teach.reading.prose import without_prose
-from symgen.teach.reading.reader import Statement, resolved, statements
+from symgen.teach.reading.statements import Statement, resolved, statements
 from symgen.teach.reading.tree import Unreadable
 from symgen.teach.verdict import Verdict, undecided
 

@@ -11,8 +11,9 @@ from symgen.teach.key import wrong
 from symgen.teach.labels import is_altered, is_notation, labels_of
 from symgen.teach.marker import Marker
 from symgen.teach.operations import Misfit
-from symgen.teach.reading.reader import Formula, Side, Statement
+from symgen.teach.reading.reader import Formula, Side
 from symgen.teach.reading.showing import shown
+from symgen.teach.reading.statements import Statement
 from symgen.teach.reading.tree import Unreadable, bare
 from symgen.teach.rounding import precision_of
 from symgen.teach.verdict import Verdict, undecided

@@ -10,8 +10,9 @@ import numpy as np
 from symgen.teach.evaluation import evaluate, related
 from symgen.teach.key import Answer, Key, wrong
 from symgen.teach.operations import Misfit
-from symgen.teach.reading.reader import Formula, Side, Statement
+from symgen.teach.reading.reader import Formula, Side
 from symgen.teach.reading.showing import shown
+from symgen.teach.reading.statements import Statement
 from symgen.teach.reading.tree import Node, Unreadable, bare
 from symgen.teach.verdict import Verdict, undecided
 from symgen.teach.worlds import World

@@ -11,7 +11,7 @@ from symgen.teach.examiner import Examiner
 from symgen.teach.glossary import name_in
 from symgen.teach.key import wrong
 from symgen.teach.operations import Misfit
-from symgen.teach.reading.reader import Statement
+from symgen.teach.reading.statements import Statement
 from symgen.teach.reading.tree import Node, Unreadable, bare
 from symgen.teach.verdict import Verdict
 

@@ -4,29 +4,27 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
-from typing import Any
 
 from symgen.teach.chains import in_proportion
 from symgen.teach.conditions import is_met, qualified, relation_in
 from symgen.teach.credit import Progress, form_of
 from symgen.teach.equations import Equation, holds, residual
-from symgen.teach.evaluation import evaluate
 from symgen.teach.examiner import Examiner
-from symgen.teach.follow import TOLERANCE, Quantity, System, slope
+from symgen.teach.follow import TOLERANCE, System, slope
 from symgen.teach.key import Answer, wrong
 from symgen.teach.labels import LAGRANGIAN_SLOPE, defined_by, is_altered, is_notation, labels_of, may_be_defined
 from symgen.teach.marker import ZERO, Marker, unreadable
-from symgen.teach.operations import Misfit, entrywise
+from symgen.teach.operations import Misfit
 from symgen.teach.reading.prose import without_prose
-from symgen.teach.reading.reader import Definition, Formula, Side, Statement, statements
+from symgen.teach.reading.reader import Definition, Formula, Side
 from symgen.teach.reading.showing import shown
+from symgen.teach.reading.statements import Statement, statements
 from symgen.teach.reading.tree import Unreadable, bare
 from symgen.teach.rounding import precision_of
+from symgen.teach.slips import Slips, parameter_of
 from symgen.teach.verdict import Verdict, undecided
 from symgen.teach.worlds import World, is_finite
-from symgen.witness.evaluate import mp
 
 CORRECT = Verdict("correct", "Correct.")
 ASIDE = Verdict("undecided", "Words and definitions are not marked.")
@@ -57,10 +55,7 @@ class Lines:
         """What the last line was an expression for."""
         self._name: Side | None = None
         """The left side that a line which starts with = goes on from."""
-        self._slips: dict[str, Quantity] = {}
-        """The student's own values of the results that went wrong."""
-        self._number = self._slipped = 0
-        self._unknown: str | None = None
+        self._slips = Slips(examiner, self._system)
         self._is_announced = self._earns = False
         self._solved: dict[str, set[World]] = {}
         """For each unknown, the samples for which a line has given its estimate."""
@@ -69,7 +64,7 @@ class Lines:
 
     def line(self, typed: str, later: Sequence[str]) -> tuple[Verdict, bool]:
         """Its verdict, and whether it has credit."""
-        self._number, self._earns = self._number + 1, False
+        self._slips.number, self._earns = self._slips.number + 1, False
         if not (mathematics := without_prose(typed, self._first.glossary.lexicon)).strip():
             return ASIDE, False
         self._is_announced = bool(re.search(r"(?i)\b(let|define|write|denote)\b", typed))
@@ -275,9 +270,9 @@ class Lines:
                     return replace(CORRECT, read_as=shown(formula.tree))
             except Unreadable:
                 continue
-            if verdict or formula and self._follows(name, marker, formula):
+            if verdict or formula and self._slips.follows(name, marker, formula):
                 self._note(name, marker, formula, bool(verdict))
-                return verdict or self._followed(*filter(None, [formula]))
+                return verdict or self._slips.followed(*filter(None, [formula]))
             verdicts[name] = verdict, formula
         name = next((name for name in self._about if name in verdicts), None)
         if name is None:
@@ -286,7 +281,7 @@ class Lines:
         verdict, formula = verdicts[name]
         if verdict.status == "wrong":
             self._note(name, markers[name], formula, False)
-            self._slipped = self._number
+            self._slips.slipped = self._slips.number
         return verdict
 
     def _is_variant(self, marker: Marker, side: Side) -> bool:
@@ -309,7 +304,7 @@ class Lines:
     def _unlisted(self, side: Side) -> Verdict:
         """A derivative that the derivation has no need of, as where the estimate is at an edge."""
         kind, _, subject = next(iter(self._about), "").partition(":")
-        marker, parameter = self._examiner.find("log_likelihood"), self._parameter(subject)
+        marker, parameter = self._examiner.find("log_likelihood"), parameter_of(subject, self._marker)
         if kind == "gradient" and marker and parameter and marker.undecided is None:
             formula = side.formula()
             if (
@@ -321,40 +316,9 @@ class Lines:
         return undecided("The derivation has no such result to compare this line with.")
 
     def _note(self, name: str, marker: Marker, formula: Formula | None, is_true: bool) -> None:
-        """Remember what the line was about, and what its slip would lead to."""
-        self._about, (kind, _, subject) = [name], name.partition(":")
-        self._found = _Finding((kind, form_of([formula.tree] if formula else [])), name, set(), marker)
-        glossary, system = self._marker.glossary, self._system
-        self._unknown = self._parameter(subject) if kind == "gradient" else None
-        if is_true or formula is None:
-            return
-        own: Quantity = partial(_value, formula)
-        self._slips[name] = own
-        if kind == "likelihood":
-            own = self._slips["log_likelihood"] = lambda world: entrywise(mp.log, _value(formula, world))
-        if self._unknown:
-            system.slips[self._unknown] = partial(_vanishes, own)
-        elif kind == "lagrangian" or kind.endswith("likelihood") and not glossary.multipliers:
-            system.slips |= {parameter: partial(_vanishes, slope(own, parameter)) for parameter in system.smooth}
-
-    def _parameter(self, subject: str) -> str | None:
-        lexicon, typed = self._marker.glossary.lexicon, subject.partition("^")[0]
-        return lexicon.names.get(typed) or lexicon.roots.get(typed, (None,))[0]
-
-    def _follows(self, name: str, marker: Marker, formula: Formula) -> bool:
-        kind, _, subject = name.partition(":")
-        sources = [self._slips[name]] if name in self._slips else []
-        before = {"gradient": "log_likelihood", "hessian": f"gradient:{subject}"}.get(kind)
-        if before in self._slips and (parameter := self._parameter(subject)):
-            is_square = "^" in subject and subject.partition("^")[0] not in marker.glossary.lexicon.roots
-            sources.append(slope(self._slips[before], parameter, is_square))
-        key, answer = marker.key, marker.key.without_constants(marker.answer_of(formula))
-        return any(key.difference(answer, key.without_constants(Answer(own)), 1e-12, 1) is None for own in sources)
-
-    def _followed(self, *formulas: Formula) -> Verdict:
-        read_as = " = ".join(shown(formula.tree) for formula in formulas)
-        words = f"This follows from the slip in line {self._slipped}."
-        return Verdict("correct", words, read_as, follows_from=self._slipped)
+        form = name.partition(":")[0], form_of([formula.tree] if formula else [])
+        self._about, self._found = [name], _Finding(form, name, set(), marker)
+        self._slips.note(name, marker, None if is_true else formula)
 
     def _equation(self, sides: Sequence[Side], conditions: Sequence[Side] = ()) -> Verdict:
         sides = [side for side in sides if side is sides[-1] or side.readable() or not is_notation(side)]
@@ -411,45 +375,12 @@ class Lines:
                         doubtful = undecided(f"This is right if it means {read_as}.", read_as)
                         return doubtful if doubt else replace(CORRECT, read_as=read_as)
         left, right = first.formula(), second.formula()
-        return self._slip(left, right, failure(left, right) or worlds[0])
-
-    def _slip(self, left: Formula, right: Formula, world: World) -> Verdict:
-        equation: Equation = self._marker.equation_of(left, right)
-        read_as, glossary = f"{shown(left.tree)} = {shown(right.tree)}", self._marker.glossary
-        if self._system.implies(equation):
-            return self._followed(left, right)
-        names = left.names | right.names
-        held = [name for name in glossary.hats if name in names]
-        is_solved = len(left.names) == 1 and left.names <= {*held}
-        unknown = min(left.names) if is_solved else self._unknown if self._unknown in held else next(iter(held), None)
-        self._slipped = self._number
-        if unknown:
-            self._system.slips[unknown] = equation
-        subject = shown(left.tree).replace("_hat", "") if not left.letters else unknown
-        if is_solved and (marker := self._examiner.find(f"estimate:{subject}")) and not marker.is_equation:
-            at_estimates = marker.answer_of(right, left).through(lambda world: world.at_estimates)
-            return replace(marker.key.diagnose(at_estimates), read_as=read_as)
-        mine, other = Answer(equation)(world) or (mp.nan, mp.nan)
-        columns = {column.name for column in glossary.model.columns}
-        example = replace(self._marker.key.counterexample(world, mine, other, names | columns), is_equation=True)
-        return Verdict("wrong", "This does not follow from the lines above.", read_as, counterexample=example)
-
-
-def _value(slip: Formula, world: World) -> Any:
-    """Nothing follows from a line that has no value."""
-    try:
-        return evaluate(slip, world)
-    except (Misfit, Unreadable):
-        return mp.nan
+        return self._slips.diagnosed(self._marker, left, right, failure(left, right) or worlds[0])
 
 
 def _fails(equation: Equation, world: World) -> bool:
     """It does not where it has no value."""
     return is_finite(residual(equation, world)) and not holds(equation, world, 1e-3)
-
-
-def _vanishes(quantity: Quantity, world: World) -> tuple[Any, Any]:
-    return quantity(world), 0
 
 
 def _worst(verdicts: Sequence[Verdict]) -> Verdict:

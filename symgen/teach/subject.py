@@ -8,7 +8,7 @@ from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import with_declared_names
 from symgen.teach.glossary import spellings_of
 from symgen.teach.reading.lexicon import Lexicon
-from symgen.teach.reading.reader import statements
+from symgen.teach.reading.statements import statements
 from symgen.teach.reading.tree import Node, Unreadable
 
 MAX_EXPONENT = 100

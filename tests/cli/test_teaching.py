@@ -122,3 +122,15 @@ def test_a_workbooks_formula_is_the_answer(symgen):
     symgen("mark", "exponential", "answers.xlsx", "-o", "marks.csv")
     assert [row["status"] for row in marks()] == ["correct", "wrong", "undecided"]
     assert marks()[0]["answer"] == "'=1/xbar"
+
+
+def test_a_working_must_reach_its_result(symgen):
+    line = "dl/dmu = sum(x_i - mu)/sigma^2"
+    symgen(
+        "mark",
+        "normal",
+        saved([("Ann", "steps", "1 = 1"), ("Bo", "steps", line), ("Cy", "steps:gradient:mu", line)]),
+        "-o",
+        "marks.csv",
+    )
+    assert [row["mistake"] or row["status"] for row in marks()] == ["unfinished", "unfinished", "correct"]

@@ -130,3 +130,11 @@ def test_a_family_of_ones_own_with_names_that_clash():
 def test_an_unknown_question_is_refused(asked, question):
     with pytest.raises(sg.SymgenError, match="mu"):
         asked("normal").check(question, "xbar")
+
+
+def test_a_familys_own_names_are_not_taken_for_a_languages():
+    t, rate, exposure, size = sp.symbols("t rate E size")
+    scale = rate * exposure**2 * size
+    known = {exposure: sg.Positive, size: sg.Positive}
+    mle = sg.mle(sg.Family(scale * sp.exp(-scale * t), data={t: sg.Positive}, params={rate: sg.Positive}, known=known))
+    assert mle.check("estimate:rate", "rate = 1/(E^2 size(mean(t)))")

@@ -5,6 +5,7 @@ from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from symgen.sheets.alphabet import LETTER_NAMES
+from symgen.teach.reading.code import CELLS
 from symgen.teach.reading.idioms import IDIOMS
 from symgen.teach.reading.lexicon import (
     FUNCTIONS,
@@ -15,7 +16,7 @@ from symgen.teach.reading.lexicon import (
     REDUCERS,
     Lexicon,
 )
-from symgen.teach.reading.spelling import CELLS, GAP, respelled
+from symgen.teach.reading.spelling import GAP, respelled
 from symgen.teach.reading.tree import Unreadable
 from symgen.teach.reading.words import CALLED, Words
 
@@ -290,6 +291,8 @@ class _Scanner:
             self._emit("FUNC", "normal", length)
         elif self.lexicon.declares(word):
             self._emit("NAME", word, length)
+        elif word == "E" and after[:1] == "^":
+            self._emit("NAME", "e", length)
         elif word in MARKS:
             self._emit("MARK" if self._marks_last(MARKS[word], after) else "ACCENT", MARKS[word], length)
             self.place += after[:1] == "_" and self._last().type == "ACCENT"
