@@ -68,6 +68,8 @@ ORDINARY = {
     "the maximum again": BARE + "70",
     "a firm called Total": "firm,wait\nShell,31\nEni,17\nRepsol,12\nTotal,26",
     "a last group": "dose,wait\n1,5\n2,9\n4,7\n8,3\ncontrol,4\ncontrol,8",
+    "a placebo": "dose,wait\n1,3\n2,5\n4,9\nplacebo,6",
+    "censored": BARE + "\n".join(["70.4"] * 9),
     "chromosomes": NUMBERED + "X,63\nY,52",
 }
 

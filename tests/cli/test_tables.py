@@ -185,7 +185,9 @@ def test_workbook(tmp_path):
 
 def test_parquet(tmp_path):
     path = tmp_path / "t.parquet"
-    pd.DataFrame({"durée": VALUES, "hit": [True, False, True], "gap": [1, None, 3]}).to_parquet(path)
+    pd.DataFrame({"durée": VALUES, "hit": [True, False, True], "gap": [1, None, 3], "tags": [[1, 2]] * 3}).to_parquet(
+        path
+    )
     assert numbers(path) == VALUES
     assert numbers(path, "hit") == [1, 0, 1]
     with pytest.raises(SymgenError, match="row 2, column 'gap'.*missing"):

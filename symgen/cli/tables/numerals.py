@@ -64,8 +64,11 @@ def read_loosely(cells: pd.Series, mark: str | None) -> np.ndarray:
     mark = mark or proved_mark(map(_bare, head)) or ("," if any("," in str(cell) for cell in head[:2]) else ".")
     if (values := read_plain_numbers(cells, mark)) is not None:
         return values
-    codes, distinct = pd.factorize(cells)
-    return np.array([read_number(_bare(cell), mark, grouped=True) for cell in distinct], float)[codes]
+    values, texts = np.full(len(cells), np.nan), cells.astype("string[pyarrow]")
+    is_plain = texts.str.fullmatch(rf"-?[0-9]{{1,30}}([{mark}][0-9]+)?").to_numpy(bool, na_value=False)
+    values[is_plain] = read_plain_numbers(texts[is_plain], mark)
+    values[~is_plain] = np.array([read_number(_bare(cell), mark, grouped=True) for cell in cells[~is_plain]], float)
+    return values
 
 
 def _bare(cell: Any) -> Any:

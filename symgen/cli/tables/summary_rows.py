@@ -126,13 +126,13 @@ class SummaryRows:
     @np.errstate(all="ignore")
     def add(self, rows: pd.DataFrame) -> None:
         is_first, lines = not self._columns, rows.index.to_numpy()
-        filled = [number for number, cell in rows.iloc[-1].items() if cell != ""]
+        filled = [number for number, cell in rows.iloc[-1].items() if str(cell)]
         for number in list(self._columns) or sorted({*rows.columns[:COLUMNS], *filled[-COLUMNS:]}):
             old = self._columns.get(number, _Column(np.empty(0, object), np.empty(0)))
             values = np.r_[old.values, read_loosely(rows[number], self._decimal)]
             if is_first:
-                self._first[number] = _Column(rows[number].iloc[:RECENT_ROWS].to_numpy(object), values[:RECENT_ROWS])
-            cells = np.r_[old.cells, rows[number].iloc[-RECENT_ROWS:].to_numpy(object)][-RECENT_ROWS:]
+                self._first[number] = _Column(_plain(rows[number].iloc[:RECENT_ROWS]), values[:RECENT_ROWS])
+            cells = np.r_[old.cells, _plain(rows[number].iloc[-RECENT_ROWS:])][-RECENT_ROWS:]
             gone = values[:-RECENT_ROWS][~np.isnan(values[:-RECENT_ROWS])]
             count, total = old.earlier_count + len(gone), old.earlier_sum + gone.sum()
             self._columns[number] = _Column(cells, values[-RECENT_ROWS:].copy(), count, total)
@@ -194,6 +194,8 @@ class _Row:
         self._columns, self._above, self._place = columns, above, place
         cells = [(c.cells[place], float(c.values[place]), others) for c, others in zip(columns, above, strict=True)]
         self._numbers = [cell for cell in cells if not math.isnan(cell[1]) and len(cell[2].numbers) > 1]
+        # A run of equal values, as at the end of sorted and censored data, is one coincidence and not many.
+        is_run = place > len(above[0].cells) and any(c.values[place] == c.values[place - 1] for c in columns)
         self.has_identifier = any(others.is_followed_by(cell, value) for cell, value, others in cells)
         compared = [
             (*others.compare(value), cell)
@@ -201,6 +203,7 @@ class _Row:
             if not others.is_followed_by(cell, value)
         ]
         self.ratio = math.prod(ratio for ratio, *_ in compared) * (NEXT_IN_SERIES if self.has_identifier else 1)
+        self.ratio = min(self.ratio, 1) if is_run else self.ratio
         _, name, cell = max(compared, key=lambda found: found[0], default=(0, "", ""))
         self.reason = name and f"{cell} is the {name} of other cells in its column"
 
@@ -223,8 +226,10 @@ class _Row:
         label = labels[self._place]
         if self.has_identifier or not self._numbers:
             return None
-        is_word = re.match(r"\W*[^\W\d]\D{2}", str(label)) and not is_missing(label) and (labels == label).sum() == 1
-        if is_word and _shape(label) not in shapes and all("9" in shape for shape in shapes):
+        is_word = (
+            re.fullmatch(r"\W*[^\W\d]\D{2,}", str(label)) and not is_missing(label) and (labels == label).sum() == 1
+        )
+        if is_word and shapes.total() > 4 and all("9" in shape for shape in shapes):
             return f"it says {label!r} where the rows above have digits"
         far = [cell for cell, value, others in self._numbers if len(others.numbers) > 4 and others.outlying(value) > 2]
         if far and (is_apart or self._names_a_statistic or (label == "" and "" not in shapes)):
@@ -238,6 +243,11 @@ class _Row:
             _HINT.search(str(column.cells[self._place])) and not _HINT.search(" ".join(map(str, others.cells)))
             for column, others in zip(self._columns, self._above, strict=True)
         )
+
+
+def _plain(cells: pd.Series) -> np.ndarray:
+    """Parquet's may be lists."""
+    return (cells.map(str) if cells.dtype == object else cells).to_numpy(object)
 
 
 def _surprise(counts: Counter[Any]) -> float:
