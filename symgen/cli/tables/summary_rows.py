@@ -194,16 +194,15 @@ class _Row:
         self._columns, self._above, self._place = columns, above, place
         cells = [(c.cells[place], float(c.values[place]), others) for c, others in zip(columns, above, strict=True)]
         self._numbers = [cell for cell in cells if not math.isnan(cell[1]) and len(cell[2].numbers) > 1]
-        # A run of equal values, as at the end of sorted and censored data, is one coincidence and not many.
-        is_run = place > len(above[0].cells) and any(c.values[place] == c.values[place - 1] for c in columns)
         self.has_identifier = any(others.is_followed_by(cell, value) for cell, value, others in cells)
+        # A run of equal values, as at the end of sorted and censored data, is one coincidence and not many.
         compared = [
             (*others.compare(value), cell)
-            for cell, value, others in self._numbers
-            if not others.is_followed_by(cell, value)
+            for column, (cell, value, others) in zip(columns, cells, strict=True)
+            if not (math.isnan(value) or len(others.numbers) < 2 or others.is_followed_by(cell, value))
+            and (place == len(others.cells) or value != column.values[place - 1])
         ]
         self.ratio = math.prod(ratio for ratio, *_ in compared) * (NEXT_IN_SERIES if self.has_identifier else 1)
-        self.ratio = min(self.ratio, 1) if is_run else self.ratio
         _, name, cell = max(compared, key=lambda found: found[0], default=(0, "", ""))
         self.reason = name and f"{cell} is the {name} of other cells in its column"
 
