@@ -74,6 +74,8 @@ def evaluate(formula: Formula, world: World, numbers: Mapping[str, Any] | None =
         if len(spans) == len(own):
             spans = [theirs if theirs.start > 1 else mine for mine, theirs in zip(spans, world.spans, strict=True)]
         cells = [cell(dict(zip(formula.letters, k, strict=True))) for k in product(*spans)]
+        if len({np.shape(each) for each in cells}) > 1:
+            raise Misfit("its size changes with its index")
         return np.array(cells, object).reshape(*map(len, spans), *np.shape(cells[0]))
     except (ZeroDivisionError, IndexError):
         raise NoValue from None
@@ -252,6 +254,9 @@ class _Evaluator:
                 return self.value(node.args[place], letters)
         # Cases for < and for > leave out only the point where they meet.
         return mp.nan if "≤" in letters else self._cases(node, {**letters, "≤": True})
+
+    def _option(self, node: Node, letters: Letters) -> Any:
+        raise Unreadable("this was not expected", node.at)
 
     def _options(self, nodes: Sequence[Node], letters: Letters) -> dict[str, Any]:
         return {node.text: self.value(node.args[0], letters) for node in nodes if node.kind == "option"}

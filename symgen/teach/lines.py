@@ -65,7 +65,8 @@ class Lines:
     def line(self, typed: str, later: Sequence[str]) -> tuple[Verdict, bool]:
         """Its verdict, and whether it has credit."""
         self._slips.number, self._earns = self._slips.number + 1, False
-        if not (mathematics := without_prose(typed, self._first.glossary.lexicon)).strip():
+        defined = [name.words for name, _ in self._defined]
+        if not (mathematics := without_prose(typed, self._first.glossary.lexicon, defined)).strip():
             return ASIDE, False
         self._is_announced = bool(re.search(r"(?i)\b(let|define|write|denote)\b", typed))
         try:
@@ -206,7 +207,7 @@ class Lines:
     def _is_used(self, name: Side, later: Sequence[str]) -> bool:
         for text in later:
             with suppress(Unreadable):
-                found = statements(without_prose(text.lstrip(",; "), name.lexicon), name.lexicon)
+                found = statements(without_prose(text.lstrip(",; "), name.lexicon, [name.words]), name.lexicon)
                 if any(s.holds(each, but_first=True) for s in found for each in (name, name.without_arguments())):
                     return True
         return False

@@ -1,6 +1,7 @@
 """The words and the step number around the mathematics. Words that could change its meaning are left in."""
 
 import re
+from collections.abc import Collection
 
 from symgen.teach.reading.lexicon import Lexicon
 from symgen.teach.reading.spelling import GAP, respelled
@@ -40,11 +41,12 @@ _GLOSS = re.compile(
     r"(?:,|\s\(|\swith|\swhere)[^,=()]{1,20}\bknown\s*[)}]?\.?\s*$"
 )
 """It says in words what a name of the question means."""
+_ENGLISH = re.compile(r"(?i)(?=.*[aeiouy]|w\.?r\.?t|crlb|pdf|pmf)[a-zà-öø-ÿ.-]{2,}")
 _EVERYDAY = {"a", "as", "an", "at", "be", "it", "is", "we", "max", "maximum", "minimum", "MLE", "total", "then"}
 """Words that could also be parted into a question's names."""
 
 
-def without_prose(typed: str, lexicon: Lexicon) -> str:
+def without_prose(typed: str, lexicon: Lexicon, defined: Collection[str] = ()) -> str:
     """The line with spaces in their place, so that every character stays where it was typed."""
     if len(typed) > MAX_LENGTH or not re.search(r"[A-Za-z]{2}|^\W*\w{1,2}[.):]", typed):
         return typed
@@ -53,7 +55,8 @@ def without_prose(typed: str, lexicon: Lexicon) -> str:
 
     def is_prose(word: str) -> bool:
         words = Words.of(lexicon)
-        return len(word) > 1 and (word in _EVERYDAY or not (words.parted(word) or word.lower() in words.known))
+        is_english = _ENGLISH.fullmatch(word) and word not in defined
+        return bool(is_english) and (word in _EVERYDAY or not (words.parted(word) or word.lower() in words.known))
 
     def has_prose(text: str) -> bool:
         return any(map(is_prose, re.findall(r"[^\W\d_]+", text)))
