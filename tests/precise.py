@@ -12,7 +12,7 @@ RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operat
 
 def _peaked(log_integrand, centre, width):
     top = log_integrand(centre)
-    with mp.workdps(50):
+    with mp.workdps(65):
         area = mp.quad(lambda t: mp.exp(log_integrand(centre + width * t) - top), [-14, 0, 14], method="gauss-legendre")
     return mp.exp(top) * width * area
 

@@ -78,7 +78,11 @@ class Rounded(Tracked):
             return Rounded(found.value, found.error + loss)
         if function.__name__ in _MULTILINEAR:
             return _multilinear(lambda *factors: function(*factors, **options), inputs)
-        return propagate(function, *inputs, **options)
+        found = propagate(function, *inputs, **options)
+        if function is np.multiply and not any(map(_is_exact, inputs)):
+            both = inputs[0].error * inputs[1].error
+            found.error = found.error + np.where(np.isinf(found.value), 0.0, both)[()]
+        return found
 
 
 def value_part(quantity: Any) -> Any:
@@ -113,6 +117,7 @@ def _multilinear(function: Callable[..., Any], inputs: Sequence[Any]) -> Rounded
     error = np.where(np.isinf(value), 0.0, error)[()]
     for k in (k for k, quantity in enumerate(inputs) if not _is_exact(quantity)):
         error = error + function(*sizes[:k], _errors(inputs[k]), *sizes[k + 1 :])
+        sizes[k] = sizes[k] + inputs[k].error  # Two factors may both have been rounded to zero.
     return Rounded(value, error)
 
 

@@ -192,3 +192,9 @@ def test_a_power_of_zero_distance():
 
 def test_every_function_of_the_printer_has_a_meaning_in_more_digits():
     assert {name.rpartition(".")[2] for name in FUNCTIONS.values()} <= OF_NUMBERS.keys()
+
+
+def test_a_residual_that_is_rounded_to_zero(compiled):
+    values = {"x": [[1e-5, 1e12]], "W": [[1, 1]], "Sigma": [[1e-12]]}
+    found = compiled("multivariate_regression").log_density([[1e12]], **values)
+    assert found == pytest.approx(stats.norm.logpdf(1e-5, scale=1e-6))

@@ -83,7 +83,7 @@ def test_gradients(name, draws):
         (data, others), own = row_of(family, values), names[k % len(names)]
 
         def difference():
-            step = abs(mp.mpf(values[own]) or 1) / 10 ** (mp.dps // 3)
+            step = abs(mp.mpf(values[own]) or 1) / 10 ** min(mp.dps // 3, 36)
             ahead, behind = (log_of(family.density, values | {own: values[own] + shift}) for shift in (step, -step))
             return (ahead - behind) / (2 * step)
 
