@@ -39,7 +39,8 @@ def test_a_footer_is_refused_with_its_length(write, rows, footer):
     with pytest.raises(SymgenError, match=f"line {count + 2} may sum up.*--skip-footer {length} "):
         read_table(path, Layout())
     assert len(read_table(path, Layout(skip_footer=length))) == count
-    assert len(read_table(path, Layout(skip_footer=0))) == count + length
+    kept = read_table(path, Layout(skip_footer=0))
+    assert len(kept) == count + length and "read as data" in kept.notes[0]
 
 
 ELSEWHERE = {

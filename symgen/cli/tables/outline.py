@@ -36,10 +36,9 @@ def outlines_of(pieces: Iterable[Cells], layout: Layout, source: str, notes: lis
         else:
             outline = _later(cells, first, layout)
         body = outline.cells.grid
-        if layout.skip_footer != 0:
-            summaries.add(body)
-            if is_last and (suspect := summaries.suspect()):
-                notes += _judged(suspect, cells, layout)
+        summaries.add(body)
+        if is_last and (suspect := summaries.suspect()):
+            notes += _judged(suspect, cells, layout)
         yield outline
     if first is None:
         raise _no_rows(source)
@@ -189,6 +188,8 @@ def _judged(suspect: Suspect, cells: Cells, layout: Layout) -> list[str]:
     """A refusal, or a note. Whoever has passed --skip-footer has looked at the table's end."""
     place = f"{'line' if cells.separator else 'row'} {suspect.line}"
     doubt = f"{place} may sum up other rows: {suspect.reason}."
+    if layout.skip_footer == 0:
+        return [f"Note: {doubt} It was read as data."] if suspect.odds > 1 else []
     count = suspect.footer + (layout.skip_footer or 0)
     remedy = f"--skip-footer {count} to leave out the last {f'{count} rows' if count > 1 else 'row'}"
     remedy = f"pass {remedy}" if suspect.footer else "delete every such row"
