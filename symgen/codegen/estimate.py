@@ -185,7 +185,9 @@ class EstimateWriter:
     def _require_rows_that_count(self, margin: sp.Expr) -> None:
         """Where the means in a condition are all zero, the likelihood may be flat and not rising."""
         means = sorted(margin.atoms(Avg), key=sp.default_sort_key)
-        if free_indices(margin) or any(holds(m, self._parameters) or self._signs.of(m) != 1 for m in means):
+        if not means or free_indices(margin):
+            return
+        if any(holds(m, self._parameters) or self._signs.of(m) != 1 for m in means):
             return
         rest = self._recipe.objective.xreplace(dict.fromkeys(means, sp.S.Zero))
         if names := listed([parameter.name for parameter in self._parameters if not holds(rest, [parameter])]):
