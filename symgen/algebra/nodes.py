@@ -1,5 +1,6 @@
 """The engine's own expression nodes for samples and special functions."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -143,6 +144,15 @@ def bottom_up(expr: sp.Basic, rule: Callable[[Any], Any]) -> Any:
 
 def size(expr: sp.Basic) -> int:
     return 1 if isinstance(expr, Part) else 1 + sum(size(arg) for arg in expr.args)
+
+
+def terms_when_expanded(expr: sp.Expr) -> int:
+    """An upper bound, which does not look inside functions."""
+    if expr.is_Add or expr.is_Mul:
+        return (sum if expr.is_Add else math.prod)(map(terms_when_expanded, expr.args))  # type: ignore[operator]
+    if expr.is_Pow and expr.exp.is_Integer:
+        return math.comb(terms_when_expanded(expr.base) + abs(int(expr.exp)) - 1, abs(int(expr.exp)))
+    return 1
 
 
 def on_equal_rows(expr: sp.Expr) -> sp.Expr:

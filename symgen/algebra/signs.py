@@ -7,12 +7,27 @@ import sympy as sp
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Binder, Entry, Index, Over, Switch
 from symgen.algebra.matrices import Det, Tr, is_definite, is_matrix, is_semidefinite, word
-from symgen.algebra.nodes import Avg, Greatest, Least, Part, Reduction, Statistic, Stirling, at, outermost, size, varies
+from symgen.algebra.nodes import (
+    Avg,
+    Greatest,
+    Least,
+    Part,
+    Reduction,
+    Statistic,
+    Stirling,
+    at,
+    outermost,
+    size,
+    terms_when_expanded,
+    varies,
+)
 from symgen.algebra.spaces import SIDES, Space
 from symgen.algebra.tails import Phi
 
 MAX_SIZE = 160
 """Larger expressions get no verdict, which bounds the work."""
+MAX_TERMS = 2000
+"""Nor do polynomials that may expand to more terms."""
 MAX_POINTS = 50
 
 Range = tuple[sp.Expr, sp.Expr]
@@ -315,8 +330,10 @@ def _polynomial_sign(polynomial: sp.Expr) -> int | None:
     if not denominator.is_number:
         above, below = _polynomial_sign(numerator), _polynomial_sign(denominator)
         return None if above is None or below is None else above * below
+    if terms_when_expanded(polynomial) > MAX_TERMS:
+        return 1 if polynomial.is_nonnegative else None
     whole = sp.Poly(polynomial, *sorted(polynomial.free_symbols, key=lambda symbol: symbol.dummy_index))
-    if (sign := _common_sign(whole)) is not None or len(whole.terms()) > 60:
+    if (sign := _common_sign(whole)) is not None or len(whole.terms()) > 60 or len(whole.gens) > 8:
         return sign
     scale, factors = whole.sqf_list()
     product = int(sp.sign(scale))

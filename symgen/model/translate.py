@@ -15,6 +15,9 @@ _UNEVALUATED = (sp.Integral, sp.Derivative, sp.core.function.AppliedUndef)
 _RECIPROCALS = {sp.sech: sp.cosh, sp.csch: sp.sinh, sp.coth: sp.tanh, sp.sec: sp.cos, sp.csc: sp.sin, sp.cot: sp.tan}
 _BY_ENTRY = (sp.DiagMatrix, sp.DiagonalMatrix, sp.HadamardProduct, sp.OneMatrix, MatrixElement)
 
+MAX_TERMS = 2000
+_MOST_SPELT_OUT = 5
+
 Bound = Mapping[str, sp.Expr]
 
 
@@ -85,7 +88,9 @@ class Translator:
         count = self._scalar(high - low + 1, bound)
         sizes = {index.size for v in self._variables.values() if isinstance(v, Entry) for index in v.indices}
         sizes |= {n for v in self._variables.values() if isinstance(v, Mat) for n in shape_of(v) if n.is_Symbol}
-        if count in sizes | set(self._categories.values()) and low.is_Integer:
+        is_axis = count in sizes | set(self._categories.values())
+        is_long = _MOST_SPELT_OUT < count <= MAX_TERMS if count.is_Integer else count.is_finite and not varies(count)
+        if low.is_Integer and (is_axis or (is_long and not body.has(sp.Indexed, MatrixElement))):
             index = fresh_index(count)
             term = self._scalar(body, {**bound, str(symbol): index + low - 1})
             return over(term, index) if isinstance(expr, sp.Sum) else bind(Across, term, index)
@@ -174,7 +179,8 @@ def _is_point_indicator(*cases: Any) -> bool:
 def _no_closed_form(expr: sp.Basic) -> SymgenError:
     return SymgenError(
         f"The density holds {expr}, which has no closed form that symgen can differentiate and compile. "
-        "A Sum or Product must run over a whole axis of an array. Otherwise use SymPy's named functions, or .doit()."
+        f"A Sum or Product must start at a number, and run over an array's axis, to a constant in known, or over at "
+        f"most {MAX_TERMS} terms. Otherwise use SymPy's named functions, or .doit()."
     )
 
 

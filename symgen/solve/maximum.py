@@ -1,7 +1,7 @@
 """The maximum of a mean log-density: its Recipe, and the steps that explain it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 import sympy as sp
 
@@ -138,12 +138,11 @@ def _in_working_order(done: Elimination, estimates: dict[sp.Expr, sp.Expr]) -> l
     """The parameters as they were declared, except that each follows those that its estimate needs."""
     declared, found = done.left.write.model.parameters, [*done.left.named, *done.left.unknowns, *estimates]
 
-    def needed(parameter: sp.Expr) -> Iterator[sp.Expr]:
+    @cache
+    def needed(parameter: sp.Expr) -> dict[sp.Expr, None]:
         formula, earlier = estimates.get(parameter, done.left.objective), found[: found.index(parameter)]
-        for other in declared:
-            if other in earlier and holds(formula, [other]):
-                yield from needed(other)
-        yield parameter
+        inputs = [other for other in declared if other in earlier and holds(formula, [other])]
+        return dict.fromkeys([*(p for other in inputs for p in needed(other)), parameter])
 
     return list(dict.fromkeys(p for parameter in declared for p in needed(parameter)))
 

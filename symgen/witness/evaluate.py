@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import mpmath
@@ -66,6 +66,7 @@ def _tamed(power: Any) -> Any:
     return power * mp.inf if mp.mag(power) > 3000 else power
 
 
+_RECENT: dict[tuple[Any, ...], Any] = {}
 _NAMED = (sp.Symbol, sp.Idx)
 _NUMBERS = {sp.pi: mp.pi, sp.E: mp.e, sp.oo: mp.inf, -sp.oo: -mp.inf, sp.zoo: mp.nan, sp.nan: mp.nan}
 _RELATIONS = {
@@ -239,7 +240,28 @@ def _product(expr: sp.Mul, values: Values) -> Any:
     return reduce(operator.mul, factors)
 
 
+def _remembered(form: Callable[[Any, Values], Any], expr: sp.Basic, values: Values) -> Any:
+    """For a long sum that many results share, as rows share a normalising constant, and estimates a Gram matrix."""
+    used = (name for name in _names_in(expr) if name in values)
+    key = (expr, *((name, *np.ravel(np.asarray(values[name], object))) for name in used))
+    if (value := _RECENT.get(key)) is None:
+        if len(_RECENT) > 64:
+            _RECENT.clear()
+        value = _RECENT[key] = form(expr, values)
+    return value
+
+
+@lru_cache(maxsize=256)
+def _names_in(expr: sp.Basic) -> list[str]:
+    return sorted({symbol.name for symbol in expr.atoms(sp.Symbol, sp.MatrixSymbol)})
+
+
 def _repeated(expr: sp.Sum | sp.Product, values: Values) -> Any:
+    is_long = len(_span(*expr.limits[-1][1:], values)) > 30
+    return _remembered(_term_by_term, expr, values) if is_long else _term_by_term(expr, values)
+
+
+def _term_by_term(expr: sp.Sum | sp.Product, values: Values) -> Any:
     *inner, (index, low, high) = expr.limits
     body = expr.func(expr.function, *inner) if inner else expr.function
     terms = [_evaluate(body, {**values, _key(index): k}) for k in _span(low, high, values)]
@@ -288,7 +310,7 @@ _FORMS: dict[type, Callable[[Any, Values], Any]] = {
     sp.Indexed: _indexed,
     sp.MatrixSymbol: lambda expr, values: _matrix(expr, values[expr.name], values),
     Subscripted: _row_of,
-    MatrixSum: _matrix_sum,
+    MatrixSum: partial(_remembered, _matrix_sum),
     Named: lambda expr, values: _evaluate(expr.args[1], values),
     sp.Sum: _repeated,
     sp.Product: _repeated,
