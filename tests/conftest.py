@@ -11,13 +11,14 @@ gc.set_threshold(50_000)  # SymPy's caches make each full collection slow.
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="run every case of the sweeps, not one in three")
+    parser.addoption("--thorough", action="store_true", help="run every case of the sweeps, not a few")
 
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("thorough"):
-        swept = [item for item in items if item.get_closest_marker("sweep")]
-        config.hook.pytest_deselected(items=(left_out := set(swept) - set(swept[::3])))
+        swept = [(item, mark) for item in items if (mark := item.get_closest_marker("sweep"))]
+        left_out = {item for k, (item, mark) in enumerate(swept) if k % mark.kwargs.get("one_in", 3)}
+        config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]
 
 

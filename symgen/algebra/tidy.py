@@ -8,6 +8,8 @@ from symgen.algebra.nodes import Statistic, bottom_up, outermost, size
 from symgen.algebra.signs import MAX_SIZE, Signs
 
 _HIGHEST_DEGREE = 12
+_MOST_UNKNOWNS = 14
+"""With more, only common factors are taken out."""
 
 
 def _is_atom(node: sp.Basic) -> bool:
@@ -48,6 +50,8 @@ def factored(expr: sp.Expr) -> sp.Expr:
 
 def _factor_in_low_degree(expr: sp.Expr) -> sp.Expr:
     """SymPy would take exp(500 t) for a polynomial of degree 500 in exp(t), and never finish."""
+    if len(expr.free_symbols) > _MOST_UNKNOWNS:
+        return sp.factor_terms(sp.together(expr))
     powers = {
         power: [term.as_coeff_Mul(rational=True) for term in sp.Add.make_args(multiplied_out(power.as_base_exp()[1]))]
         for power in outermost(expr, lambda node: isinstance(node, sp.exp) or (node.is_Pow and not node.exp.is_number))

@@ -10,7 +10,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import Binder, Entry, Holds, Index, Over, Switch
 from symgen.algebra.matrices import Det, Eye, Inv, Mat, Tp, Tr, is_column, is_row, product, shape_of, transpose, word
-from symgen.algebra.nodes import Observed, symbol_of, varies
+from symgen.algebra.nodes import Observed, holds, symbol_of, varies
 from symgen.codegen.moments import MatrixMeanSquare
 from symgen.codegen.printer import Names, Printer
 
@@ -59,7 +59,10 @@ class ArrayPrinter(Printer):
         if index in self._fixed or index.is_Integer:
             return self._fixed.get(index) or str(index - 1)
         if isinstance(index, Index):
-            return self._aligned(f"np.arange({self._print(index.size)})", [index])
+            length = self._print(index.size)
+            # Unlike a size, a known constant comes as a float, perhaps with a bound on its error.
+            length = f"int(value_part({length}))" if holds(index.size, self.names.known) else length
+            return self._aligned(f"np.arange({length})", [index])
         return self._entries(index)
 
     def _entries(self, entry: sp.Expr) -> str:

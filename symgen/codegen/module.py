@@ -58,7 +58,7 @@ class Source(str):
 
 def names_for(model: Model) -> Names:
     """The user's variables get the first choice of names."""
-    names = Names(labels=[variable.symbol for variable in model.columns if variable.space.categorical])
+    names = Names([v.symbol for v in model.columns if v.space.categorical], [v.symbol for v in model.known])
     names.joined(variable.symbol for variable in model.variables)
     return names
 

@@ -84,7 +84,8 @@ _RESERVED = [
 class Names:
     """Python identifiers for symbols, whatever text their names hold."""
 
-    def __init__(self, labels: Iterable[sp.Expr] = ()) -> None:
+    def __init__(self, labels: Iterable[sp.Expr] = (), known: Iterable[sp.Expr] = ()) -> None:
+        self.known = list(known)
         self._taken = {*_RESERVED, *runtime_names()}
         self._labels = set(map(symbol_of, labels))
         self._of: dict[sp.Basic, str] = {}

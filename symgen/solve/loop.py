@@ -34,6 +34,7 @@ STRATEGIES: Strategies = (
 )
 MAX_WAITING_SIZE = 60
 """A larger closed form makes the remaining problem harder to read, and to solve, than it was."""
+_MANY_UNKNOWNS = 6
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,10 @@ def _unprofiled(problem: Problem, moves: Sequence[Move]) -> Problem:
 def _best_move(problem: Problem, strategies: Strategies) -> Move | None:
     """One that finishes a parameter outright, or else the one that leaves the simplest problem."""
     waiting = []
+    regressions = (RegressionMove.find(problem, parameter) for parameter in problem.unknowns)
+    # Among many coefficients, none has a closed form of its own, and looking for each takes long.
+    if len(problem.unknowns) > _MANY_UNKNOWNS and (move := next(filter(None, regressions), None)):
+        return move
     for parameter in filter(problem.is_free, problem.unknowns):
         move = next(filter(None, (strategy.find(problem, parameter) for strategy in strategies)), None)
         if not move or (problem.unknowns[parameter].discrete and not problem.signs.is_whole(on_equal_rows(move.value))):
@@ -76,7 +81,6 @@ def _best_move(problem: Problem, strategies: Strategies) -> Move | None:
             return move
         if _can_wait(move):
             waiting.append(move)
-    regressions = (RegressionMove.find(problem, parameter) for parameter in problem.unknowns)
     return next(filter(None, regressions), None) or min(waiting, key=_burden, default=None)
 
 

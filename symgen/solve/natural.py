@@ -1,6 +1,7 @@
 """The log-density as coefficients(parameters) times statistics(data), and what follows from that form."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import sympy as sp
 
@@ -29,6 +30,7 @@ def natural_form(model: Model) -> NaturalForm | None:
     parameters = model.parameters
     terms: dict[sp.Expr, sp.Expr] = {}
     constant = base = sp.S.Zero
+    moved = cache(lambda coefficient: [parameter for parameter in parameters if holds(coefficient, [parameter])])
     for statistic, coefficient in sorted(linear_parts(_one_copy(model)).items(), key=lambda p: (size(p[0]), str(p[0]))):
         if holds(statistic, parameters):
             return None
@@ -40,7 +42,8 @@ def natural_form(model: Model) -> NaturalForm | None:
         if not varies(statistic):
             constant += coefficient
         elif coefficient != 0:
-            ratios = ((known, factored(coefficient / known)) for known in terms)
+            alike = (known for known in terms if moved(known) == moved(coefficient))
+            ratios = ((known, factored(coefficient / known)) for known in alike)
             known, ratio = next((pair for pair in ratios if not holds(pair[1], parameters)), (coefficient, 1))
             terms[known] = terms.get(known, 0) + ratio * statistic
     return NaturalForm(tuple(terms.values()), tuple(terms), constant, base)

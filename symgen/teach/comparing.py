@@ -8,6 +8,8 @@ import numpy as np
 from symgen.teach.worlds import is_finite
 from symgen.witness.evaluate import mp
 
+ROUNDED_ZERO = 1e-40
+"""In 50 digits, a sum that should be zero comes out below this."""
 _STEP = mp.mpf(10) ** -22
 
 
@@ -20,7 +22,7 @@ def same_shape(found: Any, expected: Any) -> bool:
     return [k for k in np.shape(found) if k != 1] == [k for k in np.shape(expected) if k != 1]
 
 
-def agree(found: Any, expected: Any, tolerance: float, floor: float = 0) -> bool:
+def agree(found: Any, expected: Any, tolerance: float, floor: float = 0, rounded_zero: float = ROUNDED_ZERO) -> bool:
     """Relative to the largest entry, or to `floor` if that is larger. A number stands for an array full of it."""
     if type(found) is type(expected) is mp.mpf and 1e-30 < (size := abs(float(expected))) < 1e30:
         return abs(float(found - expected)) <= tolerance * max(size, floor)
@@ -28,7 +30,7 @@ def agree(found: Any, expected: Any, tolerance: float, floor: float = 0) -> bool
         return False
     mine, right = _entries(found), _entries(expected)
     scale = max(floor, *map(abs, right))
-    slack = tolerance * (scale if scale > 1e-40 else 1)
+    slack = tolerance * (scale if scale > rounded_zero else 1)
     return all(abs(a - b) <= slack for a, b in zip(mine * (len(right) // len(mine)), right, strict=True))
 
 

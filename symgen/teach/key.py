@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symgen.teach.comparing import agree, floats, same_shape
+from symgen.teach.comparing import ROUNDED_ZERO, agree, floats, same_shape
 from symgen.teach.evaluation import NoValue
 from symgen.teach.glossary import Glossary, name_in, names_in
 from symgen.teach.mistakes import MISTAKES
@@ -70,14 +70,26 @@ class Key:
             found, expected = answer(world), other(world)
             if found is None or expected is None or not is_finite(expected):
                 unknown.append(world)
-            elif not agree(found, expected, tolerance, floor) or is_array(expected) and not self._may_stand_for(found):
+            elif not self._agrees(world, found, expected, tolerance, floor):
                 return world
             if len(unknown) > min(len(self.worlds) // 2, len(self.worlds) - LEAST_WORLDS):
                 return unknown[0]
         return None
 
-    def _may_stand_for(self, found: Any) -> bool:
-        return bool(np.ndim(found) or self.glossary.letters or found == 0)
+    @cached_property
+    def _rounded_zeros(self) -> dict[World, float]:
+        """A product of densities can be as small as a rounded zero, but its digits do not move with the data's last."""
+
+        def is_exact(world: World) -> bool:
+            value = self.right(world)
+            is_tiny = 0 < np.max(np.abs(value)) <= ROUNDED_ZERO
+            return self.question.up_to_factor or (is_tiny and agree(self.right(world.perturbed), value, 1e-3, 0, 0))
+
+        return {world: 0 if is_exact(world) else ROUNDED_ZERO for world in self.worlds}
+
+    def _agrees(self, world: World, found: Any, expected: Any, tolerance: float, floor: float) -> bool:
+        has_shape = not is_array(expected) or np.ndim(found) or self.glossary.letters or found == 0
+        return bool(has_shape) and agree(found, expected, tolerance, floor, self._rounded_zeros[world])
 
     def without_constants(self, answer: Answer) -> Answer:
         """Its change with the parameters alone, where the question lets constants go."""

@@ -1,12 +1,17 @@
 """Seeded values for every variable of a model: first some that a student can work by hand, then less tidy ones."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from symgen.algebra.nodes import symbol_of
 from symgen.model.model import Model, Variable
+from symgen.runtime.errors import SymgenError
+from symgen.witness.bench import Bench
 from symgen.witness.evaluate import ROW_COUNT, Values, mp
 from symgen.witness.points import Points
 
@@ -48,6 +53,35 @@ class Samples:
             is_tidy = place % len(_ROWS) < BY_HAND
             self._drawn.append(self.draw(rows, 0 if is_tidy else 3, _WINDOWS[0 if is_tidy else place % len(_WINDOWS)]))
         return self._drawn[k]
+
+    @cached_property
+    def from_model(self) -> list[Sample]:
+        """Where the model has large or small numbers: rows drawn from it, on which no term dwarfs the others."""
+        model, found = self._model, []
+        declared = {symbol_of(variable.symbol) for variable in model.variables}
+        if not (self.points.magnitudes and model.log_density.free_symbols <= declared):
+            return []
+        bench = Bench(model)
+        with suppress(SymgenError, KeyError):  # A question's model need not declare all that its family holds.
+            for trial in [bench.trial(member, 5) for member in bench.members[:3]] + bench.scaled_trials:
+                constants = {v.name: _rounded(v, trial.constants[v.name], None) for v in model.known + model.params}
+                constants |= {size.name: trial.constants[size.name] for size in model.sizes}
+                rows = [
+                    constants | {v.name: _rounded(v, row[v.name], None) for v in model.columns} for row in trial.rows
+                ]
+                nearby = (bench.points.repaired(constants | self._nudged(constants), model.params) for _ in range(20))
+                possible = (
+                    o for o in nearby if self.points.allows(model.params, o) and all(self._fits(r | o) for r in rows)
+                )
+                if other := next(possible, None):
+                    columns = {v.name: np.array([row[v.name] for row in rows], object) for v in model.columns}
+                    others = {variable.name: other[variable.name] for variable in model.params}
+                    found.append(Sample({**constants, **columns, ROW_COUNT: len(rows)}, others))
+        return found
+
+    def _nudged(self, values: Values) -> dict[str, Any]:
+        smooth = (variable for variable in self._model.params if not variable.space.discrete)
+        return {v.name: values[v.name] * exact(round(self._random.uniform(0.7, 1.4), 3)) for v in smooth}
 
     def around(self, threshold: float) -> list[Sample]:
         """Rows on both sides of a number at which a formula changes, and rows whose mean is well to either side."""
@@ -111,7 +145,8 @@ class Samples:
         return all(np.any(first[v.name] != second[v.name]) for v in self._model.params if not v.space.discrete)
 
     def _fits(self, values: Values) -> bool:
-        return self.points.allows([variable for variable, _ in self._model.moving_ends()], values)
+        moving = [variable for variable, _ in self._model.moving_ends()]
+        return self.points.allows(moving, values) and self.points.is_defined(values)
 
     def _placed(
         self, variables: Sequence[Variable], fixed: Values, digits: int, window: tuple[float, float] = (0, 1)
@@ -122,7 +157,8 @@ class Samples:
             return None
         for kept in (digits, digits + 1, digits + 2, 17):
             values = found | {v.name: _rounded(v, found[v.name], kept) for v in variables}
-            if self.points.allows(variables, values) and all(self._is_inner(v, values) for v in variables):
+            is_inside = self.points.allows(variables, values) and self.points.is_defined(values)
+            if is_inside and all(self._is_inner(v, values) for v in variables):
                 return values
         return None
 
@@ -132,9 +168,9 @@ class Samples:
         return variable.space.discrete or not any(np.any(value == end) for end in self.points.ends(variable, values))
 
 
-def _rounded(variable: Variable, value: Any, digits: int) -> Any:
+def _rounded(variable: Variable, value: Any, digits: int | None) -> Any:
     is_fine = variable.space.definite or bool(variable.shape) and not variable.space.discrete
-    rounded = exact(np.round(np.asarray(value, float), max(digits, is_fine)))
+    rounded = exact(value if digits is None else np.round(np.asarray(value, float), max(digits, is_fine)))
     if variable.space.simplex:
         rounded[..., -1] = 1 - rounded[..., :-1].sum(axis=-1)
     return rounded

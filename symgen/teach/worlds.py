@@ -81,6 +81,12 @@ class World:
         return self.having(hats | {name: hats[hat] for name, hat in self.glossary.hats.items()})
 
     @cached_property
+    def perturbed(self) -> "World":
+        """With each continuous value changed in its 30th digit. That tells a tiny result from a rounded zero."""
+        smooth = [v.name for v in self.glossary.model.variables if not v.space.discrete and v.name in self.values]
+        return self.having({name: self.values[name] * (1 + k * mp.mpf(10) ** -30) for k, name in enumerate(smooth, 1)})
+
+    @cached_property
     def mirrored(self) -> "World":
         """For a Lagrangian in which the constraint is added, and not taken away."""
         return self.having({name: -self.values[name] for name in self.glossary.multipliers})
@@ -148,8 +154,8 @@ def worlds_of(glossary: Glossary, samples: Samples) -> list[World]:
             found.append(world)
         if len(found) == WORLDS:
             break
-    far = (sample for threshold in _thresholds(glossary) for sample in samples.around(threshold))
-    return found + list(filter(None, (world_of(glossary, samples, sample) for sample in far)))
+    far = [sample for threshold in _thresholds(glossary) for sample in samples.around(threshold)]
+    return found + list(filter(None, (world_of(glossary, samples, sample) for sample in far + samples.from_model)))
 
 
 def _thresholds(glossary: Glossary) -> list[float]:

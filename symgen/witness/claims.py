@@ -53,18 +53,16 @@ def check_claims(bench: Bench, claims: Claims) -> None:
 
 
 def _check_slopes(bench: Bench, slopes: Mapping[str, Array], values: Values, function: Any, what: str) -> None:
-    """For an array, along one random direction."""
-    for variable in (variable for variable in bench.model.params if variable.name in slopes):
-        name, direction = variable.name, bench.points.direction(variable, values)
-        claimed = np.sum(np.reshape(slopes[name].value(values), np.shape(direction)) * direction)
-
-        def along(t: Any, name: str = name, direction: Any = direction) -> Any:
-            return function(shifted(values, {name: direction}, t))
-
+    """For an array, along one random direction. So too for many parameters at once."""
+    variables = [variable for variable in bench.model.params if variable.name in slopes]
+    for group in [variables] if len(variables) > 6 else [[variable] for variable in variables]:
+        moves = {v.name: bench.points.direction(v, values) * (1 + k / 7) for k, v in enumerate(group)}
+        claimed = sum(np.sum(np.reshape(slopes[name].value(values), np.shape(d)) * d) for name, d in moves.items())
+        along = partial(lambda moves, t: function(shifted(values, moves, t)), moves)
         # The first step suits a formula that cancels, and the second a parameter of a very small scale.
         if not _agrees(claimed, actual := slope_of(along, mp.zero)):
             actual = slope_of(along, mp.zero, step=1e-24)
-        _expect(claimed, actual, f"{what} {name}")
+        _expect(claimed, actual, f"{what} {', '.join(moves)}")
 
 
 def check_maximum(
