@@ -15,27 +15,27 @@ SIZES = (sp.Integer(100), sp.Integer(10) ** 6, sp.Rational(1, 100), sp.Rational(
 def variants():
     """Each family of the catalogue, and the same with each of its numbers fixed at large and small values."""
     for name, family in sg.catalog.families().items():
-        yield pytest.param(family, id=name)
-        numbers = [key for key in (*family.params, *family.known) if not family.shape_of(key) and key not in family.sizes]
-        for key in (key for key in numbers if key in family.known or len(family.params) > 1):
-            space = family.params.get(key) or family.known[key]
-            for size in (size for size in SIZES if not space.excludes(size)):
-                yield pytest.param(family.fix({key: size}), id=f"{name}-{key}={size}")
+        yield pytest.param(name, {}, id=name)
+        for key, space in {**family.known, **(family.params if len(family.params) > 1 else {})}.items():
+            for size in SIZES if not family.shape_of(key) and key not in family.sizes else ():
+                if not space.excludes(size):
+                    yield pytest.param(name, {key: size}, id=f"{name}-{key}={size}")
 
 
 def differs(key, mutant):
-    """By a route of its own: in logarithms of each entry, to 30 digits, on the marker's samples and their twins."""
+    """By a route of its own: entry by entry, however small each is."""
     pairs = [(mutant(world), key.right(world)) for world in key.worlds]
     return any(
-        found is not None and mp.isfinite(a) and abs(a - b) > 1e-30 * (abs(a) + abs(b)) and abs(a - b) > 1e-35 * (b == 0)
+        found is not None and mp.isfinite(a) and abs(a - b) > 1e-12 * abs(b) + 1e-35 * (b == 0)
         for found, right in pairs
         for a, b in zip(sp.flatten([found]), sp.flatten([right]), strict=False)
     )
 
 
 @pytest.mark.sweep(one_in=12)
-@pytest.mark.parametrize("family", list(variants()))
-def test_zero_and_every_slip_are_wrong(family):
+@pytest.mark.parametrize("name, constants", list(variants()))
+def test_zero_and_every_slip_are_wrong(name, constants):
+    family = getattr(sg.catalog, name).fix(constants)
     derivation = sg.mle(family)
     for question in derivation.questions:
         marker = derivation._examiner(None).marker(question)
@@ -50,8 +50,9 @@ def test_zero_and_every_slip_are_wrong(family):
 
 
 @pytest.mark.sweep(one_in=12)
-@pytest.mark.parametrize("family", list(variants()))
-def test_a_wrong_constant_is_refused(family):
+@pytest.mark.parametrize("name, constants", list(variants()))
+def test_a_wrong_constant_is_refused(name, constants):
+    family = getattr(sg.catalog, name).fix(constants)
     for factor in (sp.Rational(9, 10), sp.Rational(11, 10)):
         with pytest.raises(ValueError, match="not a density"):
             sg.mle(redeclared(family, density=factor * family.density))
