@@ -3,7 +3,7 @@
 import sympy as sp
 
 from symgen.algebra.indexed import Across, Holds, Over, over
-from symgen.algebra.nodes import Observed, Statistic, at, bottom_up, outermost, size, varies
+from symgen.algebra.nodes import Observed, Statistic, at, bottom_up, gamma_of, outermost, size, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import collected, factored, with_joined_exponentials
 
@@ -114,14 +114,14 @@ def _is_fixed(function: sp.Expr, signs: Signs) -> bool:
 def as_gammas(expr: sp.Expr) -> sp.Expr:
     def rule(node: sp.Expr) -> sp.Expr:
         if isinstance(node, sp.factorial):
-            return sp.gamma(node.args[0] + 1)
+            return gamma_of(node.args[0] + 1)
         if isinstance(node, sp.beta | sp.binomial | sp.RisingFactorial):
             a, b = node.args
             if isinstance(node, sp.beta):
-                return sp.gamma(a) * sp.gamma(b) / sp.gamma(a + b)
+                return gamma_of(a) * gamma_of(b) / gamma_of(a + b)
             if isinstance(node, sp.binomial):
-                return sp.gamma(a + 1) / (sp.gamma(b + 1) * sp.gamma(a - b + 1))
-            return sp.gamma(a + b) / sp.gamma(a)
+                return gamma_of(a + 1) / (gamma_of(b + 1) * gamma_of(a - b + 1))
+            return gamma_of(a + b) / gamma_of(a)
         return node
 
     return bottom_up(expr, rule)

@@ -99,6 +99,22 @@ def extreme(side: int, body: sp.Expr) -> Statistic:
     return Greatest(body) if side > 0 else Least(body)
 
 
+LARGEST_FACTORIAL = 100
+"""Beyond this, a factorial is not worked out as a whole number."""
+
+
+class loggamma(sp.loggamma):
+    """Of a large number. It has SymPy's name, so that it is printed and compiled alike."""
+
+    @classmethod
+    def eval(cls, z: sp.Expr) -> None:
+        return None
+
+
+def gamma_of(z: sp.Expr) -> sp.Expr:
+    return sp.exp(loggamma(z)) if z.is_Rational and z > LARGEST_FACTORIAL else sp.gamma(z)
+
+
 class Stirling(sp.Function):
     """`Stirling(k, a)`: the k-th derivative of log Gamma(a) - (a - 1/2) log a + a - log(2 pi)/2."""
 

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.algebra.spaces import Space, as_space
-from symgen.model.reading import bounded, exact, read_array, read_expression, variables_in
+from symgen.model.reading import bounded, exact, in_huge_numbers, read_array, read_expression, variables_in
 from symgen.model.stats import declaration_of
 from symgen.runtime.data.alignment import LabelledArray, has_labels, labelled
 from symgen.runtime.data.inputs import unmasked
@@ -31,7 +31,7 @@ class Family:
         normalised: False for a likelihood term that is not a density, as with censoring.
         name: The title on sheets.
         names: Display names for symbols, such as `{"sigma2": "sigma^2"}`.
-        values: The values of known arrays, which a fit then need not be given.
+        values: The values of known constants, which a fit then need not be given.
     """
 
     def __init__(
@@ -128,7 +128,8 @@ class Family:
     def fix(self, *parameters: Any, **values: Any) -> "Family":
         """`fix(sigma)` makes a parameter a known constant. `fix(sigma=2)` or `fix({sigma: 2})` gives its value.
 
-        An array with a value stays a symbol on the sheet, and its estimator carries the numbers.
+        An array with a value stays a symbol on the sheet, and its estimator carries the numbers. So does a number
+        that would bring a huge factorial or power into the density.
         """
         declared = self.params | self.known
         values = by_declared_name(declared, values, *(item for item in parameters if isinstance(item, Mapping)))
@@ -151,6 +152,9 @@ class Family:
             space = (self.params.get(name) or self.known[name]).map(put)
             if not number.is_number or space.excludes(number):
                 raise SymgenError(f"Cannot fix {name} at {values[name]}: its space is {space}.")
+        for name in in_huge_numbers(self.expression, numbers):
+            arrays[name] = float(numbers.pop(name))
+            constants.append(name)
 
         def kept(role: Mapping[Any, Space], *dropped: str) -> dict[Any, Space]:
             return {key: s.map(put) for key, s in role.items() if name_of(key) not in (*numbers, *dropped)}
@@ -179,9 +183,9 @@ class Family:
         return f"Family({', '.join([formula, *roles])})"
 
     def _known_array(self, name: str, value: Any) -> np.ndarray | LabelledArray:
-        shape = next((self.shape_of(key) for key in self.known if name_of(key) == name), ())
-        if not shape:
-            raise SymgenError(f"values is for the arrays in known, and {name} is not one. Use fix({name}=...).")
+        shape = next((self.shape_of(key) for key in self.known if name_of(key) == name), None)
+        if shape is None:
+            raise SymgenError(f"values is for the constants in known, and {name} is not one. Use fix({name}=...).")
         found = _with_labels(value, name, shape) if has_labels(value) else None
         array, space = read_array(found or unmasked(value), name, shape), self.known[name]
         outside = any(space.excludes(sp.Rational(entry)) for entry in np.unique(array).tolist())
@@ -189,7 +193,7 @@ class Family:
             outside = not np.allclose(array, array.T, atol=0) or np.linalg.eigvalsh(np.atleast_2d(array))[0] <= 0
         if outside or (space.simplex and not np.allclose(array.sum(axis=-1), 1)):
             raise SymgenError(f"Cannot fix {name} at {array.tolist()}: its space is {space}.")
-        return found or array
+        return found or (array if shape else array.reshape(()))
 
     def _check_names(self, used: Mapping[str, Any]) -> None:
         roles: dict[str, str] = {}

@@ -1,12 +1,14 @@
 """Take in the expressions that users write."""
 
 import math
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from symgen.algebra.nodes import LARGEST_FACTORIAL
 from symgen.runtime.errors import SymgenError
 
 MAX_NODES = 2000
@@ -57,6 +59,16 @@ def bounded(expr: Any, what: str) -> Any:
     return expr
 
 
+def in_huge_numbers(expr: sp.Expr, numbers: Mapping[str, sp.Expr]) -> list[str]:
+    """The names whose values would make SymPy work out a factorial or a power with hundreds of digits."""
+    rough = {symbol: numbers[symbol.name].evalf() for symbol in expr.atoms(sp.Symbol) if symbol.name in numbers}
+    powers = (p for p in expr.atoms(sp.Pow) if abs(sp.factor_terms(p.base.xreplace(rough)).as_coeff_Mul()[0]) != 1)
+    growing = [power.exp for power in powers]
+    growing += [arg for node in expr.atoms(sp.gamma, sp.loggamma, sp.factorial, sp.beta) for arg in node.args]
+    huge = (part for part in growing if (value := part.xreplace(rough)).is_Number and abs(value) > LARGEST_FACTORIAL)
+    return sorted({symbol.name for part in huge for symbol in part.free_symbols})
+
+
 def read_array(written: Any, name: str, shape: tuple[sp.Expr, ...]) -> np.ndarray:
     """Finite numbers. As in a fit, a column or row vector has one axis."""
     lengths = [length for length in shape if length != 1] or [1]
@@ -64,7 +76,7 @@ def read_array(written: Any, name: str, shape: tuple[sp.Expr, ...]) -> np.ndarra
         array = np.array(written, float)
     except (TypeError, ValueError):
         array = np.array(math.nan)
-    if array.ndim > len(lengths):
+    if array.ndim > len(lengths) or not shape:
         array = np.atleast_1d(array.squeeze())
     stated: dict[Any, int] = {}
     fits = array.ndim == len(lengths) and all(

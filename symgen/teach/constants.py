@@ -7,6 +7,7 @@ from typing import Any
 import sympy as sp
 from sympy.matrices.expressions.matexpr import MatrixElement
 
+from symgen.algebra.logs import as_gammas
 from symgen.teach.comparing import agree
 from symgen.teach.glossary import names_in
 from symgen.teach.key import Answer, Key
@@ -70,7 +71,7 @@ def _chosen(values: list[Any], choice: tuple[int, ...]) -> Any:
 
 def _terms_of(expr: sp.Expr) -> list[sp.Expr]:
     """As finely as a student might part them."""
-    expr = expr.replace(sp.binomial, lambda m, k: sp.factorial(m) / (sp.factorial(k) * sp.factorial(m - k)))
+    expr = expr.xreplace({count: as_gammas(count) for count in expr.atoms(sp.binomial)})
     expr = expr.replace(sp.log, lambda arg: sp.expand_log(sp.log(arg), force=True))
     found = []
     for term in sp.Add.make_args(sp.expand(expr, power_exp=False, power_base=False, log=False)):

@@ -22,6 +22,7 @@ class Points:
     def __init__(self, model: Model, random: np.random.Generator) -> None:
         self.model, self.write, self._random = model, Writer(model), random
         self.all_scalar = not any(variable.shape for variable in model.variables)
+        self._stated = {name: float(value) for name, value in model.family.values.items() if not np.ndim(value)}
         self._written: dict[tuple[sp.Expr, tuple], Array] = {}
 
     @cached_property
@@ -30,7 +31,10 @@ class Points:
         ends = [end for variable in self.model.variables for end in (variable.space.low, variable.space.high)]
         formula = self.model.family.expression
         tests = sorted(formula.atoms(sp.Rel, sp.Max, sp.Min, sp.Abs, sp.Heaviside), key=sp.default_sort_key)
-        numbers = outermost(sp.Tuple(*ends, *tests, formula), lambda node: isinstance(node, sp.Expr) and node.is_number)
+        numbers = outermost(
+            sp.Tuple(*ends, *self._stated.values(), *tests, formula),
+            lambda node: isinstance(node, sp.Expr) and node.is_number,
+        )
         sizes = (float(abs(value_of(number, {}))) for number in numbers)
         by_octave = {round(np.log2(size)): size for size in sizes if 1e-30 < size < 1e30}
         return [size for size in by_octave.values() if not 1 / MODERATE <= size <= MODERATE][:_MOST_MAGNITUDES]
@@ -122,7 +126,7 @@ class Points:
         is_scaled = scale and not (space.categorical or space.simplex or space.circular)
         point = partial(scaled_point, scale) if is_scaled else moderate_point
         if not shape:
-            return point(place, float(low), float(high), space.step)
+            return self._stated.get(variable.name) or point(place, float(low), float(high), space.step)
         if space.definite:
             root = self._random.normal(size=shape)
             return (root @ root.T / shape[0] + np.eye(shape[0])) * (0.3 + place) * (scale or 1)

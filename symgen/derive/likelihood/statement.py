@@ -9,6 +9,7 @@ from symgen.algebra.matrices import Mat
 from symgen.algebra.spaces import Space
 from symgen.algebra.tails import Phi
 from symgen.model.model import Constraint, Variable
+from symgen.model.reading import exact
 from symgen.model.steps import Detail, Line, Prose, Step, line, listing, say
 from symgen.model.writer import Writer
 from symgen.model.written import Arrays, AsMatrix, Call, Given, WholeNumbers
@@ -78,7 +79,14 @@ def _spaces(write: Writer) -> Prose:
     for variable in (variable for variable in model.known if variable.name in model.family.values):
         value = np.asarray(model.family.values[variable.name])
         if value.ndim <= 2 and value.size <= MAX_ENTRIES_SHOWN:
-            where += say(" Here {}.", line(write.whole(variable.symbol), "=", _literal(value, variable)))
+            where += say(
+                " Here {}.",
+                line(
+                    write.whole(variable.symbol),
+                    "=",
+                    _literal(value, variable) if value.ndim else exact(sp.Float(float(value))),
+                ),
+            )
     if angles := [write.plain(v.symbol) for v in model.variables if v.space.circular]:
         where += say(" Here {} {}.", listing(angles), "are angles" if angles[1:] else "is an angle")
     letters = {write.plain(index): write.plain(index.size) for v in model.variables for index in v.indices}
