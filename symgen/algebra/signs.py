@@ -28,6 +28,8 @@ MAX_SIZE = 160
 """Larger expressions get no verdict, which bounds the work."""
 MAX_TERMS = 2000
 """Nor do polynomials that may expand to more terms."""
+MAX_DEGREE = 24
+"""A higher power is taken as one unknown."""
 MAX_POINTS = 50
 
 Range = tuple[sp.Expr, sp.Expr]
@@ -220,7 +222,7 @@ class Signs:
         """A rational function of independent symbols that takes every value that the expression can."""
         if expr.is_Rational or expr.is_infinite:
             return expr
-        if expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer):
+        if expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer and abs(expr.exp) <= MAX_DEGREE):
             return expr.func(*map(self._charted, expr.args))
         if (expr.is_Pow or isinstance(expr, sp.exp)) and self.of(expr.as_base_exp()[0]) == 1:
             base, power = expr.as_base_exp()
@@ -249,7 +251,7 @@ class Signs:
             return self._statistic_range(atom)
         if isinstance(atom, sp.exp) or (atom.is_Pow and self.of(atom) == 1):
             base, power = atom.as_base_exp()
-            growth = (self.of(power) or 0) * (self.of(base - 1, 1) or 0)
+            growth = (self.of(power) or 0) * (self.of(base - 1, 1) or 0) * (self.of(base) == 1)
             return {1: (sp.S.One, sp.oo), -1: _UNIT, 0: _BY_SIGN[1]}[growth]
         if isinstance(atom, sp.sin | sp.cos | sp.tanh | sp.erf | sp.sign):
             sign = self.of(atom.args[0]) if isinstance(atom, _ODD) else None

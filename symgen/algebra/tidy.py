@@ -5,7 +5,7 @@ from collections.abc import Callable
 import sympy as sp
 
 from symgen.algebra.nodes import Statistic, bottom_up, outermost, size
-from symgen.algebra.signs import MAX_SIZE, Signs
+from symgen.algebra.signs import MAX_DEGREE, MAX_SIZE, Signs
 
 _HIGHEST_DEGREE = 12
 _MOST_UNKNOWNS = 14
@@ -15,7 +15,7 @@ _MOST_UNKNOWNS = 14
 def _is_atom(node: sp.Basic) -> bool:
     """Whether polynomial algebra should treat the node as one unknown."""
     if isinstance(node, sp.Pow):
-        return not node.exp.is_Integer and not node.base.is_Symbol
+        return abs(node.exp) > MAX_DEGREE if node.exp.is_Integer else not node.base.is_Symbol
     return bool(node.args) and not isinstance(node, sp.Add | sp.Mul | sp.exp)
 
 

@@ -77,12 +77,15 @@ def _telling_trial(bench: Bench, member: Values, attempt: int, coordinates: int)
 
 
 def _past_numbers(bench: Bench, trial: Trial) -> list[dict[str, Any]]:
-    """Rows on either side of each number in the formula: a parameter may act only beyond a threshold."""
+    """Rows on either side of each number in the formula: a parameter may act only near it, or beyond it."""
     formula, rows = bench.model.family.expression, []
     cases = formula.atoms(sp.Piecewise, sp.Max, sp.Min, sp.Heaviside, sp.KroneckerDelta)
     sizes = sorted({float(abs(number)) for case in cases for number in case.atoms(sp.Number) if number.is_finite})
     for column in (column for column in bench.model.columns if not column.shape and not column.space.categorical):
         points = {sign * size * stretch for size in sizes[-12:] for sign in (1, -1) for stretch in (0.9, 1, 1.13, 1.31)}
+        points |= {
+            sign * size + gap for size in bench.points.magnitudes for sign in (1, -1) for gap in (-2.3, 0.4, 1.7)
+        }
         for k, point in enumerate(sorted({round(p) for p in points} if column.space.discrete else points)):
             row = trial.rows[k % len(trial.rows)] | {column.name: point}
             rows += [row] * bench.points.allows(bench.model.columns, trial.constants | row)

@@ -22,29 +22,46 @@ class Draws(NamedTuple):
 
 @np.errstate(all="ignore")
 def importance_sample(log_density: LogDensity, start: np.ndarray) -> Draws | None:
-    """From a Student's t that is fitted to the density. None if a few draws still carry the total."""
+    """From a Student's t that is fitted to the density, or else to its tails' logarithms. None if both miss."""
 
     def finite(points: np.ndarray) -> np.ndarray:
         values = log_density(points)
         return np.where(np.isfinite(values), values, -np.inf)
 
-    random, (centre, widths) = np.random.default_rng(0), _mode(finite, start)
-    factor, standard = np.diag(widths), stats.multivariate_t(np.zeros(len(start)), df=4, seed=random)
+    centre, widths = _mode(finite, start)
+    if found := _adapted(finite, centre, widths):
+        return found
+
+    def stretched(t: np.ndarray) -> np.ndarray:
+        return centre[:, None] + widths[:, None] * np.sinh(t)
+
+    def log_density_of(t: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(finite(stretched(t)) + np.log(widths[:, None] * np.cosh(t)).sum(axis=0), nan=-np.inf)
+
+    found = _adapted(log_density_of, 0 * centre, np.ones(len(centre)))
+    return found and Draws(stretched(found.points), found.weights)
+
+
+def _adapted(log_density: LogDensity, centre: np.ndarray, widths: np.ndarray) -> Draws | None:
+    """None if a few draws still carry the total."""
+    factor, standard = np.diag(widths), stats.multivariate_t(0 * centre, df=4, seed=np.random.default_rng(0))
 
     def draw(count: int) -> tuple[np.ndarray, np.ndarray]:
         steps = standard.rvs(count).reshape(count, -1)
         points = centre[:, None] + factor @ steps.T
-        return points, finite(points) - standard.logpdf(steps) + np.linalg.slogdet(factor)[1]
+        return points, log_density(points) - standard.logpdf(steps) + np.linalg.slogdet(factor)[1]
 
     for _ in range(_MOST_ROUNDS):
         points, log_weights = draw(_PILOT_DRAWS)
         # Tempering keeps enough draws in play to estimate a covariance.
-        powers = (p for p in 0.5 ** np.arange(60) if _effective_size(p * log_weights) > 20 * len(start) + 100)
+        powers = (p for p in 0.5 ** np.arange(60) if _effective_size(p * log_weights) > 20 * len(centre) + 100)
         if (power := next(powers, None)) is None:
             return None
         weights, steps = special.softmax(power * log_weights), np.linalg.solve(factor, points - centre[:, None])
         centre = points @ weights
-        factor = factor @ np.linalg.cholesky(np.atleast_2d(np.cov(steps, aweights=weights)) + 1e-9 * np.eye(len(start)))
+        factor = factor @ np.linalg.cholesky(
+            np.atleast_2d(np.cov(steps, aweights=weights)) + 1e-9 * np.eye(len(centre))
+        )
         if power == 1:
             break
     points, log_weights = draw(_DRAWS)

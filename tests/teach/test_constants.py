@@ -1,5 +1,6 @@
 """Whatever constants are fixed in a family, a wrong answer is wrong, and a wrong normalising constant is refused."""
 
+import numpy as np
 import pytest
 import sympy as sp
 
@@ -28,7 +29,7 @@ def differs(key, mutant):
     return any(
         found is not None and mp.isfinite(a) and abs(a - b) > 1e-12 * abs(b) + 1e-35 * (b == 0)
         for found, right in pairs
-        for a, b in zip(sp.flatten([found]), sp.flatten([right]), strict=False)
+        for a, b in zip(np.ravel(found), np.ravel(right), strict=False)
     )
 
 
