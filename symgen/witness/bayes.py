@@ -142,14 +142,18 @@ def _check_mean(bench: Bench, member: Mapping[str, Any], claimed: float) -> None
 
 def check_bayes_estimator(bench: Bench, claims: BayesClaims, estimator: BayesEstimator) -> None:
     """The generated code agrees with the sheet."""
-    model = bench.model
+    model, refused = bench.model, 0
     for trial in (_counted(trial, claims.size) for trial in bench.trials):
         values = _values(claims, trial)
         data, others = ({v.name: values[v.name] for v in role} for role in (model.data, model.given + model.known))
         try:
             fit: Any = estimator.fit(data, values=others, categories=bench.categories(values))
-        except SymgenError:
-            continue  # So small a sample, with hyperparameters at random, often has no estimate.
+        except SymgenError as refusal:
+            # So small a sample, with hyperparameters at random, often has no estimate.
+            refused += len(claims.estimates) == len(model.params) and _has_mode(claims, values)
+            if refused == len(bench.trials):
+                raise fault(f"the compiled fit refuses samples that meet the conditions ({refusal})") from None
+            continue
         best = bench.points.repaired(trial.constants | fit.params, model.params)
         if not mp.isfinite(actual := bench.log_likelihood(best, trial.rows)):
             continue
@@ -162,6 +166,11 @@ def check_bayes_estimator(bench: Bench, claims: BayesClaims, estimator: BayesEst
             _agree(compiled, written, f"the compiled {what}", 1e-7)
         _check_quantiles(claims, fit.posterior, estimator.kernels, values)
         return
+
+
+def _has_mode(claims: BayesClaims, values: Values) -> bool:
+    hats = {hat: values[name] for name, hat in claims.hats.items()}
+    return all(margin.is_positive({**values, **hats}, 1e-9) for margin in (*claims.margins, *claims.peak_margins))
 
 
 def _check_quantiles(claims: BayesClaims, posterior: Any, kernels: Any, values: Values) -> None:

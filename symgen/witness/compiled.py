@@ -13,6 +13,7 @@ from symgen.model.recipe import Assignment
 from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.summaries import values_of
+from symgen.runtime.densities import mean_gradient
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.solvers.context import SearchContext
@@ -156,7 +157,7 @@ def _check_derivatives(bench: Bench, estimator: Estimator, trial: Trial, sample:
         agree(sum(terms), actual, what, 100 * (1e-2 + np.abs(terms).sum()))
 
     actual = slope_of(along, mp.zero, step=1e-18)
-    check(kernels.gradient(sample.rows, *sample.params, *sample.constants), "gradient")
+    check(mean_gradient(kernels, sample), "gradient")
     if not (kernels.likelihood or kernels.room):
         return
     numbers = values_of(kernels.summaries(*sample.constants), estimator.summarise(sample).states)

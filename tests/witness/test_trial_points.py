@@ -171,8 +171,8 @@ class TestLinksThatRestrictThePredictor:
 
     def test_no_rate_is_negative_even_where_the_count_is_zero(self, additive_rates):
         assert additive_rates.fit([2, 4, 6], x=[0, 1, 2]).params == pytest.approx({"a": 2, "b": 2})
-        with pytest.raises(ValueError, match="boundary"):
-            additive_rates.fit([0, 1, 5, 9, 13], x=[-2, 0, 1, 2, 3])
+        # With the first rate at zero, a = 2 b, and the rates add up to the counts.
+        assert additive_rates.fit([0, 1, 5, 9, 13], x=[-2, 0, 1, 2, 3]).params == pytest.approx({"a": 4, "b": 2})
 
     def test_a_clipped_link(self):
         chance = sp.Min(1, sp.exp(a + b * x))
