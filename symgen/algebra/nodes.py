@@ -165,7 +165,7 @@ def size(expr: sp.Basic) -> int:
 def terms_when_expanded(expr: sp.Expr) -> int:
     """An upper bound, which does not look inside functions."""
     if expr.is_Add or expr.is_Mul:
-        return (sum if expr.is_Add else math.prod)(map(terms_when_expanded, expr.args))  # type: ignore[operator]
+        return (sum if expr.is_Add else math.prod)(map(terms_when_expanded, expr.args))
     if expr.is_Pow and expr.exp.is_Integer:
         return math.comb(terms_when_expanded(expr.base) + abs(int(expr.exp)) - 1, abs(int(expr.exp)))
     return 1

@@ -71,8 +71,8 @@ def _best_move(problem: Problem, strategies: Strategies) -> Move | None:
     waiting = []
     regressions = (RegressionMove.find(problem, parameter) for parameter in problem.unknowns)
     # Among many coefficients, none has a closed form of its own, and looking for each takes long.
-    if len(problem.unknowns) > _MANY_UNKNOWNS and (move := next(filter(None, regressions), None)):
-        return move
+    if len(problem.unknowns) > _MANY_UNKNOWNS and (regression := next(filter(None, regressions), None)):
+        return regression
     for parameter in filter(problem.is_free, problem.unknowns):
         move = next(filter(None, (strategy.find(problem, parameter) for strategy in strategies)), None)
         if not move or (problem.unknowns[parameter].discrete and not problem.signs.is_whole(on_equal_rows(move.value))):

@@ -6,7 +6,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.algebra.indexed import free_indices
-from symgen.algebra.integrals.integrand import Result
+from symgen.algebra.integrals.integrand import Margin, Result
 from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.matrices import Det
 from symgen.algebra.nodes import holds
@@ -102,7 +102,7 @@ def _check_totals(bench: Bench, members: list[dict]) -> None:
 
 def log_total(model: Model) -> Result | None:
     """The logarithm of the total mass, by the integral identities, one variable after another."""
-    value, margins = model.log_density, ()
+    value, margins = model.log_density, tuple[Margin, ...]()
     if len(model.data_constraints) > sum(variable.space.simplex for variable in model.data):
         return None
     for variable in reversed(model.data):

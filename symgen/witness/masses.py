@@ -87,7 +87,8 @@ class Integrator:
     @cached_property
     def _compiled(self) -> tuple[list[sp.Expr], Any, Any] | None:
         """The parts that lack the observed number, and functions of it and them. None where it sits in an array."""
-        (variable,), x, constants = self._model.data, sp.Dummy(real=True), {}
+        (variable,), x = self._model.data, sp.Dummy(real=True)
+        constants: dict[sp.Expr, sp.Expr] = {}
 
         def holds_data(expr: sp.Basic) -> bool:
             return any(symbol.name == variable.name for symbol in expr.atoms(sp.Symbol))

@@ -22,7 +22,7 @@ class Points:
     def __init__(self, model: Model, random: np.random.Generator) -> None:
         self.model, self.write, self._random = model, Writer(model), random
         self.all_scalar = not any(variable.shape for variable in model.variables)
-        self._stated = {name: float(value) for name, value in model.family.values.items() if not np.ndim(value)}
+        self._stated = {name: float(np.asarray(v)) for name, v in model.family.values.items() if not np.ndim(v)}
         self._written: dict[tuple[sp.Expr, tuple], Array] = {}
 
     @cached_property
@@ -123,8 +123,8 @@ class Points:
 
     def _value(self, variable: Variable, place: float, scale: float | None, low: Any, high: Any, values: Values) -> Any:
         space, shape = variable.space, self.shape(variable, values)
-        is_scaled = scale and not (space.categorical or space.simplex or space.circular)
-        point = partial(scaled_point, scale) if is_scaled else moderate_point
+        has_scale = not (space.categorical or space.simplex or space.circular)
+        point: Any = partial(scaled_point, scale) if scale and has_scale else moderate_point
         if not shape:
             return self._stated.get(variable.name) or point(place, float(low), float(high), space.step)
         if space.definite:

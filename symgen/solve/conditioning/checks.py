@@ -53,7 +53,7 @@ class Checks:
             constants = [member[name] for name in (*kernels.params, *kernels.known, *kernels.sizes)]
             formulas = [
                 ("log-density", kernels.log_density, columns, Result(found.model.log_density)),
-                ("marginal", kernels.log_marginal, columns[1:], moments and Result(moments.log_total)),
+                ("marginal", kernels.log_marginal, columns[1:], Result(moments.log_total) if moments else None),
                 ("conditional mean", kernels.conditional_mean, columns[1:], found.mean),
                 ("conditional variance", kernels.conditional_variance, columns[1:], found.variance),
                 ("risk", kernels.least_risk, [], found.risk),
