@@ -5,6 +5,7 @@ right. If not, a bound for each row finds those in doubt, and the back end works
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -77,12 +78,19 @@ def accurate_results(function: Callable[..., Any], rows: Rows | None, *arguments
     values, errors = with_errors(rows)
     if rows is not None and len(rows) > _FEW_ROWS:
         # A mean that is small only because its rows cancel is as accurate as a sum can be.
-        samples = zip(*with_errors(rows.thinned(4)), strict=True)
+        samples = zip(*with_errors(Rows(spread_rows(rows, 4), None, True)), strict=True)
         errors = [e / np.fmax(1, abs(v) - own) for e, (v, own) in zip(errors, samples, strict=True)]
     if not any(np.any(_is_doubtful(*pair)) for pair in zip(values, errors, strict=True)):
         return values
     precise = backend().precise_results(function, rows, (arguments, exact), values)
     return [np.where(_is_doubtful(v, e), p, v)[()] for v, e, p in zip(values, errors, precise, strict=True)]
+
+
+def spread_rows(rows: Rows, count: int) -> tuple[np.ndarray, ...]:
+    """The columns of about so many rows, from all through the sample."""
+    step = len(rows) // count + 1
+    parts = rows.reduce(lambda block: [[column[::step].copy() for column in block.columns]], operator.add)
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 class TrackedRows:

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.accuracy import TOLERANCE, accurate_results, accurate_rows, keeps_digits
+from symgen.runtime.accuracy import TOLERANCE, accurate_results, accurate_rows, keeps_digits, spread_rows
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
-from symgen.runtime.data.streamed import first_of
 from symgen.runtime.data.summaries import Mean, values_of
 from symgen.runtime.errors import RowError, require
 from symgen.runtime.kernels import Kernels
@@ -67,16 +66,22 @@ def checked_log_likelihood(totals: Statistics, rows: Rows | None, estimates: Seq
         return mean
     if rows is None:
         return np.nan if _is_lost_in_statistics(kernels, totals, mean) else mean
-    columns = first_of(rows, lambda block: [c[:: len(c) // _ROWS_TO_JUDGE_BY + 1] for c in block.columns])
+    columns = spread_rows(rows, _ROWS_TO_JUDGE_BY)
     if keeps_digits(kernels.log_density, columns, arguments):
         return mean
-    recounted = _mean_log_density(kernels, rows, arguments)
+    exact = accurate_rows(kernels.log_density, columns, arguments)
+    errors, allowed = kernels.log_density(*columns, *arguments) - exact, TOLERANCE * max(1, abs(exact.mean()))
+    if rows.weights is None and 3 * errors.std() < allowed * np.sqrt(len(errors)):
+        # The floats' errors average out, but for a bias that these rows measure well enough.
+        recounted = rows.means(lambda *own: (kernels.log_density(*own, *arguments),))[0] - errors.mean()
+    else:
+        recounted = _mean_log_density(kernels, rows, arguments)
     if not np.isfinite(recounted):  # An estimate that was rounded onto an end may shut out a row.
         return mean
+    if (gap := abs(recounted - mean)) < allowed:
+        return mean
     # The maximum may be too narrow for any float to lie on its top. Then the solver's own value is the true one.
-    gap = abs(recounted - mean)
-    is_too_narrow = gap > TOLERANCE and gap < 2 * _change_in_last_place(kernels, columns, estimates, totals.constants)
-    return mean if is_too_narrow else recounted
+    return mean if gap < 2 * _change_in_last_place(kernels, columns, estimates, totals.constants) else recounted
 
 
 def _change_in_last_place(kernels: Kernels, columns: Any, estimates: Sequence[Any], constants: Sequence[Any]) -> float:

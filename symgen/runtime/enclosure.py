@@ -77,8 +77,9 @@ class Enclosed(Tracked):
         return Enclosed(value, low, high, self.error + other.error + EPSILON * max(high, -low), relative)
 
     def __mul__(self, other: Any) -> "Enclosed":
-        if isinstance(other, int) and other == 2:  # It is exact, and SymPy spreads it over differences.
-            return Enclosed(2 * self.value, 2 * self.low, 2 * self.high, 2 * self.error, self.relative)
+        if isinstance(other, int) and abs(other) == 2:  # It is exact, and SymPy spreads it over differences.
+            low, high = sorted((other * self.low, other * self.high))
+            return Enclosed(other * self.value, low, high, 2 * self.error, self.relative)
         other = Enclosed.of(other)
         return self._times(self.value * other.value, other)
 

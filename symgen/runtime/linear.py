@@ -60,7 +60,7 @@ def _whitening(matrix: np.ndarray) -> tuple[np.ndarray, float] | None:
     scaled = matrix / scale / scale[:, None]
     factor, failed = linalg.lapack.dpotrf(scaled, lower=True)
     inverse = linalg.lapack.dtrtri(factor, lower=True)[0]
-    if failed or not (condition := np.vdot(inverse, inverse)) < 1e12:
+    if failed or not (condition := np.vdot(inverse, inverse)) < 3e14:
         return None
     if condition > 1e4:
         short = np.round(factor * 2.0**25) / 2.0**25  # Its products are exact.
