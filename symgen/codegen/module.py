@@ -10,6 +10,7 @@ from symgen.algebra.averages import average, reaverage
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Holds, Over, free_indices
 from symgen.algebra.kinks import breaks
+from symgen.algebra.logs import as_gammas
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import holds, mean_of, varies
 from symgen.algebra.plain import plain
@@ -67,8 +68,7 @@ def module_of(recipe: Recipe, title: str, mean: sp.Expr | None, units: Units | N
     writer = _KernelWriter(recipe.model)
     fitting, facts = writer.fitting(recipe)
     functions = [*writer.densities(), *fitting, *writer.ranges(), *writer.constraints(), *writer.mean(mean)]
-    is_numerical = recipe.search or any(isinstance(stage, Regression) for stage in (*recipe.before, *recipe.after))
-    if is_numerical or writer.log_density.has(sp.loggamma, sp.exp):
+    if recipe.search or any(isinstance(stage, Regression) for stage in (*recipe.before, *recipe.after)):
         facts["cancels"] = True
     if units:
         facts["units"] = units._replace(reach=1e20 if recipe.search and recipe.search.proved else units.reach)
@@ -95,6 +95,7 @@ def _module(model: Model, title: str, functions: Sequence[Function], facts: dict
     optional = {
         "fixed": {name: labelled(value, name) for name, value in model.family.values.items()},
         "kinked": bool(breaks(model.log_density, model.parameters)),
+        "cancels": as_gammas(model.log_density).has(sp.gamma, sp.loggamma, sp.exp),
         "numbered": any(holds(test, labels) for test in model.log_density.atoms(Holds)),
     }
     if len(model.data) > 1 or model.data[0].shape:

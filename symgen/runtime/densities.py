@@ -1,6 +1,7 @@
 """A family's log-densities, their mean and its gradient: each is right to about 1e-9, or refused."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from symgen.runtime.accuracy import TOLERANCE, accurate_results, accurate_rows, 
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
-from symgen.runtime.data.summaries import Mean, values_of
+from symgen.runtime.data.summaries import Mean
 from symgen.runtime.errors import RowError, require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.rounding import EPSILON
@@ -65,9 +66,9 @@ def checked_log_likelihood(totals: Statistics, rows: Rows | None, estimates: Seq
     if not kernels.needs_rows and are_moderate(mean, *arguments):
         return mean
     if rows is None:
-        return np.nan if _is_lost_in_statistics(kernels, totals, mean) else mean
+        return np.nan if _is_lost_in_statistics(totals, mean) else mean
     columns = spread_rows(rows, _ROWS_TO_JUDGE_BY)
-    if keeps_digits(kernels.log_density, columns, arguments):
+    if not _large_means(totals, mean) and keeps_digits(kernels.log_density, columns, arguments):
         return mean
     exact = accurate_rows(kernels.log_density, columns, arguments)
     errors, allowed = kernels.log_density(*columns, *arguments) - exact, TOLERANCE * max(1, abs(exact.mean()))
@@ -95,19 +96,21 @@ def _change_in_last_place(kernels: Kernels, columns: Any, estimates: Sequence[An
     return sum(abs(mean_at(k, side) - centre) for k in numbers for side in (-np.inf, np.inf))
 
 
-def _is_lost_in_statistics(kernels: Kernels, totals: Statistics, mean: float) -> bool:
-    """Whether the rounding of a mean on which no estimate depends, such as that of log x!, shows in the result."""
-    summaries = kernels.summaries(*totals.constants)
-    numbers, allowed = values_of(summaries, totals.states), TOLERANCE * max(1, abs(mean))
+def _large_means(totals: Statistics, mean: float) -> list[str]:
+    """The statistics whose own rounding would show in this mean log-density."""
+    summaries, allowed = totals.estimator.kernels.summaries(*totals.constants), TOLERANCE * max(1, abs(mean))
+    means = (name for name, summary in summaries.items() if type(summary) is Mean)
+    return [name for name in means if EPSILON * np.abs(totals.states[name].near).sum() > allowed]
 
-    def solved(**changes: Any) -> tuple[Sequence[Any], Any]:
-        return kernels.estimate(None, totals.axes, *totals.constants, **numbers | changes)
 
-    for name in (name for name in numbers if type(summaries[name]) is Mean):
-        if EPSILON * np.abs(numbers[name]).sum() > allowed:
-            (before, first), (after, second) = solved(), solved(**{name: numbers[name] * (1 + 16 * EPSILON)})
-            if abs(second - first) > 16 * allowed and all(map(np.array_equal, before, after)):
-                return True
+def _is_lost_in_statistics(totals: Statistics, mean: float) -> bool:
+    """Whether the result moves with the rounding of a mean on which no estimate depends, such as that of log x!."""
+    for name in _large_means(totals, mean):
+        moved = totals.states[name]._replace(near=totals.states[name].near * (1 + 16 * EPSILON))
+        both = (totals, replace(totals, states={**totals.states, name: moved}))
+        (before, first), (after, second) = (totals.estimator.solve(own, None) for own in both)
+        if abs(second - first) > 16 * TOLERANCE * max(1, abs(mean)) and all(map(np.array_equal, before, after)):
+            return True
     return False
 
 

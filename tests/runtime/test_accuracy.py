@@ -198,3 +198,13 @@ def test_a_residual_that_is_rounded_to_zero(compiled):
     values = {"x": [[1e-5, 1e12]], "W": [[1, 1]], "Sigma": [[1e-12]]}
     found = compiled("multivariate_regression").log_density([[1e12]], **values)
     assert found == pytest.approx(stats.norm.logpdf(1e-5, scale=1e-6))
+
+
+def test_log_likelihoods_of_huge_counts_by_class_and_under_a_prior(compiled):
+    counts, plain = np.random.default_rng(0).poisson([[1e12], [2e12]], (2, 10)), compiled("poisson")
+    fit = sg.classifier(sg.catalog.poisson).compile().fit(counts.ravel(), np.repeat([0, 1], 10))
+    expected = plain.fit_many(counts).log_likelihood.sum() + 20 * np.log(0.5)
+    assert fit.log_likelihood == pytest.approx(expected, rel=1e-9)
+    prior = sg.catalog.gamma.fix(alpha=2, beta=1e-12)
+    fit = sg.posterior(sg.catalog.poisson, {"lambda": prior}).compile().fit(counts[0])
+    assert fit.log_likelihood == pytest.approx(plain.log_likelihood(counts[0], values=fit.params), rel=1e-9)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.accuracy import accurate_rows, keeps_digits, spread_rows
 from symgen.runtime.classes.bayes_error import BayesError, bayes_error_of
 from symgen.runtime.classes.estimates import ClassSolver
 from symgen.runtime.classes.estimator import ClassEstimator, read_lengths, read_probabilities
@@ -24,6 +25,7 @@ from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.streamed import require_here, rows_of
+from symgen.runtime.densities import are_moderate
 from symgen.runtime.errors import RowError, SymgenError, require
 from symgen.runtime.estimates import checked_start, popped_start
 from symgen.runtime.uncertainty.intervals import Uncertainty
@@ -149,7 +151,9 @@ class Classifier(ClassEstimator):
         names = [f"class {label!r}" for label in classes.tolist()]
         solver = ClassSolver(self.kernels, sample, constants, self._checked_start(start, classes.tolist(), sample))
         with backend().in_charge(sample.rows.size):
-            found = solver.best(Labelled(sample, Coded(row_labels, classes), names, partial(self.check, sample)))
+            membership = Labelled(sample, Coded(row_labels, classes), names, partial(self.check, sample))
+            found = solver.best(membership)
+            log_likelihood = self._checked_log_likelihood(found, membership, sample)
         sizes = found.weights
         if counts is not None:
             sizes = np.array([np.sum((labels == label) * (1 if weights is None else weights)) for label in classes])
@@ -164,13 +168,30 @@ class Classifier(ClassEstimator):
         )
         return replace(
             self._fit_of(found.params, sample, classes, shares, loss),
-            log_likelihood=float(found.log_likelihood + sizes @ np.log(shares)),
+            log_likelihood=float(log_likelihood + sizes @ np.log(shares)),
             n=whole_if_it_is(fit.n),
             starts=found.starts,
             free_parameters=self.kernels.free_parameters(found.params, sample.constants)
             + (len(classes) - 1) * (proportions is None),
             uncertainty=self._uncertainty(fit, sizes, found.totals, sample.rows, Coded(row_labels, classes)),
         )
+
+    def _checked_log_likelihood(self, found: Any, membership: Labelled, sample: Sample) -> float:
+        """The solver's own, unless digits may have been lost at the estimates. That takes another pass."""
+        family, members = self.kernels.kernels, self.kernels.members(found.params)
+        if not family.cancels or all(are_moderate(*member, *sample.constants) for member in members):
+            return found.log_likelihood
+        arguments, columns = [(*member, *sample.constants) for member in members], spread_rows(sample.rows, 256)
+        is_large = any(np.abs(column).max() > 1e6 for column in columns)
+        if not is_large and all(keeps_digits(family.log_density, columns, own) for own in arguments):
+            return found.log_likelihood
+
+        def of_block(block: Block) -> float:
+            parts = membership.split(block)[0]
+            return sum(part.sum(accurate_rows(family.log_density, part.columns, arguments[k])) for k, part in parts)
+
+        total = membership.source.reduce(of_block, np.add)
+        return total if np.isfinite(total) else found.log_likelihood
 
     def _checked_start(self, start: Params, classes: Sequence[Any], sample: Sample) -> Params:
         kernels, count = self.kernels, len(classes)
