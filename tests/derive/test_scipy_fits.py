@@ -34,7 +34,7 @@ def sample_and_reference(name, seed, size):
 
 def exact_log_likelihood(case, params, data):
     density = sp.lambdify([x, *case.spaces], case.density, "mpmath")
-    with mpmath.workdps(60):
+    with mpmath.workdps(40 + int(max(abs(np.log10(abs(value) or 1)) for value in params.values()))):
         values = [mpmath.mpf(params[symbol]) for symbol in case.spaces]
         return float(mpmath.fsum(mpmath.log(density(mpmath.mpf(float(row)), *values)) for row in data).real)
 
@@ -50,7 +50,8 @@ def outcome(estimator, name, seed, k):
     except ValueError as error:
         ratios = [abs(error.best.params[key] / value) for key, value in case.truth_at(scale).items()]
         is_far = max(ratios) > 100 or min(ratios) < 1e-2
-        is_higher = exact_log_likelihood(case, error.best.params, data) > reference - 1e-3
+        exact = exact_log_likelihood(case, error.best.params, data)
+        is_higher = exact > reference - 1e-3 and abs(exact - error.best.log_likelihood) < 1e-2
         return "no maximum" if is_far and is_higher else f"false refusal: {error} {error.best} {reference}"
     if fit.log_likelihood > reference + 1e-5:
         reference = max(reference, exact_log_likelihood(case, fit.params, data))

@@ -10,6 +10,7 @@ from sklearn.linear_model import Lasso
 
 import symgen as sg
 from tests.curves import CURVES
+from tests.scipy_families import CASES
 
 x, y, t, a, b, c, m, p, s, d, k, lam = sp.symbols("x y t a b c m p s d k lam")
 R, P, rng = sg.Real, sg.Positive, np.random.default_rng
@@ -242,3 +243,14 @@ def test_a_mixtures_default_starts_agree_across_seeds(reference_data, seed):
     fit = sg.mixture(sg.catalog.normal).compile().fit(eruptions, components=3, seed=seed)
     assert fit.log_likelihood == pytest.approx(-263.9187, abs=1e-3)
     assert 3 <= fit.starts.reached < fit.starts.tried
+
+
+def test_a_point_of_inflection_is_no_maximum(thorough):
+    data = stats.skewnorm(3, 1, 2).rvs(25, random_state=102)
+    fit = sg.mle(CASES["skewnorm"].family).compile().fit(data)
+    assert fit.log_likelihood == pytest.approx(-42.8595965)
+
+
+def test_log_gammas_that_are_all_rounding_make_no_start():
+    data = stats.yulesimon(2.5).rvs(200, random_state=2)
+    assert sg.mle(CASES["yulesimon"].family).compile().fit(data).log_likelihood == pytest.approx(-160.987387)

@@ -75,20 +75,25 @@ class Multistart:
         """Go on while the starts disagree. More distinct maxima call for more starts, as more may lie unseen."""
         if current_context().warm:
             return
+        if self.best.converged:
+            for start in _along_a_flat_direction(self.surface, self.best):
+                self._add_unless_a_pole(self.climbed(start))
         for count in range(_MOST_FURTHER_STARTS):
             if count >= at_least and self._is_confirmed():
                 break
-            peak = self.climbed(next(starts))
-            # Many likelihoods have a pole where a scale shrinks onto one row. It is not sought out.
-            if peak.converged or peak.levels_off or not self.best.converged:
-                self.add(peak)
-            else:
-                self.tried += 1
+            self._add_unless_a_pole(self.climbed(next(starts)))
         # In a long curved valley the best ascent may only have run out of steps.
         if (best := self.best).steps == MAX_STEPS and len(best.point) <= _MOST_WITH_CORNERS:
             further = Climb(self.surface, best.point, self._pinned).run(10 * MAX_STEPS)
             if further.converged:
                 self.add(further)
+
+    def _add_unless_a_pole(self, peak: Peak) -> None:
+        """Many likelihoods have a pole where a scale shrinks onto one row. It is not sought out."""
+        if peak.converged or peak.levels_off or not self.best.converged:
+            self.add(peak)
+        else:
+            self.tried += 1
 
     def _is_confirmed(self) -> bool:
         best = self.best
@@ -112,6 +117,17 @@ class Multistart:
         promising = [peak for peak in sound[:4] if peak.height > ranked[0].height - 0.1]
         peaks = [replace(Multistart(surface).climbed(_nearer(surface, p.point)), starts=p.starts) for p in promising]
         return peaks if max(peaks, key=lambda peak: peak.height).converged else []
+
+
+def _along_a_flat_direction(surface: Surface, peak: Peak) -> list[np.ndarray]:
+    """Where the Hessian is all but singular, Newton's method also settles on a point of inflection."""
+    curvature = -surface.slopes(peak.point)[2]
+    scale = np.sqrt(curvature.diagonal())
+    if not (surface.inside(peak.point) and np.isfinite(scaled := curvature / scale / scale[:, None]).all()):
+        return []
+    strengths, axes = np.linalg.eigh(scaled)
+    lengths = (-1, -0.3, 0.3, 1) if strengths[0] < 1e-7 else ()
+    return [surface.moved(peak.point, length * axes[:, 0] / scale) for length in lengths]
 
 
 def _nearer(surface: Surface, start: np.ndarray) -> np.ndarray:

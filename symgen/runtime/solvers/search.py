@@ -128,7 +128,7 @@ def _explore(
     if len(top) > 1 and not (proved and search.best.converged):
         search.confirm(further, at_least=2 * len(top) if sizes and not hints.frequencies else 0)
     elif not search.best.converged:
-        search.climb_from(islice(further, 2 if sizes else 0))
+        search.climb_from([surface.middle(), *islice(further, 2 if sizes else 0)])
     return search
 
 

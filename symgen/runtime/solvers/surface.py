@@ -14,6 +14,12 @@ from symgen.runtime.ranges import Range
 from symgen.runtime.rounding import OVERFLOWED, Rounded, error_part, value_part
 
 
+def _allowance(height: Any) -> Any:
+    """The rounding error, found on a few rows. A large one is taken generously: it may be all that the height is."""
+    error = error_part(height)
+    return np.where(error > 1e-3, 16 * error, error)
+
+
 class Domain(NamedTuple):
     """Where a link is defined. `margins(*point)` is a function of the rows' columns, and none may be negative."""
 
@@ -115,7 +121,7 @@ class Surface:
                 neginf=-np.inf,
             )
         heights = self._profile(self.rows and self.rows.upright(), *points.T)
-        noise = error_part(self._profile(self._few_rows and self._few_rows.upright(), *map(Rounded, points.T)))
+        noise = _allowance(self._profile(self._few_rows and self._few_rows.upright(), *map(Rounded, points.T)))
         if self.domain:
             margins = self.domain.margins(*points.T)(*next(self.domain.rows.upright().blocks()).columns)
             heights = np.where(
@@ -124,7 +130,7 @@ class Surface:
         return np.nan_to_num(heights - noise + np.zeros(len(points)), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
     def height_noise(self, point: np.ndarray) -> float:
-        return float(error_part(self._profile(self._few_rows, *map(Rounded, point))))
+        return float(_allowance(self._profile(self._few_rows, *map(Rounded, point))))
 
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The height, gradient and Hessian in the coordinates themselves."""
