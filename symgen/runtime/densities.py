@@ -1,7 +1,8 @@
 """A family's log-densities, their mean and its gradient: each is right to about 1e-9, or refused."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,12 +67,13 @@ def checked_log_likelihood(totals: Statistics, rows: Rows | None, estimates: Seq
     if not kernels.needs_rows and are_moderate(mean, *arguments):
         return mean
     if rows is None:
-        return np.nan if _is_lost_in_statistics(totals, mean) else mean
+        is_lost = is_lost_in_statistics(totals, partial(totals.estimator.solve, rows=None), _allowed(mean))
+        return np.nan if is_lost else mean
     columns = spread_rows(rows, _ROWS_TO_JUDGE_BY)
-    if not _large_means(totals, mean) and keeps_digits(kernels.log_density, columns, arguments):
+    if not _large_means(totals, _allowed(mean)) and keeps_digits(kernels.log_density, columns, arguments):
         return mean
     exact = accurate_rows(kernels.log_density, columns, arguments)
-    errors, allowed = kernels.log_density(*columns, *arguments) - exact, TOLERANCE * max(1, abs(exact.mean()))
+    errors, allowed = kernels.log_density(*columns, *arguments) - exact, _allowed(exact.mean())
     if rows.weights is None and 3 * errors.std() < allowed * np.sqrt(len(errors)):
         # The floats' errors average out, but for a bias that these rows measure well enough.
         recounted = rows.means(lambda *own: (kernels.log_density(*own, *arguments),))[0] - errors.mean()
@@ -96,20 +98,23 @@ def _change_in_last_place(kernels: Kernels, columns: Any, estimates: Sequence[An
     return sum(abs(mean_at(k, side) - centre) for k in numbers for side in (-np.inf, np.inf))
 
 
-def _large_means(totals: Statistics, mean: float) -> list[str]:
-    """The statistics whose own rounding would show in this mean log-density."""
-    summaries, allowed = totals.estimator.kernels.summaries(*totals.constants), TOLERANCE * max(1, abs(mean))
+def _allowed(value: float) -> float:
+    return TOLERANCE * max(1, abs(value))
+
+
+def _large_means(totals: Statistics, allowed: float) -> list[str]:
+    """The statistics whose own rounding is more than is allowed."""
+    summaries = totals.estimator.kernels.summaries(*totals.constants)
     means = (name for name, summary in summaries.items() if type(summary) is Mean)
     return [name for name in means if EPSILON * np.abs(totals.states[name].near).sum() > allowed]
 
 
-def _is_lost_in_statistics(totals: Statistics, mean: float) -> bool:
-    """Whether the result moves with the rounding of a mean on which no estimate depends, such as that of log x!."""
-    for name in _large_means(totals, mean):
+def is_lost_in_statistics(totals: Statistics, solve: Callable[[Statistics], Any], allowed: float) -> bool:
+    """Whether `solve`'s second result moves with the rounding of a mean, such as of log x!, that its first ignores."""
+    for name in _large_means(totals, allowed):
         moved = totals.states[name]._replace(near=totals.states[name].near * (1 + 16 * EPSILON))
-        both = (totals, replace(totals, states={**totals.states, name: moved}))
-        (before, first), (after, second) = (totals.estimator.solve(own, None) for own in both)
-        if abs(second - first) > 16 * TOLERANCE * max(1, abs(mean)) and all(map(np.array_equal, before, after)):
+        (before, first), (after, second) = map(solve, (totals, replace(totals, states={**totals.states, name: moved})))
+        if abs(second - first) > 16 * allowed and all(map(np.array_equal, before, after)):
             return True
     return False
 

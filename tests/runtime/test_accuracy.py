@@ -208,3 +208,12 @@ def test_log_likelihoods_of_huge_counts_by_class_and_under_a_prior(compiled):
     prior = sg.catalog.gamma.fix(alpha=2, beta=1e-12)
     fit = sg.posterior(sg.catalog.poisson, {"lambda": prior}).compile().fit(counts[0])
     assert fit.log_likelihood == pytest.approx(plain.log_likelihood(counts[0], values=fit.params), rel=1e-9)
+    shape, rate = map(mp.mpf, fit.posterior.hyperparameters.values())
+
+    def predictive(k=10**12):
+        ways = mp.loggamma(shape + k) - mp.loggamma(shape) - mp.loggamma(k + 1)
+        return ways + shape * mp.log(rate) - (shape + k) * mp.log(rate + 1)
+
+    assert fit.posterior.log_predictive([10**12]) == pytest.approx(settled(predictive), rel=1e-9)
+    with pytest.raises(ValueError, match="evidence is lost to rounding"):
+        float(fit.log_evidence)

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.accuracy import accurate_rows
 from symgen.runtime.bayes.weighing import Weighing
 from symgen.runtime.data.held import HeldRows
 from symgen.runtime.data.reading import Sample, check_block, read
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import values_of
+from symgen.runtime.densities import is_lost_in_statistics
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import ByName, by_declared_name
@@ -103,7 +105,13 @@ class Posterior:
             (mass,) = kernels.log_prior_mass(totals.axes, *totals.constants)
         else:
             mass = self._weighing.log_prior_mass()
-        return float(self.log_integral - mass)
+        result = float(self.log_integral - mass)
+        require(
+            not (kernels.update and totals.n)
+            or not is_lost_in_statistics(totals, self._updated_by, 1e-7 * max(1, abs(result) / totals.n)),
+            "The evidence is lost to rounding, as the counts are so large. Use a continuous family for them.",
+        )
+        return result
 
     @property
     def evidence(self) -> float:
@@ -151,7 +159,8 @@ class Posterior:
         for block in sample.rows.blocks():
             inside, columns = _possible(kernels, sample, block), block.columns
             if kernels.log_predictive:
-                heights = kernels.log_predictive(*columns, *totals.constants, *self._sound_constants())
+                arguments = (*totals.constants, *self._sound_constants())
+                heights: Any = accurate_rows(kernels.log_predictive, columns, arguments, inside)
             else:
                 rows = (Rows(tuple(column[k : k + 1] for column in columns), None, True) for k in range(len(block)))
                 heights = [
@@ -179,7 +188,10 @@ class Posterior:
     @cached_property
     @np.errstate(all="ignore")
     def _update(self) -> tuple[Sequence[Any], Any]:
-        kernels, totals = self._kernels, self._totals
+        return self._updated_by(self._totals)
+
+    def _updated_by(self, totals: Statistics) -> tuple[Sequence[Any], Any]:
+        kernels = self._kernels
         assert kernels.update
         numbers = values_of(kernels.summaries(*totals.constants), totals.states)
         return kernels.update(self._rows(), totals.axes, *totals.constants, totals.n, **numbers)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.accuracy import accurate_rows
 from symgen.runtime.conditional.averaging import Nodes, averaged_moments, nodes_on
 from symgen.runtime.conditional.fit import RegressorFit
 from symgen.runtime.conditional.parts import REST, TARGET, Cut, Part
@@ -231,7 +232,7 @@ class Regressor:
     def _log_joint(self, sample: Sample, block: Block) -> np.ndarray:
         kernels, arguments = self.kernels, (*block.columns, *sample.params, *sample.constants)
         inside = kernels.support(*arguments)[0].contains(block.columns[0]).reshape(len(block), -1).all(axis=1)
-        return np.where(inside, kernels.log_density(*arguments), -np.inf)
+        return accurate_rows(kernels.log_density, block.columns, arguments[len(block.columns) :], inside)
 
     def _score(self, data: Any, weights: Any, values: Mapping[str, Any], categories: Any) -> tuple[float, float]:
         """The number of rows and their log-likelihood, each row checked."""
