@@ -96,6 +96,7 @@ class Bench:
         model, sizes = self.model, {size.name: 2 for size in self.model.sizes}
         changes = (lambda c: c, lambda c: 1 / c, lambda c: abs(np.log(c)), np.square, np.sqrt, lambda c: c**-2)
         scales = [change(size) for change in changes for size in self.points.magnitudes]
+        scales = [scale for scale in scales if 1e-15 < scale < 1e15]
         names = [variable.name for variable in model.variables if variable not in model.sizes]
         alone = [[variable.name] for variable in model.params + model.known]
         found: list[tuple[dict[str, Any], float]] = []

@@ -66,6 +66,13 @@ def _tamed(power: Any) -> Any:
     return power * mp.inf if mp.mag(power) > 3000 else power
 
 
+def _power(base: Any, power: Any) -> Any:
+    """mpmath would reach a huge whole power by squaring, with ever more digits."""
+    if mp.mag(power) > 64 and base != 1 and base != 0:
+        return mp.exp(_tamed(power * mp.log(base)))
+    return mp.power(base, power)
+
+
 _RECENT: dict[tuple[Any, ...], Any] = {}
 _NAMED = (sp.Symbol, sp.Idx)
 _NUMBERS = {sp.pi: mp.pi, sp.E: mp.e, sp.oo: mp.inf, -sp.oo: -mp.inf, sp.zoo: mp.nan, sp.nan: mp.nan}
@@ -94,7 +101,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "FallingFactorial": mp.ff,
     "lowergamma": lambda a, z: mp.gammainc(a, 0, z),
     "uppergamma": mp.gammainc,
-    "polygamma": lambda order, z: mp.psi(int(order), z),
+    "polygamma": lambda order, z: mp.psi(int(order), z) if z > -1000 else mp.nan,
     "erfcinv": lambda y: mp.erfinv(1 - y),
     "Heaviside": lambda z, _: mp.mpf(z >= 0),
     "KroneckerDelta": lambda a, b: mp.mpf(a == b),
@@ -102,7 +109,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Or": lambda *truths: any(truths),
     "Not": operator.not_,
     "ITE": lambda test, yes, no: yes if test else no,
-    "Pow": lambda base, power: mp.power(base, _tamed(power)),
+    "Pow": _power,
     "exp": lambda power: mp.exp(_tamed(power)),
     Indicator.__name__: mp.mpf,
     "MatAdd": lambda *terms: reduce(operator.add, terms),

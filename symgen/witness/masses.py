@@ -123,7 +123,7 @@ class Integrator:
         is_mode = np.r_[True, exact[1:] > exact[:-1]] & np.r_[exact[:-1] >= exact[1:], True]
         is_wrong = ~(errors < 0.1) & (is_mode | (exact + np.log(np.gradient(points)) > -14))
         is_undefined = np.isnan(exact) & (abs(points) < 1e6) & np.isnan(floats)
-        if is_wrong.any() or is_undefined[1:-1].any() or not np.isfinite(floats).any():
+        if is_wrong.any() or is_undefined[1:-1].any() or not found.total:
             return np.inf
         return 2 * found.total * errors[np.isin(points, typical)].max(initial=0)
 

@@ -106,19 +106,26 @@ class Quadrature:
         for step in _STEPS:
             points, weights, distances = self._nodes(low, high, step)
             densities = np.exp(logs := self.log_density(points))
-            near = (distances > self.nearest * min(1, high - low)) & (distances < self.furthest)
+            nearest = np.maximum(self.nearest * min(1, high - low), np.spacing(abs(points)))
+            near, distances = (
+                (distances > nearest) & (distances < self.furthest),
+                np.minimum(points - low, high - points),
+            )
             usable = near & (points > low) & (points < high) & np.isfinite(densities * weights)
             masses = np.where(usable, densities * weights, 0)
             error = abs(masses.sum() - 2 * masses[::2].sum())
             if usable.sum() < 4:
                 return Masses(points[:0], masses[:0], 0.0 if high - low < 1e-12 * abs(low) else 1.0)
-            # Were the density to go on as a power, the mass beyond the last node would be a multiple of this.
-            last, before = (logs + np.log(distances))[usable][[[0, -1], [1, -2]]]
+            outermost = np.flatnonzero(usable)[[[0, -1], [1, -2]]]
+            last, before = (logs + np.log(distances))[outermost]
             if error < _CONVERGED * masses.sum() + np.exp(last).sum():
                 break
-        tails = np.where(last > before, 1.0, 1000 * np.exp(last)).sum()
+        # Were the density to go on as a power, this would be the mass beyond the last node, ten times over.
+        decay = (before - last) / abs(np.log(distances[outermost[0]] / distances[outermost[1]]))
+        tails = np.where(last > before, 1.0, np.nan_to_num(10 * np.exp(last) / np.minimum(decay, 0.1), posinf=1)).sum()
         top = np.argmax(np.where(usable, logs + np.log(distances), -np.inf))
-        error += distances[top] < 1e-12 * abs(points[top]) < 1e-3 * (high - low)  # The peak lies between two floats.
+        # The peak lies between two floats.
+        error += distances[top] < 1e-12 * abs(points[top]) < 1e-3 * (high - low)
         return Masses(self._rounded(points[usable]), masses[usable], float(error + tails))
 
     def _series(self, first: float, last: float) -> Masses:
