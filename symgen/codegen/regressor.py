@@ -3,9 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 import sympy as sp
 
+from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Holds, looked_up
 from symgen.algebra.integrals.integrand import Result
 from symgen.algebra.nodes import holds, varies
@@ -17,6 +19,8 @@ from symgen.codegen.stable import stable
 from symgen.model.model import Variable
 from symgen.runtime.conditional.regressor import Regressor
 from symgen.solve.conditioning.conditional import Conditional
+
+_MOST_CENTRES = 6
 
 
 class CompiledRegressor(Exportable, Regressor):
@@ -58,6 +62,13 @@ class _RegressorWriter:
         functions = [self._function(name, model.given, purpose, e) for name, purpose, e in formulas if e is not None]
         if (risk := _where(found.risk, sp.oo)) is not None and not varies(risk):
             functions.append(self._function("least_risk", (), "The mean square error of the conditional mean.", risk))
+        for name, variable, columns in (("centres", found.target, model.given), ("rest_centres", found.rest[0], ())):
+            others = [column.symbol for column in model.columns if column not in columns]
+            if centres := [point for point in _centres(model.log_density, variable) if not holds(point, others)]:
+                body = self._body(sp.Tuple(*centres))
+                body.say("return ", tuple_of(body.sources(*centres)))
+                purpose = f"Where a term may have a narrow peak in {variable.name}."
+                functions.append(Function(name, self._arguments(columns), purpose, body.lines))
         if complements := list(self._meanings) + self._precision():
             body = self._body(sp.Tuple(*complements))
             body.say("return ", tuple_of(body.sources(*complements)))
@@ -85,6 +96,21 @@ class _RegressorWriter:
     def _arguments(self, columns: Sequence[Variable]) -> str:
         model = self.model
         return self._names.joined(v.symbol for v in (*columns, *model.params, *model.known, *model.sizes))
+
+
+def _centres(log_density: sp.Expr, variable: Variable) -> list[sp.Expr]:
+    """The zeros of the brackets inside a sum under a logarithm, where they are linear in the variable or its log."""
+    if not (y := variable.symbol).is_Symbol or variable.space.discrete:
+        return []
+    sums = [log.args[0] for log in log_density.atoms(sp.log) if log.args[0].is_Add]
+    brackets = {part for total in sums for term in total.args for part in term.atoms(sp.Add, sp.Symbol) if part.has(y)}
+    brackets |= {test.lhs - test.rhs for test in log_density.atoms(sp.Rel) if test.has(y)}
+    u, found = sp.Dummy(real=True), set()
+    for bracket, (inner, point) in product(brackets, ((y, u), (sp.log(y), sp.exp(u)))):
+        linear = bracket.xreplace({inner: u})
+        if linear.has(u) and not linear.has(y) and not (slope := derivative(linear, u)).has(u) and slope != 0:
+            found.add(point.xreplace({u: -linear.xreplace({u: sp.S.Zero}) / slope}))
+    return sorted(found, key=sp.default_sort_key)[:_MOST_CENTRES]
 
 
 def _where(result: Result | None, otherwise: sp.Expr) -> sp.Expr | None:

@@ -36,7 +36,7 @@ def importance_sample(log_density: LogDensity, start: np.ndarray) -> Draws | Non
         return centre[:, None] + widths[:, None] * np.sinh(t)
 
     def log_density_of(t: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(finite(stretched(t)) + np.log(widths[:, None] * np.cosh(t)).sum(axis=0), nan=-np.inf)
+        return finite(stretched(t)) + (np.log(widths[:, None] / 2) + np.logaddexp(t, -t)).sum(axis=0)
 
     found = _adapted(log_density_of, 0 * centre, np.ones(len(centre)))
     return found and Draws(stretched(found.points), found.weights)

@@ -22,6 +22,9 @@ MAX_DIMENSION = 40
 """Beyond this many numbers in an observation, importance sampling says too little."""
 _RESOLVED = 1e-7
 
+Transform = Callable[[np.ndarray], tuple[list[np.ndarray], np.ndarray]]
+"""To the observed numbers, and the log-Jacobian."""
+
 
 class Integrator:
     """It integrates the derived log-density, which seldom overflows, and is checked against the user's apart."""
@@ -133,12 +136,16 @@ class Integrator:
             return None
         if not (found := self._unconstrained(member)):
             return None
-        data_and_log_density, start = found
-        draws = importance_sample(lambda coordinates: data_and_log_density(coordinates)[1], start)
-        return draws and (np.array(data_and_log_density(draws.points)[0]), draws.weights)
+        (to_data, terms, start), parts = found, []
+        for term in terms:
+            if not (draws := importance_sample(partial(_log_density_of, to_data, term), start)):
+                return None
+            parts.append((np.array(to_data(draws.points)[0]), draws.weights * len(terms)))
+        points, weights = map(np.hstack, zip(*parts, strict=True))
+        return points, weights
 
-    def _unconstrained(self, member: Values) -> tuple[Callable[[np.ndarray], tuple[Any, Any]], np.ndarray] | None:
-        """From coordinates that run over the whole line to the data and the coordinates' log-density; and a start.
+    def _unconstrained(self, member: Values) -> tuple[Transform, list[Any], np.ndarray] | None:
+        """The transform from coordinates that run over the line, the log of each term of the density, and a start.
 
         Each constraint settles one number.
         """
@@ -146,8 +153,9 @@ class Integrator:
         values, spaces, matrices = dict(member), {}, []
         for variable in model.data:
             entries = np.empty(self._points.shape(variable, member), object)
+            sign = {"positive" if variable.space.low == 0 and not variable.space.discrete else "real": True}
             for k in np.ndindex(entries.shape):
-                entries[k] = entries[k[::-1]] if variable.space.definite and k[0] > k[1] else sp.Dummy(real=True)
+                entries[k] = entries[k[::-1]] if variable.space.definite and k[0] > k[1] else sp.Dummy(**sign)
                 letters = {str(write.plain(j)): place + 1 for j, place in zip(variable.indices, k, strict=False)}
                 spaces[entries[k]] = variable.space.map(write.plain).map(partial(explicit, values=values | letters))
             values[variable.name] = entries[()]
@@ -165,9 +173,9 @@ class Integrator:
             vectorised(symbols[:k], sp.Tuple(0 if symbol in diagonal else s.low, s.high, settled.get(symbol, 0)))
             for k, (symbol, s) in enumerate(spaces.items())
         ]
-        function = vectorised(symbols, explicit(self._log_density, values))
+        terms = [vectorised(symbols, term) for term in _mixture_terms(explicit(self._log_density, values))]
 
-        def data_and_log_density(coordinates: np.ndarray) -> tuple[Any, Any]:
+        def to_data(coordinates: np.ndarray) -> tuple[Any, Any]:
             drawn: dict[sp.Expr, np.ndarray] = {}
             free, total = iter(coordinates), np.zeros(coordinates.shape[1])
             for symbol, of_earlier in zip(symbols, ends, strict=True):
@@ -179,11 +187,9 @@ class Integrator:
             for matrix in matrices:
                 stack = np.stack([drawn[entry] for entry in matrix.flat], axis=-1).reshape(-1, *matrix.shape)
                 total[np.linalg.eigvalsh(np.nan_to_num(stack, posinf=0))[:, 0] <= 0] = -np.inf
-            return [*drawn.values()], np.real(function(*drawn.values())) + total
+            return [*drawn.values()], total
 
-        return data_and_log_density, np.array(
-            [-2.0 * s.simplex for symbol, s in spaces.items() if symbol not in settled]
-        )
+        return to_data, terms, np.array([-2.0 * s.simplex for symbol, s in spaces.items() if symbol not in settled])
 
     def _excesses(self, values: Values) -> Iterator[sp.Expr]:
         """Each constraint on the data, at every value of its free indices."""
@@ -193,6 +199,20 @@ class Integrator:
             for place in np.ndindex(*(int(explicit(write.plain(index.size), values)) for index in indices)):
                 letters = {write.plain(index).name: k + 1 for index, k in zip(indices, place, strict=True)}
                 yield explicit(write.plain(constraint.excess), {**values, **letters})
+
+
+def _log_density_of(to_data: Transform, log_density: Callable[..., Any], coordinates: np.ndarray) -> np.ndarray:
+    data, log_jacobian = to_data(coordinates)
+    return np.real(log_density(*data)) + log_jacobian
+
+
+def _mixture_terms(log_density: sp.Expr) -> list[sp.Expr]:
+    """The logarithms of positive terms that add up to the density. One proposal would find only one of their modes."""
+    for log in (term for term in sp.Add.make_args(log_density) if isinstance(term, sp.log)):
+        terms = sp.Add.make_args(sp.expand_mul(log.args[0], deep=False))
+        if 1 < len(terms) <= 8 and all(term.is_nonnegative for term in terms):
+            return [log_density - log + sp.expand_log(sp.log(term)) for term in terms]
+    return [log_density]
 
 
 def _with_margins(symbols: list[sp.Expr], expr: sp.Expr) -> tuple[Any, Any]:

@@ -224,3 +224,16 @@ def test_a_fixed_pair_far_from_the_origin():
     assert sg.regressor(fixed(density, x=sg.Real, y=sg.Real), x).conditional_mean.expand() == y / 2 + 8550
     with pytest.raises(sg.SymgenError, match="not a density"):
         sg.regressor(fixed(density / 2, x=sg.Real, y=sg.Real), x)
+
+
+def test_a_narrow_spike_on_a_wide_background_is_in_the_mean():
+    def cauchy(residual, scale):
+        return scale / (sp.pi * (scale**2 + residual**2))
+
+    def logistic(residual, scale):
+        return 1 / (4 * scale * sp.cosh(residual / (2 * scale)) ** 2)
+
+    x, y = sp.symbols("x y")
+    spike = logistic(y - 37 - x, sp.Rational(1, 10**5))
+    joint = sg.Family(cauchy(x, 1) * (7 * logistic(y, 50) + 3 * spike) / 10, data={x: sg.Real, y: sg.Real}, params={})
+    assert sg.regressor(joint, y).compile().predict(x=[0, 3]) == pytest.approx([0.3 * 37, 0.3 * 40])

@@ -1,5 +1,7 @@
 """The total mass of a density of several variables."""
 
+from contextlib import nullcontext
+
 import pytest
 import sympy as sp
 
@@ -22,3 +24,11 @@ def test_mass_that_sampling_misses_is_no_reason_to_refuse(centre, scale):
 def test_a_wrong_constant_is_refused(constant):
     with pytest.raises(ValueError, match="integrates to about"):
         sg.mle(pair(0, 1, constant))
+
+
+@pytest.mark.parametrize(("weight", "is_density"), [(1, True), (2, False)])
+def test_each_term_of_a_mixture_counts(weight, is_density):
+    density = (pair(0, 1).density + weight * pair(300, sp.Rational(1, 10)).density) / 2
+    family = sg.Family(density, data={x: sg.Real, y: sg.Real}, params={mu: sg.Real})
+    with nullcontext() if is_density else pytest.raises(ValueError, match="integrates to about 1.5"):
+        assert sg.mle(family).status == "implicit"

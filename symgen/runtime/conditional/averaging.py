@@ -1,6 +1,7 @@
 """Conditional moments by quadrature, for many rows at once."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,28 +106,36 @@ class _Table(LatticeLaw):
         return _as_nodes(parts, len(self.low))
 
 
-def nodes_on(log_density: LogDensities, allowed: Range, count: int) -> Nodes:
+def nodes_on(log_density: LogDensities, allowed: Range, count: int, centres: Sequence[Any] = ()) -> Nodes:
+    """The range is cut at the `centres`, where a spike could lie between the nodes of a rule over the whole."""
     low, high = (np.zeros(count) + end for end in (allowed.low, allowed.high))
-    if allowed.step is None:
+    if allowed.step is not None:
+        return _Table(log_density, low, np.maximum(low, high), allowed.step).weighed()
+    if not centres:
         return _Panels(log_density, low, high).weighed()
-    return _Table(log_density, low, np.maximum(low, high), allowed.step).weighed()
+    cuts = np.sort([np.clip(np.nan_to_num(centre, posinf=0, neginf=0), low, high) for centre in centres], axis=0)
+    pieces = [_Panels(log_density, a, b).weighed() for a, b in pairwise([low, *cuts, high]) if (a < b).any()]
+    return _as_nodes([(p.which, p.points, np.log(p.masses) + p.log_total[p.which]) for p in pieces], count)
 
 
 def averaged_moments(
-    log_joint: Callable[..., Any], support: Callable[..., Sequence[Range]], columns: Sequence[np.ndarray]
+    log_joint: Callable[..., Any],
+    support: Callable[..., Sequence[Range]],
+    centres: Callable[..., Sequence[Any]],
+    columns: Sequence[np.ndarray],
 ) -> np.ndarray:
-    """The log of the marginal, the mean and the variance, by row. Both functions take the target, then the columns."""
+    """The log of the marginal, the mean and the variance, by row. The first two functions also take the target."""
     count = len(columns[0])
     if count > _ROWS_AT_ONCE:
         starts = range(0, count, _ROWS_AT_ONCE)
         stretches = ([column[start : start + _ROWS_AT_ONCE] for column in columns] for start in starts)
-        return np.hstack([averaged_moments(log_joint, support, stretch) for stretch in stretches])
+        return np.hstack([averaged_moments(log_joint, support, centres, stretch) for stretch in stretches])
 
     def log_density(which: np.ndarray, points: np.ndarray) -> np.ndarray:
         heights = log_joint(points.ravel(), *(column[which.ravel()] for column in columns))
         return np.reshape(heights + np.zeros(points.size), points.shape)
 
-    found = nodes_on(log_density, support(np.zeros(count), *columns)[0], count)
+    found = nodes_on(log_density, support(np.zeros(count), *columns)[0], count, centres(*columns))
     mean = found.mean(found.points)
     variance = np.where(np.isinf(mean), np.inf, found.mean((found.points - mean[found.which]) ** 2))
     return np.array([found.log_total, mean, variance])

@@ -36,6 +36,10 @@ class RegressorKernels(Kernels):
     conditional_mean: Callable[..., Any] | None = None
     conditional_variance: Callable[..., Any] | None = None
     least_risk: Callable[..., Any] | None = None
+    centres: Callable[..., Sequence[Any]] | None = None
+    """Given the rest, the values of the target at which a term of a mixture may have a narrow peak."""
+    rest_centres: Callable[..., Sequence[Any]] | None = None
+    """The same for the one other variable, whatever the target is."""
     complements: Callable[..., Sequence[Any]] | None = None
     """Matrices that are positive definite if the parameters make a density."""
     cut: Cut | None = None
@@ -209,7 +213,7 @@ class Regressor:
                 heights = heights + np.log(self._total_variance(points.ravel(), constants))
             return np.reshape(heights + np.zeros(points.size), points.shape)
 
-        return nodes_on(log_marginal, allowed, 1)
+        return nodes_on(log_marginal, allowed, 1, kernels.rest_centres(*constants) if kernels.rest_centres else ())
 
     def _total_variance(self, points: np.ndarray, constants: Sequence[Any]) -> Any:
         variances = self._moment("variance", [points], constants)
@@ -225,7 +229,10 @@ class Regressor:
         if formula := formulas[what]:
             return formula(*columns, *constants)
         moments = averaged_moments(
-            lambda *row: kernels.log_density(*row, *constants), lambda *row: kernels.support(*row, *constants), columns
+            lambda *row: kernels.log_density(*row, *constants),
+            lambda *row: kernels.support(*row, *constants),
+            lambda *row: kernels.centres(*row, *constants) if kernels.centres else (),
+            columns,
         )
         return moments[list(formulas).index(what)]
 
