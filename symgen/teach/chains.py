@@ -89,6 +89,8 @@ def _chain(marker: Marker, sides: Sequence[Side], all_constants: bool) -> Verdic
     verdict = marker.side(sides[-1], all_constants, name)
     if verdict.status == "wrong" and name and _is_unsolved(marker, name, sides[-1].formula()):
         return undecided("This holds at the estimate, but is not solved for what was asked.", verdict.read_as)
+    if verdict.status == "wrong" and sides[1:] and not name and _is_astray(marker, sides[0]):
+        return undecided("Its left side could not be read.", verdict.read_as)
     for side in sides[:-1] if verdict else ():
         if (earlier := _earlier(marker, side, side is sides[0], name)) is not None:
             return replace(earlier, read_as=verdict.read_as)
@@ -111,6 +113,13 @@ def _earlier(marker: Marker, side: Side, is_first: bool, name: Formula | None) -
     if verdict.status == "wrong" and formula and not (verdict.mistake == "restated" or is_notation(side)):
         return wrong("broken_chain", more=f"See {shown(formula.tree)}.")
     return verdict if verdict.status == "undecided" else None
+
+
+def _is_astray(marker: Marker, side: Side) -> bool:
+    """Whether a left side that cannot be read may be that of an equation for the estimate, and no name for it."""
+    glossary = marker.glossary
+    holds_parameter = marker.is_of_parameter and glossary.hats.keys() & side.words.split()
+    return bool(holds_parameter) and not (_is_label(side) or labels_of(side, glossary, ()))
 
 
 def _is_unsolved(marker: Marker, name: Formula, value: Formula) -> bool:

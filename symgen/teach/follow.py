@@ -36,7 +36,7 @@ def slope(quantity: Quantity, parameter: str, is_square: bool = False) -> Quanti
     return value
 
 
-def _adopted(marker: Marker, world: World) -> World:
+def adopted(marker: Marker, world: World) -> World:
     return World(marker.glossary, world.sample, world.fitted, world.changes)
 
 
@@ -57,7 +57,7 @@ class System:
         worlds = [world.at_estimates for world in first.key.worlds] if first else []
         for marker in self._markers("multiplier"):
             name, answer = name_in(marker.question.name), marker.question.answer
-            worlds = [world.having({name: _adopted(marker, world).table(answer)}) for world in worlds]
+            worlds = [world.having({name: adopted(marker, world).table(answer)}) for world in worlds]
         return worlds
 
     @cached_property
@@ -73,7 +73,7 @@ class System:
         for marker in self._markers("stationarity"):
 
             def equation(world: World, marker: Marker = marker) -> tuple[Any, Any]:
-                return marker.equation.right(_adopted(marker, world))
+                return marker.equation.right(adopted(marker, world))
 
             if sum(holds(equation, world, TOLERANCE) for world in self.worlds) > 1:
                 found[marker.equation.unknown] = equation

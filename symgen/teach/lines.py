@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import pairwise
 
 from symgen.teach.chains import in_proportion
@@ -11,10 +12,11 @@ from symgen.teach.conditions import is_met, qualified, relation_in
 from symgen.teach.credit import Progress, form_of
 from symgen.teach.equations import Equation, holds, residual
 from symgen.teach.examiner import Examiner
-from symgen.teach.follow import TOLERANCE, System, slope
+from symgen.teach.follow import TOLERANCE, System, adopted, slope
 from symgen.teach.key import Answer, wrong
 from symgen.teach.labels import LAGRANGIAN_SLOPE, defined_by, is_altered, is_notation, labels_of, may_be_defined
 from symgen.teach.marker import ZERO, Marker, unreadable
+from symgen.teach.moments import Moments, is_of_one_row, may_hold_moment
 from symgen.teach.operations import Misfit
 from symgen.teach.reading.prose import without_prose
 from symgen.teach.reading.reader import Definition, Formula, Side
@@ -59,6 +61,8 @@ class Lines:
         self._is_announced = self._earns = False
         self._solved: dict[str, set[World]] = {}
         """For each unknown, the samples for which a line has given its estimate."""
+        self._stated: dict[str, int] = {}
+        """The moments that lines have given, numbered."""
         self._defined: list[Definition] = []
         self._found = _Finding()
 
@@ -149,6 +153,8 @@ class Lines:
             sides = [self._name, *sides[1:]]
         first, labels = sides[0], self._labels(sides[0])
         self._name = first if first.tokens else self._name
+        if (verdict := self._with_moments(sides, labels, statement)) is not None:
+            return verdict
         if self._is_the_density(sides):
             self._about, self._found.form = [], "density"
             return CORRECT
@@ -177,8 +183,8 @@ class Lines:
             return ASIDE if is_parameter and not self._about_matches(first) else self._quantity(sides, statement, True)
         if is_altered(first, self._marker.glossary, _SUMS) or not (first.is_name or is_notation(first)):
             return undecided("Its left side could not be read.")
-        if re.fullmatch(r"(E|[Vv]ar|V) [(\[] \w( [_^] \w)* [)\]]", first.words):
-            return undecided("The derivation does not state this moment.")
+        if self._is_a_moment(first):
+            return undecided("This moment could not be worked out.")
         # Its name is not known, so it may well be true, as a moment is.
         self._about = self._asked if re.search(r"(?i)answer|result|solution", first.words) else []
         verdict = self._quantity(sides[1:], statement, may_be_new=True)
@@ -186,6 +192,58 @@ class Lines:
         is_letter = len(first.tokens[0].text) == 1 and not first.tokens[3:] and not is_notation(first)
         is_idle = formula and (self._is_announced or is_letter and not formula.names & {*self._unknowns})
         return self._definition(sides[1:]) if is_idle and is_new and verdict.status == "undecided" else verdict
+
+    @cached_property
+    def _moments(self) -> Moments | None:
+        """None for the verbs in which E[x] may be over a prior or a class."""
+        results = self._examiner.results
+        marker = self._examiner.find("divergence" if "divergence" in results else "likelihood")
+        is_own = marker and marker.glossary.write is self._first.glossary.write
+        return Moments(marker) if marker and is_own and marker.undecided is None else None
+
+    def _with_moments(self, sides: Sequence[Side], labels: list[str], statement: Statement) -> Verdict | None:
+        """None unless it states a moment, or gives a result in terms of one."""
+        is_claim = sides[1:] and not statement.is_proportional and any(map(may_hold_moment, sides))
+        if not (is_claim and (moments := self._moments)):
+            return None
+        first, *rest = sides
+        is_result = bool(labels or not first.tokens)
+        results = self._free_of_data(labels or self._about) if is_result else []
+        if is_result and not results:
+            return None
+        found = {side: answer for side in sides[is_result:] if (answer := moments.quantity(side))}
+        plain = [side for side in rest if side not in found]
+        if is_result and found:
+            self._about = labels or self._about
+            if not (verdict := self._quantity(plain, statement)) or verdict.follows_from:
+                return verdict
+            self._found.form = self._found.form if plain else tuple(side.words for side in found)
+            rights = [marker.key.right.through(partial(adopted, marker)) for marker in results]
+            tried = ([moments.compared(answer, right) for right in rights] for answer in found.values())
+            return _worst([verdict, *(next(filter(None, each), each[0]) for each in tried)])
+        if first not in found or not all(side.readable() and is_of_one_row(side.formula()) for side in plain):
+            return None
+        found |= {side: moments.of_one_row(side.formula(), {}) for side in plain}
+        tolerance = precision_of(*(side.formula() for side in plain))
+        names = {name for side in plain for name in side.formula().names}
+        verdict = _worst([moments.compared(found[side], found[first], tolerance, names) for side in rest])
+        self._about = []
+        # The mean of the squared score is the information, whatever it is called.
+        ends = ("information", "sample_information", "divergence")
+        for name in ends if verdict and plain and {*self._unknowns} & {*first.words.split()} else ():
+            if (marker := self._examiner.find(name)) and marker.undecided is None and marker.side(plain[-1], False):
+                self._note(name, marker, plain[-1].formula(), True)
+                return verdict
+        if plain:
+            # There is no end of true moments, and a derivation needs about one for each parameter.
+            place = self._stated.setdefault(first.words, len(self._stated))
+            self._found.form = "moment", min(place, len(self._unknowns) - 1)
+        return verdict
+
+    def _free_of_data(self, names: Sequence[str]) -> list[Marker]:
+        """The results that do not depend on the sample. In these, Var(x) is not the sample's variance."""
+        markers = filter(None, map(self._examiner.find, names))
+        return [m for m in markers if not m.key.needs & {column.name for column in m.glossary.model.data}]
 
     @property
     def _unknowns(self) -> list[str]:
@@ -232,7 +290,7 @@ class Lines:
         """Each side is an expression for one result."""
         claims = [side for side in sides if not (self._is_a_name(side) or self._is_set_to_zero(side))]
         # Before the last one, a symbol such as an expectation is a further name for the result.
-        judged = [side for side in claims if side is claims[-1] or side.readable() or not is_notation(side)]
+        judged = [side for side in claims if side is claims[-1] or not self._is_a_symbol(side)]
         if not judged:
             self._found = _Finding(about=next(iter(self._about), ""))
             self._found.marker = self._examiner.find(self._found.about) if statement.comparison else None
@@ -242,6 +300,15 @@ class Lines:
         if verdict.status == "wrong" and statement.is_proportional and self._found.marker:
             return in_proportion(self._found.marker, verdict)
         return verdict
+
+    def _is_a_moment(self, side: Side) -> bool:
+        """Whether it is the mean or the variance of a formula in the data alone, which names no result."""
+        is_whole = re.fullmatch(r"(E|var|V) [(\[] .* [)\]]", side.words)
+        body = side.having(side.tokens[2:-1]).readable() if is_whole else None
+        return bool(body and not body.names & {*self._unknowns} and "bar" not in side.words)
+
+    def _is_a_symbol(self, side: Side) -> bool:
+        return is_notation(side) and bool(not side.readable() or self._free_of_data(self._about))
 
     def _is_a_name(self, side: Side) -> bool:
         return bool(self._labels(side)) or defined_by(side, self._marker.glossary) in self._kinds
@@ -280,6 +347,8 @@ class Lines:
             read_as = shown(side.formula().tree)
             return undecided("This is none of the derivation's results.", read_as)
         verdict, formula = verdicts[name]
+        if verdict.status == "wrong" and "var" in side.words.split() and self._is_a_symbol(side):
+            return undecided("This moment could not be worked out.")
         if verdict.status == "wrong":
             self._note(name, markers[name], formula, False)
             self._slips.slipped = self._slips.number

@@ -50,7 +50,7 @@ def test_lines_that_follow_from_a_slip_have_credit(asked):
         ),
         ("categorical", ["∂L/∂p_j = n_j/p_j² - λ = 0", "p_j = √(n_j/λ)", "p_j = √n_j/Σ_k √n_k"], ["wrong", 1, 1]),
         ("linear_regression", ["dl/dw = X^T(y - Xw)/σ^2", "X^T X w = X^T y", "w = (X^T X)^-1 X^T y"], ["correct"] * 3),
-        ("exponential", ["L = λ^n e^(-λΣx)", "E[x] = 1/λ", "The MLE is xbar"], ["correct", "undecided", "wrong"]),
+        ("exponential", ["L = λ^n e^(-λΣx)", "E[x] = 1/λ", "The MLE is xbar"], ["correct", "correct", "wrong"]),
         ("exponential", ["f(x; λ) = λe^(-λx), x > 0", "L = ∏ f(x_i; λ)", "= λ^n e^(-λΣx)"], ["correct"] * 3),
         ("poisson", ["P(X = x) = λ^x e^(-λ)/x!", r"\ell = \sum_{i=1}^n \ln p(x_i \mid \lambda)"], ["correct"] * 2),
         ("poisson", ["f(x) = λ^x e^(-λ)", "log L = ∏ f(x_i)", "L = ∏ f(x_i; 2)"], ["undecided", *["unreadable"] * 2]),

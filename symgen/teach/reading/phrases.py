@@ -28,7 +28,10 @@ PHRASES: list[tuple[str, Replacement]] = [
     (r"(?<=\))\s*distribut(?:ion|ed)\b", ""),
     (r"(?: distribution)? with parameters (.*?)(?:,| and) ([^,]*?)\.?$", "(\\1, \\2)"),
     (r"\bn (?:is )?(odd|even)\b", lambda found: f"(n mod 2 = {int(found[1] == 'odd')})"),
-    (r"^\s*\S+ (?:solves|satisfies)\b|^\s*(?:an? |the )?\d\d ?\\?% [A-Za-z ]+(?::|=| is\b)", " "),
+    (r"^[^=,]{1,30}?\s(?:solves|satisfies|is the (?:unique |positive )?(?:root|solution) (?:of|to))\b", " "),
+    (r"(?<=[\w)}\]])[\s\0]+\(?(?:in )?nats\)?(?=[\s\0.]*$)", ""),
+    (r"(?<=\d)(?:\{,\}(?=\d{3}(?!\d))|,(?=0\d\d(?!\d)))", ""),
+    (r"^\s*(?:an? |the )?\d\d ?\\?% [A-Za-z ]+(?::|=| is\b)", " "),
     (r"(?<=[^\W\d])\*(?=\s*=)", "_hat"),
     (
         r"([αβγξ]|alpha|beta|gamma|xi)\0?_\{?(t(?:[-+]1)?|i)\}?\(([jkl](?:, ?[jkl])?|(?<=t\()i(?:, ?j)?)\)",
