@@ -82,11 +82,12 @@ class Multistart:
             if count >= at_least and self._is_confirmed():
                 break
             self._add_unless_a_pole(self.climbed(next(starts)))
-        # In a long curved valley the best ascent may only have run out of steps.
+        # In a long curved valley the best ascent may only have run out of steps. Logarithms often straighten one.
         if (best := self.best).steps == MAX_STEPS and len(best.point) <= _MOST_WITH_CORNERS:
-            further = Climb(self.surface, best.point, self._pinned).run(10 * MAX_STEPS)
-            if further.converged:
-                self.add(further)
+            for surface in (self.surface.keeping_signs(best.point), self.surface):
+                point = Climb(surface, best.point, self._pinned).run(5 * MAX_STEPS).point
+                if (further := Climb(self.surface, point, self._pinned).run(20)).converged:
+                    return self.add(further)
 
     def _add_unless_a_pole(self, peak: Peak) -> None:
         """Many likelihoods have a pole where a scale shrinks onto one row. It is not sought out."""

@@ -203,11 +203,23 @@ class Climb:
             return False
         in_slope, in_curvature = self.surface.slope_noise(self.point)
         doubt = abs(self.direction.inverse) @ np.where(self.free, in_slope, 0)
-        if (self.direction.inverse.diagonal() * in_curvature > 1)[self.free].any():
-            return False
+        in_curvature = (self.direction.inverse.diagonal() * in_curvature)[self.free].max(initial=0)
         allowed = 1e-7 * self._width() + 4 * doubt + self._resolution()
-        settled = (doubt <= 1e-3 * self._width()).all() and (abs(self.direction.step) <= allowed).all()
-        return bool(settled) and not self._rises_further()
+        is_sure = (doubt <= 1e-3 * self._width()).all() and not in_curvature > 1
+        is_sure = is_sure or (doubt <= self._width()).all() and in_curvature < 1e3 and self._is_repeatable()
+        return bool(is_sure and (abs(self.direction.step) <= allowed).all()) and not self._rises_further()
+
+    def _is_repeatable(self) -> bool:
+        """Whether Newton's step leads back here from points with other rounding. The bound on that rounding takes the
+        gradient's entries as independent, which is far too cautious where parameters are highly correlated."""
+        assert self.direction is not None
+        for sign in (1, -1, 2, -2):
+            away = sign * 1e-6 * self.direction.inverse @ (self.free / np.maximum(self._width(), 1e-300))
+            _, gradient, hessian = self.surface.slopes(self.surface.moved(self.point, away))
+            back = newton_direction(gradient, hessian, self.free)
+            if back is None or not (abs(away + back.step) <= 2e-7 * self._width()).all():
+                return False
+        return True
 
     def _rises_further(self) -> bool:
         """On a slope that flattens out for ever, the width grows so fast that every step looks small beside it."""

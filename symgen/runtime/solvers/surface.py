@@ -82,6 +82,14 @@ class Surface:
         """Where there is a cheaper way than Newton's to get near a maximum."""
         return start
 
+    def keeping_signs(self, point: np.ndarray) -> "Surface":
+        """With each unbounded coordinate on its side of zero, and so moving on a logarithm."""
+        ranges = {
+            name: Range(*sorted([0, value * np.inf])) if value and allowed == Range() else allowed
+            for (name, allowed), value in zip(self.ranges.items(), point, strict=True)
+        }
+        return Surface(self._profile, self._slopes, ranges, self.rows, self._batched, self.domain)
+
     def softened(self, softness: float) -> "Surface":
         profile, slopes = (partial(function, softness=softness) for function in (self._profile, self._slopes))
         return Surface(profile, slopes, self.ranges, self.rows, self._batched, self.domain)

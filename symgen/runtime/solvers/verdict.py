@@ -63,7 +63,9 @@ def _finite(surface: Surface, peak: Peak) -> Peak:
 
 
 def _rises_to_a_pole(surface: Surface, peak: Peak) -> bool:
-    """Whether each tenth of the distance, from either side, gains as much as the last."""
+    """Whether the height is lost there, and each tenth of the distance, from either side, gains as much as the last."""
+    if surface.height_noise(peak.point) < 1e-3 and np.isfinite(surface.height(peak.point)):
+        return False
     heights = [[surface.height(_beside(surface, peak, side / 10**k)) for k in range(2, 6)] for side in (1, -1)]
     gains = np.diff(heights)
     return bool(((gains > 1e-9) & (abs(gains / gains[:, :1] - 1) < 0.3)).all())
