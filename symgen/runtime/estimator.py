@@ -52,11 +52,14 @@ class Estimator:
         "quantile",
     )
     """The functions of an exported module."""
+    _searches = True
 
     def __init__(self, kernels: Kernels) -> None:
         self.kernels = kernels
         is_plain = kernels.is_scalar and not kernels.known and kernels.summaries is not None
         self._small = SmallSamples(kernels) if is_plain else None
+        # A closed form on a few numbers is so quick that a search's context would add a fifth.
+        self._searches = self.has_prior or "maximise" in kernels.estimate.__code__.co_names
 
     def __reduce__(self) -> Any:
         return "estimator"  # Its name in an exported module.
@@ -76,7 +79,7 @@ class Estimator:
         start = popped_start(kernels, named) if named else {}
         is_bare = weights is None and categories is None and not (values or named)
         if is_bare and not start and self._small and (found := self._small.summarised(self, data)):
-            return self._fitted(*found, start)
+            return self._fitted(*found, start) if self._searches else self._finish(*self.solve(*found), *found)
         if isinstance(data, Statistics):
             if not is_bare:
                 raise SymgenError("Statistics hold their weights and values already. Pass those to statistics().")

@@ -87,7 +87,8 @@ class Multistart:
             for surface in (self.surface.keeping_signs(best.point), self.surface):
                 point = Climb(surface, best.point, self._pinned).run(5 * MAX_STEPS).point
                 if (further := Climb(self.surface, point, self._pinned).run(20)).converged:
-                    return self.add(further)
+                    self.add(further)
+                    break
 
     def _add_unless_a_pole(self, peak: Peak) -> None:
         """Many likelihoods have a pole where a scale shrinks onto one row. It is not sought out."""

@@ -85,7 +85,7 @@ class Surface:
     def keeping_signs(self, point: np.ndarray) -> "Surface":
         """With each unbounded coordinate on its side of zero, and so moving on a logarithm."""
         ranges = {
-            name: Range(*sorted([0, value * np.inf])) if value and allowed == Range() else allowed
+            name: (Range(0) if value > 0 else Range(high=0)) if value and allowed == Range() else allowed
             for (name, allowed), value in zip(self.ranges.items(), point, strict=True)
         }
         return Surface(self._profile, self._slopes, ranges, self.rows, self._batched, self.domain)
