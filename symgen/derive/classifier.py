@@ -14,6 +14,7 @@ from symgen.derive.classes.fitted import classifier_blocks
 from symgen.derive.classes.functions import decision_function
 from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.classes.questions import classifier_questions
+from symgen.derive.classes.references import decision_references
 from symgen.derive.classes.stages import Classes
 from symgen.derive.mle import Symbols
 from symgen.model.family import Family
@@ -23,6 +24,7 @@ from symgen.model.steps import Step
 from symgen.model.writer import in_full
 from symgen.model.written import Indicator
 from symgen.runtime.names import name_of
+from symgen.witness.boxes import checked
 from symgen.witness.classes import check_discriminant
 
 
@@ -65,6 +67,7 @@ class Decision(ClassDerivation):
         check_discriminant(
             classes.whole.bench, classes.own_variables, written, boundary.name, [p.name for p in boundary.proportions]
         )
+        self.steps = checked(self.steps, self._write, decision_references(self._writer, self.compile))
 
     @cached_property
     def discriminant(self) -> sp.Expr:

@@ -20,6 +20,7 @@ from symgen.derive.information.forms import Forms, as_result
 from symgen.derive.information.functions import InformationFunctions
 from symgen.derive.information.interval_steps import Intervals
 from symgen.derive.information.plots import UncertaintyBlocks
+from symgen.derive.information.references import references
 from symgen.derive.information.results import INTERVALS, OF_TARGETS, InformationResults
 from symgen.derive.information.steps import information_steps, score_steps
 from symgen.derive.likelihood.statement import model_steps
@@ -36,6 +37,7 @@ from symgen.solve.information.estimator_law import EstimatorLaws
 from symgen.solve.information.estimator_moments import EstimatorMoments
 from symgen.solve.information.form import Information
 from symgen.teach.subject import subject_of
+from symgen.witness.boxes import checked
 from symgen.witness.compiled import check_estimator
 
 
@@ -78,6 +80,7 @@ class FisherInformation(MaximumLikelihood):
             *Intervals(forms, moments, found).steps(),
         )
         check_results(forms, self.compile(), moments.laws, found)
+        self.steps = checked(self.steps, write, references(forms, self.compile(), self.steps))
 
     @cached_property
     def information(self) -> sp.Basic:

@@ -11,11 +11,13 @@ from symgen.derive.classes.em_steps import refuse_moving_ends
 from symgen.derive.classes.fitted import chain_blocks
 from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.classes.questions import chain_questions
+from symgen.derive.classes.references import em_references
 from symgen.derive.classes.stages import Classes
 from symgen.model.family import Family
 from symgen.model.question import Question
 from symgen.model.sheet import Plot, Table
 from symgen.model.steps import Step
+from symgen.witness.boxes import checked
 
 
 def hmm(family: Family, shared: Any = (), prior: Any = None) -> "HiddenMarkovDerivation":
@@ -38,6 +40,7 @@ class HiddenMarkovDerivation(ClassDerivation):
     def __init__(self, classes: Classes) -> None:
         self._chain = ChainSteps(ClassNotation(classes))
         super().__init__(self._chain.notation, "hidden Markov model", self._chain.steps(), self._chain.estimates)
+        self.steps = checked(self.steps, self._write, em_references(self._chain, self.compile))
 
     def compile(self) -> CompiledHiddenMarkov:
         """The estimator, as generated NumPy."""

@@ -34,6 +34,7 @@ from symgen.model.written import Call, Divergence, Expected
 from symgen.runtime.errors import SymgenError
 from symgen.solve.expect.expectations import Expectations, Mean
 from symgen.witness.bench import Bench
+from symgen.witness.boxes import checked
 from symgen.witness.divergence import check_divergence
 from symgen.witness.family import check_family
 
@@ -68,8 +69,14 @@ class RelativeEntropy(Derivation):
         self.steps = (*model_steps(write), *steps, *self._entropy_steps(own, {step.rule for step in steps}))
         self.options["names"] = {name: shown for name, shown in both.family.names.items() if name not in family.names}
         self.status = "closed" if self._divergence.open == 0 else "integral"
-        claims = ((self._grouped(mean.closed), mean.open) for mean in (self._divergence, self._entropy))
-        check_divergence(bench, members, self.compile(), *claims)
+        claims = [(self._grouped(mean.closed), mean.open) for mean in (self._divergence, self._entropy)]
+        names = Divergence(self._p, self._q), write.call(self._h, model.parameters)
+        closed = {name: value for name, (value, rest) in zip(names, claims, strict=True) if rest == 0}
+        references = (
+            values | {name: bench.points.table(value, values) for name, value in closed.items()}
+            for values in check_divergence(bench, members, self.compile(), *claims)
+        )
+        self.steps = checked(self.steps, write, references)
 
     @cached_property
     def divergence(self) -> sp.Expr:

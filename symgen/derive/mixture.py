@@ -12,6 +12,7 @@ from symgen.derive.classes.em_steps import E_STEP, M_STEP, EmSteps, refuse_movin
 from symgen.derive.classes.fitted import mixture_blocks
 from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.classes.questions import mixture_questions
+from symgen.derive.classes.references import em_references
 from symgen.derive.classes.stages import Classes
 from symgen.model.family import Family
 from symgen.model.question import Question
@@ -19,6 +20,7 @@ from symgen.model.sheet import Plot, Table
 from symgen.model.steps import Detail, Evidence, Step, line, say
 from symgen.model.writer import in_full
 from symgen.model.written import Given, Indicator, Partial, Probability, WholeNumbers
+from symgen.witness.boxes import checked
 
 LIKELIHOODS = "Two likelihoods"
 BOUND = "A lower bound"
@@ -65,6 +67,7 @@ class MixtureDerivation(ClassDerivation):
             *em.outcome(),
         ]
         super().__init__(notation, "EM for a mixture", steps, em.estimates)
+        self.steps = checked(self.steps, write, em_references(em, self.compile))
 
     def compile(self) -> CompiledMixture:
         """The estimator, as generated NumPy."""

@@ -33,7 +33,8 @@ from symgen.solve.mean import conditional_mean
 from symgen.solve.problem import lagrangian_of, score_of
 from symgen.solve.strategies.divergence import DivergenceMove
 from symgen.witness.bench import Bench
-from symgen.witness.claims import Claims, check_claims
+from symgen.witness.boxes import checked
+from symgen.witness.claims import Claims, check_claims, estimates_on_trials
 from symgen.witness.compiled import check_estimator
 from symgen.witness.evaluate import Array
 from symgen.witness.family import check_family
@@ -90,6 +91,7 @@ class MaximumLikelihood(Derivation):
         self.status = "implicit" if self._maximum.equations or self._maximum.recipe.search else "closed"
         self.conditions = self._maximum.conditions
         check_claims(self.bench, self.claims)
+        self.steps = checked(self.steps, write, estimates_on_trials(self.bench, self.claims))
 
     @cached_property
     def log_likelihood(self) -> sp.Expr:

@@ -33,8 +33,9 @@ from symgen.solve.bayes.conjugate import conjugate_of
 from symgen.solve.bayes.hyperparameters import Conjugate
 from symgen.solve.bayes.inference import inference_of
 from symgen.solve.mean import conditional_mean
-from symgen.witness.bayes import BayesClaims, JointBench, check_bayes_estimator, check_posterior
+from symgen.witness.bayes import BayesClaims, JointBench, check_bayes_estimator, check_posterior, posteriors_on_trials
 from symgen.witness.bench import Bench
+from symgen.witness.boxes import checked
 from symgen.witness.compiled import check_kernels
 from symgen.witness.family import check_family
 
@@ -79,6 +80,10 @@ class Bayes(Derivation):
         """Whether the posterior is the prior with other hyperparameters."""
         self.conditions = tuple(condition for step in estimate for condition in step.conditions)
         check_posterior(self.bench, self.claims)
+        names = {"#evidence": written.evidence, "#predictive": written.predictive}
+        names |= {parameter.name: written.expected(parameter) for parameter in plain.parameters}
+        evidence = None if self.inference.log_evidence is None else self.write.mean(self.inference.log_evidence)
+        self.steps = checked(self.steps, self.write, posteriors_on_trials(self.bench, self.claims, names, evidence))
 
     @cached_property
     def log_likelihood(self) -> sp.Expr:

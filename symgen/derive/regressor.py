@@ -27,6 +27,7 @@ from symgen.solve.conditioning.conditional import conditional_of
 from symgen.solve.conditioning.joining import joined
 from symgen.solve.expect.law import density_of
 from symgen.witness.bench import Bench
+from symgen.witness.boxes import checked
 from symgen.witness.family import check_family
 
 
@@ -61,6 +62,7 @@ class ConditionalMean(Derivation):
         write = Writer(found.model)
         self._sheet = RegressorSheet(found, write)
         super().__init__(write, "conditional mean", self._sheet.steps(joint))
+        self.steps = checked(self.steps, write, self._checks.references(self._sheet.mean, self._sheet.risk))
         self.family = joint
         self.status = "closed" if found.mean else "numerical"
         self.conditions = tuple(dict.fromkeys(condition for step in self.steps for condition in step.conditions))

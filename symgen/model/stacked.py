@@ -58,6 +58,7 @@ class Stacker:
         write = self._write
         name = write.names.kept(("stacked", vector), vector.name.capitalize(), "X", "Z")
         matrix = sp.MatrixSymbol(name, write.n, write.plain(shape_of(vector)[0]))
+        write.stacked[vector.name] = name
         self._words[matrix] = say("{} has the rows {}", matrix, sp.Transpose(write.row(vector)))
         return matrix
 

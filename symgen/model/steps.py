@@ -83,9 +83,9 @@ class Step:
 
 
 def result_step(section: str, rule: str, reason: Prose | str, lines: Iterable[Line]) -> Step:
-    """A boxed result that the witness has checked, which even the briefest sheet shows."""
+    """A boxed result, which even the briefest sheet shows."""
     words = (reason,) if isinstance(reason, str) else reason
-    return Step(section, rule, words, tuple(lines), evidence=Evidence.CHECKED, boxed=True, detail=Detail.BRIEF)
+    return Step(section, rule, words, tuple(lines), boxed=True, detail=Detail.BRIEF)
 
 
 def as_number(value: float) -> sp.Expr:

@@ -92,6 +92,8 @@ class Writer:
         """What the counts written so far stand for, by the variables that they count."""
         self.bars: dict[tuple[str, ...], Line] = {}
         """Likewise for the means that have been written with a bar."""
+        self.stacked: dict[str, str] = {}
+        """By column, the name of the matrix that has a row for each of its values."""
 
     @property
     def rows(self) -> tuple[sp.Symbol, int, sp.Symbol]:

@@ -44,7 +44,7 @@ def closing_words(needs: Iterable[Need], stated: bool) -> list[Step]:
             f"On {'other samples too' if stated else 'some samples'} the likelihood may keep rising towards an open "
             "end of the parameter space, and then there is no estimate."
         )
-        return [Step(EXISTENCE, "open question", (words,), evidence=Evidence.CHECKED)]
+        return [Step(EXISTENCE, "open question", (words,))]
     words = "The estimate exists for every sample from the support."
     return [] if stated else [Step(EXISTENCE, "always", (words,), evidence=Evidence.PROVED)]
 

@@ -164,7 +164,7 @@ def _no_proof(problem: Problem) -> Step:
         "So the search starts from several points, checks the curvature where it stops, and keeps the highest.",
         listing([problem.write.whole(parameter) for parameter in problem.unknowns]),
     )
-    return Step(MAXIMUM, "no proof", reason, evidence=Evidence.CHECKED)
+    return Step(MAXIMUM, "no proof", reason)
 
 
 def _sign_change(problem: Problem, parameter: sp.Expr, score: sp.Expr) -> tuple[Need, ...]:

@@ -13,7 +13,7 @@ from symgen.algebra.spaces import NonNegative, Real
 from symgen.algebra.tidy import multiplied_out
 from symgen.model.joint import Joint
 from symgen.model.recipe import Recipe, Search
-from symgen.model.steps import Evidence, Step, line, listing, result_step, say
+from symgen.model.steps import Step, line, listing, result_step, say
 from symgen.model.writer import Writer
 from symgen.solve.maximum import Maximum
 from symgen.solve.problem import MAXIMUM, RESULT, score_of
@@ -91,5 +91,5 @@ def _steps(kinks: Mapping[sp.Expr, Kink], write: Writer) -> tuple[Step, ...]:
     )
     return (
         result_step(RESULT, "kink", reason, equations),
-        Step(MAXIMUM, "no proof", (words,), evidence=Evidence.CHECKED),
+        Step(MAXIMUM, "no proof", (words,)),
     )

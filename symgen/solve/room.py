@@ -80,7 +80,7 @@ def spikes(problem: Problem, bench: Bench) -> list[Requirement]:
         )
         if margin.is_infinite:
             reason += say("So no maximum-likelihood estimate exists, unless {} is fixed.", write.plain(parameter))
-            step = Step(RESULT, "unbounded", reason, evidence=Evidence.CHECKED, detail=Detail.BRIEF)
+            step = Step(RESULT, "unbounded", reason, detail=Detail.BRIEF)
         else:
             lines = (inequality(write, margin),)
             step = Step(
@@ -89,7 +89,6 @@ def spikes(problem: Problem, bench: Bench) -> list[Requirement]:
                 (*reason, "So the sample must satisfy"),
                 lines,
                 conditions=lines,
-                evidence=Evidence.CHECKED,
             )
         found.append((Condition(margin, refusal), step))
     return found

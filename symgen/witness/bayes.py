@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from symgen.model.model import model_of
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.errors import SymgenError
 from symgen.witness.bench import Bench, Trial
-from symgen.witness.claims import check_maximum, fault
+from symgen.witness.claims import check_maximum, fault, root_of
 from symgen.witness.evaluate import Array, Values, mp, value_of
 
 
@@ -55,6 +56,8 @@ class BayesClaims:
     estimates: Mapping[str, Array]
     peak_margins: Sequence[Array]
     """The same as `margins`, for the estimates to exist."""
+    equations: Mapping[str, Array]
+    """For the estimates that have no closed form."""
     hats: Mapping[str, str]
     means: Mapping[str, Array]
     log_predictive: sp.Expr | None
@@ -83,6 +86,27 @@ def check_posterior(bench: JointBench, claims: BayesClaims) -> None:
         _check_factor(claims, factor, [_counted(Trial(t.constants, t.rows[:3]), claims.size) for t in trials])
 
 
+def posteriors_on_trials(
+    bench: JointBench, claims: BayesClaims, names: Mapping[str, sp.Basic], log_evidence: sp.Expr | None
+) -> Iterator[dict[Any, Any]]:
+    """Trial samples with the results that are checked. `names` has the terms for the evidence, the predictive
+    density and, by parameter, the means."""
+    for trial in (_counted(trial, claims.size) for trial in bench.trials):
+        values = _values(claims, trial) | {claims.new_names[name]: value for name, value in trial.rows[0].items()}
+        if not all(margin.is_positive(values, 1e-9) for margin in claims.margins):
+            continue
+        logs = {names["#evidence"]: log_evidence, names["#predictive"]: claims.log_predictive}
+        values |= {name: mp.exp(value_of(log, values)) for name, log in logs.items() if log is not None}
+        values |= {names[name]: partial(_entry, mean) for name, mean in claims.means.items()}
+        root = root_of(claims.equations, partial(_with_estimates, claims), values) if claims.equations else {}
+        yield _with_estimates(claims, values | root) if root is not None and _has_mode(claims, values) else values
+
+
+def _entry(array: Array, _: sp.Basic, values: Values) -> Any:
+    """At the values that its free indices have."""
+    return value_of(array.written, values)
+
+
 def _counted(trial: Trial, size: str) -> Trial:
     return Trial({**trial.constants, size: len(trial.rows)}, trial.rows)
 
@@ -104,12 +128,17 @@ def _check_predictive(claims: BayesClaims, trial: Trial) -> None:
     _agree(value_of(claims.log_predictive, before | row), ratio, "the log of the predictive density")
 
 
-def _check_estimates(bench: Bench, claims: BayesClaims, trial: Trial, values: dict[str, Any]) -> None:
+def _with_estimates(claims: BayesClaims, values: dict[Any, Any]) -> dict[Any, Any]:
     """Parameters without a closed form keep their trial values: the closed forms are claimed for any."""
     values = values | {hat: values[name] for name, hat in claims.hats.items()}
     for name, estimate in claims.estimates.items():
         value, shape = estimate.value(values), np.shape(values[name])
         values[claims.hats[name]] = np.resize(value, shape) if shape else value
+    return values
+
+
+def _check_estimates(bench: Bench, claims: BayesClaims, trial: Trial, values: dict[str, Any]) -> None:
+    values = _with_estimates(claims, values)
     best = trial.constants | {name: values[hat] for name, hat in claims.hats.items()}
     promised = claims.estimates and all(margin.is_positive(values, 1e-9) for margin in claims.peak_margins)
     if promised and mp.isfinite(bench.log_likelihood(best, trial.rows)):

@@ -1,18 +1,21 @@
 """Check what a derivation claims, on trial samples, against the density as the user wrote it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import sympy as sp
+from scipy import optimize
 
 from symgen.model.steps import Step
 from symgen.runtime.errors import SymgenError
 from symgen.witness.bench import Bench, Trial
 from symgen.witness.evaluate import ROW_COUNT, Array, Values, mp, slope_of, value_of
 from symgen.witness.points import shifted
+
+MOST_SOLVED = 4
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,37 @@ def check_steps(bench: Bench, claims: Claims, steps: Iterable[Step]) -> int:
             letters = {symbol.name: 1 for symbol in sp.Tuple(before, after).atoms(sp.Symbol) if symbol.is_integer}
             made += _expect(value_of(after, letters | values), value_of(before, letters | values), f"the step '{rule}'")
     return made
+
+
+def estimates_on_trials(bench: Bench, claims: Claims) -> Iterator[dict[Any, Any]]:
+    """Trial samples with every estimate. Those without a closed form solve the equations, which are checked."""
+    for trial, values in _solved(bench, claims):
+        if not claims.equations:
+            yield values
+        elif root := root_of(claims.equations, partial(_with_estimates, claims), trial.values):
+            yield _with_estimates(claims, trial.values | root)
+
+
+def root_of(
+    equations: Mapping[str, Array], with_estimates: Callable[[Any], Values], sample: Values
+) -> dict[str, Any] | None:
+    """From the true values. None for many unknowns, or unless the equations cross zero there."""
+    shapes = {name: np.shape(sample[name]) for name in equations}
+    start = np.concatenate([np.ravel(sample[name]) for name in shapes]).astype(float)
+
+    def unpacked(point: np.ndarray) -> dict[str, Any]:
+        parts = np.split(point, np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()]))
+        return {name: part.reshape(shape)[()] for (name, shape), part in zip(shapes.items(), parts, strict=False)}
+
+    def scores(point: np.ndarray) -> np.ndarray:
+        values = with_estimates({**sample, **unpacked(point)})
+        return np.concatenate([np.ravel(score.value(values)) for score in equations.values()]).astype(float)
+
+    if len(start) > MOST_SOLVED:
+        return None
+    found = optimize.root(scores, start, tol=1e-13, options={"maxfev": 20 + 8 * len(start), "factor": 0.5})
+    is_root = abs(found.fun).max() < 1e-8 * abs(scores(1.1 * found.x + 0.01)).min() and abs(found.x).max() < 100
+    return unpacked(found.x) if is_root else None
 
 
 def _solved(bench: Bench, claims: Claims) -> list[tuple[Trial, dict[str, Any]]]:

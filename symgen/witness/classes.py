@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,20 @@ from symgen.witness.compiled import agree
 from symgen.witness.evaluate import mp, value_of
 
 
-def _pairs(bench: Bench, own: Sequence[Variable]) -> Iterator[tuple[Trial, list[dict[str, Any]], np.ndarray]]:
-    """A sample, two members that differ in their own parameters, and each one's log-density at some rows."""
-    for trial in bench.trials[:2]:
+def class_pairs(bench: Bench, own: Sequence[Variable]) -> Iterator[tuple[Trial, list[dict[str, Any]]]]:
+    """A sample, and two members that differ in their own parameters."""
+    for trial in bench.trials:
         places = {variable.name: bench.random.uniform(0.2, 0.8) for variable in own}
         fixed = {name: value for name, value in trial.constants.items() if name not in places}
         if (other := bench.points.place(places, fixed)) and bench.points.allows(bench.model.params, other):
-            trial, members = replace(trial, rows=trial.rows[:3]), [trial.constants, other]
-            yield trial, members, np.array([[bench.log_likelihood(m, [row]) for row in trial.rows] for m in members])
+            yield trial, [trial.constants, other]
+
+
+def _pairs(bench: Bench, own: Sequence[Variable]) -> Iterator[tuple[Trial, list[dict[str, Any]], np.ndarray]]:
+    """With each member's log-density at a few rows."""
+    for trial, members in islice(class_pairs(bench, own), 2):
+        trial = replace(trial, rows=trial.rows[:3])
+        yield trial, members, np.array([[bench.log_likelihood(m, [row]) for row in trial.rows] for m in members])
 
 
 def check_discriminant(

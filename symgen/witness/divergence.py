@@ -20,7 +20,11 @@ Parts = tuple[sp.Expr, sp.Expr]
 
 
 @np.errstate(all="ignore")
-def check_divergence(bench: Bench, members: Members, compiled: Any, divergence: Parts, entropy: Parts) -> None:
+def check_divergence(
+    bench: Bench, members: Members, compiled: Any, divergence: Parts, entropy: Parts
+) -> list[dict[Any, Any]]:
+    """It returns the pairs of members that it tried, with the first also under the family's own names."""
+    tried = []
     names = [variable.name for variable in bench.model.params]
     pairs = [(p, {name: q[name] for name in names}) for p, q in permutations(bench.members, 2) if _covers(bench, p, q)]
     for number, (p, q) in enumerate([*pairs[:1], *pairs[1:][-1:]] or [(bench.members[0], {})]):
@@ -31,6 +35,7 @@ def check_divergence(bench: Bench, members: Members, compiled: Any, divergence: 
         arguments = population.arguments | {"values": others}
         first, ratios = {name: p[name] for name in names}, own - population.log_density(q)
         both = dict(zip((v.name for v in members.both.params), [*first.values(), *q.values()], strict=True))
+        tried.append({**p, **both})
         numbers = [
             (mean_value(bench, *parts, {**p, **both}), values, what)
             for parts, values, what in ((entropy, -own, "the entropy"), (divergence, ratios, "the divergence"))
@@ -42,6 +47,7 @@ def check_divergence(bench: Bench, members: Members, compiled: Any, divergence: 
         for claimed, values, what in numbers:
             if claimed is not None:
                 population.check(np.ravel(claimed)[0], values, what)
+    return tried
 
 
 def _covers(bench: Bench, p: Values, q: Values) -> bool:

@@ -10,15 +10,40 @@ import numpy as np
 import sympy as sp
 
 from symgen.model.writer import Writer
-from symgen.model.written import Indicator, MatrixSum, Named, Ordered, SampleMax, SampleMin, SampleQuantile, Subscripted
+from symgen.model.written import (
+    AsMatrix,
+    Between,
+    Bracketed,
+    Call,
+    Covariance,
+    Divergence,
+    Expected,
+    Indicator,
+    InOrder,
+    MatrixSum,
+    Named,
+    Ordered,
+    PlusMinus,
+    Probability,
+    SampleMax,
+    SampleMin,
+    SampleQuantile,
+    Subscripted,
+    Variance,
+    Written,
+)
 from symgen.runtime.errors import SymgenError
 
 mp = mpmath.MPContext()
 """A context of our own, so that other users of mpmath, in any thread, neither change nor see the precision."""
 mp.dps = 50
 
-Values = Mapping[str, Any]
-"""By name: a number, or for an observed variable the list of its rows."""
+Values = Mapping[Any, Any]
+"""By name: a number, or for an observed variable the list of its rows.
+
+Notation with no formula, such as E[y | x], is under the term itself. Or else a function of the term and the values
+is under the name at its head, as for f(x_i; mu_k).
+"""
 
 
 class Array(NamedTuple):
@@ -195,10 +220,17 @@ def _span(low: sp.Basic, high: sp.Basic, values: Values) -> range:
 
 
 def _indexed(expr: sp.Indexed, values: Values) -> Any:
-    entry = values[expr.base.name]
+    entry = values.get((expr.base.name, len(expr.indices))) or values[expr.base.name]
+    if callable(entry):
+        return entry(expr, values)
     for index in expr.indices:
         entry = entry[_whole(index, values) - 1]
     return mp.convert(entry)
+
+
+def _looked_up(term: Written, values: Values) -> Any:
+    value = values[term] if term in values else values[getattr(term.args[0], "name", None)]
+    return value(term, values) if callable(value) else values[term]
 
 
 def _matrix(symbol: sp.MatrixSymbol, array: Any, values: Values) -> np.ndarray:
@@ -208,7 +240,7 @@ def _matrix(symbol: sp.MatrixSymbol, array: Any, values: Values) -> np.ndarray:
 
 def _row_of(expr: Subscripted, values: Values) -> np.ndarray:
     symbol, row = expr.args
-    return _matrix(symbol, values[symbol.name][_whole(row, values) - 1], values)
+    return _matrix(symbol, (values.get((symbol.name, 1)) or values[symbol.name])[_whole(row, values) - 1], values)
 
 
 def _ordered(expr: Ordered, values: Values) -> Any:
@@ -326,6 +358,16 @@ _FORMS: dict[type, Callable[[Any, Values], Any]] = {
     sp.Derivative: _derivative,
     sp.Subs: _substituted,
     Ordered: _ordered,
+    InOrder: _total,
+    **dict.fromkeys((Bracketed, sp.UnevaluatedExpr), lambda expr, values: _evaluate(expr.args[0], values)),
+    AsMatrix: lambda expr, values: np.reshape(
+        np.array(_evaluate(expr.args[0], values), object), (_whole(expr.rows, values), -1)
+    ),
+    Between: lambda expr, values: np.array([_evaluate(end, values) for end in expr.args]),
+    PlusMinus: lambda expr, values: (
+        _evaluate(expr.args[0], values) + np.array([-1, 1]) * _evaluate(expr.args[1], values)
+    ),
+    **dict.fromkeys((Call, Expected, Variance, Covariance, Probability, Divergence), _looked_up),
     SampleMin: lambda expr, values: min(_each_row(expr.args[0], expr.args[1], values)),
     SampleMax: lambda expr, values: max(_each_row(expr.args[0], expr.args[1], values)),
     SampleQuantile: _quantile,

@@ -34,6 +34,10 @@ def claims_of(written: Results) -> BayesClaims:
         log_kernel=None if log_kernel is None else write.plain(log_kernel),
         estimates={p.name: Array.of(write, value, free_indices(p)) for p, value in written.estimates.items()},
         peak_margins=[array(margin, margin) for margin in peaks],
+        equations={
+            p.name: Array.of(write, write.total(score, list(inference.estimates)), free_indices(p))
+            for p, score in (inference.maximum.scores if inference.maximum else {}).items()
+        },
         hats={parameter.name: write.whole(parameter, hats).name for parameter in hats},
         means={p.name: array(mean.value, p) for p, mean in (inference.means or {}).items()},
         log_predictive=None

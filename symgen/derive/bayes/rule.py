@@ -16,7 +16,7 @@ from symgen.derive.bayes.results import Results, in_order
 from symgen.derive.likelihood.statement import ranges_of
 from symgen.derive.likelihood.steps import likelihood_steps
 from symgen.model.model import model_of
-from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, result_step, say
+from symgen.model.steps import Detail, Line, Prose, Step, line, listing, result_step, say
 from symgen.model.writer import Writer
 from symgen.model.written import IntegralOver
 
@@ -48,9 +48,8 @@ def prior_steps(results: Results, found: bool, imagined: Mapping[str, sp.Expr]) 
         where += say(f" The hyperparameter{plural} {{}}.", ranges_of(write, joint.hyperparameters, ()))
     if joint.flat:
         where += say(" It is flat in {}.", listing([write.whole(variable.symbol) for variable in joint.flat]))
-    evidence = Evidence.CHECKED if joint.proper else Evidence.STATED
     return [
-        Step(PRIOR, "prior", reason, lines, evidence=evidence, detail=Detail.BRIEF),
+        Step(PRIOR, "prior", reason, lines, detail=Detail.BRIEF),
         Step(PRIOR, "hyperparameters", where, detail=Detail.BRIEF),
     ]
 
@@ -141,7 +140,7 @@ def _normalising_steps(results: Results) -> list[Step]:
     reason = "The constant comes from " + ("these integrals, in turn:" if stages[1:] else "this integral:")
     margins = [] if results.inference.joint.proper else [margin for stage in stages for margin in stage.margins]
     return [
-        Step(POSTERIOR, "normaliser", (reason,), tuple(_identity(write, s) for s in stages), evidence=Evidence.CHECKED),
+        Step(POSTERIOR, "normaliser", (reason,), tuple(_identity(write, s) for s in stages)),
         Step(POSTERIOR, "posterior", ("So the posterior is",), _factors(results, stages, True)),
         *condition_steps(write, POSTERIOR, "The integral is finite only if {}.", margins),
     ]

@@ -24,7 +24,7 @@ from symgen.derive.bayes.display import (
 from symgen.derive.bayes.results import Results, in_order
 from symgen.derive.likelihood.gradient import gradient_steps, lagrangian_steps
 from symgen.model.stacked import NotStackable, Stacker
-from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, result_step, say
+from symgen.model.steps import Detail, Line, Prose, Step, line, listing, result_step, say
 from symgen.model.writer import Writer
 from symgen.model.written import Words
 from symgen.runtime.bayes.estimator import about_posterior
@@ -90,14 +90,14 @@ def _peak(write: Writer, stage: Integrand, score: sp.Expr, setting: Prose) -> St
     if isinstance(stage, PowerIntegrand):
         falls = stage.space.low == stage.constants["c"]
         reason = say(f"{{}} only {'falls' if falls else 'rises'} as {{}} grows, so it peaks at the end:", opening, name)
-        return Step(MAP, "edge", reason, (line(*slope, "<" if falls else ">", 0),), evidence=Evidence.CHECKED)
+        return Step(MAP, "edge", reason, (line(*slope, "<" if falls else ">", 0),))
     if stage.space.simplex:
         multiplier = write.total(next(m for c, m in write.multipliers.items() if stage.variable in c.variables))
         words = "{} is concave. The {} must sum to one, and that settles the Lagrange multiplier {} in"
         reason = say(words, opening, name, multiplier)
-        return Step(MAP, "lagrange", reason, (line(*slope, "=", multiplier),), evidence=Evidence.CHECKED)
+        return Step(MAP, "lagrange", reason, (line(*slope, "=", multiplier),))
     reason = say("{} has one peak in {}, where the derivative is zero:", opening, name)
-    return Step(MAP, "root", reason, (line(*slope, "=", write.zero(score)),), evidence=Evidence.CHECKED)
+    return Step(MAP, "root", reason, (line(*slope, "=", write.zero(score)),))
 
 
 def _solver_steps(results: Results) -> list[Step]:

@@ -99,7 +99,6 @@ class DecisionSteps:
                     within,
                 ),
                 (line(self.score(k), "=", score),),
-                evidence=Evidence.CHECKED,
                 detail=Detail.BRIEF,
             ),
             Step(
@@ -158,7 +157,6 @@ class DecisionSteps:
                 "discriminant",
                 opening,
                 tuple(lines),
-                evidence=Evidence.CHECKED,
                 boxed=True,
                 detail=Detail.BRIEF,
             ),
@@ -230,7 +228,6 @@ class DecisionSteps:
                 "plug-in",
                 reason,
                 (count, share, *self.estimates),
-                evidence=Evidence.CHECKED,
                 boxed=True,
                 detail=Detail.BRIEF,
             )

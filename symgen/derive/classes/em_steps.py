@@ -92,7 +92,6 @@ class EmSteps:
             "update",
             ("The new parameters are",),
             (self._size, *mixing, *self.estimates),
-            evidence=Evidence.CHECKED,
             boxed=True,
             detail=Detail.BRIEF,
         )

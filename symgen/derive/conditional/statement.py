@@ -89,5 +89,5 @@ def block_steps(found: Conditional, write: Writer) -> list[Step]:
     steps = [_with_ones(step, found.partition.ones) for step in steps]
     return [
         *steps,
-        Step(BLOCKS, "block product", ("Multiply out the blocks:",), (expanded,), evidence=Evidence.CHECKED),
+        Step(BLOCKS, "block product", ("Multiply out the blocks:",), (expanded,)),
     ]

@@ -66,12 +66,12 @@ class RegressorSheet:
         result = line(self.marginal, "=", plain(moments.total))
         if moments.rule in ("sum", "antiderivative"):
             lines.append(line(None, "=", self.over(plain(density_of(found.model)), found.target), "=", result.terms[1]))
-            return [self._checked(MARGINAL, "marginal", reason, *lines)]
+            return [self._brief(MARGINAL, "marginal", reason, *lines)]
         working, closing = self._working(moments)
         return [
             Step(MARGINAL, "integral", reason, tuple(lines)),
             *working,
-            self._checked(MARGINAL, "marginal", closing, result),
+            self._brief(MARGINAL, "marginal", closing, result),
         ]
 
     def _working(self, moments: Moments) -> tuple[list[Step], Prose]:
@@ -121,7 +121,7 @@ class RegressorSheet:
         derivative = line(Partial(sp.log(self.joint), y), "=", slope)
         steps = [
             Step(MARGINAL, "slope", linear, (derivative,), evidence=Evidence.PROVED),
-            Step(MARGINAL, "square", completed, lines, evidence=Evidence.CHECKED),
+            Step(MARGINAL, "square", completed, lines),
         ]
         return steps, say("By the Gaussian integral, the exponential integrates to {}. So", total)
 
@@ -131,7 +131,7 @@ class RegressorSheet:
         if found.moments:
             chain.append(self._write.plain(found.moments.density))
         reason = say("Divide the joint by the marginal. For {},", ranges_of(self._write, found.model.data, ()))
-        return self._checked(CONDITIONAL, "conditional", reason, _equal(chain))
+        return self._brief(CONDITIONAL, "conditional", reason, _equal(chain))
 
     def _moments(self) -> list[Step]:
         found, moments, y = self._found, self._found.moments, self.y
@@ -191,7 +191,7 @@ class RegressorSheet:
                 reason = say("{} {}", reason, _NO_FORM)
             return [Step(section, rule, reason, (_equal(chain),), boxed=True, detail=Detail.BRIEF)]
         value = self._found.written(self._write, result.value)
-        steps = [self._checked(section, rule, reason, _equal([*chain, value]), boxed=True)]
+        steps = [self._brief(section, rule, reason, _equal([*chain, value]), boxed=True)]
         if margins := [self._inequality(margin.value) for margin in result.margins]:
             words = say("This needs {}. Otherwise {}.", listing(margins), otherwise)
             steps.append(Step(section, "convergence", words, conditions=tuple(margins), detail=Detail.BRIEF))
@@ -201,9 +201,8 @@ class RegressorSheet:
         number, rest = margin.as_coeff_Add()
         return line(self._write.plain(rest), ">", -number)
 
-    def _checked(self, section: str, rule: str, reason: Prose, *lines: Line, boxed: bool = False) -> Step:
-        evidence = Evidence.CHECKED if self._found.moments else Evidence.STATED
-        return Step(section, rule, reason, lines, evidence=evidence, boxed=boxed, detail=Detail.BRIEF)
+    def _brief(self, section: str, rule: str, reason: Prose, *lines: Line, boxed: bool = False) -> Step:
+        return Step(section, rule, reason, lines, boxed=boxed, detail=Detail.BRIEF)
 
 
 def _equal(terms: list[sp.Expr]) -> Line:

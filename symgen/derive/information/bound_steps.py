@@ -7,7 +7,7 @@ from symgen.algebra.nodes import holds, size
 from symgen.derive.information.forms import Forms
 from symgen.derive.information.steps import score_name
 from symgen.model.model import Variable
-from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, result_step, say
+from symgen.model.steps import Detail, Line, Prose, Step, line, listing, result_step, say
 from symgen.model.written import AsMatrix, Call, Covariance, Expected, Partial, Variance
 from symgen.solve.information.bound import delta_method
 
@@ -61,7 +61,7 @@ def bound_steps(forms: Forms) -> list[Step]:
     reason = proof + say("covariance matrix below by {}{}.", inverse, allowed)
     steps, matrix = [Step(BOUND, "inequality", reason, detail=Detail.BRIEF)], forms.bound_matrix
     if isinstance(matrix, sp.MatrixBase) and not matrix.is_diagonal() and sum(map(size, matrix)) < 45 * matrix.rows:
-        steps.append(Step(BOUND, "inverse", ("That matrix is",), (line(matrix),), evidence=Evidence.CHECKED))
+        steps.append(Step(BOUND, "inverse", ("That matrix is",), (line(matrix),)))
     if lines := [shown for variable in forms.params for shown in _diagonal_block(forms, variable, estimator)]:
         has_blocks = any(isinstance(shown.terms[0], Covariance) for shown in lines)
         sense = "One matrix exceeds another if the difference is positive semidefinite. " * has_blocks

@@ -10,7 +10,7 @@ from symgen.algebra.nodes import Least, holds, size
 from symgen.algebra.simplifying import simplified
 from symgen.derive.information.expectation_steps import letters_explained
 from symgen.derive.information.forms import Forms
-from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
+from symgen.model.steps import Detail, Line, Prose, Step, line, listing, say
 from symgen.model.written import Covariance, Expected, Variance
 from symgen.solve.information.bound import delta_method
 from symgen.solve.information.estimator_law import EstimatorLaws
@@ -64,7 +64,7 @@ def estimator_steps(forms: Forms, laws: EstimatorLaws, result: Step, found: Sequ
         reason = _reason(forms, laws, moments) if is_new else ("In the same way,",)
         rule, lines = f"moments by {moments.rule}", _lines(forms, moments)
         steps += [
-            Step(ESTIMATE, rule, reason, lines, evidence=Evidence.CHECKED, detail=Detail.BRIEF),
+            Step(ESTIMATE, rule, reason, lines, detail=Detail.BRIEF),
             *letters_explained(ESTIMATE, [moments.mean]),
             Step(ESTIMATE, "efficiency", _verdict(forms, moments), detail=Detail.BRIEF),
         ]

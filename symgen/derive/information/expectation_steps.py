@@ -8,7 +8,7 @@ from symgen.algebra.indexed import Over, free_indices
 from symgen.algebra.integrals.euler import W
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import holds, size, symbol_of
-from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
+from symgen.model.steps import Detail, Line, Prose, Step, line, listing, say
 from symgen.model.writer import Writer
 from symgen.model.written import Covariance, Expected
 from symgen.solve.expect.expectations import Expectations, Mean
@@ -54,7 +54,6 @@ def expectation_steps(
             f"expectation by {rule}",
             _reason(write, expectations, rule),
             tuple(lines),
-            evidence=Evidence.CHECKED,
         )
         for rule, lines in groups.items()
     ]

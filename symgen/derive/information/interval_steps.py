@@ -15,7 +15,7 @@ from symgen.derive.information.estimator_steps import chi_square, gamma_pivot, g
 from symgen.derive.information.forms import Forms
 from symgen.derive.information.steps import score_name
 from symgen.model.model import Variable
-from symgen.model.steps import Detail, Line, Prose, Step, line, say
+from symgen.model.steps import Detail, Line, Prose, Step, line, result_step, say
 from symgen.model.written import Between, Call, Expected, PlusMinus, Probability
 from symgen.solve.information.bound import largest_bound
 from symgen.solve.information.estimator_moments import EstimatorMoments, Moments, OfScale
@@ -49,8 +49,8 @@ class Intervals:
     def _around(self, variable: Variable, margin: sp.Expr) -> Line:
         return line(self._forms.entry(variable), "in", PlusMinus(self._forms.entry(variable, self._hats), margin))
 
-    def _result(self, section: str, reason: Prose, *lines: Line) -> Step:
-        return Step(section, "interval", reason, lines, boxed=True, detail=Detail.BRIEF)
+    def _result(self, method: str, reason: Prose, *lines: Line) -> Step:
+        return result_step(EXACT if method == "exact" else APPROXIMATE, f"{method} interval", reason, lines)
 
     def _exactly(self) -> Prose:
         return say("Then with probability exactly {}, at every {},", 1 - self._alpha, self._write.n)
@@ -94,7 +94,7 @@ class Intervals:
         remark = say("For 95% the interval is {}, and its true coverage is 95%.", usual)
         return [
             Step(EXACT, "probability", cutting, (line(Probability(inside), "=", 1 - self._alpha),)),
-            self._result(EXACT, solving, self._around(variable, self._z * spread)),
+            self._result("exact", solving, self._around(variable, self._z * spread)),
             Step(EXACT, "coverage", remark, detail=Detail.BRIEF),
         ]
 
@@ -113,10 +113,10 @@ class Intervals:
         )
         cutting = say("Let {} cut off an upper tail of {} of that law. {}", quantile, self._alpha / 2, self._exactly())
         if variable != self._laws.linear[0]:
-            return [self._result(EXACT, self._exactly(), self._around(variable, quantile * spread))]
+            return [self._result("exact", self._exactly(), self._around(variable, quantile * spread))]
         return [
             Step(EXACT, "student pivot", reason, (line(self._error(variable) / spread, "distributed", student),)),
-            self._result(EXACT, cutting, self._around(variable, quantile * spread)),
+            self._result("exact", cutting, self._around(variable, quantile * spread)),
         ]
 
     def _chi_square(self, variable: Variable) -> list[Step]:
@@ -142,7 +142,7 @@ class Intervals:
             self._exactly(),
         )
         rising = (found.power > 0) == (signs.of(found.part) != -1)
-        return [self._result(EXACT, reason, line(forms.mean(target), "in", Between(*ends[:: 1 if rising else -1])))]
+        return [self._result("exact", reason, line(forms.mean(target), "in", Between(*ends[:: 1 if rising else -1])))]
 
     def _extreme(self, variable: Variable) -> list[Step]:
         forms, law, theta, signs = self._forms, self._laws.extreme(variable), variable.symbol, self._write.model.signs
@@ -161,7 +161,7 @@ class Intervals:
             self._alpha,
             self._exactly(),
         )
-        return [self._result(EXACT, reason, line(self._write.plain(theta), "in", Between(*ends)))]
+        return [self._result("exact", reason, line(self._write.plain(theta), "in", Between(*ends)))]
 
     def _wald(self, variables: list[Variable]) -> list[Step]:
         forms, error = self._forms, sp.Symbol(self._write.names.kept("standard error", "se"))
@@ -179,7 +179,7 @@ class Intervals:
             say(", whose square root is {},", error) if len(short) < len(variables) else "",
             1 - self._alpha,
         )
-        return [self._result(APPROXIMATE, reason, *lines)]
+        return [self._result("wald", reason, *lines)]
 
     def _conservative(self) -> list[Step]:
         forms, peak = self._forms, largest_bound(self._forms.information, self._forms.bound)
@@ -200,7 +200,7 @@ class Intervals:
             1 - self._alpha,
         )
         return [
-            self._result(APPROXIMATE, reason, self._around(variable, self._z * half)),
+            self._result("conservative", reason, self._around(variable, self._z * half)),
             Step(APPROXIMATE, "caution", caution, detail=Detail.BRIEF),
         ]
 

@@ -9,7 +9,7 @@ from symgen.derive.information.expectation_steps import expectation_steps, lette
 from symgen.derive.information.forms import Forms
 from symgen.derive.likelihood.statement import density_call, equality
 from symgen.model.model import Variable
-from symgen.model.steps import Detail, Evidence, Line, Step, line, listing, result_step, say
+from symgen.model.steps import Detail, Line, Step, line, listing, result_step, say
 from symgen.model.written import Call, Expected, Partial
 from symgen.solve.information.form import entry_of
 
@@ -59,9 +59,7 @@ def information_steps(forms: Forms) -> list[Step]:
     lines = [shown for first, second in blocks for shown in _block_lines(forms, first, second, density)]
     only = len(blocks) == 1
     detail = Detail.BRIEF if only else Detail.NORMAL
-    steps.append(
-        Step(INFORMATION, "information", (words,), tuple(lines), evidence=Evidence.CHECKED, boxed=only, detail=detail)
-    )
+    steps.append(Step(INFORMATION, "information", (words,), tuple(lines), boxed=only, detail=detail))
     steps += quadrature_steps(INFORMATION, information.is_closed)
     names = [
         [forms.block_name(a, b) if information.means[a, b].open != 0 else forms.block(a, b) for b in forms.params]

@@ -11,7 +11,7 @@ from symgen.algebra.nodes import holds
 from symgen.algebra.textbook import by_counts
 from symgen.algebra.tidy import multiplied_out
 from symgen.derive.likelihood.statement import equality
-from symgen.model.steps import Detail, Evidence, Line, Step, line, listing, say
+from symgen.model.steps import Detail, Line, Step, line, listing, say
 from symgen.model.writer import Writer
 from symgen.model.written import Differential, Partial
 from symgen.solve.problem import lagrangian_of, score_of
@@ -35,7 +35,7 @@ def gradient_steps(write: Writer, objective: sp.Expr, scores: Mapping[sp.Expr, s
         z = sp.Symbol(write.names.kept("argument", "z", "u", "v"))
         digamma = line(sp.polygamma(0, z), "=", sp.Derivative(sp.gamma(z), z) / sp.gamma(z))
         words += say(", with the digamma function {}", digamma)
-    return [*steps, Step(GRADIENT, "gradient", (*words, ":"), lines, evidence=Evidence.CHECKED)]
+    return [*steps, Step(GRADIENT, "gradient", (*words, ":"), lines)]
 
 
 def _spread(write: Writer, score: sp.Expr) -> sp.Expr:
@@ -82,7 +82,6 @@ def lagrangian_steps(write: Writer, objective: sp.Expr) -> list[Step]:
             "stationarity",
             ("Inside the parameter space, its stationarity conditions are",),
             tuple(slopes),
-            evidence=Evidence.CHECKED,
         ),
     ]
 
@@ -107,7 +106,7 @@ def _matrix_steps(write: Writer, objective: sp.Expr, parameter: Mat, score: sp.E
     )
     return [
         Step(GRADIENT, "matrix identities", opening, tuple(_identities(write, objective, parameter))),
-        Step(GRADIENT, "gradient", ("to get",), lines, evidence=Evidence.CHECKED),
+        Step(GRADIENT, "gradient", ("to get",), lines),
     ]
 
 

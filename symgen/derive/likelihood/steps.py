@@ -60,8 +60,7 @@ def _logarithm(write: Writer, objective: sp.Expr, written: sp.Expr) -> Step:
         lines = [line(ell, "=", total)]
     reason = ("The logarithm is increasing, so we may maximise the log-likelihood, which is a sum:",)
     return Step(
-        LIKELIHOOD, "logarithm", reason, tuple(lines), sp.log(written), total,
-        evidence=Evidence.CHECKED, detail=Detail.BRIEF,
+        LIKELIHOOD, "logarithm", reason, tuple(lines), sp.log(written), total, detail=Detail.BRIEF,
     )  # fmt: skip
 
 

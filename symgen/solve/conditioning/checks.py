@@ -62,6 +62,14 @@ class Checks:
                 if function and result and self._converges(result, member):
                     agree(np.ravel(function(*rows, *constants)), np.ravel(self._table(result.value, member)), what)
 
+    def references(self, mean: sp.Basic, risk: sp.Basic) -> Iterator[dict[Any, Any]]:
+        """Members, with the closed forms that `run` has checked under these names."""
+        for member in self.members:
+            results = {mean: self._found.mean, risk: self._found.risk}.items()
+            yield member | {
+                name: self._table(r.value, member) for name, r in results if r and self._converges(r, member)
+            }
+
     @cached_property
     def members(self) -> list[dict[str, Any]]:
         members = list(islice(self._members(), 6 if self._bench.points.all_scalar else 2))

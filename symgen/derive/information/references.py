@@ -1,0 +1,126 @@
+"""Reference values for the boxes of `fisher`, from the compiled information and the runtime's own intervals."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from scipy import optimize, stats
+from sympy.matrices.expressions.matexpr import MatrixElement
+
+from symgen.derive.information.forms import Forms
+from symgen.model.steps import Step
+from symgen.model.written import Covariance
+from symgen.runtime.errors import SymgenError
+from symgen.runtime.uncertainty.information import InformationEstimator
+from symgen.witness.boxes import VIEW, Reference
+from symgen.witness.evaluate import Values, value_of
+
+RISK = 0.1
+
+
+def references(forms: Forms, estimator: InformationEstimator, steps: Sequence[Step]) -> Iterator[Reference]:
+    """At the estimates from trial samples, which stand for the parameters too."""
+    bench, write, model = forms.information.expectations.bench, forms.write, forms.write.model
+    boxed = [(step.rule, line.terms[0]) for step in steps if step.boxed for line in step.lines]
+    for trial in bench.trials:
+        values, count = trial.values, len(trial.rows)
+        data, others = ({v.name: values[v.name] for v in role} for role in (model.data, model.given + model.known))
+        options = {"categories": bench.categories(values)}
+        try:
+            fit = estimator.fit(data, values=others, **options)
+            at = others | {size.name: values[size.name] for size in model.sizes} | fit.params
+            first = {v.name: values[v.name][0] for v in model.given}
+            information = estimator.information(values=at | {name: [row] for name, row in first.items()}, **options)
+            bound = (
+                estimator.bound(*[count] * (not model.given), values=at, **options)
+                if forms.information.regular
+                else None
+            )
+        except SymgenError:
+            continue
+        values |= fit.params | {write.names.marked(name, "hat"): value for name, value in fit.params.items()}
+        values |= {write.n.name: count, VIEW: partial(_on_symmetric_changes, forms, values), **_quantiles(forms)}
+        # With covariates, the information is that of one row, and the bound that of them all.
+        yield values | first | {forms.name: information, forms.letter.name: partial(_entry, forms, information)}
+        if bound is not None:
+            values[write.names.kept("standard error", "se")] = partial(_standard_error, forms, bound)
+            values |= {term: partial(_variance, forms, bound) for rule, term in boxed if rule == "bound"}
+        with suppress(SymgenError):
+            for rule, term in (pair for pair in boxed if pair[0].endswith("interval")):
+                values[rule, term] = _interval(
+                    forms, rule.split()[0], fit, bound, partial(estimator.bound, count, **options), at
+                )
+        yield values
+
+
+def _quantiles(forms: Forms) -> Reference:
+    def upper(distribution: Any, term: sp.Indexed, values: Values) -> float:
+        *shape, tail = (float(value_of(index, values)) for index in term.indices)
+        return float(distribution.isf(tail, *shape))
+
+    kept = forms.write.names.kept
+    names = {forms.quantile: stats.norm, kept("tilt", "t", "u", "c"): stats.t, kept("chi", "chi^2"): stats.chi2}
+    return {kept("risk", "alpha", "delta", "epsilon"): RISK} | {n: partial(upper, d) for n, d in names.items()}
+
+
+def _places(forms: Forms, entry: sp.Basic, values: Values) -> Any:
+    """Of a parameter or one entry of it, among the entries of them all."""
+    sizes = np.cumsum([0, *(np.size(values[variable.name]) for variable in forms.params)])
+    table = {
+        v.name: start + np.arange(np.size(values[v.name])).reshape(np.shape(values[v.name]))
+        for v, start in zip(forms.params, sizes, strict=False)
+    }
+    if isinstance(entry, sp.Indexed | MatrixElement):
+        return int(value_of(entry, {**values, **table}))
+    return np.ravel(table[entry.name])
+
+
+def _entry(forms: Forms, matrix: np.ndarray, term: sp.Indexed, values: Values) -> Any:
+    return np.squeeze(matrix[np.ix_(*(np.ravel(_places(forms, label, values)) for label in term.indices))])[()]
+
+
+def _variance(forms: Forms, bound: np.ndarray, term: sp.Basic, values: Values) -> Any:
+    """Var(T), where T may have a parameter as its subscript."""
+    (estimator,) = term.args
+    places = np.ravel(_places(forms, estimator.indices[0], values)) if estimator.args else np.arange(len(bound))
+    return bound[np.ix_(places, places)] if isinstance(term, Covariance) else bound[places, places]
+
+
+def _standard_error(forms: Forms, bound: np.ndarray, call: sp.Basic, values: Values) -> Any:
+    plain = {forms.entry(v, forms.write.model.parameters): forms.entry(v) for v in forms.params}
+    return np.sqrt(np.diag(bound)[_places(forms, plain[call.args[1][0]], values)].item())
+
+
+def _on_symmetric_changes(forms: Forms, values: Values, matrix: np.ndarray) -> np.ndarray:
+    """A matrix over the entries of a positive definite parameter counts only along the changes that keep it so."""
+    orders = [_places(forms, v.public, values).reshape(np.shape(values[v.name])) for v in forms.params]
+    mirrored = [order.T if v.space.definite else order for v, order in zip(forms.params, orders, strict=True)]
+    whole = np.concatenate([*map(np.ravel, mirrored)])
+    for order in (whole, *(np.ravel(own) - np.min(own) for own in mirrored if np.ndim(own) == 2)):
+        if matrix.shape == (len(order), len(order)):
+            return (matrix + matrix[order] + matrix[:, order] + matrix[order][:, order]) / 4
+    return matrix
+
+
+def _interval(forms: Forms, method: str, fit: Any, bound: Any, bound_at: Any, at: Values) -> Any:
+    """A function from a parameter's entry, or a function of one parameter, to its two ends."""
+    estimates = np.concatenate([np.ravel(value) for value in fit.params.values()])
+    if method == "conservative":
+        (variable,) = forms.params
+        ends = map(float, forms.information.expectations.bench.points.ends(variable, at))
+        low, high = np.clip(list(ends), estimates[0] - 100, estimates[0] + 100)
+        found = optimize.minimize_scalar(lambda t: -bound_at(values={**at, variable.name: t})[0, 0], bounds=(low, high))
+        bound = [[-found.fun]]
+    if method != "exact":
+        half = stats.norm.isf(RISK / 2) * np.sqrt(np.diag(bound))
+        return lambda term, values: np.array([estimates - half, estimates + half])[:, _places(forms, term, values)]
+
+    def exact(term: sp.Basic, values: Values) -> Any:
+        (name,) = {symbol.name for symbol in term.atoms(sp.Symbol, sp.MatrixSymbol)} & fit.params.keys()
+        ends = fit.interval(1 - RISK, "exact", name)[name]
+        return sorted(value_of(term, {**values, name: end}) for end in ends)
+
+    return exact
