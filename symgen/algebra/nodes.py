@@ -185,5 +185,5 @@ def at(expr: sp.Expr, symbol: sp.Basic, point: sp.Expr) -> sp.Expr:
         return sp.nan
     try:
         return expr.func(*args)
-    except (TypeError, ValueError, KeyError):
+    except (TypeError, ValueError, KeyError, ZeroDivisionError):
         return sp.nan

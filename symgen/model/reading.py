@@ -60,12 +60,13 @@ def bounded(expr: Any, what: str) -> Any:
 
 
 def in_huge_numbers(expr: sp.Expr, numbers: Mapping[str, sp.Expr]) -> list[str]:
-    """The names whose values would make SymPy work out a factorial or a power with hundreds of digits."""
+    """The names whose values would make SymPy work out a huge factorial, or a power or root of huge degree."""
     rough = {symbol: numbers[symbol.name].evalf() for symbol in expr.atoms(sp.Symbol) if symbol.name in numbers}
-    powers = (p for p in expr.atoms(sp.Pow) if abs(sp.factor_terms(p.base.xreplace(rough)).as_coeff_Mul()[0]) != 1)
-    growing = [power.exp for power in powers]
-    growing += [arg for node in expr.atoms(sp.gamma, sp.loggamma, sp.factorial, sp.beta) for arg in node.args]
-    huge = (part for part in growing if (value := part.xreplace(rough)).is_Number and abs(value) > LARGEST_FACTORIAL)
+    exponents = [power.exp for power in expr.atoms(sp.Pow)]
+    arguments = [arg for node in expr.atoms(sp.gamma, sp.loggamma, sp.factorial, sp.beta) for arg in node.args]
+    sizes = {part: abs(value) for part in exponents + arguments if (value := part.xreplace(rough)).is_Number}
+    huge = [part for part, size in sizes.items() if size > LARGEST_FACTORIAL]
+    huge += [part for part in exponents if 0 < sizes.get(part, 1) < 1 / LARGEST_FACTORIAL**2]
     return sorted({symbol.name for part in huge for symbol in part.free_symbols})
 
 

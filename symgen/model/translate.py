@@ -12,6 +12,7 @@ from symgen.algebra.nodes import symbol_of, varies
 from symgen.runtime.errors import SymgenError
 
 _UNEVALUATED = (sp.Integral, sp.Derivative, sp.core.function.AppliedUndef)
+_NOT_COMPILED = (sp.hyper, sp.meijerg)
 _RECIPROCALS = {sp.sech: sp.cosh, sp.csch: sp.sinh, sp.coth: sp.tanh, sp.sec: sp.cos, sp.csc: sp.sin, sp.cot: sp.tan}
 _BY_ENTRY = (sp.DiagMatrix, sp.DiagonalMatrix, sp.HadamardProduct, sp.OneMatrix, MatrixElement)
 
@@ -52,6 +53,10 @@ class Translator:
             return self._reduced(expr, bound)
         if isinstance(expr, sp.MatrixExpr | sp.MatrixBase):
             raise SymgenError(f"{expr} is a matrix where a number is needed. Wrap a 1x1 product in sp.Trace.")
+        if isinstance(expr, _NOT_COMPILED):
+            raise SymgenError(
+                f"symgen cannot compile the function {type(expr).__name__}. Write the density without it."
+            )
         if isinstance(expr, _UNEVALUATED):
             raise _no_closed_form(expr)
         args = [self._scalar(arg, bound) for arg in expr.args]

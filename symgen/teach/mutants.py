@@ -61,11 +61,16 @@ def mutants(glossary: Glossary) -> Iterator[tuple[str, Mutant]]:
     yield from written("swapped_parameters", rules.swaps())
     yield from written("constraint_forgotten", [_everywhere(answer, rules.without_multiplier)])
     yield from written("wrong_power", _once(answer, rules.other_power), rules.throughout(2, sp.S.Half))
-    yield from whole("lost_log", lambda value, _: entrywise(mp.exp, value), lambda value, _: entrywise(mp.log, value))
+    yield from whole("lost_log", lambda value, _: entrywise(_exp, value), lambda value, _: entrywise(mp.log, value))
     yield from written("lost_log", [_everywhere(answer, _without_log)], _once(answer, _without_log))
     yield from written("lost_term", _once(answer, _without_terms), _without_terms(_opened(answer)))
     yield from written("chain_rule" if is_derivative else "lost_factor", _once(answer, _without_factor))
     yield from written("constant_factor", _once(answer, _rescaled))
+
+
+def _exp(power: Any) -> Any:
+    """mpmath would take minutes over the exponential of a huge exponential."""
+    return mp.exp(power) if mp.mag(power) < 64 else mp.nan
 
 
 def _changed(answer: sp.Basic, change: Callable[[Any, World], Any], world: World) -> Any:

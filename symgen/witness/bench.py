@@ -16,7 +16,7 @@ from symgen.witness.points import Points
 from symgen.witness.quadrature import Masses
 
 MEMBERS = 8
-MOST_SCALED = 36
+MOST_SCALED = 48
 
 
 @dataclass(frozen=True)
@@ -100,11 +100,15 @@ class Bench:
         names = [variable.name for variable in model.variables if variable not in model.sizes]
         alone = [[variable.name] for variable in model.params + model.known]
         found: list[tuple[dict[str, Any], float]] = []
-        for scale, moved in product(scales, [names, *alone] if alone[1:] or model.given else [names]):
-            places = {name: self.random.uniform(0.5 if len(found) % 3 < 2 else 0, 1) for name in names}
-            if member := self.points.place(places, sizes, dict.fromkeys(moved, scale)):
+        # The second half of the places is above zero, and the top of each half is beyond the scale.
+        halves = (1, 0.5) if any(variable.space.low.is_infinite for variable in model.params + model.known) else (1,)
+        for scale, moved, top in product(scales, [names, *alone] if alone[1:] or model.given else [names], halves):
+            places = {
+                name: top - self.random.uniform(0, 0.25) if name in moved else self.random.random() for name in names
+            }
+            if len(found) < MOST_SCALED and (member := self.points.place(places, sizes, dict.fromkeys(moved, scale))):
                 found.append((member, scale if moved is names else 1))
-        return found[:MOST_SCALED]
+        return found
 
     @cached_property
     def trials(self) -> list[Trial]:

@@ -23,6 +23,8 @@ Reference = dict[Any, Any]
 VIEW = "#view"
 """The key of a function that keeps only the part of a value that has a meaning."""
 _TOLERANCE = 1e-6
+_LEAST_SCALE = 1e-2
+"""A side of an equation may be a sum that cancels to rounding."""
 _NO_VALUE = (KeyError, IndexError, OverflowError, SymgenError)
 """What is raised for a term with no reference value, or for an integral."""
 
@@ -60,7 +62,8 @@ def _holds(rule: str, line: Line, values: Reference) -> bool:
     for at in _index_values(terms, values):
         found = [value for term in terms if (value := _value(term, at)) is not None]
         found = [values.get(VIEW, np.asarray)(value) for value in found]
-        for value in found[1:]:
+        # A typical entry and a whole array are not compared.
+        for value in (value for value in found[1:] if value.shape == found[0].shape or not value.any()):
             if not _agree(found[0], value):
                 raise fault(f"a side of the boxed result '{rule}' is {value} on a trial sample, and not {found[0]}")
             compared = True
@@ -78,11 +81,8 @@ def _value(term: sp.Basic, values: Reference) -> np.ndarray | None:
 
 
 def _agree(first: np.ndarray, second: np.ndarray) -> bool:
-    if first.shape != second.shape and first.ndim and second.ndim:
-        return False
-    # A zero is met to within a fixed amount, and anything else to its own digits, however small it is.
-    scale = np.max(abs(first)) + np.max(abs(second)) + (not (first.any() and second.any()))
-    return bool(np.all(abs(first - second) <= _TOLERANCE * scale))
+    second = second if second.any() else 0 * first
+    return bool(np.all(abs(first - second) <= _TOLERANCE * (np.max(abs(first)) + np.max(abs(second)) + _LEAST_SCALE)))
 
 
 def _index_values(terms: Sequence[sp.Basic], values: Reference) -> Iterator[Reference]:
@@ -107,15 +107,16 @@ class _Defined:
 
 def _define(line: Line, values: Reference) -> bool:
     """Whether the line brings in a new name, such as n_k. It is then checked through the lines that use it."""
-    name, formula = line.terms[0], line.terms[-1]
+    name: Any = line.terms[0]
+    formula = line.terms[-1]
     if isinstance(name, sp.Pow) and name.exp == 2:
         name, formula = name.base, sp.sqrt(formula)
     indices = name.indices if isinstance(name, sp.Indexed) else name.args[1:] if isinstance(name, Subscripted) else ()
-    whole = name.args[0] if indices else name  # type: ignore[union-attr]
+    whole = name.args[0] if indices else name
     is_name = isinstance(whole, sp.Symbol | sp.MatrixSymbol | sp.IndexedBase) and all(j.is_Symbol for j in indices)
     if not (is_name and line.relations == ("=",)) or name in values:
         return False
-    if indices and (np.ndim(values.get(whole.name)) or callable(values.get(whole.name))):
+    if indices and (np.ndim(values.get(whole.name, 0)) or callable(values.get(whole.name))):
         return False
     if indices:
         values[whole.name, len(indices)] = _Defined(formula, [index.name for index in indices], values)

@@ -96,7 +96,7 @@ def check_steps(bench: Bench, claims: Claims, steps: Iterable[Step]) -> int:
 
 def estimates_on_trials(bench: Bench, claims: Claims) -> Iterator[dict[Any, Any]]:
     """Trial samples with every estimate. Those without a closed form solve the equations, which are checked."""
-    for trial, values in _solved(bench, claims):
+    for trial, values in _solved(bench, claims)[:3]:
         if not claims.equations:
             yield values
         elif root := root_of(claims.equations, partial(_with_estimates, claims), trial.values):

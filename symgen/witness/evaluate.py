@@ -315,7 +315,9 @@ def _cases(expr: sp.Piecewise, values: Values) -> Any:
 def _derivative(expr: sp.Derivative, values: Values) -> Any:
     *inner, (variable, order) = expr.variable_count
     body = sp.Derivative(expr.expr, *inner) if inner else expr.expr
-    return slope_of(lambda t: _evaluate(body, {**values, _key(variable): t}), _evaluate(variable, values), order)
+    name = variable if isinstance(variable, sp.Symbol) else sp.Dummy()
+    body = body.xreplace({variable: name})
+    return slope_of(lambda t: _evaluate(body, {**values, _key(name): t}), _evaluate(variable, values), order)
 
 
 def _substituted(expr: sp.Subs, values: Values) -> Any:

@@ -1,6 +1,8 @@
 """Is the family a family of densities?"""
 
-from functools import cache, partial
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 import sympy as sp
@@ -66,25 +68,31 @@ def _check_values(bench: Bench, member: Values) -> None:
                 )
 
 
+def _totals(bench: Bench, members: list[dict], is_sampled: bool) -> Iterator[tuple[Values, float, float]]:
+    """Each member with its total mass and a bound on the error of that."""
+    integrator, scaled, is_told = bench.integrator, [member for member, _ in bench.scaled_members], False
+    for member in members + scaled[: 4 if is_sampled else None]:
+        total, error = (integrator.is_univariate or is_sampled) and integrator.total(member) or (1.0, np.inf)
+        if error > TOLERANCE and (found := log_total(bench)):
+            total, error = _exact_total(bench, found, member)
+        is_told |= error < TOLERANCE
+        yield member, total, error
+    if integrator.is_univariate and not (is_told or bench.model.data[0].space.discrete):
+        yield members[0], *integrator.total_in_full(members[0])
+
+
 def _check_totals(bench: Bench, members: list[dict]) -> None:
     """Quadrature decides for one number. Else the integral identities do where they apply, and else sampling."""
     model, is_univariate = bench.model, bench.integrator.is_univariate
-    closed_form = cache(partial(log_total, model))
-    scaled = [member for member, _ in bench.scaled_members]
-    is_sampled = not is_univariate and closed_form() is None
-    failures = []
-    for member in members + scaled[: 4 if is_sampled else None]:
-        total, error = (is_univariate or is_sampled) and bench.integrator.total(member) or (1.0, np.inf)
-        if error > TOLERANCE and (found := closed_form()):
-            total, error = _exact_total(bench, found, member)
-        # What a grid misses can only add to the total, unless the integral itself is unresolved.
-        shortfall = 10 * error
-        excess = shortfall if is_sampled else min(shortfall, 0.05)
-        if total < 1 - TOLERANCE - shortfall or total > 1 + TOLERANCE + excess:
-            failures.append((member, total, error))
-        if len(failures) > is_sampled:  # Sampling may mislead once.
-            break
-    else:
+    is_sampled = not is_univariate and log_total(bench) is None
+    # What a grid misses can only add to the total, unless the integral itself is unresolved.
+    wrong = (
+        (member, total, error)
+        for member, total, error in _totals(bench, members, is_sampled)
+        if not -10 * error - TOLERANCE <= total - 1 <= TOLERANCE + min(10 * error, np.inf if is_sampled else 0.05)
+    )
+    needed = 2 if is_sampled else 1  # Sampling may mislead once.
+    if len(failures := list(islice(wrong, needed))) < needed:
         return
     member, total, error = failures[0]
     amount = f"{total:.6g}, not one," if is_univariate else f"about {total:.3g}, not one,"
@@ -100,9 +108,10 @@ def _check_totals(bench: Bench, members: list[dict]) -> None:
     )
 
 
-def log_total(model: Model) -> Result | None:
+@lru_cache(maxsize=1)
+def log_total(bench: Bench) -> Result | None:
     """The logarithm of the total mass, by the integral identities, one variable after another."""
-    value, margins = model.log_density, tuple[Margin, ...]()
+    model, value, margins = bench.model, bench.model.log_density, tuple[Margin, ...]()
     if len(model.data_constraints) > sum(variable.space.simplex for variable in model.data):
         return None
     for variable in reversed(model.data):

@@ -45,6 +45,21 @@ class Integrator:
         return (found.total, error) if np.isfinite(error) else None
 
     @np.errstate(all="ignore")
+    def total_in_full(self, values: Values) -> tuple[float, float]:
+        """For one number whose mass lies beyond floats: in 50 digits, over the log of its distance from the low end."""
+        (variable,) = self._model.data
+        low, high = self._points.ends(variable, values)
+
+        def log_density(u: float) -> Any:
+            x, log_jacobian = (low + mp.exp(u), u) if mp.isfinite(low) else (mp.mpf(u), 0)
+            return value_of(self._log_density, {**values, variable.name: x}) + log_jacobian if x > low else mp.nan
+
+        top = float(mp.log(high - low) if mp.isfinite(low) else high)
+        quadrature = Quadrature(np.vectorize(log_density, otypes=[float]), -np.inf, top, 0, 1e-13, 1e12)
+        found = quadrature.masses(quadrature.breaks(lambda _: ()))
+        return found.total, found.error if found.total else np.inf
+
+    @np.errstate(all="ignore")
     def masses(self, values: Values, breaks: Sequence[float] = ()) -> Masses:
         """Of the one observed number. The break points are sought only if a plain rule does not find a total of one."""
         quadrature, margins = self._quadrature(values)

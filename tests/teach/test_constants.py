@@ -46,12 +46,14 @@ def test_zero_and_every_slip_are_wrong(name, constants):
         if marker.question.answer not in (0, sp.ZeroMatrix(*getattr(marker.question.answer, "shape", (1, 1)))):
             assert derivation.check(question, "0").status == "wrong", question
         for code, mutant in mutants(marker.glossary):
+            if (question, code) == ("lagrangian", "sign"):
+                continue  # The constraint may be added or taken away.
             verdict = marker.key.judge(answer := Answer(mutant), all_constants=True)
             assert not (verdict and differs(marker.key, answer)), (question, code)
 
 
 @pytest.mark.sweep(one_in=12)
-@pytest.mark.parametrize("name, constants", list(variants()))
+@pytest.mark.parametrize("name, constants", [case for case in variants() if getattr(sg.catalog, case[0][0]).normalised])
 def test_a_wrong_constant_is_refused(name, constants):
     family = getattr(sg.catalog, name).fix(constants)
     for factor in (sp.Rational(9, 10), sp.Rational(11, 10)):

@@ -49,9 +49,11 @@ class _Sample:
             for stage in classes.with_prior
             for v in stage.inference.joint.hyperparameters
         }
-        self.values = trial.values | hyperparameters | {notation.write.n.name: self.count, notation.count.name: 2}
+        self.values: Reference = (
+            trial.values | hyperparameters | {notation.write.n.name: self.count, notation.count.name: 2}
+        )
         self.data = {variable.name: self.values[variable.name] for variable in model.data}
-        self.options = {
+        self.options: dict[str, Any] = {
             "values": {v.name: self.values[v.name] for v in model.given + model.known} | hyperparameters,
             "categories": classes.whole.bench.categories(self.values),
         }

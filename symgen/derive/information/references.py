@@ -15,6 +15,7 @@ from symgen.model.steps import Step
 from symgen.model.written import Covariance
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.uncertainty.information import InformationEstimator
+from symgen.solve.information.form import axes_of
 from symgen.witness.boxes import VIEW, Reference
 from symgen.witness.evaluate import Values, value_of
 
@@ -26,7 +27,8 @@ def references(forms: Forms, estimator: InformationEstimator, steps: Sequence[St
     bench, write, model = forms.information.expectations.bench, forms.write, forms.write.model
     boxed = [(step.rule, line.terms[0]) for step in steps if step.boxed for line in step.lines]
     for trial in bench.trials:
-        values, count = trial.values, len(trial.rows)
+        values: Reference = trial.values
+        count = len(trial.rows)
         data, others = ({v.name: values[v.name] for v in role} for role in (model.data, model.given + model.known))
         options = {"categories": bench.categories(values)}
         try:
@@ -43,8 +45,9 @@ def references(forms: Forms, estimator: InformationEstimator, steps: Sequence[St
             continue
         values |= fit.params | {write.names.marked(name, "hat"): value for name, value in fit.params.items()}
         values |= {write.n.name: count, VIEW: partial(_on_symmetric_changes, forms, values), **_quantiles(forms)}
+        whole = information if forms.has_matrices else partial(_typical_entries, forms, information)
         # With covariates, the information is that of one row, and the bound that of them all.
-        yield values | first | {forms.name: information, forms.letter.name: partial(_entry, forms, information)}
+        yield values | first | {forms.name: whole, forms.letter.name: partial(_entry, forms, information)}
         if bound is not None:
             values[write.names.kept("standard error", "se")] = partial(_standard_error, forms, bound)
             values |= {term: partial(_variance, forms, bound) for rule, term in boxed if rule == "bound"}
@@ -80,6 +83,18 @@ def _places(forms: Forms, entry: sp.Basic, values: Values) -> Any:
 
 def _entry(forms: Forms, matrix: np.ndarray, term: sp.Indexed, values: Values) -> Any:
     return np.squeeze(matrix[np.ix_(*(np.ravel(_places(forms, label, values)) for label in term.indices))])[()]
+
+
+def _typical_entries(forms: Forms, matrix: np.ndarray, _: sp.Basic, values: Values) -> list[list[Any]]:
+    name, letters = (
+        sp.IndexedBase(forms.letter.name),
+        [j for v in forms.params for j in (*axes_of(v, 0), *axes_of(v, 1))],
+    )
+    values = {forms.write.plain(letter).name: 1 for letter in letters} | dict(values)
+    return [
+        [_entry(forms, matrix, name[forms.label(a), forms.label(b, 1)], values) for b in forms.params]
+        for a in forms.params
+    ]
 
 
 def _variance(forms: Forms, bound: np.ndarray, term: sp.Basic, values: Values) -> Any:
