@@ -59,7 +59,7 @@ class Estimator:
         is_plain = kernels.is_scalar and not kernels.known and kernels.summaries is not None
         self._small = SmallSamples(kernels) if is_plain else None
         # A closed form on a few numbers is so quick that a search's context would add a fifth.
-        self._searches = self.has_prior or "maximise" in kernels.estimate.__code__.co_names
+        self._searches = self.has_prior or not kernels.estimate or "maximise" in kernels.estimate.__code__.co_names
 
     def __reduce__(self) -> Any:
         return "estimator"  # Its name in an exported module.

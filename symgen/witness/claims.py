@@ -116,7 +116,7 @@ def root_of(
 
     def scores(point: np.ndarray) -> np.ndarray:
         values = with_estimates({**sample, **unpacked(point)})
-        return np.concatenate([np.ravel(score.value(values)) for score in equations.values()]).astype(float)
+        return np.concatenate([np.resize(equations[k].value(values), shapes[k]).ravel() for k in shapes]).astype(float)
 
     if len(start) > MOST_SOLVED:
         return None

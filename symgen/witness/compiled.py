@@ -95,7 +95,10 @@ def check_formula(
         value = written(assignment.value, free_indices(assignment.parameter))
         values[assignment.parameter.name] = np.resize(value, np.shape(values[assignment.parameter.name]))[()]
     for compiled, result in zip(found, results, strict=True):
-        actual = np.asarray(written(*result), float)
+        try:
+            actual = np.asarray(written(*result), float)
+        except SymgenError:
+            continue  # It is in functions that only generated code has. Its caller checks it against the density.
         compiled = np.reshape(compiled, actual.shape) if np.size(compiled) == actual.size else compiled
         agree(compiled, np.where(abs(actual) < 1e30, actual, np.nan), "formula", 1 + np.max(np.nan_to_num(abs(actual))))
 

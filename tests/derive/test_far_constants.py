@@ -85,9 +85,9 @@ def test_a_risk_whose_variance_jumps_where_the_marginal_is_smooth():
     assert sg.regressor(joint, z).compile().risk(t=200) == pytest.approx(200**2 * (1 + 8 * np.exp(-1.3)), rel=1e-7)
 
 
-def test_a_support_that_a_maximum_hides_has_errors_from_the_rows():
+def test_a_support_that_a_maximum_hides_has_an_interval_and_no_standard_error():
+    """The density falls to zero along a line, so its information is infinite."""
     family = sg.Family(sp.Max(0, 1 - abs(x - 1000) / t) / t, data={x: sg.Real}, params={t: sg.Positive})
-    gaps = np.array([-12, -5, -1, 2, 4, 9])
-    fit = sg.mle(family).compile().fit(1000 + gaps)
-    scores = 1 / (fit.params["t"] - abs(gaps)) - 2 / fit.params["t"]
-    assert fit.stderr["t"] == pytest.approx(1 / np.linalg.norm(scores), rel=1e-6)
+    fit = sg.mle(family).compile().fit(1000 + np.array([-12, -5, -1, 2, 4, 9]))
+    low, high = fit.interval()["t"]
+    assert np.isnan(fit.stderr["t"]) and 12 < low < fit.params["t"] < high

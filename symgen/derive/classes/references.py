@@ -59,12 +59,14 @@ class _Sample:
         }
 
     def hats(self, estimates: Values) -> Reference:
-        return {self._notation.write.names.marked(name, "hat"): value for name, value in estimates.items()}
+        """A class's own estimates are written in terms of the shared parameters, which have no hats there."""
+        shared = {name: estimates[name] for name in self._notation.classes.shared}
+        return shared | {self._notation.write.names.marked(name, "hat"): value for name, value in estimates.items()}
 
 
 def _hyperparameter(stage: Any, name: str, trial: Trial) -> Any:
     """A hyperparameter's value at the trial's sizes."""
-    sizes = [size.name for size in stage.bench.model.sizes]
+    sizes = [size.name for size in stage.bench.model.sizes if size.name in trial.constants]
     alike = (m for m in stage.bench.members if all(m[size] == trial.constants[size] for size in sizes))
     return next(alike)[name]
 
@@ -87,7 +89,9 @@ def decision_references(steps: DecisionSteps, compiled: Callable[[], Any]) -> It
             if boundary.distance is not None:
                 known = {name: value for name, value in sample.options["values"].items() if name not in row}
                 stated = compiled().with_params(proportions=PROPORTIONS, values=sample.params | known)
-                pair[Probability(Words("error"))] = float(stated.bayes_error())
+                # Near either end of its range, the error hardly depends on the boundary.
+                if 0.01 < (error := float(stated.bayes_error())) < 0.38:
+                    pair[Probability(Words("error"))] = error
         yield pair
         with suppress(SymgenError):  # So few rows of a class often have no estimate.
             labels = 1 + (np.arange(sample.count) % 5 > 1)
@@ -117,11 +121,11 @@ def em_references(steps: EmSteps, compiled: Callable[[], Any]) -> Iterator[Refer
             joint = PROPORTIONS * sample.densities
             values[steps.weight.name] = joint / joint.sum(axis=1, keepdims=True)
             mixing = {"proportions": (notation.pi.name, PROPORTIONS)}
+        yield values
         with suppress(SymgenError):
             start = sample.params | {name: value for name, (_, value) in mixing.items()}
             fit = compiled().fit(sample.data, start=start, steps=1, **sample.options)
-            values |= sample.hats({**fit.params, **{shown: getattr(fit, name) for name, (shown, _) in mixing.items()}})
-        yield values
+            yield values | sample.hats({**fit.params, **{hat: getattr(fit, name) for name, (hat, _) in mixing.items()}})
 
 
 def _subscript(terms: sp.Basic, names: Any, values: Values) -> int:
