@@ -18,6 +18,7 @@ from symgen.teach.reading.tree import Unreadable, bare
 from symgen.teach.rounding import precision_of
 from symgen.teach.verdict import Verdict, undecided
 
+UNSOLVED = undecided("This holds at the estimate, but is not solved for what was asked.")
 _FACTORS = ("constant_factor", "lost_n", "lost_factor", "chain_rule")
 
 
@@ -28,7 +29,7 @@ def judge(marker: Marker, statement: Statement, all_constants: bool = False) -> 
     verdict = _equation(marker, sides) if marker.is_equation else _chain(marker, sides, all_constants)
     if verdict and marker.is_equation and statement.comparison:
         return replace(wrong("wrong_inequality", more="An equation was asked for."), read_as=verdict.read_as)
-    if verdict.status == "wrong" and statement.is_proportional:
+    if statement.is_proportional:
         verdict = in_proportion(marker, verdict)
     last = sides[-1].readable() if statement.conditions or statement.comparison else None
     return qualified(verdict, statement, marker.key, marker.answer_of(last) if last else marker.key.right, True)
@@ -37,7 +38,7 @@ def judge(marker: Marker, statement: Statement, all_constants: bool = False) -> 
 def in_proportion(marker: Marker, verdict: Verdict) -> Verdict:
     """What is wrong after = may be right after ∝."""
     may_be_factor = verdict.mistake in _FACTORS or verdict.mistake is None and not marker.question.up_to_constants
-    if may_be_factor and not marker.question.up_to_factor:
+    if verdict.status == "wrong" and may_be_factor and not marker.question.up_to_factor:
         return undecided("This is given only up to a factor.", verdict.read_as)
     return verdict
 
@@ -88,7 +89,7 @@ def _chain(marker: Marker, sides: Sequence[Side], all_constants: bool) -> Verdic
         return undecided("Its left side is not what was asked for.")
     verdict = marker.side(sides[-1], all_constants, name)
     if verdict.status == "wrong" and name and _is_unsolved(marker, name, sides[-1].formula()):
-        return undecided("This holds at the estimate, but is not solved for what was asked.", verdict.read_as)
+        return replace(UNSOLVED, read_as=verdict.read_as)
     if verdict.status == "wrong" and sides[1:] and not name and _is_astray(marker, sides[0]):
         return undecided("Its left side could not be read.", verdict.read_as)
     for side in sides[:-1] if verdict else ():
@@ -123,11 +124,13 @@ def _is_astray(marker: Marker, side: Side) -> bool:
 
 
 def _is_unsolved(marker: Marker, name: Formula, value: Formula) -> bool:
-    """As 1/lambda = xbar is, for lambda."""
-    glossary = marker.glossary
-    if {glossary.hats.get(each) for each in name.names} != glossary.estimated or value.names & name.names:
+    """As 1/lambda = xbar is, for lambda, either way round."""
+    unknowns = {marker.glossary.hats.get(each) for each in name.names | value.names} - {None}
+    is_on_both_sides = name.names & value.names & marker.glossary.hats.keys()
+    if unknowns != marker.glossary.estimated or marker.is_elementary and (is_on_both_sides or marker.is_name(name)):
         return False
     with suppress(Misfit, Unreadable):
         equation, worlds = marker.equation_of(name, value), marker.key.worlds
-        return not marker.is_name(name) and all(holds(equation, world.at_estimates, 1e-7) for world in worlds)
+        is_identity = all(holds(equation, world.scrambled, 1e-7) for world in worlds)
+        return not is_identity and all(holds(equation, world.at_estimates, 1e-7) for world in worlds)
     return False

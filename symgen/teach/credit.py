@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from symgen.runtime.errors import listed
-from symgen.teach.chains import judge
+from symgen.teach.chains import UNSOLVED, judge
 from symgen.teach.examiner import Examiner
 from symgen.teach.glossary import name_in
 from symgen.teach.key import wrong
@@ -35,6 +35,7 @@ class Progress:
         self._reached: dict[str, set[str]] = {}
         """Each result, and the unknowns that it was given in terms of."""
         self._seen: set[Hashable] = set()
+        self._unsolved: set[str] = set()
 
     def earns(self, statement: Statement, form: Hashable, about: str, needs: set[str] | None, is_true: bool) -> bool:
         """Whether a statement is new, and bears on the result. `needs` is None unless it gives `about` as a formula."""
@@ -43,11 +44,13 @@ class Progress:
         self._seen |= {form, about} if is_final else {form}
         if is_true and needs is not None and about:
             self._reached[about] = min(self._reached.get(about, needs), needs, key=len)
-        for goal in self._judged_whole if is_true else ():
+        for goal in self._judged_whole - self._complete if is_true else ():
             with suppress(Unreadable, Misfit):
                 marker = self._examiner.marker(goal)
-                if goal not in self._complete and judge(marker, statement.under(marker.glossary.lexicon)):
+                if verdict := judge(marker, statement.under(marker.glossary.lexicon)):
                     self._reached[goal] = set()
+                elif verdict.feedback == UNSOLVED.feedback and not marker.is_elementary:
+                    self._unsolved.add(goal)
         if self._is_done and not was_done:
             return True
         is_further = is_final or len(self._complete) > before
@@ -62,6 +65,8 @@ class Progress:
         """None if the working has reached its result."""
         if self._is_done:
             return None
+        if self._complete | self._unsolved >= {*self._goals[0]}:
+            return UNSOLVED
         missing = listed([goal for goal in self._goals[0] if goal not in self._complete])
         found = sorted(name for name in self._complete if name.partition(":")[0] not in _ON_THE_WAY)
         if found and self._question is None:
@@ -76,21 +81,16 @@ class Progress:
             plain = re.sub(r"^(estimate:\w+)\^2$", r"\1", self._question)
             return [[self._question], [plain]]
         results = self._examiner.results
-        kinds = next((group for group in _ENDS if self._of_kind(group[0])), ())
-        whole = [[kind] for kind in kinds if kind in results]
-        return whole + [parts for kind in kinds if (parts := self._parts(kind))] or [[list(results)[-1]]]
-
-    def _of_kind(self, kind: str) -> list[str]:
-        return [name for name in self._examiner.results if name.partition(":")[0] == kind]
-
-    def _parts(self, kind: str) -> list[str]:
-        return [name for name in self._of_kind(kind) if ":" in name and "," not in name]
+        kinds = next((group for group in _ENDS if any(name.partition(":")[0] == group[0] for name in results)), ())
+        parts = [[name for name in results if name.startswith(f"{kind}:") and "," not in name] for kind in kinds]
+        return [[kind] for kind in kinds if kind in results] + [*filter(None, parts)] or [[list(results)[-1]]]
 
     @cached_property
-    def _judged_whole(self) -> list[str]:
+    def _judged_whole(self) -> set[str]:
         """The goals that only their own marker can recognise."""
-        estimates = [goal for goal in self._goals[0] if goal.startswith("estimate")]
-        return [self._question] if self._question else [g for g in estimates if self._examiner.marker(g).is_equation]
+        markers = {goal: self._examiner.marker(goal) for goal in self._goals[0] if goal.startswith("estimate")}
+        implicit = {goal for goal, marker in markers.items() if marker.is_equation or not marker.is_elementary}
+        return {self._question} if self._question else implicit
 
     @property
     def _complete(self) -> set[str]:

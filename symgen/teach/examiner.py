@@ -1,6 +1,6 @@
 """A derivation's questions by name, each with a marker that is made once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import sympy as sp
 
@@ -23,12 +23,13 @@ class Examiner:
     ) -> None:
         self.results, self.shown = results, shown
         self._result_for, self._parameters = result_for, parameters
+        self._choices = listed(list(results), "or")
         self._markers: dict[str, Marker] = {}
         self._samples: dict[Writer, Samples] = {}
 
     def marker(self, name: str) -> Marker:
         if not isinstance(name, str):
-            raise SymgenError(f"A question is named by a string, not {name!r}. Ask for {self._choices()}.")
+            raise SymgenError(f"A question is named by a string, not {name!r}. Ask for {self._choices}.")
         if name not in self._markers:
             kind, _, subject = (part.strip() for part in name.partition(":"))
             kind = kind.lower().replace("-", "_").replace(" ", "_")
@@ -44,6 +45,10 @@ class Examiner:
         except SymgenError:
             return None
 
+    def formula_markers(self, names: Iterable[str]) -> dict[str, Marker]:
+        """Those of the names that have a formula to compare with."""
+        return {n: m for n in names if (m := self.find(n)) and not m.is_equation and m.undecided is None}
+
     def _question(self, kind: str, subject: str) -> Question:
         name = f"{kind}:{subject}" if subject else kind
         alike = [listed for listed in self.results if listed.startswith(f"{kind}:")]
@@ -56,7 +61,4 @@ class Examiner:
             if function.free_symbols and (question := self._result_for(kind, function)):
                 return question
         hint = suggestion(name, self.results, likeness=0.8)
-        raise SymgenError(f"There is no question {name!r}.{hint} Ask for {self._choices()}.")
-
-    def _choices(self) -> str:
-        return listed(list(self.results), "or")
+        raise SymgenError(f"There is no question {name!r}.{hint} Ask for {self._choices}.")

@@ -22,14 +22,15 @@ _NOTATION = re.compile(
     r"d (?:\^ 2 )?(?:l|ell|L|log)\b|d(?:l|ell|L|log)\w*|arg ?m[ai][xn]|int\b|n I\b|(?:l|ell|log L|prior|likelihood)\b)"
 )
 _SECOND, _SCORE = r"(frac)?([∂d]\^2|(l|ell)'')", r"(score|(l|ell)'[^']|(frac)?[∂d][^^])"
+_SQUARED_SCORE = rf"E{_EXPECTED}(score|\({_SCORE}.*\))\^2[)\]]"
 _LOG_RATIO = r"log\(?(frac)?p(\(x\))?/?q(\(x\))?\)?"
 _LIKELIHOOD, _PRIOR = r"(likelihood|L(\(\w+\))?|[pf]\(\w+\|\w+\))", r"(prior|(p|pi)\(\w+\))"
 _GIVEN = r"\|[^()\[\]]*[)\]]"
 _OF_ESTIMATE = r"[(\[](hatPARAMETER|PARAMETERhat)[)\]]"
 _OTHERS = {
-    "conditional_mean": rf"E[(\[]\w+{_GIVEN}",
-    "conditional_variance": rf"([Vv]ar|V)[(\[]\w+{_GIVEN}",
-    "conditional": rf"[fp](_[\w|]+)?\(\w+{_GIVEN}",
+    "conditional_mean": rf"E[(\[]TARGET{_GIVEN}",
+    "conditional_variance": rf"([Vv]ar|V)[(\[]TARGET{_GIVEN}",
+    "conditional": rf"[fp](_[\w|]+)?\(TARGET{_GIVEN}",
     "posterior": rf"(p|pi|f|P)\((PARAMETER|omega_1|[Yy]=1){_GIVEN}|PARAMETER\|\w+|[Pp]osterior",
     "log_posterior": rf"log\(?(p|pi|f)\(PARAMETER{_GIVEN}\)?",
     "mean": rf"E[(\[]PARAMETER{_GIVEN}",
@@ -59,10 +60,12 @@ def labels_of(side: Side, glossary: Glossary, results: Collection[str]) -> list[
     """The questions that it may name, the likeliest first."""
     text = re.sub(r"[{} ]", "", side.words).replace("besseli", "I")
     text = re.sub(r"^[Tt]he(?!ta)(?=...)", "", text)
+    given = "|".join(re.escape(variable.name) for variable in glossary.model.given)
     for name in results:
         kind, _, subject = name.partition(":")
         parameter = re.escape(subject) if subject else f"({'|'.join(map(re.escape, glossary.hats))})"
         pattern = _OTHERS.get(kind, "(?!)").replace("PARAMETER", parameter).replace("SUBJECT", parameter)
+        pattern = pattern.replace("TARGET", rf"(?!(?i:{given})\|)\w+")
         if re.fullmatch(pattern, text) and not (kind in ("weight", "bias") and side.readable()):
             return [name, f"bound:{subject}"] if kind == "estimator_variance" else [name]
     text = re.sub(r"\|_.*", "", text)  # Where a derivative is taken.
@@ -112,9 +115,9 @@ def defined_by(side: Side, glossary: Glossary) -> str | None:
         "likelihood": product,
         "log_likelihood": rf"log\(?{product}\)?|(∑|sum){_LIMITS}\(?log\(?{row}\)*",
         "density": _DENSITY.format(rf"(\w=)?{column}(_i)?"),
-        "information": rf"-E{_EXPECTED}{_SECOND}[^=]*[)\]]|([Vv]ar|V){_EXPECTED}{_SCORE}.*",
+        "information": rf"-E{_EXPECTED}{_SECOND}[^=]*[)\]]|([Vv]ar|V){_EXPECTED}{_SCORE}.*|{_SQUARED_SCORE}",
         "bound": r"(1/|frac1)\(?n?\*?(cal_)?I(_n)?\([^()]*\)\)?",
-        "divergence": rf"(E{_EXPECTED}|(∫|int|∑|sum)(_\w)?p(\(x\))?){_LOG_RATIO}([)\]]|dx)?",
+        "divergence": rf"(E(_[pP1])?[(\[]|(∫|int|∑|sum)(_\w)?p(\(x\))?){_LOG_RATIO}([)\]]|dx)?",
         "posterior": rf"{_LIKELIHOOD}[*·]?{_PRIOR}|{_PRIOR}[*·]?{_LIKELIHOOD}",
     }
     found = (name for name, pattern in definitions.items() if re.fullmatch(pattern, text))

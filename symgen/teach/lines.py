@@ -16,20 +16,21 @@ from symgen.teach.follow import TOLERANCE, System, adopted, slope
 from symgen.teach.key import Answer, wrong
 from symgen.teach.labels import LAGRANGIAN_SLOPE, defined_by, is_altered, is_notation, labels_of, may_be_defined
 from symgen.teach.marker import ZERO, Marker, unreadable
-from symgen.teach.moments import Moments, is_of_one_row, may_hold_moment
+from symgen.teach.moments import Moments, holds_moment, is_of_one_row
 from symgen.teach.operations import Misfit
 from symgen.teach.reading.prose import without_prose
 from symgen.teach.reading.reader import Definition, Formula, Side
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.statements import Statement, statements
 from symgen.teach.reading.tree import Unreadable, bare
-from symgen.teach.rounding import precision_of
+from symgen.teach.rounding import precision_of, rounded_numerals
 from symgen.teach.slips import Slips, parameter_of
 from symgen.teach.verdict import Verdict, undecided
 from symgen.teach.worlds import World, is_finite
 
 CORRECT = Verdict("correct", "Correct.")
 ASIDE = Verdict("undecided", "Words and definitions are not marked.")
+UNWORKED = undecided("This moment could not be worked out.")
 WORST_FIRST = ("wrong", "unreadable", "undecided", "correct")
 _SUMS = ("log_likelihood", "gradient", "hessian")
 """The results that are sums over the rows."""
@@ -155,6 +156,8 @@ class Lines:
         self._name = first if first.tokens else self._name
         if (verdict := self._with_moments(sides, labels, statement)) is not None:
             return verdict
+        if not labels and holds_moment(first):
+            return self._unworked_moment(first, sides[1:], statement)
         if self._is_the_density(sides):
             self._about, self._found.form = [], "density"
             return CORRECT
@@ -183,9 +186,7 @@ class Lines:
             return ASIDE if is_parameter and not self._about_matches(first) else self._quantity(sides, statement, True)
         if is_altered(first, self._marker.glossary, _SUMS) or not (first.is_name or is_notation(first)):
             return undecided("Its left side could not be read.")
-        if self._is_a_moment(first):
-            return undecided("This moment could not be worked out.")
-        # Its name is not known, so it may well be true, as a moment is.
+        # Its name is not known, so it may well be true.
         self._about = self._asked if re.search(r"(?i)answer|result|solution", first.words) else []
         verdict = self._quantity(sides[1:], statement, may_be_new=True)
         formula = sides[1].readable()
@@ -203,7 +204,7 @@ class Lines:
 
     def _with_moments(self, sides: Sequence[Side], labels: list[str], statement: Statement) -> Verdict | None:
         """None unless it states a moment, or gives a result in terms of one."""
-        is_claim = sides[1:] and not statement.is_proportional and any(map(may_hold_moment, sides))
+        is_claim = sides[1:] and not statement.is_proportional and any(holds_moment(side, True) for side in sides)
         if not (is_claim and (moments := self._moments)):
             return None
         first, *rest = sides
@@ -230,8 +231,9 @@ class Lines:
         self._about = []
         # The mean of the squared score is the information, whatever it is called.
         ends = ("information", "sample_information", "divergence")
-        for name in ends if verdict and plain and {*self._unknowns} & {*first.words.split()} else ():
-            if (marker := self._examiner.find(name)) and marker.undecided is None and marker.side(plain[-1], False):
+        is_of_parameter = verdict and plain and {*self._unknowns} & {*first.words.split()}
+        for name, marker in self._examiner.formula_markers(ends if is_of_parameter else ()).items():
+            if marker.side(plain[-1], False):
                 self._note(name, marker, plain[-1].formula(), True)
                 return verdict
         if plain:
@@ -254,13 +256,11 @@ class Lines:
         return any(formula.names & {*self._unknowns} for side in sides if (formula := side.readable()))
 
     def _about_matches(self, side: Side) -> bool:
-        markers = filter(None, map(self._examiner.find, self._about))
-        return any(not m.is_equation and m.undecided is None and m.side(side, False) for m in markers)
+        return any(marker.side(side, False) for marker in self._examiner.formula_markers(self._about).values())
 
     def _is_a_formula(self, side: Side) -> bool:
-        """A lone c, I or Var(x) is a name, although a formula may hold it."""
-        formula = None if side.words.startswith("var (") else side.readable()
-        return bool(formula and not (side.is_name and side.tokens[0].text in ("c", "C", "e", "I")))
+        """A lone c or I is a name, although a formula may hold it."""
+        return bool(side.readable() and not (side.is_name and side.tokens[0].text in ("c", "C", "e", "I")))
 
     def _is_used(self, name: Side, later: Sequence[str]) -> bool:
         for text in later:
@@ -281,10 +281,8 @@ class Lines:
         """Whether it gives f(x) a formula whose product over the rows is the likelihood."""
         if not sides[1:] or defined_by(sides[0], self._marker.glossary) != "density":
             return False
-        marker, products = self._examiner.find("likelihood"), [side.inside("prod") for side in sides[1:]]
-        return bool(
-            marker and marker.undecided is None and all(p.readable() and marker.side(p, True) for p in products)
-        )
+        markers, products = self._examiner.formula_markers(["likelihood"]), [side.inside("prod") for side in sides[1:]]
+        return any(all(p.readable() and marker.side(p, True) for p in products) for marker in markers.values())
 
     def _quantity(self, sides: Sequence[Side], statement: Statement, may_be_new: bool = False) -> Verdict:
         """Each side is an expression for one result."""
@@ -297,33 +295,35 @@ class Lines:
             is_idle = len({side.words for side in statement.sides}) == 1 and not statement.comparison
             self._found.form = None if is_idle else (self._found.about, bool(statement.comparison))
         verdict = _worst([self._expression(side, may_be_new) for side in judged] or [CORRECT])
-        if verdict.status == "wrong" and statement.is_proportional and self._found.marker:
-            return in_proportion(self._found.marker, verdict)
-        return verdict
+        marker = self._found.marker
+        return in_proportion(marker, verdict) if marker and statement.is_proportional else verdict
 
-    def _is_a_moment(self, side: Side) -> bool:
-        """Whether it is the mean or the variance of a formula in the data alone, which names no result."""
-        is_whole = re.fullmatch(r"(E|var|V) [(\[] .* [)\]]", side.words)
-        body = side.having(side.tokens[2:-1]).readable() if is_whole else None
-        return bool(body and not body.names & {*self._unknowns} and "bar" not in side.words)
+    def _unworked_moment(self, moment: Side, values: Sequence[Side], statement: Statement) -> Verdict:
+        """It can be compared only with a result that it defines, as -E[l''] does the information."""
+        kind, glossary = defined_by(moment, self._marker.glossary), self._marker.glossary
+        subject = ",".join(name for name in glossary.hats if re.search(rf"[∂d] ?{re.escape(name)}\b", moment.words))
+        names = [f"{each}:{subject}".rstrip(":") for each in (kind, f"sample_{kind}")] if kind else []
+        self._about = [name for name in names if name in self._examiner.results]
+        if self._about and values and (verdict := self._quantity(values, statement)):
+            return verdict
+        self._about, self._found = [], _Finding()
+        return UNWORKED
 
     def _is_a_symbol(self, side: Side) -> bool:
         return is_notation(side) and bool(not side.readable() or self._free_of_data(self._about))
 
     def _is_a_name(self, side: Side) -> bool:
-        return bool(self._labels(side)) or defined_by(side, self._marker.glossary) in self._kinds
+        return bool(self._labels(side)) or self._is_about(defined_by(side, self._marker.glossary))
 
-    @property
-    def _kinds(self) -> set[str]:
-        return {name.partition(":")[0] for name in self._about}
+    def _is_about(self, *kinds: str | None) -> bool:
+        return any(name.partition(":")[0] in kinds for name in self._about)
 
     def _is_set_to_zero(self, side: Side) -> bool:
         formula = side.readable()
-        return bool(self._kinds & {"gradient", "discriminant"} and formula and formula.tree == ZERO.tree)
+        return bool(self._is_about("gradient", "discriminant") and formula and formula.tree == ZERO.tree)
 
     def _expression(self, side: Side, may_be_new: bool) -> Verdict:
-        names = [*self._about, *(self._examiner.results if may_be_new else ())]
-        markers = {n: m for n in names if (m := self._examiner.find(n)) and not m.is_equation and m.undecided is None}
+        markers = self._examiner.formula_markers([*self._about, *(self._examiner.results if may_be_new else ())])
         if not markers:
             return self._unlisted(side)
         verdicts: dict[str, tuple[Verdict, Formula | None]] = {}
@@ -332,9 +332,7 @@ class Lines:
             try:
                 verdict, formula = marker.side(own, False), own.readable()
                 if not verdict and name in self._about and formula and self._is_variant(marker, own):
-                    self._found = _Finding(
-                        form_of([formula.tree]), name, None, None if "hessian" not in name else marker
-                    )
+                    self._found = _Finding(form_of([formula.tree]), name, None, marker if "hessian" in name else None)
                     return replace(CORRECT, read_as=shown(formula.tree))
             except Unreadable:
                 continue
@@ -342,13 +340,11 @@ class Lines:
                 self._note(name, marker, formula, bool(verdict))
                 return verdict or self._slips.followed(*filter(None, [formula]))
             verdicts[name] = verdict, formula
-        name = next((name for name in self._about if name in verdicts), None)
-        if name is None:
-            read_as = shown(side.formula().tree)
-            return undecided("This is none of the derivation's results.", read_as)
+        if not (name := next((name for name in self._about if name in verdicts), "")):
+            return undecided("This is none of the derivation's results.", shown(side.formula().tree))
         verdict, formula = verdicts[name]
         if verdict.status == "wrong" and "var" in side.words.split() and self._is_a_symbol(side):
-            return undecided("This moment could not be worked out.")
+            return UNWORKED
         if verdict.status == "wrong":
             self._note(name, markers[name], formula, False)
             self._slips.slipped = self._slips.number
@@ -376,11 +372,8 @@ class Lines:
         kind, _, subject = next(iter(self._about), "").partition(":")
         marker, parameter = self._examiner.find("log_likelihood"), parameter_of(subject, self._marker)
         if kind == "gradient" and marker and parameter and marker.undecided is None:
-            formula = side.formula()
-            if (
-                marker.key.difference(marker.answer_of(formula), Answer(slope(marker.key.right, parameter)), 1e-12, 1)
-                is None
-            ):
+            formula, derivative = side.formula(), Answer(slope(marker.key.right, parameter))
+            if marker.key.difference(marker.answer_of(formula), derivative, 1e-12, 1) is None:
                 self._found = _Finding(form_of([formula.tree]), self._about[0])
                 return replace(CORRECT, read_as=shown(formula.tree))
         return undecided("The derivation has no such result to compare this line with.")
@@ -445,6 +438,11 @@ class Lines:
                         doubtful = undecided(f"This is right if it means {read_as}.", read_as)
                         return doubtful if doubt else replace(CORRECT, read_as=read_as)
         left, right = first.formula(), second.formula()
+        # An estimate with a rounded constant is judged to the digits written, as it is when it stands alone.
+        asked = [f"estimate:{self._solved_for(left)}"] if rounded_numerals(right) and self._solved_for(left) else []
+        for marker in self._examiner.formula_markers(asked).values():
+            if marker.is_name(left) and (verdict := marker.side(second, False)):
+                return verdict
         return self._slips.diagnosed(self._marker, left, right, failure(left, right) or worlds[0])
 
 

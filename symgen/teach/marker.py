@@ -44,6 +44,8 @@ class Marker:
         self.samples, self._hats = samples, self.glossary.estimated
         self.is_of_parameter = bool(self._hats) or kind == "interval"
         self.is_equation = isinstance(question.answer, sp.Eq)
+        self.is_elementary = not sp.Tuple(question.answer, *question.meanings.values()).has(sp.LambertW)
+        """If it is not, a course may stop at its equation."""
 
     @cached_property
     def key(self) -> Key:

@@ -31,17 +31,8 @@ def marked(check: Callable[[str, str], Verdict], student: str, question: str, an
         verdict = Verdict("undecided", str(error))
     except Exception as error:
         verdict = Verdict("undecided", f"symgen failed on this answer ({type(error).__name__}). Mark it by eye.")
-    example = str(verdict.counterexample or "")
-    return Mark(
-        student,
-        question,
-        answer,
-        verdict.status,
-        verdict.mistake or "",
-        verdict.feedback,
-        example,
-        verdict.read_as or "",
-    )
+    details = verdict.mistake, verdict.feedback, verdict.counterexample, verdict.read_as
+    return Mark(student, question, answer, verdict.status, *(str(detail or "") for detail in details))
 
 
 def summary(marks: Sequence[Mark]) -> str:

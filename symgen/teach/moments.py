@@ -27,6 +27,7 @@ MOST_POINTS = 1500
 EQUAL, UNEQUAL = 1e-6, 1e-2
 """A difference between these may be the quadrature's own."""
 _MOMENT = re.compile(r"(E|var|V)(?: _ (?:\{ )?([^ {]+)(?: \})?)? [(\[{]")
+_OPERATOR = re.compile(r"(?<!\S)(E|V|var|[Cc]ov|[Cc]orr?|sd|std|MSE|[Bb]ias)(?: _ (?:\{.*?\}|\S+))? [^_/*+-]")
 _DENSITY = re.compile(r"([pqPQ])(?: \( \w+ \))?(?= [^_(]|$)")
 
 Quantity = Callable[[World], Any]
@@ -142,10 +143,10 @@ class Moments:
         return world.having(world.values | {self._column: np.full(world.count, point, object), mean: point})
 
 
-def may_hold_moment(side: Side) -> bool:
-    return any(
-        token.text in ("E", "var", "V", *"pqPQ") and not side.lexicon.declares(token.text) for token in side.tokens
-    )
+def holds_moment(side: Side, or_density: bool = False) -> bool:
+    names = [found[1] for found in _OPERATOR.finditer(side.words)]
+    names += [token.text for token in side.tokens if or_density and token.text in (*"pqPQ",)]
+    return not all(map(side.lexicon.declares, names))
 
 
 def _first(world: World, column: str) -> Any:
@@ -155,9 +156,8 @@ def _first(world: World, column: str) -> Any:
 def is_of_one_row(formula: Formula) -> bool:
     nodes = [*formula.tree.walk()]
     indices = {index for node in nodes if node.kind == "sub" for index in node.args[1:]}
-    return not indices - {index for index in indices if index.kind == "letter"} and not (
-        len(indices) > 1 or any(node.kind in ("over", "bar", "hat") for node in nodes)
-    )
+    is_statistic = any(node.kind in ("over", "bar", "hat") for node in nodes)
+    return len(indices) <= 1 and all(index.kind == "letter" for index in indices) and not is_statistic
 
 
 def _value(formula: Formula, parts: dict[str, Quantity], world: World) -> Any:

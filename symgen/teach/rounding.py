@@ -1,5 +1,7 @@
 """A rounded constant, such as 1.96, matches to the digits written."""
 
+import re
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -10,6 +12,7 @@ from symgen.teach.comparing import same_shape, zero_of
 from symgen.teach.evaluation import evaluate
 from symgen.teach.key import Answer, Key
 from symgen.teach.reading.reader import Formula
+from symgen.teach.worlds import World
 from symgen.witness.evaluate import mp
 
 MAX_ROUNDED = 4
@@ -18,15 +21,11 @@ MAX_ROUNDED = 4
 def rounded_numerals(formula: Formula) -> list[str]:
     """Decimals that are not whole, and have two significant digits or more."""
     numerals = dict.fromkeys(node.text for node in formula.tree.walk() if node.kind == "number")
-    return [text for text in numerals if _mantissa(text).partition(".")[2].strip("0") and _digits(text) > 1]
-
-
-def _mantissa(text: str) -> str:
-    return text.lower().partition("e")[0]
+    return [text for text in numerals if re.search(r"\.0*[1-9]", text) and _digits(text) > 1]
 
 
 def _digits(text: str) -> int:
-    return len(_mantissa(text).replace(".", "").lstrip("0"))
+    return len(Decimal(text).as_tuple().digits)
 
 
 def precision_of(*formulas: Formula) -> float:
@@ -44,16 +43,23 @@ def is_right_but_rounded(formula: Formula, key: Key) -> bool:
     def answer(values: Any) -> Answer:
         return Answer(partial(evaluate, formula, numbers=dict(zip(numerals, values, strict=True))))
 
-    def gaps(values: Any) -> Any:
-        pairs = [(answer(values)(world), key.right(world)) for world in key.worlds[-MAX_ROUNDED - 1 :]]
+    def gaps(worlds: Sequence[World], values: Any) -> Any:
+        pairs = [(answer(values)(world), key.right(world)) for world in worlds]
         if not all(found is not None and same_shape(found, right) for found, right in pairs):
             return mp.nan
         return np.concatenate([np.ravel(found) - np.ravel(right) for found, right in pairs])
 
-    values = zero_of(gaps, [*map(mp.mpf, numerals)], steps=8)
-    if values is None or key.difference(answer(values), key.right, max(key.tolerance, 1e-15)):
-        return False
-    return all(_rounds_to(value, text, key.tolerance) for value, text in zip(values, numerals, strict=True))
+    def error(world: World) -> Any:
+        return np.max(np.abs(gaps([world], typed))) / (np.max(np.abs(key.right(world))) or 1)
+
+    # Near a pole, rounding moves the answer too far for Newton's method, so the least moved samples are tried too.
+    typed = [*map(mp.mpf, numerals)]
+    nearest = sorted((world for world in key.worlds if error(world) > key.tolerance), key=error)[: len(numerals)]
+    for worlds in filter(None, (key.worlds[-MAX_ROUNDED - 1 :], nearest)):
+        values = zero_of(partial(gaps, worlds), typed, steps=8)
+        if values is not None and not key.difference(answer(values), key.right, max(key.tolerance, 1e-15)):
+            return all(_rounds_to(value, text, key.tolerance) for value, text in zip(values, numerals, strict=True))
+    return False
 
 
 def _rounds_to(value: Any, text: str, tolerance: float) -> bool:

@@ -13,13 +13,8 @@ from symgen.teach.reading.tree import Node, Unreadable
 
 MAX_EXPONENT = 100
 _BUILDERS: dict[str, Callable[..., sp.Expr]] = {"add": sp.Add, "mul": sp.Mul, "neg": lambda a: -a, "group": lambda a: a}
-_BUILDERS |= {
-    "div": lambda a, b: a / b,
-    "pow": sp.Pow,
-    "bars": sp.Abs,
-    "abs": sp.Abs,
-    "logit": lambda p: sp.log(p / (1 - p)),
-}
+_BUILDERS |= {"div": lambda a, b: a / b, "pow": sp.Pow, "bars": sp.Abs, "abs": sp.Abs}
+_BUILDERS |= {"logit": lambda p: sp.log(p / (1 - p))}
 _BUILDERS |= {name: getattr(sp, name) for name in ("log", "exp", "sqrt", "sin", "cos", "tan", "tanh", "gamma", "erf")}
 
 

@@ -45,9 +45,8 @@ class Working:
         credit = f"Lines with credit: {self.credit} of {len(marked)}."
         if not worst:
             return replace(worst, feedback=f"Line {self.verdicts.index(worst) + 1}: {worst.feedback} {credit}")
-        if self.shortfall is None:
-            return CORRECT
-        return replace(self.shortfall, feedback=f"{self.shortfall.feedback} {credit}")
+        short = self.shortfall
+        return CORRECT if short is None else replace(short, feedback=f"{short.feedback} {credit}")
 
     def __bool__(self) -> bool:
         return bool(self.verdict)

@@ -16,6 +16,7 @@ OWN = {
     ),
     "speeds": (a * v ** (a - 1), {v: sp.Interval.open(0, 1)}, {a: sg.Positive}, {}),
     "chain": (a * sp.exp(-a * x - y / x) / x, {x: sg.Positive, y: sg.Positive}, {a: sg.Positive}, {}),
+    "claims": (a * 250**a / x ** (a + 1), {x: sp.Interval(250, sp.oo)}, {a: sg.Positive}, {}),
 }
 """Families outside the catalogue: the density, and the spaces of its data, parameters and known constants."""
 

@@ -33,7 +33,7 @@ _ENVIRONMENT = re.compile(r"\\(begin|end)\0\{(\w+)\}(?:\{[clr]+\})?")
 _COMMAND = re.compile(r"\\(frac|binom|choose|over)")
 _METHOD = re.compile(r"\.(dot|count|(?:[A-Za-z_]+)(?=\((?:\)|-?\d\)|axis|ddof)))(?=\()|\.([TI])(?![A-Za-z])")
 _LOOP = re.compile(r"for\s[^=<>≤≥]{1,30}\sin\s")
-_IDIOM = re.compile(r"([A-Za-z]+(?:[._][A-Za-z]+)*)\0?(?=[(\[])")
+_IDIOM = re.compile(r"(?![A-Z]_)([A-Za-z]+(?:[._][A-Za-z]+)*)\0?(?=[(\[])")
 _BRACKETED = re.compile(r"\[(?:\s*(?:-?\d+(?!\d)|[a-z](?:\s*[+-]\s*\d|\s*[=<>≤≥≠]\s*\w+)?|:)\s*,?){1,4}\]")
 _LISTED = re.compile(r"\((?:\s*(?:[a-z]|:|\d)\s*,)*\s*(?:[a-z]|:|\d)\s*\)|\([a-z]\s*[=<>≤≥≠]\s*\w+\)")
 
