@@ -5,9 +5,9 @@ from typing import Any
 import sympy as sp
 
 from symgen.derive.handwritten import step
-from symgen.model import steps
-from symgen.model.steps import RELATIONS, Line, Prose
-from symgen.model.written import (
+from symgen.record import steps
+from symgen.record.steps import RELATIONS, Line, Prose
+from symgen.record.written import (
     ArgMax,
     ArgMin,
     Bracketed,

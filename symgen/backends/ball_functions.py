@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from symgen.backends.balls import Ball, lifted
-from symgen.runtime.bessel import DEBYE_FROM, log_debye
+from symgen.runtime.numerics.bessel import DEBYE_FROM, log_debye
 
 
 def _named(name: str) -> Callable[..., Ball]:

@@ -30,9 +30,10 @@ class LocalBackend(PreciseBackend):
         return one_blas_thread() if size >= LEAST_FUSED else nullcontext()
 
     def distant(self, values: Any) -> Any:
+        from symgen.backends.cluster import ClusterRows
         from symgen.backends.partitions import partitioned
 
-        return partitioned(values)
+        return partitioned(values, ClusterRows)
 
     def fused_summaries(self, kernels: Any, constants: Sequence[Any], size: int) -> Callable[..., Any] | None:
         backend = current_settings().backend

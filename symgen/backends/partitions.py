@@ -26,21 +26,21 @@ class Partitioned(Distant):
     shape: tuple[int, ...]
     shuffles: frozenset[str]
     """Those that it comes from. The order of their rows can differ from one computation to the next."""
+    reader: Callable[..., Rows]
+    """Of rows with such columns."""
     conversions: tuple[Callable[[Any], np.ndarray], ...] = ()
 
     def converted(self, convert: Callable[[Any], np.ndarray], shape: tuple[int, ...]) -> "Partitioned":
         return replace(self, shape=shape, conversions=(*self.conversions, convert))
 
     def rows(self, columns: tuple[Any, ...], weights: Any, typed: bool) -> Rows:
-        from symgen.backends.cluster import ClusterRows
-
         require(
             len({getattr(array, "shuffles", frozenset()) for array in arrays_of(columns, weights)}) == 1,
             "These columns cannot be paired row by row: one comes from a Dask shuffle, as in a merge or a sort, whose "
             "order changes each time that it is computed. Call persist() on the table first, or pass columns of that "
             "one table without .values.",
         )
-        return ClusterRows(columns, weights, typed)
+        return self.reader(columns, weights, typed)
 
     def holding(self, start: int, stop: int) -> tuple[Any, "Cut"]:
         """The partition that has these rows, and how to get them from it."""
@@ -68,7 +68,7 @@ class Cut:
         return part
 
 
-def partitioned(values: Any) -> Partitioned:
+def partitioned(values: Any, reader: Callable[..., Rows]) -> Partitioned:
     """Graphs stay unoptimised, so that columns of one table share its reading, and the outcome of any shuffle."""
     lengths, widths = [np.nan], values.shape[1:]
     if isinstance(values, da.Array):
@@ -83,7 +83,7 @@ def partitioned(values: Any) -> Partitioned:
     if np.isnan(lengths).any():
         lengths = dask.compute(*map(dask.delayed(len), partitions), optimize_graph=False)
     bounds = np.cumsum([0, *lengths])
-    return Partitioned(partitions, bounds, (int(bounds[-1]), *widths), _shuffles_in(partitions[0].dask))
+    return Partitioned(partitions, bounds, (int(bounds[-1]), *widths), _shuffles_in(partitions[0].dask), reader)
 
 
 def _shuffles_in(graph: Any) -> frozenset[str]:

@@ -10,9 +10,9 @@ from mpmath.libmp import NoConvergence
 
 from symgen.backends.ball_functions import OF_ARRAYS, OF_NUMBERS, constant
 from symgen.backends.balls import Ball
-from symgen.runtime.accuracy import TrackedRows
 from symgen.runtime.data.passes import Backend
 from symgen.runtime.data.rows import Block, Grouped
+from symgen.runtime.numerics.accuracy import TrackedRows
 
 _PRECISIONS = (256, 1024, 4096)
 _STEPS = (1, -1 / 4, 1 / 16, -1 / 64)

@@ -26,7 +26,7 @@ from symgen.codegen.ranges import range_source
 from symgen.codegen.ridge import RidgeWriter, ridge_of
 from symgen.codegen.stable import stable
 from symgen.model.model import Variable
-from symgen.model.recipe import Assignment, Condition, Recipe
+from symgen.record.recipe import Assignment, Condition, Recipe
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.solve.bayes.inference import Inference
 from symgen.solve.bayes.marginals import Marginal, marginals_of

@@ -10,7 +10,7 @@ from symgen.algebra.matrices import Mat
 from symgen.algebra.nodes import Avg, holds, mean_of, varies
 from symgen.algebra.signs import Signs
 from symgen.model.model import Variable
-from symgen.model.recipe import Assignment, Recipe, Search
+from symgen.record.recipe import Assignment, Recipe, Search
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from symgen.codegen.saddle import LARGE, saddle_form
 from symgen.codegen.search import SearchWriter
 from symgen.codegen.squares import least_squares_in
 from symgen.codegen.stable import stable, without_growth
-from symgen.model.recipe import Assignment, Condition, Recipe, Regression
+from symgen.record.recipe import Assignment, Condition, Recipe, Regression
 from symgen.runtime.errors import listed
 
 

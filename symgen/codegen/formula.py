@@ -15,14 +15,14 @@ from symgen.codegen.bundle import run
 from symgen.codegen.module import names_for
 from symgen.codegen.stable import stable
 from symgen.model.model import Model, Variable
-from symgen.model.recipe import Assignment
+from symgen.record.recipe import Assignment
 from symgen.runtime.data.alignment import aligned
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.names import by_declared_name
-from symgen.witness.bench import Bench
-from symgen.witness.compiled import check_formula
+from symgen.verify.checker import Bench
+from symgen.verify.compiled import check_formula
 
 
 def compile_formula(

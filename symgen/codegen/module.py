@@ -24,7 +24,7 @@ from symgen.codegen.ranges import range_source, widest, with_room_for_rounding
 from symgen.codegen.saddle import write_log_density
 from symgen.codegen.stable import stable
 from symgen.model.model import Constraint, Model, Variable
-from symgen.model.recipe import Recipe, Regression
+from symgen.record.recipe import Recipe, Regression
 from symgen.runtime.data.alignment import labelled
 from symgen.runtime.kernels import Layout, Units
 

@@ -29,7 +29,7 @@ from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import multiplied_out
 from symgen.algebra.tilts import tilt_of
 from symgen.model.model import Model
-from symgen.model.recipe import Search
+from symgen.record.recipe import Search
 
 SOFTNESS = sp.Dummy("softness", positive=True)
 

@@ -12,7 +12,7 @@ from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.gathering import Gathering
 from symgen.codegen.squares import LeastSquares, factored_terms
 from symgen.codegen.stable import stable
-from symgen.model.recipe import Regression
+from symgen.record.recipe import Regression
 from symgen.runtime.errors import listed
 
 

@@ -18,7 +18,7 @@ from symgen.codegen.module import Function, Module, density_module, names_for
 from symgen.codegen.stable import stable
 from symgen.model.model import Variable
 from symgen.runtime.conditional.regressor import Regressor
-from symgen.solve.conditioning.conditional import Conditional
+from symgen.solve.integrate.conditional.conditional import Conditional
 
 _MOST_CENTRES = 6
 

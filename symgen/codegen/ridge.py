@@ -11,7 +11,7 @@ from symgen.algebra.nodes import holds, mean_of
 from symgen.codegen.estimate import EstimateWriter
 from symgen.codegen.printer import Names
 from symgen.codegen.squares import LeastSquares, factored_terms, least_squares_in
-from symgen.model.recipe import Assignment, Recipe, Regression
+from symgen.record.recipe import Assignment, Recipe, Regression
 
 
 @dataclass(frozen=True)

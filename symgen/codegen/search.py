@@ -28,7 +28,7 @@ from symgen.codegen.preparation import (
 from symgen.codegen.ranges import range_source
 from symgen.codegen.scales import frequencies_in, natural_sizes
 from symgen.codegen.stable import stable
-from symgen.model.recipe import Recipe
+from symgen.record.recipe import Recipe
 from symgen.runtime.errors import SymgenError
 
 

@@ -18,14 +18,14 @@ from symgen.derive.classes.references import decision_references
 from symgen.derive.classes.stages import Classes
 from symgen.derive.mle import Symbols
 from symgen.model.family import Family
-from symgen.model.question import Question
-from symgen.model.sheet import Plot, Table
-from symgen.model.steps import Step
-from symgen.model.writer import in_full
-from symgen.model.written import Indicator
+from symgen.record.question import Question
+from symgen.record.sheet import Plot, Table
+from symgen.record.steps import Step
+from symgen.record.writer import in_full
+from symgen.record.written import Indicator
 from symgen.runtime.names import name_of
-from symgen.witness.boxes import checked
-from symgen.witness.classes import check_discriminant
+from symgen.verify.boxes import checked
+from symgen.verify.classes import check_discriminant
 
 
 def classifier(

@@ -11,10 +11,10 @@ import sympy as sp
 from symgen import sheets
 from symgen.files import together
 from symgen.model.family import Family
-from symgen.model.question import Question
-from symgen.model.sheet import Plot, Sheet, Table
-from symgen.model.steps import Step, in_short
-from symgen.model.writer import Writer
+from symgen.record.question import Question
+from symgen.record.sheet import Plot, Sheet, Table
+from symgen.record.steps import Step, in_short
+from symgen.record.writer import Writer
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import by_declared_name, declared_name, name_of
 from symgen.sheets.options import merged

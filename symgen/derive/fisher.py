@@ -26,19 +26,19 @@ from symgen.derive.information.steps import information_steps, score_steps
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.mle import MaximumLikelihood
 from symgen.model.family import Family
-from symgen.model.question import Question
-from symgen.model.sheet import Plot, Table
-from symgen.model.steps import Step
+from symgen.record.question import Question
+from symgen.record.sheet import Plot, Table
+from symgen.record.steps import Step
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.names import by_declared_name, name_of, with_declared_names
-from symgen.solve.expect.expectations import Expectations
 from symgen.solve.information.bound import bound_of
-from symgen.solve.information.estimator_law import EstimatorLaws
 from symgen.solve.information.estimator_moments import EstimatorMoments
 from symgen.solve.information.form import Information
+from symgen.solve.information.sampling_distribution import EstimatorLaws
+from symgen.solve.integrate.expectation.expectations import Expectations
 from symgen.teach.subject import subject_of
-from symgen.witness.boxes import checked
-from symgen.witness.compiled import check_estimator
+from symgen.verify.boxes import checked
+from symgen.verify.compiled import check_estimator
 
 
 def fisher(family: Family) -> "FisherInformation":
@@ -214,7 +214,7 @@ class FisherInformation(MaximumLikelihood):
         return self._write.zero(target) if value == 0 else as_result(self._forms.mean(value))
 
     def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
-        extra = UncertaintyBlocks(self._write, self.compile, options)
+        extra = UncertaintyBlocks(self._write, self.compile, self.compile, options)
         blocks = super()._blocks(options)
         derived, fitted = blocks[: len(self.steps)], blocks[len(self.steps) :]
         coverage = coverage_blocks(self._forms, self.compile(), extra.values, extra.level)

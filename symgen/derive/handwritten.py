@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from symgen.derive.derivation import Derivation
-from symgen.model.sheet import Sheet, Vocabulary
-from symgen.model.steps import Detail, Line, Prose, Step
+from symgen.record.sheet import Sheet, Vocabulary
+from symgen.record.steps import Detail, Line, Prose, Step
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import name_of
 

@@ -14,10 +14,10 @@ from symgen.derive.classes.questions import chain_questions
 from symgen.derive.classes.references import em_references
 from symgen.derive.classes.stages import Classes
 from symgen.model.family import Family
-from symgen.model.question import Question
-from symgen.model.sheet import Plot, Table
-from symgen.model.steps import Step
-from symgen.witness.boxes import checked
+from symgen.record.question import Question
+from symgen.record.sheet import Plot, Table
+from symgen.record.steps import Step
+from symgen.verify.boxes import checked
 
 
 def hmm(family: Family, shared: Any = (), prior: Any = None) -> "HiddenMarkovDerivation":

@@ -27,16 +27,16 @@ from symgen.derive.mle import Symbols
 from symgen.model.family import Family
 from symgen.model.members import members_of
 from symgen.model.model import model_of
-from symgen.model.question import Question
-from symgen.model.steps import Detail, Line, Prose, Step, line, listing, result_step, say
-from symgen.model.writer import Writer, in_full
-from symgen.model.written import Call, Divergence, Expected
+from symgen.record.question import Question
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
+from symgen.record.writer import Writer, in_full
+from symgen.record.written import Call, Divergence, Expected
 from symgen.runtime.errors import SymgenError
-from symgen.solve.expect.expectations import Expectations, Mean
-from symgen.witness.bench import Bench
-from symgen.witness.boxes import checked
-from symgen.witness.divergence import check_divergence
-from symgen.witness.family import check_family
+from symgen.solve.integrate.expectation.expectations import Expectations, Mean
+from symgen.verify.boxes import checked
+from symgen.verify.checker import Bench
+from symgen.verify.divergence import check_divergence
+from symgen.verify.family import check_family
 
 DIVERGENCE = "The divergence"
 ENTROPY = "Entropy"

@@ -15,12 +15,12 @@ from symgen.derive.classes.questions import mixture_questions
 from symgen.derive.classes.references import em_references
 from symgen.derive.classes.stages import Classes
 from symgen.model.family import Family
-from symgen.model.question import Question
-from symgen.model.sheet import Plot, Table
-from symgen.model.steps import Detail, Evidence, Step, line, say
-from symgen.model.writer import in_full
-from symgen.model.written import Given, Indicator, Partial, Probability, WholeNumbers
-from symgen.witness.boxes import checked
+from symgen.record.question import Question
+from symgen.record.sheet import Plot, Table
+from symgen.record.steps import Detail, Evidence, Step, line, say
+from symgen.record.writer import in_full
+from symgen.record.written import Given, Indicator, Partial, Probability, WholeNumbers
+from symgen.verify.boxes import checked
 
 LIKELIHOODS = "Two likelihoods"
 BOUND = "A lower bound"

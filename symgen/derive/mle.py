@@ -10,6 +10,7 @@ from symgen.algebra.averages import average, reaverage
 from symgen.algebra.indexed import free_indices
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.compiled import CompiledEstimator
+from symgen.codegen.information import CompiledInformation, with_information
 from symgen.codegen.module import Module, module_of
 from symgen.derive.derivation import Derivation, require_family
 from symgen.derive.information.plots import UncertaintyBlocks
@@ -21,24 +22,26 @@ from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.likelihood.steps import likelihood_steps
 from symgen.model.family import Family
 from symgen.model.model import model_of
-from symgen.model.question import Question
-from symgen.model.sheet import Plot, Table
-from symgen.model.steps import Step
-from symgen.model.writer import Writer, in_full
-from symgen.runtime.errors import SymgenError
+from symgen.record.question import Question
+from symgen.record.sheet import Plot, Table
+from symgen.record.steps import Step
+from symgen.record.writer import Writer, in_full
+from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import ByName
-from symgen.solve.loop import STRATEGIES
-from symgen.solve.maximum import maximum_of
-from symgen.solve.mean import conditional_mean
-from symgen.solve.problem import lagrangian_of, score_of
-from symgen.solve.strategies.divergence import DivergenceMove
-from symgen.witness.bench import Bench
-from symgen.witness.boxes import checked
-from symgen.witness.claims import Claims, check_claims, estimates_on_trials
-from symgen.witness.compiled import check_estimator
-from symgen.witness.evaluate import Array
-from symgen.witness.family import check_family
-from symgen.witness.units import units_of
+from symgen.solve.information.form import Information
+from symgen.solve.integrate.expectation.expectations import Expectations
+from symgen.solve.integrate.mean import conditional_mean
+from symgen.solve.maximise.loop import STRATEGIES
+from symgen.solve.maximise.maximum import maximum_of
+from symgen.solve.maximise.problem import lagrangian_of, score_of
+from symgen.solve.maximise.strategies.divergence import DivergenceMove
+from symgen.verify.boxes import checked
+from symgen.verify.checker import Bench
+from symgen.verify.claims import Claims, check_claims, estimates_on_trials
+from symgen.verify.compiled import check_estimator
+from symgen.verify.evaluate import Array
+from symgen.verify.family import check_family
+from symgen.verify.units import units_of
 
 
 def mle(family: Family, method: str | None = None) -> "MaximumLikelihood":
@@ -206,6 +209,14 @@ class MaximumLikelihood(Derivation):
         check_estimator(self.bench, estimator)
         return estimator
 
+    def _compiled_information(self) -> CompiledInformation:
+        """For a figure that sets the estimates against the bound."""
+        model = self._write.model
+        require(model.family.normalised and len(self._scores) == len(model.params), "The family has no information.")
+        information = Information(Expectations(model, self.bench))
+        module = with_information(self._module, information, "" if information.regular else "No bound applies.")
+        return CompiledInformation(kernel_source(module))
+
     @cached_property
     def _functions(self) -> Functions:
         return Functions(self._maximum, self._write.multipliers, self.compile)
@@ -214,7 +225,7 @@ class MaximumLikelihood(Derivation):
         return ByName({v.public: in_full(results[v.symbol]) for v in self._write.model.params if v.symbol in results})
 
     def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
-        figures = UncertaintyBlocks(self._write, self.compile, options)
+        figures = UncertaintyBlocks(self._write, self.compile, self._compiled_information, options)
         return super()._blocks(options) + figures.blocks()
 
     def _with_data(

@@ -20,24 +20,25 @@ from symgen.derive.derivation import Derivation, require_family
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.mle import Symbols
 from symgen.model.family import Family
-from symgen.model.joint import JointWriter, joint_of
 from symgen.model.model import model_of
 from symgen.model.priors import as_prior
-from symgen.model.question import Question
-from symgen.model.sheet import Plot, Table
-from symgen.model.steps import Step, say
-from symgen.model.writer import in_full
+from symgen.record.joint_writer import JointWriter
+from symgen.record.question import Question
+from symgen.record.sheet import Plot, Table
+from symgen.record.steps import Step, say
+from symgen.record.writer import in_full
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import ByName
 from symgen.solve.bayes.conjugate import conjugate_of
 from symgen.solve.bayes.hyperparameters import Conjugate
 from symgen.solve.bayes.inference import inference_of
-from symgen.solve.mean import conditional_mean
-from symgen.witness.bayes import BayesClaims, JointBench, check_bayes_estimator, check_posterior, posteriors_on_trials
-from symgen.witness.bench import Bench
-from symgen.witness.boxes import checked
-from symgen.witness.compiled import check_kernels
-from symgen.witness.family import check_family
+from symgen.solve.bayes.joint import joint_of
+from symgen.solve.integrate.mean import conditional_mean
+from symgen.verify.bayes import BayesClaims, JointBench, check_bayes_estimator, check_posterior, posteriors_on_trials
+from symgen.verify.boxes import checked
+from symgen.verify.checker import Bench
+from symgen.verify.compiled import check_kernels
+from symgen.verify.family import check_family
 
 
 def posterior(family: Family, prior: Any = None) -> "Bayes":

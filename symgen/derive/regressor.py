@@ -16,19 +16,19 @@ from symgen.derive.mle import mle
 from symgen.model.family import Family
 from symgen.model.model import model_of
 from symgen.model.partition import partition_of
-from symgen.model.question import Question
-from symgen.model.sheet import Plot, Table
-from symgen.model.steps import Step, listing, say
-from symgen.model.writer import Writer, in_full
+from symgen.record.question import Question
+from symgen.record.sheet import Plot, Table
+from symgen.record.steps import Step, listing, say
+from symgen.record.writer import Writer, in_full
 from symgen.runtime.data.alignment import labelled
 from symgen.runtime.errors import SymgenError, listed
-from symgen.solve.conditioning.checks import Checks
-from symgen.solve.conditioning.conditional import conditional_of
-from symgen.solve.conditioning.joining import joined
-from symgen.solve.expect.law import density_of
-from symgen.witness.bench import Bench
-from symgen.witness.boxes import checked
-from symgen.witness.family import check_family
+from symgen.solve.integrate.conditional.checks import Checks
+from symgen.solve.integrate.conditional.conditional import conditional_of
+from symgen.solve.integrate.conditional.joining import joined
+from symgen.solve.integrate.expectation.distribution import density_of
+from symgen.verify.boxes import checked
+from symgen.verify.checker import Bench
+from symgen.verify.family import check_family
 
 
 def regressor(joint: Family, target: Any = None) -> "ConditionalMean":

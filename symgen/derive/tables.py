@@ -8,10 +8,10 @@ import numpy as np
 import sympy as sp
 
 from symgen.model.model import Variable
-from symgen.model.sheet import Table
-from symgen.model.steps import Prose, as_number, line, listing, say
-from symgen.model.writer import Writer
-from symgen.model.written import Between
+from symgen.record.sheet import Table
+from symgen.record.steps import Prose, as_number, line, listing, say
+from symgen.record.writer import Writer
+from symgen.record.written import Between
 from symgen.runtime.data.labels import Axes
 from symgen.sheets.alphabet import SPELLINGS
 

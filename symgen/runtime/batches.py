@@ -12,8 +12,8 @@ from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.summaries import Covariance, Extreme, Gap, Mean, summarise_rows, values_of
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.numerics.rounding import Rounded, error_part, value_part
 from symgen.runtime.ranges import Range
-from symgen.runtime.rounding import Rounded, error_part, value_part
 
 _MOST_BATCH_STEPS = 40
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.accuracy import TOLERANCE, accurate_results, accurate_rows, keeps_digits, spread_rows
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import Mean
 from symgen.runtime.errors import RowError, require
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.rounding import EPSILON
+from symgen.runtime.numerics.accuracy import TOLERANCE, accurate_results, accurate_rows, keeps_digits, spread_rows
+from symgen.runtime.numerics.rounding import EPSILON
 
 _REMEDY = "Check the values, or write the density so that its terms do not cancel."
 _ROWS_TO_JUDGE_BY = 256

@@ -15,19 +15,19 @@ from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import Weighed, merge_weighed, summarise, values_of
 from symgen.runtime.densities import checked_log_likelihood, log_densities_of, mean_gradient
+from symgen.runtime.distributions.means import conditional_means
+from symgen.runtime.distributions.simulation import Member, count_of_draws
 from symgen.runtime.errors import Best, SymgenError, listed
 from symgen.runtime.estimates import checked_estimates, checked_start, popped_start, require_finite_height, well_inside
 from symgen.runtime.fit import Fit
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.laws.means import conditional_means
-from symgen.runtime.laws.simulation import Member, count_of_draws
 from symgen.runtime.many import Fits
 from symgen.runtime.names import ByName, by_declared_name
 from symgen.runtime.ranges import Range
 from symgen.runtime.small import SmallSamples
 from symgen.runtime.solvers.context import SearchContext, current_context
 from symgen.runtime.solvers.units import in_own_units
-from symgen.runtime.uncertainty.evidence import FamilyUncertainty
+from symgen.runtime.uncertainty.family import FamilyUncertainty
 
 Values = Mapping[Any, Any] | None
 

@@ -1,11 +1,9 @@
 """Sums, products, fractions and powers."""
 
-from typing import TYPE_CHECKING
-
 import mpmath
 import sympy as sp
 
-from symgen.model.written import Indicator
+from symgen.record.written import Indicator
 from symgen.sheets import tree
 from symgen.sheets.factors import (
     Power,
@@ -22,10 +20,8 @@ from symgen.sheets.linear import linear
 from symgen.sheets.names import DIFFERENTIAL
 from symgen.sheets.ordering import factor_rank, ordered_terms, orient
 from symgen.sheets.tree import Fence, Fraction, Glyph, Infix, Node, Root, Scripts, items_of, row
+from symgen.sheets.typesetter import Typesetter
 from symgen.sheets.widths import typeset_width
-
-if TYPE_CHECKING:
-    from symgen.sheets.notation import Notation
 
 LONGEST_EXPONENT = 6.5
 """In ems. Beyond it e^x becomes exp(x)."""
@@ -46,7 +42,7 @@ def number(value: sp.Expr) -> Node:
     return row(Glyph(digits, "number"), Infix("×", "times"), scale)
 
 
-def total(notation: "Notation", expr: sp.Expr) -> Node:
+def total(notation: Typesetter, expr: sp.Expr) -> Node:
     items: list[Node] = []
     for part in ordered_terms(expr, notation.names):
         term = split(part)
@@ -63,7 +59,7 @@ def total(notation: "Notation", expr: sp.Expr) -> Node:
     return row(*items)
 
 
-def _unsigned(notation: "Notation", term: Term) -> Node:
+def _unsigned(notation: Typesetter, term: Term) -> Node:
     above = [power for power in term.powers if not _goes_below(power, term)]
     below = [power.inverse() for power in term.powers if _goes_below(power, term)]
     above += [Power(sp.Integer(term.coefficient.p), sp.S.One)] * (term.coefficient.p != 1)
@@ -99,7 +95,7 @@ def _goes_below(power: Power, term: Term) -> bool:
     return not alone and not any(inner.is_negative for _, inner in split(exponent).powers)
 
 
-def _stands_beside(notation: "Notation", power: Power, node: Node, below: list[Power]) -> bool:
+def _stands_beside(notation: Typesetter, power: Power, node: Node, below: list[Power]) -> bool:
     """Whether a factor follows the fraction instead of joining its numerator."""
     base, exponent = power
     holds_data = notation.names.holds_data
@@ -118,7 +114,7 @@ def _stands_beside(notation: "Notation", power: Power, node: Node, below: list[P
     return is_kernel and not any(holds_data(part) for divisor in below for part in divisor)
 
 
-def _power(notation: "Notation", power: Power) -> Node:
+def _power(notation: Typesetter, power: Power) -> Node:
     base, exponent = power
     if exponent == 1:
         is_digits = base.is_Number and not base.is_extended_negative and (base.is_Integer or not base.is_Rational)

@@ -2,20 +2,17 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import sympy as sp
 
-from symgen.model import written
+from symgen.record import written
 from symgen.sheets import tree
 from symgen.sheets.conditions import relation
 from symgen.sheets.functions import call
 from symgen.sheets.linear import linear
 from symgen.sheets.names import DIFFERENTIAL
 from symgen.sheets.tree import APPLY, EQUALS, BigOperator, Fence, Glyph, Node, Scripts, grouped, row
-
-if TYPE_CHECKING:
-    from symgen.sheets.notation import Notation
+from symgen.sheets.typesetter import Typesetter
 
 PARTIAL = Glyph("∂")
 OVER_A_VARIABLE = {
@@ -27,7 +24,7 @@ OVER_A_VARIABLE = {
 }
 
 
-def calculus(notation: "Notation", expr: sp.Basic) -> Node | None:
+def calculus(notation: Typesetter, expr: sp.Basic) -> Node | None:
     layout = notation.layout
     match expr:
         case sp.Sum() | sp.Product():
@@ -68,7 +65,7 @@ def calculus(notation: "Notation", expr: sp.Basic) -> Node | None:
     return None
 
 
-def _repeated(notation: "Notation", sign: str, body: sp.Expr, limits: Sequence[Sequence[sp.Expr]]) -> Node:
+def _repeated(notation: Typesetter, sign: str, body: sp.Expr, limits: Sequence[Sequence[sp.Expr]]) -> Node:
     node = grouped(notation.layout(body))
     for index, low, high in limits:
         shown = notation.layout(index)
@@ -78,7 +75,7 @@ def _repeated(notation: "Notation", sign: str, body: sp.Expr, limits: Sequence[S
     return node
 
 
-def _quantile(notation: "Notation", body: sp.Expr, level: sp.Expr, weight: sp.Expr) -> Node:
+def _quantile(notation: Typesetter, body: sp.Expr, level: sp.Expr, weight: sp.Expr) -> Node:
     head: Node = Glyph("median", "operator")
     if level != sp.S.Half:
         head = Scripts(Glyph("quantile", "operator"), linear(notation.layout(level)))
@@ -88,7 +85,7 @@ def _quantile(notation: "Notation", body: sp.Expr, level: sp.Expr, weight: sp.Ex
     return call(head, row(notation.layout(body), tree.SEMICOLON, weights))
 
 
-def _primed(notation: "Notation", expr: sp.Derivative | sp.Subs) -> Node | None:
+def _primed(notation: Typesetter, expr: sp.Derivative | sp.Subs) -> Node | None:
     """f'(a), for a named function of one argument."""
     slope = expr.expr if isinstance(expr, sp.Subs) else expr
     if not (isinstance(slope, sp.Derivative) and isinstance(slope.expr, sp.Function)):
@@ -101,7 +98,7 @@ def _primed(notation: "Notation", expr: sp.Derivative | sp.Subs) -> Node | None:
     return call(head, notation.layout(argument))
 
 
-def _derivative(notation: "Notation", body: sp.Expr, runs: Sequence[tuple[sp.Expr, sp.Expr]]) -> Node:
+def _derivative(notation: Typesetter, body: sp.Expr, runs: Sequence[tuple[sp.Expr, sp.Expr]]) -> Node:
     def repeated(node: Node, times: sp.Expr) -> Node:
         return node if times == 1 else tree.raised(node, notation.layout(times))
 

@@ -1,18 +1,15 @@
 """Relations, logic, cases and sets."""
 
 from itertools import permutations
-from typing import TYPE_CHECKING
 
 import sympy as sp
 from sympy.core.relational import Relational
 
-from symgen.model import written
+from symgen.record import written
 from symgen.sheets import tree
 from symgen.sheets.linear import linear
 from symgen.sheets.tree import DOTS, Fence, Glyph, Infix, Node, Scripts, joined, row
-
-if TYPE_CHECKING:
-    from symgen.sheets.notation import Notation
+from symgen.sheets.typesetter import Typesetter
 
 _SIGNS = {"==": "=", "<=": "≤", ">=": "≥", "!=": "≠", "in": "∈", "to": "→", "approx": "≈"}
 _SIGNS |= {"implies": "⟹", "iff": "⟺", "distributed": "∼", "proportional": "∝"}
@@ -24,7 +21,7 @@ def relation(name: str) -> Infix:
     return Infix(_SIGNS.get(name, name), "relation")
 
 
-def conditions(notation: "Notation", expr: sp.Basic) -> Node | None:
+def conditions(notation: Typesetter, expr: sp.Basic) -> Node | None:
     layout = notation.layout
     match expr:
         case Relational():
@@ -47,7 +44,7 @@ def conditions(notation: "Notation", expr: sp.Basic) -> Node | None:
     return None
 
 
-def sets(notation: "Notation", expr: sp.Basic) -> Node | None:
+def sets(notation: Typesetter, expr: sp.Basic) -> Node | None:
     layout = notation.layout
     match expr:
         case sp.Interval() if (expr.start, expr.end) == (-sp.oo, sp.oo):
@@ -78,13 +75,13 @@ def sets(notation: "Notation", expr: sp.Basic) -> Node | None:
     return None
 
 
-def _case(notation: "Notation", condition: sp.Basic) -> Node:
+def _case(notation: Typesetter, condition: sp.Basic) -> Node:
     if condition == sp.true:
         return Glyph("otherwise", "words")
     return row(Glyph("if ", "words"), notation.layout(condition))
 
 
-def _chain(notation: "Notation", both: sp.And) -> Node | None:
+def _chain(notation: Typesetter, both: sp.And) -> Node | None:
     """a <= x <= b, from its two halves."""
     if len(both.args) != 2 or not all(isinstance(half, sp.Lt | sp.Le | sp.Gt | sp.Ge) for half in both.args):
         return None
@@ -96,7 +93,7 @@ def _chain(notation: "Notation", both: sp.And) -> Node | None:
     return None
 
 
-def _whole_numbers(notation: "Notation", low: sp.Expr, high: sp.Expr) -> Node:
+def _whole_numbers(notation: Typesetter, low: sp.Expr, high: sp.Expr) -> Node:
     if low.is_infinite and high.is_infinite:
         return INTEGERS
     if high.is_infinite:

@@ -11,8 +11,8 @@ import jinja2
 import sympy as sp
 
 from symgen.files import TEMPLATES, decoded, protect
-from symgen.model.sheet import Plot, Sheet, Table, Vocabulary
-from symgen.model.steps import Detail, Prose, Step
+from symgen.record.sheet import Plot, Sheet, Table, Vocabulary
+from symgen.record.steps import Detail, Prose, Step
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.displays import Equation, arrange, break_inline
 from symgen.sheets.notation import Notation

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from symgen.model import written
+from symgen.record import written
 
 SUMS = (sp.Sum, sp.Product, sp.Integral, written.MatrixSum, written.SumOver, written.IntegralOver)
 EXTREMES = (written.SampleMin, written.SampleMax, written.MinOver, written.MaxOver, written.ArgMin, written.ArgMax)

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from symgen.model.sheet import Field, Plot, Series
+from symgen.record.sheet import Field, Plot, Series
 from symgen.sheets.writers.page import tidy
 
 COLOURS = ("#1f4e79", "#b5451b", "#2e7d4f", "#7a4b94", "#8a6d1a")

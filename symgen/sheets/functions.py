@@ -1,19 +1,15 @@
 """Named functions."""
 
-from typing import TYPE_CHECKING
-
 import sympy as sp
 
 from symgen.algebra.tails import Phi
-from symgen.model.written import Call, Probability
+from symgen.record.written import Call, Probability
 from symgen.sheets import tree
 from symgen.sheets.factors import negated, split
 from symgen.sheets.linear import linear
 from symgen.sheets.ordering import SYMBOLS, is_backwards
 from symgen.sheets.tree import APPLY, Fence, Glyph, Node, Scripts, joined, row
-
-if TYPE_CHECKING:
-    from symgen.sheets.notation import Notation
+from symgen.sheets.typesetter import Typesetter
 
 LETTERS = {"gamma": "Γ", "uppergamma": "Γ", "lowergamma": "γ", "beta": "B", "zeta": "ζ", "digamma": "ψ"}
 LETTERS |= {"Phi": "Φ"}
@@ -26,7 +22,7 @@ OPERATORS = {"Min": "min", "Max": "max", "sign": "sgn", "re": "Re", "im": "Im"} 
 }
 
 
-def function(notation: "Notation", expr: sp.Basic) -> Node:
+def function(notation: Typesetter, expr: sp.Basic) -> Node:
     name = type(expr).__name__
     if isinstance(expr, sp.Abs) and isinstance(expr.args[0], sp.Determinant):
         return Fence(call(Glyph("det", "operator"), notation.layout(expr.args[0].arg)), "|", "|")

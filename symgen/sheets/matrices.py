@@ -1,21 +1,17 @@
 """Vectors and matrices. Their sums and products are arithmetic like any other."""
 
-from typing import TYPE_CHECKING
-
 import sympy as sp
 from sympy.matrices.expressions.matexpr import MatrixElement
 
-from symgen.model.written import Subscripted, Vec
+from symgen.record.written import Subscripted, Vec
 from symgen.sheets.factors import is_scalar_trace
 from symgen.sheets.functions import call
 from symgen.sheets.linear import linear
 from symgen.sheets.tree import Fence, Glyph, Grid, Infix, Node, grouped, joined, raised
-
-if TYPE_CHECKING:
-    from symgen.sheets.notation import Notation
+from symgen.sheets.typesetter import Typesetter
 
 
-def matrices(notation: "Notation", expr: sp.Basic) -> Node | None:
+def matrices(notation: Typesetter, expr: sp.Basic) -> Node | None:
     layout = notation.layout
     match expr:
         case sp.MatrixBase():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import sympy as sp
 
-from symgen.model.sheet import Vocabulary
+from symgen.record.sheet import Vocabulary
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.alphabet import LETTER_NAMES, SPELLINGS
 from symgen.sheets.options import Options

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import sympy as sp
 
-from symgen.model import written
-from symgen.model.sheet import Vocabulary
-from symgen.model.steps import Line, Prose
+from symgen.record import written
+from symgen.record.sheet import Vocabulary
+from symgen.record.steps import Line, Prose
 from symgen.sheets import tree
 from symgen.sheets.arithmetic import total
 from symgen.sheets.calculus import calculus

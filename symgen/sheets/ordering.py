@@ -5,7 +5,7 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.model.written import Indicator, InOrder, Iterate, Ordered, Words
+from symgen.record.written import Indicator, InOrder, Iterate, Ordered, Words
 from symgen.sheets.factors import Power, Term, addends, holds_sum, negated, product_of, split
 from symgen.sheets.names import Names
 

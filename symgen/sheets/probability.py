@@ -1,15 +1,11 @@
 """Expectations, variances, probabilities and conditioning."""
 
-from typing import TYPE_CHECKING
-
 import sympy as sp
 
-from symgen.model import written
+from symgen.record import written
 from symgen.sheets.linear import linear
 from symgen.sheets.tree import BAR, Fence, Glyph, Node, Scripts, joined, row
-
-if TYPE_CHECKING:
-    from symgen.sheets.notation import Notation
+from symgen.sheets.typesetter import Typesetter
 
 OPERATORS = {
     written.Expected: (Glyph("𝔼"), "[]"),
@@ -19,7 +15,7 @@ OPERATORS = {
 }
 
 
-def probability(notation: "Notation", expr: sp.Basic) -> Node | None:
+def probability(notation: Typesetter, expr: sp.Basic) -> Node | None:
     if isinstance(expr, written.Given):
         subject, *conditions = (_listed(notation, part) for part in expr.args)
         return row(subject, BAR, joined(conditions))
@@ -31,6 +27,6 @@ def probability(notation: "Notation", expr: sp.Basic) -> Node | None:
     return row(head, Fence(body, *brackets))
 
 
-def _listed(notation: "Notation", part: sp.Basic) -> Node:
+def _listed(notation: Typesetter, part: sp.Basic) -> Node:
     """A Tuple without its brackets."""
     return joined(map(notation.layout, part.args)) if isinstance(part, sp.Tuple) else notation.layout(part)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from symgen.files import together
-from symgen.model.sheet import Plot, Sheet
+from symgen.record.sheet import Plot, Sheet
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.document import Collection, render
 from symgen.sheets.engines import run_pdflatex, run_typst

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import sympy as sp
 
-from symgen.model.sheet import Plot, Sheet, Vocabulary
-from symgen.model.steps import Line, Prose
+from symgen.record.sheet import Plot, Sheet, Vocabulary
+from symgen.record.steps import Line, Prose
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.document import render
 from symgen.sheets.figures import draw

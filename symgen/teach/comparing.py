@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from symgen.teach.worlds import is_finite
-from symgen.witness.evaluate import mp
+from symgen.teach.environments import is_finite
+from symgen.verify.evaluate import mp
 
 ROUNDED_ZERO = 1e-40
 """In 50 digits, a sum that should be zero comes out below this."""

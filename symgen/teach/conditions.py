@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from symgen.teach.environments import World
 from symgen.teach.evaluation import evaluate, related
 from symgen.teach.key import Answer, Key, wrong
 from symgen.teach.operations import Misfit
@@ -15,7 +16,6 @@ from symgen.teach.reading.showing import shown
 from symgen.teach.reading.statements import Statement
 from symgen.teach.reading.tree import Node, Unreadable, bare
 from symgen.teach.verdict import Verdict, undecided
-from symgen.teach.worlds import World
 
 
 def qualified(verdict: Verdict, statement: Statement, key: Key, value: Answer | None, is_result: bool) -> Verdict:

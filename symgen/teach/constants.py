@@ -9,11 +9,11 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.algebra.logs import as_gammas
 from symgen.teach.comparing import agree
+from symgen.teach.environments import is_finite
 from symgen.teach.glossary import names_in
 from symgen.teach.key import Answer, Key
 from symgen.teach.reading.tree import Node, number
-from symgen.teach.worlds import is_finite
-from symgen.witness.evaluate import mp
+from symgen.verify.evaluate import mp
 
 MAX_TERMS = 10
 MAX_OPERATIONS = 150

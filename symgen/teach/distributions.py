@@ -12,6 +12,7 @@ from symgen import catalog
 from symgen.model.family import Family
 from symgen.runtime.errors import listed
 from symgen.runtime.names import name_of
+from symgen.teach.environments import World
 from symgen.teach.evaluation import evaluate
 from symgen.teach.key import Answer, Key, wrong
 from symgen.teach.operations import Misfit, inverse
@@ -20,8 +21,7 @@ from symgen.teach.reading.showing import shown
 from symgen.teach.reading.spelling import respelled
 from symgen.teach.reading.tree import Unreadable
 from symgen.teach.verdict import Verdict
-from symgen.teach.worlds import World
-from symgen.witness.evaluate import value_of
+from symgen.verify.evaluate import value_of
 
 _NORMAL = ("n", "caln", "normal", "gaussian")
 _SHORT = {"be": "beta", "ga": "gamma", "γ": "gamma", "ig": "inversegamma", "invgamma": "inversegamma"}

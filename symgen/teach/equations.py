@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from symgen.teach.comparing import agree, zero_of
+from symgen.teach.environments import World, is_finite
 from symgen.teach.evaluation import NoValue
 from symgen.teach.glossary import name_in
 from symgen.teach.key import LEAST_WORLDS, Answer, Key, wrong
 from symgen.teach.operations import entrywise, settled
 from symgen.teach.verdict import Verdict
-from symgen.teach.worlds import World, is_finite
-from symgen.witness.evaluate import mp
+from symgen.verify.evaluate import mp
 
 Equation = Callable[[World], tuple[Any, Any]]
 """Its two sides."""

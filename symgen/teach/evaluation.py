@@ -10,6 +10,7 @@ import numpy as np
 
 from symgen.teach import operations
 from symgen.teach.comparing import agree
+from symgen.teach.environments import World
 from symgen.teach.operations import (
     ENTRYWISE,
     REDUCERS,
@@ -23,8 +24,7 @@ from symgen.teach.operations import (
 )
 from symgen.teach.reading.reader import Formula
 from symgen.teach.reading.tree import Node, Unreadable, bare
-from symgen.teach.worlds import World
-from symgen.witness.evaluate import mp, slope_of
+from symgen.verify.evaluate import mp, slope_of
 
 MAX_STEPS = 15_000
 SPECIAL_STEPS = 40

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 
 import sympy as sp
 
-from symgen.model.question import Question
 from symgen.model.spelling import suggestion
-from symgen.model.writer import Writer
+from symgen.record.question import Question
+from symgen.record.writer import Writer
 from symgen.runtime.errors import SymgenError, listed
 from symgen.teach.marker import Marker
 from symgen.teach.samples import Samples

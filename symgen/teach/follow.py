@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from symgen.teach.environments import World, is_finite
 from symgen.teach.equations import SOLVED_WORLDS, Equation, holds, solution
 from symgen.teach.examiner import Examiner
 from symgen.teach.glossary import name_in
 from symgen.teach.marker import Marker
-from symgen.teach.worlds import World, is_finite
-from symgen.witness.evaluate import mp, slope_of
+from symgen.verify.evaluate import mp, slope_of
 
 Quantity = Callable[[World], Any]
 TOLERANCE = 1e-6

@@ -10,12 +10,12 @@ import numpy as np
 
 from symgen.runtime.errors import SymgenError, listed
 from symgen.teach.comparing import floats
+from symgen.teach.environments import World
 from symgen.teach.glossary import Glossary, names_in
 from symgen.teach.key import Answer, Key, wrong
 from symgen.teach.marker import Marker
 from symgen.teach.samples import exact
 from symgen.teach.verdict import Verdict
-from symgen.teach.worlds import World
 
 TOLERANCE = 1e-8
 SEARCH_TOLERANCE = 1e-4

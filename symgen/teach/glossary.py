@@ -10,11 +10,11 @@ import sympy as sp
 from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.model.model import Variable
-from symgen.model.question import Question
-from symgen.model.written import Indicator, Named, Ordered, Subscripted, Written
+from symgen.record.question import Question
+from symgen.record.written import Indicator, Named, Ordered, Subscripted, Written
 from symgen.sheets.alphabet import LETTER_NAMES
 from symgen.teach.reading.lexicon import Lexicon
-from symgen.witness.evaluate import Values
+from symgen.verify.evaluate import Values
 
 _VARIANTS = {"lambda": ("lamda", "lam", "lmbda"), "lamda": ("lambda",), "phi": ("varphi",)}
 _VARIANTS |= {"epsilon": ("varepsilon", "eps"), "theta": ("vartheta",), "varphi": ("phi",), "sigma": ("sig",)}

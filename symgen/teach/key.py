@@ -8,6 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.teach.comparing import ROUNDED_ZERO, agree, floats, same_shape
+from symgen.teach.environments import World, is_finite, world_of, worlds_of
 from symgen.teach.evaluation import NoValue
 from symgen.teach.glossary import Glossary, name_in, names_in
 from symgen.teach.mistakes import MISTAKES
@@ -15,8 +16,7 @@ from symgen.teach.mutants import mutants
 from symgen.teach.operations import Misfit, describe, is_array
 from symgen.teach.samples import ATTEMPTS, Samples
 from symgen.teach.verdict import Counterexample, Verdict
-from symgen.teach.worlds import World, is_finite, world_of, worlds_of
-from symgen.witness.evaluate import mp
+from symgen.verify.evaluate import mp
 
 LEAST_WORLDS = 3
 _SLIPS_IN_CONSTANTS = ("sign", "function_through_sum")

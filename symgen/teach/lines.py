@@ -10,6 +10,7 @@ from itertools import pairwise
 from symgen.teach.chains import in_proportion
 from symgen.teach.conditions import is_met, qualified, relation_in
 from symgen.teach.credit import Progress, form_of
+from symgen.teach.environments import World, is_finite
 from symgen.teach.equations import Equation, holds, residual
 from symgen.teach.examiner import Examiner
 from symgen.teach.follow import TOLERANCE, System, adopted, slope
@@ -26,7 +27,6 @@ from symgen.teach.reading.tree import Unreadable, bare
 from symgen.teach.rounding import precision_of, rounded_numerals
 from symgen.teach.slips import Slips, parameter_of
 from symgen.teach.verdict import Verdict, undecided
-from symgen.teach.worlds import World, is_finite
 
 CORRECT = Verdict("correct", "Correct.")
 ASIDE = Verdict("undecided", "Words and definitions are not marked.")

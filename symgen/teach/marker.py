@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 import sympy as sp
 
-from symgen.model.question import Question
+from symgen.record.question import Question
 from symgen.sheets.strings import prose_text
 from symgen.teach.constants import Constants
 from symgen.teach.distributions import judge_named
@@ -24,7 +24,7 @@ from symgen.teach.repairs import repairs
 from symgen.teach.rounding import is_right_but_rounded, rounded_numerals
 from symgen.teach.samples import Samples
 from symgen.teach.verdict import Counterexample, Verdict, undecided
-from symgen.witness.evaluate import mp
+from symgen.verify.evaluate import mp
 
 ZERO = Formula(number(0), ())
 ROUNDED_TOLERANCE = 5e-3

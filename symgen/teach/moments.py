@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from symgen.teach.comparing import agree, floats
+from symgen.teach.environments import World, is_finite
 from symgen.teach.evaluation import NoValue, evaluate
 from symgen.teach.key import LEAST_WORLDS, Answer, wrong
 from symgen.teach.marker import Marker
@@ -18,9 +19,8 @@ from symgen.teach.reading.reader import Formula, Side
 from symgen.teach.reading.tree import Unreadable
 from symgen.teach.samples import exact
 from symgen.teach.verdict import Counterexample, Verdict, undecided
-from symgen.teach.worlds import World, is_finite
-from symgen.witness.evaluate import mp, value_of
-from symgen.witness.masses import Integrator
+from symgen.verify.evaluate import mp, value_of
+from symgen.verify.masses import Integrator
 
 WORLDS = 5
 MOST_POINTS = 1500

@@ -10,11 +10,11 @@ import numpy as np
 import sympy as sp
 from sympy.tensor.indexed import IndexException
 
-from symgen.model.written import MatrixSum, Named, Ordered, SampleMax, SampleMin, SampleQuantile, Subscripted
+from symgen.record.written import MatrixSum, Named, Ordered, SampleMax, SampleMin, SampleQuantile, Subscripted
+from symgen.teach.environments import World
 from symgen.teach.glossary import Glossary, name_in
 from symgen.teach.operations import Misfit, entrywise, inverse, is_square
-from symgen.teach.worlds import World
-from symgen.witness.evaluate import mp
+from symgen.verify.evaluate import mp
 
 MAX_OF_A_KIND = 40
 _NO_FORMULA = (TypeError, ValueError, AttributeError, IndexException)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.witness.evaluate import mp
+from symgen.verify.evaluate import mp
 
 MAX_POWER = 10**18
 MAX_SPECIAL = 10**4

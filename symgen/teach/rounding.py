@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from symgen.teach.comparing import same_shape, zero_of
+from symgen.teach.environments import World
 from symgen.teach.evaluation import evaluate
 from symgen.teach.key import Answer, Key
 from symgen.teach.reading.reader import Formula
-from symgen.teach.worlds import World
-from symgen.witness.evaluate import mp
+from symgen.verify.evaluate import mp
 
 MAX_ROUNDED = 4
 

@@ -11,9 +11,9 @@ import numpy as np
 from symgen.algebra.nodes import symbol_of
 from symgen.model.model import Model, Variable
 from symgen.runtime.errors import SymgenError
-from symgen.witness.bench import Bench
-from symgen.witness.evaluate import ROW_COUNT, Values, mp
-from symgen.witness.points import Points
+from symgen.verify.checker import Bench
+from symgen.verify.evaluate import ROW_COUNT, Values, mp
+from symgen.verify.points import Points
 
 ATTEMPTS = 60
 BY_HAND = 3

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from symgen.teach.environments import World
 from symgen.teach.equations import Equation
 from symgen.teach.evaluation import evaluate
 from symgen.teach.examiner import Examiner
@@ -15,8 +16,7 @@ from symgen.teach.reading.reader import Formula
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.tree import Unreadable
 from symgen.teach.verdict import Verdict
-from symgen.teach.worlds import World
-from symgen.witness.evaluate import mp
+from symgen.verify.evaluate import mp
 
 
 class Slips:

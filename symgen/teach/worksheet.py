@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symgen.model.question import Question
-from symgen.model.sheet import Plot, Sheet, Table
-from symgen.model.steps import Detail, Line, Prose, Step, in_short, line, listing, say
-from symgen.model.written import Named
+from symgen.record.question import Question
+from symgen.record.sheet import Plot, Sheet, Table
+from symgen.record.steps import Detail, Line, Prose, Step, in_short, line, listing, say
+from symgen.record.written import Named
 from symgen.runtime.errors import SymgenError
+from symgen.teach.environments import World, world_of
 from symgen.teach.glossary import indices_of, name_in
 from symgen.teach.marker import Marker
 from symgen.teach.samples import Samples
-from symgen.teach.worlds import World, world_of
-from symgen.witness.evaluate import value_of
+from symgen.verify.evaluate import value_of
 
 MAX_VARIANTS = 200
 ROWS = 6

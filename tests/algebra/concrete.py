@@ -7,8 +7,8 @@ import symgen as sg
 from symgen.algebra.indexed import free_indices
 from symgen.model.model import model_of
 from symgen.model.translate import Translator
-from symgen.model.writer import Writer
-from symgen.witness.evaluate import ROW_COUNT, Array, mp
+from symgen.record.writer import Writer
+from symgen.verify.evaluate import ROW_COUNT, Array, mp
 
 K, d, k, g, y, s, j, r = sp.symbols("K d k g y s j r")
 p, q = (sp.IndexedBase(name, shape=(K,)) for name in "pq")

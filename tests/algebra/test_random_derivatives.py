@@ -9,7 +9,7 @@ import sympy as sp
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import holds
-from symgen.witness.evaluate import mp, slope_of, value_of
+from symgen.verify.evaluate import mp, slope_of, value_of
 from tests.algebra.concrete import (
     MODEL,
     SIZES,

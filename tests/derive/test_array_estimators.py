@@ -9,7 +9,7 @@ import pytest
 from scipy import special
 
 import symgen as sg
-from symgen.witness.claims import check_steps
+from symgen.verify.claims import check_steps
 from tests.array_cases import indexed
 
 random = np.random.default_rng(0)

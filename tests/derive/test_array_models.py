@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize
 
 import symgen as sg
-from symgen.witness.claims import check_steps
+from symgen.verify.claims import check_steps
 from tests.array_cases import indexed, links, regressions, vectors
 
 CASES = indexed.CASES | vectors.CASES | regressions.CASES | links.CASES

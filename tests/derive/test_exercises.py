@@ -6,7 +6,7 @@ import sympy as sp
 from sympy import stats as sympy_stats
 
 import symgen as sg
-from symgen.witness.claims import check_steps
+from symgen.verify.claims import check_steps
 from tests.oracle import assert_is_maximum, log_likelihood_of
 
 x, y, a, b, c, p, mu, rho, sigma, theta, delta, d = sp.symbols("x y a b c p mu rho sigma theta delta d")

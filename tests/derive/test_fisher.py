@@ -8,7 +8,7 @@ import sympy as sp
 from scipy import special, stats
 
 import symgen as sg
-from symgen.solve.expect.scores import ScoreIdentities
+from symgen.solve.integrate.expectation.scores import ScoreIdentities
 from tests.expected import value
 
 x, mu, sigma, theta, a, b, c, p, rate = sp.symbols("x mu sigma theta a b c p lambda")

@@ -6,7 +6,7 @@ import sympy as sp
 from scipy import stats
 
 import symgen as sg
-from symgen.witness.evaluate import mp
+from symgen.verify.evaluate import mp
 
 x, y, a, b, t, sigma = sp.symbols("x y a b t sigma")
 

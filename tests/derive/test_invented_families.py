@@ -5,7 +5,7 @@ import os
 import pytest
 
 import symgen as sg
-from symgen.witness.claims import check_steps
+from symgen.verify.claims import check_steps
 from tests.invented import invent
 from tests.oracle import assert_is_maximum, log_likelihood_of
 

@@ -8,7 +8,7 @@ import sympy as sp
 from scipy import special, stats
 
 import symgen as sg
-from symgen.witness.evaluate import ROW_COUNT, value_of
+from symgen.verify.evaluate import ROW_COUNT, value_of
 from tests.oracle import best_value
 
 catalog = sg.catalog

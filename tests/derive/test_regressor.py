@@ -12,7 +12,7 @@ from scipy import integrate, special, stats
 
 import symgen as sg
 from symgen.algebra.integrals.integrand import Result
-from symgen.solve.conditioning.checks import Checks
+from symgen.solve.integrate.conditional.checks import Checks
 from tests.derive.joints import (
     SCALAR,
     a,

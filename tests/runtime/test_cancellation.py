@@ -6,7 +6,7 @@ import sympy as sp
 from scipy import optimize, special, stats
 
 import symgen as sg
-from symgen.runtime.functions import log_upper_gamma
+from symgen.runtime.numerics.functions import log_upper_gamma
 
 x, y, b, k, m, s = sp.symbols("x y b k m s")
 

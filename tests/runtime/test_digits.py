@@ -7,7 +7,7 @@ import sympy as sp
 from scipy import special, stats
 
 import symgen as sg
-from symgen.runtime.functions import gamma_step
+from symgen.runtime.numerics.functions import gamma_step
 
 SHARES = np.random.default_rng(1).beta(2, 3, 12)
 x, y, p = sp.symbols("x y p")
@@ -65,8 +65,8 @@ def test_a_mean_whose_formula_overflows_is_integrated():
 
 
 def test_a_long_table_of_a_noisy_density_gives_way(compiled, monkeypatch):
-    monkeypatch.setattr("symgen.runtime.laws.simulation._DRAWS_WORTH_A_TABLE", 1)
-    monkeypatch.setattr("symgen.runtime.laws.simulation._MOST_TABLE_CALLS", 100)
+    monkeypatch.setattr("symgen.runtime.distributions.simulation._DRAWS_WORTH_A_TABLE", 1)
+    monkeypatch.setattr("symgen.runtime.distributions.simulation._MOST_TABLE_CALLS", 100)
     draws = compiled("normal").sample(2000, seed=0, mu=1e9, sigma=1e-3)
     assert stats.kstest(draws, stats.norm(1e9, 1e-3).cdf).pvalue > 0.01
 

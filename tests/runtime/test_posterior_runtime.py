@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import symgen as sg
-from symgen.runtime.laws.cubature import cloud_of
+from symgen.runtime.distributions.cubature import cloud_of
 
 DATA = np.random.default_rng(2).standard_cauchy(12)
 

@@ -2,9 +2,9 @@
 
 import sympy as sp
 
-from symgen.model import written as w
-from symgen.model.sheet import Decoration, Plot, Series, Sheet, Table, Vocabulary
-from symgen.model.steps import Detail, Step, line, say
+from symgen.record import written as w
+from symgen.record.sheet import Decoration, Plot, Series, Sheet, Table, Vocabulary
+from symgen.record.steps import Detail, Step, line, say
 
 x, y, mu, sigma, alpha, beta, k, lam, p, m, r, theta = sp.symbols("x y mu sigma alpha beta k lambda p m r theta")
 n, i, j, K, d, ell, f = sp.symbols("n i j K d ell f")

@@ -1,8 +1,8 @@
 import pytest
 import sympy as sp
 
-from symgen.model import written as w
-from symgen.model.steps import line
+from symgen.record import written as w
+from symgen.record.steps import line
 from symgen.runtime.errors import SymgenError
 from symgen.sheets import formula
 from tests.sheets import samples as s

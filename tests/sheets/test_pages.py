@@ -5,7 +5,7 @@ import pytest
 import sympy as sp
 
 from symgen import sheets
-from symgen.model.steps import line
+from symgen.record.steps import line
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.writers.text_math import columns
 from tests.sheets import samples as s

@@ -7,8 +7,8 @@ import pytest
 import sympy as sp
 
 from symgen import sheets
-from symgen.model.sheet import Series, Table
-from symgen.model.steps import line
+from symgen.record.sheet import Series, Table
+from symgen.record.steps import line
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.figures import draw
 from tests.sheets import samples as s

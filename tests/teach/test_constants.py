@@ -8,7 +8,7 @@ import symgen as sg
 from symgen.derive.classes.stages import redeclared
 from symgen.teach.key import Answer
 from symgen.teach.mutants import mutants
-from symgen.witness.evaluate import mp
+from symgen.verify.evaluate import mp
 
 SIZES = (sp.Integer(100), sp.Integer(10) ** 6, sp.Rational(1, 100), sp.Rational(1, 10**6))
 

@@ -8,7 +8,7 @@ import sympy as sp
 
 import symgen as sg
 from symgen import sheets
-from symgen.model.steps import Step, in_short, line
+from symgen.record.steps import Step, in_short, line
 from symgen.teach import evaluation
 from tests.teach.test_answers import FRESH
 

@@ -9,8 +9,8 @@ from symgen.algebra.spaces import Space
 from symgen.derive.bayes.results import Results
 from symgen.model.family import Family
 from symgen.solve.bayes.updating import constant_like
-from symgen.witness.bayes import BayesClaims
-from symgen.witness.evaluate import Array
+from symgen.verify.bayes import BayesClaims
+from symgen.verify.evaluate import Array
 
 
 def claims_of(written: Results) -> BayesClaims:

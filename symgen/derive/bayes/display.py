@@ -11,10 +11,10 @@ from symgen.algebra.logs import gather_logs
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import bottom_up, holds
 from symgen.derive.bayes.results import in_order
-from symgen.model.steps import Detail, Step, line, listing, say
-from symgen.model.writer import Writer
-from symgen.model.written import IntegralOver, Subscripted
-from symgen.solve.existence import inequality
+from symgen.record.steps import Detail, Step, line, listing, say
+from symgen.record.writer import Writer
+from symgen.record.written import IntegralOver, Subscripted
+from symgen.solve.maximise.existence import inequality
 
 
 def moving_part(logarithm: sp.Expr, variables: Sequence[sp.Expr]) -> tuple[sp.Expr, sp.Expr]:

@@ -10,8 +10,8 @@ import sympy as sp
 from symgen.derive.bayes.results import Results
 from symgen.derive.likelihood.plots import FIT, fit_plots
 from symgen.derive.tables import axis_name, entry_rows, parameter_table, sample_facts
-from symgen.model.sheet import Plot, Series, Table
-from symgen.model.steps import Step, as_number, line, say
+from symgen.record.sheet import Plot, Series, Table
+from symgen.record.steps import Step, as_number, line, say
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError

@@ -12,13 +12,13 @@ from symgen.algebra.indexed import Entry
 from symgen.algebra.matrices import Mat, Solved
 from symgen.algebra.nodes import symbol_of
 from symgen.codegen.ranges import widest
-from symgen.model.joint import JointWriter
 from symgen.model.model import Variable
-from symgen.model.question import Question
-from symgen.model.steps import Prose, say
-from symgen.model.written import AsMatrix, Call, Expected, Given
+from symgen.record.joint_writer import JointWriter
+from symgen.record.question import Question
+from symgen.record.steps import Prose, say
+from symgen.record.written import AsMatrix, Call, Expected, Given
 from symgen.solve.bayes.inference import Inference
-from symgen.solve.problem import score_of
+from symgen.solve.maximise.problem import score_of
 
 
 def in_order(*factors: sp.Expr) -> sp.Expr:

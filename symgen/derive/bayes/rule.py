@@ -16,9 +16,9 @@ from symgen.derive.bayes.results import Results, in_order
 from symgen.derive.likelihood.statement import ranges_of
 from symgen.derive.likelihood.steps import likelihood_steps
 from symgen.model.model import model_of
-from symgen.model.steps import Detail, Line, Prose, Step, line, listing, result_step, say
-from symgen.model.writer import Writer
-from symgen.model.written import IntegralOver
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
+from symgen.record.writer import Writer
+from symgen.record.written import IntegralOver
 
 PRIOR, POSTERIOR = "The prior", "The posterior"
 MAX_PRODUCT = 90

@@ -23,13 +23,13 @@ from symgen.derive.bayes.display import (
 )
 from symgen.derive.bayes.results import Results, in_order
 from symgen.derive.likelihood.gradient import gradient_steps, lagrangian_steps
-from symgen.model.stacked import NotStackable, Stacker
-from symgen.model.steps import Detail, Line, Prose, Step, line, listing, result_step, say
-from symgen.model.writer import Writer
-from symgen.model.written import Words
+from symgen.record.stacked import NotStackable, Stacker
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
+from symgen.record.writer import Writer
+from symgen.record.written import Words
 from symgen.runtime.bayes.estimator import about_posterior
-from symgen.runtime.laws.cubature import MOST_INTEGRATED
-from symgen.solve.problem import score_of
+from symgen.runtime.distributions.cubature import MOST_INTEGRATED
+from symgen.solve.maximise.problem import score_of
 
 MAP, MEAN = "The MAP estimate", "The posterior mean"
 EVIDENCE, PREDICTIVE = "The evidence", "The predictive distribution"

@@ -15,7 +15,7 @@ from symgen.codegen.classes import is_quadratic
 from symgen.derive.classes.notation import ClassNotation, renamed
 from symgen.derive.classes.stages import redeclared
 from symgen.model.family import Family
-from symgen.model.written import Indicator
+from symgen.record.written import Indicator
 
 LABELS = (1, 2)
 

@@ -4,8 +4,8 @@ import sympy as sp
 
 from symgen.derive.classes.em_steps import E_STEP, M_STEP, EmSteps
 from symgen.derive.classes.notation import ClassNotation
-from symgen.model.steps import Detail, Evidence, Step, line, say
-from symgen.model.written import ArgMax, Given, MaxOver, Partial, Probability, WholeNumbers
+from symgen.record.steps import Detail, Evidence, Step, line, say
+from symgen.record.written import ArgMax, Given, MaxOver, Partial, Probability, WholeNumbers
 
 LIKELIHOOD = "The likelihood, by the forward pass"
 PATH = "The most probable path"

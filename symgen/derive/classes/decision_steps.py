@@ -7,8 +7,8 @@ from symgen.algebra.indexed import Across
 from symgen.algebra.tails import Phi
 from symgen.derive.classes.boundary import LABELS, Boundary
 from symgen.derive.classes.notation import ClassNotation
-from symgen.model.steps import Detail, Evidence, Prose, Step, line, listing, say
-from symgen.model.written import (
+from symgen.record.steps import Detail, Evidence, Prose, Step, line, listing, say
+from symgen.record.written import (
     ArgMax,
     ArgMin,
     Call,

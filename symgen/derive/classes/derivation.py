@@ -11,9 +11,9 @@ from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.derivation import Derivation
 from symgen.derive.mle import Symbols
 from symgen.model.priors import as_prior
-from symgen.model.question import Question
-from symgen.model.sheet import Plot, Table
-from symgen.model.steps import Line, Step
+from symgen.record.question import Question
+from symgen.record.sheet import Plot, Table
+from symgen.record.steps import Line, Step
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import ByName, with_declared_names
 

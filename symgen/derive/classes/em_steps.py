@@ -6,8 +6,8 @@ from symgen.algebra.plain import plain
 from symgen.derive.classes.decision_steps import how_solved
 from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.classes.stages import Classes
-from symgen.model.steps import Detail, Evidence, Line, Step, line, listing, say
-from symgen.model.written import Partial
+from symgen.record.steps import Detail, Evidence, Line, Step, line, listing, say
+from symgen.record.written import Partial
 from symgen.runtime.errors import SymgenError
 
 E_STEP = "The E-step"

@@ -9,8 +9,8 @@ import sympy as sp
 from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.classes.plots import Picture
 from symgen.derive.likelihood.plots import FIT
-from symgen.model.sheet import Plot, Series, Table
-from symgen.model.steps import Prose, Step, as_number, line, listing, say
+from symgen.record.sheet import Plot, Series, Table
+from symgen.record.steps import Prose, Step, as_number, line, listing, say
 from symgen.runtime.classes.fit import ClassFit
 from symgen.runtime.data.alignment import by_row, row_index
 from symgen.runtime.errors import SymgenError

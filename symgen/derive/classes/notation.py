@@ -9,9 +9,18 @@ import sympy as sp
 
 from symgen.derive.classes.stages import Classes
 from symgen.derive.likelihood.statement import MODEL, density_call
-from symgen.model.steps import Detail, Line, Prose, Step, line, listing, say
-from symgen.model.writer import Writer
-from symgen.model.written import MatrixSum, MaxOver, MinOver, Ordered, SampleMax, SampleMin, SampleQuantile, Subscripted
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say
+from symgen.record.writer import Writer
+from symgen.record.written import (
+    MatrixSum,
+    MaxOver,
+    MinOver,
+    Ordered,
+    SampleMax,
+    SampleMin,
+    SampleQuantile,
+    Subscripted,
+)
 
 Weight = Callable[[sp.Expr], sp.Expr]
 """From a row's index to its weight in the class."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from symgen.derive.likelihood.plots import FIT, MAX_POINTS, bulk, continuous_series, discrete_series
 from symgen.model.model import Model
-from symgen.model.sheet import Field, Plot, Series
+from symgen.record.sheet import Field, Plot, Series
 from symgen.runtime.classes.scoring import log_densities
 from symgen.runtime.data.alignment import by_row
 from symgen.runtime.data.rows import Block

@@ -16,11 +16,11 @@ from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.classes.stages import redeclared
 from symgen.model.family import ROLES
 from symgen.model.model import Variable, model_of
-from symgen.model.question import Question
 from symgen.model.reading import variables_in
-from symgen.model.steps import Line, say
-from symgen.model.writer import Writer, in_full
-from symgen.model.written import MaxOver, MinOver
+from symgen.record.question import Question
+from symgen.record.steps import Line, say
+from symgen.record.writer import Writer, in_full
+from symgen.record.written import MaxOver, MinOver
 from symgen.runtime.names import name_of
 
 

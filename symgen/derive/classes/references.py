@@ -17,12 +17,12 @@ from symgen.derive.classes.chain_steps import ChainSteps
 from symgen.derive.classes.decision_steps import DecisionSteps
 from symgen.derive.classes.em_steps import EmSteps
 from symgen.derive.classes.notation import ClassNotation
-from symgen.model.written import Probability, Words
+from symgen.record.written import Probability, Words
 from symgen.runtime.errors import SymgenError
-from symgen.witness.bench import Trial
-from symgen.witness.boxes import Reference
-from symgen.witness.classes import class_pairs
-from symgen.witness.evaluate import Values, value_of
+from symgen.verify.boxes import Reference
+from symgen.verify.checker import Trial
+from symgen.verify.classes import class_pairs
+from symgen.verify.evaluate import Values, value_of
 
 MOST_ROWS = 16
 """Of a chain, whose paths are summed one by one."""

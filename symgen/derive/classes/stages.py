@@ -19,7 +19,7 @@ from symgen.model.reading import variables_in
 from symgen.runtime.classes.estimator import ClassEstimator
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import declared_name, name_of
-from symgen.witness.classes import check_scores
+from symgen.verify.classes import check_scores
 
 Kind = TypeVar("Kind", bound=ClassEstimator)
 _RESERVED = ("proportions", "initial", "transitions")

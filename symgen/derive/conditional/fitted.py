@@ -10,9 +10,9 @@ import sympy as sp
 from symgen.derive.likelihood.plots import FIT
 from symgen.derive.tables import axis_name, entry_rows
 from symgen.model.model import Variable
-from symgen.model.sheet import Plot, Series, Table
-from symgen.model.steps import Step, as_number, line, say
-from symgen.model.writer import Writer
+from symgen.record.sheet import Plot, Series, Table
+from symgen.record.steps import Step, as_number, line, say
+from symgen.record.writer import Writer
 from symgen.runtime.conditional.fit import RegressorFit
 from symgen.runtime.data.inputs import split_columns
 from symgen.runtime.data.labels import Axes

@@ -8,11 +8,11 @@ import sympy as sp
 from symgen.derive.likelihood.statement import MODEL, model_steps
 from symgen.model.family import Family
 from symgen.model.model import model_of
-from symgen.model.steps import Detail, Evidence, Prose, Step, line, listing, say
-from symgen.model.writer import Writer
-from symgen.model.written import Call
+from symgen.record.steps import Detail, Evidence, Prose, Step, line, listing, say
+from symgen.record.writer import Writer
+from symgen.record.written import Call
 from symgen.runtime.conditional.parts import Cut
-from symgen.solve.conditioning.conditional import Conditional
+from symgen.solve.integrate.conditional.conditional import Conditional
 
 BLOCKS, MARGINAL = "The blocks", "The marginal"
 

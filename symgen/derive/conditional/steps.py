@@ -10,12 +10,12 @@ from symgen.derive.conditional.statement import MARGINAL, block_steps, joint_ste
 from symgen.derive.likelihood.statement import ranges_of
 from symgen.model.family import Family
 from symgen.model.model import Variable
-from symgen.model.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
-from symgen.model.writer import Writer, matrix_product
-from symgen.model.written import AsMatrix, Call, Covariance, Expected, Given, IntegralOver, Partial, SumOver, Variance
-from symgen.solve.conditioning.conditional import Conditional
-from symgen.solve.conditioning.moments import Moments
-from symgen.solve.expect.law import density_of
+from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
+from symgen.record.writer import Writer, matrix_product
+from symgen.record.written import AsMatrix, Call, Covariance, Expected, Given, IntegralOver, Partial, SumOver, Variance
+from symgen.solve.integrate.conditional.conditional import Conditional
+from symgen.solve.integrate.conditional.moments import Moments
+from symgen.solve.integrate.expectation.distribution import density_of
 
 CONDITIONAL, MEAN, RISK = "The conditional density", "The conditional mean", "The risk"
 MAX_SHOWN = 90

@@ -7,8 +7,8 @@ from symgen.algebra.nodes import holds, size
 from symgen.derive.information.forms import Forms
 from symgen.derive.information.steps import score_name
 from symgen.model.model import Variable
-from symgen.model.steps import Detail, Line, Prose, Step, line, listing, result_step, say
-from symgen.model.written import AsMatrix, Call, Covariance, Expected, Partial, Variance
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
+from symgen.record.written import AsMatrix, Call, Covariance, Expected, Partial, Variance
 from symgen.solve.information.bound import delta_method
 
 BOUND = "The Cramér–Rao bound"

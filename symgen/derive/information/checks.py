@@ -10,11 +10,11 @@ from symgen.algebra.nodes import bottom_up, holds, symbol_of
 from symgen.derive.information.forms import Forms
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.uncertainty.information import InformationEstimator
-from symgen.solve.information.estimator_law import EstimatorLaws
 from symgen.solve.information.estimator_moments import Moments
 from symgen.solve.information.form import along, axes_of, change_in
-from symgen.witness.evaluate import Array, Values, value_of
-from symgen.witness.information import agree, arguments_at, check_information, check_moments, simulated_estimates
+from symgen.solve.information.sampling_distribution import EstimatorLaws
+from symgen.verify.evaluate import Array, Values, value_of
+from symgen.verify.information import agree, arguments_at, check_information, check_moments, simulated_estimates
 
 ROWS = 12
 

@@ -11,12 +11,12 @@ from symgen.algebra.spaces import SIDES
 from symgen.derive.information.forms import Forms
 from symgen.derive.tables import axis_name
 from symgen.model.model import Variable
-from symgen.model.sheet import Plot, Series, Table
-from symgen.model.steps import Detail, Step, as_number, line, say
+from symgen.record.sheet import Plot, Series, Table
+from symgen.record.steps import Detail, Step, as_number, line, say
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.uncertainty.information import InformationEstimator
 from symgen.solve.information.bound import largest_bound
-from symgen.witness.evaluate import value_of
+from symgen.verify.evaluate import value_of
 
 COVERAGE = "True coverage"
 METHODS = {"wald": "Wald", "conservative": "Conservative", "profile": "Likelihood", "exact": "Exact"}

@@ -10,11 +10,11 @@ from symgen.algebra.nodes import Least, holds, size
 from symgen.algebra.simplifying import simplified
 from symgen.derive.information.expectation_steps import letters_explained
 from symgen.derive.information.forms import Forms
-from symgen.model.steps import Detail, Line, Prose, Step, line, listing, say
-from symgen.model.written import Covariance, Expected, Variance
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say
+from symgen.record.written import Covariance, Expected, Variance
 from symgen.solve.information.bound import delta_method
-from symgen.solve.information.estimator_law import EstimatorLaws
 from symgen.solve.information.estimator_moments import Moments
+from symgen.solve.information.sampling_distribution import EstimatorLaws
 
 ESTIMATE = "Bias and variance"
 MAX_SHOWN = 28

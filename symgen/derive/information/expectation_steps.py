@@ -8,12 +8,12 @@ from symgen.algebra.indexed import Over, free_indices
 from symgen.algebra.integrals.euler import W
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import holds, size, symbol_of
-from symgen.model.steps import Detail, Line, Prose, Step, line, listing, say
-from symgen.model.writer import Writer
-from symgen.model.written import Covariance, Expected
-from symgen.solve.expect.expectations import Expectations, Mean
-from symgen.solve.expect.law import density_of
-from symgen.solve.expect.substitution import Substitution
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say
+from symgen.record.writer import Writer
+from symgen.record.written import Covariance, Expected
+from symgen.solve.integrate.expectation.distribution import density_of
+from symgen.solve.integrate.expectation.expectations import Expectations, Mean
+from symgen.solve.integrate.expectation.substitution import Substitution
 
 EXPECTATIONS = "Expectations"
 MAX_LINES = 7

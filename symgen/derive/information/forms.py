@@ -11,8 +11,8 @@ from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import bottom_up
 from symgen.derive.information.expectation_steps import written_mean
 from symgen.model.model import Variable
-from symgen.model.writer import Hats, Writer, in_full, matrix_product
-from symgen.model.written import AsMatrix, Expected, Vec
+from symgen.record.writer import Hats, Writer, in_full, matrix_product
+from symgen.record.written import AsMatrix, Expected, Vec
 from symgen.solve.information.bound import Bound, matrix_terms
 from symgen.solve.information.form import Information, change_in, entry_of
 

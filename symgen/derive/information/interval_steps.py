@@ -15,8 +15,8 @@ from symgen.derive.information.estimator_steps import chi_square, gamma_pivot, g
 from symgen.derive.information.forms import Forms
 from symgen.derive.information.steps import score_name
 from symgen.model.model import Variable
-from symgen.model.steps import Detail, Line, Prose, Step, line, result_step, say
-from symgen.model.written import Between, Call, Expected, PlusMinus, Probability
+from symgen.record.steps import Detail, Line, Prose, Step, line, result_step, say
+from symgen.record.written import Between, Call, Expected, PlusMinus, Probability
 from symgen.solve.information.bound import largest_bound
 from symgen.solve.information.estimator_moments import EstimatorMoments, Moments, OfScale
 

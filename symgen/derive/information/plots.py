@@ -9,14 +9,15 @@ import numpy as np
 from symgen.derive.information.sampling import SamplingStudy
 from symgen.derive.tables import MAX_ROWS, Place, axis_name, entry_name, parameter_table, places_of
 from symgen.model.model import Variable
-from symgen.model.sheet import Plot, Series, Table
-from symgen.model.steps import Step, say
-from symgen.model.writer import Writer
+from symgen.record.sheet import Plot, Series, Table
+from symgen.record.steps import Step, say
+from symgen.record.writer import Writer
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.fit import Fit
 from symgen.runtime.names import by_declared_name
+from symgen.runtime.uncertainty.information import InformationEstimator
 
 UNCERTAINTY = "How sure the estimates are"
 FIGURES = ("sampling", "likelihood", "qq")
@@ -27,8 +28,14 @@ MAX_POINTS = 400
 class UncertaintyBlocks:
     """It takes its own options out of the mapping, and leaves the data there."""
 
-    def __init__(self, write: Writer, compiled: Callable[[], Estimator], options: dict[str, Any]) -> None:
-        self._write, self._compiled, model = write, compiled, write.model
+    def __init__(
+        self,
+        write: Writer,
+        compiled: Callable[[], Estimator],
+        with_information: Callable[[], InformationEstimator],
+        options: dict[str, Any],
+    ) -> None:
+        self._write, self._compiled, self._with_information, model = write, compiled, with_information, write.model
         taken = {variable.name for variable in model.given + model.known}
         declared = [variable.name for variable in model.variables]
         own = {
@@ -103,7 +110,9 @@ class UncertaintyBlocks:
         )
         categories = (fit.axes.categories or None) if fit else self._arguments["categories"]
         size = None if model.given else self._size or (round(fit.n) if fit else 20)
-        study = SamplingStudy(self._write, self._compiled(), truth, self.values, categories, size, self._seed)
+        study = SamplingStudy(
+            self._write, self._compiled(), self._with_information, truth, self.values, categories, size, self._seed
+        )
         return [study.plot(UNCERTAINTY, *entry) for entry in self._entries(study.estimates[0])]
 
     def _likelihood(self, fit: Fit) -> list[Plot]:

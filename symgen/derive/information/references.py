@@ -11,13 +11,13 @@ from scipy import optimize, stats
 from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.derive.information.forms import Forms
-from symgen.model.steps import Step
-from symgen.model.written import Covariance
+from symgen.record.steps import Step
+from symgen.record.written import Covariance
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.uncertainty.information import InformationEstimator
 from symgen.solve.information.form import axes_of
-from symgen.witness.boxes import VIEW, Reference
-from symgen.witness.evaluate import Values, value_of
+from symgen.verify.boxes import VIEW, Reference
+from symgen.verify.evaluate import Values, value_of
 
 RISK = 0.1
 

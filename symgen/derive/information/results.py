@@ -13,9 +13,9 @@ from symgen.algebra.simplifying import simplified
 from symgen.derive.information.estimator_steps import bound_for
 from symgen.derive.information.forms import Forms
 from symgen.model.model import Variable
-from symgen.model.question import Question
-from symgen.model.steps import Prose, say
-from symgen.model.written import Call, Named, Variance
+from symgen.record.question import Question
+from symgen.record.steps import Prose, say
+from symgen.record.written import Call, Named, Variance
 from symgen.solve.information.bound import largest_bound
 from symgen.solve.information.estimator_moments import EstimatorMoments
 

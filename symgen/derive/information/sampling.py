@@ -1,6 +1,6 @@
 """The estimates from simulated samples, drawn against the normal law at the bound."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -9,9 +9,9 @@ import numpy as np
 
 from symgen.derive.tables import Place, axis_name, entry_name
 from symgen.model.model import Variable
-from symgen.model.sheet import Plot, Series
-from symgen.model.steps import line, say
-from symgen.model.writer import Writer
+from symgen.record.sheet import Plot, Series
+from symgen.record.steps import line, say
+from symgen.record.writer import Writer
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.uncertainty.information import InformationEstimator
@@ -26,12 +26,14 @@ class SamplingStudy:
         self,
         write: Writer,
         estimator: Estimator,
+        with_information: Callable[[], InformationEstimator],
         truth: Mapping[str, Any],
         values: Mapping[str, Any],
         categories: Any,
         size: int | None,
         seed: int,
     ) -> None:
+        self._with_information = with_information
         self._write, self._estimator, self._truth, self._random = write, estimator, truth, np.random.default_rng(seed)
         self._arguments: dict[str, Any] = {"values": {**truth, **values}, "categories": categories}
         first = estimator.sample(size, seed=self._random, **self._arguments)
@@ -89,13 +91,9 @@ class SamplingStudy:
     @cached_property
     def _spreads(self) -> dict[str, np.ndarray]:
         """By parameter, the least standard deviations that the bound allows. Empty where there is no bound."""
-        from symgen.derive.fisher import fisher  # It builds on the derivation that this module serves.
-
-        estimator, first = self._estimator, self.estimates[0]
+        first = self.estimates[0]
         try:
-            if not isinstance(estimator, InformationEstimator):
-                estimator = fisher(self._write.model.family).compile()
-            spreads = np.sqrt(np.diag(estimator.bound(self._size, **self._arguments)).clip(0))
+            spreads = np.sqrt(np.diag(self._with_information().bound(self._size, **self._arguments)).clip(0))
         except SymgenError:
             return {}
         return dict(zip(first, np.split(spreads, np.cumsum([*map(np.size, first.values())])), strict=False))

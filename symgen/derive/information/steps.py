@@ -9,8 +9,8 @@ from symgen.derive.information.expectation_steps import expectation_steps, lette
 from symgen.derive.information.forms import Forms
 from symgen.derive.likelihood.statement import density_call, equality
 from symgen.model.model import Variable
-from symgen.model.steps import Detail, Line, Step, line, listing, result_step, say
-from symgen.model.written import Call, Expected, Partial
+from symgen.record.steps import Detail, Line, Step, line, listing, result_step, say
+from symgen.record.written import Call, Expected, Partial
 from symgen.solve.information.form import entry_of
 
 SCORE = "The score"

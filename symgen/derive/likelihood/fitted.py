@@ -5,9 +5,9 @@ from typing import Any
 
 from symgen.derive.likelihood.plots import FIT, fit_plots
 from symgen.derive.tables import entry_rows, sample_facts
-from symgen.model.sheet import Plot, Table
-from symgen.model.steps import Step, as_number
-from symgen.model.writer import Writer
+from symgen.record.sheet import Plot, Table
+from symgen.record.steps import Step, as_number
+from symgen.record.writer import Writer
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator

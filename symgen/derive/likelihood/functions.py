@@ -16,15 +16,15 @@ from symgen.codegen.formula import Formula
 from symgen.codegen.stable import stable
 from symgen.derive.likelihood.results import second_slope
 from symgen.model.model import Constraint
-from symgen.model.recipe import Assignment
+from symgen.record.recipe import Assignment
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.names import by_declared_name, with_declared_names
-from symgen.solve.maximum import Maximum
-from symgen.solve.problem import lagrangian_of, score_of
+from symgen.solve.maximise.maximum import Maximum
+from symgen.solve.maximise.problem import lagrangian_of, score_of
 from symgen.teach.subject import subject_of
-from symgen.witness.bench import Bench
-from symgen.witness.compiled import check_hessian
+from symgen.verify.checker import Bench
+from symgen.verify.compiled import check_hessian
 
 
 class Functions:

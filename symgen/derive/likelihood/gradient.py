@@ -11,10 +11,10 @@ from symgen.algebra.nodes import holds
 from symgen.algebra.textbook import by_counts
 from symgen.algebra.tidy import multiplied_out
 from symgen.derive.likelihood.statement import equality
-from symgen.model.steps import Detail, Line, Step, line, listing, say
-from symgen.model.writer import Writer
-from symgen.model.written import Differential, Partial
-from symgen.solve.problem import lagrangian_of, score_of
+from symgen.record.steps import Detail, Line, Step, line, listing, say
+from symgen.record.writer import Writer
+from symgen.record.written import Differential, Partial
+from symgen.solve.maximise.problem import lagrangian_of, score_of
 
 GRADIENT = "Gradient"
 LAGRANGIAN = "The Lagrangian"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from symgen.model.model import Model, Variable
-from symgen.model.sheet import Plot, Series
+from symgen.record.sheet import Plot, Series
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.errors import SymgenError

@@ -13,13 +13,13 @@ from symgen.algebra.matrices import is_matrix
 from symgen.algebra.matrix_calculus import gradient, jacobian
 from symgen.algebra.nodes import Avg
 from symgen.model.model import Variable
-from symgen.model.question import Question
-from symgen.model.steps import Prose, line, listing, say
-from symgen.model.writer import Writer
-from symgen.model.written import Partial
+from symgen.record.question import Question
+from symgen.record.steps import Prose, line, listing, say
+from symgen.record.writer import Writer
+from symgen.record.written import Partial
 from symgen.runtime.estimator import Estimator
-from symgen.solve.maximum import Maximum
-from symgen.solve.problem import lagrangian_of, score_of
+from symgen.solve.maximise.maximum import Maximum
+from symgen.solve.maximise.problem import lagrangian_of, score_of
 
 
 def second_slope(objective: sp.Expr, first: sp.Expr, second: sp.Expr) -> tuple[sp.Expr, sp.Expr]:

@@ -10,9 +10,9 @@ from symgen.algebra.spaces import Space
 from symgen.algebra.tails import Phi
 from symgen.model.model import Constraint, Variable
 from symgen.model.reading import exact
-from symgen.model.steps import Detail, Line, Prose, Step, line, listing, say
-from symgen.model.writer import Writer
-from symgen.model.written import Arrays, AsMatrix, Call, Given, WholeNumbers
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say
+from symgen.record.writer import Writer
+from symgen.record.written import Arrays, AsMatrix, Call, Given, WholeNumbers
 
 MODEL = "The model"
 MAX_ENTRIES_SHOWN = 16

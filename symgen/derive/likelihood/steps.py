@@ -11,10 +11,10 @@ from symgen.algebra.nodes import Avg, Observed, extreme, holds, mean_of, outermo
 from symgen.algebra.textbook import by_counts
 from symgen.derive.likelihood.statement import density_call
 from symgen.model.model import Model
-from symgen.model.steps import Detail, Evidence, Prose, Step, line, listing, say
-from symgen.model.writer import Writer
-from symgen.model.written import Ordered
-from symgen.solve.natural import natural_form
+from symgen.record.steps import Detail, Evidence, Prose, Step, line, listing, say
+from symgen.record.writer import Writer
+from symgen.record.written import Ordered
+from symgen.solve.maximise.natural import natural_form
 
 LIKELIHOOD = "Likelihood"
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.accuracy import accurate_rows
 from symgen.runtime.bayes.weighing import Weighing
 from symgen.runtime.data.held import HeldRows
 from symgen.runtime.data.reading import Sample, check_block, read
@@ -19,6 +18,7 @@ from symgen.runtime.densities import is_lost_in_statistics
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import ByName, by_declared_name
+from symgen.runtime.numerics.accuracy import accurate_rows
 from symgen.runtime.ranges import Range
 
 _WORST_CONDITION = 1e11

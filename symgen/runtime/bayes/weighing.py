@@ -12,8 +12,8 @@ from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import values_of
+from symgen.runtime.distributions.cubature import MOST_INTEGRATED, Cloud, cloud_of, cut_ends
 from symgen.runtime.errors import SymgenError, listed, require
-from symgen.runtime.laws.cubature import MOST_INTEGRATED, Cloud, cloud_of, cut_ends
 
 _CELLS_AT_ONCE = 2**19
 """Rows times points, in one evaluation."""

@@ -12,8 +12,8 @@ from symgen.runtime.classes.kernels import constants_for
 from symgen.runtime.classes.scoring import log_densities, stacked_coefficients
 from symgen.runtime.data.reading import read
 from symgen.runtime.data.rows import Block
+from symgen.runtime.distributions.quadrature import interval_masses, lattice_masses
 from symgen.runtime.errors import SymgenError, require
-from symgen.runtime.laws.quadrature import interval_masses, lattice_masses
 from symgen.runtime.ranges import Range
 
 _MOST_POINTS = 2**20

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.accuracy import accurate_rows, keeps_digits, spread_rows
 from symgen.runtime.classes.bayes_error import BayesError, bayes_error_of
 from symgen.runtime.classes.estimates import ClassSolver
 from symgen.runtime.classes.estimator import ClassEstimator, read_lengths, read_probabilities
-from symgen.runtime.classes.evidence import Estimated, labelled_likelihood
 from symgen.runtime.classes.fit import ProportionsFit, whole_if_it_is
 from symgen.runtime.classes.kernels import Params, constants_for
+from symgen.runtime.classes.likelihood import Estimated, labelled_likelihood
 from symgen.runtime.classes.membership import Labelled
 from symgen.runtime.classes.scoring import normalise
 from symgen.runtime.data.alignment import aligned, by_row, labelled, levels_of, row_index
@@ -28,6 +27,7 @@ from symgen.runtime.data.streamed import require_here, rows_of
 from symgen.runtime.densities import are_moderate
 from symgen.runtime.errors import RowError, SymgenError, require
 from symgen.runtime.estimates import checked_start, popped_start
+from symgen.runtime.numerics.accuracy import accurate_rows, keeps_digits, spread_rows
 from symgen.runtime.uncertainty.intervals import Uncertainty
 
 

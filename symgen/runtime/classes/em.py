@@ -11,8 +11,8 @@ from symgen.runtime.classes.em_starts import first_shares, split_shares
 from symgen.runtime.classes.estimates import ClassSolver, probes_of
 from symgen.runtime.classes.geometry import Geometry
 from symgen.runtime.classes.kernels import ClassKernels, Params
+from symgen.runtime.classes.responsibilities import Shares
 from symgen.runtime.classes.scoring import Scorer
-from symgen.runtime.classes.shares import Shares
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.errors import RowError, SymgenError
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_by_name
+from symgen.runtime.classes.responsibilities import places_of
 from symgen.runtime.classes.scoring import Scorer
-from symgen.runtime.classes.shares import places_of
 from symgen.runtime.data.alignment import aligned, is_named, labelled
 from symgen.runtime.data.inputs import as_numbers
 from symgen.runtime.data.reading import Sample, check_block, check_constraints, read

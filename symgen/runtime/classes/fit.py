@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from symgen.runtime.classes.evidence import no_likelihood
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_by_name
+from symgen.runtime.classes.likelihood import no_likelihood
+from symgen.runtime.classes.responsibilities import places_of
 from symgen.runtime.classes.scoring import highest_scores, normalise
-from symgen.runtime.classes.shares import places_of
 from symgen.runtime.data.labels import Labels
 from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.data.rows import Block
+from symgen.runtime.distributions.simulation import count_of_draws
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.fit import Fit
-from symgen.runtime.laws.simulation import count_of_draws
 from symgen.runtime.names import ByName, by_declared_name, declared_name
 from symgen.runtime.uncertainty.intervals import Uncertainty
 

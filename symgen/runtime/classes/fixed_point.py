@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from symgen.runtime.classes.acceleration import Advance, SlowModes, Squarem
 from symgen.runtime.classes.geometry import Geometry
 from symgen.runtime.classes.kernels import Params
-from symgen.runtime.classes.leaps import Advance, SlowModes, Squarem
 from symgen.runtime.solvers.context import StartCount
 
 CONVERGED = 1e-10

@@ -8,8 +8,8 @@ import numpy as np
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_for
 from symgen.runtime.classes.scoring import log_densities
 from symgen.runtime.data.rows import Block
+from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.ranges import Range
-from symgen.runtime.rounding import EPSILON
 
 
 class Geometry:

@@ -15,12 +15,12 @@ from symgen.runtime.classes.estimator import read_lengths, read_probabilities
 from symgen.runtime.classes.fit import LatentFit
 from symgen.runtime.classes.kernels import ClassKernels, Params
 from symgen.runtime.classes.latent import LatentEstimator
-from symgen.runtime.classes.shares import Shares, places_of
+from symgen.runtime.classes.responsibilities import Shares, places_of
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import joined_blocks
+from symgen.runtime.distributions.simulation import count_of_draws
 from symgen.runtime.errors import RowError, SymgenError, require
-from symgen.runtime.laws.simulation import count_of_draws
 
 _PILOT_WINDOWS = 30
 

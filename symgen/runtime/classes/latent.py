@@ -12,10 +12,10 @@ import numpy as np
 from symgen.runtime.classes.em import Steps
 from symgen.runtime.classes.em_search import EmSearch
 from symgen.runtime.classes.estimator import ClassEstimator, read_probabilities
-from symgen.runtime.classes.evidence import Estimated, latent_likelihood, unconverged
 from symgen.runtime.classes.fit import LatentFit, whole_if_it_is
 from symgen.runtime.classes.fixed_point import Summit
 from symgen.runtime.classes.kernels import Params
+from symgen.runtime.classes.likelihood import Estimated, latent_likelihood, unconverged
 from symgen.runtime.data.alignment import has_labels
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import read

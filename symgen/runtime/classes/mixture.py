@@ -12,8 +12,8 @@ from symgen.runtime.classes.estimator import read_probabilities
 from symgen.runtime.classes.fit import LatentFit, ProportionsFit
 from symgen.runtime.classes.kernels import Params
 from symgen.runtime.classes.latent import LatentEstimator
+from symgen.runtime.classes.responsibilities import Pieces, Shares
 from symgen.runtime.classes.scoring import normalise
-from symgen.runtime.classes.shares import Pieces, Shares
 from symgen.runtime.data.alignment import by_row, row_index
 from symgen.runtime.data.inputs import as_column, as_numbers, as_weights
 from symgen.runtime.data.reading import Sample

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.accuracy import accurate_rows
 from symgen.runtime.classes.kernels import ClassKernels, Params, Separated
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.rows import BLOCK_ROWS, Block, Rows, less_row
 from symgen.runtime.densities import are_moderate
 from symgen.runtime.errors import RowError
+from symgen.runtime.numerics.accuracy import accurate_rows
 
 _MOST_CANCELLATION = 1e5
 """Scores from larger parts than this would be off by more than about 1e-11."""

@@ -10,10 +10,10 @@ from symgen.runtime.classes.kernels import ClassKernels, Params, constants_for
 from symgen.runtime.classes.membership import Membership
 from symgen.runtime.data.rows import Block, Rows, added
 from symgen.runtime.errors import SymgenError
+from symgen.runtime.numerics.rounding import EPSILON, Rounded, value_part
 from symgen.runtime.ranges import Range
-from symgen.runtime.rounding import EPSILON, Rounded, value_part
 from symgen.runtime.solvers.array_search import Unknown, maximise_arrays
-from symgen.runtime.uncertainty.evidence import with_slopes
+from symgen.runtime.uncertainty.family import with_slopes
 
 _MOST_ENTRIES = 64
 

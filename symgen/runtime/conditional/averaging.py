@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgen.runtime.laws.scalar import IntervalLaw, LatticeLaw, LogDensities
+from symgen.runtime.distributions.scalar import IntervalLaw, LatticeLaw, LogDensities
+from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.ranges import Range
-from symgen.runtime.rounding import EPSILON
 
 _PANEL_NODES, _PANEL_WEIGHTS = np.polynomial.legendre.leggauss(8)
 _PANEL = np.concatenate([[0], (_PANEL_NODES + 1) / 4, (_PANEL_NODES + 3) / 4, [1]])

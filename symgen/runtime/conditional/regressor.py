@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.accuracy import accurate_rows
 from symgen.runtime.conditional.averaging import Nodes, averaged_moments, nodes_on
 from symgen.runtime.conditional.fit import RegressorFit
 from symgen.runtime.conditional.parts import REST, TARGET, Cut, Part
@@ -20,6 +19,7 @@ from symgen.runtime.errors import RowError, SymgenError, listed, require
 from symgen.runtime.estimator import Estimator, Values
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import by_declared_name
+from symgen.runtime.numerics.accuracy import accurate_rows
 from symgen.runtime.ranges import Range
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from symgen.runtime.data.labels import Coded
 from symgen.runtime.data.passes import backend
-from symgen.runtime.rounding import EPSILON, Rounded, propagate, value_part
+from symgen.runtime.numerics.rounding import EPSILON, Rounded, propagate, value_part
 
 BLOCK_ROWS = 2**17
 _LEAST_BLOCK_ROWS = 2**11

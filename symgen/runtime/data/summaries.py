@@ -11,7 +11,7 @@ import numpy as np
 
 from symgen.runtime.data.rows import Block, Grouped, Outer, Rows, less_row
 from symgen.runtime.errors import RowError, SymgenError, number
-from symgen.runtime.rounding import EPSILON
+from symgen.runtime.numerics.rounding import EPSILON
 
 States = Mapping[str, Any]
 _LEAST_UNCENTRED = 2**13

@@ -10,8 +10,8 @@ from scipy import linalg
 
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.errors import SymgenError
+from symgen.runtime.numerics.rounding import Rounded, error_part, value_part
 from symgen.runtime.ranges import Range
-from symgen.runtime.rounding import Rounded, error_part, value_part
 from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.differenced import DifferencedSurface, whitening
 from symgen.runtime.solvers.hints import NO_HINTS, Hints

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import optimize
 
 from symgen.runtime.data.rows import Rows
+from symgen.runtime.numerics.rounding import EPSILON, Rounded
 from symgen.runtime.ranges import Range
-from symgen.runtime.rounding import EPSILON, Rounded
 from symgen.runtime.solvers.surface import Domain, Surface
 
 Gradient = Callable[[Rows | None, Any], np.ndarray]

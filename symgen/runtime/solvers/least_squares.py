@@ -10,8 +10,8 @@ from scipy import linalg
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.summaries import BEYOND_FLOATS, Cells, Centre, Spread, States, Summary, Within
 from symgen.runtime.errors import SymgenError
-from symgen.runtime.linear import require_full_rank
-from symgen.runtime.rounding import EPSILON, tracks_rounding
+from symgen.runtime.numerics.linear import require_full_rank
+from symgen.runtime.numerics.rounding import EPSILON, tracks_rounding
 
 _ALWAYS_REFINED = 50_000
 """With so few numbers, refinement takes no time that anyone notices."""

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.ranges import Range
-from symgen.runtime.rounding import EPSILON
 from symgen.runtime.solvers.surface import Surface
 
 MAX_STEPS = 200

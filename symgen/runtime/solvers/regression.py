@@ -9,9 +9,9 @@ from scipy import linalg
 from symgen.runtime.data.rows import Outer, Rows
 from symgen.runtime.data.summaries import summarise_rows, values_of
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.linear import require_full_rank
+from symgen.runtime.numerics.linear import require_full_rank
+from symgen.runtime.numerics.rounding import EPSILON, Rounded, value_part
 from symgen.runtime.ranges import Range
-from symgen.runtime.rounding import EPSILON, Rounded, value_part
 from symgen.runtime.solvers.context import report
 from symgen.runtime.solvers.least_squares import Factor, triangle
 from symgen.runtime.solvers.newton import Climb

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from symgen.runtime.linear import require_full_rank
+from symgen.runtime.numerics.linear import require_full_rank
 from symgen.runtime.solvers.least_squares import Moments, triangle
 
 

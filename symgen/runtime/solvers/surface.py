@@ -10,8 +10,8 @@ from scipy import special
 
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import Streamed
+from symgen.runtime.numerics.rounding import OVERFLOWED, Rounded, error_part, value_part
 from symgen.runtime.ranges import Range
-from symgen.runtime.rounding import OVERFLOWED, Rounded, error_part, value_part
 
 
 def _allowance(height: Any) -> Any:

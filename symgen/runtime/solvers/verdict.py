@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.errors import SymgenError, listed, number
-from symgen.runtime.rounding import EPSILON
+from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.solvers.context import StartCount, report
 from symgen.runtime.solvers.newton import Climb, Peak
 from symgen.runtime.solvers.surface import Surface

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, special
 
 from symgen.runtime.errors import SymgenError, listed
-from symgen.runtime.rounding import EPSILON
+from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.uncertainty.curvature import Curvature
 
 _PATH_NODES, _PATH_WEIGHTS = np.polynomial.legendre.leggauss(6)

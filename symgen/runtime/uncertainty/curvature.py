@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from symgen.runtime.errors import SymgenError, listed, require
-from symgen.runtime.rounding import EPSILON
+from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.uncertainty.likelihood import Entries, Limits, jacobian_of
 
 MOST_COVARIANCE_ENTRIES = 3000

@@ -8,11 +8,11 @@ import numpy as np
 
 from symgen.runtime.data.alignment import has_labels
 from symgen.runtime.data.reading import Sample, read
+from symgen.runtime.distributions.outcomes import Outcomes, without_overflow
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.laws.outcomes import Outcomes, without_overflow
 from symgen.runtime.names import by_declared_name
-from symgen.runtime.rounding import Rounded, error_part
+from symgen.runtime.numerics.rounding import Rounded, error_part
 
 
 @dataclass(frozen=True, kw_only=True)

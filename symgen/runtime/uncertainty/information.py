@@ -8,11 +8,11 @@ import numpy as np
 from scipy import linalg
 
 from symgen.runtime.data.reading import Sample, read
+from symgen.runtime.distributions.outcomes import Outcomes, without_overflow
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.estimator import Estimator, Values
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.laws.outcomes import Outcomes, without_overflow
-from symgen.runtime.rounding import Rounded, error_part
+from symgen.runtime.numerics.rounding import Rounded, error_part
 
 _MOST_INFORMATION_ENTRIES = 4000
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.rounding import EPSILON
+from symgen.runtime.numerics.rounding import EPSILON
 
 _PROBED_ROWS = 32
 _MOST_BREAKS = 100

@@ -15,7 +15,7 @@ from symgen.algebra.nodes import Statistic, holds
 from symgen.algebra.spaces import NonNegative, Positive, PositiveDefinite, Real, Space
 from symgen.model.family import Family
 from symgen.solve.bayes.hyperparameters import Conjugate, Hyperparameters, outweighs_data
-from symgen.solve.bayes.imagined import by_imagined_sample
+from symgen.solve.bayes.pseudo_observations import by_imagined_sample
 from symgen.solve.bayes.updating import (
     NotConjugate,
     constant_like,
@@ -24,7 +24,7 @@ from symgen.solve.bayes.updating import (
     is_tied,
     problem_of,
 )
-from symgen.witness.bench import Bench
+from symgen.verify.checker import Bench
 
 _N = sp.Dummy("n", positive=True)
 

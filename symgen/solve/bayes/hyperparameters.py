@@ -14,10 +14,10 @@ from symgen.algebra.spaces import SIDES, Real, Space
 from symgen.model.family import Family
 from symgen.model.model import Model, Variable
 from symgen.model.priors import names_in
-from symgen.model.writer import Writer
+from symgen.record.writer import Writer
 from symgen.solve.bayes.updating import constant_like
-from symgen.witness.bench import Bench
-from symgen.witness.evaluate import mp
+from symgen.verify.checker import Bench
+from symgen.verify.evaluate import mp
 
 
 @dataclass(frozen=True)

@@ -16,15 +16,16 @@ from symgen.algebra.matrices import is_matrix, normal, word
 from symgen.algebra.nodes import bottom_up, holds, on_equal_rows
 from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import shortest, tidy
-from symgen.model.joint import Joint, JointWriter
+from symgen.model.joint import Joint
+from symgen.record.joint_writer import JointWriter
 from symgen.runtime.bayes.estimator import about_posterior
 from symgen.runtime.errors import SymgenError
-from symgen.solve.bayes.imagined import pooled_update
+from symgen.solve.bayes.pseudo_observations import pooled_update
 from symgen.solve.bayes.updating import Update, closed_update, in_turn, is_tied, problem_of
-from symgen.solve.loop import STRATEGIES
-from symgen.solve.maximum import Maximum, maximum_of
-from symgen.solve.orthants import Kink, kinks_of, maximum_by_sides
-from symgen.witness.bench import Bench
+from symgen.solve.maximise.loop import STRATEGIES
+from symgen.solve.maximise.maximum import Maximum, maximum_of
+from symgen.solve.maximise.orthants import Kink, kinks_of, maximum_by_sides
+from symgen.verify.checker import Bench
 
 _GAUSSIAN = (GaussianIntegrand, MatrixGaussianIntegrand)
 

@@ -19,9 +19,9 @@ from symgen.algebra.spaces import Positive, PositiveDefinite, Real, Space
 from symgen.algebra.tidy import factored, multiplied_out, shortest
 from symgen.model.joint import Joint
 from symgen.model.model import Model, Variable
-from symgen.model.writer import Writer
-from symgen.solve.problem import Problem
-from symgen.solve.support import support_limits
+from symgen.record.writer import Writer
+from symgen.solve.maximise.problem import Problem
+from symgen.solve.maximise.support import support_limits
 
 _LETTERS = {"p": "kappa", "P": "Lambda", "Q": "Lambda", "M": "m"}
 """For the roles whose own letter is not the usual name of the constant."""

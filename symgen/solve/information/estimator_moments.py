@@ -15,10 +15,10 @@ from symgen.algebra.matrices import Mat, is_column, normal, product
 from symgen.algebra.nodes import Avg, Statistic, bottom_up, holds, mean_of, outermost, size, varies
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
-from symgen.solve.expect.law import slope_in
-from symgen.solve.expect.scores import ScoreIdentities
 from symgen.solve.information.bound import Bound, delta_method
-from symgen.solve.information.estimator_law import EstimatorLaws
+from symgen.solve.information.sampling_distribution import EstimatorLaws
+from symgen.solve.integrate.expectation.distribution import slope_in
+from symgen.solve.integrate.expectation.scores import ScoreIdentities
 
 MAX_FACTORS = 4
 MAX_SIZE = 600

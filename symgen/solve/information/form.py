@@ -15,8 +15,8 @@ from symgen.algebra.nodes import holds, size
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out, shortest
 from symgen.model.model import Variable
-from symgen.solve.expect.expectations import Expectations, Mean
-from symgen.witness.means import has_mean_zero
+from symgen.solve.integrate.expectation.expectations import Expectations, Mean
+from symgen.verify.means import has_mean_zero
 
 SECOND = 20
 """What is added to the slots of the second parameter's indices."""

@@ -1,0 +1,1 @@
+"""The record of a derivation, and the notation in which it is written."""

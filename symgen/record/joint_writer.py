@@ -1,0 +1,34 @@
+"""The notation of a model with a prior."""
+
+from copy import copy
+from typing import Self
+
+import sympy as sp
+
+from symgen.model.joint import Joint
+from symgen.model.model import Model
+from symgen.model.priors import names_in
+from symgen.record.writer import Writer
+
+
+class JointWriter(Writer):
+    """Writes the engine's n as the sheet's."""
+
+    def __init__(self, joint: Joint) -> None:
+        super().__init__(joint.model)
+        self._public[joint.n], self._joint = self.n, joint
+        self.pi, self.log_posterior = (sp.Symbol(self.names.fresh(*names)) for names in (("pi", "rho"), ("J", "Q")))
+        self.p = self.f if "p" in names_in(joint.penalised.family) else sp.Symbol(self.names.fresh("p"))
+        """The density of data with the parameters integrated out."""
+
+    def of_posterior(self) -> Self:
+        """For the solver, whose objective is then the log-posterior."""
+        other = self.of(self._joint.penalised)
+        other.ell, other.profile = self.log_posterior, sp.Symbol(self.names.kept("profile", f"{self.log_posterior}_p"))
+        return other
+
+    def of(self, model: Model) -> Self:
+        """With the same names, for another form of the model."""
+        other = copy(self)
+        other.model = model
+        return other

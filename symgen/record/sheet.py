@@ -1,0 +1,77 @@
+"""What a sheet says, apart from how it looks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from symgen.record.steps import Prose, Step
+
+
+@dataclass(frozen=True)
+class Decoration:
+    """A symbol that the engine brought in, shown as a marked form of the symbol named `of`."""
+
+    of: str
+    mark: Literal["hat", "bar", "differential"]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What the names in a derivation stand for."""
+
+    size: str
+    """The name of the sample size."""
+    observed: frozenset[str] = frozenset()
+    """Data and covariates, which lead a difference and a product: (x_i - mu), x_i log p."""
+    decorations: Mapping[str, Decoration] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Table:
+    section: str
+    header: tuple[Prose, ...]
+    rows: tuple[tuple[Prose, ...], ...]
+
+
+@dataclass(frozen=True)
+class Series:
+    kind: Literal["bars", "line", "points", "area", "threshold"]
+    """An area is shaded from zero up. A threshold is an upright dashed line at each x."""
+    label: str
+    x: Sequence[float]
+    """For bars, their centres, evenly spaced."""
+    y: Sequence[float]
+    colour: int | None = None
+    """Series with the same number have the same colour. -1 is neutral."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """Values on a grid, a row for each y: the region where they are positive is tinted, or just outlined."""
+
+    x: Sequence[float]
+    y: Sequence[float]
+    values: Sequence[Sequence[float]]
+    colour: int
+    filled: bool
+
+
+@dataclass(frozen=True)
+class Plot:
+    section: str
+    caption: Prose
+    x_label: str
+    y_label: str
+    series: tuple[Series, ...]
+    ticks: tuple[str, ...] = ()
+    """Labels for the positions 0, 1, ..., where the x axis holds categories."""
+    fields: tuple[Field, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Blocks in reading order. A heading starts wherever `section` changes."""
+
+    title: str
+    vocabulary: Vocabulary
+    blocks: tuple[Step | Table | Plot, ...]

@@ -1,0 +1,114 @@
+"""Two ways to leap ahead of a slow map such as EM. A leap is kept only if the objective does not fall."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from symgen.runtime.classes.geometry import Geometry
+from symgen.runtime.classes.kernels import Params
+from symgen.runtime.errors import SymgenError, require
+from symgen.runtime.numerics.rounding import EPSILON
+
+Advance = Callable[[Params], tuple[float, Params]]
+"""The objective at a point, and the next point."""
+
+_MOST_DIRECTIONS = 20
+_NUDGE = 1e-6
+_FIRST_RADIUS = 0.03
+_DAMPINGS = 2.0 ** np.arange(-30, 1)
+
+
+class Landing(NamedTuple):
+    point: Params
+    height: float
+    following: Params
+
+
+def _landed(advance: Advance, target: Params | None, height: float, settling: int = 1) -> Landing | None:
+    """Plain steps after the leap put the point back on any constraint, and on the floor of a curved valley."""
+    if target is None:
+        return None
+    try:
+        point = advance(target)[1]
+        for _ in range(settling):
+            if (landing := Landing(point, *advance(point))).height >= height - 8 * EPSILON * abs(height):
+                return landing
+            point = landing.following
+    except SymgenError:
+        pass
+    return None
+
+
+class Squarem:
+    """Two plain steps give a direction and a length. It is cheap, and enough where one direction is slow."""
+
+    def __init__(self, advance: Advance, geometry: Geometry) -> None:
+        self._advance, self._geometry, self._longest = advance, geometry, 4.0
+
+    def leap(self, first: Params, second: Params, third: Params, length: float, height: float) -> Landing | None:
+        if (length := min(length, self._longest)) <= 1:
+            return None
+        one, two = self._geometry.between(first, second), self._geometry.between(second, third)
+        target = self._geometry.moved(third, (length - 1) * ((length + 1) * two - (length - 1) * one))
+        if (landing := _landed(self._advance, target, height)) is None:
+            self._longest = max(2.0, length / 4)
+        elif length == self._longest:
+            self._longest *= 4
+        return landing
+
+
+class SlowModes:
+    """Newton's method for the fixed point, in a trust region, where several directions are slow at different rates.
+
+    A direction that the map shrinks by the factor r has 1/(1 - r) steps to go. One that it stretches leads away from a
+    saddle, and is followed as far outwards.
+    """
+
+    def __init__(self, advance: Advance, geometry: Geometry) -> None:
+        self._advance, self._geometry, self._radius = advance, geometry, _FIRST_RADIUS
+
+    def leap(self, point: Params, image: Params, stride: float, height: float) -> Landing | None:
+        try:
+            basis, jacobian = self._linearised(point, image, stride)
+            rates, modes = np.linalg.eig(jacobian)
+            parts = np.linalg.solve(modes, stride * np.eye(len(basis))[0])
+        except (SymgenError, np.linalg.LinAlgError):
+            return None
+        tries = 4
+        for damping in _DAMPINGS:
+            step = (modes @ (parts / (abs(1 - rates) + damping))).real
+            if tries and (length := float(np.linalg.norm(step))) <= self._radius:
+                if landing := _landed(self._advance, self._geometry.moved(point, step @ basis), height, settling=3):
+                    self._radius = min(0.5, max(self._radius, 3 * length))
+                    return landing
+                self._radius, tries = length / 3, tries - 1
+        self._radius = _FIRST_RADIUS
+        return None
+
+    def _linearised(self, point: Params, image: Params, stride: float) -> tuple[np.ndarray, np.ndarray]:
+        """Arnoldi's method, by differences: orthonormal steps, the first the map's own, and its Jacobian in them."""
+        geometry, jacobian = self._geometry, np.zeros((_MOST_DIRECTIONS + 1, _MOST_DIRECTIONS))
+
+        def nudged(step: np.ndarray) -> Params:
+            require((near := geometry.moved(point, _NUDGE * step)) is not None, "The point is on an end.")
+            return near or point
+
+        def measured(step: np.ndarray) -> np.ndarray:
+            here, there = geometry.places(point, nudged(step))
+            return np.asarray((there - here) / _NUDGE)
+
+        steps = [geometry.between(point, image) / stride]
+        measures = [measured(steps[0])]
+        for k in range(_MOST_DIRECTIONS):
+            step = geometry.between(image, self._advance(nudged(steps[k]))[1]) / _NUDGE
+            measure = measured(step)
+            for j in range(k + 1):
+                jacobian[j, k] = measures[j] @ measure
+                step, measure = step - jacobian[j, k] * steps[j], measure - jacobian[j, k] * measures[j]
+            jacobian[k + 1, k] = length = np.linalg.norm(measure)
+            if not length > 1e-4:
+                break
+            steps.append(step / length)
+            measures.append(measure / length)
+        return np.array(steps[: k + 1]), jacobian[: k + 1, : k + 1]

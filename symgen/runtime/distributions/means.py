@@ -1,0 +1,57 @@
+"""The mean of the data given covariates: by its derived formula, or else by quadrature."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from symgen.runtime.data.reading import Sample, check_covariates
+from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.distributions.simulation import Member
+from symgen.runtime.errors import RowError, require
+from symgen.runtime.kernels import Kernels
+
+
+def conditional_means(kernels: Kernels, sample: Sample) -> np.ndarray:
+    """For each row of covariates. A label's mean is the probability of each category."""
+    require(
+        kernels.mean or kernels.observes_one_number,
+        "predict needs a density of one observed variable whose mean symgen can find. Use the estimates in .params "
+        "instead.",
+    )
+    means = [_means_in(kernels, sample, block) for block in sample.rows.blocks()]
+    return np.concatenate(means) if means else np.empty(0)
+
+
+def _means_in(kernels: Kernels, sample: Sample, block: Block) -> np.ndarray:
+    check_covariates(kernels, sample, block)
+    constants = (*sample.params, *sample.constants)
+    labels = sample.axes.categories.get(kernels.layouts[kernels.data[0]].categories or "")
+    if labels is not None and not kernels.mean:
+        codes = (np.full(len(block), k) for k in range(len(labels)))
+        return np.exp(np.column_stack([kernels.log_density(code, *block.columns, *constants) for code in codes]))
+    mean = kernels.mean(*block.columns, *constants) if kernels.mean else np.nan
+    means = np.array(np.broadcast_to(mean, (len(block), *np.shape(mean)[1:])), float)
+    # A formula may also come to infinity over infinity.
+    if means.ndim == 1 and kernels.observes_one_number and (unknown := np.isnan(means)).any():
+        rest = block.weighted(1.0 * unknown)
+        member = Member(kernels, replace(sample, rows=Rows(tuple(rest.columns), None, True)))
+        means[unknown] = _integrated_means(member, rest)
+    return means
+
+
+def _integrated_means(member: Member, block: Block) -> np.ndarray:
+    """A mean is doubted where outcomes that almost never happen have a share in it."""
+    means, sizes, in_tails = np.zeros((3, len(block)))
+    for which, (points, *_), masses in member.nodes():
+        moments = points * masses
+        means += np.bincount(which, moments, len(block))
+        sizes += np.bincount(which, abs(moments), len(block))
+        in_tails += np.bincount(which, abs(moments) * (masses < 1e-30), len(block))
+    doubted = ~(in_tails <= 1e-6 * sizes) | member.supports()[0].circular
+    if doubted.any():
+        raise RowError(
+            block.row(int(np.argmax(doubted))),
+            "the fitted distribution has no mean that can be computed, as with very heavy tails. Use the estimates "
+            "in .params instead.",
+        )
+    return means

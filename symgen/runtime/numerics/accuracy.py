@@ -1,0 +1,150 @@
+"""Generated functions, evaluated to a known accuracy.
+
+The same code runs on up to three kinds of number. One bound for a whole block nearly always shows the floats to be
+right. If not, a bound for each row finds those in doubt, and the back end works them out again in more digits.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.data.passes import backend
+from symgen.runtime.data.rows import Block, Grouped, Outer, Rows, added
+from symgen.runtime.numerics.enclosure import Enclosed, Inconclusive
+from symgen.runtime.numerics.rounding import EPSILON, OVERFLOWED, UNKNOWN, Rounded, error_part, value_part
+
+TOLERANCE = 1e-9
+"""Of a value's error, relative to the greater of its size and one."""
+
+_ROWS_AT_ONCE = 256
+_FEW_ROWS = 1000
+
+
+def accurate_rows(
+    function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any], possible: Any = True
+) -> np.ndarray:
+    """A log-density for each row. From the first row that has none, or whose digits are lost, some are NaN."""
+    if possible is not True and not possible.all():
+        values = np.full(len(possible), -np.inf)
+        if possible.any():
+            values[possible] = accurate_rows(function, [column[possible] for column in columns], arguments)
+        return values
+    if (found := _enclosed(function, *columns, *arguments)) is not None:
+        return found + np.zeros(len(columns[0]))
+    values, errors = _with_row_errors(function, columns, arguments)
+    doubtful = np.flatnonzero(_is_doubtful(values, errors))
+    if len(doubtful):
+        table = np.hstack([column[doubtful].reshape(len(doubtful), -1) for column in columns])
+        _, firsts, copies = np.unique(table, return_index=True, return_inverse=True, axis=0)
+        is_vanishing = (values == -np.inf) & (errors < UNKNOWN)  # It is below -1e158, if not beyond the floats.
+        values[doubtful] = np.where(is_vanishing[doubtful], -np.inf, np.nan)
+        for start in range(0, len(firsts), _ROWS_AT_ONCE):
+            picks = doubtful[np.sort(firsts)[start : start + _ROWS_AT_ONCE]]
+            precise = backend().precise_rows(function, [column[picks] for column in columns], arguments)
+            values[picks] = np.where(np.isnan(precise), values[picks], precise)
+            if np.isnan(values[picks]).any():
+                break
+        values[doubtful] = values[doubtful[firsts]][copies.ravel()]
+    return values
+
+
+def keeps_digits(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> bool:
+    """Whether floats give every row's value."""
+    is_sure = _enclosed(function, *columns, *arguments) is not None
+    return is_sure or not _is_doubtful(*_with_row_errors(function, columns, arguments)).any()
+
+
+def accurate_results(function: Callable[..., Any], rows: Rows | None, *arguments: Any, **exact: Any) -> list[Any]:
+    """The results of a function that takes means over the rows, if there are any. NaN where digits are lost."""
+
+    def run(kind: Callable[[Any], Any], rows: Rows | None) -> Any:
+        first = [] if rows is None else [TrackedRows(rows, kind)]
+        return function(*first, *(_as(kind, part) for part in arguments), **exact)
+
+    def with_errors(rows: Rows | None) -> tuple[list[Any], list[Any]]:
+        found = run(Rounded, rows)
+        return [*map(value_part, found)], [*map(error_part, found)]
+
+    try:
+        found = run(Enclosed.of, rows)
+        if all(map(_is_sure, found)):
+            return [*map(value_part, found)]
+    except Inconclusive:
+        pass
+    values, errors = with_errors(rows)
+    if rows is not None and len(rows) > _FEW_ROWS:
+        # A mean that is small only because its rows cancel is as accurate as a sum can be.
+        samples = zip(*with_errors(Rows(spread_rows(rows, 4), None, True)), strict=True)
+        errors = [e / np.fmax(1, abs(v) - own) for e, (v, own) in zip(errors, samples, strict=True)]
+    if not any(np.any(_is_doubtful(*pair)) for pair in zip(values, errors, strict=True)):
+        return values
+    precise = backend().precise_results(function, rows, (arguments, exact), values)
+    return [np.where(_is_doubtful(v, e), p, v)[()] for v, e, p in zip(values, errors, precise, strict=True)]
+
+
+def spread_rows(rows: Rows, count: int) -> tuple[np.ndarray, ...]:
+    """The columns of about so many rows, from all through the sample."""
+    step = len(rows) // count + 1
+    parts = rows.reduce(lambda block: [[column[::step].copy() for column in block.columns]], operator.add)
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+
+class TrackedRows:
+    """Rows whose means are taken in another kind of number."""
+
+    def __init__(self, rows: Any, kind: Callable[[Any], Any]) -> None:
+        self._rows, self._kind = rows, kind
+
+    def means(self, terms: Callable[..., Sequence[Any]]) -> list[Any]:
+        total, *sums = self._rows.reduce(partial(self._sums, terms, self._kind), added)
+        return [part / total for part in sums]
+
+    def extreme(self, pick: np.ufunc, term: Callable[..., np.ndarray]) -> Any:
+        return self._rows.extreme(pick, term)
+
+    @staticmethod
+    def _sums(terms: Callable[..., Sequence[Any]], kind: Callable[[Any], Any], block: Block) -> list[Any]:
+        return [block.total, *(_sum(block, term) for term in terms(*(_as(kind, c) for c in block.columns)))]
+
+
+def _sum(block: Block, term: Any) -> Any:
+    factors = [term.values] if isinstance(term, Grouped) else term if isinstance(term, Outer) else [term]
+    if not any(isinstance(factor, Enclosed) for factor in factors):
+        return block.sum(term)
+    bound: Any = math.prod(Enclosed.of(factor).bounds for factor in factors if factor is not None)
+    total = block.sum(type(term)(*map(value_part, term)) if isinstance(term, tuple) else term.value)
+    relative = bound.relative + 4 * EPSILON if bound.low >= 0 else math.inf
+    return Enclosed.of(total, block.total * (bound.error + EPSILON * bound.size), relative)
+
+
+def _as(kind: Callable[[Any], Any], quantity: Any) -> Any:
+    """Sizes and the codes of labels stay whole numbers."""
+    is_float = isinstance(quantity, float) or (isinstance(quantity, np.ndarray) and quantity.dtype.kind == "f")
+    return kind(quantity) if is_float else quantity
+
+
+def _enclosed(function: Callable[..., Any], *inputs: Any) -> Any:
+    try:
+        found = function(*(_as(Enclosed.of, part) for part in inputs))
+        return value_part(found) if _is_sure(found) else None
+    except Inconclusive:
+        return None
+
+
+def _is_sure(result: Any) -> bool:
+    result = Enclosed.of(result)
+    return min(result.error, result.relative) <= TOLERANCE
+
+
+def _with_row_errors(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> tuple[Any, Any]:
+    found, zeros = function(*(_as(Rounded, part) for part in (*columns, *arguments))), np.zeros(len(columns[0]))
+    return value_part(found) + zeros, error_part(found) + zeros
+
+
+def _is_doubtful(values: Any, errors: Any) -> Any:
+    allowed = np.where(np.isinf(values), 1.5 * OVERFLOWED, TOLERANCE * np.maximum(1, abs(values)))
+    return np.logical_not(errors <= allowed)

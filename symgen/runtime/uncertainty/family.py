@@ -1,0 +1,228 @@
+"""The likelihood of a family's fit: from its statistics where they suffice, and else from its rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.data.reading import Sample
+from symgen.runtime.data.rows import Rows
+from symgen.runtime.data.statistics import Statistics
+from symgen.runtime.data.summaries import values_of
+from symgen.runtime.densities import likelihood_at_estimate
+from symgen.runtime.distributions.simulation import Member
+from symgen.runtime.errors import require
+from symgen.runtime.kernels import Kernels
+from symgen.runtime.solvers.survey import local_maxima
+from symgen.runtime.uncertainty.intervals import Uncertainty
+from symgen.runtime.uncertainty.likelihood import Evaluate, Likelihood, jacobian_of
+from symgen.runtime.uncertainty.pivots import chance_of_sum, outward_root, quadratic_ends
+from symgen.runtime.uncertainty.smoothness import smoothness_of, some_rows
+
+_MOST_ROWS_INTEGRATED = 1000
+Scored = Iterator[tuple[np.ndarray, Callable[..., np.ndarray]]]
+
+
+class FamilyUncertainty(Uncertainty):
+    """It knows the family's law too, and so has exact intervals."""
+
+    def __init__(self, totals: Statistics, estimates: Sequence[Any], rows: Rows | None) -> None:
+        self._totals = totals
+        super().__init__(
+            partial(likelihood_of, totals, estimates), rows if totals.estimator.kernels.intervals_need_rows else None
+        )
+
+    @property
+    def _kernels(self) -> Kernels:
+        return self._totals.estimator.kernels
+
+    def _profile_ends(self, k: int, level: float) -> Sequence[float]:
+        ends = super()._profile_ends(k, level)
+        return [self._edge_end(end, level) for end in ends] if self._is_one_edge() else ends
+
+    def _edge_p_value(self, k: int, value: float, drop: float) -> float:
+        return self._chance_inside(value) if self._is_one_edge() else super()._edge_p_value(k, value, drop)
+
+    def _exact_ends(self, k: int, level: float) -> Sequence[float]:
+        likelihood, found = self.entries.likelihood, None
+        if self._kernels.normalised and not likelihood.prior:
+            require(
+                likelihood.n % 1 == 0,
+                "An exact interval needs a whole number of rows, and the weights add up to a fraction. Use the "
+                "default method.",
+            )
+            if self._is_one_edge():
+                found = self._profile_ends(k, level)
+            elif not (likelihood.room or likelihood.kinked):
+                found = quadratic_ends(self.curvature, k, level)
+                if found is None and self._is_one_law():
+                    found = [self._score_end(side, level) for side in (-1, 1)]
+        return super()._exact_ends(k, level) if found is None else found
+
+    def _is_one_law(self) -> bool:
+        """Whether one number decides the law of rows that are all alike."""
+        alike = self._kernels.observes_one_number and not self._kernels.given
+        return alike and len(self.entries.point) == 1 and not self.entries.likelihood.prior
+
+    def _is_one_edge(self) -> bool:
+        return self._is_one_law() and bool(self.curvature.on_edge[0])
+
+    def _member(self, value: float) -> Member:
+        params = tuple(self.entries.arrays(np.array([value])))
+        return Member(self._kernels, Sample(Rows(()), params, self._totals.constants, self._totals.axes))
+
+    def _chance_inside(self, value: float) -> float:
+        """That every row falls inside the estimated support, were this the parameter."""
+        allowed = self._member(self.entries.point[0]).supports()[0]
+        low, high = self._member(value).cdf(np.array([allowed.low - (allowed.step or 0) / 2, allowed.high], float))
+        return float((high - low) ** self._totals.n)
+
+    def _edge_end(self, end: float, level: float) -> float:
+        """The profile's end is right already where the edge only cuts the density off."""
+        entries, start = self.entries, self.entries.point[0]
+        limit = (entries.low, entries.high)[int(end > start)][0]
+        if end in (start, limit) or entries.step[0] or abs(self._chance_inside(end) / (1 - level) - 1) < 1e-5:
+            return end
+        found = outward_root(lambda value: self._chance_inside(value) - (1 - level), start, end - start, limit)
+        # The support's other end may move too, and shut a row out before then.
+        return end if (entries.room(np.array([found])) < 0).any() and abs(found - start) > abs(end - start) else found
+
+    def _score_end(self, side: int, level: float) -> float:
+        """Where the sample's score is in a tail of its own law. With a sufficient statistic, so is that."""
+        entries, count = self.entries, int(self._totals.n)
+        low, high = entries.low[0], entries.high[0]
+        unit = np.linalg.norm([*self.curvature.along[0], *self.curvature.off[0]])
+
+        def spare(value: float) -> float:
+            if value in (low, high):
+                return 1.0
+            # Only the step towards a near end shrinks, or the difference would be all rounding.
+            around = np.array([[value + 0.01 * min(unit, high - value)], [value - 0.01 * min(unit, value - low)]])
+            ahead, behind = around[::side]
+            member = self._member(value)
+            _, columns, masses = next(member.nodes(512 if count == 1 else 32))
+            heights = [
+                self._kernels.log_density(*columns, *entries.arrays(at), *self._totals.constants)
+                for at in (ahead, behind)
+            ]
+            total = entries.evaluate(ahead)[0] - entries.evaluate(behind)[0]
+            discrete = member.supports()[0].step is not None
+            return chance_of_sum(heights[0] - heights[1], masses, count, total, discrete) - (1 - level) / 2
+
+        limit = entries.point[0] + side * np.pi if entries.circular[0] else high if side > 0 else low
+        return outward_root(spare, entries.point[0], 1.5 * side * unit, limit)
+
+
+def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | None) -> Likelihood:
+    estimator, constants, n = totals.estimator, totals.constants, totals.n
+    kernels: Kernels = estimator.kernels
+    estimates = [np.asarray(value, float)[()] for value in estimates]
+    require(
+        rows or not kernels.intervals_need_rows,
+        f"The statistics of {kernels.title} give its estimate, but not its likelihood elsewhere. "
+        "Pass the rows to fit().",
+    )
+    numbers = values_of(kernels.summaries(*constants), totals.states)
+    rows = rows and (rows.prepared(lambda *columns: columns) if len(rows) < 2**17 else rows)
+
+    at_estimate = likelihood_at_estimate(kernels, rows, (*estimates, *constants), numbers)
+
+    def evaluate(*params: Any) -> tuple[Any, Sequence[Any]]:
+        if at_estimate and all(map(np.array_equal, params, estimates)):
+            height, *slopes = at_estimate
+        elif kernels.likelihood:
+            height, *slopes = kernels.likelihood(*params, *constants, **numbers)
+        else:
+            assert rows is not None
+            height = mean_log_density(rows, *params)
+            slopes = list(kernels.gradient(rows, *params, *constants))
+        return n * height, [n * slope for slope in slopes]
+
+    def mean_log_density(some: Rows, *params: Any) -> Any:
+        return some.means(lambda *columns: (kernels.log_density(*columns, *params, *constants),))[0]
+
+    def of_params(function: Any, *before: Any, **after: Any) -> Any:
+        return function and (lambda *params: function(*before, *params, *constants, **after))
+
+    sample = Sample(rows or Rows(()), tuple(estimates), constants, totals.axes)
+    ((has_kinks, powers),) = smoothness_of(kernels, rows, [estimates], constants)
+    can_refit = kernels.estimate is not None and (rows or not kernels.needs_rows)
+    is_batched = rows and not (estimator.has_prior or any(layout.lengths for layout in kernels.layouts.values()))
+    return Likelihood(
+        dict(zip(kernels.params, estimates, strict=True)),
+        n,
+        of_params(kernels.spaces),
+        evaluate,
+        prior=with_slopes(lambda *params: estimator.log_prior(params, constants)) if estimator.has_prior else None,
+        excess=of_params(kernels.excess),
+        room=of_params(kernels.room, rows, **numbers),
+        scored=partial(scored_rows, kernels, sample, n, powers is None) if has_kinks else None,
+        kinked=kernels.kinked,
+        powers=powers,
+        local_maxima=partial(local_maxima, partial(estimator.solve, totals, rows)) if can_refit else None,
+        some_rows=partial(some_rows, rows) if rows else None,
+        mean_log_density=mean_log_density if is_batched else None,
+    )
+
+
+def scored_rows(kernels: Kernels, sample: Sample, n: float, is_finite: bool = True) -> Scored:
+    """The fitted law itself, for the expected information, where that is quick and finite. Else the rows."""
+
+    def heights(columns: Sequence[np.ndarray], *params: Any) -> np.ndarray:
+        return kernels.log_density(*columns, *params, *sample.constants)
+
+    is_quick = kernels.observes_one_number and (not kernels.given or len(sample.rows) <= _MOST_ROWS_INTEGRATED)
+    if is_quick and is_finite and not _hides_an_edge(kernels, sample):
+        weights = np.array([n])
+        if kernels.given:
+            weights = np.ones(len(sample.rows)) if sample.rows.weights is None else sample.rows.weights
+            sample = Sample(Rows(sample.rows.columns[1:], None, True), sample.params, sample.constants, sample.axes)
+        for which, columns, masses in Member(kernels, sample).nodes():
+            yield weights[which] * masses, partial(heights, columns)
+    else:
+        for block in sample.rows.blocks():
+            yield np.ones(len(block)) if block.weights is None else block.weights, partial(heights, block.columns)
+
+
+def _hides_an_edge(kernels: Kernels, sample: Sample) -> bool:
+    """Whether the density falls to zero inside its declared support. The expected information may then be infinite."""
+    data, *given = next(iter(sample.rows.thinned(64).blocks())).columns
+    for stretch in (1.5, 5, 30):
+        columns = (data.mean() + stretch * (data - data.mean()), *given)
+        arguments = (*columns, *sample.params, *sample.constants)
+        if (kernels.support(*arguments)[0].contains(columns[0]) & (kernels.log_density(*arguments) == -np.inf)).any():
+            return True
+    return False
+
+
+def likelihood_of_copies(
+    parts: Sequence[tuple[float, Any]], group: int | None, params: Sequence[Any], constants: Sequence[Any], one: Any
+) -> tuple[Any, ...]:
+    """The mean log-density and its derivatives, from each copy's weight and statistics."""
+    weights = np.array([weight for weight, _ in parts])
+    shares = weights / (weights[0] if group is None else weights.sum())
+    arguments = (*params, *constants)
+    found = [one(*(a[k] if np.ndim(a) else a for a in arguments), **numbers) for k, (_, numbers) in enumerate(parts)]
+    heights, *slopes = np.transpose(found) * shares
+    return heights.sum(), *slopes
+
+
+def with_slopes(function: Callable[..., float]) -> Evaluate:
+    """Each entry's step is a small share of its own size, so that it stays on the same side of zero."""
+
+    def evaluate(*params: Any) -> tuple[float, list[Any]]:
+        height, slopes = function(*params), []
+        for k, value in enumerate(map(np.asarray, params)):
+
+            def moved(flat: np.ndarray, k: int = k, value: Any = value) -> float:
+                array = flat.reshape(value.shape)[()]
+                return function(*params[:k], array, *params[k + 1 :])
+
+            flat = value.ravel()
+            sizes = np.where((flat > 0) & (flat < 1), np.minimum(flat, 1 - flat), abs(flat))
+            slope = jacobian_of(moved, flat, 1e-4 * np.where(sizes > 0, sizes, 1))
+            slopes.append(np.where(np.isfinite(slope), slope, 0).reshape(value.shape)[()])
+        return height, slopes
+
+    return evaluate

@@ -1,0 +1,1 @@
+"""Marginals, conditionals and expectations in closed form."""

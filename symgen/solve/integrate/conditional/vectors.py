@@ -1,0 +1,49 @@
+"""Complete the square in one vector of a joint density."""
+
+import sympy as sp
+
+from symgen.algebra.exponentials import exponentiated
+from symgen.algebra.integrals.integrand import Result
+from symgen.algebra.logs import expand_logs
+from symgen.algebra.matrices import Mat, Tp, determinant, inverse, is_column, is_matrix, normal, product, trace, word
+from symgen.algebra.matrix_calculus import at_zero, gradient
+from symgen.algebra.nodes import holds, varies
+from symgen.algebra.spaces import Real
+from symgen.algebra.tidy import collected, multiplied_out
+from symgen.model.model import Model
+from symgen.solve.integrate.conditional.moments import Moments
+from symgen.solve.integrate.expectation.squares import precision_of
+
+
+def vector_moments(model: Model) -> Moments | None:
+    """With y = offset + e, the log-density is its height at the offset, plus e^T pull, less e^T precision e / 2."""
+    (variable,) = model.data
+    y = variable.symbol
+    if not (isinstance(y, Mat) and is_column(y) and variable.space == Real):
+        return None
+    offset = _offset(model.log_density, y)
+    shifted = normal(model.log_density.xreplace({y: y + offset}))
+    if (precision := precision_of(shifted, y)) is None:
+        return None
+    covariance, pull = inverse(precision), collected(normal(at_zero(gradient(shifted, y), y)), is_matrix)
+    pulls = [term for term in sp.Add.make_args(pull) if term != 0]
+    centre = offset + sp.Add(*(product(covariance, term) for term in pulls))
+    rise = sp.Add(*(trace(product(normal(Tp(a)), covariance, b)) for a in pulls for b in pulls)) / 2
+    spread = expand_logs(y.args[1] * sp.log(2 * sp.pi) + sp.log(determinant(covariance)), model.signs) / 2
+    terms = sp.Add.make_args(normal(at_zero(shifted, y)) + rise + spread)
+    log_total = sp.Add(*(multiplied_out(term) if term.has(sp.log) else term for term in terms))
+    residual = y - centre
+    log_density = -trace(product(Tp(residual), precision, residual)) / 2 - spread
+    facts = {"offset": offset, "pull": pull, "precision": precision}
+    total, density = exponentiated(log_total), exponentiated(log_density)
+    return Moments("vector square", log_total, total, log_density, density, Result(centre), Result(covariance), facts)
+
+
+def _offset(log_density: sp.Expr, y: Mat) -> sp.Expr:
+    """What the density subtracts from y in a bracket. It only decides the form in which results are written."""
+    brackets = [node for node in sp.preorder_traversal(log_density) if node.is_Add and is_matrix(node)]
+    for bracket in sorted(brackets, key=lambda node: sum(map(varies, node.args))):
+        own = [term for term in bracket.args if holds(term, [y])]
+        if len(own) == 1 and (parts := word(own[0]))[1] == [y] and abs(parts[0]) == 1:
+            return sp.Add(*(-term / parts[0] for term in bracket.args if term != own[0]))
+    return sp.S.Zero

@@ -1,0 +1,123 @@
+"""Expectations under a log-density that is quadratic in the data, by completing the square."""
+
+from dataclasses import replace
+from itertools import product as combinations
+
+import sympy as sp
+
+from symgen.algebra.calculus import derivative
+from symgen.algebra.matrices import Mat, Tp, Tr, inverse, is_column, normal, product, trace, transpose, word
+from symgen.algebra.matrix_calculus import NotLinear, at_zero, gradient, linear_terms
+from symgen.algebra.nodes import Observed, bottom_up, holds, varies
+from symgen.algebra.roots import by_function
+from symgen.algebra.simplifying import simplified
+from symgen.algebra.spaces import Real
+from symgen.algebra.tidy import multiplied_out
+from symgen.solve.integrate.expectation.distribution import Law
+
+
+def precision_of(log_density: sp.Expr, y: Mat) -> sp.Expr | None:
+    """Minus the Hessian in a column, if that is free of it."""
+    try:
+        terms = linear_terms(gradient(log_density, y), y)
+    except NotLinear:
+        return None
+    if len(terms) != 1 or holds(sp.Tuple(*terms[0][:2]), [y]):
+        return None
+    return normal(product(-terms[0].left, trace(terms[0].right)))
+
+
+class VectorSquare:
+    """With y = centre + e, odd powers of e have mean zero, and E[e e^T] is the inverse of the curvature."""
+
+    name = "square"
+
+    def __init__(self, y: Mat, centre: sp.Expr, covariance: sp.Expr) -> None:
+        self.y, self.centre, self.covariance = y, centre, covariance
+        self.error = Mat(Observed("#error", real=True), *y.args[1:])
+
+    @classmethod
+    def of(cls, law: Law) -> "VectorSquare | None":
+        (y, space), *others = law.data.items()
+        if others or law.data_constraints or not (isinstance(y, Mat) and is_column(y) and space == Real):
+            return None
+        if (precision := precision_of(law.log_density, y)) is None:
+            return None
+        covariance, slope = inverse(precision), gradient(law.log_density, y)
+        centre = sp.Add(*(product(covariance, term) for term in sp.Add.make_args(normal(at_zero(slope, y))) if term))
+        return cls(y, centre, covariance)
+
+    def mean(self, expr: sp.Expr) -> sp.Expr | None:
+        total = sp.S.Zero
+        for term in sp.Add.make_args(distributed(normal(expr.xreplace({self.y: self.centre + self.error})))):
+            moving, constant = sp.sift(sp.Mul.make_args(term), varies, binary=True)
+            powers = [factor.as_base_exp() for factor in moving]
+            if not all(isinstance(base, Tr) and power.is_Integer and 0 < power < 5 for base, power in powers):
+                return None
+            if (moment := self._moment([base for base, power in powers for _ in range(power)])) is None:
+                return None
+            total += sp.Mul(*constant) * moment
+        return total
+
+    def _moment(self, traces: list[sp.Expr]) -> sp.Expr | None:
+        """Stein's identity: E[e^T h(e)] is the expected divergence of C h. One factor e goes at a time."""
+        if not traces:
+            return sp.S.One
+        e, (first, *rest) = self.error, word(traces[0].args[0])[1]
+        if first != Tp(e):
+            first, *rest = word(transpose(traces[0].args[0]))[1]
+        if first != Tp(e) or any(map(varies, rest[:-1])) or (varies(rest[-1]) and rest[-1] != e):
+            return None
+        others = sp.Mul(*traces[1:])
+        own = trace(product(*rest[:-1], self.covariance)) * others if rest[-1] == e else sp.S.Zero
+        if not traces[1:]:
+            return own
+        across = trace(product(normal(Tp(gradient(others, e))), self.covariance, *rest))
+        return self.mean(own + across)
+
+
+def distributed(expr: sp.Expr) -> sp.Expr:
+    """A sum of products of traces, in which no bracket holds data."""
+
+    def rule(node: sp.Expr) -> sp.Expr:
+        if not (isinstance(node, Tr) and varies(node)):
+            return node
+        factors = [transpose(f.args[0]) if isinstance(f, Tp) else f for f in word(node.args[0])[1]]
+        parts = [sp.sift(sp.Add.make_args(factor), varies, binary=True) for factor in factors]
+        choices = [[*moving, *[sp.Add(*fixed)] * bool(fixed)] for moving, fixed in parts]
+        terms = [trace(normal(product(*choice))) for choice in combinations(*choices)]
+        return sp.Add(*terms) if len(terms) == 1 else distributed(sp.Add(*terms))
+
+    return multiplied_out(bottom_up(expr, rule))
+
+
+def conditional_square(law: Law, y: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+    """The mean and variance of one number given the rest of the observation, where its log-density is quadratic."""
+    if not y.is_Symbol or law.data[y] != Real or law.data_constraints:
+        return None
+    slope = derivative(law.log_density, y)
+    curvature = simplified(derivative(slope, y), law.signs)
+    if curvature == 0 or curvature.has(y) or slope.has(sp.sign, sp.Piecewise):
+        return None
+    return simplified(-slope.xreplace({y: sp.S.Zero}) / curvature, law.signs), simplified(-1 / curvature, law.signs)
+
+
+def without_square(law: Law, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> Law:
+    """The law of the rest."""
+    log_density = law.log_density.xreplace({y: centre}) + sp.log(2 * sp.pi * variance) / 2
+    return replace(law, log_density=log_density, data={x: space for x, space in law.data.items() if x != y})
+
+
+def gaussian_mean(expr: sp.Expr, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> sp.Expr | None:
+    """Over a normal y: of a polynomial in it, each of whose terms may have a factor exp(t y)."""
+    e, t = sp.Dummy(real=True), sp.Dummy(real=True)
+    total = sp.S.Zero
+    for key, coefficient in by_function(expr.xreplace({y: centre + e}), e).items():
+        tilts, rest = sp.sift(sp.Mul.make_args(key), lambda factor: isinstance(factor, sp.exp), binary=True)
+        exponent = sp.Add(*(tilt.args[0] for tilt in tilts))
+        (base, degree), rate = sp.Mul(*rest).as_base_exp(), derivative(exponent, e)
+        if rate.has(e) or (base != 1 and not (base == e and degree.is_Integer and degree > 0)):
+            return None
+        moment = sp.exp(variance * t**2 / 2).diff(t, degree if base == e else 0).xreplace({t: rate})
+        total += coefficient * sp.exp(exponent.xreplace({e: sp.S.Zero})) * moment
+    return total

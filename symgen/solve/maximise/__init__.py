@@ -1,0 +1,1 @@
+"""Maximise a log-likelihood in closed form where possible, and prove it."""

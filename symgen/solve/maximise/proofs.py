@@ -1,0 +1,131 @@
+"""Reasons why a stationary point that only a numerical solver can find is the global maximum."""
+
+import sympy as sp
+
+from symgen.algebra.averages import reaverage
+from symgen.algebra.calculus import derivative
+from symgen.algebra.indexed import Entry, fresh_index, looked_up
+from symgen.algebra.kinks import breaks
+from symgen.algebra.matrices import Mat
+from symgen.algebra.matrix_calculus import gradient
+from symgen.algebra.nodes import bottom_up, holds, outermost, size, with_stirling
+from symgen.algebra.predictor import ETA, concavity
+from symgen.algebra.signs import MAX_SIZE
+from symgen.algebra.spaces import Positive, Real
+from symgen.algebra.tidy import multiplied_out
+from symgen.algebra.tilts import with_spread
+from symgen.model.model import Model
+from symgen.record.steps import Evidence, Step, line, listing, say
+from symgen.solve.maximise.natural import is_full_and_regular, natural_form
+from symgen.solve.maximise.problem import MAXIMUM, Problem
+
+
+def falling_score(problem: Problem) -> tuple[Step, sp.Expr] | None:
+    """One unknown, whose score times a positive factor never rises. Returns that product too."""
+    (parameter, space), *others = problem.unknowns.items()
+    if others or space.circular or not (problem.is_lone_number(parameter) and problem.is_smooth(parameter)):
+        return None
+    write, signs, score = problem.write, problem.signs, problem.score(parameter)
+    name = write.plain(parameter)
+    for power in () if size(score) > MAX_SIZE else (0,) if space.low.is_infinite else (0, 1, 2):
+        factor = (parameter - space.low) ** power if power else sp.S.One
+        scaled = sp.Add(*(factor * term for term in sp.Add.make_args(score)))
+        slope = reaverage(derivative(scaled, parameter), write.model.parameters)
+        forms = {
+            with_spread(slope, signs): "by the Cauchy-Schwarz inequality",
+            bottom_up(slope, lambda f: with_stirling(f) if isinstance(f, sp.polygamma) else f): "by Stirling's series",
+            slope: "",
+        }
+        note = next(
+            (note for form, note in forms.items() if -1 in (signs.of(form), signs.of(multiplied_out(form)))), None
+        )
+        if note is None:
+            continue
+        if power:
+            shown = write.partial(write.plain(factor) * problem.slope(parameter), parameter)
+            claim = say("The derivative in {}, times {}, never rises", name, write.plain(factor))
+        else:
+            shown = write.partial(problem.label, parameter, parameter)
+            claim = say("The {} is concave in {}", "log-likelihood" if problem.label == write.ell else "profile", name)
+        reason = say("{}, so a stationary point is the highest point:", claim)
+        lines = (line(shown, "=", problem.total(slope), "<=", 0, note=note),)
+        before = sp.Derivative(problem.in_sums(scaled), name) if parameter.is_Symbol else None
+        return Step(
+            MAXIMUM, "falling score", reason, lines, before, problem.in_sums(slope), evidence=Evidence.PROVED
+        ), scaled
+    return None
+
+
+def exponential_family(problem: Problem) -> list[Step] | None:
+    model, write = problem.write.model, problem.write
+    if model.constraints or any(model.moving_ends()) or not model.family.normalised:
+        return None
+    form = natural_form(model)
+    if form is not None and is_full_and_regular(model, form):
+        plural = "s" * (len(form.statistics) > 1)
+        reason = say(
+            f"This is a full exponential family, with statistic{plural} {{}} and natural parameter{plural} {{}}. "
+            f"The log-likelihood is concave in the natural parameter{plural}, and the change of variables is nowhere "
+            "singular, so a stationary point is the global maximum.",
+            listing([write.plain(statistic) for statistic in form.statistics]),
+            listing([write.plain(coefficient) for coefficient in form.coefficients]),
+        )
+        return [Step(MAXIMUM, "exponential family", reason, evidence=Evidence.PROVED)]
+    if any(isinstance(parameter, Mat) or not problem.is_smooth(parameter) for parameter in model.parameters):
+        return None
+    for first in model.parameters:
+        for second in model.parameters:
+            other = (
+                Entry(second.symbol, *(fresh_index(j.size) for j in second.indices))
+                if isinstance(second, Entry)
+                else second
+            )
+            if holds(derivative(derivative(model.log_density, first), other), [v.symbol for v in model.data]):
+                return None
+    words = (
+        "The second derivatives of the log-density do not depend on the data. As the density integrates to one, the "
+        "Hessian is then minus the covariance of the score, so the log-likelihood is concave, and a stationary "
+        "point is the global maximum."
+    )
+    return [Step(MAXIMUM, "exponential family", (words,), evidence=Evidence.PROVED)]
+
+
+def location_and_scale(problem: Problem) -> list[Step] | None:
+    """With u = 1/scale and v = location/scale, a concave function of (x - location)/scale is concave in u and v."""
+    model, write = problem.write.model, problem.write
+    scales, locations = sp.sift(model.params, lambda variable: variable.space != Real, binary=True)
+    if len(scales) != 1 or scales[0].space != Positive or not scales[0].symbol.is_Symbol or not locations:
+        return None
+    if model.constraints or problem.limits or breaks(model.log_density, model.parameters):
+        return None
+    terms = [term for term in sp.Add.make_args(looked_up(model.log_density)) if holds(term, model.parameters)]
+    if not all(_is_concave_in_ratios(term, scales[0].symbol, model) for term in terms):
+        return None
+    scale = write.plain(scales[0].symbol)
+    ratios = [1 / scale, *(write.plain(variable.symbol) / scale for variable in locations)]
+    reason = say(
+        "Take {} as the parameters. Each term of the log-likelihood is then a concave function of something linear in "
+        "them, so the log-likelihood is concave, and a stationary point is the global maximum.",
+        listing(ratios),
+    )
+    return [Step(MAXIMUM, "location and scale", reason, evidence=Evidence.PROVED)]
+
+
+def _is_concave_in_ratios(term: sp.Expr, scale: sp.Expr, model: Model) -> bool:
+    parameters = model.parameters
+
+    def is_residual(node: sp.Basic) -> bool:
+        if not (isinstance(node, sp.Expr) and node.is_commutative) or node.has(scale) or not holds(node, parameters):
+            return False
+        return not any(holds(gradient(node, parameter), parameters) for parameter in parameters)
+
+    if not holds(weight := term / sp.log(scale), parameters):
+        return model.signs.of(weight) == -1
+    if not holds(term * scale, parameters) or is_residual(term * scale):
+        return True
+    # Constant factors stay outside the residual, which must be the same wherever it stands.
+    residuals = outermost(term, lambda node: not node.is_Mul and is_residual(node))
+    if not residuals:
+        return False
+    standard = term.xreplace({residuals[0]: scale * ETA, -residuals[0]: -scale * ETA})
+    return not holds(standard, parameters) and concavity(standard, model.signs) is not None

@@ -1,0 +1,132 @@
+"""A derivative that crosses zero once, from above, at a point with a closed form."""
+
+from dataclasses import dataclass, replace
+
+import sympy as sp
+
+from symgen.algebra.averages import is_inside, open_averages, reaverage
+from symgen.algebra.indexed import substituted
+from symgen.algebra.matrices import Mat
+from symgen.algebra.matrix_calculus import gradient
+from symgen.algebra.nodes import Statistic, holds, size
+from symgen.algebra.roots import Root, falling_root, kernel
+from symgen.algebra.signs import Signs
+from symgen.algebra.tidy import collected, factored, multiplied_out, shortest, tidy, upright
+from symgen.record.steps import Evidence, Line, Prose, Step, line, say
+from symgen.solve.maximise.move import Move, Need
+from symgen.solve.maximise.problem import MAXIMUM, SOLUTION, Problem
+
+_HOW = {
+    "monotone": "",
+    "quadratic": "the one admissible root",
+    "circular": "the root at which it falls through zero",
+    "lambert": "by Lambert's W function",
+}
+_WHY = {
+    "monotone": "That falls as {} grows",
+    "through": "That changes sign once as {} grows, from positive to negative",
+    "quadratic": "That is a quadratic, positive at the lower end of the range of {} and negative at the upper",
+    "circular": "That is a sinusoid in {}, with one downward crossing on the circle",
+    "lambert": "That starts positive and bends one way only, with a single root in {}",
+}
+MAX_NAMED_FACTOR = 14
+"""The size of the largest factor that a note spells out."""
+
+
+@dataclass(frozen=True)
+class RootMove(Move):
+    score: sp.Expr
+    kernel: sp.Expr
+    root: Root
+
+    @classmethod
+    def find(cls, problem: Problem, parameter: sp.Expr) -> Move | None:
+        space, signs = problem.feasible(parameter), problem.signs
+        if space.discrete or not (problem.is_lone_number(parameter) and problem.is_smooth(parameter)):
+            return None
+        score = problem.score(parameter)
+        opened = _opened(score, parameter, signs)
+        if is_inside(opened, [parameter]):
+            return None
+        reduced = _without_logged_factors(kernel(opened, signs), problem.objective)
+        if (root := falling_root(reduced, parameter, space, signs)) is None:
+            return None
+        if root.value.has(sp.Max, sp.Min) and problem.is_open(root.value):
+            return None  # The clipped value would put a kink in the other parameters' problem.
+        inside = [unknown for unknown in problem.unknowns if is_inside(root.value, [unknown])]
+        if inside and not any(holds(gradient(root.value, unknown), inside) for unknown in inside):
+            # Linear in the other unknowns, so they can come outside, and the profile is centred.
+            root = replace(root, value=multiplied_out(open_averages(root.value, inside)))
+        needs = tuple(Need(margin, parameter, 0 if space.circular else side) for side, margin in root.needs.items())
+        grouped = collected(multiplied_out(reduced), lambda factor: factor.has(parameter))
+        if signs.identities:
+            grouped = sp.Add(*(tidy(term, signs) for term in sp.Add.make_args(grouped)))
+        shown = grouped if root.kind == "quadratic" else shortest(grouped, reduced)
+        return cls(problem, parameter, root.value, needs, root.through, score, shown, root)
+
+    def solution(self) -> list[Step]:
+        problem, write = self.problem, self.problem.write
+        reason = say("Set the derivative in {} to zero{}:", write.plain(self.parameter), problem.setting(self.score))
+        lines: list[Line] = [line(problem.total(self.score), "=", 0)]
+        if self._written_kernel() != lines[0].terms[0]:
+            lines.append(line(self._written_kernel(), "=", 0, note=self._scaling()))
+        note = "held inside its range" if self.value.has(sp.Max, sp.Min) else _HOW[self.root.kind]
+        if self.through:
+            lines.append(line(write.plain(self.through[0]), "=", problem.mean(self.through[1]), note=note))
+        lines.append(self.conclusion(() if self.through else note))
+        at_root = None if self.value.has(sp.Max, sp.Min) else substituted(self.score, self.values)
+        before = None if at_root is None else problem.in_sums(at_root)
+        return [Step(SOLUTION, "root", reason, tuple(lines), before, sp.S.Zero, evidence=Evidence.PROVED)]
+
+    def proof(self) -> list[Step]:
+        problem, name = self.problem, self.problem.write.plain(self.parameter)
+        kind = "through" if self.through and self.root.kind == "monotone" else self.root.kind
+        reason = say(
+            "The derivative in {} has the sign of {}. {}, so the likelihood rises up to {} and falls after it.",
+            name,
+            self._written_kernel(),
+            say(_WHY[kind], name),
+            problem.write.hat(self.parameter),
+        )
+        return [Step(MAXIMUM, "single crossing", reason, evidence=Evidence.PROVED)]
+
+    def _scaling(self) -> Prose:
+        """What turns the derivative into its kernel."""
+        problem, opened = self.problem, open_averages(self.score, [self.parameter])
+        first = "split the sum, and " * is_inside(self.score, [self.parameter])
+        ratio = factored(self.kernel / opened)
+        if ratio.has(Statistic) or size(ratio) > MAX_NAMED_FACTOR:
+            return (f"{first}multiply by a positive factor",)
+        factor = problem.mean(upright(ratio, problem.signs))
+        if not problem.mean(self.kernel).has(sp.Sum):
+            factor /= problem.write.n
+        if factor == 1:
+            return ("split the sum" if first else "collect terms",)
+        if sp.numer(factor) == 1:
+            return say("{}divide by {}", first, 1 / factor)
+        return say("{}multiply by {}", first, factor)
+
+    def _written_kernel(self) -> sp.Expr:
+        """In bars where every mean has one, else in sums."""
+        short = self.problem.mean(self.kernel)
+        return self.problem.total(self.kernel) if short.has(sp.Sum) else short
+
+
+def _opened(score: sp.Expr, parameter: sp.Expr, signs: Signs) -> sp.Expr:
+    """With the same sign, and the parameter outside the means where algebra can bring it there."""
+    if not is_inside(score, [parameter]):
+        return score
+    if parameter.is_Symbol and score.has(Mat) and not (slope := gradient(score, parameter)).has(parameter):
+        return reaverage(score.xreplace({parameter: sp.S.Zero})) + parameter * reaverage(slope)
+    return open_averages(kernel(score, signs), [parameter])
+
+
+def _without_logged_factors(product: sp.Expr, objective: sp.Expr) -> sp.Expr:
+    """What the objective takes the logarithm of is positive, whether or not that can be proved."""
+    for factor in sp.Mul.make_args(product):
+        base, power = factor.as_base_exp()
+        for log in objective.atoms(sp.log) if power == -1 else ():
+            if (ratio := factored(log.args[0] / base)).is_Rational:
+                product = product * base * sp.sign(ratio)
+                break
+    return product

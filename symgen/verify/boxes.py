@@ -1,0 +1,134 @@
+"""Check a sheet's boxed results as they are printed. Nothing else marks a step as checked.
+
+A verb gives reference values, found without the formulas in its boxes. Each is under its name, or under the term that
+stands for it, such as Var(T). A boxed line holds if all its terms that then have a value agree.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.record.steps import Evidence, Line, Step
+from symgen.record.writer import Writer
+from symgen.record.written import Subscripted
+from symgen.runtime.errors import SymgenError
+from symgen.verify.claims import fault
+from symgen.verify.evaluate import value_of
+
+Reference = dict[Any, Any]
+VIEW = "#view"
+"""The key of a function that keeps only the part of a value that has a meaning."""
+_TOLERANCE = 1e-6
+_LEAST_SCALE = 1e-2
+"""A side of an equation may be a sum that cancels to rounding."""
+_NO_VALUE = (KeyError, IndexError, OverflowError, SymgenError)
+"""What is raised for a term with no reference value, or for an integral."""
+
+
+@np.errstate(all="ignore")
+def checked(steps: Sequence[Step], write: Writer, references: Iterable[Reference]) -> tuple[Step, ...]:
+    """The steps, with each box marked in which every line was found to hold. A line that fails raises an error."""
+    boxed = [(step.rule, line) for step in steps if step.boxed for line in step.lines]
+    pending = dict.fromkeys(boxed)
+    for reference in references if pending else ():
+        values = dict(reference)
+        values |= {matrix: values[column] for column, matrix in write.stacked.items() if column in values}
+        for line in write.bars.values():
+            _define(line, values)
+        definitions = [pair for pair in boxed if _define(pair[1], values)]
+        pending = {pair: None for pair in pending if pair not in definitions and not _holds(*pair, values)}
+        if not pending:
+            break
+
+    def marked(step: Step) -> Step:
+        is_checked = step.boxed and not any((step.rule, line) in pending for line in step.lines)
+        return replace(step, evidence=Evidence.CHECKED) if is_checked else step
+
+    return tuple(map(marked, steps))
+
+
+def _holds(rule: str, line: Line, values: Reference) -> bool:
+    """Whether there was something to compare. A bound must be met with equality, as its reference is the sharp one."""
+    terms = [term for term in line.terms if term is not None]
+    if line.relations == ("in",):
+        if (rule, terms[0]) not in values:
+            return False
+        values = values | {terms[0]: values[rule, terms[0]]}
+    compared = False
+    for at in _index_values(terms, values):
+        found = [value for term in terms if (value := _value(term, at)) is not None]
+        found = [values.get(VIEW, np.asarray)(value) for value in found]
+        # A typical entry and a whole array are not compared.
+        for value in (value for value in found[1:] if value.shape == found[0].shape or not value.any()):
+            if not _agree(found[0], value):
+                raise fault(f"a side of the boxed result '{rule}' is {value} on a trial sample, and not {found[0]}")
+            compared = True
+    return compared
+
+
+def _value(term: sp.Basic, values: Reference) -> np.ndarray | None:
+    try:
+        value = values.get(term)
+        value = value_of(term, values) if value is None else value(term, values) if callable(value) else value
+        value = np.squeeze(np.asarray(value, float))
+    except _NO_VALUE:
+        return None
+    return value if np.isfinite(value).all() else None
+
+
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    second = second if second.any() else 0 * first
+    return bool(np.all(abs(first - second) <= _TOLERANCE * (np.max(abs(first)) + np.max(abs(second)) + _LEAST_SCALE)))
+
+
+def _index_values(terms: Sequence[sp.Basic], values: Reference) -> Iterator[Reference]:
+    """With each free index at 1 and at 2, which every axis of a trial sample has."""
+    whole = sp.Tuple(*terms)
+    letters = sorted(s.name for s in whole.free_symbols if s.is_Symbol and s.is_integer and s.name not in values)
+    return (values | dict(zip(letters, at, strict=True)) for at in product((1, 2), repeat=len(letters)))
+
+
+@dataclass(frozen=True)
+class _Defined:
+    """An array that a line defines, whose entries are worked out as they are asked for."""
+
+    formula: sp.Basic
+    letters: Sequence[str]
+    values: Reference
+
+    def __getitem__(self, place: int) -> Any:
+        values = self.values | {self.letters[0]: place + 1}
+        return _Defined(self.formula, self.letters[1:], values) if self.letters[1:] else value_of(self.formula, values)
+
+
+def _define(line: Line, values: Reference) -> bool:
+    """Whether the line brings in a new name, such as n_k. It is then checked through the lines that use it."""
+    name: Any = line.terms[0]
+    formula = line.terms[-1]
+    if isinstance(name, sp.Pow) and name.exp == 2:
+        name, formula = name.base, sp.sqrt(formula)
+    indices = name.indices if isinstance(name, sp.Indexed) else name.args[1:] if isinstance(name, Subscripted) else ()
+    whole = name.args[0] if indices else name
+    is_name = isinstance(whole, sp.Symbol | sp.MatrixSymbol | sp.IndexedBase) and all(j.is_Symbol for j in indices)
+    if not (is_name and line.relations == ("=",)) or name in values:
+        return False
+    if indices and (np.ndim(values.get(whole.name, 0)) or callable(values.get(whole.name))):
+        return False
+    if indices:
+        values[whole.name, len(indices)] = _Defined(formula, [index.name for index in indices], values)
+    elif whole.name in values or (value := _exact(formula, values)) is None:
+        return False
+    else:
+        values[whole.name] = value
+    return True
+
+
+def _exact(formula: sp.Basic, values: Reference) -> Any:
+    try:
+        return value_of(formula, values)
+    except _NO_VALUE:
+        return None

@@ -1,0 +1,165 @@
+"""Check what a derivation claims, on trial samples, against the density as the user wrote it."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from scipy import optimize
+
+from symgen.record.steps import Step
+from symgen.runtime.errors import SymgenError
+from symgen.verify.checker import Bench, Trial
+from symgen.verify.evaluate import ROW_COUNT, Array, Values, mp, slope_of, value_of
+from symgen.verify.points import shifted
+
+MOST_SOLVED = 4
+
+
+@dataclass(frozen=True)
+class Claims:
+    """Written expressions, keyed by the name of their parameter."""
+
+    size: str
+    log_likelihood: sp.Expr
+    gradient: Mapping[str, Array]
+    estimates: Mapping[str, Array]
+    """In an order in which they can be evaluated."""
+    equations: Mapping[str, Array]
+    """The slopes of the log-likelihood with the closed forms put in."""
+    hats: Mapping[str, str]
+    margins: Sequence[Array]
+    """What must be positive, or positive definite, for the estimate to exist."""
+
+
+def fault(what: str) -> SymgenError:
+    return SymgenError(
+        f"symgen's own check failed: {what}. No result is given, as it would be wrong. This is a fault in "
+        "symgen; please report it. Writing the density in another form may get round it."
+    )
+
+
+def check_claims(bench: Bench, claims: Claims) -> None:
+    for trial in bench.trials + bench.scaled_trials:
+        values, likelihood = {**trial.values, claims.size: len(trial.rows)}, partial(bench.formula, rows=trial.rows)
+        _expect(value_of(claims.log_likelihood, values), likelihood(trial.constants), "the log-likelihood")
+        _check_slopes(bench, claims.gradient, values, likelihood, "the derivative in")
+    for trial, values in _solved(bench, claims):
+        check_maximum(bench, trial, _best(claims, values, trial), claims.estimates)
+
+        def profile(sample: Values, trial: Trial = trial) -> Any:
+            return bench.formula(_best(claims, _with_estimates(claims, sample), trial), trial.rows)
+
+        _check_slopes(bench, claims.equations, values, profile, "the equation for")
+
+
+def _check_slopes(bench: Bench, slopes: Mapping[str, Array], values: Values, function: Any, what: str) -> None:
+    """For an array, along one random direction. So too for many parameters at once."""
+    variables = [variable for variable in bench.model.params if variable.name in slopes]
+    for group in [variables] if len(variables) > 6 else [[variable] for variable in variables]:
+        moves = {v.name: bench.points.direction(v, values) * (1 + k / 7) for k, v in enumerate(group)}
+        claimed = sum(np.sum(np.reshape(slopes[name].value(values), np.shape(d)) * d) for name, d in moves.items())
+        along = partial(lambda moves, t: function(shifted(values, moves, t)), moves)
+        # The first step suits a formula that cancels, and the second a parameter of a very small scale.
+        if not _agrees(claimed, actual := slope_of(along, mp.zero)):
+            actual = slope_of(along, mp.zero, step=1e-24)
+        _expect(claimed, actual, f"{what} {', '.join(moves)}")
+
+
+def check_maximum(
+    bench: Bench, trial: Trial, best: Values, names: Collection[str], slack: float = 1e-13, far: bool = True
+) -> None:
+    """No move of the named parameters, near or far, raises the likelihood."""
+    variables = [variable for variable in bench.model.params if variable.name in names]
+    height, rivals = bench.log_likelihood(best, trial.rows), bench.nearby(best, variables, 1e-4)
+    if far:
+        rivals += bench.nearby(best, variables, 0.3) + [{**best, **{name: trial.constants[name] for name in names}}]
+    for rival in rivals:
+        if bench.log_likelihood(rival, trial.rows) > height + slack * (1 + abs(height)):
+            raise fault(f"the estimate of {', '.join(names)} is not the maximum on a trial sample")
+
+
+def check_steps(bench: Bench, claims: Claims, steps: Iterable[Step]) -> int:
+    """Check every rewrite, at the first value of each free index. Returns the number of comparisons made."""
+    pairs = [
+        (step.before, step.after, step.rule) for step in steps if step.before is not None and step.after is not None
+    ]
+    made = 0
+    for _, values in _solved(bench, claims):
+        for before, after, rule in pairs:
+            letters = {symbol.name: 1 for symbol in sp.Tuple(before, after).atoms(sp.Symbol) if symbol.is_integer}
+            made += _expect(value_of(after, letters | values), value_of(before, letters | values), f"the step '{rule}'")
+    return made
+
+
+def estimates_on_trials(bench: Bench, claims: Claims) -> Iterator[dict[Any, Any]]:
+    """Trial samples with every estimate. Those without a closed form solve the equations, which are checked."""
+    for trial, values in _solved(bench, claims)[:3]:
+        if not claims.equations:
+            yield values
+        elif root := root_of(claims.equations, partial(_with_estimates, claims), trial.values):
+            yield _with_estimates(claims, trial.values | root)
+
+
+def root_of(
+    equations: Mapping[str, Array], with_estimates: Callable[[Any], Values], sample: Values
+) -> dict[str, Any] | None:
+    """From the true values. None for many unknowns, or unless the equations cross zero there."""
+    shapes = {name: np.shape(sample[name]) for name in equations}
+    start = np.concatenate([np.ravel(sample[name]) for name in shapes]).astype(float)
+
+    def unpacked(point: np.ndarray) -> dict[str, Any]:
+        parts = np.split(point, np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()]))
+        return {name: part.reshape(shape)[()] for (name, shape), part in zip(shapes.items(), parts, strict=False)}
+
+    def scores(point: np.ndarray) -> np.ndarray:
+        values = with_estimates({**sample, **unpacked(point)})
+        return np.concatenate([np.resize(equations[k].value(values), shapes[k]).ravel() for k in shapes]).astype(float)
+
+    if len(start) > MOST_SOLVED:
+        return None
+    found = optimize.root(scores, start, tol=1e-13, options={"maxfev": 20 + 8 * len(start), "factor": 0.5})
+    is_root = abs(found.fun).max() < 1e-8 * abs(scores(1.1 * found.x + 0.01)).min() and abs(found.x).max() < 100
+    return unpacked(found.x) if is_root else None
+
+
+def _solved(bench: Bench, claims: Claims) -> list[tuple[Trial, dict[str, Any]]]:
+    """The trials on which the closed forms have values inside their spaces, with those values."""
+    solved, promised = [], 0
+    for trial in bench.trials + bench.scaled_trials:
+        values = _with_estimates(claims, trial.values)
+        if all(margin.is_positive(values, 1e-12) for margin in claims.margins):
+            promised += 1
+            if mp.isfinite(bench.log_likelihood(_best(claims, values, trial), trial.rows)):
+                solved.append((trial, values))
+    if promised and claims.estimates and not claims.equations and not solved:
+        raise fault("the closed forms have no value inside their spaces on samples that meet the conditions")
+    return solved
+
+
+def _best(claims: Claims, values: Values, trial: Trial) -> dict[str, Any]:
+    return {**trial.constants, **{name: values[hat] for name, hat in claims.hats.items()}}
+
+
+def _with_estimates(claims: Claims, sample: Values) -> dict[str, Any]:
+    """Parameters without a closed form keep their trial values: the closed forms are claimed for any."""
+    values = {**sample, claims.size: sample[ROW_COUNT], **{hat: sample[name] for name, hat in claims.hats.items()}}
+    for name, estimate in claims.estimates.items():
+        value = estimate.value(values)
+        values[claims.hats[name]] = np.resize(value, np.shape(sample[name])) if np.ndim(sample[name]) else value
+    return values
+
+
+def _expect(claimed: Any, actual: Any, what: str) -> bool:
+    """Whether there was a value to compare with."""
+    pairs = [(c, a) for c, a in np.broadcast(np.asarray(claimed, object), np.asarray(actual, object)) if mp.isfinite(a)]
+    for claim, truth in pairs:
+        if not _agrees(claim, truth):
+            raise fault(f"{what} is {mp.nstr(claim, 8)} on a trial sample, and should be {mp.nstr(truth, 8)}")
+    return bool(pairs)
+
+
+def _agrees(claimed: Any, actual: Any) -> bool:
+    return bool(abs(claimed - actual) <= 1e-13 * (1 + abs(actual)))

@@ -1,0 +1,376 @@
+"""The value of a written expression on a concrete sample, in high precision, straight from the definitions."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial, reduce
+from typing import Any, NamedTuple
+
+import mpmath
+import numpy as np
+import sympy as sp
+
+from symgen.record.writer import Writer
+from symgen.record.written import (
+    AsMatrix,
+    Between,
+    Bracketed,
+    Call,
+    Covariance,
+    Divergence,
+    Expected,
+    Indicator,
+    InOrder,
+    MatrixSum,
+    Named,
+    Ordered,
+    PlusMinus,
+    Probability,
+    SampleMax,
+    SampleMin,
+    SampleQuantile,
+    Subscripted,
+    Variance,
+    Written,
+)
+from symgen.runtime.errors import SymgenError
+
+mp = mpmath.MPContext()
+"""A context of our own, so that other users of mpmath, in any thread, neither change nor see the precision."""
+mp.dps = 50
+
+Values = Mapping[Any, Any]
+"""By name: a number, or for an observed variable the list of its rows.
+
+Notation with no formula, such as E[y | x], is under the term itself. Or else a function of the term and the values
+is under the name at its head, as for f(x_i; mu_k).
+"""
+
+
+class Array(NamedTuple):
+    """A written expression, with the letters and lengths of the axes over which it is to be tabulated."""
+
+    written: sp.Basic
+    axes: tuple[tuple[str, sp.Basic], ...]
+
+    @classmethod
+    def of(cls, write: Writer, written: sp.Basic, indices: Sequence[Any]) -> "Array":
+        return cls(written, tuple((write.plain(index).name, write.plain(index.size)) for index in indices))
+
+    def value(self, values: Values) -> Any:
+        if not self.axes:
+            return value_of(self.written, values)
+        table = np.empty([int(value_of(length, values)) for _, length in self.axes], object)
+        for k in np.ndindex(table.shape):
+            table[k] = value_of(
+                self.written, {**values, **{name: j + 1 for (name, _), j in zip(self.axes, k, strict=True)}}
+            )
+        return table
+
+    def is_positive(self, values: Values, least: float = 0.0) -> bool:
+        """Every entry, or as a matrix."""
+        value = np.nan_to_num(np.asarray(self.value(values), float))
+        return bool(np.all((np.linalg.eigvalsh(value) if value.ndim == 2 and not self.axes else value) > least))
+
+
+@lru_cache(maxsize=32)
+def _inverse(rows: tuple[tuple[Any, ...], ...]) -> np.ndarray:
+    return np.array(mp.inverse(mp.matrix(rows)).tolist(), object)
+
+
+@lru_cache(maxsize=32)
+def _determinant(rows: tuple[tuple[Any, ...], ...]) -> Any:
+    return mp.convert(mp.det(mp.matrix(rows)))
+
+
+def _times(left: Any, right: Any) -> Any:
+    return left @ right if isinstance(left, np.ndarray) and isinstance(right, np.ndarray) else np.multiply(left, right)
+
+
+def _tamed(power: Any) -> Any:
+    """Infinite where it is itself a huge exponential: mpmath would take minutes over exp(-exp(1e8))."""
+    return power * mp.inf if mp.mag(power) > 3000 else power
+
+
+def _power(base: Any, power: Any) -> Any:
+    """mpmath would reach a huge whole power by squaring, with ever more digits."""
+    if mp.mag(power) > 64 and base != 1 and base != 0:
+        return mp.exp(_tamed(power * mp.log(base)))
+    return mp.power(base, power)
+
+
+_RECENT: dict[tuple[Any, ...], Any] = {}
+_NAMED = (sp.Symbol, sp.Idx)
+_NUMBERS = {sp.pi: mp.pi, sp.E: mp.e, sp.oo: mp.inf, -sp.oo: -mp.inf, sp.zoo: mp.nan, sp.nan: mp.nan}
+_RELATIONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_TAILS: dict[str, Callable[[Any, Any], tuple[Any, Any]]] = {
+    "erf": lambda z, sign: (sign, -sign * mp.erfc(abs(z))),
+    "erfc": lambda z, sign: (1 - sign, sign * mp.erfc(abs(z))),
+    "Phi": lambda z, sign: ((1 + sign) / 2, -sign * mp.ncdf(-abs(z))),
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "Abs": abs,
+    "Max": max,
+    "Min": min,
+    "Mod": operator.mod,
+    "ceiling": mp.ceil,
+    "Phi": mp.ncdf,
+    "LambertW": lambda z, branch=0: mp.lambertw(z, int(branch)),
+    "RisingFactorial": mp.rf,
+    "FallingFactorial": mp.ff,
+    "lowergamma": lambda a, z: mp.gammainc(a, 0, z),
+    "uppergamma": mp.gammainc,
+    "polygamma": lambda order, z: mp.psi(int(order), z) if z > -1000 else mp.nan,
+    "erfcinv": lambda y: mp.erfinv(1 - y),
+    "Heaviside": lambda z, _: mp.mpf(z >= 0),
+    "KroneckerDelta": lambda a, b: mp.mpf(a == b),
+    "And": lambda *truths: all(truths),
+    "Or": lambda *truths: any(truths),
+    "Not": operator.not_,
+    "ITE": lambda test, yes, no: yes if test else no,
+    "Pow": _power,
+    "exp": lambda power: mp.exp(_tamed(power)),
+    Indicator.__name__: mp.mpf,
+    "MatAdd": lambda *terms: reduce(operator.add, terms),
+    "MatMul": lambda *factors: reduce(_times, factors),
+    "HadamardProduct": lambda *factors: reduce(operator.mul, factors),
+    "KroneckerProduct": lambda *factors: reduce(np.kron, factors),
+    "Vec": lambda matrix: matrix.T.reshape(-1, 1),
+    "Transpose": np.transpose,
+    "Adjoint": np.transpose,
+    "Trace": np.trace,
+    "Determinant": lambda matrix: _determinant(tuple(map(tuple, matrix))),
+    "Inverse": lambda matrix, _: _inverse(tuple(map(tuple, matrix))),
+    "MatPow": lambda matrix, power: np.linalg.matrix_power(
+        matrix if power > 0 else _inverse(tuple(map(tuple, matrix))), abs(int(power))
+    ),
+    "Identity": lambda size: np.eye(int(size), dtype=int).astype(object) * mp.one,
+    "ZeroMatrix": lambda *shape: np.full(tuple(map(int, shape)), mp.zero),
+    "OneMatrix": lambda *shape: np.full(tuple(map(int, shape)), mp.one),
+    "DiagMatrix": lambda vector: np.diag(vector.ravel()),
+    "MatrixElement": lambda matrix, row, column: matrix[int(row), int(column)],
+}
+
+
+def value_of(expr: sp.Basic, values: Values) -> Any:
+    """A real number, or NaN where the expression has no real value."""
+    try:
+        value = _evaluate(expr, values)
+    except SymgenError:
+        raise
+    except (ZeroDivisionError, ValueError, TypeError, np.linalg.LinAlgError):
+        return mp.nan
+    if isinstance(value, mp.mpc):
+        return value.real if abs(value.imag) <= 1e-40 * abs(value.real) else mp.nan
+    return value
+
+
+def slope_of(function: Callable[[Any], Any], point: Any, order: int = 1, step: float = 1e-12) -> Any:
+    """By central differences, which 50 digits make accurate to about 20."""
+    if order == 0:
+        return function(point)
+    ahead, behind = (slope_of(function, point + side * mp.mpf(step), order - 1, step) for side in (1, -1))
+    return (ahead - behind) / (2 * step)
+
+
+def _evaluate(expr: sp.Basic, values: Values) -> Any:
+    if isinstance(expr, _NAMED):
+        return mp.convert(values[_key(expr)])
+    if expr.is_Rational:
+        return _fraction(expr.p, expr.q)
+    if not expr.args:
+        return bool(expr) if expr.is_Boolean else _NUMBERS.get(expr) or mp.mpf(str(expr.evalf(50)))
+    if form := _FORMS.get(type(expr)):
+        return form(expr, values)
+    args = [_evaluate(arg, values) for arg in expr.args]
+    if expr.is_Relational:
+        return _RELATIONS[expr.rel_op](*args)
+    name = type(expr).__name__
+    if not (function := _FUNCTIONS.get(name) or getattr(mp, name, None)):
+        raise SymgenError(f"symgen cannot evaluate the function {name}. Write the density without it.")
+    return function(*args)
+
+
+@lru_cache(maxsize=1024)
+def _key(symbol: sp.Symbol) -> str:
+    """Cached, as SymPy runs its whole printer for a name."""
+    return str(symbol)
+
+
+@lru_cache(maxsize=1024)
+def _fraction(above: int, below: int) -> Any:
+    return mp.mpf(above) / below
+
+
+def _whole(expr: sp.Basic, values: Values) -> int:
+    """An index or a length, without the detour through 50 digits where it is a number or a symbol."""
+    if expr.is_Integer:
+        return int(expr.p)
+    return int(values[_key(expr)] if isinstance(expr, sp.Symbol) else _evaluate(expr, values))
+
+
+def _span(low: sp.Basic, high: sp.Basic, values: Values) -> range:
+    return range(_whole(low, values), _whole(high, values) + 1)
+
+
+def _indexed(expr: sp.Indexed, values: Values) -> Any:
+    entry = values.get((expr.base.name, len(expr.indices))) or values[expr.base.name]
+    if callable(entry):
+        return entry(expr, values)
+    for index in expr.indices:
+        entry = entry[_whole(index, values) - 1]
+    return mp.convert(entry)
+
+
+def _looked_up(term: Written, values: Values) -> Any:
+    value = values[term] if term in values else values[getattr(term.args[0], "name", None)]
+    return value(term, values) if callable(value) else values[term]
+
+
+def _matrix(symbol: sp.MatrixSymbol, array: Any, values: Values) -> np.ndarray:
+    entries = np.array([mp.convert(entry) for entry in np.ravel(array).tolist()], object)
+    return entries.reshape([_whole(length, values) for length in symbol.shape])
+
+
+def _row_of(expr: Subscripted, values: Values) -> np.ndarray:
+    symbol, row = expr.args
+    return _matrix(symbol, (values.get((symbol.name, 1)) or values[symbol.name])[_whole(row, values) - 1], values)
+
+
+def _ordered(expr: Ordered, values: Values) -> Any:
+    symbol, rank = expr.args
+    return sorted(map(mp.convert, values[symbol.name]))[_whole(rank, values) - 1]
+
+
+def _matrix_sum(expr: MatrixSum, values: Values) -> np.ndarray:
+    body, index, low, high = expr.args
+    return reduce(operator.add, (_evaluate(body, {**values, _key(index): k}) for k in _span(low, high, values)))
+
+
+def _total(expr: sp.Add, values: Values) -> Any:
+    """An error function counts as its limit and its tail, so that two far tails keep their difference."""
+    terms, tails = [], []
+    for term in expr.args:
+        scale, function = term.as_coeff_Mul() if term.is_Mul else (sp.S.One, term)
+        if (name := type(function).__name__) in _TAILS:
+            size, z = _evaluate(scale, values), _evaluate(function.args[0], values)
+            z = z * mp.inf if abs(z) > 1e100 else z  # mpmath's tails overflow there.
+            limit, tail = _TAILS[name](z, mp.sign(z)) if abs(z) > 1 else (0, _evaluate(function, values))
+            terms.append(size * limit)
+            tails.append(size * tail)
+        else:
+            terms.append(_evaluate(term, values))
+    return mp.fsum(terms) + mp.fsum(tails)
+
+
+def _product(expr: sp.Mul, values: Values) -> Any:
+    """A term that an indicator switches off is absent, and so is 0 log 0."""
+    if any(isinstance(factor, Indicator) and not _evaluate(factor, values) for factor in expr.args):
+        return mp.zero
+    factors = [_evaluate(factor, values) for factor in expr.args]
+    if any(isinstance(factor, sp.log) for factor in expr.args) and 0 in factors:
+        return mp.zero
+    return reduce(operator.mul, factors)
+
+
+def _remembered(form: Callable[[Any, Values], Any], expr: sp.Basic, values: Values) -> Any:
+    """For a long sum that many results share, as rows share a normalising constant, and estimates a Gram matrix."""
+    used = (name for name in _names_in(expr) if name in values)
+    key = (expr, *((name, *np.ravel(np.asarray(values[name], object))) for name in used))
+    if (value := _RECENT.get(key)) is None:
+        if len(_RECENT) > 64:
+            _RECENT.clear()
+        value = _RECENT[key] = form(expr, values)
+    return value
+
+
+@lru_cache(maxsize=256)
+def _names_in(expr: sp.Basic) -> list[str]:
+    return sorted({symbol.name for symbol in expr.atoms(sp.Symbol, sp.MatrixSymbol)})
+
+
+def _repeated(expr: sp.Sum | sp.Product, values: Values) -> Any:
+    _, low, high = expr.limits[-1]
+    is_long = len(_span(low, high, values)) > 30
+    return _remembered(_term_by_term, expr, values) if is_long else _term_by_term(expr, values)
+
+
+def _term_by_term(expr: sp.Sum | sp.Product, values: Values) -> Any:
+    *inner, (index, low, high) = expr.limits
+    body = expr.func(expr.function, *inner) if inner else expr.function
+    terms = [_evaluate(body, {**values, _key(index): k}) for k in _span(low, high, values)]
+    return mp.fsum(terms) if isinstance(expr, sp.Sum) else mp.fprod(terms)
+
+
+def _cases(expr: sp.Piecewise, values: Values) -> Any:
+    return next((_evaluate(piece, values) for piece, when in expr.args if _evaluate(when, values)), mp.nan)
+
+
+def _derivative(expr: sp.Derivative, values: Values) -> Any:
+    *inner, (variable, order) = expr.variable_count
+    body = sp.Derivative(expr.expr, *inner) if inner else expr.expr
+    name = variable if isinstance(variable, sp.Symbol) else sp.Dummy()
+    body = body.xreplace({variable: name})
+    return slope_of(lambda t: _evaluate(body, {**values, _key(name): t}), _evaluate(variable, values), order)
+
+
+def _substituted(expr: sp.Subs, values: Values) -> Any:
+    points = {_key(name): _evaluate(point, values) for name, point in zip(expr.variables, expr.point, strict=True)}
+    return _evaluate(expr.expr, {**values, **points})
+
+
+def _each_row(body: sp.Basic, index: sp.Symbol, values: Values) -> list[Any]:
+    return [_evaluate(body, {**values, _key(index): k + 1}) for k in range(values[ROW_COUNT])]
+
+
+def _quantile(expr: SampleQuantile, values: Values) -> Any:
+    """The midpoint of the points that minimise the tilted absolute deviation."""
+    body, level, weight, index = expr.args
+    points, weights, q = _each_row(body, index, values), _each_row(weight, index, values), _evaluate(level, values)
+    losses = [sum(w * (p - t) * (q - (p < t)) for p, w in zip(points, weights, strict=True)) for t in points]
+    best = [t for t, loss in zip(points, losses, strict=True) if loss <= min(losses) + mp.mpf(10) ** -40]
+    return (min(best) + max(best)) / 2
+
+
+ROW_COUNT = "#rows"
+"""The key under which `Values` holds the number of rows."""
+
+_FORMS: dict[type, Callable[[Any, Values], Any]] = {
+    sp.Add: _total,
+    sp.Mul: _product,
+    sp.ImmutableMatrix: lambda expr, values: np.array([[_evaluate(e, values) for e in row] for row in expr.tolist()]),
+    sp.BlockMatrix: lambda expr, values: np.block(
+        [[_evaluate(b, values) for b in row] for row in expr.blocks.tolist()]
+    ),
+    sp.Tuple: lambda expr, values: np.concatenate([np.ravel(_evaluate(part, values)) for part in expr]),
+    sp.Indexed: _indexed,
+    sp.MatrixSymbol: lambda expr, values: _matrix(expr, values[expr.name], values),
+    Subscripted: _row_of,
+    MatrixSum: partial(_remembered, _matrix_sum),
+    Named: lambda expr, values: _evaluate(expr.args[1], values),
+    sp.Sum: _repeated,
+    sp.Product: _repeated,
+    sp.Piecewise: _cases,
+    sp.Derivative: _derivative,
+    sp.Subs: _substituted,
+    Ordered: _ordered,
+    InOrder: _total,
+    **dict.fromkeys((Bracketed, sp.UnevaluatedExpr), lambda expr, values: _evaluate(expr.args[0], values)),
+    AsMatrix: lambda expr, values: np.reshape(
+        np.array(_evaluate(expr.args[0], values), object), (_whole(expr.rows, values), -1)
+    ),
+    Between: lambda expr, values: np.array([_evaluate(end, values) for end in expr.args]),
+    PlusMinus: lambda expr, values: (
+        _evaluate(expr.args[0], values) + np.array([-1, 1]) * _evaluate(expr.args[1], values)
+    ),
+    **dict.fromkeys((Call, Expected, Variance, Covariance, Probability, Divergence), _looked_up),
+    SampleMin: lambda expr, values: min(_each_row(expr.args[0], expr.args[1], values)),
+    SampleMax: lambda expr, values: max(_each_row(expr.args[0], expr.args[1], values)),
+    SampleQuantile: _quantile,
+}

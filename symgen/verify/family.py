@@ -1,0 +1,156 @@
+"""Is the family a family of densities?"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+
+import numpy as np
+import sympy as sp
+
+from symgen.algebra.indexed import free_indices
+from symgen.algebra.integrals.integrand import Margin, Result
+from symgen.algebra.integrals.matching import integrand_of
+from symgen.algebra.matrices import Det
+from symgen.algebra.nodes import holds
+from symgen.model.model import Model, Variable
+from symgen.runtime.errors import SymgenError
+from symgen.verify.checker import Bench
+from symgen.verify.claims import fault
+from symgen.verify.evaluate import Array, Values, mp
+from symgen.verify.identifiability import check_identifiability
+
+TOLERANCE = 2e-4
+"""On the total mass. It lets a constant be typed to four digits."""
+
+
+def check_family(bench: Bench) -> None:
+    members = bench.members if bench.points.all_scalar else bench.members[:4]
+    for member in members:
+        _check_values(bench, member)
+    if bench.model.family.normalised:
+        _check_totals(bench, members)
+    check_identifiability(bench)
+
+
+def _at(values: Values, variables: tuple[Variable, ...]) -> str:
+    shown = (np.array2string(np.asarray(values[v.name], float), formatter={"all": "{:.3g}".format}) for v in variables)
+    return ", ".join(
+        f"{variable.name} = {' '.join(text.split())}" for variable, text in zip(variables, shown, strict=True)
+    )
+
+
+def _check_values(bench: Bench, member: Values) -> None:
+    """The density has a logarithm across its support, and that is the log-density that the engine derived."""
+    model = bench.model
+    for place in (0.001, 0.23, 0.52, 0.77, 0.999):
+        places = {
+            variable.name: place if variable == model.data[-1] else bench.random.random() for variable in model.data
+        }
+        values = bench.points.place(places, member) or member
+        if mp.isnan(written := bench.log_density(values)):
+            raise SymgenError(
+                f"This is not a density: it is negative, undefined or not real at {_at(values, model.variables)}. "
+                f"Narrow the support of {model.data[-1].name} or the parameters' spaces.{_definite_hint(model)}"
+            )
+        derived = bench.points.table(model.log_density, values)
+        # Far in a tail, the user's formula may be a difference that even 50 digits cannot hold.
+        allowed = 1e-25 * (1 + abs(written)) + 1e-45 * mp.exp(min(-written, 1e9))
+        if derived != written and not abs(derived - written) <= allowed:
+            raise fault(
+                f"the log-density is {mp.nstr(derived)} at {_at(values, model.variables)}, not {mp.nstr(written)}"
+            )
+        for name in (variable.name for variable in model.data if variable.space.circular):
+            turned = {**values, name: np.add(values[name], 2 * mp.pi, dtype=object)}
+            if not abs(bench.log_density(turned) - written) < 1e-20:
+                raise SymgenError(
+                    f"The density does not repeat when {name} goes round the circle. "
+                    "Use sp.Interval(-sp.pi, sp.pi) as its space."
+                )
+
+
+def _totals(bench: Bench, members: list[dict], is_sampled: bool) -> Iterator[tuple[Values, float, float]]:
+    """Each member with its total mass and a bound on the error of that."""
+    integrator, scaled, is_told = bench.integrator, [member for member, _ in bench.scaled_members], False
+    for member in members + scaled[: 4 if is_sampled else None]:
+        total, error = (integrator.is_univariate or is_sampled) and integrator.total(member) or (1.0, np.inf)
+        if error > TOLERANCE and (found := log_total(bench)):
+            total, error = _exact_total(bench, found, member)
+        is_told |= error < TOLERANCE
+        yield member, total, error
+    if integrator.is_univariate and not (is_told or bench.model.data[0].space.discrete):
+        yield members[0], *integrator.total_in_full(members[0])
+
+
+def _check_totals(bench: Bench, members: list[dict]) -> None:
+    """Quadrature decides for one number. Else the integral identities do where they apply, and else sampling."""
+    model, is_univariate = bench.model, bench.integrator.is_univariate
+    is_sampled = not is_univariate and log_total(bench) is None
+    # What a grid misses can only add to the total, unless the integral itself is unresolved.
+    wrong = (
+        (member, total, error)
+        for member, total, error in _totals(bench, members, is_sampled)
+        if not -10 * error - TOLERANCE <= total - 1 <= TOLERANCE + min(10 * error, np.inf if is_sampled else 0.05)
+    )
+    needed = 2 if is_sampled else 1  # Sampling may mislead once.
+    if len(failures := list(islice(wrong, needed))) < needed:
+        return
+    member, total, error = failures[0]
+    amount = f"{total:.6g}, not one," if is_univariate else f"about {total:.3g}, not one,"
+    if not error < 0.1 * total < 1e6:
+        amount = "more than one" if total > 1 else "less than one"
+    verb = "sums" if all(variable.space.discrete for variable in model.data) else "integrates"
+    support = " and ".join(f"{variable.name} in {variable.space}" for variable in model.data)
+    others = tuple(variable for variable in model.variables if variable not in model.data)
+    raise SymgenError(
+        f"This is not a density: it {verb} to {amount} over {support}{' at ' * bool(others)}{_at(member, others)}. "
+        "Check its constant, its support and the parameters' spaces, or pass normalised=False if it is a "
+        f"likelihood term.{_definite_hint(model)}"
+    )
+
+
+@lru_cache(maxsize=1)
+def log_total(bench: Bench) -> Result | None:
+    """The logarithm of the total mass, by the integral identities, one variable after another."""
+    model, value, margins = bench.model, bench.model.log_density, tuple[Margin, ...]()
+    if len(model.data_constraints) > sum(variable.space.simplex for variable in model.data):
+        return None
+    for variable in reversed(model.data):
+        inner = [other.symbol for other in model.data[model.data.index(variable) + 1 :]]
+        is_nested = holds(sp.Tuple(variable.space.low, variable.space.high), inner)
+        if is_nested or not (found := integrand_of(value, variable.symbol, variable.space, model.signs)):
+            return None
+        value, margins = found.log_value, (*margins, *found.margins)
+    return Result(value, margins)
+
+
+def _exact_total(bench: Bench, found: Result, member: Values) -> tuple[float, float]:
+    """With no error, or an infinite one where the identities' conditions fail."""
+    margins = (
+        Array.of(bench.points.write, bench.points.write.plain(m.value), free_indices(m.value)) for m in found.margins
+    )
+    logarithm = bench.points.table(found.value, member)
+    if not (all(margin.is_positive(member) for margin in margins) and mp.isfinite(logarithm)):
+        return 1.0, np.inf
+    return float(mp.exp(logarithm)), 0.0
+
+
+def _definite_hint(model: Model) -> str:
+    """For a matrix whose determinant the density takes."""
+    for variable in model.variables:
+        if not variable.space.definite and any(
+            node.args[0] == variable.symbol for node in model.log_density.atoms(Det)
+        ):
+            return f" If {variable.name} is a covariance or a precision, its space is sg.PositiveDefinite."
+    return ""
+
+
+def unbounded_at(bench: Bench, variable: Variable, side: int) -> Values | None:
+    """A member whose density grows without bound towards this end of the support, if there is one."""
+    for member in () if variable.space.discrete else bench.members:
+        end = bench.points.ends(variable, member)[side > 0] + np.zeros(np.shape(member[variable.name]), int)
+        near, nearer, nearest = (
+            bench.log_density({**member, variable.name: end - side * mp.mpf(10) ** -k}) for k in (20, 30, 40)
+        )
+        if near + 0.01 < nearer < nearest - 0.01:
+            return member
+    return None
