@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from symgen.runtime.estimator import Estimator as Estimator
     from symgen.runtime.fit import Fit as Fit
     from symgen.storage import load as load
+    from symgen.storage import restore as restore
 
 # Names load on first use, so that the command line starts, and a pickled estimator opens, without SymPy.
 _HOMES = {
@@ -54,10 +55,10 @@ _HOMES = {
     "runtime.errors": "SymgenError",
     "runtime.estimator": "Estimator",
     "runtime.fit": "Fit",
-    "storage": "load",
+    "storage": "load restore",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
-__all__ = ["catalog", *_MODULE_OF]
+__all__ = ["catalog", *(name for name in _MODULE_OF if name != "restore")]
 
 spell_out_what_stdout_lacks()
 

@@ -38,7 +38,7 @@ class Scalar:
         if self.space.discrete:
             return weighted(np.arange(low, min(high, 20_000) + 1), 1).sum(axis=-1)
         return integrate.quad_vec(
-            lambda u: weighted(*_chart(u, low, high)),
+            lambda u: weighted(*_transform(u, low, high)),
             -150,
             150,
             epsrel=1e-7,
@@ -66,7 +66,7 @@ def _log_gamma(argument):
     return sp.loggamma(argument.args[0]) if isinstance(argument, sp.gamma) else sp.log(sp.Abs(argument))
 
 
-def _chart(u, low, high):
+def _transform(u, low, high):
     if np.isfinite(low) and np.isfinite(high):
         return low + (high - low) * special.expit(u), (high - low) * special.expit(u) * special.expit(-u)
     return (low + np.exp(u), np.exp(u)) if np.isfinite(low) else (np.sinh(u), np.cosh(u))

@@ -8,7 +8,7 @@ from sympy.core.symbol import Str
 
 from symgen.algebra.indexed import Across, Delta, Entry, Over, Switch, over
 from symgen.algebra.matrices import Det, Inv, Mat, Tp, Tr, inverse, is_matrix, normal, product, trace, transpose, word
-from symgen.algebra.nodes import Avg, Slope, Statistic, holds, mean_of, symbol_of, varies
+from symgen.algebra.nodes import Avg, OpaqueDerivative, Statistic, holds, mean_of, symbol_of, varies
 from symgen.runtime.errors import SymgenError
 
 STEPS = (Switch, sp.sign, sp.floor, sp.ceiling, sp.Heaviside)
@@ -81,12 +81,12 @@ def chain_rule(expr: sp.Expr, inner: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         return sp.sign(args[0]) * inner(args[0])
     if isinstance(expr, STEPS):
         return sp.S.Zero
-    if isinstance(expr, Statistic) or not isinstance(expr, sp.Function | Slope):
+    if isinstance(expr, Statistic) or not isinstance(expr, sp.Function | OpaqueDerivative):
         raise SymgenError(
             f"symgen cannot differentiate {expr}. Write the density without {type(expr).__name__}, "
             "or fix the parameters inside it."
         )
-    changes = [inner(arg) for arg in (args[2:] if isinstance(expr, Slope) else args)]
+    changes = [inner(arg) for arg in (args[2:] if isinstance(expr, OpaqueDerivative) else args)]
     return sp.Add(*(_partial(expr, k) * change for k, change in enumerate(changes) if change != 0))
 
 
@@ -117,7 +117,7 @@ def _unspread(change: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
 
 
 def _partial(call: sp.Expr, position: int) -> sp.Expr:
-    if isinstance(call, Slope):
+    if isinstance(call, OpaqueDerivative):
         name, orders, *args = call.args
     else:
         try:
@@ -127,4 +127,4 @@ def _partial(call: sp.Expr, position: int) -> sp.Expr:
         except ArgumentIndexError:
             pass
         name, orders, args = Str(type(call).__name__), [0] * len(call.args), list(call.args)
-    return Slope(name, sp.Tuple(*(order + int(k == position) for k, order in enumerate(orders))), *args)
+    return OpaqueDerivative(name, sp.Tuple(*(order + int(k == position) for k, order in enumerate(orders))), *args)

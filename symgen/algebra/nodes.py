@@ -130,7 +130,7 @@ def with_stirling(function: sp.Expr) -> sp.Expr:
     return (leading + Stirling(order, a)).xreplace({a: function.args[-1]})
 
 
-class Slope(sp.Expr):
+class OpaqueDerivative(sp.Expr):
     """`Slope(Str(name), Tuple(*orders), *args)`: a partial derivative that has no formula."""
 
     is_commutative = True

@@ -202,8 +202,8 @@ def _lambert_root(groups: dict, variable: sp.Expr, space: Space, signs: Signs) -
         if k.has(variable) or sp.exp(k * u) != power or not (tilt := signs.of(b)):
             continue
         ends = {side: u.xreplace({variable: space.end(side)}).xreplace({sp.zoo: -sp.oo}) for side in SIDES}
-        heights = {side: a + b * end + c * sp.exp(k * end) for side, end in ends.items() if not end.is_infinite}
-        needs = {side: -side * height for side, height in heights.items()}
+        log_pdfs = {side: a + b * end + c * sp.exp(k * end) for side, end in ends.items() if not end.is_infinite}
+        needs = {side: -side * log_pdf for side, log_pdf in log_pdfs.items()}
         if not (tilt == -1 and signs.of(c * k) == -1):
             side = signs.of(c) or 0
             if needs.get(side) != 0 or len(needs) > 1 or signs.of(k) != -side * tilt:

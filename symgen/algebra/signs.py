@@ -61,7 +61,7 @@ class Signs:
         self.spaces, self.identities = dict(spaces), dict(identities or {})
         self._typical = {key.symbol: key for key in self.spaces if isinstance(key, Entry)}
         self._signs: dict[tuple[sp.Expr, int], int | None] = {}
-        self._charts: dict[sp.Expr, sp.Expr] = {}
+        self._transforms: dict[sp.Expr, sp.Expr] = {}
 
     def assuming(self, spaces: Mapping[sp.Expr, Space]) -> "Signs":
         return Signs({**self.spaces, **spaces}, self.identities)
@@ -71,7 +71,7 @@ class Signs:
             self._signs[expr, effort] = None
             sign = self._by_structure(expr, effort)
             if sign is None and not expr.is_number and size(expr) <= MAX_SIZE:
-                sign = self._by_chart(expr)
+                sign = self._by_transform(expr)
                 if sign is None and effort and expr.is_Add:
                     sign = self._row_by_row(expr, effort) or self._by_monotony(expr, effort)
             self._signs[expr, effort] = sign
@@ -179,14 +179,14 @@ class Signs:
             return -1
         return 1 if expr.is_nonnegative else None
 
-    def _by_chart(self, expr: sp.Expr) -> int | None:
+    def _by_transform(self, expr: sp.Expr) -> int | None:
         if not (expr.is_Add or expr.is_Mul):
             return None
-        charted = sp.together(self._charted(expr))
-        if charted.has(sp.nan, sp.zoo):
+        transformed = sp.together(self._transformed(expr))
+        if transformed.has(sp.nan, sp.zoo):
             return None
         product = 1
-        for factor in sp.Mul.make_args(charted):
+        for factor in sp.Mul.make_args(transformed):
             base, power = factor.as_base_exp()
             if (sign := 1 if power.is_even else _polynomial_sign(base)) is None:
                 return None
@@ -218,26 +218,26 @@ class Signs:
     def _has_no_pole(self, expr: sp.Expr) -> bool:
         return all(self.of(power.base, 0) for power in expr.atoms(sp.Pow) if power.exp.is_negative)
 
-    def _charted(self, expr: sp.Expr) -> sp.Expr:
+    def _transformed(self, expr: sp.Expr) -> sp.Expr:
         """A rational function of independent symbols that takes every value that the expression can."""
         if expr.is_Rational or expr.is_infinite:
             return expr
         if expr.is_Add or expr.is_Mul or (expr.is_Pow and expr.exp.is_Integer and abs(expr.exp) <= MAX_DEGREE):
-            return expr.func(*map(self._charted, expr.args))
+            return expr.func(*map(self._transformed, expr.args))
         if (expr.is_Pow or isinstance(expr, sp.exp)) and self.of(expr.as_base_exp()[0]) == 1:
             base, power = expr.as_base_exp()
             multiple, rest = power.as_coeff_Mul()
             if multiple.is_Integer and multiple != 1 and abs(multiple) < 6 and rest != 1:
-                return self._charted(base**rest) ** multiple
-        if expr not in self._charts:
-            self._charts[expr] = sp.Dummy(real=True)
-            low, high = map(self._charted, self._range(expr))
+                return self._transformed(base**rest) ** multiple
+        if expr not in self._transforms:
+            self._transforms[expr] = sp.Dummy(real=True)
+            low, high = map(self._transformed, self._range(expr))
             u = sp.Dummy(positive=True)
             if low is not -sp.oo:
-                self._charts[expr] = low + u if high is sp.oo else (low + high * u) / (1 + u)
+                self._transforms[expr] = low + u if high is sp.oo else (low + high * u) / (1 + u)
             elif high is not sp.oo:
-                self._charts[expr] = high - u
-        return self._charts[expr]
+                self._transforms[expr] = high - u
+        return self._transforms[expr]
 
     def _range(self, atom: sp.Expr) -> Range:
         if space := self.space_of(atom):

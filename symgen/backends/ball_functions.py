@@ -130,13 +130,13 @@ def _exactly(function: Callable[..., Ball]) -> Callable[..., Ball]:
     return lambda *balls: Ball(function(*balls).mid, max(ball.radius for ball in balls), balls[0].bits)
 
 
-def numerical_slope(function: Callable[..., Any], orders: tuple[int, ...], *args: Any) -> Any:
+def numerical_derivative(function: Callable[..., Any], orders: tuple[int, ...], *args: Any) -> Any:
     if not any(orders):
         return function(*args)
     k = next(k for k, order in enumerate(orders) if order)
     lower, step = (*orders[:k], orders[k] - 1, *orders[k + 1 :]), 2.0**-72
     behind, ahead = (
-        numerical_slope(function, lower, *args[:k], args[k] + shift, *args[k + 1 :]) for shift in (-step, step)
+        numerical_derivative(function, lower, *args[:k], args[k] + shift, *args[k + 1 :]) for shift in (-step, step)
     )
     return (ahead - behind) / (2 * step)
 
@@ -176,7 +176,7 @@ OF_NUMBERS: dict[str, Callable[..., Ball]] = {
     "xlogy": _unless_absent(lambda x, y: x * y.log()),
     "xlog1py": _unless_absent(lambda x, y: x * log1p(y)),
     "ratio": _unless_absent(lambda above, below: above / below),
-    "log_phi_slope": lambda z: (-z * z / 2 - log_ndtr(z)).exp() / (2 * constant("pi", z.bits)).sqrt(),
+    "log_phi_derivative": lambda z: (-z * z / 2 - log_ndtr(z)).exp() / (2 * constant("pi", z.bits)).sqrt(),
     "gamma_step": lambda order, a, step: log_gamma(order, a + step) - log_gamma(order, a),
     "log_beta": lambda a, b: gammaln(a) + gammaln(b) - gammaln(a + b),
     "log1pmx": lambda t, one_plus_t: one_plus_t.log() - t,
@@ -222,5 +222,5 @@ OF_ARRAYS: dict[str, Callable[..., Any]] = {
     "det": _each_matrix(_determinant),
     "log_determinant": _each_matrix(lambda matrix: _determinant(matrix).log()),
     "isfinite": lambda values: np.isfinite(np.asarray(values).astype(float)),
-    "numerical_slope": numerical_slope,
+    "numerical_derivative": numerical_derivative,
 }

@@ -15,7 +15,7 @@ import dask.array as da
 import numpy as np
 
 from symgen.backends.fusion import FusedSummaries
-from symgen.backends.partitions import Cut, Partitioned, numbered_from
+from symgen.backends.partitions import Partitioned, PartitionSlice, numbered_from
 from symgen.backends.precise import PreciseBackend
 from symgen.runtime.classes.estimator import ClassEstimator
 from symgen.runtime.data.labels import Coded
@@ -90,7 +90,7 @@ class ClusterRows(Streamed):
         pieces = [
             array.holding(start, stop)
             if isinstance(array, Partitioned)
-            else (dask.delayed(array[start:stop], traverse=False), Cut(slice(None), stop - start))
+            else (dask.delayed(array[start:stop], traverse=False), PartitionSlice(slice(None), stop - start))
             for array in arrays_of(self.columns, self.weights)
         ]
         partitions, cuts = zip(*pieces, strict=True)
@@ -159,12 +159,12 @@ def _earlier(first: Any, second: Any) -> Any:
     return first
 
 
-def _arrays(start: int, cuts: Sequence[Cut], partitions: Sequence[Any]) -> list[np.ndarray]:
+def _arrays(start: int, cuts: Sequence[PartitionSlice], partitions: Sequence[Any]) -> list[np.ndarray]:
     with numbered_from(start):
         return [cut.of(partition) for cut, partition in zip(cuts, partitions, strict=True)]
 
 
-def _folded_blocks(start: int, cuts: Sequence[Cut], parcel: Parcel, *partitions: Any) -> Any:
+def _folded_blocks(start: int, cuts: Sequence[PartitionSlice], parcel: Parcel, *partitions: Any) -> Any:
     """A refusal is returned, so that the user sees the first in the data and not the first in time."""
     try:
         with np.errstate(**parcel.errors):
@@ -184,7 +184,7 @@ def _merged(parcel: Parcel, *results: Any) -> Any:
         return folded(results, parcel.opened())
 
 
-def _worked(start: int, cuts: Sequence[Cut], parcel: Parcel, *partitions: Any) -> np.ndarray:
+def _worked(start: int, cuts: Sequence[PartitionSlice], parcel: Parcel, *partitions: Any) -> np.ndarray:
     arrays = _arrays(start, cuts, partitions)
     with np.errstate(**parcel.errors), numbered_from(start):
         return np.asarray(parcel.opened()(parcel.rows(arrays)))

@@ -42,15 +42,15 @@ class Partitioned(Distant):
         )
         return self.reader(columns, weights, typed)
 
-    def holding(self, start: int, stop: int) -> tuple[Any, "Cut"]:
+    def holding(self, start: int, stop: int) -> tuple[Any, "PartitionSlice"]:
         """The partition that has these rows, and how to get them from it."""
         k = int(np.searchsorted(self.bounds, start, "right")) - 1
         first, last = self.bounds[k : k + 2].tolist()
-        return self.partitions[k], Cut(slice(start - first, stop - first), last - first, self.conversions)
+        return self.partitions[k], PartitionSlice(slice(start - first, stop - first), last - first, self.conversions)
 
 
 @dataclass(frozen=True)
-class Cut:
+class PartitionSlice:
     stretch: slice
     length: int
     """Of the whole partition."""

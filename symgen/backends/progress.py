@@ -11,8 +11,8 @@ def step_counter() -> Iterator[Callable[[float], None]]:
 
     with tqdm(desc="EM", unit=" steps", delay=2, disable=None, leave=False) as bar:
 
-        def report(height: float) -> None:
-            bar.set_postfix_str(f"log-likelihood {height:.6f}", refresh=False)
+        def report(loglik: float) -> None:
+            bar.set_postfix_str(f"log-likelihood {loglik:.6f}", refresh=False)
             bar.update()
 
         yield report

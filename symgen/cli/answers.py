@@ -10,7 +10,7 @@ from pathlib import Path
 
 from symgen.cli.outputs import as_text
 from symgen.cli.tables.numerals import is_missing
-from symgen.cli.tables.table import Table, why_missing
+from symgen.cli.tables.table import DataTable, why_missing
 from symgen.files import write_whole
 from symgen.runtime.errors import SymgenError, listed
 from symgen.teach.marks import Mark
@@ -18,7 +18,7 @@ from symgen.teach.marks import Mark
 MARKS_SUFFIXES = (".csv", ".xlsx")
 
 
-def answers_in(table: Table, questions: Sequence[str]) -> list[tuple[str, str, str]]:
+def answers_in(table: DataTable, questions: Sequence[str]) -> list[tuple[str, str, str]]:
     """Student, question and answer, from a row for each answer or a column for each question."""
     students, used = _filled(table, "student"), [table.find("student")]
     asked = {column: name for column in table.columns if (name := _question(table.name(column), questions))}
@@ -54,7 +54,7 @@ def _question(heading: str, questions: Sequence[str]) -> str | None:
     return heading if subject and get_close_matches(letters(kind), kinds, cutoff=0.8) else None
 
 
-def _filled(table: Table, name: str) -> list[str]:
+def _filled(table: DataTable, name: str) -> list[str]:
     cells = table.texts(column := table.find(name))
     for row, cell in enumerate(cells):
         if not cell or (cell.startswith("#") and is_missing(cell)):

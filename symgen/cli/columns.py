@@ -5,7 +5,7 @@ from typing import Any
 
 from symgen.cli.constants import is_vector
 from symgen.cli.options import Roles
-from symgen.cli.tables.table import Table
+from symgen.cli.tables.table import DataTable
 from symgen.model.family import Family
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import name_of
@@ -17,7 +17,7 @@ Columns = dict[str, list[int]]
 WEIGHT, LABEL, SEQUENCE = "the weight", "the label", "the sequence"
 
 
-def calls_for_copies(table: Table, roles: Roles, family: Family) -> bool:
+def calls_for_copies(table: DataTable, roles: Roles, family: Family) -> bool:
     """Whether one scalar is to be read from several columns: those asked for, or all a classifier's features."""
     (key, *others), used = family.data, [roles.label, roles.weights, roles.sequence]
     if others or is_vector(key):
@@ -27,7 +27,7 @@ def calls_for_copies(table: Table, roles: Roles, family: Family) -> bool:
     return len(table.columns) - sum(map(bool, used)) > 1
 
 
-def match_columns(table: Table, family: Family, roles: Roles) -> Columns:
+def match_columns(table: DataTable, family: Family, roles: Roles) -> Columns:
     if roles.intercept and not with_ones(family, roles):
         raise SymgenError("--intercept needs a model with a vector of covariates in given. Leave it out.")
     if roles.previous and (roles.previous not in family.given or len(family.data) > 1):
@@ -50,7 +50,7 @@ def with_ones(family: Family, roles: Roles) -> list[str]:
     return vectors[:1] if roles.intercept else []
 
 
-def _assign(table: Table, role: Mapping[Any, Any], requests: Sequence[str], flag: str) -> Columns:
+def _assign(table: DataTable, role: Mapping[Any, Any], requests: Sequence[str], flag: str) -> Columns:
     """A request that names a variable goes to it. Others fill the scalars in order, and then a vector."""
     vector = {name_of(key): is_vector(key) for key in role}
     columns: Columns = {name: [] for name in vector}
@@ -76,7 +76,7 @@ def _assign(table: Table, role: Mapping[Any, Any], requests: Sequence[str], flag
     return columns
 
 
-def _complete(table: Table, family: Family, columns: Columns, may_be_empty: Sequence[str]) -> None:
+def _complete(table: DataTable, family: Family, columns: Columns, may_be_empty: Sequence[str]) -> None:
     """Give each variable without a column the one of its name. A last variable takes what is left."""
 
     def unused() -> list[int]:

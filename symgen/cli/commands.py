@@ -9,7 +9,7 @@ from symgen.cli import teaching
 from symgen.cli.options import (
     EXISTING_FILE,
     FILE,
-    Layout,
+    HelpLayout,
     Request,
     Roles,
     assignments,
@@ -153,7 +153,7 @@ def fit(
     from symgen.cli.fitting import SETTINGS, Fitting
     from symgen.cli.results import report
 
-    layout, roles = take(Layout, flags), take(Roles, flags)
+    layout, roles = take(HelpLayout, flags), take(Roles, flags)
     settings = chosen({name: flags.pop(name) for name in SETTINGS})
     check_outputs(outputs, SHEET_SUFFIXES)
     fitting = Fitting(request, data, layout, roles, known, settings)

@@ -14,7 +14,7 @@ from symgen.derive.mle import mle
 from symgen.files import together
 from symgen.model.spelling import suggestion
 from symgen.runtime.errors import SymgenError, listed
-from symgen.sheets.document import Collection, Part
+from symgen.sheets.document import Collection, DocumentPart
 from symgen.sheets.options import Options, read_options
 from symgen.sheets.saving import files_of
 
@@ -26,7 +26,7 @@ def build_course(folder: Path, output: Path, suffixes: Sequence[str], only: Sequ
     output.mkdir(parents=True, exist_ok=True)
     chapters, broken, kept = [], [], []
 
-    def write(part: Part, stem: str) -> None:
+    def write(part: DocumentPart, stem: str) -> None:
         """All its formats, or none."""
         targets = [output / f"{stem}{suffix}" for suffix in dict.fromkeys(suffixes)]
         try:
@@ -52,7 +52,7 @@ def build_course(folder: Path, output: Path, suffixes: Sequence[str], only: Sequ
             broken.append(path.name)
     if chapters and not only:
         booklet = Collection(_title_of(folder.resolve().name), tuple(chapters), is_booklet=True)
-        write(Part(booklet, read_options({"numbered": True, **course, "fragment": False})), BOOKLET)
+        write(DocumentPart(booklet, read_options({"numbered": True, **course, "fragment": False})), BOOKLET)
     if broken:
         raise SymgenError(f"Built {len(chapters)} of {len(chapters) + len(broken)} files. Mend {listed(broken)}.")
     if kept:
@@ -75,7 +75,7 @@ def _model_files(folder: Path, only: Sequence[str]) -> list[Path]:
     return sorted({found[name]: None for name in wanted or found}, key=order)
 
 
-def _chapter(path: Path, course: Mapping[str, Any]) -> Part | None:
+def _chapter(path: Path, course: Mapping[str, Any]) -> DocumentPart | None:
     file = ModelFile(path, course)
     if not file.parts:
         note(f"Note: skipped {path}, which defines no Family or Derivation.")
@@ -85,15 +85,15 @@ def _chapter(path: Path, course: Mapping[str, Any]) -> Part | None:
     parts = [_part(file, name) for name in file.parts]
     if len(parts) == 1:
         return parts[0]
-    return Part(Collection(_title_of(path.stem), tuple(parts)), read_options(file.options))
+    return DocumentPart(Collection(_title_of(path.stem), tuple(parts)), read_options(file.options))
 
 
-def _part(file: ModelFile, name: str) -> Part:
+def _part(file: ModelFile, name: str) -> DocumentPart:
     model = file.models[name]
     try:
         derivation = model if isinstance(model, Derivation) else mle(model)
         sheet, options = derivation.sheet(file.options_of(derivation, alone=len(file.parts) == 1))
-        return Part(sheet, read_options(options))
+        return DocumentPart(sheet, read_options(options))
     except SymgenError as error:
         raise SymgenError(f"{file.place_of(name)}: {error}") from error
 

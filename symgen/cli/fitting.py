@@ -14,10 +14,10 @@ from tqdm import tqdm
 from symgen.cli.columns import calls_for_copies, match_columns
 from symgen.cli.constants import known_values, start_values
 from symgen.cli.models import load_derivation
-from symgen.cli.options import Layout, Request, Roles
+from symgen.cli.options import HelpLayout, Request, Roles
 from symgen.cli.predictions import predictions_for
-from symgen.cli.sample import Sample, read_sample
-from symgen.cli.tables.table import Table, read_pieces
+from symgen.cli.sample import TableSample, read_sample
+from symgen.cli.tables.table import DataTable, read_pieces
 from symgen.runtime.errors import RowError, SymgenError
 from symgen.runtime.names import name_of
 
@@ -37,7 +37,7 @@ class Fitting:
         self,
         request: Request,
         path: Path,
-        layout: Layout,
+        layout: HelpLayout,
         roles: Roles,
         known: Mapping[str, str],
         settings: Mapping[str, Any],
@@ -45,7 +45,7 @@ class Fitting:
         self._path, self._layout, self._roles, self._settings = path, layout, roles, dict(settings)
         pieces = read_pieces(path, layout)
         ahead = list(islice(pieces, 2))
-        self._pieces: Iterator[Table] = chain(ahead, pieces)
+        self._pieces: Iterator[DataTable] = chain(ahead, pieces)
         self._head, self._is_large = ahead[0], len(ahead) > 1
         self.notes = self._head.notes
         self._derivation = load_derivation(request, partial(calls_for_copies, self._head, roles))
@@ -69,7 +69,7 @@ class Fitting:
             except _CannotMerge:
                 self._pieces = read_pieces(self._path, self._layout)
                 self.notes.append("Note: read the whole table into memory, since its labels differ from part to part.")
-        self._sample = self._read(Table.of(self._shown()))
+        self._sample = self._read(DataTable.of(self._shown()))
         with self._sample.rows_as_lines():
             return self._estimator.fit(self._sample.data, **self._arguments(self._sample))
 
@@ -82,7 +82,7 @@ class Fitting:
 
     def predict(self, fit: Any, path: Path) -> pd.DataFrame:
         """What was said about the lines of one file is not applied to the other."""
-        table = Table.of(read_pieces(path, replace(self._layout, skip=None, skip_footer=0, units=None, sheet=None)))
+        table = DataTable.of(read_pieces(path, replace(self._layout, skip=None, skip_footer=0, units=None, sheet=None)))
         self.notes += [f"{text.removesuffix('.')} ({path})." for text in table.notes]
         return predictions_for(fit, table, self._head, self._columns, self._derivation.family, self._roles)
 
@@ -100,21 +100,21 @@ class Fitting:
     def _variables(self) -> list[str]:
         return [*self._constants, *map(name_of, self._derivation.family.given)]
 
-    def _read(self, table: Table) -> Sample:
+    def _read(self, table: DataTable) -> TableSample:
         return read_sample(table, self._derivation.family, self._roles, self._columns)
 
-    def _arguments(self, sample: Sample) -> dict[str, Any]:
+    def _arguments(self, sample: TableSample) -> dict[str, Any]:
         arguments = {name: value for name, value in sample.extras.items() if name in self._takes} | self._settings
         if "categories" in arguments:
             arguments["categories"] = self._categories(sample)
         return arguments | {"values": sample.given | self._constants}
 
-    def _label_columns(self, sample: Sample) -> list[pd.Series]:
+    def _label_columns(self, sample: TableSample) -> list[pd.Series]:
         family, values = self._derivation.family, sample.observed | sample.given
         labels = [values[name_of(key)] for key, space in (family.data | family.given).items() if space.categorical]
         return [column for found in labels for _, column in pd.DataFrame(found).items()]
 
-    def _categories(self, sample: Sample) -> list[Any]:
+    def _categories(self, sample: TableSample) -> list[Any]:
         """Of the same kind as the labels in the table."""
         columns, texts = self._label_columns(sample), [text.strip() for text in self._settings["categories"].split(",")]
         if not columns:
@@ -146,7 +146,7 @@ class Fitting:
                     raise
         return total
 
-    def _shown(self) -> Iterator[Table]:
+    def _shown(self) -> Iterator[DataTable]:
         """The pieces, with a progress bar if they are several and this is a terminal."""
         shape = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
         hidden = None if self._is_large else True

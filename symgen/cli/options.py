@@ -13,7 +13,7 @@ from symgen.files import protect
 VERBS = ("mle", "fisher", "kl", "posterior", "classifier", "regressor", "mixture", "hmm")
 """What `--what` offers. Each is a function of that name in `symgen`."""
 
-Group = TypeVar("Group", "Layout", "Request", "Roles")
+Group = TypeVar("Group", "HelpLayout", "Request", "Roles")
 
 
 class _Input(click.Path):
@@ -27,7 +27,7 @@ EXISTING_FILE = _Input(exists=True, dir_okay=False, path_type=Path)
 
 
 @dataclass(frozen=True)
-class Layout:
+class HelpLayout:
     """How a table was saved. What is None is worked out from the file."""
 
     sep: str | None = None

@@ -8,14 +8,16 @@ import pandas as pd
 
 from symgen.cli.columns import LABEL, SEQUENCE, WEIGHT, Columns
 from symgen.cli.options import Roles
-from symgen.cli.sample import Sample, read_sample
-from symgen.cli.tables.table import Table
+from symgen.cli.sample import TableSample, read_sample
+from symgen.cli.tables.table import DataTable
 from symgen.model.family import Family
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import name_of
 
 
-def predictions_for(fit: Any, table: Table, fitted: Table, columns: Columns, family: Family, roles: Roles) -> Any:
+def predictions_for(
+    fit: Any, table: DataTable, fitted: DataTable, columns: Columns, family: Family, roles: Roles
+) -> Any:
     """A data frame with a row for each of the table's. `columns` are those of the `fitted` table."""
     used = {name: found for name, found in columns.items() if name not in (LABEL, WEIGHT)}
     if hasattr(fit, "predict_proba"):
@@ -43,11 +45,11 @@ def predictions_for(fit: Any, table: Table, fitted: Table, columns: Columns, fam
     return pd.DataFrame(means, columns=[f"prediction({name})" for name in names])
 
 
-def _same(columns: Columns, table: Table, fitted: Table) -> Columns:
+def _same(columns: Columns, table: DataTable, fitted: DataTable) -> Columns:
     return {name: [table.find_like(fitted, column) for column in found] for name, found in columns.items()}
 
 
-def _classes(fit: Any, sample: Sample, roles: Roles) -> pd.DataFrame:
+def _classes(fit: Any, sample: TableSample, roles: Roles) -> pd.DataFrame:
     """A sequence that is classified whole has one row."""
     grouped = "lengths" in sample.extras and "lengths" in signature(fit.predict).parameters
     arguments = {"values": sample.given} | ({"lengths": sample.extras["lengths"]} if grouped else {})

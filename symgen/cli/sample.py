@@ -12,15 +12,15 @@ import pandas as pd
 from symgen.cli.columns import LABEL, SEQUENCE, WEIGHT, Columns, with_ones
 from symgen.cli.constants import is_vector
 from symgen.cli.options import Roles
-from symgen.cli.tables.table import Table
+from symgen.cli.tables.table import DataTable
 from symgen.model.family import Family
 from symgen.runtime.errors import RowError, SymgenError
 from symgen.runtime.names import name_of
 
 
 @dataclass(frozen=True)
-class Sample:
-    table: Table
+class TableSample:
+    table: DataTable
     columns: Columns
     rows: np.ndarray
     """The table's row for each observation."""
@@ -45,7 +45,7 @@ class Sample:
             raise SymgenError(f"{self.table.place(self.rows[error.row], columns)}: {error.problem}") from error
 
 
-def read_sample(table: Table, family: Family, roles: Roles, columns: Columns) -> Sample:
+def read_sample(table: DataTable, family: Family, roles: Roles, columns: Columns) -> TableSample:
     observed, given = (
         {name_of(k): _values(table, k, s, columns[name_of(k)]) for k, s in role.items() if name_of(k) in columns}
         for role in (family.data, family.given)
@@ -54,14 +54,14 @@ def read_sample(table: Table, family: Family, roles: Roles, columns: Columns) ->
         given[name].insert(0, "intercept", 1.0, allow_duplicates=True)
     extras = {"weights": table.numbers(columns[WEIGHT][0])} if WEIGHT in columns else {}
     extras |= {"labels": table.labels(columns[LABEL][0])} if LABEL in columns else {}
-    sample = Sample(table, columns, np.arange(len(table)), observed, given, extras)
+    sample = TableSample(table, columns, np.arange(len(table)), observed, given, extras)
     starts = _starts(table, columns[SEQUENCE][0]) if SEQUENCE in columns else sample.rows == 0
     if roles.previous:
         sample, starts = _lagged(sample, roles.previous, starts)
     return _in_sequences(sample, starts) if SEQUENCE in columns else sample
 
 
-def _starts(table: Table, column: int) -> np.ndarray:
+def _starts(table: DataTable, column: int) -> np.ndarray:
     """Whether each row is the first of its sequence."""
     names = table.labels(column)
     starts = (names != names.shift()).to_numpy()
@@ -74,7 +74,7 @@ def _starts(table: Table, column: int) -> np.ndarray:
     return starts
 
 
-def _lagged(sample: Sample, covariate: str, starts: np.ndarray) -> tuple[Sample, np.ndarray]:
+def _lagged(sample: TableSample, covariate: str, starts: np.ndarray) -> tuple[TableSample, np.ndarray]:
     """The first row of a sequence is only the covariate of its second."""
     rows = sample.rows[~starts]
 
@@ -84,10 +84,10 @@ def _lagged(sample: Sample, covariate: str, starts: np.ndarray) -> tuple[Sample,
     (name, column), *_ = sample.observed.items()
     above = column.iloc[rows - 1]
     given, columns = kept(sample.given) | {covariate: above}, sample.columns | {covariate: sample.columns[name]}
-    return Sample(sample.table, columns, rows, kept(sample.observed), given, kept(sample.extras)), starts[rows - 1]
+    return TableSample(sample.table, columns, rows, kept(sample.observed), given, kept(sample.extras)), starts[rows - 1]
 
 
-def _in_sequences(sample: Sample, starts: np.ndarray) -> Sample:
+def _in_sequences(sample: TableSample, starts: np.ndarray) -> TableSample:
     extras: dict[str, Any] = sample.extras | {"lengths": np.diff([*np.flatnonzero(starts), len(starts)])}
     for name, role in (("labels", LABEL), ("weights", WEIGHT)):
         if "labels" in extras and name in extras:  # A classifier takes one for each sequence.
@@ -98,7 +98,7 @@ def _in_sequences(sample: Sample, starts: np.ndarray) -> Sample:
     return replace(sample, extras=extras)
 
 
-def _values(table: Table, variable: Any, space: Any, columns: Sequence[int]) -> Any:
+def _values(table: DataTable, variable: Any, space: Any, columns: Sequence[int]) -> Any:
     read = table.labels if space.categorical else table.numbers
     if not is_vector(variable):
         return read(columns[0])

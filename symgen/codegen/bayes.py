@@ -7,7 +7,7 @@ from functools import partial
 import sympy as sp
 
 from symgen.algebra.indexed import free_indices, looked_up
-from symgen.algebra.integrals.integrand import Margin, Result
+from symgen.algebra.integrals.integrand import ClosedForm, Margin
 from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.matrices import is_matrix, normal
 from symgen.algebra.nodes import holds
@@ -15,10 +15,9 @@ from symgen.algebra.plain import plain
 from symgen.algebra.spaces import Real, Space
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.centring import Centring
-from symgen.codegen.compiled import Exportable
 from symgen.codegen.estimate import EstimateWriter
 from symgen.codegen.gathering import Gathering
-from symgen.codegen.likelihood import write_likelihood, write_room
+from symgen.codegen.likelihood import write_feasibility, write_likelihood
 from symgen.codegen.module import Function, Module, density_module, names_for
 from symgen.codegen.moments import MeanSquare
 from symgen.codegen.printer import Names
@@ -27,7 +26,6 @@ from symgen.codegen.ridge import RidgeWriter, ridge_of
 from symgen.codegen.stable import stable
 from symgen.model.model import Variable
 from symgen.record.recipe import Assignment, Condition, Recipe
-from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.solve.bayes.inference import Inference
 from symgen.solve.bayes.marginals import Marginal, marginals_of
 from symgen.solve.bayes.updating import problem_of
@@ -38,9 +36,9 @@ Written = tuple[dict[str, Body], dict[str, str]]
 _PURPOSES = {
     "update": "The posterior's constants, and the log of the integral of likelihood times prior.",
     "estimate": "The MAP estimates, and the log-posterior over n at them.",
-    "mean_height": "The mean log-density.",
+    "mean_log_density": "The mean log-density.",
     "likelihood": "The mean log-density less a constant, and its derivatives, from the statistics.",
-    "room": "How far inside each moving end of the support the nearest row is.",
+    "feasibility": "How far inside each moving end of the support the nearest row is.",
     "feasible": "Where each parameter may lie, given the sample and the parameters before it.",
 }
 _QUANTILES = {
@@ -63,10 +61,6 @@ _NO_MEAN = (
     "stronger prior."
 )
 _NO_EVIDENCE = "There is no evidence{place}: the prior has a finite integral only if {margin}. Choose such values."
-
-
-class CompiledBayes(Exportable, BayesEstimator):
-    pass
 
 
 def bayes_module(inference: Inference, title: str, mean: sp.Expr | None) -> Module:
@@ -100,8 +94,10 @@ class _BayesWriter:
         bodies = self._sharing(self._likelihood)
         bodies |= self._sharing(self._update) if inference.update else {}
         bodies |= self._sharing(self._estimate) if inference.maximum else {}
-        self.settings["needs_rows"] = any(body.uses_rows for name, body in bodies.items() if name != "room")
-        self.settings["intervals_need_rows"] = "likelihood" not in bodies or bodies.get("room", self._body()).uses_rows
+        self.settings["needs_rows"] = any(body.uses_rows for name, body in bodies.items() if name != "feasibility")
+        self.settings["intervals_need_rows"] = (
+            "likelihood" not in bodies or bodies.get("feasibility", self._body()).uses_rows
+        )
         numbers = self._joined(*["*"] * bool(self._entries), *self._entries)
         at_params = self._joined(model.params, self._constants, numbers)
         fitting = self._joined("rows, axes", self._constants, self._names[inference.joint.n], numbers)
@@ -176,17 +172,17 @@ class _BayesWriter:
     def _likelihood(self, names: Names) -> Written:
         """What is needed at any values of the parameters."""
         model, objective, spaces = self._model, self._inference.joint.objective, self._feasible()
-        height, slopes, ranges = (self._body(names) for _ in range(3))
+        loglik, gradients, ranges = (self._body(names) for _ in range(3))
         gathering, centring = (
-            Gathering(height, model.parameters),
+            Gathering(loglik, model.parameters),
             Centring(model.parameters, (), model.signs, [objective]),
         )
         centred = stable(normal(centring.centred(objective)), model.signs)
         gathering.gather([centred, *(end for space in spaces for end in (space.low, space.high))])
-        height.say("return ", height.sources(centred)[0])
+        loglik.say("return ", loglik.sources(centred)[0])
         self.settings["batched"] = not (any(v.shape for v in model.variables) or centred.has(MeanSquare))
-        slopes.lines = write_likelihood(centred, model.parameters, slopes, gathering) or []
-        room = write_room(model, self._body(names), gathering)
+        gradients.lines = write_likelihood(centred, model.parameters, gradients, gathering) or []
+        feasibility = write_feasibility(model, self._body(names), gathering)
         gathering.provide_to(ranges)
 
         def source(end: sp.Expr, variable: Variable) -> str:
@@ -195,7 +191,7 @@ class _BayesWriter:
         if spaces:
             pairs = zip(spaces, model.params, strict=True)
             ranges.say("return ", tuple_of([range_source(s, partial(source, variable=v)) for s, v in pairs]))
-        bodies = {"mean_height": height, "likelihood": slopes, "room": room, "feasible": ranges}
+        bodies = {"mean_log_density": loglik, "likelihood": gradients, "feasibility": feasibility, "feasible": ranges}
         return {name: body for name, body in bodies.items() if body and body.lines}, gathering.entries
 
     def _feasible(self) -> list[Space]:
@@ -242,7 +238,7 @@ class _BayesWriter:
         for parameter, marginal in marginals.items():
             shapes = body.sources(*marginal.shapes, axes=[free_indices(parameter)] * len(marginal.shapes))
             standard = self._names[marginal.standard]
-            body.say(f"{standard} = ", f"{_QUANTILES[marginal.law]}({', '.join([*shapes, level])})")
+            body.say(f"{standard} = ", f"{_QUANTILES[marginal.distribution]}({', '.join([*shapes, level])})")
             if marginal.spread is None:
                 body.assign(parameter, marginal.value)
             else:
@@ -252,7 +248,7 @@ class _BayesWriter:
         return Function("quantiles", f"{level}, {constants}", "Of each parameter's own posterior.", body.lines)
 
     def _closed_forms(
-        self, variables: Sequence[Variable], results: Mapping[sp.Expr, Result], refusal: str
+        self, variables: Sequence[Variable], results: Mapping[sp.Expr, ClosedForm], refusal: str
     ) -> list[str]:
         conditions = [
             condition

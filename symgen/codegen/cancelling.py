@@ -14,13 +14,13 @@ Replacement = tuple[Avg, list[sp.Expr]]
 """A mean, and terms that add up to it."""
 
 
-def without_cancelling(height: sp.Expr, parameters: Collection[sp.Expr], signs: Signs) -> sp.Expr:
-    means = sorted((mean for mean in height.atoms(Avg) if not free_indices(mean)), key=sp.default_sort_key)
+def without_cancelling(loglik: sp.Expr, parameters: Collection[sp.Expr], signs: Signs) -> sp.Expr:
+    means = sorted((mean for mean in loglik.atoms(Avg) if not free_indices(mean)), key=sp.default_sort_key)
     for mean, parts in (*_chords(means, parameters), *_gaps_between_logs(means, parameters, signs)):
-        linear, others = sp.sift(sp.Add.make_args(height), lambda t, m=mean: m in sp.Mul.make_args(t), binary=True)
-        height = sp.Add(*others, *(term / mean * part for term in linear for part in parts))
-        height = collected(height, lambda factor: isinstance(factor, Avg)) if isinstance(mean.body, sp.log) else height
-    return height
+        linear, others = sp.sift(sp.Add.make_args(loglik), lambda t, m=mean: m in sp.Mul.make_args(t), binary=True)
+        loglik = sp.Add(*others, *(term / mean * part for term in linear for part in parts))
+        loglik = collected(loglik, lambda factor: isinstance(factor, Avg)) if isinstance(mean.body, sp.log) else loglik
+    return loglik
 
 
 def _chords(means: list[Avg], parameters: Collection[sp.Expr]) -> Iterator[Replacement]:

@@ -124,10 +124,10 @@ class Centring:
         columns = outermost(node.body, (Observed, Entry))
         if len(columns) != 1 or node.body.has(sp.Abs, sp.Piecewise):
             return node
-        slope = self._signs.of(derivative(node.body, columns[0]))
-        if not slope or not (self._signs.of(columns[0]) or node.body.is_polynomial()):
+        grad = self._signs.of(derivative(node.body, columns[0]))
+        if not grad or not (self._signs.of(columns[0]) or node.body.is_polynomial()):
             return node
-        return node.body.xreplace({columns[0]: extreme(slope if isinstance(node, Greatest) else -slope, columns[0])})
+        return node.body.xreplace({columns[0]: extreme(grad if isinstance(node, Greatest) else -grad, columns[0])})
 
     def _expanded(self, row: sp.Expr, cells: sp.Expr) -> sp.Expr | None:
         if row == 1:

@@ -10,27 +10,11 @@ from symgen.algebra.indexed import Switch, free_indices
 from symgen.algebra.matrices import Eye, is_column, shape_of, word
 from symgen.algebra.nodes import holds, symbol_of
 from symgen.algebra.spaces import Real
-from symgen.backends.progress import step_counter
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.compiled import Exportable
 from symgen.codegen.module import names_for
 from symgen.codegen.stable import stable
 from symgen.model.model import Model, Variable
-from symgen.runtime.classes.classifier import Classifier
-from symgen.runtime.classes.hmm import HiddenMarkov
-from symgen.runtime.classes.mixture import Mixture
-
-
-class CompiledClassifier(Exportable, Classifier):
-    pass
-
-
-class CompiledMixture(Exportable, Mixture):
-    _progress = staticmethod(step_counter)
-
-
-class CompiledHiddenMarkov(Exportable, HiddenMarkov):
-    _progress = staticmethod(step_counter)
 
 
 def class_source(
@@ -80,15 +64,17 @@ class _SeparatedWriter:
                 continue
             del coefficients[statistic]
         terms = [*self._squares, *(s for s, c in coefficients.items() if holds(c, model.parameters))]
-        self._slopes = {term: coefficients.pop(term, sp.S.Zero) for term in dict.fromkeys(terms)}
+        self._gradients = {term: coefficients.pop(term, sp.S.Zero) for term in dict.fromkeys(terms)}
         self._base = sp.Add(*(paired(coefficient, statistic) for statistic, coefficient in coefficients.items()))
 
     def functions(self, linear: Expansion | None) -> list[str]:
-        model, terms = self._model, list(self._slopes)
+        model, terms = self._model, list(self._gradients)
         if self._expansion.tangled != 0 or not terms:
             return []
         axes = [free_indices(term) for term in terms]
-        pairs = [part for term in terms for part in (self._slopes[term], self._squares.get(term, ("", sp.S.Zero))[1])]
+        pairs = [
+            part for term in terms for part in (self._gradients[term], self._squares.get(term, ("", sp.S.Zero))[1])
+        ]
         functions = [
             self._function("terms", model.columns, "The log-density is a polynomial in these.", terms, axes),
             self._function(
@@ -114,9 +100,9 @@ class _SeparatedWriter:
     def constructor(self, linear: bool) -> str:
         columns = [variable.symbol for variable in self._model.columns]
         fields = {
-            "squares": tuple(self._squares.get(term, ("",))[0] for term in self._slopes),
-            "one_hot": any(term.has(Switch) and free_indices(term) for term in self._slopes),
-            "plain": tuple(symbol_of(term).name for term in self._slopes if term in columns),
+            "squares": tuple(self._squares.get(term, ("",))[0] for term in self._gradients),
+            "one_hot": any(term.has(Switch) and free_indices(term) for term in self._gradients),
+            "plain": tuple(symbol_of(term).name for term in self._gradients if term in columns),
         }
         settings = [f"{name}={value!r}" for name, value in fields.items() if value] + [
             "weights=derived_weights"

@@ -5,15 +5,25 @@ from pathlib import Path
 from typing import Any
 
 from symgen.backends.local import LocalBackend
+from symgen.backends.progress import step_counter
 from symgen.codegen.bundle import run, standalone_source
 from symgen.files import protect_imports, together
+from symgen.runtime.bayes.estimator import BayesEstimator
+from symgen.runtime.classes.classifier import Classifier
+from symgen.runtime.classes.hmm import HiddenMarkov
+from symgen.runtime.classes.mixture import Mixture
+from symgen.runtime.conditional.regressor import Regressor
 from symgen.runtime.data.passes import install_backend
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
+from symgen.runtime.stored import stored
+from symgen.runtime.uncertainty.divergence import DivergenceFunctions
+from symgen.runtime.uncertainty.information import InformationEstimator
 
 install_backend(LocalBackend())
 
 
+@stored
 class Exportable:
     """Goes before a runtime class that is built from the source's `derived_kernels()` and lists its `METHODS`."""
 
@@ -44,4 +54,32 @@ class Exportable:
 
 
 class CompiledEstimator(Exportable, Estimator):
+    pass
+
+
+class CompiledClassifier(Exportable, Classifier):
+    pass
+
+
+class CompiledMixture(Exportable, Mixture):
+    _progress = staticmethod(step_counter)
+
+
+class CompiledHiddenMarkov(Exportable, HiddenMarkov):
+    _progress = staticmethod(step_counter)
+
+
+class CompiledRegressor(Exportable, Regressor):
+    pass
+
+
+class CompiledDivergence(Exportable, DivergenceFunctions):
+    pass
+
+
+class CompiledInformation(Exportable, InformationEstimator):
+    pass
+
+
+class CompiledBayes(Exportable, BayesEstimator):
     pass

@@ -5,15 +5,9 @@ from dataclasses import replace
 import sympy as sp
 
 from symgen.codegen.body import Body
-from symgen.codegen.compiled import Exportable
 from symgen.codegen.module import Function, Module, density_module, names_for
 from symgen.codegen.stable import stable
 from symgen.model.model import Model
-from symgen.runtime.uncertainty.divergence import Divergence
-
-
-class CompiledDivergence(Exportable, Divergence):
-    pass
 
 
 def divergence_module(model: Model, both: Model, divergence: sp.Expr | None, entropy: sp.Expr | None) -> Module:

@@ -52,10 +52,10 @@ class EstimateWriter:
         )
         self._check_conditions()
         self._run(recipe.before)
-        height = self._search() if recipe.search else self._source(self._height(self._profile))
+        loglik = self._search() if recipe.search else self._source(self._loglik(self._profile))
         self._run(recipe.after)
-        height = self._recounted(height)
-        self.body.say("return ", f"({tuple_of([names[parameter] for parameter in self._parameters])}), {height}")
+        loglik = self._recounted(loglik)
+        self.body.say("return ", f"({tuple_of([names[parameter] for parameter in self._parameters])}), {loglik}")
 
     def simplified(self, expr: sp.Expr) -> sp.Expr:
         """In the gathered statistics, with what cancels exactly cancelled."""
@@ -70,26 +70,26 @@ class EstimateWriter:
         expr = without_cancelling(expr, self._parameters, self._signs)
         return stable(normal(self._centring.centred(expr)), self._signs)
 
-    def _height(self, expr: sp.Expr) -> sp.Expr:
+    def _loglik(self, expr: sp.Expr) -> sp.Expr:
         return self.simplified(collected(expr, lambda factor: holds(factor, self._parameters)))
 
-    def _recounted(self, height: str) -> str:
-        """Log-gammas of large data cancel the other means, so then the height takes a pass of its own."""
+    def _recounted(self, loglik: str) -> str:
+        """Log-gammas of large data cancel the other means, so then the loglik takes a pass of its own."""
         model, body = self._recipe.model, self.body
         is_plain = self._recipe.objective == reaverage(average(model.log_density, self._parameters), self._parameters)
         form = saddle_form(model.log_density, self._signs) if is_plain and not model.log_density.has(Avg) else None
         sizes = [mean_of(size) for size in form.sizes if varies(size)] if form else []
         if not sizes:
-            return height
-        body.say("height = ", height)
+            return loglik
+        body.say("loglik = ", loglik)
         large = " or ".join(f"np.any({self._source(reaverage(size))} > {LARGE})" for size in sizes)
         columns = body.names.joined(body.columns)
         arguments = body.names.joined(v.symbol for v in model.columns + model.params + model.known + model.sizes)
         body.lines += [
             f"if rows is not None and ({large}):",
-            f"    (height,) = rows.means(lambda {columns}: (derived_log_density({arguments}),))",
+            f"    (loglik,) = rows.means(lambda {columns}: (derived_log_density({arguments}),))",
         ]
-        return "height"
+        return "loglik"
 
     def _source(self, expr: sp.Expr) -> str:
         self.gathering.gather([expr])
@@ -126,7 +126,7 @@ class EstimateWriter:
         self._check_conditions()
 
     def _search(self) -> str:
-        """Returns the source of the height at the estimate."""
+        """Returns the source of the loglik at the estimate."""
         recipe = self._recipe
         assert recipe.search is not None
         unknowns, writer = list(recipe.search.spaces), SearchWriter(recipe, self.body, self.gathering, self.simplified)
@@ -142,7 +142,7 @@ class EstimateWriter:
             self._settle(writer.over_rows(varying))
         else:
             self._settle(writer.over_statistics(varying))
-        return "height" if fixed == 0 else f"height + {self._source(fixed)}".replace("+ -", "- ")
+        return "loglik" if fixed == 0 else f"loglik + {self._source(fixed)}".replace("+ -", "- ")
 
     def _check_conditions(self) -> None:
         """Each as soon as the estimates in it are made."""

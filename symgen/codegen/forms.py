@@ -43,10 +43,10 @@ class LogExprel(sp.Function):
 
 class LogPhi(sp.Function):
     def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return LogPhiSlope(self.args[0])
+        return LogPhiDerivative(self.args[0])
 
 
-class LogPhiSlope(sp.Function):
+class LogPhiDerivative(sp.Function):
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return -self * (self.args[0] + self)
 

@@ -21,7 +21,7 @@ from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.names import by_declared_name
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 from symgen.verify.compiled import check_formula
 
 
@@ -40,7 +40,7 @@ def compile_formula(
         body.assign(assignment.parameter, stable(assignment.value, model.signs))
     body.say("return ", tuple_of(body.sources(*(stable(expr, model.signs) for expr in exprs), axes=axes)))
     function = run("\n    ".join([f"def formula(rows, {names.joined(arguments)}):", *body.lines]))["formula"]
-    check_formula(Bench(model), function, columns, arguments, assignments, zip_longest(exprs, axes))
+    check_formula(Checker(model), function, columns, arguments, assignments, zip_longest(exprs, axes))
     return function
 
 

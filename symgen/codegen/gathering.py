@@ -16,7 +16,7 @@ from symgen.codegen.moments import (
     JensenGap,
     MatrixCov,
     MeanWithin,
-    TotalVariance,
+    TotalVarianceNode,
     U,
     canonical,
     groups_of,
@@ -71,7 +71,7 @@ class Gathering:
         """A name for it, and the runtime's Summary."""
         term, cells = statistic.body, statistic.args[-1] if statistic.args[1:] else sp.S.One
         label = plain(term.replace(lambda node: isinstance(node, Entry), lambda entry: entry.symbol))
-        if isinstance(statistic, MatrixCov | TotalVariance):
+        if isinstance(statistic, MatrixCov | TotalVarianceNode):
             bases = ", ".join(repr(self.name(mean_of(vector))) for vector in (term, statistic.args[-1]))
             outer = isinstance(statistic, MatrixCov)
             return (

@@ -9,15 +9,9 @@ from symgen.algebra.indexed import looked_up
 from symgen.algebra.matrices import Mat
 from symgen.algebra.matrix_calculus import gradient
 from symgen.codegen.body import Body, tuple_of
-from symgen.codegen.compiled import Exportable
 from symgen.codegen.module import Function, Module, names_for
 from symgen.codegen.stable import stable
-from symgen.runtime.uncertainty.information import InformationEstimator
 from symgen.solve.information.form import Information, along, axes_of, change_in, changed
-
-
-class CompiledInformation(Exportable, InformationEstimator):
-    pass
 
 
 def with_information(module: Module, information: Information, irregular: str) -> Module:

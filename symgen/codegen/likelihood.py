@@ -20,25 +20,25 @@ def write_likelihood(
 ) -> list[str] | None:
     """A centred mean log-density and its derivatives, from the statistics alone. None if they are not enough."""
     terms = sp.Add.make_args(objective)
-    height = sp.Add(*(term for term in terms if holds(term, parameters)))
-    factors = height.atoms(Factored)
-    if is_inside(height, parameters) or len(factors) > 1:
+    loglik = sp.Add(*(term for term in terms if holds(term, parameters)))
+    factors = loglik.atoms(Factored)
+    if is_inside(loglik, parameters) or len(factors) > 1:
         return None
-    gathering.gather([height])
+    gathering.gather([loglik])
     for factored in factors:
         # A mean square is the same over any rows with these moments, and over rows it can be differentiated.
         columns = [_column(term, k, body) for k, term in enumerate(factored.body)]
-        squares = height.atoms(MeanSquare, MatrixMeanSquare)
-        height = normal(height.xreplace({square: _over_rows(square, columns) for square in squares}))
+        squares = loglik.atoms(MeanSquare, MatrixMeanSquare)
+        loglik = normal(loglik.xreplace({square: _over_rows(square, columns) for square in squares}))
         body = Body(body.names, body.signs, columns)
         kinds = ", ".join(str(not column.is_commutative) for column in columns)
         body.say(f"rows = {gathering.name(factored)}.as_rows({kinds})")
     gathering.provide_to(body)
     try:
-        slopes = [gradient(height, parameter) for parameter in parameters]
+        gradients = [gradient(loglik, parameter) for parameter in parameters]
     except NotLinear:
         return None
-    body.say("return ", tuple_of(body.sources(height, *slopes, axes=[None, *map(free_indices, parameters)])))
+    body.say("return ", tuple_of(body.sources(loglik, *gradients, axes=[None, *map(free_indices, parameters)])))
     return body.lines if factors or not body.uses_rows else None
 
 
@@ -58,7 +58,7 @@ def _over_rows(square: sp.Expr, columns: list[sp.Expr]) -> sp.Expr:
     return mean_of(product(residual, transpose(residual)))
 
 
-def write_room(model: Model, body: Body, gathering: Gathering | None) -> Body | None:
+def write_feasibility(model: Model, body: Body, gathering: Gathering | None) -> Body | None:
     """How far inside each moving end of the support the nearest row is."""
     margins = []
     for variable, side in model.moving_ends():

@@ -18,9 +18,9 @@ from symgen.algebra.spaces import Space
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.copies import Copies, copies_of
 from symgen.codegen.estimate import EstimateWriter
-from symgen.codegen.likelihood import write_likelihood, write_room
+from symgen.codegen.likelihood import write_feasibility, write_likelihood
 from symgen.codegen.printer import Names
-from symgen.codegen.ranges import range_source, widest, with_room_for_rounding
+from symgen.codegen.ranges import range_source, widest, with_rounding_slack
 from symgen.codegen.saddle import write_log_density
 from symgen.codegen.stable import stable
 from symgen.model.model import Constraint, Model, Variable
@@ -137,7 +137,7 @@ class _KernelWriter:
         return [Function("breaks", self._arguments(model.columns, model.params, self._constants), purpose, body.lines)]
 
     def densities(self) -> list[Function]:
-        model, density, slopes = self._model, self._body(), self._body()
+        model, density, gradients = self._model, self._body(), self._body()
         write_log_density(density, model.log_density)
         if any(variable.shape for variable in model.variables):
             objective = average(self.log_density, model.parameters)
@@ -145,7 +145,7 @@ class _KernelWriter:
         else:
             # Row by row, x - mu is exact where the mean of x less mu is not, and (x/s)**k is finite where x**k is not.
             scores = [mean_of(derivative(self.log_density, parameter)) for parameter in model.parameters]
-        slopes.say("return ", tuple_of(slopes.sources(*scores, axes=[free_indices(p) for p in model.parameters])))
+        gradients.say("return ", tuple_of(gradients.sources(*scores, axes=[free_indices(p) for p in model.parameters])))
         return [
             Function(
                 "log_density",
@@ -157,7 +157,7 @@ class _KernelWriter:
                 "gradient",
                 self._arguments("rows", model.params, self._constants),
                 "The derivative of its mean in each parameter.",
-                slopes.lines,
+                gradients.lines,
             ),
             *self._breaks(),
         ]
@@ -201,30 +201,30 @@ class _KernelWriter:
         model, gathering, functions = self._model, estimate.gathering, []
         whole = replace(recipe, profile=reaverage(average(model.log_density, model.parameters), model.parameters))
         own = getattr(copies_of(whole), "recipe", None) if copies else whole
-        heights = None
+        logliks = None
         if own and not (copies and estimate.body.uses_rows):
             body = Body(self._names, own.model.signs, [variable.symbol for variable in own.model.columns])
-            heights = write_likelihood(estimate.anywhere(own.profile), own.model.parameters, body, gathering)
-        room = write_room(model, self._body(), None if copies else gathering)
+            logliks = write_likelihood(estimate.anywhere(own.profile), own.model.parameters, body, gathering)
+        feasibility = write_feasibility(model, self._body(), None if copies else gathering)
 
         def inputs(entries: Collection[str]) -> str:
             return self._arguments(model.params, self._constants, *["*"] * bool(entries), *entries)
 
         entries = ["parts"] * (not estimate.body.uses_rows) if copies else list(gathering.entries)
         purpose = "The mean log-density less a constant, and its derivatives, from the statistics"
-        if heights and copies:
-            one = Function("copy_likelihood", inputs(gathering.entries), f"{purpose} of one copy.", heights, False)
+        if logliks and copies:
+            one = Function("copy_likelihood", inputs(gathering.entries), f"{purpose} of one copy.", logliks, False)
             params, constants = self._arguments(model.params), self._arguments(self._constants)
             arguments = f"parts, {copies.group}, [{params}], [{constants}], derived_copy_likelihood"
-            heights = [f"return likelihood_of_copies({arguments})"]
+            logliks = [f"return likelihood_of_copies({arguments})"]
             functions.append(one)
-        if heights:
-            functions.append(Function("likelihood", inputs(entries), f"{purpose}.", heights))
-        if room:
+        if logliks:
+            functions.append(Function("likelihood", inputs(entries), f"{purpose}.", logliks))
+        if feasibility:
             purpose = "How far inside each moving end of the support the nearest row is."
-            functions.append(Function("room", f"rows, {inputs(entries)}", purpose, room.lines))
+            functions.append(Function("feasibility", f"rows, {inputs(entries)}", purpose, feasibility.lines))
         is_kinked = bool(breaks(model.log_density, model.parameters))
-        return functions, not heights or is_kinked or bool(room and room.uses_rows)
+        return functions, not logliks or is_kinked or bool(feasibility and feasibility.uses_rows)
 
     def ranges(self) -> list[Function]:
         model, body = self._model, self._body()
@@ -237,7 +237,7 @@ class _KernelWriter:
             return [f"return ({tuple_of(sources)})"]
 
         constants, columns = model.params + model.known, model.columns
-        supports = [with_room_for_rounding(model, model.closed_support(variable)) for variable in columns]
+        supports = [with_rounding_slack(model, model.closed_support(variable)) for variable in columns]
         return [
             Function(
                 "spaces",

@@ -31,7 +31,7 @@ class Cov(Moment):
     """`Cov(first, second, cells)`."""
 
 
-class TotalVariance(Moment):
+class TotalVarianceNode(Moment):
     """`TotalVariance(vector)`: the sum of its entries' variances."""
 
 

@@ -9,7 +9,7 @@ from symgen.codegen.body import Body
 
 
 def write_poles(body: Body, profile: sp.Expr, coordinates: Sequence[sp.Expr]) -> list[str]:
-    """Lines that wrap `profile` and `slopes`. Returns the names of the poles."""
+    """Lines that wrap `profile` and `derivatives`. Returns the names of the poles."""
     denominators = {power.base for power in profile.atoms(sp.Pow) if power.exp.is_Integer and power.exp < 0}
     gaps: dict[int, sp.Expr] = {}
     for base in sorted(denominators, key=sp.default_sort_key):
@@ -18,6 +18,6 @@ def write_poles(body: Body, profile: sp.Expr, coordinates: Sequence[sp.Expr]) ->
             gaps.setdefault(k, base / sp.Add(*map(sp.Abs, base.args)) if base.is_Add else base)
     names = [body.names.fresh("pole") for _ in gaps]
     for name, (k, gap) in zip(names, gaps.items(), strict=True):
-        body.say(f"{name} = ", f"Pole(lambda {body.names.joined(coordinates)}: {body.source(gap)}, {k}, slopes)")
-        body.say(f"profile, slopes = {name}.bridged(profile), {name}.bridged(slopes)")
+        body.say(f"{name} = ", f"Pole(lambda {body.names.joined(coordinates)}: {body.source(gap)}, {k}, derivatives)")
+        body.say(f"profile, derivatives = {name}.bridged(profile), {name}.bridged(derivatives)")
     return names

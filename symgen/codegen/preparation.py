@@ -65,10 +65,10 @@ def box_of(search: Search, hulls: Mapping[sp.Symbol, Space]) -> Box:
             parameters[parameter] = space.end(side) - side * gap
             slacks[gap] = side * (space.end(side) - parameter)
         else:
-            share = sp.Symbol(f"the place of {parameter} between its limits", nonnegative=True)
-            spaces[share] = Space(sp.S.Zero, sp.S.One, space.low_open, space.high_open)
-            parameters[parameter] = low + share * multiplied_out(high - low)
-            slacks[share] = (parameter - low) / (high - low)
+            fraction = sp.Symbol(f"the place of {parameter} between its limits", nonnegative=True)
+            spaces[fraction] = Space(sp.S.Zero, sp.S.One, space.low_open, space.high_open)
+            parameters[parameter] = low + fraction * multiplied_out(high - low)
+            slacks[fraction] = (parameter - low) / (high - low)
     for _ in parameters:
         parameters = {parameter: value.xreplace(parameters) for parameter, value in parameters.items()}
     return Box(spaces, parameters, slacks)
@@ -168,11 +168,11 @@ def centres_of(profile: sp.Expr, unknowns: list[sp.Symbol]) -> dict[sp.Symbol, l
     for whole in (profile, *(total.opened()[0] for total in sorted(profile.atoms(Over), key=sp.default_sort_key))):
         parts = outermost(whole, lambda node: isinstance(node, Over | Statistic) or _is_squared_gap(node))
         for square, unknown in product(filter(_is_squared_gap, parts), unknowns):
-            slope = derivative(square.base, unknown)
+            grad = derivative(square.base, unknown)
             if (
-                slope.is_number
-                and slope != 0
-                and not holds(centre := multiplied_out(unknown - square.base / slope), unknowns)
+                grad.is_number
+                and grad != 0
+                and not holds(centre := multiplied_out(unknown - square.base / grad), unknowns)
             ):
                 centres.setdefault(unknown, []).append(centre)
     return centres

@@ -36,7 +36,7 @@ FUNCTIONS = {
     "Phi": "special.ndtr",
     "LogPhi": "special.log_ndtr",
     "LogPhiBetween": "log_phi_between",
-    "LogPhiSlope": "log_phi_slope",
+    "LogPhiDerivative": "log_phi_derivative",
     "LogUpperGamma": "log_upper_gamma",
     "LogLowerGamma": "log_lower_gamma",
     "LogScaledI": "log_scaled_i",
@@ -62,7 +62,8 @@ FUNCTIONS = {
     "lowergamma": "lower_gamma",
     "uppergamma": "upper_gamma",
 }
-_LOCALS = "rows columns axes terms profile slopes gradient hessian height ranges anchors unknowns residual softness"
+_LOCALS = "rows columns axes terms profile derivatives gradient hessian loglik log_pdf"
+_LOCALS += " ranges anchors unknowns residual softness"
 _RESERVED = [
     *_LOCALS.split(),
     "scales",
@@ -199,9 +200,9 @@ class Printer(StrPrinter):
             )
         return source
 
-    def _print_Slope_source(self, expr: sp.Expr) -> str:
+    def _print_OpaqueDerivative_source(self, expr: sp.Expr) -> str:
         name, orders, *args = expr.args
-        return f"numerical_slope({_function(name.name)}, {tuple(map(int, orders))}, {self.stringify(args, ', ')})"
+        return f"numerical_derivative({_function(name.name)}, {tuple(map(int, orders))}, {self.stringify(args, ', ')})"
 
     def parenthesize(self, item: Any, level: int, strict: bool = False) -> str:
         if isinstance(item, sp.Function):

@@ -19,7 +19,7 @@ def range_source(space: Space, source_of: Callable[[sp.Expr], str]) -> str:
     return f"Range({', '.join(parts + ['circular=True'] * space.circular + ['simplex=True'] * space.simplex)})"
 
 
-def with_room_for_rounding(model: Model, space: Space) -> Space:
+def with_rounding_slack(model: Model, space: Space) -> Space:
     """An end that is computed from estimates may miss, by rounding, the observation that set it."""
     for side in SIDES:
         end = space.end(side)
@@ -38,9 +38,9 @@ def widest(model: Model, space: Space) -> Space:
     for side in SIDES:
         end, is_open = space.end(side), space.is_open(side) and not holds(space.end(side), model.parameters)
         for parameter in (parameter for parameter in reversed(model.params) if end.has(parameter.symbol)):
-            slope = model.signs.of(derivative(end, parameter.symbol))
-            end = at(end, parameter.symbol, parameter.space.end(side * slope)) if slope else sp.nan
-            is_open = is_open or (bool(slope) and parameter.space.is_open(side * (slope or 0)))
+            grad = model.signs.of(derivative(end, parameter.symbol))
+            end = at(end, parameter.symbol, parameter.space.end(side * grad)) if grad else sp.nan
+            is_open = is_open or (bool(grad) and parameter.space.is_open(side * (grad or 0)))
         if end.has(sp.nan, sp.zoo, sp.oo, -sp.oo) or holds(end, model.parameters):
             end, is_open = side * sp.oo, True
         space = space.with_end(side, end, is_open)

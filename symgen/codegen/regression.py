@@ -88,10 +88,10 @@ def write_regression(stage: Regression, body: Body, gathering: Gathering) -> Non
 def _newton(stage: Regression, columns: list[sp.Expr], subject: str, body: Body) -> None:
     eta = Observed("#eta", real=True)
     body.names.bind(eta, body.names.fresh("eta"))
-    height = stable(stage.log_density, body.signs).xreplace({ETA: eta})
-    slope = derivative(height, eta)
-    others = [column for column in body.columns if holds(height, [column])]
-    for name, exprs in (("row_height", [height]), ("row_slopes", [height, slope, derivative(slope, eta)])):
+    loglik = stable(stage.log_density, body.signs).xreplace({ETA: eta})
+    grad = derivative(loglik, eta)
+    others = [column for column in body.columns if holds(loglik, [column])]
+    for name, exprs in (("row_height", [loglik]), ("row_slopes", [loglik, grad, derivative(grad, eta)])):
         inner = body.nested()
         inner.say("return ", ", ".join(inner.sources(*exprs)))
         body.define(f"{name}({body.names.joined([eta, *others])})", inner)

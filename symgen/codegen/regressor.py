@@ -9,22 +9,16 @@ import sympy as sp
 
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Holds, looked_up
-from symgen.algebra.integrals.integrand import Result
+from symgen.algebra.integrals.integrand import ClosedForm
 from symgen.algebra.nodes import holds, varies
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.bundle import kernel_source
-from symgen.codegen.compiled import Exportable
 from symgen.codegen.module import Function, Module, density_module, names_for
 from symgen.codegen.stable import stable
 from symgen.model.model import Variable
-from symgen.runtime.conditional.regressor import Regressor
 from symgen.solve.integrate.conditional.conditional import Conditional
 
 _MOST_CENTRES = 6
-
-
-class CompiledRegressor(Exportable, Regressor):
-    pass
 
 
 def regressor_source(found: Conditional, title: str, settings: Mapping[str, object], joint: str | None) -> str:
@@ -108,12 +102,12 @@ def _centres(log_density: sp.Expr, variable: Variable) -> list[sp.Expr]:
     u, found = sp.Dummy(real=True), set()
     for bracket, (inner, point) in product(brackets, ((y, u), (sp.log(y), sp.exp(u)))):
         linear = bracket.xreplace({inner: u})
-        if linear.has(u) and not linear.has(y) and not (slope := derivative(linear, u)).has(u) and slope != 0:
-            found.add(point.xreplace({u: -linear.xreplace({u: sp.S.Zero}) / slope}))
+        if linear.has(u) and not linear.has(y) and not (grad := derivative(linear, u)).has(u) and grad != 0:
+            found.add(point.xreplace({u: -linear.xreplace({u: sp.S.Zero}) / grad}))
     return sorted(found, key=sp.default_sort_key)[:_MOST_CENTRES]
 
 
-def _where(result: Result | None, otherwise: sp.Expr) -> sp.Expr | None:
+def _where(result: ClosedForm | None, otherwise: sp.Expr) -> sp.Expr | None:
     """The value where its integral converges."""
     if result is None or not result.margins:
         return result and result.value

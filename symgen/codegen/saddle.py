@@ -36,13 +36,13 @@ def write_log_density(body: Body, log_density: sp.Expr) -> None:
     if (form := saddle_form(log_density, body.signs)) is None:
         body.say("return ", plain)
         return
-    body.say("height = ", plain)
+    body.say("log_pdf = ", plain)
     body.say("large = ", " | ".join(f"({body.source(argument)} > {LARGE})" for argument in form.sizes))
     body.say("# The same by Stirling's series, in which large terms do not cancel.")
     inner = body.nested()
     inner.say("terms = ", inner.sources(form.value)[0])
-    inner.say("height = np.where(large & np.isfinite(terms), terms, height)")
-    body.lines += ["if np.any(large):", *(f"    {line}" for line in inner.lines), "return height"]
+    inner.say("log_pdf = np.where(large & np.isfinite(terms), terms, log_pdf)")
+    body.lines += ["if np.any(large):", *(f"    {line}" for line in inner.lines), "return log_pdf"]
 
 
 def saddle_form(log_density: sp.Expr, signs: Signs) -> SaddleForm | None:

@@ -33,7 +33,7 @@ from symgen.runtime.errors import SymgenError
 
 
 class SearchWriter:
-    """Its methods return the parameters that their lines settle, and leave the maximum in `height`."""
+    """Its methods return the parameters that their lines settle, and leave the maximum in `loglik`."""
 
     def __init__(
         self, recipe: Recipe, body: Body, gathering: Gathering, simplified: Callable[[sp.Expr], sp.Expr]
@@ -113,7 +113,7 @@ class SearchWriter:
         profile = profile.xreplace(softened)
         arguments = names.joined(coordinates) + ", softness=0.0" * bool(residuals)
         self._define("profile", arguments, columns, profile)
-        self._define_slopes(arguments, columns, profile, coordinates)
+        self._define_gradients(arguments, columns, profile, coordinates)
         poles = write_poles(body, profile, coordinates)
         body.say(
             "ranges = ", f"{{{', '.join(f'{c.name!r}: {self._range(space)}' for c, space in box.spaces.items())}}}"
@@ -131,7 +131,7 @@ class SearchWriter:
             functions = (f"{c.name!r}: {body.nested(columns).function_of_row(value)}" for c, value in anchors.items())
             body.say("anchors = ", f"{{{', '.join(functions)}}}")
             options += ["anchors=anchors", *[f"kinked={[c.name for c in kinked]}"] * bool(kinked and not residuals)]
-        self._call("maximise", ["profile", "slopes", "ranges", *options], box)
+        self._call("maximise", ["profile", "derivatives", "ranges", *options], box)
         for pole in poles if self._recipe.after else ():
             point = tuple_of([names[coordinate] for coordinate in coordinates])
             body.say(f"({point}) = {pole}.cleared({'None' if columns is None else 'columns'}, {point})")
@@ -141,7 +141,7 @@ class SearchWriter:
         body = self._body
         arguments += self._hints(box)
         found = tuple_of([body.names[coordinate] for coordinate in box.spaces])
-        body.say(f"({found}), height = {solver}({', '.join(arguments)})")
+        body.say(f"({found}), loglik = {solver}({', '.join(arguments)})")
         for parameter, value in box.parameters.items():
             self._gathering.gather([value])
             body.assign(parameter, value)
@@ -196,21 +196,21 @@ class SearchWriter:
             if c.margin.is_commutative and not free_indices(c.margin) and self._body.signs.of(c.margin) != 1
         ]
 
-    def _define_slopes(
+    def _define_gradients(
         self, arguments: str, columns: Sequence[sp.Expr] | None, profile: sp.Expr, coordinates: list[sp.Expr]
     ) -> None:
         span, inner = range(len(coordinates)), self._body.nested(columns)
-        slopes = [derivative(profile, coordinate) for coordinate in coordinates]
-        second = {(j, k): derivative(slopes[j], coordinates[k]) for j in span for k in range(j + 1)}
-        height, *parts = inner.sources(profile, *slopes, *second.values())
-        entries = dict(zip(second, parts[len(slopes) :], strict=True))
-        inner.say("gradient = ", f"[{', '.join(parts[: len(slopes)])}]")
+        gradients = [derivative(profile, coordinate) for coordinate in coordinates]
+        second = {(j, k): derivative(gradients[j], coordinates[k]) for j in span for k in range(j + 1)}
+        loglik, *parts = inner.sources(profile, *gradients, *second.values())
+        entries = dict(zip(second, parts[len(gradients) :], strict=True))
+        inner.say("gradient = ", f"[{', '.join(parts[: len(gradients)])}]")
         inner.say(
             "hessian = ",
             f"[{', '.join('[' + ', '.join(entries[max(j, k), min(j, k)] for k in span) + ']' for j in span)}]",
         )
-        inner.say("return ", f"{height}, gradient, hessian")
-        self._body.define(f"slopes(rows, {arguments})", inner)
+        inner.say("return ", f"{loglik}, gradient, hessian")
+        self._body.define(f"derivatives(rows, {arguments})", inner)
 
     def _maximise_arrays(self, profile: sp.Expr, columns: Sequence[sp.Expr] | None, options: list[str]) -> None:
         body, box = self._body, self._array_box(profile)
@@ -220,10 +220,10 @@ class SearchWriter:
         arguments = body.names.joined(unknowns)
         self._define("profile", arguments, columns, profile)
         inner = body.nested(columns)
-        slopes = [gradient(profile, unknown) for unknown in unknowns]
+        gradients = [gradient(profile, unknown) for unknown in unknowns]
         if columns is not None:
-            slopes = [reaverage(slope, unknowns) for slope in slopes]
-        inner.say("return ", tuple_of(inner.sources(*slopes, axes=[free_indices(unknown) for unknown in unknowns])))
+            gradients = [reaverage(grad, unknowns) for grad in gradients]
+        inner.say("return ", tuple_of(inner.sources(*gradients, axes=[free_indices(unknown) for unknown in unknowns])))
         body.define(f"gradient(rows, {arguments})", inner)
         entries = [f"{u.name!r}: {self._unknown(u, space, profile)}" for u, space in box.spaces.items()]
         body.say("unknowns = ", f"{{{', '.join(entries)}}}")

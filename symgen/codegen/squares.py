@@ -9,7 +9,7 @@ from symgen.algebra.indexed import free_indices
 from symgen.algebra.matrices import Inv, Mat, Tp, Tr, is_column, normal, product, shape_of, trace, transpose, word
 from symgen.algebra.matrix_calculus import NotLinear, at_zero, gradient, jacobian
 from symgen.algebra.nodes import Avg, MatrixAvg, Observed, Statistic, mean_of, outermost, varies
-from symgen.codegen.moments import Factored, MatrixCov, MatrixMeanSquare, MeanSquare, TotalVariance
+from symgen.codegen.moments import Factored, MatrixCov, MatrixMeanSquare, MeanSquare, TotalVarianceNode
 
 WithCores = Callable[[sp.Expr, Callable[[sp.Expr], sp.Expr]], sp.Expr]
 
@@ -86,7 +86,9 @@ def centred_matrix_mean(row: sp.Expr) -> sp.Expr | None:
     if middle is None:
         return MatrixCov(first, second) + (product(a, normal(Tp(b))) if a != 0 and b != 0 else 0)
     spread = (
-        TotalVariance(first) if middle == 1 and first == second else trace(product(middle, MatrixCov(first, second)))
+        TotalVarianceNode(first)
+        if middle == 1 and first == second
+        else trace(product(middle, MatrixCov(first, second)))
     )
     return spread + (trace(product(normal(Tp(b)), middle, a)) if a != 0 and b != 0 else 0)
 

@@ -211,11 +211,11 @@ def _log_of_difference(difference: sp.Expr, signs: Signs) -> sp.Expr | None:
     if not (scale > 0 and other > 0):
         return None
     if scale == other and upper.func == lower.func and isinstance(upper, Phi | sp.erf):
-        stretch, height = (1, 1) if isinstance(upper, Phi) else (sp.sqrt(2), 2)
-        return sp.log(scale * height) + LogPhiBetween(stretch * lower.args[0], stretch * upper.args[0])
+        stretch, loglik = (1, 1) if isinstance(upper, Phi) else (sp.sqrt(2), 2)
+        return sp.log(scale * loglik) + LogPhiBetween(stretch * lower.args[0], stretch * upper.args[0])
     if scale == other and (top := _as_logistic(upper)) and (bottom := _as_logistic(lower)) and top[0] == bottom[0]:
-        (height, high), low = top, bottom[1]
-        return sp.log(scale * height) - Softplus(-high) - Softplus(low) + sp.log(1 - sp.exp(low - high))
+        (loglik, high), low = top, bottom[1]
+        return sp.log(scale * loglik) - Softplus(-high) - Softplus(low) + sp.log(1 - sp.exp(low - high))
     if _is_exponential(upper) and _is_exponential(lower) and signs.of(upper) == signs.of(lower) == 1:
         high, low = (expand_logs(sp.log(term), signs) for term in (more, -less))
         return high + sp.log(1 - sp.exp(low - high))
@@ -241,9 +241,9 @@ def without_growth(total: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp.Expr] | No
     if any(statistic.has(mask) for statistic in line.atoms(Statistic)):
         return None
     rest, growing = multiplied_out(line).as_independent(mask, as_Add=True)
-    if (slope := multiplied_out(growing / mask)).has(mask) or slope == 0:
+    if (grad := multiplied_out(growing / mask)).has(mask) or grad == 0:
         return None
-    return powers[0], slope + sp.Add(*(term / powers[0] for term in sp.Add.make_args(rest)))
+    return powers[0], grad + sp.Add(*(term / powers[0] for term in sp.Add.make_args(rest)))
 
 
 def _as_sigmoid(term: sp.Expr) -> sp.Expr | None:

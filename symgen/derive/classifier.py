@@ -6,7 +6,7 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.codegen.classes import CompiledClassifier
+from symgen.codegen.compiled import CompiledClassifier
 from symgen.derive.classes.boundary import LABELS, Boundary
 from symgen.derive.classes.decision_steps import DecisionSteps
 from symgen.derive.classes.derivation import ClassDerivation
@@ -65,7 +65,7 @@ class Decision(ClassDerivation):
         self._spare = {row: self._write.names.fresh("t", "s", "m")} if row in names.values() else {}
         written = self._write.plain(boundary.total)
         check_discriminant(
-            classes.whole.bench, classes.own_variables, written, boundary.name, [p.name for p in boundary.proportions]
+            classes.whole.checker, classes.own_variables, written, boundary.name, [p.name for p in boundary.proportions]
         )
         self.steps = checked(self.steps, self._write, decision_references(self._writer, self.compile))
 

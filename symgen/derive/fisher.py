@@ -10,7 +10,8 @@ import sympy as sp
 from symgen.algebra.matrices import is_matrix
 from symgen.algebra.nodes import holds
 from symgen.codegen.bundle import kernel_source
-from symgen.codegen.information import CompiledInformation, with_information
+from symgen.codegen.compiled import CompiledInformation
+from symgen.codegen.information import with_information
 from symgen.derive.derivation import require_family
 from symgen.derive.information.bound_steps import bound_steps, large_sample_steps, why_irregular
 from symgen.derive.information.checks import check_results
@@ -34,7 +35,7 @@ from symgen.runtime.names import by_declared_name, name_of, with_declared_names
 from symgen.solve.information.bound import bound_of
 from symgen.solve.information.estimator_moments import EstimatorMoments
 from symgen.solve.information.form import Information
-from symgen.solve.information.sampling_distribution import EstimatorLaws
+from symgen.solve.information.sampling_distribution import SamplingDistributions
 from symgen.solve.integrate.expectation.expectations import Expectations
 from symgen.teach.subject import subject_of
 from symgen.verify.boxes import checked
@@ -61,9 +62,11 @@ class FisherInformation(MaximumLikelihood):
     def __init__(self, family: Family) -> None:
         super().__init__(family)
         write = self._write
-        information = Information(Expectations(write.model, self.bench))
+        information = Information(Expectations(write.model, self.checker))
         self._forms = forms = Forms(write, information, bound_of(information))
-        self._moments = moments = EstimatorMoments(EstimatorLaws(information, self._maximum, forms.n), forms.bound)
+        self._moments = moments = EstimatorMoments(
+            SamplingDistributions(information, self._maximum, forms.n), forms.bound
+        )
         self._own = InformationResults(forms, moments, self.meanings)
         self.regular = information.regular
         """Whether the bound applies."""
@@ -75,11 +78,11 @@ class FisherInformation(MaximumLikelihood):
             *score_steps(forms),
             *information_steps(forms),
             *bound_steps(forms),
-            *(estimator_steps(forms, moments.laws, estimates[0], found) if estimates else ()),
+            *(estimator_steps(forms, moments.distributions, estimates[0], found) if estimates else ()),
             *large_sample_steps(forms, moments.targets()),
             *Intervals(forms, moments, found).steps(),
         )
-        check_results(forms, self.compile(), moments.laws, found)
+        check_results(forms, self.compile(), moments.distributions, found)
         self.steps = checked(self.steps, write, references(forms, self.compile(), self.steps))
 
     @cached_property
@@ -162,7 +165,7 @@ class FisherInformation(MaximumLikelihood):
     def _with_information(self) -> CompiledInformation:
         module = with_information(self._module, self._forms.information, why_irregular(self._forms))
         estimator = CompiledInformation(kernel_source(module))
-        check_estimator(self.bench, estimator)
+        check_estimator(self.checker, estimator)
         return estimator
 
     def _results(self) -> Mapping[str, Question]:  # type: ignore[override]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from symgen.codegen.classes import CompiledHiddenMarkov
+from symgen.codegen.compiled import CompiledHiddenMarkov
 from symgen.derive.classes.chain_steps import ChainSteps
 from symgen.derive.classes.derivation import ClassDerivation
 from symgen.derive.classes.em_steps import refuse_moving_ends

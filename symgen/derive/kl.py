@@ -14,7 +14,8 @@ from symgen.algebra.matrices import normal
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.simplifying import simplified
 from symgen.codegen.bundle import kernel_source
-from symgen.codegen.divergence import CompiledDivergence, divergence_module
+from symgen.codegen.compiled import CompiledDivergence
+from symgen.codegen.divergence import divergence_module
 from symgen.derive.derivation import Derivation, require_family
 from symgen.derive.information.expectation_steps import (
     expectation_steps,
@@ -32,9 +33,9 @@ from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result
 from symgen.record.writer import Writer, in_full
 from symgen.record.written import Call, Divergence, Expected
 from symgen.runtime.errors import SymgenError
-from symgen.solve.integrate.expectation.expectations import Expectations, Mean
+from symgen.solve.integrate.expectation.expectations import Expectations, ExpectedValue
 from symgen.verify.boxes import checked
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 from symgen.verify.divergence import check_divergence
 from symgen.verify.family import check_family
 
@@ -53,9 +54,9 @@ class RelativeEntropy(Derivation):
 
     def __init__(self, family: Family) -> None:
         model = model_of(family)
-        bench, write = Bench(model), Writer(model)
-        own = Expectations(model, bench)
-        check_family(bench)
+        checker, write = Checker(model), Writer(model)
+        own = Expectations(model, checker)
+        check_family(checker)
         self._members = members = members_of(model)
         self._pair, both = Writer(members.both), members.both
         first = Expectations(members.first, signs=both.signs)
@@ -73,8 +74,8 @@ class RelativeEntropy(Derivation):
         names = Divergence(self._p, self._q), write.call(self._h, model.parameters)
         closed = {name: value for name, (value, rest) in zip(names, claims, strict=True) if rest == 0}
         references = (
-            values | {name: bench.points.table(value, values) for name, value in closed.items()}
-            for values in check_divergence(bench, members, self.compile(), *claims)
+            values | {name: checker.points.table(value, values) for name, value in closed.items()}
+            for values in check_divergence(checker, members, self.compile(), *claims)
         )
         self.steps = checked(self.steps, write, references)
 
@@ -117,18 +118,18 @@ class RelativeEntropy(Derivation):
         return CompiledDivergence(kernel_source(divergence_module(self._write.model, self._members.both, *parts)))
 
     @cached_property
-    def _cross(self) -> Mean:
+    def _cross(self) -> ExpectedValue:
         closed, rest = (
             normal(part.xreplace(self._members.to_first)) for part in (self._entropy.closed, self._entropy.open)
         )
-        return Mean(self._divergence.closed + closed, self._divergence.open + rest, ())
+        return ExpectedValue(self._divergence.closed + closed, self._divergence.open + rest, ())
 
     def _grouped(self, expr: sp.Expr, ratios: bool = True) -> sp.Expr:
         signs = self._members.both.signs.assuming({v.symbol: v.space for v in self._write.model.params})
         found = grouped(expand_logs(expr, signs), partial(simplified, signs=signs), self._twins, ratios)
         return with_upright_logs(found, signs) if ratios else found
 
-    def _written(self, mean: Mean, write: Writer, density: sp.Expr | None = None) -> sp.Expr:
+    def _written(self, mean: ExpectedValue, write: Writer, density: sp.Expr | None = None) -> sp.Expr:
         mean = replace(mean, closed=self._grouped(mean.closed))
         return written_mean(write, mean, density)
 
@@ -207,7 +208,7 @@ class RelativeEntropy(Derivation):
             ENTROPY, self._entropy, line(name, "=", self._written(self._entropy, write, density))
         )
 
-    def _result(self, section: str, mean: Mean, result: Line) -> list[Step]:
+    def _result(self, section: str, mean: ExpectedValue, result: Line) -> list[Step]:
         return [
             result_step(section, "result", "Taking the expectation,", [result]),
             *letters_explained(section, [mean.closed]),

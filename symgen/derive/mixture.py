@@ -6,7 +6,7 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.codegen.classes import CompiledMixture
+from symgen.codegen.compiled import CompiledMixture
 from symgen.derive.classes.derivation import ClassDerivation
 from symgen.derive.classes.em_steps import E_STEP, M_STEP, EmSteps, refuse_moving_ends
 from symgen.derive.classes.fitted import mixture_blocks
@@ -56,7 +56,7 @@ class MixtureDerivation(ClassDerivation):
             line(em.z[write.i], "in", WholeNumbers(1, notation.count)),
             line(Probability(sp.Eq(em.z[write.i], k)), "=", pi[k]),
             line(em.z[write.i], "=", k),
-            em.law,
+            em.distribution,
         )
         steps = [
             *notation.model_steps(opening, "component"),

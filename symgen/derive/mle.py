@@ -9,15 +9,15 @@ import sympy as sp
 from symgen.algebra.averages import average, reaverage
 from symgen.algebra.indexed import free_indices
 from symgen.codegen.bundle import kernel_source
-from symgen.codegen.compiled import CompiledEstimator
-from symgen.codegen.information import CompiledInformation, with_information
+from symgen.codegen.compiled import CompiledEstimator, CompiledInformation
+from symgen.codegen.information import with_information
 from symgen.codegen.module import Module, module_of
 from symgen.derive.derivation import Derivation, require_family
 from symgen.derive.information.plots import UncertaintyBlocks
 from symgen.derive.likelihood.fitted import fitted_blocks
 from symgen.derive.likelihood.functions import Functions
 from symgen.derive.likelihood.gradient import gradient_steps, lagrangian_steps
-from symgen.derive.likelihood.results import Results
+from symgen.derive.likelihood.results import LikelihoodResults
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.likelihood.steps import likelihood_steps
 from symgen.model.family import Family
@@ -36,7 +36,7 @@ from symgen.solve.maximise.maximum import maximum_of
 from symgen.solve.maximise.problem import lagrangian_of, score_of
 from symgen.solve.maximise.strategies.divergence import DivergenceMove
 from symgen.verify.boxes import checked
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 from symgen.verify.claims import Claims, check_claims, estimates_on_trials
 from symgen.verify.compiled import check_estimator
 from symgen.verify.evaluate import Array
@@ -73,28 +73,28 @@ class MaximumLikelihood(Derivation):
     def __init__(self, family: Family, by_divergence: bool = False) -> None:
         # Declare, and check that it is a family of densities.
         model = model_of(family)
-        self.bench, write = Bench(model), Writer(model)
-        check_family(self.bench)
+        self.checker, write = Checker(model), Writer(model)
+        check_family(self.checker)
         # Average, and maximise.
         objective = reaverage(average(model.log_density, model.parameters), model.parameters)
         smooth = [variable.symbol for variable in model.params if not variable.space.discrete]
         self._scores = {parameter: score_of(objective, parameter, model.parameters) for parameter in smooth}
-        self._maximum = maximum_of(objective, write, self.bench, (*[DivergenceMove] * by_divergence, *STRATEGIES))
+        self._maximum = maximum_of(objective, write, self.checker, (*[DivergenceMove] * by_divergence, *STRATEGIES))
         if by_divergence and not any(step.rule == "divergence" for step in self._maximum.steps):
             raise SymgenError(
                 "method='kl' needs probabilities that sum to one, and a log-likelihood of counts times their "
                 "logarithms. This family is not of that form, so leave out method."
             )
         # Write the steps, and check what they claim.
-        slopes: list[Step] = []
+        gradients: list[Step] = []
         if not by_divergence:
-            slopes = gradient_steps(write, objective, self._scores) + lagrangian_steps(write, objective)
-        steps = (*model_steps(write), *likelihood_steps(write, objective), *slopes, *self._maximum.steps)
+            gradients = gradient_steps(write, objective, self._scores) + lagrangian_steps(write, objective)
+        steps = (*model_steps(write), *likelihood_steps(write, objective), *gradients, *self._maximum.steps)
         super().__init__(write, "maximum likelihood" + " by divergence" * by_divergence, steps)
         self.status = "implicit" if self._maximum.equations or self._maximum.recipe.search else "closed"
         self.conditions = self._maximum.conditions
-        check_claims(self.bench, self.claims)
-        self.steps = checked(self.steps, write, estimates_on_trials(self.bench, self.claims))
+        check_claims(self.checker, self.claims)
+        self.steps = checked(self.steps, write, estimates_on_trials(self.checker, self.claims))
 
     @cached_property
     def log_likelihood(self) -> sp.Expr:
@@ -112,8 +112,10 @@ class MaximumLikelihood(Derivation):
     @cached_property
     def stationarity(self) -> ByName[sp.Eq]:
         write, parameters = self._write, self._write.model.parameters
-        slopes = {parameter: score_of(self._lagrangian, parameter, parameters) for parameter in self._scores}
-        return self._by_parameter({p: sp.Eq(write.total(s), write.zero(s), evaluate=False) for p, s in slopes.items()})
+        gradients = {parameter: score_of(self._lagrangian, parameter, parameters) for parameter in self._scores}
+        return self._by_parameter(
+            {p: sp.Eq(write.total(s), write.zero(s), evaluate=False) for p, s in gradients.items()}
+        )
 
     @cached_property
     def estimates(self) -> ByName[sp.Expr]:
@@ -175,15 +177,15 @@ class MaximumLikelihood(Derivation):
         """A result, such as "gradient:sigma" or "estimate:sigma^2", as a function of `(data, **params)`."""
         return self._functions.function(question)
 
-    def _results(self) -> Results:
+    def _results(self) -> LikelihoodResults:
         return self._asked
 
     def _result_for(self, kind: str, subject: sp.Expr) -> Question | None:
         return self._asked.of_function(kind, subject)
 
     @cached_property
-    def _asked(self) -> Results:
-        return Results(self._write, self._maximum, self._scores, self.compile)
+    def _asked(self) -> LikelihoodResults:
+        return LikelihoodResults(self._write, self._maximum, self._scores, self.compile)
 
     @property
     def _lagrangian(self) -> sp.Expr:
@@ -200,20 +202,20 @@ class MaximumLikelihood(Derivation):
             recipe,
             self.family.name or "Fit",
             conditional_mean(recipe.model),
-            units_of(self.bench) if recipe.search else None,
+            units_of(self.checker) if recipe.search else None,
         )
 
     @cached_property
     def _estimator(self) -> CompiledEstimator:
         estimator = CompiledEstimator(kernel_source(self._module))
-        check_estimator(self.bench, estimator)
+        check_estimator(self.checker, estimator)
         return estimator
 
     def _compiled_information(self) -> CompiledInformation:
         """For a figure that sets the estimates against the bound."""
         model = self._write.model
         require(model.family.normalised and len(self._scores) == len(model.params), "The family has no information.")
-        information = Information(Expectations(model, self.bench))
+        information = Information(Expectations(model, self.checker))
         module = with_information(self._module, information, "" if information.regular else "No bound applies.")
         return CompiledInformation(kernel_source(module))
 

@@ -7,13 +7,14 @@ from typing import Any
 import sympy as sp
 
 from symgen.algebra.exponentials import exponentiated
-from symgen.codegen.bayes import CompiledBayes, bayes_module
+from symgen.codegen.bayes import bayes_module
 from symgen.codegen.bundle import kernel_source
+from symgen.codegen.compiled import CompiledBayes
 from symgen.derive.bayes.claims import claims_of
 from symgen.derive.bayes.display import with_means_apart
 from symgen.derive.bayes.fitted import PosteriorBlocks
 from symgen.derive.bayes.functions import result_function
-from symgen.derive.bayes.results import Results
+from symgen.derive.bayes.results import PosteriorResults
 from symgen.derive.bayes.rule import posterior_steps, prior_steps, sample_steps
 from symgen.derive.bayes.summaries import evidence_steps, map_steps, mean_steps, predictive_steps
 from symgen.derive.derivation import Derivation, require_family
@@ -34,9 +35,9 @@ from symgen.solve.bayes.hyperparameters import Conjugate
 from symgen.solve.bayes.inference import inference_of
 from symgen.solve.bayes.joint import joint_of
 from symgen.solve.integrate.mean import conditional_mean
-from symgen.verify.bayes import BayesClaims, JointBench, check_bayes_estimator, check_posterior, posteriors_on_trials
+from symgen.verify.bayes import BayesClaims, JointChecker, check_bayes_estimator, check_posterior, posteriors_on_trials
 from symgen.verify.boxes import checked
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 from symgen.verify.compiled import check_kernels
 from symgen.verify.family import check_family
 
@@ -61,16 +62,16 @@ class Bayes(Derivation):
 
     def __init__(self, family: Family, prior: Any) -> None:
         plain = model_of(family)
-        check_family(bench := Bench(plain))
-        found = conjugate_of(bench) if prior is None else Conjugate(as_prior(family, prior), {})
+        check_family(checker := Checker(plain))
+        found = conjugate_of(checker) if prior is None else Conjugate(as_prior(family, prior), {})
         if prior is not None:
             _check_prior(found.prior)
         joint = joint_of(family, found.prior)
         self.prior, self.hyperparameters = found.prior, [variable.name for variable in joint.hyperparameters]
-        self.write, self.bench = JointWriter(joint), JointBench(joint)
-        self.inference = inference_of(joint, found.imagined, self.write, self.bench)
-        self._written = written = Results(self.inference, self.write)
-        learning = [*prior_steps(written, prior is None, found.imagined), *posterior_steps(written)]
+        self.write, self.checker = JointWriter(joint), JointChecker(joint)
+        self.inference = inference_of(joint, found.pseudo_observations, self.write, self.checker)
+        self._written = written = PosteriorResults(self.inference, self.write)
+        learning = [*prior_steps(written, prior is None, found.pseudo_observations), *posterior_steps(written)]
         estimate = map_steps(written)
         summaries = [*mean_steps(written), *evidence_steps(written), *predictive_steps(written)]
         steps = (*model_steps(self.write.of(plain)), *sample_steps(written), *learning, *estimate, *summaries)
@@ -80,11 +81,11 @@ class Bayes(Derivation):
         self.conjugate = bool(self.inference.update and self.inference.update.replaces)
         """Whether the posterior is the prior with other hyperparameters."""
         self.conditions = tuple(condition for step in estimate for condition in step.conditions)
-        check_posterior(self.bench, self.claims)
+        check_posterior(self.checker, self.claims)
         names = {"#evidence": written.evidence, "#predictive": written.predictive}
         names |= {parameter.name: written.expected(parameter) for parameter in plain.parameters}
         evidence = None if self.inference.log_evidence is None else self.write.mean(self.inference.log_evidence)
-        self.steps = checked(self.steps, self.write, posteriors_on_trials(self.bench, self.claims, names, evidence))
+        self.steps = checked(self.steps, self.write, posteriors_on_trials(self.checker, self.claims, names, evidence))
 
     @cached_property
     def log_likelihood(self) -> sp.Expr:
@@ -177,8 +178,8 @@ class Bayes(Derivation):
         estimator = CompiledBayes(
             kernel_source(bayes_module(self.inference, title, conditional_mean(self.write.model)))
         )
-        check_kernels(Bench(self.inference.joint.model), estimator)
-        check_bayes_estimator(self.bench, self.claims, estimator)
+        check_kernels(Checker(self.inference.joint.model), estimator)
+        check_bayes_estimator(self.checker, self.claims, estimator)
         return estimator
 
     def _spelt_out(self, expr: sp.Expr) -> sp.Expr:
@@ -209,7 +210,7 @@ class Bayes(Derivation):
 
 def _check_prior(prior: Family) -> None:
     try:
-        check_family(Bench(model_of(prior)))
+        check_family(Checker(model_of(prior)))
     except SymgenError as error:
         advice = str(error).replace("if it is a likelihood term", "if it is known only up to a constant")
         raise SymgenError(f"The prior is refused. {advice}") from None

@@ -7,8 +7,9 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.algebra.integrals.integrand import Result
-from symgen.codegen.regressor import CompiledRegressor, regressor_source
+from symgen.algebra.integrals.integrand import ClosedForm
+from symgen.codegen.compiled import CompiledRegressor
+from symgen.codegen.regressor import regressor_source
 from symgen.derive.conditional.fitted import data_blocks
 from symgen.derive.conditional.steps import RegressorSheet
 from symgen.derive.derivation import Derivation, require_family
@@ -27,7 +28,7 @@ from symgen.solve.integrate.conditional.conditional import conditional_of
 from symgen.solve.integrate.conditional.joining import joined
 from symgen.solve.integrate.expectation.distribution import density_of
 from symgen.verify.boxes import checked
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 from symgen.verify.family import check_family
 
 
@@ -55,7 +56,7 @@ class ConditionalMean(Derivation):
         partition = partition_of(joint, target)
         # Several arrays are left to Checks, which draws blocks that fit together.
         if partition.cut or not any(map(joint.shape_of, joint.data)):
-            check_family(Bench(model_of(joint)))
+            check_family(Checker(model_of(joint)))
         self._found = found = conditional_of(partition)
         self._checks = Checks(found)
         self._checks.run()
@@ -160,11 +161,11 @@ class ConditionalMean(Derivation):
             return {}
         rest, y = listing(sheet.rest), sheet.y
         asked = {
-            "marginal": (say("the marginal density of {}", rest), sheet.marginal, Result(found.moments.total)),
+            "marginal": (say("the marginal density of {}", rest), sheet.marginal, ClosedForm(found.moments.total)),
             "conditional": (
                 say("the density of {} given {}", y, rest),
                 sheet.conditional,
-                Result(found.moments.density),
+                ClosedForm(found.moments.density),
             ),
             "conditional_mean": (say("the mean of {} given {}", y, rest), sheet.mean, found.mean),
             "conditional_variance": (say("the variance of {} given {}", y, rest), sheet.variance, found.variance),

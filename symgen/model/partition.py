@@ -16,7 +16,7 @@ from symgen.model.family import ROLES, Family
 from symgen.model.model import Model, model_of
 from symgen.model.translate import Translator, works_by_entry
 from symgen.model.unit_axes import with_named_lengths
-from symgen.runtime.conditional.parts import REST, TARGET, Cut, Part
+from symgen.runtime.conditional.parts import REST, TARGET, BlockOf, Cut
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import name_of
 
@@ -112,7 +112,7 @@ def _by_position(joint: Family, vector: Any, target: Any) -> Partition:
                     grid[sides] = sp.MatrixSymbol(name, *shape)
                     spaces[grid[sides]] = Real if space.definite and sides[0] != sides[1] else space
                     axes = tuple(side for side, n in zip(sides, whole.shape, strict=True) if n != 1)
-                    parts[name] = Part(whole.name, axes, space.definite)
+                    parts[name] = BlockOf(whole.name, axes, space.definite)
             blocks = [[grid[r, c] if (r, c) in grid else grid[c, r].T for c in columns] for r in rows]
             splits[whole] = sp.BlockMatrix(blocks)
     total = sp.Add(*sizes.values())

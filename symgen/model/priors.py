@@ -74,18 +74,18 @@ def _check_roles(family: Family, prior: Family) -> None:
             )
 
 
-def _for_parameter(family: Family, name: str, law: Family, count: int) -> Family:
+def _for_parameter(family: Family, name: str, distribution: Family, count: int) -> Family:
     """A family of one number, moved onto a parameter, or onto each of its entries. Its params become known."""
-    if name not in family.params or len(law.data) != 1:
+    if name not in family.params or len(distribution.data) != 1:
         raise SymgenError(
             f"Cannot put this prior on {name}. Map each of {listed([name_of(key) for key in family.params])} to a "
             "Family of one variable."
         )
-    ((variable, space),) = law.data.items()
+    ((variable, space),) = distribution.data.items()
     target = next(key for key in family.params if name_of(key) == name)
-    constants = law.params | law.known
-    if name_of(variable) == name and not law.params or law.shape_of(variable):
-        return law.fix(*law.params)
+    constants = distribution.params | distribution.known
+    if name_of(variable) == name and not distribution.params or distribution.shape_of(variable):
+        return distribution.fix(*distribution.params)
     taken, suffix = names_in(family), f"_{name}" if count > 1 else "0"
     renamed = {
         name_of(key): sp.Symbol(name_of(key) + suffix * (count > 1 or name_of(key) in taken)) for key in constants
@@ -100,16 +100,16 @@ def _for_parameter(family: Family, name: str, law: Family, count: int) -> Family
     def put(expr: Any) -> Any:
         return expr.xreplace({s: renamed[s.name] for s in expr.atoms(sp.Symbol) if s.name in renamed})
 
-    repeated = sp.Sum if law.density is None else sp.Product
-    formula = repeated(put(law.expression), *limits) if limits else put(law.expression)
+    repeated = sp.Sum if distribution.density is None else sp.Product
+    formula = repeated(put(distribution.expression), *limits) if limits else put(distribution.expression)
     return Family(
-        None if law.density is None else formula,
-        log_density=formula if law.density is None else None,
+        None if distribution.density is None else formula,
+        log_density=formula if distribution.density is None else None,
         data={target: space.map(put)},
         params={},
         known={renamed[name_of(key)]: own.map(put) for key, own in constants.items()},
-        normalised=law.normalised,
-        name=law.name,
+        normalised=distribution.normalised,
+        name=distribution.name,
     )
 
 

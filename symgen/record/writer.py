@@ -14,9 +14,9 @@ from symgen.algebra.nodes import (
     Greatest,
     Least,
     Observed,
+    OpaqueDerivative,
     Part,
     Quantile,
-    Slope,
     Statistic,
     mean_of,
     size,
@@ -180,7 +180,7 @@ class Writer:
         if (bell := self._bell(expr, place)) is not None:
             return bell
         args = [self._write(arg, place) for arg in self._upright(expr)]
-        if isinstance(expr, Slope):
+        if isinstance(expr, OpaqueDerivative):
             return as_derivative(expr.function, args[1], args[2:])
         if isinstance(expr, Holds | Delta):
             if not varies(expr) and isinstance(expr, Delta):

@@ -46,12 +46,12 @@ def estimates_side_by_side(
     except SymgenError:  # Some sample leaves the range of floats. Close in on it.
         halves = np.array_split(table, 2, axis=1) if table.shape[1] > 1 else []
         return np.hstack([estimates_side_by_side(kernels, h, weights, constants, batch) for h in halves] or [found])
-    estimates, height = batch.bound(kernels.estimate)(rows, Axes(), *constants, **numbers)
+    estimates, loglik = batch.bound(kernels.estimate)(rows, Axes(), *constants, **numbers)
     for k, (value, space) in enumerate(zip(estimates, kernels.spaces(*estimates, *constants), strict=False)):
         batch.require(space.contains(value))
         found[k] = space.wrapped(value) + 0.0
-    found[-1] = height
-    return np.where(batch.settled & np.isfinite(height), found, np.nan)
+    found[-1] = loglik
+    return np.where(batch.settled & np.isfinite(loglik), found, np.nan)
 
 
 class Batch:
@@ -74,7 +74,7 @@ class Batch:
     def maximise(
         self,
         profile: Callable[..., Any],
-        slopes: Callable[..., Any],
+        gradients: Callable[..., Any],
         ranges: Mapping[str, Range],
         rows: Rows | None = None,
         *,
@@ -90,48 +90,48 @@ class Batch:
             return np.array([np.broadcast_to(part, count) for part in parts], float)
 
         low, high = (stacked([allowed[side] for allowed in ranges.values()]) for side in (0, 1))
-        charted, diagonal = np.isfinite(low) | np.isfinite(high), np.arange(len(low))
+        transformed, diagonal = np.isfinite(low) | np.isfinite(high), np.arange(len(low))
         place, step, done = np.zeros(low.shape) + self._start, np.zeros(low.shape), np.zeros(count, bool)
         top, inverse = np.full(count, -np.inf), np.zeros((len(low), *low.shape))
         for _ in range(_MOST_BATCH_STEPS):
-            point, stretch, bend = _off_chart(place + step, low, high)
-            height, gradient, hessian = slopes(rows, *point)
+            point, stretch, concavity = _off_transform(place + step, low, high)
+            loglik, gradient, hessian = gradients(rows, *point)
             gradient = stacked(gradient) * stretch
             curvature = -np.array([stacked(row) for row in hessian]) * stretch * stretch[:, None]
-            curvature[diagonal, diagonal] -= gradient * bend
+            curvature[diagonal, diagonal] -= gradient * concavity
             # A short step may change the height by less than its rounding.
-            short = (abs(step) < 1e-3 * _widths(inverse, charted)).all(axis=0)
-            taken = ((height >= top) | short) & np.isfinite(curvature).all(axis=(0, 1)) & ~done
+            short = (abs(step) < 1e-3 * _widths(inverse, transformed)).all(axis=0)
+            taken = ((loglik >= top) | short) & np.isfinite(curvature).all(axis=(0, 1)) & ~done
             own, concave = _uphill_inverse(np.where(taken, curvature, 1.0))
             place, top, inverse = (
                 np.where(taken, place + step, place),
-                np.where(taken, height, top),
+                np.where(taken, loglik, top),
                 np.where(taken, own, inverse),
             )
             newton = (own * gradient).sum(axis=1)
-            newton /= np.maximum(1, np.where(charted, abs(newton), 0).max(axis=0) / 2)
+            newton /= np.maximum(1, np.where(transformed, abs(newton), 0).max(axis=0) / 2)
             step = np.where(taken, newton, np.where(done, step, step / 4))
             done |= (
                 taken
                 & concave
-                & (abs(step) < 3e-4 * np.minimum(_widths(own, charted), np.maximum(1, abs(place)))).all(axis=0)
+                & (abs(step) < 3e-4 * np.minimum(_widths(own, transformed), np.maximum(1, abs(place)))).all(axis=0)
             )
             if (done | ~self.settled).all():
                 break
         # The last step is taken with rounding tracked: a slope that is all noise settles nothing.
-        point, stretch, _ = _off_chart(place := place + step, low, high)
-        height, gradient, _ = slopes(rows, *map(Rounded, point))
-        slope, noise = (stacked([part_of(part) for part in gradient]) * stretch for part_of in (value_part, error_part))
-        step, doubt = (inverse * slope).sum(axis=1), (abs(inverse) * noise).sum(axis=1)
-        point = _off_chart(place + step, low, high)[0]
-        sharp = np.maximum(abs(step), 1e3 * doubt) < 1e-6 * _widths(inverse, charted)
+        point, stretch, _ = _off_transform(place := place + step, low, high)
+        loglik, gradient, _ = gradients(rows, *map(Rounded, point))
+        grad, noise = (stacked([part_of(part) for part in gradient]) * stretch for part_of in (value_part, error_part))
+        step, doubt = (inverse * grad).sum(axis=1), (abs(inverse) * noise).sum(axis=1)
+        point = _off_transform(place + step, low, high)[0]
+        sharp = np.maximum(abs(step), 1e3 * doubt) < 1e-6 * _widths(inverse, transformed)
         self.require(done & (sharp & (point > low) & (point < high)).all(axis=0))
         if self.settled.any():
             self._start = np.median(place[:, self.settled], axis=1, keepdims=True)
-        return point, value_part(height)
+        return point, value_part(loglik)
 
 
-def _off_chart(place: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _off_transform(place: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The point, the chart's first derivative, and its second over its first."""
     has_low, has_high = np.isfinite(low), np.isfinite(high)
     point = np.where(has_low, low + np.exp(place), np.where(has_high, high - np.exp(-place), place))
@@ -142,9 +142,9 @@ def _off_chart(place: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np
     return point, stretch, stretch * (above - below)
 
 
-def _widths(inverse: np.ndarray, charted: np.ndarray) -> np.ndarray:
+def _widths(inverse: np.ndarray, transformed: np.ndarray) -> np.ndarray:
     widths = np.sqrt(np.diagonal(inverse).T)
-    return np.where(charted, np.minimum(widths, 1), widths)
+    return np.where(transformed, np.minimum(widths, 1), widths)
 
 
 def _uphill_inverse(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -50,10 +50,10 @@ def well_inside(estimates: Sequence[Any], spaces: Sequence[Range]) -> bool:
     return True
 
 
-def require_finite_height(height: float, params: dict[str, Any]) -> None:
-    if not math.isfinite(height):
+def require_finite_loglik(loglik: float, params: dict[str, Any]) -> None:
+    if not math.isfinite(loglik):
         raise SymgenError(
-            f"No estimate was found: the likelihood is {'unbounded' if height > 0 else 'zero, undefined'} or beyond "
+            f"No estimate was found: the likelihood is {'unbounded' if loglik > 0 else 'zero, undefined'} or beyond "
             "floating point at "
             f"{', '.join(f'{name} = {value}' for name, value in params.items())}. "
             "Check the data for rows on an end of the support, change their units, or fix a parameter."

@@ -16,9 +16,9 @@ from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import Weighed, merge_weighed, summarise, values_of
 from symgen.runtime.densities import checked_log_likelihood, log_densities_of, mean_gradient
 from symgen.runtime.distributions.means import conditional_means
-from symgen.runtime.distributions.simulation import Member, count_of_draws
+from symgen.runtime.distributions.simulation import FrozenDistribution, count_of_draws
 from symgen.runtime.errors import Best, SymgenError, listed
-from symgen.runtime.estimates import checked_estimates, checked_start, popped_start, require_finite_height, well_inside
+from symgen.runtime.estimates import checked_estimates, checked_start, popped_start, require_finite_loglik, well_inside
 from symgen.runtime.fit import Fit
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.many import Fits
@@ -59,7 +59,7 @@ class Estimator:
         is_plain = kernels.is_scalar and not kernels.known and kernels.summaries is not None
         self._small = SmallSamples(kernels) if is_plain else None
         # A closed form on a few numbers is so quick that a search's context would add a fifth.
-        self._searches = self.has_prior or not kernels.estimate or "maximise" in kernels.estimate.__code__.co_names
+        self._searches = self.has_prior or kernels.summaries is None or "maximise" in kernels.estimate.__code__.co_names
 
     def __reduce__(self) -> Any:
         return "estimator"  # Its name in an exported module.
@@ -94,13 +94,13 @@ class Estimator:
 
     def _fitted(self, totals: Statistics, rows: Rows | None, start: Mapping[str, Any]) -> Fit:
         with SearchContext(start, current_context().warm) as search:
-            estimates, height = self.solve(totals, rows)
+            estimates, loglik = self.solve(totals, rows)
             if search.refusal or search.count:
                 params = ByName(zip(self.kernels.params, map(_plain, estimates), strict=True))
-                search.best = Best(params, float(height * totals.n))
+                search.best = Best(params, float(loglik * totals.n))
             if search.refusal:
                 raise search.refusal
-            fit = self._finish(estimates, height, totals, rows)
+            fit = self._finish(estimates, loglik, totals, rows)
         return replace(fit, starts=search.count) if search.count else fit
 
     @np.errstate(all="ignore")
@@ -178,11 +178,11 @@ class Estimator:
             return block.total
 
         n = sample.rows.reduce(checked, np.add) or 0.0
-        slopes = mean_gradient(kernels, sample) if n else [0.0] * len(sample.params)
+        gradients = mean_gradient(kernels, sample) if n else [0.0] * len(sample.params)
         return ByName(
             {
-                name: _plain(n * slope + np.zeros(np.shape(value)))
-                for name, slope, value in zip(kernels.params, slopes, sample.params, strict=True)
+                name: _plain(n * grad + np.zeros(np.shape(value)))
+                for name, grad, value in zip(kernels.params, gradients, sample.params, strict=True)
             }
         )
 
@@ -221,10 +221,10 @@ class Estimator:
         member = self._member(categories, {**(values or {}), **named}, levels)
         return member.quantile(as_numbers(levels, "the level").astype(float))
 
-    def _member(self, categories: Any, values: Mapping[Any, Any], points: Any = None) -> Member:
+    def _member(self, categories: Any, values: Mapping[Any, Any], points: Any = None) -> FrozenDistribution:
         values, index = by_declared_name(self.kernels.layouts, values), row_index(points)
         values |= {name: by_row(values[name], name, index) for name in self.kernels.given if name in values}
-        return Member(self.kernels, read(self.kernels, None, None, values, self.kernels.params, categories))
+        return FrozenDistribution(self.kernels, read(self.kernels, None, None, values, self.kernels.params, categories))
 
     def summarise(self, sample: Sample) -> Statistics:
         """One pass, which also checks every row."""
@@ -263,7 +263,7 @@ class Estimator:
             possible &= entries.reshape(len(block), -1).all(axis=1)
         return log_densities_of(kernels, block, arguments[len(block.columns) :], possible)
 
-    def _finish(self, estimates: Sequence[Any], height: Any, totals: Statistics, rows: Rows | None = None) -> Fit:
+    def _finish(self, estimates: Sequence[Any], loglik: Any, totals: Statistics, rows: Rows | None = None) -> Fit:
         kernels, constants = self.kernels, totals.constants
         spaces = kernels.spaces(*estimates, *constants)
         if well_inside(estimates, spaces):
@@ -278,15 +278,15 @@ class Estimator:
         if kernels.domain and rows:
             occasion = "the formula's maximum, so the likelihood is greatest on that boundary"
             rows.reduce(lambda block: check_domain(kernels, (*estimates, *constants), block, occasion), np.add)
-        require_finite_height(height, params)
+        require_finite_loglik(loglik, params)
         if kernels.cancels:
-            height = checked_log_likelihood(totals, rows, estimates, height)
+            loglik = checked_log_likelihood(totals, rows, estimates, loglik)
         if kernels.parameter_constraints:
             free -= sum(map(np.size, kernels.parameter_constraints(*estimates, *constants).values()))
         n = int(totals.n) if totals.n % 1 == 0 else float(totals.n)
         known = ByName(zip(kernels.known, map(_plain, constants), strict=False)) if constants else ByName()
         uncertainty = FamilyUncertainty(totals, estimates, rows)
-        return Fit(self, params, float(height * n), n, known, totals.axes, free, uncertainty=uncertainty)
+        return Fit(self, params, float(loglik * n), n, known, totals.axes, free, uncertainty=uncertainty)
 
 
 def _present(data: Any) -> Any:

@@ -13,6 +13,7 @@ from symgen.runtime.data.labels import Axes, Labels
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import ByName, by_declared_name, declared_name
 from symgen.runtime.solvers.context import StartCount
+from symgen.runtime.stored import stored
 from symgen.runtime.uncertainty.intervals import RatioTest, Uncertainty
 
 _MOST_PRINTED = 40
@@ -20,6 +21,7 @@ _MOST_READ_TO_PRINT = 200_000
 """Entries of the parameters times numbers in the data."""
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Fit:
     estimator: Any

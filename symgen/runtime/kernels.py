@@ -67,7 +67,7 @@ class Kernels:
     """The values of known arrays that a call need not give."""
     likelihood: Callable[..., Sequence[Any]] | None = None
     """The mean log-density less a constant, then its derivatives: from the parameters and the summaries' values."""
-    room: Callable[..., Sequence[Any]] | None = None
+    feasibility: Callable[..., Sequence[Any]] | None = None
     """How far inside each end of the support that moves the nearest row is. It takes rows and summaries' values."""
     breaks: Callable[..., Sequence[Any]] | None = None
     """From a row, as `log_density`, to margins that are zero at each kink, jump or end that a parameter moves."""

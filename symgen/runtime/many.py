@@ -18,12 +18,14 @@ from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.errors import RowError, SymgenError, require
 from symgen.runtime.fit import Fit
 from symgen.runtime.names import ByName
+from symgen.runtime.stored import stored
 
 _NUMBERS_IN_A_BATCH = 2**18
 _FIRST_BATCH = 64
 """Samples that show the others where to start."""
 
 
+@stored
 class Fits:
     """`params` and `log_likelihood` have the samples on their first axis, with NaN for those in `failures`.
 

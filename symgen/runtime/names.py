@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any, TypeVar
 
+from symgen.runtime.stored import stored
+
 Value = TypeVar("Value")
 
 
@@ -29,6 +31,7 @@ def with_declared_names(text: str, declared: Collection[Any]) -> str:
     return re.sub(r"\w+", lambda word: declared_name(word[0], declared), text)
 
 
+@stored
 class ByName(dict[Any, Value]):
     """A dictionary in which a variable's name and its symbol find the same entry."""
 

@@ -7,7 +7,7 @@ from symgen.record.written import Indicator
 from symgen.sheets import tree
 from symgen.sheets.factors import (
     Power,
-    Term,
+    SignedTerm,
     gather_bases,
     gather_powers,
     gather_roots,
@@ -19,7 +19,7 @@ from symgen.sheets.functions import TRIGONOMETRIC
 from symgen.sheets.linear import linear
 from symgen.sheets.names import DIFFERENTIAL
 from symgen.sheets.ordering import factor_rank, ordered_terms, orient
-from symgen.sheets.tree import Fence, Fraction, Glyph, Infix, Node, Root, Scripts, items_of, row
+from symgen.sheets.tree import Fence, Fraction, Glyph, Infix, Node, Radical, Scripts, items_of, row
 from symgen.sheets.typesetter import Typesetter
 from symgen.sheets.widths import typeset_width
 
@@ -59,7 +59,7 @@ def total(notation: Typesetter, expr: sp.Expr) -> Node:
     return row(*items)
 
 
-def _unsigned(notation: Typesetter, term: Term) -> Node:
+def _unsigned(notation: Typesetter, term: SignedTerm) -> Node:
     above = [power for power in term.powers if not _goes_below(power, term)]
     below = [power.inverse() for power in term.powers if _goes_below(power, term)]
     above += [Power(sp.Integer(term.coefficient.p), sp.S.One)] * (term.coefficient.p != 1)
@@ -75,7 +75,7 @@ def _unsigned(notation: Typesetter, term: Term) -> Node:
         node = _power(notation, power)
         if words > 1 and is_scalar_trace(power.base) and power.exponent == 1:
             node = Fence(node)
-        if below and isinstance(node, Root) and tree.is_tall(node) and not holds_sum(power.base):
+        if below and isinstance(node, Radical) and tree.is_tall(node) and not holds_sum(power.base):
             before.append(node)
         else:
             (after if not below or _stands_beside(notation, power, node, below) else top).append(node)
@@ -84,7 +84,7 @@ def _unsigned(notation: Typesetter, term: Term) -> Node:
     return product([*before, *after, *map(notation.layout, term.matrices)])
 
 
-def _goes_below(power: Power, term: Term) -> bool:
+def _goes_below(power: Power, term: SignedTerm) -> bool:
     base, exponent = power
     if base == sp.E or isinstance(exponent, sp.Add) or not split(exponent).negative:
         return False
@@ -122,7 +122,7 @@ def _power(notation: Typesetter, power: Power) -> Node:
     if base == sp.E:
         return _exponential(notation.layout(exponent))
     if exponent == sp.S.Half:
-        return Root(notation.layout(base))
+        return Radical(notation.layout(base))
     shown, above = notation.layout(base), linear(notation.layout(exponent))
     if exponent.is_Integer and exponent > 1:
         match items_of(shown):
@@ -176,7 +176,7 @@ def _between(left: Node, right: Node) -> Node:
         return Infix("·", "times")
     if isinstance(first, tree.BigOperator) or (isinstance(first, Glyph) and first.style == "operator"):
         return tree.TIMES
-    crowded = isinstance(last, Root) or last == Glyph("!") or DIFFERENTIAL in items_of(left)
+    crowded = isinstance(last, Radical) or last == Glyph("!") or DIFFERENTIAL in items_of(left)
     return tree.THIN if crowded or _is_word(last) or _is_word(first) else tree.TIMES
 
 

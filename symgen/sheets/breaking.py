@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from symgen.sheets import tree
 from symgen.sheets.linear import listed_grid
-from symgen.sheets.tree import Bracket, Fence, Fraction, Gap, Glyph, Grid, Infix, Node, Root, Scripts, row
+from symgen.sheets.tree import Bracket, Fence, Fraction, Glyph, Grid, Infix, Node, Radical, Scripts, Spacing, row
 
 Measure = Callable[[Node], float]
 
@@ -53,7 +53,7 @@ def _with_times_sign(line: Node) -> Node:
 def _break_kind(item: Node) -> str:
     if item == tree.SLASH:
         return "slash"
-    if isinstance(item, Gap) and item.kind != "apply":
+    if isinstance(item, Spacing) and item.kind != "apply":
         return "times"
     if item == tree.BAR:
         return ""
@@ -100,7 +100,7 @@ def _unstacked(node: Node, room: float, measure: Measure) -> Node | None:
                 return row(Fraction(tree.ONE, bottom), tree.TIMES, factor)
             inverse = Scripts(Fence(bottom, "[", "]"), sup=row(tree.NEGATIVE, tree.ONE))
             return inverse if top == tree.ONE else row(factor, tree.TIMES, inverse)
-        case Root(body):
+        case Radical(body):
             return Scripts(Fence(body, "[", "]"), sup=row(tree.ONE, tree.SLASH, Glyph("2", "number")))
         case Grid() if measure(node) > GRID_OVERHANG * room:
             return listed_grid(node)

@@ -25,7 +25,7 @@ PlaceFigure = Callable[[Plot], str | None]
 
 
 @dataclass(frozen=True)
-class Part:
+class DocumentPart:
     content: "Sheet | Collection"
     options: Options
 
@@ -39,7 +39,7 @@ class Collection:
     """Several sheets, or collections of them, under one title. Each keeps its own notation."""
 
     title: str
-    parts: tuple[Part, ...]
+    parts: tuple[DocumentPart, ...]
     is_booklet: bool = False
 
     @property
@@ -55,14 +55,14 @@ class Section:
 
 
 def render(content: Sheet | Collection, page: Page, options: Options, place: PlaceFigure = lambda plot: None) -> str:
-    document, is_booklet = Part(content, options), isinstance(content, Collection) and content.is_booklet
+    document, is_booklet = DocumentPart(content, options), isinstance(content, Collection) and content.is_booklet
     # The headings inside sheets are on one level, below those of files and derivations.
     deepest = 3 if is_booklet else 1 if isinstance(content, Sheet) else 2
 
     def words(text: str | None) -> str:
         return page.words(tidy(text or "").strip())
 
-    def sections(member: Part, heading: str, level: int) -> Iterator[Section]:
+    def sections(member: DocumentPart, heading: str, level: int) -> Iterator[Section]:
         blocks = _Blocks(Notation(member.content.vocabulary, member.options), page, place, options.numbered)
         remarks = [blocks.write(Step("", "remark", paragraph)) for paragraph in _paragraphs(member.options.remarks)]
         yield Section(words(heading), remarks, level)
@@ -118,7 +118,7 @@ class _Blocks:
         ruler = self.page.ruler.narrowed(self.page.ruler.indent * block.boxed + self.page.number_width * self.numbered)
         displays = arrange(equations, ruler) if equations else []
         source = self.page.step(self._runs(block.reason), displays, block.boxed, self.numbered)
-        return self.page.with_room(source, block.room) if block.room else source
+        return self.page.with_feasibility(source, block.room) if block.room else source
 
     def _runs(self, prose: Prose) -> Runs:
         runs = (tidy(run) if isinstance(run, str) else self.page.prepare(run) for run in self.notation.prose(prose))

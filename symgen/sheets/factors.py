@@ -25,7 +25,7 @@ class Power(NamedTuple):
 
 
 @dataclass
-class Term:
+class SignedTerm:
     negative: bool = False
     coefficient: sp.Rational = sp.S.One
     powers: list[Power] = field(default_factory=list)
@@ -65,13 +65,13 @@ def negated(total: sp.Expr) -> sp.Expr:
     return sp.Add(*parts, evaluate=False)
 
 
-def split(expr: sp.Expr) -> Term:
-    term = Term()
+def split(expr: sp.Expr) -> SignedTerm:
+    term = SignedTerm()
     _absorb(term, expr)
     return term
 
 
-def _absorb(term: Term, factor: sp.Expr) -> None:
+def _absorb(term: SignedTerm, factor: sp.Expr) -> None:
     if isinstance(factor, sp.Mul):
         for part in factor.args:
             _absorb(term, part)
@@ -106,7 +106,7 @@ def product_of(powers: list[Power]) -> sp.Expr:
     return sp.Mul(*factors, evaluate=False)
 
 
-def gather_roots(term: Term) -> None:
+def gather_roots(term: SignedTerm) -> None:
     """sqrt(2) / (2 sqrt(pi)) is 1 / sqrt(2 pi): one root, and no rationalised denominator."""
     halves = [p for p in term.powers if p.exponent.is_Rational and p.exponent.q == 2 and p.base != sp.E]
     halves = [p for p in halves if not p.base.is_negative]
@@ -131,7 +131,7 @@ def gather_roots(term: Term) -> None:
         term.powers.append(Power(product_of(inside), sp.S.Half))
 
 
-def gather_bases(term: Term) -> None:
+def gather_bases(term: SignedTerm) -> None:
     """1/(a a^k) is 1/a^(k + 1)."""
     for base in {power.base for power in term.powers if power.base.is_Symbol}:
         same = [power for power in term.powers if power.base == base]
@@ -140,7 +140,7 @@ def gather_bases(term: Term) -> None:
             term.powers.append(Power(base, sp.Mul(-1, -same[0].exponent - same[1].exponent, evaluate=False)))
 
 
-def gather_powers(term: Term, size: str) -> None:
+def gather_powers(term: SignedTerm, size: str) -> None:
     """2^a pi^a is (2 pi)^a, and n^-a (sum)^a is the power of a mean."""
     for base, exponent in list(term.powers):
         if exponent.is_Integer or (base, exponent) not in term.powers:

@@ -8,14 +8,14 @@ from symgen.sheets.tree import (
     BigOperator,
     Fence,
     Fraction,
-    Gap,
     Glyph,
     Grid,
     Infix,
     Node,
-    Root,
+    Radical,
     Row,
     Scripts,
+    Spacing,
     is_call,
     is_loose,
     is_open,
@@ -41,7 +41,7 @@ def listed_grid(grid: Grid) -> Node:
 
 def _is_factor(items: tuple[Node, ...], place: int) -> bool:
     neighbours = items[max(place - 1, 0) : place + 2]
-    return any(isinstance(item, Gap) or (isinstance(item, Infix) and item.kind == "times") for item in neighbours)
+    return any(isinstance(item, Spacing) or (isinstance(item, Infix) and item.kind == "times") for item in neighbours)
 
 
 def _linear_item(node: Node, is_factor: bool) -> Node:
@@ -50,7 +50,7 @@ def _linear_item(node: Node, is_factor: bool) -> Node:
             return Fence(_slashed(node)) if is_factor else _slashed(node)
         case Grid():
             return linear(listed_grid(node))
-        case Fence(body) | Root(body):
+        case Fence(body) | Radical(body):
             return replace(node, body=linear(body))
         case Scripts(base, sub, sup):
             return Scripts(linear(base), sub, sup)

@@ -32,7 +32,7 @@ class Name:
         return row(DIFFERENTIAL, body) if self.is_differential else body
 
 
-class Names:
+class DisplayNames:
     """The names of one sheet."""
 
     def __init__(self, vocabulary: Vocabulary, options: Options) -> None:

@@ -15,7 +15,7 @@ from symgen.sheets.factors import untransposed
 from symgen.sheets.functions import call, function
 from symgen.sheets.linear import linear
 from symgen.sheets.matrices import matrices
-from symgen.sheets.names import Names
+from symgen.sheets.names import DisplayNames
 from symgen.sheets.options import Options
 from symgen.sheets.probability import probability
 from symgen.sheets.tree import Fence, Glyph, Node, Runs, joined, row
@@ -26,7 +26,7 @@ CONSTANTS = {sp.pi: "π", sp.E: "e", sp.EulerGamma: "γ", sp.I: "i", sp.GoldenRa
 class Notation:
     def __init__(self, vocabulary: Vocabulary, options: Options) -> None:
         self.options = options
-        self.names = Names(vocabulary, options)
+        self.names = DisplayNames(vocabulary, options)
 
     def layout(self, expr: sp.Basic) -> Node:
         if (column := untransposed(expr)) is not None:

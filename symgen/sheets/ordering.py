@@ -6,14 +6,14 @@ from typing import Any
 import sympy as sp
 
 from symgen.record.written import Indicator, InOrder, Iterate, Ordered, Words
-from symgen.sheets.factors import Power, Term, addends, holds_sum, negated, product_of, split
-from symgen.sheets.names import Names
+from symgen.sheets.factors import Power, SignedTerm, addends, holds_sum, negated, product_of, split
+from symgen.sheets.names import DisplayNames
 
 SYMBOLS = (sp.Symbol, sp.Indexed, Ordered, Iterate)
 ODD = (sp.sin, sp.tan, sp.sinh, sp.tanh, sp.sign)
 
 
-def ordered_terms(total: sp.Expr, names: Names) -> list[sp.Expr]:
+def ordered_terms(total: sp.Expr, names: DisplayNames) -> list[sp.Expr]:
     if isinstance(total, InOrder):
         return [term for part in total.args for term in ordered_terms(part, names)]
     parts = _gather_constant_logs(addends(total))
@@ -42,11 +42,11 @@ def ordered_terms(total: sp.Expr, names: Names) -> list[sp.Expr]:
     return parts
 
 
-def factor_rank(power: Power, names: Names) -> tuple[Any, ...]:
+def factor_rank(power: Power, names: DisplayNames) -> tuple[Any, ...]:
     return _factor_class(power, names), names.holds_data(power.base), _size(power.base), _spelling(power.base)
 
 
-def orient(term: Term, names: Names, leads: bool) -> None:
+def orient(term: SignedTerm, names: DisplayNames, leads: bool) -> None:
     """Turn brackets round: (-r - m) always, (mu - x) where that is free or removes a leading minus."""
     for place, (base, exponent) in enumerate(term.powers):
         if isinstance(base, sp.Add) and exponent.is_Integer:
@@ -65,7 +65,7 @@ def orient(term: Term, names: Names, leads: bool) -> None:
             _turn(term, place, negated(base))
 
 
-def is_backwards(expr: sp.Expr, names: Names) -> bool:
+def is_backwards(expr: sp.Expr, names: DisplayNames) -> bool:
     """Whether data are taken from a parameter, as in mu - x."""
     if not isinstance(expr, sp.Add):
         return False
@@ -79,7 +79,7 @@ def is_backwards(expr: sp.Expr, names: Names) -> bool:
     return any(map(names.holds_data, taken)) and not any(map(names.holds_data, added))
 
 
-def _turn(term: Term, place: int, opposite: sp.Expr) -> None:
+def _turn(term: SignedTerm, place: int, opposite: sp.Expr) -> None:
     exponent = term.powers[place].exponent
     term.powers[place] = Power(opposite, exponent)
     term.negative ^= bool(exponent.is_odd)
@@ -89,7 +89,7 @@ def _ends_in_minus_number(expr: sp.Expr) -> bool:
     return isinstance(expr, sp.Add) and any(part.is_Number and part < 0 for part in expr.args)
 
 
-def _reads_negative(part: sp.Expr, names: Names) -> bool:
+def _reads_negative(part: sp.Expr, names: DisplayNames) -> bool:
     term = split(part)
     turned = [
         exponent
@@ -101,7 +101,7 @@ def _reads_negative(part: sp.Expr, names: Names) -> bool:
     return term.negative ^ bool(sum(turned) % 2)
 
 
-def _may_lead(part: sp.Expr, count: int, names: Names) -> bool:
+def _may_lead(part: sp.Expr, count: int, names: DisplayNames) -> bool:
     """A term with a sum comes first only as a fraction, or as the plain total or mean in a difference."""
     if isinstance(part, Words):
         return False
@@ -131,7 +131,7 @@ def _spelling(expr: sp.Expr) -> list[str]:
     return sorted(re.sub("[0-9]+", lambda digits: digits[0].zfill(6), name) for name in names)
 
 
-def _by_falling_degree(parts: list[sp.Expr], names: Names) -> list[sp.Expr]:
+def _by_falling_degree(parts: list[sp.Expr], names: DisplayNames) -> list[sp.Expr]:
     """The terms of a polynomial in one parameter, or in a lone statistic, if that is what they are."""
     if len(parts) < 3 or any(map(holds_sum, parts)):
         return []
@@ -173,7 +173,7 @@ def _gather_constant_logs(parts: list[sp.Expr]) -> list[sp.Expr]:
     return kept
 
 
-def _factor_class(power: Power, names: Names) -> int:
+def _factor_class(power: Power, names: DisplayNames) -> int:
     base, exponent = power
     is_root = exponent in (sp.S.Half, -sp.S.Half)
     tests = (

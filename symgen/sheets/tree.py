@@ -22,7 +22,7 @@ class Infix:
 
 
 @dataclass(frozen=True)
-class Gap:
+class Spacing:
     """What stands between factors ("times", or the wider "thin"), or after an operator without brackets."""
 
     kind: Literal["times", "thin", "apply"]
@@ -49,7 +49,7 @@ class Scripts:
 
 
 @dataclass(frozen=True)
-class Root:
+class Radical:
     body: "Node"
 
 
@@ -91,7 +91,7 @@ class Grid:
     rows: tuple[tuple["Node", ...], ...]
 
 
-Node = Glyph | Infix | Gap | Row | Fraction | Scripts | Root | Accent | Fence | Bracket | BigOperator | Grid
+Node = Glyph | Infix | Spacing | Row | Fraction | Scripts | Radical | Accent | Fence | Bracket | BigOperator | Grid
 Runs = tuple[str | Node, ...]
 """Prose whose mathematics is laid out."""
 
@@ -101,7 +101,7 @@ DOTS = Glyph("…")
 PLUS, MINUS, NEGATIVE = Infix("+", "sign"), Infix("−", "sign"), Infix("−", "prefix")
 EQUALS, COMMA, SEMICOLON = Infix("=", "relation"), Infix(",", "comma"), Infix(";", "comma")
 BAR = Infix("∣", "relation")
-TIMES, THIN, APPLY = Gap("times"), Gap("thin"), Gap("apply")
+TIMES, THIN, APPLY = Spacing("times"), Spacing("thin"), Spacing("apply")
 
 
 def items_of(node: Node) -> tuple[Node, ...]:
@@ -127,7 +127,7 @@ def children(node: Node) -> tuple[Node, ...]:
             return tuple(part for part in (base, below, above) if part)
         case BigOperator(_, below, above):
             return tuple(part for part in (below, above) if part)
-        case Root(body) | Accent(body) | Fence(body):
+        case Radical(body) | Accent(body) | Fence(body):
             return (body,)
         case Grid(_, rows):
             return tuple(cell for cells in rows for cell in cells)

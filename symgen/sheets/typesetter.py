@@ -5,13 +5,13 @@ from typing import Protocol
 
 import sympy as sp
 
-from symgen.sheets.names import Names
+from symgen.sheets.names import DisplayNames
 from symgen.sheets.options import Options
 from symgen.sheets.tree import Node
 
 
 class Typesetter(Protocol):
-    names: Names
+    names: DisplayNames
     options: Options
 
     def layout(self, expr: sp.Basic) -> Node: ...

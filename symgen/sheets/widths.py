@@ -8,14 +8,14 @@ from symgen.sheets.tree import (
     Bracket,
     Fence,
     Fraction,
-    Gap,
     Glyph,
     Grid,
     Infix,
     Node,
-    Root,
+    Radical,
     Row,
     Scripts,
+    Spacing,
     is_tall,
 )
 
@@ -49,7 +49,7 @@ def typeset_width(node: Node | None, script: bool = False) -> float:
             return words_width(text) * (1.15 if style == "bold name" else 1.0) + 0.17 * (style == "operator")
         case Infix(text, kind):
             return _INFIXES.get(text, 0.78 if script or kind == "prefix" else 1.34 if kind == "relation" else 1.23)
-        case Gap(kind):
+        case Spacing(kind):
             return 0.0 if kind == "times" else 0.17
         case Row(items):
             return sum(typeset_width(item, script) for item in items)
@@ -57,7 +57,7 @@ def typeset_width(node: Node | None, script: bool = False) -> float:
             return max(typeset_width(top), typeset_width(bottom)) + 0.3
         case Scripts(base, sub, sup):
             return typeset_width(base, script) + _script_width(sub, sup) + 0.05
-        case Root(body):
+        case Radical(body):
             return typeset_width(body, script) + 1.05
         case Accent(body):
             return typeset_width(body, script)

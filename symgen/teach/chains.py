@@ -11,7 +11,7 @@ from symgen.teach.key import wrong
 from symgen.teach.labels import is_altered, is_notation, labels_of
 from symgen.teach.marker import Marker
 from symgen.teach.operations import Misfit
-from symgen.teach.reading.reader import Formula, Side
+from symgen.teach.reading.reader import Side, TypedFormula
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.statements import Statement
 from symgen.teach.reading.tree import Unreadable, bare
@@ -56,7 +56,7 @@ def _equation(marker: Marker, sides: Sequence[Side]) -> Verdict:
 
 
 def _link(marker: Marker, first: Side, second: Side) -> Verdict:
-    def judged(left: Formula, right: Formula) -> Verdict:
+    def judged(left: TypedFormula, right: TypedFormula) -> Verdict:
         try:
             equation = marker.equation_of(left, right)
             verdict = marker.equation.judge(equation, left.names | right.names, precision_of(left, right))
@@ -98,7 +98,7 @@ def _chain(marker: Marker, sides: Sequence[Side], all_constants: bool) -> Verdic
     return verdict
 
 
-def _earlier(marker: Marker, side: Side, is_first: bool, name: Formula | None) -> Verdict | None:
+def _earlier(marker: Marker, side: Side, is_first: bool, name: TypedFormula | None) -> Verdict | None:
     """None if a side before the right answer is a name for it, or equals it."""
     formula, glossary = side.readable(), marker.glossary
     if not side.tokens or formula and marker.is_name(formula):
@@ -123,14 +123,14 @@ def _is_astray(marker: Marker, side: Side) -> bool:
     return bool(holds_parameter) and not (_is_label(side) or labels_of(side, glossary, ()))
 
 
-def _is_unsolved(marker: Marker, name: Formula, value: Formula) -> bool:
+def _is_unsolved(marker: Marker, name: TypedFormula, value: TypedFormula) -> bool:
     """As 1/lambda = xbar is, for lambda, either way round."""
     unknowns = {marker.glossary.hats.get(each) for each in name.names | value.names} - {None}
     is_on_both_sides = name.names & value.names & marker.glossary.hats.keys()
     if unknowns != marker.glossary.estimated or marker.is_elementary and (is_on_both_sides or marker.is_name(name)):
         return False
     with suppress(Misfit, Unreadable):
-        equation, worlds = marker.equation_of(name, value), marker.key.worlds
-        is_identity = all(holds(equation, world.scrambled, 1e-7) for world in worlds)
-        return not is_identity and all(holds(equation, world.at_estimates, 1e-7) for world in worlds)
+        equation, envs = marker.equation_of(name, value), marker.key.envs
+        is_identity = all(holds(equation, env.scrambled, 1e-7) for env in envs)
+        return not is_identity and all(holds(equation, env.at_estimates, 1e-7) for env in envs)
     return False

@@ -36,13 +36,13 @@ class Constants:
 
     def are_right(self, written: Answer, whole: Answer) -> bool:
         """Whether what is written, or else what is missing, is some of the derived constants."""
-        key, worlds = self._key, self._key.worlds[-3:]
-        values = [(written(world), whole(world), key.right(world)) for world in worlds]
+        key, envs = self._key, self._key.envs[-3:]
+        values = [(written(env), whole(env), key.right(env)) for env in envs]
         if self._terms is None or any(None in row or not is_finite(row) for row in values):
             return True
         if self._is_product:
             values = [tuple(mp.log(abs(value)) for value in row) for row in values]
-        table = [[world.table(term) for term in self._terms] for world in worlds]
+        table = [[env.table(term) for term in self._terms] for env in envs]
         targets = ([own for own, _, _ in values], [right - found for _, found, right in values])
         return any(
             # Loosely, as a constant such as log(2 pi) may be rounded.

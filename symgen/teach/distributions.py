@@ -12,11 +12,11 @@ from symgen import catalog
 from symgen.model.family import Family
 from symgen.runtime.errors import listed
 from symgen.runtime.names import name_of
-from symgen.teach.environments import World
+from symgen.teach.environments import Environment
 from symgen.teach.evaluation import evaluate
 from symgen.teach.key import Answer, Key, wrong
 from symgen.teach.operations import Misfit, inverse
-from symgen.teach.reading.reader import Formula, Side
+from symgen.teach.reading.reader import Side, TypedFormula
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.spelling import respelled
 from symgen.teach.reading.tree import Unreadable
@@ -64,15 +64,17 @@ def judge_named(side: Side, key: Key) -> Verdict | None:
     return replace(wrong(None, key.first_difference(answer)), read_as=read_as)
 
 
-def _density(family: Family, arguments: Mapping[str, Formula], variable: str, change: Callable[[Any], Any]) -> Answer:
+def _density(
+    family: Family, arguments: Mapping[str, TypedFormula], variable: str, change: Callable[[Any], Any]
+) -> Answer:
     """At the variable's value, with the change made to the last argument."""
     (own,), last = family.data, list(arguments)[-1]
 
-    def value(world: World) -> Any:
-        point = world.values[variable]
+    def value(env: Environment) -> Any:
+        point = env.values[variable]
         sizes = dict(zip(map(str, getattr(own, "shape", ())), np.shape(point), strict=False))
         with suppress(Misfit):
-            values = {name: evaluate(formula, world) for name, formula in arguments.items()}
+            values = {name: evaluate(formula, env) for name, formula in arguments.items()}
             if all(np.shape(values[name_of(key)]) == np.shape(point) * _rank(key) for key in family.params):
                 return value_of(family.expression, values | sizes | {last: change(values[last]), name_of(own): point})
         return None

@@ -12,10 +12,10 @@ import sympy as sp
 from symgen.record.written import Indicator
 from symgen.runtime.errors import SymgenError
 from symgen.teach.glossary import Glossary, indices_of, name_in
-from symgen.teach.samples import ATTEMPTS, Sample, Samples, exact
+from symgen.teach.samples import ATTEMPTS, Samples, TrialSample, exact
 from symgen.verify.evaluate import ROW_COUNT, Values, mp, value_of
 
-WORLDS = 9
+ENVS = 9
 MOST_THRESHOLDS = 6
 
 
@@ -29,15 +29,15 @@ def is_finite(value: Any) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class World:
+class Environment:
     glossary: Glossary
-    sample: Sample
+    sample: TrialSample
     fitted: Values = field(default_factory=dict)
     """The estimates that have no closed form."""
     changes: Values = field(default_factory=dict)
 
-    def having(self, changes: Values) -> "World":
-        return World(self.glossary, self.sample, self.fitted, {**self.changes, **changes})
+    def having(self, changes: Values) -> "Environment":
+        return Environment(self.glossary, self.sample, self.fitted, {**self.changes, **changes})
 
     @property
     def count(self) -> int:
@@ -59,35 +59,35 @@ class World:
         return values | {name: values[name][0] for name in glossary.single}
 
     @cached_property
-    def twin(self) -> "World":
+    def twin(self) -> "Environment":
         """The same data, under other parameters and multipliers."""
         return self.having(self.sample.others | {name: self.values[name] + 2 for name in self.glossary.multipliers})
 
     @cached_property
-    def at_estimates(self) -> "World":
+    def at_estimates(self) -> "Environment":
         """With each parameter at its estimate."""
         hats = {hat: self.values[hat] for hat in self.glossary.hats.values()}
         return self.having(hats | {name: hats[hat] for name, hat in self.glossary.hats.items()})
 
     @cached_property
-    def unhatted(self) -> "World":
+    def unhatted(self) -> "Environment":
         """With each estimate at its parameter's value, so that a hat says nothing of the data."""
         return self.having({hat: self.values[name] for name, hat in self.glossary.hats.items()})
 
     @cached_property
-    def scrambled(self) -> "World":
+    def scrambled(self) -> "Environment":
         """With each parameter and its estimate at one value that the data do not give."""
         hats = {hat: self.values[hat] * mp.mpf("0.87") + mp.mpf("0.043") for hat in self.glossary.hats.values()}
         return self.having(hats | {name: hats[hat] for name, hat in self.glossary.hats.items()})
 
     @cached_property
-    def perturbed(self) -> "World":
+    def perturbed(self) -> "Environment":
         """With each continuous value changed in its 30th digit. That tells a tiny result from a rounded zero."""
         smooth = [v.name for v in self.glossary.model.variables if not v.space.discrete and v.name in self.values]
         return self.having({name: self.values[name] * (1 + k * mp.mpf(10) ** -30) for k, name in enumerate(smooth, 1)})
 
     @cached_property
-    def mirrored(self) -> "World":
+    def mirrored(self) -> "Environment":
         """For a Lagrangian in which the constraint is added, and not taken away."""
         return self.having({name: -self.values[name] for name in self.glossary.multipliers})
 
@@ -146,16 +146,18 @@ def _flat(value: Any) -> Any:
     return value[:, 0] if np.ndim(value) == 2 and value.shape[1] == 1 else value
 
 
-def worlds_of(glossary: Glossary, samples: Samples) -> list[World]:
+def environments_of(glossary: Glossary, samples: Samples) -> list[Environment]:
     """Those in which the question has an answer."""
     found = []
     for k in range(ATTEMPTS):
-        if (sample := samples[k]) and (world := world_of(glossary, samples, sample)):
-            found.append(world)
-        if len(found) == WORLDS:
+        if (sample := samples[k]) and (env := environment_of(glossary, samples, sample)):
+            found.append(env)
+        if len(found) == ENVS:
             break
     far = [sample for threshold in _thresholds(glossary) for sample in samples.around(threshold)]
-    return found + list(filter(None, (world_of(glossary, samples, sample) for sample in far + samples.from_model)))
+    return found + list(
+        filter(None, (environment_of(glossary, samples, sample) for sample in far + samples.from_model))
+    )
 
 
 def _thresholds(glossary: Glossary) -> list[float]:
@@ -169,7 +171,7 @@ def _thresholds(glossary: Glossary) -> list[float]:
     return [sign * size for size in sorted(sizes)[-MOST_THRESHOLDS:] if size > 2 for sign in (1, -1)]
 
 
-def world_of(glossary: Glossary, samples: Samples, sample: Sample) -> World | None:
+def environment_of(glossary: Glossary, samples: Samples, sample: TrialSample) -> Environment | None:
     question, model = glossary.question, glossary.model
     try:
         fitted = {name: exact(value) for name, value in (question.fit(sample.values) if question.fit else {}).items()}
@@ -177,23 +179,23 @@ def world_of(glossary: Glossary, samples: Samples, sample: Sample) -> World | No
         return None
     is_equation = isinstance(question.answer, sp.Eq)
     # Where there is no formula for an estimate, the others are given in terms of it, with or without its hat.
-    world = World(glossary, sample, fitted, {} if is_equation else fitted)
+    env = Environment(glossary, sample, fitted, {} if is_equation else fitted)
     if glossary.used & glossary.multipliers.keys():
         constrained = {variable.name for constraint in model.constraints for variable in constraint.variables}
-        world = world.having({name: world.values[name] * mp.mpf("0.9") for name in constrained})
+        env = env.having({name: env.values[name] * mp.mpf("0.9") for name in constrained})
     is_estimated = is_equation or glossary.estimated or glossary.used & {*glossary.hats.values()}
-    if is_estimated and not _has_estimates(world, samples):
+    if is_estimated and not _has_estimates(env, samples):
         return None
     if question.hats_optional:
         others = {name: hat for name, hat in glossary.hats.items() if hat not in glossary.estimated}
-        world = world.having({name: world.values[hat] for name, hat in others.items()})
+        env = env.having({name: env.values[hat] for name, hat in others.items()})
     sides = question.answer.args if is_equation else [question.answer]
-    return world if all(is_finite(world.table(side)) for side in sides) else None
+    return env if all(is_finite(env.table(side)) for side in sides) else None
 
 
-def _has_estimates(world: World, samples: Samples) -> bool:
-    estimates, params = world.at_estimates.values, world.glossary.model.params
+def _has_estimates(env: Environment, samples: Samples) -> bool:
+    estimates, params = env.at_estimates.values, env.glossary.model.params
     if not all(is_finite(estimates[variable.name]) for variable in params):
         return False
-    alike = [v for v in params if np.shape(estimates[v.name]) == np.shape(world.sample.values[v.name])]
-    return bool(world.fitted) or samples.points.allows(alike, estimates)
+    alike = [v for v in params if np.shape(estimates[v.name]) == np.shape(env.sample.values[v.name])]
+    return bool(env.fitted) or samples.points.allows(alike, estimates)

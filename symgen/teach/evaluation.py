@@ -10,7 +10,7 @@ import numpy as np
 
 from symgen.teach import operations
 from symgen.teach.comparing import agree
-from symgen.teach.environments import World
+from symgen.teach.environments import Environment
 from symgen.teach.operations import (
     ENTRYWISE,
     REDUCERS,
@@ -22,9 +22,9 @@ from symgen.teach.operations import (
     entrywise,
     is_array,
 )
-from symgen.teach.reading.reader import Formula
+from symgen.teach.reading.reader import TypedFormula
 from symgen.teach.reading.tree import Node, Unreadable, bare
-from symgen.verify.evaluate import mp, slope_of
+from symgen.verify.evaluate import central_difference, mp
 
 MAX_STEPS = 15_000
 SPECIAL_STEPS = 40
@@ -55,9 +55,11 @@ def related(sign: str, left: Any, right: Any, is_closed: bool = False) -> Any:
     return entrywise(holds, left, right)
 
 
-def evaluate(formula: Formula, world: World, numbers: Mapping[str, Any] | None = None, is_closed: bool = False) -> Any:
+def evaluate(
+    formula: TypedFormula, env: Environment, numbers: Mapping[str, Any] | None = None, is_closed: bool = False
+) -> Any:
     """For each value of its free indices. `numbers` gives other values to numerals."""
-    evaluator, tree = _Evaluator(world, formula, numbers or {}), formula.tree
+    evaluator, tree = _Evaluator(env, formula, numbers or {}), formula.tree
     has_two_ends = any(node.kind == "pm" for node in tree.walk())
 
     def cell(letters: Letters) -> Any:
@@ -69,10 +71,10 @@ def evaluate(formula: Formula, world: World, numbers: Mapping[str, Any] | None =
     try:
         if not formula.letters:
             return cell({})
-        own = dict(zip(world.glossary.lexicon.letters, world.spans, strict=True))
+        own = dict(zip(env.glossary.lexicon.letters, env.spans, strict=True))
         spans = [evaluator.span(letter, formula.within or tree, {}, own.get(letter)) for letter in formula.letters]
         if len(spans) == len(own):
-            spans = [theirs if theirs.start > 1 else mine for mine, theirs in zip(spans, world.spans, strict=True)]
+            spans = [theirs if theirs.start > 1 else mine for mine, theirs in zip(spans, env.spans, strict=True)]
         cells = [cell(dict(zip(formula.letters, k, strict=True))) for k in product(*spans)]
         if len({np.shape(each) for each in cells}) > 1:
             raise Misfit("its size changes with its index")
@@ -86,8 +88,8 @@ def evaluate(formula: Formula, world: World, numbers: Mapping[str, Any] | None =
 class _Evaluator:
     """A method for each kind of node."""
 
-    def __init__(self, world: World, formula: Formula, numbers: Mapping[str, Any]) -> None:
-        self._world, self._values, self._glossary = world, world.values, world.glossary
+    def __init__(self, env: Environment, formula: TypedFormula, numbers: Mapping[str, Any]) -> None:
+        self._env, self._values, self._glossary = env, env.values, env.glossary
         self._by_entry, self._by_rows, self._numbers, self._steps = formula.by_entry, formula.by_rows, numbers, 0
 
     def value(self, node: Node, letters: Letters) -> Any:
@@ -113,7 +115,7 @@ class _Evaluator:
                     return self._axis(node, indices.index(letter), letters)
                 except KeyError:  # What it indexes holds an index that is not set yet.
                     continue
-        return otherwise or range(1, self._world.count + 1)
+        return otherwise or range(1, self._env.count + 1)
 
     def _axis(self, node: Node, axis: int, letters: Letters) -> range:
         base, glossary = node.args[0], self._glossary
@@ -147,7 +149,7 @@ class _Evaluator:
             return value if is_array(value) else mp.convert(value)
         if (node.text, 0) not in self._glossary.definitions:
             raise Unreadable(f"{node.text} needs its indices", node.at)
-        return self._world.defined(node.text, ())
+        return self._env.defined(node.text, ())
 
     def _hat(self, node: Node, letters: Letters) -> Any:
         hat = self._glossary.hats.get(node.args[0].text)
@@ -177,7 +179,7 @@ class _Evaluator:
                 return REDUCERS["sum" if index.text == "·" else "items"](entries)
         places = [letters[j.text] if j.kind == "letter" else self.value(j, letters) for j in indices]
         if base.kind == "name" and (base.text, len(places)) in self._glossary.definitions:
-            return self._world.defined(base.text, [*map(int, places)])
+            return self._env.defined(base.text, [*map(int, places)])
         value = self._whole(base, letters)
         if base.text == "norm" and indices[0].text == "2":
             return value
@@ -206,10 +208,10 @@ class _Evaluator:
             return sum(terms, total)
         if "#I" not in letters and len(sizes := {len(value) for value in values if operations.is_square(value)}) > 1:
             # An identity matrix has the size of what it is added to.
-            return self._add(node, {**letters, "#I": self._world.count if self._world.count in sizes else max(sizes)})
+            return self._add(node, {**letters, "#I": self._env.count if self._env.count in sizes else max(sizes)})
         for term in terms:
             shapes = {np.shape(total), np.shape(term)} - {()}
-            if len(shapes) > 1 and not self._by_entry and self._world.count not in {shape[0] for shape in shapes}:
+            if len(shapes) > 1 and not self._by_entry and self._env.count not in {shape[0] for shape in shapes}:
                 raise Misfit(f"it adds {describe(total)} and {describe(term)}")
             total = entrywise(operator.add, total, term)
         return total
@@ -224,7 +226,7 @@ class _Evaluator:
         left, right = self._all(node.args, letters)
         if not (is_array(left) or is_array(right)):
             return left * right if left and right else mp.zero  # 0 log 0 is 0.
-        return operations.times(left, right, node.text, self._by_entry, self._world.count)
+        return operations.times(left, right, node.text, self._by_entry, self._env.count)
 
     def _div(self, node: Node, letters: Letters) -> Any:
         top, bottom = self._all(node.args, letters)
@@ -265,7 +267,7 @@ class _Evaluator:
         if node.text == "slope":
             function, order = node.args
             *first, last = self._all(function.args, letters)
-            return slope_of(lambda t: ENTRYWISE[function.text](*first, t), last, min(int(order.text), 2))
+            return central_difference(lambda t: ENTRYWISE[function.text](*first, t), last, min(int(order.text), 2))
         args = self._all([arg for arg in node.args if arg.kind != "option"], letters)
         self._steps += SPECIAL_STEPS * max(map(np.size, args), default=1) * (node.text in SPECIALS)
         try:
@@ -297,7 +299,7 @@ class _Evaluator:
         if not is_array(value):
             if node.text not in ("sum", "prod", "mean"):
                 raise Unreadable(f"{node.text} has no index or data to run over", node.at)
-            return reduce([value] * self._world.count)
+            return reduce([value] * self._env.count)
         if value.ndim == 1 or "flat" in options or "axis" not in options and bare(body).kind != "name":
             return reduce(list(value.flat), *lost)
         lanes = np.moveaxis(value, int(options.get("axis", 0)), -1)

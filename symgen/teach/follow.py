@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from symgen.teach.environments import World, is_finite
-from symgen.teach.equations import SOLVED_WORLDS, Equation, holds, solution
+from symgen.teach.environments import Environment, is_finite
+from symgen.teach.equations import SOLVED_ENVS, Equation, holds, solution
 from symgen.teach.examiner import Examiner
 from symgen.teach.glossary import name_in
 from symgen.teach.marker import Marker
-from symgen.verify.evaluate import mp, slope_of
+from symgen.verify.evaluate import central_difference, mp
 
-Quantity = Callable[[World], Any]
+Quantity = Callable[[Environment], Any]
 TOLERANCE = 1e-6
 _TURNS = (1, -1, mp.mpc(0.6, 0.8), mp.mpf(0.2), 5)
 """A slip can move a root across zero, or off the real line."""
@@ -22,13 +22,13 @@ _TURNS = (1, -1, mp.mpc(0.6, 0.8), mp.mpf(0.2), 5)
 def slope(quantity: Quantity, parameter: str, is_square: bool = False) -> Quantity:
     """In each entry of the parameter, or in its square."""
 
-    def along(world: World, point: Any, step: Any, distance: Any) -> Any:
-        return quantity(world.having({parameter: point + step * distance}))
+    def along(env: Environment, point: Any, step: Any, distance: Any) -> Any:
+        return quantity(env.having({parameter: point + step * distance}))
 
-    def value(world: World) -> Any:
-        point = np.asarray(world.values[parameter], object)
+    def value(env: Environment) -> Any:
+        point = np.asarray(env.values[parameter], object)
         steps = np.eye(point.size, dtype=int).astype(object).reshape(point.size, *point.shape)
-        slopes = [slope_of(partial(along, world, point, step), mp.zero) for step in steps]
+        slopes = [central_difference(partial(along, env, point, step), mp.zero) for step in steps]
         if np.size(slopes) != point.size:
             return mp.nan
         return np.reshape(slopes, point.shape)[()] / (2 * point[()] if is_square else 1)
@@ -36,8 +36,8 @@ def slope(quantity: Quantity, parameter: str, is_square: bool = False) -> Quanti
     return value
 
 
-def adopted(marker: Marker, world: World) -> World:
-    return World(marker.glossary, world.sample, world.fitted, world.changes)
+def adopted(marker: Marker, env: Environment) -> Environment:
+    return Environment(marker.glossary, env.sample, env.fitted, env.changes)
 
 
 class System:
@@ -51,20 +51,20 @@ class System:
         return (self._examiner.marker(name) for name in self._examiner.results if name.split(":")[0] == kind)
 
     @cached_property
-    def worlds(self) -> list[World]:
+    def envs(self) -> list[Environment]:
         """With every parameter and multiplier at its solution."""
         first = next(self._markers("estimate"), None)
-        worlds = [world.at_estimates for world in first.key.worlds] if first else []
+        envs = [env.at_estimates for env in first.key.envs] if first else []
         for marker in self._markers("multiplier"):
             name, answer = name_in(marker.question.name), marker.question.answer
-            worlds = [world.having({name: adopted(marker, world).table(answer)}) for world in worlds]
-        return worlds
+            envs = [env.having({name: adopted(marker, env).table(answer)}) for env in envs]
+        return envs
 
     @cached_property
-    def interior(self) -> list[World]:
+    def interior(self) -> list[Environment]:
         """Those whose estimate is not on the boundary, where a derivative need not vanish."""
-        inner = [w for w in self.worlds if all(np.all(w.values[hat] != 0) for hat in w.glossary.hats.values())]
-        return [w for w in inner if all(holds(each, w, TOLERANCE) for each in self._derived.values())] or self.worlds
+        inner = [w for w in self.envs if all(np.all(w.values[hat] != 0) for hat in w.glossary.hats.values())]
+        return [w for w in inner if all(holds(each, w, TOLERANCE) for each in self._derived.values())] or self.envs
 
     @cached_property
     def _derived(self) -> dict[str, Equation]:
@@ -72,10 +72,10 @@ class System:
         found: dict[str, Equation] = {}
         for marker in self._markers("stationarity"):
 
-            def equation(world: World, marker: Marker = marker) -> tuple[Any, Any]:
-                return marker.equation.right(adopted(marker, world))
+            def equation(env: Environment, marker: Marker = marker) -> tuple[Any, Any]:
+                return marker.equation.right(adopted(marker, env))
 
-            if sum(holds(equation, world, TOLERANCE) for world in self.worlds) > 1:
+            if sum(holds(equation, env, TOLERANCE) for env in self.envs) > 1:
                 found[marker.equation.unknown] = equation
         return found
 
@@ -83,12 +83,12 @@ class System:
     def smooth(self) -> list[str]:
         return list(self._derived)
 
-    def failure(self, equation: Equation, worlds: Sequence[World], tolerance: float = 0) -> World | None:
+    def failure(self, equation: Equation, envs: Sequence[Environment], tolerance: float = 0) -> Environment | None:
         """A world whose estimate does not solve it."""
         tolerance = max(tolerance, TOLERANCE)
         failures = [
-            next((world for world in worlds if not holds(equation, view(world), tolerance)), None)
-            for view in (lambda world: world, lambda world: world.mirrored)
+            next((env for env in envs if not holds(equation, view(env), tolerance)), None)
+            for view in (lambda env: env, lambda env: env.mirrored)
         ]
         return failures[0] if all(failures) else None
 
@@ -97,20 +97,20 @@ class System:
         if not self.slips:
             return False
         agreed = 0
-        for world in self.interior[-SOLVED_WORLDS:]:
-            outcomes = (holds(equation, root, TOLERANCE) for root in self._roots(world))
+        for env in self.interior[-SOLVED_ENVS:]:
+            outcomes = (holds(equation, root, TOLERANCE) for root in self._roots(env))
             if (first := next(outcomes, None)) is not None:
                 if not (first or any(outcomes)):
                     return False
                 agreed += 1
         return agreed > 1
 
-    def _roots(self, world: World) -> Iterator[World]:
-        equations, glossary = self._derived | self.slips, world.glossary
+    def _roots(self, env: Environment) -> Iterator[Environment]:
+        equations, glossary = self._derived | self.slips, env.glossary
         unknowns, constraints = [*equations, *glossary.multipliers], self._constraints
         # The slipped unknowns move first, as the others' equations may have no value where they start.
         for turn in _TURNS:
-            start = solution([*self.slips.values()], [*self.slips], world, turn)
+            start = solution([*self.slips.values()], [*self.slips], env, turn)
             if start and len(unknowns) > len(self.slips):
                 start = solution([*equations.values(), *constraints], unknowns, start) or start
             if start and is_finite([abs(entry) for name in unknowns for entry in np.ravel(start.values[name])]):
@@ -121,6 +121,6 @@ class System:
         marker = next(self._markers("estimate"))
         table = marker.samples.points.table
         return [
-            lambda world, excess=constraint.excess: (table(excess, world.values), 0)
+            lambda env, excess=constraint.excess: (table(excess, env.values), 0)
             for constraint in marker.glossary.model.constraints
         ]

@@ -10,7 +10,7 @@ import numpy as np
 
 from symgen.runtime.errors import SymgenError, listed
 from symgen.teach.comparing import floats
-from symgen.teach.environments import World
+from symgen.teach.environments import Environment
 from symgen.teach.glossary import Glossary, names_in
 from symgen.teach.key import Answer, Key, wrong
 from symgen.teach.marker import Marker
@@ -23,8 +23,8 @@ SEARCH_TOLERANCE = 1e-4
 
 
 class _Raised(Exception):
-    def __init__(self, world: World, error: BaseException) -> None:
-        self.world, self.error = world, error
+    def __init__(self, env: Environment, error: BaseException) -> None:
+        self.env, self.error = env, error
 
 
 def check_function(marker: Marker, function: Callable[..., Any], all_constants: bool) -> Verdict:
@@ -40,7 +40,7 @@ def check_function(marker: Marker, function: Callable[..., Any], all_constants: 
     tolerance = SEARCH_TOLERANCE if marker.question.fit else TOLERANCE
     try:
         if marker.is_equation:
-            return marker.equation.judge(lambda world: (call(world), 0), set(), 1e-6)
+            return marker.equation.judge(lambda env: (call(env), 0), set(), 1e-6)
         answer = Answer(call)
         verdict = key.judge(answer, all_constants, tolerance)
         return key.diagnose(answer, call.names, tolerance) if verdict is None else verdict
@@ -49,8 +49,8 @@ def check_function(marker: Marker, function: Callable[..., Any], all_constants: 
 
 
 def _blamed(key: Key, raised: _Raised, names: list[str]) -> Verdict:
-    expected = 0 if key.question.answer.is_Relational else key.right(raised.world)
-    example = key.counterexample(raised.world, None, expected, names)
+    expected = 0 if key.question.answer.is_Relational else key.right(raised.env)
+    example = key.counterexample(raised.env, None, expected, names)
     return wrong("raised", example, f"{type(raised.error).__name__}: {str(raised.error).rstrip('.')}.")
 
 
@@ -99,8 +99,8 @@ class _Call:
         sources |= dict(zip(unmatched, groups, strict=False))
         return sources | ({group[0]: group for group in groups[len(unmatched) :]} if has_keywords else {})
 
-    def __call__(self, world: World) -> Any:
-        values = {argument: self._packed(names, world) for argument, names in self._sources.items()}
+    def __call__(self, env: Environment) -> Any:
+        values = {argument: self._packed(names, env) for argument, names in self._sources.items()}
         arguments = self._signature.parameters.values()
         in_order = [values.pop(a.name) for a in arguments if a.kind == a.POSITIONAL_ONLY and a.name in values]
         try:
@@ -109,7 +109,7 @@ class _Call:
                 result = self._function(*in_order, **values)
             return exact(np.asarray(self._chosen(result), float))
         except Exception as error:
-            raise _Raised(world, error) from error
+            raise _Raised(env, error) from error
 
     def _chosen(self, result: Any) -> Any:
         """One function may give every parameter's result, by name."""
@@ -122,16 +122,16 @@ class _Call:
         names = [name for name, hat in glossary.hats.items() if asked & {name, hat}] or list(glossary.hats)
         return self._chosen(tuple(result[name] for name in names)) if names[1:] else result[names[0]]
 
-    def _packed(self, names: list[str], world: World) -> Any:
-        values = [self._value(name, world) for name in names]
+    def _packed(self, names: list[str], env: Environment) -> Any:
+        values = [self._value(name, env) for name in names]
         if len(values) == 1:
             return values[0]
         return np.concatenate([*map(np.ravel, values)]) if names == self._parameters else np.column_stack(values)
 
-    def _value(self, name: str, world: World) -> Any:
+    def _value(self, name: str, env: Environment) -> Any:
         """Labels count from 0, as they index arrays."""
         space = next((v.space for v in self._glossary.model.variables if v.name == name), None)
-        value = np.array(floats(world.values[name]))
+        value = np.array(floats(env.values[name]))
         is_whole = space is None and name == self._glossary.size or space and space.step == 1
         value = value.astype(int) - bool(space and space.categorical) if is_whole else value
         return value if np.ndim(value) else value.item()

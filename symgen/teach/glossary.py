@@ -20,7 +20,7 @@ _VARIANTS = {"lambda": ("lamda", "lam", "lmbda"), "lamda": ("lambda",), "phi": (
 _VARIANTS |= {"epsilon": ("varepsilon", "eps"), "theta": ("vartheta",), "varphi": ("phi",), "sigma": ("sig",)}
 
 
-class Definition(NamedTuple):
+class Abbreviation(NamedTuple):
     letters: tuple[str, ...]
     meaning: sp.Basic
 
@@ -132,27 +132,27 @@ class Glossary:
         if len(shares) == 1:
             yield shares[0], ("r", "gamma", "w", "tau")
 
-    def _definitions(self) -> Iterator[tuple[tuple[str, int], Definition]]:
+    def _definitions(self) -> Iterator[tuple[tuple[str, int], Abbreviation]]:
         """Later ones take the place of earlier ones."""
         write, (j, k) = self.write, sp.symbols("#j #k", integer=True)
         counted = [v for v in self.model.given + self.model.data if v.space.discrete and v.name not in self.single]
         cells = [sp.IndexedBase(v.name)[write.i] for v in counted if not v.shape]
         pairs = [Indicator(sp.Eq(*pair, evaluate=False)) for pair in zip(cells, (j, k), strict=False)]
         for count in range(1, len(pairs) + 1):
-            yield (self.size, count), Definition(("#j", "#k")[:count], sp.Sum(sp.Mul(*pairs[:count]), write.rows))
+            yield (self.size, count), Abbreviation(("#j", "#k")[:count], sp.Sum(sp.Mul(*pairs[:count]), write.rows))
         for variable in (v for v in counted if len(v.shape) == 1 and not cells and not v.space.categorical):
-            yield (self.size, 1), Definition(("#j",), sp.Sum(sp.IndexedBase(variable.name)[write.i, j], write.rows))
+            yield (self.size, 1), Abbreviation(("#j",), sp.Sum(sp.IndexedBase(variable.name)[write.i, j], write.rows))
         for variable in self.model.params:
             # The other off-diagonal block: Sigma_xy, where there is Sigma_yx.
             head, _, pair = variable.name.partition("_")
             if len(variable.shape) == len(set(pair)) == len(pair) == 2 and variable.public.is_Matrix:
-                yield (f"{head}_{pair[::-1]}", 0), Definition((), sp.Transpose(variable.public))
+                yield (f"{head}_{pair[::-1]}", 0), Abbreviation((), sp.Transpose(variable.public))
         named = [node.args for node in sp.Tuple(self.question.answer, *self.question.meanings.values()).atoms(Named)]
         for short, meaning in (*named, *(line.terms for line in write.counts.values())):
             indices = getattr(short, "indices", ())
             is_name = isinstance(short, sp.Symbol | sp.Indexed | sp.MatrixSymbol)
             if is_name and all(index.is_Symbol for index in indices) and len(set(indices)) == len(indices):
-                yield (name_in(short), len(indices)), Definition(tuple(map(str, indices)), meaning)
+                yield (name_in(short), len(indices)), Abbreviation(tuple(map(str, indices)), meaning)
 
 
 def _with_counts_named(question: Question) -> Question:

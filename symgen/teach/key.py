@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.teach.comparing import ROUNDED_ZERO, agree, floats, same_shape
-from symgen.teach.environments import World, is_finite, world_of, worlds_of
+from symgen.teach.environments import Environment, environment_of, environments_of, is_finite
 from symgen.teach.evaluation import NoValue
 from symgen.teach.glossary import Glossary, name_in, names_in
 from symgen.teach.mistakes import MISTAKES
@@ -18,27 +18,27 @@ from symgen.teach.samples import ATTEMPTS, Samples
 from symgen.teach.verdict import Counterexample, Verdict
 from symgen.verify.evaluate import mp
 
-LEAST_WORLDS = 3
+LEAST_ENVS = 3
 _SLIPS_IN_CONSTANTS = ("sign", "function_through_sum")
 
 
 class Answer:
     """A function of the world, which works each value out once. None where it has no value."""
 
-    def __init__(self, function: Callable[[World], Any]) -> None:
+    def __init__(self, function: Callable[[Environment], Any]) -> None:
         self._function = function
-        self._found: dict[World, Any] = {}
+        self._found: dict[Environment, Any] = {}
 
-    def __call__(self, world: World) -> Any:
-        if world not in self._found:
+    def __call__(self, env: Environment) -> Any:
+        if env not in self._found:
             try:
-                self._found[world] = self._function(world)
+                self._found[env] = self._function(env)
             except (NoValue, ZeroDivisionError):
-                self._found[world] = None
-        return self._found[world]
+                self._found[env] = None
+        return self._found[env]
 
-    def through(self, change: Callable[[World], World]) -> "Answer":
-        return Answer(lambda world: self(change(world)))
+    def through(self, change: Callable[[Environment], Environment]) -> "Answer":
+        return Answer(lambda env: self(change(env)))
 
 
 def wrong(mistake: str | None, counterexample: Counterexample | None = None, more: str = "") -> Verdict:
@@ -47,10 +47,10 @@ def wrong(mistake: str | None, counterexample: Counterexample | None = None, mor
 
 
 class Key:
-    def __init__(self, glossary: Glossary, samples: Samples, worlds: Sequence[World] = ()) -> None:
+    def __init__(self, glossary: Glossary, samples: Samples, envs: Sequence[Environment] = ()) -> None:
         self.glossary, self.question = glossary, glossary.question
-        self._samples, self.worlds = samples, worlds or worlds_of(glossary, samples)
-        self.right = Answer(lambda world: world.table(self.question.answer))
+        self._samples, self.envs = samples, envs or environments_of(glossary, samples)
+        self.right = Answer(lambda env: env.table(self.question.answer))
         model = glossary.model
         # Constraints are met, and searches end, in double precision.
         is_rough = bool(model.family.constraints) or self.question.answer.has(sp.Float)
@@ -60,42 +60,42 @@ class Key:
     def closer(self) -> "Key":
         """With many more samples, for an answer with cases, whose own thresholds may lie between the usual ones."""
         samples = () if self.question.fit else filter(None, map(self._samples.__getitem__, range(ATTEMPTS)))
-        more = (world_of(self.glossary, self._samples, sample) for sample in samples)
-        return Key(self.glossary, self._samples, [*self.worlds, *filter(None, more)])
+        more = (environment_of(self.glossary, self._samples, sample) for sample in samples)
+        return Key(self.glossary, self._samples, [*self.envs, *filter(None, more)])
 
-    def difference(self, answer: Answer, other: Answer, tolerance: float, floor: float = 0) -> World | None:
+    def difference(self, answer: Answer, other: Answer, tolerance: float, floor: float = 0) -> Environment | None:
         """The first world in which they differ. An answer may divide by zero in a few."""
         unknown = []
-        for world in self.worlds:
-            found, expected = answer(world), other(world)
+        for env in self.envs:
+            found, expected = answer(env), other(env)
             if found is None or expected is None or not is_finite(expected):
-                unknown.append(world)
-            elif not self._agrees(world, found, expected, tolerance, floor):
-                return world
-            if len(unknown) > min(len(self.worlds) // 2, len(self.worlds) - LEAST_WORLDS):
+                unknown.append(env)
+            elif not self._agrees(env, found, expected, tolerance, floor):
+                return env
+            if len(unknown) > min(len(self.envs) // 2, len(self.envs) - LEAST_ENVS):
                 return unknown[0]
         return None
 
     @cached_property
-    def _rounded_zeros(self) -> dict[World, float]:
+    def _rounded_zeros(self) -> dict[Environment, float]:
         """A product of densities can be as small as a rounded zero, but its digits do not move with the data's last."""
 
-        def is_exact(world: World) -> bool:
-            value = self.right(world)
+        def is_exact(env: Environment) -> bool:
+            value = self.right(env)
             is_tiny = 0 < np.max(np.abs(value)) <= ROUNDED_ZERO
-            return self.question.up_to_factor or (is_tiny and agree(self.right(world.perturbed), value, 1e-3, 0, 0))
+            return self.question.up_to_factor or (is_tiny and agree(self.right(env.perturbed), value, 1e-3, 0, 0))
 
-        return {world: 0 if is_exact(world) else ROUNDED_ZERO for world in self.worlds}
+        return {env: 0 if is_exact(env) else ROUNDED_ZERO for env in self.envs}
 
-    def _agrees(self, world: World, found: Any, expected: Any, tolerance: float, floor: float) -> bool:
+    def _agrees(self, env: Environment, found: Any, expected: Any, tolerance: float, floor: float) -> bool:
         has_shape = not is_array(expected) or np.ndim(found) or self.glossary.letters or found == 0
-        return bool(has_shape) and agree(found, expected, tolerance, floor, self._rounded_zeros[world])
+        return bool(has_shape) and agree(found, expected, tolerance, floor, self._rounded_zeros[env])
 
     def without_constants(self, answer: Answer) -> Answer:
         """Its change with the parameters alone, where the question lets constants go."""
 
-        def change(world: World) -> Any:
-            here, there = answer(world), answer(world.twin)
+        def change(env: Environment) -> Any:
+            here, there = answer(env), answer(env.twin)
             if here is None or there is None:
                 return None
             # A constant is added, so that two changes of nothing compare as equal.
@@ -108,12 +108,12 @@ class Key:
         tolerance = max(tolerance, self.tolerance)
         conventions = [answer]
         if self.glossary.used & self.glossary.multipliers.keys():
-            conventions.append(answer.through(lambda world: world.mirrored))
+            conventions.append(answer.through(lambda env: env.mirrored))
         if any(self.difference(each, self.right, tolerance) is None for each in conventions):
             return Verdict("correct", "Correct.")
         if all(self.difference(self.without_constants(each), self._change, tolerance) for each in conventions):
             return None
-        if self.question.up_to_factor and not all(np.all((answer(w) or 1) / self.right(w) > 0) for w in self.worlds):
+        if self.question.up_to_factor and not all(np.all((answer(w) or 1) / self.right(w) > 0) for w in self.envs):
             return None
         slips = (code for code, mutant, _ in self._mutants if code in _SLIPS_IN_CONSTANTS
                  and self.difference(answer, mutant, tolerance) is None)  # fmt: skip
@@ -126,24 +126,24 @@ class Key:
     def outside_support(self, answer: Answer) -> Counterexample | None:
         """Where a likelihood with an indicator is not zero, or its logarithm is finite, although a row cannot occur."""
         zero = 0 if self.question.up_to_factor else -mp.inf
-        worlds = (world.having(values) for world in self.worlds for values in world.sample.impossible)
-        world = next((world for world in worlds if is_finite(answer(world)) and np.any(answer(world) != zero)), None)
+        envs = (env.having(values) for env in self.envs for values in env.sample.impossible)
+        env = next((env for env in envs if is_finite(answer(env)) and np.any(answer(env) != zero)), None)
         names = [variable.name for variable in self.glossary.model.variables]
-        return self.counterexample(world, answer(world), zero, names) if world else None
+        return self.counterexample(env, answer(env), zero, names) if env else None
 
     def first_difference(self, answer: Answer, tolerance: float = 0) -> Counterexample:
-        world = self.difference(answer, self.right, max(tolerance, self.tolerance)) or self.worlds[0]
-        return self.counterexample(world, answer(world), self.right(world))
+        env = self.difference(answer, self.right, max(tolerance, self.tolerance)) or self.envs[0]
+        return self.counterexample(env, answer(env), self.right(env))
 
     def diagnose(self, answer: Answer, names: Iterable[str] = (), tolerance: float = 0) -> Verdict:
         """Why an answer is wrong. `names` are those that it holds."""
         tolerance, names = max(tolerance, self.tolerance), set(names)
         change = self.without_constants(answer)
-        world = self.difference(change, self._change, tolerance) or self.worlds[0]
-        if agree(answer(world) if answer(world) is not None else mp.nan, self.right(world), tolerance):
-            world = self.difference(answer, self.right, tolerance) or world
-        found, expected = answer(world), self.right(world)
-        example = self.counterexample(world, found, expected, names)
+        env = self.difference(change, self._change, tolerance) or self.envs[0]
+        if agree(answer(env) if answer(env) is not None else mp.nan, self.right(env), tolerance):
+            env = self.difference(answer, self.right, tolerance) or env
+        found, expected = answer(env), self.right(env)
+        example = self.counterexample(env, found, expected, names)
         if names & self.glossary.multipliers.keys() - self.glossary.used:
             return wrong("constraint_forgotten", example)
         if self._holds_parameter(answer):
@@ -151,21 +151,21 @@ class Key:
         for code, mutant, mutant_change in self._mutants:
             is_near = self.difference(change, mutant_change, tolerance) is None
             is_slip = is_near and self.difference(mutant, self.right, self.tolerance) is not None
-            if is_slip and same_shape(found, mutant(world)):
+            if is_slip and same_shape(found, mutant(env)):
                 return wrong(code, example)
         if found is not None and is_finite(found) and not same_shape(found, expected):
             return wrong("shape", example, f"Yours is {describe(found)} where the right one is {describe(expected)}.")
         return wrong("constant_factor" if self._is_multiple(change, tolerance) else None, example)
 
-    def counterexample(self, world: World, found: Any, expected: Any, names: Iterable[str] = ()) -> Counterexample:
+    def counterexample(self, env: Environment, found: Any, expected: Any, names: Iterable[str] = ()) -> Counterexample:
         glossary, model = self.glossary, self.glossary.model
         used = {glossary.stacked.get(name, name) for name in (*self.needs, *names)}
-        used |= {name for name, hat in glossary.hats.items() if hat in used and name in world.fitted}
+        used |= {name for name, hat in glossary.hats.items() if hat in used and name in env.fitted}
         columns = [column.name for column in model.columns if column.name in used]
         constants = [variable.name for variable in model.variables if variable not in model.columns]
         sizes = [] if columns else [glossary.size]
         listed = [name for name in (*columns, *sizes, *constants, *glossary.multipliers) if name in used]
-        values = {glossary.shown.get(name, name): floats(world.values[name]) for name in listed}
+        values = {glossary.shown.get(name, name): floats(env.values[name]) for name in listed}
         return Counterexample(values, floats(mp.nan if found is None else found), floats(expected))
 
     @cached_property
@@ -198,17 +198,17 @@ class Key:
             return False
         try:
             moves = self.difference(answer.through(self._moved.__getitem__), answer, 1e-6) is not None
-            return moves and is_finite(answer(self.worlds[0]))
+            return moves and is_finite(answer(self.envs[0]))
         except Misfit:
             return False
 
     @cached_property
-    def _moved(self) -> dict[World, World]:
-        return {w: w.having({k: v for k, v in w.sample.others.items() if k not in w.changes}) for w in self.worlds}
+    def _moved(self) -> dict[Environment, Environment]:
+        return {w: w.having({k: v for k, v in w.sample.others.items() if k not in w.changes}) for w in self.envs}
 
     def _is_multiple(self, change: Answer, tolerance: float) -> bool:
         shift = mp.pi if self.question.up_to_constants else 0
-        pairs = [(change(world), self._change(world)) for world in self.worlds]
+        pairs = [(change(env), self._change(env)) for env in self.envs]
         if any(found is None or not is_finite(found) or not same_shape(found, right) for found, right in pairs):
             return False
         flat = [(np.ravel(found) - shift, np.ravel(right) - shift) for found, right in pairs]

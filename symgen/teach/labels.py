@@ -15,7 +15,7 @@ _DERIVATIVE = r"(frac)?(∂|∇|d(?=[\w^/(]).*d)|(ell|l|L)'|(score|grad|gradient
 _LIMITS = r"(_(i(=1)?))?(\^[nN])?"
 _EXPECTED = r"(_\w+)?[(\[]"
 _DENSITY = r"[fpP](_\w+)?\({}([;|,][^\W\d][\w,;|^]*)?\)"
-LAGRANGIAN_SLOPE = "stationarity"
+LAGRANGIAN_GRADIENT = "stationarity"
 _SYMBOLS = r"E|[Vv]ar|V|[Cc]ov|Pr?|[fgqLlIJHQD]|ell|cal_[A-Z]|KL|[Bb]ias|MSE|se|SE"
 _NOTATION = re.compile(
     rf"[∂∇∫]|(?:^| )(?:(?:{_SYMBOLS})(?: (?:[_^] (?:\{{[^{{}}]*\}}|\S+)|'))* [(\[{{]|(?:p|pi) \([^()]*[|;]|"
@@ -126,7 +126,7 @@ def defined_by(side: Side, glossary: Glossary) -> str | None:
 
 def _derivative(text: str, glossary: Glossary) -> list[str]:
     if glossary.multipliers and not re.search(r"[∂d](ell|l|log)", text):
-        return [LAGRANGIAN_SLOPE]
+        return [LAGRANGIAN_GRADIENT]
     lexicon, parameters = glossary.lexicon, list(glossary.hats)
     spellings = [typed for typed, name in lexicon.names.items() if name in parameters] + list(lexicon.roots)
     choices = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))

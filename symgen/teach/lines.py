@@ -10,17 +10,17 @@ from itertools import pairwise
 from symgen.teach.chains import in_proportion
 from symgen.teach.conditions import is_met, qualified, relation_in
 from symgen.teach.credit import Progress, form_of
-from symgen.teach.environments import World, is_finite
+from symgen.teach.environments import Environment, is_finite
 from symgen.teach.equations import Equation, holds, residual
 from symgen.teach.examiner import Examiner
 from symgen.teach.follow import TOLERANCE, System, adopted, slope
 from symgen.teach.key import Answer, wrong
-from symgen.teach.labels import LAGRANGIAN_SLOPE, defined_by, is_altered, is_notation, labels_of, may_be_defined
+from symgen.teach.labels import LAGRANGIAN_GRADIENT, defined_by, is_altered, is_notation, labels_of, may_be_defined
 from symgen.teach.marker import ZERO, Marker, unreadable
-from symgen.teach.moments import Moments, holds_moment, is_of_one_row
+from symgen.teach.moments import StatedMoments, holds_moment, is_of_one_row
 from symgen.teach.operations import Misfit
 from symgen.teach.reading.prose import without_prose
-from symgen.teach.reading.reader import Definition, Formula, Side
+from symgen.teach.reading.reader import Definition, Side, TypedFormula
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.statements import Statement, statements
 from symgen.teach.reading.tree import Unreadable, bare
@@ -60,7 +60,7 @@ class Lines:
         """The left side that a line which starts with = goes on from."""
         self._slips = Slips(examiner, self._system)
         self._is_announced = self._earns = False
-        self._solved: dict[str, set[World]] = {}
+        self._solved: dict[str, set[Environment]] = {}
         """For each unknown, the samples for which a line has given its estimate."""
         self._stated: dict[str, int] = {}
         """The moments that lines have given, numbered."""
@@ -169,7 +169,7 @@ class Lines:
             self._define([(first, sides[1])])
             if self._is_announced or not labels:
                 return self._definition(sides[1:])
-        if labels == [LAGRANGIAN_SLOPE]:
+        if labels == [LAGRANGIAN_GRADIENT]:
             self._about = []
             return self._equation(sides[1:] + [sides[-1].zero] * (len(sides) == 2))
         if labels or not first.tokens:
@@ -195,12 +195,12 @@ class Lines:
         return self._definition(sides[1:]) if is_idle and is_new and verdict.status == "undecided" else verdict
 
     @cached_property
-    def _moments(self) -> Moments | None:
+    def _moments(self) -> StatedMoments | None:
         """None for the verbs in which E[x] may be over a prior or a class."""
         results = self._examiner.results
         marker = self._examiner.find("divergence" if "divergence" in results else "likelihood")
         is_own = marker and marker.glossary.write is self._first.glossary.write
-        return Moments(marker) if marker and is_own and marker.undecided is None else None
+        return StatedMoments(marker) if marker and is_own and marker.undecided is None else None
 
     def _with_moments(self, sides: Sequence[Side], labels: list[str], statement: Statement) -> Verdict | None:
         """None unless it states a moment, or gives a result in terms of one."""
@@ -326,7 +326,7 @@ class Lines:
         markers = self._examiner.formula_markers([*self._about, *(self._examiner.results if may_be_new else ())])
         if not markers:
             return self._unlisted(side)
-        verdicts: dict[str, tuple[Verdict, Formula | None]] = {}
+        verdicts: dict[str, tuple[Verdict, TypedFormula | None]] = {}
         for name, marker in markers.items():
             own = side.under(marker.glossary.lexicon)
             try:
@@ -357,9 +357,9 @@ class Lines:
             return False
         answer = marker.answer_of(formula)
         with suppress(Misfit):
-            if key.judge(answer.through(lambda world: world.unhatted), False):
+            if key.judge(answer.through(lambda env: env.unhatted), False):
                 return True
-            pair = [each.through(lambda world: world.at_estimates) for each in (answer, key.right)]
+            pair = [each.through(lambda env: env.at_estimates) for each in (answer, key.right)]
             if re.search(r"hat|bar", name) and key.difference(pair[0], pair[1], 1e-7, floor=1e-9) is None:
                 return True
         if re.match(r".*(?<!log )[Ll]ikelihood|L\b", name) and "likelihood" not in self._examiner.results:
@@ -378,7 +378,7 @@ class Lines:
                 return replace(CORRECT, read_as=shown(formula.tree))
         return undecided("The derivation has no such result to compare this line with.")
 
-    def _note(self, name: str, marker: Marker, formula: Formula | None, is_true: bool) -> None:
+    def _note(self, name: str, marker: Marker, formula: TypedFormula | None, is_true: bool) -> None:
         form = name.partition(":")[0], form_of([formula.tree] if formula else [])
         self._about, self._found = [name], _Finding(form, name, set(), marker)
         self._slips.note(name, marker, None if is_true else formula)
@@ -386,30 +386,30 @@ class Lines:
     def _equation(self, sides: Sequence[Side], conditions: Sequence[Side] = ()) -> Verdict:
         sides = [side for side in sides if side is sides[-1] or side.readable() or not is_notation(side)]
         formulas = [side.formula() for side in sides]
-        worlds = self._system.worlds
-        if not worlds or worlds[0].glossary.write is not self._marker.glossary.write:
+        envs = self._system.envs
+        if not envs or envs[0].glossary.write is not self._marker.glossary.write:
             return self._identity(formulas)
         # With no case of its own, an equation may be that of a maximum inside the space.
-        claimed = worlds if any(formula.has_cases for formula in formulas) else self._system.interior
+        claimed = envs if any(formula.has_cases for formula in formulas) else self._system.interior
         with suppress(Unreadable):
-            met = [world for world in worlds if is_met([*map(relation_in, conditions)], world)]
-            if 0 < len(met) < len(worlds):
-                worlds = claimed = met
+            met = [env for env in envs if is_met([*map(relation_in, conditions)], env)]
+            if 0 < len(met) < len(envs):
+                envs = claimed = met
                 self._found.is_case = True
         verdict = _worst([self._link(left, right, claimed) for left, right in pairwise(sides)] or [CORRECT])
         ends = formulas[0], formulas[-1]
         names = ends[0].names | ends[1].names
-        equation, off = self._marker.equation_of(*ends), [world.scrambled for world in worlds[-2:]]
+        equation, off = self._marker.equation_of(*ends), [env.scrambled for env in envs[-2:]]
         if names & self._marker.glossary.multipliers.keys() or not all(holds(equation, w, TOLERANCE) for w in off):
             self._found.form = form_of(formula.tree for formula in ends)
         for name, value in (ends, ends[::-1]):
             if (unknown := self._solved_for(name)) and unknown not in value.names:
                 solved, self._found.about = self._solved.setdefault(unknown, set()), f"estimate:{unknown}"
-                solved |= {w for w in worlds if w in claimed and verdict or not _fails(equation, w)}
-                self._found.needs = value.names & {*self._unknowns} if solved >= {*self._system.worlds} else None
+                solved |= {w for w in envs if w in claimed and verdict or not _fails(equation, w)}
+                self._found.needs = value.names & {*self._unknowns} if solved >= {*self._system.envs} else None
         return verdict
 
-    def _solved_for(self, formula: Formula) -> str | None:
+    def _solved_for(self, formula: TypedFormula) -> str | None:
         """The parameter that it is, or is a power of."""
         node = bare(formula.tree)
         while node.kind in ("hat", "sub", "pow"):
@@ -418,17 +418,17 @@ class Lines:
             node = bare(node.args[0])
         return node.text if node.kind == "name" and formula.names == {node.text} <= {*self._unknowns} else None
 
-    def _identity(self, formulas: Sequence[Formula]) -> Verdict:
+    def _identity(self, formulas: Sequence[TypedFormula]) -> Verdict:
         """With no estimate to try it on, an equation can only be seen to hold always."""
         marker, read_as = self._marker, " = ".join(shown(formula.tree) for formula in formulas)
         links = [marker.equation_of(left, right) for left, right in pairwise(formulas)]
-        if marker.undecided is None and all(holds(link, w, TOLERANCE) for link in links for w in marker.key.worlds):
+        if marker.undecided is None and all(holds(link, w, TOLERANCE) for link in links for w in marker.key.envs):
             return replace(CORRECT, read_as=read_as)
         return undecided("The derivation has no estimate to try this equation on.", read_as)
 
-    def _link(self, first: Side, second: Side, worlds: Sequence[World]) -> Verdict:
-        def failure(left: Formula, right: Formula) -> World | None:
-            return self._system.failure(self._marker.equation_of(left, right), worlds, precision_of(left, right))
+    def _link(self, first: Side, second: Side, envs: Sequence[Environment]) -> Verdict:
+        def failure(left: TypedFormula, right: TypedFormula) -> Environment | None:
+            return self._system.failure(self._marker.equation_of(left, right), envs, precision_of(left, right))
 
         for doubt, (lefts, rights) in enumerate([(first.formulas(), second.formulas()), (first.all(), second.all())]):
             for left, right in ((left, right) for left in lefts for right in rights):
@@ -443,12 +443,12 @@ class Lines:
         for marker in self._examiner.formula_markers(asked).values():
             if marker.is_name(left) and (verdict := marker.side(second, False)):
                 return verdict
-        return self._slips.diagnosed(self._marker, left, right, failure(left, right) or worlds[0])
+        return self._slips.diagnosed(self._marker, left, right, failure(left, right) or envs[0])
 
 
-def _fails(equation: Equation, world: World) -> bool:
+def _fails(equation: Equation, env: Environment) -> bool:
     """It does not where it has no value."""
-    return is_finite(residual(equation, world)) and not holds(equation, world, 1e-3)
+    return is_finite(residual(equation, env)) and not holds(equation, env, 1e-3)
 
 
 def _worst(verdicts: Sequence[Verdict]) -> Verdict:

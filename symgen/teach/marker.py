@@ -15,9 +15,9 @@ from symgen.teach.distributions import judge_named
 from symgen.teach.equations import Equation, EquationKey
 from symgen.teach.evaluation import evaluate
 from symgen.teach.glossary import Glossary, names_in
-from symgen.teach.key import LEAST_WORLDS, Answer, Key, wrong
+from symgen.teach.key import LEAST_ENVS, Answer, Key, wrong
 from symgen.teach.operations import Misfit
-from symgen.teach.reading.reader import Formula, Side
+from symgen.teach.reading.reader import Side, TypedFormula
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.tree import Unreadable, made, number
 from symgen.teach.repairs import repairs
@@ -26,7 +26,7 @@ from symgen.teach.samples import Samples
 from symgen.teach.verdict import Counterexample, Verdict, undecided
 from symgen.verify.evaluate import mp
 
-ZERO = Formula(number(0), ())
+ZERO = TypedFormula(number(0), ())
 ROUNDED_TOLERANCE = 5e-3
 
 
@@ -66,27 +66,27 @@ class Marker:
 
     @property
     def undecided(self) -> Verdict | None:
-        if len(self.key.worlds) < LEAST_WORLDS:
+        if len(self.key.envs) < LEAST_ENVS:
             return undecided("Too few small samples give this result a value.")
         return None
 
-    def answer_of(self, formula: Formula, name: Formula | None = None) -> Answer:
+    def answer_of(self, formula: TypedFormula, name: TypedFormula | None = None) -> Answer:
         return Answer(partial(evaluate, self.ordered(formula, name)))
 
-    def ordered(self, formula: Formula, name: Formula | None = None) -> Formula:
+    def ordered(self, formula: TypedFormula, name: TypedFormula | None = None) -> TypedFormula:
         """Its free letters in the order of its name's, or else of the question's, or else of the alphabet."""
         own, letters = self.glossary.lexicon.letters, set(formula.letters)
         if name and letters <= set(name.letters) and 0 < len(name.letters) <= max(len(own), len(letters)):
             return replace(formula, letters=name.letters)
         return replace(formula, letters=own if letters and letters <= set(own) else tuple(sorted(letters)))
 
-    def equation_of(self, left: Formula, right: Formula) -> Equation:
+    def equation_of(self, left: TypedFormula, right: TypedFormula) -> Equation:
         letters = tuple(dict.fromkeys(left.letters + right.letters))
         both = made("list", left.tree, right.tree)
         sides = [replace(side, letters=letters, within=both) for side in (left, right)]
-        return lambda world: (evaluate(sides[0], world), evaluate(sides[1], world))
+        return lambda env: (evaluate(sides[0], env), evaluate(sides[1], env))
 
-    def side(self, side: Side, all_constants: bool, name: Formula | None = None) -> Verdict:
+    def side(self, side: Side, all_constants: bool, name: TypedFormula | None = None) -> Verdict:
         """Where the text can be read in several ways, any of them may be the right answer."""
         if (verdict := judge_named(side, self.key)) is not None:
             return verdict
@@ -111,19 +111,19 @@ class Marker:
             return undecided(f"{verdict.feedback} Its own language may differ.", verdict.read_as)
         return verdict if verdict.mistake else next((other for other in verdicts if other.mistake), verdict)
 
-    def _special_case(self, formula: Formula) -> str | None:
+    def _special_case(self, formula: TypedFormula) -> str | None:
         """Where a formula is right, if that may be all that the student took the question to ask."""
         kind, key, answer = self.glossary.kind, self.key, self.answer_of(formula)
-        new = [name for name in self.glossary.used if name.endswith("_new") and not np.ndim(key.worlds[0].values[name])]
+        new = [name for name in self.glossary.used if name.endswith("_new") and not np.ndim(key.envs[0].values[name])]
         with suppress(Misfit):
             if kind == "predictive" and new:
-                at_one = key.right.through(lambda world: world.having(dict.fromkeys(new, mp.one)))
+                at_one = key.right.through(lambda env: env.having(dict.fromkeys(new, mp.one)))
                 return None if key.difference(answer, at_one, key.tolerance) else "where the new observation is 1"
             if kind == "hessian" and not key.difference(answer, key.right.through(lambda w: w.at_estimates), 1e-9):
                 return "at the estimate"
         return None
 
-    def _accepted(self, formula: Formula, all_constants: bool, name: Formula | None) -> Verdict | None:
+    def _accepted(self, formula: TypedFormula, all_constants: bool, name: TypedFormula | None) -> Verdict | None:
         """None unless it has the right values, or has them but for constants."""
         answer = self.answer_of(formula, name)
         try:
@@ -144,7 +144,7 @@ class Marker:
                 verdict = wrong("wrong_constants", self.key.first_difference(answer))
         return None if verdict is None else replace(verdict, read_as=shown(formula.tree))
 
-    def _diagnosed(self, formula: Formula, name: Formula | None) -> Verdict:
+    def _diagnosed(self, formula: TypedFormula, name: TypedFormula | None) -> Verdict:
         tolerance = ROUNDED_TOLERANCE if rounded_numerals(formula) else 0
         try:
             verdict = self.key.diagnose(self.answer_of(formula, name), formula.names, tolerance)
@@ -158,31 +158,31 @@ class Marker:
             return wrong("lost_sum", verdict.counterexample)
         return verdict
 
-    def _outside_support(self, formula: Formula, answer: Answer) -> Counterexample | None:
+    def _outside_support(self, formula: TypedFormula, answer: Answer) -> Counterexample | None:
         """One case alone is taken to be zero elsewhere. Several must leave no gap."""
         has_several = any(node.kind == "cases" and node.args[2:] for node in formula.tree.walk())
-        filled = Answer(lambda world: mp.one if has_several and answer(world) is mp.nan else answer(world))
+        filled = Answer(lambda env: mp.one if has_several and answer(env) is mp.nan else answer(env))
         return self.key.outside_support(filled)
 
-    def _limits_support(self, formula: Formula) -> bool:
+    def _limits_support(self, formula: TypedFormula) -> bool:
         is_likelihood = self.question.up_to_factor or self.question.up_to_constants
         return is_likelihood and any(node.kind == "relation" for node in formula.tree.walk())
 
-    def is_name(self, formula: Formula) -> bool:
+    def is_name(self, formula: TypedFormula) -> bool:
         """Whether it is the estimate that is asked for, with or without its hats."""
-        name = Answer(lambda world: world.scrambled.table(self.question.name))
-        answer = self.answer_of(formula).through(lambda world: world.scrambled)
+        name = Answer(lambda env: env.scrambled.table(self.question.name))
+        answer = self.answer_of(formula).through(lambda env: env.scrambled)
         try:
             return self.is_of_parameter and self.key.difference(answer, name, self.key.tolerance) is None
         except (Misfit, Unreadable):
             return False
 
-    def _restates(self, formula: Formula) -> bool:
+    def _restates(self, formula: TypedFormula) -> bool:
         """Whether it leans on every estimate in the name of the result, or on a name for the result itself."""
         hats, lexicon = self.glossary.hats, self.glossary.lexicon
         used = {hats.get(node.args[0].text) for node in formula.tree.walk() if node.kind == "hat"}
-        fitted = {hats[name] for name in self.key.worlds[0].fitted}
-        used |= {hats[name] for name in formula.names & self.key.worlds[0].fitted.keys()}
+        fitted = {hats[name] for name in self.key.envs[0].fitted}
+        used |= {hats[name] for name in formula.names & self.key.envs[0].fitted.keys()}
         if self._hats:
             return self._hats <= used and not (self._hats <= fitted | self.glossary.used and not self.is_name(formula))
         own = names_in(self.question.name) & {*lexicon.names.values()} - {v.name for v in self.glossary.model.variables}

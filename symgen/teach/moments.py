@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from symgen.teach.comparing import agree, floats
-from symgen.teach.environments import World, is_finite
+from symgen.teach.environments import Environment, is_finite
 from symgen.teach.evaluation import NoValue, evaluate
-from symgen.teach.key import LEAST_WORLDS, Answer, wrong
+from symgen.teach.key import LEAST_ENVS, Answer, wrong
 from symgen.teach.marker import Marker
 from symgen.teach.operations import Misfit
 from symgen.teach.reading.clauses import beside, bracketed
-from symgen.teach.reading.reader import Formula, Side
+from symgen.teach.reading.reader import Side, TypedFormula
 from symgen.teach.reading.tree import Unreadable
 from symgen.teach.samples import exact
 from symgen.teach.verdict import Counterexample, Verdict, undecided
 from symgen.verify.evaluate import mp, value_of
 from symgen.verify.masses import Integrator
 
-WORLDS = 5
+ENVS = 5
 MOST_POINTS = 1500
 EQUAL, UNEQUAL = 1e-6, 1e-2
 """A difference between these may be the quadrature's own."""
@@ -30,10 +30,10 @@ _MOMENT = re.compile(r"(E|var|V)(?: _ (?:\{ )?([^ {]+)(?: \})?)? [(\[{]")
 _OPERATOR = re.compile(r"(?<!\S)(E|V|var|[Cc]ov|[Cc]orr?|sd|std|MSE|[Bb]ias)(?: _ (?:\{.*?\}|\S+))? [^_/*+-]")
 _DENSITY = re.compile(r"([pqPQ])(?: \( \w+ \))?(?= [^_(]|$)")
 
-Quantity = Callable[[World], Any]
+Quantity = Callable[[Environment], Any]
 
 
-class Moments:
+class StatedMoments:
     """For a family of one number with no covariates. In a divergence, an expectation is under the first member."""
 
     def __init__(self, marker: Marker) -> None:
@@ -49,29 +49,29 @@ class Moments:
         with suppress(Unreadable, Misfit):
             formula, parts = self._read(side)
             answer = self.of_one_row(formula, parts)
-            if parts and sum(is_finite(answer(world)) for world in self._key.worlds[:WORLDS]) >= LEAST_WORLDS:
+            if parts and sum(is_finite(answer(env)) for env in self._key.envs[:ENVS]) >= LEAST_ENVS:
                 return answer
         return None
 
-    def of_one_row(self, formula: Formula, parts: dict[str, Quantity]) -> Answer:
+    def of_one_row(self, formula: TypedFormula, parts: dict[str, Quantity]) -> Answer:
         if not is_of_one_row(formula):
             raise Unreadable("it is a statistic", 0)
-        return Answer(lambda world: _value(formula, parts, self._filled(world, world.sample.values[self._column][0])))
+        return Answer(lambda env: _value(formula, parts, self._filled(env, env.sample.values[self._column][0])))
 
     def compared(self, found: Answer, expected: Answer, tolerance: float = 0, names: Collection[str] = ()) -> Verdict:
-        pairs = {world: (found(world), expected(world)) for world in self._key.worlds[:WORLDS]}
-        pairs = {world: pair for world, pair in pairs.items() if is_finite(pair)}
-        for world, pair in pairs.items():
+        pairs = {env: (found(env), expected(env)) for env in self._key.envs[:ENVS]}
+        pairs = {env: pair for env, pair in pairs.items() if is_finite(pair)}
+        for env, pair in pairs.items():
             if not agree(*pair, max(tolerance, UNEQUAL)):
                 listed = [v.name for v in self._model.variables if v.name != self._column or v.name in names]
-                values = world.sample.values | {self._column: _first(world, self._column)}
+                values = env.sample.values | {self._column: _first(env, self._column)}
                 example = Counterexample({name: floats(values[name]) for name in listed}, *map(floats, pair))
                 return wrong(None, example)
-        if len(pairs) >= LEAST_WORLDS and all(agree(*pair, max(tolerance, EQUAL)) for pair in pairs.values()):
+        if len(pairs) >= LEAST_ENVS and all(agree(*pair, max(tolerance, EQUAL)) for pair in pairs.values()):
             return Verdict("correct", "Correct.")
         return undecided("This expectation could not be worked out closely enough.")
 
-    def _read(self, side: Side) -> tuple[Formula, dict[str, Quantity]]:
+    def _read(self, side: Side) -> tuple[TypedFormula, dict[str, Quantity]]:
         """Each moment and density gives way to a numeral, whose value comes from the quantity of that name."""
         tokens, parts, k = [*side.tokens], dict[str, Quantity](), 0
         while k < len(tokens):
@@ -93,31 +93,29 @@ class Moments:
             k += 1
         return side.having(tokens).formula(), parts
 
-    def _density(self, is_second: bool, world: World) -> Any:
+    def _density(self, is_second: bool, env: Environment) -> Any:
         names = [variable.name for variable in self._model.params]
         swapped = zip(names, np.roll(names, len(names) // 2 if is_second else 0), strict=True)
-        values = {name: world.values[other] for name, other in swapped}
-        value = value_of(
-            self._model.family.expression, world.values | values | {self._column: _first(world, self._column)}
-        )
+        values = {name: env.values[other] for name, other in swapped}
+        value = value_of(self._model.family.expression, env.values | values | {self._column: _first(env, self._column)})
         return mp.exp(value) if self._model.family.density is None else value
 
-    def _moment(self, body: Formula, parts: dict[str, Quantity], is_variance: bool) -> Quantity:
+    def _moment(self, body: TypedFormula, parts: dict[str, Quantity], is_variance: bool) -> Quantity:
         """A sum over the rows has the mean that it would have if they were all one draw, and 1/n of the variance."""
         kinds, is_of_row = {node.kind for node in body.tree.walk()}, is_of_one_row(body)
         if kinds & {"hat", "relation"} or not (parts or self._column in body.names):
             raise Unreadable("this is no smooth function of the data", 0)
 
         @cache
-        def moment(world: World) -> Any:
+        def moment(env: Environment) -> Any:
             def at(point: Any) -> Any:
-                return _value(body, parts, self._filled(world, point))
+                return _value(body, parts, self._filled(env, point))
 
             if not is_of_row:
-                additive = sum(map(at, world.values[self._column])) / world.count
-                if not agree(evaluate(body, world), additive, 1e-12):
+                additive = sum(map(at, env.values[self._column])) / env.count
+                if not agree(evaluate(body, env), additive, 1e-12):
                     return mp.nan
-            points, masses = self._masses(world)
+            points, masses = self._masses(env)
             values = np.array([*map(at, points)], object)
             if not (points and is_finite(values)):
                 return mp.nan
@@ -125,22 +123,22 @@ class Moments:
             if abs(terms)[masses < 1e-12].sum() > EQUAL * abs(terms).sum():  # It may be infinite.
                 return mp.nan
             total = terms.sum() if abs(terms.sum()) > EQUAL * abs(terms).sum() else mp.zero
-            return total / world.count if is_variance and not is_of_row else total
+            return total / env.count if is_variance and not is_of_row else total
 
-        originals = {id(world.sample): world for world in self._key.worlds}
-        return lambda world: moment(originals[id(world.sample)])
+        originals = {id(env.sample): env for env in self._key.envs}
+        return lambda env: moment(originals[id(env.sample)])
 
-    def _quadrature(self, world: World) -> tuple[Sequence[Any], np.ndarray]:
+    def _quadrature(self, env: Environment) -> tuple[Sequence[Any], np.ndarray]:
         """No points where it has missed some of the mass."""
-        found = self._integrator.masses(world.sample.values)
+        found = self._integrator.masses(env.sample.values)
         kept = found.masses > 1e-20
         is_good = abs(found.total - 1) < EQUAL / 10 and kept.sum() <= MOST_POINTS
         return [*map(exact, found.points[kept])] if is_good else [], found.masses[kept]
 
-    def _filled(self, world: World, point: Any) -> World:
+    def _filled(self, env: Environment, point: Any) -> Environment:
         """With every row at one point."""
-        mean = world.glossary.write.names.marked(self._column, "bar")
-        return world.having(world.values | {self._column: np.full(world.count, point, object), mean: point})
+        mean = env.glossary.write.names.marked(self._column, "bar")
+        return env.having(env.values | {self._column: np.full(env.count, point, object), mean: point})
 
 
 def holds_moment(side: Side, or_density: bool = False) -> bool:
@@ -149,20 +147,20 @@ def holds_moment(side: Side, or_density: bool = False) -> bool:
     return not all(map(side.lexicon.declares, names))
 
 
-def _first(world: World, column: str) -> Any:
-    return np.ravel(world.values[column])[0]
+def _first(env: Environment, column: str) -> Any:
+    return np.ravel(env.values[column])[0]
 
 
-def is_of_one_row(formula: Formula) -> bool:
+def is_of_one_row(formula: TypedFormula) -> bool:
     nodes = [*formula.tree.walk()]
     indices = {index for node in nodes if node.kind == "sub" for index in node.args[1:]}
     is_statistic = any(node.kind in ("over", "bar", "hat") for node in nodes)
     return len(indices) <= 1 and all(index.kind == "letter" for index in indices) and not is_statistic
 
 
-def _value(formula: Formula, parts: dict[str, Quantity], world: World) -> Any:
+def _value(formula: TypedFormula, parts: dict[str, Quantity], env: Environment) -> Any:
     """Where all the rows are alike."""
     with suppress(NoValue, ZeroDivisionError):
-        first, *rest = np.ravel(evaluate(formula, world, {numeral: part(world) for numeral, part in parts.items()}))
+        first, *rest = np.ravel(evaluate(formula, env, {numeral: part(env) for numeral, part in parts.items()}))
         return first if all(entry == first for entry in rest) else mp.nan
     return mp.nan

@@ -11,7 +11,7 @@ import sympy as sp
 from sympy.tensor.indexed import IndexException
 
 from symgen.record.written import MatrixSum, Named, Ordered, SampleMax, SampleMin, SampleQuantile, Subscripted
-from symgen.teach.environments import World
+from symgen.teach.environments import Environment
 from symgen.teach.glossary import Glossary, name_in
 from symgen.teach.operations import Misfit, entrywise, inverse, is_square
 from symgen.verify.evaluate import mp
@@ -20,7 +20,7 @@ MAX_OF_A_KIND = 40
 _NO_FORMULA = (TypeError, ValueError, AttributeError, IndexException)
 """What SymPy raises when a slip makes no formula at all."""
 
-Mutant = Callable[[World], Any]
+Mutant = Callable[[Environment], Any]
 Rule = Callable[[Any], list[sp.Basic]]
 
 
@@ -33,9 +33,9 @@ def mutants(glossary: Glossary) -> Iterator[tuple[str, Mutant]]:
     def written(code: str, *sources: Any) -> Iterator[tuple[str, Mutant]]:
         for expr in islice(dict.fromkeys(chain(*sources)), MAX_OF_A_KIND):
             if expr != answer:
-                yield code, partial(World.table, written=expr)
+                yield code, partial(Environment.table, written=expr)
 
-    def whole(code: str, *changes: Callable[[Any, World], Any]) -> Iterator[tuple[str, Mutant]]:
+    def whole(code: str, *changes: Callable[[Any, Environment], Any]) -> Iterator[tuple[str, Mutant]]:
         for change in changes:
             yield code, partial(_changed, answer, change)
 
@@ -45,7 +45,7 @@ def mutants(glossary: Glossary) -> Iterator[tuple[str, Mutant]]:
         shift = partial(_in_place_of, n, shifted)
         yield from written("n_minus_one", [_everywhere(answer, shift)], _once(answer, shift))
     yield from whole("sign", lambda value, _: -value)
-    yield from whole("lost_n", lambda value, world: value * world.count, lambda value, world: value / world.count)
+    yield from whole("lost_n", lambda value, env: value * env.count, lambda value, env: value / env.count)
     yield from whole("inner_for_outer", lambda value, _: np.trace(value))
     yield from whole("transposed", lambda value, _: np.transpose(value))
     yield from whole("reciprocal", lambda value, _: inverse(value) if is_square(value) else 1 / value)
@@ -73,18 +73,18 @@ def _exp(power: Any) -> Any:
     return mp.exp(power) if mp.mag(power) < 64 else mp.nan
 
 
-def _changed(answer: sp.Basic, change: Callable[[Any, World], Any], world: World) -> Any:
+def _changed(answer: sp.Basic, change: Callable[[Any, Environment], Any], env: Environment) -> Any:
     try:
-        return change(world.table(answer), world)
+        return change(env.table(answer), env)
     except (ValueError, ZeroDivisionError, OverflowError, Misfit):
         return mp.nan
 
 
-def _reparameterised(glossary: Glossary) -> Iterator[Callable[[Any, World], Any]]:
+def _reparameterised(glossary: Glossary) -> Iterator[Callable[[Any, Environment], Any]]:
     """The chain rule's factor, once for each derivative, for the square, the root or the logarithm of a parameter."""
 
-    def change(place: int, name: str, slope: Callable[[Any], Any], times: int, value: Any, world: World) -> Any:
-        factor = slope(world.values[name])
+    def change(place: int, name: str, slope: Callable[[Any], Any], times: int, value: Any, env: Environment) -> Any:
+        factor = slope(env.values[name])
         if not np.ndim(value):
             return value * factor**times
         scale = np.array([factor if k == place else 1 for k in range(len(value))], object)

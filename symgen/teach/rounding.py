@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from symgen.teach.comparing import same_shape, zero_of
-from symgen.teach.environments import World
+from symgen.teach.environments import Environment
 from symgen.teach.evaluation import evaluate
 from symgen.teach.key import Answer, Key
-from symgen.teach.reading.reader import Formula
+from symgen.teach.reading.reader import TypedFormula
 from symgen.verify.evaluate import mp
 
 MAX_ROUNDED = 4
 
 
-def rounded_numerals(formula: Formula) -> list[str]:
+def rounded_numerals(formula: TypedFormula) -> list[str]:
     """Decimals that are not whole, and have two significant digits or more."""
     numerals = dict.fromkeys(node.text for node in formula.tree.walk() if node.kind == "number")
     return [text for text in numerals if re.search(r"\.0*[1-9]", text) and _digits(text) > 1]
@@ -28,13 +28,13 @@ def _digits(text: str) -> int:
     return len(Decimal(text).as_tuple().digits)
 
 
-def precision_of(*formulas: Formula) -> float:
+def precision_of(*formulas: TypedFormula) -> float:
     """How nearly an equation with rounded constants can hold. Those of fewer than four digits are taken as exact."""
     digits = [_digits(text) for formula in formulas for text in rounded_numerals(formula)]
     return max((10.0 ** (1 - count) for count in digits if count > 3), default=0)
 
 
-def is_right_but_rounded(formula: Formula, key: Key) -> bool:
+def is_right_but_rounded(formula: TypedFormula, key: Key) -> bool:
     """Whether values that round to the numerals written make it exactly right."""
     numerals = rounded_numerals(formula)
     if not 0 < len(numerals) <= MAX_ROUNDED:
@@ -43,20 +43,20 @@ def is_right_but_rounded(formula: Formula, key: Key) -> bool:
     def answer(values: Any) -> Answer:
         return Answer(partial(evaluate, formula, numbers=dict(zip(numerals, values, strict=True))))
 
-    def gaps(worlds: Sequence[World], values: Any) -> Any:
-        pairs = [(answer(values)(world), key.right(world)) for world in worlds]
+    def gaps(envs: Sequence[Environment], values: Any) -> Any:
+        pairs = [(answer(values)(env), key.right(env)) for env in envs]
         if not all(found is not None and same_shape(found, right) for found, right in pairs):
             return mp.nan
         return np.concatenate([np.ravel(found) - np.ravel(right) for found, right in pairs])
 
-    def error(world: World) -> Any:
-        return np.max(np.abs(gaps([world], typed))) / (np.max(np.abs(key.right(world))) or 1)
+    def error(env: Environment) -> Any:
+        return np.max(np.abs(gaps([env], typed))) / (np.max(np.abs(key.right(env))) or 1)
 
     # Near a pole, rounding moves the answer too far for Newton's method, so the least moved samples are tried too.
     typed = [*map(mp.mpf, numerals)]
-    nearest = sorted((world for world in key.worlds if error(world) > key.tolerance), key=error)[: len(numerals)]
-    for worlds in filter(None, (key.worlds[-MAX_ROUNDED - 1 :], nearest)):
-        values = zero_of(partial(gaps, worlds), typed, steps=8)
+    nearest = sorted((env for env in key.envs if error(env) > key.tolerance), key=error)[: len(numerals)]
+    for envs in filter(None, (key.envs[-MAX_ROUNDED - 1 :], nearest)):
+        values = zero_of(partial(gaps, envs), typed, steps=8)
         if values is not None and not key.difference(answer(values), key.right, max(key.tolerance, 1e-15)):
             return all(_rounds_to(value, text, key.tolerance) for value, text in zip(values, numerals, strict=True))
     return False

@@ -11,7 +11,7 @@ import numpy as np
 from symgen.algebra.nodes import symbol_of
 from symgen.model.model import Model, Variable
 from symgen.runtime.errors import SymgenError
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 from symgen.verify.evaluate import ROW_COUNT, Values, mp
 from symgen.verify.points import Points
 
@@ -23,7 +23,7 @@ _WINDOWS = ((0.0, 1.0), (0.0, 1.0), (0.0, 0.5), (0.0, 1.0), (0.5, 1.0))
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrialSample:
     values: dict[str, Any]
     others: dict[str, Any]
     """Other values of the parameters, under which the same data can occur."""
@@ -42,10 +42,10 @@ class Samples:
     def __init__(self, model: Model, seed: int = 0) -> None:
         self._model, self._random = model, np.random.default_rng(seed)
         self.points = Points(model, self._random)
-        self._drawn: list[Sample | None] = []
-        self._around: dict[float, list[Sample]] = {}
+        self._drawn: list[TrialSample | None] = []
+        self._around: dict[float, list[TrialSample]] = {}
 
-    def __getitem__(self, k: int) -> Sample | None:
+    def __getitem__(self, k: int) -> TrialSample | None:
         """Samples grow with k, so that every category and dimension gets its rows in the end."""
         while len(self._drawn) <= k:
             place = len(self._drawn)
@@ -55,35 +55,35 @@ class Samples:
         return self._drawn[k]
 
     @cached_property
-    def from_model(self) -> list[Sample]:
+    def from_model(self) -> list[TrialSample]:
         """Where the model has large or small numbers: rows drawn from it, on which no term dwarfs the others."""
         model, found = self._model, []
         declared = {symbol_of(variable.symbol) for variable in model.variables}
         if not (self.points.magnitudes and model.log_density.free_symbols <= declared):
             return []
-        bench = Bench(model)
+        checker = Checker(model)
         with suppress(SymgenError, KeyError):  # A question's model need not declare all that its family holds.
-            for trial in [bench.trial(member, 5) for member in bench.members[:3]] + bench.scaled_trials:
+            for trial in [checker.trial(member, 5) for member in checker.members[:3]] + checker.scaled_trials:
                 constants = {v.name: _rounded(v, trial.constants[v.name], None) for v in model.known + model.params}
                 constants |= {size.name: trial.constants[size.name] for size in model.sizes}
                 rows = [
                     constants | {v.name: _rounded(v, row[v.name], None) for v in model.columns} for row in trial.rows
                 ]
-                nearby = (bench.points.repaired(constants | self._nudged(constants), model.params) for _ in range(20))
+                nearby = (checker.points.repaired(constants | self._nudged(constants), model.params) for _ in range(20))
                 possible = (
                     o for o in nearby if self.points.allows(model.params, o) and all(self._fits(r | o) for r in rows)
                 )
                 if other := next(possible, None):
                     columns = {v.name: np.array([row[v.name] for row in rows], object) for v in model.columns}
                     others = {variable.name: other[variable.name] for variable in model.params}
-                    found.append(Sample({**constants, **columns, ROW_COUNT: len(rows)}, others))
+                    found.append(TrialSample({**constants, **columns, ROW_COUNT: len(rows)}, others))
         return found
 
     def _nudged(self, values: Values) -> dict[str, Any]:
         smooth = (variable for variable in self._model.params if not variable.space.discrete)
         return {v.name: values[v.name] * exact(round(self._random.uniform(0.7, 1.4), 3)) for v in smooth}
 
-    def around(self, threshold: float) -> list[Sample]:
+    def around(self, threshold: float) -> list[TrialSample]:
         """Rows on both sides of a number at which a formula changes, and rows whose mean is well to either side."""
         if threshold not in self._around:
             near = [threshold - 0.6, threshold + 0.6, 0.7 * threshold, 1.2 * threshold, 2 * threshold]
@@ -99,7 +99,7 @@ class Samples:
         window: tuple[float, float] = (0, 1),
         size_of_all: int = 0,
         points: Sequence[float] = (),
-    ) -> Sample | None:
+    ) -> TrialSample | None:
         """`points` are values for the columns, where those can take them."""
         model, place = self._model, len(self._drawn)
         sizes = {size.name: size_of_all or 2 + (place // 2 + k) % 2 for k, size in enumerate(model.sizes)}
@@ -127,7 +127,11 @@ class Samples:
                 impossible += [parameters] * (any(fits) and not all(fits))
             if others and (impossible[1:] or not any(model.moving_ends())):
                 break
-        return Sample({**constants, **columns, ROW_COUNT: count}, others[0], tuple(impossible[:2])) if others else None
+        return (
+            TrialSample({**constants, **columns, ROW_COUNT: count}, others[0], tuple(impossible[:2]))
+            if others
+            else None
+        )
 
     def _move(self, rows: list[dict[str, Any]], points: Sequence[float]) -> bool:
         """Whether any row could be moved. A point beyond a closed end goes to that end, as a censored row does."""

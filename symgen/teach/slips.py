@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from symgen.teach.environments import World
+from symgen.teach.environments import Environment
 from symgen.teach.equations import Equation
 from symgen.teach.evaluation import evaluate
 from symgen.teach.examiner import Examiner
@@ -12,7 +12,7 @@ from symgen.teach.follow import Quantity, System, slope
 from symgen.teach.key import Answer
 from symgen.teach.marker import Marker
 from symgen.teach.operations import Misfit, entrywise
-from symgen.teach.reading.reader import Formula
+from symgen.teach.reading.reader import TypedFormula
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.tree import Unreadable
 from symgen.teach.verdict import Verdict
@@ -28,7 +28,7 @@ class Slips:
         self.number = self.slipped = 0
         """Of the line that is being read, and of the last with a slip."""
 
-    def note(self, name: str, marker: Marker, formula: Formula | None) -> None:
+    def note(self, name: str, marker: Marker, formula: TypedFormula | None) -> None:
         """Remember what a line was about. `formula` is its value for that result, unless it is the right one."""
         kind, _, subject = name.partition(":")
         glossary, system = marker.glossary, self._system
@@ -38,13 +38,13 @@ class Slips:
         own: Quantity = partial(_value, formula)
         self._slips[name] = own
         if kind == "likelihood":
-            own = self._slips["log_likelihood"] = lambda world: entrywise(mp.log, _value(formula, world))
+            own = self._slips["log_likelihood"] = lambda env: entrywise(mp.log, _value(formula, env))
         if self._unknown:
             system.slips[self._unknown] = partial(_vanishes, own)
         elif kind == "lagrangian" or kind.endswith("likelihood") and not glossary.multipliers:
             system.slips |= {parameter: partial(_vanishes, slope(own, parameter)) for parameter in system.smooth}
 
-    def follows(self, name: str, marker: Marker, formula: Formula) -> bool:
+    def follows(self, name: str, marker: Marker, formula: TypedFormula) -> bool:
         kind, _, subject = name.partition(":")
         sources = [self._slips[name]] if name in self._slips else []
         before = {"gradient": "log_likelihood", "hessian": f"gradient:{subject}"}.get(kind)
@@ -54,12 +54,12 @@ class Slips:
         key, answer = marker.key, marker.key.without_constants(marker.answer_of(formula))
         return any(key.difference(answer, key.without_constants(Answer(own)), 1e-12, 1) is None for own in sources)
 
-    def followed(self, *formulas: Formula) -> Verdict:
+    def followed(self, *formulas: TypedFormula) -> Verdict:
         read_as = " = ".join(shown(formula.tree) for formula in formulas)
         words = f"This follows from the slip in line {self.slipped}."
         return Verdict("correct", words, read_as, follows_from=self.slipped)
 
-    def diagnosed(self, reader: Marker, left: Formula, right: Formula, world: World) -> Verdict:
+    def diagnosed(self, reader: Marker, left: TypedFormula, right: TypedFormula, env: Environment) -> Verdict:
         """The verdict on an equation that the estimate in `world` does not solve."""
         equation: Equation = reader.equation_of(left, right)
         read_as, glossary = f"{shown(left.tree)} = {shown(right.tree)}", reader.glossary
@@ -74,11 +74,11 @@ class Slips:
             self._system.slips[unknown] = equation
         subject = shown(left.tree).replace("_hat", "") if not left.letters else unknown
         if is_solved and (marker := self._examiner.find(f"estimate:{subject}")) and not marker.is_equation:
-            at_estimates = marker.answer_of(right, left).through(lambda world: world.at_estimates)
+            at_estimates = marker.answer_of(right, left).through(lambda env: env.at_estimates)
             return replace(marker.key.diagnose(at_estimates), read_as=read_as)
-        mine, other = Answer(equation)(world) or (mp.nan, mp.nan)
+        mine, other = Answer(equation)(env) or (mp.nan, mp.nan)
         columns = {column.name for column in glossary.model.columns}
-        example = replace(reader.key.counterexample(world, mine, other, names | columns), is_equation=True)
+        example = replace(reader.key.counterexample(env, mine, other, names | columns), is_equation=True)
         return Verdict("wrong", "This does not follow from the lines above.", read_as, counterexample=example)
 
 
@@ -87,13 +87,13 @@ def parameter_of(subject: str, marker: Marker) -> str | None:
     return lexicon.names.get(typed) or lexicon.roots.get(typed, (None,))[0]
 
 
-def _value(slip: Formula, world: World) -> Any:
+def _value(slip: TypedFormula, env: Environment) -> Any:
     """Nothing follows from a line that has no value."""
     try:
-        return evaluate(slip, world)
+        return evaluate(slip, env)
     except (Misfit, Unreadable):
         return mp.nan
 
 
-def _vanishes(quantity: Quantity, world: World) -> tuple[Any, Any]:
-    return quantity(world), 0
+def _vanishes(quantity: Quantity, env: Environment) -> tuple[Any, Any]:
+    return quantity(env), 0

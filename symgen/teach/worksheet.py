@@ -14,7 +14,7 @@ from symgen.record.sheet import Plot, Sheet, Table
 from symgen.record.steps import Detail, Line, Prose, Step, in_short, line, listing, say
 from symgen.record.written import Named
 from symgen.runtime.errors import SymgenError
-from symgen.teach.environments import World, world_of
+from symgen.teach.environments import Environment, environment_of
 from symgen.teach.glossary import indices_of, name_in
 from symgen.teach.marker import Marker
 from symgen.teach.samples import Samples
@@ -58,7 +58,7 @@ class Worksheet:
         self._prior = None if is_asked else prior
         self._model = list(takewhile(lambda block: block.section == sheet.blocks[0].section, sheet.blocks))
         self._numerical = _numerical(markers)
-        self._variants = [self._worlds(seed, variant) for variant in range(variants if self._numerical else 0)]
+        self._variants = [self._envs(seed, variant) for variant in range(variants if self._numerical else 0)]
 
     def exercises(self) -> list[Sheet]:
         """One for each variant."""
@@ -70,10 +70,10 @@ class Worksheet:
         request = "({}) Work out {} for these numbers, to three significant figures."
         task = say(request, str(len(self._markers) + 1), names)
         sheets = []
-        for number, worlds in enumerate(self._variants, 1):
+        for number, envs in enumerate(self._variants, 1):
             last = Step("With numbers", "exercise", task, detail=Detail.BRIEF, room=self._room)
             title = f", variant {number}" * (len(self._variants) > 1)
-            sheets.append(self._titled(f"exercises{title}", [*blocks, *self._data("With numbers", worlds), last]))
+            sheets.append(self._titled(f"exercises{title}", [*blocks, *self._data("With numbers", envs), last]))
         return sheets or [self._titled("exercises", blocks)]
 
     def solutions(self) -> Sheet:
@@ -81,10 +81,10 @@ class Worksheet:
         for number, marker in enumerate(self._markers, 1):
             words, result = say("({}) For {}:", str(number), marker.question.prompt), _answer(marker.question)
             blocks.append(in_short(Step("Answers", "answer", words, (result,), boxed=True, detail=Detail.BRIEF)))
-        for number, worlds in enumerate(self._variants, 1):
+        for number, envs in enumerate(self._variants, 1):
             section = "With numbers" + f", variant {number}" * (len(self._variants) > 1)
-            results = tuple(map(_result, self._numerical, worlds))
-            blocks += self._data(section, worlds)
+            results = tuple(map(_result, self._numerical, envs))
+            blocks += self._data(section, envs)
             blocks.append(Step(section, "answer", ("This gives",), results, boxed=True, detail=Detail.BRIEF))
         working = self._sheet.blocks[len(self._model) :]
         return self._titled(
@@ -108,38 +108,38 @@ class Worksheet:
         if definitions:
             yield in_short(Step(section, "names", ("Write",), tuple(definitions.values()), detail=Detail.BRIEF))
 
-    def _worlds(self, seed: int, variant: int) -> list[World]:
+    def _envs(self, seed: int, variant: int) -> list[Environment]:
         """The same sample under each numerical question."""
         samples = Samples(self._numerical[0].glossary.model, seed * MAX_VARIANTS + variant + 1)
         has_labels = any(column.space.categorical for column in samples.points.model.columns)
         for attempt in range(200):
             if sample := samples.draw(ROWS + 2 * has_labels + attempt // 10, 1, size_of_all=2 + has_labels):
-                worlds = [world_of(marker.glossary, samples, sample) for marker in self._numerical]
-                if all(worlds):
-                    return [world for world in worlds if world]
+                envs = [environment_of(marker.glossary, samples, sample) for marker in self._numerical]
+                if all(envs):
+                    return [env for env in envs if env]
         raise SymgenError("No small sample gives these results a value. Ask for no variants, or for other questions.")
 
-    def _data(self, section: str, worlds: Sequence[World]) -> Iterator[Block]:
-        world, glossary = worlds[0], worlds[0].glossary
+    def _data(self, section: str, envs: Sequence[Environment]) -> Iterator[Block]:
+        env, glossary = envs[0], envs[0].glossary
         write, used = glossary.write, set[str]().union(*(marker.key.needs for marker in self._numerical))
         columns = [v for v in glossary.model.columns if v.name in used and v.name not in glossary.single]
-        facts = [line(write.n, "=", world.count)] * bool(columns or glossary.size in used)
+        facts = [line(write.n, "=", env.count)] * bool(columns or glossary.size in used)
         facts += [
-            line(write.whole(variable.symbol), "=", _written(world.values[variable.name], 6))
+            line(write.whole(variable.symbol), "=", _written(env.values[variable.name], 6))
             for variable in glossary.model.variables
             if variable.name in used and variable not in columns or variable in glossary.model.sizes
         ]
         words = say("Take {}{}", listing(facts), ", and this sample:" if columns else ".")
         yield Step(section, "data", words, detail=Detail.BRIEF)
         if columns:
-            header: list[Prose] = [(write.i,), *((sp.Integer(k + 1),) for k in range(world.count))]
+            header: list[Prose] = [(write.i,), *((sp.Integer(k + 1),) for k in range(env.count))]
             rows = [
                 (
                     (sp.IndexedBase(column.name)[write.i, *(k + 1 for k in place)],),
-                    *((_written(row[place] if place else row, 6),) for row in world.values[column.name]),
+                    *((_written(row[place] if place else row, 6),) for row in env.values[column.name]),
                 )
                 for column in columns
-                for place in np.ndindex(world.values[column.name].shape[1:])
+                for place in np.ndindex(env.values[column.name].shape[1:])
             ]
             yield Table(section, tuple(header), tuple(rows))
 
@@ -163,8 +163,8 @@ def _answer(question: Question) -> Line:
     return line(question.name, "in" if _is_interval(question) else "=", question.answer)
 
 
-def _result(marker: Marker, world: World) -> Line:
-    name, value = marker.question.name, marker.key.right(world)
+def _result(marker: Marker, env: Environment) -> Line:
+    name, value = marker.question.name, marker.key.right(env)
     if _is_interval(marker.question) and value.ndim == 1:
         return line(name, "in", sp.Tuple(*(_written(end, 3) for end in value)))
     return line(name.base.label if isinstance(name, sp.Indexed) else name, "approx", _written(value, 3))

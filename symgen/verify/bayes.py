@@ -14,12 +14,12 @@ from symgen.model.joint import Joint
 from symgen.model.model import model_of
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.errors import SymgenError
-from symgen.verify.checker import Bench, Trial
+from symgen.verify.checker import Checker, Trial
 from symgen.verify.claims import check_maximum, fault, root_of
 from symgen.verify.evaluate import Array, Values, mp, value_of
 
 
-class JointBench(Bench):
+class JointChecker(Checker):
     """Its log-likelihood is the log of likelihood times prior, each as the user wrote it."""
 
     def __init__(self, joint: Joint) -> None:
@@ -64,34 +64,34 @@ class BayesClaims:
     new_names: Mapping[str, str]
 
 
-def check_posterior(bench: JointBench, claims: BayesClaims) -> None:
-    trials = [_counted(trial, claims.size) for trial in bench.trials]
-    for trial in trials if bench.points.all_scalar else trials[:2]:
-        values, product = _values(claims, trial), bench.formula(trial.constants, trial.rows)
+def check_posterior(checker: JointChecker, claims: BayesClaims) -> None:
+    trials = [_counted(trial, claims.size) for trial in checker.trials]
+    for trial in trials if checker.points.all_scalar else trials[:2]:
+        values, product = _values(claims, trial), checker.formula(trial.constants, trial.rows)
         _agree(value_of(claims.log_product, values), product, "the log-posterior")
         if not all(margin.is_positive(values, 1e-9) for margin in claims.margins):
             continue
         if claims.log_kernel is not None:
-            moved = bench.nearby(trial.constants, bench.model.params, 1e-3)[0]
+            moved = checker.nearby(trial.constants, checker.model.params, 1e-3)[0]
             gaps = [
-                bench.formula(at, trial.rows) - value_of(claims.log_kernel, values | at)
+                checker.formula(at, trial.rows) - value_of(claims.log_kernel, values | at)
                 for at in (trial.constants, moved)
             ]
             _agree(gaps[0], gaps[1], "the likelihood times the prior, over the posterior,")
             if claims.log_integral is not None:
                 _agree(value_of(claims.log_integral, values), gaps[0], "the evidence")
         _check_predictive(claims, trial)
-        _check_estimates(bench, claims, trial, values)
+        _check_estimates(checker, claims, trial, values)
     for factor in claims.factors:
         _check_factor(claims, factor, [_counted(Trial(t.constants, t.rows[:3]), claims.size) for t in trials])
 
 
 def posteriors_on_trials(
-    bench: JointBench, claims: BayesClaims, names: Mapping[str, sp.Basic], log_evidence: sp.Expr | None
+    checker: JointChecker, claims: BayesClaims, names: Mapping[str, sp.Basic], log_evidence: sp.Expr | None
 ) -> Iterator[dict[Any, Any]]:
     """Trial samples with the results that are checked. `names` has the terms for the evidence, the predictive
     density and, by parameter, the means."""
-    for trial in (_counted(trial, claims.size) for trial in bench.trials):
+    for trial in (_counted(trial, claims.size) for trial in checker.trials):
         values = _values(claims, trial) | {claims.new_names[name]: value for name, value in trial.rows[0].items()}
         if not all(margin.is_positive(values, 1e-9) for margin in claims.margins):
             continue
@@ -137,60 +137,60 @@ def _with_estimates(claims: BayesClaims, values: dict[Any, Any]) -> dict[Any, An
     return values
 
 
-def _check_estimates(bench: Bench, claims: BayesClaims, trial: Trial, values: dict[str, Any]) -> None:
+def _check_estimates(checker: Checker, claims: BayesClaims, trial: Trial, values: dict[str, Any]) -> None:
     values = _with_estimates(claims, values)
     best = trial.constants | {name: values[hat] for name, hat in claims.hats.items()}
     promised = claims.estimates and all(margin.is_positive(values, 1e-9) for margin in claims.peak_margins)
-    if promised and mp.isfinite(bench.log_likelihood(best, trial.rows)):
-        check_maximum(bench, trial, best, claims.estimates)
+    if promised and mp.isfinite(checker.log_likelihood(best, trial.rows)):
+        check_maximum(checker, trial, best, claims.estimates)
 
 
 def _check_factor(claims: BayesClaims, factor: Family, trials: Sequence[Trial]) -> None:
     """It integrates to one, and has the mean that is claimed. Few rows keep it wide enough for a random rule."""
-    bench = Bench(model_of(factor))
-    (variable,) = bench.model.data
+    checker = Checker(model_of(factor))
+    (variable,) = checker.model.data
     misses = []
     for values in (_values(claims, trial) for trial in trials):
         if not all(margin.is_positive(values, 1e-9) for margin in claims.margins):
             continue
-        member = _member(bench, values)
-        total, doubt = bench.integrator.total(member) or (1.0, 1.0)
+        member = _member(checker, values)
+        total, doubt = checker.integrator.total(member) or (1.0, 1.0)
         misses.append(not abs(total - 1) <= 1e-6 + 10 * doubt)
         if not misses[-1] and not variable.shape and variable.name in claims.means and not variable.space.circular:
-            _check_mean(bench, member, float(claims.means[variable.name].value(values)))
+            _check_mean(checker, member, float(claims.means[variable.name].value(values)))
         if not misses[-1] and doubt < 0.02:
             return
     if misses and all(misses):
         raise fault(f"the posterior of {variable.name} integrates to {total:.6g} on a trial sample, and not to one")
 
 
-def _check_mean(bench: Bench, member: Mapping[str, Any], claimed: float) -> None:
-    if (found := bench.integrator.mean(member)) and not abs(claimed - (mean := found[0][0])) <= found[1][0]:
+def _check_mean(checker: Checker, member: Mapping[str, Any], claimed: float) -> None:
+    if (found := checker.integrator.mean(member)) and not abs(claimed - (mean := found[0][0])) <= found[1][0]:
         raise fault(f"the posterior mean is {claimed:.8g} on a trial sample, and should be {mean:.8g}")
 
 
-def check_bayes_estimator(bench: Bench, claims: BayesClaims, estimator: BayesEstimator) -> None:
+def check_bayes_estimator(checker: Checker, claims: BayesClaims, estimator: BayesEstimator) -> None:
     """The generated code agrees with the sheet."""
-    model, refused = bench.model, 0
-    for trial in (_counted(trial, claims.size) for trial in bench.trials):
+    model, refused = checker.model, 0
+    for trial in (_counted(trial, claims.size) for trial in checker.trials):
         values = _values(claims, trial)
         data, others = ({v.name: values[v.name] for v in role} for role in (model.data, model.given + model.known))
         try:
-            fit: Any = estimator.fit(data, values=others, categories=bench.categories(values))
+            fit: Any = estimator.fit(data, values=others, categories=checker.categories(values))
         except SymgenError as refusal:
             # So small a sample, with hyperparameters at random, often has no estimate.
             refused += len(claims.estimates) == len(model.params) and _has_mode(claims, values)
-            if refused == len(bench.trials):
+            if refused == len(checker.trials):
                 raise fault(f"the compiled fit refuses samples that meet the conditions ({refusal})") from None
             continue
-        best = bench.points.repaired(trial.constants | fit.params, model.params)
-        if not mp.isfinite(actual := bench.log_likelihood(best, trial.rows)):
+        best = checker.points.repaired(trial.constants | fit.params, model.params)
+        if not mp.isfinite(actual := checker.log_likelihood(best, trial.rows)):
             continue
         log_prior = estimator.kernels.log_prior(
             *fit.params.values(), *fit.known.values(), *(values[s] for s in estimator.kernels.sizes)
         )
         _agree(fit.log_likelihood + log_prior, actual, "the compiled log-posterior at the estimate", 1e-7)
-        check_maximum(bench, trial, best, fit.params, slack=1e-11, far=False)
+        check_maximum(checker, trial, best, fit.params, slack=1e-11, far=False)
         for what, compiled, written in _closed_results(claims, fit.posterior, trial, values, model):
             _agree(compiled, written, f"the compiled {what}", 1e-7)
         _check_quantiles(claims, fit.posterior, estimator.kernels, values)
@@ -206,23 +206,23 @@ def _check_quantiles(claims: BayesClaims, posterior: Any, kernels: Any, values: 
     """The last factor is a marginal. Where it is of one number, its credible interval must cut off equal tails."""
     if not (kernels.quantiles and claims.factors) or not all(margin.is_positive(values) for margin in claims.margins):
         return
-    bench = Bench(model_of(claims.factors[-1]))
-    (variable,) = bench.model.data
-    if variable.shape or variable.space.circular or any(v.name in kernels.params for v in bench.model.known):
+    checker = Checker(model_of(claims.factors[-1]))
+    (variable,) = checker.model.data
+    if variable.shape or variable.space.circular or any(v.name in kernels.params for v in checker.model.known):
         return
     ends = posterior.interval(0.8)[variable.name]
-    found = bench.integrator.masses(_member(bench, values), ends)
+    found = checker.integrator.masses(_member(checker, values), ends)
     tails = [found.masses[found.points < ends[0]].sum(), found.masses[found.points > ends[1]].sum()]
     if found.error < 1e-5 and not np.allclose(tails, 0.1, atol=1e-4):
         raise fault(f"the compiled 80% interval of {variable.name} leaves out {tails[0]:.4g} and {tails[1]:.4g}")
 
 
-def _member(bench: Bench, values: Values) -> dict[str, Any]:
+def _member(checker: Checker, values: Values) -> dict[str, Any]:
     member = {
-        v.name: np.resize(np.asarray(values[v.name], float), bench.points.shape(v, values))[()]
-        for v in bench.model.variables
+        v.name: np.resize(np.asarray(values[v.name], float), checker.points.shape(v, values))[()]
+        for v in checker.model.variables
     }
-    return member | {size.name: values[size.name] for size in bench.model.sizes}
+    return member | {size.name: values[size.name] for size in checker.model.sizes}
 
 
 def _closed_results(claims: BayesClaims, posterior: Any, trial: Trial, values: Any, model: Any) -> Iterator[tuple]:

@@ -31,7 +31,7 @@ class Trial:
         return {**self.constants, **columns, ROW_COUNT: len(self.rows)}
 
 
-class Bench:
+class Checker:
     def __init__(self, model: Model) -> None:
         self.model, self.random = model, np.random.default_rng(0)
         self.points = Points(model, self.random)

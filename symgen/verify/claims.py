@@ -11,8 +11,8 @@ from scipy import optimize
 
 from symgen.record.steps import Step
 from symgen.runtime.errors import SymgenError
-from symgen.verify.checker import Bench, Trial
-from symgen.verify.evaluate import ROW_COUNT, Array, Values, mp, slope_of, value_of
+from symgen.verify.checker import Checker, Trial
+from symgen.verify.evaluate import ROW_COUNT, Array, Values, central_difference, mp, value_of
 from symgen.verify.points import shifted
 
 MOST_SOLVED = 4
@@ -41,62 +41,64 @@ def fault(what: str) -> SymgenError:
     )
 
 
-def check_claims(bench: Bench, claims: Claims) -> None:
-    for trial in bench.trials + bench.scaled_trials:
-        values, likelihood = {**trial.values, claims.size: len(trial.rows)}, partial(bench.formula, rows=trial.rows)
+def check_claims(checker: Checker, claims: Claims) -> None:
+    for trial in checker.trials + checker.scaled_trials:
+        values, likelihood = {**trial.values, claims.size: len(trial.rows)}, partial(checker.formula, rows=trial.rows)
         _expect(value_of(claims.log_likelihood, values), likelihood(trial.constants), "the log-likelihood")
-        _check_slopes(bench, claims.gradient, values, likelihood, "the derivative in")
-    for trial, values in _solved(bench, claims):
-        check_maximum(bench, trial, _best(claims, values, trial), claims.estimates)
+        _check_derivatives_of(checker, claims.gradient, values, likelihood, "the derivative in")
+    for trial, values in _solved(checker, claims):
+        check_maximum(checker, trial, _best(claims, values, trial), claims.estimates)
 
         def profile(sample: Values, trial: Trial = trial) -> Any:
-            return bench.formula(_best(claims, _with_estimates(claims, sample), trial), trial.rows)
+            return checker.formula(_best(claims, _with_estimates(claims, sample), trial), trial.rows)
 
-        _check_slopes(bench, claims.equations, values, profile, "the equation for")
+        _check_derivatives_of(checker, claims.equations, values, profile, "the equation for")
 
 
-def _check_slopes(bench: Bench, slopes: Mapping[str, Array], values: Values, function: Any, what: str) -> None:
+def _check_derivatives_of(
+    checker: Checker, gradients: Mapping[str, Array], values: Values, function: Any, what: str
+) -> None:
     """For an array, along one random direction. So too for many parameters at once."""
-    variables = [variable for variable in bench.model.params if variable.name in slopes]
+    variables = [variable for variable in checker.model.params if variable.name in gradients]
     for group in [variables] if len(variables) > 6 else [[variable] for variable in variables]:
-        moves = {v.name: bench.points.direction(v, values) * (1 + k / 7) for k, v in enumerate(group)}
-        claimed = sum(np.sum(np.reshape(slopes[name].value(values), np.shape(d)) * d) for name, d in moves.items())
+        moves = {v.name: checker.points.direction(v, values) * (1 + k / 7) for k, v in enumerate(group)}
+        claimed = sum(np.sum(np.reshape(gradients[name].value(values), np.shape(d)) * d) for name, d in moves.items())
         along = partial(lambda moves, t: function(shifted(values, moves, t)), moves)
         # The first step suits a formula that cancels, and the second a parameter of a very small scale.
-        if not _agrees(claimed, actual := slope_of(along, mp.zero)):
-            actual = slope_of(along, mp.zero, step=1e-24)
+        if not _agrees(claimed, actual := central_difference(along, mp.zero)):
+            actual = central_difference(along, mp.zero, step=1e-24)
         _expect(claimed, actual, f"{what} {', '.join(moves)}")
 
 
 def check_maximum(
-    bench: Bench, trial: Trial, best: Values, names: Collection[str], slack: float = 1e-13, far: bool = True
+    checker: Checker, trial: Trial, best: Values, names: Collection[str], slack: float = 1e-13, far: bool = True
 ) -> None:
     """No move of the named parameters, near or far, raises the likelihood."""
-    variables = [variable for variable in bench.model.params if variable.name in names]
-    height, rivals = bench.log_likelihood(best, trial.rows), bench.nearby(best, variables, 1e-4)
+    variables = [variable for variable in checker.model.params if variable.name in names]
+    log_pdf, rivals = checker.log_likelihood(best, trial.rows), checker.nearby(best, variables, 1e-4)
     if far:
-        rivals += bench.nearby(best, variables, 0.3) + [{**best, **{name: trial.constants[name] for name in names}}]
+        rivals += checker.nearby(best, variables, 0.3) + [{**best, **{name: trial.constants[name] for name in names}}]
     for rival in rivals:
-        if bench.log_likelihood(rival, trial.rows) > height + slack * (1 + abs(height)):
+        if checker.log_likelihood(rival, trial.rows) > log_pdf + slack * (1 + abs(log_pdf)):
             raise fault(f"the estimate of {', '.join(names)} is not the maximum on a trial sample")
 
 
-def check_steps(bench: Bench, claims: Claims, steps: Iterable[Step]) -> int:
+def check_steps(checker: Checker, claims: Claims, steps: Iterable[Step]) -> int:
     """Check every rewrite, at the first value of each free index. Returns the number of comparisons made."""
     pairs = [
         (step.before, step.after, step.rule) for step in steps if step.before is not None and step.after is not None
     ]
     made = 0
-    for _, values in _solved(bench, claims):
+    for _, values in _solved(checker, claims):
         for before, after, rule in pairs:
             letters = {symbol.name: 1 for symbol in sp.Tuple(before, after).atoms(sp.Symbol) if symbol.is_integer}
             made += _expect(value_of(after, letters | values), value_of(before, letters | values), f"the step '{rule}'")
     return made
 
 
-def estimates_on_trials(bench: Bench, claims: Claims) -> Iterator[dict[Any, Any]]:
+def estimates_on_trials(checker: Checker, claims: Claims) -> Iterator[dict[Any, Any]]:
     """Trial samples with every estimate. Those without a closed form solve the equations, which are checked."""
-    for trial, values in _solved(bench, claims)[:3]:
+    for trial, values in _solved(checker, claims)[:3]:
         if not claims.equations:
             yield values
         elif root := root_of(claims.equations, partial(_with_estimates, claims), trial.values):
@@ -125,14 +127,14 @@ def root_of(
     return unpacked(found.x) if is_root else None
 
 
-def _solved(bench: Bench, claims: Claims) -> list[tuple[Trial, dict[str, Any]]]:
+def _solved(checker: Checker, claims: Claims) -> list[tuple[Trial, dict[str, Any]]]:
     """The trials on which the closed forms have values inside their spaces, with those values."""
     solved, promised = [], 0
-    for trial in bench.trials + bench.scaled_trials:
+    for trial in checker.trials + checker.scaled_trials:
         values = _with_estimates(claims, trial.values)
         if all(margin.is_positive(values, 1e-12) for margin in claims.margins):
             promised += 1
-            if mp.isfinite(bench.log_likelihood(_best(claims, values, trial), trial.rows)):
+            if mp.isfinite(checker.log_likelihood(_best(claims, values, trial), trial.rows)):
                 solved.append((trial, values))
     if promised and claims.estimates and not claims.equations and not solved:
         raise fault("the closed forms have no value inside their spaces on samples that meet the conditions")

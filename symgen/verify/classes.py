@@ -11,39 +11,39 @@ import sympy as sp
 from symgen.model.model import Variable
 from symgen.runtime.classes.estimator import ClassEstimator
 from symgen.runtime.data.reading import Sample, read
-from symgen.verify.checker import Bench, Trial
+from symgen.verify.checker import Checker, Trial
 from symgen.verify.claims import fault
 from symgen.verify.compiled import agree
 from symgen.verify.evaluate import mp, value_of
 
 
-def class_pairs(bench: Bench, own: Sequence[Variable]) -> Iterator[tuple[Trial, list[dict[str, Any]]]]:
+def class_pairs(checker: Checker, own: Sequence[Variable]) -> Iterator[tuple[Trial, list[dict[str, Any]]]]:
     """A sample, and two members that differ in their own parameters."""
-    for trial in bench.trials:
-        places = {variable.name: bench.random.uniform(0.2, 0.8) for variable in own}
+    for trial in checker.trials:
+        places = {variable.name: checker.random.uniform(0.2, 0.8) for variable in own}
         fixed = {name: value for name, value in trial.constants.items() if name not in places}
-        if (other := bench.points.place(places, fixed)) and bench.points.allows(bench.model.params, other):
+        if (other := checker.points.place(places, fixed)) and checker.points.allows(checker.model.params, other):
             yield trial, [trial.constants, other]
 
 
-def _pairs(bench: Bench, own: Sequence[Variable]) -> Iterator[tuple[Trial, list[dict[str, Any]], np.ndarray]]:
+def _pairs(checker: Checker, own: Sequence[Variable]) -> Iterator[tuple[Trial, list[dict[str, Any]], np.ndarray]]:
     """With each member's log-density at a few rows."""
-    for trial, members in islice(class_pairs(bench, own), 2):
+    for trial, members in islice(class_pairs(checker, own), 2):
         trial = replace(trial, rows=trial.rows[:3])
-        yield trial, members, np.array([[bench.log_likelihood(m, [row]) for row in trial.rows] for m in members])
+        yield trial, members, np.array([[checker.log_likelihood(m, [row]) for row in trial.rows] for m in members])
 
 
 def check_discriminant(
-    bench: Bench,
+    checker: Checker,
     own: Sequence[Variable],
     written: sp.Expr,
     names: Callable[[str, int], str],
     proportions: Sequence[str],
 ) -> None:
-    for trial, members, heights in _pairs(bench, own):
+    for trial, members, log_pdfs in _pairs(checker, own):
         values = {names(v.name, label): member[v.name] for label, member in enumerate(members, 1) for v in own}
         values |= trial.constants | dict(zip(proportions, (0.25, 0.75), strict=True))
-        for row, (first, second) in zip(trial.rows, heights.T, strict=True):
+        for row, (first, second) in zip(trial.rows, log_pdfs.T, strict=True):
             claimed, actual = value_of(written, values | row), first - second - mp.log(3)
             if mp.isfinite(actual) and not abs(claimed - actual) <= 1e-10 * (1 + abs(first) + abs(second)):
                 raise fault(
@@ -51,10 +51,10 @@ def check_discriminant(
                 )
 
 
-def check_scores(bench: Bench, estimator: ClassEstimator, own: Sequence[Variable]) -> None:
-    model = bench.model
-    for trial, members, heights in _pairs(bench, own):
-        values, actual = trial.values, heights.astype(float)
+def check_scores(checker: Checker, estimator: ClassEstimator, own: Sequence[Variable]) -> None:
+    model = checker.model
+    for trial, members, log_pdfs in _pairs(checker, own):
+        values, actual = trial.values, log_pdfs.astype(float)
         others = {variable.name: values[variable.name] for variable in model.given + model.known}
         sample = read(
             estimator.kernels.kernels,
@@ -62,7 +62,7 @@ def check_scores(bench: Bench, estimator: ClassEstimator, own: Sequence[Variable
             None,
             others,
             (),
-            bench.categories(values),
+            checker.categories(values),
         )
         params = {variable.name: np.array(values[variable.name], float)[()] for variable in model.params}
         params |= {variable.name: np.array([member[variable.name] for member in members], float) for variable in own}

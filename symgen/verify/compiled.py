@@ -17,57 +17,57 @@ from symgen.runtime.densities import mean_gradient
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.solvers.context import SearchContext
-from symgen.verify.checker import Bench, Trial
+from symgen.verify.checker import Checker, Trial
 from symgen.verify.claims import check_maximum, fault
-from symgen.verify.evaluate import Array, Values, mp, slope_of
+from symgen.verify.evaluate import Array, Values, central_difference, mp
 from symgen.verify.points import shifted
 
 
-def check_estimator(bench: Bench, estimator: Estimator) -> None:
-    check_kernels(bench, estimator)
-    for trial in bench.trials:
+def check_estimator(checker: Checker, estimator: Estimator) -> None:
+    check_kernels(checker, estimator)
+    for trial in checker.trials:
         values = trial.values
-        data, others = _named(bench.model.data, values), _named(bench.model.given + bench.model.known, values)
+        data, others = _named(checker.model.data, values), _named(checker.model.given + checker.model.known, values)
         try:
             with SearchContext(warm=True):  # Any maximum will do, so the search need not confirm it.
-                fit = estimator.fit(data, values=others, categories=bench.categories(values))
+                fit = estimator.fit(data, values=others, categories=checker.categories(values))
         except SymgenError:
             continue  # So small a sample often has no estimate.
-        best = bench.points.repaired(trial.constants | fit.params, bench.model.params)
-        if mp.isfinite(actual := bench.log_likelihood(best, trial.rows)):
+        best = checker.points.repaired(trial.constants | fit.params, checker.model.params)
+        if mp.isfinite(actual := checker.log_likelihood(best, trial.rows)):
             agree(fit.log_likelihood, actual, "log-likelihood at the estimate")
-            check_maximum(bench, trial, best, fit.params, slack=1e-11, far=False)
+            check_maximum(checker, trial, best, fit.params, slack=1e-11, far=False)
             return
 
 
 @np.errstate(all="ignore")
-def check_kernels(bench: Bench, estimator: Estimator) -> None:
+def check_kernels(checker: Checker, estimator: Estimator) -> None:
     """All but the estimate, against the density as the user wrote it."""
-    for place, trial in enumerate(bench.trials + bench.scaled_trials):
+    for place, trial in enumerate(checker.trials + checker.scaled_trials):
         values = trial.values
-        actual = np.array([bench.log_likelihood(trial.constants, [row]) for row in trial.rows], float)
+        actual = np.array([checker.log_likelihood(trial.constants, [row]) for row in trial.rows], float)
         try:
-            sample = sample_of(bench, estimator, trial)
-            arguments = _named(bench.model.given + bench.model.known + bench.model.params, values)
+            sample = sample_of(checker, estimator, trial)
+            arguments = _named(checker.model.given + checker.model.known + checker.model.params, values)
             found = estimator.log_density(
-                _named(bench.model.data, values), values=arguments, categories=bench.categories(values)
+                _named(checker.model.data, values), values=arguments, categories=checker.categories(values)
             )
         except SymgenError:
             if place:
                 continue  # A row whose value floats cannot hold is refused.
             raise
         # Far from the origin, the check is for a wrong case of the formula, and not for its last digits.
-        floor = 1 if place < len(bench.trials) else 1e5
+        floor = 1 if place < len(checker.trials) else 1e5
         agree(found[abs(actual) < 1e100], actual[abs(actual) < 1e100], "log-density", floor)
         if not place and abs(actual).max() < 1e6:
-            _check_ranges(bench, estimator, trial, sample)
-            _check_derivatives(bench, estimator, trial, sample)
-            _check_mean(bench, estimator, trial, sample)
+            _check_ranges(checker, estimator, trial, sample)
+            _check_derivatives(checker, estimator, trial, sample)
+            _check_mean(checker, estimator, trial, sample)
 
 
 @np.errstate(all="ignore")
 def check_formula(
-    bench: Bench,
+    checker: Checker,
     function: Callable[..., Sequence[Any]],
     columns: Sequence[Variable],
     arguments: Sequence[sp.Expr],
@@ -75,11 +75,11 @@ def check_formula(
     results: Iterable[tuple[sp.Expr, Sequence[sp.Expr] | None]],
 ) -> None:
     """Against each result along its axes, as it is written. An argument that the model lacks takes any value."""
-    write, trial = bench.points.write, bench.trial(bench.members[0])
+    write, trial = checker.points.write, checker.trial(checker.members[0])
     values = trial.values | {write.n.name: len(trial.rows)}
     for argument in (argument for argument in arguments if argument.name not in values):
-        lengths = [int(bench.points.table(index.size, values)) for index in free_indices(argument)]
-        values[argument.name] = bench.random.uniform(0.5, 2, lengths)[()]
+        lengths = [int(checker.points.table(index.size, values)) for index in free_indices(argument)]
+        values[argument.name] = checker.random.uniform(0.5, 2, lengths)[()]
     arrays = [np.array(values[v.name]) - 1 if v.space.categorical else np.array(values[v.name]) for v in columns]
     rows = Rows(
         tuple(a.astype(int if v.space.categorical else float) for a, v in zip(arrays, columns, strict=True)), None, True
@@ -103,11 +103,11 @@ def check_formula(
         agree(compiled, np.where(abs(actual) < 1e30, actual, np.nan), "formula", 1 + np.max(np.nan_to_num(abs(actual))))
 
 
-def sample_of(bench: Bench, estimator: Any, trial: Trial) -> Sample:
-    model, values = bench.model, trial.values
+def sample_of(checker: Checker, estimator: Any, trial: Trial) -> Sample:
+    model, values = checker.model, trial.values
     arguments = _named(model.given + model.known + model.params, values)
     kernels = estimator.kernels
-    return read(kernels, _named(model.data, values), None, arguments, kernels.params, bench.categories(values))
+    return read(kernels, _named(model.data, values), None, arguments, kernels.params, checker.categories(values))
 
 
 def agree(compiled: Any, actual: Any, what: str, floor: float = 1.0) -> None:
@@ -123,9 +123,9 @@ def _named(variables: Sequence[Variable], values: Values) -> dict[str, Any]:
     return {variable.name: values[variable.name] for variable in variables}
 
 
-def _check_ranges(bench: Bench, estimator: Estimator, trial: Trial, sample: Sample) -> None:
+def _check_ranges(checker: Checker, estimator: Estimator, trial: Trial, sample: Sample) -> None:
     """The ends of the spaces and of the support, the constraints, and the link's domain."""
-    model, kernels, points = bench.model, estimator.kernels, bench.points
+    model, kernels, points = checker.model, estimator.kernels, checker.points
     columns, constants = next(sample.rows.blocks()).columns, (*sample.params, *sample.constants)
     rows = [trial.constants | row for row in trial.rows]
     ranges = (*kernels.spaces(*constants), *kernels.support(*(column[:1] for column in columns), *constants))
@@ -146,22 +146,22 @@ def _check_ranges(bench: Bench, estimator: Estimator, trial: Trial, sample: Samp
             agree(excess, points.table(constraint.excess, values, free_indices(constraint.excess)), "constraint")
 
 
-def _check_derivatives(bench: Bench, estimator: Estimator, trial: Trial, sample: Sample) -> None:
+def _check_derivatives(checker: Checker, estimator: Estimator, trial: Trial, sample: Sample) -> None:
     """The gradient, and the log-likelihood that standard errors and intervals take from the statistics."""
-    model, kernels, count = bench.model, estimator.kernels, len(trial.rows)
+    model, kernels, count = checker.model, estimator.kernels, len(trial.rows)
     smooth = [variable for variable in model.params if not variable.space.discrete]
-    directions = {v.name: bench.points.direction(v, trial.constants) * bench.random.uniform(0.5, 1) for v in smooth}
+    directions = {v.name: checker.points.direction(v, trial.constants) * checker.random.uniform(0.5, 1) for v in smooth}
 
     def along(t: Any) -> Any:
-        return bench.formula(shifted(trial.constants, directions, t), trial.rows) / count
+        return checker.formula(shifted(trial.constants, directions, t), trial.rows) / count
 
     def check(gradient: Sequence[Any], what: str) -> None:
         terms = [np.sum(g * directions[v.name]) for v, g in zip(model.params, gradient, strict=True) if v in smooth]
         agree(sum(terms), actual, what, 100 * (1e-2 + np.abs(terms).sum()))
 
-    actual = slope_of(along, mp.zero, step=1e-18)
+    actual = central_difference(along, mp.zero, step=1e-18)
     check(mean_gradient(kernels, sample), "gradient")
-    if not (kernels.likelihood or kernels.room):
+    if not (kernels.likelihood or kernels.feasibility):
         return
     numbers = values_of(kernels.summaries(*sample.constants), estimator.summarise(sample).states)
     if kernels.likelihood:
@@ -174,34 +174,34 @@ def _check_derivatives(bench: Bench, estimator: Estimator, trial: Trial, sample:
         ]
         change = likelihood(*moved, *sample.constants)[0] - here
         agree(change, along(mp.mpf(step)) - along(mp.zero), "log-likelihood from the statistics", 1 + abs(here))
-    if kernels.room:
-        found = kernels.room(sample.rows, *sample.params, *sample.constants, **numbers)
-        for room, (variable, side) in zip(found, model.moving_ends(), strict=True):
-            ends = [bench.points.ends(variable, trial.constants | row)[side > 0] for row in trial.rows]
+    if kernels.feasibility:
+        found = kernels.feasibility(sample.rows, *sample.params, *sample.constants, **numbers)
+        for feasibility, (variable, side) in zip(found, model.moving_ends(), strict=True):
+            ends = [checker.points.ends(variable, trial.constants | row)[side > 0] for row in trial.rows]
             gaps = [side * (end - row[variable.name]) for end, row in zip(ends, trial.rows, strict=True)]
-            agree(room, np.min(np.array(gaps, float), axis=0), "distance to the end of the support")
+            agree(feasibility, np.min(np.array(gaps, float), axis=0), "distance to the end of the support")
 
 
-def _check_mean(bench: Bench, estimator: Estimator, trial: Trial, sample: Sample) -> None:
+def _check_mean(checker: Checker, estimator: Estimator, trial: Trial, sample: Sample) -> None:
     if not (function := estimator.kernels.mean):
         return
-    given = next(sample.rows.blocks()).columns[len(bench.model.data) :]
+    given = next(sample.rows.blocks()).columns[len(checker.model.data) :]
     means = function(*given, *sample.params, *sample.constants)
-    for row, claimed in zip(trial.rows[: 3 if bench.integrator.is_univariate else 1], means, strict=False):
-        found = bench.integrator.mean(trial.constants | row)
+    for row, claimed in zip(trial.rows[: 3 if checker.integrator.is_univariate else 1], means, strict=False):
+        found = checker.integrator.mean(trial.constants | row)
         if found and (abs(np.ravel(claimed) - found[0]) > found[1]).any():
             raise fault(f"the compiled mean is {np.ravel(claimed)} on a trial row, and should be {found[0]}")
 
 
-def check_hessian(bench: Bench, hessian: Callable[..., np.ndarray], variables: Sequence[Variable]) -> None:
+def check_hessian(checker: Checker, hessian: Callable[..., np.ndarray], variables: Sequence[Variable]) -> None:
     """Along one random direction in these parameters."""
-    model, trial = bench.model, bench.trials[0]
-    values, moves = trial.values, {v.name: bench.points.direction(v, trial.constants) for v in variables}
+    model, trial = checker.model, checker.trials[0]
+    values, moves = trial.values, {v.name: checker.points.direction(v, trial.constants) for v in variables}
     matrix = hessian(
         _named(model.data, values),
         values=_named(model.given + model.known + model.params, values),
-        categories=bench.categories(values),
+        categories=checker.categories(values),
     )
     flat = np.concatenate([np.ravel(move) for move in moves.values()])
-    actual = slope_of(lambda t: bench.formula(shifted(trial.constants, moves, t), trial.rows), mp.zero, 2)
+    actual = central_difference(lambda t: checker.formula(shifted(trial.constants, moves, t), trial.rows), mp.zero, 2)
     agree(flat @ matrix @ flat, actual, "Hessian", 1 + abs(flat) @ abs(matrix) @ abs(flat))

@@ -21,7 +21,7 @@ class Measured(NamedTuple):
     variance: Any
 
 
-class Quadrature:
+class ScaledQuadrature:
     """Over a model's one observed number, under its density scaled to a total of one."""
 
     def __init__(self, model: Model) -> None:
@@ -46,25 +46,25 @@ class Quadrature:
         return Measured(log_total + np.log(total), mean if settled[0] else None, terms[1].sum() if settled[1] else None)
 
 
-def measure_quadratic(height: Callable[[Values], Any], values: Values, names: Sequence[str]) -> Measured | None:
+def measure_quadratic(log_pdf: Callable[[Values], Any], values: Values, names: Sequence[str]) -> Measured | None:
     """Of exp(height) over the named variables, laid end to end. None unless the height is a concave quadratic."""
     ends = np.cumsum([np.size(values[name]) for name in names])
 
     def at(point: np.ndarray) -> Any:
         parts = zip(names, np.split(point, ends[:-1]), strict=True)
-        return height({**values, **{name: part.reshape(np.shape(values[name]))[()] for name, part in parts}})
+        return log_pdf({**values, **{name: part.reshape(np.shape(values[name]))[()] for name, part in parts}})
 
     axes = np.eye(ends[-1])
     origin, ahead, behind = at(0 * axes[0]), [at(e) for e in axes], [at(-e) for e in axes]
-    slope = np.array([(a - b) / 2 for a, b in zip(ahead, behind, strict=True)], float)
+    grad = np.array([(a - b) / 2 for a, b in zip(ahead, behind, strict=True)], float)
     precision = np.diag(np.array([2 * origin - a - b for a, b in zip(ahead, behind, strict=True)], float))
     for j, k in zip(*np.triu_indices(len(axes), 1), strict=True):
         precision[j, k] = precision[k, j] = ahead[j] + ahead[k] - origin - at(axes[j] + axes[k])
     if not (np.isfinite(precision).all() and np.linalg.eigvalsh(precision)[0] > 1e-9):
         return None
     probe = 2.3 * np.cos(np.arange(len(axes)) + 1)
-    if not mp.almosteq(at(probe), origin + slope @ probe - probe @ precision @ probe / 2, 1e-9, 1e-9):
+    if not mp.almosteq(at(probe), origin + grad @ probe - probe @ precision @ probe / 2, 1e-9, 1e-9):
         return None
     covariance = np.linalg.inv(precision)
-    log_total = float(origin) + slope @ covariance @ slope / 2 + np.linalg.slogdet(2 * np.pi * covariance)[1] / 2
-    return Measured(log_total, covariance @ slope, covariance)
+    log_total = float(origin) + grad @ covariance @ grad / 2 + np.linalg.slogdet(2 * np.pi * covariance)[1] / 2
+    return Measured(log_total, covariance @ grad, covariance)

@@ -11,7 +11,7 @@ from symgen.algebra.spaces import SIDES
 from symgen.model.members import Members
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 from symgen.verify.evaluate import Values
 from symgen.verify.information import mean_value, population_of
 
@@ -21,14 +21,16 @@ Parts = tuple[sp.Expr, sp.Expr]
 
 @np.errstate(all="ignore")
 def check_divergence(
-    bench: Bench, members: Members, compiled: Any, divergence: Parts, entropy: Parts
+    checker: Checker, members: Members, compiled: Any, divergence: Parts, entropy: Parts
 ) -> list[dict[Any, Any]]:
     """It returns the pairs of members that it tried, with the first also under the family's own names."""
     tried = []
-    names = [variable.name for variable in bench.model.params]
-    pairs = [(p, {name: q[name] for name in names}) for p, q in permutations(bench.members, 2) if _covers(bench, p, q)]
-    for number, (p, q) in enumerate([*pairs[:1], *pairs[1:][-1:]] or [(bench.members[0], {})]):
-        if (population := population_of(bench, Estimator(compiled.kernels), p)) is None:
+    names = [variable.name for variable in checker.model.params]
+    pairs = [
+        (p, {name: q[name] for name in names}) for p, q in permutations(checker.members, 2) if _covers(checker, p, q)
+    ]
+    for number, (p, q) in enumerate([*pairs[:1], *pairs[1:][-1:]] or [(checker.members[0], {})]):
+        if (population := population_of(checker, Estimator(compiled.kernels), p)) is None:
             continue
         q, own = q or {name: p[name] for name in names}, population.log_density({})
         others = {name: value for name, value in population.arguments["values"].items() if name not in names}
@@ -37,7 +39,7 @@ def check_divergence(
         both = dict(zip((v.name for v in members.both.params), [*first.values(), *q.values()], strict=True))
         tried.append({**p, **both})
         numbers = [
-            (mean_value(bench, *parts, {**p, **both}), values, what)
+            (mean_value(checker, *parts, {**p, **both}), values, what)
             for parts, values, what in ((entropy, -own, "the entropy"), (divergence, ratios, "the divergence"))
             if parts[1] == 0 or not number
         ]
@@ -50,14 +52,15 @@ def check_divergence(
     return tried
 
 
-def _covers(bench: Bench, p: Values, q: Values) -> bool:
+def _covers(checker: Checker, p: Values, q: Values) -> bool:
     """Whether q's parameters suit p's sizes and constants, and its support holds p's."""
-    model = bench.model
+    model = checker.model
     if any(p[size.name] != q[size.name] for size in model.sizes):
         return False
     other = {**p, **{variable.name: q[variable.name] for variable in model.params}}
     ends = [
-        zip(SIDES, bench.points.ends(v, p), bench.points.ends(v, other), strict=True) for v, _ in model.moving_ends()
+        zip(SIDES, checker.points.ends(v, p), checker.points.ends(v, other), strict=True)
+        for v, _ in model.moving_ends()
     ]
     wider = all(np.all(side * theirs >= side * ours) for own in ends for side, ours, theirs in own)
-    return wider and bench.points.allows(model.params, other)
+    return wider and checker.points.allows(model.params, other)

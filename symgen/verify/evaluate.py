@@ -171,11 +171,11 @@ def value_of(expr: sp.Basic, values: Values) -> Any:
     return value
 
 
-def slope_of(function: Callable[[Any], Any], point: Any, order: int = 1, step: float = 1e-12) -> Any:
+def central_difference(function: Callable[[Any], Any], point: Any, order: int = 1, step: float = 1e-12) -> Any:
     """By central differences, which 50 digits make accurate to about 20."""
     if order == 0:
         return function(point)
-    ahead, behind = (slope_of(function, point + side * mp.mpf(step), order - 1, step) for side in (1, -1))
+    ahead, behind = (central_difference(function, point + side * mp.mpf(step), order - 1, step) for side in (1, -1))
     return (ahead - behind) / (2 * step)
 
 
@@ -317,7 +317,7 @@ def _derivative(expr: sp.Derivative, values: Values) -> Any:
     body = sp.Derivative(expr.expr, *inner) if inner else expr.expr
     name = variable if isinstance(variable, sp.Symbol) else sp.Dummy()
     body = body.xreplace({variable: name})
-    return slope_of(lambda t: _evaluate(body, {**values, _key(name): t}), _evaluate(variable, values), order)
+    return central_difference(lambda t: _evaluate(body, {**values, _key(name): t}), _evaluate(variable, values), order)
 
 
 def _substituted(expr: sp.Subs, values: Values) -> Any:

@@ -8,13 +8,13 @@ import numpy as np
 import sympy as sp
 
 from symgen.algebra.indexed import free_indices
-from symgen.algebra.integrals.integrand import Margin, Result
+from symgen.algebra.integrals.integrand import ClosedForm, Margin
 from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.matrices import Det
 from symgen.algebra.nodes import holds
 from symgen.model.model import Model, Variable
 from symgen.runtime.errors import SymgenError
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 from symgen.verify.claims import fault
 from symgen.verify.evaluate import Array, Values, mp
 from symgen.verify.identifiability import check_identifiability
@@ -23,13 +23,13 @@ TOLERANCE = 2e-4
 """On the total mass. It lets a constant be typed to four digits."""
 
 
-def check_family(bench: Bench) -> None:
-    members = bench.members if bench.points.all_scalar else bench.members[:4]
+def check_family(checker: Checker) -> None:
+    members = checker.members if checker.points.all_scalar else checker.members[:4]
     for member in members:
-        _check_values(bench, member)
-    if bench.model.family.normalised:
-        _check_totals(bench, members)
-    check_identifiability(bench)
+        _check_values(checker, member)
+    if checker.model.family.normalised:
+        _check_totals(checker, members)
+    check_identifiability(checker)
 
 
 def _at(values: Values, variables: tuple[Variable, ...]) -> str:
@@ -39,20 +39,20 @@ def _at(values: Values, variables: tuple[Variable, ...]) -> str:
     )
 
 
-def _check_values(bench: Bench, member: Values) -> None:
+def _check_values(checker: Checker, member: Values) -> None:
     """The density has a logarithm across its support, and that is the log-density that the engine derived."""
-    model = bench.model
+    model = checker.model
     for place in (0.001, 0.23, 0.52, 0.77, 0.999):
         places = {
-            variable.name: place if variable == model.data[-1] else bench.random.random() for variable in model.data
+            variable.name: place if variable == model.data[-1] else checker.random.random() for variable in model.data
         }
-        values = bench.points.place(places, member) or member
-        if mp.isnan(written := bench.log_density(values)):
+        values = checker.points.place(places, member) or member
+        if mp.isnan(written := checker.log_density(values)):
             raise SymgenError(
                 f"This is not a density: it is negative, undefined or not real at {_at(values, model.variables)}. "
                 f"Narrow the support of {model.data[-1].name} or the parameters' spaces.{_definite_hint(model)}"
             )
-        derived = bench.points.table(model.log_density, values)
+        derived = checker.points.table(model.log_density, values)
         # Far in a tail, the user's formula may be a difference that even 50 digits cannot hold.
         allowed = 1e-25 * (1 + abs(written)) + 1e-45 * mp.exp(min(-written, 1e9))
         if derived != written and not abs(derived - written) <= allowed:
@@ -61,34 +61,34 @@ def _check_values(bench: Bench, member: Values) -> None:
             )
         for name in (variable.name for variable in model.data if variable.space.circular):
             turned = {**values, name: np.add(values[name], 2 * mp.pi, dtype=object)}
-            if not abs(bench.log_density(turned) - written) < 1e-20:
+            if not abs(checker.log_density(turned) - written) < 1e-20:
                 raise SymgenError(
                     f"The density does not repeat when {name} goes round the circle. "
                     "Use sp.Interval(-sp.pi, sp.pi) as its space."
                 )
 
 
-def _totals(bench: Bench, members: list[dict], is_sampled: bool) -> Iterator[tuple[Values, float, float]]:
+def _totals(checker: Checker, members: list[dict], is_sampled: bool) -> Iterator[tuple[Values, float, float]]:
     """Each member with its total mass and a bound on the error of that."""
-    integrator, scaled, is_told = bench.integrator, [member for member, _ in bench.scaled_members], False
+    integrator, scaled, is_told = checker.integrator, [member for member, _ in checker.scaled_members], False
     for member in members + scaled[: 4 if is_sampled else None]:
         total, error = (integrator.is_univariate or is_sampled) and integrator.total(member) or (1.0, np.inf)
-        if error > TOLERANCE and (found := log_total(bench)):
-            total, error = _exact_total(bench, found, member)
+        if error > TOLERANCE and (found := log_total(checker)):
+            total, error = _exact_total(checker, found, member)
         is_told |= error < TOLERANCE
         yield member, total, error
-    if integrator.is_univariate and not (is_told or bench.model.data[0].space.discrete):
+    if integrator.is_univariate and not (is_told or checker.model.data[0].space.discrete):
         yield members[0], *integrator.total_in_full(members[0])
 
 
-def _check_totals(bench: Bench, members: list[dict]) -> None:
+def _check_totals(checker: Checker, members: list[dict]) -> None:
     """Quadrature decides for one number. Else the integral identities do where they apply, and else sampling."""
-    model, is_univariate = bench.model, bench.integrator.is_univariate
-    is_sampled = not is_univariate and log_total(bench) is None
+    model, is_univariate = checker.model, checker.integrator.is_univariate
+    is_sampled = not is_univariate and log_total(checker) is None
     # What a grid misses can only add to the total, unless the integral itself is unresolved.
     wrong = (
         (member, total, error)
-        for member, total, error in _totals(bench, members, is_sampled)
+        for member, total, error in _totals(checker, members, is_sampled)
         if not -10 * error - TOLERANCE <= total - 1 <= TOLERANCE + min(10 * error, np.inf if is_sampled else 0.05)
     )
     needed = 2 if is_sampled else 1  # Sampling may mislead once.
@@ -109,9 +109,9 @@ def _check_totals(bench: Bench, members: list[dict]) -> None:
 
 
 @lru_cache(maxsize=1)
-def log_total(bench: Bench) -> Result | None:
+def log_total(checker: Checker) -> ClosedForm | None:
     """The logarithm of the total mass, by the integral identities, one variable after another."""
-    model, value, margins = bench.model, bench.model.log_density, tuple[Margin, ...]()
+    model, value, margins = checker.model, checker.model.log_density, tuple[Margin, ...]()
     if len(model.data_constraints) > sum(variable.space.simplex for variable in model.data):
         return None
     for variable in reversed(model.data):
@@ -120,15 +120,16 @@ def log_total(bench: Bench) -> Result | None:
         if is_nested or not (found := integrand_of(value, variable.symbol, variable.space, model.signs)):
             return None
         value, margins = found.log_value, (*margins, *found.margins)
-    return Result(value, margins)
+    return ClosedForm(value, margins)
 
 
-def _exact_total(bench: Bench, found: Result, member: Values) -> tuple[float, float]:
+def _exact_total(checker: Checker, found: ClosedForm, member: Values) -> tuple[float, float]:
     """With no error, or an infinite one where the identities' conditions fail."""
     margins = (
-        Array.of(bench.points.write, bench.points.write.plain(m.value), free_indices(m.value)) for m in found.margins
+        Array.of(checker.points.write, checker.points.write.plain(m.value), free_indices(m.value))
+        for m in found.margins
     )
-    logarithm = bench.points.table(found.value, member)
+    logarithm = checker.points.table(found.value, member)
     if not (all(margin.is_positive(member) for margin in margins) and mp.isfinite(logarithm)):
         return 1.0, np.inf
     return float(mp.exp(logarithm)), 0.0
@@ -144,12 +145,12 @@ def _definite_hint(model: Model) -> str:
     return ""
 
 
-def unbounded_at(bench: Bench, variable: Variable, side: int) -> Values | None:
+def unbounded_at(checker: Checker, variable: Variable, side: int) -> Values | None:
     """A member whose density grows without bound towards this end of the support, if there is one."""
-    for member in () if variable.space.discrete else bench.members:
-        end = bench.points.ends(variable, member)[side > 0] + np.zeros(np.shape(member[variable.name]), int)
+    for member in () if variable.space.discrete else checker.members:
+        end = checker.points.ends(variable, member)[side > 0] + np.zeros(np.shape(member[variable.name]), int)
         near, nearer, nearest = (
-            bench.log_density({**member, variable.name: end - side * mp.mpf(10) ** -k}) for k in (20, 30, 40)
+            checker.log_density({**member, variable.name: end - side * mp.mpf(10) ** -k}) for k in (20, 30, 40)
         )
         if near + 0.01 < nearer < nearest - 0.01:
             return member

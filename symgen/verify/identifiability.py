@@ -9,49 +9,52 @@ import sympy as sp
 
 from symgen.model.model import Variable
 from symgen.runtime.errors import SymgenError, listed
-from symgen.verify.checker import Bench, Trial
-from symgen.verify.evaluate import Values, mp, slope_of
+from symgen.verify.checker import Checker, Trial
+from symgen.verify.evaluate import Values, central_difference, mp
 from symgen.verify.points import moved
 
 MAX_COORDINATES = 16
 """Larger arrays of fixed size are not checked here. A fit still refuses a likelihood that is flat."""
 
 
-def check_identifiability(bench: Bench) -> None:
-    _check_locally(bench)
-    _check_symmetries(bench)
+def check_identifiability(checker: Checker) -> None:
+    _check_locally(checker)
+    _check_symmetries(checker)
 
 
-def _fingerprint(bench: Bench, trial: Trial, constants: Values) -> list[Any]:
+def _fingerprint(checker: Checker, trial: Trial, constants: Values) -> list[Any]:
     """Numbers that two members share only if they are the same distribution, and meet the same constraints."""
     rows = [{**constants, **row} for row in trial.rows]
-    ends = [bench.points.ends(variable, rows[0])[side > 0] for variable, side in bench.model.moving_ends()]
-    excesses = [bench.points.table(constraint.excess, constants) for constraint in bench.model.constraints]
-    return [*map(bench.log_density, rows), *(entry for array in ends + excesses for entry in np.ravel(array))]
+    ends = [checker.points.ends(variable, rows[0])[side > 0] for variable, side in checker.model.moving_ends()]
+    excesses = [checker.points.table(constraint.excess, constants) for constraint in checker.model.constraints]
+    return [*map(checker.log_density, rows), *(entry for array in ends + excesses for entry in np.ravel(array))]
 
 
-def _check_locally(bench: Bench) -> None:
+def _check_locally(checker: Checker) -> None:
     """The fingerprint's derivatives must have full rank, at some member."""
-    first = bench.members[0]
-    params = [variable for variable in bench.model.params if not variable.space.discrete]
+    first = checker.members[0]
+    params = [variable for variable in checker.model.params if not variable.space.discrete]
     coordinates = [
-        (v, k) for v in params for k in np.ndindex(bench.points.shape(v, first)) if not v.space.definite or k[0] <= k[1]
+        (v, k)
+        for v in params
+        for k in np.ndindex(checker.points.shape(v, first))
+        if not v.space.definite or k[0] <= k[1]
     ]
     if not 0 < len(coordinates) <= MAX_COORDINATES:
         return
-    alike = [member for member in bench.members if all(member[s.name] == first[s.name] for s in bench.model.sizes)]
-    moderate = (_telling_trial(bench, member, attempt, len(coordinates)) for attempt, member in enumerate(alike[:3]))
+    alike = [member for member in checker.members if all(member[s.name] == first[s.name] for s in checker.model.sizes)]
+    moderate = (_telling_trial(checker, member, attempt, len(coordinates)) for attempt, member in enumerate(alike[:3]))
     # A parameter may act only at the scale of the formula's own numbers.
     scaled = (
-        bench.trial(member, 2 * len(coordinates) + 6, scale)
-        for member, scale in (bench.scaled_members[:12] if bench.points.magnitudes else ())
-        if all(member[s.name] == first[s.name] for s in bench.model.sizes)
+        checker.trial(member, 2 * len(coordinates) + 6, scale)
+        for member, scale in (checker.scaled_members[:12] if checker.points.magnitudes else ())
+        if all(member[s.name] == first[s.name] for s in checker.model.sizes)
     )
     for trial in chain(moderate, scaled):
-        columns = [_fingerprint_slope(bench, trial, variable, entry) for variable, entry in coordinates]
-        slopes = np.nan_to_num(np.transpose(columns), posinf=0, neginf=0)
-        lengths = np.linalg.norm(slopes, axis=0)
-        _, strengths, directions = np.linalg.svd(slopes / np.where(lengths > 1e-18, lengths, np.inf))
+        columns = [_fingerprint_grad(checker, trial, variable, entry) for variable, entry in coordinates]
+        gradients = np.nan_to_num(np.transpose(columns), posinf=0, neginf=0)
+        lengths = np.linalg.norm(gradients, axis=0)
+        _, strengths, directions = np.linalg.svd(gradients / np.where(lengths > 1e-18, lengths, np.inf))
         if len(strengths) == len(coordinates) and strengths[-1] > 1e-11:
             return
     tied = [variable.name for (variable, _), part in zip(coordinates, directions[-1], strict=True) if abs(part) > 1e-6]
@@ -63,48 +66,50 @@ def _check_locally(bench: Bench) -> None:
     )
 
 
-def _telling_trial(bench: Bench, member: Values, attempt: int, coordinates: int) -> Trial:
+def _telling_trial(checker: Checker, member: Values, attempt: int, coordinates: int) -> Trial:
     """Larger at each attempt."""
     if not attempt:
-        return bench.trials[0] if bench.points.all_scalar else bench.trial(member, 2 * coordinates + 4)
-    trial, names = bench.trial(member, (2 + 4 * attempt) * coordinates + 4), [v.name for v in bench.model.columns]
+        return checker.trials[0] if checker.points.all_scalar else checker.trial(member, 2 * coordinates + 4)
+    trial, names = checker.trial(member, (2 + 4 * attempt) * coordinates + 4), [v.name for v in checker.model.columns]
     # Rare outcomes tell members apart too, so take some rows from anywhere in the support.
-    spread = (bench.points.place({name: bench.random.random() for name in names}, trial.constants) for _ in range(20))
+    spread = (
+        checker.points.place({name: checker.random.random() for name in names}, trial.constants) for _ in range(20)
+    )
     return Trial(
         trial.constants,
-        trial.rows + [{name: row[name] for name in names} for row in spread if row] + _past_numbers(bench, trial),
+        trial.rows + [{name: row[name] for name in names} for row in spread if row] + _past_numbers(checker, trial),
     )
 
 
-def _past_numbers(bench: Bench, trial: Trial) -> list[dict[str, Any]]:
+def _past_numbers(checker: Checker, trial: Trial) -> list[dict[str, Any]]:
     """Rows on either side of each number in the formula: a parameter may act only near it, or beyond it."""
-    formula, rows = bench.model.family.expression, []
+    formula, rows = checker.model.family.expression, []
     cases = formula.atoms(sp.Piecewise, sp.Max, sp.Min, sp.Heaviside, sp.KroneckerDelta)
     sizes = sorted({float(abs(number)) for case in cases for number in case.atoms(sp.Number) if number.is_finite})
-    for column in (column for column in bench.model.columns if not column.shape and not column.space.categorical):
+    for column in (column for column in checker.model.columns if not column.shape and not column.space.categorical):
         points = {sign * size * stretch for size in sizes[-12:] for sign in (1, -1) for stretch in (0.9, 1, 1.13, 1.31)}
         points |= {
-            sign * size + gap for size in bench.points.magnitudes for sign in (1, -1) for gap in (-2.3, 0.4, 1.7)
+            sign * size + gap for size in checker.points.magnitudes for sign in (1, -1) for gap in (-2.3, 0.4, 1.7)
         }
         for k, point in enumerate(sorted({round(p) for p in points} if column.space.discrete else points)):
             row = trial.rows[k % len(trial.rows)] | {column.name: point}
-            rows += [row] * bench.points.allows(bench.model.columns, trial.constants | row)
+            rows += [row] * checker.points.allows(checker.model.columns, trial.constants | row)
     return rows
 
 
-def _fingerprint_slope(bench: Bench, trial: Trial, variable: Variable, entry: tuple[int, ...]) -> np.ndarray:
+def _fingerprint_grad(checker: Checker, trial: Trial, variable: Variable, entry: tuple[int, ...]) -> np.ndarray:
     def along(step: Any) -> np.ndarray:
         constants = moved(trial.constants, variable.name, entry, step)
         if variable.space.definite:
             constants = moved(constants, variable.name, entry[::-1], step)
-        return np.array(_fingerprint(bench, trial, constants))
+        return np.array(_fingerprint(checker, trial, constants))
 
-    return slope_of(along, mp.zero).astype(float)
+    return central_difference(along, mp.zero).astype(float)
 
 
-def _check_symmetries(bench: Bench) -> None:
+def _check_symmetries(checker: Checker) -> None:
     """Members that are far apart can coincide too: most often under a change of sign, a swap or a full turn."""
-    params = bench.model.params
+    params = checker.model.params
     changes: dict[str, Callable[..., dict[str, Any]]] = {}
     for name in (variable.name for variable in params if not variable.space.circular):
         changes[f"{name} and -{name} give"] = lambda c, name=name: {name: -c[name]}
@@ -114,21 +119,21 @@ def _check_symmetries(bench: Bench) -> None:
     for a, b in combinations(params, 2):
         if a.shape == b.shape:
             changes[f"swapping {a.name} and {b.name} gives"] = lambda c, a=a.name, b=b.name: {a: c[b], b: c[a]}
-    trials = [Trial(trial.constants, trial.rows + _past_numbers(bench, trial)) for trial in bench.trials]
-    trials += bench.scaled_trials
+    trials = [Trial(trial.constants, trial.rows + _past_numbers(checker, trial)) for trial in checker.trials]
+    trials += checker.scaled_trials
     for words, change in changes.items():
-        if all(_coincides(bench, trial, trial.constants | change(trial.constants)) for trial in trials):
+        if all(_coincides(checker, trial, trial.constants | change(trial.constants)) for trial in trials):
             raise SymgenError(
                 f"The family is not identifiable: {words} the same density. "
                 "Narrow the parameters' spaces, so that each density appears once."
             )
 
 
-def _coincides(bench: Bench, trial: Trial, other: Values) -> bool:
+def _coincides(checker: Checker, trial: Trial, other: Values) -> bool:
     is_same = all(np.all(other[name] == value) for name, value in trial.constants.items())
-    if is_same or not bench.points.allows(bench.model.params, other):
+    if is_same or not checker.points.allows(checker.model.params, other):
         return False
-    if not abs(bench.formula(other, trial.rows[:1]) - bench.formula(trial.constants, trial.rows[:1])) < 1e-25:
+    if not abs(checker.formula(other, trial.rows[:1]) - checker.formula(trial.constants, trial.rows[:1])) < 1e-25:
         return False
-    pairs = zip(_fingerprint(bench, trial, trial.constants), _fingerprint(bench, trial, other), strict=True)
+    pairs = zip(_fingerprint(checker, trial, trial.constants), _fingerprint(checker, trial, other), strict=True)
     return all(a == b or abs(a - b) < 1e-14 for a, b in pairs)

@@ -15,7 +15,7 @@ from symgen.runtime.data.reading import read
 from symgen.runtime.distributions.outcomes import Outcomes
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.estimator import Estimator
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 from symgen.verify.claims import fault
 from symgen.verify.evaluate import Values
 from symgen.verify.means import tabulated
@@ -56,21 +56,21 @@ class Population:
             raise fault(f"{what} is {float(claimed):.6g} at some trial values, and should be {mean:.6g}")
 
 
-def arguments_at(bench: Bench, member: Values) -> dict[str, Any]:
-    model = bench.model
+def arguments_at(checker: Checker, member: Values) -> dict[str, Any]:
+    model = checker.model
     values = {v.name: np.asarray(member[v.name], float) for v in model.params + model.known}
     values |= {v.name: np.asarray(member[v.name], int if v.space.categorical else float)[None] for v in model.given}
     values |= {v.name: member[v.name] for v in model.sizes}
-    return {"values": values, "categories": bench.categories(member)}
+    return {"values": values, "categories": checker.categories(member)}
 
 
 @np.errstate(all="ignore")
-def population_of(bench: Bench, estimator: Estimator, member: Values) -> Population | None:
+def population_of(checker: Checker, estimator: Estimator, member: Values) -> Population | None:
     """None where the member can be neither integrated over nor drawn from."""
     estimator = Estimator(replace(estimator.kernels, cancels=False))  # Tails that are lost to rounding have no mass.
-    (first, *others), arguments = bench.model.data, arguments_at(bench, member)
+    (first, *others), arguments = checker.model.data, arguments_at(checker, member)
     if not others and not first.shape:
-        found = bench.integrator.masses(member)
+        found = checker.integrator.masses(member)
         kept = found.masses > 1e-30
         points = found.points[kept].astype(int if first.space.categorical else float)
         return Population(estimator, {first.name: points}, found.masses[kept], False, arguments)
@@ -81,7 +81,9 @@ def population_of(bench: Bench, estimator: Estimator, member: Values) -> Populat
     try:
         if outcomes.is_small and sum(np.size(member[name]) for name in kernels.data) < 3:
             _, columns, masses = outcomes.grid(0)
-            data = {v.name: column + v.space.categorical for v, column in zip(bench.model.data, columns, strict=False)}
+            data = {
+                v.name: column + v.space.categorical for v, column in zip(checker.model.data, columns, strict=False)
+            }
             return Population(estimator, data, masses, False, arguments)
         estimator.sample(10, seed=0, **arguments)  # A refusal comes sooner this way.
         drawn = estimator.sample(DRAWS, seed=0, **arguments)
@@ -102,25 +104,27 @@ def _weighted_matrices(estimator: Estimator, name: str, size: int, arguments: di
     return replace(even, masses=masses)
 
 
-def mean_value(bench: Bench, closed: sp.Expr, rest: sp.Expr, values: Values) -> float | None:
+def mean_value(checker: Checker, closed: sp.Expr, rest: sp.Expr, values: Values) -> float | None:
     """closed + E[rest]. None where that cannot be had."""
-    table = (np.zeros(1), np.ones(1)) if rest == 0 else tabulated(bench, rest, values)
-    return None if table is None else float(bench.points.table(closed, values)) + float(table[1] @ table[0])
+    table = (np.zeros(1), np.ones(1)) if rest == 0 else tabulated(checker, rest, values)
+    return None if table is None else float(checker.points.table(closed, values)) + float(table[1] @ table[0])
 
 
 @np.errstate(all="ignore")
-def check_information(bench: Bench, estimator: Any, form: tuple[sp.Expr, sp.Expr], changes: Sequence[Mapping]) -> None:
+def check_information(
+    checker: Checker, estimator: Any, form: tuple[sp.Expr, sp.Expr], changes: Sequence[Mapping]
+) -> None:
     """Along a random change v of the parameters, v^T I v is the mean square of the log-density's slope.
 
     `form` is v^T I v as closed + E[rest], and each of `changes` gives a name by which it knows v, by parameter.
     """
-    params = bench.model.params
-    for number, member in enumerate(bench.members[:2]):
-        if (population := population_of(bench, estimator, member)) is None:
+    params = checker.model.params
+    for number, member in enumerate(checker.members[:2]):
+        if (population := population_of(checker, estimator, member)) is None:
             continue
-        moves = {v.name: bench.points.direction(v, member) * bench.random.uniform(0.5, 1.5) for v in params}
+        moves = {v.name: checker.points.direction(v, member) * checker.random.uniform(0.5, 1.5) for v in params}
         ends = [{**member, **{k: member[k] + side * STEP * move for k, move in moves.items()}} for side in (1, -1)]
-        ahead, behind = ({k: bench.points.repaired(end, params)[k] for k in moves} for end in ends)
+        ahead, behind = ({k: checker.points.repaired(end, params)[k] for k in moves} for end in ends)
         change = {name: (ahead[name] - behind[name]) / (2 * STEP) for name in moves}
         here = population.log_density({})
         forward, backward = population.log_density(ahead) - here, here - population.log_density(behind)
@@ -128,9 +132,9 @@ def check_information(bench: Bench, estimator: Any, form: tuple[sp.Expr, sp.Expr
         smooth = abs(forward - backward) < 1e-2 * (STEP + abs(forward))
         squares = np.where(smooth, ((forward + backward) / (2 * STEP)) ** 2, np.nan)
         named = {names[name]: value for names in changes for name, value in change.items()}
-        if not (number and form[1] != 0) and (value := mean_value(bench, *form, {**member, **named})) is not None:
+        if not (number and form[1] != 0) and (value := mean_value(checker, *form, {**member, **named})) is not None:
             population.check(value, squares, "the information")
-        if form[1] == 0 or not bench.model.data[0].shape:
+        if form[1] == 0 or not checker.model.data[0].shape:
             flat = np.concatenate([*map(np.ravel, change.values())])
             try:
                 matrix = estimator.information(**population.arguments)
@@ -147,20 +151,20 @@ def agree(claimed: Any, actual: Any, what: str) -> None:
 
 @np.errstate(all="ignore")
 def simulated_estimates(
-    bench: Bench, estimator: Estimator, estimates: Mapping[sp.Expr, sp.Expr], values: Values, n: int
+    checker: Checker, estimator: Estimator, estimates: Mapping[sp.Expr, sp.Expr], values: Values, n: int
 ) -> dict[str, np.ndarray] | None:
     """By parameter, over many samples of n rows. `values` holds a member, with n rows of any covariates."""
-    model, first = bench.model, {v.name: values[v.name][0] for v in bench.model.given}
-    arguments = arguments_at(bench, {**values, **first})
+    model, first = checker.model, {v.name: values[v.name][0] for v in checker.model.given}
+    arguments = arguments_at(checker, {**values, **first})
     given = {v.name: np.asarray(values[v.name], int if v.space.categorical else float) for v in model.given}
-    by_formula = bench.points.all_scalar and not model.given
+    by_formula = checker.points.all_scalar and not model.given
     repeats = DRAWS if by_formula else 150
     if any(variable.space.definite for variable in model.data):
         return None
     tiled = {name: np.concatenate([rows] * repeats) for name, rows in given.items()}
     try:
         if by_formula and not model.data[1:]:
-            found = bench.integrator.masses(values)
+            found = checker.integrator.masses(values)
             require(abs(found.masses.sum() - 1) < 1e-6, "The rule misses some of the mass.")
             drawn = np.random.default_rng(0).choice(found.points, repeats * n, p=found.masses / found.masses.sum())
         else:

@@ -22,7 +22,7 @@ MAX_DIMENSION = 40
 """Beyond this many numbers in an observation, importance sampling says too little."""
 _RESOLVED = 1e-7
 
-Transform = Callable[[np.ndarray], tuple[list[np.ndarray], np.ndarray]]
+ToData = Callable[[np.ndarray], tuple[list[np.ndarray], np.ndarray]]
 """To the observed numbers, and the log-Jacobian."""
 
 
@@ -159,7 +159,7 @@ class Integrator:
         points, weights = map(np.hstack, zip(*parts, strict=True))
         return points, weights
 
-    def _unconstrained(self, member: Values) -> tuple[Transform, list[Any], np.ndarray] | None:
+    def _unconstrained(self, member: Values) -> tuple[ToData, list[Any], np.ndarray] | None:
         """The transform from coordinates that run over the line, the log of each term of the density, and a start.
 
         Each constraint settles one number.
@@ -180,9 +180,9 @@ class Integrator:
         settled: dict[sp.Expr, sp.Expr] = {}
         for excess in (whole.xreplace(settled) for whole in self._excesses(values)):
             last = [symbol for symbol in spaces if excess.has(symbol)][-1]
-            if not (slope := excess.diff(last)).is_number:
+            if not (grad := excess.diff(last)).is_number:
                 return None
-            settled[last] = sp.expand(last - excess / slope)
+            settled[last] = sp.expand(last - excess / grad)
         symbols, diagonal = list(spaces), [entry for matrix in matrices for entry in matrix.diagonal()]
         ends = [
             vectorised(symbols[:k], sp.Tuple(0 if symbol in diagonal else s.low, s.high, settled.get(symbol, 0)))
@@ -216,7 +216,7 @@ class Integrator:
                 yield explicit(write.plain(constraint.excess), {**values, **letters})
 
 
-def _log_density_of(to_data: Transform, log_density: Callable[..., Any], coordinates: np.ndarray) -> np.ndarray:
+def _log_density_of(to_data: ToData, log_density: Callable[..., Any], coordinates: np.ndarray) -> np.ndarray:
     data, log_jacobian = to_data(coordinates)
     return np.real(log_density(*data)) + log_jacobian
 

@@ -164,8 +164,12 @@ class Points:
         for _ in range(12 if coordinates else 0):
             if not 1e-15 < abs(gap := excess(values)).max() < np.inf:
                 break
-            slopes = np.transpose([(excess(moved(values, v.name, k, 2.0**-20)) - gap) * 2**20 for v, k in coordinates])
-            for (variable, k), change in zip(coordinates, np.linalg.lstsq(np.nan_to_num(slopes), -gap)[0], strict=True):
+            gradients = np.transpose(
+                [(excess(moved(values, v.name, k, 2.0**-20)) - gap) * 2**20 for v, k in coordinates]
+            )
+            for (variable, k), change in zip(
+                coordinates, np.linalg.lstsq(np.nan_to_num(gradients), -gap)[0], strict=True
+            ):
                 values = moved(values, variable.name, k, round(change) if variable.space.discrete else change)
         return values
 

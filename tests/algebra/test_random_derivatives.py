@@ -9,7 +9,7 @@ import sympy as sp
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import holds
-from symgen.verify.evaluate import mp, slope_of, value_of
+from symgen.verify.evaluate import central_difference, mp, value_of
 from tests.algebra.concrete import (
     MODEL,
     SIZES,
@@ -94,4 +94,4 @@ def test_the_gradient_agrees_with_finite_differences(invent, seed):
         def along(t, name=name, direction=direction):
             return value_of(expr, {**values, name: values[name] + direction * t})
 
-        assert_close(np.sum(np.resize(slopes, direction.shape) * direction), slope_of(along, mp.zero))
+        assert_close(np.sum(np.resize(slopes, direction.shape) * direction), central_difference(along, mp.zero))

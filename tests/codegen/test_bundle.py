@@ -12,5 +12,5 @@ def test_no_two_modules_define_one_name():
 
 def test_a_module_leaves_out_what_its_family_cannot_use(compiled, tmp_path):
     scalar, vector = (compiled(name).save(tmp_path / "m.py").read_text() for name in ("gamma", "multivariate_normal"))
-    assert "class Climb" in scalar and "def vector_draws" not in scalar
-    assert "def vector_draws" in vector and "class Climb" not in vector
+    assert "class NewtonAscent" in scalar and "def vector_draws" not in scalar
+    assert "def vector_draws" in vector and "class NewtonAscent" not in vector

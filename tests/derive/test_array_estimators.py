@@ -124,7 +124,7 @@ def test_a_sheet_with_data_shows_the_fit(derived, compiled, tmp_path, name):
 def test_the_divergence_gives_the_estimate_that_the_multiplier_does(derived, name):
     by_divergence = sg.mle(getattr(sg.catalog, name), method="kl")
     assert by_divergence.estimates == derived(name).estimates
-    assert check_steps(by_divergence.bench, by_divergence.claims, by_divergence.steps) > 0
+    assert check_steps(by_divergence.checker, by_divergence.claims, by_divergence.steps) > 0
     assert "Gibbs" in str(by_divergence) and "Lagrangian" not in str(by_divergence)
 
 

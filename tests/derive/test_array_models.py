@@ -43,5 +43,5 @@ def test_no_optimiser_improves_on_the_fit(name):
     )
     assert not feasible or fit.log_likelihood >= -rival.fun - 1e-6
     assert not constraints or np.all(abs(constraints[0]["fun"](best)) < 1e-12)
-    assert check_steps(derivation.bench, derivation.claims, derivation.steps) > 0
+    assert check_steps(derivation.checker, derivation.claims, derivation.steps) > 0
     assert "Result" in derivation.latex()

@@ -20,7 +20,7 @@ def bivariate(u, v):
 
 def fitted(family, data, **values):
     derivation = sg.mle(family)
-    assert check_steps(derivation.bench, derivation.claims, derivation.steps) > 0
+    assert check_steps(derivation.checker, derivation.claims, derivation.steps) > 0
     return derivation, derivation.compile().fit(data, **values)
 
 

@@ -34,7 +34,7 @@ def test_the_normal_variance_is_biased_and_the_mean_attains_the_bound():
     assert normal.attains_bound(mu) and not normal.attains_bound("sigma^2")
 
 
-def test_a_rate_has_its_moments_from_the_law_of_the_total():
+def test_a_rate_has_its_moments_from_the_distribution_of_the_total():
     exponential = derived("exponential")
     n = exponential.symbols.n
     assert same(exponential.estimator_bias(rate), rate / (n - 1))

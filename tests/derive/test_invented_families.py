@@ -19,5 +19,5 @@ def test_fit_reaches_the_optimum_of_an_independent_optimiser(seed):
 
     log_likelihood = log_likelihood_of(family.density, family.params, **{x.name: invented.data})
     assert_is_maximum(fit, log_likelihood, invented.truth.values())
-    assert check_steps(derivation.bench, derivation.claims, derivation.steps) > 0
+    assert check_steps(derivation.checker, derivation.claims, derivation.steps) > 0
     assert "Result" in derivation.latex()

@@ -147,8 +147,10 @@ def test_normal_wishart(name):
     fit = estimator.fit(ROWS, **values)
 
     (_, peak), (_, mean) = fit.params.values(), fit.posterior.mean.values()
-    law = stats.wishart(35, np.linalg.inv(posterior_scale)) if inverted else stats.invwishart(35, posterior_scale)
-    assert mean == pytest.approx(law.mean())
+    distribution = (
+        stats.wishart(35, np.linalg.inv(posterior_scale)) if inverted else stats.invwishart(35, posterior_scale)
+    )
+    assert mean == pytest.approx(distribution.mean())
     assert peak == pytest.approx(32 * np.linalg.inv(posterior_scale) if inverted else posterior_scale / 40)
     student = stats.multivariate_t(centre, posterior_scale * 33 / (32 * 33), df=33)
     assert fit.posterior.log_predictive(ROWS[:2]) == pytest.approx(student.logpdf(ROWS[:2]))

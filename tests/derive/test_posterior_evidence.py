@@ -37,12 +37,12 @@ def sample_for(family):
 
 def vague_prior(family):
     """A normal, gamma or beta on each parameter, as its space allows, with the hyperparameters' values."""
-    laws = {
+    distributions = {
         (-sp.oo, sp.oo): sg.catalog.normal.fix(mu=0, sigma=2),
         (0, sp.oo): sg.catalog.gamma.fix(alpha=3, beta=1.5),
         (0, 1): sg.catalog.beta.fix(alpha=2, beta=3),
     }
-    return {key: laws[space.low, space.high] for key, space in family.params.items()}
+    return {key: distributions[space.low, space.high] for key, space in family.params.items()}
 
 
 def learnt(family, data, known):

@@ -11,7 +11,7 @@ import sympy as sp
 from scipy import integrate, special, stats
 
 import symgen as sg
-from symgen.algebra.integrals.integrand import Result
+from symgen.algebra.integrals.integrand import ClosedForm
 from symgen.solve.integrate.conditional.checks import Checks
 from tests.derive.joints import (
     SCALAR,
@@ -191,7 +191,7 @@ def test_students_answers():
 @pytest.mark.parametrize(("name", "target"), [("square", y), ("gamma and Poisson", x)])
 def test_the_witness_catches_a_planted_error(name, target, result):
     found = derived(name, target)._found
-    wrong = {result: Result(getattr(found, result).value * R(101, 100))}
+    wrong = {result: ClosedForm(getattr(found, result).value * R(101, 100))}
     spoilt = replace(found, **wrong) if result == "risk" else replace(found, moments=replace(found.moments, **wrong))
     with pytest.raises(sg.SymgenError, match=f"own check failed.*{result}"):
         Checks(spoilt).run()

@@ -70,7 +70,7 @@ def test_the_tail_of_the_gamma_integral_below_the_least_float():
     assert special.gammaincc(2.5, 900) == 0
 
 
-def test_a_climb_that_ends_in_rounding_still_says_what_ran_away():
+def test_a_ascend_that_ends_in_rounding_still_says_what_ran_away():
     density = (1 - s**2) / (2 * sp.pi * (1 + s**2 - 2 * s * sp.cos(x - m)))
     with pytest.raises(ValueError, match="keeps rising as s approaches 1"):
         estimator_of(density, {x: sg.Circle}, {m: sg.Circle, s: sp.Interval.Ropen(0, 1)}).fit([1, 1, 1, 2])

@@ -32,9 +32,9 @@ def grouped(cdf, space):
         (lambda t: sp.exp(-sp.exp((m - t) / s)), stats.gumbel_r),
     ],
 )
-def test_a_bin_far_out_in_either_tail(cdf, law):
+def test_a_bin_far_out_in_either_tail(cdf, distribution):
     low, high = np.array([-5.0, 0, 9, 60]), np.array([-4.0, 1, 10, 61])
-    inner, outer = np.where(low < 0, law.logcdf([high, low]), law.logsf([low, high]))
+    inner, outer = np.where(low < 0, distribution.logcdf([high, low]), distribution.logsf([low, high]))
     expected = inner + np.log1p(-np.exp(outer - inner))
     assert grouped(cdf, sg.Real).log_density({"a": low, "b": high}, m=0, s=1) == pytest.approx(expected, rel=1e-12)
 
@@ -47,11 +47,11 @@ def test_a_bin_far_out_in_either_tail(cdf, law):
         (lambda t: normal_cdf(sp.log(t / m) / s), stats.lognorm),
     ],
 )
-def test_a_life_table_whose_first_bin_starts_at_zero(cdf, law):
+def test_a_life_table_whose_first_bin_starts_at_zero(cdf, distribution):
     low = np.repeat(np.arange(7.0), [17, 25, 21, 16, 10, 6, 5])
     fit = grouped(cdf, sg.NonNegative).fit({"a": low, "b": low + 1})
     best = optimize.minimize(
-        lambda v: -np.log(np.diff(law.cdf([low, low + 1], v[1], scale=v[0]), axis=0)).sum(),
+        lambda v: -np.log(np.diff(distribution.cdf([low, low + 1], v[1], scale=v[0]), axis=0)).sum(),
         [2, 1],
         method="Nelder-Mead",
     )
@@ -64,5 +64,5 @@ def test_a_normal_cut_off_far_from_the_origin():
     family = sg.Family(density, data={x: sp.Interval(1000, 2000)}, params={m: sg.Real, s: sg.Positive})
     data = stats.truncnorm(-1, 3, 1250, 250).rvs(200, random_state=0)
     centre, spread = sg.mle(family).compile().fit(data).params.values()
-    law = stats.truncnorm((1000 - centre) / spread, (2000 - centre) / spread, centre, spread)
-    assert (law.mean(), law.var()) == pytest.approx((data.mean(), data.var()), rel=1e-7)
+    distribution = stats.truncnorm((1000 - centre) / spread, (2000 - centre) / spread, centre, spread)
+    assert (distribution.mean(), distribution.var()) == pytest.approx((data.mean(), data.var()), rel=1e-7)

@@ -89,7 +89,7 @@ def test_exact_intervals_are_the_classical_ones(compiled, name, data, weights, e
     assert found == pytest.approx(expected, rel=1e-4 if name == "half_normal" else 1e-6)
 
 
-def test_an_edge_has_the_interval_of_its_own_law(compiled):
+def test_an_edge_has_the_interval_of_its_own_distribution(compiled):
     n, low, high = len(POSITIVE), POSITIVE.min(), POSITIVE.max()
     fit = compiled("uniform_scale").fit(POSITIVE)
     assert fit.interval()["theta"] == pytest.approx((high, high / 0.05 ** (1 / n)))

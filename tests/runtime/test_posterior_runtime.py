@@ -57,8 +57,10 @@ def test_two_peaks_far_apart_are_both_counted(estimator):
 @pytest.mark.parametrize("size", [1, 2, 3])
 @np.errstate(all="ignore")
 def test_cubature_finds_a_narrow_tilted_peak_far_from_its_start(size):
-    law = stats.multivariate_t([1e4] * size, 1e-4 * (0.99 + 0.01 * np.eye(size)), df=8)
-    cloud = cloud_of(lambda points: law.logpdf(points.T), lambda _: [(-np.inf, np.inf)] * size, np.full(size, 9999.0))
+    distribution = stats.multivariate_t([1e4] * size, 1e-4 * (0.99 + 0.01 * np.eye(size)), df=8)
+    cloud = cloud_of(
+        lambda points: distribution.logpdf(points.T), lambda _: [(-np.inf, np.inf)] * size, np.full(size, 9999.0)
+    )
 
     assert cloud.log_total() == pytest.approx(0, abs=1e-6)
     assert cloud.means() == pytest.approx(1e4, abs=1e-6)

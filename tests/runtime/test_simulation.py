@@ -27,7 +27,7 @@ DISCRETE = [
 
 
 @pytest.mark.parametrize(("name", "params", "reference"), CONTINUOUS)
-def test_a_continuous_law_is_scipys(compiled, name, params, reference):
+def test_a_continuous_distribution_is_scipys(compiled, name, params, reference):
     estimator, points = compiled(name), reference.ppf(LEVELS)
     assert estimator.cdf(points, **params) == pytest.approx(reference.cdf(points), rel=1e-6, abs=1e-15)
     assert reference.cdf(estimator.quantile(LEVELS, **params)) == pytest.approx(LEVELS, rel=1e-6, abs=1e-15)
@@ -36,7 +36,7 @@ def test_a_continuous_law_is_scipys(compiled, name, params, reference):
 
 
 @pytest.mark.parametrize(("name", "params", "reference"), DISCRETE)
-def test_a_discrete_law_is_scipys(compiled, name, params, reference):
+def test_a_discrete_distribution_is_scipys(compiled, name, params, reference):
     estimator, points = compiled(name), reference.ppf(LEVELS)
     assert estimator.cdf(points + 0.5, values=params) == pytest.approx(reference.cdf(points), rel=1e-8)
     assert list(estimator.quantile(LEVELS, values=params)) == list(points)
@@ -54,7 +54,7 @@ def test_many_draws_are_the_same_as_few(compiled):
     assert many[:50] == pytest.approx(few, rel=1e-7)
 
 
-def test_each_row_of_covariates_has_its_own_law(compiled):
+def test_each_row_of_covariates_has_its_own_distribution(compiled):
     x = np.column_stack([np.ones(300), np.linspace(-1e3, 1e3, 300)])
     estimator, values = compiled("linear_regression"), {"x": x, "w": [1, 2], "sigma": 0.5}
     assert estimator.quantile(0.9, **values) == pytest.approx(stats.norm(x @ [1, 2], 0.5).ppf(0.9))

@@ -25,7 +25,7 @@ def variants():
 
 def differs(key, mutant):
     """By a route of its own: entry by entry, however small each is."""
-    pairs = [(mutant(world), key.right(world)) for world in key.worlds]
+    pairs = [(mutant(env), key.right(env)) for env in key.envs]
     return any(
         found is not None and mp.isfinite(a) and abs(a - b) > 1e-12 * abs(b) + 1e-35 * (b == 0)
         for found, right in pairs

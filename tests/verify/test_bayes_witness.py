@@ -5,12 +5,12 @@ import sympy as sp
 
 import symgen as sg
 from symgen.algebra.integrals.arrays import DirichletIntegrand
-from symgen.algebra.integrals.integrand import Result
+from symgen.algebra.integrals.integrand import ClosedForm
 from symgen.algebra.integrals.scalar import GammaIntegrand
 
 
 def doubled(result):
-    return Result(2 * result.value, result.margins)
+    return ClosedForm(2 * result.value, result.margins)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.integrals.integrand import Margin, Result
+from symgen.algebra.integrals.integrand import ClosedForm, Margin
 from symgen.algebra.logs import log_of
 from symgen.algebra.nodes import size
 from symgen.algebra.signs import MAX_SIZE, Signs
@@ -19,20 +19,20 @@ class _NoAntiderivative(Exception):
     """The term has another form, or its integral diverges."""
 
 
-def definite_integral(expr: sp.Expr, t: sp.Symbol, space: Space, signs: Signs) -> Result | None:
+def definite_integral(expr: sp.Expr, t: sp.Symbol, space: Space, signs: Signs) -> ClosedForm | None:
     """Over an interval. It converges where the margins hold."""
     if size(expr) > MAX_SIZE or expr.has(sp.Piecewise):
         return None
     total = _Total(t, signs)
     try:
-        for piece, stretch in _without_kink(expr, t, space):
+        for piece, jacobian_term in _without_kink(expr, t, space):
             for term in _terms(piece, t):
-                total.add(term, stretch)
+                total.add(term, jacobian_term)
     except _NoAntiderivative:
         return None
     if factored(total.unbounded) != 0:
         return None
-    return Result(total.value, tuple(map(Margin, dict.fromkeys(total.margins))))
+    return ClosedForm(total.value, tuple(map(Margin, dict.fromkeys(total.margins))))
 
 
 def _without_kink(expr: sp.Expr, t: sp.Symbol, space: Space) -> list[tuple[sp.Expr, Space]]:

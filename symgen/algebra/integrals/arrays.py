@@ -7,7 +7,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import fresh_index, looked_up, over, over_all
 from symgen.algebra.integrals.basis import per_entry, split_terms
-from symgen.algebra.integrals.integrand import Integrand, Margin, Result, log_rising
+from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin, log_rising
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import (
     Det,
@@ -53,15 +53,15 @@ class DirichletIntegrand(Integrand):
     def margins(self) -> tuple[Margin, ...]:
         return (Margin(self.constants["alpha"]),)
 
-    def mean(self) -> Result | None:
-        return Result(self.constants["alpha"] / self._total(self.constants["alpha"]))
+    def mean(self) -> ClosedForm | None:
+        return ClosedForm(self.constants["alpha"] / self._total(self.constants["alpha"]))
 
-    def peak(self) -> Result | None:
+    def peak(self) -> ClosedForm | None:
         excess = self.constants["alpha"] - 1
         total = self._total(excess)
-        return Result(excess / total, (Margin(excess, self.space.low_open), Margin(total)))
+        return ClosedForm(excess / total, (Margin(excess, self.space.low_open), Margin(total)))
 
-    def log_expectation(self, log_function: sp.Expr) -> Result | None:
+    def log_expectation(self, log_function: sp.Expr) -> ClosedForm | None:
         if (found := self._powers(log_function)) is None:
             return None
         alpha, (counts, rest) = self.constants["alpha"], found
@@ -69,7 +69,7 @@ class DirichletIntegrand(Integrand):
         each = self._total(log_rising(alpha, counts, self.signs))
         whole = log_rising(self._total(alpha), count, self.signs)
         value = looked_up(rest + over_all(each - whole, self.variable.indices[:-1]))
-        return Result(value, (Margin(alpha + counts),))
+        return ClosedForm(value, (Margin(alpha + counts),))
 
     def _powers(self, log_kernel: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
         if (parts := per_entry(log_kernel, self.variable)) is None:
@@ -96,7 +96,7 @@ class WishartIntegrand(Integrand):
     NAME = "Wishart"
 
     def like(self, log_kernel: sp.Expr, space: Space) -> Self | None:
-        if (found := self._coordinates(log_kernel - self.log_stretch)) is None or found[1] == 0:
+        if (found := self._coordinates(log_kernel - self.log_jacobian)) is None or found[1] == 0:
             return None
         power, scale, rest = found
         return replace(self, constants={"nu": multiplied_out(2 * power + self._size + 1), "Psi": scale}, rest=rest)
@@ -105,17 +105,17 @@ class WishartIntegrand(Integrand):
     def margins(self) -> tuple[Margin, ...]:
         return Margin(self.constants["nu"] - self._size + 1), Margin(self.constants["Psi"])
 
-    def mean(self) -> Result | None:
+    def mean(self) -> ClosedForm | None:
         nu, scale = self.constants.values()
-        return self.peak() if isinstance(self.inner, Inv) else Result(product(nu, inverse(scale)))
+        return self.peak() if isinstance(self.inner, Inv) else ClosedForm(product(nu, inverse(scale)))
 
-    def peak(self) -> Result | None:
+    def peak(self) -> ClosedForm | None:
         nu, scale = self.constants.values()
         excess = nu - self._size - 1
         value = product(1 / excess, scale) if isinstance(self.inner, Inv) else product(excess, inverse(scale))
-        return Result(value, (Margin(excess), Margin(scale)))
+        return ClosedForm(value, (Margin(excess), Margin(scale)))
 
-    def log_expectation(self, log_function: sp.Expr) -> Result | None:
+    def log_expectation(self, log_function: sp.Expr) -> ClosedForm | None:
         if (found := self._coordinates(log_function)) is None:
             return None
         (nu, scale), (power, extra, rest) = self.constants.values(), found
@@ -132,7 +132,7 @@ class WishartIntegrand(Integrand):
             gammas = self._log_gammas(nu + 2 * power) - self._log_gammas(nu)
         volume = power * (self._size * sp.log(2) - sp.log(determinant(scale)))
         value = expand_logs(rest + gammas + volume, self.signs) - (nu + 2 * power) * growth / 2
-        return Result(value, (Margin(nu + 2 * power - self._size + 1),))
+        return ClosedForm(value, (Margin(nu + 2 * power - self._size + 1),))
 
     @property
     def _size(self) -> sp.Expr:

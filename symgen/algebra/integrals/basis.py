@@ -72,7 +72,7 @@ def _opened(term: sp.Expr, variable: sp.Expr) -> list[tuple[sp.Expr, list[Index]
     return [(inner, [index, *more]) for part in parts for inner, more in _opened(part, variable)]
 
 
-class Expansion:
+class BasisExpansion:
     """Coordinates are guessed from values and then proved: no normal form covers logs, fractions and powers."""
 
     def __init__(self, expr: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -> None:
@@ -101,10 +101,10 @@ class Expansion:
         for coefficient, function in self.functions.items():
             shares = function.as_coefficients_dict()
             plain = [shares.get(part, sp.S.Zero) for part, _ in parts]
-            others = function - sp.Add(*(share * part for share, (part, _) in zip(plain, parts, strict=True)))
+            others = function - sp.Add(*(fraction * part for fraction, (part, _) in zip(plain, parts, strict=True)))
             if (fitted := _rational_fit(table, self._values(others))) is None:
                 return None
-            weights = [share + weight for share, weight in zip(plain, fitted, strict=True)]
+            weights = [fraction + weight for fraction, weight in zip(plain, fitted, strict=True)]
             found = [total + coefficient * weight for total, weight in zip(found, weights, strict=True)]
             excess = function - sp.Add(*(weight * part for weight, (part, _) in zip(weights, parts, strict=True)))
             if not self._is_constant(excess := multiplied_out(excess)):

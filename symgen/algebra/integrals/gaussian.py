@@ -6,7 +6,7 @@ from typing import Self
 import sympy as sp
 
 from symgen.algebra.integrals.basis import split_terms
-from symgen.algebra.integrals.integrand import Margin, Naming, Result
+from symgen.algebra.integrals.integrand import ClosedForm, Margin, Naming
 from symgen.algebra.integrals.scalar import Coordinates, ScalarIntegrand
 from symgen.algebra.matrices import (
     word,
@@ -46,7 +46,7 @@ class GaussianIntegrand(ScalarIntegrand):
         precision = naming("p", self.constants["p"])
         return replace(self, constants={"p": precision, "m": naming("m", _ratio(self.pull, precision))})
 
-    def peak(self) -> Result | None:
+    def peak(self) -> ClosedForm | None:
         return self._at(self.constants["m"], *self.margins)
 
     def _basis(self) -> list[sp.Expr]:
@@ -65,17 +65,17 @@ class GaussianIntegrand(ScalarIntegrand):
         parts = data_and_others(self.own, self.variable)
         data, other = (self._constants(*found[0]) if (found := self._coordinates(part)) else None for part in parts)
         if not (data and other and isinstance(data["m"], Avg)):
-            return self._height(self.own, self.constants["m"])
+            return self._log_pdf(self.own, self.constants["m"])
         weight = factored(data["p"] * other["p"] / (data["p"] + other["p"]))
-        heights = self._height(parts[0], data["m"]) + self._height(parts[1], other["m"])
-        return heights + (self.own - sp.Add(*parts)) - weight * (data["m"] - other["m"]) ** 2 / 2
+        log_pdfs = self._log_pdf(parts[0], data["m"]) + self._log_pdf(parts[1], other["m"])
+        return log_pdfs + (self.own - sp.Add(*parts)) - weight * (data["m"] - other["m"]) ** 2 / 2
 
-    def _height(self, quadratic: sp.Expr, level: sp.Expr) -> sp.Expr:
+    def _log_pdf(self, quadratic: sp.Expr, level: sp.Expr) -> sp.Expr:
         """With its squares left whole, where u can be found in them."""
-        if not (height := quadratic.xreplace({self.inner: level})).has(self.variable):
-            return height
-        if not (height := quadratic.subs(self.inner, level)).has(self.variable):
-            return height
+        if not (log_pdf := quadratic.xreplace({self.inner: level})).has(self.variable):
+            return log_pdf
+        if not (log_pdf := quadratic.subs(self.inner, level)).has(self.variable):
+            return log_pdf
         found = self._coordinates(quadratic)
         assert found
         return found[0][0] * level + found[0][1] * level**2 + found[1]
@@ -86,11 +86,11 @@ class GaussianIntegrand(ScalarIntegrand):
     def _log_integral(self) -> sp.Expr:
         return (LOG_TWO_PI - sp.log(self.constants["p"])) / 2
 
-    def _log_moment(self, tilt: Coordinates) -> Result | None:
+    def _log_moment(self, tilt: Coordinates) -> ClosedForm | None:
         (p, m), (slope, curve) = self.constants.values(), tilt
-        return Result(slope * m + slope**2 / (2 * p)) if curve == 0 else None
+        return ClosedForm(slope * m + slope**2 / (2 * p)) if curve == 0 else None
 
-    def _log_mean_of(self, own: sp.Expr) -> Result | None:
+    def _log_mean_of(self, own: sp.Expr) -> ClosedForm | None:
         """For a square in u, the variances add."""
         found = self._coordinates(own)
         if not found or not (square := self._constants(*found[0])):
@@ -98,7 +98,7 @@ class GaussianIntegrand(ScalarIntegrand):
         variance = with_common_factor(1 / square["p"] + 1 / self.constants["p"])
         spread = -self._log(square["p"]) / 2 - sp.log(variance) / 2
         distance = (square["m"] - self.constants["m"]) ** 2 / variance / 2
-        return Result(multiplied_out(self._height(own, square["m"])) + spread - distance)
+        return ClosedForm(multiplied_out(self._log_pdf(own, square["m"])) + spread - distance)
 
 
 def _ratio(pull: sp.Expr, precision: sp.Expr) -> sp.Expr:

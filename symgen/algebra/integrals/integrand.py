@@ -29,7 +29,7 @@ class Margin(NamedTuple):
         return Margin(sp.Mul(*(f for f in sp.Mul.make_args(self.value) if not holds(f, variables))), self.strict)
 
 
-class Result(NamedTuple):
+class ClosedForm(NamedTuple):
     value: sp.Expr
     margins: tuple[Margin, ...] = ()
 
@@ -48,7 +48,7 @@ class Integrand(ABC):
     signs: Signs
     inner: sp.Expr
     """u, as a function of the variable."""
-    log_stretch: sp.Expr
+    log_jacobian: sp.Expr
     """log |du/d variable|, or zero where the integrand was read as a function of u alone."""
     constants: Mapping[str, sp.Expr]
     """By their roles in the identity."""
@@ -71,7 +71,7 @@ class Integrand(ABC):
 
     @property
     def log_kernel(self) -> sp.Expr:
-        return self._summed(self._log_integrand() + self.log_stretch)
+        return self._summed(self._log_integrand() + self.log_jacobian)
 
     @property
     def log_density(self) -> sp.Expr:
@@ -90,15 +90,15 @@ class Integrand(ABC):
         """Another integrand in the same form, with the same change of variable."""
 
     @abstractmethod
-    def mean(self) -> Result | None:
+    def mean(self) -> ClosedForm | None:
         """Of the variable, under `log_density`."""
 
     @abstractmethod
-    def peak(self) -> Result | None:
+    def peak(self) -> ClosedForm | None:
         """The value of the variable at which the identity's own integrand, in u, is greatest."""
 
     @abstractmethod
-    def log_expectation(self, log_function: sp.Expr) -> Result | None:
+    def log_expectation(self, log_function: sp.Expr) -> ClosedForm | None:
         """log E exp(log_function) under `log_density`."""
 
     @abstractmethod

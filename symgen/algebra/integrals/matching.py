@@ -6,7 +6,7 @@ import sympy as sp
 
 from symgen.algebra.calculus import derivative
 from symgen.algebra.integrals.arrays import DirichletIntegrand, WishartIntegrand
-from symgen.algebra.integrals.basis import Expansion, per_entry
+from symgen.algebra.integrals.basis import BasisExpansion, per_entry
 from symgen.algebra.integrals.gaussian import GaussianIntegrand
 from symgen.algebra.integrals.integrand import Integrand
 from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
@@ -26,7 +26,7 @@ Form = tuple[type[Integrand], sp.Expr]
 
 
 def integrand_of(
-    log_kernel: sp.Expr, variable: sp.Expr, space: Space, signs: Signs, stretched: bool = True
+    log_kernel: sp.Expr, variable: sp.Expr, space: Space, signs: Signs, with_jacobian: bool = True
 ) -> Integrand | None:
     """exp(log_kernel) in the form of an identity, or None where none fits.
 
@@ -36,14 +36,14 @@ def integrand_of(
     """
     signs = signs if _moves(space) else signs.assuming({variable: space})
     for identity, inner in _forms(log_kernel, variable, space, signs):
-        stretch = log_stretch(inner, variable, signs) if stretched else sp.S.Zero
-        found = identity(variable, space, signs, inner, stretch, {}, sp.S.Zero).like(log_kernel, space)
+        jacobian_term = log_jacobian(inner, variable, signs) if with_jacobian else sp.S.Zero
+        found = identity(variable, space, signs, inner, jacobian_term, {}, sp.S.Zero).like(log_kernel, space)
         if found and not any(m.value.is_commutative and signs.of(m.value) in (0, -1) for m in found.margins):
             return found
     return None
 
 
-def log_stretch(inner: sp.Expr, variable: sp.Expr, signs: Signs) -> sp.Expr:
+def log_jacobian(inner: sp.Expr, variable: sp.Expr, signs: Signs) -> sp.Expr:
     """log |du/d variable|."""
     if isinstance(variable, Mat):
         return -(shape_of(variable)[0] + 1) * sp.log(Det(variable)) if isinstance(inner, Inv) else sp.S.Zero
@@ -64,7 +64,7 @@ def _forms(log_kernel: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -
     elif space.simplex or space.circular:
         yield DirichletIntegrand if space.simplex else CircularIntegrand, variable
     elif not space.discrete and (parts := per_entry(log_kernel, variable)):
-        changes = list(Expansion(parts[0], variable, space, signs).parts())
+        changes = list(BasisExpansion(parts[0], variable, space, signs).parts())
         for change in changes[:MAX_CHANGES]:
             yield from _ranges(change, variable, space, signs)
 
@@ -86,8 +86,8 @@ def _ranges(change: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -> I
         yield from [(GammaIntegrand, multiplied_out(end - falling))] * (not _moves(space))
         yield from [(PowerIntegrand, falling)] * (not symbolic)
     elif not _moves(space):
-        share = (rising - low) / (high - low)
-        yield BetaIntegrand, shortest(share, factored(share))
+        fraction = (rising - low) / (high - low)
+        yield BetaIntegrand, shortest(fraction, factored(fraction))
 
 
 def _limit(function: sp.Expr, variable: sp.Expr, space: Space, side: int, signs: Signs) -> sp.Expr | None:

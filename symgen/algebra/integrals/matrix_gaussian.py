@@ -9,7 +9,7 @@ from symgen.algebra.averages import reaverage
 from symgen.algebra.calculus import derivative
 from symgen.algebra.integrals.basis import split_terms
 from symgen.algebra.integrals.gaussian import LOG_TWO_PI, common_factor, data_and_others, with_common_factor
-from symgen.algebra.integrals.integrand import Integrand, Margin, Naming, Result
+from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin, Naming
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import (
     Eye,
@@ -66,13 +66,13 @@ class MatrixGaussianIntegrand(Integrand):
         left, right = (naming(role, self.constants[role]) for role in "PQ")
         return replace(self, constants={"P": left, "Q": right, "M": naming("M", _solved(left, self.pull, right))})
 
-    def mean(self) -> Result | None:
-        return Result(self.constants["M"])
+    def mean(self) -> ClosedForm | None:
+        return ClosedForm(self.constants["M"])
 
-    def peak(self) -> Result | None:
-        return Result(self.constants["M"], self.margins)
+    def peak(self) -> ClosedForm | None:
+        return ClosedForm(self.constants["M"], self.margins)
 
-    def log_expectation(self, log_function: sp.Expr) -> Result | None:
+    def log_expectation(self, log_function: sp.Expr) -> ClosedForm | None:
         """For a square in a residual that is linear in the variable, the variances add."""
         if (residual := _residual_in(log_function, self.variable)) is None:
             return None
@@ -86,7 +86,7 @@ class MatrixGaussianIntegrand(Integrand):
         if not isinstance(r, Mat):
             weight, slope = -derivative(derivative(square, r), r), gradient(residual, self.variable)
             variance = with_common_factor(1 / weight + trace(product(_row(slope), left, slope, right)))
-            return Result(
+            return ClosedForm(
                 expand_logs(rest - sp.log(weight) / 2, self.signs) - sp.log(variance) / 2 - miss**2 / variance / 2
             )
         ((before, after, _),) = linear_terms(residual, self.variable)
@@ -94,7 +94,7 @@ class MatrixGaussianIntegrand(Integrand):
         reach = trace(product(_row(after), right, after))
         variance = _gathered(inverse(weight) + product(reach, before, left, transpose(before)))
         spread = -sp.log(determinant(weight)) / 2 - sp.log(determinant(variance)) / 2
-        return Result(expand_logs(rest + spread, self.signs) - _square(miss, inverse(variance)) / 2)
+        return ClosedForm(expand_logs(rest + spread, self.signs) - _square(miss, inverse(variance)) / 2)
 
     def halves(self) -> tuple[Self | None, Self | None]:
         """The square that the sample makes, and the one that the other terms make."""
@@ -106,8 +106,8 @@ class MatrixGaussianIntegrand(Integrand):
         if not (data and other and is_column(self.variable) and isinstance(data.constants["M"], Avg)):
             return _at(self.own, self.variable, self.constants["M"])
         scalar, factors = word(inverse(_gathered(inverse(data.constants["P"]) + inverse(other.constants["P"]))))
-        heights = sp.Add(*(_at(half.own, self.variable, half.constants["M"]) for half in (data, other)))
-        return heights - _square(data.constants["M"] - other.constants["M"], sp.Mul(factored(scalar), *factors)) / 2
+        log_pdfs = sp.Add(*(_at(half.own, self.variable, half.constants["M"]) for half in (data, other)))
+        return log_pdfs - _square(data.constants["M"] - other.constants["M"], sp.Mul(factored(scalar), *factors)) / 2
 
     def _log_integrand(self) -> sp.Expr:
         left, right, centre = self.constants.values()

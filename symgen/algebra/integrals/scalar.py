@@ -10,8 +10,8 @@ import sympy as sp
 from symgen.algebra.calculus import derivative
 from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.indexed import Delta, free_indices, looked_up, over_all, substituted
-from symgen.algebra.integrals.basis import Expansion, per_entry
-from symgen.algebra.integrals.integrand import Integrand, Margin, Naming, Result, log_rising
+from symgen.algebra.integrals.basis import BasisExpansion, per_entry
+from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin, Naming, log_rising
 from symgen.algebra.logs import log_of
 from symgen.algebra.nodes import holds, varies
 from symgen.algebra.roots import invert
@@ -28,7 +28,7 @@ class ScalarIntegrand(Integrand):
     def like(self, log_kernel: sp.Expr, space: Space) -> Self | None:
         if (parts := per_entry(log_kernel, self.variable)) is None:
             return None
-        own = parts[0] - self.log_stretch
+        own = parts[0] - self.log_jacobian
         if (found := self._coordinates(own)) is None:
             return None
         return replace(self, space=space, rest=parts[1])._with(own, *found)
@@ -37,18 +37,18 @@ class ScalarIntegrand(Integrand):
         constants = self._constants(*coordinates)
         return replace(self, constants=constants, rest=self.rest + self._summed(constant)) if constants else None
 
-    def mean(self) -> Result | None:
+    def mean(self) -> ClosedForm | None:
         """As a moment if the variable's logarithm is in the basis, or as the slope of one if it is itself."""
         if self.signs.of(self.variable) == 1 and (found := self._coordinates(sp.log(self.variable))):
             moment = self._log_moment(found[0])
-            return moment and Result(tidy(exponentiated(moment.value + found[1]), self.signs), moment.margins)
+            return moment and ClosedForm(tidy(exponentiated(moment.value + found[1]), self.signs), moment.margins)
         if not (found := self._coordinates(self.variable)):
             return None
         t = sp.Dummy(real=True)
         moment = self._log_moment([t * coordinate for coordinate in found[0]])
-        return moment and Result(multiplied_out(derivative(moment.value, t).xreplace({t: sp.S.Zero}) + found[1]))
+        return moment and ClosedForm(multiplied_out(derivative(moment.value, t).xreplace({t: sp.S.Zero}) + found[1]))
 
-    def log_expectation(self, log_function: sp.Expr) -> Result | None:
+    def log_expectation(self, log_function: sp.Expr) -> ClosedForm | None:
         if (parts := per_entry(log_function, self.variable)) is None:
             return None
         # Where a category picks one entry, the others contribute nothing.
@@ -58,20 +58,20 @@ class ScalarIntegrand(Integrand):
             return None
         terms = sp.Add.make_args(found.value)
         total = over_all(sp.Add(*(sp.Mul(*picks, term) for term in terms)), free_indices(self.variable))
-        return Result(looked_up(parts[1] + total), found.margins)
+        return ClosedForm(looked_up(parts[1] + total), found.margins)
 
-    def _log_mean_of(self, own: sp.Expr) -> Result | None:
+    def _log_mean_of(self, own: sp.Expr) -> ClosedForm | None:
         found = self._coordinates(own)
         moment = found and self._log_moment(found[0])
-        return Result(moment.value + found[1], moment.margins) if found and moment else None
+        return ClosedForm(moment.value + found[1], moment.margins) if found and moment else None
 
     def _coordinates(self, expr: sp.Expr) -> tuple[list[sp.Expr], sp.Expr] | None:
-        return Expansion(expr, self.variable, self.space, self.signs).coordinates(self._basis())
+        return BasisExpansion(expr, self.variable, self.space, self.signs).coordinates(self._basis())
 
-    def _at(self, level: sp.Expr, *margins: Margin) -> Result | None:
+    def _at(self, level: sp.Expr, *margins: Margin) -> ClosedForm | None:
         """The variable where u has this value."""
         value = invert(self.inner, level, self.variable, self.signs)
-        return None if value is None else Result(value, margins)
+        return None if value is None else ClosedForm(value, margins)
 
     def _is_open_where(self, way: int) -> bool:
         """Whether the variable's space is open at the end where u is least (-1) or greatest (1)."""
@@ -87,7 +87,7 @@ class ScalarIntegrand(Integrand):
     def _constants(self, *coordinates: sp.Expr) -> dict[str, sp.Expr] | None: ...
 
     @abstractmethod
-    def _log_moment(self, tilt: Coordinates) -> Result | None:
+    def _log_moment(self, tilt: Coordinates) -> ClosedForm | None:
         """log E exp(tilt . basis)."""
 
 
@@ -100,7 +100,7 @@ class GammaIntegrand(ScalarIntegrand):
     def margins(self) -> tuple[Margin, ...]:
         return Margin(self.constants["a"]), Margin(self.constants["b"])
 
-    def peak(self) -> Result | None:
+    def peak(self) -> ClosedForm | None:
         a, b = self.constants.values()
         return self._at((a - 1) / b, Margin(a - 1, self._is_open_where(-1)), Margin(b))
 
@@ -118,13 +118,13 @@ class GammaIntegrand(ScalarIntegrand):
         a, b = self.constants.values()
         return sp.loggamma(a) - a * sp.log(b)
 
-    def _log_moment(self, tilt: Coordinates) -> Result | None:
+    def _log_moment(self, tilt: Coordinates) -> ClosedForm | None:
         (a, b), (more, less) = self.constants.values(), tilt
         if less.is_number and less != 0:
             scaling = a * sp.log(b) - (a + more) * sp.log(b - less)
         else:
             scaling = -more * self._log(b) - (a + more) * sp.log(1 - less / b)
-        return Result(log_rising(a, more, self.signs) + scaling, (Margin(a + more), Margin(b - less)))
+        return ClosedForm(log_rising(a, more, self.signs) + scaling, (Margin(a + more), Margin(b - less)))
 
 
 class BetaIntegrand(ScalarIntegrand):
@@ -136,7 +136,7 @@ class BetaIntegrand(ScalarIntegrand):
     def margins(self) -> tuple[Margin, ...]:
         return Margin(self.constants["a"]), Margin(self.constants["b"])
 
-    def peak(self) -> Result | None:
+    def peak(self) -> ClosedForm | None:
         a, b = self.constants.values()
         ends = Margin(a - 1, self._is_open_where(-1)), Margin(b - 1, self._is_open_where(1))
         return self._at((a - 1) / (a + b - 2), *ends, Margin(a + b - 2))
@@ -154,10 +154,10 @@ class BetaIntegrand(ScalarIntegrand):
         a, b = self.constants.values()
         return sp.loggamma(a) + sp.loggamma(b) - sp.loggamma(a + b)
 
-    def _log_moment(self, tilt: Coordinates) -> Result | None:
+    def _log_moment(self, tilt: Coordinates) -> ClosedForm | None:
         (a, b), (first, second), signs = self.constants.values(), tilt, self.signs
         value = log_rising(a, first, signs) + log_rising(b, second, signs) - log_rising(a + b, first + second, signs)
-        return Result(value, (Margin(a + first), Margin(b + second)))
+        return ClosedForm(value, (Margin(a + first), Margin(b + second)))
 
 
 class PowerIntegrand(ScalarIntegrand):
@@ -178,8 +178,8 @@ class PowerIntegrand(ScalarIntegrand):
         named = super().named(naming)
         return replace(named, space=self.space.with_end(self.side, named.constants["c"], self.space.is_open(self.side)))
 
-    def peak(self) -> Result | None:
-        return None if self.space.is_open(self.side) else Result(self.constants["c"], self.margins)
+    def peak(self) -> ClosedForm | None:
+        return None if self.space.is_open(self.side) else ClosedForm(self.constants["c"], self.margins)
 
     def _basis(self) -> list[sp.Expr]:
         return [self.inner]
@@ -194,10 +194,10 @@ class PowerIntegrand(ScalarIntegrand):
         a, c = self.constants.values()
         return a * substituted(self.inner, {self.variable: c}) - sp.log(a)
 
-    def _log_moment(self, tilt: Coordinates) -> Result | None:
+    def _log_moment(self, tilt: Coordinates) -> ClosedForm | None:
         (a, c), (more,) = self.constants.values(), tilt
         top = substituted(self.inner, {self.variable: c})
-        return Result(more * top + sp.log(a) - sp.log(a + more), (Margin(a + more),))
+        return ClosedForm(more * top + sp.log(a) - sp.log(a + more), (Margin(a + more),))
 
 
 class CircularIntegrand(ScalarIntegrand):
@@ -209,12 +209,12 @@ class CircularIntegrand(ScalarIntegrand):
     def margins(self) -> tuple[Margin, ...]:
         return ()
 
-    def mean(self) -> Result | None:
+    def mean(self) -> ClosedForm | None:
         """The mean direction."""
         return self.peak()
 
-    def peak(self) -> Result | None:
-        return Result(self.constants["m"], (Margin(self.constants["kappa"]),))
+    def peak(self) -> ClosedForm | None:
+        return ClosedForm(self.constants["m"], (Margin(self.constants["kappa"]),))
 
     def _basis(self) -> list[sp.Expr]:
         return [sp.cos(self.inner), sp.sin(self.inner)]
@@ -233,7 +233,7 @@ class CircularIntegrand(ScalarIntegrand):
     def _log_integral(self) -> sp.Expr:
         return sp.log(2 * sp.pi) + sp.log(sp.besseli(0, self.constants["kappa"]))
 
-    def _log_moment(self, tilt: Coordinates) -> Result | None:
+    def _log_moment(self, tilt: Coordinates) -> ClosedForm | None:
         (kappa, m), (along, across) = self.constants.values(), tilt
         length = sp.sqrt((kappa * sp.cos(m) + along) ** 2 + (kappa * sp.sin(m) + across) ** 2)
-        return Result(sp.log(sp.besseli(0, length)) - sp.log(sp.besseli(0, kappa)))
+        return ClosedForm(sp.log(sp.besseli(0, length)) - sp.log(sp.besseli(0, kappa)))

@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet
 
-from symgen.cli.options import Layout
+from symgen.cli.options import HelpLayout
 from symgen.cli.tables.numerals import is_number
 from symgen.cli.tables.workbooks import read_worksheets
 from symgen.runtime.errors import SymgenError, listed
@@ -29,7 +29,7 @@ PIECE_CELLS = 2**18
 
 
 @dataclass(frozen=True)
-class Cells:
+class TableCells:
     grid: pd.DataFrame
     """Indexed by line and by column number, both from 1. Text is stripped, and an empty cell is ""."""
     source: str
@@ -43,7 +43,7 @@ class Cells:
     """A workbook's, by row and column."""
 
 
-def read_cells(path: Path, layout: Layout) -> Iterator[Cells]:
+def read_cells(path: Path, layout: HelpLayout) -> Iterator[TableCells]:
     suffix = path.suffix.lower()
     if suffix in WORKBOOKS:
         return iter([_workbook(path, layout.sheet)])
@@ -75,7 +75,7 @@ def _read_as(path: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
-def _workbook(path: Path, wanted: str | None) -> Cells:
+def _workbook(path: Path, wanted: str | None) -> TableCells:
     with _read_as(path, "a workbook"), warnings.catch_warnings(action="ignore"):  # They are about styles.
         sheets = read_worksheets(path)
     if wanted is None:
@@ -85,10 +85,10 @@ def _workbook(path: Path, wanted: str | None) -> Cells:
     if len(names) != 1:
         raise SymgenError(f"{path} has the worksheets {listed([*map(repr, sheets)])}. Choose one with --sheet.")
     frame, formulas = sheets[names[0]]
-    return Cells(_grid(frame, 1), f"{path}, worksheet {names[0]!r}", formulas=formulas)
+    return TableCells(_grid(frame, 1), f"{path}, worksheet {names[0]!r}", formulas=formulas)
 
 
-def _parquet(path: Path) -> Iterator[Cells]:
+def _parquet(path: Path) -> Iterator[TableCells]:
     with _read_as(path, "a Parquet file"):
         file, done = pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False), 0
         for batch in file.iter_batches(1 + PIECE_CELLS // file.metadata.num_columns, use_threads=False):
@@ -96,10 +96,10 @@ def _parquet(path: Path) -> Iterator[Cells]:
             frame = frame.reset_index(drop=not any(frame.index.names))
             grid, done = _grid(frame, done + 1), done + len(frame)
             names = [str(name).strip() for name in frame.columns]
-            yield Cells(grid, str(path), names=names, share=done / file.metadata.num_rows)
+            yield TableCells(grid, str(path), names=names, share=done / file.metadata.num_rows)
 
 
-def _delimited(path: Path, layout: Layout) -> Iterator[Cells]:
+def _delimited(path: Path, layout: HelpLayout) -> Iterator[TableCells]:
     remedy = "Name its encoding, such as --encoding cp1252, or save it as UTF-8."
     try:
         with path.open("rb") as raw, io.TextIOWrapper(raw, layout.encoding or detect_encoding(raw.peek(4))) as file:
@@ -115,7 +115,7 @@ def _delimited(path: Path, layout: Layout) -> Iterator[Cells]:
                 columns = enumerate(zip_longest(*piece.values(), fillvalue=""), 1)
                 grid = pd.DataFrame({k: pd.Series(cells, dtype=TEXT).str.strip() for k, cells in columns})
                 share = raw.tell() / path.stat().st_size if raw.seekable() else 0
-                yield Cells(grid.set_axis(list(piece)), str(path), separator, share=share)
+                yield TableCells(grid.set_axis(list(piece)), str(path), separator, share=share)
     except UnicodeError:
         raise SymgenError(f"{path} is not {layout.encoding or 'utf-8'} text. {remedy}") from None
     except LookupError:

@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from symgen.cli.options import Layout
-from symgen.cli.tables.cells import HEAD_LINES, Cells
+from symgen.cli.options import HelpLayout
+from symgen.cli.tables.cells import HEAD_LINES, TableCells
 from symgen.cli.tables.numerals import is_missing, is_number
 from symgen.cli.tables.summary_rows import SummaryRows, Suspect
 from symgen.runtime.errors import SymgenError, listed
@@ -21,13 +21,13 @@ WORTH_A_NOTE = 0.02
 
 @dataclass(frozen=True)
 class Outline:
-    cells: Cells
+    cells: TableCells
     """Its grid holds only rows of data."""
     names: dict[int, str]
     """By column number. Empty where there is no header."""
 
 
-def outlines_of(pieces: Iterable[Cells], layout: Layout, source: str, notes: list[str]) -> Iterator[Outline]:
+def outlines_of(pieces: Iterable[TableCells], layout: HelpLayout, source: str, notes: list[str]) -> Iterator[Outline]:
     """The first piece decides, and the others must agree. `notes` gathers what was decided without being asked."""
     first, gaps, summaries = None, array("q"), SummaryRows(layout.decimal)
     for cells, is_last in _filled(pieces, layout, gaps):
@@ -54,7 +54,9 @@ def joined(grids: Iterable[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat([grid.reindex(columns=columns, fill_value="") for grid in grids])
 
 
-def _filled(pieces: Iterable[Cells], layout: Layout, gaps: MutableSequence[int]) -> Iterator[tuple[Cells, bool]]:
+def _filled(
+    pieces: Iterable[TableCells], layout: HelpLayout, gaps: MutableSequence[int]
+) -> Iterator[tuple[TableCells, bool]]:
     """Without empty rows or the footer, and whether the piece is the last. `gaps` gathers the empty lines."""
     held, footer = None, layout.skip_footer or 0
     for cells in pieces:
@@ -72,7 +74,7 @@ def _filled(pieces: Iterable[Cells], layout: Layout, gaps: MutableSequence[int])
         yield replace(held, grid=held.grid.iloc[: len(held.grid) - footer]), True
 
 
-def _first(cells: Cells, layout: Layout, notes: list[str]) -> Outline:
+def _first(cells: TableCells, layout: HelpLayout, notes: list[str]) -> Outline:
     if cells.names is not None:
         return Outline(cells, dict(enumerate(cells.names, 1)))
     source, rows = cells.source, cells.grid.loc[:, (cells.grid != "").to_numpy(bool).any(axis=0)]
@@ -94,7 +96,7 @@ def _first(cells: Cells, layout: Layout, notes: list[str]) -> Outline:
     return Outline(replace(cells, grid=body), names)
 
 
-def _later(cells: Cells, first: Outline, layout: Layout) -> Outline:
+def _later(cells: TableCells, first: Outline, layout: HelpLayout) -> Outline:
     if cells.names is not None:
         return Outline(cells, first.names)
     columns = first.cells.grid.columns
@@ -161,7 +163,7 @@ def _has_header(rows: pd.DataFrame, source: str) -> bool:
     )
 
 
-def _check_width(body: pd.DataFrame, last_named: int, header_line: int, cells: Cells) -> None:
+def _check_width(body: pd.DataFrame, last_named: int, header_line: int, cells: TableCells) -> None:
     """A separator inside a value shifts the cells after it into the wrong columns."""
     overflowing = _overflowing(body, last_named)
     if overflowing.any():
@@ -184,7 +186,7 @@ def _check_bare_pairs(body: pd.DataFrame, source: str) -> None:
         )
 
 
-def _judged(suspect: Suspect, cells: Cells, layout: Layout) -> list[str]:
+def _judged(suspect: Suspect, cells: TableCells, layout: HelpLayout) -> list[str]:
     """A refusal, or a note. Whoever has passed --skip-footer has looked at the table's end."""
     place = f"{'line' if cells.separator else 'row'} {suspect.line}"
     doubt = f"{place} may sum up other rows: {suspect.reason}."

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from symgen.cli.options import Layout
+from symgen.cli.options import HelpLayout
 from symgen.cli.tables.cells import HEAD_LINES, read_cells
 from symgen.cli.tables.numerals import (
     UNCALCULATED,
@@ -30,16 +30,16 @@ EVIDENCE = 10_000
 """How many rows are searched for proof of the decimal mark. Every row is then held to it."""
 
 
-def read_table(path: Path, layout: Layout) -> "Table":
-    return Table.of(read_pieces(path, layout))
+def read_table(path: Path, layout: HelpLayout) -> "DataTable":
+    return DataTable.of(read_pieces(path, layout))
 
 
-def read_pieces(path: Path, layout: Layout) -> Iterator["Table"]:
+def read_pieces(path: Path, layout: HelpLayout) -> Iterator["DataTable"]:
     """The same table, some rows at a time."""
     decided = _Decided()
     for outline in outlines_of(read_cells(path, layout), layout, str(path), decided.notes):
         decided.first_line = decided.first_line or outline.cells.grid.index[0]
-        yield Table(outline, layout, decided)
+        yield DataTable(outline, layout, decided)
 
 
 @dataclass
@@ -53,10 +53,10 @@ class _Decided:
     """The first spelling of each label, by its column and its plain form."""
 
 
-class Table:
+class DataTable:
     """Columns go by their number in the file, from 1. Only those that are asked for must be clean."""
 
-    def __init__(self, outline: Outline, layout: Layout, decided: _Decided) -> None:
+    def __init__(self, outline: Outline, layout: HelpLayout, decided: _Decided) -> None:
         self._cells, self._body, self._names = outline.cells, outline.cells.grid, outline.names
         self._layout, self._decided, self._marks = layout, decided, decided.marks
         self.source, self.share, self.notes = outline.cells.source, outline.cells.share, decided.notes
@@ -65,7 +65,7 @@ class Table:
         self.unnamed = [column for column in self._body.columns if column not in self.columns]
 
     @classmethod
-    def of(cls, pieces: Iterable["Table"]) -> "Table":
+    def of(cls, pieces: Iterable["DataTable"]) -> "DataTable":
         first, *rest = pieces
         cells = replace(first._cells, grid=joined(piece._body for piece in (first, *rest)))
         return cls(Outline(cells, first._names), first._layout, first._decided)
@@ -112,7 +112,7 @@ class Table:
                 raise SymgenError(f"{self.source} has {name!r} on line {line}, among its data. {remedy}")
         raise SymgenError(f"{self.source} has no column {name!r}. {self.describe_columns()}{self._split_hint()}")
 
-    def find_like(self, other: "Table", column: int) -> int:
+    def find_like(self, other: "DataTable", column: int) -> int:
         """The column that matches one of another table. It takes on that one's spelling of the name."""
         if column not in other._names:
             return self.find(str(column))

@@ -13,15 +13,15 @@ Place = tuple[int, int]
 """A row and a column, both from 1."""
 
 
-class Worksheet(NamedTuple):
+class WorkbookSheet(NamedTuple):
     values: pd.DataFrame
     formulas: dict[Place, str]
 
 
-def read_worksheets(path: Path) -> dict[str, Worksheet]:
+def read_worksheets(path: Path) -> dict[str, WorkbookSheet]:
     if path.suffix.lower() == ".ods" or (path.suffix.lower() == ".xls" and not is_zipfile(path)):
         frames = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
-        return {name: Worksheet(frame.where(frame.notna(), "#ERROR!"), {}) for name, frame in frames.items()}
+        return {name: WorkbookSheet(frame.where(frame.notna(), "#ERROR!"), {}) for name, frame in frames.items()}
     typed = _cells(path, saved_values=False)
     has_formulas = any(kind == "f" for cells in typed.values() for _, kind in cells.values())
     saved = _cells(path, saved_values=True) if has_formulas else typed
@@ -45,7 +45,7 @@ def _cells(path: Path, saved_values: bool) -> dict[str, dict[Place, tuple[Any, s
     return found
 
 
-def _worksheet(typed: dict[Place, tuple[Any, str]], saved: dict[Place, tuple[Any, str]], path: Path) -> Worksheet:
+def _worksheet(typed: dict[Place, tuple[Any, str]], saved: dict[Place, tuple[Any, str]], path: Path) -> WorkbookSheet:
     formulas = {place: str(getattr(value, "text", value)) for place, (value, kind) in typed.items() if kind == "f"}
     values = dict.fromkeys(formulas, UNCALCULATED) | {place: value for place, (value, _) in saved.items()}
     # A program that cannot calculate may save 0 for every formula, and ask the spreadsheet to do it.
@@ -55,7 +55,7 @@ def _worksheet(typed: dict[Place, tuple[Any, str]], saved: dict[Place, tuple[Any
     rows: list[list[Any]] = [[""] * width for _ in range(length)]
     for (row, column), value in values.items():
         rows[row - 1][column - 1] = int(value) if isinstance(value, float) and value.is_integer() else value
-    return Worksheet(
+    return WorkbookSheet(
         pd.DataFrame(rows, dtype=object), {place: f.replace("_xlfn.", "") for place, f in formulas.items()}
     )
 

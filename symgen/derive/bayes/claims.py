@@ -6,14 +6,14 @@ from symgen.algebra.indexed import free_indices
 from symgen.algebra.integrals.integrand import Integrand
 from symgen.algebra.nodes import holds
 from symgen.algebra.spaces import Space
-from symgen.derive.bayes.results import Results
+from symgen.derive.bayes.results import PosteriorResults
 from symgen.model.family import Family
 from symgen.solve.bayes.updating import constant_like
 from symgen.verify.bayes import BayesClaims
 from symgen.verify.evaluate import Array
 
 
-def claims_of(written: Results) -> BayesClaims:
+def claims_of(written: PosteriorResults) -> BayesClaims:
     inference, write = written.inference, written.write
     update, hats = inference.update, write.model.parameters
 
@@ -47,7 +47,7 @@ def claims_of(written: Results) -> BayesClaims:
     )
 
 
-def _factor(written: Results, stage: Integrand) -> Family:
+def _factor(written: PosteriorResults, stage: Integrand) -> Family:
     """One parameter's posterior as a family of its own, with all else known."""
     write, model, update = written.write, written.write.model, written.inference.update
     used = sp.Tuple(stage.log_density, stage.variable, stage.space.low, stage.space.high)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symgen.derive.bayes.results import Results
+from symgen.derive.bayes.results import PosteriorResults
 from symgen.derive.likelihood.plots import FIT, fit_plots
 from symgen.derive.tables import axis_name, entry_rows, parameter_table, sample_facts
 from symgen.record.sheet import Plot, Series, Table
@@ -26,7 +26,7 @@ class PosteriorBlocks:
 
     def __init__(
         self,
-        results: Results,
+        results: PosteriorResults,
         estimator: BayesEstimator,
         data: Any,
         values: Mapping[str, Any],

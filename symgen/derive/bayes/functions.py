@@ -9,7 +9,7 @@ import sympy as sp
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.matrix_calculus import gradient
 from symgen.codegen.formula import Formula
-from symgen.derive.bayes.results import Results
+from symgen.derive.bayes.results import PosteriorResults
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.data.inputs import is_pandas
 from symgen.runtime.data.reading import read
@@ -21,7 +21,7 @@ Values = dict[str, Any]
 _OPTIONS = ("weights", "categories")
 
 
-def result_function(results: Results, estimator: BayesEstimator, question: str) -> Callable[..., Any]:
+def result_function(results: PosteriorResults, estimator: BayesEstimator, question: str) -> Callable[..., Any]:
     """It takes the data, and by name the hyperparameters, the parameters and, for "predictive", x_new."""
     kind, _, subject = (
         part.strip() for part in with_declared_names(question, estimator.kernels.layouts).partition(":")
@@ -42,7 +42,7 @@ def result_function(results: Results, estimator: BayesEstimator, question: str) 
 
 
 class _Functions:
-    def __init__(self, results: Results, estimator: BayesEstimator) -> None:
+    def __init__(self, results: PosteriorResults, estimator: BayesEstimator) -> None:
         self._results, self._estimator, self._model = results, estimator, results.inference.joint.model
         self._new = {new.name: old for old, new in zip(self._model.columns, results.new_columns, strict=True)}
 
@@ -94,8 +94,8 @@ class _Functions:
 
     def _gradient(self, name: str, data: Any, values: Values, options: Values) -> Any:
         parameter = next(parameter for parameter in self._model.parameters if parameter.name == name)
-        slope = gradient(self._results.inference.joint.log_prior, parameter)
-        formula = Formula(self._model, self._estimator, [slope], axes=[free_indices(parameter)])
+        grad = gradient(self._results.inference.joint.log_prior, parameter)
+        formula = Formula(self._model, self._estimator, [grad], axes=[free_indices(parameter)])
         (from_prior,), _ = formula.means(data, values=values, **options)
         return self._estimator.gradient(data, values=values, **options)[name] + from_prior
 

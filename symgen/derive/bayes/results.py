@@ -26,7 +26,7 @@ def in_order(*factors: sp.Expr) -> sp.Expr:
     return sp.MatMul(*(AsMatrix(factor, sp.S.One, sp.S.One) for factor in factors))
 
 
-class Results:
+class PosteriorResults:
     def __init__(self, inference: Inference, write: JointWriter) -> None:
         self.inference, self.write, self._model = inference, write, inference.joint.model
         self.sample = sp.Symbol(write.names.fresh("cal_D", "cal_X"))

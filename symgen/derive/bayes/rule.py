@@ -12,7 +12,7 @@ from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.integrals.scalar import PowerIntegrand
 from symgen.algebra.nodes import holds, size
 from symgen.derive.bayes.display import condition_steps, in_sums, moving_part, product_form
-from symgen.derive.bayes.results import Results, in_order
+from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.derive.likelihood.statement import ranges_of
 from symgen.derive.likelihood.steps import likelihood_steps
 from symgen.model.model import model_of
@@ -25,13 +25,13 @@ MAX_PRODUCT = 90
 """The size of the largest product of likelihood and prior that is written out before its terms are collected."""
 
 
-def sample_steps(results: Results) -> list[Step]:
+def sample_steps(results: PosteriorResults) -> list[Step]:
     """Call this last, when every count that the sheet uses has been written."""
     steps = likelihood_steps(results.write, results.inference.joint.objective)
     return [replace(step, reason=("Its logarithm is",)) if step.rule == "logarithm" else step for step in steps]
 
 
-def prior_steps(results: Results, found: bool, imagined: Mapping[str, sp.Expr]) -> list[Step]:
+def prior_steps(results: PosteriorResults, found: bool, pseudo_observations: Mapping[str, sp.Expr]) -> list[Step]:
     """`found` says whether symgen chose the prior, and `imagined` is then that of the conjugate prior."""
     write, joint, update = results.write, results.inference.joint, results.inference.update
     if stages := update.priors if update and found else ():
@@ -39,7 +39,10 @@ def prior_steps(results: Results, found: bool, imagined: Mapping[str, sp.Expr]) 
         reason += ("A prior of that form keeps it when the two are multiplied, and so is conjugate:",)
         lines = _factors(results, stages, posterior=False)
     else:
-        reason, lines = _imagining(results, imagined) if imagined else ("We take the prior",), (_as_declared(results),)
+        reason, lines = (
+            _imagining(results, pseudo_observations) if pseudo_observations else ("We take the prior",),
+            (_as_declared(results),),
+        )
     covered = tuple(variable for variable in joint.model.params if variable not in joint.flat)
     constraints = tuple(c for c in joint.model.constraints if holds(c.excess, [v.symbol for v in covered]))
     where = say("for {}.", ranges_of(write, covered, constraints))
@@ -66,11 +69,14 @@ def _form(write: Writer, stage: Integrand, later: Sequence[Integrand], is_rest: 
     return say(f"As a function of {{}}{{}}, {subject} has the form of a {stage.NAME} density. ", name, fixed)
 
 
-def _imagining(results: Results, imagined: Mapping[str, sp.Expr]) -> Prose:
+def _imagining(results: PosteriorResults, pseudo_observations: Mapping[str, sp.Expr]) -> Prose:
     write, joint = results.write, results.inference.joint
     own = {variable.name: variable.symbol for variable in joint.hyperparameters}
-    count, *others = imagined
-    pairs = [say("{} in place of {}", write.plain(own[name]), write.mean(imagined[name], bars=True)) for name in others]
+    count, *others = pseudo_observations
+    pairs = [
+        say("{} in place of {}", write.plain(own[name]), write.mean(pseudo_observations[name], bars=True))
+        for name in others
+    ]
     has_jacobian = holds(substituted(joint.log_prior, {own[count]: sp.S.Zero}), joint.model.parameters)
     return say(
         "The likelihood of an imagined sample keeps its form when it is multiplied by that of the real one. Imagine "
@@ -81,7 +87,7 @@ def _imagining(results: Results, imagined: Mapping[str, sp.Expr]) -> Prose:
     )
 
 
-def _as_declared(results: Results) -> Line:
+def _as_declared(results: PosteriorResults) -> Line:
     joint = results.inference.joint
     own, covered = model_of(joint.prior), [v.symbol for v in joint.model.params if v not in joint.flat]
     density = product_form(results.write, joint.log_prior) if own.density is None else Writer(own).plain(own.density)
@@ -89,7 +95,7 @@ def _as_declared(results: Results) -> Line:
     return line(results.density(covered), "=" if exact else "proportional", density)
 
 
-def _factors(results: Results, stages: Sequence[Integrand], posterior: bool) -> tuple[Line, ...]:
+def _factors(results: PosteriorResults, stages: Sequence[Integrand], posterior: bool) -> tuple[Line, ...]:
     """The density of each parameter, given the later ones on which it depends."""
     calls, lines = [], []
     for k, stage in enumerate(stages):
@@ -106,7 +112,7 @@ def _cut(write: Writer, stage: Integrand) -> Prose:
     return say("for {}", line(write.plain(stage.variable), relation, write.plain(stage.constants["c"])))
 
 
-def posterior_steps(results: Results) -> list[Step]:
+def posterior_steps(results: PosteriorResults) -> list[Step]:
     write, inference, joint = results.write, results.inference, results.inference.joint
     parameters = joint.model.parameters
     opening = say(
@@ -135,7 +141,7 @@ def posterior_steps(results: Results) -> list[Step]:
     ]
 
 
-def _normalising_steps(results: Results) -> list[Step]:
+def _normalising_steps(results: PosteriorResults) -> list[Step]:
     write, stages = results.write, results.inference.stages
     reason = "The constant comes from " + ("these integrals, in turn:" if stages[1:] else "this integral:")
     margins = [] if results.inference.joint.proper else [margin for stage in stages for margin in stage.margins]

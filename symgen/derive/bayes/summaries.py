@@ -7,7 +7,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import substituted
 from symgen.algebra.integrals.basis import split_terms
-from symgen.algebra.integrals.integrand import Integrand, Result
+from symgen.algebra.integrals.integrand import ClosedForm, Integrand
 from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.integrals.scalar import PowerIntegrand
 from symgen.algebra.matrices import is_column, is_matrix, product
@@ -21,7 +21,7 @@ from symgen.derive.bayes.display import (
     polished,
     product_form,
 )
-from symgen.derive.bayes.results import Results, in_order
+from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.derive.likelihood.gradient import gradient_steps, lagrangian_steps
 from symgen.record.stacked import NotStackable, Stacker
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
@@ -37,7 +37,7 @@ MAX_SPELT_OUT = 36
 """The size of the largest estimate that is also shown in the data and the hyperparameters."""
 
 
-def map_steps(results: Results) -> list[Step]:
+def map_steps(results: PosteriorResults) -> list[Step]:
     write, inference = results.write.of_posterior(), results.inference
     if not inference.modes:
         return _solver_steps(results)
@@ -65,7 +65,7 @@ def map_steps(results: Results) -> list[Step]:
     return [*steps, result_step(MAP, "result", "So", lines), *penalised, *condition_steps(write, MAP, words, margins)]
 
 
-def _as_ridge(results: Results, stage: Integrand) -> list[Step]:
+def _as_ridge(results: PosteriorResults, stage: Integrand) -> list[Step]:
     """The same estimate in data matrices, where it is penalised least squares."""
     write, n = results.write, results.inference.joint.n
     ridge = isinstance(stage, MatrixGaussianIntegrand) and ridge_of(stage, write.model.parameters)
@@ -86,21 +86,21 @@ def _as_ridge(results: Results, stage: Integrand) -> list[Step]:
 
 def _peak(write: Writer, stage: Integrand, score: sp.Expr, setting: Prose) -> Step:
     name, opening = write.plain(stage.variable), (*setting, ", it") if setting else ("It",)
-    slope = [write.partial(write.ell, stage.variable), "=", write.plain(score)]
+    grad = [write.partial(write.ell, stage.variable), "=", write.plain(score)]
     if isinstance(stage, PowerIntegrand):
         falls = stage.space.low == stage.constants["c"]
         reason = say(f"{{}} only {'falls' if falls else 'rises'} as {{}} grows, so it peaks at the end:", opening, name)
-        return Step(MAP, "edge", reason, (line(*slope, "<" if falls else ">", 0),))
+        return Step(MAP, "edge", reason, (line(*grad, "<" if falls else ">", 0),))
     if stage.space.simplex:
         multiplier = write.total(next(m for c, m in write.multipliers.items() if stage.variable in c.variables))
         words = "{} is concave. The {} must sum to one, and that settles the Lagrange multiplier {} in"
         reason = say(words, opening, name, multiplier)
-        return Step(MAP, "lagrange", reason, (line(*slope, "=", multiplier),))
+        return Step(MAP, "lagrange", reason, (line(*grad, "=", multiplier),))
     reason = say("{} has one peak in {}, where the derivative is zero:", opening, name)
-    return Step(MAP, "root", reason, (line(*slope, "=", write.zero(score)),))
+    return Step(MAP, "root", reason, (line(*grad, "=", write.zero(score)),))
 
 
-def _solver_steps(results: Results) -> list[Step]:
+def _solver_steps(results: PosteriorResults) -> list[Step]:
     write, maximum = results.write.of_posterior(), results.inference.maximum
     assert maximum
     objective, parameters = maximum.recipe.objective, write.model.parameters
@@ -119,7 +119,9 @@ def _solver_steps(results: Results) -> list[Step]:
     ]
 
 
-def _closed_forms(results: Results, values: Mapping[sp.Expr, Result], names: Sequence[sp.Basic]) -> list[Line]:
+def _closed_forms(
+    results: PosteriorResults, values: Mapping[sp.Expr, ClosedForm], names: Sequence[sp.Basic]
+) -> list[Line]:
     lines = []
     for name, (value, _) in zip(names, values.values(), strict=True):
         whole = results.inference.spelt_out(value)
@@ -128,7 +130,7 @@ def _closed_forms(results: Results, values: Mapping[sp.Expr, Result], names: Seq
     return lines
 
 
-def mean_steps(results: Results) -> list[Step]:
+def mean_steps(results: PosteriorResults) -> list[Step]:
     if not (means := results.inference.means):
         return []
     lines = _closed_forms(results, means, [results.expected(parameter) for parameter in means])
@@ -143,7 +145,7 @@ def mean_steps(results: Results) -> list[Step]:
     ]
 
 
-def evidence_steps(results: Results) -> list[Step]:
+def evidence_steps(results: PosteriorResults) -> list[Step]:
     write, inference = results.write, results.inference
     opening = "The evidence is the density of the sample, with the parameters integrated out:"
     definition = line(results.evidence, "=", integral_over(write, results.likelihood_times_prior))
@@ -162,7 +164,7 @@ def evidence_steps(results: Results) -> list[Step]:
     ]
 
 
-def _without_closed_form(results: Results) -> Prose:
+def _without_closed_form(results: PosteriorResults) -> Prose:
     joint, params = results.inference.joint, results.write.model.params
     if joint.unweighted:
         names = listing([results.write.whole(variable.symbol) for variable in joint.unweighted])
@@ -177,7 +179,7 @@ def _without_closed_form(results: Results) -> Prose:
     return (f"{words}No closed form was found, so the estimator computes {what} by quadrature{few}.",)
 
 
-def predictive_steps(results: Results) -> list[Step]:
+def predictive_steps(results: PosteriorResults) -> list[Step]:
     write, value = results.write, results.inference.log_predictive
     if value is None:
         return []

@@ -43,7 +43,7 @@ class ChainSteps(EmSteps):
             line(Probability(sp.Eq(z[1], k)), "=", notation.pi[k]),
             line(Probability(Given(sp.Eq(z[i + 1], self.next), sp.Eq(z[i], k))), "=", self.moves[k, self.next]),
             k,
-            self.law,
+            self.distribution,
         )
         return [
             *notation.model_steps(opening, "state"),

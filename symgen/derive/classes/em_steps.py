@@ -39,7 +39,7 @@ class EmSteps:
         return self.weight[row, self.notation.k]
 
     @property
-    def law(self) -> str:
+    def distribution(self) -> str:
         discrete = all(variable.space.discrete for variable in self.classes.model.data)
         return (
             "likelihood term"
@@ -71,14 +71,14 @@ class EmSteps:
             self._size,
             write.n,
         )
-        slopes: list[Line] = []
+        gradients: list[Line] = []
         if not classes.with_prior and not classes.model.constraints and not classes.model.log_density.has(sp.Abs):
             for variable in (variable for variable in classes.own_variables if variable.name in classes.own.gradient):
-                slope = notation.weighted(classes.own.gradient[variable.name], self.in_class, classes.own)
+                grad = notation.weighted(classes.own.gradient[variable.name], self.in_class, classes.own)
                 name = notation.of_class(write.plain(variable.symbol))
-                slopes.append(line(Partial(self.bound, name), "=", slope, "=", write.zero(variable.symbol)))
-        reason += (" It solves",) * bool(slopes)
-        steps = [Step(M_STEP, "weighted likelihood", reason, tuple(slopes), evidence=Evidence.PROVED)]
+                gradients.append(line(Partial(self.bound, name), "=", grad, "=", write.zero(variable.symbol)))
+        reason += (" It solves",) * bool(gradients)
+        steps = [Step(M_STEP, "weighted likelihood", reason, tuple(gradients), evidence=Evidence.PROVED)]
         if shared := [write.whole(v.symbol) for v in classes.model.params if v.name in classes.shared]:
             words = say(
                 "The shared {} meets every pair of a row and a {}, with the same weights.", listing(shared), self.noun

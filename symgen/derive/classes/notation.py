@@ -92,7 +92,7 @@ class ClassNotation:
         steps = [replace(formula, reason=opening, lines=self.of_class(formula.lines)), replace(spaces, reason=where)]
         for stage in self.classes.with_prior:
             prior = stage.prior
-            law = line(
+            distribution = line(
                 self._prior_call(prior),
                 "proportional",
                 prior.density if prior.density is not None else sp.exp(prior.log_density),
@@ -102,7 +102,7 @@ class ClassNotation:
                 if stage is self.classes.pooled
                 else f"Independently for each {noun}, the parameters have the prior"
             )
-            steps.append(Step(MODEL, "prior", (whose,), (self.of_class(law),), detail=Detail.BRIEF))
+            steps.append(Step(MODEL, "prior", (whose,), (self.of_class(distribution),), detail=Detail.BRIEF))
         return steps
 
     def _prior_call(self, prior: Any) -> sp.Expr:

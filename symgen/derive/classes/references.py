@@ -38,7 +38,8 @@ class _Sample:
         self.count, self.densities = (
             len(trial.rows),
             np.array(
-                [[classes.whole.bench.log_likelihood(member, [row]) for member in members] for row in trial.rows], float
+                [[classes.whole.checker.log_likelihood(member, [row]) for member in members] for row in trial.rows],
+                float,
             ),
         )
         self.densities = np.exp(self.densities)
@@ -55,7 +56,7 @@ class _Sample:
         self.data = {variable.name: self.values[variable.name] for variable in model.data}
         self.options: dict[str, Any] = {
             "values": {v.name: self.values[v.name] for v in model.given + model.known} | hyperparameters,
-            "categories": classes.whole.bench.categories(self.values),
+            "categories": classes.whole.checker.categories(self.values),
         }
 
     def hats(self, estimates: Values) -> Reference:
@@ -66,13 +67,13 @@ class _Sample:
 
 def _hyperparameter(stage: Any, name: str, trial: Trial) -> Any:
     """A hyperparameter's value at the trial's sizes."""
-    sizes = [size.name for size in stage.bench.model.sizes if size.name in trial.constants]
-    alike = (m for m in stage.bench.members if all(m[size] == trial.constants[size] for size in sizes))
+    sizes = [size.name for size in stage.checker.model.sizes if size.name in trial.constants]
+    alike = (m for m in stage.checker.members if all(m[size] == trial.constants[size] for size in sizes))
     return next(alike)[name]
 
 
 def _samples(notation: ClassNotation) -> Iterator[_Sample]:
-    for trial, members in class_pairs(notation.classes.whole.bench, notation.classes.own_variables):
+    for trial, members in class_pairs(notation.classes.whole.checker, notation.classes.own_variables):
         with suppress(StopIteration):
             yield _Sample(notation, trial, members)
 

@@ -35,7 +35,7 @@ class Classes:
         require_family(family, verb)
         self.family, self.shared = family, _shared_names(family, shared)
         self.whole = mle(family)
-        self.model = self.whole.bench.model
+        self.model = self.whole.checker.model
         self.own_variables = tuple(variable for variable in self.model.params if variable.name not in self.shared)
         self.own_parameters = tuple(variable.symbol for variable in self.own_variables)
         own_prior, shared_prior = self._priors(prior)
@@ -79,7 +79,7 @@ class Classes:
         settings = {"title": title, "kind": self.kind} | ({"coupled": True} if self.coupled else {})
         is_plain = self.kind == "linear" and self.expansion.tangled == 0
         estimator = kind(class_source(self.model, stages, settings, self.expansion if is_plain else None))  # type: ignore[arg-type]
-        check_scores(self.whole.bench, estimator, self.own_variables)
+        check_scores(self.whole.checker, estimator, self.own_variables)
         return estimator
 
     def _stage(self, family: Family, prior: Any) -> Any:
@@ -103,7 +103,9 @@ class Classes:
         if not self.shared or prior is None or isinstance(prior, str):
             return prior, None
         parts = (
-            [as_prior(self.family, {key: law}) for key, law in prior.items()] if isinstance(prior, Mapping) else prior
+            [as_prior(self.family, {key: distribution}) for key, distribution in prior.items()]
+            if isinstance(prior, Mapping)
+            else prior
         )
         own: list[Family] = []
         shared: list[Family] = []

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import sympy as sp
 
-from symgen.algebra.integrals.integrand import Result
+from symgen.algebra.integrals.integrand import ClosedForm
 from symgen.algebra.nodes import holds, size
 from symgen.derive.conditional.statement import MARGINAL, block_steps, joint_steps
 from symgen.derive.likelihood.statement import ranges_of
@@ -14,7 +14,7 @@ from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listi
 from symgen.record.writer import Writer, matrix_product
 from symgen.record.written import AsMatrix, Call, Covariance, Expected, Given, IntegralOver, Partial, SumOver, Variance
 from symgen.solve.integrate.conditional.conditional import Conditional
-from symgen.solve.integrate.conditional.moments import Moments
+from symgen.solve.integrate.conditional.moments import ConditionalMoments
 from symgen.solve.integrate.expectation.distribution import density_of
 
 CONDITIONAL, MEAN, RISK = "The conditional density", "The conditional mean", "The risk"
@@ -74,7 +74,7 @@ class RegressorSheet:
             self._brief(MARGINAL, "marginal", closing, result),
         ]
 
-    def _working(self, moments: Moments) -> tuple[list[Step], Prose]:
+    def _working(self, moments: ConditionalMoments) -> tuple[list[Step], Prose]:
         """The steps of the rule, and then the words that lead to its result."""
         plain, names, y = self._write.plain, self._write.names, self.y
         facts = {name: plain(value) for name, value in moments.facts.items()}
@@ -100,7 +100,7 @@ class RegressorSheet:
         step = Step(MARGINAL, "identity", reason, (identity,), evidence=Evidence.PROVED)
         return [step], say("with {}. So", listing(constants))
 
-    def _square(self, moments: Moments) -> tuple[list[Step], Prose]:
+    def _square(self, moments: ConditionalMoments) -> tuple[list[Step], Prose]:
         write, y = self._write, self.y
         assert moments.mean and moments.variance
         centre, spread = write.plain(moments.mean.value), write.plain(moments.variance.value)
@@ -110,15 +110,15 @@ class RegressorSheet:
             residual, total = sp.MatAdd(y, -m), sp.sqrt((2 * sp.pi) ** y.rows * sp.Determinant(v))
             square = sp.Trace(matrix_product(sp.Transpose(residual), sp.Inverse(v), residual)) / 2
             gap = self._found.target.symbol - moments.facts["offset"]
-            slope = write.plain(moments.facts["pull"] - moments.facts["precision"] * gap)
+            grad = write.plain(moments.facts["pull"] - moments.facts["precision"] * gap)
         else:
             m, v = sp.symbols(names)
-            square, total, slope = (y - m) ** 2 / (2 * v), sp.sqrt(2 * sp.pi * v), -(y - centre) / spread
+            square, total, grad = (y - m) ** 2 / (2 * v), sp.sqrt(2 * sp.pi * v), -(y - centre) / spread
         linear = say("The logarithm of the joint is quadratic in {}, since its derivative is linear:", y)
         completed = say("Complete the square about the point {} where that derivative is zero:", m)
         at_centre = self.joint.xreplace({y: m})
         lines = (line(self.joint, "=", at_centre * sp.exp(-square)), line(m, "=", centre), line(v, "=", spread))
-        derivative = line(Partial(sp.log(self.joint), y), "=", slope)
+        derivative = line(Partial(sp.log(self.joint), y), "=", grad)
         steps = [
             Step(MARGINAL, "slope", linear, (derivative,), evidence=Evidence.PROVED),
             Step(MARGINAL, "square", completed, lines),
@@ -184,7 +184,7 @@ class RegressorSheet:
         return self._result(RISK, "risk", reason, [self.risk, *working], found.risk, "the risk is infinite")
 
     def _result(
-        self, section: str, rule: str, reason: Prose, chain: list[sp.Expr], result: Result | None, otherwise: str
+        self, section: str, rule: str, reason: Prose, chain: list[sp.Expr], result: ClosedForm | None, otherwise: str
     ) -> list[Step]:
         if result is None:
             if self._found.moments and (len(self._found.model.given) == 1 or rule != "risk"):

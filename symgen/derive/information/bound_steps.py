@@ -15,7 +15,7 @@ BOUND = "The Cramér–Rao bound"
 LARGE = "Large samples"
 
 
-def normal_law(mean: sp.Basic, variance: sp.Basic) -> sp.Expr:
+def normal_distribution(mean: sp.Basic, variance: sp.Basic) -> sp.Expr:
     return Call(sp.Symbol("cal_N"), sp.Tuple(mean, variance), sp.Tuple())
 
 
@@ -117,13 +117,15 @@ def large_sample_steps(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
         if variance is None:
             continue
         if model.given:
-            lines.append(line(hat, "approx distributed", normal_law(true, variance)))
+            lines.append(line(hat, "approx distributed", normal_distribution(true, variance)))
         else:
-            lines.append(line(sp.sqrt(write.n) * (hat - true), "to in distribution", normal_law(centre, variance)))
+            lines.append(
+                line(sp.sqrt(write.n) * (hat - true), "to in distribution", normal_distribution(centre, variance))
+            )
     if len(lines) < len(forms.params):
         hats, trues = ([write.whole(p, hats) for p in model.parameters] for hats in (model.parameters, ()))
         hat, true = (sp.Tuple(*group) if group[1:] else group[0] for group in (hats, trues))
-        lines = [line(hat, "approx distributed", normal_law(true, _inverse(forms)))]
+        lines = [line(hat, "approx distributed", normal_distribution(true, _inverse(forms)))]
     reason = (
         "Suppose that the true parameters lie inside their spaces, and that the information there is finite and not "
         "singular" + ", and grows without limit as rows are added" * bool(model.given) + ". Then, under the usual "
@@ -141,10 +143,8 @@ def _invariance(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
         spread = Partial(g, write.plain(model.parameters[0])) ** 2 / forms.sample_name
         rule = say("its variance is about {}, which is also the bound for estimating {}", spread, plain)
     else:
-        slope = sp.MatrixSymbol(write.names.kept("gradient", "G", "H"), _inverse(forms).rows, 1)
-        rule = say(
-            "its variance is about {}, where {} is its gradient", sp.MatMul(slope.T, _inverse(forms), slope), slope
-        )
+        grad = sp.MatrixSymbol(write.names.kept("gradient", "G", "H"), _inverse(forms).rows, 1)
+        rule = say("its variance is about {}, where {} is its gradient", sp.MatMul(grad.T, _inverse(forms), grad), grad)
     reason = say("The estimate of a smooth function {} is {}. By the delta method {}.", plain, hat, rule)
     examples = [target for target in targets if target not in model.parameters and size(target) < 20]
     for variable in (v for v in forms.params if v.symbol.is_commutative and v.space.low == 0):
@@ -152,7 +152,7 @@ def _invariance(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
         examples.append(sp.log(p / (variable.space.high - p)) if variable.space.high.is_finite else sp.log(p))
     for target in examples:
         if (variance := delta_method(forms.information, forms.bound, target)) is not None and size(variance) < 40:
-            law = normal_law(forms.mean(target), forms.mean(variance / forms.n))
-            example = line(forms.mean(target, model.parameters), "approx distributed", law)
+            distribution = normal_distribution(forms.mean(target), forms.mean(variance / forms.n))
+            example = line(forms.mean(target, model.parameters), "approx distributed", distribution)
             return [Step(LARGE, "delta method", (*reason, " For example,"), (example,))]
     return [Step(LARGE, "delta method", reason)]

@@ -10,30 +10,35 @@ from symgen.algebra.nodes import bottom_up, holds, symbol_of
 from symgen.derive.information.forms import Forms
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.uncertainty.information import InformationEstimator
-from symgen.solve.information.estimator_moments import Moments
+from symgen.solve.information.estimator_moments import SamplingMoments
 from symgen.solve.information.form import along, axes_of, change_in
-from symgen.solve.information.sampling_distribution import EstimatorLaws
+from symgen.solve.information.sampling_distribution import SamplingDistributions
 from symgen.verify.evaluate import Array, Values, value_of
 from symgen.verify.information import agree, arguments_at, check_information, check_moments, simulated_estimates
 
 ROWS = 12
 
 
-def check_results(forms: Forms, estimator: InformationEstimator, laws: EstimatorLaws, found: Sequence[Moments]) -> None:
-    information, params, bench = forms.information, forms.params, forms.information.expectations.bench
+def check_results(
+    forms: Forms,
+    estimator: InformationEstimator,
+    distributions: SamplingDistributions,
+    found: Sequence[SamplingMoments],
+) -> None:
+    information, params, checker = forms.information, forms.params, forms.information.expectations.checker
     closed, rest = (
         sp.Add(*(along(along(getattr(mean, part), b, 1), a, 0) for (a, b), mean in information.means.items()))
         for part in ("closed", "open")
     )
     check_information(
-        bench, estimator, (closed, rest), [{v.name: change_in(v, side).name for v in params} for side in (0, 1)]
+        checker, estimator, (closed, rest), [{v.name: change_in(v, side).name for v in params} for side in (0, 1)]
     )
-    trial = bench.trial(bench.members[0], ROWS) if forms.write.model.given else None
-    values = {**(trial.values if trial else bench.members[0]), forms.n.name: ROWS}
+    trial = checker.trial(checker.members[0], ROWS) if forms.write.model.given else None
+    values = {**(trial.values if trial else checker.members[0]), forms.n.name: ROWS}
     _check_bound(forms, estimator, values)
     needs = [value_of(forms.mean(need), values) for moments in found for need in moments.variance_needs]
     if found and all(need > 4 for need in needs):
-        _check_moments(forms, estimator, laws, found, values)
+        _check_moments(forms, estimator, distributions, found, values)
 
 
 def _table(forms: Forms, expr: sp.Expr, indices: Sequence[sp.Expr], values: Values) -> np.ndarray:
@@ -45,7 +50,7 @@ def _check_bound(forms: Forms, estimator: InformationEstimator, values: Values) 
     """Against the numerical inverse of the compiled information."""
     model, bound = forms.write.model, forms.bound
     arguments = arguments_at(
-        forms.information.expectations.bench, {**values, **{v.name: values[v.name][0] for v in model.given}}
+        forms.information.expectations.checker, {**values, **{v.name: values[v.name][0] for v in model.given}}
     )
     arguments["values"] |= {
         v.name: np.asarray(values[v.name], int if v.space.categorical else float) for v in model.given
@@ -68,14 +73,18 @@ def _check_bound(forms: Forms, estimator: InformationEstimator, values: Values) 
 
 
 def _check_moments(
-    forms: Forms, estimator: InformationEstimator, laws: EstimatorLaws, found: Sequence[Moments], values: Values
+    forms: Forms,
+    estimator: InformationEstimator,
+    distributions: SamplingDistributions,
+    found: Sequence[SamplingMoments],
+    values: Values,
 ) -> None:
     """Against the estimates from simulated samples."""
-    bench, model = forms.information.expectations.bench, forms.write.model
+    checker, model = forms.information.expectations.checker, forms.write.model
     formulas = {sp.Dummy(f"{k}"): moments.estimate for k, moments in enumerate(found) if moments.estimate is not None}
     wanted = [p for p in model.parameters if any(m.estimate is None and holds(m.target, [p]) for m in found)]
-    formulas |= {p: value for p, value in laws.maximum.estimates.items() if wanted}
-    estimates = simulated_estimates(bench, estimator, formulas, values, ROWS)
+    formulas |= {p: value for p, value in distributions.maximum.estimates.items() if wanted}
+    estimates = simulated_estimates(checker, estimator, formulas, values, ROWS)
     for k, moments in enumerate(found) if estimates else ():
         assert estimates is not None
         target, indices = moments.target, free_indices(moments.target)

@@ -52,16 +52,19 @@ class Coverage:
     @staticmethod
     def applies(forms: Forms) -> bool:
         """Whether the ratio of two members' masses is exponential in the count, so that the total is sufficient."""
-        model, bench = forms.write.model, forms.information.expectations.bench
+        model, checker = forms.write.model, forms.information.expectations.checker
         (x, *others), space = model.data, model.data[0].space
-        if others or model.params[1:] or model.given or not bench.points.all_scalar or not forms.information.regular:
+        if others or model.params[1:] or model.given or not checker.points.all_scalar or not forms.information.regular:
             return False
         if space.step != 1 or space.categorical or space.low.is_infinite:
             return False
-        first, second = bench.members[0], bench.members[0] | {v.name: bench.members[1][v.name] for v in model.params}
-        low, high = map(float, bench.points.ends(x, first))
+        first, second = (
+            checker.members[0],
+            checker.members[0] | {v.name: checker.members[1][v.name] for v in model.params},
+        )
+        low, high = map(float, checker.points.ends(x, first))
         ratios = [
-            float(bench.log_density(first | {x.name: k}) - bench.log_density(second | {x.name: k}))
+            float(checker.log_density(first | {x.name: k}) - checker.log_density(second | {x.name: k}))
             for k in np.arange(low, min(high, low + 12) + 1)
         ]
         return bool(np.all(abs(np.diff(ratios, 2)) < 1e-9))

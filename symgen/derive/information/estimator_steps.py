@@ -13,8 +13,8 @@ from symgen.derive.information.forms import Forms
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say
 from symgen.record.written import Covariance, Expected, Variance
 from symgen.solve.information.bound import delta_method
-from symgen.solve.information.estimator_moments import Moments
-from symgen.solve.information.sampling_distribution import EstimatorLaws
+from symgen.solve.information.estimator_moments import SamplingMoments
+from symgen.solve.information.sampling_distribution import SamplingDistributions
 
 ESTIMATE = "Bias and variance"
 MAX_SHOWN = 28
@@ -29,7 +29,7 @@ def bound_for(forms: Forms, target: sp.Expr) -> sp.Expr | None:
     return None if found is None else product(1 / forms.n, found)
 
 
-def attains(forms: Forms, moments: Moments) -> bool:
+def attains(forms: Forms, moments: SamplingMoments) -> bool:
     """Whether the estimate is unbiased with the least variance that the bound allows, at every n."""
     if moments.rule == "linear":
         return True
@@ -39,11 +39,15 @@ def attains(forms: Forms, moments: Moments) -> bool:
     return bool(forms.information.expectations.tidied(moments.variance - bound) == 0)
 
 
-def gamma_pivot(forms: Forms, laws: EstimatorLaws) -> Line:
-    law, hats = laws.gamma, forms.write.model.parameters
-    assert law is not None
-    pivot = forms.mean(2 * forms.n * law.each) * forms.mean(law.scale, hats) / forms.mean(law.scale)
-    return line(pivot, "distributed", chi_square(forms, 2 * law.shape))
+def gamma_pivot(forms: Forms, distributions: SamplingDistributions) -> Line:
+    distribution, hats = distributions.gamma, forms.write.model.parameters
+    assert distribution is not None
+    pivot = (
+        forms.mean(2 * forms.n * distribution.each)
+        * forms.mean(distribution.scale, hats)
+        / forms.mean(distribution.scale)
+    )
+    return line(pivot, "distributed", chi_square(forms, 2 * distribution.shape))
 
 
 def chi_square(forms: Forms, freedom: sp.Expr, *level: sp.Expr) -> sp.Expr:
@@ -51,7 +55,9 @@ def chi_square(forms: Forms, freedom: sp.Expr, *level: sp.Expr) -> sp.Expr:
     return sp.IndexedBase(forms.write.names.kept("chi", "chi^2"))[forms.mean(sp.factor(freedom)), *level]
 
 
-def estimator_steps(forms: Forms, laws: EstimatorLaws, result: Step, found: Sequence[Moments]) -> list[Step]:
+def estimator_steps(
+    forms: Forms, distributions: SamplingDistributions, result: Step, found: Sequence[SamplingMoments]
+) -> list[Step]:
     steps = [Step(ESTIMATE, "estimates", result.reason, result.lines, detail=Detail.BRIEF)]
     if found and forms.write.model.given:
         words = (
@@ -61,7 +67,7 @@ def estimator_steps(forms: Forms, laws: EstimatorLaws, result: Step, found: Sequ
         steps.append(Step(ESTIMATE, "fixed covariates", (words,), detail=Detail.BRIEF))
     for k, moments in enumerate(found):
         is_new = moments.rule == "extreme" or all(earlier.rule != moments.rule for earlier in found[:k])
-        reason = _reason(forms, laws, moments) if is_new else ("In the same way,",)
+        reason = _reason(forms, distributions, moments) if is_new else ("In the same way,",)
         rule, lines = f"moments by {moments.rule}", _lines(forms, moments)
         steps += [
             Step(ESTIMATE, rule, reason, lines, detail=Detail.BRIEF),
@@ -76,7 +82,7 @@ def estimator_steps(forms: Forms, laws: EstimatorLaws, result: Step, found: Sequ
     return steps
 
 
-def _lines(forms: Forms, moments: Moments) -> tuple[Line, ...]:
+def _lines(forms: Forms, moments: SamplingMoments) -> tuple[Line, ...]:
     hat = forms.mean(moments.target, forms.write.model.parameters)
     if moments.target not in forms.write.model.parameters and moments.estimate is not None and size(hat) > 5:
         hat = forms.mean(moments.estimate)
@@ -100,7 +106,7 @@ def _factor(forms: Forms, mean: sp.Expr, target: sp.Expr) -> sp.Expr | None:
     return None if holds(factor, model.parameters) else factor
 
 
-def _verdict(forms: Forms, moments: Moments) -> Prose:
+def _verdict(forms: Forms, moments: SamplingMoments) -> Prose:
     model, bound = forms.write.model, bound_for(forms, moments.target)
     target, hat = forms.mean(moments.target), forms.mean(moments.target, model.parameters)
     if attains(forms, moments):
@@ -130,7 +136,7 @@ def _against(forms: Forms, variance: sp.Expr | None, bound: sp.Expr | None) -> P
     return say(", which is {} times the bound {}", forms.mean(ratio), forms.mean(bound))
 
 
-def _reason(forms: Forms, laws: EstimatorLaws, moments: Moments) -> Prose:
+def _reason(forms: Forms, distributions: SamplingDistributions, moments: SamplingMoments) -> Prose:
     write, model = forms.write, forms.write.model
     if moments.rule in ("mean", "means"):
         assert moments.estimate is not None
@@ -155,36 +161,40 @@ def _reason(forms: Forms, laws: EstimatorLaws, moments: Moments) -> Prose:
         return say(
             "The errors split into the residuals and the part that the {} fitted numbers absorb, and each of those "
             "absorbs an equal share. So",
-            forms.mean(laws.coefficients),
+            forms.mean(distributions.coefficients),
         )
     if moments.rule == "gamma":
-        return (*gamma_reason(forms, laws), " The moments follow from the gamma integral:")
-    law = laws.extreme(next(v for v in model.params if holds(moments.target, [v.symbol])))
-    assert law is not None
+        return (*gamma_reason(forms, distributions), " The moments follow from the gamma integral:")
+    distribution = distributions.extreme(next(v for v in model.params if holds(moments.target, [v.symbol])))
+    assert distribution is not None
     t = sp.Symbol(write.names.kept("threshold", "t", "u", "c"))
-    level = forms.mean(law.level).xreplace(
-        {sp.Symbol(W.name): write.plain(law.form.variable).xreplace({write.plain(law.statistic.body): t})}
+    level = forms.mean(distribution.level).xreplace(
+        {
+            sp.Symbol(W.name): write.plain(distribution.form.variable).xreplace(
+                {write.plain(distribution.statistic.body): t}
+            )
+        }
     )
     return say(
         "The {} observation is {} {} only if every one is, which has probability {}. Integrating against that law,",
-        *(("least", "above") if isinstance(law.statistic, Least) else ("greatest", "below")),
+        *(("least", "above") if isinstance(distribution.statistic, Least) else ("greatest", "below")),
         t,
         level,
     )
 
 
-def gamma_reason(forms: Forms, laws: EstimatorLaws) -> Prose:
-    law = laws.gamma
-    assert law is not None
+def gamma_reason(forms: Forms, distributions: SamplingDistributions) -> Prose:
+    distribution = distributions.gamma
+    assert distribution is not None
     lost = (
-        say(" Estimating the other parameters takes {} from its degrees of freedom.", forms.mean(2 * law.lost))
-        if law.lost
+        say(" Estimating the other parameters takes {} from its degrees of freedom.", forms.mean(2 * distribution.lost))
+        if distribution.lost
         else ()
     )
     return say(
         "The parameter {} meets the data through one statistic, whose standard deviation is linear in its mean. That "
         "settles its moment generating function as a multiple of a chi-square variable's.{} So {}.",
-        forms.write.plain(law.variable.symbol),
+        forms.write.plain(distribution.variable.symbol),
         lost,
-        gamma_pivot(forms, laws),
+        gamma_pivot(forms, distributions),
     )

@@ -12,14 +12,14 @@ from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say
 from symgen.record.writer import Writer
 from symgen.record.written import Covariance, Expected
 from symgen.solve.integrate.expectation.distribution import density_of
-from symgen.solve.integrate.expectation.expectations import Expectations, Mean
+from symgen.solve.integrate.expectation.expectations import Expectations, ExpectedValue
 from symgen.solve.integrate.expectation.substitution import Substitution
 
 EXPECTATIONS = "Expectations"
 MAX_LINES = 7
 
 
-def written_mean(write: Writer, mean: Mean, density: sp.Expr | None = None) -> sp.Expr:
+def written_mean(write: Writer, mean: ExpectedValue, density: sp.Expr | None = None) -> sp.Expr:
     """With what has no closed form as an integral or a sum against the density: its name, or else its formula."""
     (variable, *others), closed = write.model.data, write.plain(mean.closed)
     if mean.open == 0:

@@ -174,14 +174,14 @@ class Forms:
         j, *k = (self.write.plain(index) - 1 for index in generic_indices(variable.shape))
         return j, k[0] if k else sp.S.Zero
 
-    def _column(self, slope: sp.Expr) -> sp.Expr:
+    def _column(self, grad: sp.Expr) -> sp.Expr:
         """With the entries of a matrix row by row."""
-        written = self.mean if slope.has(self.n) else self.write.plain
-        if slope.is_commutative:
-            return AsMatrix(written(slope), sp.S.One, sp.S.One)
-        if is_column(slope):
-            return written(slope)
-        scale, whole = _outside(written(transpose(slope)))
+        written = self.mean if grad.has(self.n) else self.write.plain
+        if grad.is_commutative:
+            return AsMatrix(written(grad), sp.S.One, sp.S.One)
+        if is_column(grad):
+            return written(grad)
+        scale, whole = _outside(written(transpose(grad)))
         return matrix_product(scale, Vec(whole))
 
 

@@ -40,11 +40,11 @@ class InformationFunctions:
         """The information about a function of one parameter that takes its place."""
         variable, *others = (variable for variable in self._model.params if holds(target, [variable.symbol]))
         require(not (others or variable.shape), f"The {kind} is about one number. Name a function of one parameter.")
-        own, slope = self.of_matrix(kind, [variable.name]), self._formula(target, target.diff(variable.symbol))
+        own, grad = self.of_matrix(kind, [variable.name]), self._formula(target, target.diff(variable.symbol))
 
         def function(data: Any = None, /, **named: Any) -> Any:
             sample = self._sample(self._at(data, dict(named), needs_n=False)[2])
-            return own(data, **named) / slope(sample.rows, 1.0, *sample.params, *sample.constants)[1] ** 2
+            return own(data, **named) / grad(sample.rows, 1.0, *sample.params, *sample.constants)[1] ** 2
 
         return function
 
@@ -55,13 +55,13 @@ class InformationFunctions:
             raise SymgenError(
                 f"No closed form was found for {kind} of {forms.mean(target)}. Simulate it with compile().sample."
             )
-        slopes = (
+        gradients = (
             [target.diff(variable.symbol) if variable in inside else sp.S.Zero for variable in forms.params]
             if value is None
             else [value]
         )
         needs = self._results.needs(kind, target)
-        formula, margins, z = self._formula(target, *slopes), self._formula(target, *needs), special.ndtri(0.975)
+        formula, margins, z = self._formula(target, *gradients), self._formula(target, *needs), special.ndtri(0.975)
 
         def function(data: Any = None, /, **named: Any) -> Any:
             estimated = {
@@ -80,10 +80,10 @@ class InformationFunctions:
                     f"{forms.mean(needs[0])} > 0. Use a larger sample."
                 )
             if value is None:
-                slope = np.concatenate(
+                grad = np.concatenate(
                     [np.ravel(part + np.zeros(np.shape(p))) for part, p in zip(parts, params.values(), strict=True)]
                 )
-                parts = [slope @ self._estimator.bound(n, **arguments) @ slope]
+                parts = [grad @ self._estimator.bound(n, **arguments) @ grad]
             result = parts[0] + (0 * centre if np.ndim(parts[0]) == 0 else 0)
             if kind not in INTERVALS:
                 return result

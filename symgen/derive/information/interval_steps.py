@@ -10,7 +10,7 @@ from symgen.algebra.matrices import is_column
 from symgen.algebra.nodes import Least, holds, size
 from symgen.algebra.roots import invert
 from symgen.algebra.simplifying import simplified
-from symgen.derive.information.bound_steps import normal_law
+from symgen.derive.information.bound_steps import normal_distribution
 from symgen.derive.information.estimator_steps import chi_square, gamma_pivot, gamma_reason
 from symgen.derive.information.forms import Forms
 from symgen.derive.information.steps import score_name
@@ -18,7 +18,7 @@ from symgen.model.model import Variable
 from symgen.record.steps import Detail, Line, Prose, Step, line, result_step, say
 from symgen.record.written import Between, Call, Expected, PlusMinus, Probability
 from symgen.solve.information.bound import largest_bound
-from symgen.solve.information.estimator_moments import EstimatorMoments, Moments, OfScale
+from symgen.solve.information.estimator_moments import EstimatorMoments, OfScale, SamplingMoments
 
 EXACT = "Exact confidence intervals"
 APPROXIMATE = "Large-sample confidence intervals"
@@ -29,8 +29,13 @@ MAX_SHOWN = 45
 class Intervals:
     """Every quantile is named by the upper tail that it cuts off."""
 
-    def __init__(self, forms: Forms, moments: EstimatorMoments, found: Sequence[Moments]) -> None:
-        self._forms, self._moments, self._laws, self._write = forms, moments, moments.laws, forms.write
+    def __init__(self, forms: Forms, moments: EstimatorMoments, found: Sequence[SamplingMoments]) -> None:
+        self._forms, self._moments, self._distributions, self._write = (
+            forms,
+            moments,
+            moments.distributions,
+            forms.write,
+        )
         self._hats, names = forms.write.model.parameters, forms.write.names
         self._alpha = sp.Symbol(names.kept("risk", "alpha", "delta", "epsilon"))
         self._z = sp.IndexedBase(forms.quantile)[self._alpha / 2]
@@ -58,15 +63,17 @@ class Intervals:
     def _normal(self, variable: Variable) -> list[Step]:
         """With its variance known it is a standard normal pivot, and with that estimated, Student's."""
         forms = self._forms
-        variance = forms.entry_bound(variable) if variable in self._laws.linear else None
+        variance = forms.entry_bound(variable) if variable in self._distributions.linear else None
         if variance is None or (not variable.symbol.is_commutative and not is_column(variable.symbol)):
             return []
         is_unknown = holds(forms.bound.variance(variable), self._hats)
-        if is_unknown and self._laws.gamma is None:
+        if is_unknown and self._distributions.gamma is None:
             return []
-        pivot, is_first = self._error(variable) / forms.root(variance), variable == self._laws.linear[0]
+        pivot, is_first = self._error(variable) / forms.root(variance), variable == self._distributions.linear[0]
         reason = self._why_normal(variable) if is_first else ("In the same way,",)
-        step = Step(EXACT, "normal pivot", reason, (line(pivot, "distributed", normal_law(0, 1)),), detail=Detail.BRIEF)
+        step = Step(
+            EXACT, "normal pivot", reason, (line(pivot, "distributed", normal_distribution(0, 1)),), detail=Detail.BRIEF
+        )
         return [step, *(self._student(variable) if is_unknown else self._known(variable, pivot, forms.root(variance)))]
 
     def _error(self, variable: Variable) -> sp.Expr:
@@ -99,20 +106,20 @@ class Intervals:
         ]
 
     def _student(self, variable: Variable) -> list[Step]:
-        forms, law = self._forms, self._laws.gamma
-        assert law is not None
-        widening = simplified(forms.n * law.each / law.shape, self._write.model.signs)
+        forms, distribution = self._forms, self._distributions.gamma
+        assert distribution is not None
+        widening = simplified(forms.n * distribution.each / distribution.shape, self._write.model.signs)
         spread = forms.root(forms.entry_bound(variable, self._hats, widening))
-        student = sp.IndexedBase(self._t.name)[forms.mean(sp.factor(2 * law.shape))]
+        student = sp.IndexedBase(self._t.name)[forms.mean(sp.factor(2 * distribution.shape))]
         quantile = student.base[*student.indices, self._alpha / 2]
         reason = say(
             "That holds the unknown {}. The residuals are independent of the estimate, and {}. "
             "The ratio of the two is Student's:",
-            self._write.plain(law.variable.symbol),
-            gamma_pivot(forms, self._laws),
+            self._write.plain(distribution.variable.symbol),
+            gamma_pivot(forms, self._distributions),
         )
         cutting = say("Let {} cut off an upper tail of {} of that law. {}", quantile, self._alpha / 2, self._exactly())
-        if variable != self._laws.linear[0]:
+        if variable != self._distributions.linear[0]:
             return [self._result("exact", self._exactly(), self._around(variable, quantile * spread))]
         return [
             Step(EXACT, "student pivot", reason, (line(self._error(variable) / spread, "distributed", student),)),
@@ -121,21 +128,23 @@ class Intervals:
 
     def _chi_square(self, variable: Variable) -> list[Step]:
         """For the parameter where it is a power of the scale, give or take a constant. Else for the scale."""
-        forms, law, signs = self._forms, self._laws.gamma, self._write.model.signs
-        if law is None or law.variable != variable:
+        forms, distribution, signs = self._forms, self._distributions.gamma, self._write.model.signs
+        if distribution is None or distribution.variable != variable:
             return []
         target, found = variable.symbol, self._moments.of_scale(variable.symbol)
         if found is None or found.power == 0 or not found.power.is_Rational:
-            target, found = law.scale, OfScale(sp.S.Zero, law.scale, sp.S.One)
-        quantiles = [chi_square(forms, 2 * law.shape, tail) for tail in (self._alpha / 2, 1 - self._alpha / 2)]
-        ratios = [_raised(forms.mean(2 * forms.n * law.each) / quantile, found.power) for quantile in quantiles]
+            target, found = distribution.scale, OfScale(sp.S.Zero, distribution.scale, sp.S.One)
+        quantiles = [chi_square(forms, 2 * distribution.shape, tail) for tail in (self._alpha / 2, 1 - self._alpha / 2)]
+        ratios = [
+            _raised(forms.mean(2 * forms.n * distribution.each) / quantile, found.power) for quantile in quantiles
+        ]
         ends = [forms.mean(found.offset) + forms.mean(found.part, self._hats) * ratio for ratio in ratios]
-        known = say("We know that {}.", gamma_pivot(forms, self._laws))
+        known = say("We know that {}.", gamma_pivot(forms, self._distributions))
         reason = say(
             "{} That law holds no parameter. Let {} cut off an upper tail of {} of it. Set the pivot between {} and "
             "{}, and solve for {}. {}",
-            known if self._has_gamma_reason else gamma_reason(forms, self._laws),
-            chi_square(forms, 2 * law.shape, self._alpha),
+            known if self._has_gamma_reason else gamma_reason(forms, self._distributions),
+            chi_square(forms, 2 * distribution.shape, self._alpha),
             self._alpha,
             *reversed(quantiles),
             forms.mean(target),
@@ -145,16 +154,27 @@ class Intervals:
         return [self._result("exact", reason, line(forms.mean(target), "in", Between(*ends[:: 1 if rising else -1])))]
 
     def _extreme(self, variable: Variable) -> list[Step]:
-        forms, law, theta, signs = self._forms, self._laws.extreme(variable), variable.symbol, self._write.model.signs
-        if law is None or len(forms.params) > 1 or self._laws.maximum.estimates[theta] != law.statistic:
+        forms, distribution, theta, signs = (
+            self._forms,
+            self._distributions.extreme(variable),
+            variable.symbol,
+            self._write.model.signs,
+        )
+        if (
+            distribution is None
+            or len(forms.params) > 1
+            or self._distributions.maximum.estimates[theta] != distribution.statistic
+        ):
             return []
         hat, alpha = sp.Dummy("#hat", **theta.assumptions0), sp.Dummy("#alpha", positive=True)
-        level = law.level.xreplace({W: law.form.variable.xreplace({law.statistic.body: hat})})
+        level = distribution.level.xreplace(
+            {W: distribution.form.variable.xreplace({distribution.statistic.body: hat})}
+        )
         if (end := invert(level, alpha, theta, signs)) is None:
             return []
         names = {sp.Symbol(hat.name): self._write.hat(theta), sp.Symbol(alpha.name): self._alpha}
         pivot, far = (forms.mean(expr).xreplace(names) for expr in (level, expand_logs(sp.powdenest(end), signs)))
-        ends = [self._write.hat(theta), far][:: -1 if isinstance(law.statistic, Least) else 1]
+        ends = [self._write.hat(theta), far][:: -1 if isinstance(distribution.statistic, Least) else 1]
         reason = say(
             "By the law of the extreme, {} is uniform between 0 and 1. Ask that it exceed {}. {}",
             pivot,

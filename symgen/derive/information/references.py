@@ -24,13 +24,13 @@ RISK = 0.1
 
 def references(forms: Forms, estimator: InformationEstimator, steps: Sequence[Step]) -> Iterator[Reference]:
     """At the estimates from trial samples, which stand for the parameters too."""
-    bench, write, model = forms.information.expectations.bench, forms.write, forms.write.model
+    checker, write, model = forms.information.expectations.checker, forms.write, forms.write.model
     boxed = [(step.rule, line.terms[0]) for step in steps if step.boxed for line in step.lines]
-    for trial in bench.trials:
+    for trial in checker.trials:
         values: Reference = trial.values
         count = len(trial.rows)
         data, others = ({v.name: values[v.name] for v in role} for role in (model.data, model.given + model.known))
-        options = {"categories": bench.categories(values)}
+        options = {"categories": checker.categories(values)}
         try:
             fit = estimator.fit(data, values=others, **options)
             at = others | {size.name: values[size.name] for size in model.sizes} | fit.params
@@ -125,7 +125,7 @@ def _interval(forms: Forms, method: str, fit: Any, bound: Any, bound_at: Any, at
     estimates = np.concatenate([np.ravel(value) for value in fit.params.values()])
     if method == "conservative":
         (variable,) = forms.params
-        ends = map(float, forms.information.expectations.bench.points.ends(variable, at))
+        ends = map(float, forms.information.expectations.checker.points.ends(variable, at))
         low, high = np.clip(list(ends), estimates[0] - 100, estimates[0] + 100)
         found = optimize.minimize_scalar(lambda t: -bound_at(values={**at, variable.name: t})[0, 0], bounds=(low, high))
         bound = [[-found.fun]]

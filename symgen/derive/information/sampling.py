@@ -108,5 +108,5 @@ def _histogram(values: np.ndarray) -> Series:
     if np.allclose(gaps / step, np.round(gaps / step), atol=1e-6) and step > width / 30:
         low, width = low - step / 2, step * np.ceil(width / step)
     edges = low + width * np.arange(int((high - low) / width) + 2)
-    heights = np.histogram(values, edges)[0] / (len(values) * width)
-    return Series("bars", "simulated estimates", (edges[:-1] + width / 2).tolist(), heights.tolist())
+    logliks = np.histogram(values, edges)[0] / (len(values) * width)
+    return Series("bars", "simulated estimates", (edges[:-1] + width / 2).tolist(), logliks.tolist())

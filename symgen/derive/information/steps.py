@@ -29,8 +29,8 @@ def score_steps(forms: Forms) -> list[Step]:
     lines = []
     for variable, score in information.scores.items():
         score = gradient(information.log_density, variable.symbol) if isinstance(variable.symbol, Mat) else score
-        slope = Partial(sp.log(write.f), write.plain(variable.symbol))
-        lines.append(line(score_name(forms, variable), "=", slope, "=", write.plain(score)))
+        grad = Partial(sp.log(write.f), write.plain(variable.symbol))
+        lines.append(line(score_name(forms, variable), "=", grad, "=", write.plain(score)))
     where = (
         ", away from the kinks and jumps" if information.jumps else ", away from the kinks" * bool(information.kinks)
     )

@@ -14,7 +14,7 @@ from symgen.algebra.indexed import free_indices, over_all
 from symgen.algebra.matrices import Solved
 from symgen.codegen.formula import Formula
 from symgen.codegen.stable import stable
-from symgen.derive.likelihood.results import second_slope
+from symgen.derive.likelihood.results import hessian_block
 from symgen.model.model import Constraint
 from symgen.record.recipe import Assignment
 from symgen.runtime.errors import SymgenError, listed
@@ -23,7 +23,7 @@ from symgen.runtime.names import by_declared_name, with_declared_names
 from symgen.solve.maximise.maximum import Maximum
 from symgen.solve.maximise.problem import lagrangian_of, score_of
 from symgen.teach.subject import subject_of
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 from symgen.verify.compiled import check_hessian
 
 
@@ -88,14 +88,14 @@ class Functions:
         objective = average(stable(model.log_density, model.signs), model.parameters)
         blocks, axes = [], []
         for first, second in product([variable.symbol for variable in chosen], repeat=2):
-            block, second = second_slope(objective, first, second)
+            block, second = hessian_block(objective, first, second)
             blocks.append(block)
             axes.append((*free_indices(first), *free_indices(second)))
         formula = Formula(model, self._compile(), blocks, axes=axes)
 
         def hessian(data: Any, /, **values: Any) -> np.ndarray:
-            slopes = self._compile().gradient(data, **values)
-            counts = [np.size(slopes[variable.name]) for variable in chosen]
+            gradients = self._compile().gradient(data, **values)
+            counts = [np.size(gradients[variable.name]) for variable in chosen]
             found, n = formula.means(data, **values)
             filled = [
                 np.reshape(block, shape) if np.size(block) == shape[0] * shape[1] else np.broadcast_to(block, shape)
@@ -103,7 +103,7 @@ class Functions:
             ]
             return n * np.block([filled[k : k + len(counts)] for k in range(0, len(filled), len(counts))])
 
-        check_hessian(Bench(model), hessian, chosen)
+        check_hessian(Checker(model), hessian, chosen)
         return hessian
 
     def _multiplier(self) -> Callable[..., Any]:

@@ -66,12 +66,12 @@ def lagrangian_steps(write: Writer, objective: sp.Expr) -> list[Step]:
         say(pairing, listing(shown), listing([equality(write, constraint) for constraint in model.constraints])),
     )
     written = line(write.lagrangian, "=", write.total(lagrangian))
-    slopes: list[Line] = [
+    gradients: list[Line] = [
         line(write.partial(write.lagrangian, parameter), "=", write.total(score), "=", write.zero(score))
         for parameter in model.parameters
         for score in [score_of(lagrangian, parameter, model.parameters)]
     ]
-    slopes += [
+    gradients += [
         line(Partial(write.lagrangian, name), "=", write.plain(-constraint.excess), "=", 0)
         for constraint, name in zip(model.constraints, shown, strict=True)
     ]
@@ -81,7 +81,7 @@ def lagrangian_steps(write: Writer, objective: sp.Expr) -> list[Step]:
             LAGRANGIAN,
             "stationarity",
             ("Inside the parameter space, its stationarity conditions are",),
-            tuple(slopes),
+            tuple(gradients),
         ),
     ]
 
@@ -89,15 +89,15 @@ def lagrangian_steps(write: Writer, objective: sp.Expr) -> list[Step]:
 def _matrix_steps(write: Writer, objective: sp.Expr, parameter: Mat, score: sp.Expr) -> list[Step]:
     name, change = write.plain(parameter), write.marked(parameter, "differential")
     ell = sp.Symbol(write.names.marked(write.ell.name, "differential"))
-    slope = sp.MatrixSymbol(write.names.kept("gradient", "G", "H"), *name.shape)
+    grad = sp.MatrixSymbol(write.names.kept("gradient", "G", "H"), *name.shape)
     if is_column(parameter):
-        slope = sp.MatrixSymbol(write.names.kept("column gradient", "g", "h"), *name.shape)
-    form = sp.Trace(sp.MatMul(slope if parameter.definite else sp.Transpose(slope), change))
+        grad = sp.MatrixSymbol(write.names.kept("column gradient", "g", "h"), *name.shape)
+    form = sp.Trace(sp.MatMul(grad if parameter.definite else sp.Transpose(grad), change))
     opening = say(
         "To differentiate in {}, bring the differential to the form {}; then {} is the gradient. Use",
         name,
         line(ell, "=", form),
-        slope,
+        grad,
     )
     moved = differential(objective, parameter, Mat(sp.Symbol(change.name), *parameter.args[1:]))
     lines = (

@@ -22,16 +22,16 @@ from symgen.solve.maximise.maximum import Maximum
 from symgen.solve.maximise.problem import lagrangian_of, score_of
 
 
-def second_slope(objective: sp.Expr, first: sp.Expr, second: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+def hessian_block(objective: sp.Expr, first: sp.Expr, second: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     """A block of the Hessian, and the second parameter under the index that it has there."""
-    slope = reaverage(gradient(objective, first))
+    grad = reaverage(gradient(objective, first))
     if isinstance(second, Entry):
         second = Entry(second.symbol, Index(second.indices[0].size, sp.S(99)))
-    block = jacobian(slope, second) if is_matrix(slope) and is_matrix(second) else gradient(slope, second)
+    block = jacobian(grad, second) if is_matrix(grad) and is_matrix(second) else gradient(grad, second)
     return reaverage(block), second
 
 
-class Results(Mapping[str, Question]):
+class LikelihoodResults(Mapping[str, Question]):
     """Each is worked out when it is first asked for."""
 
     def __init__(
@@ -85,7 +85,7 @@ class Results(Mapping[str, Question]):
         yield "log_likelihood", self._log_likelihood
         if is_plain:
             yield "gradient", self._gradient
-        yield from ((f"gradient:{v.name}", partial(self._slope, v)) for v in smooth)
+        yield from ((f"gradient:{v.name}", partial(self._grad, v)) for v in smooth)
         if self._write.multipliers:
             yield "lagrangian", self._with_multipliers
         yield from ((f"stationarity:{v.name}", partial(self._stationarity, v)) for v in smooth)
@@ -123,22 +123,22 @@ class Results(Mapping[str, Question]):
         prompt = say("the Lagrangian {}, with {} for the constraint", write.lagrangian, multipliers)
         return self._asked(prompt, write.lagrangian, write.total(self._lagrangian), up_to_constants=True)
 
-    def _slope(self, variable: Variable) -> Question:
+    def _grad(self, variable: Variable) -> Question:
         write = self._write
         name = write.partial(write.ell, variable.symbol)
         prompt = say("the derivative of the log-likelihood in {}", write.plain(variable.symbol))
         return self._asked(prompt, name, write.total(self._scores[variable.symbol]))
 
     def _gradient(self) -> Question:
-        slopes = [self._slope(variable) for variable in self._model.params]
-        if len(slopes) == 1:
-            return slopes[0]
-        names, answers = zip(*((slope.name, slope.answer) for slope in slopes), strict=True)
+        gradients = [self._grad(variable) for variable in self._model.params]
+        if len(gradients) == 1:
+            return gradients[0]
+        names, answers = zip(*((grad.name, grad.answer) for grad in gradients), strict=True)
         return self._asked(("the gradient of the log-likelihood",), sp.Tuple(*names), sp.Tuple(*answers))
 
     def _hessian(self, *variables: Variable) -> Question:
         write, symbols = self._write, [variable.symbol for variable in variables]
-        blocks = [[second_slope(self._objective, first, second) for second in symbols] for first in symbols]
+        blocks = [[hessian_block(self._objective, first, second) for second in symbols] for first in symbols]
         shown = listing([write.whole(symbol) for symbol in symbols])
         if len(symbols) == 1:
             block, second = blocks[0][0]

@@ -81,13 +81,13 @@ class BayesEstimator(Estimator):
             "No MAP estimate exists: the prior's density is infinite at an end of the parameters' space, and the "
             "data do not outweigh it. Use a prior that is bounded there.",
         )
-        return params, kernels.mean_height(rows, *params, *constants, **numbers)
+        return params, kernels.mean_log_density(rows, *params, *constants, **numbers)
 
     @np.errstate(all="ignore")
     def log_prior(self, params: Sequence[Any], constants: Sequence[Any]) -> float:
         return float(self.kernels.log_prior(*params, *constants))
 
-    def _finish(self, estimates: Sequence[Any], height: Any, totals: Statistics, rows: Rows | None = None) -> BayesFit:
-        fit = super()._finish(estimates, height, totals, rows)
+    def _finish(self, estimates: Sequence[Any], loglik: Any, totals: Statistics, rows: Rows | None = None) -> BayesFit:
+        fit = super()._finish(estimates, loglik, totals, rows)
         parts = {part.name: getattr(fit, part.name) for part in fields(fit)}
         return BayesFit(**parts, posterior=Posterior(totals, rows, estimates))

@@ -20,6 +20,7 @@ from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import ByName, by_declared_name
 from symgen.runtime.numerics.accuracy import accurate_rows
 from symgen.runtime.ranges import Range
+from symgen.runtime.stored import stored
 
 _WORST_CONDITION = 1e11
 
@@ -32,7 +33,7 @@ class BayesKernels(Kernels):
     unweighted: tuple[str, ...]
     """The parameters on an unbounded range that the prior leaves out."""
     log_prior: Callable[..., Any]
-    mean_height: Callable[..., Any]
+    mean_log_density: Callable[..., Any]
     """The mean log-density: from the rows, the parameters, the constants and the summaries' values."""
     batched: bool
     """Whether `mean_height` takes many values of the parameters at once."""
@@ -55,6 +56,7 @@ class BayesKernels(Kernels):
     """The log of the prior's own integral, alone in a tuple: from the axes and the constants."""
 
 
+@stored
 class Posterior:
     """Each result is worked out when it is first asked for."""
 
@@ -160,14 +162,14 @@ class Posterior:
             inside, columns = _possible(kernels, sample, block), block.columns
             if kernels.log_predictive:
                 arguments = (*totals.constants, *self._sound_constants())
-                heights: Any = accurate_rows(kernels.log_predictive, columns, arguments, inside)
+                logliks: Any = accurate_rows(kernels.log_predictive, columns, arguments, inside)
             else:
                 rows = (Rows(tuple(column[k : k + 1] for column in columns), None, True) for k in range(len(block)))
-                heights = [
+                logliks = [
                     self._weighing.log_predictive(replace(sample, rows=row)) if is_inside else -np.inf
                     for row, is_inside in zip(rows, inside, strict=True)
                 ]
-            result[block.start : block.start + len(block)] = np.where(inside, heights, -np.inf)
+            result[block.start : block.start + len(block)] = np.where(inside, logliks, -np.inf)
         return result
 
     def predictive(self, data: Any, /, **given: Any) -> np.ndarray:

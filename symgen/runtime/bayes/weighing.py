@@ -32,7 +32,7 @@ class _Chunk:
 
     def log_likelihood(self, *params: Any) -> Any:
         totals = self.totals
-        return totals.n * self.kernels.mean_height(self._lined_up, *params, *totals.constants, **self.numbers)
+        return totals.n * self.kernels.mean_log_density(self._lined_up, *params, *totals.constants, **self.numbers)
 
     def ranges(self, params: Sequence[Any]) -> Sequence[Any]:
         return self.kernels.feasible(self.rows, *params, *self.totals.constants, **self.numbers)
@@ -85,7 +85,7 @@ class Weighing:
     def log_predictive(self, row: Sample) -> float:
         """On the posterior's own grid if that resolves it. A row far out, or one that moves an end, needs its own."""
         cloud, new = self._cloud, _Chunk(self._sample.totals.estimator.summarise(row), row.rows, self._batched)
-        moves = self._kernels.room is not None
+        moves = self._kernels.feasibility is not None
         total = np.nan if moves else cloud.log_total(self._each(new.log_likelihood, cloud.points, 1), 1e-6)
         if np.isnan(total):
             total = _settled(self._integrated([self._sample, new]).log_total(), "the new row's density")

@@ -21,18 +21,18 @@ _DAMPINGS = 2.0 ** np.arange(-30, 1)
 
 class Landing(NamedTuple):
     point: Params
-    height: float
+    loglik: float
     following: Params
 
 
-def _landed(advance: Advance, target: Params | None, height: float, settling: int = 1) -> Landing | None:
+def _landed(advance: Advance, target: Params | None, loglik: float, settling: int = 1) -> Landing | None:
     """Plain steps after the leap put the point back on any constraint, and on the floor of a curved valley."""
     if target is None:
         return None
     try:
         point = advance(target)[1]
         for _ in range(settling):
-            if (landing := Landing(point, *advance(point))).height >= height - 8 * EPSILON * abs(height):
+            if (landing := Landing(point, *advance(point))).loglik >= loglik - 8 * EPSILON * abs(loglik):
                 return landing
             point = landing.following
     except SymgenError:
@@ -46,12 +46,12 @@ class Squarem:
     def __init__(self, advance: Advance, geometry: Geometry) -> None:
         self._advance, self._geometry, self._longest = advance, geometry, 4.0
 
-    def leap(self, first: Params, second: Params, third: Params, length: float, height: float) -> Landing | None:
+    def extrapolate(self, first: Params, second: Params, third: Params, length: float, loglik: float) -> Landing | None:
         if (length := min(length, self._longest)) <= 1:
             return None
         one, two = self._geometry.between(first, second), self._geometry.between(second, third)
         target = self._geometry.moved(third, (length - 1) * ((length + 1) * two - (length - 1) * one))
-        if (landing := _landed(self._advance, target, height)) is None:
+        if (landing := _landed(self._advance, target, loglik)) is None:
             self._longest = max(2.0, length / 4)
         elif length == self._longest:
             self._longest *= 4
@@ -68,7 +68,7 @@ class SlowModes:
     def __init__(self, advance: Advance, geometry: Geometry) -> None:
         self._advance, self._geometry, self._radius = advance, geometry, _FIRST_RADIUS
 
-    def leap(self, point: Params, image: Params, stride: float, height: float) -> Landing | None:
+    def extrapolate(self, point: Params, image: Params, stride: float, loglik: float) -> Landing | None:
         try:
             basis, jacobian = self._linearised(point, image, stride)
             rates, modes = np.linalg.eig(jacobian)
@@ -79,7 +79,7 @@ class SlowModes:
         for damping in _DAMPINGS:
             step = (modes @ (parts / (abs(1 - rates) + damping))).real
             if tries and (length := float(np.linalg.norm(step))) <= self._radius:
-                if landing := _landed(self._advance, self._geometry.moved(point, step @ basis), height, settling=3):
+                if landing := _landed(self._advance, self._geometry.moved(point, step @ basis), loglik, settling=3):
                     self._radius = min(0.5, max(self._radius, 3 * length))
                     return landing
                 self._radius, tries = length / 3, tries - 1

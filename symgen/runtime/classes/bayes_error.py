@@ -60,7 +60,12 @@ class _Problem:
     """For one row of covariates, or for a row a draw. A route returns None where it does not apply."""
 
     def __init__(self, fit: Any, given: list[np.ndarray]) -> None:
-        self._fit, self._kernels, self._shares, self._given = fit, fit.estimator.kernels, fit.proportions, given
+        self._fit, self._kernels, self._responsibilities, self._given = (
+            fit,
+            fit.estimator.kernels,
+            fit.proportions,
+            given,
+        )
         self._loss = 1 - np.eye(len(fit.classes)) if fit.loss is None else fit.loss
         family = self._kernels.kernels
         self._members, self._constants = self._kernels.members(fit.params), constants_for(family, fit.known)
@@ -77,9 +82,9 @@ class _Problem:
     def simulated(self, draws: int, random: np.random.Generator) -> BayesError:
         """The mean of the pointwise risk, which varies less than a count of mistakes would."""
         count = max(draws // len(self._members), 2)
-        risks = np.array([self._risk(self._heights(self._drawn(k, count, random))) for k in range(len(self._members))])
-        spread = np.sqrt(self._shares**2 @ risks.var(axis=1, ddof=1) / count)
-        return BayesError(self._shares @ risks.mean(axis=1), "Monte Carlo", spread)
+        risks = np.array([self._risk(self._logliks(self._drawn(k, count, random))) for k in range(len(self._members))])
+        spread = np.sqrt(self._responsibilities**2 @ risks.var(axis=1, ddof=1) / count)
+        return BayesError(self._responsibilities @ risks.mean(axis=1), "Monte Carlo", spread)
 
     def _drawn(self, k: int, count: int, random: np.random.Generator) -> np.ndarray:
         """From one class, with every entry of a draw in one row, and labels as their codes."""
@@ -96,7 +101,7 @@ class _Problem:
         ]
         return np.hstack([column.reshape(count, -1) for column in coded]).astype(float)
 
-    def _heights(self, points: np.ndarray) -> np.ndarray:
+    def _logliks(self, points: np.ndarray) -> np.ndarray:
         parts = np.split(points, np.cumsum([np.prod(shape, dtype=int) for shape in self._shapes])[:-1], axis=1)
         columns = [
             part.reshape(len(points), *shape).astype(float if labels is None else np.intp)
@@ -105,18 +110,18 @@ class _Problem:
         columns += [np.broadcast_to(column, (len(points), *column.shape[1:])) for column in self._given]
         # With the support always tested, as these points are not checked rows.
         kernels, block = replace(self._kernels, moving_support=True), Block(columns, None, len(points), 0, None)
-        heights = log_densities(kernels, self._members, self._constants, block)
+        logliks = log_densities(kernels, self._members, self._constants, block)
         if constraints := kernels.kernels.data_constraints:
             for holds in constraints(*columns, *self._constants).values():
-                heights[:, ~holds.reshape(len(points), -1).all(axis=1)] = -np.inf
-        return np.where(np.isnan(heights), -np.inf, heights)
+                logliks[:, ~holds.reshape(len(points), -1).all(axis=1)] = -np.inf
+        return np.where(np.isnan(logliks), -np.inf, logliks)
 
-    def _risks(self, heights: np.ndarray) -> np.ndarray:
+    def _risks(self, logliks: np.ndarray) -> np.ndarray:
         """The expected loss of each decision at each point."""
-        return np.nan_to_num(self._loss.T @ special.softmax(heights + np.log(self._shares)[:, None], axis=0))
+        return np.nan_to_num(self._loss.T @ special.softmax(logliks + np.log(self._responsibilities)[:, None], axis=0))
 
-    def _risk(self, heights: np.ndarray) -> np.ndarray:
-        return np.asarray(self._risks(heights).min(axis=0))
+    def _risk(self, logliks: np.ndarray) -> np.ndarray:
+        return np.asarray(self._risks(logliks).min(axis=0))
 
     def _ranges(self, member: Any) -> list[Range]:
         """Of each entry of the data."""
@@ -133,18 +138,18 @@ class _Problem:
         separated = self._kernels.separated
         if len(self._members) != 2 or not (self._kernels.quadratic and separated and len(separated.squares) == 1):
             return None
-        ((slopes, curves),) = stacked_coefficients(separated, self._members, self._constants, self._shapes)
-        stakes = self._shares * (self._loss[[0, 1], [1, 0]] - np.diagonal(self._loss))
+        ((gradients, curves),) = stacked_coefficients(separated, self._members, self._constants, self._shapes)
+        stakes = self._responsibilities * (self._loss[[0, 1], [1, 0]] - np.diagonal(self._loss))
         if not (curves[0] == curves[1]).all() or not (stakes > 0).all():
             return None
-        curve, weights = curves[0] if curves.ndim == 3 else np.diag(curves[0]), slopes[0] - slopes[1]
+        curve, weights = curves[0] if curves.ndim == 3 else np.diag(curves[0]), gradients[0] - gradients[1]
         if not (np.diagonal(curve) < 0).all():  # The statistic is then the square itself, which is not normal.
             return None
         if not (distance := np.sqrt(-weights @ np.linalg.solve(2 * curve, weights))) > 0:
             return None
         shift = np.log(stakes[0] / stakes[1]) / distance
         wrong = special.ndtr([-distance / 2 - shift, -distance / 2 + shift])
-        return BayesError(stakes @ wrong + self._shares @ np.diagonal(self._loss), "closed form")
+        return BayesError(stakes @ wrong + self._responsibilities @ np.diagonal(self._loss), "closed form")
 
     def _on_a_line(self) -> BayesError | None:
         """On the points that any one class needs, with a panel's end wherever the decision changes."""
@@ -155,7 +160,7 @@ class _Problem:
             (allowed,) = self._ranges(member)
 
             def log_density(points: np.ndarray, k: int = k) -> np.ndarray:
-                return self._heights(points.reshape(-1, 1))[k].reshape(points.shape)
+                return self._logliks(points.reshape(-1, 1))[k].reshape(points.shape)
 
             ends = (allowed.low, allowed.high)
             found = (
@@ -170,7 +175,7 @@ class _Problem:
             return self._summed([(edges, np.ones(len(edges)))], "exact sum", 1e-9)
 
         def decided(points: np.ndarray) -> np.ndarray:
-            return np.asarray(self._risks(self._heights(points[:, None])).argmin(axis=0))
+            return np.asarray(self._risks(self._logliks(points[:, None])).argmin(axis=0))
 
         changes = np.flatnonzero(np.diff(decided(edges)))
         low, high = edges[changes], edges[changes + 1]
@@ -202,9 +207,9 @@ class _Problem:
                 (points[k], widths[k]) for (points, widths), k in zip(axes, np.unravel_index(flat, sizes), strict=True)
             ]
             points, widths = np.transpose(picked, (1, 2, 0))
-            heights = self._heights(points)
-            parts = np.exp(heights) * widths.prod(axis=1)
-            masses, total = masses + parts.sum(axis=1), total + self._shares @ parts @ self._risk(heights)
+            logliks = self._logliks(points)
+            parts = np.exp(logliks) * widths.prod(axis=1)
+            masses, total = masses + parts.sum(axis=1), total + self._responsibilities @ parts @ self._risk(logliks)
         return BayesError(total, method) if (abs(masses - 1) < tolerance).all() else None
 
 
@@ -218,10 +223,12 @@ def _axis(allowed: Range, seen: np.ndarray) -> Axis:
     """Fine where values were seen, and ever coarser into the tails, or finer towards an end."""
     seen = np.clip(seen, allowed.low, allowed.high)
     if allowed.step:
-        room = (2 * np.ptp(seen) // allowed.step + 50) * allowed.step
+        feasibility = (2 * np.ptp(seen) // allowed.step + 50) * allowed.step
         first, last = (np.round(end / allowed.step) * allowed.step for end in (seen.min(), seen.max()))
         points = np.arange(
-            max(allowed.low, first - room), min(allowed.high, last + room) + allowed.step / 2, allowed.step
+            max(allowed.low, first - feasibility),
+            min(allowed.high, last + feasibility) + allowed.step / 2,
+            allowed.step,
         )
         return points, np.ones(len(points))
     inner, growth = np.quantile(seen, special.expit(np.linspace(-7, 7, 190))), 2.0 ** np.arange(-6, 24)

@@ -28,6 +28,7 @@ from symgen.runtime.densities import are_moderate
 from symgen.runtime.errors import RowError, SymgenError, require
 from symgen.runtime.estimates import checked_start, popped_start
 from symgen.runtime.numerics.accuracy import accurate_rows, keeps_digits, spread_rows
+from symgen.runtime.stored import StoredPartial
 from symgen.runtime.uncertainty.intervals import Uncertainty
 
 
@@ -157,18 +158,18 @@ class Classifier(ClassEstimator):
         sizes = found.weights
         if counts is not None:
             sizes = np.array([np.sum((labels == label) * (1 if weights is None else weights)) for label in classes])
-        shares = (
+        responsibilities = (
             sizes / sizes.sum()
             if proportions is None
             else read_probabilities(proportions, "proportions", classes.tolist())
         )
-        estimated = found.params | ({"proportions": shares} if proportions is None else {})
+        estimated = found.params | ({"proportions": responsibilities} if proportions is None else {})
         fit = Estimated(
             self, {**self.kernels.ordered(found.params), **estimated}, constants, sample.axes, found.weights.sum()
         )
         return replace(
-            self._fit_of(found.params, sample, classes, shares, loss),
-            log_likelihood=float(log_likelihood + sizes @ np.log(shares)),
+            self._fit_of(found.params, sample, classes, responsibilities, loss),
+            log_likelihood=float(log_likelihood + sizes @ np.log(responsibilities)),
             n=whole_if_it_is(fit.n),
             starts=found.starts,
             free_parameters=self.kernels.free_parameters(found.params, sample.constants)
@@ -222,7 +223,7 @@ class Classifier(ClassEstimator):
             not family.kernels.intervals_need_rows
             and family.kernels.summaries(*constants).keys() <= totals[0].states.keys()
         )
-        build = partial(labelled_likelihood, fit, sizes, [(total.n, total.states) for total in totals])
+        build = StoredPartial(labelled_likelihood, fit, sizes, [(total.n, total.states) for total in totals])
         return Uncertainty(build, None if suffice else rows_of((*rows.columns, codes), rows.weights))
 
     @np.errstate(all="ignore")
@@ -246,10 +247,12 @@ class Classifier(ClassEstimator):
         )
 
     def _fit_of(
-        self, params: Params, sample: Sample, classes: np.ndarray, shares: np.ndarray, loss: Any
+        self, params: Params, sample: Sample, classes: np.ndarray, responsibilities: np.ndarray, loss: Any
     ) -> ClassifierFit:
         loss = None if loss is None else read_loss(loss, classes)
-        return ClassifierFit.stated(self, params, sample, classes=classes, mixing={"proportions": shares}, loss=loss)
+        return ClassifierFit.stated(
+            self, params, sample, classes=classes, mixing={"proportions": responsibilities}, loss=loss
+        )
 
 
 def read_loss(stated: Any, classes: np.ndarray) -> np.ndarray:

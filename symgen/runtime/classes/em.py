@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgen.runtime.classes.em_starts import first_shares, split_shares
+from symgen.runtime.classes.em_starts import first_responsibilities, split_responsibilities
 from symgen.runtime.classes.estimates import ClassSolver, probes_of
 from symgen.runtime.classes.geometry import Geometry
 from symgen.runtime.classes.kernels import ClassKernels, Params
-from symgen.runtime.classes.responsibilities import Shares
+from symgen.runtime.classes.responsibilities import Responsibilities
 from symgen.runtime.classes.scoring import Scorer
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.errors import RowError, SymgenError
@@ -22,7 +22,7 @@ _VANISHED = 1e-9
 
 
 class Expectation(NamedTuple):
-    shares: Shares
+    responsibilities: Responsibilities
     log_likelihood: Callable[[bool], float]
     """It is told whether the shares' totals have been gathered, which finds it on the way."""
     counts: Callable[[np.ndarray], Params]
@@ -51,7 +51,7 @@ class Steps(ABC):
         """The same for about PILOT_ROWS typed rows."""
 
     @abstractmethod
-    def first_mixing(self, shares: np.ndarray, random: np.random.Generator) -> Params:
+    def first_mixing(self, responsibilities: np.ndarray, random: np.random.Generator) -> Params:
         """Probabilities to start from."""
 
     def scorer(self, params: Params) -> Scorer:
@@ -62,9 +62,9 @@ class Steps(ABC):
 
     def advance(self, params: Params, exact: bool = False) -> tuple[float, Params]:
         """Where shared and other parameters are coupled, one turn of each is enough unless `exact`."""
-        shares, log_likelihood, counts = self.expect(params)
+        responsibilities, log_likelihood, counts = self.expect(params)
         warm = ClassSolver(self.solver.kernels, self.sample, self.solver.values, params, warm=True)
-        found = self.solver.best(shares, params) if exact else warm.sweep(shares, params)
+        found = self.solver.best(responsibilities, params) if exact else warm.sweep(responsibilities, params)
         if found.weights.min() < _VANISHED * found.weights.sum():
             raise SymgenError(
                 f"No estimate was found for {self.names[found.weights.argmin()]}: its share of the rows vanishes."
@@ -75,11 +75,15 @@ class Steps(ABC):
     def starts(self, random: np.random.Generator, near: Params | None = None) -> Iterator[Params | SymgenError]:
         """Fresh ones without end, or the split-and-merge moves from the maximum `near`."""
         solver, whole = self.solver, near or self.solver.whole()
-        tables = split_shares(solver, near, random) if near else first_shares(solver, whole, len(self.names), random)
+        tables = (
+            split_responsibilities(solver, near, random)
+            if near
+            else first_responsibilities(solver, whole, len(self.names), random)
+        )
         for table in tables:
-            shares = Shares.of_table(self.sample, self.names, table)
+            responsibilities = Responsibilities.of_table(self.sample, self.names, table)
             try:
-                yield self.solver.sweep(shares, whole).params | self.first_mixing(table, random)
+                yield self.solver.sweep(responsibilities, whole).params | self.first_mixing(table, random)
             except RowError:
                 raise
             except SymgenError as refusal:
@@ -93,13 +97,13 @@ class Steps(ABC):
             target[name] = (params[name].T + pulls * (np.roll(params[name], 1, axis=0) - params[name]).T).T
         target |= {name: random.dirichlet(np.ones(count), params[name].shape[:-1]) for name in self.MIXING}
         step = self.geometry.between(params, target)
-        for share in 0.03 / 4.0 ** np.arange(20):
-            if (near := self.geometry.moved(params, share * step)) and self.geometry.distance(params, near) < 0.2:
+        for fraction in 0.03 / 4.0 ** np.arange(20):
+            if (near := self.geometry.moved(params, fraction * step)) and self.geometry.distance(params, near) < 0.2:
                 return near
         return None
 
     def require_distinct(self, params: Params) -> None:
-        heights = np.maximum(self.geometry.heights(params), -1e300)
-        for j, k in combinations(range(len(heights)), 2):
-            if abs(heights[j] - heights[k]).max() < 1e-3:
+        logliks = np.maximum(self.geometry.logliks(params), -1e300)
+        for j, k in combinations(range(len(logliks)), 2):
+            if abs(logliks[j] - logliks[k]).max() < 1e-3:
                 raise SymgenError(f"The {self.noun}s {j} and {k} come together, so the data do not tell them apart.")

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from symgen.runtime.classes.em import Steps
-from symgen.runtime.classes.fixed_point import CONVERGED, Summit, ascend
+from symgen.runtime.classes.fixed_point import CONVERGED, EmOptimum, ascend
 from symgen.runtime.classes.kernels import Params
 from symgen.runtime.errors import Best, RowError, SymgenError, require
 from symgen.runtime.names import ByName
@@ -20,7 +20,7 @@ _THOROUGH_STARTS = 10
 """A caller who asks for fewer gets no more."""
 _MOST_ROUNDS = 10
 _MOST_SPLITS = 16
-_SAME_HEIGHT = 0.01
+_SAME_LOGLIK = 0.01
 
 
 class EmSearch:
@@ -29,24 +29,24 @@ class EmSearch:
     def __init__(self, em: Steps, report: Callable[[float], None], random: np.random.Generator) -> None:
         self._em, self._report, self._random = em, report, random
         self._taken = self._tried = 0
-        self._scouts: list[Summit] = []
+        self._scouts: list[EmOptimum] = []
         """The highest first."""
-        self._settled: list[Summit] = []
+        self._settled: list[EmOptimum] = []
         self._highest: tuple[tuple[bool, float], Params] | None = None
         self._refusals: list[SymgenError] = []
 
-    def stepped(self, params: Params, steps: int) -> Summit:
+    def stepped(self, params: Params, steps: int) -> EmOptimum:
         history = []
         for _ in range(steps):
-            height, params = self._advance(self._em, params, exact=True)
-            history.append(height)
-        return Summit(params, [*history, self._em.objective(params)], False)
+            loglik, params = self._advance(self._em, params, exact=True)
+            history.append(loglik)
+        return EmOptimum(params, [*history, self._em.objective(params)], False)
 
-    def from_start(self, start: Params) -> Summit:
+    def from_start(self, start: Params) -> EmOptimum:
         with self._naming_the_best():
             return self._if_isolated(self._finished(start))
 
-    def from_own_starts(self, count: int) -> Summit:
+    def from_own_starts(self, count: int) -> EmOptimum:
         """Short ascents on a pilot sample choose the starts that deserve a full one."""
         em, starts = self._em, self._pilot.starts(self._random)
         with self._naming_the_best():
@@ -55,8 +55,8 @@ class EmSearch:
             for _ in range(3):
                 if len(em.names) > 1:
                     self._explore(starts, count)
-                if summits := self._summits():
-                    return self._if_isolated(max(summits, key=lambda summit: summit.history[-1]))
+                if optima := self._optima():
+                    return self._if_isolated(max(optima, key=lambda optimum: optimum.history[-1]))
             raise SymgenError(
                 f"No estimate with {len(em.names)} {em.noun}s was found: from every start, EM collapsed or did not "
                 f'converge. One ended so: "{self._refusals[0]}" Use fewer {em.noun}s, name a parameter in shared=, '
@@ -75,20 +75,20 @@ class EmSearch:
         for _ in range(_MOST_ROUNDS if count >= _THOROUGH_STARTS else 0):
             if (leader := self._leader()) is None:
                 return
-            height = leader.history[-1]
-            if height > split_at + _SAME_HEIGHT:
-                split_at = height
+            loglik = leader.history[-1]
+            if loglik > split_at + _SAME_LOGLIK:
+                split_at = loglik
                 self._scout(islice(self._pilot.starts(self._random, leader.params), _MOST_SPLITS))
                 continue
-            reached, maxima = self._reached(height), len({round(s.history[-1], 1) for s in self._scouts if s.converged})
+            reached, maxima = self._reached(loglik), len({round(s.history[-1], 1) for s in self._scouts if s.converged})
             if reached >= 3 and (2 * reached >= self._tried or self._tried >= 8 * maxima):
                 return
             self._scout(islice(fresh, count))
 
-    def _reached(self, height: float) -> int:
-        return sum(abs(scout.history[-1] - height) <= _SAME_HEIGHT for scout in self._scouts)
+    def _reached(self, loglik: float) -> int:
+        return sum(abs(scout.history[-1] - loglik) <= _SAME_LOGLIK for scout in self._scouts)
 
-    def _leader(self) -> Summit | None:
+    def _leader(self) -> EmOptimum | None:
         """The highest scout, once it is seen to settle. One that collapses leads until it does."""
         while self._scouts:
             scout = self._scouts[0]
@@ -127,12 +127,12 @@ class EmSearch:
         return len(self._pilot.sample.rows) == len(self._em.sample.rows)
 
     def _advance(self, em: Steps, params: Params, exact: bool = False) -> tuple[float, Params]:
-        height, following = em.advance(params, exact)
+        loglik, following = em.advance(params, exact)
         self._taken += 1
-        self._report(height)
-        if np.isfinite(height) and not (self._highest and self._highest[0] > (em is self._em, height)):
-            self._highest = (em is self._em, height), params
-        return height, following
+        self._report(loglik)
+        if np.isfinite(loglik) and not (self._highest and self._highest[0] > (em is self._em, loglik)):
+            self._highest = (em is self._em, loglik), params
+        return loglik, following
 
     def _scout(self, starts: Iterator[Params | SymgenError]) -> None:
         for start in starts:
@@ -145,10 +145,10 @@ class EmSearch:
                 self._refusals.append(refusal)
         self._scouts.sort(key=lambda scout: -scout.history[-1])
 
-    def _summits(self) -> list[Summit]:
+    def _optima(self) -> list[EmOptimum]:
         """Of the best scout that reaches one, and of up to two close rivals. The scouts are then used up."""
-        summits: list[Summit] = []
-        distinct: list[Summit] = []
+        optima: list[EmOptimum] = []
+        distinct: list[EmOptimum] = []
         while self._scouts:
             reached = self._reached(self._scouts[0].history[-1])
             count = StartCount(reached, self._tried) if len(self._em.names) > 1 else None
@@ -159,10 +159,10 @@ class EmSearch:
             distinct[:8] = sorted(distinct[:8], key=self._on_all_rows, reverse=True)
         lowest = np.inf
         for scout in distinct:
-            if len(summits) == 3 or summits and scout.history[-1] < lowest:
+            if len(optima) == 3 or optima and scout.history[-1] < lowest:
                 break
             try:
-                summit = self._finished(scout.params)
+                optimum = self._finished(scout.params)
             except RowError:
                 raise
             except SymgenError as refusal:
@@ -170,47 +170,47 @@ class EmSearch:
                 continue
             lowest = min(lowest, scout.history[-1] - 3)
             earlier = scout.history[:-1] if self._pilot_has_all_rows else []
-            summits.append(Summit(summit.params, earlier + summit.history, True, scout.starts))
-        return [_with_all_starts(summit, summits) for summit in summits]
+            optima.append(EmOptimum(optimum.params, earlier + optimum.history, True, scout.starts))
+        return [_with_all_starts(optimum, optima) for optimum in optima]
 
-    def _on_all_rows(self, scout: Summit) -> float:
+    def _on_all_rows(self, scout: EmOptimum) -> float:
         try:
             return self._em.objective(scout.params)
         except SymgenError:
             return -np.inf
 
-    def _finished(self, start: Params) -> Summit:
+    def _finished(self, start: Params) -> EmOptimum:
         """In stages, as components that come together do so ever more slowly."""
         em, last = self._em, self._taken + MOST_EM_STEPS
         history: list[float] = []
         exact, doubtful = False, em.solver.kernels.coupled
         while self._taken < last:
-            summit = ascend(partial(self._advance, em, exact=exact), em.geometry, start, CONVERGED, 40, patience=6)
-            em.require_distinct(start := summit.params)
-            history = history[:-1] + summit.history
+            optimum = ascend(partial(self._advance, em, exact=exact), em.geometry, start, CONVERGED, 40, patience=6)
+            em.require_distinct(start := optimum.params)
+            history = history[:-1] + optimum.history
             if doubtful:  # Single turns can be so short that they seem to have arrived. A whole M-step tells.
                 doubtful = False
-                exact = not summit.converged or em.geometry.distance(start, em.advance(start, exact=True)[1]) > 1e-7
+                exact = not optimum.converged or em.geometry.distance(start, em.advance(start, exact=True)[1]) > 1e-7
                 if exact:
                     continue
-            if summit.converged:
-                return Summit(start, history, True)
+            if optimum.converged:
+                return EmOptimum(start, history, True)
         raise SymgenError(
             f"EM has not converged after {MOST_EM_STEPS} steps: the likelihood is too flat for the data to settle "
             f"{len(em.names)} {em.noun}s, or keeps rising towards an end of the parameters' spaces."
         )
 
-    def _if_isolated(self, summit: Summit) -> Summit:
+    def _if_isolated(self, optimum: EmOptimum) -> EmOptimum:
         """The pilot is asked first, since a ridge that the model has shows in any rows."""
         em = self._em
-        suspect = len(em.names) > 1 and (self._pilot_has_all_rows or self._is_on_a_ridge(self._pilot, summit.params))
+        suspect = len(em.names) > 1 and (self._pilot_has_all_rows or self._is_on_a_ridge(self._pilot, optimum.params))
         require(
-            not (suspect and self._is_on_a_ridge(em, summit.params)),
+            not (suspect and self._is_on_a_ridge(em, optimum.params)),
             f"There is no unique estimate with {len(em.names)} {em.noun}s: other parameters fit these data exactly as "
             f"well, as they do for any mixture of single coin tosses. Use fewer {em.noun}s, observe more in each row, "
             "or give a prior.",
         )
-        return summit
+        return optimum
 
     def _is_on_a_ridge(self, em: Steps, params: Params) -> bool:
         """Whether EM, from a little way off, comes to rest as high and somewhere else."""
@@ -222,14 +222,14 @@ class EmSearch:
             other = ascend(advance, geometry, start, 1e-7, 25, patience=6)
         except SymgenError:
             return False
-        height = peak.history[-1]
-        is_level = other.converged and abs(other.history[-1] - height) < 1e-12 * abs(height)
+        loglik = peak.history[-1]
+        is_level = other.converged and abs(other.history[-1] - loglik) < 1e-12 * abs(loglik)
         # Much further off than its start, it is the same peak with the classes renumbered.
         end, beginning = (geometry.distance(peak.params, point) for point in (other.params, start))
         return is_level and 1e-4 < end < 5 * beginning
 
 
-def _with_all_starts(summit: Summit, summits: list[Summit]) -> Summit:
+def _with_all_starts(optimum: EmOptimum, optima: list[EmOptimum]) -> EmOptimum:
     """Scouts that stopped at different heights may lead to one maximum."""
-    counts = [s.starts for s in summits if s.starts and abs(s.history[-1] - summit.history[-1]) < 1e-6]
-    return replace(summit, starts=StartCount(sum(c.reached for c in counts), counts[0].tried)) if counts else summit
+    counts = [s.starts for s in optima if s.starts and abs(s.history[-1] - optimum.history[-1]) < 1e-6]
+    return replace(optimum, starts=StartCount(sum(c.reached for c in counts), counts[0].tried)) if counts else optimum

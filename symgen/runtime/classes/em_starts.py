@@ -14,7 +14,9 @@ from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.errors import SymgenError
 
 
-def first_shares(solver: ClassSolver, whole: Params, count: int, random: np.random.Generator) -> Iterator[np.ndarray]:
+def first_responsibilities(
+    solver: ClassSolver, whole: Params, count: int, random: np.random.Generator
+) -> Iterator[np.ndarray]:
     """Without end: for each start, a row of probabilities for each component. The solver's rows are typed."""
     kernels, rows = solver.kernels.kernels, solver.sample.rows
     constants = constants_for(kernels, solver.values)
@@ -22,7 +24,7 @@ def first_shares(solver: ClassSolver, whole: Params, count: int, random: np.rand
     ranks = np.column_stack([np.searchsorted(np.sort(column), column) for column in points.T])
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
 
-    def heights(member: Params) -> np.ndarray:
+    def logliks(member: Params) -> np.ndarray:
         return np.nan_to_num(kernels.log_density(*rows.columns, *member.values(), *constants) + 0 * weights, nan=-1e300)
 
     def by_few_rows() -> np.ndarray:
@@ -31,20 +33,20 @@ def first_shares(solver: ClassSolver, whole: Params, count: int, random: np.rand
         for _ in range(count):
             emphasis = np.full(len(rows), 1e-3 * few) * weights / weights.sum()
             emphasis[random.choice(len(rows), few, p=weights / weights.sum())] += 1
-            found.append(heights(solver.whole(Rows(rows.columns, emphasis, True))))
+            found.append(logliks(solver.whole(Rows(rows.columns, emphasis, True))))
         return np.asarray(np.argmax(found, axis=0))
 
-    def by_height() -> np.ndarray:
+    def by_loglik() -> np.ndarray:
         """From the typical rows out to the unusual ones. This finds groups that differ in spread."""
         cuts = np.sort(random.uniform(0.05, 0.7, count - 1))
-        return np.searchsorted(np.quantile(own := heights(whole), cuts), own)
+        return np.searchsorted(np.quantile(own := logliks(whole), cuts), own)
 
     ways = [
         lambda: _clusters(points, weights, count, random),
         by_few_rows,
         lambda: _clusters(ranks, weights, count, random),
         by_few_rows,
-        by_height,
+        by_loglik,
     ]
     for place, way in enumerate(cycle(ways)):
         labels = random.integers(count, size=len(rows))
@@ -55,7 +57,7 @@ def first_shares(solver: ClassSolver, whole: Params, count: int, random: np.rand
         yield (1 - blur) * (labels == np.arange(count)[:, None]) + blur / count
 
 
-def split_shares(solver: ClassSolver, params: Params, random: np.random.Generator) -> Iterator[np.ndarray]:
+def split_responsibilities(solver: ClassSolver, params: Params, random: np.random.Generator) -> Iterator[np.ndarray]:
     """Split-and-merge starts from a maximum: one class gives up its rows, and takes some of another's instead.
 
     The least useful class goes first. The other is split by place, and into its typical rows and the rest.
@@ -63,22 +65,22 @@ def split_shares(solver: ClassSolver, params: Params, random: np.random.Generato
     kernels, rows = solver.kernels, solver.sample.rows
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     block = Block(list(rows.columns), None, len(rows), 0, None)
-    heights = log_densities(kernels, kernels.members(params), solver.sample.constants, block)
-    heights = np.maximum(np.nan_to_num(heights, nan=-1e300), -1e300)
-    scores = heights + np.log(params.get("proportions", np.ones(len(heights))))[:, None]
+    logliks = log_densities(kernels, kernels.members(params), solver.sample.constants, block)
+    logliks = np.maximum(np.nan_to_num(logliks, nan=-1e300), -1e300)
+    scores = logliks + np.log(params.get("proportions", np.ones(len(logliks))))[:, None]
     points, classes = _as_points(solver, kernels.member(params, 0)), np.arange(len(scores))
     # The same groups with fresh probabilities of the classes, as EM cannot leave a zero among those.
     yield 0.95 * special.softmax(scores, axis=0) + 0.05 / len(scores)
     without = [np.where(classes[:, None] == j, -np.inf, scores) for j in classes]
     for j in np.argsort([-special.logsumexp(rest, axis=0) @ weights for rest in without]):
-        shares = special.softmax(without[j], axis=0)
-        for k in (k for k in np.argsort(-shares @ weights) if k != j and shares[k] @ weights > 0):
-            own = shares[k] * weights
-            order = np.argsort(heights[k])
-            median = heights[k, order[np.searchsorted(np.cumsum(own[order]), own.sum() / 2)]]
-            for taken in (_clusters(points, own, 2, random) == 0, heights[k] > median):
-                table, part = shares.copy(), np.where(taken, 0.95, 0.05)
-                table[j], table[k] = shares[k] * part, shares[k] * (1 - part)
+        responsibilities = special.softmax(without[j], axis=0)
+        for k in (k for k in np.argsort(-responsibilities @ weights) if k != j and responsibilities[k] @ weights > 0):
+            own = responsibilities[k] * weights
+            order = np.argsort(logliks[k])
+            median = logliks[k, order[np.searchsorted(np.cumsum(own[order]), own.sum() / 2)]]
+            for taken in (_clusters(points, own, 2, random) == 0, logliks[k] > median):
+                table, part = responsibilities.copy(), np.where(taken, 0.95, 0.05)
+                table[j], table[k] = responsibilities[k] * part, responsibilities[k] * (1 - part)
                 yield (1 - 1e-4) * table + 1e-4 / len(table)
 
 
@@ -118,7 +120,7 @@ def _clusters(points: np.ndarray, weights: np.ndarray, count: int, random: np.ra
     means = np.array(centres)
     for _ in range(8):
         labels = np.argmin((means**2).sum(axis=1)[:, None] - 2 * means @ scaled.T, axis=0)
-        shares = (labels == np.arange(count)[:, None]) * weights
-        totals = shares.sum(axis=1)[:, None]
-        means = np.where(totals > 0, shares @ scaled / totals, means)
+        responsibilities = (labels == np.arange(count)[:, None]) * weights
+        totals = responsibilities.sum(axis=1)[:, None]
+        means = np.where(totals > 0, responsibilities @ scaled / totals, means)
     return np.asarray(labels)

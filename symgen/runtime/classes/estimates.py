@@ -77,16 +77,16 @@ class ClassSolver:
             settled = near is not None or is_only_peak(geometry, search, start)
         except SymgenError:
             settled = False
-        summit = ascend(advance, geometry, self._each_class(membership, start).params, CONVERGED, 200 * settled)
-        if not summit.converged:
+        optimum = ascend(advance, geometry, self._each_class(membership, start).params, CONVERGED, 200 * settled)
+        if not optimum.converged:
             error = SymgenError(
                 f"No estimate of the shared {listed(self.kernels.shared)} was found: as the classes' own parameters "
                 "follow, the likelihood stays level to within rounding, or keeps rising. Centre any covariates, add "
                 "rows that differ within a class, fix a parameter, or pass start=."
             )
-            error.best = self._as_best(self._each_class(membership, summit.params))
+            error.best = self._as_best(self._each_class(membership, optimum.params))
             raise error
-        return self.sweep(membership, summit.params)
+        return self.sweep(membership, optimum.params)
 
     def sweep(self, membership: Membership, shared: Params) -> ClassEstimates:
         """The best of each class's parameters for these shared ones, and then the best shared ones for those."""
@@ -105,7 +105,7 @@ class ClassSolver:
     def _each_class(self, membership: Membership, params: Params) -> ClassEstimates:
         own, shared = self.kernels.own, {name: params[name] for name in self.kernels.shared}
         totals = membership.totals(own, constants_for(own.kernels, {**self.values, **shared}))
-        members, height = [], 0.0
+        members, loglik = [], 0.0
         for name in (name for name, total in zip(membership.names, totals, strict=True) if not total.n > 0):
             raise SymgenError(f"No estimate exists for {name}: no row belongs to it. Leave it out, or add rows.")
         # A search over statistics is proved, or else it is safer in the rows' own units.
@@ -116,9 +116,9 @@ class ClassSolver:
             with SearchContext(start, self.warm, partial("For {}: {}".format, name)):
                 estimates, mean = own.solve(total, rows[k])
                 members.append(checked_estimates(own.kernels, estimates, total.constants, total.axes))
-            height += total.n * mean
+            loglik += total.n * mean
         stacked = {name: np.array([member[name] for member in members]) for name in own.kernels.params}
-        return ClassEstimates(stacked | shared, np.array([total.n for total in totals], float), height, totals)
+        return ClassEstimates(stacked | shared, np.array([total.n for total in totals], float), loglik, totals)
 
     def _pooled(self, membership: Membership, own: ClassEstimates) -> ClassEstimates:
         """Each row takes its class's parameters along as covariates."""
@@ -134,17 +134,17 @@ class ClassSolver:
 
         pooled = kernels.pooled
         if len(stand_ins) == len(totals):
-            shared, height = self._fit(pooled, joined_blocks([with_params(*part) for part in enumerate(stand_ins)]))
+            shared, loglik = self._fit(pooled, joined_blocks([with_params(*part) for part in enumerate(stand_ins)]))
         elif pooled.kernels.needs_rows:
-            shared, height = self._fit(pooled, membership.pooled_rows(with_params))
+            shared, loglik = self._fit(pooled, membership.pooled_rows(with_params))
         else:
             summaries = pooled.kernels.summaries(*constants_for(pooled.kernels, self.values))
             weighed = membership.reduce(
                 lambda k, block: (block.total, summarise(summaries, with_params(k, block))),
                 partial(merge_weighed, summaries),
             )
-            shared, height = self._fit(pooled, None, weighed)
-        return ClassEstimates(own.params | shared, own.weights, height, totals)
+            shared, loglik = self._fit(pooled, None, weighed)
+        return ClassEstimates(own.params | shared, own.weights, loglik, totals)
 
     def _fit(self, estimator: Estimator, rows: Rows | None, weighed: Weighed | None = None) -> tuple[Params, float]:
         """To the rows, or to their summaries."""

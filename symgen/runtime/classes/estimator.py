@@ -145,13 +145,17 @@ def read_probabilities(stated: Any, name: str, classes: Sequence[Any], rank: int
     shape = (len(classes),) * rank
     if stated is None:
         return np.full(shape, 1 / shape[-1])
-    shares = aligned(stated, name, [classes] * rank).astype(float)
-    if shares.shape != shape or not (shares >= 0).all() or (abs(shares.sum(axis=-1) - 1) > 10 * CONSTRAINT_SLACK).any():
+    responsibilities = aligned(stated, name, [classes] * rank).astype(float)
+    if (
+        responsibilities.shape != shape
+        or not (responsibilities >= 0).all()
+        or (abs(responsibilities.sum(axis=-1) - 1) > 10 * CONSTRAINT_SLACK).any()
+    ):
         raise SymgenError(
             f"{name} must have shape {shape}, with no negative entry, and {'each row must ' * (len(shape) > 1)}sum to "
-            f"one. It is {shares.tolist()}."
+            f"one. It is {responsibilities.tolist()}."
         )
-    return shares / shares.sum(axis=-1, keepdims=True)
+    return responsibilities / responsibilities.sum(axis=-1, keepdims=True)
 
 
 def read_lengths(lengths: Any, rows: Rows) -> np.ndarray:

@@ -17,6 +17,7 @@ from symgen.runtime.distributions.simulation import count_of_draws
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.fit import Fit
 from symgen.runtime.names import ByName, by_declared_name, declared_name
+from symgen.runtime.stored import StoredPartial
 from symgen.runtime.uncertainty.intervals import Uncertainty
 
 
@@ -30,7 +31,7 @@ class ClassFit(Fit):
     @classmethod
     def stated(cls, estimator: Any, params: Params, sample: Sample, **fields: Any) -> Self:
         """At these parameters, with none of what only a fit to data has."""
-        kernels, nothing = estimator.kernels, Uncertainty(no_likelihood)
+        kernels, nothing = estimator.kernels, Uncertainty(StoredPartial(no_likelihood))
         known = ByName(constants_by_name(kernels.kernels, sample))
         return cls(estimator, kernels.ordered(params), np.nan, 0, known, sample.axes, 0, uncertainty=nothing, **fields)
 

@@ -16,7 +16,7 @@ _SLOW = 20
 
 
 @dataclass(frozen=True)
-class Summit:
+class EmOptimum:
     """Where an ascent stopped."""
 
     params: Params
@@ -28,30 +28,30 @@ class Summit:
 
 def ascend(
     advance: Advance, geometry: Geometry, start: Params, tolerance: float, cycles: int, patience: float = np.inf
-) -> Summit:
+) -> EmOptimum:
     """A cycle is two plain steps and a leap. After `patience` cycles, a slow map gets the dearer kind of leap."""
     squarem, slow_modes = Squarem(advance, geometry), SlowModes(advance, geometry)
-    first, (height, second) = start, advance(start)
-    history, lengths, strides = [height], [], []
+    first, (loglik, second) = start, advance(start)
+    history, lengths, strides = [loglik], [], []
     for cycle in range(cycles):
-        height, third = advance(second)
-        history.append(height)
+        loglik, third = advance(second)
+        history.append(loglik)
         a, b, c = geometry.places(first, second, third)
-        stride, bend = float(np.linalg.norm(c - b)), float(np.linalg.norm(c - 2 * b + a))
+        stride, concavity = float(np.linalg.norm(c - b)), float(np.linalg.norm(c - 2 * b + a))
         # For a map that shrinks errors by a factor r, this is 1/(1 - r): how many strides are left.
-        lengths.append(float(np.linalg.norm(b - a)) / bend if bend else 1.0)
+        lengths.append(float(np.linalg.norm(b - a)) / concavity if concavity else 1.0)
         strides.append(stride)
         arrived = stride * max(1, *lengths[-4:]) < tolerance or _is_rounding(strides, history)
         if arrived and not geometry.leaves_an_end(second, third):
-            return Summit(second, history, True)
+            return EmOptimum(second, history, True)
         landing = None
         if cycle >= patience and max(lengths[-4:]) > _SLOW and stride > 1e-13:
-            landing = slow_modes.leap(second, third, stride, height)
+            landing = slow_modes.extrapolate(second, third, stride, loglik)
             patience = patience if landing else cycle + 8
-        landing = landing or squarem.leap(first, second, third, lengths[-1], height)
-        first, height, second = landing or (third, *advance(third))
-        history.append(height)
-    return Summit(first, history, False)
+        landing = landing or squarem.extrapolate(first, second, third, lengths[-1], loglik)
+        first, loglik, second = landing or (third, *advance(third))
+        history.append(loglik)
+    return EmOptimum(first, history, False)
 
 
 def _is_rounding(strides: list[float], history: list[float]) -> bool:

@@ -19,13 +19,13 @@ class Geometry:
         self.kernels, self.probes = kernels, probes
         self.constants = constants_for(kernels.kernels, values)
 
-    def heights(self, params: Params) -> np.ndarray:
+    def logliks(self, params: Params) -> np.ndarray:
         return log_densities(self.kernels, self.kernels.members(params), self.constants, self.probes)
 
     def places(self, *points: Params) -> list[np.ndarray]:
         """Vectors whose differences are distances."""
-        heights = [self.heights(point) for point in points]
-        top, scale = heights[0].max(axis=0), len(self.probes) ** -0.5
+        logliks = [self.logliks(point) for point in points]
+        top, scale = logliks[0].max(axis=0), len(self.probes) ** -0.5
         return [
             np.concatenate(
                 [
@@ -37,7 +37,7 @@ class Geometry:
                     ),
                 ]
             )
-            for own, point in zip(heights, points, strict=True)
+            for own, point in zip(logliks, points, strict=True)
         ]
 
     def distance(self, first: Params, second: Params) -> float:
@@ -66,8 +66,8 @@ class Geometry:
         """Next to an end the steps are tiny, even where they grow and there is far to go."""
         for name, allowed in self.ranges(before).items():
             for end, side in () if allowed.circular else ((allowed.low, 1), (allowed.high, -1)):
-                gain, room = side * (after[name] - before[name]), side * (before[name] - end)
-                if np.any(gain > 1e-4 * room + 4 * EPSILON * abs(before[name]) + 1e-250):
+                gain, feasibility = side * (after[name] - before[name]), side * (before[name] - end)
+                if np.any(gain > 1e-4 * feasibility + 4 * EPSILON * abs(before[name]) + 1e-250):
                     return True
         return False
 

@@ -3,7 +3,6 @@
 from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -15,12 +14,13 @@ from symgen.runtime.classes.estimator import read_lengths, read_probabilities
 from symgen.runtime.classes.fit import LatentFit
 from symgen.runtime.classes.kernels import ClassKernels, Params
 from symgen.runtime.classes.latent import LatentEstimator
-from symgen.runtime.classes.responsibilities import Shares, places_of
+from symgen.runtime.classes.responsibilities import Responsibilities, places_of
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import joined_blocks
 from symgen.runtime.distributions.simulation import count_of_draws
 from symgen.runtime.errors import RowError, SymgenError, require
+from symgen.runtime.stored import StoredPartial
 
 _PILOT_WINDOWS = 30
 
@@ -106,7 +106,7 @@ class HiddenMarkovSteps(Steps):
         for block in scorer.in_cache(self.sample.rows).blocks():
             np.add(scorer.scores(block), scorer.base(block), out=emissions[:, places_of(block)])
         _with_initial(emissions, params["initial"], self._starts)
-        height, posteriors, moves, _ = _if_possible(forward_backward(emissions, params["transitions"], self._starts))
+        loglik, posteriors, moves, _ = _if_possible(forward_backward(emissions, params["transitions"], self._starts))
 
         def counts(totals: np.ndarray) -> Params:
             if len(moves) > 1 and not (departures := moves.sum(axis=1)).all():
@@ -118,7 +118,7 @@ class HiddenMarkovSteps(Steps):
             return {"initial": firsts, "transitions": moves if moves.any() else np.ones((1, 1))}
 
         return Expectation(
-            Shares.of_table(self.sample, self.names, posteriors, scorer), lambda gathered: height, counts
+            Responsibilities.of_table(self.sample, self.names, posteriors, scorer), lambda gathered: loglik, counts
         )
 
     def pilot(self, random: np.random.Generator) -> Steps:
@@ -137,10 +137,10 @@ class HiddenMarkovSteps(Steps):
         lengths = np.diff(np.flatnonzero(starts), append=len(starts))
         return HiddenMarkovSteps(self.solver.kernels, sample, self.solver.values, len(self.names), lengths)
 
-    def first_mixing(self, shares: np.ndarray, random: np.random.Generator) -> Params:
+    def first_mixing(self, responsibilities: np.ndarray, random: np.random.Generator) -> Params:
         """The moves between the guessed groups, and for half the starts a strong wish to stay."""
-        count = len(shares)
-        moves = (shares[:, :-1] * ~self._starts[1:]) @ shares[:, 1:].T + 1 / count
+        count = len(responsibilities)
+        moves = (responsibilities[:, :-1] * ~self._starts[1:]) @ responsibilities[:, 1:].T + 1 / count
         stay = random.choice([0, 0.8])
         transitions = stay * np.eye(count) + (1 - stay) * moves / moves.sum(axis=1, keepdims=True)
         return {"initial": np.full(count, 1 / count), "transitions": transitions}
@@ -179,10 +179,10 @@ class HiddenMarkov(LatentEstimator):
         )
         count = self._count(states, start)
         sample, constants = self._read(data, None, categories, {**(values or {}), **named})
-        steps_for = partial(HiddenMarkovSteps, lengths=read_lengths(lengths, sample.rows))
+        steps_for = StoredPartial(HiddenMarkovSteps, lengths=read_lengths(lengths, sample.rows))
         em = steps_for(self.kernels, sample, constants, count)
-        summit = self._summit(em, start, steps, starts, seed)
-        return self._estimated(self._fit_of(summit.params, sample), em, summit, steps_for)
+        optimum = self._optimum(em, start, steps, starts, seed)
+        return self._estimated(self._fit_of(optimum.params, sample), em, optimum, steps_for)
 
     @np.errstate(all="ignore")
     def with_params(self, *, categories: Any = None, values: Any = None, **named: Any) -> HiddenMarkovFit:

@@ -13,7 +13,7 @@ from symgen.runtime.classes.em import Steps
 from symgen.runtime.classes.em_search import EmSearch
 from symgen.runtime.classes.estimator import ClassEstimator, read_probabilities
 from symgen.runtime.classes.fit import LatentFit, whole_if_it_is
-from symgen.runtime.classes.fixed_point import Summit
+from symgen.runtime.classes.fixed_point import EmOptimum
 from symgen.runtime.classes.kernels import Params
 from symgen.runtime.classes.likelihood import Estimated, latent_likelihood, unconverged
 from symgen.runtime.data.alignment import has_labels
@@ -22,6 +22,7 @@ from symgen.runtime.data.reading import read
 from symgen.runtime.data.streamed import total_weight
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.estimates import read_start
+from symgen.runtime.stored import StoredPartial
 from symgen.runtime.uncertainty.intervals import Uncertainty
 
 Fitted = TypeVar("Fitted", bound=LatentFit)
@@ -30,7 +31,7 @@ Fitted = TypeVar("Fitted", bound=LatentFit)
 class LatentEstimator(ClassEstimator):
     def _progress(self) -> AbstractContextManager[Callable[[float], None]]:
         """It is told the objective after each step."""
-        return nullcontext(lambda height: None)
+        return nullcontext(lambda loglik: None)
 
     def with_params(self, *, categories: Any = None, values: Any = None, **named: Any) -> Any:
         raise NotImplementedError
@@ -54,7 +55,7 @@ class LatentEstimator(ClassEstimator):
             raise SymgenError(f"Say how many {self.NOUN}s to fit, as a whole number from 1 up: {self.NOUN}s=2.")
         return int(stated)
 
-    def _summit(self, em: Steps, start: Any, steps: Any, starts: int, seed: Any) -> Summit:
+    def _optimum(self, em: Steps, start: Any, steps: Any, starts: int, seed: Any) -> EmOptimum:
         require(steps is None or start is not None, "steps= counts EM steps from a start of yours. Pass start= too.")
         require(
             steps is None or (isinstance(steps, Integral) and int(steps) >= 0),
@@ -69,23 +70,26 @@ class LatentEstimator(ClassEstimator):
             params = self._read_start(start, em)
             return search.from_start(params) if steps is None else search.stepped(params, steps)
 
-    def _estimated(self, fit: Fitted, em: Steps, summit: Summit, steps_for: Callable[..., Steps]) -> Fitted:
+    def _estimated(self, fit: Fitted, em: Steps, optimum: EmOptimum, steps_for: Callable[..., Steps]) -> Fitted:
         """`fit` has the summit's parameters. This adds what the data say of them."""
-        kernels, rows, params = self.kernels, em.sample.rows, summit.params
+        kernels, rows, params = self.kernels, em.sample.rows, optimum.params
         n = total_weight(rows)
         estimated = Estimated(self, {**fit.params, **fit.mixing}, em.solver.values, em.sample.axes, n)
-        free = sum(shares.size - shares.size // len(shares) for shares in fit.mixing.values())
+        free = sum(
+            responsibilities.size - responsibilities.size // len(responsibilities)
+            for responsibilities in fit.mixing.values()
+        )
         return replace(
             fit,
-            log_likelihood=summit.history[-1] - em.solver.log_prior(params),
+            log_likelihood=optimum.history[-1] - em.solver.log_prior(params),
             n=whole_if_it_is(n),
             free_parameters=kernels.free_parameters(params, em.sample.constants) + free,
-            history=np.array(summit.history),
-            converged=summit.converged,
-            starts=summit.starts,
-            uncertainty=Uncertainty(partial(latent_likelihood, estimated, steps_for), rows)
-            if summit.converged
-            else Uncertainty(unconverged),
+            history=np.array(optimum.history),
+            converged=optimum.converged,
+            starts=optimum.starts,
+            uncertainty=Uncertainty(StoredPartial(latent_likelihood, estimated, steps_for), rows)
+            if optimum.converged
+            else Uncertainty(StoredPartial(unconverged)),
         )
 
     def _read_start(self, start: Any, em: Steps) -> Params:
@@ -104,8 +108,8 @@ class LatentEstimator(ClassEstimator):
             name: read_probabilities(stated.get(name), name, classes, rank) for name, rank in em.MIXING.items()
         }
 
-    def _in_order(self, summit: Summit, em: Steps) -> Summit:
+    def _in_order(self, optimum: EmOptimum, em: Steps) -> EmOptimum:
         """By the first parameter, so that the labels do not depend on the seed."""
-        params, own = dict(summit.params), self.kernels.own.kernels.params
+        params, own = dict(optimum.params), self.kernels.own.kernels.params
         order = np.lexsort(np.hstack([params[name].reshape(len(em.names), -1) for name in own]).T[::-1])
-        return replace(summit, params=self.kernels.renumbered(params, order, em.MIXING))
+        return replace(optimum, params=self.kernels.renumbered(params, order, em.MIXING))

@@ -19,7 +19,8 @@ from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import States
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.solvers.survey import MOST_LESSER_MAXIMA
-from symgen.runtime.uncertainty.family import Scored, likelihood_of, scored_rows, with_slopes
+from symgen.runtime.stored import stored
+from symgen.runtime.uncertainty.family import Scored, likelihood_of, scored_rows, with_derivatives
 from symgen.runtime.uncertainty.likelihood import Likelihood
 from symgen.runtime.uncertainty.smoothness import smoothness_of, some_rows
 
@@ -27,6 +28,7 @@ _ON_AN_END = 1e-9
 """EM nears a closed end without reaching it. An estimate that is closer than this stands for the end."""
 
 
+@stored
 @dataclass(frozen=True)
 class Estimated:
     """All of a fit but its rows. `params` includes the probabilities of the classes, if they were estimated."""
@@ -54,8 +56,8 @@ class Estimated:
         kernels, constants = self.kernels, constants_for(self.kernels.kernels, self.values)
 
         def in_order(*point: Any) -> tuple[Any, list[Any]]:
-            height, slopes = evaluate(self.named(point))
-            return height, [slopes[name] for name in self.params]
+            loglik, gradients = evaluate(self.named(point))
+            return loglik, [gradients[name] for name in self.params]
 
         def excess(*point: Any) -> list[Any]:
             members = kernels.members(self.named(point))
@@ -67,7 +69,9 @@ class Estimated:
             self.n,
             lambda *point: list(kernels.ranges(self.named(point), constants).values()),
             in_order,
-            prior=with_slopes(lambda *point: kernels.log_prior(self.named(point), self.values)) if has_prior else None,
+            prior=with_derivatives(lambda *point: kernels.log_prior(self.named(point), self.values))
+            if has_prior
+            else None,
             excess=excess if kernels.kernels.excess else None,
             kinked=kernels.kernels.kinked,
             powers=self._least(powers) if any(powers) else None,
@@ -82,13 +86,13 @@ class Estimated:
                 least[name][place] = np.minimum(least[name][place], power)
         return list(least.values())
 
-    def gathered(self, slopes: Iterable[tuple[int, Sequence[Any]]]) -> Params:
+    def gathered(self, gradients: Iterable[tuple[int, Sequence[Any]]]) -> Params:
         """Derivatives in one class's parameters at a time, added up."""
         kernels = self.kernels
         total = {name: np.zeros(np.shape(self.params[name])) for name in kernels.kernels.params}
-        for k, own in slopes:
-            for name, slope in zip(total, own, strict=True):
-                total[name][() if name in kernels.shared else k] += slope
+        for k, own in gradients:
+            for name, grad in zip(total, own, strict=True):
+                total[name][() if name in kernels.shared else k] += grad
         return total
 
 
@@ -124,26 +128,31 @@ def labelled_likelihood(
         return zip(parts, kernels.members(params), strict=True)
 
     def evaluate(params: Params) -> tuple[Any, Params]:
-        heights, slopes = zip(*(part.evaluate(*member) for part, member in each(params)), strict=True)
-        height, total = sum(heights), fit.gathered(enumerate(slopes))
-        if (shares := params.get("proportions")) is None:
-            return height, total
-        return height + sizes @ np.log(shares), total | {"proportions": sizes / shares}
+        logliks, gradients = zip(*(part.evaluate(*member) for part, member in each(params)), strict=True)
+        loglik, total = sum(logliks), fit.gathered(enumerate(gradients))
+        if (responsibilities := params.get("proportions")) is None:
+            return loglik, total
+        return loglik + sizes @ np.log(responsibilities), total | {"proportions": sizes / responsibilities}
 
-    def room(*point: Any) -> list[Any]:
-        return [margin for part, member in each(fit.named(point)) if part.room for margin in part.room(*member)]
+    def feasibility(*point: Any) -> list[Any]:
+        return [
+            margin
+            for part, member in each(fit.named(point))
+            if part.feasibility
+            for margin in part.feasibility(*member)
+        ]
 
     def scored() -> Scored:
-        def joint(k: int, heights: Callable[..., np.ndarray], *point: Any) -> np.ndarray:
+        def joint(k: int, logliks: Callable[..., np.ndarray], *point: Any) -> np.ndarray:
             params = fit.named(point)
-            return heights(*kernels.members(params)[k]) + (
+            return logliks(*kernels.members(params)[k]) + (
                 np.log(params["proportions"][k]) if "proportions" in params else 0
             )
 
         for k, (part, own) in enumerate(zip(parts, by_class, strict=True)):
             member = replace(fit.sample(own or Rows(())), params=tuple(part.estimates.values()))
             each = scored_rows(kernels.kernels, member, part.n, part.powers is None)
-            yield from ((weights, partial(joint, k, heights)) for weights, heights in each)
+            yield from ((weights, partial(joint, k, logliks)) for weights, logliks in each)
 
     def local_maxima() -> Sequence[Sequence[Any]] | None:
         """Each moves one class's own parameters."""
@@ -162,7 +171,7 @@ def labelled_likelihood(
         powers,
         local_maxima=local_maxima,
         some_rows=parts[0].some_rows and partial(some_rows, sample.rows),
-        room=room if parts[0].room else None,
+        feasibility=feasibility if parts[0].feasibility else None,
         scored=scored if has_kinks else None,
     )
 
@@ -193,24 +202,24 @@ def latent_likelihood(fit: Estimated, steps_for: Callable[..., Any], rows: Rows)
             own = kernels.kernels.gradient(
                 Rows(tuple(block.columns), block.weights, True), *members[k], *sample.constants
             )
-            slopes = fit.gathered([(k, [block.total * slope for slope in own])])
-            return [block.total * (np.arange(len(members)) == k), *slopes.values()]
+            gradients = fit.gathered([(k, [block.total * grad for grad in own])])
+            return [block.total * (np.arange(len(members)) == k), *gradients.values()]
 
         try:
             expected = em.expect(params)
-            totals, *slopes = expected.shares.reduce(of_part, added)
-            height, counts = expected.log_likelihood(False), expected.counts(totals)
+            totals, *gradients = expected.responsibilities.reduce(of_part, added)
+            loglik, counts = expected.log_likelihood(False), expected.counts(totals)
         except SymgenError:
             return -np.inf, {name: value * np.nan for name, value in params.items()}
-        return height, dict(zip(kernels.kernels.params, slopes, strict=True)) | {
+        return loglik, dict(zip(kernels.kernels.params, gradients, strict=True)) | {
             name: count / params[name] for name, count in counts.items()
         }
 
     def scored() -> Scored:
         def mixed(block: Block, *point: Any) -> np.ndarray:
             params = fit.named(point)
-            heights = log_densities(kernels, kernels.members(params), sample.constants, block)
-            return np.logaddexp.reduce(heights + np.log(params["proportions"])[:, None])
+            logliks = log_densities(kernels, kernels.members(params), sample.constants, block)
+            return np.logaddexp.reduce(logliks + np.log(params["proportions"])[:, None])
 
         return (
             (np.ones(len(block)) if block.weights is None else block.weights, partial(mixed, block))

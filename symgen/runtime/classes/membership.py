@@ -80,10 +80,10 @@ class Membership(ABC):
     ) -> Callable[[Block], tuple[list[Weighed], float]]:
         def of_block(block: Block) -> tuple[list[Weighed], float]:
             each: list[Weighed] = [(0.0, {})] * len(self.names)
-            parts, height = self.split(block)
+            parts, loglik = self.split(block)
             for k, part in parts:
                 each[k] = part.total, summarise(summaries, part)
-            return each, height
+            return each, loglik
 
         return of_block
 

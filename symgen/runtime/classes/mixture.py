@@ -12,13 +12,14 @@ from symgen.runtime.classes.estimator import read_probabilities
 from symgen.runtime.classes.fit import LatentFit, ProportionsFit
 from symgen.runtime.classes.kernels import Params
 from symgen.runtime.classes.latent import LatentEstimator
-from symgen.runtime.classes.responsibilities import Pieces, Shares
+from symgen.runtime.classes.responsibilities import Pieces, Responsibilities
 from symgen.runtime.classes.scoring import normalise
 from symgen.runtime.data.alignment import by_row, row_index
 from symgen.runtime.data.inputs import as_column, as_numbers, as_weights
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block
 from symgen.runtime.data.streamed import ORDER_STATISTIC, joined_blocks, require_here, rows_of
+from symgen.runtime.stored import StoredPartial
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -36,7 +37,7 @@ class MixtureSteps(Steps):
         """The responsibilities are made a block at a time, as the M-step asks for them, and never stored."""
         scorer, log_proportions, noun = self.scorer(params), np.log(params["proportions"])[:, None], self.noun
 
-        def responsibilities(block: Block, pieces: Pieces) -> tuple[np.ndarray, float]:
+        def of_block(block: Block, pieces: Pieces) -> tuple[np.ndarray, float]:
             scores = scorer.scores(block, pieces)
             scores += log_proportions
             return scores, block.sum(normalise(scores, block, noun))
@@ -45,25 +46,26 @@ class MixtureSteps(Steps):
             if scorer.is_linear and self._base is None:
                 self._base = self.sample.rows.reduce(lambda block: block.sum(scorer.base(block)), np.add)
             return float(
-                (shares.log_likelihood if gathered else shares.inferred()) + (self._base or 0.0) * scorer.is_linear
+                (responsibilities.log_likelihood if gathered else responsibilities.inferred())
+                + (self._base or 0.0) * scorer.is_linear
             )
 
-        shares = Shares(self.sample, self.names, responsibilities, scorer)
-        return Expectation(shares, log_likelihood, lambda totals: {"proportions": totals})
+        responsibilities = Responsibilities(self.sample, self.names, of_block, scorer)
+        return Expectation(responsibilities, log_likelihood, lambda totals: {"proportions": totals})
 
     def pilot(self, random: np.random.Generator) -> Steps:
         rows, seed = self.sample.rows, int(random.integers(2**63))
-        share = PILOT_ROWS * max(1, len(self.names) / 10) / len(rows)
+        fraction = PILOT_ROWS * max(1, len(self.names) / 10) / len(rows)
 
         def drawn(block: Block) -> list[Block]:
             chances = np.random.default_rng([seed, block.start]).random(len(block))
-            return [block.weighted(1.0 * (chances < share)) if share < 1 else block]
+            return [block.weighted(1.0 * (chances < fraction)) if fraction < 1 else block]
 
         sample = replace(self.sample, rows=joined_blocks(rows.reduce(drawn, operator.add)))
         return MixtureSteps(self.solver.kernels, sample, self.solver.values, len(self.names))
 
-    def first_mixing(self, shares: np.ndarray, random: np.random.Generator) -> Params:
-        return {"proportions": np.average(shares, axis=1, weights=self.sample.rows.weights)}
+    def first_mixing(self, responsibilities: np.ndarray, random: np.random.Generator) -> Params:
+        return {"proportions": np.average(responsibilities, axis=1, weights=self.sample.rows.weights)}
 
 
 class Mixture(LatentEstimator):
@@ -97,8 +99,8 @@ class Mixture(LatentEstimator):
         if self.kernels.kernels.kinked:
             require_here(sample.rows, ORDER_STATISTIC)
         em = MixtureSteps(self.kernels, sample, constants, count)
-        summit = self._summit(em, start, steps, starts, seed)
-        return self._estimated(self._fit_of(summit.params, sample), em, summit, MixtureSteps)
+        optimum = self._optimum(em, start, steps, starts, seed)
+        return self._estimated(self._fit_of(optimum.params, sample), em, optimum, StoredPartial(MixtureSteps))
 
     @np.errstate(all="ignore")
     def with_params(
@@ -118,11 +120,13 @@ class Mixture(LatentEstimator):
 
     def log_likelihood(self, data: Any, /, *, weights: Any = None, **arguments: Any) -> float:
         """Of the sample, at stated parameters and `proportions`."""
-        heights = as_column(self.log_density(data, **arguments), "the log-density", as_numbers)
+        logliks = as_column(self.log_density(data, **arguments), "the log-density", as_numbers)
         weights = by_row(weights, "the weights", row_index(*(data.values() if isinstance(data, Mapping) else [data])))
-        rows = rows_of((heights,), as_weights(weights, len(heights)))
+        rows = rows_of((logliks,), as_weights(weights, len(logliks)))
         return float(rows.reduce(lambda block: block.sum(*block.columns), np.add) or 0.0)
 
     def _fit_of(self, params: Params, sample: Sample) -> MixtureFit:
-        shares = params["proportions"]
-        return MixtureFit.stated(self, params, sample, classes=np.arange(len(shares)), mixing={"proportions": shares})
+        responsibilities = params["proportions"]
+        return MixtureFit.stated(
+            self, params, sample, classes=np.arange(len(responsibilities)), mixing={"proportions": responsibilities}
+        )

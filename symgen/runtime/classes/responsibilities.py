@@ -23,7 +23,7 @@ def places_of(block: Block) -> Any:
     return slice(block.start, block.start + len(block)) if block.kept is None else block.start + block.kept
 
 
-class Shares(Membership):
+class Responsibilities(Membership):
     """`of_block` gives a row of probabilities for each class, and the block's log-likelihood.
 
     It is passed the scorer's features of the block, where they are made already.
@@ -42,12 +42,12 @@ class Shares(Membership):
     @classmethod
     def of_table(
         cls, sample: Sample, names: Sequence[str], table: np.ndarray, scorer: Scorer | None = None
-    ) -> "Shares":
+    ) -> "Responsibilities":
         return cls(sample, names, lambda block, _: (table[:, places_of(block)], 0.0), scorer)
 
     def split(self, block: Block) -> tuple[Parts, float]:
-        shares, height = self._of_block(block, None)
-        return ((k, part) for k, own in enumerate(shares) if len(part := block.weighted(own))), height
+        responsibilities, loglik = self._of_block(block, None)
+        return ((k, part) for k, own in enumerate(responsibilities) if len(part := block.weighted(own))), loglik
 
     def inferred(self) -> float:
         """The log-likelihood, by a pass that gathers nothing else."""
@@ -61,9 +61,9 @@ class Shares(Membership):
 
         def of_block(block: Block) -> list[Any]:
             pieces = plan.scorer.pieces(block)
-            shares, height = self._of_block(block, pieces)
-            weights = shares if block.weights is None else shares * block.weights
-            return [height, weights.sum(axis=1), *plan.sums(block, pieces, weights)]
+            responsibilities, loglik = self._of_block(block, pieces)
+            weights = responsibilities if block.weights is None else responsibilities * block.weights
+            return [loglik, weights.sum(axis=1), *plan.sums(block, pieces, weights)]
 
         self.log_likelihood, total, *sums = self.source.reduce(of_block, added)
         if (states := plan.states(total, sums)) is None:
@@ -117,7 +117,7 @@ class _Products:
             elif isinstance(summary, Gap):
                 centre = stacked[summary.base]
                 stacked[name] = means[name].reshape(centre.shape) - summary.g(centre)
-                magnitude = abs(summary.g(centre)) + abs(summary.slope(centre) * centre)
+                magnitude = abs(summary.g(centre)) + abs(summary.grad(centre) * centre)
                 sound = (abs(stacked[name]) > _LEAST_KEPT * magnitude).all()
             else:
                 shape, centre = (

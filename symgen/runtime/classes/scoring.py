@@ -27,9 +27,9 @@ def stacked_coefficients(
     found = []
     for k, (shape, square) in enumerate(zip(shapes, separated.squares, strict=True)):
         zeros = np.zeros(shape)
-        slopes = [(own[k][0] + zeros).ravel() for own in each]
+        gradients = [(own[k][0] + zeros).ravel() for own in each]
         curves = [own[k][1] if square == "outer" else (own[k][1] + zeros).ravel() for own in each]
-        found.append((np.array(slopes), np.array(curves)))
+        found.append((np.array(gradients), np.array(curves)))
     return found
 
 
@@ -74,16 +74,16 @@ class Scorer:
             bias = np.ravel([self.kernels.kernels.log_density(*columns, *m, *self.constants) for m in self.members])
         bias = bias - separated.base(*columns, *self.constants)
         size = abs(bias)
-        for (slopes, curves), term, square in zip(coefficients, self._terms, separated.squares, strict=True):
+        for (gradients, curves), term, square in zip(coefficients, self._terms, separated.squares, strict=True):
             centre = term[0].ravel()
             if square:
                 diagonal = curves if square == "each" else np.diagonal(curves, axis1=1, axis2=2)
                 size = size + np.sqrt(abs(diagonal)) @ abs(centre)
-                slopes = slopes + 2 * (curves * centre if square == "each" else curves @ centre)
+                gradients = gradients + 2 * (curves * centre if square == "each" else curves @ centre)
             if not square or (relative and (curves == curves[0]).all()):
-                size, bias = size + abs(slopes) @ abs(centre), bias - slopes @ centre
+                size, bias = size + abs(gradients) @ abs(centre), bias - gradients @ centre
                 self.squares.append("")
-                self._weights.append(slopes)
+                self._weights.append(gradients)
                 continue
             if square == "outer":
                 if len(centre) > _WIDEST_OUTER:
@@ -91,24 +91,27 @@ class Scorer:
                 first, second = np.triu_indices(len(centre))
                 curves = curves[:, first, second] * np.where(first == second, 1, 2)
             self.squares.append(square)
-            self._weights += [slopes, curves]
+            self._weights += [gradients, curves]
         self._bias = bias[:, None]
         return bool(size.max() <= _MOST_CANCELLATION and all(np.isfinite(part).all() for part in self._weights))
 
-    def _barred(self, separated: Separated, slopes: np.ndarray) -> bool:
+    def _barred(self, separated: Separated, gradients: np.ndarray) -> bool:
         """An infinite coefficient, as from a probability of zero, holds its entry to one end of the support."""
         family, (column,) = self.kernels.kernels, self.reference.columns
         (allowed,) = family.widest_support(column, *self.constants)
         if np.ndim(allowed.low) or np.ndim(allowed.high):
             return False
-        signs, finite = np.where(np.isinf(slopes), -np.sign(slopes), 0), np.where(np.isinf(slopes), 0, slopes)
+        signs, finite = (
+            np.where(np.isinf(gradients), -np.sign(gradients), 0),
+            np.where(np.isinf(gradients), 0, gradients),
+        )
         rows = np.select([signs > 0, signs < 0], [allowed.low, allowed.high], column[0].ravel())
-        heights = [
+        logliks = [
             family.log_density(row, *member, *self.constants) - separated.base(row, *self.constants)
             for row, member in zip(rows.reshape(len(rows), 1, *column.shape[1:]), self.members, strict=True)
         ]
         self.squares, self._weights = [""], [finite]
-        self._bias = (np.ravel(heights) - np.vecdot(finite, rows))[:, None]
+        self._bias = (np.ravel(logliks) - np.vecdot(finite, rows))[:, None]
         self._barriers = signs, np.vecdot(signs, rows)[:, None]
         # The product is exact for whole numbers.
         size = abs(self._bias) + np.vecdot(abs(finite), abs(rows))[:, None]
@@ -186,10 +189,10 @@ class Scorer:
             return None
         low = allowed.low if allowed.ends[0] == "[" else np.nextafter(allowed.low, np.inf)
         high = allowed.high if allowed.ends[1] == "]" else np.nextafter(allowed.high, -np.inf)
-        slopes, curves, *_ = (*self._weights, np.empty((0, 1)))
+        gradients, curves, *_ = (*self._weights, np.empty((0, 1)))
         arguments = (
             self.origin(0)[1].copy(),
-            slopes,
+            gradients,
             curves,
             self._bias.ravel(),
             float(low),
@@ -198,7 +201,7 @@ class Scorer:
         )
 
         def scores_of(block: Block) -> np.ndarray | None:
-            entries, scores = block.columns[0].reshape(len(block), -1), np.empty((len(slopes), len(block)))
+            entries, scores = block.columns[0].reshape(len(block), -1), np.empty((len(gradients), len(block)))
             if not entries.flags.c_contiguous:
                 return None
             entries.flags.writeable = False  # It is a view. One type of array means one compilation.
@@ -218,15 +221,15 @@ def log_densities(
     kernels: ClassKernels, members: Sequence[Sequence[Any]], constants: Sequence[Any], block: Block
 ) -> np.ndarray:
     """A row for each class, straight from the formula."""
-    heights = np.empty((len(members), len(block)))
-    for own, member in zip(heights, members, strict=True):
+    logliks = np.empty((len(members), len(block)))
+    for own, member in zip(logliks, members, strict=True):
         possible: Any = True
         if kernels.moving_support:
             ranges = kernels.kernels.support(*block.columns, *member, *constants)
             for allowed, column in zip(ranges, block.columns, strict=True):
                 possible &= allowed.contains(column).reshape(len(block), -1).all(axis=1)
         own[:] = accurate_rows(kernels.kernels.log_density, block.columns, (*member, *constants), possible)
-    return heights
+    return logliks
 
 
 def highest_scores(scores: np.ndarray, block: Block, noun: str) -> np.ndarray:

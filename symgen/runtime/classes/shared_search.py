@@ -13,7 +13,7 @@ from symgen.runtime.errors import SymgenError
 from symgen.runtime.numerics.rounding import EPSILON, Rounded, value_part
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.array_search import Unknown, maximise_arrays
-from symgen.runtime.uncertainty.family import with_slopes
+from symgen.runtime.uncertainty.family import with_derivatives
 
 _MOST_ENTRIES = 64
 
@@ -57,7 +57,7 @@ def best_shared(
         except SymgenError:
             return None
 
-    def height(rows: None, *point: Any) -> Any:
+    def loglik(rows: None, *point: Any) -> Any:
         found = solved(point)
         mean = (
             -np.inf
@@ -75,16 +75,16 @@ def best_shared(
             members = [tuple(Rounded(value, 4 * EPSILON * abs(value)) for value in member) for member in members]
 
         def of_part(k: int, block: Block) -> list[Any]:
-            slopes = family.gradient(Rows(tuple(block.columns), block.weights, True), *members[k], *constants)
-            return [block.total * slopes[family.params.index(name)] for name in names]
+            gradients = family.gradient(Rows(tuple(block.columns), block.weights, True), *members[k], *constants)
+            return [block.total * gradients[family.params.index(name)] for name in names]
 
-        slopes = membership.reduce(of_part, added)
+        gradients = membership.reduce(of_part, added)
         if kernels.pooled and kernels.pooled.has_prior:
-            prior = with_slopes(
+            prior = with_derivatives(
                 lambda *own: kernels.log_prior(found.params | dict(zip(names, own, strict=True)), values)
             )
-            slopes = added(slopes, prior(*map(value_part, point))[1])
-        return [slope / found.weights.sum() for slope in slopes]
+            gradients = added(gradients, prior(*map(value_part, point))[1])
+        return [grad / found.weights.sum() for grad in gradients]
 
     unknowns = {name: Unknown(ranges[name], np.shape(start[name]), start[name]) for name in names}
-    return start | dict(zip(names, maximise_arrays(height, gradient, unknowns, proved=True)[0], strict=True))
+    return start | dict(zip(names, maximise_arrays(loglik, gradient, unknowns, proved=True)[0], strict=True))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgen.runtime.distributions.scalar import IntervalLaw, LatticeLaw, LogDensities
+from symgen.runtime.distributions.scalar import ContinuousDistribution, DiscreteDistribution, LogDensities
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.ranges import Range
 
@@ -50,7 +50,7 @@ def _as_nodes(parts: Sequence[tuple[np.ndarray, ...]], count: int) -> Nodes:
     return Nodes(which, points, masses / total[which], top + np.log(total))
 
 
-class _Panels(IntervalLaw):
+class _Panels(ContinuousDistribution):
     """On that law's chart. Each row has its own panels, as a conditional density may have several peaks and kinks."""
 
     def __init__(self, log_density: LogDensities, low: np.ndarray, high: np.ndarray) -> None:
@@ -63,13 +63,13 @@ class _Panels(IntervalLaw):
         whole = self._at(which, start[:, None] + width * (_PANEL_NODES + 1) / 2)[1] + np.log(_PANEL_WEIGHTS * width / 2)
         top, done = np.full(count, -np.inf), []
         while len(which):
-            points, heights = self._at(which, start[:, None] + width * _PANEL)
-            log_masses = heights[:, 1:-1] + np.log(np.tile(_PANEL_WEIGHTS, 2) * width / 4)
+            points, log_pdfs = self._at(which, start[:, None] + width * _PANEL)
+            log_masses = log_pdfs[:, 1:-1] + np.log(np.tile(_PANEL_WEIGHTS, 2) * width / 4)
             np.fmax.at(top, which, log_masses.max(axis=1))
             rounding = 64 * EPSILON * abs(points).max(axis=1) / np.ptp(points, axis=1)
             noise = rounding + 64 * EPSILON * abs(top[which])
             mass, coarse = (np.exp(part - top[which, None]).sum(axis=1) for part in (log_masses, whole))
-            split = (abs(mass - coarse) > 1e-10 + 8 * noise * mass) | _may_hide_peak(heights, top[which])
+            split = (abs(mass - coarse) > 1e-10 + 8 * noise * mass) | _may_hide_peak(log_pdfs, top[which])
             split &= (rounding < 1) & (width > 1e-15)
             split &= np.bincount(which, split, count)[which] <= _MOST_OPEN_PANELS
             done.append((np.repeat(which[~split], 16), points[~split, 1:-1].ravel(), log_masses[~split].ravel()))
@@ -79,23 +79,23 @@ class _Panels(IntervalLaw):
 
     def _at(self, which: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The points, and the log-density of t, on a double-exponential chart."""
-        u, log_stretch = np.sinh(t), np.log(np.cosh(t))
+        u, log_jacobian = np.sinh(t), np.log(np.cosh(t))
         if not (self._has_low or self._has_high):
-            u, log_stretch = np.sinh(u), log_stretch + np.log(np.cosh(u))
-        return self._point(which[:, None], u), self._height(which[:, None], u) + log_stretch
+            u, log_jacobian = np.sinh(u), log_jacobian + np.log(np.cosh(u))
+        return self._point(which[:, None], u), self._log_pdf(which[:, None], u) + log_jacobian
 
 
-def _may_hide_peak(heights: np.ndarray, top: np.ndarray) -> np.ndarray:
+def _may_hide_peak(log_pdfs: np.ndarray, top: np.ndarray) -> np.ndarray:
     """Whether a node stands so far above its neighbours that, between them, the density could rise to matter."""
-    steps = np.nan_to_num(np.diff(heights, axis=1), posinf=0, neginf=0)
+    steps = np.nan_to_num(np.diff(log_pdfs, axis=1), posinf=0, neginf=0)
     left, right = np.pad(steps, ((0, 0), (1, 0))), np.pad(-steps, ((0, 0), (0, 1)))
     drop = np.where((left >= 0) & (right >= 0), np.maximum(left, right), 0)
     # Absurdly far below the top, what looks like a peak is rounding.
-    is_real = (drop > 3 + 1e3 * EPSILON * abs(heights)) & (heights > -1e6 * abs(top[:, None]) - 1e18)
-    return (is_real & (heights + 4 * drop > top[:, None] - 45)).any(axis=1)
+    is_real = (drop > 3 + 1e3 * EPSILON * abs(log_pdfs)) & (log_pdfs > -1e6 * abs(top[:, None]) - 1e18)
+    return (is_real & (log_pdfs + 4 * drop > top[:, None] - 45)).any(axis=1)
 
 
-class _Table(LatticeLaw):
+class _Table(DiscreteDistribution):
     def weighed(self) -> Nodes:
         which, column = np.nonzero((self._points >= self.low[:, None]) & (self._points <= self.high[:, None]))
         points = self._points[which, column]
@@ -132,8 +132,8 @@ def averaged_moments(
         return np.hstack([averaged_moments(log_joint, support, centres, stretch) for stretch in stretches])
 
     def log_density(which: np.ndarray, points: np.ndarray) -> np.ndarray:
-        heights = log_joint(points.ravel(), *(column[which.ravel()] for column in columns))
-        return np.reshape(heights + np.zeros(points.size), points.shape)
+        log_pdfs = log_joint(points.ravel(), *(column[which.ravel()] for column in columns))
+        return np.reshape(log_pdfs + np.zeros(points.size), points.shape)
 
     found = nodes_on(log_density, support(np.zeros(count), *columns)[0], count, centres(*columns))
     mean = found.mean(found.points)

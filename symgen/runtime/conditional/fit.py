@@ -11,8 +11,10 @@ from symgen.runtime.conditional.parts import Places
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.fit import Fit
 from symgen.runtime.names import ByName, by_declared_name
+from symgen.runtime.stored import stored
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class RegressorFit:
     """What it lacks, such as `aic` and `covariance`, it takes from the fit of the joint."""

@@ -15,7 +15,7 @@ Places = Mapping[str, np.ndarray]
 """The positions of the rest, and of the target."""
 
 
-class Part(NamedTuple):
+class BlockOf(NamedTuple):
     """A block of the array named `whole`. Each axis keeps the rest, the target, or with "" everything."""
 
     whole: str
@@ -35,7 +35,7 @@ class Cut(NamedTuple):
     """What the formulas call the other entries."""
     sizes: tuple[str, ...]
     """And the lengths of the rest and the target."""
-    parts: Mapping[str, Part]
+    parts: Mapping[str, BlockOf]
 
     @property
     def is_single(self) -> bool:
@@ -136,7 +136,7 @@ class Cut(NamedTuple):
         return [self.entries] if self.is_single else self.entries
 
 
-def _with_rank(value: Any, name: str, part: Part) -> LabelledArray:
+def _with_rank(value: Any, name: str, part: BlockOf) -> LabelledArray:
     found = labelled(value, name).squeezed(len(part.sides))
     require(found.array.ndim == len(part.sides), f"{name} has shape {np.shape(value)}. Pass {len(part.sides)} axes.")
     return found

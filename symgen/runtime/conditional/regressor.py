@@ -9,7 +9,7 @@ import numpy as np
 
 from symgen.runtime.conditional.averaging import Nodes, averaged_moments, nodes_on
 from symgen.runtime.conditional.fit import RegressorFit
-from symgen.runtime.conditional.parts import REST, TARGET, Cut, Part
+from symgen.runtime.conditional.parts import REST, TARGET, BlockOf, Cut
 from symgen.runtime.data.alignment import LabelledArray, by_row, labelled, row_index
 from symgen.runtime.data.inputs import as_numbers, column_names, from_arrow, named_columns, split_columns
 from symgen.runtime.data.labels import Axes
@@ -48,7 +48,7 @@ class RegressorKernels(Kernels):
     """The sizes that are 1, whose axes a caller may leave out."""
     joint: Callable[[], Kernels] | None = None
     """For maximum likelihood."""
-    joined: Mapping[str, Part] = field(default_factory=dict)
+    joined: Mapping[str, BlockOf] = field(default_factory=dict)
     """Where `joint` takes the rest and the target as one vector: each parameter, as a block of one of its own."""
     no_fit: str = ""
     """Why there is no `joint`."""
@@ -97,8 +97,8 @@ class Regressor:
         columns = column_names(data := from_arrow(data)) if kernels.cut else None
         constants = {name: value for name, value in known.items() if name not in kernels.given}
         if not kernels.params:
-            n, height = (0, 0.0) if data is None else self._score(data, weights, known, categories)
-            return RegressorFit(self, None, {}, constants, columns, categories, n, height)
+            n, log_pdf = (0, 0.0) if data is None else self._score(data, weights, known, categories)
+            return RegressorFit(self, None, {}, constants, columns, categories, n, log_pdf)
         places, orders = None, {}
         if kernels.joined:
             require(data is not None, "The data is None. Pass the observations, by name.")
@@ -140,8 +140,8 @@ class Regressor:
         """The density of the target given the rest, for each row of both."""
         values = {**(values or {}), **named}
         sample = self._read(rows, values, self.kernels.columns, None, categories)
-        heights = np.concatenate([self._log_joint(sample, block) for block in sample.rows.blocks()])
-        return np.exp(heights - self.at_rows("marginal", rows, values, None, categories))
+        log_pdfs = np.concatenate([self._log_joint(sample, block) for block in sample.rows.blocks()])
+        return np.exp(log_pdfs - self.at_rows("marginal", rows, values, None, categories))
 
     def risk(self, *, categories: Any = None, values: Values = None, **named: Any) -> float:
         """The mean square error of `predict`, summed over the entries of a vector."""
@@ -208,10 +208,10 @@ class Regressor:
             allowed = Range(0, len(sample.axes.categories[labels]) - 1, "[]", step=1)
 
         def log_marginal(_: np.ndarray, points: np.ndarray) -> np.ndarray:
-            heights = self._moment("marginal", [points.ravel().astype(int if labels else float)], constants)
+            log_pdfs = self._moment("marginal", [points.ravel().astype(int if labels else float)], constants)
             if times_variance:
-                heights = heights + np.log(self._total_variance(points.ravel(), constants))
-            return np.reshape(heights + np.zeros(points.size), points.shape)
+                log_pdfs = log_pdfs + np.log(self._total_variance(points.ravel(), constants))
+            return np.reshape(log_pdfs + np.zeros(points.size), points.shape)
 
         return nodes_on(log_marginal, allowed, 1, kernels.rest_centres(*constants) if kernels.rest_centres else ())
 
@@ -243,12 +243,12 @@ class Regressor:
 
     def _score(self, data: Any, weights: Any, values: Mapping[str, Any], categories: Any) -> tuple[float, float]:
         """The number of rows and their log-likelihood, each row checked."""
-        kernels, n, height = self.kernels, 0.0, 0.0
+        kernels, n, log_pdf = self.kernels, 0.0, 0.0
         sample = self._read(data, values, kernels.columns, None, categories, weights)
         for block in sample.rows.blocks():
             check_block(kernels, sample, block, kernels.support(*block.columns, *sample.constants), kernels.columns)
-            n, height = n + block.total, height + block.sum(self._log_joint(sample, block))
-        return n, float(height)
+            n, log_pdf = n + block.total, log_pdf + block.sum(self._log_joint(sample, block))
+        return n, float(log_pdf)
 
     def _read(
         self,

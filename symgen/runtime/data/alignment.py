@@ -9,8 +9,10 @@ import numpy as np
 from symgen.runtime.data.inputs import as_numbers, column_names, from_arrow, is_pandas
 from symgen.runtime.data.labels import Labels
 from symgen.runtime.errors import SymgenError, listed, require
+from symgen.runtime.stored import stored
 
 
+@stored
 @dataclass(frozen=True)
 class LabelledArray:
     array: np.ndarray

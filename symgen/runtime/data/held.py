@@ -11,11 +11,13 @@ from symgen.runtime.data.labels import Coded
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.streamed import is_distant
 from symgen.runtime.errors import require
+from symgen.runtime.stored import stored
 
 _MOST_COPIED = 2**20
 _CHECKED_AT_ONCE = 2**13
 
 
+@stored
 class HeldRows:
     """A copy of a small sample, or a large one itself with checksums. A pickle has neither."""
 

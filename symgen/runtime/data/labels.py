@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.errors import SymgenError
+from symgen.runtime.stored import stored
 
 Labels = Sequence[Any] | None
 """Along one axis. A `range` is a default index, which is matched if it can be and else stands for positions."""
@@ -35,6 +36,7 @@ class Coded:
         return np.array([self._position.get(label, -1) for label in distinct.tolist()], np.intp)[places]
 
 
+@stored
 @dataclass(frozen=True)
 class Axes:
     """By the name of a length: its categories, or the variable whose columns run along it, and their names.

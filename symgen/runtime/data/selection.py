@@ -39,8 +39,8 @@ def _first_reaching(weighted: Weighted, targets: np.ndarray, total: float, size:
         values, running = _between(weighted, low, high, stride)
         if stride == 1 or not len(values):
             break
-        share = (targets[0] - below) / (up_to_high - below)
-        cuts = values[np.searchsorted(running, running[-1] * np.clip([share - 0.015, share + 0.015], 0, 1))]
+        fraction = (targets[0] - below) / (up_to_high - below)
+        cuts = values[np.searchsorted(running, running[-1] * np.clip([fraction - 0.015, fraction + 0.015], 0, 1))]
         reached, at_most, less = np.sum([_tally(*block, cuts) for block in weighted()], axis=0)
         k = int(np.searchsorted(reached, targets[0]))
         if k > 0:

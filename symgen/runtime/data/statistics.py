@@ -10,8 +10,10 @@ from symgen.runtime.data.labels import Axes
 from symgen.runtime.data.summaries import Centre, States, merge, values_of
 from symgen.runtime.errors import SymgenError, number
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.stored import stored
 
 
+@stored
 @dataclass(frozen=True, eq=False)
 class Statistics:
     """Add those of several chunks with +, and fit the total."""

@@ -12,6 +12,7 @@ import numpy as np
 from symgen.runtime.data.rows import Block, Grouped, Outer, Rows, less_row
 from symgen.runtime.errors import RowError, SymgenError, number
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.stored import stored
 
 States = Mapping[str, Any]
 _LEAST_UNCENTRED = 2**13
@@ -45,13 +46,13 @@ class Cells:
 
     def mean(self, values: Any) -> Any:
         """Zero for a cell with no rows."""
-        return _share(self.sum(values), self.total)
+        return _fraction(self.sum(values), self.total)
 
     def by_row(self, cells: Any) -> Any:
         return cells[self._codes] if self._codes else cells
 
 
-def _share(part: Any, whole: Any) -> Any:
+def _fraction(part: Any, whole: Any) -> Any:
     """Axes of `whole` are the leading ones."""
     if not isinstance(whole, np.ndarray):
         return part / whole if whole else part * 0
@@ -80,6 +81,7 @@ class Summary(ABC):
         return state
 
 
+@stored
 class Centre(NamedTuple):
     """A mean in two parts, whose sum has more digits than a float."""
 
@@ -91,7 +93,7 @@ class Centre(NamedTuple):
         return (self.near - other.near) + (self.rest - other.rest)
 
     def share_of(self, whole: "Centre", like: Any) -> Any:
-        return _leading(_share(self.weight, whole.weight), like)
+        return _leading(_fraction(self.weight, whole.weight), like)
 
     def joined(self, other: "Centre") -> "Centre":
         whole = Centre(self.weight + other.weight, 0, 0)
@@ -103,7 +105,7 @@ class Centre(NamedTuple):
             )
         else:
             larger, smaller = (other, self) if self.weight < other.weight else (self, other)
-            base, shift = larger.near, larger.rest + smaller.minus(larger) * _share(smaller.weight, whole.weight)
+            base, shift = larger.near, larger.rest + smaller.minus(larger) * _fraction(smaller.weight, whole.weight)
         near = base + shift
         return Centre(whole.weight, near, shift - (near - base))
 
@@ -202,10 +204,10 @@ class Covariance(Summary):
 
     def merged(self, name: str, first: States, second: States, both: States) -> Any:
         u, v = self.names
-        share, other = (part[u].share_of(both[u], first[name]) for part in (first, second))
+        fraction, other = (part[u].share_of(both[u], first[name]) for part in (first, second))
         pull = second[u].minus(first[u]) * second[u].share_of(both[u], first[u].near)
         apart = _times(pull, second[v].minus(first[v]), self.outer)
-        return share * (first[name] + apart) + other * second[name]
+        return fraction * (first[name] + apart) + other * second[name]
 
 
 class TotalVariance(Covariance):
@@ -253,18 +255,18 @@ class Gap(Summary):
         self,
         base: str,
         g: Callable[..., Any],
-        slope: Callable[..., Any],
+        grad: Callable[..., Any],
         curvature: Callable[..., Any],
         within: Within = Summary.within,
     ) -> None:
-        self.base, self.g, self.slope, self.curvature, self.within = base, g, slope, curvature, within
+        self.base, self.g, self.grad, self.curvature, self.within = base, g, grad, curvature, within
 
     def of(self, name: str, block: Block, spreads: dict[str, Spread]) -> Any:
         spread = spreads[self.base]
         cells, near = spread.cells, spread.near
         plain = self.g is np.log and cells.block.weights is None and not np.ndim(near)
         if not (plain and abs(mean := _sum_of_logs(spread.values) / cells.total) < np.inf):
-            check_finite(cells.block, heights := self.g(spread.values), mean := cells.mean(heights))
+            check_finite(cells.block, logliks := self.g(spread.values), mean := cells.mean(logliks))
         gap = mean - self.g(near)
         if not (abs(gap) > 1e-3 * self._magnitude(near)).all():
             above = self._above_tangent(spread.values, spread.deviations, cells.by_row(near))
@@ -275,11 +277,11 @@ class Gap(Summary):
 
     def _magnitude(self, centre: Any) -> Any:
         """What the rounding error of g near the centre is proportional to."""
-        return abs(self.g(centre)) + abs(self.slope(centre) * centre)
+        return abs(self.g(centre)) + abs(self.grad(centre) * centre)
 
     def _above_tangent(self, values: Any, deviations: Any, centre: Any) -> Any:
         """g less its tangent at the centre. Where that cancels, Taylor's integral of g'' gives it instead."""
-        direct = self.g(values) - self.g(centre) - self.slope(centre) * deviations
+        direct = self.g(values) - self.g(centre) - self.grad(centre) * deviations
         places = zip((1 + _GAUSS_NODES) / 2, _GAUSS_WEIGHTS, strict=True)
         close = (
             sum(w * (1 - t) / 2 * self.curvature(centre + t * deviations) for t, w in places) * deviations * deviations
@@ -295,8 +297,11 @@ class Gap(Summary):
                 return gap
         total: Any = 0.0
         for own, gap in parts:
-            share, above = own.share_of(whole, gap), self._above_tangent(own.near + own.rest, own.minus(whole), centre)
-            total = total + np.where(share > 0, share * (gap + above), 0.0)[()]
+            fraction, above = (
+                own.share_of(whole, gap),
+                self._above_tangent(own.near + own.rest, own.minus(whole), centre),
+            )
+            total = total + np.where(fraction > 0, fraction * (gap + above), 0.0)[()]
         return total
 
 

@@ -13,7 +13,7 @@ _GRID_REACH = 8.0
 _GRID_COUNTS = {1: 2 ** np.arange(9, 17), 2: 2 ** np.arange(5, 11), 3: np.array([16, 32, 64, 128])}
 _STRIDES = np.concatenate([[0], np.outer(10.0 ** np.arange(-12, 13, 0.25), [-1, 1]).ravel()])
 
-Heights = Callable[[np.ndarray], np.ndarray]
+LogLikelihoods = Callable[[np.ndarray], np.ndarray]
 """From points, one in each column, to the logarithm of the density."""
 Ends = Callable[[np.ndarray], list[tuple[Any, Any]]]
 """From points to the ends of each coordinate, which may depend on the coordinates before it."""
@@ -63,35 +63,37 @@ def cut_ends(ends: Ends, k: int, side: int, end: float) -> Ends:
     return nearer
 
 
-def cloud_of(heights: Heights, ends: Ends, start: np.ndarray, most_points: int = 400_000, cuts: int = 4) -> Cloud:
+def cloud_of(
+    log_pdfs: LogLikelihoods, ends: Ends, start: np.ndarray, most_points: int = 400_000, cuts: int = 4
+) -> Cloud:
     """`start` is a point near the peak. It may be on an end, or NaN where nothing is known.
 
     A density with several peaks is cut at its valleys, up to `cuts` deep, and each part gets a grid of its own.
     """
 
-    def charted(free: np.ndarray) -> np.ndarray:
-        points, log_stretch = _placed(free, ends)
-        usable = np.isfinite(log_stretch)
+    def transformed(free: np.ndarray) -> np.ndarray:
+        points, log_jacobian = _placed(free, ends)
+        usable = np.isfinite(log_jacobian)
         found = np.full(len(usable), -np.inf)
-        found[usable] = heights(points[:, usable]) + log_stretch[usable] if usable.any() else []
+        found[usable] = log_pdfs(points[:, usable]) + log_jacobian[usable] if usable.any() else []
         return np.where(np.isfinite(found), found, -np.inf)
 
-    centre, axes = _frame(charted, _unplaced(start, ends))
-    if (other := _other_peak(charted, ends, centre, axes)) is None:
-        return _refined(charted, ends, centre, axes, most_points)
+    centre, axes = _frame(transformed, _unplaced(start, ends))
+    if (other := _other_peak(transformed, ends, centre, axes)) is None:
+        return _refined(transformed, ends, centre, axes, most_points)
     if not cuts:
         return Cloud(start[:, None], np.full(1, np.nan), np.ones(1, bool), np.ones(1, bool))
     k = int(np.argmax(abs(other[:, 0] - centre) / np.linalg.norm(axes, axis=1)))
     here, there, valley = _placed(np.column_stack([centre, other]), ends)[0].T
     side = 1 if there[k] > here[k] else -1
     parts = [
-        vars(cloud_of(heights, cut_ends(ends, k, way, valley[k]), peak, most_points, cuts - 1)).values()
+        vars(cloud_of(log_pdfs, cut_ends(ends, k, way, valley[k]), peak, most_points, cuts - 1)).values()
         for way, peak in ((side, here), (-side, there))
     ]
     return Cloud(*(np.concatenate(pair, axis=-1) for pair in zip(*parts, strict=True)))
 
 
-def _other_peak(charted: Heights, ends: Ends, centre: np.ndarray, axes: np.ndarray) -> np.ndarray | None:
+def _other_peak(transformed: LogLikelihoods, ends: Ends, centre: np.ndarray, axes: np.ndarray) -> np.ndarray | None:
     """A second peak and the valley before it, as columns: along a coordinate, or towards a mirror image."""
     t = np.linspace(0, _GRID_REACH, 257)
     lines = [
@@ -107,20 +109,20 @@ def _other_peak(charted: Heights, ends: Ends, centre: np.ndarray, axes: np.ndarr
     ]
     lines += [np.linspace(centre, _unplaced(image, ends), 33).T for image in images[1:]]
     for line in lines:
-        logs = charted(line)
+        logs = transformed(line)
         rises = np.where(logs > logs[0] - 30, logs - np.minimum.accumulate(logs), 0)
         if rises[top := np.argmax(rises)] > 2:
             return line[:, [top, np.argmin(logs[:top])]]
     return None
 
 
-def _refined(charted: Heights, ends: Ends, centre: np.ndarray, axes: np.ndarray, most_points: int) -> Cloud:
+def _refined(transformed: LogLikelihoods, ends: Ends, centre: np.ndarray, axes: np.ndarray, most_points: int) -> Cloud:
     size, wanted = len(centre), np.ones((1,) * len(centre), bool)
     for count in _GRID_COUNTS[size]:
         free, log_cells, shape = _grid(centre, axes, int(count), _GRID_REACH)
         chosen = np.broadcast_to(wanted, shape).ravel()
         logs = np.full(len(chosen), -np.inf)
-        logs[chosen] = charted(free[:, chosen]) + log_cells[chosen]
+        logs[chosen] = transformed(free[:, chosen]) + log_cells[chosen]
         live = np.isfinite(logs).reshape(shape)
         rim, coarse = live & ~ndimage.binary_erosion(live), (np.indices(shape) % 2 == 0).all(axis=0)
         cloud = Cloud(_placed(free[:, live.ravel()], ends)[0], logs[live.ravel()], coarse[live], rim[live])
@@ -143,18 +145,18 @@ def _grid(centre: np.ndarray, axes: np.ndarray, count: int, reach: float) -> tup
     return centre[:, None] + axes @ np.sinh(inner)[places], log_cells, shape
 
 
-def _frame(charted: Heights, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _frame(transformed: LogLikelihoods, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The middle of the peak, and axes along which it is about one wide. No derivatives: it may have kinks."""
     widths = np.ones(len(centre))
     for k in [*range(len(centre))] * 3:
         line = centre[:, None] + np.eye(len(centre))[:, [k]] * _STRIDES
-        logs = charted(line)
+        logs = transformed(line)
         centre, near = line[:, np.argmax(logs)], line[k, logs >= logs.max() - 1]
         widths[k] = min(max(np.ptp(near) / 2, abs(_STRIDES[np.argmax(logs)]) / 4, 1e-12), 1e12)
     axes = np.diag(widths)
     for _ in range(40):
         free, log_cells, _ = _grid(centre, axes, 16 if len(centre) < 3 else 10, 2.5)
-        logs = charted(free)
+        logs = transformed(free)
         if not np.isfinite(logs.max()):
             break
         shares = np.where(logs > logs.max() - 5, np.exp(logs - logs.max() + log_cells - log_cells.max()), 0)
@@ -170,20 +172,20 @@ def _frame(charted: Heights, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def _placed(free: np.ndarray, ends: Ends) -> tuple[np.ndarray, np.ndarray]:
     """From the whole line onto each coordinate's range, with the logarithm of the Jacobian."""
-    points, log_stretch = np.full(free.shape, np.nan), np.zeros(free.shape[1])
+    points, log_jacobian = np.full(free.shape, np.nan), np.zeros(free.shape[1])
     for k, z in enumerate(free):
         low, high = ends(points)[k]
         if np.isinf(low).all() and np.isinf(high).all():
             points[k] = z
         elif np.isinf(low).all() or np.isinf(high).all():
             points[k] = high - np.exp(z) if np.isinf(low).all() else low + np.exp(z)
-            log_stretch += z
+            log_jacobian += z
         else:
             near = (high - low) * special.expit(-abs(z))
             points[k] = np.where(z < 0, low + near, high - near)
-            log_stretch += np.log(near) + special.log_expit(abs(z))
-        log_stretch[~((points[k] > low) & (points[k] < high))] = -np.inf
-    return points, log_stretch
+            log_jacobian += np.log(near) + special.log_expit(abs(z))
+        log_jacobian[~((points[k] > low) & (points[k] < high))] = -np.inf
+    return points, log_jacobian
 
 
 def _unplaced(point: np.ndarray, ends: Ends) -> np.ndarray:

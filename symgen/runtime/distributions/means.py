@@ -6,7 +6,7 @@ import numpy as np
 
 from symgen.runtime.data.reading import Sample, check_covariates
 from symgen.runtime.data.rows import Block, Rows
-from symgen.runtime.distributions.simulation import Member
+from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import RowError, require
 from symgen.runtime.kernels import Kernels
 
@@ -34,12 +34,12 @@ def _means_in(kernels: Kernels, sample: Sample, block: Block) -> np.ndarray:
     # A formula may also come to infinity over infinity.
     if means.ndim == 1 and kernels.observes_one_number and (unknown := np.isnan(means)).any():
         rest = block.weighted(1.0 * unknown)
-        member = Member(kernels, replace(sample, rows=Rows(tuple(rest.columns), None, True)))
+        member = FrozenDistribution(kernels, replace(sample, rows=Rows(tuple(rest.columns), None, True)))
         means[unknown] = _integrated_means(member, rest)
     return means
 
 
-def _integrated_means(member: Member, block: Block) -> np.ndarray:
+def _integrated_means(member: FrozenDistribution, block: Block) -> np.ndarray:
     """A mean is doubted where outcomes that almost never happen have a share in it."""
     means, sizes, in_tails = np.zeros((3, len(block)))
     for which, (points, *_), masses in member.nodes():

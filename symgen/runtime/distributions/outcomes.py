@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from symgen.runtime.distributions.simulation import Member
+from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import require
 from symgen.runtime.ranges import Range
 
@@ -25,7 +25,7 @@ _TOO_HARD = (
 )
 
 
-class Outcomes(Member):
+class Outcomes(FrozenDistribution):
     @property
     def covariates(self) -> list[np.ndarray]:
         return self._given
@@ -50,8 +50,10 @@ class Outcomes(Member):
             for which, columns, masses in self.nodes(fineness):
                 beyond = (masses < _FAR_TAIL) | self._is_at_an_end(which, columns[0])
                 near, far = (
-                    total(which[share], [column[share] for column in columns], masses[share]) if share.any() else 0
-                    for share in (~beyond, beyond)
+                    total(which[fraction], [column[fraction] for column in columns], masses[fraction])
+                    if fraction.any()
+                    else 0
+                    for fraction in (~beyond, beyond)
                 )
                 found, tails = found + near + far, tails + far
             scale = np.sqrt(abs(np.outer(np.diag(found), np.diag(found)))) if found.ndim == 2 else abs(found) + 1e-5
@@ -94,17 +96,17 @@ class Outcomes(Member):
             require(np.prod([float(len(axis)) for axis in axes]) <= _MOST_OUTCOMES, _TOO_MANY)
             points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(ranges))
             logs = np.log(stretch * 5.2 / max(len(steps) - 1, 1))[np.searchsorted(nodes, points[:, smooth])].sum(axis=1)
-            charted = centre + points[:, smooth] @ root.T
-            for k, u in zip(smooth, charted.T, strict=True):
-                points[:, k], log_slope = _from_chart(ranges[k], u)
-                logs = logs + log_slope
+            transformed = centre + points[:, smooth] @ root.T
+            for k, u in zip(smooth, transformed.T, strict=True):
+                points[:, k], log_grad = _from_transform(ranges[k], u)
+                logs = logs + log_grad
             logs = logs + self._log_density(np.full(len(points), row), points) + np.log(np.diag(root)).sum()
             logs[~((logs < np.inf) & self._is_allowed(points, row))] = -np.inf
             if abs(np.exp(logs).sum() - 1) < (1e-9 if len(smooth) < 3 else 1e-6):
                 return points, np.exp(logs)
             reach = 2 * reach if len(smooth) < len(ranges) and (not smooth or attempt % 4 == 3) else reach
             if smooth:
-                centre, root = _recentred(charted, logs, root)
+                centre, root = _recentred(transformed, logs, root)
         require(abs(np.exp(logs).sum() - 1) < 1e-5, _TOO_HARD)
         return points, np.exp(logs)
 
@@ -124,7 +126,7 @@ def _stretch_of(allowed: Range, reach: int) -> np.ndarray:
     return points[(points >= allowed.low) & (points <= allowed.high)]
 
 
-def _from_chart(allowed: Range, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _from_transform(allowed: Range, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Points of the range, and the logarithm of their slope in u."""
     low, high = allowed.low, allowed.high
     if np.isfinite(low) and np.isfinite(high):
@@ -134,16 +136,16 @@ def _from_chart(allowed: Range, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return u, 0 * u
 
 
-def _recentred(charted: np.ndarray, logs: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _recentred(transformed: np.ndarray, logs: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """On the heavier half of the mass, which has a spread even where the whole has none."""
     masses = np.exp(logs - logs.max())
-    centre = charted[np.argmax(logs)]
-    distances = np.linalg.norm(np.linalg.solve(root, (charted - centre).T), axis=0)
+    centre = transformed[np.argmax(logs)]
+    distances = np.linalg.norm(np.linalg.solve(root, (transformed - centre).T), axis=0)
     order = np.argsort(distances)
     near = order[: np.searchsorted(np.cumsum(masses[order]), 0.7 * masses.sum()) + 1]
     weights = masses[near] / masses[near].sum()
-    centre = weights @ charted[near]
-    spread = (charted[near] - centre).T * weights @ (charted[near] - centre)
+    centre = weights @ transformed[near]
+    spread = (transformed[near] - centre).T * weights @ (transformed[near] - centre)
     return centre, np.linalg.cholesky(2 * spread + 1e-2 * root @ root.T)
 
 

@@ -19,14 +19,14 @@ _REACH = 7.2
 
 
 @dataclass(frozen=True)
-class Masses:
+class PointMasses:
     points: np.ndarray
     masses: np.ndarray
     doubt: float
     """How far the total may be off, from the tails and from what the grid could not resolve."""
 
 
-def lattice_masses(log_density: LogDensity, low: float, high: float, step: float) -> Masses:
+def lattice_masses(log_density: LogDensity, low: float, high: float, step: float) -> PointMasses:
     origin = low if np.isfinite(low) else high if np.isfinite(high) else 0.0
     for count in (2**8, 2**12, 2**17):
         points = origin + step * np.arange(-count, count + 1)
@@ -37,10 +37,10 @@ def lattice_masses(log_density: LogDensity, low: float, high: float, step: float
         doubt = sum(20.0 * count * masses[k] for k in cut) + still_rising
         if doubt < 1e-15:
             break
-    return Masses(points, masses, float(doubt))
+    return PointMasses(points, masses, float(doubt))
 
 
-def interval_masses(log_density: LogDensity, low: float, high: float, tolerance: float = 1e-12) -> Masses:
+def interval_masses(log_density: LogDensity, low: float, high: float, tolerance: float = 1e-12) -> PointMasses:
     """Gauss panels on a double-exponential chart, halved wherever they disagree with their halves."""
     edges = np.linspace(-_REACH, _REACH, 49)
     for _ in range(48):
@@ -60,7 +60,7 @@ def interval_masses(log_density: LogDensity, low: float, high: float, tolerance:
         edges = np.sort(np.concatenate([edges, middles[split]]))
     usable = log_masses.ravel() > -1e300
     points, masses = points.ravel()[usable], np.exp(log_masses.ravel()[usable])
-    return Masses(points, masses, float(error.sum() + _tails(log_density, points, low, high)))
+    return PointMasses(points, masses, float(error.sum() + _tails(log_density, points, low, high)))
 
 
 def _panels(

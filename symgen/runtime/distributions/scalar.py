@@ -16,26 +16,26 @@ from symgen.runtime.ranges import Range
 LogDensities = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From `which` and the points, of one shape."""
 
-_LAW_NODES, _LAW_WEIGHTS = np.polynomial.legendre.leggauss(8)
+_DISTRIBUTION_NODES, _DISTRIBUTION_WEIGHTS = np.polynomial.legendre.leggauss(8)
 _HALF_EDGES = np.array([0.5, 1, 1.5, 2, 3, 4, 6, 9, 14, 22, 40, 80, 160, 320, 640])
 _CLOSE_HALF_EDGES = np.union1d(_HALF_EDGES, np.arange(1, 14 * 64) / 64)
 _MOST_CUTS = 440
 _WIDEST_WINDOW = 2**15
 
 
-def _highest_point(height: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> np.ndarray:
+def _highest_point(log_pdf: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> np.ndarray:
     """Of each row of a grid, by closing in on the best point."""
     for _ in range(40):
-        heights = height(grid)
-        beside = np.clip(heights.argmax(axis=1)[:, None] + [-1, 0, 1], 0, grid.shape[1] - 1)
-        (left, best, right), tops = (np.take_along_axis(part, beside, 1).T for part in (grid, heights))
+        log_pdfs = log_pdf(grid)
+        beside = np.clip(log_pdfs.argmax(axis=1)[:, None] + [-1, 0, 1], 0, grid.shape[1] - 1)
+        (left, best, right), tops = (np.take_along_axis(part, beside, 1).T for part in (grid, log_pdfs))
         if (np.ptp(tops, axis=0) < 1e-12).all():
             break
         grid = np.hstack([np.linspace(left, best, 8, endpoint=False).T, np.linspace(best, right, 9).T])
     return best
 
 
-class IntervalLaw:
+class ContinuousDistribution:
     """Gauss panels in t, where u = peak + width * sinh(t), and u is the point, its logarithm or its logit."""
 
     def __init__(self, log_density: LogDensities, low: np.ndarray, high: np.ndarray, widely: bool = False) -> None:
@@ -43,12 +43,12 @@ class IntervalLaw:
         self._has_low, self._has_high = np.isfinite(low).all(), np.isfinite(high).all()
         which, self._top = np.arange(len(low))[:, None], np.zeros(len(low))
         grid = np.sinh(np.linspace(-1, 1, 141) * (7.2 if self._has_low or self._has_high else 350))
-        self._peak = _highest_point(lambda u: self._height(which, u), grid + 0 * which)
+        self._peak = _highest_point(lambda u: self._log_pdf(which, u), grid + 0 * which)
         peak, ladder = self._peak[:, None], 8.0 ** np.arange(-170, 171)
-        self._top = self._height(which, peak)[:, 0]
+        self._top = self._log_pdf(which, peak)[:, 0]
         if self._has_low or self._has_high:
             ladder = ladder[152:175]
-        sides = np.maximum(self._height(which, peak - ladder), self._height(which, peak + ladder))
+        sides = np.maximum(self._log_pdf(which, peak - ladder), self._log_pdf(which, peak + ladder))
         self._width = ladder[np.argmax(sides < -0.5, axis=1)] / 2
         self._edges, masses = self._panels(which, _CLOSE_HALF_EDGES if widely else _HALF_EDGES)
         self.log_total = self._top + np.log(masses.sum(axis=1))
@@ -56,20 +56,20 @@ class IntervalLaw:
         self._above = np.pad(np.cumsum(masses[:, ::-1], axis=1), ((0, 0), (1, 0)))[:, ::-1]
 
     def cdf(self, which: np.ndarray, points: np.ndarray) -> np.ndarray:
-        u = self._chart(which, np.clip(points, self.low[which], self.high[which]))
+        u = self._transform(which, np.clip(points, self.low[which], self.high[which]))
         t = np.clip(np.arcsinh((u - self._peak[which]) / self._width[which]), self._edges[0], self._edges[-1])
-        return self.cdf_on_chart(which, t)
+        return self.cdf_on_transform(which, t)
 
-    def cdf_on_chart(self, which: np.ndarray, t: np.ndarray) -> np.ndarray:
+    def cdf_on_transform(self, which: np.ndarray, t: np.ndarray) -> np.ndarray:
         panel = np.searchsorted(self._edges, t, "right") - 1
         mass = self._below[which, panel] + self._mass(which, self._edges[panel], t)
         return np.minimum(mass / self._below[which, -1], 1)
 
     def quantile(self, which: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        points = self.point_at(which, self.quantile_on_chart(which, levels))
+        points = self.point_at(which, self.quantile_on_transform(which, levels))
         return np.where(levels == 0, self.low[which], np.where(levels == 1, self.high[which], points))
 
-    def quantile_on_chart(self, which: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    def quantile_on_transform(self, which: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Newton's method inside one panel. Mass is counted from the nearer tail, which keeps its digits."""
         upper, total = levels > 0.5, self._below[which, -1]
         below, above = levels * total, (1 - levels) * total
@@ -82,7 +82,7 @@ class IntervalLaw:
             here = t[live]
             excess = self._mass(which[live], start[live], here) - wanted[live]
             left[live], right[live] = np.where(excess < 0, here, left[live]), np.where(excess < 0, right[live], here)
-            newton = here - excess / self.density_on_chart(which[live], here)
+            newton = here - excess / self.density_on_transform(which[live], here)
             usable = (newton >= left[live]) & (newton <= right[live])
             t[live] = np.where(usable, newton, (left[live] + right[live]) / 2)
             live = live[abs(t[live] - here) > np.where(usable, 1e-7, 1e-14) * (end - start)[live]]
@@ -95,8 +95,8 @@ class IntervalLaw:
         count = len(self._edges) - 1
         edges = np.interp(np.arange(count * fineness + 1) / fineness, np.arange(count + 1), self._edges)
         which, half = np.arange(len(self.low))[:, None], np.diff(edges)[:, None] / 2
-        t = (edges[:-1, None] + half * (1 + _LAW_NODES)).ravel()
-        masses = self.density_on_chart(which, t) * (half * _LAW_WEIGHTS).ravel()
+        t = (edges[:-1, None] + half * (1 + _DISTRIBUTION_NODES)).ravel()
+        masses = self.density_on_transform(which, t) * (half * _DISTRIBUTION_WEIGHTS).ravel()
         return self.point_at(which, t), masses / self._below[:, -1:]
 
     def point_at(self, which: Any, t: Any) -> np.ndarray:
@@ -105,11 +105,11 @@ class IntervalLaw:
         points = self._point(which, self._peak[which] + self._width[which] * np.sinh(t))
         return np.clip(points, np.nextafter(low, high), np.nextafter(high, low))
 
-    def density_on_chart(self, which: Any, t: Any) -> np.ndarray:
+    def density_on_transform(self, which: Any, t: Any) -> np.ndarray:
         width = self._width[which]
-        return np.exp(self._height(which, self._peak[which] + width * np.sinh(t))) * width * np.cosh(t)
+        return np.exp(self._log_pdf(which, self._peak[which] + width * np.sinh(t))) * width * np.cosh(t)
 
-    def _chart(self, which: Any, points: np.ndarray) -> Any:
+    def _transform(self, which: Any, points: np.ndarray) -> Any:
         if not (self._has_low or self._has_high):
             return points
         above = np.log(points - self.low[which]) if self._has_low else 0
@@ -122,32 +122,32 @@ class IntervalLaw:
             return np.where(u < 0, low + near, high - near)
         return low + np.exp(u) if self._has_low else high - np.exp(-u) if self._has_high else u
 
-    def _height(self, which: np.ndarray, u: np.ndarray) -> np.ndarray:
+    def _log_pdf(self, which: np.ndarray, u: np.ndarray) -> np.ndarray:
         """The log-density of u. Nearer to an end than floats can tell, the density goes on as a power."""
         which, u = np.broadcast_arrays(which, u)
         low, high = self.low, self.high
-        first = self._chart(..., low + 2**-42 * abs(low) + 1e-300)[which] if self._has_low else -np.inf
-        last = self._chart(..., high - 2**-42 * abs(high) - 1e-300)[which] if self._has_high else np.inf
+        first = self._transform(..., low + 2**-42 * abs(low) + 1e-300)[which] if self._has_low else -np.inf
+        last = self._transform(..., high - 2**-42 * abs(high) - 1e-300)[which] if self._has_high else np.inf
         told = np.clip(u, first, last)
-        heights = self._height_as_told(which, told)
-        if (out := (told != u) & (heights > -np.inf)).any():
-            slope = (self._height_as_told(which[out], told[out] + np.sign(told - u)[out] * 2) - heights[out]) / 2
-            heights[out] -= np.where(slope > 0, slope, np.inf) * abs(told - u)[out]
-        return np.where((told != u) & ~out, -np.inf, heights)
+        log_pdfs = self._log_pdf_as_told(which, told)
+        if (out := (told != u) & (log_pdfs > -np.inf)).any():
+            grad = (self._log_pdf_as_told(which[out], told[out] + np.sign(told - u)[out] * 2) - log_pdfs[out]) / 2
+            log_pdfs[out] -= np.where(grad > 0, grad, np.inf) * abs(told - u)[out]
+        return np.where((told != u) & ~out, -np.inf, log_pdfs)
 
-    def _height_as_told(self, which: np.ndarray, u: np.ndarray) -> np.ndarray:
+    def _log_pdf_as_told(self, which: np.ndarray, u: np.ndarray) -> np.ndarray:
         points, low, high = self._point(which, u), self.low[which], self.high[which]
-        heights = self.log_density(which, points) - self._top[which]
+        log_pdfs = self.log_density(which, points) - self._top[which]
         if self._has_low:
-            heights = heights + np.log(points - low)
+            log_pdfs = log_pdfs + np.log(points - low)
         if self._has_high:
-            heights = heights + np.log((high - points) / (high - low) if self._has_low else high - points)
-        return np.where(heights < np.inf, heights, -np.inf)
+            log_pdfs = log_pdfs + np.log((high - points) / (high - low) if self._has_low else high - points)
+        return np.where(log_pdfs < np.inf, log_pdfs, -np.inf)
 
     def _mass(self, which: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         half = (end - start) / 2
-        nodes = start[..., None] + half[..., None] * (1 + _LAW_NODES)
-        return self.density_on_chart(which[..., None], nodes) @ _LAW_WEIGHTS * half
+        nodes = start[..., None] + half[..., None] * (1 + _DISTRIBUTION_NODES)
+        return self.density_on_transform(which[..., None], nodes) @ _DISTRIBUTION_WEIGHTS * half
 
     def _panels(self, which: np.ndarray, half: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Halve each panel that disagrees with its halves, by more than a tiny share of the tail that it lies in."""
@@ -169,7 +169,7 @@ class IntervalLaw:
         return edges, masses
 
 
-class LatticeLaw:
+class DiscreteDistribution:
     """A table round the likeliest point. Any mass beyond it varies so slowly that its sum is an integral."""
 
     def __init__(
@@ -179,31 +179,31 @@ class LatticeLaw:
         which, low, high = np.arange(len(low))[:, None], low[:, None], high[:, None]
         origin = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0))
 
-        def height(steps: np.ndarray) -> np.ndarray:
+        def log_pdf(steps: np.ndarray) -> np.ndarray:
             points = origin + step * np.rint(steps)
-            heights = log_density(*np.broadcast_arrays(which, np.clip(points, low, high)))
-            return np.where((points >= low) & (points <= high) & (heights < np.inf), heights, -np.inf)
+            log_pdfs = log_density(*np.broadcast_arrays(which, np.clip(points, low, high)))
+            return np.where((points >= low) & (points <= high) & (log_pdfs < np.inf), log_pdfs, -np.inf)
 
         if (high - low).max() <= 64 * step:
             steps = np.arange((high - low).max() / step + 1) + 0 * which
-            heights = height(steps)
+            log_pdfs = log_pdf(steps)
         elif widely:
-            heights = height(steps := np.arange(-_WIDEST_WINDOW, _WIDEST_WINDOW + 1) + 0 * which)
+            log_pdfs = log_pdf(steps := np.arange(-_WIDEST_WINDOW, _WIDEST_WINDOW + 1) + 0 * which)
         else:
-            peak = np.rint(_highest_point(height, np.sinh(np.linspace(-30, 30, 121)) + 0 * which))[:, None]
+            peak = np.rint(_highest_point(log_pdf, np.sinh(np.linspace(-30, 30, 121)) + 0 * which))[:, None]
             for reach in (2**6, 2**9, 2**12, _WIDEST_WINDOW):
-                heights = height(steps := peak + np.arange(-reach, reach + 1))
-                if (heights[:, [0, -1]].max(axis=1) < heights.max(axis=1) - 70).all():
+                log_pdfs = log_pdf(steps := peak + np.arange(-reach, reach + 1))
+                if (log_pdfs[:, [0, -1]].max(axis=1) < log_pdfs.max(axis=1) - 70).all():
                     break
-        self._points, top = origin + step * steps, heights.max(axis=1)
-        masses = np.exp(heights - top[:, None])
-        self._tails: dict[tuple[int, int], IntervalLaw] = {}
+        self._points, top = origin + step * steps, log_pdfs.max(axis=1)
+        masses = np.exp(log_pdfs - top[:, None])
+        self._tails: dict[tuple[int, int], ContinuousDistribution] = {}
         beyond = np.zeros((len(low), 2))
         long = widely | (masses[:, [0, -1]] > 1e-30 * masses.sum(axis=1, keepdims=True))
         for row, side in np.argwhere(long & (masses.shape[1] > _WIDEST_WINDOW)).tolist():
             ends = (self._points[row, -1:], high[row]) if side else (low[row] - step, self._points[row, :1] - step)
             if ends[0] < ends[1]:
-                self._tails[row, side] = IntervalLaw(
+                self._tails[row, side] = ContinuousDistribution(
                     partial(_of_row, log_density, row), *(end + step / 2 for end in ends)
                 )
                 beyond[row, side] = np.exp(self._tails[row, side].log_total[0] - top[row]) / step
@@ -218,8 +218,8 @@ class LatticeLaw:
         levels = self._below[which, np.clip(steps + 1, 0, count).astype(int)]
         for (row, side), tail in self._tails.items():
             out = (which == row) & (steps >= count if side else steps < 0)
-            start, share = self._span(row, side)
-            levels[out] = start + share * tail.cdf(0 * which[out], (first + (steps + 0.5) * self._step)[out])
+            start, fraction = self._span(row, side)
+            levels[out] = start + fraction * tail.cdf(0 * which[out], (first + (steps + 0.5) * self._step)[out])
         return levels
 
     def quantile(self, which: np.ndarray, levels: np.ndarray) -> np.ndarray:
@@ -228,8 +228,8 @@ class LatticeLaw:
         points = self._points[which, np.clip(passed - 1, 0, self._points.shape[1] - 1)]
         for (row, side), tail in self._tails.items():
             out = (which == row) & (passed == (self._below.shape[1] if side else 0))
-            (start, share), first = self._span(row, side), self._points[row, 0]
-            found = tail.quantile(0 * which[out], np.clip((levels[out] - start) / share, 0, 1))
+            (start, fraction), first = self._span(row, side), self._points[row, 0]
+            found = tail.quantile(0 * which[out], np.clip((levels[out] - start) / fraction, 0, 1))
             points[out] = first + self._step * np.ceil((found - first) / self._step - 0.5 - 1e-6)
         return np.where(levels == 0, self.low[which], np.where(levels == 1, self.high[which], points))
 
@@ -246,13 +246,15 @@ class LatticeLaw:
         return (self._below[row, -1], 1 - self._below[row, -1]) if side else (0.0, self._below[row, 0])
 
 
-def law_on(log_density: LogDensities, allowed: Range, widely: bool = False) -> IntervalLaw | LatticeLaw:
+def distribution_on(
+    log_density: LogDensities, allowed: Range, widely: bool = False
+) -> ContinuousDistribution | DiscreteDistribution:
     """The ends of `allowed` are arrays, with an entry for each density. `widely` looks for further peaks."""
     low, high = np.asarray(allowed.low, float), np.asarray(allowed.high, float)
     return (
-        IntervalLaw(log_density, low, high, widely)
+        ContinuousDistribution(log_density, low, high, widely)
         if allowed.step is None
-        else LatticeLaw(log_density, low, high, allowed.step, widely)
+        else DiscreteDistribution(log_density, low, high, allowed.step, widely)
     )
 
 

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.data.reading import Sample, check_covariates
-from symgen.runtime.distributions.scalar import IntervalLaw, LatticeLaw, law_on
+from symgen.runtime.distributions.scalar import ContinuousDistribution, DiscreteDistribution, distribution_on
 from symgen.runtime.distributions.vector_draws import VectorDensity
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.ranges import Range
 
-_LAWS_AT_ONCE = 64
+_DISTRIBUTIONS_AT_ONCE = 64
 _POINTS_AT_ONCE = 2**13
 _DRAWS_WORTH_A_TABLE = 500_000
 _MOST_TABLE_CALLS = 15_000
 
 
-class Member:
+class FrozenDistribution:
     """One distribution for each row of covariates, or just one where there are none."""
 
     def __init__(self, kernels: Kernels, sample: Sample) -> None:
@@ -39,11 +39,11 @@ class Member:
 
     def cdf(self, points: np.ndarray) -> np.ndarray:
         require(not np.isnan(points).any(), "cdf was given a missing value. Pass numbers.")
-        return self._each(points, lambda law, which, part: law.cdf(which, part))
+        return self._each(points, lambda distribution, which, part: distribution.cdf(which, part))
 
     def quantile(self, levels: np.ndarray) -> np.ndarray:
         require(((levels >= 0) & (levels <= 1)).all(), "A quantile's level is a probability. Pass values in [0, 1].")
-        return self._each(levels, lambda law, which, part: law.quantile(which, part))
+        return self._each(levels, lambda distribution, which, part: distribution.quantile(which, part))
 
     def draws(self, count: int, random: np.random.Generator) -> Any:
         require(
@@ -54,7 +54,9 @@ class Member:
         if self._shapes == [()]:
             levels = random.uniform(2.0**-60, 1, count)
             flat = self._tabulated(levels) if count >= _DRAWS_WORTH_A_TABLE and self.rows == 1 else None
-            flat = (self._each(levels, lambda law, *at: law.quantile(*at), True) if flat is None else flat)[:, None]
+            flat = (
+                self._each(levels, lambda distribution, *at: distribution.quantile(*at), True) if flat is None else flat
+            )[:, None]
         else:
             assert self._kernels.draw_vectors
             flat = self._kernels.draw_vectors(self._vector_density(), np.arange(count) % self.rows, random)
@@ -66,8 +68,8 @@ class Member:
 
     def nodes(self, fineness: int = 1) -> Iterator[tuple[np.ndarray, list[np.ndarray], np.ndarray]]:
         """For expectations over one observed number: whose covariates each node has, its columns, and its mass."""
-        for start, law in self._laws():
-            points, masses = law.nodes(fineness)
+        for start, distribution in self._distributions():
+            points, masses = distribution.nodes(fineness)
             kept = masses > 1e-40
             which = np.nonzero(kept)[0] + start
             yield which, [*self._columns(points[kept][:, None]), *(c[which] for c in self._given)], masses[kept]
@@ -116,25 +118,29 @@ class Member:
         hints = [np.ravel(value) for value in self._constants]
         return VectorDensity(self._log_density, ranges, meets_constraints, bool(kernels.data_constraints), hints)
 
-    def _laws(self) -> Iterator[tuple[int, IntervalLaw | LatticeLaw]]:
+    def _distributions(self) -> Iterator[tuple[int, ContinuousDistribution | DiscreteDistribution]]:
         """Each for a stretch of the rows, with the first of them."""
         support = self.supports()[0]
-        for start in range(0, self.rows, _LAWS_AT_ONCE):
+        for start in range(0, self.rows, _DISTRIBUTIONS_AT_ONCE):
 
             def log_density(which: np.ndarray, points: np.ndarray, start: int = start) -> np.ndarray:
                 return self._log_density(which.ravel() + start, points.reshape(-1, 1)).reshape(points.shape)
 
-            law = law_on(log_density, own := support.at((slice(start, start + _LAWS_AT_ONCE),), (self.rows,)))
-            if law.log_total.min() < -1e-7:
-                wider = law_on(log_density, own, widely=True)
-                law = wider if abs(wider.log_total).max() < abs(law.log_total).max() / 2 else law
-            worst = law.log_total[np.argmax(abs(law.log_total))]
+            distribution = distribution_on(
+                log_density, own := support.at((slice(start, start + _DISTRIBUTIONS_AT_ONCE),), (self.rows,))
+            )
+            if distribution.log_total.min() < -1e-7:
+                wider = distribution_on(log_density, own, widely=True)
+                distribution = (
+                    wider if abs(wider.log_total).max() < abs(distribution.log_total).max() / 2 else distribution
+                )
+            worst = distribution.log_total[np.argmax(abs(distribution.log_total))]
             require(
                 abs(worst) < 1e-5,
                 f"At these values the density's mass comes to {np.exp(worst):.6g} in "
                 "floating point, not 1. Check the values, or change the units so that they are nearer 1.",
             )
-            yield start, law
+            yield start, distribution
 
     def _each(self, values: np.ndarray, function: Callable[..., np.ndarray], labels_too: bool = False) -> np.ndarray:
         """A function of a law, at values that broadcast against the rows."""
@@ -150,27 +156,27 @@ class Member:
         )
         values, which = np.broadcast_arrays(values, np.arange(self.rows) if self.rows > 1 else 0)
         results, shape, values, which = np.empty(values.size), values.shape, values.ravel(), which.ravel()
-        for start, law in self._laws():
-            own = np.flatnonzero((which >= start) & (which < start + _LAWS_AT_ONCE))
+        for start, distribution in self._distributions():
+            own = np.flatnonzero((which >= start) & (which < start + _DISTRIBUTIONS_AT_ONCE))
             for part in np.array_split(own, len(own) // _POINTS_AT_ONCE + 1):
-                results[part] = function(law, which[part] - start, values[part])
+                results[part] = function(distribution, which[part] - start, values[part])
         return results.reshape(shape)[()]
 
     def _tabulated(self, levels: np.ndarray) -> np.ndarray | None:
         """Quantiles from SciPy's polynomial inverse, which is slow to set up and fast to use. None if it is off."""
         from scipy.stats import sampling  # noqa: PLC0415 - it takes longer to import than most calls take in all.
 
-        law, first = next(self._laws())[1], np.zeros(1, int)
-        if not isinstance(law, IntervalLaw):
+        distribution, first = next(self._distributions())[1], np.zeros(1, int)
+        if not isinstance(distribution, ContinuousDistribution):
             return None
         probes = np.linspace(1e-13, 1 - 1e-13, 201)
-        places = law.quantile_on_chart(np.zeros(len(probes), int), probes)
+        places = distribution.quantile_on_transform(np.zeros(len(probes), int), probes)
         calls = iter(range(_MOST_TABLE_CALLS))
 
         def pdf(t: float) -> float:
             if next(calls, None) is None:  # SciPy would chase the rounding in a density for ever.
                 raise TimeoutError
-            return law.density_on_chart(first, t)[0]
+            return distribution.density_on_transform(first, t)[0]
 
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -179,8 +185,8 @@ class Member:
                 )
         except (sampling.UNURANError, TimeoutError):
             return None
-        missed = law.cdf_on_chart(np.zeros(len(probes), int), table.ppf(probes)) - probes
-        return law.point_at(0, table.ppf(levels)) if (abs(missed) < 1e-8).all() else None
+        missed = distribution.cdf_on_transform(np.zeros(len(probes), int), table.ppf(probes)) - probes
+        return distribution.point_at(0, table.ppf(levels)) if (abs(missed) < 1e-8).all() else None
 
 
 def _whole_if_lattice(column: np.ndarray, allowed: Range) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from symgen.runtime.distributions.scalar import LogDensities, law_on
+from symgen.runtime.distributions.scalar import LogDensities, distribution_on
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.ranges import Range
 
@@ -65,27 +65,27 @@ def _quadratic(density: VectorDensity, which: np.ndarray, random: np.random.Gene
     for _ in range(3):
         top, lengths = first(centres[:1])[0], np.full(size, np.nan)
         for length in 2.0 ** np.arange(480, -480, -8):
-            bend = 2 * top - first(centres[0] + length * basis) - first(centres[0] - length * basis)
-            if np.isfinite(lengths).all() and not (bend > 1 + abs(top)).any():
+            concavity = 2 * top - first(centres[0] + length * basis) - first(centres[0] - length * basis)
+            if np.isfinite(lengths).all() and not (concavity > 1 + abs(top)).any():
                 break
             lengths = np.where(
-                (bend > 1 + abs(top)) & (bend < np.inf), length * np.sqrt((1 + abs(top)) / bend), lengths
+                (concavity > 1 + abs(top)) & (concavity < np.inf), length * np.sqrt((1 + abs(top)) / concavity), lengths
             )
         steps = basis * lengths[:, None]
         along = first(centres[0] + steps)
-        bends = np.array(
+        concavities = np.array(
             [along + own - top - first(centres[0] + steps + step) for own, step in zip(along, steps, strict=True)]
         )
-        if not np.isfinite(bends).all():
+        if not np.isfinite(concavities).all():
             return None
-        strengths, axes = np.linalg.eigh(bends)
+        strengths, axes = np.linalg.eigh(concavities)
         basis = (axes / np.sqrt(np.maximum(strengths, 1e-13 * abs(strengths).max()))).T @ steps
         reach = np.sqrt(1 + abs(density.log_density(rows, centres)))[:, None]
-        slopes = [
+        gradients = [
             density.log_density(rows, centres + reach * b) - density.log_density(rows, centres - reach * b)
             for b in basis
         ]
-        centres = centres + np.transpose(slopes) / (2 * reach) @ basis
+        centres = centres + np.transpose(gradients) / (2 * reach) @ basis
     # The symmetric root makes the draws for a seed independent of how the eigenvectors came out.
     left, _, right = np.linalg.svd(basis / np.linalg.norm(basis, axis=0))
     basis = (left @ right).T @ basis
@@ -117,8 +117,8 @@ def _likely_vector(density: VectorDensity, row: int) -> np.ndarray:
     guesses = [np.where(lattice & np.isfinite(low), low, inner), *(h for h in density.hints if len(h) == len(low))]
     guesses += [1 / guess for guess in guesses[1:]]
     vectors = np.clip(np.where(lattice, np.rint(guesses), guesses), low, high)
-    heights = density.log_density(np.full(len(vectors), row), vectors)
-    return vectors[np.argmax(np.where(np.isfinite(heights), heights, -np.inf))]
+    log_pdfs = density.log_density(np.full(len(vectors), row), vectors)
+    return vectors[np.argmax(np.where(np.isfinite(log_pdfs), log_pdfs, -np.inf))]
 
 
 def _entry_by_entry(density: VectorDensity, which: np.ndarray, random: np.random.Generator) -> np.ndarray | None:
@@ -128,10 +128,10 @@ def _entry_by_entry(density: VectorDensity, which: np.ndarray, random: np.random
         own, claimed, zeros = [], np.zeros(_ROWS_CHECKED), np.zeros(count + _ROWS_CHECKED, int)
         for entry, allowed in enumerate(density.ranges):
             term = _entry_term(density, row, base, entry)
-            law = law_on(term, allowed.at((slice(row, row + 1),), np.shape(allowed.low)))
-            own.append(law.quantile(zeros, random.uniform(2.0**-60, 1, len(zeros))))
-            claimed += law.log_density(zeros[count:], own[-1][count:]) - law.log_total[0]
-            base[entry] = law.quantile(zeros[:1], np.array([0.5]))[0]
+            distribution = distribution_on(term, allowed.at((slice(row, row + 1),), np.shape(allowed.low)))
+            own.append(distribution.quantile(zeros, random.uniform(2.0**-60, 1, len(zeros))))
+            claimed += distribution.log_density(zeros[count:], own[-1][count:]) - distribution.log_total[0]
+            base[entry] = distribution.quantile(zeros[:1], np.array([0.5]))[0]
         if not _agrees(density, zeros[count:] + row, np.transpose(own)[count:], claimed):
             return None
         draws[which == row] = np.transpose(own)[:count]
@@ -144,8 +144,8 @@ def _shares_of_a_total(density: VectorDensity, which: np.ndarray, random: np.ran
     if not all(allowed.simplex for allowed in density.ranges):
         return None
     for row in np.unique(which):
-        heights = density.log_density(np.full(size + 1, row), np.exp(np.eye(size + 1, size)))
-        shapes, probes = heights[:-1] - heights[-1] + 1, random.dirichlet(np.ones(size), _ROWS_CHECKED)
+        log_pdfs = density.log_density(np.full(size + 1, row), np.exp(np.eye(size + 1, size)))
+        shapes, probes = log_pdfs[:-1] - log_pdfs[-1] + 1, random.dirichlet(np.ones(size), _ROWS_CHECKED)
         claimed = np.log(probes) @ (shapes - 1) + special.gammaln(shapes.sum()) - special.gammaln(shapes).sum()
         if not ((shapes > 0).all() and _agrees(density, np.full(_ROWS_CHECKED, row), probes, claimed)):
             return None
@@ -216,12 +216,12 @@ def _definite_draws(
     squares, sizes, rows = probes @ probes.mT, 2 * np.linalg.slogdet(probes)[1], np.full(len(probes), row)
     multiples_of = np.linalg.pinv(np.column_stack([np.ones(len(probes)), sizes, squares[:, *upper]]))
     for _ in range(12):
-        if not np.isfinite(heights := density.log_density(rows, placed(probes))).all():
+        if not np.isfinite(log_pdfs := density.log_density(rows, placed(probes))).all():
             return None
-        multiples, slopes = multiples_of @ heights, np.zeros((order, order))
-        slopes[upper] = -multiples[2:] / 2
-        strengths, axes = np.linalg.eigh(slopes + slopes.T)
-        basis = basis @ axes / np.sqrt(np.maximum(strengths, 1e-10 * abs(heights).max()))
+        multiples, gradients = multiples_of @ log_pdfs, np.zeros((order, order))
+        gradients[upper] = -multiples[2:] / 2
+        strengths, axes = np.linalg.eigh(gradients + gradients.T)
+        basis = basis @ axes / np.sqrt(np.maximum(strengths, 1e-10 * abs(log_pdfs).max()))
         if np.allclose(strengths, 1, 0, 1e-6):
             break
     else:

@@ -139,7 +139,7 @@ def log_exprel(k: int, z: Any) -> Any:
 
 
 @tracks_rounding
-def log_phi_slope(z: Any) -> Any:
+def log_phi_derivative(z: Any) -> Any:
     return math.sqrt(2 / math.pi) / special.erfcx(-z / math.sqrt(2))
 
 
@@ -182,7 +182,7 @@ def plus_root(term: Any, square: Any, excess: Any) -> Any:
     return np.where(term < 0, excess / (root - term), term + root)[()]
 
 
-def numerical_slope(function: Callable[..., Any], orders: tuple[int, ...], *args: Any) -> Any:
+def numerical_derivative(function: Callable[..., Any], orders: tuple[int, ...], *args: Any) -> Any:
     """A partial derivative that has no formula. Its error is judged from a second step."""
     if not any(isinstance(arg, Tracked) for arg in args):
         return _differences(function, orders, 2.0**-13, *args)

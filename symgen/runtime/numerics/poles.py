@@ -15,8 +15,8 @@ _CUBIC = (0, -1 / 6, 2 / 3, 2 / 3, -1 / 6, 0)
 class Pole:
     """`gap(*point)` is the denominator, which coordinate `k` moves. `slopes` gives the value and two derivatives."""
 
-    def __init__(self, gap: Callable[..., Any], k: int, slopes: Callable[..., Any]) -> None:
-        self._gap, self._k, self._slopes = gap, k, slopes
+    def __init__(self, gap: Callable[..., Any], k: int, gradients: Callable[..., Any]) -> None:
+        self._gap, self._k, self._gradients = gap, k, gradients
         self._safe_gap, self._last_step = 0.02, 0.0
 
     def bridged(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -57,7 +57,7 @@ class Pole:
         return 0.0
 
     def _noise(self, rows: Any, point: Sequence[Any]) -> float:
-        curvature = self._slopes(rows, *map(Rounded, point))[2][self._k][self._k]
+        curvature = self._gradients(rows, *map(Rounded, point))[2][self._k][self._k]
         return float(np.divide(error_part(curvature), abs(value_part(curvature))))
 
 

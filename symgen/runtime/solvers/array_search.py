@@ -33,7 +33,7 @@ class Unknown(NamedTuple):
     """Linear functions of it that must be zero."""
 
 
-class Chart:
+class Transform:
     """A simplex is free weights over their total, and a definite matrix is L L^T with L triangular."""
 
     def __init__(self, name: str, unknown: Unknown) -> None:
@@ -80,7 +80,7 @@ class Chart:
         return np.ravel(gradient[self._lower])
 
 
-class PlaneChart(Chart):
+class PlaneTransform(Transform):
     """Under linear constraints some entries are the coordinates, and the others follow from them."""
 
     def __init__(self, name: str, unknown: Unknown, excesses: Callable[[np.ndarray], Sequence[Any]]) -> None:
@@ -93,10 +93,10 @@ class PlaneChart(Chart):
         # A long step keeps the digits of the slopes, however large the constant is.
         constant = excess(0 * units[0])
         reach = 2.0 ** np.ceil(np.log2(1 + abs(constant).max()))
-        slopes = np.transpose([(excess(reach * unit) - constant) / reach for unit in units])
-        order, rank = linalg.qr(slopes, mode="r", pivoting=True)[1], np.linalg.matrix_rank(slopes)
+        gradients = np.transpose([(excess(reach * unit) - constant) / reach for unit in units])
+        order, rank = linalg.qr(gradients, mode="r", pivoting=True)[1], np.linalg.matrix_rank(gradients)
         tied, free = order[:rank], np.sort(order[rank:])
-        following = np.linalg.lstsq(slopes[:, tied], -np.column_stack([constant, slopes[:, free]]))[0]
+        following = np.linalg.lstsq(gradients[:, tied], -np.column_stack([constant, gradients[:, free]]))[0]
         self._origin, self._basis = units[:, tied] @ following[:, 0], units[:, free] + units[:, tied] @ following[:, 1:]
         if abs(excess(self._origin)).max() > 1e-9 * reach:
             raise SymgenError(f"No value of {name} meets its constraints. Check them, and the known values in them.")
@@ -123,41 +123,43 @@ def maximise_arrays(
     hints: Hints = NO_HINTS,
 ) -> tuple[list[Any], float]:
     """`proved` says that any stationary point is the maximum."""
-    charts = [PlaneChart(name, u, u.excesses) if u.excesses else Chart(name, u) for name, u in unknowns.items()]
-    if not any(chart.ranges for chart in charts):
-        settled = [chart.value(np.empty(0)) for chart in charts]
+    transforms = [
+        PlaneTransform(name, u, u.excesses) if u.excesses else Transform(name, u) for name, u in unknowns.items()
+    ]
+    if not any(transform.ranges for transform in transforms):
+        settled = [transform.value(np.empty(0)) for transform in transforms]
         return settled, float(profile(rows, *settled))
-    cuts = np.cumsum([len(chart.ranges) for chart in charts])[:-1]
+    cuts = np.cumsum([len(transform.ranges) for transform in transforms])[:-1]
 
-    def pieces(point: Any) -> list[tuple[Chart, np.ndarray]]:
-        return list(zip(charts, np.split(np.array([value_part(part) for part in point]), cuts), strict=True))
+    def pieces(point: Any) -> list[tuple[Transform, np.ndarray]]:
+        return list(zip(transforms, np.split(np.array([value_part(part) for part in point]), cuts), strict=True))
 
     def arguments(point: Any) -> list[Any]:
-        values = [chart.value(part) for chart, part in pieces(point)]
+        values = [transform.value(part) for transform, part in pieces(point)]
         return list(map(Rounded, values)) if isinstance(point[0], Rounded) else values
 
-    def height(rows: Rows | None, *point: Any) -> Any:
-        return profile(rows, *arguments(point)) - sum(chart.penalty(part) for chart, part in pieces(point))
+    def loglik(rows: Rows | None, *point: Any) -> Any:
+        return profile(rows, *arguments(point)) - sum(transform.penalty(part) for transform, part in pieces(point))
 
-    def slope(rows: Rows | None, point: Any, part_of: Callable[[Any], Any] = value_part) -> np.ndarray:
+    def grad(rows: Rows | None, point: Any, part_of: Callable[[Any], Any] = value_part) -> np.ndarray:
         parts = zip(pieces(point), gradient(rows, *arguments(point)), strict=True)
-        return np.concatenate([chart.pulled_back(part, part_of(whole)) for (chart, part), whole in parts])
+        return np.concatenate([transform.pulled_back(part, part_of(whole)) for (transform, part), whole in parts])
 
-    def slope_noise(rows: Rows | None, point: Any) -> np.ndarray:
-        return abs(slope(rows, point, error_part))
+    def grad_noise(rows: Rows | None, point: Any) -> np.ndarray:
+        return abs(grad(rows, point, error_part))
 
-    ranges = {name: allowed for chart in charts for name, allowed in chart.ranges.items()}
+    ranges = {name: allowed for transform in transforms for name, allowed in transform.ranges.items()}
     surface, start = (
-        DifferencedSurface(height, slope, slope_noise, ranges, rows, hints.domain(arguments)),
+        DifferencedSurface(loglik, grad, grad_noise, ranges, rows, hints.domain(arguments)),
         hints.start(),
     )
     stated = surface.allowed(
-        np.concatenate([c.coordinates(start.get(name)) for name, c in zip(unknowns, charts, strict=True)])
+        np.concatenate([c.coordinates(start.get(name)) for name, c in zip(unknowns, transforms, strict=True)])
     )
     first = surface.middle()
-    for chart, part in zip(charts, np.split(first, cuts), strict=True):
-        if chart.centre is not None and chart.allowed.contains(chart.centre).all():
-            part[:] = np.ravel(chart.centre)
+    for transform, part in zip(transforms, np.split(first, cuts), strict=True):
+        if transform.centre is not None and transform.allowed.contains(transform.centre).all():
+            part[:] = np.ravel(transform.centre)
     best = arguments(_array_maximum(surface, first, stated, proved, hints)[0])
     return best, float(profile(rows, *best))
 
@@ -167,9 +169,9 @@ def _array_maximum(
     surface: Surface, first: np.ndarray, stated: np.ndarray, proved: bool, hints: Hints
 ) -> tuple[np.ndarray, float]:
     if current_context().warm:
-        peak = Multistart(surface).climbed(np.where(np.isnan(stated), first, stated))
+        peak = Multistart(surface).ascended(np.where(np.isnan(stated), first, stated))
         if peak.converged:
-            return peak.point, peak.height
+            return peak.point, peak.loglik
     pilot = surface if hints.frequencies else surface.on(max(_ARRAY_PILOT_ROWS, 50 * len(first)))
     search = _explore_arrays(pilot, first, stated, proved, hints)
     peaks = search.peaks
@@ -177,30 +179,30 @@ def _array_maximum(
         peaks = (search := _explore_arrays(surface, first, stated, proved, hints)).peaks
     note_maxima([] if proved else search.peaks)
     best = the_maximum(surface, peaks, 0 if proved else search.tried, hints.powers(surface))
-    return best.point, best.height
+    return best.point, best.loglik
 
 
 def _explore_arrays(surface: Surface, first: np.ndarray, stated: np.ndarray, proved: bool, hints: Hints) -> Multistart:
     search = Multistart(surface)
-    search.climb_from([first := _with_a_likelihood(surface, first)])
+    search.ascend_from([first := _with_a_likelihood(surface, first)])
     if not (proved and search.best.converged):
         for scan in hints.scans(surface):
             scan.run(search, [first] * 4, stated)
-        search.climb_from_stated(stated)
+        search.ascend_from_stated(stated)
         search.confirm(_random_starts(search, first, hints), at_least=_RANDOM_STARTS)
     return search
 
 
 def _with_a_likelihood(surface: Surface, first: np.ndarray) -> np.ndarray:
     """At zero a formula may divide by a predictor, or take its logarithm."""
-    if surface.height(first) > -np.inf:
+    if surface.loglik(first) > -np.inf:
         return first
     count, random, pilot = len(first), np.random.default_rng(0), surface.on(200)
     sparse = random.normal(size=(300, count)) * (random.random((300, count)) < 2 / count)
     ways = np.vstack([np.eye(count), -np.eye(count), np.ones((1, count)), -np.ones((1, count)), sparse])
     for length in (1, 1e-2, 1e2, 1e-5, 1e5):
-        for point in sorted(surface.moved(first, length * ways), key=pilot.height, reverse=True)[:5]:
-            if surface.height(point) > -np.inf:
+        for point in sorted(surface.moved(first, length * ways), key=pilot.loglik, reverse=True)[:5]:
+            if surface.loglik(point) > -np.inf:
                 return point
     return first
 
@@ -211,15 +213,15 @@ def _random_starts(search: Multistart, first: np.ndarray, hints: Hints) -> Itera
     for spread in chain([2] * _RANDOM_STARTS, cycle([4, 2, 8])):
         best = search.best
         origin = best.point if best.converged and surface.inside(best.point) else first
-        hessian = surface.slopes(origin)[2]
+        hessian = surface.gradients(origin)[2]
         step = whitening(hessian) @ random.normal(size=len(first)) * spread / math.sqrt(len(first))
-        step = np.where(surface.charted, random.normal(size=len(first)) * spread / math.sqrt(len(first)), step)
+        step = np.where(surface.transformed, random.normal(size=len(first)) * spread / math.sqrt(len(first)), step)
         start = surface.moved(origin, step)
         for name, size in sizes.items():
             if len(size) and not surface.two_sided[k := surface.names.index(name)]:
                 start[k] = np.nan_to_num(surface.allowed(np.full(len(first), random.choice(size)))[k], nan=start[k])
         for _ in range(8):
-            if surface.height(start) > -np.inf:
+            if surface.loglik(start) > -np.inf:
                 break
             start = (origin + start) / 2
         yield start

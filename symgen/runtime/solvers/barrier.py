@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.data.rows import Outer, Rows
-from symgen.runtime.solvers.newton import Climb, Peak
+from symgen.runtime.solvers.newton import NewtonAscent, Optimum
 from symgen.runtime.solvers.surface import Surface
 
 _WEIGHTS = (1e-3, 1e-5, 1e-7, 1e-9)
@@ -18,21 +18,21 @@ class _Penalised(Surface):
     """Plus `weight` times the mean logarithm of the margins. Their Jacobian is by differences over `steps`."""
 
     def __init__(self, surface: Surface, weight: float, steps: np.ndarray) -> None:
-        super().__init__(self._height, self._derivatives, surface.ranges, surface.rows, batched=False)
+        super().__init__(self._loglik, self._derivatives, surface.ranges, surface.rows, batched=False)
         assert surface.domain
         self._plain, self._margins, self._weight, self._steps = surface, surface.domain, weight, steps
 
-    def height_noise(self, point: np.ndarray) -> float:
-        return self._plain.height_noise(point)
+    def loglik_noise(self, point: np.ndarray) -> float:
+        return self._plain.loglik_noise(point)
 
-    def slope_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._plain.slope_noise(point)
+    def grad_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._plain.grad_noise(point)
 
-    def _height(self, rows: Rows, *point: float) -> float:
+    def _loglik(self, rows: Rows, *point: float) -> float:
         def terms(*columns: np.ndarray) -> tuple[Any, ...]:
             return tuple(np.log(margin + _FLOOR) for margin in self._margins.margins(*point)(*columns))
 
-        return self._plain.height(np.array(point)) + self._weight * sum(self._margins.rows.means(terms))
+        return self._plain.loglik(np.array(point)) + self._weight * sum(self._margins.rows.means(terms))
 
     def _derivatives(self, rows: Rows, *point: float) -> tuple[float, np.ndarray, np.ndarray]:
         def terms(*columns: np.ndarray) -> tuple[Any, ...]:
@@ -45,23 +45,25 @@ class _Penalised(Surface):
 
         _, gradient, hessian = self._plain.derivatives(np.array(point))
         pull, *curvatures = self._margins.rows.means(terms)
-        return self._height(rows, *point), gradient + self._weight * pull, hessian + self._weight * sum(curvatures)
+        return self._loglik(rows, *point), gradient + self._weight * pull, hessian + self._weight * sum(curvatures)
 
 
-def on_the_boundary(surface: Surface, start: np.ndarray, stuck: Peak) -> Peak | None:
+def on_the_boundary(surface: Surface, start: np.ndarray, stuck: Optimum) -> Optimum | None:
     """Where the boundary stopped an ascent from `start`: follow the maximum while the barrier is lowered."""
-    if not (surface.domain and np.isfinite(stuck.height) and surface.domain.nears(start, stuck.point)):
+    if not (surface.domain and np.isfinite(stuck.loglik) and surface.domain.nears(start, stuck.point)):
         return None
-    point = middle if surface.height(middle := 0.9 * stuck.point + 0.1 * start) > -np.inf else start
+    point = middle if surface.loglik(middle := 0.9 * stuck.point + 0.1 * start) > -np.inf else start
     widths = abs(np.diagonal(surface.derivatives(point)[2])) ** -0.5
-    steps = 1e-5 * np.where(surface.charted, surface.stretch(point)[0], np.where(widths < np.inf, widths, abs(point)))
-    path: list[Peak] = []
+    steps = 1e-5 * np.where(
+        surface.transformed, surface.stretch(point)[0], np.where(widths < np.inf, widths, abs(point))
+    )
+    path: list[Optimum] = []
     for weight in _WEIGHTS:
-        peak = Climb(_Penalised(surface, weight, steps), path[-1].point if path else point).run()
-        if not (peak.converged and surface.height(peak.point) > -np.inf):
+        peak = NewtonAscent(_Penalised(surface, weight, steps), path[-1].point if path else point).run()
+        if not (peak.converged and surface.loglik(peak.point) > -np.inf):
             break
         path.append(peak)
     # If the path does not settle, only the barrier holds it back.
     if len(path) < 3 or not (abs(path[-1].point - path[-2].point) <= 0.1 * path[0].width).all():
         return None
-    return replace(path[-1], height=surface.height(path[-1].point), width=np.maximum(path[0].width, 1e5 * steps))
+    return replace(path[-1], loglik=surface.loglik(path[-1].point), width=np.maximum(path[0].width, 1e5 * steps))

@@ -5,8 +5,10 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from symgen.runtime.errors import Best, RowError, SymgenError
+from symgen.runtime.stored import stored
 
 
+@stored
 class StartCount(NamedTuple):
     """How many of a search's starts reached its maximum, and how many it tried."""
 

@@ -107,15 +107,15 @@ def _streamed_copy(rows: Streamed, group: int | None, k: int) -> Rows:
 
 
 def _fit_each(names: Sequence[str], shares: Sequence[float], fit: Estimate) -> tuple[Sequence[Any], Any]:
-    results, height = [], 0.0
-    for k, (name, share) in enumerate(zip(names, shares, strict=True)):
-        if not share:
+    results, loglik = [], 0.0
+    for k, (name, fraction) in enumerate(zip(names, shares, strict=True)):
+        if not fraction:
             raise SymgenError(f"No estimate exists for {name}: it has no rows. Add some, or drop the category.")
         with part_context(k, name):
             estimates, own = fit(k)
         results.append(estimates)
-        height += share * own
-    return list(np.transpose(results)), height
+        loglik += fraction * own
+    return list(np.transpose(results)), loglik
 
 
 def _entries_of(columns: Sequence[np.ndarray], k: int) -> list[np.ndarray]:

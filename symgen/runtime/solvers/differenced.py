@@ -19,17 +19,17 @@ class DifferencedSurface(Surface):
 
     def __init__(
         self,
-        height: Callable[..., Any],
+        loglik: Callable[..., Any],
         gradient: Gradient,
         noise: Gradient,
         ranges: Mapping[str, Range],
         rows: Rows | None,
         domain: Domain | None,
     ) -> None:
-        super().__init__(height, self._derivatives, ranges, rows, False, domain)
+        super().__init__(loglik, self._derivatives, ranges, rows, False, domain)
         self._gradient, self._noise, self._widths = gradient, noise, np.ones(len(ranges))
 
-    def slope_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def grad_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         noise = self._noise(self._few_rows, [Rounded(value) for value in point])
         return noise * self.stretch(point)[0], np.zeros(len(point))
 
@@ -45,8 +45,8 @@ class DifferencedSurface(Surface):
 
     def _column(self, rows: Rows | None, point: np.ndarray, k: int, stretch: float) -> np.ndarray:
         unit = 1.0 * (np.arange(len(point)) == k)
-        step = 1e-5 * (stretch if self.charted[k] else self._widths[k])
-        least = 0 if self.charted[k] else 1e3 * EPSILON * abs(point[k])
+        step = 1e-5 * (stretch if self.transformed[k] else self._widths[k])
+        least = 0 if self.transformed[k] else 1e3 * EPSILON * abs(point[k])
         column = 0 * unit
         for attempt in range(8 if step else 0):
             step = max(step, least)
@@ -57,7 +57,7 @@ class DifferencedSurface(Surface):
             self._widths[k] = width
             if step > max(1e-3 * width, 10 * least):
                 step = max(1e-4 * width, 1e-6 * step)
-            elif step < 1e-8 * width and not self.charted[k] and attempt < 2:
+            elif step < 1e-8 * width and not self.transformed[k] and attempt < 2:
                 step = 1e-5 * width
             else:
                 break
@@ -76,7 +76,7 @@ class DifferencedSurface(Surface):
             way[free] = axes[:, j] / scale
             length = min(
                 1e-4 / np.sqrt(abs(strengths[j]) + 1e-12),
-                *(1e-3 * stretch / abs(way))[self.charted & (way != 0)],
+                *(1e-3 * stretch / abs(way))[self.transformed & (way != 0)],
                 np.inf,
             )
             turned[j] = turned[:, j] = self._difference(rows, point, length * way)[free] / scale @ axes / length
@@ -86,14 +86,14 @@ class DifferencedSurface(Surface):
 
     def improved(self, start: np.ndarray) -> np.ndarray:
         """By L-BFGS-B, which settles many closed ends at once and needs no Hessian on the way."""
-        if not self.has_many_ends or not np.isfinite(height := self.height(start)):
+        if not self.has_many_ends or not np.isfinite(loglik := self.loglik(start)):
             return start
         boxed = self.closed.any(axis=0)
         inner = np.where(boxed & ((start == self.low) | (start == self.high)), self.middle(), start)
         stretch = self.stretch(inner)[0]
         curvature = np.array([self._column(self.rows, inner, k, stretch[k])[k] for k in range(len(start))])
         scale = np.nan_to_num(abs(curvature) ** -0.5, nan=1, posinf=1)
-        scale = np.where(self.charted & ~boxed, np.minimum(scale / stretch, 1), scale)
+        scale = np.where(self.transformed & ~boxed, np.minimum(scale / stretch, 1), scale)
 
         def point_at(place: np.ndarray) -> np.ndarray:
             return np.where(
@@ -102,10 +102,10 @@ class DifferencedSurface(Surface):
 
         def loss(place: np.ndarray) -> tuple[float, np.ndarray]:
             point = point_at(place)
-            value = self.height(point)
+            value = self.loglik(point)
             gradient = self._gradient(self.rows, point) * scale * np.where(boxed, 1, self.stretch(point)[0])
             # A finite penalty makes the line search step back.
-            return (-value, -gradient) if np.isfinite(value + gradient.sum()) else (1 - height, 0 * place)
+            return (-value, -gradient) if np.isfinite(value + gradient.sum()) else (1 - loglik, 0 * place)
 
         bounds = optimize.Bounds(
             *(np.where(boxed, end / scale, side * np.inf) for end, side in ((self.low, -1), (self.high, 1)))
@@ -115,7 +115,7 @@ class DifferencedSurface(Surface):
             loss, np.where(boxed, start / scale, 0), jac=True, method="L-BFGS-B", bounds=bounds, options=options
         )
         point = np.where(found.x <= bounds.lb, self.low, np.where(found.x >= bounds.ub, self.high, point_at(found.x)))
-        return point if -found.fun > height and not np.isnan(self.allowed(point)).any() else start
+        return point if -found.fun > loglik and not np.isnan(self.allowed(point)).any() else start
 
 
 def whitening(hessian: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from symgen.runtime.data.summaries import BEYOND_FLOATS, Cells, Centre, Spread, 
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.numerics.linear import require_full_rank
 from symgen.runtime.numerics.rounding import EPSILON, tracks_rounding
+from symgen.runtime.stored import stored
 
 _ALWAYS_REFINED = 50_000
 """With so few numbers, refinement takes no time that anyone notices."""
@@ -24,6 +25,7 @@ def triangle(*parts: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.qr(np.vstack([stacked, np.zeros((max(0, columns - rows), columns))]), "r"))
 
 
+@stored
 class Triangle(NamedTuple):
     centre: Centre
     root: np.ndarray
@@ -49,9 +51,9 @@ class Factor(Summary):
     def merged(self, name: str, first: States, second: States, both: States) -> Triangle:
         a, b = first[name], second[name]
         centre = a.centre.joined(b.centre)
-        share, other = (np.sqrt(part.centre.share_of(centre, 0)) for part in (a, b))
+        fraction, other = (np.sqrt(part.centre.share_of(centre, 0)) for part in (a, b))
         return Triangle(
-            centre, triangle(share * a.root, other * b.root, share * other * b.centre.minus(a.centre)), a.widths
+            centre, triangle(fraction * a.root, other * b.root, fraction * other * b.centre.minus(a.centre)), a.widths
         )
 
     def value(self, state: Triangle) -> "Moments":

@@ -8,7 +8,7 @@ from scipy import optimize
 
 from symgen.runtime.solvers.barrier import on_the_boundary
 from symgen.runtime.solvers.context import current_context
-from symgen.runtime.solvers.newton import MAX_STEPS, Climb, Peak
+from symgen.runtime.solvers.newton import MAX_STEPS, NewtonAscent, Optimum
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.verdict import is_near
 
@@ -23,11 +23,11 @@ class Multistart:
     def __init__(self, surface: Surface, pinned: np.ndarray | None = None, limits: Iterable[Limit] = ()) -> None:
         self.surface, self._pinned, self._limits = surface, pinned, list(limits)
         self.tried, self.has_scanned = 0, False
-        self._ends: list[tuple[Peak, bool]] = []
+        self._ends: list[tuple[Optimum, bool]] = []
         """Each with whether it is within the limits."""
 
     @property
-    def peaks(self) -> list[Peak]:
+    def peaks(self) -> list[Optimum]:
         """Each distinct end once. Those beyond a limit count only while no maximum is within them."""
         has_one = any(peak.converged and is_within for peak, is_within in self._ends)
         return [peak for peak, is_within in self._ends if is_within or not has_one]
@@ -37,23 +37,23 @@ class Multistart:
         self._ends = [(peak, is_within and limit(peak.point)) for peak, is_within in self._ends]
 
     @property
-    def best(self) -> Peak:
+    def best(self) -> Optimum:
         """Of two that are level, the one that converged."""
-        return max(self.peaks, key=lambda peak: peak.height + 1e-9 * peak.converged * (1 + abs(peak.height)))
+        return max(self.peaks, key=lambda peak: peak.loglik + 1e-9 * peak.converged * (1 + abs(peak.loglik)))
 
-    def climb_from(self, starts: Iterable[np.ndarray]) -> None:
+    def ascend_from(self, starts: Iterable[np.ndarray]) -> None:
         for start in starts:
             if not any(is_near(self.surface, peak, start, 0.2) for peak in self.peaks if peak.converged):
-                self.add(self.climbed(start))
+                self.add(self.ascended(start))
 
-    def climbed(self, start: np.ndarray) -> Peak:
-        peak = Climb(self.surface, self.surface.improved(start), self._pinned).run()
-        is_stuck = not peak.converged and self._pinned is None and all(peak.height > p.height for p in self.peaks)
+    def ascended(self, start: np.ndarray) -> Optimum:
+        peak = NewtonAscent(self.surface, self.surface.improved(start), self._pinned).run()
+        is_stuck = not peak.converged and self._pinned is None and all(peak.loglik > p.loglik for p in self.peaks)
         if not peak.converged and self._pinned is None and (found := on_the_boundary(self.surface, start, peak)):
             return found
         return is_stuck and _at_a_corner(self.surface, peak) or peak
 
-    def add(self, peak: Peak) -> None:
+    def add(self, peak: Optimum) -> None:
         self.tried += peak.starts
         for k, (other, is_within) in enumerate(self._ends):
             if peak.converged and other.converged and is_near(self.surface, other, peak.point, 1e-3):
@@ -61,15 +61,15 @@ class Multistart:
                 return
         self._ends.append((peak, all(limit(peak.point) for limit in self._limits)))
 
-    def climb_from_stated(self, stated: np.ndarray) -> None:
+    def ascend_from_stated(self, stated: np.ndarray) -> None:
         """The coordinates that are NaN first adapt to the others."""
         if (held := ~np.isnan(stated)).any():
             start = np.where(held, stated, self.best.point)
             if not held.all():
                 fresh = np.where(held, stated, self.surface.middle())
-                ends = [Climb(self.surface, point, held).run() for point in (start, fresh)]
-                start = max(ends, key=lambda peak: peak.height).point
-            self.add(self.climbed(start))
+                ends = [NewtonAscent(self.surface, point, held).run() for point in (start, fresh)]
+                start = max(ends, key=lambda peak: peak.loglik).point
+            self.add(self.ascended(start))
 
     def confirm(self, starts: Iterator[np.ndarray], at_least: int = 0) -> None:
         """Go on while the starts disagree. More distinct maxima call for more starts, as more may lie unseen."""
@@ -77,20 +77,20 @@ class Multistart:
             return
         if self.best.converged:
             for start in _along_a_flat_direction(self.surface, self.best):
-                self._add_unless_a_pole(self.climbed(start))
+                self._add_unless_a_pole(self.ascended(start))
         for count in range(_MOST_FURTHER_STARTS):
             if count >= at_least and self._is_confirmed():
                 break
-            self._add_unless_a_pole(self.climbed(next(starts)))
+            self._add_unless_a_pole(self.ascended(next(starts)))
         # In a long curved valley the best ascent may only have run out of steps. Logarithms often straighten one.
         if (best := self.best).steps == MAX_STEPS and len(best.point) <= _MOST_WITH_CORNERS:
             for surface in (self.surface.keeping_signs(best.point), self.surface):
-                point = Climb(surface, best.point, self._pinned).run(5 * MAX_STEPS).point
-                if (further := Climb(self.surface, point, self._pinned).run(20)).converged:
+                point = NewtonAscent(surface, best.point, self._pinned).run(5 * MAX_STEPS).point
+                if (further := NewtonAscent(self.surface, point, self._pinned).run(20)).converged:
                     self.add(further)
                     break
 
-    def _add_unless_a_pole(self, peak: Peak) -> None:
+    def _add_unless_a_pole(self, peak: Optimum) -> None:
         """Many likelihoods have a pole where a scale shrinks onto one row. It is not sought out."""
         if peak.converged or peak.levels_off or not self.best.converged:
             self.add(peak)
@@ -99,10 +99,10 @@ class Multistart:
 
     def _is_confirmed(self) -> bool:
         best = self.best
-        if best.height == np.inf:
+        if best.loglik == np.inf:
             return True
-        slack = (1e-9 if best.converged else 1e-4) * (1 + abs(best.height))
-        reached = sum(peak.starts for peak in self.peaks if peak.height >= best.height - slack > -np.inf)
+        slack = (1e-9 if best.converged else 1e-4) * (1 + abs(best.loglik))
+        reached = sum(peak.starts for peak in self.peaks if peak.loglik >= best.loglik - slack > -np.inf)
         if not any(is_within for _, is_within in self._ends):
             return self.tried >= 20
         if not best.converged:
@@ -110,20 +110,20 @@ class Multistart:
         maxima = 0 if self.has_scanned else sum(peak.converged for peak in self.peaks)  # A scan has seen them all.
         return reached == self.tried or reached >= _CONFIRMATIONS and self.tried >= 4 * maxima
 
-    def on_all_rows(self, surface: Surface) -> list[Peak]:
+    def on_all_rows(self, surface: Surface) -> list[Optimum]:
         """From the promising maxima of a pilot sample. Empty if the pilot is no safe guide."""
-        ranked = sorted(self.peaks, key=lambda peak: -peak.height)
+        ranked = sorted(self.peaks, key=lambda peak: -peak.loglik)
         sound = [peak for peak in ranked if peak.converged and (surface.inside(peak.point) or surface.has_many_ends)]
-        if not sound or any(p.height > ranked[0].height - 0.01 and all(p is not s for s in sound) for p in ranked):
+        if not sound or any(p.loglik > ranked[0].loglik - 0.01 and all(p is not s for s in sound) for p in ranked):
             return []
-        promising = [peak for peak in sound[:4] if peak.height > ranked[0].height - 0.1]
-        peaks = [replace(Multistart(surface).climbed(_nearer(surface, p.point)), starts=p.starts) for p in promising]
-        return peaks if max(peaks, key=lambda peak: peak.height).converged else []
+        promising = [peak for peak in sound[:4] if peak.loglik > ranked[0].loglik - 0.1]
+        peaks = [replace(Multistart(surface).ascended(_nearer(surface, p.point)), starts=p.starts) for p in promising]
+        return peaks if max(peaks, key=lambda peak: peak.loglik).converged else []
 
 
-def _along_a_flat_direction(surface: Surface, peak: Peak) -> list[np.ndarray]:
+def _along_a_flat_direction(surface: Surface, peak: Optimum) -> list[np.ndarray]:
     """Where the Hessian is all but singular, Newton's method also settles on a point of inflection."""
-    curvature = -surface.slopes(peak.point)[2]
+    curvature = -surface.gradients(peak.point)[2]
     scale = np.sqrt(curvature.diagonal())
     if not (surface.inside(peak.point) and np.isfinite(scaled := curvature / scale / scale[:, None]).all()):
         return []
@@ -136,37 +136,37 @@ def _nearer(surface: Surface, start: np.ndarray) -> np.ndarray:
     """An ascent on a larger pilot saves a step on all the rows."""
     if surface.is_streamed or not surface.rows or len(surface.rows) < 1000 * PILOT_ROWS_OF_A_SEARCH:
         return start
-    peak = Climb(surface.on(len(surface.rows) // 100), start).run()
+    peak = NewtonAscent(surface.on(len(surface.rows) // 100), start).run()
     return peak.point if peak.converged and surface.inside(peak.point) else start
 
 
-def _at_a_corner(surface: Surface, peak: Peak) -> Peak | None:
+def _at_a_corner(surface: Surface, peak: Optimum) -> Optimum | None:
     """A maximum at which the derivative in some coordinates jumps from positive to negative."""
-    if len(peak.point) > _MOST_WITH_CORNERS or not (np.isfinite(peak.height) and surface.inside(peak.point)):
+    if len(peak.point) > _MOST_WITH_CORNERS or not (np.isfinite(peak.loglik) and surface.inside(peak.point)):
         return None
     point, held = peak.point, np.zeros(len(peak.point), bool)
     for k in range(len(point)):
         if (corner := _corner(surface, point, k)) is not None:
             held[k] = True
-            found = Climb(surface, np.where(np.arange(len(point)) == k, corner, point), held).run()
+            found = NewtonAscent(surface, np.where(np.arange(len(point)) == k, corner, point), held).run()
             point = found.point
             if found.converged and all(_corner(surface, point, j) is not None for j in np.flatnonzero(held).tolist()):
                 width = np.where(held, 1e-6 * abs(point), found.width)
-                return replace(found, width=width) if found.height >= peak.height - 1e-12 else None
+                return replace(found, width=width) if found.loglik >= peak.loglik - 1e-12 else None
     return None
 
 
 def _corner(surface: Surface, point: np.ndarray, k: int) -> float | None:
     def derivative(value: float) -> float:
-        return float(surface.slopes(np.where(np.arange(len(point)) == k, value, point))[1][k])
+        return float(surface.gradients(np.where(np.arange(len(point)) == k, value, point))[1][k])
 
-    reach = 1e-5 * (surface.stretch(point)[0][k] if surface.charted[k] else abs(point[k]) or 1.0)
+    reach = 1e-5 * (surface.stretch(point)[0][k] if surface.transformed[k] else abs(point[k]) or 1.0)
     if not (left := derivative(point[k] - reach)) > 0 > (right := derivative(point[k] + reach)):
         return None
     bracket = point[k] - reach, point[k] + reach
     corner = optimize.bisect(lambda value: np.nan_to_num(derivative(value)), *bracket, xtol=1e-12 * reach)
     # Closer in, a smooth maximum's derivative vanishes, and a pole's grows.
     jump = derivative(corner - 1e-4 * reach) - derivative(corner + 1e-4 * reach)
-    noise = surface.slope_noise(np.where(np.arange(len(point)) == k, corner + 1e-4 * reach, point))[0][k]
+    noise = surface.grad_noise(np.where(np.arange(len(point)) == k, corner + 1e-4 * reach, point))[0][k]
     is_kink = 0.9 < jump / (left - right) < 1.1 and noise < 1e-3 * jump
     return float(f"{corner:.14g}") if is_kink else None

@@ -15,11 +15,11 @@ MAX_STEPS = 200
 
 
 @dataclass(frozen=True)
-class Peak:
+class Optimum:
     """Where a climb ended."""
 
     point: np.ndarray
-    height: float
+    loglik: float
     converged: bool
     width: np.ndarray
     """How far each coordinate can move before the height falls appreciably."""
@@ -46,56 +46,56 @@ class Direction(NamedTuple):
 def newton_direction(gradient: np.ndarray, hessian: np.ndarray, free: np.ndarray) -> Direction | None:
     """Newton's step, turned uphill where the surface is not concave. None where the slopes are not finite."""
     block = np.ix_(free, free)
-    slope, curvature = gradient[free], -hessian[block]
-    if not (np.isfinite(slope).all() and np.isfinite(curvature).all()):
+    grad, curvature = gradient[free], -hessian[block]
+    if not (np.isfinite(grad).all() and np.isfinite(curvature).all()):
         return None
     scale = np.sqrt(abs(curvature.diagonal()))
-    scale = np.where(scale > 1e-150, scale, np.where(slope == 0, 1.0, 1e-3 * abs(slope)))
+    scale = np.where(scale > 1e-150, scale, np.where(grad == 0, 1.0, 1e-3 * abs(grad)))
     if not np.isfinite(scaled := curvature / scale / scale[:, None]).all():
         return None
     strengths, axes = np.linalg.eigh(scaled)
     inverse, step = np.zeros(hessian.shape), np.zeros(len(gradient))
     inverse[block] = (axes / np.maximum(abs(strengths), 1e-14)) @ axes.T / scale / scale[:, None]
-    step[free] = inverse[block] @ slope
-    return Direction(step, float(step[free] @ slope / 2), bool((strengths > 1e-14).all()), inverse)
+    step[free] = inverse[block] @ grad
+    return Direction(step, float(step[free] @ grad / 2), bool((strengths > 1e-14).all()), inverse)
 
 
-def plain_newton(slopes: Callable[..., Any], allowed: Range) -> tuple[np.ndarray, float] | None:
+def plain_newton(gradients: Callable[..., Any], allowed: Range) -> tuple[np.ndarray, float] | None:
     """One coordinate on a half line, in a tenth of a Climb's time. It gives up unless all goes by the book."""
     if not (math.isfinite(allowed.low) and allowed.high == math.inf):
         return None
     distance, last = np.float64(1), math.inf
     for _ in range(12):
-        height, (slope,), ((curvature,),) = slopes(None, allowed.low + distance)
-        bend = curvature * distance + slope
-        step = max(-1.5, min(1.5, -slope / bend if bend < 0 else math.copysign(1.5, slope)))
-        if not abs(slope) < math.inf or not 1e-4 < (distance := distance * math.exp(step)) < 1e4:
+        loglik, (grad,), ((curvature,),) = gradients(None, allowed.low + distance)
+        concavity = curvature * distance + grad
+        step = max(-1.5, min(1.5, -grad / concavity if concavity < 0 else math.copysign(1.5, grad)))
+        if not abs(grad) < math.inf or not 1e-4 < (distance := distance * math.exp(step)) < 1e4:
             return None
-        if abs(step) < 1e-8 and bend < 0:
-            return (np.array([allowed.low + distance]), float(height)) if abs(step) <= last**1.5 < 1e-3 else None
+        if abs(step) < 1e-8 and concavity < 0:
+            return (np.array([allowed.low + distance]), float(loglik)) if abs(step) <= last**1.5 < 1e-3 else None
         last = abs(step)
     return None
 
 
-class Climb:
+class NewtonAscent:
     """One ascent. A coordinate is pinned when the caller says so, or when it reaches a closed end."""
 
     def __init__(self, surface: Surface, start: np.ndarray, pinned: np.ndarray | None = None) -> None:
         self.surface = surface
         self.free = np.ones(len(start), bool) if pinned is None else ~pinned
-        self.heading = np.where(surface.charted, np.sign(start - surface.middle()) * 1e-3, 0.0)
+        self.heading = np.where(surface.transformed, np.sign(start - surface.middle()) * 1e-3, 0.0)
         self.stride = np.zeros(len(start))
         on_ends = self.free & ((start == surface.low) & surface.closed[0] | (start == surface.high) & surface.closed[1])
         self._left_from = {k: surface.middle()[k] for k in np.flatnonzero(on_ends).tolist()}
         self.free &= ~on_ends
         self._releases = self._steps = 0
-        self._heights: list[float] = []
+        self._logliks: list[float] = []
         self._path: list[np.ndarray] = []
         self._go(start)
 
-    def run(self, most_steps: int = MAX_STEPS) -> Peak:
+    def run(self, most_steps: int = MAX_STEPS) -> Optimum:
         for self._steps in range(1, most_steps + 1):
-            if self.direction is None and not self._release() or self.height == np.inf:
+            if self.direction is None and not self._release() or self.loglik == np.inf:
                 break
             if not (self._advance() or self._release()):
                 converged = self._is_maximum()
@@ -108,13 +108,13 @@ class Climb:
     def _go(self, point: np.ndarray) -> None:
         self.point = point
         self._path.append(point)
-        self.height, gradient, hessian = self.surface.slopes(point)
-        self._heights.append(self.height)
-        self.direction = newton_direction(gradient, hessian, self.free) if np.isfinite(self.height) else None
+        self.loglik, gradient, hessian = self.surface.gradients(point)
+        self._logliks.append(self.loglik)
+        self.direction = newton_direction(gradient, hessian, self.free) if np.isfinite(self.loglik) else None
 
     def _width(self) -> np.ndarray:
         width = np.sqrt(self.direction.inverse.diagonal()) if self.direction else np.ones(len(self.point))
-        return np.where(self.surface.charted | self.surface.circular, np.minimum(width, 1), width)
+        return np.where(self.surface.transformed | self.surface.circular, np.minimum(width, 1), width)
 
     def _resolution(self) -> np.ndarray:
         """The shortest step that a float can take."""
@@ -129,47 +129,47 @@ class Climb:
             if (abs(step) <= 1e-8 * self._width() + self._resolution()).all():
                 return False
             # So near the top, heights may differ by less than their rounding. The slopes still tell.
-            before = self.point, self.height, self.direction
+            before = self.point, self.loglik, self.direction
             self._go(self.surface.moved(self.point, step))
             if self.direction is not None and self.direction.gain < 0.5 * gain:
                 return True
-            self.point, self.height, self.direction = before
+            self.point, self.loglik, self.direction = before
         return self._pin(step) or self._line_search(step, gain if concave else 0.0)
 
     def _line_search(self, step: np.ndarray, gain: float) -> bool:
         surface = self.surface
-        longest = abs(step[surface.charted | surface.circular]).max(initial=0)
+        longest = abs(step[surface.transformed | surface.circular]).max(initial=0)
         first = step = step * min(1.0, 3 / longest) if longest else step
         for attempt in range(60):
             if (abs(step) <= self._resolution()).all():
                 return False
-            if (best := self._trusted_height(step, self.height)) > self.height:
+            if (best := self._trusted_loglik(step, self.loglik)) > self.loglik:
                 break
             step = step / (2 if attempt < 3 else 8)
         else:
             return False
         # A surface that rises more than a quadratic would is worth a longer stride.
-        for _ in range(6 if step is first and not 0 < best - self.height < 1.2 * gain or longest > 3 else 0):
-            if (further := self._trusted_height(2 * step, best)) <= best:
+        for _ in range(6 if step is first and not 0 < best - self.loglik < 1.2 * gain or longest > 3 else 0):
+            if (further := self._trusted_loglik(2 * step, best)) <= best:
                 break
             step, best = 2 * step, further
         point = surface.moved(self.point, step)
         relative = (point - self.point) / np.maximum(abs(point) + abs(self.point), 1e-300)
-        self.heading = 0.7 * self.heading + np.where(surface.charted, step, 2 * relative)
+        self.heading = 0.7 * self.heading + np.where(surface.transformed, step, 2 * relative)
         self.stride = point - self.point
         self._go(point)
         return True
 
-    def _trusted_height(self, step: np.ndarray, to_beat: float) -> float:
+    def _trusted_loglik(self, step: np.ndarray, to_beat: float) -> float:
         """A long step, or a slight gain, counts only if the gain is more than rounding."""
         point = self.surface.moved(self.point, step)
         if not ((point > self.surface.low) & (point < self.surface.high) | ~self.free).all():
             return -np.inf
-        height = self.surface.height(point)
-        far = np.where(self.surface.charted, abs(step) > 1.5, abs(point) > 4 * abs(self.point)).any()
-        if height > to_beat and (far or height < to_beat + 1e-5) and height < np.inf:
-            return height if height - self.surface.height_noise(point) > to_beat else -np.inf
-        return height
+        loglik = self.surface.loglik(point)
+        far = np.where(self.surface.transformed, abs(step) > 1.5, abs(point) > 4 * abs(self.point)).any()
+        if loglik > to_beat and (far or loglik < to_beat + 1e-5) and loglik < np.inf:
+            return loglik if loglik - self.surface.loglik_noise(point) > to_beat else -np.inf
+        return loglik
 
     def _pin(self, step: np.ndarray, slack: float = 8 * EPSILON) -> bool:
         """Jump to a closed end that the climb is making for, if it is no lower."""
@@ -177,7 +177,7 @@ class Climb:
         for k in np.flatnonzero(np.where(step > 0, surface.closed[1], surface.closed[0]) & (abs(step) > 0.3)):
             point = self.point.copy()
             point[k] = surface.high[k] if step[k] > 0 else surface.low[k]
-            if surface.height(point) >= self.height - slack * (1 + abs(self.height)) and self._releases < 3 + len(step):
+            if surface.loglik(point) >= self.loglik - slack * (1 + abs(self.loglik)) and self._releases < 3 + len(step):
                 self._left_from[int(k)] = self.point[k]
                 self.free[k], self.heading = False, np.where(np.arange(len(step)) == k, step, 0.0)
                 self._go(point)
@@ -187,10 +187,10 @@ class Climb:
     def _release(self) -> bool:
         """Leave a closed end, if the surface rises away from it."""
         for k, origin in self._left_from.items():
-            for share in (0.3, 1e-2, 1e-4, 1e-6, 1e-9, 1e-12, 1e-15):
+            for fraction in (0.3, 1e-2, 1e-4, 1e-6, 1e-9, 1e-12, 1e-15):
                 point = self.point.copy()
-                point[k] += share * (origin - point[k])
-                if self.surface.height(point) > self.height + 4 * EPSILON * (1 + abs(np.nan_to_num(self.height))):
+                point[k] += fraction * (origin - point[k])
+                if self.surface.loglik(point) > self.loglik + 4 * EPSILON * (1 + abs(np.nan_to_num(self.loglik))):
                     del self._left_from[k]
                     self.free[k], self._releases = True, self._releases + 1
                     self._go(point)
@@ -201,8 +201,8 @@ class Climb:
         """Whether the slope is zero, and rounding cannot account for that."""
         if self.direction is None or not self.direction.concave:
             return False
-        in_slope, in_curvature = self.surface.slope_noise(self.point)
-        doubt = abs(self.direction.inverse) @ np.where(self.free, in_slope, 0)
+        in_grad, in_curvature = self.surface.grad_noise(self.point)
+        doubt = abs(self.direction.inverse) @ np.where(self.free, in_grad, 0)
         in_curvature = (self.direction.inverse.diagonal() * in_curvature)[self.free].max(initial=0)
         allowed = 1e-7 * self._width() + 4 * doubt + self._resolution()
         is_sure = (doubt <= 1e-3 * self._width()).all() and not in_curvature > 1
@@ -215,7 +215,7 @@ class Climb:
         assert self.direction is not None
         for sign in (1, -1, 2, -2):
             away = sign * 1e-6 * self.direction.inverse @ (self.free / np.maximum(self._width(), 1e-300))
-            _, gradient, hessian = self.surface.slopes(self.surface.moved(self.point, away))
+            _, gradient, hessian = self.surface.gradients(self.surface.moved(self.point, away))
             back = newton_direction(gradient, hessian, self.free)
             if back is None or not (abs(away + back.step) <= 2e-7 * self._width()).all():
                 return False
@@ -224,11 +224,11 @@ class Climb:
     def _rises_further(self) -> bool:
         """On a slope that flattens out for ever, the width grows so fast that every step looks small beside it."""
         assert self.direction is not None
-        unbounded = self.free & ~self.surface.charted & ~self.surface.circular
+        unbounded = self.free & ~self.surface.transformed & ~self.surface.circular
         width = self._width()
         for k in np.flatnonzero(unbounded & (abs(self.point) > 10) & (width > 100 * abs(self.point))):
             further = self.point + (np.arange(len(width)) == k) * np.sign(self.point) * 0.05 * width
-            if self.surface.height(further) > self.height - 1e-5:
+            if self.surface.loglik(further) > self.loglik - 1e-5:
                 self.heading = np.sign(further - self.point)
                 return True
         if not (self.stride * unbounded).any():
@@ -237,27 +237,27 @@ class Climb:
         stride = np.where(unbounded, self.stride, 0) / abs(self.stride * unbounded).max()
         way = self.direction.inverse @ stride
         probe = self.surface.moved(self.point, 0.05 * way / np.sqrt(way @ stride))
-        return self.surface.height(probe) > self.height - 1e-5
+        return self.surface.loglik(probe) > self.loglik - 1e-5
 
-    def _peak(self, converged: bool) -> Peak:
+    def _peak(self, converged: bool) -> Optimum:
         width = self._width() * self.surface.stretch(self.point)[0]
         if converged and self.direction is not None:
-            return Peak(
+            return Optimum(
                 self.surface.moved(self.point, self.direction.step),
-                self.height + self.direction.gain,
+                self.loglik + self.direction.gain,
                 True,
                 width,
                 self.heading,
                 self.stride,
             )
-        levels_off = self.height - self._heights[len(self._heights) * 3 // 4 - 1] < 1e-4
-        return Peak(
-            self.point, self._last_sure_height(), False, width, self.heading, self.stride, self._steps, levels_off
+        levels_off = self.loglik - self._logliks[len(self._logliks) * 3 // 4 - 1] < 1e-4
+        return Optimum(
+            self.point, self._last_sure_loglik(), False, width, self.heading, self.stride, self._steps, levels_off
         )
 
-    def _last_sure_height(self) -> float:
+    def _last_sure_loglik(self) -> float:
         """A climb that runs away may end where rounding has raised the height, or has left nothing of it."""
         for point in reversed(self._path):
-            if (noise := self.surface.height_noise(point)) < 1e50:
-                return self.surface.height(point) - noise
+            if (noise := self.surface.loglik_noise(point)) < 1e50:
+                return self.surface.loglik(point) - noise
         return -np.inf

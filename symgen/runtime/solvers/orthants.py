@@ -13,7 +13,7 @@ _MOST_ENUMERATED = 2
 
 
 class _Orthant(NamedTuple):
-    height: float
+    loglik: float
     sides: np.ndarray
     found: Sequence[Any]
     """With the kinked parameters as distances."""
@@ -38,8 +38,8 @@ def best_orthant(
 
     def solved(sides: np.ndarray, start: Mapping[str, Any], warm: bool) -> _Orthant:
         with SearchContext(start, warm) as context:
-            found, height = within(*each(sides))
-            orthant = _Orthant(height, sides, found, context.count, context.refusal)
+            found, loglik = within(*each(sides))
+            orthant = _Orthant(loglik, sides, found, context.count, context.refusal)
             context.count = context.refusal = None  # Only the best orthant's count.
         return orthant
 
@@ -47,7 +47,7 @@ def best_orthant(
         """An entry that is held at its kink tries the other side. The height rises each time, so this ends."""
         while (stuck := np.concatenate([np.ravel(last.found[k]) == 0 for k in kinks])).any():
             other = solved(np.where(stuck, -last.sides, last.sides), dict(zip(names, last.found, strict=False)), True)
-            if not other.height > last.height + 1e-14 * abs(last.height):
+            if not other.loglik > last.loglik + 1e-14 * abs(last.loglik):
                 break
             last = other
         return last
@@ -60,7 +60,7 @@ def best_orthant(
             start[names[k]] = abs(start[names[k]] - centre)
     if cuts[-1] <= _MOST_ENUMERATED:
         every = (solved(np.array(sides), start, outer.warm) for sides in product((1.0, -1.0), repeat=cuts[-1]))
-        best = max(every, key=lambda orthant: orthant.height)
+        best = max(every, key=lambda orthant: orthant.loglik)
     else:
         best = crossed(solved(sides, start, True))
         if not outer.warm:
@@ -70,4 +70,4 @@ def best_orthant(
     params = list(best.found)
     for (k, (centre, _)), side in zip(kinks.items(), each(best.sides), strict=True):
         params[k] = centre + side * params[k]
-    return params, best.height
+    return params, best.loglik

@@ -8,7 +8,7 @@ import numpy as np
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import first_of
 from symgen.runtime.solvers.multistart import Multistart
-from symgen.runtime.solvers.newton import Climb
+from symgen.runtime.solvers.newton import NewtonAscent
 from symgen.runtime.solvers.surface import Surface
 
 _MOST_FREQUENCIES = 400_000
@@ -48,14 +48,14 @@ class FrequencyScan:
         search.has_scanned = True
         for turn, origin in enumerate(origins[: _PHASES if len(self._held) > 1 else 1]):
             start = random.choice(self._points(search.best.point if turn % 2 else origin, self._frequencies))
-            start = Climb(surface.on(2000), start, self._held).run(10).point
-            for point in self._hills(start, self._frequencies):
-                search.add(search.climbed(Climb(surface, point, self._held).run(5).point))
+            start = NewtonAscent(surface.on(2000), start, self._held).run(10).point
+            for point in self._modes(start, self._frequencies):
+                search.add(search.ascended(NewtonAscent(surface, point, self._held).run(5).point))
         best = search.best.point
         # Where the phase is tied to an origin far from the times, each hill has many narrow peaks.
         offsets = np.linspace(-1, 1, int(min(128 * self._furthest / self._span, 20_000))) * 2 * np.pi / self._span
         near = abs(best[self._k]) ** self._power + offsets
-        search.climb_from([*self._hills(best, self._frequencies), *self._hills(best, near[near > 0], 2)])
+        search.ascend_from([*self._modes(best, self._frequencies), *self._modes(best, near[near > 0], 2)])
 
     def _points(self, point: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
         values = frequencies ** (1 / self._power)
@@ -63,19 +63,19 @@ class FrequencyScan:
         values = values[(values > self._surface.low[self._k]) & (values < self._surface.high[self._k])]
         return np.where(self._held, values[:, None], point)
 
-    def _hills(self, point: np.ndarray, frequencies: np.ndarray, count: int = 1) -> list[np.ndarray]:
+    def _modes(self, point: np.ndarray, frequencies: np.ndarray, count: int = 1) -> list[np.ndarray]:
         """The highest few, and the deepest valleys, which are hills for an amplitude of the other sign."""
         points = self._points(point, frequencies)
         part = self._surface.on(max(_CELLS_IN_A_SCAN // max(len(points), 1), 100))
-        heights = part.scanned(points)
-        return [*self._extremes(part, points, heights, 1, count + 1), *self._extremes(part, points, heights, -1, count)]
+        logliks = part.scanned(points)
+        return [*self._extremes(part, points, logliks, 1, count + 1), *self._extremes(part, points, logliks, -1, count)]
 
-    def _extremes(self, part: Surface, points: np.ndarray, heights: np.ndarray, sign: int, count: int) -> np.ndarray:
+    def _extremes(self, part: Surface, points: np.ndarray, logliks: np.ndarray, sign: int, count: int) -> np.ndarray:
         """A long scan is made on some of the rows, and its best eighth again on more."""
-        padded = np.pad(np.where(heights > -np.inf, sign * heights, -np.inf), 1, constant_values=-np.inf)
+        padded = np.pad(np.where(logliks > -np.inf, sign * logliks, -np.inf), 1, constant_values=-np.inf)
         is_top = (padded[1:-1] > padded[:-2]) & (padded[1:-1] >= padded[2:])
-        points, heights = points[is_top], heights[is_top]
+        points, logliks = points[is_top], logliks[is_top]
         while part is not self._surface and len(points) > count:
-            points = points[np.argsort(-sign * heights)[: max(len(points) // 8, count)]]
-            heights = (part := self._surface.on(_CELLS_IN_A_SCAN // len(points))).scanned(points)
-        return points[np.argsort(-sign * heights)[:count]]
+            points = points[np.argsort(-sign * logliks)[: max(len(points) // 8, count)]]
+            logliks = (part := self._surface.on(_CELLS_IN_A_SCAN // len(points))).scanned(points)
+        return points[np.argsort(-sign * logliks)[:count]]

@@ -14,15 +14,15 @@ from symgen.runtime.numerics.rounding import EPSILON, Rounded, value_part
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.context import report
 from symgen.runtime.solvers.least_squares import Factor, triangle
-from symgen.runtime.solvers.newton import Climb
+from symgen.runtime.solvers.newton import NewtonAscent
 from symgen.runtime.solvers.surface import Surface
 
 _PILOT_ROWS_PER_COLUMN = 200
 
 
 def regression(
-    height: Callable[..., Any],
-    slopes: Callable[..., tuple[Any, Any, Any]],
+    loglik: Callable[..., Any],
+    gradients: Callable[..., tuple[Any, Any, Any]],
     rows: Rows,
     names: Sequence[str],
     subject: str,
@@ -42,11 +42,11 @@ def regression(
         require_full_rank(root, names, refusal)
         scale, basis = np.linalg.norm(root, axis=0), linalg.solve_triangular(root, basis)
         rows = rows.prepared(lambda design, *others: (design @ basis, *others))
-    surface = _surface(height, slopes, rows, len(names))
+    surface = _surface(loglik, gradients, rows, len(names))
     start = np.zeros(len(names))
-    if surface.on(pilot) is not surface and (first := Climb(surface.on(pilot), start).run()).converged:
-        start = first.point if surface.height(first.point) > -np.inf else start
-    peak = Climb(surface, start).run()
+    if surface.on(pilot) is not surface and (first := NewtonAscent(surface.on(pilot), start).run()).converged:
+        start = first.point if surface.loglik(first.point) > -np.inf else start
+    peak = NewtonAscent(surface, start).run()
     if peak.converged:
         return basis @ peak.point
     speed = abs(basis @ peak.stride) * scale
@@ -58,7 +58,7 @@ def regression(
     )
     # A concave function that has not fallen far along a ray has no maximum short of there.
     way = peak.stride * 10 / abs(root @ basis @ peak.stride).max() if peak.stride.any() else peak.stride
-    if peak.stride.any() and surface.height(peak.point + way) >= peak.height - 1e-9:
+    if peak.stride.any() and surface.loglik(peak.point + way) >= peak.loglik - 1e-9:
         report(refusal=SymgenError(f"No estimate of {subject} exists: {rising}"))
     else:
         words = f"As far as it could follow, {rising}" if peak.stride.any() else "Change the data's units."
@@ -74,7 +74,7 @@ def _root_of(rows: Rows) -> np.ndarray:
 
 
 def _surface(
-    height: Callable[..., Any], slopes: Callable[..., tuple[Any, Any, Any]], rows: Rows, count: int
+    loglik: Callable[..., Any], gradients: Callable[..., tuple[Any, Any, Any]], rows: Rows, count: int
 ) -> Surface:
     def predictor(design: np.ndarray, point: tuple[Any, ...]) -> Any:
         coefficients = np.array([value_part(part) for part in point])
@@ -82,15 +82,15 @@ def _surface(
         return Rounded(eta, EPSILON * (abs(design) @ abs(coefficients))) if isinstance(point[0], Rounded) else eta
 
     def profile(rows: Rows, *point: Any) -> Any:
-        return rows.means(lambda design, *others: (height(predictor(design, point), *others),))[0]
+        return rows.means(lambda design, *others: (loglik(predictor(design, point), *others),))[0]
 
     def derivatives(rows: Rows, *point: Any) -> tuple[Any, Any, Any]:
         def terms(design: np.ndarray, *others: np.ndarray) -> tuple[Any, ...]:
-            value, slope, curvature = slopes(predictor(design, point), *others)
+            value, grad, curvature = gradients(predictor(design, point), *others)
             bent = design * np.sqrt(np.maximum(-value_part(curvature), 0) + np.zeros(len(design)))[:, None]
             return (
                 value,
-                slope[:, None] * design if isinstance(slope, Rounded) else Outer(slope, design),
+                grad[:, None] * design if isinstance(grad, Rounded) else Outer(grad, design),
                 Outer(-1, bent, bent),
             )
 

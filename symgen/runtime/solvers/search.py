@@ -14,8 +14,8 @@ from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.hints import NO_HINTS, Hints
 from symgen.runtime.solvers.multistart import PILOT_ROWS_OF_A_SEARCH, Multistart
-from symgen.runtime.solvers.newton import Climb, Peak, plain_newton
-from symgen.runtime.solvers.starts import at_centres, further_starts, other_hills, starting_points
+from symgen.runtime.solvers.newton import NewtonAscent, Optimum, plain_newton
+from symgen.runtime.solvers.starts import at_centres, further_starts, other_modes, starting_points
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.survey import note_maxima, surveyed
 from symgen.runtime.solvers.verdict import the_maximum
@@ -27,7 +27,7 @@ _SWEEP_ROWS = 100
 @surveyed
 def maximise(
     profile: Callable[..., Any],
-    slopes: Callable[..., Any],
+    gradients: Callable[..., Any],
     ranges: Mapping[str, Range],
     rows: Rows | None = None,
     *,
@@ -50,20 +50,20 @@ def maximise(
             raise SymgenError(
                 f"No estimate exists: the data leave {name} no room in {allowed}. Check the data, or fix {name}."
             )
-    if proved and rows is None and len(ranges) == 1 and (found := plain_newton(slopes, allowed)):
+    if proved and rows is None and len(ranges) == 1 and (found := plain_newton(gradients, allowed)):
         return found
     if kinked and isinstance(rows, Streamed):
         require_here(rows, ORDER_STATISTIC)
         rows = rows.in_memory
-    surface, anchors = Surface(profile, slopes, ranges, rows, batched, hints.domain()), anchors or {}
+    surface, anchors = Surface(profile, gradients, ranges, rows, batched, hints.domain()), anchors or {}
     start = hints.start()
     stated = surface.allowed(np.array([start.get(name, np.nan) for name in ranges], float))
     if residual is not None:
         return _sharpened(surface, residual, anchors, hints, stated)
     if current_context().warm and not kinked and surface.inside(stated):
-        peak = Climb(surface, stated).run()
+        peak = NewtonAscent(surface, stated).run()
         if peak.converged and surface.inside(peak.point):
-            return peak.point, peak.height
+            return peak.point, peak.loglik
     pilot = surface if hints.frequencies else surface.on(PILOT_ROWS_OF_A_SEARCH)
     search = _explore(pilot, proved, anchors, kinked, hints, stated)
     peaks = search.peaks
@@ -71,10 +71,10 @@ def maximise(
         peaks = (search := _explore(surface, proved, anchors, kinked, hints, stated)).peaks
     note_maxima([] if proved else search.peaks)
     for name in kinked:
-        first = max(peaks, key=lambda peak: (peak.converged, peak.height)).point
+        first = max(peaks, key=lambda peak: (peak.converged, peak.loglik)).point
         peaks = [_best_kink(surface, first, surface.names.index(name), _anchor_values(surface, anchors)[name])]
     best = the_maximum(surface, peaks, 0 if proved or kinked else search.tried, hints.powers(surface))
-    return best.point, best.height
+    return best.point, best.loglik
 
 
 def _sharpened(
@@ -84,17 +84,17 @@ def _sharpened(
     point = starting_points(sharp.on(_SWEEP_ROWS), _anchor_values(sharp, anchors))[0]
     for _ in range(40):
         unit = residual(sharp.rows, *point)
-        point = Climb(sharp.softened(unit / 3), point).run().point
+        point = NewtonAscent(sharp.softened(unit / 3), point).run().point
         if not residual(sharp.rows, *point) < unit / 2:
             break
     soft = sharp.softened(residual(sharp.rows, *point) / 10)
     search = _explore(soft.on(PILOT_ROWS_OF_A_SEARCH), False, anchors, (), hints, stated)
     note_maxima(search.peaks)
-    peaks = [replace(Climb(soft, p.point).run(), starts=p.starts) for p in search.peaks if p.converged]
-    point = the_maximum(soft, [Climb(soft, point).run(), *peaks], search.tried + 1, hints.powers(soft)).point
+    peaks = [replace(NewtonAscent(soft, p.point).run(), starts=p.starts) for p in search.peaks if p.converged]
+    point = the_maximum(soft, [NewtonAscent(soft, point).run(), *peaks], search.tried + 1, hints.powers(soft)).point
     for power in range(2, 13):
-        point = Climb(sharp.softened(residual(sharp.rows, *point) / 10**power), point).run().point
-    return point, sharp.height(point)
+        point = NewtonAscent(sharp.softened(residual(sharp.rows, *point) / 10**power), point).run().point
+    return point, sharp.loglik(point)
 
 
 def _anchor_values(surface: Surface, anchors: Anchors) -> dict[str, np.ndarray]:
@@ -108,55 +108,55 @@ def _explore(
 ) -> Multistart:
     search = Multistart(surface, np.isin(surface.names, kinked) if kinked else None, hints.limits())
     if proved:
-        peak = Climb(surface, surface.middle()).run()
+        peak = NewtonAscent(surface, surface.middle()).run()
         if peak.converged and (len(peak.point) == 1 or surface.inside(peak.point)):
             search.add(peak)
             return search
     coarse, values, sizes = surface.on(_SWEEP_ROWS), _anchor_values(surface, anchors), hints.sizes()
-    search.climb_from(first := starting_points(coarse, values))
+    search.ascend_from(first := starting_points(coarse, values))
     further = further_starts(coarse, first[0], values, sizes)
     for scan in hints.scans(surface):
         scan.run(search, list(islice(further, 4)), stated)
-    search.climb_from_stated(stated)
+    search.ascend_from_stated(stated)
     if surface.inside(top := search.best.point):
-        search.climb_from(other_hills(coarse, top, values))
+        search.ascend_from(other_modes(coarse, top, values))
     if surface.rows is None:
-        search.climb_from(at_centres(surface, top, values))
+        search.ascend_from(at_centres(surface, top, values))
     if not proved and not kinked and len(top) > 1 and search.best.converged:
         for peak in _beyond_valleys(surface, search.best, values):
             search.add(peak)
     if len(top) > 1 and not (proved and search.best.converged):
         search.confirm(further, at_least=2 * len(top) if sizes and not hints.frequencies else 0)
     elif not search.best.converged:
-        search.climb_from([surface.middle(), *islice(further, 2 if sizes else 0)])
+        search.ascend_from([surface.middle(), *islice(further, 2 if sizes else 0)])
     return search
 
 
-def _beyond_valleys(surface: Surface, best: Peak, anchored: Collection[str]) -> Iterator[Peak]:
+def _beyond_valleys(surface: Surface, best: Optimum, anchored: Collection[str]) -> Iterator[Optimum]:
     """A shape may do better a hundred times further out, but only if the other coordinates move with it."""
     for k in np.flatnonzero(np.isinf(surface.high) & ~surface.circular & ~np.isin(surface.names, list(anchored))):
-        held, origin = np.arange(len(best.point)) == k, surface.low[k] if surface.charted[k] else 0.0
-        far = Climb(surface, np.where(held, origin + 100 * (best.point[k] - origin), best.point), held).run()
-        if far.height - far.converged * surface.height_noise(far.point) > best.height + 1e-9:
-            yield Climb(surface, far.point).run()
+        held, origin = np.arange(len(best.point)) == k, surface.low[k] if surface.transformed[k] else 0.0
+        far = NewtonAscent(surface, np.where(held, origin + 100 * (best.point[k] - origin), best.point), held).run()
+        if far.loglik - far.converged * surface.loglik_noise(far.point) > best.loglik + 1e-9:
+            yield NewtonAscent(surface, far.point).run()
 
 
-def _best_kink(surface: Surface, start: np.ndarray, k: int, kinks: np.ndarray) -> Peak:
+def _best_kink(surface: Surface, start: np.ndarray, k: int, kinks: np.ndarray) -> Optimum:
     """Try the kinks of one coordinate, coarsely and then around the best, and then the stretches beside those."""
     kinks = np.unique(kinks[(kinks > surface.low[k]) & (kinks < surface.high[k])])
     if not len(kinks):
-        return Climb(surface, start).run()
+        return NewtonAscent(surface, start).run()
     ends = [end[k] for end, closed in zip((surface.low, surface.high), surface.closed, strict=True) if closed[k]]
     kinks, pinned = np.unique([*kinks, *ends]), np.arange(len(start)) == k
-    tried: dict[int, Peak] = {}
+    tried: dict[int, Optimum] = {}
     stride = 1 if len(kinks) <= 120 else len(kinks) // 40
     waiting = set(range(0, len(kinks), stride))
     while waiting or stride > 1:
         for place in sorted(waiting, key=lambda place: abs(kinks[place] - start[k])):
             sound = [other for other, peak in tried.items() if peak.converged and surface.inside(peak.point)]
             near = tried[min(sound, key=lambda other: abs(other - place))].point if sound else start
-            tried[place] = Climb(surface, np.where(pinned, kinks[place], near), pinned).run()
-        leaders = sorted(tried, key=lambda place: -tried[place].height)[:5]
+            tried[place] = NewtonAscent(surface, np.where(pinned, kinks[place], near), pinned).run()
+        leaders = sorted(tried, key=lambda place: -tried[place].loglik)[:5]
         stride = max(1, stride // 4)
         waiting = {
             p + j * stride for p in leaders for j in range(-4, 5) if 0 <= p + j * stride < len(kinks)
@@ -167,13 +167,13 @@ def _best_kink(surface: Surface, start: np.ndarray, k: int, kinks: np.ndarray) -
             beside = np.where(pinned, (kinks[leaders[0] + side] + at_kink.point[k]) / 2, at_kink.point)
         else:
             beside = surface.moved(
-                at_kink.point, pinned * side * (0.3 if surface.charted[k] else np.ptp(kinks) / len(kinks) or 1.0)
+                at_kink.point, pinned * side * (0.3 if surface.transformed[k] else np.ptp(kinks) / len(kinks) or 1.0)
             )
         if surface.low[k] < beside[k] < surface.high[k]:
-            peak = Climb(surface, beside).run()
+            peak = NewtonAscent(surface, beside).run()
             nearest = kinks[np.argmin(abs(kinks - peak.point[k]))]
             if not peak.converged and abs(peak.point[k] - nearest) <= 1e-4 * abs(beside[k] - at_kink.point[k]):
                 # So close to a kink Newton's test can fail. Settle the smooth coordinates where the climb ended.
-                peak = Climb(surface, peak.point, pinned).run()
-            best = peak if peak.height > best.height + 1e-13 else best
+                peak = NewtonAscent(surface, peak.point, pinned).run()
+            best = peak if peak.loglik > best.loglik + 1e-13 else best
     return best

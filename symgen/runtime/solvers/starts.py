@@ -20,24 +20,24 @@ def starting_points(surface: Surface, anchors: Mapping[str, np.ndarray]) -> list
             point[k] = np.median(usable)
     for _ in range(2 * len(point)):
         lines = _sweeps(surface, point, anchors)
-        own = surface.heights(point[None])[0]
-        points, heights = max(lines, key=lambda line: line[1].max())
-        if not heights.max() > own + 0.1:
+        own = surface.logliks(point[None])[0]
+        points, logliks = max(lines, key=lambda line: line[1].max())
+        if not logliks.max() > own + 0.1:
             break
         # A plateau runs on for ever, so take its nearest point.
-        good = np.flatnonzero(heights >= heights.max() - 0.02)
+        good = np.flatnonzero(logliks >= logliks.max() - 0.02)
         point = points[good[np.argmin(abs(np.arcsinh(points[good]) - np.arcsinh(point)).sum(axis=1))]]
-    return [point, *other_hills(surface, point, anchors), *_scattered(surface, point, anchors)]
+    return [point, *other_modes(surface, point, anchors), *_scattered(surface, point, anchors)]
 
 
-def other_hills(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+def other_modes(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
     """The tops of the hills that lie along each coordinate from a point, apart from the highest."""
     found = []
-    for points, heights in _sweeps(surface, point, anchors):
-        padded = np.concatenate([[-np.inf], heights, [-np.inf]])
-        tops = np.flatnonzero((heights > padded[:-2] + 1e-9) & (heights >= padded[2:]))
-        tops = tops[np.argsort(-heights[tops])][:6]
-        found += [points[top] for top in tops if len(tops) > 1 and heights[top] > heights.max() - 3]
+    for points, logliks in _sweeps(surface, point, anchors):
+        padded = np.concatenate([[-np.inf], logliks, [-np.inf]])
+        tops = np.flatnonzero((logliks > padded[:-2] + 1e-9) & (logliks >= padded[2:]))
+        tops = tops[np.argsort(-logliks[tops])][:6]
+        found += [points[top] for top in tops if len(tops) > 1 and logliks[top] > logliks.max() - 3]
     return found
 
 
@@ -48,7 +48,7 @@ def at_centres(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.nda
         for k, name in enumerate(surface.names)
         for value in _inside(surface, k, anchors.get(name))
     ]
-    return sorted(points, key=surface.height, reverse=True)[:5]
+    return sorted(points, key=surface.loglik, reverse=True)[:5]
 
 
 def _scattered(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
@@ -57,13 +57,13 @@ def _scattered(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.nda
         return []
     random = np.random.default_rng(0)
     steps = random.normal(0, 1.5, (60 * len(point), len(point)))
-    points = surface.moved(point, np.where(surface.charted, steps, steps * np.maximum(abs(point) / 2, 1)))
+    points = surface.moved(point, np.where(surface.transformed, steps, steps * np.maximum(abs(point) / 2, 1)))
     for k, name in enumerate(surface.names):
         if len(usable := _inside(surface, k, anchors.get(name))):
             points[:, k] = random.choice(usable, len(points))
-    heights = np.where(surface.inside(points), surface.heights(points), -np.inf)
+    logliks = np.where(surface.inside(points), surface.logliks(points), -np.inf)
     groups = np.array_split(np.arange(len(points)), 3 * len(point) - 3)
-    return [points[group[np.argmax(heights[group])]] for group in groups]
+    return [points[group[np.argmax(logliks[group])]] for group in groups]
 
 
 def further_starts(
@@ -73,7 +73,7 @@ def further_starts(
     random, count = np.random.default_rng(1), min(15 * len(point), 120)
     while True:
         steps = random.normal(0, 2, (4 * count, len(point)))
-        points = surface.moved(point, np.where(surface.charted, steps, steps * np.maximum(abs(point) / 2, 1)))
+        points = surface.moved(point, np.where(surface.transformed, steps, steps * np.maximum(abs(point) / 2, 1)))
         for k, name in enumerate(surface.names):
             if name in sizes and len(sizes[name]) and not surface.circular[k]:
                 drawn = random.choice(sizes[name], len(points)) * np.exp(steps[:, k] / 2)
@@ -84,8 +84,8 @@ def further_starts(
                 points[:, k] = np.where((drawn > surface.low[k]) & (drawn < surface.high[k]), drawn, points[:, k])
             if len(usable := _inside(surface, k, anchors.get(name))):
                 points[::2, k] = random.choice(usable, len(points) // 2)
-        heights = np.where(surface.inside(points), surface.heights(points), -np.inf)
-        yield from points[heights.reshape(4, -1).argmax(axis=1) + count * np.arange(4)]
+        logliks = np.where(surface.inside(points), surface.logliks(points), -np.inf)
+        yield from points[logliks.reshape(4, -1).argmax(axis=1) + count * np.arange(4)]
 
 
 def _inside(surface: Surface, k: int, values: np.ndarray | None) -> np.ndarray:
@@ -101,7 +101,7 @@ def _sweeps(
     for k, name in enumerate(surface.names):
         if surface.circular[k]:
             values = np.linspace(-np.pi, np.pi, 24, endpoint=False)
-        elif surface.charted[k]:
+        elif surface.transformed[k]:
             values = surface.moved(point, np.outer(_OFFSETS, np.arange(len(point)) == k))[:, k]
         else:
             values = np.concatenate([np.sinh(_OFFSETS), point[k] + _NEAR, point[k] - _NEAR])
@@ -109,5 +109,5 @@ def _sweeps(
             values = np.concatenate([values, np.quantile(usable, _LEVELS, method="nearest")])
         values = np.unique(_inside(surface, k, values))
         lines.append(np.where(np.arange(len(point)) == k, values[:, None], point))
-    heights = surface.heights(np.concatenate(lines))
-    return list(zip(lines, np.split(heights, np.cumsum([len(line) for line in lines])[:-1]), strict=True))
+    logliks = surface.logliks(np.concatenate(lines))
+    return list(zip(lines, np.split(logliks, np.cumsum([len(line) for line in lines])[:-1]), strict=True))

@@ -14,9 +14,9 @@ from symgen.runtime.numerics.rounding import OVERFLOWED, Rounded, error_part, va
 from symgen.runtime.ranges import Range
 
 
-def _allowance(height: Any) -> Any:
+def _allowance(loglik: Any) -> Any:
     """The rounding error, found on a few rows. A large one is taken generously: it may be all that the height is."""
-    error = error_part(height)
+    error = error_part(loglik)
     return np.where(error > 1e-3, 16 * error, error)
 
 
@@ -48,19 +48,19 @@ class Surface:
     def __init__(
         self,
         profile: Callable[..., Any],
-        slopes: Callable[..., Any],
+        gradients: Callable[..., Any],
         ranges: Mapping[str, Range],
         rows: Rows | None,
         batched: bool = True,
         domain: Domain | None = None,
     ) -> None:
-        self._profile, self._slopes, self.ranges, self.rows = profile, slopes, ranges, rows
+        self._profile, self._gradients, self.ranges, self.rows = profile, gradients, ranges, rows
         self.names, self._batched, self.domain = list(ranges), batched, domain
         self.low = np.array([-np.inf if r.circular else r.low for r in ranges.values()], float)
         self.high = np.array([np.inf if r.circular else r.high for r in ranges.values()], float)
         self.circular = np.array([r.circular for r in ranges.values()])
         self.closed = np.array([[not r.circular and r.ends[k] in "[]" for r in ranges.values()] for k in (0, 1)])
-        self.charted = np.isfinite(self.low) | np.isfinite(self.high)
+        self.transformed = np.isfinite(self.low) | np.isfinite(self.high)
         self.two_sided = np.isfinite(self.low) & np.isfinite(self.high)
         self.has_many_ends = self.closed.any(axis=0).sum() > 3
 
@@ -88,80 +88,80 @@ class Surface:
             name: (Range(0) if value > 0 else Range(high=0)) if value and allowed == Range() else allowed
             for (name, allowed), value in zip(self.ranges.items(), point, strict=True)
         }
-        return Surface(self._profile, self._slopes, ranges, self.rows, self._batched, self.domain)
+        return Surface(self._profile, self._gradients, ranges, self.rows, self._batched, self.domain)
 
     def softened(self, softness: float) -> "Surface":
-        profile, slopes = (partial(function, softness=softness) for function in (self._profile, self._slopes))
-        return Surface(profile, slopes, self.ranges, self.rows, self._batched, self.domain)
+        profile, gradients = (partial(function, softness=softness) for function in (self._profile, self._gradients))
+        return Surface(profile, gradients, self.ranges, self.rows, self._batched, self.domain)
 
     @cached_property
     def _few_rows(self) -> Rows | None:
         return self.rows and self.rows.thinned(32)
 
-    def height(self, point: np.ndarray) -> float:
+    def loglik(self, point: np.ndarray) -> float:
         return self._trusted(float(self._profile(self.rows, *point)), point)
 
-    def _trusted(self, height: float, point: np.ndarray) -> float:
-        if self.domain and height > -np.inf and not self.domain.holds(point):
+    def _trusted(self, loglik: float, point: np.ndarray) -> float:
+        if self.domain and loglik > -np.inf and not self.domain.holds(point):
             return -np.inf
-        return height if height < np.inf or height == np.inf and self._is_pole(point) else -np.inf
+        return loglik if loglik < np.inf or loglik == np.inf and self._is_pole(point) else -np.inf
 
     def _is_pole(self, point: np.ndarray) -> bool:
         """Whether the height is infinite through an exact zero, with no overflow, underflow or cancellation."""
-        height = self._profile(self.rows and self.rows.thinned(2**15), *map(Rounded, point))
-        return bool(value_part(height) == np.inf and error_part(height) < OVERFLOWED / 2**20)
+        loglik = self._profile(self.rows and self.rows.thinned(2**15), *map(Rounded, point))
+        return bool(value_part(loglik) == np.inf and error_part(loglik) < OVERFLOWED / 2**20)
 
     def scanned(self, points: np.ndarray) -> np.ndarray:
         """The heights at very many points, with no allowance for rounding."""
         if not (self._batched and len(points) and self.rows) or self.is_streamed:
-            return np.array([*map(self.height, points)])
+            return np.array([*map(self.loglik, points)])
         parts = np.array_split(points, min(1 + len(points) * len(self.rows) // 2**17, len(points)))
-        heights = np.concatenate([self._profile(self.rows.upright(), *part.T) + np.zeros(len(part)) for part in parts])
-        return np.where(heights < np.inf, heights, -np.inf)
+        logliks = np.concatenate([self._profile(self.rows.upright(), *part.T) + np.zeros(len(part)) for part in parts])
+        return np.where(logliks < np.inf, logliks, -np.inf)
 
-    def heights(self, points: np.ndarray) -> np.ndarray:
+    def logliks(self, points: np.ndarray) -> np.ndarray:
         """At each row of `points`, less their rounding error: far out, a formula can be all noise."""
         if not self._batched or self.domain and isinstance(self.domain.rows, Streamed):
             return np.nan_to_num(
-                [self.height(point) - self.height_noise(point) for point in points],
+                [self.loglik(point) - self.loglik_noise(point) for point in points],
                 nan=-np.inf,
                 posinf=-np.inf,
                 neginf=-np.inf,
             )
-        heights = self._profile(self.rows and self.rows.upright(), *points.T)
+        logliks = self._profile(self.rows and self.rows.upright(), *points.T)
         noise = _allowance(self._profile(self._few_rows and self._few_rows.upright(), *map(Rounded, points.T)))
         if self.domain:
             margins = self.domain.margins(*points.T)(*next(self.domain.rows.upright().blocks()).columns)
-            heights = np.where(
-                reduce(np.logical_and, [(margin >= 0).all(axis=0) for margin in margins]), heights, np.nan
+            logliks = np.where(
+                reduce(np.logical_and, [(margin >= 0).all(axis=0) for margin in margins]), logliks, np.nan
             )
-        return np.nan_to_num(heights - noise + np.zeros(len(points)), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+        return np.nan_to_num(logliks - noise + np.zeros(len(points)), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
 
-    def height_noise(self, point: np.ndarray) -> float:
+    def loglik_noise(self, point: np.ndarray) -> float:
         return float(_allowance(self._profile(self._few_rows, *map(Rounded, point))))
 
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The height, gradient and Hessian in the coordinates themselves."""
-        height, gradient, hessian = self._slopes(self.rows, *point)
-        return self._trusted(float(height), point), np.array(gradient, float), np.array(hessian, float)
+        loglik, gradient, hessian = self._gradients(self.rows, *point)
+        return self._trusted(float(loglik), point), np.array(gradient, float), np.array(hessian, float)
 
-    def slopes(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    def gradients(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The height, and the gradient and Hessian on the chart."""
-        height, gradient, hessian = self.derivatives(point)
-        stretch, bend = self.stretch(point)
+        loglik, gradient, hessian = self.derivatives(point)
+        stretch, concavity = self.stretch(point)
         gradient = gradient * stretch
-        return height, gradient, hessian * stretch * stretch[:, None] + np.diag(gradient * bend)
+        return loglik, gradient, hessian * stretch * stretch[:, None] + np.diag(gradient * concavity)
 
-    def slope_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def grad_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """In the gradient, and in the Hessian's diagonal where that has a formula."""
-        (_, gradient, hessian), stretch = self._slopes(self._few_rows, *map(Rounded, point)), self.stretch(point)[0]
-        bends = [error_part(row[k]) for k, row in enumerate(hessian)] if hessian is not None else 0.0
-        return np.array([*map(error_part, gradient)], float) * stretch, np.array(bends, float) * stretch * stretch
+        (_, gradient, hessian), stretch = self._gradients(self._few_rows, *map(Rounded, point)), self.stretch(point)[0]
+        concavities = [error_part(row[k]) for k, row in enumerate(hessian)] if hessian is not None else 0.0
+        return np.array([*map(error_part, gradient)], float) * stretch, np.array(concavities, float) * stretch * stretch
 
     def stretch(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The chart's first derivative, and its second over its first."""
         above, below = 1 / (point - self.low), 1 / (self.high - point)
-        stretch = np.where(self.charted, 1 / (above + below), 1.0)
+        stretch = np.where(self.transformed, 1 / (above + below), 1.0)
         return stretch, stretch * (above - below)
 
     def moved(self, point: np.ndarray, step: np.ndarray) -> np.ndarray:
@@ -174,7 +174,9 @@ class Surface:
         from_low = self.low + np.where(self.two_sided, width * special.expit(odds), above * np.exp(step))
         from_high = self.high - np.where(self.two_sided, width * special.expit(-odds), below * np.exp(-step))
         long = np.where(odds < 0, from_low, from_high)
-        return np.where(step == 0, point, np.where(self.charted, np.where(abs(step) < 0.5, short, long), point + step))
+        return np.where(
+            step == 0, point, np.where(self.transformed, np.where(abs(step) < 0.5, short, long), point + step)
+        )
 
     def inside(self, points: np.ndarray) -> Any:
         return ((points > self.low) & (points < self.high)).all(axis=-1)

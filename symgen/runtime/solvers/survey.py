@@ -10,7 +10,7 @@ from typing import Any
 
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.solvers.context import SearchContext
-from symgen.runtime.solvers.newton import Peak
+from symgen.runtime.solvers.newton import Optimum
 
 Found = tuple[Any, float]
 """What a search returns: a point, and the mean log-density there."""
@@ -51,10 +51,10 @@ def surveyed(search: Callable[..., Found]) -> Callable[..., Found]:
     return searched
 
 
-def note_maxima(peaks: Iterable[Peak]) -> None:
+def note_maxima(peaks: Iterable[Optimum]) -> None:
     """Where the starts of a search ended, if no proof makes its maximum unique."""
     if survey := _SURVEY.get():
-        survey.maxima += [(len(survey.results), (p.point, p.height)) for p in peaks if math.isfinite(p.height)]
+        survey.maxima += [(len(survey.results), (p.point, p.loglik)) for p in peaks if math.isfinite(p.loglik)]
 
 
 def local_maxima(solve: Callable[[], tuple[Sequence[Any], Any]]) -> list[Sequence[Any]] | None:

@@ -69,9 +69,9 @@ def in_own_units(
     try:
         with nested_context(converted, reworded):
             rows = rows.prepared(lambda column: ((column - shift) / scale,))
-            estimates, height = estimate_from(rows, own, kernels.summaries, kernels.estimate)
+            estimates, loglik = estimate_from(rows, own, kernels.summaries, kernels.estimate)
     except RowError:
         return None
     return [
         value * factor + offset for value, (factor, offset) in zip(estimates, changes, strict=False)
-    ], height - np.log(scale)
+    ], loglik - np.log(scale)

@@ -8,7 +8,7 @@ import numpy as np
 from symgen.runtime.errors import SymgenError, listed, number
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.solvers.context import StartCount, report
-from symgen.runtime.solvers.newton import Climb, Peak
+from symgen.runtime.solvers.newton import NewtonAscent, Optimum
 from symgen.runtime.solvers.surface import Surface
 
 _NOT_CONVERGED = "No estimate was found: the search did not converge."
@@ -18,22 +18,22 @@ _NOT_UNIQUE = (
 )
 
 
-def is_near(surface: Surface, peak: Peak, point: np.ndarray, widths: float) -> bool:
+def is_near(surface: Surface, peak: Optimum, point: np.ndarray, widths: float) -> bool:
     apart = np.where(surface.circular, np.sin((point - peak.point) / 2) * 2, point - peak.point)
     return bool((abs(apart) <= widths * peak.width + 1e-15 * abs(point)).all())
 
 
-def the_maximum(surface: Surface, peaks: list[Peak], tried: int = 0, frequencies: Any = ()) -> Peak:
+def the_maximum(surface: Surface, peaks: list[Optimum], tried: int = 0, frequencies: Any = ()) -> Optimum:
     """If there is none, the highest point reached: the context is told why. `tried` is for a count of the starts.
 
     `frequencies` has a power for each coordinate that, raised to it, is a frequency. Of aliases, the lowest is taken.
     """
-    ranked = sorted(peaks, key=lambda peak: -peak.height)
+    ranked = sorted(peaks, key=lambda peak: -peak.loglik)
     found = [peak for peak in ranked if peak.converged]
-    if not found or ranked[0].height > found[0].height + 1e-9 * (1 + abs(found[0].height)):
+    if not found or ranked[0].loglik > found[0].loglik + 1e-9 * (1 + abs(found[0].loglik)):
         report(refusal=SymgenError(_why_not(surface, ranked[0])))
         return _finite(surface, ranked[0])
-    level = [peak for peak in found if peak.height > found[0].height - 1e-12 * (1 + abs(found[0].height))]
+    level = [peak for peak in found if peak.loglik > found[0].loglik - 1e-12 * (1 + abs(found[0].loglik))]
     for k, power in frequencies:
         lowest = min(abs(peak.point[k]) ** power for peak in level)
         level = [peak for peak in level if abs(peak.point[k]) ** power <= lowest * (1 + 1e-6)]
@@ -52,45 +52,45 @@ def the_maximum(surface: Surface, peaks: list[Peak], tried: int = 0, frequencies
     return best
 
 
-def _beside(surface: Surface, peak: Peak, distance: float) -> np.ndarray:
-    return surface.moved(peak.point, distance * np.where(surface.charted | (peak.point == 0), 1, abs(peak.point)))
+def _beside(surface: Surface, peak: Optimum, distance: float) -> np.ndarray:
+    return surface.moved(peak.point, distance * np.where(surface.transformed | (peak.point == 0), 1, abs(peak.point)))
 
 
-def _finite(surface: Surface, peak: Peak) -> Peak:
+def _finite(surface: Surface, peak: Optimum) -> Optimum:
     """On a pole the other parameters have no values, so the best point is taken beside it."""
-    point = _beside(surface, peak, 1e-5) if peak.height == np.inf or _rises_to_a_pole(surface, peak) else peak.point
-    return replace(peak, point=point, height=surface.height(point))
+    point = _beside(surface, peak, 1e-5) if peak.loglik == np.inf or _rises_to_a_pole(surface, peak) else peak.point
+    return replace(peak, point=point, loglik=surface.loglik(point))
 
 
-def _rises_to_a_pole(surface: Surface, peak: Peak) -> bool:
+def _rises_to_a_pole(surface: Surface, peak: Optimum) -> bool:
     """Whether the height is lost there, and each tenth of the distance, from either side, gains as much as the last."""
-    if surface.height_noise(peak.point) < 1e-3 and np.isfinite(surface.height(peak.point)):
+    if surface.loglik_noise(peak.point) < 1e-3 and np.isfinite(surface.loglik(peak.point)):
         return False
-    heights = [[surface.height(_beside(surface, peak, side / 10**k)) for k in range(2, 6)] for side in (1, -1)]
-    gains = np.diff(heights)
+    logliks = [[surface.loglik(_beside(surface, peak, side / 10**k)) for k in range(2, 6)] for side in (1, -1)]
+    gains = np.diff(logliks)
     return bool(((gains > 1e-9) & (abs(gains / gains[:, :1] - 1) < 0.3)).all())
 
 
-def _falls_further_on(surface: Surface, peak: Peak, k: int, heading: np.ndarray) -> bool:
+def _falls_further_on(surface: Surface, peak: Optimum, k: int, heading: np.ndarray) -> bool:
     """Whether the profile likelihood is surely lower beyond the end of an ascent that seemed to run away."""
     held = np.arange(len(heading)) == k
-    step = 0.3 * np.sign(heading[k]) * (1 if surface.charted[k] else abs(peak.point[k]))
-    further = Climb(surface, surface.moved(peak.point, held * step), held).run(30)
-    return further.converged and further.height + surface.height_noise(further.point) < peak.height - 1e-4
+    step = 0.3 * np.sign(heading[k]) * (1 if surface.transformed[k] else abs(peak.point[k]))
+    further = NewtonAscent(surface, surface.moved(peak.point, held * step), held).run(30)
+    return further.converged and further.loglik + surface.loglik_noise(further.point) < peak.loglik - 1e-4
 
 
-def _is_level(surface: Surface, peak: Peak, way: np.ndarray, shares: tuple[float, ...] = (0.5, 1)) -> bool:
-    allowed = 64 * EPSILON * (1 + abs(peak.height))
-    return all(abs(surface.height(peak.point + share * way) - peak.height) <= allowed for share in shares)
+def _is_level(surface: Surface, peak: Optimum, way: np.ndarray, shares: tuple[float, ...] = (0.5, 1)) -> bool:
+    allowed = 64 * EPSILON * (1 + abs(peak.loglik))
+    return all(abs(surface.loglik(peak.point + fraction * way) - peak.loglik) <= allowed for fraction in shares)
 
 
-def _level_ridge(surface: Surface, peak: Peak) -> list[str]:
+def _level_ridge(surface: Surface, peak: Optimum) -> list[str]:
     """The coordinates of a line along which the height does not change, back through the origin as well as onward."""
-    for k in np.flatnonzero(surface.charted):
-        others = surface.moved(surface.middle(), np.outer((-3, 0, 3), surface.charted))[:, k] - peak.point[k]
+    for k in np.flatnonzero(surface.transformed):
+        others = surface.moved(surface.middle(), np.outer((-3, 0, 3), surface.transformed))[:, k] - peak.point[k]
         if _is_level(surface, peak, 1.0 * (np.arange(len(peak.point)) == k), tuple(others)):
             return [surface.names[k]]
-    hessian, free = surface.slopes(peak.point)[2], ~surface.charted
+    hessian, free = surface.gradients(peak.point)[2], ~surface.transformed
     if not (free.any() and np.isfinite(hessian).all()):
         return []
     way = np.zeros(len(free))
@@ -100,13 +100,13 @@ def _level_ridge(surface: Surface, peak: Peak) -> list[str]:
     return [name for name, part in zip(surface.names, way, strict=True) if is_level and abs(part) > 1e-3]
 
 
-def _place(surface: Surface, peak: Peak, shown: Any = None) -> str:
+def _place(surface: Surface, peak: Optimum, shown: Any = None) -> str:
     shown = range(len(peak.point)) if shown is None else shown
     return ", ".join(f"{surface.names[k]} = {peak.point[k]:.6g}" for k in shown)
 
 
-def _why_not(surface: Surface, peak: Peak) -> str:
-    if peak.height == -np.inf:
+def _why_not(surface: Surface, peak: Optimum) -> str:
+    if peak.loglik == -np.inf:
         return (
             f"No estimate was found: the likelihood is zero or undefined at every value of {listed(surface.names)} "
             "that was tried. Check the data for rows that the family does not allow, change their units, or "
@@ -114,19 +114,19 @@ def _why_not(surface: Surface, peak: Peak) -> str:
         )
     sizes = surface.stretch(peak.point)[0]
     is_ordinary = not peak.stride.any() and (sizes > 1e-12).all() and (np.maximum(sizes, abs(peak.point)) < 1e12).all()
-    if peak.height == np.inf and is_ordinary:
+    if peak.loglik == np.inf and is_ordinary:
         return (
             f"No estimate exists: the likelihood is unbounded at {_place(surface, peak)}, where the model fits some "
             f"rows exactly. Add rows that differ from those, drop them, or fix {listed(surface.names, 'or')}."
         )
     if ridge := _level_ridge(surface, peak):
         return _NOT_UNIQUE.format(listed(ridge[:6]))
-    if is_ordinary and surface.inside(peak.point) and not np.isfinite(surface.slopes(peak.point)[1]).all():
+    if is_ordinary and surface.inside(peak.point) and not np.isfinite(surface.gradients(peak.point)[1]).all():
         return (
             f"No estimate was found: at {_place(surface, peak)} the likelihood has no finite slope to follow. Check "
             "for rows at which the formula divides by zero or takes the logarithm of zero, and write those as a case."
         )
-    heading = np.where(surface.charted & (sizes > 1e100), np.sign(peak.point), peak.heading)
+    heading = np.where(surface.transformed & (sizes > 1e100), np.sign(peak.point), peak.heading)
     speed = abs(heading)
     running = np.flatnonzero((speed >= 0.3 * speed.max()) & (speed > 0))
     moves = []

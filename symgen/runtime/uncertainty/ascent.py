@@ -13,7 +13,7 @@ _PATH_NODES, _PATH_WEIGHTS = np.polynomial.legendre.leggauss(6)
 _MOST_ENDS = 4
 
 
-class Crest(NamedTuple):
+class ProfileOptimum(NamedTuple):
     drop: float
     """Below the maximum. Infinite where no point meets the limits, and NaN where the start has no likelihood."""
     place: np.ndarray
@@ -34,85 +34,89 @@ class Ascent:
         stretch = 1 / (1 / (point - low) + 1 / (high - point))
         bent = np.linalg.norm(basis, axis=1) / stretch
         is_open = entries.low_open & entries.high_open & ~entries.definite
-        self.charted = (bent > 1e-3) & (bent < 1e8) & is_open & ~self._limits.tied
-        self._low, self._high, self._bounded = low, high, np.isfinite(low + high) & self.charted
+        self.transformed = (bent > 1e-3) & (bent < 1e8) & is_open & ~self._limits.tied
+        self._low, self._high, self._bounded = low, high, np.isfinite(low + high) & self.transformed
         # On an open end itself the formula may be 0/0, so an entry that is not charted stops just short of it.
-        short = np.minimum(1e-8 * curvature.widths, np.nan_to_num(stretch) / 2) * ~self.charted * ~entries.definite
+        short = np.minimum(1e-8 * curvature.widths, np.nan_to_num(stretch) / 2) * ~self.transformed * ~entries.definite
         self._least, self._most = low + short * entries.low_open, high - short * entries.high_open
         self._end, self._side = np.where(np.isfinite(low), low, high), np.where(np.isfinite(low), 1, -1)
-        self.origin, self.basis = self.chart(point), basis / np.where(self.charted, stretch, 1)[:, None]
-        slopes = self._limits.slopes(point)
-        self._watched = ~slopes[:, self.charted].any(axis=1)
-        self._slopes, self._any_limit = slopes[self._watched] @ self.basis, self._watched.any()
-        rounding = 8 * EPSILON * abs(slopes[self._watched]) @ abs(point)
-        self._slack = 1e-9 * np.linalg.norm(self._slopes, axis=1) + rounding
-        self.start = Crest(0.0, np.zeros(basis.shape[1]), np.eye(basis.shape[1]))
+        self.origin, self.basis = self.transform(point), basis / np.where(self.transformed, stretch, 1)[:, None]
+        gradients = self._limits.gradients(point)
+        self._watched = ~gradients[:, self.transformed].any(axis=1)
+        self._gradients, self._any_limit = gradients[self._watched] @ self.basis, self._watched.any()
+        rounding = 8 * EPSILON * abs(gradients[self._watched]) @ abs(point)
+        self._slack = 1e-9 * np.linalg.norm(self._gradients, axis=1) + rounding
+        self.start = ProfileOptimum(0.0, np.zeros(basis.shape[1]), np.eye(basis.shape[1]))
         self._by_path, self.noise = False, 0.0
         self._measure_noise()
 
-    def chart(self, point: np.ndarray) -> np.ndarray:
+    def transform(self, point: np.ndarray) -> np.ndarray:
         above = np.where(np.isfinite(self._low), np.log(point - self._low), 0)
-        return np.where(self.charted, above - np.where(np.isfinite(self._high), np.log(self._high - point), 0), point)
+        return np.where(
+            self.transformed, above - np.where(np.isfinite(self._high), np.log(self._high - point), 0), point
+        )
 
-    def point(self, charted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def point(self, transformed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """And the chart's stretch there."""
-        stretch = np.exp(self._side * charted)
+        stretch = np.exp(self._side * transformed)
         point = self._end + self._side * stretch
         if self._bounded.any():
-            above = (self._high - self._low) * special.expit(charted)
+            above = (self._high - self._low) * special.expit(transformed)
             point = np.where(self._bounded, self._low + above, point)
-            stretch = np.where(self._bounded, above * special.expit(-charted), stretch)
-        return np.where(self.charted, point, charted), np.where(self.charted, stretch, 1.0)
+            stretch = np.where(self._bounded, above * special.expit(-transformed), stretch)
+        return np.where(self.transformed, point, transformed), np.where(self.transformed, stretch, 1.0)
 
-    def climb(self, held: np.ndarray, values: np.ndarray, start: np.ndarray, metric: np.ndarray) -> Crest:
+    def ascend(self, held: np.ndarray, values: np.ndarray, start: np.ndarray, metric: np.ndarray) -> ProfileOptimum:
         """With the entries `held` at `values`, which are on the chart."""
-        crest = self._by_slopes(held, values, start, metric)
+        profiled = self._by_gradients(held, values, start, metric)
         for _ in range(_MOST_ENDS):
-            if not np.isfinite(crest.drop) or (inside := self._off_an_end(held, values, crest)) is None:
+            if not np.isfinite(profiled.drop) or (inside := self._off_an_end(held, values, profiled)) is None:
                 break
-            crest = self._by_slopes(held, values, inside, crest.metric)
-        return crest
+            profiled = self._by_gradients(held, values, inside, profiled.metric)
+        return profiled
 
-    def _off_an_end(self, held: np.ndarray, values: np.ndarray, crest: Crest) -> np.ndarray | None:
+    def _off_an_end(self, held: np.ndarray, values: np.ndarray, profiled: ProfileOptimum) -> np.ndarray | None:
         """A higher place just inside a closed end. On the end itself, the slope may be zero by symmetry."""
-        point, widths = self.origin + self.basis @ crest.place, self.curvature.widths
+        point, widths = self.origin + self.basis @ profiled.place, self.curvature.widths
         inwards = 1.0 * (point - self._low < 1e-3 * widths) - (self._high - point < 1e-3 * widths)
-        inwards[held], inwards[self.charted] = 0, 0
+        inwards[held], inwards[self.transformed] = 0, 0
         # Many entries on their ends are the empty cells of a table, whose slopes tell all.
         for k in np.flatnonzero(inwards) if np.count_nonzero(inwards) <= _MOST_ENDS else ():
-            for share in (0.3, 0.03):
-                moved = np.append(held, k), np.append(values, point[k] + inwards[k] * share * widths[k])
-                place = self._restored(*moved, crest.place, self.start.metric)
-                if place is not None and self._fall(place, held, values)[0] < crest.drop - 1e-7 - self.noise:
+            for fraction in (0.3, 0.03):
+                moved = np.append(held, k), np.append(values, point[k] + inwards[k] * fraction * widths[k])
+                place = self._restored(*moved, profiled.place, self.start.metric)
+                if place is not None and self._fall(place, held, values)[0] < profiled.drop - 1e-7 - self.noise:
                     return place
         return None
 
-    def _by_slopes(self, held: np.ndarray, values: np.ndarray, start: np.ndarray, metric: np.ndarray) -> Crest:
+    def _by_gradients(
+        self, held: np.ndarray, values: np.ndarray, start: np.ndarray, metric: np.ndarray
+    ) -> ProfileOptimum:
         kinked = self.curvature.entries.likelihood.kinked
         metric = self.start.metric if kinked else metric
         if (place := self._restored(held, values, start, metric)) is None:
-            return Crest(np.inf, start, metric)
-        drop, slope = self._fall(place, held, values)
+            return ProfileOptimum(np.inf, start, metric)
+        drop, grad = self._fall(place, held, values)
         if len(held) == len(self.origin) or not np.isfinite(drop):
-            return Crest(drop if np.isfinite(drop) or len(held) == len(self.origin) else np.nan, place, metric)
+            return ProfileOptimum(drop if np.isfinite(drop) or len(held) == len(self.origin) else np.nan, place, metric)
         for _ in range(300 + 10 * len(place)):
-            step, blocked = self._step(held, values, place, slope, metric, keep=True)
-            gain = slope @ metric @ step if step is not None else np.nan
+            step, blocked = self._step(held, values, place, grad, metric, keep=True)
+            gain = grad @ metric @ step if step is not None else np.nan
             if not gain > (1e-9 if kinked else 1e-7) + self.noise:
-                return Crest(drop - np.maximum(gain, 0) / 2, place, metric)
+                return ProfileOptimum(drop - np.maximum(gain, 0) / 2, place, metric)
             if not (found := self._line_search(held, values, place, metric, step, drop, gain, blocked)):
                 if kinked or gain < 1e-4 + 100 * self.noise:
-                    return Crest(drop, place, metric)
+                    return ProfileOptimum(drop, place, metric)
                 break
-            length, place, drop, new_slope = found
-            metric, slope = _updated(metric, length * step, (slope - new_slope) @ metric), new_slope
-        return Crest(np.nan, place, metric)
+            length, place, drop, new_grad = found
+            metric, grad = _updated(metric, length * step, (grad - new_grad) @ metric), new_grad
+        return ProfileOptimum(np.nan, place, metric)
 
-    def is_at_a_wall(self, crest: Crest) -> bool:
+    def is_at_a_wall(self, profiled: ProfileOptimum) -> bool:
         """Whether an edge of the support or a closed end stops the crest from going on."""
-        point = np.clip(self.point(self.origin + self.basis @ crest.place)[0], self._least, self._most)
+        point = np.clip(self.point(self.origin + self.basis @ profiled.place)[0], self._least, self._most)
         margins, count = self._limits.margins(point), self._limits.equalities
-        nearness = 1e-5 * abs(self._limits.slopes(self.curvature.entries.point)) @ self.curvature.widths
+        nearness = 1e-5 * abs(self._limits.gradients(self.curvature.entries.point)) @ self.curvature.widths
         return bool(((margins <= nearness) & ~self._limits.open)[count:].any())
 
     def refusal(self, held: np.ndarray) -> SymgenError:
@@ -123,18 +127,18 @@ class Ascent:
 
     def _fall(self, place: np.ndarray, held: np.ndarray, values: np.ndarray) -> tuple[float, np.ndarray]:
         """The drop from the maximum, and the log-likelihood's gradient."""
-        charted = self.origin + self.basis @ place
-        charted[held] = values
-        point, stretch = self.point(charted)
+        transformed = self.origin + self.basis @ place
+        transformed[held] = values
+        point, stretch = self.point(transformed)
         point = np.minimum(np.maximum(point, self._least), self._most)
         if self._is_astray(point):
             return np.inf, place * np.nan
-        height, gradient = self.curvature.evaluate(point)
-        drop, slope = self.curvature.top - height, (gradient * stretch) @ self.basis
+        loglik, gradient = self.curvature.evaluate(point)
+        drop, grad = self.curvature.top - loglik, (gradient * stretch) @ self.basis
         if self._by_path and drop < np.inf:
             way = point - (top := self.curvature.entries.point)
             drop = -_PATH_WEIGHTS @ [self.curvature.evaluate(top + way * (1 + t) / 2)[1] @ way for t in _PATH_NODES] / 2
-        return drop if np.isfinite(slope.sum()) or len(held) == len(point) else np.inf, slope
+        return drop if np.isfinite(grad.sum()) or len(held) == len(point) else np.inf, grad
 
     def _is_astray(self, point: np.ndarray) -> bool:
         """Whether a step that rounding has spoilt breaks a linear equality. Its height would mean nothing."""
@@ -173,15 +177,15 @@ class Ascent:
     ) -> tuple[float, np.ndarray, float, np.ndarray] | None:  # fmt: skip
         """The weak Wolfe conditions, which let the metric learn a kink."""
         way, short, long, best = metric @ step, 0.0, np.inf, None
-        length = min(1.0, 4 / (abs(self.basis @ way)[self.charted].max(initial=0) + 1e-300))
+        length = min(1.0, 4 / (abs(self.basis @ way)[self.transformed].max(initial=0) + 1e-300))
         for _ in range(30):
             trial = place + length * way
             if self._any_limit and (self._limits.curved or length > 1):
                 trial = self._restored(held, values, trial, metric)
-            lower, slope = (np.inf, way) if trial is None else self._fall(trial, held, values)
+            lower, grad = (np.inf, way) if trial is None else self._fall(trial, held, values)
             if lower < drop - 1e-4 * length * gain:
-                short, best = length, (length, trial, lower, slope)
-                if blocked or slope @ way < 0.9 * gain or length >= 16:
+                short, best = length, (length, trial, lower, grad)
+                if blocked or grad @ way < 0.9 * gain or length >= 16:
                     break
             else:
                 long = length
@@ -199,14 +203,14 @@ class Ascent:
         return None
 
     def _step(
-        self, held: np.ndarray, values: np.ndarray, place: np.ndarray, slope: np.ndarray, metric: np.ndarray,
+        self, held: np.ndarray, values: np.ndarray, place: np.ndarray, grad: np.ndarray, metric: np.ndarray,
         keep: bool = False,
     ) -> tuple[Any, bool]:  # fmt: skip
         """Newton's step in the metric's units, under the linearised limits, and whether an inequality bent it.
 
         With `keep` the place meets the limits already, and what rounding has left is not chased.
         """
-        rows, step = self.basis[held], slope @ metric
+        rows, step = self.basis[held], grad @ metric
         missing = 0 * values if keep else values - self.origin[held] - rows @ place
         if not self._any_limit and len(held) == 1:
             row = rows[0] @ metric
@@ -214,16 +218,16 @@ class Ascent:
         point, count = self.point(self.origin + self.basis @ place)[0], self._limits.equalities
         if self._limits.curved:  # A limit may have a pole at an end, as s/k has at k = 0.
             inside = np.clip(point, self._least, self._most)
-            slopes = self._limits.slopes(inside)[self._watched]
-            margins, slopes = (
-                self._limits.margins(inside)[self._watched] + slopes @ (point - inside),
-                slopes @ self.basis,
+            gradients = self._limits.gradients(inside)[self._watched]
+            margins, gradients = (
+                self._limits.margins(inside)[self._watched] + gradients @ (point - inside),
+                gradients @ self.basis,
             )
         else:
-            margins, slopes = self._limits.margins(point)[self._watched], self._slopes
-        if not (np.isfinite(margins).all() and np.isfinite(slopes).all()):
+            margins, gradients = self._limits.margins(point)[self._watched], self._gradients
+        if not (np.isfinite(margins).all() and np.isfinite(gradients).all()):
             return None, False
-        rows, missing = np.vstack([rows, slopes[:count]]) @ metric, np.append(missing, -margins[:count] * (not keep))
+        rows, missing = np.vstack([rows, gradients[:count]]) @ metric, np.append(missing, -margins[:count] * (not keep))
         sizes = np.linalg.norm(rows, axis=1) + 1e-300
         rows, missing = rows / sizes[:, None], missing / sizes
         inverse = rows.T if len(rows) == 1 else np.linalg.pinv(rows, 1e-11)
@@ -231,11 +235,11 @@ class Ascent:
         if (abs(rows @ step - missing) > 1e-6 * (1 + abs(missing).max(initial=0))).any():
             return None, False
         margins = np.maximum(margins[count:], 0) if keep else margins[count:]
-        slopes, slack = slopes[count:], self._slack[count:]
-        short, extra, met = -margins - slopes @ (metric @ step), 0 * step, np.zeros(len(slopes), bool)
-        while (broken := ~met & (short - slopes @ (metric @ extra) > slack)).any():
+        gradients, slack = gradients[count:], self._slack[count:]
+        short, extra, met = -margins - gradients @ (metric @ step), 0 * step, np.zeros(len(gradients), bool)
+        while (broken := ~met & (short - gradients @ (metric @ extra) > slack)).any():
             met |= broken
-            walls = slopes[met] @ metric
+            walls = gradients[met] @ metric
             sizes = np.linalg.norm(walls, axis=1) + 1e-300
             needs = (short - slack / 2 * (not keep))[met]
             found = _least_distance((walls - walls @ inverse @ rows) / sizes[:, None], needs / sizes)
@@ -255,7 +259,7 @@ def _least_distance(walls: np.ndarray, needs: np.ndarray) -> np.ndarray | None:
 
 def _updated(metric: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
     """BFGS as a product, damped where the surface is not concave. Both vectors are in the metric's units."""
-    square, bend = step @ step, step @ change
-    if bend < 0.05 * square:
-        change, bend = change + (0.05 - bend / square) * step, 0.05 * square
-    return metric + (metric @ step)[:, None] * (step / np.sqrt(bend * square) - change / bend)
+    square, concavity = step @ step, step @ change
+    if concavity < 0.05 * square:
+        change, concavity = change + (0.05 - concavity / square) * step, 0.05 * square
+    return metric + (metric @ step)[:, None] * (step / np.sqrt(concavity * square) - change / concavity)

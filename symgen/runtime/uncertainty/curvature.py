@@ -42,16 +42,16 @@ class Curvature:
         self.rounding = EPSILON * (abs(self.top) + 16 * abs(point) @ abs(gradient))
         """The least error in a height."""
         self.limits = limits = Limits(entries, widths)
-        slopes = limits.slopes(point)
+        gradients = limits.gradients(point)
         # An open end holds nothing, however near it is beside the width.
-        nearness = abs(slopes) @ (1e-7 * widths) * ~limits.open + abs(slopes) @ (8 * EPSILON * abs(point))
+        nearness = abs(gradients) @ (1e-7 * widths) * ~limits.open + abs(gradients) @ (8 * EPSILON * abs(point))
         active = limits.margins(point) <= nearness
         active[: limits.equalities] = True
-        self._active, self._pulls = np.flatnonzero(active), np.zeros(len(slopes))
+        self._active, self._pulls = np.flatnonzero(active), np.zeros(len(gradients))
         free, self.off, self.by_edges = np.eye(len(point)), np.empty((len(point), 0)), np.empty((len(point), 0))
         if active.any():
-            sizes = np.linalg.norm(slopes[active] * widths, axis=1) + 1e-300
-            rows = slopes[active] * widths / sizes[:, None]
+            sizes = np.linalg.norm(gradients[active] * widths, axis=1) + 1e-300
+            rows = gradients[active] * widths / sizes[:, None]
             free, away = linalg.null_space(rows, 1e-9), widths[:, None] * np.linalg.pinv(rows, 1e-9)
             free[np.linalg.norm(free, axis=1) < 1e-7] = 0
             pulls = -gradient @ away
@@ -76,11 +76,13 @@ class Curvature:
 
     def evaluate(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """The Lagrangian of the equalities: on them it is the log-likelihood, and it holds their bending too."""
-        height, gradient = self.entries.evaluate(point)
+        loglik, gradient = self.entries.evaluate(point)
         if not (self.limits.curved and (count := self.limits.equalities)):
-            return height, gradient
+            return loglik, gradient
         pulls = self._pulls[:count]
-        return height + pulls @ self.limits.margins(point)[:count], gradient + pulls @ self.limits.slopes(point)[:count]
+        return loglik + pulls @ self.limits.margins(point)[:count], gradient + pulls @ self.limits.gradients(point)[
+            :count
+        ]
 
     def _width(self, k: int, gradient: np.ndarray) -> float:
         """Roughly how far one entry moves, alone, before the log-likelihood changes by one."""
@@ -91,11 +93,11 @@ class Curvature:
         short, long, moved = 0.0, np.inf, point.copy()
         for _ in range(80):
             moved[k] = point[k] + side * step
-            height, slopes = entries.evaluate(moved)
-            change = abs(slopes[k] - gradient[k]) * step
-            if entries.likelihood.kinked and self.top - height > 1:  # Past the last kink, the slope may be zero again.
-                change = max(change, self.top - height)
-            if not (below and above) or (entries.room(moved) != entries.room(point)).any():
+            loglik, gradients = entries.evaluate(moved)
+            change = abs(gradients[k] - gradient[k]) * step
+            if entries.likelihood.kinked and self.top - loglik > 1:  # Past the last kink, the slope may be zero again.
+                change = max(change, self.top - loglik)
+            if not (below and above) or (entries.feasibility(moved) != entries.feasibility(point)).any():
                 change += (gradient[k] * step) ** 2
             if not change and (entries.formulas(moved) != entries.formulas(point)).any() and step > 1e20:
                 return np.nan
@@ -137,24 +139,24 @@ class Curvature:
         """In this basis, with its error as a share of its size."""
         entries, likelihood = self.entries, self.entries.likelihood
         if not likelihood.scored:
-            return self._bending(lambda point: self.evaluate(point)[1], basis)
+            return self._curving(lambda point: self.evaluate(point)[1], basis)
         information, mean = np.zeros((basis.shape[1],) * 2), np.zeros(basis.shape[1])
         reach = max(
             1e-6, (1e3 * EPSILON * abs(entries.point) / np.linalg.norm(basis, axis=1).clip(1e-300))[self.regular].max()
         )
         ends = [[entries.arrays(entries.point + side * reach * way) for side in (1, -1)] for way in basis.T]
-        for weights, heights in likelihood.scored():
-            scores = np.array([heights(*above) - heights(*below) for above, below in ends]) / (2 * reach)
+        for weights, logliks in likelihood.scored():
+            scores = np.array([logliks(*above) - logliks(*below) for above, below in ends]) / (2 * reach)
             scores[:, ~np.isfinite(scores).all(axis=0) & (weights < 1e-9 * weights.sum())] = 0
             information, mean = information + (scores * weights) @ scores.T, mean + scores @ weights
         # Scores that do not average zero show a jump in the density, of which they know nothing.
         if not likelihood.prior and (mean**2 > 1 + 0.01 * likelihood.n * information.diagonal()).any():
             return information * np.nan, 0.0
         if prior := likelihood.prior:
-            information = information + self._bending(lambda point: entries.part(prior, point)[1], basis)[0]
+            information = information + self._curving(lambda point: entries.part(prior, point)[1], basis)[0]
         return information, 0.0
 
-    def _bending(self, gradient: Callable[[np.ndarray], np.ndarray], basis: np.ndarray) -> tuple[np.ndarray, float]:
+    def _curving(self, gradient: Callable[[np.ndarray], np.ndarray], basis: np.ndarray) -> tuple[np.ndarray, float]:
         """Minus the Hessian, by extrapolated differences. Long steps beat rounding, and short ones a nearby limit."""
         point, best = self.entries.point, (np.full((basis.shape[1],) * 2, np.nan), np.inf)
         scale = np.linalg.norm(basis, axis=1).clip(1e-300)[:, None]
@@ -166,8 +168,10 @@ class Curvature:
             missed = inverse @ (((above - below).T - 2 * reach * basis) / scale)  # The steps are rounded.
             return np.linalg.solve(2 * reach * np.eye(len(missed)) + missed.T, changes)
 
-        room = np.minimum(point - self.entries.low, self.entries.high - point)
-        crowding = (scale[:, 0] / room)[self.entries.low_open & self.entries.high_open & (room > 0)].max(initial=1)
+        feasibility = np.minimum(point - self.entries.low, self.entries.high - point)
+        crowding = (scale[:, 0] / feasibility)[self.entries.low_open & self.entries.high_open & (feasibility > 0)].max(
+            initial=1
+        )
         for reach in (4e-3, 0.2, 1e-4, 3e-6):
             try:
                 coarse, fine = differences(reach / crowding), differences(reach / crowding / 2)
@@ -187,6 +191,8 @@ def _filled(entries: Entries, widths: np.ndarray) -> np.ndarray:
     """An entry that only moves limits is as wide as moves them as much as the other entries do."""
     if not np.isnan(widths).any():
         return widths
-    slopes = abs(jacobian_of(entries.formulas, entries.point, np.nan_to_num(widths, nan=np.nanmax([*widths, 1e-300]))))
-    matched = np.nansum(slopes * widths, axis=1).max() / slopes.max(axis=0)
+    gradients = abs(
+        jacobian_of(entries.formulas, entries.point, np.nan_to_num(widths, nan=np.nanmax([*widths, 1e-300])))
+    )
+    matched = np.nansum(gradients * widths, axis=1).max() / gradients.max(axis=0)
     return np.where(np.isnan(widths), np.where(matched > 0, matched, 1), widths)

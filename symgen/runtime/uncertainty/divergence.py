@@ -22,7 +22,7 @@ class DivergenceKernels(Kernels):
     entropy: Callable[..., Any] | None = None
 
 
-class Divergence:
+class DivergenceFunctions:
     """A member is a mapping of its parameters, or a Fit. Known constants and covariates go by name.
 
     Results are in nats. With covariates there is one for each of their rows.

@@ -11,10 +11,11 @@ from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import values_of
 from symgen.runtime.densities import likelihood_at_estimate
-from symgen.runtime.distributions.simulation import Member
+from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.solvers.survey import local_maxima
+from symgen.runtime.stored import StoredPartial
 from symgen.runtime.uncertainty.intervals import Uncertainty
 from symgen.runtime.uncertainty.likelihood import Evaluate, Likelihood, jacobian_of
 from symgen.runtime.uncertainty.pivots import chance_of_sum, outward_root, quadratic_ends
@@ -30,7 +31,8 @@ class FamilyUncertainty(Uncertainty):
     def __init__(self, totals: Statistics, estimates: Sequence[Any], rows: Rows | None) -> None:
         self._totals = totals
         super().__init__(
-            partial(likelihood_of, totals, estimates), rows if totals.estimator.kernels.intervals_need_rows else None
+            StoredPartial(likelihood_of, totals, estimates),
+            rows if totals.estimator.kernels.intervals_need_rows else None,
         )
 
     @property
@@ -54,23 +56,23 @@ class FamilyUncertainty(Uncertainty):
             )
             if self._is_one_edge():
                 found = self._profile_ends(k, level)
-            elif not (likelihood.room or likelihood.kinked):
+            elif not (likelihood.feasibility or likelihood.kinked):
                 found = quadratic_ends(self.curvature, k, level)
-                if found is None and self._is_one_law():
+                if found is None and self._is_one_distribution():
                     found = [self._score_end(side, level) for side in (-1, 1)]
         return super()._exact_ends(k, level) if found is None else found
 
-    def _is_one_law(self) -> bool:
+    def _is_one_distribution(self) -> bool:
         """Whether one number decides the law of rows that are all alike."""
         alike = self._kernels.observes_one_number and not self._kernels.given
         return alike and len(self.entries.point) == 1 and not self.entries.likelihood.prior
 
     def _is_one_edge(self) -> bool:
-        return self._is_one_law() and bool(self.curvature.on_edge[0])
+        return self._is_one_distribution() and bool(self.curvature.on_edge[0])
 
-    def _member(self, value: float) -> Member:
+    def _member(self, value: float) -> FrozenDistribution:
         params = tuple(self.entries.arrays(np.array([value])))
-        return Member(self._kernels, Sample(Rows(()), params, self._totals.constants, self._totals.axes))
+        return FrozenDistribution(self._kernels, Sample(Rows(()), params, self._totals.constants, self._totals.axes))
 
     def _chance_inside(self, value: float) -> float:
         """That every row falls inside the estimated support, were this the parameter."""
@@ -86,7 +88,11 @@ class FamilyUncertainty(Uncertainty):
             return end
         found = outward_root(lambda value: self._chance_inside(value) - (1 - level), start, end - start, limit)
         # The support's other end may move too, and shut a row out before then.
-        return end if (entries.room(np.array([found])) < 0).any() and abs(found - start) > abs(end - start) else found
+        return (
+            end
+            if (entries.feasibility(np.array([found])) < 0).any() and abs(found - start) > abs(end - start)
+            else found
+        )
 
     def _score_end(self, side: int, level: float) -> float:
         """Where the sample's score is in a tail of its own law. With a sufficient statistic, so is that."""
@@ -102,13 +108,13 @@ class FamilyUncertainty(Uncertainty):
             ahead, behind = around[::side]
             member = self._member(value)
             _, columns, masses = next(member.nodes(512 if count == 1 else 32))
-            heights = [
+            logliks = [
                 self._kernels.log_density(*columns, *entries.arrays(at), *self._totals.constants)
                 for at in (ahead, behind)
             ]
             total = entries.evaluate(ahead)[0] - entries.evaluate(behind)[0]
             discrete = member.supports()[0].step is not None
-            return chance_of_sum(heights[0] - heights[1], masses, count, total, discrete) - (1 - level) / 2
+            return chance_of_sum(logliks[0] - logliks[1], masses, count, total, discrete) - (1 - level) / 2
 
         limit = entries.point[0] + side * np.pi if entries.circular[0] else high if side > 0 else low
         return outward_root(spare, entries.point[0], 1.5 * side * unit, limit)
@@ -130,14 +136,14 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
 
     def evaluate(*params: Any) -> tuple[Any, Sequence[Any]]:
         if at_estimate and all(map(np.array_equal, params, estimates)):
-            height, *slopes = at_estimate
+            loglik, *gradients = at_estimate
         elif kernels.likelihood:
-            height, *slopes = kernels.likelihood(*params, *constants, **numbers)
+            loglik, *gradients = kernels.likelihood(*params, *constants, **numbers)
         else:
             assert rows is not None
-            height = mean_log_density(rows, *params)
-            slopes = list(kernels.gradient(rows, *params, *constants))
-        return n * height, [n * slope for slope in slopes]
+            loglik = mean_log_density(rows, *params)
+            gradients = list(kernels.gradient(rows, *params, *constants))
+        return n * loglik, [n * grad for grad in gradients]
 
     def mean_log_density(some: Rows, *params: Any) -> Any:
         return some.means(lambda *columns: (kernels.log_density(*columns, *params, *constants),))[0]
@@ -154,9 +160,9 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
         n,
         of_params(kernels.spaces),
         evaluate,
-        prior=with_slopes(lambda *params: estimator.log_prior(params, constants)) if estimator.has_prior else None,
+        prior=with_derivatives(lambda *params: estimator.log_prior(params, constants)) if estimator.has_prior else None,
         excess=of_params(kernels.excess),
-        room=of_params(kernels.room, rows, **numbers),
+        feasibility=of_params(kernels.feasibility, rows, **numbers),
         scored=partial(scored_rows, kernels, sample, n, powers is None) if has_kinks else None,
         kinked=kernels.kinked,
         powers=powers,
@@ -169,7 +175,7 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
 def scored_rows(kernels: Kernels, sample: Sample, n: float, is_finite: bool = True) -> Scored:
     """The fitted law itself, for the expected information, where that is quick and finite. Else the rows."""
 
-    def heights(columns: Sequence[np.ndarray], *params: Any) -> np.ndarray:
+    def logliks(columns: Sequence[np.ndarray], *params: Any) -> np.ndarray:
         return kernels.log_density(*columns, *params, *sample.constants)
 
     is_quick = kernels.observes_one_number and (not kernels.given or len(sample.rows) <= _MOST_ROWS_INTEGRATED)
@@ -178,11 +184,11 @@ def scored_rows(kernels: Kernels, sample: Sample, n: float, is_finite: bool = Tr
         if kernels.given:
             weights = np.ones(len(sample.rows)) if sample.rows.weights is None else sample.rows.weights
             sample = Sample(Rows(sample.rows.columns[1:], None, True), sample.params, sample.constants, sample.axes)
-        for which, columns, masses in Member(kernels, sample).nodes():
-            yield weights[which] * masses, partial(heights, columns)
+        for which, columns, masses in FrozenDistribution(kernels, sample).nodes():
+            yield weights[which] * masses, partial(logliks, columns)
     else:
         for block in sample.rows.blocks():
-            yield np.ones(len(block)) if block.weights is None else block.weights, partial(heights, block.columns)
+            yield np.ones(len(block)) if block.weights is None else block.weights, partial(logliks, block.columns)
 
 
 def _hides_an_edge(kernels: Kernels, sample: Sample) -> bool:
@@ -204,15 +210,15 @@ def likelihood_of_copies(
     shares = weights / (weights[0] if group is None else weights.sum())
     arguments = (*params, *constants)
     found = [one(*(a[k] if np.ndim(a) else a for a in arguments), **numbers) for k, (_, numbers) in enumerate(parts)]
-    heights, *slopes = np.transpose(found) * shares
-    return heights.sum(), *slopes
+    logliks, *gradients = np.transpose(found) * shares
+    return logliks.sum(), *gradients
 
 
-def with_slopes(function: Callable[..., float]) -> Evaluate:
+def with_derivatives(function: Callable[..., float]) -> Evaluate:
     """Each entry's step is a small share of its own size, so that it stays on the same side of zero."""
 
     def evaluate(*params: Any) -> tuple[float, list[Any]]:
-        height, slopes = function(*params), []
+        loglik, gradients = function(*params), []
         for k, value in enumerate(map(np.asarray, params)):
 
             def moved(flat: np.ndarray, k: int = k, value: Any = value) -> float:
@@ -221,8 +227,8 @@ def with_slopes(function: Callable[..., float]) -> Evaluate:
 
             flat = value.ravel()
             sizes = np.where((flat > 0) & (flat < 1), np.minimum(flat, 1 - flat), abs(flat))
-            slope = jacobian_of(moved, flat, 1e-4 * np.where(sizes > 0, sizes, 1))
-            slopes.append(np.where(np.isfinite(slope), slope, 0).reshape(value.shape)[()])
-        return height, slopes
+            grad = jacobian_of(moved, flat, 1e-4 * np.where(sizes > 0, sizes, 1))
+            gradients.append(np.where(np.isfinite(grad), grad, 0).reshape(value.shape)[()])
+        return loglik, gradients
 
     return evaluate

@@ -14,6 +14,7 @@ from symgen.runtime.data.inputs import as_numbers
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.names import ByName, declared_name, name_of
+from symgen.runtime.stored import stored
 from symgen.runtime.uncertainty.ascent import Ascent
 from symgen.runtime.uncertainty.curvature import Curvature
 from symgen.runtime.uncertainty.likelihood import Entries, Likelihood
@@ -30,6 +31,7 @@ class RatioTest(NamedTuple):
     p_value: float
 
 
+@stored
 class Uncertainty:
     """`build` makes the Likelihood from the rows, or from None if none are given. It must pickle, without rows."""
 
@@ -99,7 +101,7 @@ class Uncertainty:
         require(not entries.likelihood.prior, "A likelihood-ratio test takes no prior. Test a fit from sg.mle.")
         held = np.flatnonzero(~np.isnan(point))
         require(len(held), "The test has nothing to fix. Pass a value by name, as in test(mu=0).")
-        equalities = curvature.limits.slopes(entries.point)[: curvature.limits.equalities]
+        equalities = curvature.limits.gradients(entries.point)[: curvature.limits.equalities]
         together = np.vstack([equalities, np.eye(len(point))[held]])
         df = int(np.linalg.matrix_rank(together) - (np.linalg.matrix_rank(equalities) if len(equalities) else 0))
         drop = float(drop_at(self.modes, held, point[held]))
@@ -123,7 +125,7 @@ class Uncertainty:
         """Against a smaller model of which only the log-likelihood is known. It must lie inside this one's space."""
         likelihood = self.entries.likelihood
         require(
-            not (likelihood.prior or likelihood.room),
+            not (likelihood.prior or likelihood.feasibility),
             "With a prior, or a support that moves, the ratio is not chi-square. Pass the fixed values by name.",
         )
         return RatioTest(statistic, df, float(special.gammaincc(df / 2, statistic / 2)))

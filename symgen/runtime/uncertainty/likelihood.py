@@ -27,7 +27,7 @@ class Likelihood:
     prior: Evaluate | None = None
     excess: Callable[..., Sequence[Any]] | None = None
     """What equality constraints hold at zero, besides the simplexes'."""
-    room: Callable[..., Sequence[Any]] | None = None
+    feasibility: Callable[..., Sequence[Any]] | None = None
     """For each end of the support that moves, how far inside it the nearest observation is."""
     scored: Callable[[], Iterable[tuple[np.ndarray, Callable[..., np.ndarray]]]] | None = None
     """Where kinks spoil the Hessian: the weights and log-densities of rows, whose scores stand in for it."""
@@ -110,13 +110,13 @@ class Entries:
 
     def evaluate(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """The height, with any prior, and its gradient."""
-        height, gradient = self.part(self.likelihood.evaluate, point)
-        if self.likelihood.kinked and np.isfinite(height) and np.isnan(gradient).any():  # A row is on a cusp.
+        loglik, gradient = self.part(self.likelihood.evaluate, point)
+        if self.likelihood.kinked and np.isfinite(loglik) and np.isnan(gradient).any():  # A row is on a cusp.
             gradient = jacobian_of(lambda at: self.part(self.likelihood.evaluate, at)[0], point, 1e-7 * abs(point))
         if self.likelihood.prior:
-            extra, slope = self.part(self.likelihood.prior, point)
-            height, gradient = height + extra, gradient + slope
-        return height if height < np.inf else -np.inf, gradient
+            extra, grad = self.part(self.likelihood.prior, point)
+            loglik, gradient = loglik + extra, gradient + grad
+        return loglik if loglik < np.inf else -np.inf, gradient
 
     def part(self, evaluate: Evaluate, point: np.ndarray) -> tuple[float, np.ndarray]:
         try:
@@ -124,21 +124,21 @@ class Entries:
                 np.linalg.cholesky(point[places])
         except np.linalg.LinAlgError:
             return -np.inf, point * np.nan
-        height, slopes = evaluate(*self.arrays(point))
+        loglik, gradients = evaluate(*self.arrays(point))
         if self._all_numbers:
-            return float(height), np.array(slopes, float)
-        flat = [np.ravel(slope + np.zeros(places.shape)) for slope, places in zip(slopes, self.places, strict=True)]
-        return float(height), np.bincount(self.every, np.concatenate(flat))
+            return float(loglik), np.array(gradients, float)
+        flat = [np.ravel(grad + np.zeros(places.shape)) for grad, places in zip(gradients, self.places, strict=True)]
+        return float(loglik), np.bincount(self.every, np.concatenate(flat))
 
     def excess(self, point: np.ndarray) -> np.ndarray:
         return self._joined(self.likelihood.excess, point)
 
-    def room(self, point: np.ndarray) -> np.ndarray:
-        return self._joined(self.likelihood.room, point)
+    def feasibility(self, point: np.ndarray) -> np.ndarray:
+        return self._joined(self.likelihood.feasibility, point)
 
     def formulas(self, point: np.ndarray) -> np.ndarray:
         """Every margin that is not a simplex's total or a fixed end."""
-        return np.concatenate([self.excess(point), self.room(point), self._gaps(point)])
+        return np.concatenate([self.excess(point), self.feasibility(point), self._gaps(point)])
 
     def _gaps(self, point: np.ndarray) -> np.ndarray:
         """How far parameters are from the ends of their spaces that other parameters move."""
@@ -184,24 +184,30 @@ class Limits:
         self._sums = np.reshape([unit[places].sum(axis=0) for places in entries.shares], (-1, len(point)))
         self._bounds = np.vstack([unit[lows], -unit[highs]])
         self._ends = np.concatenate([entries.low[lows], -entries.high[highs]])
-        excesses, rooms, count = len(entries.excess(point)), len(entries.room(point)), len(entries.formulas(point))
+        excesses, feasibilities, count = (
+            len(entries.excess(point)),
+            len(entries.feasibility(point)),
+            len(entries.formulas(point)),
+        )
         self.open = np.concatenate(
             [np.zeros(len(self._sums) + count, bool), entries.low_open[lows], entries.high_open[highs]]
         )
         """The margins to fixed ends that are open."""
         self.equalities = len(self._sums) + excesses
-        self.edges = np.arange(self.equalities, self.equalities + rooms)
-        self._slopes = jacobian_of(self._entries.formulas, point, self._steps) if count else np.empty((0, len(point)))
-        self.tied = self._sums.any(axis=0) | self._slopes.any(axis=0)
+        self.edges = np.arange(self.equalities, self.equalities + feasibilities)
+        self._gradients = (
+            jacobian_of(self._entries.formulas, point, self._steps) if count else np.empty((0, len(point)))
+        )
+        self.tied = self._sums.any(axis=0) | self._gradients.any(axis=0)
         """The entries that are in some margin other than a fixed end of their own."""
         further = point + 3 * widths * np.cos(np.arange(len(point)))
-        again = jacobian_of(self._entries.formulas, further, self._steps) if count else self._slopes
-        self.curved = not np.allclose(again, self._slopes, rtol=1e-8, atol=0)
+        again = jacobian_of(self._entries.formulas, further, self._steps) if count else self._gradients
+        self.curved = not np.allclose(again, self._gradients, rtol=1e-8, atol=0)
 
     def margins(self, point: np.ndarray) -> np.ndarray:
-        formulas = self._entries.formulas(point) if len(self._slopes) else ()
+        formulas = self._entries.formulas(point) if len(self._gradients) else ()
         return np.concatenate([self._sums @ point - 1, formulas, self._bounds @ point - self._ends])
 
-    def slopes(self, point: np.ndarray) -> np.ndarray:
-        formulas = jacobian_of(self._entries.formulas, point, self._steps) if self.curved else self._slopes
+    def gradients(self, point: np.ndarray) -> np.ndarray:
+        formulas = jacobian_of(self._entries.formulas, point, self._steps) if self.curved else self._gradients
         return np.vstack([self._sums, formulas, self._bounds])

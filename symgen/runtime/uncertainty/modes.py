@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.ranges import Range
-from symgen.runtime.solvers.starts import other_hills
+from symgen.runtime.solvers.starts import other_modes
 from symgen.runtime.solvers.surface import Surface
-from symgen.runtime.uncertainty.ascent import Ascent, Crest
+from symgen.runtime.uncertainty.ascent import Ascent, ProfileOptimum
 
 _SWEPT_ROWS = 200
 _MOST_SWEPT_ENTRIES = 20
@@ -25,17 +25,19 @@ class Modes:
         self._starts = likelihood.local_maxima and likelihood.local_maxima()
 
     @cached_property
-    def others(self) -> list[Crest]:
+    def others(self) -> list[ProfileOptimum]:
         """One that is exactly as high as a nearer one is the same distribution by another name, as an alias is."""
         places = [self._place(self._entries.vector(list(start))) for start in self._starts or ()]
         far = sorted((place for place in places if np.linalg.norm(place) > 0.05), key=np.linalg.norm)
         found = [self.ascent.start]
-        for crest in self._climbed(np.empty(0, int), np.empty(0), far):
-            if all(abs(crest.drop - other.drop) > 1e-6 for other in found):
-                found.append(crest)
+        for profiled in self._ascended(np.empty(0, int), np.empty(0), far):
+            if all(abs(profiled.drop - other.drop) > 1e-6 for other in found):
+                found.append(profiled)
         return found[1:]
 
-    def higher(self, held: np.ndarray, values: np.ndarray, ridge: Crest, is_quadratic: bool) -> Crest | None:
+    def higher(
+        self, held: np.ndarray, values: np.ndarray, ridge: ProfileOptimum, is_quadratic: bool
+    ) -> ProfileOptimum | None:
         """The best crest that beats the ridge's, with the entries `held` at `values`, which are transformed."""
         if self._starts is None or len(held) == len(self._entries.point):
             return None
@@ -43,19 +45,20 @@ class Modes:
         places = [other.place for other in self.others if other.drop < level]
         if self._likelihood.mean_log_density or not (is_quadratic or self._likelihood.n > _MOST_ROWS_SWEPT_SINGLY):
             places += map(self._place, self._swept(held, values, ridge.place))
-        crests = [crest for crest in self._climbed(held, values, places) if crest.drop < level]
-        return min(crests, key=lambda crest: crest.drop, default=None)
+        profiled_points = [profiled for profiled in self._ascended(held, values, places) if profiled.drop < level]
+        return min(profiled_points, key=lambda profiled: profiled.drop, default=None)
 
-    def _climbed(self, held: np.ndarray, values: np.ndarray, places: Iterable[np.ndarray]) -> list[Crest]:
+    def _ascended(self, held: np.ndarray, values: np.ndarray, places: Iterable[np.ndarray]) -> list[ProfileOptimum]:
         """One that passes the estimate is on its way to a pole, which the fit does not seek out either."""
         ascent, is_same = self.ascent, self._likelihood.has_same_classes
-        crests = (
-            ascent.climb(held, values, place, ascent.start.metric) for place in places if np.isfinite(place).all()
+        profiled_points = (
+            ascent.ascend(held, values, place, ascent.start.metric) for place in places if np.isfinite(place).all()
         )
         return [
-            crest
-            for crest in crests
-            if -1e-6 < crest.drop < np.inf and (not is_same or is_same(*self._entries.arrays(self._point(crest.place))))
+            profiled
+            for profiled in profiled_points
+            if -1e-6 < profiled.drop < np.inf
+            and (not is_same or is_same(*self._entries.arrays(self._point(profiled.place))))
         ]
 
     def _point(self, place: np.ndarray) -> np.ndarray:
@@ -65,14 +68,18 @@ class Modes:
         entries, ascent = self._entries, self.ascent
         turned = (point - entries.point + np.pi) % (2 * np.pi) - np.pi + entries.point
         scales = np.linalg.norm(ascent.basis, axis=1).clip(1e-300)
-        way = (ascent.chart(np.where(entries.circular, turned, point)) - ascent.origin) / scales
+        way = (ascent.transform(np.where(entries.circular, turned, point)) - ascent.origin) / scales
         return np.linalg.pinv(ascent.basis / scales[:, None]) @ way
 
     def _swept(self, held: np.ndarray, values: np.ndarray, place: np.ndarray) -> list[np.ndarray]:
         """The peaks along each free entry that has several."""
-        entries, likelihood, charted = self._entries, self._likelihood, self.ascent.origin + self.ascent.basis @ place
-        charted[held] = values
-        point = self.ascent.point(charted)[0]
+        entries, likelihood, transformed = (
+            self._entries,
+            self._likelihood,
+            self.ascent.origin + self.ascent.basis @ place,
+        )
+        transformed[held] = values
+        point = self.ascent.point(transformed)[0]
         inner = (point > entries.low) & (point < entries.high) & ~(entries.simplex | entries.definite)
         free = np.setdiff1d(np.flatnonzero(inner & (entries.step == 0)), held)
         if not 0 < len(free) <= _MOST_SWEPT_ENTRIES:
@@ -95,4 +102,4 @@ class Modes:
         # Any entry may be a location, with a peak at each cluster of rows.
         numbers = [column for column in (rows.columns if rows else ()) if column.ndim == 1]
         anchors = {name: np.hstack(numbers) for name, allowed in ranges.items() if numbers and allowed.low < 0}
-        return [np.array(whole(part)) for part in other_hills(surface, point[free], anchors)]
+        return [np.array(whole(part)) for part in other_modes(surface, point[free], anchors)]

@@ -36,7 +36,7 @@ def chance_of_sum(values: np.ndarray, masses: np.ndarray, count: int, total: flo
     values, masses = values[values <= total + slack * count], masses[values <= total + slack * count]
     if not len(values) or count * values.max() <= total + slack * count:
         return float(masses.sum() ** count)
-    share, masses = masses.sum() ** count, masses / masses.sum()
+    fraction, masses = masses.sum() ** count, masses / masses.sum()
     mean, highest = values @ masses, values.max()
     reach = 12 * np.sqrt(count * (values - mean) ** 2 @ masses) + 3 * highest
     first, last = max(count * mean - reach, 0), min(count * mean + reach, count * highest)
@@ -52,7 +52,7 @@ def chance_of_sum(values: np.ndarray, masses: np.ndarray, count: int, total: flo
     start = int(first / step) - 16
     below = np.cumsum(np.roll(np.fft.irfft(np.fft.rfft(one) ** count), -start))
     place = np.rint(total / step) if on_lattice else total / step + (3 if discrete else -0.5)
-    return float(share * np.interp(place - start, np.arange(size), below))
+    return float(fraction * np.interp(place - start, np.arange(size), below))
 
 
 def quadratic_ends(curvature: Curvature, k: int, level: float) -> Sequence[float] | None:

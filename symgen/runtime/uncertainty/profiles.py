@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from symgen.runtime.uncertainty.ascent import Ascent, Crest
+from symgen.runtime.uncertainty.ascent import Ascent, ProfileOptimum
 from symgen.runtime.uncertainty.curvature import Curvature
 from symgen.runtime.uncertainty.likelihood import Entries
 from symgen.runtime.uncertainty.modes import Modes
@@ -18,7 +18,7 @@ class Probe(NamedTuple):
     """From the estimate, on the chart."""
     depth: float
     """The drop, or its root: whichever grows about as the distance does."""
-    crest: Crest
+    profiled: ProfileOptimum
 
 
 def edge_tail(curvature: Curvature, k: int, drop: float) -> float:
@@ -56,14 +56,14 @@ def profile_end(modes: Modes, k: int, side: int, drop: float) -> float:
     ascent, held = modes.ascent, np.array([k])
     entries, start = ascent.curvature.entries, ascent.start
 
-    def distance_of(crest: Crest) -> float:
-        return side * ascent.basis[k] @ crest.place
+    def distance_of(profiled: ProfileOptimum) -> float:
+        return side * ascent.basis[k] @ profiled.place
 
     for _ in range(_MOST_RIDGES):
         end, ridge = _ridge_end(ascent, k, side, drop, start, max(distance_of(start), 0.0))
         if ridge is None:
             return end
-        value = ascent.chart(np.where(np.arange(len(entries.point)) == k, end, entries.point))[held]
+        value = ascent.transform(np.where(np.arange(len(entries.point)) == k, end, entries.point))[held]
         beyond = [c for c in modes.others if c.drop < drop and distance_of(c) > side * (value[0] - ascent.origin[k])]
         is_quadratic = _is_quadratic(ascent, held, value, drop)
         found = (
@@ -77,48 +77,52 @@ def profile_end(modes: Modes, k: int, side: int, drop: float) -> float:
     raise ascent.refusal(held)
 
 
-def _ridge_end(ascent: Ascent, k: int, side: int, drop: float, start: Crest, away: float) -> tuple[float, Crest | None]:
+def _ridge_end(
+    ascent: Ascent, k: int, side: int, drop: float, start: ProfileOptimum, away: float
+) -> tuple[float, ProfileOptimum | None]:
     """Along the ridge from `start`, which is so far `away`. With the last crest, unless the space ends first."""
     curvature, entries, held = ascent.curvature, ascent.curvature.entries, np.array([k])
-    origin, regular, charted = ascent.origin[k], curvature.regular[k], ascent.charted[k]
+    origin, regular, transformed = ascent.origin[k], curvature.regular[k], ascent.transformed[k]
     limit = entries.point[k] + side * np.pi if entries.circular[k] else (entries.low, entries.high)[side > 0][k]
-    reach = np.inf if charted else abs(limit - origin)
+    reach = np.inf if transformed else abs(limit - origin)
     unit = np.linalg.norm(ascent.basis[k, : curvature.along.shape[1]] if regular else ascent.basis[k])
     target = np.sqrt(2 * drop) if regular else drop
 
     def value(distance: float) -> float:
         return limit if distance >= reach else ascent.point(ascent.origin + side * distance)[0][k]
 
-    def crest_at(distance: float, start: np.ndarray, near: Crest) -> Crest:
+    def profiled_at(distance: float, start: np.ndarray, near: ProfileOptimum) -> ProfileOptimum:
         place = limit if distance >= reach else origin + side * distance
-        return ascent.climb(held, np.array([place]), start, near.metric)
+        return ascent.ascend(held, np.array([place]), start, near.metric)
 
     if not (reach and unit):
         return entries.point[k], None
     nudge = min(max(1e-3 * unit, 64 * np.spacing(abs(origin))), reach / 2)
-    if not (regular or away) and crest_at(nudge, start.place, start).drop == np.inf:
+    if not (regular or away) and profiled_at(nudge, start.place, start).drop == np.inf:
         return entries.point[k], None
     inside, outside = Probe(away, np.sqrt(2 * max(start.drop, 0)) if regular else start.drop, start), None
-    probes, distance = [inside], away + min((target - inside.depth) * unit, 3 if charted else reach - away)
+    probes, distance = [inside], away + min((target - inside.depth) * unit, 3 if transformed else reach - away)
     for _ in range(200):
         wild = outside is not None and outside.depth > 2 * target
-        crest = crest_at(
+        profiled = profiled_at(
             distance,
-            inside.crest.place if wild else _predicted(probes, distance),
-            inside.crest if wild else probes[-1].crest,
+            inside.profiled.place if wild else _predicted(probes, distance),
+            inside.profiled if wild else probes[-1].profiled,
         )
-        if np.isnan(crest.drop) and len(probes) > 1:
-            crest = crest_at(distance, inside.crest.place, inside.crest)
-        if np.isnan(crest.drop) and distance < reach:
+        if np.isnan(profiled.drop) and len(probes) > 1:
+            profiled = profiled_at(distance, inside.profiled.place, inside.profiled)
+        if np.isnan(profiled.drop) and distance < reach:
             if distance - inside.distance < 1e-6 * unit:
                 break
             distance = (inside.distance + distance) / 2
             continue
-        fallen = np.inf if np.isnan(crest.drop) else max(crest.drop, 0.0)
-        probe = Probe(distance, np.sqrt(2 * fallen) if regular else fallen, crest)
+        fallen = np.inf if np.isnan(profiled.drop) else max(profiled.drop, 0.0)
+        probe = Probe(distance, np.sqrt(2 * fallen) if regular else fallen, profiled)
         if probe.depth > target:
             outside = probe
-        elif distance >= reach or (outside is None and _has_levelled(inside, probe, target, 1 if charted else None)):
+        elif distance >= reach or (
+            outside is None and _has_levelled(inside, probe, target, 1 if transformed else None)
+        ):
             return limit, None
         else:
             inside = probe
@@ -126,21 +130,21 @@ def _ridge_end(ascent: Ascent, k: int, side: int, drop: float, start: Crest, awa
         guess = _crossing(probes, target)
         close = abs(probe.depth - target) < (1e-7 if entries.likelihood.kinked else 1e-5) * target + 3 * ascent.noise
         if close:
-            return value(guess if abs(guess - distance) < 1e-2 * distance else distance), crest
+            return value(guess if abs(guess - distance) < 1e-2 * distance else distance), profiled
         if outside is None:
-            furthest = min(distance + max(3, distance / 4) if charted else 8 * distance, reach)
+            furthest = min(distance + max(3, distance / 4) if transformed else 8 * distance, reach)
             distance = min(guess, furthest) if guess > distance else furthest
-            if charted and value(distance) == limit or not abs(value(distance)) < 1e150:
+            if transformed and value(distance) == limit or not abs(value(distance)) < 1e150:
                 return limit, None
         elif outside.distance - inside.distance < 1e-12 * distance + 2 * np.spacing(abs(origin)):
             if outside.distance >= reach:
                 return limit, None
             if (
                 entries.likelihood.kinked
-                or ascent.is_at_a_wall(inside.crest)
+                or ascent.is_at_a_wall(inside.profiled)
                 or target - inside.depth < 1e-2 * target + 30 * ascent.noise
             ):
-                return value(inside.distance), inside.crest
+                return value(inside.distance), inside.profiled
             # A smooth profile has no cliff: floating point has given out here.
             if any(probe.depth < target and _has_levelled(probe, inside, target, 0.3) for probe in probes):
                 return limit, None
@@ -148,8 +152,8 @@ def _ridge_end(ascent: Ascent, k: int, side: int, drop: float, start: Crest, awa
         elif inside.distance < guess < outside.distance and (len(probes) < 8 or len(probes) % 2) and fallen < np.inf:
             distance = guess
         else:
-            share = 0.8 if outside.distance >= reach and outside.depth == np.inf else 0.5
-            distance = inside.distance + share * (outside.distance - inside.distance)
+            fraction = 0.8 if outside.distance >= reach and outside.depth == np.inf else 0.5
+            distance = inside.distance + fraction * (outside.distance - inside.distance)
     raise ascent.refusal(held)
 
 
@@ -175,9 +179,11 @@ def _crossing(probes: list[Probe], target: float) -> float:
 def _predicted(probes: list[Probe], distance: float) -> np.ndarray:
     """Where the other entries go, on the line through the last two crests."""
     if len(probes) < 2 or probes[-1].distance == probes[-2].distance:
-        return probes[-1].crest.place
+        return probes[-1].profiled.place
     a, b = probes[-2:]
-    return b.crest.place + (b.crest.place - a.crest.place) * ((distance - b.distance) / (b.distance - a.distance))
+    return b.profiled.place + (b.profiled.place - a.profiled.place) * (
+        (distance - b.distance) / (b.distance - a.distance)
+    )
 
 
 def drop_at(modes: Modes, held: np.ndarray, values: np.ndarray) -> float:
@@ -197,18 +203,18 @@ def _reached(modes: Modes, held: np.ndarray, values: np.ndarray) -> float:
     point = entries.point.copy()
     turned = (values - point[held] + np.pi) % (2 * np.pi) - np.pi + point[held]
     point[held] = np.where(entries.circular[held], turned, values)
-    goal, origin = ascent.chart(point)[held], ascent.origin[held]
+    goal, origin = ascent.transform(point)[held], ascent.origin[held]
     if np.isin(held, entries.outside(point)).any() or not np.isfinite(goal).all():
         return np.inf
-    crest, errors = _walked(ascent, held, origin, goal, 1.0), _errors_to(ascent, held, goal)
-    if errors > 2 and len(held) < len(point) and not 0.7 < 2 * crest.drop / errors**2 < 1.5 * len(held):
+    profiled, errors = _walked(ascent, held, origin, goal, 1.0), _errors_to(ascent, held, goal)
+    if errors > 2 and len(held) < len(point) and not 0.7 < 2 * profiled.drop / errors**2 < 1.5 * len(held):
         walked = _walked(ascent, held, origin, goal, 1 / min(2 * errors, 24))
-        is_lost = np.isnan(walked.drop) and crest.drop < np.inf
-        crest = walked if is_lost or np.isnan(crest.drop) or walked.drop < crest.drop else crest
-    crest = modes.higher(held, goal, crest, _is_quadratic(ascent, held, goal, crest.drop)) or crest
-    if np.isnan(crest.drop):
+        is_lost = np.isnan(walked.drop) and profiled.drop < np.inf
+        profiled = walked if is_lost or np.isnan(profiled.drop) or walked.drop < profiled.drop else profiled
+    profiled = modes.higher(held, goal, profiled, _is_quadratic(ascent, held, goal, profiled.drop)) or profiled
+    if np.isnan(profiled.drop):
         raise ascent.refusal(held)
-    return max(float(crest.drop), 0.0)
+    return max(float(profiled.drop), 0.0)
 
 
 def _errors_to(ascent: Ascent, held: np.ndarray, values: np.ndarray) -> float:
@@ -222,19 +228,21 @@ def _is_quadratic(ascent: Ascent, held: np.ndarray, values: np.ndarray, drop: fl
     return bool(errors < 3 and 0.7 < 2 * drop / errors**2 < 1.4)
 
 
-def _walked(ascent: Ascent, held: np.ndarray, origin: np.ndarray, goal: np.ndarray, longest: float) -> Crest:
+def _walked(ascent: Ascent, held: np.ndarray, origin: np.ndarray, goal: np.ndarray, longest: float) -> ProfileOptimum:
     """From the estimate, in strides that shorten where a climb fails. The drop is NaN if the goal is not reached."""
-    crest, done, stride = ascent.start, 0.0, longest
+    profiled, done, stride = ascent.start, 0.0, longest
     for _ in range(200):
-        share = min(done + stride, 1.0)
-        found = ascent.climb(held, goal if share == 1 else origin + share * (goal - origin), crest.place, crest.metric)
-        if share == 1 and not np.isnan(found.drop):
+        fraction = min(done + stride, 1.0)
+        found = ascent.ascend(
+            held, goal if fraction == 1 else origin + fraction * (goal - origin), profiled.place, profiled.metric
+        )
+        if fraction == 1 and not np.isnan(found.drop):
             return found
         if np.isfinite(found.drop):
-            crest, done, stride = found, share, min(2 * (share - done), longest)
-        elif (stride := (share - done) / 2) < 1e-9:
+            profiled, done, stride = found, fraction, min(2 * (fraction - done), longest)
+        elif (stride := (fraction - done) / 2) < 1e-9:
             # Only the goal itself has no likelihood, as with a probability of zero for something that was seen.
             if done > 1 - 1e-6 or found.drop == np.inf:
-                return crest._replace(drop=np.inf)
+                return profiled._replace(drop=np.inf)
             break
-    return crest._replace(drop=np.nan)
+    return profiled._replace(drop=np.nan)

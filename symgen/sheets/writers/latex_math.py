@@ -23,7 +23,7 @@ class LatexMath:
             case tree.Infix(text, kind):
                 sign = _WORD_INFIXES.get(text) or SIGNS.get(text, text)
                 return sign if script or kind == "prefix" else f"{sign} " if text in ",;" else f" {sign} "
-            case tree.Gap(kind):
+            case tree.Spacing(kind):
                 return r"\," if kind == "thin" else "" if script else " "
             case tree.Row(items):
                 return _concatenate(*(self.write(item, script) for item in items))
@@ -31,7 +31,7 @@ class LatexMath:
                 return rf"\frac{{{self.write(top)}}}{{{self.write(bottom)}}}"
             case tree.Scripts(base, sub, sup):
                 return self.write(base, script) + self._scripts(sub, sup)
-            case tree.Root(body):
+            case tree.Radical(body):
                 return rf"\sqrt{{{self.write(body, script)}}}"
             case tree.Accent(body, mark):
                 wide = isinstance(body, Glyph) and len(body.text) > 1

@@ -30,13 +30,13 @@ def _write(node: Node, script: bool = False) -> str:
             text = _INFIXES.get(text, text)
             is_tight = kind == "prefix" or (script and not text.isalpha())
             return text if is_tight else f"{text} " if text in ",;" else f" {text} "
-        case tree.Gap():
+        case tree.Spacing():
             return " "
         case tree.Row(items):
             return "".join(_write(item, script) for place, item in enumerate(items) if not _is_silent(items, place))
         case tree.Scripts(base, sub, sup):
             return _write(base, script) + _script(sub, "_", _LOWERED) + _script(sup, "^", _RAISED)
-        case tree.Root(body):
+        case tree.Radical(body):
             return f"√{_write(body)}" if isinstance(body, Glyph | tree.Accent) else f"√({_write(body)})"
         case tree.Accent(body, mark):
             text = _write(body)

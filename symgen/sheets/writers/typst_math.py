@@ -24,7 +24,7 @@ def write(node: Node) -> str:
             return _glyph(node)
         case tree.Infix(text):
             return _WORD_INFIXES.get(text) or _escaped(text)
-        case tree.Gap(kind):
+        case tree.Spacing(kind):
             return "thin" if kind == "thin" else ""
         case tree.Row(items):
             return " ".join(filter(None, map(write, items)))
@@ -34,7 +34,7 @@ def write(node: Node) -> str:
             return f"attach({write(base)}, tr: primes(#{len(primes)}))"
         case tree.Scripts(base, sub, sup):
             return _attached(write(base), br=sub, tr=sup)
-        case tree.Root(body):
+        case tree.Radical(body):
             return f"sqrt({write(body)})"
         case tree.Accent(body, mark):
             wide = isinstance(body, Glyph) and len(body.text) > 1

@@ -7,7 +7,7 @@ import sympy as sp
 from symgen.algebra.averages import average, reaverage
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.integrals.integrand import Integrand
-from symgen.algebra.integrals.matching import integrand_of, log_stretch
+from symgen.algebra.integrals.matching import integrand_of, log_jacobian
 from symgen.algebra.integrals.scalar import PowerIntegrand
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Inv, inverse, is_column, is_matrix, product, shape_of
@@ -15,7 +15,7 @@ from symgen.algebra.nodes import Statistic, holds
 from symgen.algebra.spaces import NonNegative, Positive, PositiveDefinite, Real, Space
 from symgen.model.family import Family
 from symgen.solve.bayes.hyperparameters import Conjugate, Hyperparameters, outweighs_data
-from symgen.solve.bayes.pseudo_observations import by_imagined_sample
+from symgen.solve.bayes.pseudo_observations import by_pseudo_observations
 from symgen.solve.bayes.updating import (
     NotConjugate,
     constant_like,
@@ -24,28 +24,28 @@ from symgen.solve.bayes.updating import (
     is_tied,
     problem_of,
 )
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 
 _N = sp.Dummy("n", positive=True)
 
 
-def conjugate_of(bench: Bench) -> Conjugate:
-    model = bench.model
+def conjugate_of(checker: Checker) -> Conjugate:
+    model = checker.model
     objective = reaverage(average(model.log_density, model.parameters), model.parameters)
-    found = None if is_tied(model) else _by_identities(bench, objective)
-    return Conjugate(found, {}) if found else by_imagined_sample(bench, objective)
+    found = None if is_tied(model) else _by_identities(checker, objective)
+    return Conjugate(found, {}) if found else by_pseudo_observations(checker, objective)
 
 
-def _by_identities(bench: Bench, objective: sp.Expr) -> Family | None:
+def _by_identities(checker: Checker, objective: sp.Expr) -> Family | None:
     """Each parameter, given the later ones, gets the integrand of the identity that its likelihood fits."""
-    model = bench.model
+    model = checker.model
     problem, made = problem_of(model), Hyperparameters(model)
     kernel, left, priors = _N * objective, list(model.parameters), []
     while left:
         for parameter in in_turn(problem, left):
             others, before = [other for other in left if other != parameter], list(made.variables)
             signs = model.signs.assuming({variable.symbol: variable.space for variable in made.variables})
-            found = integrand_of(kernel, parameter, problem.feasible(parameter), signs, stretched=False)
+            found = integrand_of(kernel, parameter, problem.feasible(parameter), signs, with_jacobian=False)
             if found and (both := _prior_and_rest(found, kernel, problem.unknowns[parameter], others, made)):
                 break
             made.variables = before
@@ -53,7 +53,7 @@ def _by_identities(bench: Bench, objective: sp.Expr) -> Family | None:
             return None
         priors.append(both[0])
         kernel, left = both[1], others
-    if outweighs_data(sp.Add(*(prior.log_stretch for prior in priors)), bench):
+    if outweighs_data(sp.Add(*(prior.log_jacobian for prior in priors)), checker):
         return None
     spaces = {prior.variable: prior.space for prior in priors}
     return made.family(sp.Add(*(prior.log_density for prior in priors)), spaces, True, "Conjugate prior")
@@ -78,11 +78,11 @@ def _prior_and_rest(
             found,
             signs=signs,
             space=space,
-            log_stretch=log_stretch(found.inner, found.variable, signs),
+            log_jacobian=log_jacobian(found.inner, found.variable, signs),
             constants={role: constants[role] for role in found.constants},
         )
         if isinstance(prior, PowerIntegrand):
-            if prior.log_stretch != 0 and holds(constants["a"], others):
+            if prior.log_jacobian != 0 and holds(constants["a"], others):
                 return None  # Its density would be unbounded for some values of the others, and have no mode.
             prior = replace(prior, space=space.with_end(prior.side, constants["c"], False))
         stage = prior.like(kernel + prior.log_density, found.space)

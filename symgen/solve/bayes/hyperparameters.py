@@ -16,14 +16,14 @@ from symgen.model.model import Model, Variable
 from symgen.model.priors import names_in
 from symgen.record.writer import Writer
 from symgen.solve.bayes.updating import constant_like
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 from symgen.verify.evaluate import mp
 
 
 @dataclass(frozen=True)
 class Conjugate:
     prior: Family
-    imagined: Mapping[str, sp.Expr]
+    pseudo_observations: Mapping[str, sp.Expr]
     """Where the prior is the likelihood of an imagined sample: by hyperparameter, the statistic of that sample."""
 
 
@@ -64,22 +64,22 @@ def _rows(model: Model) -> set[str]:
     return {variable.name for variable in model.columns}
 
 
-def outweighs_data(log_jacobian: sp.Expr, bench: Bench) -> bool:
+def outweighs_data(log_jacobian: sp.Expr, checker: Checker) -> bool:
     """Whether a prior with this factor would be infinite at an end of some parameter's range, whatever the sample."""
-    numbers = [variable for variable in bench.model.params if not variable.shape]
-    for variable, side in pairs(numbers if holds(log_jacobian, bench.model.parameters) else (), SIDES):
+    numbers = [variable for variable in checker.model.params if not variable.shape]
+    for variable, side in pairs(numbers if holds(log_jacobian, checker.model.parameters) else (), SIDES):
         if not (end := variable.space.end(side)).is_Rational or free_indices(log_jacobian):
             continue
         growths = []
-        for trial in bench.trials:
+        for trial in checker.trials:
             near = [
                 trial.constants | {variable.name: mp.mpf(end.p) / end.q - side * mp.mpf(10) ** -k} for k in (10, 40)
             ]
-            heights = [
-                bench.points.table(log_jacobian, at) + 15 * bench.log_likelihood(at, trial.rows) / len(trial.rows)
+            log_pdfs = [
+                checker.points.table(log_jacobian, at) + 15 * checker.log_likelihood(at, trial.rows) / len(trial.rows)
                 for at in near
             ]
-            growths.append(heights[1] - heights[0])
+            growths.append(log_pdfs[1] - log_pdfs[0])
         if all(growth > 1 for growth in growths):
             return True
     return False

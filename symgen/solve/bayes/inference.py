@@ -8,7 +8,7 @@ import sympy as sp
 from symgen.algebra.indexed import substituted
 from symgen.algebra.integrals.basis import opened_but_squares
 from symgen.algebra.integrals.gaussian import GaussianIntegrand
-from symgen.algebra.integrals.integrand import Integrand, Margin, Result
+from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin
 from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.logs import expand_logs, gather_logs
@@ -25,7 +25,7 @@ from symgen.solve.bayes.updating import Update, closed_update, in_turn, is_tied,
 from symgen.solve.maximise.loop import STRATEGIES
 from symgen.solve.maximise.maximum import Maximum, maximum_of
 from symgen.solve.maximise.orthants import Kink, kinks_of, maximum_by_sides
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 
 _GAUSSIAN = (GaussianIntegrand, MatrixGaussianIntegrand)
 
@@ -36,15 +36,15 @@ class Inference:
 
     joint: Joint
     update: Update | None
-    modes: Mapping[sp.Expr, Result] | None
+    modes: Mapping[sp.Expr, ClosedForm] | None
     """In the posterior's constants, as are the means and the predictive density."""
     maximum: Maximum | None
     """The general solver's work, where there are no `modes`."""
     kinks: Mapping[sp.Expr, Kink]
     """The prior's, about which that Recipe is written."""
-    means: Mapping[sp.Expr, Result] | None
+    means: Mapping[sp.Expr, ClosedForm] | None
     log_predictive: sp.Expr | None
-    log_prior_mass: Result | None
+    log_prior_mass: ClosedForm | None
 
     @property
     def stages(self) -> tuple[Integrand, ...]:
@@ -91,10 +91,14 @@ def _without_cancelling_terms(node: sp.Expr) -> sp.Expr:
     return shortest(node, opened_but_squares(node)) if node.is_Add and node.is_commutative else node
 
 
-def inference_of(joint: Joint, imagined: Mapping[str, sp.Expr], write: JointWriter, bench: Bench) -> Inference:
+def inference_of(
+    joint: Joint, pseudo_observations: Mapping[str, sp.Expr], write: JointWriter, checker: Checker
+) -> Inference:
     """`imagined` is that of a conjugate prior, and `bench` is for the penalised model."""
     taken = {variable.name for variable in joint.penalised.variables}
-    update = closed_update(joint, taken) or (pooled_update(joint, imagined, taken) if imagined else None)
+    update = closed_update(joint, taken) or (
+        pooled_update(joint, pseudo_observations, taken) if pseudo_observations else None
+    )
     for variable in update.values if update else ():
         write.names.fresh(variable.name)
     modes = update and modes_of(update)
@@ -103,7 +107,7 @@ def inference_of(joint: Joint, imagined: Mapping[str, sp.Expr], write: JointWrit
         joint,
         update,
         _only_doubtful(modes, update.stages) if update and modes else None,
-        None if modes else _by_solver(joint, kinks, write, bench),
+        None if modes else _by_solver(joint, kinks, write, checker),
         kinks,
         _only_doubtful(means, update.stages) if update and means else None,
         log_predictive_of(joint, update) if update else None,
@@ -111,30 +115,30 @@ def inference_of(joint: Joint, imagined: Mapping[str, sp.Expr], write: JointWrit
     )
 
 
-def _by_solver(joint: Joint, kinks: Mapping[sp.Expr, Kink], write: JointWriter, bench: Bench) -> Maximum:
+def _by_solver(joint: Joint, kinks: Mapping[sp.Expr, Kink], write: JointWriter, checker: Checker) -> Maximum:
     terms = sp.Add.make_args(joint.log_prior)
     objective = joint.objective + sp.Add(*(term / joint.n for term in terms if holds(term, joint.model.parameters)))
     if kinks:
         return maximum_by_sides(objective, kinks, write.of_posterior())
     try:
-        return maximum_of(gather_logs(objective), write.of_posterior(), bench, STRATEGIES)
+        return maximum_of(gather_logs(objective), write.of_posterior(), checker, STRATEGIES)
     except SymgenError as error:
         raise SymgenError(about_posterior(str(error))) from None
 
 
-def _only_doubtful(results: Mapping[sp.Expr, Result], stages: Sequence[Integrand]) -> dict[sp.Expr, Result]:
+def _only_doubtful(results: Mapping[sp.Expr, ClosedForm], stages: Sequence[Integrand]) -> dict[sp.Expr, ClosedForm]:
     """Without the margins that hold whenever the posterior is a distribution."""
     return {
-        parameter: Result(value, tuple(dict.fromkeys(m for m in margins if not _is_certain(m, stages[0]))))
+        parameter: ClosedForm(value, tuple(dict.fromkeys(m for m in margins if not _is_certain(m, stages[0]))))
         for parameter, (value, margins) in results.items()
     }
 
 
-def modes_of(update: Update) -> dict[sp.Expr, Result] | None:
+def modes_of(update: Update) -> dict[sp.Expr, ClosedForm] | None:
     """By parameter. None where a Jacobian takes the density out of its identity's form."""
     kernel, found = sp.Add(*(stage.log_density for stage in update.stages)), {}
     for k, stage in enumerate(update.stages):
-        flat = replace(stage, log_stretch=sp.S.Zero).like(kernel, stage.space)
+        flat = replace(stage, log_jacobian=sp.S.Zero).like(kernel, stage.space)
         later = [other.variable for other in update.stages[k + 1 :]]
         if not (flat and (peak := flat.peak())) or holds(peak.value, later):
             return None
@@ -142,7 +146,7 @@ def modes_of(update: Update) -> dict[sp.Expr, Result] | None:
         if not all(_is_certain(margin, stage) for margin in peak.margins if margin not in margins):
             return None
         value = peak.value if is_matrix(peak.value) else tidy(peak.value, stage.signs)
-        found[stage.variable] = Result(value, tuple(margins))
+        found[stage.variable] = ClosedForm(value, tuple(margins))
         at_peak = flat.outside if isinstance(flat, _GAUSSIAN) else normal(substituted(kernel, {stage.variable: value}))
         kernel = expand_logs(at_peak, stage.signs) if later else kernel
     return found or None
@@ -153,7 +157,7 @@ def _is_certain(margin: Margin, stage: Integrand) -> bool:
     return stage.signs.is_semidefinite(margin.value) if is_matrix(margin.value) else stage.signs.strictly(margin.value)
 
 
-def means_of(update: Update) -> dict[sp.Expr, Result] | None:
+def means_of(update: Update) -> dict[sp.Expr, ClosedForm] | None:
     """By parameter. None unless each has a closed form."""
     found = {}
     for k, stage in enumerate(update.stages):
@@ -161,7 +165,7 @@ def means_of(update: Update) -> dict[sp.Expr, Result] | None:
         mean = stage.mean()
         if not mean or holds(sp.Tuple(mean.value, *(m.value for m in mean.margins)), [s.variable for s in later]):
             return None
-        found[stage.variable] = Result(mean.value, mean.margins + _finite_spread(stage, later))
+        found[stage.variable] = ClosedForm(mean.value, mean.margins + _finite_spread(stage, later))
     return found or None
 
 
@@ -204,10 +208,10 @@ def _with_moved_ends(update: Update, row: sp.Expr, limits: Mapping[tuple[sp.Expr
     return kernel
 
 
-def log_prior_mass(joint: Joint) -> Result | None:
+def log_prior_mass(joint: Joint) -> ClosedForm | None:
     """The logarithm of the prior's own integral, by which the evidence is divided."""
     if joint.proper:
-        return Result(sp.S.Zero)
+        return ClosedForm(sp.S.Zero)
     model, problem = joint.model, problem_of(joint.model)
     kernel, left, margins = joint.log_prior, list(model.parameters), []
     if is_tied(model):
@@ -219,4 +223,6 @@ def log_prior_mass(joint: Joint) -> Result | None:
         left.remove(stage.variable)
         kernel = expand_logs(stage.log_value, model.signs)
         margins += [margin for margin in stage.margins if not _is_certain(margin, stage)]
-    return None if holds(sp.Tuple(*(m.value for m in margins)), model.parameters) else Result(kernel, tuple(margins))
+    return (
+        None if holds(sp.Tuple(*(m.value for m in margins)), model.parameters) else ClosedForm(kernel, tuple(margins))
+    )

@@ -19,7 +19,7 @@ from symgen.algebra.roots import invert
 class Marginal(NamedTuple):
     """Each entry of the parameter is monotone in its own copy of the standard variable."""
 
-    law: str
+    distribution: str
     """Of the standard variable: "gamma", "beta", "normal" or "Student"."""
     shapes: tuple[sp.Expr, ...]
     standard: sp.Expr
@@ -66,15 +66,15 @@ def _of_square(stage: Integrand, later: Sequence[Integrand], u: sp.Expr) -> Marg
     if is_vector and not is_column(stage.variable):
         return None
     centre, precision = (constants[role] for role in ("MP" if is_vector else "mp"))
-    law, shapes = "normal", tuple[sp.Expr, ...]()
+    distribution, shapes = "normal", tuple[sp.Expr, ...]()
     if later and isinstance(later[0], GammaIntegrand):
         a, b = later[0].constants.values()
-        law, shapes, precision = "Student", (2 * a,), product(a / b / later[0].inner, precision)
+        distribution, shapes, precision = "Student", (2 * a,), product(a / b / later[0].inner, precision)
     if holds(sp.Tuple(centre, precision, constants.get("Q", 1)), [other.variable for other in later]):
         return None
     if is_vector:
-        return Marginal(law, shapes, u, centre, inverse(precision))
-    return _solved(stage, Marginal(law, shapes, u, centre + u / sp.sqrt(precision)))
+        return Marginal(distribution, shapes, u, centre, inverse(precision))
+    return _solved(stage, Marginal(distribution, shapes, u, centre + u / sp.sqrt(precision)))
 
 
 def _solved(stage: Integrand, of_inner: Marginal) -> Marginal | None:

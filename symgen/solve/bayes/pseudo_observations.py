@@ -20,12 +20,12 @@ from symgen.solve.bayes.hyperparameters import Conjugate, Hyperparameters, outwe
 from symgen.solve.bayes.updating import Update, constant_like, later_name, problem_of
 from symgen.solve.maximise.natural import is_full_and_regular, natural_form
 from symgen.solve.maximise.problem import Problem
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 
 
-def by_imagined_sample(bench: Bench, objective: sp.Expr) -> Conjugate:
+def by_pseudo_observations(checker: Checker, objective: sp.Expr) -> Conjugate:
     """The likelihood of nu imagined rows, whose statistics are the other hyperparameters."""
-    model = bench.model
+    model = checker.model
     parameters, made = model.parameters, Hyperparameters(model)
     moving = _moving(open_averages(objective, parameters), parameters)
     problem = problem_of(model)
@@ -42,7 +42,7 @@ def by_imagined_sample(bench: Bench, objective: sp.Expr) -> Conjugate:
         "and have no MAP estimate. Pass a prior of your own that is not flat.",
     )
     count = made.new("nu", sp.S.One, Positive)
-    imagined: dict[sp.Expr, sp.Expr] = {}
+    pseudo_observations: dict[sp.Expr, sp.Expr] = {}
     several = len(moving.atoms(Avg)) > 1
 
     def imagine(node: sp.Expr) -> sp.Expr:
@@ -50,22 +50,26 @@ def by_imagined_sample(bench: Bench, objective: sp.Expr) -> Conjugate:
             return node
         indices = free_indices(node)
         typical = node.xreplace(dict(zip(indices, generic_indices(j.size for j in indices), strict=True)))
-        if typical not in imagined:
+        if typical not in pseudo_observations:
             space = {1: Positive, -1: Space(high=sp.S.Zero)}.get(model.signs.of(typical) or 0, Real)
-            imagined[typical] = made.new(f"t{len(imagined) + 1}" if several else "t", typical, space)
-        return Entry(imagined[typical].symbol, *indices) if indices else imagined[typical]
+            pseudo_observations[typical] = made.new(
+                f"t{len(pseudo_observations) + 1}" if several else "t", typical, space
+            )
+        return Entry(pseudo_observations[typical].symbol, *indices) if indices else pseudo_observations[typical]
 
     kernel = sp.Add(*(count * term for term in sp.Add.make_args(under_binders(moving, imagine))))
     spaces, ends = dict(problem.unknowns), dict[sp.Expr, sp.Expr]()
     for parameter, side in sorted(problem.limits, key=lambda pair: parameters.index(pair[0])):
         own = replace(problem.unknowns[parameter], low_open=True, high_open=True).map(lambda end: end.xreplace(ends))
         letter = f"c{len(ends) + 1}" if len(problem.limits) > 1 else "c"
-        ends[parameter] = imagined[problem.limits[parameter, side]] = made.new(letter, parameter, own)
+        ends[parameter] = pseudo_observations[problem.limits[parameter, side]] = made.new(letter, parameter, own)
         spaces[parameter] = spaces[parameter].with_end(side, ends[parameter], False)
     log_jacobian = _log_jacobian(model)
-    kernel += 0 if outweighs_data(log_jacobian, bench) else log_jacobian
+    kernel += 0 if outweighs_data(log_jacobian, checker) else log_jacobian
     prior = made.family(kernel, spaces, False, "Conjugate prior")
-    return Conjugate(prior, {count.name: sp.S.One} | {name.name: statistic for statistic, name in imagined.items()})
+    return Conjugate(
+        prior, {count.name: sp.S.One} | {name.name: statistic for statistic, name in pseudo_observations.items()}
+    )
 
 
 def _log_jacobian(model: Model) -> sp.Expr:
@@ -94,15 +98,15 @@ def _bounds_a_limit(problem: Problem, variable: Variable) -> bool:
     return any(holds(limit, [variable.symbol]) for limit in problem.limits.values())
 
 
-def pooled_update(joint: Joint, imagined: Mapping[str, sp.Expr], taken: set[str]) -> Update:
+def pooled_update(joint: Joint, pseudo_observations: Mapping[str, sp.Expr], taken: set[str]) -> Update:
     """The imagined sample and the real one, as one."""
     own = {variable.name: variable for variable in joint.model.variables}
     values: dict[Variable, sp.Expr] = {}
     replaces: dict[Variable, Variable] = {}
     limits = {limit: side for (_, side), limit in problem_of(joint.model).limits.items()}
     symbols = {str(symbol): symbol for symbol in sp.Tuple(*(v.symbol for v in own.values())).atoms(sp.Symbol)}
-    count = own[next(iter(imagined))]
-    for name, statistic in imagined.items():
+    count = own[next(iter(pseudo_observations))]
+    for name, statistic in pseudo_observations.items():
         before = own[name]
         statistic = statistic.xreplace({s: symbols.get(s.name, s) for s in statistic.atoms(sp.Symbol)})
         wish = later_name(name, joint.n.name, (taken | {variable.name for variable in values}).__contains__)

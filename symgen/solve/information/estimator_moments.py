@@ -16,8 +16,8 @@ from symgen.algebra.nodes import Avg, Statistic, bottom_up, holds, mean_of, oute
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
 from symgen.solve.information.bound import Bound, delta_method
-from symgen.solve.information.sampling_distribution import EstimatorLaws
-from symgen.solve.integrate.expectation.distribution import slope_in
+from symgen.solve.information.sampling_distribution import SamplingDistributions
+from symgen.solve.integrate.expectation.distribution import grad_in
 from symgen.solve.integrate.expectation.scores import ScoreIdentities
 
 MAX_FACTORS = 4
@@ -25,7 +25,7 @@ MAX_SIZE = 600
 
 
 @dataclass(frozen=True)
-class Moments:
+class SamplingMoments:
     """Of the maximum-likelihood estimate of a target, which is a function of the parameters."""
 
     target: sp.Expr
@@ -51,21 +51,30 @@ class OfScale(NamedTuple):
 
 
 class EstimatorMoments:
-    def __init__(self, laws: EstimatorLaws, bound: Bound) -> None:
-        self.laws, self._bound, self._n, self._model = laws, bound, laws.n, laws.model
-        self._expectations = laws.information.expectations
-        self._found: dict[sp.Expr, Moments | None] = {}
+    def __init__(self, distributions: SamplingDistributions, bound: Bound) -> None:
+        self.distributions, self._bound, self._n, self._model = (
+            distributions,
+            bound,
+            distributions.n,
+            distributions.model,
+        )
+        self._expectations = distributions.information.expectations
+        self._found: dict[sp.Expr, SamplingMoments | None] = {}
 
-    def of(self, target: sp.Expr) -> Moments | None:
+    def of(self, target: sp.Expr) -> SamplingMoments | None:
         if target not in self._found:
-            by_law = [self._of_linear, self._of_gamma, self._of_residuals, self._of_extreme]
-            rules = [*by_law, self._of_one_mean] if self._model.given else [self._of_one_mean, self._of_means, *by_law]
+            by_distribution = [self._of_linear, self._of_gamma, self._of_residuals, self._of_extreme]
+            rules = (
+                [*by_distribution, self._of_one_mean]
+                if self._model.given
+                else [self._of_one_mean, self._of_means, *by_distribution]
+            )
             self._found[target] = next(filter(None, (rule(target) for rule in rules)), None)
         return self._found[target]
 
     def targets(self) -> list[sp.Expr]:
         """Each parameter, and the functions of them whose estimates are the simplest."""
-        gamma, found = self.laws.gamma, list(self._model.parameters)
+        gamma, found = self.distributions.gamma, list(self._model.parameters)
         if gamma:
             found.insert(found.index(gamma.variable.symbol), gamma.scale)
         for parameter in self._model.parameters:
@@ -81,7 +90,7 @@ class EstimatorMoments:
         if (statistic := self._mean_values().get(target)) is not None:
             return Avg(statistic)
         for _ in self._model.parameters:
-            target = substituted(target, self.laws.maximum.estimates)
+            target = substituted(target, self.distributions.maximum.estimates)
         return None if holds(target, self._model.parameters) else target
 
     def _mean_values(self) -> dict[sp.Expr, sp.Expr]:
@@ -91,27 +100,27 @@ class EstimatorMoments:
             return {}
         rules = [rule for rule in self._expectations.rules() if isinstance(rule, ScoreIdentities)]
         found = {identity.mean: t for rule in rules for t, identity in rule.identities.items()}
-        clipped = any(estimate.has(sp.Max, sp.Min) for estimate in self.laws.maximum.estimates.values())
+        clipped = any(estimate.has(sp.Max, sp.Min) for estimate in self.distributions.maximum.estimates.values())
         if len(found) != len(model.params) or holds(sp.Tuple(*found.values()), model.parameters) or clipped:
             return {}
         return dict(sorted(found.items(), key=lambda pair: size(pair[1])))
 
-    def _of_one_mean(self, target: sp.Expr) -> Moments | None:
+    def _of_one_mean(self, target: sp.Expr) -> SamplingMoments | None:
         """A linear function of one mean over independent rows. Means of covariates alone are constants."""
         estimate = self._estimate(target) if target.is_commutative else None
         data = [variable.symbol for variable in self._model.data]
         means = [mean for mean in outermost(estimate or sp.S.Zero, Statistic) if holds(mean.body, data)]
         if estimate is None or len(means) != 1 or type(means[0]) is not Avg or means[0].body.has(Statistic):
             return None
-        (mean,), slope = means, slope_in(estimate, means[0])
+        (mean,), slope = means, grad_in(estimate, means[0])
         rows = [self._expectations.of(mean.body), self._expectations.variance(mean.body)]
         if slope.has(mean) or None in rows or any(j not in free_indices(target) for j in free_indices(mean)):
             return None
         centre, spread = (reaverage(average(row)) if self._model.given else row for row in rows)
         variance = self._tidied(slope**2 * spread / self._n)
-        return Moments(target, self._tidied(estimate.xreplace({mean: centre})), variance, "mean", estimate)
+        return SamplingMoments(target, self._tidied(estimate.xreplace({mean: centre})), variance, "mean", estimate)
 
-    def _of_means(self, target: sp.Expr) -> Moments | None:
+    def _of_means(self, target: sp.Expr) -> SamplingMoments | None:
         """A polynomial in means over independent rows."""
         estimate = self._estimate(target) if target.is_commutative else None
         if estimate is None or size(estimate) > 60:
@@ -121,7 +130,7 @@ class EstimatorMoments:
             return None
         square = self._of_polynomial(multiplied_out(opened**2))
         variance = None if square is None else self._tidied(square - mean**2)
-        return Moments(target, mean, variance, "means", estimate)
+        return SamplingMoments(target, mean, variance, "means", estimate)
 
     def _of_polynomial(self, polynomial: sp.Expr) -> sp.Expr | None:
         """In a product of sums over the rows, the indices that coincide make up a partition of the factors."""
@@ -141,84 +150,97 @@ class EstimatorMoments:
                 total += sp.Mul(*constant, ways, *moments) / self._n ** len(bodies)
         return self._tidied(total) if size(total) < 4 * MAX_SIZE else None
 
-    def _of_linear(self, target: sp.Expr) -> Moments | None:
+    def _of_linear(self, target: sp.Expr) -> SamplingMoments | None:
         """A linear function of the parameters whose score is I (estimate - parameter)."""
         inside = [variable for variable in self._model.params if holds(target, [variable.symbol])]
-        if not inside or any(variable not in self.laws.linear for variable in inside):
+        if not inside or any(variable not in self.distributions.linear for variable in inside):
             return None
         if isinstance(target, Mat):
             variance = self._bound.variance(inside[0])
-            return Moments(target, target, None if variance is None else product(1 / self._n, variance), "linear")
-        if holds(sp.Tuple(*(slope_in(target, v.symbol) for v in inside)), self._model.parameters):
+            return SamplingMoments(
+                target, target, None if variance is None else product(1 / self._n, variance), "linear"
+            )
+        if holds(sp.Tuple(*(grad_in(target, v.symbol) for v in inside)), self._model.parameters):
             return None
-        variance = delta_method(self.laws.information, self._bound, target)
-        return Moments(target, target, None if variance is None else variance / self._n, "linear")
+        variance = delta_method(self.distributions.information, self._bound, target)
+        return SamplingMoments(target, target, None if variance is None else variance / self._n, "linear")
 
-    def _of_gamma(self, target: sp.Expr) -> Moments | None:
+    def _of_gamma(self, target: sp.Expr) -> SamplingMoments | None:
         """A power of the scale, or its logarithm: the moments are gamma integrals, or their derivatives.
 
         A linear function of the other parameters may be added, as their estimates are independent of the scale's.
         """
-        law, found = self.laws.gamma, self.of_scale(target)
-        if law is None or found is None:
+        distribution, found = self.distributions.gamma, self.of_scale(target)
+        if distribution is None or found is None:
             return None
-        (offset, part, power), total = found, self._n * law.each
+        (offset, part, power), total = found, self._n * distribution.each
         other = (
-            self._of_linear(offset) if holds(offset, self._model.parameters) else Moments(offset, offset, sp.S.Zero, "")
+            self._of_linear(offset)
+            if holds(offset, self._model.parameters)
+            else SamplingMoments(offset, offset, sp.S.Zero, "")
         )
         if other is None or other.variance is None:
             return None
         if power == 0:
-            mean = target + part * (sp.polygamma(0, law.shape) - sp.log(total))
-            return Moments(target, mean, part**2 * sp.polygamma(1, law.shape) + other.variance, "gamma")
-        first, second = (gamma_ratio(law.shape + p, law.shape) / total**p for p in (power, 2 * power))
+            mean = target + part * (sp.polygamma(0, distribution.shape) - sp.log(total))
+            return SamplingMoments(
+                target, mean, part**2 * sp.polygamma(1, distribution.shape) + other.variance, "gamma"
+            )
+        first, second = (gamma_ratio(distribution.shape + p, distribution.shape) / total**p for p in (power, 2 * power))
         mean, variance = offset + part * self._tidied(first), part**2 * self._tidied(second - first**2)
-        needs = [(law.shape + p,) * (not power.is_positive) for p in (power, 2 * power)]
-        return Moments(target, mean, variance + other.variance, "gamma", None, *needs)
+        needs = [(distribution.shape + p,) * (not power.is_positive) for p in (power, 2 * power)]
+        return SamplingMoments(target, mean, variance + other.variance, "gamma", None, *needs)
 
     def of_scale(self, target: sp.Expr) -> OfScale | None:
         """The target's slope in the scale is a multiple of scale^(power - 1)."""
-        law = self.laws.gamma
-        if law is None or not target.is_commutative or not holds(target, [theta := law.variable.symbol]):
+        distribution = self.distributions.gamma
+        if (
+            distribution is None
+            or not target.is_commutative
+            or not holds(target, [theta := distribution.variable.symbol])
+        ):
             return None
-        rate = slope_in(law.scale, theta) / law.scale
-        part = self._tidied(slope_in(target, theta) / rate)
-        power = self._tidied(slope_in(part, theta) / (part * rate))
+        rate = grad_in(distribution.scale, theta) / distribution.scale
+        part = self._tidied(grad_in(target, theta) / rate)
+        power = self._tidied(grad_in(part, theta) / (part * rate))
         if holds(power, self._model.parameters) or holds(part, [p for p in self._model.parameters if p != theta]):
             return None
         if power == 0:
-            offset = self._tidied(expand_logs(target - part * sp.log(law.scale), self._model.signs))
+            offset = self._tidied(expand_logs(target - part * sp.log(distribution.scale), self._model.signs))
             return None if holds(offset, [theta]) else OfScale(offset, part, power)
         offset = self._tidied(target - part / power)
         return None if holds(offset, [theta]) else OfScale(offset, self._tidied(part / power), power)
 
-    def _of_residuals(self, target: sp.Expr) -> Moments | None:
+    def _of_residuals(self, target: sp.Expr) -> SamplingMoments | None:
         """A matrix of mean products of residuals: fitting k numbers to n rows of r takes the share k/(n r)."""
-        rule, model = self.laws.rules.get(target), self._model
-        others = [variable.symbol for variable in model.params if variable not in self.laws.linear]
+        rule, model = self.distributions.rules.get(target), self._model
+        others = [variable.symbol for variable in model.params if variable not in self.distributions.linear]
         if not isinstance(target, Mat) or others != [target] or not isinstance(rule, Avg) or len(model.data) > 1:
             return None
         y = model.data[0]
         if not is_column(y.symbol) or self._expectations.of(rule.body) != target:
             return None
-        if self.laws.linear and self._expectations.variance(y.symbol) != target:
+        if self.distributions.linear and self._expectations.variance(y.symbol) != target:
             return None
-        share = self._tidied(1 - self.laws.coefficients / (self._n * y.shape[0]))
-        return Moments(target, normal(share * target), None, "residuals")
+        fraction = self._tidied(1 - self.distributions.coefficients / (self._n * y.shape[0]))
+        return SamplingMoments(target, normal(fraction * target), None, "residuals")
 
-    def _of_extreme(self, target: sp.Expr) -> Moments | None:
+    def _of_extreme(self, target: sp.Expr) -> SamplingMoments | None:
         inside = [variable for variable in self._model.params if holds(target, [variable.symbol])]
-        law = self.laws.extreme(inside[0]) if len(inside) == 1 else None
-        if law is None or (estimate := self._estimate(target)) is None:
+        distribution = self.distributions.extreme(inside[0]) if len(inside) == 1 else None
+        if distribution is None or (estimate := self._estimate(target)) is None:
             return None
-        value = estimate.xreplace({law.statistic: law.form.branches[0].point})
+        value = estimate.xreplace({distribution.statistic: distribution.form.branches[0].point})
         assumed: list[list[sp.Expr]] = [[], []]
         with suppress(NotEuler):
             mean, square = (
-                replace(law.form.euler, assumed=assumed[k - 1]).mean_of(value**k, law.weight) for k in (1, 2)
+                replace(distribution.form.euler, assumed=assumed[k - 1]).mean_of(value**k, distribution.weight)
+                for k in (1, 2)
             )
             needs = (tuple(own[-1:]) for own in assumed)
-            return Moments(target, self._tidied(mean), self._tidied(square - mean**2), "extreme", estimate, *needs)
+            return SamplingMoments(
+                target, self._tidied(mean), self._tidied(square - mean**2), "extreme", estimate, *needs
+            )
         return None
 
     def _tidied(self, expr: sp.Expr) -> sp.Expr:

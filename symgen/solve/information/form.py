@@ -15,7 +15,7 @@ from symgen.algebra.nodes import holds, size
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out, shortest
 from symgen.model.model import Variable
-from symgen.solve.integrate.expectation.expectations import Expectations, Mean
+from symgen.solve.integrate.expectation.expectations import Expectations, ExpectedValue
 from symgen.verify.means import has_mean_zero
 
 SECOND = 20
@@ -26,11 +26,11 @@ Pair = tuple[Variable, Variable]
 
 
 @dataclass(frozen=True)
-class Block:
+class InformationBlock:
     """For two parameters: a number, with the free indices of each array and the change of each matrix in it."""
 
     integrand: sp.Expr
-    mean: Mean
+    mean: ExpectedValue
 
 
 def axes_of(variable: Variable, side: int) -> tuple[Index, ...]:
@@ -89,7 +89,7 @@ class Information:
         self.is_closed = all(block.mean.open == 0 for block in blocks.values())
 
     @cached_property
-    def means(self) -> dict[Pair, Mean]:
+    def means(self) -> dict[Pair, ExpectedValue]:
         """For every ordered pair."""
         swap: dict[sp.Expr, sp.Expr] = {}
         for variable, side in product(self.model.params, (0, 1)):
@@ -100,7 +100,7 @@ class Information:
         for (a, b), mean in list(means.items()):
             closed, rest = (normal(part.xreplace(swap)) for part in (mean.closed, mean.open))
             closed = self.expectations.tidied(closed) if free_indices(closed) else closed
-            means.setdefault((b, a), Mean(closed, rest, mean.rules))
+            means.setdefault((b, a), ExpectedValue(closed, rest, mean.rules))
         return means
 
     def over_rows(self, first: Variable, second: Variable) -> sp.Expr:
@@ -108,14 +108,14 @@ class Information:
         closed = self.means[first, second].closed
         return reaverage(average(closed)) if self.model.given else closed
 
-    def _blocks(self, by_curvature: bool) -> dict[Pair, Block]:
+    def _blocks(self, by_curvature: bool) -> dict[Pair, InformationBlock]:
         blocks = {}
         for first, second in combinations_with_replacement(self.model.params, 2):
             if by_curvature:
                 integrand = self._neat(-changed(self.scores[first], second, 1))
             else:
                 integrand = self.scores[first] * self._neat(changed(self.log_density, second, 1))
-            blocks[first, second] = Block(integrand, self.expectations.split(integrand))
+            blocks[first, second] = InformationBlock(integrand, self.expectations.split(integrand))
         return blocks
 
     def _is_centred(self, score: sp.Expr) -> bool:
@@ -123,7 +123,7 @@ class Information:
         if not self.log_density.has(sp.Piecewise, sp.sign, sp.Heaviside):
             return True
         mean = self.expectations.of(score)
-        return has_mean_zero(self.expectations.bench, score) if mean is None else mean == 0
+        return has_mean_zero(self.expectations.checker, score) if mean is None else mean == 0
 
     def _neat(self, expr: sp.Expr) -> sp.Expr:
         if free_indices(expr):
@@ -132,7 +132,7 @@ class Information:
         return short if size(short) < 0.8 * size(expr) else expr
 
 
-def _bulk(blocks: dict[Pair, Block]) -> tuple[int, int]:
+def _bulk(blocks: dict[Pair, InformationBlock]) -> tuple[int, int]:
     """How many have no closed form, and the size of the longest."""
     means = [block.mean for block in blocks.values()]
     return sum(mean.open != 0 for mean in means), max(size(mean.closed) + size(mean.open) for mean in means)

@@ -15,13 +15,13 @@ from symgen.algebra.spaces import Real
 from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Variable
 from symgen.solve.information.form import Information, changed
-from symgen.solve.integrate.expectation.distribution import slope_in
+from symgen.solve.integrate.expectation.distribution import grad_in
 from symgen.solve.integrate.expectation.substitution import StandardForm, Substitution
 from symgen.solve.maximise.maximum import Maximum
 
 
 @dataclass(frozen=True)
-class GammaLaw:
+class GammaPivot:
     """n * each * scale(estimate)/scale(parameter) has the density u^(shape - 1) exp(-u)/Gamma(shape)."""
 
     variable: Variable
@@ -34,7 +34,7 @@ class GammaLaw:
 
 
 @dataclass(frozen=True)
-class ExtremeLaw:
+class ExtremeDistribution:
     """The least or the greatest observation, in the standard variable of the density."""
 
     statistic: Statistic
@@ -44,7 +44,7 @@ class ExtremeLaw:
     """The probability of a more central extreme, as a function of W: it is uniform on (0, 1)."""
 
 
-class EstimatorLaws:
+class SamplingDistributions:
     def __init__(self, information: Information, maximum: Maximum, n: sp.Symbol) -> None:
         self.information, self.model, self.maximum, self.n = information, information.model, maximum, n
         self._data = [variable.symbol for variable in self.model.data]
@@ -79,7 +79,7 @@ class EstimatorLaws:
         return sp.Add(*(sp.Mul(*variable.shape) for variable in self.linear))
 
     @cached_property
-    def gamma(self) -> GammaLaw | None:
+    def gamma(self) -> GammaPivot | None:
         """For a parameter whose score is A T + B, where the standard deviation of T is linear in its mean."""
         edges = [v for v in self.model.params if self.extreme(v)]
         rest = [v for v in self.model.params if v not in self.linear + edges]
@@ -99,15 +99,15 @@ class EstimatorLaws:
         if holds(sp.Tuple(*ratios, *(parts[slope] for slope in slopes)), [theta]):
             return None
         variance = simplified(curvature / slopes[0] ** 2, signs)
-        scale = simplified(slope_in(variance, theta) * slopes[0] / (2 * curvature), signs)
+        scale = simplified(grad_in(variance, theta) * slopes[0] / (2 * curvature), signs)
         each = simplified(variance / scale**2, signs) if scale != 0 else theta
         if holds(each, self.model.parameters) or varies(each) or not self._others_suit(variable, scale, each, edges):
             return None
         lost = self.coefficients / sp.Mul(*variable.shape) / 2 + len(edges)
         scale = sp.Mul(*(factor for factor in sp.Mul.make_args(scale) if holds(factor, [theta])))
-        return GammaLaw(variable, scale, each, lost, self.n * each - lost)
+        return GammaPivot(variable, scale, each, lost, self.n * each - lost)
 
-    def extreme(self, variable: Variable) -> ExtremeLaw | None:
+    def extreme(self, variable: Variable) -> ExtremeDistribution | None:
         """For an estimate that is a function of one extreme: its distribution function is a power of the row's."""
         estimate = self.maximum.estimates.get(variable.symbol, sp.S.Zero)
         found = outermost(estimate, Statistic)
@@ -122,13 +122,13 @@ class EstimatorLaws:
             side = (rising or 0) * (1 if isinstance(found[0], Greatest) else -1)
             if side > 0 and turn < 0 and weight.v == 0:
                 power = self.n * (weight.w + 1)
-                return ExtremeLaw(found[0], form, Powers(w=multiplied_out(power - 1)), W**power)
+                return ExtremeDistribution(found[0], form, Powers(w=multiplied_out(power - 1)), W**power)
             if side < 0 and turn < 0 and weight.w == 0:
                 power = self.n * (weight.v + 1)
-                return ExtremeLaw(found[0], form, Powers(v=multiplied_out(power - 1)), (1 - W) ** power)
+                return ExtremeDistribution(found[0], form, Powers(v=multiplied_out(power - 1)), (1 - W) ** power)
             if side < 0 and turn == 0 and weight.w == 0:
                 rate = self.n * weight.growth
-                return ExtremeLaw(found[0], form, Powers(growth=rate), sp.exp(rate * W))
+                return ExtremeDistribution(found[0], form, Powers(growth=rate), sp.exp(rate * W))
         return None
 
     def _others_suit(self, variable: Variable, scale: sp.Expr, each: sp.Expr, edges: list[Variable]) -> bool:

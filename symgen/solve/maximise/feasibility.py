@@ -13,7 +13,7 @@ from symgen.record.writer import Writer
 from symgen.solve.maximise.existence import Requirement, inequality
 from symgen.solve.maximise.move import Need
 from symgen.solve.maximise.problem import EXISTENCE, RESULT, SOLUTION, Problem
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 from symgen.verify.family import unbounded_at
 
 
@@ -28,7 +28,7 @@ def limit_steps(problem: Problem) -> tuple[Step, ...]:
     return (Step(SOLUTION, "support", (words,), tuple(lines), evidence=Evidence.PROVED),)
 
 
-def room_in_support(model: Model) -> list[Need]:
+def feasibility_in_support(model: Model) -> list[Need]:
     """A support that shrinks to a point has an infinite density."""
     needs = []
     for variable in model.data:
@@ -50,12 +50,12 @@ def gap_requirement(write: Writer, parameter: sp.Symbol, gap: sp.Expr) -> Requir
     return Condition(gap, refusal, strict=False), step
 
 
-def spikes(problem: Problem, bench: Bench) -> list[Requirement]:
+def spikes(problem: Problem, checker: Checker) -> list[Requirement]:
     """Where the density is infinite at an end that can be moved onto an observation, so is the likelihood."""
     write, found = problem.write, []
     for variable, side in write.model.moving_ends():
         end = variable.space.end(side)
-        if (member := unbounded_at(bench, variable, side)) is None:
+        if (member := unbounded_at(checker, variable, side)) is None:
             continue
         (parameter, limit_side), limit = next(pair for pair in problem.limits.items() if end.has(pair[0][0]))
         declared = problem.unknowns[parameter].end(limit_side)

@@ -15,7 +15,7 @@ from symgen.record.recipe import Assignment, Recipe, Regression, Search
 from symgen.record.steps import Evidence, Line, Step, line, listing, result_step, say
 from symgen.record.writer import Writer
 from symgen.solve.maximise.existence import closing_words, requirements
-from symgen.solve.maximise.feasibility import gap_requirement, limit_steps, room_in_support, spikes
+from symgen.solve.maximise.feasibility import feasibility_in_support, gap_requirement, limit_steps, spikes
 from symgen.solve.maximise.implicit import Sides, equation_line, exceptions
 from symgen.solve.maximise.jumps import refuse_jumps, refuse_staircases
 from symgen.solve.maximise.loop import Elimination, Strategies, eliminate
@@ -24,7 +24,7 @@ from symgen.solve.maximise.problem import MAXIMUM, RESULT, Problem
 from symgen.solve.maximise.strategies.lagrange import LagrangeMove
 from symgen.solve.maximise.strategies.regression import RegressionMove
 from symgen.solve.maximise.support import support_limits
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 
 _CONCLUSIVE = ("no proof", "exponential family", "location and scale", "boundary", "lagrangian sufficiency")
 """Rules whose own words say what is known of the global maximum."""
@@ -47,7 +47,7 @@ class Maximum:
         return tuple(condition for step in self.steps for condition in step.conditions)
 
 
-def maximum_of(objective: sp.Expr, write: Writer, bench: Bench, strategies: Strategies) -> Maximum:
+def maximum_of(objective: sp.Expr, write: Writer, checker: Checker, strategies: Strategies) -> Maximum:
     model = write.model
     refuse_staircases(model)
     refuse_jumps(objective, model)
@@ -55,7 +55,7 @@ def maximum_of(objective: sp.Expr, write: Writer, bench: Bench, strategies: Stra
     spaces = {variable.symbol: _open_at_poles(variable, model) for variable in model.params}
     signs = model.signs.assuming({variable.symbol: model.closed_support(variable) for variable in model.data})
     problem = Problem(write, objective, write.ell, spaces, signs, limits, model.constraints)
-    required = spikes(problem, bench)
+    required = spikes(problem, checker)
     for condition, step in (pair for pair in required if pair[0].margin.is_infinite):
         search = Search({parameter: problem.feasible(parameter) for parameter in spaces}, proved=False)
         recipe = Recipe(model, objective, (), search, (), objective, (condition,))
@@ -72,7 +72,7 @@ def maximum_of(objective: sp.Expr, write: Writer, bench: Bench, strategies: Stra
     if remainder:
         scores |= remainder.scores
         equations |= remainder.equations
-    needs = [need for move in done.moves for need in move.needs] + room_in_support(model)
+    needs = [need for move in done.moves for need in move.needs] + feasibility_in_support(model)
     needs += remainder.needs if remainder else ()
     required += [gap_requirement(write, parameter, gap) for parameter, gap in gaps]
     required += requirements(write, needs, closed, signs)

@@ -10,7 +10,7 @@ import lark
 
 from symgen.teach.reading.dots import without_dots
 from symgen.teach.reading.lexicon import FUNCTIONS, REDUCERS
-from symgen.teach.reading.reach import Factor, Reach, called
+from symgen.teach.reading.reach import Reach, ReadFactor, called
 from symgen.teach.reading.scripts import Script, scripted
 from symgen.teach.reading.tokens import Token
 from symgen.teach.reading.tree import Node, Unreadable, made, named, number
@@ -77,7 +77,7 @@ class _Builder:
     def product(self, *parts: Any) -> Node:
         factors, joint, is_negative = [], "", False
         for part in parts:
-            if isinstance(part, Factor):
+            if isinstance(part, ReadFactor):
                 factors.append(part._replace(joint=joint, is_negative=is_negative))
                 joint, is_negative = "", False
             elif part.type == "OP":
@@ -86,15 +86,15 @@ class _Builder:
                 is_negative = part == "-"
         return self._reach.product(factors)
 
-    def dots(self, token: lark.Token) -> Factor:
-        return Factor(Node("dots", at=_at(token)))
+    def dots(self, token: lark.Token) -> ReadFactor:
+        return ReadFactor(Node("dots", at=_at(token)))
 
-    def function(self, token: lark.Token, *scripts: Script) -> Factor:
+    def function(self, token: lark.Token, *scripts: Script) -> ReadFactor:
         node = Node("function", text=str(token), at=_at(token))
-        return Factor(node, scripts, node.at in self._spaced, is_apart=node.at in self._before_space)
+        return ReadFactor(node, scripts, node.at in self._spaced, is_apart=node.at in self._before_space)
 
-    def operand(self, atom: Node, *scripts: Script) -> Factor:
-        return Factor(atom, scripts, atom.at in self._spaced)
+    def operand(self, atom: Node, *scripts: Script) -> ReadFactor:
+        return ReadFactor(atom, scripts, atom.at in self._spaced)
 
     def script(self, sign: lark.Token, *rest: Any) -> Script:
         return Script(str(sign), self.term(*rest))
@@ -183,7 +183,7 @@ class _Builder:
             return [Node("range", (), targets[0].args[1].text, source.at), *condition]
         return [*(made("each", array, text=t.text) for t, array in zip(targets, sources, strict=True)), *condition]
 
-    def targets(self, *operands: Factor) -> list[Node]:
+    def targets(self, *operands: ReadFactor) -> list[Node]:
         return [self._reach.product([operand]) for operand in operands]
 
     def case(self, *parts: Node) -> Node:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from symgen.teach.reading.lexicon import Lexicon
 from symgen.teach.reading.spelling import GAP, respelled
 from symgen.teach.reading.tokens import MAX_LENGTH
-from symgen.teach.reading.words import Words
+from symgen.teach.reading.words import Phrases
 
 _STEP_NUMBER = re.compile(r"(?i)(?:step\s*)?\(?(?:\d{1,2}[.):]|(?<=\()[a-f]\))\s+(?![*/^+=])(?=.*[=:a-z])")
 _TEXT_COMMAND = re.compile(r"\s*\\text\{([^{}]*)\}")
@@ -54,7 +54,7 @@ def without_prose(typed: str, lexicon: Lexicon, defined: Collection[str] = ()) -
         return ""
 
     def is_prose(word: str) -> bool:
-        words = Words.of(lexicon)
+        words = Phrases.of(lexicon)
         is_english = _ENGLISH.fullmatch(word) and word not in defined
         return bool(is_english) and (word in _EVERYDAY or not (words.parted(word) or word.lower() in words.known))
 

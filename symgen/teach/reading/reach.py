@@ -43,7 +43,7 @@ class Style(NamedTuple):
     """var and std divide by n, as in NumPy."""
 
 
-class Factor(NamedTuple):
+class ReadFactor(NamedTuple):
     node: Node
     scripts: tuple[Script, ...] = ()
     spaced: bool = False
@@ -91,38 +91,38 @@ class Reach:
                 return self.sum([*terms[:k], wider, *terms[later[-1] + 1 :]])
         return made("add", *terms) if terms[1:] else terms[0]
 
-    def product(self, factors: Sequence[Factor]) -> Node:
+    def product(self, factors: Sequence[ReadFactor]) -> Node:
         factors = list(factors)
         for k in reversed(range(len(factors))):
             if factors[k].node.kind == "function":
                 if len(factors) == 1 and factors[0].node.text in _STATISTICS and len(self.lexicon.observed) == 1:
-                    factors.append(Factor(named(min(self.lexicon.observed), factors[0].node.at)))
+                    factors.append(ReadFactor(named(min(self.lexicon.observed), factors[0].node.at)))
                 if not factors[k + 1 :] or factors[k + 1].joint:
                     raise Unreadable(f"{factors[k].node.text} has nothing to act on", factors[k].node.at)
                 node, rest = self._applied(factors[k], factors[k + 1 :])
                 factors[k:] = [factors[k]._replace(node=node, scripts=()), *rest]
         return self._joined(self._with_long_exponent(factors) if self.style.other_argument else factors)
 
-    def _with_long_exponent(self, factors: list[Factor]) -> list[Factor]:
+    def _with_long_exponent(self, factors: list[ReadFactor]) -> list[ReadFactor]:
         """e^-a x, as e^(-a x)."""
         for k, factor in enumerate(factors):
             if factor.node.text == "e" and [script.node.kind for script in factor.scripts[:1]] == ["neg"]:
                 more = [*takewhile(lambda later: later.joint in ("", "*"), factors[k + 1 :])]
-                exponent = self._joined([Factor(self._whole(factor._replace(is_negative=False)).args[1]), *more])
+                exponent = self._joined([ReadFactor(self._whole(factor._replace(is_negative=False)).args[1]), *more])
                 power = factor._replace(node=made("pow", factor.node, exponent), scripts=())
                 return [*factors[:k], power, *factors[k + 1 + len(more) :]]
         return factors
 
-    def _whole(self, factor: Factor) -> Node:
+    def _whole(self, factor: ReadFactor) -> Node:
         node = scripted(factor.node, factor.scripts, self.lexicon)
         return made("neg", node) if factor.is_negative else node
 
-    def _joined(self, factors: Sequence[Factor]) -> Node:
+    def _joined(self, factors: Sequence[ReadFactor]) -> Node:
         factors = [factor._replace(node=self._whole(factor), scripts=(), is_negative=False) for factor in factors]
         if factors[1:] and any(factor.node.kind == "dots" for factor in factors):
             joints = {id(factor.node): factor.joint for factor in factors}
             nodes = without_dots([factor.node for factor in factors], "prod")
-            factors = [Factor(node, spaced=True, joint=joints.get(id(node), "")) for node in nodes]
+            factors = [ReadFactor(node, spaced=True, joint=joints.get(id(node), "")) for node in nodes]
         node, rest = factors[0].node, factors[1:]
         while rest:
             factor = rest.pop(0)
@@ -139,7 +139,7 @@ class Reach:
                 node = made("mul", node, right, text=factor.joint)
         return node
 
-    def _applied(self, head: Factor, rest: list[Factor]) -> tuple[Node, list[Factor]]:
+    def _applied(self, head: ReadFactor, rest: list[ReadFactor]) -> tuple[Node, list[ReadFactor]]:
         name, first = head.node.text, rest[0]
         is_fraction = first.node.text == "{" and first.node.args[0].kind == "div"
         has_brackets = first.node.kind == "list" or first.node.kind == "group" and not is_fraction
@@ -161,12 +161,12 @@ class Reach:
         argument = made("group", self._joined(rest[:count]))
         return _with_scripts(called(name, argument, head.node.at), head.scripts), rest[count:]
 
-    def _reduced(self, head: Factor, rest: list[Factor], has_brackets: bool) -> tuple[Node, list[Factor]]:
+    def _reduced(self, head: ReadFactor, rest: list[ReadFactor], has_brackets: bool) -> tuple[Node, list[ReadFactor]]:
         name, first, ranges = head.node.text, rest[0], _ranges(head.scripts)
         is_big = name in BIG_SIGNS or name in ("sum", "prod")
         letters = {part.text for part in ranges if part.kind == "range"}
 
-        def holds_index(factor: Factor) -> bool:
+        def holds_index(factor: ReadFactor) -> bool:
             found = loose_letters(self._whole(factor), self.lexicon, rows=True)
             return bool(found & {*letters, ""} if letters else found)
 
@@ -184,7 +184,7 @@ class Reach:
         body = self._joined([first._replace(joint=""), *rest[1:count]])
         return Node("over", (body, *ranges), name, head.node.at), rest[count:]
 
-    def _spills(self, head: Factor, first: Factor, rest: list[Factor]) -> bool:
+    def _spills(self, head: ReadFactor, first: ReadFactor, rest: list[ReadFactor]) -> bool:
         """Whether the brackets after the word sum are only those of its first factor."""
         if bare(first.node).text == "items" or first.node.kind == "list":
             return False
@@ -210,11 +210,11 @@ def _indicator(sign: Node, argument: Node) -> Node | None:
     return made("relation", *ends, text="and")
 
 
-def _is_plain(factor: Factor) -> bool:
+def _is_plain(factor: ReadFactor) -> bool:
     return not factor.joint and factor.node.kind in ("name", "number", "hat", "bar")
 
 
-def _clings(factor: Factor, style: Style) -> bool:
+def _clings(factor: ReadFactor, style: Style) -> bool:
     is_operator = factor.node.kind == "over" or factor.node.kind == "call" and factor.node.text != "sqrt"
     return not (factor.joint or factor.spaced and not style.spaced_slash or is_operator)
 

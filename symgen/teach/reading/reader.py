@@ -32,7 +32,7 @@ _ENDS, _STARTS = ("NAME", "NUMBER", "_RP", "_RB", "AFTER", "MARK"), ("NAME", "NU
 
 
 @dataclass(frozen=True)
-class Formula:
+class TypedFormula:
     tree: Node
     letters: tuple[str, ...]
     """The indices that are left free."""
@@ -71,7 +71,7 @@ class Side:
     def language(self) -> str:
         return language_of(self.typed)
 
-    def formula(self, style: Style = USUAL) -> Formula:
+    def formula(self, style: Style = USUAL) -> TypedFormula:
         if style not in self._formulas:
             tokens = [*_respaced(self.tokens, self.lexicon)] if style.other_words else self.tokens
             style_used = style._replace(population=style.population or self.language == "python")
@@ -84,12 +84,12 @@ class Side:
                 tree, letters = bind(without_idioms(tree, style_used), self.lexicon)
                 if style.for_every_row:
                     tree, letters = quantified(tree, letters, self.lexicon)
-                self._formulas[style] = Formula(tree, letters, self.language in ("python", "r"), style.other_rows)
+                self._formulas[style] = TypedFormula(tree, letters, self.language in ("python", "r"), style.other_rows)
             except RecursionError:
                 raise Unreadable("it is nested too deeply", self.tokens[0].at) from None
         return self._formulas[style]
 
-    def formulas(self) -> list[Formula]:
+    def formulas(self) -> list[TypedFormula]:
         """The different ways to read it, the usual one first."""
         texts, kinds = {token.text for token in self.tokens}, {token.type for token in self.tokens}
         is_open = {
@@ -107,7 +107,7 @@ class Side:
         flags = product((False, True), repeat=len(choices))
         return self._read(Style(**dict(zip(choices, each, strict=True))) for each in flags) or [self.formula()]
 
-    def doubtful(self) -> list[Formula]:
+    def doubtful(self) -> list[TypedFormula]:
         """Readings that go against convention, but that the student may have meant."""
         texts = {token.text for token in self.tokens}
         is_open = {
@@ -131,10 +131,10 @@ class Side:
                     return True
         return False
 
-    def all(self) -> list[Formula]:
+    def all(self) -> list[TypedFormula]:
         return self.formulas() + self.doubtful()
 
-    def _read(self, styles: Iterable[Style]) -> list[Formula]:
+    def _read(self, styles: Iterable[Style]) -> list[TypedFormula]:
         found = []
         for style in styles:
             with suppress(Unreadable):
@@ -146,7 +146,7 @@ class Side:
         return parse(self.tokens, self.end)
 
     @cached_property
-    def _formulas(self) -> dict[Style, Formula]:
+    def _formulas(self) -> dict[Style, TypedFormula]:
         return {}
 
     def having(self, tokens: Sequence[Token]) -> "Side":
@@ -172,7 +172,7 @@ class Side:
     def inside(self, function: str) -> "Side":
         return self.having([beside(self.tokens[0], "FUNC", function), *bracketed(self.tokens)])
 
-    def readable(self) -> Formula | None:
+    def readable(self) -> TypedFormula | None:
         try:
             return self.formula()
         except Unreadable:

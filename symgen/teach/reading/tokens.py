@@ -18,7 +18,7 @@ from symgen.teach.reading.lexicon import (
 )
 from symgen.teach.reading.spelling import GAP, respelled
 from symgen.teach.reading.tree import Unreadable
-from symgen.teach.reading.words import CALLED, Words
+from symgen.teach.reading.words import CALLED, Phrases
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 20
@@ -64,7 +64,7 @@ class _Scanner:
         self.tokens: list[Token] = []
         self.open: list[str] = []
         """The open brackets. One that follows a subscript's sign starts with _."""
-        self.words = Words.of(lexicon)
+        self.words = Phrases.of(lexicon)
 
     def scan(self) -> list[Token]:
         while self.place < len(self.text):

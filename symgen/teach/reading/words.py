@@ -12,10 +12,10 @@ CALLED = re.compile(r"[\0']*(?:_\0*(?:\w|\{[^{}]*\}))?(?:\^\0*(?:\w|\{[^{}]*\}|\
 _GOES_ON = re.compile(r"[0-9]|(?<=_m)(?:in|ax|ean|le)|(?<=_b)ar|(?<=_h)at")
 _GENERAL = {*FUNCTIONS, *REDUCERS, *MARKS, *CONSTANTS, *LETTERS, *LETTER_FUNCTIONS, "T"}
 
-_MADE: "WeakKeyDictionary[Lexicon, Words]" = WeakKeyDictionary()
+_MADE: "WeakKeyDictionary[Lexicon, Phrases]" = WeakKeyDictionary()
 
 
-class Words:
+class Phrases:
     def __init__(self, lexicon: Lexicon) -> None:
         self.lexicon = lexicon
         self.heads = {name.split("_")[0] for name in lexicon.names}
@@ -25,7 +25,7 @@ class Words:
             self.long_words.setdefault(re.split(r"[\W\d_]", word)[0], []).append(word)
 
     @classmethod
-    def of(cls, lexicon: Lexicon) -> "Words":
+    def of(cls, lexicon: Lexicon) -> "Phrases":
         if lexicon not in _MADE:
             _MADE[lexicon] = cls(replace(lexicon))
         return _MADE[lexicon]

@@ -18,15 +18,15 @@ FAMILIES = sg.catalog.families() | {
 
 def two_members(derivation):
     """Rows of one small problem, with the log-odds of two members at each."""
-    bench = derivation._classes.whole.bench
-    model, first = bench.model, bench.trial(bench.members[0], 30)
+    checker = derivation._classes.whole.checker
+    model, first = checker.model, checker.trial(checker.members[0], 30)
     names = [variable.name for variable in model.params]
     fixed = {name: value for name, value in first.constants.items() if name not in names}
-    second = bench.points.place(dict.fromkeys(names, 0.63), fixed)
+    second = checker.points.place(dict.fromkeys(names, 0.63), fixed)
     values = fixed | {"pi_1": 0.3, "pi_2": 0.7}
     values |= {f"{name}_{k}": member[name] for name in names for k, member in ((1, first.constants), (2, second))}
-    rows = first.rows + bench.trial(second, 8).rows
-    odds = [bench.log_likelihood(first.constants, [row]) - bench.log_likelihood(second, [row]) for row in rows]
+    rows = first.rows + checker.trial(second, 8).rows
+    odds = [checker.log_likelihood(first.constants, [row]) - checker.log_likelihood(second, [row]) for row in rows]
     return model, values, rows, [value + mp.log(mp.mpf(3) / 7) for value in odds]
 
 

@@ -66,13 +66,13 @@ def test_naive_bayes_with_weights(built, name, peer, draw, known):
         ("laplace", "b", lambda own, shared: stats.laplace(own, shared), [1, 6, 2]),
     ],
 )
-def test_shared_parameters_reach_the_joint_maximum(built, name, shared, law, truth):
-    groups = [law(own, truth[2]).rvs(41, random_state=k) for k, own in enumerate(truth[:2])]
+def test_shared_parameters_reach_the_joint_maximum(built, name, shared, distribution, truth):
+    groups = [distribution(own, truth[2]).rvs(41, random_state=k) for k, own in enumerate(truth[:2])]
     fit = built("classifier", name, (shared,)).fit(np.concatenate(groups), np.repeat([0, 1], 41))
 
     def height(point):
         return sum(
-            law(own, point[2]).logpdf(rows).sum() for own, rows in zip(point, groups, strict=False)
+            distribution(own, point[2]).logpdf(rows).sum() for own, rows in zip(point, groups, strict=False)
         ) + 82 * np.log(0.5)
 
     own = next(value for key, value in fit.params.items() if key != shared)
@@ -253,10 +253,10 @@ def test_memory_does_not_grow_with_the_rows(built):
         ("poisson", {"lambda": [[0, 3, 1], [5, 0, 2], [4, 5, 6]]}, stats.poisson),
     ],
 )
-def test_parameters_on_an_end_rule_out_a_class_exactly(name, params, law):
+def test_parameters_on_an_end_rule_out_a_class_exactly(name, params, distribution):
     model = sg.classifier(sg.independent(getattr(sg.catalog, name))).compile().with_params(values=params)
     rows = np.array(list(np.ndindex(2, 2, 2)))[::-1]
-    expected = law.logpmf(rows[:, None], *params.values()).sum(axis=2) - np.log(3)
+    expected = distribution.logpmf(rows[:, None], *params.values()).sum(axis=2) - np.log(3)
     assert model.log_joint(rows) == pytest.approx(expected, rel=1e-13)
     assert (model.predict(rows) == expected.argmax(axis=1)).all()
     with pytest.raises(sg.SymgenError, match="row 1"):

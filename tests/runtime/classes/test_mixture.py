@@ -126,11 +126,11 @@ def assert_as_high_as_an_optimiser(fit, log_density, truth):
         ("normal", stats.norm, [[0, 1], [0, 5]]),
     ],
 )
-def test_scalar_families(built, name, law, truth):
-    data = np.concatenate([law(*own).rvs(150, random_state=k) for k, own in enumerate(truth)])
+def test_scalar_families(built, name, distribution, truth):
+    data = np.concatenate([distribution(*own).rvs(150, random_state=k) for k, own in enumerate(truth)])
     fit = built("mixture", name).fit(data, components=2, starts=5)
     assert_as_high_as_an_optimiser(
-        fit, lambda *own: getattr(law(*own), "logpmf" if name == "poisson" else "logpdf")(data), truth
+        fit, lambda *own: getattr(distribution(*own), "logpmf" if name == "poisson" else "logpdf")(data), truth
     )
 
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symgen.algebra.integrals.integrand import Result
+from symgen.algebra.integrals.integrand import ClosedForm
 from symgen.algebra.spaces import Real
 from symgen.runtime.conditional.regressor import RegressorKernels
 from symgen.runtime.errors import SymgenError
 from symgen.solve.integrate.conditional.conditional import Conditional
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 from symgen.verify.claims import fault
 from symgen.verify.compiled import agree
-from symgen.verify.conditional import Measured, Quadrature, measure_quadratic
+from symgen.verify.conditional import Measured, ScaledQuadrature, measure_quadratic
 from symgen.verify.evaluate import Values, mp, value_of
 from symgen.verify.family import TOLERANCE
 from symgen.verify.masses import Integrator
@@ -25,8 +25,8 @@ from symgen.verify.points import Points
 
 class Checks:
     def __init__(self, found: Conditional) -> None:
-        self._found, self._bench = found, Bench(found.model)
-        self._table = self._bench.points.table
+        self._found, self._checker = found, Checker(found.model)
+        self._table = self._checker.points.table
 
     def run(self) -> None:
         found = self._found
@@ -52,8 +52,8 @@ class Checks:
             ]
             constants = [member[name] for name in (*kernels.params, *kernels.known, *kernels.sizes)]
             formulas = [
-                ("log-density", kernels.log_density, columns, Result(found.model.log_density)),
-                ("marginal", kernels.log_marginal, columns[1:], Result(moments.log_total) if moments else None),
+                ("log-density", kernels.log_density, columns, ClosedForm(found.model.log_density)),
+                ("marginal", kernels.log_marginal, columns[1:], ClosedForm(moments.log_total) if moments else None),
                 ("conditional mean", kernels.conditional_mean, columns[1:], found.mean),
                 ("conditional variance", kernels.conditional_variance, columns[1:], found.variance),
                 ("risk", kernels.least_risk, [], found.risk),
@@ -72,7 +72,7 @@ class Checks:
 
     @cached_property
     def members(self) -> list[dict[str, Any]]:
-        members = list(islice(self._members(), 6 if self._bench.points.all_scalar else 2))
+        members = list(islice(self._members(), 6 if self._checker.points.all_scalar else 2))
         if not members:
             raise SymgenError(
                 "This is not a density: it is undefined at every value of the parameters that was tried. "
@@ -86,16 +86,16 @@ class Checks:
         variables = (*self._found.rest, self._found.target)
         if not any(v.shape for v in variables) or any(v.space != Real for v in variables):
             return None
-        return measure_quadratic(self._height, self.members[0], [v.name for v in variables])
+        return measure_quadratic(self._log_pdf, self.members[0], [v.name for v in variables])
 
     def _members(self) -> Iterator[dict[str, Any]]:
         """Blocks drawn apart need not make a definite matrix."""
         ones = {size.name: 1 for size in self._found.partition.ones}
-        for member in self._bench.members:
+        for member in self._checker.members:
             if ones:
                 sizes = {size.name: member[size.name] for size in self._found.model.sizes} | ones
-                places = {name: self._bench.random.uniform(0.3, 0.9) for name in member if name not in sizes}
-                member = self._bench.points.place(places, sizes) or {}
+                places = {name: self._checker.random.uniform(0.3, 0.9) for name in member if name not in sizes}
+                member = self._checker.points.place(places, sizes) or {}
             member = member | {
                 s.name: self._table(value, member) for s, value in self._found.partition.meanings.items()
             }
@@ -103,9 +103,9 @@ class Checks:
             matrices = [member[symbol.name] for symbol in self._found.partition.meanings]
             matrices += [] if precision is None else [self._table(precision, member)]
             if all(np.linalg.eigvalsh(np.asarray(m, float))[0] > 0 for m in matrices):
-                yield from [member] * bool(mp.isfinite(self._height(member)))
+                yield from [member] * bool(mp.isfinite(self._log_pdf(member)))
 
-    def _height(self, values: Values) -> Any:
+    def _log_pdf(self, values: Values) -> Any:
         """The log-density, as the user wrote it."""
         value = value_of(self._found.partition.stacked, values)
         return value if self._found.model.density is None else mp.log(value) if value >= 0 else mp.nan
@@ -125,15 +125,15 @@ class Checks:
     def _check_moments(self) -> None:
         found, moments = self._found, self._found.moments
         assert moments
-        quadrature = None if found.target.shape else Quadrature(found.model)
+        quadrature = None if found.target.shape else ScaledQuadrature(found.model)
         for member in self.members:
             log_total = float(self._table(moments.log_total, member))
             self._compare("the marginal", mp.log(self._table(moments.total, member)), log_total)
             for shown in (mp.log(self._table(moments.density, member)), self._table(moments.log_density, member)):
-                self._compare("the conditional density", shown, self._height(member) - log_total)
+                self._compare("the conditional density", shown, self._log_pdf(member) - log_total)
             if quadrature:
                 measured = quadrature.measure(member, log_total)
-            elif not (measured := measure_quadratic(self._height, member, [found.target.name])):
+            elif not (measured := measure_quadratic(self._log_pdf, member, [found.target.name])):
                 raise SymgenError(
                     f"This is not a density: it does not fall away in every direction of {found.target.name}. "
                     "Check its signs, and declare the blocks on the diagonal as sg.PositiveDefinite."
@@ -167,7 +167,7 @@ class Checks:
     def _integrator(self, log_density: sp.Expr) -> Integrator:
         return Integrator(Points(self._found.over_rest(log_density), np.random.default_rng(0)))
 
-    def _converges(self, result: Result, member: Values) -> bool:
+    def _converges(self, result: ClosedForm, member: Values) -> bool:
         return all(self._table(margin.value, member) > 0 for margin in result.margins)
 
     def _compare(self, what: str, derived: Any, measured: Any, tolerance: float = 1e-5) -> None:

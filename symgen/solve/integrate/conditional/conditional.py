@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.integrals.integrand import Result
+from symgen.algebra.integrals.integrand import ClosedForm
 from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.logs import log_of
 from symgen.algebra.matrices import is_matrix, trace
@@ -17,7 +17,7 @@ from symgen.model.partition import Partition
 from symgen.record.writer import Writer
 from symgen.runtime.errors import SymgenError
 from symgen.solve.integrate.conditional.forms import neat
-from symgen.solve.integrate.conditional.moments import Moments, integral_over, mean_by_identity, moments_of
+from symgen.solve.integrate.conditional.moments import ConditionalMoments, integral_over, mean_by_identity, moments_of
 from symgen.solve.integrate.conditional.regions import given_the_rest
 from symgen.solve.integrate.conditional.vectors import vector_moments
 from symgen.solve.integrate.expectation.expectations import Expectations
@@ -31,8 +31,8 @@ class Conditional:
     partition: Partition
     model: Model
     """The target is its data, and the rest lead its covariates. Its density is the joint one."""
-    moments: Moments | None
-    risk: Result | None = None
+    moments: ConditionalMoments | None
+    risk: ClosedForm | None = None
 
     @property
     def target(self) -> Variable:
@@ -43,11 +43,11 @@ class Conditional:
         return self.model.given[: len(self.partition.model.data) - 1]
 
     @property
-    def mean(self) -> Result | None:
+    def mean(self) -> ClosedForm | None:
         return self.moments.mean if self.moments else None
 
     @property
-    def variance(self) -> Result | None:
+    def variance(self) -> ClosedForm | None:
         return self.moments.variance if self.moments else None
 
     @property
@@ -93,25 +93,25 @@ def conditional_of(partition: Partition) -> Conditional:
     return replace(found, risk=_risk(found))
 
 
-def _risk(found: Conditional) -> Result | None:
+def _risk(found: Conditional) -> ClosedForm | None:
     if not (found.moments and found.variance) or any(varies(margin.value) for margin in found.variance.margins):
         return None
     error, signs, margins = found.error, found.model.signs, found.variance.margins
     if not holds(error, [variable.symbol for variable in found.rest]):
-        return Result(error, margins)
+        return ClosedForm(error, margins)
     marginal = found.over_rest(found.moments.log_total, found.moments.total)
     mean = _over_one_number(found, marginal) if len(found.rest) == 1 and found.rest[0].symbol.is_Symbol else None
     if mean is None and not found.moments.cancels and (value := Expectations(marginal).of(error)) is not None:
-        mean = Result(value)
+        mean = ClosedForm(value)
     if mean is None or mean.value is sp.oo:
         return mean
     value = neat(mean.value, signs) if mean.value.free_symbols else multiplied_out(mean.value)
     needs = list(dict.fromkeys(margins + mean.margins))
     implied = [a for a in needs if any(a != b and signs.of(a.value - b.value) == 1 for b in needs)]
-    return Result(value, tuple(need for need in needs if need not in implied))
+    return ClosedForm(value, tuple(need for need in needs if need not in implied))
 
 
-def _over_one_number(found: Conditional, marginal: Model) -> Result | None:
+def _over_one_number(found: Conditional, marginal: Model) -> ClosedForm | None:
     (x,), signs, error = found.rest, found.model.signs, found.error
     if x.space.categorical:
         return None
@@ -123,7 +123,7 @@ def _over_one_number(found: Conditional, marginal: Model) -> Result | None:
     integrand = integrand_of(marginal.log_density, x.symbol, x.space, signs) if is_power else None
     if integrand and (moment := integrand.log_expectation(log_of(error, signs))):
         if any(signs.of(margin.value) in (0, -1) for margin in moment.margins):
-            return Result(sp.oo)
+            return ClosedForm(sp.oo)
         return mean_by_identity(integrand, error, signs)
     # Where the marginal is awkward, the other order may not be: the rest given the target, and then the target.
     try:
@@ -136,14 +136,14 @@ def _over_one_number(found: Conditional, marginal: Model) -> Result | None:
     return _quadratic_mean(inner.value, replace(alone, log_density=moments.log_total, density=moments.total))
 
 
-def _quadratic_mean(expr: sp.Expr, model: Model) -> Result | None:
+def _quadratic_mean(expr: sp.Expr, model: Model) -> ClosedForm | None:
     """A quadratic's mean is its value at the mean, plus half its curvature times the variance."""
     t = model.data[0].symbol
     if not expr.is_polynomial(t) or (curvature := simplified(derivative(derivative(expr, t), t), model.signs)).has(t):
         return None
     moments = moments_of(model)
-    spread = Result(sp.S.Zero) if curvature == 0 else moments and moments.variance
+    spread = ClosedForm(sp.S.Zero) if curvature == 0 else moments and moments.variance
     if not (moments and moments.mean and spread):
         return None
     value = expr.xreplace({t: moments.mean.value}) + curvature * spread.value / 2
-    return Result(simplified(value, model.signs), spread.margins or moments.mean.margins)
+    return ClosedForm(simplified(value, model.signs), spread.margins or moments.mean.margins)

@@ -7,14 +7,14 @@ import sympy as sp
 
 from symgen.algebra.spaces import PositiveDefinite, Real
 from symgen.model.family import Family
-from symgen.runtime.conditional.parts import REST, TARGET, Part
+from symgen.runtime.conditional.parts import REST, TARGET, BlockOf
 from symgen.solve.integrate.conditional.checks import Checks
 from symgen.solve.integrate.conditional.conditional import Conditional
 
 
 class Joined(NamedTuple):
     family: Family
-    parts: dict[str, Part]
+    parts: dict[str, BlockOf]
 
 
 def joined(found: Conditional, checks: Checks) -> Joined | None:
@@ -27,8 +27,8 @@ def joined(found: Conditional, checks: Checks) -> Joined | None:
     places = {REST: np.arange(width), TARGET: np.arange(width, len(whole.mean))}
     has_centre = not np.allclose(whole.mean, 0, atol=1e-9)
     for name, matrix in (("Sigma", whole.variance), ("Lambda", np.linalg.inv(whole.variance))):
-        blocks = [(Part(name, (a, b), a == b), matrix) for a in places for b in places]
-        blocks += [(Part("mu", (side,)), whole.mean) for side in places]
+        blocks = [(BlockOf(name, (a, b), a == b), matrix) for a in places for b in places]
+        blocks += [(BlockOf("mu", (side,)), whole.mean) for side in places]
         parts = {
             v.name: part
             for v in model.params
@@ -50,6 +50,6 @@ def _completed_square(name: str, has_centre: bool, title: str | None) -> Family:
     d = sp.Symbol("d")
     z, mu, matrix = sp.MatrixSymbol("z", d, 1), sp.MatrixSymbol("mu", d, 1), sp.MatrixSymbol(name, d, d)
     e, power = z - mu if has_centre else z, 1 if name == "Lambda" else -1
-    height = (power * sp.log(sp.det(matrix)) - sp.Trace(e.T * matrix**power * e) - d * sp.log(2 * sp.pi)) / 2
+    log_pdf = (power * sp.log(sp.det(matrix)) - sp.Trace(e.T * matrix**power * e) - d * sp.log(2 * sp.pi)) / 2
     params = ({mu: Real} if has_centre else {}) | {matrix: PositiveDefinite}
-    return Family(log_density=height, data={z: Real}, params=params, name=title)
+    return Family(log_density=log_pdf, data={z: Real}, params=params, name=title)

@@ -8,7 +8,7 @@ import sympy as sp
 from symgen.algebra.calculus import derivative
 from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.integrals.antiderivatives import definite_integral
-from symgen.algebra.integrals.integrand import Integrand, Margin, Result
+from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin
 from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.integrals.series import binomial_series, finite_sum
 from symgen.algebra.logs import as_gammas, expand_logs, is_log, log_of
@@ -25,7 +25,7 @@ from symgen.solve.integrate.expectation.squares import conditional_square
 
 
 @dataclass(frozen=True)
-class Moments:
+class ConditionalMoments:
     """Of a model's one observed variable, under its density scaled to a total of one."""
 
     rule: str
@@ -33,15 +33,15 @@ class Moments:
     total: sp.Expr
     log_density: sp.Expr
     density: sp.Expr
-    mean: Result | None
-    variance: Result | None
+    mean: ClosedForm | None
+    variance: ClosedForm | None
     facts: Mapping[str, sp.Expr] = field(default_factory=dict)
     """What the rule found on the way, for the sheet."""
     cancels: bool = False
     """Whether the formulas can lose their digits in floating point, so that code should sum or integrate."""
 
 
-def moments_of(model: Model) -> Moments | None:
+def moments_of(model: Model) -> ConditionalMoments | None:
     (variable,) = model.data
     if not variable.symbol.is_Symbol or variable.space.categorical or variable.space.circular:
         return None
@@ -68,17 +68,17 @@ def _held(model: Model) -> tuple[Model, dict[sp.Expr, sp.Expr]]:
     return plain, {constant: symbol for symbol, constant in held.items()}
 
 
-def integral_over(expr: sp.Expr, t: sp.Symbol, space: Space, signs: Signs) -> Result | None:
+def integral_over(expr: sp.Expr, t: sp.Symbol, space: Space, signs: Signs) -> ClosedForm | None:
     """Or the sum, over a lattice."""
     if not space.discrete:
         return definite_integral(expr, t, space, signs)
     total = finite_sum(expr, t, space, signs)
-    return None if total is None else Result(total)
+    return None if total is None else ClosedForm(total)
 
 
-def _by_square(model: Model) -> Moments | None:
+def _by_square(model: Model) -> ConditionalMoments | None:
     y, signs = model.data[0].symbol, model.signs
-    if (found := conditional_square(Expectations(model).law, y)) is None:
+    if (found := conditional_square(Expectations(model).distribution, y)) is None:
         return None
     variance = _difference_of_squares(found[1].xreplace(_held(model)[1]))
     # Each bracket such as (x - mu) is kept whole, and the target is counted from the offset in its own.
@@ -95,8 +95,14 @@ def _by_square(model: Model) -> Moments | None:
     log_total = _gathered(hidden.xreplace({y: offset + pull}) + spread, signs).xreplace(back)
     exponent = -((y - centre) ** 2) / (2 * variance)
     density = sp.exp(exponent) / sp.sqrt(2 * sp.pi * variance)
-    return Moments(
-        "square", log_total, exponentiated(log_total), exponent - spread, density, Result(centre), Result(variance)
+    return ConditionalMoments(
+        "square",
+        log_total,
+        exponentiated(log_total),
+        exponent - spread,
+        density,
+        ClosedForm(centre),
+        ClosedForm(variance),
     )
 
 
@@ -119,7 +125,7 @@ def _gathered(logarithm: sp.Expr, signs: Signs) -> sp.Expr:
     return collected(sp.Add(*logs), is_log) + simplified(sp.Add(*others), signs)
 
 
-def _directly(model: Model) -> Moments | None:
+def _directly(model: Model) -> ConditionalMoments | None:
     """Three integrals or sums: of the density, and of the variable and its square times the density."""
     (variable,), signs = model.data, model.signs
     y, density = variable.symbol, density_of(model)
@@ -132,17 +138,17 @@ def _directly(model: Model) -> Moments | None:
     if found[0] is None:
         return None
     mass = simplified(found[0].value, signs)
-    first, second = (part and Result(_ratio(part.value, mass, signs), part.margins) for part in found[1:])
-    variance = first and second and Result(neat(second.value - first.value**2, signs), second.margins)
+    first, second = (part and ClosedForm(_ratio(part.value, mass, signs), part.margins) for part in found[1:])
+    variance = first and second and ClosedForm(neat(second.value - first.value**2, signs), second.margins)
     if variance and first and second == first:
-        variance = Result(shortest(variance.value, first.value * (1 - first.value)))
+        variance = ClosedForm(shortest(variance.value, first.value * (1 - first.value)))
     first, second, variance = (
         part and part._replace(value=part.value.xreplace(back)) for part in (first, second, variance)
     )
     mass = mass.xreplace(back)
     total = neat(scale * mass, signs)
     functions = outermost(sp.Tuple(*(part.value for part in (first, variance) if part)), _is_transcendental)
-    return Moments(
+    return ConditionalMoments(
         "sum" if variable.space.discrete else "antiderivative",
         log_of(total, signs),
         total,
@@ -165,7 +171,7 @@ def _is_transcendental(node: sp.Basic) -> bool:
     return isinstance(node, sp.exp | sp.log | sp.gamma) or bool(node.is_Pow and not node.exp.is_Rational)
 
 
-def _by_series(model: Model) -> Moments | None:
+def _by_series(model: Model) -> ConditionalMoments | None:
     """Summing (k + 1) t(k + 1) = (a k + b) t(k), and k times that, gives the mean and the variance."""
     (variable,), signs = model.data, model.signs
     if (series := binomial_series(model.log_density, variable.symbol, variable.space, signs)) is None:
@@ -175,45 +181,47 @@ def _by_series(model: Model) -> Moments | None:
     k = variable.symbol - variable.space.low
     facts = {"growth": series.growth, "first": series.first, "count": k}
     return replace(
-        _scaled(model, "series", series.log_total), mean=Result(mean), variance=Result(variance), facts=facts
+        _scaled(model, "series", series.log_total), mean=ClosedForm(mean), variance=ClosedForm(variance), facts=facts
     )
 
 
-def _by_identity(model: Model) -> Moments | None:
+def _by_identity(model: Model) -> ConditionalMoments | None:
     plain, back = _held(model)
     (variable,) = plain.data
     if (integrand := integrand_of(plain.log_density, variable.symbol, variable.space, plain.signs)) is None:
         return None
 
-    def released(result: Result | None) -> Result | None:
+    def released(result: ClosedForm | None) -> ClosedForm | None:
         margins = tuple(Margin(margin.value.xreplace(back)) for margin in result.margins) if result else ()
-        return result and Result(result.value.xreplace(back), margins)
+        return result and ClosedForm(result.value.xreplace(back), margins)
 
     found = _scaled(model, integrand.NAME, integrand.log_value.xreplace(back))
     first, second = (released(_power(plain, integrand, k)) for k in (1, 2))
-    variance = first and second and Result(neat(second.value - first.value**2, model.signs), second.margins)
+    variance = first and second and ClosedForm(neat(second.value - first.value**2, model.signs), second.margins)
     facts = {"u": integrand.inner, **integrand.constants} | ({"second": second.value} if second else {})
     return replace(found, mean=first, variance=variance, facts={k: value.xreplace(back) for k, value in facts.items()})
 
 
-def _power(model: Model, integrand: Integrand, k: int) -> Result | None:
+def _power(model: Model, integrand: Integrand, k: int) -> ClosedForm | None:
     y, signs = model.data[0].symbol, model.signs
     if signs.of(y) == 1 and (found := mean_by_identity(integrand, y**k, signs)):
         return found
     mean = Expectations(replace(model, log_density=model.log_density - integrand.log_value)).of(y**k)
-    return None if mean is None else Result(neat(mean, signs))
+    return None if mean is None else ClosedForm(neat(mean, signs))
 
 
-def mean_by_identity(integrand: Integrand, positive: sp.Expr, signs: Signs) -> Result | None:
+def mean_by_identity(integrand: Integrand, positive: sp.Expr, signs: Signs) -> ClosedForm | None:
     """Where the function only changes the identity's constants."""
     found = integrand.log_expectation(log_of(positive, signs))
     if found is None or any(signs.of(margin.value) in (0, -1) for margin in found.margins):
         return None
     doubted = tuple(margin for margin in found.margins if signs.of(margin.value) != 1)
-    return Result(neat(exponentiated(found.value), signs), doubted)
+    return ClosedForm(neat(exponentiated(found.value), signs), doubted)
 
 
-def _scaled(model: Model, rule: str, log_total: sp.Expr) -> Moments:
+def _scaled(model: Model, rule: str, log_total: sp.Expr) -> ConditionalMoments:
     log_total = _gathered(as_gammas(log_total), model.signs)
     log_density = _gathered(as_gammas(model.log_density) - log_total, model.signs)
-    return Moments(rule, log_total, exponentiated(log_total), log_density, exponentiated(log_density), None, None)
+    return ConditionalMoments(
+        rule, log_total, exponentiated(log_total), log_density, exponentiated(log_density), None, None
+    )

@@ -3,7 +3,7 @@
 import sympy as sp
 
 from symgen.algebra.exponentials import exponentiated
-from symgen.algebra.integrals.integrand import Result
+from symgen.algebra.integrals.integrand import ClosedForm
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Mat, Tp, determinant, inverse, is_column, is_matrix, normal, product, trace, word
 from symgen.algebra.matrix_calculus import at_zero, gradient
@@ -11,11 +11,11 @@ from symgen.algebra.nodes import holds, varies
 from symgen.algebra.spaces import Real
 from symgen.algebra.tidy import collected, multiplied_out
 from symgen.model.model import Model
-from symgen.solve.integrate.conditional.moments import Moments
+from symgen.solve.integrate.conditional.moments import ConditionalMoments
 from symgen.solve.integrate.expectation.squares import precision_of
 
 
-def vector_moments(model: Model) -> Moments | None:
+def vector_moments(model: Model) -> ConditionalMoments | None:
     """With y = offset + e, the log-density is its height at the offset, plus e^T pull, less e^T precision e / 2."""
     (variable,) = model.data
     y = variable.symbol
@@ -36,7 +36,9 @@ def vector_moments(model: Model) -> Moments | None:
     log_density = -trace(product(Tp(residual), precision, residual)) / 2 - spread
     facts = {"offset": offset, "pull": pull, "precision": precision}
     total, density = exponentiated(log_total), exponentiated(log_density)
-    return Moments("vector square", log_total, total, log_density, density, Result(centre), Result(covariance), facts)
+    return ConditionalMoments(
+        "vector square", log_total, total, log_density, density, ClosedForm(centre), ClosedForm(covariance), facts
+    )
 
 
 def _offset(log_density: sp.Expr, y: Mat) -> sp.Expr:

@@ -15,7 +15,7 @@ from symgen.model.model import Model
 
 
 @dataclass(frozen=True)
-class Law:
+class Distribution:
     """Only the data vary: covariates are constants here."""
 
     log_density: sp.Expr
@@ -37,7 +37,7 @@ class Rule(Protocol):
         """The expectation, or None if this rule does not give it."""
 
 
-def slope_in(expr: sp.Expr, handle: sp.Expr) -> sp.Expr:
+def grad_in(expr: sp.Expr, handle: sp.Expr) -> sp.Expr:
     """The derivative in a parameter, or in a combination taken as one unknown."""
     if handle.is_Symbol:
         return derivative(expr, handle)

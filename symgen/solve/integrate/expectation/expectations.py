@@ -18,17 +18,17 @@ from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Model
 from symgen.runtime.errors import SymgenError
 from symgen.solve.integrate.expectation.antiderivative import Antiderivative
-from symgen.solve.integrate.expectation.distribution import Law, Rule, held_covariates
+from symgen.solve.integrate.expectation.distribution import Distribution, Rule, held_covariates
 from symgen.solve.integrate.expectation.matrix_scores import MatrixScores
 from symgen.solve.integrate.expectation.scores import EntryScores, ScoreIdentities
 from symgen.solve.integrate.expectation.squares import VectorSquare, conditional_square, gaussian_mean, without_square
 from symgen.solve.integrate.expectation.substitution import Substitution
 from symgen.solve.integrate.expectation.sums import FiniteSum
-from symgen.verify.checker import Bench
+from symgen.verify.checker import Checker
 
 
 @dataclass(frozen=True)
-class Mean:
+class ExpectedValue:
     """closed + E[open]."""
 
     closed: sp.Expr
@@ -43,13 +43,13 @@ class Expectations:
     `signs` may tell of further symbols than the model's, such as another member's parameters.
     """
 
-    def __init__(self, model: Model, bench: Bench | None = None, signs: Signs | None = None) -> None:
+    def __init__(self, model: Model, checker: Checker | None = None, signs: Signs | None = None) -> None:
         if not model.family.normalised:
             raise SymgenError(
                 "The family is declared with normalised=False, so it is no distribution, and has no expectations. "
                 "Declare the density of the data themselves; a Fit's stderr needs only the likelihood."
             )
-        self.model, self.bench, self.signs = model, bench or Bench(model), signs or model.signs
+        self.model, self.checker, self.signs = model, checker or Checker(model), signs or model.signs
         self._held = held_covariates(model)
         self._rules: dict[Index | None, list[Rule]] = {}
         self._used: list[str] = []
@@ -70,11 +70,11 @@ class Expectations:
         error = expr - mean
         return self.of(product(error, normal(transpose(error))) if is_matrix(expr) else error**2)
 
-    def split(self, expr: sp.Expr) -> Mean:
+    def split(self, expr: sp.Expr) -> ExpectedValue:
         """Of a number: as much as has a closed form, and the rest."""
         self._used = []
         closed, rest = (self._released(part) for part in self._split(looked_up(expr).xreplace(self._held)))
-        return Mean(self.tidied(closed), rest, tuple(dict.fromkeys(self._used)))
+        return ExpectedValue(self.tidied(closed), rest, tuple(dict.fromkeys(self._used)))
 
     def tidied(self, expr: sp.Expr) -> sp.Expr:
         """Simplified, with the entries of a simplex adding up to one."""
@@ -90,13 +90,13 @@ class Expectations:
         return simplified(expr, self.signs)
 
     @cached_property
-    def law(self) -> Law:
+    def distribution(self) -> Distribution:
         model, held = self.model, self._held
         log_density = looked_up(model.log_density).xreplace(held)
         spaces = {key.xreplace(held): s.map(lambda end: end.xreplace(held)) for key, s in self.signs.spaces.items()}
         ends = sp.Tuple(*(variable.space.end(side) for variable, side in model.moving_ends()))
         free = [v.symbol for v in model.params if not (v.space.discrete or holds(ends, [v.symbol]))]
-        return Law(
+        return Distribution(
             log_density,
             {variable.symbol: spaces[variable.symbol] for variable in model.data},
             _handles(log_density, free, [c.excess for c in model.constraints]),
@@ -109,7 +109,7 @@ class Expectations:
     def rules(self, index: Index | None = None) -> list[Rule]:
         """In the order in which they are tried. With an index, for that one of the independent copies."""
         if index not in self._rules:
-            self._rules[index] = _rules_for(self.law if index is None else self._copy(index))
+            self._rules[index] = _rules_for(self.distribution if index is None else self._copy(index))
         return self._rules[index]
 
     @cached_property
@@ -126,19 +126,30 @@ class Expectations:
         """The plain symbol that stands for each entry of the data, in the law of one copy."""
         return {Entry(symbol_of(v.symbol), index): symbol_of(v.symbol) for v in self.model.data}
 
-    def _copy(self, index: Index) -> Law:
-        law, plain, terms = self.law, self.copy_symbols(index), []
-        for term in sp.Add.make_args(multiplied_out(law.log_density)):
+    def _copy(self, index: Index) -> Distribution:
+        distribution, plain, terms = self.distribution, self.copy_symbols(index), []
+        for term in sp.Add.make_args(multiplied_out(distribution.log_density)):
             sums = [f for f in sp.Mul.make_args(term) if isinstance(f, Over) and f.index.size == index.size]
             terms.append(term / sums[0] * sums[0].body.xreplace({sums[0].index: index}) if sums else term / index.size)
         log_density = looked_up(sp.Add(*terms)).xreplace(plain)
-        data = {symbol: law.signs.space_of(entry) or law.data[entry] for entry, symbol in plain.items()}
+        data = {
+            symbol: distribution.signs.space_of(entry) or distribution.data[entry] for entry, symbol in plain.items()
+        }
         # Each entry of an array is a number of its own here, and the constants are shared out evenly.
-        names = [h for h in law.handles if not holds(sp.Tuple(*log_density.atoms(Over), *law.constraints), [h])]
+        names = [
+            h
+            for h in distribution.handles
+            if not holds(sp.Tuple(*log_density.atoms(Over), *distribution.constraints), [h])
+        ]
         entries = [e for e in outermost(log_density, Entry) if holds(e, names) and not varies(e)]
         handles = (*(name for name in names if name.is_Symbol), *entries)
         return replace(
-            law, log_density=log_density, data=data, handles=handles, constraints=(), signs=law.signs.assuming(data)
+            distribution,
+            log_density=log_density,
+            data=data,
+            handles=handles,
+            constraints=(),
+            signs=distribution.signs.assuming(data),
         )
 
     def _split(self, expr: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
@@ -197,14 +208,14 @@ class Expectations:
         return None
 
     def _tidy(self, expr: sp.Expr) -> sp.Expr:
-        return simplified(expr, self.law.signs)
+        return simplified(expr, self.distribution.signs)
 
     def _released(self, expr: sp.Expr) -> sp.Expr:
         return normal(expr.xreplace({held: symbol for symbol, held in self._held.items()}))
 
     def _values(self, expr: sp.Expr) -> list[Any]:
-        expr, bench = self._released(expr), self.bench
-        return [np.asarray(bench.points.table(expr, member), float) for member in bench.members[:4]]
+        expr, checker = self._released(expr), self.checker
+        return [np.asarray(checker.points.table(expr, member), float) for member in checker.members[:4]]
 
 
 class _Iterated:
@@ -212,8 +223,8 @@ class _Iterated:
 
     name = "square"
 
-    def __init__(self, law: Law, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> None:
-        self._square, rest = (y, centre, variance), without_square(law, y, centre, variance)
+    def __init__(self, distribution: Distribution, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> None:
+        self._square, rest = (y, centre, variance), without_square(distribution, y, centre, variance)
         self._rules = _rules_for(rest) if rest.data else []
 
     def mean(self, expr: sp.Expr) -> sp.Expr | None:
@@ -223,23 +234,23 @@ class _Iterated:
         return next((mean for rule in self._rules if (mean := rule.mean(inner)) is not None), None)
 
 
-def _rules_for(law: Law) -> list[Rule]:
-    if any(isinstance(y, Mat) for y in law.data):
-        return [VectorSquare.of(law) or MatrixScores(law)]
-    if any(isinstance(y, Entry) for y in law.data):
-        return [EntryScores(law)]
-    space, *others = law.data.values()
+def _rules_for(distribution: Distribution) -> list[Rule]:
+    if any(isinstance(y, Mat) for y in distribution.data):
+        return [VectorSquare.of(distribution) or MatrixScores(distribution)]
+    if any(isinstance(y, Entry) for y in distribution.data):
+        return [EntryScores(distribution)]
+    space, *others = distribution.data.values()
     if space.categorical:
-        return [FiniteSum(law)]
+        return [FiniteSum(distribution)]
     iterated: list[Rule] = []
-    for y in reversed(law.data):
-        if square := conditional_square(law, y):
-            iterated = [_Iterated(law, y, *square)]
+    for y in reversed(distribution.data):
+        if square := conditional_square(distribution, y):
+            iterated = [_Iterated(distribution, y, *square)]
             break
     if others and iterated:
         return iterated
-    changed: list[Rule] = [] if others or space.discrete or space.circular else [Substitution(law)]
-    return [ScoreIdentities(law), FiniteSum(law), *iterated, *changed, Antiderivative(law)]
+    changed: list[Rule] = [] if others or space.discrete or space.circular else [Substitution(distribution)]
+    return [ScoreIdentities(distribution), FiniteSum(distribution), *iterated, *changed, Antiderivative(distribution)]
 
 
 def _handles(log_density: sp.Expr, parameters: list[sp.Expr], constraints: list[sp.Expr]) -> tuple[sp.Expr, ...]:

@@ -6,7 +6,7 @@ from symgen.algebra.matrices import Mat, Tr, inverse, is_matrix, normal, product
 from symgen.algebra.matrix_calculus import NotLinear, at_zero, gradient, linear_terms
 from symgen.algebra.nodes import holds, varies
 from symgen.algebra.roots import by_function
-from symgen.solve.integrate.expectation.distribution import Law, slope_in
+from symgen.solve.integrate.expectation.distribution import Distribution, grad_in
 from symgen.solve.integrate.expectation.squares import distributed
 
 
@@ -15,12 +15,12 @@ class MatrixScores:
 
     name = "scores"
 
-    def __init__(self, law: Law) -> None:
-        self._law, self._means = law, dict[sp.Expr, sp.Expr]()
-        (self._y, *others), self._centre = law.data, None
-        handles = [h for h in law.handles if not holds(sp.Tuple(*law.constraints), [h])]
+    def __init__(self, distribution: Distribution) -> None:
+        self._distribution, self._means = distribution, dict[sp.Expr, sp.Expr]()
+        (self._y, *others), self._centre = distribution.data, None
+        handles = [h for h in distribution.handles if not holds(sp.Tuple(*distribution.constraints), [h])]
         for handle in (h for h in handles if isinstance(h, Mat) and isinstance(self._y, Mat) and not others):
-            score = gradient(law.log_density, handle)
+            score = gradient(distribution.log_density, handle)
             try:
                 terms = linear_terms(score, self._y)
             except NotLinear:
@@ -29,7 +29,7 @@ class MatrixScores:
                 left, right = inverse(terms[0].left), inverse(terms[0].right)
                 self._centre = sp.Add(*(product(-left, t, right) for t in sp.Add.make_args(at_zero(score, self._y))))
         for handle in (h for h in handles if not is_matrix(h) and self._centre is not None):
-            parts = by_function(self._linear_part_settled(slope_in(law.log_density, handle)), self._y)
+            parts = by_function(self._linear_part_settled(grad_in(distribution.log_density, handle)), self._y)
             offset = parts.pop(sp.S.One, sp.S.Zero)
             self._means |= {statistic: -offset / scale for statistic, scale in parts.items() if len(parts) == 1}
 

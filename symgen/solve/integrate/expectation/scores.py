@@ -12,7 +12,7 @@ from symgen.algebra.kinks import breaks
 from symgen.algebra.matrices import Mat
 from symgen.algebra.nodes import holds, size, varies
 from symgen.algebra.simplifying import simplified
-from symgen.solve.integrate.expectation.distribution import Law, slope_in
+from symgen.solve.integrate.expectation.distribution import Distribution, grad_in
 
 MAX_STATISTICS = 8
 MAX_DEGREE = 8
@@ -30,9 +30,9 @@ class ScoreIdentities:
 
     name = "scores"
 
-    def __init__(self, law: Law) -> None:
-        self._law = law
-        self.identities, self._relations = _solved(law)
+    def __init__(self, distribution: Distribution) -> None:
+        self._distribution = distribution
+        self.identities, self._relations = _solved(distribution)
         self._means: dict[sp.Expr, sp.Expr | None] = {sp.S.One: sp.S.One}
 
     def mean(self, expr: sp.Expr) -> sp.Expr | None:
@@ -40,7 +40,7 @@ class ScoreIdentities:
             return None
         total, parts = sp.S.Zero, linear_parts(expr)
         for statistic, relation in self._relations.items():
-            parts = _less(parts, relation, statistic, self._law)
+            parts = _less(parts, relation, statistic, self._distribution)
         for statistic, coefficient in parts.items():
             if (mean := self._moment(statistic)) is None:
                 return None
@@ -61,13 +61,13 @@ class ScoreIdentities:
         for statistic, identity in self.identities.items():
             rest = product / statistic
             if _degree(rest) + _degree(statistic) == _degree(product) and (mean := self._moment(rest)) is not None:
-                covariance = sp.Add(*(weight * slope_in(mean, h) for h, weight in identity.weights.items()))
-                return simplified(mean * identity.mean + covariance, self._law.signs)
+                covariance = sp.Add(*(weight * grad_in(mean, h) for h, weight in identity.weights.items()))
+                return simplified(mean * identity.mean + covariance, self._distribution.signs)
         return None
 
     @property
     def _moving(self) -> set[sp.Basic]:
-        return sp.Tuple(*self._law.handles).free_symbols
+        return sp.Tuple(*self._distribution.handles).free_symbols
 
 
 def _degree(product: sp.Expr) -> sp.Expr:
@@ -75,26 +75,28 @@ def _degree(product: sp.Expr) -> sp.Expr:
     return sp.Add(*map(abs, powers))
 
 
-def _is_number(handle: sp.Expr, law: Law) -> bool:
+def _is_number(handle: sp.Expr, distribution: Distribution) -> bool:
     """Whether the density sees the handle's variables only through it."""
-    rest = law.log_density.xreplace({handle: sp.Dummy()})
+    rest = distribution.log_density.xreplace({handle: sp.Dummy()})
     return not isinstance(handle, Mat) and not (isinstance(handle, Entry) and holds(rest, [handle]))
 
 
-def _solved(law: Law) -> tuple[dict[sp.Expr, Identity], dict[sp.Expr, Terms]]:
+def _solved(distribution: Distribution) -> tuple[dict[sp.Expr, Identity], dict[sp.Expr, Terms]]:
     """The statistics that are settled, and for others a combination with mean zero that they lead.
 
     Under a constraint E[s] is a multiple of its normal, and that multiple is one more unknown.
     """
-    handles = [h for h in law.handles if _is_number(h, law) and not breaks(law.log_density, [h])]
+    handles = [
+        h for h in distribution.handles if _is_number(h, distribution) and not breaks(distribution.log_density, [h])
+    ]
     marks = {handle: sp.Dummy() for handle in handles}
-    multiples = {sp.Dummy(): excess for excess in law.constraints}
-    rows = [linear_parts(excess) for excess in law.data_constraints]
-    cases = sorted(law.log_density.atoms(Holds), key=str)
+    multiples = {sp.Dummy(): excess for excess in distribution.constraints}
+    rows = [linear_parts(excess) for excess in distribution.data_constraints]
+    cases = sorted(distribution.log_density.atoms(Holds), key=str)
     rows += [linear_parts(a + b - 1) for a, b in combinations(cases, 2) if a.args[0] == ~b.args[0]]
     for handle in handles:
-        normals = {multiple: slope_in(excess, handle) for multiple, excess in multiples.items()}
-        rows.append(linear_parts(slope_in(law.log_density, handle)) | normals | {marks[handle]: sp.S.One})
+        normals = {multiple: grad_in(excess, handle) for multiple, excess in multiples.items()}
+        rows.append(linear_parts(grad_in(distribution.log_density, handle)) | normals | {marks[handle]: sp.S.One})
     statistics = sorted({key for row in rows for key in row if varies(key)}, key=lambda key: (-size(key), str(key)))
     if len(statistics) > MAX_STATISTICS:
         return {}, {}
@@ -102,14 +104,14 @@ def _solved(law: Law) -> tuple[dict[sp.Expr, Identity], dict[sp.Expr, Terms]]:
     for unknown in [*multiples, *statistics]:
         free = [k for k, row in enumerate(rows) if k not in pivots.values() and row.get(unknown, 0) != 0]
         for k in free:
-            rows[k] = {key: value for key, v in rows[k].items() if (value := simplified(v, law.signs)) != 0}
+            rows[k] = {key: value for key, v in rows[k].items() if (value := simplified(v, distribution.signs)) != 0}
         if free := [k for k in free if unknown in rows[k]]:
             k = pivots[unknown] = min(free, key=lambda k: (len(rows[k]), size(rows[k][unknown])))
             pivot = {key: value / rows[k][unknown] for key, value in rows[k].items()}
-            rows = [pivot if j == k else _less(row, pivot, unknown, law) for j, row in enumerate(rows)]
+            rows = [pivot if j == k else _less(row, pivot, unknown, distribution) for j, row in enumerate(rows)]
     identities = {
         statistic: Identity(
-            simplified(-rows[k].get(sp.S.One, sp.S.Zero), law.signs),
+            simplified(-rows[k].get(sp.S.One, sp.S.Zero), distribution.signs),
             {handle: rows[k][mark] for handle, mark in marks.items() if mark in rows[k]},
         )
         for statistic, k in pivots.items()
@@ -123,11 +125,11 @@ def _solved(law: Law) -> tuple[dict[sp.Expr, Identity], dict[sp.Expr, Terms]]:
     return identities, relations
 
 
-def _less(row: Terms, pivot: Terms, unknown: sp.Expr, law: Law) -> Terms:
+def _less(row: Terms, pivot: Terms, unknown: sp.Expr, distribution: Distribution) -> Terms:
     if unknown not in row:
         return row
     values = {key: row.get(key, 0) - row[unknown] * pivot.get(key, sp.S.Zero) for key in {**row, **pivot}}
-    return {key: value for key, v in values.items() if (value := simplified(v, law.signs)) != 0}
+    return {key: value for key, v in values.items() if (value := simplified(v, distribution.signs)) != 0}
 
 
 class EntryScores:
@@ -135,14 +137,14 @@ class EntryScores:
 
     name = "scores"
 
-    def __init__(self, law: Law) -> None:
-        self._law = law
+    def __init__(self, distribution: Distribution) -> None:
+        self._distribution = distribution
         self._found: dict[sp.Expr, tuple[Entry, sp.Expr, sp.Expr]] = {}
-        for handle in (h for h in law.handles if isinstance(h, Entry) and len(free_indices(h)) == 1):
-            parts = linear_parts(derivative(law.log_density, handle))
+        for handle in (h for h in distribution.handles if isinstance(h, Entry) and len(free_indices(h)) == 1):
+            parts = linear_parts(derivative(distribution.log_density, handle))
             offset = parts.pop(sp.S.One, sp.S.Zero)
             for statistic, scale in parts.items() if len(parts) == 1 else ():
-                if free_indices(statistic) == handle.indices and not holds(statistic, law.handles):
+                if free_indices(statistic) == handle.indices and not holds(statistic, distribution.handles):
                     self._found[statistic] = (handle, scale, offset)
 
     def mean(self, expr: sp.Expr) -> sp.Expr | None:
@@ -170,11 +172,11 @@ class EntryScores:
         self, moment: sp.Expr, mean: sp.Expr, handle: Entry, scale: sp.Expr, statistic: sp.Expr, j: Index
     ) -> sp.Expr | None:
         """A constraint leaves a multiple of its normal open, which the known total of the statistics settles."""
-        constraints = [excess for excess in self._law.constraints if holds(excess, [handle])]
+        constraints = [excess for excess in self._distribution.constraints if holds(excess, [handle])]
         if not constraints:
             return moment
         summed = over(statistic, j)
-        totals = [t for excess in self._law.data_constraints if not varies(t := summed - excess)]
+        totals = [t for excess in self._distribution.data_constraints if not varies(t := summed - excess)]
         if len(constraints) > 1 or not totals or not isinstance(summed, Over):
             return None
         direction = derivative(constraints[0], handle) / scale

@@ -13,7 +13,7 @@ from symgen.algebra.roots import by_function
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Real
 from symgen.algebra.tidy import multiplied_out
-from symgen.solve.integrate.expectation.distribution import Law
+from symgen.solve.integrate.expectation.distribution import Distribution
 
 
 def precision_of(log_density: sp.Expr, y: Mat) -> sp.Expr | None:
@@ -37,13 +37,13 @@ class VectorSquare:
         self.error = Mat(Observed("#error", real=True), *y.args[1:])
 
     @classmethod
-    def of(cls, law: Law) -> "VectorSquare | None":
-        (y, space), *others = law.data.items()
-        if others or law.data_constraints or not (isinstance(y, Mat) and is_column(y) and space == Real):
+    def of(cls, distribution: Distribution) -> "VectorSquare | None":
+        (y, space), *others = distribution.data.items()
+        if others or distribution.data_constraints or not (isinstance(y, Mat) and is_column(y) and space == Real):
             return None
-        if (precision := precision_of(law.log_density, y)) is None:
+        if (precision := precision_of(distribution.log_density, y)) is None:
             return None
-        covariance, slope = inverse(precision), gradient(law.log_density, y)
+        covariance, slope = inverse(precision), gradient(distribution.log_density, y)
         centre = sp.Add(*(product(covariance, term) for term in sp.Add.make_args(normal(at_zero(slope, y))) if term))
         return cls(y, centre, covariance)
 
@@ -91,21 +91,25 @@ def distributed(expr: sp.Expr) -> sp.Expr:
     return multiplied_out(bottom_up(expr, rule))
 
 
-def conditional_square(law: Law, y: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
+def conditional_square(distribution: Distribution, y: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
     """The mean and variance of one number given the rest of the observation, where its log-density is quadratic."""
-    if not y.is_Symbol or law.data[y] != Real or law.data_constraints:
+    if not y.is_Symbol or distribution.data[y] != Real or distribution.data_constraints:
         return None
-    slope = derivative(law.log_density, y)
-    curvature = simplified(derivative(slope, y), law.signs)
+    slope = derivative(distribution.log_density, y)
+    curvature = simplified(derivative(slope, y), distribution.signs)
     if curvature == 0 or curvature.has(y) or slope.has(sp.sign, sp.Piecewise):
         return None
-    return simplified(-slope.xreplace({y: sp.S.Zero}) / curvature, law.signs), simplified(-1 / curvature, law.signs)
+    return simplified(-slope.xreplace({y: sp.S.Zero}) / curvature, distribution.signs), simplified(
+        -1 / curvature, distribution.signs
+    )
 
 
-def without_square(law: Law, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> Law:
+def without_square(distribution: Distribution, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> Distribution:
     """The law of the rest."""
-    log_density = law.log_density.xreplace({y: centre}) + sp.log(2 * sp.pi * variance) / 2
-    return replace(law, log_density=log_density, data={x: space for x, space in law.data.items() if x != y})
+    log_density = distribution.log_density.xreplace({y: centre}) + sp.log(2 * sp.pi * variance) / 2
+    return replace(
+        distribution, log_density=log_density, data={x: space for x, space in distribution.data.items() if x != y}
+    )
 
 
 def gaussian_mean(expr: sp.Expr, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> sp.Expr | None:

@@ -19,7 +19,7 @@ from symgen.algebra.signs import Signs
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import collected, multiplied_out
-from symgen.solve.integrate.expectation.distribution import Law
+from symgen.solve.integrate.expectation.distribution import Distribution
 from symgen.solve.integrate.expectation.squares import gaussian_mean
 
 MAX_CANDIDATES = 24
@@ -31,7 +31,7 @@ class Branch:
     point: sp.Expr
     """The observation, as a function of W."""
     weight: Powers
-    share: sp.Expr
+    fraction: sp.Expr
     """The probability of the stretch of the support that it covers."""
 
 
@@ -47,7 +47,12 @@ class StandardForm:
         first, last = self.branches[0], self.branches[-1]
         point = first.point.xreplace({sp.sqrt(W): ROOT})
         mirrored = point.xreplace({ROOT: -sp.sqrt(W)}) == last.point != first.point and first.weight == last.weight
-        if self.euler.turn or point.has(W) or not mirrored or (first.weight.w, first.share) != (-sp.S.Half, sp.S.Half):
+        if (
+            self.euler.turn
+            or point.has(W)
+            or not mirrored
+            or (first.weight.w, first.fraction) != (-sp.S.Half, sp.S.Half)
+        ):
             return None
         return point, -1 / (2 * first.weight.growth)
 
@@ -55,16 +60,16 @@ class StandardForm:
 class Substitution:
     name = "substitution"
 
-    def __init__(self, law: Law) -> None:
-        self._law = law
-        ((self.x, self._space),) = law.data.items()
+    def __init__(self, distribution: Distribution) -> None:
+        self._distribution = distribution
+        ((self.x, self._space),) = distribution.data.items()
 
     def mean(self, expr: sp.Expr) -> sp.Expr | None:
         for form in self.forms:
             with suppress(NotEuler):
                 return sp.Add(
                     *(
-                        branch.share * form.euler.mean_of(expr.xreplace({self.x: branch.point}), branch.weight)
+                        branch.fraction * form.euler.mean_of(expr.xreplace({self.x: branch.point}), branch.weight)
                         for branch in form.branches
                     )
                 )
@@ -76,16 +81,18 @@ class Substitution:
     def forms(self) -> list[StandardForm]:
         """The first that works for each of the three integrals."""
         found: dict[int, StandardForm] = {}
-        for variable in list(dict.fromkeys(_candidates(self._law.log_density, self.x, self._space)))[:MAX_CANDIDATES]:
-            points = _preimages(variable, W, self.x, self._law)
+        for variable in list(dict.fromkeys(_candidates(self._distribution.log_density, self.x, self._space)))[
+            :MAX_CANDIDATES
+        ]:
+            points = _preimages(variable, W, self.x, self._distribution)
             for turn in (turn for turn in (0, -1, 1) if turn not in found and points):
-                if form := self._form(variable, points, Euler(turn, self._law.signs)):
+                if form := self._form(variable, points, Euler(turn, self._distribution.signs)):
                     found[turn] = form
         return list(found.values())
 
     def _distance(self, difference: sp.Expr) -> sp.Expr | None:
         """E|a + b W| under the weight exp(-r W): the integral splits where the two terms cancel, if they do."""
-        form, signs, gap = self.forms[0], self._law.signs, sp.Dummy(positive=True)
+        form, signs, gap = self.forms[0], self._distribution.signs, sp.Dummy(positive=True)
         lines = [difference.xreplace({self.x: branch.point}) for branch in form.branches]
         slopes, starts = (
             [derivative(line, W) for line in lines],
@@ -98,7 +105,7 @@ class Substitution:
         start, cases = starts.pop(), dict.fromkeys((1, -1), sp.S.Zero)
         for side, (branch, slope) in product(cases, zip(form.branches, slopes, strict=True)):
             reach = simplified(-slope * signs.of(slope) / branch.weight.growth, signs)
-            cases[side] += branch.share * (
+            cases[side] += branch.fraction * (
                 gap + (reach if signs.of(slope) == side else reach * (2 * sp.exp(-gap / reach) - 1))
             )
         above, below = (_by_terms(case, signs).xreplace({gap: sp.Abs(start)}) for case in cases.values())
@@ -106,8 +113,8 @@ class Substitution:
 
     def _form(self, variable: sp.Expr, points: list[sp.Expr], euler: Euler) -> StandardForm | None:
         """The branches cover the support, no more and no less, exactly when their masses add up to one."""
-        law, found = self._law, []
-        log_density = expand_logs(as_gammas(law.log_density), law.signs)
+        distribution, found = self._distribution, []
+        log_density = expand_logs(as_gammas(distribution.log_density), distribution.signs)
         for point in points:
             with suppress(NotEuler):
                 # An exponential in the slope may be what cancels a term of the log-density.
@@ -116,14 +123,16 @@ class Substitution:
                 density, scale = euler.single(sp.exp(exponent, evaluate=False))
                 slope, stretch = euler.single(sp.Mul(*others))
                 weight = density.times(slope)
-                if all(np.all(value > 0) for shape in euler.shapes(weight) for value in law.values(shape)):
-                    stretch = sign * stretch if (sign := law.signs.of(stretch)) else sp.Abs(stretch)
+                if all(np.all(value > 0) for shape in euler.shapes(weight) for value in distribution.values(shape)):
+                    stretch = sign * stretch if (sign := distribution.signs.of(stretch)) else sp.Abs(stretch)
                     found.append(Branch(point, weight, scale * stretch * euler.integral(weight)))
         for chosen in [found, *([branch] for branch in found)] if found else ():
-            if all(np.all(abs(total - 1) < 2e-4) for total in law.values(sp.Add(*(b.share for b in chosen)))):
-                odds = [simplified(branch.share / chosen[0].share, law.signs) for branch in chosen]
-                shares = [simplified(odd / sp.Add(*odds), law.signs) for odd in odds]
-                branches = (Branch(b.point, b.weight, share) for b, share in zip(chosen, shares, strict=True))
+            if all(
+                np.all(abs(total - 1) < 2e-4) for total in distribution.values(sp.Add(*(b.fraction for b in chosen)))
+            ):
+                odds = [simplified(branch.fraction / chosen[0].fraction, distribution.signs) for branch in chosen]
+                shares = [simplified(odd / sp.Add(*odds), distribution.signs) for odd in odds]
+                branches = (Branch(b.point, b.weight, fraction) for b, fraction in zip(chosen, shares, strict=True))
                 return StandardForm(variable, euler, tuple(branches))
         return None
 
@@ -155,17 +164,21 @@ def _candidates(log_density: sp.Expr, x: sp.Expr, space: Space) -> Iterator[sp.E
     return (part for part in found if part.count(x) == 1 and not part.has(sp.Piecewise))
 
 
-def _preimages(function: sp.Expr, value: sp.Expr, x: sp.Expr, law: Law) -> list[sp.Expr]:
+def _preimages(function: sp.Expr, value: sp.Expr, x: sp.Expr, distribution: Distribution) -> list[sp.Expr]:
     """The solutions of function(x) = value. A square or an absolute value has two."""
     folds = [
         node
         for node in sp.preorder_traversal(function)
         if node.has(x) and (isinstance(node, sp.Abs) or (node.is_Pow and node.exp.is_even))
-        if not law.signs.of(node.args[0])
+        if not distribution.signs.of(node.args[0])
     ]
     if not folds:
-        point = invert(function, value, x, law.signs)
+        point = invert(function, value, x, distribution.signs)
         return [] if point is None else [point.replace(lambda node: node.is_Add, multiplied_out)]
     radius, inner = sp.Dummy(positive=True), folds[0].args[0]
-    distance = invert(function.xreplace({folds[0]: folds[0].xreplace({inner: radius})}), value, radius, law.signs)
-    return [] if distance is None else [p for sign in (1, -1) for p in _preimages(inner, sign * distance, x, law)]
+    distance = invert(
+        function.xreplace({folds[0]: folds[0].xreplace({inner: radius})}), value, radius, distribution.signs
+    )
+    return (
+        [] if distance is None else [p for sign in (1, -1) for p in _preimages(inner, sign * distance, x, distribution)]
+    )

@@ -7,7 +7,7 @@ from symgen.algebra.indexed import fresh_index, over, under_binders
 from symgen.algebra.nodes import at
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
-from symgen.solve.integrate.expectation.distribution import Law
+from symgen.solve.integrate.expectation.distribution import Distribution
 
 MAX_POINTS = 64
 
@@ -15,23 +15,23 @@ MAX_POINTS = 64
 class FiniteSum:
     name = "sum"
 
-    def __init__(self, law: Law) -> None:
-        self._law, self._outcomes = law, [dict[sp.Expr, sp.Expr]()]
+    def __init__(self, distribution: Distribution) -> None:
+        self._distribution, self._outcomes = distribution, [dict[sp.Expr, sp.Expr]()]
         self._indices = []
-        for x, space in law.data.items():
-            by_index = space.categorical and not (space.high.is_Integer and law.log_density.has(sp.Eq))
+        for x, space in distribution.data.items():
+            by_index = space.categorical and not (space.high.is_Integer and distribution.log_density.has(sp.Eq))
             self._indices += [fresh_index(space.high)] * by_index
-            points = self._indices[-1:] if by_index else law.signs.points(x)
+            points = self._indices[-1:] if by_index else distribution.signs.points(x)
             if not x.is_Symbol or not points or len(points) * len(self._outcomes) > MAX_POINTS:
                 self._outcomes = []
             self._outcomes = [outcome | {x: point} for outcome in self._outcomes for point in points]
-        self._outcomes = [o for o in self._outcomes if all(c.xreplace(o) == 0 for c in law.data_constraints)]
+        self._outcomes = [o for o in self._outcomes if all(c.xreplace(o) == 0 for c in distribution.data_constraints)]
 
     def mean(self, expr: sp.Expr) -> sp.Expr | None:
         total = sp.S.Zero
         for outcome in self._outcomes:
-            mass = exponentiated(_at(self._law.log_density, outcome))
-            term = simplified(mass * _at(expr, outcome), self._law.signs) if mass != 0 else mass
+            mass = exponentiated(_at(self._distribution.log_density, outcome))
+            term = simplified(mass * _at(expr, outcome), self._distribution.signs) if mass != 0 else mass
             for index in self._indices:
                 term = over(multiplied_out(term), index)
             total += term

@@ -63,8 +63,8 @@ class DivergenceMove(LagrangeMove):
         problem = self.problem
         p, q = sp.Dummy(), sp.Dummy()
         shares = tuple(
-            line(share, "=", problem.mean(value))
-            for share, value in zip(self._shares().values(), self.solved.values(), strict=True)
+            line(fraction, "=", problem.mean(value))
+            for fraction, value in zip(self._shares().values(), self.solved.values(), strict=True)
         )
         rest = problem.total(sp.Add(*(t for t in sp.Add.make_args(problem.objective) if not holds(t, self.solved))))
         cross, gap, own = (

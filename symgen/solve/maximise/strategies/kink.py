@@ -60,13 +60,13 @@ class KinkMove(Move):
         point, level, weight = self.quantile.args
         what = "observations" if weight == 1 else say("weights {}", write.row(weight, problem.named))
         balance = "as many of the {} lie" if weight == 1 else "half of the {} lie"
-        share = say(balance + " below as above" if weight == 1 else balance + " below", what)
+        fraction = say(balance + " below as above" if weight == 1 else balance + " below", what)
         reason = say(
             "The log-likelihood has a kink wherever {} passes one of the {}, and its derivative jumps there. "
             "The derivative changes sign where {}.",
             write.plain(self.location),
             write.row(point, problem.named),
-            share if level == sp.S.Half else say("a share {} of the {} lies below", problem.mean(level), what),
+            fraction if level == sp.S.Half else say("a share {} of the {} lies below", problem.mean(level), what),
         )
         lines = [line(write.plain(self.location), "=", problem.mean(self.quantile))] if self.through else []
         return [Step(SOLUTION, "kink", reason, (*lines, self.conclusion()), evidence=Evidence.PROVED)]
