@@ -13,6 +13,7 @@ from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.stored import STORED_FORMAT, StoredPartial
 
 _RENAMED_IN_FORMAT_1 = {
+    "Part": "BlockOf",
     "room": "feasibility",
     "mean_height": "mean_log_density",
     "log_phi_slope": "log_phi_derivative",

@@ -114,7 +114,8 @@ def _define(line: Line, values: Reference) -> bool:
     indices = name.indices if isinstance(name, sp.Indexed) else name.args[1:] if isinstance(name, Subscripted) else ()
     whole = name.args[0] if indices else name
     is_name = isinstance(whole, sp.Symbol | sp.MatrixSymbol | sp.IndexedBase) and all(j.is_Symbol for j in indices)
-    if not (is_name and line.relations == ("=",)) or name in values:
+    # An estimate is a claim, even where this reference has no value for it.
+    if not (is_name and line.relations == ("=",)) or name in values or "_hat" in whole.name:
         return False
     if indices and (np.ndim(values.get(whole.name, 0)) or callable(values.get(whole.name))):
         return False

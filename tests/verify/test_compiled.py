@@ -42,7 +42,7 @@ CASES = {
     "likelihood": lambda: sg.mle(cat.linear_regression).compile(),
     "spaces": lambda: sg.mle(cat.exponential).compile(),
     "support": lambda: sg.mle(cat.exponential).compile(),
-    "room": lambda: sg.mle(cat.uniform).compile(),
+    "feasibility": lambda: sg.mle(cat.uniform).compile(),
     "excess": lambda: sg.mle(tied).compile(),
     "domain": lambda: sg.mle(additive).compile(),
     "mean": lambda: sg.mle(cat.poisson_regression).compile(),
