@@ -92,7 +92,7 @@ class MaximumLikelihood(Derivation):
         steps = (*model_steps(write), *likelihood_steps(write, objective), *gradients, *self._maximum.steps)
         super().__init__(write, "maximum likelihood" + " by divergence" * by_divergence, steps)
         self.status = "implicit" if self._maximum.equations or self._maximum.recipe.search else "closed"
-        self.conditions = self._maximum.conditions
+        self.conditions, self.exceptions = self._maximum.conditions, self._maximum.exceptions
         check_claims(self.checker, self.claims)
         self.steps = checked(self.steps, write, estimates_on_trials(self.checker, self.claims))
 

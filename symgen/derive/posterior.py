@@ -78,6 +78,7 @@ class Bayes(Derivation):
         super().__init__(self.write, "Bayesian learning", steps)
         maximum = self.inference.maximum
         self.status = "implicit" if maximum and (maximum.equations or maximum.recipe.search) else "closed"
+        self.exceptions = maximum.exceptions if maximum else ()
         self.conjugate = bool(self.inference.update and self.inference.update.replaces)
         """Whether the posterior is the prior with other hyperparameters."""
         self.conditions = tuple(condition for step in estimate for condition in step.conditions)

@@ -98,7 +98,7 @@ def posteriors_on_trials(
         logs = {names["#evidence"]: log_evidence, names["#predictive"]: claims.log_predictive}
         values |= {name: mp.exp(value_of(log, values)) for name, log in logs.items() if log is not None}
         values |= {names[name]: partial(_entry, mean) for name, mean in claims.means.items()}
-        root = root_of(claims.equations, partial(_with_estimates, claims), values) if claims.equations else {}
+        root = root_of(checker, claims.equations, partial(_with_estimates, claims), values) if claims.equations else {}
         yield _with_estimates(claims, values | root) if root is not None and _has_mode(claims, values) else values
 
 

@@ -161,6 +161,15 @@ class Checker:
             return False
         return not abs(self.points.table(self.model.log_density, values) - written) < 1e-30
 
+    def is_smooth_at(self, values: Values, row: dict[str, Any], variables: Collection[Variable]) -> bool:
+        """Whether a row's log-density has no kink here, and no end of a space or of the support."""
+        centre = self.log_likelihood(values, [row])
+        changes = [self.log_likelihood(point, [row]) - centre for point in self.nearby(values, variables, 1e-6)]
+        return not mp.isfinite(centre) or all(
+            mp.isfinite(down + up) and abs(down + up) <= 1e-4 * abs(up - down)
+            for down, up in zip(changes[::2], changes[1::2], strict=True)
+        )
+
     def nearby(self, values: Values, variables: Collection[Variable], distance: float) -> list[dict[str, Any]]:
         """Points on either side of these values, in each variable, that still meet the constraints."""
         found = []

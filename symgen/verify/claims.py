@@ -101,14 +101,17 @@ def estimates_on_trials(checker: Checker, claims: Claims) -> Iterator[dict[Any, 
     for trial, values in _solved(checker, claims)[:3]:
         if not claims.equations:
             yield values
-        elif root := root_of(claims.equations, partial(_with_estimates, claims), trial.values):
+        elif root := root_of(checker, claims.equations, partial(_with_estimates, claims), trial.values):
             yield _with_estimates(claims, trial.values | root)
 
 
 def root_of(
-    equations: Mapping[str, Array], with_estimates: Callable[[Any], Values], sample: Values
+    checker: Checker, equations: Mapping[str, Array], with_estimates: Callable[[Any], Values], sample: Values
 ) -> dict[str, Any] | None:
-    """From the true values. None for many unknowns, or unless the equations cross zero there."""
+    """From the true values. None for many unknowns, or unless the root could be the estimate.
+
+    A sheet divides its equations by factors of known sign, which may vanish at a minimum or outside the spaces.
+    """
     shapes = {name: np.shape(sample[name]) for name in equations}
     start = np.concatenate([np.ravel(sample[name]) for name in shapes]).astype(float)
 
@@ -124,7 +127,11 @@ def root_of(
         return None
     found = optimize.root(scores, start, tol=1e-13, options={"maxfev": 20 + 8 * len(start), "factor": 0.5})
     is_root = abs(found.fun).max() < 1e-8 * abs(scores(1.1 * found.x + 0.01)).min() and abs(found.x).max() < 100
-    return unpacked(found.x) if is_root else None
+    if not (is_root and checker.points.allows(checker.model.params, {**sample, **unpacked(found.x)})):
+        return None
+    hessian = np.atleast_2d(optimize.approx_fprime(found.x, scores))
+    is_maximum = np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian + hessian.T)[-1] <= 0
+    return unpacked(found.x) if is_maximum else None
 
 
 def _solved(checker: Checker, claims: Claims) -> list[tuple[Trial, dict[str, Any]]]:

@@ -3,8 +3,10 @@
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import sympy as sp
+from scipy import optimize
 
 import symgen as sg
 from symgen import catalog as cat
@@ -80,3 +82,32 @@ def test_a_wrong_transition_update_gives_no_sheet(monkeypatch):
 def test_a_box_with_no_closed_form_is_not_marked_as_checked():
     divergence, entropy = (step.evidence for step in sg.kl(cat.poisson).steps if step.boxed)
     assert (divergence, entropy) == (Evidence.CHECKED, Evidence.STATED)
+
+
+def test_a_minimum_of_the_profile_is_not_taken_for_the_estimate():
+    """The profile is stationary where a = 0, and the sheet has divided its equation by a."""
+    a, k = sp.symbols("a k")
+    density = cat.normal.density.subs({"x": y, "mu": a * x / (k + x)}, simultaneous=True)
+    params = dict.fromkeys((a, k, sp.Symbol("sigma")), sg.Positive)
+    saturating = sg.mle(sg.Family(density, data={y: sg.Real}, given={x: sg.Positive}, params=params))
+    doses, speeds = np.array([0.02, 0.06, 0.11, 0.22, 0.56, 1.1]), [76, 97, 123, 159, 191, 207]
+    expected, _ = optimize.curve_fit(lambda x, a, k: a * x / (k + x), doses, speeds, (200, 0.1), ftol=1e-14)
+    fit = saturating.compile().fit(speeds, x=doses)
+    assert [fit.params["a"], fit.params["k"]] == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_class_may_have_its_estimate_at_a_closed_end():
+    family = sg.Family((1 + rate * x) / 2, data={x: sp.Interval(-1, 1)}, params={rate: sp.Interval(-1, 1)})
+    classifier = sg.classifier(family)
+    assert "may instead lie at a closed end" in " ".join(str(step.reason) for step in classifier.steps)
+    fit = classifier.compile().fit([0.2, 0.7, -0.8, 0.5], [0, 0, 1, 1])
+    assert fit.params["rate"] == pytest.approx([1, -0.375])
+
+
+@pytest.mark.parametrize("verb", [sg.classifier, sg.mixture])
+def test_a_class_may_have_its_estimate_on_a_kink(verb):
+    derivation = verb(cat.normal.fix(sigma=1), prior={"mu": cat.laplace.fix(mu=0, b=sp.Rational(1, 4))})
+    assert "may instead lie on a kink" in " ".join(str(step.reason) for step in derivation.steps)
+    rows, estimator = [-0.5, 1.5, 0.5, 29, 31, 30, 30], derivation.compile()
+    fit = estimator.fit(rows, np.greater(rows, 9)) if verb is sg.classifier else estimator.fit(rows, components=2)
+    assert fit.params["mu"] == pytest.approx([0, 29])

@@ -285,8 +285,10 @@ class DecisionSteps:
 
 def how_solved(notation: ClassNotation, section: str, noun: str) -> list[Step]:
     classes, words = notation.classes, []
-    if any(stage and stage.equations for stage in (classes.own, classes.pooled)):
+    if implicit := [stage for stage in (classes.own, classes.pooled) if stage and stage.equations]:
         words.append("An equation with no closed-form solution is solved by a safeguarded Newton iteration.")
+    if places := " or ".join(dict.fromkeys(place for stage in implicit for place in stage.exceptions)):
+        words.append(f"The maximum may instead lie {places}, where it need not solve the equation.")
     if classes.coupled:
         words.append(
             f"The shared parameters and those of each {noun} depend on each other, so they are updated in turn."

@@ -64,6 +64,19 @@ class _Sample:
         shared = {name: estimates[name] for name in self._notation.classes.shared}
         return shared | {self._notation.write.names.marked(name, "hat"): value for name, value in estimates.items()}
 
+    def is_stationary(self, estimates: Values) -> bool:
+        """Whether the estimates must solve their equations, which those on a kink or at an end of a range need not."""
+        classes = self._notation.classes
+        for stage in (stage for stage in (classes.own, classes.pooled) if stage and stage.equations):
+            unknowns = [v for v in stage.checker.model.params if v.name in {key.name for key in stage.equations}]
+            for label, i in product(range(2), range(self.count)):
+                own = {v.name: estimates[v.name][label] for v in classes.own_variables}
+                row = {v.name: self.values[v.name][i] for v in classes.model.columns}
+                values = {**self.values, **estimates, **own, stage.symbols["n"].name: self.count}
+                if not stage.checker.is_smooth_at(values, row, unknowns):
+                    return False
+        return True
+
 
 def _hyperparameter(stage: Any, name: str, trial: Trial) -> Any:
     """A hyperparameter's value at the trial's sizes."""
@@ -98,7 +111,8 @@ def decision_references(steps: DecisionSteps, compiled: Callable[[], Any]) -> It
             labels = 1 + (np.arange(sample.count) % 5 > 1)
             fit = compiled().fit(sample.data, labels, **sample.options)
             hats = sample.hats({**fit.params, notation.pi.name: fit.proportions})
-            yield sample.values | hats | {steps.label.name: labels}
+            if sample.is_stationary(fit.params):
+                yield sample.values | hats | {steps.label.name: labels}
 
 
 def em_references(steps: EmSteps, compiled: Callable[[], Any]) -> Iterator[Reference]:
@@ -126,7 +140,9 @@ def em_references(steps: EmSteps, compiled: Callable[[], Any]) -> Iterator[Refer
         with suppress(SymgenError):
             start = sample.params | {name: value for name, (_, value) in mixing.items()}
             fit = compiled().fit(sample.data, start=start, steps=1, **sample.options)
-            yield values | sample.hats({**fit.params, **{hat: getattr(fit, name) for name, (hat, _) in mixing.items()}})
+            probabilities = {hat: getattr(fit, name) for name, (hat, _) in mixing.items()}
+            if sample.is_stationary(fit.params):
+                yield values | sample.hats({**fit.params, **probabilities})
 
 
 def _subscript(terms: sp.Basic, names: Any, values: Values) -> int:

@@ -22,6 +22,7 @@ from symgen.solve.maximise.problem import MAXIMUM, SOLUTION, Problem, lagrangian
 from symgen.solve.maximise.proofs import exponential_family, falling_score, location_and_scale
 
 Sides = tuple[sp.Expr, sp.Expr]
+ON_A_KINK = "on a kink"
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def exceptions(problem: Problem) -> list[str]:
     """Where the maximum may lie without solving its equations."""
     places = []
     if not all(map(problem.is_smooth, problem.unknowns)):
-        places.append("on a kink")
+        places.append(ON_A_KINK)
     spaces = [space for space in map(problem.feasible, problem.unknowns) if not space.circular]
     if not all(space.low_open and space.high_open for space in spaces):
         places.append("at a closed end of a range")

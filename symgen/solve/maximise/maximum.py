@@ -41,6 +41,8 @@ class Maximum:
     equations: dict[sp.Expr, Sides]
     multipliers: dict[Constraint, sp.Expr]
     """Those that have a closed form."""
+    exceptions: tuple[str, ...] = ()
+    """Where the maximum may lie without solving the equations, in words."""
 
     @property
     def conditions(self) -> tuple[Line, ...]:
@@ -97,6 +99,7 @@ def maximum_of(objective: sp.Expr, write: Writer, checker: Checker, strategies: 
         scores,
         equations,
         {move.constraint: move.multiplier for move in done.moves if isinstance(move, LagrangeMove)},
+        tuple(exceptions(left)),
     )
 
 

@@ -15,6 +15,7 @@ from symgen.model.joint import Joint
 from symgen.record.recipe import Recipe, Search
 from symgen.record.steps import Step, line, listing, result_step, say
 from symgen.record.writer import Writer
+from symgen.solve.maximise.implicit import ON_A_KINK
 from symgen.solve.maximise.maximum import Maximum
 from symgen.solve.maximise.problem import MAXIMUM, RESULT, score_of
 
@@ -73,7 +74,8 @@ def maximum_by_sides(objective: sp.Expr, kinks: Mapping[sp.Expr, Kink], write: W
     folded = replace(model, signs=model.signs.assuming(spaces))
     recipe = Recipe(folded, objective, (), Search(spaces, proved=False), (), smooth, ())
     scores = {parameter: score_of(objective, parameter, parameters) for parameter in parameters}
-    return Maximum(recipe, _steps(kinks, write), {}, scores, {p: (s, sp.S.Zero) for p, s in scores.items()}, {})
+    equations = {parameter: (score, sp.S.Zero) for parameter, score in scores.items()}
+    return Maximum(recipe, _steps(kinks, write), {}, scores, equations, {}, (ON_A_KINK,))
 
 
 def _steps(kinks: Mapping[sp.Expr, Kink], write: Writer) -> tuple[Step, ...]:
