@@ -25,7 +25,7 @@ def grouped(cdf, space):
 
 
 @pytest.mark.parametrize(
-    ("cdf", "law"),
+    ("cdf", "distribution"),
     [
         (lambda t: normal_cdf((t - m) / s), stats.norm),
         (lambda t: 1 / (1 + sp.exp((m - t) / s)), stats.logistic),
@@ -40,7 +40,7 @@ def test_a_bin_far_out_in_either_tail(cdf, distribution):
 
 
 @pytest.mark.parametrize(
-    ("cdf", "law"),
+    ("cdf", "distribution"),
     [
         (lambda t: 1 - sp.exp(-((t / m) ** s)), stats.weibull_min),
         (lambda t: 1 / (1 + (t / m) ** -s), stats.fisk),

@@ -57,7 +57,7 @@ def test_naive_bayes_with_weights(built, name, peer, draw, known):
 
 
 @pytest.mark.parametrize(
-    ("name", "shared", "law", "truth"),
+    ("name", "shared", "distribution", "truth"),
     [
         ("gamma", "alpha", lambda own, shared: stats.gamma(shared, scale=1 / own), [1, 2, 500]),
         ("weibull", "k", lambda own, shared: stats.weibull_min(shared, scale=own), [1, 3, 2]),
@@ -247,7 +247,7 @@ def test_memory_does_not_grow_with_the_rows(built):
 
 
 @pytest.mark.parametrize(
-    ("name", "params", "law"),
+    ("name", "params", "distribution"),
     [
         ("bernoulli", {"p": [[0, 0.3, 1], [0.5, 0, 0.2], [0.4, 0.5, 0.6]]}, stats.bernoulli),
         ("poisson", {"lambda": [[0, 3, 1], [5, 0, 2], [4, 5, 6]]}, stats.poisson),

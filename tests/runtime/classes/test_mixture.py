@@ -116,7 +116,7 @@ def assert_as_high_as_an_optimiser(fit, log_density, truth):
 
 
 @pytest.mark.parametrize(
-    ("name", "law", "truth"),
+    ("name", "distribution", "truth"),
     [
         ("poisson", stats.poisson, [[2], [7]]),
         ("exponential", lambda rate: stats.expon(scale=1 / rate), [[0.2], [3]]),
