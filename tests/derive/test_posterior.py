@@ -367,3 +367,15 @@ def test_credible_intervals_of_arrays():
 def test_refusals(family, choice, words):
     with pytest.raises(sg.SymgenError, match=words):
         sg.posterior(family, choice)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_ends_that_depend_on_each_other_get_their_marginal_intervals(order):
+    """The posterior is (b - a)^-6 for a < 1 and b > 5, so b - 1 is Pareto with shape 4 and scale 4."""
+    spaces = [{a: sg.Real, b: sp.Interval.open(a, sp.oo)}, {b: sg.Real, a: sp.Interval.open(-sp.oo, b)}][order < 0]
+    bayes = sg.posterior(sg.Family(1 / (b - a), data={x: sp.Interval(a, b)}, params=spaces))
+    ends = dict(zip(bayes.hyperparameters[1:], (2, 3)[::order], strict=True))
+    interval = bayes.compile().fit([1, 2, 5], nu=3, **ends).posterior.interval(0.9)
+    widths = 4 * np.array([0.95, 0.05]) ** -0.25
+    assert interval["b"] == pytest.approx(1 + widths, rel=1e-4)
+    assert interval["a"] == pytest.approx(5 - widths[::-1], rel=1e-4)

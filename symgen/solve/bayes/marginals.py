@@ -37,7 +37,9 @@ def marginals_of(stages: Sequence[Integrand]) -> dict[sp.Expr, Marginal] | None:
         later = [other for other in stages[k + 1 :] if holds(constants, [other.variable])]
         standard = Entry(sp.Dummy("u", real=True), *free_indices(stage.variable))
         rule = _of_square if isinstance(stage, GaussianIntegrand | MatrixGaussianIntegrand) else _of_number
-        if (marginal := rule(stage, later, standard)) is None:
+        marginal = rule(stage, later, standard)
+        # The variable of the integral may hold another parameter too, as b - a does.
+        if marginal is None or holds(marginal.value, [other.variable for other in stages]):
             return None
         found[stage.variable] = marginal
     return found or None
