@@ -53,7 +53,7 @@ def check_divergence(
 
 
 def _covers(checker: Checker, p: Values, q: Values) -> bool:
-    """Whether q's parameters suit p's sizes and constants, and its support holds p's."""
+    """Whether q's parameters suit p's sizes, constants and covariates, and its support holds p's."""
     model = checker.model
     if any(p[size.name] != q[size.name] for size in model.sizes):
         return False
@@ -63,4 +63,4 @@ def _covers(checker: Checker, p: Values, q: Values) -> bool:
         for v, _ in model.moving_ends()
     ]
     wider = all(np.all(side * theirs >= side * ours) for own in ends for side, ours, theirs in own)
-    return wider and checker.points.allows(model.params, other)
+    return wider and checker.points.allows(model.params, other) and checker.points.is_defined(other)

@@ -107,3 +107,13 @@ def test_fits_are_members_and_the_function_is_exported(tmp_path):
 def test_bad_members_are_refused(q, words):
     with pytest.raises(ValueError, match=words):
         derived("categorical").compile()({"p": [0.2, 0.3, 0.5]}, q)
+
+
+def test_a_link_may_restrict_the_predictor():
+    d, y = sp.symbols("d y")
+    w, v = sp.MatrixSymbol("w", d, 1), sp.MatrixSymbol("x", d, 1)
+    risk = sp.exp(sp.Trace(w.T * v))
+    family = sg.Family(risk**y * (1 - risk) ** (1 - y), data={y: sg.Binary}, given={v: sg.Real}, params={w: sg.Real})
+    p, q = np.exp([-1.5, -2.8])
+    found = sg.kl(family).compile()({"w": [-2, 0.25]}, {"w": [-3, 0.1]}, x=[[1, 2]])
+    assert found == pytest.approx(p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q)))
