@@ -143,7 +143,9 @@ class Signs:
             for symbol, space in self.spaces.items()
             if expr.has(symbol) and space.step == 1 and (space.low.is_number or self.is_whole(space.low))
         ]
-        return bool(expr.xreplace({symbol: sp.Dummy(integer=True) for symbol in whole}).is_integer)
+        return bool(
+            expr.xreplace({symbol: sp.Dummy(integer=True) for symbol in (*whole, *expr.atoms(Index))}).is_integer
+        )
 
     def at_closed_ends(self, expr: sp.Expr) -> list[sp.Expr]:
         return [
@@ -245,6 +247,8 @@ class Signs:
         if atom.is_number and atom.is_real:
             value = sp.Rational(str(atom.evalf(20)))
             return value - abs(value) / 10**15, value + abs(value) / 10**15
+        if isinstance(atom, Index):
+            return sp.S.One, sp.oo
         if isinstance(atom, Switch | Phi):
             return _UNIT
         if isinstance(atom, Statistic):

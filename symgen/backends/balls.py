@@ -49,6 +49,9 @@ class Ball:
     def __float__(self) -> float:
         return float(libmp.to_float(self.mid))
 
+    def __int__(self) -> int:
+        return int(libmp.to_int(self.mid))
+
     @property
     def is_undefined(self) -> bool:
         return self.mid == libmp.fnan and self.radius == _EXACT

@@ -6,6 +6,7 @@ from functools import partial
 import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
 
+from symgen.algebra.logs import as_gammas
 from symgen.algebra.nodes import Avg, Part, Statistic, on_equal_rows, outermost, size, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import multiplied_out
@@ -86,7 +87,7 @@ def guarded(expr: sp.Expr, signs: Signs, floored: bool = True) -> sp.Expr:
         args = tuple(map(rewrite, node.args))
         return node if args == node.args else node.func(*args)
 
-    return rewrite(expr)
+    return rewrite(as_gammas(expr))
 
 
 def _ratio_without_growth(term: sp.Expr, signs: Signs) -> sp.Expr:

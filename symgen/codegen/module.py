@@ -8,7 +8,7 @@ import sympy as sp
 
 from symgen.algebra.averages import average, reaverage
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import Holds, Over, free_indices
+from symgen.algebra.indexed import Binder, Holds, Over, free_indices
 from symgen.algebra.kinks import breaks
 from symgen.algebra.logs import as_gammas
 from symgen.algebra.matrix_calculus import gradient
@@ -95,6 +95,7 @@ def _module(model: Model, title: str, functions: Sequence[Function], facts: dict
     optional = {
         "fixed": {name: labelled(value, name) for name, value in model.family.values.items()},
         "kinked": bool(breaks(model.log_density, model.parameters)),
+        "has_sums": model.log_density.has(Binder),
         "cancels": as_gammas(model.log_density).has(sp.gamma, sp.loggamma, sp.exp),
         "numbered": any(holds(test, labels) for test in model.log_density.atoms(Holds)),
     }

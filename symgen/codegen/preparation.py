@@ -7,7 +7,7 @@ from itertools import product
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import Over
+from symgen.algebra.indexed import Over, free_indices
 from symgen.algebra.kinks import as_difference, breaks
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.nodes import (
@@ -116,7 +116,7 @@ class Columns:
 
         def is_fixed(node: sp.Basic) -> bool:
             ready = isinstance(node, Observed | sp.Function | sp.Pow) and not isinstance(node, sp.Piecewise)
-            return ready and varies(node) and not holds(node, self._unknowns) and not node.has(Avg)
+            return ready and varies(node) and not (holds(node, self._unknowns) or node.has(Avg) or free_indices(node))
 
         def inside(node: sp.Expr) -> sp.Expr:
             if not isinstance(node, Avg):

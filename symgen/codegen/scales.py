@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import sympy as sp
 
-from symgen.algebra.indexed import Binder
+from symgen.algebra.indexed import Binder, free_indices
 from symgen.algebra.nodes import Part, holds, varies
 from symgen.algebra.tidy import multiplied_out
 
@@ -14,7 +14,8 @@ def natural_sizes(formula: sp.Expr, parameters: Collection[sp.Expr]) -> dict[sp.
     analysis = _Dimensions(parameters)
     analysis.size(formula)
     parts = {
-        stand_in: sp.Integer(1) if holds(part, parameters) else abs(part) for part, stand_in in analysis.atoms.items()
+        stand_in: sp.Integer(1) if holds(part, parameters) or free_indices(part) else abs(part)
+        for part, stand_in in analysis.atoms.items()
     }
     return {p: analysis.size(p).xreplace(analysis.solved).xreplace(parts) for p in parameters if p.is_Symbol}
 

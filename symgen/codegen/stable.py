@@ -4,11 +4,11 @@ from functools import partial, reduce
 
 import sympy as sp
 
-from symgen.algebra.indexed import free_indices
+from symgen.algebra.indexed import Holds, Over, free_indices
 from symgen.algebra.logs import as_gammas, expand_logs
-from symgen.algebra.nodes import Observed, Part, Statistic, bottom_up, holds, outermost, varies, with_stirling
+from symgen.algebra.nodes import Statistic, bottom_up, holds, outermost, varies, with_stirling
 from symgen.algebra.signs import Signs
-from symgen.algebra.tails import Phi, with_phi
+from symgen.algebra.tails import Phi
 from symgen.algebra.tidy import collected, factored, multiplied_out
 from symgen.codegen.forms import (
     LogAddExp,
@@ -25,6 +25,7 @@ from symgen.codegen.forms import (
     Sigmoid,
     Softplus,
 )
+from symgen.codegen.zero_rows import finite_limit, singular_columns, with_zero_case, with_zero_cases
 
 
 def stable(expr: sp.Expr, signs: Signs) -> sp.Expr:
@@ -38,12 +39,14 @@ def stable(expr: sp.Expr, signs: Signs) -> sp.Expr:
         if node.is_Add and node.is_commutative:
             return _with_brackets_joined(node)
         if isinstance(node, sp.log):
-            return _with_rows_at_zero(node.args[0], signs)
+            return _log_with_zero_cases(node.args[0], signs)
+        if isinstance(node, Over) and node.body.has(sp.gamma):
+            return Over(_through_logarithms(node.body, signs), node.index)
         if node.is_Mul and (logistic := _as_sigmoid(node)) is not None:
             return logistic
         return node
 
-    expr = bottom_up(as_gammas(expr), rule)
+    expr = with_zero_cases(bottom_up(as_gammas(expr), rule), signs)
     gammas = [
         function
         for function in sorted(expr.atoms(sp.loggamma, sp.polygamma), key=sp.default_sort_key)
@@ -54,6 +57,23 @@ def stable(expr: sp.Expr, signs: Signs) -> sp.Expr:
         if expr.is_commutative and expr.has(*group):
             expr = _with_stirling_if_it_cancels(expr, group, signs)
     return expr
+
+
+def _through_logarithms(term: sp.Expr, signs: Signs) -> sp.Expr:
+    """A term of a series, whose powers and factorials overflow apart. Over the factorial of -1, -2, ... it is zero."""
+    logs, others = [], []
+    for factor in sp.Mul.make_args(term):
+        base, power = factor.as_base_exp()
+        if isinstance(base, sp.gamma) and signs.strictly(base.args[0]):
+            logs.append(power * sp.loggamma(base.args[0]))
+        elif isinstance(base, sp.gamma) and power.is_negative and signs.is_whole(base.args[0]):
+            logs.append(power * sp.loggamma(base.args[0]))
+            others.append(Holds(base.args[0] > 0))
+        elif not power.is_number and signs.strictly(base):
+            logs.append(power * sp.log(base))
+        else:
+            others.append(factor)
+    return sp.Mul(*others) * sp.exp(sp.Add(*logs), evaluate=False) if logs else term
 
 
 def _with_brackets_joined(total: sp.Expr) -> sp.Expr:
@@ -85,33 +105,13 @@ def _with_stirling_if_it_cancels(expr: sp.Expr, gammas: list[sp.Expr], signs: Si
     return expanded if all(isinstance(f, sp.loggamma) or f.args[0] == 0 for f in gammas) else expr
 
 
-def _with_rows_at_zero(total: sp.Expr, signs: Signs) -> sp.Expr:
-    """The logarithm. A column's zeros take its limit, where the slopes of x^k or of log x would be NaN."""
-    if not total.is_Add or total.has(Statistic, Part):
-        return _logarithm(total, signs)
-    singular = [power.base for power in total.atoms(sp.Pow) if not power.exp.is_number]
-    singular += [function.args[-1] for function in total.atoms(sp.log, sp.lowergamma, sp.uppergamma)]
-    for column in sorted(total.atoms(Observed), key=str):
-        space = signs.space_of(column)
-        multiples = [part for part in singular if {column, 1 / column} & {*sp.Mul.make_args(part)}]
-        if space and space.low == 0 and not space.low_open and multiples:
-            poles = {sp.log(p): -sp.oo for p in multiples if not (p / column).has(column)} | {1 / column: sp.oo}
-            there = with_phi(bottom_up(total.xreplace(poles | {column: sp.S.Zero}), partial(_limit_step, signs)))
-            if not there.has(sp.nan, sp.zoo, sp.oo, -sp.oo) and there != 0:
-                limit = _with_rows_at_zero(there, signs)
-                return sp.Piecewise((limit, sp.Eq(column, 0, evaluate=False)), (_logarithm(total, signs), True))
+def _log_with_zero_cases(total: sp.Expr, signs: Signs) -> sp.Expr:
+    """The limit is taken first, as the logarithm of a sum is made from those of its terms."""
+    if total.is_Add:
+        for column in singular_columns(total, signs):
+            if limit := finite_limit(total, column, signs):
+                return with_zero_case(_logarithm(total, signs), column, _log_with_zero_cases(limit, signs))
     return _logarithm(total, signs)
-
-
-def _limit_step(signs: Signs, node: sp.Expr) -> sp.Expr:
-    """It leaves an infinity or a NaN where the limit is not plain."""
-    if node.is_Pow and node.base == 0:
-        return sp.S.Zero if signs.strictly(node.exp) else sp.oo if signs.strictly(-node.exp) else sp.nan
-    if node.is_Mul and node.args[0].is_infinite and signs.strictly(sp.Mul(*node.args[1:])):
-        return node.args[0]
-    if isinstance(node, Phi) and node.args[0].is_infinite:
-        return sp.S.One if node.args[0] > 0 else sp.S.Zero
-    return node
 
 
 def _logarithm(argument: sp.Expr, signs: Signs) -> sp.Expr:

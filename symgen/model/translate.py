@@ -65,6 +65,8 @@ class Translator:
             return Delta(*sides) if any(isinstance(side, Index) for side in sides) else Holds(sp.Eq(*sides))
         if isinstance(expr, sp.Piecewise) and _is_point_indicator(*args):
             return Holds(args[0].cond)
+        if expr.is_Pow and args[0] == 0:
+            return Holds(sp.Eq(args[1], 0))
         if type(expr) in _RECIPROCALS:
             return 1 / _RECIPROCALS[type(expr)](*args)
         return expr.func(*args) if args else expr
@@ -95,6 +97,11 @@ class Translator:
         sizes |= {n for v in self._variables.values() if isinstance(v, Mat) for n in shape_of(v) if n.is_Symbol}
         is_axis = count in sizes | set(self._categories.values())
         is_long = _MOST_SPELT_OUT < count <= MAX_TERMS if count.is_Integer else count.is_finite and not varies(count)
+        if is_long and not is_axis and any(base.subs(symbol, low) == 0 for base in _bases(body)):
+            # A first term that holds 0^y has no derivative in the form that the others have.
+            first = self._scalar(body, {**bound, str(symbol): low})
+            rest = self._repeated(expr.func(body, (symbol, low + 1, high)), bound)
+            return first + rest if isinstance(expr, sp.Sum) else first * rest
         if low.is_Integer and (is_axis or (is_long and not body.has(sp.Indexed, MatrixElement))):
             index = fresh_index(count)
             term = self._scalar(body, {**bound, str(symbol): index + low - 1})
@@ -179,6 +186,10 @@ class Translator:
 
 def _is_point_indicator(*cases: Any) -> bool:
     return len(cases) == 2 and cases[0].expr == 1 and isinstance(cases[0].cond, sp.Eq) and cases[1] == (0, True)
+
+
+def _bases(expr: sp.Basic) -> list[sp.Expr]:
+    return [power.base for power in expr.atoms(sp.Pow) if not power.exp.is_number]
 
 
 def _no_closed_form(expr: sp.Basic) -> SymgenError:

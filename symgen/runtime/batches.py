@@ -23,7 +23,8 @@ class NeedsSingleFits(Exception):
 
 
 def runs_side_by_side(kernels: Kernels, constants: Sequence[Any]) -> bool:
-    return kernels.is_scalar and all(
+    is_plain = kernels.is_scalar and not kernels.has_sums
+    return is_plain and all(
         type(summary) in (Mean, Covariance, Gap, Extreme) and summary.within.weight is None
         for summary in kernels.summaries(*constants).values()
     )

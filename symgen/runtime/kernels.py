@@ -80,6 +80,8 @@ class Kernels:
     cancels: bool = False
     """Whether the formula for a fit's log-likelihood may lose its digits."""
     intervals_need_rows: bool = True
+    has_sums: bool = False
+    """Whether the density sums over an index, whose axis would clash with one of many values of a parameter."""
 
     def constraints_met(self, columns: Sequence[Any], constants: Sequence[Any]) -> Mapping[str, Any]:
         """For each constraint on the data, in words, whether each row meets it."""

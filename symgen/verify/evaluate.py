@@ -9,6 +9,7 @@ import mpmath
 import numpy as np
 import sympy as sp
 
+from symgen.algebra.nodes import outermost
 from symgen.record.writer import Writer
 from symgen.record.written import (
     AsMatrix,
@@ -99,6 +100,7 @@ def _power(base: Any, power: Any) -> Any:
 
 
 _RECENT: dict[tuple[Any, ...], Any] = {}
+_SHARED = "#shared"
 _NAMED = (sp.Symbol, sp.Idx)
 _NUMBERS = {sp.pi: mp.pi, sp.E: mp.e, sp.oo: mp.inf, -sp.oo: -mp.inf, sp.zoo: mp.nan, sp.nan: mp.nan}
 _RELATIONS = {
@@ -121,6 +123,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Mod": operator.mod,
     "ceiling": mp.ceil,
     "Phi": mp.ncdf,
+    "factorial": lambda z: mp.inf if mp.isnpint(z + 1) else mp.factorial(z),
+    "gamma": lambda z: mp.inf if mp.isnpint(z) else mp.gamma(z),
     "LambertW": lambda z, branch=0: mp.lambertw(z, int(branch)),
     "RisingFactorial": mp.rf,
     "FallingFactorial": mp.ff,
@@ -296,14 +300,28 @@ def _names_in(expr: sp.Basic) -> list[str]:
 
 
 def _repeated(expr: sp.Sum | sp.Product, values: Values) -> Any:
-    _, low, high = expr.limits[-1]
-    is_long = len(_span(low, high, values)) > 30
-    return _remembered(_term_by_term, expr, values) if is_long else _term_by_term(expr, values)
+    shared = values.get(_SHARED, {})
+    if (value := shared.get(expr)) is None:
+        is_long = len(_span(*expr.limits[-1][1:], values)) > 30
+        value = _remembered(_term_by_term, expr, values) if is_long else _term_by_term(expr, values)
+    if expr in shared:
+        shared[expr] = value
+    return value
+
+
+@lru_cache(maxsize=1024)
+def _invariant_sums(body: sp.Basic, index: sp.Basic) -> list[sp.Basic]:
+    """The sums that are the same in each term of a sum over the index, as a mean inside a variance is."""
+    if body.has(sp.Derivative, sp.Subs):
+        return []
+    inner = outermost(body, (sp.Sum, sp.Product, MatrixSum, SampleMax, SampleMin, SampleQuantile))
+    return [part for part in inner if isinstance(part, sp.Sum) and index not in part.free_symbols]
 
 
 def _term_by_term(expr: sp.Sum | sp.Product, values: Values) -> Any:
     *inner, (index, low, high) = expr.limits
     body = expr.func(expr.function, *inner) if inner else expr.function
+    values = {**values, _SHARED: dict.fromkeys(_invariant_sums(body, index))}
     terms = [_evaluate(body, {**values, _key(index): k}) for k in _span(low, high, values)]
     return mp.fsum(terms) if isinstance(expr, sp.Sum) else mp.fprod(terms)
 

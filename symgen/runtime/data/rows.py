@@ -147,14 +147,14 @@ class Rows:
         # Vectors take more calls a block, and threads gain only where each call is long.
         return self.block_rows or max(BLOCK_ROWS * min(width, 2) // width, _LEAST_BLOCK_ROWS)
 
+    def _read(self, at: Any) -> list[np.ndarray]:
+        return [c[at] if self.typed or isinstance(c, Coded) else c[at].astype(float, copy=False) for c in self.columns]
+
     def blocks(self, starts: Sequence[int] | None = None) -> Iterator[Block]:
         length = self.block_length
         for start in range(0, len(self), length) if starts is None else starts:
             stretch = slice(start, start + length)
-            columns = [
-                c[stretch] if self.typed or isinstance(c, Coded) else c[stretch].astype(float, copy=False)
-                for c in self.columns
-            ]
+            columns = self._read(stretch)
             block = Block(columns, None, len(columns[0]), start, None)
             block = block if self.weights is None else block.weighted(self.weights[stretch].astype(float, copy=False))
             if len(block):
@@ -214,9 +214,10 @@ class Rows:
         else:
             below = np.cumsum(self.weights)
             picks = np.searchsorted(below, shares * below[-1])
-        extremes = [find(column) for column in self.columns if column.ndim == 1 for find in (np.argmin, np.argmax)]
+        numbers = [column for column in self.columns if not isinstance(column, Coded) and column.ndim == 1]
+        extremes = [find(column) for column in numbers for find in (np.argmin, np.argmax)]
         weights = np.concatenate([np.ones(count), np.full(len(extremes), count / len(self))])
-        return Rows(tuple(column[[*picks, *extremes]] for column in self.columns), weights, True)
+        return Rows(tuple(self._read([*picks, *extremes])), weights, True)
 
     def upright(self) -> "Rows":
         """With an axis added, to try many values of the parameters at once."""

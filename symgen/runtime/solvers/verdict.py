@@ -121,7 +121,11 @@ def _why_not(surface: Surface, peak: Optimum) -> str:
         )
     if ridge := _level_ridge(surface, peak):
         return _NOT_UNIQUE.format(listed(ridge[:6]))
-    if is_ordinary and surface.inside(peak.point) and not np.isfinite(surface.gradients(peak.point)[1]).all():
+    if (
+        is_ordinary
+        and surface.inside(peak.point)
+        and not np.isfinite(np.vstack(surface.gradients(peak.point)[1:])).all()
+    ):
         return (
             f"No estimate was found: at {_place(surface, peak)} the likelihood has no finite slope to follow. Check "
             "for rows at which the formula divides by zero or takes the logarithm of zero, and write those as a case."

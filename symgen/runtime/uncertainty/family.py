@@ -154,7 +154,8 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
     sample = Sample(rows or Rows(()), tuple(estimates), constants, totals.axes)
     ((has_kinks, powers),) = smoothness_of(kernels, rows, [estimates], constants)
     can_refit = kernels.estimate is not None and (rows or not kernels.needs_rows)
-    is_batched = rows and not (estimator.has_prior or any(layout.lengths for layout in kernels.layouts.values()))
+    has_axes = kernels.has_sums or any(layout.lengths for layout in kernels.layouts.values())
+    is_batched = rows and not (estimator.has_prior or has_axes)
     return Likelihood(
         dict(zip(kernels.params, estimates, strict=True)),
         n,

@@ -1,0 +1,131 @@
+"""Models with control doses, latent counts and labelled groups. The references are written with SciPy."""
+
+import numpy as np
+import pytest
+import sympy as sp
+from scipy import optimize, special, stats
+
+import symgen as sg
+
+x, y, a, b, c, k, j, N, lam = sp.symbols("x y a b c k j N lam")
+DOSES = np.repeat([0.0, 5, 25, 100, 400, 1000], 5)
+
+
+def fitted(density, rows, values, **spaces):
+    return sg.mle(sg.Family(density, **spaces)).compile().fit(rows, **values)
+
+
+def poisson(count, mean):
+    return mean**count * sp.exp(-mean) / sp.factorial(count)
+
+
+def assert_is_maximum(fit, log_likelihood):
+    point = np.array([*fit.params.values()])
+    assert fit.log_likelihood == pytest.approx(log_likelihood(*point), abs=1e-7)
+    best = optimize.minimize(lambda ratio: -log_likelihood(*ratio * point), np.ones(len(point)), method="Nelder-Mead")
+    assert -best.fun < fit.log_likelihood + 1e-6
+
+
+@pytest.mark.sweep(one_in=3)
+@pytest.mark.parametrize(
+    "curve",
+    [
+        1 / (1 + (c / x) ** k),
+        x**k / (c**k + x**k),
+        1 / (1 + sp.exp(k * (sp.log(x) - sp.log(c)))),
+        sp.exp(-((x / c) ** k)),
+        sp.erfc(k * sp.log(x / c) / sp.sqrt(2)) / 2,
+    ],
+)
+def test_a_control_dose_of_zero_takes_the_limit_of_the_curve(curve):
+    def mean(c_, k_):
+        return 2 + 10 * sp.lambdify((x, c, k), curve, "scipy")(np.maximum(DOSES, 1e-40), c_, k_)
+
+    data = np.random.default_rng(0).normal(mean(50, 1.3))
+    fit = fitted(
+        sp.exp(-((y - 2 - 10 * curve) ** 2) / 2) / sp.sqrt(2 * sp.pi),
+        data,
+        {"x": DOSES},
+        data={y: sg.Real},
+        given={x: sg.NonNegative},
+        params={c: sg.Positive, k: sg.Positive},
+    )
+    assert_is_maximum(fit, lambda *point: stats.norm.logpdf(data, mean(*point)).sum())
+    assert np.isfinite([*fit.stderr.values()]).all()
+
+
+def test_a_root_of_the_score_at_an_open_end_is_not_held_against_the_sheet():
+    chance, doses = 1 / (1 + (c / x) ** k), np.logspace(-9, -5, 40)
+    data = np.random.default_rng(0).binomial(1, 1 / (1 + 1e-7 / doses))
+    spaces = {"data": {y: sg.Binary}, "given": {x: sg.Positive}, "params": {c: sg.Positive, k: sg.Positive}}
+    fit = fitted(chance**y * (1 - chance) ** (1 - y), data, {"x": doses}, **spaces)
+    assert_is_maximum(fit, lambda c, k: stats.bernoulli.logpmf(data, 1 / (1 + (c / doses) ** k)).sum())
+
+
+def test_a_search_over_many_rows_with_labels():
+    random, (g, K) = np.random.default_rng(0), sp.symbols("g K")
+    scale, codes = sp.IndexedBase("scale", shape=(K,)), random.integers(2, size=300)
+    data = np.array([9e3, 5e4])[codes] * random.weibull(2, 300)
+    fit = fitted(
+        (k / scale[g] * (y / scale[g]) ** (k - 1)) ** x * sp.exp(-((y / scale[g]) ** k)),
+        {"y": data, "x": np.ones(300)},
+        {"g": np.array(["Alta", "Bergen"])[codes]},
+        data={y: sg.Positive, x: sg.Binary},
+        given={g: sg.Categories(K)},
+        params={scale: sg.Positive, k: sg.Positive},
+        normalised=False,
+    )
+    shape = fit.params["k"]
+    assert fit.params["scale"] == pytest.approx([np.mean(data[codes == g] ** shape) ** (1 / shape) for g in (0, 1)])
+
+
+def test_a_profile_interval_with_a_sum_to_a_known_length():
+    ranks = np.arange(1, 501)
+    data = np.random.default_rng(0).choice(ranks, 300, p=special.softmax(-1.2 * np.log(ranks + 3)))
+    spaces = {"data": {y: sp.Range(1, N + 1)}, "params": {a: sg.NonNegative, b: sg.Positive}, "known": {N: sp.Naturals}}
+    fit = fitted((y + a) ** -b / sp.Sum((j + a) ** -b, (j, 1, N)), data, {"N": 500}, **spaces)
+    for end in fit.interval(params="a")["a"]:
+        logs = np.log(ranks + end)
+        best = optimize.minimize_scalar(lambda b, logs=logs: -special.log_softmax(-b * logs)[data - 1].sum())
+        assert 2 * (fit.log_likelihood + best.fun) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
+
+
+def test_a_series_whose_factorials_overflow():
+    data, counts = np.random.default_rng(0).poisson(150, 100), np.arange(301)
+    spaces = {"data": {y: sp.Range(N + 1)}, "params": {lam: sg.Positive, k: sg.Positive}, "known": {N: sp.Naturals}}
+    term = lam**j / sp.factorial(j) ** k
+    fit = fitted(term.subs(j, y) / sp.Sum(term, (j, 0, N)), data, {"N": 300}, **spaces)
+    assert_is_maximum(
+        fit, lambda lam, k: special.log_softmax(counts * np.log(lam) - k * special.gammaln(counts + 1))[data].sum()
+    )
+    assert np.isfinite([*fit.stderr.values()]).all()
+
+
+def test_a_series_with_a_covariate():
+    random, counts = np.random.default_rng(0), np.arange(21)
+    data = random.poisson(np.exp(covariate := random.uniform(0, 2, 40)))
+    term = sp.exp(b * x * j) / sp.factorial(j)
+    spaces = {"data": {y: sp.Range(N + 1)}, "given": {x: sg.Real}, "params": {b: sg.Real}, "known": {N: sp.Naturals}}
+    fit = fitted(term.subs(j, y) / sp.Sum(term, (j, 0, N)), data, {"x": covariate, "N": 20}, **spaces)
+
+    def log_likelihood(b):
+        terms = b * np.outer(covariate, counts) - special.gammaln(counts + 1)
+        return special.log_softmax(terms, axis=1)[np.arange(40), data].sum()
+
+    assert_is_maximum(fit, log_likelihood)
+
+
+@pytest.mark.parametrize(
+    ("term", "reference"),
+    [
+        (poisson(y, j * a), lambda data, count, a: stats.poisson.pmf(data, count * a)),
+        (poisson(y - j, a), lambda data, count, a: stats.poisson.pmf(data - count, a)),
+    ],
+    ids=["a first term of 0**y", "factorials of negative numbers"],
+)
+def test_a_sum_over_a_latent_count(term, reference):
+    data, counts = np.array([0, 0, 1, 2, 3, 3, 5, 7, 9]), np.arange(9)
+    density = sp.Sum(sp.binomial(8, j) * term / 256, (j, 0, 8))
+    fit = fitted(density, data + 2 * (data > 0), {}, data={y: sg.Counts}, params={a: sg.Positive})
+    column = (data + 2 * (data > 0))[:, None]
+    assert_is_maximum(fit, lambda a: np.log(reference(column, counts, a) @ stats.binom.pmf(counts, 8, 0.5)).sum())
