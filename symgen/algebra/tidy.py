@@ -50,8 +50,6 @@ def factored(expr: sp.Expr) -> sp.Expr:
 
 def _factor_in_low_degree(expr: sp.Expr) -> sp.Expr:
     """SymPy would take exp(500 t) for a polynomial of degree 500 in exp(t), and never finish."""
-    if len(expr.free_symbols) > _MOST_UNKNOWNS:
-        return sp.factor_terms(sp.together(expr))
     powers = {
         power: [term.as_coeff_Mul(rational=True) for term in sp.Add.make_args(multiplied_out(power.as_base_exp()[1]))]
         for power in outermost(expr, lambda node: isinstance(node, sp.exp) or (node.is_Pow and not node.exp.is_number))
@@ -69,7 +67,10 @@ def _factor_in_low_degree(expr: sp.Expr) -> sp.Expr:
 
     if any(abs(k.p) > _HIGHEST_DEGREE for terms in powers.values() for k, _ in terms):
         expr = expr.xreplace({p: sp.Mul(*(lowered(p.as_base_exp()[0], *t) for t in powers[p])) for p in powers})
-    product = sp.factor(expr.expand(deep=True, mul=False, multinomial=False, log=False))
+    if len(expr.free_symbols) > _MOST_UNKNOWNS:
+        product = sp.factor_terms(sp.together(expr))
+    else:
+        product = sp.factor(expr.expand(deep=True, mul=False, multinomial=False, log=False))
     return product.xreplace({mask: power for power, mask in masks.items()})
 
 

@@ -83,8 +83,9 @@ class Environment:
     @cached_property
     def perturbed(self) -> "Environment":
         """With each continuous value changed in its 30th digit. That tells a tiny result from a rounded zero."""
-        smooth = [v.name for v in self.glossary.model.variables if not v.space.discrete and v.name in self.values]
-        return self.having({name: self.values[name] * (1 + k * mp.mpf(10) ** -30) for k, name in enumerate(smooth, 1)})
+        values = {**self.sample.values, **self.changes}
+        smooth = [v.name for v in self.glossary.model.variables if not v.space.discrete and v.name in values]
+        return self.having({name: values[name] * (1 + k * mp.mpf(10) ** -30) for k, name in enumerate(smooth, 1)})
 
     @cached_property
     def mirrored(self) -> "Environment":

@@ -125,9 +125,8 @@ class Checker:
         """A sample, drawn from the member if it is a distribution of one number. It has more rows than parameters."""
         model = self.model
         constants = {variable.name: member[variable.name] for variable in model.sizes + model.known + model.params}
-        count = count or max(
-            9 if self.points.all_scalar else 12, 4 + sum(np.size(member[v.name]) for v in model.params)
-        )
+        unknowns = sum(max(np.shape(member[variable.name]), default=1) for variable in model.params)
+        count = count or max(9 if self.points.all_scalar else 12, 4 + unknowns)
         is_drawn = self.integrator.is_univariate and model.family.normalised and not model.data[0].space.categorical
         orders = {variable.name: self.random.permutation(count) for variable in model.columns}
         scales = dict.fromkeys(orders, scale) if scale != 1 else {}

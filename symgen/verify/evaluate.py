@@ -170,6 +170,10 @@ def value_of(expr: sp.Basic, values: Values) -> Any:
         raise
     except (ZeroDivisionError, ValueError, TypeError, np.linalg.LinAlgError):
         return mp.nan
+    return np.vectorize(_real, otypes=[object])(value) if isinstance(value, np.ndarray) else _real(value)
+
+
+def _real(value: Any) -> Any:
     if isinstance(value, mp.mpc):
         return value.real if abs(value.imag) <= 1e-40 * abs(value.real) else mp.nan
     return value

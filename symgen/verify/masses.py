@@ -1,6 +1,7 @@
 """The distribution of the data at given values of everything else, in numbers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import combinations
 from typing import Any
@@ -10,7 +11,9 @@ import sympy as sp
 from scipy import special
 
 from symgen.algebra.indexed import free_indices
+from symgen.algebra.integrals.basis import per_entry
 from symgen.algebra.logs import as_gammas, expand_logs
+from symgen.algebra.nodes import Observed
 from symgen.algebra.spaces import Space
 from symgen.verify.evaluate import Values, mp, value_of
 from symgen.verify.explicit import explicit, vectorised
@@ -37,6 +40,8 @@ class Integrator:
     @np.errstate(all="ignore")
     def total(self, values: Values) -> tuple[float, float] | None:
         """The mass and a bound on its error. None where the numbers do not tell."""
+        if not self.is_univariate and self._of_entries:
+            return self._product_of_entries(values)
         if not self.is_univariate:
             weights = drawn[1] if (drawn := self._sampled(values)) else None
             return None if weights is None else (weights.mean(), 0.6 * weights.std() / np.sqrt(len(weights)) + 0.002)
@@ -80,6 +85,32 @@ class Integrator:
         if not abs(found.total - 1) + found.error < 1e-6 or abs(moments)[found.masses < 1e-12].sum() > 1e-7 * size:
             return None
         return np.array([moments.sum()]), np.array([1e-4 * size])
+
+    @cached_property
+    def _of_entries(self) -> "tuple[Integrator, sp.Expr] | None":
+        """Where the observation is one array of independent entries: the typical entry, and the other terms."""
+        model, (variable, *others) = self._model, self._model.data
+        if others or model.data_constraints or len(variable.indices) != 1 or variable.space.categorical:
+            return None
+        parts = per_entry(model.log_density, variable.symbol)
+        if parts is None or free_indices(sp.Tuple(variable.space.low, variable.space.high)):
+            return None
+        number = Observed("#entry", **variable.symbol.symbol.assumptions0)
+        entry = replace(variable, public=sp.Symbol(number.name), symbol=number)
+        scalar = replace(model, data=(entry,), log_density=parts[0].xreplace({variable.symbol: number}))
+        return Integrator(Points(scalar, np.random.default_rng(0))), parts[1]
+
+    def _product_of_entries(self, values: Values) -> tuple[float, float] | None:
+        assert self._of_entries
+        (entry, rest), (variable,) = self._of_entries, self._model.data
+        letter, count = entry._points.write.plain(variable.indices[0]).name, len(values[variable.name])
+        differ = bool(free_indices(entry._model.log_density))
+        found = [entry.total({**values, letter: k + 1}) for k in range(count if differ else 1)]
+        if not all(pair and pair[0] for pair in found):
+            return None
+        totals, errors = np.array(found * (1 if differ else count), float).T
+        total = float(mp.exp(self._points.table(rest, values) + np.log(totals).sum()))
+        return total, total * (errors / totals).sum()
 
     def _quadrature(self, values: Values) -> tuple[Quadrature, Callable[[np.ndarray], Any]]:
         (variable,) = self._model.data
@@ -141,7 +172,7 @@ class Integrator:
         is_mode = np.r_[True, exact[1:] > exact[:-1]] & np.r_[exact[:-1] >= exact[1:], True]
         is_wrong = ~(errors < 0.1) & (is_mode | (exact + np.log(np.gradient(points)) > -14))
         is_undefined = np.isnan(exact) & (abs(points) < 1e6) & np.isnan(floats)
-        if is_wrong.any() or is_undefined[1:-1].any() or not found.total:
+        if is_wrong.any() or is_undefined[1:-1].any() or not abs(np.nanmax(exact, initial=-np.inf)) < 1e9:
             return np.inf
         return 2 * found.total * errors[np.isin(points, typical)].max(initial=0)
 

@@ -27,8 +27,9 @@ class Points:
 
     @cached_property
     def magnitudes(self) -> list[float]:
-        """The sizes of the model's large and small numbers, with the ends of its spaces first."""
+        """The sizes of the model's large and small numbers, with the ends and the widths of its spaces first."""
         ends = [end for variable in self.model.variables for end in (variable.space.low, variable.space.high)]
+        ends += [high - low for low, high in zip(ends[::2], ends[1::2], strict=True)]
         formula = self.model.family.expression
         tests = sorted(formula.atoms(sp.Rel, sp.Max, sp.Min, sp.Abs, sp.Heaviside), key=sp.default_sort_key)
         numbers = outermost(

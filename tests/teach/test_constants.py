@@ -59,3 +59,9 @@ def test_a_wrong_constant_is_refused(name, constants):
     for factor in (sp.Rational(9, 10), sp.Rational(11, 10)):
         with pytest.raises(ValueError, match="not a density"):
             sg.mle(redeclared(family, density=factor * family.density))
+
+
+def test_a_tiny_probability_is_not_zero():
+    classifier = sg.classifier(sg.catalog.normal.fix(sigma=sp.Rational(1, 1000)))
+    assert [classifier.check("posterior", answer).status for answer in "01"] == ["wrong", "wrong"]
+    assert sg.mle(sg.catalog.normal.fix(mu=100)).check("likelihood", "0").status == "wrong"

@@ -13,7 +13,7 @@ row, w = sp.MatrixSymbol("x", d, 1), sp.MatrixSymbol("w", d, 1)
 eta = sp.Trace(w.T * row)
 v, centre = sp.MatrixSymbol("x", 7, 1), sp.MatrixSymbol("mu", 7, 1)
 square = sp.Trace((v - centre).T * (v - centre))
-u = sp.IndexedBase("x", shape=(9,))
+u, long = (sp.IndexedBase("x", shape=(count,)) for count in (9, 60))
 
 
 def bell(residual, scale=s):
@@ -78,6 +78,24 @@ CONSTANTS = {
         {centre: R, s: P},
     ),
     "nine Cauchy entries": (nine(1 / (1 + (x - m) ** 2)) / sp.pi**8, 1 / sp.pi, {u: R}, {m: R}),
+    "a window of years": (
+        bell(x - 2000 - m, 3),
+        1 / (phi((100 - m) / 3) - phi((-100 - m) / 3)),
+        {x: sp.Interval(1900, 2100)},
+        {m: R},
+    ),
+    "sixty entries": (
+        sp.Product(1 / (4 * s * sp.cosh(long[j] / (2 * s)) ** 2), (j, 1, 60)) * s,
+        1 / s,
+        {long: R},
+        {s: P},
+    ),
+    "Student's t in seven dimensions": (
+        (1 + square / (5 * s**2)) ** -6 / (5 * sp.pi * s**2) ** sp.Rational(7, 2),
+        sp.gamma(6) / sp.gamma(sp.Rational(5, 2)),
+        {v: R},
+        {centre: R, s: P},
+    ),
     "a distant pair": (
         bell(x - m - 10**5, 1) / sp.cosh(y - x),
         1 / sp.pi,
@@ -190,3 +208,15 @@ class TestLinksThatRestrictThePredictor:
 def test_the_mean_of_a_zero_inflated_count():
     family = sg.Family(inflated(lam * x), data={y: sg.Counts}, params={p: sg.UnitInterval, lam: P}, given={x: P})
     assert sg.mle(family).compile().predict(x=[0.5], p=0.3, lam=4) == pytest.approx(1.4)
+
+
+def test_a_long_sum_of_exponentials():
+    family = sg.Family(sp.exp(-a * x) / sum(sp.exp(-a * k) for k in range(30)), data={x: sp.Range(30)}, params={a: R})
+    rate = sg.mle(family).compile().fit([1, 2, 9]).params["a"]
+    assert stats.boltzmann(rate, 30).mean() == pytest.approx(4)
+
+
+def test_the_median_of_all_the_entries():
+    family = sg.Family(nine(sp.exp(-abs(x - m)) / 2), data={u: R}, params={m: R})
+    values = np.random.default_rng(0).normal(size=(5, 9))
+    assert sg.mle(family).compile().fit(values).params["m"] == pytest.approx(np.median(values))

@@ -83,17 +83,17 @@ def _sharpened(
     """Follow the maximum while the kinks are rounded off less and less."""
     point = starting_points(sharp.on(_SWEEP_ROWS), _anchor_values(sharp, anchors))[0]
     for _ in range(40):
-        unit = residual(sharp.rows, *point)
+        unit = np.mean(residual(sharp.rows, *point))
         point = NewtonAscent(sharp.softened(unit / 3), point).run().point
-        if not residual(sharp.rows, *point) < unit / 2:
+        if not np.mean(residual(sharp.rows, *point)) < unit / 2:
             break
-    soft = sharp.softened(residual(sharp.rows, *point) / 10)
+    soft = sharp.softened(np.mean(residual(sharp.rows, *point)) / 10)
     search = _explore(soft.on(PILOT_ROWS_OF_A_SEARCH), False, anchors, (), hints, stated)
     note_maxima(search.peaks)
     peaks = [replace(NewtonAscent(soft, p.point).run(), starts=p.starts) for p in search.peaks if p.converged]
     point = the_maximum(soft, [NewtonAscent(soft, point).run(), *peaks], search.tried + 1, hints.powers(soft)).point
     for power in range(2, 13):
-        point = NewtonAscent(sharp.softened(residual(sharp.rows, *point) / 10**power), point).run().point
+        point = NewtonAscent(sharp.softened(np.mean(residual(sharp.rows, *point)) / 10**power), point).run().point
     return point, sharp.loglik(point)
 
 

@@ -117,6 +117,8 @@ def _is_concave_in_ratios(term: sp.Expr, scale: sp.Expr, model: Model) -> bool:
     def is_residual(node: sp.Basic) -> bool:
         if not (isinstance(node, sp.Expr) and node.is_commutative) or node.has(scale) or not holds(node, parameters):
             return False
+        if node.is_Symbol:
+            return node in parameters  # Else it is only the name inside an array.
         return not any(holds(gradient(node, parameter), parameters) for parameter in parameters)
 
     if not holds(weight := term / sp.log(scale), parameters):

@@ -6,6 +6,7 @@ import sympy as sp
 
 from symgen.algebra.averages import average, is_inside, open_averages
 from symgen.algebra.calculus import derivative
+from symgen.algebra.indexed import free_indices
 from symgen.algebra.kinks import as_difference
 from symgen.algebra.nodes import Avg, Quantile, varies
 from symgen.algebra.roots import at_end, monotone_root
@@ -31,7 +32,8 @@ class KinkMove(Move):
             return None
         score = open_averages(problem.score(parameter), [parameter])
         kinked = [mean for mean in score.atoms(Avg) if mean.has(parameter)]
-        if len(kinked) != 1 or not (found := _as_vote(kinked[0].body, parameter)):
+        # A mean inside a sum over entries is one of many.
+        if len(kinked) != 1 or free_indices(kinked[0]) or not (found := _as_vote(kinked[0].body, parameter)):
             return None
         location, point, weight = found
         if not (weight_sign := signs.of(weight)) or not (slope := signs.of(derivative(location, parameter))):
