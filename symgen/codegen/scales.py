@@ -13,11 +13,12 @@ def natural_sizes(formula: sp.Expr, parameters: Collection[sp.Expr]) -> dict[sp.
     """By dimensional analysis: the terms of a sum are of one size, and a function's argument is of size 1."""
     analysis = _Dimensions(parameters)
     analysis.size(formula)
+    sizes = {p: analysis.size(p).xreplace(analysis.solved) for p in parameters if p.is_Symbol}
     parts = {
         stand_in: sp.Integer(1) if holds(part, parameters) or free_indices(part) else abs(part)
         for part, stand_in in analysis.atoms.items()
     }
-    return {p: analysis.size(p).xreplace(analysis.solved).xreplace(parts) for p in parameters if p.is_Symbol}
+    return {p: size.xreplace(parts) for p, size in sizes.items()}
 
 
 class _Dimensions:

@@ -306,7 +306,8 @@ def _names_in(expr: sp.Basic) -> list[str]:
 def _repeated(expr: sp.Sum | sp.Product, values: Values) -> Any:
     shared = values.get(_SHARED, {})
     if (value := shared.get(expr)) is None:
-        is_long = len(_span(*expr.limits[-1][1:], values)) > 30
+        _, low, high = expr.limits[-1]
+        is_long = len(_span(low, high, values)) > 30
         value = _remembered(_term_by_term, expr, values) if is_long else _term_by_term(expr, values)
     if expr in shared:
         shared[expr] = value
