@@ -131,7 +131,7 @@ def with_stirling(function: sp.Expr) -> sp.Expr:
 
 
 class OpaqueDerivative(sp.Expr):
-    """`Slope(Str(name), Tuple(*orders), *args)`: a partial derivative that has no formula."""
+    """`OpaqueDerivative(Str(name), Tuple(*orders), *args)`: a partial derivative that has no formula."""
 
     is_commutative = True
     is_number = False

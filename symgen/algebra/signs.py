@@ -1,4 +1,4 @@
-"""The sign oracle: chart each range onto positive symbols, factor, and read the signs."""
+"""The sign oracle: map each range onto positive symbols, factor, and read the signs."""
 
 from collections.abc import Mapping
 

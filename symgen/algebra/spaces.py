@@ -70,7 +70,7 @@ class Space:
             return f"{{{self.low}, {self.high}}}"
         start = ["..."] if self.low.is_infinite else [self.low, self.low + self.step, "..."]
         middle = ["-1, 0, 1, ..."] if self.low.is_infinite and self.high.is_infinite else []
-        return "{" + ", ".join(map(str, start + middle + [self.high] * (not self.high_open))) + "}"
+        return "{" + ", ".join(map(str, start + middle + ([self.high] if not self.high_open else []))) + "}"
 
 
 SIDES = (-1, 1)

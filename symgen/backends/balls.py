@@ -149,7 +149,7 @@ class Ball:
 
 
 def _is_beyond_reach(ball: Ball) -> bool:
-    """Too wide for a function's slope to give the error, or so large that mpmath would not finish."""
+    """Too wide for a function's derivative to give the error, or so large that mpmath would not finish."""
     return (ball.is_rough and ball.radius > -20) or 1100 < ball.size < math.inf
 
 

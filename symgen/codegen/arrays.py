@@ -67,7 +67,7 @@ class ArrayPrinter(Printer):
 
     def _entries(self, entry: sp.Expr) -> str:
         name, indices = self.names[symbol_of(entry)], list(getattr(entry, "indices", ()))
-        rows = [ROW] * (isinstance(symbol_of(entry), Observed) and ROW in self._axes)
+        rows = [ROW] if isinstance(symbol_of(entry), Observed) and ROW in self._axes else []
         free = [index for index in indices if isinstance(index, Index) and index not in self._fixed]
         if any(map(varies, indices)) or len(set(free)) < len(free):
             picks = [self._aligned(f"np.arange(len({name}))", rows)] if rows else []
@@ -94,7 +94,7 @@ class ArrayPrinter(Printer):
             test = tests[0] if len(tests) == 1 else " & ".join(f"({test})" for test in tests)
             return f"np.where({test}, {self._print(sp.Mul(*rest)) if rest else '1.0'}, 0.0)"
         if isinstance(expr, Tr | Det) or (isinstance(expr, sp.log) and isinstance(expr.args[0], Det)):
-            return self._aligned(self._reduced(expr), [ROW] * (varies(expr) and ROW in self._axes))
+            return self._aligned(self._reduced(expr), [ROW] if varies(expr) and ROW in self._axes else [])
         return super()._print(expr, **options)
 
     def _print_MeanSquare_source(self, expr: sp.Expr) -> str:
@@ -129,7 +129,7 @@ class ArrayPrinter(Printer):
 
     def _scaled(self, scalar: sp.Expr, source: str, rank: int) -> str:
         if abs(scalar) == 1 and scalar.is_number:
-            return "-" * bool(scalar < 0) + source
+            return ("-" if scalar < 0 else "") + source
         shown = ArrayPrinter(self.names, [ROW]).doprint(scalar)
         if varies(scalar):
             return f"({shown})[:, {', '.join(['None'] * rank)}]*{source}"

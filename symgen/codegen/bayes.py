@@ -98,7 +98,7 @@ class _BayesWriter:
         self.settings["intervals_need_rows"] = (
             "likelihood" not in bodies or bodies.get("feasibility", self._body()).uses_rows
         )
-        numbers = self._joined(*["*"] * bool(self._entries), *self._entries)
+        numbers = self._joined(*(["*"] if self._entries else []), *self._entries)
         at_params = self._joined(model.params, self._constants, numbers)
         fitting = self._joined("rows, axes", self._constants, self._names[inference.joint.n], numbers)
         inputs = {"update": fitting, "estimate": fitting, "likelihood": at_params}

@@ -102,12 +102,12 @@ class Body:
         self.lines.append(")")
 
     def define(self, header: str, inner: "Body") -> None:
-        self.lines += [""] * bool(self.lines and self.lines[-1])
+        self.lines += [""] if self.lines and self.lines[-1] else []
         self.lines += [f"def {header}:", *(f"    {line}".rstrip() for line in inner.lines), ""]
 
     def _printed(self, expr: sp.Expr, axes: Axes, summed: bool, fixed: Mapping[sp.Expr, str] | None = None) -> str:
         indices = [index for index in (free_indices(expr) if axes is None else axes) if index not in (fixed or {})]
-        printer = ArrayPrinter(self.names, [ROW] * varies(expr) + indices, fixed)
+        printer = ArrayPrinter(self.names, ([ROW] if varies(expr) else []) + indices, fixed)
         return printer.summed(expr) if summed else printer.value(expr)
 
     def _with_values(self, expr: sp.Expr) -> sp.Expr:
@@ -147,7 +147,8 @@ class Body:
             self.names.bind(temporary, name)
             is_test = not isinstance(value, sp.Expr)
             self.say(
-                f"{name} = ", ArrayPrinter(self.names, [ROW] * varies(value) + [*free_indices(value)]).doprint(value)
+                f"{name} = ",
+                ArrayPrinter(self.names, ([ROW] if varies(value) else []) + [*free_indices(value)]).doprint(value),
             )
             back[symbol] = sp.Symbol(temporary.name) if is_test else Entry(temporary, *free_indices(value))
             self.names.bind(sp.Symbol(temporary.name), name)
@@ -224,4 +225,4 @@ def _wrapped(source: str, width: int) -> Iterator[str]:
 
 
 def tuple_of(parts: Sequence[str]) -> str:
-    return ", ".join(parts) + "," * (len(parts) == 1)
+    return ", ".join(parts) + ("," if len(parts) == 1 else "")

@@ -104,9 +104,9 @@ class _SeparatedWriter:
             "one_hot": any(term.has(Switch) and free_indices(term) for term in self._gradients),
             "plain": tuple(symbol_of(term).name for term in self._gradients if term in columns),
         }
-        settings = [f"{name}={value!r}" for name, value in fields.items() if value] + [
-            "weights=derived_weights"
-        ] * linear
+        settings = [f"{name}={value!r}" for name, value in fields.items() if value] + (
+            ["weights=derived_weights"] if linear else []
+        )
         return f"Separated(derived_terms, derived_coefficients, derived_base, {', '.join(settings)})"
 
     def _function(

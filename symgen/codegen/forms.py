@@ -16,7 +16,7 @@ class LogAddExp(sp.Function):
 
 
 class LogMix(sp.Function):
-    """`LogMix(p, a, q, b)` is log(p exp(a) + q exp(b)). Its slope in p is right even where p is zero."""
+    """`LogMix(p, a, q, b)` is log(p exp(a) + q exp(b)). Its derivative in p is right even where p is zero."""
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         p, a, q, b = self.args if argindex < 3 else self.args[2:] + self.args[:2]

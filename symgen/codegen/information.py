@@ -36,7 +36,7 @@ def with_information(module: Module, information: Information, irregular: str) -
             total = average(stable(sp.Add(*terms), model.signs))
             products.append(reaverage(gradient(total, change_in(first, 0))) if isinstance(first.symbol, Mat) else total)
         purpose = "The information of one observation, times a change of the parameters."
-        functions.append(function("information", "rows, " * bool(given) + with_change, purpose, given, *products))
+        functions.append(function("information", ("rows, " if given else "") + with_change, purpose, given, *products))
     if model.constraints:
         moved = [sp.Add(*(along(changed(c.excess, v, 1), v, 1) for v in model.params)) for c in model.constraints]
         functions.append(function("constraint_changes", with_change, "What it does to each constraint.", [], *moved))

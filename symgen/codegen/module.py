@@ -174,7 +174,7 @@ class _KernelWriter:
             if entries
             else ["return {}"]
         )
-        inputs = self._arguments("rows, axes", constants, *["*"] * bool(entries), *entries)
+        inputs = self._arguments("rows, axes", constants, *(["*"] if entries else []), *entries)
         gathers, gives = "What one pass over the data gathers", "The estimates, and the mean log-density at them"
         if not copies:
             functions = [
@@ -209,9 +209,9 @@ class _KernelWriter:
         feasibility = write_feasibility(model, self._body(), None if copies else gathering)
 
         def inputs(entries: Collection[str]) -> str:
-            return self._arguments(model.params, self._constants, *["*"] * bool(entries), *entries)
+            return self._arguments(model.params, self._constants, *(["*"] if entries else []), *entries)
 
-        entries = ["parts"] * (not estimate.body.uses_rows) if copies else list(gathering.entries)
+        entries = (["parts"] if not estimate.body.uses_rows else []) if copies else list(gathering.entries)
         purpose = "The mean log-density less a constant, and its derivatives, from the statistics"
         if logliks and copies:
             one = Function("copy_likelihood", inputs(gathering.entries), f"{purpose} of one copy.", logliks, False)

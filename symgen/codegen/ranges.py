@@ -14,7 +14,7 @@ def range_source(space: Space, source_of: Callable[[sp.Expr], str]) -> str:
     if space == Space() or space.definite:
         return f"Range({'definite=True' * space.definite})"
     ends = "[("[space.low_open] + "])"[space.high_open]
-    parts = [source_of(space.low), source_of(space.high), *[repr(ends)] * (ends != "()")]
+    parts = [source_of(space.low), source_of(space.high), *([repr(ends)] if ends != "()" else [])]
     parts += [f"step={source_of(space.step)}"] if space.step is not None else []
     return f"Range({', '.join(parts + ['circular=True'] * space.circular + ['simplex=True'] * space.simplex)})"
 

@@ -56,7 +56,7 @@ def write_least_squares(
     picked = (
         f"[{'1' * problem.intercept}:, 0]"
         if is_column(parameter)
-        else "[1:]" * problem.intercept + ".T" * problem.transposed
+        else ("[1:]" if problem.intercept else "") + (".T" if problem.transposed else "")
     )
     body.say(f"{body.names[parameter]} = coefficients{picked}")
 

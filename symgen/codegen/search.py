@@ -87,9 +87,11 @@ class SearchWriter:
         return range_source(space, end_source)
 
     def _maximise(self, profile: sp.Expr, columns: Sequence[sp.Expr] | None) -> None:
-        options = [*["columns"] * (columns is not None), *["proved=True"] * self._search.proved]
+        options = [*(["columns"] if columns is not None else []), *(["proved=True"] if self._search.proved else [])]
         if all(unknown.is_Symbol for unknown in self._unknowns):
-            self._maximise_numbers(profile, columns, options + ["batched=False"] * profile.has(Entry, Mat, Binder))
+            self._maximise_numbers(
+                profile, columns, options + (["batched=False"] if profile.has(Entry, Mat, Binder) else [])
+            )
         else:
             self._maximise_arrays(profile, columns, options)
 
@@ -111,7 +113,7 @@ class SearchWriter:
         for kink in sorted(residuals, key=sp.count_ops):  # One may lie inside another.
             softened[kink] = sp.sqrt(kink.args[0].xreplace(softened) ** 2 + SOFTNESS**2)
         profile = profile.xreplace(softened)
-        arguments = names.joined(coordinates) + ", softness=0.0" * bool(residuals)
+        arguments = names.joined(coordinates) + (", softness=0.0" if residuals else "")
         self._define("profile", arguments, columns, profile)
         self._define_gradients(arguments, columns, profile, coordinates)
         poles = write_poles(body, profile, coordinates)
@@ -130,7 +132,10 @@ class SearchWriter:
         elif anchors:
             functions = (f"{c.name!r}: {body.nested(columns).function_of_row(value)}" for c, value in anchors.items())
             body.say("anchors = ", f"{{{', '.join(functions)}}}")
-            options += ["anchors=anchors", *[f"kinked={[c.name for c in kinked]}"] * bool(kinked and not residuals)]
+            options += [
+                "anchors=anchors",
+                *([f"kinked={[c.name for c in kinked]}"] if kinked and not residuals else []),
+            ]
         self._call("maximise", ["profile", "derivatives", "ranges", *options], box)
         for pole in poles if self._recipe.after else ():
             point = tuple_of([names[coordinate] for coordinate in coordinates])

@@ -79,7 +79,9 @@ class MaximumLikelihood(Derivation):
         objective = reaverage(average(model.log_density, model.parameters), model.parameters)
         smooth = [variable.symbol for variable in model.params if not variable.space.discrete]
         self._scores = {parameter: score_of(objective, parameter, model.parameters) for parameter in smooth}
-        self._maximum = maximum_of(objective, write, self.checker, (*[DivergenceMove] * by_divergence, *STRATEGIES))
+        self._maximum = maximum_of(
+            objective, write, self.checker, (*([DivergenceMove] if by_divergence else []), *STRATEGIES)
+        )
         if by_divergence and not any(step.rule == "divergence" for step in self._maximum.steps):
             raise SymgenError(
                 "method='kl' needs probabilities that sum to one, and a log-likelihood of counts times their "
@@ -90,7 +92,7 @@ class MaximumLikelihood(Derivation):
         if not by_divergence:
             gradients = gradient_steps(write, objective, self._scores) + lagrangian_steps(write, objective)
         steps = (*model_steps(write), *likelihood_steps(write, objective), *gradients, *self._maximum.steps)
-        super().__init__(write, "maximum likelihood" + " by divergence" * by_divergence, steps)
+        super().__init__(write, "maximum likelihood" + (" by divergence" if by_divergence else ""), steps)
         self.status = "implicit" if self._maximum.equations or self._maximum.recipe.search else "closed"
         self.conditions, self.exceptions = self._maximum.conditions, self._maximum.exceptions
         check_claims(self.checker, self.claims)
@@ -147,7 +149,7 @@ class MaximumLikelihood(Derivation):
 
     @cached_property
     def claims(self) -> Claims:
-        """The results as the witness takes them."""
+        """The results as the checker takes them."""
         write, maximum, hats = self._write, self._maximum, self._write.model.parameters
 
         def arrays(results: Mapping[sp.Expr, sp.Expr], written: Callable[[sp.Expr], sp.Expr]) -> dict[str, Array]:

@@ -162,7 +162,7 @@ class Bayes(Derivation):
 
     @cached_property
     def claims(self) -> BayesClaims:
-        """The results as the witness takes them."""
+        """The results as the checker takes them."""
         return claims_of(self._written)
 
     def compile(self) -> CompiledBayes:

@@ -22,7 +22,7 @@ Place = tuple[int, ...]
 
 def sample_facts(write: Writer, n: float, constants: Sequence[Any], weighted: bool) -> Prose:
     """The sample size, and the known constants that are numbers."""
-    size = say("{}{}", line(write.n, "=", as_number(n)), " (the total weight)" * weighted)
+    size = say("{}{}", line(write.n, "=", as_number(n)), " (the total weight)" if weighted else "")
     pairs = zip(write.model.known + write.model.sizes, constants, strict=True)
     numbers = [line(write.plain(v.symbol), "=", as_number(value)) for v, value in pairs if not v.shape]
     return say("With {}:", listing([size, *numbers]))
@@ -59,7 +59,7 @@ def entry_rows(name: str, variable: Variable, columns: Sequence[Any], axes: Axes
         title = say("{} ({})", entry_name(name, place), words) if is_labelled else (entry_name(name, place),)
         rows.append((title, *(_cell(column, place) for column in columns)))
     rest = ((f"and {len(places) - MAX_ROWS} more entries",), *[()] * len(columns))
-    return rows + [rest] * (len(places) > MAX_ROWS)
+    return rows + ([rest] if len(places) > MAX_ROWS else [])
 
 
 def parameter_table(

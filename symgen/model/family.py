@@ -88,7 +88,7 @@ class Family:
             length
             for role in ROLES
             for key, space in getattr(self, role).items()
-            for length in (*self.shape_of(key), *[space.high] * space.categorical)
+            for length in (*self.shape_of(key), *([space.high] if space.categorical else []))
         ]
         return ByName({symbol: symbol for symbol in variables_in(*lengths).values()})
 
@@ -210,8 +210,7 @@ class Family:
             raise SymgenError(
                 f"The family uses {listed(missing)}, which {'are' if missing[1:] else 'is'} not declared. "
                 "Add each symbol to params (to estimate it), known (a constant) or given (a covariate)."
-                + " The numbers e and pi are sp.E and sp.pi."
-                * bool({"e", "pi"} & set(missing))
+                + (" The numbers e and pi are sp.E and sp.pi." if {"e", "pi"} & set(missing) else "")
             )
         if idle := [name for name, role in roles.items() if role == "params" and name not in used]:
             raise SymgenError(

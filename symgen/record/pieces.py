@@ -10,7 +10,9 @@ def matrix_product(*parts: sp.Expr) -> sp.Expr:
     flat = [arg for part in parts for arg in (part.args if isinstance(part, sp.MatMul) else [part])]
     matrices, scalars = sp.sift(flat, lambda part: isinstance(part, sp.MatrixExpr), binary=True)
     scalar = sp.Mul(*scalars)
-    return matrices[0] if scalar == 1 and len(matrices) == 1 else sp.MatMul(*[scalar] * (scalar != 1), *matrices)
+    return (
+        matrices[0] if scalar == 1 and len(matrices) == 1 else sp.MatMul(*([scalar] if scalar != 1 else []), *matrices)
+    )
 
 
 def matrix_node(node: sp.Expr, args: list[sp.Expr]) -> sp.Expr:

@@ -13,13 +13,13 @@ from symgen.record.writer import Writer
 @dataclass(frozen=True)
 class Question:
     write: Writer
-    """Its model declares the variables of the answer, so that the witness can draw values for them."""
+    """Its model declares the variables of the answer, so that the checker can draw values for them."""
     prompt: Prose
     """What is asked for, as a noun phrase: "the weight of x_j"."""
     name: sp.Basic
     """The left-hand side on the sheet. For an equation, its unknown."""
     answer: sp.Basic
-    """In written form, as `witness.evaluate` takes it: a scalar, a matrix, a Tuple or an Eq, with free indices.
+    """In written form, as `verify.evaluate` takes it: a scalar, a matrix, a Tuple or an Eq, with free indices.
 
     Data appear either as the rows of a sample (x_i) or as one observation (x), not as both.
     """

@@ -72,7 +72,7 @@ class Stacker:
         matrix = sp.MatrixSymbol(name, write.n, write.n if diagonal else 1)
         entry = sp.IndexedBase(name)[*[write.i] * (1 + diagonal)]
         self._words[matrix] = say(
-            "{} is diagonal" if diagonal else "{} has the entries {}", matrix, *[entry] * (not diagonal)
+            "{} is diagonal" if diagonal else "{} has the entries {}", matrix, *([entry] if not diagonal else [])
         )
         self.definitions[matrix] = line(entry, "=", write.row(weight, self._hats))
         return matrix

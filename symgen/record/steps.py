@@ -65,7 +65,7 @@ class Step:
     """One move: a reason in words, then the lines that it displays (possibly none).
 
     Where the move rewrites an expression, `before` and `after` are equal on every sample that meets
-    `conditions`, which is what the witness checks.
+    `conditions`, which is what the checker checks.
     """
 
     section: str
@@ -95,7 +95,7 @@ def as_number(value: float) -> sp.Expr:
 
 def listing(items: Sequence[str | sp.Basic | Line | Prose], last: str = "and") -> Prose:
     """a, b and c."""
-    return say(f" {last} ".join(filter(None, [", ".join(["{}"] * (len(items) - 1)), "{}" * bool(items)])), *items)
+    return say(f" {last} ".join(filter(None, [", ".join(["{}"] * (len(items) - 1)), "{}" if items else ""])), *items)
 
 
 def in_short(step: Step) -> Step:

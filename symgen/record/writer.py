@@ -136,7 +136,7 @@ class Writer:
         return sp.S.Zero if like.is_commutative else sp.ZeroMatrix(*map(self.plain, shape_of(like)))
 
     def _over_one_n(self, written: sp.Expr) -> sp.Expr:
-        """(2 n_2 + n_1)/(2 n), for a sum of shares."""
+        """(2 n_2 + n_1)/(2 n), for a sum of proportions."""
         if not written.is_Add or isinstance(written, sp.MatrixExpr):
             return written
         if not all(isinstance((self.n * term).as_coeff_Mul()[1], Named) for term in written.args):

@@ -62,7 +62,7 @@ class Batch:
         self.settled = np.empty(0, bool)
         self.has_searched = False
         self._start: Any = 0.0
-        """On the chart, the middle of the last batch's maxima. Samples tend to be alike."""
+        """In transformed coordinates, the middle of the last batch's maxima. Samples tend to be alike."""
 
     def bound(self, function: Any) -> Callable[..., Any]:
         """The same generated code, calling these methods."""
@@ -100,7 +100,7 @@ class Batch:
             gradient = stacked(gradient) * stretch
             curvature = -np.array([stacked(row) for row in hessian]) * stretch * stretch[:, None]
             curvature[diagonal, diagonal] -= gradient * concavity
-            # A short step may change the height by less than its rounding.
+            # A short step may change the objective by less than its rounding.
             short = (abs(step) < 1e-3 * _widths(inverse, transformed)).all(axis=0)
             taken = ((loglik >= top) | short) & np.isfinite(curvature).all(axis=(0, 1)) & ~done
             own, concave = _uphill_inverse(np.where(taken, curvature, 1.0))
@@ -119,7 +119,7 @@ class Batch:
             )
             if (done | ~self.settled).all():
                 break
-        # The last step is taken with rounding tracked: a slope that is all noise settles nothing.
+        # The last step is taken with rounding tracked: a gradient that is all noise settles nothing.
         point, stretch, _ = _off_transform(place := place + step, low, high)
         loglik, gradient, _ = gradients(rows, *map(Rounded, point))
         grad, noise = (stacked([part_of(part) for part in gradient]) * stretch for part_of in (value_part, error_part))
@@ -133,7 +133,7 @@ class Batch:
 
 
 def _off_transform(place: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The point, the chart's first derivative, and its second over its first."""
+    """The point, the transform's first derivative, and its second over its first."""
     has_low, has_high = np.isfinite(low), np.isfinite(high)
     point = np.where(has_low, low + np.exp(place), np.where(has_high, high - np.exp(-place), place))
     if (has_low & has_high).any():

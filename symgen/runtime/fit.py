@@ -139,7 +139,7 @@ class Fit:
 
     def __repr__(self) -> str:
         errors = self._quick_errors()
-        rows = [("parameter", "estimate", "std. error" * bool(errors))]
+        rows = [("parameter", "estimate", "std. error" if errors else "")]
         for name in self._printed:
             entries = self.entries(name)
             spreads = (
@@ -151,7 +151,9 @@ class Fit:
                 (f"{name}[{', '.join(map(str, place))}]" if place else name, f"{value:.10g}", spread)
                 for (place, value), spread in zip(entries[:_MOST_PRINTED], spreads, strict=False)
             ]
-            rows += [(name, f"({len(entries) - _MOST_PRINTED} more entries)", "")] * (len(entries) > _MOST_PRINTED)
+            rows += (
+                [(name, f"({len(entries) - _MOST_PRINTED} more entries)", "")] if len(entries) > _MOST_PRINTED else []
+            )
         measures = [("log-likelihood", self.log_likelihood), ("AIC", self.aic), ("BIC", self.bic)]
         rows += [("", "", ""), *((name, f"{value:.10g}", "") for name, value in measures)]
         first, second = (max(len(row[k]) for row in rows) + 2 for k in (0, 1))

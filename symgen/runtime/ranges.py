@@ -7,7 +7,7 @@ import numpy as np
 from symgen.runtime.errors import number
 
 CONSTRAINT_SLACK = 1e-4
-"""How far a value that is passed in may miss an equality, so that shares can be typed to a few digits."""
+"""How far a value that is passed in may miss an equality, so that proportions can be typed to a few digits."""
 
 
 class Range(NamedTuple):

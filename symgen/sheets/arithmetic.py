@@ -62,8 +62,8 @@ def total(notation: Typesetter, expr: sp.Expr) -> Node:
 def _unsigned(notation: Typesetter, term: SignedTerm) -> Node:
     above = [power for power in term.powers if not _goes_below(power, term)]
     below = [power.inverse() for power in term.powers if _goes_below(power, term)]
-    above += [Power(sp.Integer(term.coefficient.p), sp.S.One)] * (term.coefficient.p != 1)
-    below += [Power(sp.Integer(term.coefficient.q), sp.S.One)] * (term.coefficient.q != 1)
+    above += [Power(sp.Integer(term.coefficient.p), sp.S.One)] if term.coefficient.p != 1 else []
+    below += [Power(sp.Integer(term.coefficient.q), sp.S.One)] if term.coefficient.q != 1 else []
     for powers in (above, below):
         powers.sort(key=lambda power: factor_rank(power, notation.names))
     # A bare 1x1 product would run into a neighbouring matrix product.

@@ -102,7 +102,7 @@ def _compared(value: Answer | None, sign: str, side: Side, key: Key, within: Seq
                 found.append(bool(np.all(related(sign, left, right, is_closed) == 1)))
         return found
 
-    views = [within] + [[env.at_estimates for env in within]] * (key.glossary.kind != "gradient")
+    views = [within] + ([[env.at_estimates for env in within]] if key.glossary.kind != "gradient" else [])
     if any(all(truths(envs, True)) and any(truths(envs, False)) for envs in views):
         return None
     claim = f"{sign} {shown(side.formula().tree)}"

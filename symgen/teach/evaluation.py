@@ -1,4 +1,4 @@
-"""The value of a student's formula in one world."""
+"""The value of a student's formula in one environment."""
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence

@@ -84,7 +84,7 @@ class System:
         return list(self._derived)
 
     def failure(self, equation: Equation, envs: Sequence[Environment], tolerance: float = 0) -> Environment | None:
-        """A world whose estimate does not solve it."""
+        """An environment whose estimate does not solve it."""
         tolerance = max(tolerance, TOLERANCE)
         failures = [
             next((env for env in envs if not holds(equation, view(env), tolerance)), None)

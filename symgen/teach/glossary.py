@@ -121,7 +121,7 @@ class Glossary:
         return None
 
     def _aliases(self) -> Iterator[tuple[str, tuple[str, ...]]]:
-        """Books differ on the letters for a multiplier and for a row's shares in the classes."""
+        """Books differ on the letters for a multiplier and for a row's responsibilities."""
         shares = [variable.name for variable in self.model.given if variable.space.simplex]
         if len(self.multipliers) == 1:
             yield next(iter(self.multipliers)), ("lambda", "mu", "nu", "alpha", "beta", "eta")

@@ -23,7 +23,7 @@ _SLIPS_IN_CONSTANTS = ("sign", "function_through_sum")
 
 
 class Answer:
-    """A function of the world, which works each value out once. None where it has no value."""
+    """A function of the environment, which works each value out once. None where it has no value."""
 
     def __init__(self, function: Callable[[Environment], Any]) -> None:
         self._function = function
@@ -64,7 +64,7 @@ class Key:
         return Key(self.glossary, self._samples, [*self.envs, *filter(None, more)])
 
     def difference(self, answer: Answer, other: Answer, tolerance: float, floor: float = 0) -> Environment | None:
-        """The first world in which they differ. An answer may divide by zero in a few."""
+        """The first environment in which they differ. An answer may divide by zero in a few."""
         unknown = []
         for env in self.envs:
             found, expected = answer(env), other(env)

@@ -171,7 +171,7 @@ class Lines:
                 return self._definition(sides[1:])
         if labels == [LAGRANGIAN_GRADIENT]:
             self._about = []
-            return self._equation(sides[1:] + [sides[-1].zero] * (len(sides) == 2))
+            return self._equation(sides[1:] + ([sides[-1].zero] if len(sides) == 2 else []))
         if labels or not first.tokens:
             self._about = labels or self._about
             return self._quantity(sides[1:] or sides, statement)

@@ -123,8 +123,8 @@ class Samples:
             if other is not None and self._differs(other, constants):
                 fits = [self._fits({**row, **other}) for row in drawn]
                 parameters = {variable.name: other[variable.name] for variable in model.params}
-                others += [parameters] * all(fits)
-                impossible += [parameters] * (any(fits) and not all(fits))
+                others += [parameters] if all(fits) else []
+                impossible += [parameters] if any(fits) and not all(fits) else []
             if others and (impossible[1:] or not any(model.moving_ends())):
                 break
         return (

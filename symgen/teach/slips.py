@@ -60,7 +60,7 @@ class Slips:
         return Verdict("correct", words, read_as, follows_from=self.slipped)
 
     def diagnosed(self, reader: Marker, left: TypedFormula, right: TypedFormula, env: Environment) -> Verdict:
-        """The verdict on an equation that the estimate in `world` does not solve."""
+        """The verdict on an equation that the estimate in `env` does not solve."""
         equation: Equation = reader.equation_of(left, right)
         read_as, glossary = f"{shown(left.tree)} = {shown(right.tree)}", reader.glossary
         if self._system.implies(equation):

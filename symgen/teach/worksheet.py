@@ -72,7 +72,7 @@ class Worksheet:
         sheets = []
         for number, envs in enumerate(self._variants, 1):
             last = Step("With numbers", "exercise", task, detail=Detail.BRIEF, room=self._room)
-            title = f", variant {number}" * (len(self._variants) > 1)
+            title = f", variant {number}" if len(self._variants) > 1 else ""
             sheets.append(self._titled(f"exercises{title}", [*blocks, *self._data("With numbers", envs), last]))
         return sheets or [self._titled("exercises", blocks)]
 
@@ -82,7 +82,7 @@ class Worksheet:
             words, result = say("({}) For {}:", str(number), marker.question.prompt), _answer(marker.question)
             blocks.append(in_short(Step("Answers", "answer", words, (result,), boxed=True, detail=Detail.BRIEF)))
         for number, envs in enumerate(self._variants, 1):
-            section = "With numbers" + f", variant {number}" * (len(self._variants) > 1)
+            section = "With numbers" + (f", variant {number}" if len(self._variants) > 1 else "")
             results = tuple(map(_result, self._numerical, envs))
             blocks += self._data(section, envs)
             blocks.append(Step(section, "answer", ("This gives",), results, boxed=True, detail=Detail.BRIEF))
@@ -123,7 +123,7 @@ class Worksheet:
         env, glossary = envs[0], envs[0].glossary
         write, used = glossary.write, set[str]().union(*(marker.key.needs for marker in self._numerical))
         columns = [v for v in glossary.model.columns if v.name in used and v.name not in glossary.single]
-        facts = [line(write.n, "=", env.count)] * bool(columns or glossary.size in used)
+        facts = [line(write.n, "=", env.count)] if columns or glossary.size in used else []
         facts += [
             line(write.whole(variable.symbol), "=", _written(env.values[variable.name], 6))
             for variable in glossary.model.variables

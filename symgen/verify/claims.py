@@ -28,7 +28,7 @@ class Claims:
     estimates: Mapping[str, Array]
     """In an order in which they can be evaluated."""
     equations: Mapping[str, Array]
-    """The slopes of the log-likelihood with the closed forms put in."""
+    """The gradients of the log-likelihood with the closed forms put in."""
     hats: Mapping[str, str]
     margins: Sequence[Array]
     """What must be positive, or positive definite, for the estimate to exist."""

@@ -1,4 +1,4 @@
-"""Conditional laws in numbers: by quadrature over one number, and by differences for a quadratic in a vector."""
+"""Conditional moments by quadrature over one number, and by differences for a quadratic in a vector."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -47,7 +47,7 @@ class ScaledQuadrature:
 
 
 def measure_quadratic(log_pdf: Callable[[Values], Any], values: Values, names: Sequence[str]) -> Measured | None:
-    """Of exp(height) over the named variables, laid end to end. None unless the height is a concave quadratic."""
+    """Of exp(log_pdf) over the named variables, laid end to end. None unless the log-density is a concave quadratic."""
     ends = np.cumsum([np.size(values[name]) for name in names])
 
     def at(point: np.ndarray) -> Any:

@@ -114,7 +114,7 @@ def mean_value(checker: Checker, closed: sp.Expr, rest: sp.Expr, values: Values)
 def check_information(
     checker: Checker, estimator: Any, form: tuple[sp.Expr, sp.Expr], changes: Sequence[Mapping]
 ) -> None:
-    """Along a random change v of the parameters, v^T I v is the mean square of the log-density's slope.
+    """Along a random change v of the parameters, v^T I v is the mean square of the log-density's derivative.
 
     `form` is v^T I v as closed + E[rest], and each of `changes` gives a name by which it knows v, by parameter.
     """
@@ -208,7 +208,7 @@ def _by_formula(model: Model, estimates: Mapping[sp.Expr, sp.Expr], values: dict
 
 
 def check_moments(estimates: np.ndarray, mean: Any, variance: Any, what: str) -> None:
-    """Of each entry. Skewed laws make the standard errors too small, so the test leaves room."""
+    """Of each entry. Skewed distributions make the standard errors too small, so the test leaves room."""
     estimates = estimates.reshape(len(estimates), -1)
     squares = (estimates - np.ravel(np.asarray(mean, float))) ** 2
     for values, claimed, name in ((estimates, mean, "mean"), (squares, variance, "variance")):

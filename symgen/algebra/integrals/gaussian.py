@@ -61,7 +61,10 @@ class GaussianIntegrand(ScalarIntegrand):
         return replace(self, constants=constants, own=own, pull=coordinates[0]) if constants else None
 
     def _top(self) -> sp.Expr:
-        """The height at m. Squares about a sample's mean and about one other point leave their distance squared."""
+        """The log-density at m.
+
+        Squares about a sample's mean and about one other point leave their distance squared.
+        """
         parts = data_and_others(self.own, self.variable)
         data, other = (self._constants(*found[0]) if (found := self._coordinates(part)) else None for part in parts)
         if not (data and other and isinstance(data["m"], Avg)):

@@ -60,7 +60,7 @@ def _forms(log_kernel: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -
     if space.definite:
         yield from ((WishartIntegrand, inner) for inner in (variable, Inv(variable)))
     elif isinstance(variable, Mat):
-        yield from [(MatrixGaussianIntegrand, variable)] * (space == Real)
+        yield from [(MatrixGaussianIntegrand, variable)] if space == Real else []
     elif space.simplex or space.circular:
         yield DirichletIntegrand if space.simplex else CircularIntegrand, variable
     elif not space.discrete and (parts := per_entry(log_kernel, variable)):
@@ -82,9 +82,9 @@ def _ranges(change: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -> I
     elif low.is_infinite or high.is_infinite:
         end, falling = (high, rising) if low.is_infinite else (-low, -rising)
         symbolic = not space.end(1 if low.is_infinite else -1).is_number
-        yield from [(PowerIntegrand, falling)] * symbolic
-        yield from [(GammaIntegrand, multiplied_out(end - falling))] * (not _moves(space))
-        yield from [(PowerIntegrand, falling)] * (not symbolic)
+        yield from [(PowerIntegrand, falling)] if symbolic else []
+        yield from [(GammaIntegrand, multiplied_out(end - falling))] if not _moves(space) else []
+        yield from [(PowerIntegrand, falling)] if not symbolic else []
     elif not _moves(space):
         fraction = (rising - low) / (high - low)
         yield BetaIntegrand, shortest(fraction, factored(fraction))

@@ -38,7 +38,7 @@ class ScalarIntegrand(Integrand):
         return replace(self, constants=constants, rest=self.rest + self._summed(constant)) if constants else None
 
     def mean(self) -> ClosedForm | None:
-        """As a moment if the variable's logarithm is in the basis, or as the slope of one if it is itself."""
+        """As a moment if the variable's logarithm is in the basis, or as the derivative of one if it is itself."""
         if self.signs.of(self.variable) == 1 and (found := self._coordinates(sp.log(self.variable))):
             moment = self._log_moment(found[0])
             return moment and ClosedForm(tidy(exponentiated(moment.value + found[1]), self.signs), moment.margins)

@@ -167,7 +167,7 @@ def _check_width(body: pd.DataFrame, last_named: int, header_line: int, cells: T
     """A separator inside a value shifts the cells after it into the wrong columns."""
     overflowing = _overflowing(body, last_named)
     if overflowing.any():
-        comma = "If a comma is a decimal mark, pass --decimal ','. " * (cells.separator == ",")
+        comma = "If a comma is a decimal mark, pass --decimal ','. " if cells.separator == "," else ""
         raise SymgenError(
             f"{cells.source}, line {overflowing.idxmax()} has more cells than the header on line "
             f"{header_line}, when split at {cells.separator!r}. {comma}If line {header_line} is a title, "

@@ -166,7 +166,7 @@ class DataTable:
             return first
         if max(len(first), len(label)) <= 2:  # Symbols, such as the genotypes Aa and aa, differ on purpose.
             remark = f"Note: {first!r} and {label!r} are two labels. To make them one, pass --spelling merge."
-            self.notes += [remark] * (remark not in self.notes)
+            self.notes += [remark] if remark not in self.notes else []
             return label
         raise SymgenError(
             f"{self.place(int((codes == code).argmax()), [column])}: {label!r} may be another spelling of {first!r}. "

@@ -1,4 +1,4 @@
-"""A Bayesian derivation's results, as the witness takes them."""
+"""A Bayesian derivation's results, as the checker takes them."""
 
 import sympy as sp
 

@@ -86,4 +86,6 @@ def condition_steps(write: Writer, section: str, words: str, margins: Iterable[M
         elif not value.is_number:
             lines.append(inequality(write, value, strict))
     needs = tuple(dict.fromkeys(lines))
-    return [Step(section, "condition", say(words, listing(needs)), conditions=needs, detail=Detail.BRIEF)] * bool(needs)
+    return (
+        [Step(section, "condition", say(words, listing(needs)), conditions=needs, detail=Detail.BRIEF)] if needs else []
+    )

@@ -59,7 +59,7 @@ class PosteriorBlocks:
                 if len(variable.shape) < 2:
                     value = self._posterior.hyperparameters[name]
                     rows += entry_rows(variable.name, variable, [value], self._sample.axes)
-        return [Table(FIT, (("Posterior's constant",), ("Value",)), tuple(rows))] * bool(rows)
+        return [Table(FIT, (("Posterior's constant",), ("Value",)), tuple(rows))] if rows else []
 
     def _parameters(self) -> list[Table]:
         columns: dict[str, Mapping[str, Any]] = {"MAP estimate": self._fit.params} if self._fit else {}
@@ -76,7 +76,7 @@ class PosteriorBlocks:
         with suppress(SymgenError):
             evidence = line(sp.log(self._results.evidence), "=", as_number(self._posterior.log_evidence))
             words += say("The evidence has {}.", evidence)
-        return [Step(FIT, "evidence", words)] * bool(words)
+        return [Step(FIT, "evidence", words)] if words else []
 
     def _plots(self) -> list[Plot]:
         model = self._write.model

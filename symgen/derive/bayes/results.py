@@ -38,7 +38,10 @@ class PosteriorResults:
     def density(self, parameters: Sequence[sp.Expr], given: Sequence[sp.Expr] = (), posterior: bool = False) -> sp.Expr:
         """pi(mu | sigma), or with the sample among what is given."""
         write = self.write
-        names, known = sp.Tuple(*map(write.whole, parameters)), [*map(write.whole, given), *[self.sample] * posterior]
+        names, known = (
+            sp.Tuple(*map(write.whole, parameters)),
+            [*map(write.whole, given), *([self.sample] if posterior else [])],
+        )
         return Call(write.pi, sp.Tuple(Given(names, *known)) if known else names, sp.Tuple())
 
     def expected(self, parameter: sp.Expr) -> sp.Expr:

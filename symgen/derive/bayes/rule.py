@@ -32,7 +32,7 @@ def sample_steps(results: PosteriorResults) -> list[Step]:
 
 
 def prior_steps(results: PosteriorResults, found: bool, pseudo_observations: Mapping[str, sp.Expr]) -> list[Step]:
-    """`found` says whether symgen chose the prior, and `imagined` is then that of the conjugate prior."""
+    """`found` says whether symgen chose the prior, and `pseudo_observations` are then those of the conjugate prior."""
     write, joint, update = results.write, results.inference.joint, results.inference.update
     if stages := update.priors if update and found else ():
         reason = tuple(part for k, stage in enumerate(stages) for part in _form(write, stage, stages[k + 1 :], k > 0))
@@ -83,7 +83,7 @@ def _imagining(results: PosteriorResults, pseudo_observations: Mapping[str, sp.E
         "{} rows{}{}. That gives the conjugate prior",
         write.plain(own[count]),
         say(", with {}", listing(pairs)) if pairs else (),
-        ", and read their likelihood as a density of the natural parameters" * has_jacobian,
+        ", and read their likelihood as a density of the natural parameters" if has_jacobian else "",
     )
 
 
@@ -128,8 +128,10 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
         lines.append(line(None, "proportional", product_form(write, product, parameters)))
     kernel = moving_part(results.log_posterior_density or results.later(joint.log_prior), parameters)[0]
     notes = [_cut(write, stage) for stage in inference.stages if isinstance(stage, PowerIntegrand)]
-    notes += [say("complete the square")] * any(
-        isinstance(stage, GaussianIntegrand | MatrixGaussianIntegrand) for stage in inference.stages
+    notes += (
+        [say("complete the square")]
+        if (any(isinstance(stage, GaussianIntegrand | MatrixGaussianIntegrand) for stage in inference.stages))
+        else []
     )
     lines.append(line(None, "proportional", product_form(write, kernel, parameters), note=listing(notes)))
     update = (line(write.plain(name), "=", in_sums(write, value)) for name, value in inference.definitions.items())

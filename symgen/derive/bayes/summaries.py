@@ -175,7 +175,7 @@ def _without_closed_form(results: PosteriorResults) -> Prose:
     what = "it" if results.inference.stages else "it, the posterior mean and the predictive density"
     if joint.model.constraints or len(params) > MOST_INTEGRATED or any(v.space.definite for v in params):
         return (f"{words}No closed form was found for {what}.",)
-    few = f", where the parameters are at most {MOST_INTEGRATED} numbers" * any(v.shape for v in params)
+    few = f", where the parameters are at most {MOST_INTEGRATED} numbers" if any(v.shape for v in params) else ""
     return (f"{words}No closed form was found, so the estimator computes {what} by quadrature{few}.",)
 
 

@@ -57,7 +57,7 @@ class DecisionSteps:
             self.omega[k],
             line(k, "in", WholeNumbers(1, notation.count)),
             line(notation.pi[k], "=", Probability(self.omega[k])),
-            "its entries are independent, and " * isinstance(self.classes.model.density, Across),
+            "its entries are independent, and " if isinstance(self.classes.model.density, Across) else "",
             kind if self.classes.family.normalised else "likelihood term",
         )
         return [
@@ -76,7 +76,7 @@ class DecisionSteps:
         terms = [paired(coefficient, statistic) for statistic, coefficient in reversed(expansion.coefficients.items())]
         parts = (notation.of_class(write.plain(term)) for term in (*terms, expansion.tangled, expansion.constant))
         score = InOrder(*parts, sp.log(pi[k]))
-        within = ", for the classes whose support holds the data" * self.classes.supports_differ
+        within = ", for the classes whose support holds the data" if self.classes.supports_differ else ""
         softmax = line(
             self.posterior(k), "=", sp.exp(self.score(k)) / sp.Sum(sp.exp(self.score(other)), notation.each_other)
         )
@@ -181,7 +181,7 @@ class DecisionSteps:
                 self.score(),
             )
         if classes.kind == "linear":
-            counted = " the indicators of" * any(v.space.categorical for v in classes.model.data)
+            counted = " the indicators of" if any(v.space.categorical for v in classes.model.data) else ""
             return say("So the boundary {} is linear in{} {}.", line(self.score(), "=", 0), counted, data)
         shape = "quadratic" if classes.kind == "quadratic" else "not linear"
         features = (
@@ -219,7 +219,7 @@ class DecisionSteps:
             self.omega[notation.k],
             principle,
             notation.size,
-            ", and what they share is estimated from all the rows" * bool(classes.shared),
+            ", and what they share is estimated from all the rows" if classes.shared else "",
         )
         share = line(notation.pi_hat[notation.k], "=", notation.size / write.n)
         steps = [

@@ -67,7 +67,7 @@ class EmSteps:
             notation.k,
             write.i,
             self.in_class(write.i),
-            ", and in their log-prior" * (classes.own in classes.with_prior),
+            ", and in their log-prior" if classes.own in classes.with_prior else "",
             self._size,
             write.n,
         )
@@ -77,7 +77,7 @@ class EmSteps:
                 grad = notation.weighted(classes.own.gradient[variable.name], self.in_class, classes.own)
                 name = notation.of_class(write.plain(variable.symbol))
                 gradients.append(line(Partial(self.bound, name), "=", grad, "=", write.zero(variable.symbol)))
-        reason += (" It solves",) * bool(gradients)
+        reason += (" It solves",) if gradients else ()
         steps = [Step(M_STEP, "weighted likelihood", reason, tuple(gradients), evidence=Evidence.PROVED)]
         if shared := [write.whole(v.symbol) for v in classes.model.params if v.name in classes.shared]:
             words = say(

@@ -109,7 +109,7 @@ def _numbers(notation: ClassNotation, fit: ClassFit, names: list[str], extra: Ma
         for place in np.ndindex(value.shape[not is_shared :]):
             if variable.space.definite and place[0] > place[1]:
                 continue
-            indices = [notation.k] * (not is_shared) + [j + 1 for j in place]
+            indices = ([notation.k] if not is_shared else []) + [j + 1 for j in place]
             name = sp.IndexedBase(hat)[*indices] if indices else sp.Symbol(hat)
             (shared if is_shared else by_class)[name] = value[place] if is_shared else value[:, *place]
     facts = [line(write.n, "=", as_number(fit.n)), line(notation.count, "=", len(names))]
@@ -130,7 +130,7 @@ def _shortened(rows: list[Any]) -> tuple[Any, ...]:
 
 
 def _history(notation: ClassNotation, fit: Any) -> Plot:
-    what = "log-likelihood" + " plus log-prior" * bool(notation.classes.with_prior)
+    what = "log-likelihood" + (" plus log-prior" if notation.classes.with_prior else "")
     steps = list(range(len(fit.history)))
     series = (Series("line", "", steps, fit.history.tolist(), 0), Series("points", "", steps, fit.history.tolist(), 0))
     return Plot(FIT, (f"The {what} at each step of the best start.",), "step", what, series)

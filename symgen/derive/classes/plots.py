@@ -143,7 +143,7 @@ class Picture:
             for k, name in enumerate(self.names)
             for own in [states[:MAX_POINTS] == k]
         )
-        first = f"first {MAX_POINTS} " * (len(states) > MAX_POINTS)
+        first = f"first {MAX_POINTS} " if len(states) > MAX_POINTS else ""
         return [
             Plot(FIT, (f"The {first}rows in order, coloured by the most probable path.",), "row", self._axes[0], series)
         ]

@@ -179,7 +179,7 @@ def _writer(notation: ClassNotation, given: Mapping[Any, Any], params: Mapping[A
     stacked = classes.own_variables if _takes_class_axis(notation) else ()
 
     def key_of(variable: Variable) -> Any:
-        shape = (*[count] * (variable in stacked), *map(plain, variable.shape))
+        shape = (*([count] if variable in stacked else []), *map(plain, variable.shape))
         return (
             sp.IndexedBase(variable.name, shape=shape)
             if shape and not isinstance(variable.symbol, Mat)

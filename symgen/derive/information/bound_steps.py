@@ -1,4 +1,4 @@
-"""The Cramer-Rao bound on a sheet, and the law of the estimates in large samples."""
+"""The Cramer-Rao bound on a sheet, and the distribution of the estimates in large samples."""
 
 import sympy as sp
 
@@ -57,14 +57,14 @@ def bound_steps(forms: Forms) -> list[Step]:
         bound = forms.entry_bound(forms.params[0])
         shown = line(Variance(estimator), ">=", inverse, *(() if bound is None else ("=", bound)))
         return [result_step(BOUND, "bound", (*proof, "variance:"), [shown])]
-    allowed = ", inverted over the changes that are allowed" * bool(forms.write.model.constraints)
+    allowed = ", inverted over the changes that are allowed" if forms.write.model.constraints else ""
     reason = proof + say("covariance matrix below by {}{}.", inverse, allowed)
     steps, matrix = [Step(BOUND, "inequality", reason, detail=Detail.BRIEF)], forms.bound_matrix
     if isinstance(matrix, sp.MatrixBase) and not matrix.is_diagonal() and sum(map(size, matrix)) < 45 * matrix.rows:
         steps.append(Step(BOUND, "inverse", ("That matrix is",), (line(matrix),)))
     if lines := [shown for variable in forms.params for shown in _diagonal_block(forms, variable, estimator)]:
         has_blocks = any(isinstance(shown.terms[0], Covariance) for shown in lines)
-        sense = "One matrix exceeds another if the difference is positive semidefinite. " * has_blocks
+        sense = "One matrix exceeds another if the difference is positive semidefinite. " if has_blocks else ""
         lead = "So" if has_blocks and len(forms.params) == 1 else "On the diagonal,"
         steps.append(result_step(BOUND, "bound", sense + lead, lines))
     if len(lines) < len(forms.params):
@@ -128,7 +128,7 @@ def large_sample_steps(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
         lines = [line(hat, "approx distributed", normal_distribution(true, _inverse(forms)))]
     reason = (
         "Suppose that the true parameters lie inside their spaces, and that the information there is finite and not "
-        "singular" + ", and grows without limit as rows are added" * bool(model.given) + ". Then, under the usual "
+        "singular" + (", and grows without limit as rows are added" if model.given else "") + ". Then, under the usual "
         "regularity conditions, the maximum-likelihood estimate is consistent and asymptotically normal, and reaches "
         "the bound in the limit:",
     )

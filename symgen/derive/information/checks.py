@@ -1,4 +1,4 @@
-"""Hand each result of `fisher` to the witness."""
+"""Hand each result of `fisher` to the checker."""
 
 from collections.abc import Sequence
 

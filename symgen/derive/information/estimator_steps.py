@@ -51,7 +51,7 @@ def gamma_pivot(forms: Forms, distributions: SamplingDistributions) -> Line:
 
 
 def chi_square(forms: Forms, freedom: sp.Expr, *level: sp.Expr) -> sp.Expr:
-    """The law, or with a level the point that cuts off that upper tail."""
+    """The distribution, or with a level the point that cuts off that upper tail."""
     return sp.IndexedBase(forms.write.names.kept("chi", "chi^2"))[forms.mean(sp.factor(freedom)), *level]
 
 
@@ -120,7 +120,7 @@ def _verdict(forms: Forms, moments: SamplingMoments) -> Prose:
         return words
     variance = simplified(moments.variance / factor**2, model.signs)
     unbiased = forms.mean(1 / factor) * hat
-    words += (" The bound is for unbiased estimators only.",) * (bound is not None)
+    words += (" The bound is for unbiased estimators only.",) if bound is not None else ()
     return words + say(
         " The multiple {} is unbiased, with variance {}{}.",
         unbiased,

@@ -47,7 +47,7 @@ def expectation_steps(
         if (mean := expectations.split(part)).open == 0 and mean.rules:
             shown = line(Expected(write.plain(part), *subscript), "=", write.plain(mean.closed))
             lines = groups.setdefault(mean.rules[-1], [])
-            lines += [shown] * (shown not in lines)
+            lines += [shown] if shown not in lines else []
     return [
         Step(
             EXPECTATIONS,
@@ -67,9 +67,13 @@ def quadrature_steps(section: str, is_closed: bool) -> list[Step]:
 def letters_explained(section: str, results: Iterable[sp.Expr]) -> list[Step]:
     """For what integration brings in, and the density need not show."""
     whole = sp.Tuple(*results)
-    parts = [say("{} is Euler's constant", sp.EulerGamma)] * whole.has(sp.EulerGamma)
-    parts += [say("{} is the derivative of {}", sp.Symbol("psi"), sp.log(sp.Symbol("Gamma")))] * whole.has(sp.polygamma)
-    return [Step(section, "letters", say("Here {}.", listing(parts)))] * bool(parts)
+    parts = [say("{} is Euler's constant", sp.EulerGamma)] if whole.has(sp.EulerGamma) else []
+    parts += (
+        [say("{} is the derivative of {}", sp.Symbol("psi"), sp.log(sp.Symbol("Gamma")))]
+        if whole.has(sp.polygamma)
+        else []
+    )
+    return [Step(section, "letters", say("Here {}.", listing(parts)))] if parts else []
 
 
 def _parts(expr: sp.Expr, data: list[sp.Expr]) -> Iterator[sp.Expr]:
@@ -125,7 +129,7 @@ def _reason(write: Writer, expectations: Expectations, rule: str) -> Prose:
         "Substitute {}{}. The density becomes {}, so each expectation is a {} integral, or with logarithms a "
         "derivative of one:",
         line(u, "=", write.plain(variable)),
-        ", on either side of its zero" * (len(form.branches) > 1),
+        ", on either side of its zero" if len(form.branches) > 1 else "",
         say("a multiple of {}", shape.xreplace({sp.Symbol(W.name): u})) if shape != 1 else "a constant",
         "beta" if turn else "gamma",
     )

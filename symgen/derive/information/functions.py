@@ -29,7 +29,7 @@ class InformationFunctions:
 
         def function(data: Any = None, /, **named: Any) -> Any:
             n, params, arguments = self._at(data, named, needs_n=kind != "information")
-            matrix = getattr(self._estimator, kind)(*[n] * (kind != "information"), **arguments)
+            matrix = getattr(self._estimator, kind)(*([n] if kind != "information" else []), **arguments)
             owners = np.repeat(list(params), [np.size(value) for value in params.values()])
             block = matrix[np.ix_(owners == names[0], owners == names[-1])] if names else matrix
             return float(block[0, 0]) if block.size == 1 else block

@@ -41,13 +41,13 @@ class Intervals:
         self._z = sp.IndexedBase(forms.quantile)[self._alpha / 2]
         self._t = sp.Symbol(names.kept("tilt", "t", "u", "c"))
         self._has_gamma_reason = any(own.rule == "gamma" for own in found)
-        """Whether the sheet has said already why the chi-square law holds."""
+        """Whether the sheet has said already why the chi-square distribution holds."""
 
     def steps(self) -> list[Step]:
         steps, exact = list[Step](), list[Variable]()
         for variable in self._forms.params:
             own = self._normal(variable) or self._chi_square(variable) or self._extreme(variable)
-            steps, exact = steps + own, exact + [variable] * bool(own)
+            steps, exact = steps + own, exact + ([variable] if own else [])
         rest = [variable for variable in self._forms.params if variable not in exact]
         return steps + (self._wald(rest) + self._conservative() if rest and self._forms.information.regular else [])
 

@@ -149,7 +149,7 @@ class UncertaintyBlocks:
         return plots
 
     def _qq(self, fit: Fit) -> Plot:
-        """With covariates every row has its own law, so the rows are first put through their own cdf."""
+        """With covariates every row has its own distribution, so the rows are first put through their own cdf."""
         estimator, (variable, *others) = self._compiled(), self._write.model.data
         require(
             not (others or variable.shape or variable.space.categorical),

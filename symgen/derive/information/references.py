@@ -37,7 +37,7 @@ def references(forms: Forms, estimator: InformationEstimator, steps: Sequence[St
             first = {v.name: values[v.name][0] for v in model.given}
             information = estimator.information(values=at | {name: [row] for name, row in first.items()}, **options)
             bound = (
-                estimator.bound(*[count] * (not model.given), values=at, **options)
+                estimator.bound(*([count] if not model.given else []), values=at, **options)
                 if forms.information.regular
                 else None
             )

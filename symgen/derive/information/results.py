@@ -92,7 +92,7 @@ class InformationResults:
             for first, second in pairs_of(params, repeat=2):
                 if information.means[first, second].open == 0:
                     question = self._information(kind, first, second)
-                    yield from [(f"{kind}:{first.name}", question)] * (first == second)
+                    yield from [(f"{kind}:{first.name}", question)] if first == second else []
                     yield f"{kind}:{first.name},{second.name}", question
         for kind, variable in pairs_of(OF_TARGETS + INTERVALS, params):
             yield f"{kind}:{variable.name}", self.about(kind, variable.symbol)

@@ -1,4 +1,4 @@
-"""The estimates from simulated samples, drawn against the normal law at the bound."""
+"""The estimates from simulated samples, drawn against the normal distribution at the bound."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -59,7 +59,7 @@ class SamplingStudy:
         series, missing = [_histogram(values)], self._repeats - len(values)
         caption = say(
             f"The estimates of {{}} from {self._repeats} samples of {{}}, drawn at the true value {true:.5g}. "
-            + f"{missing} of the samples have no estimate, and are left out. " * bool(missing)
+            + (f"{missing} of the samples have no estimate, and are left out. " if missing else "")
             + f"The mean is {values.mean():.4g} and the standard deviation {values.std():.3g}",
             entry_name(name, place),
             line(self._write.n, "=", self._size),
@@ -78,7 +78,7 @@ class SamplingStudy:
         estimator, kernels, values = self._estimator, self._estimator.kernels, self._arguments["values"]
         layout, *others = (kernels.layouts[name] for name in kernels.data)
         if kernels.given and not (others or layout.lengths or layout.categories):
-            # Each row's law is then set up once, not once a sample.
+            # Each row's distribution is then set up once, not once a sample.
             levels = self._random.uniform(1e-16, 1, (self._repeats, self._size))
             return {kernels.data[0]: estimator.quantile(levels, **self._arguments).ravel()}
         tiled = {

@@ -32,13 +32,15 @@ def score_steps(forms: Forms) -> list[Step]:
         grad = Partial(sp.log(write.f), write.plain(variable.symbol))
         lines.append(line(score_name(forms, variable), "=", grad, "=", write.plain(score)))
     where = (
-        ", away from the kinks and jumps" if information.jumps else ", away from the kinks" * bool(information.kinks)
+        ", away from the kinks and jumps"
+        if information.jumps
+        else (", away from the kinks" if information.kinks else "")
     )
     opening = Step(
         SCORE, "logarithm", ("For one observation,",), (line(log_f, "=", write.plain(information.log_density)),)
     )
     reason = f"The score is its {'gradient' if len(lines) > 1 or forms.params[0].shape else 'derivative'}{where}:"
-    return [opening] * (write.model.density is not None) + [Step(SCORE, "score", (reason,), tuple(lines))]
+    return ([opening] if write.model.density is not None else []) + [Step(SCORE, "score", (reason,), tuple(lines))]
 
 
 def information_steps(forms: Forms) -> list[Step]:
@@ -49,7 +51,7 @@ def information_steps(forms: Forms) -> list[Step]:
     words = "The information of one observation is the expected " + (
         "square of the score" if alone else "outer product of the score"
     )
-    words += ", given the covariates" * bool(write.model.given)
+    words += ", given the covariates" if write.model.given else ""
     if information.by_curvature:
         words += ". The density is smooth and its support is fixed, so that is minus the expected " + (
             "second derivative:" if alone else "matrix of second derivatives:"
@@ -97,7 +99,11 @@ def _remarks(forms: Forms) -> list[Step]:
     write, model, steps = forms.write, forms.write.model, []
     if any(isinstance(v.symbol, Mat) and not is_column(v.symbol) for v in forms.params):
         words = "A matrix parameter is taken row by row as one long vector, which makes its block a Kronecker product."
-        words += " Only symmetric changes of a symmetric matrix count." * any(v.space.definite for v in forms.params)
+        words += (
+            " Only symmetric changes of a symmetric matrix count."
+            if any(v.space.definite for v in forms.params)
+            else ""
+        )
         steps.append(Step(INFORMATION, "layout", (words,)))
     steps += letters_explained(INFORMATION, [mean.closed for mean in forms.information.means.values()])
     if model.constraints:

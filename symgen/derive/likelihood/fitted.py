@@ -28,8 +28,8 @@ def fitted_blocks(
         columns = [results[variable.name] for results in (fit.params, errors) if results]
         rows += entry_rows(hat.name, variable, columns, fit.axes)
     measures = (("Log-likelihood", fit.log_likelihood), ("AIC", fit.aic), ("BIC", fit.bic))
-    rows += [((name,), (as_number(value),), *[()] * bool(errors)) for name, value in measures]
-    table = Table(FIT, (("Quantity",), ("Value",), *[("Standard error",)] * bool(errors)), tuple(rows))
+    rows += [((name,), (as_number(value),), *([()] if errors else [])) for name, value in measures]
+    table = Table(FIT, (("Quantity",), ("Value",), *([("Standard error",)] if errors else [])), tuple(rows))
     label = str(getattr(data, "name", None) or model.data[0].name)
     facts = sample_facts(write, fit.n, sample.constants, weighted=weights is not None)
     return [Step(FIT, "data", facts), table, *fit_plots(model, fit, sample, label)]

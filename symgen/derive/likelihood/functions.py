@@ -41,7 +41,7 @@ class Functions:
         each = [f"{kind}:{name}" for kind in ("gradient", "stationarity", "estimate") for name in self._parameters]
         each += [f"hessian:{name}" for name in self._parameters]
         equations = [f"equation:{parameter.name}" for parameter in self._maximum.scores]
-        multipliers = ["multiplier"] * (len(self._multipliers) == 1)
+        multipliers = ["multiplier"] if len(self._multipliers) == 1 else []
         return ["likelihood", "log_likelihood", "lagrangian", "gradient", "hessian", *multipliers, *each, *equations]
 
     def function(self, question: str) -> Callable[..., Any]:

@@ -36,7 +36,7 @@ def _product(write: Writer, written: sp.Expr) -> Step:
     reason = say(
         "{} the likelihood is a product{}:",
         "Conditioning on each row in turn," if model.given else "By independence",
-        ", as long as every observation lies in the support" * any(model.moving_ends()),
+        ", as long as every observation lies in the support" if any(model.moving_ends()) else "",
     )
     return Step(LIKELIHOOD, "product", reason, (line(*chain),))
 
@@ -88,7 +88,7 @@ def _sufficiency(write: Writer, objective: sp.Expr) -> list[Step]:
         words = "The parameters stay inside the sums, so a few totals cannot stand in for the sample."
         # Sums of products over an index do reduce, though they are not listed here.
         is_inside = any(holds(f, model.parameters) and varies(f) for f in objective.atoms(sp.Function))
-        reason = (words,) * (is_inside or not objective.has(Over)) + _shorthands(write)
+        reason = ((words,) if is_inside or not objective.has(Over) else ()) + _shorthands(write)
         return [Step(LIKELIHOOD, "no reduction", reason)] if reason else []
     statistics = [write.total(mean) for mean in means]
     statistics += [write.mean(extreme(side, variable.symbol)) for variable, side in moving]

@@ -1,4 +1,7 @@
-"""Two ways to leap ahead of a slow map such as EM. A leap is kept only if the objective does not fall."""
+"""Two ways to accelerate a slow fixed-point map such as EM.
+
+An extrapolation is kept only if the objective does not fall.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -26,7 +29,7 @@ class Landing(NamedTuple):
 
 
 def _landed(advance: Advance, target: Params | None, loglik: float, settling: int = 1) -> Landing | None:
-    """Plain steps after the leap put the point back on any constraint, and on the floor of a curved valley."""
+    """Plain steps after the extrapolation put the point back on any constraint, and on the floor of a curved valley."""
     if target is None:
         return None
     try:

@@ -24,7 +24,7 @@ _VANISHED = 1e-9
 class Expectation(NamedTuple):
     responsibilities: Responsibilities
     log_likelihood: Callable[[bool], float]
-    """It is told whether the shares' totals have been gathered, which finds it on the way."""
+    """It is told whether the responsibilities' totals have been gathered, which finds it on the way."""
     counts: Callable[[np.ndarray], Params]
     """From the classes' total weights, to the expected counts behind each of the classes' probabilities."""
 

@@ -230,6 +230,6 @@ class EmSearch:
 
 
 def _with_all_starts(optimum: EmOptimum, optima: list[EmOptimum]) -> EmOptimum:
-    """Scouts that stopped at different heights may lead to one maximum."""
+    """Scouts that stopped at different log-likelihoods may lead to one maximum."""
     counts = [s.starts for s in optima if s.starts and abs(s.history[-1] - optimum.history[-1]) < 1e-6]
     return replace(optimum, starts=StartCount(sum(c.reached for c in counts), counts[0].tried)) if counts else optimum

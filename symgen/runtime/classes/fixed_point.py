@@ -29,7 +29,7 @@ class EmOptimum:
 def ascend(
     advance: Advance, geometry: Geometry, start: Params, tolerance: float, cycles: int, patience: float = np.inf
 ) -> EmOptimum:
-    """A cycle is two plain steps and a leap. After `patience` cycles, a slow map gets the dearer kind of leap."""
+    """A cycle is two plain steps and an extrapolation. After `patience` cycles, a slow map gets the dearer kind."""
     squarem, slow_modes = Squarem(advance, geometry), SlowModes(advance, geometry)
     first, (loglik, second) = start, advance(start)
     history, lengths, strides = [loglik], [], []

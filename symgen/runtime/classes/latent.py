@@ -71,7 +71,7 @@ class LatentEstimator(ClassEstimator):
             return search.from_start(params) if steps is None else search.stepped(params, steps)
 
     def _estimated(self, fit: Fitted, em: Steps, optimum: EmOptimum, steps_for: Callable[..., Steps]) -> Fitted:
-        """`fit` has the summit's parameters. This adds what the data say of them."""
+        """`fit` has the optimum's parameters. This adds what the data say of them."""
         kernels, rows, params = self.kernels, em.sample.rows, optimum.params
         n = total_weight(rows)
         estimated = Estimated(self, {**fit.params, **fit.mixing}, em.solver.values, em.sample.axes, n)

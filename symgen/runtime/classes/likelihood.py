@@ -191,7 +191,7 @@ def latent_likelihood(fit: Estimated, steps_for: Callable[..., Any], rows: Rows)
         return value / value.sum(axis=-1, keepdims=True) if allowed.simplex else value[()]
 
     def evaluate(params: Params) -> tuple[Any, Params]:
-        # The weights vanish on an end, so the slope there is taken from just inside.
+        # The weights vanish on an end, so the derivative there is taken from just inside.
         params = params | {
             n: np.clip(params[n], np.nextafter(r.low + 1e-90, np.inf), np.nextafter(r.high, -np.inf))
             for n, r in closed.items()

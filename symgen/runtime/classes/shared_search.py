@@ -19,7 +19,7 @@ _MOST_ENTRIES = 64
 
 
 def _searched(kernels: ClassKernels, ranges: Mapping[str, Range], params: Params) -> list[str]:
-    """Matrices, shares, constraints and kinks are left to the turns."""
+    """Matrices, proportions, constraints and kinks are left to the turns."""
     names = [name for name in kernels.shared if not (ranges[name].definite or ranges[name].simplex)]
     rough = kernels.kernels.kinked or kernels.moving_support or kernels.kernels.excess
     return [] if rough or sum(np.size(params[name]) for name in names) > _MOST_ENTRIES else names

@@ -51,7 +51,10 @@ def _as_nodes(parts: Sequence[tuple[np.ndarray, ...]], count: int) -> Nodes:
 
 
 class _Panels(ContinuousDistribution):
-    """On that law's chart. Each row has its own panels, as a conditional density may have several peaks and kinks."""
+    """In that distribution's transformed coordinate.
+
+    Each row has its own panels, as a conditional density may have several peaks and kinks.
+    """
 
     def __init__(self, log_density: LogDensities, low: np.ndarray, high: np.ndarray) -> None:
         self.log_density, self.low, self.high, self._top = log_density, low, high, np.zeros(len(low))
@@ -78,7 +81,7 @@ class _Panels(ContinuousDistribution):
         return _as_nodes(done, count)
 
     def _at(self, which: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The points, and the log-density of t, on a double-exponential chart."""
+        """The points, and the log-density of t, after a double-exponential transform."""
         u, log_jacobian = np.sinh(t), np.log(np.cosh(t))
         if not (self._has_low or self._has_high):
             u, log_jacobian = np.sinh(u), log_jacobian + np.log(np.cosh(u))

@@ -127,7 +127,7 @@ def _stretch_of(allowed: Range, reach: int) -> np.ndarray:
 
 
 def _from_transform(allowed: Range, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Points of the range, and the logarithm of their slope in u."""
+    """Points of the range, and the logarithm of their derivative in u."""
     low, high = allowed.low, allowed.high
     if np.isfinite(low) and np.isfinite(high):
         return low + (high - low) * special.expit(u), np.log(high - low) + special.log_expit(u) + special.log_expit(-u)

@@ -41,7 +41,7 @@ def lattice_masses(log_density: LogDensity, low: float, high: float, step: float
 
 
 def interval_masses(log_density: LogDensity, low: float, high: float, tolerance: float = 1e-12) -> PointMasses:
-    """Gauss panels on a double-exponential chart, halved wherever they disagree with their halves."""
+    """Gauss panels after a double-exponential transform, halved wherever they disagree with their halves."""
     edges = np.linspace(-_REACH, _REACH, 49)
     for _ in range(48):
         middles = (edges[1:] + edges[:-1]) / 2

@@ -1,6 +1,6 @@
 """The distribution function of a density of one number, and its inverse, at any location and scale.
 
-A law holds several densities at once, one for each row of covariates: `which` says whose each point is.
+A distribution holds several densities at once, one for each row of covariates: `which` says whose each point is.
 """
 
 from collections.abc import Callable

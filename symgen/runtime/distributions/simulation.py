@@ -143,7 +143,7 @@ class FrozenDistribution:
             yield start, distribution
 
     def _each(self, values: np.ndarray, function: Callable[..., np.ndarray], labels_too: bool = False) -> np.ndarray:
-        """A function of a law, at values that broadcast against the rows."""
+        """A function of a distribution, at values that broadcast against the rows."""
         require(
             self._shapes == [()] and (labels_too or self._labels[0] is None),
             "cdf and quantile are for a family that observes one number; labels and vectors have no order. "

@@ -139,7 +139,9 @@ def _entry_by_entry(density: VectorDensity, which: np.ndarray, random: np.random
 
 
 def _shares_of_a_total(density: VectorDensity, which: np.ndarray, random: np.random.Generator) -> np.ndarray | None:
-    """Powers of shares: numbers with those powers times exp(-x) are independent, and their shares have this law."""
+    """Powers of proportions: numbers with those powers times exp(-x) are independent, and their proportions have this
+    distribution.
+    """
     size, draws = len(density.ranges), np.empty((len(which), len(density.ranges)))
     if not all(allowed.simplex for allowed in density.ranges):
         return None

@@ -110,7 +110,7 @@ def log_scaled_bessel_i(k: int, order: float, z: Any) -> Any:
     near = {1: ratio - 1 + pole, 2: 1 - ratio**2 - (2 * order + 1) * per_z - pole}[k]
     if not np.any(is_far := z > 100 * (1 + order**2)):
         return near
-    # The slope u is the sum of c[j]/z^j, by u' + u^2 + 2u + (1 + u)/z = order^2/z^2.
+    # The derivative u is the sum of c[j]/z^j, by u' + u^2 + 2u + (1 + u)/z = order^2/z^2.
     c = [0.0, -0.5]
     for j in range(2, 12):
         c.append(((j - 2) * c[j - 1] - sum(c[i] * c[j - i] for i in range(1, j)) + order**2 * (j == 2)) / 2)
@@ -171,7 +171,7 @@ def zeta(s: Any, offset: Any = 1.0) -> Any:
 
 @tracks_rounding
 def ratio(above: Any, below: Any) -> Any:
-    """above/below, and 0 where above is 0: a term that is absent has no slope, even at a closed end."""
+    """above/below, and 0 where above is 0: a term that is absent has no derivative, even at a closed end."""
     return np.where(above == 0, 0.0, above / below)[()]
 
 

@@ -103,4 +103,4 @@ def _dependence(combination: np.ndarray, names: Sequence[str]) -> str:
 
 
 def _some_of(names: list[str]) -> str:
-    return listed(names[:8] + [f"{len(names) - 8} more"] * (len(names) > 8))
+    return listed(names[:8] + ([f"{len(names) - 8} more"] if len(names) > 8 else []))

@@ -13,7 +13,7 @@ _CUBIC = (0, -1 / 6, 2 / 3, 2 / 3, -1 / 6, 0)
 
 
 class Pole:
-    """`gap(*point)` is the denominator, which coordinate `k` moves. `slopes` gives the value and two derivatives."""
+    """`gap(*point)` is the denominator, which coordinate `k` moves. `gradients` gives the value and two derivatives."""
 
     def __init__(self, gap: Callable[..., Any], k: int, gradients: Callable[..., Any]) -> None:
         self._gap, self._k, self._gradients = gap, k, gradients

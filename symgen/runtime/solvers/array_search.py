@@ -1,4 +1,4 @@
-"""The numerical search, for parameters that are arrays: as one flat vector, on a chart for each space."""
+"""The numerical search over arrays: as one flat vector, with a transform for each space."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -90,7 +90,7 @@ class PlaneTransform(Transform):
             return np.concatenate([np.ravel(part) for part in excesses(entries.reshape(self.shape))])
 
         units = np.eye(len(self.ranges))
-        # A long step keeps the digits of the slopes, however large the constant is.
+        # A long step keeps the digits of the gradients, however large the constant is.
         constant = excess(0 * units[0])
         reach = 2.0 ** np.ceil(np.log2(1 + abs(constant).max()))
         gradients = np.transpose([(excess(reach * unit) - constant) / reach for unit in units])

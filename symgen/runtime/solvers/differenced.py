@@ -119,7 +119,7 @@ class DifferencedSurface(Surface):
 
 
 def whitening(hessian: np.ndarray) -> np.ndarray:
-    """From steps of unit length to steps that each cost about as much height."""
+    """From steps of unit length to steps that each cost about as much objective."""
     scale = np.sqrt(abs(np.nan_to_num(hessian.diagonal(), posinf=0, neginf=0)))
     scale = np.where(scale > 0, scale, 1.0)
     strengths, axes = np.linalg.eigh(np.nan_to_num(hessian / scale / scale[:, None], posinf=0, neginf=0))

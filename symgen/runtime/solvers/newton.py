@@ -16,15 +16,18 @@ MAX_STEPS = 200
 
 @dataclass(frozen=True)
 class Optimum:
-    """Where a climb ended."""
+    """Where an ascent ended."""
 
     point: np.ndarray
     loglik: float
     converged: bool
     width: np.ndarray
-    """How far each coordinate can move before the height falls appreciably."""
+    """How far each coordinate can move before the objective falls appreciably."""
     heading: np.ndarray
-    """The last few real steps, on the chart. Where the climb did not converge, it shows what runs away."""
+    """The last few real steps, in transformed coordinates.
+
+    Where the ascent did not converge, it shows what runs away.
+    """
     stride: np.ndarray
     """That step, in the coordinates themselves."""
     steps: int = 0
@@ -37,14 +40,14 @@ class Optimum:
 class Direction(NamedTuple):
     step: np.ndarray
     gain: float
-    """What the step adds to the height, if the surface is quadratic."""
+    """What the step adds to the objective, if the surface is quadratic."""
     concave: bool
     inverse: np.ndarray
     """Of minus the Hessian, with zeros for the pinned coordinates."""
 
 
 def newton_direction(gradient: np.ndarray, hessian: np.ndarray, free: np.ndarray) -> Direction | None:
-    """Newton's step, turned uphill where the surface is not concave. None where the slopes are not finite."""
+    """Newton's step, turned uphill where the surface is not concave. None where the gradients are not finite."""
     block = np.ix_(free, free)
     grad, curvature = gradient[free], -hessian[block]
     if not (np.isfinite(grad).all() and np.isfinite(curvature).all()):
@@ -61,7 +64,7 @@ def newton_direction(gradient: np.ndarray, hessian: np.ndarray, free: np.ndarray
 
 
 def plain_newton(gradients: Callable[..., Any], allowed: Range) -> tuple[np.ndarray, float] | None:
-    """One coordinate on a half line, in a tenth of a Climb's time. It gives up unless all goes by the book."""
+    """One coordinate on a half line, in a tenth of a NewtonAscent's time. It gives up unless all goes by the book."""
     if not (math.isfinite(allowed.low) and allowed.high == math.inf):
         return None
     distance, last = np.float64(1), math.inf
@@ -99,7 +102,8 @@ class NewtonAscent:
                 break
             if not (self._advance() or self._release()):
                 converged = self._is_maximum()
-                # Right beside a closed end the slopes may all be rounding. There the others can make up a slight loss.
+                # Right beside a closed end the gradients may all be rounding. There the others can make up a slight
+                # loss.
                 nearer = np.where(self.point - self.surface.low < self.surface.high - self.point, -1.0, 1.0)
                 if converged or not self._pin(nearer * self.free, slack=1e-11):
                     return self._peak(converged)
@@ -128,7 +132,7 @@ class NewtonAscent:
         if concave and (reach < 0.03).all():
             if (abs(step) <= 1e-8 * self._width() + self._resolution()).all():
                 return False
-            # So near the top, heights may differ by less than their rounding. The slopes still tell.
+            # So near the top, objective values may differ by less than their rounding. The gradients still tell.
             before = self.point, self.loglik, self.direction
             self._go(self.surface.moved(self.point, step))
             if self.direction is not None and self.direction.gain < 0.5 * gain:
@@ -172,7 +176,7 @@ class NewtonAscent:
         return loglik
 
     def _pin(self, step: np.ndarray, slack: float = 8 * EPSILON) -> bool:
-        """Jump to a closed end that the climb is making for, if it is no lower."""
+        """Jump to a closed end that the ascent is making for, if it is no lower."""
         surface = self.surface
         for k in np.flatnonzero(np.where(step > 0, surface.closed[1], surface.closed[0]) & (abs(step) > 0.3)):
             point = self.point.copy()
@@ -198,7 +202,7 @@ class NewtonAscent:
         return False
 
     def _is_maximum(self) -> bool:
-        """Whether the slope is zero, and rounding cannot account for that."""
+        """Whether the gradient is zero, and rounding cannot account for that."""
         if self.direction is None or not self.direction.concave:
             return False
         in_grad, in_curvature = self.surface.grad_noise(self.point)
@@ -222,7 +226,7 @@ class NewtonAscent:
         return True
 
     def _rises_further(self) -> bool:
-        """On a slope that flattens out for ever, the width grows so fast that every step looks small beside it."""
+        """On an ascent that flattens out for ever, the width grows so fast that every step looks small beside it."""
         assert self.direction is not None
         unbounded = self.free & ~self.surface.transformed & ~self.surface.circular
         width = self._width()
@@ -256,7 +260,7 @@ class NewtonAscent:
         )
 
     def _last_sure_loglik(self) -> float:
-        """A climb that runs away may end where rounding has raised the height, or has left nothing of it."""
+        """An ascent that runs away may end where rounding has raised the objective, or has left nothing of it."""
         for point in reversed(self._path):
             if (noise := self.surface.loglik_noise(point)) < 1e50:
                 return self.surface.loglik(point) - noise

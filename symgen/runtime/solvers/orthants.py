@@ -44,7 +44,7 @@ def best_orthant(
         return orthant
 
     def crossed(last: _Orthant) -> _Orthant:
-        """An entry that is held at its kink tries the other side. The height rises each time, so this ends."""
+        """An entry that is held at its kink tries the other side. The objective rises each time, so this ends."""
         while (stuck := np.concatenate([np.ravel(last.found[k]) == 0 for k in kinks])).any():
             other = solved(np.where(stuck, -last.sides, last.sides), dict(zip(names, last.found, strict=False)), True)
             if not other.loglik > last.loglik + 1e-14 * abs(last.loglik):

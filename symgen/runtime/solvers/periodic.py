@@ -52,7 +52,7 @@ class FrequencyScan:
             for point in self._modes(start, self._frequencies):
                 search.add(search.ascended(NewtonAscent(surface, point, self._held).run(5).point))
         best = search.best.point
-        # Where the phase is tied to an origin far from the times, each hill has many narrow peaks.
+        # Where the phase is tied to an origin far from the times, each broad maximum has many narrow peaks.
         offsets = np.linspace(-1, 1, int(min(128 * self._furthest / self._span, 20_000))) * 2 * np.pi / self._span
         near = abs(best[self._k]) ** self._power + offsets
         search.ascend_from([*self._modes(best, self._frequencies), *self._modes(best, near[near > 0], 2)])
@@ -64,7 +64,7 @@ class FrequencyScan:
         return np.where(self._held, values[:, None], point)
 
     def _modes(self, point: np.ndarray, frequencies: np.ndarray, count: int = 1) -> list[np.ndarray]:
-        """The highest few, and the deepest valleys, which are hills for an amplitude of the other sign."""
+        """The highest few, and the deepest minima, which are maxima for an amplitude of the other sign."""
         points = self._points(point, frequencies)
         part = self._surface.on(max(_CELLS_IN_A_SCAN // max(len(points), 1), 100))
         logliks = part.scanned(points)

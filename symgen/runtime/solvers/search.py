@@ -38,7 +38,7 @@ def maximise(
     batched: bool = True,
     hints: Hints = NO_HINTS,
 ) -> tuple[np.ndarray, float]:
-    """The best point and its height.
+    """The best point and its objective.
 
     `proved` says that any stationary point is the maximum. `anchors` gives, for a coordinate, the value at which
     each row or group sits at its centre; for the `kinked` coordinates those are where the surface has kinks. Kinks that
@@ -173,7 +173,7 @@ def _best_kink(surface: Surface, start: np.ndarray, k: int, kinks: np.ndarray) -
             peak = NewtonAscent(surface, beside).run()
             nearest = kinks[np.argmin(abs(kinks - peak.point[k]))]
             if not peak.converged and abs(peak.point[k] - nearest) <= 1e-4 * abs(beside[k] - at_kink.point[k]):
-                # So close to a kink Newton's test can fail. Settle the smooth coordinates where the climb ended.
+                # So close to a kink Newton's test can fail. Settle the smooth coordinates where the ascent ended.
                 peak = NewtonAscent(surface, peak.point, pinned).run()
             best = peak if peak.loglik > best.loglik + 1e-13 else best
     return best

@@ -31,7 +31,7 @@ def starting_points(surface: Surface, anchors: Mapping[str, np.ndarray]) -> list
 
 
 def other_modes(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-    """The tops of the hills that lie along each coordinate from a point, apart from the highest."""
+    """The local maxima that lie along each coordinate from a point, apart from the highest."""
     found = []
     for points, logliks in _sweeps(surface, point, anchors):
         padded = np.concatenate([[-np.inf], logliks, [-np.inf]])
@@ -42,7 +42,10 @@ def other_modes(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.nd
 
 
 def at_centres(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-    """The highest few points that put a coordinate on one group's centre. A tight group makes a narrow hill there."""
+    """The highest few points that put a coordinate on one group's centre.
+
+    A tight group makes a narrow maximum there.
+    """
     points = [
         np.where(np.arange(len(point)) == k, value, point)
         for k, name in enumerate(surface.names)
@@ -52,7 +55,7 @@ def at_centres(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.nda
 
 
 def _scattered(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-    """Seeded points around a point: hills need not lie along a coordinate."""
+    """Seeded points around a point: maxima need not lie along a coordinate."""
     if len(point) == 1:
         return []
     random = np.random.default_rng(0)
@@ -96,7 +99,7 @@ def _inside(surface: Surface, k: int, values: np.ndarray | None) -> np.ndarray:
 def _sweeps(
     surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each coordinate: the points along it, in order, and their heights."""
+    """For each coordinate: the points along it, in order, and their objective values."""
     lines = []
     for k, name in enumerate(surface.names):
         if surface.circular[k]:

@@ -1,4 +1,4 @@
-"""A function to maximise over a box, seen through a chart that keeps every step inside the box."""
+"""A function to maximise over a box, seen through a transform that keeps every step inside the box."""
 
 from collections.abc import Callable, Mapping
 from copy import copy
@@ -15,7 +15,7 @@ from symgen.runtime.ranges import Range
 
 
 def _allowance(loglik: Any) -> Any:
-    """The rounding error, found on a few rows. A large one is taken generously: it may be all that the height is."""
+    """The rounding error, found on a few rows. A large one is taken generously: it may be all that the objective is."""
     error = error_part(loglik)
     return np.where(error > 1e-3, 16 * error, error)
 
@@ -38,11 +38,11 @@ class Domain(NamedTuple):
 
 
 class Surface:
-    """`profile(rows, *point)` is the height, and `slopes(rows, *point)` the height, gradient and Hessian.
+    """`profile(rows, *point)` is the objective, and `gradients(rows, *point)` the objective, gradient and Hessian.
 
     A coordinate with a finite end moves on the logarithm of its distance from that end, and one with two on
     the logit, so a step means the same at any scale of the data. `batched` says that `profile` takes many
-    points at once. An overflow or a NaN says nothing of the likelihood, so such a point has the height minus infinity.
+    points at once. An overflow or a NaN says nothing of the likelihood, so such a point counts as minus infinity.
     """
 
     def __init__(
@@ -107,12 +107,12 @@ class Surface:
         return loglik if loglik < np.inf or loglik == np.inf and self._is_pole(point) else -np.inf
 
     def _is_pole(self, point: np.ndarray) -> bool:
-        """Whether the height is infinite through an exact zero, with no overflow, underflow or cancellation."""
+        """Whether the objective is infinite through an exact zero, with no overflow, underflow or cancellation."""
         loglik = self._profile(self.rows and self.rows.thinned(2**15), *map(Rounded, point))
         return bool(value_part(loglik) == np.inf and error_part(loglik) < OVERFLOWED / 2**20)
 
     def scanned(self, points: np.ndarray) -> np.ndarray:
-        """The heights at very many points, with no allowance for rounding."""
+        """The objective values at very many points, with no allowance for rounding."""
         if not (self._batched and len(points) and self.rows) or self.is_streamed:
             return np.array([*map(self.loglik, points)])
         parts = np.array_split(points, min(1 + len(points) * len(self.rows) // 2**17, len(points)))
@@ -141,12 +141,12 @@ class Surface:
         return float(_allowance(self._profile(self._few_rows, *map(Rounded, point))))
 
     def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The height, gradient and Hessian in the coordinates themselves."""
+        """The objective, gradient and Hessian in the coordinates themselves."""
         loglik, gradient, hessian = self._gradients(self.rows, *point)
         return self._trusted(float(loglik), point), np.array(gradient, float), np.array(hessian, float)
 
     def gradients(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The height, and the gradient and Hessian on the chart."""
+        """The objective, and the gradient and Hessian in transformed coordinates."""
         loglik, gradient, hessian = self.derivatives(point)
         stretch, concavity = self.stretch(point)
         gradient = gradient * stretch
@@ -159,13 +159,13 @@ class Surface:
         return np.array([*map(error_part, gradient)], float) * stretch, np.array(concavities, float) * stretch * stretch
 
     def stretch(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The chart's first derivative, and its second over its first."""
+        """The transform's first derivative, and its second over its first."""
         above, below = 1 / (point - self.low), 1 / (self.high - point)
         stretch = np.where(self.transformed, 1 / (above + below), 1.0)
         return stretch, stretch * (above - below)
 
     def moved(self, point: np.ndarray, step: np.ndarray) -> np.ndarray:
-        """The point after a step on the chart. `step` may hold several steps, one a row."""
+        """The point after a step in transformed coordinates. `step` may hold several steps, one a row."""
         above, below = point - self.low, self.high - point
         growth, width = np.expm1(step), above + below
         # A short step is added to the point, to keep its digits; a long one is measured from the nearer end.

@@ -1,4 +1,4 @@
-"""Which of a search's climbs reached the maximum, or why none did."""
+"""Which of a search's ascents reached the maximum, or why none did."""
 
 from dataclasses import replace
 from typing import Any
@@ -63,7 +63,9 @@ def _finite(surface: Surface, peak: Optimum) -> Optimum:
 
 
 def _rises_to_a_pole(surface: Surface, peak: Optimum) -> bool:
-    """Whether the height is lost there, and each tenth of the distance, from either side, gains as much as the last."""
+    """Whether the objective is lost there, and each tenth of the distance, from either side, gains as much as the
+    last.
+    """
     if surface.loglik_noise(peak.point) < 1e-3 and np.isfinite(surface.loglik(peak.point)):
         return False
     logliks = [[surface.loglik(_beside(surface, peak, side / 10**k)) for k in range(2, 6)] for side in (1, -1)]
@@ -85,7 +87,7 @@ def _is_level(surface: Surface, peak: Optimum, way: np.ndarray, shares: tuple[fl
 
 
 def _level_ridge(surface: Surface, peak: Optimum) -> list[str]:
-    """The coordinates of a line along which the height does not change, back through the origin as well as onward."""
+    """The coordinates of a line along which the objective is flat, back through the origin as well as onward."""
     for k in np.flatnonzero(surface.transformed):
         others = surface.moved(surface.middle(), np.outer((-3, 0, 3), surface.transformed))[:, k] - peak.point[k]
         if _is_level(surface, peak, 1.0 * (np.arange(len(peak.point)) == k), tuple(others)):

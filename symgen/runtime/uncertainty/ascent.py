@@ -18,13 +18,13 @@ class ProfileOptimum(NamedTuple):
     """Below the maximum. Infinite where no point meets the limits, and NaN where the start has no likelihood."""
     place: np.ndarray
     metric: np.ndarray
-    """Times its transpose, the inverse of the curvature that the climb has learnt."""
+    """Times its transpose, the inverse of the curvature that the ascent has learnt."""
 
 
 class Ascent:
-    """A place is a point in standard errors from the estimate, on a chart: `origin + basis @ place`.
+    """A place is a point in standard errors from the estimate, in transformed coordinates: `origin + basis @ place`.
 
-    The chart takes the logarithm or the logit of an entry that an open end bends, and leaves the others.
+    The transform takes the logarithm or the logit of an entry that an open end distorts, and leaves the others.
     """
 
     def __init__(self, curvature: Curvature) -> None:
@@ -36,7 +36,7 @@ class Ascent:
         is_open = entries.low_open & entries.high_open & ~entries.definite
         self.transformed = (bent > 1e-3) & (bent < 1e8) & is_open & ~self._limits.tied
         self._low, self._high, self._bounded = low, high, np.isfinite(low + high) & self.transformed
-        # On an open end itself the formula may be 0/0, so an entry that is not charted stops just short of it.
+        # On an open end itself the formula may be 0/0, so an entry that is not transformed stops just short of it.
         short = np.minimum(1e-8 * curvature.widths, np.nan_to_num(stretch) / 2) * ~self.transformed * ~entries.definite
         self._least, self._most = low + short * entries.low_open, high - short * entries.high_open
         self._end, self._side = np.where(np.isfinite(low), low, high), np.where(np.isfinite(low), 1, -1)
@@ -57,7 +57,7 @@ class Ascent:
         )
 
     def point(self, transformed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """And the chart's stretch there."""
+        """And the transform's Jacobian there."""
         stretch = np.exp(self._side * transformed)
         point = self._end + self._side * stretch
         if self._bounded.any():
@@ -67,7 +67,7 @@ class Ascent:
         return np.where(self.transformed, point, transformed), np.where(self.transformed, stretch, 1.0)
 
     def ascend(self, held: np.ndarray, values: np.ndarray, start: np.ndarray, metric: np.ndarray) -> ProfileOptimum:
-        """With the entries `held` at `values`, which are on the chart."""
+        """With the entries `held` at `values`, which are in transformed coordinates."""
         profiled = self._by_gradients(held, values, start, metric)
         for _ in range(_MOST_ENDS):
             if not np.isfinite(profiled.drop) or (inside := self._off_an_end(held, values, profiled)) is None:
@@ -76,11 +76,11 @@ class Ascent:
         return profiled
 
     def _off_an_end(self, held: np.ndarray, values: np.ndarray, profiled: ProfileOptimum) -> np.ndarray | None:
-        """A higher place just inside a closed end. On the end itself, the slope may be zero by symmetry."""
+        """A higher place just inside a closed end. On the end itself, the gradient may be zero by symmetry."""
         point, widths = self.origin + self.basis @ profiled.place, self.curvature.widths
         inwards = 1.0 * (point - self._low < 1e-3 * widths) - (self._high - point < 1e-3 * widths)
         inwards[held], inwards[self.transformed] = 0, 0
-        # Many entries on their ends are the empty cells of a table, whose slopes tell all.
+        # Many entries on their ends are the empty cells of a table, whose gradients tell all.
         for k in np.flatnonzero(inwards) if np.count_nonzero(inwards) <= _MOST_ENDS else ():
             for fraction in (0.3, 0.03):
                 moved = np.append(held, k), np.append(values, point[k] + inwards[k] * fraction * widths[k])
@@ -113,7 +113,7 @@ class Ascent:
         return ProfileOptimum(np.nan, place, metric)
 
     def is_at_a_wall(self, profiled: ProfileOptimum) -> bool:
-        """Whether an edge of the support or a closed end stops the crest from going on."""
+        """Whether an edge of the support or a closed end stops the profile from going on."""
         point = np.clip(self.point(self.origin + self.basis @ profiled.place)[0], self._least, self._most)
         margins, count = self._limits.margins(point), self._limits.equalities
         nearness = 1e-5 * abs(self._limits.gradients(self.curvature.entries.point)) @ self.curvature.widths
@@ -141,13 +141,15 @@ class Ascent:
         return drop if np.isfinite(grad.sum()) or len(held) == len(point) else np.inf, grad
 
     def _is_astray(self, point: np.ndarray) -> bool:
-        """Whether a step that rounding has spoilt breaks a linear equality. Its height would mean nothing."""
+        """Whether a step that rounding has spoilt breaks a linear equality. Its log-likelihood would mean nothing."""
         if self._limits.curved or not (count := self._limits.equalities):
             return False
         return bool((abs(self._limits.margins(point)[:count]) > 1e4 * self._slack[:count]).any())
 
     def _measure_noise(self) -> None:
-        """Where heights are small differences of large terms, the integral of the gradient may keep more digits."""
+        """Where log-likelihoods are small differences of large terms, the integral of the gradient may keep more
+        digits.
+        """
         curvature, nothing = self.curvature, np.empty(0, int)
         way = np.cos(np.arange(len(self.start.place))) * (np.arange(len(self.start.place)) < curvature.along.shape[1])
         if curvature.entries.likelihood.kinked or not way.any():

@@ -40,7 +40,7 @@ class Curvature:
             "units, so that the values are nearer 1.",
         )
         self.rounding = EPSILON * (abs(self.top) + 16 * abs(point) @ abs(gradient))
-        """The least error in a height."""
+        """The least error in a log-likelihood."""
         self.limits = limits = Limits(entries, widths)
         gradients = limits.gradients(point)
         # An open end holds nothing, however near it is beside the width.
@@ -75,7 +75,7 @@ class Curvature:
         return root @ root.T if root.size else np.full((len(root),) * 2, np.nan)
 
     def evaluate(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        """The Lagrangian of the equalities: on them it is the log-likelihood, and it holds their bending too."""
+        """The Lagrangian of the equalities: on them it is the log-likelihood, and it holds their curvature too."""
         loglik, gradient = self.entries.evaluate(point)
         if not (self.limits.curved and (count := self.limits.equalities)):
             return loglik, gradient
@@ -95,7 +95,9 @@ class Curvature:
             moved[k] = point[k] + side * step
             loglik, gradients = entries.evaluate(moved)
             change = abs(gradients[k] - gradient[k]) * step
-            if entries.likelihood.kinked and self.top - loglik > 1:  # Past the last kink, the slope may be zero again.
+            if (
+                entries.likelihood.kinked and self.top - loglik > 1
+            ):  # Past the last kink, the gradient may be zero again.
                 change = max(change, self.top - loglik)
             if not (below and above) or (entries.feasibility(moved) != entries.feasibility(point)).any():
                 change += (gradient[k] * step) ** 2

@@ -26,7 +26,7 @@ Scored = Iterator[tuple[np.ndarray, Callable[..., np.ndarray]]]
 
 
 class FamilyUncertainty(Uncertainty):
-    """It knows the family's law too, and so has exact intervals."""
+    """It knows the family's distribution too, and so has exact intervals."""
 
     def __init__(self, totals: Statistics, estimates: Sequence[Any], rows: Rows | None) -> None:
         self._totals = totals
@@ -63,7 +63,7 @@ class FamilyUncertainty(Uncertainty):
         return super()._exact_ends(k, level) if found is None else found
 
     def _is_one_distribution(self) -> bool:
-        """Whether one number decides the law of rows that are all alike."""
+        """Whether one number decides the distribution of rows that are all alike."""
         alike = self._kernels.observes_one_number and not self._kernels.given
         return alike and len(self.entries.point) == 1 and not self.entries.likelihood.prior
 
@@ -95,7 +95,7 @@ class FamilyUncertainty(Uncertainty):
         )
 
     def _score_end(self, side: int, level: float) -> float:
-        """Where the sample's score is in a tail of its own law. With a sufficient statistic, so is that."""
+        """Where the sample's score is in a tail of its own distribution. With a sufficient statistic, so is that."""
         entries, count = self.entries, int(self._totals.n)
         low, high = entries.low[0], entries.high[0]
         unit = np.linalg.norm([*self.curvature.along[0], *self.curvature.off[0]])
@@ -174,7 +174,7 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
 
 
 def scored_rows(kernels: Kernels, sample: Sample, n: float, is_finite: bool = True) -> Scored:
-    """The fitted law itself, for the expected information, where that is quick and finite. Else the rows."""
+    """The fitted distribution itself, for the expected information, where that is quick and finite. Else the rows."""
 
     def logliks(columns: Sequence[np.ndarray], *params: Any) -> np.ndarray:
         return kernels.log_density(*columns, *params, *sample.constants)

@@ -11,7 +11,7 @@ from symgen.runtime.names import ByName
 from symgen.runtime.ranges import Range
 
 Evaluate = Callable[..., tuple[Any, Sequence[Any]]]
-"""From the parameters, in order, to a height and its derivative in each."""
+"""From the parameters, in order, to a log-likelihood and its derivative in each."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Entries:
         return next(f"{name}{where[0].tolist() or ''}" for name, where in found if len(where))
 
     def evaluate(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        """The height, with any prior, and its gradient."""
+        """The log-likelihood, with any prior, and its gradient."""
         loglik, gradient = self.part(self.likelihood.evaluate, point)
         if self.likelihood.kinked and np.isfinite(loglik) and np.isnan(gradient).any():  # A row is on a cusp.
             gradient = jacobian_of(lambda at: self.part(self.likelihood.evaluate, at)[0], point, 1e-7 * abs(point))

@@ -38,7 +38,7 @@ class Modes:
     def higher(
         self, held: np.ndarray, values: np.ndarray, ridge: ProfileOptimum, is_quadratic: bool
     ) -> ProfileOptimum | None:
-        """The best crest that beats the ridge's, with the entries `held` at `values`, which are transformed."""
+        """The best profile point that beats the ridge's, with the entries `held` at `values`, which are transformed."""
         if self._starts is None or len(held) == len(self._entries.point):
             return None
         level = np.inf if np.isnan(ridge.drop) else ridge.drop - 1e-4 - 10 * self.ascent.noise

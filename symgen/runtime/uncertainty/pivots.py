@@ -1,4 +1,4 @@
-"""Exact laws, for intervals that do not rest on a large sample."""
+"""Exact distributions, for intervals that do not rest on a large sample."""
 
 from collections.abc import Callable, Sequence
 

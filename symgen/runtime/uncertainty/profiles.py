@@ -1,4 +1,4 @@
-"""Profile likelihoods: where one falls to a level, and the law that sets the level."""
+"""Profile likelihoods: where one falls to a level, and the distribution that sets the level."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ _MOST_RIDGES = 20
 
 class Probe(NamedTuple):
     distance: float
-    """From the estimate, on the chart."""
+    """From the estimate, in transformed coordinates."""
     depth: float
     """The drop, or its root: whichever grows about as the distance does."""
     profiled: ProfileOptimum
@@ -80,7 +80,10 @@ def profile_end(modes: Modes, k: int, side: int, drop: float) -> float:
 def _ridge_end(
     ascent: Ascent, k: int, side: int, drop: float, start: ProfileOptimum, away: float
 ) -> tuple[float, ProfileOptimum | None]:
-    """Along the ridge from `start`, which is so far `away`. With the last crest, unless the space ends first."""
+    """Along the ridge from `start`, which is so far `away`.
+
+    With the last profile point, unless the space ends first.
+    """
     curvature, entries, held = ascent.curvature, ascent.curvature.entries, np.array([k])
     origin, regular, transformed = ascent.origin[k], curvature.regular[k], ascent.transformed[k]
     limit = entries.point[k] + side * np.pi if entries.circular[k] else (entries.low, entries.high)[side > 0][k]
@@ -126,7 +129,7 @@ def _ridge_end(
             return limit, None
         else:
             inside = probe
-        probes += [probe] * bool(fallen < np.inf)
+        probes += [probe] if fallen < np.inf else []
         guess = _crossing(probes, target)
         close = abs(probe.depth - target) < (1e-7 if entries.likelihood.kinked else 1e-5) * target + 3 * ascent.noise
         if close:
@@ -177,7 +180,7 @@ def _crossing(probes: list[Probe], target: float) -> float:
 
 
 def _predicted(probes: list[Probe], distance: float) -> np.ndarray:
-    """Where the other entries go, on the line through the last two crests."""
+    """Where the other entries go, on the line through the last two profile points."""
     if len(probes) < 2 or probes[-1].distance == probes[-2].distance:
         return probes[-1].profiled.place
     a, b = probes[-2:]
@@ -198,7 +201,10 @@ def drop_at(modes: Modes, held: np.ndarray, values: np.ndarray) -> float:
 
 
 def _reached(modes: Modes, held: np.ndarray, values: np.ndarray) -> float:
-    """One leap may land on a lower hill. Where the profile is far from a parabola, short strides follow its ridge."""
+    """One long step may land on a lower local maximum.
+
+    Where the profile is far from a parabola, short strides follow its ridge.
+    """
     ascent, entries = modes.ascent, modes.ascent.curvature.entries
     point = entries.point.copy()
     turned = (values - point[held] + np.pi) % (2 * np.pi) - np.pi + point[held]
@@ -229,7 +235,7 @@ def _is_quadratic(ascent: Ascent, held: np.ndarray, values: np.ndarray, drop: fl
 
 
 def _walked(ascent: Ascent, held: np.ndarray, origin: np.ndarray, goal: np.ndarray, longest: float) -> ProfileOptimum:
-    """From the estimate, in strides that shorten where a climb fails. The drop is NaN if the goal is not reached."""
+    """From the estimate, in strides that shorten where an ascent fails. The drop is NaN if the goal is not reached."""
     profiled, done, stride = ascent.start, 0.0, longest
     for _ in range(200):
         fraction = min(done + stride, 1.0)

@@ -53,7 +53,7 @@ class TextPage(Page):
         for entry in display.rows:
             start = write(entry.left)
             rest = MARGIN * entry.indented + write(entry.right).strip()
-            lines.append(" " * (left - columns(start)) + start + " " * bool(left) + rest)
+            lines.append(" " * (left - columns(start)) + start + (" " if left else "") + rest)
         width = max(map(columns, lines))
         for place, entry in enumerate(display.rows):
             if entry.note:

@@ -24,7 +24,7 @@ from symgen.verify.evaluate import mp
 class Conjugate:
     prior: Family
     pseudo_observations: Mapping[str, sp.Expr]
-    """Where the prior is the likelihood of an imagined sample: by hyperparameter, the statistic of that sample."""
+    """Where the prior is the likelihood of pseudo-observations: by hyperparameter, the statistic of those."""
 
 
 class Hyperparameters:

@@ -94,7 +94,7 @@ def _without_cancelling_terms(node: sp.Expr) -> sp.Expr:
 def inference_of(
     joint: Joint, pseudo_observations: Mapping[str, sp.Expr], write: JointWriter, checker: Checker
 ) -> Inference:
-    """`imagined` is that of a conjugate prior, and `bench` is for the penalised model."""
+    """`pseudo_observations` are those of a conjugate prior, and `checker` is for the penalised model."""
     taken = {variable.name for variable in joint.penalised.variables}
     update = closed_update(joint, taken) or (
         pooled_update(joint, pseudo_observations, taken) if pseudo_observations else None

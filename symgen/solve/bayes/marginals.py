@@ -1,4 +1,6 @@
-"""The posterior law of each parameter on its own, as a function of a standard variable whose quantiles are known."""
+"""The posterior distribution of each parameter on its own, as a function of a standard variable whose quantiles are
+known.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -63,7 +65,7 @@ def _of_number(stage: Integrand, later: Sequence[Integrand], u: sp.Expr) -> Marg
 
 
 def _of_square(stage: Integrand, later: Sequence[Integrand], u: sp.Expr) -> Marginal | None:
-    """Where the precision is a multiple of a later gamma variable, averaging over that gives Student's law."""
+    """Where the precision is a multiple of a later gamma variable, averaging over that gives Student's distribution."""
     is_vector, constants = is_matrix(stage.variable), stage.constants
     if is_vector and not is_column(stage.variable):
         return None

@@ -1,4 +1,4 @@
-"""The conjugate prior of any family with sufficient statistics: the likelihood of an imagined sample."""
+"""The conjugate prior of any family with sufficient statistics: the likelihood of pseudo-observations."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -24,7 +24,7 @@ from symgen.verify.checker import Checker
 
 
 def by_pseudo_observations(checker: Checker, objective: sp.Expr) -> Conjugate:
-    """The likelihood of nu imagined rows, whose statistics are the other hyperparameters."""
+    """The likelihood of nu pseudo-observations, whose statistics are the other hyperparameters."""
     model = checker.model
     parameters, made = model.parameters, Hyperparameters(model)
     moving = _moving(open_averages(objective, parameters), parameters)
@@ -99,7 +99,7 @@ def _bounds_a_limit(problem: Problem, variable: Variable) -> bool:
 
 
 def pooled_update(joint: Joint, pseudo_observations: Mapping[str, sp.Expr], taken: set[str]) -> Update:
-    """The imagined sample and the real one, as one."""
+    """The pseudo-observations and the sample, pooled."""
     own = {variable.name: variable for variable in joint.model.variables}
     values: dict[Variable, sp.Expr] = {}
     replaces: dict[Variable, Variable] = {}

@@ -1,1 +1,1 @@
-"""The Fisher information, its inverse, and the exact laws and moments of estimates."""
+"""The Fisher information, its inverse, and the exact distributions and moments of estimates."""

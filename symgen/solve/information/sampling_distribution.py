@@ -1,4 +1,4 @@
-"""The exact law of an estimate, where the form of the likelihood gives it away."""
+"""The exact distribution of an estimate, where the form of the likelihood gives it away."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -54,7 +54,9 @@ def inequality(write: Writer, margin: sp.Expr, strict: bool = True) -> Line:
     hats = write.model.parameters
     in_sums = right == 0 and write.mean(left, hats, bars=True).has(sp.Sum)
     shown = write.total if in_sums and not write.total(left, hats).has(1 / write.n) else write.mean
-    return line(shown(left, hats, bars=True), relation + "=" * (not strict), write.mean(right, hats, bars=True))
+    return line(
+        shown(left, hats, bars=True), relation + ("=" if not strict else ""), write.mean(right, hats, bars=True)
+    )
 
 
 def _doubtful_part(margin: sp.Expr, signs: Signs) -> sp.Expr:

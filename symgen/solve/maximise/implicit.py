@@ -148,7 +148,7 @@ def _solution(problem: Problem, equations: dict[sp.Expr, Sides], stationary: lis
     reason += say(
         "Set the {}{} in {} to zero{}. No closed form is found, so Newton's method solves {}.",
         "derivatives" if several else "derivative",
-        " of the Lagrangian" * bool(problem.constraints),
+        " of the Lagrangian" if problem.constraints else "",
         listing([write.plain(parameter) for parameter in equations]),
         problem.setting(sp.Tuple(*map(problem.score, equations))),
         "these equations" if several else "this equation",

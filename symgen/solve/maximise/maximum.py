@@ -128,7 +128,7 @@ def _result(done: Elimination, estimates: dict[sp.Expr, sp.Expr], equations: dic
         names = listing([write.whole(parameter, hats) for parameter in equations])
         places = " or ".join(exceptions(done.left))
         if estimates:
-            unless = f", and unless the maximum lies {places}" * bool(places)
+            unless = f", and unless the maximum lies {places}" if places else ""
             reason = say("With {} found numerically{}, the maximum-likelihood estimates are given by", names, unless)
         else:
             opening = f"Unless the maximum lies {places}, the" if places else "The"

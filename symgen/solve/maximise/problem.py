@@ -93,7 +93,7 @@ class Problem:
         return self.write.total(expr, self.named, bars="nested")
 
     def in_sums(self, expr: sp.Expr) -> sp.Expr:
-        """The total with no bar in it, as the witness takes it."""
+        """The total with no bar in it, as the checker takes it."""
         return self.write.total(expr, self.named)
 
     def mean(self, expr: sp.Expr) -> sp.Expr:

@@ -62,7 +62,7 @@ def exponential_family(problem: Problem) -> list[Step] | None:
         return None
     form = natural_form(model)
     if form is not None and is_full_and_regular(model, form):
-        plural = "s" * (len(form.statistics) > 1)
+        plural = "s" if len(form.statistics) > 1 else ""
         reason = say(
             f"This is a full exponential family, with statistic{plural} {{}} and natural parameter{plural} {{}}. "
             f"The log-likelihood is concave in the natural parameter{plural}, and the change of variables is nowhere "

@@ -1,4 +1,4 @@
-"""Each closed form of a conditional law, against numbers that share none of its algebra."""
+"""Each closed form of a conditional distribution, against numbers that share none of its algebra."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -103,7 +103,7 @@ class Checks:
             matrices = [member[symbol.name] for symbol in self._found.partition.meanings]
             matrices += [] if precision is None else [self._table(precision, member)]
             if all(np.linalg.eigvalsh(np.asarray(m, float))[0] > 0 for m in matrices):
-                yield from [member] * bool(mp.isfinite(self._log_pdf(member)))
+                yield from [member] if mp.isfinite(self._log_pdf(member)) else []
 
     def _log_pdf(self, values: Values) -> Any:
         """The log-density, as the user wrote it."""

@@ -1,4 +1,4 @@
-"""The conditional law of a target, and the mean of its conditional variance."""
+"""The conditional distribution of a target, and the mean of its conditional variance."""
 
 from dataclasses import dataclass, replace
 

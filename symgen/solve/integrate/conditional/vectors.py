@@ -16,7 +16,7 @@ from symgen.solve.integrate.expectation.squares import precision_of
 
 
 def vector_moments(model: Model) -> ConditionalMoments | None:
-    """With y = offset + e, the log-density is its height at the offset, plus e^T pull, less e^T precision e / 2."""
+    """With y = offset + e, the log-density is its value at the offset, plus e^T pull, less e^T precision e / 2."""
     (variable,) = model.data
     y = variable.symbol
     if not (isinstance(y, Mat) and is_column(y) and variable.space == Real):

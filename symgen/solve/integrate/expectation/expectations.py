@@ -123,7 +123,7 @@ class Expectations:
         return shared[0] if alone else None
 
     def copy_symbols(self, index: Index) -> dict[sp.Expr, sp.Expr]:
-        """The plain symbol that stands for each entry of the data, in the law of one copy."""
+        """The plain symbol that stands for each entry of the data, in the distribution of one copy."""
         return {Entry(symbol_of(v.symbol), index): symbol_of(v.symbol) for v in self.model.data}
 
     def _copy(self, index: Index) -> Distribution:

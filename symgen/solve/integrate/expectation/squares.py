@@ -84,7 +84,7 @@ def distributed(expr: sp.Expr) -> sp.Expr:
             return node
         factors = [transpose(f.args[0]) if isinstance(f, Tp) else f for f in word(node.args[0])[1]]
         parts = [sp.sift(sp.Add.make_args(factor), varies, binary=True) for factor in factors]
-        choices = [[*moving, *[sp.Add(*fixed)] * bool(fixed)] for moving, fixed in parts]
+        choices = [[*moving, *([sp.Add(*fixed)] if fixed else [])] for moving, fixed in parts]
         terms = [trace(normal(product(*choice))) for choice in combinations(*choices)]
         return sp.Add(*terms) if len(terms) == 1 else distributed(sp.Add(*terms))
 
@@ -105,7 +105,7 @@ def conditional_square(distribution: Distribution, y: sp.Expr) -> tuple[sp.Expr,
 
 
 def without_square(distribution: Distribution, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> Distribution:
-    """The law of the rest."""
+    """The distribution of the rest."""
     log_density = distribution.log_density.xreplace({y: centre}) + sp.log(2 * sp.pi * variance) / 2
     return replace(
         distribution, log_density=log_density, data={x: space for x, space in distribution.data.items() if x != y}

@@ -158,9 +158,9 @@ def _candidates(log_density: sp.Expr, x: sp.Expr, space: Space) -> Iterator[sp.E
     found += [-part if part.could_extract_minus_sign() else part for part in parts if isinstance(part, sp.Expr)]
     for end, side in ((space.low, 1), (space.high, -1)):
         if not end.is_infinite:
-            found += [side * (x - end), *[(x / end) ** -side] * (end != 0)]
+            found += [side * (x - end), *([(x / end) ** -side] if end != 0 else [])]
     found += [-part for part in parts if isinstance(part, sp.log)]
-    found += [(x - space.low) / (space.high - space.low)] * bool((space.high - space.low).is_finite)
+    found += [(x - space.low) / (space.high - space.low)] if (space.high - space.low).is_finite else []
     return (part for part in found if part.count(x) == 1 and not part.has(sp.Piecewise))
 
 

@@ -138,5 +138,9 @@ class Design:
         write = self._problem.write
         _, response = weight_and_target(self._predictor.log_density, self._problem.signs)
         name = response.name if response.is_Symbol else write.names.kept("target", "u", "v")
-        weights = [sp.MatrixSymbol(write.names.kept("weights", "D", "V"), write.n, write.n)] * varies(self._curvature)
+        weights = (
+            [sp.MatrixSymbol(write.names.kept("weights", "D", "V"), write.n, write.n)]
+            if varies(self._curvature)
+            else []
+        )
         return sp.MatrixSymbol(name, write.n, 1), weights

@@ -57,13 +57,13 @@ class EdgeMove(Move):
         reason = say(
             "The derivative in {} is {}{}, so there is no stationary point to find. Take {} as {} as {}.",
             name,
-            signs[self.side > 0] + " under the condition below" * is_supposed,
+            signs[self.side > 0] + (" under the condition below" if is_supposed else ""),
             problem.setting(self.score),
             name,
             "large" if self.side > 0 else "small",
             "the data allow" if by_data else "its space allows",
         )
-        relation = (">" if self.side > 0 else "<") + "=" * (not strict)
+        relation = (">" if self.side > 0 else "<") + ("=" if not strict else "")
         signed = line(problem.slope(self.parameter), "=", problem.total(self.score), relation, 0)
         return [Step(SOLUTION, "edge", reason, (signed, self.conclusion()), evidence=Evidence.PROVED)]
 

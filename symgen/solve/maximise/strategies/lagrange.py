@@ -153,7 +153,7 @@ class LagrangeMove(JointMove):
 
 
 def _relaxed(problem: Problem, constraint: Constraint) -> dict[sp.Expr, Space]:
-    """Without the upper ends that the constraint implies: shares that sum to one cannot exceed one."""
+    """Without the upper ends that the constraint implies: proportions that sum to one cannot exceed one."""
     spaces = {u: replace(problem.feasible(u), simplex=False) for u in constraint.variables}
     if any(space.low.is_infinite for space in spaces.values()):
         return spaces

@@ -93,7 +93,7 @@ class RootMove(Move):
     def _scaling(self) -> Prose:
         """What turns the derivative into its kernel."""
         problem, opened = self.problem, open_averages(self.score, [self.parameter])
-        first = "split the sum, and " * is_inside(self.score, [self.parameter])
+        first = "split the sum, and " if is_inside(self.score, [self.parameter]) else ""
         ratio = factored(self.kernel / opened)
         if ratio.has(Statistic) or size(ratio) > MAX_NAMED_FACTOR:
             return (f"{first}multiply by a positive factor",)
