@@ -11,14 +11,14 @@ Kind = TypeVar("Kind", bound=type)
 
 
 def stored(kind: Kind) -> Kind:
-    """For each class that a pickle may hold. `symgen.storage` must still open it after any change to its fields."""
+    """For each class that a pickle may hold. `load` must still open it after any change to its fields."""
     kind.__reduce_ex__ = _stored_form  # type: ignore[assignment]
     return kind
 
 
 def _stored_form(self: Any, protocol: int) -> Any:
     form: Any = object.__reduce_ex__(self, max(protocol, 2))
-    if not type(self).__module__.startswith("symgen."):
+    if type(self).__module__.partition(".")[0] != "symgen":
         return form  # It belongs to an exported module, or to a user's subclass.
     restore, (function, arguments, *rest) = sys.modules["symgen"].restore, form
     if isinstance(self, partial):

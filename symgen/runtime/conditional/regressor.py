@@ -194,11 +194,6 @@ class Regressor:
             return float(np.exp(self._rest_nodes(sample, times_variance=True).log_total[0]))
         return risk
 
-    @np.errstate(all="ignore")
-    def total_mass(self, values: Mapping[Any, Any]) -> float:
-        """Of a joint of two numbers."""
-        return float(np.exp(self._rest_nodes(self._read(None, values, (), None, None)).log_total[0]))
-
     def _rest_nodes(self, sample: Sample, times_variance: bool = False) -> Nodes:
         """The marginal of the one other variable."""
         kernels, constants = self.kernels, (*sample.params, *sample.constants)
