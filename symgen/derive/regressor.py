@@ -175,8 +175,16 @@ class ConditionalMean(Derivation):
         own = Writer(
             replace(found.model, known=tuple(v for v in found.model.known if write.plain(v.symbol) not in meanings))
         )
+        densities = {"marginal": tuple(found.rest), "conditional": (found.target,)}
         return {
-            key: Question(own, prompt, name, found.written(write, result.value), meanings=meanings)
+            key: Question(
+                own,
+                prompt,
+                name,
+                found.written(write, result.value),
+                density_of=densities.get(key, ()),
+                meanings=meanings,
+            )
             for key, (prompt, name, result) in asked.items()
             if result
         }

@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy as sp
 
+from symgen.model.model import Variable
 from symgen.record.steps import Prose
 from symgen.record.writer import Writer
 
@@ -27,6 +28,8 @@ class Question:
     """Whether terms that hold no parameter may be left out."""
     up_to_factor: bool = False
     """Whether factors that hold no parameter may be left out."""
+    density_of: tuple[Variable, ...] = ()
+    """If the answer is a density, its variables. It is zero outside their spaces."""
     meanings: Mapping[sp.Basic, sp.Basic] = field(default_factory=dict)
     """What other names stand for, each in terms of earlier ones: {mu_hat: ..., p_hat[j]: ..., z: ...}.
 

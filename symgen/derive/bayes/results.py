@@ -143,8 +143,11 @@ class PosteriorResults:
                 self.density(parameters),
                 write.plain(exponentiated(joint.log_prior)),
                 up_to_factor=True,
+                density_of=self._model.params,
             ),
-            "posterior": ask("the posterior density", posterior, kernel, up_to_factor=True),
+            "posterior": ask(
+                "the posterior density", posterior, kernel, up_to_factor=True, density_of=self._model.params
+            ),
             "log_posterior": ask(
                 "the log-posterior",
                 write.call(write.log_posterior, parameters),
@@ -178,7 +181,10 @@ class PosteriorResults:
         if inference.log_predictive is not None:
             wider = write.of(replace(self._model, known=(*self._model.known, *self.new_columns)))
             answer = write.plain(self.on_new_row(exponentiated(inference.log_predictive)))
-            found["predictive"] = ask("the predictive density of a new row", self.predictive, answer, write=wider)
+            columns = zip(self.new_columns, self._model.columns, strict=True)
+            observed = tuple(new for new, column in columns if column in self._model.data)
+            prompt = say("the predictive density of a new row")
+            found["predictive"] = ask(prompt, self.predictive, answer, write=wider, density_of=observed)
         return found
 
     @property
