@@ -6,12 +6,13 @@ from dataclasses import replace
 from symgen.teach.chains import judge
 from symgen.teach.examiner import Examiner
 from symgen.teach.key import wrong
-from symgen.teach.labels import labels_of, may_be_defined
+from symgen.teach.labels import labels_of, may_be_defined, may_redefine
 from symgen.teach.lines import ASIDE, Lines
 from symgen.teach.marker import Marker, unreadable
 from symgen.teach.reading.clauses import bracketed, joined
 from symgen.teach.reading.markup import unwrapped
 from symgen.teach.reading.prose import without_prose
+from symgen.teach.reading.reader import Definition
 from symgen.teach.reading.statements import Statement, resolved, statements
 from symgen.teach.reading.tree import Unreadable
 from symgen.teach.verdict import Verdict, undecided
@@ -39,10 +40,10 @@ def _several(examiner: Examiner, question: str, found: list[Statement], all_cons
     named = [s for s in named if may_be_defined(s.sides[0], marker.glossary, examiner.results)]
     used = [s for s in named if any(other.holds(s.sides[0], but_first=True) for other in found if other is not s)]
     new = [s for s in used if len(s.sides) == 2 and not (s.sides[0].readable() or s.conditions or s.comparison)]
-    definitions = resolved([*((s.sides[0], s.sides[1]) for s in new), *(d for s in found for d in s.definitions)])
+    definitions, equations = _assigned(new, [d for s in found for d in s.definitions], marker)
     # In "mu = xbar, sigma^2 = mean((x - mu)^2)", mu has been given its value.
     values = [(s.sides[0], s.sides[-1].substituted(definitions)) for s in used if s not in new]
-    rest = [s.substituted(definitions) for s in found if s not in new] or found[-1:]
+    rest = equations + ([s.substituted(definitions) for s in found if s not in new] or found[-1:])
 
     def judged(statement: Statement) -> Verdict:
         verdict = judge(marker, statement, all_constants)
@@ -62,6 +63,23 @@ def _several(examiner: Examiner, question: str, found: list[Statement], all_cons
                 break
     objection = _objection(Lines(examiner, question), [s for s in rest if s is not final]) if verdict else None
     return verdict if objection is None else replace(objection, read_as=verdict.read_as)
+
+
+def _assigned(
+    assignments: list[Statement], clauses: list[Definition], marker: Marker
+) -> tuple[list[Definition], list[Statement]]:
+    """Each name's last meaning, and those such as "S = n p" that are equations in a name which already has one."""
+    defined: list[Definition] = []
+    equations, glossary = [], marker.glossary
+    for statement in assignments:
+        known = resolved([*clauses, *defined])
+        name, (left, right) = statement.sides[0], (side.substituted(known) for side in statement.sides)
+        names = {each for side in (left, right) if (formula := side.readable()) for each in formula.names}
+        if left.words != name.words and names & glossary.hats.keys() and not may_redefine(statement, known, glossary):
+            equations.append(replace(statement, sides=[left, right], definitions=[]))
+        else:
+            defined = [*(each for each in defined if each[0].words != name.words), (name, right)]
+    return resolved([*defined, *clauses]), equations
 
 
 def _objection(lines: Lines, others: list[Statement]) -> Verdict | None:

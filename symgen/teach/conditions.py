@@ -15,6 +15,7 @@ from symgen.teach.reading.reader import Side, TypedFormula
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.statements import Statement
 from symgen.teach.reading.tree import Node, Unreadable, bare
+from symgen.teach.support import UNBOUNDED, objection_to_support
 from symgen.teach.verdict import Verdict, undecided
 
 
@@ -51,10 +52,16 @@ def is_met(conditions: Sequence[TypedFormula], env: Environment, is_closed: bool
 
 
 def _objection(conditions: Sequence[TypedFormula], key: Key, value: Answer | None) -> Verdict | None:
-    """A likelihood is zero where its conditions fail. Any other result is only not claimed there."""
+    """A likelihood or a density is zero where its conditions fail. Any other result is only not claimed there."""
     glossary, question = key.glossary, key.question
     data, parameters = glossary.lexicon.observed | glossary.single, glossary.hats.keys()
     is_support = value is not None and (question.up_to_factor or question.up_to_constants)
+    variables = {variable.name for variable in question.density_of if value is not None}
+    if bounds := [condition for condition in conditions if condition.names & variables]:
+        is_closed = not any(variable.space.discrete for variable in question.density_of)
+        is_inside = partial(is_met, bounds, is_closed=is_closed)
+        if (objection := objection_to_support(key, is_inside, bounds)) is not None:
+            return objection
     for condition in conditions:
         names = condition.names
         # A count that must be above 0 cannot be 0, but a continuous value or a parameter is never just at its end.
@@ -77,7 +84,7 @@ def _objection(conditions: Sequence[TypedFormula], key: Key, value: Answer | Non
         if example := key.closer.outside_support(inside):
             if any(condition.names & data and condition.names & parameters for condition in conditions):
                 return wrong("wrong_support", example)
-            return undecided("The formula is right, but its condition does not say where it is zero.")
+            return UNBOUNDED
     return None
 
 

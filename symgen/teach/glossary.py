@@ -51,7 +51,8 @@ class Glossary:
         self.used = names_in(question.answer)
         self.estimated = set() if question.name.has(Written) else names_in(question.name) & {*self.hats.values()}
         """The hats in the result's name, if it is an estimate."""
-        self.single = {column.name for column in self.model.columns if _stands_alone(column, question.answer)}
+        is_of_a_row = not {*question.density_of}.isdisjoint(self.model.columns)
+        self.single = {c.name for c in self.model.columns if is_of_a_row or _stands_alone(c, question.answer)}
         """The columns of which the answer takes one observation."""
         self.definitions = dict(self._definitions())
         """By name and number of indices."""

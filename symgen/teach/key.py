@@ -50,6 +50,7 @@ class Key:
     def __init__(self, glossary: Glossary, samples: Samples, envs: Sequence[Environment] = ()) -> None:
         self.glossary, self.question = glossary, glossary.question
         self._samples, self.envs = samples, envs or environments_of(glossary, samples)
+        self.points = samples.points
         self.right = Answer(lambda env: env.table(self.question.answer))
         model = glossary.model
         # Constraints are met, and searches end, in double precision.
@@ -125,6 +126,8 @@ class Key:
 
     def outside_support(self, answer: Answer) -> Counterexample | None:
         """Where a likelihood with an indicator is not zero, or its logarithm is finite, although a row cannot occur."""
+        if self.glossary.kind == "prior":
+            return None
         zero = 0 if self.question.up_to_factor else -mp.inf
         envs = (env.having(values) for env in self.envs for values in env.sample.impossible)
         env = next((env for env in envs if is_finite(answer(env)) and np.any(answer(env) != zero)), None)

@@ -1,11 +1,12 @@
 """Which result the left side of a line of working names: L(theta), log L, dl/dmu."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from symgen.teach.glossary import Glossary
 from symgen.teach.reading.prose import alters
-from symgen.teach.reading.reader import Side
+from symgen.teach.reading.reader import Definition, Side
+from symgen.teach.reading.statements import Statement
 
 _ARGUMENTS = r"(\([^()]*\))?"
 _LOG_LIKELIHOOD = (
@@ -104,6 +105,13 @@ def may_be_defined(name: Side, glossary: Glossary, results: Collection[str]) -> 
     """Whether later formulas may use it for what it is set equal to. They do not use l or f(x) so."""
     labels = labels_of(name, glossary, results)
     return not is_notation(name) and all(label.startswith(("update", "weight", "bias", "estimate")) for label in labels)
+
+
+def may_redefine(statement: Statement, defined: Sequence[Definition], glossary: Glossary) -> bool:
+    """Whether "S = ...", where S has a meaning, may give it another: from its last one, or afresh from the data."""
+    name, value = statement.sides[0], statement.sides[-1]
+    written = value.substituted([(other, value.zero) for other, _ in defined]).readable()
+    return not written or value.holds(name) or any(column.name in written.names for column in glossary.model.data)
 
 
 def defined_by(side: Side, glossary: Glossary) -> str | None:

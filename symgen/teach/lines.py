@@ -15,7 +15,15 @@ from symgen.teach.equations import Equation, holds, residual
 from symgen.teach.examiner import Examiner
 from symgen.teach.follow import TOLERANCE, System, adopted, slope
 from symgen.teach.key import Answer, wrong
-from symgen.teach.labels import LAGRANGIAN_GRADIENT, defined_by, is_altered, is_notation, labels_of, may_be_defined
+from symgen.teach.labels import (
+    LAGRANGIAN_GRADIENT,
+    defined_by,
+    is_altered,
+    is_notation,
+    labels_of,
+    may_be_defined,
+    may_redefine,
+)
 from symgen.teach.marker import ZERO, Marker, unreadable
 from symgen.teach.moments import StatedMoments, holds_moment, is_of_one_row
 from symgen.teach.operations import Misfit
@@ -86,12 +94,27 @@ class Lines:
         return verdict, bool(verdict) and self._earns
 
     def _substituted(self, statement: Statement) -> Statement:
-        """After v = sigma^2, a line "v = ..." solves for it. Any other name is given a new meaning by such a line."""
+        """After v = sigma^2, a line "v = ..." solves for it. After S = sum x_i, "S = n p" is an equation."""
         found, name = statement.substituted(self._defined), statement.sides[0]
         meaning = name.substituted(self._defined)
         formula = meaning.readable() if name.tokens else None
-        is_solved = formula and not self._is_announced and self._solved_for(formula)
-        return replace(found, sides=[meaning, *found.sides[1:]]) if is_solved else found
+        if not formula or self._is_announced or meaning.words == name.words:
+            return found
+        equation = replace(found, sides=[meaning, *found.sides[1:]])
+        if self._solved_for(formula):
+            return equation
+        if self._labels(name) or not self._holds_unknown(equation):
+            return found
+        is_equation = not may_redefine(statement, self._defined, self._marker.glossary) or self._is_true(equation)
+        return equation if is_equation else found
+
+    def _is_true(self, equation: Statement) -> bool:
+        left, right, envs = equation.sides[0].readable(), equation.sides[-1].readable(), self._system.interior
+        if not (left and right and envs and envs[0].glossary.write is self._marker.glossary.write):
+            return False
+        with suppress(Misfit):
+            return self._system.failure(self._marker.equation_of(left, right), envs) is None
+        return False
 
     def _read(self, text: str) -> list[Statement]:
         """With the names of the first result that has all those of the line."""
@@ -266,7 +289,8 @@ class Lines:
         for text in later:
             with suppress(Unreadable):
                 found = statements(without_prose(text.lstrip(",; "), name.lexicon, [name.words]), name.lexicon)
-                if any(s.holds(each, but_first=True) for s in found for each in (name, name.without_arguments())):
+                names = name, name.without_arguments()
+                if any(s.holds(each, but_first=not self._is_announced) for s in found for each in names):
                     return True
         return False
 

@@ -12,6 +12,7 @@ from symgen.record.question import Question
 from symgen.sheets.strings import prose_text
 from symgen.teach.constants import Constants
 from symgen.teach.distributions import judge_named
+from symgen.teach.environments import Environment
 from symgen.teach.equations import Equation, EquationKey
 from symgen.teach.evaluation import evaluate
 from symgen.teach.glossary import Glossary, names_in
@@ -23,6 +24,7 @@ from symgen.teach.reading.tree import Unreadable, made, number
 from symgen.teach.repairs import repairs
 from symgen.teach.rounding import is_right_but_rounded, rounded_numerals
 from symgen.teach.samples import Samples
+from symgen.teach.support import objection_to_support
 from symgen.teach.verdict import Counterexample, Verdict, undecided
 from symgen.verify.evaluate import mp
 
@@ -138,6 +140,8 @@ class Marker:
             verdict = wrong("restated")
         elif verdict and self._limits_support(formula) and (example := self._outside_support(formula, answer)):
             verdict = wrong("wrong_support", example)
+        elif verdict and (objection := self._objection_to_cases(formula, answer)) is not None:
+            verdict = objection
         elif verdict and verdict.up_to_constants:
             written = self.answer_of(replace(formula, tree=self._constants.written_in(formula.tree)))
             if not self._constants.are_right(written, answer):
@@ -163,6 +167,17 @@ class Marker:
         has_several = any(node.kind == "cases" and node.args[2:] for node in formula.tree.walk())
         filled = Answer(lambda env: mp.one if has_several and answer(env) is mp.nan else answer(env))
         return self.key.outside_support(filled)
+
+    def _objection_to_cases(self, formula: TypedFormula, answer: Answer) -> Verdict | None:
+        """To a density whose cases or indicators hold its variables, and make it zero in the wrong place."""
+        tested = {part.text for node in formula.tree.walk() if node.kind == "relation" for part in node.walk()}
+        if tested.isdisjoint(variable.name for variable in self.question.density_of):
+            return None
+
+        def is_claimed(env: Environment) -> bool:
+            return (value := answer(env)) is not None and not mp.isnan(value) and value != 0
+
+        return objection_to_support(self.key, is_claimed, [formula])
 
     def _limits_support(self, formula: TypedFormula) -> bool:
         is_likelihood = self.question.up_to_factor or self.question.up_to_constants

@@ -28,7 +28,7 @@ MISTAKES = {
     "shape": "The shapes do not fit.",
     "missing_constants": "Terms that hold no parameter are missing, and all constants were asked for.",
     "wrong_constants": "The part with the parameters is right, but a constant is wrong. Correct it, or leave it out.",
-    "wrong_support": "The condition is wrong: the likelihood is zero just where an observation is outside the support.",
+    "wrong_support": "The condition is wrong: a density or likelihood is zero just where a value leaves the support.",
     "wrong_condition": "The formula is right, but the condition that is set on it never holds.",
     "wrong_inequality": "The formula is right, but the inequality is not.",
     "unfinished": "Every line is true, but the working does not reach its result.",

@@ -34,6 +34,17 @@ def precision_of(*formulas: TypedFormula) -> float:
     return max((10.0 ** (1 - count) for count in digits if count > 3), default=0)
 
 
+def rounding_error(value: Any, *formulas: TypedFormula) -> Any:
+    """How far from the value a numeral is that rounds it, as 3.14 does pi. Zero if there is none."""
+    numerals = (text for formula in formulas for text in rounded_numerals(formula))
+    errors = (abs(mp.mpf(text) - abs(value)) for text in numerals if _rounds(text, abs(value)))
+    return max(errors, default=0)
+
+
+def _rounds(text: str, value: Any) -> bool:
+    return Decimal(f"{float(value):.{_digits(text)}g}") == Decimal(text)
+
+
 def is_right_but_rounded(formula: TypedFormula, key: Key) -> bool:
     """Whether values that round to the numerals written make it exactly right."""
     numerals = rounded_numerals(formula)

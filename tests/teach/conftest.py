@@ -16,6 +16,8 @@ OWN = {
     ),
     "speeds": (a * v ** (a - 1), {v: sp.Interval.open(0, 1)}, {a: sg.Positive}, {}),
     "chain": (a * sp.exp(-a * x - y / x) / x, {x: sg.Positive, y: sg.Positive}, {a: sg.Positive}, {}),
+    "wedge": (a**2 * sp.exp(-a * y), {x: sg.Positive, y: sp.Interval.open(x, sp.oo)}, {a: sg.Positive}, {}),
+    "triangle": (2 / sp.pi**2, {x: sp.Interval(0, sp.pi), y: sp.Interval(0, x)}, {}, {}),
     "claims": (a * 250**a / x ** (a + 1), {x: sp.Interval(250, sp.oo)}, {a: sg.Positive}, {}),
 }
 """Families outside the catalogue: the density, and the spaces of its data, parameters and known constants."""
