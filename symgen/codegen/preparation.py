@@ -28,6 +28,7 @@ from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import multiplied_out
 from symgen.algebra.tilts import tilt_of
+from symgen.codegen.zero_rows import finite_limit, singular_columns, with_zero_case
 from symgen.model.model import Model
 from symgen.record.recipe import Search
 
@@ -88,7 +89,11 @@ class Columns:
         for mean in outermost(expr, Avg):
             if (tilt := tilt_of(mean.body, self._unknowns)) and not mean.body.has(Statistic):
                 centre, offset = self._shift(tilt.level, self._signs.of(tilt.rate))
-                changes[mean] = sp.exp(tilt.rate * centre) * Avg(sp.exp(tilt.rate * offset) * tilt.rest)
+                term = sp.exp(tilt.rate * offset) * tilt.rest
+                for column in singular_columns(mean.body, self._signs):
+                    if finite_limit(mean.body, column, self._signs) == 0:
+                        term = with_zero_case(term, column, sp.S.Zero)
+                changes[mean] = sp.exp(tilt.rate * centre) * Avg(term)
         if not changes:
             return expr
         changes |= {Avg(level): centre + Avg(offset) for level, (centre, offset) in self._shifts.items()}

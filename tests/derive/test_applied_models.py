@@ -54,6 +54,17 @@ def test_a_control_dose_of_zero_takes_the_limit_of_the_curve(curve):
     assert np.isfinite([*fit.stderr.values()]).all()
 
 
+def test_a_control_group_in_a_quantal_weibull_model():
+    def chance(a, c, k, x=DOSES, exp=np.exp):
+        return a + (1 - a) * (1 - exp(-((x / c) ** k)))
+
+    data, p = np.random.default_rng(0).binomial(20, chance(0.1, 200, 0.8)), chance(a, c, k, x, sp.exp)
+    params = {a: sp.Interval.open(0, 1), c: sg.Positive, k: sg.Positive}
+    spaces = {"data": {y: sp.Range(21)}, "given": {x: sg.NonNegative}, "params": params}
+    fit = fitted(sp.binomial(20, y) * p**y * (1 - p) ** (20 - y), data, {"x": DOSES}, **spaces)
+    assert_is_maximum(fit, lambda *point: stats.binom.logpmf(data, 20, chance(*point)).sum())
+
+
 def test_a_root_of_the_score_at_an_open_end_is_not_held_against_the_sheet():
     chance, doses = 1 / (1 + (c / x) ** k), np.logspace(-9, -5, 40)
     data = np.random.default_rng(0).binomial(1, 1 / (1 + 1e-7 / doses))
