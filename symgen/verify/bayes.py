@@ -15,7 +15,7 @@ from symgen.model.model import model_of
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.errors import SymgenError
 from symgen.verify.checker import Checker, Trial
-from symgen.verify.claims import check_maximum, fault, root_of
+from symgen.verify.claims import at_root, check_maximum, fault, root_of
 from symgen.verify.evaluate import Array, Values, mp, value_of
 
 
@@ -99,7 +99,8 @@ def posteriors_on_trials(
         values |= {name: mp.exp(value_of(log, values)) for name, log in logs.items() if log is not None}
         values |= {names[name]: partial(_entry, mean) for name, mean in claims.means.items()}
         root = root_of(checker, claims.equations, partial(_with_estimates, claims), values) if claims.equations else {}
-        yield _with_estimates(claims, values | root) if root is not None and _has_mode(claims, values) else values
+        has_root = root is not None and _has_mode(claims, values)
+        yield at_root(partial(_with_estimates, claims), values, root or {}) if has_root else values
 
 
 def _entry(array: Array, _: sp.Basic, values: Values) -> Any:

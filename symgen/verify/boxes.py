@@ -16,7 +16,7 @@ from symgen.record.steps import Evidence, Line, Step
 from symgen.record.writer import Writer
 from symgen.record.written import Subscripted
 from symgen.runtime.errors import SymgenError
-from symgen.verify.claims import fault
+from symgen.verify.claims import BESIDE_ROOT, fault
 from symgen.verify.evaluate import value_of
 
 Reference = dict[Any, Any]
@@ -64,7 +64,7 @@ def _holds(rule: str, line: Line, values: Reference) -> bool:
         found = [values.get(VIEW, np.asarray)(value) for value in found]
         # A typical entry and a whole array are not compared.
         for value in (value for value in found[1:] if value.shape == found[0].shape or not value.any()):
-            if not _agree(found[0], value):
+            if not (_agree(found[0], value) or _agree(found[0], value, _root_error(terms, at))):
                 raise fault(f"a side of the boxed result '{rule}' is {value} on a trial sample, and not {found[0]}")
             compared = True
     return compared
@@ -80,9 +80,17 @@ def _value(term: sp.Basic, values: Reference) -> np.ndarray | None:
     return value if np.isfinite(value).all() else None
 
 
-def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+def _root_error(terms: Sequence[sp.Basic], values: Reference) -> float:
+    """What the error of a numerical root may add to a line. An equation's scale is arbitrary, so this may be large."""
+    beside = values | values.get(BESIDE_ROOT, {})
+    pairs = ((_value(term, values), _value(term, beside)) for term in terms)
+    return sum(np.max(abs(at - near)) for at, near in pairs if at is not None and near is not None)
+
+
+def _agree(first: np.ndarray, second: np.ndarray, slack: float = 0) -> bool:
     second = second if second.any() else 0 * first
-    return bool(np.all(abs(first - second) <= _TOLERANCE * (np.max(abs(first)) + np.max(abs(second)) + _LEAST_SCALE)))
+    scale = np.max(abs(first)) + np.max(abs(second)) + _LEAST_SCALE
+    return bool(np.all(abs(first - second) <= _TOLERANCE * scale + slack))
 
 
 def _index_values(terms: Sequence[sp.Basic], values: Reference) -> Iterator[Reference]:

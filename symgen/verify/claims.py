@@ -16,6 +16,8 @@ from symgen.verify.evaluate import ROW_COUNT, Array, Values, central_difference,
 from symgen.verify.points import shifted
 
 MOST_SOLVED = 4
+BESIDE_ROOT = "#beside_root"
+"""The key of the values at a point that is as far from a numerical root as the exact root may be."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,12 @@ def estimates_on_trials(checker: Checker, claims: Claims) -> Iterator[dict[Any, 
         if not claims.equations:
             yield values
         elif root := root_of(checker, claims.equations, partial(_with_estimates, claims), trial.values):
-            yield _with_estimates(claims, trial.values | root)
+            yield at_root(partial(_with_estimates, claims), trial.values, root)
+
+
+def at_root(with_estimates: Callable[[Any], Values], sample: Values, root: Mapping[str, Any]) -> dict[str, Any]:
+    beside = {name: value * (1 + 1e-9 * np.log(k + 2)) for k, (name, value) in enumerate(root.items())}
+    return {**with_estimates({**sample, **root}), BESIDE_ROOT: with_estimates({**sample, **beside})}
 
 
 def root_of(

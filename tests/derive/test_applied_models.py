@@ -140,3 +140,39 @@ def test_a_sum_over_a_latent_count(term, reference):
     fit = fitted(density, data + 2 * (data > 0), {}, data={y: sg.Counts}, params={a: sg.Positive})
     column = (data + 2 * (data > 0))[:, None]
     assert_is_maximum(fit, lambda a: np.log(reference(column, counts, a) @ stats.binom.pmf(counts, 8, 0.5)).sum())
+
+
+def normal(value, mean, scale):
+    return sp.exp(-((value - mean) ** 2) / (2 * scale**2)) / (sp.sqrt(2 * sp.pi) * scale)
+
+
+def test_the_mean_of_a_light_curve_in_julian_dates():
+    square, days = a**2 + ((x - c) / b) ** 2, 2459310 + np.array([-30, 0.4, 1, 80])
+    density = normal(y, k * (square + 2) / sp.sqrt(square * (square + 4)), 1)
+    params = {c: sg.Real, a: sg.Positive, b: sg.Positive, k: sg.Positive}
+    estimator = sg.mle(sg.Family(density, data={y: sg.Real}, given={x: sg.Real}, params=params)).compile()
+    u = 0.09 + ((days - 2459310.4) / 21) ** 2
+    means = estimator.predict(x=days, a=0.3, b=21, c=2459310.4, k=1500)
+    assert means / 1500 == pytest.approx((u + 2) / np.sqrt(u * (u + 4)), rel=1e-9)
+
+
+@pytest.mark.parametrize("unit", [2, 1e-20])
+def test_a_mean_whose_terms_cancel_keeps_its_digits(unit):
+    curve, times = normal(y, k * (1 + x**2 - 2 * c * x + c**2), 1), 1.7e9 + np.array([0.5, 3])
+    params, values = {c: sg.Real, k: sg.Positive}, {"x": times, "c": 1.7e9, "k": unit}
+    given = sg.mle(sg.Family(curve, data={y: sg.Real}, given={x: sg.Real}, params=params)).compile()
+    density = normal(x, c, 10) * poisson(y, k * (1 + (x - c) ** 2))
+    joint = sg.regressor(sg.Family(density, data={x: sg.Real, y: sg.Counts}, params=params), y).compile()
+    for moment in (given.predict, joint.predict, joint.variance):
+        assert moment(**values) / unit == pytest.approx([1.25, 10], rel=1e-9)
+
+
+def test_an_equation_with_huge_terms_is_checked_to_the_accuracy_of_its_root():
+    def spectrum(a, c, nu=x, exp=sp.exp):
+        return a * nu**3 / (exp(4.799e-11 * nu / c) - 1)
+
+    frequencies, params = np.geomspace(1e11, 5e12, 30), dict.fromkeys((c, a, k), sg.Positive)
+    data = np.random.default_rng(0).normal(spectrum(1e-36, 22, frequencies, np.exp), 0.02)
+    spaces = {"data": {y: sg.Real}, "given": {x: sg.Positive}, "params": params}
+    fit = fitted(normal(y, spectrum(a, c), k), data, {"x": frequencies}, **spaces)
+    assert_is_maximum(fit, lambda c, a, k: stats.norm.logpdf(data, spectrum(a, c, frequencies, np.exp), k).sum())

@@ -19,7 +19,7 @@ from symgen.runtime.errors import RowError, SymgenError, listed, require
 from symgen.runtime.estimator import Estimator, Values
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import by_declared_name
-from symgen.runtime.numerics.accuracy import accurate_rows
+from symgen.runtime.numerics.accuracy import accurate_in_own_units, accurate_rows
 from symgen.runtime.ranges import Range
 
 
@@ -156,7 +156,7 @@ class Regressor:
         for block in sample.rows.blocks():
             ranges = kernels.support(np.zeros(len(block)), *block.columns, *constants)
             check_block(kernels, sample, block, ranges[1:], kernels.given)
-            found = self._moment(what, block.columns, constants) + np.zeros((len(block), *shape))
+            found = self._moment(what, block.columns, constants, accurate=not shape) + np.zeros((len(block), *shape))
             undefined = (~np.isfinite(found) if what == "mean" else np.isnan(found)).reshape(len(block), -1).any(axis=1)
             if undefined.any():
                 raise RowError(
@@ -214,7 +214,9 @@ class Regressor:
         variances = self._moment("variance", [points], constants)
         return np.trace(variances, axis1=-2, axis2=-1) if np.ndim(variances) > 1 else variances
 
-    def _moment(self, what: str, columns: Sequence[np.ndarray], constants: Sequence[Any]) -> Any:
+    def _moment(
+        self, what: str, columns: Sequence[np.ndarray], constants: Sequence[Any], accurate: bool = False
+    ) -> Any:
         kernels = self.kernels
         formulas = {
             "marginal": kernels.log_marginal,
@@ -222,7 +224,8 @@ class Regressor:
             "variance": kernels.conditional_variance,
         }
         if formula := formulas[what]:
-            return formula(*columns, *constants)
+            evaluate = accurate_rows if what == "marginal" else accurate_in_own_units
+            return evaluate(formula, columns, constants) if accurate else formula(*columns, *constants)
         moments = averaged_moments(
             lambda *row: kernels.log_density(*row, *constants),
             lambda *row: kernels.support(*row, *constants),

@@ -9,6 +9,7 @@ from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import RowError, require
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.numerics.accuracy import accurate_in_own_units
 
 
 def conditional_means(kernels: Kernels, sample: Sample) -> np.ndarray:
@@ -29,10 +30,13 @@ def _means_in(kernels: Kernels, sample: Sample, block: Block) -> np.ndarray:
     if labels is not None and not kernels.mean:
         codes = (np.full(len(block), k) for k in range(len(labels)))
         return np.exp(np.column_stack([kernels.log_density(code, *block.columns, *constants) for code in codes]))
-    mean = kernels.mean(*block.columns, *constants) if kernels.mean else np.nan
-    means = np.array(np.broadcast_to(mean, (len(block), *np.shape(mean)[1:])), float)
-    # A formula may also come to infinity over infinity.
-    if means.ndim == 1 and kernels.observes_one_number and (unknown := np.isnan(means)).any():
+    if kernels.mean and not kernels.observes_one_number:
+        mean = kernels.mean(*block.columns, *constants)
+        return np.array(np.broadcast_to(mean, (len(block), *np.shape(mean)[1:])), float)
+    means = np.full(len(block), np.nan)
+    if kernels.mean:
+        means = accurate_in_own_units(kernels.mean, block.columns, constants)
+    if (unknown := np.isnan(means)).any():
         rest = block.weighted(1.0 * unknown)
         member = FrozenDistribution(kernels, replace(sample, rows=Rows(tuple(rest.columns), None, True)))
         means[unknown] = _integrated_means(member, rest)

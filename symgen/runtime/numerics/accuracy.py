@@ -25,18 +25,25 @@ _FEW_ROWS = 1000
 
 
 def accurate_rows(
-    function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any], possible: Any = True
+    function: Callable[..., Any],
+    columns: Sequence[Any],
+    arguments: Sequence[Any],
+    possible: Any = True,
+    unit: float = 1,
 ) -> np.ndarray:
-    """A log-density for each row. From the first row that has none, or whose digits are lost, some are NaN."""
+    """A value for each row. From the first row that has none, or whose digits are lost, some are NaN.
+
+    Errors are relative to the greater of a value's size and `unit`.
+    """
     if possible is not True and not possible.all():
         values = np.full(len(possible), -np.inf)
         if possible.any():
-            values[possible] = accurate_rows(function, [column[possible] for column in columns], arguments)
+            values[possible] = accurate_rows(function, [column[possible] for column in columns], arguments, unit=unit)
         return values
-    if (found := _enclosed(function, *columns, *arguments)) is not None:
+    if (found := _enclosed(function, *columns, *arguments, unit=unit)) is not None:
         return found + np.zeros(len(columns[0]))
     values, errors = _with_row_errors(function, columns, arguments)
-    doubtful = np.flatnonzero(_is_doubtful(values, errors))
+    doubtful = np.flatnonzero(_is_doubtful(values, errors, unit))
     if len(doubtful):
         table = np.hstack([column[doubtful].reshape(len(doubtful), -1) for column in columns])
         _, firsts, copies = np.unique(table, return_index=True, return_inverse=True, axis=0)
@@ -50,6 +57,14 @@ def accurate_rows(
                 break
         values[doubtful] = values[doubtful[firsts]][copies.ravel()]
     return values
+
+
+def accurate_in_own_units(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> np.ndarray:
+    """For a quantity with units, such as a mean. A value near zero is judged against the size of a typical row's."""
+    step = len(columns[0]) // 16 + 1
+    sizes = np.sort(np.abs(function(*(column[::step] for column in columns), *arguments)), axis=None)
+    sizes = sizes[np.isfinite(sizes)]
+    return accurate_rows(function, columns, arguments, unit=sizes[(len(sizes) - 1) // 2] if len(sizes) else 0)
 
 
 def keeps_digits(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> bool:
@@ -127,17 +142,17 @@ def _as(kind: Callable[[Any], Any], quantity: Any) -> Any:
     return kind(quantity) if is_float else quantity
 
 
-def _enclosed(function: Callable[..., Any], *inputs: Any) -> Any:
+def _enclosed(function: Callable[..., Any], *inputs: Any, unit: float = 1) -> Any:
     try:
         found = function(*(_as(Enclosed.of, part) for part in inputs))
-        return value_part(found) if _is_sure(found) else None
+        return value_part(found) if _is_sure(found, unit) else None
     except Inconclusive:
         return None
 
 
-def _is_sure(result: Any) -> bool:
+def _is_sure(result: Any, unit: float = 1) -> bool:
     result = Enclosed.of(result)
-    return min(result.error, result.relative) <= TOLERANCE
+    return result.error <= TOLERANCE * unit or result.relative <= TOLERANCE
 
 
 def _with_row_errors(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> tuple[Any, Any]:
@@ -145,6 +160,6 @@ def _with_row_errors(function: Callable[..., Any], columns: Sequence[Any], argum
     return value_part(found) + zeros, error_part(found) + zeros
 
 
-def _is_doubtful(values: Any, errors: Any) -> Any:
-    allowed = np.where(np.isinf(values), 1.5 * OVERFLOWED, TOLERANCE * np.maximum(1, abs(values)))
+def _is_doubtful(values: Any, errors: Any, unit: float = 1) -> Any:
+    allowed = np.where(np.isinf(values), 1.5 * OVERFLOWED, TOLERANCE * np.maximum(unit, abs(values)))
     return np.logical_not(errors <= allowed)

@@ -6,7 +6,7 @@ from symgen.algebra.calculus import STEPS, derivative
 from symgen.algebra.indexed import looked_up, other_entries
 from symgen.algebra.matrices import Mat, inverse, is_column, product
 from symgen.algebra.matrix_calculus import NotLinear, at_zero, gradient, linear_terms
-from symgen.algebra.nodes import holds
+from symgen.algebra.nodes import holds, size
 from symgen.algebra.predictor import ETA, predictor_of
 from symgen.algebra.spaces import Real
 from symgen.algebra.tidy import multiplied_out, tidy
@@ -28,15 +28,18 @@ def conditional_mean(model: Model) -> sp.Expr | None:
     predictor = predictor_of(log_density, model.parameters)
     scores = [derivative(predictor.log_density, ETA).xreplace({ETA: predictor.combination})] if predictor else []
     scores += [derivative(log_density, parameter) for parameter in model.parameters if parameter.is_Symbol]
-    for score in scores:
-        slope = tidy(multiplied_out(derivative(score, y)), model.signs)
+    # Each score gives the same mean, and the shortest has the least to cancel.
+    for score in sorted(scores, key=size):
+        written = derivative(score, y)
+        slope = tidy(multiplied_out(written), model.signs)
         if (
             slope != 0
             and not holds(slope, [y])
             and not any(holds(step, [y]) for step in score.atoms(*STEPS, sp.Piecewise, sp.Max, sp.Min))
             and not other_entries(score, y)
         ):
-            return tidy(-score.xreplace({y: sp.S.Zero}) / slope, model.signs)
+            means = (-score.xreplace({y: sp.S.Zero}) / form for form in (slope, written) if not holds(form, [y]))
+            return tidy(min(means, key=size), model.signs)
     return None
 
 
