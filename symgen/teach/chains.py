@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 from symgen.teach.conditions import qualified
@@ -15,7 +16,7 @@ from symgen.teach.reading.reader import Side, TypedFormula
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.statements import Statement
 from symgen.teach.reading.tree import Unreadable, bare
-from symgen.teach.rounding import precision_of
+from symgen.teach.rounding import NEARLY, precision_of, rounded_numerals, unrounded_equation
 from symgen.teach.verdict import Verdict, undecided
 
 UNSOLVED = undecided("This holds at the estimate, but is not solved for what was asked.")
@@ -58,8 +59,13 @@ def _equation(marker: Marker, sides: Sequence[Side]) -> Verdict:
 def _link(marker: Marker, first: Side, second: Side) -> Verdict:
     def judged(left: TypedFormula, right: TypedFormula) -> Verdict:
         try:
-            equation = marker.equation_of(left, right)
-            verdict = marker.equation.judge(equation, left.names | right.names, precision_of(left, right))
+            key, equation_with = marker.equation, partial(marker.equation_of, left, right)
+            verdict = key.judge(equation_with(), names := left.names | right.names)
+            if not verdict and rounded_numerals(left) + rounded_numerals(right):
+                if exact := unrounded_equation(equation_with, (left, right), key.solved, key.tolerance):
+                    verdict = key.judge(exact, names)
+                elif key.judge(equation_with(), names, precision_of(left, right)):
+                    verdict = NEARLY
         except Misfit as error:
             verdict = wrong("shape", more=f"As it stands, {error}.")
         return replace(verdict, read_as=f"{shown(left.tree)} = {shown(right.tree)}")
@@ -130,7 +136,9 @@ def _is_unsolved(marker: Marker, name: TypedFormula, value: TypedFormula) -> boo
     if unknowns != marker.glossary.estimated or marker.is_elementary and (is_on_both_sides or marker.is_name(name)):
         return False
     with suppress(Misfit, Unreadable):
-        equation, envs = marker.equation_of(name, value), marker.key.envs
+        equation_with, envs = partial(marker.equation_of, name, value), marker.key.envs
+        solved = [env.at_estimates for env in envs]
+        equation = unrounded_equation(equation_with, (name, value), solved, 1e-7) or equation_with()
         is_identity = all(holds(equation, env.scrambled, 1e-7) for env in envs)
-        return not is_identity and all(holds(equation, env.at_estimates, 1e-7) for env in envs)
+        return not is_identity and all(holds(equation, env, 1e-7) for env in solved)
     return False

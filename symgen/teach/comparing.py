@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.teach.environments import is_finite
+from symgen.teach.environments import is_moderate
 from symgen.verify.evaluate import mp
 
 ROUNDED_ZERO = 1e-40
@@ -48,7 +48,7 @@ def zero_of(function: Callable[[Any], Any], start: Any, steps: int = 30) -> Any:
 
     def residual(point: Any) -> Any:
         entries = _entries(function(point))
-        return mp.matrix(entries) if is_finite([abs(entry) for entry in entries]) else None
+        return mp.matrix(entries) if is_moderate([abs(entry) for entry in entries]) else None
 
     point = np.array(start, object)
     if (gap := residual(point)) is None:

@@ -1,9 +1,11 @@
 """Constants may be left out of a likelihood, but those that are written must be the right ones."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
 from typing import Any
 
+import numpy as np
 import sympy as sp
 from sympy.matrices.expressions.matexpr import MatrixElement
 
@@ -34,27 +36,38 @@ class Constants:
             return node.having(self.written_in(node.args[0]), *node.args[1:])
         return number(int(self._is_product))
 
-    def are_right(self, written: Answer, whole: Answer) -> bool:
-        """Whether what is written, or else what is missing, is some of the derived constants."""
+    def are_right(self, written: Answer, whole: Answer, nudged: Sequence[Answer]) -> bool:
+        """Whether what is written, or else what is missing, is some of the derived constants.
+
+        `nudged` is what is written, with each rounded numeral as far off as it may be.
+        """
         key, envs = self._key, self._key.envs[-3:]
-        values = [(written(env), whole(env), key.right(env)) for env in envs]
-        if self._terms is None or any(None in row or not is_finite(row) for row in values):
+        values = [[answer(env) for answer in (written, whole, key.right, *nudged)] for env in envs]
+        if None in self._partitions or any(None in row or not is_finite(row) for row in values):
             return True
         if self._is_product:
-            values = [tuple(mp.log(abs(value)) for value in row) for row in values]
-        table = [[env.table(term) for term in self._terms] for env in envs]
-        targets = ([own for own, _, _ in values], [right - found for _, found, right in values])
+            values = [[mp.log(abs(value)) for value in row] for row in values]
+        slacks = [sum(abs(value - row[0]) for value in row[3:]) for row in values]
+        targets = ([row[0] for row in values], [row[2] - row[1] for row in values])
+        tables = ([[env.table(term) for term in terms or ()] for env in envs] for terms in self._partitions)
         return any(
-            # Loosely, as a constant such as log(2 pi) may be rounded.
-            all(agree(_chosen(row, choice), value, 2e-3, floor=1) for row, value in zip(table, target, strict=True))
-            for choice in product((0, 1), repeat=len(self._terms))
+            all(map(_is_near, (_chosen(row, choice) for row in table), target, slacks))
+            for table in tables
+            for choice in product((0, 1), repeat=len(table[0]))
             for target in targets
         )
 
     @cached_property
-    def _terms(self) -> list[sp.Expr] | None:
+    def _partitions(self) -> list[list[sp.Expr] | None]:
+        """Also with 2 pi kept whole, as SymPy merges its 2 with the model's other numbers."""
+        answer, turn = self._key.question.answer, sp.Dummy(positive=True)
+        found = [self._terms(answer)]
+        if answer.has(sp.pi) and (terms := self._terms(answer.xreplace({sp.pi: turn / 2}))):
+            found.append([term.xreplace({turn: 2 * sp.pi}) for term in terms])
+        return found
+
+    def _terms(self, answer: sp.Basic) -> list[sp.Expr] | None:
         """None where there are too many to try."""
-        answer = self._key.question.answer
         if self._key.glossary.letters or sp.count_ops(answer) > MAX_OPERATIONS:
             return None
         # Only scalar algebra is opened up.
@@ -63,6 +76,10 @@ class Constants:
         terms = [term.xreplace(shown) for term in _terms_of(sp.log(scalar) if self._is_product else scalar)]
         constants = [term for term in terms if not names_in(term) & self._moving]
         return constants if len(constants) <= MAX_TERMS else None
+
+
+def _is_near(found: Any, expected: Any, slack: Any) -> bool:
+    return agree(found, expected, 2e-3, floor=1) or bool(np.all(abs(found - expected) <= slack))
 
 
 def _chosen(values: list[Any], choice: tuple[int, ...]) -> Any:

@@ -19,13 +19,17 @@ ENVS = 9
 MOST_THRESHOLDS = 6
 
 
-def is_finite(value: Any) -> bool:
-    """The inverse of a singular matrix comes out huge, and not infinite."""
+def is_finite(value: Any, bits: float = np.inf) -> bool:
     if isinstance(value, mp.mpf):
-        return bool(mp.mag(value) < 130)
+        return bool(mp.mag(value) < bits)
     if isinstance(value, np.ndarray | list | tuple):
-        return all(map(is_finite, np.asarray(value, object).flat))
+        return all(is_finite(entry, bits) for entry in np.asarray(value, object).flat)
     return isinstance(value, int)
+
+
+def is_moderate(value: Any) -> bool:
+    """The inverse of a singular matrix, or of a rounded zero, comes out huge and not infinite."""
+    return is_finite(value, 130)
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,12 +195,20 @@ def environment_of(glossary: Glossary, samples: Samples, sample: TrialSample) ->
         others = {name: hat for name, hat in glossary.hats.items() if hat not in glossary.estimated}
         env = env.having({name: env.values[hat] for name, hat in others.items()})
     sides = question.answer.args if is_equation else [question.answer]
-    return env if all(is_finite(env.table(side)) for side in sides) else None
+    return env if all(_has_value(env, side) for side in sides) else None
+
+
+def _has_value(env: Environment, written: sp.Basic) -> bool:
+    """A huge number is a true one if its first digits do not move with the data's last."""
+    if is_moderate(value := env.table(written)):
+        return True
+    is_scalar = not np.ndim(value) and not any(variable.shape for variable in env.glossary.model.variables)
+    return is_scalar and is_finite(value) and bool(abs(env.perturbed.table(written) / value - 1) < 1e-3)
 
 
 def _has_estimates(env: Environment, samples: Samples) -> bool:
     estimates, params = env.at_estimates.values, env.glossary.model.params
-    if not all(is_finite(estimates[variable.name]) for variable in params):
+    if not all(is_moderate(estimates[variable.name]) for variable in params):
         return False
     alike = [v for v in params if np.shape(estimates[v.name]) == np.shape(env.sample.values[v.name])]
     return bool(env.fitted) or samples.points.allows(alike, estimates)

@@ -55,6 +55,16 @@ def related(sign: str, left: Any, right: Any, is_closed: bool = False) -> Any:
     return entrywise(holds, left, right)
 
 
+def _operands(node: Node) -> Iterator[Node]:
+    """The parts with a variable that meet only arithmetic and logarithms, which cost the same at any size."""
+    if any(part.kind == "name" for part in node.walk()):
+        yield node
+    is_arithmetic = node.kind in ("add", "neg", "mul", "div", "group")
+    takes_first = node.kind == "pow" or node.text in ("sum", "prod", "log")
+    for part in node.args if is_arithmetic else node.args[:1] if takes_first else ():
+        yield from _operands(part)
+
+
 def evaluate(
     formula: TypedFormula, env: Environment, numbers: Mapping[str, Any] | None = None, is_closed: bool = False
 ) -> Any:
@@ -89,7 +99,7 @@ class _Evaluator:
     """A method for each kind of node."""
 
     def __init__(self, env: Environment, formula: TypedFormula, numbers: Mapping[str, Any]) -> None:
-        self._env, self._values, self._glossary = env, env.values, env.glossary
+        self._env, self._values, self._glossary, self._tree = env, env.values, env.glossary, formula.tree
         self._by_entry, self._by_rows, self._numbers, self._steps = formula.by_entry, formula.by_rows, numbers, 0
 
     def value(self, node: Node, letters: Letters) -> Any:
@@ -101,11 +111,14 @@ class _Evaluator:
             if is_array(value):
                 is_made = node.kind not in ("name", "hat", "group")
                 self._steps += is_made * value.size * min(value.shape) ** (value.ndim > 1)
-            elif node.kind in ("pow", "div", "call") and MAX_BITS < mp.mag(value) < mp.inf:
+            elif node.kind in ("pow", "div", "call") and MAX_BITS < mp.mag(value) < mp.inf and not self._is_cheap(node):
                 raise TooLarge("it makes a number of more than 30,000 digits")
             return value
         except TooLarge as error:
             raise Unreadable(str(error), node.at) from None
+
+    def _is_cheap(self, node: Node) -> bool:
+        return any(node is each for each in _operands(self._tree))
 
     def span(self, letter: str, within: Node, letters: Letters, otherwise: range | None = None) -> range:
         """The values that an index takes, from what it indexes."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.teach.environments import Environment, is_finite
+from symgen.teach.environments import Environment, is_moderate
 from symgen.teach.equations import SOLVED_ENVS, Equation, holds, solution
 from symgen.teach.examiner import Examiner
 from symgen.teach.glossary import name_in
@@ -113,7 +113,7 @@ class System:
             start = solution([*self.slips.values()], [*self.slips], env, turn)
             if start and len(unknowns) > len(self.slips):
                 start = solution([*equations.values(), *constraints], unknowns, start) or start
-            if start and is_finite([abs(entry) for name in unknowns for entry in np.ravel(start.values[name])]):
+            if start and is_moderate([abs(entry) for name in unknowns for entry in np.ravel(start.values[name])]):
                 yield start
 
     @cached_property

@@ -10,7 +10,7 @@ from itertools import pairwise
 from symgen.teach.chains import in_proportion
 from symgen.teach.conditions import is_met, qualified, relation_in
 from symgen.teach.credit import Progress, form_of
-from symgen.teach.environments import Environment, is_finite
+from symgen.teach.environments import Environment, is_moderate
 from symgen.teach.equations import Equation, holds, residual
 from symgen.teach.examiner import Examiner
 from symgen.teach.follow import TOLERANCE, System, adopted, slope
@@ -32,7 +32,7 @@ from symgen.teach.reading.reader import Definition, Side, TypedFormula
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.statements import Statement, statements
 from symgen.teach.reading.tree import Unreadable, bare
-from symgen.teach.rounding import precision_of, rounded_numerals
+from symgen.teach.rounding import NEARLY, precision_of, unrounded, unrounded_equation
 from symgen.teach.slips import Slips, parameter_of
 from symgen.teach.verdict import Verdict, undecided
 
@@ -379,10 +379,14 @@ class Lines:
         key, name, formula = marker.key, self._name.words if self._name else "", side.formula()
         if marker.glossary.kind not in (*_SUMS, "information", "sample_information"):
             return False
-        answer = marker.answer_of(formula)
+        answer, ordered = marker.answer_of(formula), marker.ordered(formula)
         with suppress(Misfit):
             if key.judge(answer.through(lambda env: env.unhatted), False):
                 return True
+            has_hat = any(node.kind == "hat" for node in formula.tree.walk())
+            if has_hat and unrounded(ordered, key, lambda env: env.unhatted):
+                return True
+            answer = unrounded(ordered, key, lambda env: env.at_estimates) or answer
             pair = [each.through(lambda env: env.at_estimates) for each in (answer, key.right)]
             if re.search(r"hat|bar", name) and key.difference(pair[0], pair[1], 1e-7, floor=1e-9) is None:
                 return True
@@ -452,7 +456,9 @@ class Lines:
 
     def _link(self, first: Side, second: Side, envs: Sequence[Environment]) -> Verdict:
         def failure(left: TypedFormula, right: TypedFormula) -> Environment | None:
-            return self._system.failure(self._marker.equation_of(left, right), envs, precision_of(left, right))
+            equation_with = partial(self._marker.equation_of, left, right)
+            env = self._system.failure(equation_with(), envs)
+            return None if env and unrounded_equation(equation_with, (left, right), envs, TOLERANCE) else env
 
         for doubt, (lefts, rights) in enumerate([(first.formulas(), second.formulas()), (first.all(), second.all())]):
             for left, right in ((left, right) for left in lefts for right in rights):
@@ -462,17 +468,15 @@ class Lines:
                         doubtful = undecided(f"This is right if it means {read_as}.", read_as)
                         return doubtful if doubt else replace(CORRECT, read_as=read_as)
         left, right = first.formula(), second.formula()
-        # An estimate with a rounded constant is judged to the digits written, as it is when it stands alone.
-        asked = [f"estimate:{self._solved_for(left)}"] if rounded_numerals(right) and self._solved_for(left) else []
-        for marker in self._examiner.formula_markers(asked).values():
-            if marker.is_name(left) and (verdict := marker.side(second, False)):
-                return verdict
+        precision = precision_of(left, right)
+        if precision and not self._system.failure(self._marker.equation_of(left, right), envs, precision):
+            return replace(NEARLY, read_as=f"{shown(left.tree)} = {shown(right.tree)}")
         return self._slips.diagnosed(self._marker, left, right, failure(left, right) or envs[0])
 
 
 def _fails(equation: Equation, env: Environment) -> bool:
     """It does not where it has no value."""
-    return is_finite(residual(equation, env)) and not holds(equation, env, 1e-3)
+    return is_moderate(residual(equation, env)) and not holds(equation, env, 1e-3)
 
 
 def _worst(verdicts: Sequence[Verdict]) -> Verdict:

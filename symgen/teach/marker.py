@@ -22,7 +22,7 @@ from symgen.teach.reading.reader import Side, TypedFormula
 from symgen.teach.reading.showing import shown
 from symgen.teach.reading.tree import Unreadable, made, number
 from symgen.teach.repairs import repairs
-from symgen.teach.rounding import is_right_but_rounded, rounded_numerals
+from symgen.teach.rounding import FLOAT, Numbers, nudged, rounded_numerals, unrounded
 from symgen.teach.samples import Samples
 from symgen.teach.support import objection_to_support
 from symgen.teach.verdict import Counterexample, Verdict, undecided
@@ -82,11 +82,11 @@ class Marker:
             return replace(formula, letters=name.letters)
         return replace(formula, letters=own if letters and letters <= set(own) else tuple(sorted(letters)))
 
-    def equation_of(self, left: TypedFormula, right: TypedFormula) -> Equation:
+    def equation_of(self, left: TypedFormula, right: TypedFormula, numbers: Numbers | None = None) -> Equation:
         letters = tuple(dict.fromkeys(left.letters + right.letters))
         both = made("list", left.tree, right.tree)
         sides = [replace(side, letters=letters, within=both) for side in (left, right)]
-        return lambda env: (evaluate(sides[0], env), evaluate(sides[1], env))
+        return lambda env: (evaluate(sides[0], env, numbers), evaluate(sides[1], env, numbers))
 
     def side(self, side: Side, all_constants: bool, name: TypedFormula | None = None) -> Verdict:
         """Where the text can be read in several ways, any of them may be the right answer."""
@@ -121,8 +121,10 @@ class Marker:
             if kind == "predictive" and new:
                 at_one = key.right.through(lambda env: env.having(dict.fromkeys(new, mp.one)))
                 return None if key.difference(answer, at_one, key.tolerance) else "where the new observation is 1"
-            if kind == "hessian" and not key.difference(answer, key.right.through(lambda w: w.at_estimates), 1e-9):
-                return "at the estimate"
+            if kind == "hessian":
+                answer = unrounded(self.ordered(formula), key, lambda w: w.at_estimates) or answer
+                if not key.difference(answer, key.right.through(lambda w: w.at_estimates), 1e-9):
+                    return "at the estimate"
         return None
 
     def _accepted(self, formula: TypedFormula, all_constants: bool, name: TypedFormula | None) -> Verdict | None:
@@ -132,8 +134,10 @@ class Marker:
             verdict = self.key.judge(answer, all_constants)
             if verdict and formula.has_cases and (closer := self.key.closer).judge(answer, False) is None:
                 return replace(closer.diagnose(answer, formula.names), read_as=shown(formula.tree))
-            if verdict is None and is_right_but_rounded(self.ordered(formula, name), self.key):
-                verdict = Verdict("correct", "Correct, to the digits written.")
+            if verdict is None and (exact := unrounded(self.ordered(formula, name), self.key)):
+                answer, verdict = exact, self.key.judge(exact, all_constants, FLOAT)
+                if verdict and not verdict.up_to_constants:
+                    verdict = Verdict("correct", "Correct, to the digits written.")
         except Misfit:
             return None
         if verdict and self._restates(formula):
@@ -143,8 +147,8 @@ class Marker:
         elif verdict and (objection := self._objection_to_cases(formula, answer)) is not None:
             verdict = objection
         elif verdict and verdict.up_to_constants:
-            written = self.answer_of(replace(formula, tree=self._constants.written_in(formula.tree)))
-            if not self._constants.are_right(written, answer):
+            written = self.ordered(replace(formula, tree=self._constants.written_in(formula.tree)))
+            if not self._constants.are_right(self.answer_of(written), answer, nudged(written)):
                 verdict = wrong("wrong_constants", self.key.first_difference(answer))
         return None if verdict is None else replace(verdict, read_as=shown(formula.tree))
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from symgen.teach.comparing import agree, floats
-from symgen.teach.environments import Environment, is_finite
+from symgen.teach.environments import Environment, is_moderate
 from symgen.teach.evaluation import NoValue, evaluate
 from symgen.teach.key import LEAST_ENVS, Answer, wrong
 from symgen.teach.marker import Marker
@@ -49,7 +49,7 @@ class StatedMoments:
         with suppress(Unreadable, Misfit):
             formula, parts = self._read(side)
             answer = self.of_one_row(formula, parts)
-            if parts and sum(is_finite(answer(env)) for env in self._key.envs[:ENVS]) >= LEAST_ENVS:
+            if parts and sum(is_moderate(answer(env)) for env in self._key.envs[:ENVS]) >= LEAST_ENVS:
                 return answer
         return None
 
@@ -60,7 +60,7 @@ class StatedMoments:
 
     def compared(self, found: Answer, expected: Answer, tolerance: float = 0, names: Collection[str] = ()) -> Verdict:
         pairs = {env: (found(env), expected(env)) for env in self._key.envs[:ENVS]}
-        pairs = {env: pair for env, pair in pairs.items() if is_finite(pair)}
+        pairs = {env: pair for env, pair in pairs.items() if is_moderate(pair)}
         for env, pair in pairs.items():
             if not agree(*pair, max(tolerance, UNEQUAL)):
                 listed = [v.name for v in self._model.variables if v.name != self._column or v.name in names]
@@ -117,7 +117,7 @@ class StatedMoments:
                     return mp.nan
             points, masses = self._masses(env)
             values = np.array([*map(at, points)], object)
-            if not (points and is_finite(values)):
+            if not (points and is_moderate(values)):
                 return mp.nan
             terms = masses * ((values - masses @ values) ** 2 if is_variance else values)
             if abs(terms)[masses < 1e-12].sum() > EQUAL * abs(terms).sum():  # It may be infinite.

@@ -19,6 +19,9 @@ OWN = {
     "wedge": (a**2 * sp.exp(-a * y), {x: sg.Positive, y: sp.Interval.open(x, sp.oo)}, {a: sg.Positive}, {}),
     "triangle": (2 / sp.pi**2, {x: sp.Interval(0, sp.pi), y: sp.Interval(0, x)}, {}, {}),
     "claims": (a * 250**a / x ** (a + 1), {x: sp.Interval(250, sp.oo)}, {a: sg.Positive}, {}),
+    "large_claims": (a * 5000**a / x ** (a + 1), {x: sp.Interval(5000, sp.oo)}, {a: sg.Positive}, {}),
+    "half_life": (sp.log(2) / a * 2 ** (-x / a), {x: sg.Positive}, {a: sg.Positive}, {}),
+    "gauge": (50 * sp.exp(-1250 * (x - a) ** 2) / sp.sqrt(2 * sp.pi), {x: sg.Real}, {a: sg.Real}, {}),
 }
 """Families outside the catalogue: the density, and the spaces of its data, parameters and known constants."""
 
