@@ -5,7 +5,11 @@ import sympy as sp
 from symgen.algebra.nodes import bottom_up
 
 
-class Phi(sp.Function):
+class Cdf(sp.Function):
+    """A function that rises from 0 to 1 along the line."""
+
+
+class Phi(Cdf):
     """The integral of exp(-t**2/2)/sqrt(2 pi) up to z."""
 
     is_positive = True

@@ -7,7 +7,7 @@ from itertools import accumulate, count
 
 import sympy as sp
 
-from symgen.algebra.indexed import Binder, Entry, Index, Switch, free_indices, looked_up
+from symgen.algebra.indexed import Binder, Entry, Holds, Index, Switch, free_indices, looked_up
 from symgen.algebra.matrices import Det, Mat, Tr, is_symmetric, shape_of, word
 from symgen.algebra.nodes import Avg, Greatest, Least, Observed, Part, Quantile, Statistic, outermost, varies
 from symgen.algebra.signs import Signs
@@ -139,7 +139,7 @@ class Body:
             for node, mask in masks.items()
             if isinstance(node, Binder | Tr | MeanSquare) and sum(s.count(mask) for s in scalars) > 1
         ]
-        found, reduced = sp.cse(scalars, sp.numbered_symbols(cls=sp.Dummy), order="none")
+        found, reduced = _common_parts(scalars, {mask for node, mask in masks.items() if isinstance(node, Holds)})
         for symbol, value in repeated + found:
             value = value.xreplace(back)
             name = next(self._fresh("t"))
@@ -210,6 +210,22 @@ class Body:
 
     def _fresh(self, stem: str) -> Iterator[str]:
         return (f"{stem}{k}" for k in self._counters[stem] if not self.names.is_taken(f"{stem}{k}"))
+
+
+def _common_parts(
+    exprs: list[sp.Expr], indicators: set[sp.Dummy]
+) -> tuple[list[tuple[sp.Dummy, sp.Expr]], list[sp.Expr]]:
+    """As `sp.cse`, but an indicator stays beside all its factors, which may be undefined where it is zero."""
+    found, reduced = sp.cse(exprs, sp.numbered_symbols(cls=sp.Dummy), order="none")
+    named, changes = [], {}
+    for symbol, value in found:
+        value = value.xreplace(changes)
+        if value.is_Mul and (tests := indicators.intersection(value.args)):
+            value = sp.Mul(*(factor for factor in value.args if factor not in tests))
+            changes[symbol] = sp.Mul(*tests, value if value.is_Atom else symbol)
+        if not (symbol in changes and value.is_Atom):
+            named.append((symbol, value))
+    return named, [expr.xreplace(changes) for expr in reduced]
 
 
 def _wrapped(source: str, width: int) -> Iterator[str]:

@@ -2,6 +2,8 @@
 
 import sympy as sp
 
+from symgen.algebra.tails import Cdf
+
 
 class Softplus(sp.Function):
     """log(1 + exp(z))."""
@@ -29,7 +31,7 @@ class LogMix(sp.Function):
         return LogAddExp(sp.log(p) + a, sp.log(q) + b)
 
 
-class Sigmoid(sp.Function):
+class Sigmoid(Cdf):
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return self * Sigmoid(-self.args[0])
 

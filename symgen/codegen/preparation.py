@@ -28,7 +28,7 @@ from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import multiplied_out
 from symgen.algebra.tilts import tilt_of
-from symgen.codegen.zero_rows import finite_limit, singular_columns, with_zero_case
+from symgen.algebra.zero_rows import finite_limit, singular_columns, with_zero_case
 from symgen.model.model import Model
 from symgen.record.recipe import Search
 

@@ -10,6 +10,7 @@ from symgen.algebra.nodes import Statistic, bottom_up, holds, outermost, varies,
 from symgen.algebra.signs import Signs
 from symgen.algebra.tails import Phi
 from symgen.algebra.tidy import collected, factored, multiplied_out
+from symgen.algebra.zero_rows import finite_limit, singular_columns, with_zero_case, with_zero_cases
 from symgen.codegen.forms import (
     LogAddExp,
     LogExprel,
@@ -25,7 +26,6 @@ from symgen.codegen.forms import (
     Sigmoid,
     Softplus,
 )
-from symgen.codegen.zero_rows import finite_limit, singular_columns, with_zero_case, with_zero_cases
 
 
 def stable(expr: sp.Expr, signs: Signs) -> sp.Expr:

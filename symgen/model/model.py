@@ -18,6 +18,7 @@ from symgen.algebra.plain import plain
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import SIDES, Space, lattice
 from symgen.algebra.tails import with_phi
+from symgen.algebra.zero_rows import finite_limit, singular_columns, with_zero_case
 from symgen.model.domain import domain_of
 from symgen.model.family import ROLES, Family
 from symgen.model.inner_products import with_inner_products
@@ -124,6 +125,8 @@ def model_of(family: Family) -> Model:
     data = tuple(replace(variable, space=supports[variable.symbol]) for variable in data)
     signs = _with_ordered_ends(signs.assuming(supports), data, params)
     log_density = expand_logs(formula, signs) if family.density is None else log_of(formula, signs)
+    if family.density is not None:
+        log_density = _with_cases_at_zero(log_density, formula, given, signs)
     log_density, identities = split_cases(with_absolute_values(log_density, parameters, signs), parameters, signs)
     categories = {symbol_of(v.symbol): v.space.high for v in data + given if v.space.categorical}
     for constraint in data_constraints:
@@ -137,6 +140,16 @@ def model_of(family: Family) -> Model:
         log_density=by_category(log_density, categories),
         signs=Signs(signs.spaces, identities),
     )  # fmt: skip
+
+
+def _with_cases_at_zero(log_density: sp.Expr, density: sp.Expr, given: tuple[Variable, ...], signs: Signs) -> sp.Expr:
+    """Where a covariate is zero, the density may have a limit although the terms of its logarithm have none."""
+    for column in (c for c in singular_columns(density, signs) if c in [variable.symbol for variable in given]):
+        limit = finite_limit(density, column, signs)
+        there = sp.nan if limit is None else log_of(limit, signs)
+        if not there.has(sp.nan, sp.zoo, sp.oo, -sp.oo) and finite_limit(log_density, column, signs) is None:
+            log_density = with_zero_case(log_density, column, there)
+    return log_density
 
 
 def _declare(family: Family, by_entry: bool) -> tuple[dict[str, Variable], Translator]:

@@ -1,5 +1,7 @@
 """Models with control doses, latent counts and labelled groups. The references are written with SciPy."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import sympy as sp
@@ -54,11 +56,11 @@ def test_a_control_dose_of_zero_takes_the_limit_of_the_curve(curve):
     assert np.isfinite([*fit.stderr.values()]).all()
 
 
-def test_a_control_group_in_a_quantal_weibull_model():
-    def chance(a, c, k, x=DOSES, exp=np.exp):
-        return a + (1 - a) * (1 - exp(-((x / c) ** k)))
-
-    data, p = np.random.default_rng(0).binomial(20, chance(0.1, 200, 0.8)), chance(a, c, k, x, sp.exp)
+@pytest.mark.parametrize("curve", [1 - sp.exp(-((x / c) ** k)), 1 / (1 + (c / x) ** k)])
+def test_a_control_group_in_a_quantal_model(curve):
+    p = a + (1 - a) * curve
+    chance = partial(sp.lambdify((x, a, c, k), p), np.maximum(DOSES, 1e-40))
+    data = np.random.default_rng(0).binomial(20, chance(0.1, 200, 0.8))
     params = {a: sp.Interval.open(0, 1), c: sg.Positive, k: sg.Positive}
     spaces = {"data": {y: sp.Range(21)}, "given": {x: sg.NonNegative}, "params": params}
     fit = fitted(sp.binomial(20, y) * p**y * (1 - p) ** (20 - y), data, {"x": DOSES}, **spaces)

@@ -7,8 +7,7 @@ import sympy as sp
 
 from symgen.algebra.nodes import Observed, Part, Statistic
 from symgen.algebra.signs import Signs
-from symgen.algebra.tails import Phi, with_phi
-from symgen.codegen.forms import Sigmoid
+from symgen.algebra.tails import Cdf, with_phi
 
 
 def with_zero_cases(expr: sp.Expr, signs: Signs) -> sp.Expr:
@@ -91,6 +90,6 @@ def _limit(node: sp.Expr, column: sp.Expr, signs: Signs) -> sp.Expr:
         return -sp.oo
     if infinite and (node.is_Add or node.is_Mul):
         return sp.Add(*infinite) if node.is_Add else sp.Mul(*infinite, sign(sp.Mul(*finite)))
-    if infinite and isinstance(node, Phi | Sigmoid):
+    if infinite and isinstance(node, Cdf):
         return sp.S.One if args[0] > 0 else sp.S.Zero
     return node.func(*args)
