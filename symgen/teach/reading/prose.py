@@ -27,7 +27,7 @@ _REASON = re.compile(
     r"dropping|solved?|to be|no closed|per|QED|=>|⇒)(?![\w(])([A-Za-z\s,.'-]*)[)\]]?\.?\s*$"
 )
 _IDLE = re.compile(
-    "a|an|the|is|its?|this|that|of|in|to|at|by|for|be|we|have|has|get|and|so|as|must|can|which|indeed|always|all|no|"
+    "a|an|the|is|it(?:'?s)?|this|that|of|in|to|at|by|for|be|we|have|has|get|and|so|as|must|can|which|indeed|always|all|no|"
     "mle?|maxim(?:um|i[sz]e[drs])|local|global|unique|likelihood|log|estimat(?:e|or)|(?:in|equi)variance|property|"
     "principle|constants?|additive|multiplicative|terms?|required|expected|concave|negative|(?:de|in)creasing|function|"
     "solved?|numerical(?:ly)?|form|solution|closed|newton(?:'s)?|raphson|method|symmetry|independence|observation"

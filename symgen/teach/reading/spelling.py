@@ -56,6 +56,10 @@ _RANGE = r"([a-z])\s*=\s*(\w+)\s*(?:…|,\s*…\s*,|,|:|to\b)\s*(\w+(?:-1)?)"
 _BIG = r"([∑∏ΣΠ]|(?<![a-z])(?i:sum|prod|product)(?![a-z]))\0?"
 _ESTIMATED = "MLE?|mle?|MAP|map|new"
 _CLASS_PROBABILITY = r"(?<![A-Za-z])(?:Pr?|p(?=[\0(]*[ωC]))\0*\(\0*(?:(?:ω|omega|w|C)\0*_?|[Yyz] ?= ?)\{?(\w)\}?\0*\)"
+_CONCLUDES_MAXIMUM = (
+    r"([<≤][\s\0]*0)[\s\0,]*⇒[\s\0]*(?:(?:it'?s|(?:it|this) =|we have) )?(?:an? )?(?:(?:local|global) )?"
+    r"max(?:imum)?[\s\0.]*$"
+)
 
 
 def _plain(text: str) -> str:
@@ -71,6 +75,13 @@ def _character(found: re.Match[str]) -> str:
 def _row_index(found: re.Match[str]) -> str:
     """Some books count the rows by n, up to N."""
     return "i" if re.search(r"_\{n ?= ?1\}\^\{?N", found.string) else "n"
+
+
+def _without_conclusion(found: re.Match[str]) -> str:
+    """In "l'' < 0, so max" it is the kind of optimum. After a first derivative it may be the sample's maximum."""
+    before = found.string[: found.start()]
+    is_first_order = re.search(r"'|[/{][\s\0(]*[d∂]", before) and not re.search(r"''|[d∂][\s\0^{]*2", before)
+    return found[0] if is_first_order else found[1]
 
 
 _RULES: list[tuple[str, Replacement]] = [
@@ -108,6 +119,7 @@ _RULES: list[tuple[str, Replacement]] = [
     (r"(?<=\s)!=", "≠"),
     (r"[:=]=|(?<=\s)(?:is|be|equals|denotes?)(?=\s)", "="),
     (r"(?i)(?:,\s*)?(?<![\w\\])(?:so|hence|thus|therefore|gives)\b,?", "⇒"),
+    (_CONCLUDES_MAXIMUM, _without_conclusion),
     (r"%\*%", "@"),
     (r"(\w)_\{?1\}?,(?: ?\1_\{?2\}?,)?[ \0]*…[ \0]*, ?\1_\{?[nN]\}?(?=[ \0]*[<>≤≥])", "\\1_i"),
     (r"(?<![\w.])(?:(?:np|numpy|math|scipy|sp|sympy|special|linalg|stats|statistics|la)\.)+(?:norm\.(?=ppf))?", GAP),
