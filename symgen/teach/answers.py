@@ -11,7 +11,7 @@ from symgen.teach.lines import ASIDE, Lines
 from symgen.teach.marker import Marker, unreadable
 from symgen.teach.reading.clauses import bracketed, joined
 from symgen.teach.reading.markup import unwrapped
-from symgen.teach.reading.prose import without_prose
+from symgen.teach.reading.prose import disputes, without_prose
 from symgen.teach.reading.reader import Definition
 from symgen.teach.reading.statements import Statement, resolved, statements
 from symgen.teach.reading.tree import Unreadable
@@ -117,9 +117,8 @@ def _says_nothing(statement: Statement, marker: Marker) -> bool:
         return False
     if formula := first.readable():
         return marker.is_name(formula)
-    return not without_prose(first.typed[first.tokens[0].at : first.end], first.lexicon).strip() and bool(
-        first.tokens[1:]
-    )
+    words = first.typed[first.tokens[0].at : first.end]
+    return bool(first.tokens[1:]) and not (without_prose(words, first.lexicon).strip() or disputes(words))
 
 
 def _names_result(statement: Statement, marker: Marker, examiner: Examiner) -> bool:

@@ -33,6 +33,9 @@ _IDLE = re.compile(
     "solved?|numerical(?:ly)?|form|solution|closed|newton(?:'s)?|raphson|method|symmetry|independence|observation"
 )
 """Words that give a reason, and claim nothing that a right formula leaves in doubt."""
+_MAY_BE_RESULT = re.compile(r"[<≤]\s*0[\s,]*(?:so|hence|thus|therefore|=>|⇒),? maximum\W*$")
+"""After a falling score, that is the sample's maximum."""
+_DISPUTES = re.compile(r"(?i)\b(?:an?|local|global) min(?:imum)?\b|(?:n[’']t|\bnot)\b.*\bm(?:ax|le)")
 _GLOSS = re.compile(
     r"(?:[,;]\s*|\s+)(?:where|with|and)\s+(?!n\s)\S{1,12}\s+(?:is|are|denotes?)\s+the\s+(?:(?:\w+ )?(?:function|matrix|"
     r"quantile|multiplier|responsibilit\w+)|observ\w+|data|(?:counts?|frequency|number) (?!of (?:succ|ones|heads|1s)))"
@@ -84,7 +87,7 @@ def without_prose(typed: str, lexicon: Lexicon, defined: Collection[str] = ()) -
     for ending in filter(None, [_REASON.match(text, gap.start()) for gap in re.finditer(r"(?<=\S)[,;.\s]", text)]):
         words = [word for word in re.findall(r"[a-z']+", ending[1].lower()) if not lexicon.declares(word)]
         if all(map(_IDLE.fullmatch, words)) and (has_prose(ending[1]) or "QED" in ending[0]):
-            text = text[: ending.start()]
+            text = text if _MAY_BE_RESULT.search(text) else text[: ending.start()]
             break
     words, last = re.findall(r"[^\W\d_]+", text), _LAST_WORD.search(text)
     is_description = sum(map(is_prose, words)) > 2 and last and is_prose(last[1]) and "=" not in text
@@ -94,6 +97,11 @@ def without_prose(typed: str, lexicon: Lexicon, defined: Collection[str] = ()) -
 def alters(words: str) -> bool:
     """Whether they deny or change the formula that they lead up to."""
     return bool(_ALTERING.search(words))
+
+
+def disputes(words: str) -> bool:
+    """Whether they say that the optimum is no maximum."""
+    return bool(_DISPUTES.search(words))
 
 
 def _states(sentence: str) -> bool:
