@@ -235,6 +235,8 @@ def _range(piece: Tokens, lexicon: Lexicon) -> list[Tokens] | None:
         if items and items[0].type == "_LC" and items[-1].type == "_RC":
             items = [token._replace(depth=token.depth - 1) for token in items[1:-1]]
         ends = split(items, lambda token: token.type in ("_COMMA", "DOTS", "_COLON"))
+        if any(token.type == "SUB" for token in ends[0]):  # S = x_1 + ... + x_n is a definition.
+            return None
     else:
         return None
     if not (name and ends[1:] and ends[0]) or not all(token.type != "REL" for token in name):

@@ -33,7 +33,8 @@ class KinkMove(Move):
         score = open_averages(problem.score(parameter), [parameter])
         kinked = [mean for mean in score.atoms(Avg) if mean.has(parameter)]
         # A mean inside a sum over entries is one of many.
-        if len(kinked) != 1 or free_indices(kinked[0]) or not (found := _as_vote(kinked[0].body, parameter)):
+        is_single = len(kinked) == 1 and set(free_indices(kinked[0])) <= set(free_indices(parameter))
+        if not is_single or not (found := _as_vote(kinked[0].body, parameter)):
             return None
         location, point, weight = found
         if not (weight_sign := signs.of(weight)) or not (slope := signs.of(derivative(location, parameter))):
