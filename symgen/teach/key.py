@@ -114,7 +114,7 @@ class Key:
             return Verdict("correct", "Correct.")
         if all(self.difference(self.without_constants(each), self._change, tolerance) for each in conventions):
             return None
-        if self.question.up_to_factor and not all(np.all((answer(w) or 1) / self.right(w) > 0) for w in self.envs):
+        if self.question.up_to_factor and not all(np.all((answer(w) or 1) * self.right(w) >= 0) for w in self.envs):
             return None
         slips = (code for code, mutant, _ in self._mutants if code in _SLIPS_IN_CONSTANTS
                  and self.difference(answer, mutant, tolerance) is None)  # fmt: skip

@@ -163,7 +163,15 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def value_of(expr: sp.Basic, values: Values) -> Any:
-    """A real number, or NaN where the expression has no real value."""
+    """A real number, or NaN where the expression has no real value or mpmath cannot find it."""
+    try:
+        return converged_value(expr, values)
+    except mp.NoConvergence:
+        return mp.nan
+
+
+def converged_value(expr: sp.Basic, values: Values) -> Any:
+    """As `value_of`, but a series that does not converge raises. It can take seconds to fail."""
     try:
         value = _evaluate(expr, values)
     except SymgenError:

@@ -15,7 +15,7 @@ from symgen.algebra.integrals.basis import per_entry
 from symgen.algebra.logs import as_gammas, expand_logs
 from symgen.algebra.nodes import Observed
 from symgen.algebra.spaces import Space
-from symgen.verify.evaluate import Values, mp, value_of
+from symgen.verify.evaluate import Values, converged_value, mp, value_of
 from symgen.verify.explicit import explicit, vectorised
 from symgen.verify.importance import importance_sample
 from symgen.verify.points import Points
@@ -167,7 +167,10 @@ class Integrator:
         grid = quadrature.grid(1 / 4)
         points = np.unique([*grid, *typical])
         floats = quadrature.log_density(points)
-        exact = np.array([value_of(self._log_density, {**values, name: mp.mpf(point)}) for point in points], float)
+        try:
+            exact = np.array([converged_value(self._log_density, {**values, name: mp.mpf(x)}) for x in points], float)
+        except mp.NoConvergence:
+            return np.inf
         errors = np.where(floats == exact, 0, abs(floats - exact))
         is_mode = np.r_[True, exact[1:] > exact[:-1]] & np.r_[exact[:-1] >= exact[1:], True]
         is_wrong = ~(errors < 0.1) & (is_mode | (exact + np.log(np.gradient(points)) > -14))

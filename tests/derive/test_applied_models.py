@@ -178,3 +178,28 @@ def test_an_equation_with_huge_terms_is_checked_to_the_accuracy_of_its_root():
     spaces = {"data": {y: sg.Real}, "given": {x: sg.Positive}, "params": params}
     fit = fitted(normal(y, spectrum(a, c), k), data, {"x": frequencies}, **spaces)
     assert_is_maximum(fit, lambda c, a, k: stats.norm.logpdf(data, spectrum(a, c, frequencies, np.exp), k).sum())
+
+
+def square_root_diffusion(factor):
+    rate = 2 * k / (b**2 * (1 - sp.exp(-k / 12)))
+    u, v, order = rate * x * sp.exp(-k / 12), rate * y, 2 * k * a / b**2 - 1
+    density = factor * rate * sp.exp(-u - v) * (v / u) ** (order / 2) * sp.besseli(order, 2 * sp.sqrt(u * v))
+    params = dict.fromkeys((k, a, b), sg.Positive)
+    return sg.mle(sg.Family(density, data={y: sg.Positive}, given={x: sg.Positive}, params=params))
+
+
+@pytest.mark.sweep
+def test_a_bessel_function_whose_series_fails_at_some_trial_parameters():
+    rate = 2 * 0.8 / (0.06**2 * -np.expm1(-0.8 / 12))
+    expected = stats.ncx2.logpdf(0.045, 4 * 0.8 * 0.04 / 0.06**2, 2 * rate * 0.05 * np.exp(-0.8 / 12), scale=0.5 / rate)
+    found = square_root_diffusion(1).compile().log_likelihood([0.045], x=[0.05], k=0.8, a=0.04, b=0.06)
+    assert found == pytest.approx(expected, abs=1e-8)
+    with pytest.raises(sg.SymgenError, match="not a density"):
+        square_root_diffusion(2)
+
+
+def test_a_divergence_over_a_few_dozen_points_with_gamma_functions():
+    mass = sp.binomial(30, y) * sp.beta(y + a, 30 - y + b) / sp.beta(a, b)
+    divergence = sg.kl(sg.Family(mass, data={y: sp.Range(31)}, params={a: sg.Positive, b: sg.Positive})).compile()
+    expected = stats.entropy(*(stats.betabinom.pmf(range(31), 30, *point) for point in [(81, 219), (2, 0.7)]))
+    assert divergence({"a": 81, "b": 219}, {"a": 2, "b": 0.7}) == pytest.approx(expected, rel=1e-9)

@@ -10,6 +10,8 @@ from symgen.algebra.tidy import multiplied_out
 from symgen.solve.integrate.expectation.distribution import Distribution
 
 MAX_POINTS = 64
+MAX_RISING_POINTS = 3
+"""A gamma function of the data plus a parameter brings new factors at each point, and the sum is soon unmanageable."""
 
 
 class FiniteSum:
@@ -28,6 +30,8 @@ class FiniteSum:
         self._outcomes = [o for o in self._outcomes if all(c.xreplace(o) == 0 for c in distribution.data_constraints)]
 
     def mean(self, expr: sp.Expr) -> sp.Expr | None:
+        if len(self._outcomes) > MAX_RISING_POINTS and self._has_rising_factorial(expr):
+            return None
         total = sp.S.Zero
         for outcome in self._outcomes:
             mass = exponentiated(_at(self._distribution.log_density, outcome))
@@ -36,6 +40,11 @@ class FiniteSum:
                 term = over(multiplied_out(term), index)
             total += term
         return total if self._outcomes and not total.has(sp.nan, sp.zoo) else None
+
+    def _has_rising_factorial(self, expr: sp.Expr) -> bool:
+        data = set(self._distribution.data)
+        gammas = sp.Tuple(expr, self._distribution.log_density).atoms(sp.gamma, sp.loggamma, sp.polygamma, sp.beta)
+        return any(node.free_symbols & data and node.free_symbols - data for node in gammas)
 
 
 def _at(expr: sp.Expr, outcome: dict[sp.Expr, sp.Expr]) -> sp.Expr:
