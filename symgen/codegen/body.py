@@ -217,7 +217,7 @@ def _common_parts(
 ) -> tuple[list[tuple[sp.Dummy, sp.Expr]], list[sp.Expr]]:
     """As `sp.cse`, but an indicator stays beside all its factors, which may be undefined where it is zero."""
     found, reduced = sp.cse(exprs, sp.numbered_symbols(cls=sp.Dummy), order="none")
-    named, changes = [], {}
+    named, changes = [], dict[sp.Dummy, sp.Expr]()
     for symbol, value in found:
         value = value.xreplace(changes)
         if value.is_Mul and (tests := indicators.intersection(value.args)):
