@@ -17,7 +17,7 @@ from symgen.model.family import Family
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.options import merged, read_options
 
-Model = Family | Derivation
+Declared = Family | Derivation
 SETTINGS = "course.toml"
 OPENING = ("title", "remarks")
 """The options that belong to one document, and are not handed down to its parts."""
@@ -71,7 +71,7 @@ class ModelFile:
         return options
 
 
-def candidates(models: Mapping[str, Model], wants_family: bool) -> list[str]:
+def candidates(models: Mapping[str, Declared], wants_family: bool) -> list[str]:
     """The names of the models, less those that the file only uses on the way to another."""
     derivations = [model for model in models.values() if isinstance(model, Derivation)]
     passed_over = derivations if wants_family else [derivation.family for derivation in derivations]
@@ -86,14 +86,14 @@ def candidates(models: Mapping[str, Model], wants_family: bool) -> list[str]:
     return names
 
 
-def _models_in(defined: Mapping[str, Any]) -> Iterator[tuple[str, Model]]:
+def _models_in(defined: Mapping[str, Any]) -> Iterator[tuple[str, Declared]]:
     """Those in a list or a dictionary count too, as `name[0]`."""
     for name, value in defined.items():
-        if isinstance(value, Model):
+        if isinstance(value, Declared):
             yield name, value
         elif isinstance(value, list | tuple | dict) and not name.startswith("__"):
             members = value.items() if isinstance(value, dict) else enumerate(value)
-            yield from ((f"{name}[{key}]", member) for key, member in members if isinstance(member, Model))
+            yield from ((f"{name}[{key}]", member) for key, member in members if isinstance(member, Declared))
 
 
 def _own_options(path: Path, defined: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import symgen
 from symgen import catalog
 from symgen.cli.constants import fixed_values
-from symgen.cli.model_file import Model, ModelFile, candidates, read_course
+from symgen.cli.model_file import Declared, ModelFile, candidates, read_course
 from symgen.cli.options import VERBS, Request
 from symgen.derive.derivation import Derivation
 from symgen.model.family import Family
@@ -34,7 +34,7 @@ def load_derivation(request: Request, several_columns: Callable[[Family], bool] 
     return derivation
 
 
-def _load(argument: str, wants_family: bool) -> tuple[ModelFile | None, Model]:
+def _load(argument: str, wants_family: bool) -> tuple[ModelFile | None, Declared]:
     if not (found := FILE_AND_NAME.fullmatch(argument)):
         return None, _from_catalogue(argument)
     path = Path(found["file"])
@@ -78,7 +78,7 @@ def _from_catalogue(name: str) -> Family:
     )
 
 
-def _from_file(file: ModelFile, name: str | None, wants_family: bool) -> Model:
+def _from_file(file: ModelFile, name: str | None, wants_family: bool) -> Declared:
     path, models = file.path, file.models
     if not models:
         raise SymgenError(

@@ -14,11 +14,14 @@ from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.compiled import Exportable
 from symgen.codegen.module import names_for
 from symgen.codegen.stable import stable
-from symgen.model.model import Model, Variable
+from symgen.model.model import FamilyModel, Variable
 
 
 def class_source(
-    model: Model, stages: Mapping[str, Exportable], settings: Mapping[str, object], linear: Expansion | None = None
+    model: FamilyModel,
+    stages: Mapping[str, Exportable],
+    settings: Mapping[str, object],
+    linear: Expansion | None = None,
 ) -> str:
     """`stages` are the fields of ClassKernels that are estimators. `linear` has the terms of a linear boundary."""
     parts, fields = [], {name: repr(value) for name, value in settings.items()}
@@ -41,14 +44,14 @@ def class_source(
     return "\n\n\n".join([*parts, f"def derived_kernels():\n    return ClassKernels(\n{lines}    )\n"])
 
 
-def is_quadratic(model: Model) -> bool:
+def is_quadratic(model: FamilyModel) -> bool:
     """Whether the log-density is a quadratic in one unrestricted variable, and holds no covariate."""
     (variable, *others), free = model.columns, not model.data_constraints
     return not others and free and variable.space == Real and degree(model.log_density, [variable.symbol]) == 2
 
 
 class _SeparatedWriter:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FamilyModel) -> None:
         self._model, self._names = model, names_for(model)
         self._expansion = expand(model.log_density, model.parameters, model.signs)
         coefficients = dict(self._expansion.coefficients)

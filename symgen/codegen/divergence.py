@@ -7,10 +7,12 @@ import sympy as sp
 from symgen.codegen.body import Body
 from symgen.codegen.module import Function, Module, density_module, names_for
 from symgen.codegen.stable import stable
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 
 
-def divergence_module(model: Model, both: Model, divergence: sp.Expr | None, entropy: sp.Expr | None) -> Module:
+def divergence_module(
+    model: FamilyModel, both: FamilyModel, divergence: sp.Expr | None, entropy: sp.Expr | None
+) -> Module:
     """What has no closed form is left to the runtime's quadrature."""
     module = density_module(model, model.family.name or "The family")
     wanted = (("divergence", both, divergence, "KL(p, q)."), ("entropy", model, entropy, "The mean of -log p."))
@@ -18,7 +20,7 @@ def divergence_module(model: Model, both: Model, divergence: sp.Expr | None, ent
     return replace(module, functions=[*functions, *module.functions], kind="DivergenceKernels")
 
 
-def _function(name: str, model: Model, expr: sp.Expr, purpose: str) -> Function:
+def _function(name: str, model: FamilyModel, expr: sp.Expr, purpose: str) -> Function:
     names = names_for(model)
     body = Body(names, model.signs, [variable.symbol for variable in model.given])
     body.say("return ", body.sources(stable(expr, model.signs))[0])

@@ -14,7 +14,7 @@ from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.bundle import run
 from symgen.codegen.module import names_for
 from symgen.codegen.stable import stable
-from symgen.model.model import Model, Variable
+from symgen.model.model import FamilyModel, Variable
 from symgen.record.recipe import Assignment
 from symgen.runtime.data.alignment import aligned
 from symgen.runtime.data.reading import read
@@ -26,7 +26,7 @@ from symgen.verify.compiled import check_formula
 
 
 def compile_formula(
-    model: Model,
+    model: FamilyModel,
     exprs: Sequence[sp.Expr],
     arguments: Sequence[sp.Expr],
     assignments: Sequence[Assignment] = (),
@@ -52,7 +52,7 @@ class Formula:
 
     def __init__(
         self,
-        model: Model,
+        model: FamilyModel,
         estimator: Estimator,
         exprs: Sequence[sp.Expr],
         assignments: Sequence[Assignment] = (),

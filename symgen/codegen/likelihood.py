@@ -12,7 +12,7 @@ from symgen.algebra.nodes import Avg, Observed, extreme, holds, mean_of, varies
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.gathering import Gathering
 from symgen.codegen.moments import Factored, MatrixMeanSquare, MeanSquare
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 
 
 def write_likelihood(
@@ -58,7 +58,7 @@ def _over_rows(square: sp.Expr, columns: list[sp.Expr]) -> sp.Expr:
     return mean_of(product(residual, transpose(residual)))
 
 
-def write_feasibility(model: Model, body: Body, gathering: Gathering | None) -> Body | None:
+def write_feasibility(model: FamilyModel, body: Body, gathering: Gathering | None) -> Body | None:
     """How far inside each moving end of the support the nearest row is."""
     margins = []
     for variable, side in model.moving_ends():

@@ -23,7 +23,7 @@ from symgen.codegen.printer import Names
 from symgen.codegen.ranges import range_source, widest, with_rounding_slack
 from symgen.codegen.saddle import write_log_density
 from symgen.codegen.stable import stable
-from symgen.model.model import Constraint, Model, Variable
+from symgen.model.model import Constraint, FamilyModel, Variable
 from symgen.record.recipe import Recipe, Regression
 from symgen.runtime.data.alignment import labelled
 from symgen.runtime.kernels import Layout, Units
@@ -57,7 +57,7 @@ class Source(str):
         return str(self)
 
 
-def names_for(model: Model) -> Names:
+def names_for(model: FamilyModel) -> Names:
     """The user's variables get the first choice of names."""
     names = Names([v.symbol for v in model.columns if v.space.categorical], [v.symbol for v in model.known])
     names.joined(variable.symbol for variable in model.variables)
@@ -75,14 +75,14 @@ def module_of(recipe: Recipe, title: str, mean: sp.Expr | None, units: Units | N
     return _module(recipe.model, title, functions, facts)
 
 
-def density_module(model: Model, title: str, mean: sp.Expr | None = None) -> Module:
+def density_module(model: FamilyModel, title: str, mean: sp.Expr | None = None) -> Module:
     """All that needs no estimate."""
     writer = _KernelWriter(model)
     functions = [*writer.densities(), *writer.ranges(), *writer.constraints(), *writer.mean(mean)]
     return _module(model, title, functions, {"summaries": None, "estimate": None, "needs_rows": True})
 
 
-def _module(model: Model, title: str, functions: Sequence[Function], facts: dict[str, object]) -> Module:
+def _module(model: FamilyModel, title: str, functions: Sequence[Function], facts: dict[str, object]) -> Module:
     settings: dict[str, object] = {
         role: tuple(v.name for v in getattr(model, role)) for role in ("data", "given", "params", "known", "sizes")
     }
@@ -114,7 +114,7 @@ def _magnitude(total: sp.Expr) -> sp.Expr:
 
 
 class _KernelWriter:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FamilyModel) -> None:
         self._model, self._names = model, names_for(model)
         self._constants = model.known + model.sizes
         self.log_density = stable(model.log_density, model.signs)

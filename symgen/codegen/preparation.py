@@ -29,7 +29,7 @@ from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import multiplied_out
 from symgen.algebra.tilts import tilt_of
 from symgen.algebra.zero_rows import finite_limit, singular_columns, with_zero_case
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 from symgen.record.recipe import Search
 
 SOFTNESS = sp.Dummy("softness", positive=True)
@@ -187,7 +187,7 @@ def _is_squared_gap(node: sp.Basic) -> bool:
     return bool(node.is_Pow and node.exp == 2 and node.base.is_Add and not node.has(Over))
 
 
-def kink_hulls(model: Model) -> dict[sp.Symbol, Space]:
+def kink_hulls(model: FamilyModel) -> dict[sp.Symbol, Space]:
     return {
         parameter.symbol: Space(Least(column.symbol), Greatest(column.symbol), False, False)
         for parameter in model.params

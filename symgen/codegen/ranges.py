@@ -7,7 +7,7 @@ import sympy as sp
 from symgen.algebra.calculus import derivative
 from symgen.algebra.nodes import at, holds
 from symgen.algebra.spaces import SIDES, Space
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 
 
 def range_source(space: Space, source_of: Callable[[sp.Expr], str]) -> str:
@@ -19,7 +19,7 @@ def range_source(space: Space, source_of: Callable[[sp.Expr], str]) -> str:
     return f"Range({', '.join(parts + ['circular=True'] * space.circular + ['simplex=True'] * space.simplex)})"
 
 
-def with_rounding_slack(model: Model, space: Space) -> Space:
+def with_rounding_slack(model: FamilyModel, space: Space) -> Space:
     """An end that is computed from estimates may miss, by rounding, the observation that set it."""
     for side in SIDES:
         end = space.end(side)
@@ -33,7 +33,7 @@ def with_rounding_slack(model: Model, space: Space) -> Space:
     return space
 
 
-def widest(model: Model, space: Space) -> Space:
+def widest(model: FamilyModel, space: Space) -> Space:
     """The union of a support over all values of the parameters, or more."""
     for side in SIDES:
         end, is_open = space.end(side), space.is_open(side) and not holds(space.end(side), model.parameters)

@@ -6,15 +6,15 @@ import sympy as sp
 
 from symgen.algebra.averages import average, reaverage
 from symgen.model.family import Family
-from symgen.model.model import Model, Variable
+from symgen.model.model import FamilyModel, Variable
 
 
 @dataclass(frozen=True)
 class Joint:
     prior: Family
-    model: Model
+    model: FamilyModel
     """The likelihood alone, with the hyperparameters among its constants, on the spaces that the prior leaves."""
-    penalised: Model
+    penalised: FamilyModel
     """With the log-prior over n added to each row's log-density. n is its last size."""
     log_prior: sp.Expr
     hyperparameters: tuple[Variable, ...]

@@ -8,21 +8,21 @@ import sympy as sp
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.signs import Signs
 from symgen.model.family import ROLES, Family
-from symgen.model.model import Model, model_of
+from symgen.model.model import FamilyModel, model_of
 from symgen.runtime.names import name_of
 
 
 @dataclass(frozen=True)
 class Members:
-    first: Model
-    second: Model
-    both: Model
+    first: FamilyModel
+    second: FamilyModel
+    both: FamilyModel
     """The first, with the parameters of the second declared too."""
     to_first: dict[sp.Basic, sp.Basic]
     """From the symbols of the family's own model."""
 
 
-def members_of(model: Model) -> Members:
+def members_of(model: FamilyModel) -> Members:
     taken, mark = {variable.name for variable in model.variables}, "_"
     while any(f"{variable.name}{mark}{k}" in taken for variable in model.params for k in "12"):
         mark += "0_"

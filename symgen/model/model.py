@@ -62,7 +62,7 @@ class Constraint:
 
 
 @dataclass(frozen=True)
-class Model:
+class FamilyModel:
     family: Family
     data: tuple[Variable, ...]
     params: tuple[Variable, ...]
@@ -108,7 +108,7 @@ class Model:
             yield from ((variable, side) for side in SIDES if holds(variable.space.end(side), self.parameters))
 
 
-def model_of(family: Family) -> Model:
+def model_of(family: Family) -> FamilyModel:
     # A positive definite matrix is differentiated as a whole, so it cannot be taken entry by entry.
     is_whole = any(space.definite for role in ROLES for space in getattr(family, role).values())
     written = with_inner_products(family.expression) if is_whole else family.expression
@@ -134,7 +134,7 @@ def model_of(family: Family) -> Model:
         last = max((term for term in sp.Add.make_args(total) if term.has(Avg)), key=lambda t: (t.has(Over), str(t)))
         scale, last = last.as_coeff_Mul()
         identities[last] = last - total / scale
-    return Model(
+    return FamilyModel(
         family, data, params, given, known, sizes, constraints, data_constraints,
         density=None if family.density is None else formula,
         log_density=by_category(log_density, categories),

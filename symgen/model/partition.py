@@ -13,7 +13,7 @@ from symgen.algebra.blocks import BlockRules
 from symgen.algebra.matrices import normal
 from symgen.algebra.spaces import PositiveDefinite, Real, Space
 from symgen.model.family import ROLES, Family
-from symgen.model.model import Model, model_of
+from symgen.model.model import FamilyModel, model_of
 from symgen.model.translate import Translator, works_by_entry
 from symgen.model.unit_axes import with_named_lengths
 from symgen.runtime.conditional.parts import REST, TARGET, BlockOf, Cut
@@ -25,7 +25,7 @@ _REMEDY = "Name an observed variable; or, for one observed vector, give a positi
 
 @dataclass(frozen=True)
 class Partition:
-    model: Model
+    model: FamilyModel
     """The joint, with the target a variable of its own, and no block matrix."""
     target: str
     stacked: sp.Expr

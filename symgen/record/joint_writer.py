@@ -6,7 +6,7 @@ from typing import Self
 import sympy as sp
 
 from symgen.model.joint import Joint
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 from symgen.model.priors import names_in
 from symgen.record.writer import Writer
 
@@ -27,7 +27,7 @@ class JointWriter(Writer):
         other.ell, other.profile = self.log_posterior, sp.Symbol(self.names.kept("profile", f"{self.log_posterior}_p"))
         return other
 
-    def of(self, model: Model) -> Self:
+    def of(self, model: FamilyModel) -> Self:
         """With the same names, for another form of the model."""
         other = copy(self)
         other.model = model

@@ -7,14 +7,14 @@ from typing import Literal
 import sympy as sp
 
 from symgen.algebra.indexed import Index
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 from symgen.record.sheet import Decoration, Vocabulary
 
 Mark = Literal["hat", "bar", "differential"]
 
 
 class Namer:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FamilyModel) -> None:
         self._observed = frozenset(variable.name for variable in model.columns)
         self._taken = {variable.name for variable in model.variables}
         self._marked: dict[tuple[str, Mark], str] = {}

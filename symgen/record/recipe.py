@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sympy as sp
 
 from symgen.algebra.spaces import Space
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Search:
 class Recipe:
     """Evaluate `before`, run the search, evaluate `after`."""
 
-    model: Model
+    model: FamilyModel
     objective: sp.Expr
     """The mean log-density."""
     before: tuple[Assignment | Regression, ...]

@@ -26,7 +26,7 @@ from symgen.algebra.nodes import (
 from symgen.algebra.predictor import ETA
 from symgen.algebra.tails import Phi, without_phi
 from symgen.algebra.textbook import in_deviations
-from symgen.model.model import Constraint, Model
+from symgen.model.model import Constraint, FamilyModel
 from symgen.record.namer import Mark, Namer
 from symgen.record.pieces import (
     as_derivative,
@@ -72,7 +72,7 @@ class _Place:
 class Writer:
     """Writes one derivation's expressions."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FamilyModel) -> None:
         self.model, self.names = model, Namer(model)
         self.n, self.i = self.names.n, self.names.i
         self._public = {symbol_of(variable.symbol): variable.public for variable in model.variables}

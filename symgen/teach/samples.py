@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from symgen.algebra.nodes import symbol_of
-from symgen.model.model import Model, Variable
+from symgen.model.model import FamilyModel, Variable
 from symgen.runtime.errors import SymgenError
 from symgen.verify.checker import Checker
 from symgen.verify.evaluate import ROW_COUNT, Values, mp
@@ -39,7 +39,7 @@ def exact(value: Any) -> Any:
 
 
 class Samples:
-    def __init__(self, model: Model, seed: int = 0) -> None:
+    def __init__(self, model: FamilyModel, seed: int = 0) -> None:
         self._model, self._random = model, np.random.default_rng(seed)
         self.points = Points(model, self._random)
         self._drawn: list[TrialSample | None] = []

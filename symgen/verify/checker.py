@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.model.model import Model, Variable
+from symgen.model.model import FamilyModel, Variable
 from symgen.runtime.errors import SymgenError
 from symgen.verify.evaluate import ROW_COUNT, Values, mp, value_of
 from symgen.verify.masses import Integrator
@@ -32,7 +32,7 @@ class Trial:
 
 
 class Checker:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FamilyModel) -> None:
         self.model, self.random = model, np.random.default_rng(0)
         self.points = Points(model, self.random)
         self.integrator = Integrator(self.points)

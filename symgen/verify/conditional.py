@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 from symgen.verify.evaluate import Values, mp
 from symgen.verify.masses import Integrator
 from symgen.verify.points import Points
@@ -24,7 +24,7 @@ class Measured(NamedTuple):
 class ScaledQuadrature:
     """Over a model's one observed number, under its density scaled to a total of one."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FamilyModel) -> None:
         self._scale = sp.Symbol("#scale", real=True)
         scale = replace(model.data[0], public=self._scale, symbol=self._scale)
         scaled = replace(model, known=(*model.known, scale), log_density=model.log_density - self._scale)

@@ -12,7 +12,7 @@ from symgen.algebra.integrals.integrand import ClosedForm, Margin
 from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.matrices import Det
 from symgen.algebra.nodes import holds
-from symgen.model.model import Model, Variable
+from symgen.model.model import FamilyModel, Variable
 from symgen.runtime.errors import SymgenError
 from symgen.verify.checker import Checker
 from symgen.verify.claims import fault
@@ -135,7 +135,7 @@ def _exact_total(checker: Checker, found: ClosedForm, member: Values) -> tuple[f
     return float(mp.exp(logarithm)), 0.0
 
 
-def _definite_hint(model: Model) -> str:
+def _definite_hint(model: FamilyModel) -> str:
     """For a matrix whose determinant the density takes."""
     for variable in model.variables:
         if not variable.space.definite and any(

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 from symgen.algebra.indexed import Holds
 from symgen.algebra.nodes import Avg, Greatest, Statistic, bottom_up, symbol_of
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 from symgen.runtime.data.reading import read
 from symgen.runtime.distributions.outcomes import Outcomes
 from symgen.runtime.errors import SymgenError, require
@@ -181,7 +181,9 @@ def simulated_estimates(
     return {variable.name: np.array([fit.params[variable.name] for fit in fits]) for variable in model.params}
 
 
-def _by_formula(model: Model, estimates: Mapping[sp.Expr, sp.Expr], values: dict[str, Any]) -> dict[str, np.ndarray]:
+def _by_formula(
+    model: FamilyModel, estimates: Mapping[sp.Expr, sp.Expr], values: dict[str, Any]
+) -> dict[str, np.ndarray]:
     """Each row of the data is a sample."""
     arrays = {symbol_of(v.symbol): np.asarray(values[v.name], float) for v in model.known + model.data}
 

@@ -9,7 +9,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.nodes import holds, outermost
-from symgen.model.model import Constraint, Model, Variable
+from symgen.model.model import Constraint, FamilyModel, Variable
 from symgen.record.writer import Writer
 from symgen.verify.evaluate import Array, Values, mp, value_of
 
@@ -19,7 +19,7 @@ _MOST_MAGNITUDES = 4
 
 
 class Points:
-    def __init__(self, model: Model, random: np.random.Generator) -> None:
+    def __init__(self, model: FamilyModel, random: np.random.Generator) -> None:
         self.model, self.write, self._random = model, Writer(model), random
         self.all_scalar = not any(variable.shape for variable in model.variables)
         self._stated = {name: float(np.asarray(v)) for name, v in model.family.values.items() if not np.ndim(v)}

@@ -31,7 +31,7 @@ def integrand_of(
     """exp(log_kernel) in the form of an identity, or None where none fits.
 
     The variable is a symbol, the typical entry of an array, or a matrix. The result has the integral's `log_value`,
-    the `margins` under which it converges, and the `mean()` of the variable. Without `stretched`, the kernel is read
+    the `margins` under which it converges, and the `mean()` of the variable. Without `with_jacobian`, it is read
     as a function of u with no Jacobian, which is the form that gives its `peak()`.
     """
     signs = signs if _moves(space) else signs.assuming({variable: space})

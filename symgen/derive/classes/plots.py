@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from symgen.derive.likelihood.plots import FIT, MAX_POINTS, bulk, continuous_series, discrete_series
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 from symgen.record.sheet import Field, Plot, Series
 from symgen.runtime.classes.scoring import log_densities
 from symgen.runtime.data.alignment import by_row
@@ -19,7 +19,7 @@ class Picture:
     """Where no one figure would say anything, its methods return none."""
 
     def __init__(
-        self, model: Model, fit: Any, data: Any, given: Mapping[str, Any], weights: Any, names: Sequence[str]
+        self, model: FamilyModel, fit: Any, data: Any, given: Mapping[str, Any], weights: Any, names: Sequence[str]
     ) -> None:
         self._model, self._fit, self.names = model, fit, list(names)
         self._sample = fit.read(data, None, given)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from symgen.model.model import Model, Variable
+from symgen.model.model import FamilyModel, Variable
 from symgen.record.sheet import Plot, Series
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Rows
@@ -16,7 +16,7 @@ MAX_BARS = 60
 MAX_POINTS = 1500
 
 
-def fit_plots(model: Model, fit: Fit, sample: Sample, label: str) -> list[Plot]:
+def fit_plots(model: FamilyModel, fit: Fit, sample: Sample, label: str) -> list[Plot]:
     """None where no one picture would say anything."""
     (variable, *others), rows = model.data, sample.rows.prepared(lambda *columns: columns)
     if others or not model.family.normalised:
@@ -48,7 +48,7 @@ def _category_plot(fit: Fit, rows: Rows, label: str) -> list[Plot]:
     )
 
 
-def _response_plot(model: Model, fit: Fit, rows: Rows, label: str) -> list[Plot]:
+def _response_plot(model: FamilyModel, fit: Fit, rows: Rows, label: str) -> list[Plot]:
     """Against the covariate if only one varies, and otherwise against the fitted mean."""
     observed, *covariates = rows.thinned(MAX_POINTS).columns
     given = {

@@ -10,7 +10,7 @@ from symgen.algebra.matrices import Det, Inv, Mat, Tp, Tr, is_column
 from symgen.algebra.nodes import Avg, Observed, extreme, holds, mean_of, outermost, varies
 from symgen.algebra.textbook import by_counts
 from symgen.derive.likelihood.statement import density_call
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 from symgen.record.steps import Detail, Evidence, Prose, Step, line, listing, say
 from symgen.record.writer import Writer
 from symgen.record.written import Ordered
@@ -116,7 +116,7 @@ def _as_count(mean: Avg) -> Avg:
     return Avg(Holds(~mean.body.args[0])) if is_rest else mean
 
 
-def _sufficient_means(model: Model, objective: sp.Expr) -> list[sp.Expr] | None:
+def _sufficient_means(model: FamilyModel, objective: sp.Expr) -> list[sp.Expr] | None:
     terms = [term for term in sp.Add.make_args(objective) if holds(term, model.parameters)]
     if objective.has(Mat):
         found = [_moments(mean.body, model) for term in terms for mean in outermost(term, Avg)]
@@ -135,7 +135,7 @@ def _sufficient_means(model: Model, objective: sp.Expr) -> list[sp.Expr] | None:
     return sorted(set(renamed), key=lambda mean: (len(str(mean)), str(mean)))
 
 
-def _moments(row: sp.Expr, model: Model) -> set[tuple[sp.Expr, ...]] | None:
+def _moments(row: sp.Expr, model: FamilyModel) -> set[tuple[sp.Expr, ...]] | None:
     """The products of data that an expression of degree two, at most, is made of."""
     if not varies(row) or isinstance(row, Observed | Mat):
         return {(row,) if varies(row) else ()}

@@ -12,7 +12,7 @@ from symgen.algebra.matrices import is_matrix
 from symgen.algebra.nodes import holds
 from symgen.algebra.spaces import SIDES, Real, Space
 from symgen.model.family import Family
-from symgen.model.model import Model, Variable
+from symgen.model.model import FamilyModel, Variable
 from symgen.model.priors import names_in
 from symgen.record.writer import Writer
 from symgen.solve.bayes.updating import constant_like
@@ -28,7 +28,7 @@ class Conjugate:
 
 
 class Hyperparameters:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: FamilyModel) -> None:
         self._model = model
         self.variables: list[Variable] = []
 
@@ -60,7 +60,7 @@ class Hyperparameters:
         )
 
 
-def _rows(model: Model) -> set[str]:
+def _rows(model: FamilyModel) -> set[str]:
     return {variable.name for variable in model.columns}
 
 

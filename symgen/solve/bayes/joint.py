@@ -13,7 +13,7 @@ from symgen.algebra.logs import expand_logs
 from symgen.algebra.spaces import SIDES, Positive, Space
 from symgen.model.family import Family
 from symgen.model.joint import Joint
-from symgen.model.model import Model, model_of
+from symgen.model.model import FamilyModel, model_of
 from symgen.model.priors import hyperparameters_of, names_in
 from symgen.record.writer import Writer
 from symgen.runtime.errors import SymgenError
@@ -75,7 +75,7 @@ def _as_log_gamma(node: Any) -> Any:
     return sp.loggamma(*node.args[0].args) if isinstance(node, sp.log) and isinstance(node.args[0], sp.gamma) else node
 
 
-def _narrowed(space: Space, name: str, prior: Model) -> tuple[Space, bool]:
+def _narrowed(space: Space, name: str, prior: FamilyModel) -> tuple[Space, bool]:
     """The parameter's space within the prior's support, and whether that cuts the support."""
     variable = next((variable for variable in prior.data if variable.name == name), None)
     if variable is None:

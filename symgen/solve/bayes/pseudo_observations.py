@@ -14,7 +14,7 @@ from symgen.algebra.plain import plain
 from symgen.algebra.spaces import Positive, Real, Space
 from symgen.algebra.tidy import multiplied_out, tidy
 from symgen.model.joint import Joint
-from symgen.model.model import Model, Variable
+from symgen.model.model import FamilyModel, Variable
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.solve.bayes.hyperparameters import Conjugate, Hyperparameters, outweighs_data
 from symgen.solve.bayes.updating import Update, constant_like, later_name, problem_of
@@ -72,7 +72,7 @@ def by_pseudo_observations(checker: Checker, objective: sp.Expr) -> Conjugate:
     )
 
 
-def _log_jacobian(model: Model) -> sp.Expr:
+def _log_jacobian(model: FamilyModel) -> sp.Expr:
     """Of the natural parameters. As a density of those, the prior is proper whenever its statistics are possible."""
     form, parameters = natural_form(model), model.parameters
     if form is None or model.constraints or any(model.moving_ends()) or not is_full_and_regular(model, form):

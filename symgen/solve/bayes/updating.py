@@ -18,7 +18,7 @@ from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Positive, PositiveDefinite, Real, Space
 from symgen.algebra.tidy import factored, multiplied_out, shortest
 from symgen.model.joint import Joint
-from symgen.model.model import Model, Variable
+from symgen.model.model import FamilyModel, Variable
 from symgen.record.writer import Writer
 from symgen.solve.maximise.problem import Problem
 from symgen.solve.maximise.support import support_limits
@@ -45,11 +45,11 @@ class Update:
     priors: tuple[Integrand, ...] = ()
     """The prior in the form of the stages, where it is a distribution in their family."""
 
-    def signs(self, model: Model) -> Signs:
+    def signs(self, model: FamilyModel) -> Signs:
         return model.signs.assuming({variable.symbol: variable.space for variable in self.values})
 
 
-def problem_of(model: Model) -> Problem:
+def problem_of(model: FamilyModel) -> Problem:
     """For the values of each parameter that keep the sample in the support."""
     spaces = {variable.symbol: variable.space for variable in model.params}
     return Problem(Writer(model), sp.Tuple(*spaces), sp.Dummy(), spaces, model.signs, support_limits(model)[0])
@@ -70,7 +70,7 @@ def closed_update(joint: Joint, taken: Collection[str]) -> Update | None:
     )
 
 
-def is_tied(model: Model) -> bool:
+def is_tied(model: FamilyModel) -> bool:
     """Whether the parameters have a constraint besides a simplex's own."""
     return len(model.constraints) > sum(variable.space.simplex for variable in model.params)
 

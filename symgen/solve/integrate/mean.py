@@ -10,10 +10,10 @@ from symgen.algebra.nodes import holds, size
 from symgen.algebra.predictor import ETA, predictor_of
 from symgen.algebra.spaces import Real
 from symgen.algebra.tidy import multiplied_out, tidy
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 
 
-def conditional_mean(model: Model) -> sp.Expr | None:
+def conditional_mean(model: FamilyModel) -> sp.Expr | None:
     """None where it has no closed form by this route."""
     if not model.given or len(model.data) > 1 or not model.family.normalised or any(model.moving_ends()):
         return None

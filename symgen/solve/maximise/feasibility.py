@@ -6,7 +6,7 @@ import sympy as sp
 from symgen.algebra.nodes import varies
 from symgen.algebra.plain import plain
 from symgen.algebra.spaces import SIDES
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 from symgen.record.recipe import Condition
 from symgen.record.steps import Detail, Evidence, Step, line, listing, say
 from symgen.record.writer import Writer
@@ -28,7 +28,7 @@ def limit_steps(problem: Problem) -> tuple[Step, ...]:
     return (Step(SOLUTION, "support", (words,), tuple(lines), evidence=Evidence.PROVED),)
 
 
-def feasibility_in_support(model: Model) -> list[Need]:
+def feasibility_in_support(model: FamilyModel) -> list[Need]:
     """A support that shrinks to a point has an infinite density."""
     needs = []
     for variable in model.data:

@@ -9,11 +9,11 @@ from symgen.algebra.nodes import Statistic, at, holds, varies
 from symgen.algebra.plain import plain
 from symgen.algebra.roots import invert
 from symgen.algebra.simplifying import simplified
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 from symgen.runtime.errors import SymgenError
 
 
-def refuse_staircases(model: Model) -> None:
+def refuse_staircases(model: FamilyModel) -> None:
     for node in model.log_density.atoms(sp.floor, sp.ceiling, sp.Mod, sp.frac):
         if holds(node, model.parameters):
             raise SymgenError(
@@ -22,7 +22,7 @@ def refuse_staircases(model: Model) -> None:
             )
 
 
-def refuse_jumps(objective: sp.Expr, model: Model) -> None:
+def refuse_jumps(objective: sp.Expr, model: FamilyModel) -> None:
     """Those at a fixed place. One that the data place is searched for."""
     switches = sorted(objective.atoms(sp.Le, sp.Lt, sp.Ge, sp.Gt, sp.sign, sp.Heaviside), key=sp.default_sort_key)
     for switch, parameter in product(switches, model.parameters):

@@ -10,7 +10,7 @@ from symgen.algebra.matrices import Solved
 from symgen.algebra.nodes import at, holds, outermost
 from symgen.algebra.spaces import SIDES, Space
 from symgen.algebra.textbook import textbook
-from symgen.model.model import Constraint, Model, Variable
+from symgen.model.model import Constraint, FamilyModel, Variable
 from symgen.record.recipe import Assignment, Recipe, Regression, Search
 from symgen.record.steps import Evidence, Line, Step, line, listing, result_step, say
 from symgen.record.writer import Writer
@@ -103,7 +103,7 @@ def maximum_of(objective: sp.Expr, write: Writer, checker: Checker, strategies: 
     )
 
 
-def _open_at_poles(parameter: Variable, model: Model) -> Space:
+def _open_at_poles(parameter: Variable, model: FamilyModel) -> Space:
     """A closed end at which the log-density divides by zero, as a spread of zero, can hold no estimate."""
     space = parameter.space
     without_logs = model.log_density.xreplace({log: sp.Dummy() for log in outermost(model.log_density, is_log)})

@@ -12,7 +12,7 @@ from symgen.algebra.matrices import Mat
 from symgen.algebra.nodes import holds, size, varies
 from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import factored, multiplied_out, tidy
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class NaturalForm:
     base: sp.Expr
 
 
-def natural_form(model: Model) -> NaturalForm | None:
+def natural_form(model: FamilyModel) -> NaturalForm | None:
     """None where some function of the data cannot be parted from the parameters."""
     parameters = model.parameters
     terms: dict[sp.Expr, sp.Expr] = {}
@@ -49,7 +49,7 @@ def natural_form(model: Model) -> NaturalForm | None:
     return NaturalForm(tuple(terms.values()), tuple(terms), constant, base)
 
 
-def _one_copy(model: Model) -> sp.Expr:
+def _one_copy(model: FamilyModel) -> sp.Expr:
     """The log-density of one entry, where the family is independent copies of a scalar one."""
     indices = {variable.indices for variable in model.params + model.data}
     if len(indices) != 1 or len(shared := indices.pop()) != 1:
@@ -61,7 +61,7 @@ def _one_copy(model: Model) -> sp.Expr:
     return model.log_density if holds(sp.Tuple(*sp.Add(*terms).atoms(Over)), model.parameters) else sp.Add(*terms)
 
 
-def is_full_and_regular(model: Model, form: NaturalForm) -> bool:
+def is_full_and_regular(model: FamilyModel, form: NaturalForm) -> bool:
     """Whether the coefficients are a smooth change of all the parameters, in a family with a fixed support."""
     parameters = model.parameters
     if len(form.coefficients) != len(parameters) or len(parameters) > 4:

@@ -14,7 +14,7 @@ from symgen.algebra.signs import MAX_SIZE
 from symgen.algebra.spaces import Positive, Real
 from symgen.algebra.tidy import multiplied_out
 from symgen.algebra.tilts import with_spread
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 from symgen.record.steps import Evidence, Step, line, listing, say
 from symgen.solve.maximise.natural import is_full_and_regular, natural_form
 from symgen.solve.maximise.problem import MAXIMUM, Problem
@@ -111,7 +111,7 @@ def location_and_scale(problem: Problem) -> list[Step] | None:
     return [Step(MAXIMUM, "location and scale", reason, evidence=Evidence.PROVED)]
 
 
-def _is_concave_in_ratios(term: sp.Expr, scale: sp.Expr, model: Model) -> bool:
+def _is_concave_in_ratios(term: sp.Expr, scale: sp.Expr, model: FamilyModel) -> bool:
     parameters = model.parameters
 
     def is_residual(node: sp.Basic) -> bool:

@@ -10,13 +10,13 @@ from symgen.algebra.roots import at_end, invert
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import multiplied_out
-from symgen.model.model import Model, Variable
+from symgen.model.model import FamilyModel, Variable
 from symgen.runtime.errors import SymgenError
 
 Limits = dict[tuple[sp.Symbol, int], sp.Expr]
 
 
-def support_limits(model: Model) -> tuple[Limits, list[tuple[sp.Symbol, sp.Expr]]]:
+def support_limits(model: FamilyModel) -> tuple[Limits, list[tuple[sp.Symbol, sp.Expr]]]:
     """The limits, and by parameter the gaps between two limits that the data must leave open."""
     limits: Limits = {}
     for variable, side in model.moving_ends():
@@ -46,7 +46,9 @@ def _add(limits: Limits, parameter: sp.Symbol, side: int, limit: sp.Expr) -> Non
     limits[parameter, side] = limit
 
 
-def _limit(model: Model, variable: Variable, end: sp.Expr, reach: sp.Expr, side: int) -> tuple[sp.Symbol, int, sp.Expr]:
+def _limit(
+    model: FamilyModel, variable: Variable, end: sp.Expr, reach: sp.Expr, side: int
+) -> tuple[sp.Symbol, int, sp.Expr]:
     """Solve side * end >= side * reach for one parameter, in every row at once."""
     signs, other = model.signs, variable.space.end(-side)
 
@@ -95,7 +97,7 @@ def _over_rows(bound: sp.Expr, side: int, reach: sp.Expr, signs: Signs) -> sp.Ex
     return sp.Add(*rest) + extreme(side, sp.Add(*rows))
 
 
-def _room_for(model: Model, squeezed: sp.Symbol, gap: sp.Expr) -> tuple[sp.Symbol, int, sp.Expr]:
+def _room_for(model: FamilyModel, squeezed: sp.Symbol, gap: sp.Expr) -> tuple[sp.Symbol, int, sp.Expr]:
     """The limit on another parameter that keeps a parameter's two limits in order."""
     for parameter in (parameter for parameter in model.parameters if gap.has(parameter)):
         slope = model.signs.of(derivative(gap, parameter))

@@ -12,7 +12,7 @@ from symgen.algebra.matrices import is_matrix, trace
 from symgen.algebra.nodes import holds, varies
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
-from symgen.model.model import Model, Variable
+from symgen.model.model import FamilyModel, Variable
 from symgen.model.partition import Partition
 from symgen.record.writer import Writer
 from symgen.runtime.errors import SymgenError
@@ -29,7 +29,7 @@ class Conditional:
     """A result is None where no closed form follows."""
 
     partition: Partition
-    model: Model
+    model: FamilyModel
     """The target is its data, and the rest lead its covariates. Its density is the joint one."""
     moments: ConditionalMoments | None
     risk: ClosedForm | None = None
@@ -63,7 +63,7 @@ class Conditional:
             return None
         return precision_of(self.moments.log_total, self.rest[0].symbol)
 
-    def over_rest(self, log_density: sp.Expr, density: sp.Expr | None = None) -> Model:
+    def over_rest(self, log_density: sp.Expr, density: sp.Expr | None = None) -> FamilyModel:
         """A model of the rest alone."""
         given = self.partition.model.given
         return replace(self.model, data=self.rest, given=given, log_density=log_density, density=density)
@@ -111,7 +111,7 @@ def _risk(found: Conditional) -> ClosedForm | None:
     return ClosedForm(value, tuple(need for need in needs if need not in implied))
 
 
-def _over_one_number(found: Conditional, marginal: Model) -> ClosedForm | None:
+def _over_one_number(found: Conditional, marginal: FamilyModel) -> ClosedForm | None:
     (x,), signs, error = found.rest, found.model.signs, found.error
     if x.space.categorical:
         return None
@@ -136,7 +136,7 @@ def _over_one_number(found: Conditional, marginal: Model) -> ClosedForm | None:
     return _quadratic_mean(inner.value, replace(alone, log_density=moments.log_total, density=moments.total))
 
 
-def _quadratic_mean(expr: sp.Expr, model: Model) -> ClosedForm | None:
+def _quadratic_mean(expr: sp.Expr, model: FamilyModel) -> ClosedForm | None:
     """A quadratic's mean is its value at the mean, plus half its curvature times the variance."""
     t = model.data[0].symbol
     if not expr.is_polynomial(t) or (curvature := simplified(derivative(derivative(expr, t), t), model.signs)).has(t):

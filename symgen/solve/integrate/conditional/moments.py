@@ -17,7 +17,7 @@ from symgen.algebra.signs import Signs
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import collected, multiplied_out, shortest
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 from symgen.solve.integrate.conditional.forms import neat, with_factorials
 from symgen.solve.integrate.expectation.distribution import density_of, held_covariates
 from symgen.solve.integrate.expectation.expectations import Expectations
@@ -41,7 +41,7 @@ class ConditionalMoments:
     """Whether the formulas can lose their digits in floating point, so that code should sum or integrate."""
 
 
-def moments_of(model: Model) -> ConditionalMoments | None:
+def moments_of(model: FamilyModel) -> ConditionalMoments | None:
     (variable,) = model.data
     if not variable.symbol.is_Symbol or variable.space.categorical or variable.space.circular:
         return None
@@ -52,7 +52,7 @@ def moments_of(model: Model) -> ConditionalMoments | None:
     return replace(found, total=total, density=density)
 
 
-def _held(model: Model) -> tuple[Model, dict[sp.Expr, sp.Expr]]:
+def _held(model: FamilyModel) -> tuple[FamilyModel, dict[sp.Expr, sp.Expr]]:
     """With plain constants for the covariates. And the way back."""
     held = held_covariates(model)
 
@@ -76,7 +76,7 @@ def integral_over(expr: sp.Expr, t: sp.Symbol, space: Space, signs: Signs) -> Cl
     return None if total is None else ClosedForm(total)
 
 
-def _by_square(model: Model) -> ConditionalMoments | None:
+def _by_square(model: FamilyModel) -> ConditionalMoments | None:
     y, signs = model.data[0].symbol, model.signs
     if (found := conditional_square(Expectations(model).distribution, y)) is None:
         return None
@@ -125,7 +125,7 @@ def _gathered(logarithm: sp.Expr, signs: Signs) -> sp.Expr:
     return collected(sp.Add(*logs), is_log) + simplified(sp.Add(*others), signs)
 
 
-def _directly(model: Model) -> ConditionalMoments | None:
+def _directly(model: FamilyModel) -> ConditionalMoments | None:
     """Three integrals or sums: of the density, and of the variable and its square times the density."""
     (variable,), signs = model.data, model.signs
     y, density = variable.symbol, density_of(model)
@@ -171,7 +171,7 @@ def _is_transcendental(node: sp.Basic) -> bool:
     return isinstance(node, sp.exp | sp.log | sp.gamma) or bool(node.is_Pow and not node.exp.is_Rational)
 
 
-def _by_series(model: Model) -> ConditionalMoments | None:
+def _by_series(model: FamilyModel) -> ConditionalMoments | None:
     """Summing (k + 1) t(k + 1) = (a k + b) t(k), and k times that, gives the mean and the variance."""
     (variable,), signs = model.data, model.signs
     if (series := binomial_series(model.log_density, variable.symbol, variable.space, signs)) is None:
@@ -185,7 +185,7 @@ def _by_series(model: Model) -> ConditionalMoments | None:
     )
 
 
-def _by_identity(model: Model) -> ConditionalMoments | None:
+def _by_identity(model: FamilyModel) -> ConditionalMoments | None:
     plain, back = _held(model)
     (variable,) = plain.data
     if (integrand := integrand_of(plain.log_density, variable.symbol, variable.space, plain.signs)) is None:
@@ -202,7 +202,7 @@ def _by_identity(model: Model) -> ConditionalMoments | None:
     return replace(found, mean=first, variance=variance, facts={k: value.xreplace(back) for k, value in facts.items()})
 
 
-def _power(model: Model, integrand: Integrand, k: int) -> ClosedForm | None:
+def _power(model: FamilyModel, integrand: Integrand, k: int) -> ClosedForm | None:
     y, signs = model.data[0].symbol, model.signs
     if signs.of(y) == 1 and (found := mean_by_identity(integrand, y**k, signs)):
         return found
@@ -219,7 +219,7 @@ def mean_by_identity(integrand: Integrand, positive: sp.Expr, signs: Signs) -> C
     return ClosedForm(neat(exponentiated(found.value), signs), doubted)
 
 
-def _scaled(model: Model, rule: str, log_total: sp.Expr) -> ConditionalMoments:
+def _scaled(model: FamilyModel, rule: str, log_total: sp.Expr) -> ConditionalMoments:
     log_total = _gathered(as_gammas(log_total), model.signs)
     log_density = _gathered(as_gammas(model.log_density) - log_total, model.signs)
     return ConditionalMoments(

@@ -10,12 +10,12 @@ from symgen.algebra.plain import plain
 from symgen.algebra.roots import at_end, invert
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import SIDES, Space
-from symgen.model.model import Model, Variable
+from symgen.model.model import FamilyModel, Variable
 from symgen.model.support import fold_support
 from symgen.runtime.errors import SymgenError
 
 
-def given_the_rest(joint: Model, name: str) -> Model:
+def given_the_rest(joint: FamilyModel, name: str) -> FamilyModel:
     """The named variable as the data, and the rest as covariates. The density is still the joint one."""
     (target,) = (variable for variable in joint.data if variable.name == name)
     rest = [variable for variable in joint.data if variable != target]

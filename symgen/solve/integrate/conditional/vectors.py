@@ -10,12 +10,12 @@ from symgen.algebra.matrix_calculus import at_zero, gradient
 from symgen.algebra.nodes import holds, varies
 from symgen.algebra.spaces import Real
 from symgen.algebra.tidy import collected, multiplied_out
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 from symgen.solve.integrate.conditional.moments import ConditionalMoments
 from symgen.solve.integrate.expectation.squares import precision_of
 
 
-def vector_moments(model: Model) -> ConditionalMoments | None:
+def vector_moments(model: FamilyModel) -> ConditionalMoments | None:
     """With y = offset + e, the log-density is its value at the offset, plus e^T pull, less e^T precision e / 2."""
     (variable,) = model.data
     y = variable.symbol

@@ -11,7 +11,7 @@ from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,11 @@ def grad_in(expr: sp.Expr, handle: sp.Expr) -> sp.Expr:
     return derivative(expr.xreplace({handle: mask}), mask).xreplace({mask: handle})
 
 
-def density_of(model: Model) -> sp.Expr:
+def density_of(model: FamilyModel) -> sp.Expr:
     return exponentiated(model.log_density) if model.density is None else model.density
 
 
-def held_covariates(model: Model) -> dict[sp.Expr, sp.Expr]:
+def held_covariates(model: FamilyModel) -> dict[sp.Expr, sp.Expr]:
     """A plain constant for each covariate, which rules would otherwise take for a sample's rows."""
     symbols = [symbol_of(variable.symbol) for variable in model.given]
     return {symbol: sp.Symbol(symbol.name, **symbol.assumptions0) for symbol in symbols}

@@ -15,7 +15,7 @@ from symgen.algebra.nodes import Observed, holds, outermost, symbol_of, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
-from symgen.model.model import Model
+from symgen.model.model import FamilyModel
 from symgen.runtime.errors import SymgenError
 from symgen.solve.integrate.expectation.antiderivative import Antiderivative
 from symgen.solve.integrate.expectation.distribution import Distribution, Rule, held_covariates
@@ -43,7 +43,7 @@ class Expectations:
     `signs` may tell of further symbols than the model's, such as another member's parameters.
     """
 
-    def __init__(self, model: Model, checker: Checker | None = None, signs: Signs | None = None) -> None:
+    def __init__(self, model: FamilyModel, checker: Checker | None = None, signs: Signs | None = None) -> None:
         if not model.family.normalised:
             raise SymgenError(
                 "The family is declared with normalised=False, so it is no distribution, and has no expectations. "
