@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from symgen.backends.settings import using as using
     from symgen.derive.classifier import classifier as classifier
     from symgen.derive.derivation import Derivation as Derivation
+    from symgen.derive.em import em as em
     from symgen.derive.fisher import fisher as fisher
+    from symgen.derive.gibbs import gibbs as gibbs
     from symgen.derive.handwritten import handwritten as handwritten
     from symgen.derive.hmm import hmm as hmm
     from symgen.derive.kl import kl as kl
@@ -28,6 +30,11 @@ if TYPE_CHECKING:
     from symgen.derive.mle import mle as mle
     from symgen.derive.posterior import posterior as posterior
     from symgen.derive.regressor import regressor as regressor
+    from symgen.derive.variational import variational as variational
+    from symgen.model.directed import Model as Model
+    from symgen.model.draws import draw as draw
+    from symgen.model.draws import pick as pick
+    from symgen.model.draws import previous as previous
     from symgen.model.family import Family as Family
     from symgen.model.independent import independent as independent
     from symgen.runtime.errors import SymgenError as SymgenError
@@ -42,6 +49,9 @@ _HOMES = {
     "derive.derivation": "Derivation",
     "backends.settings": "using",
     "derive.classifier": "classifier",
+    "derive.em": "em",
+    "derive.gibbs": "gibbs",
+    "derive.variational": "variational",
     "derive.fisher": "fisher",
     "derive.handwritten": "handwritten",
     "derive.hmm": "hmm",
@@ -50,6 +60,8 @@ _HOMES = {
     "derive.mle": "mle",
     "derive.posterior": "posterior",
     "derive.regressor": "regressor",
+    "model.directed": "Model",
+    "model.draws": "draw pick previous",
     "model.family": "Family",
     "model.independent": "independent",
     "runtime.errors": "SymgenError",

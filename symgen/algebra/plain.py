@@ -23,8 +23,16 @@ class _Plain(StrPrinter):
         match kind:
             case "Index":
                 return "jklm"[expr.slot % 4]
-            case "Entry":
-                return f"{expr.name}[{', '.join(map(show, expr.indices))}]"
+            case "Entry" | "Symmetric":
+                return f"{expr.name.lstrip('#')}[{', '.join(map(show, expr.indices))}]"
+            case "InverseEntry":
+                return f"inv({expr.name})[{', '.join(map(show, expr.indices))}]"
+            case "LogDet":
+                return f"log(det({expr.name}))"
+            case "Before":
+                return f"{show(expr.args[0])} - 1"
+            case "Wall":
+                return f"log(Heaviside({show(expr.args[0])}))"
             case "Delta":
                 return f"({show(expr.args[0])} == {show(expr.args[1])})"
             case "Equality" | "Unequality":

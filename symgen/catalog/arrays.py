@@ -87,6 +87,25 @@ multivariate_normal_precision = Family(
     params={_mu: Real, _precision: PositiveDefinite},
     name="Multivariate normal, by its precision",
 )
+_nu, _scatter, _scale = sp.Symbol("nu"), sp.MatrixSymbol("X", _d, _d), sp.MatrixSymbol("W", _d, _d)
+_psi = sp.MatrixSymbol("Psi", _d, _d)
+_volume = 2 ** (_nu * _d / 2) * sp.pi ** (_d * (_d - 1) / 4) * sp.Product(sp.gamma((_nu + 1 - _j) / 2), (_j, 1, _d))
+wishart = Family(
+    sp.det(_scatter) ** ((_nu - _d - 1) / 2)
+    * sp.exp(-sp.Trace(_scale.I * _scatter) / 2)
+    / (_volume * sp.det(_scale) ** (_nu / 2)),
+    data={_scatter: PositiveDefinite},
+    params={_nu: sp.Interval.open(_d - 1, sp.oo), _scale: PositiveDefinite},
+    name="Wishart",
+)
+inverse_wishart = Family(
+    sp.det(_psi) ** (_nu / 2)
+    * sp.exp(-sp.Trace(_psi * _scatter.I) / 2)
+    / (_volume * sp.det(_scatter) ** ((_nu + _d + 1) / 2)),
+    data={_scatter: PositiveDefinite},
+    params={_nu: sp.Interval.open(_d - 1, sp.oo), _psi: PositiveDefinite},
+    name="Inverse Wishart",
+)
 isotropic_normal = Family(
     sp.exp(-sp.Trace(_deviation.T * _deviation) / (2 * _sigma**2)) / (2 * sp.pi * _sigma**2) ** (_d / 2),
     data={_v: Real},

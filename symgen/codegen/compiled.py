@@ -16,6 +16,8 @@ from symgen.runtime.conditional.regressor import Regressor
 from symgen.runtime.data.passes import install_backend
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
+from symgen.runtime.joint.ascent import AscentEstimator
+from symgen.runtime.joint.sampler import GibbsSampler
 from symgen.runtime.stored import stored
 from symgen.runtime.uncertainty.divergence import DivergenceFunctions
 from symgen.runtime.uncertainty.information import InformationEstimator
@@ -83,3 +85,11 @@ class CompiledInformation(Exportable, InformationEstimator):
 
 class CompiledBayes(Exportable, BayesEstimator):
     pass
+
+
+class CompiledAscent(Exportable, AscentEstimator):
+    _progress = staticmethod(step_counter)
+
+
+class CompiledSampler(Exportable, GibbsSampler):
+    _progress = staticmethod(step_counter)

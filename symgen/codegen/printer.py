@@ -25,6 +25,8 @@ FUNCTIONS = {
     "Abs": "np.abs",
     "ceiling": "np.ceil",
     "Mod": "np.mod",
+    "Heaviside": "np.heaviside",
+    "Wall": "log_step",
     "loggamma": "special.gammaln",
     "besseli": "special.iv",
     "besselj": "special.jv",
@@ -89,6 +91,7 @@ class Names:
         self.known = list(known)
         self._taken = {*_RESERVED, *runtime_names()}
         self._labels = set(map(symbol_of, labels))
+        self.counts: dict[sp.Basic, sp.Expr] = {}
         self._of: dict[sp.Basic, str] = {}
 
     def fresh(self, wish: str) -> str:
@@ -106,6 +109,13 @@ class Names:
     def is_label(self, node: sp.Basic) -> bool:
         """Whether a column holds the codes of categories."""
         return symbol_of(node) in self._labels
+
+    def count_of(self, label: sp.Basic) -> sp.Expr:
+        return self.counts[symbol_of(label)]
+
+    def add_label(self, symbol: sp.Symbol, count: sp.Expr) -> None:
+        self._labels.add(symbol)
+        self.counts[symbol] = count
 
     def bind(self, node: sp.Basic, name: str) -> None:
         self._of[node] = name

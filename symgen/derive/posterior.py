@@ -33,7 +33,7 @@ from symgen.runtime.names import ByName
 from symgen.solve.bayes.conjugate import conjugate_of
 from symgen.solve.bayes.hyperparameters import Conjugate
 from symgen.solve.bayes.inference import inference_of
-from symgen.solve.bayes.joint import joint_of
+from symgen.solve.bayes.priors import with_prior
 from symgen.solve.integrate.mean import conditional_mean
 from symgen.verify.bayes import BayesClaims, JointChecker, check_bayes_estimator, check_posterior, posteriors_on_trials
 from symgen.verify.boxes import checked
@@ -66,7 +66,7 @@ class Bayes(Derivation):
         found = conjugate_of(checker) if prior is None else Conjugate(as_prior(family, prior), {})
         if prior is not None:
             _check_prior(found.prior)
-        joint = joint_of(family, found.prior)
+        joint = with_prior(family, found.prior)
         self.prior, self.hyperparameters = found.prior, [variable.name for variable in joint.hyperparameters]
         self.write, self.checker = JointWriter(joint), JointChecker(joint)
         self.inference = inference_of(joint, found.pseudo_observations, self.write, self.checker)

@@ -1,41 +1,118 @@
-"""A family and a prior as one model, whose mean log-density is the log-posterior over n."""
+"""A model's log-joint density: each family's logarithm, with the arguments of its draw put in."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import sympy as sp
 
-from symgen.algebra.averages import average, reaverage
-from symgen.model.family import Family
-from symgen.model.model import FamilyModel, Variable
+from symgen.algebra.indexed import Entry
+from symgen.algebra.nodes import holds
+from symgen.algebra.signs import Signs
+from symgen.algebra.tensors import Before, Term, Wall, flattened, occurrences, total
+from symgen.model.density import DrawDensity
+from symgen.model.draws import Draw
+from symgen.model.graph import Graph
+from symgen.model.nodes import Node, Nodes, is_entrywise
+
+FIRST, LATER = (sp.Symbol(name, nonnegative=True) for name in ("#first", "#later"))
+"""Arrays over the rows: 1 in a sequence's first row and 0 elsewhere, and the reverse."""
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One draw's part of the joint density."""
+
+    node: Node
+    draw: Draw
+    terms: tuple[Term, ...]
+    """Of its logarithm, summed over all the copies."""
+    margins: Mapping[str, sp.Expr]
+    """By what they say: what must not be negative for the arguments to be in their spaces, where that is not proved."""
+    constraints: Mapping[str, sp.Expr]
+    """Likewise, what must be zero for the variable to be in its family's support."""
 
 
 @dataclass(frozen=True)
 class Joint:
-    prior: Family
-    model: FamilyModel
-    """The likelihood alone, with the hyperparameters among its constants, on the spaces that the prior leaves."""
-    penalised: FamilyModel
-    """With the log-prior over n added to each row's log-density. n is its last size."""
-    log_prior: sp.Expr
-    hyperparameters: tuple[Variable, ...]
-    proper: bool
-    """Whether the prior, as it is written, integrates to one over all the parameters."""
+    graph: Graph
+    nodes: Nodes
+    factors: tuple[Factor, ...]
+    signs: Signs
+    seen: Mapping[str, sp.Expr]
+    """Where data may have gaps, by variable: an array that is 1 where there is a value."""
 
     @property
-    def n(self) -> sp.Symbol:
-        return self.penalised.sizes[-1].symbol
+    def rows(self) -> sp.Expr:
+        return self.nodes.rows
 
-    @property
-    def objective(self) -> sp.Expr:
-        """The mean log-density."""
-        return reaverage(average(self.model.log_density, self.model.parameters), self.model.parameters)
+    @cached_property
+    def sizes(self) -> list[sp.Symbol]:
+        counts = [node.space.high for node in self.nodes.values() if node.space.categorical]
+        lengths = {size for node in self.nodes.values() for size in node.sizes}.union(counts)
+        return sorted((size for size in lengths if size.is_Symbol), key=str)
 
-    @property
-    def flat(self) -> list[Variable]:
-        """The parameters that the prior leaves out."""
-        return [variable for variable in self.model.params if variable.name not in self.prior.data]
+    @cached_property
+    def terms(self) -> list[Term]:
+        return [term for factor in self.factors for term in factor.terms]
 
-    @property
-    def unweighted(self) -> list[Variable]:
-        """Those of them whose range has no end, so that the prior cannot integrate to one."""
-        return [variable for variable in self.flat if (variable.space.high - variable.space.low).is_infinite]
+    @cached_property
+    def log_density(self) -> sp.Expr:
+        return total(self.terms)
+
+    @cached_property
+    def is_chain(self) -> bool:
+        return any(term.body.has(LATER, Before) for term in self.terms)
+
+    def having(self, *roles: str) -> list[Node]:
+        return [node for node in self.nodes.values() if node.role in roles]
+
+    def is_local(self, node: Node) -> bool:
+        """Whether new rows bring new copies: it is per row, or on a plate that only a covariate indexes."""
+        labels = {own.space.high: own.role for own in self.having("given", "latent", "data") if own.space.categorical}
+        return node.role == "latent" and (node.plate == self.rows or labels.get(node.plate) == "given")
+
+    def with_gaps(self) -> "Joint":
+        """A missing value on which nothing depends integrates to one, so its factor just goes."""
+        factors, seen = [], {}
+        for factor in self.factors:
+            node = factor.node
+            others = (term for other in self.factors if other is not factor for term in other.terms)
+            lagged = any(e.has(Before) for term in factor.terms for e in occurrences(term.body, node.entry))
+            if node.role == "data" and not lagged and not any(holds(term.body, [node.entry]) for term in others):
+                indices = node.indices if is_entrywise(factor.draw) else node.indices[:1]
+                seen[node.name] = Entry(sp.Symbol(f"#seen_{node.name}", nonnegative=True), *indices)
+                factor = _factor(factor.draw, self.nodes, self.signs, seen[node.name])
+            factors.append(factor)
+        return replace(self, factors=tuple(factors), seen=seen)
+
+
+def joint_of(graph: Graph) -> Joint:
+    nodes = Nodes(graph)
+    signs = Signs(
+        {node.entry: node.space for node in nodes.values() if not (node.space.definite or node.space.categorical)}
+    )
+    return Joint(graph, nodes, tuple(_factor(own, nodes, signs) for own in graph.draws), signs, {})
+
+
+def _factor(own: Draw, nodes: Nodes, signs: Signs, switch: sp.Expr = sp.S.One) -> Factor:
+    node = nodes[own.name]
+    summed = node.indices if is_entrywise(own) else node.indices[: node.plates]
+    cases = [(own.arguments, sp.S.One)]
+    if own.first is not None:
+        cases = [(own.first, Entry(FIRST, node.indices[0])), (own.arguments, Entry(LATER, node.indices[0]))]
+    terms: list[Term] = []
+    margins: dict[str, sp.Expr] = {}
+    for arguments, case in cases:
+        density = DrawDensity(own, arguments, nodes, signs)
+        log_density = density.log_density()
+        for words, margin in density.margins().items():
+            if holds(margin, [other.entry for other in nodes.values() if other.role == "latent"]):
+                log_density += total([Term(Wall(margin), density.own_indices(margin))])
+            else:
+                margins[words] = case * margin
+        nodes[own.name], walls = density.support()
+        pieces = flattened([Term(log_density + walls, summed)], lambda bracket: bracket.has(sp.log, Wall))
+        terms += [term.times(case * switch) for term in pieces]
+    # Fresh indices, so that a typical copy's own can be told from them.
+    return Factor(nodes[own.name], own, tuple(flattened([Term(total(terms))])), margins, density.constraints())

@@ -173,7 +173,7 @@ def _declare(family: Family, by_entry: bool) -> tuple[dict[str, Variable], Trans
             for j, own in zip(entry.indices, indices, strict=False)
         }
         space = space.map(partial(translate, bound=together))
-        symbol = (Observed if observed else sp.Symbol)(name, **_assumptions(space))
+        symbol = (Observed if observed else sp.Symbol)(name, **assumptions_of(space))
         symbols[name] = Mat(symbol, *shape, sp.S(space.definite)) if is_matrix else Entry(symbol, *indices)
         variables[name] = Variable(public, symbols[name], space)
         categories |= {name: space.high} if space.categorical else {}
@@ -252,7 +252,7 @@ def _in_order_of_need(family: Family) -> Iterator[tuple[sp.Basic, Space, bool]]:
         yield from map(waiting.pop, ready)
 
 
-def _assumptions(space: Space) -> dict[str, bool]:
+def assumptions_of(space: Space) -> dict[str, bool]:
     """Never integer: SymPy would turn loggamma(x) into log(gamma(x)), which overflows."""
     facts = {"real": True}
     if space.circular:

@@ -5,7 +5,7 @@ from typing import Self
 
 import sympy as sp
 
-from symgen.model.joint import Joint
+from symgen.model.with_prior import WithPrior
 from symgen.model.model import FamilyModel
 from symgen.model.priors import names_in
 from symgen.record.writer import Writer
@@ -14,7 +14,7 @@ from symgen.record.writer import Writer
 class JointWriter(Writer):
     """Writes the engine's n as the sheet's."""
 
-    def __init__(self, joint: Joint) -> None:
+    def __init__(self, joint: WithPrior) -> None:
         super().__init__(joint.model)
         self._public[joint.n], self._joint = self.n, joint
         self.pi, self.log_posterior = (sp.Symbol(self.names.fresh(*names)) for names in (("pi", "rho"), ("J", "Q")))

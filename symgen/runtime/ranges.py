@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgen.runtime.errors import number
+from symgen.runtime.numerics.rounding import EPSILON
 
 CONSTRAINT_SLACK = 1e-4
 """How far a value that is passed in may miss an equality, so that proportions can be typed to a few digits."""
@@ -59,6 +60,20 @@ class Range(NamedTuple):
             return value
         turned = self.high - (self.high - value) % (2 * np.pi)
         return np.where((value > self.low) & (value <= self.high), value, turned)[()]
+
+    def stepped(self, value: Any, step: Any) -> Any:
+        """No entry goes more than nine tenths of the way to an end."""
+        moved = value + step
+        if not self.circular:
+            moved = np.clip(moved, 0.9 * self.low + 0.1 * value, 0.9 * self.high + 0.1 * value)
+        return moved / moved.sum(axis=-1, keepdims=True) if self.simplex else moved
+
+    def leaves_an_end(self, before: Any, after: Any) -> bool:
+        """Next to an end the steps are tiny, even where they grow and there is far to go."""
+        return not self.circular and any(
+            np.any(side * (after - before) > 1e-4 * side * (before - end) + 4 * EPSILON * abs(before) + 1e-250)
+            for end, side in ((self.low, 1), (self.high, -1))
+        )
 
     def at(self, place: tuple[Any, ...], shape: tuple[int, ...]) -> "Range":
         """The range for one entry of an array of this shape."""

@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.model.family import Family
-from symgen.model.joint import Joint
+from symgen.model.with_prior import WithPrior
 from symgen.model.model import model_of
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.errors import SymgenError
@@ -22,7 +22,7 @@ from symgen.verify.evaluate import Array, Values, mp, value_of
 class JointChecker(Checker):
     """Its log-likelihood is the log of likelihood times prior, each as the user wrote it."""
 
-    def __init__(self, joint: Joint) -> None:
+    def __init__(self, joint: WithPrior) -> None:
         super().__init__(joint.penalised)
         self._joint = joint
 

@@ -56,6 +56,11 @@ class DirichletIntegrand(Integrand):
     def mean(self) -> ClosedForm | None:
         return ClosedForm(self.constants["alpha"] / self._total(self.constants["alpha"]))
 
+    def variance(self) -> sp.Expr:
+        """Of an entry: two more powers of it under the integral, less the square of one more."""
+        alpha, total = self.constants["alpha"], self._total(self.constants["alpha"])
+        return alpha * (total - alpha) / (total**2 * (total + 1))
+
     def peak(self) -> ClosedForm | None:
         excess = self.constants["alpha"] - 1
         total = self._total(excess)

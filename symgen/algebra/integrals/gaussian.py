@@ -7,7 +7,7 @@ import sympy as sp
 
 from symgen.algebra.integrals.basis import split_terms
 from symgen.algebra.integrals.integrand import ClosedForm, Margin, Naming
-from symgen.algebra.integrals.scalar import Coordinates, ScalarIntegrand
+from symgen.algebra.integrals.scalar import Coordinates, ScalarIntegrand, Standard
 from symgen.algebra.matrices import (
     word,
 )
@@ -48,6 +48,9 @@ class GaussianIntegrand(ScalarIntegrand):
 
     def peak(self) -> ClosedForm | None:
         return self._at(self.constants["m"], *self.margins)
+
+    def _standard(self, standard: sp.Symbol) -> tuple[Standard, sp.Expr]:
+        return Standard("standard_normal"), self.constants["m"] + standard / sp.sqrt(self.constants["p"])
 
     def _basis(self) -> list[sp.Expr]:
         return [self.inner, self.inner**2]

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import sympy as sp
 
@@ -19,6 +19,13 @@ from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import multiplied_out, tidy
 
 Coordinates = Sequence[sp.Expr]
+
+
+class Standard(NamedTuple):
+    """A random number that NumPy's generator draws: the name of the method, and its arguments."""
+
+    method: str
+    arguments: tuple[sp.Expr, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -38,15 +45,7 @@ class ScalarIntegrand(Integrand):
         return replace(self, constants=constants, rest=self.rest + self._summed(constant)) if constants else None
 
     def mean(self) -> ClosedForm | None:
-        """As a moment if the variable's logarithm is in the basis, or as the derivative of one if it is itself."""
-        if self.signs.of(self.variable) == 1 and (found := self._coordinates(sp.log(self.variable))):
-            moment = self._log_moment(found[0])
-            return moment and ClosedForm(tidy(exponentiated(moment.value + found[1]), self.signs), moment.margins)
-        if not (found := self._coordinates(self.variable)):
-            return None
-        t = sp.Dummy(real=True)
-        moment = self._log_moment([t * coordinate for coordinate in found[0]])
-        return moment and ClosedForm(multiplied_out(derivative(moment.value, t).xreplace({t: sp.S.Zero}) + found[1]))
+        return self.expectation(self.variable)
 
     def log_expectation(self, log_function: sp.Expr) -> ClosedForm | None:
         if (parts := per_entry(log_function, self.variable)) is None:
@@ -59,6 +58,26 @@ class ScalarIntegrand(Integrand):
         terms = sp.Add.make_args(found.value)
         total = over_all(sp.Add(*(sp.Mul(*picks, term) for term in terms)), free_indices(self.variable))
         return ClosedForm(looked_up(parts[1] + total), found.margins)
+
+    def expectation(self, function: sp.Expr) -> ClosedForm | None:
+        """As the derivative of a tilt if the function is in the basis, or as a moment if its logarithm is."""
+        t = sp.Dummy(real=True)
+        if (found := self._coordinates(function)) and (tilt := self._log_moment([t * c for c in found[0]])):
+            return ClosedForm(multiplied_out(derivative(tilt.value, t).xreplace({t: sp.S.Zero}) + found[1]))
+        found = self._coordinates(self._log(function)) if self.signs.of(function) == 1 else None
+        if found and (moment := self._log_moment(found[0])):
+            return ClosedForm(tidy(exponentiated(moment.value + found[1]), self.signs), moment.margins)
+        return None
+
+    def sampler(self, standard: sp.Symbol) -> tuple[Standard, sp.Expr] | None:
+        """A standard random number, and the variable as a function of it."""
+        if (found := self._standard(standard)) is None or (value := self._at(found[1])) is None:
+            return None
+        return found[0], value.value
+
+    def _standard(self, standard: sp.Symbol) -> tuple[Standard, sp.Expr] | None:
+        """The same for u."""
+        return None
 
     def _log_mean_of(self, own: sp.Expr) -> ClosedForm | None:
         found = self._coordinates(own)
@@ -104,6 +123,9 @@ class GammaIntegrand(ScalarIntegrand):
         a, b = self.constants.values()
         return self._at((a - 1) / b, Margin(a - 1, self._is_open_where(-1)), Margin(b))
 
+    def _standard(self, standard: sp.Symbol) -> tuple[Standard, sp.Expr]:
+        return Standard("standard_gamma", (self.constants["a"],)), standard / self.constants["b"]
+
     def _basis(self) -> list[sp.Expr]:
         return [self._log(self.inner), self.inner]
 
@@ -140,6 +162,9 @@ class BetaIntegrand(ScalarIntegrand):
         a, b = self.constants.values()
         ends = Margin(a - 1, self._is_open_where(-1)), Margin(b - 1, self._is_open_where(1))
         return self._at((a - 1) / (a + b - 2), *ends, Margin(a + b - 2))
+
+    def _standard(self, standard: sp.Symbol) -> tuple[Standard, sp.Expr]:
+        return Standard("beta", tuple(self.constants.values())), standard
 
     def _basis(self) -> list[sp.Expr]:
         return [self._log(self.inner), self._log(1 - self.inner)]
@@ -180,6 +205,10 @@ class PowerIntegrand(ScalarIntegrand):
 
     def peak(self) -> ClosedForm | None:
         return None if self.space.is_open(self.side) else ClosedForm(self.constants["c"], self.margins)
+
+    def _standard(self, standard: sp.Symbol) -> tuple[Standard, sp.Expr]:
+        a, c = self.constants.values()
+        return Standard("standard_exponential"), substituted(self.inner, {self.variable: c}) - standard / a
 
     def _basis(self) -> list[sp.Expr]:
         return [self.inner]

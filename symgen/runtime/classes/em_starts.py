@@ -42,9 +42,9 @@ def first_responsibilities(
         return np.searchsorted(np.quantile(own := logliks(whole), cuts), own)
 
     ways = [
-        lambda: _clusters(points, weights, count, random),
+        lambda: k_means_labels(points, weights, count, random),
         by_few_rows,
-        lambda: _clusters(ranks, weights, count, random),
+        lambda: k_means_labels(ranks, weights, count, random),
         by_few_rows,
         by_loglik,
     ]
@@ -78,7 +78,7 @@ def split_responsibilities(solver: ClassSolver, params: Params, random: np.rando
             own = responsibilities[k] * weights
             order = np.argsort(logliks[k])
             median = logliks[k, order[np.searchsorted(np.cumsum(own[order]), own.sum() / 2)]]
-            for taken in (_clusters(points, own, 2, random) == 0, logliks[k] > median):
+            for taken in (k_means_labels(points, own, 2, random) == 0, logliks[k] > median):
                 table, part = responsibilities.copy(), np.where(taken, 0.95, 0.05)
                 table[j], table[k] = responsibilities[k] * part, responsibilities[k] * (1 - part)
                 yield (1 - 1e-4) * table + 1e-4 / len(table)
@@ -100,7 +100,7 @@ def _as_points(solver: ClassSolver, whole: Params) -> np.ndarray:
     return np.hstack(parts).astype(float)
 
 
-def _clusters(points: np.ndarray, weights: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+def k_means_labels(points: np.ndarray, weights: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """k-means, from centres that are each the best of a few drawn far apart, on standardised columns."""
     centred = points - np.average(points, axis=0, weights=weights)
     scaled = centred / np.where((reach := abs(centred).max(axis=0)) > 0, reach, 1)

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
+from typing import Any
+
 import numpy as np
 
 from symgen.runtime.classes.acceleration import Advance, SlowModes, Squarem
-from symgen.runtime.classes.geometry import Geometry
 from symgen.runtime.classes.kernels import Params
 from symgen.runtime.solvers.context import StartCount
 
 CONVERGED = 1e-10
 """The distance left to the fixed point, in standard deviations of one row's score."""
+_RECENT = 10
 _SLOW = 20
 """In strides left."""
 
@@ -27,9 +29,18 @@ class EmOptimum:
 
 
 def ascend(
-    advance: Advance, geometry: Geometry, start: Params, tolerance: float, cycles: int, patience: float = np.inf
+    advance: Advance,
+    geometry: Any,
+    start: Params,
+    tolerance: float,
+    cycles: int,
+    patience: float = np.inf,
+    least_gain: float = -np.inf,
 ) -> EmOptimum:
-    """A cycle is two plain steps and an extrapolation. After `patience` cycles, a slow map gets the dearer kind."""
+    """A cycle is two plain steps and an extrapolation. After `patience` cycles, a slow map gets the dearer kind.
+
+    It also stops once the objective has gained less than `least_gain` in its last steps, as it nears a boundary.
+    """
     squarem, slow_modes = Squarem(advance, geometry), SlowModes(advance, geometry)
     first, (loglik, second) = start, advance(start)
     history, lengths, strides = [loglik], [], []
@@ -42,7 +53,8 @@ def ascend(
         lengths.append(float(np.linalg.norm(b - a)) / concavity if concavity else 1.0)
         strides.append(stride)
         arrived = stride * max(1, *lengths[-4:]) < tolerance or _is_rounding(strides, history)
-        if arrived and not geometry.leaves_an_end(second, third):
+        is_level = len(history) > _RECENT and history[-1] - history[-_RECENT] < least_gain
+        if is_level or (arrived and not geometry.leaves_an_end(second, third)):
             return EmOptimum(second, history, True)
         landing = None
         if cycle >= patience and max(lengths[-4:]) > _SLOW and stride > 1e-13:

@@ -8,7 +8,6 @@ import numpy as np
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_for
 from symgen.runtime.classes.scoring import log_densities
 from symgen.runtime.data.rows import Block
-from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.ranges import Range
 
 
@@ -56,20 +55,12 @@ class Geometry:
         moved: Params = {}
         for name, allowed in sorted(self.ranges(params).items()):
             here = params[name]
-            value, step = here + step[: np.size(here)].reshape(np.shape(here)), step[np.size(here) :]
-            if not allowed.circular:
-                value = np.clip(value, 0.9 * allowed.low + 0.1 * here, 0.9 * allowed.high + 0.1 * here)
-            moved[name] = value / value.sum(axis=-1, keepdims=True) if allowed.simplex else value
+            moved[name] = allowed.stepped(here, step[: np.size(here)].reshape(np.shape(here)))
+            step = step[np.size(here) :]
         return moved if all(np.all(r.contains(moved[name])) for name, r in self.ranges(moved).items()) else None
 
     def leaves_an_end(self, before: Params, after: Params) -> bool:
-        """Next to an end the steps are tiny, even where they grow and there is far to go."""
-        for name, allowed in self.ranges(before).items():
-            for end, side in () if allowed.circular else ((allowed.low, 1), (allowed.high, -1)):
-                gain, feasibility = side * (after[name] - before[name]), side * (before[name] - end)
-                if np.any(gain > 1e-4 * feasibility + 4 * EPSILON * abs(before[name]) + 1e-250):
-                    return True
-        return False
+        return any(allowed.leaves_an_end(before[name], after[name]) for name, allowed in self.ranges(before).items())
 
 
 def _turned(difference: Any, allowed: Range) -> Any:

@@ -31,7 +31,7 @@ def first_row_with(label: Any, labels: Any, weights: Any) -> int:
 
 def _labels_in(name: str, block: Block) -> np.ndarray:
     (part,) = block.columns
-    if part.dtype.kind in "fO" and (missing := np.argwhere(_are_missing(part))).size:
+    if part.dtype.kind in "fO" and (missing := np.argwhere(are_missing(part))).size:
         raise RowError(block.row(missing[0, 0]), f"{name} is a missing value. Correct or drop that row.")
     if part.dtype.kind in "iu" and (least := int(part.min())) + _WIDEST_COUNTED > int(part.max()):
         return np.flatnonzero(np.bincount(part.ravel().astype(np.intp) - least)) + least
@@ -54,7 +54,7 @@ def united_levels(name: str, levels: Sequence[Sequence[Any]], seen: np.ndarray) 
     raise SymgenError(f"The levels of {name} disagree. Give them one dtype, or list the labels with categories=.")
 
 
-def _are_missing(labels: np.ndarray) -> np.ndarray:
+def are_missing(labels: np.ndarray) -> np.ndarray:
     if labels.dtype.kind == "f":
         return np.isnan(labels)
     return np.frompyfunc(

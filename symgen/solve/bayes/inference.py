@@ -16,7 +16,7 @@ from symgen.algebra.matrices import is_matrix, normal, word
 from symgen.algebra.nodes import bottom_up, holds, on_equal_rows
 from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import shortest, tidy
-from symgen.model.joint import Joint
+from symgen.model.with_prior import WithPrior
 from symgen.record.joint_writer import JointWriter
 from symgen.runtime.bayes.estimator import about_posterior
 from symgen.runtime.errors import SymgenError
@@ -34,7 +34,7 @@ _GAUSSIAN = (GaussianIntegrand, MatrixGaussianIntegrand)
 class Inference:
     """In the engine's symbols. What is None has no closed form."""
 
-    joint: Joint
+    joint: WithPrior
     update: Update | None
     modes: Mapping[sp.Expr, ClosedForm] | None
     """In the posterior's constants, as are the means and the predictive density."""
@@ -92,7 +92,7 @@ def _without_cancelling_terms(node: sp.Expr) -> sp.Expr:
 
 
 def inference_of(
-    joint: Joint, pseudo_observations: Mapping[str, sp.Expr], write: JointWriter, checker: Checker
+    joint: WithPrior, pseudo_observations: Mapping[str, sp.Expr], write: JointWriter, checker: Checker
 ) -> Inference:
     """`pseudo_observations` are those of a conjugate prior, and `checker` is for the penalised model."""
     taken = {variable.name for variable in joint.penalised.variables}
@@ -115,7 +115,7 @@ def inference_of(
     )
 
 
-def _by_solver(joint: Joint, kinks: Mapping[sp.Expr, Kink], write: JointWriter, checker: Checker) -> Maximum:
+def _by_solver(joint: WithPrior, kinks: Mapping[sp.Expr, Kink], write: JointWriter, checker: Checker) -> Maximum:
     terms = sp.Add.make_args(joint.log_prior)
     objective = joint.objective + sp.Add(*(term / joint.n for term in terms if holds(term, joint.model.parameters)))
     if kinks:
@@ -178,7 +178,7 @@ def _finite_spread(stage: Integrand, later: tuple[Integrand, ...]) -> tuple[Marg
     return tuple(margin for spread in spreads if spread for margin in spread.margins)
 
 
-def log_predictive_of(joint: Joint, update: Update) -> sp.Expr | None:
+def log_predictive_of(joint: WithPrior, update: Update) -> sp.Expr | None:
     """Of one new row."""
     limits, row = problem_of(joint.model).limits, joint.model.log_density
     if not update.stages:
@@ -208,7 +208,7 @@ def _with_moved_ends(update: Update, row: sp.Expr, limits: Mapping[tuple[sp.Expr
     return kernel
 
 
-def log_prior_mass(joint: Joint) -> ClosedForm | None:
+def log_prior_mass(joint: WithPrior) -> ClosedForm | None:
     """The logarithm of the prior's own integral, by which the evidence is divided."""
     if joint.proper:
         return ClosedForm(sp.S.Zero)

@@ -13,7 +13,7 @@ from symgen.algebra.nodes import Avg, holds
 from symgen.algebra.plain import plain
 from symgen.algebra.spaces import Positive, Real, Space
 from symgen.algebra.tidy import multiplied_out, tidy
-from symgen.model.joint import Joint
+from symgen.model.with_prior import WithPrior
 from symgen.model.model import FamilyModel, Variable
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.solve.bayes.hyperparameters import Conjugate, Hyperparameters, outweighs_data
@@ -98,7 +98,7 @@ def _bounds_a_limit(problem: Problem, variable: Variable) -> bool:
     return any(holds(limit, [variable.symbol]) for limit in problem.limits.values())
 
 
-def pooled_update(joint: Joint, pseudo_observations: Mapping[str, sp.Expr], taken: set[str]) -> Update:
+def pooled_update(joint: WithPrior, pseudo_observations: Mapping[str, sp.Expr], taken: set[str]) -> Update:
     """The pseudo-observations and the sample, pooled."""
     own = {variable.name: variable for variable in joint.model.variables}
     values: dict[Variable, sp.Expr] = {}

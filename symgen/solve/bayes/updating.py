@@ -17,7 +17,7 @@ from symgen.algebra.roots import invert
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Positive, PositiveDefinite, Real, Space
 from symgen.algebra.tidy import factored, multiplied_out, shortest
-from symgen.model.joint import Joint
+from symgen.model.with_prior import WithPrior
 from symgen.model.model import FamilyModel, Variable
 from symgen.record.writer import Writer
 from symgen.solve.maximise.problem import Problem
@@ -60,7 +60,7 @@ def in_turn(problem: Problem, left: Collection[sp.Expr]) -> Iterator[sp.Expr]:
     yield from filter(replace(problem, unknowns={u: problem.unknowns[u] for u in left}).is_free, left)
 
 
-def closed_update(joint: Joint, taken: Collection[str]) -> Update | None:
+def closed_update(joint: WithPrior, taken: Collection[str]) -> Update | None:
     """In the prior's own hyperparameters where they can hold the posterior, else in new constants."""
     if is_tied(joint.model):
         return None
@@ -75,7 +75,7 @@ def is_tied(model: FamilyModel) -> bool:
     return len(model.constraints) > sum(variable.space.simplex for variable in model.params)
 
 
-def _integrated(joint: Joint, problem: Problem, names: "_Names") -> Update | None:
+def _integrated(joint: WithPrior, problem: Problem, names: "_Names") -> Update | None:
     kernel, prior = joint.n * joint.objective + joint.log_prior, joint.log_prior
     left, stages, before = list(joint.model.parameters), [], []
     while left:
@@ -143,7 +143,7 @@ def later_name(name: str, size: str, is_taken: Callable[[str], bool]) -> str:
 class _Names:
     """Gives names to the constants of each stage, and remembers what they stand for."""
 
-    def __init__(self, joint: Joint, taken: Collection[str], keeps_prior: bool) -> None:
+    def __init__(self, joint: WithPrior, taken: Collection[str], keeps_prior: bool) -> None:
         self._joint, self._taken, self.keeps_prior = joint, taken, keeps_prior
         self.values: dict[Variable, sp.Expr] = {}
         self.replaces: dict[Variable, Variable] = {}

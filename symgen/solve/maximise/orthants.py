@@ -11,7 +11,7 @@ from symgen.algebra.indexed import Entry, free_indices, substituted, under_binde
 from symgen.algebra.nodes import Part, holds, outermost, symbol_of, varies
 from symgen.algebra.spaces import NonNegative, Real
 from symgen.algebra.tidy import multiplied_out
-from symgen.model.joint import Joint
+from symgen.model.with_prior import WithPrior
 from symgen.record.recipe import Recipe, Search
 from symgen.record.steps import Step, line, listing, result_step, say
 from symgen.record.writer import Writer
@@ -27,7 +27,7 @@ class Kink:
     """A constant, 1 or -1 for each entry. In the Recipe the parameter stands for its distance from the centre."""
 
 
-def kinks_of(joint: Joint) -> dict[sp.Expr, Kink]:
+def kinks_of(joint: WithPrior) -> dict[sp.Expr, Kink]:
     """By parameter. Empty unless every kink is of the kind |parameter - centre|, on the whole line."""
     model, found, others = joint.model, dict[sp.Expr, Kink](), []
 
@@ -45,7 +45,7 @@ def _kink(parameter: sp.Expr, centre: sp.Expr) -> Kink:
     return Kink(centre, Entry(sp.Dummy(f"side_{parameter.name}", real=True), *free_indices(parameter)))
 
 
-def _centred(margin: sp.Expr, joint: Joint) -> tuple[sp.Expr, sp.Expr] | None:
+def _centred(margin: sp.Expr, joint: WithPrior) -> tuple[sp.Expr, sp.Expr] | None:
     """The typical entry of the one parameter in a linear margin, and where the margin is zero."""
     variables = {symbol_of(v.symbol): v for v in joint.model.params if v.space == Real and v.symbol.is_commutative}
     entry, *more = (part for part in outermost(margin, (sp.Symbol, Part)) if holds(part, joint.model.parameters))

@@ -12,7 +12,7 @@ from symgen.algebra.indexed import substituted, under_binders
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.spaces import SIDES, Positive, Space
 from symgen.model.family import Family
-from symgen.model.joint import Joint
+from symgen.model.with_prior import WithPrior
 from symgen.model.model import FamilyModel, model_of
 from symgen.model.priors import hyperparameters_of, names_in
 from symgen.record.writer import Writer
@@ -20,7 +20,7 @@ from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import name_of
 
 
-def joint_of(family: Family, prior: Family) -> Joint:
+def with_prior(family: Family, prior: Family) -> WithPrior:
     own = model_of(prior)
     taken = names_in(family) | names_in(prior)
     n = sp.Symbol(next(name for name in chain("nNm", (f"n_{k}" for k in count(1))) if name not in taken))
@@ -30,7 +30,7 @@ def joint_of(family: Family, prior: Family) -> Joint:
     has_cases = prior.expression.has(sp.Piecewise, sp.Heaviside)
     log_prior = Writer(own).plain(own.log_density) if has_cases else prior.log_density
 
-    def with_prior(power: sp.Expr) -> Family:
+    def penalised_by(power: sp.Expr) -> Family:
         density, log_density = family.density, family.log_density
         if density is None:
             log_density += power * (sp.log(prior.density) if log_prior is None else log_prior)
@@ -50,7 +50,7 @@ def joint_of(family: Family, prior: Family) -> Joint:
         )
 
     # The log-density is linear in the prior's power, which parts the two in one set of symbols.
-    both = model_of(with_prior(n))
+    both = model_of(penalised_by(n))
     *known, size = both.known
     likelihood = expand_logs(substituted(both.log_density, {size.symbol: sp.S.Zero}), both.signs)
     penalty = expand_logs(under_binders(derivative(both.log_density, size.symbol), _as_log_gamma), both.signs)
@@ -60,14 +60,14 @@ def joint_of(family: Family, prior: Family) -> Joint:
     model = replace(both, family=carrying, known=tuple(known), density=density, log_density=likelihood)
     penalised = replace(
         model,
-        family=with_prior(1 / n),
+        family=penalised_by(1 / n),
         sizes=(*both.sizes, size),
         density=None,
         log_density=likelihood + sp.Add(*(term / size.symbol for term in sp.Add.make_args(penalty))),
     )
     whole = all(key in prior.data and not is_cut for key, (_, is_cut) in narrowed.items())
     own_constants = tuple(variable for variable in known if variable.name in hyperparameters)
-    return Joint(prior, model, penalised, penalty, own_constants, prior.normalised and whole)
+    return WithPrior(prior, model, penalised, penalty, own_constants, prior.normalised and whole)
 
 
 def _as_log_gamma(node: Any) -> Any:

@@ -1,0 +1,257 @@
+"""The source of the kernels for a model of several variables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from textwrap import indent
+
+import sympy as sp
+
+from symgen.algebra.indexed import Entry, Index, Over, free_indices
+from symgen.algebra.nodes import holds, symbol_of
+from symgen.algebra.spaces import SIDES, Space
+from symgen.algebra.tensors import Before, Wall
+from symgen.codegen.ranges import range_source
+from symgen.codegen.sparse import CELL_COLUMNS, CELL_ROWS, CELLS, Cells, NotSparse, in_tables, is_of_lookups
+from symgen.codegen.statements import Routine, names_of, routine_sources
+from symgen.infer.ancestral import ancestral_draws
+from symgen.model.joint import Joint
+from symgen.model.nodes import Node
+from symgen.record.iteration import Define, Iteration, Normalise, Statement, Update
+from symgen.solve.conditionals.base import Arrays
+
+
+def iteration_source(
+    joint: Joint, arrays: Arrays, iteration: Iteration, title: str, with_gaps: str | None = None
+) -> str:
+    """`with_gaps` is the source for the same model where data may be missing."""
+    try:
+        return _Module(joint, arrays, iteration, sparse=True).source(title, with_gaps)
+    except NotSparse:
+        return _Module(joint, arrays, iteration, sparse=False).source(title, with_gaps)
+
+
+class _Module:
+    def __init__(self, joint: Joint, arrays: Arrays, iteration: Iteration, sparse: bool) -> None:
+        self._joint, self._arrays, self._iteration, self._names = joint, arrays, iteration, names_of(joint)
+        self._is_sampler, self._routines = iteration.kind == "gibbs", list[Routine]()
+        self._inline: dict[bool, dict[sp.Expr, sp.Expr]] = {False: {}, True: {}}
+        """For the steps of a sweep, and for those of a start."""
+        self._totals: list[tuple[sp.Expr, sp.Symbol]] = []
+        self._sparse = sparse and not self._is_sampler
+
+    def source(self, title: str, with_gaps: str | None) -> str:
+        joint, iteration, names = self._joint, self._iteration, self._names
+        fields: dict[str, str] = {"title": repr(title), "kind": repr(iteration.kind)}
+        fields["variables"] = _block(
+            "{", [f"{name!r}: {self._variable(node)}" for name, node in joint.nodes.items()], "}"
+        )
+        fields["size_keys"] = repr({size.name: names[size] for size in joint.sizes})
+        fields["rows"] = repr(joint.rows.name)
+        fields["leading"] = _block("(", [self._update(own, True) for own in iteration.leading], ")")
+        fields["others"] = _block("(", [self._update(own, False) for own in iteration.others], ")")
+        if iteration.objective is not None:
+            what = "The log-likelihood." if iteration.kind == "em" else "The evidence lower bound."
+            fields["objective"] = self._results("objective", what, {"objective": iteration.objective})
+            fields["summaries"] = _block(
+                "{", [f"{key.partition(':')[2]!r}: {self._summary(key)}" for key in iteration.functions], "}"
+            )
+            draws = ancestral_draws(joint, self._arrays)
+            fields["draws"] = _block("{", [f"{name!r}: {self._draw(name, own)}" for name, own in draws.items()], "}")
+            fields |= {"quadratic": repr(label)} if (label := _quadratic_given(joint, iteration)) is not None else {}
+            if label:
+                (own,) = (step for step in iteration.leading[0].statements if isinstance(step, Normalise))
+                logits = self._arrays.new("logits", own.names[0].indices)
+                steps = [Define(logits, own.logits[0])]
+                fields["logits"] = self._add("logits", f"Of {label}.", steps, results={"logits": logits})
+                fields["label_keys"] = repr((names[own.names[0]], names[own.log_total]))
+        else:
+            fields["objective"] = self._results("objective", "The log-joint.", {"objective": joint.log_density}, True)
+        fields |= self._checks()
+        fields |= {"is_chain": "True"} if joint.is_chain else {}
+        fields |= {"fixed": repr({k: v.tolist() for k, v in joint.nodes.fixed.items()})} if joint.nodes.fixed else {}
+        fields |= (
+            {"seen": repr({name: (names[own], len(own.indices)) for name, own in joint.seen.items()})}
+            if joint.seen
+            else {}
+        )
+        cells = self._cells()
+        fields |= {"sparse": repr(cells.counts.name)} if cells else {}
+        updates = (*iteration.leading, *iteration.others)
+        kept = [node.entry for node in joint.nodes.values() if node.is_unknown or node.role == "data"]
+        kept += [
+            part for own in updates for c in own.coordinates for part in (c.name, c.information) if part is not None
+        ]
+        weighted = not (self._is_sampler or joint.is_chain)
+        parts = routine_sources(joint, names, self._routines, kept, weighted, cells)
+        if with_gaps:
+            body = [
+                '"""The same, where a value may be missing."""',
+                *with_gaps.strip().split("\n\n\n"),
+                "return derived_kernels()",
+            ]
+            parts.append("def derived_with_gaps():\n" + indent("\n\n".join(body), "    "))
+            fields["with_gaps"] = "derived_with_gaps"
+        settings = _block("JointKernels(", [f"{name}={value}" for name, value in fields.items()], ")")
+        return "\n\n\n".join([*parts, "def derived_kernels():\n" + indent(f"return {settings}\n", "    ")])
+
+    def _variable(self, node: Node) -> str:
+        lengths = tuple(map(str, node.sizes))
+        parts = [repr(self._names[node.symbol]), repr(node.role), repr(lengths), _range(node.space)]
+        parts += [f"categories={str(node.space.high)!r}"] * node.space.categorical
+        parts += ["is_vector=True"] * node.is_vector
+        return f"Declared({', '.join(parts + ['is_local=True'] * self._joint.is_local(node))})"
+
+    def _add(self, wish: str, purpose: str, statements: Sequence[Statement], **options: object) -> str:
+        name = self._names.fresh(f"derived_{wish}").removeprefix("derived_")
+        self._routines.append(Routine(name, purpose, tuple(statements), **options))  # type: ignore[arg-type]
+        return f"derived_{name}"
+
+    def _results(self, wish: str, purpose: str, values: Mapping[str, sp.Expr], batched: bool = False) -> str:
+        rows = self._joint.rows
+        axes = {key: sorted(free_indices(value), key=lambda index: index.size != rows) for key, value in values.items()}
+        own = {key: self._arrays.new(wish, axes[key]) for key in values}
+        statements = [Define(own[key], value) for key, value in values.items()]
+        return self._add(wish, purpose, statements, results=own, batched=batched, inline=self._inline[False])
+
+    def _tabled(self, statements: Sequence[Statement], is_leading: bool, at_points: bool) -> list[Statement]:
+        found: list[Statement] = []
+        for own in statements:
+            is_split = isinstance(own, Normalise) and own.count != 1
+            if not (isinstance(own, Normalise) and (is_split or (is_leading and is_of_lookups(own, self._joint.rows)))):
+                found.append(own)
+                continue
+            steps, inline = in_tables(own, self._arrays, self._names)
+            self._totals += [(own.count, symbol_of(steps[-1].outputs[0]))] * is_split
+            if self._is_sampler:
+                steps += [Define(name, value) for name, value in inline.items()]
+            else:
+                self._inline[at_points].update(inline)
+            found += steps
+        return found
+
+    def _update(self, own: Update, is_leading: bool) -> str:
+        stem, names = own.name.replace(", ", "_"), self._names
+        sweep, start = self._inline[False], self._inline[True]
+        steps = self._tabled(own.statements, is_leading and not self._is_sampler, False)
+        parts = [repr(tuple(node.name for node in own.nodes))]
+        parts.append(self._add(f"update_{stem}", own.purpose, steps, batched=self._is_sampler, inline=sweep))
+        if not self._is_sampler and not all(self._joint.is_local(node) or node.role == "params" for node in own.nodes):
+            parts.append(f"sets={tuple(names[name] for step in steps for name in step.outputs)!r}")
+        if own.at_points and not (is_leading and own.nodes):
+            steps = self._tabled(own.at_points, False, True)
+            purpose = "The same at the others' values, for a start."
+            parts.append("start=" + self._add(f"start_{stem}", purpose, steps, inline=start))
+        if own.draw and not (is_leading and all(map(self._joint.is_local, own.nodes))):
+            purpose = f"Values of {own.name} from their factor."
+            parts.append("draw=" + self._add(f"draw_{stem}", purpose, own.draw, inline=sweep))
+        if own.coordinates and not is_leading:
+            moved = (
+                f"({names[c.name]!r}, {_range(c.space)}, {c.information is not None and names[c.information]!r}, {self._layout(c)!r})"
+                for c in own.coordinates
+            )
+            parts.append(f"coordinates=({', '.join(moved)},)")
+            if own.refresh:
+                parts.append("refresh=" + self._add(f"refresh_{stem}", "The expectations, after a move.", own.refresh))
+        return f"Updater({', '.join(parts)})"
+
+    def _layout(self, coordinate: object) -> str:
+        """How the array of curvatures lies along the coordinate's axes, as `contract` spells it."""
+        name, information = coordinate.name, coordinate.information  # type: ignore[attr-defined]
+        if information is None:
+            return ""
+        axes, own = list(free_indices(name)), list(free_indices(information))
+        # A precision matrix's second index is not the mean's, and its diagonal is wanted.
+        twin = next((j for j in own[-2:] if j in axes), None)
+        return "".join(chr(97 + axes.index(j if j in axes else twin)) for j in own)
+
+    def _summary(self, key: str) -> str:
+        own, name = self._iteration, key.partition(":")[2]
+        purpose = f"What a fit reports of {name}."
+        return self._add(
+            f"summary_{name}", purpose, own.functions[key], results=own.results[key], inline=self._inline[False]
+        )
+
+    def _draw(self, name: str, statements: tuple[Statement, ...] | str) -> str:
+        if isinstance(statements, str):
+            return repr(statements)
+        results = {self._names[self._joint.nodes[name].symbol]: self._joint.nodes[name].entry}
+        return self._add(
+            f"sample_{name}", f"Draw {name} from the model, given its parents.", statements, results=results
+        )
+
+    def _checks(self) -> dict[str, str]:
+        joint, found = self._joint, {}
+        margins = {words: margin for factor in joint.factors for words, margin in factor.margins.items()}
+        for node in joint.having("data"):
+            for side in (side for side in SIDES if node.space.end(side).free_symbols and not node.space.categorical):
+                words = f"{node.name} must be at {'most' if side > 0 else 'least'} {_plain(node.space.end(side))}"
+                margins[words] = joint.seen.get(node.name, 1) * side * (node.space.end(side) - node.entry)
+        for factor in (factor for factor in joint.factors if factor.node.role == "data"):
+            seen = joint.seen.get(factor.node.name, 1)
+            margins |= {f"{words} must hold": -seen * sp.Abs(excess) for words, excess in factor.constraints.items()}
+        params = [node.entry for node in joint.having("params")]
+        for field, is_late in (("margins", False), ("parameter_margins", True)):
+            own = {words: margin for words, margin in margins.items() if holds(margin, params) == is_late}
+            if own:
+                found[field] = self._results(field, "What must not be negative.", own)
+        return found
+
+    def _cells(self) -> Cells | None:
+        counts = {count for count, _ in self._totals}
+        if not (self._sparse and len(counts) == 1 and isinstance(own := counts.pop(), Entry) and len(own.indices) == 2):
+            return None
+        for symbol, size in zip((CELL_ROWS, CELL_COLUMNS), (index.size for index in own.indices), strict=True):
+            self._names.add_label(symbol, size)
+        for symbol in (CELL_ROWS, CELL_COLUMNS, CELLS):
+            self._names.bind(symbol, symbol.name[1:])
+        return Cells(own, tuple(symbol for _, symbol in self._totals))
+
+
+def _plain(expr: sp.Expr) -> str:
+    return str(expr.replace(lambda part: isinstance(part, Entry), symbol_of))
+
+
+def _range(space: Space) -> str:
+    """Its ends that are numbers. The margins hold any others."""
+    for side in (side for side in SIDES if space.end(side).free_symbols):
+        space = space.with_end(side, side * sp.oo, True)
+    return range_source(space, lambda end: repr(float(end)).replace("inf", "np.inf"))
+
+
+def _block(opening: str, items: Sequence[str], closing: str) -> str:
+    return opening + "".join(f"\n{indent(item, '    ')}," for item in items) + "\n" * bool(items) + closing
+
+
+def _quadratic_given(joint: Joint, iteration: Iteration) -> str | None:
+    """Whether the rows count only through their mean and covariance: "" if so, or the label given which they do."""
+    by_row = [node for node in joint.nodes.values() if node.plate == joint.rows]
+    labels = [node for node in by_row if node.space.categorical]
+    numbers = [node for node in by_row if node not in labels]
+    if joint.is_chain or joint.seen or any(node.space != Space() for node in numbers):
+        return None
+    if any(_degree(term.body, [node.entry for node in numbers]) > 2 for term in joint.terms):
+        return None
+    latent = [node for node in by_row if node.role == "latent"]
+    if not labels:
+        return (
+            ""
+            if all(own.nodes and own.nodes[0] in latent for own in iteration.leading)
+            and {n for own in iteration.leading for n in own.nodes} == set(latent)
+            else None
+        )
+    return (
+        labels[0].name
+        if latent == labels[:1] and len(labels) == 1 and [own.nodes for own in iteration.leading] == [tuple(labels)]
+        else None
+    )
+
+
+def _degree(expr: sp.Expr, variables: Sequence[sp.Expr]) -> float:
+    if not holds(expr, variables):
+        return 0
+    if isinstance(expr, Entry | Over):
+        return 1 if isinstance(expr, Entry) else _degree(expr.body, variables)
+    if expr.is_Add or expr.is_Mul:
+        return (max if expr.is_Add else sum)(_degree(part, variables) for part in expr.args)  # type: ignore[operator]
+    is_power = expr.is_Pow and expr.exp.is_Integer and expr.exp > 0
+    return int(expr.exp) * _degree(expr.base, variables) if is_power else float("inf")

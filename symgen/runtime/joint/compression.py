@@ -1,0 +1,146 @@
+"""Where the log-joint is quadratic in a row, a few weighted rows with the data's mean and covariance stand for them all."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.joint.elementary import normalised_logits
+from symgen.runtime.joint.kernels import JointKernels, State
+
+_MOST_EXPANDED = 32
+"""Columns. With more, the products of pairs cost more than they save."""
+_LARGEST_COEFFICIENT = 1e4
+"""Of a logit in standardised columns. A larger one means a narrow class, whose expanded square would cancel."""
+
+
+class Scatter(NamedTuple):
+    """For each class: its weight, its mean, and the sum of the outer products of its deviations."""
+
+    weights: np.ndarray
+    means: np.ndarray
+    squares: np.ndarray
+    log_total: float = 0.0
+
+
+def _merged(first: Scatter, second: Scatter) -> Scatter:
+    weights, gap = first.weights + second.weights, second.means - first.means
+    share = np.divide(second.weights, weights, out=np.zeros(len(weights)), where=weights > 0)
+    between = (first.weights * share)[:, None, None] * gap[:, :, None] * gap[:, None, :]
+    squares = first.squares + second.squares + between
+    return Scatter(weights, first.means + share[:, None] * gap, squares, first.log_total + second.log_total)
+
+
+def _table(block: Block) -> np.ndarray:
+    columns = [column.reshape(len(block), -1) for column in block.columns]
+    return columns[0] if len(columns) == 1 else np.hstack(columns)
+
+
+def _scatter(table: np.ndarray, weights: Sequence[np.ndarray | None]) -> Scatter:
+    parts = []
+    for own in weights:
+        whole = len(table) if own is None else own.sum()
+        mean = (np.ones(len(table)) if own is None else own) @ table / (whole or 1)
+        centred = table - mean
+        parts.append((whole, mean, (centred.T if own is None else centred.T * own) @ centred))
+    return Scatter(*map(np.array, zip(*parts, strict=True)))
+
+
+def _whole_scatter(block: Block) -> Scatter:
+    return _scatter(_table(block), [block.weights])
+
+
+def as_rows(kernels: JointKernels, state: State, table: np.ndarray, weights: np.ndarray | None) -> State:
+    """The state with these rows, whose columns stand side by side."""
+    found, start = {"row_count": len(table), "weights": weights}, 0
+    for name in kernels.data + kernels.given:
+        shape = kernels.shape_of(name, state)[1:]
+        found[kernels.variables[name].key] = table[:, start : (start := start + int(np.prod(shape)))].reshape(
+            -1, *shape
+        )
+    return state | found
+
+
+def _standing_for(scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:
+    """For each class, points on either side of its mean along the axes of its covariance, and their weights."""
+    width = scatter.means.shape[1]
+    covariances = scatter.squares / np.maximum(scatter.weights, 1e-300)[:, None, None]
+    scale = np.sqrt(np.maximum(np.diagonal(covariances, axis1=1, axis2=2), 0))
+    unit = np.where(scale > 0, scale, 1)
+    strengths, axes = np.linalg.eigh(covariances / unit[:, :, None] / unit[:, None, :])
+    steps = (axes * np.sqrt(width * np.maximum(strengths, 0))[:, None]).mT * scale[:, None]
+    points = scatter.means[:, None] + np.concatenate([steps, -steps], axis=1)
+    return points.reshape(-1, width), np.repeat(scatter.weights / (2 * width), 2 * width)
+
+
+def compressed(kernels: JointKernels, state: State, rows: Rows) -> State:
+    return as_rows(kernels, state, *_standing_for(rows.reduce(_whole_scatter, _merged)))
+
+
+class ByClass:
+    """The update of a label on which the rows' logits are quadratics, as one pass that keeps nothing of a row."""
+
+    def __init__(self, kernels: JointKernels, rows: Rows) -> None:
+        whole = rows.reduce(_whole_scatter, _merged)
+        width, spread = whole.means.shape[1], np.sqrt(whole.squares[0].diagonal() / whole.weights[0])
+        self._kernels, self._centre, self._spread = kernels, whole.means[0], np.where(spread > 0, spread, 1)
+        self._rows = replace(rows, block_rows=max(2**18 // (width + 1) ** 2, 2048))
+        if is_narrow := width <= _MOST_EXPANDED:
+            eye, (left, right) = np.eye(width), np.triu_indices(width, 1)
+            self._probes = np.vstack([np.zeros(width), eye, -eye, eye[left] + eye[right]])
+            self._solver = np.linalg.inv(_monomials(self._probes.T))
+        self._is_narrow = is_narrow
+
+    def __call__(self, **state: Any) -> State:
+        """The rows become a few for each class, whose labels are certain."""
+        kernels = self._kernels
+        state.pop("random", None)
+        logits = partial(_logits_of, state, kernels)
+        each: Callable[[Block], Scatter] = partial(_by_logits, logits)
+        if self._is_narrow:
+            coefficients = logits(self._centre + self._spread * self._probes).T @ self._solver
+            coefficients[:, 0] -= (level := coefficients[:, 0].max())
+            if abs(coefficients[:, 1:]).max() < _LARGEST_COEFFICIENT:
+                each = partial(_by_polynomials, coefficients, level, self._centre, self._spread)
+        scatter = self._rows.reduce(each, _merged)
+        points, weights = _standing_for(scatter)
+        certain = np.repeat(np.eye(len(scatter.weights)), len(points) // len(scatter.weights), axis=0)
+        probabilities, log_total = kernels.label_keys
+        spread_out = np.full(len(points), scatter.log_total / weights.sum())
+        return as_rows(kernels, state, points, weights) | {probabilities: certain, log_total: spread_out}
+
+
+def _logits_of(state: State, kernels: JointKernels, table: np.ndarray) -> np.ndarray:
+    assert kernels.logits
+    return kernels.logits(**as_rows(kernels, state, table, None))["logits"]
+
+
+def _by_logits(logits: Callable[[np.ndarray], np.ndarray], block: Block) -> Scatter:
+    probabilities, log_total = normalised_logits(logits(table := _table(block)))
+    weights = probabilities.T if block.weights is None else probabilities.T * block.weights
+    return _scatter(table, weights)._replace(log_total=block.sum(log_total))
+
+
+def _monomials(columns: np.ndarray) -> np.ndarray:
+    """A row for each: 1, the columns, and their products in the order of an upper triangle."""
+    width = len(columns)
+    found = np.empty(((width + 1) * (width + 2) // 2, columns.shape[1]))
+    found[0], found[1 : (start := width + 1)] = 1, columns
+    for j in range(1, width + 1):
+        np.multiply(found[j], found[j : width + 1], out=found[start : (start := start + width + 1 - j)])
+    return found
+
+
+def _by_polynomials(coefficients: np.ndarray, level: float, centre: Any, spread: Any, block: Block) -> Scatter:
+    monomials = _monomials(((_table(block) - centre) / spread).T)
+    probabilities, log_total = normalised_logits((coefficients @ monomials).T)
+    sums = (probabilities.T if block.weights is None else probabilities.T * block.weights) @ monomials.T
+    width, (left, right) = len(centre), np.triu_indices(len(centre))
+    weights, squares = sums[:, 0], np.empty((len(sums), width, width))
+    means = sums[:, 1 : width + 1] / np.maximum(weights, 1e-300)[:, None]
+    squares[:, left, right] = squares[:, right, left] = sums[:, width + 1 :]
+    squares -= weights[:, None, None] * means[:, :, None] * means[:, None, :]
+    return Scatter(weights, centre + spread * means, squares * spread * spread[:, None], block.sum(log_total + level))

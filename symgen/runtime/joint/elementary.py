@@ -1,0 +1,123 @@
+"""Small functions that generated updates call, for stacks of arrays."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from symgen.runtime.errors import SymgenError
+from symgen.runtime.ranges import Range
+
+LOG_ZERO = -1e100
+"""It stands for the logarithm of zero, so that zero times it is zero."""
+
+
+def floored_log(value: Any) -> Any:
+    return np.maximum(np.log(value), LOG_ZERO)
+
+
+def log_step(margin: Any) -> Any:
+    return np.where(margin >= 0, 0.0, LOG_ZERO)
+
+
+def cholesky_of(matrices: np.ndarray) -> np.ndarray:
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        raise SymgenError("a matrix that must be positive definite has become singular") from None
+
+
+def inverse_of(matrices: np.ndarray) -> np.ndarray:
+    root = covariance_root(matrices)
+    return root @ root.mT
+
+
+def log_det_of(matrices: np.ndarray) -> Any:
+    return 2 * np.log(np.diagonal(cholesky_of(matrices), axis1=-2, axis2=-1)).sum(axis=-1)
+
+
+def covariance_root(precisions: np.ndarray) -> np.ndarray:
+    """R, with R R^T the inverse. The rows are scaled first, so that the pivots do not depend on units."""
+    factor = cholesky_of(precisions)
+    scale = np.sqrt(np.diagonal(precisions, axis1=-2, axis2=-1))[..., None]
+    return np.linalg.inv((factor / scale).mT) / scale
+
+
+def scaled_exponentials(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """exp(logits - shift), and the shift that makes the greatest along the last axis one."""
+    shift = logits.max(axis=-1)
+    return np.exp(logits - shift[..., None]), shift
+
+
+def normalised_logits(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Probabilities along the last axis, and the logarithm of the total that they were divided by."""
+    # NumPy reduces a short last axis slowly.
+    terms = np.array(np.moveaxis(logits, -1, 0), order="C")
+    shift = terms.max(axis=0)
+    terms -= shift
+    whole = np.exp(terms, out=terms).sum(axis=0)
+    terms /= whole
+    return np.moveaxis(terms, 0, -1), np.log(whole) + shift
+
+
+def in_lower_tail(centre: Any, precision: Any, allowed: Range) -> tuple[Any, Any, Any, Any]:
+    """A Gaussian's ends in standard units, mirrored so that the lower is the farther, the mirror's sign, and the
+    logarithm of the mass between them."""
+    low, high = ((end - centre) * np.sqrt(precision) for end in (allowed.low, allowed.high))
+    sign = np.where(low > -high, -1.0, 1.0)
+    low, high = np.minimum(sign * low, sign * high), np.maximum(sign * low, sign * high)
+    upper = special.log_ndtr(high)
+    return low, high, sign, upper + np.log1p(-np.exp(special.log_ndtr(low) - upper))
+
+
+def truncated_moments(centre: Any, precision: Any, shape: tuple[int, ...], allowed: Range) -> tuple[Any, Any, Any]:
+    """The mean and variance of a Gaussian between two ends, and the logarithm of its mass there."""
+    low, high, sign, log_mass = in_lower_tail(centre, precision, allowed)
+    below, above = (np.exp(-(end**2) / 2 - log_mass) / np.sqrt(2 * np.pi) for end in (low, high))
+    shift = below - above
+    variance = 1 + np.where(below > 0, low * below, 0) - np.where(above > 0, high * above, 0) - shift**2
+    # So far into one tail the terms cancel, and the density is exponential but for terms in 1/end^2.
+    is_far, inverse = (high < -100) & (below == 0), 1 / high**2
+    variance = np.where(is_far, inverse * (1 - 6 * inverse + 50 * inverse**2), variance)
+    shift = np.where(is_far, high * (1 + inverse * (1 - 2 * inverse + 10 * inverse**2)), shift)
+    return centre + sign * shift / np.sqrt(precision), variance / precision, log_mass
+
+
+class Unbounded:
+    """A smooth map from the line onto a range, entry by entry."""
+
+    def __init__(self, allowed: Range) -> None:
+        half = (allowed.step or 0) / 2
+        self.low, self.high, self._step = allowed.low - half, allowed.high + half, allowed.step
+        self._has_low, self._has_high = np.isfinite(self.low), np.isfinite(self.high)
+        self.is_identity = not (np.any(self._has_low) or np.any(self._has_high))
+        self._is_half_line = bool(np.all(self._has_low) and not np.any(self._has_high))
+
+    def _by_ends(self, neither: Any, low: Any, high: Any, both: Any) -> Any:
+        return np.where(self._has_low, np.where(self._has_high, both, low), np.where(self._has_high, high, neither))
+
+    def value(self, t: Any) -> Any:
+        """On a lattice, each point has the stretch of one step around it."""
+        if self.is_identity or self._is_half_line:
+            value = t if self.is_identity else self.low + np.exp(t)
+        else:
+            between = self.low + (self.high - self.low) * special.expit(t)
+            value = self._by_ends(t, self.low + np.exp(t), self.high - np.exp(-t), between)
+        if self._step is None:
+            return value
+        origin = np.where(self._has_low, self.low + self._step / 2, 0)
+        return origin + self._step * np.rint((value - origin) / self._step)
+
+    def coordinate(self, value: Any) -> Any:
+        if self.is_identity:
+            return value
+        above, below = np.log(value - self.low), np.log(self.high - value)
+        return above if self._is_half_line else self._by_ends(value, above, -below, above - below)
+
+    def log_jacobian(self, t: Any) -> Any:
+        if self.is_identity or self._is_half_line:
+            return 0.0 if self.is_identity else t
+        return self._by_ends(0.0, t, -t, np.log(self.high - self.low) + special.log_expit(t) + special.log_expit(-t))
+
+    def log_jacobian_derivative(self, t: Any) -> Any:
+        return self._by_ends(0.0, 1.0, -1.0, -np.tanh(t / 2))

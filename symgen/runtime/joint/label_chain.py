@@ -1,0 +1,52 @@
+"""A chain of labels with a logit for each row's label and one for each move, which need not be normalised."""
+
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.classes.messages import LOGARITHMS, PLAIN, messages
+from symgen.runtime.joint.draws import label_draws
+from symgen.runtime.joint.elementary import LOG_ZERO, normalised_logits
+
+_LEAST_LOG_MOVE = -200
+"""Above it, a path that underflows is so unlikely that any other can take its place at no visible cost."""
+
+
+def _log_messages(moves: np.ndarray, logits: np.ndarray, breaks: np.ndarray) -> np.ndarray:
+    own, moves = (logits - logits.max(axis=1, keepdims=True)).T, moves - moves.max()
+    if moves.min() > _LEAST_LOG_MOVE:
+        return np.log(messages(PLAIN, np.exp(moves), np.exp(own), breaks)).T
+    return np.maximum(messages(LOGARITHMS, moves, own, breaks).T, LOG_ZERO)
+
+
+def _log_filtered(logits: np.ndarray, moves: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    reached = _log_messages(moves.T, logits, starts) + logits
+    return reached - normalised_logits(reached)[1][:, None]
+
+
+def smoothed_labels(logits: np.ndarray, moves: np.ndarray, first: np.ndarray, is_filtered: bool) -> tuple[Any, ...]:
+    """The probabilities of each row's label, those of the pair with the row before, and each row's log-normaliser."""
+    starts = first > 0
+    filtered = _log_filtered(logits, moves, starts)
+    pairs = np.roll(filtered, 1, axis=0)[:, :, None] + moves
+    pairs[starts] = -np.log(len(moves))
+    pairs += logits[:, None]
+    gains = normalised_logits(pairs.reshape(len(pairs), -1))[1]
+    if not is_filtered:
+        pairs += _log_messages(moves, logits[::-1], np.roll(starts, -1)[::-1])[::-1, None]
+    pairs = normalised_logits(pairs.reshape(len(pairs), -1))[0].reshape(pairs.shape)
+    return pairs.sum(axis=1), pairs, gains
+
+
+def label_chain_draws(random: np.random.Generator, shape: Any, logits: Any, moves: Any, first: np.ndarray) -> Any:
+    """Filter forwards, and sample backwards."""
+    if len(shape) > 1:
+        each = zip(*(np.broadcast_to(own, (shape[0], *own.shape[-2:])) for own in (logits, moves)), strict=True)
+        return np.array([label_chain_draws(random, shape[1:], *own, first) for own in each])
+    starts = first > 0
+    onward = np.where(np.roll(starts, -1)[:, None, None], 0, moves.T)
+    chances = normalised_logits(_log_filtered(logits, moves, starts)[:, None] + onward)[0]
+    path, state = [], 0
+    for choices in reversed(label_draws(random, logits.shape, chances).tolist()):
+        path.append(state := choices[state])
+    return np.array(path[::-1])

@@ -1,0 +1,393 @@
+"""A kernel that is linear in a few statistics of its variable, and fits an integral identity."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import sympy as sp
+
+from symgen.algebra.calculus import derivative
+from symgen.algebra.indexed import Entry, Index, fresh_index, over, over_all, substituted
+from symgen.algebra.integrals.matching import integrand_of
+from symgen.algebra.integrals.integrand import ClosedForm
+from symgen.algebra.logs import expand_logs
+from symgen.algebra.matrices import Det, Inv, Mat, product, trace, word
+from symgen.algebra.nodes import holds
+from symgen.algebra.signs import Signs
+from symgen.algebra.spaces import Positive, PositiveDefinite, Real
+from symgen.algebra.tensors import (
+    InverseEntry,
+    LogDet,
+    Symmetric,
+    Term,
+    at_indices,
+    flattened,
+    occurrences,
+    partial,
+    terms_of,
+    total,
+)
+from symgen.algebra.tidy import multiplied_out, tidy
+from symgen.record.iteration import Coordinate, Define, Extent, Run, Statement, Tabulated
+from symgen.solve.conditionals.base import RANDOM, Conditional, Moment, NoExpectation, Setting
+from symgen.solve.conditionals.kernel import Kernel, terms_holding
+
+
+def by_statistic(terms: Iterable[Term], variable: sp.Expr) -> Iterator[tuple[sp.Expr | None, sp.Expr, Term]]:
+    """Each term as an entry of the variable, a function of that entry alone, and its coefficient."""
+    for term in terms:
+        own, others = term.parted([variable])
+        entries = occurrences(own, variable)
+        if len(entries) <= 1 and _is_alone(own, entries):
+            yield next(iter(entries), None), own, Term(others, term.summed)
+        elif (opened := _opened(own, variable)) != own:
+            yield from by_statistic(
+                flattened(Term(part * others, term.summed) for part in sp.Add.make_args(opened)), variable
+            )
+        else:
+            raise NoExpectation
+
+
+def _is_alone(function: sp.Expr, entries: list[sp.Expr]) -> bool:
+    bare = function.xreplace(dict.fromkeys(entries, sp.Dummy()))
+    return len(bare.free_symbols) <= 1 and not bare.has(Index) and not function.is_Add
+
+
+def _opened(own: sp.Expr, variable: sp.Expr) -> sp.Expr:
+    """With brackets multiplied out, and powers of products and exponentials of sums taken apart."""
+
+    def apart(factor: sp.Expr) -> sp.Expr:
+        base, power = factor.as_base_exp()
+        if holds(power, [variable]):
+            return sp.Mul(*(base**part for part in sp.Add.make_args(multiplied_out(power))))
+        if base.is_Mul and all(part.is_nonnegative for part in base.args):
+            return sp.Mul(*(part**power for part in base.args))
+        if base.is_Add and power.is_Integer and 0 < power < 5:
+            inside, outside = sp.sift(base.args, lambda part: holds(part, [variable]), binary=True)
+            rest = sp.Dummy(real=True)  # What is free of the variable stays together, or it would cancel.
+            return multiplied_out((sp.Add(*inside) + rest) ** power).xreplace({rest: sp.Add(*outside)})
+        return factor
+
+    parts = [sp.Add.make_args(apart(factor)) for factor in sp.Mul.make_args(own)]
+    products = [sp.S.One]
+    for terms in parts:
+        products = [left * right for left in products for right in terms]
+    return sp.Add(*products)
+
+
+def _where_finite(form: ClosedForm | None) -> sp.Expr:
+    if form is None:
+        return sp.nan
+    doubtful = [margin.value > 0 for margin in form.margins if not margin.value.is_positive]
+    return sp.Piecewise((form.value, sp.And(*doubtful)), (sp.oo, True)) if doubtful else form.value
+
+
+@dataclass(eq=False)
+class ByIdentity(Conditional):
+    """`integrand` is the identity for one copy, in stand-ins for the variable and its constants."""
+
+    integrand: Any = None
+    constants: dict[str, sp.Expr] = field(default_factory=dict)
+    """The arrays, by their roles in the identity."""
+    stand_ins: dict[sp.Expr, sp.Expr] = field(default_factory=dict)
+    expectations: dict[sp.Expr, sp.Expr] = field(default_factory=dict)
+
+    def _entropy(self) -> sp.Expr:
+        # In terms of the labels' indices, as `entropy` expects.
+        labels = {entry: index for index, entry in self.kernel.labels.items()}
+        return -self.expect(self.log_density()[1]).xreplace(labels)
+
+    def log_density(self) -> tuple[list[Statement], sp.Expr]:
+        return [], self.given_labels(self._in_arrays(self.integrand.log_density))
+
+    def _in_arrays(self, expr: sp.Expr) -> sp.Expr:
+        return substituted(expr, self.stand_ins)
+
+    def _moment(
+        self, statistic: sp.Expr, value: sp.Expr, wish: str, last: tuple[Index, ...] = (), **kind: bool
+    ) -> sp.Expr:
+        self.expectations[statistic] = self.define(
+            self.derived, wish, value, last, moment=Moment("mean", (statistic,)), **kind
+        )
+        return self.expectations[statistic]
+
+
+class OfNumber(ByIdentity):
+    @classmethod
+    def find(cls, kernel: Kernel, setting: Setting) -> Self | None:
+        space, entry = kernel.space, kernel.entry
+        if (
+            kernel.block
+            or kernel.lag is not None
+            or space.free_symbols
+            or space.discrete
+            or space.circular
+            or space.simplex
+        ):
+            return None
+        x, groups = sp.Dummy("x", **kernel.node.symbol.assumptions0), {}
+        try:
+            for _, statistic, coefficient in by_statistic(kernel.terms, entry):
+                groups.setdefault(statistic.xreplace({entry: x}), []).append(coefficient)
+        except NoExpectation:
+            return None
+        groups.pop(sp.S.One, None)
+        naturals, log_kernel = {}, sp.S.Zero
+        for statistic, terms in groups.items():
+            content, rest = _with_content(total(terms))
+            naturals[own := sp.Dummy("eta", real=True, positive=setting.signs.of(rest) == 1 or None)] = rest
+            log_kernel += content * (rest if rest.is_number else own) * statistic
+        is_parameter = kernel.node.role == "params"
+        integrand = integrand_of(log_kernel, x, space, Signs({x: space}), with_jacobian=not is_parameter)
+        found = cls(kernel, setting, integrand=integrand, stand_ins={x: entry})
+        if integrand is None or found.holds_outer(*naturals.values()):
+            return None
+        found.name = integrand.NAME
+        return found._as_estimate(naturals) if is_parameter else found._as_distribution(naturals)
+
+    def _as_estimate(self, naturals: dict[sp.Expr, sp.Expr]) -> Self | None:
+        if (peak := self.integrand.peak()) is None:
+            return None
+        self.stand_ins |= {
+            eta: self.define(self.natural, "S", value) for eta, value in naturals.items() if peak.value.has(eta)
+        }
+        self._peak = self._in_arrays(tidy(peak.value, self.integrand.signs))
+        self.coordinates.append(Coordinate(self.node.entry, self.node.space))
+        return self
+
+    def _as_distribution(self, naturals: dict[sp.Expr, sp.Expr]) -> Self | None:
+        positive = {margin.value for margin in self.integrand.margins}
+        named, arrays = {}, {}
+        for role, value in self.integrand.constants.items():
+            named[role] = value if value.is_number else sp.Dummy(role, real=True, positive=(value in positive) or None)
+            if value.is_number:
+                self.constants[role] = value
+                continue
+            if is_linear := value.is_polynomial(*naturals) and sp.Poly(value, *naturals).total_degree() == 1:
+                entries = total([Term(multiplied_out(value).xreplace(naturals))])
+            else:
+                arrays |= {
+                    eta: self.define(self.natural, "S", naturals[eta])
+                    for eta in naturals
+                    if value.has(eta) and eta not in arrays
+                }
+                entries = value.xreplace(arrays)
+            array = self.define(self.natural if is_linear else self.derived, role, entries, positive=value in positive)
+            self.constants[role] = self.stand_ins[named[role]] = array
+            self.coordinates += [Coordinate(array, Positive if value in positive else Real)]
+        self.integrand = replace(self.integrand, constants=named)
+        self._standard = sp.Dummy(real=True, positive=None if "m" in named else True)
+        return self if self.integrand.sampler(self._standard) else None
+
+    def _of(self, statistic: sp.Expr) -> sp.Expr:
+        """The array of a statistic's expectations. The statistic is of the typical entry."""
+        if statistic not in self.expectations:
+            form = self.integrand.expectation(statistic.xreplace({self.node.entry: self.integrand.variable}))
+            if form is None:
+                raise NoExpectation
+            wish = "mean" if statistic == self.node.entry else "mean_log" if statistic.has(sp.log) else "mean_power"
+            self._moment(statistic, self._in_arrays(_where_finite(form)), wish, positive=bool(statistic.is_positive))
+        return self.expectations[statistic]
+
+    def _expected(self, term: Term) -> Iterable[Term]:
+        for entry, statistic, rest in by_statistic([term], self.node.entry):
+            yield (
+                rest
+                if entry is None
+                else rest.times(self.at(self._of(statistic.xreplace({entry: self.node.entry})), entry))
+            )
+
+    def draw(self) -> list[Statement]:
+        (method, arguments), value = self.integrand.sampler(self._standard)
+        axes = self.node.indices
+        noise = self.array("noise", axes)
+        inputs = (Tabulated(self.given_labels(self._in_arrays(argument)), axes) for argument in arguments)
+        return [
+            Run((noise,), "standard_draws", (RANDOM, method, Extent(axes), *inputs)),
+            Define(self.node.entry, self.given_labels(self._in_arrays(value)).xreplace({self._standard: noise})),
+        ]
+
+    def summaries(self) -> dict[str, sp.Expr]:
+        x = self.integrand.variable
+        mean, square = (self._in_arrays(_where_finite(self.integrand.expectation(power))) for power in (x, x**2))
+        return {"mean": self.given_labels(mean), "variance": self.given_labels(square - mean**2)}
+
+    def peak(self) -> list[Statement]:
+        return [Define(self.node.entry, self._peak)]
+
+
+def _with_content(coefficient: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """-1/2 and the sum of squares, for minus half a sum of squares."""
+    content, rest = coefficient.primitive() if coefficient != 0 else (sp.S.One, coefficient)
+    if all(term.as_coeff_Mul()[0].is_negative for term in sp.Add.make_args(rest)):
+        return -content, -rest
+    return content, rest
+
+
+class OnSimplex(ByIdentity):
+    @classmethod
+    def find(cls, kernel: Kernel, setting: Setting) -> Self | None:
+        entry = kernel.entry
+        if not kernel.space.simplex or kernel.block or kernel.lag is not None:
+            return None
+        pairs = [term.parted([entry]) for term in kernel.terms]
+        if any(own != sp.log(entry) for own, _ in pairs):
+            return None
+        last = kernel.node.indices[-1]
+        powers = total(Term(others, term.summed) for (_, others), term in zip(pairs, kernel.terms, strict=True))
+        x, eta = (Entry(sp.Dummy(positive=True), last) for _ in "12")
+        integrand = integrand_of(over(eta * sp.log(x), last), x, kernel.space, Signs({x: kernel.space}))
+        assert integrand
+        found = cls(replace(kernel, copies=kernel.copies[:-1], block=(last,)), setting, stand_ins={x: entry})
+        if found.holds_outer(powers):
+            return None
+        found.name = integrand.NAME
+        if kernel.node.role == "params":
+            found.integrand, found.stand_ins[eta] = integrand, found.define(found.natural, "N", powers, (last,))
+            found.coordinates.append(Coordinate(entry, kernel.space))
+            return found
+        value = total([Term(integrand.constants["alpha"].xreplace({eta: powers}))])
+        found.constants["alpha"] = found.stand_ins[eta] = found.define(
+            found.natural, "alpha", value, (last,), positive=True
+        )
+        found.integrand = replace(integrand, constants={"alpha": eta})
+        found.coordinates.append(Coordinate(found.constants["alpha"], Positive))
+        return found
+
+    def _expected(self, term: Term) -> Iterable[Term]:
+        statistic = sp.log(self.node.entry)
+        for entry, own, rest in by_statistic([term], self.node.entry):
+            if entry is not None and own != sp.log(entry):
+                raise NoExpectation
+            if statistic not in self.expectations:
+                value = derivative(self.integrand.log_normaliser, self.integrand.constants["alpha"])
+                self._moment(statistic, self._in_arrays(value), "mean_log", self.kernel.block)
+            yield rest if entry is None else rest.times(self.at(self.expectations[statistic], entry))
+
+    def draw(self) -> list[Statement]:
+        axes = self.node.indices
+        alpha = Tabulated(self.given_labels(self.constants["alpha"]), axes)
+        return [Run((self.node.entry,), "simplex_draws", (RANDOM, Extent(axes), alpha))]
+
+    def summaries(self) -> dict[str, sp.Expr]:
+        found = {"mean": self.integrand.mean().value, "variance": self.integrand.variance()}
+        return {name: self.given_labels(self._in_arrays(value)) for name, value in found.items()}
+
+    def peak(self) -> list[Statement]:
+        return [Define(self.node.entry, self._in_arrays(self.integrand.peak().value))]
+
+
+class OfMatrix(ByIdentity):
+    """The identity's U is the variable or its inverse."""
+
+    @classmethod
+    def find(cls, kernel: Kernel, setting: Setting) -> Self | None:
+        entry = kernel.entry
+        if not kernel.space.definite or len(kernel.block) != 2 or kernel.lag is not None:
+            return None
+        terms = terms_holding(kernel.terms, [entry])
+        kinds = {type(term.parted([entry])[0]) for term in terms} - {LogDet}
+        if kinds not in ({Symmetric}, {InverseEntry}):
+            return None
+        (kind,), (a, b) = kinds, kernel.block
+        logs, linear = sp.sift(terms, lambda term: isinstance(term.parted([entry])[0], LogDet), binary=True)
+        power = total(Term(term.parted([entry])[1], term.summed) for term in logs)
+        bare = [
+            Term(t.body.xreplace({e: Symmetric(*e.args) for e in occurrences(t.body, entry)}), t.summed) for t in linear
+        ]
+        scatter = total(Term(-2 * partial(term.body, entry), term.summed) for term in bare)
+        x, psi = (Mat(sp.Dummy(), a.size, a.size, sp.true) for _ in "12")
+        eta, is_parameter = sp.Dummy(real=True), kernel.node.role == "params"
+        log_kernel = eta * sp.log(Det(x)) - trace(product(psi, Inv(x) if kind is InverseEntry else x)) / 2
+        integrand = integrand_of(log_kernel, x, kernel.space, Signs({}), with_jacobian=not is_parameter)
+        found = cls(kernel, setting)
+        if integrand is None or found.holds_outer(power, scatter):
+            return None
+        found._kind, found.name = kind, "inverse " * (kind is InverseEntry) + integrand.NAME
+        if is_parameter:
+            content, power = _with_content(power)
+            found.stand_ins[eta] = content * found.define(found.natural, "N", power)
+            found.integrand, found.coordinates = integrand, [Coordinate(entry, kernel.space)]
+        else:
+            degrees = total([Term(multiplied_out(integrand.constants["nu"]).xreplace({eta: power}))])
+            found.constants["nu"] = found.stand_ins[eta] = found.define(found.natural, "nu", degrees, positive=True)
+            found.integrand = replace(integrand, constants={"nu": eta, "Psi": psi})
+        found.constants["Psi"] = found.define(
+            found.natural, "S" if is_parameter else "Psi", scatter, (a, b), symmetric=True
+        )
+        if not is_parameter:
+            found.coordinates = [
+                Coordinate(found.constants["nu"], Positive),
+                Coordinate(found.constants["Psi"], PositiveDefinite),
+            ]
+        return found
+
+    def _in_arrays(self, expr: sp.Expr) -> sp.Expr:
+        """For a number, or a multiple of Psi or of its inverse."""
+        psi, x = self.integrand.constants["Psi"], self.integrand.variable
+        scale, matrices = word(expand_logs(expr, self.integrand.signs))
+        own = self.constants["Psi"]
+        logs = {sp.log(Det(psi)): LogDet(*own.args[:-2]), sp.log(Det(x)): LogDet(*self.node.entry.args[:-2])}
+        inner = over_all(own * self._kind(*self.node.entry.args), self.kernel.block)
+        scale = scale.xreplace(logs | {trace(product(psi, self.integrand.inner)): inner} | self.stand_ins)
+        return scale * sp.Mul(*(InverseEntry(*own.args) if isinstance(matrix, Inv) else own for matrix in matrices))
+
+    def _of(self, kind: type) -> sp.Expr:
+        """The expectations of U and of its log-determinant are derivatives of the log-partition function."""
+        entry, nu, psi = self.node.entry, self.constants["nu"], self.constants["Psi"]
+        statistic = LogDet(*entry.args[:-2]) if kind is LogDet else kind(*entry.args)
+        if statistic in self.expectations:
+            return self.expectations[statistic]
+        partition = self._in_arrays(self.integrand.log_normaliser)
+        if kind is LogDet:
+            sign = -1 if self._kind is InverseEntry else 1
+            return self._moment(statistic, total([Term(2 * sign * derivative(partition, nu))]), "mean_log_det")
+        if kind is self._kind:
+            value = total([Term(-2 * partial(partition, psi))])
+        else:
+            form = replace(self.integrand, inner=Inv(self.integrand.variable)).mean()
+            value = _where_finite(
+                ClosedForm(
+                    self._in_arrays(form.value),
+                    (form.margins[0]._replace(value=self._in_arrays(form.margins[0].value)),),
+                )
+            )
+        return self._moment(
+            statistic, value, "mean" if kind is Symmetric else "mean_inverse", self.kernel.block, symmetric=True
+        )
+
+    def _expected(self, term: Term) -> Iterable[Term]:
+        for part in terms_holding([term], [self.node.entry]):
+            own, rest = part.parted([self.node.entry])
+            if not isinstance(own, Symmetric | LogDet):
+                raise NoExpectation
+            yield Term(rest * self.at(self._of(type(own)), own), part.summed)
+
+    def expect(self, expr: sp.Expr) -> sp.Expr:
+        variable = [self.node.entry]
+        return (
+            super().expect(total(terms_of(expr, lambda bracket: holds(bracket, variable))))
+            if holds(expr, variable)
+            else expr
+        )
+
+    def draw(self) -> list[Statement]:
+        axes, u = self.node.indices, self.array("U", self.node.indices, symmetric=True)
+        nu, psi = (self.given_labels(value) for value in self.constants.values())
+        inputs = (RANDOM, Extent(axes), Tabulated(nu, axes[:-2]), Tabulated(psi, axes))
+        return [Run((u,), "definite_draws", inputs), Define(self.node.entry, self._kind(*u.args))]
+
+    def summaries(self) -> dict[str, sp.Expr]:
+        nu, psi = self.constants.values()
+        if self._kind is Symmetric:
+            variance = total(
+                [Term(-2 * partial(-2 * partial(self._in_arrays(self.integrand.log_normaliser), psi), psi))]
+            )
+        else:
+            (a, b), free = self.kernel.block, nu - self.kernel.block[0].size
+            squares = (free + 1) * psi**2 + (free - 1) * psi.xreplace({b: a}) * psi.xreplace({a: b})
+            variance = sp.Piecewise((squares / (free * (free - 1) ** 2 * (free - 3)), free > 3), (sp.oo, True))
+        return {"mean": self.given_labels(self._of(Symmetric)), "variance": self.given_labels(variance)}
+
+    def peak(self) -> list[Statement]:
+        return [Define(self.node.entry, self._in_arrays(self.integrand.peak().value))]
