@@ -1,23 +1,21 @@
 """The source of the kernels for a model of several variables."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from textwrap import indent
 
 import sympy as sp
 
-from symgen.algebra.indexed import Entry, Index, Over, free_indices
+from symgen.algebra.indexed import Entry, Over, free_indices
 from symgen.algebra.nodes import holds, symbol_of
 from symgen.algebra.spaces import SIDES, Space
-from symgen.algebra.tensors import Before, Wall
 from symgen.codegen.ranges import range_source
 from symgen.codegen.sparse import CELL_COLUMNS, CELL_ROWS, CELLS, Cells, NotSparse, in_tables, is_of_lookups
 from symgen.codegen.statements import Routine, names_of, routine_sources
 from symgen.infer.ancestral import ancestral_draws
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
+from symgen.record.arrays import Arrays
 from symgen.record.iteration import Define, Iteration, Normalise, Statement, Update
-from symgen.solve.conditionals.base import Arrays
 
 
 def iteration_source(
@@ -32,7 +30,7 @@ def iteration_source(
 
 class _Module:
     def __init__(self, joint: Joint, arrays: Arrays, iteration: Iteration, sparse: bool) -> None:
-        self._joint, self._arrays, self._iteration, self._names = joint, arrays, iteration, names_of(joint)
+        self._joint, self._arrays, self._iteration, self._names = joint, arrays, iteration, names_of(joint, arrays)
         self._is_sampler, self._routines = iteration.kind == "gibbs", list[Routine]()
         self._inline: dict[bool, dict[sp.Expr, sp.Expr]] = {False: {}, True: {}}
         """For the steps of a sweep, and for those of a start."""

@@ -7,11 +7,11 @@ import sympy as sp
 
 from symgen.algebra.indexed import Delta, Entry, Index, Over, free_indices, fresh_index
 from symgen.algebra.nodes import holds, outermost, symbol_of
-from symgen.algebra.tensors import Term, flattened, indices_of, occurrences, terms_of, total
+from symgen.algebra.tensors import Term, indices_of, occurrences, total
 from symgen.codegen.printer import Names
 from symgen.codegen.tensors import WEIGHTS
+from symgen.record.arrays import Arrays
 from symgen.record.iteration import Define, Normalise, Run, Statement, Tabulated
-from symgen.solve.conditionals.base import Arrays
 
 CELLS = sp.Symbol("#cell_count", positive=True)
 CELL_ROWS, CELL_COLUMNS = sp.Symbol("#cell_rows"), sp.Symbol("#cell_columns")

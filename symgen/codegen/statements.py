@@ -1,18 +1,21 @@
 """Statements of an Iteration as Python functions, which take arrays by name and return those that they set."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import sympy as sp
 
-from symgen.algebra.indexed import free_indices, substituted
+from symgen.algebra.indexed import substituted
 from symgen.algebra.nodes import holds, symbol_of
-from symgen.algebra.tensors import Term, indices_of
+from symgen.algebra.tensors import indices_of
+from symgen.codegen.bundle import run
 from symgen.codegen.printer import Names
 from symgen.codegen.ranges import range_source
 from symgen.codegen.sparse import Cells
 from symgen.codegen.tensors import BATCH, EARLIER, ROW_COUNT, WEIGHTS, Scope
 from symgen.model.joint import FIRST, LATER, Joint
+from symgen.record.arrays import Arrays
 from symgen.record.iteration import Define, Extent, Normalise, Run, Statement, Tabulated
 from symgen.solve.conditionals.base import RANDOM
 from symgen.solve.conditionals.chains import FILTERED
@@ -31,7 +34,7 @@ class Routine:
     """Arrays that are never made, with what stands for them."""
 
 
-def names_of(joint: Joint) -> Names:
+def names_of(joint: Joint, arrays: Arrays) -> Names:
     names = Names()
     for symbol in (WEIGHTS, EARLIER, ROW_COUNT, BATCH, FIRST, LATER, RANDOM, FILTERED, WARMING):
         names.bind(symbol, symbol.name[1:])
@@ -39,6 +42,8 @@ def names_of(joint: Joint) -> Names:
     names.joined(node.symbol for node in joint.nodes.values())
     for node in (node for node in joint.nodes.values() if node.space.categorical):
         names.add_label(node.symbol, node.space.high)
+    names.joined(joint.sizes)
+    names.joined(arrays.typical)  # In the order of the derivation, so that every module of it has the same keys.
     return names
 
 
@@ -87,6 +92,28 @@ def routine_sources(
     while (more := wanted.union(*(needed(routine)[1] for routine in routines))) != wanted:
         wanted = more
     return [_Writer(joint, names, r, weighted, cells).source(needed(r)[0], wanted) for r in routines]
+
+
+def compiled_steps(joint: Joint, arrays: Arrays, routines: Sequence[Routine]) -> list[Callable[..., dict[str, Any]]]:
+    """Functions that keep every array, under the keys that the model's estimator has."""
+    names = names_of(joint, arrays)
+    scope = run("\n\n".join(routine_sources(joint, names, routines, list(arrays.typical))))
+    return [scope[f"derived_{routine.name}"] for routine in routines]
+
+
+def compiled_value(
+    joint: Joint,
+    arrays: Arrays,
+    statements: Sequence[Statement],
+    value: sp.Expr,
+    axes: Sequence[Any] = (),
+    batched: bool = False,
+) -> Callable[[Mapping[str, Any]], Any]:
+    """An expression after some statements, as a function of the arrays by their keys."""
+    result = arrays.new("result", axes)
+    routine = Routine("value", "", (*statements, Define(result, value)), {"value": result}, batched)
+    (function,) = compiled_steps(joint, arrays, [routine])
+    return lambda state: function(**state)["value"]
 
 
 def _inlined(routine: Routine) -> Routine:
@@ -151,6 +178,10 @@ class _Writer:
 
     def _write(self, statement: Statement) -> None:
         scope, names = self._scope, self._names
+        if isinstance(statement, Normalise) and statement.count != 1:
+            for step in statement.spelt_out():
+                self._write(step)
+            return
         if isinstance(statement, Define):
             own = self._cells.defined(statement) if self._cells else statement
             source = scope.array(own.value, indices_of(own.name), whole=True)

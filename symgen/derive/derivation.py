@@ -14,7 +14,6 @@ from symgen.model.family import Family
 from symgen.record.question import Question
 from symgen.record.sheet import Plot, Sheet, Table
 from symgen.record.steps import Step, in_short
-from symgen.record.writer import Writer
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import by_declared_name, declared_name, name_of
 from symgen.sheets.options import merged
@@ -41,9 +40,9 @@ class Derivation:
     _FIT_OPTIONS: tuple[str, ...] = ("weights", "categories", "start")
     """The keywords of `fit` that a sheet with data passes on."""
 
-    def __init__(self, write: Writer, subject: str, steps: tuple[Step, ...]) -> None:
+    def __init__(self, write: Any, subject: str, steps: tuple[Step, ...]) -> None:
         self._write = write
-        self.family = write.model.family
+        self.family = write.family
         self.title = f"{self.family.name}: {subject}" if self.family.name else subject[:1].upper() + subject[1:]
         self.steps = steps
         self._examiners: dict[tuple[tuple[str, str], ...], Examiner] = {}
@@ -147,8 +146,8 @@ class Derivation:
         blocks = list[Step | Table | Plot](map(in_short, self.steps))
         if (data := options.pop("data", None)) is None:
             return blocks
-        model = self._write.model
-        declared, taken = [v.name for v in model.variables], [v.name for v in model.given + model.known]
+        taken = [name_of(key) for key in (*self.family.given, *self.family.known)]
+        declared = [*taken, *(name_of(key) for key in (*self.family.params, *self.family.data))]
         keywords = {key: options.pop(key) for key in list(options) if declared_name(key, declared) in taken}
         values = by_declared_name(declared, options.pop("values", None), keywords)
         arguments = {name: options.pop(name) for name in self._FIT_OPTIONS if name in options}

@@ -5,8 +5,9 @@ from dataclasses import replace
 from symgen.algebra.nodes import holds
 from symgen.algebra.tensors import Term, total
 from symgen.model.joint import Joint
+from symgen.record.arrays import Arrays
 from symgen.record.iteration import Run, Statement
-from symgen.solve.conditionals.base import Arrays, Setting
+from symgen.solve.conditionals.base import Setting
 from symgen.solve.conditionals.conditional import conditional
 
 _POINTS_FOR_DRAWS = 512

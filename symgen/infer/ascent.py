@@ -8,14 +8,15 @@ from typing import Literal
 import sympy as sp
 
 from symgen.algebra.indexed import free_indices
-from symgen.algebra.nodes import holds, symbol_of
+from symgen.algebra.nodes import holds
 from symgen.algebra.tensors import Term, total
 from symgen.infer.factorised import Group, expectation, group_of, interact
 from symgen.infer.refusals import no_conditional, no_expectation, no_maximiser, require_fixed_supports
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
+from symgen.record.arrays import Arrays
 from symgen.record.iteration import Iteration, Statement, Update
-from symgen.solve.conditionals.base import Arrays, Conditional, NoExpectation, Setting
+from symgen.solve.conditionals.base import Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.conditional import conditional
 from symgen.solve.conditionals.gaussian import Gaussian
 from symgen.solve.conditionals.labels import Enumerated
@@ -72,6 +73,21 @@ class Ascent:
         return sorted(others, key=lambda g: (not is_local(g.nodes[0]), not isinstance(g.members[0], Gaussian)))
 
     @cached_property
+    def energy(self) -> sp.Expr:
+        """The expected log-joint, which EM calls Q."""
+        return self.expect(total(self.terms))
+
+    @cached_property
+    def entropy(self) -> sp.Expr:
+        """Of all the factors. A group's members each have theirs, given the later ones."""
+        own = (
+            Group(group.members[k + 1 :]).expect(m.entropy)
+            for group in self.groups
+            for k, m in enumerate(group.members)
+        )
+        return sp.Add(*own, *(split.entropy for split in self.splits))
+
+    @cached_property
     def objective(self) -> sp.Expr:
         """E[log joint] + entropy. For a leading label or a split, its share of that is its log-normaliser."""
         shares = [name for split in self.splits for name in split.normalise.names]
@@ -88,7 +104,7 @@ class Ascent:
 
     @cached_property
     def iteration(self) -> Iteration:
-        objective, natural = self.objective, self.natural
+        objective, natural, _ = self.objective, self.natural, (self.energy, self.entropy)  # They ask for expectations.
         functions, results = {}, {}
         for group in self.groups:
             for member in group.members:

@@ -13,9 +13,9 @@ from symgen.algebra.tensors import Term, at_indices, terms_of, total
 from symgen.model.nodes import Node
 from symgen.record.iteration import Define, Statement
 from symgen.solve.conditionals.base import Conditional, NoExpectation, Setting
+from symgen.solve.conditionals.chains import GaussianChain
 from symgen.solve.conditionals.conditional import conditional
 from symgen.solve.conditionals.gaussian import Gaussian
-from symgen.solve.conditionals.chains import GaussianChain
 from symgen.solve.conditionals.labels import Enumerated
 
 _MOST_ORDERS = 24

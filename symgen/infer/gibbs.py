@@ -5,7 +5,6 @@ from functools import cached_property
 
 import sympy as sp
 
-from symgen.algebra.indexed import Entry
 from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.nodes import Part, holds, outermost
@@ -14,13 +13,13 @@ from symgen.algebra.tensors import Term, flattened, terms_of, total
 from symgen.infer.refusals import no_conditional
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
+from symgen.record.arrays import Arrays
 from symgen.record.iteration import Iteration, Update
 from symgen.runtime.errors import SymgenError, listed
-from symgen.solve.conditionals.base import Arrays, Conditional, Setting
+from symgen.solve.conditionals.base import Conditional, Setting
 from symgen.solve.conditionals.conditional import conditional
 from symgen.solve.conditionals.gaussian import Gaussian
 from symgen.solve.conditionals.kernel import kernel_of
-from symgen.solve.conditionals.numerical import Numerical
 from symgen.solve.conditionals.split import Split, with_sums_split
 
 
@@ -35,6 +34,7 @@ class Sampler:
     """For each variable that is integrated out while its parents are drawn: what its terms then come to in a row."""
     collapsed: dict[str, Conditional]
     """Those parents' conditionals."""
+    collapsed_terms: list[Term]
 
     @cached_property
     def order(self) -> list[Conditional]:
@@ -81,7 +81,13 @@ def sampler_of(joint: Joint) -> Sampler:
             # The terms of its own factor that lack it stay, and cancel against the integral's.
             left = terms_of(total([*others, *flattened([Term(marginal, node.indices)], lambda part: part.has(sp.log))]))
     collapsed = {node.name: _required(left, node, setting) for node in dict.fromkeys(parents)}
-    return Sampler(setting, terms, splits, conditionals, marginals, collapsed)
+    return Sampler(setting, terms, splits, conditionals, marginals, collapsed, left)
+
+
+def full_conditionals(joint: Joint) -> dict[str, Conditional]:
+    """Given all the model's other variables, with no sum split."""
+    setting = Setting(joint, Arrays(joint), sampled=True)
+    return {node.name: _required(joint.terms, node, setting) for node in joint.having("latent")}
 
 
 def _required(terms: list[Term], node: Node, setting: Setting) -> Conditional:

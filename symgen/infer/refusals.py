@@ -9,8 +9,9 @@ from symgen.algebra.plain import plain
 from symgen.algebra.tensors import Term, Wall, total
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
+from symgen.record.arrays import Arrays
 from symgen.runtime.errors import SymgenError, listed
-from symgen.solve.conditionals.base import Arrays, Setting
+from symgen.solve.conditionals.base import Setting
 from symgen.solve.conditionals.conditional import conditional
 from symgen.solve.conditionals.gaussian import is_smooth
 from symgen.solve.conditionals.kernel import kernel_of

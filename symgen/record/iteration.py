@@ -11,6 +11,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import Index
 from symgen.algebra.spaces import Space
+from symgen.algebra.tensors import Term, indices_of, total
 from symgen.model.nodes import Node
 
 Change = Callable[[sp.Expr], sp.Expr]
@@ -44,6 +45,12 @@ class Normalise:
 
     def mapped(self, change: Change) -> Self:
         return replace(self, logits=tuple(map(change, self.logits)))
+
+    def spelt_out(self) -> list[Define]:
+        pairs, shared = list(zip(self.names, self.logits, strict=True)), len(indices_of(self.log_total))
+        whole = total(Term(sp.exp(logit), name.indices[shared:]) for name, logit in pairs)
+        parts = (Define(name, self.count * sp.exp(logit - self.log_total)) for name, logit in pairs)
+        return [Define(self.log_total, sp.log(whole)), *parts]
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Self
 
 import sympy as sp
 
-from symgen.model.with_prior import WithPrior
 from symgen.model.model import FamilyModel
 from symgen.model.priors import names_in
+from symgen.model.with_prior import WithPrior
 from symgen.record.writer import Writer
 
 

@@ -1,31 +1,27 @@
 """The names that the engine brings in. None of them collides with the user's, or with another."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import chain, count
 from typing import Literal
 
 import sympy as sp
 
 from symgen.algebra.indexed import Index
-from symgen.model.model import FamilyModel
 from symgen.record.sheet import Decoration, Vocabulary
 
 Mark = Literal["hat", "bar", "differential"]
 
 
 class Namer:
-    def __init__(self, model: FamilyModel) -> None:
-        self._observed = frozenset(variable.name for variable in model.columns)
-        self._taken = {variable.name for variable in model.variables}
+    def __init__(self, taken: Iterable[str], observed: Iterable[str], size: str | None = None) -> None:
+        """`size` is the name of the sample size, if the user has given it one."""
+        self._observed, self._taken = frozenset(observed), set(taken)
         self._marked: dict[tuple[str, Mark], str] = {}
         self._kept: dict[object, str] = {}
         self._letters: list[sp.Symbol] = []
         self._free: dict[Index, sp.Symbol] = {}
-        self.n = sp.Symbol(self.fresh("n", "N", "m"), integer=True)
+        self.n = sp.Symbol(size or self.fresh("n", "N", "m"), integer=True)
         self.i = sp.Symbol(self.fresh("i", "t", "s"), integer=True)
-        for variable in model.params + model.columns + model.known:
-            for index in variable.indices:
-                self.free(index)
 
     @property
     def vocabulary(self) -> Vocabulary:

@@ -73,7 +73,10 @@ class Writer:
     """Writes one derivation's expressions."""
 
     def __init__(self, model: FamilyModel) -> None:
-        self.model, self.names = model, Namer(model)
+        self.model, self.family = model, model.family
+        self.names = Namer((v.name for v in model.variables), (v.name for v in model.columns))
+        for index in (index for v in model.params + model.columns + model.known for index in v.indices):
+            self.names.free(index)
         self.n, self.i = self.names.n, self.names.i
         self._public = {symbol_of(variable.symbol): variable.public for variable in model.variables}
         self.f, self.likelihood, self.ell, self.lagrangian = (

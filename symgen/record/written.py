@@ -163,7 +163,7 @@ class Vec(WrittenMatrix):
 
 
 class Subscripted(WrittenMatrix):
-    """`Subscripted(x, i)` is the i-th of a sequence of vectors or matrices."""
+    """`Subscripted(x, i)` is the i-th of a sequence of vectors or matrices. It may have several subscripts."""
 
     @property
     def shape(self) -> Any:

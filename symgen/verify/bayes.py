@@ -10,8 +10,8 @@ import numpy as np
 import sympy as sp
 
 from symgen.model.family import Family
-from symgen.model.with_prior import WithPrior
 from symgen.model.model import model_of
+from symgen.model.with_prior import WithPrior
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.errors import SymgenError
 from symgen.verify.checker import Checker, Trial

@@ -13,6 +13,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.record.steps import Evidence, Line, Step
+from symgen.record.tensor_writer import TensorWriter
 from symgen.record.writer import Writer
 from symgen.record.written import Subscripted
 from symgen.runtime.errors import SymgenError
@@ -30,7 +31,7 @@ _NO_VALUE = (KeyError, IndexError, OverflowError, SymgenError)
 
 
 @np.errstate(all="ignore")
-def checked(steps: Sequence[Step], write: Writer, references: Iterable[Reference]) -> tuple[Step, ...]:
+def checked(steps: Sequence[Step], write: Writer | TensorWriter, references: Iterable[Reference]) -> tuple[Step, ...]:
     """The steps, with each box marked in which every line was found to hold. A line that fails raises an error."""
     boxed = [(step.rule, line) for step in steps if step.boxed for line in step.lines]
     pending = dict.fromkeys(boxed)

@@ -255,8 +255,11 @@ def _matrix(symbol: sp.MatrixSymbol, array: Any, values: Values) -> np.ndarray:
 
 
 def _row_of(expr: Subscripted, values: Values) -> np.ndarray:
-    symbol, row = expr.args
-    return _matrix(symbol, (values.get((symbol.name, 1)) or values[symbol.name])[_whole(row, values) - 1], values)
+    symbol, *indices = expr.args
+    array = values.get((symbol.name, len(indices))) or values[symbol.name]
+    for index in indices:
+        array = array[_whole(index, values) - 1]
+    return _matrix(symbol, array, values)
 
 
 def _ordered(expr: Ordered, values: Values) -> Any:

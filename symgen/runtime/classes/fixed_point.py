@@ -1,7 +1,6 @@
 """Follow a map that never lowers an objective, such as EM, to its fixed point."""
 
 from dataclasses import dataclass
-
 from typing import Any
 
 import numpy as np

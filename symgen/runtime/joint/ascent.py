@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -15,7 +14,7 @@ from symgen.runtime.data.reading import Sample, check_block, read
 from symgen.runtime.data.rows import Block
 from symgen.runtime.data.streamed import is_distant, not_here
 from symgen.runtime.distributions.simulation import count_of_draws
-from symgen.runtime.errors import RowError, SymgenError, require
+from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.estimates import read_start
 from symgen.runtime.joint.fit import AscentFit, Marginal, Marginals
 from symgen.runtime.joint.inputs import Observations, constants_of, observations_of, require_margins, sequences_of

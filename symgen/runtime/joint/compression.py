@@ -1,7 +1,7 @@
 """Where the log-joint is quadratic in a row, a few weighted rows with the data's mean and covariance stand for them all."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 

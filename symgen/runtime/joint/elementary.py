@@ -10,6 +10,8 @@ from symgen.runtime.ranges import Range
 
 LOG_ZERO = -1e100
 """It stands for the logarithm of zero, so that zero times it is zero."""
+IMPOSSIBLE = -1e50
+"""A log-density below this holds such a logarithm."""
 
 
 def floored_log(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """The arguments of a call, as the arrays that a model's updates take."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -84,7 +84,7 @@ def observations_of(
     state |= {kernels.variables[name].key: column for name, column in zip(names, columns, strict=True)}
     state |= sequences_of(read_lengths(lengths, rows)) if kernels.is_chain else {}
     if kernels.sparse:
-        state |= _cells(
+        state |= cells_of(
             kernels, sparse.coo_array(state[kernels.variables[kernels.sparse].key]) if table is None else table, state
         )
     require_margins(kernels.margins, state)
@@ -137,7 +137,7 @@ def _check_rows(kernels: JointKernels, sample: Sample, block: Block) -> int:
     return len(block)
 
 
-def _cells(kernels: JointKernels, table: Any, state: State) -> State:
+def cells_of(kernels: JointKernels, table: Any, state: State) -> State:
     own, counts = kernels.variables[kernels.sparse or ""], table.data.astype(float)
     if not (inside := own.allowed.contains(counts)).all():
         k = int(np.argmin(inside))

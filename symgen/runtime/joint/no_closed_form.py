@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.errors import SymgenError, require
-from symgen.runtime.joint.elementary import Unbounded
+from symgen.runtime.joint.elementary import IMPOSSIBLE, Unbounded
 from symgen.runtime.ranges import Range
 
 LogKernel = Callable[[np.ndarray], np.ndarray]
@@ -43,7 +43,7 @@ def quadrature_rule(kernel: LogKernel, shape: tuple[int, ...], allowed: Range, n
         t, widths = centre + scale * np.sinh(u), step * scale * np.cosh(u)
         logs = kernel(points := onto.value(t))
         weights, log_total = _weighed(logs + onto.log_jacobian(t) + np.log(widths))
-        require(np.all(log_total > -1e50), f"the conditional of {name} has no mass where it was looked for")
+        require(np.all(log_total > IMPOSSIBLE), f"the conditional of {name} has no mass where it was looked for")
         mean = (weights * t).sum(axis=0)
         spread = np.maximum(np.sqrt((weights * (t - mean) ** 2).sum(axis=0)), (weights * widths).sum(axis=0) / 4)
         is_placed = np.all((abs(mean - centre) < scale) & (spread < 2 * scale) & (scale < 2 * spread))

@@ -12,6 +12,7 @@ from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.estimates import read_start
 from symgen.runtime.joint.ascent import JointEstimator, latent_start
 from symgen.runtime.joint.diagnostics import effective_size, split_rhat
+from symgen.runtime.joint.elementary import IMPOSSIBLE
 from symgen.runtime.joint.fit import JointFit, Marginal, Marginals
 from symgen.runtime.joint.inputs import observations_of
 from symgen.runtime.joint.kernels import JointKernels, State
@@ -137,7 +138,7 @@ class GibbsSampler(JointEstimator):
                     sweep(kernels, state)
                     if step == 0 or step == draws - 1:
                         require(
-                            np.all(kernels.objective(**state)["objective"] > -1e50),
+                            np.all(kernels.objective(**state)["objective"] > IMPOSSIBLE),
                             "some chain found no values at which the data are possible",
                         )
                     for name in kept if step >= 0 else ():

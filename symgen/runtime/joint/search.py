@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,11 @@ from symgen.runtime.data.rows import Block
 from symgen.runtime.data.streamed import is_distant, joined_block
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.joint.compression import ByClass, compressed
+from symgen.runtime.joint.elementary import IMPOSSIBLE
 from symgen.runtime.joint.geometry import StateGeometry
 from symgen.runtime.joint.inputs import Observations
 from symgen.runtime.joint.kernels import Derived, JointKernels, State
-from symgen.runtime.joint.starts import UNITS, latent_values, neutral_value, started
-from symgen.runtime.solvers.context import StartCount
+from symgen.runtime.joint.starts import UNITS, latent_values, started
 
 _PILOT_ROWS = 2000
 _START_BUDGET = 60_000
@@ -52,7 +51,7 @@ class Sweeps:
     def objective(self, state: State) -> float:
         """Just after the leading updates."""
         value = float(self.kernels.objective(**state)["objective"])
-        require(not value < -1e50, "the data are impossible at those values")
+        require(not value < IMPOSSIBLE, "the data are impossible at those values")
         require(np.isfinite(value), "the objective is undefined or overflows there")
         return value
 

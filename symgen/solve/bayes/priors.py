@@ -12,9 +12,9 @@ from symgen.algebra.indexed import substituted, under_binders
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.spaces import SIDES, Positive, Space
 from symgen.model.family import Family
-from symgen.model.with_prior import WithPrior
 from symgen.model.model import FamilyModel, model_of
 from symgen.model.priors import hyperparameters_of, names_in
+from symgen.model.with_prior import WithPrior
 from symgen.record.writer import Writer
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import name_of

@@ -13,8 +13,8 @@ from symgen.algebra.nodes import Avg, holds
 from symgen.algebra.plain import plain
 from symgen.algebra.spaces import Positive, Real, Space
 from symgen.algebra.tidy import multiplied_out, tidy
-from symgen.model.with_prior import WithPrior
 from symgen.model.model import FamilyModel, Variable
+from symgen.model.with_prior import WithPrior
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.solve.bayes.hyperparameters import Conjugate, Hyperparameters, outweighs_data
 from symgen.solve.bayes.updating import Update, constant_like, later_name, problem_of

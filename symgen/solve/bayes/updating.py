@@ -17,8 +17,8 @@ from symgen.algebra.roots import invert
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Positive, PositiveDefinite, Real, Space
 from symgen.algebra.tidy import factored, multiplied_out, shortest
-from symgen.model.with_prior import WithPrior
 from symgen.model.model import FamilyModel, Variable
+from symgen.model.with_prior import WithPrior
 from symgen.record.writer import Writer
 from symgen.solve.maximise.problem import Problem
 from symgen.solve.maximise.support import support_limits

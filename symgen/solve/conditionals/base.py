@@ -3,53 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, count
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import sympy as sp
 
-from symgen.algebra.indexed import Entry, Index, free_indices
+from symgen.algebra.indexed import Index, free_indices
 from symgen.algebra.nodes import holds, symbol_of
 from symgen.algebra.signs import Signs
-from symgen.algebra.tensors import Symmetric, Term, at_indices, indices_of, terms_of, total
+from symgen.algebra.tensors import Term, at_indices, indices_of, terms_of, total
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
+from symgen.record.arrays import Arrays
 from symgen.record.iteration import Coordinate, Define, Statement
 from symgen.solve.conditionals.kernel import Kernel
 
 RANDOM = sp.Symbol("#random")
 """NumPy's generator."""
-
-
-class Moment(NamedTuple):
-    """What an array holds: an expectation, or a variance or covariance."""
-
-    kind: str
-    of: tuple[sp.Expr, ...]
-
-
-class Arrays:
-    """Names the arrays that a derivation brings in. None collides with the user's, or with another."""
-
-    def __init__(self, joint: Joint) -> None:
-        self.taken = {*joint.nodes, *map(str, joint.sizes)}
-        self.typical: dict[sp.Symbol, sp.Expr] = {node.symbol: node.entry for node in joint.nodes.values()}
-        self.moments: dict[sp.Symbol, Moment] = {}
-
-    def new(
-        self,
-        wish: str,
-        indices: Sequence[sp.Expr],
-        moment: Moment | None = None,
-        positive: bool = False,
-        symmetric: bool = False,
-    ) -> sp.Expr:
-        name = next(name for name in chain([wish], (f"{wish}{k}" for k in count(2))) if name not in self.taken)
-        self.taken.add(name)
-        symbol = sp.Symbol(name, real=True, positive=(positive and not symmetric) or None)
-        self.typical[symbol] = (Symmetric if symmetric else Entry)(symbol, *indices)
-        self.moments |= {symbol: moment} if moment else {}
-        return self.typical[symbol]
 
 
 @dataclass(frozen=True)
@@ -134,7 +103,7 @@ class Conditional(ABC):
         raise NotImplementedError
 
     def define(
-        self, into: list[Statement], wish: str, value: sp.Expr, last: Sequence[Index] = (), **kind: object
+        self, into: list[Statement], wish: str, value: sp.Expr, last: Sequence[Index] = (), **kind: Any
     ) -> sp.Expr:
         """An array over those of the copies along which the value differs, and then the `last` indices."""
         held = free_indices(value)
@@ -143,8 +112,10 @@ class Conditional(ABC):
         into.append(Define(name, value))
         return name
 
-    def array(self, wish: str, indices: Sequence[sp.Expr], **kind: object) -> sp.Expr:
-        return self.setting.arrays.new(f"{wish}_{self.node.name}", indices, **kind)  # type: ignore[arg-type]
+    def array(self, wish: str, indices: Sequence[sp.Expr], **kind: Any) -> sp.Expr:
+        if moment := kind.get("moment"):
+            kind["moment"] = moment._replace(given=tuple(self.kernel.labels.items()))
+        return self.setting.arrays.new(f"{wish}_{self.node.name}", indices, **kind)
 
     def given_labels(self, expr: sp.Expr) -> sp.Expr:
         return expr.xreplace(self.kernel.labels)

@@ -12,8 +12,9 @@ from symgen.algebra.nodes import holds
 from symgen.algebra.spaces import Real
 from symgen.algebra.tensors import Before, Term, at_indices, occurrences, total
 from symgen.model.joint import FIRST, LATER
+from symgen.record.arrays import Moment
 from symgen.record.iteration import Extent, Run, Statement, Tabulated
-from symgen.solve.conditionals.base import RANDOM, Conditional, Moment, NoExpectation, Setting
+from symgen.solve.conditionals.base import RANDOM, Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.gaussian import at_zero, fresh_entry, gradient, is_smooth, negated
 from symgen.solve.conditionals.kernel import Kernel, with_lag
 from symgen.solve.conditionals.labels import Enumerated
@@ -72,7 +73,7 @@ class GaussianChain(Conditional):
         found.mean = found.array("mean", node.indices, moment=Moment("mean", (now,)))
         found.covariance = found.array(spread, (row, *axis), moment=Moment(spread, (now,)), symmetric=bool(axis))
         found.cross = found.array("cross", (row, *axis), moment=Moment("covariance", (now, earlier_entry)))
-        found._total_entropy = found.array("entropy", ())
+        found._total_entropy = found.array("entropy", (), moment=Moment("entropy", (now,)))
         outputs = (found.mean, found.covariance, found.cross, found._total_entropy)
         found.derived.append(Run(outputs, "smoothed_chain", (*found._inputs, FILTERED)))
         return found
@@ -149,7 +150,7 @@ class LabelChain(Enumerated):
             found.define(found.natural, "t", move, (before, now)),
         )
         event = (kernel.entry.xreplace({row: Before(row)}), found.value(before), kernel.entry, found.value(now))
-        found.pairs = found.array("xi", (row, before, now), moment=Moment("probability", event), positive=True)
+        found.pairs = setting.arrays.new("xi", (row, before, now), moment=Moment("probability", event))
         outputs = (found.probabilities, found.pairs, found.log_total)
         found.derived.append(Run(outputs, "smoothed_labels", (*found._inputs, FILTERED)))
         return found

@@ -24,8 +24,9 @@ from symgen.algebra.tensors import (
     terms_of,
     total,
 )
+from symgen.record.arrays import Moment
 from symgen.record.iteration import Coordinate, Define, Extent, Run, Statement, Tabulated
-from symgen.solve.conditionals.base import RANDOM, Conditional, Moment, NoExpectation, Setting
+from symgen.solve.conditionals.base import RANDOM, Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.kernel import Kernel
 
 _NOT_SMOOTH = (Wall, sp.Abs, sp.Max, sp.Min, sp.Piecewise, sp.Heaviside, sp.sign, sp.floor, sp.ceiling, Delta)
@@ -184,7 +185,7 @@ class Gaussian(Conditional):
         entry, axes = self.node.entry, self.kernel.axes
         self.mean = self.array("mean", axes, moment=Moment("mean", (entry,)))
         self.covariance = self.array("variance", axes, moment=Moment("variance", (entry,)))
-        self._log_mass = self.array("log_mass", axes)
+        self._log_mass = self.array("log_mass", axes, moment=Moment("log_total", (entry,)))
         inputs = (Tabulated(self.centre, axes), Tabulated(self.precision, axes), Extent(axes, self.kernel.space))
         self.derived.append(Run((self.mean, self.covariance, self._log_mass), "truncated_moments", inputs))
         self.coordinates, self.name = [], "truncated normal"

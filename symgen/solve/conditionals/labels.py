@@ -8,8 +8,9 @@ import sympy as sp
 
 from symgen.algebra.indexed import Index, fresh_index, over
 from symgen.algebra.tensors import Term, occurrences, total
+from symgen.record.arrays import Moment
 from symgen.record.iteration import Define, Extent, Normalise, Run, Statement, Tabulated
-from symgen.solve.conditionals.base import RANDOM, Conditional, Moment, NoExpectation, Setting
+from symgen.solve.conditionals.base import RANDOM, Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.kernel import Kernel
 
 _MOST_VALUES = 100
@@ -43,8 +44,8 @@ class Enumerated(Conditional):
             return None
         found = cls(kernel, setting, index=fresh_index(count))
         event = Moment("probability", (kernel.entry, found.value(found.index)))
-        found.probabilities = found.array("r", (*kernel.axes, found.index), moment=event, positive=True)
-        found.log_total = found.array("log_total", kernel.axes)
+        found.probabilities = setting.arrays.new("r", (*kernel.axes, found.index), moment=event)
+        found.log_total = found.array("log_total", kernel.axes, moment=Moment("log_total", (kernel.entry,)))
         return found
 
     def value(self, index: sp.Expr) -> sp.Expr:

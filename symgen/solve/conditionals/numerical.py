@@ -6,18 +6,17 @@ from typing import Self
 
 import sympy as sp
 
-from symgen.algebra.indexed import Entry, Index, fresh_index, over, substituted
+from symgen.algebra.indexed import Index, fresh_index, over, substituted
 from symgen.algebra.nodes import holds
 from symgen.algebra.tensors import Before, Term, Wall, at_indices, flattened, occurrences, total
+from symgen.record.arrays import ABSCISSAS, Moment
 from symgen.record.iteration import Coordinate, Extent, Run, Statement, Tabulated
 from symgen.solve.conditionals.base import RANDOM, Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.gaussian import gradient, is_smooth, negated
-from symgen.solve.conditionals.kernel import Kernel, terms_holding
+from symgen.solve.conditionals.kernel import Kernel
 
 WARMING = sp.Symbol("#warming")
 """Whether a sampler may still adapt its steps."""
-ABSCISSAS = sp.Symbol("#abscissas", positive=True)
-"""How many points a quadrature rule has."""
 
 
 @dataclass(eq=False)
@@ -33,7 +32,7 @@ class Numerical(Conditional):
         if space.definite or space.simplex or (space.categorical and not setting.sampled):
             return None
         found = cls(kernel, setting)
-        unknown = found.array("value", kernel.axes)
+        unknown = found.array("value", kernel.axes, moment=Moment("value", (node.entry,)))
         values = {kernel.entry: unknown}
         if kernel.lag is not None:
             values[kernel.lag] = unknown.xreplace({node.indices[0]: Before(node.indices[0])})
@@ -67,8 +66,10 @@ class Numerical(Conditional):
 
     def _by_quadrature(self) -> Self:
         axes, own = self.kernel.axes, fresh_index(ABSCISSAS)
-        self.points, self.weights = (self.array(wish, (own, *axes)) for wish in ("points", "weights"))
-        self.log_total, self._own_entropy = (self.array(wish, axes) for wish in ("log_total", "entropy"))
+        self.points, self.weights, self.log_total, self._own_entropy = (
+            self.array(kind, (own, *axes) if k < 2 else axes, moment=Moment(kind, (self.node.entry,)))
+            for k, kind in enumerate(("points", "weights", "log_total", "entropy"))
+        )
         grid = self.array("grid", ())
         outputs = (self.points, self.weights, self.log_total, self._own_entropy, grid)
         inputs = (self.log_kernel, Extent(axes, self.kernel.space), self.node.name, grid)

@@ -8,6 +8,7 @@ from symgen.algebra.indexed import Entry, free_indices, generic_indices
 from symgen.algebra.logs import log_of
 from symgen.algebra.nodes import holds
 from symgen.algebra.tensors import Term, at_indices, flattened, terms_of, total
+from symgen.record.arrays import Moment
 from symgen.record.iteration import Extent, Normalise, Run, Statement, Tabulated
 from symgen.solve.conditionals.base import RANDOM, Setting
 
@@ -26,6 +27,11 @@ class Split:
         """Those terms and the entropy of the split, just after its update."""
         own = self.normalise
         return total([Term(own.count * own.log_total, free_indices(own.log_total))])
+
+    @property
+    def entropy(self) -> sp.Expr:
+        own = self.normalise
+        return total(Term(-name * (sp.log(name) - sp.log(own.count)), name.indices) for name in own.names)
 
     def draw(self) -> list[Statement]:
         own, axes = self.normalise, free_indices(self.normalise.log_total)
@@ -57,11 +63,14 @@ def _split(term: Term, setting: Setting) -> Split | None:
     for piece in pieces:
         own = (*summed, *piece.summed)
         typical = generic_indices(index.size for index in own)
-        names.append(setting.arrays.new("c", typical, positive=True))
+        names.append(setting.arrays.new("c", typical))
         logits.append(at_indices(log_of(piece.body, signs), own, typical))
     shared = names[0].indices[: len(summed)]
     normalise = Normalise(
-        tuple(names), tuple(logits), setting.arrays.new("log_total_c", shared), at_indices(count, summed, shared)
+        tuple(names),
+        tuple(logits),
+        setting.arrays.new("log_total_c", shared, Moment("log_total", names[:1])),
+        at_indices(count, summed, shared),
     )
     parts = flattened(
         (Term(name * logit, name.indices) for name, logit in zip(names, logits, strict=True)), lambda _: True

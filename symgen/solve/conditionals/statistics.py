@@ -7,9 +7,9 @@ from typing import Any, Self
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import Entry, Index, fresh_index, over, over_all, substituted
-from symgen.algebra.integrals.matching import integrand_of
+from symgen.algebra.indexed import Entry, Index, over, over_all, substituted
 from symgen.algebra.integrals.integrand import ClosedForm
+from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Det, Inv, Mat, product, trace, word
 from symgen.algebra.nodes import holds
@@ -20,7 +20,6 @@ from symgen.algebra.tensors import (
     LogDet,
     Symmetric,
     Term,
-    at_indices,
     flattened,
     occurrences,
     partial,
@@ -28,8 +27,9 @@ from symgen.algebra.tensors import (
     total,
 )
 from symgen.algebra.tidy import multiplied_out, tidy
+from symgen.record.arrays import Moment
 from symgen.record.iteration import Coordinate, Define, Extent, Run, Statement, Tabulated
-from symgen.solve.conditionals.base import RANDOM, Conditional, Moment, NoExpectation, Setting
+from symgen.solve.conditionals.base import RANDOM, Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.kernel import Kernel, terms_holding
 
 
@@ -98,9 +98,9 @@ class ByIdentity(Conditional):
         return -self.expect(self.log_density()[1]).xreplace(labels)
 
     def log_density(self) -> tuple[list[Statement], sp.Expr]:
-        return [], self.given_labels(self._in_arrays(self.integrand.log_density))
+        return [], self.given_labels(self.in_arrays(self.integrand.log_density))
 
-    def _in_arrays(self, expr: sp.Expr) -> sp.Expr:
+    def in_arrays(self, expr: sp.Expr) -> sp.Expr:
         return substituted(expr, self.stand_ins)
 
     def _moment(
@@ -151,7 +151,7 @@ class OfNumber(ByIdentity):
         self.stand_ins |= {
             eta: self.define(self.natural, "S", value) for eta, value in naturals.items() if peak.value.has(eta)
         }
-        self._peak = self._in_arrays(tidy(peak.value, self.integrand.signs))
+        self._peak = self.in_arrays(tidy(peak.value, self.integrand.signs))
         self.coordinates.append(Coordinate(self.node.entry, self.node.space))
         return self
 
@@ -186,7 +186,7 @@ class OfNumber(ByIdentity):
             if form is None:
                 raise NoExpectation
             wish = "mean" if statistic == self.node.entry else "mean_log" if statistic.has(sp.log) else "mean_power"
-            self._moment(statistic, self._in_arrays(_where_finite(form)), wish, positive=bool(statistic.is_positive))
+            self._moment(statistic, self.in_arrays(_where_finite(form)), wish, positive=bool(statistic.is_positive))
         return self.expectations[statistic]
 
     def _expected(self, term: Term) -> Iterable[Term]:
@@ -201,15 +201,15 @@ class OfNumber(ByIdentity):
         (method, arguments), value = self.integrand.sampler(self._standard)
         axes = self.node.indices
         noise = self.array("noise", axes)
-        inputs = (Tabulated(self.given_labels(self._in_arrays(argument)), axes) for argument in arguments)
+        inputs = (Tabulated(self.given_labels(self.in_arrays(argument)), axes) for argument in arguments)
         return [
             Run((noise,), "standard_draws", (RANDOM, method, Extent(axes), *inputs)),
-            Define(self.node.entry, self.given_labels(self._in_arrays(value)).xreplace({self._standard: noise})),
+            Define(self.node.entry, self.given_labels(self.in_arrays(value)).xreplace({self._standard: noise})),
         ]
 
     def summaries(self) -> dict[str, sp.Expr]:
         x = self.integrand.variable
-        mean, square = (self._in_arrays(_where_finite(self.integrand.expectation(power))) for power in (x, x**2))
+        mean, square = (self.in_arrays(_where_finite(self.integrand.expectation(power))) for power in (x, x**2))
         return {"mean": self.given_labels(mean), "variance": self.given_labels(square - mean**2)}
 
     def peak(self) -> list[Statement]:
@@ -238,7 +238,10 @@ class OnSimplex(ByIdentity):
         x, eta = (Entry(sp.Dummy(positive=True), last) for _ in "12")
         integrand = integrand_of(over(eta * sp.log(x), last), x, kernel.space, Signs({x: kernel.space}))
         assert integrand
-        found = cls(replace(kernel, copies=kernel.copies[:-1], block=(last,)), setting, stand_ins={x: entry})
+        terms = tuple(flattened([Term(over(kernel.expr, last))]))
+        found = cls(
+            replace(kernel, terms=terms, copies=kernel.copies[:-1], block=(last,)), setting, stand_ins={x: entry}
+        )
         if found.holds_outer(powers):
             return None
         found.name = integrand.NAME
@@ -261,7 +264,7 @@ class OnSimplex(ByIdentity):
                 raise NoExpectation
             if statistic not in self.expectations:
                 value = derivative(self.integrand.log_normaliser, self.integrand.constants["alpha"])
-                self._moment(statistic, self._in_arrays(value), "mean_log", self.kernel.block)
+                self._moment(statistic, self.in_arrays(value), "mean_log", self.kernel.block)
             yield rest if entry is None else rest.times(self.at(self.expectations[statistic], entry))
 
     def draw(self) -> list[Statement]:
@@ -271,10 +274,10 @@ class OnSimplex(ByIdentity):
 
     def summaries(self) -> dict[str, sp.Expr]:
         found = {"mean": self.integrand.mean().value, "variance": self.integrand.variance()}
-        return {name: self.given_labels(self._in_arrays(value)) for name, value in found.items()}
+        return {name: self.given_labels(self.in_arrays(value)) for name, value in found.items()}
 
     def peak(self) -> list[Statement]:
-        return [Define(self.node.entry, self._in_arrays(self.integrand.peak().value))]
+        return [Define(self.node.entry, self.in_arrays(self.integrand.peak().value))]
 
 
 class OfMatrix(ByIdentity):
@@ -322,7 +325,7 @@ class OfMatrix(ByIdentity):
             ]
         return found
 
-    def _in_arrays(self, expr: sp.Expr) -> sp.Expr:
+    def in_arrays(self, expr: sp.Expr) -> sp.Expr:
         """For a number, or a multiple of Psi or of its inverse."""
         psi, x = self.integrand.constants["Psi"], self.integrand.variable
         scale, matrices = word(expand_logs(expr, self.integrand.signs))
@@ -338,7 +341,7 @@ class OfMatrix(ByIdentity):
         statistic = LogDet(*entry.args[:-2]) if kind is LogDet else kind(*entry.args)
         if statistic in self.expectations:
             return self.expectations[statistic]
-        partition = self._in_arrays(self.integrand.log_normaliser)
+        partition = self.in_arrays(self.integrand.log_normaliser)
         if kind is LogDet:
             sign = -1 if self._kind is InverseEntry else 1
             return self._moment(statistic, total([Term(2 * sign * derivative(partition, nu))]), "mean_log_det")
@@ -348,8 +351,8 @@ class OfMatrix(ByIdentity):
             form = replace(self.integrand, inner=Inv(self.integrand.variable)).mean()
             value = _where_finite(
                 ClosedForm(
-                    self._in_arrays(form.value),
-                    (form.margins[0]._replace(value=self._in_arrays(form.margins[0].value)),),
+                    self.in_arrays(form.value),
+                    (form.margins[0]._replace(value=self.in_arrays(form.margins[0].value)),),
                 )
             )
         return self._moment(
@@ -381,7 +384,7 @@ class OfMatrix(ByIdentity):
         nu, psi = self.constants.values()
         if self._kind is Symmetric:
             variance = total(
-                [Term(-2 * partial(-2 * partial(self._in_arrays(self.integrand.log_normaliser), psi), psi))]
+                [Term(-2 * partial(-2 * partial(self.in_arrays(self.integrand.log_normaliser), psi), psi))]
             )
         else:
             (a, b), free = self.kernel.block, nu - self.kernel.block[0].size
@@ -390,4 +393,4 @@ class OfMatrix(ByIdentity):
         return {"mean": self.given_labels(self._of(Symmetric)), "variance": self.given_labels(variance)}
 
     def peak(self) -> list[Statement]:
-        return [Define(self.node.entry, self._in_arrays(self.integrand.peak().value))]
+        return [Define(self.node.entry, self.in_arrays(self.integrand.peak().value))]

@@ -1,0 +1,1 @@
+"""The sheets and results of `em`, `variational` and `gibbs`."""
