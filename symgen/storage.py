@@ -8,7 +8,7 @@ from os import PathLike
 from typing import Any
 
 from symgen.codegen import compiled
-from symgen.codegen.bundle import runtime_definitions, with_fingerprint
+from symgen.codegen.bundle import runtime_definitions, with_fingerprint, with_mixing
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.stored import STORED_FORMAT, StoredPartial
 
@@ -64,13 +64,16 @@ class _Unpickler(pickle.Unpickler):
             return super().find_class(module, name)
         found = _named(name)
         if name.startswith("Compiled"):
-            return lambda source: found(_migrated(source))
+            return lambda source: found(_migrated(source, name))
         # Classes of EM's steps, like functions, were held to be called later.
         return found if isinstance(found, type) and not name.endswith("Steps") else StoredPartial(found)
 
 
-def _migrated(source: str) -> str:
+def _migrated(source: str, kind: str) -> str:
     """The user's own names are left alone: no variable is called, and none is a keyword argument of Kernels."""
     for old, new in _RENAMED_IN_FORMAT_1.items():
         source = re.sub(rf"\b{old}(?=\(|=derived_)", new, source)
+    if kind in ("CompiledMixture", "CompiledHiddenMarkov"):  # It had only the family's own updates.
+        labels = import_module("symgen.derive.classes.labels").label_model(kind == "CompiledHiddenMarkov")
+        source = with_mixing(source, labels.source)
     return with_fingerprint(source)

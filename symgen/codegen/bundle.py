@@ -144,6 +144,12 @@ def with_fingerprint(source: str) -> str:
     return re.sub(r"(?m)^( {8}fingerprint=)'\w*',$", rf"\1'{stamp}',", source)
 
 
+def with_mixing(source: str, mixing: str) -> str:
+    """With the function `derived_mixing` among the kernels."""
+    opening = "def derived_kernels():\n    return ClassKernels(\n"
+    return source.replace(f"\n{opening}", f"\n{mixing}\n\n\n{opening}        mixing=derived_mixing,\n")
+
+
 def run(source: str) -> dict[str, Any]:
     """Execute generated source, with the runtime's names in scope."""
     used = _names_used(ast.parse(source))

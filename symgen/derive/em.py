@@ -3,6 +3,7 @@
 import sympy as sp
 
 from symgen.derive.joint.ascent import AscentDerivation
+from symgen.derive.joint.checks import filter_reference
 from symgen.derive.joint.derivation import require_model
 from symgen.derive.joint.kalman_steps import kalman_steps
 from symgen.derive.joint.statement import density, joint_density, whole
@@ -11,7 +12,6 @@ from symgen.model.directed import Model
 from symgen.record.steps import Step, line, listing, result_step, say
 from symgen.record.written import Expected
 from symgen.solve.conditionals.chains import GaussianChain
-from symgen.verify.joint import filter_reference
 
 E_STEP, EXPECTED, LIKELIHOOD = "The E-step", "The expected log-joint", "The log-likelihood"
 

@@ -4,6 +4,7 @@ import sympy as sp
 
 from symgen.algebra.tensors import total
 from symgen.codegen.compiled import CompiledSampler
+from symgen.derive.joint.checks import check_sampler
 from symgen.derive.joint.conditional_steps import ConditionalSteps, split_steps
 from symgen.derive.joint.derivation import JointDerivation, require_model
 from symgen.derive.joint.statement import copy_of, joint_density, whole
@@ -12,7 +13,6 @@ from symgen.model.directed import Model
 from symgen.record.steps import Detail, Step, line, listing, say
 from symgen.record.written import Words
 from symgen.runtime.errors import require
-from symgen.verify.joint import check_sampler
 
 COLLAPSED, ALGORITHM = "Integrating out, to mix faster", "The algorithm"
 

@@ -48,7 +48,7 @@ class HiddenMarkovDerivation(ClassDerivation):
 
     @cached_property
     def _estimator(self) -> CompiledHiddenMarkov:
-        return self._classes.compile(CompiledHiddenMarkov, self.title)
+        return self._classes.compile(CompiledHiddenMarkov, self.title, self._chain.labels.source)
 
     @property
     def _functions(self) -> list[str]:

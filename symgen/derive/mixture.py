@@ -18,7 +18,6 @@ from symgen.model.family import Family
 from symgen.record.question import Question
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Detail, Evidence, Step, line, say
-from symgen.record.writer import in_full
 from symgen.record.written import Given, Indicator, Partial, Probability, WholeNumbers
 from symgen.verify.boxes import checked
 
@@ -46,10 +45,8 @@ class MixtureDerivation(ClassDerivation):
     def __init__(self, classes: Classes) -> None:
         notation = ClassNotation(classes)
         self._em = em = EmSteps(notation, "component", ("r", "gamma", "tau"))
-        write, k, other, pi = notation.write, notation.k, notation.other, notation.pi
-        joint, others = (pi[label] * notation.written_density(label, row=True) for label in (k, other))
-        self.log_likelihood = in_full(sp.Sum(sp.log(sp.Sum(joint, notation.each)), write.rows))
-        self.responsibility = in_full(joint / sp.Sum(others, notation.each_other))
+        write, k, pi = notation.write, notation.k, notation.pi
+        self.log_likelihood, self.responsibility = em.in_full()
         opening = say(
             "Each row {} has a hidden label {}, with {}. The rows are independent, and given {} a row has the {}",
             write.i,
@@ -75,7 +72,9 @@ class MixtureDerivation(ClassDerivation):
 
     @cached_property
     def _estimator(self) -> CompiledMixture:
-        return self._classes.compile(CompiledMixture, f"{self.family.name} mixture" if self.family.name else "Mixture")
+        return self._classes.compile(
+            CompiledMixture, f"{self.family.name} mixture" if self.family.name else "Mixture", self._em.labels.source
+        )
 
     @property
     def _functions(self) -> list[str]:
@@ -141,7 +140,7 @@ def _likelihoods(em: EmSteps) -> list[Step]:
 
 def _bound(em: EmSteps) -> list[Step]:
     notation, write = em.notation, em.write
-    r, joint = em.in_class(write.i), notation.pi[notation.k] * notation.density(row=True)
+    r, joint = em.in_class(write.i), em.derived.joint(notation.k)
     reason = say(
         "Take any weights {} with {}. The logarithm is concave, so by Jensen's inequality",
         line(r, ">=", 0),
@@ -150,9 +149,7 @@ def _bound(em: EmSteps) -> list[Step]:
     entropy = sp.Sum(r * sp.log(r), notation.each, write.rows)
     lines = (
         line(write.ell, ">=", sp.Sum(r * sp.log(joint / r), notation.each, write.rows), "=", em.bound - entropy),
-        line(
-            em.bound, "=", sp.Sum(r * sp.log(notation.pi[notation.k]), notation.each, write.rows) + em.emission_term()
-        ),
+        line(em.bound, "=", em.terms("proportions", "emission")),
     )
     closing = say(
         "EM raises this bound in turns: in the weights, and then in the parameters, which only {} holds.", em.bound
@@ -162,7 +159,7 @@ def _bound(em: EmSteps) -> list[Step]:
 
 def _e_step(em: EmSteps) -> list[Step]:
     notation, write = em.notation, em.write
-    k, other, pi = notation.k, notation.other, notation.pi
+    k = notation.k
     posterior = Probability(
         Given(
             sp.Eq(em.z[write.i], k),
@@ -172,9 +169,7 @@ def _e_step(em: EmSteps) -> list[Step]:
             ),
         )
     )
-    ratio = (
-        pi[k] * notation.density(row=True) / sp.Sum(pi[other] * notation.density(other, row=True), notation.each_other)
-    )
+    ratio = em.derived.joint(k) / sp.Sum(em.derived.joint(notation.other), notation.each_other)
     tight = say("The inequality is an equality when the ratio under the logarithm is the same for every {}.", k)
     reason = ("The best weights are the posterior probabilities at the current parameters, the responsibilities:",)
     result = line(em.in_class(write.i), "=", posterior, "=", ratio)
@@ -186,7 +181,7 @@ def _e_step(em: EmSteps) -> list[Step]:
 
 def _m_step(em: EmSteps) -> list[Step]:
     notation, write = em.notation, em.write
-    pi, size, multiplier = notation.pi[notation.k], notation.size, sp.Symbol(em.multiplier)
+    pi, size, multiplier = notation.pi[notation.k], em.count("proportions"), sp.Symbol(em.multiplier)
     total = sp.Sum(pi, notation.each)
     lines = (
         line(write.lagrangian, "=", sp.Sum(size * sp.log(pi), notation.each) - multiplier * (total - 1)),
@@ -203,5 +198,5 @@ def _m_step(em: EmSteps) -> list[Step]:
         *em.emission_steps(),
         Step(M_STEP, "lagrangian", reason, lines, evidence=Evidence.PROVED),
         Step(M_STEP, "multiplier", closing, evidence=Evidence.PROVED),
-        *em.result(line(notation.pi_hat[notation.k], "=", size / write.n)),
+        *em.result(line(notation.pi_hat[notation.k], "=", em.update("proportions"))),
     ]

@@ -1,21 +1,21 @@
 """Coordinate ascent on the evidence lower bound. EM is the case in which the factors are the exact posterior."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Literal
 
 import sympy as sp
 
-from symgen.algebra.indexed import free_indices
+from symgen.algebra.indexed import Over, free_indices, substituted, under_binders
 from symgen.algebra.nodes import holds
-from symgen.algebra.tensors import Term, total
+from symgen.algebra.tensors import Term, terms_of, total
 from symgen.infer.factorised import Group, expectation, group_of, interact
 from symgen.infer.refusals import no_conditional, no_expectation, no_maximiser, require_fixed_supports
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
 from symgen.record.arrays import Arrays
-from symgen.record.iteration import Iteration, Statement, Update
+from symgen.record.iteration import Define, Iteration, Statement, Update
 from symgen.solve.conditionals.base import Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.conditional import conditional
 from symgen.solve.conditionals.gaussian import Gaussian
@@ -51,6 +51,19 @@ class Ascent:
                 found[member] = [statement.mapped(partial(self.expect, but=group)) for statement in member.natural]
         found |= {split: [split.normalise.mapped(self.expect)] for split in self.splits}
         return found | {own: [statement.mapped(self.expect) for statement in own.natural] for own in self.estimates}
+
+    def estimate(self, own: Conditional, but: Collection[sp.Expr] = ()) -> sp.Expr:
+        """A parameter's closed form, with its statistics written out `but` for those."""
+        (peak,) = (step.value for step in own.peak() if isinstance(step, Define))
+        values = {step.name: step.value for step in self.natural[own] if isinstance(step, Define)}
+        value = substituted(peak, {name: part for name, part in values.items() if not holds(name, but)})
+        return under_binders(value, self._summed_out)
+
+    def _summed_out(self, part: sp.Expr) -> sp.Expr:
+        if not isinstance(part, Over):
+            return part
+        labels = [member for group in self.groups for member in group.members if isinstance(member, Enumerated)]
+        return total(reduce(lambda term, label: label.summed_out(term), labels, term) for term in terms_of(part))
 
     @cached_property
     def leading(self) -> list[Group]:

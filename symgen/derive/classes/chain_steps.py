@@ -1,5 +1,7 @@
 """The steps of a hidden Markov model's sheet."""
 
+from collections.abc import Callable
+
 import sympy as sp
 
 from symgen.derive.classes.em_steps import E_STEP, M_STEP, EmSteps
@@ -13,7 +15,7 @@ PATH = "The most probable path"
 
 class ChainSteps(EmSteps):
     def __init__(self, notation: ClassNotation) -> None:
-        super().__init__(notation, "state", ("gamma", "r", "tau"))
+        super().__init__(notation, "state", ("gamma", "r", "tau"), is_chain=True)
         wishes = (("A", "B", "P"), ("alpha", "a", "u"), ("beta", "b", "v"), ("xi", "zeta", "chi"), ("delta", "m", "w"))
         self.moves, self.forward, self.backward, self.pairs, self.best = (
             sp.IndexedBase(self.write.names.fresh(*names)) for names in wishes
@@ -22,17 +24,15 @@ class ChainSteps(EmSteps):
         self.i, self.n, self.k, self.next = self.write.i, self.write.n, notation.k, notation.other
         self.steps_between = (self.i, 1, self.n - 1)
 
-    def emission(self, label: sp.Expr, row: sp.Expr) -> sp.Expr:
-        return (
-            self.notation.density(sp.Symbol("#label"), row=True)
-            .xreplace({self.i: row})
-            .xreplace({sp.Symbol("#label"): label})
-        )
+    def _arrays(self) -> dict[str, Callable[..., sp.Expr]]:
+        return super()._arrays() | {
+            "initial": lambda label: self.notation.pi[label],
+            "transitions": lambda *labels: self.moves[labels],
+            "xi": lambda row, *labels: self.pairs[row - 1, *labels],
+        }
 
     def transition_update(self) -> sp.Expr:
-        return sp.Sum(self.pairs[self.i, self.k, self.next], self.steps_between) / sp.Sum(
-            self.in_class(self.i), self.steps_between
-        )
+        return self.update("transitions")
 
     def steps(self) -> list[Step]:
         notation, i, k, z = self.notation, self.i, self.k, self.z
@@ -98,18 +98,7 @@ class ChainSteps(EmSteps):
             line(self.in_class(i), "=", alpha[i, k] * beta[i, k] / write.likelihood),
             line(self.pairs[i, k, self.next], "=", alpha[i, k] * onward / write.likelihood),
         )
-        bound = line(
-            self.bound,
-            "=",
-            sp.Sum(self.in_class(sp.S.One) * sp.log(notation.pi[k]), notation.each)
-            + sp.Sum(
-                self.pairs[i, k, self.next] * sp.log(self.moves[k, self.next]),
-                notation.each_other,
-                notation.each,
-                self.steps_between,
-            )
-            + self.emission_term(),
-        )
+        bound = line(self.bound, "=", self.terms("initial", "transitions", "emission"))
         return [
             Step(
                 E_STEP,
@@ -155,7 +144,7 @@ class ChainSteps(EmSteps):
     def _m_step(self) -> list[Step]:
         notation, write, k = self.notation, self.write, self.k
         move, multiplier = self.moves[k, self.next], sp.IndexedBase(self.multiplier)[k]
-        count, row = sp.Sum(self.pairs[self.i, k, self.next], self.steps_between), sp.Sum(move, notation.each_other)
+        count, row = self.count("transitions"), sp.Sum(move, notation.each_other)
         lines = (
             line(write.lagrangian, "=", self.bound - sp.Sum(multiplier * (row - 1), notation.each)),
             line(Partial(write.lagrangian, move), "=", count / move - multiplier, "=", 0),
@@ -182,7 +171,7 @@ class ChainSteps(EmSteps):
             ),
             Step(M_STEP, "multiplier", closing, evidence=Evidence.PROVED),
             *self.result(
-                line(notation.pi_hat[k], "=", self.in_class(sp.S.One)),
+                line(notation.pi_hat[k], "=", self.update("initial")),
                 line(self.moves_hat[k, self.next], "=", self.transition_update()),
             ),
             Step(M_STEP, "sequences", several),

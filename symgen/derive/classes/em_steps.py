@@ -1,12 +1,16 @@
 """The steps that a mixture's sheet and a hidden Markov model's share."""
 
+from collections.abc import Callable
+
 import sympy as sp
 
 from symgen.algebra.plain import plain
 from symgen.derive.classes.decision_steps import how_solved
+from symgen.derive.classes.labels import LabelWriter, label_model
 from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.classes.stages import Classes
 from symgen.record.steps import Detail, Evidence, Line, Step, line, listing, say
+from symgen.record.writer import in_full
 from symgen.record.written import Partial
 from symgen.runtime.errors import SymgenError
 
@@ -28,12 +32,57 @@ def refuse_moving_ends(classes: Classes) -> None:
 class EmSteps:
     """`weight[i, k]` is the posterior probability that row i is from class k."""
 
-    def __init__(self, notation: ClassNotation, noun: str, weight_names: tuple[str, ...]) -> None:
+    def __init__(
+        self, notation: ClassNotation, noun: str, weight_names: tuple[str, ...], is_chain: bool = False
+    ) -> None:
         self.notation, self.classes, self.write, self.noun = notation, notation.classes, notation.write, noun
         fresh = self.write.names.fresh
         self.z, self.weight = sp.IndexedBase(fresh("z", "c", "s")), sp.IndexedBase(fresh(*weight_names))
         self.bound, self.multiplier = sp.Symbol(fresh("Q", "B")), fresh("lambda", "nu", "eta", "xi")
         self.estimates = notation.own_results(self.in_class) + notation.shared_results(None, self.in_class)
+
+        self.labels = label_model(is_chain)
+
+    @property
+    def derived(self) -> LabelWriter:
+        notation = self.notation
+        return LabelWriter(self.labels, self._arrays(), self.write.rows, (notation.each, notation.each_other))
+
+    def _arrays(self) -> dict[str, Callable[..., sp.Expr]]:
+        return {
+            "r": lambda *indices: self.weight[indices],
+            "proportions": lambda label: self.notation.pi[label],
+            "emission": lambda row, label: sp.log(self.emission(label, row)),
+        }
+
+    def emission(self, label: sp.Expr, row: sp.Expr) -> sp.Expr:
+        density = self.notation.density(sp.Symbol("#label"), row=True)
+        return density.xreplace({self.write.i: row}).xreplace({sp.Symbol("#label"): label})
+
+    def update(self, name: str) -> sp.Expr:
+        """The M-step for the proportions, the initial probabilities or the transitions."""
+        return self.derived.of_parameter(self.labels.updates, name).xreplace(self._totals)
+
+    def count(self, name: str) -> sp.Expr:
+        """The expected count behind one of them."""
+        return self.derived.of_parameter(self.labels.counts, name).xreplace(self._totals)
+
+    def terms(self, *names: str) -> sp.Expr:
+        """The parts of Q that hold them, or the family's log-density as "emission"."""
+        return sp.Add(*(self.derived(self.labels.terms(name)) for name in names))
+
+    def in_full(self) -> tuple[sp.Expr, sp.Expr]:
+        """A mixture's log-likelihood and responsibility, with the family's density written out."""
+        notation, rows = self.notation, self.write.rows
+        joint, others = (
+            self.derived.joint(k).xreplace({self.emission(k, rows[0]): in_full(notation.written_density(k, row=True))})
+            for k in (notation.k, notation.other)
+        )
+        return sp.Sum(sp.log(sp.Sum(joint, notation.each)), rows), joint / sp.Sum(others, notation.each_other)
+
+    @property
+    def _totals(self) -> dict[sp.Basic | None, sp.Basic | None]:
+        return {self._size.terms[1]: self._size.terms[0]}
 
     def in_class(self, row: sp.Expr) -> sp.Expr:
         return self.weight[row, self.notation.k]
@@ -52,11 +101,6 @@ class EmSteps:
     @property
     def _size(self) -> Line:
         return line(self.notation.size, "=", sp.Sum(self.in_class(self.write.i), self.write.rows))
-
-    def emission_term(self) -> sp.Expr:
-        """The part of Q that holds the family's parameters."""
-        notation = self.notation
-        return sp.Sum(self.in_class(self.write.i) * sp.log(notation.density(row=True)), notation.each, self.write.rows)
 
     def emission_steps(self) -> list[Step]:
         notation, classes, write = self.notation, self.classes, self.write

@@ -54,7 +54,9 @@ def classifier_questions(steps: DecisionSteps, names: Mapping[str, str]) -> dict
         return found
     labelled = _writer(notation, given={sp.Symbol(steps.label.name): Categories(notation.count)})
     count = sp.Sum(steps.belongs(steps.write.i), steps.write.rows)
-    return found | _updates(labelled, notation, steps.estimates, count, "the plug-in estimate", proportions=True)
+    return found | _updates(
+        labelled, notation, steps.estimates, count, "the plug-in estimate", proportions=notation.size / notation.write.n
+    )
 
 
 def mixture_questions(em: EmSteps) -> dict[str, Question]:
@@ -66,7 +68,7 @@ def mixture_questions(em: EmSteps) -> dict[str, Question]:
         em.estimates,
         sp.Sum(em.in_class(em.write.i), rows),
         "the M-step's new value",
-        proportions=True,
+        proportions=em.update("proportions"),
     )
     k, i = notation.k, em.write.i
     if not _takes_class_axis(notation):
@@ -78,10 +80,7 @@ def mixture_questions(em: EmSteps) -> dict[str, Question]:
             "responsibility": Question(write, prompt, em.weight[i, 1], first, slips={"swapped_classes": 1 - first})
         } | found
     write = _writer(notation, given={})
-    joint, others = (
-        notation.pi[label] * in_full(notation.written_density(label, row=True)) for label in (k, notation.other)
-    )
-    marginal, ratio = sp.Sum(sp.log(sp.Sum(joint, notation.each)), rows), joint / sp.Sum(others, notation.each_other)
+    marginal, ratio = em.in_full()
     prompt = say("the E-step's responsibility of component {} for row {}", k, i)
     return {
         "log_likelihood": Question(
@@ -100,7 +99,7 @@ def chain_questions(chain: ChainSteps) -> dict[str, Question]:
         chain.estimates,
         sp.Sum(chain.in_class(i), chain.write.rows),
         "the M-step's new value",
-        proportions=False,
+        proportions=None,
     )
     passes = _writer(
         notation,
@@ -111,7 +110,6 @@ def chain_questions(chain: ChainSteps) -> dict[str, Question]:
     emission = in_full(notation.written_density(chain.next, row=True))
     forward = emission * sp.Sum(chain.forward[i - 1, k] * chain.moves[k, chain.next], notation.each)
     pairs = _writer(notation, given={sp.IndexedBase(chain.pairs.name, shape=(count, count)): Positive})
-    moved = sp.Sum(chain.pairs[i, k, chain.next], chain.steps_between)
     departures = {chain.in_class(i): sp.Sum(chain.pairs[i, k, chain.next], notation.each_other)}
     if _takes_class_axis(notation):
         prompt = say("the forward variable of row {}, from those of the row before", i)
@@ -127,23 +125,28 @@ def chain_questions(chain: ChainSteps) -> dict[str, Question]:
             pairs,
             ("the M-step's new transition probability",),
             chain.moves_hat[k, chain.next],
-            moved / sp.Sum(moved, notation.each_other),
+            chain.transition_update().replace(lambda part: part in departures, departures.get),
             meanings=departures,
         ),
     } | found
 
 
 def _updates(
-    write: Writer, notation: ClassNotation, results: Sequence[Line], size: sp.Expr, what: str, proportions: bool
+    write: Writer,
+    notation: ClassNotation,
+    results: Sequence[Line],
+    size: sp.Expr,
+    what: str,
+    proportions: sp.Expr | None,
 ) -> dict[str, Question]:
     """Each closed form. Its hats stand for the estimates before it, or for the parameters that have no closed form."""
     hats = {notation.write.names.marked(v.name, "hat"): v.name for v in notation.classes.model.params}
     meanings: dict[sp.Basic, sp.Basic] = {notation.size: size}
     found = {}
-    if proportions:
+    if proportions is not None:
         name = notation.pi_hat[notation.k]
         found["proportions"] = Question(
-            write, say("{} of the proportion", what), name, notation.size / notation.write.n, meanings=dict(meanings)
+            write, say("{} of the proportion", what), name, proportions, meanings=dict(meanings)
         )
     for name, value in (result.terms for result in results):
         assert name is not None and value is not None

@@ -9,6 +9,7 @@ import sympy as sp
 
 from symgen.algebra.expansion import Expansion, degree, expand
 from symgen.algebra.nodes import holds
+from symgen.codegen.bundle import with_mixing
 from symgen.codegen.classes import class_source
 from symgen.derive.derivation import require_family
 from symgen.derive.mle import mle
@@ -72,13 +73,15 @@ class Classes:
         names = {symbol.name for symbol in results.atoms(sp.Symbol, sp.MatrixSymbol)}
         return bool(self.shared) and (bool(names & set(self.shared)) or self.own.status != "closed")
 
-    def compile(self, kind: type[Kind], title: str) -> Kind:
+    def compile(self, kind: type[Kind], title: str, mixing: str | None = None) -> Kind:
+        """`mixing` is the source of the M-step for the probabilities of the classes."""
         own = self.own.compile()
         stages = {"family": own if self.own is self.whole else self.whole.compile(), "own": own}
         stages |= {"pooled": self.pooled.compile()} if self.pooled else {}
         settings = {"title": title, "kind": self.kind} | ({"coupled": True} if self.coupled else {})
         is_plain = self.kind == "linear" and self.expansion.tangled == 0
-        estimator = kind(class_source(self.model, stages, settings, self.expansion if is_plain else None))  # type: ignore[arg-type]
+        source = class_source(self.model, stages, settings, self.expansion if is_plain else None)
+        estimator = kind(source if mixing is None else with_mixing(source, mixing))  # type: ignore[arg-type]
         check_scores(self.whole.checker, estimator, self.own_variables)
         return estimator
 

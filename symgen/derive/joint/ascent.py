@@ -7,6 +7,7 @@ import sympy as sp
 from symgen.algebra.nodes import holds
 from symgen.algebra.tensors import terms_of, total
 from symgen.codegen.compiled import CompiledAscent
+from symgen.derive.joint.checks import check_ascent
 from symgen.derive.joint.conditional_steps import ConditionalSteps
 from symgen.derive.joint.derivation import JointDerivation
 from symgen.derive.joint.estimate_steps import M_STEP, estimate_line, estimate_steps
@@ -16,7 +17,6 @@ from symgen.infer.factorised import Group
 from symgen.record.iteration import Define, Normalise
 from symgen.record.steps import Detail, Prose, Step, listing, say
 from symgen.record.writer import in_full
-from symgen.verify.joint import check_ascent
 
 ALGORITHM = "The algorithm"
 
@@ -53,7 +53,7 @@ class AscentDerivation(JointDerivation):
         ascent, steps = self._solution, []
         for own in ascent.estimates:
             terms = total(term for term in terms_of(ascent.energy) if holds(term.body, [own.node.entry]))
-            estimate = estimate_line(self._write, own, ascent.natural[own])
+            estimate = estimate_line(self._write, ascent, own)
             found, equation = estimate_steps(self._write, own, terms, estimate, objective)
             if estimate is None:
                 self.equations[own.node.public] = sp.Eq(*(in_full(term) for term in equation.terms[1:]), evaluate=False)

@@ -8,6 +8,7 @@ import sympy as sp
 
 from symgen.codegen.iteration import iteration_source
 from symgen.derive.derivation import Derivation
+from symgen.derive.joint.checks import check_conditionals
 from symgen.derive.joint.functions import as_family, joint_function
 from symgen.derive.joint.statement import log_joint_steps, model_steps
 from symgen.infer.gibbs import full_conditionals
@@ -21,7 +22,6 @@ from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import ByName, with_declared_names
 from symgen.solve.conditionals.base import Conditional
 from symgen.verify.boxes import Reference, checked
-from symgen.verify.joint import check_conditionals
 
 
 def require_model(model: object, verb: str) -> None:

@@ -1,14 +1,12 @@
 """The M-step of one parameter: its terms in the expected log-joint, their derivative, and its root."""
 
-from collections.abc import Sequence
-
 import sympy as sp
 
-from symgen.algebra.indexed import substituted
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.tensors import InverseEntry, Term, partial, terms_of, total
 from symgen.derive.joint.statement import whole
-from symgen.record.iteration import Define, Statement
+from symgen.infer.ascent import Ascent
+from symgen.record.iteration import Define
 from symgen.record.steps import Detail, Line, Step, line, result_step, say
 from symgen.record.tensor_writer import TensorWriter
 from symgen.record.written import Partial
@@ -18,15 +16,13 @@ from symgen.solve.conditionals.gaussian import Gaussian
 M_STEP = "The M-step"
 
 
-def estimate_line(write: TensorWriter, own: Conditional, natural: Sequence[Statement]) -> Line | None:
+def estimate_line(write: TensorWriter, ascent: Ascent, own: Conditional) -> Line | None:
     """The closed form, written out in full."""
-    if not (peak := own.peak()):
+    if not (peak := [step.value for step in own.peak() if isinstance(step, Define)]):
         return None
-    (value,) = (step.value for step in peak if isinstance(step, Define))
-    values = {step.name: step.value for step in natural if isinstance(step, Define)}
-    inverted = {entry.symbol for entry in value.atoms(InverseEntry)}
-    write.expansions = {symbol_of(name): part for name, part in values.items() if symbol_of(name) in inverted}
-    value = substituted(value, {name: part for name, part in values.items() if symbol_of(name) not in inverted})
+    inverted = {entry.symbol for entry in peak[0].atoms(InverseEntry)}
+    values = {symbol_of(step.name): step.value for step in ascent.natural[own] if isinstance(step, Define)}
+    write.expansions, value = {symbol: values[symbol] for symbol in inverted}, ascent.estimate(own, but=inverted)
     name, estimate = write.together(own.node.entry, value, axes=own.node.indices)
     write.expansions = {}
     return line(write.hat(name, own.node.name), "=", estimate)
@@ -50,7 +46,7 @@ def estimate_steps(
         equation = line(Partial(objective, name), "=", derivative, "=", zero)
         reason = say("Set the derivative in {} to zero:", subject)
         closing = (
-            f"This is linear in it, and the objective is concave, so the maximum is"
+            "This is linear in it, and the objective is concave, so the maximum is"
             if isinstance(own, Gaussian)
             else "Its one root is the maximum:"
         )

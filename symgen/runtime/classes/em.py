@@ -69,7 +69,7 @@ class Steps(ABC):
             raise SymgenError(
                 f"No estimate was found for {self.names[found.weights.argmin()]}: its share of the rows vanishes."
             )
-        mixing = {name: count / count.sum(axis=-1, keepdims=True) for name, count in counts(found.weights).items()}
+        mixing = self.solver.kernels.mixing(**{f"{name}_counts": own for name, own in counts(found.weights).items()})
         return log_likelihood(True) + self.solver.log_prior(params), found.params | mixing
 
     def starts(self, random: np.random.Generator, near: Params | None = None) -> Iterator[Params | SymgenError]:

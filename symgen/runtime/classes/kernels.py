@@ -50,6 +50,8 @@ class ClassKernels:
     moving_support: bool = False
     quadratic: bool = False
     """Whether the log-density is a quadratic in one unrestricted variable, and holds no covariate."""
+    mixing: Callable[..., Params] = dict
+    """For EM: from the expected counts, such as `proportions_counts`, to the probabilities of the classes."""
 
     @property
     def kernels(self) -> Kernels:

@@ -236,7 +236,7 @@ class Search:
             objective, following = sweeps.advance(point)
             for own in scales:
                 require(
-                    _COLLAPSE < _least_ratio(following[own.key], first[own.key], own.allowed.definite),
+                    _least_ratio(following[own.key], first[own.key], own.allowed.definite) > _COLLAPSE,
                     f"{_name_of(kernels, own)} collapses to zero, where the likelihood has no bound",
                 )
             return objective, following

@@ -17,7 +17,7 @@ from symgen.record.iteration import Extent, Run, Statement, Tabulated
 from symgen.solve.conditionals.base import RANDOM, Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.gaussian import at_zero, fresh_entry, gradient, is_smooth, negated
 from symgen.solve.conditionals.kernel import Kernel, with_lag
-from symgen.solve.conditionals.labels import Enumerated
+from symgen.solve.conditionals.labels import Enumerated, without_last
 
 FILTERED = sp.Symbol("#filtered")
 """Whether each row is conditional only on the rows up to it."""
@@ -169,6 +169,12 @@ class LabelChain(Enumerated):
         before, after = (fresh_index(self.index.size) for _ in "12")
         body = term.body.xreplace({lag: self.value(before), now: self.value(after)})
         return [Term(body, term.summed).times(Entry(self.pairs.symbol, now.indices[0], before, after), before, after)]
+
+    def summed_out(self, term: Term) -> Term:
+        def earlier(pair: sp.Expr) -> sp.Expr:
+            return Entry(self.probabilities.symbol, Before(pair.indices[0]), pair.indices[1])
+
+        return super().summed_out(without_last(term, self.pairs, earlier))
 
     def _entropy(self) -> sp.Expr:
         own, move = self.logits

@@ -1,6 +1,6 @@
 """A variable with few values: normalise the kernel over them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -62,6 +62,10 @@ class Enumerated(Conditional):
             return [Term(self.expect(own) * term.parted([self.node.entry])[1], term.summed)]
         return [Term(body, term.summed).times(self.at(self.probabilities, entry).xreplace({self.index: index}), index)]
 
+    def summed_out(self, term: Term) -> Term:
+        """Probabilities that are summed over all the values add up to one."""
+        return without_last(term, self.probabilities, lambda entry: sp.S.One)
+
     def _entropy(self) -> sp.Expr:
         return -over(self.probabilities * sp.log(self.probabilities), self.index)
 
@@ -86,3 +90,11 @@ class Enumerated(Conditional):
             return {"probabilities": own}
         mean = over(own * value, self.index)
         return {"mean": mean, "variance": over(own * value**2, self.index) - mean**2}
+
+
+def without_last(term: Term, array: sp.Expr, marginal: Callable[[sp.Expr], sp.Expr]) -> Term:
+    """With an entry of the array replaced by its marginal, if nothing else holds its last index and that is summed."""
+    for entry in occurrences(term.body, array):
+        if (last := entry.indices[-1]) in term.summed and not (rest := term.body / entry).has(last):
+            return Term(rest * marginal(entry), tuple(index for index in term.summed if index != last))
+    return term
