@@ -16,6 +16,7 @@ from symgen.cli.options import (
     chosen,
     model_options,
     role_options,
+    search_options,
     sheet_options,
     table_options,
     take,
@@ -27,7 +28,7 @@ from symgen.files import protect_imports, together
 
 MODEL_HELP = (
     "MODEL is a name from 'symgen list', or file.py, or file.py:name where the file defines several "
-    "Families or Derivations. A model file is Python and is run: use only files that you trust."
+    "Families, Models or Derivations. A model file is Python and is run: use only files that you trust."
 )
 
 sheet_outputs = click.option(
@@ -104,7 +105,7 @@ def derive(request: Request, outputs: tuple[Path, ...], **sheet: Any) -> None:
     metavar="NAME=VALUE",
     multiple=True,
     callback=assignments,
-    help="The value of a known constant or a hyperparameter, such as m=10 or mu=1,2,3. Repeatable.",
+    help="The value of a known constant, a hyperparameter or a size, such as m=10 or mu=1,2,3. Repeatable.",
 )
 @click.option(
     "--start",
@@ -116,7 +117,7 @@ def derive(request: Request, outputs: tuple[Path, ...], **sheet: Any) -> None:
 @click.option("--categories", metavar="A,B,...", help="The labels of a categorical variable, in order.")
 @click.option("--components", metavar="K", type=click.IntRange(1), help="How many a mixture has.")
 @click.option("--states", metavar="K", type=click.IntRange(1), help="How many a hidden Markov model has.")
-@click.option("--seed", metavar="N", type=click.IntRange(0), help="For the random starts of a mixture or HMM.")
+@search_options
 @click.option(
     "--interval",
     "level",
@@ -142,25 +143,28 @@ def fit(
     """Fit a model to a CSV, TSV, Excel or Parquet table.
 
     Without --column, the data are the columns named like the observed variables, or the only column. With -o,
-    the sheet ends with the numbers and a figure.
+    the sheet ends with the numbers and a figure. For a Model, -o also takes .csv, for every estimate and latent
+    variable.
 
     \b
       symgen fit gamma waits.csv --column minutes -o waits.pdf
       symgen fit binomial trials.xlsx --column hits --known m=10 --json
       symgen fit normal iris.csv --what classifier --label species --predict new.csv
       symgen fit normal waits.csv --column minutes --what mixture --components 2
+      symgen fit factors.py wine.csv --known q=2 -o results.csv
     """
     from symgen.cli.fitting import SETTINGS, Fitting
     from symgen.cli.results import report
 
     layout, roles = take(HelpLayout, flags), take(Roles, flags)
     settings = chosen({name: flags.pop(name) for name in SETTINGS})
-    check_outputs(outputs, SHEET_SUFFIXES)
+    check_outputs([path for path in outputs if path.suffix.lower() != ".csv"], SHEET_SUFFIXES)
     fitting = Fitting(request, data, layout, roles, known, settings)
+    check_outputs(outputs, fitting.suffixes)
     result = fitting.fit(keep_rows=bool(outputs))
     text = report(result, level, predict and fitting.predict(result, predict), as_json)
     with together():
-        written = [fitting.save(path, chosen(flags)) for path in outputs]
+        written = [fitting.save(result, path, chosen(flags)) for path in outputs]
     click.echo(text)
     for remark in (*fitting.notes, *(f"Wrote {path}" for path in written)):
         note(remark)

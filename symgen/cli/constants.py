@@ -26,9 +26,8 @@ def fixed_values(family: Family, texts: Mapping[str, str]) -> dict[str, Any]:
     return {name: value if isinstance(value, list) else sp.Rational(value) for name, value in values.items()}
 
 
-def known_values(derivation: Any, texts: Mapping[str, str]) -> dict[str, Any]:
+def known_values(family: Family, prior: Family | None, texts: Mapping[str, str]) -> dict[str, Any]:
     """Those of the family's constants, and of any prior's hyperparameters."""
-    family, prior = derivation.family, getattr(derivation, "prior", None)
     variables = {name_of(key): key for key in (*family.known, *(prior.known if prior else ()))}
     for name in (texts := by_declared_name(variables, texts)):
         if name in family.params:

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from symgen.cli.model_file import ModelFile, read_course
+from symgen.cli.models import derived
+from symgen.cli.options import Request
 from symgen.cli.reporting import message_of, note
 from symgen.cli.stamps import ForeignFile, refuse_foreign, stamped
-from symgen.derive.derivation import Derivation
-from symgen.derive.mle import mle
 from symgen.files import together
 from symgen.model.spelling import suggestion
 from symgen.runtime.errors import SymgenError, listed
@@ -89,9 +89,8 @@ def _chapter(path: Path, course: Mapping[str, Any]) -> DocumentPart | None:
 
 
 def _part(file: ModelFile, name: str) -> DocumentPart:
-    model = file.models[name]
     try:
-        derivation = model if isinstance(model, Derivation) else mle(model)
+        derivation = derived(file.models[name], Request(name))
         sheet, options = derivation.sheet(file.options_of(derivation, alone=len(file.parts) == 1))
         return DocumentPart(sheet, read_options(options))
     except SymgenError as error:

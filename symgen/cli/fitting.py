@@ -11,17 +11,21 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from symgen.cli.columns import calls_for_copies, match_columns
+from symgen.cli.columns import WEIGHT, Columns, calls_for_copies, match_columns
 from symgen.cli.constants import known_values, start_values
+from symgen.cli.joint import inferred, remedies_as_flags, roles_of, sizes_in, table_of
 from symgen.cli.models import load_derivation
 from symgen.cli.options import HelpLayout, Request, Roles
-from symgen.cli.predictions import predictions_for
+from symgen.cli.outputs import SHEET_SUFFIXES, as_text
+from symgen.cli.predictions import predictions_for, same_columns
 from symgen.cli.sample import TableSample, read_sample
 from symgen.cli.tables.table import DataTable, read_pieces
+from symgen.files import write_whole
+from symgen.model.directed import Model
 from symgen.runtime.errors import RowError, SymgenError
 from symgen.runtime.names import name_of
 
-SETTINGS = ("components", "states", "seed", "categories", "start")
+SETTINGS = ("components", "states", "seed", "categories", "start", "starts", "draws", "warmup", "chains", "missing")
 """The flags that go to an estimator's `fit` under their own names."""
 FLAGS = {"labels": "--label", "lengths": "--sequence"} | {name: f"--{name}" for name in (*SETTINGS, "weights")}
 NEEDED = {"labels": ("NAME", "classifier"), "components": ("K", "mixture"), "states": ("K", "hmm")}
@@ -54,11 +58,19 @@ class Fitting:
             raise SymgenError(f"'{self._derivation.title}' fits no data. Use symgen derive, or another --what.")
         self._takes = {*signature(self._estimator.fit).parameters, "start"}
         self._check_flags()
-        self._constants = known_values(self._derivation, known)
+        self._model = self._derivation.family
+        self._is_joint = isinstance(self._model, Model)
+        self._family = roles_of(self._model) if self._is_joint else self._model
+        self.suffixes = (*SHEET_SUFFIXES, ".csv") if self._is_joint else SHEET_SUFFIXES
+        self._sizes = sizes_in(self._model, known) if self._is_joint else {}
+        constants = {name: text for name, text in known.items() if name not in self._sizes}
+        self._constants = known_values(self._family, getattr(self._derivation, "prior", None), constants)
+        if self._is_joint:  # One number stands for every entry.
+            self._constants = {name: v.item() if v.size == 1 else v for name, v in self._constants.items()}
         if "start" in settings:
             by_class = not self._takes.isdisjoint(NEEDED)
-            self._settings["start"] = start_values(self._derivation.family, settings["start"], by_class)
-        self._columns = match_columns(self._head, self._derivation.family, roles)
+            self._settings["start"] = start_values(self._family, settings["start"], by_class)
+        self._columns = match_columns(self._head, self._family, roles)
 
     def fit(self, keep_rows: bool) -> Any:
         """With `keep_rows`, the sheet can be saved afterwards."""
@@ -70,10 +82,13 @@ class Fitting:
                 self._pieces = read_pieces(self._path, self._layout)
                 self.notes.append("Note: read the whole table into memory, since its labels differ from part to part.")
         self._sample = self._read(DataTable.of(self._shown()))
-        with self._sample.rows_as_lines():
+        with remedies_as_flags(self._model), self._sample.rows_as_lines():
             return self._estimator.fit(self._sample.data, **self._arguments(self._sample))
 
-    def save(self, path: Path, options: Mapping[str, Any]) -> Path:
+    def save(self, fit: Any, path: Path, options: Mapping[str, Any]) -> Path:
+        if path.suffix.lower() == ".csv":
+            write_whole({path: table_of(fit).map(as_text).to_csv(index=False, lineterminator="\n").encode()})
+            return path
         # Data that a model file gave its sheet must not mix with the table's.
         own = {name: value for name, value in self._derivation.options.items() if name not in self._takes}
         self._derivation.options = {name: value for name, value in own.items() if name not in self._variables()}
@@ -84,7 +99,13 @@ class Fitting:
         """What was said about the lines of one file is not applied to the other."""
         table = DataTable.of(read_pieces(path, replace(self._layout, skip=None, skip_footer=0, units=None, sheet=None)))
         self.notes += [f"{text.removesuffix('.')} ({path})." for text in table.notes]
-        return predictions_for(fit, table, self._head, self._columns, self._derivation.family, self._roles)
+        if self._is_joint:
+            used = {name: found for name, found in self._columns.items() if name != WEIGHT}
+            sample = self._read(table, same_columns(used, table, self._head))
+            arguments = sample.extras | {name: v for name, v in self._settings.items() if name == "missing"}
+            with remedies_as_flags(self._model), sample.rows_as_lines():
+                return inferred(fit, sample.data, arguments | {"values": sample.given})
+        return predictions_for(fit, table, self._head, self._columns, self._family, self._roles)
 
     def _check_flags(self) -> None:
         roles = self._roles
@@ -98,19 +119,22 @@ class Fitting:
                 raise SymgenError(f"'{self._derivation.title}' needs its {name}. Pass {FLAGS[name]} {value}.")
 
     def _variables(self) -> list[str]:
-        return [*self._constants, *map(name_of, self._derivation.family.given)]
+        return [*self._constants, *map(name_of, self._family.given)]
 
-    def _read(self, table: DataTable) -> TableSample:
-        return read_sample(table, self._derivation.family, self._roles, self._columns)
+    def _read(self, table: DataTable, columns: Columns | None = None) -> TableSample:
+        has_gaps = self._settings.get("missing") == "latent"
+        if has_gaps and self._estimator.kernels.is_chain:
+            table.require_unbroken()
+        return read_sample(table, self._family, self._roles, columns or self._columns, has_gaps)
 
     def _arguments(self, sample: TableSample) -> dict[str, Any]:
         arguments = {name: value for name, value in sample.extras.items() if name in self._takes} | self._settings
         if "categories" in arguments:
             arguments["categories"] = self._categories(sample)
-        return arguments | {"values": sample.given | self._constants}
+        return arguments | self._sizes | {"values": sample.given | self._constants}
 
     def _label_columns(self, sample: TableSample) -> list[pd.Series]:
-        family, values = self._derivation.family, sample.observed | sample.given
+        family, values = self._family, sample.observed | sample.given
         labels = [values[name_of(key)] for key, space in (family.data | family.given).items() if space.categorical]
         return [column for found in labels for _, column in pd.DataFrame(found).items()]
 

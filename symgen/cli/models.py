@@ -9,9 +9,11 @@ from typing import Any
 import symgen
 from symgen import catalog
 from symgen.cli.constants import fixed_values
+from symgen.cli.joint import remedies_as_flags
 from symgen.cli.model_file import Declared, ModelFile, candidates, read_course
-from symgen.cli.options import VERBS, Request
+from symgen.cli.options import MODEL_VERBS, Request
 from symgen.derive.derivation import Derivation
+from symgen.model.directed import Model
 from symgen.model.family import Family
 from symgen.model.spelling import suggestion
 from symgen.runtime.errors import SymgenError, listed
@@ -25,13 +27,38 @@ def load_derivation(request: Request, several_columns: Callable[[Family], bool] 
     file, model = _load(request.model, wants_family=request != Request(request.model))
     if isinstance(model, Derivation) and request != Request(request.model):
         raise SymgenError(
-            f"{request.model} is derived already, and options such as --what and --fix apply to a Family. "
-            "Leave them out, or name a Family as file.py:name."
+            f"{request.model} is derived already, and options such as --what and --fix apply to a Family or a Model. "
+            "Leave them out, or name one as file.py:name."
         )
-    derivation = model if isinstance(model, Derivation) else _derive(model, request, several_columns(model))
+    derivation = derived(model, request, several_columns)
     if file:
         derivation.options = file.options_of(derivation, alone=len(file.parts) == 1 and not request.what)
     return derivation
+
+
+def derived(model: Declared, request: Request, several_columns: Callable[[Family], bool] = lambda family: False) -> Any:
+    if isinstance(model, Derivation):
+        return model
+    if isinstance(model, Model):
+        with remedies_as_flags(model):
+            return _derive_joint(model, request)
+    return _derive(model, request, several_columns(model))
+
+
+def _derive_joint(model: Model, request: Request) -> Any:
+    name = request.what or ("variational" if request.together else "em" if model.params else "gibbs")
+    if name not in MODEL_VERBS:
+        raise SymgenError(
+            f"--what {name} takes a Family, and this is a Model of several variables. "
+            f"Choose {listed(MODEL_VERBS, 'or')}."
+        )
+    idle = [option for option in ("method", "fix", "independent", "shared", "prior", "target") if vars(request)[option]]
+    if idle:
+        raise SymgenError(f"--{idle[0]} applies to a Family. Leave it out, and say this in the Model's declaration.")
+    if request.together and name != "variational":
+        raise SymgenError(f"--what {name} has no use for --together. Leave that out, or choose --what variational.")
+    groups = [[part.strip() for part in text.split(",")] for text in request.together]
+    return getattr(symgen, name)(model, **({"together": groups} if groups else {}))
 
 
 def _load(argument: str, wants_family: bool) -> tuple[ModelFile | None, Declared]:
@@ -43,7 +70,12 @@ def _load(argument: str, wants_family: bool) -> tuple[ModelFile | None, Declared
 
 
 def _derive(family: Family, request: Request, several_columns: bool) -> Any:
-    name = request.what or VERBS[0]
+    name = request.what or "mle"
+    if name in MODEL_VERBS or request.together:
+        raise SymgenError(
+            f"{f'--what {name}' if name in MODEL_VERBS else '--together'} takes a Model of several variables, and "
+            "this is a Family. Declare an sg.Model in a model file, or choose another --what, such as mixture."
+        )
     verb = getattr(symgen, name)
     shared = tuple(part.strip() for text in request.shared for part in text.split(","))
     target = request.target[0] if len(request.target) == 1 else list(request.target)
@@ -82,7 +114,8 @@ def _from_file(file: ModelFile, name: str | None, wants_family: bool) -> Declare
     path, models = file.path, file.models
     if not models:
         raise SymgenError(
-            f"{path} defines no Family or Derivation at its top level. Add one, as in model = sg.Family(...)."
+            f"{path} defines no Family or Derivation at its top level. "
+            "Add one, as in model = sg.Family(...) or sg.Model(...)."
         )
     if name:
         if name not in models:

@@ -10,7 +10,8 @@ import click
 
 from symgen.files import protect
 
-VERBS = ("mle", "fisher", "kl", "posterior", "classifier", "regressor", "mixture", "hmm")
+MODEL_VERBS = ("em", "variational", "gibbs")
+VERBS = ("mle", "fisher", "kl", "posterior", "classifier", "regressor", "mixture", "hmm", *MODEL_VERBS)
 """What `--what` offers. Each is a function of that name in `symgen`."""
 
 Group = TypeVar("Group", "HelpLayout", "Request", "Roles")
@@ -53,6 +54,7 @@ class Request:
     shared: tuple[str, ...] = ()
     prior: str | None = None
     target: tuple[str, ...] = ()
+    together: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,11 @@ def _as_request(command: Callable[..., None]) -> Callable[..., None]:
 
 model_options = _group(
     click.argument("model"),
-    _choice("--what", *VERBS, help="What to derive."),
+    click.option(
+        "--what",
+        type=click.Choice(VERBS),
+        help="What to derive. [default: mle for a Family; for a Model, em if it has params, or else gibbs]",
+    ),
     click.option("--method", metavar="NAME", help="Another route to the result, where the verb has one."),
     click.option(
         "--fix",
@@ -139,6 +145,9 @@ model_options = _group(
         metavar="NAME",
         multiple=True,
         help="What a regressor predicts: a variable, or a vector's column. Repeatable.",
+    ),
+    click.option(
+        "--together", metavar="A,B", multiple=True, help="Latent variables that share a variational factor. Repeatable."
     ),
     _as_request,
 )
@@ -157,6 +166,17 @@ role_options = _group(
     click.option("--weights", metavar="NAME", help="A column of weights. A weight of 2 counts a row twice."),
     click.option("--label", metavar="NAME", help="The column of classes, for a classifier."),
     click.option("--sequence", metavar="NAME", help="A column whose value is the same along each sequence of rows."),
+)
+
+search_options = _group(
+    click.option("--seed", metavar="N", type=click.IntRange(0), help="For random starts and draws."),
+    click.option(
+        "--starts", metavar="N", type=click.IntRange(1), help="How many starts EM or variational Bayes tries."
+    ),
+    click.option("--draws", metavar="N", type=click.IntRange(4), help="A Gibbs chain's draws. [default: 1000]"),
+    click.option("--warmup", metavar="N", type=click.IntRange(0), help="The sweeps before them. [default: 1000]"),
+    click.option("--chains", metavar="N", type=click.IntRange(1), help="How many Gibbs chains run. [default: 4]"),
+    _choice("--missing", "refuse", "latent", help="With latent, a Model's missing observations are integrated out."),
 )
 
 display_names = click.option(

@@ -21,7 +21,7 @@ def predictions_for(
     """A data frame with a row for each of the table's. `columns` are those of the `fitted` table."""
     used = {name: found for name, found in columns.items() if name not in (LABEL, WEIGHT)}
     if hasattr(fit, "predict_proba"):
-        return _classes(fit, read_sample(table, family, roles, _same(used, table, fitted)), roles)
+        return _classes(fit, read_sample(table, family, roles, same_columns(used, table, fitted)), roles)
     if roles.previous:
         raise SymgenError("--predict cannot take a covariate from --previous. Put it in a column, and use --given.")
     observed = [column for key in family.data for column in columns[name_of(key)]]
@@ -31,7 +31,7 @@ def predictions_for(
         raise SymgenError("--predict needs classes, or covariates to predict from. Choose another --what or model.")
     rest = {name: [column for column in found if column not in observed] for name, found in used.items()}
     rest = {name: found for name, found in rest.items() if found or name in family.given}
-    sample = read_sample(table, family, roles, _same(rest, table, fitted))
+    sample = read_sample(table, family, roles, same_columns(rest, table, fitted))
     with sample.rows_as_lines():
         means = np.asarray(fit.predict(values=sample.observed | sample.given))
     if means.ndim == 1:
@@ -45,7 +45,7 @@ def predictions_for(
     return pd.DataFrame(means, columns=[f"prediction({name})" for name in names])
 
 
-def _same(columns: Columns, table: DataTable, fitted: DataTable) -> Columns:
+def same_columns(columns: Columns, table: DataTable, fitted: DataTable) -> Columns:
     return {name: [table.find_like(fitted, column) for column in found] for name, found in columns.items()}
 
 

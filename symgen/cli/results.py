@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from symgen.cli.joint import intervals_of, record_of
 from symgen.cli.outputs import as_text
 from symgen.cli.reporting import aligned, note
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.fit import Fit
+from symgen.runtime.joint.fit import JointFit
 
 EXTRAS = (
     *("aic", "bic", "stderr", "risk", "categories", "classes"),
@@ -23,6 +25,8 @@ POSTERIOR = ("hyperparameters", "mean", "log_evidence")
 
 
 def report(fit: Any, level: float | None, predictions: pd.DataFrame | None, as_json: bool) -> str:
+    if isinstance(fit, JointFit):
+        return _joint_report(fit, level, predictions, as_json)
     posterior = getattr(fit, "posterior", None)
     after = _members(posterior, POSTERIOR)
     intervals = None if level is None else (posterior or fit).interval(level)
@@ -36,7 +40,22 @@ def report(fit: Any, level: float | None, predictions: pd.DataFrame | None, as_j
     parts = [str(fit), _posterior_table(after)]
     if level and intervals:
         parts.append(_interval_table(fit, f"{100 * level:g}% {'credible ' * bool(posterior)}interval", intervals))
-    summary = "\n\n".join(filter(None, parts))
+    return _with_predictions("\n\n".join(filter(None, parts)), predictions)
+
+
+def _joint_report(fit: JointFit, level: float | None, predictions: pd.DataFrame | None, as_json: bool) -> str:
+    if as_json:
+        more = {} if predictions is None else {"predictions": predictions.to_dict("list")}
+        return json.dumps(_plain(record_of(fit, level) | more), ensure_ascii=False)
+    if level is None:
+        return _with_predictions(str(fit), predictions)
+    rows = [("latent", f"{100 * level:g}% credible interval")]
+    for name, (lows, highs) in intervals_of(fit, level).items():
+        rows += [(entry, f"{lows[place]:.4g} to {highs[place]:.4g}") for entry, place in fit.entries(name, lows)]
+    return f"{fit}\n\n{aligned(rows)}"
+
+
+def _with_predictions(summary: str, predictions: pd.DataFrame | None) -> str:
     if predictions is None:
         return summary
     note(summary)

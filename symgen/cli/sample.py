@@ -45,11 +45,17 @@ class TableSample:
             raise SymgenError(f"{self.table.place(self.rows[error.row], columns)}: {error.problem}") from error
 
 
-def read_sample(table: DataTable, family: Family, roles: Roles, columns: Columns) -> TableSample:
-    observed, given = (
-        {name_of(k): _values(table, k, s, columns[name_of(k)]) for k, s in role.items() if name_of(k) in columns}
-        for role in (family.data, family.given)
-    )
+def read_sample(
+    table: DataTable, family: Family, roles: Roles, columns: Columns, has_gaps: bool = False
+) -> TableSample:
+    """With `has_gaps`, a missing observation is NaN."""
+
+    def read(role: Mapping[Any, Any], gaps: bool) -> dict[str, Any]:
+        return {
+            name: _values(table, k, s, columns[name], gaps) for k, s in role.items() if (name := name_of(k)) in columns
+        }
+
+    observed, given = read(family.data, has_gaps), read(family.given, False)
     for name in with_ones(family, roles):
         given[name].insert(0, "intercept", 1.0, allow_duplicates=True)
     extras = {"weights": table.numbers(columns[WEIGHT][0])} if WEIGHT in columns else {}
@@ -98,8 +104,14 @@ def _in_sequences(sample: TableSample, starts: np.ndarray) -> TableSample:
     return replace(sample, extras=extras)
 
 
-def _values(table: DataTable, variable: Any, space: Any, columns: Sequence[int]) -> Any:
-    read = table.labels if space.categorical else table.numbers
+def _values(table: DataTable, variable: Any, space: Any, columns: Sequence[int], has_gaps: bool) -> Any:
+    def read(column: int) -> pd.Series:
+        own, rows = table.filled(column) if has_gaps else (table, None)
+        values = own.labels(column) if space.categorical else own.numbers(column)
+        if rows is None or len(rows) == len(table):
+            return values
+        return (values.astype(object) if space.categorical else values).set_axis(rows).reindex(range(len(table)))
+
     if not is_vector(variable):
         return read(columns[0])
     return pd.concat(map(read, columns), axis=1) if columns else pd.DataFrame(index=range(len(table)))

@@ -73,6 +73,22 @@ class DataTable:
     def __len__(self) -> int:
         return len(self._body)
 
+    def filled(self, column: int) -> tuple["DataTable", np.ndarray]:
+        """The rows that have a value in a column, and their positions."""
+        cells = self._body[column]
+        is_gap = cells.map(lambda cell: pd.isna(cell) or (is_missing(str(cell)) and cell != UNCALCULATED))
+        rows = np.flatnonzero(~is_gap.to_numpy(bool))
+        outline = Outline(replace(self._cells, grid=self._body.iloc[rows]), self._names)
+        return DataTable(outline, self._layout, self._decided), rows
+
+    def require_unbroken(self) -> None:
+        """For a series with gaps, in which a skipped line would move all later rows."""
+        if (breaks := np.flatnonzero(np.diff(self._body.index) > 1)).size:
+            raise SymgenError(
+                f"{self.source} has an empty row after {self.line(breaks[0])}, which may be a gap in the series. "
+                "Write NA in it if it is one, or else delete it."
+            )
+
     def name(self, column: int) -> str:
         return self._names.get(column, f"column {column}")
 
