@@ -41,12 +41,6 @@ _PURPOSES = {
     "feasibility": "How far inside each moving end of the support the nearest row is.",
     "feasible": "Where each parameter may lie, given the sample and the parameters before it.",
 }
-_QUANTILES = {
-    "gamma": "special.gammaincinv",
-    "beta": "special.betaincinv",
-    "normal": "special.ndtri",
-    "Student": "special.stdtrit",
-}
 _IMPROPER = (
     "The posterior is not a distribution{place}: that needs {margin}. Add data, or use a prior that integrates to "
     "one, on every parameter."
@@ -238,7 +232,7 @@ class _BayesWriter:
         for parameter, marginal in marginals.items():
             shapes = body.sources(*marginal.shapes, axes=[free_indices(parameter)] * len(marginal.shapes))
             standard = self._names[marginal.standard]
-            body.say(f"{standard} = ", f"{_QUANTILES[marginal.distribution]}({', '.join([*shapes, level])})")
+            body.say(f"{standard} = ", f"special.{marginal.quantile}({', '.join([*shapes, level])})")
             if marginal.spread is None:
                 body.assign(parameter, marginal.value)
             else:

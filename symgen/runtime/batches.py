@@ -5,7 +5,6 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.data.rows import Rows
@@ -13,6 +12,7 @@ from symgen.runtime.data.summaries import Covariance, Extreme, Gap, Mean, summar
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.numerics.rounding import Rounded, error_part, value_part
+from symgen.runtime.numerics.transform import Transform
 from symgen.runtime.ranges import Range
 
 _MOST_BATCH_STEPS = 40
@@ -91,14 +91,15 @@ class Batch:
             return np.array([np.broadcast_to(part, count) for part in parts], float)
 
         low, high = (stacked([allowed[side] for allowed in ranges.values()]) for side in (0, 1))
+        onto = Transform(low, high)
         transformed, diagonal = np.isfinite(low) | np.isfinite(high), np.arange(len(low))
         place, step, done = np.zeros(low.shape) + self._start, np.zeros(low.shape), np.zeros(count, bool)
         top, inverse = np.full(count, -np.inf), np.zeros((len(low), *low.shape))
         for _ in range(_MOST_BATCH_STEPS):
-            point, stretch, concavity = _off_transform(place + step, low, high)
+            jacobian, concavity = onto.derivatives(point := onto.value(place + step))
             loglik, gradient, hessian = gradients(rows, *point)
-            gradient = stacked(gradient) * stretch
-            curvature = -np.array([stacked(row) for row in hessian]) * stretch * stretch[:, None]
+            gradient = stacked(gradient) * jacobian
+            curvature = -np.array([stacked(row) for row in hessian]) * jacobian * jacobian[:, None]
             curvature[diagonal, diagonal] -= gradient * concavity
             # A short step may change the objective by less than its rounding.
             short = (abs(step) < 1e-3 * _widths(inverse, transformed)).all(axis=0)
@@ -120,27 +121,16 @@ class Batch:
             if (done | ~self.settled).all():
                 break
         # The last step is taken with rounding tracked: a gradient that is all noise settles nothing.
-        point, stretch, _ = _off_transform(place := place + step, low, high)
+        jacobian = onto.derivatives(point := onto.value(place := place + step))[0]
         loglik, gradient, _ = gradients(rows, *map(Rounded, point))
-        grad, noise = (stacked([part_of(part) for part in gradient]) * stretch for part_of in (value_part, error_part))
+        grad, noise = (stacked([part_of(part) for part in gradient]) * jacobian for part_of in (value_part, error_part))
         step, doubt = (inverse * grad).sum(axis=1), (abs(inverse) * noise).sum(axis=1)
-        point = _off_transform(place + step, low, high)[0]
+        point = onto.value(place + step)
         sharp = np.maximum(abs(step), 1e3 * doubt) < 1e-6 * _widths(inverse, transformed)
         self.require(done & (sharp & (point > low) & (point < high)).all(axis=0))
         if self.settled.any():
             self._start = np.median(place[:, self.settled], axis=1, keepdims=True)
         return point, value_part(loglik)
-
-
-def _off_transform(place: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The point, the transform's first derivative, and its second over its first."""
-    has_low, has_high = np.isfinite(low), np.isfinite(high)
-    point = np.where(has_low, low + np.exp(place), np.where(has_high, high - np.exp(-place), place))
-    if (has_low & has_high).any():
-        point = np.where(has_low & has_high, low + (high - low) * special.expit(place), point)
-    above, below = 1 / (point - low), 1 / (high - point)
-    stretch = np.where(has_low | has_high, 1 / (above + below), 1.0)
-    return point, stretch, stretch * (above - below)
 
 
 def _widths(inverse: np.ndarray, transformed: np.ndarray) -> np.ndarray:

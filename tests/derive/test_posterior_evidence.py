@@ -46,7 +46,7 @@ def vague_prior(family):
 
 
 def learnt(family, data, known):
-    """The derivation, and values for its hyperparameters. The first rows set those of an imagined sample."""
+    """The derivation, and values for its hyperparameters. The first rows set those of the pseudo-observations."""
     try:
         derivation = sg.posterior(family)
     except sg.SymgenError as refusal:

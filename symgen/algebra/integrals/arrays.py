@@ -7,7 +7,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import fresh_index, looked_up, over, over_all
 from symgen.algebra.integrals.basis import per_entry, split_terms
-from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin, log_rising
+from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin, Role, Standard, log_rising
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import (
     Det,
@@ -40,6 +40,7 @@ class DirichletIntegrand(Integrand):
     """The integral of the product of u_j^(alpha_j - 1) over the simplex is prod Gamma(alpha_j)/Gamma(sum alpha_j)."""
 
     NAME = "Dirichlet"
+    ROLES = {"alpha": Role.SHAPE}
 
     def like(self, log_kernel: sp.Expr, space: Space) -> Self | None:
         found = self._powers(log_kernel)
@@ -55,6 +56,11 @@ class DirichletIntegrand(Integrand):
 
     def mean(self) -> ClosedForm | None:
         return ClosedForm(self.constants["alpha"] / self._total(self.constants["alpha"]))
+
+    def sampler(self, standard: sp.Expr) -> tuple[Standard, sp.Expr]:
+        """With the other entries integrated out, so the entries' standard numbers are not independent."""
+        alpha = self.constants["alpha"]
+        return Standard("beta", "betaincinv", (alpha, self._total(alpha) - alpha)), standard
 
     def variance(self) -> sp.Expr:
         """Of an entry: two more powers of it under the integral, less the square of one more."""
@@ -99,6 +105,7 @@ class WishartIntegrand(Integrand):
     """
 
     NAME = "Wishart"
+    ROLES = {"nu": Role.DEGREES, "Psi": Role.SCATTER}
 
     def like(self, log_kernel: sp.Expr, space: Space) -> Self | None:
         if (found := self._coordinates(log_kernel - self.log_jacobian)) is None or found[1] == 0:

@@ -6,8 +6,8 @@ from typing import Self
 import sympy as sp
 
 from symgen.algebra.integrals.basis import split_terms
-from symgen.algebra.integrals.integrand import ClosedForm, Margin, Naming
-from symgen.algebra.integrals.scalar import Coordinates, ScalarIntegrand, Standard
+from symgen.algebra.integrals.integrand import ClosedForm, Margin, Naming, Role, Standard
+from symgen.algebra.integrals.scalar import Coordinates, ScalarIntegrand
 from symgen.algebra.matrices import (
     word,
 )
@@ -28,6 +28,7 @@ class GaussianIntegrand(ScalarIntegrand):
     """The integral of exp(-p (u - m)^2/2) over the line is sqrt(2 pi/p)."""
 
     NAME = "Gaussian"
+    ROLES = {"p": Role.PRECISION, "m": Role.LOCATION}
 
     own: sp.Expr = sp.S.Zero
     """The terms that were completed to the square."""
@@ -49,8 +50,8 @@ class GaussianIntegrand(ScalarIntegrand):
     def peak(self) -> ClosedForm | None:
         return self._at(self.constants["m"], *self.margins)
 
-    def _standard(self, standard: sp.Symbol) -> tuple[Standard, sp.Expr]:
-        return Standard("standard_normal"), self.constants["m"] + standard / sp.sqrt(self.constants["p"])
+    def _standard(self, standard: sp.Expr) -> tuple[Standard, sp.Expr]:
+        return Standard("standard_normal", "ndtri"), self.constants["m"] + standard / sp.sqrt(self.constants["p"])
 
     def _basis(self) -> list[sp.Expr]:
         return [self.inner, self.inner**2]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import ClassVar, NamedTuple, Self
 
 import sympy as sp
@@ -34,6 +35,25 @@ class ClosedForm(NamedTuple):
     margins: tuple[Margin, ...] = ()
 
 
+class Standard(NamedTuple):
+    """A random number with no scale or location, by the names of NumPy's method and of SciPy's quantile function."""
+
+    method: str
+    quantile: str
+    arguments: tuple[sp.Expr, ...] = ()
+
+
+class Role(Enum):
+    """What a constant of an identity is."""
+
+    LOCATION = auto()
+    END = auto()
+    PRECISION = auto()
+    SHAPE = auto()
+    DEGREES = auto()
+    SCATTER = auto()
+
+
 @dataclass(frozen=True)
 class Integrand(ABC):
     """exp(outside) times the identity's own integrand in u, times |du/d variable|.
@@ -42,6 +62,8 @@ class Integrand(ABC):
     """
 
     NAME: ClassVar[str]
+    ROLES: ClassVar[Mapping[str, Role]]
+    """Of its constants, by their letters."""
 
     variable: sp.Expr
     space: Space
@@ -51,7 +73,7 @@ class Integrand(ABC):
     log_jacobian: sp.Expr
     """log |du/d variable|, or zero where the integrand was read as a function of u alone."""
     constants: Mapping[str, sp.Expr]
-    """By their roles in the identity."""
+    """By their letters in the identity."""
     rest: sp.Expr
 
     @property
@@ -77,6 +99,19 @@ class Integrand(ABC):
     def log_density(self) -> sp.Expr:
         """Of the variable, under the integrand scaled to integrate to one."""
         return self.log_kernel - self.log_normaliser
+
+    @property
+    def is_square(self) -> bool:
+        return Role.PRECISION in self.ROLES.values()
+
+    @property
+    def end(self) -> sp.Expr | None:
+        """Where the integrand is cut off, if that is one of its constants."""
+        return next((self.constants[letter] for letter, role in self.ROLES.items() if role is Role.END), None)
+
+    def sampler(self, standard: sp.Expr) -> tuple[Standard, sp.Expr] | None:
+        """A standard random number, and each entry of the variable as a monotone function of its own one."""
+        return None
 
     def named(self, naming: Naming) -> Self:
         return replace(self, constants={role: naming(role, value) for role, value in self.constants.items()})

@@ -9,7 +9,7 @@ from symgen.algebra.averages import reaverage
 from symgen.algebra.calculus import derivative
 from symgen.algebra.integrals.basis import split_terms
 from symgen.algebra.integrals.gaussian import LOG_TWO_PI, common_factor, data_and_others, with_common_factor
-from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin, Naming
+from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin, Naming, Role
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import (
     Eye,
@@ -41,6 +41,7 @@ class MatrixGaussianIntegrand(Integrand):
     """
 
     NAME = "Gaussian"
+    ROLES = {"P": Role.PRECISION, "Q": Role.PRECISION, "M": Role.LOCATION}
 
     own: sp.Expr = sp.S.Zero
     pull: sp.Expr = sp.S.Zero

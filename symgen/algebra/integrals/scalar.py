@@ -1,9 +1,9 @@
 """Integral identities in one number. Each class's docstring is its identity."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import sympy as sp
 
@@ -11,26 +11,33 @@ from symgen.algebra.calculus import derivative
 from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.indexed import Delta, free_indices, looked_up, over_all, substituted
 from symgen.algebra.integrals.basis import BasisExpansion, per_entry
-from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin, Naming, log_rising
+from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin, Naming, Role, Standard, log_rising
 from symgen.algebra.logs import log_of
 from symgen.algebra.nodes import holds, varies
 from symgen.algebra.roots import invert
+from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
 from symgen.algebra.tidy import multiplied_out, tidy
 
 Coordinates = Sequence[sp.Expr]
 
 
-class Standard(NamedTuple):
-    """A random number that NumPy's generator draws: the name of the method, and its arguments."""
-
-    method: str
-    arguments: tuple[sp.Expr, ...] = ()
-
-
 @dataclass(frozen=True)
 class ScalarIntegrand(Integrand):
     """Its logarithm is a combination of a few functions of u, the `_basis`."""
+
+    RANGE: ClassVar[tuple[Any, Any]] = (-sp.oo, sp.oo)
+    """Of u."""
+
+    def identity(self, u: sp.Symbol, letters: Mapping[str, sp.Symbol]) -> tuple[sp.Expr, sp.Expr]:
+        """Its two sides, in a letter for u and one for each constant. An end is that of u."""
+        positive = {letter: sp.Dummy(positive=True) for letter in (u, *letters.values())}
+        own, constants = positive[u], {name: positive[letter] for name, letter in letters.items()}
+        bare = replace(self, variable=own, inner=own, constants=constants, signs=Signs({}))
+        ends = (self.RANGE[0], self.RANGE[1] if bare.end is None else bare.end)
+        back = {dummy: letter for letter, dummy in positive.items()}
+        body, value = (exponentiated(side).xreplace(back) for side in (bare._log_integrand(), bare._log_integral()))
+        return sp.Integral(body, (u, *sp.Tuple(*ends).xreplace(back))), value
 
     def like(self, log_kernel: sp.Expr, space: Space) -> Self | None:
         if (parts := per_entry(log_kernel, self.variable)) is None:
@@ -69,13 +76,12 @@ class ScalarIntegrand(Integrand):
             return ClosedForm(tidy(exponentiated(moment.value + found[1]), self.signs), moment.margins)
         return None
 
-    def sampler(self, standard: sp.Symbol) -> tuple[Standard, sp.Expr] | None:
-        """A standard random number, and the variable as a function of it."""
+    def sampler(self, standard: sp.Expr) -> tuple[Standard, sp.Expr] | None:
         if (found := self._standard(standard)) is None or (value := self._at(found[1])) is None:
             return None
         return found[0], value.value
 
-    def _standard(self, standard: sp.Symbol) -> tuple[Standard, sp.Expr] | None:
+    def _standard(self, standard: sp.Expr) -> tuple[Standard, sp.Expr] | None:
         """The same for u."""
         return None
 
@@ -114,6 +120,8 @@ class GammaIntegrand(ScalarIntegrand):
     """The integral of u^(a - 1) exp(-b u) over u > 0 is Gamma(a)/b^a."""
 
     NAME = "gamma"
+    ROLES = {"a": Role.SHAPE, "b": Role.SHAPE}
+    RANGE = (0, sp.oo)
 
     @property
     def margins(self) -> tuple[Margin, ...]:
@@ -123,8 +131,8 @@ class GammaIntegrand(ScalarIntegrand):
         a, b = self.constants.values()
         return self._at((a - 1) / b, Margin(a - 1, self._is_open_where(-1)), Margin(b))
 
-    def _standard(self, standard: sp.Symbol) -> tuple[Standard, sp.Expr]:
-        return Standard("standard_gamma", (self.constants["a"],)), standard / self.constants["b"]
+    def _standard(self, standard: sp.Expr) -> tuple[Standard, sp.Expr]:
+        return Standard("standard_gamma", "gammaincinv", (self.constants["a"],)), standard / self.constants["b"]
 
     def _basis(self) -> list[sp.Expr]:
         return [self._log(self.inner), self.inner]
@@ -153,6 +161,8 @@ class BetaIntegrand(ScalarIntegrand):
     """The integral of u^(a - 1) (1 - u)^(b - 1) over 0 < u < 1 is Gamma(a) Gamma(b)/Gamma(a + b)."""
 
     NAME = "beta"
+    ROLES = {"a": Role.SHAPE, "b": Role.SHAPE}
+    RANGE = (0, 1)
 
     @property
     def margins(self) -> tuple[Margin, ...]:
@@ -163,8 +173,8 @@ class BetaIntegrand(ScalarIntegrand):
         ends = Margin(a - 1, self._is_open_where(-1)), Margin(b - 1, self._is_open_where(1))
         return self._at((a - 1) / (a + b - 2), *ends, Margin(a + b - 2))
 
-    def _standard(self, standard: sp.Symbol) -> tuple[Standard, sp.Expr]:
-        return Standard("beta", tuple(self.constants.values())), standard
+    def _standard(self, standard: sp.Expr) -> tuple[Standard, sp.Expr]:
+        return Standard("beta", "betaincinv", tuple(self.constants.values())), standard
 
     def _basis(self) -> list[sp.Expr]:
         return [self._log(self.inner), self._log(1 - self.inner)]
@@ -189,6 +199,7 @@ class PowerIntegrand(ScalarIntegrand):
     """The integral of exp(a u) up to u(c) is exp(a u(c))/a. With u a logarithm, it is that of a power."""
 
     NAME = "power"
+    ROLES = {"a": Role.SHAPE, "c": Role.END}
 
     @property
     def side(self) -> int:
@@ -206,9 +217,11 @@ class PowerIntegrand(ScalarIntegrand):
     def peak(self) -> ClosedForm | None:
         return None if self.space.is_open(self.side) else ClosedForm(self.constants["c"], self.margins)
 
-    def _standard(self, standard: sp.Symbol) -> tuple[Standard, sp.Expr]:
+    def _standard(self, standard: sp.Expr) -> tuple[Standard, sp.Expr]:
         a, c = self.constants.values()
-        return Standard("standard_exponential"), substituted(self.inner, {self.variable: c}) - standard / a
+        return Standard("standard_gamma", "gammaincinv", (sp.S.One,)), substituted(
+            self.inner, {self.variable: c}
+        ) - standard / a
 
     def _basis(self) -> list[sp.Expr]:
         return [self.inner]
@@ -233,6 +246,7 @@ class CircularIntegrand(ScalarIntegrand):
     """The integral of exp(kappa cos(u - m)) round the circle is 2 pi I_0(kappa)."""
 
     NAME = "circular"
+    ROLES = {"kappa": Role.SHAPE, "m": Role.LOCATION}
 
     @property
     def margins(self) -> tuple[Margin, ...]:

@@ -6,10 +6,7 @@ from dataclasses import replace
 import sympy as sp
 
 from symgen.algebra.indexed import substituted
-from symgen.algebra.integrals.gaussian import GaussianIntegrand
 from symgen.algebra.integrals.integrand import Integrand
-from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
-from symgen.algebra.integrals.scalar import PowerIntegrand
 from symgen.algebra.nodes import holds, size
 from symgen.derive.bayes.display import condition_steps, in_sums, moving_part, product_form
 from symgen.derive.bayes.results import PosteriorResults, in_order
@@ -40,7 +37,7 @@ def prior_steps(results: PosteriorResults, found: bool, pseudo_observations: Map
         lines = _factors(results, stages, posterior=False)
     else:
         reason, lines = (
-            _imagining(results, pseudo_observations) if pseudo_observations else ("We take the prior",),
+            _by_pseudo_observations(results, pseudo_observations) if pseudo_observations else ("We take the prior",),
             (_as_declared(results),),
         )
     covered = tuple(variable for variable in joint.model.params if variable not in joint.flat)
@@ -59,7 +56,7 @@ def prior_steps(results: PosteriorResults, found: bool, pseudo_observations: Map
 
 def _form(write: Writer, stage: Integrand, later: Sequence[Integrand], is_rest: bool) -> Prose:
     name = write.whole(stage.variable) if stage.inner == stage.variable else write.plain(stage.inner)
-    if isinstance(stage, PowerIntegrand):
+    if stage.end is not None:
         return say(
             "As a function of {}, the likelihood is a power or an exponential, cut off at one end. ",
             write.whole(stage.variable),
@@ -69,7 +66,7 @@ def _form(write: Writer, stage: Integrand, later: Sequence[Integrand], is_rest: 
     return say(f"As a function of {{}}{{}}, {subject} has the form of a {stage.NAME} density. ", name, fixed)
 
 
-def _imagining(results: PosteriorResults, pseudo_observations: Mapping[str, sp.Expr]) -> Prose:
+def _by_pseudo_observations(results: PosteriorResults, pseudo_observations: Mapping[str, sp.Expr]) -> Prose:
     write, joint = results.write, results.inference.joint
     own = {variable.name: variable.symbol for variable in joint.hyperparameters}
     count, *others = pseudo_observations
@@ -79,8 +76,8 @@ def _imagining(results: PosteriorResults, pseudo_observations: Mapping[str, sp.E
     ]
     has_jacobian = holds(substituted(joint.log_prior, {own[count]: sp.S.Zero}), joint.model.parameters)
     return say(
-        "The likelihood of an imagined sample keeps its form when it is multiplied by that of the real one. Imagine "
-        "{} rows{}{}. That gives the conjugate prior",
+        "The likelihood of pseudo-observations keeps its form when it is multiplied by that of the real ones. Take "
+        "{} of them{}{}. That gives the conjugate prior",
         write.plain(own[count]),
         say(", with {}", listing(pairs)) if pairs else (),
         ", and read their likelihood as a density of the natural parameters" if has_jacobian else "",
@@ -101,15 +98,15 @@ def _factors(results: PosteriorResults, stages: Sequence[Integrand], posterior: 
     for k, stage in enumerate(stages):
         given = [other.variable for other in stages[k + 1 :] if holds(stage.log_density, [other.variable])]
         calls.append(results.density([stage.variable], given, posterior))
-        cut = _cut(results.write, stage) if isinstance(stage, PowerIntegrand) and posterior else ()
+        cut = _cut(results.write, stage) if stage.end is not None and posterior else ()
         lines.append(line(calls[-1], "=", product_form(results.write, stage.log_density, [stage.variable]), note=cut))
     whole = results.density(results.write.model.parameters, (), posterior)
     return (line(whole, "=", in_order(*calls)), *lines) if stages[1:] else tuple(lines)
 
 
 def _cut(write: Writer, stage: Integrand) -> Prose:
-    relation = ">=" if stage.space.low == stage.constants["c"] else "<="
-    return say("for {}", line(write.plain(stage.variable), relation, write.plain(stage.constants["c"])))
+    relation = ">=" if stage.space.low == stage.end else "<="
+    return say("for {}", line(write.plain(stage.variable), relation, write.plain(stage.end)))
 
 
 def posterior_steps(results: PosteriorResults) -> list[Step]:
@@ -127,12 +124,8 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
     if size(product) <= MAX_PRODUCT:
         lines.append(line(None, "proportional", product_form(write, product, parameters)))
     kernel = moving_part(results.log_posterior_density or results.later(joint.log_prior), parameters)[0]
-    notes = [_cut(write, stage) for stage in inference.stages if isinstance(stage, PowerIntegrand)]
-    notes += (
-        [say("complete the square")]
-        if (any(isinstance(stage, GaussianIntegrand | MatrixGaussianIntegrand) for stage in inference.stages))
-        else []
-    )
+    notes = [_cut(write, stage) for stage in inference.stages if stage.end is not None]
+    notes += [say("complete the square")] if (any(stage.is_square for stage in inference.stages)) else []
     lines.append(line(None, "proportional", product_form(write, kernel, parameters), note=listing(notes)))
     update = (line(write.plain(name), "=", in_sums(write, value)) for name, value in inference.definitions.items())
     words = "This is the prior again, with the hyperparameters" if inference.update.replaces else "Here"
@@ -158,6 +151,6 @@ def _identity(write: Writer, stage: Integrand) -> Line:
     body, name = product_form(write, stage.log_kernel, [stage.variable]), write.whole(stage.variable)
     ends = write.plain(stage.space.low), write.plain(stage.space.high)
     integral = sp.Integral(body, (name, *ends)) if stage.variable.is_Symbol else IntegralOver(body, name)
-    changed = stage.inner != stage.variable and not isinstance(stage, PowerIntegrand)
+    changed = stage.inner != stage.variable and stage.end is None
     note = say(f"{stage.NAME} integral") + (say(" in {}", write.plain(stage.inner)) if changed else ())
     return line(integral, "=", product_form(write, stage.log_normaliser), note=note)

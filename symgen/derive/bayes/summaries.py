@@ -9,7 +9,6 @@ from symgen.algebra.indexed import substituted
 from symgen.algebra.integrals.basis import split_terms
 from symgen.algebra.integrals.integrand import ClosedForm, Integrand
 from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
-from symgen.algebra.integrals.scalar import PowerIntegrand
 from symgen.algebra.matrices import is_column, is_matrix, product
 from symgen.algebra.nodes import Statistic, holds, mean_of, size
 from symgen.codegen.ridge import ridge_of
@@ -87,8 +86,8 @@ def _as_ridge(results: PosteriorResults, stage: Integrand) -> list[Step]:
 def _peak(write: Writer, stage: Integrand, score: sp.Expr, setting: Prose) -> Step:
     name, opening = write.plain(stage.variable), (*setting, ", it") if setting else ("It",)
     grad = [write.partial(write.ell, stage.variable), "=", write.plain(score)]
-    if isinstance(stage, PowerIntegrand):
-        falls = stage.space.low == stage.constants["c"]
+    if stage.end is not None:
+        falls = stage.space.low == stage.end
         reason = say(f"{{}} only {'falls' if falls else 'rises'} as {{}} grows, so it peaks at the end:", opening, name)
         return Step(MAP, "edge", reason, (line(*grad, "<" if falls else ">", 0),))
     if stage.space.simplex:

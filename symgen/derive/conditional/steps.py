@@ -91,9 +91,13 @@ class RegressorSheet:
             return [Step(MARGINAL, "series", reason, (ratio, *constants), evidence=Evidence.PROVED)], closing
         u, change = (y, ()) if facts["u"] == y else (u, say("Put {}. ", line(u, "=", facts["u"])))
         c = sp.Symbol(names.kept("end", "c", "C"))
-        identity, constants = _identity(moments.rule, u, a, b, c, facts)
-        if moments.rule == "power":
-            constants.append(line(c, "=", facts["u"].xreplace({y: facts["c"]})))
+        assert (integrand := moments.integrand)
+        roles = list(integrand.constants)
+        letters = dict(zip(roles, (a, b if integrand.end is None else c), strict=True))
+        integral, value = integrand.identity(u, letters)
+        identity, constants = line(integral, "=", value), [line(letters[name], "=", facts[name]) for name in roles]
+        if integrand.end is not None:
+            constants[-1] = line(c, "=", facts["u"].xreplace({y: facts[roles[-1]]}))
         reason = say("{}What holds {} is then the {} integral", change, y, moments.rule)
         if not change:
             reason = say("The factors that hold {} make the {} integral", y, moments.rule)
@@ -207,21 +211,3 @@ class RegressorSheet:
 
 def _equal(terms: list[sp.Expr]) -> Line:
     return Line(tuple(terms), ("=",) * (len(terms) - 1))
-
-
-def _identity(
-    name: str, u: sp.Expr, a: sp.Expr, b: sp.Expr, c: sp.Expr, facts: dict[str, sp.Expr]
-) -> tuple[Line, list[Line]]:
-    """The identity in letters, and what they stand for here."""
-    body, ends, value, letters = {
-        "gamma": (u ** (a - 1) * sp.exp(-b * u), (0, sp.oo), sp.gamma(a) / b**a, {a: "a", b: "b"}),
-        "beta": (
-            u ** (a - 1) * (1 - u) ** (b - 1),
-            (0, 1),
-            sp.gamma(a) * sp.gamma(b) / sp.gamma(a + b),
-            {a: "a", b: "b"},
-        ),
-        "power": (sp.exp(a * u), (-sp.oo, c), sp.exp(a * c) / a, {a: "a"}),
-        "Gaussian": (sp.exp(-a * (u - b) ** 2 / 2), (-sp.oo, sp.oo), sp.sqrt(2 * sp.pi / a), {a: "p", b: "m"}),
-    }[name]
-    return line(sp.Integral(body, (u, *ends)), "=", value), [line(k, "=", facts[role]) for k, role in letters.items()]

@@ -8,10 +8,10 @@ import numpy as np
 
 from symgen.runtime.distributions.scalar import ContinuousDistribution, DiscreteDistribution, LogDensities
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS
 from symgen.runtime.ranges import Range
 
-_PANEL_NODES, _PANEL_WEIGHTS = np.polynomial.legendre.leggauss(8)
-_PANEL = np.concatenate([[0], (_PANEL_NODES + 1) / 4, (_PANEL_NODES + 3) / 4, [1]])
+_PANEL = np.concatenate([[0], (GAUSS_NODES + 1) / 4, (GAUSS_NODES + 3) / 4, [1]])
 """A panel's ends, and between them the Gauss nodes of its two halves."""
 _ROWS_AT_ONCE = 256
 _MOST_OPEN_PANELS = 128
@@ -63,11 +63,11 @@ class _Panels(ContinuousDistribution):
     def weighed(self) -> Nodes:
         count, edges = len(self.low), np.linspace(-6.5, 6.5, 27)
         which, start, width = np.repeat(np.arange(count), 26), np.tile(edges[:-1], count), 0.5
-        whole = self._at(which, start[:, None] + width * (_PANEL_NODES + 1) / 2)[1] + np.log(_PANEL_WEIGHTS * width / 2)
+        whole = self._at(which, start[:, None] + width * (GAUSS_NODES + 1) / 2)[1] + np.log(GAUSS_WEIGHTS * width / 2)
         top, done = np.full(count, -np.inf), []
         while len(which):
             points, log_pdfs = self._at(which, start[:, None] + width * _PANEL)
-            log_masses = log_pdfs[:, 1:-1] + np.log(np.tile(_PANEL_WEIGHTS, 2) * width / 4)
+            log_masses = log_pdfs[:, 1:-1] + np.log(np.tile(GAUSS_WEIGHTS, 2) * width / 4)
             np.fmax.at(top, which, log_masses.max(axis=1))
             rounding = 64 * EPSILON * abs(points).max(axis=1) / np.ptp(points, axis=1)
             noise = rounding + 64 * EPSILON * abs(top[which])
@@ -85,7 +85,7 @@ class _Panels(ContinuousDistribution):
         u, log_jacobian = np.sinh(t), np.log(np.cosh(t))
         if not (self._has_low or self._has_high):
             u, log_jacobian = np.sinh(u), log_jacobian + np.log(np.cosh(u))
-        return self._point(which[:, None], u), self._log_pdf(which[:, None], u) + log_jacobian
+        return self._transform(which[:, None]).value(u), self._log_pdf(which[:, None], u) + log_jacobian
 
 
 def _may_hide_peak(log_pdfs: np.ndarray, top: np.ndarray) -> np.ndarray:

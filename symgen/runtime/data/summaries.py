@@ -12,6 +12,7 @@ import numpy as np
 from symgen.runtime.data.rows import Block, Grouped, Outer, Rows, less_row
 from symgen.runtime.errors import RowError, SymgenError, number
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS
 from symgen.runtime.stored import stored
 
 States = Mapping[str, Any]
@@ -245,9 +246,6 @@ def _check_size(variance: Any, spread: Spread) -> None:
         raise SymgenError(BEYOND_FLOATS.format("small"))
 
 
-_GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(8)
-
-
 class Gap(Summary):
     """mean(g(u)) - g(mean(u)), for the term u of a Mean and a smooth g. It has the sign of g''."""
 
@@ -282,7 +280,7 @@ class Gap(Summary):
     def _above_tangent(self, values: Any, deviations: Any, centre: Any) -> Any:
         """g less its tangent at the centre. Where that cancels, Taylor's integral of g'' gives it instead."""
         direct = self.g(values) - self.g(centre) - self.grad(centre) * deviations
-        places = zip((1 + _GAUSS_NODES) / 2, _GAUSS_WEIGHTS, strict=True)
+        places = zip((1 + GAUSS_NODES) / 2, GAUSS_WEIGHTS, strict=True)
         close = (
             sum(w * (1 - t) / 2 * self.curvature(centre + t * deviations) for t, w in places) * deviations * deviations
         )

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import ndimage, special
 
+from symgen.runtime.numerics.transform import Transform
+
 MOST_INTEGRATED = 3
 _GRID_REACH = 8.0
 _GRID_COUNTS = {1: 2 ** np.arange(9, 17), 2: 2 ** np.arange(5, 11), 3: np.array([16, 32, 64, 128])}
@@ -175,23 +177,13 @@ def _placed(free: np.ndarray, ends: Ends) -> tuple[np.ndarray, np.ndarray]:
     points, log_jacobian = np.full(free.shape, np.nan), np.zeros(free.shape[1])
     for k, z in enumerate(free):
         low, high = ends(points)[k]
-        if np.isinf(low).all() and np.isinf(high).all():
-            points[k] = z
-        elif np.isinf(low).all() or np.isinf(high).all():
-            points[k] = high - np.exp(z) if np.isinf(low).all() else low + np.exp(z)
-            log_jacobian += z
-        else:
-            near = (high - low) * special.expit(-abs(z))
-            points[k] = np.where(z < 0, low + near, high - near)
-            log_jacobian += np.log(near) + special.log_expit(abs(z))
+        onto = Transform(low, high)
+        points[k], log_jacobian = onto.value(z), log_jacobian + onto.log_jacobian(z)
         log_jacobian[~((points[k] > low) & (points[k] < high))] = -np.inf
     return points, log_jacobian
 
 
 def _unplaced(point: np.ndarray, ends: Ends) -> np.ndarray:
-    free = []
-    for value, (low, high) in zip(point, ends(point[:, None]), strict=True):
-        above, below = np.log(np.min(value - low)), np.log(np.min(high - value))
-        lone = above if np.isinf(high).all() else below
-        free.append(value if above == below == np.inf else lone if np.inf in (above, below) else above - below)
+    pairs = zip(point, ends(point[:, None]), strict=True)
+    free = [Transform(np.max(low), np.min(high)).coordinate(value) for value, (low, high) in pairs]
     return np.nan_to_num(free, nan=0, posinf=0, neginf=0)

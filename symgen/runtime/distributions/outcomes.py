@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
 from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import require
+from symgen.runtime.numerics.transform import Transform
 from symgen.runtime.ranges import Range
 
 Total = Callable[[np.ndarray, list[np.ndarray], np.ndarray], np.ndarray]
@@ -90,16 +90,18 @@ class Outcomes(FrozenDistribution):
         smooth = [k for k, allowed in enumerate(ranges) if allowed.step is None]
         centre, root, reach = np.zeros(len(smooth)), np.eye(len(smooth)), 8
         steps = np.linspace(-2.6, 2.6, {0: 1, 1: 801, 2: 201, 3: 65}[len(smooth)])
-        nodes, stretch = np.sinh(2 * np.sinh(steps)), 2 * np.cosh(2 * np.sinh(steps)) * np.cosh(steps)
+        nodes, jacobian = np.sinh(2 * np.sinh(steps)), 2 * np.cosh(2 * np.sinh(steps)) * np.cosh(steps)
         for attempt in range(40):
             axes = [nodes if allowed.step is None else _stretch_of(allowed, reach) for allowed in ranges]
             require(np.prod([float(len(axis)) for axis in axes]) <= _MOST_OUTCOMES, _TOO_MANY)
             points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(ranges))
-            logs = np.log(stretch * 5.2 / max(len(steps) - 1, 1))[np.searchsorted(nodes, points[:, smooth])].sum(axis=1)
+            logs = np.log(jacobian * 5.2 / max(len(steps) - 1, 1))[np.searchsorted(nodes, points[:, smooth])].sum(
+                axis=1
+            )
             transformed = centre + points[:, smooth] @ root.T
             for k, u in zip(smooth, transformed.T, strict=True):
-                points[:, k], log_grad = _from_transform(ranges[k], u)
-                logs = logs + log_grad
+                onto = Transform(ranges[k].low, ranges[k].high)
+                points[:, k], logs = onto.value(u), logs + onto.log_jacobian(u)
             logs = logs + self._log_density(np.full(len(points), row), points) + np.log(np.diag(root)).sum()
             logs[~((logs < np.inf) & self._is_allowed(points, row))] = -np.inf
             if abs(np.exp(logs).sum() - 1) < (1e-9 if len(smooth) < 3 else 1e-6):
@@ -124,16 +126,6 @@ def _stretch_of(allowed: Range, reach: int) -> np.ndarray:
     origin = allowed.low if np.isfinite(allowed.low) else allowed.high if np.isfinite(allowed.high) else 0
     points = origin + (allowed.step or 1) * np.arange(-reach, reach + 1.0)
     return points[(points >= allowed.low) & (points <= allowed.high)]
-
-
-def _from_transform(allowed: Range, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Points of the range, and the logarithm of their derivative in u."""
-    low, high = allowed.low, allowed.high
-    if np.isfinite(low) and np.isfinite(high):
-        return low + (high - low) * special.expit(u), np.log(high - low) + special.log_expit(u) + special.log_expit(-u)
-    if np.isfinite(low) or np.isfinite(high):
-        return (low + np.exp(u) if np.isfinite(low) else high - np.exp(u)), u
-    return u, 0 * u
 
 
 def _recentred(transformed: np.ndarray, logs: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS, Transform
+
 LogDensity = Callable[[np.ndarray], np.ndarray]
 
 Rule = tuple[np.ndarray, np.ndarray]
 
-_GAUSS = np.polynomial.legendre.leggauss(8)
+_GAUSS = GAUSS_NODES, GAUSS_WEIGHTS
 _LOBATTO_NODES = np.concatenate([[-1], special.roots_jacobi(7, 1, 1)[0], [1]])
 _LOBATTO = _LOBATTO_NODES, 1 / (36 * special.eval_legendre(8, _LOBATTO_NODES) ** 2)
 """Of the same degree. It takes in a panel's ends, beside which a kink would escape Gauss's nodes."""
@@ -69,17 +71,12 @@ def _panels(
     nodes, weights = rule
     half = np.diff(edges)[:, None] / 2
     t = edges[:-1, None] + half * (1 + nodes)
-    u = np.sinh(t)
-    if np.isfinite(low) and np.isfinite(high):
-        near = (high - low) * special.expit(-np.abs(u))
-        points, stretch = np.where(u < 0, low + near, high - near), near * special.expit(np.abs(u))
-    elif np.isfinite(low) or np.isfinite(high):
-        stretch = np.exp(u if np.isfinite(low) else -u)
-        points = low + stretch if np.isfinite(low) else high - stretch
-    else:
-        points, stretch = np.sinh(u), np.cosh(u)
+    u, onto = np.sinh(t), Transform(low, high)
     with np.errstate(all="ignore"):
-        log_masses = log_density(points) + np.log(stretch) + np.log(np.cosh(t) * half * weights)
+        points, log_jacobian = (
+            (np.sinh(u), np.log(np.cosh(u))) if onto.is_identity else (onto.value(u), onto.log_jacobian(u))
+        )
+        log_masses = log_density(points) + log_jacobian + np.log(np.cosh(t) * half * weights)
     usable = (points > low) & (points < high) & (log_masses < 700) & (log_masses > -1e300)
     return points, np.where(usable, log_masses, -1e300)
 

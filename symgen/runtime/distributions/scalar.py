@@ -8,15 +8,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS, Transform
 from symgen.runtime.ranges import Range
 
 LogDensities = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From `which` and the points, of one shape."""
 
-_DISTRIBUTION_NODES, _DISTRIBUTION_WEIGHTS = np.polynomial.legendre.leggauss(8)
 _HALF_EDGES = np.array([0.5, 1, 1.5, 2, 3, 4, 6, 9, 14, 22, 40, 80, 160, 320, 640])
 _CLOSE_HALF_EDGES = np.union1d(_HALF_EDGES, np.arange(1, 14 * 64) / 64)
 _MOST_CUTS = 440
@@ -56,7 +55,7 @@ class ContinuousDistribution:
         self._above = np.pad(np.cumsum(masses[:, ::-1], axis=1), ((0, 0), (1, 0)))[:, ::-1]
 
     def cdf(self, which: np.ndarray, points: np.ndarray) -> np.ndarray:
-        u = self._transform(which, np.clip(points, self.low[which], self.high[which]))
+        u = self._transform(which).coordinate(np.clip(points, self.low[which], self.high[which]))
         t = np.clip(np.arcsinh((u - self._peak[which]) / self._width[which]), self._edges[0], self._edges[-1])
         return self.cdf_on_transform(which, t)
 
@@ -95,39 +94,29 @@ class ContinuousDistribution:
         count = len(self._edges) - 1
         edges = np.interp(np.arange(count * fineness + 1) / fineness, np.arange(count + 1), self._edges)
         which, half = np.arange(len(self.low))[:, None], np.diff(edges)[:, None] / 2
-        t = (edges[:-1, None] + half * (1 + _DISTRIBUTION_NODES)).ravel()
-        masses = self.density_on_transform(which, t) * (half * _DISTRIBUTION_WEIGHTS).ravel()
+        t = (edges[:-1, None] + half * (1 + GAUSS_NODES)).ravel()
+        masses = self.density_on_transform(which, t) * (half * GAUSS_WEIGHTS).ravel()
         return self.point_at(which, t), masses / self._below[:, -1:]
 
     def point_at(self, which: Any, t: Any) -> np.ndarray:
         """Never an end of the support, which may be open."""
         low, high = self.low[which], self.high[which]
-        points = self._point(which, self._peak[which] + self._width[which] * np.sinh(t))
+        points = self._transform(which).value(self._peak[which] + self._width[which] * np.sinh(t))
         return np.clip(points, np.nextafter(low, high), np.nextafter(high, low))
 
     def density_on_transform(self, which: Any, t: Any) -> np.ndarray:
         width = self._width[which]
         return np.exp(self._log_pdf(which, self._peak[which] + width * np.sinh(t))) * width * np.cosh(t)
 
-    def _transform(self, which: Any, points: np.ndarray) -> Any:
-        if not (self._has_low or self._has_high):
-            return points
-        above = np.log(points - self.low[which]) if self._has_low else 0
-        return above - (np.log(self.high[which] - points) if self._has_high else 0)
-
-    def _point(self, which: np.ndarray, u: np.ndarray) -> np.ndarray:
-        low, high = self.low[which], self.high[which]
-        if self._has_low and self._has_high:
-            near = (high - low) * special.expit(-abs(u))
-            return np.where(u < 0, low + near, high - near)
-        return low + np.exp(u) if self._has_low else high - np.exp(-u) if self._has_high else u
+    def _transform(self, which: Any) -> Transform:
+        return Transform(self.low[which] if self._has_low else -np.inf, self.high[which] if self._has_high else np.inf)
 
     def _log_pdf(self, which: np.ndarray, u: np.ndarray) -> np.ndarray:
         """The log-density of u. Nearer to an end than floats can tell, the density goes on as a power."""
         which, u = np.broadcast_arrays(which, u)
         low, high = self.low, self.high
-        first = self._transform(..., low + 2**-42 * abs(low) + 1e-300)[which] if self._has_low else -np.inf
-        last = self._transform(..., high - 2**-42 * abs(high) - 1e-300)[which] if self._has_high else np.inf
+        first = self._transform(...).coordinate(low + 2**-42 * abs(low) + 1e-300)[which] if self._has_low else -np.inf
+        last = self._transform(...).coordinate(high - 2**-42 * abs(high) - 1e-300)[which] if self._has_high else np.inf
         told = np.clip(u, first, last)
         log_pdfs = self._log_pdf_as_told(which, told)
         if (out := (told != u) & (log_pdfs > -np.inf)).any():
@@ -136,7 +125,7 @@ class ContinuousDistribution:
         return np.where((told != u) & ~out, -np.inf, log_pdfs)
 
     def _log_pdf_as_told(self, which: np.ndarray, u: np.ndarray) -> np.ndarray:
-        points, low, high = self._point(which, u), self.low[which], self.high[which]
+        points, low, high = self._transform(which).value(u), self.low[which], self.high[which]
         log_pdfs = self.log_density(which, points) - self._top[which]
         if self._has_low:
             log_pdfs = log_pdfs + np.log(points - low)
@@ -146,8 +135,8 @@ class ContinuousDistribution:
 
     def _mass(self, which: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         half = (end - start) / 2
-        nodes = start[..., None] + half[..., None] * (1 + _DISTRIBUTION_NODES)
-        return self.density_on_transform(which[..., None], nodes) @ _DISTRIBUTION_WEIGHTS * half
+        nodes = start[..., None] + half[..., None] * (1 + GAUSS_NODES)
+        return self.density_on_transform(which[..., None], nodes) @ GAUSS_WEIGHTS * half
 
     def _panels(self, which: np.ndarray, half: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Halve each panel that disagrees with its halves, by more than a tiny share of the tail that it lies in."""

@@ -33,7 +33,7 @@ class Unknown(NamedTuple):
     """Linear functions of it that must be zero."""
 
 
-class Transform:
+class ArrayCoordinates:
     """A simplex is free weights over their total, and a definite matrix is L L^T with L triangular."""
 
     def __init__(self, name: str, unknown: Unknown) -> None:
@@ -80,7 +80,7 @@ class Transform:
         return np.ravel(gradient[self._lower])
 
 
-class PlaneTransform(Transform):
+class PlaneCoordinates(ArrayCoordinates):
     """Under linear constraints some entries are the coordinates, and the others follow from them."""
 
     def __init__(self, name: str, unknown: Unknown, excesses: Callable[[np.ndarray], Sequence[Any]]) -> None:
@@ -124,14 +124,15 @@ def maximise_arrays(
 ) -> tuple[list[Any], float]:
     """`proved` says that any stationary point is the maximum."""
     transforms = [
-        PlaneTransform(name, u, u.excesses) if u.excesses else Transform(name, u) for name, u in unknowns.items()
+        PlaneCoordinates(name, u, u.excesses) if u.excesses else ArrayCoordinates(name, u)
+        for name, u in unknowns.items()
     ]
     if not any(transform.ranges for transform in transforms):
         settled = [transform.value(np.empty(0)) for transform in transforms]
         return settled, float(profile(rows, *settled))
     cuts = np.cumsum([len(transform.ranges) for transform in transforms])[:-1]
 
-    def pieces(point: Any) -> list[tuple[Transform, np.ndarray]]:
+    def pieces(point: Any) -> list[tuple[ArrayCoordinates, np.ndarray]]:
         return list(zip(transforms, np.split(np.array([value_part(part) for part in point]), cuts), strict=True))
 
     def arguments(point: Any) -> list[Any]:

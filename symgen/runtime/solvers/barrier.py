@@ -55,7 +55,7 @@ def on_the_boundary(surface: Surface, start: np.ndarray, stuck: Optimum) -> Opti
     point = middle if surface.loglik(middle := 0.9 * stuck.point + 0.1 * start) > -np.inf else start
     widths = abs(np.diagonal(surface.derivatives(point)[2])) ** -0.5
     steps = 1e-5 * np.where(
-        surface.transformed, surface.stretch(point)[0], np.where(widths < np.inf, widths, abs(point))
+        surface.transformed, surface.transform.derivatives(point)[0], np.where(widths < np.inf, widths, abs(point))
     )
     path: list[Optimum] = []
     for weight in _WEIGHTS:

@@ -31,21 +31,21 @@ class DifferencedSurface(Surface):
 
     def grad_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         noise = self._noise(self._few_rows, [Rounded(value) for value in point])
-        return noise * self.stretch(point)[0], np.zeros(len(point))
+        return noise * self.transform.derivatives(point)[0], np.zeros(len(point))
 
     def _derivatives(self, rows: Rows | None, *point: Any) -> tuple[Any, np.ndarray, np.ndarray]:
         here = np.array(point)
-        stretch = self.stretch(here)[0]
-        hessian = np.array([self._column(rows, here, k, stretch[k]) for k in range(len(here))])
-        hessian = self._sharpened(rows, here, (hessian + hessian.T) / 2, stretch)
+        jacobian = self.transform.derivatives(here)[0]
+        hessian = np.array([self._column(rows, here, k, jacobian[k]) for k in range(len(here))])
+        hessian = self._sharpened(rows, here, (hessian + hessian.T) / 2, jacobian)
         return self._profile(rows, *point), self._gradient(rows, here), hessian
 
     def _difference(self, rows: Rows | None, point: np.ndarray, step: np.ndarray) -> np.ndarray:
         return (self._gradient(rows, point + step) - self._gradient(rows, point - step)) / 2
 
-    def _column(self, rows: Rows | None, point: np.ndarray, k: int, stretch: float) -> np.ndarray:
+    def _column(self, rows: Rows | None, point: np.ndarray, k: int, jacobian: float) -> np.ndarray:
         unit = 1.0 * (np.arange(len(point)) == k)
-        step = 1e-5 * (stretch if self.transformed[k] else self._widths[k])
+        step = 1e-5 * (jacobian if self.transformed[k] else self._widths[k])
         least = 0 if self.transformed[k] else 1e3 * EPSILON * abs(point[k])
         column = 0 * unit
         for attempt in range(8 if step else 0):
@@ -63,9 +63,9 @@ class DifferencedSurface(Surface):
                 break
         return column
 
-    def _sharpened(self, rows: Rows | None, point: np.ndarray, hessian: np.ndarray, stretch: np.ndarray) -> np.ndarray:
+    def _sharpened(self, rows: Rows | None, point: np.ndarray, hessian: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
         """Nearly collinear covariates leave directions whose curvature only a longer step along them can show."""
-        free = np.flatnonzero((stretch > 0) & (hessian.diagonal() != 0))
+        free = np.flatnonzero((jacobian > 0) & (hessian.diagonal() != 0))
         scale = np.sqrt(abs(hessian.diagonal()[free]))
         if not np.isfinite(scaled := hessian[np.ix_(free, free)] / scale / scale[:, None]).all():
             return hessian
@@ -76,7 +76,7 @@ class DifferencedSurface(Surface):
             way[free] = axes[:, j] / scale
             length = min(
                 1e-4 / np.sqrt(abs(strengths[j]) + 1e-12),
-                *(1e-3 * stretch / abs(way))[self.transformed & (way != 0)],
+                *(1e-3 * jacobian / abs(way))[self.transformed & (way != 0)],
                 np.inf,
             )
             turned[j] = turned[:, j] = self._difference(rows, point, length * way)[free] / scale @ axes / length
@@ -90,10 +90,10 @@ class DifferencedSurface(Surface):
             return start
         boxed = self.closed.any(axis=0)
         inner = np.where(boxed & ((start == self.low) | (start == self.high)), self.middle(), start)
-        stretch = self.stretch(inner)[0]
-        curvature = np.array([self._column(self.rows, inner, k, stretch[k])[k] for k in range(len(start))])
+        jacobian = self.transform.derivatives(inner)[0]
+        curvature = np.array([self._column(self.rows, inner, k, jacobian[k])[k] for k in range(len(start))])
         scale = np.nan_to_num(abs(curvature) ** -0.5, nan=1, posinf=1)
-        scale = np.where(self.transformed & ~boxed, np.minimum(scale / stretch, 1), scale)
+        scale = np.where(self.transformed & ~boxed, np.minimum(scale / jacobian, 1), scale)
 
         def point_at(place: np.ndarray) -> np.ndarray:
             return np.where(
@@ -103,7 +103,9 @@ class DifferencedSurface(Surface):
         def loss(place: np.ndarray) -> tuple[float, np.ndarray]:
             point = point_at(place)
             value = self.loglik(point)
-            gradient = self._gradient(self.rows, point) * scale * np.where(boxed, 1, self.stretch(point)[0])
+            gradient = (
+                self._gradient(self.rows, point) * scale * np.where(boxed, 1, self.transform.derivatives(point)[0])
+            )
             # A finite penalty makes the line search step back.
             return (-value, -gradient) if np.isfinite(value + gradient.sum()) else (1 - loglik, 0 * place)
 

@@ -160,7 +160,7 @@ def _corner(surface: Surface, point: np.ndarray, k: int) -> float | None:
     def derivative(value: float) -> float:
         return float(surface.gradients(np.where(np.arange(len(point)) == k, value, point))[1][k])
 
-    reach = 1e-5 * (surface.stretch(point)[0][k] if surface.transformed[k] else abs(point[k]) or 1.0)
+    reach = 1e-5 * (surface.transform.derivatives(point)[0][k] if surface.transformed[k] else abs(point[k]) or 1.0)
     if not (left := derivative(point[k] - reach)) > 0 > (right := derivative(point[k] + reach)):
         return None
     bracket = point[k] - reach, point[k] + reach

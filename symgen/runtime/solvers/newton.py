@@ -122,7 +122,9 @@ class NewtonAscent:
 
     def _resolution(self) -> np.ndarray:
         """The shortest step that a float can take."""
-        return np.nan_to_num(4 * EPSILON * abs(self.point) / self.surface.stretch(self.point)[0], posinf=0)
+        return np.nan_to_num(
+            4 * EPSILON * abs(self.point) / self.surface.transform.derivatives(self.point)[0], posinf=0
+        )
 
     def _advance(self) -> bool:
         if self.direction is None:
@@ -244,7 +246,7 @@ class NewtonAscent:
         return self.surface.loglik(probe) > self.loglik - 1e-5
 
     def _peak(self, converged: bool) -> Optimum:
-        width = self._width() * self.surface.stretch(self.point)[0]
+        width = self._width() * self.surface.transform.derivatives(self.point)[0]
         if converged and self.direction is not None:
             return Optimum(
                 self.surface.moved(self.point, self.direction.step),

@@ -6,11 +6,11 @@ from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import Streamed
 from symgen.runtime.numerics.rounding import OVERFLOWED, Rounded, error_part, value_part
+from symgen.runtime.numerics.transform import Transform
 from symgen.runtime.ranges import Range
 
 
@@ -61,6 +61,7 @@ class Surface:
         self.circular = np.array([r.circular for r in ranges.values()])
         self.closed = np.array([[not r.circular and r.ends[k] in "[]" for r in ranges.values()] for k in (0, 1)])
         self.transformed = np.isfinite(self.low) | np.isfinite(self.high)
+        self.transform = Transform(self.low, self.high)
         self.two_sided = np.isfinite(self.low) & np.isfinite(self.high)
         self.has_many_ends = self.closed.any(axis=0).sum() > 3
 
@@ -148,32 +149,27 @@ class Surface:
     def gradients(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The objective, and the gradient and Hessian in transformed coordinates."""
         loglik, gradient, hessian = self.derivatives(point)
-        stretch, concavity = self.stretch(point)
-        gradient = gradient * stretch
-        return loglik, gradient, hessian * stretch * stretch[:, None] + np.diag(gradient * concavity)
+        jacobian, concavity = self.transform.derivatives(point)
+        gradient = gradient * jacobian
+        return loglik, gradient, hessian * jacobian * jacobian[:, None] + np.diag(gradient * concavity)
 
     def grad_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """In the gradient, and in the Hessian's diagonal where that has a formula."""
-        (_, gradient, hessian), stretch = self._gradients(self._few_rows, *map(Rounded, point)), self.stretch(point)[0]
+        (_, gradient, hessian), jacobian = (
+            self._gradients(self._few_rows, *map(Rounded, point)),
+            self.transform.derivatives(point)[0],
+        )
         concavities = [error_part(row[k]) for k, row in enumerate(hessian)] if hessian is not None else 0.0
-        return np.array([*map(error_part, gradient)], float) * stretch, np.array(concavities, float) * stretch * stretch
-
-    def stretch(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The transform's first derivative, and its second over its first."""
-        above, below = 1 / (point - self.low), 1 / (self.high - point)
-        stretch = np.where(self.transformed, 1 / (above + below), 1.0)
-        return stretch, stretch * (above - below)
+        return np.array([*map(error_part, gradient)], float) * jacobian, np.array(
+            concavities, float
+        ) * jacobian * jacobian
 
     def moved(self, point: np.ndarray, step: np.ndarray) -> np.ndarray:
         """The point after a step in transformed coordinates. `step` may hold several steps, one a row."""
         above, below = point - self.low, self.high - point
-        growth, width = np.expm1(step), above + below
-        # A short step is added to the point, to keep its digits; a long one is measured from the nearer end.
-        short = point + growth / (1 / above + np.exp(step) / below)
-        odds = np.log(above / below) + step
-        from_low = self.low + np.where(self.two_sided, width * special.expit(odds), above * np.exp(step))
-        from_high = self.high - np.where(self.two_sided, width * special.expit(-odds), below * np.exp(-step))
-        long = np.where(odds < 0, from_low, from_high)
+        # A short step is added to the point, to keep its digits.
+        short = point + np.expm1(step) / (1 / above + np.exp(step) / below)
+        long = self.transform.value(self.transform.coordinate(point) + step)
         return np.where(
             step == 0, point, np.where(self.transformed, np.where(abs(step) < 0.5, short, long), point + step)
         )

@@ -114,7 +114,7 @@ def _why_not(surface: Surface, peak: Optimum) -> str:
             "that was tried. Check the data for rows that the family does not allow, change their units, or "
             "pass start=."
         )
-    sizes = surface.stretch(peak.point)[0]
+    sizes = surface.transform.derivatives(peak.point)[0]
     is_ordinary = not peak.stride.any() and (sizes > 1e-12).all() and (np.maximum(sizes, abs(peak.point)) < 1e12).all()
     if peak.loglik == np.inf and is_ordinary:
         return (

@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.transform import Transform
 from symgen.runtime.uncertainty.curvature import Curvature
 
 _PATH_NODES, _PATH_WEIGHTS = np.polynomial.legendre.leggauss(6)
@@ -31,16 +32,16 @@ class Ascent:
         self.curvature, self._limits, entries = curvature, curvature.limits, curvature.entries
         point, low, high = entries.point, entries.low, entries.high
         basis = np.hstack([curvature.along, curvature.off])
-        stretch = 1 / (1 / (point - low) + 1 / (high - point))
-        bent = np.linalg.norm(basis, axis=1) / stretch
+        jacobian = 1 / (1 / (point - low) + 1 / (high - point))
+        distortion = np.linalg.norm(basis, axis=1) / jacobian
         is_open = entries.low_open & entries.high_open & ~entries.definite
-        self.transformed = (bent > 1e-3) & (bent < 1e8) & is_open & ~self._limits.tied
-        self._low, self._high, self._bounded = low, high, np.isfinite(low + high) & self.transformed
+        self.transformed = (distortion > 1e-3) & (distortion < 1e8) & is_open & ~self._limits.tied
+        self._low, self._high = low, high
         # On an open end itself the formula may be 0/0, so an entry that is not transformed stops just short of it.
-        short = np.minimum(1e-8 * curvature.widths, np.nan_to_num(stretch) / 2) * ~self.transformed * ~entries.definite
+        short = np.minimum(1e-8 * curvature.widths, np.nan_to_num(jacobian) / 2) * ~self.transformed * ~entries.definite
         self._least, self._most = low + short * entries.low_open, high - short * entries.high_open
-        self._end, self._side = np.where(np.isfinite(low), low, high), np.where(np.isfinite(low), 1, -1)
-        self.origin, self.basis = self.transform(point), basis / np.where(self.transformed, stretch, 1)[:, None]
+        self._onto = Transform(np.where(self.transformed, low, -np.inf), np.where(self.transformed, high, np.inf))
+        self.origin, self.basis = self.transform(point), basis / np.where(self.transformed, jacobian, 1)[:, None]
         gradients = self._limits.gradients(point)
         self._watched = ~gradients[:, self.transformed].any(axis=1)
         self._gradients, self._any_limit = gradients[self._watched] @ self.basis, self._watched.any()
@@ -51,20 +52,11 @@ class Ascent:
         self._measure_noise()
 
     def transform(self, point: np.ndarray) -> np.ndarray:
-        above = np.where(np.isfinite(self._low), np.log(point - self._low), 0)
-        return np.where(
-            self.transformed, above - np.where(np.isfinite(self._high), np.log(self._high - point), 0), point
-        )
+        return self._onto.coordinate(point)
 
     def point(self, transformed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """And the transform's Jacobian there."""
-        stretch = np.exp(self._side * transformed)
-        point = self._end + self._side * stretch
-        if self._bounded.any():
-            above = (self._high - self._low) * special.expit(transformed)
-            point = np.where(self._bounded, self._low + above, point)
-            stretch = np.where(self._bounded, above * special.expit(-transformed), stretch)
-        return np.where(self.transformed, point, transformed), np.where(self.transformed, stretch, 1.0)
+        return self._onto.value(transformed), np.exp(self._onto.log_jacobian(transformed))
 
     def ascend(self, held: np.ndarray, values: np.ndarray, start: np.ndarray, metric: np.ndarray) -> ProfileOptimum:
         """With the entries `held` at `values`, which are in transformed coordinates."""
@@ -129,12 +121,12 @@ class Ascent:
         """The drop from the maximum, and the log-likelihood's gradient."""
         transformed = self.origin + self.basis @ place
         transformed[held] = values
-        point, stretch = self.point(transformed)
+        point, jacobian = self.point(transformed)
         point = np.minimum(np.maximum(point, self._least), self._most)
         if self._is_astray(point):
             return np.inf, place * np.nan
         loglik, gradient = self.curvature.evaluate(point)
-        drop, grad = self.curvature.top - loglik, (gradient * stretch) @ self.basis
+        drop, grad = self.curvature.top - loglik, (gradient * jacobian) @ self.basis
         if self._by_path and drop < np.inf:
             way = point - (top := self.curvature.entries.point)
             drop = -_PATH_WEIGHTS @ [self.curvature.evaluate(top + way * (1 + t) / 2)[1] @ way for t in _PATH_NODES] / 2
@@ -208,7 +200,7 @@ class Ascent:
         self, held: np.ndarray, values: np.ndarray, place: np.ndarray, grad: np.ndarray, metric: np.ndarray,
         keep: bool = False,
     ) -> tuple[Any, bool]:  # fmt: skip
-        """Newton's step in the metric's units, under the linearised limits, and whether an inequality bent it.
+        """Newton's step in the metric's units, under the linearised limits, and whether an inequality distortion it.
 
         With `keep` the place meets the limits already, and what rounding has left is not chased.
         """

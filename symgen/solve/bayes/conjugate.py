@@ -6,9 +6,8 @@ import sympy as sp
 
 from symgen.algebra.averages import average, reaverage
 from symgen.algebra.indexed import free_indices
-from symgen.algebra.integrals.integrand import Integrand
+from symgen.algebra.integrals.integrand import Integrand, Role
 from symgen.algebra.integrals.matching import integrand_of, log_jacobian
-from symgen.algebra.integrals.scalar import PowerIntegrand
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Inv, inverse, is_column, is_matrix, product, shape_of
 from symgen.algebra.nodes import Statistic, holds
@@ -66,9 +65,15 @@ def _prior_and_rest(
 
     def stand_in(role: str, value: sp.Expr) -> sp.Expr:
         scale, free = factored_out(value, others)
-        if holds(scale, [_N]) or (role in "mMc" and scale != 1):
+        if holds(scale, [_N]) or (found.ROLES[role] in (Role.LOCATION, Role.END) and scale != 1):
             raise NotConjugate
-        space = Real if role in "mMc" else PositiveDefinite if is_matrix(free) else Positive
+        space = (
+            Real
+            if found.ROLES[role] in (Role.LOCATION, Role.END)
+            else PositiveDefinite
+            if is_matrix(free)
+            else Positive
+        )
         return product(constant_like(f"#{role}{len(others)}", free, free_indices(found.variable), space).symbol, scale)
 
     try:
@@ -81,7 +86,7 @@ def _prior_and_rest(
             log_jacobian=log_jacobian(found.inner, found.variable, signs),
             constants={role: constants[role] for role in found.constants},
         )
-        if isinstance(prior, PowerIntegrand):
+        if prior.end is not None:
             if prior.log_jacobian != 0 and holds(constants["a"], others):
                 return None  # Its density would be unbounded for some values of the others, and have no mode.
             prior = replace(prior, space=space.with_end(prior.side, constants["c"], False))
@@ -92,26 +97,26 @@ def _prior_and_rest(
 
 
 def _in_usual_order(found: Integrand) -> list[str]:
-    return sorted(found.constants, key=lambda role: role not in "mM")
+    return sorted(found.constants, key=lambda role: found.ROLES[role] is not Role.LOCATION)
 
 
 def _hyperparameter(found: Integrand, role: str, space: Space, others: list[sp.Expr], made: Hyperparameters) -> sp.Expr:
     """A precision that other parameters scale is a multiple of that scale. One on its own is an inverse variance."""
     variable, value = found.variable, found.constants[role]
     entry = sp.S.One if is_matrix(variable) else variable
-    if role in "mM":
+    if (kind := found.ROLES[role]) is Role.LOCATION:
         centre = space if space.circular else Real
         return made.new("m" if not is_matrix(variable) or is_column(variable) else "M", variable, centre)
-    if role == "c":
+    if kind is Role.END:
         return made.new("c", entry, replace(space, low_open=True, high_open=True))
-    if role == "nu":
+    if kind is Role.DEGREES:
         return made.new("nu", entry, Space(shape_of(variable)[0] - 1))
-    if role == "Psi":
+    if kind is Role.SCATTER:
         inverted = not isinstance(found.inner, Inv)
         scale = made.new("W" if inverted else "Psi", variable, PositiveDefinite)
         return inverse(scale) if inverted else scale
-    if role not in "pPQ":
-        scale = factored_out(value, others)[0] if isinstance(found, PowerIntegrand) else sp.S.One
+    if kind is Role.SHAPE:
+        scale = factored_out(value, others)[0] if found.end is not None else sp.S.One
         return scale * made.new(role, entry, NonNegative if role == "kappa" else Positive)
     if not (holds(value, [_N]) or value.has(Statistic)):
         return value

@@ -7,12 +7,9 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from symgen.algebra.indexed import Entry, free_indices, over, substituted
-from symgen.algebra.integrals.arrays import DirichletIntegrand
-from symgen.algebra.integrals.gaussian import GaussianIntegrand
+from symgen.algebra.indexed import Entry, free_indices
 from symgen.algebra.integrals.integrand import Integrand
-from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
-from symgen.algebra.integrals.scalar import BetaIntegrand, GammaIntegrand, PowerIntegrand
+from symgen.algebra.integrals.scalar import GammaIntegrand
 from symgen.algebra.matrices import inverse, is_column, is_matrix, product
 from symgen.algebra.nodes import holds
 from symgen.algebra.roots import invert
@@ -21,8 +18,8 @@ from symgen.algebra.roots import invert
 class Marginal(NamedTuple):
     """Each entry of the parameter is monotone in its own copy of the standard variable."""
 
-    distribution: str
-    """Of the standard variable: "gamma", "beta", "normal" or "Student"."""
+    quantile: str
+    """The standard variable's quantile function, in scipy.special."""
     shapes: tuple[sp.Expr, ...]
     standard: sp.Expr
     value: sp.Expr
@@ -38,7 +35,7 @@ def marginals_of(stages: Sequence[Integrand]) -> dict[sp.Expr, Marginal] | None:
         constants = sp.Tuple(*stage.constants.values())
         later = [other for other in stages[k + 1 :] if holds(constants, [other.variable])]
         standard = Entry(sp.Dummy("u", real=True), *free_indices(stage.variable))
-        rule = _of_square if isinstance(stage, GaussianIntegrand | MatrixGaussianIntegrand) else _of_number
+        rule = _of_square if stage.is_square else _of_number
         marginal = rule(stage, later, standard)
         # The variable of the integral may hold another parameter too, as b - a does.
         if marginal is None or holds(marginal.value, [other.variable for other in stages]):
@@ -48,20 +45,9 @@ def marginals_of(stages: Sequence[Integrand]) -> dict[sp.Expr, Marginal] | None:
 
 
 def _of_number(stage: Integrand, later: Sequence[Integrand], u: sp.Expr) -> Marginal | None:
-    constants = stage.constants
-    if later:
+    if later or (found := stage.sampler(u)) is None:
         return None
-    if isinstance(stage, GammaIntegrand):
-        return _solved(stage, Marginal("gamma", (constants["a"],), u, u / constants["b"]))
-    if isinstance(stage, BetaIntegrand):
-        return _solved(stage, Marginal("beta", (constants["a"], constants["b"]), u, u))
-    if isinstance(stage, PowerIntegrand):
-        end = substituted(stage.inner, {stage.variable: constants["c"]})
-        return _solved(stage, Marginal("gamma", (sp.S.One,), u, end - u / constants["a"]))
-    if isinstance(stage, DirichletIntegrand):
-        alpha = constants["alpha"]
-        return Marginal("beta", (alpha, over(alpha, stage.variable.indices[-1]) - alpha), u, u)
-    return None
+    return Marginal(found[0].quantile, found[0].arguments, u, found[1])
 
 
 def _of_square(stage: Integrand, later: Sequence[Integrand], u: sp.Expr) -> Marginal | None:
@@ -70,18 +56,13 @@ def _of_square(stage: Integrand, later: Sequence[Integrand], u: sp.Expr) -> Marg
     if is_vector and not is_column(stage.variable):
         return None
     centre, precision = (constants[role] for role in ("MP" if is_vector else "mp"))
-    distribution, shapes = "normal", tuple[sp.Expr, ...]()
+    quantile, shapes = "ndtri", tuple[sp.Expr, ...]()
     if later and isinstance(later[0], GammaIntegrand):
         a, b = later[0].constants.values()
-        distribution, shapes, precision = "Student", (2 * a,), product(a / b / later[0].inner, precision)
+        quantile, shapes, precision = "stdtrit", (2 * a,), product(a / b / later[0].inner, precision)
     if holds(sp.Tuple(centre, precision, constants.get("Q", 1)), [other.variable for other in later]):
         return None
     if is_vector:
-        return Marginal(distribution, shapes, u, centre, inverse(precision))
-    return _solved(stage, Marginal(distribution, shapes, u, centre + u / sp.sqrt(precision)))
-
-
-def _solved(stage: Integrand, of_inner: Marginal) -> Marginal | None:
-    """From the variable of the integral back to the parameter."""
-    value = invert(stage.inner, of_inner.value, stage.variable, stage.signs)
-    return None if value is None else of_inner._replace(value=value)
+        return Marginal(quantile, shapes, u, centre, inverse(precision))
+    value = invert(stage.inner, centre + u / sp.sqrt(precision), stage.variable, stage.signs)
+    return None if value is None else Marginal(quantile, shapes, u, value)

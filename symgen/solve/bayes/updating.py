@@ -8,7 +8,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import Entry, free_indices
 from symgen.algebra.integrals.basis import opened_but_squares
-from symgen.algebra.integrals.integrand import Integrand
+from symgen.algebra.integrals.integrand import Integrand, Role
 from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Inv, Mat, inverse, is_matrix, normal, product, shape_of, spread_out, word
@@ -173,14 +173,14 @@ class _Names:
     ) -> sp.Expr:
         if not (holds(value, [self._joint.n]) or value.has(Statistic)):
             return value
-        within = self._joint.model.signs.space_of(found.variable) if role == "c" else None
+        within = self._joint.model.signs.space_of(found.variable) if found.ROLES[role] is Role.END else None
         if prior is not None:
             return self._as_hyperparameter(prior.constants[role], value, others, within)
         scale, free = factored_out(value, others)
-        if holds(scale, [self._joint.n]) or (role in "mMc" and scale != 1):
+        if holds(scale, [self._joint.n]) or (found.ROLES[role] in (Role.LOCATION, Role.END) and scale != 1):
             raise NotConjugate
         letter = "kappa" if role in "PQ" and not is_matrix(free) else _LETTERS.get(role, role)
-        space = Real if role in "mM" else PositiveDefinite if is_matrix(free) else Positive
+        space = Real if found.ROLES[role] is Role.LOCATION else PositiveDefinite if is_matrix(free) else Positive
         later = constant_like(self._fresh(letter), free, free_indices(found.variable), within or space)
         self.values[later] = self._tidied(free)
         return product(later.symbol, scale)

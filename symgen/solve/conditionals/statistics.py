@@ -198,7 +198,7 @@ class OfNumber(ByIdentity):
             )
 
     def draw(self) -> list[Statement]:
-        (method, arguments), value = self.integrand.sampler(self._standard)
+        (method, _, arguments), value = self.integrand.sampler(self._standard)
         axes = self.node.indices
         noise = self.array("noise", axes)
         inputs = (Tabulated(self.given_labels(self.in_arrays(argument)), axes) for argument in arguments)

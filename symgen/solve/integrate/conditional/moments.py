@@ -10,6 +10,7 @@ from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.integrals.antiderivatives import definite_integral
 from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin
 from symgen.algebra.integrals.matching import integrand_of
+from symgen.algebra.integrals.scalar import ScalarIntegrand
 from symgen.algebra.integrals.series import binomial_series, finite_sum
 from symgen.algebra.logs import as_gammas, expand_logs, is_log, log_of
 from symgen.algebra.nodes import outermost, size, varies
@@ -37,6 +38,8 @@ class ConditionalMoments:
     variance: ClosedForm | None
     facts: Mapping[str, sp.Expr] = field(default_factory=dict)
     """What the rule found on the way, for the sheet."""
+    integrand: ScalarIntegrand | None = None
+    """The identity, if the rule was one."""
     cancels: bool = False
     """Whether the formulas can lose their digits in floating point, so that code should sum or integrate."""
 
@@ -199,7 +202,9 @@ def _by_identity(model: FamilyModel) -> ConditionalMoments | None:
     first, second = (released(_power(plain, integrand, k)) for k in (1, 2))
     variance = first and second and ClosedForm(neat(second.value - first.value**2, model.signs), second.margins)
     facts = {"u": integrand.inner, **integrand.constants} | ({"second": second.value} if second else {})
-    return replace(found, mean=first, variance=variance, facts={k: value.xreplace(back) for k, value in facts.items()})
+    facts = {name: value.xreplace(back) for name, value in facts.items()}
+    assert isinstance(integrand, ScalarIntegrand)
+    return replace(found, mean=first, variance=variance, facts=facts, integrand=integrand)
 
 
 def _power(model: FamilyModel, integrand: Integrand, k: int) -> ClosedForm | None:
