@@ -39,6 +39,7 @@ class Derivation:
 
     _FIT_OPTIONS: tuple[str, ...] = ("weights", "categories", "start")
     """The keywords of `fit` that a sheet with data passes on."""
+    hyperparameters: Sequence[str] = ()
 
     def __init__(self, write: Any, subject: str, steps: tuple[Step, ...]) -> None:
         self._write = write
@@ -146,7 +147,7 @@ class Derivation:
         blocks = list[Step | Table | Plot](map(in_short, self.steps))
         if (data := options.pop("data", None)) is None:
             return blocks
-        taken = [name_of(key) for key in (*self.family.given, *self.family.known)]
+        taken = [name_of(key) for key in (*self.family.given, *self.family.known, *self.hyperparameters)]
         declared = [*taken, *(name_of(key) for key in (*self.family.params, *self.family.data))]
         keywords = {key: options.pop(key) for key in list(options) if declared_name(key, declared) in taken}
         values = by_declared_name(declared, options.pop("values", None), keywords)

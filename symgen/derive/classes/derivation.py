@@ -12,7 +12,6 @@ from symgen.derive.derivation import Derivation
 from symgen.derive.mle import Symbols
 from symgen.model.priors import as_prior
 from symgen.record.question import Question
-from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Line, Step
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import ByName, with_declared_names
@@ -68,8 +67,3 @@ class ClassDerivation(Derivation):
 
     def _results(self) -> Mapping[str, Question]:
         return self._questions
-
-    def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
-        if hyperparameters := {name: options.pop(name) for name in self.hyperparameters if name in options}:
-            options["values"] = {**(options.get("values") or {}), **hyperparameters}
-        return super()._blocks(options)
