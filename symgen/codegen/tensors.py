@@ -12,6 +12,7 @@ from symgen.algebra.logs import as_gammas
 from symgen.algebra.nodes import holds, outermost, symbol_of
 from symgen.algebra.signs import Signs
 from symgen.algebra.tensors import Before, InverseEntry, LogDet, Term, flattened, indices_of
+from symgen.codegen.forms import LogMix
 from symgen.codegen.printer import Names, Printer
 from symgen.codegen.stable import stable
 
@@ -72,6 +73,8 @@ class TensorPrinter(Printer):
             return self._own(expr, lambda own: scope.temporary(expr, _summed(scope, expr, own), ""))
         if isinstance(expr, sp.log):
             return self._log(expr)
+        if isinstance(expr, _Log):
+            return f"floored_log({self._print(expr.args[0])})"
         if isinstance(expr, sp.factorial | sp.binomial | sp.beta):
             return f"({self._print(as_gammas(expr))})"
         return super()._print(expr, **options)
@@ -83,12 +86,9 @@ class TensorPrinter(Printer):
     def _log(self, log: sp.Expr) -> str:
         (argument,) = log.args
         if not isinstance(argument, Entry | sp.Symbol | Over) and (steady := stable(log, self._scope.signs)) != log:
-            plain = {inner: _Log(inner.args[0]) for inner in steady.atoms(sp.log)}
-            return f"({self._print(steady.xreplace(plain))})"
+            steady = steady.replace(LogMix, lambda *parts: LogMix(*parts).in_logarithms())
+            return f"({self._print(steady.replace(sp.log, _Log))})"
         return f"{'np.log' if argument.is_positive else 'floored_log'}({self._print(argument)})"
-
-    def _print__Log_source(self, log: sp.Expr) -> str:
-        return f"floored_log({self._print(log.args[0])})"
 
     def _is_label(self, expr: sp.Basic) -> bool:
         return isinstance(expr, Entry | sp.Symbol) and self.names.is_label(expr)

@@ -131,9 +131,11 @@ class TensorWriter:
                 body, letters[index] = body / Entry(FIRST, index), sp.S.One
                 summed.remove(index)
         factors, numbers, links = list(sp.Mul.make_args(body)), [], []
-        for point in (index for index in term.summed if index.size == ABSCISSAS):
-            inside, factors = sp.sift(factors, lambda factor: factor.has(point), binary=True)  # noqa: B023
-            numbers.append(self._by_quadrature(inside, point, letters))
+        points = [index for index in term.summed if index.size == ABSCISSAS]
+        is_nested = any(sum(map(factor.has, points)) > 1 for factor in factors)
+        for own in [points] if is_nested else [[point] for point in points]:
+            inside, factors = sp.sift(factors, lambda factor: factor.has(*own), binary=True)  # noqa: B023
+            numbers.append(self._by_quadrature(inside, own, letters))
         for factor in factors:
             if all(index in letters for index in free_indices(factor)):
                 numbers.append(self._number(factor, letters))
@@ -255,16 +257,16 @@ class TensorWriter:
                 ]
         return {"mean": Expected, "variance": Variance, "covariance": Covariance}[moment.kind](parts[0])
 
-    def _by_quadrature(self, factors: Sequence[sp.Expr], point: Index, letters: Letters) -> sp.Expr:
-        entries = [entry for entry in sp.Tuple(*factors).atoms(Entry) if point in entry.indices]
-        weight = next(entry for entry in entries if self.arrays.moments[entry.symbol].kind == "weights")
-        values = {e: self._statistics(self.arrays.moments[e.symbol], e)[0] for e in entries if e != weight}
-        if not set(free_indices(sp.Tuple(*factors))) <= {*letters, point}:
+    def _by_quadrature(self, factors: Sequence[sp.Expr], points: Sequence[Index], letters: Letters) -> sp.Expr:
+        entries = [entry for entry in sp.Tuple(*factors).atoms(Entry) if set(points) & set(entry.indices)]
+        weights = [entry for entry in entries if self.arrays.moments[entry.symbol].kind == "weights"]
+        values = {e: self._statistics(self.arrays.moments[e.symbol], e)[0] for e in entries if e not in weights}
+        if not set(free_indices(sp.Tuple(*factors))) <= {*letters, *points}:
             raise NoMatrixForm
-        inner = self.letters_for([point], letters)
-        limits = (inner[point], 1, sp.Symbol(f"#{weight.name}"))
-        shown = self._number((sp.Mul(*factors) / weight).xreplace(values), letters)
-        return Named(Expected(shown), sp.Sum(self._number(sp.Mul(*factors), inner), limits))
+        inner = self.letters_for(points, letters)
+        limits = [(inner[weight.indices[0]], 1, sp.Symbol(f"#{weight.name}")) for weight in weights]
+        shown = self._number((sp.Mul(*factors) / sp.Mul(*weights)).xreplace(values), letters)
+        return Named(Expected(shown), sp.Sum(self._number(sp.Mul(*factors), inner), *limits))
 
     def _number(self, expr: sp.Expr, letters: Letters) -> Any:
         if isinstance(expr, Index):

@@ -36,8 +36,12 @@ class Claims:
     """What must be positive, or positive definite, for the estimate to exist."""
 
 
-def fault(what: str) -> SymgenError:
-    return SymgenError(
+class Fault(SymgenError):
+    """A check has failed."""
+
+
+def fault(what: str) -> Fault:
+    return Fault(
         f"symgen's own check failed: {what}. No result is given, as it would be wrong. This is a fault in "
         "symgen; please report it. Writing the density in another form may get round it."
     )

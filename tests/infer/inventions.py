@@ -36,7 +36,10 @@ def table(rows=60):
     found["lag"] = np.roll(found["walk"], 1)
     found["row"] = np.outer(line, [1, -1, 2]) + random.normal(size=(rows, 3))
     found |= {"ticks": 1 * (found["row"] > 0), "counts": random.poisson(np.exp(found["row"] / 2))}
-    found |= {"tally": random.multinomial(found["size"], random.dirichlet([2, 3, 4], rows)), "pair": found["row"][:, :2]}
+    found |= {
+        "tally": random.multinomial(found["size"], random.dirichlet([2, 3, 4], rows)),
+        "pair": found["row"][:, :2],
+    }
     return found
 
 
@@ -99,7 +102,9 @@ student = sg.Family(
     data={y: sg.Real}, params={mu: sg.Real, s: sg.Positive}, known={v: sg.Positive},
 )  # fmt: skip
 by_precision = sg.Family(
-    sp.sqrt(tau / (2 * sp.pi)) * sp.exp(-tau * (y - mu) ** 2 / 2), data={y: sg.Real}, params={mu: sg.Real, tau: sg.Positive}
+    sp.sqrt(tau / (2 * sp.pi)) * sp.exp(-tau * (y - mu) ** 2 / 2),
+    data={y: sg.Real},
+    params={mu: sg.Real, tau: sg.Positive},
 )
 awkward = sp.symbols("lambda random first np weights r")
 
@@ -210,7 +215,9 @@ def declared(name, estimated=False):
         *draws,
         data=[own.variable for own in draws if own.name in columns and own.per == n],
         given={key: space for key, space in GIVEN.items() if key.name in used},
-        params={own.variable: sg.Real if space.free_symbols else space for own, space in zip(tops, spaces, strict=True)},
+        params={
+            own.variable: sg.Real if space.free_symbols else space for own, space in zip(tops, spaces, strict=True)
+        },
     )
 
 
