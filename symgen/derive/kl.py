@@ -34,9 +34,9 @@ from symgen.record.writer import Writer, in_full
 from symgen.record.written import Call, Divergence, Expected
 from symgen.runtime.errors import SymgenError
 from symgen.solve.integrate.expectation.expectations import Expectations, ExpectedValue
-from symgen.verify.boxes import checked
+from symgen.verify.boxes import Reference, checked, on_points
 from symgen.verify.checker import Checker
-from symgen.verify.divergence import check_divergence
+from symgen.verify.divergence import Parts, check_divergence
 from symgen.verify.family import check_family
 
 DIVERGENCE = "The divergence"
@@ -72,12 +72,19 @@ class RelativeEntropy(Derivation):
         self.status = "closed" if self._divergence.open == 0 else "integral"
         claims = [(self._grouped(mean.closed), mean.open) for mean in (self._divergence, self._entropy)]
         names = Divergence(self._p, self._q), write.call(self._h, model.parameters)
-        closed = {name: value for name, (value, rest) in zip(names, claims, strict=True) if rest == 0}
-        references = (
-            values | {name: checker.points.table(value, values) for name, value in closed.items()}
-            for values in check_divergence(checker, members, self.compile(), *claims)
-        )
+        tried = check_divergence(checker, self._members, self.compile(), *claims)
+        references = (self._reference(checker, values, dict(zip(names, claims, strict=True))) for values in tried)
         self.steps = checked(self.steps, write, references)
+
+    def _reference(self, checker: Checker, values: Reference, claims: Mapping[sp.Expr, Parts]) -> Reference:
+        table, data = checker.points.table, [variable.name for variable in checker.model.data]
+        rows = checker.trial(values).rows[:3] if any(rest != 0 for _, rest in claims.values()) else []
+        points = [{name: row[name] for name in data} for row in rows]
+        found = {
+            name: table(closed, values) + sum(table(rest, values | point) for point in points) / max(len(points), 1)
+            for name, (closed, rest) in claims.items()
+        }
+        return values | found | (on_points(points, self._p, self._write.f) if points else {})
 
     @cached_property
     def divergence(self) -> sp.Expr:

@@ -63,7 +63,7 @@ class ConditionalMean(Derivation):
         write = Writer(found.model)
         self._sheet = RegressorSheet(found, write)
         super().__init__(write, "conditional mean", self._sheet.steps(joint))
-        self.steps = checked(self.steps, write, self._checks.references(self._sheet.mean, self._sheet.risk))
+        self.steps = checked(self.steps, write, self._checks.references(self._sheet, write.f))
         self.family = joint
         self.status = "closed" if found.mean else "numerical"
         self.conditions = tuple(dict.fromkeys(condition for step in self.steps for condition in step.conditions))

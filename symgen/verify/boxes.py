@@ -18,7 +18,7 @@ from symgen.record.writer import Writer
 from symgen.record.written import Subscripted
 from symgen.runtime.errors import SymgenError
 from symgen.verify.claims import BESIDE_ROOT, fault
-from symgen.verify.evaluate import value_of
+from symgen.verify.evaluate import POINTS, value_of
 
 Reference = dict[Any, Any]
 VIEW = "#view"
@@ -50,6 +50,14 @@ def checked(steps: Sequence[Step], write: Writer | TensorWriter, references: Ite
         return replace(step, evidence=Evidence.CHECKED) if is_checked else step
 
     return tuple(map(marked, steps))
+
+
+def on_points(points: Sequence[Reference], *densities: sp.Symbol) -> Reference:
+    """For a box that holds an integral: a few points with equal mass stand for each of these densities.
+
+    The integrand's own value is checked elsewhere. This tells whether the box prints that integrand.
+    """
+    return {POINTS: points} | {density.name: lambda *_: 1 for density in densities}
 
 
 def _holds(rule: str, line: Line, values: Reference) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
-import mpmath
 import numpy as np
 import sympy as sp
 
@@ -22,6 +21,8 @@ from symgen.record.written import (
     Indicator,
     InOrder,
     MatrixSum,
+    MaxOver,
+    MinOver,
     Named,
     Ordered,
     PlusMinus,
@@ -34,10 +35,7 @@ from symgen.record.written import (
     Written,
 )
 from symgen.runtime.errors import SymgenError
-
-mp = mpmath.MPContext()
-"""A context of our own, so that other users of mpmath, in any thread, neither change nor see the precision."""
-mp.dps = 50
+from symgen.verify.precise import FUNCTIONS, NUMBERS, RELATIONS, TAILS, mp
 
 Values = Mapping[Any, Any]
 """By name: a number, or for an observed variable the list of its rows.
@@ -73,93 +71,9 @@ class Array(NamedTuple):
         return bool(np.all((np.linalg.eigvalsh(value) if value.ndim == 2 and not self.axes else value) > least))
 
 
-@lru_cache(maxsize=32)
-def _inverse(rows: tuple[tuple[Any, ...], ...]) -> np.ndarray:
-    return np.array(mp.inverse(mp.matrix(rows)).tolist(), object)
-
-
-@lru_cache(maxsize=32)
-def _determinant(rows: tuple[tuple[Any, ...], ...]) -> Any:
-    return mp.convert(mp.det(mp.matrix(rows)))
-
-
-def _times(left: Any, right: Any) -> Any:
-    return left @ right if isinstance(left, np.ndarray) and isinstance(right, np.ndarray) else np.multiply(left, right)
-
-
-def _tamed(power: Any) -> Any:
-    """Infinite where it is itself a huge exponential: mpmath would take minutes over exp(-exp(1e8))."""
-    return power * mp.inf if mp.mag(power) > 3000 else power
-
-
-def _power(base: Any, power: Any) -> Any:
-    """mpmath would reach a huge whole power by squaring, with ever more digits."""
-    if mp.mag(power) > 64 and base != 1 and base != 0:
-        return mp.exp(_tamed(power * mp.log(base)))
-    return mp.power(base, power)
-
-
 _RECENT: dict[tuple[Any, ...], Any] = {}
 _SHARED = "#shared"
 _NAMED = (sp.Symbol, sp.Idx)
-_NUMBERS = {sp.pi: mp.pi, sp.E: mp.e, sp.oo: mp.inf, -sp.oo: -mp.inf, sp.zoo: mp.nan, sp.nan: mp.nan}
-_RELATIONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
-_TAILS: dict[str, Callable[[Any, Any], tuple[Any, Any]]] = {
-    "erf": lambda z, sign: (sign, -sign * mp.erfc(abs(z))),
-    "erfc": lambda z, sign: (1 - sign, sign * mp.erfc(abs(z))),
-    "Phi": lambda z, sign: ((1 + sign) / 2, -sign * mp.ncdf(-abs(z))),
-}
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "Abs": abs,
-    "Max": max,
-    "Min": min,
-    "Mod": operator.mod,
-    "ceiling": mp.ceil,
-    "Phi": mp.ncdf,
-    "factorial": lambda z: mp.inf if mp.isnpint(z + 1) else mp.factorial(z),
-    "gamma": lambda z: mp.inf if mp.isnpint(z) else mp.gamma(z),
-    "LambertW": lambda z, branch=0: mp.lambertw(z, int(branch)),
-    "RisingFactorial": mp.rf,
-    "FallingFactorial": mp.ff,
-    "lowergamma": lambda a, z: mp.gammainc(a, 0, z),
-    "uppergamma": mp.gammainc,
-    "polygamma": lambda order, z: mp.psi(int(order), z) if z > -1000 else mp.nan,
-    "erfcinv": lambda y: mp.erfinv(1 - y),
-    "Heaviside": lambda z, _: mp.mpf(z >= 0),
-    "KroneckerDelta": lambda a, b: mp.mpf(a == b),
-    "And": lambda *truths: all(truths),
-    "Or": lambda *truths: any(truths),
-    "Not": operator.not_,
-    "ITE": lambda test, yes, no: yes if test else no,
-    "Pow": _power,
-    "exp": lambda power: mp.exp(_tamed(power)),
-    Indicator.__name__: mp.mpf,
-    "MatAdd": lambda *terms: reduce(operator.add, terms),
-    "MatMul": lambda *factors: reduce(_times, factors),
-    "HadamardProduct": lambda *factors: reduce(operator.mul, factors),
-    "KroneckerProduct": lambda *factors: reduce(np.kron, factors),
-    "Vec": lambda matrix: matrix.T.reshape(-1, 1),
-    "Transpose": np.transpose,
-    "Adjoint": np.transpose,
-    "Trace": np.trace,
-    "Determinant": lambda matrix: _determinant(tuple(map(tuple, matrix))),
-    "Inverse": lambda matrix, _: _inverse(tuple(map(tuple, matrix))),
-    "MatPow": lambda matrix, power: np.linalg.matrix_power(
-        matrix if power > 0 else _inverse(tuple(map(tuple, matrix))), abs(int(power))
-    ),
-    "Identity": lambda size: np.eye(int(size), dtype=int).astype(object) * mp.one,
-    "ZeroMatrix": lambda *shape: np.full(tuple(map(int, shape)), mp.zero),
-    "OneMatrix": lambda *shape: np.full(tuple(map(int, shape)), mp.one),
-    "DiagMatrix": lambda vector: np.diag(vector.ravel()),
-    "MatrixElement": lambda matrix, row, column: matrix[int(row), int(column)],
-}
 
 
 def value_of(expr: sp.Basic, values: Values) -> Any:
@@ -201,14 +115,14 @@ def _evaluate(expr: sp.Basic, values: Values) -> Any:
     if expr.is_Rational:
         return _fraction(expr.p, expr.q)
     if not expr.args:
-        return bool(expr) if expr.is_Boolean else _NUMBERS.get(expr) or mp.mpf(str(expr.evalf(50)))
+        return bool(expr) if expr.is_Boolean else NUMBERS.get(expr) or mp.mpf(str(expr.evalf(50)))
     if form := _FORMS.get(type(expr)):
         return form(expr, values)
     args = [_evaluate(arg, values) for arg in expr.args]
     if expr.is_Relational:
-        return _RELATIONS[expr.rel_op](*args)
+        return RELATIONS[expr.rel_op](*args)
     name = type(expr).__name__
-    if not (function := _FUNCTIONS.get(name) or getattr(mp, name, None)):
+    if not (function := FUNCTIONS.get(name) or getattr(mp, name, None)):
         raise SymgenError(f"symgen cannot evaluate the function {name}. Write the density without it.")
     return function(*args)
 
@@ -245,6 +159,8 @@ def _indexed(expr: sp.Indexed, values: Values) -> Any:
 
 
 def _looked_up(term: Written, values: Values) -> Any:
+    if isinstance(term, Expected) and POINTS in values and term not in values:
+        return _over_points(term, values)
     value = values[term] if term in values else values[getattr(term.args[0], "name", None)]
     return value(term, values) if callable(value) else values[term]
 
@@ -277,10 +193,10 @@ def _total(expr: sp.Add, values: Values) -> Any:
     terms, tails = [], []
     for term in expr.args:
         scale, function = term.as_coeff_Mul() if term.is_Mul else (sp.S.One, term)
-        if (name := type(function).__name__) in _TAILS:
+        if (name := type(function).__name__) in TAILS:
             size, z = _evaluate(scale, values), _evaluate(function.args[0], values)
             z = z * mp.inf if abs(z) > 1e100 else z  # mpmath's tails overflow there.
-            limit, tail = _TAILS[name](z, mp.sign(z)) if abs(z) > 1 else (0, _evaluate(function, values))
+            limit, tail = TAILS[name](z, mp.sign(z)) if abs(z) > 1 else (0, _evaluate(function, values))
             terms.append(size * limit)
             tails.append(size * tail)
         else:
@@ -314,7 +230,24 @@ def _names_in(expr: sp.Basic) -> list[str]:
     return sorted({symbol.name for symbol in expr.atoms(sp.Symbol, sp.MatrixSymbol)})
 
 
+def _over_points(expr: sp.Basic, values: Values) -> Any:
+    """An integral, a sum or an expectation, as the mean over the points that stand for its measure."""
+    body, names = expr.args[0], [_key(limits[0]) for limits in getattr(expr, "limits", ())]
+    points = [{name: point[name] for name in names or point} for point in values[POINTS]]
+    return mp.fsum(_evaluate(body, {**values, **point}) for point in points) / len(points)
+
+
+def _among_rows(expr: MinOver | MaxOver, values: Values) -> Any:
+    """Over the rows that meet a condition on their label."""
+    body, condition = expr.args
+    (row,) = next(iter(condition.atoms(sp.Indexed))).indices
+    pairs = zip(_each_row(body, row, values), _each_row(condition, row, values), strict=True)
+    return (min if isinstance(expr, MinOver) else max)(value for value, counts in pairs if counts)
+
+
 def _repeated(expr: sp.Sum | sp.Product, values: Values) -> Any:
+    if POINTS in values and _key(expr.limits[0][0]) in values[POINTS][0]:
+        return _over_points(expr, values)
     shared = values.get(_SHARED, {})
     if (value := shared.get(expr)) is None:
         _, low, high = expr.limits[-1]
@@ -374,6 +307,8 @@ def _quantile(expr: SampleQuantile, values: Values) -> Any:
 
 ROW_COUNT = "#rows"
 """The key under which `Values` holds the number of rows."""
+POINTS = "#points"
+"""The key of a few values of the variables of integration, for a formula that has no closed form."""
 
 _FORMS: dict[type, Callable[[Any, Values], Any]] = {
     sp.Add: _total,
@@ -388,6 +323,9 @@ _FORMS: dict[type, Callable[[Any, Values], Any]] = {
     Subscripted: _row_of,
     MatrixSum: partial(_remembered, _matrix_sum),
     Named: lambda expr, values: _evaluate(expr.args[1], values),
+    sp.Integral: _over_points,
+    MinOver: _among_rows,
+    MaxOver: _among_rows,
     sp.Sum: _repeated,
     sp.Product: _repeated,
     sp.Piecewise: _cases,

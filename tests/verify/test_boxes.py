@@ -14,6 +14,7 @@ from symgen.derive.classes.chain_steps import ChainSteps
 from symgen.record.steps import Evidence
 from symgen.record.written import Between, InOrder, PlusMinus
 from symgen.verify.boxes import checked
+from tests.derive.joints import SCALAR
 
 x, y, rate = sp.symbols("x y rate")
 wedge = sg.Family(
@@ -31,6 +32,11 @@ DERIVATIONS = {
     "the information of an array": (sg.fisher, cat.categorical),
     "an extreme": (sg.fisher, cat.uniform_scale),
     "divergence and entropy": (sg.kl, cat.gamma),
+    "an entropy that stays a sum": (sg.kl, cat.poisson),
+    "a divergence that stays an integral": (sg.kl, cat.cauchy),
+    "a class's extreme": (sg.classifier, cat.pareto),
+    "a mean that stays an integral": (sg.regressor, SCALAR["Cauchy"], y),
+    "a risk that stays an integral": (sg.regressor, SCALAR["switch"], y),
     "a conjugate prior": (sg.posterior, cat.poisson),
     "ridge regression": (sg.posterior, cat.linear_regression.fix(sigma=1)),
     "a boundary": (sg.classifier, cat.normal, ["sigma"]),
@@ -55,6 +61,7 @@ def test_a_wrong_formula_in_any_box_is_caught(monkeypatch, name):
     verb, *arguments = DERIVATIONS[name]
     calls = []
 
+    @np.errstate(all="ignore")
     def recorded(steps, write, references):
         calls.append((steps, write, list(references)))
         return checked(*calls[-1])
@@ -79,9 +86,10 @@ def test_a_wrong_transition_update_gives_no_sheet(monkeypatch):
         sg.hmm(cat.poisson)
 
 
-def test_a_box_with_no_closed_form_is_not_marked_as_checked():
-    divergence, entropy = (step.evidence for step in sg.kl(cat.poisson).steps if step.boxed)
-    assert (divergence, entropy) == (Evidence.CHECKED, Evidence.STATED)
+def test_a_box_with_no_reference_is_not_marked_as_checked():
+    derivation = sg.kl(cat.poisson)
+    stated = [replace(step, evidence=Evidence.STATED) for step in derivation.steps if step.boxed]
+    assert [step.evidence for step in checked(stated, derivation._write, [{}])] == [Evidence.STATED] * 2
 
 
 def test_a_minimum_of_the_profile_is_not_taken_for_the_estimate():

@@ -40,6 +40,13 @@ class RegressorSheet:
         self.variance = (Covariance if found.target.shape else Variance)(self._given(self.y))
         self.risk = sp.Symbol(write.names.kept("risk", "R", "Q"))
 
+    @property
+    def integrand(self) -> sp.Expr | None:
+        """Of the risk, where it is short enough to show."""
+        found = self._found
+        is_short = found.moments and found.variance and size(found.error) + size(found.moments.total) <= MAX_SHOWN
+        return found.error * found.moments.total if found.moments and is_short else None
+
     def steps(self, declared: Family) -> tuple[Step, ...]:
         found = self._found
         opening = [*joint_steps(declared, found, self._write, self.joint), *block_steps(found, self._write)]
@@ -180,8 +187,8 @@ class RegressorSheet:
             reason += say(" That does not depend on {}, so", listing(self.rest))
         else:
             body = error * self.marginal
-            if found.moments and found.variance and size(found.error) + size(found.moments.total) <= MAX_SHOWN:
-                body = plain(found.error * found.moments.total)
+            if self.integrand is not None:
+                body = plain(self.integrand)
             for variable in reversed(found.rest):
                 body = self.over(body, variable)
             working.append(body)

@@ -13,6 +13,7 @@ from symgen.algebra.spaces import Real
 from symgen.runtime.conditional.regressor import RegressorKernels
 from symgen.runtime.errors import SymgenError
 from symgen.solve.integrate.conditional.conditional import Conditional
+from symgen.verify.boxes import Reference, on_points
 from symgen.verify.checker import Checker
 from symgen.verify.claims import fault
 from symgen.verify.compiled import agree
@@ -62,13 +63,22 @@ class Checks:
                 if function and result and self._converges(result, member):
                     agree(np.ravel(function(*rows, *constants)), np.ravel(self._table(result.value, member)), what)
 
-    def references(self, mean: sp.Basic, risk: sp.Basic) -> Iterator[dict[Any, Any]]:
-        """Members, with the closed forms that `run` has checked under these names."""
+    def references(self, sheet: Any, density: sp.Symbol) -> Iterator[Reference]:
+        """Trial points, with the closed forms that `run` has checked under the sheet's names. Then the integrals."""
+        found = self._found
         for member in self.members:
-            results = {mean: self._found.mean, risk: self._found.risk}.items()
+            results = {sheet.mean: found.mean, sheet.risk: found.risk}.items()
             yield member | {
                 name: self._table(r.value, member) for name, r in results if r and self._converges(r, member)
             }
+        member = self.members[0]
+        values = member | on_points([{v.name: member[v.name] for v in (found.target, *found.rest)}], density)
+        values |= {} if found.mean else {sheet.mean: member[found.target.name]}
+        if not found.risk and sheet.integrand is not None:
+            values[sheet.risk] = self._table(sheet.integrand, member)
+        elif not (found.risk or found.target.shape):
+            values[sheet.risk] = values[sheet.variance] = 1
+        yield values
 
     @cached_property
     def members(self) -> list[dict[str, Any]]:
