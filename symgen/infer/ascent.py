@@ -19,6 +19,7 @@ from symgen.record.iteration import Define, Iteration, Statement, Update
 from symgen.solve.conditionals.base import Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.conditional import conditional
 from symgen.solve.conditionals.gaussian import Gaussian
+from symgen.solve.conditionals.kernel import sifted
 from symgen.solve.conditionals.labels import Enumerated
 from symgen.solve.conditionals.split import Split, with_sums_split
 
@@ -109,7 +110,7 @@ class Ascent:
         for group in self.groups:
             terms, last = group.with_inner_integrated(terms), group.members[-1]
             if group in self.leading and isinstance(last, Enumerated):
-                terms = [term for term in terms if not holds(term.body, [last.node.entry])]
+                terms = sifted(terms, [last.node.entry])[1]
                 rest += total([Term(last.log_total, free_indices(last.log_total))])
             else:
                 rest += last.entropy

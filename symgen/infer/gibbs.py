@@ -19,7 +19,7 @@ from symgen.runtime.errors import SymgenError, listed
 from symgen.solve.conditionals.base import Conditional, Setting
 from symgen.solve.conditionals.conditional import conditional
 from symgen.solve.conditionals.gaussian import Gaussian
-from symgen.solve.conditionals.kernel import kernel_of
+from symgen.solve.conditionals.kernel import kernel_of, sifted
 from symgen.solve.conditionals.split import Split, with_sums_split
 
 
@@ -77,7 +77,7 @@ def sampler_of(joint: Joint) -> Sampler:
         own = _parents(node, joint)
         if own and not splits and (marginal := _integrated_out(node, left, joint)) is not None:
             marginals[node.name], parents = marginal, parents + own
-            others = [term for term in left if not holds(term.body, [node.entry])]
+            others = sifted(left, [node.entry])[1]
             # The terms of its own factor that lack it stay, and cancel against the integral's.
             left = terms_of(total([*others, *flattened([Term(marginal, node.indices)], lambda part: part.has(sp.log))]))
     collapsed = {node.name: _required(left, node, setting) for node in dict.fromkeys(parents)}

@@ -1,6 +1,6 @@
-"""A model's log-joint straight from the user's own formulas, in 50 digits, and small samples to try it on."""
+"""A model's log-joint straight from the user's own formulas, in 50 digits."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,52 +10,8 @@ from sympy.matrices.expressions.applyfunc import ElementwiseApplyFunction
 from symgen.model.draws import Draw, Reference, axes_of, used_in
 from symgen.model.joint import Joint
 from symgen.model.nodes import family_axes, is_entrywise
-from symgen.runtime.joint.inputs import sequences_of
-from symgen.runtime.joint.kernels import JointKernels, State
-from symgen.runtime.joint.starts import neutral_value
 from symgen.runtime.names import name_of
 from symgen.verify.evaluate import mp, value_of
-
-TRIAL_ROWS = 5
-
-
-def trial_states(kernels: JointKernels) -> Iterator[State]:
-    """Values for every variable, inside their spaces. Sizes differ, so that no two axes can be mistaken."""
-    random = np.random.default_rng(0)
-    sizes = {kernels.size_keys[name]: 3 - k % 2 for k, name in enumerate(kernels.sizes)}
-    for attempt in range(400):
-        state: State = sizes | {"row_count": TRIAL_ROWS, kernels.size_keys[kernels.rows]: TRIAL_ROWS}
-        state |= {"weights": None, "filtered": False, "batch": (), "random": random, "warming": False}
-        state |= sequences_of(np.array([TRIAL_ROWS]))
-        for name, value in kernels.fixed.items():
-            state |= {
-                kernels.size_keys[n]: k
-                for n, k in zip(kernels.variables[name].lengths, np.shape(value), strict=True)
-                if n in kernels.size_keys
-            }
-        for name, own in kernels.variables.items():
-            shape = kernels.shape_of(name, state)
-            if own.categories:
-                value = random.permutation(np.arange(np.prod(shape, dtype=int))).reshape(shape) % kernels.length_of(
-                    own.categories, state
-                )
-            elif own.allowed.definite:
-                root = random.standard_normal((*shape[:-1], 2 * shape[-1]))
-                value = root @ root.mT / shape[-1]
-            else:
-                value = neutral_value(own, shape, random)
-                is_scalable = own.allowed[:2] == (0, np.inf) or own.allowed[1] == np.inf and own.allowed.step == 1
-                value = value * (1 + attempt % 4 * 2) if is_scalable and own.role in ("known", "given") else value
-            state[own.key] = np.asarray(kernels.fixed.get(name, value))[()]
-        margins = [
-            margin
-            for function in (kernels.margins, kernels.parameter_margins)
-            if function
-            for words, margin in function(**state).items()
-            if not words.endswith("must hold")
-        ]
-        if all(np.all(margin >= 0) for margin in margins):
-            yield state
 
 
 def declared_log_joint(joint: Joint, values: Mapping[str, Any]) -> Any:
@@ -82,10 +38,8 @@ def _log_density(joint: Joint, own: Draw, copy: tuple[int, ...], values: Mapping
         found[name_of(key)] = (
             value * np.eye(shape[0]) if is_multiple else np.broadcast_to(value, shape) if shape else value
         )
-    total, whole = (
-        mp.zero,
-        [name_of(key) for key in (*family.params, *family.given, *family.known) if family_axes(family, key)],
-    )
+    total = mp.zero
+    whole = [name_of(key) for key in (*family.params, *family.given, *family.known) if family_axes(family, key)]
     for place in np.ndindex(found[name_of(observed)].shape if is_entrywise(own) else ()):
         here = sizes | {
             name: np.asarray(v[place] if np.ndim(v) and name not in whole else v).tolist() for name, v in found.items()
@@ -115,30 +69,27 @@ def _argument(joint: Joint, expr: sp.Basic, copy: tuple[int, ...], values: Mappi
         node = joint.nodes.get(Reference.of(name).variable)
         here[name] = (_copy(joint, Reference.of(name), copy, values) + bool(node and node.space.categorical)).tolist()
 
-    def entrywise(part: sp.Basic) -> np.ndarray:
-        if isinstance(part, sp.IndexedBase):
-            return np.asarray(here[part.name], object)
-        if isinstance(part, ElementwiseApplyFunction | sp.HadamardPower) or (axes_of(part) and not part.is_Matrix):
-            arguments = [part.expr] if isinstance(part, ElementwiseApplyFunction) else part.args
-            holes = sp.symbols(f"hole:{len(arguments)}")
-            formula = (
-                part.function if isinstance(part, ElementwiseApplyFunction) else sp.Pow if part.is_Matrix else part.func
-            )(*holes)
-            each = np.frompyfunc(
-                lambda *own: value_of(formula, dict(zip(map(str, holes), own, strict=True))), len(holes), 1
-            )
-            return np.asarray(each(*map(entrywise, arguments)))
-        for k, inner in enumerate(part.atoms(ElementwiseApplyFunction, sp.HadamardPower)):
-            if part.has(inner):
-                here[f"#{len(here)}"] = entrywise(inner)
-                part = part.xreplace({inner: sp.MatrixSymbol(f"#{len(here) - 1}", *inner.shape)})
-        value = np.asarray(value_of(part, here), object)
-        return value.reshape(
-            [
-                n
-                for n, length in zip(value.shape, getattr(part, "shape", ()) if part.is_Matrix else (), strict=True)
-                if length != 1
-            ]
-        )
+    return _entrywise(expr, here)
 
-    return entrywise(expr)
+
+def _entrywise(expr: sp.Basic, values: dict[str, Any]) -> np.ndarray:
+    if isinstance(expr, sp.IndexedBase):
+        return np.asarray(values[expr.name], object)
+    if isinstance(expr, ElementwiseApplyFunction):
+        return _mapped(expr.function, [expr.expr], values)
+    if isinstance(expr, sp.HadamardPower) or (axes_of(expr) and not expr.is_Matrix):
+        return _mapped(sp.Pow if expr.is_Matrix else expr.func, expr.args, values)
+    for inner in sp.Tuple(expr).atoms(ElementwiseApplyFunction, sp.HadamardPower):
+        name = f"#{len(values)}"
+        values = values | {name: _entrywise(inner, values)}
+        expr = expr.xreplace({inner: sp.MatrixSymbol(name, *inner.shape)})
+    value = np.asarray(value_of(expr, values), object)
+    lengths = expr.shape if expr.is_Matrix else ()
+    return value.reshape([count for count, length in zip(value.shape, lengths, strict=True) if length != 1])
+
+
+def _mapped(function: Callable[..., sp.Expr], arguments: Sequence[sp.Basic], values: dict[str, Any]) -> np.ndarray:
+    holes = sp.symbols(f"hole:{len(arguments)}")
+    formula = function(*holes)
+    each = np.frompyfunc(lambda *own: value_of(formula, dict(zip(map(str, holes), own, strict=True))), len(holes), 1)
+    return np.asarray(each(*(_entrywise(argument, values) for argument in arguments)))

@@ -58,16 +58,21 @@ def with_lag(expr: sp.Expr, node: Node) -> sp.Expr:
     return expr.xreplace({own: Entry(lag_of(node).symbol, own.args[1].args[0], *own.args[2:]) for own in earlier})
 
 
-def terms_holding(terms: Iterable[Term], variables: Sequence[sp.Expr]) -> list[Term]:
-    """A bracket is opened if it is the only factor that holds them."""
-    found = []
+def sifted(terms: Iterable[Term], variables: Sequence[sp.Expr]) -> tuple[list[Term], list[Term]]:
+    """The terms that hold the variables, and the others. A bracket is opened if it is the only factor that does."""
+    holding, lacking = [], []
     for term in terms:
         own, others = term.parted(variables)
         if own.is_Add:
-            found += terms_holding(flattened(Term(part * others, term.summed) for part in own.args), variables)
-        elif own != 1:
-            found.append(term)
-    return found
+            inside, outside = sifted(flattened(Term(part * others, term.summed) for part in own.args), variables)
+            holding, lacking = holding + inside, lacking + outside
+        else:
+            (lacking if own == 1 else holding).append(term)
+    return holding, lacking
+
+
+def terms_holding(terms: Iterable[Term], variables: Sequence[sp.Expr]) -> list[Term]:
+    return sifted(terms, variables)[0]
 
 
 def kernel_of(terms: Iterable[Term], node: Node, labels: Sequence[Node] = ()) -> Kernel:
