@@ -16,7 +16,7 @@ from benchmarks.contest import Contest, Row, without_checks
 STEPS = 10
 
 
-def _classes(
+def classes(
     random: np.random.Generator, size: int, width: int = 50, apart: float = 0.3
 ) -> tuple[np.ndarray, np.ndarray]:
     labels, data = random.integers(5, size=size), random.normal(size=(size, width))
@@ -26,7 +26,7 @@ def _classes(
 
 def naive_bayes_fit(random: np.random.Generator, size: int) -> Contest:
     (data, labels), estimator = (
-        _classes(random, size),
+        classes(random, size),
         sg.classifier(sg.independent(sg.catalog.normal_variance)).compile(),
     )
 
@@ -38,14 +38,14 @@ def naive_bayes_fit(random: np.random.Generator, size: int) -> Contest:
 
 
 def naive_bayes_predict(random: np.random.Generator, size: int) -> Contest:
-    data, labels = _classes(random, size)
+    data, labels = classes(random, size)
     ours = sg.classifier(sg.independent(sg.catalog.normal)).compile().fit(data[:5000], labels[:5000])
     theirs = GaussianNB(var_smoothing=0).fit(data[:5000], labels[:5000])
     return Contest(data, lambda: [ours.predict(data)], peer := lambda: [theirs.predict(data)], without_checks(peer))
 
 
 def bernoulli_predict(random: np.random.Generator, size: int) -> Contest:
-    data, labels = _classes(random, size)
+    data, labels = classes(random, size)
     data = 1.0 * (data > 0)
     ours = (
         sg.classifier(sg.independent(sg.catalog.bernoulli), prior="conjugate")
@@ -59,7 +59,7 @@ def bernoulli_predict(random: np.random.Generator, size: int) -> Contest:
 
 
 def linear_discriminant_fit(random: np.random.Generator, size: int) -> Contest:
-    (data, labels), estimator = _classes(random, size), sg.classifier(sg.catalog.multivariate_normal, "Sigma").compile()
+    (data, labels), estimator = classes(random, size), sg.classifier(sg.catalog.multivariate_normal, "Sigma").compile()
 
     def peer(solver: str = "svd") -> Any:
         coef = LinearDiscriminantAnalysis(solver=solver).fit(data, labels).coef_
@@ -73,7 +73,7 @@ def linear_discriminant_fit(random: np.random.Generator, size: int) -> Contest:
 
 
 def gaussian_mixture(random: np.random.Generator, size: int) -> Contest:
-    data, estimator = _classes(random, size, 8, 2)[0], sg.mixture(sg.catalog.multivariate_normal).compile()
+    data, estimator = classes(random, size, 8, 2)[0], sg.mixture(sg.catalog.multivariate_normal).compile()
     start = {"mu": data[:5], "Sigma": np.array([np.eye(8)] * 5), "proportions": np.full(5, 0.2)}
     theirs = GaussianMixture(
         5,

@@ -31,6 +31,8 @@ class Row:
     """Relative. Wider where the peer stops its own search early."""
     megabytes: float | None = None
     """The most extra memory that it may take."""
+    is_objective: bool = False
+    """Whether the calls return the objective that they reach, where ours may be the higher."""
 
 
 def without_checks(call: Call) -> Call:
