@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def step_counter() -> Iterator[Callable[[float], None]]:
+def step_counter(method: str = "EM", objective: str = "log-likelihood") -> Iterator[Callable[[float], None]]:
     """It shows only in a terminal, and only once a fit has taken a while."""
     from tqdm import tqdm
 
-    with tqdm(desc="EM", unit=" steps", delay=2, disable=None, leave=False) as bar:
+    with tqdm(desc=method, unit=" steps", delay=2, disable=None, leave=False) as bar:
 
-        def report(loglik: float) -> None:
-            bar.set_postfix_str(f"log-likelihood {loglik:.6f}", refresh=False)
+        def report(value: float) -> None:
+            bar.set_postfix_str(objective and f"{objective} {value:.6f}", refresh=False)
             bar.update()
 
         yield report

@@ -88,8 +88,10 @@ class CompiledBayes(Exportable, BayesEstimator):
 
 
 class CompiledAscent(Exportable, AscentEstimator):
-    _progress = staticmethod(step_counter)
+    def _progress(self) -> Any:
+        return step_counter() if self.kernels.kind == "em" else step_counter("Variational Bayes", "bound")
 
 
 class CompiledSampler(Exportable, GibbsSampler):
-    _progress = staticmethod(step_counter)
+    def _progress(self) -> Any:
+        return step_counter("Gibbs sampling", "")

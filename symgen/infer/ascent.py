@@ -131,7 +131,7 @@ class Ascent:
         ]
         leading = [self._factor(group) for group in self.leading]
         others = [*map(self._factor, self.following), *map(self._maximiser, self.estimates)]
-        return Iteration(self.kind, (*leading, *splits), objective, tuple(others), functions, results)
+        return Iteration(self.kind, (*leading, *splits), objective, tuple(others), functions, results, self.energy)
 
     def _factor(self, group: Group) -> Update:
         def steps(natural: Callable[[Conditional], list[Statement]]) -> tuple[Statement, ...]:

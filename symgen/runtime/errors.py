@@ -34,9 +34,13 @@ class RowError(SymgenError):
         return f"In row {self.row} (counting from 0), {self.problem}"
 
 
-def require(holds: object, refusal: str) -> None:
+class Breakdown(SymgenError):
+    """A numerical routine cannot go on. Its message is a clause, to which the caller adds the place and the remedy."""
+
+
+def require(holds: object, refusal: str, kind: type[SymgenError] = SymgenError) -> None:
     if not holds:
-        raise SymgenError(refusal)
+        raise kind(refusal)
 
 
 def number(value: float) -> str:

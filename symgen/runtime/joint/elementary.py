@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from symgen.runtime.errors import SymgenError
+from symgen.runtime.errors import Breakdown
 from symgen.runtime.ranges import Range
 
 LOG_ZERO = -1e100
@@ -26,7 +26,7 @@ def cholesky_of(matrices: np.ndarray) -> np.ndarray:
     try:
         return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
-        raise SymgenError("a matrix that must be positive definite has become singular") from None
+        raise Breakdown("a matrix that must be positive definite has become singular") from None
 
 
 def inverse_of(matrices: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from symgen.runtime.errors import require
+from symgen.runtime.errors import Breakdown, require
 from symgen.runtime.joint.elementary import inverse_of
 
 _LEAST_PIVOT = 1e-11
@@ -35,6 +35,7 @@ class _Factorised:
         require(
             not failed and (bands[..., 0] ** 2 > _LEAST_PIVOT * entries).all(),
             "the noise from one state to the next is too small beside the states' uncertainty for floating point",
+            Breakdown,
         )
         self.diagonal, self.below = np.zeros((2, count, size, size))
         for j in range(size):

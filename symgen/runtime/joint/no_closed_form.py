@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.errors import SymgenError, require
+from symgen.runtime.errors import Breakdown, require
 from symgen.runtime.joint.elementary import IMPOSSIBLE, Unbounded
 from symgen.runtime.ranges import Range
 
@@ -43,7 +43,9 @@ def quadrature_rule(kernel: LogKernel, shape: tuple[int, ...], allowed: Range, n
         t, widths = centre + scale * np.sinh(u), step * scale * np.cosh(u)
         logs = kernel(points := onto.value(t))
         weights, log_total = _weighed(logs + onto.log_jacobian(t) + np.log(widths))
-        require(np.all(log_total > IMPOSSIBLE), f"the conditional of {name} has no mass where it was looked for")
+        require(
+            np.all(log_total > IMPOSSIBLE), f"the conditional of {name} has no mass where it was looked for", Breakdown
+        )
         mean = (weights * t).sum(axis=0)
         spread = np.maximum(np.sqrt((weights * (t - mean) ** 2).sum(axis=0)), (weights * widths).sum(axis=0) / 4)
         is_placed = np.all((abs(mean - centre) < scale) & (spread < 2 * scale) & (scale < 2 * spread))
@@ -61,9 +63,7 @@ def quadrature_rule(kernel: LogKernel, shape: tuple[int, ...], allowed: Range, n
             break
         else:
             return (*_finished(points, weights, logs, log_total), (mean, spread, reach, count))
-    raise SymgenError(
-        f"the conditional of {name} could not be integrated: it is improper, or has narrow peaks far apart"
-    )
+    raise Breakdown(f"the conditional of {name} could not be integrated: it is improper, or has narrow peaks far apart")
 
 
 def _finished(points: Any, weights: np.ndarray, logs: np.ndarray, log_total: Any) -> tuple[Any, ...]:
@@ -83,7 +83,9 @@ def _over_lattice(kernel: LogKernel, points: Any, weights: np.ndarray, allowed: 
         np.minimum(2 * high - low + 2 * step, allowed.high),
     )
     count = np.max(high - low) / step + 1
-    require(count * low.size < _MOST_LATTICE_POINTS, f"the conditional of {name} has too many values to sum over")
+    require(
+        count * low.size < _MOST_LATTICE_POINTS, f"the conditional of {name} has too many values to sum over", Breakdown
+    )
     points = low + step * np.arange(int(count)).reshape(-1, *[1] * low.ndim)
     logs = np.where(points <= high, kernel(np.minimum(points, high)), -np.inf)
     weights, log_total = _weighed(logs)
@@ -118,7 +120,11 @@ def newton_maximum(
         gradient = np.reshape(gradient, t.shape) * rate
         hessian = hessian * rate[..., None] * rate[..., None, :]
         hessian = hessian - np.eye(t.shape[-1]) * (gradient * flat(onto.log_jacobian_derivative(shaped(t))))[..., None]
-        require(np.isfinite(hessian).all() and np.isfinite(gradient).all(), "a derivative in the M-step overflows")
+        require(
+            np.isfinite(hessian).all() and np.isfinite(gradient).all(),
+            "a derivative in the M-step overflows",
+            Breakdown,
+        )
         scale = np.sqrt(np.maximum(abs(np.diagonal(hessian, axis1=-2, axis2=-1)), 1e-300))
         strengths, axes = np.linalg.eigh(hessian / scale[..., None] / scale[..., None, :])
         along = np.einsum("...jk,...j->...k", axes, gradient / scale) / np.maximum(abs(strengths), 1e-12)
