@@ -38,25 +38,24 @@ def chained(links: Sequence[Link], free: Sequence[Index]) -> tuple[list[sp.Expr]
     if set(counts.values()) - {2} or any(link.indices[0] not in counts for link in diagonals):
         raise NoMatrixForm
 
-    def walk(index: Index | None) -> list[sp.Expr]:
+    def walk(index: Index | None, backwards: bool = False) -> list[sp.Expr]:
         found = []
         while index is not None:
             for link in [link for link in diagonals if link.indices == (index,)]:
                 diagonals.remove(link)
-                found.append(
-                    sp.Inverse(sp.DiagMatrix(link.matrix)) if link.is_reciprocal else sp.DiagMatrix(link.matrix)
-                )
+                diagonal = sp.DiagMatrix(link.matrix)
+                found.append(sp.Inverse(diagonal) if link.is_reciprocal else diagonal)
             if (link := next((link for link in left if index in link.indices), None)) is None:
                 break
             left.remove(link)
             is_forward = link.indices[0] == index
-            found.append(link.matrix if is_forward or link.is_symmetric else sp.Transpose(link.matrix))
+            found.append(link.matrix if is_forward != backwards or link.is_symmetric else sp.Transpose(link.matrix))
             index = link.indices[1 if is_forward else 0] if link.indices[1:] else None
-        return found
+        return found[::-1] if backwards else found
 
     main = walk(free[0]) if free else []
     if free[1:] and any(free[1] in link.indices for link in left):
-        main += [_transposed(matrix) for matrix in reversed(walk(free[1]))]
+        main += walk(free[1], backwards=True)
     numbers = []
     while left:
         if vector := next((link for link in left if len(link.indices) == 1), None):
@@ -66,10 +65,6 @@ def chained(links: Sequence[Link], free: Sequence[Index]) -> tuple[list[sp.Expr]
             closed = walk(min(left, key=lambda link: link.is_symmetric).indices[0])
         numbers.append(sp.Trace(matrix_product(*_without_identities(closed))))
     return numbers, _without_identities(main)
-
-
-def _transposed(matrix: sp.Expr) -> sp.Expr:
-    return matrix.arg if isinstance(matrix, sp.Transpose) else sp.Transpose(matrix)
 
 
 def _without_identities(matrices: list[sp.Expr]) -> list[sp.Expr]:

@@ -2,9 +2,34 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from symgen.record.steps import Prose, Step
+import sympy as sp
+
+from symgen.record.steps import Prose, Step, say
+
+VertexKind = Literal["observed", "latent", "constant", "earlier"]
+
+
+class Heading(str):
+    """A section's name with symbols in it, which follow the sheet's notation."""
+
+    prose: Prose
+
+
+def heading(text: str, *symbols: sp.Basic | Prose) -> Heading:
+    prose = say(text, *symbols)
+    found = Heading("".join(map(str, prose)))
+    found.prose = prose
+    return found
+
+
+class Belonging(NamedTuple):
+    """A symbol that the engine brought in, shown as a letter with the symbol named `of` as its first subscript."""
+
+    letter: str
+    of: str | None
+    primes: int = 0
 
 
 @dataclass(frozen=True)
@@ -24,6 +49,7 @@ class Vocabulary:
     observed: frozenset[str] = frozenset()
     """Data and covariates, which lead a difference and a product: (x_i - mu), x_i log p."""
     decorations: Mapping[str, Decoration] = field(default_factory=dict)
+    belongings: Mapping[str, Belonging] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -36,13 +62,15 @@ class Table:
 @dataclass(frozen=True)
 class Series:
     kind: Literal["bars", "line", "points", "area", "threshold"]
-    """An area is shaded from zero up. A threshold is an upright dashed line at each x."""
+    """An area is shaded from `floor` up. A threshold is an upright dashed line at each x."""
     label: str
     x: Sequence[float]
     """For bars, their centres, evenly spaced."""
     y: Sequence[float]
     colour: int | None = None
     """Series with the same number have the same colour. -1 is neutral."""
+    floor: Sequence[float] | float = 0
+    thickness: float = 1.5
 
 
 @dataclass(frozen=True)
@@ -66,6 +94,31 @@ class Plot:
     ticks: tuple[str, ...] = ()
     """Labels for the positions 0, 1, ..., where the x axis holds categories."""
     fields: tuple[Field, ...] = ()
+
+
+class Vertex(NamedTuple):
+    kind: VertexKind
+    label: sp.Basic
+    plate: sp.Basic | None
+    """The size of the plate that it is on."""
+
+
+class Arrow(NamedTuple):
+    """Between two vertices, by their places in the diagram's list."""
+
+    tail: int
+    head: int
+    selects: bool
+    """Whether the tail is a label, which only picks a copy of another parent."""
+
+
+@dataclass(frozen=True)
+class Diagram(Step):
+    """A directed graphical model with plates. An output without pictures has the step's words instead."""
+
+    vertices: tuple[Vertex, ...] = ()
+    arrows: tuple[Arrow, ...] = ()
+    caption: Prose = ()
 
 
 @dataclass(frozen=True)

@@ -131,6 +131,10 @@ class Bracketed(Written):
     """`Bracketed(expr)` keeps the expression together, in brackets."""
 
 
+class Keyword(Written):
+    """`Keyword(Words("rate"), b)` is the argument rate = b, in a Call."""
+
+
 class Words(Written):
     """`Words("const")` is upright text inside a formula."""
 

@@ -11,16 +11,18 @@ import jinja2
 import sympy as sp
 
 from symgen.files import TEMPLATES, decoded, protect
-from symgen.record.sheet import Plot, Sheet, Table, Vocabulary
+from symgen.record.sheet import Diagram, Heading, Plot, Sheet, Table, Vocabulary
 from symgen.record.steps import Detail, Prose, Step
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.displays import Equation, arrange, break_inline
+from symgen.sheets.figures import Picture
 from symgen.sheets.notation import Notation
 from symgen.sheets.options import Options
+from symgen.sheets.plates import LabelledDiagram
 from symgen.sheets.tree import Runs
 from symgen.sheets.writers.page import Page, tidy
 
-PlaceFigure = Callable[[Plot], str | None]
+PlaceFigure = Callable[[Picture], str | None]
 """Draws a plot somewhere, and says how the source refers to it."""
 
 
@@ -74,7 +76,7 @@ def render(content: Sheet | Collection, page: Page, options: Options, place: Pla
         shown = [block for block in member.content.blocks if not isinstance(block, Step) or block.detail <= detail]
         for name, group in groupby(shown, lambda block: block.section):
             if written := [*filter(None, map(blocks.write, group))]:
-                yield Section(words(name), written, deepest)
+                yield Section(blocks.heading(name) if isinstance(name, Heading) else words(name), written, deepest)
 
     context = {
         "title": words(document.title),
@@ -106,7 +108,14 @@ class _Blocks:
     place: PlaceFigure
     numbered: bool
 
+    def heading(self, name: Heading) -> str:
+        return self.page.prose(self._runs(name.prose))
+
     def write(self, block: Step | Table | Plot) -> str:
+        if isinstance(block, Diagram):
+            named = (part for vertex in block.vertices for part in (vertex.label, vertex.plate) if part is not None)
+            if source := self.place(LabelledDiagram(block, {part: self.notation.layout(part) for part in named})):
+                return self.page.figure(source, self._runs(block.caption))
         if isinstance(block, Plot):
             return self.page.figure(self.place(block), self._runs(block.caption))
         if isinstance(block, Table):

@@ -1,4 +1,4 @@
-"""A Plot as an image."""
+"""A plot or a diagram as an image."""
 
 import io
 import warnings
@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from symgen.record.sheet import Field, Plot, Series
+from symgen.sheets.plates import LabelledDiagram
 from symgen.sheets.writers.page import tidy
 
+Picture = Plot | LabelledDiagram
+INCHES = (5.2, 3.1)
 COLOURS = ("#1f4e79", "#b5451b", "#2e7d4f", "#7a4b94", "#8a6d1a")
 OWN_FONT = "DejaVu Sans"
 NEUTRAL = "#4d4d4d"
@@ -36,12 +39,12 @@ def _draw_series(axes: Any, series: Series, number: int) -> Any:
         colour = BAR_COLOURS[number % len(BAR_COLOURS)]
         return axes.bar(series.x, series.y, width, color=colour, edgecolor="white", linewidth=0.5)
     if series.kind == "area":
-        return axes.fill_between(series.x, series.y, color=_colour(number), alpha=0.3, linewidth=0)
+        return axes.fill_between(series.x, series.y, series.floor, color=_colour(number), alpha=0.3, linewidth=0)
     if series.kind == "threshold":
         upright = axes.get_xaxis_transform()
         return axes.vlines(series.x, 0, 1, transform=upright, color=_colour(number), linestyle="--", linewidth=1)
     style, size = "-" if series.kind == "line" else "o", 3.5 if series.colour is None else 2.6
-    return axes.plot(series.x, series.y, style, color=_colour(number), linewidth=1.5, markersize=size)[0]
+    return axes.plot(series.x, series.y, style, color=_colour(number), linewidth=series.thickness, markersize=size)[0]
 
 
 def _fonts_for(text: str) -> tuple[list[str], dict[int, str]]:
@@ -59,16 +62,29 @@ def _fonts_for(text: str) -> tuple[list[str], dict[int, str]]:
     return families, {code: f"[U+{code:04X}]" for code in missing}
 
 
-def draw(plot: Plot, image_format: str) -> bytes:
+def draw(picture: Picture, image_format: str) -> bytes:
     from matplotlib.figure import Figure
 
+    figure, image = Figure(figsize=INCHES), io.BytesIO()
+    if isinstance(picture, Plot):
+        _draw_plot(figure, picture)
+    else:
+        families, code_points = _fonts_for(tidy(picture.text))
+        picture.draw(figure, INCHES[0], lambda text: tidy(text).translate(code_points), families)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "constrained_layout not applied")  # A very long label is cut off instead.
+        figure.savefig(image, format=image_format, dpi=150, metadata=METADATA[image_format])
+    return image.getvalue()
+
+
+def _draw_plot(figure: Any, plot: Plot) -> None:
     texts = [plot.x_label, plot.y_label, *plot.ticks, *(series.label for series in plot.series)]
     families, code_points = _fonts_for(tidy("".join(texts)))
 
     def shown(text: str) -> str:
         return tidy(text).translate(code_points)
 
-    figure = Figure(figsize=(5.2, 3.1), layout="constrained")
+    figure.set_layout_engine("constrained")
     axes = figure.subplots()
     for field in plot.fields:
         _draw_field(axes, field)
@@ -99,8 +115,3 @@ def draw(plot: Plot, image_format: str) -> bytes:
         text.set(parse_math=False, usetex=False, fontsize=9, fontfamily=families)
     axes.tick_params(labelsize=8.5)
     axes.spines[["top", "right"]].set_visible(False)
-    image = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "constrained_layout not applied")  # A very long label is cut off instead.
-        figure.savefig(image, format=image_format, dpi=150, metadata=METADATA[image_format])
-    return image.getvalue()

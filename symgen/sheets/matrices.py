@@ -3,11 +3,11 @@
 import sympy as sp
 from sympy.matrices.expressions.matexpr import MatrixElement
 
-from symgen.record.written import Subscripted, Vec
+from symgen.record.written import AsMatrix, Subscripted, Vec
 from symgen.sheets.factors import is_scalar_trace
 from symgen.sheets.functions import call
 from symgen.sheets.linear import linear
-from symgen.sheets.tree import Fence, Glyph, Grid, Infix, Node, grouped, joined, raised
+from symgen.sheets.tree import Fence, Glyph, Grid, Infix, Node, Scripts, grouped, is_call, items_of, joined, raised, row
 from symgen.sheets.typesetter import Typesetter
 
 
@@ -36,9 +36,9 @@ def matrices(notation: Typesetter, expr: sp.Basic) -> Node | None:
                 parent, indices = parent.args[0], [*parent.args[1:], *indices]
             return notation.subscripted(parent, indices)
         case sp.Transpose():
-            return raised(layout(expr.arg), Glyph("⊤"))
+            return _raised(notation, expr.arg, Glyph("⊤"))
         case sp.MatPow():
-            return raised(layout(expr.base), linear(layout(expr.exp)))
+            return _raised(notation, expr.base, linear(layout(expr.exp)))
         case sp.Identity():
             return Glyph("I", "bold")
         case sp.ZeroMatrix():
@@ -52,3 +52,12 @@ def matrices(notation: Typesetter, expr: sp.Basic) -> Node | None:
         case sp.DiagMatrix() | sp.DiagonalOf():
             return call(Glyph("diag", "operator"), layout(expr.args[0]))
     return None
+
+
+def _raised(notation: Typesetter, matrix: sp.Basic, exponent: Node) -> Node:
+    """diag(v) and Cov(a, b) need no further brackets."""
+    node = notation.layout(matrix)
+    if isinstance(matrix, sp.DiagMatrix | AsMatrix) and is_call(node):
+        name, arguments = items_of(node)
+        return row(name, Scripts(arguments, sup=exponent))
+    return raised(node, exponent)

@@ -86,6 +86,8 @@ class Notation:
             case written.Bracketed():
                 inside = self.layout(expr.args[0])
                 return tree.grouped(inside) if tree.is_loose(inside) else Fence(inside)
+            case written.Keyword():
+                return joined(map(self.layout, expr.args), tree.EQUALS)
             case written.Words():
                 return tree.DOTS if expr.args[0].name == tree.DOTS.text else Glyph(expr.args[0].name, "words")
             case sp.UnevaluatedExpr() | written.AsMatrix():

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from symgen.files import together
-from symgen.record.sheet import Plot, Sheet
+from symgen.record.sheet import Sheet
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.document import Collection, render
 from symgen.sheets.engines import run_pdflatex, run_typst
-from symgen.sheets.figures import draw
+from symgen.sheets.figures import Picture, draw
 from symgen.sheets.options import Options, read_options
 from symgen.sheets.writers.latex_page import LatexPage
 from symgen.sheets.writers.markdown_page import MarkdownPage
@@ -24,12 +24,12 @@ class _Figures:
     image_format: str
     images: dict[str, bytes] = field(default_factory=dict)
 
-    def place(self, plot: Plot) -> str:
+    def place(self, picture: Picture) -> str:
         # The name has to be safe inside \includegraphics and a Markdown link.
         stem = re.sub(r"[^A-Za-z0-9_.-]", lambda found: f"{ord(found[0]):x}", self.stem.replace(" ", "-"))
         number = f"-{len(self.images) + 1}" if self.images else ""
         name = f"{stem}-figure{number}.{self.image_format}"
-        self.images[name] = draw(plot, self.image_format)
+        self.images[name] = draw(picture, self.image_format)
         return name
 
 

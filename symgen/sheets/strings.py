@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import sympy as sp
 
-from symgen.record.sheet import Plot, Sheet, Vocabulary
+from symgen.record.sheet import Sheet, Vocabulary
 from symgen.record.steps import Line, Prose
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.document import render
-from symgen.sheets.figures import draw
+from symgen.sheets.figures import Picture, draw
 from symgen.sheets.notation import Notation
 from symgen.sheets.options import read_options
 from symgen.sheets.writers import text_math
@@ -50,5 +50,5 @@ def prose_text(prose: Prose, vocabulary: Vocabulary, **options: Any) -> str:
     return TextPage().prose(Notation(vocabulary, read_options(options)).prose(prose))
 
 
-def _embedded(plot: Plot) -> str:
-    return "data:image/png;base64," + base64.b64encode(draw(plot, "png")).decode()
+def _embedded(picture: Picture) -> str:
+    return "data:image/png;base64," + base64.b64encode(draw(picture, "png")).decode()
