@@ -5,16 +5,26 @@ import sympy as sp
 from symgen.algebra.tensors import total
 from symgen.codegen.compiled import CompiledSampler
 from symgen.derive.joint.checks import check_sampler
-from symgen.derive.joint.conditional_steps import ConditionalSteps, split_steps
+from symgen.derive.joint.conditional_steps import ConditionalSteps
 from symgen.derive.joint.derivation import JointDerivation, require_model
-from symgen.derive.joint.statement import copy_of, joint_density, whole
+from symgen.derive.joint.label_steps import forward_backward_steps, split_steps, with_messages
+from symgen.derive.joint.symbols import (
+    algorithm_steps,
+    density,
+    joint_density,
+    names_of,
+    whole,
+    wholes,
+    with_rows_explained,
+)
 from symgen.infer.gibbs import Sampler, sampler_of
 from symgen.model.directed import Model
-from symgen.record.steps import Detail, Step, line, listing, say
-from symgen.record.written import Words
+from symgen.record.sheet import heading
+from symgen.record.steps import Detail, Prose, Step, line, say
 from symgen.runtime.errors import require
+from symgen.solve.conditionals.chains import LabelChain
 
-COLLAPSED, ALGORITHM = "Integrating out, to mix faster", "The algorithm"
+COLLAPSED = "Integrating out, to mix faster"
 
 
 def gibbs(model: Model) -> "GibbsDerivation":
@@ -34,57 +44,47 @@ class GibbsDerivation(JointDerivation):
             model.latent, "Every variable is observed, so there is nothing to sample. Draw the unknowns from priors."
         )
         write, sampler, steps = self._write, self._solution, []
+        references = check_sampler(sampler, self.ESTIMATOR(self._source(sampler)).kernels, sp.log(joint_density(write)))
         for k, split in enumerate(sampler.splits):
             steps += split_steps(write, split, [split.normalise], f"split:{k}", is_sampled=True)
         for name, own in sampler.conditionals.items():
-            steps += ConditionalSteps(write, f"The conditional of {name}", f"conditional:{name}").of(own, own.natural)
-        items = [("Split the counts.",)] * bool(sampler.splits) + [
-            say(
-                "Draw {}{}.",
-                whole(write, own.node),
-                self._without() if own.node.name in sampler.collapsed else " from its conditional",
-            )
-            for own in sampler.order
-        ]
+            section, rule = heading("The conditional of {}", whole(write, own.node)), f"conditional:{name}"
+            steps += ConditionalSteps(write, section, rule).of(own, own.natural)
+            if isinstance(own, LabelChain):
+                steps += forward_backward_steps(write, own, f"messages:{name}")
+                references[f"messages:{name}"] = [with_messages(write, own, v) for v in references.get(rule, ())]
+        self._finish([*steps, *self._collapsed(), *self._algorithm()], references)
+        self.steps = with_rows_explained(write, self.steps)
+
+    @property
+    def _integrated(self) -> Prose:
+        return names_of(self._write, (self.model.joint.nodes[name] for name in self._solution.marginals))
+
+    def _algorithm(self) -> list[Step]:
+        sampler = self._solution
+        items: list[Prose] = [("Split the counts.",)] if sampler.splits else []
+        for own in sampler.order:
+            without = say(", with {} integrated out", self._integrated) if own.node.name in sampler.collapsed else ()
+            items.append(say("Draw {} from its conditional{}.", whole(self._write, own.node), without))
         closing = (
             "Repeat. Each step leaves the posterior as it is, so after a warm-up the draws are from it, though not "
             "independent. Run several chains, and compare them by R-hat."
         )
-        algorithm = [
-            Step(ALGORITHM, "algorithm", (f"{k}. ", *item), detail=Detail.BRIEF)
-            for k, item in enumerate([*items, (closing,)], 1)
-        ]
-        kernels = self.ESTIMATOR(self._source(sampler)).kernels
-        self._finish(
-            [*steps, *self._collapsed(), *algorithm], check_sampler(sampler, kernels, sp.log(joint_density(write)))
-        )
-
-    def _without(self) -> tuple[str | sp.Basic, ...]:
-        nodes = self.model.joint.nodes
-        return say(
-            ", with {} integrated out", listing([whole(self._write, nodes[name]) for name in self._solution.marginals])
-        )  # type: ignore[return-value]
+        return algorithm_steps([*items, (closing,)])
 
     def _collapsed(self) -> list[Step]:
-        write, sampler, steps = self._write, self._solution, []
-        for name in sampler.marginals:
-            reason = say(
-                "Only data depend on {}. While its parents are drawn given it, they can move only a little at a time. Its "
-                "integral has a closed form, so draw them without it, and then draw it afresh.",
-                copy_of(write, self.model.joint.nodes[name]),
-            )
-            steps.append(Step(COLLAPSED, "collapse", reason))
-        if sampler.marginals:
-            steps.append(
-                Step(
-                    COLLAPSED,
-                    "collapsed joint",
-                    ("The log-joint of the others is",),
-                    (line(write.plain(total(sampler.collapsed_terms))),),
-                )
-            )
+        write, sampler, joint = self._write, self._solution, self.model.joint
+        if not sampler.marginals:
+            return []
+        kept = [node for node in (*joint.having("data"), *joint.having("latent")) if node.name not in sampler.marginals]
+        reason = say(
+            "Only data depend on {}. Drawn given that, the variables above it can move only a little at a time. So "
+            "integrate it out while they are drawn, and then draw it afresh. The integral has a closed form:",
+            self._integrated,
+        )
+        left = line(sp.log(density(write, wholes(write, kept))), "=", write.plain(total(sampler.collapsed_terms)))
+        steps = [Step(COLLAPSED, "collapse", reason, (left,), detail=Detail.BRIEF)]
         for name, own in sampler.collapsed.items():
-            steps += ConditionalSteps(write, COLLAPSED, f"collapsed:{name}", given=(Words("those others"),)).of(
-                own, own.natural
-            )
+            others = wholes(write, (node for node in kept if node.name != name))
+            steps += ConditionalSteps(write, COLLAPSED, f"collapsed:{name}", given=others).of(own, own.natural)
         return steps

@@ -5,14 +5,16 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.derive.joint.ascent import AscentDerivation
-from symgen.derive.joint.conditional_steps import split_steps
+from symgen.derive.joint.ascent import LOCAL_MAXIMUM, AscentDerivation
 from symgen.derive.joint.derivation import require_model
-from symgen.derive.joint.statement import density, joint_density, whole
+from symgen.derive.joint.label_steps import split_steps
+from symgen.derive.joint.statement import itemised
+from symgen.derive.joint.symbols import algorithm_steps, density, joint_density, names_of, wholes
 from symgen.infer.ascent import ascent_of
 from symgen.infer.factorised import interact
 from symgen.model.directed import Model
-from symgen.record.steps import Detail, Evidence, Step, line, listing, result_step, say
+from symgen.record.sheet import heading
+from symgen.record.steps import Detail, Evidence, Prose, Step, line, listing, result_step, say
 from symgen.record.written import Expected, InOrder
 from symgen.runtime.errors import listed, require
 from symgen.runtime.names import declared_name
@@ -45,57 +47,57 @@ class VariationalDerivation(AscentDerivation):
             lambda joint: ascent_of("variational", joint, [[joint.nodes[name] for name in group] for group in groups]),
         )
         write, ascent = self._write, self._solution
-        bound = sp.Symbol(write.names.fresh("cal_L"))
-        names = {group: [whole(write, node) for node in group.nodes] for group in ascent.groups}
-        steps = self._approximation(bound, list(names.values()))
+        bound, order = sp.Symbol(write.names.fresh("cal_L")), [*ascent.leading, *ascent.following]
+        factors = [density(write, wholes(write, group.nodes), head="q") for group in order]
+        steps = self._approximation(bound, factors) if factors else []
         for k, split in enumerate(ascent.splits):
             steps += split_steps(write, split, ascent.natural[split], f"split:{k}", is_sampled=False)
-        for group in (*ascent.leading, *ascent.following):
-            others = [
-                g for g in ascent.groups if g is not group and interact(ascent.terms, g.variables, group.variables)
-            ]
-            averaged = [name for other in others for name in names[other]]
-            steps += self._factor_steps(group, f"The factor of {group.name}", averaged=averaged, is_factor=True)
-        closing = "Add the expected log-joint and the factors' entropies."
-        if any(
-            own.kind == "log_total" and ascent.objective.has(symbol) for symbol, own in write.arrays.moments.items()
-        ):
-            closing += " Just after its update, a discrete factor's terms and entropy come to its log-normaliser."
-        result = result_step(BOUND, "bound", closing, [line(bound, "=", write.plain(ascent.objective))])
-        order = [density(write, names[group], head="q") for group in (*ascent.leading, *ascent.following)]
-        algorithm = [("Split the counts.",)] * bool(ascent.splits) + [
-            say("Update {}, in turn.", listing(order))
-        ] * bool(order)
-        algorithm += (
-            [say("Update {}.", listing([whole(write, own.node) for own in ascent.estimates]))]
-            if ascent.estimates
-            else []
-        )
-        algorithm.append(
-            say(
-                "Repeat until {} stops rising. No update lowers it. It may stop at a local maximum, so try several starts.",
-                bound,
-            )
-        )
-        self._finish([*steps, *self._m_steps(bound), result, *self._numbered(algorithm)], self._references(bound))
+        for group in order:
+            others = (other for other in ascent.groups if other is not group)
+            linked = (other for other in others if interact(ascent.terms, other.variables, group.variables))
+            averaged = wholes(write, (node for other in linked for node in other.nodes))
+            section = heading("The factor of {}", names_of(write, group.nodes))
+            steps += self._factor_steps(group, section, averaged=averaged, is_factor=True)
+            steps += self._label_recursions(group)
+        params = names_of(write, [own.node for own in ascent.estimates])
+        items = [
+            ("Split the counts.",) if ascent.splits else (),
+            say("Update {}{}.", listing(factors), ", in turn" if factors[1:] else "") if factors else (),
+            params and say("Update {}.", params),
+            say("Repeat until {} stops rising. No update lowers it. {}", bound, LOCAL_MAXIMUM),
+        ]
+        steps += [*self._bound_steps(bound), *self._m_steps(bound), *algorithm_steps(items)]
+        self._conclude(steps, self._references(bound))
 
-    def _approximation(self, bound: sp.Symbol, groups: list[list[sp.Basic]]) -> list[Step]:
+    def _approximation(self, bound: sp.Symbol, factors: list[sp.Expr]) -> list[Step]:
         write = self._write
-        whole_q = density(write, [name for group in groups for name in group], head="q")
-        log_joint, data = sp.log(joint_density(write)), [whole(write, node) for node in write.joint.having("data")]
-        factors = sp.Mul(*(density(write, group, head="q") for group in groups))
-        lines = (
-            line(whole_q, "=", factors),
-            line(
-                sp.log(density(write, data)), ">=", bound, "=", InOrder(Expected(log_joint), -Expected(sp.log(whole_q)))
-            ),
+        whole_q = density(write, wholes(write, write.joint.having("latent")), head="q")
+        evidence = sp.log(density(write, wholes(write, write.joint.having("data"))))
+        parts = InOrder(Expected(sp.log(joint_density(write))), -Expected(sp.log(whole_q)))
+        lines = [line(whole_q, "=", sp.Mul(*factors))] if factors[1:] else []
+        lines.append(line(evidence, ">=", bound, "=", parts))
+        reason = say(
+            "Approximate the posterior by {}, and take every expectation under that. By Jensen's inequality, it gives "
+            "a lower bound on the log-evidence:",
+            "a product of factors" if factors[1:] else say("a distribution {}", whole_q),
         )
-        reason = "Approximate the posterior by a product of factors. By Jensen's inequality, any such product bounds the evidence from below:"
         rule = (
-            "The gap is the Kullback-Leibler divergence from the posterior. With the other factors held, the best one has "
-            "the logarithm that is the expectation of the log-joint over them, up to a constant."
+            "The gap is its Kullback-Leibler divergence from the posterior. With the other factors held, the logarithm "
+            "of the best one is the log-joint averaged over them, up to a constant."
         )
         return [
-            Step(FACTORS, "jensen", (reason,), lines, evidence=Evidence.PROVED, detail=Detail.BRIEF),
+            Step(FACTORS, "jensen", reason, tuple(lines), evidence=Evidence.PROVED, detail=Detail.BRIEF),
             Step(FACTORS, "rule", (rule,)),
         ]
+
+    def _bound_steps(self, bound: sp.Symbol) -> list[Step]:
+        terms = self._expected_terms()
+        (expected, term_lines), (entropy, entropies) = itemised(terms), itemised(self._entropies())
+        opening: Prose = ("Average each draw's terms over the factors.",)
+        if bounds := [name for name, _ in terms if name.is_Symbol]:
+            opening += say(" Where counts are split, {} is the lower bound that the split gives.", listing(bounds))
+        steps = [Step(BOUND, "expected", opening, term_lines, detail=Detail.BRIEF)]
+        if entropies:
+            steps.append(Step(BOUND, "entropy", ("The entropies of the factors are",), entropies, detail=Detail.BRIEF))
+        added = line(bound, "=", InOrder(expected, entropy))
+        return [*steps, result_step(BOUND, "bound", "The bound is the sum of them all:", [added])]

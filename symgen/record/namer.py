@@ -7,7 +7,7 @@ from typing import Literal
 import sympy as sp
 
 from symgen.algebra.indexed import Index
-from symgen.record.sheet import Decoration, Vocabulary
+from symgen.record.sheet import Belonging, Decoration, Vocabulary
 
 Mark = Literal["hat", "bar", "differential"]
 
@@ -18,6 +18,7 @@ class Namer:
         self._observed, self._taken = frozenset(observed), set(taken)
         self._marked: dict[tuple[str, Mark], str] = {}
         self._kept: dict[object, str] = {}
+        self._owners: dict[str, tuple[str, str]] = {}
         self._letters: list[sp.Symbol] = []
         self._free: dict[Index, sp.Symbol] = {}
         self.n = sp.Symbol(size or self.fresh("n", "N", "m"), integer=True)
@@ -26,7 +27,18 @@ class Namer:
     @property
     def vocabulary(self) -> Vocabulary:
         decorations = {name: Decoration(*key) for key, name in self._marked.items()}
-        return Vocabulary(self.n.name, self._observed, decorations)
+        pairs = list(self._owners.values())
+        letters = [letter for letter, _ in set(pairs)]
+        ambiguous = {owner for letter, owner in pairs if letter in self._taken or letters.count(letter) > 1}
+        belongings = {
+            name: Belonging(letter, owner if owner in ambiguous else None, pairs[:k].count((letter, owner)))
+            for k, (name, (letter, owner)) in enumerate(self._owners.items())
+        }
+        return Vocabulary(self.n.name, self._observed, decorations, belongings)
+
+    def belongs(self, name: str, letter: str, owner: str) -> None:
+        """Show a name as that letter, with its variable as a subscript only if that is needed to tell it apart."""
+        self._owners[name] = letter, owner
 
     def fresh(self, *wishes: str) -> str:
         """The first of these names that nothing else has."""

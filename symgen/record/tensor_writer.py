@@ -1,7 +1,7 @@
 """From sums of entries to what a reader sees: vectors and matrices where they serve, and subscripts where not."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain, combinations, count
 from typing import Any
 
@@ -31,7 +31,7 @@ from symgen.record.written import (
 
 Letters = Mapping[Index, sp.Expr]
 """The indices that are written as subscripts. Any other runs along a vector or a matrix."""
-_ALPHABET = ("j", "l", "k", "a", "b", "c", "e", "f", "g", "u", "v")
+_ALPHABET = ("j", "l", "k", "s", "v", "w", "c", "e", "b", "a")
 
 
 class TensorWriter:
@@ -53,6 +53,16 @@ class TensorWriter:
             self._usual.setdefault(size, self._letter(size, self._usual.values()))
         self.expansions: dict[sp.Symbol, sp.Expr] = {}
         """Matrices to write out where they are inverted, with the values of their typical entries."""
+
+    @contextmanager
+    def along(self, indices: Sequence[Index]) -> Iterator[None]:
+        """Write vectors along these axes too, as for the copies of a variable that are jointly normal."""
+        usual = self._vector_sizes
+        self._vector_sizes = usual | {index.size for index in indices}
+        try:
+            yield
+        finally:
+            self._vector_sizes = usual
 
     def size(self, size: sp.Expr) -> sp.Expr:
         return self.n if size == self.joint.rows else sp.Symbol(size.name) if size.is_Symbol else size
@@ -137,10 +147,12 @@ class TensorWriter:
             inside, factors = sp.sift(factors, lambda factor: factor.has(*own), binary=True)  # noqa: B023
             numbers.append(self._by_quadrature(inside, own, letters))
         for factor in factors:
+            # A factor outside a sum may use that sum's letter for one of its own.
+            around = {index: letter for index, letter in letters.items() if index not in summed or factor.has(index)}
             if all(index in letters for index in free_indices(factor)):
-                numbers.append(self._number(factor, letters))
+                numbers.append(_in_halves(self._number(factor, around)))
             else:
-                links += self._links(factor, letters)
+                links += self._links(factor, around)
         closed, matrices = chained(links, free)
         numbers += closed
         for index in reversed(summed):
@@ -217,10 +229,9 @@ class TensorWriter:
         if moment.kind in ("log_total", "entropy"):
             if own:
                 raise NoMatrixForm
-            name = self.names.kept(
-                (moment.kind, entry.free_symbols and symbol_of(entry)),
-                f"{'H' if moment.kind == 'entropy' else 'Z'}_{symbol_of(moment.of[0]).name}",
-            )
+            letter, owner = "H" if moment.kind == "entropy" else "Z", symbol_of(moment.of[0]).name
+            name = self.names.kept(symbol_of(entry), f"{letter}_{owner}")
+            self.names.belongs(name, letter, owner)
             shown = sp.IndexedBase(name)[*subscripts] if subscripts else sp.Symbol(name)
             return shown if moment.kind == "entropy" else sp.log(shown)
         statistics = self._statistics(moment, entry)
@@ -239,6 +250,7 @@ class TensorWriter:
             free = [index for index in free_indices(statistic) if index not in inner]
             if free and not isinstance(statistic, Entry):
                 raise NoMatrixForm
+            free = [index for index in indices_of(statistic) if index in free]  # A trace has one twice.
             parts.append(
                 _without_blanks(self._array(statistic, free, inner) if free else self._number(statistic, inner))
             )
@@ -315,14 +327,31 @@ def _without_blanks(written: sp.Basic) -> Any:
     return written.replace(lambda node: isinstance(node, sp.Indexed | Subscripted) and _NO_SUBSCRIPT in node.args, rule)
 
 
+def _in_halves(factor: sp.Expr) -> sp.Expr:
+    """(a - 1)/2, for a/2 - 1/2."""
+    if factor.is_Add and all(getattr(term.as_coeff_Mul()[0], "q", 1) == 2 for term in factor.args):
+        return sp.Mul(sp.S.Half, 2 * factor, evaluate=False)
+    return factor
+
+
 def _with_logs_joined(total: sp.Expr) -> sp.Expr:
-    """n log(2 pi)/2, for n log(2)/2 + n log(pi)/2."""
-    numbers: dict[sp.Expr, sp.Expr] = {}
-    others = []
+    """n log(50 pi)/2, for n log(2)/2 + n log(pi)/2 + n log(5). And a log(a/2), for a log(a) - a log(2)."""
+    groups: dict[sp.Expr, dict[sp.Expr, sp.Expr]] = {}
+    terms = []
     for term in sp.Add.make_args(total):
-        logs = [factor for factor in sp.Mul.make_args(term) if isinstance(factor, sp.log) and factor.is_number]
+        logs = [f for f in sp.Mul.make_args(term) if isinstance(f, sp.log) and f.args[0].is_Atom]
         if len(logs) == 1:
-            numbers[term / logs[0]] = numbers.get(term / logs[0], 1) * logs[0].args[0]
+            power, coefficient = (term / logs[0]).as_coeff_Mul()
+            groups.setdefault(coefficient, {})[logs[0].args[0]] = power
         else:
-            others.append(term)
-    return sp.Add(*others, *(coefficient * sp.log(number) for coefficient, number in numbers.items()))
+            terms.append(term)
+    for coefficient, powers in groups.items():
+        symbols = [base for base in powers if not base.is_number]
+        lead = sp.pi if sp.pi in powers else symbols[0] if len(symbols) == 1 else None
+        if lead is not None:
+            ratios = {base: power / powers[lead] for base, power in powers.items() if base.is_number or base == lead}
+            joined = {base: ratio for base, ratio in ratios.items() if ratio.is_Integer and abs(ratio) <= 6}
+            terms.append(powers[lead] * coefficient * sp.log(sp.Mul(*(b**r for b, r in joined.items()))))
+            powers = {base: power for base, power in powers.items() if base not in joined}
+        terms += [power * coefficient * sp.log(base) for base, power in powers.items()]
+    return sp.Add(*terms)

@@ -44,7 +44,9 @@ class DisplayNames:
     def shown(self, name: str, bold: bool = False) -> Name:
         if (own := self.vocabulary.belongings.get(name)) and name not in self._displayed:
             subs = (self.shown(own.of).node(),) if own.of else ()
-            return self._claim(name, Name(_word(own.letter, bold), subs, Glyph("′" * own.primes) if own.primes else None))
+            return self._claim(
+                name, Name(_word(own.letter, bold), subs, Glyph("′" * own.primes) if own.primes else None)
+            )
         decoration = self.vocabulary.decorations.get(name)
         if decoration is None or name in self._displayed:
             return self._claim(name, _parse(self._displayed.get(name, name), bold))

@@ -62,7 +62,9 @@ class _Search:
         """Of what depends on this vertex's place."""
         low, high = corners(places.values())
         cost = _CROSSING * max(0, high.real - low.real + 1 - _WIDEST) + _AREA * (high - low).imag
-        boxes = [corners(own) for members in self._plates.values() if (own := [places[m] for m in members if m in places])]
+        boxes = [
+            corners(own) for members in self._plates.values() if (own := [places[m] for m in members if m in places])
+        ]
         cost += _AREA * sum(((high - low).real + 1) * ((high - low).imag + 1) for low, high in boxes)
         strangers = [(places[m], places[m]) for m in self._loose if m in places]
         cost += _FORBIDDEN * sum(_overlap(*pair) for pair in (*combinations(boxes, 2), *product(boxes, strangers)))

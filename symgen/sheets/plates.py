@@ -71,7 +71,9 @@ class LabelledDiagram:
         for tail, head, selects in self.diagram.arrows:
             direction = (places[head] - places[tail]) / abs(places[head] - places[tail])
             start, end = places[tail] + radii[tail] * direction, places[head] - radii[head] * direction
-            axes.plot(*zip(_pair(start), _pair(end - 0.05 * direction), strict=True), "--" if selects else "-", c=_INK, lw=0.9)
+            axes.plot(
+                *zip(_pair(start), _pair(end - 0.05 * direction), strict=True), "--" if selects else "-", c=_INK, lw=0.9
+            )
             tip = {"arrowstyle": "-|>", "mutation_scale": 10, "shrinkA": 0, "shrinkB": 0, "color": _INK, "lw": 0.6}
             axes.add_patch(FancyArrowPatch(_pair(end - 0.1 * direction), _pair(end), **tip))
 

@@ -1,48 +1,37 @@
-"""How a conditional is read off the log-joint: the terms that hold the variable, the form that they have, and its name."""
+"""How a conditional is read off the log-joint: the terms that hold the variable, their form, and its name."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import singledispatchmethod
+from functools import reduce, singledispatchmethod
+from typing import NamedTuple
 
 import sympy as sp
 
+from symgen.algebra.indexed import substituted
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.tensors import Before, Term, at_indices, occurrences, total
-from symgen.derive.joint.statement import copy_of, density
+from symgen.derive.joint.label_steps import normalised_lines, normaliser
+from symgen.derive.joint.symbols import copy_of, density, named, whole
 from symgen.record.iteration import Define, Normalise, Statement
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
 from symgen.record.tensor_writer import TensorWriter
-from symgen.record.written import Between, Call, Expected, Given, InOrder, Probability, Words
+from symgen.record.written import Between, Call, Expected, Given, InOrder, Keyword, Probability, Words
 from symgen.solve.conditionals.base import Conditional
 from symgen.solve.conditionals.chains import GaussianChain, LabelChain
 from symgen.solve.conditionals.gaussian import Gaussian
 from symgen.solve.conditionals.labels import Enumerated
-from symgen.solve.conditionals.split import Split
-from symgen.solve.conditionals.statistics import ByIdentity, OfNumber
+from symgen.solve.conditionals.statistics import ByIdentity, OfNumber, OnSimplex
+from symgen.verify.named import LOG_DENSITIES
 
 CONSTANT, REST = Words("const"), Words("rest")
 
 
-def defined(write: TensorWriter, statements: Sequence[Statement]) -> list[Line]:
-    """The closed forms among the statements."""
-    lines = []
-    for own in statements:
-        if isinstance(own, Define):
-            lines.append(write.equation(own.name, own.value))
-        elif isinstance(own, Normalise):
-            for name, logit in zip(own.names, own.logits, strict=True):
-                left, count, exponent, log_total = write.together(
-                    name, own.count, logit, own.log_total, letters=write.letters_for(name.indices), axes=()
-                )
-                shown = sp.exp(log_total.args[0])
-                lines.append(
-                    line(
-                        left,
-                        "=",
-                        count * sp.exp(exponent, evaluate=False) / log_total.func(shown, sp.exp(log_total.args[1])),
-                    )
-                )
-    return lines
+class Recognised(NamedTuple):
+    """What a kernel is. The lines go before and after those of the natural parameters."""
+
+    words: Prose
+    before: Sequence[Line] = ()
+    after: Sequence[Line] = ()
 
 
 @dataclass(frozen=True)
@@ -54,188 +43,190 @@ class ConditionalSteps:
     """For a variational factor, the variables whose expectations are taken."""
     is_factor: bool = False
     given: Sequence[sp.Basic] = (REST,)
-    needed: frozenset[sp.Symbol] | None = None
-    """The expectations that other steps use. A sampler uses none."""
+    needed: frozenset[sp.Symbol] = frozenset()
+    """The expectations that other steps use."""
 
     def of(self, own: Conditional, natural: Sequence[Statement]) -> list[Step]:
-        recognition, result, extra = self._recognised(own)
-        steps = [self._terms(own), Step(self.section, "recognised", recognition, tuple(result), detail=Detail.BRIEF)]
-        if lines := [*defined(self.write, natural), *extra]:
-            averaging = "Its parameters are linear in the statistics of {}, so those take their expectations:"
-            reason = say(averaging, listing(self.averaged)) if self.averaged else ("Reading off the coefficients,",)
+        found = self._recognised(own)
+        steps = [self._terms(own), Step(self.section, "recognised", found.words, detail=Detail.BRIEF)]
+        shown = [step for step in natural if not (isinstance(own, GaussianChain) and _is_zero(step))]
+        if lines := [*found.before, *self._defined(own, shown), *found.after]:
+            averaging = "The coefficients are linear in the statistics of {}, so those give way to their expectations:"
+            reason = say(averaging, listing(self.averaged)) if self.averaged else ("Reading off the coefficients:",)
             steps.append(result_step(self.section, self.rule, reason, lines))
-        moments = [s for s in own.derived if isinstance(s, Define) and symbol_of(s.name) in (self.needed or ())]
-        if moments and not isinstance(own, Gaussian):
-            reason = "The expectations that the other steps need are derivatives of its log-partition function:"
-            steps.append(result_step(self.section, self.rule, reason, defined(self.write, moments)))
+        moments = [s for s in own.derived if isinstance(s, Define) and symbol_of(s.name) in self.needed]
+        if isinstance(own, ByIdentity) and (moments := [s for s in moments if s.name not in own.constants.values()]):
+            reason = ("The other steps need these expectations under it:",)
+            steps.append(result_step(self.section, self.rule, reason, self._defined(own, moments)))
         return steps
 
+    def _defined(self, own: Conditional, statements: Sequence[Statement]) -> list[Line]:
+        """The closed forms among the statements, for the typical copy."""
+        write, lines = self.write, []
+        for step in statements:
+            if isinstance(step, Normalise):
+                lines += normalised_lines(write, step)
+            elif isinstance(step, Define):
+                if (symbol := symbol_of(step.name)) not in write.arrays.moments:
+                    letter = symbol.name.partition("_")[0]
+                    # As an exponent, e would stand on e.
+                    write.names.belongs(symbol.name, "u" if letter == "e" else letter, own.node.name)
+                left, right = write.together(step.name, step.value, letters=write.letters_for(own.kernel.copies))
+                lines.append(line(left, "=", right))
+        return lines
+
+    def _scalar(self, own: Conditional, expr: sp.Expr) -> sp.Expr:
+        return self.write.together(expr, axes=(), letters=self.write.letters_for(own.kernel.copies))[0]
+
     def _subject(self, own: Conditional) -> sp.Basic:
-        kernel = own.kernel
-        copies = [index for index in kernel.node.indices if index in kernel.copies]
-        is_vector = kernel.node.public.is_Matrix and isinstance(own, Gaussian | GaussianChain)
-        return copy_of(
-            self.write,
-            own.node,
-            None
-            if is_vector
-            and (kernel.block or kernel.lag is not None)
-            and len(kernel.block) == len(kernel.node.indices) - kernel.node.plates
-            else copies,
-        )
+        """One copy, or the whole of a chain."""
+        copies = [index for index in own.node.indices if index in own.kernel.copies]
+        return whole(self.write, own.node) if own.kernel.lag is not None else copy_of(self.write, own.node, copies)
 
     def _conditioned(self, own: Conditional) -> list[sp.Basic]:
-        letters = self.write.letters_for(own.kernel.copies)
         labels = {
-            entry.free_symbols and symbol_of(entry): sp.Eq(
-                *self.write.together(entry, index, axes=(), letters=letters), evaluate=False
-            )
+            symbol_of(entry): sp.Eq(self._scalar(own, entry), self._scalar(own, index), evaluate=False)
             for index, entry in own.kernel.labels.items()
         }
         outer = [labels.get(node.symbol, copy_of(self.write, node)) for node in own.setting.outer]
         return [*outer, *(() if self.is_factor else self.given)]
 
-    def _density(self, own: Conditional) -> sp.Expr:
-        return density(self.write, [self._subject(own)], self._conditioned(own), "q" if self.is_factor else "p")
-
-    def _left(self, own: Conditional) -> sp.Basic:
-        given = self._conditioned(own)
-        return Given(self._subject(own), *given) if given else self._subject(own)
+    def _density(self, own: Conditional, subject: sp.Basic) -> sp.Expr:
+        return density(self.write, [subject], self._conditioned(own), "q" if self.is_factor else "p")
 
     def _terms(self, own: Conditional) -> Step:
-        kernel, write = own.kernel, self.write
-        expr, letters = kernel.expr, write.letters_for(kernel.copies)
-        if kernel.lag is not None:
-            row = own.node.indices[0]
-            expr = expr.xreplace({e: own.node.at(Before(row), *e.indices[1:]) for e in occurrences(expr, kernel.lag)})
-            written = write.plain(total([Term(at_indices(expr, kernel.copies, kernel.copies), kernel.copies)]))
-            left = density(
-                write, [copy_of(write, own.node, ())], self._conditioned(own), "q" if self.is_factor else "p"
-            )
+        kernel, subject = own.kernel, self._subject(own)
+        if kernel.lag is None:
+            written = self._scalar(own, kernel.expr)
         else:
-            written, left = write.together(expr, axes=(), letters=letters)[0], self._density(own)
-        written = Expected(written) if self.averaged else written
-        reason = say(
-            "Keep the terms that hold {}:", self._subject(own) if kernel.lag is None else copy_of(write, own.node, ())
-        )
-        return Step(
-            self.section, "terms", reason, (line(sp.log(left), "=", InOrder(*sp.Add.make_args(written), CONSTANT)),)
-        )
+            earlier = Before(own.node.indices[0])
+            lags = {entry: own.node.at(earlier, *entry.indices[1:]) for entry in occurrences(kernel.expr, kernel.lag)}
+            written = self.write.plain(total([Term(kernel.expr.xreplace(lags), kernel.copies)]))
+        written = Expected(written, *self.averaged) if self.averaged else written
+        kept = line(sp.log(self._density(own, subject)), "=", InOrder(written, CONSTANT))
+        return Step(self.section, "terms", say("Keep the terms that hold {}:", subject), (kept,))
 
     def _distributed(
-        self, own: Conditional, name: str, *arguments: sp.Basic, left: sp.Basic | None = None, note: Prose = ()
+        self, own: Conditional, name: str, subject: sp.Basic, shown: Sequence[sp.Basic], claim: sp.Expr
     ) -> Line:
-        return line(
-            left or self._left(own),
-            "distributed",
-            Call(Words(name[0].upper() + name[1:]), sp.Tuple(*arguments), sp.Tuple()),
-            note=note,
-        )
+        """`claim` is the log-density that the name stands for. The checker compares it with the derived one."""
+        derived = own.log_density()[1]  # type: ignore[index]
+        if isinstance(own, OfNumber):
+            derived -= own.in_arrays(own.integrand.log_jacobian)
+        derived = derived.xreplace({entry: index for index, entry in own.kernel.labels.items()})
+        given, is_whole = self._conditioned(own), self.is_factor and not isinstance(subject, sp.Add | sp.Mul | sp.Pow)
+        left = self._density(own, subject) if is_whole else Given(subject, *given) if given else subject
+        right = Call(Words(name[0].upper() + name[1:]), sp.Tuple(*shown), sp.Tuple())
+        value = self._scalar(own, total([Term(derived)]))
+        return line(named(left, value), "=" if is_whole else "distributed", named(right, claim))
 
     @singledispatchmethod
-    def _recognised(self, own: Conditional) -> tuple[Prose, list[Line], list[Line]]:
-        """The words, the lines before the natural parameters, and those after."""
+    def _recognised(self, own: Conditional) -> Recognised:
         how = (
             "Slice sampling draws from it, as that needs no normalising constant."
             if own.setting.sampled
             else "It is a density of one number, so quadrature gives its normalising constant and its expectations."
         )
-        return (f"These terms fit no standard integral. {how}",), [], []
+        return Recognised(say("As a density of {}, this has no standard form. {}", self._subject(own), how))
 
     @_recognised.register
-    def _(self, own: Gaussian) -> tuple[Prose, list[Line], list[Line]]:
-        write, kernel = self.write, own.kernel
-        letters = write.letters_for(kernel.copies)
-        closed = [s for s in own.derived if isinstance(s, Define)]
-        covariance = 1 / own.precision if own.is_cut else own.covariance
-        (mean,), (spread,) = (write.together(part, letters=letters) for part in (own.centre, covariance))
-        entry, primed = own.node.entry, at_indices(own.node.entry, kernel.block, own.primed)
-        pull = own.whole_precision * at_indices(own.centre, kernel.block, own.primed)
-        if own.shared == 1 and not own.shared_matrices and own.centre == own.mean or own.is_cut:
-            square = total(
-                [
-                    Term(own.linear * entry, kernel.block),
-                    Term(-entry * own.precision * primed / 2, kernel.block + own.primed),
-                ]
-            )
-            words = say(
-                "They are quadratic, of the form {}. Completing the square gives a normal distribution",
-                write.together(square, axes=(), letters=letters)[0],
-            )
-        else:
-            words = say(
-                "They are quadratic in {}. Completing the square gives a normal distribution", self._subject(own)
-            )
-        note: Prose = ()
+    def _(self, own: Gaussian) -> Recognised:
+        write, kernel, entry = self.write, own.kernel, own.node.entry
+        closed = [step for step in own.derived if isinstance(step, Define)]
+        parts = [entry, own.centre, 1 / own.precision if own.is_cut else own.covariance]
+        if own.setting.sampled or own.is_cut:  # Moments need names only where other steps use them.
+            parts = [reduce(lambda e, step: substituted(e, {step.name: step.value}), closed[::-1], e) for e in parts]
+            closed = []
+        with write.along(kernel.block):
+            subject, mean, spread = (write.together(e, letters=write.letters_for(kernel.copies))[0] for e in parts)
+            after, words = self._defined(own, closed), say("The terms that hold {} are quadratic", self._subject(own))
+            if own.shared == 1 and not own.shared_matrices and not own.holds_outer(own.centre):
+                square = Term(
+                    -entry * own.precision * at_indices(entry, kernel.block, own.primed) / 2, kernel.block + own.primed
+                )
+                words += say(
+                    ", of the form {}", self._scalar(own, total([Term(own.linear * entry, kernel.block), square]))
+                )
+        words += (". Completing the square gives a normal distribution",)
+        shown = [mean, Keyword(Words("covariance" if kernel.block else "variance"), spread)]
         if own.is_cut:
-            ends = [write.together(end, axes=(), letters=letters)[0] for end in (kernel.space.low, kernel.space.high)]
-            lower, upper = (
-                sp.Symbol(write.names.kept((side, own.node.name), f"{side}_{own.node.name}")) for side in "LU"
-            )
-            words += (", cut off where the steps in the density make it zero",)
-            drawn = self._distributed(own, "normal", mean, spread, note=say("restricted to {}", Between(lower, upper)))
-            return (*words, "."), [drawn, line(lower, "=", ends[0]), line(upper, "=", ends[1])], defined(write, closed)
-        return (*words, "."), [self._distributed(own, "normal", mean, spread, note=note)], defined(write, closed)
+            return self._cut(own, words, subject, shown)
+        if kernel.block and not (len(kernel.block) == 1 and subject.is_Matrix and mean.is_Matrix and spread.is_Matrix):
+            return Recognised(words + say(", with the means {} and the covariances {}.", mean, spread), (), after)
+        claim = LOG_DENSITIES["normal"](subject, mean, spread)
+        return Recognised((*words, "."), [self._distributed(own, "normal", subject, shown, claim)], after)
+
+    def _cut(self, own: Gaussian, words: Prose, subject: sp.Basic, shown: list[sp.Basic]) -> Recognised:
+        ends, lines, letters = [], [], self.write.letters_for(own.kernel.copies).values()
+        for letter, end in zip("LU", (own.kernel.space.low, own.kernel.space.high), strict=True):
+            if not (written := self._scalar(own, end)).is_number:
+                name = self.write.names.kept((letter, own), f"{letter}_{own.node.name}")
+                self.write.names.belongs(name, letter, own.node.name)
+                lines.append(line(sp.IndexedBase(name)[*letters] if letters else sp.Symbol(name), "=", written))
+            ends.append(written if written.is_number else lines[-1].terms[0])
+        words += (", cut off where the density is zero.",)
+        if not own.setting.sampled:
+            mass = normaliser(self.write, own.derived[-1].outputs[-1])
+            words += say(" Its mean and variance follow from the normal's mass {} between the two ends.", mass)
+        claim = LOG_DENSITIES[name := "truncated normal"](subject, shown[0], shown[1].args[1], *ends)
+        return Recognised(words, [self._distributed(own, name, subject, [*shown, Between(*ends)], claim)], lines)
 
     @_recognised.register
-    def _(self, own: ByIdentity) -> tuple[Prose, list[Line], list[Line]]:
-        write, letters = self.write, self.write.letters_for(own.kernel.copies)
-        kernel = own.in_arrays(own.integrand.log_kernel)
-        form = write.together(total([Term(kernel)]), axes=(), letters=letters)[0]
-        values, left = list(own.constants.values()), None
-        if isinstance(own, OfNumber) and (inner := own.in_arrays(own.integrand.inner)) != own.node.entry:
-            shown = write.together(inner, axes=(), letters=letters)[0]
-            left = Given(shown, *given) if (given := self._conditioned(own)) else shown
-        written = [
-            write.together(
-                sp.S(value),
-                letters=letters
-                if own.node.space.definite or isinstance(own, OfNumber)
-                else write.letters_for(own.kernel.axes),
-            )[0]
-            for value in values
-        ]
-        name = own.name
+    def _(self, own: ByIdentity) -> Recognised:
+        write, name, subject = self.write, own.name, self._subject(own)
+        letters = write.letters_for(own.kernel.axes if isinstance(own, OnSimplex) else own.kernel.copies)
+        variable = own.in_arrays(own.integrand.inner) if isinstance(own, OfNumber) else own.node.entry
+        variable, *values = (write.together(sp.S(e), letters=letters)[0] for e in (variable, *own.constants.values()))
         if name == "Gaussian":
-            name, written = "normal", [written[1], 1 / written[0]]
+            name, values = "normal", [values[1], 1 / values[0]]
         elif name == "Wishart":
-            written[1] = sp.Inverse(written[1]) if written[1].is_Matrix else written[1]
-        elif name == "Dirichlet":
-            base, indices = written[0].base, written[0].indices[:-1]
-            written = [base[indices] if indices else base.label]
+            values[1] = sp.Inverse(values[1])
+        role = {"normal": "variance", "gamma": "rate", "Wishart": "scale", "inverse Wishart": "scale"}.get(name)
+        shown = [values[0], Keyword(Words(role), values[1])] if role else values
+        if isinstance(own, OnSimplex):
+            *copy, last = values[0].indices
+            shown = [values[0].base[*copy] if copy else sp.Symbol(values[0].base.name)]
+            values = [*values, sp.Tuple(last, 1, write.size(own.node.sizes[-1]))]
         words = say(
-            f"They have the form {{}}, which is the kernel of {'an' if name[0] in 'aeiou' else 'a'} {name} distribution.",
-            form,
+            "The terms that hold {} have the form {}. That is the kernel of {} {} distribution.",
+            subject,
+            self._scalar(own, total([Term(own.in_arrays(own.integrand.log_kernel))])),
+            "an" if name[0] in "aeiou" else "a",
+            name,
         )
-        closed = [s for s in own.derived if isinstance(s, Define) and s.name in own.constants.values()]
-        return words, [self._distributed(own, name, *written, left=left)], defined(write, closed)
+        after = self._defined(own, [s for s in own.derived if s.outputs[0] in own.constants.values()])
+        if name not in LOG_DENSITIES:
+            return Recognised(words, (), after)
+        subject, claim = variable if isinstance(own, OfNumber) else subject, LOG_DENSITIES[name](variable, *values)
+        return Recognised(words, [self._distributed(own, name, subject, shown, claim)], after)
 
     @_recognised.register
-    def _(self, own: Enumerated) -> tuple[Prose, list[Line], list[Line]]:
-        letters = self.write.letters_for((*own.kernel.copies, own.index))
-        chance, entry, value = self.write.together(
-            own.probabilities, own.node.entry, own.value(own.index), axes=(), letters=letters
-        )
-        event = sp.Eq(entry, value, evaluate=False)
-        given = self._conditioned(own)
-        left = density(self.write, [event], given, "q") if self.is_factor else Probability(Given(event, *given))
-        log_total = self.write.together(own.log_total, axes=(), letters=letters)[0]
-        if isinstance(own, LabelChain):
-            words = say(
-                "Each row adds a term in its own label, and one in the move from the label before. So the labels form a "
-                "Markov chain, and the forward-backward recursions give {} and the pairs' {}, from",
-                line(left, "=", chance),
-                self.write.plain(own.pairs),
+    def _(self, own: Enumerated) -> Recognised:
+        write = self.write
+        earlier = [own.earlier] if isinstance(own, LabelChain) else []
+        letters = write.letters_for((*own.kernel.copies, *earlier, own.index))
+
+        def chance(array: sp.Expr, *events: tuple[sp.Expr, sp.Expr]) -> Line:
+            sides = (write.together(entry, own.value(j), axes=(), letters=letters) for entry, j in events)
+            event = sp.Tuple(*(sp.Eq(*pair, evaluate=False) for pair in sides))
+            left = Probability(Given(event, *self._conditioned(own)))
+            left = density(write, event, self._conditioned(own), "q") if self.is_factor else left
+            return line(left, "=", write.together(array, axes=(), letters=letters)[0])
+
+        single = chance(own.probabilities, (own.node.entry, own.index))
+        if not isinstance(own, LabelChain):
+            words = (
+                "As {} has finitely many values, take the exponential of its terms at each, and normalise. Write {}."
             )
-            return words, [], []
-        words = say(
-            "It has finitely many values, so take the exponential of the terms at each, and divide by their total {}.",
-            sp.exp(log_total.args[0]),
-        )
-        return words, [line(left, "=", chance)], []
+            return Recognised(say(words, self._subject(own), single))
+        before = own.node.at(Before(own.node.indices[0]))
+        pair = chance(own.pairs, (before, own.earlier), (own.node.entry, own.index))
+        words = "Each step adds a term {} in its own label, and a term {} in the move to it. So the labels form a Markov chain."
+        found = say(words, *(write.together(logit, axes=(), letters=letters)[0] for logit in own.logits))
+        return Recognised(found if own.setting.sampled else found + say(" Write {} and {}.", single, pair))
 
     @_recognised.register
-    def _(self, own: GaussianChain) -> tuple[Prose, list[Line], list[Line]]:
+    def _(self, own: GaussianChain) -> Recognised:
         (row, *_), axis = own.node.indices, own.axis
         now, other = own.node.entry, at_indices(own.node.entry, axis[:1], axis[1:])
         before, other_before = (entry.xreplace({row: Before(row)}) for entry in (now, other))
@@ -247,34 +238,22 @@ class ConditionalSteps:
             Term(-before * earlier_block * other_before / 2, axis),
             Term(now * cross * other_before, axis),
         ]
+        quadratic = total(parts)
+        quadratic = substituted(quadratic, {step.outputs[0]: sp.S.Zero for step in own.natural if _is_zero(step)})
+        how = (
+            "So the states can be integrated out one at a time, going forwards, and then drawn going backwards."
+            if own.setting.sampled
+            else "So one pass forwards and one backwards give the moments of each state and each neighbouring pair."
+        )
         words = say(
-            "Row {} adds a quadratic in two neighbouring states, {}. So all the states together are normal, with a "
-            "precision that is block tridiagonal:",
+            "Step {} adds a quadratic in two neighbouring states, {}. All the states together are therefore normal, "
+            "with a block tridiagonal precision. {}",
             self.write.i,
-            self.write.together(total(parts), axes=(), letters=self.write.letters_for([row]))[0],
+            self.write.together(quadratic, axes=(), letters=self.write.letters_for([row]))[0],
+            how,
         )
-        return words, [], []
+        return Recognised(words)
 
 
-def split_steps(
-    write: TensorWriter, split: Split, natural: Sequence[Statement], rule: str, is_sampled: bool
-) -> list[Step]:
-    section, own = "Splitting the counts", split.normalise
-    blocked = write.plain(total([split.original]))
-    parts = listing([write.together(name, axes=(), letters=write.letters_for(name.indices))[0] for name in own.names])
-    opening = say("The term {} holds a sum inside a logarithm, which blocks every conditional in it.", blocked)
-    if is_sampled:
-        how = say(
-            " Split each count among the terms of the sum, as {}. With those as further variables, it becomes", parts
-        )
-        closing = "Given the rest, the parts of a count are multinomial. Their means are"
-    else:
-        how = say(
-            " Split each count among the terms of the sum, as {}. By Jensen's inequality it is at least the entropy of the split, plus",
-            parts,
-        )
-        closing = "The bound is tightest for parts in proportion to the terms' geometric means:"
-    return [
-        Step(section, "split", (*opening, *how), (line(write.plain(total(split.terms))),)),
-        result_step(section, rule, closing, defined(write, natural)),
-    ]
+def _is_zero(step: Statement) -> bool:
+    return isinstance(step, Define) and step.value == 0

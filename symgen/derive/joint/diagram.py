@@ -27,7 +27,9 @@ def diagram_of(write: TensorWriter, section: str) -> Diagram:
     for own in write.joint.graph.draws:
         parts = [pair for reference in own.references for pair in reference.parts()]
         values = {reference.variable for reference in own.references}
-        parents = [(place(nodes[part.name], lagged), part.name not in values) for part, lagged in parts if not part.inner]
+        parents = [
+            (place(nodes[part.name], lagged), part.name not in values) for part, lagged in parts if not part.inner
+        ]
         child = place(nodes[own.name])
         arrows |= {(parent, child): selects for parent, selects in parents}
     drawn = tuple(Arrow(*ends, selects) for ends, selects in arrows.items())
@@ -45,7 +47,9 @@ def diagram_of(write: TensorWriter, section: str) -> Diagram:
     )
     labels = [vertex.label for vertex in vertices]
     in_words = _in_words(labels, drawn)
-    return Diagram(section, "diagram", in_words, detail=Detail.BRIEF, vertices=tuple(vertices), arrows=drawn, caption=caption)
+    return Diagram(
+        section, "diagram", in_words, detail=Detail.BRIEF, vertices=tuple(vertices), arrows=drawn, caption=caption
+    )
 
 
 def _in_words(labels: list[sp.Basic], arrows: tuple[Arrow, ...]) -> Prose:

@@ -12,7 +12,7 @@ from symgen.record.iteration import Define
 from symgen.record.pieces import matrix_product
 from symgen.record.steps import Step, line, result_step, say
 from symgen.record.tensor_writer import TensorWriter
-from symgen.record.written import Subscripted
+from symgen.record.written import InOrder, Subscripted
 from symgen.solve.conditionals.base import Setting
 from symgen.solve.conditionals.chains import GaussianChain
 from symgen.solve.conditionals.gaussian import at_zero, gradient, negated
@@ -41,6 +41,25 @@ def _inverse(precision: sp.Expr, axis: tuple[sp.Expr, ...]) -> sp.Expr | None:
     return (
         own if isinstance(own, Delta) else (Symmetric if isinstance(own, InverseEntry) else InverseEntry)(*own.args)
     ) / sp.Mul(*scale)
+
+
+def chain_entropy(write: TensorWriter, chain: GaussianChain) -> sp.Expr | None:
+    """That of the first state, plus that of each later one given the state before."""
+    i, row = write.i, chain.node.indices[0]
+    places = ((chain.covariance, sp.S.One), (chain.covariance, i), (chain.covariance, i - 1), (chain.cross, i))
+    with write.along(chain.axis):
+        first, now, before, cross = (write.together(part, letters={row: at})[0] for part, at in places)
+    if chain.axis and not (now.is_Matrix and cross.is_Matrix):
+        return None
+    if chain.axis:
+        explained = matrix_product(sp.S.NegativeOne, cross, sp.Inverse(before), sp.Transpose(cross))
+        first, left = sp.Determinant(first), sp.Determinant(sp.MatAdd(now, explained))
+    else:
+        left = now - cross**2 / before
+    count = write.n * (write.size(chain.axis[0].size) if chain.axis else 1)
+    return InOrder(
+        count / 2, count * sp.log(2 * sp.pi) / 2, sp.log(first) / 2, sp.Sum(sp.log(left), (i, 2, write.n)) / 2
+    )
 
 
 def kalman_steps(write: TensorWriter, chain: GaussianChain, rule: str) -> Recursions | None:
@@ -147,16 +166,18 @@ def kalman_steps(write: TensorWriter, chain: GaussianChain, rule: str) -> Recurs
     ]
     state = write.together(node.entry, letters={row: i})[0]
     opening = say(
-        "Integrate the states out one at a time. Let {} and {} be the mean and the variance of {} given the rows up to "
-        "{}, and {} and {} those given the rows before it, starting from {} and {}. The next state is linear in this "
+        "Integrate the states out one at a time. Let {} and {} be the mean and the {} of {} given the observations up to "
+        "{}, and {} and {} those given the ones before it, starting from {} and {}. The next state is linear in this "
         "one, with noise of its own, so the prediction is",
-        m(i), v(i), state, i, a(i), r(i), line(a(sp.S.One), "=", centre), line(r(sp.S.One), "=", spread),
+        m(i), v(i), "covariance" if axis else "variance", state, i, a(i), r(i), line(a(sp.S.One), "=", centre), line(r(sp.S.One), "=", spread),
     )  # fmt: skip
     adding = say(
-        "The terms of row {} are quadratic in {}. Precisions add, and so do the precision-weighted means:", i, state
+        "The terms of observation {} are quadratic in {}. Precisions add, and so do the precision-weighted means:",
+        i,
+        state,
     )
     backward = say(
-        "At the last row, that is given all the data. Given the next state, later rows say no more of {}, so go back "
+        "The last state is now given all the data. Given the next state, later observations say no more of {}, so go back "
         "with the regression {} of it on that state (the Rauch-Tung-Striebel smoother):",
         state,
         g(i),

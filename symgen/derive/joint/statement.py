@@ -1,76 +1,79 @@
-"""The opening of a sheet: the draws, and the log-joint density."""
+"""The opening of a sheet: the draws, their graph, and the log-joint density."""
 
 from collections.abc import Sequence
 
 import sympy as sp
+from sympy.matrices.expressions.applyfunc import ElementwiseApplyFunction
 
 from symgen.algebra.tensors import total
-from symgen.model.draws import VARIABLES, Draw, Reference
+from symgen.derive.joint.diagram import diagram_of
+from symgen.derive.joint.roles import roles_of
+from symgen.derive.joint.symbols import copy_of, density, joint_density, names_of, whole, wholes
+from symgen.model.draws import VARIABLES, Draw, Reference, axes_of
 from symgen.model.nodes import Node, is_entrywise
-from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
+from symgen.record.pieces import matrix_product
+from symgen.record.steps import Detail, Line, Prose, Step, line, result_step, say
 from symgen.record.tensor_writer import TensorWriter
-from symgen.record.written import AsMatrix, Bracketed, Call, Given, InOrder, Subscripted, WholeNumbers, Words
+from symgen.record.written import (
+    AsMatrix,
+    Call,
+    Indicator,
+    InOrder,
+    Keyword,
+    Named,
+    Subscripted,
+    WholeNumbers,
+    Words,
+)
 
 MODEL, LOG_JOINT = "The model", "The log-joint density"
-
-
-def whole(write: TensorWriter, node: Node) -> sp.Basic:
-    """All the copies of a variable."""
-    return sp.MatrixSymbol(node.name, 1, 1) if node.public.is_Matrix else sp.Symbol(node.name)
-
-
-def copy_of(write: TensorWriter, node: Node, axes: Sequence[sp.Expr] | None = None) -> sp.Basic:
-    """The typical copy, with a subscript for each of its plates or for each of `axes`."""
-    letters = list(write.letters_for(node.indices[: node.plates] if axes is None else axes).values())
-    if node.public.is_Matrix and len(letters) < len(node.indices):
-        return Subscripted(whole(write, node), *letters) if letters else whole(write, node)
-    return sp.IndexedBase(node.name)[*letters] if letters else sp.Symbol(node.name)
-
-
-def density(write: TensorWriter, of: Sequence[sp.Basic], given: Sequence[sp.Basic] = (), head: str = "p") -> sp.Expr:
-    """p(x | y). Its letter gives way to a variable of the same name."""
-    name = write.names.kept(head, head, *{"p": ("f", "g", "pi"), "q": ("g", "h", "phi")}[head])
-    inside = sp.Tuple(Given(sp.Tuple(*of), *given)) if given else sp.Tuple(*of)
-    return Call(sp.Symbol(name), inside, sp.Tuple())
-
-
-def joint_density(write: TensorWriter) -> sp.Expr:
-    return density(write, [whole(write, node) for node in write.joint.having("data") + write.joint.having("latent")])
+_ROLES = {
+    "data": "observed",
+    "latent": "latent",
+    "params": "to be estimated",
+    "given": "given with each observation",
+    "known": "known",
+}
 
 
 def _written_argument(write: TensorWriter, value: sp.Basic, target: Node) -> sp.Basic:
     """As the user wrote it, with the subscript of each copy."""
     nodes, letters = write.joint.nodes, write.letters_for(target.indices[: target.plates])
 
-    def rule(part: sp.Basic) -> sp.Basic:
-        if isinstance(part, VARIABLES) and (node := nodes.get(Reference.of(part.name).variable)):
-            copy = [
-                write.together(j, axes=(), letters=letters)[0] for j in nodes.copy_of(Reference.of(part.name), target)
-            ]
+    def rule(part: sp.Basic, *entry: sp.Basic) -> sp.Basic:
+        if isinstance(part, VARIABLES) and (node := nodes.get((reference := Reference.of(part.name)).variable)):
+            copy = [write.together(j, axes=(), letters=letters)[0] for j in nodes.copy_of(reference, target)]
             if part.is_Matrix:
                 own = sp.MatrixSymbol(node.name, *part.shape)
                 return Subscripted(own, *copy) if copy else own
-            return sp.IndexedBase(node.name)[*copy] if copy else sp.Symbol(node.name)
+            return sp.IndexedBase(node.name)[*copy, *entry] if copy or entry else sp.Symbol(node.name)
         if isinstance(part, sp.Indexed):
-            base = rule(part.base)
-            return sp.IndexedBase(nodes[Reference.of(part.base.name).variable].name)[
-                *base.args[1:], *map(rule, part.indices)
-            ]
-        if isinstance(part, sp.matrices.expressions.applyfunc.ElementwiseApplyFunction):
-            return AsMatrix(
-                part.function.expr.xreplace({part.function.variables[0]: Bracketed(rule(part.expr))}), *part.shape
-            )
-        return part.func(*map(rule, part.args)) if part.args and not isinstance(part, sp.MatrixBase) else part
+            return rule(part.base, *map(rule, part.indices))
+        if isinstance(part, ElementwiseApplyFunction):
+            inside = Named(rule(part.expr), part.function.variables[0])
+            return AsMatrix(rule(part.function.expr).xreplace({part.function.variables[0]: inside}), *part.shape)
+        if isinstance(part, sp.Heaviside):
+            return Indicator(sp.Gt(rule(part.args[0]), 0, evaluate=False))
+        if isinstance(part, sp.MatrixBase):
+            return part.applyfunc(rule)
+        return part.func(*map(rule, part.args)) if part.args else part
 
     return rule(value)
 
 
 def _draw_lines(write: TensorWriter, own: Draw) -> list[Line]:
-    node, lines = write.joint.nodes[own.name], []
-    name = Words((own.family.name or "Family").split(",")[0])
+    node, lines, roles = write.joint.nodes[own.name], [], roles_of(own.family)
+    family = Words((own.family.name or "Family").split(",")[0])
+
+    def argument(name: str, value: sp.Basic) -> sp.Basic:
+        written = _written_argument(write, value, node)
+        if name in own.family.params and own.family.params[name].definite and not axes_of(value):
+            written = matrix_product(written, sp.Identity(write.size(node.sizes[-1])))
+        return Keyword(Words(roles[name]), written) if name in roles else written
+
     for arguments, low in [(own.arguments, 1)] if own.first is None else [(own.first, 0), (own.arguments, 2)]:
-        values = sp.Tuple(*(_written_argument(write, value, node) for value in arguments.values()))
-        terms = (copy_of(write, node), Call(name, values, sp.Tuple()))
+        values = sp.Tuple(*(argument(*pair) for pair in arguments.items()))
+        terms = (copy_of(write, node), Call(family, values, sp.Tuple()))
         notes: list[Prose] = [("each entry",)] if is_entrywise(own) and len(node.indices) > node.plates else []
         if node.plates and low:
             letter = write.letters_for(node.indices[:1])[node.indices[0]]
@@ -82,16 +85,9 @@ def _draw_lines(write: TensorWriter, own: Draw) -> list[Line]:
 
 def model_steps(write: TensorWriter) -> list[Step]:
     joint = write.joint
-    words = {
-        "data": "observed",
-        "latent": "latent",
-        "params": "to be estimated",
-        "given": "given in each row",
-        "known": "known",
-    }
     sentences = [
-        say(f"{{}} {'are' if nodes[1:] else 'is'} {role_words}", listing([whole(write, node) for node in nodes]))
-        for role, role_words in words.items()
+        say(f"{{}} {'are' if nodes[1:] else 'is'} {words}", names_of(write, nodes))
+        for role, words in _ROLES.items()
         if (nodes := [node for node in joint.having(role) if node.name not in joint.nodes.fixed])
     ]
     lines = [own for draw in joint.graph.draws for own in _draw_lines(write, draw)]
@@ -101,16 +97,40 @@ def model_steps(write: TensorWriter) -> list[Step]:
     ]
     if fixed := joint.nodes.fixed:
         values = (
-            line(write.plain(joint.nodes[name].entry), "=", sp.ImmutableMatrix(array).applyfunc(sp.nsimplify))
+            line(whole(write, joint.nodes[name]), "=", sp.ImmutableMatrix(array).applyfunc(_as_typed))
             for name, array in fixed.items()
         )
         steps.append(Step(MODEL, "constants", ("The arrays of numbers are named",), tuple(values), detail=Detail.BRIEF))
-    return steps
+    return [*steps, diagram_of(write, MODEL)]
+
+
+def _as_typed(number: sp.Expr) -> sp.Expr:
+    return sp.Integer(number) if float(number).is_integer() else number
+
+
+def log_density_of(write: TensorWriter, own: Draw) -> sp.Expr:
+    """log p(x | z), for all the copies of a variable given its random parents."""
+    used = {part.variable for reference in own.references for part, _ in reference.parts()} - {own.name}
+    parents = [node for node in write.joint.having("data", "latent") if node.name in used]
+    return sp.log(density(write, [whole(write, write.joint.nodes[own.name])], wholes(write, parents)))
+
+
+def itemised(parts: Sequence[tuple[sp.Expr, sp.Expr]]) -> tuple[sp.Expr, tuple[Line, ...]]:
+    """From names and their values: the sum of the names, through which the values are checked, and a line for each."""
+    return InOrder(*(Named(*part) for part in parts)), tuple(line(name, "=", value) for name, value in parts)
 
 
 def log_joint_steps(write: TensorWriter) -> list[Step]:
-    """One line for each draw, in the order of the declaration."""
-    parts = [write.plain(total(factor.terms)) for factor in write.joint.factors]
-    ordered = InOrder(*(term for part in parts for term in sp.Add.make_args(part)))
-    reason = "Take the logarithm of each draw's density, with its arguments put in, and add over all its copies:"
-    return [result_step(LOG_JOINT, "log_joint", reason, [line(sp.log(joint_density(write)), "=", ordered)])]
+    """The last step's first line is the whole log-joint."""
+    parts = [(log_density_of(write, own.draw), write.plain(total(own.terms))) for own in write.joint.factors]
+    left, reason = (
+        sp.log(joint_density(write)),
+        "Put each draw's arguments into its density, and add the logarithms over its copies:",
+    )
+    if len(parts) == 1:
+        return [result_step(LOG_JOINT, "log_joint", reason, [line(left, "=", parts[0][1])])]
+    added, lines = itemised(parts)
+    return [
+        Step(LOG_JOINT, "draws' terms", (reason,), lines, detail=Detail.BRIEF),
+        result_step(LOG_JOINT, "log_joint", "The log-joint is their sum:", [line(left, "=", added)]),
+    ]
