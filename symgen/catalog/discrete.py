@@ -12,7 +12,7 @@ binomial = Family(
     sp.binomial(_m, _x) * _p**_x * (1 - _p) ** (_m - _x),
     data={_x: sp.Range(0, _m + 1)},
     params={_p: UnitInterval},
-    known={_m: sp.S.Naturals},
+    known={_m: sp.S.Naturals0},
     name="Binomial",
 )
 geometric = Family(

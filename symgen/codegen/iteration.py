@@ -53,7 +53,7 @@ class _Module:
             fields["summaries"] = _block(
                 "{", [f"{key.partition(':')[2]!r}: {self._summary(key)}" for key in iteration.functions], "}"
             )
-            draws = ancestral_draws(joint, self._arrays)
+            draws = {} if joint.seen or joint.imputed else ancestral_draws(joint, self._arrays)
             fields["draws"] = _block("{", [f"{name!r}: {self._draw(name, own)}" for name, own in draws.items()], "}")
             fields |= {"quadratic": repr(label)} if (label := _quadratic_given(joint, iteration)) is not None else {}
             if label:
@@ -72,6 +72,8 @@ class _Module:
             if joint.seen
             else {}
         )
+        if joint.imputed:
+            fields["imputed"] = repr({name: (names[gap], own.name) for name, (gap, own) in joint.imputed.items()})
         cells = self._cells()
         fields |= {"sparse": repr(cells.counts.name)} if cells else {}
         updates = (*iteration.leading, *iteration.others)
@@ -225,7 +227,7 @@ def _quadratic_given(joint: Joint, iteration: Iteration) -> str | None:
     by_row = [node for node in joint.nodes.values() if node.plate == joint.rows]
     labels = [node for node in by_row if node.space.categorical]
     numbers = [node for node in by_row if node not in labels]
-    if joint.is_chain or joint.seen or any(node.space != Space() for node in numbers):
+    if joint.is_chain or joint.seen or joint.imputed or any(node.space != Space() for node in numbers):
         return None
     if any(_degree(term.body, [node.entry for node in numbers]) > 2 for term in joint.terms):
         return None

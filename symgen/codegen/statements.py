@@ -91,7 +91,14 @@ def routine_sources(
 
     while (more := wanted.union(*(needed(routine)[1] for routine in routines))) != wanted:
         wanted = more
-    return [_Writer(joint, names, r, weighted, cells).source(needed(r)[0], wanted) for r in routines]
+    draws = [step for routine in routines for step in routine.statements if _is_draw(step)]
+    random = {node.symbol for node in joint.having("latent")} | {symbol_of(n) for step in draws for n in step.outputs}
+    random -= {node.symbol for node in joint.having("data")}
+    return [_Writer(joint, names, r, random, weighted, cells).source(needed(r)[0], wanted) for r in routines]
+
+
+def _is_draw(statement: Statement) -> bool:
+    return isinstance(statement, Run) and RANDOM in statement.inputs
 
 
 def compiled_steps(joint: Joint, arrays: Arrays, routines: Sequence[Routine]) -> list[Callable[..., dict[str, Any]]]:
@@ -124,9 +131,12 @@ def _inlined(routine: Routine) -> Routine:
 
 
 class _Writer:
-    def __init__(self, joint: Joint, names: Names, routine: Routine, weighted: bool, cells: Cells | None) -> None:
-        latent = {node.symbol for node in joint.having("latent")} if routine.batched else set()
-        self._scope = Scope(names, joint.signs, joint.rows, weighted, latent, self._temporary)
+    def __init__(
+        self, joint: Joint, names: Names, routine: Routine, random: set[sp.Symbol], weighted: bool, cells: Cells | None
+    ) -> None:
+        """`random` are the arrays that a batched routine has several of."""
+        batched = set(random) if routine.batched else set()
+        self._scope = Scope(names, joint.signs, joint.rows, weighted, batched, self._temporary)
         self._scope.rewrite = cells.summed if cells else self._scope.rewrite
         self._routine, self._names, self._cells = routine, names, cells
         self._lines: list[str] = []
@@ -189,28 +199,21 @@ class _Writer:
             (name,), (logit,) = statement.names, statement.logits
             source = f"normalised_logits({scope.array(logit, name.indices, whole=True)})"
         else:
-            self._optional |= {
-                p
-                for p in statement.inputs
-                if p in statement.outputs and p not in scope.batched and not self._is_variable(p)
-            }
-            source = f"{statement.routine}({', '.join(self._input(part, statement) for part in statement.inputs)})"
+            self._optional |= {statement.memory} if statement.memory is not None else set()
+            inputs = [self._input(part, statement) for part in statement.inputs]
+            source = f"{statement.routine}({', '.join(inputs)})"
         outputs = [symbol_of(name) for name in statement.outputs]
         self._inputs |= scope.read - set(self._set)
-        is_random = isinstance(statement, Run) and RANDOM in statement.inputs
-        if self._routine.batched and (is_random or holds(sp.Tuple(*_expressions(statement)), scope.batched)):
+        if self._routine.batched and (_is_draw(statement) or holds(sp.Tuple(*_expressions(statement)), scope.batched)):
             scope.batched |= set(outputs)
-        self._lines.append(f"{names.joined(outputs)}{',' * (statement_is_tuple(statement))} = {source}")
+        self._lines.append(f"{names.joined(outputs)} = {source}")
         self._set |= dict.fromkeys(outputs)
         self._forget(outputs)
-
-    def _is_variable(self, symbol: sp.Symbol) -> bool:
-        return symbol in self._scope.signs.spaces
 
     def _input(self, part: Tabulated | Extent | sp.Symbol | int | str, run: Run) -> str:
         scope = self._scope
         if isinstance(part, Extent):
-            batch = scope.name(BATCH) + " + " if self._routine.batched and RANDOM in run.inputs else ""
+            batch = scope.name(BATCH) + " + " if self._routine.batched and _is_draw(run) else ""
             if part.space is None:
                 return batch + scope.shape(part.axes)
             ends = range_source(part.space, lambda end: scope.array(sp.S(end), part.axes))
@@ -222,7 +225,7 @@ class _Writer:
         # The quadrature's points, like a sampler's chains, lie along a further axis in front.
         unknown, outer = symbol_of(part.unknown), set(scope.batched)
         self._unknown, self._inner = [unknown], []
-        scope.batched |= {unknown} if run.routine != "newton_maximum" else set()
+        scope.batched |= {unknown} if part.is_batched else set()
         result, name = scope.array(part.value, part.axes, whole=True), self._local("of_value")
         self._lines += [
             f"def {name}({self._names[unknown]}):",
@@ -232,7 +235,3 @@ class _Writer:
         self._unknown, scope.batched = [], outer
         self._forget([unknown])
         return name
-
-
-def statement_is_tuple(statement: Statement) -> bool:
-    return isinstance(statement, Run) and statement.routine == "split_draws" and len(statement.outputs) == 1

@@ -16,6 +16,7 @@ from symgen.model.joint import Joint
 from symgen.model.nodes import Node
 from symgen.record.arrays import Arrays
 from symgen.record.iteration import Define, Iteration, Statement, Update
+from symgen.runtime.errors import SymgenError
 from symgen.solve.conditionals.base import Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.conditional import conditional
 from symgen.solve.conditionals.gaussian import Gaussian
@@ -41,7 +42,15 @@ class Ascent:
         try:
             return expectation(expr, [group for group in self.groups if group is not but])
         except NoExpectation:
-            raise no_expectation(self.kind, expr) from None
+            raise no_expectation(self.kind, self._blocking(expr, but), self.setting.joint) from None
+
+    def _blocking(self, expr: sp.Expr, but: Group | None) -> Term:
+        for term in terms_of(expr):
+            try:
+                expectation(total([term]), [group for group in self.groups if group is not but])
+            except NoExpectation:
+                return term
+        return Term(expr)
 
     @cached_property
     def natural(self) -> dict[Conditional | Split, list[Statement]]:
@@ -164,9 +173,9 @@ def ascent_of(kind: Kind, joint: Joint, groups: Sequence[Sequence[Node]]) -> Asc
     setting = Setting(joint, Arrays(joint))
     terms, splits = with_sums_split(joint.terms, setting) if kind == "variational" else (joint.terms, [])
     factors, estimates = [], []
-    for nodes in groups:
+    for nodes in _with_imputed(groups, joint):
         if (group := group_of(nodes, terms, setting)) is None:
-            raise no_conditional(kind, nodes, terms, setting)
+            raise no_conditional(kind, nodes, terms, setting, partial(_has_mean_field, joint))
         factors.append(group)
     for node in joint.having("params"):
         if (found := conditional(terms, node, setting)) is None:
@@ -180,6 +189,24 @@ def ascent_of(kind: Kind, joint: Joint, groups: Sequence[Sequence[Node]]) -> Asc
         )
     )
     return Ascent(kind, setting, terms, splits, factors, estimates)
+
+
+def _with_imputed(groups: Sequence[Sequence[Node]], joint: Joint) -> list[Sequence[Node]]:
+    """A missing value shares a factor with its row's latent variables, so that it is integrated out exactly."""
+    found = list(groups)
+    for _, node in joint.imputed.values():
+        if not any(node in group for group in found):
+            by_row = (group for group in found if all(own.plate == joint.rows for own in group))
+            host = next((g for g in by_row if interact(joint.terms, [node.entry], [own.entry for own in g])), ())
+            found = [*(group for group in found if group is not host), [*host, node]]
+    return found
+
+
+def _has_mean_field(joint: Joint) -> bool:
+    try:
+        return bool(ascent_of("variational", joint, [[node] for node in joint.having("latent")]).iteration)
+    except SymgenError:
+        return False
 
 
 def coupled(joint: Joint) -> list[list[Node]]:

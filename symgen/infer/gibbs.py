@@ -5,12 +5,13 @@ from functools import cached_property
 
 import sympy as sp
 
+from symgen.algebra.indexed import Over
 from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.nodes import Part, holds, outermost
 from symgen.algebra.signs import Signs
 from symgen.algebra.tensors import Term, flattened, terms_of, total
-from symgen.infer.refusals import no_conditional
+from symgen.infer.refusals import no_closed_form
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
 from symgen.record.arrays import Arrays
@@ -75,7 +76,7 @@ def sampler_of(joint: Joint) -> Sampler:
     marginals, left, parents = {}, terms, []
     for node in joint.having("latent"):
         own = _parents(node, joint)
-        if own and not splits and (marginal := _integrated_out(node, left, joint)) is not None:
+        if own and not (splits or joint.imputed) and (marginal := _integrated_out(node, left, joint)) is not None:
             marginals[node.name], parents = marginal, parents + own
             others = sifted(left, [node.entry])[1]
             # The terms of its own factor that lack it stay, and cancel against the integral's.
@@ -92,7 +93,7 @@ def full_conditionals(joint: Joint) -> dict[str, Conditional]:
 
 def _required(terms: list[Term], node: Node, setting: Setting) -> Conditional:
     if (found := conditional(terms, node, setting)) is None:
-        raise no_conditional("gibbs", [node], terms, setting)
+        raise no_closed_form(node, terms, setting)
     return found
 
 
@@ -116,7 +117,7 @@ def _integrated_out(node: Node, terms: list[Term], joint: Joint) -> sp.Expr | No
     prior = kernel_of(own.terms, node).expr
     rest = total([*kernel.terms, Term(-prior)])
     # The identities are for plain numbers, so each entry or sum stands in as one.
-    parts = outermost(sp.Tuple(prior, rest), lambda part: isinstance(part, Part) or type(part).__name__ == "Over")
+    parts = outermost(sp.Tuple(prior, rest), lambda part: isinstance(part, Part | Over))
     if any(holds(part, [node.entry]) and part != node.entry for part in parts):
         return None
     masks = {part: sp.Dummy(real=True, positive=joint.signs.strictly(part) or None) for part in parts}

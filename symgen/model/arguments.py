@@ -51,13 +51,13 @@ class Argument(Translator):
 
     def __init__(self, nodes: Nodes, target: Node, key: str, value: sp.Basic, space: Space, axes: Sequence[Any]):
         self._nodes, self._what = nodes, f"In the draw of {target.name}, {key}"
-        for numbers in sorted(value.atoms(sp.MatrixBase), key=sp.default_sort_key):
+        for numbers in sorted(sp.Tuple(value).atoms(sp.MatrixBase), key=sp.default_sort_key):
             if not numbers.free_symbols and axes_of(numbers):
                 shape = (*axes, 1)[:2] if numbers is value else numbers.shape
                 own = replace(space, simplex=False) if numbers is value else Real
                 self._require_inside(numbers, space if numbers is value else Real)
                 wish = f"{key}_{target.name}" if numbers is value else "C"
-                value = value.xreplace({numbers: nodes.constant(wish, numbers, shape, own)})
+                value = sp.Tuple(value).xreplace({numbers: nodes.constant(wish, numbers, shape, own)})[0]
         self._value, self._copies = value, {}
         variables, categories = {}, {}
         for name in used_in(value):

@@ -7,7 +7,19 @@ from weakref import WeakKeyDictionary
 
 import sympy as sp
 
-from symgen.algebra.indexed import Binder, Delta, Entry, Index, Over, bind, fresh_index, looked_up, over
+from symgen.algebra.indexed import (
+    Binder,
+    Delta,
+    Entry,
+    Holds,
+    Index,
+    Over,
+    bind,
+    free_indices,
+    fresh_index,
+    looked_up,
+    over,
+)
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Det, Eye, Inv, Mat, Tp, Tr, shape_of, word
 from symgen.algebra.nodes import holds
@@ -53,9 +65,11 @@ class DrawDensity:
         expr = self._scalar(looked_up(self._model.log_density))
         steps = {step: step.args[0] for step in expr.atoms(sp.Heaviside)}
         walls = {sp.log(step): Wall(g) for step, g in steps.items()}
-        return expand_logs(
-            expr.xreplace(walls | {sp.log(1 - step): Wall(-g) for step, g in steps.items()}), self._signs
-        )
+        walls |= {sp.log(1 - step): Wall(-g) for step, g in steps.items()}
+        expr = expand_logs(expr.xreplace(walls), self._signs)
+        if expr.has(sp.Piecewise):
+            expr = expand_logs(sp.Add(*map(_by_cases, sp.Add.make_args(expr))), self._signs)
+        return expr
 
     def own_indices(self, margin: sp.Expr) -> tuple[Index, ...]:
         return tuple(index for index in margin.atoms(Index) if index.slot >= 0 and index not in self._node.indices)
@@ -88,8 +102,8 @@ class DrawDensity:
                 own = [fresh_index(self._scalar(length)) for length in variable.shape]
                 value = argument.at(*(own or self._each))
                 require(
-                    not space.simplex or value.has(Index) or written.is_Matrix,
-                    f"{what} must be an array on the Simplex. Declare one as an IndexedBase.",
+                    not space.simplex or value.has(Index) or written.is_Matrix or value * own[-1].size == 1,
+                    f"{what} must sum to one over the labels. Pass an IndexedBase on the Simplex, or 1/K for K labels.",
                 )
             self._require_like(value, space, what)
             for side in (side for side in SIDES if not (space.end(side).is_infinite or space.circular)):
@@ -176,3 +190,18 @@ class DrawDensity:
         return self._summed(
             shape_of(first)[1], lambda j: self._element(first, row, j) * self._element(later, j, column)
         )
+
+
+def _by_cases(expr: sp.Expr) -> sp.Expr:
+    """Where a Piecewise only chooses among variables, each case gets terms of its own, which may be conjugate."""
+    for choice in sorted(expr.atoms(sp.Piecewise), key=sp.default_sort_key):
+        is_simple = (
+            all(isinstance(value, Entry | sp.Symbol) for value, _ in choice.args) and choice.args[-1].cond == sp.true
+        )
+        if is_simple and all(index.slot >= 0 for index in free_indices(choice)):
+            cases, unmet = [], sp.S.One
+            for value, condition in choice.args:
+                cases.append(unmet * Holds(condition) * _by_cases(expr.xreplace({choice: value})))
+                unmet *= Holds(sp.Not(condition))
+            return sp.Add(*cases)
+    return expr

@@ -1,19 +1,22 @@
 """A model's log-joint density: each family's logarithm, with the arguments of its draw put in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 
 import sympy as sp
 
-from symgen.algebra.indexed import Entry
+from symgen.algebra.indexed import Entry, substituted
+from symgen.algebra.integrals.gaussian import LOG_TWO_PI
 from symgen.algebra.nodes import holds
 from symgen.algebra.signs import Signs
-from symgen.algebra.tensors import Before, Term, Wall, flattened, occurrences, total
+from symgen.algebra.spaces import Real
+from symgen.algebra.tensors import Before, Term, Wall, flattened, occurrences, terms_of, total
 from symgen.model.density import DrawDensity
-from symgen.model.draws import Draw
+from symgen.model.draws import Draw, renamed
 from symgen.model.graph import Graph
-from symgen.model.nodes import Node, Nodes, is_entrywise
+from symgen.model.nodes import Node, Nodes, in_numbers, is_entrywise, new_node
 
 FIRST, LATER = (sp.Symbol(name, nonnegative=True) for name in ("#first", "#later"))
 """Arrays over the rows: 1 in a sequence's first row and 0 elsewhere, and the reverse."""
@@ -39,8 +42,10 @@ class Joint:
     nodes: Nodes
     factors: tuple[Factor, ...]
     signs: Signs
-    seen: Mapping[str, sp.Expr]
-    """Where data may have gaps, by variable: an array that is 1 where there is a value."""
+    seen: Mapping[str, sp.Expr] = field(default_factory=dict)
+    """Where data may have gaps, by variable: an array that is 0 where its factor is left out."""
+    imputed: Mapping[str, tuple[sp.Expr, Node]] = field(default_factory=dict)
+    """Likewise: an array that is 1 where a value is latent, and that latent variable."""
 
     @property
     def rows(self) -> sp.Expr:
@@ -72,27 +77,55 @@ class Joint:
         labels = {own.space.high: own.role for own in self.having("given", "latent", "data") if own.space.categorical}
         return node.role == "latent" and (node.plate == self.rows or labels.get(node.plate) == "given")
 
-    def with_gaps(self) -> "Joint":
-        """A missing value on which nothing depends integrates to one, so its factor just goes."""
-        factors, seen = [], {}
+    def with_gaps(self, imputing: bool) -> "Joint":
+        """A missing value on which nothing depends integrates to one, so its factor just goes. With `imputing`, any
+        other real one, or a part of a vector that is drawn whole, becomes a latent variable."""
+        factors, seen, wanted = [], {}, []
         for factor in self.factors:
             node = factor.node
-            others = (term for other in self.factors if other is not factor for term in other.terms)
-            lagged = any(e.has(Before) for term in factor.terms for e in occurrences(term.body, node.entry))
-            if node.role == "data" and not lagged and not any(holds(term.body, [node.entry]) for term in others):
+            if node.role == "data":
                 indices = node.indices if is_entrywise(factor.draw) else node.indices[:1]
-                seen[node.name] = Entry(sp.Symbol(f"#seen_{node.name}", nonnegative=True), *indices)
-                factor = _factor(factor.draw, self.nodes, self.signs, seen[node.name])
+                if self._is_leaf(factor):
+                    seen[node.name] = Entry(sp.Symbol(f"#seen_{node.name}", nonnegative=True), *indices)
+                    factor = _factor(factor.draw, self.nodes, self.signs, seen[node.name])
+                if imputing and node.space == Real and (node.name not in seen or indices != node.indices):
+                    wanted.append(factor)
             factors.append(factor)
-        return replace(self, factors=tuple(factors), seen=seen)
+        return reduce(Joint._imputing, wanted, replace(self, factors=tuple(factors), seen=seen))
+
+    def _is_leaf(self, factor: Factor) -> bool:
+        entry = factor.node.entry
+        others = (term for other in self.factors if other is not factor for term in other.terms)
+        is_lagged = any(own.has(Before) for term in factor.terms for own in occurrences(term.body, entry))
+        return not is_lagged and not any(holds(term.body, [entry]) for term in others)
+
+    def _imputing(self, factor: Factor) -> "Joint":
+        """In a gap, the value is the one filled in plus a latent offset. Elsewhere the offset is a standard normal
+        that nothing holds, and so integrates to one."""
+        node, nodes = factor.node, copy(self.nodes)
+        public = renamed(node.public, "", f"#offset_{node.name}")
+        nodes[public.name] = offset = new_node(public, "latent", [self.rows], Real)
+        gap = Entry(sp.Symbol(f"#gap_{node.name}", nonnegative=True), *node.indices)
+        values = {node.entry: node.entry + gap * offset.entry}
+        factors = [
+            replace(own, terms=tuple(Term(substituted(term.body, values), term.summed) for term in own.terms))
+            for own in self.factors
+        ]
+        idle = (Term(-(1 - gap) * part / 2, node.indices) for part in (offset.entry**2, LOG_TWO_PI))
+        factors.append(Factor(offset, factor.draw, tuple(terms_of(total(idle))), {}, {}))
+        return replace(self, nodes=nodes, factors=tuple(factors), imputed={**self.imputed, node.name: (gap, offset)})
 
 
 def joint_of(graph: Graph) -> Joint:
-    nodes = Nodes(graph)
-    signs = Signs(
-        {node.entry: node.space for node in nodes.values() if not (node.space.definite or node.space.categorical)}
-    )
-    return Joint(graph, nodes, tuple(_factor(own, nodes, signs) for own in graph.draws), signs, {})
+    nodes, factors = Nodes(graph), []
+    for own in graph.draws:  # Each draw settles its variable's support.
+        factors.append(_factor(own, nodes, _signs_of(nodes)))
+    return Joint(graph, nodes, tuple(factors), _signs_of(nodes))
+
+
+def _signs_of(nodes: Nodes) -> Signs:
+    plain = (node for node in nodes.values() if not (node.space.definite or node.space.categorical))
+    return Signs({node.entry: in_numbers(node.space) for node in plain})
 
 
 def _factor(own: Draw, nodes: Nodes, signs: Signs, switch: sp.Expr = sp.S.One) -> Factor:

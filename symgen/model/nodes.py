@@ -11,7 +11,7 @@ from symgen.algebra.indexed import Entry, Index, generic_indices
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.spaces import SIDES, Real, Space
 from symgen.algebra.tensors import Before, Symmetric, indices_of
-from symgen.model.draws import Draw, Reference, axes_of
+from symgen.model.draws import VARIABLES, Draw, Reference, axes_of
 from symgen.model.graph import Graph
 from symgen.model.model import assumptions_of
 from symgen.runtime.errors import SymgenError, require
@@ -102,9 +102,9 @@ class Nodes(dict[str, Node]):
             sizes = self.family_sizes[own.name]
             space = replace(space, high=sp.S(sizes.get(str(space.high), space.high))) if space.categorical else space
             role: Role = "data" if own.name in graph.data else "latent"
-            self[own.name] = new_node(own.variable, role, [size_of(own.per)] if own.per else [], _in_numbers(space))
+            self[own.name] = new_node(own.variable, role, [size_of(own.per)] if own.per else [], in_numbers(space))
         for public, space in graph.given.items():
-            self[name_of(public)] = new_node(public, "given", [self.rows], _in_numbers(space))
+            self[name_of(public)] = new_node(public, "given", [self.rows], in_numbers(space))
         references = [part for own in graph.draws for whole in own.references for part, _ in whole.parts()]
         wholes = [whole for own in graph.draws for whole in own.references]
         for role in ("params", "known"):
@@ -120,7 +120,8 @@ class Nodes(dict[str, Node]):
                     f"{name} is picked in one place, and not by the same kind of label in another. Pick it alike "
                     "everywhere, or use two symbols.",
                 )
-                self[name] = new_node(public, role, list(next(iter(plates), ())), space)
+                allowed = _narrowed(space, name, graph) if role == "params" else space
+                self[name] = new_node(public, role, list(next(iter(plates), ())), allowed)
         for node in self.values():
             require(
                 self.rows not in node.sizes[node.plates :] and node.space.high != self.rows,
@@ -169,15 +170,27 @@ class Nodes(dict[str, Node]):
 
     def constant(self, wish: str, numbers: sp.MatrixBase, shape: tuple[Any, ...], space: Space) -> sp.MatrixSymbol:
         """A known constant for an array of numbers."""
-        name = next(name for name in chain([wish], (f"{wish}{k}" for k in count(2))) if name not in self)
+        array = np.array(numbers, float).reshape([length for length in numbers.shape if length != 1])
+        forms = chain([wish], (f"{wish}{k}" for k in count(2)))
+        name = next(form for form in forms if form not in self or np.array_equal(self.fixed.get(form, ()), array))
         public = sp.MatrixSymbol(name, *shape)
-        array = np.array(numbers, float)
-        self[name] = new_node(public, "known", [], space)
-        self.fixed[name] = array.reshape([length for length in array.shape if length != 1])
+        self[name], self.fixed[name] = new_node(public, "known", [], space), array
         return public
 
 
-def _in_numbers(space: Space) -> Space:
+def _narrowed(space: Space, name: str, graph: Graph) -> Space:
+    """A parameter that is a whole argument also lies in that argument's space."""
+    for own in graph.draws:
+        for key, other in own.family.params.items():
+            value = own.arguments[name_of(key)]
+            is_plain = not any(s.definite or s.simplex or s.circular or s.free_symbols for s in (space, other))
+            if is_plain and isinstance(value, VARIABLES) and Reference.of(value.name).variable == name:
+                for side in (side for side in SIDES if side * other.end(side) < side * space.end(side)):
+                    space = space.with_end(side, other.end(side), other.is_open(side))
+    return space
+
+
+def in_numbers(space: Space) -> Space:
     for side in (side for side in SIDES if space.end(side).free_symbols and not space.categorical):
         space = space.with_end(side, side * sp.oo, True)
     return space

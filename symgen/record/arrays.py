@@ -15,7 +15,7 @@ ABSCISSAS = sp.Symbol("#abscissas", positive=True)
 
 
 class Moment(NamedTuple):
-    """What an array holds: a mean, variance, covariance or probability, an entropy, or a quadrature's points or weights."""
+    """What an array holds: a mean, variance, covariance, probability or entropy, or a rule's points or weights."""
 
     kind: str
     of: Sequence[sp.Expr]

@@ -32,7 +32,7 @@ class Define:
 
 @dataclass(frozen=True)
 class Normalise:
-    """Each name is `count` times exp(logit - log_total), and they sum to `count` over the indices that `log_total` lacks."""
+    """Each name is `count` exp(logit - log_total). They sum to `count` over the indices that `log_total` lacks."""
 
     names: tuple[sp.Expr, ...]
     logits: tuple[sp.Expr, ...]
@@ -60,6 +60,8 @@ class Tabulated:
     value: sp.Expr
     axes: tuple[Index, ...]
     unknown: sp.Expr | None = None
+    is_batched: bool = False
+    """Whether the function's argument may have a further axis in front."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,11 @@ class Run:
     outputs: tuple[sp.Expr, ...]
     routine: str
     inputs: tuple[Tabulated | Extent | sp.Symbol | int | str, ...]
+
+    @property
+    def memory(self) -> sp.Symbol | None:
+        """What the routine keeps from one call to the next: its last input, if that is its last output too."""
+        return self.outputs[-1] if self.outputs[-1] == self.inputs[-1] else None
 
     def mapped(self, change: Change) -> Self:
         own = (replace(part, value=change(part.value)) if isinstance(part, Tabulated) else part for part in self.inputs)

@@ -212,7 +212,7 @@ def filter_reference(values: Reference, chain: GaussianChain, names: Mapping[str
         for block, shape in zip(chain.blocks, [(size, size)] * 3 + [(size,)] * 2, strict=True)
     )
     precision, pull = np.zeros((count, size, count, size)), np.zeros((count, size))
-    found: dict[str, list[Any]] = {"mean": [], "covariance": [], "gain": []}
+    found: dict[str, list[np.ndarray]] = {"mean": [], "covariance": [], "gain": []}
     for i in range(count):
         precision[i, :, i] += own[i]
         pull[i] += linear[i]

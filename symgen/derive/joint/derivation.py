@@ -1,6 +1,7 @@
 """What the derivations of `em`, `variational` and `gibbs` have in common."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -69,11 +70,11 @@ class JointDerivation(Derivation):
 
     @cached_property
     def _estimator(self) -> Any:
-        gaps = self.model.joint.with_gaps()
-        try:
-            source = self._source(self._solve(gaps))
-        except SymgenError:  # A mask can couple what was independent. Gaps are then refused.
-            source = None
+        source = None
+        for imputing in (True, False):
+            with suppress(SymgenError):  # Gaps can couple what was independent. A fit then refuses them.
+                source = self._source(self._solve(self.model.joint.with_gaps(imputing)))
+                break
         return self.ESTIMATOR(self._source(self._solution, source))
 
     def compile(self) -> Any:

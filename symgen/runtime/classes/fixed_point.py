@@ -52,6 +52,8 @@ def ascend(
         lengths.append(float(np.linalg.norm(b - a)) / concavity if concavity else 1.0)
         strides.append(stride)
         arrived = stride * max(1, *lengths[-4:]) < tolerance or _is_rounding(strides, history)
+        # The coordinates may not show all that moves.
+        arrived = arrived and history[-1] - history[-2] <= 1e-12 * (1 + abs(history[-1]))
         is_level = len(history) > _RECENT and history[-1] - history[-_RECENT] < least_gain
         if is_level or (arrived and not geometry.leaves_an_end(second, third)):
             return EmOptimum(second, history, True)

@@ -6,6 +6,9 @@ Draws have the axes (chains, draws, ...).
 import numpy as np
 from scipy import fft, special
 
+_ROUNDING = 1e-20
+"""A variance of normal scores that is this small is zero."""
+
 
 def _halves(draws: np.ndarray) -> np.ndarray:
     half = draws.shape[1] // 2
@@ -26,11 +29,14 @@ def _variances(chains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def split_rhat(draws: np.ndarray) -> np.ndarray:
-    """The greater of those for the draws and for their distances from the median. An entry that never moves has 1."""
+    """The greater of those for the draws and for their distances from the median.
+
+    An entry that is the same in every draw has 1, and one that is stuck at different values has infinity.
+    """
     halves, found = _halves(draws), np.ones(draws.shape[2:])
     for k, own in enumerate((halves, abs(halves - np.median(halves, axis=(0, 1))))):
         within, whole = _variances(_normal_scores(own))
-        ratio = np.where(whole > 1e-20, np.sqrt(whole / within), 1)
+        ratio = np.where(whole > _ROUNDING, np.where(within > _ROUNDING, np.sqrt(whole / within), np.inf), 1)
         found = np.maximum(found, ratio) if k else ratio
     return found[()]
 
@@ -45,4 +51,4 @@ def effective_size(draws: np.ndarray) -> np.ndarray:
     correlations[0] = 1
     pairs = np.minimum.accumulate(np.maximum(correlations[::2] + correlations[1::2], 0), axis=0)
     count = chains.shape[0] * length
-    return np.where(whole > 1e-20, count / np.maximum(2 * pairs.sum(axis=0) - 1, 1 / np.log10(count)), count)[()]
+    return np.where(whole > _ROUNDING, count / np.maximum(2 * pairs.sum(axis=0) - 1, 1 / np.log10(count)), count)[()]

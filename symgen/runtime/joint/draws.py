@@ -13,7 +13,8 @@ _TINY = 1e-300
 
 
 def standard_draws(random: np.random.Generator, method: str, shape: tuple[int, ...], *arguments: Any) -> Any:
-    drawn = getattr(random, method)(*arguments, size=shape)
+    # A shape is negative only on the way from a start at which the data are impossible.
+    drawn = getattr(random, method)(*(np.where(own <= 0, 1, own) for own in arguments), size=shape)
     return np.clip(drawn, _TINY, 1 - 2**-53 if method == "beta" else np.inf) if arguments else drawn
 
 
@@ -55,11 +56,12 @@ def split_draws(random: np.random.Generator, shape: tuple[int, ...], counts: Any
         counts[seen].astype(np.int64), chances[seen] / chances[seen].sum(-1, keepdims=True)
     )
     pieces = np.split(drawn, np.cumsum([own.shape[-1] for own in flat])[:-1], axis=-1)
-    return [piece.reshape(shape + tail) for piece, tail in zip(pieces, tails, strict=True)]
+    shaped = [piece.reshape(shape + tail) for piece, tail in zip(pieces, tails, strict=True)]
+    return shaped if shaped[1:] else shaped[0]
 
 
 def quadrature_draws(random: np.random.Generator, shape: Any, allowed: Range, points: Any, weights: Any) -> Any:
-    """A point by its weight, and then anywhere between the midpoints to its neighbours. They run along the last axis."""
+    """A point of the last axis by its weight, and then anywhere between the midpoints to its neighbours."""
     chosen = label_draws(random, shape, weights)[..., None]
     points = np.broadcast_to(points, (*shape, points.shape[-1]))
     here = np.take_along_axis(points, chosen, -1)[..., 0]

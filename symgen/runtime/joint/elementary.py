@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from symgen.runtime.errors import Breakdown
+from symgen.runtime.numerics.transform import Transform
 from symgen.runtime.ranges import Range
 
 LOG_ZERO = -1e100
@@ -63,8 +64,7 @@ def normalised_logits(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def in_lower_tail(centre: Any, precision: Any, allowed: Range) -> tuple[Any, Any, Any, Any]:
-    """A Gaussian's ends in standard units, mirrored so that the lower is the farther, the mirror's sign, and the
-    logarithm of the mass between them."""
+    """A Gaussian's standardised ends, mirrored so that the lower is the farther; the mirror's sign; the log-mass."""
     low, high = ((end - centre) * np.sqrt(precision) for end in (allowed.low, allowed.high))
     sign = np.where(low > -high, -1.0, 1.0)
     low, high = np.minimum(sign * low, sign * high), np.maximum(sign * low, sign * high)
@@ -85,41 +85,17 @@ def truncated_moments(centre: Any, precision: Any, shape: tuple[int, ...], allow
     return centre + sign * shift / np.sqrt(precision), variance / precision, log_mass
 
 
-class Unbounded:
-    """A smooth map from the line onto a range, entry by entry."""
+class Unbounded(Transform):
+    """From the line onto a range. On a lattice, each point has the stretch of one step around it."""
 
     def __init__(self, allowed: Range) -> None:
         half = (allowed.step or 0) / 2
-        self.low, self.high, self._step = allowed.low - half, allowed.high + half, allowed.step
-        self._has_low, self._has_high = np.isfinite(self.low), np.isfinite(self.high)
-        self.is_identity = not (np.any(self._has_low) or np.any(self._has_high))
-        self._is_half_line = bool(np.all(self._has_low) and not np.any(self._has_high))
-
-    def _by_ends(self, neither: Any, low: Any, high: Any, both: Any) -> Any:
-        return np.where(self._has_low, np.where(self._has_high, both, low), np.where(self._has_high, high, neither))
+        super().__init__(allowed.low - half, allowed.high + half)
+        self._step, self._origin = allowed.step, np.where(self._has_low, allowed.low, 0)
 
     def value(self, t: Any) -> Any:
-        """On a lattice, each point has the stretch of one step around it."""
-        if self.is_identity or self._is_half_line:
-            value = t if self.is_identity else self.low + np.exp(t)
-        else:
-            between = self.low + (self.high - self.low) * special.expit(t)
-            value = self._by_ends(t, self.low + np.exp(t), self.high - np.exp(-t), between)
-        if self._step is None:
-            return value
-        origin = np.where(self._has_low, self.low + self._step / 2, 0)
-        return origin + self._step * np.rint((value - origin) / self._step)
-
-    def coordinate(self, value: Any) -> Any:
-        if self.is_identity:
-            return value
-        above, below = np.log(value - self.low), np.log(self.high - value)
-        return above if self._is_half_line else self._by_ends(value, above, -below, above - below)
-
-    def log_jacobian(self, t: Any) -> Any:
-        if self.is_identity or self._is_half_line:
-            return 0.0 if self.is_identity else t
-        return self._by_ends(0.0, t, -t, np.log(self.high - self.low) + special.log_expit(t) + special.log_expit(-t))
+        value = super().value(t)
+        return value if self._step is None else self._origin + self._step * np.rint((value - self._origin) / self._step)
 
     def log_jacobian_derivative(self, t: Any) -> Any:
-        return self._by_ends(0.0, 1.0, -1.0, -np.tanh(t / 2))
+        return self._by_ends(lambda: 0.0, lambda: -1.0, lambda: 1.0, lambda: -np.tanh(t / 2))

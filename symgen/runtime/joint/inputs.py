@@ -72,11 +72,8 @@ def observations_of(
     state["weights"] = None if rows.weights is None else np.asarray(rows.weights, float)
     if rows.weights is not None and not state["weights"].all():  # Such a row may hold anything.
         unused, first = state["weights"] == 0, int(np.argmax(state["weights"] > 0))
-        columns = (
-            columns
-            if table is not None
-            else [np.where(unused.reshape(-1, *[1] * (c.ndim - 1)), c[first], c) for c in columns]
-        )
+        if table is None:
+            columns = [np.where(unused.reshape(-1, *[1] * (c.ndim - 1)), c[first], c) for c in columns]
     if missing == "latent":
         kernels, columns = _with_gaps(kernels, columns, unlabelled, state)
     if table is None:
@@ -84,9 +81,8 @@ def observations_of(
     state |= {kernels.variables[name].key: column for name, column in zip(names, columns, strict=True)}
     state |= sequences_of(read_lengths(lengths, rows)) if kernels.is_chain else {}
     if kernels.sparse:
-        state |= cells_of(
-            kernels, sparse.coo_array(state[kernels.variables[kernels.sparse].key]) if table is None else table, state
-        )
+        table = sparse.coo_array(state[kernels.variables[kernels.sparse].key]) if table is None else table
+        state |= cells_of(kernels, table, state)
     require_margins(kernels.margins, state)
     return Observations(kernels, sample, state)
 
@@ -115,9 +111,7 @@ def require_margins(margins: Derived | None, state: State) -> None:
     for words, margin in (margins(**state) if margins else {}).items():
         if (fails := ~(np.asarray(margin) >= -1e-9)).any():
             if fails.shape[:1] == (state["row_count"],):
-                raise RowError(
-                    int(np.argwhere(fails)[0, 0]), f"{words.strip()}, which fails. Correct or drop that row."
-                )
+                raise RowError(_first_row(fails), f"{words.strip()}, which fails. Correct or drop that row.")
             raise SymgenError(f"{words.strip()}, which fails. Change that value.")
 
 
@@ -131,9 +125,7 @@ def _check_rows(kernels: JointKernels, sample: Sample, block: Block) -> int:
         raise
     for name, column in zip(names, block.columns, strict=True):
         if kernels.variables[name].allowed.simplex and (off := abs(column.sum(axis=-1) - 1) > CONSTRAINT_SLACK).any():
-            raise RowError(
-                block.row(int(np.argwhere(off)[0, 0])), f"{name} does not sum to one. Correct or drop that row."
-            )
+            raise RowError(block.row(_first_row(off)), f"{name} does not sum to one. Correct or drop that row.")
     return len(block)
 
 
@@ -177,28 +169,49 @@ def _with_gaps(
 ) -> tuple[JointKernels, list[np.ndarray]]:
     """Put the masks in the state, and a harmless value in each gap."""
     gaps = {name: unlabelled.get(name, np.isnan(column)) for name, column in zip(kernels.data, columns, strict=False)}
-    if not any(absent.any() for absent in gaps.values()) or kernels.with_gaps is None:
+    if not (named := [name for name, absent in gaps.items() if absent.any()]):
         return kernels, columns
+    if kernels.with_gaps is None:
+        raise RowError(
+            _first_row(gaps[named[0]]),
+            f"{named[0]} is missing, and with gaps in its data this model has no closed updates. Drop that row, or use "
+            "sg.gibbs.",
+        )
     kernels, columns = kernels.with_gaps(), list(columns)
     for k, (name, absent) in enumerate(gaps.items()):
-        if name not in kernels.seen:
-            if absent.any():
-                raise RowError(
-                    int(np.argwhere(absent)[0, 0]),
-                    f"{name} is missing, and other draws depend on it, so it cannot be left out. Drop that row, or "
-                    f"make {name} a noisy view of a latent variable.",
-                )
-            continue
         require(not absent.all(), f"Every value of {name} is missing. Add data.")
-        key, rank = kernels.seen[name]
-        some, every = (pick(absent, axis=tuple(range(rank, absent.ndim))) for pick in (np.any, np.all))
-        if (some != every).any():
-            raise RowError(
-                int(np.argmax(some != every)),
-                f"only part of {name} is missing, and its family draws it as a whole. Mark the whole row as missing, "
-                f"or draw the entries of {name} from a family of one number.",
-            )
-        state[key] = 1.0 - every
-        first = np.take_along_axis(columns[k], np.argmin(absent, axis=0)[None], 0)
-        columns[k] = np.where(absent, np.where(np.isnan(first), columns[k][~absent][0], first), columns[k])
+        left = absent
+        if name in kernels.seen:
+            key, rank = kernels.seen[name]
+            whole = absent.all(axis=tuple(range(rank, absent.ndim)), keepdims=True)
+            state[key], left = 1.0 - whole.reshape(absent.shape[:rank]), absent & ~whole
+        if name in kernels.imputed:
+            state[kernels.imputed[name][0]] = 1.0 * left
+        elif left.any():
+            raise RowError(_first_row(left), _why_not_integrated(name, name in kernels.seen))
+        columns[k] = np.where(absent, _filling(columns[k], absent, name in kernels.imputed), columns[k])
     return kernels, columns
+
+
+def _filling(column: np.ndarray, absent: np.ndarray, is_real: bool) -> np.ndarray:
+    """Each entry's mean, from which a latent value starts, or else a value that it was seen to have."""
+    if is_real:
+        return np.where(absent, 0, column).sum(axis=0) / np.maximum((~absent).sum(axis=0), 1)
+    first = np.take_along_axis(column, np.argmin(absent, axis=0)[None], 0)
+    return np.where(np.isnan(first), column[~absent][0], first)
+
+
+def _first_row(flags: np.ndarray) -> int:
+    return int(np.argwhere(flags)[0, 0])
+
+
+def _why_not_integrated(name: str, is_partial: bool) -> str:
+    if is_partial:
+        return (
+            f"only part of {name} is missing. Its family draws it as a whole, and symgen finds no way to integrate "
+            f"single entries out. Mark the whole row as missing, or draw {name} from a family of one number."
+        )
+    return (
+        f"{name} is missing, other draws depend on it, and symgen finds no way to integrate it out. Drop that row, or "
+        f"make {name} a noisy view of a latent variable."
+    )

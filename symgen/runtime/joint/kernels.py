@@ -65,6 +65,8 @@ class JointKernels:
     fixed: Mapping[str, Any] = field(default_factory=dict)
     seen: Mapping[str, tuple[str, int]] = field(default_factory=dict)
     """For each variable that may have gaps: the key of its mask, and the mask's number of axes."""
+    imputed: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """For each whose gaps are a latent variable: the key of their mask, and that variable's name."""
     with_gaps: Callable[[], "JointKernels"] | None = None
 
     # What `read` asks of any kernels.

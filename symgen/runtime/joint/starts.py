@@ -58,7 +58,8 @@ def latent_values(kernels: JointKernels, state: State, random: np.random.Generat
                     own_columns = slice(None) if is_alike else 0
                     value = value * spread[own_columns] + (units == "data") * centre[own_columns]
         found[own.key] = value
-    return found
+    offsets = [kernels.variables[name].key for _, name in kernels.imputed.values()]
+    return found | {key: np.zeros_like(found[key]) for key in offsets}
 
 
 def _data_table(kernels: JointKernels, state: State) -> np.ndarray | None:

@@ -10,12 +10,12 @@ from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Entry, Index, free_indices, fresh_index, substituted
 from symgen.algebra.nodes import holds
 from symgen.algebra.spaces import Real
-from symgen.algebra.tensors import Before, Term, at_indices, occurrences, total
+from symgen.algebra.tensors import Before, Term, at_indices, occurrences, terms_of, total
 from symgen.model.joint import FIRST, LATER
 from symgen.record.arrays import Moment
 from symgen.record.iteration import Extent, Run, Statement, Tabulated
 from symgen.solve.conditionals.base import RANDOM, Conditional, NoExpectation, Setting
-from symgen.solve.conditionals.gaussian import at_zero, fresh_entry, gradient, is_smooth, negated
+from symgen.solve.conditionals.gaussian import at_zero, fresh_entry, gradient, may_be_polynomial, negated
 from symgen.solve.conditionals.kernel import Kernel, with_lag
 from symgen.solve.conditionals.labels import Enumerated, without_last
 
@@ -35,28 +35,21 @@ class GaussianChain(Conditional):
     covariance: sp.Expr = sp.S.One
     cross: sp.Expr = sp.S.Zero
     """Cov(z_i, z_(i-1))."""
+    _total_entropy: sp.Expr = sp.S.Zero
     name = "normal"
 
     @classmethod
     def find(cls, kernel: Kernel, setting: Setting) -> Self | None:
         node, now, lag, variables = kernel.node, kernel.entry, kernel.lag, kernel.variables
-        if (
-            lag is None
-            or kernel.space != Real
-            or kernel.labels
-            or len(node.indices) > 2
-            or node.indices[0] in kernel.block
-        ):
+        if lag is None or kernel.space != Real or kernel.labels or node.indices[2:] or node.indices[0] in kernel.block:
             return None
-        if not is_smooth(kernel.expr, variables) or any(holds(f, variables) for f in kernel.expr.atoms(sp.Function)):
+        if not may_be_polynomial(kernel.expr, variables):
             return None
         row, *own = node.indices
         axis = (*own, fresh_index(own[0].size)) if own else ()
-        terms = [Term(term.body, (*term.summed, *(j for j in own if j in kernel.copies))) for term in kernel.terms]
-        terms = [
-            Term(at_indices(t.body, t.summed, new := [fresh_index(j.size) for j in t.summed]), tuple(new))
-            for t in terms
-        ]
+        terms = terms_of(
+            total(Term(t.body, (*t.summed, *(j for j in own if j in kernel.copies))) for t in kernel.terms)
+        )
         first, earlier = (gradient(terms, variable) for variable in variables)
         later, before = (at_indices(variable, own, axis[1:]) for variable in variables)
         matrices = [negated(gradient(first, later)), negated(gradient(earlier, before)), gradient(first, before)]
@@ -186,9 +179,11 @@ class LabelChain(Enumerated):
         space, row = self.kernel.space, self.node.indices[0]
         now = (self.node.entry - space.low) / space.step + 1
         before = now.xreplace({row: Before(row)})
-        pair = sp.log(Entry(self.pairs.symbol, row, before, now)) - sp.log(
-            Entry(self.probabilities.symbol, Before(row), before)
+        both, earlier = (
+            Entry(self.pairs.symbol, row, before, now),
+            Entry(self.probabilities.symbol, Before(row), before),
         )
+        pair = sp.log(both) - sp.log(earlier)
         return [], Entry(FIRST, row) * sp.log(Entry(self.probabilities.symbol, row, now)) + Entry(LATER, row) * pair
 
     def draw(self) -> list[Statement]:

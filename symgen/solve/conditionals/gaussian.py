@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import sympy as sp
+from sympy.core.relational import Relational
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import Delta, Entry, Index, free_indices, fresh_index, over_all, substituted
+from symgen.algebra.indexed import Delta, Entry, Holds, Index, free_indices, fresh_index, over_all, substituted
 from symgen.algebra.integrals.gaussian import LOG_TWO_PI
 from symgen.algebra.nodes import holds, symbol_of
 from symgen.algebra.spaces import Positive, PositiveDefinite, Real
@@ -29,11 +30,15 @@ from symgen.record.iteration import Coordinate, Define, Extent, Run, Statement, 
 from symgen.solve.conditionals.base import RANDOM, Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.kernel import Kernel
 
-_NOT_SMOOTH = (Wall, sp.Abs, sp.Max, sp.Min, sp.Piecewise, sp.Heaviside, sp.sign, sp.floor, sp.ceiling, Delta)
+_NOT_SMOOTH = (Wall, sp.Abs, sp.Max, sp.Min, sp.Heaviside, sp.sign, sp.floor, sp.ceiling, Delta, Holds, Relational)
 
 
 def is_smooth(expr: sp.Expr, variables: Sequence[sp.Expr]) -> bool:
     return not any(holds(part, variables) for part in expr.atoms(*_NOT_SMOOTH))
+
+
+def may_be_polynomial(expr: sp.Expr, variables: Sequence[sp.Expr]) -> bool:
+    return not any(holds(part, variables) for part in expr.atoms(sp.Function, *_NOT_SMOOTH))
 
 
 def gradient(terms: Iterable[Term], entry: sp.Expr) -> list[Term]:
@@ -68,6 +73,7 @@ class Gaussian(Conditional):
     covariance: sp.Expr = sp.S.One
     centre: sp.Expr = sp.S.Zero
     """The mean, but for the ends."""
+    _log_mass: sp.Expr = sp.S.Zero
     name = "normal"
 
     @classmethod
@@ -76,9 +82,7 @@ class Gaussian(Conditional):
         is_cut = not (space.low.is_infinite and space.high.is_infinite)
         if space.discrete or space.definite or space.simplex or space.circular or kernel.lag is not None:
             return None
-        if (is_cut and (kernel.block or kernel.node.role == "params")) or not is_smooth(kernel.expr, [entry]):
-            return None
-        if any(holds(function, [entry]) for function in kernel.expr.atoms(sp.Function)):
+        if (is_cut and (kernel.block or kernel.node.role == "params")) or not may_be_polynomial(kernel.expr, [entry]):
             return None
         primed = tuple(fresh_index(index.size) for index in kernel.block)
         first = gradient(kernel.terms, entry)
@@ -95,18 +99,14 @@ class Gaussian(Conditional):
     @property
     def vector(self) -> list[tuple[Index, Index]]:
         """The axis that `precision` is a matrix over, if there is one, with its second index."""
-        return [
-            pair for pair in zip(self.kernel.block, self.primed, strict=True) if pair[0] not in self.shared_matrices
-        ]
+        pairs = zip(self.kernel.block, self.primed, strict=True)
+        return [pair for pair in pairs if pair[0] not in self.shared_matrices]
 
     def _solve(self, second: list[Term], first: list[Term]) -> bool:
         whole, is_parameter = total(second), self.node.role == "params"
         second, first = self._without_shared(second, first)
-        if (
-            len(self.vector) > 1
-            or self.holds_outer(total(second))
-            or (self.is_cut and self.holds_outer(total(first), self.shared))
-        ):
+        fixed = [total(second), total(first), self.shared] if self.is_cut else [total(second)]
+        if len(self.vector) > 1 or self.holds_outer(*fixed):
             return False
         axis = [index for pair in self.vector for index in pair]
         self.precision = self.define(self.natural, "P", total(second), axis, positive=True, symmetric=bool(axis))
@@ -115,9 +115,8 @@ class Gaussian(Conditional):
         self.linear = self.define(self.natural, "h", total(at_zero(first, outer)))
         if is_parameter:
             self.mean = self._times(inverse, self.linear)
-            curvature = self.define(
-                self.natural, "information", total([Term(at_indices(whole, self.primed, self.kernel.block))])
-            )
+            diagonal = total([Term(at_indices(whole, self.primed, self.kernel.block))])
+            curvature = self.define(self.natural, "information", diagonal)
             self.coordinates.append(Coordinate(self.node.entry, Real, curvature))
             return True
         moment = Moment("covariance" if axis else "variance", (self.node.entry,))
@@ -127,11 +126,9 @@ class Gaussian(Conditional):
             self.covariance = self.define(self.derived, moment.kind, inverse, axis, moment=moment, symmetric=bool(axis))
             inverse = self.covariance
         meaning = None if outer or self.is_cut else Moment("mean", (self.node.entry,))
-        own = [index for index in self.kernel.axes if index in self.kernel.block]
         centre = self._times(inverse, self.linear)
-        self.centre = self.mean = self.array(
-            "mean" if meaning else "m", [j for j in self.kernel.axes if centre.has(j) or j in own], moment=meaning
-        )
+        axes = [index for index in self.kernel.axes if centre.has(index) or index in self.kernel.block]
+        self.centre = self.mean = self.array("mean" if meaning else "m", axes, moment=meaning)
         self.derived.append(Define(self.mean, centre))
         self.coordinates += [
             Coordinate(self.precision, PositiveDefinite if axis else Positive),
@@ -207,11 +204,10 @@ class Gaussian(Conditional):
     def _log_det(self) -> sp.Expr:
         """Of the whole precision, over one copy's block."""
         count = sp.Mul(*(index.size for index in self.kernel.block))
-        own = (
-            count / self.vector[0][0].size * LogDet(*self.precision.args[:-2])
-            if self.vector
-            else count * sp.log(self.precision)
-        )
+        if self.vector:
+            own = count / self.vector[0][0].size * LogDet(*self.precision.args[:-2])
+        else:
+            own = count * sp.log(self.precision)
         for index, matrix in self.shared_matrices.items():
             own += (-1 if isinstance(matrix, InverseEntry) else 1) * count / index.size * LogDet(*matrix.args[:-2])
         return own + count * sp.expand_log(sp.log(self.shared), force=True) - count * LOG_TWO_PI

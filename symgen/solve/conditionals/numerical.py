@@ -1,4 +1,4 @@
-"""A kernel that fits no identity: quadrature gives its expectations, slices its draws, and Newton's method its mode."""
+"""A kernel that fits no identity: quadrature gives its expectations, slices its draws and Newton its mode."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,17 +6,19 @@ from typing import Self
 
 import sympy as sp
 
-from symgen.algebra.indexed import Index, fresh_index, over, substituted
+from symgen.algebra.indexed import Holds, Index, fresh_index, over, substituted
 from symgen.algebra.nodes import holds
 from symgen.algebra.tensors import Before, Term, Wall, at_indices, flattened, occurrences, total
 from symgen.record.arrays import ABSCISSAS, Moment
 from symgen.record.iteration import Coordinate, Extent, Run, Statement, Tabulated
 from symgen.solve.conditionals.base import RANDOM, Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.gaussian import gradient, is_smooth, negated
-from symgen.solve.conditionals.kernel import Kernel
+from symgen.solve.conditionals.kernel import Kernel, sifted
 
 WARMING = sp.Symbol("#warming")
 """Whether a sampler may still adapt its steps."""
+_MOST_DIMENSIONS = 2
+"""Of a product of quadrature rules, which is taken for every row. A kink takes too many points for one."""
 
 
 @dataclass(eq=False)
@@ -25,6 +27,7 @@ class Numerical(Conditional):
     points: sp.Expr = sp.S.Zero
     weights: sp.Expr = sp.S.One
     log_total: sp.Expr = sp.S.Zero
+    _own_entropy: sp.Expr = sp.S.Zero
 
     @classmethod
     def find(cls, kernel: Kernel, setting: Setting) -> Self | None:
@@ -37,16 +40,16 @@ class Numerical(Conditional):
         if kernel.lag is not None:
             values[kernel.lag] = unknown.xreplace({node.indices[0]: Before(node.indices[0])})
         terms = [Term(substituted(_parted(term.body, kernel.entry), values), term.summed) for term in kernel.terms]
-        found.log_kernel = Tabulated(total(terms), kernel.copies, unknown)
+        found.log_kernel = Tabulated(total(terms), kernel.copies, unknown, is_batched=node.role != "params")
         if found.holds_outer(found.log_kernel.value):
             return None
         if node.role == "params":
             return found._by_newton(terms) if is_smooth(kernel.expr, [kernel.entry]) and not space.discrete else None
-        if (
-            kernel.block
-            or kernel.lag is not None
-            or any(holds(wall, [kernel.entry]) for wall in kernel.expr.atoms(Wall))
-        ):
+        # A sum over a lattice may have steps, but the start of another factor may then be an impossible one.
+        others = [entry for entry in setting.latent if entry != node.entry]
+        has_step = any(holds(step, [kernel.entry]) for step in kernel.expr.atoms(Wall, Holds))
+        has_step = has_step and (not space.discrete or holds(kernel.expr, others))
+        if kernel.block or kernel.lag is not None or has_step:
             return found if setting.sampled else None
         return found._by_quadrature()
 
@@ -85,21 +88,20 @@ class Numerical(Conditional):
     def _expected(self, term: Term) -> Iterable[Term]:
         """The weighted sum over the points, of only the factors that hold the variable."""
         variable = self.node.entry
-        for part in flattened(
-            [Term(_parted(term.body, variable), term.summed)], lambda bracket: len(occurrences(bracket, variable)) > 1
-        ):
-            if not (entries := occurrences(part.body, variable)):
-                yield part
-            elif isinstance(part.parted([variable])[0], Wall):
+        whole = Term(_parted(term.body, variable), term.summed)
+        holding, lacking = sifted(flattened([whole], lambda own: len(occurrences(own, variable)) > 1), [variable])
+        yield from lacking
+        for part in holding:
+            function, entries = part.parted([variable])[0], occurrences(part.body, variable)
+            if isinstance(function, Wall):
                 continue
-            elif entries[1:] or any(index.slot < 0 for index in entries[0].atoms(Index)):
+            most = _MOST_DIMENSIONS if is_smooth(function, [variable]) else 1
+            is_summed = any(index.slot < 0 for index in entries[0].atoms(Index))
+            if entries[1:] or is_summed or _dimensions(function, self.setting) >= most:
                 raise NoExpectation
-            else:
-                own = fresh_index(ABSCISSAS)
-                point, weight = (
-                    self.at(a, entries[0]).xreplace({a.indices[0]: own}) for a in (self.points, self.weights)
-                )
-                yield Term(part.body.xreplace({entries[0]: point}) * weight, (*part.summed, own))
+            own = fresh_index(ABSCISSAS)
+            point, weight = (self.at(a, entries[0]).xreplace({a.indices[0]: own}) for a in (self.points, self.weights))
+            yield Term(part.body.xreplace({entries[0]: point}) * weight, (*part.summed, own))
 
     def _entropy(self) -> sp.Expr:
         return self._own_entropy
@@ -127,6 +129,13 @@ class Numerical(Conditional):
 
     def peak(self) -> list[Statement]:
         return []
+
+
+def _dimensions(factor: sp.Expr, setting: Setting) -> int:
+    """How many rules' points it already holds."""
+    moments = (setting.arrays.moments.get(symbol) for symbol in factor.free_symbols)
+    latent = [own for own in moments if own and own.kind in ("points", "value") and holds(own.of[0], setting.latent)]
+    return len(latent)
 
 
 def _parted(product: sp.Expr, variable: sp.Expr) -> sp.Expr:
