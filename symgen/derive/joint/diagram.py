@@ -28,7 +28,7 @@ def diagram_of(write: TensorWriter, section: str) -> Diagram:
         parts = [pair for reference in own.references for pair in reference.parts()]
         values = {reference.variable for reference in own.references}
         parents = [
-            (place(nodes[part.name], lagged), part.name not in values) for part, lagged in parts if not part.inner
+            (place(nodes[part.name], lagged), part.name not in values) for part, lagged in parts if part.name in nodes
         ]
         child = place(nodes[own.name])
         arrows |= {(parent, child): selects for parent, selects in parents}

@@ -104,8 +104,8 @@ def _scattered(row: str, indicators: Sequence[Operand], operands: Sequence[Opera
     count, sizes = indicators[0][1].labels.shape[-1], [own.size for _, own in indicators]
     by_row, others = ([own for own in operands if (row in own[0]) == way] for way in (True, False))
     copies = "".join(letters[1] for letters, _ in indicators)
-    if (
-        count * max(sizes) <= _SMALL_INDICATOR
+    if (  # Zero times one row's infinity would spoil every copy.
+        (count * max(sizes) <= _SMALL_INDICATOR and all(np.isfinite(array.sum()) for _, array in by_row))
         or len(set(copies)) < len(copies)
         or any(c in own for c in copies for own, _ in by_row)
     ):
