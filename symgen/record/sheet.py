@@ -71,6 +71,8 @@ class Series:
     """Series with the same number have the same colour. -1 is neutral."""
     floor: Sequence[float] | float = 0
     thickness: float = 1.5
+    width: float | None = None
+    """Of bars that stand beside those of other series."""
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ def _draw_field(axes: Any, field: Field) -> None:
 
 def _draw_series(axes: Any, series: Series, number: int) -> Any:
     """Returns what the legend shows."""
+    if series.kind == "bars" and series.width:
+        return axes.bar(series.x, series.y, series.width, color=_colour(number))
     if series.kind == "bars":
         width = series.x[1] - series.x[0] if len(series.x) > 1 else 0.8
         colour = BAR_COLOURS[number % len(BAR_COLOURS)]

@@ -32,6 +32,11 @@ def copy_of(write: TensorWriter, node: Node, axes: Sequence[sp.Expr] | None = No
     return sp.IndexedBase(node.name)[*letters] if letters else sp.Symbol(node.name)
 
 
+def entry_of(write: TensorWriter, node: Node, place: Sequence[int]) -> sp.Basic:
+    """For a place in NumPy's array, which counts from 0."""
+    return sp.IndexedBase(node.name)[*(k + 1 for k in place)] if place else whole(write, node)
+
+
 def density(write: TensorWriter, of: Sequence[sp.Basic], given: Sequence[sp.Basic] = (), head: str = "p") -> sp.Expr:
     """p(x | y). Its letter gives way to a variable of the same name."""
     name = write.names.kept(head, head, *{"p": ("f", "g", "pi"), "q": ("g", "h", "phi"), "H": ("cal_H",)}[head])
