@@ -10,12 +10,14 @@ import sympy as sp
 from symgen.codegen.iteration import iteration_source
 from symgen.derive.derivation import Derivation
 from symgen.derive.joint.checks import check_conditionals
+from symgen.derive.joint.fitted import fitted_blocks
 from symgen.derive.joint.functions import as_family, joint_function
 from symgen.derive.joint.statement import log_joint_steps, model_steps
 from symgen.infer.gibbs import full_conditionals
 from symgen.model.directed import Model
 from symgen.model.family import Family
 from symgen.model.joint import Joint
+from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step
 from symgen.record.tensor_writer import TensorWriter
 from symgen.record.writer import in_full
@@ -63,6 +65,11 @@ class JointDerivation(Derivation):
             for k, step in zip(places, checked([steps[k] for k in places], self._write, values), strict=True):
                 steps[k] = step
         self.steps = tuple(steps)
+
+    def _with_data(
+        self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
+    ) -> list[Step | Table | Plot]:
+        return fitted_blocks(self._write, self.compile(), data, values, arguments)
 
     def _source(self, solution: Any, with_gaps: str | None = None) -> str:
         setting = solution.setting
