@@ -138,7 +138,7 @@ def used_in(*exprs: sp.Basic) -> dict[str, Any]:
             found[expr.name] = expr
         elif isinstance(expr, sp.Sum | sp.Product | sp.Lambda):
             inside = used_in(expr.expr if isinstance(expr, sp.Lambda) else expr.function)
-            found |= {name: part for name, part in inside.items() if name not in map(str, expr.variables)}
+            found |= {name: part for name, part in inside.items() if name not in map(name_of, expr.variables)}
         elif not isinstance(expr, sp.Identity | sp.OneMatrix | sp.ZeroMatrix):
             found |= used_in(*expr.args)
     return found
