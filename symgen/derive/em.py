@@ -78,8 +78,9 @@ class EmDerivation(AscentDerivation):
         write, ascent = self._write, self._solution
         data = wholes(write, write.joint.having("data"))
         (expected, terms), (entropy, entropies) = itemised(self._expected_terms()), itemised(self._entropies(data))
+        members = [own for group in ascent.groups for own in group.members]
         averaging = "Average each draw's terms over that posterior."
-        if any(isinstance(own, Gaussian | GaussianChain) for group in ascent.groups for own in group.members):
+        if any(isinstance(own, Gaussian | GaussianChain) for own in members):
             averaging += " A square becomes its value at the mean, plus a term in the covariance."
         jensen = say(
             "By Jensen's inequality, {} is at least {} plus the entropy of the distribution that {} averages over. For "
@@ -90,7 +91,7 @@ class EmDerivation(AscentDerivation):
             " the sum of" if entropies[1:] else "",
         )
         sides = [InOrder(Named(q, expected), entropy)]
-        if all(isinstance(group.members[-1], Enumerated) and not group.members[1:] for group in ascent.groups):
+        if all(isinstance(own, Enumerated) for own in members) and not write.binary:
             sides.append(write.plain(ascent.objective))
         return [
             Step(EXPECTED, "expected", (averaging,), (line(q, "=", expected), *terms), detail=Detail.BRIEF),

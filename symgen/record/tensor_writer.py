@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import chain, combinations, count
 from typing import Any
 
@@ -10,13 +11,14 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.algebra.indexed import Across, Delta, Entry, Holds, Index, Over, free_indices
 from symgen.algebra.nodes import symbol_of
-from symgen.algebra.tensors import Before, InverseEntry, LogDet, Symmetric, Term, Wall, at_indices, indices_of, terms_of
+from symgen.algebra.tensors import Before, InverseEntry, LogDet, Symmetric, Term, Wall, at_indices, indices_of
 from symgen.model.joint import FIRST, LATER, Joint
 from symgen.record.arrays import ABSCISSAS, Arrays, Moment
 from symgen.record.matrix_form import Link, NoMatrixForm, chained
 from symgen.record.namer import Namer
 from symgen.record.pieces import matrix_product
 from symgen.record.steps import Line, line
+from symgen.record.tidying import with_fractions_outside, with_logs_joined, written_out
 from symgen.record.written import (
     AsMatrix,
     Covariance,
@@ -53,6 +55,20 @@ class TensorWriter:
             self._usual.setdefault(size, self._letter(size, self._usual.values()))
         self.expansions: dict[sp.Symbol, sp.Expr] = {}
         """Matrices to write out where they are inverted, with the values of their typical entries."""
+
+    @cached_property
+    def binary(self) -> set[sp.Symbol]:
+        """The arrays of the probabilities of 0 and 1, outside a chain. They are written through the mean."""
+        chances = {symbol: own.of for symbol, own in self.arrays.moments.items() if own.kind == "probability"}
+        chained = {symbol_of(of[0]) for of in chances.values() if of[2:]}
+        return {
+            symbol
+            for symbol, (entry, value, *_) in chances.items()
+            if (last := self.arrays.typical[symbol].indices[-1]).size == 2
+            and value == last - 1
+            and symbol_of(entry) not in chained
+            and self.arrays.typical[symbol].indices[:-1] == indices_of(entry)
+        }
 
     @contextmanager
     def along(self, indices: Sequence[Index]) -> Iterator[None]:
@@ -117,9 +133,9 @@ class TensorWriter:
         return sp.MatrixSymbol(marked, *written.shape) if written.is_Matrix else sp.Symbol(marked)
 
     def _sum(self, expr: sp.Expr, free: Sequence[Index], letters: Letters) -> Any:
-        terms = [self._term(term, free, letters) for term in terms_of(sp.S(expr))]
+        terms = [self._term(term, free, letters) for term in written_out(sp.S(expr), self.binary)]
         if not free:
-            return _with_logs_joined(sp.Add(*terms))
+            return with_logs_joined(sp.Add(*terms))
         if not terms:
             return sp.ZeroMatrix(*[*(self.size(index.size) for index in free), 1][:2])
         return sp.MatAdd(*terms) if terms[1:] else terms[0]
@@ -140,7 +156,7 @@ class TensorWriter:
             elif Entry(FIRST, index) in sp.Mul.make_args(body):
                 body, letters[index] = body / Entry(FIRST, index), sp.S.One
                 summed.remove(index)
-        factors, numbers, links = list(sp.Mul.make_args(body)), [], []
+        factors, numbers, links = with_fractions_outside(body), [], []
         points = [index for index in term.summed if index.size == ABSCISSAS]
         is_nested = any(sum(map(factor.has, points)) > 1 for factor in factors)
         for own in [points] if is_nested else [[point] for point in points]:
@@ -150,7 +166,7 @@ class TensorWriter:
             # A factor outside a sum may use that sum's letter for one of its own.
             around = {index: letter for index, letter in letters.items() if index not in summed or factor.has(index)}
             if all(index in letters for index in free_indices(factor)):
-                numbers.append(_in_halves(self._number(factor, around)))
+                numbers.append(self._number(factor, around))
             else:
                 links += self._links(factor, around)
         closed, matrices = chained(links, free)
@@ -172,6 +188,9 @@ class TensorWriter:
         own = tuple(index for index in free_indices(factor) if index not in letters)
         if isinstance(factor, Delta) and set(factor.args) == set(own):
             return [Link(sp.Identity(self.size(own[0].size)), own, True)]
+        if isinstance(factor, Delta) and own[0] in factor.args and own[0].size.is_Integer:
+            if place := next((side for side in factor.args if side.is_Integer), None):
+                return [Link(sp.ImmutableMatrix(sp.eye(own[0].size)[:, place - 1]), own)]
         if isinstance(base, Entry) and power in (1, 2, -1):
             own = tuple(index for index in base.indices if isinstance(index, Index) and index not in letters)
             if (
@@ -213,6 +232,8 @@ class TensorWriter:
             plain = Subscripted(plain, *subscripts) if subscripts else plain
         else:
             plain = sp.IndexedBase(symbol.name)[*subscripts] if subscripts else sp.Symbol(symbol.name)
+        if moment and symbol in self.binary and indices[-1] == 2:
+            return Named(Expected(self._number(self._statistics(moment, entry)[0], letters)), plain)
         if moment is None or moment.kind in ("probability", "points", "weights"):
             return plain
         named = Named(self._meaning(moment, entry, own, letters), plain)
@@ -301,7 +322,7 @@ class TensorWriter:
             return sp.Product(self._number(body, inner), (inner[index], 1, self.size(index.size)))
         args = [self._number(arg, letters) for arg in expr.args]
         if isinstance(expr, Delta):
-            sides = sorted(args, key=lambda side: not isinstance(side, sp.Indexed))
+            sides = sorted(args, key=lambda side: (not isinstance(side, sp.Indexed), side.is_Integer))
             return Indicator(sp.Eq(*sides, evaluate=False))
         if isinstance(expr, Wall | Holds):
             return (
@@ -325,33 +346,3 @@ def _without_blanks(written: sp.Basic) -> Any:
         return node.func(node.args[0], *kept) if kept else getattr(node.args[0], "label", node.args[0])
 
     return written.replace(lambda node: isinstance(node, sp.Indexed | Subscripted) and _NO_SUBSCRIPT in node.args, rule)
-
-
-def _in_halves(factor: sp.Expr) -> sp.Expr:
-    """(a - 1)/2, for a/2 - 1/2."""
-    if factor.is_Add and all(getattr(term.as_coeff_Mul()[0], "q", 1) == 2 for term in factor.args):
-        return sp.Mul(sp.S.Half, 2 * factor, evaluate=False)
-    return factor
-
-
-def _with_logs_joined(total: sp.Expr) -> sp.Expr:
-    """n log(50 pi)/2, for n log(2)/2 + n log(pi)/2 + n log(5). And a log(a/2), for a log(a) - a log(2)."""
-    groups: dict[sp.Expr, dict[sp.Expr, sp.Expr]] = {}
-    terms = []
-    for term in sp.Add.make_args(total):
-        logs = [f for f in sp.Mul.make_args(term) if isinstance(f, sp.log) and f.args[0].is_Atom]
-        if len(logs) == 1:
-            power, coefficient = (term / logs[0]).as_coeff_Mul()
-            groups.setdefault(coefficient, {})[logs[0].args[0]] = power
-        else:
-            terms.append(term)
-    for coefficient, powers in groups.items():
-        symbols = [base for base in powers if not base.is_number]
-        lead = sp.pi if sp.pi in powers else symbols[0] if len(symbols) == 1 else None
-        if lead is not None:
-            ratios = {base: power / powers[lead] for base, power in powers.items() if base.is_number or base == lead}
-            joined = {base: ratio for base, ratio in ratios.items() if ratio.is_Integer and abs(ratio) <= 6}
-            terms.append(powers[lead] * coefficient * sp.log(sp.Mul(*(b**r for b, r in joined.items()))))
-            powers = {base: power for base, power in powers.items() if base not in joined}
-        terms += [power * coefficient * sp.log(base) for base, power in powers.items()]
-    return sp.Add(*terms)

@@ -188,11 +188,12 @@ class ConditionalSteps:
             shown = [values[0].base[*copy] if copy else sp.Symbol(values[0].base.name)]
             values = [*values, sp.Tuple(last, 1, write.size(own.node.sizes[-1]))]
         words = say(
-            "The terms that hold {} have the form {}. That is the kernel of {} {} distribution.",
+            "The terms that hold {} have the form {}. That is the kernel of {} {} distribution{}.",
             subject,
             self._scalar(own, total([Term(own.in_arrays(own.integrand.log_kernel))])),
             "an" if name[0] in "aeiou" else "a",
             name,
+            say(" of {}", variable) if isinstance(own, OfNumber) and variable != subject else (),
         )
         after = self._defined(own, [s for s in own.derived if s.outputs[0] in own.constants.values()])
         if name not in LOG_DENSITIES:
@@ -213,6 +214,9 @@ class ConditionalSteps:
             left = density(write, event, self._conditioned(own), "q") if self.is_factor else left
             return line(left, "=", write.together(array, axes=(), letters=letters)[0])
 
+        if symbol_of(own.probabilities) in write.binary:
+            words = "As {} is 0 or 1, its log-odds are the terms at 1 less those at 0, and its mean is the chance of 1."
+            return Recognised(say(words, self._subject(own)))
         single = chance(own.probabilities, (own.node.entry, own.index))
         if not isinstance(own, LabelChain):
             words = (

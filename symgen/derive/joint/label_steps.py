@@ -6,7 +6,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.algebra.nodes import symbol_of
-from symgen.algebra.tensors import total
+from symgen.algebra.tensors import Term, total
 from symgen.record.iteration import Normalise, Statement
 from symgen.record.steps import Line, Step, line, listing, result_step, say
 from symgen.record.tensor_writer import TensorWriter
@@ -26,7 +26,15 @@ def normaliser(write: TensorWriter, log_total: sp.Expr) -> sp.Expr:
 
 
 def normalised_lines(write: TensorWriter, own: Normalise) -> list[Line]:
-    """The weights, their total, and each one's share."""
+    """The weights, their total, and each one's share. For 0 or 1, the log-odds and the mean."""
+    if symbol_of(chance := own.names[0]) in write.binary:
+        value = chance.indices[-1]
+        odds = total(Term(sign * own.logits[0].xreplace({value: sp.S(k)})) for k, sign in ((2, 1), (1, -1)))
+        letters = write.letters_for(chance.indices[:-1])
+        mean, odds = write.together(chance.xreplace({value: sp.S(2)}), odds, axes=(), letters=letters)
+        name = write.names.kept(("log-odds", chance), "eta", "zeta")
+        short = sp.IndexedBase(name)[*letters.values()] if letters else sp.Symbol(name)
+        return [line(short, "=", odds), line(mean, "=", 1 / (1 + sp.exp(-short)))]
     weights, shares, sums, whole = [], [], [], normaliser(write, own.log_total)
     for name, logit in zip(own.names, own.logits, strict=True):
         letters = write.letters_for(name.indices)

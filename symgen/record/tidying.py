@@ -1,0 +1,70 @@
+"""Rewrites that change only how a sum of entries reads."""
+
+from collections.abc import Collection, Iterator
+
+import sympy as sp
+
+from symgen.algebra.indexed import Delta, Entry, Index
+from symgen.algebra.tensors import Term, terms_of, total
+
+_MOST_WRITTEN_OUT = 4
+
+
+def written_out(expr: sp.Expr, binary: Collection[sp.Symbol]) -> list[Term]:
+    """The terms, with each short sum over cases spelt out.
+
+    `binary` are arrays of the probabilities of 0 and 1, of which only the second is kept.
+    """
+    terms = terms_of(expr)
+    parts = [part for term in terms for part in _cases(term, binary)]
+    return terms if parts == terms else terms_of(total(parts))
+
+
+def _cases(term: Term, binary: Collection[sp.Symbol]) -> Iterator[Term]:
+    chances = [entry for entry in term.body.atoms(Entry) if entry.symbol in binary]
+    tests = [delta for delta in term.body.atoms(Delta) if any(side.is_Integer for side in delta.args)]
+    cased = {entry.indices[-1] for entry in chances} | {side for delta in tests for side in delta.args}
+    index: Index | None = next((j for j in term.summed if j in cased and _is_short(j)), None)
+    if index is None:
+        firsts = (entry for entry in chances if entry.indices[-1] == 1)
+        yield Term(term.body.xreplace({e: 1 - e.func(*e.args[:-1], sp.S(2)) for e in firsts}), term.summed)
+        return
+    for k in range(1, index.size + 1):
+        yield from _cases(Term(term.body.xreplace({index: sp.S(k)}), tuple(j for j in term.summed if j != index)), binary)
+
+
+def _is_short(index: Index) -> bool:
+    return bool(index.size.is_Integer and index.size <= _MOST_WRITTEN_OUT)
+
+
+def with_fractions_outside(product: sp.Expr) -> list[sp.Expr]:
+    """The factors, with 1/2 and a - 1 in place of a/2 - 1/2."""
+    factors = []
+    for factor in sp.Mul.make_args(product):
+        below = {getattr(term.as_coeff_Mul()[0], "q", 1) for term in factor.args} if factor.is_Add else {1}
+        shared = below.pop() if len(below) == 1 else 1
+        factors += [sp.Rational(1, shared), shared * factor] if shared > 1 else [factor]
+    return [sp.Pow(base, factors.count(base)) for base in dict.fromkeys(factors)]
+
+
+def with_logs_joined(expr: sp.Expr) -> sp.Expr:
+    """n log(50 pi)/2, for n log(2)/2 + n log(pi)/2 + n log(5). And a log(a/2), for a log(a) - a log(2)."""
+    groups: dict[sp.Expr, dict[sp.Expr, sp.Expr]] = {}
+    terms = []
+    for term in sp.Add.make_args(expr):
+        logs = [f for f in sp.Mul.make_args(term) if isinstance(f, sp.log) and f.args[0].is_Atom]
+        if len(logs) == 1:
+            power, coefficient = (term / logs[0]).as_coeff_Mul()
+            groups.setdefault(coefficient, {})[logs[0].args[0]] = power
+        else:
+            terms.append(term)
+    for coefficient, powers in groups.items():
+        symbols = [base for base in powers if not base.is_number]
+        lead = sp.pi if sp.pi in powers else symbols[0] if len(symbols) == 1 else None
+        if lead is not None:
+            ratios = {base: power / powers[lead] for base, power in powers.items() if base.is_number or base == lead}
+            joined = {base: ratio for base, ratio in ratios.items() if ratio.is_Integer and abs(ratio) <= 6}
+            terms.append(powers[lead] * coefficient * sp.log(sp.Mul(*(b**r for b, r in joined.items()))))
+            powers = {base: power for base, power in powers.items() if base not in joined}
+        terms += [power * coefficient * sp.log(base) for base, power in powers.items()]
+    return sp.Add(*terms)
