@@ -245,5 +245,5 @@ class Mixture(DensityMixin, _FamilyEstimator):
         return float(-2 * self.score_samples(X).sum() + 2 * self.fit_.free_parameters)
 
     def bic(self, X: Any) -> float:
-        heights = self.score_samples(X)
-        return float(-2 * heights.sum() + np.log(len(heights)) * self.fit_.free_parameters)
+        log_pdfs = self.score_samples(X)
+        return float(-2 * log_pdfs.sum() + np.log(len(log_pdfs)) * self.fit_.free_parameters)

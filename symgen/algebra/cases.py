@@ -31,8 +31,8 @@ def split_cases(expr: sp.Expr, parameters: Collection[sp.Expr], signs: Signs) ->
             else:
                 inner, _ = split_cases(piece - common, parameters, signs)
                 terms += [sp.Mul(*rest, _only_where(condition, part)) for part in sp.Add.make_args(inner)]
-        *shares, last = (Avg(Holds(condition)) for piece, condition in cases if not piece.is_infinite)
-        identities[last] = 1 - sp.Add(*shares)
+        *fractions, last = (Avg(Holds(condition)) for piece, condition in cases if not piece.is_infinite)
+        identities[last] = 1 - sp.Add(*fractions)
     return (collected(sp.Add(*terms), lambda f: not isinstance(f, Holds)) if identities else expr), identities
 
 

@@ -33,10 +33,10 @@ def grouped(expr: sp.Expr, tidy: Tidy, twins: Twins, ratios: bool = True) -> sp.
             outside.append(term)
     total = sp.S.Zero
     for index, body in bodies.items():
-        shares, outside = sp.sift(
+        fractions, outside = sp.sift(
             outside, lambda term, j=index: j.size in sp.Mul.make_args(term) and not term.has(Over), binary=True
         )
-        inside = grouped(body + sp.Add(*shares) / index.size, tidy, twins, ratios)
+        inside = grouped(body + sp.Add(*fractions) / index.size, tidy, twins, ratios)
         scale, inside = (
             sp.factor_terms(inside).as_independent(index, as_Add=False) if not inside.is_Add else (1, inside)
         )

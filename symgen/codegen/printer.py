@@ -77,8 +77,8 @@ _RESERVED = [
     "coefficients",
     "parts",
     "large",
-    "row_height",
-    "row_slopes",
+    "row_log_density",
+    "row_derivatives",
     "len",
     "range",
 ]

@@ -91,7 +91,7 @@ def _newton(stage: Regression, columns: list[sp.Expr], subject: str, body: Body)
     loglik = stable(stage.log_density, body.signs).xreplace({ETA: eta})
     grad = derivative(loglik, eta)
     others = [column for column in body.columns if holds(loglik, [column])]
-    for name, exprs in (("row_height", [loglik]), ("row_slopes", [loglik, grad, derivative(grad, eta)])):
+    for name, exprs in (("row_log_density", [loglik]), ("row_derivatives", [loglik, grad, derivative(grad, eta)])):
         inner = body.nested()
         inner.say("return ", ", ".join(inner.sources(*exprs)))
         body.define(f"{name}({body.names.joined([eta, *others])})", inner)
@@ -105,5 +105,7 @@ def _newton(stage: Regression, columns: list[sp.Expr], subject: str, body: Body)
         f"rows.prepared(lambda {body.names.joined(body.columns)}: "
         f"({tuple_of([design, *(body.names[c] for c in others)])}))",
     )
-    body.say(f"coefficients = regression(row_height, row_slopes, columns, {_names(columns, body)}, {subject!r})")
+    body.say(
+        f"coefficients = regression(row_log_density, row_derivatives, columns, {_names(columns, body)}, {subject!r})"
+    )
     body.uses_rows = True

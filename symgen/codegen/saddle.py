@@ -74,11 +74,11 @@ def _saddle_form(expr: sp.Expr, signs: Signs) -> SaddleForm | None:
     terms = _by_logarithm(expand_logs(expr.xreplace({function: _series(function) for function in gammas}), signs))
     rest, ratios = terms.pop(sp.S.One, sp.S.Zero), dict.fromkeys(divisors, sp.S.One)
     for log, coefficient in terms.items():
-        if (shares := _shares(coefficient, list(ratios))) is None:
+        if (fractions := _shares(coefficient, list(ratios))) is None:
             return None
         for divisor in ratios:
-            ratios[divisor] *= log.args[0] ** shares[divisor]
-        rest += shares[sp.S.One] * log
+            ratios[divisor] *= log.args[0] ** fractions[divisor]
+        rest += fractions[sp.S.One] * log
     small, large = sp.sift(sp.Add.make_args(rest), lambda term: term.has(sp.log, Stirling), binary=True)
     left = factored(sp.Add(*large, *(divisor * (ratio - 1) for divisor, ratio in ratios.items())))
     if not left.is_number:
@@ -114,7 +114,11 @@ def _shares(coefficient: sp.Expr, divisors: list[sp.Expr]) -> dict[sp.Expr, sp.E
     gap = multiplied_out(coefficient - sp.Add(*(part * unknown for part, unknown in unknowns.items())))
     equations = gap.as_coefficients_dict(*(gap.free_symbols - set(unknowns.values()))).values()
     solutions = sp.linsolve(list(equations), *unknowns.values())
-    shares = dict(zip(unknowns, solutions.args[0], strict=True)) if solutions else None
-    if shares is None or not shares[sp.S.One].is_number or not all(shares[part].is_Integer for part in divisors):
+    fractions = dict(zip(unknowns, solutions.args[0], strict=True)) if solutions else None
+    if (
+        fractions is None
+        or not fractions[sp.S.One].is_number
+        or not all(fractions[part].is_Integer for part in divisors)
+    ):
         return None
-    return shares
+    return fractions

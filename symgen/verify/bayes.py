@@ -54,7 +54,7 @@ class BayesClaims:
     log_kernel: sp.Expr | None
     """The posterior's log-density, which without `log_integral` may be off by a constant."""
     estimates: Mapping[str, Array]
-    peak_margins: Sequence[Array]
+    mode_margins: Sequence[Array]
     """The same as `margins`, for the estimates to exist."""
     equations: Mapping[str, Array]
     """For the estimates that have no closed form."""
@@ -141,7 +141,7 @@ def _with_estimates(claims: BayesClaims, values: dict[Any, Any]) -> dict[Any, An
 def _check_estimates(checker: Checker, claims: BayesClaims, trial: Trial, values: dict[str, Any]) -> None:
     values = _with_estimates(claims, values)
     best = trial.constants | {name: values[hat] for name, hat in claims.hats.items()}
-    promised = claims.estimates and all(margin.is_positive(values, 1e-9) for margin in claims.peak_margins)
+    promised = claims.estimates and all(margin.is_positive(values, 1e-9) for margin in claims.mode_margins)
     if promised and mp.isfinite(checker.log_likelihood(best, trial.rows)):
         check_maximum(checker, trial, best, claims.estimates)
 
@@ -200,7 +200,7 @@ def check_bayes_estimator(checker: Checker, claims: BayesClaims, estimator: Baye
 
 def _has_mode(claims: BayesClaims, values: Values) -> bool:
     hats = {hat: values[name] for name, hat in claims.hats.items()}
-    return all(margin.is_positive({**values, **hats}, 1e-9) for margin in (*claims.margins, *claims.peak_margins))
+    return all(margin.is_positive({**values, **hats}, 1e-9) for margin in (*claims.margins, *claims.mode_margins))
 
 
 def _check_quantiles(claims: BayesClaims, posterior: Any, kernels: Any, values: Values) -> None:

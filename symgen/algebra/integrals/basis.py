@@ -99,8 +99,8 @@ class BasisExpansion:
         table = np.column_stack([*(self._values(function) for function, _ in parts), np.ones(len(_PLACES))])
         found, rest = [sp.S.Zero] * len(basis), self._rest
         for coefficient, function in self.functions.items():
-            shares = function.as_coefficients_dict()
-            plain = [shares.get(part, sp.S.Zero) for part, _ in parts]
+            multiples = function.as_coefficients_dict()
+            plain = [multiples.get(part, sp.S.Zero) for part, _ in parts]
             others = function - sp.Add(*(fraction * part for fraction, (part, _) in zip(plain, parts, strict=True)))
             if (fitted := _rational_fit(table, self._values(others))) is None:
                 return None

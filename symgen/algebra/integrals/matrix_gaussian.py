@@ -85,8 +85,8 @@ class MatrixGaussianIntegrand(Integrand):
             return None
         left, right = (inverse(self.constants[role]) for role in "PQ")
         if not isinstance(r, Mat):
-            weight, slope = -derivative(derivative(square, r), r), gradient(residual, self.variable)
-            variance = with_common_factor(1 / weight + trace(product(_row(slope), left, slope, right)))
+            weight, grad = -derivative(derivative(square, r), r), gradient(residual, self.variable)
+            variance = with_common_factor(1 / weight + trace(product(_row(grad), left, grad, right)))
             return ClosedForm(
                 expand_logs(rest - sp.log(weight) / 2, self.signs) - sp.log(variance) / 2 - miss**2 / variance / 2
             )
@@ -123,10 +123,10 @@ class MatrixGaussianIntegrand(Integrand):
 def _completed_square(quadratic: sp.Expr, variable: Mat) -> tuple[sp.Expr, sp.Expr, sp.Expr] | None:
     """P, Q and C, for a gradient of C - P U Q."""
     try:
-        slope = gradient(quadratic, variable)
+        grad = gradient(quadratic, variable)
         if is_column(variable):
-            left, right = jacobian(slope, variable), Eye(sp.S.One)
-        elif len(terms := linear_terms(slope, variable)) == 1 and not terms[0].transposed:
+            left, right = jacobian(grad, variable), Eye(sp.S.One)
+        elif len(terms := linear_terms(grad, variable)) == 1 and not terms[0].transposed:
             left, right = terms[0][:2]
         else:
             return None
@@ -137,7 +137,7 @@ def _completed_square(quadratic: sp.Expr, variable: Mat) -> tuple[sp.Expr, sp.Ex
     if not is_column(variable) and not left.is_Add:
         scalar, factors = word(left)
         left, right = -sp.Mul(*factors), -scalar * right
-    return _gathered(-left), _gathered(right), reaverage(_at(slope, variable, sp.S.Zero))
+    return _gathered(-left), _gathered(right), reaverage(_at(grad, variable, sp.S.Zero))
 
 
 def _at(expr: sp.Expr, variable: Mat, value: sp.Expr) -> sp.Expr:

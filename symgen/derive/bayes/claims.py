@@ -22,8 +22,8 @@ def claims_of(written: PosteriorResults) -> BayesClaims:
 
     log_kernel = written.log_posterior_density
     log_kernel = written.later(inference.joint.log_prior) if update and log_kernel is None else log_kernel
-    peaks = [margin.value for mode in (inference.modes or {}).values() for margin in mode.margins]
-    peaks += [condition.margin for condition in inference.maximum.recipe.conditions] if inference.maximum else []
+    at_modes = [margin.value for mode in (inference.modes or {}).values() for margin in mode.margins]
+    at_modes += [condition.margin for condition in inference.maximum.recipe.conditions] if inference.maximum else []
     return BayesClaims(
         size=write.n.name,
         log_product=write.total(written.objective),
@@ -33,7 +33,7 @@ def claims_of(written: PosteriorResults) -> BayesClaims:
         log_integral=write.mean(update.log_integral) if update and update.stages else None,
         log_kernel=None if log_kernel is None else write.plain(log_kernel),
         estimates={p.name: Array.of(write, value, free_indices(p)) for p, value in written.estimates.items()},
-        peak_margins=[array(margin, margin) for margin in peaks],
+        mode_margins=[array(margin, margin) for margin in at_modes],
         equations={
             p.name: Array.of(write, write.total(score, list(inference.estimates)), free_indices(p))
             for p, score in (inference.maximum.scores if inference.maximum else {}).items()

@@ -17,7 +17,7 @@ from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError
 
 _POINTS = 300
-_LEAST_HEIGHT = 0.01
+_LEAST_DENSITY = 0.01
 """A long tail is drawn until it falls to this share of the density's height."""
 
 
@@ -89,7 +89,7 @@ class PosteriorBlocks:
     def _prior_and_posterior(self) -> Plot:
         posterior, (variable,) = self._posterior, self._write.model.params
         points = self._points()
-        log_priors, log_likelihoods = self._heights(points)
+        log_priors, log_likelihoods = self._log_densities(points)
         likelihood = np.exp(log_likelihoods - log_likelihoods.max())
         curves = {
             "posterior": np.exp(log_likelihoods + log_priors - posterior.log_integral),
@@ -97,7 +97,7 @@ class PosteriorBlocks:
         }
         with suppress(SymgenError):
             curves["prior"] = np.exp(log_priors - (posterior.log_integral - posterior.log_evidence))
-        series = tuple(Series("line", name, points.tolist(), heights.tolist()) for name, heights in curves.items())
+        series = tuple(Series("line", name, points.tolist(), densities.tolist()) for name, densities in curves.items())
         caption = say("What the data make of the prior for {}.", self._write.plain(variable.symbol))
         return Plot(FIT, caption, axis_name(self._write, variable.name), "density", series)
 
@@ -105,15 +105,15 @@ class PosteriorBlocks:
         """Where the posterior can be seen, and some way to either side."""
         (ends,), space = self._posterior.interval(0.99).values(), self._estimator.kernels.spaces
         points = np.linspace(*ends, _POINTS)
-        heights = np.add(*self._heights(points))
-        seen = np.flatnonzero(heights >= heights[1:].max() + np.log(_LEAST_HEIGHT))
+        densities = np.add(*self._log_densities(points))
+        seen = np.flatnonzero(densities >= densities[1:].max() + np.log(_LEAST_DENSITY))
         low, high, allowed = points[seen[0]], points[seen[-1]], space(np.nan, *self._sample.constants)[0]
         if not allowed.circular:
             margin = 0.6 * (high - low)
             low, high = max(low - margin, allowed.low), min(high + margin, allowed.high)
         return np.linspace(low, high, _POINTS + 2)[1:-1]
 
-    def _heights(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _log_densities(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The logarithms of the prior and of the likelihood."""
         estimator, name = self._estimator, self._write.model.params[0].name
         priors = [estimator.log_prior([point], self._sample.constants) for point in points]

@@ -51,7 +51,7 @@ def map_steps(results: PosteriorResults) -> list[Step]:
     setting: Prose = ()
     for stage in inference.stages:
         variable, value = stage.variable, inference.modes[stage.variable].value
-        steps.append(_peak(write, stage, score_of(objective, variable, parameters), setting))
+        steps.append(_mode_step(write, stage, score_of(objective, variable, parameters), setting))
         setting += say(" and {}" if setting else "With {}", line(write.plain(variable), "=", write.plain(value)))
         # A matrix that is settled first is the centre of a square, which then vanishes.
         objective = (
@@ -83,7 +83,7 @@ def _as_ridge(results: PosteriorResults, stage: Integrand) -> list[Step]:
     ]
 
 
-def _peak(write: Writer, stage: Integrand, score: sp.Expr, setting: Prose) -> Step:
+def _mode_step(write: Writer, stage: Integrand, score: sp.Expr, setting: Prose) -> Step:
     name, opening = write.plain(stage.variable), (*setting, ", it") if setting else ("It",)
     grad = [write.partial(write.ell, stage.variable), "=", write.plain(score)]
     if stage.end is not None:

@@ -128,13 +128,13 @@ class Boundary:
             for key, space in family.params.items()
         }
         first, second = (renamed(family.expression, each) for each in names)
-        shares = sp.Mul(*self.proportions)
+        probabilities = sp.Mul(*self.proportions)
         return redeclared(
             family,
             **(
-                {"density": first * second * shares}
+                {"density": first * second * probabilities}
                 if family.density is not None
-                else {"log_density": first + second + sp.log(shares)}
+                else {"log_density": first + second + sp.log(probabilities)}
             ),
             data={key: space.map(lambda end: renamed(end, names[0])) for key, space in family.data.items()},
             params=params | dict.fromkeys(self.proportions, sp.Interval.open(0, 1)),

@@ -66,11 +66,11 @@ def chain_blocks(
     path = fit.predict(data, lengths=arguments.get("lengths"), values=given)
     picture = Picture(notation.classes.model, fit, data, given, None, _numbered("state", fit))
     transitions = {moves[notation.k, place]: column for place, column in enumerate(fit.transitions.T, 1)}
-    shares = np.bincount(path, minlength=len(fit.classes)) / len(path)
+    probabilities = np.bincount(path, minlength=len(fit.classes)) / len(path)
     return [
         *_numbers(notation, fit, picture.names, transitions),
         *picture.path(path),
-        *picture.components(shares, path),
+        *picture.components(probabilities, path),
         _history(notation, fit),
     ]
 
@@ -101,7 +101,9 @@ def _numbers(notation: ClassNotation, fit: ClassFit, names: list[str], extra: Ma
     """A column for each class, a few to a table, and then what they share."""
     write, classes = notation.write, notation.classes
     by_class = {notation.pi_hat[notation.k]: next(iter(fit.mixing.values())), **extra}
-    by_class = {name: shares.round(9) for name, shares in by_class.items()}  # EM only nears a probability of zero.
+    by_class = {
+        name: probabilities.round(9) for name, probabilities in by_class.items()
+    }  # EM only nears a probability of zero.
     shared: dict[sp.Expr, Any] = {}
     for variable in classes.model.params:
         hat, value = write.whole(variable.symbol, [variable.symbol]).name, np.asarray(fit.params[variable.name])

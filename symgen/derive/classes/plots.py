@@ -39,10 +39,10 @@ class Picture:
         self._space = model.data[0].space
 
     def decisions(self, codes: np.ndarray) -> list[Plot]:
-        shares = self._fit.proportions
+        probabilities = self._fit.proportions
         if self._dimension == 2:
-            x, y, heights = self._on_grid()
-            merit = self._merit(np.exp(heights - heights.max(axis=0)) * shares[:, None])
+            x, y, log_pdfs = self._on_grid()
+            merit = self._merit(np.exp(log_pdfs - log_pdfs.max(axis=0)) * probabilities[:, None])
             margins = [
                 np.nan_to_num(own - np.delete(merit, k, axis=0).max(axis=0), nan=-1) for k, own in enumerate(merit)
             ]
@@ -62,7 +62,7 @@ class Picture:
         if self._dimension != 1:
             return []
         grid = self._line()
-        joint = np.exp(self._heights(grid[:, None])) * shares[:, None]
+        joint = np.exp(self._log_densities(grid[:, None])) * probabilities[:, None]
         chosen = self._merit(joint).argmax(axis=0)
         allowed = np.flatnonzero(joint.any(axis=0))
         changes = np.flatnonzero(np.diff(chosen[allowed]))
@@ -88,19 +88,19 @@ class Picture:
                 FIT,
                 (caption,),
                 self._axes[0],
-                self._height_name,
+                self._density_name,
                 (*curves, shaded, Series("threshold", "", thresholds.tolist(), [], -1)),
             )
         ]
 
-    def components(self, shares: np.ndarray, codes: np.ndarray) -> list[Plot]:
+    def components(self, probabilities: np.ndarray, codes: np.ndarray) -> list[Plot]:
         if self._dimension == 2:
-            x, y, heights = self._on_grid()
-            seen = self._heights(self._points)
+            x, y, log_pdfs = self._on_grid()
+            seen = self._log_densities(self._points)
             levels = [np.quantile(own[codes == k], 0.1) if (codes == k).any() else np.inf for k, own in enumerate(seen)]
             fields = tuple(
                 Field(x, y, np.clip(own - level, -1e3, 1e3).reshape(_GRID, _GRID).tolist(), k, False)
-                for k, (own, level) in enumerate(zip(heights, levels, strict=True))
+                for k, (own, level) in enumerate(zip(log_pdfs, levels, strict=True))
             )
             caption = (
                 "The rows, each coloured by its most probable source, and the level curve of each density that holds "
@@ -112,13 +112,13 @@ class Picture:
         points = self._wrapped()
 
         def density(at: np.ndarray) -> np.ndarray:
-            return np.asarray(shares @ np.exp(self._heights(at[:, None])))
+            return np.asarray(probabilities @ np.exp(self._log_densities(at[:, None])))
 
         if self._space.step is None:
             bars, total = continuous_series(points, self._weights, *self._ends(), density)
         else:
             bars, total = discrete_series(points, self._weights, *self._ends(), float(self._space.step), density)
-        parts = np.exp(self._heights(np.array(total.x)[:, None])) * shares[:, None]
+        parts = np.exp(self._log_densities(np.array(total.x)[:, None])) * probabilities[:, None]
         curves = (
             Series("line", name, total.x, own.tolist(), k)
             for k, (name, own) in enumerate(zip(self.names, parts, strict=True))
@@ -129,7 +129,7 @@ class Picture:
                 FIT,
                 ("The sample, each fitted density times its share of the rows, and their sum.",),
                 self._axes[0],
-                self._height_name,
+                self._density_name,
                 series,
             )
         ]
@@ -149,7 +149,7 @@ class Picture:
         ]
 
     @property
-    def _height_name(self) -> str:
+    def _density_name(self) -> str:
         return "probability" if self._space.discrete else "density"
 
     def _against_a_covariate(self, codes: np.ndarray) -> list[Plot]:
@@ -177,14 +177,14 @@ class Picture:
         return joint if self._fit.loss is None else -self._fit.loss.T @ joint
 
     @np.errstate(all="ignore")
-    def _heights(self, points: np.ndarray) -> np.ndarray:
+    def _log_densities(self, points: np.ndarray) -> np.ndarray:
         """Minus infinity outside the support. The points need not be on its lattice."""
         kernels, cuts = self._fit.estimator.kernels, np.cumsum([column[0].size for column in self._columns])[:-1]
         columns = [
             part.reshape(-1, *column.shape[1:])
             for part, column in zip(np.split(points, cuts, axis=1), self._columns, strict=True)
         ]
-        heights = log_densities(
+        log_pdfs = log_densities(
             kernels,
             kernels.members(self._fit.params),
             self._sample.constants,
@@ -193,8 +193,8 @@ class Picture:
         for allowed, column in zip(
             kernels.kernels.widest_support(*columns, *self._sample.constants), columns, strict=True
         ):
-            heights[:, ~allowed._replace(step=None).contains(column).reshape(len(points), -1).all(axis=1)] = np.nan
-        return np.nan_to_num(heights, nan=-1e300, neginf=-1e300)
+            log_pdfs[:, ~allowed._replace(step=None).contains(column).reshape(len(points), -1).all(axis=1)] = np.nan
+        return np.nan_to_num(log_pdfs, nan=-1e300, neginf=-1e300)
 
     def _wrapped(self) -> np.ndarray:
         points, space = self._points[:, 0], self._space
@@ -216,7 +216,11 @@ class Picture:
         x, y = (
             np.linspace(own.min() - np.ptp(own) / 12, own.max() + np.ptp(own) / 12, _GRID) for own in self._points.T
         )
-        return x.tolist(), y.tolist(), self._heights(np.column_stack([part.ravel() for part in np.meshgrid(x, y)]))
+        return (
+            x.tolist(),
+            y.tolist(),
+            self._log_densities(np.column_stack([part.ravel() for part in np.meshgrid(x, y)])),
+        )
 
     def _scatter(self, codes: np.ndarray, across: tuple[int, int] = (0, 1)) -> tuple[Series, ...]:
         shown = slice(None, None, max(1, len(codes) // MAX_POINTS))

@@ -105,8 +105,11 @@ def _no_bound(forms: Forms) -> Step:
 def large_sample_steps(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
     write, model = forms.write, forms.write.model
     if not forms.information.regular:
-        words = "The normal law of estimates in large samples has the same proof, so it cannot be relied on either."
-        return [Step(LARGE, "no normal law", (words,))]
+        words = (
+            "The normal distribution of estimates in large samples has the same proof, so it cannot be relied on "
+            "either."
+        )
+        return [Step(LARGE, "no normal distribution", (words,))]
     lines = []
     for variable in forms.params:
         hat, true = forms.entry(variable, model.parameters), forms.entry(variable)
@@ -132,7 +135,10 @@ def large_sample_steps(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
         "regularity conditions, the maximum-likelihood estimate is consistent and asymptotically normal, and reaches "
         "the bound in the limit:",
     )
-    return [Step(LARGE, "asymptotic law", reason, tuple(lines), detail=Detail.BRIEF), *_invariance(forms, targets)]
+    return [
+        Step(LARGE, "asymptotic distribution", reason, tuple(lines), detail=Detail.BRIEF),
+        *_invariance(forms, targets),
+    ]
 
 
 def _invariance(forms: Forms, targets: list[sp.Expr]) -> list[Step]:

@@ -44,8 +44,8 @@ class Coverage:
         require(self.applies(forms), NOT_COUNTS)
         require(isinstance(level, float) and 0 < level < 1, f"The level is {level!r}. Pass a share such as 0.95.")
         self._forms, self._estimator, self._known, self._level = forms, estimator, dict(known), level
-        (self._parameter,), self._peak = forms.params, largest_bound(forms.information, forms.bound)
-        self.methods = [method for method in METHODS if method != "conservative" or self._peak]
+        (self._parameter,), self._largest = forms.params, largest_bound(forms.information, forms.bound)
+        self.methods = [method for method in METHODS if method != "conservative" or self._largest]
         self._ends: dict[tuple[str, int, int], tuple[float, float]] = {}
         self._counts = self._ends_of(forms.write.model.data[0])
 
@@ -100,19 +100,20 @@ class Coverage:
         for method in self.methods:
             cells: list[Any] = [(METHODS[method],)]
             for n in SIZES:
-                places, shares = self._curve(n, method, low, high)
-                worst = int(np.argmax(shares < shares.min() + 1e-9))
+                places, coverages = self._curve(n, method, low, high)
+                worst = int(np.argmax(coverages < coverages.min() + 1e-9))
                 where = line(theta, "approx", as_number(round(float(places[worst]), 3)))
-                cells.append(say(f"{shares[worst]:.1%} at {{}}", where))
-            rows.append((*cells, (f"{integrate.simpson(shares, x=places) / (high - low):.1%}",)))
-            drawn = np.where(shares < self._level - 0.17, np.nan, shares)
+                cells.append(say(f"{coverages[worst]:.1%} at {{}}", where))
+            rows.append((*cells, (f"{integrate.simpson(coverages, x=places) / (high - low):.1%}",)))
+            drawn = np.where(coverages < self._level - 0.17, np.nan, coverages)
             series.append(Series("line", METHODS[method], places.tolist(), drawn.tolist()))
         reason = say(
-            "The total of the sample is sufficient, and its law is the convolution of {} copies of the model. So the "
+            "The total of the sample is sufficient, and its distribution is the convolution of {} copies of the "
+            "model. So the "
             "true coverage is a finite sum: add the probabilities of the totals whose interval holds {}. A "
             "sample with no estimate counts as a miss. The likelihood interval keeps the values that a "
             "likelihood-ratio test accepts, and the exact one inverts the "
-            f"two tails of the total's law. At a nominal {100 * self._level:g}%:",
+            f"two tails of the total's distribution. At a nominal {100 * self._level:g}%:",
             write.n,
             theta,
         )
@@ -156,8 +157,8 @@ class Coverage:
         if method in ("profile", "exact"):
             return fit.interval(self._level, method)[name]
         values = self._known | fit.params
-        if self._peak and method == "conservative":
-            each_row = value_of(self._forms.mean(self._peak[1]), values)
+        if self._largest and method == "conservative":
+            each_row = value_of(self._forms.mean(self._largest[1]), values)
         elif (variance := self._forms.bound.variance(self._parameter)) is not None:
             each_row = value_of(self._forms.mean(variance), values)
         else:

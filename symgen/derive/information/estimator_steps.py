@@ -176,7 +176,8 @@ def _reason(forms: Forms, distributions: SamplingDistributions, moments: Samplin
         }
     )
     return say(
-        "The {} observation is {} {} only if every one is, which has probability {}. Integrating against that law,",
+        "The {} observation is {} {} only if every one is, which has probability {}. Integrating against that "
+        "distribution,",
         *(("least", "above") if isinstance(distribution.statistic, Least) else ("greatest", "below")),
         t,
         level,

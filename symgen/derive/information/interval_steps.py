@@ -95,7 +95,7 @@ class Intervals:
 
     def _known(self, variable: Variable, pivot: sp.Expr, spread: sp.Expr) -> list[Step]:
         inside = sp.Le(sp.Abs(pivot, evaluate=False), self._z, evaluate=False)
-        cutting = say("Let {} cut off an upper tail of {} of that law. Then", self._z, self._alpha / 2)
+        cutting = say("Let {} cut off an upper tail of {} of that distribution. Then", self._z, self._alpha / 2)
         solving = say("Solve for {}. {}", self._forms.entry(variable), self._exactly())
         usual = PlusMinus(self._forms.entry(variable, self._hats), sp.Float(1.96) * spread)
         remark = say("For 95% the interval is {}, and its true coverage is 95%.", usual)
@@ -118,7 +118,9 @@ class Intervals:
             self._write.plain(distribution.variable.symbol),
             gamma_pivot(forms, self._distributions),
         )
-        cutting = say("Let {} cut off an upper tail of {} of that law. {}", quantile, self._alpha / 2, self._exactly())
+        cutting = say(
+            "Let {} cut off an upper tail of {} of that distribution. {}", quantile, self._alpha / 2, self._exactly()
+        )
         if variable != self._distributions.linear[0]:
             return [self._result("exact", self._exactly(), self._around(variable, quantile * spread))]
         return [
@@ -141,7 +143,8 @@ class Intervals:
         ends = [forms.mean(found.offset) + forms.mean(found.part, self._hats) * ratio for ratio in ratios]
         known = say("We know that {}.", gamma_pivot(forms, self._distributions))
         reason = say(
-            "{} That law holds no parameter. Let {} cut off an upper tail of {} of it. Set the pivot between {} and "
+            "{} That distribution holds no parameter. Let {} cut off an upper tail of {} of it. Set the pivot "
+            "between {} and "
             "{}, and solve for {}. {}",
             known if self._has_gamma_reason else gamma_reason(forms, self._distributions),
             chi_square(forms, 2 * distribution.shape, self._alpha),
@@ -176,7 +179,7 @@ class Intervals:
         pivot, far = (forms.mean(expr).xreplace(names) for expr in (level, expand_logs(sp.powdenest(end), signs)))
         ends = [self._write.hat(theta), far][:: -1 if isinstance(distribution.statistic, Least) else 1]
         reason = say(
-            "By the law of the extreme, {} is uniform between 0 and 1. Ask that it exceed {}. {}",
+            "By the distribution of the extreme, {} is uniform between 0 and 1. Ask that it exceed {}. {}",
             pivot,
             self._alpha,
             self._exactly(),
@@ -192,8 +195,8 @@ class Intervals:
         }
         lines = [self._around(variable, self._z * spread) for variable, spread in (named | short).items()]
         reason = say(
-            "Let {} cut off an upper tail of {} of the standard normal law: it is 1.96 for 95%. Putting the estimates "
-            "into the large-sample variance{} gives Wald's interval. With a probability that tends to {},",
+            "Let {} cut off an upper tail of {} of the standard normal distribution: it is 1.96 for 95%. Putting the "
+            "estimates into the large-sample variance{} gives Wald's interval. With a probability that tends to {},",
             self._z,
             self._alpha / 2,
             say(", whose square root is {},", error) if len(short) < len(variables) else "",
@@ -202,11 +205,11 @@ class Intervals:
         return [self._result("wald", reason, *lines)]
 
     def _conservative(self) -> list[Step]:
-        forms, peak = self._forms, largest_bound(self._forms.information, self._forms.bound)
-        if peak is None:
+        forms, largest = self._forms, largest_bound(self._forms.information, self._forms.bound)
+        if largest is None:
             return []
-        (variable,), (place, value) = forms.params, map(forms.mean, peak)
-        variance, half = forms.mean(forms.bound.variance(variable)), forms.mean(sp.sqrt(peak[1] / forms.n))
+        (variable,), (place, value) = forms.params, map(forms.mean, largest)
+        variance, half = forms.mean(forms.bound.variance(variable)), forms.mean(sp.sqrt(largest[1] / forms.n))
         reason = say(
             "The variance is greatest at {}, where {}. Using that worst case gives an interval whose width is known "
             "before the data are seen:",

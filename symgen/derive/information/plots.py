@@ -125,15 +125,15 @@ class UncertaintyBlocks:
             grid = np.unique(
                 best + np.concatenate([-width[0] * np.linspace(0, 1.5, 31), width[1] * np.linspace(0, 1.5, 31)])
             )
-            heights = np.array([_height(fit, name, place, value) for value in grid])
+            logliks = np.array([_profile_loglik(fit, name, place, value) for value in grid])
             inside = (grid >= low - 1e-9 * width[0]) & (grid <= high + 1e-9 * width[1])
-            cut, shown = heights[inside & np.isfinite(heights)].min(), heights > -12
+            cut, shown = logliks[inside & np.isfinite(logliks)].min(), logliks > -12
             series = (
                 Series(
                     "line",
                     "profile log-likelihood" if several else "log-likelihood",
                     grid[shown].tolist(),
-                    heights[shown].tolist(),
+                    logliks[shown].tolist(),
                 ),
                 Series("line", f"{100 * self.level:g}% interval", [grid[inside][0], grid[inside][-1]], [cut, cut]),
                 Series("points", "estimate", [float(best)], [0.0]),
@@ -181,14 +181,15 @@ class UncertaintyBlocks:
         )
         if self._write.model.given:
             caption = (
-                "Each row's fitted cumulative probability, against the uniform law that it has if the model is right."
+                "Each row's fitted cumulative probability, against the uniform distribution that it has if the "
+                "model is right."
             )
             return Plot(UNCERTAINTY, (caption,), "uniform quantile", "cumulative probability", series)
         caption = "The sample's quantiles against the fitted ones. If the model is right they lie near the line."
         return Plot(UNCERTAINTY, (caption,), "fitted quantile", "sample quantile", series)
 
 
-def _height(fit: Fit, name: str, place: Place, value: float) -> float:
+def _profile_loglik(fit: Fit, name: str, place: Place, value: float) -> float:
     try:
         return float(fit.profile(name, value, place)) - fit.log_likelihood
     except SymgenError:

@@ -36,8 +36,8 @@ class InformationResults:
     def value(self, kind: str, target: sp.Expr) -> sp.Expr | None:
         """In the engine's symbols. For an interval it is the variance of which the root is taken."""
         if kind == "conservative_half_width":
-            peak = largest_bound(self._forms.information, self._forms.bound)
-            return peak[1] / self._forms.n if peak and target in self._model.parameters else None
+            largest = largest_bound(self._forms.information, self._forms.bound)
+            return largest[1] / self._forms.n if largest and target in self._model.parameters else None
         if kind in ("bound", *INTERVALS):
             return bound_for(self._forms, target)
         if (moments := self._moments.of(target)) is None or kind not in _WORDS:

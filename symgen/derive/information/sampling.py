@@ -67,7 +67,9 @@ class SamplingStudy:
         if name in self._spreads:
             spread, scores = self._spreads[name].reshape(shape)[place], np.linspace(-4, 4, 200)
             curve = np.exp(-(scores**2) / 2) / (spread * np.sqrt(2 * np.pi))
-            series.append(Series("line", "normal law at the bound", (true + spread * scores).tolist(), curve.tolist()))
+            series.append(
+                Series("line", "normal distribution at the bound", (true + spread * scores).tolist(), curve.tolist())
+            )
             caption += (f", where the bound gives {spread:.3g}.",)
         else:
             caption += (". The bound does not apply, or cannot be computed here.",)

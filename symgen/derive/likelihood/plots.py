@@ -88,11 +88,11 @@ def _contour_plot(fit: Fit, rows: Rows) -> list[Plot]:
     """The level curve of the fitted density that holds nine rows in ten, traced along rays from the densest row."""
     points = rows.thinned(MAX_POINTS).columns[0]
 
-    def height(at: np.ndarray) -> np.ndarray:
+    def log_pdf(at: np.ndarray) -> np.ndarray:
         return fit.estimator.log_density(at, values=fit.params | fit.known)
 
-    heights, angles = height(points), np.linspace(0, 2 * np.pi, 241)
-    level, centre = np.quantile(heights, 0.1), points[np.argmax(heights)]
+    densities, angles = log_pdf(points), np.linspace(0, 2 * np.pi, 241)
+    level, centre = np.quantile(densities, 0.1), points[np.argmax(densities)]
     rays, inner, outer = (
         np.column_stack([np.cos(angles), np.sin(angles)]) * np.ptp(points, axis=0),
         np.zeros(241),
@@ -100,7 +100,7 @@ def _contour_plot(fit: Fit, rows: Rows) -> list[Plot]:
     )
     for _ in range(25):
         middle = (inner + outer) / 2
-        inside = height(centre + middle[:, None] * rays) > level
+        inside = log_pdf(centre + middle[:, None] * rays) > level
         inner, outer = np.where(inside, middle, inner), np.where(inside, outer, middle)
     name, columns = next(iter(fit.axes.columns.values()))
     series = (
@@ -147,7 +147,7 @@ def bulk(points: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
     return float(near.min()), float(near.max())
 
 
-def _shares(points: np.ndarray, weights: np.ndarray | None, edges: np.ndarray) -> np.ndarray:
+def _bin_fractions(points: np.ndarray, weights: np.ndarray | None, edges: np.ndarray) -> np.ndarray:
     return np.histogram(points, edges, weights=weights)[0] / (len(points) if weights is None else weights.sum())
 
 
@@ -162,11 +162,11 @@ def continuous_series(
         low, high = low - (abs(low) or 1) / 2, high + (abs(high) or 1) / 2
     count = int(np.clip(2.5 * len(points) ** (1 / 3), 5, MAX_BARS))
     edges = np.linspace(low, high, count + 1)
-    heights = _shares(points, weights, edges) / (edges[1] - edges[0])
+    densities = _bin_fractions(points, weights, edges) / (edges[1] - edges[0])
     grid = np.linspace(low - (high - low) / 12, high + (high - low) / 12, 400)
     curve = density(grid)
-    shown = curve < 2 * heights.max()
-    bars = Series("bars", "sample", ((edges[1:] + edges[:-1]) / 2).tolist(), heights.tolist())
+    shown = curve < 2 * densities.max()
+    bars = Series("bars", "sample", ((edges[1:] + edges[:-1]) / 2).tolist(), densities.tolist())
     return bars, Series("line", "fit", grid[shown].tolist(), curve[shown].tolist())
 
 
@@ -184,5 +184,5 @@ def discrete_series(
     edges = low - step / 2 + each * step * np.arange(-(-span // each) + 1)
     centres = (edges[1:] + edges[:-1]) / 2
     nearest = low + step * np.round((centres - low) / step)
-    bars = Series("bars", "sample", centres.tolist(), (_shares(points, weights, edges) / each).tolist())
+    bars = Series("bars", "sample", centres.tolist(), (_bin_fractions(points, weights, edges) / each).tolist())
     return bars, Series("points", "fit", nearest.tolist(), density(nearest).tolist())

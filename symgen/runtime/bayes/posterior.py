@@ -36,9 +36,9 @@ class BayesKernels(Kernels):
     mean_log_density: Callable[..., Any]
     """The mean log-density: from the rows, the parameters, the constants and the summaries' values."""
     batched: bool
-    """Whether `mean_height` takes many values of the parameters at once."""
+    """Whether `mean_log_density` takes many values of the parameters at once."""
     feasible: Callable[..., Sequence[Range]] | None = None
-    """Where each parameter may lie, given those before it and the sample. Its arguments are `mean_height`'s."""
+    """Where each parameter may lie, given those before it and the sample. Its arguments are `mean_log_density`'s."""
     updated: tuple[str, ...] = ()
     """The names of the posterior's constants."""
     definite: tuple[str, ...] = ()
@@ -60,8 +60,8 @@ class BayesKernels(Kernels):
 class Posterior:
     """Each result is worked out when it is first asked for."""
 
-    def __init__(self, totals: Statistics, rows: Rows | None, peak: Sequence[Any] | None = None) -> None:
-        self._totals, self._peak = totals, deepcopy(peak)
+    def __init__(self, totals: Statistics, rows: Rows | None, mode: Sequence[Any] | None = None) -> None:
+        self._totals, self._mode = totals, deepcopy(mode)
         self._held = HeldRows(rows) if rows is not None and self._kernels.needs_rows else None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -216,7 +216,7 @@ class Posterior:
     def _weighing(self) -> Weighing:
         rows = self._rows()
         if "_weighing" not in vars(self):
-            vars(self)["_weighing"] = Weighing(self._totals, rows, self._peak)
+            vars(self)["_weighing"] = Weighing(self._totals, rows, self._mode)
         return vars(self)["_weighing"]
 
 

@@ -41,7 +41,7 @@ class _Chunk:
 class Weighing:
     """The parameters' entries are the coordinates, in order."""
 
-    def __init__(self, totals: Statistics, rows: Rows | None, peak: Sequence[Any] | None) -> None:
+    def __init__(self, totals: Statistics, rows: Rows | None, mode: Sequence[Any] | None) -> None:
         self._kernels = kernels = totals.estimator.kernels
         self._constants = totals.constants
         sizes = dict(zip(kernels.known + kernels.sizes, totals.constants, strict=True))
@@ -55,10 +55,10 @@ class Weighing:
         )
         self._batched = kernels.batched
         self._sample = _Chunk(totals, rows, self._batched)
-        if peak is None:
+        if mode is None:
             with suppress(SymgenError):  # A posterior with no highest point may still have an integral.
-                peak = totals.estimator.solve(totals, rows)[0]
-        self._start = np.full(sum(self._counts), np.nan) if peak is None else np.concatenate([*map(np.ravel, peak)])
+                mode = totals.estimator.solve(totals, rows)[0]
+        self._start = np.full(sum(self._counts), np.nan) if mode is None else np.concatenate([*map(np.ravel, mode)])
         blank = self._arrays(self._start)
         self._circular = np.repeat(
             [r.circular for r in kernels.spaces(*blank, *totals.constants)[: len(blank)]], self._counts
@@ -71,8 +71,8 @@ class Weighing:
         return _settled(self._integrated([]).log_total(), "the prior")
 
     def means(self) -> list[Any]:
-        shares = np.exp(self._cloud.log_masses - self.log_integral())
-        means = np.where(self._circular, np.angle(np.exp(1j * self._cloud.points) @ shares), self._cloud.means())
+        probabilities = np.exp(self._cloud.log_masses - self.log_integral())
+        means = np.where(self._circular, np.angle(np.exp(1j * self._cloud.points) @ probabilities), self._cloud.means())
         names = [
             name for name, mean in zip(self._kernels.params, self._arrays(means), strict=True) if np.isnan(mean).any()
         ]

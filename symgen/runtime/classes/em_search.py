@@ -216,16 +216,16 @@ class EmSearch:
         """Whether EM, from a little way off, comes to rest as high and somewhere else."""
         geometry, advance = em.geometry, partial(self._advance, em)
         try:
-            peak = ascend(advance, geometry, params, 1e-7, 25, patience=6)
-            if not peak.converged or (start := em.nudged(peak.params, self._random)) is None:
+            maximum = ascend(advance, geometry, params, 1e-7, 25, patience=6)
+            if not maximum.converged or (start := em.nudged(maximum.params, self._random)) is None:
                 return False
             other = ascend(advance, geometry, start, 1e-7, 25, patience=6)
         except SymgenError:
             return False
-        loglik = peak.history[-1]
+        loglik = maximum.history[-1]
         is_level = other.converged and abs(other.history[-1] - loglik) < 1e-12 * abs(loglik)
         # Much further off than its start, it is the same peak with the classes renumbered.
-        end, beginning = (geometry.distance(peak.params, point) for point in (other.params, start))
+        end, beginning = (geometry.distance(maximum.params, point) for point in (other.params, start))
         return is_level and 1e-4 < end < 5 * beginning
 
 

@@ -13,7 +13,7 @@ from symgen.runtime.classes.fixed_point import CONVERGED, ascend
 from symgen.runtime.classes.geometry import Geometry
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_for
 from symgen.runtime.classes.membership import Membership
-from symgen.runtime.classes.shared_search import best_shared, is_only_peak
+from symgen.runtime.classes.shared_search import best_shared, is_only_maximum
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
@@ -74,7 +74,7 @@ class ClassSolver:
         search = partial(best_shared, self.kernels, self.values, membership, partial(self._each_class, membership))
         try:
             start = search(start)
-            settled = near is not None or is_only_peak(geometry, search, start)
+            settled = near is not None or is_only_maximum(geometry, search, start)
         except SymgenError:
             settled = False
         optimum = ascend(advance, geometry, self._each_class(membership, start).params, CONVERGED, 200 * settled)

@@ -82,7 +82,9 @@ class ClassFit(Fit):
         """A row from each of these classes, and the classes' labels."""
         family, categories = self._kernels.family, self.axes.categories or None
         if family.kernels.given:
-            raise SymgenError("The family has covariates, which have no law here. Draw from one `member(k)` instead.")
+            raise SymgenError(
+                "The family has covariates, which have no distribution here. Draw from one `member(k)` instead."
+            )
         parts = [
             family.sample(int(count), seed=random, categories=categories, values=self.member(k))
             for k, count in enumerate(np.bincount(codes, minlength=1))

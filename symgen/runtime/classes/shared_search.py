@@ -25,16 +25,16 @@ def _searched(kernels: ClassKernels, ranges: Mapping[str, Range], params: Params
     return [] if rough or sum(np.size(params[name]) for name in names) > _MOST_ENTRIES else names
 
 
-def is_only_peak(geometry: Geometry, search: Callable[[Params], Params], peak: Params) -> bool:
+def is_only_maximum(geometry: Geometry, search: Callable[[Params], Params], optimum: Params) -> bool:
     """On a level ridge, a search from a little way off does not come back."""
-    ranges, moved, random = geometry.ranges(peak), dict(peak), np.random.default_rng(0)
-    for name in _searched(geometry.kernels, ranges, peak):
-        step = np.maximum(1e-12 * abs(peak[name]), 1e-40) * random.uniform(0.5, 1, np.shape(peak[name]))
-        while np.all(ranges[name].contains(further := peak[name] + (step := 8 * step))):
-            if geometry.distance(peak, peak | {name: further}) > 0.05:
+    ranges, moved, random = geometry.ranges(optimum), dict(optimum), np.random.default_rng(0)
+    for name in _searched(geometry.kernels, ranges, optimum):
+        step = np.maximum(1e-12 * abs(optimum[name]), 1e-40) * random.uniform(0.5, 1, np.shape(optimum[name]))
+        while np.all(ranges[name].contains(further := optimum[name] + (step := 8 * step))):
+            if geometry.distance(optimum, optimum | {name: further}) > 0.05:
                 break
             moved[name] = further
-    back, away = (geometry.distance(peak, point) for point in (search(moved), moved))
+    back, away = (geometry.distance(optimum, point) for point in (search(moved), moved))
     return bool(back <= 0.3 * away + 1e-6)
 
 

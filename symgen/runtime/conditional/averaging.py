@@ -72,7 +72,7 @@ class _Panels(ContinuousDistribution):
             rounding = 64 * EPSILON * abs(points).max(axis=1) / np.ptp(points, axis=1)
             noise = rounding + 64 * EPSILON * abs(top[which])
             mass, coarse = (np.exp(part - top[which, None]).sum(axis=1) for part in (log_masses, whole))
-            split = (abs(mass - coarse) > 1e-10 + 8 * noise * mass) | _may_hide_peak(log_pdfs, top[which])
+            split = (abs(mass - coarse) > 1e-10 + 8 * noise * mass) | _may_hide_mode(log_pdfs, top[which])
             split &= (rounding < 1) & (width > 1e-15)
             split &= np.bincount(which, split, count)[which] <= _MOST_OPEN_PANELS
             done.append((np.repeat(which[~split], 16), points[~split, 1:-1].ravel(), log_masses[~split].ravel()))
@@ -88,7 +88,7 @@ class _Panels(ContinuousDistribution):
         return self._transform(which[:, None]).value(u), self._log_pdf(which[:, None], u) + log_jacobian
 
 
-def _may_hide_peak(log_pdfs: np.ndarray, top: np.ndarray) -> np.ndarray:
+def _may_hide_mode(log_pdfs: np.ndarray, top: np.ndarray) -> np.ndarray:
     """Whether a node stands so far above its neighbours that, between them, the density could rise to matter."""
     steps = np.nan_to_num(np.diff(log_pdfs, axis=1), posinf=0, neginf=0)
     left, right = np.pad(steps, ((0, 0), (1, 0))), np.pad(-steps, ((0, 0), (0, 1)))

@@ -208,12 +208,12 @@ class Rows:
         if len(self) <= count:
             return self
         # Multiples of the golden ratio cover the rows evenly, yet follow no period that the data may have.
-        shares = np.arange(count) * 0.6180339887498949 % 1
+        fractions = np.arange(count) * 0.6180339887498949 % 1
         if self.weights is None:
-            picks = (shares * len(self)).astype(int)
+            picks = (fractions * len(self)).astype(int)
         else:
             below = np.cumsum(self.weights)
-            picks = np.searchsorted(below, shares * below[-1])
+            picks = np.searchsorted(below, fractions * below[-1])
         numbers = [column for column in self.columns if not isinstance(column, Coded) and column.ndim == 1]
         extremes = [find(column) for column in numbers for find in (np.argmin, np.argmax)]
         weights = np.concatenate([np.ones(count), np.full(len(extremes), count / len(self))])

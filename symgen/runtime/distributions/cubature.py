@@ -37,20 +37,22 @@ class Cloud:
         logs = self.log_masses + log_factors
         if not len(logs) or not np.isfinite(total := special.logsumexp(logs)):
             return np.nan
-        shares = np.exp(logs - total)
-        doubt = abs(shares[self.coarse].sum() * 2 ** len(self.points) - 1)
-        return float(total) if doubt <= tolerance and shares[self.rim].sum() <= 1e-7 else np.nan
+        probabilities = np.exp(logs - total)
+        doubt = abs(probabilities[self.coarse].sum() * 2 ** len(self.points) - 1)
+        return float(total) if doubt <= tolerance and probabilities[self.rim].sum() <= 1e-7 else np.nan
 
     def means(self) -> np.ndarray:
         """NaN for a coordinate that has none."""
-        shares = np.exp(self.log_masses - self.log_total())
+        probabilities = np.exp(self.log_masses - self.log_total())
         offsets = self.points - self.points[:, [np.argmax(self.log_masses)]]
-        exists = np.array([np.isfinite(self.log_total(np.log(np.hypot(o, _width(o, shares))), 1e-3)) for o in offsets])
-        return np.where(exists, self.points[:, np.argmax(self.log_masses)] + offsets @ shares, np.nan)
+        exists = np.array(
+            [np.isfinite(self.log_total(np.log(np.hypot(o, _width(o, probabilities))), 1e-3)) for o in offsets]
+        )
+        return np.where(exists, self.points[:, np.argmax(self.log_masses)] + offsets @ probabilities, np.nan)
 
 
-def _width(offsets: np.ndarray, shares: np.ndarray) -> float:
-    return float(np.exp(np.log(abs(offsets) + 1e-300) @ np.where(offsets == 0, 0, shares)))
+def _width(offsets: np.ndarray, probabilities: np.ndarray) -> float:
+    return float(np.exp(np.log(abs(offsets) + 1e-300) @ np.where(offsets == 0, 0, probabilities)))
 
 
 def cut_ends(ends: Ends, k: int, side: int, end: float) -> Ends:
@@ -81,7 +83,7 @@ def cloud_of(
         return np.where(np.isfinite(found), found, -np.inf)
 
     centre, axes = _frame(transformed, _unplaced(start, ends))
-    if (other := _other_peak(transformed, ends, centre, axes)) is None:
+    if (other := _other_mode(transformed, ends, centre, axes)) is None:
         return _refined(transformed, ends, centre, axes, most_points)
     if not cuts:
         return Cloud(start[:, None], np.full(1, np.nan), np.ones(1, bool), np.ones(1, bool))
@@ -89,13 +91,13 @@ def cloud_of(
     here, there, valley = _placed(np.column_stack([centre, other]), ends)[0].T
     side = 1 if there[k] > here[k] else -1
     parts = [
-        vars(cloud_of(log_pdfs, cut_ends(ends, k, way, valley[k]), peak, most_points, cuts - 1)).values()
-        for way, peak in ((side, here), (-side, there))
+        vars(cloud_of(log_pdfs, cut_ends(ends, k, way, valley[k]), mode, most_points, cuts - 1)).values()
+        for way, mode in ((side, here), (-side, there))
     ]
     return Cloud(*(np.concatenate(pair, axis=-1) for pair in zip(*parts, strict=True)))
 
 
-def _other_peak(transformed: LogLikelihoods, ends: Ends, centre: np.ndarray, axes: np.ndarray) -> np.ndarray | None:
+def _other_mode(transformed: LogLikelihoods, ends: Ends, centre: np.ndarray, axes: np.ndarray) -> np.ndarray | None:
     """A second peak and the valley before it, as columns: along a coordinate, or towards a mirror image."""
     t = np.linspace(0, _GRID_REACH, 257)
     lines = [
@@ -161,11 +163,11 @@ def _frame(transformed: LogLikelihoods, centre: np.ndarray) -> tuple[np.ndarray,
         logs = transformed(free)
         if not np.isfinite(logs.max()):
             break
-        shares = np.where(logs > logs.max() - 5, np.exp(logs - logs.max() + log_cells - log_cells.max()), 0)
-        shares /= shares.sum()
+        probabilities = np.where(logs > logs.max() - 5, np.exp(logs - logs.max() + log_cells - log_cells.max()), 0)
+        probabilities /= probabilities.sum()
         own = np.linalg.solve(axes, free - centre[:, None])
-        shift = own @ shares
-        spread = (own - shift[:, None]) * shares @ (own - shift[:, None]).T + 0.03 * np.eye(len(centre))
+        shift = own @ probabilities
+        spread = (own - shift[:, None]) * probabilities @ (own - shift[:, None]).T + 0.03 * np.eye(len(centre))
         centre, axes = centre + axes @ shift, axes @ np.linalg.cholesky(spread)
         if abs(shift).max() < 0.2 and abs(np.log(np.linalg.eigvalsh(spread))).max() < 0.5:
             break

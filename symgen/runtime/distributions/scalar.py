@@ -42,12 +42,12 @@ class ContinuousDistribution:
         self._has_low, self._has_high = np.isfinite(low).all(), np.isfinite(high).all()
         which, self._top = np.arange(len(low))[:, None], np.zeros(len(low))
         grid = np.sinh(np.linspace(-1, 1, 141) * (7.2 if self._has_low or self._has_high else 350))
-        self._peak = _highest_point(lambda u: self._log_pdf(which, u), grid + 0 * which)
-        peak, ladder = self._peak[:, None], 8.0 ** np.arange(-170, 171)
-        self._top = self._log_pdf(which, peak)[:, 0]
+        self._mode = _highest_point(lambda u: self._log_pdf(which, u), grid + 0 * which)
+        mode, ladder = self._mode[:, None], 8.0 ** np.arange(-170, 171)
+        self._top = self._log_pdf(which, mode)[:, 0]
         if self._has_low or self._has_high:
             ladder = ladder[152:175]
-        sides = np.maximum(self._log_pdf(which, peak - ladder), self._log_pdf(which, peak + ladder))
+        sides = np.maximum(self._log_pdf(which, mode - ladder), self._log_pdf(which, mode + ladder))
         self._width = ladder[np.argmax(sides < -0.5, axis=1)] / 2
         self._edges, masses = self._panels(which, _CLOSE_HALF_EDGES if widely else _HALF_EDGES)
         self.log_total = self._top + np.log(masses.sum(axis=1))
@@ -56,7 +56,7 @@ class ContinuousDistribution:
 
     def cdf(self, which: np.ndarray, points: np.ndarray) -> np.ndarray:
         u = self._transform(which).coordinate(np.clip(points, self.low[which], self.high[which]))
-        t = np.clip(np.arcsinh((u - self._peak[which]) / self._width[which]), self._edges[0], self._edges[-1])
+        t = np.clip(np.arcsinh((u - self._mode[which]) / self._width[which]), self._edges[0], self._edges[-1])
         return self.cdf_on_transform(which, t)
 
     def cdf_on_transform(self, which: np.ndarray, t: np.ndarray) -> np.ndarray:
@@ -101,12 +101,12 @@ class ContinuousDistribution:
     def point_at(self, which: Any, t: Any) -> np.ndarray:
         """Never an end of the support, which may be open."""
         low, high = self.low[which], self.high[which]
-        points = self._transform(which).value(self._peak[which] + self._width[which] * np.sinh(t))
+        points = self._transform(which).value(self._mode[which] + self._width[which] * np.sinh(t))
         return np.clip(points, np.nextafter(low, high), np.nextafter(high, low))
 
     def density_on_transform(self, which: Any, t: Any) -> np.ndarray:
         width = self._width[which]
-        return np.exp(self._log_pdf(which, self._peak[which] + width * np.sinh(t))) * width * np.cosh(t)
+        return np.exp(self._log_pdf(which, self._mode[which] + width * np.sinh(t))) * width * np.cosh(t)
 
     def _transform(self, which: Any) -> Transform:
         return Transform(self.low[which] if self._has_low else -np.inf, self.high[which] if self._has_high else np.inf)
@@ -179,9 +179,9 @@ class DiscreteDistribution:
         elif widely:
             log_pdfs = log_pdf(steps := np.arange(-_WIDEST_WINDOW, _WIDEST_WINDOW + 1) + 0 * which)
         else:
-            peak = np.rint(_highest_point(log_pdf, np.sinh(np.linspace(-30, 30, 121)) + 0 * which))[:, None]
+            mode = np.rint(_highest_point(log_pdf, np.sinh(np.linspace(-30, 30, 121)) + 0 * which))[:, None]
             for reach in (2**6, 2**9, 2**12, _WIDEST_WINDOW):
-                log_pdfs = log_pdf(steps := peak + np.arange(-reach, reach + 1))
+                log_pdfs = log_pdf(steps := mode + np.arange(-reach, reach + 1))
                 if (log_pdfs[:, [0, -1]].max(axis=1) < log_pdfs.max(axis=1) - 70).all():
                     break
         self._points, top = origin + step * steps, log_pdfs.max(axis=1)
@@ -225,9 +225,9 @@ class DiscreteDistribution:
     def nodes(self, fineness: int) -> tuple[np.ndarray, np.ndarray]:
         points, masses = [self._points], [self._masses]
         for (row, side), tail in self._tails.items():
-            far, shares = tail.nodes(1)
+            far, probabilities = tail.nodes(1)
             points.append(np.repeat(far, len(self.low), axis=0))
-            masses.append(shares * self._span(row, side)[1] * (np.arange(len(self.low)) == row)[:, None])
+            masses.append(probabilities * self._span(row, side)[1] * (np.arange(len(self.low)) == row)[:, None])
         return np.hstack(points), np.hstack(masses)
 
     def _span(self, row: int, side: int) -> tuple[float, float]:

@@ -30,7 +30,7 @@ def vector_draws(density: VectorDensity, which: np.ndarray, random: np.random.Ge
     if not len(which):
         return np.empty((0, len(density.ranges)))
     is_free = not (density.constrained or any(allowed.definite for allowed in density.ranges))
-    rules = (_quadratic, _entry_by_entry) if is_free else (_shares_of_a_total, _counts_with_a_total, _definite)
+    rules = (_quadratic, _entry_by_entry) if is_free else (_on_a_simplex, _counts_with_a_total, _definite)
     for rule in rules:
         if (draws := rule(density, which, random)) is not None:
             return draws
@@ -138,7 +138,7 @@ def _entry_by_entry(density: VectorDensity, which: np.ndarray, random: np.random
     return draws
 
 
-def _shares_of_a_total(density: VectorDensity, which: np.ndarray, random: np.random.Generator) -> np.ndarray | None:
+def _on_a_simplex(density: VectorDensity, which: np.ndarray, random: np.random.Generator) -> np.ndarray | None:
     """Powers of proportions: numbers with those powers times exp(-x) are independent, and their proportions have this
     distribution.
     """

@@ -11,7 +11,7 @@ from symgen.runtime.numerics.rounding import EPSILON, ITERATIVE, UNDERFLOW, Trac
 
 _STEEPEST_AT_ENDS = {
     *("log", "log1p", "exp", "expm1", "sqrt", "power", "sinh", "cosh", "tanh", "arcsinh", "arctan", "logaddexp"),
-    *("erf", "ndtr", "log_ndtr", "expit", "xlogy", "xlog1py", "softplus", "log1mexp", "log_phi_slope", "ratio"),
+    *("erf", "ndtr", "log_ndtr", "expit", "xlogy", "xlog1py", "softplus", "log1mexp", "log_phi_derivative", "ratio"),
     *("log_scaled_bessel_i", "log_scaled_i", "log_scaled_k", "log1pmx", "log_exprel"),
 }
 """Over a range of each argument, these are most sensitive at one of its ends, or at zero."""

@@ -74,8 +74,8 @@ class ArrayCoordinates:
         if self.allowed.definite:
             gradient = (gradient + gradient.T) @ array
         elif self.allowed.simplex:
-            total, shares = array.sum(axis=-1, keepdims=True), self.value(point)
-            level = np.sum(np.where(shares > 0, gradient * shares, 0), axis=-1, keepdims=True)
+            total, fractions = array.sum(axis=-1, keepdims=True), self.value(point)
+            level = np.sum(np.where(fractions > 0, gradient * fractions, 0), axis=-1, keepdims=True)
             gradient = (gradient - level) / total - (total / self.shape[-1] - 1) / self.shape[-1]
         return np.ravel(gradient[self._lower])
 
@@ -170,16 +170,16 @@ def _array_maximum(
     surface: Surface, first: np.ndarray, stated: np.ndarray, proved: bool, hints: Hints
 ) -> tuple[np.ndarray, float]:
     if current_context().warm:
-        peak = Multistart(surface).ascended(np.where(np.isnan(stated), first, stated))
-        if peak.converged:
-            return peak.point, peak.loglik
+        optimum = Multistart(surface).ascended(np.where(np.isnan(stated), first, stated))
+        if optimum.converged:
+            return optimum.point, optimum.loglik
     pilot = surface if hints.frequencies else surface.on(max(_ARRAY_PILOT_ROWS, 50 * len(first)))
     search = _explore_arrays(pilot, first, stated, proved, hints)
-    peaks = search.peaks
-    if pilot is not surface and not (peaks := search.on_all_rows(surface)):
-        peaks = (search := _explore_arrays(surface, first, stated, proved, hints)).peaks
-    note_maxima([] if proved else search.peaks)
-    best = the_maximum(surface, peaks, 0 if proved else search.tried, hints.powers(surface))
+    optima = search.optima
+    if pilot is not surface and not (optima := search.on_all_rows(surface)):
+        optima = (search := _explore_arrays(surface, first, stated, proved, hints)).optima
+    note_maxima([] if proved else search.optima)
+    best = the_maximum(surface, optima, 0 if proved else search.tried, hints.powers(surface))
     return best.point, best.loglik
 
 

@@ -59,10 +59,10 @@ def on_the_boundary(surface: Surface, start: np.ndarray, stuck: Optimum) -> Opti
     )
     path: list[Optimum] = []
     for weight in _WEIGHTS:
-        peak = NewtonAscent(_Penalised(surface, weight, steps), path[-1].point if path else point).run()
-        if not (peak.converged and surface.loglik(peak.point) > -np.inf):
+        optimum = NewtonAscent(_Penalised(surface, weight, steps), path[-1].point if path else point).run()
+        if not (optimum.converged and surface.loglik(optimum.point) > -np.inf):
             break
-        path.append(peak)
+        path.append(optimum)
     # If the path does not settle, only the barrier holds it back.
     if len(path) < 3 or not (abs(path[-1].point - path[-2].point) <= 0.1 * path[0].width).all():
         return None

@@ -79,10 +79,10 @@ def each_copy(
 ) -> tuple[Sequence[Any], Any]:
     """For copies whose estimate needs the rows themselves."""
     rows = rows.prepared(lambda *columns: columns)
-    shares: np.ndarray = np.ones(len(names))
+    fractions: np.ndarray = np.ones(len(names))
     if group is not None:
-        shares = rows.reduce(lambda block: np.bincount(block.columns[group], block.weights, len(names)), np.add)
-        shares = shares / shares.sum()
+        fractions = rows.reduce(lambda block: np.bincount(block.columns[group], block.weights, len(names)), np.add)
+        fractions = fractions / fractions.sum()
 
     def fit(k: int) -> tuple[Sequence[Any], Any]:
         if isinstance(rows, Streamed):
@@ -95,7 +95,7 @@ def each_copy(
         except RowError as error:
             raise RowError(int(np.arange(len(rows))[picked][error.row]), error.problem) from None
 
-    return _fit_each(names, list(shares), fit)
+    return _fit_each(names, list(fractions), fit)
 
 
 def _streamed_copy(rows: Streamed, group: int | None, k: int) -> Rows:
@@ -106,9 +106,9 @@ def _streamed_copy(rows: Streamed, group: int | None, k: int) -> Rows:
     return rows.through(own, len(rows) if group is None else rows.reduce(lambda block: len(own(block)), np.add))
 
 
-def _fit_each(names: Sequence[str], shares: Sequence[float], fit: Estimate) -> tuple[Sequence[Any], Any]:
+def _fit_each(names: Sequence[str], fractions: Sequence[float], fit: Estimate) -> tuple[Sequence[Any], Any]:
     results, loglik = [], 0.0
-    for k, (name, fraction) in enumerate(zip(names, shares, strict=True)):
+    for k, (name, fraction) in enumerate(zip(names, fractions, strict=True)):
         if not fraction:
             raise SymgenError(f"No estimate exists for {name}: it has no rows. Add some, or drop the category.")
         with part_context(k, name):

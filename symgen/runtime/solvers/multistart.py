@@ -27,39 +27,43 @@ class Multistart:
         """Each with whether it is within the limits."""
 
     @property
-    def peaks(self) -> list[Optimum]:
+    def optima(self) -> list[Optimum]:
         """Each distinct end once. Those beyond a limit count only while no maximum is within them."""
-        has_one = any(peak.converged and is_within for peak, is_within in self._ends)
-        return [peak for peak, is_within in self._ends if is_within or not has_one]
+        has_one = any(optimum.converged and is_within for optimum, is_within in self._ends)
+        return [optimum for optimum, is_within in self._ends if is_within or not has_one]
 
     def restrict(self, limit: Limit) -> None:
         self._limits.append(limit)
-        self._ends = [(peak, is_within and limit(peak.point)) for peak, is_within in self._ends]
+        self._ends = [(optimum, is_within and limit(optimum.point)) for optimum, is_within in self._ends]
 
     @property
     def best(self) -> Optimum:
         """Of two that are level, the one that converged."""
-        return max(self.peaks, key=lambda peak: peak.loglik + 1e-9 * peak.converged * (1 + abs(peak.loglik)))
+        return max(
+            self.optima, key=lambda optimum: optimum.loglik + 1e-9 * optimum.converged * (1 + abs(optimum.loglik))
+        )
 
     def ascend_from(self, starts: Iterable[np.ndarray]) -> None:
         for start in starts:
-            if not any(is_near(self.surface, peak, start, 0.2) for peak in self.peaks if peak.converged):
+            if not any(is_near(self.surface, optimum, start, 0.2) for optimum in self.optima if optimum.converged):
                 self.add(self.ascended(start))
 
     def ascended(self, start: np.ndarray) -> Optimum:
-        peak = NewtonAscent(self.surface, self.surface.improved(start), self._pinned).run()
-        is_stuck = not peak.converged and self._pinned is None and all(peak.loglik > p.loglik for p in self.peaks)
-        if not peak.converged and self._pinned is None and (found := on_the_boundary(self.surface, start, peak)):
+        optimum = NewtonAscent(self.surface, self.surface.improved(start), self._pinned).run()
+        is_stuck = (
+            not optimum.converged and self._pinned is None and all(optimum.loglik > p.loglik for p in self.optima)
+        )
+        if not optimum.converged and self._pinned is None and (found := on_the_boundary(self.surface, start, optimum)):
             return found
-        return is_stuck and _at_a_corner(self.surface, peak) or peak
+        return is_stuck and _at_a_corner(self.surface, optimum) or optimum
 
-    def add(self, peak: Optimum) -> None:
-        self.tried += peak.starts
+    def add(self, optimum: Optimum) -> None:
+        self.tried += optimum.starts
         for k, (other, is_within) in enumerate(self._ends):
-            if peak.converged and other.converged and is_near(self.surface, other, peak.point, 1e-3):
-                self._ends[k] = replace(other, starts=other.starts + peak.starts), is_within
+            if optimum.converged and other.converged and is_near(self.surface, other, optimum.point, 1e-3):
+                self._ends[k] = replace(other, starts=other.starts + optimum.starts), is_within
                 return
-        self._ends.append((peak, all(limit(peak.point) for limit in self._limits)))
+        self._ends.append((optimum, all(limit(optimum.point) for limit in self._limits)))
 
     def ascend_from_stated(self, stated: np.ndarray) -> None:
         """The coordinates that are NaN first adapt to the others."""
@@ -68,7 +72,7 @@ class Multistart:
             if not held.all():
                 fresh = np.where(held, stated, self.surface.middle())
                 ends = [NewtonAscent(self.surface, point, held).run() for point in (start, fresh)]
-                start = max(ends, key=lambda peak: peak.loglik).point
+                start = max(ends, key=lambda optimum: optimum.loglik).point
             self.add(self.ascended(start))
 
     def confirm(self, starts: Iterator[np.ndarray], at_least: int = 0) -> None:
@@ -90,10 +94,10 @@ class Multistart:
                     self.add(further)
                     break
 
-    def _add_unless_a_pole(self, peak: Optimum) -> None:
+    def _add_unless_a_pole(self, optimum: Optimum) -> None:
         """Many likelihoods have a pole where a scale shrinks onto one row. It is not sought out."""
-        if peak.converged or peak.levels_off or not self.best.converged:
-            self.add(peak)
+        if optimum.converged or optimum.levels_off or not self.best.converged:
+            self.add(optimum)
         else:
             self.tried += 1
 
@@ -102,49 +106,55 @@ class Multistart:
         if best.loglik == np.inf:
             return True
         slack = (1e-9 if best.converged else 1e-4) * (1 + abs(best.loglik))
-        reached = sum(peak.starts for peak in self.peaks if peak.loglik >= best.loglik - slack > -np.inf)
+        reached = sum(optimum.starts for optimum in self.optima if optimum.loglik >= best.loglik - slack > -np.inf)
         if not any(is_within for _, is_within in self._ends):
             return self.tried >= 20
         if not best.converged:
             return self.tried >= (8 if reached >= _CONFIRMATIONS or not best.levels_off and reached else 20)
-        maxima = 0 if self.has_scanned else sum(peak.converged for peak in self.peaks)  # A scan has seen them all.
+        maxima = (
+            0 if self.has_scanned else sum(optimum.converged for optimum in self.optima)
+        )  # A scan has seen them all.
         return reached == self.tried or reached >= _CONFIRMATIONS and self.tried >= 4 * maxima
 
     def on_all_rows(self, surface: Surface) -> list[Optimum]:
         """From the promising maxima of a pilot sample. Empty if the pilot is no safe guide."""
-        ranked = sorted(self.peaks, key=lambda peak: -peak.loglik)
-        sound = [peak for peak in ranked if peak.converged and (surface.inside(peak.point) or surface.has_many_ends)]
+        ranked = sorted(self.optima, key=lambda optimum: -optimum.loglik)
+        sound = [
+            optimum
+            for optimum in ranked
+            if optimum.converged and (surface.inside(optimum.point) or surface.has_many_ends)
+        ]
         if not sound or any(p.loglik > ranked[0].loglik - 0.01 and all(p is not s for s in sound) for p in ranked):
             return []
-        promising = [peak for peak in sound[:4] if peak.loglik > ranked[0].loglik - 0.1]
-        peaks = [replace(Multistart(surface).ascended(_nearer(surface, p.point)), starts=p.starts) for p in promising]
-        return peaks if max(peaks, key=lambda peak: peak.loglik).converged else []
+        promising = [optimum for optimum in sound[:4] if optimum.loglik > ranked[0].loglik - 0.1]
+        optima = [replace(Multistart(surface).ascended(_nearer(surface, p.point)), starts=p.starts) for p in promising]
+        return optima if max(optima, key=lambda optimum: optimum.loglik).converged else []
 
 
-def _along_a_flat_direction(surface: Surface, peak: Optimum) -> list[np.ndarray]:
+def _along_a_flat_direction(surface: Surface, optimum: Optimum) -> list[np.ndarray]:
     """Where the Hessian is all but singular, Newton's method also settles on a point of inflection."""
-    curvature = -surface.gradients(peak.point)[2]
+    curvature = -surface.gradients(optimum.point)[2]
     scale = np.sqrt(curvature.diagonal())
-    if not (surface.inside(peak.point) and np.isfinite(scaled := curvature / scale / scale[:, None]).all()):
+    if not (surface.inside(optimum.point) and np.isfinite(scaled := curvature / scale / scale[:, None]).all()):
         return []
     strengths, axes = np.linalg.eigh(scaled)
     lengths = (-1, -0.3, 0.3, 1) if strengths[0] < 1e-7 else ()
-    return [surface.moved(peak.point, length * axes[:, 0] / scale) for length in lengths]
+    return [surface.moved(optimum.point, length * axes[:, 0] / scale) for length in lengths]
 
 
 def _nearer(surface: Surface, start: np.ndarray) -> np.ndarray:
     """An ascent on a larger pilot saves a step on all the rows."""
     if surface.is_streamed or not surface.rows or len(surface.rows) < 1000 * PILOT_ROWS_OF_A_SEARCH:
         return start
-    peak = NewtonAscent(surface.on(len(surface.rows) // 100), start).run()
-    return peak.point if peak.converged and surface.inside(peak.point) else start
+    optimum = NewtonAscent(surface.on(len(surface.rows) // 100), start).run()
+    return optimum.point if optimum.converged and surface.inside(optimum.point) else start
 
 
-def _at_a_corner(surface: Surface, peak: Optimum) -> Optimum | None:
+def _at_a_corner(surface: Surface, optimum: Optimum) -> Optimum | None:
     """A maximum at which the derivative in some coordinates jumps from positive to negative."""
-    if len(peak.point) > _MOST_WITH_CORNERS or not (np.isfinite(peak.loglik) and surface.inside(peak.point)):
+    if len(optimum.point) > _MOST_WITH_CORNERS or not (np.isfinite(optimum.loglik) and surface.inside(optimum.point)):
         return None
-    point, held = peak.point, np.zeros(len(peak.point), bool)
+    point, held = optimum.point, np.zeros(len(optimum.point), bool)
     for k in range(len(point)):
         if (corner := _corner(surface, point, k)) is not None:
             held[k] = True
@@ -152,7 +162,7 @@ def _at_a_corner(surface: Surface, peak: Optimum) -> Optimum | None:
             point = found.point
             if found.converged and all(_corner(surface, point, j) is not None for j in np.flatnonzero(held).tolist()):
                 width = np.where(held, 1e-6 * abs(point), found.width)
-                return replace(found, width=width) if found.loglik >= peak.loglik - 1e-12 else None
+                return replace(found, width=width) if found.loglik >= optimum.loglik - 1e-12 else None
     return None
 
 

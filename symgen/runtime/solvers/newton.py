@@ -106,8 +106,8 @@ class NewtonAscent:
                 # loss.
                 nearer = np.where(self.point - self.surface.low < self.surface.high - self.point, -1.0, 1.0)
                 if converged or not self._pin(nearer * self.free, slack=1e-11):
-                    return self._peak(converged)
-        return self._peak(False)
+                    return self._optimum(converged)
+        return self._optimum(False)
 
     def _go(self, point: np.ndarray) -> None:
         self.point = point
@@ -245,7 +245,7 @@ class NewtonAscent:
         probe = self.surface.moved(self.point, 0.05 * way / np.sqrt(way @ stride))
         return self.surface.loglik(probe) > self.loglik - 1e-5
 
-    def _peak(self, converged: bool) -> Optimum:
+    def _optimum(self, converged: bool) -> Optimum:
         width = self._width() * self.surface.transform.derivatives(self.point)[0]
         if converged and self.direction is not None:
             return Optimum(

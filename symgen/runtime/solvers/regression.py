@@ -46,10 +46,10 @@ def regression(
     start = np.zeros(len(names))
     if surface.on(pilot) is not surface and (first := NewtonAscent(surface.on(pilot), start).run()).converged:
         start = first.point if surface.loglik(first.point) > -np.inf else start
-    peak = NewtonAscent(surface, start).run()
-    if peak.converged:
-        return basis @ peak.point
-    speed = abs(basis @ peak.stride) * scale
+    optimum = NewtonAscent(surface, start).run()
+    if optimum.converged:
+        return basis @ optimum.point
+    speed = abs(basis @ optimum.stride) * scale
     running = [names[k] for k in np.flatnonzero(speed >= 0.05 * speed.max()).tolist()]
     rising = (
         f"the likelihood keeps rising as the coefficient{'s' * (len(running) > 1)} of {listed(running)} "
@@ -57,13 +57,13 @@ def regression(
         "rows exactly. Drop such a column, merge its rare values, or add rows."
     )
     # A concave function that has not fallen far along a ray has no maximum short of there.
-    way = peak.stride * 10 / abs(root @ basis @ peak.stride).max() if peak.stride.any() else peak.stride
-    if peak.stride.any() and surface.loglik(peak.point + way) >= peak.loglik - 1e-9:
+    way = optimum.stride * 10 / abs(root @ basis @ optimum.stride).max() if optimum.stride.any() else optimum.stride
+    if optimum.stride.any() and surface.loglik(optimum.point + way) >= optimum.loglik - 1e-9:
         report(refusal=SymgenError(f"No estimate of {subject} exists: {rising}"))
     else:
-        words = f"As far as it could follow, {rising}" if peak.stride.any() else "Change the data's units."
+        words = f"As far as it could follow, {rising}" if optimum.stride.any() else "Change the data's units."
         report(refusal=SymgenError(f"No estimate of {subject} was found: the search did not converge. {words}"))
-    return basis @ peak.point
+    return basis @ optimum.point
 
 
 def _root_of(rows: Rows) -> np.ndarray:

@@ -61,19 +61,19 @@ def maximise(
     if residual is not None:
         return _sharpened(surface, residual, anchors, hints, stated)
     if current_context().warm and not kinked and surface.inside(stated):
-        peak = NewtonAscent(surface, stated).run()
-        if peak.converged and surface.inside(peak.point):
-            return peak.point, peak.loglik
+        optimum = NewtonAscent(surface, stated).run()
+        if optimum.converged and surface.inside(optimum.point):
+            return optimum.point, optimum.loglik
     pilot = surface if hints.frequencies else surface.on(PILOT_ROWS_OF_A_SEARCH)
     search = _explore(pilot, proved, anchors, kinked, hints, stated)
-    peaks = search.peaks
-    if pilot is not surface and not kinked and not (peaks := search.on_all_rows(surface)):
-        peaks = (search := _explore(surface, proved, anchors, kinked, hints, stated)).peaks
-    note_maxima([] if proved else search.peaks)
+    optima = search.optima
+    if pilot is not surface and not kinked and not (optima := search.on_all_rows(surface)):
+        optima = (search := _explore(surface, proved, anchors, kinked, hints, stated)).optima
+    note_maxima([] if proved else search.optima)
     for name in kinked:
-        first = max(peaks, key=lambda peak: (peak.converged, peak.loglik)).point
-        peaks = [_best_kink(surface, first, surface.names.index(name), _anchor_values(surface, anchors)[name])]
-    best = the_maximum(surface, peaks, 0 if proved or kinked else search.tried, hints.powers(surface))
+        first = max(optima, key=lambda optimum: (optimum.converged, optimum.loglik)).point
+        optima = [_best_kink(surface, first, surface.names.index(name), _anchor_values(surface, anchors)[name])]
+    best = the_maximum(surface, optima, 0 if proved or kinked else search.tried, hints.powers(surface))
     return best.point, best.loglik
 
 
@@ -89,9 +89,9 @@ def _sharpened(
             break
     soft = sharp.softened(np.mean(residual(sharp.rows, *point)) / 10)
     search = _explore(soft.on(PILOT_ROWS_OF_A_SEARCH), False, anchors, (), hints, stated)
-    note_maxima(search.peaks)
-    peaks = [replace(NewtonAscent(soft, p.point).run(), starts=p.starts) for p in search.peaks if p.converged]
-    point = the_maximum(soft, [NewtonAscent(soft, point).run(), *peaks], search.tried + 1, hints.powers(soft)).point
+    note_maxima(search.optima)
+    optima = [replace(NewtonAscent(soft, p.point).run(), starts=p.starts) for p in search.optima if p.converged]
+    point = the_maximum(soft, [NewtonAscent(soft, point).run(), *optima], search.tried + 1, hints.powers(soft)).point
     for power in range(2, 13):
         point = NewtonAscent(sharp.softened(np.mean(residual(sharp.rows, *point)) / 10**power), point).run().point
     return point, sharp.loglik(point)
@@ -108,9 +108,9 @@ def _explore(
 ) -> Multistart:
     search = Multistart(surface, np.isin(surface.names, kinked) if kinked else None, hints.limits())
     if proved:
-        peak = NewtonAscent(surface, surface.middle()).run()
-        if peak.converged and (len(peak.point) == 1 or surface.inside(peak.point)):
-            search.add(peak)
+        optimum = NewtonAscent(surface, surface.middle()).run()
+        if optimum.converged and (len(optimum.point) == 1 or surface.inside(optimum.point)):
+            search.add(optimum)
             return search
     coarse, values, sizes = surface.on(_SWEEP_ROWS), _anchor_values(surface, anchors), hints.sizes()
     search.ascend_from(first := starting_points(coarse, values))
@@ -123,8 +123,8 @@ def _explore(
     if surface.rows is None:
         search.ascend_from(at_centres(surface, top, values))
     if not proved and not kinked and len(top) > 1 and search.best.converged:
-        for peak in _beyond_valleys(surface, search.best, values):
-            search.add(peak)
+        for optimum in _beyond_valleys(surface, search.best, values):
+            search.add(optimum)
     if len(top) > 1 and not (proved and search.best.converged):
         search.confirm(further, at_least=2 * len(top) if sizes and not hints.frequencies else 0)
     elif not search.best.converged:
@@ -153,7 +153,7 @@ def _best_kink(surface: Surface, start: np.ndarray, k: int, kinks: np.ndarray) -
     waiting = set(range(0, len(kinks), stride))
     while waiting or stride > 1:
         for place in sorted(waiting, key=lambda place: abs(kinks[place] - start[k])):
-            sound = [other for other, peak in tried.items() if peak.converged and surface.inside(peak.point)]
+            sound = [other for other, optimum in tried.items() if optimum.converged and surface.inside(optimum.point)]
             near = tried[min(sound, key=lambda other: abs(other - place))].point if sound else start
             tried[place] = NewtonAscent(surface, np.where(pinned, kinks[place], near), pinned).run()
         leaders = sorted(tried, key=lambda place: -tried[place].loglik)[:5]
@@ -170,10 +170,10 @@ def _best_kink(surface: Surface, start: np.ndarray, k: int, kinks: np.ndarray) -
                 at_kink.point, pinned * side * (0.3 if surface.transformed[k] else np.ptp(kinks) / len(kinks) or 1.0)
             )
         if surface.low[k] < beside[k] < surface.high[k]:
-            peak = NewtonAscent(surface, beside).run()
-            nearest = kinks[np.argmin(abs(kinks - peak.point[k]))]
-            if not peak.converged and abs(peak.point[k] - nearest) <= 1e-4 * abs(beside[k] - at_kink.point[k]):
+            optimum = NewtonAscent(surface, beside).run()
+            nearest = kinks[np.argmin(abs(kinks - optimum.point[k]))]
+            if not optimum.converged and abs(optimum.point[k] - nearest) <= 1e-4 * abs(beside[k] - at_kink.point[k]):
                 # So close to a kink Newton's test can fail. Settle the smooth coordinates where the ascent ended.
-                peak = NewtonAscent(surface, peak.point, pinned).run()
-            best = peak if peak.loglik > best.loglik + 1e-13 else best
+                optimum = NewtonAscent(surface, optimum.point, pinned).run()
+            best = optimum if optimum.loglik > best.loglik + 1e-13 else best
     return best

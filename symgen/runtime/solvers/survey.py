@@ -51,10 +51,10 @@ def surveyed(search: Callable[..., Found]) -> Callable[..., Found]:
     return searched
 
 
-def note_maxima(peaks: Iterable[Optimum]) -> None:
+def note_maxima(optima: Iterable[Optimum]) -> None:
     """Where the starts of a search ended, if no proof makes its maximum unique."""
     if survey := _SURVEY.get():
-        survey.maxima += [(len(survey.results), (p.point, p.loglik)) for p in peaks if math.isfinite(p.loglik)]
+        survey.maxima += [(len(survey.results), (p.point, p.loglik)) for p in optima if math.isfinite(p.loglik)]
 
 
 def local_maxima(solve: Callable[[], tuple[Sequence[Any], Any]]) -> list[Sequence[Any]] | None:

@@ -18,25 +18,25 @@ _NOT_UNIQUE = (
 )
 
 
-def is_near(surface: Surface, peak: Optimum, point: np.ndarray, widths: float) -> bool:
-    apart = np.where(surface.circular, np.sin((point - peak.point) / 2) * 2, point - peak.point)
-    return bool((abs(apart) <= widths * peak.width + 1e-15 * abs(point)).all())
+def is_near(surface: Surface, optimum: Optimum, point: np.ndarray, widths: float) -> bool:
+    apart = np.where(surface.circular, np.sin((point - optimum.point) / 2) * 2, point - optimum.point)
+    return bool((abs(apart) <= widths * optimum.width + 1e-15 * abs(point)).all())
 
 
-def the_maximum(surface: Surface, peaks: list[Optimum], tried: int = 0, frequencies: Any = ()) -> Optimum:
+def the_maximum(surface: Surface, optima: list[Optimum], tried: int = 0, frequencies: Any = ()) -> Optimum:
     """If there is none, the highest point reached: the context is told why. `tried` is for a count of the starts.
 
     `frequencies` has a power for each coordinate that, raised to it, is a frequency. Of aliases, the lowest is taken.
     """
-    ranked = sorted(peaks, key=lambda peak: -peak.loglik)
-    found = [peak for peak in ranked if peak.converged]
+    ranked = sorted(optima, key=lambda optimum: -optimum.loglik)
+    found = [optimum for optimum in ranked if optimum.converged]
     if not found or ranked[0].loglik > found[0].loglik + 1e-9 * (1 + abs(found[0].loglik)):
         report(refusal=SymgenError(_why_not(surface, ranked[0])))
         return _finite(surface, ranked[0])
-    level = [peak for peak in found if peak.loglik > found[0].loglik - 1e-12 * (1 + abs(found[0].loglik))]
+    level = [optimum for optimum in found if optimum.loglik > found[0].loglik - 1e-12 * (1 + abs(found[0].loglik))]
     for k, power in frequencies:
-        lowest = min(abs(peak.point[k]) ** power for peak in level)
-        level = [peak for peak in level if abs(peak.point[k]) ** power <= lowest * (1 + 1e-6)]
+        lowest = min(abs(optimum.point[k]) ** power for optimum in level)
+        level = [optimum for optimum in level if abs(optimum.point[k]) ** power <= lowest * (1 + 1e-6)]
     best = level[0]
     is_an_end = len(best.point) == 1 and not surface.inside(best.point)
     if is_an_end and _is_level(surface, best, surface.middle() - best.point):
@@ -48,91 +48,101 @@ def the_maximum(surface: Surface, peaks: list[Optimum], tried: int = 0, frequenc
                 f"{_place(surface, rival)}. Narrow the parameters' spaces to choose between them, or add data."
             )
             report(refusal=SymgenError(words))
-    report(StartCount(sum(peak.starts for peak in level), tried) if tried else None)
+    report(StartCount(sum(optimum.starts for optimum in level), tried) if tried else None)
     return best
 
 
-def _beside(surface: Surface, peak: Optimum, distance: float) -> np.ndarray:
-    return surface.moved(peak.point, distance * np.where(surface.transformed | (peak.point == 0), 1, abs(peak.point)))
+def _beside(surface: Surface, optimum: Optimum, distance: float) -> np.ndarray:
+    return surface.moved(
+        optimum.point, distance * np.where(surface.transformed | (optimum.point == 0), 1, abs(optimum.point))
+    )
 
 
-def _finite(surface: Surface, peak: Optimum) -> Optimum:
+def _finite(surface: Surface, optimum: Optimum) -> Optimum:
     """On a pole the other parameters have no values, so the best point is taken beside it."""
-    point = _beside(surface, peak, 1e-5) if peak.loglik == np.inf or _rises_to_a_pole(surface, peak) else peak.point
-    return replace(peak, point=point, loglik=surface.loglik(point))
+    point = (
+        _beside(surface, optimum, 1e-5)
+        if optimum.loglik == np.inf or _rises_to_a_pole(surface, optimum)
+        else optimum.point
+    )
+    return replace(optimum, point=point, loglik=surface.loglik(point))
 
 
-def _rises_to_a_pole(surface: Surface, peak: Optimum) -> bool:
+def _rises_to_a_pole(surface: Surface, optimum: Optimum) -> bool:
     """Whether the objective is lost there, and each tenth of the distance, from either side, gains as much as the
     last.
     """
-    if surface.loglik_noise(peak.point) < 1e-3 and np.isfinite(surface.loglik(peak.point)):
+    if surface.loglik_noise(optimum.point) < 1e-3 and np.isfinite(surface.loglik(optimum.point)):
         return False
-    logliks = [[surface.loglik(_beside(surface, peak, side / 10**k)) for k in range(2, 6)] for side in (1, -1)]
+    logliks = [[surface.loglik(_beside(surface, optimum, side / 10**k)) for k in range(2, 6)] for side in (1, -1)]
     gains = np.diff(logliks)
     return bool(((gains > 1e-9) & (abs(gains / gains[:, :1] - 1) < 0.3)).all())
 
 
-def _falls_further_on(surface: Surface, peak: Optimum, k: int, heading: np.ndarray) -> bool:
+def _falls_further_on(surface: Surface, optimum: Optimum, k: int, heading: np.ndarray) -> bool:
     """Whether the profile likelihood is surely lower beyond the end of an ascent that seemed to run away."""
     held = np.arange(len(heading)) == k
-    step = 0.3 * np.sign(heading[k]) * (1 if surface.transformed[k] else abs(peak.point[k]))
-    further = NewtonAscent(surface, surface.moved(peak.point, held * step), held).run(30)
-    return further.converged and further.loglik + surface.loglik_noise(further.point) < peak.loglik - 1e-4
+    step = 0.3 * np.sign(heading[k]) * (1 if surface.transformed[k] else abs(optimum.point[k]))
+    further = NewtonAscent(surface, surface.moved(optimum.point, held * step), held).run(30)
+    return further.converged and further.loglik + surface.loglik_noise(further.point) < optimum.loglik - 1e-4
 
 
-def _is_level(surface: Surface, peak: Optimum, way: np.ndarray, shares: tuple[float, ...] = (0.5, 1)) -> bool:
-    allowed = 64 * EPSILON * (1 + abs(peak.loglik))
-    return all(abs(surface.loglik(peak.point + fraction * way) - peak.loglik) <= allowed for fraction in shares)
+def _is_level(surface: Surface, optimum: Optimum, way: np.ndarray, fractions: tuple[float, ...] = (0.5, 1)) -> bool:
+    allowed = 64 * EPSILON * (1 + abs(optimum.loglik))
+    return all(
+        abs(surface.loglik(optimum.point + fraction * way) - optimum.loglik) <= allowed for fraction in fractions
+    )
 
 
-def _level_ridge(surface: Surface, peak: Optimum) -> list[str]:
+def _level_ridge(surface: Surface, optimum: Optimum) -> list[str]:
     """The coordinates of a line along which the objective is flat, back through the origin as well as onward."""
     for k in np.flatnonzero(surface.transformed):
-        others = surface.moved(surface.middle(), np.outer((-3, 0, 3), surface.transformed))[:, k] - peak.point[k]
-        if _is_level(surface, peak, 1.0 * (np.arange(len(peak.point)) == k), tuple(others)):
+        others = surface.moved(surface.middle(), np.outer((-3, 0, 3), surface.transformed))[:, k] - optimum.point[k]
+        if _is_level(surface, optimum, 1.0 * (np.arange(len(optimum.point)) == k), tuple(others)):
             return [surface.names[k]]
-    hessian, free = surface.gradients(peak.point)[2], ~surface.transformed
+    hessian, free = surface.gradients(optimum.point)[2], ~surface.transformed
     if not (free.any() and np.isfinite(hessian).all()):
         return []
     way = np.zeros(len(free))
     way[free] = np.linalg.eigh(hessian[np.ix_(free, free)])[1][:, -1]
-    along = way @ peak.point
-    is_level = _is_level(surface, peak, way, (1, -1, -along, -along / 2, -2 * along))
+    along = way @ optimum.point
+    is_level = _is_level(surface, optimum, way, (1, -1, -along, -along / 2, -2 * along))
     return [name for name, part in zip(surface.names, way, strict=True) if is_level and abs(part) > 1e-3]
 
 
-def _place(surface: Surface, peak: Optimum, shown: Any = None) -> str:
-    shown = range(len(peak.point)) if shown is None else shown
-    return ", ".join(f"{surface.names[k]} = {peak.point[k]:.6g}" for k in shown)
+def _place(surface: Surface, optimum: Optimum, shown: Any = None) -> str:
+    shown = range(len(optimum.point)) if shown is None else shown
+    return ", ".join(f"{surface.names[k]} = {optimum.point[k]:.6g}" for k in shown)
 
 
-def _why_not(surface: Surface, peak: Optimum) -> str:
-    if peak.loglik == -np.inf:
+def _why_not(surface: Surface, optimum: Optimum) -> str:
+    if optimum.loglik == -np.inf:
         return (
             f"No estimate was found: the likelihood is zero or undefined at every value of {listed(surface.names)} "
             "that was tried. Check the data for rows that the family does not allow, change their units, or "
             "pass start=."
         )
-    sizes = surface.transform.derivatives(peak.point)[0]
-    is_ordinary = not peak.stride.any() and (sizes > 1e-12).all() and (np.maximum(sizes, abs(peak.point)) < 1e12).all()
-    if peak.loglik == np.inf and is_ordinary:
+    sizes = surface.transform.derivatives(optimum.point)[0]
+    is_ordinary = (
+        not optimum.stride.any() and (sizes > 1e-12).all() and (np.maximum(sizes, abs(optimum.point)) < 1e12).all()
+    )
+    if optimum.loglik == np.inf and is_ordinary:
         return (
-            f"No estimate exists: the likelihood is unbounded at {_place(surface, peak)}, where the model fits some "
+            f"No estimate exists: the likelihood is unbounded at {_place(surface, optimum)}, where the model fits some "
             f"rows exactly. Add rows that differ from those, drop them, or fix {listed(surface.names, 'or')}."
         )
-    if ridge := _level_ridge(surface, peak):
+    if ridge := _level_ridge(surface, optimum):
         return _NOT_UNIQUE.format(listed(ridge[:6]))
     if (
         is_ordinary
-        and surface.inside(peak.point)
-        and not np.isfinite(np.vstack(surface.gradients(peak.point)[1:])).all()
+        and surface.inside(optimum.point)
+        and not np.isfinite(np.vstack(surface.gradients(optimum.point)[1:])).all()
     ):
         return (
-            f"No estimate was found: at {_place(surface, peak)} the likelihood has no finite slope to follow. Check "
+            f"No estimate was found: at {_place(surface, optimum)} the likelihood has no finite slope to follow. Check "
             "for rows at which the formula divides by zero or takes the logarithm of zero, and write those as a case."
         )
-    heading = np.where(surface.transformed & (sizes > 1e100), np.sign(peak.point), peak.heading)
+    heading = np.where(surface.transformed & (sizes > 1e100), np.sign(optimum.point), optimum.heading)
     speed = abs(heading)
     running = np.flatnonzero((speed >= 0.3 * speed.max()) & (speed > 0))
     moves = []
@@ -141,18 +151,19 @@ def _why_not(surface: Surface, peak: Optimum) -> str:
         way = f"approaches {number(end)}" if np.isfinite(end) else f"{'grows' if end > 0 else 'falls'} without bound"
         moves.append(f"{surface.names[k]} {way}")
     names = listed([surface.names[k] for k in running] or surface.names, "or")
-    if not moves or speed.max() < 5e-4 or _falls_further_on(surface, peak, int(np.argmax(speed)), heading):
-        if _rises_to_a_pole(surface, peak):
+    if not moves or speed.max() < 5e-4 or _falls_further_on(surface, optimum, int(np.argmax(speed)), heading):
+        if _rises_to_a_pole(surface, optimum):
             return (
-                f"{_NOT_CONVERGED} The likelihood seems unbounded at {_place(surface, peak)}, as it is where the "
+                f"{_NOT_CONVERGED} The likelihood seems unbounded at {_place(surface, optimum)}, as it is where the "
                 f"model fits some rows exactly. Add rows that differ from those, or fix {listed(surface.names, 'or')}."
             )
         return (
-            f"{_NOT_CONVERGED} It stopped near {_place(surface, peak)}, where the likelihood is flat to within "
+            f"{_NOT_CONVERGED} It stopped near {_place(surface, optimum)}, where the likelihood is flat to within "
             f"rounding, or is not smooth. Fix {names}, add data, or pass start=."
         )
     return (
-        f"{_NOT_CONVERGED} As far as it could follow (to {_place(surface, peak, running[:6])}), the likelihood keeps "
+        f"{_NOT_CONVERGED} As far as it could follow (to {_place(surface, optimum, running[:6])}), the likelihood "
+        "keeps "
         f"rising as {listed(moves)}, so it may have no maximum. Fix {names}, bound its space, use the family that "
         "this limit gives, or pass start=."
     )

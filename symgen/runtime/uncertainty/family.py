@@ -208,10 +208,10 @@ def likelihood_of_copies(
 ) -> tuple[Any, ...]:
     """The mean log-density and its derivatives, from each copy's weight and statistics."""
     weights = np.array([weight for weight, _ in parts])
-    shares = weights / (weights[0] if group is None else weights.sum())
+    fractions = weights / (weights[0] if group is None else weights.sum())
     arguments = (*params, *constants)
     found = [one(*(a[k] if np.ndim(a) else a for a in arguments), **numbers) for k, (_, numbers) in enumerate(parts)]
-    logliks, *gradients = np.transpose(found) * shares
+    logliks, *gradients = np.transpose(found) * fractions
     return logliks.sum(), *gradients
 
 

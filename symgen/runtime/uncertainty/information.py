@@ -124,14 +124,14 @@ class InformationEstimator(Estimator):
         )
 
         weights = np.ones(outcomes.rows) if sample.rows.weights is None else sample.rows.weights
-        shares = weights[weights != 0] / weights.sum()
+        fractions = weights[weights != 0] / weights.sum()
 
         def outer_products(which: np.ndarray, columns: list[np.ndarray], masses: np.ndarray) -> np.ndarray:
             parts = self.kernels.scores(*columns, *sample.params, *sample.constants)
             shapes = [(len(masses), *np.shape(value)) for value in sample.params]
             flat = [np.broadcast_to(p, shape).reshape(len(masses), -1) for p, shape in zip(parts, shapes, strict=True)]
             scores = without_overflow(np.hstack(flat), masses)
-            return (scores.T * (masses * shares[which])) @ scores
+            return (scores.T * (masses * fractions[which])) @ scores
 
         return outcomes.integral(outer_products)
 

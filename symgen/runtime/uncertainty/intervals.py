@@ -110,8 +110,8 @@ class Uncertainty:
             return RatioTest(2 * drop, df, float(drop < np.inf))
         require(
             df == 1 or not (on_end > 1 or curvature.on_edge[held].any()),
-            "The ratio has no known law with several values fixed on ends of their spaces, or with an edge of the "
-            "support among several. Test them one at a time.",
+            "The ratio has no known distribution with several values fixed on ends of their spaces, or with an edge "
+            "of the support among several. Test them one at a time.",
         )
         if curvature.on_edge[held[0]]:
             return RatioTest(2 * drop, df, self._edge_p_value(held[0], point[held[0]], drop))
@@ -161,7 +161,7 @@ class Uncertainty:
             require((point[places] == value)[stated].all(), f"{name} is symmetric. Pass a symmetric value.")
         for k in entries.outside(point):
             raise SymgenError(f"{entries.name(k)} = {point[k]:g} is outside its space. Pass a value inside it.")
-        for places in entries.shares:
+        for places in entries.fractions:
             total = np.nansum(point[places])
             whole = not np.isnan(point[places]).any()
             require(

@@ -77,7 +77,9 @@ class Entries:
         for places in self._matrices:
             self.low[np.diagonal(places, axis1=-2, axis2=-1)] = 0
         self.high[self.simplex] = np.minimum(self.high[self.simplex], 1)
-        self.shares = [row for p, s in zip(self.places, self._spaces, strict=True) if s.simplex for row in _rows_of(p)]
+        self.fractions = [
+            row for p, s in zip(self.places, self._spaces, strict=True) if s.simplex for row in _rows_of(p)
+        ]
         """The places of each set of entries that add up to one."""
 
     def vector(self, arrays: Iterable[Any]) -> np.ndarray:
@@ -181,7 +183,7 @@ class Limits:
         lows = np.flatnonzero(np.isfinite(entries.low) & plain)
         highs = np.flatnonzero(np.isfinite(entries.high) & plain & ~(entries.simplex & (entries.high == 1)))
         unit = np.eye(len(point))
-        self._sums = np.reshape([unit[places].sum(axis=0) for places in entries.shares], (-1, len(point)))
+        self._sums = np.reshape([unit[places].sum(axis=0) for places in entries.fractions], (-1, len(point)))
         self._bounds = np.vstack([unit[lows], -unit[highs]])
         self._ends = np.concatenate([entries.low[lows], -entries.high[highs]])
         excesses, feasibilities, count = (

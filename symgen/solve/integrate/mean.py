@@ -31,14 +31,14 @@ def conditional_mean(model: FamilyModel) -> sp.Expr | None:
     # Each score gives the same mean, and the shortest has the least to cancel.
     for score in sorted(scores, key=size):
         written = derivative(score, y)
-        slope = tidy(multiplied_out(written), model.signs)
+        grad = tidy(multiplied_out(written), model.signs)
         if (
-            slope != 0
-            and not holds(slope, [y])
+            grad != 0
+            and not holds(grad, [y])
             and not any(holds(step, [y]) for step in score.atoms(*STEPS, sp.Piecewise, sp.Max, sp.Min))
             and not other_entries(score, y)
         ):
-            means = (-score.xreplace({y: sp.S.Zero}) / form for form in (slope, written) if not holds(form, [y]))
+            means = (-score.xreplace({y: sp.S.Zero}) / form for form in (grad, written) if not holds(form, [y]))
             return tidy(min(means, key=size), model.signs)
     return None
 
@@ -46,11 +46,11 @@ def conditional_mean(model: FamilyModel) -> sp.Expr | None:
 def _centre(log_density: sp.Expr, y: Mat) -> sp.Expr | None:
     """A log-density that is quadratic in y is symmetric about the point where its gradient vanishes."""
     try:
-        slope = gradient(log_density, y)
-        terms = linear_terms(slope, y)
+        grad = gradient(log_density, y)
+        terms = linear_terms(grad, y)
     except NotLinear:
         return None
     if len(terms) != 1 or holds(terms[0].left, [y]):
         return None
     undo = inverse(product(-terms[0].left))
-    return sp.Add(*(product(undo, term) for term in sp.Add.make_args(at_zero(slope, y))))
+    return sp.Add(*(product(undo, term) for term in sp.Add.make_args(at_zero(grad, y))))

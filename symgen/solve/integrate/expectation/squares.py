@@ -43,8 +43,8 @@ class VectorSquare:
             return None
         if (precision := precision_of(distribution.log_density, y)) is None:
             return None
-        covariance, slope = inverse(precision), gradient(distribution.log_density, y)
-        centre = sp.Add(*(product(covariance, term) for term in sp.Add.make_args(normal(at_zero(slope, y))) if term))
+        covariance, grad = inverse(precision), gradient(distribution.log_density, y)
+        centre = sp.Add(*(product(covariance, term) for term in sp.Add.make_args(normal(at_zero(grad, y))) if term))
         return cls(y, centre, covariance)
 
     def mean(self, expr: sp.Expr) -> sp.Expr | None:
@@ -95,11 +95,11 @@ def conditional_square(distribution: Distribution, y: sp.Expr) -> tuple[sp.Expr,
     """The mean and variance of one number given the rest of the observation, where its log-density is quadratic."""
     if not y.is_Symbol or distribution.data[y] != Real or distribution.data_constraints:
         return None
-    slope = derivative(distribution.log_density, y)
-    curvature = simplified(derivative(slope, y), distribution.signs)
-    if curvature == 0 or curvature.has(y) or slope.has(sp.sign, sp.Piecewise):
+    grad = derivative(distribution.log_density, y)
+    curvature = simplified(derivative(grad, y), distribution.signs)
+    if curvature == 0 or curvature.has(y) or grad.has(sp.sign, sp.Piecewise):
         return None
-    return simplified(-slope.xreplace({y: sp.S.Zero}) / curvature, distribution.signs), simplified(
+    return simplified(-grad.xreplace({y: sp.S.Zero}) / curvature, distribution.signs), simplified(
         -1 / curvature, distribution.signs
     )
 

@@ -131,8 +131,8 @@ class Substitution:
                 np.all(abs(total - 1) < 2e-4) for total in distribution.values(sp.Add(*(b.fraction for b in chosen)))
             ):
                 odds = [simplified(branch.fraction / chosen[0].fraction, distribution.signs) for branch in chosen]
-                shares = [simplified(odd / sp.Add(*odds), distribution.signs) for odd in odds]
-                branches = (Branch(b.point, b.weight, fraction) for b, fraction in zip(chosen, shares, strict=True))
+                fractions = [simplified(odd / sp.Add(*odds), distribution.signs) for odd in odds]
+                branches = (Branch(b.point, b.weight, fraction) for b, fraction in zip(chosen, fractions, strict=True))
                 return StandardForm(variable, euler, tuple(branches))
         return None
 

@@ -62,7 +62,7 @@ class DivergenceMove(LagrangeMove):
     def solution(self) -> list[Step]:
         problem = self.problem
         p, q = sp.Dummy(), sp.Dummy()
-        shares = tuple(
+        fractions = tuple(
             line(fraction, "=", problem.mean(value))
             for fraction, value in zip(self._shares().values(), self.solved.values(), strict=True)
         )
@@ -81,7 +81,7 @@ class DivergenceMove(LagrangeMove):
             problem.label,
         )
         return [
-            Step(SOLUTION, "empirical distribution", ("Write the empirical distribution as",), shares),
+            Step(SOLUTION, "empirical distribution", ("Write the empirical distribution as",), fractions),
             Step(
                 SOLUTION,
                 "divergence",

@@ -157,12 +157,14 @@ def _relaxed(problem: Problem, constraint: Constraint) -> dict[sp.Expr, Space]:
     spaces = {u: replace(problem.feasible(u), simplex=False) for u in constraint.variables}
     if any(space.low.is_infinite for space in spaces.values()):
         return spaces
-    room = -substituted(constraint.excess, {u: space.low for u, space in spaces.items()})
+    slack = -substituted(constraint.excess, {u: space.low for u, space in spaces.items()})
     slopes = {u: derivative(constraint.excess, u) for u in spaces}
     signs = {problem.signs.of(slope) for slope in slopes.values()}
     if signs not in ({1}, {-1}) or holds(sp.Tuple(*slopes.values()), spaces):
         return spaces
     return {
-        u: space.with_end(1, sp.oo, True) if problem.signs.at_least(space.high, space.low + room / slopes[u]) else space
+        u: space.with_end(1, sp.oo, True)
+        if problem.signs.at_least(space.high, space.low + slack / slopes[u])
+        else space
         for u, space in spaces.items()
     }
