@@ -1,6 +1,7 @@
 """Integrate a kernel over one variable, by the identity that fits it after a change of variable."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import sympy as sp
 
@@ -13,7 +14,7 @@ from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.integrals.scalar import BetaIntegrand, CircularIntegrand, GammaIntegrand, PowerIntegrand
 from symgen.algebra.limits import limit_at
 from symgen.algebra.logs import log_of
-from symgen.algebra.matrices import Det, Inv, Mat, shape_of
+from symgen.algebra.matrices import Det, Inv, Mat, inverse, is_column, is_matrix, product, shape_of
 from symgen.algebra.nodes import Observed, Statistic
 from symgen.algebra.roots import at_end
 from symgen.algebra.signs import Signs
@@ -23,6 +24,21 @@ from symgen.algebra.tidy import factored, multiplied_out, shortest, upright
 MAX_CHANGES = 12
 Form = tuple[type[Integrand], sp.Expr]
 """An identity, and u as a function of the variable."""
+
+
+class Square(NamedTuple):
+    """A log-kernel with the gradient pull - precision y."""
+
+    precision: sp.Expr
+    pull: sp.Expr
+
+    @property
+    def covariance(self) -> sp.Expr:
+        return inverse(self.precision) if is_matrix(self.precision) else 1 / self.precision
+
+    @property
+    def centre(self) -> sp.Expr:
+        return sp.Add(*(product(self.covariance, term) for term in sp.Add.make_args(self.pull) if term != 0))
 
 
 def integrand_of(
@@ -41,6 +57,15 @@ def integrand_of(
         if found and not any(m.value.is_commutative and signs.of(m.value) in (0, -1) for m in found.margins):
             return found
     return None
+
+
+def square_in(log_kernel: sp.Expr, variable: sp.Expr, signs: Signs) -> Square | None:
+    """The completed square, where the kernel is quadratic in a real number or column itself."""
+    if isinstance(variable, Mat) and not is_column(variable):
+        return None
+    identity = MatrixGaussianIntegrand if isinstance(variable, Mat) else GaussianIntegrand
+    found = identity(variable, Real, signs, variable, sp.S.Zero, {}, sp.S.Zero).like(log_kernel, Real)
+    return found and Square(next(iter(found.constants.values())), found.pull)
 
 
 def log_jacobian(inner: sp.Expr, variable: sp.Expr, signs: Signs) -> sp.Expr:

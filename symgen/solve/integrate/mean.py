@@ -4,8 +4,8 @@ import sympy as sp
 
 from symgen.algebra.calculus import STEPS, derivative
 from symgen.algebra.indexed import looked_up, other_entries
-from symgen.algebra.matrices import Mat, inverse, is_column, product
-from symgen.algebra.matrix_calculus import NotLinear, at_zero, gradient, linear_terms
+from symgen.algebra.integrals.matching import square_in
+from symgen.algebra.matrices import Mat
 from symgen.algebra.nodes import holds, size
 from symgen.algebra.predictor import ETA, predictor_of
 from symgen.algebra.spaces import Real
@@ -22,7 +22,8 @@ def conditional_mean(model: FamilyModel) -> sp.Expr | None:
     if variable.space.categorical or model.data_constraints:
         return None
     if isinstance(y, Mat):
-        return _centre(log_density, y) if variable.space == Real and is_column(y) else None
+        square = square_in(log_density, y, model.signs) if variable.space == Real else None
+        return square and square.centre
     if variable.space.step == 1 and variable.space.high - variable.space.low == 1 and y.is_Symbol:
         return variable.space.low + sp.exp(log_density.xreplace({y: variable.space.high}))
     predictor = predictor_of(log_density, model.parameters)
@@ -41,16 +42,3 @@ def conditional_mean(model: FamilyModel) -> sp.Expr | None:
             means = (-score.xreplace({y: sp.S.Zero}) / form for form in (grad, written) if not holds(form, [y]))
             return tidy(min(means, key=size), model.signs)
     return None
-
-
-def _centre(log_density: sp.Expr, y: Mat) -> sp.Expr | None:
-    """A log-density that is quadratic in y is symmetric about the point where its gradient vanishes."""
-    try:
-        grad = gradient(log_density, y)
-        terms = linear_terms(grad, y)
-    except NotLinear:
-        return None
-    if len(terms) != 1 or holds(terms[0].left, [y]):
-        return None
-    undo = inverse(product(-terms[0].left))
-    return sp.Add(*(product(undo, term) for term in sp.Add.make_args(at_zero(grad, y))))

@@ -6,7 +6,7 @@ import sympy as sp
 
 from symgen.algebra.calculus import derivative
 from symgen.algebra.integrals.integrand import ClosedForm
-from symgen.algebra.integrals.matching import integrand_of
+from symgen.algebra.integrals.matching import integrand_of, square_in
 from symgen.algebra.logs import log_of
 from symgen.algebra.matrices import is_matrix, trace
 from symgen.algebra.nodes import holds, varies
@@ -21,7 +21,6 @@ from symgen.solve.integrate.conditional.moments import ConditionalMoments, integ
 from symgen.solve.integrate.conditional.regions import given_the_rest
 from symgen.solve.integrate.conditional.vectors import vector_moments
 from symgen.solve.integrate.expectation.expectations import Expectations
-from symgen.solve.integrate.expectation.squares import precision_of
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,8 @@ class Conditional:
         """Where the rest is one vector, in which the marginal's logarithm is quadratic."""
         if not (self.moments and len(self.rest) == 1 and is_matrix(self.rest[0].symbol)):
             return None
-        return precision_of(self.moments.log_total, self.rest[0].symbol)
+        square = square_in(self.moments.log_total, self.rest[0].symbol, self.model.signs)
+        return square and square.precision
 
     def over_rest(self, log_density: sp.Expr, density: sp.Expr | None = None) -> FamilyModel:
         """A model of the rest alone."""

@@ -4,15 +4,15 @@ import sympy as sp
 
 from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.integrals.integrand import ClosedForm
+from symgen.algebra.integrals.matching import square_in
 from symgen.algebra.logs import expand_logs
-from symgen.algebra.matrices import Mat, Tp, determinant, inverse, is_column, is_matrix, normal, product, trace, word
-from symgen.algebra.matrix_calculus import at_zero, gradient
+from symgen.algebra.matrices import Mat, Tp, determinant, is_column, is_matrix, normal, product, trace, word
+from symgen.algebra.matrix_calculus import at_zero
 from symgen.algebra.nodes import holds, varies
 from symgen.algebra.spaces import Real
 from symgen.algebra.tidy import collected, multiplied_out
 from symgen.model.model import FamilyModel
 from symgen.solve.integrate.conditional.moments import ConditionalMoments
-from symgen.solve.integrate.expectation.squares import precision_of
 
 
 def vector_moments(model: FamilyModel) -> ConditionalMoments | None:
@@ -23,11 +23,11 @@ def vector_moments(model: FamilyModel) -> ConditionalMoments | None:
         return None
     offset = _offset(model.log_density, y)
     shifted = normal(model.log_density.xreplace({y: y + offset}))
-    if (precision := precision_of(shifted, y)) is None:
+    if (square := square_in(shifted, y, model.signs)) is None:
         return None
-    covariance, pull = inverse(precision), collected(normal(at_zero(gradient(shifted, y), y)), is_matrix)
+    precision, covariance, pull = square.precision, square.covariance, collected(square.pull, is_matrix)
     pulls = [term for term in sp.Add.make_args(pull) if term != 0]
-    centre = offset + sp.Add(*(product(covariance, term) for term in pulls))
+    centre = offset + square._replace(pull=pull).centre
     rise = sp.Add(*(trace(product(normal(Tp(a)), covariance, b)) for a in pulls for b in pulls)) / 2
     spread = expand_logs(y.args[1] * sp.log(2 * sp.pi) + sp.log(determinant(covariance)), model.signs) / 2
     terms = sp.Add.make_args(normal(at_zero(shifted, y)) + rise + spread)

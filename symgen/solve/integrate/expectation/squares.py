@@ -6,25 +6,15 @@ from itertools import product as combinations
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.matrices import Mat, Tp, Tr, inverse, is_column, normal, product, trace, transpose, word
-from symgen.algebra.matrix_calculus import NotLinear, at_zero, gradient, linear_terms
-from symgen.algebra.nodes import Observed, bottom_up, holds, varies
+from symgen.algebra.integrals.matching import square_in
+from symgen.algebra.matrices import Mat, Tp, Tr, normal, product, trace, transpose, word
+from symgen.algebra.matrix_calculus import gradient
+from symgen.algebra.nodes import Observed, bottom_up, varies
 from symgen.algebra.roots import by_function
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import Real
 from symgen.algebra.tidy import multiplied_out
 from symgen.solve.integrate.expectation.distribution import Distribution
-
-
-def precision_of(log_density: sp.Expr, y: Mat) -> sp.Expr | None:
-    """Minus the Hessian in a column, if that is free of it."""
-    try:
-        terms = linear_terms(gradient(log_density, y), y)
-    except NotLinear:
-        return None
-    if len(terms) != 1 or holds(sp.Tuple(*terms[0][:2]), [y]):
-        return None
-    return normal(product(-terms[0].left, trace(terms[0].right)))
 
 
 class VectorSquare:
@@ -39,13 +29,10 @@ class VectorSquare:
     @classmethod
     def of(cls, distribution: Distribution) -> "VectorSquare | None":
         (y, space), *others = distribution.data.items()
-        if others or distribution.data_constraints or not (isinstance(y, Mat) and is_column(y) and space == Real):
+        if others or distribution.data_constraints or not (isinstance(y, Mat) and space == Real):
             return None
-        if (precision := precision_of(distribution.log_density, y)) is None:
-            return None
-        covariance, grad = inverse(precision), gradient(distribution.log_density, y)
-        centre = sp.Add(*(product(covariance, term) for term in sp.Add.make_args(normal(at_zero(grad, y))) if term))
-        return cls(y, centre, covariance)
+        square = square_in(distribution.log_density, y, distribution.signs)
+        return square and cls(y, square.centre, square.covariance)
 
     def mean(self, expr: sp.Expr) -> sp.Expr | None:
         total = sp.S.Zero
@@ -95,13 +82,10 @@ def conditional_square(distribution: Distribution, y: sp.Expr) -> tuple[sp.Expr,
     """The mean and variance of one number given the rest of the observation, where its log-density is quadratic."""
     if not y.is_Symbol or distribution.data[y] != Real or distribution.data_constraints:
         return None
-    grad = derivative(distribution.log_density, y)
-    curvature = simplified(derivative(grad, y), distribution.signs)
-    if curvature == 0 or curvature.has(y) or grad.has(sp.sign, sp.Piecewise):
+    if (square := square_in(distribution.log_density, y, distribution.signs)) is None:
         return None
-    return simplified(-grad.xreplace({y: sp.S.Zero}) / curvature, distribution.signs), simplified(
-        -1 / curvature, distribution.signs
-    )
+    precision = simplified(square.precision, distribution.signs)
+    return simplified(square.pull / precision, distribution.signs), simplified(1 / precision, distribution.signs)
 
 
 def without_square(distribution: Distribution, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> Distribution:
