@@ -27,7 +27,7 @@ from symgen.algebra.tidy import collected, factored, multiplied_out, shortest, w
 from symgen.runtime.errors import SymgenError
 
 
-class Term(NamedTuple):
+class LinearTerm(NamedTuple):
     """left * E * right, or with E transposed."""
 
     left: sp.Expr
@@ -90,7 +90,7 @@ def jacobian(column: sp.Expr, variable: Mat) -> sp.Expr:
     return reaverage(sp.Add(*(product(term.left, trace(term.right)) for term in terms)))
 
 
-def linear_terms(matrix: sp.Expr, variable: Mat) -> list[Term]:
+def linear_terms(matrix: sp.Expr, variable: Mat) -> list[LinearTerm]:
     """The differential of a matrix expression, as terms in the variable's change."""
     change = change_of(variable)
     return _terms(normal(differential(matrix, variable, change)), change)
@@ -127,13 +127,15 @@ def _by_cases(linear: sp.Piecewise, change: Mat) -> sp.Expr:
     return sp.Add(*(product(derivative(cases, own), _coefficient(node, change)) for node, own in traces.items()))
 
 
-def _terms(linear: sp.Expr, change: Mat) -> list[Term]:
+def _terms(linear: sp.Expr, change: Mat) -> list[LinearTerm]:
     if linear == change:
-        return [Term(*map(Eye, shape_of(change)))]
+        return [LinearTerm(*map(Eye, shape_of(change)))]
     if linear == 0 or linear.is_Add:
         return _merged([term for part in linear.args for term in _terms(part, change)])
     if isinstance(linear, Tp):
-        return [Term(transpose(t.right), transpose(t.left), not t.transposed) for t in _terms(linear.args[0], change)]
+        return [
+            LinearTerm(transpose(t.right), transpose(t.left), not t.transposed) for t in _terms(linear.args[0], change)
+        ]
     if isinstance(linear, Avg):
         return [_mean_term(term) for term in _terms(linear.body, change)]
     scalar, factors = word(linear)
@@ -141,10 +143,10 @@ def _terms(linear: sp.Expr, change: Mat) -> list[Term]:
         # A number g^T E times a column v is the matrix v g^T times E.
         if not (is_column(change) and is_column(linear)):
             raise NotLinear
-        return [Term(product(*factors, _whole_transpose(_coefficient(scalar, change))), Eye(sp.S.One))]
+        return [LinearTerm(product(*factors, _whole_transpose(_coefficient(scalar, change))), Eye(sp.S.One))]
     (k,) = (k for k, factor in enumerate(factors) if holds(factor, [change]))
     return [
-        Term(product(scalar, *factors[:k], term.left), product(term.right, *factors[k + 1 :]), term.transposed)
+        LinearTerm(product(scalar, *factors[:k], term.left), product(term.right, *factors[k + 1 :]), term.transposed)
         for term in _terms(factors[k], change)
     ]
 
@@ -153,7 +155,7 @@ def _whole_transpose(column: sp.Expr) -> sp.Expr:
     return normal(Tp(column))
 
 
-def _mean_term(term: Term) -> Term:
+def _mean_term(term: LinearTerm) -> LinearTerm:
     """The mean goes to whichever side differs from row to row."""
     scalar, factors = word(term.left)
     if not varies(term.right):
@@ -163,7 +165,7 @@ def _mean_term(term: Term) -> Term:
     return term._replace(left=sp.Mul(*factors), right=average(product(scalar, term.right)))
 
 
-def _merged(terms: list[Term]) -> list[Term]:
+def _merged(terms: list[LinearTerm]) -> list[LinearTerm]:
     """A E B + A E C is A E (B + C), and likewise on the other side."""
     for side in (1, 0):
         groups: dict[tuple[sp.Expr, bool], list[sp.Expr]] = {}
@@ -171,7 +173,7 @@ def _merged(terms: list[Term]) -> list[Term]:
             scalar, factors = word(term[side])
             groups.setdefault((sp.Mul(*factors), term.transposed), []).append(product(scalar, term[1 - side]))
         terms = [
-            Term(*((sp.Add(*parts), shared) if side else (shared, sp.Add(*parts))), transposed)
+            LinearTerm(*((sp.Add(*parts), shared) if side else (shared, sp.Add(*parts))), transposed)
             for (shared, transposed), parts in groups.items()
             if sp.Add(*parts) != 0
         ]

@@ -36,12 +36,12 @@ def predictor_of(log_density: sp.Expr, unknowns: Collection[sp.Expr]) -> Predict
     unmasked = {mask: piece for piece, mask in pieces.items()}
     for combination in _combinations(masked, coordinates, list(pieces.values())):
         used = [coordinate for coordinate in coordinates if combination.has(coordinate)]
-        slope = derivative(combination, used[0])
-        solved = (ETA - combination.xreplace({used[0]: 0})) / slope
+        grad = derivative(combination, used[0])
+        solved = (ETA - combination.xreplace({used[0]: 0})) / grad
         in_eta = bottom_up(masked.xreplace({used[0]: solved}), _cancelled)
         whole = combination.xreplace(unmasked)
         inside = tuple(u for u in unknowns if holds(whole, [u]))
-        divides_by_data = varies(slope) and in_eta.has(1 / slope) and not masked.has(1 / slope)
+        divides_by_data = varies(grad) and in_eta.has(1 / grad) and not masked.has(1 / grad)
         if not (in_eta.has(*used) or divides_by_data or holds(in_eta.xreplace(unmasked), inside)):
             return Predictor(whole, inside, in_eta.xreplace(unmasked))
     return None
@@ -81,10 +81,10 @@ def _is_linear(expr: sp.Expr, unknowns: Collection[sp.Expr]) -> bool:
 
 def weight_and_target(log_density: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp.Expr]:
     """For a log-density that is a multiple of -weight * (target - ETA)**2, plus what does not hold ETA."""
-    slope = derivative(log_density, ETA)
-    curvature = derivative(slope, ETA)
+    grad = derivative(log_density, ETA)
+    curvature = derivative(grad, ETA)
     weight = sp.Mul(*filter(varies, sp.Mul.make_args(tidy(curvature, signs))))
-    return weight, multiplied_out(tidy(-slope.xreplace({ETA: sp.S.Zero}) / curvature, signs))
+    return weight, multiplied_out(tidy(-grad.xreplace({ETA: sp.S.Zero}) / curvature, signs))
 
 
 def concavity(log_density: sp.Expr, signs: Signs) -> str | None:

@@ -104,7 +104,7 @@ def _invert_ratio(function: sp.Expr, value: sp.Expr, variable: sp.Expr, signs: S
 
 def at_end(function: sp.Expr, variable: sp.Expr, space: Space, side: int, signs: Signs) -> sp.Expr | None:
     """The limit of a monotone function at an end of the space."""
-    end, slope = space.end(side), signs.of(derivative(function, variable))
+    end, grad = space.end(side), signs.of(derivative(function, variable))
     base, power = function.as_base_exp()
     if function.is_Pow and not power.has(variable) and (growth := signs.of(power)):
         inner = at_end(base, variable, space, side, signs)
@@ -113,9 +113,9 @@ def at_end(function: sp.Expr, variable: sp.Expr, space: Space, side: int, signs:
     if base is sp.E and (inner := at_end(power, variable, space, side, signs)) is not None:
         return sp.exp(inner)
     value = at(function, variable, end)
-    if value.has(sp.nan) or not slope or any(part.base == 0 for part in value.atoms(sp.Pow)):
+    if value.has(sp.nan) or not grad or any(part.base == 0 for part in value.atoms(sp.Pow)):
         return None
-    return side * slope * sp.oo if value.has(sp.zoo, sp.oo, -sp.oo) else value
+    return side * grad * sp.oo if value.has(sp.zoo, sp.oo, -sp.oo) else value
 
 
 def falling_root(function: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -> Root | None:
@@ -141,21 +141,21 @@ def _two_term_root(groups: dict, variable: sp.Expr, space: Space, signs: Signs) 
 
 def monotone_root(a: sp.Expr, b: sp.Expr, h: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -> Root | None:
     """a + b h = 0, where b h falls."""
-    slope = signs.of(derivative(h, variable))
-    if not slope or signs.of(b) != -slope:
+    grad = signs.of(derivative(h, variable))
+    if not grad or signs.of(b) != -grad:
         return None
     level, needs = tidy(-a / b, signs), {}
     for side in SIDES:
         if (end := at_end(h, variable, space, side, signs)) is None:
             return None
-        need = -slope * b if end.is_infinite else -side * (a + b * end)
+        need = -grad * b if end.is_infinite else -side * (a + b * end)
         if space.is_open(side) or end.is_infinite:
             needs[side] = need
         elif signs.of(need) != 1:
-            level = (sp.Min if side == slope else sp.Max)(level, end, evaluate=False)
+            level = (sp.Min if side == grad else sp.Max)(level, end, evaluate=False)
     if (value := invert(h, level, variable, signs)) is None:
         return None
-    needs = needs or {0: -slope * b}
+    needs = needs or {0: -grad * b}
     return Root(tidy(value, signs), "monotone", needs, None if h == variable else (h, level))
 
 
@@ -163,8 +163,8 @@ def _quadratic_root(groups: dict, variable: sp.Expr, space: Space, signs: Signs)
     """a h**2 + b h + c = 0, where it is positive at one end and negative at the other: one root lies between."""
     for h in groups:
         square = sp.powsimp(h**2, combine="exp")
-        slope = signs.of(derivative(h, variable))
-        if not slope or groups.keys() != {sp.S.One, h, square} or not (curve := signs.of(groups[square])):
+        grad = signs.of(derivative(h, variable))
+        if not grad or groups.keys() != {sp.S.One, h, square} or not (curve := signs.of(groups[square])):
             continue
         a, b, c = groups[square], groups[h], groups[sp.S.One]
         needs = {}
@@ -181,7 +181,7 @@ def _quadratic_root(groups: dict, variable: sp.Expr, space: Space, signs: Signs)
         if b.primitive()[0].is_even:
             a, b, c = a / 2, b / 2, c / 2
         discriminant = shortest(b**2 - 4 * a * c, multiplied_out(b**2 - 4 * a * c))
-        level = upright((-curve * b - curve * slope * sp.sqrt(discriminant)) / (2 * curve * a), signs)
+        level = upright((-curve * b - curve * grad * sp.sqrt(discriminant)) / (2 * curve * a), signs)
         if (value := invert(h, level, variable, signs)) is not None:
             return Root(value, "quadratic", needs, None if h == variable else (h, level))
     return None

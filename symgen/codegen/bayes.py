@@ -27,7 +27,7 @@ from symgen.codegen.stable import stable
 from symgen.model.model import Variable
 from symgen.record.recipe import Assignment, Condition, Recipe
 from symgen.solve.bayes.inference import Inference
-from symgen.solve.bayes.marginals import Marginal, marginals_of
+from symgen.solve.bayes.marginals import MarginalPosterior, marginals_of
 from symgen.solve.bayes.updating import problem_of
 
 Written = tuple[dict[str, Body], dict[str, str]]
@@ -227,7 +227,7 @@ class _BayesWriter:
             found.append(Function("log_prior_mass", self._joined("axes", self._constants), purpose, lines))
         return found
 
-    def _quantiles(self, marginals: Mapping[sp.Expr, Marginal], constants: str) -> Function:
+    def _quantiles(self, marginals: Mapping[sp.Expr, MarginalPosterior], constants: str) -> Function:
         body, level = self._body(), self._names.fresh("level")
         for parameter, marginal in marginals.items():
             shapes = body.sources(*marginal.shapes, axes=[free_indices(parameter)] * len(marginal.shapes))

@@ -17,7 +17,7 @@ class MeanWithin(Statistic):
     """`MeanWithin(term, cells)`."""
 
 
-class Moment(Statistic):
+class MomentTerm(Statistic):
     """It has no sign in common with its first argument."""
 
     def _eval_is_extended_positive(self) -> None:
@@ -27,15 +27,15 @@ class Moment(Statistic):
         return None
 
 
-class Cov(Moment):
+class Cov(MomentTerm):
     """`Cov(first, second, cells)`."""
 
 
-class TotalVarianceNode(Moment):
+class TotalVarianceNode(MomentTerm):
     """`TotalVariance(vector)`: the sum of its entries' variances."""
 
 
-class MatrixCov(Moment):
+class MatrixCov(MomentTerm):
     """`MatrixCov(first, second)`, of two vectors."""
 
     is_commutative = False
@@ -51,11 +51,11 @@ class MatrixCov(Moment):
         return MatrixCov(*self.args[::-1])
 
 
-class JensenGap(Moment):
+class JensenGap(MomentTerm):
     """`JensenGap(term, function of U, cells)`."""
 
 
-class Factored(Moment):
+class Factored(MomentTerm):
     """`Factored(Tuple(*terms), cells)`: their mean and a triangular factor of their covariance."""
 
 
@@ -91,7 +91,7 @@ def is_group(factor: sp.Expr) -> bool:
 
 def groups_of(statistic: Statistic) -> list[Delta]:
     """The indicators of the categories that a statistic is taken apart for, in a fixed order."""
-    cells = statistic.args[-1] if isinstance(statistic, MeanWithin | Moment) else statistic.body
+    cells = statistic.args[-1] if isinstance(statistic, MeanWithin | MomentTerm) else statistic.body
     return sorted(filter(is_group, sp.Mul.make_args(cells)), key=lambda group: group.args[0].name)
 
 

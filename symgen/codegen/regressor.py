@@ -16,12 +16,12 @@ from symgen.codegen.bundle import kernel_source
 from symgen.codegen.module import Function, Module, density_module, names_for
 from symgen.codegen.stable import stable
 from symgen.model.model import Variable
-from symgen.solve.integrate.conditional.conditional import Conditional
+from symgen.solve.integrate.conditional.conditional import BestPredictor
 
 _MOST_CENTRES = 6
 
 
-def regressor_source(found: Conditional, title: str, settings: Mapping[str, object], joint: str | None) -> str:
+def regressor_source(found: BestPredictor, title: str, settings: Mapping[str, object], joint: str | None) -> str:
     """`joint` is the source of the kernels that fit the joint."""
     writer = _RegressorWriter(found)
     # Only the spaces and the layouts are taken from it, and the indicators say how labels are numbered.
@@ -39,7 +39,7 @@ def regressor_source(found: Conditional, title: str, settings: Mapping[str, obje
 
 
 class _RegressorWriter:
-    def __init__(self, found: Conditional) -> None:
+    def __init__(self, found: BestPredictor) -> None:
         self._found, self._meanings = found, found.partition.meanings
         self._names = names_for(found.model)
         self.model = replace(found.model, known=tuple(v for v in found.model.known if v.symbol not in self._meanings))

@@ -42,7 +42,7 @@ def step(words: str | Prose, *lines: Line, boxed: bool = False) -> Step:
 
 class Handwritten(Derivation):
     def __init__(self, title: str, steps: tuple[Step, ...], observed: frozenset[str]) -> None:
-        self.family, self.title, self.steps, self.options = None, title, steps, {}  # type: ignore[assignment]
+        self.family, self.title, self.steps, self.options = None, title, steps, {}
         self._observed = observed
 
     def sheet(self, options: Mapping[str, Any]) -> tuple[Sheet, dict[str, Any]]:

@@ -12,6 +12,7 @@ from symgen.runtime.data.summaries import Covariance, Extreme, Gap, Mean, summar
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.numerics.rounding import Rounded, error_part, value_part
+from symgen.runtime.numerics.tolerances import LEVEL_SLACK, SAME_OPTIMUM, TINY
 from symgen.runtime.numerics.transform import Transform
 from symgen.runtime.ranges import Range
 
@@ -102,7 +103,7 @@ class Batch:
             curvature = -np.array([stacked(row) for row in hessian]) * jacobian * jacobian[:, None]
             curvature[diagonal, diagonal] -= gradient * concavity
             # A short step may change the objective by less than its rounding.
-            short = (abs(step) < 1e-3 * _widths(inverse, transformed)).all(axis=0)
+            short = (abs(step) < SAME_OPTIMUM * _widths(inverse, transformed)).all(axis=0)
             taken = ((loglik >= top) | short) & np.isfinite(curvature).all(axis=(0, 1)) & ~done
             own, concave = _uphill_inverse(np.where(taken, curvature, 1.0))
             place, top, inverse = (
@@ -124,9 +125,9 @@ class Batch:
         jacobian = onto.derivatives(point := onto.value(place := place + step))[0]
         loglik, gradient, _ = gradients(rows, *map(Rounded, point))
         grad, noise = (stacked([part_of(part) for part in gradient]) * jacobian for part_of in (value_part, error_part))
-        step, doubt = (inverse * grad).sum(axis=1), (abs(inverse) * noise).sum(axis=1)
+        step, error = (inverse * grad).sum(axis=1), (abs(inverse) * noise).sum(axis=1)
         point = onto.value(place + step)
-        sharp = np.maximum(abs(step), 1e3 * doubt) < 1e-6 * _widths(inverse, transformed)
+        sharp = np.maximum(abs(step), 1e3 * error) < 1e-6 * _widths(inverse, transformed)
         self.require(done & (sharp & (point > low) & (point < high)).all(axis=0))
         if self.settled.any():
             self._start = np.median(place[:, self.settled], axis=1, keepdims=True)
@@ -141,10 +142,10 @@ def _widths(inverse: np.ndarray, transformed: np.ndarray) -> np.ndarray:
 def _uphill_inverse(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of a matrix for each sample on the last axis, with its eigenvalues made positive; and whether they were."""
     if len(curvature) == 1:
-        return 1 / np.maximum(abs(curvature), 1e-300), curvature[0, 0] > 0
-    strengths, axes = np.linalg.eigh(curvature.T)
-    inverse = (axes / np.maximum(abs(strengths), 1e-300)[:, None]) @ axes.mT
-    return inverse.T, strengths[:, 0] > 1e-12 * strengths[:, -1]
+        return 1 / np.maximum(abs(curvature), TINY), curvature[0, 0] > 0
+    eigenvalues, axes = np.linalg.eigh(curvature.T)
+    inverse = (axes / np.maximum(abs(eigenvalues), TINY)[:, None]) @ axes.mT
+    return inverse.T, eigenvalues[:, 0] > 1e-12 * eigenvalues[:, -1]
 
 
 def _quantiles(rows: Rows, term: Callable[..., Any], level: Any, weight: Callable[..., Any] | None = None) -> Any:
@@ -154,7 +155,8 @@ def _quantiles(rows: Rows, term: Callable[..., Any], level: Any, weight: Callabl
     weights, order = np.broadcast_to(weights, values.shape), np.argsort(values, axis=0)
     values, running = np.take_along_axis(values, order, 0), np.cumsum(np.take_along_axis(weights, order, 0), axis=0)
     first, last = (
-        np.minimum((running < (level + slack) * running[-1]).sum(axis=0), len(values) - 1) for slack in (-1e-13, 1e-13)
+        np.minimum((running < (level + slack) * running[-1]).sum(axis=0), len(values) - 1)
+        for slack in (-LEVEL_SLACK, LEVEL_SLACK)
     )
     below, above = values[[first, last], np.arange(values.shape[1])]
     return np.where(below == above, below, below / 2 + above / 2)

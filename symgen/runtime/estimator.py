@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.base import EstimatorBase
 from symgen.runtime.data.alignment import by_row, row_index
 from symgen.runtime.data.inputs import as_numbers
 from symgen.runtime.data.passes import backend
@@ -32,7 +33,7 @@ from symgen.runtime.uncertainty.family import FamilyUncertainty
 Values = Mapping[Any, Any] | None
 
 
-class Estimator:
+class Estimator(EstimatorBase[Kernels]):
     """Covariates, known constants and parameters go by keyword, or in the one mapping `values`.
 
     A weight of 2 counts a row twice, and 0 deletes it. `categories` lists the labels, in the order of the
@@ -51,21 +52,18 @@ class Estimator:
         "cdf",
         "quantile",
     )
-    """The functions of an exported module."""
     _searches = True
 
     def __init__(self, kernels: Kernels) -> None:
-        self.kernels = kernels
+        super().__init__(kernels)
         is_plain = kernels.is_scalar and not kernels.known and kernels.summaries is not None
         self._small = SmallSamples(kernels) if is_plain else None
         # A closed form on a few numbers is so quick that a search's context would add a fifth.
         self._searches = self.has_prior or kernels.summaries is None or "maximise" in kernels.estimate.__code__.co_names
 
-    def __reduce__(self) -> Any:
-        return "estimator"  # Its name in an exported module.
-
-    def __repr__(self) -> str:
-        return f"<Estimator of {listed(self.kernels.params)} for {self.kernels.title}>"
+    @property
+    def _subject(self) -> str:
+        return f"Estimator of {listed(self.kernels.params)}"
 
     @np.errstate(all="ignore")
     def fit(

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.base import in_columns
 from symgen.runtime.data.alignment import has_labels, labelled
 from symgen.runtime.data.inputs import split_columns
 from symgen.runtime.data.labels import Axes, Labels
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import ByName, by_declared_name, declared_name
+from symgen.runtime.numerics.tolerances import DROP_ROUGH, LOGLIK_EQUAL, LOGLIK_TIE
 from symgen.runtime.solvers.context import StartCount
 from symgen.runtime.stored import stored
 from symgen.runtime.uncertainty.intervals import RatioTest, Uncertainty
@@ -67,14 +69,15 @@ class Fit:
             return self.uncertainty.test({name: self._aligned(name, value) for name, value in values.items()})
         statistic, df = 2 * (self.log_likelihood - null.log_likelihood), self.free_parameters - null.free_parameters
         require(
-            not fixed and null.n == self.n and df > 0 and statistic > -1e-9 * (1 + abs(self.log_likelihood)),
+            not fixed and null.n == self.n and df > 0 and statistic > -LOGLIK_TIE * (1 + abs(self.log_likelihood)),
             "The other fit must be to the same rows, by this family with some parameters fixed. Call test on the "
             "fit that has more parameters.",
         )
         if set(self.params) - set(null.params) <= set(null.known) and set(null.params) < set(self.params):
             found = self.test({name: null.known[name] for name in self.params if name not in null.params})
             require(
-                abs(found.statistic - statistic) < 1e-4 * (1 + statistic) + 1e-12 * abs(self.log_likelihood),
+                abs(found.statistic - statistic)
+                < DROP_ROUGH * (1 + statistic) + LOGLIK_EQUAL * abs(self.log_likelihood),
                 "The other fit is not this one with those parameters fixed. Fit both to the same rows.",
             )
             return found
@@ -156,12 +159,10 @@ class Fit:
             )
         measures = [("log-likelihood", self.log_likelihood), ("AIC", self.aic), ("BIC", self.bic)]
         rows += [("", "", ""), *((name, f"{value:.10g}", "") for name, value in measures)]
-        first, second = (max(len(row[k]) for row in rows) + 2 for k in (0, 1))
-        lines = (f"{a:{first}}{b:{second}}{c}".rstrip() for a, b, c in rows)
         found = ["", "{} of {} starts reached this maximum.".format(*self.starts)] if self.starts else []
         if any(np.isnan(error).any() for error in errors.values()):
             found += ["", "An estimate marked - is not approximately normal. Use interval() for its uncertainty."]
-        return "\n".join([f"{self.estimator.kernels.title}, n = {self.n:.10g}", "", *lines, *found])
+        return "\n".join([f"{self.estimator.kernels.title}, n = {self.n:.10g}", "", *in_columns(rows), *found])
 
     @property
     def _printed(self) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from symgen.runtime.errors import number
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.tolerances import TINY
 
 CONSTRAINT_SLACK = 1e-4
 """How far a value that is passed in may miss an equality, so that proportions can be typed to a few digits."""
@@ -89,7 +90,7 @@ class Range(NamedTuple):
 
 
 def _are_definite(matrices: np.ndarray) -> Any:
-    scale = np.sqrt(abs(np.diagonal(matrices, axis1=-2, axis2=-1))) + 1e-300
+    scale = np.sqrt(abs(np.diagonal(matrices, axis1=-2, axis2=-1))) + TINY
     scaled = np.nan_to_num(matrices / scale[..., None] / scale[..., None, :])
     symmetric = (abs(scaled - scaled.mT) <= CONSTRAINT_SLACK).all(axis=(-2, -1))
     return symmetric & (np.linalg.eigvalsh(scaled)[..., 0] > 0)

@@ -11,6 +11,7 @@ from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import Centre, Covariance, Extreme, Mean, Summary, summarise
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.numerics.tolerances import CANCELLED, UNDERFLOW
 
 _MOST_SMALL_ROWS = 2**12
 
@@ -52,13 +53,13 @@ class SmallSamples:
             if type(summary) is Mean:
                 terms[name] = values = summary.term(column)
                 mean = np.add.reduce(values) / count
-                if not 1e-4 * abs(mean) <= abs(values[0] - mean) < math.inf:
+                if not CANCELLED * abs(mean) <= abs(values[0] - mean) < math.inf:
                     return None
                 states[name] = Centre(count, mean, 0.0)
             elif type(summary) is Covariance:
                 deviations = terms[summary.names[0]] - states[summary.names[0]].near
                 states[name] = variance = deviations.dot(deviations) / count
-                if not 1e-290 < variance < math.inf:
+                if not UNDERFLOW < variance < math.inf:
                     return None
             else:
                 states[name] = summary.of(name, Block([column], None, count, 0, None), {})

@@ -17,6 +17,7 @@ from symgen.runtime.errors import SymgenError
 from symgen.verify.checker import Checker, Trial
 from symgen.verify.claims import at_root, check_maximum, fault, root_of
 from symgen.verify.evaluate import Array, Values, mp, value_of
+from symgen.verify.tolerances import COMPILED, COMPILED_MAXIMUM, FLOAT_ROUNDING, MARGIN, QUADRATURE, ROUGH_QUADRATURE
 
 
 class JointChecker(Checker):
@@ -69,7 +70,7 @@ def check_posterior(checker: JointChecker, claims: BayesClaims) -> None:
     for trial in trials if checker.points.all_scalar else trials[:2]:
         values, product = _values(claims, trial), checker.formula(trial.constants, trial.rows)
         _agree(value_of(claims.log_product, values), product, "the log-posterior")
-        if not all(margin.is_positive(values, 1e-9) for margin in claims.margins):
+        if not all(margin.is_positive(values, MARGIN) for margin in claims.margins):
             continue
         if claims.log_kernel is not None:
             moved = checker.nearby(trial.constants, checker.model.params, 1e-3)[0]
@@ -93,7 +94,7 @@ def posteriors_on_trials(
     density and, by parameter, the means."""
     for trial in (_counted(trial, claims.size) for trial in checker.trials):
         values = _values(claims, trial) | {claims.new_names[name]: value for name, value in trial.rows[0].items()}
-        if not all(margin.is_positive(values, 1e-9) for margin in claims.margins):
+        if not all(margin.is_positive(values, MARGIN) for margin in claims.margins):
             continue
         logs = {names["#evidence"]: log_evidence, names["#predictive"]: claims.log_predictive}
         values |= {name: mp.exp(value_of(log, values)) for name, log in logs.items() if log is not None}
@@ -141,7 +142,7 @@ def _with_estimates(claims: BayesClaims, values: dict[Any, Any]) -> dict[Any, An
 def _check_estimates(checker: Checker, claims: BayesClaims, trial: Trial, values: dict[str, Any]) -> None:
     values = _with_estimates(claims, values)
     best = trial.constants | {name: values[hat] for name, hat in claims.hats.items()}
-    promised = claims.estimates and all(margin.is_positive(values, 1e-9) for margin in claims.mode_margins)
+    promised = claims.estimates and all(margin.is_positive(values, MARGIN) for margin in claims.mode_margins)
     if promised and mp.isfinite(checker.log_likelihood(best, trial.rows)):
         check_maximum(checker, trial, best, claims.estimates)
 
@@ -152,14 +153,14 @@ def _check_factor(claims: BayesClaims, factor: Family, trials: Sequence[Trial]) 
     (variable,) = checker.model.data
     misses = []
     for values in (_values(claims, trial) for trial in trials):
-        if not all(margin.is_positive(values, 1e-9) for margin in claims.margins):
+        if not all(margin.is_positive(values, MARGIN) for margin in claims.margins):
             continue
         member = _member(checker, values)
-        total, doubt = checker.integrator.total(member) or (1.0, 1.0)
-        misses.append(not abs(total - 1) <= 1e-6 + 10 * doubt)
+        total, rounding = checker.integrator.total(member) or (1.0, 1.0)
+        misses.append(not abs(total - 1) <= QUADRATURE + 10 * rounding)
         if not misses[-1] and not variable.shape and variable.name in claims.means and not variable.space.circular:
             _check_mean(checker, member, float(claims.means[variable.name].value(values)))
-        if not misses[-1] and doubt < 0.02:
+        if not misses[-1] and rounding < 0.02:
             return
     if misses and all(misses):
         raise fault(f"the posterior of {variable.name} integrates to {total:.6g} on a trial sample, and not to one")
@@ -190,17 +191,17 @@ def check_bayes_estimator(checker: Checker, claims: BayesClaims, estimator: Baye
         log_prior = estimator.kernels.log_prior(
             *fit.params.values(), *fit.known.values(), *(values[s] for s in estimator.kernels.sizes)
         )
-        _agree(fit.log_likelihood + log_prior, actual, "the compiled log-posterior at the estimate", 1e-7)
-        check_maximum(checker, trial, best, fit.params, slack=1e-11, far=False)
+        _agree(fit.log_likelihood + log_prior, actual, "the compiled log-posterior at the estimate", COMPILED)
+        check_maximum(checker, trial, best, fit.params, slack=COMPILED_MAXIMUM, far=False)
         for what, compiled, written in _closed_results(claims, fit.posterior, trial, values, model):
-            _agree(compiled, written, f"the compiled {what}", 1e-7)
+            _agree(compiled, written, f"the compiled {what}", COMPILED)
         _check_quantiles(claims, fit.posterior, estimator.kernels, values)
         return
 
 
 def _has_mode(claims: BayesClaims, values: Values) -> bool:
     hats = {hat: values[name] for name, hat in claims.hats.items()}
-    return all(margin.is_positive({**values, **hats}, 1e-9) for margin in (*claims.margins, *claims.mode_margins))
+    return all(margin.is_positive({**values, **hats}, MARGIN) for margin in (*claims.margins, *claims.mode_margins))
 
 
 def _check_quantiles(claims: BayesClaims, posterior: Any, kernels: Any, values: Values) -> None:
@@ -214,7 +215,7 @@ def _check_quantiles(claims: BayesClaims, posterior: Any, kernels: Any, values: 
     ends = posterior.interval(0.8)[variable.name]
     found = checker.integrator.masses(_member(checker, values), ends)
     tails = [found.masses[found.points < ends[0]].sum(), found.masses[found.points > ends[1]].sum()]
-    if found.error < 1e-5 and not np.allclose(tails, 0.1, atol=1e-4):
+    if found.error < 1e-5 and not np.allclose(tails, 0.1, atol=ROUGH_QUADRATURE):
         raise fault(f"the compiled 80% interval of {variable.name} leaves out {tails[0]:.4g} and {tails[1]:.4g}")
 
 
@@ -243,7 +244,7 @@ def _closed_results(claims: BayesClaims, posterior: Any, trial: Trial, values: A
             yield f"mean of {name}", np.ravel(posterior.mean[name])[-1], np.ravel(mean.value(values))[-1]
 
 
-def _agree(claimed: Any, actual: Any, what: str, tolerance: float = 1e-12) -> None:
+def _agree(claimed: Any, actual: Any, what: str, tolerance: float = FLOAT_ROUNDING) -> None:
     if mp.isfinite(actual) and not abs(claimed - actual) <= tolerance * (1 + abs(actual)):
         raise fault(
             f"{what} is {mp.nstr(mp.convert(claimed), 8)} on a trial sample, and should be {mp.nstr(actual, 8)}"

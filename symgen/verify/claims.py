@@ -14,6 +14,7 @@ from symgen.runtime.errors import SymgenError
 from symgen.verify.checker import Checker, Trial
 from symgen.verify.evaluate import ROW_COUNT, Array, Values, central_difference, mp, value_of
 from symgen.verify.points import shifted
+from symgen.verify.tolerances import DIFFERENCED, FLOAT_ROUNDING
 
 MOST_SOLVED = 4
 BESIDE_ROOT = "#beside_root"
@@ -77,7 +78,7 @@ def _check_derivatives_of(
 
 
 def check_maximum(
-    checker: Checker, trial: Trial, best: Values, names: Collection[str], slack: float = 1e-13, far: bool = True
+    checker: Checker, trial: Trial, best: Values, names: Collection[str], slack: float = DIFFERENCED, far: bool = True
 ) -> None:
     """No move of the named parameters, near or far, raises the likelihood."""
     variables = [variable for variable in checker.model.params if variable.name in names]
@@ -150,7 +151,7 @@ def _solved(checker: Checker, claims: Claims) -> list[tuple[Trial, dict[str, Any
     solved, promised = [], 0
     for trial in checker.trials + checker.scaled_trials:
         values = _with_estimates(claims, trial.values)
-        if all(margin.is_positive(values, 1e-12) for margin in claims.margins):
+        if all(margin.is_positive(values, FLOAT_ROUNDING) for margin in claims.margins):
             promised += 1
             if mp.isfinite(checker.log_likelihood(_best(claims, values, trial), trial.rows)):
                 solved.append((trial, values))
@@ -182,4 +183,4 @@ def _expect(claimed: Any, actual: Any, what: str) -> bool:
 
 
 def _agrees(claimed: Any, actual: Any) -> bool:
-    return bool(abs(claimed - actual) <= 1e-13 * (1 + abs(actual)))
+    return bool(abs(claimed - actual) <= DIFFERENCED * (1 + abs(actual)))

@@ -15,6 +15,7 @@ from symgen.verify.checker import Checker, Trial
 from symgen.verify.claims import fault
 from symgen.verify.compiled import agree
 from symgen.verify.evaluate import mp, value_of
+from symgen.verify.tolerances import COMPILED
 
 
 def class_pairs(checker: Checker, own: Sequence[Variable]) -> Iterator[tuple[Trial, list[dict[str, Any]]]]:
@@ -69,7 +70,7 @@ def check_scores(checker: Checker, estimator: ClassEstimator, own: Sequence[Vari
         with np.errstate(all="ignore"):
             scores, relative = (estimator.score_table(sample, params, way) for way in (False, True))
             gaps = np.array([*(scores - actual), np.diff(relative, axis=0)[0] - np.diff(actual, axis=0)[0]])
-            wrong = (abs(gaps) > 1e-7 * (1 + abs(actual).max(axis=0))) | np.isnan(gaps)
+            wrong = (abs(gaps) > COMPILED * (1 + abs(actual).max(axis=0))) | np.isnan(gaps)
         if (wrong & np.isfinite(actual).all(axis=0)).any():
             raise fault(
                 f"the compiled log-densities of two classes are {scores.tolist()}, and should be {actual.tolist()}"

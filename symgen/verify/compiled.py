@@ -21,6 +21,7 @@ from symgen.verify.checker import Checker, Trial
 from symgen.verify.claims import check_maximum, fault
 from symgen.verify.evaluate import Array, Values, central_difference, mp
 from symgen.verify.points import shifted
+from symgen.verify.tolerances import COMPILED, COMPILED_MAXIMUM
 
 
 def check_estimator(checker: Checker, estimator: Estimator) -> None:
@@ -36,7 +37,7 @@ def check_estimator(checker: Checker, estimator: Estimator) -> None:
         best = checker.points.repaired(trial.constants | fit.params, checker.model.params)
         if mp.isfinite(actual := checker.log_likelihood(best, trial.rows)):
             agree(fit.log_likelihood, actual, "log-likelihood at the estimate")
-            check_maximum(checker, trial, best, fit.params, slack=1e-11, far=False)
+            check_maximum(checker, trial, best, fit.params, slack=COMPILED_MAXIMUM, far=False)
             return
 
 
@@ -113,7 +114,7 @@ def sample_of(checker: Checker, estimator: Any, trial: Trial) -> Sample:
 def agree(compiled: Any, actual: Any, what: str, floor: float = 1.0) -> None:
     """To a relative 1e-7 of each entry, or of `floor`. Entries that have no true value are passed over."""
     compiled, actual = np.broadcast_arrays(np.asarray(compiled, float), np.asarray(actual, float))
-    wrong = ~(np.isclose(compiled, actual, rtol=1e-7, atol=1e-7 * floor) | np.isnan(actual))
+    wrong = ~(np.isclose(compiled, actual, rtol=COMPILED, atol=COMPILED * floor) | np.isnan(actual))
     if wrong.any():
         found, right = compiled[wrong][0], actual[wrong][0]
         raise fault(f"the compiled {what} is {found:.8g} on a trial sample, and should be {right:.8g}")

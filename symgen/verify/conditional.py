@@ -11,6 +11,7 @@ from symgen.model.model import FamilyModel
 from symgen.verify.evaluate import Values, mp
 from symgen.verify.masses import Integrator
 from symgen.verify.points import Points
+from symgen.verify.tolerances import MARGIN, QUADRATURE
 
 
 class Measured(NamedTuple):
@@ -34,7 +35,7 @@ class ScaledQuadrature:
         """`log_total` is a guess, which only keeps the masses near one."""
         with np.errstate(all="ignore"):
             found = self._integrator.masses({**values, self._scale.name: log_total})
-            if not found.error < 1e-6 * (total := found.masses.sum()):
+            if not found.error < QUADRATURE * (total := found.masses.sum()):
                 return None
             masses = found.masses / total
             mean = found.points @ masses
@@ -42,7 +43,7 @@ class ScaledQuadrature:
             terms = [abs(found.points - mean) ** k * masses for k in (1, 2)]
             # A grid that ends at 1e12 says nothing of a moment that the last points still add to.
             ends = (abs(found.points) > 1e3 * (1 + abs(found.points[np.argmax(masses)]))) | far
-            settled = [term[ends].sum() <= 1e-6 * term.sum() for term in terms]
+            settled = [term[ends].sum() <= QUADRATURE * term.sum() for term in terms]
         return Measured(log_total + np.log(total), mean if settled[0] else None, terms[1].sum() if settled[1] else None)
 
 
@@ -60,7 +61,7 @@ def measure_quadratic(log_pdf: Callable[[Values], Any], values: Values, names: S
     precision = np.diag(np.array([2 * origin - a - b for a, b in zip(ahead, behind, strict=True)], float))
     for j, k in zip(*np.triu_indices(len(axes), 1), strict=True):
         precision[j, k] = precision[k, j] = ahead[j] + ahead[k] - origin - at(axes[j] + axes[k])
-    if not (np.isfinite(precision).all() and np.linalg.eigvalsh(precision)[0] > 1e-9):
+    if not (np.isfinite(precision).all() and np.linalg.eigvalsh(precision)[0] > MARGIN):
         return None
     probe = 2.3 * np.cos(np.arange(len(axes)) + 1)
     if not mp.almosteq(at(probe), origin + grad @ probe - probe @ precision @ probe / 2, 1e-9, 1e-9):

@@ -18,6 +18,7 @@ from symgen.verify.checker import Checker
 from symgen.verify.claims import fault
 from symgen.verify.evaluate import Array, Values, mp
 from symgen.verify.identifiability import check_identifiability
+from symgen.verify.tolerances import EXACT
 
 TOLERANCE = 2e-4
 """On the total mass. It lets a constant be typed to four digits."""
@@ -61,7 +62,7 @@ def _check_values(checker: Checker, member: Values) -> None:
             )
         for name in (variable.name for variable in model.data if variable.space.circular):
             turned = {**values, name: np.add(values[name], 2 * mp.pi, dtype=object)}
-            if not abs(checker.log_density(turned) - written) < 1e-20:
+            if not abs(checker.log_density(turned) - written) < EXACT:
                 raise SymgenError(
                     f"The density does not repeat when {name} goes round the circle. "
                     "Use sp.Interval(-sp.pi, sp.pi) as its space."

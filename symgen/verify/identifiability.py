@@ -54,8 +54,8 @@ def _check_locally(checker: Checker) -> None:
         columns = [_fingerprint_grad(checker, trial, variable, entry) for variable, entry in coordinates]
         gradients = np.nan_to_num(np.transpose(columns), posinf=0, neginf=0)
         lengths = np.linalg.norm(gradients, axis=0)
-        _, strengths, directions = np.linalg.svd(gradients / np.where(lengths > 1e-18, lengths, np.inf))
-        if len(strengths) == len(coordinates) and strengths[-1] > 1e-11:
+        _, singular_values, directions = np.linalg.svd(gradients / np.where(lengths > 1e-18, lengths, np.inf))
+        if len(singular_values) == len(coordinates) and singular_values[-1] > 1e-11:
             return
     tied = [variable.name for (variable, _), part in zip(coordinates, directions[-1], strict=True) if abs(part) > 1e-6]
     who = listed([f"the entries of {name}" if tied.count(name) > 1 else name for name in dict.fromkeys(tied)])
@@ -87,7 +87,7 @@ def _past_numbers(checker: Checker, trial: Trial) -> list[dict[str, Any]]:
     cases = formula.atoms(sp.Piecewise, sp.Max, sp.Min, sp.Heaviside, sp.KroneckerDelta)
     sizes = sorted({float(abs(number)) for case in cases for number in case.atoms(sp.Number) if number.is_finite})
     for column in (column for column in checker.model.columns if not column.shape and not column.space.categorical):
-        points = {sign * size * stretch for size in sizes[-12:] for sign in (1, -1) for stretch in (0.9, 1, 1.13, 1.31)}
+        points = {sign * size * factor for size in sizes[-12:] for sign in (1, -1) for factor in (0.9, 1, 1.13, 1.31)}
         points |= {
             sign * size + gap for size in checker.points.magnitudes for sign in (1, -1) for gap in (-2.3, 0.4, 1.7)
         }

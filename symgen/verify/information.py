@@ -19,6 +19,7 @@ from symgen.verify.checker import Checker
 from symgen.verify.claims import fault
 from symgen.verify.evaluate import Values
 from symgen.verify.means import tabulated
+from symgen.verify.tolerances import QUADRATURE, ROUGH_QUADRATURE
 
 DRAWS = 20_000
 STEP = 2.0**-19
@@ -46,7 +47,7 @@ class Population:
         kept = np.isfinite(values)
         masses, values = self.masses[kept], values[kept]
         far = (masses < 1e-9) | (abs(values) > 1e4 * (masses @ abs(values)))
-        if masses.sum() < 1 - 1e-4 or abs(values) @ (masses * far) > 1e-3 * (abs(values) @ masses):
+        if masses.sum() < 1 - ROUGH_QUADRATURE or abs(values) @ (masses * far) > 1e-3 * (abs(values) @ masses):
             return  # The mean is infinite, or lies too far out to tell.
         mean = masses @ values
         noise = 6 * np.sqrt(masses**2 @ (values - mean) ** 2) if self.is_drawn else 0
@@ -145,7 +146,9 @@ def check_information(
 
 def agree(claimed: Any, actual: Any, what: str) -> None:
     claimed, actual = np.asarray(claimed, float), np.asarray(actual, float)
-    if not np.allclose(claimed.reshape(actual.shape), actual, rtol=1e-4, atol=1e-6 * abs(actual).max()):
+    if not np.allclose(
+        claimed.reshape(actual.shape), actual, rtol=ROUGH_QUADRATURE, atol=QUADRATURE * abs(actual).max()
+    ):
         raise fault(f"{what} is {claimed.ravel()[0]:.6g} at some trial values, and should be {actual.ravel()[0]:.6g}")
 
 
@@ -165,7 +168,7 @@ def simulated_estimates(
     try:
         if by_formula and not model.data[1:]:
             found = checker.integrator.masses(values)
-            require(abs(found.masses.sum() - 1) < 1e-6, "The rule misses some of the mass.")
+            require(abs(found.masses.sum() - 1) < QUADRATURE, "The rule misses some of the mass.")
             drawn = np.random.default_rng(0).choice(found.points, repeats * n, p=found.masses / found.masses.sum())
         else:
             drawn = estimator.sample(repeats * n, seed=0, **arguments | {"values": arguments["values"] | tiled})

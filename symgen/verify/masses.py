@@ -20,6 +20,7 @@ from symgen.verify.explicit import explicit, vectorised
 from symgen.verify.importance import importance_sample
 from symgen.verify.points import Points
 from symgen.verify.quadrature import Masses, Quadrature
+from symgen.verify.tolerances import QUADRATURE, ROUGH_QUADRATURE, TAIL_MASS
 
 MAX_DIMENSION = 40
 """Beyond this many numbers in an observation, importance sampling says too little."""
@@ -46,7 +47,7 @@ class Integrator:
             weights = drawn[1] if (drawn := self._sampled(values)) else None
             return None if weights is None else (weights.mean(), 0.6 * weights.std() / np.sqrt(len(weights)) + 0.002)
         found = self.masses(values)
-        error = found.error + (0 if abs(found.total - 1) < 1e-4 else self._rounding(values, found))
+        error = found.error + (0 if abs(found.total - 1) < ROUGH_QUADRATURE else self._rounding(values, found))
         return (found.total, error) if np.isfinite(error) else None
 
     @np.errstate(all="ignore")
@@ -82,9 +83,12 @@ class Integrator:
             return mean, 8 * np.sqrt((points - mean[:, None]) ** 2 @ weights**2)
         found = self.masses(values)
         size = abs(moments := found.points * found.masses).sum()
-        if not abs(found.total - 1) + found.error < 1e-6 or abs(moments)[found.masses < 1e-12].sum() > 1e-7 * size:
+        if (
+            not abs(found.total - 1) + found.error < QUADRATURE
+            or abs(moments)[found.masses < TAIL_MASS].sum() > 1e-7 * size
+        ):
             return None
-        return np.array([moments.sum()]), np.array([1e-4 * size])
+        return np.array([moments.sum()]), np.array([ROUGH_QUADRATURE * size])
 
     @cached_property
     def _of_entries(self) -> "tuple[Integrator, sp.Expr] | None":

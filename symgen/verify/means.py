@@ -5,6 +5,7 @@ import sympy as sp
 
 from symgen.verify.checker import Checker
 from symgen.verify.evaluate import Values
+from symgen.verify.tolerances import QUADRATURE
 
 
 def tabulated(checker: Checker, expr: sp.Expr, member: Values) -> tuple[np.ndarray, np.ndarray] | None:
@@ -14,7 +15,7 @@ def tabulated(checker: Checker, expr: sp.Expr, member: Values) -> tuple[np.ndarr
         return None
     found = checker.integrator.masses(member)
     kept = found.masses > 1e-11
-    if not abs(found.masses[kept].sum() - 1) < 1e-6 or kept.sum() > 3000:
+    if not abs(found.masses[kept].sum() - 1) < QUADRATURE or kept.sum() > 3000:
         return None
     values = [checker.points.table(expr, {**member, variable.name: point}) for point in found.points[kept]]
     return np.array(values, float), found.masses[kept]

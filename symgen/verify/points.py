@@ -12,6 +12,7 @@ from symgen.algebra.nodes import holds, outermost
 from symgen.model.model import Constraint, FamilyModel, Variable
 from symgen.record.writer import Writer
 from symgen.verify.evaluate import Array, Values, mp, value_of
+from symgen.verify.tolerances import FLOAT_ROUNDING, MARGIN
 
 MODERATE = 7
 """The usual points are within this factor of one, so they suit a formula whose numbers are too."""
@@ -61,7 +62,7 @@ class Points:
         """With `closed`, ends count as inside."""
         excesses = (self.table(c.excess, values) for c in self._constraints(variables))
         return all(self._contains(v, values, closed) for v in variables) and all(
-            np.all(abs(e) < 1e-12) for e in excesses
+            np.all(abs(e) < FLOAT_ROUNDING) for e in excesses
         )
 
     def is_defined(self, values: Values) -> bool:
@@ -74,7 +75,7 @@ class Points:
         if not all(map(mp.isfinite, np.ravel(value))):
             return False
         if space.definite or space.circular:
-            return space.circular or bool(np.linalg.eigvalsh(np.asarray(value, float))[0] > 1e-12)
+            return space.circular or bool(np.linalg.eigvalsh(np.asarray(value, float))[0] > FLOAT_ROUNDING)
         low, high = self.ends(variable, values)
         slack = 1e-30 * (1 + abs(value))
         above = value > low if space.low_open and not closed else value >= low - slack
@@ -102,7 +103,7 @@ class Points:
             )
             waiting.remove(variable)
             low, high = (np.asarray(end, float) for end in self.ends(variable, values))
-            if not np.all(low < high + variable.space.discrete * 1e-9):
+            if not np.all(low < high + variable.space.discrete * MARGIN):
                 return None
             place, scale = places[variable.name], scales.get(variable.name)
             values[variable.name] = self._value(variable, place, scale, low, high, values)

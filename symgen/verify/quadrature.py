@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from symgen.verify.tolerances import FLOAT_ROUNDING
+
 LogDensity = Callable[[np.ndarray], np.ndarray]
 
 _STEPS = (1 / 32, 1 / 128, 1 / 512)
@@ -115,7 +117,7 @@ class Quadrature:
             masses = np.where(usable, densities * weights, 0)
             error = abs(masses.sum() - 2 * masses[::2].sum())
             if usable.sum() < 4:
-                return Masses(points[:0], masses[:0], 0.0 if high - low < 1e-12 * abs(low) else 1.0)
+                return Masses(points[:0], masses[:0], 0.0 if high - low < FLOAT_ROUNDING * abs(low) else 1.0)
             outermost = np.flatnonzero(usable)[[[0, -1], [1, -2]]]
             last, before = (logs + np.log(distances))[outermost]
             if error < _CONVERGED * masses.sum() + np.exp(last).sum():
@@ -125,7 +127,7 @@ class Quadrature:
         tails = np.where(last > before, 1.0, np.nan_to_num(10 * np.exp(last) / np.minimum(decay, 0.1), posinf=1)).sum()
         top = np.argmax(np.where(usable, logs + np.log(distances), -np.inf))
         # The peak lies between two floats.
-        error += distances[top] < 1e-12 * abs(points[top]) < 1e-3 * (high - low)
+        error += distances[top] < FLOAT_ROUNDING * abs(points[top]) < 1e-3 * (high - low)
         return Masses(self._rounded(points[usable]), masses[usable], float(error + tails))
 
     def _series(self, first: float, last: float) -> Masses:

@@ -9,6 +9,7 @@ import numpy as np
 from symgen.runtime.kernels import Units
 from symgen.verify.checker import Checker
 from symgen.verify.evaluate import central_difference, mp
+from symgen.verify.tolerances import EXACT
 
 Change = Callable[[Any, Any, Any], Any]
 """From a value, its multiple and the size of the change, to the new value."""
@@ -64,7 +65,7 @@ def _multiples(checker: Checker, change: Change, jacobian: int) -> tuple[float, 
         moved = changed(point, exact, size)
         if not (
             checker.points.allows(model.variables, moved)
-            and max(abs(marks(moved) + jacobian * size - marks(point))) < 1e-20
+            and max(abs(marks(moved) + jacobian * size - marks(point))) < EXACT
         ):
             return None
     finite = [

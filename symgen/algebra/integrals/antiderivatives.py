@@ -38,10 +38,10 @@ def definite_integral(expr: sp.Expr, t: sp.Symbol, space: Space, signs: Signs) -
 def _without_kink(expr: sp.Expr, t: sp.Symbol, space: Space) -> list[tuple[sp.Expr, Space]]:
     """The whole line is cut in two where an absolute value turns."""
     kinks = [kink for kink in expr.atoms(sp.Abs) if kink.has(t)]
-    if len(kinks) != 1 or space != Real or not (slope := derivative(kinks[0].args[0], t)).is_number:
+    if len(kinks) != 1 or space != Real or not (grad := derivative(kinks[0].args[0], t)).is_number:
         return [(expr, space)]
-    inner = kinks[0].args[0] * sp.sign(slope)
-    turn = multiplied_out(t - inner / abs(slope))
+    inner = kinks[0].args[0] * sp.sign(grad)
+    turn = multiplied_out(t - inner / abs(grad))
     return [(expr.xreplace({kinks[0]: side * inner}), space.with_end(-side, turn, True)) for side in SIDES]
 
 
@@ -108,17 +108,17 @@ class _Total:
     def _powers(self, polynomial: sp.Expr, line: sp.Expr, power: sp.Expr, logs: int, space: Space) -> None:
         """In u = |line|, each term is u^p log(u)^logs."""
         t, u, sign = self.t, sp.Dummy(positive=True), self.signs.assuming({self.t: space}).of(line)
-        if not sign or (sign < 0 and (logs or not power.is_Integer)) or (slope := derivative(sign * line, t)).has(t):
+        if not sign or (sign < 0 and (logs or not power.is_Integer)) or (grad := derivative(sign * line, t)).has(t):
             raise _NoAntiderivative
-        point = (u - sign * line.xreplace({t: sp.S.Zero})) / slope
-        for k, coefficient in _coefficients(polynomial.xreplace({t: point}) * sp.S(sign) ** power / slope, u):
+        point = (u - sign * line.xreplace({t: sp.S.Zero})) / grad
+        for k, coefficient in _coefficients(polynomial.xreplace({t: point}) * sp.S(sign) ** power / grad, u):
             raised = multiplied_out(power + k + 1)
             for side in SIDES:
                 end = space.end(side)
                 level = sp.oo if end.is_infinite else multiplied_out(sign * line.xreplace({t: end}))
                 if raised == 0 and level is sp.oo and not logs:
                     self.unbounded += side * coefficient
-                    self.value += side * coefficient * log_of(side * slope, self.signs)
+                    self.value += side * coefficient * log_of(side * grad, self.signs)
                 else:
                     self.value += side * coefficient * self._primitive(level, raised, logs)
 

@@ -160,8 +160,8 @@ class BasisExpansion:
 
     def _is_constant(self, excess: sp.Expr) -> bool:
         """Values only suggest it: a kink or a second peak may lie far from where they were taken."""
-        slope = derivative(excess, self._variable)
-        return bool(slope == 0 or simplified(slope, self._signs) == 0)
+        grad = derivative(excess, self._variable)
+        return bool(grad == 0 or simplified(grad, self._signs) == 0)
 
     def _constant(self, excess: sp.Expr) -> sp.Expr:
         """The value of a function that is known to be constant."""

@@ -65,15 +65,15 @@ def square_in(log_kernel: sp.Expr, variable: sp.Expr, signs: Signs) -> Square | 
         return None
     identity = MatrixGaussianIntegrand if isinstance(variable, Mat) else GaussianIntegrand
     found = identity(variable, Real, signs, variable, sp.S.Zero, {}, sp.S.Zero).like(log_kernel, Real)
-    return found and Square(next(iter(found.constants.values())), found.pull)
+    return Square(next(iter(found.constants.values())), found.pull) if found else None
 
 
 def log_jacobian(inner: sp.Expr, variable: sp.Expr, signs: Signs) -> sp.Expr:
     """log |du/d variable|."""
     if isinstance(variable, Mat):
         return -(shape_of(variable)[0] + 1) * sp.log(Det(variable)) if isinstance(inner, Inv) else sp.S.Zero
-    slope = derivative(inner, variable)
-    return log_of(upright(factored((signs.of(slope) or 1) * slope), signs), signs)
+    grad = derivative(inner, variable)
+    return log_of(upright(factored((signs.of(grad) or 1) * grad), signs), signs)
 
 
 def _moves(space: Space) -> bool:
@@ -96,9 +96,9 @@ def _forms(log_kernel: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -
 
 def _ranges(change: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -> Iterator[Form]:
     """The identities whose range a monotone function covers, once it is shifted and scaled."""
-    if not (slope := signs.of(derivative(change, variable))):
+    if not (grad := signs.of(derivative(change, variable))):
         return
-    rising = slope * change
+    rising = grad * change
     low, high = (_limit(rising, variable, space, side, signs) for side in SIDES)
     if low is None or high is None:
         return

@@ -117,8 +117,8 @@ class LabelWriter:
         return sp.Add(*(self._term(Term(term), dict(letters)) for term in sp.Add.make_args(expr)))
 
     def _term(self, term: Term, letters: dict[Index, sp.Expr]) -> sp.Expr:
-        (i, _, n), body, limits = self.rows, term.body, []
-        (row,) = [index for index in term.summed if index.size.name == _n.name] or [None]
+        (i, _, n), body, limits = self.rows, term.body, list[tuple[sp.Expr, int, sp.Expr]]()
+        row = next((index for index in term.summed if index.size.name == _n.name), None)
         order = list(
             dict.fromkeys(
                 j for entry in sorted(body.atoms(Entry), key=lambda e: -len(e.indices)) for j in entry.indices

@@ -12,12 +12,12 @@ from symgen.record.steps import Detail, Evidence, Prose, Step, line, listing, sa
 from symgen.record.writer import Writer
 from symgen.record.written import Call
 from symgen.runtime.conditional.parts import Cut
-from symgen.solve.integrate.conditional.conditional import Conditional
+from symgen.solve.integrate.conditional.conditional import BestPredictor
 
 BLOCKS, MARGINAL = "The blocks", "The marginal"
 
 
-def joint_steps(declared: Family, found: Conditional, write: Writer, joint: sp.Expr) -> list[Step]:
+def joint_steps(declared: Family, found: BestPredictor, write: Writer, joint: sp.Expr) -> list[Step]:
     partition = found.partition
     model = replace(
         partition.model, known=tuple(v for v in partition.model.known if v.symbol not in partition.meanings)
@@ -54,7 +54,7 @@ def _chosen(cut: Cut) -> Prose:
     return say("{} {} of {}", "entries" if words[1:] else "entry", listing(words), vector)
 
 
-def _split(found: Conditional, target: sp.Basic, rest: Prose) -> Step:
+def _split(found: BestPredictor, target: sp.Basic, rest: Prose) -> Step:
     (vector, _), *arrays = found.partition.splits.items()
     reason = say("From here on, {} is what we predict, and {} holds only the other entries.", target, rest)
     lengths = [blocks.rows for blocks in reversed(found.partition.splits[vector].blocks)]
@@ -71,7 +71,7 @@ def _with_ones(step: Step, ones: Mapping[sp.Symbol, sp.Expr]) -> Step:
     return replace(step, lines=tuple(lines))
 
 
-def block_steps(found: Conditional, write: Writer) -> list[Step]:
+def block_steps(found: BestPredictor, write: Writer) -> list[Step]:
     if not (rules := found.partition.blocks):
         return []
     names = {blocks: whole for whole, blocks in found.partition.splits.items()}

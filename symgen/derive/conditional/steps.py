@@ -13,7 +13,7 @@ from symgen.model.model import Variable
 from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
 from symgen.record.writer import Writer, matrix_product
 from symgen.record.written import AsMatrix, Call, Covariance, Expected, Given, IntegralOver, Partial, SumOver, Variance
-from symgen.solve.integrate.conditional.conditional import Conditional
+from symgen.solve.integrate.conditional.conditional import BestPredictor
 from symgen.solve.integrate.conditional.moments import ConditionalMoments
 from symgen.solve.integrate.expectation.distribution import density_of
 
@@ -24,7 +24,7 @@ _NO_FORM = "No closed form follows, so the compiled regressor works numerically 
 
 
 class RegressorSheet:
-    def __init__(self, found: Conditional, write: Writer) -> None:
+    def __init__(self, found: BestPredictor, write: Writer) -> None:
         self._found, self._write = found, write
         self.y, self.rest = write.plain(found.target.symbol), [write.whole(v.symbol) for v in found.rest]
         inputs = [write.whole(v.symbol) for v in found.model.given]

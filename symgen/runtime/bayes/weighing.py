@@ -14,6 +14,7 @@ from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import values_of
 from symgen.runtime.distributions.cubature import MOST_INTEGRATED, Cloud, cloud_of, cut_ends
 from symgen.runtime.errors import SymgenError, listed, require
+from symgen.runtime.numerics.tolerances import ROOT_TOLERANCE, TINY
 
 _CELLS_AT_ONCE = 2**19
 """Rows times points, in one evaluation."""
@@ -141,7 +142,7 @@ class Weighing:
             places = np.searchsorted(below, [tail / reach, min(reach * tail, 0.9)]).clip(0, len(order) - 1)
             bracket = cloud.points[k, order[places]]
             with suppress(ValueError):
-                return float(optimize.brentq(excess, *bracket, xtol=1e-9 * np.ptp(bracket) + 1e-300))
+                return float(optimize.brentq(excess, *bracket, xtol=ROOT_TOLERANCE * np.ptp(bracket) + TINY))
         raise SymgenError("The posterior's tail could not be resolved at this level. Ask for a lower one.")
 
     def _each(self, function: Callable[..., Any], points: np.ndarray, rows: int) -> np.ndarray:

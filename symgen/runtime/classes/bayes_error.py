@@ -14,6 +14,7 @@ from symgen.runtime.data.reading import read
 from symgen.runtime.data.rows import Block
 from symgen.runtime.distributions.quadrature import interval_masses, lattice_masses
 from symgen.runtime.errors import SymgenError, require
+from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR, MASS_ERROR, TINY
 from symgen.runtime.ranges import Range
 
 _MOST_POINTS = 2**20
@@ -60,7 +61,7 @@ class _Problem:
     """For one row of covariates, or for a row a draw. A route returns None where it does not apply."""
 
     def __init__(self, fit: Any, given: list[np.ndarray]) -> None:
-        self._fit, self._kernels, self._responsibilities, self._given = (
+        self._fit, self._kernels, self._proportions, self._given = (
             fit,
             fit.estimator.kernels,
             fit.proportions,
@@ -83,8 +84,8 @@ class _Problem:
         """The mean of the pointwise risk, which varies less than a count of mistakes would."""
         count = max(draws // len(self._members), 2)
         risks = np.array([self._risk(self._logliks(self._drawn(k, count, random))) for k in range(len(self._members))])
-        spread = np.sqrt(self._responsibilities**2 @ risks.var(axis=1, ddof=1) / count)
-        return BayesError(self._responsibilities @ risks.mean(axis=1), "Monte Carlo", spread)
+        spread = np.sqrt(self._proportions**2 @ risks.var(axis=1, ddof=1) / count)
+        return BayesError(self._proportions @ risks.mean(axis=1), "Monte Carlo", spread)
 
     def _drawn(self, k: int, count: int, random: np.random.Generator) -> np.ndarray:
         """From one class, with every entry of a draw in one row, and labels as their codes."""
@@ -118,7 +119,7 @@ class _Problem:
 
     def _risks(self, logliks: np.ndarray) -> np.ndarray:
         """The expected loss of each decision at each point."""
-        return np.nan_to_num(self._loss.T @ special.softmax(logliks + np.log(self._responsibilities)[:, None], axis=0))
+        return np.nan_to_num(self._loss.T @ special.softmax(logliks + np.log(self._proportions)[:, None], axis=0))
 
     def _risk(self, logliks: np.ndarray) -> np.ndarray:
         return np.asarray(self._risks(logliks).min(axis=0))
@@ -139,7 +140,7 @@ class _Problem:
         if len(self._members) != 2 or not (self._kernels.quadratic and separated and len(separated.squares) == 1):
             return None
         ((gradients, curves),) = stacked_coefficients(separated, self._members, self._constants, self._shapes)
-        stakes = self._responsibilities * (self._loss[[0, 1], [1, 0]] - np.diagonal(self._loss))
+        stakes = self._proportions * (self._loss[[0, 1], [1, 0]] - np.diagonal(self._loss))
         if not (curves[0] == curves[1]).all() or not (stakes > 0).all():
             return None
         curve, weights = curves[0] if curves.ndim == 3 else np.diag(curves[0]), gradients[0] - gradients[1]
@@ -149,7 +150,7 @@ class _Problem:
             return None
         shift = np.log(stakes[0] / stakes[1]) / distance
         wrong = special.ndtr([-distance / 2 - shift, -distance / 2 + shift])
-        return BayesError(stakes @ wrong + self._responsibilities @ np.diagonal(self._loss), "closed form")
+        return BayesError(stakes @ wrong + self._proportions @ np.diagonal(self._loss), "closed form")
 
     def _on_a_line(self) -> BayesError | None:
         """On the points that any one class needs, with a panel's end wherever the decision changes."""
@@ -168,7 +169,7 @@ class _Problem:
                 if allowed.step
                 else interval_masses(log_density, *ends)
             )
-            marks += [found.points[found.masses > 1e-300], np.extract(np.isfinite(ends), ends)]
+            marks += [found.points[found.masses > TINY], np.extract(np.isfinite(ends), ends)]
         if not len(edges := np.unique(np.concatenate(marks))):
             return None
         if allowed.step:
@@ -182,7 +183,7 @@ class _Problem:
         for _ in range(40 if len(changes) else 0):
             same = decided(middle := low / 2 + high / 2) == decided(low)
             low, high = np.where(same, middle, low), np.where(same, high, middle)
-        return self._summed([_gauss_panels(np.union1d(edges, low))], "quadrature", 1e-7)
+        return self._summed([_gauss_panels(np.union1d(edges, low))], "quadrature", INTEGRAL_ERROR)
 
     def _on_a_grid(self, random: np.random.Generator) -> BayesError | None:
         """Every point of a lattice, or panels in two dimensions."""
@@ -195,7 +196,7 @@ class _Problem:
             with suppress(SymgenError):  # Then moderate values must do.
                 seen = np.vstack([self._drawn(k, 2000, random) for k in range(len(self._members))])
         axes = [_axis(allowed, column) for allowed, column in zip(ranges, seen.T, strict=True)]
-        return self._summed(axes, "exact sum" if discrete else "quadrature", 1e-9 if discrete else 1e-5)
+        return self._summed(axes, "exact sum" if discrete else "quadrature", 1e-9 if discrete else MASS_ERROR)
 
     def _summed(self, axes: list[Axis], method: str, tolerance: float) -> BayesError | None:
         """Over a grid, if that holds all of each class's mass."""
@@ -209,7 +210,7 @@ class _Problem:
             points, widths = np.transpose(picked, (1, 2, 0))
             logliks = self._logliks(points)
             parts = np.exp(logliks) * widths.prod(axis=1)
-            masses, total = masses + parts.sum(axis=1), total + self._responsibilities @ parts @ self._risk(logliks)
+            masses, total = masses + parts.sum(axis=1), total + self._proportions @ parts @ self._risk(logliks)
         return BayesError(total, method) if (abs(masses - 1) < tolerance).all() else None
 
 

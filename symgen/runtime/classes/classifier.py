@@ -158,18 +158,18 @@ class Classifier(ClassEstimator):
         sizes = found.weights
         if counts is not None:
             sizes = np.array([np.sum((labels == label) * (1 if weights is None else weights)) for label in classes])
-        responsibilities = (
+        priors = (
             sizes / sizes.sum()
             if proportions is None
             else read_probabilities(proportions, "proportions", classes.tolist())
         )
-        estimated = found.params | ({"proportions": responsibilities} if proportions is None else {})
+        estimated = found.params | ({"proportions": priors} if proportions is None else {})
         fit = Estimated(
             self, {**self.kernels.ordered(found.params), **estimated}, constants, sample.axes, found.weights.sum()
         )
         return replace(
-            self._fit_of(found.params, sample, classes, responsibilities, loss),
-            log_likelihood=float(log_likelihood + sizes @ np.log(responsibilities)),
+            self._fit_of(found.params, sample, classes, priors, loss),
+            log_likelihood=float(log_likelihood + sizes @ np.log(priors)),
             n=whole_if_it_is(fit.n),
             starts=found.starts,
             free_parameters=self.kernels.free_parameters(found.params, sample.constants)
@@ -247,12 +247,10 @@ class Classifier(ClassEstimator):
         )
 
     def _fit_of(
-        self, params: Params, sample: Sample, classes: np.ndarray, responsibilities: np.ndarray, loss: Any
+        self, params: Params, sample: Sample, classes: np.ndarray, priors: np.ndarray, loss: Any
     ) -> ClassifierFit:
         loss = None if loss is None else read_loss(loss, classes)
-        return ClassifierFit.stated(
-            self, params, sample, classes=classes, mixing={"proportions": responsibilities}, loss=loss
-        )
+        return ClassifierFit.stated(self, params, sample, classes=classes, mixing={"proportions": priors}, loss=loss)
 
 
 def read_loss(stated: Any, classes: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from symgen.runtime.classes.fixed_point import CONVERGED, EmOptimum, ascend
 from symgen.runtime.classes.kernels import Params
 from symgen.runtime.errors import Best, RowError, SymgenError, require
 from symgen.runtime.names import ByName
+from symgen.runtime.numerics.tolerances import DROP_DISTINCT, LOGLIK_EQUAL, OPTIMUM_ERROR, SAME_OPTIMUM
 from symgen.runtime.solvers.context import StartCount
 
 MOST_EM_STEPS = 4500
@@ -29,7 +30,7 @@ class EmSearch:
     def __init__(self, em: Steps, report: Callable[[float], None], random: np.random.Generator) -> None:
         self._em, self._report, self._random = em, report, random
         self._taken = self._tried = 0
-        self._scouts: list[EmOptimum] = []
+        self._short_runs: list[EmOptimum] = []
         """The highest first."""
         self._settled: list[EmOptimum] = []
         self._highest: tuple[tuple[bool, float], Params] | None = None
@@ -51,7 +52,7 @@ class EmSearch:
         em, starts = self._em, self._pilot.starts(self._random)
         with self._naming_the_best():
             if len(em.names) == 1:
-                self._scout(islice(starts, 1))
+                self._run_briefly(islice(starts, 1))
             for _ in range(3):
                 if len(em.names) > 1:
                     self._explore(starts, count)
@@ -66,11 +67,11 @@ class EmSearch:
     def local_maxima(self) -> list[Params]:
         """Near each distinct one that the starts reach on the pilot sample, the highest first."""
         self._explore(self._pilot.starts(self._random), _THOROUGH_STARTS)
-        return list({round(scout.history[-1], 1): scout.params for scout in self._scouts}.values())
+        return list({round(short_run.history[-1], 1): short_run.params for short_run in self._short_runs}.values())
 
     def _explore(self, fresh: Iterator[Params | SymgenError], count: int) -> None:
         """Go on, by splitting and merging the best and from fresh starts, until the best has been found again."""
-        self._scout(islice(fresh, count))
+        self._run_briefly(islice(fresh, count))
         split_at = -np.inf
         for _ in range(_MOST_ROUNDS if count >= _THOROUGH_STARTS else 0):
             if (leader := self._leader()) is None:
@@ -78,32 +79,37 @@ class EmSearch:
             loglik = leader.history[-1]
             if loglik > split_at + _SAME_LOGLIK:
                 split_at = loglik
-                self._scout(islice(self._pilot.starts(self._random, leader.params), _MOST_SPLITS))
+                self._run_briefly(islice(self._pilot.starts(self._random, leader.params), _MOST_SPLITS))
                 continue
-            reached, maxima = self._reached(loglik), len({round(s.history[-1], 1) for s in self._scouts if s.converged})
+            reached, maxima = (
+                self._reached(loglik),
+                len({round(s.history[-1], 1) for s in self._short_runs if s.converged}),
+            )
             if reached >= 3 and (2 * reached >= self._tried or self._tried >= 8 * maxima):
                 return
-            self._scout(islice(fresh, count))
+            self._run_briefly(islice(fresh, count))
 
     def _reached(self, loglik: float) -> int:
-        return sum(abs(scout.history[-1] - loglik) <= _SAME_LOGLIK for scout in self._scouts)
+        return sum(abs(short_run.history[-1] - loglik) <= _SAME_LOGLIK for short_run in self._short_runs)
 
     def _leader(self) -> EmOptimum | None:
-        """The highest scout, once it is seen to settle. One that collapses leads until it does."""
-        while self._scouts:
-            scout = self._scouts[0]
-            if any(scout is other for other in self._settled):
-                return scout
-            del self._scouts[0]
+        """The highest short run, once it is seen to settle. One that collapses leads until it does."""
+        while self._short_runs:
+            short_run = self._short_runs[0]
+            if any(short_run is other for other in self._settled):
+                return short_run
+            del self._short_runs[0]
             try:
                 advance = partial(self._advance, self._pilot)
-                further = ascend(advance, self._pilot.geometry, scout.params, 1e-5, 40, patience=6)
+                further = ascend(advance, self._pilot.geometry, short_run.params, 1e-5, 40, patience=6)
                 self._pilot.require_distinct(further.params)
             except SymgenError as refusal:
                 self._refusals.append(refusal)
                 continue
-            self._settled.append(replace(further, history=scout.history[:-1] + further.history))
-            self._scouts = sorted([self._settled[-1], *self._scouts], key=lambda scout: -scout.history[-1])
+            self._settled.append(replace(further, history=short_run.history[:-1] + further.history))
+            self._short_runs = sorted(
+                [self._settled[-1], *self._short_runs], key=lambda short_run: -short_run.history[-1]
+            )
         return None
 
     @contextmanager
@@ -134,48 +140,50 @@ class EmSearch:
             self._highest = (em is self._em, loglik), params
         return loglik, following
 
-    def _scout(self, starts: Iterator[Params | SymgenError]) -> None:
+    def _run_briefly(self, starts: Iterator[Params | SymgenError]) -> None:
         for start in starts:
             self._tried += 1
             try:
                 if isinstance(start, SymgenError):
                     raise start
-                self._scouts.append(ascend(partial(self._advance, self._pilot), self._pilot.geometry, start, 1e-3, 25))
+                self._short_runs.append(
+                    ascend(partial(self._advance, self._pilot), self._pilot.geometry, start, SAME_OPTIMUM, 25)
+                )
             except SymgenError as refusal:
                 self._refusals.append(refusal)
-        self._scouts.sort(key=lambda scout: -scout.history[-1])
+        self._short_runs.sort(key=lambda short_run: -short_run.history[-1])
 
     def _optima(self) -> list[EmOptimum]:
-        """Of the best scout that reaches one, and of up to two close rivals. The scouts are then used up."""
+        """Of the best short run that reaches one, and of up to two close rivals. The short runs are then used up."""
         optima: list[EmOptimum] = []
         distinct: list[EmOptimum] = []
-        while self._scouts:
-            reached = self._reached(self._scouts[0].history[-1])
+        while self._short_runs:
+            reached = self._reached(self._short_runs[0].history[-1])
             count = StartCount(reached, self._tried) if len(self._em.names) > 1 else None
-            distinct.append(replace(self._scouts[0], starts=count))
-            del self._scouts[:reached]
+            distinct.append(replace(self._short_runs[0], starts=count))
+            del self._short_runs[:reached]
         if not self._pilot_has_all_rows and len(distinct) > 3:
             # The highest of many maxima on a pilot may only fit its noise.
             distinct[:8] = sorted(distinct[:8], key=self._on_all_rows, reverse=True)
         lowest = np.inf
-        for scout in distinct:
-            if len(optima) == 3 or optima and scout.history[-1] < lowest:
+        for short_run in distinct:
+            if len(optima) == 3 or optima and short_run.history[-1] < lowest:
                 break
             try:
-                optimum = self._finished(scout.params)
+                optimum = self._finished(short_run.params)
             except RowError:
                 raise
             except SymgenError as refusal:
                 self._refusals.insert(0, refusal)
                 continue
-            lowest = min(lowest, scout.history[-1] - 3)
-            earlier = scout.history[:-1] if self._pilot_has_all_rows else []
-            optima.append(EmOptimum(optimum.params, earlier + optimum.history, True, scout.starts))
+            lowest = min(lowest, short_run.history[-1] - 3)
+            earlier = short_run.history[:-1] if self._pilot_has_all_rows else []
+            optima.append(EmOptimum(optimum.params, earlier + optimum.history, True, short_run.starts))
         return [_with_all_starts(optimum, optima) for optimum in optima]
 
-    def _on_all_rows(self, scout: EmOptimum) -> float:
+    def _on_all_rows(self, short_run: EmOptimum) -> float:
         try:
-            return self._em.objective(scout.params)
+            return self._em.objective(short_run.params)
         except SymgenError:
             return -np.inf
 
@@ -190,7 +198,10 @@ class EmSearch:
             history = history[:-1] + optimum.history
             if doubtful:  # Single turns can be so short that they seem to have arrived. A whole M-step tells.
                 doubtful = False
-                exact = not optimum.converged or em.geometry.distance(start, em.advance(start, exact=True)[1]) > 1e-7
+                exact = (
+                    not optimum.converged
+                    or em.geometry.distance(start, em.advance(start, exact=True)[1]) > OPTIMUM_ERROR
+                )
                 if exact:
                     continue
             if optimum.converged:
@@ -216,20 +227,20 @@ class EmSearch:
         """Whether EM, from a little way off, comes to rest as high and somewhere else."""
         geometry, advance = em.geometry, partial(self._advance, em)
         try:
-            maximum = ascend(advance, geometry, params, 1e-7, 25, patience=6)
+            maximum = ascend(advance, geometry, params, OPTIMUM_ERROR, 25, patience=6)
             if not maximum.converged or (start := em.nudged(maximum.params, self._random)) is None:
                 return False
-            other = ascend(advance, geometry, start, 1e-7, 25, patience=6)
+            other = ascend(advance, geometry, start, OPTIMUM_ERROR, 25, patience=6)
         except SymgenError:
             return False
         loglik = maximum.history[-1]
-        is_level = other.converged and abs(other.history[-1] - loglik) < 1e-12 * abs(loglik)
+        is_level = other.converged and abs(other.history[-1] - loglik) < LOGLIK_EQUAL * abs(loglik)
         # Much further off than its start, it is the same peak with the classes renumbered.
         end, beginning = (geometry.distance(maximum.params, point) for point in (other.params, start))
         return is_level and 1e-4 < end < 5 * beginning
 
 
 def _with_all_starts(optimum: EmOptimum, optima: list[EmOptimum]) -> EmOptimum:
-    """Scouts that stopped at different log-likelihoods may lead to one maximum."""
-    counts = [s.starts for s in optima if s.starts and abs(s.history[-1] - optimum.history[-1]) < 1e-6]
+    """Short runs that stopped at different log-likelihoods may lead to one maximum."""
+    counts = [s.starts for s in optima if s.starts and abs(s.history[-1] - optimum.history[-1]) < DROP_DISTINCT]
     return replace(optimum, starts=StartCount(sum(c.reached for c in counts), counts[0].tried)) if counts else optimum

@@ -22,6 +22,7 @@ from symgen.runtime.data.summaries import Covariance, Mean, Weighed, merge_weigh
 from symgen.runtime.errors import Best, SymgenError, listed
 from symgen.runtime.estimates import checked_estimates
 from symgen.runtime.estimator import Estimator
+from symgen.runtime.numerics.tolerances import ZERO_EIGENVALUE
 from symgen.runtime.solvers.context import SearchContext, StartCount
 
 
@@ -62,15 +63,15 @@ class ClassSolver:
             return own.log_likelihood + self.log_prior(own.params), self._pooled(membership, own).params
 
         geometry = Geometry(self.kernels, self.values, probes_of(self.sample.rows))
-        scouts, refusals = [], []
+        short_runs, refusals = [], []
         for shared in [near] if near else self._shared_starts(membership):
             try:
-                scouts.append(ascend(advance, geometry, self.sweep(membership, shared).params, 1e-4, 8))
+                short_runs.append(ascend(advance, geometry, self.sweep(membership, shared).params, 1e-4, 8))
             except SymgenError as refusal:
                 refusals.append(refusal)
-        if not scouts:
+        if not short_runs:
             raise refusals[0]
-        start = max(scouts, key=lambda scout: scout.history[-1]).params
+        start = max(short_runs, key=lambda short_run: short_run.history[-1]).params
         search = partial(best_shared, self.kernels, self.values, membership, partial(self._each_class, membership))
         try:
             start = search(start)
@@ -194,7 +195,7 @@ def _stand_in_rows(totals: Statistics) -> Block | None:
         return None
     steps = np.asarray(spread)[None]
     if is_matrix:
-        strengths, axes = np.linalg.eigh(covariance / spread / spread[:, None])
-        steps = (axes * np.sqrt(np.where(strengths > 1e-14, strengths, 0) * len(mean))).T * spread
+        eigenvalues, axes = np.linalg.eigh(covariance / spread / spread[:, None])
+        steps = (axes * np.sqrt(np.where(eigenvalues > ZERO_EIGENVALUE, eigenvalues, 0) * len(mean))).T * spread
     rows = np.concatenate([mean + steps, mean - steps])
     return Block([rows], np.full(len(rows), totals.n / len(rows)), totals.n, 0, None)

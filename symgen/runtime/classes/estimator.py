@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.base import EstimatorBase
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_by_name
 from symgen.runtime.classes.responsibilities import places_of
 from symgen.runtime.classes.scoring import Scorer
@@ -19,21 +20,12 @@ from symgen.runtime.names import by_declared_name
 from symgen.runtime.ranges import CONSTRAINT_SLACK
 
 
-class ClassEstimator:
+class ClassEstimator(EstimatorBase[ClassKernels]):
     """Covariates, known constants and hyperparameters go by keyword, or in the one mapping `values`."""
 
     NOUN = "class"
     MIXING: Mapping[str, int] = {}
     """Where the classes are hidden: the names of their probabilities, with the number of axes of each."""
-
-    def __init__(self, kernels: ClassKernels) -> None:
-        self.kernels = kernels
-
-    def __reduce__(self) -> Any:
-        return "estimator"  # Its name in an exported module.
-
-    def __repr__(self) -> str:
-        return f"<Estimator for {self.kernels.title}>"
 
     def check(self, sample: Sample, block: Block, finite: Sequence[str] = ()) -> None:
         """Refuse a row that no member of the family allows. Columns named in `finite` are known to be so."""
@@ -145,17 +137,17 @@ def read_probabilities(stated: Any, name: str, classes: Sequence[Any], rank: int
     shape = (len(classes),) * rank
     if stated is None:
         return np.full(shape, 1 / shape[-1])
-    responsibilities = aligned(stated, name, [classes] * rank).astype(float)
+    probabilities = aligned(stated, name, [classes] * rank).astype(float)
     if (
-        responsibilities.shape != shape
-        or not (responsibilities >= 0).all()
-        or (abs(responsibilities.sum(axis=-1) - 1) > 10 * CONSTRAINT_SLACK).any()
+        probabilities.shape != shape
+        or not (probabilities >= 0).all()
+        or (abs(probabilities.sum(axis=-1) - 1) > 10 * CONSTRAINT_SLACK).any()
     ):
         raise SymgenError(
             f"{name} must have shape {shape}, with no negative entry, and {'each row must ' * (len(shape) > 1)}sum to "
-            f"one. It is {responsibilities.tolist()}."
+            f"one. It is {probabilities.tolist()}."
         )
-    return responsibilities / responsibilities.sum(axis=-1, keepdims=True)
+    return probabilities / probabilities.sum(axis=-1, keepdims=True)
 
 
 def read_lengths(lengths: Any, rows: Rows) -> np.ndarray:

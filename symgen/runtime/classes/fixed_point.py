@@ -7,6 +7,7 @@ import numpy as np
 
 from symgen.runtime.classes.acceleration import Advance, SlowModes, Squarem
 from symgen.runtime.classes.kernels import Params
+from symgen.runtime.numerics.tolerances import LOGLIK_ROUNDING
 from symgen.runtime.solvers.context import StartCount
 
 CONVERGED = 1e-10
@@ -71,4 +72,4 @@ def _is_rounding(strides: list[float], history: list[float]) -> bool:
     """Whether the strides are small and have stopped shrinking, while the objective has stopped rising."""
     if len(strides) < 12 or strides[-1] > 1e-5:
         return False
-    return min(strides[-8:]) >= min(strides[:-8]) and history[-1] - history[-16] <= 1e-13 * abs(history[-1])
+    return min(strides[-8:]) >= min(strides[:-8]) and history[-1] - history[-16] <= LOGLIK_ROUNDING * abs(history[-1])

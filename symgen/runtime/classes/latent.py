@@ -1,7 +1,6 @@
 """What the estimators of mixtures and hidden Markov models have in common."""
 
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -29,10 +28,6 @@ Fitted = TypeVar("Fitted", bound=LatentFit)
 
 
 class LatentEstimator(ClassEstimator):
-    def _progress(self) -> AbstractContextManager[Callable[[float], None]]:
-        """It is told the objective after each step."""
-        return nullcontext(lambda loglik: None)
-
     def with_params(self, *, categories: Any = None, values: Any = None, **named: Any) -> Any:
         raise NotImplementedError
 
@@ -76,8 +71,7 @@ class LatentEstimator(ClassEstimator):
         n = total_weight(rows)
         estimated = Estimated(self, {**fit.params, **fit.mixing}, em.solver.values, em.sample.axes, n)
         free = sum(
-            responsibilities.size - responsibilities.size // len(responsibilities)
-            for responsibilities in fit.mixing.values()
+            probabilities.size - probabilities.size // len(probabilities) for probabilities in fit.mixing.values()
         )
         return replace(
             fit,

@@ -130,9 +130,9 @@ def labelled_likelihood(
     def evaluate(params: Params) -> tuple[Any, Params]:
         logliks, gradients = zip(*(part.evaluate(*member) for part, member in each(params)), strict=True)
         loglik, total = sum(logliks), fit.gathered(enumerate(gradients))
-        if (responsibilities := params.get("proportions")) is None:
+        if (proportions := params.get("proportions")) is None:
             return loglik, total
-        return loglik + sizes @ np.log(responsibilities), total | {"proportions": sizes / responsibilities}
+        return loglik + sizes @ np.log(proportions), total | {"proportions": sizes / proportions}
 
     def feasibility(*point: Any) -> list[Any]:
         return [

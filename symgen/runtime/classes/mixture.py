@@ -126,7 +126,7 @@ class Mixture(LatentEstimator):
         return float(rows.reduce(lambda block: block.sum(*block.columns), np.add) or 0.0)
 
     def _fit_of(self, params: Params, sample: Sample) -> MixtureFit:
-        responsibilities = params["proportions"]
+        proportions = params["proportions"]
         return MixtureFit.stated(
-            self, params, sample, classes=np.arange(len(responsibilities)), mixing={"proportions": responsibilities}
+            self, params, sample, classes=np.arange(len(proportions)), mixing={"proportions": proportions}
         )

@@ -12,10 +12,9 @@ from symgen.runtime.data.rows import Block, added
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import Centre, Covariance, Gap, Mean, Summary
 from symgen.runtime.estimator import Estimator
+from symgen.runtime.numerics.tolerances import CANCELLED, LEAST_SCALE, NEAR_UNDERFLOW
 
 Pieces = list[np.ndarray] | None
-_LEAST_KEPT = 1e-4
-"""A difference of means that is a smaller share of them than this has lost too many digits."""
 
 
 def places_of(block: Block) -> Any:
@@ -118,7 +117,7 @@ class _Products:
                 centre = stacked[summary.base]
                 stacked[name] = means[name].reshape(centre.shape) - summary.g(centre)
                 magnitude = abs(summary.g(centre)) + abs(summary.grad(centre) * centre)
-                sound = (abs(stacked[name]) > _LEAST_KEPT * magnitude).all()
+                sound = (abs(stacked[name]) > CANCELLED * magnitude).all()
             else:
                 shape, centre = (
                     self.scorer.origin(self._places[name])
@@ -141,7 +140,7 @@ class _Products:
 def _covariance(mean: np.ndarray, square: np.ndarray, outer: bool) -> tuple[np.ndarray, Any]:
     """By class, and whether it is sound. That of nearly dependent columns is not."""
     if not outer:
-        return (variance := square - mean**2), (variance > np.maximum(_LEAST_KEPT * square, 1e-280)).all()
+        return (variance := square - mean**2), (variance > np.maximum(CANCELLED * square, NEAR_UNDERFLOW)).all()
     count = mean.shape[1]
     moment, (first, second) = np.empty((len(mean), count, count)), np.triu_indices(count)
     moment[:, first, second] = moment[:, second, first] = square
@@ -149,4 +148,4 @@ def _covariance(mean: np.ndarray, square: np.ndarray, outer: bool) -> tuple[np.n
     scaled = covariance / scale[:, :, None] / scale[:, None]
     return covariance, np.isfinite(scaled).all() and np.linalg.eigvalsh(
         scaled
-    ).min() > _LEAST_KEPT and scale.min() > 1e-140
+    ).min() > CANCELLED and scale.min() > LEAST_SCALE

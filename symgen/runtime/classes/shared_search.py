@@ -11,6 +11,7 @@ from symgen.runtime.classes.membership import Membership
 from symgen.runtime.data.rows import Block, Rows, added
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.numerics.rounding import EPSILON, Rounded, value_part
+from symgen.runtime.numerics.tolerances import LOGLIK_ROUNDING
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.array_search import Unknown, maximise_arrays
 from symgen.runtime.uncertainty.family import with_derivatives
@@ -64,7 +65,7 @@ def best_shared(
             if found is None
             else (found.log_likelihood + kernels.log_prior(found.params, values)) / found.weights.sum()
         )
-        return Rounded(mean, 1e-13 * (1 + abs(mean))) if isinstance(point[0], Rounded) else mean
+        return Rounded(mean, LOGLIK_ROUNDING * (1 + abs(mean))) if isinstance(point[0], Rounded) else mean
 
     def gradient(rows: None, *point: Any) -> list[Any]:
         """As each class is at its own best, only the direct effect of the shared parameters counts."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from symgen.runtime.distributions.scalar import ContinuousDistribution, DiscreteDistribution, LogDensities
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.tolerances import INTEGRAL_CONVERGED, MASS_ERROR
 from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS
 from symgen.runtime.ranges import Range
 
@@ -21,7 +22,7 @@ _DIGITLESS = 1e12
 """Logarithms this large have too few digits left to tell one point's mass from another's."""
 
 
-class Nodes(NamedTuple):
+class QuadratureNodes(NamedTuple):
     """A distribution for each row, as points with masses that add up to one. `which` says whose each point is."""
 
     which: np.ndarray
@@ -36,18 +37,18 @@ class Nodes(NamedTuple):
             np.bincount(self.which, part, len(self.log_total))
             for part in (terms, abs(terms), abs(terms) * (self.masses < _FAR))
         )
-        doubted = (tail > 1e-5 * bulk) | ~(abs(self.log_total) < _DIGITLESS)
+        doubted = (tail > MASS_ERROR * bulk) | ~(abs(self.log_total) < _DIGITLESS)
         return np.where(tail > 1e-2 * bulk, np.inf, np.where(doubted, np.nan, total))
 
 
-def _as_nodes(parts: Sequence[tuple[np.ndarray, ...]], count: int) -> Nodes:
+def _as_nodes(parts: Sequence[tuple[np.ndarray, ...]], count: int) -> QuadratureNodes:
     which, points, log_masses = map(np.concatenate, zip(*parts, strict=True))
     top = np.full(count, -np.inf)
     np.fmax.at(top, which, log_masses)
     masses = np.exp(log_masses - top[which])
     which, points, masses = (part[masses > 0] for part in (which, points, masses))
     total = np.bincount(which, masses, count)
-    return Nodes(which, points, masses / total[which], top + np.log(total))
+    return QuadratureNodes(which, points, masses / total[which], top + np.log(total))
 
 
 class _Panels(ContinuousDistribution):
@@ -60,7 +61,7 @@ class _Panels(ContinuousDistribution):
         self.log_density, self.low, self.high, self._top = log_density, low, high, np.zeros(len(low))
         self._has_low, self._has_high = np.isfinite(low).all(), np.isfinite(high).all()
 
-    def weighed(self) -> Nodes:
+    def weighed(self) -> QuadratureNodes:
         count, edges = len(self.low), np.linspace(-6.5, 6.5, 27)
         which, start, width = np.repeat(np.arange(count), 26), np.tile(edges[:-1], count), 0.5
         whole = self._at(which, start[:, None] + width * (GAUSS_NODES + 1) / 2)[1] + np.log(GAUSS_WEIGHTS * width / 2)
@@ -72,7 +73,7 @@ class _Panels(ContinuousDistribution):
             rounding = 64 * EPSILON * abs(points).max(axis=1) / np.ptp(points, axis=1)
             noise = rounding + 64 * EPSILON * abs(top[which])
             mass, coarse = (np.exp(part - top[which, None]).sum(axis=1) for part in (log_masses, whole))
-            split = (abs(mass - coarse) > 1e-10 + 8 * noise * mass) | _may_hide_mode(log_pdfs, top[which])
+            split = (abs(mass - coarse) > INTEGRAL_CONVERGED + 8 * noise * mass) | _may_hide_mode(log_pdfs, top[which])
             split &= (rounding < 1) & (width > 1e-15)
             split &= np.bincount(which, split, count)[which] <= _MOST_OPEN_PANELS
             done.append((np.repeat(which[~split], 16), points[~split, 1:-1].ravel(), log_masses[~split].ravel()))
@@ -99,7 +100,7 @@ def _may_hide_mode(log_pdfs: np.ndarray, top: np.ndarray) -> np.ndarray:
 
 
 class _Table(DiscreteDistribution):
-    def weighed(self) -> Nodes:
+    def weighed(self) -> QuadratureNodes:
         which, column = np.nonzero((self._points >= self.low[:, None]) & (self._points <= self.high[:, None]))
         points = self._points[which, column]
         parts = [(which, points, self.log_density(which, points))]
@@ -109,7 +110,7 @@ class _Table(DiscreteDistribution):
         return _as_nodes(parts, len(self.low))
 
 
-def nodes_on(log_density: LogDensities, allowed: Range, count: int, centres: Sequence[Any] = ()) -> Nodes:
+def nodes_on(log_density: LogDensities, allowed: Range, count: int, centres: Sequence[Any] = ()) -> QuadratureNodes:
     """The range is cut at the `centres`, where a spike could lie between the nodes of a rule over the whole."""
     low, high = (np.zeros(count) + end for end in (allowed.low, allowed.high))
     if allowed.step is not None:

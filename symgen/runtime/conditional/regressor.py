@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.conditional.averaging import Nodes, averaged_moments, nodes_on
+from symgen.runtime.base import EstimatorBase
+from symgen.runtime.conditional.averaging import QuadratureNodes, averaged_moments, nodes_on
 from symgen.runtime.conditional.fit import RegressorFit
 from symgen.runtime.conditional.parts import REST, TARGET, BlockOf, Cut
 from symgen.runtime.data.alignment import LabelledArray, by_row, labelled, row_index
@@ -63,7 +64,7 @@ class _JointEstimator(Estimator):
         return getattr, (self._owner, "joint")
 
 
-class Regressor:
+class Regressor(EstimatorBase[RegressorKernels]):
     """Parameters, known constants and the variables to predict from go by keyword, or in the one mapping `values`.
 
     Those variables may instead come first, as `rows`: alone, or with the target as `fit` takes them.
@@ -71,14 +72,9 @@ class Regressor:
 
     METHODS = ("fit", "predict", "variance", "risk", "marginal_density", "conditional_density")
 
-    def __init__(self, kernels: RegressorKernels) -> None:
-        self.kernels = kernels
-
-    def __reduce__(self) -> Any:
-        return "estimator"  # Its name in an exported module.
-
-    def __repr__(self) -> str:
-        return f"<Regressor of {self.kernels.data[0]} on {listed(self.kernels.given)} for {self.kernels.title}>"
+    @property
+    def _subject(self) -> str:
+        return f"Regressor of {self.kernels.data[0]} on {listed(self.kernels.given)}"
 
     @cached_property
     def joint(self) -> Estimator:
@@ -194,7 +190,7 @@ class Regressor:
             return float(np.exp(self._rest_nodes(sample, times_variance=True).log_total[0]))
         return risk
 
-    def _rest_nodes(self, sample: Sample, times_variance: bool = False) -> Nodes:
+    def _rest_nodes(self, sample: Sample, times_variance: bool = False) -> QuadratureNodes:
         """The marginal of the one other variable."""
         kernels, constants = self.kernels, (*sample.params, *sample.constants)
         labels = kernels.layouts[kernels.given[0]].categories

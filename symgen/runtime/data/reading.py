@@ -24,6 +24,7 @@ from symgen.runtime.data.streamed import Streamed, rows_of
 from symgen.runtime.errors import RowError, SymgenError, listed, number
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import by_declared_name, declared_name
+from symgen.runtime.numerics.tolerances import FEASIBLE
 from symgen.runtime.ranges import Range
 
 
@@ -328,7 +329,7 @@ def check_domain(kernels: Kernels, constants: Sequence[Any], block: Block, occas
     """For a block whose last columns are the covariates."""
     margins = kernels.domain(*block.columns[-len(kernels.given) :], *constants) if kernels.domain else {}
     for words, margin in margins.items():
-        if (outside := margin < -1e-9 * np.max(np.abs(margin))).any():
+        if (outside := margin < -FEASIBLE * np.max(np.abs(margin))).any():
             raise RowError(
                 block.row(int(np.argmax(outside))),
                 f"the density needs {words} >= 0, which fails in this row at {occasion}. Check the row, or use a "

@@ -6,6 +6,7 @@ import numpy as np
 
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import ORDER_STATISTIC, require_here
+from symgen.runtime.numerics.tolerances import LEVEL_SLACK
 
 _KEPT = 2**17
 Weighted = Callable[[], Iterator[tuple[np.ndarray, np.ndarray | None]]]
@@ -24,7 +25,7 @@ def weighted_quantile(
             yield term(*own.columns), own.weights
 
     total = sum(len(values) if weights is None else weights.sum() for values, weights in weighted())
-    targets = total * np.minimum(level + np.array([-1e-13, 1e-13]), 1 - 1e-13)
+    targets = total * np.minimum(level + np.array([-LEVEL_SLACK, LEVEL_SLACK]), 1 - LEVEL_SLACK)
     first, last = _first_reaching(weighted, targets, total, len(rows))
     return np.float64(first if first == last else first / 2 + last / 2)
 

@@ -12,6 +12,7 @@ import numpy as np
 from symgen.runtime.data.rows import Block, Grouped, Outer, Rows, less_row
 from symgen.runtime.errors import RowError, SymgenError, number
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.tolerances import CANCELLED, UNDERFLOW
 from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS
 from symgen.runtime.stored import stored
 
@@ -147,7 +148,7 @@ class Spread:
 
 
 def _is_close(row: Any, mean: Any) -> bool:
-    close = abs(row - mean) < 1e-4 * abs(mean)
+    close = abs(row - mean) < CANCELLED * abs(mean)
     return bool(close.any() if isinstance(close, np.ndarray) else close)
 
 
@@ -242,7 +243,7 @@ def _check_size(variance: Any, spread: Spread) -> None:
     least, greatest = (variance.min(), variance.max()) if isinstance(variance, np.ndarray) else (variance, variance)
     if not greatest < np.inf:
         raise SymgenError(BEYOND_FLOATS.format("large"))
-    if least < 1e-290 and np.any((variance < 1e-290) & (spread.cells.sum(abs(spread.deviations)) > 0)):
+    if least < UNDERFLOW and np.any((variance < UNDERFLOW) & (spread.cells.sum(abs(spread.deviations)) > 0)):
         raise SymgenError(BEYOND_FLOATS.format("small"))
 
 

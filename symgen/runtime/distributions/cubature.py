@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage, special
 
+from symgen.runtime.numerics.tolerances import CUBATURE_ERROR, INTEGRAL_ERROR, TINY
 from symgen.runtime.numerics.transform import Transform
 
 MOST_INTEGRATED = 3
@@ -32,14 +33,14 @@ class Cloud:
     rim: np.ndarray
     """Which points have no neighbour on some side."""
 
-    def log_total(self, log_factors: Any = 0.0, tolerance: float = 1e-4) -> float:
+    def log_total(self, log_factors: Any = 0.0, tolerance: float = CUBATURE_ERROR) -> float:
         """With each mass multiplied by a factor. NaN where the sum has not settled, or its tails are not in reach."""
         logs = self.log_masses + log_factors
         if not len(logs) or not np.isfinite(total := special.logsumexp(logs)):
             return np.nan
         probabilities = np.exp(logs - total)
-        doubt = abs(probabilities[self.coarse].sum() * 2 ** len(self.points) - 1)
-        return float(total) if doubt <= tolerance and probabilities[self.rim].sum() <= 1e-7 else np.nan
+        error = abs(probabilities[self.coarse].sum() * 2 ** len(self.points) - 1)
+        return float(total) if error <= tolerance and probabilities[self.rim].sum() <= INTEGRAL_ERROR else np.nan
 
     def means(self) -> np.ndarray:
         """NaN for a coordinate that has none."""
@@ -52,7 +53,7 @@ class Cloud:
 
 
 def _width(offsets: np.ndarray, probabilities: np.ndarray) -> float:
-    return float(np.exp(np.log(abs(offsets) + 1e-300) @ np.where(offsets == 0, 0, probabilities)))
+    return float(np.exp(np.log(abs(offsets) + TINY) @ np.where(offsets == 0, 0, probabilities)))
 
 
 def cut_ends(ends: Ends, k: int, side: int, end: float) -> Ends:

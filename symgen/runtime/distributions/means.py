@@ -10,6 +10,7 @@ from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import RowError, require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.numerics.accuracy import accurate_in_own_units
+from symgen.runtime.numerics.tolerances import FAR_TAIL
 
 
 def conditional_means(kernels: Kernels, sample: Sample) -> np.ndarray:
@@ -50,7 +51,7 @@ def _integrated_means(member: FrozenDistribution, block: Block) -> np.ndarray:
         moments = points * masses
         means += np.bincount(which, moments, len(block))
         sizes += np.bincount(which, abs(moments), len(block))
-        in_tails += np.bincount(which, abs(moments) * (masses < 1e-30), len(block))
+        in_tails += np.bincount(which, abs(moments) * (masses < FAR_TAIL), len(block))
     doubted = ~(in_tails <= 1e-6 * sizes) | member.supports()[0].circular
     if doubted.any():
         raise RowError(

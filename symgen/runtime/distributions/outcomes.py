@@ -6,6 +6,7 @@ import numpy as np
 
 from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import require
+from symgen.runtime.numerics.tolerances import CUBATURE_ERROR, FAR_TAIL, INTEGRAL_CONVERGED, LEVEL_SLACK, MASS_ERROR
 from symgen.runtime.numerics.transform import Transform
 from symgen.runtime.ranges import Range
 
@@ -14,7 +15,6 @@ Total = Callable[[np.ndarray, list[np.ndarray], np.ndarray], np.ndarray]
 
 _MOST_OUTCOMES = 2**21
 _MOST_COORDINATES = 3
-_FAR_TAIL = 1e-30
 _TOO_MANY = (
     "The expectation has no closed form, and an observation has too many likely values to add them all up. Use a "
     "family with fewer coordinates, or average over estimator.sample(...)."
@@ -48,7 +48,7 @@ class Outcomes(FrozenDistribution):
         for fineness in (1, 4, 16, 64, 256)[: 5 if self.rows < 20 else 2]:
             coarse, found, tails = found, np.array(0.0), np.array(0.0)
             for which, columns, masses in self.nodes(fineness):
-                beyond = (masses < _FAR_TAIL) | self._is_at_an_end(which, columns[0])
+                beyond = (masses < FAR_TAIL) | self._is_at_an_end(which, columns[0])
                 near, far = (
                     total(which[fraction], [column[fraction] for column in columns], masses[fraction])
                     if fraction.any()
@@ -57,12 +57,12 @@ class Outcomes(FrozenDistribution):
                 )
                 found, tails = found + near + far, tails + far
             scale = np.sqrt(abs(np.outer(np.diag(found), np.diag(found)))) if found.ndim == 2 else abs(found) + 1e-5
-            require(not (abs(tails) > 1e-4 * scale).any(), _TOO_HARD)
+            require(not (abs(tails) > CUBATURE_ERROR * scale).any(), _TOO_HARD)
             if self.supports()[0].step is not None or not np.isfinite(found).all():
                 return found
-            if (abs(found - coarse) <= 1e-10 * scale).all():
+            if (abs(found - coarse) <= INTEGRAL_CONVERGED * scale).all():
                 return found
-        require((abs(found - coarse) <= 1e-4 * scale).all(), _TOO_HARD)
+        require((abs(found - coarse) <= CUBATURE_ERROR * scale).all(), _TOO_HARD)
         return found
 
     def _is_at_an_end(self, which: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -109,7 +109,7 @@ class Outcomes(FrozenDistribution):
             reach = 2 * reach if len(smooth) < len(ranges) and (not smooth or attempt % 4 == 3) else reach
             if smooth:
                 centre, root = _recentred(transformed, logs, root)
-        require(abs(np.exp(logs).sum() - 1) < 1e-5, _TOO_HARD)
+        require(abs(np.exp(logs).sum() - 1) < MASS_ERROR, _TOO_HARD)
         return points, np.exp(logs)
 
     def _is_allowed(self, points: np.ndarray, row: int) -> np.ndarray:
@@ -143,5 +143,5 @@ def _recentred(transformed: np.ndarray, logs: np.ndarray, root: np.ndarray) -> t
 
 def without_overflow(values: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Far in a tail a formula may have no value in floating point, where the mass is too small to matter."""
-    light = (masses < 1e-13).reshape(-1, *[1] * (values.ndim - 1))
+    light = (masses < LEVEL_SLACK).reshape(-1, *[1] * (values.ndim - 1))
     return np.where(light & ~np.isfinite(values), 0.0, values)

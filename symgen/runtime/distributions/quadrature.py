@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from symgen.runtime.numerics.tolerances import LOGLIK_TIE
 from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS, Transform
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
@@ -24,7 +25,7 @@ _REACH = 7.2
 class PointMasses:
     points: np.ndarray
     masses: np.ndarray
-    doubt: float
+    rounding: float
     """How far the total may be off, from the tails and from what the grid could not resolve."""
 
 
@@ -36,10 +37,10 @@ def lattice_masses(log_density: LogDensity, low: float, high: float, step: float
         masses = _exp(log_density, points)
         cut = [k for k, end in ((0, low), (-1, high)) if points[k] != end]
         still_rising = any(masses[k] == masses.max() for k in cut)
-        doubt = sum(20.0 * count * masses[k] for k in cut) + still_rising
-        if doubt < 1e-15:
+        rounding = sum(20.0 * count * masses[k] for k in cut) + still_rising
+        if rounding < 1e-15:
             break
-    return PointMasses(points, masses, float(doubt))
+    return PointMasses(points, masses, float(rounding))
 
 
 def interval_masses(log_density: LogDensity, low: float, high: float, tolerance: float = 1e-12) -> PointMasses:
@@ -90,7 +91,7 @@ def _tails(log_density: LogDensity, points: np.ndarray, low: float, high: float)
     reach = np.where(np.isfinite([low, high]), np.abs(outer - [low, high]), np.abs(outer))
     with np.errstate(all="ignore"):
         last, before = log_density(outer) + np.log(reach)
-        return float(np.where(last > before + 1e-9, 1.0, np.exp(last + 7)).sum())
+        return float(np.where(last > before + LOGLIK_TIE, 1.0, np.exp(last + 7)).sum())
 
 
 def _exp(log_density: LogDensity, points: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.tolerances import FAR_TAIL, NO_MASS, ON_LATTICE, TINY, UNDERFLOW
 from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS, Transform
 from symgen.runtime.ranges import Range
 
@@ -115,8 +116,8 @@ class ContinuousDistribution:
         """The log-density of u. Nearer to an end than floats can tell, the density goes on as a power."""
         which, u = np.broadcast_arrays(which, u)
         low, high = self.low, self.high
-        first = self._transform(...).coordinate(low + 2**-42 * abs(low) + 1e-300)[which] if self._has_low else -np.inf
-        last = self._transform(...).coordinate(high - 2**-42 * abs(high) - 1e-300)[which] if self._has_high else np.inf
+        first = self._transform(...).coordinate(low + 2**-42 * abs(low) + TINY)[which] if self._has_low else -np.inf
+        last = self._transform(...).coordinate(high - 2**-42 * abs(high) - TINY)[which] if self._has_high else np.inf
         told = np.clip(u, first, last)
         log_pdfs = self._log_pdf_as_told(which, told)
         if (out := (told != u) & (log_pdfs > -np.inf)).any():
@@ -147,8 +148,8 @@ class ContinuousDistribution:
             left, right = self._mass(which, start, (start + end) / 2), self._mass(which, (start + end) / 2, end)
             tail = np.minimum(np.cumsum(masses, axis=1), np.cumsum(masses[:, ::-1], axis=1)[:, ::-1])[:, doubted]
             a, b = self.point_at(which, start), self.point_at(which, end)
-            rounding = np.minimum(16 * EPSILON * (abs(a) + 1e-290) / (b - a), 1e-3) * (left + right)
-            allowed = 1e-11 * tail + rounding + 1e-40 * masses.sum(axis=1, keepdims=True)
+            rounding = np.minimum(16 * EPSILON * (abs(a) + UNDERFLOW) / (b - a), 1e-3) * (left + right)
+            allowed = 1e-11 * tail + rounding + NO_MASS * masses.sum(axis=1, keepdims=True)
             wrong = (abs(left + right - masses[:, doubted]) > allowed).any(axis=0)
             masses[:, doubted] = left
             masses, edges = np.insert(masses, doubted + 1, right, 1), np.insert(edges, doubted + 1, (start + end) / 2)
@@ -188,7 +189,7 @@ class DiscreteDistribution:
         masses = np.exp(log_pdfs - top[:, None])
         self._tails: dict[tuple[int, int], ContinuousDistribution] = {}
         beyond = np.zeros((len(low), 2))
-        long = widely | (masses[:, [0, -1]] > 1e-30 * masses.sum(axis=1, keepdims=True))
+        long = widely | (masses[:, [0, -1]] > FAR_TAIL * masses.sum(axis=1, keepdims=True))
         for row, side in np.argwhere(long & (masses.shape[1] > _WIDEST_WINDOW)).tolist():
             ends = (self._points[row, -1:], high[row]) if side else (low[row] - step, self._points[row, :1] - step)
             if ends[0] < ends[1]:
@@ -219,7 +220,7 @@ class DiscreteDistribution:
             out = (which == row) & (passed == (self._below.shape[1] if side else 0))
             (start, fraction), first = self._span(row, side), self._points[row, 0]
             found = tail.quantile(0 * which[out], np.clip((levels[out] - start) / fraction, 0, 1))
-            points[out] = first + self._step * np.ceil((found - first) / self._step - 0.5 - 1e-6)
+            points[out] = first + self._step * np.ceil((found - first) / self._step - 0.5 - ON_LATTICE)
         return np.where(levels == 0, self.low[which], np.where(levels == 1, self.high[which], points))
 
     def nodes(self, fineness: int) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ from symgen.runtime.distributions.scalar import ContinuousDistribution, Discrete
 from symgen.runtime.distributions.vector_draws import VectorDensity
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR, LEVEL_SLACK, MASS_ERROR, NO_MASS
 from symgen.runtime.ranges import Range
 
 _DISTRIBUTIONS_AT_ONCE = 64
@@ -70,7 +71,7 @@ class FrozenDistribution:
         """For expectations over one observed number: whose covariates each node has, its columns, and its mass."""
         for start, distribution in self._distributions():
             points, masses = distribution.nodes(fineness)
-            kept = masses > 1e-40
+            kept = masses > NO_MASS
             which = np.nonzero(kept)[0] + start
             yield which, [*self._columns(points[kept][:, None]), *(c[which] for c in self._given)], masses[kept]
 
@@ -129,14 +130,14 @@ class FrozenDistribution:
             distribution = distribution_on(
                 log_density, own := support.at((slice(start, start + _DISTRIBUTIONS_AT_ONCE),), (self.rows,))
             )
-            if distribution.log_total.min() < -1e-7:
+            if distribution.log_total.min() < -INTEGRAL_ERROR:
                 wider = distribution_on(log_density, own, widely=True)
                 distribution = (
                     wider if abs(wider.log_total).max() < abs(distribution.log_total).max() / 2 else distribution
                 )
             worst = distribution.log_total[np.argmax(abs(distribution.log_total))]
             require(
-                abs(worst) < 1e-5,
+                abs(worst) < MASS_ERROR,
                 f"At these values the density's mass comes to {np.exp(worst):.6g} in "
                 "floating point, not 1. Check the values, or change the units so that they are nearer 1.",
             )
@@ -169,7 +170,7 @@ class FrozenDistribution:
         distribution, first = next(self._distributions())[1], np.zeros(1, int)
         if not isinstance(distribution, ContinuousDistribution):
             return None
-        probes = np.linspace(1e-13, 1 - 1e-13, 201)
+        probes = np.linspace(LEVEL_SLACK, 1 - LEVEL_SLACK, 201)
         places = distribution.quantile_on_transform(np.zeros(len(probes), int), probes)
         calls = iter(range(_MOST_TABLE_CALLS))
 

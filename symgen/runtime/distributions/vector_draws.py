@@ -9,6 +9,7 @@ from scipy import optimize, special
 
 from symgen.runtime.distributions.scalar import LogDensities, distribution_on
 from symgen.runtime.errors import SymgenError
+from symgen.runtime.numerics.tolerances import MASS_ERROR, SINGULAR
 from symgen.runtime.ranges import Range
 
 _ROWS_CHECKED = 64
@@ -49,7 +50,7 @@ def vector_draws(density: VectorDensity, which: np.ndarray, random: np.random.Ge
 def _agrees(density: VectorDensity, which: np.ndarray, draws: np.ndarray, claimed: np.ndarray) -> bool:
     """Whether the log-density that some draws were made from is the family's."""
     actual = density.log_density(which, draws)
-    return density.allows(which, draws) and bool((abs(actual - claimed) <= 1e-5 * (1 + abs(claimed))).all())
+    return density.allows(which, draws) and bool((abs(actual - claimed) <= MASS_ERROR * (1 + abs(claimed))).all())
 
 
 def _quadratic(density: VectorDensity, which: np.ndarray, random: np.random.Generator) -> np.ndarray | None:
@@ -78,8 +79,8 @@ def _quadratic(density: VectorDensity, which: np.ndarray, random: np.random.Gene
         )
         if not np.isfinite(concavities).all():
             return None
-        strengths, axes = np.linalg.eigh(concavities)
-        basis = (axes / np.sqrt(np.maximum(strengths, 1e-13 * abs(strengths).max()))).T @ steps
+        eigenvalues, axes = np.linalg.eigh(concavities)
+        basis = (axes / np.sqrt(np.maximum(eigenvalues, SINGULAR * abs(eigenvalues).max()))).T @ steps
         reach = np.sqrt(1 + abs(density.log_density(rows, centres)))[:, None]
         gradients = [
             density.log_density(rows, centres + reach * b) - density.log_density(rows, centres - reach * b)
@@ -222,9 +223,9 @@ def _definite_draws(
             return None
         multiples, gradients = multiples_of @ log_pdfs, np.zeros((order, order))
         gradients[upper] = -multiples[2:] / 2
-        strengths, axes = np.linalg.eigh(gradients + gradients.T)
-        basis = basis @ axes / np.sqrt(np.maximum(strengths, 1e-10 * abs(log_pdfs).max()))
-        if np.allclose(strengths, 1, 0, 1e-6):
+        eigenvalues, axes = np.linalg.eigh(gradients + gradients.T)
+        basis = basis @ axes / np.sqrt(np.maximum(eigenvalues, 1e-10 * abs(log_pdfs).max()))
+        if np.allclose(eigenvalues, 1, 0, 1e-6):
             break
     else:
         return None

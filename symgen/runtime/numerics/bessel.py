@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from symgen.runtime.numerics.rounding import tracks_rounding
+from symgen.runtime.numerics.tolerances import UNDERFLOW
 
 DEBYE_FROM = 200
 """From this length of (order, z), ten terms of Debye's expansion are right to 1e-20."""
@@ -57,7 +58,7 @@ def _log_series(order: Any, z: Any) -> Any:
 def log_scaled_i(order: Any, z: Any) -> Any:
     """log I(order, z) - z."""
     result = _mended(scaled := special.ive(order, z), order, z, 1)
-    if np.any(is_lost := (scaled < 1e-290) & (order < DEBYE_FROM) & (z < DEBYE_FROM)):
+    if np.any(is_lost := (scaled < UNDERFLOW) & (order < DEBYE_FROM) & (z < DEBYE_FROM)):
         return np.where(is_lost, _log_series(order, z) - special.gammaln(order + 1) - z, result)[()]
     return result
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.numerics.rounding import EPSILON, ITERATIVE, UNDERFLOW, Tracked, value_part
+from symgen.runtime.numerics.rounding import EPSILON, ITERATIVE, Tracked, value_part
+from symgen.runtime.numerics.tolerances import UNDERFLOW
 
 _STEEPEST_AT_ENDS = {
     *("log", "log1p", "exp", "expm1", "sqrt", "power", "sinh", "cosh", "tanh", "arcsinh", "arctan", "logaddexp"),

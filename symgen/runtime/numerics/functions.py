@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from symgen.runtime.numerics.rounding import EPSILON, Rounded, Tracked, tracks_rounding, value_part
+from symgen.runtime.numerics.tolerances import NEAR_UNDERFLOW
 
 _LARGE_GAMMA = 1e3
 _EXPREL_SERIES = (1 / 479001600, 0, -1 / 9676800, 0, 1 / 181440, 0, -1 / 2880, 0, 1 / 24, 1 / 2, 0)
@@ -234,7 +235,7 @@ def log_lower_gamma(a: Any, z: Any) -> Any:
     """Far below a, SciPy's fraction underflows, or its series stops short. Kummer's function serves there."""
     fraction = special.gammainc(a, z)
     result = np.log(fraction) + special.gammaln(a)
-    if np.any(is_far := ((fraction < 1e-280) | (a > 1e4) & (fraction < 1e-4)) & (z > 0)):
+    if np.any(is_far := ((fraction < NEAR_UNDERFLOW) | (a > 1e4) & (fraction < 1e-4)) & (z > 0)):
         series = special.hyp1f1(1, a + 1, np.where(is_far, z, 0.0))
         return np.where(is_far, a * np.log(z) - z + np.log(series / a), result)[()]
     return result
@@ -245,7 +246,7 @@ def log_upper_gamma(a: Any, z: Any) -> Any:
     """SciPy's fraction underflows in the tail, and has no value unless a is positive."""
     fraction = special.gammaincc(a, z)
     result = np.log(fraction) + special.gammaln(a)
-    if not np.any(is_lost := np.logical_not((fraction > 1e-280) & (a > 0))):
+    if not np.any(is_lost := np.logical_not((fraction > NEAR_UNDERFLOW) & (a > 0))):
         return result
     far = _legendre_fraction(a, np.maximum(z, 1))
     result = np.where(is_lost, a * np.log(z) - z + np.log(far), result)

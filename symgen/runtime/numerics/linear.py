@@ -8,6 +8,7 @@ from scipy import linalg
 
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.numerics.rounding import EPSILON, Tracked, tracks_rounding
+from symgen.runtime.numerics.tolerances import NO_COMPONENT, SINGULAR
 
 
 @tracks_rounding
@@ -81,8 +82,8 @@ def require_definite(matrix: np.ndarray, names: Sequence[str], refusal: str) -> 
     if not (scale > 0).all():
         flat = [name for name, spread in zip(names, scale, strict=True) if not spread > 0]
         raise SymgenError(refusal.replace("{place}", f"there is no spread in {_some_of(flat)}"))
-    strengths, axes = np.linalg.eigh(matrix / scale / scale[:, None])
-    if strengths[0] <= 16 * EPSILON * strengths[-1] * len(matrix) ** 0.5:
+    eigenvalues, axes = np.linalg.eigh(matrix / scale / scale[:, None])
+    if eigenvalues[0] <= 16 * EPSILON * eigenvalues[-1] * len(matrix) ** 0.5:
         raise SymgenError(refusal.replace("{place}", _dependence(axes[:, 0], names)))
 
 
@@ -91,14 +92,14 @@ def require_full_rank(factor: np.ndarray, names: Sequence[str], refusal: str) ->
     scale = np.hypot.reduce(factor, initial=0)  # A sum of squares might leave the range of floats.
     if not scale.all():
         raise SymgenError(refusal.replace("{place}", f"{names[int(np.argmin(scale))]} is zero in every row"))
-    _, strengths, axes = np.linalg.svd(factor / scale)
-    if strengths[-1] <= 1e-13 * strengths[0]:
+    _, eigenvalues, axes = np.linalg.svd(factor / scale)
+    if eigenvalues[-1] <= SINGULAR * eigenvalues[0]:
         raise SymgenError(refusal.replace("{place}", _dependence(axes[-1], names)))
-    return float(strengths[0] / strengths[-1])
+    return float(eigenvalues[0] / eigenvalues[-1])
 
 
 def _dependence(combination: np.ndarray, names: Sequence[str]) -> str:
-    involved = [names[k] for k in np.flatnonzero(abs(combination) > 1e-6).tolist()]
+    involved = [names[k] for k in np.flatnonzero(abs(combination) > NO_COMPONENT).tolist()]
     return f"{_some_of(involved)} are linearly dependent in this sample"
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.numerics.tolerances import UNDERFLOW
+
 EPSILON = float(np.finfo(float).eps)
-UNDERFLOW = 1e-290
-"""Below it a result may have lost digits, or have been flushed to zero."""
 OVERFLOWED = 1e100
 """The error of an infinity that stands for a number beyond the largest float. With k times this error, it stands for
 one beyond a k-th of that float. An infinity such as log 0 at a closed end is exact."""

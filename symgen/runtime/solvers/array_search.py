@@ -11,6 +11,7 @@ from scipy import linalg
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.numerics.rounding import Rounded, error_part, value_part
+from symgen.runtime.numerics.tolerances import FEASIBLE
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.differenced import DifferencedSurface, whitening
@@ -98,7 +99,7 @@ class PlaneCoordinates(ArrayCoordinates):
         tied, free = order[:rank], np.sort(order[rank:])
         following = np.linalg.lstsq(gradients[:, tied], -np.column_stack([constant, gradients[:, free]]))[0]
         self._origin, self._basis = units[:, tied] @ following[:, 0], units[:, free] + units[:, tied] @ following[:, 1:]
-        if abs(excess(self._origin)).max() > 1e-9 * reach:
+        if abs(excess(self._origin)).max() > FEASIBLE * reach:
             raise SymgenError(f"No value of {name} meets its constraints. Check them, and the known values in them.")
         self._free = free
         self.ranges = {name: Range() for k, name in enumerate(self.ranges) if k in free}

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.data.rows import Outer, Rows
+from symgen.runtime.numerics.tolerances import DIFFERENCE_STEP
 from symgen.runtime.solvers.newton import NewtonAscent, Optimum
 from symgen.runtime.solvers.surface import Surface
 
@@ -54,7 +55,7 @@ def on_the_boundary(surface: Surface, start: np.ndarray, stuck: Optimum) -> Opti
         return None
     point = middle if surface.loglik(middle := 0.9 * stuck.point + 0.1 * start) > -np.inf else start
     widths = abs(np.diagonal(surface.derivatives(point)[2])) ** -0.5
-    steps = 1e-5 * np.where(
+    steps = DIFFERENCE_STEP * np.where(
         surface.transformed, surface.transform.derivatives(point)[0], np.where(widths < np.inf, widths, abs(point))
     )
     path: list[Optimum] = []

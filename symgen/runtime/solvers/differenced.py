@@ -8,6 +8,7 @@ from scipy import optimize
 
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.numerics.rounding import EPSILON, Rounded
+from symgen.runtime.numerics.tolerances import DIFFERENCE_STEP, SINGULAR
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.surface import Domain, Surface
 
@@ -45,7 +46,7 @@ class DifferencedSurface(Surface):
 
     def _column(self, rows: Rows | None, point: np.ndarray, k: int, jacobian: float) -> np.ndarray:
         unit = 1.0 * (np.arange(len(point)) == k)
-        step = 1e-5 * (jacobian if self.transformed[k] else self._widths[k])
+        step = DIFFERENCE_STEP * (jacobian if self.transformed[k] else self._widths[k])
         least = 0 if self.transformed[k] else 1e3 * EPSILON * abs(point[k])
         column = 0 * unit
         for attempt in range(8 if step else 0):
@@ -58,7 +59,7 @@ class DifferencedSurface(Surface):
             if step > max(1e-3 * width, 10 * least):
                 step = max(1e-4 * width, 1e-6 * step)
             elif step < 1e-8 * width and not self.transformed[k] and attempt < 2:
-                step = 1e-5 * width
+                step = DIFFERENCE_STEP * width
             else:
                 break
         return column
@@ -69,13 +70,13 @@ class DifferencedSurface(Surface):
         scale = np.sqrt(abs(hessian.diagonal()[free]))
         if not np.isfinite(scaled := hessian[np.ix_(free, free)] / scale / scale[:, None]).all():
             return hessian
-        strengths, axes = np.linalg.eigh(scaled)
-        weak, turned = np.flatnonzero(abs(strengths) < 1e-5), np.diag(strengths)
-        for j in weak[np.argsort(-abs(strengths[weak]))]:
+        eigenvalues, axes = np.linalg.eigh(scaled)
+        weak, turned = np.flatnonzero(abs(eigenvalues) < 1e-5), np.diag(eigenvalues)
+        for j in weak[np.argsort(-abs(eigenvalues[weak]))]:
             way = np.zeros(len(point))
             way[free] = axes[:, j] / scale
             length = min(
-                1e-4 / np.sqrt(abs(strengths[j]) + 1e-12),
+                1e-4 / np.sqrt(abs(eigenvalues[j]) + 1e-12),
                 *(1e-3 * jacobian / abs(way))[self.transformed & (way != 0)],
                 np.inf,
             )
@@ -124,5 +125,5 @@ def whitening(hessian: np.ndarray) -> np.ndarray:
     """From steps of unit length to steps that each cost about as much objective."""
     scale = np.sqrt(abs(np.nan_to_num(hessian.diagonal(), posinf=0, neginf=0)))
     scale = np.where(scale > 0, scale, 1.0)
-    strengths, axes = np.linalg.eigh(np.nan_to_num(hessian / scale / scale[:, None], posinf=0, neginf=0))
-    return np.asarray(axes / np.sqrt(np.where(abs(strengths) > 1e-13, abs(strengths), 1.0)) / scale[:, None])
+    eigenvalues, axes = np.linalg.eigh(np.nan_to_num(hessian / scale / scale[:, None], posinf=0, neginf=0))
+    return np.asarray(axes / np.sqrt(np.where(abs(eigenvalues) > SINGULAR, abs(eigenvalues), 1.0)) / scale[:, None])

@@ -12,6 +12,7 @@ from symgen.runtime.data.summaries import BEYOND_FLOATS, Cells, Centre, Spread, 
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.numerics.linear import require_full_rank
 from symgen.runtime.numerics.rounding import EPSILON, tracks_rounding
+from symgen.runtime.numerics.tolerances import LEAST_SCALE, UNDERFLOW
 from symgen.runtime.stored import stored
 
 _ALWAYS_REFINED = 50_000
@@ -65,7 +66,7 @@ def _root(deviations: np.ndarray) -> np.ndarray:
     gram = deviations.T @ deviations
     scale = np.sqrt(gram.diagonal())
     live = np.flatnonzero(scale)
-    if len(live) and scale[live].min() > 1e-140 and scale.max() < 1e140:
+    if len(live) and scale[live].min() > LEAST_SCALE and scale.max() < 1e140:
         correlation = gram[np.ix_(live, live)] / scale[live] / scale[live, None]
         if np.linalg.eigvalsh(correlation)[0] > 1e-3 and not deviations[:, scale == 0].any():
             root = np.zeros(gram.shape)
@@ -105,7 +106,7 @@ def mean_square(moments: Moments, constant: Any, *coefficients: Any) -> Any:
     if (
         not np.isfinite(square).all()
         and np.isfinite(residual).all()
-        or (residual.any(axis=0) & (square.diagonal() < 1e-290)).any()
+        or (residual.any(axis=0) & (square.diagonal() < UNDERFLOW)).any()
     ):
         raise SymgenError(BEYOND_FLOATS.format("small" if np.isfinite(square).all() else "large"))
     return square if np.ndim(constant) else square[0, 0]

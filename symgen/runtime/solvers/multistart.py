@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
+from symgen.runtime.numerics.tolerances import DIFFERENCE_STEP, LOGLIK_EQUAL, LOGLIK_PLATEAU, LOGLIK_TIE, SAME_OPTIMUM
 from symgen.runtime.solvers.barrier import on_the_boundary
 from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.newton import MAX_STEPS, NewtonAscent, Optimum
@@ -40,7 +41,7 @@ class Multistart:
     def best(self) -> Optimum:
         """Of two that are level, the one that converged."""
         return max(
-            self.optima, key=lambda optimum: optimum.loglik + 1e-9 * optimum.converged * (1 + abs(optimum.loglik))
+            self.optima, key=lambda optimum: optimum.loglik + LOGLIK_TIE * optimum.converged * (1 + abs(optimum.loglik))
         )
 
     def ascend_from(self, starts: Iterable[np.ndarray]) -> None:
@@ -60,7 +61,7 @@ class Multistart:
     def add(self, optimum: Optimum) -> None:
         self.tried += optimum.starts
         for k, (other, is_within) in enumerate(self._ends):
-            if optimum.converged and other.converged and is_near(self.surface, other, optimum.point, 1e-3):
+            if optimum.converged and other.converged and is_near(self.surface, other, optimum.point, SAME_OPTIMUM):
                 self._ends[k] = replace(other, starts=other.starts + optimum.starts), is_within
                 return
         self._ends.append((optimum, all(limit(optimum.point) for limit in self._limits)))
@@ -105,7 +106,7 @@ class Multistart:
         best = self.best
         if best.loglik == np.inf:
             return True
-        slack = (1e-9 if best.converged else 1e-4) * (1 + abs(best.loglik))
+        slack = (LOGLIK_TIE if best.converged else LOGLIK_PLATEAU) * (1 + abs(best.loglik))
         reached = sum(optimum.starts for optimum in self.optima if optimum.loglik >= best.loglik - slack > -np.inf)
         if not any(is_within for _, is_within in self._ends):
             return self.tried >= 20
@@ -137,8 +138,8 @@ def _along_a_flat_direction(surface: Surface, optimum: Optimum) -> list[np.ndarr
     scale = np.sqrt(curvature.diagonal())
     if not (surface.inside(optimum.point) and np.isfinite(scaled := curvature / scale / scale[:, None]).all()):
         return []
-    strengths, axes = np.linalg.eigh(scaled)
-    lengths = (-1, -0.3, 0.3, 1) if strengths[0] < 1e-7 else ()
+    eigenvalues, axes = np.linalg.eigh(scaled)
+    lengths = (-1, -0.3, 0.3, 1) if eigenvalues[0] < 1e-7 else ()
     return [surface.moved(optimum.point, length * axes[:, 0] / scale) for length in lengths]
 
 
@@ -162,7 +163,7 @@ def _at_a_corner(surface: Surface, optimum: Optimum) -> Optimum | None:
             point = found.point
             if found.converged and all(_corner(surface, point, j) is not None for j in np.flatnonzero(held).tolist()):
                 width = np.where(held, 1e-6 * abs(point), found.width)
-                return replace(found, width=width) if found.loglik >= optimum.loglik - 1e-12 else None
+                return replace(found, width=width) if found.loglik >= optimum.loglik - LOGLIK_EQUAL else None
     return None
 
 
@@ -170,7 +171,9 @@ def _corner(surface: Surface, point: np.ndarray, k: int) -> float | None:
     def derivative(value: float) -> float:
         return float(surface.gradients(np.where(np.arange(len(point)) == k, value, point))[1][k])
 
-    reach = 1e-5 * (surface.transform.derivatives(point)[0][k] if surface.transformed[k] else abs(point[k]) or 1.0)
+    reach = DIFFERENCE_STEP * (
+        surface.transform.derivatives(point)[0][k] if surface.transformed[k] else abs(point[k]) or 1.0
+    )
     if not (left := derivative(point[k] - reach)) > 0 > (right := derivative(point[k] + reach)):
         return None
     bracket = point[k] - reach, point[k] + reach

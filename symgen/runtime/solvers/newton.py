@@ -8,6 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.tolerances import (
+    LOGLIK_LEVEL,
+    LOGLIK_PLATEAU,
+    OPTIMUM_ERROR,
+    SAME_OPTIMUM,
+    STEP_CONVERGED,
+    TINY,
+    ZERO_EIGENVALUE,
+)
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.surface import Surface
 
@@ -56,11 +65,11 @@ def newton_direction(gradient: np.ndarray, hessian: np.ndarray, free: np.ndarray
     scale = np.where(scale > 1e-150, scale, np.where(grad == 0, 1.0, 1e-3 * abs(grad)))
     if not np.isfinite(scaled := curvature / scale / scale[:, None]).all():
         return None
-    strengths, axes = np.linalg.eigh(scaled)
+    eigenvalues, axes = np.linalg.eigh(scaled)
     inverse, step = np.zeros(hessian.shape), np.zeros(len(gradient))
-    inverse[block] = (axes / np.maximum(abs(strengths), 1e-14)) @ axes.T / scale / scale[:, None]
+    inverse[block] = (axes / np.maximum(abs(eigenvalues), ZERO_EIGENVALUE)) @ axes.T / scale / scale[:, None]
     step[free] = inverse[block] @ grad
-    return Direction(step, float(step[free] @ grad / 2), bool((strengths > 1e-14).all()), inverse)
+    return Direction(step, float(step[free] @ grad / 2), bool((eigenvalues > ZERO_EIGENVALUE).all()), inverse)
 
 
 def plain_newton(gradients: Callable[..., Any], allowed: Range) -> tuple[np.ndarray, float] | None:
@@ -74,7 +83,7 @@ def plain_newton(gradients: Callable[..., Any], allowed: Range) -> tuple[np.ndar
         step = max(-1.5, min(1.5, -grad / concavity if concavity < 0 else math.copysign(1.5, grad)))
         if not abs(grad) < math.inf or not 1e-4 < (distance := distance * math.exp(step)) < 1e4:
             return None
-        if abs(step) < 1e-8 and concavity < 0:
+        if abs(step) < STEP_CONVERGED and concavity < 0:
             return (np.array([allowed.low + distance]), float(loglik)) if abs(step) <= last**1.5 < 1e-3 else None
         last = abs(step)
     return None
@@ -130,9 +139,9 @@ class NewtonAscent:
         if self.direction is None:
             return False
         step, gain, concave, _ = self.direction
-        reach = abs(step) / np.maximum(self._width(), 1e-300)
+        reach = abs(step) / np.maximum(self._width(), TINY)
         if concave and (reach < 0.03).all():
-            if (abs(step) <= 1e-8 * self._width() + self._resolution()).all():
+            if (abs(step) <= STEP_CONVERGED * self._width() + self._resolution()).all():
                 return False
             # So near the top, objective values may differ by less than their rounding. The gradients still tell.
             before = self.point, self.loglik, self.direction
@@ -160,7 +169,7 @@ class NewtonAscent:
                 break
             step, best = 2 * step, further
         point = surface.moved(self.point, step)
-        relative = (point - self.point) / np.maximum(abs(point) + abs(self.point), 1e-300)
+        relative = (point - self.point) / np.maximum(abs(point) + abs(self.point), TINY)
         self.heading = 0.7 * self.heading + np.where(surface.transformed, step, 2 * relative)
         self.stride = point - self.point
         self._go(point)
@@ -173,7 +182,7 @@ class NewtonAscent:
             return -np.inf
         loglik = self.surface.loglik(point)
         far = np.where(self.surface.transformed, abs(step) > 1.5, abs(point) > 4 * abs(self.point)).any()
-        if loglik > to_beat and (far or loglik < to_beat + 1e-5) and loglik < np.inf:
+        if loglik > to_beat and (far or loglik < to_beat + LOGLIK_LEVEL) and loglik < np.inf:
             return loglik if loglik - self.surface.loglik_noise(point) > to_beat else -np.inf
         return loglik
 
@@ -208,11 +217,11 @@ class NewtonAscent:
         if self.direction is None or not self.direction.concave:
             return False
         in_grad, in_curvature = self.surface.grad_noise(self.point)
-        doubt = abs(self.direction.inverse) @ np.where(self.free, in_grad, 0)
+        error = abs(self.direction.inverse) @ np.where(self.free, in_grad, 0)
         in_curvature = (self.direction.inverse.diagonal() * in_curvature)[self.free].max(initial=0)
-        allowed = 1e-7 * self._width() + 4 * doubt + self._resolution()
-        is_sure = (doubt <= 1e-3 * self._width()).all() and not in_curvature > 1
-        is_sure = is_sure or (doubt <= self._width()).all() and in_curvature < 1e3 and self._is_repeatable()
+        allowed = OPTIMUM_ERROR * self._width() + 4 * error + self._resolution()
+        is_sure = (error <= SAME_OPTIMUM * self._width()).all() and not in_curvature > 1
+        is_sure = is_sure or (error <= self._width()).all() and in_curvature < 1e3 and self._is_repeatable()
         return bool(is_sure and (abs(self.direction.step) <= allowed).all()) and not self._rises_further()
 
     def _is_repeatable(self) -> bool:
@@ -220,10 +229,10 @@ class NewtonAscent:
         gradient's entries as independent, which is far too cautious where parameters are highly correlated."""
         assert self.direction is not None
         for sign in (1, -1, 2, -2):
-            away = sign * 1e-6 * self.direction.inverse @ (self.free / np.maximum(self._width(), 1e-300))
+            away = sign * 1e-6 * self.direction.inverse @ (self.free / np.maximum(self._width(), TINY))
             _, gradient, hessian = self.surface.gradients(self.surface.moved(self.point, away))
             back = newton_direction(gradient, hessian, self.free)
-            if back is None or not (abs(away + back.step) <= 2e-7 * self._width()).all():
+            if back is None or not (abs(away + back.step) <= 2 * OPTIMUM_ERROR * self._width()).all():
                 return False
         return True
 
@@ -234,7 +243,7 @@ class NewtonAscent:
         width = self._width()
         for k in np.flatnonzero(unbounded & (abs(self.point) > 10) & (width > 100 * abs(self.point))):
             further = self.point + (np.arange(len(width)) == k) * np.sign(self.point) * 0.05 * width
-            if self.surface.loglik(further) > self.loglik - 1e-5:
+            if self.surface.loglik(further) > self.loglik - LOGLIK_LEVEL:
                 self.heading = np.sign(further - self.point)
                 return True
         if not (self.stride * unbounded).any():
@@ -243,7 +252,7 @@ class NewtonAscent:
         stride = np.where(unbounded, self.stride, 0) / abs(self.stride * unbounded).max()
         way = self.direction.inverse @ stride
         probe = self.surface.moved(self.point, 0.05 * way / np.sqrt(way @ stride))
-        return self.surface.loglik(probe) > self.loglik - 1e-5
+        return self.surface.loglik(probe) > self.loglik - LOGLIK_LEVEL
 
     def _optimum(self, converged: bool) -> Optimum:
         width = self._width() * self.surface.transform.derivatives(self.point)[0]
@@ -256,7 +265,7 @@ class NewtonAscent:
                 self.heading,
                 self.stride,
             )
-        levels_off = self.loglik - self._logliks[len(self._logliks) * 3 // 4 - 1] < 1e-4
+        levels_off = self.loglik - self._logliks[len(self._logliks) * 3 // 4 - 1] < LOGLIK_PLATEAU
         return Optimum(
             self.point, self._last_sure_loglik(), False, width, self.heading, self.stride, self._steps, levels_off
         )

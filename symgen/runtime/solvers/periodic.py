@@ -7,6 +7,7 @@ import numpy as np
 
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import first_of
+from symgen.runtime.numerics.tolerances import ON_LATTICE
 from symgen.runtime.solvers.multistart import Multistart
 from symgen.runtime.solvers.newton import NewtonAscent
 from symgen.runtime.solvers.surface import Surface
@@ -28,7 +29,7 @@ class FrequencyScan:
         gaps = first_of(rows, lambda block: np.diff(np.unique(time(*block.columns))))
         gap = np.median(gaps) if len(gaps) else self._span
         # Even times repeat themselves after one such band. At uneven ones, some huge frequency fits anything.
-        is_even = np.allclose(gaps / gap, np.round(gaps / gap), atol=1e-6)
+        is_even = np.allclose(gaps / gap, np.round(gaps / gap), atol=ON_LATTICE)
         band = np.pi / gap * (2 if is_even else 3)
         space = np.array([surface.low[k], surface.high[k]])
         low, high = np.sort(np.array([max(space[0] * space[1], 0) and abs(space).min(), abs(space).max()]) ** power)

@@ -11,6 +11,7 @@ from symgen.runtime.data.summaries import summarise_rows, values_of
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.numerics.linear import require_full_rank
 from symgen.runtime.numerics.rounding import EPSILON, Rounded, value_part
+from symgen.runtime.numerics.tolerances import LOGLIK_TIE
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.context import report
 from symgen.runtime.solvers.least_squares import Factor, triangle
@@ -58,7 +59,7 @@ def regression(
     )
     # A concave function that has not fallen far along a ray has no maximum short of there.
     way = optimum.stride * 10 / abs(root @ basis @ optimum.stride).max() if optimum.stride.any() else optimum.stride
-    if optimum.stride.any() and surface.loglik(optimum.point + way) >= optimum.loglik - 1e-9:
+    if optimum.stride.any() and surface.loglik(optimum.point + way) >= optimum.loglik - LOGLIK_TIE:
         report(refusal=SymgenError(f"No estimate of {subject} exists: {rising}"))
     else:
         words = f"As far as it could follow, {rising}" if optimum.stride.any() else "Change the data's units."

@@ -10,6 +10,7 @@ import numpy as np
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import ORDER_STATISTIC, Streamed, require_here
 from symgen.runtime.errors import SymgenError
+from symgen.runtime.numerics.tolerances import LOGLIK_ROUNDING, LOGLIK_TIE
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.hints import NO_HINTS, Hints
@@ -137,7 +138,7 @@ def _beyond_valleys(surface: Surface, best: Optimum, anchored: Collection[str]) 
     for k in np.flatnonzero(np.isinf(surface.high) & ~surface.circular & ~np.isin(surface.names, list(anchored))):
         held, origin = np.arange(len(best.point)) == k, surface.low[k] if surface.transformed[k] else 0.0
         far = NewtonAscent(surface, np.where(held, origin + 100 * (best.point[k] - origin), best.point), held).run()
-        if far.loglik - far.converged * surface.loglik_noise(far.point) > best.loglik + 1e-9:
+        if far.loglik - far.converged * surface.loglik_noise(far.point) > best.loglik + LOGLIK_TIE:
             yield NewtonAscent(surface, far.point).run()
 
 
@@ -175,5 +176,5 @@ def _best_kink(surface: Surface, start: np.ndarray, k: int, kinks: np.ndarray) -
             if not optimum.converged and abs(optimum.point[k] - nearest) <= 1e-4 * abs(beside[k] - at_kink.point[k]):
                 # So close to a kink Newton's test can fail. Settle the smooth coordinates where the ascent ended.
                 optimum = NewtonAscent(surface, optimum.point, pinned).run()
-            best = optimum if optimum.loglik > best.loglik + 1e-13 else best
+            best = optimum if optimum.loglik > best.loglik + LOGLIK_ROUNDING else best
     return best

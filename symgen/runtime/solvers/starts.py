@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from symgen.runtime.numerics.tolerances import LOGLIK_TIE
 from symgen.runtime.solvers.surface import Surface
 
 _NEAR = np.array([0.4, 0.8, 1.3, 2, 3, 4])
@@ -35,7 +36,7 @@ def other_modes(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.nd
     found = []
     for points, logliks in _sweeps(surface, point, anchors):
         padded = np.concatenate([[-np.inf], logliks, [-np.inf]])
-        tops = np.flatnonzero((logliks > padded[:-2] + 1e-9) & (logliks >= padded[2:]))
+        tops = np.flatnonzero((logliks > padded[:-2] + LOGLIK_TIE) & (logliks >= padded[2:]))
         tops = tops[np.argsort(-logliks[tops])][:6]
         found += [points[top] for top in tops if len(tops) > 1 and logliks[top] > logliks.max() - 3]
     return found

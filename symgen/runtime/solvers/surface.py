@@ -10,6 +10,7 @@ import numpy as np
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import Streamed
 from symgen.runtime.numerics.rounding import OVERFLOWED, Rounded, error_part, value_part
+from symgen.runtime.numerics.tolerances import LOGLIK_TOO_NOISY
 from symgen.runtime.numerics.transform import Transform
 from symgen.runtime.ranges import Range
 
@@ -17,7 +18,7 @@ from symgen.runtime.ranges import Range
 def _allowance(loglik: Any) -> Any:
     """The rounding error, found on a few rows. A large one is taken generously: it may be all that the objective is."""
     error = error_part(loglik)
-    return np.where(error > 1e-3, 16 * error, error)
+    return np.where(error > LOGLIK_TOO_NOISY, 16 * error, error)
 
 
 class Domain(NamedTuple):

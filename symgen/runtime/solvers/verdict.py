@@ -7,6 +7,7 @@ import numpy as np
 
 from symgen.runtime.errors import SymgenError, listed, number
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.tolerances import LOGLIK_EQUAL, LOGLIK_PLATEAU, LOGLIK_TIE, LOGLIK_TOO_NOISY, SAME_OPTIMUM
 from symgen.runtime.solvers.context import StartCount, report
 from symgen.runtime.solvers.newton import NewtonAscent, Optimum
 from symgen.runtime.solvers.surface import Surface
@@ -30,10 +31,12 @@ def the_maximum(surface: Surface, optima: list[Optimum], tried: int = 0, frequen
     """
     ranked = sorted(optima, key=lambda optimum: -optimum.loglik)
     found = [optimum for optimum in ranked if optimum.converged]
-    if not found or ranked[0].loglik > found[0].loglik + 1e-9 * (1 + abs(found[0].loglik)):
+    if not found or ranked[0].loglik > found[0].loglik + LOGLIK_TIE * (1 + abs(found[0].loglik)):
         report(refusal=SymgenError(_why_not(surface, ranked[0])))
         return _finite(surface, ranked[0])
-    level = [optimum for optimum in found if optimum.loglik > found[0].loglik - 1e-12 * (1 + abs(found[0].loglik))]
+    level = [
+        optimum for optimum in found if optimum.loglik > found[0].loglik - LOGLIK_EQUAL * (1 + abs(found[0].loglik))
+    ]
     for k, power in frequencies:
         lowest = min(abs(optimum.point[k]) ** power for optimum in level)
         level = [optimum for optimum in level if abs(optimum.point[k]) ** power <= lowest * (1 + 1e-6)]
@@ -42,7 +45,7 @@ def the_maximum(surface: Surface, optima: list[Optimum], tried: int = 0, frequen
     if is_an_end and _is_level(surface, best, surface.middle() - best.point):
         report(refusal=SymgenError(_NOT_UNIQUE.format(surface.names[0])))
     for rival in level[1:]:
-        if not is_near(surface, best, rival.point, 1e-3):
+        if not is_near(surface, best, rival.point, SAME_OPTIMUM):
             words = (
                 f"There is no unique maximum: the likelihood is as high at {_place(surface, best)} as at "
                 f"{_place(surface, rival)}. Narrow the parameters' spaces to choose between them, or add data."
@@ -72,11 +75,11 @@ def _rises_to_a_pole(surface: Surface, optimum: Optimum) -> bool:
     """Whether the objective is lost there, and each tenth of the distance, from either side, gains as much as the
     last.
     """
-    if surface.loglik_noise(optimum.point) < 1e-3 and np.isfinite(surface.loglik(optimum.point)):
+    if surface.loglik_noise(optimum.point) < LOGLIK_TOO_NOISY and np.isfinite(surface.loglik(optimum.point)):
         return False
     logliks = [[surface.loglik(_beside(surface, optimum, side / 10**k)) for k in range(2, 6)] for side in (1, -1)]
     gains = np.diff(logliks)
-    return bool(((gains > 1e-9) & (abs(gains / gains[:, :1] - 1) < 0.3)).all())
+    return bool(((gains > LOGLIK_TIE) & (abs(gains / gains[:, :1] - 1) < 0.3)).all())
 
 
 def _falls_further_on(surface: Surface, optimum: Optimum, k: int, heading: np.ndarray) -> bool:
@@ -84,7 +87,7 @@ def _falls_further_on(surface: Surface, optimum: Optimum, k: int, heading: np.nd
     held = np.arange(len(heading)) == k
     step = 0.3 * np.sign(heading[k]) * (1 if surface.transformed[k] else abs(optimum.point[k]))
     further = NewtonAscent(surface, surface.moved(optimum.point, held * step), held).run(30)
-    return further.converged and further.loglik + surface.loglik_noise(further.point) < optimum.loglik - 1e-4
+    return further.converged and further.loglik + surface.loglik_noise(further.point) < optimum.loglik - LOGLIK_PLATEAU
 
 
 def _is_level(surface: Surface, optimum: Optimum, way: np.ndarray, fractions: tuple[float, ...] = (0.5, 1)) -> bool:
@@ -139,7 +142,8 @@ def _why_not(surface: Surface, optimum: Optimum) -> str:
         and not np.isfinite(np.vstack(surface.gradients(optimum.point)[1:])).all()
     ):
         return (
-            f"No estimate was found: at {_place(surface, optimum)} the likelihood has no finite slope to follow. Check "
+            f"No estimate was found: at {_place(surface, optimum)} the likelihood has no finite gradient to follow. "
+            "Check "
             "for rows at which the formula divides by zero or takes the logarithm of zero, and write those as a case."
         )
     heading = np.where(surface.transformed & (sizes > 1e100), np.sign(optimum.point), optimum.heading)

@@ -7,6 +7,17 @@ from scipy import optimize
 
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.tolerances import (
+    DROP_CONVERGED,
+    DROP_ROUGH,
+    FEASIBLE,
+    LOGLIK_TIE,
+    OPTIMUM_ERROR,
+    SAME_OPTIMUM,
+    SINGULAR,
+    STEP_CONVERGED,
+    TINY,
+)
 from symgen.runtime.numerics.transform import Transform
 from symgen.runtime.uncertainty.curvature import Curvature
 
@@ -22,7 +33,7 @@ class ProfileOptimum(NamedTuple):
     """Times its transpose, the inverse of the curvature that the ascent has learnt."""
 
 
-class Ascent:
+class ConstrainedAscent:
     """A place is a point in standard errors from the estimate, in transformed coordinates: `origin + basis @ place`.
 
     The transform takes the logarithm or the logit of an entry that an open end distorts, and leaves the others.
@@ -38,7 +49,11 @@ class Ascent:
         self.transformed = (distortion > 1e-3) & (distortion < 1e8) & is_open & ~self._limits.tied
         self._low, self._high = low, high
         # On an open end itself the formula may be 0/0, so an entry that is not transformed stops just short of it.
-        short = np.minimum(1e-8 * curvature.widths, np.nan_to_num(jacobian) / 2) * ~self.transformed * ~entries.definite
+        short = (
+            np.minimum(STEP_CONVERGED * curvature.widths, np.nan_to_num(jacobian) / 2)
+            * ~self.transformed
+            * ~entries.definite
+        )
         self._least, self._most = low + short * entries.low_open, high - short * entries.high_open
         self._onto = Transform(np.where(self.transformed, low, -np.inf), np.where(self.transformed, high, np.inf))
         self.origin, self.basis = self.transform(point), basis / np.where(self.transformed, jacobian, 1)[:, None]
@@ -46,7 +61,7 @@ class Ascent:
         self._watched = ~gradients[:, self.transformed].any(axis=1)
         self._gradients, self._any_limit = gradients[self._watched] @ self.basis, self._watched.any()
         rounding = 8 * EPSILON * abs(gradients[self._watched]) @ abs(point)
-        self._slack = 1e-9 * np.linalg.norm(self._gradients, axis=1) + rounding
+        self._slack = FEASIBLE * np.linalg.norm(self._gradients, axis=1) + rounding
         self.start = ProfileOptimum(0.0, np.zeros(basis.shape[1]), np.eye(basis.shape[1]))
         self._by_path, self.noise = False, 0.0
         self._measure_noise()
@@ -70,14 +85,17 @@ class Ascent:
     def _off_an_end(self, held: np.ndarray, values: np.ndarray, profiled: ProfileOptimum) -> np.ndarray | None:
         """A higher place just inside a closed end. On the end itself, the gradient may be zero by symmetry."""
         point, widths = self.origin + self.basis @ profiled.place, self.curvature.widths
-        inwards = 1.0 * (point - self._low < 1e-3 * widths) - (self._high - point < 1e-3 * widths)
+        inwards = 1.0 * (point - self._low < SAME_OPTIMUM * widths) - (self._high - point < SAME_OPTIMUM * widths)
         inwards[held], inwards[self.transformed] = 0, 0
         # Many entries on their ends are the empty cells of a table, whose gradients tell all.
         for k in np.flatnonzero(inwards) if np.count_nonzero(inwards) <= _MOST_ENDS else ():
             for fraction in (0.3, 0.03):
                 moved = np.append(held, k), np.append(values, point[k] + inwards[k] * fraction * widths[k])
                 place = self._restored(*moved, profiled.place, self.start.metric)
-                if place is not None and self._fall(place, held, values)[0] < profiled.drop - 1e-7 - self.noise:
+                if (
+                    place is not None
+                    and self._fall(place, held, values)[0] < profiled.drop - DROP_CONVERGED - self.noise
+                ):
                     return place
         return None
 
@@ -94,17 +112,17 @@ class Ascent:
         for _ in range(300 + 10 * len(place)):
             step, blocked = self._step(held, values, place, grad, metric, keep=True)
             gain = grad @ metric @ step if step is not None else np.nan
-            if not gain > (1e-9 if kinked else 1e-7) + self.noise:
+            if not gain > (LOGLIK_TIE if kinked else DROP_CONVERGED) + self.noise:
                 return ProfileOptimum(drop - np.maximum(gain, 0) / 2, place, metric)
             if not (found := self._line_search(held, values, place, metric, step, drop, gain, blocked)):
-                if kinked or gain < 1e-4 + 100 * self.noise:
+                if kinked or gain < DROP_ROUGH + 100 * self.noise:
                     return ProfileOptimum(drop, place, metric)
                 break
             length, place, drop, new_grad = found
             metric, grad = _updated(metric, length * step, (grad - new_grad) @ metric), new_grad
         return ProfileOptimum(np.nan, place, metric)
 
-    def is_at_a_wall(self, profiled: ProfileOptimum) -> bool:
+    def is_on_a_constraint(self, profiled: ProfileOptimum) -> bool:
         """Whether an edge of the support or a closed end stops the profile from going on."""
         point = np.clip(self.point(self.origin + self.basis @ profiled.place)[0], self._least, self._most)
         margins, count = self._limits.margins(point), self._limits.equalities
@@ -153,7 +171,7 @@ class Ascent:
             scatter = max(abs(np.dot(drops, [1, -4, -4, 1])), abs(drops[0] + drops[3] - 0.006**2)) / 4
             self.noise = np.nan_to_num(scatter, nan=0, posinf=0) + curvature.rounding * (not self._by_path)
             both.append(drops)
-            if self._by_path and (apart := abs(np.subtract(both[0], drops)).max()) < 1e-7:
+            if self._by_path and (apart := abs(np.subtract(both[0], drops)).max()) < DROP_CONVERGED:
                 # What the two ways agree on is no rounding: the likelihood is far from a parabola.
                 self._by_path, self.noise = False, apart + curvature.rounding
                 return
@@ -171,7 +189,7 @@ class Ascent:
     ) -> tuple[float, np.ndarray, float, np.ndarray] | None:  # fmt: skip
         """The weak Wolfe conditions, which let the metric learn a kink."""
         way, short, long, best = metric @ step, 0.0, np.inf, None
-        length = min(1.0, 4 / (abs(self.basis @ way)[self.transformed].max(initial=0) + 1e-300))
+        length = min(1.0, 4 / (abs(self.basis @ way)[self.transformed].max(initial=0) + TINY))
         for _ in range(30):
             trial = place + length * way
             if self._any_limit and (self._limits.curved or length > 1):
@@ -192,7 +210,7 @@ class Ascent:
             if (step := self._step(held, values, place, 0 * place, metric)[0]) is None:
                 return None
             place = place + (way := metric @ step)
-            if not self._limits.curved or abs(way).max() < 1e-7:
+            if not self._limits.curved or abs(way).max() < OPTIMUM_ERROR:
                 return place
         return None
 
@@ -222,7 +240,7 @@ class Ascent:
         if not (np.isfinite(margins).all() and np.isfinite(gradients).all()):
             return None, False
         rows, missing = np.vstack([rows, gradients[:count]]) @ metric, np.append(missing, -margins[:count] * (not keep))
-        sizes = np.linalg.norm(rows, axis=1) + 1e-300
+        sizes = np.linalg.norm(rows, axis=1) + TINY
         rows, missing = rows / sizes[:, None], missing / sizes
         inverse = rows.T if len(rows) == 1 else np.linalg.pinv(rows, 1e-11)
         step = step + inverse @ (missing - rows @ step)
@@ -233,22 +251,22 @@ class Ascent:
         short, extra, met = -margins - gradients @ (metric @ step), 0 * step, np.zeros(len(gradients), bool)
         while (broken := ~met & (short - gradients @ (metric @ extra) > slack)).any():
             met |= broken
-            walls = gradients[met] @ metric
-            sizes = np.linalg.norm(walls, axis=1) + 1e-300
+            normals = gradients[met] @ metric
+            sizes = np.linalg.norm(normals, axis=1) + TINY
             needs = (short - slack / 2 * (not keep))[met]
-            found = _least_distance((walls - walls @ inverse @ rows) / sizes[:, None], needs / sizes)
+            found = _least_distance((normals - normals @ inverse @ rows) / sizes[:, None], needs / sizes)
             if found is None:
                 return None, True
             extra = found
         return step + extra, bool(met.any())
 
 
-def _least_distance(walls: np.ndarray, needs: np.ndarray) -> np.ndarray | None:
-    """The shortest x with walls @ x >= needs, by Lawson and Hanson's reduction to non-negative least squares."""
+def _least_distance(normals: np.ndarray, needs: np.ndarray) -> np.ndarray | None:
+    """The shortest x with normals @ x >= needs, by Lawson and Hanson's reduction to non-negative least squares."""
     size = needs.max()
-    system, target = np.vstack([walls.T, needs / size]), np.eye(walls.shape[1] + 1)[-1]
+    system, target = np.vstack([normals.T, needs / size]), np.eye(normals.shape[1] + 1)[-1]
     residual = system @ optimize.nnls(system, target, maxiter=30 * len(needs) + 100)[0] - target
-    return -residual[:-1] / residual[-1] * size if residual[-1] < -1e-13 else None
+    return -residual[:-1] / residual[-1] * size if residual[-1] < -SINGULAR else None
 
 
 def _updated(metric: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.tolerances import DEPENDENT, FEASIBLE, OPTIMUM_ERROR, TINY
 from symgen.runtime.uncertainty.likelihood import Entries, Limits, jacobian_of
 
 MOST_COVARIANCE_ENTRIES = 3000
@@ -30,7 +31,7 @@ class Curvature:
         self.top, gradient = entries.evaluate(point)
         require(
             np.isfinite(self.top) and np.isfinite(gradient).all(),
-            "The log-likelihood has no finite slope at the estimate, so it gives no standard error or interval. "
+            "The log-likelihood has no finite gradient at the estimate, so it gives no standard error or interval. "
             "If the data are very large or small, change the units; else fix the parameter that is at a limit.",
         )
         self.widths = widths = _filled(entries, np.array([self._width(k, gradient) for k in range(len(point))]))
@@ -44,16 +45,18 @@ class Curvature:
         self.limits = limits = Limits(entries, widths)
         gradients = limits.gradients(point)
         # An open end holds nothing, however near it is beside the width.
-        nearness = abs(gradients) @ (1e-7 * widths) * ~limits.open + abs(gradients) @ (8 * EPSILON * abs(point))
+        nearness = abs(gradients) @ (OPTIMUM_ERROR * widths) * ~limits.open + abs(gradients) @ (
+            8 * EPSILON * abs(point)
+        )
         active = limits.margins(point) <= nearness
         active[: limits.equalities] = True
         self._active, self._pulls = np.flatnonzero(active), np.zeros(len(gradients))
         free, self.off, self.by_edges = np.eye(len(point)), np.empty((len(point), 0)), np.empty((len(point), 0))
         if active.any():
-            sizes = np.linalg.norm(gradients[active] * widths, axis=1) + 1e-300
+            sizes = np.linalg.norm(gradients[active] * widths, axis=1) + TINY
             rows = gradients[active] * widths / sizes[:, None]
-            free, away = linalg.null_space(rows, 1e-9), widths[:, None] * np.linalg.pinv(rows, 1e-9)
-            free[np.linalg.norm(free, axis=1) < 1e-7] = 0
+            free, away = linalg.null_space(rows, DEPENDENT), widths[:, None] * np.linalg.pinv(rows, DEPENDENT)
+            free[np.linalg.norm(free, axis=1) < OPTIMUM_ERROR] = 0
             pulls = -gradient @ away
             self._pulls[active] = pulls / sizes
             self.off = away / np.where(self._active < limits.equalities, 1, np.maximum(pulls, 1e-3))
@@ -61,7 +64,7 @@ class Curvature:
         self.regular: Any = free.any(axis=1)
         """The entries that can move while every active limit holds."""
         self.along = self._whitened(widths[:, None] * free) if free.size else free
-        self.on_edge = ~self.regular & (abs(self.by_edges) > 1e-9 * widths[:, None]).any(axis=1)
+        self.on_edge = ~self.regular & (abs(self.by_edges) > FEASIBLE * widths[:, None]).any(axis=1)
         if not entries.likelihood.kinked and (abs(gradient @ self.along) > 0.1).any():
             raise SymgenError(
                 "These values are not at a maximum of the likelihood, to the precision that standard errors and "
@@ -113,17 +116,17 @@ class Curvature:
     def _whitened(self, basis: np.ndarray) -> np.ndarray:
         """Measure the curvature again in the basis that it suggests, until no digits are lost to conditioning."""
         for _ in range(8):
-            information, doubt = self._information(basis)
+            information, error = self._information(basis)
             if not np.isfinite(information).all():
                 break
-            strengths, axes = np.linalg.eigh(information)
-            flattest = basis @ axes[:, 0] / np.linalg.norm(basis, axis=1).clip(1e-300)
-            floor = max(doubt, 1e-12) * abs(strengths).max()
-            basis = basis @ (axes / np.sqrt(np.maximum(abs(strengths), floor)))
-            sharp = floor < 1e-7 * strengths[0] and strengths[-1] < 1e4
-            if sharp or (0.3 < strengths[0] <= strengths[-1] < 3 and doubt < 0.01):
+            eigenvalues, axes = np.linalg.eigh(information)
+            flattest = basis @ axes[:, 0] / np.linalg.norm(basis, axis=1).clip(TINY)
+            floor = max(error, 1e-12) * abs(eigenvalues).max()
+            basis = basis @ (axes / np.sqrt(np.maximum(abs(eigenvalues), floor)))
+            sharp = floor < 1e-7 * eigenvalues[0] and eigenvalues[-1] < 1e4
+            if sharp or (0.3 < eigenvalues[0] <= eigenvalues[-1] < 3 and error < 0.01):
                 return basis
-            if strengths[0] < -10 * floor or not np.isfinite(basis).all():
+            if eigenvalues[0] < -10 * floor or not np.isfinite(basis).all():
                 break
         named: Any = np.flatnonzero(abs(flattest) > 0.3 * abs(flattest).max()) if np.isfinite(information).all() else []
         names = listed([self.entries.name(k) for k in named[:6]]) or "the parameters"
@@ -144,7 +147,7 @@ class Curvature:
             return self._curving(lambda point: self.evaluate(point)[1], basis)
         information, mean = np.zeros((basis.shape[1],) * 2), np.zeros(basis.shape[1])
         reach = max(
-            1e-6, (1e3 * EPSILON * abs(entries.point) / np.linalg.norm(basis, axis=1).clip(1e-300))[self.regular].max()
+            1e-6, (1e3 * EPSILON * abs(entries.point) / np.linalg.norm(basis, axis=1).clip(TINY))[self.regular].max()
         )
         ends = [[entries.arrays(entries.point + side * reach * way) for side in (1, -1)] for way in basis.T]
         for weights, logliks in likelihood.scored():
@@ -161,7 +164,7 @@ class Curvature:
     def _curving(self, gradient: Callable[[np.ndarray], np.ndarray], basis: np.ndarray) -> tuple[np.ndarray, float]:
         """Minus the Hessian, by extrapolated differences. Long steps beat rounding, and short ones a nearby limit."""
         point, best = self.entries.point, (np.full((basis.shape[1],) * 2, np.nan), np.inf)
-        scale = np.linalg.norm(basis, axis=1).clip(1e-300)[:, None]
+        scale = np.linalg.norm(basis, axis=1).clip(TINY)[:, None]
         inverse = np.linalg.pinv(basis / scale, 1e-15)
 
         def differences(reach: float) -> np.ndarray:
@@ -182,8 +185,8 @@ class Curvature:
             found, size = (4 * fine - coarse) / 3, abs(fine).max() or 1.0
             # Where the two differ only as smooth functions do, the extrapolation's error is the square of that.
             apart = abs(fine - coarse).max() / size
-            doubt = max(abs(found - found.T).max() / size, apart**2 if apart < reach**2 else apart)
-            best = ((found + found.T) / 2, doubt) if doubt < best[1] else best
+            error = max(abs(found - found.T).max() / size, apart**2 if apart < reach**2 else apart)
+            best = ((found + found.T) / 2, error) if error < best[1] else best
             if best[1] < 1e-8:
                 break
         return best
@@ -193,8 +196,6 @@ def _filled(entries: Entries, widths: np.ndarray) -> np.ndarray:
     """An entry that only moves limits is as wide as moves them as much as the other entries do."""
     if not np.isnan(widths).any():
         return widths
-    gradients = abs(
-        jacobian_of(entries.formulas, entries.point, np.nan_to_num(widths, nan=np.nanmax([*widths, 1e-300])))
-    )
+    gradients = abs(jacobian_of(entries.formulas, entries.point, np.nan_to_num(widths, nan=np.nanmax([*widths, TINY]))))
     matched = np.nansum(gradients * widths, axis=1).max() / gradients.max(axis=0)
     return np.where(np.isnan(widths), np.where(matched > 0, matched, 1), widths)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.base import EstimatorBase
 from symgen.runtime.data.alignment import has_labels
 from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.distributions.outcomes import Outcomes, without_overflow
@@ -13,6 +14,7 @@ from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import by_declared_name
 from symgen.runtime.numerics.rounding import Rounded, error_part
+from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +24,7 @@ class DivergenceKernels(Kernels):
     entropy: Callable[..., Any] | None = None
 
 
-class DivergenceFunctions:
+class DivergenceFunctions(EstimatorBase[DivergenceKernels]):
     """A member is a mapping of its parameters, or a Fit. Known constants and covariates go by name.
 
     Results are in nats. With covariates there is one for each of their rows.
@@ -30,14 +32,9 @@ class DivergenceFunctions:
 
     METHODS = ("divergence", "entropy", "cross_entropy")
 
-    def __init__(self, kernels: DivergenceKernels) -> None:
-        self.kernels = kernels
-
-    def __reduce__(self) -> Any:
-        return "estimator"  # Its name in an exported module.
-
-    def __repr__(self) -> str:
-        return f"<Divergence between members of {self.kernels.title}>"
+    @property
+    def _subject(self) -> str:
+        return "Divergence and entropy"
 
     def __call__(self, p: Any, q: Any, /, **others: Any) -> Any:
         return self.divergence(p, q, **others)
@@ -85,7 +82,7 @@ class DivergenceFunctions:
         if self.kernels.given or any(layout.lengths for layout in self.kernels.layouts.values()):
             return found
         error = error_part(formula(*map(Rounded, params), *constants))
-        return np.nan if error > 1e-7 * (1 + abs(found)) else found
+        return np.nan if error > INTEGRAL_ERROR * (1 + abs(found)) else found
 
     def _shaped(self, found: np.ndarray) -> Any:
         require(not np.isnan(found).any(), "The result is undefined in floating point at these values. Check them.")

@@ -14,6 +14,7 @@ from symgen.runtime.densities import likelihood_at_estimate
 from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import require
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.numerics.tolerances import MASS_ERROR
 from symgen.runtime.solvers.survey import local_maxima
 from symgen.runtime.stored import StoredPartial
 from symgen.runtime.uncertainty.intervals import Uncertainty
@@ -84,7 +85,7 @@ class FamilyUncertainty(Uncertainty):
         """The profile's end is right already where the edge only cuts the density off."""
         entries, start = self.entries, self.entries.point[0]
         limit = (entries.low, entries.high)[int(end > start)][0]
-        if end in (start, limit) or entries.step[0] or abs(self._chance_inside(end) / (1 - level) - 1) < 1e-5:
+        if end in (start, limit) or entries.step[0] or abs(self._chance_inside(end) / (1 - level) - 1) < MASS_ERROR:
             return end
         found = outward_root(lambda value: self._chance_inside(value) - (1 - level), start, end - start, limit)
         # The support's other end may move too, and shut a row out before then.

@@ -13,6 +13,7 @@ from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.estimator import Estimator, Values
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.numerics.rounding import Rounded, error_part
+from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR, SINGULAR
 
 _MOST_INFORMATION_ENTRIES = 4000
 
@@ -62,7 +63,7 @@ class InformationEstimator(Estimator):
         allowed = self._allowed_changes(sample, scales)
         levels, directions = np.linalg.eigh(allowed.T @ (information / scales / scales[:, None]) @ allowed)
         require(
-            not len(levels) or levels[0] > 1e-13 * levels[-1],
+            not len(levels) or levels[0] > SINGULAR * levels[-1],
             "At these values the information is singular, or too nearly so to invert: some change of the parameters "
             "leaves the distribution as it is. Fix a parameter, or add rows of covariates that tell them apart.",
         )
@@ -114,7 +115,9 @@ class InformationEstimator(Estimator):
             return False
         tracked = [*map(Rounded, sample.params), *sample.constants]
         columns = (kernels.information(*tracked, *change) for change in self._changes(sample))
-        return any(np.any(error_part(column[k]) > 1e-7 * abs(found[k, k])) for k, column in enumerate(columns))
+        return any(
+            np.any(error_part(column[k]) > INTEGRAL_ERROR * abs(found[k, k])) for k, column in enumerate(columns)
+        )
 
     def _by_quadrature(self, sample: Sample, outcomes: Outcomes) -> np.ndarray:
         require(

@@ -14,8 +14,9 @@ from symgen.runtime.data.inputs import as_numbers
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.names import ByName, declared_name, name_of
+from symgen.runtime.numerics.tolerances import LOGLIK_EQUAL, ROOT_TOLERANCE
 from symgen.runtime.stored import stored
-from symgen.runtime.uncertainty.ascent import Ascent
+from symgen.runtime.uncertainty.ascent import ConstrainedAscent
 from symgen.runtime.uncertainty.curvature import Curvature
 from symgen.runtime.uncertainty.likelihood import Entries, Likelihood
 from symgen.runtime.uncertainty.modes import Modes
@@ -62,7 +63,7 @@ class Uncertainty:
             f"This fit has {len(self.entries.point)} parameters, and profiles are limited to "
             f"{MOST_PROFILED_ENTRIES}. Use method='wald'.",
         )
-        return Modes(Ascent(self.curvature))
+        return Modes(ConstrainedAscent(self.curvature))
 
     def stderr(self) -> ByName[Any]:
         return self._remembered("spread", self._spread)[0]
@@ -116,7 +117,9 @@ class Uncertainty:
         if curvature.on_edge[held[0]]:
             return RatioTest(2 * drop, df, self._edge_p_value(held[0], point[held[0]], drop))
         tail = special.gammaincc(drop_shape(entries, held, df), drop)
-        if on_end and drop > 1e-12:  # Half the time the estimate lands on that end, and one degree of freedom is lost.
+        if (
+            on_end and drop > LOGLIK_EQUAL
+        ):  # Half the time the estimate lands on that end, and one degree of freedom is lost.
             tail = (tail + (special.gammaincc((df - 1) / 2, drop) if df > 1 else 0)) / 2
         return RatioTest(2 * drop, df, float(tail))
 
@@ -165,7 +168,8 @@ class Uncertainty:
             total = np.nansum(point[places])
             whole = not np.isnan(point[places]).any()
             require(
-                total < 1 + 1e-4 and (total > 1 - 1e-4 or not whole), f"The shares add up to {total:g}. Make that 1."
+                total < 1 + 1e-4 and (total > 1 - 1e-4 or not whole),
+                f"The proportions add up to {total:g}. Make that 1.",
             )
             point[places] /= total if whole else 1
         return point
@@ -183,7 +187,7 @@ class Uncertainty:
             low, high = ends(k, level)
             if step := entries.step[k]:  # Inwards, to the values that the parameter can take.
                 low, high = entries.point[k] + step * np.trunc(
-                    (np.array([low, high]) - entries.point[k]) / step * (1 + 1e-9)
+                    (np.array([low, high]) - entries.point[k]) / step * (1 + ROOT_TOLERANCE)
                 )
             found[:, k] = low, high
         lows, highs = map(entries.by_name, found)

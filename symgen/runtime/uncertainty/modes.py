@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.numerics.tolerances import DROP_DISTINCT, DROP_ROUGH, TINY
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.starts import other_modes
 from symgen.runtime.solvers.surface import Surface
-from symgen.runtime.uncertainty.ascent import Ascent, ProfileOptimum
+from symgen.runtime.uncertainty.ascent import ConstrainedAscent, ProfileOptimum
 
 _SWEPT_ROWS = 200
 _MOST_SWEPT_ENTRIES = 20
@@ -19,7 +20,7 @@ _MOST_ROWS_SWEPT_SINGLY = 20_000
 class Modes:
     """Starts come from the fit's own search, and from its sweeps along each entry that is not held."""
 
-    def __init__(self, ascent: Ascent) -> None:
+    def __init__(self, ascent: ConstrainedAscent) -> None:
         self.ascent, self._entries = ascent, ascent.curvature.entries
         self._likelihood = likelihood = self._entries.likelihood
         self._starts = likelihood.local_maxima and likelihood.local_maxima()
@@ -31,7 +32,7 @@ class Modes:
         far = sorted((place for place in places if np.linalg.norm(place) > 0.05), key=np.linalg.norm)
         found = [self.ascent.start]
         for profiled in self._ascended(np.empty(0, int), np.empty(0), far):
-            if all(abs(profiled.drop - other.drop) > 1e-6 for other in found):
+            if all(abs(profiled.drop - other.drop) > DROP_DISTINCT for other in found):
                 found.append(profiled)
         return found[1:]
 
@@ -41,7 +42,7 @@ class Modes:
         """The best profile point that beats the ridge's, with the entries `held` at `values`, which are transformed."""
         if self._starts is None or len(held) == len(self._entries.point):
             return None
-        level = np.inf if np.isnan(ridge.drop) else ridge.drop - 1e-4 - 10 * self.ascent.noise
+        level = np.inf if np.isnan(ridge.drop) else ridge.drop - DROP_ROUGH - 10 * self.ascent.noise
         places = [other.place for other in self.others if other.drop < level]
         if self._likelihood.mean_log_density or not (is_quadratic or self._likelihood.n > _MOST_ROWS_SWEPT_SINGLY):
             places += map(self._place, self._swept(held, values, ridge.place))
@@ -57,7 +58,7 @@ class Modes:
         return [
             profiled
             for profiled in profiled_points
-            if -1e-6 < profiled.drop < np.inf
+            if -DROP_DISTINCT < profiled.drop < np.inf
             and (not is_same or is_same(*self._entries.arrays(self._point(profiled.place))))
         ]
 
@@ -67,7 +68,7 @@ class Modes:
     def _place(self, point: np.ndarray) -> np.ndarray:
         entries, ascent = self._entries, self.ascent
         turned = (point - entries.point + np.pi) % (2 * np.pi) - np.pi + entries.point
-        scales = np.linalg.norm(ascent.basis, axis=1).clip(1e-300)
+        scales = np.linalg.norm(ascent.basis, axis=1).clip(TINY)
         way = (ascent.transform(np.where(entries.circular, turned, point)) - ascent.origin) / scales
         return np.linalg.pinv(ascent.basis / scales[:, None]) @ way
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import optimize, special
 
+from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR
 from symgen.runtime.uncertainty.curvature import Curvature
 
 _BINS = 2**16
@@ -31,7 +32,7 @@ def chance_of_sum(values: np.ndarray, masses: np.ndarray, count: int, total: flo
     possible = (masses > 1e-18 / count) & np.isfinite(values)
     least, masses = values[possible].min(), masses[possible]
     values, total = values[possible] - least, total - count * least
-    slack = 1e-7 * (values @ masses + abs(total) / count)
+    slack = INTEGRAL_ERROR * (values @ masses + abs(total) / count)
     # A draw above the total cannot count. Without those draws the bins can be finer.
     values, masses = values[values <= total + slack * count], masses[values <= total + slack * count]
     if not len(values) or count * values.max() <= total + slack * count:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from symgen.runtime.uncertainty.ascent import Ascent, ProfileOptimum
+from symgen.runtime.numerics.tolerances import DROP_ROUGH, NO_COMPONENT
+from symgen.runtime.uncertainty.ascent import ConstrainedAscent, ProfileOptimum
 from symgen.runtime.uncertainty.curvature import Curvature
 from symgen.runtime.uncertainty.likelihood import Entries
 from symgen.runtime.uncertainty.modes import Modes
@@ -28,7 +29,7 @@ def edge_tail(curvature: Curvature, k: int, drop: float) -> float:
     sum of those. Each other parameter that is tied to it uses up one row.
     """
     sizes = curvature.by_edges[k]
-    sizes = sizes[abs(sizes) > 1e-6 * abs(sizes).max()]
+    sizes = sizes[abs(sizes) > NO_COMPONENT * abs(sizes).max()]
     sizes = sizes * (1 + 1e-5 * np.arange(len(sizes)))  # The partial fractions need them distinct.
     fractions = [np.prod(size / (size - np.delete(sizes, j))) for j, size in enumerate(sizes)]
     cheapest = np.where(sizes > 0, sizes.max(), sizes.min())
@@ -78,7 +79,7 @@ def profile_end(modes: Modes, k: int, side: int, drop: float) -> float:
 
 
 def _ridge_end(
-    ascent: Ascent, k: int, side: int, drop: float, start: ProfileOptimum, away: float
+    ascent: ConstrainedAscent, k: int, side: int, drop: float, start: ProfileOptimum, away: float
 ) -> tuple[float, ProfileOptimum | None]:
     """Along the ridge from `start`, which is so far `away`.
 
@@ -144,7 +145,7 @@ def _ridge_end(
                 return limit, None
             if (
                 entries.likelihood.kinked
-                or ascent.is_at_a_wall(inside.profiled)
+                or ascent.is_on_a_constraint(inside.profiled)
                 or target - inside.depth < 1e-2 * target + 30 * ascent.noise
             ):
                 return value(inside.distance), inside.profiled
@@ -197,7 +198,7 @@ def drop_at(modes: Modes, held: np.ndarray, values: np.ndarray) -> float:
         return drop
     step = 1e-4 * np.linalg.norm(curvature.along[held], axis=1) * inner
     near, further = (sum(_reached(modes, held, values + side * k * step) for side in (1, -1)) / 2 for k in (1, 10))
-    return near if abs(further - near) < 1e-4 else drop
+    return near if abs(further - near) < DROP_ROUGH else drop
 
 
 def _reached(modes: Modes, held: np.ndarray, values: np.ndarray) -> float:
@@ -223,18 +224,20 @@ def _reached(modes: Modes, held: np.ndarray, values: np.ndarray) -> float:
     return max(float(profiled.drop), 0.0)
 
 
-def _errors_to(ascent: Ascent, held: np.ndarray, values: np.ndarray) -> float:
+def _errors_to(ascent: ConstrainedAscent, held: np.ndarray, values: np.ndarray) -> float:
     """How many standard errors some transformed values are from the estimate."""
     return (abs(values - ascent.origin[held]) / np.linalg.norm(ascent.basis[held], axis=1)).max()
 
 
-def _is_quadratic(ascent: Ascent, held: np.ndarray, values: np.ndarray, drop: float) -> bool:
+def _is_quadratic(ascent: ConstrainedAscent, held: np.ndarray, values: np.ndarray, drop: float) -> bool:
     """Whether these values are near the estimate, and the profile is a parabola as far as them."""
     errors = _errors_to(ascent, held, values)
     return bool(errors < 3 and 0.7 < 2 * drop / errors**2 < 1.4)
 
 
-def _walked(ascent: Ascent, held: np.ndarray, origin: np.ndarray, goal: np.ndarray, longest: float) -> ProfileOptimum:
+def _walked(
+    ascent: ConstrainedAscent, held: np.ndarray, origin: np.ndarray, goal: np.ndarray, longest: float
+) -> ProfileOptimum:
     """From the estimate, in strides that shorten where an ascent fails. The drop is NaN if the goal is not reached."""
     profiled, done, stride = ascent.start, 0.0, longest
     for _ in range(200):

@@ -8,6 +8,7 @@ from symgen.algebra.averages import average, reaverage
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.integrals.integrand import Integrand, Role
 from symgen.algebra.integrals.matching import integrand_of, log_jacobian
+from symgen.algebra.integrals.scalar import PowerIntegrand
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Inv, inverse, is_column, is_matrix, product, shape_of
 from symgen.algebra.nodes import Statistic, holds
@@ -86,7 +87,7 @@ def _prior_and_rest(
             log_jacobian=log_jacobian(found.inner, found.variable, signs),
             constants={role: constants[role] for role in found.constants},
         )
-        if prior.end is not None:
+        if isinstance(prior, PowerIntegrand):
             if prior.log_jacobian != 0 and holds(constants["a"], others):
                 return None  # Its density would be unbounded for some values of the others, and have no mode.
             prior = replace(prior, space=space.with_end(prior.side, constants["c"], False))

@@ -21,7 +21,7 @@ from symgen.record.joint_writer import JointWriter
 from symgen.runtime.bayes.estimator import about_posterior
 from symgen.runtime.errors import SymgenError
 from symgen.solve.bayes.pseudo_observations import pooled_update
-from symgen.solve.bayes.updating import Update, closed_update, in_turn, is_tied, problem_of
+from symgen.solve.bayes.updating import ConjugateUpdate, closed_update, in_turn, is_tied, problem_of
 from symgen.solve.maximise.loop import STRATEGIES
 from symgen.solve.maximise.maximum import Maximum, maximum_of
 from symgen.solve.maximise.orthants import Kink, kinks_of, maximum_by_sides
@@ -35,7 +35,7 @@ class Inference:
     """In the engine's symbols. What is None has no closed form."""
 
     joint: WithPrior
-    update: Update | None
+    update: ConjugateUpdate | None
     modes: Mapping[sp.Expr, ClosedForm] | None
     """In the posterior's constants, as are the means and the predictive density."""
     maximum: Maximum | None
@@ -134,7 +134,7 @@ def _only_doubtful(results: Mapping[sp.Expr, ClosedForm], stages: Sequence[Integ
     }
 
 
-def modes_of(update: Update) -> dict[sp.Expr, ClosedForm] | None:
+def modes_of(update: ConjugateUpdate) -> dict[sp.Expr, ClosedForm] | None:
     """By parameter. None where a Jacobian takes the density out of its identity's form."""
     kernel, found = sp.Add(*(stage.log_density for stage in update.stages)), {}
     for k, stage in enumerate(update.stages):
@@ -157,7 +157,7 @@ def _is_certain(margin: Margin, stage: Integrand) -> bool:
     return stage.signs.is_semidefinite(margin.value) if is_matrix(margin.value) else stage.signs.strictly(margin.value)
 
 
-def means_of(update: Update) -> dict[sp.Expr, ClosedForm] | None:
+def means_of(update: ConjugateUpdate) -> dict[sp.Expr, ClosedForm] | None:
     """By parameter. None unless each has a closed form."""
     found = {}
     for k, stage in enumerate(update.stages):
@@ -178,7 +178,7 @@ def _finite_spread(stage: Integrand, later: tuple[Integrand, ...]) -> tuple[Marg
     return tuple(margin for spread in spreads if spread for margin in spread.margins)
 
 
-def log_predictive_of(joint: WithPrior, update: Update) -> sp.Expr | None:
+def log_predictive_of(joint: WithPrior, update: ConjugateUpdate) -> sp.Expr | None:
     """Of one new row."""
     limits, row = problem_of(joint.model).limits, joint.model.log_density
     if not update.stages:
@@ -192,7 +192,9 @@ def log_predictive_of(joint: WithPrior, update: Update) -> sp.Expr | None:
     return row
 
 
-def _with_moved_ends(update: Update, row: sp.Expr, limits: Mapping[tuple[sp.Expr, int], sp.Expr]) -> sp.Expr | None:
+def _with_moved_ends(
+    update: ConjugateUpdate, row: sp.Expr, limits: Mapping[tuple[sp.Expr, int], sp.Expr]
+) -> sp.Expr | None:
     """Where the new row bounds a parameter, the integral is taken afresh up to that bound."""
     kernel = row + sp.Add(*(stage.log_density for stage in update.stages))
     signs = update.stages[0].signs

@@ -15,7 +15,7 @@ from symgen.algebra.nodes import holds
 from symgen.algebra.roots import invert
 
 
-class Marginal(NamedTuple):
+class MarginalPosterior(NamedTuple):
     """Each entry of the parameter is monotone in its own copy of the standard variable."""
 
     quantile: str
@@ -28,7 +28,7 @@ class Marginal(NamedTuple):
     """For a vector: the matrix whose diagonal holds the squares of its entries' scales."""
 
 
-def marginals_of(stages: Sequence[Integrand]) -> dict[sp.Expr, Marginal] | None:
+def marginals_of(stages: Sequence[Integrand]) -> dict[sp.Expr, MarginalPosterior] | None:
     """By parameter. None unless each has a closed form."""
     found = {}
     for k, stage in enumerate(stages):
@@ -44,13 +44,13 @@ def marginals_of(stages: Sequence[Integrand]) -> dict[sp.Expr, Marginal] | None:
     return found or None
 
 
-def _of_number(stage: Integrand, later: Sequence[Integrand], u: sp.Expr) -> Marginal | None:
+def _of_number(stage: Integrand, later: Sequence[Integrand], u: sp.Expr) -> MarginalPosterior | None:
     if later or (found := stage.sampler(u)) is None:
         return None
-    return Marginal(found[0].quantile, found[0].arguments, u, found[1])
+    return MarginalPosterior(found[0].quantile, found[0].arguments, u, found[1])
 
 
-def _of_square(stage: Integrand, later: Sequence[Integrand], u: sp.Expr) -> Marginal | None:
+def _of_square(stage: Integrand, later: Sequence[Integrand], u: sp.Expr) -> MarginalPosterior | None:
     """Where the precision is a multiple of a later gamma variable, averaging over that gives Student's distribution."""
     is_vector, constants = is_matrix(stage.variable), stage.constants
     if is_vector and not is_column(stage.variable):
@@ -63,6 +63,6 @@ def _of_square(stage: Integrand, later: Sequence[Integrand], u: sp.Expr) -> Marg
     if holds(sp.Tuple(centre, precision, constants.get("Q", 1)), [other.variable for other in later]):
         return None
     if is_vector:
-        return Marginal(quantile, shapes, u, centre, inverse(precision))
+        return MarginalPosterior(quantile, shapes, u, centre, inverse(precision))
     value = invert(stage.inner, centre + u / sp.sqrt(precision), stage.variable, stage.signs)
-    return None if value is None else Marginal(quantile, shapes, u, value)
+    return None if value is None else MarginalPosterior(quantile, shapes, u, value)

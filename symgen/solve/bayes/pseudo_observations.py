@@ -17,7 +17,7 @@ from symgen.model.model import FamilyModel, Variable
 from symgen.model.with_prior import WithPrior
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.solve.bayes.hyperparameters import Conjugate, Hyperparameters, outweighs_data
-from symgen.solve.bayes.updating import Update, constant_like, later_name, problem_of
+from symgen.solve.bayes.updating import ConjugateUpdate, constant_like, later_name, problem_of
 from symgen.solve.maximise.natural import is_full_and_regular, natural_form
 from symgen.solve.maximise.problem import Problem
 from symgen.verify.checker import Checker
@@ -98,7 +98,7 @@ def _bounds_a_limit(problem: Problem, variable: Variable) -> bool:
     return any(holds(limit, [variable.symbol]) for limit in problem.limits.values())
 
 
-def pooled_update(joint: WithPrior, pseudo_observations: Mapping[str, sp.Expr], taken: set[str]) -> Update:
+def pooled_update(joint: WithPrior, pseudo_observations: Mapping[str, sp.Expr], taken: set[str]) -> ConjugateUpdate:
     """The pseudo-observations and the sample, pooled."""
     own = {variable.name: variable for variable in joint.model.variables}
     values: dict[Variable, sp.Expr] = {}
@@ -117,4 +117,4 @@ def pooled_update(joint: WithPrior, pseudo_observations: Mapping[str, sp.Expr], 
             values[after] = (sp.Min if limits[statistic] > 0 else sp.Max)(before.symbol, statistic, evaluate=False)
         else:
             values[after] = (count.symbol * before.symbol + joint.n * statistic) / replaces[count].symbol
-    return Update(values, replaces)
+    return ConjugateUpdate(values, replaces)

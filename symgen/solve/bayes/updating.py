@@ -32,7 +32,7 @@ class NotConjugate(Exception):
 
 
 @dataclass(frozen=True)
-class Update:
+class ConjugateUpdate:
     """The posterior's constants, each in terms of the sample, the prior and those before it."""
 
     values: Mapping[Variable, sp.Expr]
@@ -60,7 +60,7 @@ def in_turn(problem: Problem, left: Collection[sp.Expr]) -> Iterator[sp.Expr]:
     yield from filter(replace(problem, unknowns={u: problem.unknowns[u] for u in left}).is_free, left)
 
 
-def closed_update(joint: WithPrior, taken: Collection[str]) -> Update | None:
+def closed_update(joint: WithPrior, taken: Collection[str]) -> ConjugateUpdate | None:
     """In the prior's own hyperparameters where they can hold the posterior, else in new constants."""
     if is_tied(joint.model):
         return None
@@ -75,7 +75,7 @@ def is_tied(model: FamilyModel) -> bool:
     return len(model.constraints) > sum(variable.space.simplex for variable in model.params)
 
 
-def _integrated(joint: WithPrior, problem: Problem, names: "_Names") -> Update | None:
+def _integrated(joint: WithPrior, problem: Problem, names: "_Names") -> ConjugateUpdate | None:
     kernel, prior = joint.n * joint.objective + joint.log_prior, joint.log_prior
     left, stages, before = list(joint.model.parameters), [], []
     while left:
@@ -94,7 +94,7 @@ def _integrated(joint: WithPrior, problem: Problem, names: "_Names") -> Update |
     if not all(map(names.carries, before, stages)):
         return None
     stages = [replace(stage, signs=names.signs) for stage in stages]
-    return Update(names.values, names.replaces, tuple(stages), kernel, tuple(before) * joint.proper)
+    return ConjugateUpdate(names.values, names.replaces, tuple(stages), kernel, tuple(before) * joint.proper)
 
 
 def factored_out(value: sp.Expr, others: Collection[sp.Expr]) -> tuple[sp.Expr, sp.Expr]:
@@ -150,7 +150,7 @@ class _Names:
 
     @property
     def signs(self) -> Signs:
-        return Update(self.values, {}).signs(self._joint.model)
+        return ConjugateUpdate(self.values, {}).signs(self._joint.model)
 
     def stage(self, found: Integrand, prior: Integrand | None, others: list[sp.Expr]) -> Integrand | None:
         saved = dict(self.values), dict(self.replaces)

@@ -9,7 +9,7 @@ from sympy.utilities.iterables import connected_components
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Delta, free_indices, fresh_index, over
 from symgen.algebra.matrices import Mat, inverse, is_column, product, shape_of, trace
-from symgen.algebra.matrix_calculus import NotLinear, Term, gradient, linear_terms
+from symgen.algebra.matrix_calculus import LinearTerm, NotLinear, gradient, linear_terms
 from symgen.algebra.nodes import Avg, bottom_up, holds, size
 from symgen.algebra.roots import falling_root, kernel
 from symgen.algebra.signs import Signs
@@ -29,7 +29,7 @@ class Bound:
     signs: Signs
     entries: dict[Pair, sp.Expr] = field(default_factory=dict)
     """For numbers and typical entries."""
-    factors: dict[Variable, Term] = field(default_factory=dict)
+    factors: dict[Variable, LinearTerm] = field(default_factory=dict)
     """For a matrix: the covariance is left (x) right. For a vector it is left."""
 
     def variance(self, variable: Variable) -> sp.Expr | None:
@@ -41,7 +41,7 @@ class Bound:
         return None if found is None else simplified(found.xreplace(same), self.signs)
 
 
-def matrix_terms(form: sp.Expr, first: Variable, second: Variable) -> list[Term] | None:
+def matrix_terms(form: sp.Expr, first: Variable, second: Variable) -> list[LinearTerm] | None:
     """For two matrices: the terms left * E * right by which the block acts on a change E of the second."""
     try:
         terms = linear_terms(gradient(form, change_in(first, 0)), change_in(second, 1)) if form != 0 else []
@@ -52,11 +52,11 @@ def matrix_terms(form: sp.Expr, first: Variable, second: Variable) -> list[Term]
     return [_scalar_first(term) for term in terms]
 
 
-def _scalar_first(term: Term) -> Term:
+def _scalar_first(term: LinearTerm) -> LinearTerm:
     if shape_of(term.right) != (1, 1):
         return term
     scale = trace(term.right)
-    return Term(sp.Add(*(product(scale, part) for part in sp.Add.make_args(term.left))), term.right / scale)
+    return LinearTerm(sp.Add(*(product(scale, part) for part in sp.Add.make_args(term.left))), term.right / scale)
 
 
 def bound_of(information: Information) -> Bound:
@@ -78,7 +78,7 @@ def bound_of(information: Information) -> Bound:
         if not any(isinstance(variable.symbol, Mat) for variable in group):
             bound.entries |= _of_entries(information, group, blocks, excesses)
         elif len(group) == 1 and not excesses and len(terms := matrix_terms(*blocks.values(), *group * 2) or []) == 1:
-            bound.factors[group[0]] = Term(inverse(terms[0].left), inverse(terms[0].right))
+            bound.factors[group[0]] = LinearTerm(inverse(terms[0].left), inverse(terms[0].right))
     return bound
 
 
@@ -137,8 +137,8 @@ def _on_constraints(expr: sp.Expr, excesses: list[sp.Expr], information: Informa
     """The shortest form that putting in one linear constraint gives."""
     forms = [expr]
     for excess, symbol in pairs_of(excesses, information.model.parameters):
-        if (slope := derivative(excess, symbol)).is_number and slope != 0:
-            forms.append(simplified(expr.xreplace({symbol: symbol - excess / slope}), information.model.signs))
+        if (grad := derivative(excess, symbol)).is_number and grad != 0:
+            forms.append(simplified(expr.xreplace({symbol: symbol - excess / grad}), information.model.signs))
     return min(forms, key=size)
 
 
@@ -164,8 +164,8 @@ def largest_bound(information: Information, bound: Bound) -> tuple[sp.Expr, sp.E
     variance = None if others or variable.shape or model.given else bound.variance(variable)
     if variance is None or not holds(variance, model.parameters) or size(variance) > 30 or variable.space.circular:
         return None
-    slope = kernel(derivative(variance, variable.symbol), model.signs)
-    root = falling_root(slope, variable.symbol, variable.space, model.signs) if slope.has(variable.symbol) else None
+    grad = kernel(derivative(variance, variable.symbol), model.signs)
+    root = falling_root(grad, variable.symbol, variable.space, model.signs) if grad.has(variable.symbol) else None
     if root is None or not root.value.is_number or variable.space.excludes(root.value):
         return None
     return root.value, simplified(variance.xreplace({variable.symbol: root.value}), model.signs)

@@ -112,12 +112,12 @@ class EstimatorMoments:
         means = [mean for mean in outermost(estimate or sp.S.Zero, Statistic) if holds(mean.body, data)]
         if estimate is None or len(means) != 1 or type(means[0]) is not Avg or means[0].body.has(Statistic):
             return None
-        (mean,), slope = means, grad_in(estimate, means[0])
+        (mean,), grad = means, grad_in(estimate, means[0])
         rows = [self._expectations.of(mean.body), self._expectations.variance(mean.body)]
-        if slope.has(mean) or None in rows or any(j not in free_indices(target) for j in free_indices(mean)):
+        if grad.has(mean) or None in rows or any(j not in free_indices(target) for j in free_indices(mean)):
             return None
         centre, spread = (reaverage(average(row)) if self._model.given else row for row in rows)
-        variance = self._tidied(slope**2 * spread / self._n)
+        variance = self._tidied(grad**2 * spread / self._n)
         return SamplingMoments(target, self._tidied(estimate.xreplace({mean: centre})), variance, "mean", estimate)
 
     def _of_means(self, target: sp.Expr) -> SamplingMoments | None:

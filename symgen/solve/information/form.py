@@ -73,8 +73,8 @@ class Information:
         self.log_density = looked_up(model.log_density)
         self.scores = {variable: self._neat(changed(self.log_density, variable, 0)) for variable in model.params}
         self.kinks = breaks(self.log_density, model.parameters)
-        slopes = [changed(c.excess, variable, 0) for c in model.constraints for variable in model.params]
-        curved = holds(sp.Tuple(*slopes), model.parameters)
+        grads = [changed(c.excess, variable, 0) for c in model.constraints for variable in model.params]
+        curved = holds(sp.Tuple(*grads), model.parameters)
         self.by_curvature = not (self.kinks or curved or any(model.moving_ends()))
         blocks = self._blocks(self.by_curvature)
         if self.by_curvature and not model.constraints and _bulk(blocks) > (0, SHORT):

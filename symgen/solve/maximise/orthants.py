@@ -51,10 +51,10 @@ def _centred(margin: sp.Expr, joint: WithPrior) -> tuple[sp.Expr, sp.Expr] | Non
     entry, *more = (part for part in outermost(margin, (sp.Symbol, Part)) if holds(part, joint.model.parameters))
     if more or (variable := variables.get(symbol_of(entry))) is None:
         return None
-    slope = derivative(margin, entry)
-    if holds(slope, [entry]) or len(free_indices(entry)) != len(variable.indices):
+    grad = derivative(margin, entry)
+    if holds(grad, [entry]) or len(free_indices(entry)) != len(variable.indices):
         return None
-    centre = multiplied_out(entry - margin / slope)
+    centre = multiplied_out(entry - margin / grad)
     return variable.symbol, centre.xreplace(dict(zip(free_indices(entry), variable.indices, strict=True)))
 
 

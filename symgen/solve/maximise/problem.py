@@ -99,7 +99,7 @@ class Problem:
     def mean(self, expr: sp.Expr) -> sp.Expr:
         return self.write.mean(expr, self.named, bars=True)
 
-    def slope(self, parameter: sp.Expr) -> sp.Expr:
+    def grad(self, parameter: sp.Expr) -> sp.Expr:
         return self.write.partial(self.label, parameter)
 
     def setting(self, expr: sp.Expr) -> Prose:

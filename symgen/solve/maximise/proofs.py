@@ -30,11 +30,11 @@ def falling_score(problem: Problem) -> tuple[Step, sp.Expr] | None:
     for power in () if size(score) > MAX_SIZE else (0,) if space.low.is_infinite else (0, 1, 2):
         factor = (parameter - space.low) ** power if power else sp.S.One
         scaled = sp.Add(*(factor * term for term in sp.Add.make_args(score)))
-        slope = reaverage(derivative(scaled, parameter), write.model.parameters)
+        grad = reaverage(derivative(scaled, parameter), write.model.parameters)
         forms = {
-            with_spread(slope, signs): "by the Cauchy-Schwarz inequality",
-            bottom_up(slope, lambda f: with_stirling(f) if isinstance(f, sp.polygamma) else f): "by Stirling's series",
-            slope: "",
+            with_spread(grad, signs): "by the Cauchy-Schwarz inequality",
+            bottom_up(grad, lambda f: with_stirling(f) if isinstance(f, sp.polygamma) else f): "by Stirling's series",
+            grad: "",
         }
         note = next(
             (note for form, note in forms.items() if -1 in (signs.of(form), signs.of(multiplied_out(form)))), None
@@ -42,16 +42,16 @@ def falling_score(problem: Problem) -> tuple[Step, sp.Expr] | None:
         if note is None:
             continue
         if power:
-            shown = write.partial(write.plain(factor) * problem.slope(parameter), parameter)
+            shown = write.partial(write.plain(factor) * problem.grad(parameter), parameter)
             claim = say("The derivative in {}, times {}, never rises", name, write.plain(factor))
         else:
             shown = write.partial(problem.label, parameter, parameter)
             claim = say("The {} is concave in {}", "log-likelihood" if problem.label == write.ell else "profile", name)
         reason = say("{}, so a stationary point is the highest point:", claim)
-        lines = (line(shown, "=", problem.total(slope), "<=", 0, note=note),)
+        lines = (line(shown, "=", problem.total(grad), "<=", 0, note=note),)
         before = sp.Derivative(problem.in_sums(scaled), name) if parameter.is_Symbol else None
         return Step(
-            MAXIMUM, "falling score", reason, lines, before, problem.in_sums(slope), evidence=Evidence.PROVED
+            MAXIMUM, "falling score", reason, lines, before, problem.in_sums(grad), evidence=Evidence.PROVED
         ), scaled
     return None
 

@@ -62,20 +62,20 @@ def _limit(
 
     for parameter in sorted((p for p in model.params if end.has(p.symbol)), key=awkwardness):
         symbol = parameter.symbol
-        if not (slope := signs.of(derivative(end, symbol))):
+        if not (grad := signs.of(derivative(end, symbol))):
             continue
         target = reach
         if derivative(end, symbol).has(symbol):
             # A row beyond everything that the end can be, on the inner side, does not limit it.
-            innermost = at_end(end, symbol, parameter.space, -side * slope, signs)
+            innermost = at_end(end, symbol, parameter.space, -side * grad, signs)
             if innermost is not None and not signs.at_least(side * reach, side * innermost):
                 target = (sp.Max if side > 0 else sp.Min)(reach, innermost)
         if (bound := invert(end, target, symbol, signs)) is not None:
-            limit = _over_rows(bound, side * slope, reach, signs)
+            limit = _over_rows(bound, side * grad, reach, signs)
             if set(free_indices(limit)) <= set(free_indices(symbol)) and not any(
-                holds(part, model.parameters) for part in limit.atoms(type(extreme(side * slope, reach)))
+                holds(part, model.parameters) for part in limit.atoms(type(extreme(side * grad, reach)))
             ):
-                return symbol, -side * slope, limit
+                return symbol, -side * grad, limit
     if any(varies(entry) and holds(entry, model.parameters) for entry in end.atoms(Entry)):
         raise SymgenError(
             f"The end {plain(end)} of the support of {variable.name} differs by category, which symgen cannot fit. "
@@ -91,8 +91,8 @@ def _over_rows(bound: sp.Expr, side: int, reach: sp.Expr, signs: Signs) -> sp.Ex
     """The extreme of a bound over the rows. A monotone function of the data goes outside."""
     level = sp.Dummy(positive=True) if signs.of(reach) == 1 else sp.Dummy(real=True)
     outside = bound.xreplace({reach: level})
-    if not varies(outside) and (slope := signs.of(derivative(outside, level))):
-        return outside.xreplace({level: extreme(side * slope, reach)})
+    if not varies(outside) and (grad := signs.of(derivative(outside, level))):
+        return outside.xreplace({level: extreme(side * grad, reach)})
     rows, rest = sp.sift(sp.Add.make_args(bound), varies, binary=True)
     return sp.Add(*rest) + extreme(side, sp.Add(*rows))
 
@@ -100,9 +100,9 @@ def _over_rows(bound: sp.Expr, side: int, reach: sp.Expr, signs: Signs) -> sp.Ex
 def _room_for(model: FamilyModel, squeezed: sp.Symbol, gap: sp.Expr) -> tuple[sp.Symbol, int, sp.Expr]:
     """The limit on another parameter that keeps a parameter's two limits in order."""
     for parameter in (parameter for parameter in model.parameters if gap.has(parameter)):
-        slope = model.signs.of(derivative(gap, parameter))
-        if slope and (bound := invert(gap, sp.S.Zero, parameter, model.signs)) is not None:
-            return parameter, -slope, bound
+        grad = model.signs.of(derivative(gap, parameter))
+        if grad and (bound := invert(gap, sp.S.Zero, parameter, model.signs)) is not None:
+            return parameter, -grad, bound
     raise SymgenError(
         f"symgen cannot tell which values leave room for {squeezed} between the ends of the support. "
         "Make each end a parameter of its own."

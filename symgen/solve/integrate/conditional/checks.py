@@ -12,7 +12,7 @@ from symgen.algebra.integrals.integrand import ClosedForm
 from symgen.algebra.spaces import Real
 from symgen.runtime.conditional.regressor import RegressorKernels
 from symgen.runtime.errors import SymgenError
-from symgen.solve.integrate.conditional.conditional import Conditional
+from symgen.solve.integrate.conditional.conditional import BestPredictor
 from symgen.verify.boxes import Reference, on_points
 from symgen.verify.checker import Checker
 from symgen.verify.claims import fault
@@ -25,7 +25,7 @@ from symgen.verify.points import Points
 
 
 class Checks:
-    def __init__(self, found: Conditional) -> None:
+    def __init__(self, found: BestPredictor) -> None:
         self._found, self._checker = found, Checker(found.model)
         self._table = self._checker.points.table
 

@@ -24,7 +24,7 @@ from symgen.solve.integrate.expectation.expectations import Expectations
 
 
 @dataclass(frozen=True)
-class Conditional:
+class BestPredictor:
     """A result is None where no closed form follows."""
 
     partition: Partition
@@ -73,7 +73,7 @@ class Conditional:
         return write.plain(expr.xreplace(self.partition.meanings))
 
 
-def conditional_of(partition: Partition) -> Conditional:
+def conditional_of(partition: Partition) -> BestPredictor:
     model = given_the_rest(partition.model, partition.target)
     (target,) = model.data
     if target.space.categorical or target.space.circular:
@@ -89,11 +89,11 @@ def conditional_of(partition: Partition) -> Conditional:
             f"The target {target.name} is an array, so it must be a real column MatrixSymbol in which the "
             "log-density is quadratic. Otherwise declare each number as a Symbol, and take one as the target."
         )
-    found = Conditional(partition, model, moments)
+    found = BestPredictor(partition, model, moments)
     return replace(found, risk=_risk(found))
 
 
-def _risk(found: Conditional) -> ClosedForm | None:
+def _risk(found: BestPredictor) -> ClosedForm | None:
     if not (found.moments and found.variance) or any(varies(margin.value) for margin in found.variance.margins):
         return None
     error, signs, margins = found.error, found.model.signs, found.variance.margins
@@ -111,7 +111,7 @@ def _risk(found: Conditional) -> ClosedForm | None:
     return ClosedForm(value, tuple(need for need in needs if need not in implied))
 
 
-def _over_one_number(found: Conditional, marginal: FamilyModel) -> ClosedForm | None:
+def _over_one_number(found: BestPredictor, marginal: FamilyModel) -> ClosedForm | None:
     (x,), signs, error = found.rest, found.model.signs, found.error
     if x.space.categorical:
         return None

@@ -9,7 +9,7 @@ from symgen.algebra.spaces import PositiveDefinite, Real
 from symgen.model.family import Family
 from symgen.runtime.conditional.parts import REST, TARGET, BlockOf
 from symgen.solve.integrate.conditional.checks import Checks
-from symgen.solve.integrate.conditional.conditional import Conditional
+from symgen.solve.integrate.conditional.conditional import BestPredictor
 
 
 class Joined(NamedTuple):
@@ -17,7 +17,7 @@ class Joined(NamedTuple):
     parts: dict[str, BlockOf]
 
 
-def joined(found: Conditional, checks: Checks) -> Joined | None:
+def joined(found: BestPredictor, checks: Checks) -> Joined | None:
     """Where the log-density is quadratic, and its parameters are just the blocks of its centre and its curvature."""
     model, whole, member = found.model, checks.whole, checks.members[0]
     fixed = [v for v in model.known if v.symbol not in found.partition.meanings]

@@ -121,11 +121,11 @@ class Substitution:
                 tilts, others = sp.sift(sp.Mul.make_args(derivative(point, W)), _is_exponential, binary=True)
                 exponent = sp.Add(log_density.xreplace({self.x: point}), *(tilt.args[0] for tilt in tilts))
                 density, scale = euler.single(sp.exp(exponent, evaluate=False))
-                slope, stretch = euler.single(sp.Mul(*others))
+                slope, jacobian = euler.single(sp.Mul(*others))
                 weight = density.times(slope)
                 if all(np.all(value > 0) for shape in euler.shapes(weight) for value in distribution.values(shape)):
-                    stretch = sign * stretch if (sign := distribution.signs.of(stretch)) else sp.Abs(stretch)
-                    found.append(Branch(point, weight, scale * stretch * euler.integral(weight)))
+                    jacobian = sign * jacobian if (sign := distribution.signs.of(jacobian)) else sp.Abs(jacobian)
+                    found.append(Branch(point, weight, scale * jacobian * euler.integral(weight)))
         for chosen in [found, *([branch] for branch in found)] if found else ():
             if all(
                 np.all(abs(total - 1) < 2e-4) for total in distribution.values(sp.Add(*(b.fraction for b in chosen)))

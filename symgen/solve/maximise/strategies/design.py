@@ -23,8 +23,8 @@ class Design:
         self._parameters, names = predictor.parameters, write.names
         self._count = sp.Add(*(self._length(parameter) for parameter in self._parameters))
         self.matrix = sp.MatrixSymbol(names.kept("design", "X", "Z"), write.n, self._count)
-        self._slope = derivative(predictor.log_density, ETA)
-        self._curvature = tidy(derivative(self._slope, ETA), problem.signs)
+        self._grad = derivative(predictor.log_density, ETA)
+        self._curvature = tidy(derivative(self._grad, ETA), problem.signs)
 
     @property
     def eta(self) -> sp.Expr:
@@ -42,7 +42,7 @@ class Design:
 
     def curvature(self, sign: int = 1) -> sp.Expr:
         """Through Phi the factored form is the longer to read, whatever its size."""
-        curvature = derivative(self._slope, ETA) if self._slope.has(Phi) else self._curvature
+        curvature = derivative(self._grad, ETA) if self._grad.has(Phi) else self._curvature
         return self._in_eta(sp.Add(*(sign * term for term in sp.Add.make_args(curvature))))
 
     def least_squares(self) -> Step:
@@ -64,9 +64,9 @@ class Design:
         write, x, coefficients = self._problem.write, self.matrix, self._coefficients(False)
         r = sp.MatrixSymbol(write.names.kept("slopes", "r", "u"), write.n, 1)
         d = sp.MatrixSymbol(write.names.kept("weights", "D", "V"), write.n, write.n)
-        slope = self._slope if self._slope.has(Phi) else by_response(self._slope)
+        grad = self._grad if self._grad.has(Phi) else by_response(self._grad)
         entries = (
-            line(sp.IndexedBase(r.name)[write.i], "=", self.partial(1), "=", self._in_eta(slope)),
+            line(sp.IndexedBase(r.name)[write.i], "=", self.partial(1), "=", self._in_eta(grad)),
             line(sp.IndexedBase(d.name)[write.i, write.i], "=", -self.partial(2), "=", self.curvature(-1)),
         )
         words = say(
@@ -80,7 +80,7 @@ class Design:
             joined = say(" in {}", line(name, "=", coefficients))
         t = sp.Symbol(write.names.kept("iteration", "t", "s"))
         before, after = (AsMatrix(Iterate(name, k), self._count, 1) for k in (t, t + 1))
-        slopes = (
+        grads = (
             line(Partial(write.ell, name), "=", sp.MatMul(x.T, r)),
             line(Partial(write.ell, name, sp.Transpose(name)), "=", sp.MatMul(-1, x.T, d, x)),
         )
@@ -89,7 +89,7 @@ class Design:
         return [
             Step(SOLUTION, "row derivatives", words, entries, evidence=Evidence.PROVED),
             Step(
-                SOLUTION, "hessian", say("The gradient and the Hessian{} are", joined), slopes, evidence=Evidence.PROVED
+                SOLUTION, "hessian", say("The gradient and the Hessian{} are", joined), grads, evidence=Evidence.PROVED
             ),
             Step(SOLUTION, "newton", repeat, (step,)),
         ]

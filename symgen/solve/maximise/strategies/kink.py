@@ -37,7 +37,7 @@ class KinkMove(Move):
         if not is_single or not (found := _as_vote(kinked[0].body, parameter)):
             return None
         location, point, weight = found
-        if not (weight_sign := signs.of(weight)) or not (slope := signs.of(derivative(location, parameter))):
+        if not (weight_sign := signs.of(weight)) or not (grad := signs.of(derivative(location, parameter))):
             return None
         # The score is pull * Avg(weight * sign(point - location)) + push.
         weight, vote = weight_sign * weight, sp.Dummy()
@@ -45,15 +45,15 @@ class KinkMove(Move):
         pull, push = derivative(linear, vote), linear.xreplace({vote: sp.S.Zero})
         level = tidy((1 + push / (pull * average(weight))) / 2, signs)
         quantile = Quantile(_held_inside(point, location, parameter, problem), level, weight)
-        if pull.has(vote) or signs.of(pull) != slope or problem.is_open(quantile):
+        if pull.has(vote) or signs.of(pull) != grad or problem.is_open(quantile):
             return None
-        root = monotone_root(slope * quantile, sp.S(-slope), location, parameter, space, signs)
+        root = monotone_root(grad * quantile, sp.S(-grad), location, parameter, space, signs)
         if root is None or is_inside(root.value, [parameter]):
             return None
         needs = [Need(margin, parameter, side) for side, margin in root.needs.items()]
         needs += [
-            Need(level, parameter, -slope),
-            Need(1 - level, parameter, slope),
+            Need(level, parameter, -grad),
+            Need(1 - level, parameter, grad),
             Need(average(weight), parameter),
         ]
         return cls(problem, parameter, root.value, tuple(needs), root.through, quantile, location)

@@ -71,7 +71,7 @@ class LagrangeMove(JointMove):
             return None
         ((function, scale),) = groups.items()
         root = invert(function, tidy(-constant / scale, signs), name, signs)
-        if root is None or holds(root, [name]) or not (slope := signs.of(scale)):
+        if root is None or holds(root, [name]) or not (grad := signs.of(scale)):
             return None
         root = tidy(root, signs)
         if sign and signs.of(root) != sign:
@@ -83,7 +83,7 @@ class LagrangeMove(JointMove):
 
         first = constraint.variables[0]
         needs = [
-            Need(slope * tidy(scale, signs), first),
+            Need(grad * tidy(scale, signs), first),
             *(replace(need, margin=at_root(need.margin)) for need in needs if need.margin != sign * name),
         ]
         solved = {parameter: at_root(value) for parameter, value in values.items()}
@@ -158,13 +158,11 @@ def _relaxed(problem: Problem, constraint: Constraint) -> dict[sp.Expr, Space]:
     if any(space.low.is_infinite for space in spaces.values()):
         return spaces
     slack = -substituted(constraint.excess, {u: space.low for u, space in spaces.items()})
-    slopes = {u: derivative(constraint.excess, u) for u in spaces}
-    signs = {problem.signs.of(slope) for slope in slopes.values()}
-    if signs not in ({1}, {-1}) or holds(sp.Tuple(*slopes.values()), spaces):
+    grads = {u: derivative(constraint.excess, u) for u in spaces}
+    signs = {problem.signs.of(grad) for grad in grads.values()}
+    if signs not in ({1}, {-1}) or holds(sp.Tuple(*grads.values()), spaces):
         return spaces
     return {
-        u: space.with_end(1, sp.oo, True)
-        if problem.signs.at_least(space.high, space.low + slack / slopes[u])
-        else space
+        u: space.with_end(1, sp.oo, True) if problem.signs.at_least(space.high, space.low + slack / grads[u]) else space
         for u, space in spaces.items()
     }

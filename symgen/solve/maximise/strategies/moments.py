@@ -75,11 +75,11 @@ def _expected_values(problem: Problem) -> dict[sp.Expr, sp.Expr] | None:
     scores = scores.xreplace(marks)
     if len(marks) != len(unknowns) or scores.has(sp.Function) or not all(s.is_rational_function() for s in scores):
         return None
-    slopes = sp.Matrix([[derivative(score, mark) for mark in marks.values()] for score in scores])
-    if slopes.has(*marks.values()):
+    grads = sp.Matrix([[derivative(score, mark) for mark in marks.values()] for score in scores])
+    if grads.has(*marks.values()):
         return None
     constants = sp.Matrix(scores.xreplace(dict.fromkeys(marks.values(), sp.S.Zero)))
-    reduced, pivots = DomainMatrix.from_Matrix(slopes.row_join(-constants)).to_field().rref()
+    reduced, pivots = DomainMatrix.from_Matrix(grads.row_join(-constants)).to_field().rref()
     if pivots != tuple(range(len(marks))):
         return None
     return dict(zip(marks, map(factored, reduced.to_Matrix()[:, -1]), strict=True))
@@ -91,12 +91,12 @@ def _in_turn(problem: Problem, expected: Mapping[sp.Expr, sp.Expr]) -> dict[sp.E
     for mean, value in sorted(expected.items(), key=lambda pair: (len(pair[1].free_symbols), str(pair[1]))):
         waiting = [u for u in problem.unknowns if u not in roots]
         inside = [u for u in waiting if holds(value, [u])]
-        if len(inside) != 1 or not (slope := problem.signs.of(derivative(value, inside[0]))):
+        if len(inside) != 1 or not (grad := problem.signs.of(derivative(value, inside[0]))):
             return None
         space = problem.unknowns[inside[0]]
         if space.discrete or holds(sp.Tuple(space.low, space.high), waiting):
             return None
-        root = monotone_root(slope * mean, sp.S(-slope), value, inside[0], space, problem.signs)
+        root = monotone_root(grad * mean, sp.S(-grad), value, inside[0], space, problem.signs)
         if root is None or root.value.has(sp.Max, sp.Min):
             return None  # With one parameter held at an end, the others' equations would change.
         roots[inside[0]] = root

@@ -116,8 +116,8 @@ def _opened(score: sp.Expr, parameter: sp.Expr, signs: Signs) -> sp.Expr:
     """With the same sign, and the parameter outside the means where algebra can bring it there."""
     if not is_inside(score, [parameter]):
         return score
-    if parameter.is_Symbol and score.has(Mat) and not (slope := gradient(score, parameter)).has(parameter):
-        return reaverage(score.xreplace({parameter: sp.S.Zero})) + parameter * reaverage(slope)
+    if parameter.is_Symbol and score.has(Mat) and not (grad := gradient(score, parameter)).has(parameter):
+        return reaverage(score.xreplace({parameter: sp.S.Zero})) + parameter * reaverage(grad)
     return open_averages(kernel(score, signs), [parameter])
 
 

@@ -71,10 +71,10 @@ def _impose(margin: sp.Expr, strict: bool, spaces: dict[sp.Expr, Space], signs: 
     inside = [u for u in spaces if margin.has(u)]
     if signs.of(margin) in (0, 1) or not inside:
         return True
-    unknown, slope = inside[-1], signs.of(derivative(margin, inside[-1]))
-    if not slope or (end := invert(margin, sp.S.Zero, unknown, signs)) is None:
+    unknown, grad = inside[-1], signs.of(derivative(margin, inside[-1]))
+    if not grad or (end := invert(margin, sp.S.Zero, unknown, signs)) is None:
         return False
-    space, side, end = spaces[unknown], -slope, multiplied_out(end)
+    space, side, end = spaces[unknown], -grad, multiplied_out(end)
     if not signs.at_least(side * space.end(side), side * end):
         end = (sp.Min if side > 0 else sp.Max)(end, space.end(side), evaluate=False)
     spaces[unknown] = space.with_end(side, end, strict)
