@@ -61,7 +61,7 @@ class Posterior:
     """Each result is worked out when it is first asked for."""
 
     def __init__(self, totals: Statistics, rows: Rows | None, mode: Sequence[Any] | None = None) -> None:
-        self._totals, self._mode = totals, deepcopy(mode)
+        self._totals, self._peak = totals, deepcopy(mode)
         self._held = HeldRows(rows) if rows is not None and self._kernels.needs_rows else None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -216,7 +216,7 @@ class Posterior:
     def _weighing(self) -> Weighing:
         rows = self._rows()
         if "_weighing" not in vars(self):
-            vars(self)["_weighing"] = Weighing(self._totals, rows, self._mode)
+            vars(self)["_weighing"] = Weighing(self._totals, rows, self._peak)
         return vars(self)["_weighing"]
 
 
