@@ -110,7 +110,7 @@ def inferred(fit: JointFit, data: Any, arguments: Mapping[str, Any]) -> pd.DataF
         raise SymgenError("A Gibbs sampler's draws are for the rows that it saw. Leave out --predict.")
     if not (names := [name for name in fit.latent if kernels.is_by_row(name)]):
         raise SymgenError("--predict gives each new row's latent variables, and this model has none. Leave it out.")
-    latent, columns = fit.infer(data, **arguments), {}
+    latent, columns = fit.infer(data, **arguments), dict[str, Any]()
     for name in names:
         for kind, values in _summaries(latent[name]).items():
             headings = (f"{kind}({entry})" for entry in entries_of(fit, name, values.shape[1:], skipped=1))

@@ -86,7 +86,10 @@ class Derivation:
         """Judge a typed answer. `names` gives the class's notation, as on a sheet."""
         if not isinstance(answer, str | int | float):
             raise SymgenError(f"An answer is text, not {type(answer).__name__}. For a function, use check_function.")
-        return check_answer(self._examiner(names), question, str(answer), all_constants)
+        return self._verdict(question, str(answer), all_constants, names)
+
+    def _verdict(self, question: str, answer: str, all_constants: bool, names: Names) -> Verdict:
+        return check_answer(self._examiner(names), question, answer, all_constants)
 
     def check_steps(self, lines: str | Sequence[str], question: str | None = None, *, names: Names = None) -> Working:
         """Judge each line of a student's working. Lines that name no result are taken to be about `question`."""
@@ -107,13 +110,10 @@ class Derivation:
         **options: Any,
     ) -> list[Path]:
         """Write the exercises, a file for each numerical variant, and then their solutions."""
-        examiner = self._examiner(options.get("names"))
-        markers = [examiner.marker(question) for question in questions or usual_questions(self.questions)]
+        pages_of = self._exercises(questions, options.get("names"), variants, seed, room)
         # Questions bring in names, so the sheet is made after them.
         sheet, options = self.sheet(options)
-        sheet = replace(sheet, title=options.pop("title", None) or sheet.title)
-        worksheet = Worksheet(sheet, markers, variants, seed, room, examiner.results.get("prior"))
-        pages = [*worksheet.exercises(), worksheet.solutions()]
+        pages = pages_of(replace(sheet, title=options.pop("title", None) or sheet.title))
         paths = worksheet_paths(Path(path), len(pages) - 1)
         with together():
             return [sheets.save(page, target, **options) for page, target in zip(pages, paths, strict=True)]
@@ -125,10 +125,26 @@ class Derivation:
         names = by_declared_name(self.family.params | self.family.known, self.family.names, options.get("names"))
         return Sheet(self.title, self._write.names.vocabulary, blocks), options | {"names": names}
 
-    def _examiner(self, names: Names) -> Examiner:
+    def _exercises(
+        self, questions: Sequence[str], names: Names, variants: int, seed: int, room: float
+    ) -> Callable[[Sheet], list[Sheet]]:
+        """From the sheet to a page for each variant, and one of solutions."""
+        examiner = self._examiner(names)
+        markers = [examiner.marker(question) for question in questions or usual_questions(self.questions)]
+
+        def pages_of(sheet: Sheet) -> list[Sheet]:
+            worksheet = Worksheet(sheet, markers, variants, seed, room, examiner.results.get("prior"))
+            return [*worksheet.exercises(), worksheet.solutions()]
+
+        return pages_of
+
+    def _shown(self, names: Names) -> dict[str, str]:
         options = merged(self.options, {"names": names or {}})
         chosen = sheets.Options(names=options["names"], sample_size=options.get("sample_size"))
-        shown = self.family.names | chosen.display_names(self._write.n.name)
+        return {**self.family.names, **chosen.display_names(self._write.n.name)}
+
+    def _examiner(self, names: Names) -> Examiner:
+        shown = self._shown(names)
         if (key := tuple(shown.items())) not in self._examiners:
             constants = [*self.family.params, *self.family.known]
             symbols = {name_of(p): p if isinstance(p, sp.Symbol) else sp.Symbol(name_of(p)) for p in constants}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,11 @@ from symgen.teach.reading.tree import Unreadable
 from symgen.teach.verdict import Verdict
 from symgen.verify.evaluate import value_of
 
-_NORMAL = ("n", "caln", "normal", "gaussian")
+NORMAL = ("n", "caln", "normal", "gaussian", "mvn")
 _SHORT = {"be": "beta", "ga": "gamma", "γ": "gamma", "ig": "inversegamma", "invgamma": "inversegamma"}
-_SHORT |= {"dir": "dirichlet"}
-_OTHER_HABITS = {"inverse": inverse, "square": lambda value: value * value}
+_SHORT |= {"dir": "dirichlet", "gam": "gamma", "cat": "categorical", "bern": "bernoulli", "calw": "wishart"}
+_SHORT |= {"iw": "inversewishart", "invwishart": "inversewishart"}
+OTHER_HABITS = {"inverse": inverse, "square": lambda value: value * value}
 """Books differ on a last argument: rate or scale; variance, precision or standard deviation."""
 
 
@@ -58,7 +60,7 @@ def judge_named(side: Side, key: Key) -> Verdict | None:
     answer = _density(family, arguments, variable.name, lambda value: value)
     if key.judge(answer, is_exact):
         return Verdict("correct", "Correct.", read_as)
-    for habit, change in _OTHER_HABITS.items():
+    for habit, change in OTHER_HABITS.items():
         if key.judge(_density(family, arguments, variable.name, change), is_exact):
             return Verdict("undecided", f"This is right if {parameters[-1]} is the {habit} of what is given.", read_as)
     return replace(wrong(None, key.first_difference(answer)), read_as=read_as)
@@ -96,10 +98,16 @@ def _named_family(side: Side, is_vector: bool) -> tuple[Family, Side] | None:
         or [side.tokens[k].text for k in outer[-2:]] not in (["(", ")"], ["[", "]"])
     ):
         return None
-    families = {name.replace("_", ""): family for name, family in catalog.families().items()}
-    families |= dict.fromkeys(_NORMAL, catalog.multivariate_normal if is_vector else catalog.normal_variance)
     typed = respelled(side.typed[side.tokens[0].at : side.tokens[outer[-2]].at]).text
     name = re.sub(r"^an? |distribution$|(?<![a-z])-|[^\w+*/^-]|(?<=[a-z]{3})-|_", "", typed.lower())
-    family = families.get(_SHORT.get(name, name))
-    is_plain = family and not (family.given or family.known) and len(family.data) == 1
-    return (family, side.having(side.tokens[outer[-2] :])) if family and is_plain else None
+    family = catalog.multivariate_normal if is_vector and name in NORMAL else families_by_name().get(name)
+    return (family, side.having(side.tokens[outer[-2] :])) if family else None
+
+
+@cache
+def families_by_name() -> dict[str, Family]:
+    """Those that their parameters alone settle, in lower case and without underscores."""
+    plain = {name: f for name, f in catalog.families().items() if not (f.given or f.known) and len(f.data) == 1}
+    families = {name.replace("_", ""): family for name, family in plain.items()}
+    families |= dict.fromkeys(NORMAL, catalog.normal_variance)
+    return families | {short: families[name] for short, name in _SHORT.items()}

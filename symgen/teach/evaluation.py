@@ -69,7 +69,7 @@ def evaluate(
     formula: TypedFormula, env: Environment, numbers: Mapping[str, Any] | None = None, is_closed: bool = False
 ) -> Any:
     """For each value of its free indices. `numbers` gives other values to numerals."""
-    evaluator, tree = _Evaluator(env, formula, numbers or {}), formula.tree
+    evaluator, tree = Evaluator(env, formula, numbers or {}), formula.tree
     has_two_ends = any(node.kind == "pm" for node in tree.walk())
 
     def cell(letters: Letters) -> Any:
@@ -95,7 +95,7 @@ def evaluate(
         return mp.nan
 
 
-class _Evaluator:
+class Evaluator:
     """A method for each kind of node."""
 
     def __init__(self, env: Environment, formula: TypedFormula, numbers: Mapping[str, Any]) -> None:

@@ -10,6 +10,8 @@ MISTAKES = {
     "reciprocal": "This is the reciprocal of the right answer.",
     "function_through_sum": "A function has moved through a sum: the sum of f(x) is not f of the sum.",
     "lost_sum": "An index is left free, so a sum is missing.",
+    "lost_expectation": "A latent variable stands outside any expectation.",
+    "lost_variance": "The expectation of a product is not the product of the expectations: a variance is missing.",
     "lost_log": "A logarithm is missing, or there is one too many.",
     "lost_term": "A term is missing.",
     "lost_factor": "A factor is missing.",

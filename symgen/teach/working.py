@@ -60,13 +60,18 @@ class Working:
         return "\n".join([*shown, f"On the whole, {self.verdict!r}"])
 
 
-def check_working(examiner: Examiner, lines: str | Sequence[str], question: str | None) -> Working:
+def lines_of(lines: str | Sequence[str]) -> list[str]:
     texts = [lines] if isinstance(lines, str) else list(lines)
     if not all(isinstance(text, str) for text in texts):
         raise SymgenError("Give the working as one string, or as a list with a string for each line.")
     lines = [line.strip() for text in texts for line in _lines_in(unwrapped(text)) if line.strip()]
     if not 0 < len(lines) <= MAX_LINES:
         raise SymgenError(f"The working has {len(lines)} lines. Give from 1 to {MAX_LINES}.")
+    return lines
+
+
+def check_working(examiner: Examiner, lines: str | Sequence[str], question: str | None) -> Working:
+    lines = lines_of(lines)
     reader = Lines(examiner, question)
     verdicts, credited = zip(*(reader.line(line, lines[k + 1 :]) for k, line in enumerate(lines)), strict=True)
     return Working(tuple(lines), verdicts, credited, reader.progress.shortfall)

@@ -1,6 +1,6 @@
 """Small samples on which to try the results for a model of several variables: a value for every variable."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,16 +14,21 @@ _ROWS = (5, 8, 11, 14, 17, 20)
 _MOST_REPAIRS = 3000
 
 
-def trial_states(kernels: JointKernels, violations: Callable[[State], float]) -> Iterator[State]:
+def trial_states(
+    kernels: JointKernels,
+    violations: Callable[[State], float],
+    counts: Sequence[int] = _ROWS,
+    usual: Sequence[int] = (3, 2),
+) -> Iterator[State]:
     """Random values, of which some are redrawn until they meet every condition. Axes differ in length, so that no two
-    can be mistaken."""
+    can be mistaken. `counts` are numbers of rows, and `usual` the other sizes."""
     random = np.random.default_rng(0)
-    sizes = {kernels.size_keys[name]: 3 - k % 2 for k, name in enumerate(kernels.sizes)}
+    sizes = {kernels.size_keys[name]: usual[k % len(usual)] for k, name in enumerate(kernels.sizes)}
     for name, value in kernels.fixed.items():
         lengths = zip(kernels.variables[name].lengths, np.shape(value), strict=True)
         sizes |= {kernels.size_keys[length]: count for length, count in lengths if length in kernels.size_keys}
     free = [name for name in kernels.variables if name not in kernels.fixed]
-    for rows in _ROWS:
+    for rows in counts:
         state: State = sizes | {"row_count": rows, kernels.size_keys[kernels.rows]: rows}
         state |= {"weights": None, "filtered": False, "batch": (), "random": random, "warming": False}
         state |= sequences_of(np.array([rows]))

@@ -101,3 +101,13 @@ def test_build_and_compile(symgen, model, tmp_path):
 def test_refusals(symgen, model, rows, arguments, words):
     model("ppca")
     assert words in symgen.refusal(*arguments.split())
+
+
+def test_check_mark_and_worksheet(symgen, model, write, tmp_path):
+    right, wrong = "sum(E[u_i] y_i)/sum(E[u_i])", "mean(y_i)"
+    assert "estimate:nu" in symgen("check", model("student")).stdout
+    write("answers.csv", f"student,estimate:mu,steps:estimate:mu\nAnn,{right},{right}\nBo,{wrong},{wrong}\n")
+    symgen("mark", "student.py", "answers.csv", "-o", "marks.csv")
+    assert pd.read_csv(tmp_path / "marks.csv").status.tolist() == ["correct", "correct", "wrong", "wrong"]
+    symgen("worksheet", "student.py", "-o", "week.md", "-q", "update:u")
+    assert "posterior" in (tmp_path / "week-solutions.md").read_text()

@@ -2,28 +2,36 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import sympy as sp
 
 from symgen.codegen.iteration import iteration_source
-from symgen.derive.derivation import Derivation
-from symgen.derive.joint.checks import check_conditionals
+from symgen.derive.derivation import Derivation, Names
+from symgen.derive.joint.families import as_family
 from symgen.derive.joint.fitted import fitted_blocks
-from symgen.derive.joint.functions import as_family, joint_function
+from symgen.derive.joint.functions import FullConditionals
+from symgen.derive.joint.questions import AscentQuestions, DensityQuestions
 from symgen.derive.joint.statement import log_joint_steps, model_steps
-from symgen.infer.gibbs import full_conditionals
+from symgen.infer.ascent import Ascent
 from symgen.model.directed import Model
 from symgen.model.family import Family
 from symgen.model.joint import Joint
-from symgen.record.sheet import Plot, Table
+from symgen.model.spelling import suggestion
+from symgen.record.sheet import Plot, Sheet, Table
 from symgen.record.steps import Step
 from symgen.record.tensor_writer import TensorWriter
 from symgen.record.writer import in_full
-from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.names import ByName, with_declared_names
-from symgen.solve.conditionals.base import Conditional
+from symgen.sheets.strings import prose_text
+from symgen.teach.joint.marker import JointMarker
+from symgen.teach.joint.question import JointQuestion
+from symgen.teach.joint.working import check_joint_working
+from symgen.teach.joint.worksheet import pages_of
+from symgen.teach.verdict import Verdict
+from symgen.teach.working import Working
 from symgen.verify.boxes import Reference, checked
 
 
@@ -89,20 +97,73 @@ class JointDerivation(Derivation):
         return self._estimator
 
     @cached_property
-    def _full(self) -> dict[str, Conditional]:
-        found = full_conditionals(self.model.joint)
-        check_conditionals(self.model.joint, found, self.compile().kernels)
-        return found
+    def _full(self) -> FullConditionals:
+        return FullConditionals(self.model.joint, self.compile().kernels)
 
     @cached_property
     def conditionals(self) -> ByName[Family]:
-        """For each latent variable, one copy's density given all the other variables."""
-        return ByName({name: as_family(own) for name, own in self._full.items()})
+        """For each latent variable, its density given all the other variables."""
+        return ByName({name: as_family(self._full[name], self._full.terms) for name in self.model.latent})
 
     def lambdify(self, question: str) -> Callable[..., Any]:
-        """ "log_joint" or "conditional:z", as a NumPy function of the data and of every variable's value by name."""
+        """A NumPy function of the data, and of every other variable's value by name.
+
+        Args:
+            question: "log_joint"; "conditional:z", for each copy's normalised log-density; or "parameters:z", for
+                each copy's values of the parameters of `conditionals["z"]`.
+        """
         question = with_declared_names(question, self.model.joint.nodes)
-        if question not in (known := ["log_joint", *(f"conditional:{name}" for name in self.model.latent)]):
-            raise SymgenError(f"There is no function {question!r}. Ask for {listed(known, 'or')}.")
-        own = self._full[question.partition(":")[2]] if ":" in question else None
-        return joint_function(self.model.joint, own, self.compile().kernels)
+        known = [
+            "log_joint",
+            *(f"{kind}:{name}" for kind in ("conditional", "parameters") for name in self.model.latent),
+        ]
+        require(question in known, f"There is no function {question!r}. Ask for {listed(known, 'or')}.")
+        return self._full.function(*question.split(":"))
+
+    @cached_property
+    def _questions(self) -> dict[str, JointQuestion]:
+        found = [*DensityQuestions(self._write, lambda: self._full)]
+        if isinstance(self._solution, Ascent):
+            found += AscentQuestions(self._write, self._solution, lambda: self.compile().kernels)
+        return {question.name: question for question in found}
+
+    @property
+    def questions(self) -> list[str]:
+        return list(self._questions)
+
+    def _question(self, name: str) -> JointQuestion:
+        choices = listed(self.questions, "or")
+        require(isinstance(name, str), f"A question is named by a string, not {name!r}. Ask for {choices}.")
+        kind, _, subject = (part.strip() for part in with_declared_names(name, self.model.joint.nodes).partition(":"))
+        kind = kind.lower().replace("-", "_").replace(" ", "_")
+        found = [
+            own for own in self._questions.values() if own.kind == kind and subject in ("", own.name[len(kind) + 1 :])
+        ]
+        if len(found) != 1:
+            hint = suggestion(name, self.questions, likeness=0.8)
+            raise SymgenError(f"There is no question {name!r}.{hint} Ask for {choices}.")
+        return found[0]
+
+    def wording(self, question: str, *, names: Names = None) -> str:
+        return prose_text(self._question(question).prompt, self._write.names.vocabulary, names=self._shown(names))
+
+    def _verdict(self, question: str, answer: str, all_constants: bool, names: Names) -> Verdict:
+        return JointMarker(self._question(question), self._shown(names)).check(answer, all_constants)
+
+    def check_steps(self, lines: str | Sequence[str], question: str | None = None, *, names: Names = None) -> Working:
+        """Judge each line of a student's working towards one result."""
+        if question is None:
+            raise SymgenError(f"Say which result the working is for: {listed(self.questions, 'or')}.")
+        return check_joint_working(JointMarker(self._question(question), self._shown(names)), lines)
+
+    def check_function(self, question: str, function: Callable[..., Any], *, all_constants: bool = False) -> Verdict:
+        raise SymgenError("Code for a model of several variables is not marked. Compare it with lambdify's function.")
+
+    def _exercises(
+        self, questions: Sequence[str], names: Names, variants: int, seed: int, room: float
+    ) -> Callable[[Sheet], list[Sheet]]:
+        skipped = "conditional" if isinstance(self._solution, Ascent) else None
+        chosen = [*map(self._question, questions)] or [q for q in self._questions.values() if q.kind != skipped]
+        if absent := [own.name for own in chosen if own.kind == skipped]:
+            raise SymgenError(f"This sheet has no solution for {listed(absent)}. Ask for its updates, or use gibbs.")
+        return partial(pages_of, questions=chosen, variants=variants, room=room)

@@ -99,6 +99,8 @@ def _marks(node: Node, lexicon: Lexicon) -> Node:
         return node.args[0]
     if node.kind == "sub" and node.args[0].text == "delta" and not lexicon.declares("delta") and len(node.args) == 3:
         return made("relation", *node.args[1:], text="=")
+    if node.kind == "call" and node.text == "delta" and len(node.args) == 2 and lexicon.ranks:
+        return made("relation", *node.args, text="=")
     if node.kind == "sub" and node.args[0].text == "I" and not lexicon.declares("I"):
         return made("call", node.args[1], text="eye")
     if node.kind == "sub" and node.args[0].text == "z" and lexicon.names.get("z") not in lexicon.indexed:
@@ -186,6 +188,8 @@ def _resolved(node: Node, lexicon: Lexicon, free: Collection[str], bound: set[st
         return named(lexicon.names[node.text], node.at)
     if node.text in CONSTANTS or node.text in _CONSTANT_TERMS:
         return Node("constant", (), "const" if node.text in _CONSTANT_TERMS else node.text, node.at)
+    if node.text == "T" and lexicon.is_chain:
+        return named(lexicon.size, node.at)
     if node.text == "f":
         raise Unreadable("the density f must be written out as a formula", node.at)
     known = ", ".join(sorted({name for name in lexicon.names.values() if "#" not in name}, key=str.lower))

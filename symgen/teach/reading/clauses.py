@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from symgen.teach.reading.lexicon import Lexicon
-from symgen.teach.reading.tokens import Token
-from symgen.teach.reading.tree import Unreadable
+from symgen.teach.reading.tree import Token, Unreadable
 
 Tokens = list[Token]
 _CONDITIONAL, _DEFINING = ("_FOR", "_IF", "_WHEN"), ("_WHERE", "_WITH")

@@ -62,5 +62,13 @@ class Lexicon:
     is_continuous: bool = False
     """Whether no data are discrete, so that < and ≤ are the same."""
 
+    ranks: Mapping[str, int] = field(default_factory=dict)
+    """Only for a model of several variables: how many indices each name takes."""
+    latent: frozenset[str] = frozenset()
+    sizes: frozenset[str] = frozenset()
+    distributions: Mapping[str, int] = field(default_factory=dict)
+    """Those that may be named inside a formula, with their numbers of parameters."""
+    is_chain: bool = False
+
     def declares(self, word: str) -> bool:
         return word in self.names or word in self.roots

@@ -12,8 +12,7 @@ from symgen.teach.reading.dots import without_dots
 from symgen.teach.reading.lexicon import FUNCTIONS, REDUCERS
 from symgen.teach.reading.reach import Reach, ReadFactor, called
 from symgen.teach.reading.scripts import Script, scripted
-from symgen.teach.reading.tokens import Token
-from symgen.teach.reading.tree import Node, Unreadable, made, named, number
+from symgen.teach.reading.tree import Node, Token, Unreadable, made, named, number
 
 _FENCES = {"|": "bars", "‖": "norm", "⌊": "floor", "⌈": "ceil", "⟨": "dot"}
 

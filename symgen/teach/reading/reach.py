@@ -85,6 +85,9 @@ class Reach:
                 continue
             sign = factors[place]
             own = loose_letters(sign.args[0], self.lexicon) - set(self.lexicon.letters)
+            if self.lexicon.ranks:  # Its other indices may be those of a copy.
+                ranges = {part.text for part in sign.args[1:] if part.kind == "range" and part.text}
+                own = ranges or own - {index for term in terms[k + 1 :] for index in loose_letters(term, self.lexicon)}
             if later := [j for j in range(k + 1, len(terms)) if own & loose_letters(terms[j], self.lexicon)]:
                 body = made("add", _times([sign.args[0], *factors[place + 1 :]]), *terms[k + 1 : later[-1] + 1])
                 wider = _times([*factors[:place], sign.having(body, *sign.args[1:])])

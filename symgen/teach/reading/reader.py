@@ -19,8 +19,7 @@ from symgen.teach.reading.lexicon import CONSTANTS, LETTER_FUNCTIONS, Lexicon
 from symgen.teach.reading.parser import built, parse
 from symgen.teach.reading.reach import Reach, Style
 from symgen.teach.reading.rewriting import without_idioms
-from symgen.teach.reading.tokens import Token
-from symgen.teach.reading.tree import Node, Unreadable
+from symgen.teach.reading.tree import Node, Token, Unreadable
 
 MAX_TOKENS = 600
 MAX_HEIGHT = 80

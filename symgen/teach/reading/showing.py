@@ -38,6 +38,8 @@ def shown(node: Node) -> str:
             return f"[{', '.join(map(shown, args))}]"
         case "call" if node.text == "bars":
             return f"|{', '.join(map(shown, args))}|"
+        case "call" if node.text.startswith("~"):
+            return f"{node.text[1:].capitalize()}({', '.join(map(shown, args))})"
         case "call" | "cases":
             return f"{node.text or node.kind}({', '.join(map(shown, args))})"
         case "over":

@@ -2,7 +2,6 @@
 
 import re
 from itertools import accumulate, takewhile
-from typing import NamedTuple
 
 from symgen.sheets.alphabet import LETTER_NAMES
 from symgen.teach.reading.code import CELLS
@@ -16,8 +15,9 @@ from symgen.teach.reading.lexicon import (
     REDUCERS,
     Lexicon,
 )
+from symgen.teach.reading.plates import with_plates
 from symgen.teach.reading.spelling import GAP, respelled
-from symgen.teach.reading.tree import Unreadable
+from symgen.teach.reading.tree import Token, Unreadable
 from symgen.teach.reading.words import CALLED, Phrases
 
 MAX_LENGTH = 1000
@@ -32,28 +32,19 @@ _WORD = re.compile(r"[^\W\d_]+")
 _ENVIRONMENT = re.compile(r"\\(begin|end)\0\{(\w+)\}(?:\{[clr]+\})?")
 _COMMAND = re.compile(r"\\(frac|binom|choose|over)")
 _METHOD = re.compile(r"\.(dot|count|(?:[A-Za-z_]+)(?=\((?:\)|-?\d\)|axis|ddof)))(?=\()|\.([TI])(?![A-Za-z])")
+_DISTRIBUTION = re.compile(r"(?:(?i:inv(?:erse)?|multivariate|half|cal)[\0 _-]*)?[^\W\d_]+[\0 ]*(?=\()")
+_NUMBERED = re.compile(r"(?:\d[a-z\d]|[a-z]\d)(?!\w)")
 _LOOP = re.compile(r"for\s[^=<>≤≥]{1,30}\sin\s")
 _IDIOM = re.compile(r"(?![A-Z]_)([A-Za-z]+(?:[._][A-Za-z]+)*)\0?(?=[(\[])")
 _BRACKETED = re.compile(r"\[(?:\s*(?:-?\d+(?!\d)|[a-z](?:\s*[+-]\s*\d|\s*[=<>≤≥≠]\s*\w+)?|:)\s*,?){1,4}\]")
 _LISTED = re.compile(r"\((?:\s*(?:[a-z]|:|\d)\s*,)*\s*(?:[a-z]|:|\d)\s*\)|\([a-z]\s*[=<>≤≥≠]\s*\w+\)")
 
 
-class Token(NamedTuple):
-    type: str
-    text: str
-    at: int
-    spaced: bool
-    """Whether a space comes before it."""
-    depth: int
-    """How many brackets are open around it."""
-    is_implied: bool = False
-    """Whether it is a subscript's sign that was not typed."""
-
-
 def tokens_of(typed: str, lexicon: Lexicon) -> list[Token]:
     if len(typed) > MAX_LENGTH:
         raise Unreadable(f"it is longer than {MAX_LENGTH} characters", MAX_LENGTH)
-    return _Scanner(typed, lexicon).scan()
+    tokens = _Scanner(typed, lexicon).scan()
+    return with_plates(tokens, lexicon) if lexicon.ranks else tokens
 
 
 class _Scanner:
@@ -73,6 +64,9 @@ class _Scanner:
                 self.place, self.spaced = self.place + 1, self.spaced or character != GAP
             elif character in "ΣΠ" and self._is_big_sign(LETTER_NAMES[character]):
                 self._emit("FUNC", "∑" if character == "Σ" else "∏", 1)
+            elif self._has_numbered_index():
+                self.tokens.pop()
+                self._indices(self.text[self.place : self.place + 2])
             elif word := _WORD.match(self.text, self.place):
                 self._word(word[0])
             elif found := _NUMBER.match(self.text, self.place):
@@ -84,6 +78,11 @@ class _Scanner:
             else:
                 self._sign(character)
         return self.tokens
+
+    def _has_numbered_index(self) -> bool:
+        """As in r_1j or z_i2."""
+        rank = self.lexicon.ranks.get(self.lexicon.names.get(self._last(2).text, ""), 0)
+        return self._last().type == "SUB" and rank > 1 and bool(_NUMBERED.match(self.text, self.place))
 
     def _emit(self, kind: str, text: str, length: int = 0) -> None:
         is_implied = kind == "SUB" and "_" not in self.text[max(self.place - 1, 0) : self.place + 1]
@@ -98,6 +97,7 @@ class _Scanner:
             raise Unreadable(f"its brackets are nested more than {MAX_DEPTH} deep", self.origins[self.place])
         last = self._last()
         marks = {"normal": "N"} | dict.fromkeys(("if", "power", "max", "min", "sumproduct"), "f")
+        marks |= {last.text: "N"} if last.text.startswith("~") else {}
         opened = ("_" if last.type == "SUB" else marks.get(last.text, "") if last.type == "FUNC" else "") + bracket
         self._emit(kind, bracket, length)
         self.open.append(opened)
@@ -180,7 +180,8 @@ class _Scanner:
 
     def _number(self, digits: str) -> None:
         last = self._last()
-        if "PAIR" in (last.type, self._last(2).type) and last.type != "_LC":
+        is_index = self.lexicon.ranks and self._in_subscript() and last.type == "_LC" and digits.isdigit()
+        if is_index or "PAIR" in (last.type, self._last(2).type) and last.type != "_LC":
             digits = digits[0]
         elif last.type == "NAME" and not self.spaced and self.text[self.place - 1] != GAP and digits.isdigit():
             # x1 is an entry, and sigma2 is how code spells a square.
@@ -199,7 +200,7 @@ class _Scanner:
 
     def _word(self, word: str) -> None:
         lexicon, start = self.lexicon, self.place
-        if idiom := self._idiom():
+        if idiom := self._distribution() or self._idiom():
             self._emit("FUNC", *idiom)
         elif long := self.words.long_word(word, self.text, start):
             self._piece(*long)
@@ -224,6 +225,17 @@ class _Scanner:
             self._piece(pieces[0])
             if pieces[1:] and pieces[1][0] == "_":
                 self._indices(pieces[1][1:])
+
+    def _distribution(self) -> tuple[str, int] | None:
+        """Its name after a tilde, and its length as typed. Gamma(a) is the function."""
+        found = _DISTRIBUTION.match(self.text, self.place)
+        if not found or self._last().type == "SUB" or not self.lexicon.distributions:
+            return None
+        name, commas = re.sub(r"[\0 _-]", "", found[0]).lower(), _commas(self.text[found.end() :])
+        is_taken = self.lexicon.declares(found[0].strip(GAP)) and name != "n"
+        if is_taken or commas + 1 < self.lexicon.distributions.get(name, commas + 2):
+            return None
+        return f"~{name}", len(found[0])
 
     def _idiom(self) -> tuple[str, int] | None:
         """A function of some language, if a bracket follows it, and its length as typed."""
@@ -251,25 +263,35 @@ class _Scanner:
         if word in MARKS or word in ("min", "max", "mean", "sum", "median"):
             self.tokens.pop()
             self._emit("MARK", MARKS.get(word, word), len(word))
-        elif word in self.words.known and len(word) > 1 and word != "pi":
+        elif word in (self.words.names if self.lexicon.ranks else self.words.known) and word[1:] and word != "pi":
             self._emit("NAME", word, len(word))
-        elif owner.type == "FUNC" and self.lexicon.names.get(word) in self.lexicon.observed:
+        elif owner.type == "FUNC" and self.lexicon.names.get(word) in self.lexicon.observed - self.lexicon.ranks.keys():
             self.tokens.pop()  # sum_x
         else:
             count = 1
-            while (
-                count < min(len(word), 3) and self.words.is_index(word[count]) and word[count:] not in self.words.known
-            ):
+            while count < min(len(word), 3) and self._is_further_index(owner, word, count):
                 count += 1
             self.tokens.pop()
             self._indices(word[:count])
+
+    def _is_further_index(self, owner: Token, word: str, count: int) -> bool:
+        lexicon, letter = self.lexicon, word[count]
+        if not lexicon.ranks:
+            return self.words.is_index(letter) and word[count:] not in self.words.known
+        name, marked = lexicon.names.get(letter), self._last(3).text if owner.type == "MARK" else owner.text
+        rank = lexicon.ranks.get(lexicon.names.get(marked, ""), 3)
+        is_next = (
+            self.text[self.place + count + 1 :][:1] == "_" or word[count + 1 :] and word[count:] in self.words.known
+        )
+        is_free = name is None or name in lexicon.labels or name in lexicon.sizes
+        return count < rank and letter.islower() and letter.isascii() and is_free and not is_next
 
     def _indices(self, letters: str) -> None:
         self._emit("SUB", "_")
         if letters[1:]:
             self._emit("_LC", "{")
         for letter in letters:
-            self._emit("NAME", LETTER_NAMES.get(letter, letter), 1)
+            self._emit("NUMBER" if letter.isdigit() else "NAME", LETTER_NAMES.get(letter, letter), 1)
         if letters[1:]:
             self._emit("_RC", "}")
 

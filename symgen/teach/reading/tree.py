@@ -2,6 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+
+class Token(NamedTuple):
+    type: str
+    text: str
+    at: int
+    spaced: bool
+    """Whether a space comes before it."""
+    depth: int
+    """How many brackets are open around it."""
+    is_implied: bool = False
+    """Whether it is a subscript's sign that was not typed."""
 
 
 class Unreadable(Exception):

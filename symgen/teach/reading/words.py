@@ -20,6 +20,7 @@ class Phrases:
         self.lexicon = lexicon
         self.heads = {name.split("_")[0] for name in lexicon.names}
         self.known = _GENERAL | {*lexicon.names, *lexicon.roots, *self.heads}
+        self.names = {*lexicon.names, *LETTERS}
         self.long_words: dict[str, list[str]] = {}
         for word in sorted((word for word in self.known if not word.isalpha()), key=len, reverse=True):
             self.long_words.setdefault(re.split(r"[\W\d_]", word)[0], []).append(word)

@@ -1,0 +1,1 @@
+"""Marking answers about a model of several variables."""

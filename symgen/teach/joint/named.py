@@ -1,0 +1,79 @@
+"""The log-density of a distribution that is typed by name, such as Gamma(a, b)."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.model.family import Family
+from symgen.model.nodes import family_axes
+from symgen.runtime.names import name_of
+from symgen.teach.distributions import NORMAL, families_by_name
+from symgen.teach.joint import symbolic
+from symgen.teach.joint.question import Unjudged
+from symgen.teach.operations import WHOLE, Misfit, describe, is_square
+from symgen.teach.reading.tree import Node, Unreadable
+from symgen.verify.evaluate import mp, value_of
+
+
+def parameter_count(call: Node) -> int:
+    return len(families_by_name()[call.text[1:]].params)
+
+
+def log_density_of(call: Node, point: Any, arguments: Sequence[Any], habit: Callable[[Any], Any]) -> Any:
+    """A family of one number draws each entry of an array."""
+    family = families_by_name()[call.text[1:]]
+    if len(arguments) != len(family.params):
+        raise Unreadable(f"this distribution takes {', '.join(map(name_of, family.params))}", call.at)
+    arguments = [*arguments[:-1], habit(arguments[-1])]
+    if call.text[1:] in (*NORMAL, "multivariatenormal") and is_square(arguments[1]) and np.ndim(point) == 1:
+        miss, covariance = point - _spread(arguments[0], np.shape(point)), _spread(arguments[1], np.shape(point) * 2)
+        log = sp.log if symbolic.is_symbolic(covariance) else mp.log
+        square = miss @ symbolic.inverse(covariance) @ miss
+        return -(square + log(symbolic.determinant(covariance)) + len(miss) * mp.log(2 * mp.pi)) / 2
+    (variable,) = family.data
+    if family_axes(family, variable) or any(family_axes(family, key) for key in family.params):
+        return _whole(family, point, arguments)
+    columns = (np.ravel(_spread(argument, np.shape(point))) for argument in (point, *arguments))
+    return sum(_whole(family, entry, own) for entry, *own in zip(*columns, strict=True))
+
+
+def _spread(value: Any, shape: tuple[int, ...]) -> Any:
+    """Along the axes that it lacks, which their lengths tell apart."""
+    own, kept = list(np.shape(value)), []
+    for length in reversed(shape):
+        kept.append(own.pop() if own[-1:] == [length] else 1)
+    if own:
+        raise Misfit(f"it gives {describe(value)} where {describe(np.empty(shape))} is needed")
+    return np.broadcast_to(np.asarray(value, object).reshape(kept[::-1]), shape)
+
+
+def _whole(family: Family, point: Any, arguments: Sequence[Any]) -> Any:
+    ((variable, space),), values = family.data.items(), dict[str, Any]()
+    if np.ndim(point) != len(family_axes(family, variable)):
+        raise Misfit(f"its distribution is not one of {describe(point)}")
+    for key, value in zip((variable, *family.params), (point, *arguments), strict=True):
+        sizes = [*map(str, family_axes(family, key))]
+        if key is not variable and family.params[key].definite and not np.ndim(value):
+            value = WHOLE["eye"](len(point)) * value
+        values |= {size: length for size, length in zip(sizes, np.shape(value), strict=False) if size not in values}
+        if not values.keys() >= set(sizes):
+            raise Misfit("its distribution needs a vector")
+        values[name_of(key)] = _spread(value, tuple(values[size] for size in sizes))[()]
+    if symbolic.is_symbolic(point, *arguments):
+        return _in_symbols(family, values)
+    if not np.ndim(point) and not value_of(space.low, values) <= point <= value_of(space.high, values):
+        return -mp.inf
+    value = value_of(family.expression, {name: np.asarray(own, object).tolist() for name, own in values.items()})
+    return value if family.density is None else mp.log(value) if value >= 0 else mp.nan
+
+
+def _in_symbols(family: Family, values: dict[str, Any]) -> sp.Expr:
+    if family.expression.has(sp.MatrixSymbol) or any(space.categorical for space in family.data.values()):
+        raise Unjudged("It takes the expectation of a named density. Write that density out.")
+    written = family.expression.xreplace({size: sp.Integer(values[size.name]) for size in family.sizes}).doit()
+    parts = {own: values[own.base.name][tuple(int(j) - 1 for j in own.indices)] for own in written.atoms(sp.Indexed)}
+    parts |= {own: values[own.name] for own in written.atoms(sp.Symbol) if not np.ndim(values[own.name])}
+    written = written.xreplace({own: sp.sympify(value) for own, value in parts.items()})
+    return written if family.density is None else sp.log(written)

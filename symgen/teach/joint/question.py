@@ -1,0 +1,68 @@
+"""A result for a model of several variables, as something to ask a student for."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sympy as sp
+
+from symgen.model.joint import Joint
+from symgen.model.nodes import Node
+from symgen.record.steps import Prose
+
+Values = Mapping[str, Any]
+"""Arrays and sizes by their names on the sheet, on which labels count from 1."""
+Labels = Mapping[sp.Expr, int]
+"""Values of some entries of labels."""
+
+
+class Unjudged(Exception):
+    """An answer holds something that has a meaning, but whose value cannot be found."""
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A small sample with a value for every name, and the derived result there."""
+
+    values: Values
+    result: Callable[[Values], Any]
+    """After a change of some variables' values. For a conditional, its logarithm up to a constant."""
+    expect: Callable[[sp.Expr, Labels], float] | None = None
+    """The expectation of an expression in numbered entries, times the indicator of the labels' values."""
+    others: Sequence["Case"] = ()
+    """The same data and constants, with other values for the unknowns."""
+    constants: Sequence[float] = ()
+    """The terms of the result that hold no unknown."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to take a question."""
+
+    cases: Callable[[], Sequence[Case]]
+    caveat: str = ""
+    """If this is for answers that hold a sample mean, and for the teacher to judge: when they are right."""
+
+
+@dataclass(frozen=True, eq=False)
+class JointQuestion:
+    name: str
+    joint: Joint
+    prompt: Prose
+    variants: Sequence[Variant]
+    """The sheet's own comes first."""
+    node: Node | None = None
+    averaged: frozenset[str] = field(default_factory=frozenset)
+    """The latent variables that an expectation runs over."""
+    is_implicit: bool = False
+    group: str = ""
+    """The variables that share its factor."""
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(":")[0]
+
+    @property
+    def rule(self) -> str:
+        """Of the steps that give it on the sheet."""
+        return f"{self.kind}:{self.group}" if self.group else self.name
