@@ -131,6 +131,12 @@ def two_states(name):
 def test_log_joint_less_conditional_is_free_of_the_variable(name):
     derivation, (data, values, others) = usual(name), two_states(name)
     log_joint = derivation.lambdify("log_joint")
+    nodes, everything = derivation.model.joint.nodes, values | {derivation.model.data[0]: data}
+    written = {name: np.asarray(everything[name] + node.space.categorical).tolist() for name, node in nodes.items()}
+    plain = {name: value for name, value in values.items() if name in nodes}
+    assert float(value_of(derivation.log_joint, SIZES | {"n": ROWS} | written)) == pytest.approx(
+        log_joint(data, **plain)
+    )
     for latent in derivation.model.latent:
         if name == "logistic":
             with pytest.raises(sg.SymgenError, match="normalising"):
@@ -140,8 +146,7 @@ def test_log_joint_less_conditional_is_free_of_the_variable(name):
         change = log_joint(data, **moved) - log_joint(data, **values)
         assert np.isfinite(change) and abs(change) > 1e-3
         assert np.sum(conditional(data, **moved) - conditional(data, **values)) == pytest.approx(change)
-        node = derivation.model.joint.nodes[latent]
-        assert np.shape(conditional(data, **values)) == np.shape(values[latent])[: node.plates]
+        assert np.shape(conditional(data, **values)) == np.shape(values[latent])[: nodes[latent].plates]
 
 
 @pytest.mark.parametrize("name", [swept(name, name) for name in NAMES])

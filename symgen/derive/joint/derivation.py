@@ -56,7 +56,11 @@ class JointDerivation(Derivation):
         self.estimates: ByName[sp.Expr] = ByName()
         self.equations: ByName[sp.Eq] = ByName()
         self._opening = [*model_steps(self._write), *log_joint_steps(self._write)]
-        self.log_joint = sp.Add(*in_full(self._opening[-1].lines[0].terms[1]).args)
+
+    @cached_property
+    def log_joint(self) -> sp.Expr:
+        """In the sheet's notation."""
+        return in_full(self._write.plain(self.model.joint.log_density))
 
     @property
     def status(self) -> str:
