@@ -83,7 +83,9 @@ class FisherInformation(MaximumLikelihood):
             *Intervals(forms, moments, found).steps(),
         )
         check_results(forms, self.compile(), moments.distributions, found)
-        self.steps = checked(self.steps, write, references(forms, self.compile(), self.steps))
+        self.steps = checked(
+            self.steps, write, references(forms, self.compile(), moments.distributions.gamma, self.steps)
+        )
 
     @cached_property
     def information(self) -> sp.Basic:

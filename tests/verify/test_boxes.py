@@ -28,6 +28,8 @@ DERIVATIONS = {
     "a link": (sg.mle, cat.poisson_regression),
     "probabilities": (sg.mle, cat.markov_chain),
     "exact intervals": (sg.fisher, cat.normal),
+    "an exact interval beside an edge": (sg.fisher, cat.pareto),
+    "exact intervals for entries": (sg.fisher, cat.diagonal_normal),
     "approximate intervals": (sg.fisher, cat.bernoulli),
     "the information of an array": (sg.fisher, cat.categorical),
     "an extreme": (sg.fisher, cat.uniform_scale),

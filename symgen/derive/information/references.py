@@ -16,13 +16,16 @@ from symgen.record.written import Covariance
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.uncertainty.information import InformationEstimator
 from symgen.solve.information.form import axes_of
+from symgen.solve.information.sampling_distribution import GammaPivot
 from symgen.verify.boxes import VIEW, Reference
 from symgen.verify.evaluate import Values, value_of
 
 RISK = 0.1
 
 
-def references(forms: Forms, estimator: InformationEstimator, steps: Sequence[Step]) -> Iterator[Reference]:
+def references(
+    forms: Forms, estimator: InformationEstimator, pivot: GammaPivot | None, steps: Sequence[Step]
+) -> Iterator[Reference]:
     """At the estimates from trial samples, which stand for the parameters too."""
     checker, write, model = forms.information.expectations.checker, forms.write, forms.write.model
     boxed = [(step.rule, line.terms[0]) for step in steps if step.boxed for line in step.lines]
@@ -53,8 +56,11 @@ def references(forms: Forms, estimator: InformationEstimator, steps: Sequence[St
             values |= {term: partial(_variance, forms, bound) for rule, term in boxed if rule == "bound"}
         with suppress(SymgenError):
             for rule, term in (pair for pair in boxed if pair[0].endswith("interval")):
-                values[rule, term] = _interval(
-                    forms, rule.split()[0], fit, bound, partial(estimator.bound, count, **options), at
+                method, bound_at = rule.split()[0], partial(estimator.bound, count, **options)
+                values[rule, term] = (
+                    partial(_exact_interval, forms, fit, pivot)
+                    if method == "exact"
+                    else _normal_interval(forms, method, fit, bound, bound_at, at)
                 )
         yield values
 
@@ -120,8 +126,8 @@ def _on_symmetric_changes(forms: Forms, values: Values, matrix: np.ndarray) -> n
     return matrix
 
 
-def _interval(forms: Forms, method: str, fit: Any, bound: Any, bound_at: Any, at: Values) -> Any:
-    """A function from a parameter's entry, or a function of one parameter, to its two ends."""
+def _normal_interval(forms: Forms, method: str, fit: Any, bound: Any, bound_at: Any, at: Values) -> Any:
+    """A function from a parameter's entry to its two ends."""
     estimates = np.concatenate([np.ravel(value) for value in fit.params.values()])
     if method == "conservative":
         (variable,) = forms.params
@@ -129,13 +135,35 @@ def _interval(forms: Forms, method: str, fit: Any, bound: Any, bound_at: Any, at
         low, high = np.clip(list(ends), estimates[0] - 100, estimates[0] + 100)
         found = optimize.minimize_scalar(lambda t: -bound_at(values={**at, variable.name: t})[0, 0], bounds=(low, high))
         bound = [[-found.fun]]
-    if method != "exact":
-        half = stats.norm.isf(RISK / 2) * np.sqrt(np.diag(bound))
-        return lambda term, values: np.array([estimates - half, estimates + half])[:, _places(forms, term, values)]
+    half = stats.norm.isf(RISK / 2) * np.sqrt(np.diag(bound))
+    return lambda term, values: np.array([estimates - half, estimates + half])[:, _places(forms, term, values)]
 
-    def exact(term: sp.Basic, values: Values) -> Any:
-        (name,) = {symbol.name for symbol in term.atoms(sp.Symbol, sp.MatrixSymbol)} & fit.params.keys()
+
+def _exact_interval(forms: Forms, fit: Any, pivot: GammaPivot | None, term: sp.Basic, values: Values) -> Any:
+    """The ends for a parameter's entry, or for a function of one parameter."""
+    (name,) = {symbol.name for symbol in term.atoms(sp.Symbol, sp.MatrixSymbol)} & fit.params.keys()
+    try:
         ends = fit.interval(1 - RISK, "exact", name)[name]
-        return sorted(value_of(term, {**values, name: end}) for end in ends)
+    except SymgenError:
+        if pivot is None:
+            raise
+        ends = _ends_on_profile(forms, fit, pivot, name, values)
+    return sorted(value_of(term, {**values, name: end}) for end in ends)
 
-    return exact
+
+def _ends_on_profile(forms: Forms, fit: Any, pivot: GammaPivot, name: str, values: Values) -> list[Any]:
+    """Where the pivot is at its quantiles, the profile log-likelihood has fallen by an amount that they decide."""
+    half_count, freedom = (float(value_of(forms.mean(e), values)) for e in (forms.n * pivot.each, 2 * pivot.shape))
+
+    def ends(drop: float) -> Any:
+        return fit.interval(stats.chi2.cdf(2 * drop, 1), "profile", name)[name]
+
+    if name != pivot.variable.name:
+        return ends(half_count * np.log1p(stats.t.isf(RISK / 2, freedom) ** 2 / freedom))
+
+    def ratio(end: Any) -> float:
+        fitted, moved = (value_of(forms.mean(pivot.scale), {**values, name: at}) for at in (values[name], end))
+        return float(fitted / moved)
+
+    ratios = stats.chi2.isf([RISK / 2, 1 - RISK / 2], freedom) / (2 * half_count)
+    return [next(end for end in ends(half_count * (r - 1 - np.log(r))) if (ratio(end) > 1) == (r > 1)) for r in ratios]
