@@ -41,10 +41,10 @@ def chained(links: Sequence[Link], free: Sequence[Index]) -> tuple[list[sp.Expr]
     def walk(index: Index | None, backwards: bool = False) -> list[sp.Expr]:
         found = []
         while index is not None:
-            for link in [link for link in diagonals if link.indices == (index,)]:
-                diagonals.remove(link)
-                diagonal = sp.DiagMatrix(link.matrix)
-                found.append(sp.Inverse(diagonal) if link.is_reciprocal else diagonal)
+            for vector in [link for link in diagonals if link.indices == (index,)]:
+                diagonals.remove(vector)
+                diagonal = sp.DiagMatrix(vector.matrix)
+                found.append(sp.Inverse(diagonal) if vector.is_reciprocal else diagonal)
             if (link := next((link for link in left if index in link.indices), None)) is None:
                 break
             left.remove(link)

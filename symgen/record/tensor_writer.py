@@ -9,7 +9,7 @@ from typing import Any
 import sympy as sp
 from sympy.matrices.expressions.matexpr import MatrixElement
 
-from symgen.algebra.indexed import Across, Delta, Entry, Holds, Index, Over, free_indices
+from symgen.algebra.indexed import Across, Delta, Entry, Holds, Index, Over, free_indices, substituted
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.tensors import Before, InverseEntry, LogDet, Symmetric, Term, Wall, at_indices, indices_of
 from symgen.model.joint import FIRST, LATER, Joint
@@ -58,7 +58,10 @@ class TensorWriter:
 
     @cached_property
     def binary(self) -> set[sp.Symbol]:
-        """The arrays of the probabilities of 0 and 1, outside a chain. They are written through the mean."""
+        """The arrays of the probabilities of 0 and 1, where neither is ruled out and there is no chain.
+
+        They are written through the mean.
+        """
         chances = {symbol: own.of for symbol, own in self.arrays.moments.items() if own.kind == "probability"}
         chained = {symbol_of(of[0]) for of in chances.values() if of[2:]}
         return {
@@ -67,6 +70,7 @@ class TensorWriter:
             if (last := self.arrays.typical[symbol].indices[-1]).size == 2
             and value == last - 1
             and symbol_of(entry) not in chained
+            and not any(substituted(self.joint.log_density, {entry: end}).has(sp.zoo, sp.nan) for end in sp.S((0, 1)))
             and self.arrays.typical[symbol].indices[:-1] == indices_of(entry)
         }
 
@@ -188,8 +192,9 @@ class TensorWriter:
         own = tuple(index for index in free_indices(factor) if index not in letters)
         if isinstance(factor, Delta) and set(factor.args) == set(own):
             return [Link(sp.Identity(self.size(own[0].size)), own, True)]
-        if isinstance(factor, Delta) and own[0] in factor.args and own[0].size.is_Integer:
-            if place := next((side for side in factor.args if side.is_Integer), None):
+        if isinstance(factor, Delta) and own[0].size.is_Integer and own[0] in factor.args:
+            (place,) = set(factor.args) - {own[0]}
+            if place.is_Integer:
                 return [Link(sp.ImmutableMatrix(sp.eye(own[0].size)[:, place - 1]), own)]
         if isinstance(base, Entry) and power in (1, 2, -1):
             own = tuple(index for index in base.indices if isinstance(index, Index) and index not in letters)
@@ -244,7 +249,7 @@ class TensorWriter:
         return [at_indices(statistic, typical, indices_of(entry)) for statistic in moment.of]
 
     def _meaning(self, moment: Moment, entry: sp.Expr, own: Sequence[Index], letters: Letters) -> sp.Expr:
-        """E[z_i], for the array that holds it. Where the array is the same for every copy, the copy has no subscript."""
+        """E[z_i], for the array that holds it. Where that is the same for every copy, it has no subscript."""
         typical, indices = indices_of(self.arrays.typical[symbol_of(entry)]), indices_of(entry)
         subscripts = [self._number(index, letters) for index in indices[: len(indices) - len(own)]]
         if moment.kind in ("log_total", "entropy"):

@@ -17,7 +17,8 @@ def written_out(expr: sp.Expr, binary: Collection[sp.Symbol]) -> list[Term]:
     """
     terms = terms_of(expr)
     parts = [part for term in terms for part in _cases(term, binary)]
-    return terms if parts == terms else terms_of(total(parts))
+    is_kept = parts == terms or any(part.body.has(sp.zoo, sp.nan) for part in parts)  # 0 log 0 needs its sum.
+    return terms if is_kept else terms_of(total(parts))
 
 
 def _cases(term: Term, binary: Collection[sp.Symbol]) -> Iterator[Term]:
@@ -30,7 +31,9 @@ def _cases(term: Term, binary: Collection[sp.Symbol]) -> Iterator[Term]:
         yield Term(term.body.xreplace({e: 1 - e.func(*e.args[:-1], sp.S(2)) for e in firsts}), term.summed)
         return
     for k in range(1, index.size + 1):
-        yield from _cases(Term(term.body.xreplace({index: sp.S(k)}), tuple(j for j in term.summed if j != index)), binary)
+        yield from _cases(
+            Term(term.body.xreplace({index: sp.S(k)}), tuple(j for j in term.summed if j != index)), binary
+        )
 
 
 def _is_short(index: Index) -> bool:

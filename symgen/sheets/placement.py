@@ -74,10 +74,10 @@ class _Search:
         for tail, head in drawn:
             start, end = places[tail], places[head]
             if k not in (tail, head):
-                cost += _THROUGH_VERTEX * _touches(start, end, places[k])
+                cost += _THROUGH_VERTEX * touches(start, end, places[k])
                 continue
             cost += abs(end - start) + self._slant(tail, end - start)
-            cost += _THROUGH_VERTEX * sum(_touches(start, end, cell) for cell in places.values())
+            cost += _THROUGH_VERTEX * sum(touches(start, end, cell) for cell in places.values())
             cost += _CROSSING * sum(_cross(start, end, places[a], places[b]) for a, b in drawn)
         return cost
 
@@ -94,9 +94,9 @@ def _overlap(one: tuple[Cell, Cell], other: tuple[Cell, Cell]) -> bool:
     return all(gap.real >= 0 and gap.imag >= 0 for gap in gaps)
 
 
-def _touches(start: Cell, end: Cell, cell: Cell) -> bool:
+def touches(start: Cell, end: Cell, cell: Cell, clearance: float = _CLEARANCE) -> bool:
     along = (cell - start) / (end - start)
-    return 0.01 < along.real < 0.99 and abs(along.imag) * abs(end - start) < _CLEARANCE
+    return 0.01 < along.real < 0.99 and abs(along.imag) * abs(end - start) < clearance
 
 
 def _cross(a: Cell, b: Cell, c: Cell, d: Cell) -> bool:

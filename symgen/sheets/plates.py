@@ -7,7 +7,7 @@ from typing import Any
 import sympy as sp
 
 from symgen.record.sheet import Diagram
-from symgen.sheets.placement import Places, corners, places_of
+from symgen.sheets.placement import Places, corners, places_of, touches
 from symgen.sheets.tree import Glyph, Node, walk
 from symgen.sheets.widths import typeset_width
 from symgen.sheets.writers import text_math
@@ -16,7 +16,9 @@ from symgen.sheets.writers.latex_math import LatexMath
 _CELL_INCHES, _POINTS = 0.8, 11.0
 _RADIUS, _DOT, _MARGIN = 0.27, 0.04, 0.45
 _SHADE, _INK = "#c3d0de", "#1a1a1a"
-_SIDES = (1j, -1, 1, -1j)
+_TIP: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 10, "shrinkA": 0, "shrinkB": 0, "color": _INK, "lw": 0.6}
+_SIDES = {1j: ("center", "bottom"), -1: ("right", "center"), 1: ("left", "center"), -1j: ("center", "top")}
+"""Where a dot's name may stand, with its alignment."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,8 @@ class LabelledDiagram:
             low, high = low - _MARGIN * (1 + 1j), high + _MARGIN * (1 + 1j)
             shape = "round,pad=0,rounding_size=0.08"
             axes.add_patch(FancyBboxPatch(_pair(low), *_pair(high - low), shape, fill=False, color="#6b6b6b", lw=0.7))
-            write(plate, complex(high.real - 0.05, low.imag + 0.02), 0.6, ha="right", va="bottom")
+            at, where = self._clear_corner(low, high, places)
+            write(plate, at, 0.6, **where)
         radii = [_DOT if vertex.kind == "constant" else _RADIUS for vertex in vertices]
         for k, (kind, label, _) in enumerate(vertices):
             fill = {"observed": _SHADE, "constant": _INK}.get(kind, "white")
@@ -64,8 +67,7 @@ class LabelledDiagram:
             axes.add_patch(Circle(_pair(places[k]), radii[k], facecolor=fill, edgecolor=_INK, lw=0.9, ls=outline))
             if kind == "constant":
                 side = self._clear_side(k, places)
-                align = {-1: "right", 1: "left"}.get(side, "center")
-                write(label, places[k] + side * (0.09 if side.real else 0.18), 0.6, ha=align, va="center")
+                write(label, places[k] + 0.08 * side, 0.75, ha=_SIDES[side][0], va=_SIDES[side][1])
             else:
                 write(label, places[k], 1.7 * _RADIUS, ha="center", va="center")
         for tail, head, selects in self.diagram.arrows:
@@ -74,10 +76,19 @@ class LabelledDiagram:
             axes.plot(
                 *zip(_pair(start), _pair(end - 0.05 * direction), strict=True), "--" if selects else "-", c=_INK, lw=0.9
             )
-            tip = {"arrowstyle": "-|>", "mutation_scale": 10, "shrinkA": 0, "shrinkB": 0, "color": _INK, "lw": 0.6}
-            axes.add_patch(FancyArrowPatch(_pair(end - 0.1 * direction), _pair(end), **tip))
+            axes.add_patch(FancyArrowPatch(_pair(end - 0.1 * direction), _pair(end), **_TIP))
 
-    def _clear_side(self, k: int, places: Places) -> Any:
+    def _clear_corner(self, low: complex, high: complex, places: Places) -> tuple[complex, dict[str, str]]:
+        """Where a plate's size goes, and its alignment: the first corner that the fewest arrows cross."""
+        xs, ys = (
+            {"right": high.real - 0.05, "left": low.real + 0.05},
+            {"bottom": low.imag + 0.02, "top": high.imag - 0.05},
+        )
+        choices = [(complex(xs[ha], ys[va]), {"ha": ha, "va": va}) for va in ys for ha in xs]
+        arrows = [(places[arrow.tail], places[arrow.head]) for arrow in self.diagram.arrows]
+        return min(choices, key=lambda choice: sum(touches(*ends, choice[0], 0.2) for ends in arrows))
+
+    def _clear_side(self, k: int, places: Places) -> complex:
         """The first side of a dot from which no arrow leaves, or else the one furthest from any."""
         steps = [places[arrow.head] - places[k] for arrow in self.diagram.arrows if arrow.tail == k]
         return min(_SIDES, key=lambda side: max([0.3, *((step / side).real / abs(step) for step in steps)]))

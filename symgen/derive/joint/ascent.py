@@ -20,7 +20,7 @@ from symgen.infer.factorised import Group
 from symgen.record.iteration import Define, Normalise, Statement
 from symgen.record.steps import Step, say
 from symgen.record.writer import in_full
-from symgen.record.written import Expected
+from symgen.record.written import Expected, Named
 from symgen.solve.conditionals.chains import GaussianChain, LabelChain
 from symgen.verify.boxes import Reference
 
@@ -91,9 +91,14 @@ class AscentDerivation(JointDerivation):
         for group in self._solution.groups:
             for k, member in enumerate(group.members):
                 outer = Group(group.members[k + 1 :])
-                name = density(write, wholes(write, [member.node]), [*wholes(write, outer.nodes), *given], "H")
+                own, conditions = wholes(write, [member.node]), [*wholes(write, outer.nodes), *given]
                 value = chain_entropy(write, member) if isinstance(member, GaussianChain) else None
-                parts.append((name, write.plain(outer.expect(member.entropy)) if value is None else value))
+                if value is None:
+                    value = write.plain(entropy := outer.expect(member.entropy))
+                    moments = map(write.arrays.moments.get, entropy.free_symbols)
+                    if any(moment and moment.kind == "entropy" for moment in moments):  # It is found numerically.
+                        value = Named(-Expected(sp.log(density(write, own, conditions, "p" if given else "q"))), value)
+                parts.append((density(write, own, conditions, "H"), value))
         return parts
 
     def _m_steps(self, objective: sp.Expr) -> list[Step]:

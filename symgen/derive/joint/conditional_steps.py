@@ -125,7 +125,7 @@ class ConditionalSteps:
         how = (
             "Slice sampling draws from it, as that needs no normalising constant."
             if own.setting.sampled
-            else "It is a density of one number, so quadrature gives its normalising constant and its expectations."
+            else "Quadrature gives its normalising constant and its expectations."
         )
         return Recognised(say("As a density of {}, this has no standard form. {}", self._subject(own), how))
 
@@ -225,7 +225,7 @@ class ConditionalSteps:
             return Recognised(say(words, self._subject(own), single))
         before = own.node.at(Before(own.node.indices[0]))
         pair = chance(own.pairs, (before, own.earlier), (own.node.entry, own.index))
-        words = "Each step adds a term {} in its own label, and a term {} in the move to it. So the labels form a Markov chain."
+        words = "Each step adds a term {} in its own label and a term {} in the move to it, as in a Markov chain."
         found = say(words, *(write.together(logit, axes=(), letters=letters)[0] for logit in own.logits))
         return Recognised(found if own.setting.sampled else found + say(" Write {} and {}.", single, pair))
 

@@ -1,4 +1,4 @@
-"""Figures of a fit. Each kind is drawn for the variables that have the shape and the place in the graph that it needs."""
+"""Figures of a fit. Each kind is drawn for the variables whose shape and place in the graph suit it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -105,7 +105,7 @@ class Figures:
     def _measurements(self, node: Node) -> Iterator[np.ndarray]:
         """The observed numbers that have this variable itself as an argument."""
         for own in self.write.joint.graph.draws:
-            if np.ndim(column := self.columns.get(own.name)) == 1 and node.public in own.arguments.values():
+            if np.ndim(column := self.columns.get(own.name, 0)) == 1 and node.public in own.arguments.values():
                 yield np.asarray(column)
 
     def _by_observation(self, node: Node) -> Iterator[Plot]:
@@ -140,7 +140,7 @@ class Figures:
         for node in [node for node in nodes if node.plate != joint.rows] or nodes:
             ess = np.asarray(fit.ess[node.name])
             place = tuple(map(int, np.unravel_index(np.argmin(ess), ess.shape)))
-            chains = fit.draws[node.name][(slice(_MOST_SERIES), slice(_MOST_POINTS), *place)].tolist()
+            chains = np.asarray(fit.draws[node.name])[..., *place][:_MOST_SERIES, :_MOST_POINTS].tolist()
             series = (Series("line", "", range(1, len(own) + 1), own, k, thickness=0.4) for k, own in enumerate(chains))
             caption = say(
                 "The draws of {}{}, with a colour for each chain. {}",

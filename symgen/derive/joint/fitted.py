@@ -73,7 +73,7 @@ def _rounded(value: float, digits: int = 4) -> sp.Expr:
 
 
 def _table(
-    write: TensorWriter, columns: Mapping[str, Callable[[float], Any]], arrays: Mapping[Node, Sequence[Any]]
+    write: TensorWriter, columns: Mapping[str, Callable[[Any], Any]], arrays: Mapping[Node, Sequence[Any]]
 ) -> list[Table]:
     """A row for each entry of the small arrays, of which a symmetric matrix has one triangle."""
     rows = []

@@ -166,21 +166,18 @@ def kalman_steps(write: TensorWriter, chain: GaussianChain, rule: str) -> Recurs
     ]
     state = write.together(node.entry, letters={row: i})[0]
     opening = say(
-        "Integrate the states out one at a time. Let {} and {} be the mean and the {} of {} given the observations up to "
-        "{}, and {} and {} those given the ones before it, starting from {} and {}. The next state is linear in this "
-        "one, with noise of its own, so the prediction is",
-        m(i), v(i), "covariance" if axis else "variance", state, i, a(i), r(i), line(a(sp.S.One), "=", centre), line(r(sp.S.One), "=", spread),
+        "Integrate the states out one at a time. Let {} and {} be the mean and the {} of {} given the observations up "
+        "to {}, and {} and {} those given the ones before it, starting from {} and {}. The next state is linear in "
+        "this one, with noise of its own, so the prediction is",
+        m(i), v(i), "covariance" if axis else "variance", state, i, a(i), r(i),
+        line(a(sp.S.One), "=", centre), line(r(sp.S.One), "=", spread),
     )  # fmt: skip
-    adding = say(
-        "The terms of observation {} are quadratic in {}. Precisions add, and so do the precision-weighted means:",
-        i,
-        state,
-    )
+    adding = "The terms of observation {} are quadratic in {}. Precisions add, and so do the precision-weighted means:"
     backward = say(
-        "The last state is now given all the data. Given the next state, later observations say no more of {}, so go back "
-        "with the regression {} of it on that state (the Rauch-Tung-Striebel smoother):",
+        "The last state is now given all the data. Given the next state, later observations say no more of {}, so go "
+        "back with the regression {} of it on that state (the Rauch-Tung-Striebel smoother):",
         state,
         g(i),
     )
-    parts = ((opening, predict), (adding, update), (backward, smooth))
+    parts = ((opening, predict), (say(adding, i, state), update), (backward, smooth))
     return Recursions([result_step(SECTION, rule, reason, lines) for reason, lines in parts], names)

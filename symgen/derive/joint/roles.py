@@ -1,6 +1,7 @@
 """Whether a family's parameter is a scale, a rate or a variance, from how it follows a change of the data's unit."""
 
 from contextlib import suppress
+from itertools import product
 
 import sympy as sp
 
@@ -9,8 +10,8 @@ from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import name_of
 from symgen.verify.evaluate import mp, value_of
 
-_BY_POWER = {1: "scale", -1: "rate", 2: "squared scale", -2: "precision"}
-_OF_A_QUADRATIC = {1: "sd", 2: "variance", -2: "precision"}
+_BY_POWER = {1: "scale", -1: "rate", 2: "squared scale", -2: "squared rate"}
+_OF_A_NORMAL = {1: "sd", -1: "inverse sd", 2: "variance", -2: "precision"}
 _POINTS = (0.75, 5.25)
 _TOLERANCE = 1e-20
 
@@ -38,13 +39,14 @@ def roles_of(family: Family) -> dict[str, str]:
         return all(abs(change) < _TOLERANCE for change in changes)
 
     values |= {name: mp.zero for name in names if keeps_density(name, values[name] + 1, shift=1)}
-    third_difference = log_density(4) - 3 * log_density(3) + 3 * log_density(2) - log_density(1)
-    is_quadratic = space.low.is_infinite and abs(third_difference) < _TOLERANCE
+    curvatures = [log_density(x - 1) - 2 * log_density(x) + log_density(x + 1) for x in (-1.5, 0.25, 3)]
     roles = {}
-    for name in names:
-        for power, role in (_BY_POWER | _OF_A_QUADRATIC if is_quadratic else _BY_POWER).items():
-            if values[name] and keeps_density(name, values[name] * 2**power, unit=2):
-                roles[name] = "covariance" if role == "variance" and _is_definite(family, name) else role
+    for name, power in product((name for name in names if values[name]), _BY_POWER):
+        if keeps_density(name, values[name] * 2**power, unit=2):
+            variance = values[name] ** (2 // power)
+            is_normal = space.low.is_infinite and all(abs(own * variance + 1) < _TOLERANCE for own in curvatures)
+            role = _OF_A_NORMAL[power] if is_normal else _BY_POWER[power]
+            roles[name] = "covariance" if role == "variance" and _is_definite(family, name) else role
     return roles
 
 

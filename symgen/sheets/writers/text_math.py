@@ -25,8 +25,8 @@ def write(node: Node) -> str:
 def _write(node: Node, script: bool = False) -> str:
     match node:
         case Glyph(text, style):
-            script = {("L", "calligraphic"): "ℒ", ("Q", "calligraphic"): "𝒬"}
-            return (script | {("‖", "sign"): " ‖ ", ("𝔼", "sign"): "E"}).get((text, style), text)
+            letters = {("L", "calligraphic"): "ℒ", ("Q", "calligraphic"): "𝒬"}
+            return (letters | {("‖", "sign"): " ‖ ", ("𝔼", "sign"): "E"}).get((text, style), text)
         case tree.Infix(text, kind):
             text = _INFIXES.get(text, text)
             is_tight = kind == "prefix" or (script and not text.isalpha())
