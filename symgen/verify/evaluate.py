@@ -209,7 +209,7 @@ def _product(expr: sp.Mul, values: Values) -> Any:
     if any(isinstance(factor, Indicator) and not _evaluate(factor, values) for factor in expr.args):
         return mp.zero
     factors = [_evaluate(factor, values) for factor in expr.args]
-    if any(isinstance(factor, sp.log) for factor in expr.args) and 0 in factors:
+    if 0 in factors and (any(isinstance(f, sp.log) for f in expr.args) or (-mp.inf in factors and expr.has(sp.log))):
         return mp.zero
     return reduce(operator.mul, factors)
 
