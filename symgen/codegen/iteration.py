@@ -8,6 +8,7 @@ import sympy as sp
 from symgen.algebra.indexed import Entry, Over, free_indices
 from symgen.algebra.nodes import holds, symbol_of
 from symgen.algebra.spaces import SIDES, Space
+from symgen.algebra.tensors import Term, partial, terms_of, total
 from symgen.codegen.ranges import range_source
 from symgen.codegen.sparse import CELL_COLUMNS, CELL_ROWS, CELLS, Cells, NotSparse, in_tables, is_of_lookups
 from symgen.codegen.statements import Routine, names_of, routine_sources
@@ -16,6 +17,7 @@ from symgen.model.joint import Joint
 from symgen.model.nodes import Node
 from symgen.record.arrays import Arrays
 from symgen.record.iteration import Define, Iteration, Normalise, Statement, Update
+from symgen.solve.conditionals.gaussian import is_smooth
 
 
 def iteration_source(
@@ -54,6 +56,7 @@ class _Module:
                 "{", [f"{key.partition(':')[2]!r}: {self._summary(key)}" for key in iteration.functions], "}"
             )
             draws = {} if joint.seen or joint.imputed else ancestral_draws(joint, self._arrays)
+            fields |= self._gradients()
             fields["draws"] = _block("{", [f"{name!r}: {self._draw(name, own)}" for name, own in draws.items()], "}")
             fields |= {"quadratic": repr(label)} if (label := _quadratic_given(joint, iteration)) is not None else {}
             if label:
@@ -112,6 +115,22 @@ class _Module:
         own = {key: self._arrays.new(wish, axes[key]) for key in values}
         statements = [Define(own[key], value) for key, value in values.items()]
         return self._add(wish, purpose, statements, results=own, batched=batched, inline=self._inline[False])
+
+    def _gradients(self) -> dict[str, str]:
+        """By Fisher's identity, which needs every factor at its best for the parameters."""
+        iteration, params = self._iteration, self._joint.having("params")
+        is_exact = not self._totals and all(own.nodes[0] in params for own in iteration.others)
+        if not (params and is_exact and iteration.energy is not None):
+            return {}
+        if not is_smooth(iteration.energy, [node.entry for node in params]):
+            return {}
+        terms, statements = terms_of(iteration.energy), {}
+        for node in params:
+            slope = total(Term(partial(term.body, node.entry), term.summed) for term in terms)
+            statements[self._names[node.symbol]] = Define(self._arrays.new("gradient", node.indices), slope)
+        purpose, results = "The gradient of the objective.", {key: own.name for key, own in statements.items()}
+        steps = list(statements.values())
+        return {"gradients": self._add("gradients", purpose, steps, results=results, inline=self._inline[False])}
 
     def _tabled(self, statements: Sequence[Statement], is_leading: bool, at_points: bool) -> list[Statement]:
         found: list[Statement] = []

@@ -1,5 +1,7 @@
-"""Where the log-joint is quadratic in a row, a few weighted rows with the data's mean and covariance stand for them all."""
+"""Fewer rows in place of the data: a random pilot, or for a quadratic log-joint a few with the data's moments."""
 
+import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,14 +9,51 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.data.rows import Block, Rows, less_row
+from symgen.runtime.data.streamed import is_distant, joined_block
 from symgen.runtime.joint.elementary import normalised_logits
+from symgen.runtime.joint.inputs import Observations
 from symgen.runtime.joint.kernels import JointKernels, State
+from symgen.runtime.joint.sweeps import Sweeps
 
+_PILOT_ROWS = 2000
+_THIN = 1e-6
+"""An eigenvalue of the correlations."""
 _MOST_EXPANDED = 32
 """Columns. With more, the products of pairs cost more than they save."""
 _LARGEST_COEFFICIENT = 1e4
 """Of a logit in standardised columns. A larger one means a narrow class, whose expanded square would cancel."""
+
+
+def whole_and_pilot(seen: Observations, random: np.random.Generator) -> tuple[Sweeps, Sweeps]:
+    """The sweeps for all the data, and those on which starts are compared. They may be the same."""
+    kernels, state, rows = seen.kernels, seen.state, seen.sample.rows
+    if kernels.quadratic == "" and (len(rows) ** 2 > 4 * rows.size or is_distant(rows)):
+        few = _as_rows(kernels, state, *_with_same_moments(rows))
+        return (whole := Sweeps(kernels, few, is_compressed=True)), whole
+    if len(rows) <= _PILOT_ROWS and not is_distant(rows):
+        return (whole := Sweeps(kernels, state)), whole
+    whole = Sweeps(kernels, state, [_ByClass(kernels, rows)], True) if kernels.quadratic else Sweeps(kernels, state)
+    is_picked = any(kernels.variables[name].categories for name in kernels.given)
+    if kernels.is_chain or is_picked or kernels.sparse or kernels.seen or kernels.local:
+        return whole, whole
+    return whole, Sweeps(kernels, state | _some_rows(kernels, rows, whole.count, int(random.integers(2**63))))
+
+
+def _some_rows(kernels: JointKernels, rows: Rows, count: float, seed: int) -> State:
+    """Weighted up to the whole `count`, so that priors weigh as they will."""
+
+    def drawn(block: Block) -> list[Block]:
+        chances = np.random.default_rng([seed, block.start]).random(len(block))
+        weights = 1.0 if block.weights is None else block.weights
+        shares = np.minimum(_PILOT_ROWS / count * weights, 1)
+        return [block.weighted((chances < shares) / shares)]
+
+    block = joined_block(rows.reduce(drawn, operator.add))
+    assert block.weights is not None
+    keys = [kernels.variables[name].key for name in kernels.data + kernels.given]
+    columns = dict(zip(keys, block.columns, strict=True))
+    return columns | {"row_count": len(block), "weights": block.weights * (count / block.total)}
 
 
 class Scatter(NamedTuple):
@@ -44,7 +83,7 @@ def _scatter(table: np.ndarray, weights: Sequence[np.ndarray | None]) -> Scatter
     for own in weights:
         whole = len(table) if own is None else own.sum()
         mean = (np.ones(len(table)) if own is None else own) @ table / (whole or 1)
-        centred = table - mean
+        centred = less_row(table, mean)
         parts.append((whole, mean, (centred.T if own is None else centred.T * own) @ centred))
     return Scatter(*map(np.array, zip(*parts, strict=True)))
 
@@ -53,14 +92,14 @@ def _whole_scatter(block: Block) -> Scatter:
     return _scatter(_table(block), [block.weights])
 
 
-def as_rows(kernels: JointKernels, state: State, table: np.ndarray, weights: np.ndarray | None) -> State:
+def _as_rows(kernels: JointKernels, state: State, table: np.ndarray, weights: np.ndarray | None) -> State:
     """The state with these rows, whose columns stand side by side."""
-    found, start = {"row_count": len(table), "weights": weights}, 0
+    found: State = {"row_count": len(table), "weights": weights}
+    start = 0
     for name in kernels.data + kernels.given:
         shape = kernels.shape_of(name, state)[1:]
-        found[kernels.variables[name].key] = table[:, start : (start := start + int(np.prod(shape)))].reshape(
-            -1, *shape
-        )
+        columns = table[:, start : (start := start + math.prod(shape))]
+        found[kernels.variables[name].key] = columns.reshape(-1, *shape)
     return state | found
 
 
@@ -76,11 +115,24 @@ def _standing_for(scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:
     return points.reshape(-1, width), np.repeat(scatter.weights / (2 * width), 2 * width)
 
 
-def compressed(kernels: JointKernels, state: State, rows: Rows) -> State:
-    return as_rows(kernels, state, *_standing_for(rows.reduce(_whole_scatter, _merged)))
+def _with_same_moments(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """A covariance has lost half the digits of a thin direction. A second pass, along its axes, finds them."""
+    whole = rows.reduce(_whole_scatter, _merged)
+    scale = np.sqrt(whole.squares[0].diagonal())
+    scale[scale == 0] = 1
+    strengths, axes = np.linalg.eigh(whole.squares[0] / scale / scale[:, None])
+    if strengths[0] > _THIN:
+        return _standing_for(whole)
+    turned = partial(_turned_scatter, whole.means[0], axes / scale[:, None])
+    points, weights = _standing_for(rows.reduce(turned, _merged))
+    return whole.means[0] + points @ axes.T * scale, weights
 
 
-class ByClass:
+def _turned_scatter(centre: np.ndarray, axes: np.ndarray, block: Block) -> Scatter:
+    return _scatter((_table(block) - centre) @ axes, [block.weights])
+
+
+class _ByClass:
     """The update of a label on which the rows' logits are quadratics, as one pass that keeps nothing of a row."""
 
     def __init__(self, kernels: JointKernels, rows: Rows) -> None:
@@ -110,12 +162,12 @@ class ByClass:
         certain = np.repeat(np.eye(len(scatter.weights)), len(points) // len(scatter.weights), axis=0)
         probabilities, log_total = kernels.label_keys
         spread_out = np.full(len(points), scatter.log_total / weights.sum())
-        return as_rows(kernels, state, points, weights) | {probabilities: certain, log_total: spread_out}
+        return _as_rows(kernels, state, points, weights) | {probabilities: certain, log_total: spread_out}
 
 
 def _logits_of(state: State, kernels: JointKernels, table: np.ndarray) -> np.ndarray:
     assert kernels.logits
-    return kernels.logits(**as_rows(kernels, state, table, None))["logits"]
+    return kernels.logits(**_as_rows(kernels, state, table, None))["logits"]
 
 
 def _by_logits(logits: Callable[[np.ndarray], np.ndarray], block: Block) -> Scatter:

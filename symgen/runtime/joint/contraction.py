@@ -1,8 +1,8 @@
 """Sums of products of arrays, as matrix products that are sparse where labels pick the terms."""
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ _CACHED_ENTRIES = 2**16
 
 Operand = tuple[str, Any]
 """A letter for each axis, and the array."""
+Product = Callable[..., Any]
 
 
 class OneHot(NamedTuple):
@@ -27,8 +28,9 @@ class OneHot(NamedTuple):
 
 def contract(spec: str, *arrays: Any) -> Any:
     """As einsum. An array may be a OneHot, be None for all ones, or have one more axis in front, which is kept."""
-    inputs, output = _parsed(spec)
-    operands, indicators = [], []
+    if product := _dense_plan(spec, *[getattr(array, "shape", None) for array in arrays]):
+        return product(*arrays)
+    (inputs, output), operands, indicators = _parsed(spec), [], []
     for letters, array in zip(inputs, arrays, strict=True):
         if type(array) is OneHot:
             indicators.append((letters, array))
@@ -49,54 +51,67 @@ def _parsed(spec: str) -> tuple[list[str], str]:
     return inputs.split(","), output
 
 
+@lru_cache(maxsize=4096)
+def _dense_plan(spec: str, *shapes: Any) -> Product | None:
+    """For the usual case, in which every array is just as the letters say."""
+    inputs, output = _parsed(spec)
+    is_usual = all(shape is not None and len(shape) == len(own) for own, shape in zip(inputs, shapes, strict=True))
+    return _plan(tuple(inputs), output, shapes) if is_usual else None
+
+
 def _product(operands: Sequence[Operand], output: str) -> Any:
-    inputs = tuple(letters for letters, _ in operands)
-    spec, path = _plan(inputs, output, tuple(array.shape for _, array in operands))
-    if path is None:
-        return np.einsum(spec, *(array for _, array in operands))
-    left = list(operands)
-    for step in path:
-        taken = [left.pop(k) for k in sorted(step, reverse=True)]
-        needed = output + "".join(letters for letters, _ in left)
-        if len(taken) == 2:
-            left.append(_pair(*taken, needed))
-        else:
-            kept = "".join(dict.fromkeys(c for letters, _ in taken for c in letters if c in needed))
-            left.append((kept, np.einsum(f"{','.join(own for own, _ in taken)}->{kept}", *(a for _, a in taken))))
-    return np.einsum(f"{left[0][0]}->{output}", left[0][1])
+    inputs, arrays = zip(*operands, strict=True)
+    return _plan(inputs, output, tuple([array.shape for array in arrays]))(*arrays)
 
 
 @lru_cache(maxsize=4096)
-def _plan(inputs: tuple[str, ...], output: str, shapes: tuple[tuple[int, ...], ...]) -> tuple[str, Any]:
+def _plan(inputs: tuple[str, ...], output: str, shapes: tuple[tuple[int, ...], ...]) -> Product:
+    """A sweep repeats the same products thousands of times, so all but the arithmetic is done once."""
     spec = f"{','.join(inputs)}->{output}"
     sizes = {c: n for letters, shape in zip(inputs, shapes, strict=True) for c, n in zip(letters, shape, strict=True)}
-    if len(inputs) == 1 or math.prod(sizes.values()) < _SMALL_PRODUCT:
-        return spec, None
+    if len(inputs) == 1 or math.prod(sizes.values()) * (len(inputs) - 1) < _SMALL_PRODUCT:
+        return partial(np.einsum, spec)
     blanks = [np.broadcast_to(0.0, shape) for shape in shapes]
-    return spec, np.einsum_path(spec, *blanks, optimize=("optimal" if len(inputs) < 6 else "greedy", 2**60))[0][1:]
+    path = np.einsum_path(spec, *blanks, optimize=("optimal" if len(inputs) < 6 else "greedy", 2**60))[0][1:]
+    left, steps = list(inputs), []
+    for places in (sorted(step, reverse=True) for step in path):
+        taken = [left.pop(k) for k in places]
+        kept, product = _step(taken, output + "".join(left), sizes)
+        left.append(kept)
+        steps.append((places, product))
+    order = [left[0].index(c) for c in output]
+
+    def along_path(*arrays: Any) -> Any:
+        waiting = list(arrays)
+        for places, product in steps:
+            waiting.append(product(*[waiting.pop(k) for k in places]))
+        return waiting[0].transpose(order)[()]
+
+    return along_path
 
 
-def _pair(first: Operand, second: Operand, needed: str) -> Operand:
-    """One matrix product, or a stack of them."""
-    (a, left), (b, right) = _summed_alone(first, needed + second[0]), _summed_alone(second, needed + first[0])
+def _step(inputs: Sequence[str], needed: str, sizes: Mapping[str, int]) -> tuple[str, Product]:
+    """The letters of a product, and how to get it: as a stack of matrix products if it is one."""
+    kept = "".join(dict.fromkeys(c for letters in inputs for c in letters if c in needed))
+    plain = kept, partial(np.einsum, f"{','.join(inputs)}->{kept}")
+    if len(inputs) != 2:
+        return plain
+    a, b = inputs
     stack, inner = ([c for c in a if c in b and (c in needed) == way] for way in (True, False))
-    rows, columns = [c for c in a if c not in b], [c for c in b if c not in a]
-    kept, sizes = "".join(stack + rows + columns), dict(zip(a + b, left.shape + right.shape, strict=True))
+    rows, columns = [c for c in a if c not in b and c in needed], [c for c in b if c not in a and c in needed]
     if not inner or (not (rows and columns) and math.prod(sizes[c] for c in stack) > 16):
-        return kept, np.einsum(f"{a},{b}->{kept}", left, right)
+        return plain
 
-    def matrices(letters: str, array: np.ndarray, *groups: list[str]) -> np.ndarray:
-        turned = array.transpose([letters.index(c) for group in groups for c in group])
-        return turned.reshape([math.prod(sizes[c] for c in group) for group in groups])
+    def as_matrices(letters: str, *groups: list[str]) -> Product:
+        alone = tuple(k for k, c in enumerate(letters) if not any(c in group for group in groups))
+        remaining = [c for k, c in enumerate(letters) if k not in alone]
+        order = [remaining.index(c) for group in groups for c in group]
+        shape = [math.prod(sizes[c] for c in group) for group in groups]
+        return lambda array: (array.sum(axis=alone) if alone else array).transpose(order).reshape(shape)
 
-    product = matrices(a, left, stack, rows, inner) @ matrices(b, right, stack, inner, columns)
-    return kept, product.reshape([sizes[c] for c in kept])
-
-
-def _summed_alone(operand: Operand, needed: str) -> Operand:
-    letters, array = operand
-    kept = "".join(c for c in letters if c in needed)
-    return operand if kept == letters else (kept, np.einsum(f"{letters}->{kept}", array))
+    first, second = as_matrices(a, stack, rows, inner), as_matrices(b, stack, inner, columns)
+    shape = [sizes[c] for c in stack + rows + columns]
+    return "".join(stack + rows + columns), lambda left, right: (first(left) @ second(right)).reshape(shape)
 
 
 def _scattered(row: str, indicators: Sequence[Operand], operands: Sequence[Operand], needed: str) -> list[Operand]:

@@ -1,7 +1,8 @@
 """What a fit of a model of several variables holds: estimates, and what is known of the latent variables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,62 +10,19 @@ import numpy as np
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.joint.kernels import JointKernels, State
-from symgen.runtime.names import ByName, declared_name
+from symgen.runtime.joint.marginals import Marginal, Marginals
+from symgen.runtime.joint.prediction import Predictor
+from symgen.runtime.names import ByName
 from symgen.runtime.stored import stored
 
 _MOST_LISTED = 12
 
 
 @stored
-class Marginal:
-    """One latent variable: `mean` and `variance`, a vector's `covariance`, a label's `probabilities`, and `draws`."""
-
-    def __init__(self, **moments: Any) -> None:
-        vars(self).update(moments)
-
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"This latent variable has no {name}. It has {listed(list(vars(self)))}.")
-
-    def __repr__(self) -> str:
-        return f"Marginal({', '.join(f'{name} of shape {np.shape(value)}' for name, value in vars(self).items())})"
-
-
-@stored
-class Marginals(Mapping[str, Marginal]):
-    """By name. Each is computed when it is first asked for, and a pickle holds them all."""
-
-    def __init__(self, names: tuple[str, ...], find: Any) -> None:
-        self._names, self._find, self._found = names, find, dict[str, Marginal]()
-
-    def __getitem__(self, key: Any) -> Marginal:
-        if (name := declared_name(key, self._names)) not in self._names:
-            raise KeyError(f"{name} is not among the latent variables here: {listed(self._names) or 'there are none'}.")
-        if name not in self._found:
-            with np.errstate(all="ignore"):
-                self._found[name] = self._find(name)
-        return self._found[name]
-
-    def __contains__(self, key: object) -> bool:
-        return declared_name(key, self._names) in self._names
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_names": self._names, "_find": None, "_found": dict(self)}
-
-    def __repr__(self) -> str:
-        return f"Marginals({', '.join(self._names)})"
-
-
-@stored
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class JointFit:
     estimator: Any
-    latent: Mapping[str, Marginal]
+    latent: Marginals
     n: float
     """The number of rows, or their total weight."""
     known: ByName[Any]
@@ -74,26 +32,14 @@ class JointFit:
     @property
     def categories(self) -> ByName[list[Any]]:
         """By variable, the labels in the order of the plate that they index."""
-        variables = self.estimator.kernels.variables.items()
-        return ByName(
-            {
-                name: self.axes.categories[own.categories].tolist()
-                for name, own in variables
-                if own.categories in self.axes.categories
-            }
-        )
+        lengths = {name: own.categories for name, own in self.estimator.kernels.variables.items()}
+        labels = self.axes.categories
+        return ByName({name: labels[length].tolist() for name, length in lengths.items() if length in labels})
 
     def entries(self, name: str, value: Any) -> list[tuple[str, tuple[int, ...]]]:
-        """The name and the place of each entry of an array that has a variable's shape."""
-        lengths = self.estimator.kernels.variables[name].lengths
-        labels = [self.axes.labels(length, count) for length, count in zip(lengths, np.shape(value), strict=False)]
-        return [
-            (
-                f"{name}[{', '.join(str(axis[k]) for axis, k in zip(labels, place, strict=False))}]" if place else name,
-                place,
-            )
-            for place, _ in zip(np.ndindex(np.shape(value)), range(_MOST_LISTED), strict=False)
-        ]
+        """The name and the place of the first entries of an array that has a variable's shape."""
+        places = islice(np.ndindex(np.shape(value)), _MOST_LISTED)
+        return [(self.estimator.kernels.entry_name(name, place, self.axes), place) for place in places]
 
     def _table(
         self, header: tuple[str, ...], columns: Mapping[str, tuple[Any, ...]], digits: tuple[str, ...]
@@ -119,6 +65,8 @@ class AscentFit(JointFit):
     history: np.ndarray = field(default_factory=lambda: np.empty(0))
     """The objective at each point on the way. The last is at the fit."""
     converged: bool = False
+    boundaries: tuple[str, ...] = ()
+    """In words, each end of a parameter's space at which the objective has its supremum."""
     shared: State = field(default_factory=dict)
     """The arrays of the factors that new rows do not move."""
 
@@ -138,9 +86,13 @@ class AscentFit(JointFit):
         """The evidence lower bound, with all its constants. After an exact E-step it is the log-likelihood."""
         return self.objective
 
+    @property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.estimator.kernels, {**self.sizes, **self.known, **self.params}, self.axes, self.shared)
+
     def infer(self, data: Any, /, **arguments: Any) -> Mapping[str, Marginal]:
         """The latent variables of new rows. On a chain it smooths, unless `filtered=True`."""
-        return self.estimator.inferred(self, data, **arguments)[0]
+        return self._predictor.inferred(data, **arguments)[0]
 
     def score(self, data: Any, /, **arguments: Any) -> float:
         """The log-likelihood of new rows. It takes what `infer` takes."""
@@ -148,11 +100,11 @@ class AscentFit(JointFit):
             raise SymgenError(
                 "score needs exact local latent variables. Use infer, or fit these rows and read `bound`."
             )
-        return self.estimator.inferred(self, data, **arguments)[1]
+        return self._predictor.inferred(data, **arguments)[1]
 
     def sample(self, n: int, /, *, seed: Any = 0, **given: Any) -> ByName[np.ndarray]:
         """`n` new rows and their latent variables, by name. Shared latent variables come from their factors."""
-        return self.estimator.sampled(self, n, seed, given)
+        return self._predictor.sampled(n, seed, given)
 
     def __repr__(self) -> str:
         kernels: JointKernels = self.estimator.kernels
@@ -167,10 +119,15 @@ class AscentFit(JointFit):
         ]
         moments = {name: (self.latent[name].mean, np.sqrt(self.latent[name].variance)) for name in shown}
         lines += self._table(("latent", "mean", "std. dev."), moments, (".6g", ".4g"))
-        if len(self.history):
-            lines += [
-                "",
-                f"{'log-likelihood' if kernels.kind == 'em' else 'evidence lower bound'}  {self.objective:.10g}",
-            ]
-            lines += [] if self.converged else [f"It has not converged after {len(self.history) - 1} steps."]
-        return "\n".join(lines)
+        return "\n".join([*lines, *self._verdict()])
+
+    def _verdict(self) -> list[str]:
+        if not len(self.history):
+            return []
+        name = "log-likelihood" if self.estimator.kernels.kind == "em" else "evidence lower bound"
+        lines = ["", f"{name}  {self.objective:.10g}"]
+        if self.boundaries:
+            lines.append(f"It is highest on a boundary, where {listed(self.boundaries)}. The fit stops just short.")
+        if not self.converged:
+            lines.append(f"It has not converged after {len(self.history) - 1} steps.")
+        return lines

@@ -4,9 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.errors import SymgenError
+from symgen.runtime.errors import Breakdown
+from symgen.runtime.joint.elementary import cholesky_of
 from symgen.runtime.joint.kernels import JointKernels, State
+from symgen.runtime.numerics.transform import Transform
 from symgen.runtime.ranges import Range
+
+_LONGEST_LOG_STEP = 2.0
+"""Next to an end the gradient vanishes, so a step that overshot to there would stay."""
 
 
 class StateGeometry:
@@ -14,41 +19,40 @@ class StateGeometry:
 
     def __init__(self, kernels: JointKernels) -> None:
         self._kernels = kernels
-        self._coordinates = [own for update in kernels.others for own in update.coordinates]
 
     def places(self, *points: State) -> list[np.ndarray]:
         """Vectors whose differences are distances."""
         count = points[0][self._kernels.size_keys[self._kernels.rows]]
-        parts: list[list[np.ndarray]] = [[np.zeros(1)] for _ in points]
-        for key, allowed, information, axes in self._coordinates:
-            first = np.asarray(points[0][key])
-            unit = _unit(first, allowed, next((p[information] for p in points if information in p), None), axes, count)
-            for own, point in zip(parts, points, strict=True):
-                value = np.sqrt(point[key]) if allowed.simplex else point[key] - first
-                own.append(np.ravel(value * unit) / first.size**0.5)
-        return [np.nan_to_num(np.concatenate(own), posinf=0, neginf=0) for own in parts]
+        parts = [np.zeros((len(points), 1))]
+        for key, allowed, information, axes in self._kernels.coordinates:
+            values = np.array([point[key] for point in points], float)
+            curvatures = next((point[information] for point in points if information in point), None)
+            unit = _unit(values[0], allowed, curvatures, axes, count) / values[0].size ** 0.5
+            parts.append(((np.sqrt(values) if allowed.simplex else values - values[0]) * unit).reshape(len(points), -1))
+        places = np.hstack(parts)
+        return list(np.where(np.isfinite(places), places, 0))
 
     def between(self, before: State, after: State) -> np.ndarray:
-        return np.concatenate([np.zeros(1), *(np.ravel(after[key] - before[key]) for key, *_ in self._coordinates)])
+        steps = (np.ravel(after[key] - before[key]) for key, *_ in self._kernels.coordinates)
+        return np.concatenate([np.zeros(1), *steps])
 
     def moved(self, state: State, step: np.ndarray) -> State | None:
         """No entry goes more than nine tenths of the way to an end. None if the point is not allowed."""
         state, step = dict(state), step[1:]
-        for key, allowed, *_ in self._coordinates:
-            here = state[key]
-            value, step = allowed.stepped(here, step[: np.size(here)].reshape(np.shape(here))), step[np.size(here) :]
-            if not np.all(allowed.contains(value)):
+        for key, allowed, *_ in self._kernels.coordinates:
+            here = np.asarray(state[key])
+            state[key], step = allowed.stepped(here, step[: here.size].reshape(here.shape)), step[here.size :]
+            if not allowed.contains_all(state[key]):
                 return None
-            state[key] = value
         try:
-            for update in (update for update in self._kernels.others if update.refresh):
-                state |= update.refresh(**state)  # type: ignore[misc]
-        except SymgenError:
+            for own in self._kernels.others:
+                state |= own.refresh(**state) if own.refresh else {}
+        except Breakdown:
             return None
         return state
 
     def leaves_an_end(self, before: State, after: State) -> bool:
-        return any(allowed.leaves_an_end(before[key], after[key]) for key, allowed, *_ in self._coordinates)
+        return any(allowed.leaves_an_end(before[key], after[key]) for key, allowed, *_ in self._kernels.coordinates)
 
 
 def _unit(value: np.ndarray, allowed: Range, information: Any, axes: str, count: float) -> Any:
@@ -65,3 +69,99 @@ def _unit(value: np.ndarray, allowed: Range, information: Any, axes: str, count:
     kept = "".join(sorted(set(axes)))
     curvature = np.einsum(f"{axes}->{kept}", np.asarray(information, float))
     return np.sqrt(curvature / count).reshape([n if chr(97 + k) in kept else 1 for k, n in enumerate(value.shape)])
+
+
+class _OnLine:
+    """Coordinates t of one parameter, which is `origin` at t = 0. `pulled` turns a gradient into one in t."""
+
+    logarithms: Any = 0.0
+    """For each entry, the change in a logarithm for a unit of t."""
+
+    def __init__(self, origin: np.ndarray, unit: Any) -> None:
+        self.origin, self._scale = origin, np.where(unit > 0, 1 / unit, 0)
+
+    def value(self, t: np.ndarray) -> Any:
+        return self.origin + self._scale * t
+
+    def pulled(self, t: np.ndarray, value: Any, gradient: Any) -> Any:
+        return self._scale * gradient
+
+
+class _BesideEnds(_OnLine):
+    logarithms = 1.0
+
+    def __init__(self, origin: np.ndarray, allowed: Range) -> None:
+        self.origin, self._transform = origin, Transform(allowed.low, allowed.high)
+        self._centre = self._transform.coordinate(origin)
+
+    def value(self, t: np.ndarray) -> Any:
+        return self._transform.value(self._centre + t)
+
+    def pulled(self, t: np.ndarray, value: Any, gradient: Any) -> Any:
+        return np.where(np.isfinite(self._centre), gradient * np.exp(self._transform.log_jacobian(self._centre + t)), 0)
+
+
+class _OnSimplex(_OnLine):
+    def __init__(self, origin: np.ndarray) -> None:
+        self.origin, self.logarithms = origin, 1 / np.sqrt(np.maximum(origin, 1e-3))
+
+    def value(self, t: np.ndarray) -> Any:
+        tilted = self.origin * np.exp(self.logarithms * t)
+        return tilted / tilted.sum(axis=-1, keepdims=True)
+
+    def pulled(self, t: np.ndarray, value: Any, gradient: Any) -> Any:
+        counts = np.where(value > 1e-300, value * gradient, 0)
+        return self.logarithms * (counts - value * counts.sum(axis=-1, keepdims=True))
+
+
+class _Definite(_OnLine):
+    """L T T' L', where L L' is the origin, and T is lower triangular with exp(t) on its diagonal."""
+
+    def __init__(self, origin: np.ndarray) -> None:
+        self.origin, self._root, self.logarithms = origin, cholesky_of(origin), np.eye(origin.shape[-1])
+        self._below = np.tri(origin.shape[-1], k=-1)
+
+    def _factor(self, t: np.ndarray) -> Any:
+        return self._root @ (self._below * t + self.logarithms * np.exp(self.logarithms * t))
+
+    def value(self, t: np.ndarray) -> Any:
+        return (factor := self._factor(t)) @ factor.mT
+
+    def pulled(self, t: np.ndarray, value: Any, gradient: Any) -> Any:
+        rates = self._below + self.logarithms * np.exp(self.logarithms * t)
+        return rates * (self._root.mT @ (gradient + gradient.mT) @ self._factor(t))
+
+
+class ParameterCoordinates:
+    """All the parameters as one free vector, which is zero at `state`."""
+
+    def __init__(self, kernels: JointKernels, state: State) -> None:
+        self._kernels, self._state, self.size = kernels, state, 0
+        self._parts: dict[str, tuple[slice, _OnLine]] = {}
+        count = state[kernels.size_keys[kernels.rows]]
+        for key, allowed, information, axes in kernels.coordinates:
+            origin = np.asarray(state[key], float)
+            own: _OnLine
+            if allowed.definite or allowed.simplex:
+                own = _Definite(origin) if allowed.definite else _OnSimplex(origin)
+            elif np.isfinite(allowed.low) or np.isfinite(allowed.high):
+                own = _BesideEnds(origin, allowed)
+            else:
+                own = _OnLine(origin, _unit(origin, allowed, state.get(information), axes, count))
+            self._parts[key], self.size = (slice(self.size, self.size + origin.size), own), self.size + origin.size
+
+    def _split(self, place: np.ndarray) -> list[tuple[str, _OnLine, np.ndarray]]:
+        return [(key, own, place[part].reshape(own.origin.shape)) for key, (part, own) in self._parts.items()]
+
+    def state_at(self, place: np.ndarray) -> State:
+        return self._state | {key: np.asarray(own.value(t))[()] for key, own, t in self._split(place)}
+
+    def gradient_at(self, place: np.ndarray, state: State) -> np.ndarray:
+        """`state` is the one at that place, just after the leading updates."""
+        assert self._kernels.gradients
+        slopes = self._kernels.gradients(**state)
+        return np.concatenate([np.ravel(own.pulled(t, state[key], slopes[key])) for key, own, t in self._split(place)])
+
+    def longest_step(self, direction: np.ndarray) -> float:
+        """As a multiple of the direction."""
+        return float(_LONGEST_LOG_STEP / max(abs(own.logarithms * t).max() for _, own, t in self._split(direction)))

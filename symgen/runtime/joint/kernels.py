@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from symgen.runtime.data.labels import Axes
 from symgen.runtime.kernels import Layout
 from symgen.runtime.ranges import Range
 
@@ -52,6 +53,8 @@ class JointKernels:
     summaries: Mapping[str, Derived] = field(default_factory=dict)
     draws: Mapping[str, Derived | str] = field(default_factory=dict)
     """From the model itself, parents first. Or why that cannot be done."""
+    gradients: Derived | None = None
+    """Of the objective in each parameter, where the `others` are all M-steps."""
     margins: Derived | None = None
     parameter_margins: Derived | None = None
     quadratic: str | None = None
@@ -82,6 +85,19 @@ class JointKernels:
     known = cached_property(lambda self: self.having("known"))
     sizes = cached_property(lambda self: tuple(name for name in self.size_keys if name != self.rows))
 
+    coordinates = cached_property(lambda self: tuple(own for update in self.others for own in update.coordinates))
+
+    @cached_property
+    def local(self) -> tuple[Updater, ...]:
+        """Those of the `others` that are factors of local variables."""
+        return tuple(own for own in self.others if self.variables[own.variables[0]].is_local)
+
+    @cached_property
+    def has_coupled_labels(self) -> bool:
+        """Whether the rows' labels, or the splits of their counts, take turns with other local factors."""
+        by_label = (not own.variables or self.variables[own.variables[0]].categories for own in self.leading)
+        return bool(self.local) and any(by_label)
+
     @cached_property
     def layouts(self) -> dict[str, Layout]:
         own = {name: self.variables[name] for name in self.having("data", "given", "params", "known")}
@@ -97,6 +113,11 @@ class JointKernels:
         return int(
             length if length.isdigit() else state["row_count" if length == self.rows else self.size_keys[length]]
         )
+
+    def entry_name(self, name: str, place: tuple[int, ...], axes: Axes) -> str:
+        lengths = self.variables[name].lengths
+        labels = (str(axes.labels(length, k + 1)[k]) for length, k in zip(lengths, place, strict=False))
+        return f"{name}[{', '.join(labels)}]" if place else name
 
     def is_by_row(self, name: str) -> bool:
         return self.variables[name].lengths[:1] == (self.rows,)

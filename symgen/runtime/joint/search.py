@@ -1,273 +1,174 @@
 """From a model's sweeps to an optimum: which starts to follow, how far, and whether their end is a true one."""
 
-import operator
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from symgen.runtime.classes.fixed_point import EmOptimum, ascend
-from symgen.runtime.data.rows import Block
-from symgen.runtime.data.streamed import is_distant, joined_block
-from symgen.runtime.errors import SymgenError, require
-from symgen.runtime.joint.compression import ByClass, compressed
-from symgen.runtime.joint.elementary import IMPOSSIBLE
-from symgen.runtime.joint.geometry import StateGeometry
+from symgen.runtime.errors import Breakdown, require
+from symgen.runtime.joint.boundaries import Collapse, Edge, cause_of, edges_reached, require_above_rounding
+from symgen.runtime.joint.compression import whole_and_pilot
 from symgen.runtime.joint.inputs import Observations
-from symgen.runtime.joint.kernels import Derived, JointKernels, State
-from symgen.runtime.joint.starts import UNITS, latent_values, started
+from symgen.runtime.joint.kernels import State
+from symgen.runtime.joint.quasi_newton import QuasiNewton
+from symgen.runtime.joint.starts import Starts
+from symgen.runtime.joint.sweeps import Sweeps
 
-_PILOT_ROWS = 2000
-_START_BUDGET = 60_000
-"""Numbers in the data, times the starts that are tried unless the caller says."""
-_MOST_CYCLES, _SCOUTING_CYCLES = 700, 6
-_DISTANCE_LEFT = 1e-9
-_LEAST_GAIN = {"em": 1e-11, "variational": 1e-10}
-"""In each row, over the last ten steps."""
-_LEAST_SPARSE_GAIN = 1e-5
-"""The same for many coupled local factors, which go on shifting for thousands of sweeps."""
-_COLLAPSE = 1e-13
-"""A positive parameter that has fallen or grown by this factor since its start has no estimate."""
-_LOCAL_SWEEPS, _MOST_RESETS = 10, 30
+_MOST_STARTS, _MOST_FOLLOWED = 10, 3
+_LARGE = 200_000
+"""Numbers in the data. The starts together may read as many."""
+_SCOUTING_STEPS = 500
+"""Of all the scouts together. A likelihood that is slow to climb gets fewer starts."""
+_QUICK = 40
+"""Steps of one scout."""
+_SAME_PEAK, _SAME_PEAK_IN_A_PILOT = 1e-4, 2e-3
+"""In each row, between the objectives of two scouts."""
+_PLAIN_CYCLES, _PATIENCE = 2, 12
+"""Cycles of SQUAREM: before BFGS, and where there is no gradient before the dearer kind of extrapolation."""
+_DRIFTING_GAIN, _DRIFTING_GAIN_IF_LARGE = 1e-5, 5e-4
+"""Many coupled local factors go on shifting for thousands of sweeps."""
 
 
-class Sweeps:
-    """The updates for one set of rows."""
+class _Effort(NamedTuple):
+    distance: float
+    """Left to the fixed point, in standard deviations of one row's score."""
+    gain: float
+    """In each row, over the last ten steps or so."""
+    cycles: int
+    """Of SQUAREM, where there is no gradient."""
+    rounds: int
+    steps: int
+    """Where there is one, a round is a few cycles and then so many steps of BFGS."""
 
-    def __init__(self, kernels: JointKernels, state: State, leading: Sequence[Derived] | None = None) -> None:
-        self.kernels, self.state, self.geometry = kernels, state, StateGeometry(kernels)
-        self._leading = [own.update for own in kernels.leading] if leading is None else leading
-        self.report: Callable[[float], None] = lambda objective: None
-        self.count = state[kernels.size_keys[kernels.rows]]
-        self.local = [own for own in kernels.others if kernels.variables[own.variables[0]].is_local]
 
-    def led(self, state: State) -> State:
-        state = dict(state)
-        for update in self._leading:
-            state |= update(**state)
-        return state
+_SCOUTING = _Effort(3e-3, 1e-5, 8, 1, 80)
+_FINISHING = _Effort(1e-7, 1e-11, 700, 8, 400)
 
-    def objective(self, state: State) -> float:
-        """Just after the leading updates."""
-        value = float(self.kernels.objective(**state)["objective"])
-        require(not value < IMPOSSIBLE, "the data are impossible at those values")
-        require(np.isfinite(value), "the objective is undefined or overflows there")
-        return value
 
-    def advance(self, state: State) -> tuple[float, State]:
-        self.report(objective := self.objective(state := self.led(state)))
-        for own in self.kernels.others:
-            state |= own.update(**state)
-            for name in (name for name in own.variables if name in self.kernels.params):
-                variable = self.kernels.variables[name]
-                value = state[variable.key]
-                require(np.all(np.isfinite(value)), f"some entry of {name} has no rows left that bear on it")
-                require(
-                    variable.allowed.definite or np.all(variable.allowed.contains(value)),
-                    f"{name} collapses onto an end of its space, {variable.allowed}",
-                )
-        return objective, state
+@dataclass(frozen=True)
+class JointOptimum:
+    state: State
+    history: list[float]
+    converged: bool = False
+    edges: tuple[Edge, ...] = ()
 
-    def settled(self, state: State, sweeps: int, tolerance: float = 0.0) -> State:
-        """With only the local factors moved."""
-        for _ in range(sweeps):
-            before, state = state, self.led(state)
-            for own in self.local:
-                state |= own.update(**state)
-            if tolerance and np.linalg.norm(np.subtract(*self.geometry.places(before, state))) < tolerance:
-                break
-        return state
+
+class _Scout(NamedTuple):
+    first: State
+    reached: EmOptimum
 
 
 class Search:
-    def __init__(self, seen: Observations, report: Callable[[float], None], random: np.random.Generator) -> None:
-        kernels, state, rows = seen.kernels, seen.state, seen.sample.rows
-        self._seen, self._kernels, self._random = seen, kernels, random
-        width = rows.size // len(rows)
-        if kernels.quadratic == "" and (len(rows) > 4 * width or is_distant(rows)):
-            self.whole = self._pilot = Sweeps(kernels, compressed(kernels, state, rows))
-        else:
-            is_long = len(rows) > _PILOT_ROWS or is_distant(rows)
-            self.whole = self._pilot = Sweeps(
-                kernels, state, [ByClass(kernels, rows)] if kernels.quadratic and is_long else None
-            )
-            picked = any(kernels.variables[name].categories for name in kernels.given)
-            if is_long and not (kernels.is_chain or picked or kernels.sparse or kernels.seen or self.whole.local):
-                self._pilot = Sweeps(kernels, self._some_rows())
+    def __init__(
+        self, seen: Observations, stated: State, report: Callable[[float], None], random: np.random.Generator
+    ) -> None:
+        self._kernels, (self.whole, self._pilot) = seen.kernels, whole_and_pilot(seen, random)
         self.whole.report = self._pilot.report = report
-        self._refusals: list[SymgenError] = []
+        self._starts, self._is_stated = Starts(self._pilot, stated, random), bool(stated)
+        self._is_large = (seen.sample.rows.size if self.whole.is_compressed else _size_of(self.whole)) > _LARGE
+        self._breakdowns: list[Breakdown] = []
 
-    def _some_rows(self) -> State:
-        """Weighted up to the whole, so that priors count as they will."""
-        kernels, rows, seed = self._kernels, self._seen.sample.rows, int(self._random.integers(2**63))
-        fraction = min(_PILOT_ROWS / len(rows), 1)
-
-        def drawn(block: Block) -> list[Block]:
-            return [block.weighted(1.0 * (np.random.default_rng([seed, block.start]).random(len(block)) < fraction))]
-
-        block = joined_block(rows.reduce(drawn, operator.add))
-        weights = (np.ones(len(block)) if block.weights is None else block.weights) * self.whole.count / block.total
-        keys = [kernels.variables[name].key for name in kernels.data + kernels.given]
-        return (
-            self._seen.state
-            | dict(zip(keys, block.columns, strict=True))
-            | {"row_count": len(block), "weights": weights}
-        )
-
-    def stepped(self, stated: State, steps: int) -> EmOptimum:
-        state, history = self._on_all_rows(self._start(0, stated)[0]), []
+    def stepped(self, steps: int) -> JointOptimum:
+        state, history = self._on_all_rows(self._starts.numbered(0)), []
         for _ in range(steps):
             objective, state = self.whole.advance(state)
             history.append(objective)
-        return EmOptimum(state, [*history, self.whole.objective(self.whole.led(state))], False)
+        return JointOptimum(state, [*history, self.whole.objective(self.whole.led(state))])
 
-    def best(self, stated: State, count: int | None) -> EmOptimum:
+    def best(self, starts: int | None) -> JointOptimum:
         """Short ascents choose among the starts, and the best that does not collapse is followed to its end."""
-        pilot, scouts, units = self._pilot, [], None
-        size = pilot.state.get("cell_count") or pilot.state["row_count"] * self._seen.sample.rows.size // len(
-            self._seen.sample.rows
-        )
-        count = count or (1 if stated else int(np.clip(_START_BUDGET // size, 1, 10 if self._has_labels else 3)))
-        for number in range(3 * count):
+        for first, reached in self._scouts(starts)[:_MOST_FOLLOWED]:
+            earlier = reached.history if self._pilot is self.whole else []
             try:
-                first, units = self._start(number, stated, units)
-                scouts.append(
-                    (
-                        self._ascent(pilot, first, _SCOUTING_CYCLES) if count > 1 else EmOptimum(first, [0.0], False),
-                        first,
-                    )
-                )
-            except SymgenError as refusal:
-                self._refusals.append(refusal)
-            if len(scouts) == count:
-                break
-        scouts.sort(key=lambda pair: -pair[0].history[-1])
-        for scout, first in scouts[:3]:
-            try:
-                found = self._ascent(self.whole, self._on_all_rows(scout.params), _MOST_CYCLES, first)
-            except SymgenError as refusal:
-                self._refusals.append(refusal)
+                so_far = EmOptimum(self._on_all_rows(reached.params), earlier, False)
+                found = self._ascent(self.whole, first, so_far, _FINISHING)
+                require_above_rounding(self.whole, found.params)
+                edges = edges_reached(self.whole, first, found.params, found.history[-1])
+            except Breakdown as breakdown:
+                self._breakdowns.append(breakdown)
                 continue
-            earlier = scout.history[:-1] if pilot is self.whole else []
-            return replace(found, history=[*earlier, *found.history])
-        raise SymgenError(
-            f"No estimate was found: from every start, {self._refusals[-1]}. The data may be too few for this model, or "
-            "fit it exactly. Use smaller sizes, give the parameters priors, or pass start=."
-        )
+            return JointOptimum(found.params, found.history, found.converged, tuple(edges))
+        raise max(self._breakdowns, key=lambda own: isinstance(own, Collapse))
 
-    @property
-    def _has_labels(self) -> bool:
-        return any(self._kernels.variables[name].categories for name in self._kernels.having("latent"))
+    def _scouts(self, starts: int | None) -> list[_Scout]:
+        """The best first. Unless the caller says how many, they end once there are enough."""
+        most = starts or (1 if self._is_stated else int(np.clip(_LARGE // _size_of(self._pilot), 1, _MOST_STARTS)))
+        scouts: list[_Scout] = []
+        for number in range(most + 2 * min(most, _MOST_FOLLOWED)):
+            try:
+                reached = EmOptimum(first := self._starts.numbered(number), [], False)
+                if most == 1 and self._pilot is self.whole:
+                    return [_Scout(first, reached)]
+                scouts.append(_Scout(first, self._ascent(self._pilot, first, reached, _SCOUTING)))
+            except Breakdown as breakdown:
+                self._breakdowns.append(breakdown)
+            scouts.sort(key=lambda scout: -scout.reached.history[-1])
+            if len(scouts) == most or (scouts and not starts and self._are_enough(scouts)):
+                break
+        if self._pilot is not self.whole and scouts[1:]:  # A pilot's highest peak may be a chance of its rows.
+            return sorted(scouts[: _MOST_FOLLOWED + 1], key=lambda scout: -self._level_on_all_rows(scout))
+        return scouts
+
+    def _are_enough(self, scouts: list[_Scout]) -> bool:
+        """Three must agree on the best peak. Without labels, one that is quickly climbed on large data is trusted."""
+        kernels, histories = self._kernels, [scout.reached.history for scout in scouts]
+        has_labels = any(kernels.variables[name].categories for name in kernels.having("latent"))
+        if self._is_large and not has_labels and len(histories[0]) < _QUICK:
+            return True
+        tolerance = (_SAME_PEAK if self._pilot is self.whole else _SAME_PEAK_IN_A_PILOT) * self.whole.count
+        agreeing = sum(own[-1] > histories[0][-1] - tolerance for own in histories)
+        return agreeing >= 3 + (len(histories[0]) > _QUICK) or sum(map(len, histories)) > _SCOUTING_STEPS
+
+    def _level_on_all_rows(self, scout: _Scout) -> float:
+        try:
+            return self.whole.advance(self.whole.advance(self._on_all_rows(scout.reached.params))[1])[0]
+        except Breakdown:
+            return -np.inf
 
     def _on_all_rows(self, state: State) -> State:
-        return (
-            state
-            | self.whole.state
-            | {
-                self._kernels.variables[name].key: state[self._kernels.variables[name].key]
-                for name in self._kernels.params
-            }
-        )
+        keys = [self._kernels.variables[name].key for name in self._kernels.params]
+        return state | self.whole.state | {key: state[key] for key in keys}
 
-    def _start(self, number: int, stated: State, units: str | None = None) -> tuple[State, str]:
-        """Until the latents' units are known, each kind is tried for two steps."""
-        kernels, pilot, found = self._kernels, self._pilot, []
-        is_real = [
-            not (own.categories or own.allowed.definite) and np.isinf(own.allowed.low)
-            for own in map(kernels.variables.get, kernels.having("latent"))
-        ]
-        kinds = (
-            [units]
-            if units
-            else UNITS
-            if any(is_real)
-            and not set(kernels.params and (kernels.variables[n].key for n in kernels.params) or [""]) <= set(stated)
-            else UNITS[:1]
-        )
-        for kind in kinds:
-            try:
-                state = started(
-                    kernels,
-                    pilot.state,
-                    latent_values(kernels, pilot.state, self._random, number, kind),
-                    stated,
-                    self._random,
-                )
-                found.append((pilot.advance(pilot.advance(state)[1])[0] if kinds[1:] else 0.0, state, kind))
-            except SymgenError:
-                if not found and kind == kinds[-1]:
-                    raise
-        _, state, kind = max(found, key=lambda own: own[0])
-        return (self._with_resets(state) if self._is_many_coupled and not stated else state), kind
-
-    @property
-    def _is_many_coupled(self) -> bool:
-        kernels = self._kernels
-        return bool(self.whole.local) and any(
-            not own.variables or kernels.variables[own.variables[0]].categories for own in kernels.leading
-        )
-
-    def _with_resets(self, state: State) -> State:
-        """A local factor holds on to its first choice. Starting each afresh before every global update frees them."""
-        pilot, level = self._pilot, -np.inf
-        afresh = neutral_factors(pilot, state)
-        for _ in range(_MOST_RESETS):
-            objective, state = pilot.advance(pilot.settled(state | afresh, _LOCAL_SWEEPS))
-            if (
-                objective - level < 2e-3 * pilot.count
-                if not self._kernels.sparse
-                else objective - level < 1e-3 * abs(objective)
-            ):
-                break
-            level = objective
-        return state
-
-    def _ascent(self, sweeps: Sweeps, state: State, cycles: int, first: State | None = None) -> EmOptimum:
-        kernels, first = self._kernels, first or state
-        gain = _LEAST_SPARSE_GAIN if self._is_many_coupled else _LEAST_GAIN[kernels.kind]
-        scales = [
-            own
-            for name in kernels.params
-            if (own := kernels.variables[name]).allowed.definite or own.allowed[:3] == (0, np.inf, "()")
-        ]
+    def _ascent(self, sweeps: Sweeps, first: State, reached: EmOptimum, effort: _Effort) -> EmOptimum:
+        """Onwards from where the start `first` has `reached`."""
+        kernels, last = self._kernels, reached.params
+        drift = _DRIFTING_GAIN_IF_LARGE if self._is_large else _DRIFTING_GAIN
+        gain = (drift if kernels.has_coupled_labels else effort.gain) * sweeps.count
 
         def advance(point: State) -> tuple[float, State]:
-            objective, following = sweeps.advance(point)
-            for own in scales:
-                require(
-                    _least_ratio(following[own.key], first[own.key], own.allowed.definite) > _COLLAPSE,
-                    f"{_name_of(kernels, own)} collapses to zero, where the likelihood has no bound",
-                )
-            return objective, following
+            nonlocal last
+            return sweeps.advance(last := point)
 
-        patience = np.inf if sweeps.local else 4
-        found = ascend(advance, sweeps.geometry, state, _DISTANCE_LEFT, cycles, patience, gain * sweeps.count)
-        fall = -np.diff(found.history).min(initial=0)
-        require(
-            fall < 1e-6 * (sweeps.count + abs(found.history[-1])),
-            "the objective falls, as floating point runs out of digits near a collapse",
-        )
-        return found
+        def by_squarem(before: EmOptimum, cycles: int) -> EmOptimum:
+            patience = np.inf if kernels.local else _PATIENCE
+            found = ascend(advance, sweeps.geometry, before.params, effort.distance, cycles, patience, gain)
+            fall = -np.diff(found.history).min()
+            is_rounding = fall < 1e-6 * (sweeps.count + abs(found.history[-1]))
+            require(is_rounding, "the objective falls, as floating point runs out of digits", Breakdown)
+            # Next to an end, a step of EM gains less than rounding loses.
+            return before if kernels.gradients and before.history and fall > 0 else _joined(before, found)
 
-
-def neutral_factors(sweeps: Sweeps, state: State) -> State:
-    """The local factors' arrays with every entry of a copy at that copy's average, so that it favours nothing."""
-    found = {}
-    for own in sweeps.local:
-        for key, allowed, information, _ in own.coordinates:
-            if np.ndim(state[key]) > 1 and not (information or allowed.definite):
-                found[key] = np.broadcast_to(state[key].mean(axis=-1, keepdims=True), state[key].shape)
-        found |= own.refresh(**state | found) if own.refresh else {}
-    return found
+        try:
+            if kernels.gradients is None:
+                return by_squarem(reached, effort.cycles)
+            for _ in range(effort.rounds):
+                before, reached = reached, by_squarem(reached, _PLAIN_CYCLES)
+                if found := QuasiNewton(sweeps, reached.params, effort.steps).ascend(effort.distance, gain):
+                    reached = _joined(reached, found)
+                if reached.converged or (before.history and reached.history[-1] - before.history[-1] < 1000 * gain):
+                    return replace(reached, converged=True)
+            return reached
+        except Breakdown as breakdown:
+            raise cause_of(breakdown, sweeps, first, last) from None
 
 
-def _least_ratio(value: Any, first: Any, is_matrix: bool) -> float:
-    if not is_matrix:
-        return float(np.min(value / first))
-    scale = np.sqrt(np.diagonal(first, axis1=-2, axis2=-1))
-    return float(np.linalg.eigvalsh(value / scale[..., None] / scale[..., None, :]).min())
+def _joined(earlier: EmOptimum, later: EmOptimum) -> EmOptimum:
+    return replace(later, history=[*earlier.history[:-1], *later.history])
 
 
-def _name_of(kernels: JointKernels, own: Any) -> str:
-    return next(name for name, other in kernels.variables.items() if other is own)
+def _size_of(sweeps: Sweeps) -> int:
+    """How many numbers a sweep reads."""
+    kernels = sweeps.kernels
+    return sum(np.size(sweeps.state[kernels.variables[name].key]) for name in kernels.data + kernels.given)

@@ -1,0 +1,141 @@
+"""Whether an ascent has run to an end of a parameter's space, and whether the objective has a bound there."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symgen.runtime.data.labels import Axes
+from symgen.runtime.errors import Breakdown, number
+from symgen.runtime.joint.kernels import Declared, JointKernels, State
+from symgen.runtime.joint.sweeps import Sweeps
+from symgen.runtime.numerics.rounding import EPSILON
+from symgen.runtime.numerics.transform import Transform
+
+_RUNAWAY = np.log(1e5)
+"""A parameter that has moved by this factor takes the blame for a breakdown."""
+_UNBOUNDED_GAIN = 0.1
+"""Halving a variance that has collapsed onto one row gains log(2)/2."""
+_MOST_PROBED = 20
+
+
+class Edge(NamedTuple):
+    """An entry of a parameter, and an end of its space. For a matrix, `place` is that of a copy."""
+
+    name: str
+    place: tuple[int, ...]
+    end: float
+    is_matrix: bool
+
+    def words(self, kernels: JointKernels, axes: Axes) -> str:
+        label = kernels.entry_name(self.name, self.place, axes)
+        if self.is_matrix:
+            return f"{label} becomes singular" if self.end == 0 else f"{label} grows without bound"
+        return f"{label} goes to {number(self.end) if np.isfinite(self.end) else '-' * (self.end < 0) + 'infinity'}"
+
+
+class Collapse(Breakdown):
+    """The objective has no bound towards this edge."""
+
+    def __init__(self, edge: Edge) -> None:
+        super().__init__(edge)
+        self.edge = edge
+
+    def __str__(self) -> str:
+        return f"{self.edge.name} collapses"
+
+
+def _bounded(kernels: JointKernels) -> Iterator[tuple[str, Declared]]:
+    for name in kernels.params:
+        allowed = (own := kernels.variables[name]).allowed
+        if allowed.definite or (not allowed.simplex and np.isfinite([allowed.low, allowed.high]).any()):
+            yield name, own
+
+
+def _relative(value: np.ndarray, first: np.ndarray) -> tuple[Any, Any]:
+    """Ratios r and axes V with first = V V' and value = V diag(r) V'."""
+    root = np.linalg.cholesky(first)
+    ratios, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, value).mT))
+    return np.maximum(ratios, 1e-300), root @ axes
+
+
+def _travels(kernels: JointKernels, first: State, state: State) -> list[tuple[float, Edge]]:
+    """The logarithm of the factor by which entries have neared an end, for those that have gone farthest."""
+    found = []
+    for name, own in _bounded(kernels):
+        allowed, ends = own.allowed, (0, np.inf) if own.allowed.definite else own.allowed[:2]
+        if allowed.definite:
+            logs = np.log(_relative(state[own.key], first[own.key])[0])
+            moves = np.where(-logs[..., 0] > logs[..., -1], logs[..., 0], logs[..., -1])
+        else:
+            onto = Transform(allowed.low, allowed.high)
+            moves = np.nan_to_num(onto.coordinate(state[own.key]) - onto.coordinate(first[own.key]))
+        for k in np.argsort(-abs(moves), axis=None)[:_MOST_PROBED]:
+            move = moves[place := tuple(map(int, np.unravel_index(k, moves.shape)))]
+            found.append((abs(move), Edge(name, place, ends[int(move > 0)], allowed.definite)))
+    return sorted(found, reverse=True)[:_MOST_PROBED]
+
+
+def cause_of(breakdown: Breakdown, sweeps: Sweeps, first: State, last: State) -> Breakdown:
+    """A collapse, if the ascent from `first` broke down just after `last` because a parameter ran away."""
+    state = dict(last)
+    try:
+        for update in (own.update for own in sweeps.kernels.others):
+            state = sweeps.led(state)
+            state |= update(**state)
+    except Breakdown:
+        pass
+    for reached in (last, state):
+        is_finite = all(np.isfinite(reached[own.key]).all() for _, own in _bounded(sweeps.kernels))
+        for distance, edge in _travels(sweeps.kernels, first, reached)[:1] if is_finite else []:
+            if distance > _RUNAWAY:
+                return Collapse(edge)
+    return breakdown
+
+
+def require_above_rounding(sweeps: Sweeps, state: State) -> None:
+    """A scale that moves with the data's last digits has collapsed, and only rounding holds it off its end."""
+    kernels, blurred, random = sweeps.kernels, dict(state), np.random.default_rng(0)
+    if not any(_bounded(kernels)):
+        return
+    state = sweeps.led(state)
+    for own in map(kernels.variables.__getitem__, kernels.data):
+        if not (own.categories or own.allowed.step):
+            noise = random.choice([-64 * EPSILON, 64 * EPSILON], np.shape(state[own.key]))
+            blurred = state | {own.key: own.allowed.stepped(state[own.key], state[own.key] * noise)}
+    for update in (own.update for own in kernels.others if own.variables[0] in kernels.params):
+        state, blurred = state | update(**state), blurred | update(**blurred)
+    for distance, edge in _travels(kernels, blurred, state)[:1] if len(blurred) == len(state) else []:
+        if distance > np.log(2):
+            raise Collapse(edge)
+
+
+def edges_reached(sweeps: Sweeps, first: State, state: State, objective: float) -> list[Edge]:
+    """Those towards which the objective stays level. It raises if the objective goes on rising."""
+    edges: list[Edge] = []
+    rounding = min(1e-5 * sweeps.count, 1e-3) + 1e-8 * sweeps.count  # So near an end, half the digits are gone.
+    for distance, edge in _travels(sweeps.kernels, first, state):
+        if distance < np.log(100):
+            break
+        try:
+            gain = sweeps.objective(sweeps.led(_nearer(sweeps.kernels, first, state, edge))) - objective
+        except Breakdown:
+            gain = 0.0
+        if gain > _UNBOUNDED_GAIN and distance > _RUNAWAY:
+            raise Collapse(edge)
+        edges += [edge] if -rounding < gain < _UNBOUNDED_GAIN else []
+    return sorted(edges)
+
+
+def _nearer(kernels: JointKernels, first: State, state: State, edge: Edge) -> State:
+    """Half as far from the edge."""
+    own = kernels.variables[edge.name]
+    value = np.array(state[own.key])
+    if edge.is_matrix:
+        ratios, axes = _relative(value[edge.place], first[own.key][edge.place])
+        k, change = (0, -0.5) if edge.end == 0 else (-1, 1)
+        value[edge.place] += change * ratios[k] * np.outer(axes[:, k], axes[:, k])
+    else:
+        onto, side = Transform(own.allowed.low, own.allowed.high), 1 if edge.end == own.allowed.high else -1
+        value[edge.place] = onto.value(onto.coordinate(value[edge.place]) + side * np.log(2))
+    return state | {own.key: value[()]}
