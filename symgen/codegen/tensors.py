@@ -85,6 +85,8 @@ class TensorPrinter(Printer):
 
     def _log(self, log: sp.Expr) -> str:
         (argument,) = log.args
+        if isinstance(argument, sp.gamma):
+            return self._print(sp.loggamma(argument.args[0], evaluate=False))
         if not isinstance(argument, Entry | sp.Symbol | Over) and (steady := stable(log, self._scope.signs)) != log:
             steady = steady.replace(LogMix, lambda *parts: LogMix(*parts).in_logarithms())
             return f"({self._print(steady.replace(sp.log, _Log))})"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgen.runtime.data.rows import Block, Rows, less_row
+from symgen.runtime.data.rows import Block, Rows, added, less_row
 from symgen.runtime.data.streamed import is_distant, joined_block
 from symgen.runtime.joint.elementary import normalised_logits
 from symgen.runtime.joint.inputs import Observations
@@ -139,30 +139,32 @@ class _ByClass:
         whole = rows.reduce(_whole_scatter, _merged)
         width, spread = whole.means.shape[1], np.sqrt(whole.squares[0].diagonal() / whole.weights[0])
         self._kernels, self._centre, self._spread = kernels, whole.means[0], np.where(spread > 0, spread, 1)
-        self._rows = replace(rows, block_rows=max(2**18 // (width + 1) ** 2, 2048))
+        self._rows = replace(rows, block_rows=max(2**19 // (width + 1) ** 2, 2048))
         if is_narrow := width <= _MOST_EXPANDED:
             eye, (left, right) = np.eye(width), np.triu_indices(width, 1)
             self._probes = np.vstack([np.zeros(width), eye, -eye, eye[left] + eye[right]])
-            self._solver = np.linalg.inv(_monomials(self._probes.T))
+            self._solver = np.linalg.inv(_monomials(self._probes))
         self._is_narrow = is_narrow
 
     def __call__(self, **state: Any) -> State:
         """The rows become a few for each class, whose labels are certain."""
         kernels = self._kernels
         state.pop("random", None)
-        logits = partial(_logits_of, state, kernels)
-        each: Callable[[Block], Scatter] = partial(_by_logits, logits)
-        if self._is_narrow:
-            coefficients = logits(self._centre + self._spread * self._probes).T @ self._solver
-            coefficients[:, 0] -= (level := coefficients[:, 0].max())
-            if abs(coefficients[:, 1:]).max() < _LARGEST_COEFFICIENT:
-                each = partial(_by_polynomials, coefficients, level, self._centre, self._spread)
-        scatter = self._rows.reduce(each, _merged)
+        scatter = self._scatter(partial(_logits_of, state, kernels))
         points, weights = _standing_for(scatter)
         certain = np.repeat(np.eye(len(scatter.weights)), len(points) // len(scatter.weights), axis=0)
         probabilities, log_total = kernels.label_keys
         spread_out = np.full(len(points), scatter.log_total / weights.sum())
         return _as_rows(kernels, state, points, weights) | {probabilities: certain, log_total: spread_out}
+
+    def _scatter(self, logits: Callable[[np.ndarray], np.ndarray]) -> Scatter:
+        centre, spread = self._centre, self._spread
+        if self._is_narrow:
+            coefficients = logits(centre + spread * self._probes).T @ self._solver
+            if abs(coefficients[:, 1:]).max() < _LARGEST_COEFFICIENT:
+                sums, log_total = self._rows.reduce(partial(_by_polynomials, coefficients, centre, spread), added)
+                return _from_monomials(sums, log_total, centre, spread)
+        return self._rows.reduce(partial(_by_logits, logits), _merged)
 
 
 def _logits_of(state: State, kernels: JointKernels, table: np.ndarray) -> np.ndarray:
@@ -176,23 +178,33 @@ def _by_logits(logits: Callable[[np.ndarray], np.ndarray], block: Block) -> Scat
     return _scatter(table, weights)._replace(log_total=block.sum(log_total))
 
 
-def _monomials(columns: np.ndarray) -> np.ndarray:
-    """A row for each: 1, the columns, and their products in the order of an upper triangle."""
-    width = len(columns)
-    found = np.empty(((width + 1) * (width + 2) // 2, columns.shape[1]))
-    found[0], found[1 : (start := width + 1)] = 1, columns
+def _monomials(table: np.ndarray, centre: Any = 0.0, spread: Any = 1.0) -> np.ndarray:
+    """A row for each: 1, the standardised columns, and their products in the order of an upper triangle."""
+    width = table.shape[1]
+    found = np.empty(((width + 1) * (width + 2) // 2, len(table)))
+    found[0], columns = 1, found[1 : (start := width + 1)]
+    columns[:] = table.T
+    columns -= np.reshape(centre, (-1, 1))
+    columns *= 1 / np.reshape(spread, (-1, 1))
     for j in range(1, width + 1):
         np.multiply(found[j], found[j : width + 1], out=found[start : (start := start + width + 1 - j)])
     return found
 
 
-def _by_polynomials(coefficients: np.ndarray, level: float, centre: Any, spread: Any, block: Block) -> Scatter:
-    monomials = _monomials(((_table(block) - centre) / spread).T)
-    probabilities, log_total = normalised_logits((coefficients @ monomials).T)
-    sums = (probabilities.T if block.weights is None else probabilities.T * block.weights) @ monomials.T
+def _by_polynomials(coefficients: np.ndarray, centre: Any, spread: Any, block: Block) -> tuple[np.ndarray, float]:
+    """Each class's sums of the monomials, and the sum of the rows' log-normalisers."""
+    monomials = _monomials(_table(block), centre, spread)
+    terms = coefficients @ monomials
+    terms -= (shift := terms.max(axis=0))
+    whole = np.exp(terms, out=terms).sum(axis=0)
+    terms *= 1 / whole if block.weights is None else block.weights / whole
+    return terms @ monomials.T, block.sum(np.log(whole) + shift)
+
+
+def _from_monomials(sums: np.ndarray, log_total: float, centre: Any, spread: Any) -> Scatter:
     width, (left, right) = len(centre), np.triu_indices(len(centre))
     weights, squares = sums[:, 0], np.empty((len(sums), width, width))
     means = sums[:, 1 : width + 1] / np.maximum(weights, 1e-300)[:, None]
     squares[:, left, right] = squares[:, right, left] = sums[:, width + 1 :]
     squares -= weights[:, None, None] * means[:, :, None] * means[:, None, :]
-    return Scatter(weights, centre + spread * means, squares * spread * spread[:, None], block.sum(log_total + level))
+    return Scatter(weights, centre + spread * means, squares * spread * spread[:, None], log_total)

@@ -12,7 +12,7 @@ _BATCH = "Z"
 _SMALL_PRODUCT = 3000
 """With fewer multiplications, one plain einsum is quickest."""
 _SMALL_INDICATOR = 2**14
-_CACHED_ENTRIES = 2**16
+_CACHED_ENTRIES = 2**15
 
 Operand = tuple[str, Any]
 """A letter for each axis, and the array."""
@@ -170,12 +170,12 @@ def _scattered(row: str, indicators: Sequence[Operand], operands: Sequence[Opera
 
 def paired_dot(left: np.ndarray, rows: np.ndarray, right: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The entries (rows, columns) of left right^T."""
-    if len(left) * len(right) <= 25 * len(rows):
+    if len(left) * len(right) <= 12 * len(rows):
         return np.take(left @ right.T, rows * len(right) + columns)
     left, right, found = np.ascontiguousarray(left), np.ascontiguousarray(right), np.empty(len(rows))
-    for start in range(0, len(rows), length := max(_CACHED_ENTRIES // 4 // left.shape[1], 64)):
+    for start in range(0, len(rows), length := max(_CACHED_ENTRIES // left.shape[1], 64)):
         part = slice(start, start + length)
-        np.einsum("ik,ik->i", np.take(left, rows[part], 0), np.take(right, columns[part], 0), out=found[part])
+        np.einsum("ik,ik->i", left.take(rows[part], 0), right.take(columns[part], 0), out=found[part])
     return found
 
 

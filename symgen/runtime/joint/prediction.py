@@ -13,7 +13,7 @@ from symgen.runtime.errors import Breakdown, SymgenError, require
 from symgen.runtime.joint.inputs import constants_of, observations_of, sequences_of
 from symgen.runtime.joint.kernels import JointKernels, State, Updater
 from symgen.runtime.joint.marginals import Marginals, marginals_of
-from symgen.runtime.joint.starts import latent_values, neutral_factors
+from symgen.runtime.joint.starts import RANDOM_START, latent_values, neutral_factors
 from symgen.runtime.joint.sweeps import Sweeps
 from symgen.runtime.names import ByName, by_declared_name
 
@@ -118,7 +118,7 @@ class Predictor:
 
 def _local_start(kernels: JointKernels, state: State) -> State:
     random = np.random.default_rng(0)
-    state = state | latent_values(kernels, state, random, 2, "standard") | {"random": random}
+    state = state | latent_values(kernels, state, random, RANDOM_START, "standard") | {"random": random}
     for own in kernels.others:
         state |= own.draw(**state) if own.draw and own not in kernels.local else {}
     for own in (*kernels.leading, *kernels.local):

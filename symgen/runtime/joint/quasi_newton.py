@@ -16,6 +16,7 @@ _MOST_REMEMBERED = 2**22
 """Numbers."""
 _MOST_TRIALS = 8
 _LEVEL_STEPS = 12
+_RIDGE_STEPS = 60
 _SUFFICIENT_RISE, _SUFFICIENT_FLATTENING = 1e-4, 0.7
 
 
@@ -27,7 +28,17 @@ class _Trial(NamedTuple):
     """For each row, so that a step along it is about as long as one of EM."""
 
 
-class QuasiNewton:
+def ridge_gain(sweeps: Sweeps) -> float:
+    """A ridge may rise for ever towards a supremum at infinity. No inference turns on a gain as small as this."""
+    return min(5e-7 * sweeps.count, 1e-3)
+
+
+def bfgs_ascent(sweeps: Sweeps, point: State, steps: int, tolerance: float, least_gain: float) -> EmOptimum | None:
+    """It has converged if the gradient is within `tolerance`, or on a ridge. It also stops where the objective is level."""
+    return _QuasiNewton(sweeps, point, steps).ascend(tolerance, least_gain)
+
+
+class _QuasiNewton:
     """The inverse Hessian is the identity plus S'A + A'S, with a row of S and of A for each step."""
 
     def __init__(self, sweeps: Sweeps, state: State, steps: int) -> None:
@@ -36,13 +47,14 @@ class QuasiNewton:
         (self._steps, self._corrections), self._taken = np.empty((2, most, self._coordinates.size)), 0
 
     def ascend(self, tolerance: float, least_gain: float) -> EmOptimum | None:
-        """It has converged if the gradient is within `tolerance`. It also stops where the objective is level."""
         if (here := self._trial(np.zeros(self._coordinates.size))) is None:
             return None
         history = [here.objective]
         while self._taken < len(self._steps):
             direction = self._times(here.gradient)
             if np.linalg.norm(direction) < 10 * tolerance and np.linalg.norm(here.gradient) < tolerance:
+                return EmOptimum(here.state, history, True)
+            if len(history) > 2 * _RIDGE_STEPS and history[-1] - history[-_RIDGE_STEPS] < ridge_gain(self._sweeps):
                 return EmOptimum(here.state, history, True)
             is_level = len(history) > _LEVEL_STEPS and history[-1] - history[-_LEVEL_STEPS] < least_gain
             if is_level or (there := self._along(here, direction)) is None:

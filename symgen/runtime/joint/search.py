@@ -8,43 +8,41 @@ import numpy as np
 
 from symgen.runtime.classes.fixed_point import EmOptimum, ascend
 from symgen.runtime.errors import Breakdown, require
+from symgen.runtime.joint.anderson import anderson_ascent
 from symgen.runtime.joint.boundaries import Collapse, Edge, cause_of, edges_reached, require_above_rounding
 from symgen.runtime.joint.compression import whole_and_pilot
 from symgen.runtime.joint.inputs import Observations
 from symgen.runtime.joint.kernels import State
-from symgen.runtime.joint.quasi_newton import QuasiNewton
+from symgen.runtime.joint.quasi_newton import bfgs_ascent, ridge_gain
 from symgen.runtime.joint.starts import Starts
 from symgen.runtime.joint.sweeps import Sweeps
 
 _MOST_STARTS, _MOST_FOLLOWED = 10, 3
 _LARGE = 200_000
 """Numbers in the data. The starts together may read as many."""
-_SCOUTING_STEPS = 500
-"""Of all the scouts together. A likelihood that is slow to climb gets fewer starts."""
+_SCOUTING_SWEEPS, _SCOUTING_SWEEPS_IN_A_PILOT = 600, 120
+"""Of all the scouts together, so an objective that is slow to climb gets fewer starts."""
 _QUICK = 40
 """Steps of one scout."""
 _SAME_PEAK, _SAME_PEAK_IN_A_PILOT = 1e-4, 2e-3
 """In each row, between the objectives of two scouts."""
-_PLAIN_CYCLES, _PATIENCE = 2, 12
-"""Cycles of SQUAREM: before BFGS, and where there is no gradient before the dearer kind of extrapolation."""
+_PLAIN_CYCLES, _MOST_STEPS = 2, 400
+"""A round is so many cycles of SQUAREM, and then steps of BFGS, or without a gradient of Anderson's method."""
 _DRIFTING_GAIN, _DRIFTING_GAIN_IF_LARGE = 1e-5, 5e-4
-"""Many coupled local factors go on shifting for thousands of sweeps."""
+"""Many coupled local factors go on shifting for thousands of sweeps. They get SQUAREM alone."""
 
 
 class _Effort(NamedTuple):
     distance: float
     """Left to the fixed point, in standard deviations of one row's score."""
     gain: float
-    """In each row, over the last ten steps or so."""
-    cycles: int
-    """Of SQUAREM, where there is no gradient."""
-    rounds: int
-    steps: int
-    """Where there is one, a round is a few cycles and then so many steps of BFGS."""
+    """In each row, over the last steps."""
+    sweeps: int
 
 
-_SCOUTING = _Effort(3e-3, 1e-5, 8, 1, 80)
-_FINISHING = _Effort(1e-7, 1e-11, 700, 8, 400)
+_SCOUTING, _SCOUTING_IN_A_PILOT = _Effort(3e-3, 1e-5, 80), _Effort(1e-2, 1e-4, 30)
+_FINISHING, _FINISHING_IF_DEAR = _Effort(1e-7, 1e-11, 3000), _Effort(1e-5, 1e-9, 3000)
+"""A sweep is dear if it reads large data."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ class Search:
         self.whole.report = self._pilot.report = report
         self._starts, self._is_stated = Starts(self._pilot, stated, random), bool(stated)
         self._is_large = (seen.sample.rows.size if self.whole.is_compressed else _size_of(self.whole)) > _LARGE
-        self._breakdowns: list[Breakdown] = []
+        self._has_pilot, self._breakdowns = self._pilot is not self.whole, list[Breakdown]()
 
     def stepped(self, steps: int) -> JointOptimum:
         state, history = self._on_all_rows(self._starts.numbered(0)), []
@@ -79,11 +77,12 @@ class Search:
 
     def best(self, starts: int | None) -> JointOptimum:
         """Short ascents choose among the starts, and the best that does not collapse is followed to its end."""
+        is_dear = self._is_large and self._kernels.quadratic != ""
         for first, reached in self._scouts(starts)[:_MOST_FOLLOWED]:
-            earlier = reached.history if self._pilot is self.whole else []
+            earlier = [] if self._has_pilot else reached.history
             try:
                 so_far = EmOptimum(self._on_all_rows(reached.params), earlier, False)
-                found = self._ascent(self.whole, first, so_far, _FINISHING)
+                found = self._ascent(self.whole, first, so_far, _FINISHING_IF_DEAR if is_dear else _FINISHING)
                 require_above_rounding(self.whole, found.params)
                 edges = edges_reached(self.whole, first, found.params, found.history[-1])
             except Breakdown as breakdown:
@@ -95,35 +94,39 @@ class Search:
     def _scouts(self, starts: int | None) -> list[_Scout]:
         """The best first. Unless the caller says how many, they end once there are enough."""
         most = starts or (1 if self._is_stated else int(np.clip(_LARGE // _size_of(self._pilot), 1, _MOST_STARTS)))
-        scouts: list[_Scout] = []
+        effort, scouts = _SCOUTING_IN_A_PILOT if self._has_pilot else _SCOUTING, list[_Scout]()
         for number in range(most + 2 * min(most, _MOST_FOLLOWED)):
             try:
                 reached = EmOptimum(first := self._starts.numbered(number), [], False)
-                if most == 1 and self._pilot is self.whole:
+                if most == 1 and not self._has_pilot:
                     return [_Scout(first, reached)]
-                scouts.append(_Scout(first, self._ascent(self._pilot, first, reached, _SCOUTING)))
+                scouts.append(_Scout(first, self._ascent(self._pilot, first, reached, effort)))
             except Breakdown as breakdown:
                 self._breakdowns.append(breakdown)
             scouts.sort(key=lambda scout: -scout.reached.history[-1])
             if len(scouts) == most or (scouts and not starts and self._are_enough(scouts)):
                 break
-        if self._pilot is not self.whole and scouts[1:]:  # A pilot's highest peak may be a chance of its rows.
-            return sorted(scouts[: _MOST_FOLLOWED + 1], key=lambda scout: -self._level_on_all_rows(scout))
+        if self._has_pilot and self._agreeing(scouts) < len(scouts):  # A pilot's best may be a chance of its rows.
+            return sorted(scouts[:_MOST_FOLLOWED], key=lambda scout: -self._level_on_all_rows(scout))
         return scouts
 
+    def _agreeing(self, scouts: list[_Scout]) -> int:
+        """How many are on the highest peak."""
+        levels = np.array([scout.reached.history[-1] for scout in scouts])
+        tolerance = (_SAME_PEAK_IN_A_PILOT if self._has_pilot else _SAME_PEAK) * self.whole.count
+        return int(np.sum(levels > levels.max(initial=-np.inf) - tolerance))
+
     def _are_enough(self, scouts: list[_Scout]) -> bool:
-        """Three must agree on the best peak. Without labels, one that is quickly climbed on large data is trusted."""
-        kernels, histories = self._kernels, [scout.reached.history for scout in scouts]
+        """More must agree where they are cheap, and where labels or a slow ascent suggest many peaks."""
+        kernels, is_slow = self._kernels, len(scouts[0].reached.history) > _QUICK
         has_labels = any(kernels.variables[name].categories for name in kernels.having("latent"))
-        if self._is_large and not has_labels and len(histories[0]) < _QUICK:
-            return True
-        tolerance = (_SAME_PEAK if self._pilot is self.whole else _SAME_PEAK_IN_A_PILOT) * self.whole.count
-        agreeing = sum(own[-1] > histories[0][-1] - tolerance for own in histories)
-        return agreeing >= 3 + (len(histories[0]) > _QUICK) or sum(map(len, histories)) > _SCOUTING_STEPS
+        needed = (1 + has_labels if self._is_large else 3) + is_slow
+        budget = _SCOUTING_SWEEPS_IN_A_PILOT if self._has_pilot else _SCOUTING_SWEEPS
+        return self._agreeing(scouts) >= needed or (self._pilot.taken > budget and len(scouts) > 2)
 
     def _level_on_all_rows(self, scout: _Scout) -> float:
         try:
-            return self.whole.advance(self.whole.advance(self._on_all_rows(scout.reached.params))[1])[0]
+            return self.whole.objective(self.whole.led(self._on_all_rows(scout.reached.params)))
         except Breakdown:
             return -np.inf
 
@@ -142,22 +145,26 @@ class Search:
             return sweeps.advance(last := point)
 
         def by_squarem(before: EmOptimum, cycles: int) -> EmOptimum:
-            patience = np.inf if kernels.local else _PATIENCE
-            found = ascend(advance, sweeps.geometry, before.params, effort.distance, cycles, patience, gain)
+            found = ascend(advance, sweeps.geometry, before.params, effort.distance, cycles, least_gain=gain)
             fall = -np.diff(found.history).min()
             is_rounding = fall < 1e-6 * (sweeps.count + abs(found.history[-1]))
             require(is_rounding, "the objective falls, as floating point runs out of digits", Breakdown)
             # Next to an end, a step of EM gains less than rounding loses.
-            return before if kernels.gradients and before.history and fall > 0 else _joined(before, found)
+            return before if before.history and fall > 0 and cycles == _PLAIN_CYCLES else _joined(before, found)
 
         try:
-            if kernels.gradients is None:
-                return by_squarem(reached, effort.cycles)
-            for _ in range(effort.rounds):
+            if kernels.has_coupled_labels:
+                return by_squarem(reached, effort.sweeps // 4)
+            accelerated, end = bfgs_ascent if kernels.gradients else anderson_ascent, sweeps.taken + effort.sweeps
+            least = ridge_gain(sweeps) if kernels.gradients else 100 * gain
+            while sweeps.taken < end:
                 before, reached = reached, by_squarem(reached, _PLAIN_CYCLES)
-                if found := QuasiNewton(sweeps, reached.params, effort.steps).ascend(effort.distance, gain):
+                if reached.converged and not kernels.gradients:
+                    break
+                steps = int(np.clip(end - sweeps.taken, 10, _MOST_STEPS))
+                if found := accelerated(sweeps, reached.params, steps, effort.distance, gain):
                     reached = _joined(reached, found)
-                if reached.converged or (before.history and reached.history[-1] - before.history[-1] < 1000 * gain):
+                if reached.converged or (before.history and reached.history[-1] - before.history[-1] < least):
                     return replace(reached, converged=True)
             return reached
         except Breakdown as breakdown:

@@ -15,14 +15,13 @@ from symgen.runtime.joint.elementary import Unbounded
 UNITS = ("standard", "data", "deviations")
 """A real latent variable may be a standardised score, be in the data's units, or be a deviation in them."""
 _ROUNDS = 3
-_RELABELLED = (0.01, 0.05, 1.0)
+_RELABELLED = (0.01, 0.01, 0.05, 1.0)
 """By the start's number, in turn. Labels drawn at random keep every class's estimates off the ends."""
-import os
-_LOCAL_SWEEPS, _MOST_RESETS = int(os.environ.get("LS", 5)), int(os.environ.get("MR", 30))
-_RESET_GAIN = float(os.environ.get("RG", 3e-3))
+RANDOM_START = 3
+"""The number of one whose labels owe nothing to the data."""
+_LOCAL_SWEEPS, _MOST_RESETS = 2, 30
+_RESET_GAIN = 3e-3
 """In each row."""
-_POOLED = eval(os.environ.get("PO", "(0.5, 0.2, 0.05)"))
-"""Before the first resets, each class's factor goes this part of the way to the classes' average."""
 
 
 class Starts:
@@ -83,9 +82,7 @@ class Starts:
         """A local factor holds on to its first choice. Starting each afresh before every global update frees them."""
         sweeps, level = self._sweeps, -np.inf
         afresh = neutral_factors(sweeps.kernels, state)
-        for reset in range(_MOST_RESETS):
-            if reset < len(_POOLED):
-                state, level = _pooled(sweeps.kernels, state, _POOLED[reset]), -np.inf
+        for _ in range(_MOST_RESETS):
             objective, state = sweeps.advance(sweeps.settled(state | afresh, _LOCAL_SWEEPS))
             if objective - level < (1e-3 * abs(objective) if sweeps.kernels.sparse else _RESET_GAIN * sweeps.count):
                 break
@@ -102,17 +99,6 @@ def neutral_factors(kernels: JointKernels, state: State) -> State:
                 found[key] = np.broadcast_to(state[key].mean(axis=-1, keepdims=True), state[key].shape)
         found |= own.refresh(**state | found) if own.refresh else {}
     return found
-
-
-def _pooled(kernels: JointKernels, state: State, part: float) -> State:
-    """A class that has had no row of some kind would never take one."""
-    state, classes = dict(state), {kernels.variables[name].categories for name in kernels.having("latent")}
-    for own in kernels.others:
-        if (lengths := kernels.variables[own.variables[0]].lengths)[1:] and lengths[0] in classes:
-            for key in (key for key, *_ in own.coordinates if np.ndim(state[key]) > 1):
-                state[key] = (1 - part) * state[key] + part * state[key].mean(axis=0)
-            state |= own.refresh(**state) if own.refresh else {}
-    return state
 
 
 def _is_real(own: Declared) -> bool:

@@ -21,6 +21,8 @@ class Sweeps:
         self.kernels, self.state, self.geometry = kernels, state, StateGeometry(kernels)
         self._leading = [own.update for own in kernels.leading] if leading is None else leading
         self.report: Callable[[float], None] = lambda objective: None
+        self.taken = 0
+        """How many times the objective has been found."""
         self.count: float = state[kernels.size_keys[kernels.rows]]
 
     def led(self, state: State) -> State:
@@ -31,6 +33,7 @@ class Sweeps:
 
     def objective(self, state: State) -> float:
         """Just after the leading updates."""
+        self.taken += 1
         value = float(self.kernels.objective(**state)["objective"])
         require(not value < IMPOSSIBLE, "the data are impossible at those values", Breakdown)
         require(np.isfinite(value), "the objective is undefined or overflows there", Breakdown)
