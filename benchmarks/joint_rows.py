@@ -1,10 +1,8 @@
 """What is compared: EM and variational Bayes for models of several variables."""
 
-import warnings
 from typing import Any
 
 import numpy as np
-import sympy as sp
 from pykalman import KalmanFilter
 from scipy import sparse, special
 from sklearn.decomposition import FactorAnalysis, LatentDirichletAllocation
@@ -12,8 +10,8 @@ from sklearn.mixture import BayesianGaussianMixture
 from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 from benchmarks import models
-from benchmarks.contest import Contest, Row
 from benchmarks.class_rows import STEPS, classes
+from benchmarks.contest import Contest, Row
 
 
 def factor_analysis(random: np.random.Generator, size: int) -> Contest:

@@ -162,7 +162,8 @@ def _summed(scope: Scope, expr: sp.Expr, axes: Sequence[Index]) -> str:
 
 
 def _contraction(scope: Scope, term: Term, axes: Sequence[Index]) -> str:
-    term = _with_picks_arranged(scope, term)
+    # A label that picks among the rows brings in a sum over them, which no weight belongs to.
+    weighted, term = term.summed if scope.weighted else (), _with_picks_arranged(scope, term)
     factors = [
         part
         for factor in sp.Mul.make_args(term.body)
@@ -177,8 +178,8 @@ def _contraction(scope: Scope, term: Term, axes: Sequence[Index]) -> str:
     kept = [index for index in axes if index in present]
     if (source := _paired_lookups(scope, inside, term, kept)) is None:
         operands = [_operand(scope, factor, term, order) for factor in inside]
-        rows = [index for index in term.summed if index.size == scope.rows and index in present]
-        operands += [(scope.name(WEIGHTS), [index]) for index in rows if scope.weighted]
+        rows = [index for index in weighted if index.size == scope.rows and index in present]
+        operands += [(scope.name(WEIGHTS), [index]) for index in rows]
         spec = ",".join("".join(letters[index] for index in own) for _, own in operands)
         arguments = ", ".join(source for source, _ in operands)
         source = f'contract("{spec}->{"".join(letters[index] for index in kept)}", {arguments})' if operands else "1"

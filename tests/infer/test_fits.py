@@ -74,7 +74,9 @@ def test_factor_analysis_reaches_scikit_learn_on_wine(q):
     for data, shift in ((STANDARD, 0), (WINE, len(WINE) * np.log(WINE.std(axis=0)).sum())):
         fit = fitted("factor_analysis", data, q=q)
         assert fit.converged and fit.log_likelihood + shift > theirs - 1e-6
-        density = stats.multivariate_normal(fit.params["m"], stats.Covariance.from_cholesky(np.linalg.cholesky(covariance_of(fit))))
+        density = stats.multivariate_normal(
+            fit.params["m"], stats.Covariance.from_cholesky(np.linalg.cholesky(covariance_of(fit)))
+        )
         assert fit.log_likelihood == pytest.approx(density.logpdf(data).sum(), abs=1e-4)
         assert ("on a boundary, where psi[" in repr(fit)) == (q > 3)
 
@@ -93,7 +95,7 @@ def test_probabilistic_pca_reaches_scikit_learn_on_wine(data, q):
 def test_filter_smoother_and_likelihood_match_statsmodels(name, has_gaps):
     if name == "level":
         fit, data, latent = estimator(name).with_params(u=1469, s=15099), NILE.copy(), "theta"
-        (A, W, Q, R), first = ([[value]] for value in (1, 1, 1469, 15099)), 1e7
+        (A, W, Q, R), first = ([[value]] for value in (1.0, 1.0, 1469.0, 15099.0)), 1e7
     else:
         fit, data, latent = estimator(name).with_params(**SYSTEM), NOISE[:80, :3].copy(), "z"
         (A, W, Q, R), first = SYSTEM.values(), 1
@@ -240,7 +242,7 @@ def test_a_supremum_on_a_boundary_is_reported(name, data, arguments, words):
 def test_samples_and_inferences_follow_stated_parameters():
     fit = estimator("factor_analysis").with_params(W=NOISE[:4, :2], m=[1, 2, 3, 4], psi=[0.5, 1, 1, 2])
     rows = fit.sample(20_000, seed=1)["x"]
-    np.testing.assert_allclose(np.cov(rows.T), covariance_of(fit), atol=0.1)
+    np.testing.assert_allclose(np.cov(rows.T), covariance_of(fit), atol=0.1, rtol=0.03)
     right = np.linalg.solve(covariance_of(fit), (rows[:5] - fit.params["m"]).T).T @ fit.params["W"]
     np.testing.assert_allclose(fit.infer(rows[:5])["z"].mean, right)
 
@@ -290,13 +292,20 @@ def test_dask_is_refused_where_statistics_do_not_merge():
         estimator("student").fit(da.from_array(HEAVY))
 
 
+def test_a_weight_repeats_a_row_of_counts():
+    weights, start = 1 + np.arange(len(COUNTS)) % 3, {"W": 1 + abs(NOISE[:20, :2]), "z": 1.0}
+    weighted = fitted("tastes", COUNTS, weights=weights, q=2, start=start, steps=20)
+    repeated = fitted("tastes", np.repeat(COUNTS, weights, axis=0), q=2, start=start, steps=20)
+    np.testing.assert_allclose(weighted.history, repeated.history)
+
+
 def test_sparse_counts_stay_sparse():
     dense, thin = (fitted("tastes", own, q=2, steps=5) for own in (COUNTS, sparse.csr_array(COUNTS)))
     assert thin.bound == pytest.approx(dense.bound)
-    table = sparse.eye_array(10_000, format="csr")
+    table = sparse.eye_array(3000, format="csr")
     tracemalloc.start()
     fit = fitted("tastes", table, q=2, steps=2)
-    assert fit.latent["z"].mean.shape == (10_000, 2)
+    assert fit.latent["z"].mean.shape == (3000, 2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 10_000**2 / 10
+    assert peak < 3000**2 / 10

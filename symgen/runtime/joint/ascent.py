@@ -80,7 +80,8 @@ class AscentEstimator(JointEstimator):
         named = by_declared_name(kernels.variables, values, named)
         for name in kernels.having("params", "latent"):
             require(
-                name not in named, f"{name} is what the fit finds. Pass a first value in start=, or declare it in known."
+                name not in named,
+                f"{name} is what the fit finds. Pass a first value in start=, or declare it in known.",
             )
         stated = {} if start is None else read_start(start, kernels.having("params", "latent"))
         params = {name: stated[name] for name in kernels.params if name in stated}
@@ -127,13 +128,17 @@ class AscentEstimator(JointEstimator):
         arrays = [name for name in named if name in kernels.layouts and np.ndim(named[name])]
         shown = {length for name in arrays for length in kernels.layouts[name].lengths}
         open_sizes = [size for size in kernels.sizes if size not in shown and size not in named]
-        constants = replace(kernels, variables={name: kernels.variables[name] for name in kernels.params + kernels.known})
+        constants = replace(
+            kernels, variables={name: kernels.variables[name] for name in kernels.params + kernels.known}
+        )
         sample = read(constants, None, None, named | dict.fromkeys(open_sizes, 1), kernels.params)  # type: ignore[arg-type]
         state = constants_of(kernels, sample, kernels.params, 0)
         common = self._common(sample, state)
         common["sizes"] = {name: size for name, size in common["sizes"].items() if name not in open_sizes}
         # A number that stands for an array stays a number, since the array's size may be open.
-        common["known"] = ByName({k: named[k] if k in named and k not in arrays else v for k, v in common["known"].items()})
+        common["known"] = ByName(
+            {k: named[k] if k in named and k not in arrays else v for k, v in common["known"].items()}
+        )
         common["axes"] = Axes(self._stated_labels(categories), sample.axes.columns)
         return AscentFit(**common, params=_copies(kernels, kernels.params, state), latent=Marginals((), None))
 

@@ -1,12 +1,14 @@
 """Whether an ascent has run to an end of a parameter's space, and whether the objective has a bound there."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.errors import Breakdown, number
+from symgen.runtime.joint.elementary import cholesky_of
 from symgen.runtime.joint.kernels import Declared, JointKernels, State
 from symgen.runtime.joint.sweeps import Sweeps
 from symgen.runtime.numerics.rounding import EPSILON
@@ -14,6 +16,8 @@ from symgen.runtime.numerics.transform import Transform
 
 _RUNAWAY = np.log(1e5)
 """A parameter that has moved by this factor takes the blame for a breakdown."""
+_FAR = np.log(100)
+_LAST_DIGITS = 64 * EPSILON
 _UNBOUNDED_GAIN = 0.1
 """Halving a variance that has collapsed onto one row gains log(2)/2."""
 _MOST_PROBED = 20
@@ -54,7 +58,7 @@ def _bounded(kernels: JointKernels) -> Iterator[tuple[str, Declared]]:
 
 def _relative(value: np.ndarray, first: np.ndarray) -> tuple[Any, Any]:
     """Ratios r and axes V with first = V V' and value = V diag(r) V'."""
-    root = np.linalg.cholesky(first)
+    root = cholesky_of(first)
     ratios, axes = np.linalg.eigh(np.linalg.solve(root, np.linalg.solve(root, value).mT))
     return np.maximum(ratios, 1e-300), root @ axes
 
@@ -77,65 +81,60 @@ def _travels(kernels: JointKernels, first: State, state: State) -> list[tuple[fl
 
 
 def cause_of(breakdown: Breakdown, sweeps: Sweeps, first: State, last: State) -> Breakdown:
-    """A collapse, if the ascent from `first` broke down just after `last` because a parameter ran away."""
-    state = dict(last)
-    try:
-        for update in (own.update for own in sweeps.kernels.others):
-            state = sweeps.led(state)
-            state |= update(**state)
-    except Breakdown:
-        pass
-    for reached in (last, state):
-        is_finite = all(np.isfinite(reached[own.key]).all() for _, own in _bounded(sweeps.kernels))
-        for distance, edge in _travels(sweeps.kernels, first, reached)[:1] if is_finite else []:
+    """A collapse, if that is why the ascent from `first` broke down at `last`."""
+    with suppress(Breakdown):
+        for distance, edge in _travels(sweeps.kernels, first, last):
             if distance > _RUNAWAY:
                 return Collapse(edge)
+        return collapse_to_rounding(sweeps, last) or breakdown
     return breakdown
 
 
-def require_above_rounding(sweeps: Sweeps, state: State) -> None:
+def collapse_to_rounding(sweeps: Sweeps, state: State) -> Collapse | None:
     """A scale that moves with the data's last digits has collapsed, and only rounding holds it off its end."""
-    kernels, blurred, random = sweeps.kernels, dict(state), np.random.default_rng(0)
+    kernels, random = sweeps.kernels, np.random.default_rng(0)
     if not any(_bounded(kernels)):
-        return
-    state = sweeps.led(state)
+        return None
+    blurred = dict(state := sweeps.led(state))
     for own in map(kernels.variables.__getitem__, kernels.data):
         if not (own.categories or own.allowed.step):
-            noise = random.choice([-64 * EPSILON, 64 * EPSILON], np.shape(state[own.key]))
-            blurred = state | {own.key: own.allowed.stepped(state[own.key], state[own.key] * noise)}
+            noise = random.choice([-_LAST_DIGITS, _LAST_DIGITS], np.shape(state[own.key]))
+            blurred[own.key] = own.allowed.stepped(state[own.key], state[own.key] * noise)
     for update in (own.update for own in kernels.others if own.variables[0] in kernels.params):
         state, blurred = state | update(**state), blurred | update(**blurred)
-    for distance, edge in _travels(kernels, blurred, state)[:1] if len(blurred) == len(state) else []:
-        if distance > np.log(2):
-            raise Collapse(edge)
+    return next((Collapse(edge) for distance, edge in _travels(kernels, blurred, state) if distance > np.log(2)), None)
 
 
 def edges_reached(sweeps: Sweeps, first: State, state: State, objective: float) -> list[Edge]:
-    """Those towards which the objective stays level. It raises if the objective goes on rising."""
+    """Those towards which the objective stays level. It raises if the objective has no bound."""
+    if collapse := collapse_to_rounding(sweeps, state):
+        raise collapse
     edges: list[Edge] = []
     rounding = min(1e-5 * sweeps.count, 1e-3) + 1e-8 * sweeps.count  # So near an end, half the digits are gone.
     for distance, edge in _travels(sweeps.kernels, first, state):
-        if distance < np.log(100):
-            break
-        try:
-            gain = sweeps.objective(sweeps.led(_nearer(sweeps.kernels, first, state, edge))) - objective
-        except Breakdown:
-            gain = 0.0
+        gain = _gain_towards(edge, sweeps, first, state, objective) if distance > _FAR else -np.inf
         if gain > _UNBOUNDED_GAIN and distance > _RUNAWAY:
             raise Collapse(edge)
         edges += [edge] if -rounding < gain < _UNBOUNDED_GAIN else []
     return sorted(edges)
 
 
-def _nearer(kernels: JointKernels, first: State, state: State, edge: Edge) -> State:
-    """Half as far from the edge."""
+def _gain_towards(edge: Edge, sweeps: Sweeps, first: State, state: State, objective: float) -> float:
+    """From halving the distance to it. Where that breaks down, the loss from doubling it."""
+    for side in (1, -1):
+        with suppress(Breakdown):
+            return side * (sweeps.objective(sweeps.led(_nearer(sweeps.kernels, first, state, edge, side))) - objective)
+    return -np.inf
+
+
+def _nearer(kernels: JointKernels, first: State, state: State, edge: Edge, halvings: int) -> State:
     own = kernels.variables[edge.name]
     value = np.array(state[own.key])
     if edge.is_matrix:
         ratios, axes = _relative(value[edge.place], first[own.key][edge.place])
-        k, change = (0, -0.5) if edge.end == 0 else (-1, 1)
-        value[edge.place] += change * ratios[k] * np.outer(axes[:, k], axes[:, k])
+        k, factor = (0, 0.5**halvings) if edge.end == 0 else (-1, 2.0**halvings)
+        value[edge.place] += (factor - 1) * ratios[k] * np.outer(axes[:, k], axes[:, k])
     else:
         onto, side = Transform(own.allowed.low, own.allowed.high), 1 if edge.end == own.allowed.high else -1
-        value[edge.place] = onto.value(onto.coordinate(value[edge.place]) + side * np.log(2))
+        value[edge.place] = onto.value(onto.coordinate(value[edge.place]) + side * halvings * np.log(2))
     return state | {own.key: value[()]}

@@ -116,56 +116,52 @@ def _step(inputs: Sequence[str], needed: str, sizes: Mapping[str, int]) -> tuple
 
 def _scattered(row: str, indicators: Sequence[Operand], operands: Sequence[Operand], needed: str) -> list[Operand]:
     """Sum over the rows, each into the copies that its labels pick."""
-    count, sizes = indicators[0][1].labels.shape[-1], [own.size for _, own in indicators]
     by_row, others = ([own for own in operands if (row in own[0]) == way] for way in (True, False))
-    copies = "".join(letters[1] for letters, _ in indicators)
-    if (  # Zero times one row's infinity would spoil every copy.
-        (count * max(sizes) <= _SMALL_INDICATOR and all(np.isfinite(array.sum()) for _, array in by_row))
-        or len(set(copies)) < len(copies)
-        or any(c in own for c in copies for own, _ in by_row)
-    ):
-        dense = [
-            (
-                _BATCH * (own.labels.ndim - 1) + letters,
-                np.eye(own.size)[own.labels] if own.size < 64 else 1.0 * (own.labels[..., None] == np.arange(own.size)),
-            )
-            for letters, own in indicators
-        ]
-        return [*operands, *dense]
-    is_batched = any(own.labels.ndim > 1 for _, own in indicators)
-    later = needed + "".join(letters for letters, _ in others)
-    rest = "".join(
-        dict.fromkeys(
-            c for own, _ in by_row for c in own if c in later and c != row and not (is_batched and c == _BATCH)
-        )
-    )
-    lead = _BATCH * (is_batched and any(_BATCH in own for own, _ in by_row))
+    labels, sizes = [own.labels for _, own in indicators], [own.size for _, own in indicators]
+    copies, count = "".join(letters[1] for letters, _ in indicators), labels[0].shape[-1]
+    # Zero times one row's infinity would spoil every copy.
+    is_small = count * max(sizes) <= _SMALL_INDICATOR and all(np.isfinite(array.sum()) for _, array in by_row)
+    if is_small or len(set(copies)) < len(copies) or set(copies) & set(_letters(by_row)):
+        return [*operands, *(_written_out(*own) for own in indicators)]
+    batch = max((len(own) for own in labels if own.ndim > 1), default=0)
+    lead = _BATCH if batch and _BATCH in _letters(by_row) else ""
+    rest = "".join(c for c in _letters(by_row) if c in needed + _letters(others) and c not in row + lead)
     values = _product(by_row, lead + row + rest) if by_row else np.ones(count)
-    labels = [own.labels for _, own in indicators]
-    if len(labels) == 2 and not rest and not is_batched:
-        for (k, (letters, array)), way in ((pair, way) for pair in enumerate(others) for way in (1, -1)):
-            kept, gone = copies[::way]
-            elsewhere = needed + "".join(own for j, (own, _) in enumerate(others) if j != k)
-            if gone in letters and gone not in elsewhere and kept not in letters:
-                matrix = sparse.coo_array((values, tuple(labels[::way])), shape=tuple(sizes[::way]))
-                table = np.moveaxis(array, letters.index(gone), 0)
-                product = matrix @ np.ascontiguousarray(table).reshape(len(table), -1)
-                return [
-                    *others[:k],
-                    *others[k + 1 :],
-                    (kept + letters.replace(gone, ""), product.reshape(-1, *table.shape[1:])),
-                ]
-    if is_batched:
-        batch = max(len(own) for own in labels if own.ndim > 1)
+    if len(labels) == 2 and not (rest or batch):
+        for way in (1, -1):
+            matrix = partial(sparse.coo_array, (values, tuple(labels[::way])), shape=tuple(sizes[::way]))
+            if found := _through_sparse(matrix, copies[::way], others, needed):
+                return found
+    if batch:
         labels, sizes, copies = [np.arange(batch)[:, None], *labels], [batch, *sizes], _BATCH + copies
-        values = np.broadcast_to(values, (batch, count, *values.shape[len(lead) + 1 :])).reshape(
-            -1, *values.shape[len(lead) + 1 :]
-        )
+        tail = values.shape[len(lead) + 1 :]
+        values = np.broadcast_to(values, (batch, count, *tail)).reshape(-1, *tail)
     codes, cells = np.ravel_multi_index(labels, sizes).ravel() if labels[1:] else labels[0], math.prod(sizes)
     if not rest:
         return [*others, (copies, np.bincount(codes, values, cells).reshape(sizes))]
-    matrix = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape=(cells, len(codes)))
-    return [*others, (copies + rest, (matrix @ values.reshape(len(codes), -1)).reshape(*sizes, *values.shape[1:]))]
+    adder = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), shape=(cells, len(codes)))
+    return [*others, (copies + rest, (adder @ values.reshape(len(codes), -1)).reshape(*sizes, *values.shape[1:]))]
+
+
+def _letters(operands: Sequence[Operand]) -> str:
+    return "".join(dict.fromkeys(c for letters, _ in operands for c in letters))
+
+
+def _written_out(letters: str, indicator: OneHot) -> Operand:
+    return _BATCH * (indicator.labels.ndim - 1) + letters, 1.0 * (
+        indicator.labels[..., None] == np.arange(indicator.size)
+    )
+
+
+def _through_sparse(matrix: Callable[[], Any], axes: str, operands: Sequence[Operand], needed: str) -> list[Operand]:
+    """The operands, with those on the matrix's second axis multiplied by it. Empty if that axis cannot be summed."""
+    kept, gone = axes
+    inner, outer = ([own for own in operands if (gone in own[0]) == way] for way in (True, False))
+    if not inner or gone in needed or kept in _letters(inner):
+        return []
+    rest = "".join(c for c in _letters(inner) if c in needed + _letters(outer))
+    table = np.ascontiguousarray(_product(inner, gone + rest))
+    return [*outer, (kept + rest, (matrix() @ table.reshape(len(table), -1)).reshape(-1, *table.shape[1:]))]
 
 
 def paired_dot(left: np.ndarray, rows: np.ndarray, right: np.ndarray, columns: np.ndarray) -> np.ndarray:

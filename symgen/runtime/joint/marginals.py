@@ -67,7 +67,8 @@ class Marginals(Mapping[str, Marginal]):
 
 def marginals_of(seen: Observations, state: State, is_compressed: bool) -> Marginals:
     """From a state just after the leading updates. If `is_compressed`, a few rows stand in it for those seen."""
-    kernels, rows, names = seen.kernels, seen.sample.rows, seen.kernels.having("latent")
+    kernels, rows = seen.kernels, seen.sample.rows
+    names = tuple(name for name in kernels.having("latent") if name not in dict(kernels.imputed.values()).values())
     if is_distant(rows):
         by_row = tuple(filter(kernels.is_by_row, names))
         return Marginals(tuple(name for name in names if name not in by_row), _Summaries(kernels, state, None), by_row)

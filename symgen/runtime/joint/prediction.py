@@ -32,9 +32,6 @@ class Predictor:
         self._values = {name: value for name, value in values.items() if name not in fresh}
         self._axes = Axes({length: own for length, own in axes.categories.items() if length not in fresh}, axes.columns)
 
-    def _localities(self, update: Updater) -> set[bool]:
-        return {self._kernels.variables[name].is_local for name in update.variables}
-
     @np.errstate(all="ignore")
     def inferred(
         self,
@@ -57,14 +54,14 @@ class Predictor:
         require(kernels.is_chain or not filtered, "filtered=True is for a model with previous. Leave it out.")
         require(not (filtered and kernels.local), "filtered=True needs the chain to be the only local latent variable.")
         require(
-            all(len(self._localities(own)) < 2 for own in kernels.leading),
+            all(len(_localities(kernels, own)) < 2 for own in kernels.leading),
             "The local latent variables are in one factor with shared ones, so they cannot be inferred alone. Fit all "
             "the rows.",
         )
         named = by_declared_name(kernels.variables, self._values, values, named)
         seen = observations_of(kernels, data, named, kernels.params, weights, lengths, self._axes, missing)
         require_here(seen.sample.rows, "infer gives a result for each row")
-        local = [own.update for own in seen.kernels.leading if False not in self._localities(own)]
+        local = [own.update for own in seen.kernels.leading if False not in _localities(seen.kernels, own)]
         sweeps, state = Sweeps(seen.kernels, seen.state, local), seen.state | self._shared
         try:
             if seen.kernels.local:
@@ -105,15 +102,20 @@ class Predictor:
         """Put values from the shared factors in the state, and return their names."""
         drawn: set[str] = set()
         for own in (*self._kernels.leading, *self._kernels.others) if self._shared else ():
-            if own.draw and False in self._localities(own):
+            if own.draw and False in _localities(self._kernels, own):
                 require(
-                    True not in self._localities(own),
+                    True not in _localities(self._kernels, own),
                     "The shared latent variables are in one factor with the fitted rows' own, so new rows cannot be "
                     "drawn.",
                 )
                 state |= own.draw(**state)
                 drawn.update(own.variables)
         return drawn
+
+
+def _localities(kernels: JointKernels, update: Updater) -> set[bool]:
+    """For its variables, whether they are local."""
+    return {kernels.variables[name].is_local for name in update.variables}
 
 
 def _local_start(kernels: JointKernels, state: State) -> State:

@@ -9,7 +9,7 @@ import numpy as np
 from symgen.runtime.classes.fixed_point import EmOptimum, ascend
 from symgen.runtime.errors import Breakdown, require
 from symgen.runtime.joint.anderson import anderson_ascent
-from symgen.runtime.joint.boundaries import Collapse, Edge, cause_of, edges_reached, require_above_rounding
+from symgen.runtime.joint.boundaries import Collapse, Edge, cause_of, edges_reached
 from symgen.runtime.joint.compression import whole_and_pilot
 from symgen.runtime.joint.inputs import Observations
 from symgen.runtime.joint.kernels import State
@@ -83,7 +83,6 @@ class Search:
             try:
                 so_far = EmOptimum(self._on_all_rows(reached.params), earlier, False)
                 found = self._ascent(self.whole, first, so_far, _FINISHING_IF_DEAR if is_dear else _FINISHING)
-                require_above_rounding(self.whole, found.params)
                 edges = edges_reached(self.whole, first, found.params, found.history[-1])
             except Breakdown as breakdown:
                 self._breakdowns.append(breakdown)

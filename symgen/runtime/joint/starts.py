@@ -8,9 +8,9 @@ from scipy import sparse
 from symgen.runtime.classes.em_starts import k_means_labels
 from symgen.runtime.errors import Breakdown
 from symgen.runtime.joint.boundaries import cause_of
+from symgen.runtime.joint.elementary import Unbounded
 from symgen.runtime.joint.kernels import Declared, JointKernels, State
 from symgen.runtime.joint.sweeps import Sweeps
-from symgen.runtime.joint.elementary import Unbounded
 
 UNITS = ("standard", "data", "deviations")
 """A real latent variable may be a standardised score, be in the data's units, or be a deviation in them."""
@@ -159,7 +159,7 @@ def _like_the_data(
     if number is not None and len(shape) <= 2:
         white = centred / np.where(spread > 0, spread, 1)
         scores = white if is_alike else _scores(white, weights, noise[0].size, random, number).reshape(shape)
-        value = scores + 0.3 * noise if is_alike or number or scores[0].size >= table.shape[1] else scores
+        value = scores + (0.3 if is_alike or number else 0.03) * noise
     columns = slice(None) if is_alike else 0
     return value if units == "standard" else value * spread[columns] + (units == "data") * centre[columns]
 

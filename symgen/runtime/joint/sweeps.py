@@ -1,6 +1,7 @@
 """A model's updates, applied in turn to one set of rows."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from symgen.runtime.errors import Breakdown, require
 from symgen.runtime.joint.elementary import IMPOSSIBLE
 from symgen.runtime.joint.geometry import StateGeometry
 from symgen.runtime.joint.kernels import Derived, JointKernels, State
+from symgen.runtime.numerics.transform import Transform
+from symgen.runtime.ranges import Range
 
 
 class Sweeps:
@@ -44,17 +47,12 @@ class Sweeps:
         """The objective at this state, and the state after one sweep."""
         objective = self.objective(state := self.led(state))
         for own in self.kernels.others:
-            state |= own.update(**state)
-            if own.variables[0] in self.kernels.params:
-                self._require_inside(own.variables[0], state)
+            found = own.update(**state)
+            if (name := own.variables[0]) in self.kernels.params:
+                key = self.kernels.variables[name].key
+                found[key] = _kept_inside(name, self.kernels.variables[name].allowed, state[key], found[key])
+            state |= found
         return objective, state
-
-    def _require_inside(self, name: str, state: State) -> None:
-        variable = self.kernels.variables[name]
-        value, allowed = np.asarray(state[variable.key]), variable.allowed
-        if not (np.isfinite(value).all() if allowed.definite else allowed.contains_all(value)):
-            require(not np.isnan(value).any(), f"some entry of {name} has no rows left that bear on it", Breakdown)
-            raise Breakdown(f"{name} collapses onto an end of its space, {allowed}")
 
     def settled(self, state: State, sweeps: int, tolerance: float = 0.0) -> State:
         """With only the local factors moved."""
@@ -65,3 +63,14 @@ class Sweeps:
             if tolerance and np.linalg.norm(np.subtract(*self.geometry.places(before, state))) < tolerance:
                 break
         return state
+
+
+def _kept_inside(name: str, allowed: Range, before: Any, value: Any) -> Any:
+    """An M-step to an open end goes most of the way. What the objective then does shows whether it has a bound."""
+    if np.isfinite(value).all() if allowed.definite else allowed.contains_all(np.asarray(value)):
+        return value
+    require(not np.isnan(value).any(), f"some entry of {name} has no rows left that bear on it", Breakdown)
+    require(not allowed.definite, f"{name} overflows", Breakdown)
+    onto = Transform(allowed.low, allowed.high)
+    nearer = onto.value(onto.coordinate(before) + np.sign(value - before) * np.log(1000))
+    return np.where(allowed.contains(value), value, np.where(allowed.contains(nearer), nearer, before))[()]
