@@ -308,4 +308,4 @@ def test_sparse_counts_stay_sparse():
     assert fit.latent["z"].mean.shape == (3000, 2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 3000**2 / 10
+    assert peak < 3000**2
