@@ -85,12 +85,6 @@ def sampler_of(joint: Joint) -> Sampler:
     return Sampler(setting, terms, splits, conditionals, marginals, collapsed, left)
 
 
-def full_conditionals(joint: Joint) -> dict[str, Conditional]:
-    """Given all the model's other variables, with no sum split."""
-    setting = Setting(joint, Arrays(joint), sampled=True)
-    return {node.name: _required(joint.terms, node, setting) for node in joint.having("latent")}
-
-
 def _required(terms: list[Term], node: Node, setting: Setting) -> Conditional:
     if (found := conditional(terms, node, setting)) is None:
         raise no_closed_form(node, terms, setting)

@@ -64,9 +64,8 @@ class Trials(ModelChecker):
             if moment is None or moment.kind == "probability":
                 is_label = symbol.name in nodes and nodes[symbol.name].space.categorical
                 found[symbol.name] = value + 1 if is_label else value
-            elif moment.kind in ("log_total", "entropy"):
-                head, own = ("H", value) if moment.kind == "entropy" else ("Z", np.exp(value))
-                found.setdefault(f"{head}_{symbol_of(moment.of[0]).name}", own)
+            elif moment.kind == "log_total":
+                found.setdefault(f"Z_{symbol_of(moment.of[0]).name}", np.exp(value))
         return self._customary(found) | dict(sorted(found.items()))
 
     def _customary(self, values: Values) -> dict[str, Any]:

@@ -151,14 +151,21 @@ class JointDerivation(Derivation):
     def wording(self, question: str, *, names: Names = None) -> str:
         return prose_text(self._question(question).prompt, self._write.names.vocabulary, names=self._shown(names))
 
+    def _marker(self, question: str, names: Names) -> JointMarker:
+        belongings = self._write.names.vocabulary.belongings
+        short = {
+            name: "_".join(filter(None, (letter, owner))) for name, (letter, owner, k) in belongings.items() if not k
+        }
+        return JointMarker(self._question(question), short | self._shown(names))
+
     def _verdict(self, question: str, answer: str, all_constants: bool, names: Names) -> Verdict:
-        return JointMarker(self._question(question), self._shown(names)).check(answer, all_constants)
+        return self._marker(question, names).check(answer, all_constants)
 
     def check_steps(self, lines: str | Sequence[str], question: str | None = None, *, names: Names = None) -> Working:
         """Judge each line of a student's working towards one result."""
         if question is None:
             raise SymgenError(f"Say which result the working is for: {listed(self.questions, 'or')}.")
-        return check_joint_working(JointMarker(self._question(question), self._shown(names)), lines)
+        return check_joint_working(self._marker(question, names), lines)
 
     def check_function(self, question: str, function: Callable[..., Any], *, all_constants: bool = False) -> Verdict:
         raise SymgenError("Code for a model of several variables is not marked. Compare it with lambdify's function.")

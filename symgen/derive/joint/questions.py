@@ -173,10 +173,17 @@ class AscentQuestions:
         trials, objective = self._trials, self._ascent.objective
         value, constants = trials.value(objective), _constants(trials, terms_of(objective))
 
+        entropies = {
+            f"H_{own.node.name}": trials.value(Group(group.members[k + 1 :]).expect(own.entropy))
+            for group in self._ascent.groups
+            for k, own in enumerate(group.members)
+        }
+
         def case(state: State, others: Sequence[Case] = ()) -> Case:
             state = self._e_step(state)
+            values = trials.values(state) | {name: entropy(state) for name, entropy in entropies.items()}
             require(np.isfinite(level := float(value(state))), "the result has no value")
-            return Case(trials.values(state), lambda _: level, self._moments.at(state), others, constants(state))
+            return Case(values, lambda _: level, self._moments.at(state), others, constants(state))
 
         return trials.each(lambda state, others: case(state, [case(other) for other in others[:-1]]))
 

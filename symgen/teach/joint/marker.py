@@ -10,10 +10,12 @@ import numpy as np
 
 from symgen.teach.chains import UNSOLVED
 from symgen.teach.distributions import OTHER_HABITS
+from symgen.teach.joint.definitions import expanded, is_used
 from symgen.teach.joint.densities import Claim, judge_conditional, judge_total, named_in
 from symgen.teach.joint.estimates import judge_equation, judge_estimate
 from symgen.teach.joint.evaluation import is_moment
 from symgen.teach.joint.formulas import Reading, Stray
+from symgen.teach.joint.named import positional
 from symgen.teach.joint.notation import lexicon_of, of_one_row, prepared
 from symgen.teach.joint.question import Case, JointQuestion, Unjudged
 from symgen.teach.joint.sides import NOT_ASKED, as_normal, claim_of, is_derivative, is_label, moment_in
@@ -69,7 +71,7 @@ class JointMarker:
             name, *rest = statement.sides
             if len(rest) != 1 or not name.tokens or statement.is_proportional or rest[0].words.startswith("~"):
                 return False
-            return any(other.holds(name, True) for other in found if other is not statement)
+            return any(is_used((name, rest[0]), other) for other in found if other is not statement)
 
         used = [*filter(is_definition, found)]
         rest = [statement for statement in found if statement not in used] or found[-1:]
@@ -83,7 +85,7 @@ class JointMarker:
             raise Unreadable("it ends too soon", statement.sides[-1].end)
         if moment_in(self.question, statement):
             return undecided("This gives a moment, and not the whole distribution.")
-        statement, is_estimate = statement.substituted(definitions), self.question.kind == "estimate"
+        statement, is_estimate = expanded(statement, definitions), self.question.kind == "estimate"
         try:
             verdict = self._estimate(statement) if is_estimate else self._density(statement, all_constants)
         except Unjudged as error:
@@ -158,6 +160,7 @@ class JointMarker:
     def _best(self, formulas: Sequence[TypedFormula], test: Test, left: Side | None, diagnose: bool = True) -> Verdict:
         """Any reading of the text may be the right answer, under any way to take the question."""
         order = tuple(token.text for token in (left.tokens if left else ()))
+        formulas = [replace(formula, tree=formula.tree.rewritten(positional)) for formula in formulas]
         forms = [*formulas, *filter(None, (of_one_row(self.question, formula) for formula in formulas))]
         readings = [Reading(self.question, formula, order) for formula in forms]
         verdicts: list[Verdict | Unreadable | Unjudged] = []

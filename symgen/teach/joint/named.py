@@ -8,17 +8,45 @@ import sympy as sp
 
 from symgen.model.family import Family
 from symgen.model.nodes import family_axes
+from symgen.runtime.errors import listed
 from symgen.runtime.names import name_of
 from symgen.teach.distributions import NORMAL, families_by_name
 from symgen.teach.joint import symbolic
 from symgen.teach.joint.question import Unjudged
 from symgen.teach.operations import WHOLE, Misfit, describe, is_square
-from symgen.teach.reading.tree import Node, Unreadable
+from symgen.teach.reading.tree import Node, Unreadable, made, number
 from symgen.verify.evaluate import mp, value_of
+
+SAID = "="
+_POWERS = {
+    "normal": {"variance": 1, "var": 1, "covariance": 1, "cov": 1, "sd": 2, "std": 2, "precision": -1},
+    "gamma": {"rate": 1, "scale": -1},
+    "exponential": {"rate": 1, "scale": -1, "mean": -1},
+    **{name: {"scale": 1} for name in ("inverse gamma", "wishart", "inverse wishart")},
+}
+"""The words for a last argument, with the power of it that the catalogue's family takes."""
 
 
 def parameter_count(call: Node) -> int:
     return len(families_by_name()[call.text[1:]].params)
+
+
+def positional(call: Node) -> Node:
+    """With `sd = s` as s^2, and the like. A keyword leaves no doubt, so it is kept as a mark on the last argument."""
+    if call.kind != "call" or not call.text.startswith("~") or all(arg.kind != "option" for arg in call.args):
+        return call
+    family, (*firsts, last) = families_by_name()[call.text[1:]], call.args
+    kind = "normal" if call.text[1:] in (*NORMAL, "multivariatenormal") else (family.name or "").lower()
+    names = [*map(name_of, family.params)]
+    for arg, name in zip(reversed(firsts), names[-2::-1], strict=False):
+        if arg.kind == "option" and arg.text not in (name.lower(), "mean", "shape", "df"):
+            raise Unreadable(f"{arg.text} was not expected here", arg.at)
+    if last.kind == "option":
+        powers = {names[-1].lower(): 1} | _POWERS.get(kind.replace("-", " "), {})
+        if last.text not in powers:
+            raise Unreadable(f"this distribution takes {listed(list(powers), 'or')} here", last.at)
+        last = made("group", made("pow", last.args[0], number(powers[last.text])), text=SAID)
+    return call.having(*(arg.args[0] if arg.kind == "option" else arg for arg in firsts), last)
 
 
 def log_density_of(call: Node, point: Any, arguments: Sequence[Any], habit: Callable[[Any], Any]) -> Any:
@@ -26,7 +54,7 @@ def log_density_of(call: Node, point: Any, arguments: Sequence[Any], habit: Call
     family = families_by_name()[call.text[1:]]
     if len(arguments) != len(family.params):
         raise Unreadable(f"this distribution takes {', '.join(map(name_of, family.params))}", call.at)
-    arguments = [*arguments[:-1], habit(arguments[-1])]
+    arguments = [*arguments[:-1], arguments[-1] if call.args[-1].text == SAID else habit(arguments[-1])]
     if call.text[1:] in (*NORMAL, "multivariatenormal") and is_square(arguments[1]) and np.ndim(point) == 1:
         miss, covariance = point - _spread(arguments[0], np.shape(point)), _spread(arguments[1], np.shape(point) * 2)
         log = sp.log if symbolic.is_symbolic(covariance) else mp.log

@@ -16,6 +16,7 @@ from symgen.teach.reading.tree import Node, made
 
 _ANGLES = re.compile(r"<(?![\s=-])([^<>=]*[^<>=\s-])>")
 _CONDITIONS = re.compile(r"(?:\||\\mid|∣)[^|~;\n()]*(?=~|\\sim|∼)")
+_KEYWORDS = re.compile(r",\s*(?:sd|scale|variance|rate|mean)\s*=")
 _RESPONSIBILITIES = {"gamma": "γ", "phi": "φϕ"}
 """What books write for r."""
 _ROW = Node("letter", text="i")
@@ -25,6 +26,8 @@ def prepared(typed: str) -> str:
     """With <z> as angle brackets, and without what a distribution is said to be conditional on."""
     typed = unwrapped(typed if "</" in typed else _ANGLES.sub(r"⟨\1⟩", typed))
     typed = _CONDITIONS.sub(lambda found: " " * len(found[0]), typed)
+    if not re.search(r"\bd(?:norm|gamma)", typed):  # In capitals, a keyword is not dropped as R's are.
+        typed = _KEYWORDS.sub(lambda found: found[0].upper(), typed)
     return re.sub(r"~(?=\s*[a-z]{3,}\()", "=", typed)
 
 

@@ -23,7 +23,7 @@ def before_bar(side: Side) -> Side:
 
 
 def is_probability(side: Side) -> bool:
-    return bool(_PROBABILITY.match(side.words))
+    return bool(_PROBABILITY.match(" ".join(token.text for token in side.tokens)))
 
 
 def is_derivative(side: Side) -> bool:

@@ -47,7 +47,8 @@ class _Reader:
             statement = replace(statement, sides=[self._above.sides[0], *statement.sides[1:]])
         self._above, (name, *rest) = statement, statement.sides
         self._definitions = resolved([*self._definitions, *statement.definitions])
-        is_new = len(rest) == 1 and name.is_name and not name.readable() and not is_probability(name)
+        is_taken = (formula := name.readable()) and not formula.names.isdisjoint(self._marker.question.joint.nodes)
+        is_new = len(rest) == 1 and bool(name.tokens) and name.is_name and not (is_taken or is_probability(name))
         verdict = ASIDE
         with suppress(*[Unreadable][:is_new]):
             verdict = self._marker.judge(statement, self._definitions)

@@ -1,7 +1,7 @@
 """Tokens of an answer about a model of several variables: moments, and variables' letters that serve as indices."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from symgen.teach.reading.clauses import bracketed
 from symgen.teach.reading.lexicon import Lexicon
@@ -25,7 +25,7 @@ def _after(tokens: Sequence[Token], k: int) -> int:
     return next((k + j + 1 for j, depth in enumerate(depths) if not depth), len(tokens))
 
 
-def _after_subscript(tokens: Sequence[Token], k: int) -> int:
+def after_subscript(tokens: Sequence[Token], k: int) -> int:
     if k >= len(tokens) or tokens[k].type != "SUB":
         return k
     return _after(tokens, k + 1 + (tokens[k + 1 : k + 2] != [] and tokens[k + 1].type == "SIGN"))
@@ -35,13 +35,21 @@ def _with_moments(tokens: list[Token], lexicon: Lexicon) -> Iterator[Token]:
     """E_q[a | b] as a call of E. A normaliser Z that the question lacks is a constant."""
     k = 0
     while k < len(tokens):
-        token, start = tokens[k], _after_subscript(tokens, k + 1)
+        token, start = tokens[k], after_subscript(tokens, k + 1)
         is_free = not lexicon.declares(token.text)
         is_called = start < len(tokens) and tokens[start].type in _OPENERS
         if token.text in _SPELLINGS and is_free and is_called:
             k = _after(tokens, start)
             yield token._replace(type="FUNC", text=_SPELLINGS[token.text])
             yield from _with_moments(_conditioned(tokens[start:k], lexicon), lexicon)
+        elif (
+            token.text == "H"
+            and is_free
+            and is_called
+            and (name := _entropy(tokens[start : _after(tokens, start)], lexicon))
+        ):
+            yield token._replace(text=name)
+            k = _after(tokens, start)
         elif token.text == "⟩":
             yield token
             k = start
@@ -51,6 +59,14 @@ def _with_moments(tokens: list[Token], lexicon: Lexicon) -> Iterator[Token]:
         else:
             yield token
             k += 1
+
+
+def _entropy(bracket: list[Token], lexicon: Lexicon) -> str | None:
+    """The name for H(z | x) or H[q(z)], which is of all the copies."""
+    subject = list(takewhile(lambda token: token.text != "|", bracket))
+    names = [name for token in subject if (name := lexicon.names.get(token.text)) in lexicon.latent]
+    is_whole = len(names) == 1 and all(token.type != "SUB" for token in subject)
+    return f"H_{names[0]}" if is_whole and lexicon.declares(f"H_{names[0]}") else None
 
 
 def _conditioned(bracket: list[Token], lexicon: Lexicon) -> list[Token]:

@@ -34,6 +34,7 @@ _COMMAND = re.compile(r"\\(frac|binom|choose|over)")
 _METHOD = re.compile(r"\.(dot|count|(?:[A-Za-z_]+)(?=\((?:\)|-?\d\)|axis|ddof)))(?=\()|\.([TI])(?![A-Za-z])")
 _DISTRIBUTION = re.compile(r"(?:(?i:inv(?:erse)?|multivariate|half|cal)[\0 _-]*)?[^\W\d_]+[\0 ]*(?=\()")
 _NUMBERED = re.compile(r"(?:\d[a-z\d]|[a-z]\d)(?!\w)")
+_KEYWORD = re.compile(r"[A-Za-z]{2,}[\s\0]*=")
 _LOOP = re.compile(r"for\s[^=<>≤≥]{1,30}\sin\s")
 _IDIOM = re.compile(r"(?![A-Z]_)([A-Za-z]+(?:[._][A-Za-z]+)*)\0?(?=[(\[])")
 _BRACKETED = re.compile(r"\[(?:\s*(?:-?\d+(?!\d)|[a-z](?:\s*[+-]\s*\d|\s*[=<>≤≥≠]\s*\w+)?|:)\s*,?){1,4}\]")
@@ -200,7 +201,9 @@ class _Scanner:
 
     def _word(self, word: str) -> None:
         lexicon, start = self.lexicon, self.place
-        if idiom := self._distribution() or self._idiom():
+        if self.lexicon.ranks and self.open[-1:] == ["N("] and (keyword := _KEYWORD.match(self.text, start)):
+            self._emit("OPTION", word.lower(), len(keyword[0]))
+        elif idiom := self._distribution() or self._idiom():
             self._emit("FUNC", *idiom)
         elif long := self.words.long_word(word, self.text, start):
             self._piece(*long)
