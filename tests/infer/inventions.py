@@ -12,7 +12,7 @@ a, b, c, s, u, v, k, mu, tau, rho, theta = sp.symbols("a b c s u v k mu tau rho 
 t, g, h, size, lag, rival = sp.symbols("t g h size lag rival")
 y, walk, count, wins, flag, wait, share, word = sp.symbols("y walk count wins flag wait share word")
 M = sp.MatrixSymbol
-x, w, m, scales, ticks, counts, row = (M(name, d, 1) for name in "x w m scales ticks counts row".split())
+x, w, m, scales, ticks, counts, row = (M(name, d, 1) for name in ["x", "w", "m", "scales", "ticks", "counts", "row"])
 z, ard, W, L, B = M("z", q, 1), M("ard", q, 1), M("W", d, q), M("L", d, d), M("B", d, d)
 state, pair, S = M("state", 2, 1), M("pair", 2, 1), M("S", 2, 2)
 p, move = (sp.IndexedBase(name, shape=(K,)) for name in ("p", "move"))
