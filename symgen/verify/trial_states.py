@@ -39,7 +39,7 @@ def trial_states(
             if not left:
                 yield state
                 break
-            moved = redrawn(kernels, state, free[attempt % len(free)], scale=2 ** random.normal(0, 1 + attempt / 200))
+            moved = redrawn(kernels, state, free[attempt % len(free)], scale=2 ** random.normal(1, 1 + attempt / 500))
             if (count := violations(moved)) < left or (count == left and attempt % 7 == 0):
                 state, left = moved, count
 
@@ -51,7 +51,7 @@ def redrawn(kernels: JointKernels, state: State, name: str, scale: float = 1.0) 
     if not (own.categories or own.allowed.simplex or own.allowed.definite):
         scaled = value * scale if own.allowed.step is None else np.rint(value * scale)
         value = np.where(own.allowed.contains(scaled), scaled, value)
-        value = np.where(random.random(value.shape) < 2 * random.random(), value, state[own.key])
+        value = np.where(random.random(value.shape) < 1.5 * random.random() ** 2, value, state[own.key])
     return state | {own.key: value[()]}
 
 

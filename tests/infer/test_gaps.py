@@ -56,7 +56,9 @@ def test_single_entries_of_a_linear_dynamical_system():
     covariance, seen = np.kron(states, W @ W.T) + np.kron(np.eye(12), R), ~np.isnan(rows.ravel())
     estimator = sg.em(models.system()).compile()
     fit = estimator.with_params(A=A, W=W, Q=Q, R=R)
-    assert fit.score(rows, missing="latent") == pytest.approx(log_density_of_seen(rows.ravel(), np.zeros(36), covariance))
+    assert fit.score(rows, missing="latent") == pytest.approx(
+        log_density_of_seen(rows.ravel(), np.zeros(36), covariance)
+    )
     mean = np.kron(states, W.T)[:, seen] @ np.linalg.solve(covariance[np.ix_(seen, seen)], rows.ravel()[seen])
     np.testing.assert_allclose(fit.infer(rows, missing="latent")["z"].mean[:, 0], mean)
     assert np.diff(estimator.fit(with_gaps(rows_of(60)), q=1, missing="latent", steps=20).history).min() > 0
@@ -78,7 +80,9 @@ SERIES = with_gaps(np.sin(np.arange(30) / 3) + np.random.default_rng(2).normal(s
 
 def test_a_gap_on_which_the_next_row_depends():
     fit = sg.em(autoregression(params={a: Real, s: Positive})).compile().fit(SERIES, missing="latent")
-    best = optimize.minimize(lambda v: -series_density(SERIES, v[0], np.exp(v[1])), [0.5, -1], bounds=[(0, 1.2), (-4, 1)], tol=1e-13)
+    best = optimize.minimize(
+        lambda v: -series_density(SERIES, v[0], np.exp(v[1])), [0.5, -1], bounds=[(0, 1.2), (-4, 1)], tol=1e-13
+    )
     assert fit.log_likelihood == pytest.approx(-best.fun, abs=1e-6)
     assert fit.params["a"] == pytest.approx(best.x[0], abs=1e-4)
 

@@ -83,7 +83,8 @@ LIKELIHOODS = {
 
 
 @pytest.mark.parametrize(
-    "name", ["zero-inflated", *(pytest.param(name, marks=pytest.mark.sweep(one_in=6)) for name in list(LIKELIHOODS)[1:])]
+    "name",
+    ["zero-inflated", *(pytest.param(name, marks=pytest.mark.sweep(one_in=6)) for name in list(LIKELIHOODS)[1:])],
 )
 def test_em_reaches_a_maximum_of_the_marginal_likelihood(name):
     model = declared(name, estimated=True)

@@ -35,7 +35,9 @@ class ModelChecker:
     def __init__(self, joint: Joint, arrays: Arrays, kernels: JointKernels) -> None:
         self.joint, self.arrays, self.kernels = joint, arrays, kernels
         self.log_joint = self.value(joint.log_density)
-        walls = [Term(Wall(margin), free_indices(margin)) for margin in _margins(joint)]
+        # A condition on shared values comes first, or the rows would settle around values that fail it.
+        margins = [(margin, free_indices(margin)) for margin in _margins(joint)]
+        walls = [Term(Wall(margin) * (1 if axes else _UNDEFINED**2), axes) for margin, axes in margins]
         self._walls = self.value(total([*walls, *(term for term in joint.terms if term.body.has(Wall))]))
 
     def values(self, state: State) -> Reference:

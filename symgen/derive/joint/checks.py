@@ -5,19 +5,21 @@ conditional differs from it by a constant, an expectation is the mean over draws
 """
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import sympy as sp
 from scipy import sparse
 
+from symgen.algebra.indexed import free_indices
 from symgen.algebra.nodes import symbol_of
-from symgen.algebra.tensors import total
+from symgen.algebra.tensors import terms_of, total
 from symgen.codegen.statements import compiled_value
-from symgen.derive.joint.checker import TOLERANCE, ModelChecker, require_close
+from symgen.derive.joint.checker import TOLERANCE, ModelChecker, Value, require_close
 from symgen.infer.ascent import Ascent
 from symgen.infer.gibbs import Sampler
 from symgen.model.joint import Joint
+from symgen.record.arrays import ABSCISSAS
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.joint.elementary import IMPOSSIBLE
 from symgen.runtime.joint.inputs import cells_of
@@ -26,6 +28,7 @@ from symgen.runtime.ranges import Range
 from symgen.solve.conditionals.base import Conditional
 from symgen.solve.conditionals.chains import GaussianChain
 from symgen.solve.conditionals.numerical import Numerical
+from symgen.solve.conditionals.split import Split
 from symgen.verify.boxes import Reference
 from symgen.verify.claims import Fault, fault
 
@@ -61,10 +64,7 @@ def check_sampler(sampler: Sampler, kernels: JointKernels, log_joint: sp.Basic) 
         found[f"split:{k}"] = [checker.values(expected)]
         state = checker.run(split.draw())(expected)
     augmented = checker.value(total(sampler.terms)) if sampler.splits else checker.log_joint
-    if sampler.splits:  # With the parts at their means, Jensen's inequality is an equality.
-        at_means = checker.run([split.normalise for split in sampler.splits])(state)
-        entropy = checker.value(sp.Add(*(split.entropy for split in sampler.splits)))
-        require_close(augmented(at_means) + entropy(at_means), declared, "the joint with its counts split")
+    _check_splits(checker, sampler.splits, augmented, state)
     for name, own in sampler.conditionals.items():
         found[f"conditional:{name}"] = [checker.values(checker.check_conditional(own, augmented, state))]
     if sampler.marginals:
@@ -92,12 +92,27 @@ def check_ascent(ascent: Ascent, kernels: JointKernels, log_joint: sp.Basic, bou
             reason = f"on every trial sample, {refusal}"
             continue
         if not (miss := check.by_draws()):
-            return found | swept
+            return found if _is_costly(ascent) else found | swept
         misses.append(reason := miss)
     if len(misses) > 2:  # Heavy tails can spoil one mean of draws, but hardly every one.
         raise fault(misses[0])
     _warn_unchecked(reason)
     return found
+
+
+def _check_splits(checker: ModelChecker, splits: Sequence[Split], augmented: Value, state: State) -> None:
+    """With the parts at their means, Jensen's inequality is an equality."""
+    if splits:
+        state = checker.run([split.normalise for split in splits])(state)
+        entropy = checker.value(sp.Add(*(split.entropy for split in splits)))
+        require_close(augmented(state) + entropy(state), checker.log_joint(state), "the joint with its counts split")
+
+
+def _is_costly(ascent: Ascent) -> bool:
+    """Whether each row takes a product of quadrature rules, which 50-digit arithmetic would spend minutes on."""
+    factors = (factor for term in terms_of(ascent.energy) for factor in sp.Mul.make_args(term.body))
+    sizes = ([index.size for index in free_indices(factor)] for factor in factors)
+    return any(own.count(ABSCISSAS) > 1 and ascent.setting.joint.rows in own for own in sizes)
 
 
 def _warn_unchecked(reason: str) -> None:
@@ -134,6 +149,10 @@ class _AscentCheck:
     def sweep(self, state: State, declared: float, bound: sp.Basic) -> References:
         checker, kernels, found = self.checker, self._kernels, {}
         state = self._start(state)
+        _check_splits(checker, self._ascent.splits, self._terms, state)
+        for own in (group.members[0] for group in self._ascent.groups if not group.members[1:]):
+            if not own.coordinates:  # Nudges cannot show that it is the best factor.
+                checker.check_conditional(own, self._terms, state)
         compiled, level = dict(state), self._bound(state)
         if kernels.sparse:
             compiled |= cells_of(kernels, sparse.coo_array(state[kernels.variables[kernels.sparse].key]), state)

@@ -86,7 +86,7 @@ def slice_draws(
     logs = log_density(t)
     if logs.min() < IMPOSSIBLE:
         t, logs = _restarted(random, log_density, t, logs)
-    if steps.principal and (is_warming or steps.is_elliptical):
+    if steps.principal and steps.widths.size > 1 and (is_warming or steps.is_elliptical):
         t, logs, turn = _around_ellipse(random, log_density, t, logs, *steps.principal)
         steps.turns += [turn] if is_warming else []
     for number, moved in enumerate([] if steps.is_elliptical else _moved_together(shape, block, "c" in coupled)):
