@@ -57,8 +57,8 @@ def with_logs_joined(expr: sp.Expr) -> sp.Expr:
     for term in sp.Add.make_args(expr):
         logs = [f for f in sp.Mul.make_args(term) if isinstance(f, sp.log) and f.args[0].is_Atom]
         if len(logs) == 1:
-            power, coefficient = (term / logs[0]).as_coeff_Mul()
-            groups.setdefault(coefficient, {})[logs[0].args[0]] = power
+            power, rest = term.as_coeff_Mul()
+            groups.setdefault(rest / logs[0], {})[logs[0].args[0]] = power
         else:
             terms.append(term)
     for coefficient, powers in groups.items():
@@ -67,7 +67,7 @@ def with_logs_joined(expr: sp.Expr) -> sp.Expr:
         if lead is not None:
             ratios = {base: power / powers[lead] for base, power in powers.items() if base.is_number or base == lead}
             joined = {base: ratio for base, ratio in ratios.items() if ratio.is_Integer and abs(ratio) <= 6}
-            terms.append(powers[lead] * coefficient * sp.log(sp.Mul(*(b**r for b, r in joined.items()))))
+            terms.append(sp.Mul(powers[lead], coefficient, sp.log(sp.Mul(*(b**r for b, r in joined.items())))))
             powers = {base: power for base, power in powers.items() if base not in joined}
-        terms += [power * coefficient * sp.log(base) for base, power in powers.items()]
+        terms += [sp.Mul(power, coefficient, sp.log(base)) for base, power in powers.items()]
     return sp.Add(*terms)
