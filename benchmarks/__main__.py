@@ -9,15 +9,16 @@ import click
 
 from benchmarks.class_rows import CLASSES
 from benchmarks.contest import Row
+from benchmarks.joint_rows import JOINT
 from benchmarks.marking import measure_marking
-from benchmarks.measure import Result, measure, measure_derivations
+from benchmarks.measure import Result, measure, measure_derivations, measure_joint_derivations
 from benchmarks.rows import FITS, OTHERS
 
 IN_THE_MEAN = FITS | CLASSES
-ROWS = IN_THE_MEAN | OTHERS
+ROWS = IN_THE_MEAN | OTHERS | JOINT
 BOTH = ("numpy", "numba")
 MOST_GROWTH = 12
-DERIVATION_CEILING = 3
+DERIVATION_CEILING, JOINT_DERIVATION_CEILING = 3, 10
 MARKING_CEILING = 100
 HEADINGS = (
     "Benchmark", "Rows", "Peer", "Peer, ms", "Its fastest, ms", "One read, ms", "NumPy, ms", "Numba, ms",
@@ -47,12 +48,13 @@ def _cells(row: Row, result: Result) -> list[str]:
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice([*ROWS, "derivation", "marking"]))
+@click.argument("names", nargs=-1, type=click.Choice([*ROWS, "joint", "derivation", "marking"]))
 def main(names: tuple[str, ...]) -> None:
     """Time symgen beside its peers: the named rows, or all. Exits with 1 if one misses its target."""
     click.echo(f"{_line(*HEADINGS)}\n{'|---' * len(HEADINGS)}|")
     results, met = {}, []
-    for name in (name for name in names or ROWS if name in ROWS):
+    chosen = [*names, *JOINT] if "joint" in names else names or ROWS
+    for name in (name for name in chosen if name in ROWS):
         results[name] = measure(ROWS[name])
         met.append(_met(name, ROWS[name], results[name]))
         click.echo(_line(name, *_cells(ROWS[name], results[name]), "yes" if met[-1] else "**no**"))
@@ -70,13 +72,20 @@ def main(names: tuple[str, ...]) -> None:
             f"\nThe median derivation takes {1e3 * seconds:.0f} ms, and `import sympy` {1e3 * import_seconds:.0f} ms."
         )
         met.append(seconds < DERIVATION_CEILING * import_seconds)
+    if not names or "joint" in names:
+        seconds, import_seconds = measure_joint_derivations()
+        ratio = seconds / import_seconds
+        click.echo(
+            f"\nThe slowest derivation of several variables takes {seconds:.2f} s, or {ratio:.1f}x `import sympy`."
+        )
+        met.append(ratio < JOINT_DERIVATION_CEILING)
     if not names or "marking" in names:
         seconds, import_seconds = measure_marking()
         click.echo(f"\nMarking 3,000 answers takes {seconds:.1f} s, or {seconds / import_seconds:.0f}x `import sympy`.")
         met.append(seconds < MARKING_CEILING * import_seconds)
     libraries = ", ".join(
         f"{name} {version(name)}"
-        for name in ("NumPy", "SciPy", "SymPy", "Numba", "scikit-learn", "hmmlearn", "statsmodels")
+        for name in ("NumPy", "SciPy", "SymPy", "Numba", "scikit-learn", "hmmlearn", "statsmodels", "pykalman")
     )
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     click.echo(f"\n{machine}; Python {platform.python_version()}, {libraries}.")

@@ -31,6 +31,8 @@ class Row:
     """Relative. Wider where the peer stops its own search early."""
     megabytes: float | None = None
     """The most extra memory that it may take."""
+    is_slow: bool = False
+    """Whether it gets three rounds, and no turn with Numba, whose loops it does not use."""
     is_objective: bool = False
     """Whether the calls return the objective that they reach, where ours may be the higher."""
 

@@ -1,5 +1,6 @@
 """What is compared: EM and variational Bayes for models of several variables."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -98,10 +99,11 @@ def dynamical_system(random: np.random.Generator, size: int) -> Contest:
     return Contest(data, lambda: estimator.fit(data, q=3, start=start, steps=STEPS).params.values(), peer)
 
 
+_row = partial(Row, is_slow=True)
 JOINT = {
-    "factor_analysis": Row(factor_analysis, 20_000, "`FactorAnalysis.fit`", floor=10, is_objective=True),
-    "topic_model": Row(topic_model, 2000, "`LatentDirichletAllocation.fit`", floor=2, is_objective=True),
-    "bayesian_mixture": Row(bayesian_mixture, 50_000, "`BayesianGaussianMixture.fit`", floor=4, is_objective=True),
-    "smoother": Row(smoother, 10**5, "statsmodels `smooth`", floor=1.5, tolerance=1e-8),
-    "dynamical_system": Row(dynamical_system, 1000, "pykalman `em`", floor=30, tolerance=1e-8),
+    "factor_analysis": _row(factor_analysis, 20_000, "`FactorAnalysis.fit`", floor=10, is_objective=True),
+    "topic_model": _row(topic_model, 2000, "`LatentDirichletAllocation.fit`", floor=2, is_objective=True),
+    "bayesian_mixture": _row(bayesian_mixture, 50_000, "`BayesianGaussianMixture.fit`", floor=4, is_objective=True),
+    "smoother": _row(smoother, 10**5, "statsmodels `smooth`", floor=1.5, tolerance=1e-8),
+    "dynamical_system": _row(dynamical_system, 1000, "pykalman `em`", floor=30, tolerance=1e-8),
 }

@@ -1,6 +1,7 @@
 """The source of the kernels for a model of several variables."""
 
 from collections.abc import Mapping, Sequence
+from string import ascii_lowercase
 from textwrap import indent
 
 import sympy as sp
@@ -16,7 +17,7 @@ from symgen.infer.ancestral import ancestral_draws
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
 from symgen.record.arrays import Arrays
-from symgen.record.iteration import Define, Iteration, Normalise, Statement, Update
+from symgen.record.iteration import Coordinate, Define, Iteration, Normalise, Statement, Update
 from symgen.solve.conditionals.gaussian import is_smooth
 
 
@@ -42,60 +43,62 @@ class _Module:
     def source(self, title: str, with_gaps: str | None) -> str:
         joint, iteration, names = self._joint, self._iteration, self._names
         fields: dict[str, str] = {"title": repr(title), "kind": repr(iteration.kind)}
-        fields["variables"] = _block(
-            "{", [f"{name!r}: {self._variable(node)}" for name, node in joint.nodes.items()], "}"
-        )
+        fields["variables"] = _mapping({name: self._variable(node) for name, node in joint.nodes.items()})
         fields["size_keys"] = repr({size.name: names[size] for size in joint.sizes})
         fields["rows"] = repr(joint.rows.name)
         fields["leading"] = _block("(", [self._update(own, True) for own in iteration.leading], ")")
         fields["others"] = _block("(", [self._update(own, False) for own in iteration.others], ")")
-        if iteration.objective is not None:
-            what = "The log-likelihood." if iteration.kind == "em" else "The evidence lower bound."
-            fields["objective"] = self._results("objective", what, {"objective": iteration.objective})
-            fields["summaries"] = _block(
-                "{", [f"{key.partition(':')[2]!r}: {self._summary(key)}" for key in iteration.functions], "}"
-            )
-            draws = {} if joint.seen or joint.imputed else ancestral_draws(joint, self._arrays)
-            fields |= self._gradients()
-            fields["draws"] = _block("{", [f"{name!r}: {self._draw(name, own)}" for name, own in draws.items()], "}")
-            fields |= {"quadratic": repr(label)} if (label := _quadratic_given(joint, iteration)) is not None else {}
-            if label:
-                (own,) = (step for step in iteration.leading[0].statements if isinstance(step, Normalise))
-                logits = self._arrays.new("logits", own.names[0].indices)
-                steps = [Define(logits, own.logits[0])]
-                fields["logits"] = self._add("logits", f"Of {label}.", steps, results={"logits": logits})
-                fields["label_keys"] = repr((names[own.names[0]], names[own.log_total]))
-        else:
+        if iteration.objective is None:
             fields["objective"] = self._results("objective", "The log-joint.", {"objective": joint.log_density}, True)
-        fields |= self._checks()
-        fields |= {"is_chain": "True"} if joint.is_chain else {}
-        fields |= {"fixed": repr({k: v.tolist() for k, v in joint.nodes.fixed.items()})} if joint.nodes.fixed else {}
-        fields |= (
-            {"seen": repr({name: (names[own], len(own.indices)) for name, own in joint.seen.items()})}
-            if joint.seen
-            else {}
-        )
-        if joint.imputed:
-            fields["imputed"] = repr({name: (names[gap], own.name) for name, (gap, own) in joint.imputed.items()})
-        cells = self._cells()
-        fields |= {"sparse": repr(cells.counts.name)} if cells else {}
-        updates = (*iteration.leading, *iteration.others)
+        else:
+            fields |= self._for_ascent(iteration.objective) | self._gradients() | self._for_compression()
+        fields |= self._checks() | self._about_data()
+        if cells := self._cells():
+            fields["sparse"] = repr(cells.counts.name)
+        coordinates = [own for update in (*iteration.leading, *iteration.others) for own in update.coordinates]
         kept = [node.entry for node in joint.nodes.values() if node.is_unknown or node.role == "data"]
-        kept += [
-            part for own in updates for c in own.coordinates for part in (c.name, c.information) if part is not None
-        ]
+        kept += [part for own in coordinates for part in (own.name, own.information) if part is not None]
         weighted = not (self._is_sampler or joint.is_chain)
         parts = routine_sources(joint, names, self._routines, kept, weighted, cells)
         if with_gaps:
-            body = [
-                '"""The same, where a value may be missing."""',
-                *with_gaps.strip().split("\n\n\n"),
-                "return derived_kernels()",
-            ]
-            parts.append("def derived_with_gaps():\n" + indent("\n\n".join(body), "    "))
+            body = ['"""The same, where a value may be missing."""', *with_gaps.strip().split("\n\n\n")]
+            parts.append(
+                "def derived_with_gaps():\n" + indent("\n\n".join([*body, "return derived_kernels()"]), "    ")
+            )
             fields["with_gaps"] = "derived_with_gaps"
         settings = _block("JointKernels(", [f"{name}={value}" for name, value in fields.items()], ")")
         return "\n\n\n".join([*parts, "def derived_kernels():\n" + indent(f"return {settings}\n", "    ")])
+
+    def _for_ascent(self, objective: sp.Expr) -> dict[str, str]:
+        joint, iteration = self._joint, self._iteration
+        purpose = "The log-likelihood." if iteration.kind == "em" else "The evidence lower bound."
+        draws = {} if joint.seen or joint.imputed else ancestral_draws(joint, self._arrays)
+        return {
+            "objective": self._results("objective", purpose, {"objective": objective}),
+            "summaries": _mapping({key.partition(":")[2]: self._summary(key) for key in iteration.functions}),
+            "draws": _mapping({name: self._draw(name, own) for name, own in draws.items()}),
+        }
+
+    def _for_compression(self) -> dict[str, str]:
+        if not (label := _quadratic_given(self._joint, self._iteration)):
+            return {} if label is None else {"quadratic": repr(label)}
+        (own,) = (step for step in self._iteration.leading[0].statements if isinstance(step, Normalise))
+        logits = self._arrays.new("logits", own.names[0].indices)
+        return {
+            "quadratic": repr(label),
+            "logits": self._add("logits", f"Of {label}.", [Define(logits, own.logits[0])], results={"logits": logits}),
+            "label_keys": repr((self._names[own.names[0]], self._names[own.log_total])),
+        }
+
+    def _about_data(self) -> dict[str, str]:
+        joint, names = self._joint, self._names
+        fields = {
+            "is_chain": joint.is_chain,
+            "fixed": {name: value.tolist() for name, value in joint.nodes.fixed.items()},
+            "seen": {name: (names[own], len(own.indices)) for name, own in joint.seen.items()},
+            "imputed": {name: (names[gap], own.name) for name, (gap, own) in joint.imputed.items()},
+        }
+        return {field: repr(value) for field, value in fields.items() if value}
 
     def _variable(self, node: Node) -> str:
         lengths = tuple(map(str, node.sizes))
@@ -164,24 +167,21 @@ class _Module:
             purpose = f"Values of {own.name} from their factor."
             parts.append("draw=" + self._add(f"draw_{stem}", purpose, own.draw, inline=sweep))
         if own.coordinates and not is_leading:
-            moved = (
-                f"({names[c.name]!r}, {_range(c.space)}, {c.information is not None and names[c.information]!r}, {self._layout(c)!r})"
-                for c in own.coordinates
-            )
-            parts.append(f"coordinates=({', '.join(moved)},)")
+            parts.append(f"coordinates=({', '.join(map(self._coordinate, own.coordinates))},)")
             if own.refresh:
                 parts.append("refresh=" + self._add(f"refresh_{stem}", "The expectations, after a move.", own.refresh))
         return f"Updater({', '.join(parts)})"
 
-    def _layout(self, coordinate: object) -> str:
-        """How the array of curvatures lies along the coordinate's axes, as `contract` spells it."""
-        name, information = coordinate.name, coordinate.information  # type: ignore[attr-defined]
-        if information is None:
-            return ""
-        axes, own = list(free_indices(name)), list(free_indices(information))
-        # A precision matrix's second index is not the mean's, and its diagonal is wanted.
-        twin = next((j for j in own[-2:] if j in axes), None)
-        return "".join(chr(97 + axes.index(j if j in axes else twin)) for j in own)
+    def _coordinate(self, own: Coordinate) -> str:
+        """With the key of its curvatures, and how their array lies along its axes, as `contract` spells it."""
+        key, layout = None, ""
+        if own.information is not None:
+            axes, theirs = list(free_indices(own.name)), list(free_indices(own.information))
+            # A precision matrix's second index is not the mean's, and its diagonal is wanted.
+            twins = [j for j in theirs[-2:] if j in axes]
+            key = self._names[own.information]
+            layout = "".join(ascii_lowercase[axes.index(j if j in axes else twins[0])] for j in theirs)
+        return f"({self._names[own.name]!r}, {_range(own.space)}, {key!r}, {layout!r})"
 
     def _summary(self, key: str) -> str:
         own, name = self._iteration, key.partition(":")[2]
@@ -241,6 +241,10 @@ def _block(opening: str, items: Sequence[str], closing: str) -> str:
     return opening + "".join(f"\n{indent(item, '    ')}," for item in items) + "\n" * bool(items) + closing
 
 
+def _mapping(sources: Mapping[str, str]) -> str:
+    return _block("{", [f"{key!r}: {source}" for key, source in sources.items()], "}")
+
+
 def _quadratic_given(joint: Joint, iteration: Iteration) -> str | None:
     """Whether the rows count only through their mean and covariance: "" if so, or the label given which they do."""
     by_row = [node for node in joint.nodes.values() if node.plate == joint.rows]
@@ -251,18 +255,10 @@ def _quadratic_given(joint: Joint, iteration: Iteration) -> str | None:
     if any(_degree(term.body, [node.entry for node in numbers]) > 2 for term in joint.terms):
         return None
     latent = [node for node in by_row if node.role == "latent"]
-    if not labels:
-        return (
-            ""
-            if all(own.nodes and own.nodes[0] in latent for own in iteration.leading)
-            and {n for own in iteration.leading for n in own.nodes} == set(latent)
-            else None
-        )
-    return (
-        labels[0].name
-        if latent == labels[:1] and len(labels) == 1 and [own.nodes for own in iteration.leading] == [tuple(labels)]
-        else None
-    )
+    leading = [own.nodes for own in iteration.leading]
+    if labels:
+        return labels[0].name if len(labels) == 1 and latent == labels and leading == [tuple(labels)] else None
+    return "" if all(leading) and {node for own in leading for node in own} == set(latent) else None
 
 
 def _degree(expr: sp.Expr, variables: Sequence[sp.Expr]) -> float:
@@ -271,6 +267,6 @@ def _degree(expr: sp.Expr, variables: Sequence[sp.Expr]) -> float:
     if isinstance(expr, Entry | Over):
         return 1 if isinstance(expr, Entry) else _degree(expr.body, variables)
     if expr.is_Add or expr.is_Mul:
-        return (max if expr.is_Add else sum)(_degree(part, variables) for part in expr.args)  # type: ignore[operator]
+        return (max if expr.is_Add else sum)(_degree(part, variables) for part in expr.args)
     is_power = expr.is_Pow and expr.exp.is_Integer and expr.exp > 0
     return int(expr.exp) * _degree(expr.base, variables) if is_power else float("inf")

@@ -32,7 +32,7 @@ def is_of_lookups(own: Normalise, rows: sp.Expr) -> bool:
 
 def _table(term: sp.Expr, axes: Sequence[Index]) -> tuple[sp.Expr, dict[sp.Expr, Index]]:
     """The term with an index in place of each label that is looked up."""
-    picks = {}
+    picks: dict[sp.Expr, Index] = {}
     for entry in sorted(term.atoms(Entry), key=sp.default_sort_key):
         for label in (j for j in entry.indices if isinstance(j, Entry) and set(free_indices(j)) <= set(axes)):
             picks.setdefault(label, Index(sp.Symbol(f"#{label.name}"), sp.Integer(len(picks))))

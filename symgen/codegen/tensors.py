@@ -215,7 +215,7 @@ def _with_picks_arranged(scope: Scope, term: Term) -> Term:
     """
     factors, summed = list(sp.Mul.make_args(term.body)), list(term.summed)
     pairs = dict(pair for f in factors if isinstance(f, Delta) and (pair := _indicator(f)))
-    labels = [e for e in outermost(sp.Tuple(*(j for e in term.body.atoms(Entry) for j in e.indices)), Entry)]
+    labels = outermost(sp.Tuple(*(j for entry in term.body.atoms(Entry) for j in entry.indices)), Entry)
     for label in sorted({*labels, *pairs}, key=sp.default_sort_key):
         rows = free_indices(label)
         if len(rows) != 1 or rows[0] not in summed or not scope.names.is_label(label):

@@ -66,8 +66,7 @@ def covariance_of(fit):
     return fit.params["W"] @ fit.params["W"].T + np.diag(fit.params["psi"])
 
 
-@pytest.mark.sweep(one_in=2)
-@pytest.mark.parametrize("q", [1, 2, 3, 4, 5, 6])
+@pytest.mark.parametrize("q", [2, 4, *(pytest.param(q, marks=pytest.mark.sweep) for q in (1, 3, 5, 6))])
 def test_factor_analysis_reaches_scikit_learn_on_wine(q):
     with warnings.catch_warnings(action="ignore"):  # It never converges in a Heywood case.
         theirs = FactorAnalysis(q, tol=1e-5, svd_method="lapack").fit(STANDARD).score(STANDARD) * len(WINE)
@@ -81,7 +80,7 @@ def test_factor_analysis_reaches_scikit_learn_on_wine(q):
         assert ("on a boundary, where psi[" in repr(fit)) == (q > 3)
 
 
-@pytest.mark.sweep(one_in=2)
+@pytest.mark.sweep
 @pytest.mark.parametrize("q", [2, 6, 10, 12])
 @pytest.mark.parametrize("data", [STANDARD, WINE], ids=["standard", "raw"])
 def test_probabilistic_pca_reaches_scikit_learn_on_wine(data, q):
@@ -149,7 +148,7 @@ def test_topics_on_reuters_are_as_good_as_scikit_learns():
     with warnings.catch_warnings(action="ignore"):  # It leaves its file open.
         table = sparse.coo_array(lda.datasets.load_reuters())
     theirs = LatentDirichletAllocation(10, doc_topic_prior=0.1, topic_word_prior=0.01, random_state=0).fit(table)
-    fit = fitted("topics", table.col, doc=table.row, weights=table.data, K=10, alpha=0.1, eta=0.01)
+    fit = fitted("topics", table.col, doc=table.row, weights=table.data, K=10, alpha=0.1, eta=0.01, starts=1)
     assert fit.bound > theirs.score(table)
     # The two bounds are one function: theirs at our factors is ours.
     topics, mixes = (fit.latent[name] for name in ("topic", "p"))
@@ -159,6 +158,7 @@ def test_topics_on_reuters_are_as_good_as_scikit_learns():
     assert np.mean(again["p"].mean.argmax(axis=1) == mixes.mean[:30].argmax(axis=1)) > 0.85
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("offset", "unit"), [(1e6, 1), (1e9, 1), (0, 1e-6), (0, 1e6)])
 @pytest.mark.parametrize(
     ("name", "data", "arguments", "scale", "power"),
@@ -200,6 +200,7 @@ def test_start_steps_starts_and_seed():
             estimator("student").fit(HEAVY, **bad)
 
 
+@pytest.mark.sweep(one_in=2)
 @pytest.mark.parametrize(
     ("name", "data", "arguments", "cause"),
     [

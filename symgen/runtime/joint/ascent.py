@@ -121,7 +121,7 @@ class AscentEstimator(JointEstimator):
 
     @np.errstate(all="ignore")
     def with_params(self, *, categories: Any = None, values: Any = None, **named: Any) -> AscentFit:
-        """The model at stated parameters, with no data. Sizes that they do not show may wait for `infer` or `sample`."""
+        """The model at stated parameters, with no data. Other sizes may wait for `infer` or `sample`."""
         kernels = self.kernels
         require(kernels.params, "This model has no params. Fit it to data, and use that fit.")
         named = by_declared_name(kernels.variables, values, named)

@@ -80,6 +80,15 @@ def _travels(kernels: JointKernels, first: State, state: State) -> list[tuple[fl
     return sorted(found, reverse=True)[:_MOST_PROBED]
 
 
+def is_on_a_boundary(sweeps: Sweeps, first: State, state: State, objective: float) -> bool:
+    """Whether some entries have run away, and a step back from their edges costs next to nothing."""
+    with suppress(Breakdown):
+        edges = [edge for distance, edge in _travels(sweeps.kernels, first, state) if distance > _RUNAWAY]
+        levels = [sweeps.objective(sweeps.led(_nearer(sweeps.kernels, first, state, edge, -4))) for edge in edges]
+        return objective - min(levels, default=-np.inf) < 4 * _UNBOUNDED_GAIN
+    return False
+
+
 def cause_of(breakdown: Breakdown, sweeps: Sweeps, first: State, last: State) -> Breakdown:
     """A collapse, if that is why the ascent from `first` broke down at `last`."""
     with suppress(Breakdown):

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -78,14 +78,15 @@ def _table(block: Block) -> np.ndarray:
     return columns[0] if len(columns) == 1 else np.hstack(columns)
 
 
-def _scatter(table: np.ndarray, weights: Sequence[np.ndarray | None]) -> Scatter:
+def _scatter(table: np.ndarray, weights: Iterable[np.ndarray | None]) -> Scatter:
     parts = []
     for own in weights:
         whole = len(table) if own is None else own.sum()
         mean = (np.ones(len(table)) if own is None else own) @ table / (whole or 1)
         centred = less_row(table, mean)
         parts.append((whole, mean, (centred.T if own is None else centred.T * own) @ centred))
-    return Scatter(*map(np.array, zip(*parts, strict=True)))
+    totals, means, squares = map(np.array, zip(*parts, strict=True))
+    return Scatter(totals, means, squares)
 
 
 def _whole_scatter(block: Block) -> Scatter:

@@ -155,7 +155,7 @@ def _written_out(letters: str, indicator: OneHot) -> Operand:
 
 def _through_sparse(matrix: Callable[[], Any], axes: str, operands: Sequence[Operand], needed: str) -> list[Operand]:
     """The operands, with those on the matrix's second axis multiplied by it. Empty if that axis cannot be summed."""
-    kept, gone = axes
+    kept, gone = axes[0], axes[1]
     inner, outer = ([own for own in operands if (gone in own[0]) == way] for way in (True, False))
     if not inner or gone in needed or kept in _letters(inner):
         return []

@@ -147,7 +147,7 @@ class ParameterCoordinates:
             elif np.isfinite(allowed.low) or np.isfinite(allowed.high):
                 own = _BesideEnds(origin, allowed)
             else:
-                own = _OnLine(origin, _unit(origin, allowed, state.get(information), axes, count))
+                own = _OnLine(origin, _unit(origin, allowed, state.get(information or ""), axes, count))
             self._parts[key], self.size = (slice(self.size, self.size + origin.size), own), self.size + origin.size
 
     def _split(self, place: np.ndarray) -> list[tuple[str, _OnLine, np.ndarray]]:

@@ -33,7 +33,7 @@ class Updater(NamedTuple):
     """The keys that it may return."""
     start: Derived | None = None
     draw: Derived | None = None
-    coordinates: tuple[tuple[str, Range, Any, str], ...] = ()
+    coordinates: tuple[tuple[str, Range, str | None, str], ...] = ()
     """Arrays that may be extrapolated: the key, the range, and the key and the axes of their curvatures, if any."""
     refresh: Derived | None = None
 

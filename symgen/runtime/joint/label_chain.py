@@ -42,7 +42,7 @@ def label_chain_draws(random: np.random.Generator, shape: Any, logits: Any, move
     """Filter forwards, and sample backwards."""
     if len(shape) > 1:
         each = zip(*(np.broadcast_to(own, (shape[0], *own.shape[-2:])) for own in (logits, moves)), strict=True)
-        return np.array([label_chain_draws(random, shape[1:], *own, first) for own in each])
+        return np.array([label_chain_draws(random, shape[1:], own, their, first) for own, their in each])
     starts = first > 0
     onward = np.where(np.roll(starts, -1)[:, None, None], 0, moves.T)
     chances = normalised_logits(_log_filtered(logits, moves, starts)[:, None] + onward)[0]

@@ -34,7 +34,7 @@ def ridge_gain(sweeps: Sweeps) -> float:
 
 
 def bfgs_ascent(sweeps: Sweeps, point: State, steps: int, tolerance: float, least_gain: float) -> EmOptimum | None:
-    """It has converged if the gradient is within `tolerance`, or on a ridge. It also stops where the objective is level."""
+    """It has converged if the gradient is within `tolerance`, or on a ridge. It also stops where no step gains."""
     return _QuasiNewton(sweeps, point, steps).ascend(tolerance, least_gain)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from symgen.runtime.classes.fixed_point import EmOptimum, ascend
 from symgen.runtime.errors import Breakdown, require
 from symgen.runtime.joint.anderson import anderson_ascent
-from symgen.runtime.joint.boundaries import Collapse, Edge, cause_of, edges_reached
+from symgen.runtime.joint.boundaries import Collapse, Edge, cause_of, edges_reached, is_on_a_boundary
 from symgen.runtime.joint.compression import whole_and_pilot
 from symgen.runtime.joint.inputs import Observations
 from symgen.runtime.joint.kernels import State
@@ -167,6 +167,8 @@ class Search:
                     return replace(reached, converged=True)
             return reached
         except Breakdown as breakdown:
+            if reached.history and is_on_a_boundary(sweeps, first, reached.params, reached.history[-1]):
+                return replace(reached, converged=True)  # It is as near as floating point allows.
             raise cause_of(breakdown, sweeps, first, last) from None
 
 
