@@ -19,6 +19,8 @@ from benchmarks.models import DERIVATIONS
 
 ROUNDS, SLOW_ROUNDS = 5, 3
 BATCH_SECONDS = 0.1
+LONG_SECONDS = 5
+"""A call that takes longer is timed once."""
 REST_SECONDS = 0.15
 """BLAS's threads spin for about 0.1 s after a call, which would slow the next contender."""
 
@@ -115,10 +117,10 @@ def _interleaved(calls: dict[str, Callable[[], Any]], count: int) -> dict[str, f
 
     first = {name: timed(name, 1) for name in calls}
     batches = {name: max(1, int(BATCH_SECONDS / seconds)) for name, seconds in first.items()}
-    rounds = [first] if count == SLOW_ROUNDS else []
+    rounds = [first] if count == SLOW_ROUNDS or max(first.values()) >= LONG_SECONDS else []
     while len(rounds) < count:
-        rounds.append({name: timed(name, batch) for name, batch in batches.items()})
-    return {name: median(times[name] for times in rounds) for name in calls}
+        rounds.append({name: timed(name, batch) for name, batch in batches.items() if first[name] < LONG_SECONDS})
+    return {name: median(times[name] for times in rounds if name in times) for name in calls}
 
 
 def _peak_megabytes(call: Callable[[], Any]) -> float:

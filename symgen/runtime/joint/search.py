@@ -149,7 +149,9 @@ class Search:
             is_rounding = fall < 1e-6 * (sweeps.count + abs(found.history[-1]))
             require(is_rounding, "the objective falls, as floating point runs out of digits", Breakdown)
             # Next to an end, a step of EM gains less than rounding loses.
-            return before if before.history and fall > 0 and cycles == _PLAIN_CYCLES else _joined(before, found)
+            if before.history and fall > 0 and cycles == _PLAIN_CYCLES:
+                return replace(before, converged=False)
+            return replace(found, history=[*before.history[:-1], *found.history])
 
         try:
             if kernels.has_coupled_labels:
@@ -162,7 +164,10 @@ class Search:
                     break
                 steps = int(np.clip(end - sweeps.taken, 10, _MOST_STEPS))
                 if found := accelerated(sweeps, reached.params, steps, effort.distance, gain):
-                    reached = _joined(reached, found)
+                    # Next to an end, even the objective at one point is found with some noise.
+                    higher = [level for level in found.history[1:] if level > reached.history[-1]]
+                    best = replace(found, history=[*reached.history, *higher]) if higher else reached
+                    reached = replace(best, converged=found.converged)
                 if reached.converged or (before.history and reached.history[-1] - before.history[-1] < least):
                     return replace(reached, converged=True)
             return reached
@@ -170,10 +175,6 @@ class Search:
             if reached.history and is_on_a_boundary(sweeps, first, reached.params, reached.history[-1]):
                 return replace(reached, converged=True)  # It is as near as floating point allows.
             raise cause_of(breakdown, sweeps, first, last) from None
-
-
-def _joined(earlier: EmOptimum, later: EmOptimum) -> EmOptimum:
-    return replace(later, history=[*earlier.history[:-1], *later.history])
 
 
 def _size_of(sweeps: Sweeps) -> int:
