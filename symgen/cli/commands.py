@@ -9,9 +9,9 @@ from symgen.cli import teaching
 from symgen.cli.options import (
     EXISTING_FILE,
     FILE,
-    HelpLayout,
     Request,
     Roles,
+    TableLayout,
     assignments,
     chosen,
     model_options,
@@ -156,7 +156,7 @@ def fit(
     from symgen.cli.fitting import SETTINGS, Fitting
     from symgen.cli.results import report
 
-    layout, roles = take(HelpLayout, flags), take(Roles, flags)
+    layout, roles = take(TableLayout, flags), take(Roles, flags)
     settings = chosen({name: flags.pop(name) for name in SETTINGS})
     check_outputs([path for path in outputs if path.suffix.lower() != ".csv"], SHEET_SUFFIXES)
     fitting = Fitting(request, data, layout, roles, known, settings)

@@ -15,7 +15,7 @@ from symgen.cli.columns import WEIGHT, Columns, calls_for_copies, match_columns
 from symgen.cli.constants import known_values, start_values
 from symgen.cli.joint import inferred, remedies_as_flags, roles_of, sizes_in, table_of
 from symgen.cli.models import load_derivation
-from symgen.cli.options import HelpLayout, Request, Roles
+from symgen.cli.options import Request, Roles, TableLayout
 from symgen.cli.outputs import SHEET_SUFFIXES, as_text
 from symgen.cli.predictions import predictions_for, same_columns
 from symgen.cli.sample import TableSample, read_sample
@@ -41,7 +41,7 @@ class Fitting:
         self,
         request: Request,
         path: Path,
-        layout: HelpLayout,
+        layout: TableLayout,
         roles: Roles,
         known: Mapping[str, str],
         settings: Mapping[str, Any],

@@ -14,7 +14,7 @@ MODEL_VERBS = ("em", "variational", "gibbs")
 VERBS = ("mle", "fisher", "kl", "posterior", "classifier", "regressor", "mixture", "hmm", *MODEL_VERBS)
 """What `--what` offers. Each is a function of that name in `symgen`."""
 
-Group = TypeVar("Group", "HelpLayout", "Request", "Roles")
+Group = TypeVar("Group", "TableLayout", "Request", "Roles")
 
 
 class _Input(click.Path):
@@ -28,7 +28,7 @@ EXISTING_FILE = _Input(exists=True, dir_okay=False, path_type=Path)
 
 
 @dataclass(frozen=True)
-class HelpLayout:
+class TableLayout:
     """How a table was saved. What is None is worked out from the file."""
 
     sep: str | None = None

@@ -13,8 +13,8 @@ import click
 from symgen.cli.options import (
     EXISTING_FILE,
     FILE,
-    HelpLayout,
     Request,
+    TableLayout,
     chosen,
     display_names,
     model_options,
@@ -129,7 +129,7 @@ def mark(request: Request, answers: Path, output: Path, **options: Any) -> None:
     from symgen.teach.marks import marked, summary
 
     check_outputs([output], MARKS_SUFFIXES)
-    layout = take(HelpLayout, options)
+    layout = take(TableLayout, options)
     table = read_table(answers, replace(layout, skip_footer=layout.skip_footer or 0, header=layout.header is not False))
     derivation = load_derivation(request)
     rows = answers_in(table, [*derivation.questions, STEPS])

@@ -16,7 +16,7 @@ from symgen.codegen.bundle import kernel_source
 from symgen.codegen.module import Function, Module, density_module, names_for
 from symgen.codegen.stable import stable
 from symgen.model.model import Variable
-from symgen.solve.integrate.conditional.conditional import BestPredictor
+from symgen.solve.integrate.conditional.best_predictor import BestPredictor
 
 _MOST_CENTRES = 6
 

@@ -23,8 +23,8 @@ from symgen.record.steps import Step, listing, say
 from symgen.record.writer import Writer, in_full
 from symgen.runtime.data.alignment import labelled
 from symgen.runtime.errors import SymgenError, listed
+from symgen.solve.integrate.conditional.best_predictor import best_predictor_of
 from symgen.solve.integrate.conditional.checks import Checks
-from symgen.solve.integrate.conditional.conditional import conditional_of
 from symgen.solve.integrate.conditional.joining import joined
 from symgen.solve.integrate.expectation.distribution import density_of
 from symgen.verify.boxes import checked
@@ -57,7 +57,7 @@ class ConditionalMean(Derivation):
         # Several arrays are left to Checks, which draws blocks that fit together.
         if partition.cut or not any(map(joint.shape_of, joint.data)):
             check_family(Checker(model_of(joint)))
-        self._found = found = conditional_of(partition)
+        self._found = found = best_predictor_of(partition)
         self._checks = Checks(found)
         self._checks.run()
         write = Writer(found.model)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from symgen.cli import fitting
-from symgen.cli.options import HelpLayout
+from symgen.cli.options import TableLayout
 from symgen.cli.tables import cells
 from symgen.cli.tables.table import DataTable, read_pieces, read_table
 
@@ -78,10 +78,10 @@ def test_pieces_end_anywhere(write, monkeypatch, size):
     monkeypatch.setattr(cells, "PIECE_CELLS", size)
     rows = [f'"row\nof {k}";{value}'.replace(".", ",") + "\n" * (k % 9 == 4) for k, value in enumerate(VALUES)]
     path = table_of(write, ["Log", "id;x", *rows, "Total;1", "Checked;2", *[";"] * 99])
-    pieces = list(read_pieces(path, HelpLayout(skip_footer=2)))
+    pieces = list(read_pieces(path, TableLayout(skip_footer=2)))
     assert len(pieces) > 3 and pd.concat(piece.numbers(2) for piece in pieces).tolist() == VALUES.tolist()
     assert pieces[-1].line(-1) == f"line {2 + 2 * 59 + 7 + 1}"
-    assert pieces[0].notes == read_table(path, HelpLayout(skip_footer=2)).notes
+    assert pieces[0].notes == read_table(path, TableLayout(skip_footer=2)).notes
     assert "lines 13, 32, 51, 70, 89 and 2 more" in pieces[0].notes[-1]
 
 
@@ -91,7 +91,7 @@ def test_memory_does_not_grow_with_the_table(write, monkeypatch):
     def peak(copies):
         path = table_of(write, ["x", *["1234.5678901234567"] * (4000 * copies)])
         tracemalloc.start()
-        assert sum(len(piece.numbers(1)) for piece in read_pieces(path, HelpLayout())) == 4000 * copies
+        assert sum(len(piece.numbers(1)) for piece in read_pieces(path, TableLayout())) == 4000 * copies
         highest = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return highest

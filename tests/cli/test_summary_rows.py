@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from symgen.cli.options import HelpLayout
+from symgen.cli.options import TableLayout
 from symgen.cli.tables.table import read_table
 from symgen.runtime.errors import SymgenError
 
@@ -37,9 +37,9 @@ FOOTERS = {
 def test_a_footer_is_refused_with_its_length(write, rows, footer):
     path, count, length = write("t.csv", rows + footer), rows.count("\n") - 1, footer.count("\n") + 1
     with pytest.raises(SymgenError, match=f"line {count + 2} may sum up.*--skip-footer {length} "):
-        read_table(path, HelpLayout())
-    assert len(read_table(path, HelpLayout(skip_footer=length))) == count
-    kept = read_table(path, HelpLayout(skip_footer=0))
+        read_table(path, TableLayout())
+    assert len(read_table(path, TableLayout(skip_footer=length))) == count
+    kept = read_table(path, TableLayout(skip_footer=0))
     assert len(kept) == count + length and "read as data" in kept.notes[0]
 
 
@@ -54,7 +54,7 @@ ELSEWHERE = {
 @pytest.mark.parametrize(("text", "line"), ELSEWHERE.values(), ids=ELSEWHERE)
 def test_a_summary_among_the_data_is_refused(write, text, line):
     with pytest.raises(SymgenError, match=f"line {line} may sum up.*delete"):
-        read_table(write("t.csv", text), HelpLayout())
+        read_table(write("t.csv", text), TableLayout())
 
 
 ORDINARY = {
@@ -77,13 +77,13 @@ ORDINARY = {
 
 @pytest.mark.parametrize("text", ORDINARY.values(), ids=ORDINARY)
 def test_an_ordinary_last_row_is_kept(write, text):
-    assert len(read_table(write("t.csv", text), HelpLayout())) == text.count("\n")
+    assert len(read_table(write("t.csv", text), TableLayout())) == text.count("\n")
 
 
 def test_a_coincidence_is_noted(write):
     assert (
         "line 22 may sum up other rows: 1210 is the sum"
-        in read_table(write("t.csv", NUMBERED + "21,1210"), HelpLayout()).notes[0]
+        in read_table(write("t.csv", NUMBERED + "21,1210"), TableLayout()).notes[0]
     )
 
 
@@ -92,9 +92,9 @@ def test_random_tables_are_kept_and_their_totals_refused(write):
     for n in random.integers(8, 60, 30):
         columns = {"a": random.poisson(3, n), "b": random.normal(50, 9, n).round(1), "c": random.pareto(1, n).round(2)}
         frame = pd.DataFrame(columns).iloc[:, random.permutation(3)[: random.integers(1, 4)]]
-        assert len(read_table(write("t.csv", text := frame.to_csv(index=False)), HelpLayout())) == n
+        assert len(read_table(write("t.csv", text := frame.to_csv(index=False)), TableLayout())) == n
         with pytest.raises(SymgenError, match="--skip-footer 1 "):
-            read_table(write("t.csv", text + ",".join(f"{total:.2f}" for total in frame.sum())), HelpLayout())
+            read_table(write("t.csv", text + ",".join(f"{total:.2f}" for total in frame.sum())), TableLayout())
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
@@ -105,4 +105,4 @@ def test_the_total_of_a_table_in_many_pieces(tmp_path, monkeypatch, suffix):
     for rows, message in ((np.r_[values, values.sum()], "--skip-footer 1 "), (np.r_[values.sum(), values], "delete")):
         getattr(pd.DataFrame({"wait": rows}), f"to_{suffix}")(path := tmp_path / f"t.{suffix}", index=False)
         with pytest.raises(SymgenError, match=f"is the sum.*{message}"):
-            read_table(path, HelpLayout())
+            read_table(path, TableLayout())

@@ -9,7 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from symgen.cli.options import HelpLayout
+from symgen.cli.options import TableLayout
 from symgen.cli.tables.table import read_table
 from symgen.runtime.errors import SymgenError
 
@@ -18,7 +18,7 @@ VALUES = [3.5, 1.25, 4]
 
 
 def numbers(path, column="durée", **layout):
-    table = read_table(path, HelpLayout(**layout))
+    table = read_table(path, TableLayout(**layout))
     return table.numbers(table.find(column)).tolist()
 
 
@@ -123,7 +123,7 @@ def test_bare_pairs_are_not_guessed(write):
 
 
 def test_what_is_skipped_is_noted(write):
-    notes = " ".join(read_table(write("t.csv", "Log\nid,x\n1,2\n\n3,4\n"), HelpLayout()).notes)
+    notes = " ".join(read_table(write("t.csv", "Log\nid,x\n1,2\n\n3,4\n"), TableLayout()).notes)
     assert "title above line 2" in notes and "empty line 4" in notes
 
 
@@ -134,7 +134,7 @@ def test_floats_round_trip(write):
 
 
 def test_labels_stay_as_written(write):
-    table = read_table(write("t.csv", "a,b,c,d,e\n2,01,None,1.1,x\n10,1,é,1.10,\n"), HelpLayout())
+    table = read_table(write("t.csv", "a,b,c,d,e\n2,01,None,1.1,x\n10,1,é,1.10,\n"), TableLayout())
     assert [table.labels(c).tolist() for c in (1, 2, 3, 4)] == [
         [2, 10],
         ["01", "1"],
@@ -148,20 +148,20 @@ def test_labels_stay_as_written(write):
 def test_labels_that_differ_only_in_spelling_are_not_guessed(write):
     path = write("t.csv", "tree,genotype\noak,Aa\nOak.,aa\nash,AA\n")
     with pytest.raises(SymgenError, match="line 3.*'Oak.'.*--spelling"):
-        read_table(path, HelpLayout()).labels(1)
-    assert read_table(path, HelpLayout(spelling="merge")).labels(1).tolist() == ["oak", "oak", "ash"]
-    assert read_table(path, HelpLayout(spelling="exact")).labels(1).tolist() == ["oak", "Oak.", "ash"]
-    table = read_table(path, HelpLayout())
+        read_table(path, TableLayout()).labels(1)
+    assert read_table(path, TableLayout(spelling="merge")).labels(1).tolist() == ["oak", "oak", "ash"]
+    assert read_table(path, TableLayout(spelling="exact")).labels(1).tolist() == ["oak", "Oak.", "ash"]
+    table = read_table(path, TableLayout())
     assert table.labels(2).tolist() == ["Aa", "aa", "AA"] and "two labels" in table.notes[0]
 
 
 def test_a_row_of_units_is_no_label(write):
     with pytest.raises(SymgenError, match="line 2.*--units"):
-        read_table(write("t.csv", "tree,height\n-,m\noak,3\nash,4\n"), HelpLayout()).labels(1)
+        read_table(write("t.csv", "tree,height\n-,m\noak,3\nash,4\n"), TableLayout()).labels(1)
 
 
 def test_a_title_above_a_table_of_text(write):
-    table = read_table(write("t.csv", 'Sheet 1\nstudent,answer\nAda,"f(a, b)"\nBo,n/a\n'), HelpLayout())
+    table = read_table(write("t.csv", 'Sheet 1\nstudent,answer\nAda,"f(a, b)"\nBo,n/a\n'), TableLayout())
     assert table.texts(table.find("answer")) == ["f(a, b)", "n/a"]
 
 
@@ -246,7 +246,7 @@ def workbook_with(path, last, saved=None):
     ],
 )
 def test_no_cell_of_a_workbook_vanishes(tmp_path, last, saved, message):
-    table = read_table(workbook_with(tmp_path / "t.xlsx", last, saved), HelpLayout())
+    table = read_table(workbook_with(tmp_path / "t.xlsx", last, saved), TableLayout())
     for read in (table.numbers, table.labels):
         with pytest.raises(SymgenError, match=f"row 4.*{message}"):
             read(1)
@@ -260,4 +260,4 @@ def test_a_formula_gives_its_saved_value(tmp_path):
 @pytest.mark.parametrize("error", ["#WERT!", "#NV", "#¡DIV/0!", "Err:502", "#####"])
 def test_a_spreadsheets_error_is_no_label(write, error):
     with pytest.raises(SymgenError, match="line 3.*missing"):
-        read_table(write("t.csv", f"tree\noak\n{error}\n"), HelpLayout()).labels(1)
+        read_table(write("t.csv", f"tree\noak\n{error}\n"), TableLayout()).labels(1)

@@ -32,7 +32,7 @@ class GaussianIntegrand(ScalarIntegrand):
 
     own: sp.Expr = sp.S.Zero
     """The terms that were completed to the square."""
-    pull: sp.Expr = sp.S.Zero
+    linear_term: sp.Expr = sp.S.Zero
     """p m."""
 
     @property
@@ -45,7 +45,7 @@ class GaussianIntegrand(ScalarIntegrand):
 
     def named(self, naming: Naming) -> Self:
         precision = naming("p", self.constants["p"])
-        return replace(self, constants={"p": precision, "m": naming("m", _ratio(self.pull, precision))})
+        return replace(self, constants={"p": precision, "m": naming("m", _ratio(self.linear_term, precision))})
 
     def peak(self) -> ClosedForm | None:
         return self._at(self.constants["m"], *self.margins)
@@ -62,7 +62,7 @@ class GaussianIntegrand(ScalarIntegrand):
 
     def _with(self, own: sp.Expr, coordinates: Coordinates, constant: sp.Expr) -> Self | None:
         constants = self._constants(*coordinates)
-        return replace(self, constants=constants, own=own, pull=coordinates[0]) if constants else None
+        return replace(self, constants=constants, own=own, linear_term=coordinates[0]) if constants else None
 
     def _top(self) -> sp.Expr:
         """The log-density at m.
@@ -108,8 +108,8 @@ class GaussianIntegrand(ScalarIntegrand):
         return ClosedForm(multiplied_out(self._log_pdf(own, square["m"])) + spread - distance)
 
 
-def _ratio(pull: sp.Expr, precision: sp.Expr) -> sp.Expr:
-    return shortest(factored(pull / precision), pull / precision)
+def _ratio(linear_term: sp.Expr, precision: sp.Expr) -> sp.Expr:
+    return shortest(factored(linear_term / precision), linear_term / precision)
 
 
 def common_factor(total: sp.Expr) -> tuple[sp.Expr, sp.Expr]:

@@ -27,10 +27,10 @@ Form = tuple[type[Integrand], sp.Expr]
 
 
 class Square(NamedTuple):
-    """A log-kernel with the gradient pull - precision y."""
+    """A log-kernel with the gradient linear_term - precision y."""
 
     precision: sp.Expr
-    pull: sp.Expr
+    linear_term: sp.Expr
 
     @property
     def covariance(self) -> sp.Expr:
@@ -38,7 +38,7 @@ class Square(NamedTuple):
 
     @property
     def centre(self) -> sp.Expr:
-        return sp.Add(*(product(self.covariance, term) for term in sp.Add.make_args(self.pull) if term != 0))
+        return sp.Add(*(product(self.covariance, term) for term in sp.Add.make_args(self.linear_term) if term != 0))
 
 
 def integrand_of(
@@ -50,7 +50,7 @@ def integrand_of(
     the `margins` under which it converges, and the `mean()` of the variable. Without `with_jacobian`, it is read
     as a function of u with no Jacobian, which is the form that gives its `peak()`.
     """
-    signs = signs if _moves(space) else signs.assuming({variable: space})
+    signs = signs if _depends_on_data(space) else signs.assuming({variable: space})
     for identity, inner in _forms(log_kernel, variable, space, signs):
         jacobian_term = log_jacobian(inner, variable, signs) if with_jacobian else sp.S.Zero
         found = identity(variable, space, signs, inner, jacobian_term, {}, sp.S.Zero).like(log_kernel, space)
@@ -65,7 +65,7 @@ def square_in(log_kernel: sp.Expr, variable: sp.Expr, signs: Signs) -> Square | 
         return None
     identity = MatrixGaussianIntegrand if isinstance(variable, Mat) else GaussianIntegrand
     found = identity(variable, Real, signs, variable, sp.S.Zero, {}, sp.S.Zero).like(log_kernel, Real)
-    return Square(next(iter(found.constants.values())), found.pull) if found else None
+    return Square(next(iter(found.constants.values())), found.linear_term) if found else None
 
 
 def log_jacobian(inner: sp.Expr, variable: sp.Expr, signs: Signs) -> sp.Expr:
@@ -76,8 +76,8 @@ def log_jacobian(inner: sp.Expr, variable: sp.Expr, signs: Signs) -> sp.Expr:
     return log_of(upright(factored((signs.of(grad) or 1) * grad), signs), signs)
 
 
-def _moves(space: Space) -> bool:
-    """Whether the sample sets an end."""
+def _depends_on_data(space: Space) -> bool:
+    """As an end that is the sample's maximum does."""
     return sp.Tuple(space.low, space.high).has(Statistic, Observed)
 
 
@@ -108,9 +108,9 @@ def _ranges(change: sp.Expr, variable: sp.Expr, space: Space, signs: Signs) -> I
         end, falling = (high, rising) if low.is_infinite else (-low, -rising)
         symbolic = not space.end(1 if low.is_infinite else -1).is_number
         yield from [(PowerIntegrand, falling)] if symbolic else []
-        yield from [(GammaIntegrand, multiplied_out(end - falling))] if not _moves(space) else []
+        yield from [(GammaIntegrand, multiplied_out(end - falling))] if not _depends_on_data(space) else []
         yield from [(PowerIntegrand, falling)] if not symbolic else []
-    elif not _moves(space):
+    elif not _depends_on_data(space):
         fraction = (rising - low) / (high - low)
         yield BetaIntegrand, shortest(fraction, factored(fraction))
 

@@ -44,16 +44,16 @@ class MatrixGaussianIntegrand(Integrand):
     ROLES = {"P": Role.PRECISION, "Q": Role.PRECISION, "M": Role.LOCATION}
 
     own: sp.Expr = sp.S.Zero
-    pull: sp.Expr = sp.S.Zero
+    linear_term: sp.Expr = sp.S.Zero
     """P M Q."""
 
     def like(self, log_kernel: sp.Expr, space: Space) -> Self | None:
         terms, rest = split_terms(log_kernel, self.variable)
         if not terms or (found := _completed_square(sp.Add(*terms), self.variable)) is None:
             return None
-        left, right, pull = found
-        constants = {"P": left, "Q": right, "M": _solved(left, pull, right)}
-        return replace(self, constants=constants, rest=rest, own=sp.Add(*terms), pull=pull)
+        left, right, linear_term = found
+        constants = {"P": left, "Q": right, "M": _solved(left, linear_term, right)}
+        return replace(self, constants=constants, rest=rest, own=sp.Add(*terms), linear_term=linear_term)
 
     @property
     def outside(self) -> sp.Expr:
@@ -65,7 +65,9 @@ class MatrixGaussianIntegrand(Integrand):
 
     def named(self, naming: Naming) -> Self:
         left, right = (naming(role, self.constants[role]) for role in "PQ")
-        return replace(self, constants={"P": left, "Q": right, "M": naming("M", _solved(left, self.pull, right))})
+        return replace(
+            self, constants={"P": left, "Q": right, "M": naming("M", _solved(left, self.linear_term, right))}
+        )
 
     def mean(self) -> ClosedForm | None:
         return ClosedForm(self.constants["M"])
@@ -150,12 +152,12 @@ def _at(expr: sp.Expr, variable: Mat, value: sp.Expr) -> sp.Expr:
     return normal(expr.xreplace({variable: value}))
 
 
-def _solved(left: sp.Expr, pull: sp.Expr, right: sp.Expr) -> sp.Expr:
+def _solved(left: sp.Expr, linear_term: sp.Expr, right: sp.Expr) -> sp.Expr:
     """P^-1 C Q^-1. What stands before every term of C, or after, cancels first."""
-    if pull == 0:
-        return pull
+    if linear_term == 0:
+        return linear_term
     (scale, before), (other, after) = word(inverse(left)), word(inverse(right))
-    terms = [word(term) for term in sp.Add.make_args(spread_out(pull))]
+    terms = [word(term) for term in sp.Add.make_args(spread_out(linear_term))]
     if all(len(word(product(*before, *factors))[1]) < len(factors) for _, factors in terms):
         terms, before = [(c, word(product(*before, *factors))[1]) for c, factors in terms], []
     total = _gathered(sp.Add(*(sp.Mul(c, *factors) for c, factors in terms)))

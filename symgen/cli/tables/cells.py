@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet
 
-from symgen.cli.options import HelpLayout
+from symgen.cli.options import TableLayout
 from symgen.cli.tables.numerals import is_number
 from symgen.cli.tables.workbooks import read_worksheets
 from symgen.runtime.errors import SymgenError, listed
@@ -43,7 +43,7 @@ class TableCells:
     """A workbook's, by row and column."""
 
 
-def read_cells(path: Path, layout: HelpLayout) -> Iterator[TableCells]:
+def read_cells(path: Path, layout: TableLayout) -> Iterator[TableCells]:
     suffix = path.suffix.lower()
     if suffix in WORKBOOKS:
         return iter([_workbook(path, layout.sheet)])
@@ -99,7 +99,7 @@ def _parquet(path: Path) -> Iterator[TableCells]:
             yield TableCells(grid, str(path), names=names, share=done / file.metadata.num_rows)
 
 
-def _delimited(path: Path, layout: HelpLayout) -> Iterator[TableCells]:
+def _delimited(path: Path, layout: TableLayout) -> Iterator[TableCells]:
     remedy = "Name its encoding, such as --encoding cp1252, or save it as UTF-8."
     try:
         with path.open("rb") as raw, io.TextIOWrapper(raw, layout.encoding or detect_encoding(raw.peek(4))) as file:

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from symgen.cli.options import HelpLayout
+from symgen.cli.options import TableLayout
 from symgen.cli.tables.cells import HEAD_LINES, TableCells
 from symgen.cli.tables.numerals import is_missing, is_number
 from symgen.cli.tables.summary_rows import SummaryRows, Suspect
@@ -27,7 +27,7 @@ class Outline:
     """By column number. Empty where there is no header."""
 
 
-def outlines_of(pieces: Iterable[TableCells], layout: HelpLayout, source: str, notes: list[str]) -> Iterator[Outline]:
+def outlines_of(pieces: Iterable[TableCells], layout: TableLayout, source: str, notes: list[str]) -> Iterator[Outline]:
     """The first piece decides, and the others must agree. `notes` gathers what was decided without being asked."""
     first, gaps, summaries = None, array("q"), SummaryRows(layout.decimal)
     for cells, is_last in _filled(pieces, layout, gaps):
@@ -55,7 +55,7 @@ def joined(grids: Iterable[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _filled(
-    pieces: Iterable[TableCells], layout: HelpLayout, gaps: MutableSequence[int]
+    pieces: Iterable[TableCells], layout: TableLayout, gaps: MutableSequence[int]
 ) -> Iterator[tuple[TableCells, bool]]:
     """Without empty rows or the footer, and whether the piece is the last. `gaps` gathers the empty lines."""
     held, footer = None, layout.skip_footer or 0
@@ -74,7 +74,7 @@ def _filled(
         yield replace(held, grid=held.grid.iloc[: len(held.grid) - footer]), True
 
 
-def _first(cells: TableCells, layout: HelpLayout, notes: list[str]) -> Outline:
+def _first(cells: TableCells, layout: TableLayout, notes: list[str]) -> Outline:
     if cells.names is not None:
         return Outline(cells, dict(enumerate(cells.names, 1)))
     source, rows = cells.source, cells.grid.loc[:, (cells.grid != "").to_numpy(bool).any(axis=0)]
@@ -96,7 +96,7 @@ def _first(cells: TableCells, layout: HelpLayout, notes: list[str]) -> Outline:
     return Outline(replace(cells, grid=body), names)
 
 
-def _later(cells: TableCells, first: Outline, layout: HelpLayout) -> Outline:
+def _later(cells: TableCells, first: Outline, layout: TableLayout) -> Outline:
     if cells.names is not None:
         return Outline(cells, first.names)
     columns = first.cells.grid.columns
@@ -186,7 +186,7 @@ def _check_bare_pairs(body: pd.DataFrame, source: str) -> None:
         )
 
 
-def _judged(suspect: Suspect, cells: TableCells, layout: HelpLayout) -> list[str]:
+def _judged(suspect: Suspect, cells: TableCells, layout: TableLayout) -> list[str]:
     """A refusal, or a note. Whoever has passed --skip-footer has looked at the table's end."""
     place = f"{'line' if cells.separator else 'row'} {suspect.line}"
     doubt = f"{place} may sum up other rows: {suspect.reason}."

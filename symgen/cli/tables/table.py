@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from symgen.cli.options import HelpLayout
+from symgen.cli.options import TableLayout
 from symgen.cli.tables.cells import HEAD_LINES, read_cells
 from symgen.cli.tables.numerals import (
     UNCALCULATED,
@@ -30,11 +30,11 @@ EVIDENCE = 10_000
 """How many rows are searched for proof of the decimal mark. Every row is then held to it."""
 
 
-def read_table(path: Path, layout: HelpLayout) -> "DataTable":
+def read_table(path: Path, layout: TableLayout) -> "DataTable":
     return DataTable.of(read_pieces(path, layout))
 
 
-def read_pieces(path: Path, layout: HelpLayout) -> Iterator["DataTable"]:
+def read_pieces(path: Path, layout: TableLayout) -> Iterator["DataTable"]:
     """The same table, some rows at a time."""
     decided = _Decided()
     for outline in outlines_of(read_cells(path, layout), layout, str(path), decided.notes):
@@ -56,7 +56,7 @@ class _Decided:
 class DataTable:
     """Columns go by their number in the file, from 1. Only those that are asked for must be clean."""
 
-    def __init__(self, outline: Outline, layout: HelpLayout, decided: _Decided) -> None:
+    def __init__(self, outline: Outline, layout: TableLayout, decided: _Decided) -> None:
         self._cells, self._body, self._names = outline.cells, outline.cells.grid, outline.names
         self._layout, self._decided, self._marks = layout, decided, decided.marks
         self.source, self.share, self.notes = outline.cells.source, outline.cells.share, decided.notes

@@ -75,8 +75,8 @@ def _as_ridge(results: PosteriorResults, stage: Integrand) -> list[Step]:
         gram, cross = map(stacker.total, (problem.gram, mean_of(problem.weight * problem.target * problem.design[0])))
     except NotStackable:
         return []
-    pull = cross if ridge.centre == 0 else sp.MatAdd(cross, write.plain(product(penalty, ridge.centre)))
-    solved = sp.MatMul(sp.Inverse(sp.MatAdd(gram, write.plain(penalty))), pull)
+    linear_term = cross if ridge.centre == 0 else sp.MatAdd(cross, write.plain(product(penalty, ridge.centre)))
+    solved = sp.MatMul(sp.Inverse(sp.MatAdd(gram, write.plain(penalty))), linear_term)
     reason = say("This is least squares with a quadratic penalty, or ridge regression. Where {},", stacker.words)
     return [
         result_step(MAP, "ridge", reason, [line(write.hat(stage.variable), "=", solved), *stacker.definitions.values()])

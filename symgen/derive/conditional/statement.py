@@ -12,7 +12,7 @@ from symgen.record.steps import Detail, Evidence, Prose, Step, line, listing, sa
 from symgen.record.writer import Writer
 from symgen.record.written import Call
 from symgen.runtime.conditional.parts import Cut
-from symgen.solve.integrate.conditional.conditional import BestPredictor
+from symgen.solve.integrate.conditional.best_predictor import BestPredictor
 
 BLOCKS, MARGINAL = "The blocks", "The marginal"
 

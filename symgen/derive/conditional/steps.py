@@ -13,7 +13,7 @@ from symgen.model.model import Variable
 from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
 from symgen.record.writer import Writer, matrix_product
 from symgen.record.written import AsMatrix, Call, Covariance, Expected, Given, IntegralOver, Partial, SumOver, Variance
-from symgen.solve.integrate.conditional.conditional import BestPredictor
+from symgen.solve.integrate.conditional.best_predictor import BestPredictor
 from symgen.solve.integrate.conditional.moments import ConditionalMoments
 from symgen.solve.integrate.expectation.distribution import density_of
 
@@ -121,7 +121,7 @@ class RegressorSheet:
             residual, total = sp.MatAdd(y, -m), sp.sqrt((2 * sp.pi) ** y.rows * sp.Determinant(v))
             square = sp.Trace(matrix_product(sp.Transpose(residual), sp.Inverse(v), residual)) / 2
             gap = self._found.target.symbol - moments.facts["offset"]
-            grad = write.plain(moments.facts["pull"] - moments.facts["precision"] * gap)
+            grad = write.plain(moments.facts["linear_term"] - moments.facts["precision"] * gap)
         else:
             m, v = sp.symbols(names)
             square, total, grad = (y - m) ** 2 / (2 * v), sp.sqrt(2 * sp.pi * v), -(y - centre) / spread

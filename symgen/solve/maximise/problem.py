@@ -27,6 +27,7 @@ EXISTENCE = "When the estimate exists"
 
 
 def score_of(objective: sp.Expr, parameter: sp.Expr, parameters: Collection[sp.Expr]) -> sp.Expr:
+    """The gradient of the mean log-likelihood: the score divided by n."""
     if isinstance(parameter, Mat):
         return merged_means(gradient(objective, parameter))
     score = without_cancelling_fractions(gather_logs(reaverage(gradient(objective, parameter), parameters)))
@@ -99,7 +100,8 @@ class Problem:
     def mean(self, expr: sp.Expr) -> sp.Expr:
         return self.write.mean(expr, self.named, bars=True)
 
-    def grad(self, parameter: sp.Expr) -> sp.Expr:
+    def partial(self, parameter: sp.Expr) -> sp.Expr:
+        """The written symbol for the objective's derivative."""
         return self.write.partial(self.label, parameter)
 
     def setting(self, expr: sp.Expr) -> Prose:

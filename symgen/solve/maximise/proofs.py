@@ -42,7 +42,7 @@ def falling_score(problem: Problem) -> tuple[Step, sp.Expr] | None:
         if note is None:
             continue
         if power:
-            shown = write.partial(write.plain(factor) * problem.grad(parameter), parameter)
+            shown = write.partial(write.plain(factor) * problem.partial(parameter), parameter)
             claim = say("The derivative in {}, times {}, never rises", name, write.plain(factor))
         else:
             shown = write.partial(problem.label, parameter, parameter)

@@ -12,7 +12,7 @@ from symgen.algebra.integrals.integrand import ClosedForm
 from symgen.algebra.spaces import Real
 from symgen.runtime.conditional.regressor import RegressorKernels
 from symgen.runtime.errors import SymgenError
-from symgen.solve.integrate.conditional.conditional import BestPredictor
+from symgen.solve.integrate.conditional.best_predictor import BestPredictor
 from symgen.verify.boxes import Reference, on_points
 from symgen.verify.checker import Checker
 from symgen.verify.claims import fault

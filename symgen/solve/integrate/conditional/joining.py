@@ -8,8 +8,8 @@ import sympy as sp
 from symgen.algebra.spaces import PositiveDefinite, Real
 from symgen.model.family import Family
 from symgen.runtime.conditional.parts import REST, TARGET, BlockOf
+from symgen.solve.integrate.conditional.best_predictor import BestPredictor
 from symgen.solve.integrate.conditional.checks import Checks
-from symgen.solve.integrate.conditional.conditional import BestPredictor
 
 
 class Joined(NamedTuple):

@@ -16,7 +16,7 @@ from symgen.solve.integrate.conditional.moments import ConditionalMoments
 
 
 def vector_moments(model: FamilyModel) -> ConditionalMoments | None:
-    """With y = offset + e, the log-density is its value at the offset, plus e^T pull, less e^T precision e / 2."""
+    """With y = offset + e, the log-density is a constant plus e^T linear_term - e^T precision e / 2."""
     (variable,) = model.data
     y = variable.symbol
     if not (isinstance(y, Mat) and is_column(y) and variable.space == Real):
@@ -25,16 +25,16 @@ def vector_moments(model: FamilyModel) -> ConditionalMoments | None:
     shifted = normal(model.log_density.xreplace({y: y + offset}))
     if (square := square_in(shifted, y, model.signs)) is None:
         return None
-    precision, covariance, pull = square.precision, square.covariance, collected(square.pull, is_matrix)
-    pulls = [term for term in sp.Add.make_args(pull) if term != 0]
-    centre = offset + square._replace(pull=pull).centre
-    rise = sp.Add(*(trace(product(normal(Tp(a)), covariance, b)) for a in pulls for b in pulls)) / 2
+    precision, covariance, linear_term = square.precision, square.covariance, collected(square.linear_term, is_matrix)
+    linear_terms = [term for term in sp.Add.make_args(linear_term) if term != 0]
+    centre = offset + square._replace(linear_term=linear_term).centre
+    rise = sp.Add(*(trace(product(normal(Tp(a)), covariance, b)) for a in linear_terms for b in linear_terms)) / 2
     spread = expand_logs(y.args[1] * sp.log(2 * sp.pi) + sp.log(determinant(covariance)), model.signs) / 2
     terms = sp.Add.make_args(normal(at_zero(shifted, y)) + rise + spread)
     log_total = sp.Add(*(multiplied_out(term) if term.has(sp.log) else term for term in terms))
     residual = y - centre
     log_density = -trace(product(Tp(residual), precision, residual)) / 2 - spread
-    facts = {"offset": offset, "pull": pull, "precision": precision}
+    facts = {"offset": offset, "linear_term": linear_term, "precision": precision}
     total, density = exponentiated(log_total), exponentiated(log_density)
     return ConditionalMoments(
         "vector square", log_total, total, log_density, density, ClosedForm(centre), ClosedForm(covariance), facts

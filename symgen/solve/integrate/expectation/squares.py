@@ -85,7 +85,7 @@ def conditional_square(distribution: Distribution, y: sp.Expr) -> tuple[sp.Expr,
     if (square := square_in(distribution.log_density, y, distribution.signs)) is None:
         return None
     precision = simplified(square.precision, distribution.signs)
-    return simplified(square.pull / precision, distribution.signs), simplified(1 / precision, distribution.signs)
+    return simplified(square.linear_term / precision, distribution.signs), simplified(1 / precision, distribution.signs)
 
 
 def without_square(distribution: Distribution, y: sp.Expr, centre: sp.Expr, variance: sp.Expr) -> Distribution:

@@ -64,7 +64,7 @@ class EdgeMove(Move):
             "the data allow" if by_data else "its space allows",
         )
         relation = (">" if self.side > 0 else "<") + ("=" if not strict else "")
-        signed = line(problem.grad(self.parameter), "=", problem.total(self.score), relation, 0)
+        signed = line(problem.partial(self.parameter), "=", problem.total(self.score), relation, 0)
         return [Step(SOLUTION, "edge", reason, (signed, self.conclusion()), evidence=Evidence.PROVED)]
 
     def proof(self) -> list[Step]:

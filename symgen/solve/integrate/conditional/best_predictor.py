@@ -73,7 +73,7 @@ class BestPredictor:
         return write.plain(expr.xreplace(self.partition.meanings))
 
 
-def conditional_of(partition: Partition) -> BestPredictor:
+def best_predictor_of(partition: Partition) -> BestPredictor:
     model = given_the_rest(partition.model, partition.target)
     (target,) = model.data
     if target.space.categorical or target.space.circular:
