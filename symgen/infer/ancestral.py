@@ -31,5 +31,6 @@ def ancestral_draws(joint: Joint, arrays: Arrays) -> dict[str, tuple[Statement, 
 
 
 def _finer(step: Statement) -> Statement:
-    is_rule = isinstance(step, Run) and step.routine == "quadrature_rule"
-    return replace(step, inputs=(*step.inputs[:-1], _POINTS_FOR_DRAWS)) if is_rule else step  # type: ignore[union-attr,call-arg]
+    if isinstance(step, Run) and step.routine == "quadrature_rule":
+        return replace(step, inputs=(*step.inputs[:-1], _POINTS_FOR_DRAWS))
+    return step

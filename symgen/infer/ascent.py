@@ -80,7 +80,7 @@ class Ascent:
         """Factors that are updated just before the objective. They share no term, so each is then at its best."""
         if self.kind == "em":
             return self.groups
-        joint, found = self.setting.joint, []
+        joint, found = self.setting.joint, list[Group]()
         labels = [group for group in self.groups if isinstance(group.members[-1], Enumerated)]
         for group in labels or ([] if self.splits else [g for g in self.groups if joint.is_local(g.nodes[0])][-1:]):
             in_split = any(holds(split.original.body, group.variables) for split in self.splits)
@@ -181,14 +181,15 @@ def ascent_of(kind: Kind, joint: Joint, groups: Sequence[Sequence[Node]]) -> Asc
         if (found := conditional(terms, node, setting)) is None:
             raise no_maximiser(node, terms)
         estimates.append(found)
-    # Locations first, and among them those that multiply no latent variable.
-    estimates.sort(
-        key=lambda own: (
-            not isinstance(own, Gaussian),
-            isinstance(own, Gaussian) and holds(own.natural[0].value, setting.latent),
-        )
-    )
+    estimates.sort(key=_turn)
     return Ascent(kind, setting, terms, splits, factors, estimates)
+
+
+def _turn(own: Conditional) -> int:
+    """Locations first, and among them those that multiply no latent variable."""
+    if isinstance(own, Gaussian) and isinstance(precision := own.natural[0], Define):
+        return int(holds(precision.value, own.setting.latent))
+    return 2
 
 
 def _with_imputed(groups: Sequence[Sequence[Node]], joint: Joint) -> list[Sequence[Node]]:

@@ -93,15 +93,12 @@ def integrated(terms: list[Term], member: Conditional) -> list[Term]:
 def group_of(nodes: Sequence[Node], terms: list[Term], setting: Setting) -> Group | None:
     """In the first order of elimination that works. Variables with the most copies go first, and labels last."""
     rows = setting.joint.rows
-    usual = sorted(
-        reversed(nodes),
-        key=lambda node: (
-            node.space.discrete,
-            node.plate != rows,
-            not node.plates,
-            node.space.low != -sp.oo or node.space.definite,
-        ),
-    )
+
+    def turn(node: Node) -> tuple[int, ...]:
+        is_scale = node.space.low != -sp.oo or node.space.definite
+        return node.space.discrete, node.plate != rows, not node.plates, is_scale, -nodes.index(node)
+
+    usual = sorted(nodes, key=turn)
     for order in islice(permutations(usual), _MOST_ORDERS):
         taken, members, left = set(setting.arrays.taken), [], terms
         try:

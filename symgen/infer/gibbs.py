@@ -73,7 +73,7 @@ def sampler_of(joint: Joint) -> Sampler:
     setting = Setting(joint, Arrays(joint), sampled=True)
     terms, splits = with_sums_split(joint.terms, setting)
     conditionals = {node.name: _required(terms, node, setting) for node in joint.having("latent")}
-    marginals, left, parents = {}, terms, []
+    marginals, left, parents = {}, terms, list[Node]()
     for node in joint.having("latent"):
         own = _parents(node, joint)
         if own and not (splits or joint.imputed) and (marginal := _integrated_out(node, left, joint)) is not None:

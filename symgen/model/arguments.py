@@ -59,7 +59,7 @@ class Argument(Translator):
                 wish = f"{key}_{target.name}" if numbers is value else "C"
                 value = sp.Tuple(value).xreplace({numbers: nodes.constant(wish, numbers, shape, own)})[0]
         self._value, self._copies = value, {}
-        variables, categories = {}, {}
+        variables, categories = {}, dict[str, sp.Expr]()
         for name in used_in(value):
             if (node := nodes.get(Reference.of(name).variable)) is not None:
                 self._copies[name] = node, nodes.copy_of(Reference.of(name), target)
@@ -120,7 +120,8 @@ class Argument(Translator):
     def _entrywise(self, value: sp.Basic, indices: Sequence[sp.Expr]) -> sp.Expr:
         if isinstance(value, sp.MatrixExpr):
             own = iter(indices)
-            return self._element(value, *(sp.S.One if length == 1 else next(own) for length in value.shape), {})
+            row, column = (sp.S.One if length == 1 else next(own) for length in value.shape)
+            return self._element(value, row, column, {})
         if isinstance(value, sp.IndexedBase):
             return self._entry(value, value.name, list(indices))
         if axes_of(value):

@@ -109,7 +109,7 @@ def draw(variable: Any, family: Family, /, per: Any = None, first: Any = None, *
     )
     taken = [name_of(key) for key in (*family.params, *family.given, *family.known)]
     stated, changed = (by_declared_name(taken, own) for own in (arguments, first))
-    stated = {key: value for key, value in family.values.items()} | stated
+    stated = dict(family.values) | stated
     if strangers := [key for key in (*stated, *changed) if key not in taken]:
         raise SymgenError(f"The family of {name} has no parameter {strangers[0]}. It takes {listed(taken)}.")
     if missing := [key for key in taken if key not in stated]:

@@ -145,7 +145,7 @@ class Nodes(dict[str, Node]):
 
     def copy_of(self, reference: Reference, target: Node) -> tuple[sp.Expr, ...]:
         """The indices of the copy that a reference means, in the draw of the target's typical copy."""
-        node, picks, lagged = self[reference.variable], [], False
+        node, picks, lagged = self[reference.variable], list[sp.Expr](), False
         while reference.inner:
             if reference.label:
                 label = self[reference.label.variable].at(*self.copy_of(reference.label, target))

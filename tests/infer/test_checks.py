@@ -54,6 +54,8 @@ def test_a_wrong_formula_in_any_box_is_caught(monkeypatch, verb, name):
     for steps, write, references in calls:
         for k, step in ((k, step) for k, step in enumerate(steps) if step.boxed):
             for j, line in enumerate(step.lines):
+                if line.terms[-1].has(sp.oo, -sp.oo):  # No factor changes an end that is zero or infinite.
+                    continue
                 wrong = replace(line, terms=(*line.terms[:-1], spoilt(line.terms[-1])))
                 planted = replace(step, lines=(*step.lines[:j], wrong, *step.lines[j + 1 :]))
                 with pytest.raises(Fault):

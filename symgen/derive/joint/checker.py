@@ -1,6 +1,7 @@
 """Evaluate a derivation's expressions and statements on trial samples of a model of several variables."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,20 @@ import sympy as sp
 
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.nodes import symbol_of
+from symgen.algebra.plain import plain
 from symgen.algebra.spaces import SIDES
 from symgen.algebra.tensors import Term, Wall, total
 from symgen.codegen.statements import Routine, compiled_steps, compiled_value, names_of
 from symgen.model.joint import Joint
 from symgen.record.arrays import Arrays
 from symgen.record.iteration import Statement
+from symgen.runtime.errors import Breakdown
 from symgen.runtime.joint.elementary import IMPOSSIBLE, LOG_ZERO
 from symgen.runtime.joint.kernels import JointKernels, State
+from symgen.runtime.joint.no_closed_form import quadrature_rule
 from symgen.solve.conditionals.base import Conditional
 from symgen.solve.conditionals.numerical import Numerical
+from symgen.solve.conditionals.statistics import OfNumber
 from symgen.verify.boxes import Reference
 from symgen.verify.claims import fault
 from symgen.verify.declared import declared_log_joint
@@ -96,6 +101,23 @@ class ModelChecker:
                 if (compared := compared + 1) == _MOVES_COMPARED:
                     break
         return state
+
+    def check_expectations(self, own: OfNumber, state: State) -> None:
+        """By quadrature, as a small error hides in a mean of draws, and cancels in a bound that is tight."""
+        node, variable = own.node, self.kernels.variables[own.node.name]
+
+        def at_points(expr: sp.Expr) -> Callable[[np.ndarray], np.ndarray]:
+            function = compiled_value(self.joint, self.arrays, (), expr, node.indices, batched=True)
+            return lambda points: function(state | {variable.key: points})
+
+        kernel, shape = at_points(own.log_density()[1]), self.kernels.shape_of(node.name, state)
+        with suppress(Breakdown):
+            points, weights, log_total, *_ = quadrature_rule(kernel, shape, variable.allowed, node.name, None)
+            for statistic, array in own.expectations.items():
+                parts, derived = weights * at_points(statistic)(points), at_points(array)(points)
+                # The rule may miss a heavy tail, or mass that is within rounding of an end.
+                if np.all(abs(log_total) < 1e-7) and np.all(abs(parts[[0, -1]]) < 1e-9) and np.isfinite(derived).all():
+                    require_close(derived, parts.sum(axis=0), f"the expectation of {plain(statistic)}", tolerance=1e-3)
 
 
 def require_close(derived: Any, reference: Any, what: str, scale: float = 1.0, tolerance: float = TOLERANCE) -> None:

@@ -29,6 +29,7 @@ from symgen.solve.conditionals.base import Conditional
 from symgen.solve.conditionals.chains import GaussianChain
 from symgen.solve.conditionals.numerical import Numerical
 from symgen.solve.conditionals.split import Split
+from symgen.solve.conditionals.statistics import OfNumber
 from symgen.verify.boxes import Reference
 from symgen.verify.claims import Fault, fault
 
@@ -150,9 +151,11 @@ class _AscentCheck:
         checker, kernels, found = self.checker, self._kernels, {}
         state = self._start(state)
         _check_splits(checker, self._ascent.splits, self._terms, state)
-        for own in (group.members[0] for group in self._ascent.groups if not group.members[1:]):
-            if not own.coordinates:  # Nudges cannot show that it is the best factor.
-                checker.check_conditional(own, self._terms, state)
+        for member in (group.members[0] for group in self._ascent.groups if not group.members[1:]):
+            if not member.coordinates:  # Nudges cannot show that it is the best factor.
+                checker.check_conditional(member, self._terms, state)
+            if isinstance(member, OfNumber):
+                checker.check_expectations(member, state)
         compiled, level = dict(state), self._bound(state)
         if kernels.sparse:
             compiled |= cells_of(kernels, sparse.coo_array(state[kernels.variables[kernels.sparse].key]), state)

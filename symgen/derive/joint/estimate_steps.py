@@ -12,9 +12,9 @@ from symgen.record.steps import Detail, Line, Step, line, result_step, say
 from symgen.record.tensor_writer import TensorWriter
 from symgen.record.written import InOrder, Partial, Subscripted, Words
 from symgen.solve.conditionals.base import Conditional
+from symgen.solve.conditionals.definite import OfMatrix
 from symgen.solve.conditionals.gaussian import Gaussian
 from symgen.solve.conditionals.kernel import terms_holding
-from symgen.solve.conditionals.statistics import OfMatrix
 
 M_STEP = "The M-step"
 

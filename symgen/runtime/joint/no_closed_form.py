@@ -76,7 +76,7 @@ def _finished(points: Any, weights: np.ndarray, logs: np.ndarray, log_total: Any
 
 def _over_lattice(kernel: LogKernel, points: Any, weights: np.ndarray, allowed: Range, name: str) -> tuple[Any, ...]:
     """Every point from just below the mass to just above it."""
-    counts, step = weights > _NEGLIGIBLE / 1000, allowed.step
+    counts, step = weights > _NEGLIGIBLE / 1000, allowed.step or 1
     low, high = np.where(counts, points, np.inf).min(axis=0), np.where(counts, points, -np.inf).max(axis=0)
     low, high = (
         np.maximum(low - step * (2 + (high - low) // (4 * step)), allowed.low),

@@ -74,9 +74,10 @@ class GibbsFit(JointFit):
             worst, least = max(np.max(self.rhat[n]) for n in names), min(np.min(self.ess[n]) for n in names)
             lines += [
                 "",
-                f"The chains have not mixed for {listed(names)}: R-hat is up to {worst:.3f}, and the effective sample size "
-                f"is down to {least:.0f}.",
-                "Do not rely on these summaries. Raise draws and warmup, or see whether labels or signs have swapped between chains.",
+                f"The chains have not mixed for {listed(names)}: R-hat is up to {worst:.3f}, and the effective sample "
+                f"size is down to {least:.0f}.",
+                "Do not rely on these summaries. Raise draws and warmup, or see whether labels or signs have swapped "
+                "between chains.",
             ]
         return "\n".join(lines)
 
@@ -150,7 +151,8 @@ class GibbsSampler(JointEstimator):
             require(
                 np.isfinite(own).all(), f"The draws of {name} overflow. Give it a narrower prior, or rescale the data."
             )
-        counts = {name: kernels.length_of(own, state) for name in names if (own := kernels.variables[name].categories)}
+        labels = {name: kernels.variables[name].categories for name in names}
+        counts = {name: kernels.length_of(size, state) for name, size in labels.items() if size}
         latent = Marginals(names, partial(_summary, kernels, kept, counts))
         return GibbsFit(**self._common(seen.sample, seen.state), latent=latent)
 

@@ -129,7 +129,7 @@ def _along(
     t: np.ndarray,
     logs: np.ndarray,
     direction: np.ndarray,
-    moves: np.ndarray,
+    moves: Any,
 ) -> tuple[np.ndarray, np.ndarray]:
     """How far each chain and copy goes, in units of the direction, and its log-density there."""
 
@@ -145,7 +145,7 @@ def _along(
             end, budget = end + side * growing, budget - 1
             growing &= budget > 0
         ends.append(end)
-    return _shrunk(random, on_line, level, *ends, moves)
+    return _shrunk(random, on_line, level, ends[0], ends[1], moves)
 
 
 def _around_ellipse(

@@ -6,11 +6,12 @@ from symgen.algebra.tensors import Term
 from symgen.model.nodes import Node
 from symgen.solve.conditionals.base import Conditional, Setting
 from symgen.solve.conditionals.chains import GaussianChain, LabelChain
+from symgen.solve.conditionals.definite import OfMatrix
 from symgen.solve.conditionals.gaussian import Gaussian
 from symgen.solve.conditionals.kernel import kernel_of
 from symgen.solve.conditionals.labels import Enumerated
 from symgen.solve.conditionals.numerical import Numerical
-from symgen.solve.conditionals.statistics import OfMatrix, OfNumber, OnSimplex
+from symgen.solve.conditionals.statistics import OfNumber, OnSimplex
 
 FORMS: tuple[type[Conditional], ...] = (
     Enumerated, LabelChain, OnSimplex, OfMatrix, Gaussian, GaussianChain, OfNumber, Numerical,

@@ -60,7 +60,7 @@ def with_lag(expr: sp.Expr, node: Node) -> sp.Expr:
 
 def sifted(terms: Iterable[Term], variables: Sequence[sp.Expr]) -> tuple[list[Term], list[Term]]:
     """The terms that hold the variables, and the others. A bracket is opened if it is the only factor that does."""
-    holding, lacking = [], []
+    holding, lacking = list[Term](), list[Term]()
     for term in terms:
         own, others = term.parted(variables)
         if own.is_Add:

@@ -7,30 +7,23 @@ from typing import Any, Self
 import sympy as sp
 
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import Entry, Index, over, over_all, substituted
+from symgen.algebra.indexed import Entry, Index, over, substituted
 from symgen.algebra.integrals.integrand import ClosedForm
 from symgen.algebra.integrals.matching import integrand_of
-from symgen.algebra.logs import expand_logs
-from symgen.algebra.matrices import Det, Inv, Mat, product, trace, word
 from symgen.algebra.nodes import holds
 from symgen.algebra.signs import Signs
-from symgen.algebra.spaces import Positive, PositiveDefinite, Real
+from symgen.algebra.spaces import Positive, Real
 from symgen.algebra.tensors import (
-    InverseEntry,
-    LogDet,
-    Symmetric,
     Term,
     flattened,
     occurrences,
-    partial,
-    terms_of,
     total,
 )
 from symgen.algebra.tidy import multiplied_out, tidy
 from symgen.record.arrays import Moment
 from symgen.record.iteration import Coordinate, Define, Extent, Run, Statement, Tabulated
 from symgen.solve.conditionals.base import RANDOM, Conditional, NoExpectation, Setting
-from symgen.solve.conditionals.kernel import Kernel, terms_holding
+from symgen.solve.conditionals.kernel import Kernel
 
 
 def by_statistic(terms: Iterable[Term], variable: sp.Expr) -> Iterator[tuple[sp.Expr | None, sp.Expr, Term]]:
@@ -75,7 +68,7 @@ def _opened(own: sp.Expr, variable: sp.Expr) -> sp.Expr:
     return sp.Add(*products)
 
 
-def _where_finite(form: ClosedForm | None) -> sp.Expr:
+def where_finite(form: ClosedForm | None) -> sp.Expr:
     if form is None:
         return sp.nan
     doubtful = [margin.value > 0 for margin in form.margins if not margin.value.is_positive]
@@ -112,20 +105,20 @@ class ByIdentity(Conditional):
         return self.expectations[statistic]
 
 
+@dataclass(eq=False)
 class OfNumber(ByIdentity):
+    _peak: sp.Expr = sp.S.Zero
+    _standard: sp.Expr = sp.S.Zero
+    """It stands for a draw in the identity's standard form."""
+
     @classmethod
     def find(cls, kernel: Kernel, setting: Setting) -> Self | None:
         space, entry = kernel.space, kernel.entry
-        if (
-            kernel.block
-            or kernel.lag is not None
-            or space.free_symbols
-            or space.discrete
-            or space.circular
-            or space.simplex
-        ):
+        is_interval = not (space.free_symbols or space.discrete or space.circular or space.simplex)
+        if kernel.block or kernel.lag is not None or not is_interval:
             return None
-        x, groups = sp.Dummy("x", **kernel.node.symbol.assumptions0), {}
+        x = sp.Dummy("x", **kernel.node.symbol.assumptions0)
+        groups: dict[sp.Expr, list[Term]] = {}
         try:
             for _, statistic, coefficient in by_statistic(kernel.terms, entry):
                 groups.setdefault(statistic.xreplace({entry: x}), []).append(coefficient)
@@ -134,7 +127,7 @@ class OfNumber(ByIdentity):
         groups.pop(sp.S.One, None)
         naturals, log_kernel = {}, sp.S.Zero
         for statistic, terms in groups.items():
-            content, rest = _with_content(total(terms))
+            content, rest = with_content(total(terms))
             naturals[own := sp.Dummy("eta", real=True, positive=setting.signs.of(rest) == 1 or None)] = rest
             log_kernel += content * (rest if rest.is_number else own) * statistic
         is_parameter = kernel.node.role == "params"
@@ -157,7 +150,7 @@ class OfNumber(ByIdentity):
 
     def _as_distribution(self, naturals: dict[sp.Expr, sp.Expr]) -> Self | None:
         positive = {margin.value for margin in self.integrand.margins}
-        named, arrays = {}, {}
+        named, arrays = {}, dict[sp.Expr, sp.Expr]()
         for role, value in self.integrand.constants.items():
             named[role] = value if value.is_number else sp.Dummy(role, real=True, positive=(value in positive) or None)
             if value.is_number:
@@ -186,16 +179,15 @@ class OfNumber(ByIdentity):
             if form is None:
                 raise NoExpectation
             wish = "mean" if statistic == self.node.entry else "mean_log" if statistic.has(sp.log) else "mean_power"
-            self._moment(statistic, self.in_arrays(_where_finite(form)), wish, positive=bool(statistic.is_positive))
+            self._moment(statistic, self.in_arrays(where_finite(form)), wish, positive=bool(statistic.is_positive))
         return self.expectations[statistic]
 
     def _expected(self, term: Term) -> Iterable[Term]:
         for entry, statistic, rest in by_statistic([term], self.node.entry):
-            yield (
-                rest
-                if entry is None
-                else rest.times(self.at(self._of(statistic.xreplace({entry: self.node.entry})), entry))
-            )
+            if entry is None:
+                yield rest
+            else:
+                yield rest.times(self.at(self._of(statistic.xreplace({entry: self.node.entry})), entry))
 
     def draw(self) -> list[Statement]:
         (method, _, arguments), value = self.integrand.sampler(self._standard)
@@ -209,14 +201,14 @@ class OfNumber(ByIdentity):
 
     def summaries(self) -> dict[str, sp.Expr]:
         x = self.integrand.variable
-        mean, square = (self.in_arrays(_where_finite(self.integrand.expectation(power))) for power in (x, x**2))
+        mean, square = (self.in_arrays(where_finite(self.integrand.expectation(power))) for power in (x, x**2))
         return {"mean": self.given_labels(mean), "variance": self.given_labels(square - mean**2)}
 
     def peak(self) -> list[Statement]:
         return [Define(self.node.entry, self._peak)]
 
 
-def _with_content(coefficient: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+def with_content(coefficient: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     """-1/2 and the sum of squares, for minus half a sum of squares."""
     content, rest = coefficient.primitive() if coefficient != 0 else (sp.S.One, coefficient)
     if all(term.as_coeff_Mul()[0].is_negative for term in sp.Add.make_args(rest)):
@@ -275,122 +267,6 @@ class OnSimplex(ByIdentity):
     def summaries(self) -> dict[str, sp.Expr]:
         found = {"mean": self.integrand.mean().value, "variance": self.integrand.variance()}
         return {name: self.given_labels(self.in_arrays(value)) for name, value in found.items()}
-
-    def peak(self) -> list[Statement]:
-        return [Define(self.node.entry, self.in_arrays(self.integrand.peak().value))]
-
-
-class OfMatrix(ByIdentity):
-    """The identity's U is the variable or its inverse."""
-
-    @classmethod
-    def find(cls, kernel: Kernel, setting: Setting) -> Self | None:
-        entry = kernel.entry
-        if not kernel.space.definite or len(kernel.block) != 2 or kernel.lag is not None:
-            return None
-        terms = terms_holding(kernel.terms, [entry])
-        kinds = {type(term.parted([entry])[0]) for term in terms} - {LogDet}
-        if kinds not in ({Symmetric}, {InverseEntry}):
-            return None
-        (kind,), (a, b) = kinds, kernel.block
-        logs, linear = sp.sift(terms, lambda term: isinstance(term.parted([entry])[0], LogDet), binary=True)
-        power = total(Term(term.parted([entry])[1], term.summed) for term in logs)
-        bare = [
-            Term(t.body.xreplace({e: Symmetric(*e.args) for e in occurrences(t.body, entry)}), t.summed) for t in linear
-        ]
-        scatter = total(Term(-2 * partial(term.body, entry), term.summed) for term in bare)
-        x, psi = (Mat(sp.Dummy(), a.size, a.size, sp.true) for _ in "12")
-        eta, is_parameter = sp.Dummy(real=True), kernel.node.role == "params"
-        log_kernel = eta * sp.log(Det(x)) - trace(product(psi, Inv(x) if kind is InverseEntry else x)) / 2
-        integrand = integrand_of(log_kernel, x, kernel.space, Signs({}), with_jacobian=not is_parameter)
-        found = cls(kernel, setting)
-        if integrand is None or found.holds_outer(power, scatter):
-            return None
-        found._kind, found.name = kind, "inverse " * (kind is InverseEntry) + integrand.NAME
-        if is_parameter:
-            content, power = _with_content(power)
-            found.stand_ins[eta] = content * found.define(found.natural, "N", power)
-            found.integrand, found.coordinates = integrand, [Coordinate(entry, kernel.space)]
-        else:
-            degrees = total([Term(multiplied_out(integrand.constants["nu"]).xreplace({eta: power}))])
-            found.constants["nu"] = found.stand_ins[eta] = found.define(found.natural, "nu", degrees, positive=True)
-            found.integrand = replace(integrand, constants={"nu": eta, "Psi": psi})
-        found.constants["Psi"] = found.define(
-            found.natural, "S" if is_parameter else "Psi", scatter, (a, b), symmetric=True
-        )
-        if not is_parameter:
-            found.coordinates = [
-                Coordinate(found.constants["nu"], Positive),
-                Coordinate(found.constants["Psi"], PositiveDefinite),
-            ]
-        return found
-
-    def in_arrays(self, expr: sp.Expr) -> sp.Expr:
-        """For a number, or a multiple of Psi or of its inverse."""
-        psi, x = self.integrand.constants["Psi"], self.integrand.variable
-        scale, matrices = word(expand_logs(expr, self.integrand.signs))
-        own = self.constants["Psi"]
-        logs = {sp.log(Det(psi)): LogDet(*own.args[:-2]), sp.log(Det(x)): LogDet(*self.node.entry.args[:-2])}
-        inner = over_all(own * self._kind(*self.node.entry.args), self.kernel.block)
-        scale = scale.xreplace(logs | {trace(product(psi, self.integrand.inner)): inner} | self.stand_ins)
-        return scale * sp.Mul(*(InverseEntry(*own.args) if isinstance(matrix, Inv) else own for matrix in matrices))
-
-    def _of(self, kind: type) -> sp.Expr:
-        """The expectations of U and of its log-determinant are derivatives of the log-partition function."""
-        entry, nu, psi = self.node.entry, self.constants["nu"], self.constants["Psi"]
-        statistic = LogDet(*entry.args[:-2]) if kind is LogDet else kind(*entry.args)
-        if statistic in self.expectations:
-            return self.expectations[statistic]
-        partition = self.in_arrays(self.integrand.log_normaliser)
-        if kind is LogDet:
-            sign = -1 if self._kind is InverseEntry else 1
-            return self._moment(statistic, total([Term(2 * sign * derivative(partition, nu))]), "mean_log_det")
-        if kind is self._kind:
-            value = total([Term(-2 * partial(partition, psi))])
-        else:
-            form = replace(self.integrand, inner=Inv(self.integrand.variable)).mean()
-            value = _where_finite(
-                ClosedForm(
-                    self.in_arrays(form.value),
-                    (form.margins[0]._replace(value=self.in_arrays(form.margins[0].value)),),
-                )
-            )
-        return self._moment(
-            statistic, value, "mean" if kind is Symmetric else "mean_inverse", self.kernel.block, symmetric=True
-        )
-
-    def _expected(self, term: Term) -> Iterable[Term]:
-        for part in terms_holding([term], [self.node.entry]):
-            own, rest = part.parted([self.node.entry])
-            if not isinstance(own, Symmetric | LogDet):
-                raise NoExpectation
-            yield Term(rest * self.at(self._of(type(own)), own), part.summed)
-
-    def expect(self, expr: sp.Expr) -> sp.Expr:
-        variable = [self.node.entry]
-        return (
-            super().expect(total(terms_of(expr, lambda bracket: holds(bracket, variable))))
-            if holds(expr, variable)
-            else expr
-        )
-
-    def draw(self) -> list[Statement]:
-        axes, u = self.node.indices, self.array("U", self.node.indices, symmetric=True)
-        nu, psi = (self.given_labels(value) for value in self.constants.values())
-        inputs = (RANDOM, Extent(axes), Tabulated(nu, axes[:-2]), Tabulated(psi, axes))
-        return [Run((u,), "definite_draws", inputs), Define(self.node.entry, self._kind(*u.args))]
-
-    def summaries(self) -> dict[str, sp.Expr]:
-        nu, psi = self.constants.values()
-        if self._kind is Symmetric:
-            variance = total(
-                [Term(-2 * partial(-2 * partial(self.in_arrays(self.integrand.log_normaliser), psi), psi))]
-            )
-        else:
-            (a, b), free = self.kernel.block, nu - self.kernel.block[0].size
-            squares = (free + 1) * psi**2 + (free - 1) * psi.xreplace({b: a}) * psi.xreplace({a: b})
-            variance = sp.Piecewise((squares / (free * (free - 1) ** 2 * (free - 3)), free > 3), (sp.oo, True))
-        return {"mean": self.given_labels(self._of(Symmetric)), "variance": self.given_labels(variance)}
 
     def peak(self) -> list[Statement]:
         return [Define(self.node.entry, self.in_arrays(self.integrand.peak().value))]
