@@ -28,7 +28,7 @@ def _after(tokens: Sequence[Token], k: int) -> int:
 def after_subscript(tokens: Sequence[Token], k: int) -> int:
     if k >= len(tokens) or tokens[k].type != "SUB":
         return k
-    return _after(tokens, k + 1 + (tokens[k + 1 : k + 2] != [] and tokens[k + 1].type == "SIGN"))
+    return _after(tokens, k + 1 + any(token.type == "SIGN" for token in tokens[k + 1 : k + 2]))
 
 
 def _with_moments(tokens: list[Token], lexicon: Lexicon) -> Iterator[Token]:
