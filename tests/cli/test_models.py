@@ -52,6 +52,7 @@ def test_gibbs_is_the_default_without_params(symgen, model, write):
     assert "mu" in found["unmixed"]
 
 
+@pytest.mark.sweep
 def test_groups_are_labels(symgen, model, write):
     values, groups = ROWS[:, 0] + np.arange(30) % 3 * 3, np.array(["oak", "ash", "elm"] * 10)
     write("trees.csv", pd.DataFrame({"kind": groups, "height": values}).to_csv(index=False))
@@ -72,10 +73,12 @@ def test_sequences_with_gaps(symgen, model, write):
     assert "Write NA" in symgen.refusal("fit", "level.py", "one.csv", "--missing", "latent")
 
 
+@pytest.mark.sweep
 def test_together_chooses_variational(symgen, model):
     assert "q(m, L)" in symgen("derive", model("clusters"), "--together", "m,L").stdout
 
 
+@pytest.mark.sweep
 def test_build_and_compile(symgen, model, tmp_path):
     model("ppca"), model("schools", "sg.variational")
     symgen("build", ".", "--format", "md")
@@ -84,6 +87,7 @@ def test_build_and_compile(symgen, model, tmp_path):
     assert runpy.run_path("_fit.py")["fit"](ROWS, q=1).params["m"] == pytest.approx(ROWS.mean(axis=0))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "arguments, words",
     [

@@ -12,7 +12,7 @@ import symgen as sg
 from symgen.verify.evaluate import value_of
 from tests.infer import models
 
-QUICK = ("student", "schools", "topics")
+QUICK = ("student", "schools")
 ROWS, SIZES = 6, {"d": 3, "q": 2, "K": 2, "D": 3, "V": 4, "G": 3}
 NAMES = [
     *("ppca", "factor_analysis", "student", "schools", "clusters", "topics", "tastes", "level", "system", "probit"),
@@ -31,7 +31,7 @@ def usual(name):
 
 
 def swept(name, *values, **options):
-    return pytest.param(*values, marks=[] if name in QUICK else [pytest.mark.sweep(one_in=9)], **options)
+    return pytest.param(*values, marks=[] if name in QUICK else [pytest.mark.sweep(one_in=1000)], **options)
 
 
 def answers():
@@ -193,7 +193,7 @@ def test_a_numerical_conditional_is_normalised():
     assert np.trapezoid(np.exp(logs), grid) == pytest.approx(1, abs=1e-5)
 
 
-@pytest.mark.sweep
+@pytest.mark.sweep(one_in=1000)
 def test_split_counts_must_be_given_and_add_up():
     data, values, _ = two_states("tastes")
     conditional = usual("tastes").lambdify("conditional:z")

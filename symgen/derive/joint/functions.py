@@ -12,7 +12,7 @@ from symgen.algebra.tensors import Term, indices_of, total
 from symgen.codegen.statements import compiled_value, names_of
 from symgen.derive.joint.checks import check_conditionals
 from symgen.derive.joint.families import parameters_of
-from symgen.infer.refusals import no_conditional
+from symgen.infer.refusals import no_closed_form
 from symgen.model.joint import Joint
 from symgen.record.arrays import Arrays
 from symgen.record.iteration import Statement
@@ -39,7 +39,7 @@ class FullConditionals:
         if name not in self._found:
             node = self.setting.joint.nodes[name]
             if (own := conditional(self.terms, node, self.setting)) is None:
-                raise no_conditional("gibbs", [node], self.terms, self.setting)
+                raise no_closed_form(node, self.terms, self.setting)
             if not self._is_given_parts(own):  # The check has no values for those.
                 check_conditionals(self.setting.joint, {name: own}, self.kernels)
             self._found[name] = own

@@ -21,7 +21,8 @@ def pages_of(sheet: Sheet, questions: Sequence[JointQuestion], variants: int, ro
         exercises.append(in_short(Step("Exercises", "exercise", words, detail=Detail.BRIEF, room=room)))
         steps = [block for block in sheet.blocks if isinstance(block, Step) and block.rule == question.rule]
         if question.node is None:  # Its box only names the parts that its section works out.
-            steps = [b for b in sheet.blocks if isinstance(b, Step) and b.section in {own.section for own in steps}]
+            sections, rules = {own.section for own in steps}, ["expected"] if question.kind == "bound" else []
+            steps = [b for b in sheet.blocks if isinstance(b, Step) and (b.section in sections or b.rule in rules)]
         lines = tuple(line for step in steps for line in step.lines)
         words = say("({}) For {}{}", str(number), question.prompt, ":" if lines else ", see the working.")
         answers.append(in_short(Step("Answers", "answer", words, lines, boxed=bool(lines), detail=Detail.BRIEF)))
