@@ -17,6 +17,8 @@ _MOST_REMEMBERED = 2**22
 _MOST_TRIALS = 8
 _LEVEL_STEPS = 12
 _RIDGE_STEPS = 60
+_NOISE = 1e-9
+"""In each row. Ill-conditioning blurs the objective long before its gradient, which then leads the line search."""
 _SUFFICIENT_RISE, _SUFFICIENT_FLATTENING = 1e-4, 0.7
 
 
@@ -49,19 +51,20 @@ class _QuasiNewton:
     def ascend(self, tolerance: float, least_gain: float) -> EmOptimum | None:
         if (here := self._trial(np.zeros(self._coordinates.size))) is None:
             return None
-        history = [here.objective]
+        best, history, levels, is_converged = here, [here.objective], [here.objective], False
+        ridge = ridge_gain(self._sweeps)
         while self._taken < len(self._steps):
             direction = self._times(here.gradient)
-            if np.linalg.norm(direction) < 10 * tolerance and np.linalg.norm(here.gradient) < tolerance:
-                return EmOptimum(here.state, history, True)
-            if len(history) > 2 * _RIDGE_STEPS and history[-1] - history[-_RIDGE_STEPS] < ridge_gain(self._sweeps):
-                return EmOptimum(here.state, history, True)
-            is_level = len(history) > _LEVEL_STEPS and history[-1] - history[-_LEVEL_STEPS] < least_gain
-            if is_level or (there := self._along(here, direction)) is None:
+            is_converged = bool(max(np.linalg.norm(direction) / 10, np.linalg.norm(here.gradient)) < tolerance)
+            is_converged |= len(levels) > 2 * _RIDGE_STEPS and levels[-1] - levels[-_RIDGE_STEPS] < ridge
+            is_level = len(levels) > _LEVEL_STEPS and levels[-1] - levels[-_LEVEL_STEPS] < least_gain
+            if is_converged or is_level or (there := self._along(here, direction)) is None:
                 break
             self._remember(there.place - here.place, here.gradient - there.gradient)
-            history.append((here := there).objective)
-        return EmOptimum(here.state, history, False)
+            if (here := there).objective >= best.objective:
+                history.append((best := here).objective)
+            levels.append(best.objective)
+        return EmOptimum(best.state, history, is_converged)
 
     def _trial(self, place: np.ndarray) -> _Trial | None:
         sweeps = self._sweeps
@@ -87,16 +90,17 @@ class _QuasiNewton:
     def _along(self, here: _Trial, direction: np.ndarray) -> _Trial | None:
         """A line search for Wolfe's conditions. Failing those, the best point that it saw."""
         slope, longest, best = here.gradient @ direction, self._coordinates.longest_step(direction), None
-        length, rounding = min(1.0, longest), 8 * EPSILON * abs(here.objective)
+        length, rounding = min(1.0, longest), _NOISE * self._sweeps.count + 8 * EPSILON * abs(here.objective)
         for _ in range(_MOST_TRIALS if slope > 0 else 0):
             trial = self._trial(here.place + length * direction)
             rise = _SUFFICIENT_RISE * length * slope * self._sweeps.count - rounding
-            if trial is None or trial.objective < (best or here).objective + rise:
+            left = -np.inf if trial is None else trial.gradient @ direction / slope
+            if trial is None or trial.objective < (best or here).objective + rise or left < -2:
                 if best:
                     break
                 length, longest = length / 4, length / 4
                 continue
-            best, left = trial, trial.gradient @ direction / slope
+            best = trial
             if left < _SUFFICIENT_FLATTENING or length >= longest:
                 break
             length = min(length / max(1 - left, 0.02), longest)

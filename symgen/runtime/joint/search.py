@@ -149,8 +149,8 @@ class Search:
             is_rounding = fall < 1e-6 * (sweeps.count + abs(found.history[-1]))
             require(is_rounding, "the objective falls, as floating point runs out of digits", Breakdown)
             # Next to an end, a step of EM gains less than rounding loses.
-            if before.history and fall > 0 and cycles == _PLAIN_CYCLES:
-                return replace(before, converged=False)
+            if fall > 0 and cycles == _PLAIN_CYCLES:
+                return EmOptimum(before.params, before.history or found.history[:1], found.converged)
             return replace(found, history=[*before.history[:-1], *found.history])
 
         try:
