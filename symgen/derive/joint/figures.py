@@ -139,8 +139,9 @@ class Figures:
         nodes = [node for node in joint.having("latent") if not node.space.categorical]
         for node in [node for node in nodes if node.plate != joint.rows] or nodes:
             ess = np.asarray(fit.ess[node.name])
-            place = tuple(map(int, np.unravel_index(np.argmin(ess), ess.shape)))
-            chains = np.asarray(fit.draws[node.name])[..., *place][:_MOST_SERIES, :_MOST_POINTS].tolist()
+            worst, draws = int(np.argmin(ess)), fit.draws[node.name][:_MOST_SERIES, :_MOST_POINTS]
+            place = tuple(map(int, np.unravel_index(worst, ess.shape)))
+            chains = draws.reshape(*draws.shape[:2], -1)[..., worst].tolist()
             series = (Series("line", "", range(1, len(own) + 1), own, k, thickness=0.4) for k, own in enumerate(chains))
             caption = say(
                 "The draws of {}{}, with a colour for each chain. {}",
