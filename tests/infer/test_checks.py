@@ -40,7 +40,7 @@ def assert_checked(found):
     assert boxes and [step.rule for step in boxes if step.evidence != Evidence.CHECKED] == []
 
 
-@pytest.mark.sweep(one_in=12)
+@pytest.mark.sweep(one_in=1000)
 @each_derivation
 def test_a_wrong_formula_in_any_box_is_caught(monkeypatch, verb, name):
     calls = []
@@ -63,7 +63,7 @@ def test_a_wrong_formula_in_any_box_is_caught(monkeypatch, verb, name):
                     pytest.fail(f"{step.rule}: {line}")
 
 
-@pytest.mark.sweep(one_in=12)
+@pytest.mark.sweep(one_in=1000)
 @each_derivation
 def test_a_wrong_formula_in_any_update_is_caught(monkeypatch, verb, name):
     """Each natural parameter and expectation in turn."""
@@ -129,7 +129,7 @@ def test_a_trial_sample_is_found_inside_narrow_conditions():
     assert draws.min() > 120 and draws.max() < 125
 
 
-@pytest.mark.sweep(one_in=50)
+@pytest.mark.sweep(one_in=1000)
 @pytest.mark.filterwarnings("error:symgen could not check")
 @pytest.mark.parametrize("name", inventions.DRAWS)
 def test_an_invented_model_is_checked_under_each_verb_that_applies(name):

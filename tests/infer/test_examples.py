@@ -7,7 +7,7 @@ from scipy import sparse, stats
 import symgen as sg
 from tests.infer import models
 
-pytestmark = pytest.mark.sweep
+pytestmark = pytest.mark.sweep(one_in=5)
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ def test_single_entries_of_a_multivariate_normal():
     np.testing.assert_allclose(moved.params["R"], 1e-6 * fit.params["R"], rtol=1e-3)
 
 
-@pytest.mark.sweep
+@pytest.mark.sweep(one_in=12)
 def test_single_entries_of_a_linear_dynamical_system():
     A, W, Q, R = np.array([[0.8]]), np.array([[1], [-0.5], [2.0]]), np.array([[0.7]]), np.cov(rows_of().T)
     rows = with_gaps(rows_of(12))
@@ -87,7 +87,7 @@ def test_a_gap_on_which_the_next_row_depends():
     assert fit.params["a"] == pytest.approx(best.x[0], abs=1e-4)
 
 
-@pytest.mark.sweep
+@pytest.mark.sweep(one_in=12)
 @pytest.mark.parametrize("verb", [sg.gibbs, sg.variational])
 def test_such_a_gap_with_priors(verb):
     model = autoregression(draw(a, cat.normal, mu=0, sigma=1), draw(s, cat.inverse_gamma, alpha=3, beta=1))
@@ -99,7 +99,7 @@ def test_such_a_gap_with_priors(verb):
     assert fit.latent["s"].mean == pytest.approx(np.average(noises, weights=weights), abs=0.02)
 
 
-@pytest.mark.sweep
+@pytest.mark.sweep(one_in=12)
 def test_a_missing_regressor_that_has_a_draw():
     model = sg.Model(
         draw(t, cat.normal_variance, per=n, mu=mu, sigma2=u),
@@ -113,7 +113,7 @@ def test_a_missing_regressor_that_has_a_draw():
     assert fit.log_likelihood == pytest.approx(sg.em(whole).compile().fit(rows, missing="latent").log_likelihood)
 
 
-@pytest.mark.sweep
+@pytest.mark.sweep(one_in=12)
 def test_single_entries_in_a_mixture():
     rows = np.vstack([rows_of(60), rows_of(60) + 8])
     estimator = sg.variational(models.clusters(), together=[(models.m, models.L)]).compile()

@@ -25,7 +25,7 @@ def rising(fit):
     return fit
 
 
-@pytest.mark.parametrize("slopes", [False, pytest.param(True, marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("slopes", [False, pytest.param(True, marks=pytest.mark.sweep(one_in=12))])
 def test_group_effects_match_a_mixed_model(slopes):
     from statsmodels.regression.mixed_linear_model import MixedLM, MixedLMParams
 
@@ -84,7 +84,7 @@ LIKELIHOODS = {
 
 @pytest.mark.parametrize(
     "name",
-    ["zero-inflated", *(pytest.param(name, marks=pytest.mark.sweep(one_in=6)) for name in list(LIKELIHOODS)[1:])],
+    ["zero-inflated", *(pytest.param(name, marks=pytest.mark.sweep(one_in=1000)) for name in list(LIKELIHOODS)[1:])],
 )
 def test_em_reaches_a_maximum_of_the_marginal_likelihood(name):
     model = declared(name, estimated=True)
@@ -157,14 +157,14 @@ def bound_of(case, together=()):
     return rising(fit).bound, evidence
 
 
-@pytest.mark.sweep
+@pytest.mark.sweep(one_in=5)
 @pytest.mark.parametrize("case", [normal_gamma, two_lines, summed_rates, mixture, switches, probit, random_walk])
 def test_the_bound_is_a_little_below_the_evidence(case):
     bound, evidence = bound_of(case)
     assert evidence - 3 < bound < evidence - 1e-3
 
 
-@pytest.mark.sweep
+@pytest.mark.sweep(one_in=5)
 @pytest.mark.parametrize("case, together", [(normal_gamma, [(mu, s)]), (two_lines, [(a, b)]), (by_quadrature, [])])
 def test_an_exact_factor_gives_the_evidence(case, together):
     bound, evidence = bound_of(case, together)

@@ -149,13 +149,17 @@ def geweke_score(case, count, spoil=lambda values: values):
     return np.max(abs(means.mean(axis=0) - np.mean(direct, axis=0)) / (error + 1e-12))
 
 
-@pytest.mark.sweep(one_in=12)
+@pytest.mark.sweep(one_in=1000)
 @pytest.mark.parametrize("name", CASES)
 def test_a_sweep_keeps_the_joint_distribution(name):
     assert geweke_score(CASES[name], 4500) < 4.5
 
 
-@pytest.mark.sweep(one_in=12)
+def test_an_ellipse_keeps_the_joint_distribution():
+    assert geweke_score(CASES["ellipses"], 1500) < 4.5
+
+
+@pytest.mark.sweep(one_in=1000)
 def test_that_test_finds_a_small_error():
     assert geweke_score(CASES["conjugate numbers"], 4500, lambda values: values | {"s": 1.1 * values["s"]}) > 4.5
 

@@ -110,10 +110,10 @@ def _check_splits(checker: ModelChecker, splits: Sequence[Split], augmented: Val
 
 
 def _is_costly(ascent: Ascent) -> bool:
-    """Whether each row takes a product of quadrature rules, which 50-digit arithmetic would spend minutes on."""
+    """Whether it sums over many products of quadrature rules, which 50-digit arithmetic would spend minutes on."""
     factors = (factor for term in terms_of(ascent.energy) for factor in sp.Mul.make_args(term.body))
     sizes = ([index.size for index in free_indices(factor)] for factor in factors)
-    return any(own.count(ABSCISSAS) > 1 and ascent.setting.joint.rows in own for own in sizes)
+    return any(len(own) > own.count(ABSCISSAS) > 1 for own in sizes)
 
 
 def _warn_unchecked(reason: str) -> None:

@@ -167,7 +167,9 @@ class Search:
                     # Next to an end, even the objective at one point is found with some noise.
                     higher = [level for level in found.history[1:] if level > reached.history[-1]]
                     best = replace(found, history=[*reached.history, *higher]) if higher else reached
-                    reached = replace(best, converged=found.converged)
+                    # A factor with no coordinates may still be moving, which only the objective shows.
+                    is_measured = all(own.coordinates for own in kernels.others)
+                    reached = replace(best, converged=found.converged and is_measured)
                 if reached.converged or (before.history and reached.history[-1] - before.history[-1] < least):
                     return replace(reached, converged=True)
             return reached
