@@ -16,7 +16,8 @@ from symgen.runtime.joint.inputs import Observations
 from symgen.runtime.joint.kernels import JointKernels, State
 from symgen.runtime.joint.sweeps import Sweeps
 
-_PILOT_ROWS = 2000
+_PILOT_ROWS, _COMPRESSED_PILOT_ROWS = 2000, 5000
+"""A compressed sweep is cheap, and a larger pilot has fewer peaks of its own."""
 _THIN = 1e-6
 """An eigenvalue of the correlations."""
 _MOST_EXPANDED = 32
@@ -37,23 +38,25 @@ def whole_and_pilot(seen: Observations, random: np.random.Generator) -> tuple[Sw
     is_picked = any(kernels.variables[name].categories for name in kernels.given)
     if kernels.is_chain or is_picked or kernels.sparse or kernels.seen or kernels.local:
         return whole, whole
-    return whole, Sweeps(kernels, state | _some_rows(kernels, rows, whole.count, int(random.integers(2**63))))
+    few = _some_rows(rows, _COMPRESSED_PILOT_ROWS if kernels.quadratic else _PILOT_ROWS, whole.count, random)
+    keys = [kernels.variables[name].key for name in kernels.data + kernels.given]
+    state = state | dict(zip(keys, few.columns, strict=True)) | {"row_count": len(few), "weights": few.weights}
+    return whole, Sweeps(kernels, state, [_ByClass(kernels, few)] if kernels.quadratic else None)
 
 
-def _some_rows(kernels: JointKernels, rows: Rows, count: float, seed: int) -> State:
+def _some_rows(rows: Rows, size: int, count: float, random: np.random.Generator) -> Rows:
     """Weighted up to the whole `count`, so that priors weigh as they will."""
+    seed = int(random.integers(2**63))
 
     def drawn(block: Block) -> list[Block]:
         chances = np.random.default_rng([seed, block.start]).random(len(block))
         weights = 1.0 if block.weights is None else block.weights
-        shares = np.minimum(_PILOT_ROWS / count * weights, 1)
+        shares = np.minimum(size / count * weights, 1)
         return [block.weighted((chances < shares) / shares)]
 
     block = joined_block(rows.reduce(drawn, operator.add))
     assert block.weights is not None
-    keys = [kernels.variables[name].key for name in kernels.data + kernels.given]
-    columns = dict(zip(keys, block.columns, strict=True))
-    return columns | {"row_count": len(block), "weights": block.weights * (count / block.total)}
+    return Rows(tuple(block.columns), block.weights * (count / block.total), True)
 
 
 class Scatter(NamedTuple):

@@ -41,7 +41,7 @@ class _Effort(NamedTuple):
 
 
 _SCOUTING, _SCOUTING_IN_A_PILOT = _Effort(3e-3, 1e-5, 80), _Effort(1e-2, 1e-4, 30)
-_FINISHING, _FINISHING_IF_DEAR = _Effort(1e-7, 1e-11, 3000), _Effort(1e-5, 1e-9, 3000)
+_FINISHING, _FINISHING_IF_DEAR = _Effort(1e-7, 1e-11, 3000), _Effort(1e-4, 1e-8, 3000)
 """A sweep is dear if it reads large data."""
 
 
@@ -157,7 +157,7 @@ class Search:
             if kernels.has_coupled_labels:
                 return by_squarem(reached, effort.sweeps // 4)
             accelerated, end = bfgs_ascent if kernels.gradients else anderson_ascent, sweeps.taken + effort.sweeps
-            least = ridge_gain(sweeps) if kernels.gradients else 100 * gain
+            least = ridge_gain(sweeps) if kernels.gradients else 10 * gain
             while sweeps.taken < end:
                 before, reached = reached, by_squarem(reached, _PLAIN_CYCLES)
                 if reached.converged and not kernels.gradients:
