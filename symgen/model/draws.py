@@ -150,7 +150,7 @@ def axes_of(value: Any) -> tuple[sp.Expr, ...]:
         require(value.shape, f"The shape of {value} is not known. Declare it as sp.IndexedBase('{value}', shape=(K,)).")
         return tuple(value.shape)
     if isinstance(value, sp.MatrixExpr):
-        return tuple(length for length in value.shape if length != 1)
+        return tuple(sp.S(length) for length in value.shape if length != 1)
     if isinstance(value, sp.Trace | sp.Determinant | sp.Indexed | sp.matrices.expressions.matexpr.MatrixElement):
         return ()
     return max(map(axes_of, value.args), key=len, default=())

@@ -216,6 +216,8 @@ DRAWS = {
                      draw(u, cat.bernoulli, per=n, p=a * previous(u) + b * (1 - previous(u)), first={"p": 0.5})],
     "awkward names": [*vague(*awkward[1:4]), *spreads(awkward[0]), effects(awkward[5], G, 1),
                       seen(y, awkward[1] + awkward[2] * t + awkward[3] * t**2 + pick(awkward[5], g), awkward[0])],
+    "arrays of numbers": [draw(pair, cat.multivariate_normal, mu=[0, 1], Sigma=[[2, 1], [1, 2]]), *spreads(s),
+                          draw(k, cat.categorical, per=n, p=[0.3, 0.7]), seen(y, pair[0, 0] + pair[1, 0] * k)],
     "very vague": [draw(mu, normal, mu=0, sigma=10**4), draw(tau, gamma, alpha=0.001, beta=0.001),
                    seen(y, mu, 1 / tau)],
 }
