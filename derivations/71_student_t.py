@@ -10,12 +10,12 @@ remarks = (
     "EM then weighs outliers down. The data are simulated."
 )
 
-n, y, u, mu, v, nu = sp.symbols("n y u mu v nu")
+n, y, u, mu, s, nu = sp.symbols("n y u mu s nu")
 _model = sg.Model(
     draw(u, catalog.gamma, per=n, alpha=nu / 2, beta=nu / 2),
-    draw(y, catalog.normal_variance, per=n, mu=mu, sigma2=v / u),
+    draw(y, catalog.normal_variance, per=n, mu=mu, sigma2=s / u),
     data=[y],
-    params={mu: sg.Real, v: sg.Positive, nu: sg.Positive},
+    params={mu: sg.Real, s: sg.Positive, nu: sg.Positive},
 )
 
 student = sg.em(_model)
