@@ -69,6 +69,8 @@ def test_sequences_with_gaps(symgen, model, write):
     fit = sg.em(models.level()).compile().fit(values, lengths=[18, 12], missing="latent")
     assert symgen.fit(*arguments, "--missing", "latent")["log_likelihood"] == pytest.approx(fit.log_likelihood)
     assert "line 5, column 'y'" in symgen.refusal("fit", *arguments)
+    write("noted.csv", "river,y\na,1.5\na,2.5\na,4.1\na,\na,3.3\nSource: a gauge\n")
+    assert "--skip-footer 1" in symgen.refusal("fit", "level.py", "noted.csv", "--column", "y", "--missing", "latent")
     write("one.csv", "y\n1.5\n2.5\n\n4.1\n3.3\n")
     assert "Write NA" in symgen.refusal("fit", "level.py", "one.csv", "--missing", "latent")
 

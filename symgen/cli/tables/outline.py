@@ -123,7 +123,7 @@ def _overflowing(rows: pd.DataFrame, last_column: int) -> pd.Series:
     return (rows.loc[:, last_column + 1 :] != "").any(axis=1)
 
 
-def _is_name(cell: Any) -> bool:
+def is_name(cell: Any) -> bool:
     """Not a value, nor a mistyped or missing one."""
     return isinstance(cell, str) and not (is_number(cell) or is_missing(cell) or re.match(r"[-+.]?\d", cell))
 
@@ -134,7 +134,7 @@ def _title_rows(rows: pd.DataFrame) -> int:
         texts = [cell for cell in row if cell != ""]
         if str(texts[0]).startswith("# ") or (len(texts) == 1 < len(row) and not is_number(texts[0])):
             continue
-        return count if all(map(_is_name, texts)) and _heads_its_columns(rows.iloc[count:]) else 0
+        return count if all(map(is_name, texts)) and _heads_its_columns(rows.iloc[count:]) else 0
     return 0
 
 
@@ -146,7 +146,7 @@ def _heads_its_columns(rows: pd.DataFrame) -> bool:
 
 def _has_header(rows: pd.DataFrame, source: str) -> bool:
     line, first = rows.index[0], rows.iloc[0][rows.iloc[0] != ""]
-    if not any(map(is_number, first)) and any(map(_is_name, first)):
+    if not any(map(is_number, first)) and any(map(is_name, first)):
         repeats = _repeats(first, rows.iloc[1:])
         if not repeats.any():
             return True

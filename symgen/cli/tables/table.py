@@ -23,7 +23,7 @@ from symgen.cli.tables.numerals import (
     read_number,
     read_plain_numbers,
 )
-from symgen.cli.tables.outline import Outline, joined, outlines_of
+from symgen.cli.tables.outline import Outline, is_name, joined, outlines_of
 from symgen.runtime.errors import SymgenError, listed
 
 EVIDENCE = 10_000
@@ -75,7 +75,13 @@ class DataTable:
 
     def filled(self, column: int) -> tuple["DataTable", np.ndarray]:
         """The rows that have a value in a column, and their positions."""
-        cells = self._body[column]
+        cells, (label, *others) = self._body[column], self._body.iloc[-1]
+        is_alone = others and all(isinstance(cell, str) and not cell for cell in others) and is_name(label)
+        if is_alone and (self._body.iloc[:, 0] == label).sum() == 1:
+            raise SymgenError(
+                f"{self.source}, {self.line(-1)} holds only {label!r}, and may be a footer. Pass --skip-footer 1 if "
+                "it is one, or else write NA for its missing value."
+            )
         is_gap = cells.map(lambda cell: pd.isna(cell) or (is_missing(str(cell)) and cell != UNCALCULATED))
         rows = np.flatnonzero(~is_gap.to_numpy(bool))
         outline = Outline(replace(self._cells, grid=self._body.iloc[rows]), self._names)
