@@ -278,7 +278,11 @@ def test_the_callers_arrays_can_change_after_a_fit(count):
 
 @pytest.mark.parametrize(
     ("name", "data", "arguments", "by_row"),
-    [("factor_analysis", WINE, {"q": 2}, "z"), ("ppca", WINE, {"q": 2}, "z"), ("clusters", BLOBS, MIXTURE, "k")],
+    [
+        ("factor_analysis", WINE, {"q": 2}, "z"),
+        ("ppca", WINE, {"q": 2}, "z"),
+        ("clusters", np.r_[BLOBS, 9 - BLOBS], MIXTURE, "k"),
+    ],
 )
 def test_dask_agrees_with_memory(name, data, arguments, by_row):
     here, there = (fitted(name, own, **arguments) for own in (data, da.from_array(data, chunks=len(data) // 3)))
@@ -286,6 +290,12 @@ def test_dask_agrees_with_memory(name, data, arguments, by_row):
     assert repr(pickle.loads(pickle.dumps(there))) == repr(there)
     with pytest.raises(sg.SymgenError, match="has a value for each row"):
         there.latent[by_row]
+
+
+def test_a_fit_goes_on_from_its_pilot_to_all_the_rows():
+    rows = np.vstack([BLOBS, BLOBS[:, ::-1], 10 - BLOBS]) @ [[1, 0], [0.1, 1]]
+    bounds = [fitted("clusters", rows, seed=seed, **MIXTURE | {"nu": 400}).bound for seed in range(5)]
+    assert np.ptp(bounds) < 1e-3
 
 
 def test_dask_is_refused_where_statistics_do_not_merge():

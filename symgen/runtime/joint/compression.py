@@ -30,8 +30,8 @@ def whole_and_pilot(seen: Observations, random: np.random.Generator) -> tuple[Sw
     """The sweeps for all the data, and those on which starts are compared. They may be the same."""
     kernels, state, rows = seen.kernels, seen.state, seen.sample.rows
     if kernels.quadratic == "" and (len(rows) ** 2 > 4 * rows.size or is_distant(rows)):
-        few = _as_rows(kernels, state, *_with_same_moments(rows))
-        return (whole := Sweeps(kernels, few, is_compressed=True)), whole
+        state = _as_rows(kernels, state, *_with_same_moments(rows))
+        return (whole := Sweeps(kernels, state, is_compressed=True)), whole
     if len(rows) <= _PILOT_ROWS and not is_distant(rows):
         return (whole := Sweeps(kernels, state)), whole
     whole = Sweeps(kernels, state, [_ByClass(kernels, rows)], True) if kernels.quadratic else Sweeps(kernels, state)
@@ -49,7 +49,9 @@ def _some_rows(rows: Rows, size: int, count: float, random: np.random.Generator)
     seed = int(random.integers(2**63))
 
     def drawn(block: Block) -> list[Block]:
-        chances = np.random.default_rng([seed, block.start]).random(len(block))
+        # Each row has its own number of one stream, however the rows are partitioned.
+        places = np.arange(len(block)) if block.kept is None else block.kept
+        chances = np.random.Generator(np.random.PCG64(seed).advance(int(block.start))).random(places[-1] + 1)[places]
         weights = 1.0 if block.weights is None else block.weights
         shares = np.minimum(size / count * weights, 1)
         return [block.weighted((chances < shares) / shares)]

@@ -148,10 +148,11 @@ class Search:
             fall = -np.diff(found.history).min()
             is_rounding = fall < 1e-6 * (sweeps.count + abs(found.history[-1]))
             require(is_rounding, "the objective falls, as floating point runs out of digits", Breakdown)
-            # Next to an end, a step of EM gains less than rounding loses.
-            if fall > 0 and cycles == _PLAIN_CYCLES:
+            if found.history[-1] < found.history[0]:  # Next to an end, a step gains less than rounding loses.
                 return EmOptimum(before.params, before.history or found.history[:1], found.converged)
-            return replace(found, history=[*before.history[:-1], *found.history])
+            history = np.array([*before.history[:-1], *found.history])
+            is_kept = history <= np.minimum.accumulate(history[::-1])[::-1]
+            return replace(found, history=history[is_kept].tolist())
 
         try:
             if kernels.has_coupled_labels:
