@@ -16,12 +16,15 @@ _POINTS_FOR_DRAWS = 512
 def ancestral_draws(joint: Joint, arrays: Arrays) -> dict[str, tuple[Statement, ...] | str]:
     """By variable: its statements, or why there are none."""
     found: dict[str, tuple[Statement, ...] | str] = {}
+    likelihood_terms = [own.name for own in joint.graph.draws if not own.family.normalised]
     for k, factor in enumerate(joint.factors):
         node, terms = factor.node, [Term(total(factor.terms))]
         if feedback := [
             other.node.name for other in joint.factors[k + 1 :] if holds(terms[0].body, [other.node.entry])
         ]:
             found[node.name] = f"it and {feedback[0]} feed back into each other from row to row"
+        elif node.name in likelihood_terms:
+            found[node.name] = "its family is a likelihood term, with normalised=False"
         elif factor.constraints or (own := conditional(factor.terms, node, Setting(joint, arrays))) is None:
             found[node.name] = "its family gives no way to draw its entries"
         else:

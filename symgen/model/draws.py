@@ -1,6 +1,7 @@
 """One variable of a model: `draw`, and the `pick` and `previous` in its arguments."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import sympy as sp
 from symgen.model.family import Family
 from symgen.model.reading import bounded, exact
 from symgen.runtime.errors import SymgenError, listed, require
-from symgen.runtime.names import by_declared_name, name_of
+from symgen.runtime.names import ByName, by_declared_name, name_of
 
 VARIABLES = (sp.Symbol, sp.MatrixSymbol, sp.IndexedBase)
 PREVIOUS = "previous("
@@ -103,10 +104,7 @@ def draw(variable: Any, family: Family, /, per: Any = None, first: Any = None, *
     require(isinstance(family, Family), f"{name} is drawn from a Family, such as catalog.normal, not {family!r}.")
     require(per is None or isinstance(per, sp.Symbol), f"per is a size symbol, such as n. For {name} it is {per!r}.")
     require(first is None or isinstance(first, Mapping), f"first maps the family's parameters to values, for {name}.")
-    require(
-        len(family.data) == 1 and family.normalised,
-        f"{name} needs a normalised family of one variable. Give each variable a draw of its own.",
-    )
+    family = _of_one_variable(family, name, arguments)
     taken = [name_of(key) for key in (*family.params, *family.given, *family.known)]
     stated, changed = (by_declared_name(taken, own) for own in (arguments, first))
     stated = dict(family.values) | stated
@@ -116,6 +114,27 @@ def draw(variable: Any, family: Family, /, per: Any = None, first: Any = None, *
         raise SymgenError(f"The draw of {name} has no value for {listed(missing)}. Pass each by name.")
     stated, changed = ({key: _argument(value, key, name) for key, value in own.items()} for own in (stated, changed))
     return Draw(variable, family, per, {key: stated[key] for key in taken}, None if first is None else stated | changed)
+
+
+def _of_one_variable(family: Family, name: str, arguments: Mapping[str, Any]) -> Family:
+    """In a likelihood term, the other observed variables are covariates, as an indicator of censoring is."""
+    if len(family.data) == 1:
+        return family
+    require(
+        not family.normalised,
+        f"The family of {name} has several variables. Give each variable a draw of its own, given the earlier ones.",
+    )
+    passed = by_declared_name(family.data, arguments)
+    others = {key: space for key, space in family.data.items() if name_of(key) in passed}
+    require(
+        len(others) == len(family.data) - 1,
+        f"The family of {name} observes {listed(list(map(name_of, family.data)))}. Pass all but one of those as "
+        "arguments, and declare their values in given.",
+    )
+    single = copy(family)
+    single.data = ByName({key: space for key, space in family.data.items() if key not in others})
+    single.given = ByName({**family.given, **others})
+    return single
 
 
 def _argument(value: Any, key: str, name: str) -> sp.Basic:

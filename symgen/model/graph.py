@@ -61,6 +61,12 @@ class Graph:
         require(self.data, "A Model needs an observed variable, as in data=[x].")
         for name in self.data:
             require(roles.get(name) == "draws", f"{name} is in data and has no draw. Draw it, or put it in given.")
+        for own in draws:
+            require(
+                own.family.normalised or own.name in self.data,
+                f"The family of {own.name} has normalised=False, so it is a likelihood term, and serves only for data. "
+                "Give a latent variable a density.",
+            )
         parts = [part for own in draws for whole in own.references for part, _ in whole.parts() if not part.inner]
         used = {part.name for part in parts}
         variables = [*(own.variable for own in draws), *self.params, *self.given, *self.known]

@@ -2,16 +2,38 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import sympy as sp
 from sympy.matrices.expressions.applyfunc import ElementwiseApplyFunction
 
 from symgen.model.draws import Draw, Reference, axes_of, used_in
+from symgen.model.family import Family
 from symgen.model.joint import Joint
+from symgen.model.model import model_of
 from symgen.model.nodes import family_axes, is_entrywise
+from symgen.runtime.errors import SymgenError
 from symgen.runtime.names import name_of
+from symgen.verify.checker import Checker
+from symgen.verify.claims import Fault
 from symgen.verify.evaluate import mp, value_of
+from symgen.verify.family import check_density
+
+_DENSITIES: WeakSet[Family] = WeakSet()
+"""The families that have passed."""
+
+
+def check_drawn_family(own: Draw) -> None:
+    """A wrong constant would bias every estimate. A draw's family need not be identifiable by itself."""
+    if own.family not in _DENSITIES:
+        try:
+            check_density(Checker(model_of(own.family)))
+        except Fault:
+            raise
+        except SymgenError as refusal:
+            raise SymgenError(f"In the draw of {own.name}: {refusal}") from None
+        _DENSITIES.add(own.family)
 
 
 def declared_log_joint(joint: Joint, values: Mapping[str, Any]) -> Any:

@@ -25,12 +25,16 @@ TOLERANCE = 2e-4
 
 
 def check_family(checker: Checker) -> None:
+    check_density(checker)
+    check_identifiability(checker)
+
+
+def check_density(checker: Checker) -> None:
     members = checker.members if checker.points.all_scalar else checker.members[:4]
     for member in members:
         _check_values(checker, member)
     if checker.model.family.normalised:
         _check_totals(checker, members)
-    check_identifiability(checker)
 
 
 def _at(values: Values, variables: tuple[Variable, ...]) -> str:

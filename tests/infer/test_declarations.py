@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sympy as sp
 
 import symgen as sg
 from symgen import catalog as cat
@@ -35,6 +36,10 @@ MISTAKES = {
         normal(y, pick(a, k)),
     ],
     r"theta uses previous\(theta\), which a first row lacks.* first=": [normal(theta, previous(theta)), normal(y)],
+    "u has normalised=False.* only for data": [
+        draw(u, cat.censored_exponential, lambda_=1, delta=1),
+        normal(y, u),
+    ],
     "y is data.* per=n": [normal(y, per=None)],
 }
 
@@ -48,7 +53,6 @@ def test_a_mistake_in_a_declaration_is_named(message):
 @pytest.mark.parametrize(
     "verb, name, message",
     [
-        (sg.em, "crossed", r"posterior of a and b, and the term .*a\[g\[j\]\].* Use sg.variational"),
         (sg.em, "Bradley-Terry", "conditional of a .* not quadratic.* Use sg.gibbs, with a prior on u"),
         (sg.em, "uniform end", "an end that moves with theta.* Use sg.gibbs"),
         (sg.gibbs, "linear", "w, a and s are in params. Draw each from a prior"),
@@ -60,6 +64,13 @@ def test_a_mistake_in_a_declaration_is_named(message):
 def test_a_verb_that_does_not_apply_names_one_that_does(verb, name, message):
     with pytest.raises(sg.SymgenError, match=message):
         verb(inventions.declared(name, estimated=verb is not sg.variational))
+
+
+def test_a_family_with_a_wrong_constant_is_refused():
+    careless = sg.Family(sp.exp(-a * u), data={u: sg.Positive}, params={a: sg.Positive})
+    model = sg.Model(draw(u, careless, per=n, a=a), normal(y, u), data=[y], params={a: sg.Positive})
+    with pytest.raises(sg.SymgenError, match="In the draw of u: This is not a density: it integrates to"):
+        sg.em(model)
 
 
 def test_weights_and_a_missing_value_are_refused():

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy import sparse, stats
+import sympy as sp
+from scipy import optimize, sparse, stats
 
 import symgen as sg
-from tests.infer import models
+from tests.infer import inventions, models
 
 pytestmark = pytest.mark.sweep(one_in=5)
 
@@ -102,3 +103,34 @@ def test_probit_by_augmentation_against_quadrature(random):
     fit = sg.gibbs(models.probit()).compile().fit(outcomes, x=rows)
     error = np.sqrt(fit.latent["w"].variance / fit.ess["w"])
     assert np.all(abs(fit.latent["w"].mean - np.average(grid, 0, weights)) < 4 * error)
+
+
+def test_crossed_effects_reach_the_dense_likelihoods_maximum(random):
+    g, h = random.integers(0, 6, 60), random.integers(0, 5, 60)
+    values = random.normal(size=6)[g] + random.normal(size=5)[h] + random.normal(size=60) / 2
+    fit = sg.em(inventions.declared("crossed", estimated=True)).compile().fit(values, g=g, h=h)
+
+    def covariance(point):
+        return np.tensordot(np.exp(point[1:]), [g[:, None] == g, h[:, None] == h, np.eye(60)], 1)
+
+    best = optimize.minimize(lambda p: -stats.multivariate_normal.logpdf(values - p[0], cov=covariance(p)), np.zeros(4))
+    assert fit.log_likelihood == pytest.approx(-best.fun, abs=1e-6)
+    for name, labels, variance in (("a", g, np.exp(best.x[1])), ("b", h, np.exp(best.x[2]))):
+        across = variance * np.eye(labels.max() + 1)[labels]
+        gain = np.linalg.solve(covariance(best.x), across)
+        assert fit.latent[name].mean == pytest.approx((values - best.x[0]) @ gain, abs=1e-3)
+        assert fit.latent[name].variance == pytest.approx(variance - (across * gain).sum(axis=0), abs=1e-3)
+
+
+def test_censored_lifetimes_update_a_gamma_prior():
+    n, t, seen, rate = sp.symbols("n t seen rate")
+    model = sg.Model(
+        sg.draw(rate, sg.catalog.gamma, alpha=2, beta=1),
+        sg.draw(t, sg.catalog.censored_exponential, per=n, lambda_=rate, delta=seen),
+        data=[t],
+        given={seen: sg.Binary},
+    )
+    fit = sg.variational(model).compile().fit([1.0, 2.5, 4.0], seen=[1, 1, 0])
+    assert fit.latent["rate"].mean == pytest.approx((2 + 2) / (1 + 7.5))
+    with pytest.raises(sg.SymgenError, match="cannot sample t: .* likelihood term"):
+        fit.sample(3, seen=[1, 1, 0])

@@ -88,7 +88,10 @@ class ConditionalSteps:
             symbol_of(entry): sp.Eq(self._scalar(own, entry), self._scalar(own, index), evaluate=False)
             for index, entry in own.kernel.labels.items()
         }
-        outer = [labels.get(node.symbol, copy_of(self.write, node)) for node in own.setting.outer]
+        outer = [
+            labels.get(node.symbol, (copy_of if node.plate == own.node.plate else whole)(self.write, node))
+            for node in own.setting.outer
+        ]
         return [*outer, *(() if self.is_factor else self.given)]
 
     def _density(self, own: Conditional, subject: sp.Basic) -> sp.Expr:

@@ -33,6 +33,7 @@ from symgen.teach.joint.worksheet import pages_of
 from symgen.teach.verdict import Verdict
 from symgen.teach.working import Working
 from symgen.verify.boxes import Reference, checked
+from symgen.verify.declared import check_drawn_family
 
 
 def require_model(model: object, verb: str) -> None:
@@ -49,6 +50,8 @@ class JointDerivation(Derivation):
 
     def __init__(self, model: Model, subject: str, solve: Callable[[Joint], Any]) -> None:
         """`solve` gives the algorithm for the model, and again for the model with gaps in its data."""
+        for own in model.joint.graph.draws:
+            check_drawn_family(own)
         self.model, self._solve, self._solution = model, solve, solve(model.joint)
         self._iteration, arrays = self._solution.iteration, self._solution.setting.arrays
         super().__init__(TensorWriter(model.joint, arrays), subject, ())

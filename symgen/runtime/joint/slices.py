@@ -4,13 +4,14 @@ Along a line it steps out and shrinks (Neal, 2003). A block that the warm-up fin
 whole, around an ellipse (Nishihara, Murray and Adams, 2014).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from symgen.runtime.joint.elementary import IMPOSSIBLE, Unbounded
+from symgen.runtime.joint.no_closed_form import LogKernel
 from symgen.runtime.ranges import Range
 
 _MOST_WIDTHS = 12
@@ -22,8 +23,6 @@ _FREEDOM = 10
 _LEAST_TURN = 0.5
 """The mean of 1 - cos(angle) from which ellipses alone serve. Independent draws have 1."""
 _RESTARTS = 20
-
-LogDensity = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass
@@ -59,7 +58,7 @@ def slice_draws(
     shape: tuple[int, ...],
     allowed: Range,
     coupled: str,
-    kernel: LogDensity,
+    kernel: LogKernel,
     is_warming: bool,
     steps: SliceSteps | None,
 ) -> tuple[np.ndarray, SliceSteps]:
@@ -112,7 +111,7 @@ def _moved_together(shape: tuple[int, ...], block: tuple[int, ...], is_chain: bo
 
 
 def _restarted(
-    random: np.random.Generator, log_density: LogDensity, t: np.ndarray, logs: np.ndarray
+    random: np.random.Generator, log_density: LogKernel, t: np.ndarray, logs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where a value is impossible, as a start may be, the best of a few from far and near."""
     is_stuck = logs < IMPOSSIBLE
@@ -125,7 +124,7 @@ def _restarted(
 
 def _along(
     random: np.random.Generator,
-    log_density: LogDensity,
+    log_density: LogKernel,
     t: np.ndarray,
     logs: np.ndarray,
     direction: np.ndarray,
@@ -149,7 +148,7 @@ def _along(
 
 
 def _around_ellipse(
-    random: np.random.Generator, log_density: LogDensity, t: np.ndarray, logs: np.ndarray, *principal: np.ndarray
+    random: np.random.Generator, log_density: LogKernel, t: np.ndarray, logs: np.ndarray, *principal: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The density is a Student's t times a remainder. Given its scale the t is Gaussian, which an ellipse preserves."""
     centre, axes, inverse = principal
@@ -174,7 +173,7 @@ def _around_ellipse(
 
 
 def _shrunk(
-    random: np.random.Generator, logs_at: LogDensity, level: np.ndarray, low: np.ndarray, high: np.ndarray, moves: Any
+    random: np.random.Generator, logs_at: LogKernel, level: np.ndarray, low: np.ndarray, high: np.ndarray, moves: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """A place between the ends that is above the level, and its value. Each miss becomes an end, and zero is inside."""
     trial, waiting = np.zeros(level.shape), moves

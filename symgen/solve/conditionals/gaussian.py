@@ -120,7 +120,7 @@ class Gaussian(Conditional):
             self.coordinates.append(Coordinate(self.node.entry, Real, curvature))
             return True
         moment = Moment("covariance" if axis else "variance", (self.node.entry,))
-        is_plain = self.shared == 1 and not self.shared_matrices and not self.is_cut
+        is_plain = self.shared == 1 and not self.shared_matrices and not self.is_cut and not outer
         self.covariance = inverse / self.shared * sp.Mul(*map(_inverted, self.shared_matrices.values()))
         if is_plain:
             self.covariance = self.define(self.derived, moment.kind, inverse, axis, moment=moment, symmetric=bool(axis))
@@ -166,10 +166,13 @@ class Gaussian(Conditional):
         """Add the part of the mean that is linear in an outer variable."""
         node = self.setting.joint.nodes[symbol_of(variable).name]
         copies = {entry.args[1 : 1 + node.plates] for term in first for entry in occurrences(term.body, variable)}
-        if len(copies) != 1 or not set(free_indices(sp.Tuple(*next(iter(copies))))) <= set(self.kernel.copies):
+        # Where effects are crossed, each copy here depends on all the copies there.
+        is_one = len(copies) == 1 and set(free_indices(sp.Tuple(*next(iter(copies))))) <= set(self.kernel.copies)
+        if not is_one and node.plate == self.setting.joint.rows:  # Its precision would be n by n.
             return False
-        own = tuple(fresh_index(size) for size in node.sizes[node.plates :])
-        entry = node.at(*copies.pop(), *own)
+        lead = copies.pop() if is_one else ()
+        own = tuple(fresh_index(size) for size in node.sizes[len(lead) :])
+        entry = node.at(*lead, *own)
         slope = total(gradient(first, entry))
         if node.space.definite or node.space.categorical or self.holds_outer(slope):
             return False
