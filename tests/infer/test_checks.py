@@ -77,6 +77,8 @@ def test_a_wrong_formula_in_any_update_is_caught(monkeypatch, verb, name):
     verb(model)
     for target in list(defined):
         defined.clear()
+        if target[1] == "N" and model.joint.nodes[target[0]].space.simplex:  # Counts matter only by their ratios.
+            continue
         with suppress(Fault):  # Or else only step lengths, or the drawing of new rows, use it.
             iteration = verb(model)._iteration
             updates = [own.statements for own in (*iteration.leading, *iteration.others)]

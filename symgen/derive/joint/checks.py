@@ -35,7 +35,8 @@ from symgen.verify.claims import Fault, fault
 
 _QUADRATURE_TOLERANCE = 1e-4
 _DRAWS, _STANDARD_ERRORS = 2000, 6
-_NUDGE = 1e-3
+_NUDGES = (-3e-2, -1e-3, 1e-3, 3e-2)
+"""Relative to the value."""
 _LARGEST = 1e5
 """An estimate beyond this, or a scale below its inverse, on values near one, shows that the rows are too few."""
 _NO_TRIAL = "no values were found at which the model's density is positive"
@@ -196,10 +197,10 @@ class _AscentCheck:
         random = np.random.default_rng(0)
         for key, allowed, *_ in updater.coordinates:
             value = np.asarray(state[key])
-            change = _NUDGE * random.standard_normal(value.shape)
+            change = random.uniform(0.5, 1, value.shape) * random.choice([-1, 1], value.shape)
             change = (change + change.mT) * abs(value).min() if allowed.definite else change * abs(value)
-            for sign in (-1, 1):
-                moved = allowed.stepped(value, sign * change)
+            for nudge in _NUDGES:
+                moved = allowed.stepped(value, nudge * change)
                 try:
                     gain = self._bound(refresh(state | {key: moved})) - level
                 except SymgenError:
