@@ -134,3 +134,16 @@ def test_censored_lifetimes_update_a_gamma_prior():
     assert fit.latent["rate"].mean == pytest.approx((2 + 2) / (1 + 7.5))
     with pytest.raises(sg.SymgenError, match="cannot sample t: .* likelihood term"):
         fit.sample(3, seen=[1, 1, 0])
+
+
+def test_a_latent_that_is_normal_in_its_logarithm():
+    n, u, y, m, s = sp.symbols("n u y m s")
+    model = sg.Model(
+        sg.draw(u, sg.catalog.lognormal, per=n, mu=m, sigma=1),
+        sg.draw(y, sg.catalog.lognormal, per=n, mu=sp.log(u), sigma=s),
+        data=[y],
+        params={m: sg.Real, s: sg.Positive},
+    )
+    logs = np.array([1, 3, -2, 4, 0.0])
+    fit = sg.em(model).compile().fit(np.exp(logs))
+    assert [fit.params["m"], 1 + fit.params["s"] ** 2] == pytest.approx([logs.mean(), logs.var()], rel=1e-6)

@@ -50,6 +50,12 @@ class GaussianIntegrand(ScalarIntegrand):
     def peak(self) -> ClosedForm | None:
         return self._at(self.constants["m"], *self.margins)
 
+    def expectation(self, function: sp.Expr) -> ClosedForm | None:
+        if (found := self._coordinates(function)) is None:
+            return super().expectation(function)
+        (p, m), ((linear, square), constant) = self.constants.values(), found
+        return ClosedForm(multiplied_out(constant + linear * m + square * (m**2 + 1 / p)))
+
     def _standard(self, standard: sp.Expr) -> tuple[Standard, sp.Expr]:
         return Standard("standard_normal", "ndtri"), self.constants["m"] + standard / sp.sqrt(self.constants["p"])
 
