@@ -31,7 +31,7 @@ class _Plain(StrPrinter):
                 return f"log(det({expr.name}))"
             case "Before":
                 return f"{show(expr.args[0])} - 1"
-            case "Wall":
+            case "LogStep":
                 return f"log(Heaviside({show(expr.args[0])}))"
             case "Delta":
                 return f"({show(expr.args[0])} == {show(expr.args[1])})"

@@ -41,7 +41,7 @@ class Before(sp.Expr):
     is_number = False
 
 
-class Wall(sp.Function):
+class LogStep(sp.Function):
     """The logarithm of a step: 0 where the argument is not negative, and minus infinity elsewhere."""
 
     is_real = True

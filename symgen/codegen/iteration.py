@@ -11,18 +11,18 @@ from symgen.algebra.nodes import holds, symbol_of
 from symgen.algebra.spaces import SIDES, Space
 from symgen.algebra.tensors import Term, partial, terms_of, total
 from symgen.codegen.ranges import range_source
-from symgen.codegen.sparse import CELL_COLUMNS, CELL_ROWS, CELLS, Cells, NotSparse, in_tables, is_of_lookups
+from symgen.codegen.sparse import CELL_COLUMNS, CELL_ROWS, CELLS, NonzeroCells, NotSparse, in_tables, is_of_lookups
 from symgen.codegen.statements import Routine, names_of, routine_sources
 from symgen.infer.ancestral import ancestral_draws
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
-from symgen.record.arrays import Arrays
+from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Coordinate, Define, Iteration, Normalise, Statement, Update
 from symgen.solve.conditionals.gaussian import is_smooth
 
 
 def iteration_source(
-    joint: Joint, arrays: Arrays, iteration: Iteration, title: str, with_gaps: str | None = None
+    joint: Joint, arrays: ArrayNames, iteration: Iteration, title: str, with_gaps: str | None = None
 ) -> str:
     """`with_gaps` is the source for the same model where data may be missing."""
     try:
@@ -32,7 +32,7 @@ def iteration_source(
 
 
 class _Module:
-    def __init__(self, joint: Joint, arrays: Arrays, iteration: Iteration, sparse: bool) -> None:
+    def __init__(self, joint: Joint, arrays: ArrayNames, iteration: Iteration, sparse: bool) -> None:
         self._joint, self._arrays, self._iteration, self._names = joint, arrays, iteration, names_of(joint, arrays)
         self._is_sampler, self._routines = iteration.kind == "gibbs", list[Routine]()
         self._inline: dict[bool, dict[sp.Expr, sp.Expr]] = {False: {}, True: {}}
@@ -123,11 +123,11 @@ class _Module:
         """By Fisher's identity, which needs every factor at its best for the parameters."""
         iteration, params = self._iteration, self._joint.having("params")
         is_exact = not self._totals and all(own.nodes[0] in params for own in iteration.others)
-        if not (params and is_exact and iteration.energy is not None):
+        if not (params and is_exact and iteration.expected_log_joint is not None):
             return {}
-        if not is_smooth(iteration.energy, [node.entry for node in params]):
+        if not is_smooth(iteration.expected_log_joint, [node.entry for node in params]):
             return {}
-        terms, statements = terms_of(iteration.energy), {}
+        terms, statements = terms_of(iteration.expected_log_joint), {}
         for node in params:
             slope = total(Term(partial(term.body, node.entry), term.summed) for term in terms)
             statements[self._names[node.symbol]] = Define(self._arrays.new("gradient", node.indices), slope)
@@ -143,7 +143,8 @@ class _Module:
                 found.append(own)
                 continue
             steps, inline = in_tables(own, self._arrays, self._names)
-            self._totals += [(own.count, symbol_of(steps[-1].outputs[0]))] * is_split
+            if is_split:
+                self._totals.append((own.count, symbol_of(steps[-1].outputs[0])))
             if self._is_sampler:
                 steps += [Define(name, value) for name, value in inline.items()]
             else:
@@ -215,7 +216,7 @@ class _Module:
                 found[field] = self._results(field, "What must not be negative.", own)
         return found
 
-    def _cells(self) -> Cells | None:
+    def _cells(self) -> NonzeroCells | None:
         counts = {count for count, _ in self._totals}
         if not (self._sparse and len(counts) == 1 and isinstance(own := counts.pop(), Entry) and len(own.indices) == 2):
             return None
@@ -223,7 +224,7 @@ class _Module:
             self._names.add_label(symbol, size)
         for symbol in (CELL_ROWS, CELL_COLUMNS, CELLS):
             self._names.bind(symbol, symbol.name[1:])
-        return Cells(own, tuple(symbol for _, symbol in self._totals))
+        return NonzeroCells(own, tuple(symbol for _, symbol in self._totals))
 
 
 def _plain(expr: sp.Expr) -> str:
@@ -238,7 +239,7 @@ def _range(space: Space) -> str:
 
 
 def _block(opening: str, items: Sequence[str], closing: str) -> str:
-    return opening + "".join(f"\n{indent(item, '    ')}," for item in items) + "\n" * bool(items) + closing
+    return opening + "".join(f"\n{indent(item, '    ')}," for item in items) + ("\n" if items else "") + closing
 
 
 def _mapping(sources: Mapping[str, str]) -> str:

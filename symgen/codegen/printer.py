@@ -26,7 +26,7 @@ FUNCTIONS = {
     "ceiling": "np.ceil",
     "Mod": "np.mod",
     "Heaviside": "np.heaviside",
-    "Wall": "log_step",
+    "LogStep": "log_step",
     "loggamma": "special.gammaln",
     "besseli": "special.iv",
     "besselj": "special.jv",

@@ -10,7 +10,7 @@ from symgen.algebra.nodes import holds, outermost, symbol_of
 from symgen.algebra.tensors import Term, indices_of, occurrences, total
 from symgen.codegen.printer import Names
 from symgen.codegen.tensors import WEIGHTS
-from symgen.record.arrays import Arrays
+from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Define, Normalise, Run, Statement, Tabulated
 
 CELLS = sp.Symbol("#cell_count", positive=True)
@@ -39,7 +39,7 @@ def _table(term: sp.Expr, axes: Sequence[Index]) -> tuple[sp.Expr, dict[sp.Expr,
     return term.xreplace(picks), picks
 
 
-def in_tables(own: Normalise, arrays: Arrays, names: Names) -> tuple[list[Statement], dict[sp.Expr, sp.Expr]]:
+def in_tables(own: Normalise, arrays: ArrayNames, names: Names) -> tuple[list[Statement], dict[sp.Expr, sp.Expr]]:
     """exp(a + b)/Z as exp(a) exp(b)/Z: the statements for the tables and for Z, and what then stands for each name."""
     statements: list[Statement] = []
     products, shifts, shared = [], sp.S.Zero, indices_of(own.log_total)
@@ -70,7 +70,7 @@ def in_tables(own: Normalise, arrays: Arrays, names: Names) -> tuple[list[Statem
 
 
 @dataclass(frozen=True)
-class Cells:
+class NonzeroCells:
     """A table of counts, and the arrays that matter only where it is not zero, as lists over those cells."""
 
     counts: sp.Expr

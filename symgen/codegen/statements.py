@@ -12,10 +12,10 @@ from symgen.algebra.tensors import indices_of
 from symgen.codegen.bundle import run
 from symgen.codegen.printer import Names
 from symgen.codegen.ranges import range_source
-from symgen.codegen.sparse import Cells
+from symgen.codegen.sparse import NonzeroCells
 from symgen.codegen.tensors import BATCH, EARLIER, ROW_COUNT, WEIGHTS, Scope
 from symgen.model.joint import FIRST, LATER, Joint
-from symgen.record.arrays import Arrays
+from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Define, Extent, Normalise, Run, Statement, Tabulated
 from symgen.solve.conditionals.base import RANDOM
 from symgen.solve.conditionals.chains import FILTERED
@@ -34,7 +34,7 @@ class Routine:
     """Arrays that are never made, with what stands for them."""
 
 
-def names_of(joint: Joint, arrays: Arrays) -> Names:
+def names_of(joint: Joint, arrays: ArrayNames) -> Names:
     names = Names()
     for symbol in (WEIGHTS, EARLIER, ROW_COUNT, BATCH, FIRST, LATER, RANDOM, FILTERED, WARMING):
         names.bind(symbol, symbol.name[1:])
@@ -76,7 +76,7 @@ def routine_sources(
     routines: Iterable[Routine],
     kept: Collection[sp.Expr] = (),
     weighted: bool = False,
-    cells: Cells | None = None,
+    cells: NonzeroCells | None = None,
 ) -> list[str]:
     """`kept` are arrays to return even where no routine reads them."""
     routines = [_inlined(routine) for routine in routines]
@@ -101,7 +101,9 @@ def _is_draw(statement: Statement) -> bool:
     return isinstance(statement, Run) and RANDOM in statement.inputs
 
 
-def compiled_steps(joint: Joint, arrays: Arrays, routines: Sequence[Routine]) -> list[Callable[..., dict[str, Any]]]:
+def compiled_steps(
+    joint: Joint, arrays: ArrayNames, routines: Sequence[Routine]
+) -> list[Callable[..., dict[str, Any]]]:
     """Functions that keep every array, under the keys that the model's estimator has."""
     names = names_of(joint, arrays)
     scope = run("\n\n".join(routine_sources(joint, names, routines, list(arrays.typical))))
@@ -110,7 +112,7 @@ def compiled_steps(joint: Joint, arrays: Arrays, routines: Sequence[Routine]) ->
 
 def compiled_value(
     joint: Joint,
-    arrays: Arrays,
+    arrays: ArrayNames,
     statements: Sequence[Statement],
     value: sp.Expr,
     axes: Sequence[Any] = (),
@@ -132,7 +134,13 @@ def _inlined(routine: Routine) -> Routine:
 
 class _Writer:
     def __init__(
-        self, joint: Joint, names: Names, routine: Routine, random: set[sp.Symbol], weighted: bool, cells: Cells | None
+        self,
+        joint: Joint,
+        names: Names,
+        routine: Routine,
+        random: set[sp.Symbol],
+        weighted: bool,
+        cells: NonzeroCells | None,
     ) -> None:
         """`random` are the arrays that a batched routine has several of."""
         batched = set(random) if routine.batched else set()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from symgen.algebra.nodes import holds
 from symgen.algebra.tensors import Term, total
 from symgen.model.joint import Joint
-from symgen.record.arrays import Arrays
+from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Run, Statement
 from symgen.solve.conditionals.base import Setting
 from symgen.solve.conditionals.conditional import conditional
@@ -13,7 +13,7 @@ from symgen.solve.conditionals.conditional import conditional
 _POINTS_FOR_DRAWS = 512
 
 
-def ancestral_draws(joint: Joint, arrays: Arrays) -> dict[str, tuple[Statement, ...] | str]:
+def ancestral_draws(joint: Joint, arrays: ArrayNames) -> dict[str, tuple[Statement, ...] | str]:
     """By variable: its statements, or why there are none."""
     found: dict[str, tuple[Statement, ...] | str] = {}
     likelihood_terms = [own.name for own in joint.graph.draws if not own.family.normalised]

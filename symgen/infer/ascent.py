@@ -14,7 +14,7 @@ from symgen.infer.factorised import Group, expectation, group_of, interact
 from symgen.infer.refusals import no_conditional, no_expectation, no_maximiser, require_fixed_supports
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
-from symgen.record.arrays import Arrays
+from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Define, Iteration, Statement, Update
 from symgen.runtime.errors import SymgenError
 from symgen.solve.conditionals.base import Conditional, NoExpectation, Setting
@@ -64,9 +64,9 @@ class Ascent:
 
     def estimate(self, own: Conditional, but: Collection[sp.Expr] = ()) -> sp.Expr:
         """A parameter's closed form, with its statistics written out `but` for those."""
-        (peak,) = (step.value for step in own.peak() if isinstance(step, Define))
+        (mode_steps,) = (step.value for step in own.mode() if isinstance(step, Define))
         values = {step.name: step.value for step in self.natural[own] if isinstance(step, Define)}
-        value = substituted(peak, {name: part for name, part in values.items() if not holds(name, but)})
+        value = substituted(mode_steps, {name: part for name, part in values.items() if not holds(name, but)})
         return under_binders(value, self._summed_out)
 
     def _summed_out(self, part: sp.Expr) -> sp.Expr:
@@ -96,7 +96,7 @@ class Ascent:
         return sorted(others, key=lambda g: (not is_local(g.nodes[0]), not isinstance(g.members[0], Gaussian)))
 
     @cached_property
-    def energy(self) -> sp.Expr:
+    def expected_log_joint(self) -> sp.Expr:
         """The expected log-joint, which EM calls Q."""
         return self.expect(total(self.terms))
 
@@ -127,7 +127,11 @@ class Ascent:
 
     @cached_property
     def iteration(self) -> Iteration:
-        objective, natural, _ = self.objective, self.natural, (self.energy, self.entropy)  # They ask for expectations.
+        objective, natural, _ = (
+            self.objective,
+            self.natural,
+            (self.expected_log_joint, self.entropy),
+        )  # They ask for expectations.
         functions, results = {}, {}
         for group in self.groups:
             for member in group.members:
@@ -140,7 +144,9 @@ class Ascent:
         ]
         leading = [self._factor(group) for group in self.leading]
         others = [*map(self._factor, self.following), *map(self._maximiser, self.estimates)]
-        return Iteration(self.kind, (*leading, *splits), objective, tuple(others), functions, results, self.energy)
+        return Iteration(
+            self.kind, (*leading, *splits), objective, tuple(others), functions, results, self.expected_log_joint
+        )
 
     def _factor(self, group: Group) -> Update:
         def steps(natural: Callable[[Conditional], list[Statement]]) -> tuple[Statement, ...]:
@@ -163,14 +169,14 @@ class Ascent:
         )
 
     def _maximiser(self, own: Conditional) -> Update:
-        name, peak = own.node.name, own.peak()
-        steps, at_points = (*self.natural[own], *peak), (*own.natural, *peak)
+        name, mode_steps = own.node.name, own.mode()
+        steps, at_points = (*self.natural[own], *mode_steps), (*own.natural, *mode_steps)
         return Update(name, f"The M-step for {name}.", steps, (own.node,), at_points, tuple(own.coordinates))
 
 
 def ascent_of(kind: Kind, joint: Joint, groups: Sequence[Sequence[Node]]) -> Ascent:
     require_fixed_supports(kind, joint)
-    setting = Setting(joint, Arrays(joint))
+    setting = Setting(joint, ArrayNames(joint))
     terms, splits = with_sums_split(joint.terms, setting) if kind == "variational" else (joint.terms, [])
     factors, estimates = [], []
     for nodes in _with_imputed(groups, joint):

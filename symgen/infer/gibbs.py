@@ -14,7 +14,7 @@ from symgen.algebra.tensors import Term, flattened, terms_of, total
 from symgen.infer.refusals import no_closed_form
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
-from symgen.record.arrays import Arrays
+from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Iteration, Update
 from symgen.runtime.errors import SymgenError, listed
 from symgen.solve.conditionals.base import Conditional, Setting
@@ -70,7 +70,7 @@ def sampler_of(joint: Joint) -> Sampler:
             f"Gibbs sampling needs a prior for every unknown, and {listed(params)} {'are' if params[1:] else 'is'} in "
             "params. Draw each from a prior, or move it to known. To estimate it, use sg.em or sg.variational."
         )
-    setting = Setting(joint, Arrays(joint), sampled=True)
+    setting = Setting(joint, ArrayNames(joint), sampled=True)
     terms, splits = with_sums_split(joint.terms, setting)
     conditionals = {node.name: _required(terms, node, setting) for node in joint.having("latent")}
     marginals, left, parents = {}, terms, list[Node]()

@@ -8,10 +8,10 @@ from symgen.algebra.indexed import Holds, Index, free_indices
 from symgen.algebra.nodes import holds, size
 from symgen.algebra.plain import plain
 from symgen.algebra.spaces import Real
-from symgen.algebra.tensors import Term, Wall, total
+from symgen.algebra.tensors import LogStep, Term, total
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
-from symgen.record.arrays import Arrays
+from symgen.record.arrays import ArrayNames
 from symgen.runtime.errors import SymgenError, listed
 from symgen.solve.conditionals.base import Setting
 from symgen.solve.conditionals.conditional import conditional
@@ -39,7 +39,7 @@ def no_conditional(
 ) -> SymgenError:
     """For a variable, or a group of them, that has no factor."""
     joint, names = setting.joint, listed([node.name for node in nodes])
-    trial = Setting(joint, Arrays(joint))
+    trial = Setting(joint, ArrayNames(joint))
     split = with_sums_split(terms, trial)[0]
     if stuck := next((node for node in nodes if conditional(split, node, trial) is None), None):
         return no_closed_form(stuck, split, trial)
@@ -63,7 +63,7 @@ def no_closed_form(node: Node, terms: list[Term], setting: Setting) -> SymgenErr
             "needs one. Give it a conjugate prior, or build it from variables that are real."
         )
     if not kernel.block and kernel.lag is None:
-        step = _shown(_longest([term for term in own if term.body.has(Wall, Holds)] or own))
+        step = _shown(_longest([term for term in own if term.body.has(LogStep, Holds)] or own))
         return SymgenError(f"{opening}, and quadrature does not serve across the steps of {step}. {remedy}")
     coupling = _shown(_longest([term for term in own if _couples(term, node)] or own))
     if awkward := [term for term in own if not may_be_polynomial(term.body, [node.entry])]:
@@ -103,11 +103,11 @@ def no_maximiser(node: Node, terms: list[Term]) -> SymgenError:
 
 def require_fixed_supports(kind: str, joint: Joint) -> None:
     unknowns = [node for node in joint.nodes.values() if node.is_unknown]
-    for wall in sorted(total(joint.terms).atoms(Wall), key=sp.default_sort_key):
-        inside = [node for node in unknowns if holds(wall, [node.entry])]
+    for log_step in sorted(total(joint.terms).atoms(LogStep), key=sp.default_sort_key):
+        inside = [node for node in unknowns if holds(log_step, [node.entry])]
         if inside[1:] or any(node.role == "params" for node in inside):
             raise SymgenError(
-                f"The model needs {plain(wall.args[0])} >= 0, an end that moves with "
+                f"The model needs {plain(log_step.args[0])} >= 0, an end that moves with "
                 f"{listed([node.name for node in inside])}. sg.{kind} cannot move an end across the points that have "
                 f"weight. Use {_sampler(joint)}, or a link that keeps the argument in its space."
             )

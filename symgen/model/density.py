@@ -26,7 +26,7 @@ from symgen.algebra.nodes import holds
 from symgen.algebra.plain import plain
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import SIDES, Space
-from symgen.algebra.tensors import Before, Wall
+from symgen.algebra.tensors import Before, LogStep
 from symgen.model.arguments import Argument, Definite
 from symgen.model.draws import Draw
 from symgen.model.family import Family
@@ -64,9 +64,9 @@ class DrawDensity:
     def log_density(self) -> sp.Expr:
         expr = self._scalar(looked_up(self._model.log_density))
         steps = {step: step.args[0] for step in expr.atoms(sp.Heaviside)}
-        walls = {sp.log(step): Wall(g) for step, g in steps.items()}
-        walls |= {sp.log(1 - step): Wall(-g) for step, g in steps.items()}
-        expr = expand_logs(expr.xreplace(walls), self._signs)
+        log_steps = {sp.log(step): LogStep(g) for step, g in steps.items()}
+        log_steps |= {sp.log(1 - step): LogStep(-g) for step, g in steps.items()}
+        expr = expand_logs(expr.xreplace(log_steps), self._signs)
         if expr.has(sp.Piecewise):
             expr = expand_logs(sp.Add(*map(_by_cases, sp.Add.make_args(expr))), self._signs)
         return expr
@@ -76,15 +76,15 @@ class DrawDensity:
 
     def support(self) -> tuple[Node, sp.Expr]:
         """An end that moves with an unknown is a step in the density. Any other stays in the variable's space."""
-        node, walls, variable = self._node, sp.S.Zero, self._model.data[0]
+        node, log_steps, variable = self._node, sp.S.Zero, self._model.data[0]
         unknowns = [other.entry for other in self._nodes.values() if other.is_unknown]
         for side in (side for side in SIDES if variable.space.end(side).free_symbols and not node.space.categorical):
             end = self._scalar(variable.space.end(side))
             if holds(end, unknowns) or end.has(Before):
-                walls += Wall(side * (end - node.entry))
+                log_steps += LogStep(side * (end - node.entry))
             else:
                 node = replace(node, space=node.space.with_end(side, end, variable.space.is_open(side)))
-        return node, walls
+        return node, log_steps
 
     def constraints(self) -> dict[str, sp.Expr]:
         own = self._model.data_constraints

@@ -12,7 +12,7 @@ from symgen.algebra.integrals.gaussian import LOG_TWO_PI
 from symgen.algebra.nodes import holds
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Real
-from symgen.algebra.tensors import Before, Term, Wall, flattened, occurrences, terms_of, total
+from symgen.algebra.tensors import Before, LogStep, Term, flattened, occurrences, terms_of, total
 from symgen.model.density import DrawDensity
 from symgen.model.draws import Draw, renamed
 from symgen.model.graph import Graph
@@ -23,7 +23,7 @@ FIRST, LATER = (sp.Symbol(name, nonnegative=True) for name in ("#first", "#later
 
 
 @dataclass(frozen=True)
-class Factor:
+class DrawFactor:
     """One draw's part of the joint density."""
 
     node: Node
@@ -40,7 +40,7 @@ class Factor:
 class Joint:
     graph: Graph
     nodes: Nodes
-    factors: tuple[Factor, ...]
+    factors: tuple[DrawFactor, ...]
     signs: Signs
     seen: Mapping[str, sp.Expr] = field(default_factory=dict)
     """Where data may have gaps, by variable: an array that is 0 where its factor is left out."""
@@ -93,13 +93,13 @@ class Joint:
             factors.append(factor)
         return reduce(Joint._imputing, wanted, replace(self, factors=tuple(factors), seen=seen))
 
-    def _is_leaf(self, factor: Factor) -> bool:
+    def _is_leaf(self, factor: DrawFactor) -> bool:
         entry = factor.node.entry
         others = (term for other in self.factors if other is not factor for term in other.terms)
         is_lagged = any(own.has(Before) for term in factor.terms for own in occurrences(term.body, entry))
         return not is_lagged and not any(holds(term.body, [entry]) for term in others)
 
-    def _imputing(self, factor: Factor) -> "Joint":
+    def _imputing(self, factor: DrawFactor) -> "Joint":
         """In a gap, the value is the one filled in plus a latent offset. Elsewhere the offset is a standard normal
         that nothing holds, and so integrates to one."""
         node, nodes = factor.node, copy(self.nodes)
@@ -112,7 +112,7 @@ class Joint:
             for own in self.factors
         ]
         idle = (Term(-(1 - gap) * part / 2, node.indices) for part in (offset.entry**2, LOG_TWO_PI))
-        factors.append(Factor(offset, factor.draw, tuple(terms_of(total(idle))), {}, {}))
+        factors.append(DrawFactor(offset, factor.draw, tuple(terms_of(total(idle))), {}, {}))
         return replace(self, nodes=nodes, factors=tuple(factors), imputed={**self.imputed, node.name: (gap, offset)})
 
 
@@ -128,7 +128,7 @@ def _signs_of(nodes: Nodes) -> Signs:
     return Signs({node.entry: in_numbers(node.space) for node in plain})
 
 
-def _factor(own: Draw, nodes: Nodes, signs: Signs, switch: sp.Expr = sp.S.One) -> Factor:
+def _factor(own: Draw, nodes: Nodes, signs: Signs, switch: sp.Expr = sp.S.One) -> DrawFactor:
     node = nodes[own.name]
     summed = node.indices if is_entrywise(own) else node.indices[: node.plates]
     cases = [(own.arguments, sp.S.One)]
@@ -141,11 +141,11 @@ def _factor(own: Draw, nodes: Nodes, signs: Signs, switch: sp.Expr = sp.S.One) -
         log_density = density.log_density()
         for words, margin in density.margins().items():
             if holds(margin, [other.entry for other in nodes.values() if other.role == "latent"]):
-                log_density += total([Term(Wall(margin), density.own_indices(margin))])
+                log_density += total([Term(LogStep(margin), density.own_indices(margin))])
             else:
                 margins[words] = case * margin
-        nodes[own.name], walls = density.support()
-        pieces = flattened([Term(log_density + walls, summed)], lambda bracket: bracket.has(sp.log, Wall))
+        nodes[own.name], log_steps = density.support()
+        pieces = flattened([Term(log_density + log_steps, summed)], lambda bracket: bracket.has(sp.log, LogStep))
         terms += [term.times(case * switch) for term in pieces]
     # Fresh indices, so that a typical copy's own can be told from them.
-    return Factor(nodes[own.name], own, tuple(flattened([Term(total(terms))])), margins, density.constraints())
+    return DrawFactor(nodes[own.name], own, tuple(flattened([Term(total(terms))])), margins, density.constraints())

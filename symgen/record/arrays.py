@@ -23,7 +23,7 @@ class Moment(NamedTuple):
     """The labels that it is conditional on, each after the index that is its value."""
 
 
-class Arrays:
+class ArrayNames:
     """Names the arrays that a derivation brings in. None collides with the user's, or with another."""
 
     def __init__(self, joint: Joint) -> None:

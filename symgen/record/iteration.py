@@ -132,5 +132,5 @@ class Iteration:
     functions: Mapping[str, tuple[Statement, ...]] = field(default_factory=dict)
     """What a fit computes on demand, by name. Each returns what its `results` name."""
     results: Mapping[str, Mapping[str, sp.Expr]] = field(default_factory=dict)
-    energy: sp.Expr | None = None
+    expected_log_joint: sp.Expr | None = None
     """The expected log-joint. Just after an exact E-step, it has the log-likelihood's gradient."""

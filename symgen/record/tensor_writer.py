@@ -11,9 +11,9 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.algebra.indexed import Across, Delta, Entry, Holds, Index, Over, free_indices, substituted
 from symgen.algebra.nodes import symbol_of
-from symgen.algebra.tensors import Before, InverseEntry, LogDet, Symmetric, Term, Wall, at_indices, indices_of
+from symgen.algebra.tensors import Before, InverseEntry, LogDet, LogStep, Symmetric, Term, at_indices, indices_of
 from symgen.model.joint import FIRST, LATER, Joint
-from symgen.record.arrays import ABSCISSAS, Arrays, Moment
+from symgen.record.arrays import ABSCISSAS, ArrayNames, Moment
 from symgen.record.matrix_form import Link, NoMatrixForm, chained
 from symgen.record.namer import Namer
 from symgen.record.pieces import matrix_product
@@ -40,7 +40,7 @@ class TensorWriter:
     stacked: dict[str, str] = {}
     bars: dict[Any, Line] = {}
 
-    def __init__(self, joint: Joint, arrays: Arrays) -> None:
+    def __init__(self, joint: Joint, arrays: ArrayNames) -> None:
         self.family, self.joint, self.arrays = joint.graph, joint, arrays
         observed = [node.name for node in joint.having("data", "given")]
         self.names = Namer([*arrays.taken, *joint.graph.names.values()], observed, joint.rows.name)
@@ -329,7 +329,7 @@ class TensorWriter:
         if isinstance(expr, Delta):
             sides = sorted(args, key=lambda side: (not isinstance(side, sp.Indexed), side.is_Integer))
             return Indicator(sp.Eq(*sides, evaluate=False))
-        if isinstance(expr, Wall | Holds):
+        if isinstance(expr, LogStep | Holds):
             return (
                 Indicator(args[0]) if isinstance(expr, Holds) else sp.log(Indicator(sp.Ge(args[0], 0, evaluate=False)))
             )

@@ -62,10 +62,10 @@ class _Call:
         self._signature = inspect.signature(function)
         is_needed = not is_estimate and not glossary.used.isdisjoint(glossary.hats)
         data = [v.name for v in model.data] * any(v.name in glossary.used or is_estimate for v in model.data)
-        self._parameters = [v.name for v in model.params] * is_needed
+        self._parameters = [v.name for v in model.params] if is_needed else []
         others = [name for name in (*(v.name for v in model.known), *glossary.multipliers) if name in glossary.used]
         if not data and glossary.size in glossary.used and len(self._signature.parameters) > len(self._parameters):
-            data = [v.name for v in model.data] * (glossary.size not in self._signature.parameters)
+            data = [] if glossary.size in self._signature.parameters else [v.name for v in model.data]
         self.names = [*data, *(v.name for v in model.given), *self._parameters, *others]
         self._sources = self._matched(data)
 

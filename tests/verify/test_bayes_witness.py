@@ -18,7 +18,7 @@ def doubled(result):
     [
         ("exponential", GammaIntegrand, "_log_integral", lambda value: value + sp.Rational(1, 100), "integrates to"),
         ("categorical", DirichletIntegrand, "_log_integral", lambda value: value + sp.log(2), "integrates to"),
-        ("exponential", GammaIntegrand, "peak", doubled, "not the maximum"),
+        ("exponential", GammaIntegrand, "mode", doubled, "not the maximum"),
         ("exponential", GammaIntegrand, "mean", doubled, "posterior mean"),
         ("exponential", GammaIntegrand, "log_expectation", doubled, "predictive"),
     ],

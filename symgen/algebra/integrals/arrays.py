@@ -67,7 +67,7 @@ class DirichletIntegrand(Integrand):
         alpha, total = self.constants["alpha"], self._total(self.constants["alpha"])
         return alpha * (total - alpha) / (total**2 * (total + 1))
 
-    def peak(self) -> ClosedForm | None:
+    def mode(self) -> ClosedForm | None:
         excess = self.constants["alpha"] - 1
         total = self._total(excess)
         return ClosedForm(excess / total, (Margin(excess, self.space.low_open), Margin(total)))
@@ -119,9 +119,9 @@ class WishartIntegrand(Integrand):
 
     def mean(self) -> ClosedForm | None:
         nu, scale = self.constants.values()
-        return self.peak() if isinstance(self.inner, Inv) else ClosedForm(product(nu, inverse(scale)))
+        return self.mode() if isinstance(self.inner, Inv) else ClosedForm(product(nu, inverse(scale)))
 
-    def peak(self) -> ClosedForm | None:
+    def mode(self) -> ClosedForm | None:
         nu, scale = self.constants.values()
         excess = nu - self._size - 1
         value = product(1 / excess, scale) if isinstance(self.inner, Inv) else product(excess, inverse(scale))

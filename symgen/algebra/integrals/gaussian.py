@@ -47,7 +47,7 @@ class GaussianIntegrand(ScalarIntegrand):
         precision = naming("p", self.constants["p"])
         return replace(self, constants={"p": precision, "m": naming("m", _ratio(self.linear_term, precision))})
 
-    def peak(self) -> ClosedForm | None:
+    def mode(self) -> ClosedForm | None:
         return self._at(self.constants["m"], *self.margins)
 
     def expectation(self, function: sp.Expr) -> ClosedForm | None:

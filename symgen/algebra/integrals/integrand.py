@@ -129,7 +129,7 @@ class Integrand(ABC):
         """Of the variable, under `log_density`."""
 
     @abstractmethod
-    def peak(self) -> ClosedForm | None:
+    def mode(self) -> ClosedForm | None:
         """The value of the variable at which the identity's own integrand, in u, is greatest."""
 
     @abstractmethod

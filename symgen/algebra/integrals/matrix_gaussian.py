@@ -72,7 +72,7 @@ class MatrixGaussianIntegrand(Integrand):
     def mean(self) -> ClosedForm | None:
         return ClosedForm(self.constants["M"])
 
-    def peak(self) -> ClosedForm | None:
+    def mode(self) -> ClosedForm | None:
         return ClosedForm(self.constants["M"], self.margins)
 
     def log_expectation(self, log_function: sp.Expr) -> ClosedForm | None:

@@ -127,7 +127,7 @@ class GammaIntegrand(ScalarIntegrand):
     def margins(self) -> tuple[Margin, ...]:
         return Margin(self.constants["a"]), Margin(self.constants["b"])
 
-    def peak(self) -> ClosedForm | None:
+    def mode(self) -> ClosedForm | None:
         a, b = self.constants.values()
         return self._at((a - 1) / b, Margin(a - 1, self._is_open_where(-1)), Margin(b))
 
@@ -168,7 +168,7 @@ class BetaIntegrand(ScalarIntegrand):
     def margins(self) -> tuple[Margin, ...]:
         return Margin(self.constants["a"]), Margin(self.constants["b"])
 
-    def peak(self) -> ClosedForm | None:
+    def mode(self) -> ClosedForm | None:
         a, b = self.constants.values()
         ends = Margin(a - 1, self._is_open_where(-1)), Margin(b - 1, self._is_open_where(1))
         return self._at((a - 1) / (a + b - 2), *ends, Margin(a + b - 2))
@@ -214,7 +214,7 @@ class PowerIntegrand(ScalarIntegrand):
         named = super().named(naming)
         return replace(named, space=self.space.with_end(self.side, named.constants["c"], self.space.is_open(self.side)))
 
-    def peak(self) -> ClosedForm | None:
+    def mode(self) -> ClosedForm | None:
         return None if self.space.is_open(self.side) else ClosedForm(self.constants["c"], self.margins)
 
     def _standard(self, standard: sp.Expr) -> tuple[Standard, sp.Expr]:
@@ -254,9 +254,9 @@ class CircularIntegrand(ScalarIntegrand):
 
     def mean(self) -> ClosedForm | None:
         """The mean direction."""
-        return self.peak()
+        return self.mode()
 
-    def peak(self) -> ClosedForm | None:
+    def mode(self) -> ClosedForm | None:
         return ClosedForm(self.constants["m"], (Margin(self.constants["kappa"]),))
 
     def _basis(self) -> list[sp.Expr]:

@@ -37,7 +37,8 @@ class EmSteps:
     ) -> None:
         self.notation, self.classes, self.write, self.noun = notation, notation.classes, notation.write, noun
         fresh = self.write.names.fresh
-        self.z, self.weight = sp.IndexedBase(fresh("z", "c", "s")), sp.IndexedBase(fresh(*weight_names))
+        self.z = sp.IndexedBase(fresh("z", "c", "s"))
+        self.weight: sp.IndexedBase = sp.IndexedBase(fresh(*weight_names))
         self.bound, self.multiplier = sp.Symbol(fresh("Q", "B")), fresh("lambda", "nu", "eta", "xi")
         self.estimates = notation.own_results(self.in_class) + notation.shared_results(None, self.in_class)
 
@@ -51,9 +52,12 @@ class EmSteps:
     def _arrays(self) -> dict[str, Callable[..., sp.Expr]]:
         return {
             "r": lambda *indices: self.weight[indices],
-            "proportions": lambda label: self.notation.pi[label],
-            "emission": lambda row, label: sp.log(self.emission(label, row)),
+            "proportions": self.notation.pi.__getitem__,
+            "emission": self._log_emission,
         }
+
+    def _log_emission(self, row: sp.Expr, label: sp.Expr) -> sp.Expr:
+        return sp.log(self.emission(label, row))
 
     def emission(self, label: sp.Expr, row: sp.Expr) -> sp.Expr:
         density = self.notation.density(sp.Symbol("#label"), row=True)

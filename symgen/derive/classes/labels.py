@@ -59,7 +59,7 @@ class LabelModel:
     def terms(self, name: str) -> sp.Expr:
         """Those of the expected complete-data log-likelihood that hold a variable."""
         entry = self.ascent.setting.joint.nodes[name].entry
-        return total(term for term in terms_of(self.ascent.energy) if holds(term.body, [entry]))
+        return total(term for term in terms_of(self.ascent.expected_log_joint) if holds(term.body, [entry]))
 
     @cached_property
     def counts(self) -> dict[str, sp.Expr]:
@@ -77,7 +77,7 @@ class LabelModel:
         names = names_of(setting.joint, setting.arrays)
         for own in self.ascent.estimates:
             names.bind(own.natural[0].outputs[0].symbol, f"{own.node.name}_counts")
-            steps += own.peak()
+            steps += own.mode()
             results[own.node.name] = own.node.entry
         routine = Routine("mixing", "The M-step for the probabilities of the classes.", tuple(steps), results)
         return routine_sources(setting.joint, names, [routine])[0]

@@ -53,7 +53,7 @@ class AscentDerivation(JointDerivation):
     def _factor_steps(self, group: Group, section: str, **setting: Any) -> list[Step]:
         write, ascent, steps = self._write, self._solution, []
         values = (value for own in ascent.natural.values() for step in own for value in _values(step))
-        needed = frozenset(sp.Tuple(ascent.energy, ascent.entropy, *values).free_symbols)
+        needed = frozenset(sp.Tuple(ascent.expected_log_joint, ascent.entropy, *values).free_symbols)
         writer = ConditionalSteps(write, section, f"update:{group.name}", needed=needed, **setting)
         for k, member in enumerate(group.members):
             if k:

@@ -11,10 +11,10 @@ from symgen.algebra.indexed import free_indices
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.plain import plain
 from symgen.algebra.spaces import SIDES
-from symgen.algebra.tensors import Term, Wall, total
+from symgen.algebra.tensors import LogStep, Term, total
 from symgen.codegen.statements import Routine, compiled_steps, compiled_value, names_of
 from symgen.model.joint import Joint
-from symgen.record.arrays import Arrays
+from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Statement
 from symgen.runtime.errors import Breakdown
 from symgen.runtime.joint.elementary import IMPOSSIBLE, LOG_ZERO
@@ -22,7 +22,7 @@ from symgen.runtime.joint.kernels import JointKernels, State
 from symgen.runtime.joint.no_closed_form import quadrature_rule
 from symgen.solve.conditionals.base import Conditional
 from symgen.solve.conditionals.numerical import Numerical
-from symgen.solve.conditionals.statistics import OfNumber
+from symgen.solve.conditionals.statistics import ScalarConditional
 from symgen.verify.boxes import Reference
 from symgen.verify.claims import fault
 from symgen.verify.declared import declared_log_joint
@@ -37,13 +37,13 @@ Value = Callable[[State], float]
 
 
 class ModelChecker:
-    def __init__(self, joint: Joint, arrays: Arrays, kernels: JointKernels) -> None:
+    def __init__(self, joint: Joint, arrays: ArrayNames, kernels: JointKernels) -> None:
         self.joint, self.arrays, self.kernels = joint, arrays, kernels
         self.log_joint = self.value(joint.log_density)
         # A condition on shared values comes first, or the rows would settle around values that fail it.
         margins = [(margin, free_indices(margin)) for margin in _margins(joint)]
-        walls = [Term(Wall(margin) * (1 if axes else _UNDEFINED**2), axes) for margin, axes in margins]
-        self._walls = self.value(total([*walls, *(term for term in joint.terms if term.body.has(Wall))]))
+        log_steps = [Term(LogStep(margin) * (1 if axes else _UNDEFINED**2), axes) for margin, axes in margins]
+        self._log_steps = self.value(total([*log_steps, *(term for term in joint.terms if term.body.has(LogStep))]))
 
     def values(self, state: State) -> Reference:
         """By the names on the sheet, on which labels count from 1."""
@@ -57,7 +57,7 @@ class ModelChecker:
 
     def violations(self, state: State) -> float:
         """Zero where the model has positive density, and otherwise about the number of conditions that fail."""
-        logs = np.array([self._walls(state), self.log_joint(state)], float)
+        logs = np.array([self._log_steps(state), self.log_joint(state)], float)
         return float(np.where(np.isfinite(logs), np.round(np.maximum(logs / LOG_ZERO, 0), 6), _UNDEFINED).sum())
 
     def trials(self) -> Iterator[tuple[State, float]]:
@@ -102,7 +102,7 @@ class ModelChecker:
                     break
         return state
 
-    def check_expectations(self, own: OfNumber, state: State) -> None:
+    def check_expectations(self, own: ScalarConditional, state: State) -> None:
         """By quadrature, as a small error hides in a mean of draws, and cancels in a bound that is tight."""
         node, variable = own.node, self.kernels.variables[own.node.name]
 

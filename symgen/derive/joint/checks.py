@@ -29,7 +29,7 @@ from symgen.solve.conditionals.base import Conditional
 from symgen.solve.conditionals.chains import GaussianChain
 from symgen.solve.conditionals.numerical import Numerical
 from symgen.solve.conditionals.split import Split
-from symgen.solve.conditionals.statistics import OfNumber
+from symgen.solve.conditionals.statistics import ScalarConditional
 from symgen.verify.boxes import Reference
 from symgen.verify.claims import Fault, fault
 
@@ -112,7 +112,7 @@ def _check_splits(checker: ModelChecker, splits: Sequence[Split], augmented: Val
 
 def _is_costly(ascent: Ascent) -> bool:
     """Whether it sums over many products of quadrature rules, which 50-digit arithmetic would spend minutes on."""
-    factors = (factor for term in terms_of(ascent.energy) for factor in sp.Mul.make_args(term.body))
+    factors = (factor for term in terms_of(ascent.expected_log_joint) for factor in sp.Mul.make_args(term.body))
     sizes = ([index.size for index in free_indices(factor)] for factor in factors)
     return any(len(own) > own.count(ABSCISSAS) > 1 for own in sizes)
 
@@ -135,7 +135,7 @@ class _AscentCheck:
         self._start = checker.run([step for own in (*splits, *factors) for step in own.at_points])
         self._steps = [checker.run(own.statements) for own in self._updates]
         self._refresh = [checker.run(own.refresh) for own in self._updates]
-        self._energy, self._entropy = checker.value(ascent.energy), checker.value(ascent.entropy)
+        self._energy, self._entropy = checker.value(ascent.expected_log_joint), checker.value(ascent.entropy)
         self._draw = checker.run([step for own in factors for step in own.draw], batched=True)
         self._terms = compiled_value(checker.joint, checker.arrays, (), total(ascent.terms), batched=True)
         members = [member for group in ascent.groups for member in group.members]
@@ -155,7 +155,7 @@ class _AscentCheck:
         for member in (group.members[0] for group in self._ascent.groups if not group.members[1:]):
             if not member.coordinates:  # Nudges cannot show that it is the best factor.
                 checker.check_conditional(member, self._terms, state)
-            if isinstance(member, OfNumber):
+            if isinstance(member, ScalarConditional):
                 checker.check_expectations(member, state)
         compiled, level = dict(state), self._bound(state)
         if kernels.sparse:

@@ -20,7 +20,7 @@ from symgen.solve.conditionals.base import Conditional
 from symgen.solve.conditionals.chains import GaussianChain, LabelChain
 from symgen.solve.conditionals.gaussian import Gaussian
 from symgen.solve.conditionals.labels import Enumerated
-from symgen.solve.conditionals.statistics import ByIdentity, OfNumber, OnSimplex
+from symgen.solve.conditionals.statistics import ByIdentity, DirichletConditional, ScalarConditional
 from symgen.verify.named import LOG_DENSITIES
 
 CONSTANT, REST = Words("const"), Words("rest")
@@ -114,7 +114,7 @@ class ConditionalSteps:
     ) -> Line:
         """`claim` is the log-density that the name stands for. The checker compares it with the derived one."""
         derived = own.log_density()[1]  # type: ignore[index]
-        if isinstance(own, OfNumber):
+        if isinstance(own, ScalarConditional):
             derived -= own.in_arrays(own.integrand.log_jacobian)
         derived = derived.xreplace({entry: index for index, entry in own.kernel.labels.items()})
         given, is_whole = self._conditioned(own), self.is_factor and not isinstance(subject, sp.Add | sp.Mul | sp.Pow)
@@ -177,8 +177,8 @@ class ConditionalSteps:
     @_recognised.register
     def _(self, own: ByIdentity) -> Recognised:
         write, name, subject = self.write, own.name, self._subject(own)
-        letters = write.letters_for(own.kernel.axes if isinstance(own, OnSimplex) else own.kernel.copies)
-        variable = own.in_arrays(own.integrand.inner) if isinstance(own, OfNumber) else own.node.entry
+        letters = write.letters_for(own.kernel.axes if isinstance(own, DirichletConditional) else own.kernel.copies)
+        variable = own.in_arrays(own.integrand.inner) if isinstance(own, ScalarConditional) else own.node.entry
         variable, *values = (write.together(sp.S(e), letters=letters)[0] for e in (variable, *own.constants.values()))
         if name == "Gaussian":
             name, values = "normal", [values[1], 1 / values[0]]
@@ -186,7 +186,7 @@ class ConditionalSteps:
             values[1] = sp.Inverse(values[1])
         role = {"normal": "variance", "gamma": "rate", "Wishart": "scale", "inverse Wishart": "scale"}.get(name)
         shown = [values[0], Keyword(Words(role), values[1])] if role else values
-        if isinstance(own, OnSimplex):
+        if isinstance(own, DirichletConditional):
             *copy, last = values[0].indices
             shown = [values[0].base[*copy] if copy else sp.Symbol(values[0].base.name)]
             values = [*values, sp.Tuple(last, 1, write.size(own.node.sizes[-1]))]
@@ -196,12 +196,15 @@ class ConditionalSteps:
             self._scalar(own, total([Term(own.in_arrays(own.integrand.log_kernel))])),
             "an" if name[0] in "aeiou" else "a",
             name,
-            say(" of {}", variable) if isinstance(own, OfNumber) and variable != subject else (),
+            say(" of {}", variable) if isinstance(own, ScalarConditional) and variable != subject else (),
         )
         after = self._defined(own, [s for s in own.derived if s.outputs[0] in own.constants.values()])
         if name not in LOG_DENSITIES:
             return Recognised(words, (), after)
-        subject, claim = variable if isinstance(own, OfNumber) else subject, LOG_DENSITIES[name](variable, *values)
+        subject, claim = (
+            variable if isinstance(own, ScalarConditional) else subject,
+            LOG_DENSITIES[name](variable, *values),
+        )
         return Recognised(words, [self._distributed(own, name, subject, shown, claim)], after)
 
     @_recognised.register

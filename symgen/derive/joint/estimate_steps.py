@@ -12,7 +12,7 @@ from symgen.record.steps import Detail, Line, Step, line, result_step, say
 from symgen.record.tensor_writer import TensorWriter
 from symgen.record.written import InOrder, Partial, Subscripted, Words
 from symgen.solve.conditionals.base import Conditional
-from symgen.solve.conditionals.definite import OfMatrix
+from symgen.solve.conditionals.definite import WishartConditional
 from symgen.solve.conditionals.gaussian import Gaussian
 from symgen.solve.conditionals.kernel import terms_holding
 
@@ -21,9 +21,9 @@ M_STEP = "The M-step"
 
 def estimate_line(write: TensorWriter, ascent: Ascent, own: Conditional) -> Line | None:
     """The closed form, written out in full."""
-    if not (peak := [step.value for step in own.peak() if isinstance(step, Define)]):
+    if not (maximiser := [step.value for step in own.mode() if isinstance(step, Define)]):
         return None
-    inverted = {entry.symbol for entry in peak[0].atoms(InverseEntry)}
+    inverted = {entry.symbol for entry in maximiser[0].atoms(InverseEntry)}
     values = {symbol_of(step.name): step.value for step in ascent.natural[own] if isinstance(step, Define)}
     write.expansions, value = {symbol: values[symbol] for symbol in inverted}, ascent.estimate(own, but=inverted)
     name, estimate = write.together(own.node.entry, value, axes=own.node.indices)
@@ -36,8 +36,8 @@ def estimate_steps(
 ) -> tuple[list[Step], Line]:
     """Also the equation that the estimate solves."""
     node, rule, subject = own.node, f"estimate:{own.node.name}", whole(write, own.node)
-    terms = [term for term in terms_of(ascent.energy) if holds(term.body, [node.entry])]
-    if isinstance(own, OfMatrix) and estimate and estimate.terms[0].is_Matrix:  # type: ignore[union-attr]
+    terms = [term for term in terms_of(ascent.expected_log_joint) if holds(term.body, [node.entry])]
+    if isinstance(own, WishartConditional) and estimate and estimate.terms[0].is_Matrix:  # type: ignore[union-attr]
         return _matrix_steps(write, ascent, own, estimate, objective)
     slope = total(Term(partial(term.body, node.entry), term.summed) for term in terms)
     letters = write.letters_for(node.indices if node.space.simplex else ())
@@ -70,7 +70,7 @@ def estimate_steps(
 
 
 def _matrix_steps(
-    write: TensorWriter, ascent: Ascent, own: OfMatrix, estimate: Line, objective: sp.Expr
+    write: TensorWriter, ascent: Ascent, own: WishartConditional, estimate: Line, objective: sp.Expr
 ) -> tuple[list[Step], Line]:
     """For a positive definite matrix, whose terms are a multiple of its log-determinant and a trace."""
     node, letters = own.node, write.letters_for(own.kernel.copies)

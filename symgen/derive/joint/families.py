@@ -8,11 +8,11 @@ import sympy as sp
 from symgen.algebra.indexed import Across, Delta, Entry, Holds, Index, Over
 from symgen.algebra.nodes import holds, symbol_of
 from symgen.algebra.spaces import Positive, PositiveDefinite, Real, Simplex, Space
-from symgen.algebra.tensors import Before, InverseEntry, LogDet, Symmetric, Term, Wall, indices_of, total
+from symgen.algebra.tensors import Before, InverseEntry, LogDet, LogStep, Symmetric, Term, indices_of, total
 from symgen.model.family import Family
 from symgen.model.joint import FIRST, LATER, Joint
 from symgen.model.reading import variables_in
-from symgen.record.arrays import Arrays
+from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Run
 from symgen.record.tensor_writer import TensorWriter
 from symgen.record.writer import in_full
@@ -33,7 +33,7 @@ def as_family(own: Conditional, terms: list[Term]) -> Family:
     """In closed form, it is the density of one copy. Otherwise it is the terms that hold any copy."""
     if not (parameters := parameters_of(own)):
         return _unnormalised(own, total(term for term in terms if holds(term.body, [own.node.entry])))
-    joint, arrays, copies = own.setting.joint, Arrays(own.setting.joint), own.kernel.copies
+    joint, arrays, copies = own.setting.joint, ArrayNames(own.setting.joint), own.kernel.copies
 
     def of_one_copy(entry: sp.Expr) -> sp.Expr:
         return entry.func(entry.args[0], *(j for j in entry.args[1:] if j not in copies)) if entry.args else entry
@@ -81,7 +81,7 @@ def _unnormalised(own: Conditional, expr: sp.Expr) -> Family:
 class _Entries:
     """From the engine's sums of entries to SymPy's."""
 
-    def __init__(self, joint: Joint, arrays: Arrays) -> None:
+    def __init__(self, joint: Joint, arrays: ArrayNames) -> None:
         self._joint, self._arrays, self.spaces = joint, arrays, dict[str, Space]()
 
     def of(self, expr: Any) -> Any:
@@ -98,7 +98,7 @@ class _Entries:
         if isinstance(expr, Entry):
             first = sp.KroneckerDelta(args[0], 1)
             return first if expr.symbol == FIRST else 1 - first
-        if isinstance(expr, Wall):
+        if isinstance(expr, LogStep):
             return sp.log(sp.Heaviside(args[0], 1))
         if isinstance(expr, Holds):
             return sp.Piecewise((1, args[0]), (0, True))

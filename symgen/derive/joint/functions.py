@@ -14,7 +14,7 @@ from symgen.derive.joint.checks import check_conditionals
 from symgen.derive.joint.families import parameters_of
 from symgen.infer.refusals import no_closed_form
 from symgen.model.joint import Joint
-from symgen.record.arrays import Arrays
+from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Statement
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.joint.elementary import IMPOSSIBLE
@@ -30,7 +30,7 @@ class FullConditionals:
     """Each latent variable given all the others, and given the parts of any counts that a sampler splits."""
 
     def __init__(self, joint: Joint, kernels: JointKernels) -> None:
-        self.setting, self.kernels = Setting(joint, Arrays(joint), sampled=True), replace(kernels, sparse=None)
+        self.setting, self.kernels = Setting(joint, ArrayNames(joint), sampled=True), replace(kernels, sparse=None)
         self.terms, self.splits = with_sums_split(joint.terms, self.setting)
         self._parts = {symbol_of(name).name: name for split in self.splits for name in split.normalise.names}
         self._found: dict[str, Conditional] = {}

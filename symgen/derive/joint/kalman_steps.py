@@ -7,7 +7,7 @@ import sympy as sp
 from symgen.algebra.indexed import Delta, Entry, fresh_index
 from symgen.algebra.tensors import InverseEntry, Symmetric, Term, at_indices, terms_of, total
 from symgen.model.joint import FIRST, LATER
-from symgen.record.arrays import Arrays
+from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Define
 from symgen.record.pieces import matrix_product
 from symgen.record.steps import Step, line, result_step, say
@@ -68,7 +68,7 @@ def kalman_steps(write: TensorWriter, chain: GaussianChain, rule: str) -> Recurs
     (row, *own), second = node.indices, axis[1:]
     (factor,) = (factor for factor in joint.factors if factor.node.name == node.name)
     children = [term for other in joint.factors if other is not factor for term in other.terms]
-    prior = GaussianChain.find(kernel_of(factor.terms, node), Setting(joint, Arrays(joint)))
+    prior = GaussianChain.find(kernel_of(factor.terms, node), Setting(joint, ArrayNames(joint)))
     evidence = kernel_of(children, node)
     if prior is None or evidence.lag is not None or row not in evidence.copies or not evidence.terms:
         return None

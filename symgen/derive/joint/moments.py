@@ -24,7 +24,7 @@ _MOST_TERMS = 3000
 _NO_VALUE = "One of its expectations could not be worked out."
 
 
-class Moments:
+class FactorMoments:
     """Each product of numbered entries is derived once, for entries in general, and then looked up."""
 
     def __init__(self, ascent: Ascent, averaged: Collection[str]) -> None:

@@ -11,7 +11,7 @@ from symgen.algebra.nodes import holds
 from symgen.algebra.tensors import Term, terms_of, total
 from symgen.derive.joint.cases import Trials
 from symgen.derive.joint.functions import FullConditionals
-from symgen.derive.joint.moments import Moments
+from symgen.derive.joint.moments import FactorMoments
 from symgen.derive.joint.statement import copy_of, whole
 from symgen.infer.ascent import Ascent
 from symgen.infer.factorised import Group, integrated
@@ -23,13 +23,13 @@ from symgen.record.tensor_writer import TensorWriter
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.joint.kernels import JointKernels, State
 from symgen.solve.conditionals.base import Conditional
-from symgen.teach.joint.question import Case, JointQuestion, Variant
+from symgen.teach.joint.question import JointQuestion, TrialCase, Variant
 
 _MOST_SWEEPS = 400
 Kernels = Callable[[], JointKernels]
 
 
-def _variant(cases: Callable[..., list[Case]], *arguments: Any, caveat: str = "") -> Variant:
+def _variant(cases: Callable[..., list[TrialCase]], *arguments: Any, caveat: str = "") -> Variant:
     return Variant(cache(partial(cases, *arguments)), caveat)
 
 
@@ -41,18 +41,18 @@ def _constants(trials: Trials, terms: Sequence[Term]) -> Callable[[State], list[
     return lambda state: [float(value(state)) for value in values]
 
 
-def _density_cases(trials: Trials, expr: sp.Expr, start: Callable[[State], State], **setting: Any) -> list[Case]:
+def _density_cases(trials: Trials, expr: sp.Expr, start: Callable[[State], State], **setting: Any) -> list[TrialCase]:
     """`expr` is the logarithm of a conditional, up to a constant."""
     value, hidden, moments = trials.value(expr), setting.get("hidden", ()), setting.get("moments")
 
-    def case(state: State, others: list[State]) -> Case:
+    def case(state: State, others: list[State]) -> TrialCase:
         state = start(state)
         require(np.isfinite(value(state)), "the result has no value")
-        return Case(
+        return TrialCase(
             trials.values(state, hidden),
             lambda change: float(value(trials.changed(state, change))),
             moments and moments.at(state),
-            [Case(trials.values(other), float) for other in others],  # type: ignore[arg-type]
+            [TrialCase(trials.values(other), float) for other in others],  # type: ignore[arg-type]
         )
 
     return trials.each(case)
@@ -76,16 +76,16 @@ class DensityQuestions:
     def _trials(self) -> Trials:
         return Trials(self._joint, self._full().setting.arrays, self._full().kernels)
 
-    def _log_joint(self) -> list[Case]:
+    def _log_joint(self) -> list[TrialCase]:
         trials = self._trials
         value, constants = trials.value(self._joint.log_density), _constants(trials, self._joint.terms)
 
-        def case(state: State, others: Sequence[Case] = ()) -> Case:
-            return Case(trials.values(state), lambda _: float(value(state)), None, others, constants(state))
+        def case(state: State, others: Sequence[TrialCase] = ()) -> TrialCase:
+            return TrialCase(trials.values(state), lambda _: float(value(state)), None, others, constants(state))
 
         return trials.each(lambda state, others: case(state, [*map(case, trials.moved(state, others))]))
 
-    def _conditional(self, is_split: bool) -> list[Case]:
+    def _conditional(self, is_split: bool) -> list[TrialCase]:
         """Where counts are split, an answer may be given the parts, or not."""
         full, trials = self._full(), self._trials
         if not (is_split or full.splits):
@@ -122,7 +122,7 @@ class AscentQuestions:
         yield JointQuestion("bound", joint, prompt, [_variant(self._bound)], None, self._latent)
 
     def _estimate_question(self, own: Conditional) -> JointQuestion:
-        is_implicit = not any(isinstance(step, Define) for step in own.peak())
+        is_implicit = not any(isinstance(step, Define) for step in own.mode())
         words = "the equation for {} in the M-step" if is_implicit else "the new {} in the M-step"
         variants = [_variant(self._estimate, own.node, self._as_they_are)]
         if len(self._maximisers) > 1:
@@ -141,8 +141,8 @@ class AscentQuestions:
         return Trials(self._joint, self._ascent.setting.arrays, self._kernels())
 
     @cached_property
-    def _moments(self) -> Moments:
-        return Moments(self._ascent, self._latent)
+    def _moments(self) -> FactorMoments:
+        return FactorMoments(self._ascent, self._latent)
 
     @cached_property
     def _steps(self) -> dict[str, Callable[[State], State]]:
@@ -158,7 +158,7 @@ class AscentQuestions:
         steps = [self._trials.run(own) for own in (first, *(update.statements for update in sweep)) if own]
         return lambda state: reduce(lambda own, step: step(own), steps, state)
 
-    def _update(self, group: Group, k: int, averaged: frozenset[str]) -> list[Case]:
+    def _update(self, group: Group, k: int, averaged: frozenset[str]) -> list[TrialCase]:
         ascent, member = self._ascent, group.members[k]
         terms = reduce(integrated, group.members[:k], ascent.terms)
         expr = ascent.expect(total(term for term in terms if holds(term.body, [member.node.entry])), but=group)
@@ -167,9 +167,9 @@ class AscentQuestions:
         def start(state: State) -> State:
             return self._steps[group.name](self._e_step(state))
 
-        return _density_cases(self._trials, expr, start, hidden=hidden, moments=Moments(ascent, averaged))
+        return _density_cases(self._trials, expr, start, hidden=hidden, moments=FactorMoments(ascent, averaged))
 
-    def _bound(self) -> list[Case]:
+    def _bound(self) -> list[TrialCase]:
         trials, objective = self._trials, self._ascent.objective
         value, constants = trials.value(objective), _constants(trials, terms_of(objective))
 
@@ -179,24 +179,24 @@ class AscentQuestions:
             for k, own in enumerate(group.members)
         }
 
-        def case(state: State, others: Sequence[Case] = ()) -> Case:
+        def case(state: State, others: Sequence[TrialCase] = ()) -> TrialCase:
             state = self._e_step(state)
             values = trials.values(state) | {name: entropy(state) for name, entropy in entropies.items()}
             require(np.isfinite(level := float(value(state))), "the result has no value")
-            return Case(values, lambda _: level, self._moments.at(state), others, constants(state))
+            return TrialCase(values, lambda _: level, self._moments.at(state), others, constants(state))
 
         return trials.each(lambda state, others: case(state, [case(other) for other in others[:-1]]))
 
-    def _estimate(self, node: Node, setting: Callable[[State], tuple[State, State]]) -> list[Case]:
+    def _estimate(self, node: Node, setting: Callable[[State], tuple[State, State]]) -> list[TrialCase]:
         """`setting` gives the state that plain names refer to, and that which the M-step starts from."""
         trials, key = self._trials, self._kernels().variables[node.name].key
 
-        def case(state: State, _: list[State]) -> Case:
+        def case(state: State, _: list[State]) -> TrialCase:
             plain, new = setting(state)
             estimate = self._settled(new, [node.name])[key]
             values, hats = trials.values(plain | {key: state[key]}), trials.values(new)
             values |= {f"{name}_hat": hats[name] for name in self._maximisers}
-            return Case(values, lambda _: estimate, self._moments.at(plain))
+            return TrialCase(values, lambda _: estimate, self._moments.at(plain))
 
         return trials.each(case)
 

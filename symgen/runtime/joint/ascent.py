@@ -1,13 +1,13 @@
 """EM and variational Bayes for a model of several variables."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from symgen.runtime.base import EstimatorBase
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import Sample, read
@@ -18,18 +18,11 @@ from symgen.runtime.joint.fit import AscentFit
 from symgen.runtime.joint.inputs import constants_of, observations_of, require_margins
 from symgen.runtime.joint.kernels import JointKernels, State
 from symgen.runtime.joint.marginals import Marginals, marginals_of
-from symgen.runtime.joint.search import Search
+from symgen.runtime.joint.search import AscentSearch
 from symgen.runtime.names import ByName, by_declared_name
 
 
-class JointEstimator:
-    def __init__(self, kernels: JointKernels) -> None:
-        self.kernels = kernels
-
-    def _progress(self) -> AbstractContextManager[Callable[[float], None]]:
-        """It is told the objective after each step."""
-        return nullcontext(lambda objective: None)
-
+class JointEstimator(EstimatorBase[JointKernels]):
     def _common(self, sample: Sample, state: State) -> dict[str, Any]:
         kernels, count = self.kernels, state[self.kernels.size_keys[self.kernels.rows]]
         return {
@@ -39,9 +32,6 @@ class JointEstimator:
             "sizes": {name: state[kernels.size_keys[name]] for name in kernels.sizes},
             "axes": sample.axes,
         }
-
-    def __repr__(self) -> str:
-        return f"<Estimator for {self.kernels.title}>"
 
 
 class AscentEstimator(JointEstimator):
@@ -91,7 +81,7 @@ class AscentEstimator(JointEstimator):
             key = kernels.variables[name].key
             first[key] = seen.state[key] if name in params else latent_start(kernels, name, value, seen.state)
         with self._progress() as report, backend().in_charge(seen.sample.rows.size):
-            search = Search(seen, first, report, np.random.default_rng(seed))
+            search = AscentSearch(seen, first, report, np.random.default_rng(seed))
             try:
                 found = search.best(starts) if steps is None else search.stepped(steps)
                 state = search.whole.led(found.state)

@@ -115,8 +115,8 @@ def _standing_for(scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:
     covariances = scatter.squares / np.maximum(scatter.weights, 1e-300)[:, None, None]
     scale = np.sqrt(np.maximum(np.diagonal(covariances, axis1=1, axis2=2), 0))
     unit = np.where(scale > 0, scale, 1)
-    strengths, axes = np.linalg.eigh(covariances / unit[:, :, None] / unit[:, None, :])
-    steps = (axes * np.sqrt(width * np.maximum(strengths, 0))[:, None]).mT * scale[:, None]
+    eigenvalues, axes = np.linalg.eigh(covariances / unit[:, :, None] / unit[:, None, :])
+    steps = (axes * np.sqrt(width * np.maximum(eigenvalues, 0))[:, None]).mT * scale[:, None]
     points = scatter.means[:, None] + np.concatenate([steps, -steps], axis=1)
     return points.reshape(-1, width), np.repeat(scatter.weights / (2 * width), 2 * width)
 
@@ -126,8 +126,8 @@ def _with_same_moments(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     whole = rows.reduce(_whole_scatter, _merged)
     scale = np.sqrt(whole.squares[0].diagonal())
     scale[scale == 0] = 1
-    strengths, axes = np.linalg.eigh(whole.squares[0] / scale / scale[:, None])
-    if strengths[0] > _THIN:
+    eigenvalues, axes = np.linalg.eigh(whole.squares[0] / scale / scale[:, None])
+    if eigenvalues[0] > _THIN:
         return _standing_for(whole)
     turned = partial(_turned_scatter, whole.means[0], axes / scale[:, None])
     points, weights = _standing_for(rows.reduce(turned, _merged))

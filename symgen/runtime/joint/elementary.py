@@ -85,8 +85,8 @@ def truncated_moments(centre: Any, precision: Any, shape: tuple[int, ...], allow
     return centre + sign * shift / np.sqrt(precision), variance / precision, log_mass
 
 
-class Unbounded(Transform):
-    """From the line onto a range. On a lattice, each point has the stretch of one step around it."""
+class RangeTransform(Transform):
+    """From the line onto a range. On a lattice, each point has the interval of one step around it."""
 
     def __init__(self, allowed: Range) -> None:
         half = (allowed.step or 0) / 2

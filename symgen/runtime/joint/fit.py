@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.base import in_columns
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.joint.kernels import JointKernels, State
 from symgen.runtime.joint.marginals import Marginal, Marginals
-from symgen.runtime.joint.prediction import Predictor
+from symgen.runtime.joint.prediction import Prediction
 from symgen.runtime.names import ByName
 from symgen.runtime.stored import stored
 
@@ -52,8 +53,7 @@ class JointFit:
                 )
             if (more := np.size(arrays[0]) - _MOST_LISTED) > 0:
                 rows.append((name, f"({more} more)", *[""] * (len(header) - 2)))
-        widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
-        return ["", *("".join(map(str.ljust, row, widths)).rstrip() for row in rows)] if columns else []
+        return ["", *in_columns(rows)] if columns else []
 
     def _heading(self) -> str:
         return f"{self.estimator.kernels.title}, n = {self.n:.10g}"
@@ -87,8 +87,8 @@ class AscentFit(JointFit):
         return self.objective
 
     @property
-    def _predictor(self) -> Predictor:
-        return Predictor(self.estimator.kernels, {**self.sizes, **self.known, **self.params}, self.axes, self.shared)
+    def _predictor(self) -> Prediction:
+        return Prediction(self.estimator.kernels, {**self.sizes, **self.known, **self.params}, self.axes, self.shared)
 
     def infer(self, data: Any, /, **arguments: Any) -> Mapping[str, Marginal]:
         """The latent variables of new rows. On a chain it smooths, unless `filtered=True`."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.errors import Breakdown, require
-from symgen.runtime.joint.elementary import IMPOSSIBLE, Unbounded
+from symgen.runtime.joint.elementary import IMPOSSIBLE, RangeTransform
 from symgen.runtime.ranges import Range
 
 LogKernel = Callable[[np.ndarray], np.ndarray]
@@ -33,7 +33,7 @@ def quadrature_rule(kernel: LogKernel, shape: tuple[int, ...], allowed: Range, n
     It is the trapezoid rule after a sinh map, recentred until it sits on the mass and refined until halving it changes
     nothing. A number as `grid` is the least number of intervals.
     """
-    onto, is_warm = Unbounded(allowed), isinstance(grid, tuple) and grid[0].shape == shape
+    onto, is_warm = RangeTransform(allowed), isinstance(grid, tuple) and grid[0].shape == shape
     centre, scale, reach, count = (
         grid if is_warm else (np.zeros(shape), np.ones(shape), _FARTHEST, 4 * _USUAL_INTERVALS)
     )
@@ -101,7 +101,7 @@ def newton_maximum(
     Hessian, with those axes last.
     """
     order = sorted(range(len(shape)), key=lambda axis: coupled[axis] == "b")
-    copies, onto = tuple(shape[axis] for axis in order if coupled[axis] != "b"), Unbounded(allowed)
+    copies, onto = tuple(shape[axis] for axis in order if coupled[axis] != "b"), RangeTransform(allowed)
 
     def flat(array: Any) -> np.ndarray:
         return np.broadcast_to(array, shape).transpose(order).reshape(*copies, -1)
@@ -126,8 +126,8 @@ def newton_maximum(
             Breakdown,
         )
         scale = np.sqrt(np.maximum(abs(np.diagonal(hessian, axis1=-2, axis2=-1)), 1e-300))
-        strengths, axes = np.linalg.eigh(hessian / scale[..., None] / scale[..., None, :])
-        along = np.einsum("...jk,...j->...k", axes, gradient / scale) / np.maximum(abs(strengths), 1e-12)
+        eigenvalues, axes = np.linalg.eigh(hessian / scale[..., None] / scale[..., None, :])
+        along = np.einsum("...jk,...j->...k", axes, gradient / scale) / np.maximum(abs(eigenvalues), 1e-12)
         step = np.einsum("...jk,...k->...j", axes, along) / scale
         gain, rounding = (step * gradient).sum(axis=-1), 1e-14 * abs(level)
         step = step if onto.is_identity else step / np.maximum(abs(step).max(axis=-1, keepdims=True) / 3, 1)

@@ -20,7 +20,7 @@ from symgen.runtime.names import ByName, by_declared_name
 _MOST_LOCAL_SWEEPS = 2000
 
 
-class Predictor:
+class Prediction:
     """`values` has a fit's sizes, constants and parameters by name, and `shared` the arrays of its shared factors."""
 
     def __init__(self, kernels: JointKernels, values: dict[str, Any], axes: Axes, shared: State) -> None:

@@ -58,7 +58,7 @@ class _Scout(NamedTuple):
     reached: EmOptimum
 
 
-class Search:
+class AscentSearch:
     def __init__(
         self, seen: Observations, stated: State, report: Callable[[float], None], random: np.random.Generator
     ) -> None:
@@ -93,39 +93,41 @@ class Search:
     def _scouts(self, starts: int | None) -> list[_Scout]:
         """The best first. Unless the caller says how many, they end once there are enough."""
         most = starts or (1 if self._is_stated else int(np.clip(_LARGE // _size_of(self._pilot), 1, _MOST_STARTS)))
-        effort, scouts = _SCOUTING_IN_A_PILOT if self._has_pilot else _SCOUTING, list[_Scout]()
+        effort, short_runs = _SCOUTING_IN_A_PILOT if self._has_pilot else _SCOUTING, list[_Scout]()
         for number in range(most + 2 * min(most, _MOST_FOLLOWED)):
             try:
                 reached = EmOptimum(first := self._starts.numbered(number), [], False)
                 if most == 1 and not self._has_pilot:
                     return [_Scout(first, reached)]
-                scouts.append(_Scout(first, self._ascent(self._pilot, first, reached, effort)))
+                short_runs.append(_Scout(first, self._ascent(self._pilot, first, reached, effort)))
             except Breakdown as breakdown:
                 self._breakdowns.append(breakdown)
-            scouts.sort(key=lambda scout: -scout.reached.history[-1])
-            if len(scouts) == most or (scouts and not starts and self._are_enough(scouts)):
+            short_runs.sort(key=lambda short_run: -short_run.reached.history[-1])
+            if len(short_runs) == most or (short_runs and not starts and self._are_enough(short_runs)):
                 break
-        if self._has_pilot and self._agreeing(scouts) < len(scouts):  # A pilot's best may be a chance of its rows.
-            return sorted(scouts[:_MOST_FOLLOWED], key=lambda scout: -self._level_on_all_rows(scout))
-        return scouts
+        if self._has_pilot and self._agreeing(short_runs) < len(
+            short_runs
+        ):  # A pilot's best may be a chance of its rows.
+            return sorted(short_runs[:_MOST_FOLLOWED], key=lambda short_run: -self._level_on_all_rows(short_run))
+        return short_runs
 
-    def _agreeing(self, scouts: list[_Scout]) -> int:
+    def _agreeing(self, short_runs: list[_Scout]) -> int:
         """How many are on the highest peak."""
-        levels = np.array([scout.reached.history[-1] for scout in scouts])
+        levels = np.array([short_run.reached.history[-1] for short_run in short_runs])
         tolerance = (_SAME_PEAK_IN_A_PILOT if self._has_pilot else _SAME_PEAK) * self.whole.count
         return int(np.sum(levels > levels.max(initial=-np.inf) - tolerance))
 
-    def _are_enough(self, scouts: list[_Scout]) -> bool:
+    def _are_enough(self, short_runs: list[_Scout]) -> bool:
         """More must agree where they are cheap, and where labels or a slow ascent suggest many peaks."""
-        kernels, is_slow = self._kernels, len(scouts[0].reached.history) > _QUICK
+        kernels, is_slow = self._kernels, len(short_runs[0].reached.history) > _QUICK
         has_labels = any(kernels.variables[name].categories for name in kernels.having("latent"))
         needed = (1 + has_labels if self._is_large else 3) + is_slow
         budget = _SCOUTING_SWEEPS_IN_A_PILOT if self._has_pilot else _SCOUTING_SWEEPS
-        return self._agreeing(scouts) >= needed or (self._pilot.taken > budget and len(scouts) > 2)
+        return self._agreeing(short_runs) >= needed or (self._pilot.taken > budget and len(short_runs) > 2)
 
-    def _level_on_all_rows(self, scout: _Scout) -> float:
+    def _level_on_all_rows(self, short_run: _Scout) -> float:
         try:
-            return self.whole.objective(self.whole.led(self._on_all_rows(scout.reached.params)))
+            return self.whole.objective(self.whole.led(self._on_all_rows(short_run.reached.params)))
         except Breakdown:
             return -np.inf
 

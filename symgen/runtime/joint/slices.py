@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.joint.elementary import IMPOSSIBLE, Unbounded
+from symgen.runtime.joint.elementary import IMPOSSIBLE, RangeTransform
 from symgen.runtime.joint.no_closed_form import LogKernel
 from symgen.runtime.ranges import Range
 
@@ -45,8 +45,8 @@ class SliceSteps:
         recent = np.array(self.visited[self.window // 3 :])
         centred = (recent - recent.mean(axis=0)).reshape(-1, points.shape[1])
         if len(centred) > 4 * points.shape[1] and (spread := centred.std(axis=0)).all():
-            strengths, axes = np.linalg.eigh(np.atleast_2d(np.cov((centred / spread).T)))
-            lengths = np.sqrt(np.maximum(strengths, 1e-12))
+            eigenvalues, axes = np.linalg.eigh(np.atleast_2d(np.cov((centred / spread).T)))
+            lengths = np.sqrt(np.maximum(eigenvalues, 1e-12))
             self.principal = recent.mean(axis=(0, 1)), (axes * lengths).T * spread, axes / lengths / spread[:, None]
         self.is_elliptical = bool(self.turns) and bool(np.mean(self.turns) > _LEAST_TURN)
         self.visited, self.turns, self.window = [], [], int(1.5 * self.window)
@@ -63,7 +63,7 @@ def slice_draws(
     steps: SliceSteps | None,
 ) -> tuple[np.ndarray, SliceSteps]:
     """`coupled` has a letter for each axis after the chains': "i" if independent, "b" if not, "c" along a sequence."""
-    onto, steps = Unbounded(allowed), steps or SliceSteps(np.ones(shape[1:]))
+    onto, steps = RangeTransform(allowed), steps or SliceSteps(np.ones(shape[1:]))
     block = tuple(axis for axis, letter in enumerate(coupled, 1) if letter == "b")
     copies = tuple(1 if axis in block else length for axis, length in enumerate(shape))
     is_label = value.dtype.kind == "i"

@@ -8,7 +8,7 @@ from scipy import sparse
 from symgen.runtime.classes.em_starts import k_means_labels
 from symgen.runtime.errors import Breakdown
 from symgen.runtime.joint.boundaries import cause_of
-from symgen.runtime.joint.elementary import Unbounded
+from symgen.runtime.joint.elementary import RangeTransform
 from symgen.runtime.joint.kernels import Declared, JointKernels, State
 from symgen.runtime.joint.sweeps import Sweeps
 
@@ -121,7 +121,7 @@ def neutral_value(own: Declared, shape: tuple[int, ...], random: np.random.Gener
     noise = np.zeros(shape) if random is None else random.standard_normal(shape)
     if allowed.simplex:
         return np.exp(noise / 3) / np.exp(noise / 3).sum(axis=-1, keepdims=True)
-    onto = Unbounded(allowed)
+    onto = RangeTransform(allowed)
     return np.asarray(onto.value(noise if onto.is_identity else noise / 2))[()]
 
 

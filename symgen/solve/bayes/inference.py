@@ -140,15 +140,15 @@ def modes_of(update: ConjugateUpdate) -> dict[sp.Expr, ClosedForm] | None:
     for k, stage in enumerate(update.stages):
         flat = replace(stage, log_jacobian=sp.S.Zero).like(kernel, stage.space)
         later = [other.variable for other in update.stages[k + 1 :]]
-        if not (flat and (peak := flat.peak())) or holds(peak.value, later):
+        if not (flat and (maximiser := flat.mode())) or holds(maximiser.value, later):
             return None
-        margins = [margin for margin in peak.margins if not holds(margin.value, later)]
-        if not all(_is_certain(margin, stage) for margin in peak.margins if margin not in margins):
+        margins = [margin for margin in maximiser.margins if not holds(margin.value, later)]
+        if not all(_is_certain(margin, stage) for margin in maximiser.margins if margin not in margins):
             return None
-        value = peak.value if is_matrix(peak.value) else tidy(peak.value, stage.signs)
+        value = maximiser.value if is_matrix(maximiser.value) else tidy(maximiser.value, stage.signs)
         found[stage.variable] = ClosedForm(value, tuple(margins))
-        at_peak = flat.outside if isinstance(flat, _GAUSSIAN) else normal(substituted(kernel, {stage.variable: value}))
-        kernel = expand_logs(at_peak, stage.signs) if later else kernel
+        at_mode = flat.outside if isinstance(flat, _GAUSSIAN) else normal(substituted(kernel, {stage.variable: value}))
+        kernel = expand_logs(at_mode, stage.signs) if later else kernel
     return found or None
 
 

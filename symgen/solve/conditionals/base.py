@@ -13,7 +13,7 @@ from symgen.algebra.signs import Signs
 from symgen.algebra.tensors import Term, at_indices, indices_of, terms_of, total
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
-from symgen.record.arrays import Arrays
+from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Coordinate, Define, Statement
 from symgen.solve.conditionals.kernel import Kernel
 
@@ -26,7 +26,7 @@ class Setting:
     """What a conditional is wanted for."""
 
     joint: Joint
-    arrays: Arrays
+    arrays: ArrayNames
     outer: tuple[Node, ...] = ()
     """The latent variables on which it stays conditional when the others are averaged over."""
     sampled: bool = False
@@ -52,7 +52,7 @@ class Conditional(ABC):
     kernel: Kernel
     setting: Setting
     natural: list[Statement] = field(default_factory=list)
-    """They hold the other variables, and are linear in each one's statistics. Mean field takes their expectations."""
+    """Statements that compute the natural parameters from the other variables. Mean field takes their expectations."""
     derived: list[Statement] = field(default_factory=list)
     """What follows from those, with every expectation that has been asked for."""
     coordinates: list[Coordinate] = field(default_factory=list)
@@ -92,14 +92,14 @@ class Conditional(ABC):
 
     @abstractmethod
     def draw(self) -> list[Statement]:
-        """They give the variable a value."""
+        """Statements that draw the variable."""
 
     @abstractmethod
     def summaries(self) -> dict[str, sp.Expr]:
         """The mean and the variance of the typical entry, or its probabilities."""
 
-    def peak(self) -> list[Statement]:
-        """For a parameter: they give it the value at which the kernel is greatest."""
+    def mode(self) -> list[Statement]:
+        """Statements that set a parameter to the kernel's maximiser: its M-step."""
         raise NotImplementedError
 
     def define(

@@ -6,16 +6,23 @@ from symgen.algebra.tensors import Term
 from symgen.model.nodes import Node
 from symgen.solve.conditionals.base import Conditional, Setting
 from symgen.solve.conditionals.chains import GaussianChain, LabelChain
-from symgen.solve.conditionals.definite import OfMatrix
+from symgen.solve.conditionals.definite import WishartConditional
 from symgen.solve.conditionals.gaussian import Gaussian
 from symgen.solve.conditionals.kernel import kernel_of
 from symgen.solve.conditionals.labels import Enumerated
 from symgen.solve.conditionals.numerical import Numerical
-from symgen.solve.conditionals.statistics import OfNumber, OnSimplex
+from symgen.solve.conditionals.statistics import DirichletConditional, ScalarConditional
 
 FORMS: tuple[type[Conditional], ...] = (
-    Enumerated, LabelChain, OnSimplex, OfMatrix, Gaussian, GaussianChain, OfNumber, Numerical,
-)  # fmt: skip
+    Enumerated,
+    LabelChain,
+    DirichletConditional,
+    WishartConditional,
+    Gaussian,
+    GaussianChain,
+    ScalarConditional,
+    Numerical,
+)
 
 
 def conditional(log_joint: Iterable[Term], node: Node, setting: Setting) -> Conditional | None:

@@ -33,7 +33,7 @@ from symgen.solve.conditionals.statistics import ByIdentity, where_finite, with_
 
 
 @dataclass(eq=False)
-class OfMatrix(ByIdentity):
+class WishartConditional(ByIdentity):
     """The identity's U is the variable or its inverse."""
 
     _kind: type[Symmetric] = Symmetric
@@ -140,5 +140,5 @@ class OfMatrix(ByIdentity):
             variance = sp.Piecewise((squares / (free * (free - 1) ** 2 * (free - 3)), free > 3), (sp.oo, True))
         return {"mean": self.given_labels(self._of(Symmetric)), "variance": self.given_labels(variance)}
 
-    def peak(self) -> list[Statement]:
-        return [Define(self.node.entry, self.in_arrays(self.integrand.peak().value))]
+    def mode(self) -> list[Statement]:
+        return [Define(self.node.entry, self.in_arrays(self.integrand.mode().value))]

@@ -15,9 +15,9 @@ from symgen.algebra.spaces import Positive, PositiveDefinite, Real
 from symgen.algebra.tensors import (
     InverseEntry,
     LogDet,
+    LogStep,
     Symmetric,
     Term,
-    Wall,
     at_indices,
     common_factor,
     flattened,
@@ -30,7 +30,7 @@ from symgen.record.iteration import Coordinate, Define, Extent, Run, Statement, 
 from symgen.solve.conditionals.base import RANDOM, Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.kernel import Kernel
 
-_NOT_SMOOTH = (Wall, sp.Abs, sp.Max, sp.Min, sp.Heaviside, sp.sign, sp.floor, sp.ceiling, Delta, Holds, Relational)
+_NOT_SMOOTH = (LogStep, sp.Abs, sp.Max, sp.Min, sp.Heaviside, sp.sign, sp.floor, sp.ceiling, Delta, Holds, Relational)
 
 
 def is_smooth(expr: sp.Expr, variables: Sequence[sp.Expr]) -> bool:
@@ -192,7 +192,7 @@ class Gaussian(Conditional):
 
     def _expected(self, term: Term) -> Iterable[Term]:
         """For a quadratic f, E f(v) = f(E v) + tr(Cov(v) f'')/2, which leaves each square whole."""
-        if any(holds(wall, [self.node.entry]) for wall in term.body.atoms(Wall)):
+        if any(holds(log_step, [self.node.entry]) for log_step in term.body.atoms(LogStep)):
             return []
         one, indices = fresh_entry(self.node.entry)
         pairs = {index: fresh_index(index.size) for index in self.kernel.block}
@@ -234,7 +234,7 @@ class Gaussian(Conditional):
         density, space = self._log_det() / 2 - total([square]) / 2, self.kernel.space
         if self.is_cut:
             ends = (side * (space.end(side) - self.node.entry) for side in (-1, 1) if not space.end(side).is_infinite)
-            density += sp.Add(*map(Wall, ends)) - self._log_mass
+            density += sp.Add(*map(LogStep, ends)) - self._log_mass
         return [], self.given_labels(density)
 
     def draw(self) -> list[Statement]:
@@ -257,7 +257,7 @@ class Gaussian(Conditional):
         variance = at_indices(self.covariance, self.primed, self.kernel.block)
         return {"mean": self.given_labels(self.mean), "variance": self.given_labels(variance)}
 
-    def peak(self) -> list[Statement]:
+    def mode(self) -> list[Statement]:
         return [Define(self.node.entry, self.mean)]
 
 

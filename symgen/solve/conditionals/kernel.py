@@ -10,7 +10,7 @@ from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Delta, Entry, Index, free_indices, fresh_index
 from symgen.algebra.nodes import holds
 from symgen.algebra.spaces import Space
-from symgen.algebra.tensors import Before, Term, Wall, flattened, indices_of, occurrences, total
+from symgen.algebra.tensors import Before, LogStep, Term, flattened, indices_of, occurrences, total
 from symgen.model.nodes import Node
 
 
@@ -23,7 +23,7 @@ class Kernel:
     block: tuple[Index, ...]
     """The indices along which they are coupled."""
     space: Space
-    """With the steps in the density as its ends."""
+    """The support, narrowed by the density's indicator functions."""
     lag: sp.Expr | None
     """On a chain, the typical entry of what stands for the variable a row earlier."""
     labels: dict[Index, sp.Expr]
@@ -97,7 +97,7 @@ def kernel_of(terms: Iterable[Term], node: Node, labels: Sequence[Node] = ()) ->
     block = tuple(index for index in node.indices if index not in copies)
     kernel = Kernel(node, tuple(local), (), block, node.space, lag, indexed)
     kernel = replace(kernel, copies=tuple(index for index in kernel.axes if index not in block))
-    return kernel if block or lag is not None else _with_walls_as_ends(kernel)
+    return kernel if block or lag is not None else _with_steps_as_ends(kernel)
 
 
 def _entries(term: Term, variables: Sequence[sp.Expr]) -> list[sp.Expr]:
@@ -125,16 +125,16 @@ def _at_typical_copy(term: Term, node: Node, variables: Sequence[sp.Expr], posit
     return term
 
 
-def _with_walls_as_ends(kernel: Kernel) -> Kernel:
+def _with_steps_as_ends(kernel: Kernel) -> Kernel:
     space, kept, entry = kernel.space, [], kernel.entry
     for term in kernel.terms:
-        wall, weight = term.parted([entry])
-        slope = derivative(wall.args[0], entry) if isinstance(wall, Wall) and not term.summed else sp.S.Zero
+        log_step, weight = term.parted([entry])
+        slope = derivative(log_step.args[0], entry) if isinstance(log_step, LogStep) and not term.summed else sp.S.Zero
         if not slope.is_number or slope == 0:
             kept.append(term)
             continue
         side = -1 if slope > 0 else 1
-        end = -wall.args[0].xreplace({entry: sp.S.Zero}) / slope
+        end = -log_step.args[0].xreplace({entry: sp.S.Zero}) / slope
         end = end if weight.is_number else sp.Piecewise((end, weight > 0), (side * sp.oo, True))
         if not space.end(side).is_infinite:
             end = (sp.Min if side > 0 else sp.Max)(end, space.end(side), evaluate=False)

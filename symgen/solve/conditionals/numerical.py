@@ -8,7 +8,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import Holds, Index, fresh_index, over, substituted
 from symgen.algebra.nodes import holds
-from symgen.algebra.tensors import Before, Term, Wall, at_indices, flattened, occurrences, total
+from symgen.algebra.tensors import Before, LogStep, Term, at_indices, flattened, occurrences, total
 from symgen.record.arrays import ABSCISSAS, Moment
 from symgen.record.iteration import Coordinate, Extent, Run, Statement, Tabulated
 from symgen.solve.conditionals.base import RANDOM, Conditional, NoExpectation, Setting
@@ -47,7 +47,7 @@ class Numerical(Conditional):
             return found._by_newton(terms) if is_smooth(kernel.expr, [kernel.entry]) and not space.discrete else None
         # A sum over a lattice may have steps, but the start of another factor may then be an impossible one.
         others = [entry for entry in setting.latent if entry != node.entry]
-        has_step = any(holds(step, [kernel.entry]) for step in kernel.expr.atoms(Wall, Holds))
+        has_step = any(holds(step, [kernel.entry]) for step in kernel.expr.atoms(LogStep, Holds))
         has_step = has_step and (not space.discrete or holds(kernel.expr, others))
         if kernel.block or kernel.lag is not None or has_step:
             return found if setting.sampled else None
@@ -93,7 +93,7 @@ class Numerical(Conditional):
         yield from lacking
         for part in holding:
             function, entries = part.parted([variable])[0], occurrences(part.body, variable)
-            if isinstance(function, Wall):
+            if isinstance(function, LogStep):
                 continue
             most = _MOST_DIMENSIONS if is_smooth(function, [variable]) else 1
             is_summed = any(index.slot < 0 for index in entries[0].atoms(Index))
@@ -127,7 +127,7 @@ class Numerical(Conditional):
         mean = over((points * weights).xreplace({own: other}), other)
         return {"mean": mean, "variance": over(weights * (points - mean) ** 2, own)}
 
-    def peak(self) -> list[Statement]:
+    def mode(self) -> list[Statement]:
         return []
 
 

@@ -106,8 +106,8 @@ class ByIdentity(Conditional):
 
 
 @dataclass(eq=False)
-class OfNumber(ByIdentity):
-    _peak: sp.Expr = sp.S.Zero
+class ScalarConditional(ByIdentity):
+    _mode: sp.Expr = sp.S.Zero
     _standard: sp.Expr = sp.S.Zero
     """It stands for a draw in the identity's standard form."""
 
@@ -139,12 +139,12 @@ class OfNumber(ByIdentity):
         return found._as_estimate(naturals) if is_parameter else found._as_distribution(naturals)
 
     def _as_estimate(self, naturals: dict[sp.Expr, sp.Expr]) -> Self | None:
-        if (peak := self.integrand.peak()) is None:
+        if (maximiser := self.integrand.mode()) is None:
             return None
         self.stand_ins |= {
-            eta: self.define(self.natural, "S", value) for eta, value in naturals.items() if peak.value.has(eta)
+            eta: self.define(self.natural, "S", value) for eta, value in naturals.items() if maximiser.value.has(eta)
         }
-        self._peak = self.in_arrays(tidy(peak.value, self.integrand.signs))
+        self._mode = self.in_arrays(tidy(maximiser.value, self.integrand.signs))
         self.coordinates.append(Coordinate(self.node.entry, self.node.space))
         return self
 
@@ -204,19 +204,19 @@ class OfNumber(ByIdentity):
         mean, square = (self.in_arrays(where_finite(self.integrand.expectation(power))) for power in (x, x**2))
         return {"mean": self.given_labels(mean), "variance": self.given_labels(square - mean**2)}
 
-    def peak(self) -> list[Statement]:
-        return [Define(self.node.entry, self._peak)]
+    def mode(self) -> list[Statement]:
+        return [Define(self.node.entry, self._mode)]
 
 
 def with_content(coefficient: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-    """-1/2 and the sum of squares, for minus half a sum of squares."""
+    """The numeric factor, with the sign, and the rest: -S/2 gives (-1/2, S)."""
     content, rest = coefficient.primitive() if coefficient != 0 else (sp.S.One, coefficient)
     if all(term.as_coeff_Mul()[0].is_negative for term in sp.Add.make_args(rest)):
         return -content, -rest
     return content, rest
 
 
-class OnSimplex(ByIdentity):
+class DirichletConditional(ByIdentity):
     @classmethod
     def find(cls, kernel: Kernel, setting: Setting) -> Self | None:
         entry = kernel.entry
@@ -268,5 +268,5 @@ class OnSimplex(ByIdentity):
         found = {"mean": self.integrand.mean().value, "variance": self.integrand.variance()}
         return {name: self.given_labels(self.in_arrays(value)) for name, value in found.items()}
 
-    def peak(self) -> list[Statement]:
-        return [Define(self.node.entry, self.in_arrays(self.integrand.peak().value))]
+    def mode(self) -> list[Statement]:
+        return [Define(self.node.entry, self.in_arrays(self.integrand.mode().value))]

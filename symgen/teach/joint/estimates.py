@@ -8,7 +8,7 @@ import numpy as np
 from symgen.teach.comparing import floats
 from symgen.teach.joint.densities import CORRECT
 from symgen.teach.joint.formulas import Reading, Stray, counterexample, is_close
-from symgen.teach.joint.question import Case, Values
+from symgen.teach.joint.question import TrialCase, Values
 from symgen.teach.key import wrong
 from symgen.teach.operations import describe
 from symgen.teach.verdict import Verdict
@@ -21,7 +21,7 @@ def holds_own_hat(reading: Reading) -> bool:
     return any(p.kind == "hat" and p.args[0].text == reading.node.name for p in reading.formula.tree.walk())
 
 
-def judge_estimate(reading: Reading, cases: Sequence[Case]) -> Verdict:
+def judge_estimate(reading: Reading, cases: Sequence[TrialCase]) -> Verdict:
     if holds_own_hat(reading):
         return wrong("restated")
     for case in cases:
@@ -46,14 +46,14 @@ def _slip(found: np.ndarray, expected: np.ndarray) -> str | None:
     return next((code for code, value in slips.items() if is_close(found, value)), None)
 
 
-def judge_equation(reading: Reading, cases: Sequence[Case]) -> Verdict:
+def judge_equation(reading: Reading, cases: Sequence[TrialCase]) -> Verdict:
     """The formula is the difference of the sides. Beside a hat, the plain parameter may be its old value."""
     name, hat = reading.node.name, f"{reading.node.name}_hat"
 
-    def size(case: Case, change: Values) -> Any:
+    def size(case: TrialCase, change: Values) -> Any:
         return np.max(np.abs(floats(reading.table(case, reading.lengths(case), change))))
 
-    def is_root(case: Case, names: Sequence[str]) -> bool:
+    def is_root(case: TrialCase, names: Sequence[str]) -> bool:
         old, new = case.values[name], case.result({})
         near, far = (size(case, dict.fromkeys(names, value)) for value in (new, old))
         return bool(far > _ROOT_TOLERANCE and near <= _ROOT_TOLERANCE * min(far, 1))

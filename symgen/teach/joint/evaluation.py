@@ -13,7 +13,7 @@ from symgen.teach import operations
 from symgen.teach.evaluation import Evaluator, Letters
 from symgen.teach.joint import symbolic
 from symgen.teach.joint.named import log_density_of
-from symgen.teach.joint.question import Case, JointQuestion, Unjudged, Values
+from symgen.teach.joint.question import JointQuestion, TrialCase, Unjudged, Values
 from symgen.teach.operations import entrywise, is_array, is_square
 from symgen.teach.reading.plates import MOMENTS
 from symgen.teach.reading.reader import TypedFormula
@@ -35,7 +35,7 @@ class Point:
     """Where a formula is worked out."""
 
     question: JointQuestion
-    case: Case
+    case: TrialCase
     values: Values
     habit: Callable[[Any], Any] = lambda value: value
     """It is applied to the last argument of a named distribution."""

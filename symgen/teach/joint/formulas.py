@@ -11,7 +11,7 @@ import numpy as np
 from symgen.model.nodes import Node as Variable
 from symgen.teach.comparing import floats
 from symgen.teach.joint.evaluation import JointEvaluator, Point
-from symgen.teach.joint.question import Case, JointQuestion, Values
+from symgen.teach.joint.question import JointQuestion, TrialCase, Values
 from symgen.teach.operations import Misfit
 from symgen.teach.reading.reader import TypedFormula
 from symgen.teach.reading.tree import Node
@@ -51,17 +51,17 @@ class Reading:
     def having(self, tree: Node) -> "Reading":
         return replace(self, formula=replace(self.formula, tree=tree))
 
-    def point(self, case: Case, change: Values | None = None) -> Point:
+    def point(self, case: TrialCase, change: Values | None = None) -> Point:
         return Point(self.question, case, {**case.values, **(change or {})}, self.habit)
 
-    def evaluator(self, case: Case, change: Values | None = None) -> JointEvaluator:
+    def evaluator(self, case: TrialCase, change: Values | None = None) -> JointEvaluator:
         return JointEvaluator(self.point(case, change), self.formula)
 
-    def at(self, case: Case, change: Values | None = None, letters: Values | None = None) -> Any:
+    def at(self, case: TrialCase, change: Values | None = None, letters: Values | None = None) -> Any:
         return self.evaluator(case, change).value(self.formula.tree, letters or {})
 
     def table(
-        self, case: Case, lengths: Mapping[str, int], change: Values | None = None, letters: Values | None = None
+        self, case: TrialCase, lengths: Mapping[str, int], change: Values | None = None, letters: Values | None = None
     ) -> Any:
         """With an axis for each of those letters that it holds."""
         held = {part.text for part in self.formula.tree.walk() if part.kind == "letter"}
@@ -74,7 +74,7 @@ class Reading:
             raise Misfit("its size changes with its index")
         return np.array(cells, object).reshape((*own.values(), *np.shape(cells[0])))[()]
 
-    def lengths(self, case: Case) -> dict[str, int]:
+    def lengths(self, case: TrialCase) -> dict[str, int]:
         """Of the free indices: in the order of the variable's own subscripts, or else of the alphabet."""
         tree, evaluator = self.formula.tree, self.evaluator(case)
         subscripts = (p.args[1:] for p in tree.walk() if p.kind == "sub" and p.args[0].text == self.node.name)
@@ -82,7 +82,7 @@ class Reading:
         letters = sorted(self.formula.letters, key=order.index)
         return {letter: len(evaluator.span(letter, tree, {})) for letter in letters}
 
-    def axes(self, case: Case) -> tuple[dict[str, int], dict[str, int]]:
+    def axes(self, case: TrialCase) -> tuple[dict[str, int], dict[str, int]]:
         """Each free index's axis, which its length shows as a case's sizes differ. And the lengths of the rest."""
         open_axes, axes, stray = dict(enumerate(np.shape(case.values[self.node.name]))), {}, {}
         for letter, length in self.lengths(case).items():
@@ -94,6 +94,6 @@ class Reading:
         return dict(sorted(axes.items(), key=lambda pair: pair[1])), stray
 
 
-def counterexample(reading: Reading, case: Case, found: Any, expected: Any) -> Counterexample:
+def counterexample(reading: Reading, case: TrialCase, found: Any, expected: Any) -> Counterexample:
     names = [name for name in reading.question.joint.nodes if name in reading.formula.names - reading.question.averaged]
     return Counterexample({name: floats(case.values[name]) for name in names}, floats(found), floats(expected))

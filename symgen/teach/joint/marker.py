@@ -17,7 +17,7 @@ from symgen.teach.joint.evaluation import is_moment
 from symgen.teach.joint.formulas import Reading, Stray
 from symgen.teach.joint.named import positional
 from symgen.teach.joint.notation import lexicon_of, of_one_row, prepared
-from symgen.teach.joint.question import Case, JointQuestion, Unjudged
+from symgen.teach.joint.question import JointQuestion, TrialCase, Unjudged
 from symgen.teach.joint.sides import NOT_ASKED, as_normal, claim_of, is_derivative, is_label, moment_in
 from symgen.teach.key import wrong
 from symgen.teach.marker import unreadable
@@ -32,7 +32,7 @@ from symgen.teach.repairs import repairs
 from symgen.teach.verdict import Verdict, undecided
 from symgen.verify.evaluate import mp
 
-Test = Callable[[Reading, Sequence[Case]], Verdict]
+Test = Callable[[Reading, Sequence[TrialCase]], Verdict]
 _UNJUDGED = "The result is right, but not all that stands with it could be judged."
 
 
@@ -41,7 +41,7 @@ class JointMarker:
         self.question, self._names = question, names
 
     @cached_property
-    def _cases(self) -> Sequence[Case]:
+    def _cases(self) -> Sequence[TrialCase]:
         return self.question.variants[0].cases()
 
     def lexicon(self, typed: str) -> Lexicon:
@@ -208,7 +208,7 @@ class JointMarker:
         return replace(wrong(code, verdict.counterexample), read_as=verdict.read_as) if code else verdict
 
 
-def _tested(test: Test, reading: Reading, cases: Sequence[Case]) -> Verdict:
+def _tested(test: Test, reading: Reading, cases: Sequence[TrialCase]) -> Verdict:
     try:
         verdict = test(reading, cases)
     except Stray:

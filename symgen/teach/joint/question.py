@@ -21,7 +21,7 @@ class Unjudged(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class TrialCase:
     """A small sample with a value for every name, and the derived result there."""
 
     values: Values
@@ -29,7 +29,7 @@ class Case:
     """After a change of some variables' values. For a conditional, its logarithm up to a constant."""
     expect: Callable[[sp.Expr, Labels], float] | None = None
     """The expectation of an expression in numbered entries, times the indicator of the labels' values."""
-    others: Sequence["Case"] = ()
+    others: Sequence["TrialCase"] = ()
     """The same data and constants, with other values for the unknowns."""
     constants: Sequence[float] = ()
     """The terms of the result that hold no unknown."""
@@ -39,7 +39,7 @@ class Case:
 class Variant:
     """One way to take a question."""
 
-    cases: Callable[[], Sequence[Case]]
+    cases: Callable[[], Sequence[TrialCase]]
     caveat: str = ""
     """If this is for answers that hold a sample mean, and for the teacher to judge: when they are right."""
 
