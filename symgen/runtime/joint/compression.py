@@ -15,6 +15,7 @@ from symgen.runtime.joint.elementary import normalised_logits
 from symgen.runtime.joint.inputs import Observations
 from symgen.runtime.joint.kernels import JointKernels, State
 from symgen.runtime.joint.sweeps import Sweeps
+from symgen.runtime.numerics.tolerances import TINY
 
 _PILOT_ROWS, _COMPRESSED_PILOT_ROWS = 2000, 5000
 """A compressed sweep is cheap, and a larger pilot has fewer peaks of its own."""
@@ -53,8 +54,8 @@ def _some_rows(rows: Rows, size: int, count: float, random: np.random.Generator)
         places = np.arange(len(block)) if block.kept is None else block.kept
         chances = np.random.Generator(np.random.PCG64(seed).advance(int(block.start))).random(places[-1] + 1)[places]
         weights = 1.0 if block.weights is None else block.weights
-        shares = np.minimum(size / count * weights, 1)
-        return [block.weighted((chances < shares) / shares)]
+        rates = np.minimum(size / count * weights, 1)
+        return [block.weighted((chances < rates) / rates)]
 
     block = joined_block(rows.reduce(drawn, operator.add))
     assert block.weights is not None
@@ -72,10 +73,10 @@ class Scatter(NamedTuple):
 
 def _merged(first: Scatter, second: Scatter) -> Scatter:
     weights, gap = first.weights + second.weights, second.means - first.means
-    share = np.divide(second.weights, weights, out=np.zeros(len(weights)), where=weights > 0)
-    between = (first.weights * share)[:, None, None] * gap[:, :, None] * gap[:, None, :]
+    fraction = np.divide(second.weights, weights, out=np.zeros(len(weights)), where=weights > 0)
+    between = (first.weights * fraction)[:, None, None] * gap[:, :, None] * gap[:, None, :]
     squares = first.squares + second.squares + between
-    return Scatter(weights, first.means + share[:, None] * gap, squares, first.log_total + second.log_total)
+    return Scatter(weights, first.means + fraction[:, None] * gap, squares, first.log_total + second.log_total)
 
 
 def _table(block: Block) -> np.ndarray:
@@ -112,7 +113,7 @@ def _as_rows(kernels: JointKernels, state: State, table: np.ndarray, weights: np
 def _standing_for(scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:
     """For each class, points on either side of its mean along the axes of its covariance, and their weights."""
     width = scatter.means.shape[1]
-    covariances = scatter.squares / np.maximum(scatter.weights, 1e-300)[:, None, None]
+    covariances = scatter.squares / np.maximum(scatter.weights, TINY)[:, None, None]
     scale = np.sqrt(np.maximum(np.diagonal(covariances, axis1=1, axis2=2), 0))
     unit = np.where(scale > 0, scale, 1)
     eigenvalues, axes = np.linalg.eigh(covariances / unit[:, :, None] / unit[:, None, :])
@@ -210,7 +211,7 @@ def _by_polynomials(coefficients: np.ndarray, centre: Any, spread: Any, block: B
 def _from_monomials(sums: np.ndarray, log_total: float, centre: Any, spread: Any) -> Scatter:
     width, (left, right) = len(centre), np.triu_indices(len(centre))
     weights, squares = sums[:, 0], np.empty((len(sums), width, width))
-    means = sums[:, 1 : width + 1] / np.maximum(weights, 1e-300)[:, None]
+    means = sums[:, 1 : width + 1] / np.maximum(weights, TINY)[:, None]
     squares[:, left, right] = squares[:, right, left] = sums[:, width + 1 :]
     squares -= weights[:, None, None] * means[:, :, None] * means[:, None, :]
     return Scatter(weights, centre + spread * means, squares * spread * spread[:, None], log_total)

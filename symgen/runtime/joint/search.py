@@ -20,12 +20,12 @@ from symgen.runtime.joint.sweeps import Sweeps
 _MOST_STARTS, _MOST_FOLLOWED = 10, 3
 _LARGE = 200_000
 """Numbers in the data. The starts together may read as many."""
-_SCOUTING_SWEEPS, _SCOUTING_SWEEPS_IN_A_PILOT = 600, 120
-"""Of all the scouts together, so an objective that is slow to climb gets fewer starts."""
+_SHORT_RUN_SWEEPS, _SHORT_RUN_SWEEPS_IN_A_PILOT = 600, 120
+"""Of all the short runs together, so an objective that is slow to climb gets fewer starts."""
 _QUICK = 40
-"""Steps of one scout."""
-_SAME_PEAK, _SAME_PEAK_IN_A_PILOT = 1e-4, 2e-3
-"""In each row, between the objectives of two scouts."""
+"""Steps of one short run."""
+_SAME_MAXIMUM, _SAME_MAXIMUM_IN_A_PILOT = 1e-4, 2e-3
+"""In each row, between the objectives of two short runs."""
 _PLAIN_CYCLES, _MOST_STEPS = 2, 400
 """A round is so many cycles of SQUAREM, and then steps of BFGS, or without a gradient of Anderson's method."""
 _DRIFTING_GAIN, _DRIFTING_GAIN_IF_LARGE = 1e-5, 5e-4
@@ -40,7 +40,7 @@ class _Effort(NamedTuple):
     sweeps: int
 
 
-_SCOUTING, _SCOUTING_IN_A_PILOT = _Effort(3e-3, 1e-5, 80), _Effort(1e-2, 1e-4, 30)
+_SHORT_RUN, _SHORT_RUN_IN_A_PILOT = _Effort(3e-3, 1e-5, 80), _Effort(1e-2, 1e-4, 30)
 _FINISHING, _FINISHING_IF_DEAR = _Effort(1e-7, 1e-11, 3000), _Effort(1e-4, 1e-8, 3000)
 """A sweep is dear if it reads large data."""
 
@@ -53,7 +53,7 @@ class JointOptimum:
     edges: tuple[Edge, ...] = ()
 
 
-class _Scout(NamedTuple):
+class _ShortRun(NamedTuple):
     first: State
     reached: EmOptimum
 
@@ -78,7 +78,7 @@ class AscentSearch:
     def best(self, starts: int | None) -> JointOptimum:
         """Short ascents choose among the starts, and the best that does not collapse is followed to its end."""
         is_dear = self._is_large and self._kernels.quadratic != ""
-        for first, reached in self._scouts(starts)[:_MOST_FOLLOWED]:
+        for first, reached in self._short_runs(starts)[:_MOST_FOLLOWED]:
             earlier = [] if self._has_pilot else reached.history
             try:
                 so_far = EmOptimum(self._on_all_rows(reached.params), earlier, False)
@@ -90,42 +90,41 @@ class AscentSearch:
             return JointOptimum(found.params, found.history, found.converged, tuple(edges))
         raise max(self._breakdowns, key=lambda own: isinstance(own, Collapse))
 
-    def _scouts(self, starts: int | None) -> list[_Scout]:
+    def _short_runs(self, starts: int | None) -> list[_ShortRun]:
         """The best first. Unless the caller says how many, they end once there are enough."""
         most = starts or (1 if self._is_stated else int(np.clip(_LARGE // _size_of(self._pilot), 1, _MOST_STARTS)))
-        effort, short_runs = _SCOUTING_IN_A_PILOT if self._has_pilot else _SCOUTING, list[_Scout]()
+        effort, short_runs = _SHORT_RUN_IN_A_PILOT if self._has_pilot else _SHORT_RUN, list[_ShortRun]()
         for number in range(most + 2 * min(most, _MOST_FOLLOWED)):
             try:
                 reached = EmOptimum(first := self._starts.numbered(number), [], False)
                 if most == 1 and not self._has_pilot:
-                    return [_Scout(first, reached)]
-                short_runs.append(_Scout(first, self._ascent(self._pilot, first, reached, effort)))
+                    return [_ShortRun(first, reached)]
+                short_runs.append(_ShortRun(first, self._ascent(self._pilot, first, reached, effort)))
             except Breakdown as breakdown:
                 self._breakdowns.append(breakdown)
             short_runs.sort(key=lambda short_run: -short_run.reached.history[-1])
             if len(short_runs) == most or (short_runs and not starts and self._are_enough(short_runs)):
                 break
-        if self._has_pilot and self._agreeing(short_runs) < len(
-            short_runs
-        ):  # A pilot's best may be a chance of its rows.
+        # A pilot's best may be a chance of its rows.
+        if self._has_pilot and self._agreeing(short_runs) < len(short_runs):
             return sorted(short_runs[:_MOST_FOLLOWED], key=lambda short_run: -self._level_on_all_rows(short_run))
         return short_runs
 
-    def _agreeing(self, short_runs: list[_Scout]) -> int:
+    def _agreeing(self, short_runs: list[_ShortRun]) -> int:
         """How many are on the highest peak."""
         levels = np.array([short_run.reached.history[-1] for short_run in short_runs])
-        tolerance = (_SAME_PEAK_IN_A_PILOT if self._has_pilot else _SAME_PEAK) * self.whole.count
+        tolerance = (_SAME_MAXIMUM_IN_A_PILOT if self._has_pilot else _SAME_MAXIMUM) * self.whole.count
         return int(np.sum(levels > levels.max(initial=-np.inf) - tolerance))
 
-    def _are_enough(self, short_runs: list[_Scout]) -> bool:
+    def _are_enough(self, short_runs: list[_ShortRun]) -> bool:
         """More must agree where they are cheap, and where labels or a slow ascent suggest many peaks."""
         kernels, is_slow = self._kernels, len(short_runs[0].reached.history) > _QUICK
         has_labels = any(kernels.variables[name].categories for name in kernels.having("latent"))
         needed = (1 + has_labels if self._is_large else 3) + is_slow
-        budget = _SCOUTING_SWEEPS_IN_A_PILOT if self._has_pilot else _SCOUTING_SWEEPS
+        budget = _SHORT_RUN_SWEEPS_IN_A_PILOT if self._has_pilot else _SHORT_RUN_SWEEPS
         return self._agreeing(short_runs) >= needed or (self._pilot.taken > budget and len(short_runs) > 2)
 
-    def _level_on_all_rows(self, short_run: _Scout) -> float:
+    def _level_on_all_rows(self, short_run: _ShortRun) -> float:
         try:
             return self.whole.objective(self.whole.led(self._on_all_rows(short_run.reached.params)))
         except Breakdown:
