@@ -25,8 +25,6 @@ FUNCTIONS = {
     "Abs": "np.abs",
     "ceiling": "np.ceil",
     "Mod": "np.mod",
-    "Heaviside": "np.heaviside",
-    "LogStep": "log_step",
     "loggamma": "special.gammaln",
     "besseli": "special.iv",
     "besselj": "special.jv",

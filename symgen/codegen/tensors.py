@@ -11,7 +11,7 @@ from symgen.algebra.indexed import Across, Delta, Entry, Holds, Index, Over, fre
 from symgen.algebra.logs import as_gammas
 from symgen.algebra.nodes import holds, outermost, symbol_of
 from symgen.algebra.signs import Signs
-from symgen.algebra.tensors import Before, InverseEntry, LogDet, Term, flattened, indices_of
+from symgen.algebra.tensors import Before, InverseEntry, LogDet, LogStep, Term, flattened, indices_of
 from symgen.codegen.forms import LogMix
 from symgen.codegen.printer import Names, Printer
 from symgen.codegen.stable import stable
@@ -75,6 +75,8 @@ class TensorPrinter(Printer):
             return self._log(expr)
         if isinstance(expr, _Log):
             return f"floored_log({self._print(expr.args[0])})"
+        if isinstance(expr, LogStep | sp.Heaviside):
+            return f"{'log_step' if isinstance(expr, LogStep) else 'np.heaviside'}({self.stringify(expr.args, ', ')})"
         if isinstance(expr, sp.factorial | sp.binomial | sp.beta):
             return f"({self._print(as_gammas(expr))})"
         return super()._print(expr, **options)

@@ -129,7 +129,7 @@ class Family:
         """`fix(sigma)` makes a parameter a known constant. `fix(sigma=2)` or `fix({sigma: 2})` gives its value.
 
         An array with a value stays a symbol on the sheet, and its estimator carries the numbers. So does a number
-        that would bring a huge factorial or power into the density.
+        that would bring a huge factorial or power into the density, or whose space depends on a size.
         """
         declared = self.params | self.known
         values = by_declared_name(declared, values, *(item for item in parameters if isinstance(item, Mapping)))
@@ -152,7 +152,11 @@ class Family:
             space = (self.params.get(name) or self.known[name]).map(put)
             if not number.is_number or space.excludes(number):
                 raise SymgenError(f"Cannot fix {name} at {values[name]}: its space is {space}.")
-        for name in in_huge_numbers(self.expression, numbers):
+        sizes = set(self.sizes.values())
+        limiting = [
+            name for name in numbers if (self.params.get(name) or self.known[name]).free_symbols & sizes
+        ]  # The fit must check them.
+        for name in dict.fromkeys([*in_huge_numbers(self.expression, numbers), *limiting]):
             arrays[name] = float(numbers.pop(name))
             constants.append(name)
 

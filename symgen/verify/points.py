@@ -128,7 +128,10 @@ class Points:
         has_scale = not (space.categorical or space.simplex or space.circular)
         point: Any = partial(scaled_point, scale) if scale and has_scale else moderate_point
         if not shape:
-            return self._stated.get(variable.name) or point(place, float(low), float(high), space.step)
+            # A stated value may rule out some sizes, as a Wishart's degrees of freedom do.
+            stated = self._stated.get(variable.name)
+            is_usable = stated and (low < stated < high or not space.free_symbols)
+            return stated if is_usable else point(place, float(low), float(high), space.step)
         if space.definite:
             root = self._random.normal(size=shape)
             return (root @ root.T / shape[0] + np.eye(shape[0])) * (0.3 + place) * (scale or 1)

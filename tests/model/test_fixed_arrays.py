@@ -34,3 +34,10 @@ def test_the_estimator_carries_the_value():
 def test_a_value_outside_its_space_or_shape_is_refused(family, values, message):
     with pytest.raises(sg.SymgenError, match=message):
         getattr(sg.catalog, family).fix(**values)
+
+
+def test_a_fixed_number_still_limits_the_size():
+    estimator = sg.mle(sg.catalog.wishart.fix(nu=2)).compile()
+    assert estimator.fit([np.eye(2), 3 * np.eye(2)]).params["W"] == pytest.approx(np.eye(2))
+    with pytest.raises(sg.SymgenError, match="nu"):
+        estimator.fit([np.eye(4), 3 * np.eye(4)])

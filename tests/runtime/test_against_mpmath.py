@@ -155,7 +155,23 @@ def array_cases(random):
     def eta(v):
         return mp.fdot(v["w"], v["x"][0])
 
+    def wishart(scatter, nu, scale):
+        volume = 3 * mp.log(mp.pi) / 2 + 3 * nu * mp.log(2) / 2 + sum(mp.loggamma((nu - j) / 2) for j in range(3))
+        trace = sum((scale**-1 * scatter)[j, j] for j in range(3))
+        return ((nu - 4) * mp.log(mp.det(scatter)) - trace - nu * mp.log(mp.det(scale))) / 2 - volume
+
+    scatter, spread = np.diag(units**2), np.outer(units, units) * (np.eye(3) + 0.5)
     return {
+        "wishart": (
+            [scatter],
+            {"nu": 2.5 + size, "W": spread},
+            lambda y, v: wishart(mp.matrix(y), v["nu"], mp.matrix(v["W"])),
+        ),
+        "inverse_wishart": (
+            [scatter],
+            {"nu": 2.5 + size, "Psi": spread},
+            lambda y, v: wishart(mp.matrix(y) ** -1, v["nu"], mp.matrix(v["Psi"]) ** -1) - 4 * mp.log(mp.det(y)),
+        ),
         "categorical": ([1], {"p": shares, "categories": [0, 1, 2]}, lambda y, v: mp.log(v["p"][1])),
         "markov_chain": (
             [1],

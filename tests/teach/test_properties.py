@@ -93,8 +93,8 @@ def test_mangled_text_gets_only_verdicts(asked):
     ],
 )
 def test_input_past_a_limit_is_refused_before_the_work_is_done(asked, monkeypatch, text, limit):
-    calls, value = [], evaluation._Evaluator.value
-    monkeypatch.setattr(evaluation._Evaluator, "value", lambda *args: calls.append(0) or value(*args))
+    calls, value = [], evaluation.Evaluator.value
+    monkeypatch.setattr(evaluation.Evaluator, "value", lambda *args: calls.append(0) or value(*args))
     verdict = asked("normal").check("estimate:mu", text)
     assert verdict.status == "unreadable" and limit in verdict.feedback
     assert len(calls) <= 2 * evaluation.MAX_STEPS
