@@ -63,7 +63,7 @@ def judge_total(reading: Reading, cases: Sequence[TrialCase], claim: Claim, all_
         for own, found, expected in pairs:
             if expected < IMPOSSIBLE:
                 verdict = _NO_SUPPORT if found > IMPOSSIBLE else verdict
-            elif not is_close(found - first, expected - right, right):
+            elif not is_close(found - first, expected - right, right, reading.tolerance):
                 at = (own, found, expected) if is_close(first, right) else (case, first, right)
                 return wrong(None, counterexample(reading, *at))
             has_moved |= expected > IMPOSSIBLE and not is_close(expected, right)
@@ -115,7 +115,7 @@ def judge_conditional(reading: Reading, cases: Sequence[TrialCase], claim: Claim
                 logs.append(found := log_density(change))
                 if (expected := case.result(change)) < IMPOSSIBLE:
                     verdict = _NO_SUPPORT if found > IMPOSSIBLE else verdict
-                elif not is_close(found - first, expected - right, right):
+                elif not is_close(found - first, expected - right, right, reading.tolerance):
                     changes = f"changes by {found - first:.6g}, and not by {expected - right:.6g}"
                     return wrong(None, more=f"As {reading.node.name} moves, its logarithm {changes}.")
                 else:

@@ -17,16 +17,16 @@ from symgen.teach.reading.reader import TypedFormula
 from symgen.teach.reading.tree import Node
 from symgen.teach.verdict import Counterexample
 
-TOLERANCE = 1e-8
-"""The derived results are worked out in double precision."""
+TOLERANCE, DIRECT_TOLERANCE = 1e-8, 1e-11
+"""Results are worked out in floats. One with no expectation keeps enough digits to show even a vague prior."""
 
 
 class Stray(Exception):
     """An index is left free that is no index of the result."""
 
 
-def is_close(found: Any, expected: Any, scale: Any = 0) -> bool:
-    return bool(np.all(abs(found - expected) <= TOLERANCE * (1 + abs(scale) + np.max(np.abs(expected)))))
+def is_close(found: Any, expected: Any, scale: Any = 0, tolerance: float = TOLERANCE) -> bool:
+    return bool(np.all(abs(found - expected) <= tolerance * (1 + abs(scale) + np.max(np.abs(expected)))))
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,11 @@ class Reading:
     formula: TypedFormula
     order: tuple[str, ...] = ()
     """The indices on the left side."""
+
+    @property
+    def tolerance(self) -> float:
+        """For the change in a log-density."""
+        return TOLERANCE if self.question.averaged else DIRECT_TOLERANCE
     habit: Callable[[Any], Any] = lambda value: value
 
     @property
