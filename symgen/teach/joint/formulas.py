@@ -35,12 +35,12 @@ class Reading:
     formula: TypedFormula
     order: tuple[str, ...] = ()
     """The indices on the left side."""
+    habit: Callable[[Any], Any] = lambda value: value
 
     @property
     def tolerance(self) -> float:
         """For the change in a log-density."""
         return TOLERANCE if self.question.averaged else DIRECT_TOLERANCE
-    habit: Callable[[Any], Any] = lambda value: value
 
     @property
     def node(self) -> Variable:
