@@ -187,7 +187,7 @@ class _Writer:
         if source.isidentifier() or not (wish or (self._unknown and not is_inner)):
             return source
         if source not in self._known:
-            self._known[source] = self._local(f"{wish or 'constant'}_"), expr
+            self._known[source] = self._local(wish or "fixed_part"), expr
             (self._inner if is_inner else self._lines).append(f"{self._known[source][0]} = {source}")
         return self._known[source][0]
 
@@ -234,7 +234,7 @@ class _Writer:
         unknown, outer = symbol_of(part.unknown), set(scope.batched)
         self._unknown, self._inner = [unknown], []
         scope.batched |= {unknown} if part.is_batched else set()
-        result, name = scope.array(part.value, part.axes, whole=True), self._local("of_value")
+        result, name = scope.array(part.value, part.axes, whole=True), self._local(f"{self._names[unknown]}_function")
         self._lines += [
             f"def {name}({self._names[unknown]}):",
             *(f"    {line}" for line in (*self._inner, f"return {result}")),

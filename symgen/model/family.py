@@ -152,10 +152,9 @@ class Family:
             space = (self.params.get(name) or self.known[name]).map(put)
             if not number.is_number or space.excludes(number):
                 raise SymgenError(f"Cannot fix {name} at {values[name]}: its space is {space}.")
-        sizes = set(self.sizes.values())
-        limiting = [
-            name for name in numbers if (self.params.get(name) or self.known[name]).free_symbols & sizes
-        ]  # The fit must check them.
+        # Only a fit knows the sizes, so only it can check a value whose space holds one.
+        sized = [name_of(key) for key, space in declared.items() if space.free_symbols & set(self.sizes.values())]
+        limiting = [name for name in numbers if name in sized]
         for name in dict.fromkeys([*in_huge_numbers(self.expression, numbers), *limiting]):
             arrays[name] = float(numbers.pop(name))
             constants.append(name)

@@ -163,11 +163,14 @@ class Checker:
     def is_smooth_at(self, values: Values, row: dict[str, Any], variables: Collection[Variable]) -> bool:
         """Whether a row's log-density has no kink here, and no end of a space or of the support."""
         centre = self.log_likelihood(values, [row])
-        changes = [self.log_likelihood(point, [row]) - centre for point in self.nearby(values, variables, 1e-6)]
-        return not mp.isfinite(centre) or all(
-            mp.isfinite(down + up) and abs(down + up) <= 1e-4 * abs(up - down)
-            for down, up in zip(changes[::2], changes[1::2], strict=True)
-        )
+
+        def is_straight(variable: Variable) -> bool:
+            down, up = (self.log_likelihood(point, [row]) - centre for point in self.nearby(values, [variable], 1e-6))
+            # Where the slope is all but zero, a smooth function's second difference is still of second order.
+            curving = 1e-10 * min(1, np.max(abs(values[variable.name])))
+            return bool(mp.isfinite(down + up) and abs(down + up) <= 1e-4 * abs(up - down) + curving)
+
+        return not mp.isfinite(centre) or all(map(is_straight, variables))
 
     def nearby(self, values: Values, variables: Collection[Variable], distance: float) -> list[dict[str, Any]]:
         """Points on either side of these values, in each variable, that still meet the constraints."""

@@ -12,11 +12,11 @@ import sympy as sp
 import symgen as sg
 from symgen import catalog as cat
 from symgen import draw
+from symgen.algebra.integrals.scalar import GammaIntegrand
 from symgen.derive.joint.roles import roles_of
 from symgen.record.sheet import Diagram, Plot, Table
 from symgen.record.steps import Evidence
 from symgen.sheets.placement import corners, places_of
-from symgen.verify.named import LOG_DENSITIES
 from tests.infer import models
 from tests.infer.models import a, m, mu, n, sigma, t, u, x, y
 
@@ -73,8 +73,8 @@ def test_a_sheet_has_the_textbooks_lines(job, expected):
 
 
 def test_a_distribution_with_the_wrong_name_is_caught(monkeypatch):
-    gamma = LOG_DENSITIES["gamma"]
-    monkeypatch.setitem(LOG_DENSITIES, "gamma", lambda x, shape, scale: gamma(x, shape, 1 / scale))
+    gamma = GammaIntegrand.stated
+    monkeypatch.setattr(GammaIntegrand, "stated", lambda own, x, shape, scale: gamma(own, x, shape, 1 / scale))
     with pytest.raises(sg.SymgenError, match="boxed result 'update:u'"):
         sg.em(models.student())
 

@@ -36,6 +36,7 @@ DERIVATIONS = {
     "divergence and entropy": (sg.kl, cat.gamma),
     "an entropy that stays a sum": (sg.kl, cat.poisson),
     "a divergence that stays an integral": (sg.kl, cat.cauchy),
+    "a class's matrix equations": (sg.classifier, cat.inverse_wishart),
     "a class's extreme": (sg.classifier, cat.pareto),
     "a mean that stays an integral": (sg.regressor, SCALAR["Cauchy"], y),
     "a risk that stays an integral": (sg.regressor, SCALAR["switch"], y),

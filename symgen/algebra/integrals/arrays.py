@@ -7,7 +7,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import fresh_index, looked_up, over, over_all
 from symgen.algebra.integrals.basis import per_entry, split_terms
-from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin, Role, Standard, log_rising
+from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin, Role, Standard, Stated, log_rising
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import (
     Det,
@@ -41,6 +41,15 @@ class DirichletIntegrand(Integrand):
 
     NAME = "Dirichlet"
     ROLES = {"alpha": Role.SHAPE}
+
+    def stated(self, variable: sp.Expr, *constants: sp.Expr) -> Stated:
+        """They are typical entries, whose last subscript runs over the simplex."""
+        (alpha,), (*copy, last) = constants, constants[0].indices
+        size = self.variable.indices[-1].size
+        limits = (last, 1, sp.Symbol(size.name) if size.is_Symbol else size)
+        terms = sp.Sum((alpha - 1) * sp.log(variable) - sp.loggamma(alpha), limits)
+        whole = alpha.base[*copy] if copy else sp.Symbol(alpha.base.name)
+        return Stated(self.NAME, (whole,), None, sp.loggamma(sp.Sum(alpha, limits)) + terms)
 
     def like(self, log_kernel: sp.Expr, space: Space) -> Self | None:
         found = self._powers(log_kernel)
@@ -106,6 +115,18 @@ class WishartIntegrand(Integrand):
 
     NAME = "Wishart"
     ROLES = {"nu": Role.DEGREES, "Psi": Role.SCATTER}
+
+    def stated(self, variable: sp.Expr, *constants: sp.Expr) -> Stated:
+        """Of the variable itself, which may be the inverse of U."""
+        (nu, psi), d, j = constants, variable.rows, sp.Dummy(integer=True)
+        u = sp.Inverse(variable) if isinstance(self.inner, Inv) else variable
+        log_gamma = d * (d - 1) * sp.log(sp.pi) / 4 + sp.Sum(sp.loggamma((nu + 1 - j) / 2), (j, 1, d))
+        kernel = (nu - d - 1) * sp.log(sp.Determinant(u)) - sp.Trace(sp.MatMul(psi, u))
+        log_density = (kernel - nu * (d * sp.log(2) - sp.log(sp.Determinant(psi)))) / 2 - log_gamma
+        if u == variable:
+            return Stated(self.NAME, (nu, sp.Inverse(psi)), "scale", log_density)
+        jacobian = (d + 1) * sp.log(sp.Determinant(variable))
+        return Stated(f"inverse {self.NAME}", constants, "scale", log_density - jacobian)
 
     def like(self, log_kernel: sp.Expr, space: Space) -> Self | None:
         if (found := self._coordinates(log_kernel - self.log_jacobian)) is None or found[1] == 0:

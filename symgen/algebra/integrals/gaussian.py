@@ -6,15 +6,33 @@ from typing import Self
 import sympy as sp
 
 from symgen.algebra.integrals.basis import split_terms
-from symgen.algebra.integrals.integrand import ClosedForm, Margin, Naming, Role, Standard
+from symgen.algebra.integrals.integrand import ClosedForm, Margin, Naming, Role, Standard, Stated
 from symgen.algebra.integrals.scalar import Coordinates, ScalarIntegrand
 from symgen.algebra.matrices import (
     word,
 )
 from symgen.algebra.nodes import Avg, Statistic
+from symgen.algebra.tails import Phi
 from symgen.algebra.tidy import factored, multiplied_out, shortest
 
 LOG_TWO_PI = sp.log(2 * sp.pi)
+
+
+def stated_normal(x: sp.Expr, mean: sp.Expr, spread: sp.Expr) -> Stated:
+    """Of a number or a vector, as the sheet writes it."""
+    if not x.is_Matrix:
+        log_density = -sp.log(2 * sp.pi * spread) / 2 - (x - mean) ** 2 / (2 * spread)
+        return Stated("normal", (mean, spread), "variance", log_density)
+    miss = sp.MatAdd(x, sp.MatMul(-1, mean))
+    square = sp.Trace(sp.MatMul(sp.Transpose(miss), sp.Inverse(spread), miss))
+    log_density = -(x.rows * LOG_TWO_PI + sp.log(sp.Determinant(spread)) + square) / 2
+    return Stated("normal", (mean, spread), "covariance", log_density)
+
+
+def stated_truncated(x: sp.Expr, mean: sp.Expr, variance: sp.Expr, *ends: sp.Expr) -> Stated:
+    low, high = (sp.S(int(end == sp.oo)) if end.is_infinite else Phi((end - mean) / sp.sqrt(variance)) for end in ends)
+    whole = stated_normal(x, mean, variance)
+    return whole._replace(name=f"truncated {whole.name}", log_density=whole.log_density - sp.log(high - low))
 
 
 def data_and_others(own: sp.Expr, variable: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
@@ -46,6 +64,9 @@ class GaussianIntegrand(ScalarIntegrand):
     def named(self, naming: Naming) -> Self:
         precision = naming("p", self.constants["p"])
         return replace(self, constants={"p": precision, "m": naming("m", _ratio(self.linear_term, precision))})
+
+    def stated(self, variable: sp.Expr, *constants: sp.Expr) -> Stated:
+        return stated_normal(variable, constants[1], 1 / constants[0])
 
     def mode(self) -> ClosedForm | None:
         return self._at(self.constants["m"], *self.margins)

@@ -43,6 +43,17 @@ class Standard(NamedTuple):
     arguments: tuple[sp.Expr, ...] = ()
 
 
+class Stated(NamedTuple):
+    """An identity's normalised integrand as a sheet names it, such as Gamma(a, rate = b)."""
+
+    name: str
+    arguments: tuple[sp.Expr, ...]
+    last_role: str | None
+    """What the last argument is, where books differ."""
+    log_density: sp.Expr
+    """What that name claims, in those arguments. The checker compares it with the derived density."""
+
+
 class Role(Enum):
     """What a constant of an identity is."""
 
@@ -111,6 +122,10 @@ class Integrand(ABC):
 
     def sampler(self, standard: sp.Expr) -> tuple[Standard, sp.Expr] | None:
         """A standard random number, and each entry of the variable as a monotone function of its own one."""
+        return None
+
+    def stated(self, variable: sp.Expr, *constants: sp.Expr) -> Stated | None:
+        """From the sheet's forms of u and of the constants. None for an identity with no customary name."""
         return None
 
     def named(self, naming: Naming) -> Self:

@@ -11,7 +11,7 @@ from symgen.algebra.calculus import derivative
 from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.indexed import Delta, free_indices, looked_up, over_all, substituted
 from symgen.algebra.integrals.basis import BasisExpansion, per_entry
-from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin, Naming, Role, Standard, log_rising
+from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin, Naming, Role, Standard, Stated, log_rising
 from symgen.algebra.logs import log_of
 from symgen.algebra.nodes import holds, varies
 from symgen.algebra.roots import invert
@@ -127,6 +127,10 @@ class GammaIntegrand(ScalarIntegrand):
     def margins(self) -> tuple[Margin, ...]:
         return Margin(self.constants["a"]), Margin(self.constants["b"])
 
+    def stated(self, variable: sp.Expr, *constants: sp.Expr) -> Stated:
+        u, (a, b) = variable, constants
+        return Stated(self.NAME, constants, "rate", a * sp.log(b) - sp.loggamma(a) + (a - 1) * sp.log(u) - b * u)
+
     def mode(self) -> ClosedForm | None:
         a, b = self.constants.values()
         return self._at((a - 1) / b, Margin(a - 1, self._is_open_where(-1)), Margin(b))
@@ -167,6 +171,11 @@ class BetaIntegrand(ScalarIntegrand):
     @property
     def margins(self) -> tuple[Margin, ...]:
         return Margin(self.constants["a"]), Margin(self.constants["b"])
+
+    def stated(self, variable: sp.Expr, *constants: sp.Expr) -> Stated:
+        u, (a, b) = variable, constants
+        log_beta = sp.loggamma(a) + sp.loggamma(b) - sp.loggamma(a + b)
+        return Stated(self.NAME, constants, None, (a - 1) * sp.log(u) + (b - 1) * sp.log(1 - u) - log_beta)
 
     def mode(self) -> ClosedForm | None:
         a, b = self.constants.values()

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import sympy as sp
 
 from symgen.algebra.indexed import substituted
+from symgen.algebra.integrals.gaussian import stated_normal, stated_truncated
+from symgen.algebra.integrals.integrand import Stated
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.tensors import Before, Term, at_indices, occurrences, total
 from symgen.derive.joint.label_steps import normalised_lines, normaliser
@@ -21,7 +23,6 @@ from symgen.solve.conditionals.chains import GaussianChain, LabelChain
 from symgen.solve.conditionals.gaussian import Gaussian
 from symgen.solve.conditionals.labels import Enumerated
 from symgen.solve.conditionals.statistics import ByIdentity, DirichletConditional, ScalarConditional
-from symgen.verify.named import LOG_DENSITIES
 
 CONSTANT, REST = Words("const"), Words("rest")
 
@@ -109,19 +110,18 @@ class ConditionalSteps:
         kept = line(sp.log(self._density(own, subject)), "=", InOrder(written, CONSTANT))
         return Step(self.section, "terms", say("Keep the terms that hold {}:", subject), (kept,))
 
-    def _distributed(
-        self, own: Conditional, name: str, subject: sp.Basic, shown: Sequence[sp.Basic], claim: sp.Expr
-    ) -> Line:
-        """`claim` is the log-density that the name stands for. The checker compares it with the derived one."""
+    def _distributed(self, own: Conditional, subject: sp.Basic, stated: Stated, *more: sp.Basic) -> Line:
+        *shown, last = stated.arguments
+        shown += [Keyword(Words(stated.last_role), last) if stated.last_role else last, *more]
         derived = own.log_density()[1]  # type: ignore[index]
         if isinstance(own, ScalarConditional):
             derived -= own.in_arrays(own.integrand.log_jacobian)
         derived = derived.xreplace({entry: index for index, entry in own.kernel.labels.items()})
         given, is_whole = self._conditioned(own), self.is_factor and not isinstance(subject, sp.Add | sp.Mul | sp.Pow)
         left = self._density(own, subject) if is_whole else Given(subject, *given) if given else subject
-        right = Call(Words(name[0].upper() + name[1:]), sp.Tuple(*shown), sp.Tuple())
+        right = Call(Words(stated.name[0].upper() + stated.name[1:]), sp.Tuple(*shown), sp.Tuple())
         value = self._scalar(own, total([Term(derived)]))
-        return line(named(left, value), "=" if is_whole else "distributed", named(right, claim))
+        return line(named(left, value), "=" if is_whole else "distributed", named(right, stated.log_density))
 
     @singledispatchmethod
     def _recognised(self, own: Conditional) -> Recognised:
@@ -151,15 +151,13 @@ class ConditionalSteps:
                     ", of the form {}", self._scalar(own, total([Term(own.linear * entry, kernel.block), square]))
                 )
         words += (". Completing the square gives a normal distribution",)
-        shown = [mean, Keyword(Words("covariance" if kernel.block else "variance"), spread)]
         if own.is_cut:
-            return self._cut(own, words, subject, shown)
+            return self._cut(own, words, subject, mean, spread)
         if kernel.block and not (len(kernel.block) == 1 and subject.is_Matrix and mean.is_Matrix and spread.is_Matrix):
             return Recognised(words + say(", with the means {} and the covariances {}.", mean, spread), (), after)
-        claim = LOG_DENSITIES["normal"](subject, mean, spread)
-        return Recognised((*words, "."), [self._distributed(own, "normal", subject, shown, claim)], after)
+        return Recognised((*words, "."), [self._distributed(own, subject, stated_normal(subject, mean, spread))], after)
 
-    def _cut(self, own: Gaussian, words: Prose, subject: sp.Basic, shown: list[sp.Basic]) -> Recognised:
+    def _cut(self, own: Gaussian, words: Prose, subject: sp.Basic, mean: sp.Expr, variance: sp.Expr) -> Recognised:
         ends, lines, letters = [], [], self.write.letters_for(own.kernel.copies).values()
         for letter, end in zip("LU", (own.kernel.space.low, own.kernel.space.high), strict=True):
             if not (written := self._scalar(own, end)).is_number:
@@ -171,25 +169,17 @@ class ConditionalSteps:
         if not own.setting.sampled:
             mass = normaliser(self.write, own.derived[-1].outputs[-1])
             words += say(" Its mean and variance follow from the normal's mass {} between the two ends.", mass)
-        claim = LOG_DENSITIES[name := "truncated normal"](subject, shown[0], shown[1].args[1], *ends)
-        return Recognised(words, [self._distributed(own, name, subject, [*shown, Between(*ends)], claim)], lines)
+        stated = stated_truncated(subject, mean, variance, *ends)
+        return Recognised(words, [self._distributed(own, subject, stated, Between(*ends))], lines)
 
     @_recognised.register
     def _(self, own: ByIdentity) -> Recognised:
-        write, name, subject = self.write, own.name, self._subject(own)
+        write, subject = self.write, self._subject(own)
         letters = write.letters_for(own.kernel.axes if isinstance(own, DirichletConditional) else own.kernel.copies)
         variable = own.in_arrays(own.integrand.inner) if isinstance(own, ScalarConditional) else own.node.entry
         variable, *values = (write.together(sp.S(e), letters=letters)[0] for e in (variable, *own.constants.values()))
-        if name == "Gaussian":
-            name, values = "normal", [values[1], 1 / values[0]]
-        elif name == "Wishart":
-            values[1] = sp.Inverse(values[1])
-        role = {"normal": "variance", "gamma": "rate", "Wishart": "scale", "inverse Wishart": "scale"}.get(name)
-        shown = [values[0], Keyword(Words(role), values[1])] if role else values
-        if isinstance(own, DirichletConditional):
-            *copy, last = values[0].indices
-            shown = [values[0].base[*copy] if copy else sp.Symbol(values[0].base.name)]
-            values = [*values, sp.Tuple(last, 1, write.size(own.node.sizes[-1]))]
+        stated = own.integrand.stated(variable, *values)
+        name = stated.name if stated else own.name
         words = say(
             "The terms that hold {} have the form {}. That is the kernel of {} {} distribution{}.",
             subject,
@@ -199,13 +189,8 @@ class ConditionalSteps:
             say(" of {}", variable) if isinstance(own, ScalarConditional) and variable != subject else (),
         )
         after = self._defined(own, [s for s in own.derived if s.outputs[0] in own.constants.values()])
-        if name not in LOG_DENSITIES:
-            return Recognised(words, (), after)
-        subject, claim = (
-            variable if isinstance(own, ScalarConditional) else subject,
-            LOG_DENSITIES[name](variable, *values),
-        )
-        return Recognised(words, [self._distributed(own, name, subject, shown, claim)], after)
+        subject = variable if isinstance(own, ScalarConditional) else subject
+        return Recognised(words, [self._distributed(own, subject, stated)] if stated else [], after)
 
     @_recognised.register
     def _(self, own: Enumerated) -> Recognised:
