@@ -9,7 +9,7 @@ import numpy as np
 
 from symgen.backends.compiling import when_worthwhile
 from symgen.backends.fusion import FusedSummaries, loop_of
-from symgen.backends.loops import SCORES, SMOOTHING
+from symgen.backends.loops import BEST_PATH, SCORES, SMOOTHING
 from symgen.backends.precise import PreciseBackend
 from symgen.backends.settings import current_settings
 from symgen.backends.threads import in_threads, one_blas_thread
@@ -18,7 +18,7 @@ LEAST_TASKS = 3
 LEAST_FUSED = 50_000
 """With fewer numbers, "auto" would lose more in looking for a loop than it could save."""
 SAVED_PER_NUMBER = 1e-9
-SAVED_PER_EMISSION = 2e-8
+SAVED_PER_EMISSION, SAVED_PER_CHAIN = 2e-8, 2e-4
 
 
 class LocalBackend(PreciseBackend):
@@ -50,14 +50,30 @@ class LocalBackend(PreciseBackend):
         return when_worthwhile(SCORES, size * SAVED_PER_NUMBER, backend)
 
     def fused_smoothing(self, states: int, steps: int) -> Callable[..., Any] | None:
-        backend = current_settings().backend
-        if backend == "numpy":
-            return None
-        compiled = when_worthwhile(SMOOTHING.format(states=states), states * steps * SAVED_PER_EMISSION, backend)
+        compiled = _chain_loop(SMOOTHING, states, steps)
         return compiled and partial(_smoothed, compiled)
+
+    def fused_best_path(self, states: int, steps: int) -> Callable[..., Any] | None:
+        compiled = _chain_loop(BEST_PATH, states, steps)
+        return compiled and partial(_best_path, compiled)
+
+
+def _chain_loop(source: str, states: int, steps: int) -> Any:
+    if (backend := current_settings().backend) == "numpy":
+        return None
+    return when_worthwhile(source.format(states=states), SAVED_PER_CHAIN + states * steps * SAVED_PER_EMISSION, backend)
 
 
 def _smoothed(compiled: Any, factors: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> tuple[Any, ...]:
-    gains, pairs = np.empty(len(starts)), np.zeros(transitions.shape)
-    compiled(np.ascontiguousarray(transitions), factors, starts, np.empty(factors.shape[::-1]), gains, pairs)
+    gains, pairs = np.empty((*transitions.shape[:-2], len(starts))), np.zeros(transitions.shape)
+    filtered, transitions = np.empty(factors.shape[:-3:-1]), np.ascontiguousarray(transitions)
+    for chain in np.ndindex(transitions.shape[:-2]):
+        compiled(transitions[chain], factors[chain], starts, filtered, gains[chain], pairs[chain])
     return np.log(gains, out=gains), factors, transitions * pairs
+
+
+def _best_path(compiled: Any, emissions: np.ndarray, moves: np.ndarray, starts: np.ndarray) -> np.ndarray | None:
+    path, origins = np.empty(len(starts), np.intp), np.empty(emissions.shape[::-1], np.min_scalar_type(len(moves)))
+    return (
+        path if compiled(np.ascontiguousarray(moves), np.ascontiguousarray(emissions), starts, origins, path) else None
+    )

@@ -31,6 +31,29 @@ def loop(transitions, factors, starts, filtered, gains, pairs):
 """
 """With the number of states filled in, the inner loops unroll."""
 
+BEST_PATH = """\
+def loop(moves, emissions, starts, origins, path):
+    states, n = {states}, len(starts)
+    best, reached, leader = numpy.zeros(states), numpy.zeros(states), 0
+    for t in range(n):
+        reached[:] = 0.0 if starts[t] else -numpy.inf
+        origins[t] = leader
+        for j in range(0 if starts[t] else states):
+            for k in range(states):
+                way = best[j] + moves[j, k]
+                origins[t, k] = j if way > reached[k] else origins[t, k]
+                reached[k] = max(way, reached[k])
+        reached += emissions[:, t]
+        leader = numpy.argmax(reached)
+        if not numpy.isfinite(reached[leader]):
+            return False
+        for k in range(states):
+            best[k] = reached[k] - reached[leader]
+    for t in range(n - 1, -1, -1):
+        path[t], leader = leader, origins[t, leader]
+    return True
+"""
+
 SCORES = """\
 def loop(rows, centre, slopes, curves, bias, low, high, whole, scores):
     outside, centred = 0, centre.copy()

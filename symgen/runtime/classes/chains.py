@@ -4,6 +4,7 @@
 logarithms of the initial probabilities are added in already.
 """
 
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,10 @@ import numpy as np
 from symgen.runtime.classes.messages import BEST_PATH, LOGARITHMS, PLAIN, messages
 from symgen.runtime.data.passes import backend
 
-_LEAST_TRANSITION = 1e-100
+LEAST_TRANSITION = 1e-100
 """Above it, a path that underflows is so unlikely that any other can take its place at no visible cost."""
 _STEPS_AT_ONCE = 2**13
+_STEPS_ONE_BY_ONE = 128
 
 
 class Smoothed(NamedTuple):
@@ -29,7 +31,7 @@ def forward_backward(emissions: np.ndarray, transitions: np.ndarray, starts: np.
     """It writes over the emissions."""
     top = emissions.max(axis=0)
     emissions -= top
-    smooth = _plainly if transitions.min() > _LEAST_TRANSITION else _in_logarithms
+    smooth = smoothed_plainly if transitions.min() > LEAST_TRANSITION else _in_logarithms
     gains, posteriors, counts = smooth(emissions, transitions, starts)
     if not np.isfinite(total := gains.sum() + top.sum()):
         return Smoothed(-np.inf, posteriors, counts, int(np.argmin(np.isfinite(gains + top))))
@@ -38,30 +40,31 @@ def forward_backward(emissions: np.ndarray, transitions: np.ndarray, starts: np.
 
 def _both_ways(arithmetic: Any, moves: np.ndarray, factors: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
     """What the steps before each one say of its state, and what those after it say."""
-    after = messages(arithmetic, moves, factors[:, ::-1], np.roll(starts, -1)[::-1])[:, ::-1]
-    return messages(arithmetic, moves.T, factors, starts), after
+    after = messages(arithmetic, moves, factors[..., ::-1], np.roll(starts, -1)[::-1])[..., ::-1]
+    return messages(arithmetic, moves.mT, factors, starts), after
 
 
-def _plainly(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each step's log-density given the past, the posteriors, and the expected transitions."""
+def smoothed_plainly(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each step's log-density given the past, the posteriors, and the expected transitions, of a chain or several."""
     factors = np.exp(emissions, out=emissions)
-    if fused := backend().fused_smoothing(*factors.shape):
+    if fused := backend().fused_smoothing(*factors.shape[-2:]):
         return tuple(fused(factors, transitions, starts))
     before, after = _both_ways(PLAIN, transitions, factors, starts)
-    gains, pairs, last = np.empty(len(starts)), np.zeros(transitions.shape), np.ones((len(transitions), 1))
+    gains, pairs, last = np.empty(factors[..., :1, :].shape), np.zeros(transitions.shape), factors[..., :1]
     for first in range(0, len(starts), _STEPS_AT_ONCE):  # Short enough to stay in the cache.
         part = slice(first, first + _STEPS_AT_ONCE)
-        prior, reached, onward = before[:, part], before[:, part] * factors[:, part], after[:, part] * factors[:, part]
-        prior_total, reached_total = prior.sum(axis=0), reached.sum(axis=0)
-        gains[part] = np.log(reached_total / np.where(starts[part], 1, prior_total))
-        posteriors = np.multiply(prior, onward, out=factors[:, part])
-        scale = 1 / posteriors.sum(axis=0)
+        prior, own = before[..., part], factors[..., part]
+        reached, onward = prior * own, after[..., part] * own
+        prior_total, reached_total = prior.sum(axis=-2, keepdims=True), reached.sum(axis=-2, keepdims=True)
+        gains[..., part] = np.log(reached_total / np.where(starts[part], 1, prior_total))
+        posteriors = np.multiply(prior, onward, out=own)
+        scale = 1 / posteriors.sum(axis=-2, keepdims=True)
         posteriors *= scale
         onward *= np.where(starts[part], 0, prior_total * scale)
         reached *= 1 / reached_total
-        pairs += reached[:, :-1] @ onward[:, 1:].T + last * onward[:, 0]
-        last = reached[:, -1:]
-    return gains, factors, transitions * pairs
+        pairs += reached[..., :-1] @ onward[..., 1:].mT + last * onward[..., :1].mT
+        last = reached[..., -1:]
+    return gains[..., 0, :], factors, transitions * pairs
 
 
 def _in_logarithms(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -81,12 +84,34 @@ def _log_total(logarithms: np.ndarray) -> Any:
 def viterbi(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> np.ndarray | None:
     """The most probable path. None if every path is impossible."""
     moves = np.log(transitions)
-    best = messages(BEST_PATH, moves.T, factors := emissions - emissions.max(axis=0), starts) + factors
+    if fused := backend().fused_best_path(*emissions.shape):
+        return fused(emissions, moves, starts)
+    best = messages(BEST_PATH, moves.T, factors := emissions - emissions.max(axis=0), starts)
+    best += factors
     if not np.isfinite(best.max(axis=0)).all():
         return None
-    ends = np.roll(starts, -1)
-    origins = np.array([np.where(ends, best, best + way[:, None]).argmax(axis=0) for way in moves.T]).T.tolist()
-    path, state = [], 0
-    for choices in reversed(origins):
-        path.append(state := choices[state])
-    return np.array(path[::-1])
+    origins, ends = np.empty(best.shape, np.min_scalar_type(len(moves))), np.roll(starts, -1)
+    for first in range(0, len(starts), _STEPS_AT_ONCE):
+        part = slice(first, first + _STEPS_AT_ONCE)
+        for state, way in enumerate(moves.T):
+            origins[state, part] = first_greatest(best[:, part] + way[:, None])
+    origins[:, ends] = best[:, ends].argmax(axis=0)
+    return followed(origins[:, ::-1])[::-1]
+
+
+def first_greatest(scores: np.ndarray, top: np.ndarray | None = None) -> np.ndarray:
+    """As argmax across the rows, which is several times slower. `top` has the greatest of each column."""
+    countdown = np.arange(len(scores), 0, -1, dtype=np.min_scalar_type(len(scores)))[:, None]
+    return len(scores) - (countdown * (scores == (scores.max(axis=0) if top is None else top))).max(axis=0)
+
+
+def followed(choices: np.ndarray) -> np.ndarray:
+    """path[t] = choices[path[t - 1], t], from state 0. Pairs of steps are joined, which halves the chain."""
+    count = choices.shape[1]
+    if count <= _STEPS_ONE_BY_ONE:
+        return np.fromiter(accumulate(choices.T.tolist(), lambda state, own: own[state], initial=0), np.intp)[1:]
+    even, odd = np.ascontiguousarray(choices[:, ::2]), np.ascontiguousarray(choices[:, 1::2])
+    path, pairs = np.empty(count, np.intp), count // 2
+    path[1::2] = followed(odd.take(even[:, :pairs] * np.intp(pairs) + np.arange(pairs)))
+    path[::2] = even.take(np.append(0, path[1:-1:2]) * even.shape[1] + np.arange(even.shape[1]))
+    return path

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from symgen.runtime.classes.chains import first_greatest
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_by_name
 from symgen.runtime.classes.likelihood import no_likelihood
 from symgen.runtime.classes.responsibilities import places_of
@@ -90,7 +91,8 @@ class ClassFit(Fit):
             for k, count in enumerate(np.bincount(codes, minlength=1))
             if count or not len(codes)
         ]
-        order, labels = np.argsort(np.argsort(codes)), self.classes[codes]
+        order, labels = np.empty(len(codes), np.intp), self.classes[codes]
+        order[np.argsort(codes.astype(np.min_scalar_type(len(self.classes))), kind="stable")] = np.arange(len(codes))
         if len(family.kernels.data) == 1:
             return np.concatenate(parts)[order], labels
         return ByName({name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}), labels
@@ -166,9 +168,7 @@ class ProportionsFit(ClassFit):
         )
 
     def _decide(self, scores: np.ndarray, block: Block) -> np.ndarray:
-        # argmax across rows is several times slower than this.
-        countdown = np.arange(len(scores), 0, -1, dtype=np.min_scalar_type(len(scores)))[:, None]
-        return len(scores) - (countdown * (scores == highest_scores(scores, block, self.estimator.NOUN))).max(axis=0)
+        return first_greatest(scores, highest_scores(scores, block, self.estimator.NOUN))
 
 
 def whole_if_it_is(n: float) -> float:

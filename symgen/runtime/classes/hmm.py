@@ -1,14 +1,12 @@
 """A hidden Markov model, fitted by Baum-Welch."""
 
-from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from symgen.runtime.classes.chains import Smoothed, forward_backward, viterbi
+from symgen.runtime.classes.chains import Smoothed, followed, forward_backward, viterbi
 from symgen.runtime.classes.em import PILOT_ROWS, Expectation, Steps
 from symgen.runtime.classes.estimator import read_lengths, read_probabilities
 from symgen.runtime.classes.fit import LatentFit
@@ -78,8 +76,12 @@ class HiddenMarkovFit(LatentFit):
     def sample(self, n: int, /, *, seed: Any = None) -> tuple[Any, np.ndarray]:
         """One random sequence of `n` rows, in the form that `fit` takes, and its states."""
         random, below = np.random.default_rng(seed), np.cumsum([*self.transitions, self.initial], axis=1)[:, :-1]
-        path = accumulate(random.random(count_of_draws(n)), lambda k, chance: bisect(below[k], chance), initial=-1)
-        return self._drawn(np.fromiter(path, np.intp)[1:], random)
+        chances = random.random(count_of_draws(n))
+        choices = np.zeros((len(self.initial), len(chances)), np.min_scalar_type(len(self.initial)))
+        for levels in below[:-1].T:
+            choices += chances >= levels[:, None]
+        choices[:, :1] = np.searchsorted(below[-1], chances[:1], "right")
+        return self._drawn(followed(choices), random)
 
     def _chain(self, sample: Sample, lengths: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         require(len(sample.rows), "The data has no rows. Pass at least one.")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 _LONGEST_SEGMENT = 200
+_PATHS_AT_ONCE = 2**16
 
 
 class Arithmetic(NamedTuple):
@@ -21,81 +22,92 @@ class Arithmetic(NamedTuple):
 
 
 def _log_through(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    paths = matrix[:, :, None] + columns
-    top = np.maximum(paths.max(axis=1), -1e300)
-    return np.log(np.exp(paths - top[:, None]).sum(axis=1)) + top
+    top = np.maximum(_best_through(matrix, columns), -1e300)
+    if matrix.shape[-1] * columns.size <= _PATHS_AT_ONCE:
+        return np.log(np.exp(matrix[..., None] + columns[..., None, :, :] - top[..., None, :]).sum(axis=-2)) + top
+    paths = (matrix[..., k, None] + columns[..., k, None, :] for k in range(matrix.shape[-1]))
+    return np.log(sum(np.exp(path - top) for path in paths)) + top
 
 
 def _best_through(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return np.asarray((matrix[:, :, None] + columns).max(axis=1))
+    if matrix.shape[-1] * columns.size <= _PATHS_AT_ONCE:
+        return np.maximum.reduce(matrix.mT[..., None] + columns[..., None, :], axis=-3)
+    best = matrix[..., :1] + columns[..., :1, :]
+    for k in range(1, matrix.shape[-1]):
+        np.maximum(best, matrix[..., k, None] + columns[..., k, None, :], out=best)
+    return best
 
 
-PLAIN = Arithmetic(np.multiply, np.divide, 1.0, 0.0, np.dot)
+PLAIN = Arithmetic(np.multiply, np.divide, 1.0, 0.0, np.matmul)
 LOGARITHMS = Arithmetic(np.add, np.subtract, 0.0, -np.inf, _log_through)
 BEST_PATH = Arithmetic(np.add, np.subtract, 0.0, -np.inf, _best_through)
 
 
 def messages(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> np.ndarray:
-    """m[t + 1] = moves (m[t] factors[t]), each up to a constant. It starts afresh at the first step and the breaks."""
+    """m[t + 1] = moves (m[t] factors[t]), each up to a constant. It starts afresh at the first step and the breaks.
+
+    Any leading axes of `moves` and `factors` are those of several chains.
+    """
     segments = _Segments(arithmetic, moves, factors, breaks)
     segments.run()
     if not segments.rerun_until_forgotten():
         segments.join_exactly()
         segments.run()
-    return segments.found[:-1].transpose(1, 2, 0).reshape(len(moves), -1)[:, : len(breaks)]
+    by_time = segments.found[:-1].transpose(*range(1, factors.ndim + 1), 0)
+    return by_time.reshape(*factors.shape[:-1], -1)[..., : len(breaks)]
 
 
 class _Segments:
-    """Its arrays run over the step within a segment, the state, and the segment."""
+    """Its arrays run over the step within a segment, any chains, the state, and the segment."""
 
     def __init__(self, arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> None:
-        self._arithmetic, self._moves, (states, n) = arithmetic, np.ascontiguousarray(moves), factors.shape
+        self._arithmetic, self._moves, (*states, n) = arithmetic, np.ascontiguousarray(moves), factors.shape
         self._length = length = min(math.isqrt(n) + 1, _LONGEST_SEGMENT)
         whole, rest = divmod(n, length)
-        self._factors = np.full((length, states, whole + 1), arithmetic.one)
-        self._factors[..., :whole] = factors[:, : n - rest].reshape(states, whole, length).transpose(2, 0, 1)
-        self._factors[:rest, :, whole] = factors[:, n - rest :].T
-        self.found = np.empty((length + 1, states, whole + 1))
+        padded = np.empty((*states, (whole + 1) * length))
+        padded[..., :n], padded[..., n:] = factors, arithmetic.one
+        self._factors = padded.reshape(*states, whole + 1, length).transpose(-1, *range(factors.ndim)).copy()
+        self.found = np.empty((length + 1, *states, whole + 1))
         self.found[0] = arithmetic.one
         self._rest = rest
-        self._restarts: dict[int, list[int]] = {}
-        for time in np.flatnonzero(breaks[1:]).tolist():
-            self._restarts.setdefault(time % length, []).append(time // length)
+        segments, steps = np.divmod(np.flatnonzero(breaks[1:]), length)
+        self._restarts = {step: segments[steps == step] for step in set(steps.tolist())}
 
-    def _advanced(self, message: np.ndarray, step: int) -> np.ndarray:
+    def _advance(self, step: int) -> None:
         arithmetic = self._arithmetic
-        message = arithmetic.through(self._moves, arithmetic.times(message, self._factors[step]))
+        message = arithmetic.through(self._moves, arithmetic.times(self.found[step], self._factors[step]))
         if step in self._restarts:
-            message[:, self._restarts[step]] = arithmetic.one
-        return arithmetic.over(message, np.maximum.reduce(message), out=message)
+            message[..., self._restarts[step]] = arithmetic.one
+        arithmetic.over(message, np.maximum.reduce(message, -2, keepdims=True), out=self.found[step + 1])
 
     def run(self) -> None:
         for step in range(self._length):
-            self.found[step + 1] = self._advanced(self.found[step], step)
+            self._advance(step)
 
     def rerun_until_forgotten(self) -> bool:
         """Start each segment where the one before ended. Once every message is as it was, so are all that follow."""
-        found, tolerance = self.found, (1e-13, 0) if self._arithmetic is PLAIN else (1e-15, 1e-13)
-        found[0, :, 1:] = found[-1, :, :-1]
+        found, (relative, slack) = self.found, (1e-13, 0) if self._arithmetic is PLAIN else (1e-15, 1e-13)
+        found[0, ..., 1:] = found[-1, ..., :-1]
         for step in range(self._length):
-            message = self._advanced(found[step], step)
-            if step % 8 == 7 or step == self._length - 1:
-                real = np.s_[:, : None if step < self._rest else -1]  # The last segment ends in padding.
-                if np.allclose(message[real], found[step + 1][real], *tolerance):
-                    return True
-            found[step + 1] = message
+            is_compared = step % 8 == 7 or step == self._length - 1
+            new = found[step + 1, ..., : None if step < self._rest else -1]  # The last segment ends in padding.
+            old = new.copy() if is_compared else new
+            self._advance(step)
+            if is_compared and ((abs(new - old) <= slack + relative * abs(new)) & (new > -np.inf) | (new == old)).all():
+                return True
         return False
 
     def join_exactly(self) -> None:
         """For a chain with a long memory: what each segment does to any message, and then those maps in turn."""
-        arithmetic, (_, states, count) = self._arithmetic, self.found.shape
-        maps = np.where(np.eye(states, dtype=bool)[..., None], arithmetic.one, np.full(count, arithmetic.zero))
+        arithmetic, (*chains, states, count) = self._arithmetic, self.found.shape[1:]
+        is_same = np.eye(states, dtype=bool).reshape(states, *[1] * len(chains), states, 1)
+        maps = np.where(is_same, arithmetic.one, np.full(self.found.shape[1:], arithmetic.zero))
         for step in range(self._length):
-            reached = arithmetic.times(maps, self._factors[step])
-            maps = np.array([arithmetic.through(self._moves, own) for own in reached])
+            maps = arithmetic.through(self._moves, arithmetic.times(maps, self._factors[step]))
             if (afresh := self._restarts.get(step)) is not None:
                 maps[..., afresh] = arithmetic.one
-            arithmetic.over(maps, maps.max(axis=(0, 1)), out=maps)
+            arithmetic.over(maps, maps.max(axis=(0, -2), keepdims=True), out=maps)
+        maps, firsts = maps.swapaxes(0, -1), self.found[0]
         for segment in range(count - 1):
-            message = arithmetic.through(maps[..., segment].T, self.found[0, :, segment, None])[:, 0]
-            self.found[0, :, segment + 1] = arithmetic.over(message, message.max())
+            message = arithmetic.through(maps[segment], firsts[..., segment, None])
+            arithmetic.over(message, np.maximum.reduce(message, -2, keepdims=True), out=firsts[..., segment + 1, None])

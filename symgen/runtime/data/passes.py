@@ -44,6 +44,10 @@ class Backend:
         """A quicker forward-backward pass in plain arithmetic."""
         return None
 
+    def fused_best_path(self, states: int, steps: int) -> Callable[..., Any] | None:
+        """A quicker Viterbi pass."""
+        return None
+
 
 _installed = [Backend()]
 
