@@ -1,6 +1,6 @@
 """The source of the kernels for a model of several variables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from string import ascii_lowercase
 from textwrap import indent
 
@@ -10,12 +10,11 @@ from symgen.algebra.indexed import Entry, Over, free_indices
 from symgen.algebra.nodes import holds, symbol_of
 from symgen.algebra.spaces import SIDES, Space
 from symgen.algebra.tensors import Term, partial, terms_of, total
-from symgen.codegen.ranges import range_source
 from symgen.codegen.sparse import CELL_COLUMNS, CELL_ROWS, CELLS, NonzeroCells, NotSparse, in_tables, is_of_lookups
-from symgen.codegen.statements import Routine, names_of, routine_sources
+from symgen.codegen.statements import routine_sources
+from symgen.codegen.tensor_module import TensorModule, block_of, mapping_of, numeric_range
 from symgen.infer.ancestral import ancestral_draws
 from symgen.model.joint import Joint
-from symgen.model.nodes import Node
 from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Coordinate, Define, Iteration, Normalise, Statement, Update
 from symgen.solve.conditionals.gaussian import is_smooth
@@ -31,23 +30,20 @@ def iteration_source(
         return _Module(joint, arrays, iteration, sparse=False).source(title, with_gaps)
 
 
-class _Module:
+class _Module(TensorModule):
     def __init__(self, joint: Joint, arrays: ArrayNames, iteration: Iteration, sparse: bool) -> None:
-        self._joint, self._arrays, self._iteration, self._names = joint, arrays, iteration, names_of(joint, arrays)
-        self._is_sampler, self._routines = iteration.kind == "gibbs", list[Routine]()
-        self._inline: dict[bool, dict[sp.Expr, sp.Expr]] = {False: {}, True: {}}
+        super().__init__(joint, arrays)
+        self._iteration, self._is_sampler = iteration, iteration.kind == "gibbs"
+        self._inline: dict[bool, dict[sp.Expr, sp.Expr]] = {False: self._unmade, True: {}}
         """For the steps of a sweep, and for those of a start."""
         self._totals: list[tuple[sp.Expr, sp.Symbol]] = []
         self._sparse = sparse and not self._is_sampler
 
     def source(self, title: str, with_gaps: str | None) -> str:
         joint, iteration, names = self._joint, self._iteration, self._names
-        fields: dict[str, str] = {"title": repr(title), "kind": repr(iteration.kind)}
-        fields["variables"] = _mapping({name: self._variable(node) for name, node in joint.nodes.items()})
-        fields["size_keys"] = repr({size.name: names[size] for size in joint.sizes})
-        fields["rows"] = repr(joint.rows.name)
-        fields["leading"] = _block("(", [self._update(own, True) for own in iteration.leading], ")")
-        fields["others"] = _block("(", [self._update(own, False) for own in iteration.others], ")")
+        fields = self._declared(title, iteration.kind)
+        fields["leading"] = block_of("(", [self._update(own, True) for own in iteration.leading], ")")
+        fields["others"] = block_of("(", [self._update(own, False) for own in iteration.others], ")")
         if iteration.objective is None:
             fields["objective"] = self._results("objective", "The log-joint.", {"objective": joint.log_density}, True)
         else:
@@ -66,8 +62,7 @@ class _Module:
                 "def derived_with_gaps():\n" + indent("\n\n".join([*body, "return derived_kernels()"]), "    ")
             )
             fields["with_gaps"] = "derived_with_gaps"
-        settings = _block("JointKernels(", [f"{name}={value}" for name, value in fields.items()], ")")
-        return "\n\n\n".join([*parts, "def derived_kernels():\n" + indent(f"return {settings}\n", "    ")])
+        return self._joined(parts, "JointKernels", fields)
 
     def _for_ascent(self, objective: sp.Expr) -> dict[str, str]:
         joint, iteration = self._joint, self._iteration
@@ -75,8 +70,8 @@ class _Module:
         draws = {} if joint.seen or joint.imputed else ancestral_draws(joint, self._arrays)
         return {
             "objective": self._results("objective", purpose, {"objective": objective}),
-            "summaries": _mapping({key.partition(":")[2]: self._summary(key) for key in iteration.functions}),
-            "draws": _mapping({name: self._draw(name, own) for name, own in draws.items()}),
+            "summaries": mapping_of({key.partition(":")[2]: self._summary(key) for key in iteration.functions}),
+            "draws": mapping_of({name: self._draw(name, own) for name, own in draws.items()}),
         }
 
     def _for_compression(self) -> dict[str, str]:
@@ -89,35 +84,6 @@ class _Module:
             "logits": self._add("logits", f"Of {label}.", [Define(logits, own.logits[0])], results={"logits": logits}),
             "label_keys": repr((self._names[own.names[0]], self._names[own.log_total])),
         }
-
-    def _about_data(self) -> dict[str, str]:
-        joint, names = self._joint, self._names
-        fields = {
-            "is_chain": joint.is_chain,
-            "fixed": {name: value.tolist() for name, value in joint.nodes.fixed.items()},
-            "seen": {name: (names[own], len(own.indices)) for name, own in joint.seen.items()},
-            "imputed": {name: (names[gap], own.name) for name, (gap, own) in joint.imputed.items()},
-        }
-        return {field: repr(value) for field, value in fields.items() if value}
-
-    def _variable(self, node: Node) -> str:
-        lengths = tuple(map(str, node.sizes))
-        parts = [repr(self._names[node.symbol]), repr(node.role), repr(lengths), _range(node.space)]
-        parts += [f"categories={str(node.space.high)!r}"] * node.space.categorical
-        parts += ["is_vector=True"] * node.is_vector
-        return f"Declared({', '.join(parts + ['is_local=True'] * self._joint.is_local(node))})"
-
-    def _add(self, wish: str, purpose: str, statements: Sequence[Statement], **options: object) -> str:
-        name = self._names.fresh(f"derived_{wish}").removeprefix("derived_")
-        self._routines.append(Routine(name, purpose, tuple(statements), **options))  # type: ignore[arg-type]
-        return f"derived_{name}"
-
-    def _results(self, wish: str, purpose: str, values: Mapping[str, sp.Expr], batched: bool = False) -> str:
-        rows = self._joint.rows
-        axes = {key: sorted(free_indices(value), key=lambda index: index.size != rows) for key, value in values.items()}
-        own = {key: self._arrays.new(wish, axes[key]) for key in values}
-        statements = [Define(own[key], value) for key, value in values.items()]
-        return self._add(wish, purpose, statements, results=own, batched=batched, inline=self._inline[False])
 
     def _gradients(self) -> dict[str, str]:
         """By Fisher's identity, which needs every factor at its best for the parameters."""
@@ -182,7 +148,7 @@ class _Module:
             twins = [j for j in theirs[-2:] if j in axes]
             key = self._names[own.information]
             layout = "".join(ascii_lowercase[axes.index(j if j in axes else twins[0])] for j in theirs)
-        return f"({self._names[own.name]!r}, {_range(own.space)}, {key!r}, {layout!r})"
+        return f"({self._names[own.name]!r}, {numeric_range(own.space)}, {key!r}, {layout!r})"
 
     def _summary(self, key: str) -> str:
         own, name = self._iteration, key.partition(":")[2]
@@ -229,21 +195,6 @@ class _Module:
 
 def _plain(expr: sp.Expr) -> str:
     return str(expr.replace(lambda part: isinstance(part, Entry), symbol_of))
-
-
-def _range(space: Space) -> str:
-    """Its ends that are numbers. The margins hold any others."""
-    for side in (side for side in SIDES if space.end(side).free_symbols):
-        space = space.with_end(side, side * sp.oo, True)
-    return range_source(space, lambda end: repr(float(end)).replace("inf", "np.inf"))
-
-
-def _block(opening: str, items: Sequence[str], closing: str) -> str:
-    return opening + "".join(f"\n{indent(item, '    ')}," for item in items) + ("\n" if items else "") + closing
-
-
-def _mapping(sources: Mapping[str, str]) -> str:
-    return _block("{", [f"{key!r}: {source}" for key, source in sources.items()], "}")
 
 
 def _quadratic_given(joint: Joint, iteration: Iteration) -> str | None:

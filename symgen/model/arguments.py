@@ -49,8 +49,10 @@ class Definite:
 class Argument(Translator):
     """Inside, a variable has only its own indices. `_placed` then puts those of its copy in front."""
 
-    def __init__(self, nodes: Nodes, target: Node, key: str, value: sp.Basic, space: Space, axes: Sequence[Any]):
-        self._nodes, self._what = nodes, f"In the draw of {target.name}, {key}"
+    def __init__(
+        self, nodes: Nodes, target: Node, key: str, value: sp.Basic, space: Space, axes: Sequence[Any], what: str = ""
+    ):
+        self._nodes, self._what = nodes, what or f"In the draw of {target.name}, {key}"
         for numbers in sorted(sp.Tuple(value).atoms(sp.MatrixBase), key=sp.default_sort_key):
             if not numbers.free_symbols and axes_of(numbers):
                 shape = (*axes, 1)[:2] if numbers is value else numbers.shape
@@ -72,6 +74,10 @@ class Argument(Translator):
         """A number serves for every entry."""
         own = [fresh_index(size_of(length)) for length in axes_of(self._value)]
         return at_indices(self._placed(self._entrywise(self._value, own)), own, indices[: len(own)])
+
+    def number(self, loose: Bound) -> sp.Expr:
+        """For a value that is one number, with these indices free."""
+        return self._placed(self._scalar(self._value, loose))
 
     def definite(self, size: sp.Expr) -> Definite:
         return self._definite(self._value, size)

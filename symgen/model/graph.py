@@ -32,7 +32,7 @@ class Graph:
         used = used_in(*(v for own in draws for v in (*own.arguments.values(), *(own.first or {}).values())))
         shaped = {Reference.of(key).variable: renamed(v, "", Reference.of(key).variable) for key, v in used.items()}
         self.params, self.given, self.known = (
-            _spaces(role, declared, shaped)
+            spaces_in(role, declared, shaped)
             for role, declared in (("params", params), ("given", given), ("known", known))
         )
         self.data = tuple(map(name_of, [data] if isinstance(data, (str, *VARIABLES)) else data))
@@ -46,6 +46,15 @@ class Graph:
     @property
     def latent(self) -> tuple[str, ...]:
         return tuple(own.name for own in self.draws if own.name not in self.data)
+
+    @property
+    def references(self) -> list[Reference]:
+        return [whole for own in self.draws for whole in own.references]
+
+    @property
+    def undrawn(self) -> Mapping[str, Any]:
+        """By role, the spaces of the variables that are by row and have no draw."""
+        return {"given": self.given}
 
     def __repr__(self) -> str:
         return "Model(" + "".join(f"\n    {own!r}," for own in self.draws) + f"\n    data=[{', '.join(self.data)}])"
@@ -109,7 +118,7 @@ class Graph:
                 )
 
 
-def _spaces(role: str, declared: Any, shaped: Mapping[str, Any]) -> ByName[Space]:
+def spaces_in(role: str, declared: Any, shaped: Mapping[str, Any]) -> ByName[Space]:
     declared = {} if declared is None else declared
     require(isinstance(declared, Mapping), f"{role} maps each symbol to its space, as in {{mu: sg.Real}}.")
     keys = (shaped.get(key, sp.Symbol(key)) if isinstance(key, str) else key for key in declared)

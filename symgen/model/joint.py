@@ -46,6 +46,8 @@ class Joint:
     """Where data may have gaps, by variable: an array that is 0 where its factor is left out."""
     imputed: Mapping[str, tuple[sp.Expr, Node]] = field(default_factory=dict)
     """Likewise: an array that is 1 where a value is latent, and that latent variable."""
+    formula: tuple[Term, ...] = ()
+    """The terms that come from no draw, as an energy's do."""
 
     @property
     def rows(self) -> sp.Expr:
@@ -59,7 +61,7 @@ class Joint:
 
     @cached_property
     def terms(self) -> list[Term]:
-        return [term for factor in self.factors for term in factor.terms]
+        return [*self.formula, *(term for factor in self.factors for term in factor.terms)]
 
     @cached_property
     def log_density(self) -> sp.Expr:
@@ -87,7 +89,7 @@ class Joint:
                 indices = node.indices if is_entrywise(factor.draw) else node.indices[:1]
                 if self._is_leaf(factor):
                     seen[node.name] = Entry(sp.Symbol(f"#seen_{node.name}", nonnegative=True), *indices)
-                    factor = _factor(factor.draw, self.nodes, self.signs, seen[node.name])
+                    factor = factor_of(factor.draw, self.nodes, self.signs, seen[node.name])
                 if imputing and node.space == Real and (node.name not in seen or indices != node.indices):
                     wanted.append(factor)
             factors.append(factor)
@@ -119,16 +121,16 @@ class Joint:
 def joint_of(graph: Graph) -> Joint:
     nodes, factors = Nodes(graph), []
     for own in graph.draws:  # Each draw settles its variable's support.
-        factors.append(_factor(own, nodes, _signs_of(nodes)))
-    return Joint(graph, nodes, tuple(factors), _signs_of(nodes))
+        factors.append(factor_of(own, nodes, signs_of(nodes)))
+    return Joint(graph, nodes, tuple(factors), signs_of(nodes))
 
 
-def _signs_of(nodes: Nodes) -> Signs:
+def signs_of(nodes: Nodes) -> Signs:
     plain = (node for node in nodes.values() if not (node.space.definite or node.space.categorical))
     return Signs({node.entry: in_numbers(node.space) for node in plain})
 
 
-def _factor(own: Draw, nodes: Nodes, signs: Signs, switch: sp.Expr = sp.S.One) -> DrawFactor:
+def factor_of(own: Draw, nodes: Nodes, signs: Signs, switch: sp.Expr = sp.S.One) -> DrawFactor:
     node = nodes[own.name]
     summed = node.indices if is_entrywise(own) else node.indices[: node.plates]
     cases = [(own.arguments, sp.S.One)]

@@ -77,7 +77,6 @@ def new_node(public: Any, role: Role, plates: list[sp.Expr], space: Space) -> No
         f"{name} is positive definite, so it must be a square MatrixSymbol.",
     )
     require(not space.simplex or axes, f"{name} is on a Simplex, so it must be an IndexedBase with a shape.")
-    require(not (space.categorical and axes), f"{name} is a label, so it must be a Symbol. Put labels on a plate.")
     require(
         not (space.categorical and role in ("params", "known")),
         f"{name} is a label, so it cannot be in {role}. Draw it, or put it in given.",
@@ -96,17 +95,18 @@ class Nodes(dict[str, Node]):
         self.rows = size_of(graph.rows)
         self.fixed: dict[str, np.ndarray] = {}
         """The arrays of numbers that were written into arguments."""
-        self.family_sizes = {own.name: _family_sizes(own) for own in graph.draws}
+        self.family_sizes = {own.name: family_sizes(own) for own in graph.draws}
         for own in graph.draws:
             (space,) = own.family.data.values()
             sizes = self.family_sizes[own.name]
             space = replace(space, high=sp.S(sizes.get(str(space.high), space.high))) if space.categorical else space
             role: Role = "data" if own.name in graph.data else "latent"
             self[own.name] = new_node(own.variable, role, [size_of(own.per)] if own.per else [], in_numbers(space))
-        for public, space in graph.given.items():
-            self[name_of(public)] = new_node(public, "given", [self.rows], in_numbers(space))
-        references = [part for own in graph.draws for whole in own.references for part, _ in whole.parts()]
-        wholes = [whole for own in graph.draws for whole in own.references]
+        for role, spaces in graph.undrawn.items():  # type: ignore[assignment]
+            for public, space in spaces.items():
+                self[name_of(public)] = new_node(public, role, [self.rows], in_numbers(space))
+        wholes = graph.references
+        references = [part for whole in wholes for part, _ in whole.parts()]
         for role in ("params", "known"):
             for public, space in getattr(graph, role).items():
                 name = name_of(public)
@@ -123,6 +123,10 @@ class Nodes(dict[str, Node]):
                 allowed = _narrowed(space, name, graph) if role == "params" else space
                 self[name] = new_node(public, role, list(next(iter(plates), ())), allowed)
         for node in self.values():
+            require(
+                not (graph.draws and node.space.categorical and node.indices[node.plates :]),
+                f"{node.name} is a label, so it must be a Symbol. Put labels on a plate.",
+            )
             require(
                 self.rows not in node.sizes[node.plates :] and node.space.high != self.rows,
                 f"{self.rows} counts the rows, and is also a length of {node.name}. Give that a size of its own.",
@@ -196,7 +200,7 @@ def in_numbers(space: Space) -> Space:
     return space
 
 
-def _family_sizes(own: Draw) -> dict[str, sp.Expr]:
+def family_sizes(own: Draw) -> dict[str, sp.Expr]:
     """The family's sizes, from the shape of the variable and then from those of the arguments."""
     family, (observed,) = own.family, own.family.data
     found: dict[str, sp.Expr] = {}

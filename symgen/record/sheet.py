@@ -96,6 +96,8 @@ class Plot:
     ticks: tuple[str, ...] = ()
     """Labels for the positions 0, 1, ..., where the x axis holds categories."""
     fields: tuple[Field, ...] = ()
+    images: Sequence[Sequence[float]] = ()
+    """In place of series: a picture for each vector, square if its length is a square, and otherwise a strip."""
 
 
 class Vertex(NamedTuple):

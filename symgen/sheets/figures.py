@@ -1,9 +1,13 @@
 """A plot or a diagram as an image."""
 
 import io
+import math
 import warnings
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from symgen.record.sheet import Field, Plot, Series
 from symgen.sheets.plates import LabelledDiagram
@@ -68,7 +72,9 @@ def draw(picture: Picture, image_format: str) -> bytes:
     from matplotlib.figure import Figure
 
     figure, image = Figure(figsize=INCHES), io.BytesIO()
-    if isinstance(picture, Plot):
+    if isinstance(picture, Plot) and len(picture.images):
+        _draw_images(figure, picture.images)
+    elif isinstance(picture, Plot):
         _draw_plot(figure, picture)
     else:
         families, code_points = _fonts_for(tidy(picture.text))
@@ -77,6 +83,24 @@ def draw(picture: Picture, image_format: str) -> bytes:
         warnings.filterwarnings("ignore", "constrained_layout not applied")  # A very long label is cut off instead.
         figure.savefig(image, format=image_format, dpi=150, metadata=METADATA[image_format])
     return image.getvalue()
+
+
+def _draw_images(figure: Any, vectors: Any) -> None:
+    """On one scale, which is centred on zero where there are both signs."""
+    values = np.asarray(vectors, float)
+    side, most = math.isqrt(values.shape[1]), abs(values).max() or 1
+    is_signed = values.min() < -most / 4 and values.max() > 0
+    looks = {"cmap": "RdBu_r", "vmin": -most, "vmax": most} if is_signed else {"cmap": "Greys"}
+    looks = {"vmin": values.min(), "vmax": values.max()} | looks
+    tiles = values.reshape(-1, side, side) if side > 2 and side**2 == values.shape[1] else values[None]
+    columns = min(len(tiles), 8)
+    rows = -(-len(tiles) // columns)
+    figure.set_size_inches(INCHES[0], INCHES[0] * rows / 8 if tiles.ndim == 3 and len(tiles) > 1 else 2)
+    figure.set_layout_engine("constrained")
+    for axes, tile in zip_longest(figure.subplots(rows, columns, squeeze=False).flat, tiles):
+        axes.set(xticks=[], yticks=[], visible=tile is not None)
+        if tile is not None:
+            axes.imshow(tile, interpolation="nearest", aspect="equal" if len(tiles) > 1 else "auto", **looks)
 
 
 def _draw_plot(figure: Any, plot: Plot) -> None:

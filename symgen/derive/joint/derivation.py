@@ -8,7 +8,8 @@ from typing import Any
 import sympy as sp
 
 from symgen.codegen.iteration import iteration_source
-from symgen.derive.derivation import Derivation, Names
+from symgen.derive.derivation import Names
+from symgen.derive.joint.asked import AskedDerivation
 from symgen.derive.joint.families import as_family
 from symgen.derive.joint.fitted import fitted_blocks
 from symgen.derive.joint.functions import FullConditionals
@@ -18,21 +19,15 @@ from symgen.infer.ascent import Ascent
 from symgen.model.directed import Model
 from symgen.model.family import Family
 from symgen.model.joint import Joint
-from symgen.model.spelling import suggestion
 from symgen.record.sheet import Plot, Sheet, Table
 from symgen.record.steps import Step
 from symgen.record.tensor_writer import TensorWriter
 from symgen.record.writer import in_full
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.names import ByName, with_declared_names
-from symgen.sheets.strings import prose_text
-from symgen.teach.joint.marker import JointMarker
 from symgen.teach.joint.question import JointQuestion
-from symgen.teach.joint.working import check_joint_working
 from symgen.teach.joint.worksheet import pages_of
-from symgen.teach.verdict import Verdict
-from symgen.teach.working import Working
-from symgen.verify.boxes import Reference, checked
+from symgen.verify.boxes import Reference
 from symgen.verify.declared import check_drawn_family
 
 
@@ -43,7 +38,7 @@ def require_model(model: object, verb: str) -> None:
         )
 
 
-class JointDerivation(Derivation):
+class JointDerivation(AskedDerivation):
     """`estimates` and `equations` are the M-step, where there are parameters."""
 
     ESTIMATOR: Any
@@ -73,13 +68,7 @@ class JointDerivation(Derivation):
         return "implicit" if routines & {"quadrature_rule", "newton_maximum", "slice_draws"} else "closed"
 
     def _finish(self, steps: Sequence[Step], references: Mapping[str, Sequence[Reference]]) -> None:
-        """Each box is compared with the values that its rule has on a trial sample."""
-        steps = [*self._opening, *steps]
-        for rule, values in references.items():
-            places = [k for k, step in enumerate(steps) if step.rule == rule]
-            for k, step in zip(places, checked([steps[k] for k in places], self._write, values), strict=True):
-                steps[k] = step
-        self.steps = tuple(steps)
+        super()._finish([*self._opening, *steps], references)
 
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
@@ -127,51 +116,11 @@ class JointDerivation(Derivation):
         require(question in known, f"There is no function {question!r}. Ask for {listed(known, 'or')}.")
         return self._full.function(*question.split(":"))
 
-    @cached_property
-    def _questions(self) -> dict[str, JointQuestion]:
+    def _asked(self) -> list[JointQuestion]:
         found = [*DensityQuestions(self._write, lambda: self._full)]
         if isinstance(self._solution, Ascent):
             found += AscentQuestions(self._write, self._solution, lambda: self.compile().kernels)
-        return {question.name: question for question in found}
-
-    @property
-    def questions(self) -> list[str]:
-        return list(self._questions)
-
-    def _question(self, name: str) -> JointQuestion:
-        choices = listed(self.questions, "or")
-        require(isinstance(name, str), f"A question is named by a string, not {name!r}. Ask for {choices}.")
-        kind, _, subject = (part.strip() for part in with_declared_names(name, self.model.joint.nodes).partition(":"))
-        kind = kind.lower().replace("-", "_").replace(" ", "_")
-        found = [
-            own for own in self._questions.values() if own.kind == kind and subject in ("", own.name[len(kind) + 1 :])
-        ]
-        if len(found) != 1:
-            hint = suggestion(name, self.questions, likeness=0.8)
-            raise SymgenError(f"There is no question {name!r}.{hint} Ask for {choices}.")
-        return found[0]
-
-    def wording(self, question: str, *, names: Names = None) -> str:
-        return prose_text(self._question(question).prompt, self._write.names.vocabulary, names=self._shown(names))
-
-    def _marker(self, question: str, names: Names) -> JointMarker:
-        belongings = self._write.names.vocabulary.belongings
-        short = {
-            name: "_".join(filter(None, (letter, owner))) for name, (letter, owner, k) in belongings.items() if not k
-        }
-        return JointMarker(self._question(question), short | self._shown(names))
-
-    def _verdict(self, question: str, answer: str, all_constants: bool, names: Names) -> Verdict:
-        return self._marker(question, names).check(answer, all_constants)
-
-    def check_steps(self, lines: str | Sequence[str], question: str | None = None, *, names: Names = None) -> Working:
-        """Judge each line of a student's working towards one result."""
-        if question is None:
-            raise SymgenError(f"Say which result the working is for: {listed(self.questions, 'or')}.")
-        return check_joint_working(self._marker(question, names), lines)
-
-    def check_function(self, question: str, function: Callable[..., Any], *, all_constants: bool = False) -> Verdict:
-        raise SymgenError("Code for a model of several variables is not marked. Compare it with lambdify's function.")
+        return found
 
     def _exercises(
         self, questions: Sequence[str], names: Names, variants: int, seed: int, room: float

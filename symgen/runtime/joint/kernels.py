@@ -38,7 +38,7 @@ class Updater(NamedTuple):
     refresh: Derived | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class JointKernels:
     """A sweep is the `leading` updates, the objective, and the `others`."""
 
@@ -47,8 +47,8 @@ class JointKernels:
     variables: Mapping[str, Declared]
     size_keys: Mapping[str, str]
     rows: str
-    leading: tuple[Updater, ...]
-    others: tuple[Updater, ...]
+    leading: tuple[Updater, ...] = ()
+    others: tuple[Updater, ...] = ()
     objective: Derived
     summaries: Mapping[str, Derived] = field(default_factory=dict)
     draws: Mapping[str, Derived | str] = field(default_factory=dict)

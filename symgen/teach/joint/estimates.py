@@ -40,6 +40,19 @@ def judge_estimate(reading: Reading, cases: Sequence[TrialCase]) -> Verdict:
     return CORRECT
 
 
+def judge_number(reading: Reading, cases: Sequence[TrialCase]) -> Verdict:
+    if reading.formula.letters:
+        raise Stray
+    for case in (own for whole in cases for own in (whole, *whole.others)):
+        found, expected = np.array(floats(reading.at(case))), np.asarray(case.result({}))
+        if found.ndim:
+            return wrong("shape", more=f"Yours is {describe(found)} where the right one is a number.")
+        if not is_close(found, expected):
+            slip = "sign" if is_close(found, -expected) else None
+            return wrong(slip, counterexample(reading, case, found, expected))
+    return CORRECT
+
+
 def _slip(found: np.ndarray, expected: np.ndarray) -> str | None:
     slips = {"sign": -expected, "wrong_power": expected**2, "reciprocal": 1 / expected}
     slips |= {"transposed": expected.T} if expected.T.shape == expected.shape else {}

@@ -12,7 +12,7 @@ from symgen.teach.chains import UNSOLVED
 from symgen.teach.distributions import OTHER_HABITS
 from symgen.teach.joint.definitions import expanded, is_used
 from symgen.teach.joint.densities import Claim, judge_conditional, judge_total, named_in
-from symgen.teach.joint.estimates import judge_equation, judge_estimate
+from symgen.teach.joint.estimates import judge_equation, judge_estimate, judge_number
 from symgen.teach.joint.evaluation import is_moment
 from symgen.teach.joint.formulas import Reading, Stray
 from symgen.teach.joint.named import positional
@@ -87,7 +87,10 @@ class JointMarker:
             return undecided("This gives a moment, and not the whole distribution.")
         statement, is_estimate = expanded(statement, definitions), self.question.kind == "estimate"
         try:
-            verdict = self._estimate(statement) if is_estimate else self._density(statement, all_constants)
+            if self.question.is_value:
+                verdict = self._value(statement)
+            else:
+                verdict = self._estimate(statement) if is_estimate else self._density(statement, all_constants)
         except Unjudged as error:
             return undecided(str(error))
         if verdict and (statement.comparison or not all(map(self._is_support, statement.conditions))):
@@ -121,6 +124,19 @@ class JointMarker:
             return undecided("It holds a moment of a variable that is not averaged over.", shown(last.formula().tree))
         loose = replace(claim, is_normalised=False)
         return _chained(in_either_scale(last, claim), earlier, partial(in_either_scale, claim=loose))
+
+    def _value(self, statement: Statement) -> Verdict:
+        *firsts, last = [side for side in statement.sides if side.tokens]
+        if statement.is_proportional:
+            return undecided("This is given only up to a factor.")
+
+        def judged(side: Side) -> Verdict:
+            return self._best(
+                side.formulas(), judge_estimate if self.question.node else judge_number, statement.sides[0]
+            )
+
+        names = bool(firsts) and (is_derivative(firsts[0]) or is_label(firsts[0]) or not firsts[0].readable())
+        return _chained(judged(last), firsts[names:], judged)
 
     def _estimate(self, statement: Statement) -> Verdict:
         assert self.question.node is not None
@@ -198,11 +214,11 @@ class JointMarker:
             if is_right(replace(reading, habit=change)):
                 reason = f"This is right if a distribution's last parameter is the {habit} of what is given."
                 return undecided(reason, verdict.read_as)
-        if question.node and question.kind != "estimate" and _has_held_moment(tree, question):
+        if question.node and not question.is_value and question.kind != "estimate" and _has_held_moment(tree, question):
             return undecided("It holds a moment of a variable that is not averaged over.", verdict.read_as)
         if any(re.search(r"\.\d{3}", part.text) for part in tree.walk() if part.kind == "number"):
             return undecided("It differs from the result, but it has rounded numbers.", verdict.read_as)
-        code = "lost_expectation" if _outside_moments(tree) & question.averaged else None
+        code = "lost_expectation" if _outside_moments(tree) & question.averaged and not question.is_value else None
         slips = _slips(tree, question.joint.rows.name) if verdict.mistake in (None, "shape") and not code else ()
         code = code or next((code for code, other in slips if is_right(reading.having(other))), None)
         return replace(wrong(code, verdict.counterexample), read_as=verdict.read_as) if code else verdict

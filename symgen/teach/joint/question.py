@@ -57,6 +57,8 @@ class JointQuestion:
     is_implicit: bool = False
     group: str = ""
     """The variables that share its factor."""
+    is_value: bool = False
+    """Whether an answer must just equal the result: a number, or an array of the shape of `node`."""
 
     @property
     def kind(self) -> str:
