@@ -2,6 +2,8 @@
 
 import os
 import platform
+import sys
+import time
 from importlib.metadata import version
 from statistics import geometric_mean
 
@@ -13,6 +15,7 @@ from benchmarks.joint_rows import JOINT
 from benchmarks.marking import measure_marking
 from benchmarks.measure import Result, measure, measure_derivations, measure_joint_derivations
 from benchmarks.rows import FITS, OTHERS
+from benchmarks.wide.frame import chosen_rows, cpu_seconds, timed
 
 IN_THE_MEAN = FITS | CLASSES
 ROWS = IN_THE_MEAN | OTHERS | JOINT
@@ -20,6 +23,8 @@ BOTH = ("numpy", "numba")
 MOST_GROWTH = 12
 DERIVATION_CEILING, JOINT_DERIVATION_CEILING = 3, 10
 MARKING_CEILING = 100
+WIDE_MEAN, WIDE_FLOOR = 3, 0.5
+WIDE_HEADINGS = ("Call/rows", "Peer", "Peer, ms", "NumPy, ms", "Speed-up, NumPy", "Speed-up, best")
 HEADINGS = (
     "Benchmark", "Rows", "Peer", "Peer, ms", "Its fastest, ms", "One read, ms", "NumPy, ms", "Numba, ms",
     "Speed-up, NumPy", "Speed-up, best", "Floor", "Memory, MB", "Time at 10x", "Memory at 10x, MB", "Met",
@@ -47,10 +52,48 @@ def _cells(row: Row, result: Result) -> list[str]:
     return [f"{row.size:,}", row.peer_name, *times, *ratios, *scale]
 
 
+def _machine() -> str:
+    names = ("NumPy", "SciPy", "SymPy", "Numba", "pandas", "scikit-learn", "hmmlearn", "statsmodels", "pykalman")
+    libraries = ", ".join(f"{name} {version(name)}" for name in names)
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    return f"{machine}; Python {platform.python_version()}, {libraries}."
+
+
+@click.command()
+@click.argument("names", nargs=-1)
+@click.option("--cpu", is_flag=True, help="Compare CPU times, for a busy machine.")
+@click.option("--numpy", "is_alone", is_flag=True, help="Leave out Numba's turn.")
+def wide(names: tuple[str, ...], cpu: bool, is_alone: bool) -> None:
+    """Time every public call beside its peer. NAMES pick modules of benchmarks/wide, or rows by how they start."""
+    backends, alone, best, failed = BOTH[:1] if is_alone else BOTH, {}, {}, []
+    click.echo(f"{_line(*WIDE_HEADINGS)}\n{'|---' * len(WIDE_HEADINGS)}|")
+    for name, row in chosen_rows(names).items():
+        try:
+            seconds = timed(row, backends, cpu_seconds if cpu else time.perf_counter)
+        except ValueError as error:
+            click.echo(f"{name} failed: {error}", err=True)
+            failed.append(name)
+            continue
+        alone[name], best[name] = (seconds["peer"] / min(map(seconds.get, own)) for own in (BOTH[:1], backends))
+        times = (_rounded(1e3 * seconds[contender]) for contender in ("peer", "numpy"))
+        click.echo(_line(name, row.peer, *times, *(f"{_rounded(ratios[name])}x" for ratios in (alone, best))))
+    means = [geometric_mean(ratios.values() or [1]) for ratios in (alone, best)]
+    click.echo(f"\nThe geometric mean of {len(alone)} rows is {means[0]:.2f}x with NumPy, and {means[1]:.2f}x at best.")
+    slow = [name for name in alone if alone[name] < WIDE_FLOOR or (best[name] < 1 and not is_alone)]
+    for words, rows in ((f"Under {WIDE_FLOOR}x with NumPy, or 1x at best", slow), ("Failed", failed)):
+        if rows:
+            click.echo(f"{words}: {', '.join(rows)}.")
+    click.echo(f"\n{_machine()}")
+    raise SystemExit(bool(slow or failed or (not names and means[0] < WIDE_MEAN)))
+
+
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice([*ROWS, "joint", "derivation", "marking"]))
 def main(names: tuple[str, ...]) -> None:
-    """Time symgen beside its peers: the named rows, or all. Exits with 1 if one misses its target."""
+    """Time symgen beside its peers: the named rows, or all. Exits with 1 if one misses its target.
+
+    `wide` runs the wide benchmark instead, and has its own --help.
+    """
     click.echo(f"{_line(*HEADINGS)}\n{'|---' * len(HEADINGS)}|")
     results, met = {}, []
     chosen = [*names, *JOINT] if "joint" in names else names or ROWS
@@ -83,14 +126,9 @@ def main(names: tuple[str, ...]) -> None:
         seconds, import_seconds = measure_marking()
         click.echo(f"\nMarking 3,000 answers takes {seconds:.1f} s, or {seconds / import_seconds:.0f}x `import sympy`.")
         met.append(seconds < MARKING_CEILING * import_seconds)
-    libraries = ", ".join(
-        f"{name} {version(name)}"
-        for name in ("NumPy", "SciPy", "SymPy", "Numba", "scikit-learn", "hmmlearn", "statsmodels", "pykalman")
-    )
-    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-    click.echo(f"\n{machine}; Python {platform.python_version()}, {libraries}.")
+    click.echo(f"\n{_machine()}")
     raise SystemExit(not all(met))
 
 
 if __name__ == "__main__":
-    main()
+    wide(sys.argv[2:]) if sys.argv[1:2] == ["wide"] else main()

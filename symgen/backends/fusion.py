@@ -93,7 +93,10 @@ class FusedSummaries:
     ) -> list[tuple[float, States]] | None:
         shape = block.columns[0].shape[1:]
         if any(
-            column.shape[1:] != shape or column.dtype != float or not column.flags.c_contiguous
+            not isinstance(column, np.ndarray)
+            or column.shape[1:] != shape
+            or column.dtype != float
+            or not column.flags.c_contiguous
             for column in block.columns
         ):
             return None

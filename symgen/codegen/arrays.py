@@ -8,13 +8,17 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.algebra.indexed import Binder, Entry, Holds, Index, Over, Switch
+from symgen.algebra.indexed import Binder, Entry, Holds, Index, Over, Switch, free_indices
 from symgen.algebra.matrices import Det, Eye, Inv, Mat, Tp, Tr, is_column, is_row, product, shape_of, transpose, word
 from symgen.algebra.nodes import Observed, holds, symbol_of, varies
 from symgen.codegen.moments import MatrixMeanSquare
 from symgen.codegen.printer import Names, Printer
 
 ROW = sp.Dummy("row")
+
+
+def _bracketed(source: str) -> str:
+    return source if source.isidentifier() else f"({source})"
 
 
 class ArrayPrinter(Printer):
@@ -69,6 +73,9 @@ class ArrayPrinter(Printer):
         name, indices = self.names[symbol_of(entry)], list(getattr(entry, "indices", ()))
         rows = [ROW] if isinstance(symbol_of(entry), Observed) and ROW in self._axes else []
         free = [index for index in indices if isinstance(index, Index) and index not in self._fixed]
+        is_row_of_table = bool(free) and indices[1:] == free == list(dict.fromkeys(free)) and not rows
+        if is_row_of_table and isinstance(indices[0], Observed) and ROW in self._axes:
+            return self._aligned(f"{name}[{self.names[indices[0]]}]", [ROW, *free])
         if any(map(varies, indices)) or len(set(free)) < len(free):
             picks = [self._aligned(f"np.arange(len({name}))", rows)] if rows else []
             return f"{name}[{', '.join([*picks, *map(self._position, indices)])}]"
@@ -83,8 +90,9 @@ class ArrayPrinter(Printer):
         if isinstance(expr, Index):
             return f"({self._position(expr)} + 1)"
         if isinstance(expr, Binder):
-            body = ArrayPrinter(self.names, [*self._axes, expr.index], self._fixed).doprint(expr.body)
-            return f"np.{'sum' if isinstance(expr, Over) else 'prod'}({body}, axis=-1)"
+            held = [*([ROW] if varies(expr) else []), *free_indices(expr)]
+            own = [axis for axis in self._axes if axis in held]
+            return self._aligned(self._contraction(expr, own) or self._reduction(expr, own), own)
         if isinstance(expr, Switch) or (isinstance(expr, sp.Mul) and any(isinstance(f, Switch) for f in expr.args)):
             switches, rest = sp.sift(sp.Mul.make_args(expr), lambda factor: isinstance(factor, Switch), binary=True)
             tests = [
@@ -96,6 +104,42 @@ class ArrayPrinter(Printer):
         if isinstance(expr, Tr | Det) or (isinstance(expr, sp.log) and isinstance(expr.args[0], Det)):
             return self._aligned(self._reduced(expr), [ROW] if varies(expr) and ROW in self._axes else [])
         return super()._print(expr, **options)
+
+    def _along(self, expr: sp.Expr, *axes: sp.Expr) -> str:
+        return str(ArrayPrinter(self.names, axes, self._fixed).doprint(expr))
+
+    def _reduction(self, expr: Binder, axes: Sequence[sp.Expr]) -> str:
+        return f"np.{'sum' if isinstance(expr, Over) else 'prod'}({self._along(expr.body, *axes, expr.index)}, axis=-1)"
+
+    def _contraction(self, expr: Binder, axes: Sequence[sp.Expr]) -> str | None:
+        """A row's vector times an array, as a matrix product."""
+        factors, index = sp.Mul.make_args(expr.body), expr.index
+        if not (isinstance(expr, Over) and ROW in axes and all(isinstance(factor, Entry) for factor in factors)):
+            return None
+        vector, array = (sp.Mul(*own) for own in sp.sift(factors, lambda factor: varies(factor.symbol), binary=True))
+        if free_indices(vector) != (index,) or not array.has(index) or len(axes) > 2 - varies(array):
+            return None
+        left = self._along(vector, ROW, index)
+        if len(axes) == 2:
+            right = self._along(array, axes[1], index)
+            return f"({_bracketed(left)} @ {_bracketed(right)}.mT)"
+        return f"dot({left}, {self._along(array, ROW, index)})"
+
+    def outer(self, expr: sp.Expr) -> str | None:
+        """A row's term that is a vector of covariates times the rest, as the runtime sums it."""
+        rows, *indices = self._axes
+        factors = sp.Mul.make_args(expr)
+        if rows != ROW or not 0 < len(indices) <= 2 or any(isinstance(factor, Switch) for factor in factors):
+            return None
+        for index in reversed(indices):
+            vector, rest = sp.sift(factors, lambda factor, index=index: factor.has(index), binary=True)
+            others, scale = [other for other in indices if other != index], sp.Mul(*rest)
+            if len(vector) != 1 or not isinstance(vector[0], Entry) or vector[0].indices != (index,):
+                continue
+            if varies(vector[0]) and varies(scale) and list(free_indices(scale)) == others:
+                parts = [self._along(scale, ROW, *others), self._along(vector[0], ROW, index)]
+                return f"Outer({', '.join(['1', *parts[:: 1 if index == indices[1] else -1]] if others else parts)})"
+        return None
 
     def _print_MeanSquare_source(self, expr: sp.Expr) -> str:
         factored, constant, *coefficients = expr.args

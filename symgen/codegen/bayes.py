@@ -130,7 +130,8 @@ class _BayesWriter:
     def _estimate(self, names: Names) -> Written:
         assert self._inference.maximum
         writer = EstimateWriter(self._inference.maximum.recipe, names)
-        if not (kinks := self._inference.kinks):
+        search = self._inference.maximum.recipe.search
+        if not (kinks := self._inference.kinks) or (search and search.kinks):
             return {"estimate": writer.body}, writer.gathering.entries
         body, places = self._body(names), []
         body.define(f"within({names.joined(kink.side for kink in kinks.values())})", writer.body)

@@ -49,13 +49,16 @@ class Body:
         self, *exprs: sp.Expr, axes: Sequence[Axes] = (), summed: bool = False, floored: bool = True
     ) -> list[str]:
         """Source for each expression, after the lines that it needs. `summed` is for terms of a mean."""
-        ready = [guarded(sp.S(expr), self.signs, floored) for expr in exprs]
-        while pending := [canonical(statistic)[0] for expr in ready for statistic in self._innermost(expr)]:
-            self._compute(list(dict.fromkeys(pending)))
-        shared = self._shared([self._with_values(expr) for expr in ready])
+        shared = self._prepared(exprs, floored)
         return [
             self._printed(expr, own, summed) for expr, own in zip(shared, axes or [None] * len(shared), strict=True)
         ]
+
+    def _prepared(self, exprs: Sequence[sp.Expr], floored: bool = True) -> list[sp.Expr]:
+        ready = [guarded(sp.S(expr), self.signs, floored) for expr in exprs]
+        while pending := [canonical(statistic)[0] for expr in ready for statistic in self._innermost(expr)]:
+            self._compute(list(dict.fromkeys(pending)))
+        return self._shared([self._with_values(expr) for expr in ready])
 
     def source(
         self, expr: sp.Expr, axes: Axes = None, summed: bool = False, fixed: Mapping[sp.Expr, str] | None = None
@@ -185,7 +188,11 @@ class Body:
             for mean, own in zip(means, groups, strict=True)
         ]
         axes = [canonical(mean)[1][len(own) :] for mean, own in zip(means, groups, strict=True)]
-        sources = self.sources(*map(looked_up, rests), axes=axes, summed=True)
+        sources = []
+        for term, own, along in zip(self._prepared([*map(looked_up, rests)]), groups, axes, strict=True):
+            is_plain = varies(term) and term.is_commutative and not own
+            outer = ArrayPrinter(self.names, [ROW, *along]).outer(term) if is_plain else None
+            sources.append(outer or self._printed(term, along, True))
         for k, own in ((k, own) for k, own in enumerate(groups) if own):
             codes = tuple_of([self.names[group.args[0]] for group in own])
             sizes = tuple_of([self.source(group.args[1].size) for group in own])

@@ -26,6 +26,9 @@ from symgen.runtime.errors import listed
 
 
 class EstimateWriter:
+    DEFERS = False
+    """Whether the objective is returned as a function, for callers that may have no use for it."""
+
     def __init__(self, recipe: Recipe, names: Names) -> None:
         model = recipe.model
         self._recipe, self._signs, self._parameters = recipe, model.signs, model.parameters
@@ -54,7 +57,7 @@ class EstimateWriter:
         self._run(recipe.before)
         loglik = self._search() if recipe.search else self._source(self._loglik(self._profile))
         self._run(recipe.after)
-        loglik = self._recounted(loglik)
+        loglik = f"lambda: {self._recounted(loglik)}" if self.DEFERS else self._recounted(loglik)
         self.body.say("return ", f"({tuple_of([names[parameter] for parameter in self._parameters])}), {loglik}")
 
     def simplified(self, expr: sp.Expr) -> sp.Expr:
@@ -185,7 +188,7 @@ class EstimateWriter:
     def _require_rows_that_count(self, margin: sp.Expr) -> None:
         """Where the means in a condition are all zero, the likelihood may be flat and not rising."""
         means = sorted(margin.atoms(Avg), key=sp.default_sort_key)
-        if not means or free_indices(margin):
+        if not means or any(map(free_indices, (margin, *means))):
             return
         if any(holds(m, self._parameters) or self._signs.of(m) != 1 for m in means):
             return

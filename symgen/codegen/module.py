@@ -19,10 +19,12 @@ from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.copies import Copies, copies_of
 from symgen.codegen.estimate import EstimateWriter
 from symgen.codegen.likelihood import write_feasibility, write_likelihood
+from symgen.codegen.predictors import predictor_form
 from symgen.codegen.printer import Names
 from symgen.codegen.ranges import range_source, widest, with_rounding_slack
 from symgen.codegen.saddle import write_log_density
 from symgen.codegen.stable import stable
+from symgen.codegen.standard import standardised
 from symgen.model.model import Constraint, FamilyModel, Variable
 from symgen.record.recipe import Recipe, Regression
 from symgen.runtime.data.alignment import labelled
@@ -68,6 +70,7 @@ def module_of(recipe: Recipe, title: str, mean: sp.Expr | None, units: Units | N
     writer = _KernelWriter(recipe.model)
     fitting, facts = writer.fitting(recipe)
     functions = [*writer.densities(), *fitting, *writer.ranges(), *writer.constraints(), *writer.mean(mean)]
+    functions += writer.standard_form() + (writer.second_order() if facts["intervals_need_rows"] else [])
     if recipe.search or any(isinstance(stage, Regression) for stage in (*recipe.before, *recipe.after)):
         facts["cancels"] = True
     if units:
@@ -161,6 +164,28 @@ class _KernelWriter:
                 gradients.lines,
             ),
             *self._breaks(),
+        ]
+
+    def second_order(self) -> list[Function]:
+        """For a regression that is smooth in its parameters."""
+        model, body = self._model, self._body()
+        is_plain = not any(v.space.definite or v.space.simplex or v.space.discrete for v in model.params)
+        if not (model.given and is_plain) or any(model.moving_ends()) or breaks(model.log_density, model.parameters):
+            return []
+        if (form := predictor_form(model.log_density, model.parameters)) is None or form.penalty != 0:
+            return []
+        body.say("return ", form.write(body))
+        purpose = "The gradient and the Hessian of the mean log-density, through its linear predictors."
+        return [Function("second_order", self._arguments("rows", model.params, self._constants), purpose, body.lines)]
+
+    def standard_form(self) -> list[Function]:
+        model, body = self._model, self._body()
+        if (found := standardised(model)) is None:
+            return []
+        found.write(body, model.data[0].symbol)
+        purpose = "The data as a monotone function of a standard variable, and the inverse."
+        return [
+            Function("standard_form", self._arguments(model.given, model.params, self._constants), purpose, body.lines)
         ]
 
     def fitting(self, recipe: Recipe) -> tuple[list[Function], dict[str, object]]:

@@ -63,7 +63,7 @@ FUNCTIONS = {
     "uppergamma": "upper_gamma",
 }
 _LOCALS = "rows columns axes terms profile derivatives gradient hessian loglik log_pdf"
-_LOCALS += " ranges anchors unknowns residual softness"
+_LOCALS += " ranges anchors unknowns residual softness predictors second_order penalty_gradient"
 _RESERVED = [
     *_LOCALS.split(),
     "scales",

@@ -38,6 +38,8 @@ def ridge_of(stage: MatrixGaussianIntegrand, parameters: Collection[sp.Expr]) ->
 
 
 class RidgeWriter(EstimateWriter):
+    DEFERS = True
+
     def __init__(self, recipe: Recipe, names: Names, ridges: Mapping[sp.Expr, Ridge]) -> None:
         self._ridges = ridges
         super().__init__(recipe, names)

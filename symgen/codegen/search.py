@@ -10,11 +10,12 @@ from symgen.algebra.indexed import Binder, Entry, free_indices
 from symgen.algebra.kinks import has_corner
 from symgen.algebra.matrices import Mat, is_column
 from symgen.algebra.matrix_calculus import gradient
-from symgen.algebra.nodes import Avg, Statistic, holds, mean_of, outermost, varies
+from symgen.algebra.nodes import Avg, Greatest, Least, Quantile, Statistic, holds, mean_of, outermost, varies
 from symgen.algebra.spaces import Space
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.gathering import Gathering
 from symgen.codegen.poles import write_poles
+from symgen.codegen.predictors import predictor_form
 from symgen.codegen.preparation import (
     SOFTNESS,
     Box,
@@ -30,6 +31,9 @@ from symgen.codegen.scales import frequencies_in, natural_sizes
 from symgen.codegen.stable import stable
 from symgen.record.recipe import Recipe
 from symgen.runtime.errors import SymgenError
+from symgen.solve.maximise.concavity import is_affine
+
+_ORDERED = (Least, Greatest, Quantile)
 
 
 class SearchWriter:
@@ -230,9 +234,34 @@ class SearchWriter:
             gradients = [reaverage(grad, unknowns) for grad in gradients]
         inner.say("return ", tuple_of(inner.sources(*gradients, axes=[free_indices(unknown) for unknown in unknowns])))
         body.define(f"gradient(rows, {arguments})", inner)
+        if columns is not None and not box.parameters:
+            options = options + self._second_order(columns)
         entries = [f"{u.name!r}: {self._unknown(u, space, profile)}" for u, space in box.spaces.items()]
         body.say("unknowns = ", f"{{{', '.join(entries)}}}")
         self._call("maximise_arrays", ["profile", "gradient", "unknowns", *options], box)
+
+    def _second_order(self, columns: Sequence[sp.Expr]) -> list[str]:
+        """The options for exact derivatives. The numbers that the profile solves for come after the unknowns."""
+        body, unknowns, later = self._body, self._unknowns, self._recipe.after
+        if any(space.definite or space.simplex for space in self._search.spaces.values()):
+            return []
+        if any(not a.parameter.is_Symbol or a.value.has(sp.Max, sp.Min, sp.Piecewise, *_ORDERED) for a in later):
+            return []
+        form = predictor_form(self._recipe.model.log_density, [*unknowns, *(a.parameter for a in later)])
+        if form is None or (later and form.penalty != 0):
+            return []
+        inner, arguments = body.nested(columns), body.names.joined(unknowns)
+        for assignment in later:
+            inner.assign(assignment.parameter, stable(assignment.value, body.signs))
+        inner.say("return ", form.write(inner))
+        body.define(f"second_order(rows, {arguments})", inner)
+        if form.penalty == 0:
+            return ["second_order=second_order"]
+        inner, gradients = body.nested(columns), [gradient(form.penalty, unknown) for unknown in unknowns]
+        inner.say("return ", tuple_of(inner.sources(*gradients, axes=[*map(free_indices, unknowns)])))
+        body.define(f"penalty_gradient({arguments})", inner)
+        is_quadratic = all(is_affine(own, unknowns) for own in gradients)
+        return ["second_order=second_order", f"penalty=Penalty(penalty_gradient, {is_quadratic})"]
 
     def _array_box(self, profile: sp.Expr) -> Box:
         box = box_of(self._search, {})
@@ -256,6 +285,8 @@ class SearchWriter:
         excesses = [body.source(c.excess) for c in model.constraints if c.variables == (unknown,) and not space.simplex]
         if excesses:
             parts.append(f"excesses=lambda {body.names[unknown]}: [{', '.join(excesses)}]")
+        if kink := self._search.kinks.get(unknown):
+            parts.append(f"kink=({', '.join(body.source(part, free_indices(unknown)) for part in kink)})")
         return f"Unknown({', '.join(parts)})"
 
     def _gathered(self, statistic: sp.Expr) -> sp.Expr:

@@ -20,6 +20,7 @@ from symgen.derive.likelihood.gradient import gradient_steps, lagrangian_steps
 from symgen.derive.likelihood.results import LikelihoodResults
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.likelihood.steps import likelihood_steps
+from symgen.derive.totals import with_optional_totals
 from symgen.model.family import Family
 from symgen.model.model import model_of
 from symgen.record.question import Question
@@ -211,7 +212,7 @@ class MaximumLikelihood(Derivation):
     def _estimator(self) -> CompiledEstimator:
         estimator = CompiledEstimator(kernel_source(self._module))
         check_estimator(self.checker, estimator)
-        return estimator
+        return with_optional_totals(estimator, self.family, lambda family: mle(family).compile())
 
     def _compiled_information(self) -> CompiledInformation:
         """For a figure that sets the estimates against the bound."""

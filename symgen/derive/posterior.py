@@ -20,6 +20,7 @@ from symgen.derive.bayes.summaries import evidence_steps, map_steps, mean_steps,
 from symgen.derive.derivation import Derivation, require_family
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.mle import Symbols
+from symgen.derive.totals import with_optional_totals
 from symgen.model.family import Family
 from symgen.model.model import model_of
 from symgen.model.priors import as_prior
@@ -181,7 +182,7 @@ class Bayes(Derivation):
         )
         check_kernels(Checker(self.inference.joint.model), estimator)
         check_bayes_estimator(self.checker, self.claims, estimator)
-        return estimator
+        return with_optional_totals(estimator, self.family, lambda family: posterior(family, self.prior).compile())
 
     def _spelt_out(self, expr: sp.Expr) -> sp.Expr:
         return in_full(self.write.mean(with_means_apart(self.inference.spelt_out(expr))))

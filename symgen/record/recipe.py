@@ -1,7 +1,7 @@
 """How to get from a sample to the estimate: what the solver found, and the code generator compiles."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sympy as sp
 
@@ -45,6 +45,8 @@ class Search:
     spaces: Mapping[sp.Expr, Space]
     proved: bool
     """Whether any stationary point is known to be the global maximum."""
+    kinks: Mapping[sp.Expr, tuple[sp.Expr, sp.Expr]] = field(default_factory=dict)
+    """A centre and a slope, by parameter: the objective is the profile less slope * |parameter - centre|."""
 
 
 @dataclass(frozen=True)

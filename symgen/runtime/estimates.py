@@ -44,10 +44,7 @@ def checked_estimates(
 
 def well_inside(estimates: Sequence[Any], spaces: Sequence[Range]) -> bool:
     """Whether estimates are numbers strictly inside their spaces, and so need no closer look."""
-    for value, space in zip(estimates, spaces, strict=False):
-        if not (isinstance(value, float) and space.step is None and space.low < value < space.high):
-            return False
-    return True
+    return all(map(Range.is_well_inside, spaces, estimates))
 
 
 def require_finite_loglik(loglik: float, params: dict[str, Any]) -> None:

@@ -1,8 +1,8 @@
 """An estimator: generated kernels, with the checks and the passes over the data around them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ from symgen.runtime.solvers.units import in_own_units
 from symgen.runtime.uncertainty.family import FamilyUncertainty
 
 Values = Mapping[Any, Any] | None
+_MOST_KEPT_MEMBERS = 16
 
 
 class Estimator(EstimatorBase[Kernels]):
@@ -220,6 +221,16 @@ class Estimator(EstimatorBase[Kernels]):
         return member.quantile(as_numbers(levels, "the level").astype(float))
 
     def _member(self, categories: Any, values: Mapping[Any, Any], points: Any = None) -> FrozenDistribution:
+        """The last few of numbers alone are kept, with their tables."""
+        if categories is None and all(isinstance(value, int | float) for value in values.values()):
+            return self._kept_member(*values.items())
+        return self._new_member(categories, values, points)
+
+    @cached_property
+    def _kept_member(self) -> Callable[..., FrozenDistribution]:
+        return lru_cache(_MOST_KEPT_MEMBERS)(lambda *items: self._new_member(None, dict(items), None))
+
+    def _new_member(self, categories: Any, values: Mapping[Any, Any], points: Any) -> FrozenDistribution:
         values, index = by_declared_name(self.kernels.layouts, values), row_index(points)
         values |= {name: by_row(values[name], name, index) for name in self.kernels.given if name in values}
         return FrozenDistribution(self.kernels, read(self.kernels, None, None, values, self.kernels.params, categories))
@@ -256,7 +267,7 @@ class Estimator(EstimatorBase[Kernels]):
             check_block(kernels, sample, block, [*anything, *ranges[len(anything) :]], kernels.columns)
             inside = [allowed.contains(column) for allowed, column in zip(ranges, block.columns, strict=True)]
         inside += kernels.constraints_met(block.columns, sample.constants).values()
-        possible = np.ones(len(block), bool)
+        possible: Any = True
         for entries in inside:
             possible &= entries.reshape(len(block), -1).all(axis=1)
         return log_densities_of(kernels, block, arguments[len(block.columns) :], possible)

@@ -73,6 +73,10 @@ class Kernels:
     """From a row, as `log_density`, to margins that are zero at each kink, jump or end that a parameter moves."""
     excess: Callable[..., Sequence[Any]] | None = None
     """What the constraints on the parameters hold at zero, besides the simplexes'."""
+    second_order: Callable[..., tuple[Any, Any]] | None = None
+    """As `gradient`, but over all the parameters' entries in turn, and with the Hessian."""
+    standard_form: Callable[..., Any] | None = None
+    """From the covariates, the parameters and the constants."""
     draw_vectors: Callable[..., Any] | None = None
     """The runtime's own, named here so that only a family of several numbers exports it."""
     kinked: bool = False

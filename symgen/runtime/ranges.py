@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from symgen.runtime.data.sparse_rows import SparseRows
 from symgen.runtime.errors import number
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import TINY
@@ -35,10 +36,21 @@ class Range(NamedTuple):
         inside = inside & (values <= self.high if self.ends[1] == "]" else values < self.high)
         return inside if self.step is None else inside & self._on_lattice(values)
 
-    def contains_all(self, values: np.ndarray, known_finite: bool = False) -> bool:
+    def is_well_inside(self, value: Any) -> bool:
+        """Whether it is one number, strictly between two ends that are numbers. Most are, and need no closer look."""
+        is_plain = isinstance(value, float) and self.step is None
+        return (
+            is_plain
+            and not (isinstance(self.low, np.ndarray) or isinstance(self.high, np.ndarray))
+            and self.low < value < self.high
+        )
+
+    def contains_all(self, values: Any, known_finite: bool = False) -> bool:
         """Faster than `contains`: only the extremes can be outside, and a NaN spoils both."""
         if self.definite or isinstance(self.low, np.ndarray) or isinstance(self.high, np.ndarray):
             return bool(self.contains(values).all())
+        if isinstance(values, SparseRows):
+            return all(self.contains_all(part, known_finite) for part in values.values())
         if self.step is not None and self.high - self.low == self.step:
             return bool(np.count_nonzero(values == self.low) + np.count_nonzero(values == self.high) == values.size)
         if self.step is not None and not self._on_lattice(values).all():
@@ -52,6 +64,8 @@ class Range(NamedTuple):
         return True
 
     def _on_lattice(self, values: Any) -> Any:
+        if isinstance(self.low, int) and self.step == 1:
+            return np.rint(values) == values
         origin = np.where(np.isfinite(self.low), self.low % self.step, 0)
         steps = values if self.step == 1 and not origin.any() else (values - origin) / self.step
         return np.rint(steps) == steps

@@ -14,6 +14,7 @@ from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.summaries import values_of
 from symgen.runtime.densities import mean_gradient
+from symgen.runtime.distributions.standard import ClosedDistribution
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.solvers.context import SearchContext
@@ -64,6 +65,7 @@ def check_kernels(checker: Checker, estimator: Estimator) -> None:
             _check_ranges(checker, estimator, trial, sample)
             _check_derivatives(checker, estimator, trial, sample)
             _check_mean(checker, estimator, trial, sample)
+            _check_standard_form(estimator, sample)
 
 
 @np.errstate(all="ignore")
@@ -161,7 +163,19 @@ def _check_derivatives(checker: Checker, estimator: Estimator, trial: Trial, sam
         agree(sum(terms), actual, what, 100 * (1e-2 + np.abs(terms).sum()))
 
     actual = central_difference(along, mp.zero, step=1e-18)
-    check(mean_gradient(kernels, sample), "gradient")
+    check(accurate := mean_gradient(kernels, sample), "gradient")
+    if kernels.second_order:
+        arguments = (sample.rows, *sample.params, *sample.constants)
+        flat, right, plain = (
+            np.concatenate([*map(np.ravel, parts)])
+            for parts in (directions.values(), accurate, kernels.gradient(*arguments))
+        )
+        gradient, hessian = kernels.second_order(*arguments)
+        # Where floats lose digits, its users fall back on differences.
+        if np.allclose(plain, right, rtol=1e-11, atol=1e-13) and np.isfinite(hessian).all():
+            agree(gradient @ flat, actual, "gradient through the predictors", 100 * (1e-2 + abs(gradient) @ abs(flat)))
+            size = 1000 * (1e-2 + abs(flat) @ abs(hessian) @ abs(flat))
+            agree(flat @ hessian @ flat, central_difference(along, mp.zero, 2), "Hessian", size)
     if not (kernels.likelihood or kernels.feasibility):
         return
     numbers = values_of(kernels.summaries(*sample.constants), estimator.summarise(sample).states)
@@ -181,6 +195,22 @@ def _check_derivatives(checker: Checker, estimator: Estimator, trial: Trial, sam
             ends = [checker.points.ends(variable, trial.constants | row)[side > 0] for row in trial.rows]
             gaps = [side * (end - row[variable.name]) for end, row in zip(ends, trial.rows, strict=True)]
             agree(feasibility, np.min(np.array(gaps, float), axis=0), "distance to the end of the support")
+
+
+def _check_standard_form(estimator: Estimator, sample: Sample) -> None:
+    """The distribution function undoes the quantiles, whose slope is one over the density that is checked already."""
+    kernels, constants = estimator.kernels, (*sample.params, *sample.constants)
+    if not kernels.standard_form:
+        return
+    data, *given = (column[:1] for column in next(sample.rows.blocks()).columns)
+    allowed = kernels.support(data, *given, *constants)[0]
+    found = ClosedDistribution(kernels.standard_form(*given, *constants), allowed)
+    for level in (0.3, 0.8) if found.keeps_digits() else ():
+        below, point, above = found.quantile(levels := level + np.array([[-1e-5], [0], [1e-5]]))
+        agree(found.cdf(point), level, "distribution function", 100)
+        if above - below > 1e-9 * abs(point):
+            density = np.exp(kernels.log_density(point, *given, *constants))
+            agree(density * (above - below) / np.ptp(levels), 1, "slope of the quantile function", 1e4)
 
 
 def _check_mean(checker: Checker, estimator: Estimator, trial: Trial, sample: Sample) -> None:

@@ -64,9 +64,7 @@ def test_a_mean_whose_formula_overflows_is_integrated():
     np.testing.assert_allclose(estimator.predict(x=np.log(rates), p=1), 1 / special.exprel(-rates))
 
 
-def test_a_long_table_of_a_noisy_density_gives_way(compiled, monkeypatch):
-    monkeypatch.setattr("symgen.runtime.distributions.simulation._DRAWS_WORTH_A_TABLE", 1)
-    monkeypatch.setattr("symgen.runtime.distributions.simulation._MOST_TABLE_CALLS", 100)
+def test_draws_of_a_noisy_density(compiled):
     draws = compiled("normal").sample(2000, seed=0, mu=1e9, sigma=1e-3)
     assert stats.kstest(draws, stats.norm(1e9, 1e-3).cdf).pvalue > 0.01
 

@@ -81,6 +81,12 @@ class ScalarIntegrand(Integrand):
             return None
         return found[0], value.value
 
+    def standardised(self) -> tuple[Standard, sp.Expr] | None:
+        """The inverse of `sampler`: the standard random number, as a function of the variable."""
+        if (found := self._standard(standard := sp.Dummy(real=True))) is None:
+            return None
+        return found[0], (self.inner - found[1].xreplace({standard: sp.S.Zero})) / derivative(found[1], standard)
+
     def _standard(self, standard: sp.Expr) -> tuple[Standard, sp.Expr] | None:
         """The same for u."""
         return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import sympy as sp
@@ -14,6 +14,7 @@ from symgen.codegen.classes import class_source
 from symgen.derive.derivation import require_family
 from symgen.derive.mle import mle
 from symgen.derive.posterior import posterior
+from symgen.derive.totals import with_optional_totals
 from symgen.model.family import Family
 from symgen.model.priors import as_prior
 from symgen.model.reading import variables_in
@@ -35,7 +36,7 @@ class Classes:
     def __init__(self, verb: str, family: Family, shared: Any, prior: Any) -> None:
         require_family(family, verb)
         self.family, self.shared = family, _shared_names(family, shared)
-        self.whole = mle(family)
+        self.whole, self._of = mle(family), partial(Classes, verb, shared=shared, prior=prior)
         self.model = self.whole.checker.model
         self.own_variables = tuple(variable for variable in self.model.params if variable.name not in self.shared)
         self.own_parameters = tuple(variable.symbol for variable in self.own_variables)
@@ -83,7 +84,7 @@ class Classes:
         source = class_source(self.model, stages, settings, self.expansion if is_plain else None)
         estimator = kind(source if mixing is None else with_mixing(source, mixing))  # type: ignore[arg-type]
         check_scores(self.whole.checker, estimator, self.own_variables)
-        return estimator
+        return with_optional_totals(estimator, self.family, lambda own: self._of(own).compile(kind, title, mixing))
 
     def _stage(self, family: Family, prior: Any) -> Any:
         if prior is None:

@@ -44,7 +44,8 @@ class BayesKernels(Kernels):
     definite: tuple[str, ...] = ()
     """Those of them that are positive definite matrices."""
     update: Callable[..., tuple[Sequence[Any], Any]] | None = None
-    """Those constants, and the log of the integral of likelihood times prior, or NaN where it has no closed form."""
+    """Those constants, and the log of the integral of likelihood times prior, or NaN where it has no closed form.
+    It may come as a function that gives it."""
     mode: Callable[..., Sequence[Any]] | None = None
     """This and the next take the axes, the constants and the posterior's constants."""
     posterior_mean: Callable[..., Sequence[Any]] | None = None
@@ -196,7 +197,8 @@ class Posterior:
         kernels = self._kernels
         assert kernels.update
         numbers = values_of(kernels.summaries(*totals.constants), totals.states)
-        return kernels.update(self._rows(), totals.axes, *totals.constants, totals.n, **numbers)
+        constants, integral = kernels.update(self._rows(), totals.axes, *totals.constants, totals.n, **numbers)
+        return constants, integral() if callable(integral) else integral
 
     @np.errstate(all="ignore")
     def _sound_constants(self) -> Sequence[Any]:

@@ -17,7 +17,7 @@ from symgen.runtime.classes.membership import Labelled
 from symgen.runtime.classes.scoring import normalise
 from symgen.runtime.data.alignment import aligned, by_row, labelled, levels_of, row_index
 from symgen.runtime.data.distinct import distinct_labels, first_row_with
-from symgen.runtime.data.inputs import as_column, as_labels, as_weights, from_arrow
+from symgen.runtime.data.inputs import as_column, as_labels, as_weights, from_arrow, label_column
 from symgen.runtime.data.labels import Coded
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import Sample
@@ -131,7 +131,7 @@ class Classifier(ClassEstimator):
         if lengths is None:
             sample, constants = self._read(data, weights, categories, values)
             labels, weights = by_row(labels, "the labels", sample.index), sample.rows.weights
-            labels = row_labels = as_column(labels, "the label", as_labels)
+            labels = row_labels = label_column(labels, "the label")
         else:
             index = row_index(lengths, labels)
             labels = as_column(by_row(labels, "the labels", index), "the label", as_labels)
@@ -183,7 +183,7 @@ class Classifier(ClassEstimator):
         if not family.cancels or all(are_moderate(*member, *sample.constants) for member in members):
             return found.log_likelihood
         arguments, columns = [(*member, *sample.constants) for member in members], spread_rows(sample.rows, 256)
-        is_large = any(np.abs(column).max() > 1e6 for column in columns)
+        is_large = any(np.maximum.reduce(abs(column), axis=None) > 1e6 for column in columns)
         if not is_large and all(keeps_digits(family.log_density, columns, own) for own in arguments):
             return found.log_likelihood
 

@@ -90,7 +90,10 @@ class Membership(ABC):
 
 def _picked(block: Block, picks: np.ndarray) -> Block:
     """Some rows, without their labels. take is the faster, but it first copies an array that is not contiguous."""
-    columns = [c.take(picks, axis=0) if c.flags.c_contiguous else c[picks] for c in block.columns[:-1]]
+    columns = [
+        c.take(picks, axis=0) if isinstance(c, np.ndarray) and c.flags.c_contiguous else c[picks]
+        for c in block.columns[:-1]
+    ]
     weights = None if block.weights is None else block.weights[picks]
     total = len(picks) if weights is None else weights.sum()
     return Block(columns, weights, total, block.start, picks if block.kept is None else block.kept[picks])
@@ -102,7 +105,7 @@ class Labelled(Membership):
     def __init__(self, sample: Sample, labels: Coded, names: Sequence[str], check: Callable[..., None]) -> None:
         rows = sample.rows
         source = rows_of((*rows.columns, labels), rows.weights, rows.typed)
-        source = replace(source, block_rows=rows.block_length * min(len(names), 3))
+        source = replace(source, block_rows=rows.block_length * min(len(names), 1 if rows.is_sparse else 3))
         super().__init__(sample, names, source)
         self._check = check
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from symgen.runtime.classes.kernels import ClassKernels, Params, Separated
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.rows import BLOCK_ROWS, Block, Rows, less_row
+from symgen.runtime.data.sparse_rows import SparseRows
 from symgen.runtime.densities import are_moderate
 from symgen.runtime.errors import RowError
 from symgen.runtime.numerics.accuracy import accurate_rows
@@ -51,6 +53,8 @@ class Scorer:
     def __init__(
         self, kernels: ClassKernels, params: Params, constants: Sequence[Any], reference: Block, relative: bool = False
     ) -> None:
+        if SparseRows in map(type, reference.columns):
+            reference = Block([np.asarray(column[:1]) for column in reference.columns], None, 1, 0, None)
         self.kernels, self.constants, self.reference = kernels, constants, reference
         self.members = kernels.members(params)
         self.squares: list[str] = []
@@ -130,6 +134,8 @@ class Scorer:
     def in_cache(self, rows: Rows) -> Rows:
         """In blocks so short that their features and scores stay in the cache."""
         np.setbufsize(1024)  # NumPy copies axes that are shorter than its buffer. The caller's errstate restores it.
+        if rows.is_sparse:
+            return rows
         if self.is_linear and not any(self.squares):  # No features are made, so longer calls cost nothing.
             return replace(rows, block_rows=min(2 * rows.block_length, max(BLOCK_ROWS // len(self.members), 2048)))
         width = len(self.members) + sum(weights.shape[1] for weights in self._weights) * self.is_linear
@@ -143,7 +149,7 @@ class Scorer:
         for k, term in enumerate(self._separated.terms(*block.columns, *self.constants)):
             entries = term.reshape(len(block), -1)
             if not self.squares[k]:
-                pieces.append(entries.T)
+                pieces.append(entries.as_csr().T if isinstance(entries, SparseRows) else entries.T)
             elif entries.shape[1] > _WIDEST_OUTER:
                 pieces += [(centred := less_row(entries, self.origin(k)[1]).T), np.square(centred)]
             else:
@@ -167,14 +173,20 @@ class Scorer:
         if (pieces := pieces or self.pieces(block)) is None:
             return self.log_densities(block)
         scores = self._bias
-        for weights, piece in zip(self._weights, pieces, strict=True):
+        for k, (weights, piece) in enumerate(zip(self._weights, pieces, strict=True)):
             # A narrow product is twice as fast when both its factors are stored by rows.
-            by_row = len(piece) > 1 and not piece.flags.c_contiguous
-            part = (piece.T @ weights.T.copy()).T if by_row else weights * piece if len(piece) == 1 else weights @ piece
+            if by_row := not isinstance(piece, np.ndarray) or (len(piece) > 1 and not piece.flags.c_contiguous):
+                part = (piece.T @ self._by_rows[k]).T
+            else:
+                part = weights * piece if len(piece) == 1 else weights @ piece
             scores = np.add(part, scores, out=None if by_row else part, order="C")
         if self._barriers:
             scores[self._barriers[0] @ pieces[0] > self._barriers[1]] = -np.inf
         return scores
+
+    @cached_property
+    def _by_rows(self) -> list[np.ndarray]:
+        return [weights.T.copy() for weights in self._weights]
 
     def fused(self, rows: Rows) -> Callable[[Block], np.ndarray | None] | None:
         """Relative scores and the check of the support in one loop. A block that fails the check gets None."""
@@ -185,7 +197,7 @@ class Scorer:
         is_simple = not (np.ndim(allowed.low) or np.ndim(allowed.high) or allowed.circular or family.data_constraints)
         if not (is_simple and (allowed.step is None or (allowed.step == 1 and allowed.low % 1 == 0))):
             return None
-        if (loop := backend().fused_scores(rows.size)) is None:
+        if rows.is_sparse or (loop := backend().fused_scores(rows.size)) is None:
             return None
         low = allowed.low if allowed.ends[0] == "[" else np.nextafter(allowed.low, np.inf)
         high = allowed.high if allowed.ends[1] == "]" else np.nextafter(allowed.high, -np.inf)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.labels import WIDEST_COUNTED
+from symgen.runtime.data.levels import Levelled, are_used
 from symgen.runtime.data.rows import Block
 from symgen.runtime.data.streamed import first_of, rows_of
 from symgen.runtime.errors import RowError, SymgenError
-
-_WIDEST_COUNTED = 2**16
 
 
 def distinct_labels(columns: Mapping[str, Any], weights: Any) -> np.ndarray:
@@ -24,17 +24,20 @@ def distinct_labels(columns: Mapping[str, Any], weights: Any) -> np.ndarray:
 
 def first_row_with(label: Any, labels: Any, weights: Any) -> int:
     def find(block: Block) -> int | None:
-        return next(map(block.row, np.flatnonzero(block.columns[0] == label)[:1].tolist()), None)
+        return next(map(block.row, np.flatnonzero(np.asarray(block.columns[0]) == label)[:1].tolist()), None)
 
     return first_of(rows_of((labels,), weights, True), find)
 
 
 def _labels_in(name: str, block: Block) -> np.ndarray:
     (part,) = block.columns
-    if part.dtype.kind in "fO" and (missing := np.argwhere(are_missing(part))).size:
-        raise RowError(block.row(missing[0, 0]), f"{name} is a missing value. Correct or drop that row.")
-    if part.dtype.kind in "iu" and (least := int(part.min())) + _WIDEST_COUNTED > int(part.max()):
-        return np.flatnonzero(np.bincount(part.ravel().astype(np.intp) - least)) + least
+    whole, part = part, part.used() if isinstance(part, Levelled) else part
+    if part.dtype.kind in "fO" and are_missing(part).any():
+        row = block.row(np.argwhere(are_missing(np.asarray(whole)))[0, 0])
+        raise RowError(row, f"{name} is a missing value. Correct or drop that row.")
+    if part.dtype.kind in "iu" and (least := int(part.min())) + WIDEST_COUNTED > (greatest := int(part.max())):
+        whole = part.ravel().astype(np.intp, copy=False)
+        return np.flatnonzero(are_used(whole - least if least else whole, greatest - least + 1)) + least
     return sorted_labels(part.ravel(), name)
 
 
@@ -49,7 +52,8 @@ def united_labels(name: str, *parts: np.ndarray) -> np.ndarray:
 def united_levels(name: str, levels: Sequence[Sequence[Any]], seen: np.ndarray) -> np.ndarray:
     """The one order that keeps that of every Categorical, and holds the labels that were seen."""
     for order in (max(levels, key=len), united_labels(name, seen, *map(np.array, levels)).tolist()):
-        if set(seen.tolist()) <= set(order) and all([k for k in order if k in own] == own for own in levels):
+        keeps = ([*filter(set(own).__contains__, order)] == own for own in levels)
+        if set(seen.tolist()) <= set(order) and all(keeps):
             return np.array(order)
     raise SymgenError(f"The levels of {name} disagree. Give them one dtype, or list the labels with categories=.")
 

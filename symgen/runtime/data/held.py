@@ -9,6 +9,7 @@ import numpy as np
 
 from symgen.runtime.data.labels import Coded
 from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.data.sparse_rows import SparseRows
 from symgen.runtime.data.streamed import is_distant
 from symgen.runtime.errors import require
 from symgen.runtime.stored import stored
@@ -50,7 +51,9 @@ class HeldRows:
 
 
 def _copied(column: Any) -> Any:
-    return Coded(column.labels.copy(), column.categories) if isinstance(column, Coded) else np.array(column)
+    if isinstance(column, Coded):
+        return Coded(column.labels.copy(), column.categories)
+    return column.copy() if isinstance(column, SparseRows) else np.array(column)
 
 
 @cache
@@ -65,7 +68,8 @@ def _checksums(rows: Rows) -> np.ndarray:
 
 def _block_checksums(block: Block) -> list[np.ndarray]:
     weights, sums = _checking_weights(), []
-    for part in (*block.columns, *(extra for extra in (block.weights, block.kept) if extra is not None)):
+    parts = [part for part in (*block.columns, block.weights, block.kept) if part is not None]
+    for part in (own for whole in parts for own in (whole.arrays() if isinstance(whole, SparseRows) else [whole])):
         flat = part.ravel("K").astype(float, copy=False)
         whole = len(flat) - len(flat) % len(weights)
         sums += [np.einsum("ij,j->i", flat[:whole].reshape(-1, len(weights)), weights)]

@@ -1,12 +1,16 @@
 """Turn what users pass into columns of numbers, and refuse what is not."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from symgen.runtime.data.levels import in_levels, in_own_levels
 from symgen.runtime.data.passes import backend
-from symgen.runtime.data.streamed import Distant, not_here
+from symgen.runtime.data.sparse_rows import SparseRows
+from symgen.runtime.data.streamed import Distant, is_mapped, not_here
 from symgen.runtime.errors import RowError, SymgenError, listed, number
 from symgen.runtime.names import by_declared_name, name_of
 from symgen.runtime.ranges import Range
@@ -24,6 +28,8 @@ def is_pandas(values: Any) -> bool:
 
 def from_arrow(values: Any) -> Any:
     """An Arrow table or array as pandas has it, with its names, levels and missing values. Others are unchanged."""
+    if isinstance(values, np.ndarray):
+        return values
     return (
         values.to_pandas() if type(values).__module__.startswith("pyarrow.") and hasattr(values, "__len__") else values
     )
@@ -31,7 +37,7 @@ def from_arrow(values: Any) -> Any:
 
 def column_names(values: Any) -> list[Any] | None:
     """Of a data frame. A Dask series has `columns` too."""
-    if isinstance(values, np.ndarray):
+    if isinstance(values, np.ndarray | float | int | list):
         return None
     if type(values).__name__ == "LazyFrame":
         raise SymgenError("A LazyFrame has no rows yet. Pass its .collect().")
@@ -41,7 +47,9 @@ def column_names(values: Any) -> list[Any] | None:
 
 def named_columns(data: Any) -> dict[str, Any] | None:
     """The columns of a mapping, data frame or record array."""
-    if isinstance(data, Mapping):
+    if type(data) is np.ndarray and not data.dtype.names:
+        return None
+    if isinstance(data, Mapping) and not sparse.issparse(data):
         return {name_of(key): column for key, column in data.items()}
     names = column_names(data := from_arrow(data))
     names = getattr(getattr(data, "dtype", None), "names", None) if names is None else names
@@ -83,10 +91,16 @@ def unmasked(values: Any) -> Any:
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """An array of real numbers, not copied if it is one already. What is missing becomes NaN."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
     if is_dask(values):
         raise not_here(f"This call needs {name} in one place")
+    if sparse.issparse(values):
+        return as_numbers(values.toarray(), name)
+    if is_pandas(values := from_arrow(values)) and _has_mixed_numbers(values):
+        return values.to_numpy(float, na_value=np.nan)
     try:
-        array = np.asarray(unmasked(from_arrow(values)))
+        array = np.asarray(unmasked(values))
     except ValueError:
         raise SymgenError(f"The rows of {name} differ in length. Give each row the same number of values.") from None
     if array.dtype.kind in "biuf":
@@ -94,6 +108,8 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     if array.dtype.kind not in "OUS" or array.ndim == 0 and not hasattr(array.item(), "__float__"):
         kind = type(values).__name__ if array.ndim == 0 else array.dtype
         raise SymgenError(f"Expected real numbers for {name}, not {kind}. Pass a list or an array of numbers.")
+    with suppress(TypeError, ValueError, OverflowError):
+        return array.astype(float)
     converted = np.empty(array.shape)
     for place, value in np.ndenumerate(array.astype(object)):
         try:
@@ -106,10 +122,35 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     return converted
 
 
+def _has_mixed_numbers(table: Any) -> bool:
+    """Whether all its columns are numbers, of types that NumPy would join only as objects."""
+    kinds = set(table.dtypes) if table.ndim == 2 else {table.dtype}
+    is_mixed = len(kinds) > 1 or not all(isinstance(kind, np.dtype) for kind in kinds)
+    return is_mixed and all(kind.kind in "biuf" for kind in kinds)
+
+
 def as_labels(values: Any, name: str) -> np.ndarray:
-    labels = np.asarray(values := unmasked(from_arrow(values)))
+    values = unmasked(from_arrow(values))
+    if isinstance(values, list | tuple) and values and isinstance(values[0], str):
+        return np.asarray(values, object)
+    labels = np.asarray(values)
     # NumPy would read the list [1, "a"] as text.
     return np.asarray(values, object) if labels.dtype.kind in "US" and isinstance(values, list | tuple) else labels
+
+
+def label_column(values: Any, name: str, lengths: Sequence[str] = (), first_length: int | None = None) -> Any:
+    """In levels, where that is quicker to read and the labels are in memory."""
+    if not (lengths or is_dask(values)) and (found := in_own_levels(values)) is not None:
+        return found
+    column = as_column(values, name, as_labels, lengths, first_length)
+    return in_levels(column) if isinstance(column, np.ndarray) and not is_mapped(column) else column
+
+
+def number_column(values: Any, name: str, lengths: Sequence[str] = (), first_length: int | None = None) -> Any:
+    """A sparse matrix of vectors stays sparse."""
+    if len(lengths) == 1 and sparse.issparse(values) and values.dtype.kind in "biuf":
+        return SparseRows.of(values)
+    return as_column(values, name, as_numbers, lengths, first_length)
 
 
 def shaped(array: np.ndarray, name: str, lengths: Sequence[str], first_length: int | None = None) -> np.ndarray:

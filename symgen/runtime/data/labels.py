@@ -2,38 +2,52 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.levels import Levelled
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.stored import stored
 
 Labels = Sequence[Any] | None
 """Along one axis. A `range` is a default index, which is matched if it can be and else stands for positions."""
 
+WIDEST_COUNTED = 2**16
+"""Whole numbers within such a range are found by a table, without sorting."""
+
 
 class Coded:
     """A column of labels that reads as their positions among the categories, a stretch at a time. -1 is none."""
 
-    def __init__(self, labels: np.ndarray, categories: np.ndarray) -> None:
+    def __init__(self, labels: Any, categories: np.ndarray) -> None:
         self.labels, self.categories, self.shape = labels, categories, labels.shape
         self._position = {label: k for k, label in enumerate(categories.tolist())}
-        self._counted = labels.dtype.kind in "iu" and categories.tolist() == list(range(len(categories)))
+        self._of_levels = self._looked_up(labels.levels) if isinstance(labels, Levelled) else None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, stretch: slice) -> np.ndarray:
+        if self._of_levels is not None:
+            return self._of_levels.take(self.labels.codes[stretch])
         part = self.labels[stretch]
-        if self._counted:
-            return np.where((part >= 0) & (part < len(self.categories)), part.astype(np.intp), -1)
         if part.dtype.kind == "O":
-            return np.array([self._position.get(label, -1) for label in part.flat], np.intp).reshape(part.shape)
+            return self._looked_up(part)
+        if part.dtype.kind in "biu" and part.size and part.dtype != np.uint64:
+            least, greatest = int(part.min()), int(part.max())
+            if greatest - least < min(WIDEST_COUNTED, part.size):
+                table, whole = self._looked_up(np.arange(least, greatest + 1)), part.astype(np.intp, copy=False)
+                return table.take(whole - least if least else whole)
         if len(self.categories) <= 8 and part.dtype.kind == self.categories.dtype.kind:
             return sum(((part == label) * k for k, label in enumerate(self.categories, 1)), np.full(part.shape, -1))
-        distinct, places = np.unique(part, return_inverse=True)
-        return np.array([self._position.get(label, -1) for label in distinct.tolist()], np.intp)[places]
+        distinct = np.unique(part)
+        return self._looked_up(distinct)[np.searchsorted(distinct, part)]
+
+    def _looked_up(self, labels: np.ndarray) -> np.ndarray:
+        found = map(self._position.get, labels.ravel().tolist(), repeat(-1))
+        return np.fromiter(found, np.intp, labels.size).reshape(labels.shape)
 
 
 @stored
@@ -85,6 +99,8 @@ class Axes:
         return " and ".join(self.name(length, int(k)) for length, k in zip(lengths, place, strict=True))
 
     def names(self, length: str, count: int) -> list[str]:
+        if length in self.categories:
+            return [f"category {label!r}" for label in self.categories[length].tolist()]
         return [self.name(length, k) for k in range(count)]
 
 

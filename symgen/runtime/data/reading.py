@@ -9,13 +9,13 @@ import numpy as np
 from symgen.runtime.data.alignment import LabelledArray, by_row, in_order, is_named, labelled, levels_of, row_index
 from symgen.runtime.data.distinct import distinct_labels, sorted_labels, united_levels
 from symgen.runtime.data.inputs import (
-    as_column,
-    as_labels,
     as_numbers,
     as_weights,
     column_names,
     from_arrow,
+    label_column,
     named_columns,
+    number_column,
     split_columns,
 )
 from symgen.runtime.data.labels import Axes, Coded
@@ -187,12 +187,12 @@ class _Lengths:
         columns = {}
         for name, values in raw.items():
             lengths, categories = self._kernels.layouts[name]
-            convert = as_numbers if categories is None else as_labels
-            columns[name] = as_column(values, name, convert, lengths, self._expected(lengths[0]) if lengths else None)
+            convert = number_column if categories is None else label_column
+            columns[name] = convert(values, name, lengths, self._expected(lengths[0]) if lengths else None)
             self._note(name, columns[name].shape[1:])
         if not columns:
             return columns
-        shared = [name for name in self._kernels.given if np.ndim(raw[name]) == 0] if self._kernels.given else []
+        shared = [name for name in self._kernels.given if len(columns[name]) == 1 and np.ndim(raw[name]) == 0]
         first = next((name for name in columns if name not in shared), next(iter(columns)))
         count = len(columns[first])
         for name, column in columns.items():
@@ -268,11 +268,14 @@ def _blanks(kernels: Kernels, sizes: tuple[int, ...]) -> dict[str, Any]:
 
 def _check_constants(kernels: Kernels, constants: Mapping[str, Any], sizes: tuple[int, ...]) -> None:
     names = kernels.params + kernels.known
-    arguments = (*(_blanks(kernels, sizes) | dict(constants)).values(), *sizes)
+    blanks = _blanks(kernels, sizes) if len(constants) < len(names) else {}
+    arguments = (*(constants[name] if name in constants else blanks[name] for name in names), *sizes)
     for name, space in zip(names, kernels.spaces(*arguments), strict=True):
+        if name not in constants or space.is_well_inside(constants[name]):
+            continue
         if np.isnan(space.low).any() or np.isnan(space.high).any():  # It moves with a parameter that has no value.
             space = Range()
-        if name in constants and not (inside := space.contains(constants[name])).all():
+        if not (inside := space.contains(constants[name])).all():
             place = tuple(np.argwhere(~inside)[0]) if inside.ndim else ()
             value = (
                 name if space.definite else f"{name}{[int(k) for k in place] or ''} = {number(constants[name][place])}"
@@ -305,7 +308,7 @@ def check_block(
                     "Correct that row, or list the label.",
                 )
         elif allowed is not None and not allowed.contains_all(column, name in summed):
-            place = tuple(np.argwhere(~allowed.contains(column) if not np.isnan(column).any() else np.isnan(column))[0])
+            place = _first_outside(allowed, column)
             lengths = kernels.layouts[name].lengths
             where = f" in {sample.axes.place(lengths, place[1:])}" if lengths else ""
             cause = (
@@ -315,6 +318,13 @@ def check_block(
                 "choose a family that allows it"
             )
             raise RowError(block.row(int(place[0])), f"{name} is {number(column[place])}{where}: {cause}.")
+
+
+def _first_outside(allowed: Range, column: Any) -> tuple[int, ...]:
+    """A missing value comes before any other."""
+    wrong = missing if (missing := np.isnan(column)).any() else ~allowed.contains(column)
+    row = int(np.argmin((~wrong).reshape(len(column), -1).all(axis=1)))
+    return row, *np.argwhere(wrong[row])[0]
 
 
 def check_covariates(kernels: Kernels, sample: Sample, block: Block) -> None:

@@ -2,20 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from symgen.runtime.data.labels import Coded
 from symgen.runtime.data.passes import backend
+from symgen.runtime.data.sparse_rows import MOST_MADE_DENSE, SparseRows
 from symgen.runtime.numerics.rounding import EPSILON, Rounded, propagate, value_part
 
 BLOCK_ROWS = 2**17
 _LEAST_BLOCK_ROWS = 2**11
 """For wide rows: fewer would starve a matrix product."""
 
+_FEWEST_IN_A_BLOCK = 2**10
 _BLOCKS_IN_A_TASK = 2
+_WIDEST_MADE_DENSE = 2**12
 
 
 def folded(results: Iterable[Any], combine: Callable[[Any, Any], Any]) -> Any:
@@ -29,7 +33,12 @@ def folded(results: Iterable[Any], combine: Callable[[Any, Any], Any]) -> Any:
 
 def less_row(values: np.ndarray, row: np.ndarray) -> np.ndarray:
     """values - row. NumPy is three times as fast along one long axis as along many short ones."""
-    if values.ndim != 2 or not values.flags.c_contiguous or len(values) < 2 * (repeats := 8192 // len(row) + 1):
+    if (
+        not isinstance(values, np.ndarray)
+        or values.ndim != 2
+        or not values.flags.c_contiguous
+        or len(values) < 2 * (repeats := 8192 // len(row) + 1)
+    ):
         return values - row
     result, whole = np.empty(values.shape), len(values) - len(values) % repeats
     long = (-1, repeats * len(row))
@@ -86,7 +95,7 @@ class Block:
         return Block(columns, weights[kept], weights.sum(), self.start, kept if self.kept is None else self.kept[kept])
 
     def sum(self, values: Any) -> Any:
-        if isinstance(values, np.ndarray):
+        if isinstance(values, np.ndarray | SparseRows):
             if values.ndim == 1 and self.weights is None:
                 return np.add.reduce(values)
             weights = np.ones(len(values)) if self.weights is None else self.weights
@@ -103,12 +112,23 @@ class Block:
         scale = term.scale if self.weights is None else term.scale * self.weights
         if term.right is None:
             return (scale + np.zeros(len(self))) @ term.left
+        if isinstance(term.left, SparseRows):
+            if isinstance(term.right, SparseRows):
+                return ((term.left.as_csr().T * scale) @ term.right.as_csr()).toarray()
+            return ((term.right.T * scale) @ term.left).T
         return (term.left.T * scale) @ term.right if np.ndim(scale) else scale * (term.left.T @ term.right)
 
     def _grouped_sum(self, term: Grouped) -> np.ndarray:
-        cells, count = np.ravel_multi_index(term.codes, term.sizes), math.prod(term.sizes)
+        cells = np.ravel_multi_index(term.codes, term.sizes) if term.codes[1:] else term.codes[0]
+        count = math.prod(term.sizes)
         if np.ndim(term.values) == 0:
             return term.values * np.bincount(cells, self.weights, count).reshape(term.sizes)
+        if term.values.ndim == 2 and term.values.shape[1] > 4 and term.values.dtype == float:
+            weights = np.ones(len(self)) if self.weights is None else self.weights
+            members = sparse.csc_array((weights, cells, np.arange(len(self) + 1)), (count, len(self)))
+            is_sparse = isinstance(term.values, SparseRows)
+            totals = (members @ term.values.as_csr()).toarray() if is_sparse else members @ term.values
+            return totals.reshape(*term.sizes, -1)
         flat = term.values.reshape(len(self), -1).T
         sums = [np.bincount(cells, part, count) for part in (flat if self.weights is None else flat * self.weights)]
         return np.transpose(sums).reshape(*term.sizes, *term.values.shape[1:])
@@ -131,7 +151,11 @@ class Rows:
     @property
     def size(self) -> int:
         """How many numbers there are."""
-        return sum(math.prod(column.shape) for column in self.columns)
+        return sum(len(c.data) if isinstance(c, SparseRows) else math.prod(c.shape) for c in self.columns)
+
+    @property
+    def is_sparse(self) -> bool:
+        return SparseRows in map(type, self.columns)
 
     @property
     def is_read_in_place(self) -> bool:
@@ -144,6 +168,10 @@ class Rows:
     @property
     def block_length(self) -> int:
         width = max(math.prod(column.shape[1:]) for column in self.columns)
+        if self.is_sparse and not self.block_rows:
+            # A block must repay its work on whole vectors. One of few columns is short enough to be made dense.
+            length = max(2 * BLOCK_ROWS, 8 * width) * len(self) // max(self.size, 1) + 1
+            return min(length, MOST_MADE_DENSE // 4 // width) if width <= _WIDEST_MADE_DENSE else length
         # Vectors take more calls a block, and threads gain only where each call is long.
         return self.block_rows or max(BLOCK_ROWS * min(width, 2) // width, _LEAST_BLOCK_ROWS)
 
@@ -162,6 +190,8 @@ class Rows:
 
     def reduce(self, each: Callable[[Block], Any], combine: Callable[[Any, Any], Any]) -> Any:
         """One pass: a result for each block, combined in an order that no back end changes. None if there is none."""
+        if self.typed and self.weights is None and 0 < (count := len(self)) <= (self.block_rows or _FEWEST_IN_A_BLOCK):
+            return each(Block(list(self.columns), None, count, 0, None))
         starts = range(0, len(self), self.block_length)
         if len(starts) <= _BLOCKS_IN_A_TASK:
             return folded(map(each, self.blocks()), combine)
@@ -180,12 +210,15 @@ class Rows:
         """New columns, computed once for the many passes of a search. A column that is passed on is not copied."""
         count = len(self) if self.weights is None else np.count_nonzero(self.weights)
         first = next(self.blocks())
+        parts = prepare(*first.columns)
+        if SparseRows in map(type, parts):
+            whole = next(replace(self, block_rows=len(self)).blocks())
+            return Rows(tuple(prepare(*whole.columns)), whole.weights, True)
         ready = {
             id(part): c
             for part, c in zip(first.columns, self.columns, strict=True)
             if count == len(self) and getattr(c, "dtype", None) == part.dtype
         }
-        parts = prepare(*first.columns)
         fresh = {
             k: np.empty((count, *part.shape[1:]), part.dtype) for k, part in enumerate(parts) if id(part) not in ready
         }
@@ -217,7 +250,7 @@ class Rows:
         numbers = [column for column in self.columns if not isinstance(column, Coded) and column.ndim == 1]
         extremes = [find(column) for column in numbers for find in (np.argmin, np.argmax)]
         weights = np.concatenate([np.ones(count), np.full(len(extremes), count / len(self))])
-        return Rows(tuple(self._read([*picks, *extremes])), weights, True)
+        return Rows(tuple(self._read(np.append(picks, np.array(extremes, int)))), weights, True)
 
     def upright(self) -> "Rows":
         """With an axis added, to try many values of the parameters at once."""

@@ -68,13 +68,13 @@ def rows_of(columns: tuple[Any, ...], weights: Any = None, typed: bool = False) 
     for array in arrays_of(columns, weights):
         if isinstance(array, Distant):
             return array.rows(columns, weights, typed)
-        if array.size > _MOST_MAPPED_AS_USUAL and _is_mapped(array):
+        if array.size > _MOST_MAPPED_AS_USUAL and is_mapped(array):
             kind = Streamed
     return kind(columns, weights, typed)
 
 
-def _is_mapped(array: Any) -> bool:
-    return isinstance(array, mmap.mmap) or (isinstance(array, np.ndarray) and _is_mapped(array.base))
+def is_mapped(array: Any) -> bool:
+    return isinstance(array, mmap.mmap) or (isinstance(array, np.ndarray) and is_mapped(array.base))
 
 
 def joined_block(blocks: Sequence[Block]) -> Block:

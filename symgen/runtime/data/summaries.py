@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgen.runtime.data.rows import Block, Grouped, Outer, Rows, less_row
+from symgen.runtime.data.sparse_rows import SparseRows
 from symgen.runtime.errors import RowError, SymgenError, number
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import CANCELLED, UNDERFLOW
@@ -120,7 +121,9 @@ class Spread:
         self.near = cells.mean(values)
         check_finite(cells.block, values, self.near)
         self.rest = self.near * 0
-        if np.ndim(cells.total) or (len(values) and _is_close(values[0], self.near)):
+        if np.ndim(cells.total) or (
+            len(values) and not isinstance(values, SparseRows) and _is_close(values[0], self.near)
+        ):
             # The rows are close together, so the mean's rounding matters. Equal rows get deviations of exactly zero.
             self.near = self.near + cells.mean(values - cells.by_row(self.near))
             self.rest = cells.mean(self.deviations)
@@ -134,7 +137,7 @@ class Spread:
     def uncentred_moment(self, outer: bool) -> Any:
         """The covariance from the values as they are, which saves a copy. None if over four bits would cancel."""
         values, squares = self.values, self.near**2
-        if np.ndim(self.cells.total) or values.size < _LEAST_UNCENTRED:
+        if np.ndim(self.cells.total) or isinstance(values, SparseRows) or values.size < _LEAST_UNCENTRED:
             return None
         first = values[:32] - self.near
         if not (squares <= 8 * np.vecdot(first.T, first.T) / len(first)).all():
@@ -226,7 +229,7 @@ def _times(a: Any, b: Any, outer: bool) -> Any:
 def _mean_product(cells: Cells, a: np.ndarray, b: np.ndarray, outer: bool) -> Any:
     if outer:
         return cells.mean(Outer(1, a, b))
-    is_plain = not np.ndim(cells.total) and cells.block.weights is None
+    is_plain = not np.ndim(cells.total) and cells.block.weights is None and isinstance(a, np.ndarray)
     return _dot(a, b) / cells.total if is_plain else cells.mean(a * b)
 
 

@@ -4,11 +4,13 @@ A distribution holds several densities at once, one for each row of covariates: 
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
+from symgen.runtime.numerics.interpolation import Interpolant
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import FAR_TAIL, NO_MASS, ON_LATTICE, TINY, UNDERFLOW
 from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS, Transform
@@ -20,7 +22,14 @@ LogDensities = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _HALF_EDGES = np.array([0.5, 1, 1.5, 2, 3, 4, 6, 9, 14, 22, 40, 80, 160, 320, 640])
 _CLOSE_HALF_EDGES = np.union1d(_HALF_EDGES, np.arange(1, 14 * 64) / 64)
 _MOST_CUTS = 440
-_WIDEST_WINDOW = 2**15
+_WIDEST_WINDOW, _FIRST_WINDOW = 2**15, 64
+LOGIT_REACH = 37.0
+"""Of the levels that a table covers."""
+
+
+def logit_of(levels: np.ndarray) -> np.ndarray:
+    """SciPy's is several times slower."""
+    return np.log(levels / (1 - levels))
 
 
 def _highest_point(log_pdf: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> np.ndarray:
@@ -55,24 +64,45 @@ class ContinuousDistribution:
         self._below = np.pad(np.cumsum(masses, axis=1), ((0, 0), (1, 0)))
         self._above = np.pad(np.cumsum(masses[:, ::-1], axis=1), ((0, 0), (1, 0)))[:, ::-1]
 
-    def cdf(self, which: np.ndarray, points: np.ndarray) -> np.ndarray:
+    def cdf(self, which: Any, points: np.ndarray) -> np.ndarray:
+        """`which` may be the number 0, for the one density that there is. That is read from a table."""
         u = self._transform(which).coordinate(np.clip(points, self.low[which], self.high[which]))
         t = np.clip(np.arcsinh((u - self._mode[which]) / self._width[which]), self._edges[0], self._edges[-1])
-        return self.cdf_on_transform(which, t)
+        return self._cdf_on_transform(which, t) if np.ndim(which) else np.exp(np.minimum(self._log_levels(t), 0))
 
-    def cdf_on_transform(self, which: np.ndarray, t: np.ndarray) -> np.ndarray:
+    def _cdf_on_transform(self, which: np.ndarray, t: np.ndarray) -> np.ndarray:
         panel = np.searchsorted(self._edges, t, "right") - 1
         mass = self._below[which, panel] + self._mass(which, self._edges[panel], t)
         return np.minimum(mass / self._below[which, -1], 1)
 
-    def quantile(self, which: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        points = self.point_at(which, self.quantile_on_transform(which, levels))
+    @cached_property
+    def _log_levels(self) -> Interpolant:
+        least = special.expit(-LOGIT_REACH) * self._below[0, -1]
+        ends = self._edges[self._below[0] <= least][-1], self._edges[self._above[0] <= least][0]
+        return Interpolant(lambda t: np.log(self._cdf_on_transform(np.zeros(len(t), int), t)), *ends)
+
+    def quantile(self, which: Any, levels: np.ndarray) -> np.ndarray:
+        if np.ndim(which):
+            offsets = np.sinh(self._quantile_on_transform(which, levels, 1 - levels))
+        else:
+            offsets = self._offsets(logit_of(levels))
+        points = self._point_beside_mode(which, offsets)
+        if 0 < levels.min(initial=0.5) <= levels.max(initial=0.5) < 1:
+            return points
         return np.where(levels == 0, self.low[which], np.where(levels == 1, self.high[which], points))
 
-    def quantile_on_transform(self, which: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _offsets(self) -> Interpolant:
+        def exactly(logits: np.ndarray) -> np.ndarray:
+            tails = special.expit(logits), special.expit(-logits)
+            return np.sinh(self._quantile_on_transform(np.zeros(len(logits), int), *tails))
+
+        return Interpolant(exactly, -LOGIT_REACH, LOGIT_REACH)
+
+    def _quantile_on_transform(self, which: np.ndarray, levels: np.ndarray, rests: np.ndarray) -> np.ndarray:
         """Newton's method inside one panel. Mass is counted from the nearer tail, which keeps its digits."""
         upper, total = levels > 0.5, self._below[which, -1]
-        below, above = levels * total, (1 - levels) * total
+        below, above = levels * total, rests * total
         passed = np.where(upper, _count_below(-self._above, which, -above), _count_below(self._below, which, below))
         panel = np.clip(passed - 1, 0, len(self._edges) - 2)
         start, end = self._edges[panel], self._edges[panel + 1]
@@ -100,9 +130,12 @@ class ContinuousDistribution:
         return self.point_at(which, t), masses / self._below[:, -1:]
 
     def point_at(self, which: Any, t: Any) -> np.ndarray:
+        return self._point_beside_mode(which, np.sinh(t))
+
+    def _point_beside_mode(self, which: Any, offsets: Any) -> np.ndarray:
         """Never an end of the support, which may be open."""
         low, high = self.low[which], self.high[which]
-        points = self._transform(which).value(self._mode[which] + self._width[which] * np.sinh(t))
+        points = self._transform(which).value(self._mode[which] + self._width[which] * offsets)
         return np.clip(points, np.nextafter(low, high), np.nextafter(high, low))
 
     def density_on_transform(self, which: Any, t: Any) -> np.ndarray:
@@ -174,12 +207,12 @@ class DiscreteDistribution:
             log_pdfs = log_density(*np.broadcast_arrays(which, np.clip(points, low, high)))
             return np.where((points >= low) & (points <= high) & (log_pdfs < np.inf), log_pdfs, -np.inf)
 
-        if (high - low).max() <= 64 * step:
+        if (high - low).max() <= max(_FIRST_WINDOW, _WIDEST_WINDOW // 2 // len(low)) * step:
             steps = np.arange((high - low).max() / step + 1) + 0 * which
             log_pdfs = log_pdf(steps)
         elif widely:
             log_pdfs = log_pdf(steps := np.arange(-_WIDEST_WINDOW, _WIDEST_WINDOW + 1) + 0 * which)
-        else:
+        elif not _holds_all_mass(log_pdfs := log_pdf(steps := np.arange(_FIRST_WINDOW) + 0 * which)):
             mode = np.rint(_highest_point(log_pdf, np.sinh(np.linspace(-30, 30, 121)) + 0 * which))[:, None]
             for reach in (2**6, 2**9, 2**12, _WIDEST_WINDOW):
                 log_pdfs = log_pdf(steps := mode + np.arange(-reach, reach + 1))
@@ -202,24 +235,24 @@ class DiscreteDistribution:
         self._masses = masses / total[:, None]
         self._below, self.log_total = self._below / total[:, None], top + np.log(total)
 
-    def cdf(self, which: np.ndarray, points: np.ndarray) -> np.ndarray:
+    def cdf(self, which: Any, points: np.ndarray) -> np.ndarray:
         first, count = self._points[which, 0], self._points.shape[1]
         steps = np.floor((points - first) / self._step + 1e-9)
         levels = self._below[which, np.clip(steps + 1, 0, count).astype(int)]
         for (row, side), tail in self._tails.items():
             out = (which == row) & (steps >= count if side else steps < 0)
             start, fraction = self._span(row, side)
-            levels[out] = start + fraction * tail.cdf(0 * which[out], (first + (steps + 0.5) * self._step)[out])
+            levels[out] = start + fraction * tail.cdf(0, (first + (steps + 0.5) * self._step)[out])
         return levels
 
-    def quantile(self, which: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    def quantile(self, which: Any, levels: np.ndarray) -> np.ndarray:
         """The least point whose `cdf` reaches the level, to within rounding."""
         passed = _count_below(self._below, which, levels * (1 - 16 * EPSILON))
         points = self._points[which, np.clip(passed - 1, 0, self._points.shape[1] - 1)]
         for (row, side), tail in self._tails.items():
             out = (which == row) & (passed == (self._below.shape[1] if side else 0))
             (start, fraction), first = self._span(row, side), self._points[row, 0]
-            found = tail.quantile(0 * which[out], np.clip((levels[out] - start) / fraction, 0, 1))
+            found = tail.quantile(0, np.clip((levels[out] - start) / fraction, 0, 1))
             points[out] = first + self._step * np.ceil((found - first) / self._step - 0.5 - ON_LATTICE)
         return np.where(levels == 0, self.low[which], np.where(levels == 1, self.high[which], points))
 
@@ -234,6 +267,11 @@ class DiscreteDistribution:
     def _span(self, row: int, side: int) -> tuple[float, float]:
         """The level at which a tail starts, and its mass."""
         return (self._below[row, -1], 1 - self._below[row, -1]) if side else (0.0, self._below[row, 0])
+
+
+def _holds_all_mass(log_pdfs: np.ndarray) -> bool:
+    """Whether each row adds up to one, and has died away at its end."""
+    return bool(log_pdfs[:, -1].max() < -70 and (abs(np.exp(log_pdfs).sum(axis=1) - 1) < 1e-13).all())
 
 
 def distribution_on(
@@ -254,8 +292,10 @@ def _of_row(log_density: LogDensities, row: int, which: np.ndarray, points: np.n
 
 def _count_below(table: np.ndarray, which: np.ndarray, values: np.ndarray) -> np.ndarray:
     """How many entries of each value's own sorted row are less than it."""
-    counts = np.empty(len(values), np.intp)
-    for row, entries in enumerate(table):
-        own = which == row
-        counts[own] = np.searchsorted(entries, values[own])
+    if len(table) == 1:
+        return np.searchsorted(table[0], values)
+    counts = np.zeros(len(values), np.intp)
+    for step in 2 ** np.arange(table.shape[1].bit_length())[::-1]:
+        further = np.minimum(counts + step, table.shape[1])
+        counts = np.where(table[which, further - 1] < values, further, counts)
     return counts

@@ -1,25 +1,25 @@
 """A family at given parameters: its draws, its distribution function and its quantiles."""
 
-import warnings
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate, pairwise
 from numbers import Real
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from symgen.runtime.data.reading import Sample, check_covariates
 from symgen.runtime.distributions.scalar import ContinuousDistribution, DiscreteDistribution, distribution_on
+from symgen.runtime.distributions.standard import ClosedDistribution
 from symgen.runtime.distributions.vector_draws import VectorDensity
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.kernels import Kernels
-from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR, LEVEL_SLACK, MASS_ERROR, NO_MASS
+from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR, MASS_ERROR, NO_MASS
 from symgen.runtime.ranges import Range
 
 _DISTRIBUTIONS_AT_ONCE = 64
 _POINTS_AT_ONCE = 2**13
-_DRAWS_WORTH_A_TABLE = 500_000
-_MOST_TABLE_CALLS = 15_000
 
 
 class FrozenDistribution:
@@ -40,11 +40,11 @@ class FrozenDistribution:
 
     def cdf(self, points: np.ndarray) -> np.ndarray:
         require(not np.isnan(points).any(), "cdf was given a missing value. Pass numbers.")
-        return self._each(points, lambda distribution, which, part: distribution.cdf(which, part))
+        return self._each(points, "cdf")
 
     def quantile(self, levels: np.ndarray) -> np.ndarray:
         require(((levels >= 0) & (levels <= 1)).all(), "A quantile's level is a probability. Pass values in [0, 1].")
-        return self._each(levels, lambda distribution, which, part: distribution.quantile(which, part))
+        return self._each(levels, "quantile")
 
     def draws(self, count: int, random: np.random.Generator) -> Any:
         require(
@@ -52,12 +52,10 @@ class FrozenDistribution:
             f"There are {self.rows} rows of covariates, and {count} draws were asked for. Leave the number out, "
             "for one draw a row.",
         )
-        if self._shapes == [()]:
-            levels = random.uniform(2.0**-60, 1, count)
-            flat = self._tabulated(levels) if count >= _DRAWS_WORTH_A_TABLE and self.rows == 1 else None
-            flat = (
-                self._each(levels, lambda distribution, *at: distribution.quantile(*at), True) if flat is None else flat
-            )[:, None]
+        if self._closed:
+            flat = self._closed.draws(count, random)[:, None]
+        elif self._shapes == [()]:
+            flat = self._each(random.uniform(2.0**-60, 1, count), "quantile", True)[:, None]
         else:
             assert self._kernels.draw_vectors
             flat = self._kernels.draw_vectors(self._vector_density(), np.arange(count) % self.rows, random)
@@ -84,6 +82,10 @@ class FrozenDistribution:
 
     def supports(self) -> list[Range]:
         """Of each observed variable. Labels are their codes."""
+        return self._supports
+
+    @cached_property
+    def _supports(self) -> list[Range]:
         blanks = [np.zeros((self.rows, *shape)) for shape in self._shapes]
         ranges = self._kernels.support(*blanks, *self._given, *self._constants)
         return [
@@ -92,7 +94,7 @@ class FrozenDistribution:
         ]
 
     def _columns(self, flat: np.ndarray) -> list[np.ndarray]:
-        parts = np.split(flat, np.cumsum([np.prod(shape, dtype=int) for shape in self._shapes])[:-1], axis=1)
+        parts = [flat[:, start:end] for start, end in pairwise(accumulate(map(math.prod, self._shapes), initial=0))]
         return [
             part.reshape(len(flat), *shape).astype(float if labels is None else np.intp, copy=False)
             for part, shape, labels in zip(parts, self._shapes, self._labels, strict=True)
@@ -122,14 +124,14 @@ class FrozenDistribution:
     def _distributions(self) -> Iterator[tuple[int, ContinuousDistribution | DiscreteDistribution]]:
         """Each for a stretch of the rows, with the first of them."""
         support = self.supports()[0]
-        for start in range(0, self.rows, _DISTRIBUTIONS_AT_ONCE):
+        is_short = support.step and np.max(support.high - support.low) <= 64 * support.step
+        count = _DISTRIBUTIONS_AT_ONCE * (64 if is_short else 1)
+        for start in range(0, self.rows, count):
 
             def log_density(which: np.ndarray, points: np.ndarray, start: int = start) -> np.ndarray:
                 return self._log_density(which.ravel() + start, points.reshape(-1, 1)).reshape(points.shape)
 
-            distribution = distribution_on(
-                log_density, own := support.at((slice(start, start + _DISTRIBUTIONS_AT_ONCE),), (self.rows,))
-            )
+            distribution = distribution_on(log_density, own := support.at((slice(start, start + count),), (self.rows,)))
             if distribution.log_total.min() < -INTEGRAL_ERROR:
                 wider = distribution_on(log_density, own, widely=True)
                 distribution = (
@@ -143,55 +145,48 @@ class FrozenDistribution:
             )
             yield start, distribution
 
-    def _each(self, values: np.ndarray, function: Callable[..., np.ndarray], labels_too: bool = False) -> np.ndarray:
-        """A function of a distribution, at values that broadcast against the rows."""
+    @cached_property
+    def _closed(self) -> ClosedDistribution | None:
+        if not self._kernels.standard_form:
+            return None
+        found = ClosedDistribution(self._kernels.standard_form(*self._given, *self._constants), self._supports[0])
+        return found if found.keeps_digits() else None
+
+    @cached_property
+    def _only(self) -> ContinuousDistribution | DiscreteDistribution:
+        return next(self._distributions())[1]
+
+    def _each(self, values: np.ndarray, method: str, labels_too: bool = False) -> np.ndarray:
+        """A method of the distributions, at values that broadcast against the rows."""
         require(
             self._shapes == [()] and (labels_too or self._labels[0] is None),
             "cdf and quantile are for a family that observes one number; labels and vectors have no order. "
             "Use log_density or sample.",
         )
-        require(
-            self.rows == 1 or values.shape[-1:] in ((), (1,), (self.rows,)),
-            f"There are {self.rows} rows of covariates, and the values have shape {values.shape}. Pass one value, "
-            "or one for each row.",
-        )
-        values, which = np.broadcast_arrays(values, np.arange(self.rows) if self.rows > 1 else 0)
-        results, shape, values, which = np.empty(values.size), values.shape, values.ravel(), which.ravel()
+        if self.rows > 1:
+            require(
+                values.shape[-1:] in ((), (1,), (self.rows,)),
+                f"There are {self.rows} rows of covariates, and the values have shape {values.shape}. Pass one value, "
+                "or one for each row.",
+            )
+            values = values + np.zeros(self.rows)
+        shape, values = values.shape, values.reshape(-1, self.rows)
+        if self._closed:
+            return getattr(self._closed, method)(values).reshape(shape)[()]
+        if self.rows == 1:
+            return getattr(self._only, method)(0, values.ravel()).reshape(shape)[()]
+        results = np.empty(values.shape)
         for start, distribution in self._distributions():
-            own = np.flatnonzero((which >= start) & (which < start + _DISTRIBUTIONS_AT_ONCE))
-            for part in np.array_split(own, len(own) // _POINTS_AT_ONCE + 1):
-                results[part] = function(distribution, which[part] - start, values[part])
-        return results.reshape(shape)[()]
-
-    def _tabulated(self, levels: np.ndarray) -> np.ndarray | None:
-        """Quantiles from SciPy's polynomial inverse, which is slow to set up and fast to use. None if it is off."""
-        from scipy.stats import sampling  # noqa: PLC0415 - it takes longer to import than most calls take in all.
-
-        distribution, first = next(self._distributions())[1], np.zeros(1, int)
-        if not isinstance(distribution, ContinuousDistribution):
-            return None
-        probes = np.linspace(LEVEL_SLACK, 1 - LEVEL_SLACK, 201)
-        places = distribution.quantile_on_transform(np.zeros(len(probes), int), probes)
-        calls = iter(range(_MOST_TABLE_CALLS))
-
-        def pdf(t: float) -> float:
-            if next(calls, None) is None:  # SciPy would chase the rounding in a density for ever.
-                raise TimeoutError
-            return distribution.density_on_transform(first, t)[0]
-
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                table = sampling.NumericalInversePolynomial(
-                    SimpleNamespace(pdf=pdf), center=0.0, domain=places[[0, -1]]
-                )
-        except (sampling.UNURANError, TimeoutError):
-            return None
-        missed = distribution.cdf_on_transform(np.zeros(len(probes), int), table.ppf(probes)) - probes
-        return distribution.point_at(0, table.ppf(levels)) if (abs(missed) < 1e-8).all() else None
+            rows = slice(start, start + (count := len(distribution.low)))
+            for first in range(0, len(values), step := _POINTS_AT_ONCE // count + 1):
+                own = values[first : first + step, rows]
+                found = getattr(distribution, method)(np.arange(own.size) % count, own.ravel())
+                results[first : first + step, rows] = found.reshape(own.shape)
+        return results.reshape(shape)
 
 
 def _whole_if_lattice(column: np.ndarray, allowed: Range) -> np.ndarray:
-    whole = allowed.step is not None and allowed.step % 1 == 0 and (column % 1 == 0).all()
+    whole = allowed.step is not None and allowed.step % 1 == 0 and (np.rint(column) == column).all()
     return column.astype(np.int64) if whole and (abs(column) < 2**62).all() else column
 
 

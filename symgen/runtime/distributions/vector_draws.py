@@ -64,14 +64,13 @@ def _quadratic(density: VectorDensity, which: np.ndarray, random: np.random.Gene
 
     centres, basis = np.zeros((len(rows), size)), np.eye(size)
     for _ in range(3):
-        top, lengths = first(centres[:1])[0], np.full(size, np.nan)
-        for length in 2.0 ** np.arange(480, -480, -8):
-            concavity = 2 * top - first(centres[0] + length * basis) - first(centres[0] - length * basis)
-            if np.isfinite(lengths).all() and not (concavity > 1 + abs(top)).any():
+        top, lengths = first(centres[:1])[0], np.ones(size)
+        for _ in range(40):  # To where a step costs a few times the size of the log-density.
+            ways = lengths[:, None] * basis
+            cost = (2 * top - first(centres[0] + ways) - first(centres[0] - ways)) / (1 + abs(top))
+            lengths = lengths * np.where(cost < np.inf, np.maximum(cost, 1e-12) ** -0.5, 2.0**-64)
+            if ((cost > 0.5) & (cost < 1e6)).all():
                 break
-            lengths = np.where(
-                (concavity > 1 + abs(top)) & (concavity < np.inf), length * np.sqrt((1 + abs(top)) / concavity), lengths
-            )
         steps = basis * lengths[:, None]
         along = first(centres[0] + steps)
         concavities = np.array(

@@ -6,14 +6,15 @@ right. If not, a bound for each row finds those in doubt, and the back end works
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from symgen.runtime.data.passes import backend
-from symgen.runtime.data.rows import Block, Grouped, Outer, Rows, added
+from symgen.runtime.data.rows import BLOCK_ROWS, Block, Grouped, Outer, Rows, added
+from symgen.runtime.data.sparse_rows import SparseRows
 from symgen.runtime.numerics.enclosure import Enclosed, Inconclusive
 from symgen.runtime.numerics.rounding import EPSILON, OVERFLOWED, UNKNOWN, Rounded, error_part, value_part
 
@@ -42,6 +43,8 @@ def accurate_rows(
         return values
     if (found := _enclosed(function, *columns, *arguments, unit=unit)) is not None:
         return found + np.zeros(len(columns[0]))
+    if SparseRows in map(type, columns):
+        return np.concatenate([accurate_rows(function, own, arguments, unit=unit) for own in _dense_parts(columns)])
     values, errors = _with_row_errors(function, columns, arguments)
     doubtful = np.flatnonzero(_is_doubtful(values, errors, unit))
     if len(doubtful):
@@ -70,7 +73,15 @@ def accurate_in_own_units(function: Callable[..., Any], columns: Sequence[Any], 
 def keeps_digits(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> bool:
     """Whether floats give every row's value."""
     is_sure = _enclosed(function, *columns, *arguments) is not None
-    return is_sure or not _is_doubtful(*_with_row_errors(function, columns, arguments)).any()
+    parts = _dense_parts(columns)
+    return is_sure or not any(_is_doubtful(*_with_row_errors(function, own, arguments)).any() for own in parts)
+
+
+def _dense_parts(columns: Sequence[Any]) -> Iterator[list[np.ndarray]]:
+    """A bound for each row follows every entry, so sparse rows go a few at a time."""
+    step = max(BLOCK_ROWS // max(math.prod(column.shape[1:]) for column in columns), 1)
+    for start in range(0, len(columns[0]), step):
+        yield [np.asarray(column[start : start + step]) for column in columns]
 
 
 def accurate_results(function: Callable[..., Any], rows: Rows | None, *arguments: Any, **exact: Any) -> list[Any]:
@@ -138,7 +149,11 @@ def _sum(block: Block, term: Any) -> Any:
 
 def _as(kind: Callable[[Any], Any], quantity: Any) -> Any:
     """Sizes and the codes of labels stay whole numbers."""
-    is_float = isinstance(quantity, float) or (isinstance(quantity, np.ndarray) and quantity.dtype.kind == "f")
+    is_float = isinstance(quantity, float) or (
+        isinstance(quantity, np.ndarray | SparseRows) and quantity.dtype.kind == "f"
+    )
+    if kind is Rounded and isinstance(quantity, SparseRows):
+        return Rounded(np.asarray(quantity))
     return kind(quantity) if is_float else quantity
 
 

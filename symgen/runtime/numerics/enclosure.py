@@ -43,7 +43,7 @@ class Enclosed(Tracked):
     def of(cls, value: Any, error: float = 0.0, relative: float = 0.0) -> "Enclosed":
         if isinstance(value, Enclosed):
             return value
-        if isinstance(value, np.ndarray):
+        if getattr(value, "ndim", 0):
             low, high = np.minimum.reduce(value, axis=None), np.maximum.reduce(value, axis=None)
             return cls(value, float(low), float(high), error, relative)
         return cls(value, number := float(value), number, error, relative)
@@ -127,7 +127,8 @@ class Enclosed(Tracked):
             return cls.of(value, max(part.error for part in taken), max(part.relative for part in taken))
         if name in ("sum", "dot", "matmul"):
             term: Any = math.prod(cls.of(factor).bounds for factor in inputs)
-            error = np.shape(value_part(inputs[0]))[-1] * (term.error + EPSILON * term.size)
+            first = value_part(inputs[0])
+            error = (getattr(first, "terms_in_a_row", None) or np.shape(first)[-1]) * (term.error + EPSILON * term.size)
             return cls.of(value, error, term.relative + 4 * EPSILON if term.low >= 0 else math.inf)
         if name in ("solve_vectors", "solve_matrix") and np.ndim(value_part(inputs[0])) == 2:
             (matrix, right), found = map(cls.of, inputs), cls.of(value)

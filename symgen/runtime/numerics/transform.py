@@ -13,8 +13,8 @@ class Transform:
 
     def __init__(self, low: Any, high: Any) -> None:
         self.low, self.high, self._has_low, self._has_high = low, high, np.isfinite(low), np.isfinite(high)
-        kinds = 2 * self._has_low + self._has_high
-        self._kind = int(first) if np.size(kinds) and np.all(kinds == (first := np.ravel(kinds)[0])) else None
+        kinds = (2 * self._has_low + self._has_high).ravel()
+        self._kind = int(kinds[0]) if len(kinds) and (len(kinds) == 1 or (kinds == kinds[0]).all()) else None
         self.is_identity = self._kind == 0
 
     def _by_ends(self, *forms: Any) -> Any:
@@ -50,6 +50,8 @@ class Transform:
 
     def derivatives(self, value: Any) -> tuple[Any, Any]:
         """Where the map reaches this value: its first derivative, and its second over its first."""
+        if self.is_identity:
+            return np.ones(np.shape(value)), np.zeros(np.shape(value))
         above, below = 1 / (value - self.low), 1 / (self.high - value)
         jacobian = np.where(self._has_low | self._has_high, 1 / (above + below), 1.0)
         return jacobian, jacobian * (above - below)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain, cycle
+from itertools import chain, cycle, pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import linalg
 
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.errors import SymgenError
+from symgen.runtime.numerics.linear import solve_matrix
 from symgen.runtime.numerics.rounding import Rounded, error_part, value_part
 from symgen.runtime.numerics.tolerances import FEASIBLE
 from symgen.runtime.ranges import Range
@@ -17,9 +18,11 @@ from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.differenced import DifferencedSurface, whitening
 from symgen.runtime.solvers.hints import NO_HINTS, Hints
 from symgen.runtime.solvers.multistart import Multistart
+from symgen.runtime.solvers.proximal import proximal_maximum
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.survey import note_maxima, surveyed
 from symgen.runtime.solvers.verdict import the_maximum
+from symgen.runtime.solvers.wide import wide_maximum
 
 _RANDOM_STARTS = 4
 _ARRAY_PILOT_ROWS = 2000
@@ -32,6 +35,15 @@ class Unknown(NamedTuple):
     """A value that puts it in the middle of the data."""
     excesses: Callable[[np.ndarray], Sequence[Any]] | None = None
     """Linear functions of it that must be zero."""
+    kink: tuple[Any, Any] | None = None
+    """A centre and a slope: the objective is the profile less slope * |entry - centre|."""
+
+
+class Penalty(NamedTuple):
+    """The terms of an objective that hold no row."""
+
+    gradient: Callable[..., Sequence[Any]]
+    is_quadratic: bool
 
 
 class ArrayCoordinates:
@@ -39,18 +51,23 @@ class ArrayCoordinates:
 
     def __init__(self, name: str, unknown: Unknown) -> None:
         self.allowed, self.shape, self.centre = unknown.allowed, unknown.shape, unknown.centre
-        places = [k for k in np.ndindex(self.shape) if not self.allowed.definite or k[0] >= k[1]]
+        places = [k for k in product(*map(range, self.shape)) if not self.allowed.definite or k[0] >= k[1]]
         self.ranges = {f"{name}{list(k) or ''}": self._range(k) for k in places}
-        self._lower = tuple(np.transpose(places))
+        self._lower = tuple(np.transpose(places)) if self.allowed.definite else ...
 
     def _range(self, place: tuple[int, ...]) -> Range:
         if self.allowed.definite:
             return Range(0) if place[0] == place[1] else Range()
-        return Range(0, np.inf, "[)") if self.allowed.simplex else self.allowed.at(place, self.shape)
+        if self.allowed.simplex:
+            return Range(0, np.inf, "[)")
+        is_uniform = np.isscalar(self.allowed.low) and np.isscalar(self.allowed.high)
+        return self.allowed if is_uniform else self.allowed.at(place, self.shape)
 
     def _array(self, point: np.ndarray) -> np.ndarray:
+        if not self.allowed.definite:
+            return point.reshape(self.shape)
         array = np.zeros(self.shape)
-        array[self._lower] = point if self.shape else point[0]
+        array[self._lower] = point
         return array
 
     def value(self, point: np.ndarray) -> Any:
@@ -68,10 +85,10 @@ class ArrayCoordinates:
 
     def penalty(self, point: np.ndarray) -> float:
         """It settles the total of a simplex's weights, which the likelihood ignores."""
-        return float(np.sum((self._array(point).mean(axis=-1) - 1) ** 2) / 2) if self.allowed.simplex else 0.0
+        return float(np.sum((self._array(point).mean(axis=-1) - 1) ** 2) / 2)
 
     def pulled_back(self, point: np.ndarray, gradient: Any) -> np.ndarray:
-        array, gradient = self._array(point), np.broadcast_to(gradient, self.shape)
+        array, gradient = self._array(point), gradient + np.zeros(self.shape)
         if self.allowed.definite:
             gradient = (gradient + gradient.T) @ array
         elif self.allowed.simplex:
@@ -79,6 +96,10 @@ class ArrayCoordinates:
             level = np.sum(np.where(fractions > 0, gradient * fractions, 0), axis=-1, keepdims=True)
             gradient = (gradient - level) / total - (total / self.shape[-1] - 1) / self.shape[-1]
         return np.ravel(gradient[self._lower])
+
+    def along(self, derivatives: np.ndarray) -> np.ndarray:
+        """Derivatives in the entries, along the first axis, as those in coordinates that are linear in them."""
+        return derivatives
 
 
 class PlaneCoordinates(ArrayCoordinates):
@@ -98,20 +119,24 @@ class PlaneCoordinates(ArrayCoordinates):
         order, rank = linalg.qr(gradients, mode="r", pivoting=True)[1], np.linalg.matrix_rank(gradients)
         tied, free = order[:rank], np.sort(order[rank:])
         following = np.linalg.lstsq(gradients[:, tied], -np.column_stack([constant, gradients[:, free]]))[0]
-        self._origin, self._basis = units[:, tied] @ following[:, 0], units[:, free] + units[:, tied] @ following[:, 1:]
-        if abs(excess(self._origin)).max() > FEASIBLE * reach:
+        self._tied, self._free, self._origin, self._following = tied, free, following[:, 0], following[:, 1:]
+        if abs(excess(self.value(np.zeros(len(free))))).max() > FEASIBLE * reach:
             raise SymgenError(f"No value of {name} meets its constraints. Check them, and the known values in them.")
-        self._free = free
-        self.ranges = {name: Range() for k, name in enumerate(self.ranges) if k in free}
+        self.ranges = dict.fromkeys(map(list(self.ranges).__getitem__, free.tolist()), Range())
 
     def value(self, point: np.ndarray) -> Any:
-        return (self._origin + self._basis @ point).reshape(self.shape)
+        entries = np.empty(math.prod(self.shape))
+        entries[self._free], entries[self._tied] = point, self._origin + self._following @ point
+        return entries.reshape(self.shape)
 
     def coordinates(self, value: Any) -> np.ndarray:
         return super().coordinates(None) if value is None else np.ravel(value)[self._free]
 
     def pulled_back(self, point: np.ndarray, gradient: Any) -> np.ndarray:
-        return np.ravel(np.broadcast_to(gradient, self.shape)) @ self._basis
+        return self.along(np.ravel(gradient + np.zeros(self.shape)))
+
+    def along(self, derivatives: np.ndarray) -> np.ndarray:
+        return derivatives[self._free] + self._following.T @ derivatives[self._tied]
 
 
 def maximise_arrays(
@@ -122,8 +147,16 @@ def maximise_arrays(
     *,
     proved: bool = False,
     hints: Hints = NO_HINTS,
+    second_order: Callable[..., tuple[np.ndarray, np.ndarray]] | None = None,
+    penalty: Penalty | None = None,
 ) -> tuple[list[Any], float]:
-    """`proved` says that any stationary point is the maximum."""
+    """`proved` says that any stationary point is the maximum.
+
+    `second_order` gives the gradient and the Hessian of all but the `penalty`, in the unknowns' entries and then in any
+    numbers that the profile solves for.
+    """
+    if proved and penalty and (found := wide_maximum(profile, gradient, unknowns, rows)):
+        return found
     transforms = [
         PlaneCoordinates(name, u, u.excesses) if u.excesses else ArrayCoordinates(name, u)
         for name, u in unknowns.items()
@@ -133,15 +166,22 @@ def maximise_arrays(
         return settled, float(profile(rows, *settled))
     cuts = np.cumsum([len(transform.ranges) for transform in transforms])[:-1]
 
+    spans = [slice(*ends) for ends in pairwise([0, *cuts.tolist(), None])]
+    simplexes = [(own, span) for own, span in zip(transforms, spans, strict=True) if own.allowed.simplex]
+
+    def numbers(point: Any) -> np.ndarray:
+        return np.array([*map(value_part, point)] if isinstance(point[0], Rounded) else point)
+
     def pieces(point: Any) -> list[tuple[ArrayCoordinates, np.ndarray]]:
-        return list(zip(transforms, np.split(np.array([value_part(part) for part in point]), cuts), strict=True))
+        vector = numbers(point)
+        return [(transform, vector[span]) for transform, span in zip(transforms, spans, strict=True)]
 
     def arguments(point: Any) -> list[Any]:
         values = [transform.value(part) for transform, part in pieces(point)]
         return list(map(Rounded, values)) if isinstance(point[0], Rounded) else values
 
     def loglik(rows: Rows | None, *point: Any) -> Any:
-        return profile(rows, *arguments(point)) - sum(transform.penalty(part) for transform, part in pieces(point))
+        return profile(rows, *arguments(point)) - sum(own.penalty(numbers(point)[span]) for own, span in simplexes)
 
     def grad(rows: Rows | None, point: Any, part_of: Callable[[Any], Any] = value_part) -> np.ndarray:
         parts = zip(pieces(point), gradient(rows, *arguments(point)), strict=True)
@@ -151,10 +191,13 @@ def maximise_arrays(
         return abs(grad(rows, point, error_part))
 
     ranges = {name: allowed for transform in transforms for name, allowed in transform.ranges.items()}
-    surface, start = (
-        DifferencedSurface(loglik, grad, grad_noise, ranges, rows, hints.domain(arguments)),
-        hints.start(),
-    )
+    exact = second_order and _ExactDerivatives(second_order, penalty, transforms, arguments)
+    surface = DifferencedSurface(loglik, grad, grad_noise, ranges, rows, hints.domain(arguments), exact)
+    if any(unknown.kink for unknown in unknowns.values()):
+        kinks = [[np.ravel(part + np.zeros(u.shape)) for part in u.kink or (0, 0)] for u in unknowns.values()]
+        point, objective = proximal_maximum(surface, *np.hstack(kinks))
+        return arguments(point), objective
+    start = hints.start()
     stated = surface.allowed(
         np.concatenate([c.coordinates(start.get(name)) for name, c in zip(unknowns, transforms, strict=True)])
     )
@@ -164,6 +207,51 @@ def maximise_arrays(
             part[:] = np.ravel(transform.centre)
     best = arguments(_array_maximum(surface, first, stated, proved, hints)[0])
     return best, float(profile(rows, *best))
+
+
+class _ExactDerivatives:
+    """The gradient and the Hessian in the coordinates."""
+
+    def __init__(
+        self,
+        second_order: Callable[..., tuple[np.ndarray, np.ndarray]],
+        penalty: Penalty | None,
+        transforms: Sequence[ArrayCoordinates],
+        arguments: Callable[[Any], list[Any]],
+    ) -> None:
+        self._second_order, self._penalty, self._transforms = second_order, penalty, transforms
+        self._arguments, self._curvature = arguments, np.empty(0)
+        self._ends = np.cumsum([0, *(math.prod(transform.shape) for transform in transforms)]).tolist()
+
+    def __call__(self, rows: Rows, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        gradient, hessian = self._second_order(rows, *self._arguments(point))
+        if len(gradient) > (count := self._ends[-1]):  # A profile's Hessian is a Schur complement.
+            tied = hessian[count:, :count]
+            gradient, hessian = (
+                gradient[:count],
+                hessian[:count, :count] - tied.T @ solve_matrix(hessian[count:, count:], tied),
+            )
+        if count > len(point):
+            gradient, hessian = self._along(gradient), self._along(self._along(hessian).T)
+        if self._penalty is None:
+            return gradient, hessian
+        own = self._of_penalty(point)
+        if not (self._penalty.is_quadratic and len(self._curvature)):
+            steps = abs(point) + 1 if self._penalty.is_quadratic else 1e-7 * (abs(point) + (point == 0))
+            changes = np.array([self._of_penalty(point + step) - own for step in np.diag(steps)]) / steps[:, None]
+            self._curvature = (changes + changes.T) / 2
+        return gradient + own, hessian + self._curvature
+
+    def _along(self, derivatives: np.ndarray) -> np.ndarray:
+        parts = zip(self._transforms, pairwise(self._ends), strict=True)
+        return np.concatenate([transform.along(derivatives[start:end]) for transform, (start, end) in parts])
+
+    def _of_penalty(self, point: np.ndarray) -> np.ndarray:
+        assert self._penalty
+        parts = zip(self._transforms, self._penalty.gradient(*self._arguments(point)), strict=True)
+        return np.concatenate(
+            [transform.along(np.ravel(part + np.zeros(transform.shape))) for transform, part in parts]
+        )
 
 
 @surveyed

@@ -1,4 +1,4 @@
-"""An objective that has a gradient but no formula for its Hessian."""
+"""An objective of arrays, which has a gradient and may have no formula for its Hessian."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,10 +13,11 @@ from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.surface import Domain, Surface
 
 Gradient = Callable[[Rows | None, Any], np.ndarray]
+_MOST_BY_NEWTON_ALONE = 200
 
 
 class DifferencedSurface(Surface):
-    """The Hessian comes from differences of the gradient, each scaled to the curvature that it finds."""
+    """Unless it is `exact`, the Hessian comes from differences of the gradient, each scaled to its curvature."""
 
     def __init__(
         self,
@@ -26,9 +27,18 @@ class DifferencedSurface(Surface):
         ranges: Mapping[str, Range],
         rows: Rows | None,
         domain: Domain | None,
+        exact: Callable[[Any, np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None,
     ) -> None:
         super().__init__(loglik, self._derivatives, ranges, rows, False, domain)
         self._gradient, self._noise, self._widths = gradient, noise, np.ones(len(ranges))
+        self._exact, self._last = exact, (None, b"", 0.0)
+
+    def loglik(self, point: np.ndarray) -> float:
+        self._last = self.rows, point.tobytes(), (loglik := super().loglik(point))
+        return loglik
+
+    def gradient(self, point: np.ndarray) -> np.ndarray:
+        return self._gradient(self.rows, point)
 
     def grad_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         noise = self._noise(self._few_rows, [Rounded(value) for value in point])
@@ -36,6 +46,9 @@ class DifferencedSurface(Surface):
 
     def _derivatives(self, rows: Rows | None, *point: Any) -> tuple[Any, np.ndarray, np.ndarray]:
         here = np.array(point)
+        if self._exact and np.isfinite((found := self._exact(rows, here))[1].sum() + found[0].sum()):
+            is_last = self._last[0] is rows and self._last[1] == here.tobytes()  # A line search has just been here.
+            return self._last[2] if is_last else self._profile(rows, *point), *found
         jacobian = self.transform.derivatives(here)[0]
         hessian = np.array([self._column(rows, here, k, jacobian[k]) for k in range(len(here))])
         hessian = self._sharpened(rows, here, (hessian + hessian.T) / 2, jacobian)
@@ -87,12 +100,17 @@ class DifferencedSurface(Surface):
 
     def improved(self, start: np.ndarray) -> np.ndarray:
         """By L-BFGS-B, which settles many closed ends at once and needs no Hessian on the way."""
-        if not self.has_many_ends or not np.isfinite(loglik := self.loglik(start)):
+        if not (self.has_many_ends or len(start) > _MOST_BY_NEWTON_ALONE) or not np.isfinite(
+            loglik := self.loglik(start)
+        ):
             return start
         boxed = self.closed.any(axis=0)
         inner = np.where(boxed & ((start == self.low) | (start == self.high)), self.middle(), start)
         jacobian = self.transform.derivatives(inner)[0]
-        curvature = np.array([self._column(self.rows, inner, k, jacobian[k])[k] for k in range(len(start))])
+        if self._exact:
+            curvature = self._exact(self.on(500).rows, inner)[1].diagonal()
+        else:
+            curvature = np.array([self._column(self.rows, inner, k, jacobian[k])[k] for k in range(len(start))])
         scale = np.nan_to_num(abs(curvature) ** -0.5, nan=1, posinf=1)
         scale = np.where(self.transformed & ~boxed, np.minimum(scale / jacobian, 1), scale)
 
@@ -113,7 +131,7 @@ class DifferencedSurface(Surface):
         bounds = optimize.Bounds(
             *(np.where(boxed, end / scale, side * np.inf) for end, side in ((self.low, -1), (self.high, 1)))
         )
-        options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 2000, "maxcor": 30}
+        options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 2000 if self.has_many_ends else 100, "maxcor": 30}
         found = optimize.minimize(
             loss, np.where(boxed, start / scale, 0), jac=True, method="L-BFGS-B", bounds=bounds, options=options
         )

@@ -68,7 +68,7 @@ def _root(deviations: np.ndarray) -> np.ndarray:
     live = np.flatnonzero(scale)
     if len(live) and scale[live].min() > LEAST_SCALE and scale.max() < 1e140:
         correlation = gram[np.ix_(live, live)] / scale[live] / scale[live, None]
-        if np.linalg.eigvalsh(correlation)[0] > 1e-3 and not deviations[:, scale == 0].any():
+        if np.linalg.eigvalsh(correlation)[0] > 1e-3 and not deviations[:, np.flatnonzero(scale == 0)].any():
             root = np.zeros(gram.shape)
             root[np.ix_(live, live)] = np.linalg.cholesky(correlation).T * scale[live]
             return root

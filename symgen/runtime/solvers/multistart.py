@@ -50,7 +50,8 @@ class Multistart:
                 self.add(self.ascended(start))
 
     def ascended(self, start: np.ndarray) -> Optimum:
-        optimum = NewtonAscent(self.surface, self.surface.improved(start), self._pinned).run()
+        known = [optimum for optimum, _ in self._ends if optimum.converged]
+        optimum = NewtonAscent(self.surface, self.surface.improved(start), self._pinned).run(known=known)
         is_stuck = (
             not optimum.converged and self._pinned is None and all(optimum.loglik > p.loglik for p in self.optima)
         )

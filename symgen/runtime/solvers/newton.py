@@ -1,11 +1,12 @@
 """Safeguarded Newton ascent from one starting point."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import (
@@ -57,19 +58,29 @@ class Direction(NamedTuple):
 
 def newton_direction(gradient: np.ndarray, hessian: np.ndarray, free: np.ndarray) -> Direction | None:
     """Newton's step, turned uphill where the surface is not concave. None where the gradients are not finite."""
-    block = np.ix_(free, free)
+    block = np.s_[:, :] if free.all() else np.ix_(free, free)
     grad, curvature = gradient[free], -hessian[block]
-    if not (np.isfinite(grad).all() and np.isfinite(curvature).all()):
-        return None
     scale = np.sqrt(abs(curvature.diagonal()))
-    scale = np.where(scale > 1e-150, scale, np.where(grad == 0, 1.0, 1e-3 * abs(grad)))
-    if not np.isfinite(scaled := curvature / scale / scale[:, None]).all():
+    if not scale.min(initial=1) > 1e-150:
+        scale = np.where(scale > 1e-150, scale, np.where(grad == 0, 1.0, 1e-3 * abs(grad)))
+    if not (np.isfinite(grad).all() and np.isfinite(scaled := curvature / scale / scale[:, None]).all()):
         return None
-    eigenvalues, axes = np.linalg.eigh(scaled)
+    own, is_concave = _uphill_inverse(scaled)
     inverse, step = np.zeros(hessian.shape), np.zeros(len(gradient))
-    inverse[block] = (axes / np.maximum(abs(eigenvalues), ZERO_EIGENVALUE)) @ axes.T / scale / scale[:, None]
-    step[free] = inverse[block] @ grad
-    return Direction(step, float(step[free] @ grad / 2), bool((eigenvalues > ZERO_EIGENVALUE).all()), inverse)
+    inverse[block] = own = own / scale / scale[:, None]
+    step[free] = way = own @ grad
+    return Direction(step, float(way @ grad / 2), is_concave, inverse)
+
+
+def _uphill_inverse(scaled: np.ndarray) -> tuple[np.ndarray, bool]:
+    """With its eigenvalues made positive, and whether they were. The inverse's trace bounds the least of them."""
+    factor, failed = linalg.lapack.dpotrf(scaled) if len(scaled) else (scaled, True)
+    if not failed:
+        root = linalg.lapack.dtrtri(factor)[0]
+        if (inverse := root @ root.T).trace() < 1e-3 / ZERO_EIGENVALUE:
+            return inverse, True
+    eigenvalues, axes = np.linalg.eigh(scaled)
+    return (axes / np.maximum(abs(eigenvalues), ZERO_EIGENVALUE)) @ axes.T, bool((eigenvalues > ZERO_EIGENVALUE).all())
 
 
 def plain_newton(gradients: Callable[..., Any], allowed: Range) -> tuple[np.ndarray, float] | None:
@@ -95,7 +106,7 @@ class NewtonAscent:
     def __init__(self, surface: Surface, start: np.ndarray, pinned: np.ndarray | None = None) -> None:
         self.surface = surface
         self.free = np.ones(len(start), bool) if pinned is None else ~pinned
-        self.heading = np.where(surface.transformed, np.sign(start - surface.middle()) * 1e-3, 0.0)
+        self.heading = np.sign(start - surface.middle()) * 1e-3 * surface.transformed
         self.stride = np.zeros(len(start))
         on_ends = self.free & ((start == surface.low) & surface.closed[0] | (start == surface.high) & surface.closed[1])
         self._left_from = {k: surface.middle()[k] for k in np.flatnonzero(on_ends).tolist()}
@@ -105,10 +116,13 @@ class NewtonAscent:
         self._path: list[np.ndarray] = []
         self._go(start)
 
-    def run(self, most_steps: int = MAX_STEPS) -> Optimum:
+    def run(self, most_steps: int = MAX_STEPS, known: Sequence[Optimum] = ()) -> Optimum:
+        """It stops early where Newton's step leads to one of the `known` maxima."""
         for self._steps in range(1, most_steps + 1):
             if self.direction is None and not self._release() or self.loglik == np.inf:
                 break
+            if known and (reached := self._reached(known)):
+                return replace(reached, starts=1)
             if not (self._advance() or self._release()):
                 converged = self._is_maximum()
                 # Right beside a closed end the gradients may all be rounding. There the others can make up a slight
@@ -117,6 +131,13 @@ class NewtonAscent:
                 if converged or not self._pin(nearer * self.free, slack=1e-11):
                     return self._optimum(converged)
         return self._optimum(False)
+
+    def _reached(self, known: Sequence[Optimum]) -> Optimum | None:
+        if not (self.direction and self.direction.concave and self.direction.gain < 1e-3):
+            return None
+        target, loglik = self.surface.moved(self.point, self.direction.step), self.loglik + self.direction.gain
+        level = (other for other in known if abs(other.loglik - loglik) < LOGLIK_LEVEL)
+        return next((other for other in level if (abs(target - other.point) <= SAME_OPTIMUM * other.width).all()), None)
 
     def _go(self, point: np.ndarray) -> None:
         self.point = point
@@ -127,13 +148,12 @@ class NewtonAscent:
 
     def _width(self) -> np.ndarray:
         width = np.sqrt(self.direction.inverse.diagonal()) if self.direction else np.ones(len(self.point))
-        return np.where(self.surface.transformed | self.surface.circular, np.minimum(width, 1), width)
+        return np.minimum(width, self.surface.longest_widths)
 
     def _resolution(self) -> np.ndarray:
         """The shortest step that a float can take."""
-        return np.nan_to_num(
-            4 * EPSILON * abs(self.point) / self.surface.transform.derivatives(self.point)[0], posinf=0
-        )
+        shortest = 4 * EPSILON * abs(self.point) / self.surface.transform.derivatives(self.point)[0]
+        return np.where(shortest < np.inf, shortest, 0.0)
 
     def _advance(self) -> bool:
         if self.direction is None:
@@ -189,6 +209,8 @@ class NewtonAscent:
     def _pin(self, step: np.ndarray, slack: float = 8 * EPSILON) -> bool:
         """Jump to a closed end that the ascent is making for, if it is no lower."""
         surface = self.surface
+        if not surface.has_closed_ends:
+            return False
         for k in np.flatnonzero(np.where(step > 0, surface.closed[1], surface.closed[0]) & (abs(step) > 0.3)):
             point = self.point.copy()
             point[k] = surface.high[k] if step[k] > 0 else surface.low[k]

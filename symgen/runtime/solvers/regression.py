@@ -68,6 +68,12 @@ def regression(
 
 
 def _root_of(rows: Rows) -> np.ndarray:
+    (gram,) = rows.means(lambda design, *_: (Outer(1, design, design),))
+    root, failed = linalg.lapack.dpotrf(gram)
+    scale = np.sqrt(gram.diagonal())
+    # Well-conditioned columns lose nothing through their Gram matrix, which is several times faster than QR.
+    if not failed and abs(np.log10(scale)).max() < 50 and linalg.lapack.dtrcon(root / scale)[0] > 1e-4:
+        return root
     summaries = {"design": Factor(lambda design, *_: (design,))}
     states = summarise_rows(summaries, rows)[1]
     moments = values_of(summaries, states)["design"]
@@ -78,24 +84,25 @@ def _surface(
     loglik: Callable[..., Any], gradients: Callable[..., tuple[Any, Any, Any]], rows: Rows, count: int
 ) -> Surface:
     def predictor(design: np.ndarray, point: tuple[Any, ...]) -> Any:
-        coefficients = np.array([value_part(part) for part in point])
-        eta = design @ coefficients
-        return Rounded(eta, EPSILON * (abs(design) @ abs(coefficients))) if isinstance(point[0], Rounded) else eta
+        if not isinstance(point[0], Rounded):
+            return design @ np.array(point)
+        coefficients = np.array([*map(value_part, point)])
+        return Rounded(design @ coefficients, EPSILON * (abs(design) @ abs(coefficients)))
 
     def profile(rows: Rows, *point: Any) -> Any:
         return rows.means(lambda design, *others: (loglik(predictor(design, point), *others),))[0]
 
     def derivatives(rows: Rows, *point: Any) -> tuple[Any, Any, Any]:
-        def terms(design: np.ndarray, *others: np.ndarray) -> tuple[Any, ...]:
+        def terms(design: Any, *others: np.ndarray) -> tuple[Any, ...]:
             value, grad, curvature = gradients(predictor(design, point), *others)
-            bent = design * np.sqrt(np.maximum(-value_part(curvature), 0) + np.zeros(len(design)))[:, None]
-            return (
-                value,
-                grad[:, None] * design if isinstance(grad, Rounded) else Outer(grad, design),
-                Outer(-1, bent, bent),
-            )
+            if isinstance(grad, Rounded):
+                return value, grad[:, None] * np.asarray(design), 0.0
+            bent = design * np.sqrt(np.maximum(-curvature, 0) + np.zeros(len(design)))[:, None]
+            return value, Outer(grad, design), Outer(-1, bent, bent)
 
         value, gradient, hessian = rows.means(terms)
-        return value, [gradient[k] for k in range(count)], hessian
+        if isinstance(gradient, Rounded):
+            return value, [*map(Rounded, gradient.value, gradient.error)], None
+        return value, gradient, hessian
 
     return Surface(profile, derivatives, {str(k): Range() for k in range(count)}, rows)

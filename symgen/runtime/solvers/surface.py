@@ -64,7 +64,9 @@ class Surface:
         self.transformed = np.isfinite(self.low) | np.isfinite(self.high)
         self.transform = Transform(self.low, self.high)
         self.two_sided = np.isfinite(self.low) & np.isfinite(self.high)
-        self.has_many_ends = self.closed.any(axis=0).sum() > 3
+        ends = np.count_nonzero(self.closed.any(axis=0))
+        self.has_closed_ends, self.has_many_ends = ends > 0, ends > 3
+        self.longest_widths = np.where(self.transformed | self.circular, 1.0, np.inf)
 
     def on(self, count: int) -> "Surface":
         """The same surface for about `count` rows."""
@@ -150,6 +152,8 @@ class Surface:
     def gradients(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The objective, and the gradient and Hessian in transformed coordinates."""
         loglik, gradient, hessian = self.derivatives(point)
+        if self.transform.is_identity:
+            return loglik, gradient, hessian
         jacobian, concavity = self.transform.derivatives(point)
         gradient = gradient * jacobian
         return loglik, gradient, hessian * jacobian * jacobian[:, None] + np.diag(gradient * concavity)
@@ -167,13 +171,14 @@ class Surface:
 
     def moved(self, point: np.ndarray, step: np.ndarray) -> np.ndarray:
         """The point after a step in transformed coordinates. `step` may hold several steps, one a row."""
+        if self.transform.is_identity:
+            return point + step
         above, below = point - self.low, self.high - point
         # A short step is added to the point, to keep its digits.
         short = point + np.expm1(step) / (1 / above + np.exp(step) / below)
-        long = self.transform.value(self.transform.coordinate(point) + step)
-        return np.where(
-            step == 0, point, np.where(self.transformed, np.where(abs(step) < 0.5, short, long), point + step)
-        )
+        if (is_long := self.transformed & ~(abs(step) < 0.5)).any():
+            short = np.where(is_long, self.transform.value(self.transform.coordinate(point) + step), short)
+        return np.where(self.transformed & (step != 0), short, point + step)
 
     def inside(self, points: np.ndarray) -> Any:
         return ((points > self.low) & (points < self.high)).all(axis=-1)
@@ -185,6 +190,10 @@ class Surface:
 
     def middle(self) -> np.ndarray:
         """A point of no particular merit: the middle of a range, or a unit from its one end."""
+        return self._middle.copy()
+
+    @cached_property
+    def _middle(self) -> np.ndarray:
         low, high = (
             self.low + np.maximum(1, 1e-6 * abs(self.low)),
             self.high - np.maximum(1, 1e-6 * abs(self.high)),

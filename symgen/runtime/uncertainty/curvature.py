@@ -13,6 +13,8 @@ from symgen.runtime.uncertainty.likelihood import Entries, Limits, jacobian_of
 
 MOST_COVARIANCE_ENTRIES = 3000
 _LARGEST = 1e140
+_LEAST_EXACT = 1e-8
+"""With a smaller ratio of its eigenvalues, the derived Hessian has lost half its digits."""
 
 
 class Curvature:
@@ -34,7 +36,11 @@ class Curvature:
             "The log-likelihood has no finite gradient at the estimate, so it gives no standard error or interval. "
             "If the data are very large or small, change the units; else fix the parameter that is at a limit.",
         )
-        self.widths = widths = _filled(entries, np.array([self._width(k, gradient) for k in range(len(point))]))
+        self._exact = _derived_information(entries)
+        if self._exact is None:
+            self.widths = widths = _filled(entries, np.array([self._width(k, gradient) for k in range(len(point))]))
+        else:
+            self.widths = widths = self._exact.diagonal() ** -0.5
         require(
             widths.min() > 1 / _LARGEST and abs(point).max() < _LARGEST,
             "The estimates are too large or too small for their variances to fit in floating point. Change the "
@@ -115,6 +121,10 @@ class Curvature:
 
     def _whitened(self, basis: np.ndarray) -> np.ndarray:
         """Measure the curvature again in the basis that it suggests, until no digits are lost to conditioning."""
+        if self._exact is not None:
+            eigenvalues, axes = np.linalg.eigh(basis.T @ self._exact @ basis)
+            if eigenvalues[0] > _LEAST_EXACT * eigenvalues[-1]:
+                return basis @ (axes / np.sqrt(eigenvalues))
         for _ in range(8):
             information, error = self._information(basis)
             if not np.isfinite(information).all():
@@ -190,6 +200,21 @@ class Curvature:
             if best[1] < 1e-8:
                 break
         return best
+
+
+def _derived_information(entries: Entries) -> np.ndarray | None:
+    """Minus the derived Hessian, if a difference of the gradient bears it out: its formula may have cancelled."""
+    likelihood, point = entries.likelihood, entries.point
+    if not likelihood.second_order or likelihood.prior:
+        return None
+    information = -likelihood.n * likelihood.second_order(*entries.arrays(point))[1]
+    widths = information.diagonal() ** -0.5
+    if not (np.minimum(point - entries.low, entries.high - point) > 1e-2 * widths).all():
+        return None
+    step = 1e-4 * widths * np.cos(np.arange(len(point))) / np.sqrt(len(point))
+    above, below = point + step, point - step
+    missed = entries.evaluate(below)[1] - entries.evaluate(above)[1] - information @ (above - below)
+    return information if np.linalg.norm(missed * widths) < 1e-10 else None
 
 
 def _filled(entries: Entries, widths: np.ndarray) -> np.ndarray:

@@ -171,6 +171,7 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
         local_maxima=partial(local_maxima, partial(estimator.solve, totals, rows)) if can_refit else None,
         some_rows=partial(some_rows, rows) if rows else None,
         mean_log_density=mean_log_density if is_batched else None,
+        second_order=of_params(kernels.second_order, rows) if rows else None,
     )
 
 

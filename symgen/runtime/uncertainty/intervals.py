@@ -17,6 +17,7 @@ from symgen.runtime.names import ByName, declared_name, name_of
 from symgen.runtime.numerics.tolerances import LOGLIK_EQUAL, ROOT_TOLERANCE
 from symgen.runtime.stored import stored
 from symgen.runtime.uncertainty.ascent import ConstrainedAscent
+from symgen.runtime.uncertainty.blocks import block_errors
 from symgen.runtime.uncertainty.curvature import Curvature
 from symgen.runtime.uncertainty.likelihood import Entries, Likelihood
 from symgen.runtime.uncertainty.modes import Modes
@@ -66,7 +67,16 @@ class Uncertainty:
         return Modes(ConstrainedAscent(self.curvature))
 
     def stderr(self) -> ByName[Any]:
-        return self._remembered("spread", self._spread)[0]
+        if "spread" in self._kept or (errors := self._remembered("blocks", self._by_blocks)) is None:
+            return self._remembered("spread", self._spread)[0]
+        return errors
+
+    def _by_blocks(self) -> ByName[Any] | None:
+        return None if self._block_errors is None else self.entries.by_name(self._block_errors)
+
+    @cached_property
+    def _block_errors(self) -> np.ndarray | None:
+        return block_errors(self.entries)
 
     def covariance(self) -> np.ndarray:
         return self._remembered("spread", self._spread)[1]
@@ -198,6 +208,10 @@ class Uncertainty:
         return [profile_end(self.modes, k, side, drop) for side in (-1, 1)]
 
     def _wald_ends(self, k: int, level: float) -> Sequence[float]:
+        if self._block_errors is not None and np.isfinite(
+            reach := special.ndtri((1 + level) / 2) * self._block_errors[k]
+        ):
+            return self.entries.point[k] - reach, self.entries.point[k] + reach
         curvature = self.curvature
         if not curvature.regular[k]:
             where = "an edge of the support" if curvature.on_edge[k] else "an end of its space"

@@ -41,6 +41,8 @@ class Likelihood:
     """About so many, which stand for the rest."""
     mean_log_density: Callable[..., Any] | None = None
     """Over such rows, where every parameter is a number, and it takes many values of them at once."""
+    second_order: Callable[..., tuple[Any, Any]] | None = None
+    """The gradient and Hessian of the mean log-density, in all the entries."""
     has_same_classes: Callable[..., bool] | None = None
     """Where hidden classes could swap their numbers: whether they are in the estimate's order."""
 

@@ -19,7 +19,7 @@ from symgen.record.writer import Hats
 from symgen.runtime.errors import SymgenError
 from symgen.solve.maximise.move import Need
 from symgen.solve.maximise.problem import MAXIMUM, SOLUTION, Problem, lagrangian_of
-from symgen.solve.maximise.proofs import exponential_family, falling_score, location_and_scale
+from symgen.solve.maximise.proofs import concave_terms, exponential_family, falling_score, location_and_scale
 
 Sides = tuple[sp.Expr, sp.Expr]
 ON_A_KINK = "on a kink"
@@ -48,7 +48,7 @@ def leave_implicit(problem: Problem, unprofiled: Problem) -> Remainder:
     if falling := falling_score(problem):
         proof, score = [falling[0]], falling[1]
     else:
-        proof = exponential_family(problem) or location_and_scale(problem) or []
+        proof = exponential_family(problem) or location_and_scale(problem) or concave_terms(problem) or []
     lone = proof and not others and problem.is_lone_number(first)
     needs = _sign_change(problem, first, score) if lone else (Need(sp.nan, first),)
     solution = [_solution(shown, equations, [p for p in shown.named if p not in problem.named])]

@@ -26,7 +26,14 @@ from symgen.solve.maximise.strategies.regression import RegressionMove
 from symgen.solve.maximise.support import support_limits
 from symgen.verify.checker import Checker
 
-_CONCLUSIVE = ("no proof", "exponential family", "location and scale", "boundary", "lagrangian sufficiency")
+_CONCLUSIVE = (
+    "no proof",
+    "exponential family",
+    "location and scale",
+    "concave terms",
+    "boundary",
+    "lagrangian sufficiency",
+)
 """Rules whose own words say what is known of the global maximum."""
 
 

@@ -8,13 +8,16 @@ import sympy as sp
 from symgen.algebra.averages import reaverage
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Entry, free_indices, substituted, under_binders
+from symgen.algebra.kinks import breaks
 from symgen.algebra.nodes import Part, holds, outermost, symbol_of, varies
 from symgen.algebra.spaces import NonNegative, Real
 from symgen.algebra.tidy import multiplied_out
+from symgen.model.model import FamilyModel
 from symgen.model.with_prior import WithPrior
 from symgen.record.recipe import Recipe, Search
-from symgen.record.steps import Step, line, listing, result_step, say
+from symgen.record.steps import Evidence, Step, line, listing, result_step, say
 from symgen.record.writer import Writer
+from symgen.solve.maximise.concavity import is_affine, is_concave
 from symgen.solve.maximise.implicit import ON_A_KINK
 from symgen.solve.maximise.maximum import Maximum
 from symgen.solve.maximise.problem import MAXIMUM, RESULT, score_of
@@ -73,12 +76,36 @@ def maximum_by_sides(objective: sp.Expr, kinks: Mapping[sp.Expr, Kink], write: W
     spaces = {v.symbol: NonNegative if v.symbol in kinks else v.space for v in model.params}
     folded = replace(model, signs=model.signs.assuming(spaces))
     recipe = Recipe(folded, objective, (), Search(spaces, proved=False), (), smooth, ())
+    penalty = sp.Add(*(term for term in sp.Add.make_args(objective) if under_binders(term, unfolded) != term))
+    if _is_lasso(model, penalty):
+        linear = under_binders(penalty, unfolded)
+        slopes = {p: -derivative(linear, Entry(distances[symbol_of(p)], *free_indices(p))) for p in kinks}
+        search = Search(dict.fromkeys(parameters, Real), True, {p: (k.centre, slopes[p]) for p, k in kinks.items()})
+        rest = replace(model, log_density=model.log_density - penalty)
+        recipe = Recipe(rest, objective, (), search, (), objective - penalty, ())
     scores = {parameter: score_of(objective, parameter, parameters) for parameter in parameters}
     equations = {parameter: (score, sp.S.Zero) for parameter, score in scores.items()}
-    return Maximum(recipe, _steps(kinks, write), {}, scores, equations, {}, (ON_A_KINK,))
+    return Maximum(
+        recipe,
+        _steps(kinks, write, bool(recipe.search and recipe.search.kinks)),
+        {},
+        scores,
+        equations,
+        {},
+        (ON_A_KINK,),
+    )
 
 
-def _steps(kinks: Mapping[sp.Expr, Kink], write: Writer) -> tuple[Step, ...]:
+def _is_lasso(model: FamilyModel, penalty: sp.Expr) -> bool:
+    """Whether arrays on the whole line have a concave objective, whose only kinks are a sum of absolute values."""
+    parameters, rest = model.parameters, model.log_density - penalty
+    is_free = all(variable.space == Real for variable in model.params) and not all(p.is_Symbol for p in parameters)
+    absolutes = {node: node.args[0] for node in penalty.atoms(sp.Abs)}
+    is_sum = is_affine(penalty.xreplace(absolutes), parameters)
+    return is_free and is_sum and not breaks(rest, parameters) and is_concave(model)
+
+
+def _steps(kinks: Mapping[sp.Expr, Kink], write: Writer, is_lasso: bool) -> tuple[Step, ...]:
     places = listing([line(write.plain(p), "=", write.plain(kink.centre)) for p, kink in kinks.items()])
     reason = say(
         "The prior has a kink at {}, where the derivative jumps. The estimate sits exactly on a kink if the derivative "
@@ -91,7 +118,11 @@ def _steps(kinks: Mapping[sp.Expr, Kink], write: Writer) -> tuple[Step, ...]:
         "several starts, and crosses a kink whenever that leads higher. This finds the global maximum if the "
         "log-posterior is concave, of which there is no proof here."
     )
-    return (
-        result_step(RESULT, "kink", reason, equations),
-        Step(MAXIMUM, "no proof", (words,)),
-    )
+    proof = Step(MAXIMUM, "no proof", (words,))
+    if is_lasso:
+        words = (
+            "Each term of the log-posterior is a concave function of something linear in the parameters, so such a "
+            "point is the global maximum. The estimator finds it by Newton steps, each by coordinate descent."
+        )
+        proof = Step(MAXIMUM, "concave terms", (words,), evidence=Evidence.PROVED)
+    return result_step(RESULT, "kink", reason, equations), proof

@@ -16,6 +16,7 @@ from symgen.algebra.tidy import multiplied_out
 from symgen.algebra.tilts import with_spread
 from symgen.model.model import FamilyModel
 from symgen.record.steps import Evidence, Step, line, listing, say
+from symgen.solve.maximise.concavity import is_concave
 from symgen.solve.maximise.natural import is_full_and_regular, natural_form
 from symgen.solve.maximise.problem import MAXIMUM, Problem
 
@@ -88,6 +89,17 @@ def exponential_family(problem: Problem) -> list[Step] | None:
         "point is the global maximum."
     )
     return [Step(MAXIMUM, "exponential family", (words,), evidence=Evidence.PROVED)]
+
+
+def concave_terms(problem: Problem) -> list[Step] | None:
+    model = problem.write.model
+    if breaks(model.log_density, model.parameters) or not is_concave(model):
+        return None
+    words = (
+        "Each term is a concave function of something linear in the parameters, such as minus a square or minus the "
+        "logarithm of a sum of exponentials. So their sum is concave, and a stationary point is the global maximum."
+    )
+    return [Step(MAXIMUM, "concave terms", (words,), evidence=Evidence.PROVED)]
 
 
 def location_and_scale(problem: Problem) -> list[Step] | None:

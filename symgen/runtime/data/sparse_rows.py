@@ -1,0 +1,198 @@
+"""Rows of a SciPy sparse matrix, which generated code handles as it would an array, at the cost of the stored cells."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from symgen.runtime.errors import require
+
+MOST_MADE_DENSE = 2**24
+"""Cells at once, for a formula that is not linear in the entries."""
+_WORST_BACKGROUND = 1e5
+
+
+class _Pattern:
+    """Which cells are stored. Results share it with their operands."""
+
+    def __init__(self, indices: np.ndarray, indptr: np.ndarray, width: int) -> None:
+        self.indices, self.indptr, self.shape = indices, indptr, (len(indptr) - 1, width)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.indptr)
+
+    def matrix(self, data: np.ndarray) -> Any:
+        found = sparse.csr_array(self.shape)  # Its constructor would read the indices again, and may copy them.
+        found.data, found.indices, found.indptr = data, self.indices, self.indptr
+        return found
+
+    def stored(self, operand: Any) -> Any:
+        """At these cells: of a number, a value for each column, or one for each row."""
+        if np.size(operand) == 1:
+            return np.ravel(operand)[0]
+        if np.shape(operand)[-1] == 1:
+            return np.repeat(operand[:, 0], self.counts)
+        return np.ravel(operand).take(self.indices)
+
+
+class SparseRows(np.lib.mixins.NDArrayOperatorsMixin):
+    """Every cell that is not stored holds the `background`, which broadcasts along the rows or along the columns."""
+
+    ndim = 2
+
+    def __init__(self, pattern: _Pattern, data: np.ndarray, background: Any = 0.0) -> None:
+        self.pattern, self.data, self.background = pattern, data, background
+        self.shape, self.dtype, self.size = pattern.shape, data.dtype, pattern.shape[0] * pattern.shape[1]
+
+    @classmethod
+    def of(cls, matrix: Any) -> "SparseRows":
+        rows = matrix.reshape(1, -1).tocsr() if matrix.ndim == 1 else matrix.tocsr()
+        if not rows.has_canonical_format:
+            (rows := rows.copy()).sum_duplicates()
+        return cls(_Pattern(rows.indices, rows.indptr, rows.shape[1]), rows.data)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        pattern = self.pattern
+        if isinstance(key, int | np.integer):
+            return np.asarray(self[key : key + 1 or None])[0]
+        if isinstance(key, tuple) or key is None or np.ndim(self.background) > 1:
+            return self[key[0]][key[1]] if isinstance(key, tuple) and np.isscalar(key[0]) else np.asarray(self)[key]
+        if isinstance(key, slice) and key.step is None:
+            start, stop, _ = key.indices(len(self))
+            ends = pattern.indptr[start : stop + 1]
+            cells = slice(ends[0], ends[-1])
+            own = _Pattern(pattern.indices[cells], ends - ends[0], self.shape[1])
+            return SparseRows(own, self.data[cells], self.background)
+        picked = pattern.matrix(self.data)[key]
+        return SparseRows(_Pattern(picked.indices, picked.indptr, self.shape[1]), picked.data, self.background)
+
+    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+        require(
+            self.size <= MOST_MADE_DENSE,
+            "This needs every entry of the sparse matrix, as the formula is not linear in them. Use fewer columns, "
+            "or pass .toarray().",
+        )
+        dense = np.full(self.shape, self.background, self.dtype)
+        dense[np.repeat(np.arange(len(self)), self.pattern.counts), self.pattern.indices] = self.data
+        return dense
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)
+
+    def astype(self, kind: Any, copy: bool = True) -> "SparseRows":
+        return SparseRows(self.pattern, self.data.astype(kind, copy=copy), self.background)
+
+    def copy(self) -> "SparseRows":
+        own = _Pattern(self.pattern.indices.copy(), self.pattern.indptr.copy(), self.shape[1])
+        return SparseRows(own, self.data.copy(), self.background)
+
+    def reshape(self, *shape: int) -> Any:
+        return self if shape == (len(self), -1) else np.asarray(self).reshape(*shape)
+
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return self.data, self.pattern.indices, self.pattern.indptr
+
+    def as_csr(self) -> Any:
+        return sparse.csr_array(np.asarray(self)) if np.any(self.background) else self.pattern.matrix(self.data)
+
+    @property
+    def terms_in_a_row(self) -> int:
+        """The most that are not zero."""
+        return self.shape[1] if np.any(self.background) else int(self.pattern.counts.max())
+
+    def values(self) -> list[np.ndarray]:
+        """Arrays that between them hold every value, and perhaps a background that no cell shows."""
+        parts = [self.data, np.ravel(self.background)[: None if len(self.data) < self.size else 0]]
+        return [part for part in parts if len(part)]
+
+    def all(self, axis: int | None = None) -> Any:
+        failures = (~self).astype(float).sum(axis=-1)
+        return failures == 0 if axis else not failures.any()
+
+    def any(self) -> bool:
+        return bool(self.astype(float).sum(axis=-1).any())
+
+    def sum(self, axis: int) -> np.ndarray:
+        assert axis in (1, -1)
+        pattern, background, totals = self.pattern, np.asarray(self.background, float), np.zeros(len(self))
+        by_column = background.size > 1 and background.shape[-1] > 1
+        if by_column and not abs(background).sum() < _WORST_BACKGROUND:  # Taking the stored cells out would cancel.
+            step = max(MOST_MADE_DENSE // 16 // self.shape[1], 1)
+            return np.concatenate([np.asarray(self[k : k + step]).sum(axis=1) for k in range(0, len(self), step)])
+        data = self.data - pattern.stored(background) if by_column else self.data
+        filled = np.flatnonzero(pattern.counts)
+        totals[filled] = np.add.reduceat(data, pattern.indptr[filled], dtype=float)
+        if by_column:
+            return totals + background.sum()
+        absent = self.shape[1] - pattern.counts
+        return totals + np.where(absent > 0, absent * background.ravel(), 0.0)
+
+    def _weighed(self, weights: np.ndarray) -> np.ndarray:
+        """weights @ self."""
+        pattern, background = self.pattern, self.background
+        if np.ndim(background) > 1 and np.any(background):
+            return weights @ np.asarray(self)
+        totals = (pattern.matrix(self.data).T @ weights.T).T
+        if np.any(background):
+            absent = weights.sum(axis=-1, keepdims=True) - (pattern.matrix(np.ones(len(self.data))).T @ weights.T).T
+            totals = totals + np.where(absent == 0, 0.0, absent * background)
+        return totals
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(hasattr(type(own), "applied") for own in inputs):
+            return NotImplemented
+        if method == "reduce" and ufunc in (np.minimum, np.maximum) and options.get("axis", 0) is None:
+            return ufunc.reduce([ufunc.reduce(part) for part in self.values()])
+        if ufunc is np.matmul and isinstance(inputs[0], np.ndarray):
+            return self._weighed(inputs[0])
+        if ufunc is np.matmul and isinstance(inputs[1], np.ndarray):
+            return self.as_csr() @ inputs[1]
+        if method != "__call__" or ufunc.signature:
+            return getattr(ufunc, method)(*map(_dense, inputs), **options)
+        return self._entrywise(_log_gammas if ufunc is special.gammaln else ufunc, inputs)
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, options: Any) -> Any:
+        if any(hasattr(kind, "applied") for kind in types):
+            return NotImplemented
+        if function is np.where and len(args) == 3:
+            return self._entrywise(function, args)
+        if function in (np.ndim, np.shape, np.size, np.result_type):
+            return function(np.broadcast_to(np.zeros((), self.dtype), self.shape))
+        if function is np.sum and options == {"axis": -1}:
+            return self.sum(-1)
+        if function is np.concatenate and all(isinstance(part, SparseRows) for part in args[0]):
+            return SparseRows.of(sparse.vstack([part.as_csr() for part in args[0]]))
+        return function(*map(_dense, args), **options)
+
+    def _entrywise(self, function: Callable[..., Any], inputs: Any) -> Any:
+        backgrounds = [own.background if isinstance(own, SparseRows) else own for own in inputs]
+        shape = np.broadcast_shapes(*map(np.shape, backgrounds))
+        is_alike = all(own.pattern is self.pattern for own in inputs if isinstance(own, SparseRows))
+        if not is_alike or shape not in ((), (1,), self.shape[1:], (1, 1), (len(self), 1)):
+            return function(*map(_dense, inputs))
+        data = function(*(own.data if isinstance(own, SparseRows) else self.pattern.stored(own) for own in inputs))
+        background = np.asarray(function(*backgrounds))
+        is_uniform = background.size and (background == background.flat[0]).all()
+        return SparseRows(self.pattern, data, background.flat[0] if is_uniform else background)
+
+
+def _dense(operand: Any) -> Any:
+    if isinstance(operand, list | tuple):
+        return type(operand)(map(_dense, operand))
+    return np.asarray(operand) if isinstance(operand, SparseRows) else operand
+
+
+def _log_gammas(values: Any) -> Any:
+    """Stored cells are mostly small counts, for which a look-up is several times faster."""
+    is_narrow = np.size(values) > 1000 and 0 < values.min() <= (top := values.max()) < len(values) / 8
+    if is_narrow and ((whole := values.astype(np.intp)) == values).all():
+        return special.gammaln(np.arange(top + 1)).take(whole)
+    return special.gammaln(values)

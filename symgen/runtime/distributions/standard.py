@@ -1,0 +1,99 @@
+"""One observed number as a monotone function of a standard variable, where an integral identity gives it so."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from symgen.runtime.distributions.scalar import LOGIT_REACH, logit_of
+from symgen.runtime.numerics.interpolation import Interpolant
+from symgen.runtime.ranges import Range
+
+_POINTS_WORTH_A_TABLE = 4000
+
+
+class StandardForm(NamedTuple):
+    method: str
+    """The method of NumPy's generator that draws the standard variable."""
+    shapes: tuple[Any, ...]
+    rising: bool
+    standardised: Callable[[Any], Any]
+    restored: Callable[[Any], Any]
+
+
+_TAILS: dict[str, tuple[Callable[..., Any], ...]] = {
+    "uniform": (lambda s: s, lambda s: 1 - s, lambda p: p, lambda p: 1 - p),
+    "standard_normal": (special.ndtr, lambda s: special.ndtr(-s), special.ndtri, lambda p: -special.ndtri(p)),
+    "standard_exponential": (
+        lambda s: -np.expm1(-s),
+        lambda s: np.exp(-s),
+        lambda p: -np.log1p(-p),
+        lambda p: -np.log(p),
+    ),
+    "standard_gamma": (special.gammainc, special.gammaincc, special.gammaincinv, special.gammainccinv),
+    "beta": (special.betainc, special.betaincc, special.betaincinv, special.betainccinv),
+}
+"""The mass below a value and above it, and the inverses of those two."""
+
+
+class ClosedDistribution:
+    """Values broadcast against the rows of covariates, along their last axis."""
+
+    def __init__(self, form: StandardForm, allowed: Range) -> None:
+        self._form, self._low, self._high = form, allowed.low, allowed.high
+        below, above, from_below, from_above = _TAILS[form.method]
+        self._mass = below if form.rising else above
+        self._from_below, self._from_above = (from_below, from_above) if form.rising else (from_above, from_below)
+
+    def keeps_digits(self) -> bool:
+        """Whether the two maps undo each other, which fails where floats overflow or cannot tell values apart."""
+        form = self._form
+        standard = self._from_below(*form.shapes, np.array([[0.1], [0.9]]))
+        return bool((abs(form.standardised(form.restored(standard)) - standard) < 1e-7 * abs(standard)).all())
+
+    def cdf(self, points: np.ndarray) -> np.ndarray:
+        standard = self._form.standardised(np.minimum(np.maximum(points, self._low), self._high))
+        if self._is_tabulated(points):
+            levels = np.exp(np.minimum(self._log_masses(np.log(standard).ravel()), 0)).reshape(standard.shape)
+        else:
+            levels = self._mass(*self._form.shapes, standard)
+        return _with_ends(levels, points <= self._low, 0.0, points >= self._high, 1.0)
+
+    def quantile(self, levels: np.ndarray) -> np.ndarray:
+        if self._is_tabulated(levels):
+            standard = np.exp(self._log_quantiles(logit_of(levels.ravel()))).reshape(levels.shape)
+        else:
+            standard = self._from_below(*self._form.shapes, levels)
+        return _with_ends(self._inside(standard), levels == 0, self._low, levels == 1, self._high)
+
+    def draws(self, count: int, random: np.random.Generator) -> np.ndarray:
+        return self._inside(getattr(random, self._form.method)(*self._form.shapes, size=count))
+
+    def _inside(self, standard: np.ndarray) -> np.ndarray:
+        """Never an end of the support, which may be open."""
+        low, high = self._low, self._high
+        return np.clip(self._form.restored(standard), np.nextafter(low, high), np.nextafter(high, low))
+
+    def _is_tabulated(self, values: np.ndarray) -> bool:
+        """SciPy finds the incomplete gamma and beta functions and their inverses by iteration."""
+        shapes = self._form.shapes
+        return bool(shapes) and values.size >= _POINTS_WORTH_A_TABLE and not any(map(np.ndim, shapes))
+
+    def _at_logits(self, logits: np.ndarray) -> np.ndarray:
+        shapes, tail = self._form.shapes, special.expit(-abs(logits))
+        return np.log(np.where(logits < 0, self._from_below(*shapes, tail), self._from_above(*shapes, tail)))
+
+    @cached_property
+    def _log_quantiles(self) -> Interpolant:
+        return Interpolant(self._at_logits, -LOGIT_REACH, LOGIT_REACH, 0.1)
+
+    @cached_property
+    def _log_masses(self) -> Interpolant:
+        low, high = np.sort(self._at_logits(np.array([-LOGIT_REACH, LOGIT_REACH])))
+        return Interpolant(lambda u: np.log(self._mass(*self._form.shapes, np.exp(u))), max(low, high - 20), high)
+
+
+def _with_ends(values: np.ndarray, is_low: np.ndarray, low: Any, is_high: np.ndarray, high: Any) -> np.ndarray:
+    return np.where(is_low, low, np.where(is_high, high, values)) if (is_low | is_high).any() else values
