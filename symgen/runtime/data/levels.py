@@ -50,7 +50,7 @@ def in_own_levels(values: Any) -> Levelled | None:
         own = getattr(values, "array", values)
         codes, levels = (own.codes, own.categories) if kind.__name__ == "CategoricalDtype" else own.factorize()
         levels = np.asarray(levels)
-        return Levelled(codes, np.append(levels.astype(object), None) if codes.min() < 0 else levels)
+        return Levelled(codes, np.array([*levels, None], object) if codes.min() < 0 else levels)
     if kind.__module__.startswith("polars.") and kind.__name__ in ("String", "Categorical", "Enum"):
         text = values if kind.__name__ == "Enum" else values.cast(str)
         if len(text) >= _LEAST_LEVELLED and not text.null_count():
@@ -67,7 +67,7 @@ def in_levels(labels: np.ndarray) -> Any:
     if flat.dtype.kind == "O":
         codes, levels = _of_objects(flat)
     else:
-        words = flat.view(np.uint32 if flat.itemsize % 4 == 0 else np.uint8).reshape(len(flat), -1)
+        words: Any = flat.view(np.uint32 if flat.itemsize % 4 == 0 else np.uint8).reshape(len(flat), -1)
         codes, places = _of_keys(np.einsum("ij,j->i", words, np.cumprod(np.full(words.shape[1], _GOLDEN))))
         if not (words[places].take(codes, axis=0) == words).all():  # Two labels have one key.
             return labels

@@ -31,7 +31,8 @@ class DifferencedSurface(Surface):
     ) -> None:
         super().__init__(loglik, self._derivatives, ranges, rows, False, domain)
         self._gradient, self._noise, self._widths = gradient, noise, np.ones(len(ranges))
-        self._exact, self._last = exact, (None, b"", 0.0)
+        self._exact = exact
+        self._last: tuple[Rows | None, bytes, float] = None, b"", 0.0
 
     def loglik(self, point: np.ndarray) -> float:
         self._last = self.rows, point.tobytes(), (loglik := super().loglik(point))
