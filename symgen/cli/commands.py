@@ -37,7 +37,7 @@ sheet_outputs = click.option(
     "outputs",
     type=FILE,
     multiple=True,
-    help="Write the sheet as .pdf, .tex or .md. Repeatable.",
+    help="Write the sheet as .pdf, .html, .tex or .md. Repeatable.",
 )
 
 

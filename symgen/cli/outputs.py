@@ -7,7 +7,7 @@ from typing import Any
 from symgen.files import refuse_inputs
 from symgen.runtime.errors import SymgenError, listed
 
-SHEET_SUFFIXES = (".pdf", ".tex", ".md")
+SHEET_SUFFIXES = (".pdf", ".html", ".tex", ".md")
 
 
 def as_text(cell: Any) -> Any:

@@ -31,7 +31,7 @@ def refuse_foreign(contents: Mapping[Path, bytes]) -> None:
 
 
 def _with_stamp(content: bytes, suffix: str) -> bytes:
-    stamp = (b"<!-- %s -->\n" if suffix == ".md" else b"%% %s\n") % (_WORDS + _checksum(content))
+    stamp = (b"<!-- %s -->\n" if suffix in (".md", ".html") else b"%% %s\n") % (_WORDS + _checksum(content))
     # In a PDF, it goes after everything that an offset points to.
     place = content.rindex(b"startxref") if suffix == ".pdf" else len(content)
     return content[:place] + stamp + content[place:]

@@ -51,13 +51,17 @@ class Derivation:
         """Sheet options that every output of this derivation starts from, such as its remarks or data."""
 
     def save(self, path: str | PathLike[str], **options: Any) -> Path:
-        """Write the sheet as .pdf, .tex or .md. With `data=`, it ends with the fit and a figure."""
+        """Write the sheet as .pdf, .html, .tex or .md. With `data=`, it ends with the fit and a figure."""
         sheet, options = self.sheet(options)
         return sheets.save(sheet, path, **options)
 
     def latex(self, **options: Any) -> str:
         sheet, options = self.sheet(options)
         return sheets.latex(sheet, **options)
+
+    def html(self, **options: Any) -> str:
+        sheet, options = self.sheet(options)
+        return sheets.html(sheet, **options)
 
     def markdown(self, **options: Any) -> str:
         sheet, options = self.sheet(options)

@@ -1,7 +1,7 @@
-"""Derivation sheets, as PDF, LaTeX, Markdown and terminal text."""
+"""Derivation sheets, as PDF, LaTeX, HTML, Markdown and terminal text."""
 
 from symgen.sheets.options import Options
 from symgen.sheets.saving import save
-from symgen.sheets.strings import formula, latex, markdown, text
+from symgen.sheets.strings import formula, html, latex, markdown, text
 
-__all__ = ["Options", "formula", "latex", "markdown", "save", "text"]
+__all__ = ["Options", "formula", "html", "latex", "markdown", "save", "text"]

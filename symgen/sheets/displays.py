@@ -54,6 +54,8 @@ class Display:
     rows: tuple[DisplayRow, ...]
     overflows: bool
     """Whether something unbreakable is too wide, so that the display has to be set smaller."""
+    equations: tuple[Equation, ...]
+    """What the rows were arranged from."""
 
 
 def arrange(equations: Sequence[Equation], ruler: Ruler) -> list[Display]:
@@ -61,12 +63,12 @@ def arrange(equations: Sequence[Equation], ruler: Ruler) -> list[Display]:
     left = max((ruler.formula(equation.left) for equation in equations if equation.links), default=0.0)
     right = max(ruler.formula(link) for equation in equations for link in equation.links or [equation.left])
     if left + right <= ruler.width or left <= 0.35 * ruler.width:
-        return [_noted([_aligned(equation, ruler.narrowed(left)) for equation in equations], ruler)]
+        return [_noted([_aligned(equation, ruler.narrowed(left)) for equation in equations], equations, ruler)]
     starts = [place for place, equation in enumerate(equations) if place and equation.left != NOTHING]
     if starts:
         spans = zip([0, *starts], [*starts, len(equations)], strict=True)
         return [display for start, end in spans for display in arrange(equations[start:end], ruler)]
-    return [_noted([_stacked(equation, ruler) for equation in equations], ruler)]
+    return [_noted([_stacked(equation, ruler) for equation in equations], equations, ruler)]
 
 
 def break_inline(runs: Runs, ruler: Ruler) -> Runs:
@@ -108,7 +110,7 @@ def _lines(node: Node, ruler: Ruler) -> list[Node]:
     return break_lines(node, ruler.width - 2 * ruler.indent, ruler.formula)
 
 
-def _noted(groups: list[list[DisplayRow]], ruler: Ruler) -> Display:
+def _noted(groups: list[list[DisplayRow]], equations: Sequence[Equation], ruler: Ruler) -> Display:
     """Leave the notes in a column on the right if all fit there, and otherwise move each under its line."""
     rows = [entry for group in groups for entry in group]
     room = ruler.width - max(ruler.formula(entry.left) for entry in rows)
@@ -117,7 +119,7 @@ def _noted(groups: list[list[DisplayRow]], ruler: Ruler) -> Display:
     if used + 2 * ruler.indent + notes > room:
         rows = [new for old in rows for new in (replace(old, note=()), *_note_rows(old.note, room, ruler))]
         used = max(used, *(ruler.indent + ruler.note_scale * ruler.runs(entry.note) for entry in rows))
-    return Display(tuple(rows), overflows=used > room)
+    return Display(tuple(rows), used > room, tuple(equations))
 
 
 def _note_rows(note: Runs, room: float, ruler: Ruler) -> list[DisplayRow]:

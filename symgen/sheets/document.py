@@ -67,7 +67,7 @@ def render(content: Sheet | Collection, page: Page, options: Options, place: Pla
     def sections(member: DocumentPart, heading: str, level: int) -> Iterator[Section]:
         blocks = _Blocks(Notation(member.content.vocabulary, member.options), page, place, options.numbered)
         remarks = [blocks.write(Step("", "remark", paragraph)) for paragraph in _paragraphs(member.options.remarks)]
-        yield Section(words(heading), remarks, level)
+        yield Section(words(heading), page.paginated(remarks), level)
         if isinstance(member.content, Collection):
             for part in member.content.parts:
                 yield from sections(part, part.title, level + 1)
@@ -75,7 +75,7 @@ def render(content: Sheet | Collection, page: Page, options: Options, place: Pla
         detail = Detail[member.options.detail.upper()]
         shown = [block for block in member.content.blocks if not isinstance(block, Step) or block.detail <= detail]
         for name, group in groupby(shown, lambda block: block.section):
-            if written := [*filter(None, map(blocks.write, group))]:
+            if written := page.paginated([*filter(None, map(blocks.write, group))]):
                 yield Section(blocks.heading(name) if isinstance(name, Heading) else words(name), written, deepest)
 
     context = {
@@ -88,7 +88,7 @@ def render(content: Sheet | Collection, page: Page, options: Options, place: Pla
         "booklet": is_booklet,
         "sections": [section for section in sections(document, "", 0) if section.heading or section.blocks],
     }
-    return _fill(page.template, options, context).strip() + "\n"
+    return _fill(page.template, options, context | page.context()).strip() + "\n"
 
 
 def _paragraphs(remarks: str | Sequence[str | sp.Basic]) -> list[Prose]:

@@ -1,5 +1,6 @@
 """A plot or a diagram as an image."""
 
+import base64
 import io
 import math
 import warnings
@@ -69,6 +70,7 @@ def _fonts_for(text: str) -> tuple[list[str], dict[int, str]]:
 
 
 def draw(picture: Picture, image_format: str) -> bytes:
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     figure, image = Figure(figsize=INCHES), io.BytesIO()
@@ -79,7 +81,7 @@ def draw(picture: Picture, image_format: str) -> bytes:
     else:
         families, code_points = _fonts_for(tidy(picture.text))
         picture.draw(figure, INCHES[0], lambda text: tidy(text).translate(code_points), families)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), rc_context({"svg.hashsalt": "symgen"}):
         warnings.filterwarnings("ignore", "constrained_layout not applied")  # A very long label is cut off instead.
         figure.savefig(image, format=image_format, dpi=150, metadata=METADATA[image_format])
     return image.getvalue()
@@ -101,6 +103,12 @@ def _draw_images(figure: Any, vectors: Any) -> None:
         axes.set(xticks=[], yticks=[], visible=tile is not None)
         if tile is not None:
             axes.imshow(tile, interpolation="nearest", aspect="equal" if len(tiles) > 1 else "auto", **looks)
+
+
+def embedded(picture: Picture, image_format: str = "svg") -> str:
+    """As an address that holds the image itself."""
+    kind = "svg+xml" if image_format == "svg" else image_format
+    return f"data:image/{kind};base64,{base64.b64encode(draw(picture, image_format)).decode()}"
 
 
 def _draw_plot(figure: Any, plot: Plot) -> None:

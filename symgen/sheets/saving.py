@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ from symgen.record.sheet import Sheet
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.document import Collection, render
 from symgen.sheets.engines import run_pdflatex, run_typst
-from symgen.sheets.figures import Picture, draw
+from symgen.sheets.figures import Picture, draw, embedded
 from symgen.sheets.options import Options, read_options
+from symgen.sheets.writers.html_page import HtmlPage, Link
 from symgen.sheets.writers.latex_page import LatexPage
 from symgen.sheets.writers.markdown_page import MarkdownPage
 from symgen.sheets.writers.typst_page import TypstPage
@@ -34,10 +36,10 @@ class _Figures:
 
 
 def save(sheet: Sheet, path: str | os.PathLike[str], **options: Any) -> Path:
-    """Write the sheet as .pdf, .tex or .md. Beside the last two, each figure is a file of its own."""
+    """Write the sheet as .pdf, .html, .tex or .md. Beside the last two, each figure is a file of its own."""
     chosen, target = read_options(options), Path(path).expanduser()
-    if target.suffix.lower() not in (".pdf", ".tex", ".md"):
-        raise SymgenError(f"The name {target} does not say which format to write. End it in .pdf, .tex or .md.")
+    if target.suffix.lower() not in (".pdf", ".html", ".tex", ".md"):
+        raise SymgenError(f"The name {target} does not say which format to write. End it in .pdf, .html, .tex or .md.")
     if not target.parent.is_dir():
         raise SymgenError(f"The folder {target.parent} does not exist. Create it, or save somewhere else.")
     with together() as contents:
@@ -45,13 +47,17 @@ def save(sheet: Sheet, path: str | os.PathLike[str], **options: Any) -> Path:
     return target
 
 
-def files_of(content: Sheet | Collection, options: Options, target: Path) -> dict[Path, bytes]:
-    """The content of the target, after that of the figures that go beside it."""
+def files_of(
+    content: Sheet | Collection, options: Options, target: Path, links: Sequence[Link] = ()
+) -> dict[Path, bytes]:
+    """The content of the target, after that of the figures that go beside it. A web page has the links."""
     if target.is_dir():
         raise SymgenError(f"{target} is a folder. Give the sheet another name.")
     suffix = target.suffix.lower()
     if suffix == ".pdf":
         return {target: _pdf(content, options)}
+    if suffix == ".html":
+        return {target: render(content, HtmlPage(links), options, embedded).encode()}
     figures = _Figures(target.stem, "pdf" if suffix == ".tex" else "png")
     source = render(content, LatexPage() if suffix == ".tex" else MarkdownPage(), options, figures.place)
     return {target.with_name(name): image for name, image in figures.images.items()} | {target: source.encode()}

@@ -1,6 +1,5 @@
 """A sheet, or one formula, as a string."""
 
-import base64
 from typing import Any, Literal
 
 import sympy as sp
@@ -9,10 +8,11 @@ from symgen.record.sheet import Sheet, Vocabulary
 from symgen.record.steps import Line, Prose
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.document import render
-from symgen.sheets.figures import Picture, draw
+from symgen.sheets.figures import embedded
 from symgen.sheets.notation import Notation
 from symgen.sheets.options import read_options
 from symgen.sheets.writers import text_math
+from symgen.sheets.writers.html_page import HtmlPage
 from symgen.sheets.writers.latex_math import LatexMath
 from symgen.sheets.writers.latex_page import LatexPage
 from symgen.sheets.writers.markdown_page import MarkdownPage
@@ -26,7 +26,12 @@ def latex(sheet: Sheet, **options: Any) -> str:
 
 def markdown(sheet: Sheet, **options: Any) -> str:
     """Markdown with its figures embedded, as a notebook wants it."""
-    return render(sheet, MarkdownPage(), read_options(options), _embedded)
+    return render(sheet, MarkdownPage(), read_options(options), lambda picture: embedded(picture, "png"))
+
+
+def html(sheet: Sheet, **options: Any) -> str:
+    """One page with MathML, which carries its figures and its font."""
+    return render(sheet, HtmlPage(), read_options(options), embedded)
 
 
 def text(sheet: Sheet, **options: Any) -> str:
@@ -48,7 +53,3 @@ def formula(
 def prose_text(prose: Prose, vocabulary: Vocabulary, **options: Any) -> str:
     """Words with their formulas, on one line of Unicode text."""
     return TextPage().prose(Notation(vocabulary, read_options(options)).prose(prose))
-
-
-def _embedded(picture: Picture) -> str:
-    return "data:image/png;base64," + base64.b64encode(draw(picture, "png")).decode()

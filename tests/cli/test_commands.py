@@ -102,7 +102,7 @@ def test_a_broken_model_file_is_located(symgen, write, source, message):
         ("derive normal --fix sigma=1,5", "one number"),
         ("derive normal --fix sigma=-1", "Cannot fix sigma"),
         ("derive normal --fix tau=1", "mu and sigma"),
-        ("derive normal -o a.tex -o a.docx", ".pdf, .tex or .md"),
+        ("derive normal -o a.tex -o a.docx", ".pdf, .html, .tex or .md"),
         ("compile normal -o absent/a.py", "folder absent does not exist"),
     ],
 )

@@ -112,7 +112,7 @@ def test_a_letter_that_no_font_has_is_drawn_as_its_code_point():
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("sheet.docx", {}, r"\.pdf, \.tex or \.md"),
+        ("sheet.docx", {}, r"\.pdf, \.html, \.tex or \.md"),
         ("missing/sheet.tex", {}, "missing does not exist"),
         ("sheet.pdf", {"fragment": True}, "Save it as .tex"),
     ],

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 from symgen.sheets.displays import Display, Ruler
 from symgen.sheets.tree import Infix, Node, Runs, items_of
@@ -20,6 +21,14 @@ class Page(ABC):
     ruler = PAPER
     number_width = 0.0
     """The room for an equation's number, where the output has them."""
+
+    def context(self) -> dict[str, Any]:
+        """What its template receives, beside the document."""
+        return {}
+
+    def paginated(self, blocks: list[str]) -> list[str]:
+        """The blocks of one section, as its template takes them."""
+        return blocks
 
     def prepare(self, node: Node) -> Node:
         """The formula as this output shows it, before lines are broken."""
