@@ -176,22 +176,24 @@ def fit(
 @click.option(
     "--format",
     "formats",
-    type=click.Choice(["pdf", "tex", "md"]),
+    type=click.Choice(["pdf", "tex", "md", "html"]),
     multiple=True,
     default=["pdf", "tex"],
     help="What to write. Repeatable. [default: pdf and tex]",
 )
 @click.option("--only", metavar="NAME", multiple=True, help="Build this model file, and no booklet. Repeatable.")
+@click.option("--slides", is_flag=True, help="Write NAME-slides for each file, and no booklet.")
 @click.option("--force", is_flag=True, help="Also replace files that build did not write, or that were edited.")
-def build(folder: Path, output: Path | None, formats: tuple[str, ...], only: tuple[str, ...], force: bool) -> None:
+def build(folder: Path, output: Path | None, formats: tuple[str, ...], only: tuple[str, ...], **flags: bool) -> None:
     """Write the sheet of every model file in a folder, and one booklet.
 
     The files are Python and are run, in the order of their names. FOLDER/course.toml gives the title and the
-    defaults. A broken file is reported, the rest are built, and the exit status is 1.
+    defaults. A broken file is reported, the rest are built, and the exit status is 1. As HTML, the sheets are
+    linked, and index.html takes the booklet's place.
     """
     from symgen.cli.course import build_course
 
-    build_course(folder, output or folder, [f".{name}" for name in formats], only, force)
+    build_course(folder, output or folder, [f".{name}" for name in formats], only, **flags)
 
 
 @main.command("compile", epilog=MODEL_HELP)

@@ -1,8 +1,9 @@
-"""A folder of model files, as sheets and one booklet."""
+"""A folder of model files, as sheets and one booklet, or as a site."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +12,45 @@ from symgen.cli.models import derived
 from symgen.cli.options import Request
 from symgen.cli.reporting import message_of, note
 from symgen.cli.stamps import ForeignFile, refuse_foreign, stamped
+from symgen.derive.derivation import Derivation
 from symgen.files import together
 from symgen.model.spelling import suggestion
 from symgen.runtime.errors import SymgenError, listed
 from symgen.sheets.document import Collection, DocumentPart
-from symgen.sheets.options import Options, read_options
+from symgen.sheets.options import read_options, suited
 from symgen.sheets.saving import files_of
+from symgen.sheets.site import INDEX, entry_of, links_around
+from symgen.sheets.writers.html_page import HtmlPage
 
 BOOKLET = "booklet"
 
 
-def build_course(folder: Path, output: Path, suffixes: Sequence[str], only: Sequence[str], force: bool) -> None:
-    course, paths = read_course(folder), _model_files(folder, only)
-    output.mkdir(parents=True, exist_ok=True)
-    chapters, broken, kept = [], [], []
+@dataclass(frozen=True)
+class Chapter:
+    """A model file's sheet."""
 
-    def write(part: DocumentPart, stem: str) -> None:
+    stem: str
+    part: DocumentPart
+    derivations: Sequence[tuple[Derivation, DocumentPart]]
+
+
+def build_course(
+    folder: Path, output: Path, suffixes: Sequence[str], only: Sequence[str], force: bool, slides: bool
+) -> None:
+    if slides and not {*suffixes} <= {".pdf", ".tex"}:
+        raise SymgenError("Slides are written as pdf or tex. Leave out the other formats, or --slides.")
+    course, paths = read_course(folder), model_files(folder, only)
+    output.mkdir(parents=True, exist_ok=True)
+    broken: list[str] = []
+    kept: list[str] = []
+
+    def write(part: DocumentPart, stem: str, suffixes: Iterable[str], page: HtmlPage) -> None:
         """All its formats, or none."""
         targets = [output / f"{stem}{suffix}" for suffix in dict.fromkeys(suffixes)]
         try:
             with together() as contents:
                 for target in targets:
-                    contents |= files_of(part.content, _suited(part.options, target.suffix), target)
+                    contents |= files_of(part.content, suited(part.options, target.suffix), target, page)
                 if not force:
                     refuse_foreign(contents)
                 contents |= stamped(contents)
@@ -41,18 +59,23 @@ def build_course(folder: Path, output: Path, suffixes: Sequence[str], only: Sequ
             note(f"Error: {error}")
             kept.append(stem)
 
-    for path in paths:
-        try:
-            if chapter := _chapter(path, course):
-                write(chapter, path.stem)
-                chapters.append(chapter)
-        except Exception as error:
-            message = message_of(error)
-            note(f"Error: {message}" if message.startswith(str(path)) else f"Error: {path}: {message}")
-            broken.append(path.name)
-    if chapters and not only:
-        booklet = Collection(_title_of(folder.resolve().name), tuple(chapters), is_booklet=True)
-        write(DocumentPart(booklet, read_options({"numbered": True, **course, "fragment": False})), BOOKLET)
+    reserved = [BOOKLET, INDEX] if ".html" in suffixes else [BOOKLET]
+    found, chapters = chapters_of(paths, course, broken, reserved), []
+    stems = {chapter.stem for chapter in found}
+    pages = [p.stem for p in model_files(folder, ()) if p.stem in stems or (output / f"{p.stem}.html").is_file()]
+    for chapter in found:
+        with _reported(folder / f"{chapter.stem}.py", broken):
+            part = replace(chapter.part, options=replace(chapter.part.options, slides=True)) if slides else chapter.part
+            stem = f"{chapter.stem}-slides" if slides else chapter.stem
+            write(part, stem, suffixes, HtmlPage(links_around(chapter.stem, pages)))
+            chapters.append(chapter)
+    if chapters and not (only or slides):
+        whole, parts = whole_of(folder, course), tuple(chapter.part for chapter in chapters)
+        if paper := [suffix for suffix in suffixes if suffix != ".html"]:
+            booklet = Collection(whole.title, parts, is_booklet=True)
+            write(replace(whole, content=booklet), BOOKLET, paper, HtmlPage())
+        if ".html" in suffixes:
+            write(whole, INDEX, [".html"], HtmlPage(contents=[entry_of(own.stem, own.part) for own in chapters]))
     if broken:
         raise SymgenError(f"Built {len(chapters)} of {len(chapters) + len(broken)} files. Mend {listed(broken)}.")
     if kept:
@@ -61,7 +84,40 @@ def build_course(folder: Path, output: Path, suffixes: Sequence[str], only: Sequ
         raise SymgenError(f"{folder} has no model file. Add a .py file that defines a Family or a Derivation.")
 
 
-def _model_files(folder: Path, only: Sequence[str]) -> list[Path]:
+def whole_of(folder: Path, course: Mapping[str, Any]) -> DocumentPart:
+    """The course's title and options, without its chapters."""
+    options = read_options({"numbered": True, **course, "fragment": False})
+    return DocumentPart(Collection(_title_of(folder.resolve().name), ()), options)
+
+
+def chapters_of(
+    paths: Iterable[Path], course: Mapping[str, Any], broken: list[str], reserved: Sequence[str]
+) -> list[Chapter]:
+    """A file that fails is reported, and its name is added to `broken`."""
+    chapters = []
+    for path in paths:
+        with _reported(path, broken):
+            file = ModelFile(path, course)
+            if not file.parts:
+                note(f"Note: skipped {path}, which defines no Family or Derivation.")
+            elif path.stem.casefold() in reserved:
+                raise SymgenError(f"Its sheet would have the {path.stem.casefold()}'s name. Rename the file.")
+            else:
+                chapters.append(chapter_of(file))
+    return chapters
+
+
+@contextmanager
+def _reported(path: Path, broken: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        message = message_of(error)
+        note(f"Error: {message}" if message.startswith(str(path)) else f"Error: {path}: {message}")
+        broken.append(path.name)
+
+
+def model_files(folder: Path, only: Sequence[str]) -> list[Path]:
     """With 2_b before 10_a."""
 
     def order(path: Path) -> list[Any]:
@@ -75,24 +131,18 @@ def _model_files(folder: Path, only: Sequence[str]) -> list[Path]:
     return sorted({found[name]: None for name in wanted or found}, key=order)
 
 
-def _chapter(path: Path, course: Mapping[str, Any]) -> DocumentPart | None:
-    file = ModelFile(path, course)
-    if not file.parts:
-        note(f"Note: skipped {path}, which defines no Family or Derivation.")
-        return None
-    if path.stem.casefold() == BOOKLET:
-        raise SymgenError("Its sheet would have the booklet's name. Rename the file.")
-    parts = [_part(file, name) for name in file.parts]
-    if len(parts) == 1:
-        return parts[0]
-    return DocumentPart(Collection(_title_of(path.stem), tuple(parts)), read_options(file.options))
+def chapter_of(file: ModelFile) -> Chapter:
+    derivations, stem = [_part(file, name) for name in file.parts], file.path.stem
+    parts = tuple(part for _, part in derivations)
+    whole = DocumentPart(Collection(_title_of(stem), parts), read_options(file.options)) if parts[1:] else parts[0]
+    return Chapter(stem, whole, derivations)
 
 
-def _part(file: ModelFile, name: str) -> DocumentPart:
+def _part(file: ModelFile, name: str) -> tuple[Derivation, DocumentPart]:
     try:
         derivation = derived(file.models[name], Request(name))
         sheet, options = derivation.sheet(file.options_of(derivation, alone=len(file.parts) == 1))
-        return DocumentPart(sheet, read_options(options))
+        return derivation, DocumentPart(sheet, read_options(options))
     except SymgenError as error:
         raise SymgenError(f"{file.place_of(name)}: {error}") from error
 
@@ -101,11 +151,3 @@ def _title_of(name: str) -> str:
     """21_markov_chains is Markov chains."""
     words = re.sub(r"^\d+[-_. ]+", "", name).replace("_", " ")
     return words[:1].upper() + words[1:]
-
-
-def _suited(options: Options, suffix: str) -> Options:
-    """One set of options serves every format, so each leaves out the template that is in another's markup."""
-    markup = suffix if suffix != ".pdf" else ".tex" if options.engine == "latex" else ".typ"
-    others = {".tex", ".typ", ".md"} - {markup}
-    template = options.template if others.isdisjoint(Path(options.template or "").suffixes) else None
-    return replace(options, template=template, fragment=options.fragment and suffix != ".pdf")

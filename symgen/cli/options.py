@@ -201,8 +201,9 @@ sheet_options = _group(
     _choice("--estimate", "hat", "mle", help="Mark an estimate with a hat or a subscript."),
     display_names,
     click.option("--template", type=EXISTING_FILE, help="Your own Jinja2 template."),
-    click.option("--numbered", is_flag=True, default=None, help="Number the equations, in PDF and LaTeX."),
+    click.option("--numbered", is_flag=True, default=None, help="Number the equations, in PDF, LaTeX and HTML."),
     click.option("--fragment", is_flag=True, default=None, help="Write LaTeX without a preamble, to \\input."),
+    click.option("--slides", is_flag=True, default=None, help="Write 16:9 slides, as PDF or beamer."),
     _choice("--engine", "typst", "latex", help="What typesets a PDF; latex needs pdflatex."),
 )
 

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
 import sympy as sp
@@ -35,6 +36,7 @@ class Options:
     template: str | os.PathLike[str] | None = None
     numbered: bool = False
     fragment: bool = False
+    slides: bool = False
     engine: str = "typst"
 
     def __post_init__(self) -> None:
@@ -42,7 +44,7 @@ class Options:
             self._require(option, getattr(self, option) in choices, listed([*map(repr, choices)], "or"))
         for option in ("title", "subtitle", "author", "date"):
             self._require(option, isinstance(getattr(self, option), str | None), "a string")
-        for option in ("numbered", "fragment"):
+        for option in ("numbered", "fragment", "slides"):
             self._require(option, isinstance(getattr(self, option), bool), "True or False")
         self._require(
             "remarks",
@@ -73,6 +75,15 @@ def read_options(given: Mapping[str, Any]) -> Options:
             hint = suggestion(name, known)
             raise SymgenError(f"A sheet has no option {name!r}.{hint} The options are {listed(known)}.")
     return Options(**given)
+
+
+def suited(options: Options, suffix: str) -> Options:
+    """One set of options serves every format, so each leaves out the template that is in another's markup."""
+    markup = suffix if suffix != ".pdf" else ".tex" if options.engine == "latex" else ".typ"
+    others = {".tex", ".typ", ".md", ".html"} - {markup}
+    template = options.template if others.isdisjoint(Path(options.template or "").suffixes) else None
+    slides = options.slides and suffix in (".pdf", ".tex")
+    return replace(options, template=template, fragment=options.fragment and suffix in (".tex", ".md"), slides=slides)
 
 
 def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,9 @@ from symgen.sheets.document import Collection, render
 from symgen.sheets.engines import run_pdflatex, run_typst
 from symgen.sheets.figures import Picture, draw, embedded
 from symgen.sheets.options import Options, read_options
-from symgen.sheets.writers.html_page import HtmlPage, Link
-from symgen.sheets.writers.latex_page import LatexPage
+from symgen.sheets.writers.html_page import HtmlPage
 from symgen.sheets.writers.markdown_page import MarkdownPage
-from symgen.sheets.writers.typst_page import TypstPage
+from symgen.sheets.writers.slides import latex_page, typst_page
 
 
 @dataclass
@@ -48,18 +46,20 @@ def save(sheet: Sheet, path: str | os.PathLike[str], **options: Any) -> Path:
 
 
 def files_of(
-    content: Sheet | Collection, options: Options, target: Path, links: Sequence[Link] = ()
+    content: Sheet | Collection, options: Options, target: Path, web: HtmlPage | None = None
 ) -> dict[Path, bytes]:
-    """The content of the target, after that of the figures that go beside it. A web page has the links."""
+    """The content of the target, after that of the figures that go beside it. `web` has a site's links."""
     if target.is_dir():
         raise SymgenError(f"{target} is a folder. Give the sheet another name.")
     suffix = target.suffix.lower()
     if suffix == ".pdf":
         return {target: _pdf(content, options)}
+    if options.slides and suffix != ".tex":
+        raise SymgenError(f"Slides are .pdf or .tex, and not {suffix}. Change the name, or leave out slides.")
     if suffix == ".html":
-        return {target: render(content, HtmlPage(links), options, embedded).encode()}
+        return {target: render(content, web or HtmlPage(), options, embedded).encode()}
     figures = _Figures(target.stem, "pdf" if suffix == ".tex" else "png")
-    source = render(content, LatexPage() if suffix == ".tex" else MarkdownPage(), options, figures.place)
+    source = render(content, latex_page(options.slides) if suffix == ".tex" else MarkdownPage(), options, figures.place)
     return {target.with_name(name): image for name, image in figures.images.items()} | {target: source.encode()}
 
 
@@ -68,9 +68,9 @@ def _pdf(content: Sheet | Collection, options: Options) -> bytes:
         raise SymgenError("A fragment is not a whole document, so it makes no PDF. Save it as .tex instead.")
     if options.engine == "latex":
         figures = _Figures("sheet", "pdf")
-        return run_pdflatex(render(content, LatexPage(), options, figures.place), figures.images)
+        return run_pdflatex(render(content, latex_page(options.slides), options, figures.place), figures.images)
     figures = _Figures("sheet", "svg")
     template = None if options.template is None else Path(options.template).expanduser()
     if template and ".tex" in template.suffixes:
         raise SymgenError(f"The template {template} is LaTeX, which Typst cannot set. Add engine='latex'.")
-    return run_typst(render(content, TypstPage(), options, figures.place), figures.images, template)
+    return run_typst(render(content, typst_page(options.slides), options, figures.place), figures.images, template)

@@ -14,14 +14,15 @@ from symgen.sheets.options import read_options
 from symgen.sheets.writers import text_math
 from symgen.sheets.writers.html_page import HtmlPage
 from symgen.sheets.writers.latex_math import LatexMath
-from symgen.sheets.writers.latex_page import LatexPage
 from symgen.sheets.writers.markdown_page import MarkdownPage
+from symgen.sheets.writers.slides import latex_page
 from symgen.sheets.writers.text_page import TextPage
 
 
 def latex(sheet: Sheet, **options: Any) -> str:
     """LaTeX source. Figures need files of their own, so only `save` includes them."""
-    return render(sheet, LatexPage(), read_options(options))
+    chosen = read_options(options)
+    return render(sheet, latex_page(chosen.slides), chosen)
 
 
 def markdown(sheet: Sheet, **options: Any) -> str:

@@ -1,4 +1,4 @@
-"""How wide a formula is in Computer Modern, in ems. Estimates err on the wide side."""
+"""How wide and how high a formula is in Computer Modern, in ems. Estimates err on the large side."""
 
 import unicodedata
 
@@ -16,6 +16,7 @@ from symgen.sheets.tree import (
     Row,
     Scripts,
     Spacing,
+    children,
     is_tall,
 )
 
@@ -76,3 +77,18 @@ def typeset_width(node: Node | None, script: bool = False) -> float:
 
 def _script_width(*scripts: Node | None) -> float:
     return SCRIPT_SCALE * max(typeset_width(part, script=True) for part in scripts)
+
+
+def typeset_height(node: Node, is_display: bool = True) -> float:
+    """From top to bottom. Inside a fraction or a grid, fractions and limits are set small."""
+    match node:
+        case Fraction(top, bottom):
+            return (typeset_height(top, False) + typeset_height(bottom, False)) * (1.0 if is_display else 0.7)
+        case BigOperator(text, below, above) if is_display:
+            return 2.4 if text == "∫" else 1.4 + 0.8 * (below is not None) + 0.7 * (above is not None)
+        case Grid(_, rows):
+            return sum(max(typeset_height(cell, False) for cell in cells) + 0.3 for cells in rows)
+        case Bracket(tall=True):
+            return 2.4
+    inner = max((typeset_height(child, is_display) for child in children(node)), default=1.1)
+    return inner + (0.2 if isinstance(node, Radical | Scripts) else 0.0)

@@ -26,8 +26,6 @@ FONT = TEMPLATES / "web" / "math.woff2"
 
 
 class Link(NamedTuple):
-    """With its words escaped already."""
-
     href: str
     words: str
     rel: str = ""

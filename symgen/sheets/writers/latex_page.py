@@ -8,7 +8,7 @@ from symgen.sheets.displays import NOTHING, Display, DisplayRow
 from symgen.sheets.tree import Glyph, Infix, Node, Runs, items_of, walk
 from symgen.sheets.writers.latex_math import LatexMath
 from symgen.sheets.writers.latex_text import count_unknown, escape
-from symgen.sheets.writers.page import PAPER, Cells, Page, continues, wrap
+from symgen.sheets.writers.page import PAPER, SLIDE_WIDTH, Cells, Page, continues, wrap
 
 SOURCE_WIDTH = 100
 ROWS_KEPT_TOGETHER = 12
@@ -29,6 +29,10 @@ class LatexPage(Page):
     math = LatexMath()
     ruler = replace(PAPER, formula=_formula_width, words=_words_width)
     number_width = 3.8
+
+    def __init__(self, is_slide: bool = False) -> None:
+        self.ruler = replace(self.ruler, width=SLIDE_WIDTH) if is_slide else self.ruler
+        self._figure_size = r"width=0.8\linewidth" + (r",height=5.4cm,keepaspectratio" if is_slide else "")
 
     def words(self, text: str) -> str:
         # A very long word, such as a file name, may break anywhere.
@@ -67,7 +71,7 @@ class LatexPage(Page):
     def figure(self, source: str | None, caption: Runs) -> str:
         if source is None:
             return "% A figure stands here when the sheet is saved to a file."
-        picture = rf"\includegraphics[width=0.8\linewidth]{{{source}}}\par\nopagebreak"
+        picture = rf"\includegraphics[{self._figure_size}]{{{source}}}\par\nopagebreak"
         return _environment("center", [picture, r"\small " + self._paragraph(caption)])
 
     def _paragraph(self, runs: Runs) -> str:

@@ -11,6 +11,8 @@ from symgen.sheets.widths import typeset_width, words_width
 
 PAPER = Ruler(width=40.5, formula=typeset_width, words=words_width, indent=2.0, note_scale=0.92)
 """The templates set 11 pt type on a 16 cm line, which is 41.5 em."""
+SLIDE_WIDTH = 36.5
+"""A slide's line is 14.4 cm."""
 
 Cells = Sequence[Sequence[Runs]]
 """The rows of a table, with the header first."""
