@@ -116,7 +116,7 @@ def _noted(groups: list[list[DisplayRow]], equations: Sequence[Equation], ruler:
     room = ruler.width - max(ruler.formula(entry.left) for entry in rows)
     used = max(ruler.formula(entry.right) + ruler.indent * entry.indented for entry in rows)
     notes = ruler.note_scale * max(ruler.runs(entry.note) for entry in rows)
-    if used + 2 * ruler.indent + notes > room:
+    if notes and used + 2 * ruler.indent + notes > room:
         rows = [new for old in rows for new in (replace(old, note=()), *_note_rows(old.note, room, ruler))]
         used = max(used, *(ruler.indent + ruler.note_scale * ruler.runs(entry.note) for entry in rows))
     return Display(tuple(rows), used > room, tuple(equations))
