@@ -5,7 +5,7 @@ import sympy as sp
 import symgen as sg
 
 title = "Generalised linear models"
-remarks = """In both models the gradient weights each row of covariates by the outcome less its mean, and the Hessian \
+remarks = """In both models the gradient weights the covariates by the outcome less its mean, and the Hessian \
 weights it by the outcome's variance. Each step of Newton's method is then a weighted least-squares fit."""
 
 y, d = sp.symbols("y d")

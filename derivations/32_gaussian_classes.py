@@ -5,7 +5,7 @@ import symgen as sg
 title = "Gaussian classes"
 remarks = (
     "Classes that share their spread have a linear boundary, and classes with their own have a quadratic one. "
-    "The rows in the figures are simulated."
+    "The data in the figures are simulated."
 )
 
 _random = np.random.default_rng(0)

@@ -3,7 +3,7 @@ import numpy as np
 import symgen as sg
 
 title = "Mixtures and EM"
-remarks = "A mixture is a classifier whose labels nobody saw. The rows in the figure are simulated."
+remarks = "A mixture is a classifier whose labels nobody saw. The data in the figure are simulated."
 
 _random = np.random.default_rng(0)
 _rows = np.concatenate([_random.normal(0, 1, 150), _random.normal(3.5, 0.7, 90), _random.normal(7, 1.5, 160)]).round(2)

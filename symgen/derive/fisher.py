@@ -16,12 +16,13 @@ from symgen.derive.derivation import require_family
 from symgen.derive.information.bound_steps import bound_steps, large_sample_steps, why_irregular
 from symgen.derive.information.checks import check_results
 from symgen.derive.information.coverage import Coverage, coverage_blocks
-from symgen.derive.information.estimator_steps import attains, estimator_steps
+from symgen.derive.information.distribution_steps import ChiSquare
+from symgen.derive.information.estimator_steps import MomentSteps, attains, estimate_steps
 from symgen.derive.information.forms import Forms, as_result
 from symgen.derive.information.functions import InformationFunctions
 from symgen.derive.information.interval_steps import Intervals
 from symgen.derive.information.plots import UncertaintyBlocks
-from symgen.derive.information.references import references
+from symgen.derive.information.references import references, samples
 from symgen.derive.information.results import INTERVALS, OF_TARGETS, InformationResults
 from symgen.derive.information.steps import information_steps, score_steps
 from symgen.derive.likelihood.statement import model_steps
@@ -38,7 +39,7 @@ from symgen.solve.information.form import Information
 from symgen.solve.information.sampling_distribution import SamplingDistributions
 from symgen.solve.integrate.expectation.expectations import Expectations
 from symgen.teach.subject import subject_of
-from symgen.verify.boxes import checked
+from symgen.verify.boxes import checked, with_working_checked
 from symgen.verify.compiled import check_estimator
 
 
@@ -71,21 +72,22 @@ class FisherInformation(MaximumLikelihood):
         self.regular = information.regular
         """Whether the bound applies."""
         found = [own for target in moments.targets() if (own := moments.of(target))]
-        estimates = [step for step in self._maximum.steps if step.rule == "result"]
+        estimates, pivot = estimate_steps(forms, self.steps), ChiSquare(forms, moments.distributions)
         self.title = f"{family.name}: information and intervals" if family.name else "Information and intervals"
+        opening = (*model_steps(write), *score_steps(forms), *information_steps(forms), *bound_steps(forms))
         self.steps = (
-            *model_steps(write),
-            *score_steps(forms),
-            *information_steps(forms),
-            *bound_steps(forms),
-            *(estimator_steps(forms, moments.distributions, estimates[0], found) if estimates else ()),
+            *opening,
+            *(MomentSteps(forms, moments, pivot).steps(found) if estimates else ()),
             *large_sample_steps(forms, moments.targets()),
-            *Intervals(forms, moments, found).steps(),
+            *Intervals(forms, moments, pivot).steps(),
         )
         check_results(forms, self.compile(), moments.distributions, found)
         self.steps = checked(
             self.steps, write, references(forms, self.compile(), moments.distributions.gamma, self.steps)
         )
+        # The estimates have been checked already, as those of `mle`.
+        steps = (*self.steps[: len(opening)], *estimates, *self.steps[len(opening) :])
+        self.steps = with_working_checked(steps, write, samples(self.checker, self.claims))
 
     @cached_property
     def information(self) -> sp.Basic:

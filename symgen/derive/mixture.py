@@ -48,7 +48,8 @@ class MixtureDerivation(ClassDerivation):
         write, k, pi = notation.write, notation.k, notation.pi
         self.log_likelihood, self.responsibility = em.in_full()
         opening = say(
-            "Each row {} has a hidden label {}, with {}. The rows are independent, and given {} a row has the {}",
+            "Each observation {} has a hidden label {}, with {}. The observations are independent, "
+            "and given {} each has the {}",
             write.i,
             line(em.z[write.i], "in", WholeNumbers(1, notation.count)),
             line(Probability(sp.Eq(em.z[write.i], k)), "=", pi[k]),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 import sympy as sp
@@ -10,13 +11,14 @@ from symgen.algebra.exponentials import exponentiated
 from symgen.codegen.bayes import bayes_module
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.compiled import CompiledBayes
+from symgen.derive.bayes.averages import evidence_steps, mean_steps, predictive_steps
 from symgen.derive.bayes.claims import claims_of
 from symgen.derive.bayes.display import with_means_apart
 from symgen.derive.bayes.fitted import PosteriorBlocks
 from symgen.derive.bayes.functions import result_function
 from symgen.derive.bayes.results import PosteriorResults
 from symgen.derive.bayes.rule import posterior_steps, prior_steps, sample_steps
-from symgen.derive.bayes.summaries import evidence_steps, map_steps, mean_steps, predictive_steps
+from symgen.derive.bayes.summaries import map_steps
 from symgen.derive.derivation import Derivation, require_family
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.mle import Symbols
@@ -37,7 +39,7 @@ from symgen.solve.bayes.inference import inference_of
 from symgen.solve.bayes.priors import with_prior
 from symgen.solve.integrate.mean import conditional_mean
 from symgen.verify.bayes import BayesClaims, JointChecker, check_bayes_estimator, check_posterior, posteriors_on_trials
-from symgen.verify.boxes import checked
+from symgen.verify.boxes import checked, with_working_checked
 from symgen.verify.checker import Checker
 from symgen.verify.compiled import check_kernels
 from symgen.verify.family import check_family
@@ -72,9 +74,15 @@ class Bayes(Derivation):
         self.write, self.checker = JointWriter(joint), JointChecker(joint)
         self.inference = inference_of(joint, found.pseudo_observations, self.write, self.checker)
         self._written = written = PosteriorResults(self.inference, self.write)
+        check_posterior(self.checker, self.claims)
+        names = {"#evidence": written.evidence, "#predictive": written.predictive, "#variance": written.variance}
+        names |= {parameter.name: written.expected(parameter) for parameter in plain.parameters}
+        evidence = None if self.inference.log_evidence is None else self.write.mean(self.inference.log_evidence)
+        trials = posteriors_on_trials(self.checker, self.claims, names, evidence)
+        first = list(islice(trials, 1))
         learning = [*prior_steps(written, prior is None, found.pseudo_observations), *posterior_steps(written)]
         estimate = map_steps(written)
-        summaries = [*mean_steps(written), *evidence_steps(written), *predictive_steps(written)]
+        summaries = [*mean_steps(written), *evidence_steps(written), *predictive_steps(written, first)]
         steps = (*model_steps(self.write.of(plain)), *sample_steps(written), *learning, *estimate, *summaries)
         super().__init__(self.write, "Bayesian learning", steps)
         maximum = self.inference.maximum
@@ -83,11 +91,7 @@ class Bayes(Derivation):
         self.conjugate = bool(self.inference.update and self.inference.update.replaces)
         """Whether the posterior is the prior with other hyperparameters."""
         self.conditions = tuple(condition for step in estimate for condition in step.conditions)
-        check_posterior(self.checker, self.claims)
-        names = {"#evidence": written.evidence, "#predictive": written.predictive}
-        names |= {parameter.name: written.expected(parameter) for parameter in plain.parameters}
-        evidence = None if self.inference.log_evidence is None else self.write.mean(self.inference.log_evidence)
-        self.steps = checked(self.steps, self.write, posteriors_on_trials(self.checker, self.claims, names, evidence))
+        self.steps = with_working_checked(checked(self.steps, self.write, chain(first, trials)), self.write, first)
 
     @cached_property
     def log_likelihood(self) -> sp.Expr:

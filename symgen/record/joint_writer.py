@@ -17,9 +17,13 @@ class JointWriter(Writer):
     def __init__(self, joint: WithPrior) -> None:
         super().__init__(joint.model)
         self._public[joint.n], self._joint = self.n, joint
-        self.pi, self.log_posterior = (sp.Symbol(self.names.fresh(*names)) for names in (("pi", "rho"), ("J", "Q")))
+        self.log_posterior = sp.Symbol(self.names.fresh("J", "Q"))
         self.p = self.f if "p" in names_in(joint.penalised.family) else sp.Symbol(self.names.fresh("p"))
         """The density of data with the parameters integrated out."""
+        has_number = joint.penalised.log_density.has(sp.pi)
+        is_free = has_number and self.p != self.f
+        self.pi = self.p if is_free else sp.Symbol(self.names.fresh(*(("g", "rho") if has_number else ("pi", "rho"))))
+        """The density of the parameters. Its letter is not that of 3.14159 where the formulas hold that number."""
 
     def of_posterior(self) -> Self:
         """For the solver, whose objective is then the log-posterior."""

@@ -78,6 +78,8 @@ class Step:
     evidence: Evidence = Evidence.STATED
     boxed: bool = False
     detail: Detail = Detail.NORMAL
+    is_working: bool = False
+    """Whether its lines lead to a result, and are to be checked as they are printed."""
     room: float = 0
     """Centimetres left blank after the step, for a student to work in."""
 
@@ -86,6 +88,21 @@ def result_step(section: str, rule: str, reason: Prose | str, lines: Iterable[Li
     """A boxed result, which even the briefest sheet shows."""
     words = (reason,) if isinstance(reason, str) else reason
     return Step(section, rule, words, tuple(lines), boxed=True, detail=Detail.BRIEF)
+
+
+def working_step(
+    section: str, rule: str, reason: Prose | str, lines: Iterable[Line], detail: Detail = Detail.NORMAL
+) -> Step:
+    """Lines of algebra on the way to a result."""
+    words = (reason,) if isinstance(reason, str) else reason
+    return Step(section, rule, words, tuple(lines), detail=detail, is_working=True)
+
+
+def equal(*terms: sp.Basic | None, note: Prose | str = ()) -> Line:
+    """a = b = c, without a term that repeats an earlier one."""
+    kept = {in_brief(term): term for term in reversed(terms)}
+    first, *rest = (kept[shown] for shown in dict.fromkeys(map(in_brief, terms)))
+    return line(first, *(part for term in rest for part in ("=", term)), note=note)
 
 
 def as_number(value: float) -> sp.Expr:
@@ -98,12 +115,19 @@ def listing(items: Sequence[str | sp.Basic | Line | Prose], last: str = "and") -
     return say(f" {last} ".join(filter(None, [", ".join(["{}"] * (len(items) - 1)), "{}" if items else ""])), *items)
 
 
+def in_brief(part: Any) -> Any:
+    """A term as it is shown."""
+    if not isinstance(part, sp.Basic):
+        return part
+    return part.xreplace({name: in_brief(name.args[0]) for name in part.atoms(Named)})
+
+
 def in_short(step: Step) -> Step:
     """With the names, such as n_j, in place of what they stand for."""
 
     def short(part: Any) -> Any:
         if isinstance(part, Line):
             return Line(tuple(map(short, part.terms)), part.relations, tuple(map(short, part.note)))
-        return part.xreplace({name: name.args[0] for name in part.atoms(Named)}) if isinstance(part, sp.Basic) else part
+        return in_brief(part)
 
     return replace(step, reason=tuple(map(short, step.reason)), lines=tuple(map(short, step.lines)))

@@ -122,6 +122,8 @@ class PlusMinus(Written):
 class InOrder(sp.Add):
     """A sum whose terms are shown in the order given."""
 
+    is_commutative = True
+
     def __new__(cls, *terms: sp.Expr, **options: Any) -> Any:
         kept = [term for term in terms if term != 0]
         return sp.Expr.__new__(cls, *kept) if kept[1:] else sp.Add(*kept)
@@ -129,6 +131,11 @@ class InOrder(sp.Add):
 
 class Bracketed(Written):
     """`Bracketed(expr)` keeps the expression together, in brackets."""
+
+
+def times(factor: sp.Expr, total: sp.Expr) -> sp.Expr:
+    """A product that SymPy does not multiply out."""
+    return factor * Bracketed(total) if total.is_Add and factor != 1 else factor * total
 
 
 class Keyword(Written):

@@ -103,6 +103,8 @@ def _stands_beside(notation: Typesetter, power: Power, node: Node, below: list[P
         return True
     if any(holds_sum(divisor) or type(divisor) is type(base) is sp.gamma for divisor, _ in below):
         return False
+    if isinstance(base, sp.Add) and exponent == 1 and any(isinstance(divisor, sp.Add) for divisor, _ in below):
+        return tree.is_tall(node) and not holds_sum(base) or any(isinstance(n, Fraction) for n in tree.walk(node))
     if holds_sum(base) or isinstance(base, sp.Trace) or (base == sp.E and tree.is_call(node)):
         return True
     if tree.is_tall(node):

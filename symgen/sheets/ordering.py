@@ -18,6 +18,7 @@ def ordered_terms(total: sp.Expr, names: DisplayNames) -> list[sp.Expr]:
         return [term for part in total.args for term in ordered_terms(part, names)]
     parts = _gather_constant_logs(addends(total))
     has_plain_symbol = any(_is_monomial(part) for part in parts if not part.is_number)
+    has_constant = any(isinstance(p, SYMBOLS) and not (names.is_size(p) or names.holds_data(p)) for p in parts)
     signs = {part: _reads_negative(part, names) for part in parts}
 
     def rank(part: sp.Expr) -> tuple[Any, ...]:
@@ -26,7 +27,9 @@ def ordered_terms(total: sp.Expr, names: DisplayNames) -> list[sp.Expr]:
         summed = holds_sum(part)
         bracketed = any(isinstance(base, sp.Add) and holds_sum(base) for base, _ in split(part).powers)
         constant = all(names.is_size(symbol) for symbol in part.free_symbols)
-        shape = (names.holds_data(part), not constant, _size(part), _spelling(part))
+        # a + n: a prior's count, and then the sample's.
+        counts = has_constant and _is_monomial(part) and constant and not part.is_number
+        shape = (names.holds_data(part), counts, not constant, _size(part), _spelling(part))
         rooted = any(exponent == sp.S.Half and base.is_Add for base, exponent in split(part).powers)
         return isinstance(part, Words), rooted, summed, signs[part], bracketed, trails, *shape
 

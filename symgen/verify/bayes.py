@@ -14,9 +14,11 @@ from symgen.model.model import model_of
 from symgen.model.with_prior import WithPrior
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.errors import SymgenError
+from symgen.verify.boxes import MOVED
 from symgen.verify.checker import Checker, Trial
 from symgen.verify.claims import at_root, check_maximum, fault, root_of
 from symgen.verify.evaluate import Array, Values, mp, value_of
+from symgen.verify.information import check_mean
 from symgen.verify.tolerances import COMPILED, COMPILED_MAXIMUM, FLOAT_ROUNDING, MARGIN, QUADRATURE, ROUGH_QUADRATURE
 
 
@@ -61,6 +63,9 @@ class BayesClaims:
     """For the estimates that have no closed form."""
     hats: Mapping[str, str]
     means: Mapping[str, Array]
+    variance: Array | None
+    """Of a lone number."""
+    variance_margins: Sequence[Array]
     log_predictive: sp.Expr | None
     new_names: Mapping[str, str]
 
@@ -91,7 +96,7 @@ def posteriors_on_trials(
     checker: JointChecker, claims: BayesClaims, names: Mapping[str, sp.Basic], log_evidence: sp.Expr | None
 ) -> Iterator[dict[Any, Any]]:
     """Trial samples with the results that are checked. `names` has the terms for the evidence, the predictive
-    density and, by parameter, the means."""
+    density, the variance and, by parameter, the means."""
     for trial in (_counted(trial, claims.size) for trial in checker.trials):
         values = _values(claims, trial) | {claims.new_names[name]: value for name, value in trial.rows[0].items()}
         if not all(margin.is_positive(values, MARGIN) for margin in claims.margins):
@@ -99,6 +104,8 @@ def posteriors_on_trials(
         logs = {names["#evidence"]: log_evidence, names["#predictive"]: claims.log_predictive}
         values |= {name: mp.exp(value_of(log, values)) for name, log in logs.items() if log is not None}
         values |= {names[name]: partial(_entry, mean) for name, mean in claims.means.items()}
+        values |= {names["#variance"]: partial(_entry, claims.variance)} if claims.variance else {}
+        values[MOVED] = checker.nearby(trial.constants, checker.model.params, 1e-2)[0]
         root = root_of(checker, claims.equations, partial(_with_estimates, claims), values) if claims.equations else {}
         has_root = root is not None and _has_mode(claims, values)
         yield at_root(partial(_with_estimates, claims), values, root or {}) if has_root else values
@@ -160,6 +167,9 @@ def _check_factor(claims: BayesClaims, factor: Family, trials: Sequence[Trial]) 
         misses.append(not abs(total - 1) <= QUADRATURE + 10 * rounding)
         if not misses[-1] and not variable.shape and variable.name in claims.means and not variable.space.circular:
             _check_mean(checker, member, float(claims.means[variable.name].value(values)))
+            if claims.variance and all(margin.is_positive(values, 1) for margin in claims.variance_margins):
+                found, mean = checker.integrator.masses(member), float(claims.means[variable.name].value(values))
+                check_mean(found.masses, (found.points - mean) ** 2, claims.variance.value(values), "the variance")
         if not misses[-1] and rounding < 0.02:
             return
     if misses and all(misses):

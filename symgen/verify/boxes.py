@@ -18,11 +18,13 @@ from symgen.record.writer import Writer
 from symgen.record.written import Subscripted
 from symgen.runtime.errors import SymgenError
 from symgen.verify.claims import BESIDE_ROOT, fault
-from symgen.verify.evaluate import POINTS, value_of
+from symgen.verify.evaluate import POINTS, mp, value_of
 
 Reference = dict[Any, Any]
 VIEW = "#view"
 """The key of a function that keeps only the part of a value that has a meaning."""
+MOVED = "#moved"
+"""The key of other values for the variables in which the sides of a line are proportional."""
 _TOLERANCE = 1e-6
 _LEAST_SCALE = 1e-2
 """A side of an equation may be a sum that cancels to rounding."""
@@ -36,10 +38,7 @@ def checked(steps: Sequence[Step], write: Writer | TensorWriter, references: Ite
     boxed = [(step.rule, line) for step in steps if step.boxed for line in step.lines]
     pending = dict.fromkeys(boxed)
     for reference in references if pending else ():
-        values = dict(reference)
-        values |= {matrix: values[column] for column, matrix in write.stacked.items() if column in values}
-        for line in write.bars.values():
-            _define(line, values)
+        values = _with_shorthands(reference, write)
         definitions = [pair for pair in boxed if _define(pair[1], values)]
         pending = {pair: None for pair in pending if pair not in definitions and not _holds(*pair, values)}
         if not pending:
@@ -52,6 +51,63 @@ def checked(steps: Sequence[Step], write: Writer | TensorWriter, references: Ite
     return tuple(map(marked, steps))
 
 
+@np.errstate(all="ignore")
+def with_working_checked(
+    steps: Sequence[Step], write: Writer | TensorWriter, references: Iterable[Reference]
+) -> tuple[Step, ...]:
+    """The same for the lines that lead to the results. Every reference is tried, and one comparison marks a step."""
+    compared = set()
+    for reference in references:
+        values = _with_shorthands(reference, write)
+        for line in (line for step in steps if step.boxed for line in step.lines):
+            _define(line, values)
+        for place, step in enumerate(steps):
+            for chain in _chains(step.lines) if step.is_working else ():
+                if _define(chain, values) or not _chain_holds(step.rule, chain, values):
+                    continue
+                compared.add(place)
+    return tuple(replace(step, evidence=Evidence.CHECKED) if k in compared else step for k, step in enumerate(steps))
+
+
+def _with_shorthands(reference: Reference, write: Writer | TensorWriter) -> Reference:
+    values = reference | {matrix: reference[column] for column, matrix in write.stacked.items() if column in reference}
+    for line in write.bars.values():
+        _define(line, values)
+    return values
+
+
+def _chains(lines: Iterable[Line]) -> list[Line]:
+    """Each line with those that continue it, cut at every relation that claims no equality."""
+    chains: list[Line] = []
+    for line in lines:
+        first, *rest = line.terms
+        chains += [Line((first,))] if first is not None else []
+        for relation, term in zip(line.relations, rest, strict=True):
+            last = chains[-1]
+            if relation in ("=", "proportional", "distributed"):
+                chains[-1] = Line((*last.terms, term), (*last.relations, relation))
+            else:
+                chains.append(Line((term,)))
+    return [chain for chain in chains if chain.relations]
+
+
+def _chain_holds(rule: str, chain: Line, values: Reference) -> bool:
+    """Proportional terms are compared by how they change on the way to `MOVED`."""
+    terms = [term for term in chain.terms if term is not None]
+    if "proportional" in chain.relations:
+        moved = values | values.get(MOVED, {})
+        return _holds(rule, Line(tuple(terms)), values | {t: _log_ratio(t, values, moved) for t in terms}, "step")
+    return _holds(rule, chain, values, "step")
+
+
+def _log_ratio(term: sp.Basic, values: Reference, moved: Reference) -> Any:
+    try:
+        ratio = np.ravel(value_of(term, values))[0] / np.ravel(value_of(term, moved))[0]
+    except (*_NO_VALUE, ZeroDivisionError):
+        return np.nan
+    return mp.log(ratio) if ratio > 0 else np.nan
+
+
 def on_points(points: Sequence[Reference], *densities: sp.Symbol) -> Reference:
     """For a box that holds an integral: a few points with equal mass stand for each of these densities.
 
@@ -60,7 +116,7 @@ def on_points(points: Sequence[Reference], *densities: sp.Symbol) -> Reference:
     return {POINTS: points} | {density.name: lambda *_: 1 for density in densities}
 
 
-def _holds(rule: str, line: Line, values: Reference) -> bool:
+def _holds(rule: str, line: Line, values: Reference, kind: str = "boxed result") -> bool:
     """Whether there was something to compare. A bound must be met with equality, as its reference is the sharp one."""
     terms = [term for term in line.terms if term is not None]
     if line.relations == ("in",):
@@ -74,7 +130,7 @@ def _holds(rule: str, line: Line, values: Reference) -> bool:
         # A typical entry and a whole array are not compared.
         for value in (value for value in found[1:] if value.shape == found[0].shape or not value.any()):
             if not (_agree(found[0], value) or _agree(found[0], value, _root_error(terms, at))):
-                raise fault(f"a side of the boxed result '{rule}' is {value} on a trial sample, and not {found[0]}")
+                raise fault(f"a side of the {kind} '{rule}' is {value} on a trial sample, and not {found[0]}")
             compared = True
     return compared
 

@@ -43,18 +43,22 @@ class Population:
         return self.estimator.log_density(self.data, **self.arguments | {"values": values})
 
     def check(self, claimed: Any, values: np.ndarray, what: str) -> None:
-        """Values that are not finite are left out, if they have next to no mass."""
-        kept = np.isfinite(values)
-        masses, values = self.masses[kept], values[kept]
-        far = (masses < 1e-9) | (abs(values) > 1e4 * (masses @ abs(values)))
-        if masses.sum() < 1 - ROUGH_QUADRATURE or abs(values) @ (masses * far) > 1e-3 * (abs(values) @ masses):
-            return  # The mean is infinite, or lies too far out to tell.
-        mean = masses @ values
-        noise = 6 * np.sqrt(masses**2 @ (values - mean) ** 2) if self.is_drawn else 0
-        # The rule may miss some mass at the ends.
-        noise += 4 * abs(1 - masses.sum()) * abs(values[masses > 1e-9]).max()
-        if not abs(float(claimed) - mean) <= noise + 2e-3 * (masses @ abs(values)) + 1e-9:
-            raise fault(f"{what} is {float(claimed):.6g} at some trial values, and should be {mean:.6g}")
+        check_mean(self.masses, values, claimed, what, self.is_drawn)
+
+
+def check_mean(masses: np.ndarray, values: np.ndarray, claimed: Any, what: str, is_drawn: bool = False) -> None:
+    """Values that are not finite are left out, if they have next to no mass."""
+    kept = np.isfinite(values)
+    masses, values = masses[kept], values[kept]
+    far = (masses < 1e-9) | (abs(values) > 1e4 * (masses @ abs(values)))
+    if masses.sum() < 1 - ROUGH_QUADRATURE or abs(values) @ (masses * far) > 1e-3 * (abs(values) @ masses):
+        return  # The mean is infinite, or lies too far out to tell.
+    mean = masses @ values
+    noise = 6 * np.sqrt(masses**2 @ (values - mean) ** 2) if is_drawn else 0
+    # The rule may miss some mass at the ends.
+    noise += 4 * abs(1 - masses.sum()) * abs(values[masses > 1e-9]).max()
+    if not abs(float(claimed) - mean) <= noise + 2e-3 * (masses @ abs(values)) + 1e-9:
+        raise fault(f"{what} is {float(claimed):.6g} at some trial values, and should be {mean:.6g}")
 
 
 def arguments_at(checker: Checker, member: Values) -> dict[str, Any]:
@@ -144,6 +148,26 @@ def check_information(
             population.check(flat @ matrix @ flat, squares, "the compiled information")
 
 
+@np.errstate(all="ignore")
+def check_means(
+    checker: Checker, estimator: Estimator, means: Mapping[sp.Expr, sp.Expr], sizes: Mapping[sp.Symbol, int]
+) -> None:
+    """Expectations of functions of one observed number, by quadrature."""
+    model, member = checker.model, checker.members[0]
+    if not (means and checker.points.all_scalar) or model.data[1:]:
+        return
+    population = population_of(checker, estimator, member)
+    assert population is not None
+    values = {v.name: [[member[v.name]]] for v in model.params + model.known + model.given}
+    values |= {name: points[:, None] for name, points in population.data.items()}
+    for expr, mean in means.items():
+        pair = {sp.Dummy("function"): expr.xreplace(sizes), sp.Dummy("mean"): mean.xreplace(sizes)}
+        functions = sp.Tuple(*pair.values()).atoms(sp.Function)
+        if all(type(f).__module__.startswith("sympy") or isinstance(f, Holds) for f in functions):
+            found = _by_formula(model, pair, values)
+            population.check(found["mean"][0], found["function"], f"the mean of {expr}")
+
+
 def agree(claimed: Any, actual: Any, what: str) -> None:
     claimed, actual = np.asarray(claimed, float), np.asarray(actual, float)
     if not np.allclose(
@@ -188,7 +212,7 @@ def _by_formula(
     model: FamilyModel, estimates: Mapping[sp.Expr, sp.Expr], values: dict[str, Any]
 ) -> dict[str, np.ndarray]:
     """Each row of the data is a sample."""
-    arrays = {symbol_of(v.symbol): np.asarray(values[v.name], float) for v in model.known + model.data}
+    arrays = {symbol_of(v.symbol): np.asarray(values[v.name], float) for v in model.variables if v.name in values}
 
     def evaluated(expr: sp.Expr) -> np.ndarray:
         expr = expr.replace(Holds, lambda test: sp.Piecewise((1.0, test), (0.0, True)))
@@ -208,7 +232,7 @@ def _by_formula(
     found = {}
     for key, estimate in estimates.items():
         arrays[key] = evaluated(bottom_up(estimate, named))
-        found[key.name] = arrays[key][:, 0]
+        found[key.name] = np.atleast_2d(arrays[key])[:, 0]
     return found
 
 

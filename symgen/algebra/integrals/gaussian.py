@@ -11,7 +11,7 @@ from symgen.algebra.integrals.scalar import Coordinates, ScalarIntegrand
 from symgen.algebra.matrices import (
     word,
 )
-from symgen.algebra.nodes import Avg, Statistic
+from symgen.algebra.nodes import Avg, Statistic, varies
 from symgen.algebra.tails import Phi
 from symgen.algebra.tidy import factored, multiplied_out, shortest
 
@@ -129,9 +129,11 @@ class GaussianIntegrand(ScalarIntegrand):
         found = self._coordinates(own)
         if not found or not (square := self._constants(*found[0])):
             return super()._log_mean_of(own)
-        variance = with_common_factor(1 / square["p"] + 1 / self.constants["p"])
-        spread = -self._log(square["p"]) / 2 - sp.log(variance) / 2
-        distance = (square["m"] - self.constants["m"]) ** 2 / variance / 2
+        # The square may be in y - u x, whose centre y/x is no number where x is zero.
+        slope = sp.Mul(*filter(varies, sp.Mul.make_args(sp.denom(square["m"]))))
+        variance = with_common_factor(slope**2 / square["p"] + slope**2 / self.constants["p"])
+        spread = -self._log(square["p"] / slope**2) / 2 - sp.log(variance) / 2
+        distance = (slope * square["m"] - slope * self.constants["m"]) ** 2 / variance / 2
         return ClosedForm(multiplied_out(self._log_pdf(own, square["m"])) + spread - distance)
 
 

@@ -40,6 +40,8 @@ def claims_of(written: PosteriorResults) -> BayesClaims:
         },
         hats={parameter.name: write.whole(parameter, hats).name for parameter in hats},
         means={p.name: array(mean.value, p) for p, mean in (inference.means or {}).items()},
+        variance=None if inference.variance is None else array(inference.variance.value),
+        variance_margins=[array(m.value) for m in (inference.variance.margins if inference.variance else ())],
         log_predictive=None
         if inference.log_predictive is None
         else write.plain(written.on_new_row(inference.log_predictive)),

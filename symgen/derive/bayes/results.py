@@ -9,14 +9,15 @@ import sympy as sp
 
 from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.indexed import Entry
-from symgen.algebra.matrices import Mat, Solved
+from symgen.algebra.integrals.integrand import Integrand
+from symgen.algebra.matrices import Mat, Solved, is_matrix
 from symgen.algebra.nodes import symbol_of
 from symgen.codegen.ranges import widest
 from symgen.model.model import Variable
 from symgen.record.joint_writer import JointWriter
 from symgen.record.question import Question
 from symgen.record.steps import Prose, say
-from symgen.record.written import AsMatrix, Call, Expected, Given
+from symgen.record.written import AsMatrix, Call, Expected, Given, Variance
 from symgen.solve.bayes.inference import Inference
 from symgen.solve.maximise.problem import score_of
 
@@ -48,6 +49,20 @@ class PosteriorResults:
         name = self.write.plain(parameter)
         mean = Expected(Given(name, self.sample))
         return AsMatrix(mean, *name.shape) if isinstance(parameter, Mat) else mean
+
+    @property
+    def variance(self) -> sp.Expr:
+        """Of the first parameter."""
+        return Variance(Given(self.write.plain(self._model.parameters[0]), self.sample))
+
+    @cached_property
+    def prior_stages(self) -> tuple[Integrand, ...]:
+        """The prior in the form of the posterior's identities, where it is a distribution of that form."""
+        joint, update, stages = self.inference.joint, self.inference.update, self.inference.stages
+        if not update or update.priors or len(stages) != 1 or not joint.proper:
+            return update.priors if update else ()
+        own = stages[0].like(joint.log_prior, self._model.params[0].space)
+        return (own,) if own and all(own.signs.strictly(m.value) for m in own.margins if not is_matrix(m.value)) else ()
 
     @property
     def likelihood_times_prior(self) -> sp.Expr:
@@ -183,7 +198,7 @@ class PosteriorResults:
             answer = write.plain(self.on_new_row(exponentiated(inference.log_predictive)))
             columns = zip(self.new_columns, self._model.columns, strict=True)
             observed = tuple(new for new, column in columns if column in self._model.data)
-            prompt = say("the predictive density of a new row")
+            prompt = say("the predictive density of a new observation")
             found["predictive"] = ask(prompt, self.predictive, answer, write=wider, density_of=observed)
         return found
 

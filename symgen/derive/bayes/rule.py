@@ -2,20 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, repeat
 
 import sympy as sp
 
-from symgen.algebra.indexed import substituted
+from symgen.algebra.averages import reaverage
+from symgen.algebra.indexed import free_indices, substituted
 from symgen.algebra.integrals.integrand import Integrand
+from symgen.algebra.matrices import is_column, is_matrix
+from symgen.algebra.matrix_calculus import at_zero
 from symgen.algebra.nodes import holds, size
-from symgen.derive.bayes.display import condition_steps, in_sums, moving_part, product_form
+from symgen.derive.bayes.display import MAX_SPELT_OUT, condition_steps, in_sums, integrated, moving_part, product_form
+from symgen.derive.bayes.naming import name_of, stated_stage
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.derive.likelihood.statement import ranges_of
 from symgen.derive.likelihood.steps import likelihood_steps
 from symgen.model.model import model_of
-from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say, working_step
 from symgen.record.writer import Writer
-from symgen.record.written import IntegralOver
+from symgen.record.written import Given, InOrder, Named, times
 
 PRIOR, POSTERIOR = "The prior", "The posterior"
 MAX_PRODUCT = 90
@@ -33,7 +38,7 @@ def prior_steps(results: PosteriorResults, found: bool, pseudo_observations: Map
     write, joint, update = results.write, results.inference.joint, results.inference.update
     if stages := update.priors if update and found else ():
         reason = tuple(part for k, stage in enumerate(stages) for part in _form(write, stage, stages[k + 1 :], k > 0))
-        reason += ("A prior of that form keeps it when the two are multiplied, and so is conjugate:",)
+        reason += ("Multiplying by a prior of that form gives the same form again, so such a prior is conjugate:",)
         lines = _factors(results, stages, posterior=False)
     else:
         reason, lines = (
@@ -43,6 +48,8 @@ def prior_steps(results: PosteriorResults, found: bool, pseudo_observations: Map
     covered = tuple(variable for variable in joint.model.params if variable not in joint.flat)
     constraints = tuple(c for c in joint.model.constraints if holds(c.excess, [v.symbol for v in covered]))
     where = say("for {}.", ranges_of(write, covered, constraints))
+    if names := _named(results, results.prior_stages, posterior=False):
+        where += say(" That is, {}.", listing(names))
     if joint.hyperparameters:
         plural = "s are" if joint.hyperparameters[1:] or joint.hyperparameters[0].indices else " is"
         where += say(f" The hyperparameter{plural} {{}}.", ranges_of(write, joint.hyperparameters, ()))
@@ -111,46 +118,113 @@ def _cut(write: Writer, stage: Integrand) -> Prose:
 
 def posterior_steps(results: PosteriorResults) -> list[Step]:
     write, inference, joint = results.write, results.inference, results.inference.joint
-    parameters = joint.model.parameters
+    parameters, likelihood = joint.model.parameters, joint.n * joint.objective
     opening = say(
-        "Write {} for the sample. By Bayes' rule the posterior is the likelihood times the prior, up to a constant",
+        "Write {} for the sample. By Bayes' rule the posterior is proportional to the likelihood times the prior, so "
+        "factors without {} can be dropped:",
         results.sample,
+        listing([write.whole(parameter) for parameter in parameters], "or"),
     )
-    lines = [line(results.density(parameters, (), True), "proportional", results.likelihood_times_prior)]
-    if not inference.update:
-        words = "This product fits none of the standard integrals, and no closed form was found for its constant."
-        return [Step(POSTERIOR, "bayes", (*opening, ":"), tuple(lines)), Step(POSTERIOR, "open", (words,))]
-    product = moving_part(joint.n * joint.objective + joint.log_prior, parameters)[0]
-    if size(product) <= MAX_PRODUCT:
-        lines.append(line(None, "proportional", product_form(write, product, parameters)))
-    kernel = moving_part(results.log_posterior_density or results.later(joint.log_prior), parameters)[0]
-    notes = [_cut(write, stage) for stage in inference.stages if stage.end is not None]
-    notes += [say("complete the square")] if (any(stage.is_square for stage in inference.stages)) else []
-    lines.append(line(None, "proportional", product_form(write, kernel, parameters), note=listing(notes)))
-    update = (line(write.plain(name), "=", in_sums(write, value)) for name, value in inference.definitions.items())
-    words = "This is the prior again, with the hyperparameters" if inference.update.replaces else "Here"
-    return [
-        Step(POSTERIOR, "bayes", (*opening, ":"), tuple(lines), detail=Detail.BRIEF),
-        result_step(POSTERIOR, "update", words, update),
-        *(_normalising_steps(results) if inference.stages else ()),
+
+    def kernel(logarithm: sp.Expr) -> sp.Expr:
+        return product_form(write, moving_part(logarithm, parameters)[0], parameters)
+
+    both = Named(results.likelihood_times_prior, sp.exp(write.total(results.objective)))
+    forms: dict[sp.Basic, Prose] = {both: ()}
+    if size(product := moving_part(likelihood + joint.log_prior, parameters)[0]) <= MAX_PRODUCT:
+        factors = [factor for factor in map(kernel, (likelihood, joint.log_prior)) if factor != 1]
+        forms[in_order(*factors) if factors[1:] else kernel(product)] = ()
+        if inference.update and not any(stage.is_square for stage in inference.stages):
+            forms.setdefault(kernel(product), ("add the exponents",))
+    if inference.update:
+        forms |= _completing(results, product)
+        notes = [_cut(write, stage) for stage in inference.stages if stage.end is not None]
+        if len(inference.stages) == 1 and inference.stages[0].is_square:
+            notes.append(("complete the square",))
+        forms.setdefault(kernel(results.log_posterior_density or results.later(joint.log_prior)), listing(notes))
+    lefts = chain([results.density(parameters, (), True)], repeat(None))
+    lines = [
+        line(left, "proportional", form, note=note) for left, (form, note) in zip(lefts, forms.items(), strict=False)
     ]
+    steps = [working_step(POSTERIOR, "bayes", opening, lines, Detail.BRIEF)]
+    if not inference.update:
+        words = "This is not the kernel of a standard distribution, and its integral has no simple closed form."
+        return [*steps, Step(POSTERIOR, "open", (words,))]
+    update = (line(write.plain(name), "=", in_sums(write, value)) for name, value in inference.definitions.items())
+    words = (
+        "This has the form of the prior, with the hyperparameters updated to" if inference.update.replaces else "Here"
+    )
+    return [*steps, result_step(POSTERIOR, "update", words, update), *_normalising_steps(results)]
+
+
+def _completing(results: PosteriorResults, product: sp.Expr) -> dict[sp.Basic, Prose]:
+    """The exponent in powers of the first parameter, and with others to follow, what its square leaves to them."""
+    write, inference, parameters = results.write, results.inference, results.write.model.parameters
+    if not inference.stages or not (stage := inference.stages[0]).is_square or free_indices(stage.variable):
+        return {}
+    u, (own, others) = stage.inner, moving_part(product - stage.log_jacobian, [stage.variable])
+    found = replace(stage, log_jacobian=sp.S.Zero).like(own, stage.space)
+    if found is None or (is_matrix(u) and not is_column(u)) or (u != stage.variable and inference.stages[1:]):
+        return {}
+    precision, linear = (in_sums(write, part) for part in (next(iter(found.constants.values())), found.linear_term))  # type: ignore[attr-defined]
+    name = write.plain(u)
+    if is_matrix(u):
+        square, slope = sp.Trace(sp.MatMul(name.T, precision, name)), sp.Trace(sp.MatMul(name.T, linear))
+        terms = [-square / 2, *([] if found.linear_term == 0 else [slope])]  # type: ignore[attr-defined]
+    else:
+        terms = [times(-(name**2) / 2, precision), times(name, linear)]
+    left = sp.S.Zero
+    if inference.stages[1:]:
+        left = at_zero(own, u) if is_matrix(u) else substituted(own, {u: sp.S.Zero})
+    before = product_form(write, moving_part(others + stage.log_jacobian + reaverage(left), parameters)[0], parameters)
+    square = sp.exp(sp.UnevaluatedExpr(InOrder(*terms)))
+    forms = {square if before == 1 else in_order(before, square): say("collect the powers of {}", name)}
+    if inference.stages[1:]:
+        parts = (
+            product_form(write, moving_part(part, parameters)[0], parameters)
+            for part in (stage.outside, stage.log_kernel)
+        )
+        forms[in_order(*parts)] = ("complete the square",)
+    return forms
+
+
+def _named(results: PosteriorResults, stages: Sequence[Integrand], posterior: bool) -> list[Line]:
+    """Each parameter's distribution given the later ones. Empty unless all have customary names."""
+    write, lines = results.write, []
+    for k, stage in enumerate(stages):
+        if (found := stated_stage(write, stage, write.plain)) is None:
+            return []
+        subject, derived, stated = found
+        given = [write.whole(other.variable) for other in stages[k + 1 :] if holds(stage.log_density, [other.variable])]
+        given += [results.sample] if posterior else []
+        lines.append(line(Named(Given(subject, *given) if given else subject, derived), "distributed", name_of(stated)))
+        constants = sp.Tuple(*map(results.inference.spelt_out, stage.constants.values()))
+        if posterior and not (stages[1:] or stage.is_square) and size(constants) <= MAX_SPELT_OUT:
+            spelt = stated_stage(write, stage, lambda value: in_sums(write, results.inference.spelt_out(value)))
+            lines += [line(None, "=", name_of(spelt[2]))] if spelt else []
+    return lines
 
 
 def _normalising_steps(results: PosteriorResults) -> list[Step]:
     write, stages = results.write, results.inference.stages
+    if not stages:
+        return []
     reason = "The constant comes from " + ("these integrals, in turn:" if stages[1:] else "this integral:")
     margins = [] if results.inference.joint.proper else [margin for stage in stages for margin in stage.margins]
+    names = _named(results, stages, posterior=True)
+    merged = (
+        [Line((*names[0].terms, names[1].terms[1]), ("distributed", "="))] if names[1:] and not stages[1:] else names
+    )
     return [
         Step(POSTERIOR, "normaliser", (reason,), tuple(_identity(write, s) for s in stages)),
-        Step(POSTERIOR, "posterior", ("So the posterior is",), _factors(results, stages, True)),
-        *condition_steps(write, POSTERIOR, "The integral is finite only if {}.", margins),
+        Step(POSTERIOR, "posterior", ("So the posterior density is",), _factors(results, stages, True)),
+        *([result_step(POSTERIOR, "named", "That is,", merged)] if names else []),
+        *condition_steps(results, POSTERIOR, "The integral is finite only if {}.", margins),
     ]
 
 
 def _identity(write: Writer, stage: Integrand) -> Line:
-    body, name = product_form(write, stage.log_kernel, [stage.variable]), write.whole(stage.variable)
-    ends = write.plain(stage.space.low), write.plain(stage.space.high)
-    integral = sp.Integral(body, (name, *ends)) if stage.variable.is_Symbol else IntegralOver(body, name)
     changed = stage.inner != stage.variable and stage.end is None
     note = say(f"{stage.NAME} integral") + (say(" in {}", write.plain(stage.inner)) if changed else ())
-    return line(integral, "=", product_form(write, stage.log_normaliser), note=note)
+    integral, value = integrated(write, stage)
+    return line(integral, "=", value, note=note)

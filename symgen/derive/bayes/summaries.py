@@ -1,39 +1,32 @@
-"""The end of a Bayesian sheet: the MAP estimate, the posterior mean, the evidence and the predictive density."""
+"""The MAP estimate on a Bayesian sheet."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import sympy as sp
 
 from symgen.algebra.indexed import substituted
 from symgen.algebra.integrals.basis import split_terms
-from symgen.algebra.integrals.integrand import ClosedForm, Integrand
+from symgen.algebra.integrals.integrand import Integrand
 from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.matrices import is_column, is_matrix, product
-from symgen.algebra.nodes import Statistic, holds, mean_of, size
+from symgen.algebra.nodes import mean_of
 from symgen.codegen.ridge import ridge_of
 from symgen.derive.bayes.display import (
+    closed_forms,
     condition_steps,
-    in_sums,
-    integral_over,
     moving_part,
     polished,
-    product_form,
 )
-from symgen.derive.bayes.results import PosteriorResults, in_order
+from symgen.derive.bayes.results import PosteriorResults
 from symgen.derive.likelihood.gradient import gradient_steps, lagrangian_steps
 from symgen.record.stacked import NotStackable, Stacker
-from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
+from symgen.record.steps import Detail, Prose, Step, line, result_step, say
 from symgen.record.writer import Writer
 from symgen.record.written import Words
 from symgen.runtime.bayes.estimator import about_posterior
-from symgen.runtime.distributions.cubature import MOST_INTEGRATED
 from symgen.solve.maximise.problem import score_of
 
-MAP, MEAN = "The MAP estimate", "The posterior mean"
-EVIDENCE, PREDICTIVE = "The evidence", "The predictive distribution"
-MAX_SPELT_OUT = 36
-"""The size of the largest estimate that is also shown in the data and the hyperparameters."""
+MAP = "The MAP estimate"
 
 
 def map_steps(results: PosteriorResults) -> list[Step]:
@@ -57,11 +50,16 @@ def map_steps(results: PosteriorResults) -> list[Step]:
         objective = (
             split_terms(objective, variable)[1] if is_matrix(variable) else substituted(objective, {variable: value})
         )
-    lines = _closed_forms(results, inference.modes, [write.hat(parameter) for parameter in inference.modes])
+    lines = closed_forms(results, inference.modes, [write.hat(parameter) for parameter in inference.modes])
     margins = (margin for mode in inference.modes.values() for margin in mode.margins)
     words = "This needs {}. Otherwise the density is flat, or keeps rising towards an end without reaching a peak."
     penalised = [step for stage in inference.stages for step in _as_ridge(results, stage)]
-    return [*steps, result_step(MAP, "result", "So", lines), *penalised, *condition_steps(write, MAP, words, margins)]
+    return [
+        *steps,
+        result_step(MAP, "result", "Solving,", lines),
+        *penalised,
+        *condition_steps(results, MAP, words, margins),
+    ]
 
 
 def _as_ridge(results: PosteriorResults, stage: Integrand) -> list[Step]:
@@ -115,80 +113,4 @@ def _solver_steps(results: PosteriorResults) -> list[Step]:
     return [
         replace(step, section=MAP, reason=tuple(about_posterior(p) if isinstance(p, str) else p for p in step.reason))
         for step in steps
-    ]
-
-
-def _closed_forms(
-    results: PosteriorResults, values: Mapping[sp.Expr, ClosedForm], names: Sequence[sp.Basic]
-) -> list[Line]:
-    lines = []
-    for name, (value, _) in zip(names, values.values(), strict=True):
-        whole = results.inference.spelt_out(value)
-        more = ("=", in_sums(results.write, whole)) if size(whole) <= MAX_SPELT_OUT else ()
-        lines.append(line(name, "=", results.write.plain(value), *more))
-    return lines
-
-
-def mean_steps(results: PosteriorResults) -> list[Step]:
-    if not (means := results.inference.means):
-        return []
-    lines = _closed_forms(results, means, [results.expected(parameter) for parameter in means])
-    stages = results.inference.stages
-    centred = [results.write.whole(s.variable) for s in stages if means[s.variable].value in s.constants.values()]
-    reason = say("The posterior of {} is symmetric about its centre. ", listing(centred)) if centred else ()
-    words = "A further factor of the parameter leaves the integral of the same kind, so"
-    margins = (margin for mean in means.values() for margin in mean.margins)
-    return [
-        result_step(MEAN, "mean", (*reason, "So" if len(centred) == len(means) else words), lines),
-        *condition_steps(results.write, MEAN, "The tails are light enough for this only if {}.", margins),
-    ]
-
-
-def evidence_steps(results: PosteriorResults) -> list[Step]:
-    write, inference = results.write, results.inference
-    opening = "The evidence is the density of the sample, with the parameters integrated out:"
-    definition = line(results.evidence, "=", integral_over(write, results.likelihood_times_prior))
-    steps = [Step(EVIDENCE, "definition", (opening,), (definition,), detail=Detail.BRIEF)]
-    if (value := inference.log_evidence) is None or inference.log_prior_mass is None:
-        return [*steps, Step(EVIDENCE, "open", _without_closed_form(results), detail=Detail.BRIEF)]
-    if value.has(Statistic):
-        closed = line(sp.log(results.evidence), "=", write.mean(value, bars=True))
-    else:
-        closed = line(results.evidence, "=", product_form(write, value))
-    words = "The prior has been scaled to integrate to one, which needs {}."
-    return [
-        *steps,
-        result_step(EVIDENCE, "evidence", "It is the integral above, with the constants that were dropped:", [closed]),
-        *condition_steps(write, EVIDENCE, words, inference.log_prior_mass.margins),
-    ]
-
-
-def _without_closed_form(results: PosteriorResults) -> Prose:
-    joint, params = results.inference.joint, results.write.model.params
-    if joint.unweighted:
-        names = listing([results.write.whole(variable.symbol) for variable in joint.unweighted])
-        return say("A prior that is flat in {} cannot be scaled to integrate to one, so there is no evidence.", names)
-    if results.inference.is_improper:
-        return ("The prior's own integral is infinite, so it cannot be scaled, and there is no evidence.",)
-    words = "" if joint.proper else "It exists only if the prior can be scaled to integrate to one. "
-    what = "it" if results.inference.stages else "it, the posterior mean and the predictive density"
-    if joint.model.constraints or len(params) > MOST_INTEGRATED or any(v.space.definite for v in params):
-        return (f"{words}No closed form was found for {what}.",)
-    few = f", where the parameters are at most {MOST_INTEGRATED} numbers" if any(v.shape for v in params) else ""
-    return (f"{words}No closed form was found, so the estimator computes {what} by quadrature{few}.",)
-
-
-def predictive_steps(results: PosteriorResults) -> list[Step]:
-    write, value = results.write, results.inference.log_predictive
-    if value is None:
-        return []
-    averaged = in_order(results.new_density, results.density(write.model.parameters, (), True))
-    definition = line(results.predictive, "=", integral_over(write, averaged))
-    new = [variable.symbol for variable in results.new_columns]
-    shown = results.on_new_row(value)
-    closed = line(results.predictive, "=", product_form(write, shown, new if holds(shown, new) else ()))
-    reason = ("The density of a new observation is the model's, averaged over the posterior:",)
-    return [
-        Step(PREDICTIVE, "definition", reason, (definition,), detail=Detail.BRIEF),
-        result_step(PREDICTIVE, "predictive", "This is an integral of the same kind again:", [closed]),
     ]

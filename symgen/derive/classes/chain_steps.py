@@ -37,8 +37,8 @@ class ChainSteps(EmSteps):
     def steps(self) -> list[Step]:
         notation, i, k, z = self.notation, self.i, self.k, self.z
         opening = say(
-            "Hidden states {} form a Markov chain, with {} and {}. Given the states, the rows are independent, and a "
-            "row in state {} has the {}",
+            "Hidden states {} form a Markov chain, with {} and {}. Given the states, the observations are independent, "
+            "and one in state {} has the {}",
             line(z[i], "in", WholeNumbers(1, notation.count)),
             line(Probability(sp.Eq(z[1], k)), "=", notation.pi[k]),
             line(Probability(Given(sp.Eq(z[i + 1], self.next), sp.Eq(z[i], k))), "=", self.moves[k, self.next]),
@@ -63,8 +63,8 @@ class ChainSteps(EmSteps):
         )
         complete = line(sp.Symbol(write.names.fresh(f"{write.likelihood}_{notation.complete}")), "=", path)
         reason = say(
-            "The likelihood sums this over all {} paths. Let {} be the joint density of the first {} rows and of {}. "
-            "The future depends on the past only through the present state, so the sum takes {} short steps:",
+            "The likelihood sums this over all {} paths. Let {} be the joint density of the first {} observations and "
+            "of {}. The future depends on the past only through the present state, so the sum takes {} short steps:",
             notation.count**self.n,
             alpha[i, k],
             i,
@@ -104,7 +104,7 @@ class ChainSteps(EmSteps):
                 E_STEP,
                 "backward",
                 say(
-                    "Likewise, let {} be the density of the rows after row {}, given {}:",
+                    "Likewise, let {} be the density of the observations after step {}, given {}:",
                     beta[i, k],
                     i,
                     line(self.z[i], "=", k),
@@ -117,8 +117,8 @@ class ChainSteps(EmSteps):
                 E_STEP,
                 "posteriors",
                 say(
-                    "Given all the rows, the probabilities of state {} at step {}, and of a move from it to state "
-                    "{}, are",
+                    "Given all the observations, the probabilities of state {} at step {}, and of a move from it to "
+                    "state {}, are",
                     k,
                     i,
                     self.next,
@@ -165,7 +165,7 @@ class ChainSteps(EmSteps):
             Step(
                 M_STEP,
                 "lagrangian",
-                say("Each row of transitions must meet {}, and takes its own multiplier:", line(row, "=", 1)),
+                say("The transitions out of each state must meet {}, and takes its own multiplier:", line(row, "=", 1)),
                 lines,
                 evidence=Evidence.PROVED,
             ),

@@ -158,7 +158,8 @@ class EmSteps:
             best = " The estimate is the highest local maximum that EM reaches from several starts."
         else:
             best = (
-                f" The likelihood may also be unbounded: if a {noun} can close in on a few rows, its density there "
+                f" The likelihood may also be unbounded: if a {noun} can close in on a few observations, its density "
+                f"there "
                 "grows without limit, "
                 "and no global maximum exists. So the estimate is the highest interior local maximum that EM reaches "
                 "from several starts. "

@@ -30,10 +30,10 @@ def classifier_blocks(
     labels = by_row(labels, "the labels", row_index(arguments.get("lengths", data)))
     wrong = fit.predict(data, lengths=arguments.get("lengths"), values=given) != np.ravel(labels)
     words = say(
-        "The rule misclassifies {} of the {} training {}.",
+        "The classifier errs on {} of the {} training {}.",
         str(wrong.sum()),
         str(len(wrong)),
-        "sequences" if "lengths" in arguments else "rows",
+        "sequences" if "lengths" in arguments else "observations",
     )
     if notation.classes.family.normalised and not given:
         words += _error_words(fit)

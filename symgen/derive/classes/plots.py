@@ -52,7 +52,7 @@ class Picture:
             return [
                 Plot(
                     FIT,
-                    ("The training rows, and the region in which each class is chosen.",),
+                    ("The training data, and the region in which each class is chosen.",),
                     self._axes[0],
                     self._axes[1],
                     self._scatter(codes),
@@ -103,8 +103,8 @@ class Picture:
                 for k, (own, level) in enumerate(zip(log_pdfs, levels, strict=True))
             )
             caption = (
-                "The rows, each coloured by its most probable source, and the level curve of each density that holds "
-                "90% of its rows."
+                "The observations, each coloured by its most probable source, and the level curve of each density "
+                "that holds 90% of its observations."
             )
             return [Plot(FIT, (caption,), self._axes[0], self._axes[1], self._scatter(codes), fields=fields)]
         if self._dimension != 1:
@@ -127,7 +127,7 @@ class Picture:
         return [
             Plot(
                 FIT,
-                ("The sample, each fitted density times its share of the rows, and their sum.",),
+                ("The sample, each fitted density times its share of the sample, and their sum.",),
                 self._axes[0],
                 self._density_name,
                 series,
@@ -145,7 +145,13 @@ class Picture:
         )
         first = f"first {MAX_POINTS} " if len(states) > MAX_POINTS else ""
         return [
-            Plot(FIT, (f"The {first}rows in order, coloured by the most probable path.",), "row", self._axes[0], series)
+            Plot(
+                FIT,
+                (f"The {first}observations in order, coloured by the most probable path.",),
+                "row",
+                self._axes[0],
+                series,
+            )
         ]
 
     @property
@@ -165,7 +171,7 @@ class Picture:
         return [
             Plot(
                 FIT,
-                ("The rows, each coloured by its most probable source.",),
+                ("The observations, each coloured by its most probable source.",),
                 self._axes[varying[1]],
                 self._axes[0],
                 series,

@@ -75,13 +75,13 @@ def mixture_questions(em: EmSteps) -> dict[str, Question]:
         boundary = Boundary(notation)
         write = Writer(model_of(boundary.family))
         first = 1 / (1 + sp.exp(-in_full(write.row(boundary.total))))
-        prompt = say("the E-step's responsibility of the first of two components for row {}", i)
+        prompt = say("the E-step's responsibility of the first of two components for observation {}", i)
         return {
             "responsibility": Question(write, prompt, em.weight[i, 1], first, slips={"swapped_classes": 1 - first})
         } | found
     write = _writer(notation, given={})
     marginal, ratio = em.in_full()
-    prompt = say("the E-step's responsibility of component {} for row {}", k, i)
+    prompt = say("the E-step's responsibility of component {} for observation {}", k, i)
     return {
         "log_likelihood": Question(
             write, ("the marginal log-likelihood",), em.write.ell, marginal, up_to_constants=True
@@ -112,7 +112,7 @@ def chain_questions(chain: ChainSteps) -> dict[str, Question]:
     pairs = _writer(notation, given={sp.IndexedBase(chain.pairs.name, shape=(count, count)): Positive})
     departures = {chain.in_class(i): sp.Sum(chain.pairs[i, k, chain.next], notation.each_other)}
     if _takes_class_axis(notation):
-        prompt = say("the forward variable of row {}, from those of the row before", i)
+        prompt = say("the forward variable at step {}, from those of the step before", i)
         found = {"forward": Question(passes, prompt, chain.forward[i, chain.next], forward)} | found
     return {
         "responsibility": Question(

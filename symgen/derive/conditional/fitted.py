@@ -31,7 +31,9 @@ def data_blocks(
         rows.append((say("Risk {}", risk), (as_number(fit.risk),)))
     size = line(write.n, "=", as_number(fit.n))
     words = (
-        "Plug in the maximum-likelihood estimates from {} rows:" if fit.params else "With {} rows, and nothing to fit:"
+        "Plug in the maximum-likelihood estimates from {} observations:"
+        if fit.params
+        else "With {} observations, and nothing to fit:"
     )
     table = Table(FIT, (("Quantity",), ("Value",)), tuple(rows))
     return [Step(FIT, "data", say(words, size)), table, *_curve(write, fit, data)]

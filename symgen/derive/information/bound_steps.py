@@ -48,17 +48,19 @@ def bound_steps(forms: Forms) -> list[Step]:
     if not forms.information.regular:
         return [_no_bound(forms)]
     estimator, inverse = sp.Symbol(forms.write.names.kept("estimator", "T", "U", "V")), _inverse(forms)
-    proof = say(
-        "Let {} be an unbiased estimator, with the parameters inside their spaces. Differentiating its mean under the "
-        "integral gives its covariance with the score, and the Cauchy–Schwarz inequality then bounds its ",
-        estimator,
-    )
     if forms.is_one_number:
         bound = forms.entry_bound(forms.params[0])
         shown = line(Variance(estimator), ">=", inverse, *(() if bound is None else ("=", bound)))
-        return [result_step(BOUND, "bound", (*proof, "variance:"), [shown])]
+        return [*_inequality(forms, estimator), result_step(BOUND, "bound", "Dividing,", [shown])]
     allowed = ", inverted over the changes that are allowed" if forms.write.model.constraints else ""
-    reason = proof + say("covariance matrix below by {}{}.", inverse, allowed)
+    reason = say(
+        "Let {} be an unbiased estimator, with the parameters inside their spaces. Differentiating its mean under the "
+        "integral gives its covariance with the score, and the Cauchy–Schwarz inequality then bounds its covariance "
+        "matrix below by {}{}.",
+        estimator,
+        inverse,
+        allowed,
+    )
     steps, matrix = [Step(BOUND, "inequality", reason, detail=Detail.BRIEF)], forms.bound_matrix
     if isinstance(matrix, sp.MatrixBase) and not matrix.is_diagonal() and sum(map(size, matrix)) < 45 * matrix.rows:
         steps.append(Step(BOUND, "inverse", ("That matrix is",), (line(matrix),)))
@@ -68,9 +70,29 @@ def bound_steps(forms: Forms) -> list[Step]:
         lead = "So" if has_blocks and len(forms.params) == 1 else "On the diagonal,"
         steps.append(result_step(BOUND, "bound", sense + lead, lines))
     if len(lines) < len(forms.params):
-        words = f"The compiled code inverts {'the rest of ' * bool(lines)}the matrix numerically."
+        words = f"The {'rest of the ' if lines else ''}matrix is inverted numerically."
         steps.append(Step(BOUND, "numerical inverse", (words,), detail=Detail.BRIEF))
     return steps
+
+
+def _inequality(forms: Forms, estimator: sp.Symbol) -> list[Step]:
+    write = forms.write
+    theta, total = write.plain(forms.params[0].symbol), sp.Symbol(write.names.kept("total", "U", "W"))
+    opening = say(
+        "Let {} be an unbiased estimator of {}, and let {} be the sum of the scores, with mean zero and variance {}. "
+        "Differentiate {} under the integral sign, and use the Cauchy–Schwarz inequality:",
+        estimator,
+        theta,
+        total,
+        forms.sample_name,
+        line(Expected(estimator), "=", theta),
+    )
+    covariance = Covariance(sp.Tuple(estimator, total))
+    lines = (
+        line(1, "=", Partial(Expected(estimator), theta), "=", Expected(estimator * total), "=", covariance),
+        line(1, "=", covariance**2, "<=", Variance(estimator) * forms.sample_name),
+    )
+    return [Step(BOUND, "inequality", opening, lines, detail=Detail.BRIEF)]
 
 
 def _diagonal_block(forms: Forms, variable: Variable, estimator: sp.Symbol) -> list[Line]:
@@ -106,8 +128,8 @@ def large_sample_steps(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
     write, model = forms.write, forms.write.model
     if not forms.information.regular:
         words = (
-            "The normal distribution of estimates in large samples has the same proof, so it cannot be relied on "
-            "either."
+            "The theorem that estimates are normal in large samples also differentiates under the integral sign, so "
+            "it does not apply here."
         )
         return [Step(LARGE, "no normal distribution", (words,))]
     lines = []
@@ -131,7 +153,7 @@ def large_sample_steps(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
         lines = [line(hat, "approx distributed", normal_distribution(true, _inverse(forms)))]
     reason = (
         "Suppose that the true parameters lie inside their spaces, and that the information there is finite and not "
-        "singular" + (", and grows without limit as rows are added" if model.given else "") + ". Then, under the usual "
+        "singular" + (", and grows without limit with the sample" if model.given else "") + ". Then, under the usual "
         "regularity conditions, the maximum-likelihood estimate is consistent and asymptotically normal, and reaches "
         "the bound in the limit:",
     )

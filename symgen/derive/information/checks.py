@@ -14,7 +14,14 @@ from symgen.solve.information.estimator_moments import SamplingMoments
 from symgen.solve.information.form import along, axes_of, change_in
 from symgen.solve.information.sampling_distribution import SamplingDistributions
 from symgen.verify.evaluate import Array, Values, value_of
-from symgen.verify.information import agree, arguments_at, check_information, check_moments, simulated_estimates
+from symgen.verify.information import (
+    agree,
+    arguments_at,
+    check_information,
+    check_means,
+    check_moments,
+    simulated_estimates,
+)
 
 ROWS = 12
 
@@ -36,6 +43,7 @@ def check_results(
     trial = checker.trial(checker.members[0], ROWS) if forms.write.model.given else None
     values = {**(trial.values if trial else checker.members[0]), forms.n.name: ROWS}
     _check_bound(forms, estimator, values)
+    check_means(checker, estimator, forms.claimed_means, {forms.n: ROWS})
     needs = [value_of(forms.mean(need), values) for moments in found for need in moments.variance_needs]
     if found and all(need > 4 for need in needs):
         _check_moments(forms, estimator, distributions, found, values)

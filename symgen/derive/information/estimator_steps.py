@@ -1,22 +1,38 @@
-"""The bias and the variance of the estimates, set against the bound."""
+"""The bias and the variance of the estimates, worked out and set against the bound."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import sympy as sp
 
-from symgen.algebra.integrals.euler import W
-from symgen.algebra.matrices import Mat, is_matrix, product
-from symgen.algebra.nodes import Least, holds, size
+from symgen.algebra.matrices import Mat, is_matrix, product, trace, transpose
+from symgen.algebra.nodes import Avg, Statistic, holds, outermost, size, varies
 from symgen.algebra.simplifying import simplified
+from symgen.algebra.tidy import multiplied_out
+from symgen.derive.information.distribution_steps import ChiSquare, extreme_steps
 from symgen.derive.information.expectation_steps import letters_explained
 from symgen.derive.information.forms import Forms
-from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say
-from symgen.record.written import Covariance, Expected, Variance
+from symgen.derive.information.steps import score_name
+from symgen.record.steps import Detail, Line, Prose, Step, equal, line, listing, say, working_step
+from symgen.record.writer import matrix_product
+from symgen.record.written import (
+    AsMatrix,
+    Bracketed,
+    Call,
+    Covariance,
+    Expected,
+    InOrder,
+    Named,
+    Variance,
+    Words,
+    times,
+)
 from symgen.solve.information.bound import delta_method
-from symgen.solve.information.estimator_moments import SamplingMoments
-from symgen.solve.information.sampling_distribution import SamplingDistributions
+from symgen.solve.information.estimator_moments import EstimatorMoments, SamplingMoments
+from symgen.solve.integrate.expectation.distribution import grad_in
+from symgen.solve.maximise.problem import SOLUTION, score_of
 
-ESTIMATE = "Bias and variance"
+ESTIMATES, MOMENTS = "The estimates", "Bias and variance"
 MAX_SHOWN = 28
 
 
@@ -39,58 +55,369 @@ def attains(forms: Forms, moments: SamplingMoments) -> bool:
     return bool(forms.information.expectations.tidied(moments.variance - bound) == 0)
 
 
-def gamma_pivot(forms: Forms, distributions: SamplingDistributions) -> Line:
-    distribution, hats = distributions.gamma, forms.write.model.parameters
-    assert distribution is not None
-    pivot = (
-        forms.mean(2 * forms.n * distribution.each)
-        * forms.mean(distribution.scale, hats)
-        / forms.mean(distribution.scale)
+def estimate_steps(forms: Forms, solved: Sequence[Step]) -> list[Step]:
+    """From the steps of `mle`: how the estimates are found, and what they are."""
+    results = [step for step in solved if step.rule == "result"]
+    if not results:
+        return []
+    write, section = forms.write, ESTIMATES if forms.params[1:] else ESTIMATES[:-1]
+    total = say(
+        "The log-likelihood {} adds up {} over the sample, so its derivatives add up the scores.",
+        write.ell,
+        sp.log(write.f),
     )
-    return line(pivot, "distributed", chi_square(forms, 2 * distribution.shape))
+    how = [step for step in solved if step.section == SOLUTION or step.rule in ("counts", "lagrangian", "stationarity")]
+    return [replace(step, section=section) for step in (Step(section, "total score", total), *how, results[0])]
 
 
-def chi_square(forms: Forms, freedom: sp.Expr, *level: sp.Expr) -> sp.Expr:
-    """The distribution, or with a level the point that cuts off that upper tail."""
-    return sp.IndexedBase(forms.write.names.kept("chi", "chi^2"))[forms.mean(sp.factor(freedom)), *level]
+class MomentSteps:
+    """Each rule of `EstimatorMoments`, worked out on this model."""
 
+    def __init__(self, forms: Forms, moments: EstimatorMoments, chi_square: ChiSquare) -> None:
+        self._forms, self._moments, self._chi_square, self._write = forms, moments, chi_square, forms.write
+        self._model, self._expectations = forms.write.model, forms.information.expectations
+        self._data = [variable.symbol for variable in self._model.data]
 
-def estimator_steps(
-    forms: Forms, distributions: SamplingDistributions, result: Step, found: Sequence[SamplingMoments]
-) -> list[Step]:
-    steps = [Step(ESTIMATE, "estimates", result.reason, result.lines, detail=Detail.BRIEF)]
-    if found and forms.write.model.given:
-        words = (
-            "The covariates are held fixed from here on. If they are earlier observations, as in an autoregression, "
-            "only the large-sample results carry over."
+    def steps(self, found: Sequence[SamplingMoments]) -> list[Step]:
+        forms, steps = self._forms, []
+        if found and self._model.given:
+            words = "The covariates are held fixed, and are not themselves earlier observations."
+            steps.append(Step(MOMENTS, "fixed covariates", (words,), detail=Detail.BRIEF))
+        for moments in found:
+            steps += [*self._invariance(moments), *self._worked(moments)]
+            steps += letters_explained(MOMENTS, [moments.mean])
+            steps += self._verdict(moments)
+        done = [moments.target for moments in found]
+        if left := [forms.write.hat(p) for p in self._model.parameters if p not in done]:
+            steps.append(Step(MOMENTS, "no moments", say("The bias of {} has no simple closed form.", listing(left))))
+        return steps
+
+    def _worked(self, moments: SamplingMoments) -> list[Step]:
+        if moments.rule == "extreme":
+            return extreme_steps(MOMENTS, self._forms, self._moments.distributions, moments, self._results)
+        if moments.rule == "gamma":
+            return [*self._chi_square.steps(MOMENTS), self._of_chi_square(moments)]
+        if moments.rule == "linear" and is_matrix(moments.target):
+            return [self._of_vector(moments)]
+        found = self._of_weights(moments) if moments.rule == "linear" else self._of_mean(moments)
+        return found or self._of_squares(moments) or [self._step(moments, _UNWORKED[moments.rule])]
+
+    def _hat(self, moments: SamplingMoments) -> sp.Expr:
+        hat = self._forms.mean(moments.target, self._model.parameters)
+        is_long = moments.target not in self._model.parameters and moments.estimate is not None and size(hat) > 5
+        return self._forms.mean(moments.estimate) if is_long else hat
+
+    def _results(
+        self, moments: SamplingMoments, mean: Sequence[sp.Expr] = (), variance: Sequence[sp.Expr] = ()
+    ) -> list[Line]:
+        """The mean and the variance of the estimate, each by way of these terms."""
+        forms, hat = self._forms, self._hat(moments)
+        lines = [equal(Expected(hat), *mean, forms.mean(moments.mean), note=_provided(forms, moments.mean_needs))]
+        if moments.variance is not None and (size(moments.variance) < MAX_SHOWN or moments.mean == moments.target):
+            spread = Covariance(hat) if is_matrix(moments.target) else Variance(hat)
+            note = _provided(forms, moments.variance_needs)
+            lines.append(equal(spread, *variance, forms.mean(moments.variance), note=note))
+        return lines
+
+    def _step(self, moments: SamplingMoments, reason: Prose | str, lines: Sequence[Line] = ()) -> Step:
+        rule = f"moments by {moments.rule}"
+        return working_step(MOMENTS, rule, reason, lines or self._results(moments), Detail.BRIEF)
+
+    def _invariance(self, moments: SamplingMoments) -> list[Step]:
+        forms, hat = self._forms, self._forms.mean(moments.target, self._model.parameters)
+        if moments.target in self._model.parameters:
+            return []
+        shown = hat if moments.estimate is None else equal(hat, forms.mean(moments.estimate))
+        reason = say("By invariance, the estimate of {} is {}.", forms.mean(moments.target), shown)
+        return [Step(MOMENTS, "invariance", reason, detail=Detail.BRIEF)]
+
+    def _of_mean(self, moments: SamplingMoments) -> list[Step]:
+        """An estimate that is linear in the mean of one function u of an observation."""
+        forms, write, estimate = self._forms, self._write, moments.estimate
+        means = [mean for mean in outermost(estimate or sp.S.Zero, Statistic) if holds(mean.body, self._data)]
+        if estimate is None or not means or any(mean.body.has(Statistic) for mean in means):
+            return []
+        slopes = [grad_in(estimate, mean) for mean in means]
+        if sp.Tuple(*slopes).has(*means):
+            return []
+        u = sp.Add(*(slope / slopes[0] * mean.body for slope, mean in zip(slopes, means, strict=True)))
+        scale, offset = write.mean(slopes[0]) / write.n, write.mean(estimate.xreplace(dict.fromkeys(means, sp.S.Zero)))
+        mean, variance = forms.expected(u, row=True), forms.variance(u, row=True)
+        if u.is_Add:
+            name = sp.Symbol(write.names.kept(("summand", u), "u", "v", "w"))
+            mean, variance = (
+                Named(own.args[0].func(sp.IndexedBase(name)[write.i]), own.args[1]) for own in (mean, variance)
+            )
+        lines = self._results(
+            moments,
+            [offset + scale * sp.Sum(mean, write.rows)],
+            [scale**2 * sp.Sum(variance, write.rows)],
         )
-        steps.append(Step(ESTIMATE, "fixed covariates", (words,), detail=Detail.BRIEF))
-    for k, moments in enumerate(found):
-        is_new = moments.rule == "extreme" or all(earlier.rule != moments.rule for earlier in found[:k])
-        reason = _reason(forms, distributions, moments) if is_new else ("In the same way,",)
-        rule, lines = f"moments by {moments.rule}", _lines(forms, moments)
-        steps += [
-            Step(ESTIMATE, rule, reason, lines, detail=Detail.BRIEF),
-            *letters_explained(ESTIMATE, [moments.mean]),
-            Step(ESTIMATE, "efficiency", _verdict(forms, moments), detail=Detail.BRIEF),
+        reason = "Expectations add up over a sum, and so do the variances of independent observations:"
+        return [self._of_one(u), self._step(moments, reason, lines)]
+
+    def _of_one(self, u: sp.Expr) -> Step:
+        """The mean and variance of a function of one observation: from a score that is linear in it, if one is."""
+        forms, write, information = self._forms, self._write, self._forms.information
+        mean, variance = forms.expected(u), forms.variance(u)
+        centred = u - self._expectations.of(u)
+        for variable in forms.params if information.regular and not (self._model.constraints or u.is_Add) else ():
+            score = information.scores[variable]
+            slope = simplified(score / centred, self._model.signs) if not variable.shape else u
+            if not holds(slope, self._data):
+                name, factor = Named(score_name(forms, variable), write.plain(score)), write.plain(slope)
+                own = Named(forms.block_name(variable, variable), forms.block(variable, variable))
+                lines = [
+                    line(name, "=", times(factor, InOrder(write.plain(u), -mean.args[1]))),
+                    line(mean, "=", mean.args[1]),
+                    equal(variance, own / factor**2, variance.args[1]),
+                ]
+                reason = say(
+                    "We need the moments of {}. The score is linear in it, has mean zero, and has the information as "
+                    "its variance:",
+                    write.plain(u),
+                )
+                return working_step(MOMENTS, "one observation", reason, lines)
+        square = self._expectations.of(u**2)
+        by_square = [] if square is None else [write.plain(square) - mean.args[1] ** 2]
+        shown = sp.Symbol(write.names.kept(("summand", u), "u", "v", "w")) if u.is_Add else write.plain(u)
+        lines = [
+            line(Expected(shown), "=", mean.args[1]),
+            equal(Variance(shown), InOrder(Expected(shown**2), -(Expected(shown) ** 2)), *by_square, variance.args[1]),
         ]
-    done = [moments.target for moments in found]
-    if left := [forms.write.hat(p) for p in forms.write.model.parameters if p not in done]:
-        steps.append(
-            Step(ESTIMATE, "no moments", say("No rule gives the bias of {} in closed form.", listing(left, "or")))
+        reason = say("We need the moments of {}:", equal(shown, write.plain(u)))
+        return working_step(MOMENTS, "one observation", reason, lines)
+
+    def _of_weights(self, moments: SamplingMoments) -> list[Step]:
+        """A weighted sum of the observations, with the weights that the inverse information gives the scores."""
+        forms, write, (y, *others) = self._forms, self._write, self._data
+        linear, signs = self._moments.distributions.linear, self._model.signs
+        own = next((variable for variable in linear if variable.symbol == moments.target), None)
+        if own is None or others or not y.is_Symbol or any(v.shape for v in linear) or moments.variance is None:
+            return []
+        scores, entries = forms.information.scores, forms.bound.entries
+        weight = simplified(sp.Add(*(entries.get((own, v), 0) * grad_in(scores[v], y) for v in linear)), signs)
+        weight = weight if _about_means(weight) == weight else 1 + simplified(_about_means(weight - 1), signs)
+        if holds(weight, [y, *self._model.parameters]) or size(weight) > 2 * MAX_SHOWN:
+            return []
+        c = sp.IndexedBase(write.names.kept(("weights", own), "c", "d", "e", "h"))[write.i]
+        named = Named(c, sp.Add(*(write.row(term, bars=True) / write.n for term in sp.Add.make_args(weight))))
+        origin = dict.fromkeys([y, *(v.symbol for v in linear)], sp.S.Zero)
+        if any(scores[v].xreplace(origin) != 0 for v in linear):
+            return []
+        lines = [
+            line(write.hat(own.symbol), "=", sp.Sum(named * write.row(y), write.rows)),
+            line(c, "=", named.args[1]),
+        ]
+        centre = self._expectations.of(y)
+        lines += [
+            line(sp.Sum(named * write.row(grad_in(centre, v.symbol)), write.rows), "=", int(v == own)) for v in linear
+        ]
+        mean, variance = forms.expected(y, row=True), forms.variance(y, row=True)
+        results = self._results(
+            moments,
+            [sp.Sum(named * mean.args[1], write.rows)],
+            [sp.Sum(named**2 * variance.args[1], write.rows)],
         )
-    return steps
+        reason = say(
+            "The {} are independent, with {} and {}. So",
+            write.row(y),
+            *(line(known, "=", known.args[1]) for known in (mean, variance)),
+        )
+        opening = say("The estimate of {} is a sum of the observations with fixed weights:", write.plain(own.symbol))
+        return [working_step(MOMENTS, "weights", opening, lines), self._step(moments, reason, results)]
+
+    def _of_vector(self, moments: SamplingMoments) -> Step:
+        forms, write, target = self._forms, self._write, moments.target
+        variable = next(v for v in forms.params if v.symbol == target)
+        if moments.variance is None:
+            return self._step(moments, _UNWORKED["linear"])
+        if by_matrices := self._of_least_squares(moments):
+            return by_matrices
+        score = write.total(
+            score_of(self._moments.distributions.maximum.recipe.objective, target, self._model.parameters)
+        )
+        total = AsMatrix(Named(sp.MatrixSymbol(write.names.kept("total", "U", "V"), *score.shape), score), *score.shape)
+        inverse, information = forms.mean(moments.variance), forms.sample_block(variable, variable)
+        name = sp.MatrixSymbol(write.names.kept("inverse", "B", "C", "M"), *inverse.shape)
+        named = AsMatrix(Named(name, inverse), *inverse.shape)
+        mean, spread = (
+            AsMatrix(Expected(total), *score.shape),
+            AsMatrix(Named(Covariance(total), information), *name.shape),
+        )
+        lines = [
+            line(total, "=", score),
+            line(name, "=", inverse),
+            line(write.hat(target), "=", sp.MatAdd(write.plain(target), sp.MatMul(named, total))),
+            *self._results(
+                moments,
+                [sp.MatAdd(write.plain(target), sp.MatMul(named, mean))],
+                [sp.MatMul(named, spread, named), named],
+            ),
+        ]
+        reason = say(
+            "The sample's score {} is linear in {}, and zero at the estimate. Its mean is zero, and its covariance "
+            "matrix is the sample's information {}. So",
+            total,
+            write.plain(target),
+            sp.Inverse(name),
+        )
+        return self._step(moments, reason, lines)
+
+    def _of_least_squares(self, moments: SamplingMoments) -> Step | None:
+        """In the data matrices that the normal equations were written in."""
+        write, w, (y, *others), given = self._write, moments.target, self._data, self._model.given
+        if others or len(given) != 1 or not y.is_Symbol or given[0].name not in write.stacked:
+            return None
+        noise = self._expectations.variance(y)
+        if self._expectations.of(y) != trace(product(transpose(w), given[0].symbol)) or varies(noise):
+            return None
+        w, noise = write.plain(w), write.plain(noise)
+        design = sp.MatrixSymbol(write.stacked[given[0].name], write.n, w.rows)
+        response, inverse = sp.MatrixSymbol(y.name, write.n, 1), sp.Inverse(sp.MatMul(design.T, design))
+        mean, spread = sp.MatMul(design, w), sp.MatMul(noise, sp.Identity(write.n))
+        reason = say(
+            "The estimate {} is a fixed matrix times {}, where {} and {}. So",
+            line(self._hat(moments), "=", sp.MatMul(inverse, design.T, response)),
+            response,
+            line(Expected(response), "=", mean),
+            line(Covariance(response), "=", spread),
+        )
+        sandwich = sp.MatMul(inverse, design.T, AsMatrix(Bracketed(spread), write.n, write.n), design, inverse)
+        lines = self._results(moments, [sp.MatMul(inverse, design.T, design, w)], [sandwich, sp.MatMul(noise, inverse)])
+        return self._step(moments, reason, lines)
+
+    def _of_squares(self, moments: SamplingMoments) -> list[Step]:
+        """A mean square about the sample's mean, as that about the true mean less the square of their distance."""
+        forms, write = self._forms, self._write
+        estimate = self._moments.distributions.maximum.estimates.get(moments.target, moments.estimate)
+        if not isinstance(estimate, Avg) or self._model.given:
+            return []
+        inner = estimate.body.atoms(Avg) or {
+            mean for p, mean in self._moments.distributions.maximum.estimates.items() if estimate.has(p)
+        }
+        if len(inner) != 1 or not isinstance(centre := inner.pop(), Avg):
+            return []
+        u, true = centre.body, self._expectations.of(centre.body)
+        if true is None or (spread := self._expectations.variance(u)) is None:
+            return []
+
+        def square(first: sp.Expr, second: sp.Expr) -> sp.Expr:
+            gap = sp.MatAdd(first, -second) if is_matrix(u) else InOrder(first, -second)
+            return sp.MatMul(gap, sp.Transpose(gap)) if is_matrix(u) else gap**2
+
+        def expected(body: sp.Expr, value: sp.Expr) -> sp.Expr:
+            named = Named(Expected(body), forms.mean(value))
+            return AsMatrix(named, *body.shape) if is_matrix(u) else named
+
+        if not is_matrix(u) and multiplied_out(estimate.body - (u - centre) ** 2) != 0:
+            return []
+        hats = [p for p, value in self._moments.distributions.maximum.estimates.items() if value == centre]
+        bar = write.hat(hats[0]) if hats else forms.mean(centre)
+        own, off = square(write.row(u), write.plain(true)), square(bar, write.plain(true))
+        add = sp.MatAdd if is_matrix(u) else InOrder
+        parts = expected(own, spread), expected(off, product(1 / forms.n, spread))
+        plugged = add(forms.mean(spread), -forms.mean(product(1 / forms.n, spread)))
+        mean, *variance = self._results(moments, [add(forms.over_sample(parts[0]), -parts[1]), plugged])
+        opening = say(
+            "For {}, write {} as {} and expand the square. The cross terms add up to minus twice the last term, "
+            "which leaves",
+            self._hat(moments),
+            add(write.row(u), -bar),
+            InOrder(
+                *(sign * Bracketed(add(side, -write.plain(true))) for sign, side in ((1, write.row(u)), (-1, bar)))
+            ),
+        )
+        split = line(self._hat(moments), "=", add(forms.over_sample(own), -off))
+        reason = say("The two expectations are the variances of one observation and of the mean {}:", bar)
+        steps = [working_step(MOMENTS, "sum of squares", opening, [split]), self._step(moments, reason, [mean])]
+        if variance and self._moments.of_scale(moments.target):
+            by_pivot = self._of_chi_square(moments, with_mean=False)
+            return [*steps, *self._chi_square.steps(MOMENTS), by_pivot]
+        return steps + ([self._step(moments, "Squaring first, the same expansion gives", variance)] if variance else [])
+
+    def _of_chi_square(self, moments: SamplingMoments, with_mean: bool = True) -> Step:
+        forms, chi_square, found = self._forms, self._chi_square, self._moments.of_scale(moments.target)
+        if found is None or found.power == 0 or holds(found.offset, self._model.parameters):
+            return self._step(moments, "The moments follow from the gamma integral:")
+        offset, power, v = forms.mean(found.offset), forms.mean(found.power), chi_square.symbol
+        factor = forms.mean(found.part) * forms.mean(chi_square.multiple) ** -power
+        first, second = chi_square.moment(power), chi_square.moment(2 * power)
+        if power == 1:
+            spread = Named(Variance(v), 2 * first.args[1])
+            known = listing([line(moment, "=", moment.args[1]) for moment in (first, spread)])
+        else:
+            spread = InOrder(second, -(first**2))
+            shown = (line(moment, "=", moment.args[1]) for moment in (first, second))
+            known = say("by the gamma integral {}", listing([*shown][: len(self._results(moments))]))
+        lines = self._results(moments, [offset + factor * first], [times(factor**2, spread)])
+        reason = say("Now {}, and {}. So", line(self._hat(moments), "=", offset + factor * v**power), known)
+        return self._step(moments, reason, lines if with_mean else lines[1:])
+
+    def _verdict(self, moments: SamplingMoments) -> list[Step]:
+        forms, signs, hat = self._forms, self._model.signs, self._hat(moments)
+        bound, variance = bound_for(forms, moments.target), moments.variance
+
+        def said(words: Prose, *lines: Line) -> Step:
+            return working_step(MOMENTS, "efficiency", words, lines, Detail.BRIEF)
+
+        if attains(forms, moments):
+            return [
+                said(say("So {} is unbiased, and attains the bound at every {}: it is efficient.", hat, forms.write.n))
+            ]
+        if moments.mean == moments.target:
+            return [said(say("So {} is unbiased.{}", hat, _against(forms, variance, bound)))]
+        bias = simplified(moments.mean - moments.target, signs)
+        if size(bias) >= 20 or bias.has(sp.gamma):
+            return [said(say("That is not {}, so {} is biased.", forms.mean(moments.target), hat))]
+        name = _applied("Bias", hat)
+        lines = [line(name, "=", forms.mean(bias))]
+        if variance is not None and not is_matrix(bias) and size(error := simplified(variance + bias**2, signs)) < 40:
+            parts = InOrder(Named(Variance(hat), forms.mean(variance)), Named(name, forms.mean(bias)) ** 2)
+            lines.append(line(_applied("MSE", hat), "=", parts, "=", forms.mean(error)))
+        words = say("So {} is biased{}:", hat, ", with this bias and mean squared error" if lines[1:] else "")
+        target = moments.target
+        factor = simplified(
+            moments.mean.xreplace({target: sp.S.One}) if is_matrix(target) else moments.mean / target, signs
+        )
+        if holds(factor, self._model.parameters) or size(factor) > 15:
+            return [said(words, *lines)]
+        unbiased = (matrix_product if is_matrix(target) else sp.Mul)(forms.mean(1 / factor), hat)
+        if variance is None:
+            return [said(words, *lines), said(say("The multiple {} is unbiased.", unbiased))]
+        spread = simplified(variance / factor**2, signs)
+        parts = forms.mean(1 / factor) ** 2 * Named(Variance(hat), forms.mean(variance))
+        steps = [
+            said(words, *lines),
+            said(
+                say("Dividing by the factor {} removes the bias:", forms.mean(factor)),
+                line(Expected(unbiased), "=", forms.mean(target)),
+                line(Variance(unbiased), "=", parts, "=", forms.mean(spread)),
+            ),
+        ]
+        return steps + ([said(against)] if (against := _against(forms, spread, bound)) else [])
 
 
-def _lines(forms: Forms, moments: SamplingMoments) -> tuple[Line, ...]:
-    hat = forms.mean(moments.target, forms.write.model.parameters)
-    if moments.target not in forms.write.model.parameters and moments.estimate is not None and size(hat) > 5:
-        hat = forms.mean(moments.estimate)
-    lines = [line(Expected(hat), "=", forms.mean(moments.mean), note=_provided(forms, moments.mean_needs))]
-    if moments.variance is not None and (size(moments.variance) < MAX_SHOWN or moments.mean == moments.target):
-        spread, note = Covariance if is_matrix(moments.target) else Variance, _provided(forms, moments.variance_needs)
-        lines.append(line(spread(hat), "=", forms.mean(moments.variance), note=note))
-    return tuple(lines)
+_UNWORKED = {
+    "mean": "Expectations add up over a sum, and so do the variances of independent observations:",
+    "means": "Multiply out the sums. By independence, the expectation of each term is a product of moments of one "
+    "observation. Adding them up,",
+    "linear": "The sample's score is its information times the error of the estimate. A score has mean zero, and its "
+    "variance is the information, so",
+    "residuals": "The residuals are the errors less their projection on the fitted coefficients, each of which "
+    "takes one degree of freedom. So",
+}
+
+
+def _about_means(expr: sp.Expr) -> sp.Expr:
+    """With a mean square as a variance plus a squared mean, where that variance is there too."""
+    means = expr.atoms(Avg)
+    pairs = ((mean, Avg((mean.body - mean) ** 2)) for mean in means)
+    return expr.xreplace({Avg(mean.body**2): spread + mean**2 for mean, spread in pairs if spread in means})
+
+
+def _applied(name: str, estimate: sp.Expr) -> sp.Expr:
+    return Call(Words(name), sp.Tuple(estimate), sp.Tuple())
 
 
 def _provided(forms: Forms, needs: Sequence[sp.Expr]) -> Prose:
@@ -99,103 +426,8 @@ def _provided(forms: Forms, needs: Sequence[sp.Expr]) -> Prose:
     return say("for {}", listing([line(forms.mean(rest), ">", -number) for number, rest in parts])) if needs else ()
 
 
-def _factor(forms: Forms, mean: sp.Expr, target: sp.Expr) -> sp.Expr | None:
-    """The mean over the target, if that holds no parameter."""
-    model = forms.write.model
-    factor = simplified(mean.xreplace({target: sp.S.One}) if is_matrix(target) else mean / target, model.signs)
-    return None if holds(factor, model.parameters) else factor
-
-
-def _verdict(forms: Forms, moments: SamplingMoments) -> Prose:
-    model, bound = forms.write.model, bound_for(forms, moments.target)
-    target, hat = forms.mean(moments.target), forms.mean(moments.target, model.parameters)
-    if attains(forms, moments):
-        return say("So the estimate of {} is unbiased, and attains the bound at every {}.", target, forms.write.n)
-    if moments.mean == moments.target:
-        return say("So the estimate of {} is unbiased{}.", target, _against(forms, moments.variance, bound))
-    bias = forms.mean(simplified(moments.mean - moments.target, model.signs))
-    words = say("So the estimate of {} is biased", target) + (say(", by {}.", bias) if size(bias) < 20 else (".",))
-    factor = _factor(forms, moments.mean, moments.target)
-    if factor is None or size(factor) > 15 or moments.variance is None:
-        return words
-    variance = simplified(moments.variance / factor**2, model.signs)
-    unbiased = forms.mean(1 / factor) * hat
-    words += (" The bound is for unbiased estimators only.",) if bound is not None else ()
-    return words + say(
-        " The multiple {} is unbiased, with variance {}{}.",
-        unbiased,
-        forms.mean(variance),
-        _against(forms, variance, bound),
-    )
-
-
 def _against(forms: Forms, variance: sp.Expr | None, bound: sp.Expr | None) -> Prose:
     if variance is None or bound is None or is_matrix(bound):
         return ()
-    ratio = simplified(variance / bound, forms.write.model.signs)
-    return say(", which is {} times the bound {}", forms.mean(ratio), forms.mean(bound))
-
-
-def _reason(forms: Forms, distributions: SamplingDistributions, moments: SamplingMoments) -> Prose:
-    write, model = forms.write, forms.write.model
-    if moments.rule in ("mean", "means"):
-        assert moments.estimate is not None
-        opening: Prose = ()
-        if moments.target not in model.parameters:
-            opening = say(
-                "By invariance, the estimate of {} is {}. ", forms.mean(moments.target), forms.mean(moments.estimate)
-            )
-        if moments.rule == "mean":
-            return (*opening, "The rows are independent, so in a sum over them the means and the variances add up:")
-        return opening + (
-            "The rows are independent, so in a product of sums over them each expectation factors, except where "
-            "the rows coincide. Counting those terms,",
-        )
-    if moments.rule == "linear":
-        return say(
-            "The score in {} is the information times the error of the estimate. A score has mean zero, and its "
-            "variance is the information, so",
-            write.plain(moments.target),
-        )
-    if moments.rule == "residuals":
-        return say(
-            "The errors split into the residuals and the part that the {} fitted numbers absorb, and each of those "
-            "absorbs an equal share. So",
-            forms.mean(distributions.coefficients),
-        )
-    if moments.rule == "gamma":
-        return (*gamma_reason(forms, distributions), " The moments follow from the gamma integral:")
-    distribution = distributions.extreme(next(v for v in model.params if holds(moments.target, [v.symbol])))
-    assert distribution is not None
-    t = sp.Symbol(write.names.kept("threshold", "t", "u", "c"))
-    level = forms.mean(distribution.level).xreplace(
-        {
-            sp.Symbol(W.name): write.plain(distribution.form.variable).xreplace(
-                {write.plain(distribution.statistic.body): t}
-            )
-        }
-    )
-    return say(
-        "The {} observation is {} {} only if every one is, which has probability {}. Integrating against that "
-        "distribution,",
-        *(("least", "above") if isinstance(distribution.statistic, Least) else ("greatest", "below")),
-        t,
-        level,
-    )
-
-
-def gamma_reason(forms: Forms, distributions: SamplingDistributions) -> Prose:
-    distribution = distributions.gamma
-    assert distribution is not None
-    lost = (
-        say(" Estimating the other parameters takes {} from its degrees of freedom.", forms.mean(2 * distribution.lost))
-        if distribution.lost
-        else ()
-    )
-    return say(
-        "The parameter {} meets the data through one statistic, whose standard deviation is linear in its mean. That "
-        "settles its moment generating function as a multiple of a chi-square variable's.{} So {}.",
-        forms.write.plain(distribution.variable.symbol),
-        lost,
-        gamma_pivot(forms, distributions),
-    )
+    ratio = simplified(bound / variance, forms.write.model.signs)
+    return say(" The bound is {}, so its efficiency is {}.", forms.mean(bound), forms.mean(ratio))

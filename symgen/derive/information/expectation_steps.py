@@ -1,16 +1,18 @@
 """How a sheet shows expectations: those that were derived, and those that stay integrals."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import sympy as sp
 
+from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Over, free_indices
 from symgen.algebra.integrals.euler import W
+from symgen.algebra.kinks import breaks
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import holds, size, symbol_of
-from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say, working_step
 from symgen.record.writer import Writer
-from symgen.record.written import Covariance, Expected
+from symgen.record.written import Covariance, Expected, Named, Partial
 from symgen.solve.integrate.expectation.distribution import density_of
 from symgen.solve.integrate.expectation.expectations import Expectations, ExpectedValue
 from symgen.solve.integrate.expectation.substitution import Substitution
@@ -48,19 +50,69 @@ def expectation_steps(
             shown = line(Expected(write.plain(part), *subscript), "=", write.plain(mean.closed))
             lines = groups.setdefault(mean.rules[-1], [])
             lines += [shown] if shown not in lines else []
-    return [
-        Step(
-            EXPECTATIONS,
-            f"expectation by {rule}",
-            _reason(write, expectations, rule),
-            tuple(lines),
+    steps = []
+    for rule, lines in groups.items():
+        identities = _score_identities(write, expectations, parts, *subscript) if rule == "scores" else []
+        steps += (
+            [working_step(EXPECTATIONS, "mean score", _mean_zero(write, expectations), identities)]
+            if identities
+            else []
         )
-        for rule, lines in groups.items()
-    ]
+        reason = _solving(lines, identities) if identities else _reason(write, expectations, rule)
+        steps.append(Step(EXPECTATIONS, f"expectation by {rule}", reason, tuple(lines)))
+    return steps
+
+
+def by_parts(write: Writer, expr: sp.Expr, mean: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+    """The expectation of a sum, written with `mean` of each function of the data in which it is linear."""
+    data, terms = [variable.symbol for variable in write.model.data], []
+    for term in sp.Add.make_args(expr):
+        moving, constant = (sp.Mul(*f) for f in sp.sift(sp.Mul.make_args(term), lambda f: holds(f, data), binary=True))
+        inside = moving if moving == 1 else by_parts(write, moving, mean) if moving.is_Add else mean(moving)
+        terms.append(write.plain(constant) * inside)
+    return sp.Add(*terms)
+
+
+def _score_identities(
+    write: Writer, expectations: Expectations, parts: list[sp.Expr], *subscript: sp.Basic
+) -> list[Line]:
+    """That each score has mean zero, where it holds only expectations that have closed forms."""
+    model, lines, seen = write.model, [], set[sp.Expr]()
+    data = [variable.symbol for variable in model.data]
+
+    def named(part: sp.Expr) -> sp.Expr:
+        return Named(Expected(write.plain(part), *subscript), write.plain(expectations.of(part)))
+
+    for parameter in (p for p in model.parameters if p.is_Symbol and p in expectations.distribution.handles):
+        score = derivative(model.log_density, parameter)
+        own = set(_parts(score, data))
+        is_plain = not (model.constraints or score.has(Over, Mat) or breaks(model.log_density, [parameter]))
+        if is_plain and own & set(parts) - seen and all(expectations.of(part) is not None for part in own):
+            seen |= own
+            mean = Expected(Partial(sp.log(write.f), write.plain(parameter)), *subscript)
+            lines.append(line(mean, "=", by_parts(write, score, named), "=", 0))
+    return lines
+
+
+def _mean_zero(write: Writer, expectations: Expectations) -> Prose:
+    is_discrete = all(variable.space.discrete for variable in write.model.data)
+    fixed = [write.plain(p) for p in write.model.parameters if p in expectations.distribution.handles]
+    return say(
+        "The {} to one{}. Differentiating under the {} sign shows that the score has mean zero:",
+        "probabilities sum" if is_discrete else "density integrates",
+        say(", over a support that does not depend on {}", listing(fixed, "or")),
+        "summation" if is_discrete else "integral",
+    )
+
+
+def _solving(means: list[Line], identities: list[Line]) -> Prose:
+    if len(means) > len(identities):
+        return ("Solving this, and differentiating once more for any higher moment,",)
+    return ("So",)
 
 
 def quadrature_steps(section: str, is_closed: bool) -> list[Step]:
-    words = "No rule gave a closed form for what is left, so the compiled code computes it numerically."
+    words = "What is left has no simple closed form, and is computed numerically."
     return [] if is_closed else [Step(section, "quadrature", (words,), detail=Detail.BRIEF)]
 
 

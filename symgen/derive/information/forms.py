@@ -12,7 +12,7 @@ from symgen.algebra.nodes import bottom_up
 from symgen.derive.information.expectation_steps import written_mean
 from symgen.model.model import Variable
 from symgen.record.writer import Hats, Writer, in_full, matrix_product
-from symgen.record.written import AsMatrix, Expected, Vec
+from symgen.record.written import AsMatrix, Expected, MatrixSum, Named, Variance, Vec
 from symgen.solve.information.bound import Bound, matrix_terms
 from symgen.solve.information.form import Information, change_in, entry_of
 
@@ -30,6 +30,26 @@ class Forms:
         self.quantile = "z" if "z" not in taken else write.names.kept("quantile", "q", "c")
         self.name = write.call(self.letter, write.model.parameters)
         self.sample_name = write.call(self.sample_letter, write.model.parameters)
+        self.claimed_means: dict[sp.Expr, sp.Expr] = {}
+        """The expectations of one observation that the sheet's working uses, for the checker."""
+
+    def expected(self, expr: sp.Expr, row: bool = False) -> sp.Expr:
+        """E[expr] by name, for one observation or the i-th. Its meaning is its closed form."""
+        write = self.write.row if row else self.write.plain
+        self.claimed_means[expr] = value = self.information.expectations.of(expr)
+        return Named(Expected(write(expr)), write(value))
+
+    def variance(self, expr: sp.Expr, row: bool = False) -> sp.Expr:
+        write, expectations = self.write.row if row else self.write.plain, self.information.expectations
+        self.claimed_means[(expr - expectations.of(expr)) ** 2] = value = expectations.variance(expr)
+        return Named(Variance(write(expr)), write(value))
+
+    def over_sample(self, written: sp.Expr) -> sp.Expr:
+        """The mean of a written number or matrix."""
+        write = self.write
+        if written.is_Matrix:
+            return sp.MatMul(1 / write.n, MatrixSum(written, write.i, sp.S.One, write.n))
+        return sp.Sum(written, write.rows) / write.n
 
     def mean(self, expr: sp.Expr, hats: Hats = ()) -> sp.Expr:
         """For an expression that may hold the sample size."""

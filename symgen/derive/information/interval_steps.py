@@ -1,24 +1,21 @@
 """Confidence intervals: exact ones from a pivot, and large-sample ones from the information."""
 
-from collections.abc import Sequence
-
 import sympy as sp
 
 from symgen.algebra.integrals.euler import W
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import is_column
-from symgen.algebra.nodes import Least, holds, size
+from symgen.algebra.nodes import Least, holds, outermost, size
 from symgen.algebra.roots import invert
 from symgen.algebra.simplifying import simplified
 from symgen.derive.information.bound_steps import normal_distribution
-from symgen.derive.information.estimator_steps import chi_square, gamma_pivot, gamma_reason
+from symgen.derive.information.distribution_steps import ChiSquare, chi_square
 from symgen.derive.information.forms import Forms
-from symgen.derive.information.steps import score_name
 from symgen.model.model import Variable
-from symgen.record.steps import Detail, Line, Prose, Step, line, result_step, say
-from symgen.record.written import Between, Call, Expected, PlusMinus, Probability
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
+from symgen.record.written import Between, Call, PlusMinus, Probability
 from symgen.solve.information.bound import largest_bound
-from symgen.solve.information.estimator_moments import EstimatorMoments, OfScale, SamplingMoments
+from symgen.solve.information.estimator_moments import EstimatorMoments, OfScale
 
 EXACT = "Exact confidence intervals"
 APPROXIMATE = "Large-sample confidence intervals"
@@ -29,7 +26,7 @@ MAX_SHOWN = 45
 class Intervals:
     """Every quantile is named by the upper tail that it cuts off."""
 
-    def __init__(self, forms: Forms, moments: EstimatorMoments, found: Sequence[SamplingMoments]) -> None:
+    def __init__(self, forms: Forms, moments: EstimatorMoments, pivot: ChiSquare) -> None:
         self._forms, self._moments, self._distributions, self._write = (
             forms,
             moments,
@@ -40,8 +37,7 @@ class Intervals:
         self._alpha = sp.Symbol(names.kept("risk", "alpha", "delta", "epsilon"))
         self._z = sp.IndexedBase(forms.quantile)[self._alpha / 2]
         self._t = sp.Symbol(names.kept("tilt", "t", "u", "c"))
-        self._has_gamma_reason = any(own.rule == "gamma" for own in found)
-        """Whether the sheet has said already why the chi-square distribution holds."""
+        self._pivot = pivot
 
     def steps(self) -> list[Step]:
         steps, exact = list[Step](), list[Variable]()
@@ -58,7 +54,10 @@ class Intervals:
         return result_step(EXACT if method == "exact" else APPROXIMATE, f"{method} interval", reason, lines)
 
     def _exactly(self) -> Prose:
-        return say("Then with probability exactly {}, at every {},", 1 - self._alpha, self._write.n)
+        return say("With probability exactly {}, at every {},", 1 - self._alpha, self._write.n)
+
+    def _solving(self, target: sp.Expr) -> Prose:
+        return say("Solve for {}. {}", self._forms.mean(target), self._exactly())
 
     def _normal(self, variable: Variable) -> list[Step]:
         """With its variance known it is a standard normal pivot, and with that estimated, Student's."""
@@ -71,26 +70,32 @@ class Intervals:
             return []
         pivot, is_first = self._error(variable) / forms.root(variance), variable == self._distributions.linear[0]
         reason = self._why_normal(variable) if is_first else ("In the same way,",)
+        z = sp.Symbol(self._write.names.kept(("standard normal", variable), "Z"))
         step = Step(
-            EXACT, "normal pivot", reason, (line(pivot, "distributed", normal_distribution(0, 1)),), detail=Detail.BRIEF
+            EXACT,
+            "normal pivot",
+            reason,
+            (line(z, "=", pivot, "distributed", normal_distribution(0, 1)),),
+            detail=Detail.BRIEF,
         )
-        return [step, *(self._student(variable) if is_unknown else self._known(variable, pivot, forms.root(variance)))]
+        return [
+            step,
+            *(self._student(variable, z) if is_unknown else self._known(variable, pivot, forms.root(variance))),
+        ]
 
     def _error(self, variable: Variable) -> sp.Expr:
         return self._forms.entry(variable, self._hats) - self._forms.entry(variable)
 
     def _why_normal(self, variable: Variable) -> Prose:
-        forms, t = self._forms, self._t
-        transform: Prose = ("the moment generating function of a normal variable",)
-        if not variable.shape and not self._write.model.given:
-            tilted = Expected(sp.exp(t * score_name(forms, variable)))
-            transform = (line(tilted, "=", sp.exp(t**2 * forms.block_name(variable, variable) / 2)),)
+        """The score is exactly normal, and so is any function of the data in which it is linear."""
+        write, data = self._write, [v.symbol for v in self._write.model.data]
+        parts = outermost(self._forms.information.scores[variable], (sp.Function, sp.Pow))
+        normal = [part for part in parts if holds(part, data)] or data
         return say(
-            "The log-density is quadratic in {}, with a curvature that the observation does not change. A shifted "
-            "density also integrates to one, which says that the score has {}. So the score is exactly normal, and "
-            "the estimate is linear in it. The central limit theorem plays no part:",
-            self._write.plain(variable.symbol),
-            transform,
+            "The estimate is a linear combination of {}, which are normal and independent across observations. So "
+            "it is exactly normal, at every {}. Standardised by its mean and variance,",
+            say("the {}", listing([write.row(part) for part in normal])) if not normal[1:] else "the scores",
+            write.n,
         )
 
     def _known(self, variable: Variable, pivot: sp.Expr, spread: sp.Expr) -> list[Step]:
@@ -105,27 +110,41 @@ class Intervals:
             Step(EXACT, "coverage", remark, detail=Detail.BRIEF),
         ]
 
-    def _student(self, variable: Variable) -> list[Step]:
-        forms, distribution = self._forms, self._distributions.gamma
+    def _student(self, variable: Variable, z: sp.Symbol) -> list[Step]:
+        forms, write, distribution = self._forms, self._write, self._distributions.gamma
         assert distribution is not None
-        widening = simplified(forms.n * distribution.each / distribution.shape, self._write.model.signs)
-        spread = forms.root(forms.entry_bound(variable, self._hats, widening))
-        student = sp.IndexedBase(self._t.name)[forms.mean(sp.factor(2 * distribution.shape))]
-        quantile = student.base[*student.indices, self._alpha / 2]
-        reason = say(
-            "That holds the unknown {}. The residuals are independent of the estimate, and {}. "
-            "The ratio of the two is Student's:",
-            self._write.plain(distribution.variable.symbol),
-            gamma_pivot(forms, self._distributions),
+        signs, freedom = write.model.signs, forms.mean(sp.factor(2 * distribution.shape))
+        widening = simplified(forms.n * distribution.each / distribution.shape, signs)
+        spread, defined = forms.root(forms.entry_bound(variable, self._hats, widening)), []
+        unit = forms.entry_bound(variable, factor=1 / distribution.scale)
+        if unit is not None and not (
+            distribution.variable.indices or unit.has(write.plain(distribution.variable.symbol))
+        ):
+            s = sp.Symbol(write.names.kept("deviation", "S", "D"))
+            defined = [line(s**2, "=", forms.mean(widening * distribution.scale, self._hats))]
+            spread = s * forms.root(unit)
+        quantile, pivot = sp.IndexedBase(self._t.name)[freedom, self._alpha / 2], self._error(variable) / spread
+        result = self._result(
+            "exact", self._solving(variable.symbol), *defined, self._around(variable, quantile * spread)
         )
-        cutting = say(
-            "Let {} cut off an upper tail of {} of that distribution. {}", quantile, self._alpha / 2, self._exactly()
-        )
+        ratio = z / sp.Pow(self._pivot.symbol / freedom, sp.S.Half, evaluate=False)
+        student = line(ratio, "=", pivot, "distributed", quantile.base[freedom])
+        inside = line(Probability(sp.Le(sp.Abs(pivot, evaluate=False), quantile, evaluate=False)), "=", 1 - self._alpha)
         if variable != self._distributions.linear[0]:
-            return [self._result("exact", self._exactly(), self._around(variable, quantile * spread))]
+            return [Step(EXACT, "student pivot", ("and so",), (student, inside)), result]
+        reason = say(
+            "That involves the unknown {}, which cancels in a ratio with the independent {}. {}By the definition of "
+            "Student's distribution,",
+            write.plain(distribution.variable.symbol),
+            self._pivot.claim,
+            say("Write {} for the unbiased estimate. ", *defined) if defined else "",
+        )
+        cutting = say("Let {} cut off an upper tail of {} of that distribution. Then", quantile, self._alpha / 2)
         return [
-            Step(EXACT, "student pivot", reason, (line(self._error(variable) / spread, "distributed", student),)),
-            self._result("exact", cutting, self._around(variable, quantile * spread)),
+            *self._pivot.steps(EXACT),
+            Step(EXACT, "student pivot", reason, (student,)),
+            Step(EXACT, "probability", cutting, (inside,)),
+            result,
         ]
 
     def _chi_square(self, variable: Variable) -> list[Step]:
@@ -141,20 +160,21 @@ class Intervals:
             _raised(forms.mean(2 * forms.n * distribution.each) / quantile, found.power) for quantile in quantiles
         ]
         ends = [forms.mean(found.offset) + forms.mean(found.part, self._hats) * ratio for ratio in ratios]
-        known = say("We know that {}.", gamma_pivot(forms, self._distributions))
         reason = say(
-            "{} That distribution holds no parameter. Let {} cut off an upper tail of {} of it. Set the pivot "
-            "between {} and "
-            "{}, and solve for {}. {}",
-            known if self._has_gamma_reason else gamma_reason(forms, self._distributions),
+            "Since {} whatever the parameters, it is a pivot. Let {} cut off an upper tail of {} of that "
+            "distribution. Then",
+            self._pivot.claim,
             chi_square(forms, 2 * distribution.shape, self._alpha),
             self._alpha,
-            *reversed(quantiles),
-            forms.mean(target),
-            self._exactly(),
         )
+        inside = line(_between(quantiles[1], self._pivot.pivot, quantiles[0]), "=", 1 - self._alpha)
         rising = (found.power > 0) == (signs.of(found.part) != -1)
-        return [self._result("exact", reason, line(forms.mean(target), "in", Between(*ends[:: 1 if rising else -1])))]
+        result = line(forms.mean(target), "in", Between(*ends[:: 1 if rising else -1]))
+        return [
+            *self._pivot.steps(EXACT),
+            Step(EXACT, "probability", reason, (inside,)),
+            self._result("exact", self._solving(target), result),
+        ]
 
     def _extreme(self, variable: Variable) -> list[Step]:
         forms, distribution, theta, signs = (
@@ -179,12 +199,14 @@ class Intervals:
         pivot, far = (forms.mean(expr).xreplace(names) for expr in (level, expand_logs(sp.powdenest(end), signs)))
         ends = [self._write.hat(theta), far][:: -1 if isinstance(distribution.statistic, Least) else 1]
         reason = say(
-            "By the distribution of the extreme, {} is uniform between 0 and 1. Ask that it exceed {}. {}",
+            "A continuous variable put into its own distribution or survival function is uniform between 0 and 1. "
+            "For {} that gives the pivot {}, so",
+            self._write.hat(theta),
             pivot,
-            self._alpha,
-            self._exactly(),
         )
-        return [self._result("exact", reason, line(self._write.plain(theta), "in", Between(*ends)))]
+        inside = line(_between(self._alpha, pivot, sp.S.One), "=", 1 - self._alpha)
+        result = line(self._write.plain(theta), "in", Between(*ends))
+        return [Step(EXACT, "probability", reason, (inside,)), self._result("exact", self._solving(theta), result)]
 
     def _wald(self, variables: list[Variable]) -> list[Step]:
         forms, error = self._forms, sp.Symbol(self._write.names.kept("standard error", "se"))
@@ -195,14 +217,22 @@ class Intervals:
         }
         lines = [self._around(variable, self._z * spread) for variable, spread in (named | short).items()]
         reason = say(
-            "Let {} cut off an upper tail of {} of the standard normal distribution: it is 1.96 for 95%. Putting the "
-            "estimates into the large-sample variance{} gives Wald's interval. With a probability that tends to {},",
+            "Let {} cut off an upper tail of {} of the standard normal distribution: it is 1.96 for 95%. The "
+            "estimates are consistent, so by Slutsky's theorem they may be put into the large-sample variance{}:",
             self._z,
             self._alpha / 2,
-            say(", whose square root is {},", error) if len(short) < len(variables) else "",
-            1 - self._alpha,
+            say(", whose square root is {}", error) if len(short) < len(variables) else "",
         )
-        return [self._result("wald", reason, *lines)]
+        first = variables[0]
+        pivot = self._error(first) / (named | short)[first]
+        inside = Probability(sp.Le(sp.Abs(pivot, evaluate=False), self._z, evaluate=False))
+        solving = say(
+            "Solving for the parameter gives Wald's interval. With a probability that tends to {},", 1 - self._alpha
+        )
+        return [
+            Step(APPROXIMATE, "wald pivot", reason, (line(inside, "to", 1 - self._alpha),)),
+            self._result("wald", solving, *lines),
+        ]
 
     def _conservative(self) -> list[Step]:
         forms, largest = self._forms, largest_bound(self._forms.information, self._forms.bound)
@@ -226,6 +256,10 @@ class Intervals:
             self._result("conservative", reason, self._around(variable, self._z * half)),
             Step(APPROXIMATE, "caution", caution, detail=Detail.BRIEF),
         ]
+
+
+def _between(low: sp.Expr, pivot: sp.Expr, high: sp.Expr) -> sp.Expr:
+    return Probability(sp.And(sp.Le(low, pivot, evaluate=False), sp.Le(pivot, high, evaluate=False), evaluate=False))
 
 
 def _raised(base: sp.Expr, power: sp.Expr) -> sp.Expr:

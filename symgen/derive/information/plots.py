@@ -181,7 +181,7 @@ class UncertaintyBlocks:
         )
         if self._write.model.given:
             caption = (
-                "Each row's fitted cumulative probability, against the uniform distribution that it has if the "
+                "Each observation's fitted cumulative probability, against the uniform distribution that it has if the "
                 "model is right."
             )
             return Plot(UNCERTAINTY, (caption,), "uniform quantile", "cumulative probability", series)

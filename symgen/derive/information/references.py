@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from symgen.runtime.uncertainty.information import InformationEstimator
 from symgen.solve.information.form import axes_of
 from symgen.solve.information.sampling_distribution import GammaPivot
 from symgen.verify.boxes import VIEW, Reference
+from symgen.verify.checker import Checker
+from symgen.verify.claims import Claims, estimates_on_trials
 from symgen.verify.evaluate import Values, value_of
 
 RISK = 0.1
@@ -63,6 +66,13 @@ def references(
                     else _normal_interval(forms, method, fit, bound, bound_at, at)
                 )
         yield values
+
+
+def samples(checker: Checker, claims: Claims) -> Iterator[Reference]:
+    """A trial sample with its true parameters and its estimates, and then its first observation alone."""
+    for values in islice(estimates_on_trials(checker, claims), 1):
+        yield values
+        yield values | {variable.name: values[variable.name][0] for variable in checker.model.columns}
 
 
 def _quantiles(forms: Forms) -> Reference:

@@ -2,10 +2,11 @@
 
 import sympy as sp
 
+from symgen.algebra.indexed import Over
 from symgen.algebra.matrices import Mat, is_column
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import holds, size
-from symgen.derive.information.expectation_steps import expectation_steps, letters_explained, quadrature_steps
+from symgen.derive.information.expectation_steps import by_parts, expectation_steps, letters_explained, quadrature_steps
 from symgen.derive.information.forms import Forms
 from symgen.derive.likelihood.statement import density_call, equality
 from symgen.model.model import Variable
@@ -40,7 +41,19 @@ def score_steps(forms: Forms) -> list[Step]:
         SCORE, "logarithm", ("For one observation,",), (line(log_f, "=", write.plain(information.log_density)),)
     )
     reason = f"The score is its {'gradient' if len(lines) > 1 or forms.params[0].shape else 'derivative'}{where}:"
-    return ([opening] if write.model.density is not None else []) + [Step(SCORE, "score", (reason,), tuple(lines))]
+    steps = [Step(SCORE, "score", (reason,), tuple(lines))]
+    if information.by_curvature and not forms.has_matrices:
+        second = (
+            line(_second_derivative(forms, *pair), "=", write.plain(-block.integrand))
+            for pair, block in information.upper.items()
+        )
+        steps.append(Step(SCORE, "second derivatives", ("Differentiating again,",), tuple(second)))
+    return ([opening] if write.model.density is not None else []) + steps
+
+
+def _second_derivative(forms: Forms, first: Variable, second: Variable) -> sp.Expr:
+    write = forms.write
+    return Partial(sp.log(write.f), write.plain(first.symbol), write.plain(entry_of(second, 1)))
 
 
 def information_steps(forms: Forms) -> list[Step]:
@@ -53,7 +66,7 @@ def information_steps(forms: Forms) -> list[Step]:
     )
     words += ", given the covariates" if write.model.given else ""
     if information.by_curvature:
-        words += ". The density is smooth and its support is fixed, so that is minus the expected " + (
+        words += ". The model is smooth in its parameters, and its support is fixed, so that is minus the expected " + (
             "second derivative:" if alone else "matrix of second derivatives:"
         )
     else:
@@ -83,8 +96,7 @@ def _block_lines(forms: Forms, first: Variable, second: Variable, density: sp.Ex
         information.upper[first, second],
     )
     if information.by_curvature:
-        pair = (write.plain(first.symbol), write.plain(entry_of(second, 1)))
-        definition = -Expected(Partial(sp.log(write.f), *pair))
+        definition = -Expected(_second_derivative(forms, first, second))
     else:
         definition = Expected(score_name(forms, first) * score_name(forms, second, 1))
     matrices = [v.symbol for v in (first, second) if isinstance(v.symbol, Mat)]
@@ -92,13 +104,25 @@ def _block_lines(forms: Forms, first: Variable, second: Variable, density: sp.Ex
     moves = holds(block.integrand, [v.symbol for v in write.model.data]) and size(block.integrand) < 70
     if moves and all(map(is_column, matrices)) and (body := forms.of_form(block.integrand, first, second)) is not None:
         chain += ["=", Expected(body)] if block.mean.closed != 0 or block.mean.open == 0 else []
+        chain += [part for term in _plugged_in(forms, block.integrand) if term != value for part in ("=", term)]
     return [line(*chain, "=", value)]
+
+
+def _plugged_in(forms: Forms, integrand: sp.Expr) -> list[sp.Expr]:
+    """With each expectation in place of its function of the data, where each has a closed form."""
+    write, expectations = forms.write, forms.information.expectations
+
+    def mean(part: sp.Expr) -> sp.Expr:
+        return sp.nan if (value := expectations.of(part)) is None else write.plain(value)
+
+    plugged = sp.nan if forms.has_matrices or integrand.has(Over) else by_parts(write, integrand, mean)
+    return [] if plugged.has(sp.nan) else [plugged]
 
 
 def _remarks(forms: Forms) -> list[Step]:
     write, model, steps = forms.write, forms.write.model, []
     if any(isinstance(v.symbol, Mat) and not is_column(v.symbol) for v in forms.params):
-        words = "A matrix parameter is taken row by row as one long vector, which makes its block a Kronecker product."
+        words = "A matrix parameter is read line by line as one long vector, so its block is a Kronecker product."
         words += (
             " Only symmetric changes of a symmetric matrix count."
             if any(v.space.definite for v in forms.params)

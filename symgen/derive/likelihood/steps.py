@@ -35,7 +35,7 @@ def _product(write: Writer, written: sp.Expr) -> Step:
     chain += [] if model.density is None else ["=", written]
     reason = say(
         "{} the likelihood is a product{}:",
-        "Conditioning on each row in turn," if model.given else "By independence",
+        "Given what each observation is conditioned on," if model.given else "By independence",
         ", as long as every observation lies in the support" if any(model.moving_ends()) else "",
     )
     return Step(LIKELIHOOD, "product", reason, (line(*chain),))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import sympy as sp
 
@@ -11,9 +12,11 @@ from symgen.algebra.integrals.gaussian import GaussianIntegrand
 from symgen.algebra.integrals.integrand import ClosedForm, Integrand, Margin
 from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
+from symgen.algebra.integrals.scalar import ScalarIntegrand
 from symgen.algebra.logs import expand_logs, gather_logs
 from symgen.algebra.matrices import is_matrix, normal, word
 from symgen.algebra.nodes import bottom_up, holds, on_equal_rows
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import shortest, tidy
 from symgen.model.with_prior import WithPrior
@@ -61,6 +64,16 @@ class Inference:
         if self.maximum:
             return self.maximum.estimates
         return {parameter: self.spelt_out(mode.value) for parameter, mode in (self.modes or {}).items()}
+
+    @cached_property
+    def variance(self) -> ClosedForm | None:
+        """Of a lone number."""
+        if len(self.stages) != 1 or not self.means or not isinstance(stage := self.stages[0], ScalarIntegrand):
+            return None
+        is_plain = stage.variable.is_Symbol and not stage.space.circular
+        if not is_plain or (square := stage.expectation(stage.variable**2)) is None:
+            return None
+        return ClosedForm(simplified(square.value - self.means[stage.variable].value ** 2, stage.signs), square.margins)
 
     @property
     def log_evidence(self) -> sp.Expr | None:

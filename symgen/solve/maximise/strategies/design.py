@@ -98,7 +98,9 @@ class Design:
         gram = sp.MatMul(self.matrix.T, self.matrix)
         reason = say("The columns of {} must be linearly independent, or many values fit equally well.", self.matrix)
         if not is_quadratic:
-            reason += (" Nor may the coefficients have a direction along which no row's likelihood ever falls.",)
+            reason += (
+                " Nor may the coefficients have a direction along which no observation's likelihood ever falls.",
+            )
         if not is_quadratic and all(variable.space.discrete for variable in self._problem.write.model.data):
             reason += (" They have one when a combination of the covariates separates the outcomes.",)
         condition = line(sp.Determinant(gram), ">", 0)

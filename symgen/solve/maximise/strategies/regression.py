@@ -95,7 +95,9 @@ class RegressionMove(FinalMove):
     def proof(self) -> list[Step]:
         design = self._design
         reason = say(
-            "Each row's log-density depends on {} only through {}, and is concave in it:", self._names, design.predictor
+            "Each observation's log-density depends on {} only through {}, and is concave in it:",
+            self._names,
+            design.predictor,
         )
         closing = say(
             "A sum of concave functions of linear functions is concave, so a stationary point is the highest point "

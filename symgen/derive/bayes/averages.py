@@ -1,0 +1,207 @@
+"""What a Bayesian sheet averages over the posterior: its mean and variance, the evidence and a new observation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import sympy as sp
+
+from symgen.algebra.indexed import free_indices
+from symgen.algebra.integrals.integrand import Integrand
+from symgen.algebra.logs import expand_logs
+from symgen.algebra.matrices import Mat
+from symgen.algebra.nodes import Statistic, holds, size
+from symgen.algebra.simplifying import simplified
+from symgen.derive.bayes.display import closed_forms, condition_steps, in_sums, integral_over, integrated, product_form
+from symgen.derive.bayes.naming import candidates, name_of
+from symgen.derive.bayes.results import PosteriorResults, in_order
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say, working_step
+from symgen.record.written import Expected, Given, InOrder, Named, PlusMinus, times
+from symgen.runtime.distributions.cubature import MOST_INTEGRATED
+from symgen.verify.evaluate import Values, value_of
+
+MEAN, EVIDENCE, PREDICTIVE = "The posterior mean", "The evidence", "The predictive distribution"
+MAX_PRODUCT = 90
+"""A larger evidence is shown by its logarithm."""
+
+
+def mean_steps(results: PosteriorResults) -> list[Step]:
+    write, inference, stages = results.write, results.inference, results.inference.stages
+    if not (means := inference.means):
+        return []
+    section = MEAN if inference.variance is None else f"{MEAN} and variance"
+    centred = [write.whole(s.variable) for s in stages if means[s.variable].value in s.constants.values()]
+    reason = say("The posterior of {} is symmetric about its centre. ", listing(centred)) if centred else ()
+    words = "A further factor of the parameter leaves an integral of the same kind"
+    steps, last = [], stages[-1]
+    if len(centred) < len(means) and (worked := _moment(results, last, 1, means[last.variable].value)):
+        steps, reason = [working_step(section, "first moment", (*reason, f"{words}:"), worked)], ()
+    lines = closed_forms(results, means, [results.expected(parameter) for parameter in means])
+    closing = "So" if steps or len(centred) == len(means) else f"{words}, so"
+    margins = [margin for mean in means.values() for margin in mean.margins]
+    return [
+        *steps,
+        result_step(section, "mean", (*reason, closing), lines),
+        *condition_steps(results, section, "The mean is finite only if {}.", margins),
+        *_as_average(results, section),
+        *_variance(results, section),
+    ]
+
+
+def _moment(results: PosteriorResults, stage: Integrand, power: int, value: sp.Expr) -> list[Line]:
+    """E[theta^power | D] by the stage's own identity. Empty where the factor takes the integrand out of its form."""
+    write, theta = results.write, stage.variable
+    if not theta.is_Symbol or stage.signs.of(theta) != 1 and stage.space.low != 0:
+        return []
+    tilted = stage.like(stage.log_kernel + power * sp.log(theta), stage.space)
+    if tilted is None:
+        return []
+    constant = product_form(write, expand_logs(tilted.outside - stage.log_normaliser, stage.signs))
+    integral, closed = integrated(write, tilted)
+    return [
+        line(Expected(Given(write.plain(theta**power), results.sample)), "=", in_order(constant, integral)),
+        line(None, "=", in_order(constant, closed), "=", write.plain(value)),
+    ]
+
+
+def _as_average(results: PosteriorResults, section: str) -> list[Step]:
+    """Of the prior's mean and the maximum-likelihood estimate, where the observations do not change the weights."""
+    write, inference, joint = results.write, results.inference, results.inference.joint
+    (stage, *others), prior = inference.stages, next(iter(results.prior_stages), None)
+    if others or not prior or not stage.variable.is_Symbol or not inference.means:
+        return []
+    flat = replace(stage, log_jacobian=sp.S.Zero).like(joint.n * joint.objective, stage.space)
+    if not (flat and (best := flat.mode()) and (before := prior.mean())):
+        return []
+    signs, data = joint.model.signs, [variable.symbol for variable in joint.model.data]
+    estimate, mean = simplified(best.value, signs), inference.spelt_out(inference.means[stage.variable].value)
+    weight = simplified((mean - before.value) / (estimate - before.value), signs)
+    if any(holds(statistic.body, data) for statistic in weight.atoms(Statistic)) or weight.is_number:
+        return []
+    w = Named(sp.Symbol(write.names.kept("weight", "w", "c", "h")), in_sums(write, weight))
+    parts = write.mean(estimate, bars=True), write.plain(before.value)
+    reason = say(
+        "This is a weighted average of the maximum-likelihood estimate {} and the prior mean {}. The weight of the "
+        "data grows with the sample:",
+        *parts,
+    )
+    average = InOrder(times(w, parts[0]), *([times(parts[1], 1 - w)] if parts[1] != 0 else []))
+    lines = [line(results.expected(stage.variable), "=", average), line(w, "=", w.args[1])]
+    return [working_step(section, "weighted average", reason, lines)]
+
+
+def _variance(results: PosteriorResults, section: str) -> list[Step]:
+    write, inference = results.write, results.inference
+    if inference.variance is None or not inference.means:
+        return []
+    (stage,), name = inference.stages, results.variance
+    mean, theta = inference.means[stage.variable].value, write.plain(stage.variable)
+    box = closed_forms(results, {stage.variable: inference.variance}, [name])
+    if stage.is_square and stage.inner == stage.variable:
+        interval = PlusMinus(write.plain(mean), sp.Float(1.96) * write.plain(sp.sqrt(inference.variance.value)))
+        return [
+            result_step(section, "variance", "The variance is read off the normal posterior:", box),
+            Step(section, "credible", say("So {} lies in {} with posterior probability 95%.", theta, interval)),
+        ]
+    square = simplified(inference.variance.value + mean**2, stage.signs)
+    worked = _moment(results, stage, 2, square)
+    words = "A 95% credible interval for {} runs from the 2.5% quantile of the posterior to its 97.5% quantile."
+    return [
+        *(
+            [working_step(section, "second moment", "The second moment comes in the same way:", worked)]
+            if worked
+            else []
+        ),
+        result_step(section, "variance", "The variance is the second moment less the square of the mean:", box),
+        *condition_steps(results, section, "It is finite only if {}.", inference.variance.margins),
+        Step(section, "credible", say(words, theta)),
+    ]
+
+
+def evidence_steps(results: PosteriorResults) -> list[Step]:
+    write, inference = results.write, results.inference
+    opening = "The evidence, or marginal likelihood, is the density of the sample with the parameters integrated out"
+    lines = [line(results.evidence, "=", integral_over(write, results.likelihood_times_prior))]
+    if (value := inference.log_evidence) is None or inference.log_prior_mass is None:
+        return [
+            Step(EVIDENCE, "definition", (f"{opening}:",), tuple(lines), detail=Detail.BRIEF),
+            Step(EVIDENCE, "open", _without_closed_form(results), detail=Detail.BRIEF),
+        ]
+    is_product = not value.has(Statistic) or (size(value) <= MAX_PRODUCT and not value.has(Mat))
+    closed = line(sp.log(results.evidence), "=", write.mean(value, bars=True))
+    if is_product:
+        closed = line(results.evidence, "=", product_form(write, value))
+    if is_product and len(inference.stages) == 1:
+        constant = expand_logs(inference.stages[0].outside - inference.log_prior_mass.value, inference.stages[0].signs)
+        lines.append(line(None, "=", in_order(product_form(write, constant), integrated(write, *inference.stages)[0])))
+    left = ", and what completing the square left over" if any(s.is_square for s in inference.stages) else ""
+    reason = f"{opening}. It keeps the constant factors that the posterior dropped{left}:"
+    words = "The prior has been scaled to integrate to one, which needs {}."
+    return [
+        working_step(EVIDENCE, "definition", reason, lines, Detail.BRIEF),
+        result_step(EVIDENCE, "evidence", "The integral is the one that normalised the posterior, so", [closed]),
+        *condition_steps(results, EVIDENCE, words, inference.log_prior_mass.margins),
+    ]
+
+
+def _without_closed_form(results: PosteriorResults) -> Prose:
+    joint, params = results.inference.joint, results.write.model.params
+    if joint.unweighted:
+        names = listing([results.write.whole(variable.symbol) for variable in joint.unweighted])
+        return say("A prior that is flat in {} cannot be scaled to integrate to one, so there is no evidence.", names)
+    if results.inference.is_improper:
+        return ("The prior's own integral is infinite, so it cannot be scaled, and there is no evidence.",)
+    words = "" if joint.proper else "It exists only if the prior can be scaled to integrate to one. "
+    what = "It has" if results.inference.stages else "It, the posterior mean and the predictive density have"
+    if joint.model.constraints or len(params) > MOST_INTEGRATED or any(v.space.definite for v in params):
+        return (f"{words}{what} no simple closed form.",)
+    few = f", for at most {MOST_INTEGRATED} parameters" if any(v.shape for v in params) else ""
+    return (f"{words}{what} no simple closed form, and can be computed by numerical integration{few}.",)
+
+
+def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> list[Step]:
+    """`trials` has values at which a customary name is compared with the density."""
+    write, inference, model = results.write, results.inference, results.write.model
+    if inference.log_predictive is None:
+        return []
+    averaged = in_order(results.new_density, results.density(model.parameters, (), True))
+    lines = [line(results.predictive, "=", integral_over(write, averaged))]
+    new, shown = [variable.symbol for variable in results.new_columns], results.on_new_row(inference.log_predictive)
+    (stage, *later), words = inference.stages, "This is an integral of the same kind as the posterior's, so"
+    if stage.is_square and not later:
+        words = "Both factors are Gaussian in the parameter. Complete the square again, and their variances add:"
+    elif not (later or stage.end is not None or free_indices(stage.variable) or isinstance(stage.variable, Mat)):
+        tilted = stage.like(results.on_new_row(model.log_density) + stage.log_density, stage.space)
+        if tilted:
+            constant, (integral, closed) = product_form(write, tilted.outside), integrated(write, tilted)
+            lines += [line(None, "=", in_order(constant, part)) for part in (integral, closed)]
+            words = "That is,"
+    elif stage.end is not None:
+        words = "Only parameters that allow the new observation count, which may move the end of the integral. So"
+    closed = line(results.predictive, "=", product_form(write, shown, new if holds(shown, new) else ()))
+    reason = "The density of a new observation is the model's, averaged over the posterior:"
+    return [
+        working_step(PREDICTIVE, "definition", reason, lines, Detail.BRIEF),
+        result_step(PREDICTIVE, "predictive", words, [closed]),
+        *_predictive_name(results, shown, trials),
+    ]
+
+
+def _predictive_name(results: PosteriorResults, log_density: sp.Expr, trials: Sequence[Values]) -> list[Step]:
+    write, model = results.write, results.write.model
+    observed = [new for new, old in zip(results.new_columns, model.columns, strict=True) if old in model.data]
+    if observed[1:] or not trials:
+        return []
+    derived, signs = write.plain(log_density), results.inference.stages[0].signs
+    for stated in candidates(write, log_density, observed[0], signs):
+        if abs(value_of(stated.log_density, trials[0]) - value_of(derived, trials[0])) < 1e-9:
+            left = Named(results.predictive.args[1][0], derived)
+            words = f"This is the {stated.name} distribution{_CONVENTIONS.get(stated.name, '')}:"
+            return [result_step(PREDICTIVE, "named", words, [line(left, "distributed", name_of(stated))])]
+    return []
+
+
+_CONVENTIONS = {
+    "negative binomial": ", of the failures before a number of successes with a given probability",
+    "Student t": ", by its degrees of freedom, centre and scale",
+    "Lomax": ", a Pareto distribution shifted to start at zero",
+}
