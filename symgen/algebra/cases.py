@@ -1,11 +1,12 @@
 """A function that is given case by case on the data, as a sum with one indicator for each case."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import sympy as sp
 
 from symgen.algebra.averages import separate
 from symgen.algebra.indexed import Holds
+from symgen.algebra.logs import expand_logs
 from symgen.algebra.nodes import Avg, Part, at, holds, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import collected
@@ -15,7 +16,7 @@ MAX_TABULATED = 3
 
 def split_cases(expr: sp.Expr, parameters: Collection[sp.Expr], signs: Signs) -> tuple[sp.Expr, dict[sp.Expr, sp.Expr]]:
     """The expression with indicators, and identities which say that each row falls in one case."""
-    terms, identities = [], {}
+    terms, identities, apart = [], {}, []
     for term in (_tabulated(term, parameters, signs) for term in sp.Add.make_args(expr)):
         tables, rest = sp.sift(sp.Mul.make_args(term), lambda f: _is_table(f, parameters), binary=True)
         if len(tables) != 1:
@@ -23,17 +24,42 @@ def split_cases(expr: sp.Expr, parameters: Collection[sp.Expr], signs: Signs) ->
             continue
         cases = _exclusive(tables[0], signs)
         # A term that every case has needs no indicator.
-        common = sp.Add(*set.intersection(*(set(sp.Add.make_args(piece)) for piece, _ in cases)))
+        shared = set.intersection(*(set(sp.Add.make_args(piece)) for piece, _ in cases))
+        tested = sp.Tuple(*(condition for _, condition in cases)).free_symbols
+        common = sp.Add(*(part for part in shared if not _is_statistic_of_others(part, tested, parameters)))
         terms += [sp.Mul(*rest, part) for part in sp.Add.make_args(split_cases(common, parameters, signs)[0])]
         for piece, condition in cases:
             if piece.is_infinite:
                 terms.append(sp.Piecewise((piece, condition), (0, True)))
             else:
-                inner, _ = split_cases(piece - common, parameters, signs)
+                inner, _ = split_cases(piece - sp.Add(*shared), parameters, signs)
+                apart += [sp.Mul(*rest, Holds(condition), part) for part in shared - set(sp.Add.make_args(common))]
                 terms += [sp.Mul(*rest, _only_where(condition, part)) for part in sp.Add.make_args(inner)]
         *fractions, last = (Avg(Holds(condition)) for piece, condition in cases if not piece.is_infinite)
         identities[last] = 1 - sp.Add(*fractions)
-    return (collected(sp.Add(*terms), lambda f: not isinstance(f, Holds)) if identities else expr), identities
+    total = collected(sp.Add(*terms), lambda f: not isinstance(f, Holds)) + sp.Add(*apart)
+    return (total if identities else expr), identities
+
+
+def by_groups(expr: sp.Expr, covariates: Sequence[sp.Expr], parameters: Collection[sp.Expr], signs: Signs) -> sp.Expr:
+    """One case for each value of a covariate that only tells the samples apart, however the formula uses it."""
+    for group in (column for column in covariates if column.is_Symbol and expr.has(column)):
+        points = signs.points(group)
+        if not 1 < len(points) <= MAX_TABULATED or any(part.has(group) for part in expr.atoms(Part)):
+            continue
+        pieces = [expand_logs(expr.xreplace({group: point}), signs) for point in points]
+        if sp.Tuple(*pieces).has(sp.nan, sp.zoo, sp.oo, -sp.oo):
+            continue
+        selects = not any(all(holds(piece, [p]) for p in parameters if holds(expr, [p])) for piece in pieces)
+        is_tested = any(condition.has(group) for table in expr.atoms(sp.Piecewise) for _, condition in table.args)
+        if selects or is_tested or (len(covariates), len(points)) == (1, 2):
+            return sp.Piecewise(*((piece, sp.Eq(group, point)) for piece, point in zip(pieces, points, strict=True)))
+    return expr
+
+
+def _is_statistic_of_others(term: sp.Expr, tested: set[sp.Expr], parameters: Collection[sp.Expr]) -> bool:
+    """Such a term, as y log(rate), is split with the rest, so that each group has its own total of y."""
+    return holds(term, parameters) and any(varies(symbol) for symbol in term.free_symbols - tested)
 
 
 def _only_where(condition: sp.Basic, term: sp.Expr) -> sp.Expr:

@@ -106,6 +106,8 @@ class Signs:
     def points(self, variable: sp.Expr) -> list[sp.Expr]:
         """All the values of a variable, if they are few."""
         space = self.space_of(variable)
+        if space and space.members:
+            return list(space.members)
         if not (space and space.step and (space.high - space.low).is_Integer and space.low.is_number):
             return []
         return (

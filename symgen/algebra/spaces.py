@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from numbers import Integral
 
 import sympy as sp
@@ -25,6 +26,8 @@ class Space:
     """The entries along the last axis sum to one."""
     definite: bool = False
     """A symmetric positive definite matrix."""
+    members: tuple[sp.Expr, ...] = ()
+    """A parameter's possible values, unless they are evenly spaced whole numbers. `step` divides their gaps."""
 
     @property
     def discrete(self) -> bool:
@@ -51,7 +54,7 @@ class Space:
 
     def excludes(self, number: sp.Expr) -> bool:
         """Whether a number is certainly outside."""
-        if not number.is_real:
+        if not number.is_real or (self.members and number not in self.members):
             return True
         margins = [] if self.circular else [(side * (self.end(side) - number), side) for side in SIDES]
         origin = 0 if self.low.is_infinite else self.low
@@ -64,6 +67,8 @@ class Space:
             return "the circle"
         if self.categorical or self.simplex or self.definite:
             return f"Categories({self.high})" if self.categorical else "Simplex" if self.simplex else "PositiveDefinite"
+        if self.members:
+            return "{" + ", ".join(map(str, self.members)) + "}"
         if self.step is None:
             return f"{'[('[self.low_open]}{self.low}, {self.high}{'])'[self.high_open]}"
         if self.high - self.low == self.step:
@@ -113,15 +118,15 @@ def as_space(declared: object, name: str) -> Space:
         return lattice(declared.start, declared.stop - declared.step, declared.step)
     if declared in (sp.S.Naturals, sp.S.Naturals0, sp.S.Integers):
         return lattice(sp.S(declared).inf, sp.oo)
-    if isinstance(declared, sp.FiniteSet) and all(point.is_Integer for point in declared):
-        points = sorted(declared)
-        steps = {after - before for before, after in zip(points, points[1:], strict=False)}
-        if len(steps) == 1:
-            return lattice(points[0], points[-1], steps.pop())
+    if isinstance(declared, sp.FiniteSet) and len(declared) > 1 and all(point.is_Number for point in declared):
+        points = sorted(sp.Rational(str(point)) for point in declared)
+        steps = {after - before for before, after in pairwise(points)}
+        is_even = len(steps) == 1 and all(point.is_Integer for point in points)
+        return replace(lattice(points[0], points[-1], sp.gcd(list(steps))), members=() if is_even else tuple(points))
     if isinstance(declared, int | float | sp.Number):
         raise SymgenError(f"{name} needs a space here, such as sg.Real. Then family.fix({name}={declared}) sets it.")
     raise SymgenError(
         f"{declared!r} is not a space that {name} can live in. Use sg.Real, sg.Positive, sg.NonNegative, "
         "sg.UnitInterval, sg.Circle, sg.Binary, sg.Counts, sg.Categories(K), sg.Simplex, sg.PositiveDefinite, "
-        "or a SymPy Interval or increasing Range."
+        "a SymPy Interval or increasing Range, or a set of numbers."
     )

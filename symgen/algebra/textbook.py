@@ -35,7 +35,7 @@ def textbook(value: sp.Expr, earlier: Mapping[sp.Symbol, sp.Expr], signs: Signs)
     if value.has(Mat, Over, Solved):
         return centred
     if value.has(Switch):
-        opened = bottom_up(centred, _by_terms)
+        opened = by_cells(centred)
         return centred if opened == centred else shortest(centred, tidy(opened, signs))
     opened = tidy(substituted(open_averages(value, list(simple)), simple), signs)
     bodies = {mean.body for mean in opened.atoms(Avg)}
@@ -115,6 +115,10 @@ def _spread_out(value: sp.Expr) -> sp.Expr:
         spread = 1 / sp.Add(*(term / above for term in below.args))
         return spread if isinstance(_under_one_sum(1 / spread), Avg) else value
     return value
+
+
+def by_cells(expr: sp.Expr) -> sp.Expr:
+    return bottom_up(expr, _by_terms)
 
 
 def _by_terms(node: sp.Expr) -> sp.Expr:

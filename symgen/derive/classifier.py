@@ -14,7 +14,7 @@ from symgen.derive.classes.fitted import classifier_blocks
 from symgen.derive.classes.functions import decision_function
 from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.classes.questions import classifier_questions
-from symgen.derive.classes.references import decision_references
+from symgen.derive.classes.references import decision_references, working_references
 from symgen.derive.classes.stages import Classes
 from symgen.derive.mle import Symbols
 from symgen.model.family import Family
@@ -24,7 +24,7 @@ from symgen.record.steps import Step
 from symgen.record.writer import in_full
 from symgen.record.written import Indicator
 from symgen.runtime.names import name_of
-from symgen.verify.boxes import checked
+from symgen.verify.boxes import checked, with_working_checked
 from symgen.verify.classes import check_discriminant
 
 
@@ -68,6 +68,7 @@ class Decision(ClassDerivation):
             classes.whole.checker, classes.own_variables, written, boundary.name, [p.name for p in boundary.proportions]
         )
         self.steps = checked(self.steps, self._write, decision_references(self._writer, self.compile))
+        self.steps = with_working_checked(self.steps, self._write, working_references(self._writer))
 
     @cached_property
     def discriminant(self) -> sp.Expr:

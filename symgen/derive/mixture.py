@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import sympy as sp
 
+from symgen.algebra.nodes import size
 from symgen.codegen.compiled import CompiledMixture
 from symgen.derive.classes.derivation import ClassDerivation
 from symgen.derive.classes.em_steps import E_STEP, M_STEP, EmSteps, refuse_moving_ends
+from symgen.derive.classes.estimation_steps import proportion_steps
 from symgen.derive.classes.fitted import mixture_blocks
 from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.classes.questions import mixture_questions
@@ -17,12 +20,13 @@ from symgen.derive.classes.stages import Classes
 from symgen.model.family import Family
 from symgen.record.question import Question
 from symgen.record.sheet import Plot, Table
-from symgen.record.steps import Detail, Evidence, Step, line, say
-from symgen.record.written import Given, Indicator, Partial, Probability, WholeNumbers
-from symgen.verify.boxes import checked
+from symgen.record.steps import Detail, Evidence, Step, line, say, working_step
+from symgen.record.written import Given, Indicator, Probability, WholeNumbers
+from symgen.verify.boxes import checked, with_working_checked
 
 LIKELIHOODS = "Two likelihoods"
 BOUND = "A lower bound"
+MAX_SPELT_OUT = 130
 
 
 def mixture(family: Family, shared: Any = (), prior: Any = None) -> "MixtureDerivation":
@@ -66,6 +70,7 @@ class MixtureDerivation(ClassDerivation):
         ]
         super().__init__(notation, "EM for a mixture", steps, em.estimates)
         self.steps = checked(self.steps, write, em_references(em, self.compile))
+        self.steps = with_working_checked(self.steps, write, islice(em_references(em, self.compile), 1))
 
     def compile(self) -> CompiledMixture:
         """The estimator, as generated NumPy."""
@@ -153,7 +158,9 @@ def _bound(em: EmSteps) -> list[Step]:
         line(em.bound, "=", em.terms("proportions", "emission")),
     )
     closing = say(
-        "EM raises this bound in turns: in the weights, and then in the parameters, which only {} holds.", em.bound
+        "EM raises this bound in turns: in the weights, and then in the parameters, which only {} holds. "
+        "It is the expected complete-data log-likelihood.",
+        em.bound,
     )
     return [Step(BOUND, "jensen", reason, lines, evidence=Evidence.PROVED), Step(BOUND, "turns", closing)]
 
@@ -171,33 +178,31 @@ def _e_step(em: EmSteps) -> list[Step]:
         )
     )
     ratio = em.derived.joint(k) / sp.Sum(em.derived.joint(notation.other), notation.each_other)
-    tight = say("The inequality is an equality when the ratio under the logarithm is the same for every {}.", k)
+    tight = say(
+        "The inequality is an equality when the ratio under the logarithm is the same for every {}, that is, when {}.",
+        k,
+        line(em.in_class(write.i), "proportional", em.derived.joint(k)),
+    )
     reason = ("The best weights are the posterior probabilities at the current parameters, the responsibilities:",)
     result = line(em.in_class(write.i), "=", posterior, "=", ratio)
+    own = sp.Mul(*(f for f in sp.Mul.make_args(notation.written_density(row=True)) if f.has(k))) * notation.pi[k]
+    whole = own / sp.Sum(own.xreplace({k: notation.other}), notation.each_other)
+    spelt = [line(em.in_class(write.i), "=", whole)] if size(whole) < MAX_SPELT_OUT else []
     return [
         Step(E_STEP, "tight bound", tight, evidence=Evidence.PROVED),
         Step(E_STEP, "responsibilities", reason, (result,), evidence=Evidence.PROVED, boxed=True, detail=Detail.BRIEF),
+        *(
+            [working_step(E_STEP, "in full", "Factors that every component has cancel, which leaves", spelt)]
+            if spelt
+            else []
+        ),
     ]
 
 
 def _m_step(em: EmSteps) -> list[Step]:
-    notation, write = em.notation, em.write
-    pi, size, multiplier = notation.pi[notation.k], em.count("proportions"), sp.Symbol(em.multiplier)
-    total = sp.Sum(pi, notation.each)
-    lines = (
-        line(write.lagrangian, "=", sp.Sum(size * sp.log(pi), notation.each) - multiplier * (total - 1)),
-        line(Partial(write.lagrangian, pi), "=", size / pi - multiplier, "=", 0),
-    )
-    reason = say("The proportions must meet {}, so their part of {} takes a multiplier:", line(total, "=", 1), em.bound)
-    closing = say(
-        "So {}, and summing over {} gives {}. The Lagrangian is concave, so this is its maximum.",
-        line(multiplier * pi, "=", size),
-        notation.k,
-        line(multiplier, "=", write.n),
-    )
+    notation = em.notation
     return [
         *em.emission_steps(),
-        Step(M_STEP, "lagrangian", reason, lines, evidence=Evidence.PROVED),
-        Step(M_STEP, "multiplier", closing, evidence=Evidence.PROVED),
+        *proportion_steps(notation, M_STEP, em.bound, em.count("proportions"), sp.Symbol(em.multiplier)),
         *em.result(line(notation.pi_hat[notation.k], "=", em.update("proportions"))),
     ]

@@ -36,7 +36,7 @@ from symgen.solve.maximise.loop import STRATEGIES
 from symgen.solve.maximise.maximum import maximum_of
 from symgen.solve.maximise.problem import lagrangian_of, score_of
 from symgen.solve.maximise.strategies.divergence import DivergenceMove
-from symgen.verify.boxes import checked
+from symgen.verify.boxes import checked, with_working_checked
 from symgen.verify.checker import Checker
 from symgen.verify.claims import Claims, check_claims, estimates_on_trials
 from symgen.verify.compiled import check_estimator
@@ -75,6 +75,7 @@ class MaximumLikelihood(Derivation):
         # Declare, and check that it is a family of densities.
         model = model_of(family)
         self.checker, write = Checker(model), Writer(model)
+        self.write = write
         check_family(self.checker)
         # Average, and maximise.
         objective = reaverage(average(model.log_density, model.parameters), model.parameters)
@@ -98,6 +99,8 @@ class MaximumLikelihood(Derivation):
         self.conditions, self.exceptions = self._maximum.conditions, self._maximum.exceptions
         check_claims(self.checker, self.claims)
         self.steps = checked(self.steps, write, estimates_on_trials(self.checker, self.claims))
+        trials = ({**trial.values, write.n.name: len(trial.rows)} for trial in self.checker.trials[:1])
+        self.steps = with_working_checked(self.steps, write, trials)
 
     @cached_property
     def log_likelihood(self) -> sp.Expr:

@@ -8,7 +8,7 @@ import sympy as sp
 
 from symgen.algebra.averages import average
 from symgen.algebra.calculus import derivative
-from symgen.algebra.cases import split_cases
+from symgen.algebra.cases import by_groups, split_cases
 from symgen.algebra.indexed import Entry, Index, Over, by_category, free_indices, generic_indices, over
 from symgen.algebra.kinks import with_absolute_values
 from symgen.algebra.logs import expand_logs, log_of
@@ -127,6 +127,7 @@ def model_of(family: Family) -> FamilyModel:
     log_density = expand_logs(formula, signs) if family.density is None else log_of(formula, signs)
     if family.density is not None:
         log_density = _with_cases_at_zero(log_density, formula, given, signs)
+    log_density = by_groups(log_density, [variable.symbol for variable in given], parameters, signs)
     log_density, identities = split_cases(with_absolute_values(log_density, parameters, signs), parameters, signs)
     categories = {symbol_of(v.symbol): v.space.high for v in data + given if v.space.categorical}
     for constraint in data_constraints:
@@ -192,6 +193,11 @@ def _check_shape(public: sp.Basic, shape: list[sp.Expr], space: Space, is_matrix
         raise SymgenError(
             f"{public} is on a Simplex, so it must be an IndexedBase. "
             "For separate symbols, use sg.UnitInterval and constraints=[sp.Eq(a + b + c, 1)]."
+        )
+    if space.members and (observed or shape):
+        raise SymgenError(
+            f"{space} is not a space that {public} can live in: only a lone parameter can take values that are not "
+            "evenly spaced whole numbers. Number the values, or use sg.Categories."
         )
     if space.categorical and (is_matrix or not observed):
         raise SymgenError(

@@ -36,6 +36,11 @@ class Namer:
         }
         return Vocabulary(self.n.name, self._observed, decorations, belongings)
 
+    def adopt(self, other: "Namer") -> None:
+        """Take over the marked names of a derivation whose steps this one shows."""
+        self._marked = other._marked | self._marked
+        self._taken |= set(other._marked.values())
+
     def belongs(self, name: str, letter: str, owner: str) -> None:
         """Show a name as that letter, with its variable as a subscript only if that is needed to tell it apart."""
         self._owners[name] = letter, owner

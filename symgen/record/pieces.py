@@ -3,6 +3,9 @@
 import sympy as sp
 
 from symgen.algebra.matrices import Eye, Inv, Tp, Tr
+from symgen.algebra.nodes import size
+from symgen.algebra.tidy import masked
+from symgen.record.written import Named
 
 
 def matrix_product(*parts: sp.Expr) -> sp.Expr:
@@ -58,6 +61,8 @@ def cancelling(product: sp.Expr, n: sp.Symbol) -> sp.Expr:
     """n/(a + b) for 1/(a/n + b/n), and one root for a ratio of roots, so that the n's of its means can cancel."""
     if product.is_Pow and product.exp == -1 and (total := _times_n(product.base, n)):
         return n / total
+    if product.is_Mul and product.has(Named) and size(short := masked(product, sp.factor_terms)) < size(product):
+        product = short
     for factor in product.args if product.is_Mul and n in product.args else ():
         if total := _times_n(factor, n):
             return sp.Mul(*(other for other in product.args if other not in (n, factor)), total)

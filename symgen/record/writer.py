@@ -265,7 +265,7 @@ class Writer:
         has_bar = isinstance(statistic, Avg) and (place.row is not None if place.bars == "nested" else place.bars)
         if has_bar and is_column:
             return self._bar(body, place)
-        if has_bar and (grouped := _in_one_group(body)):
+        if has_bar and (grouped := _in_one_group(body, self.model)):
             return self._group_bar(*grouped, place) * self._statistic(Avg(grouped[1]), place)
         if isinstance(body, Observed) and isinstance(statistic, Least | Greatest):
             return Ordered(self._public[body], sp.S.One if isinstance(statistic, Least) else self.n)
@@ -285,12 +285,15 @@ class Writer:
         self.bars[(column.name,)] = line(self.marked(typical, "bar"), "=", self.mean(mean_of(typical)))
         return self._variable(column, place, "bar")
 
-    def _group_bar(self, column: sp.Expr, group: Delta, place: _Place) -> sp.Expr:
+    def _group_bar(self, column: sp.Expr, group: sp.Expr, place: _Place) -> sp.Expr:
         """The mean of a column within group j."""
-        base, (labels, index) = sp.IndexedBase(self.names.marked(column.name, "bar")), group.args
-        (typical,) = generic_indices([index.size])
-        meaning = self.mean(Avg(Delta(labels, typical) * column) / Avg(Delta(labels, typical)))
-        self.bars[column.name, labels.name] = line(base[self.plain(typical)], "=", meaning)
+        base, (labels, index) = sp.IndexedBase(self.names.marked(column.name, "bar")), _cell(group) or ()
+        if isinstance(group, Delta):
+            (typical,) = generic_indices([index.size])
+            key, group = (column.name, labels.name), Delta(labels, typical)
+        else:
+            key, typical = (column.name, labels.name, str(index)), index
+        self.bars[key] = line(base[self.plain(typical)], "=", self.mean(Avg(group * column) / Avg(group)))
         return base[self._write(index, place)]
 
     def _counted(self, body: sp.Expr, total: sp.Expr, place: _Place) -> sp.Expr:
@@ -323,12 +326,14 @@ class Writer:
         return [other.name for other in self.model.given + self.model.data].index(variable.name)
 
 
-def _in_one_group(body: sp.Expr) -> tuple[sp.Expr, Delta] | None:
+def _in_one_group(body: sp.Expr, model: FamilyModel) -> tuple[sp.Expr, sp.Expr] | None:
     """The column and the indicator of y [g = j]."""
-    factors = sorted(sp.Mul.make_args(body), key=lambda factor: isinstance(factor, Delta))
+    factors = sorted(sp.Mul.make_args(body), key=lambda factor: isinstance(factor, Delta | Holds))
     match factors:
         case [Observed() as column, Delta(args=(Observed(), Index())) as group]:
             return column, group
+        case [Observed() as column, Holds() as group] if cell := _cell(group):
+            return (column, group) if cell[0] in [variable.symbol for variable in model.given] else None
     return None
 
 

@@ -8,6 +8,7 @@ from symgen.sheets import tree
 from symgen.sheets.factors import (
     Power,
     SignedTerm,
+    common_denominator,
     gather_bases,
     gather_powers,
     gather_roots,
@@ -44,7 +45,7 @@ def number(value: sp.Expr) -> Node:
 
 def total(notation: Typesetter, expr: sp.Expr) -> Node:
     items: list[Node] = []
-    for part in ordered_terms(expr, notation.names):
+    for part in [expr] if common_denominator(expr) > 1 else ordered_terms(expr, notation.names):
         term = split(part)
         orient(term, notation.names, leads=not items and not isinstance(expr, sp.Add))
         gather_bases(term)
@@ -110,7 +111,7 @@ def _stands_beside(notation: Typesetter, power: Power, node: Node, below: list[P
     if tree.is_tall(node):
         return True
     if isinstance(base, sp.log | sp.loggamma | sp.polygamma):
-        return all(divisor.is_number for divisor, _ in below)
+        return all(divisor.is_number for divisor, _ in below) and not any(d.has(sp.log) for d, _ in below)
     # The normalising constant stands before the kernel.
     is_kernel = not exponent.is_number and (holds_data(base) or holds_data(exponent))
     return is_kernel and not any(holds_data(part) for divisor in below for part in divisor)

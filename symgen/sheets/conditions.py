@@ -1,6 +1,7 @@
 """Relations, logic, cases and sets."""
 
 from itertools import permutations
+from math import floor, log10
 
 import sympy as sp
 from sympy.core.relational import Relational
@@ -44,6 +45,12 @@ def conditions(notation: Typesetter, expr: sp.Basic) -> Node | None:
     return None
 
 
+def _are_alike(*ends: sp.Float) -> bool:
+    """Whether one number of decimal places suits them all."""
+    least, most = min(map(abs, ends)), max(map(abs, ends))
+    return bool(1e-3 < most < 1e5 and most < 1000 * least)
+
+
 def sets(notation: Typesetter, expr: sp.Basic) -> Node | None:
     layout = notation.layout
     match expr:
@@ -52,6 +59,13 @@ def sets(notation: Typesetter, expr: sp.Basic) -> Node | None:
         case sp.Interval():
             ends = joined([layout(expr.start), layout(expr.end)])
             return Fence(ends, "(" if expr.left_open else "[", ")" if expr.right_open else "]")
+        case written.Between(args=(sp.Float() as low, sp.Float() as high)) if _are_alike(low, high):
+            places = 5 - floor(log10(max(abs(low), abs(high))))
+            ends = [Glyph(f"{abs(float(end)):.{places}f}", "number") for end in (low, high)]
+            signed = (
+                row(tree.NEGATIVE, shown) if end < 0 else shown for shown, end in zip(ends, expr.args, strict=True)
+            )
+            return Fence(joined(signed), "[", "]")
         case written.Between():
             return Fence(joined(map(layout, expr.args)), "[", "]")
         case written.WholeNumbers():

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +61,13 @@ def render(content: Sheet | Collection, page: Page, options: Options, place: Pla
     # The headings inside sheets are on one level, below those of files and derivations.
     deepest = 3 if is_booklet else 1 if isinstance(content, Sheet) else 2
 
+    figures = count(1)
+
     def words(text: str | None) -> str:
         return page.words(tidy(text or "").strip())
 
     def sections(member: DocumentPart, heading: str, level: int) -> Iterator[Section]:
-        blocks = _Blocks(Notation(member.content.vocabulary, member.options), page, place, options.numbered)
+        blocks = _Blocks(Notation(member.content.vocabulary, member.options), page, place, options.numbered, figures)
         remarks = [blocks.write(Step("", "remark", paragraph)) for paragraph in _paragraphs(member.options.remarks)]
         yield Section(words(heading), page.paginated(remarks), level)
         if isinstance(member.content, Collection):
@@ -107,6 +109,7 @@ class _Blocks:
     page: Page
     place: PlaceFigure
     numbered: bool
+    figures: Iterator[int]
 
     def heading(self, name: Heading) -> str:
         return self.page.prose(self._runs(name.prose))
@@ -115,9 +118,9 @@ class _Blocks:
         if isinstance(block, Diagram):
             named = (part for vertex in block.vertices for part in (vertex.label, vertex.plate) if part is not None)
             if source := self.place(LabelledDiagram(block, {part: self.notation.layout(part) for part in named})):
-                return self.page.figure(source, self._runs(block.caption))
+                return self.page.figure(source, self._caption(block))
         if isinstance(block, Plot):
-            return self.page.figure(self.place(block), self._runs(block.caption))
+            return self.page.figure(self.place(block), self._caption(block))
         if isinstance(block, Table):
             return self.page.table([[self._runs(cell) for cell in row] for row in (block.header, *block.rows)])
         equations = []
@@ -128,6 +131,9 @@ class _Blocks:
         displays = arrange(equations, ruler) if equations else []
         source = self.page.step(self._runs(block.reason), displays, block.boxed, self.numbered)
         return self.page.with_feasibility(source, block.room) if block.room else source
+
+    def _caption(self, figure: Plot) -> Runs:
+        return self._runs((f"Figure {next(self.figures)}. ", *figure.caption))
 
     def _runs(self, prose: Prose) -> Runs:
         runs = (tidy(run) if isinstance(run, str) else self.page.prepare(run) for run in self.notation.prose(prose))

@@ -65,6 +65,15 @@ def negated(total: sp.Expr) -> sp.Expr:
     return sp.Add(*parts, evaluate=False)
 
 
+def common_denominator(total: sp.Expr) -> int:
+    """2 for x/2 + y/2, which reads better as one fraction. Otherwise 1."""
+    if type(total) is not sp.Add or holds_sum(total) or total.has(sp.Function, sp.MatrixExpr, written.Bracketed):
+        return 1
+    denominators = {sp.denom(term) for term in total.args}
+    only = denominators.pop()
+    return int(only) if only.is_Integer and not denominators and not total.is_number else 1
+
+
 def split(expr: sp.Expr) -> SignedTerm:
     term = SignedTerm()
     _absorb(term, expr)
@@ -88,6 +97,12 @@ def _absorb(term: SignedTerm, factor: sp.Expr) -> None:
         term.powers += [*inner.powers, Power(sp.Trace(word), sp.S.One)]
     elif factor.is_Matrix or getattr(factor, "is_MatrixExpr", False):
         term.matrices.append(factor)
+    elif (denominator := common_denominator(factor)) > 1:
+        term.coefficient /= denominator
+        term.powers.append(Power(sp.Add(*(denominator * part for part in factor.args)), sp.S.One))
+    elif isinstance(factor, sp.Pow) and factor.exp == -1 and (denominator := common_denominator(factor.base)) > 1:
+        term.coefficient = term.coefficient * denominator
+        term.powers.append(Power(sp.Add(*(denominator * part for part in factor.base.args)), factor.exp))
     elif isinstance(factor, sp.exp):
         term.powers.append(Power(sp.E, factor.args[0]))
     elif isinstance(factor, sp.Pow) and factor.exp == -1 and isinstance(factor.base, sp.Mul):

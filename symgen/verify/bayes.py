@@ -14,7 +14,7 @@ from symgen.model.model import model_of
 from symgen.model.with_prior import WithPrior
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.errors import SymgenError
-from symgen.verify.boxes import MOVED
+from symgen.verify.boxes import MOVED, RELATIVE
 from symgen.verify.checker import Checker, Trial
 from symgen.verify.claims import at_root, check_maximum, fault, root_of
 from symgen.verify.evaluate import Array, Values, mp, value_of
@@ -105,6 +105,7 @@ def posteriors_on_trials(
         values |= {name: mp.exp(value_of(log, values)) for name, log in logs.items() if log is not None}
         values |= {names[name]: partial(_entry, mean) for name, mean in claims.means.items()}
         values |= {names["#variance"]: partial(_entry, claims.variance)} if claims.variance else {}
+        values[RELATIVE] = tuple(logs)
         values[MOVED] = checker.nearby(trial.constants, checker.model.params, 1e-2)[0]
         root = root_of(checker, claims.equations, partial(_with_estimates, claims), values) if claims.equations else {}
         has_root = root is not None and _has_mode(claims, values)

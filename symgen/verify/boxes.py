@@ -25,6 +25,8 @@ VIEW = "#view"
 """The key of a function that keeps only the part of a value that has a meaning."""
 MOVED = "#moved"
 """The key of other values for the variables in which the sides of a line are proportional."""
+RELATIVE = "#relative"
+"""The key of the terms that are compared by their ratio, as a density may be tiny."""
 _TOLERANCE = 1e-6
 _LEAST_SCALE = 1e-2
 """A side of an equation may be a sum that cancels to rounding."""
@@ -127,6 +129,8 @@ def _holds(rule: str, line: Line, values: Reference, kind: str = "boxed result")
     for at in _index_values(terms, values):
         found = [value for term in terms if (value := _value(term, at)) is not None]
         found = [values.get(VIEW, np.asarray)(value) for value in found]
+        if terms[0] in values.get(RELATIVE, ()) and found and found[0].all():
+            found = [value / found[0] for value in found]
         # A typical entry and a whole array are not compared.
         for value in (value for value in found[1:] if value.shape == found[0].shape or not value.any()):
             if not (_agree(found[0], value) or _agree(found[0], value, _root_error(terms, at))):

@@ -177,7 +177,14 @@ class Checker:
         found = []
         for variable in variables:
             value, direction = values[variable.name], self.points.direction(variable, values)
-            step = direction * (1 if variable.space.discrete else distance * (float(np.max(abs(value))) + 1e-3))
+            if variable.space.members:
+                found += [{**values, variable.name: value_of(member, {})} for member in variable.space.members]
+                continue
+            step = direction * (
+                int(variable.space.step or 1)
+                if variable.space.discrete
+                else distance * (float(np.max(abs(value))) + 1e-3)
+            )
             found += [
                 self.points.repaired({**values, variable.name: value + sign * step}, variables) for sign in (-1, 1)
             ]

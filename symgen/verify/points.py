@@ -127,6 +127,8 @@ class Points:
         space, shape = variable.space, self.shape(variable, values)
         has_scale = not (space.categorical or space.simplex or space.circular)
         point: Any = partial(scaled_point, scale) if scale and has_scale else moderate_point
+        if space.members:
+            return value_of(space.members[int(place * len(space.members)) % len(space.members)], {})
         if not shape:
             # A stated value may rule out some sizes, as a Wishart's degrees of freedom do.
             stated = self._stated.get(variable.name)

@@ -83,20 +83,14 @@ def closed_forms(
 
 
 def polished(written: sp.Basic, names: Sequence[sp.Basic]) -> sp.Basic:
-    """(nu - d - 1)/2 in an exponent or a gamma function, and mu - m for m - mu, which must come only in squares."""
+    """mu - m for m - mu, which must come only in squares."""
     if isinstance(written, sp.MatAdd) and len(written.args) == 2 and not written.has(Subscripted):
         for name in (name for name in names if -name in written.args):
             return sp.MatAdd(name, *(-term for term in written.args if term != -name))
     if not written.args or isinstance(written, sp.MatrixSymbol | sp.Indexed):
         return written
     args = [polished(arg, names) for arg in written.args]
-    if isinstance(written, sp.Pow | sp.gamma) and _is_in_halves(args[-1]):
-        args[-1] = sp.UnevaluatedExpr(sp.Mul(sp.S.Half, 2 * args[-1], evaluate=False))
     return written if args == list(written.args) else written.func(*args)
-
-
-def _is_in_halves(total: sp.Expr) -> bool:
-    return bool(total.is_Add) and all(term.as_coeff_Mul()[0].q == 2 for term in total.args)
 
 
 def in_sums(write: Writer, value: sp.Expr) -> sp.Expr:

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import sympy as sp
 
-from symgen.algebra.indexed import substituted
+from symgen.algebra.indexed import over, substituted
 from symgen.algebra.integrals.basis import split_terms
 from symgen.algebra.integrals.integrand import Integrand
 from symgen.algebra.integrals.matrix_gaussian import MatrixGaussianIntegrand
 from symgen.algebra.matrices import is_column, is_matrix, product
 from symgen.algebra.nodes import mean_of
+from symgen.algebra.tidy import multiplied_out
 from symgen.codegen.ridge import ridge_of
 from symgen.derive.bayes.display import (
     closed_forms,
@@ -90,9 +91,16 @@ def _mode_step(write: Writer, stage: Integrand, score: sp.Expr, setting: Prose) 
         return Step(MAP, "edge", reason, (line(*grad, "<" if falls else ">", 0),))
     if stage.space.simplex:
         multiplier = write.total(next(m for c, m in write.multipliers.items() if stage.variable in c.variables))
-        words = "{} is concave. The {} must sum to one, and that settles the Lagrange multiplier {} in"
+        words = "{} is concave. The {} must sum to one, so with a Lagrange multiplier {},"
         reason = say(words, opening, name, multiplier)
-        return Step(MAP, "lagrange", reason, (line(*grad, "=", multiplier),))
+        count = multiplied_out(score * stage.variable)
+        total = write.plain(over(count, stage.variable.indices[-1]))
+        lines = (
+            line(*grad, "=", multiplier),
+            line(name, "=", write.plain(count) / multiplier),
+            line(multiplier, "=", total, note=say("sum over {}", name.indices[-1])),
+        )
+        return Step(MAP, "lagrange", reason, lines)
     reason = say("{} has one peak in {}, where the derivative is zero:", opening, name)
     return Step(MAP, "root", reason, (line(*grad, "=", write.zero(score)),))
 

@@ -165,7 +165,7 @@ class ChainSteps(EmSteps):
             Step(
                 M_STEP,
                 "lagrangian",
-                say("The transitions out of each state must meet {}, and takes its own multiplier:", line(row, "=", 1)),
+                say("The moves out of each state must meet {}, and take their own multiplier:", line(row, "=", 1)),
                 lines,
                 evidence=Evidence.PROVED,
             ),

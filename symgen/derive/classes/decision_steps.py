@@ -1,13 +1,19 @@
 """The steps of a classifier's sheet."""
 
+from functools import partial
+
 import sympy as sp
 
-from symgen.algebra.expansion import paired
-from symgen.algebra.indexed import Across
+from symgen.algebra.expansion import expand, paired
+from symgen.algebra.indexed import Across, free_indices, looked_up
+from symgen.algebra.matrices import is_matrix
+from symgen.algebra.nodes import size
 from symgen.algebra.tails import Phi
+from symgen.algebra.tidy import factored
 from symgen.derive.classes.boundary import LABELS, Boundary
+from symgen.derive.classes.estimation_steps import own_steps, proportion_steps, shared_steps
 from symgen.derive.classes.notation import ClassNotation
-from symgen.record.steps import Detail, Evidence, Prose, Step, line, listing, say
+from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, result_step, say, working_step
 from symgen.record.written import (
     ArgMax,
     ArgMin,
@@ -90,21 +96,25 @@ class DecisionSteps:
                 (bayes,),
                 evidence=Evidence.PROVED,
             ),
+            working_step(
+                RULE,
+                "log-joint",
+                "The probability of error is least if we pick the most probable class. The denominator is the same "
+                "for all, so compare the logarithms of the numerators:",
+                self._log_joint(),
+                Detail.BRIEF,
+            ),
             Step(
                 RULE,
                 "scores",
-                say(
-                    "The rule that errs least often picks the most probable class. The denominator is the same for "
-                    "all, so compare the logarithms of the numerators, without the terms that every class has{}:",
-                    within,
-                ),
+                say("Drop any terms that are the same for every class, to leave the discriminant function{}", within),
                 (line(self.score(k), "=", score),),
                 detail=Detail.BRIEF,
             ),
             Step(
                 RULE,
                 "softmax",
-                say("Choose {}. The posterior is the softmax of these scores:", ArgMax(self.score(k), k)),
+                say("Choose {}. The posterior is the softmax of these functions:", ArgMax(self.score(k), k)),
                 (softmax,),
                 detail=Detail.BRIEF,
             ),
@@ -119,6 +129,44 @@ class DecisionSteps:
                     least,
                 ),
             ),
+        ]
+
+    def _log_joint(self) -> list[Line]:
+        """The log-density as it stands, and then collected in the functions of the data."""
+        notation, model, log_prior = self.notation, self.classes.model, sp.log(self.notation.pi[self.notation.k])
+        whole = expand(model.log_density, self.classes.own_parameters, model.signs)
+        terms = [paired(coefficient, statistic) for statistic, coefficient in reversed(whole.coefficients.items())]
+        forms = [[looked_up(model.log_density)], [*terms, whole.tangled, whole.constant]]
+        first, second = ([notation.of_class(self.write.plain(term)) for term in form] for form in forms)
+        name = sp.log(notation.pi[notation.k] * notation.density())
+        lines = [line(name, "=", InOrder(*first, log_prior))]
+        is_new = sp.Add(*first) != sp.Add(*second)
+        return lines + ([line(None, "=", InOrder(*second, log_prior), note="multiply out")] if is_new else [])
+
+    def _threshold(self) -> list[Step]:
+        """Where the discriminant is linear in one number, the boundary is one value of it."""
+        boundary, write = self.boundary, self.write
+        if len(boundary.weights) != 1 or boundary.tangled != 0 or self.classes.supports_differ:
+            return []
+        (weight,) = boundary.weights
+        if is_matrix(weight.statistic) or free_indices(weight.statistic):
+            return []
+        rest = boundary.log_odds - boundary.bias
+        even = write.plain(min(factored(rest / weight.value), rest / weight.value, key=size))
+        value = InOrder(even, -write.plain(boundary.log_odds / weight.value))
+        statistic, name = write.plain(weight.statistic), write.plain(weight.name)
+        cut = Named(sp.Symbol(write.names.kept("threshold", "c", "h", "t")), -write.plain(boundary.bias / weight.value))
+        reason = say(
+            "If {}, choose {} when {}, and if {}, when {}. The threshold is",
+            line(name, ">", 0),
+            self.omega[1],
+            line(statistic, ">=", cut),
+            line(name, "<", 0),
+            line(statistic, "<=", cut),
+        )
+        return [
+            working_step(BOUNDARY, "threshold", reason, [line(cut, "=", -boundary.bias_name / name, "=", value)]),
+            Step(BOUNDARY, "equal priors", ("Its last term vanishes when the classes are equally probable.",)),
         ]
 
     def _boundary(self) -> list[Step]:
@@ -144,10 +192,11 @@ class DecisionSteps:
             for label in LABELS
         ]
         opening = say(
-            "With two classes, write {}, and {}. The rule chooses {} where the difference of the two scores is at "
-            "least zero, and {} elsewhere. That difference is",
+            "With two classes, write {}, and {}. Choose {} where {} is at least zero, and {} elsewhere. Subtracting "
+            "term by term,",
             *members,
             self.omega[1],
+            line(self.score(), "=", self.score(1) - self.score(2)),
             self.omega[2],
         )
         logistic = line(self.posterior(1), "=", 1 / (1 + sp.exp(-self.score())))
@@ -161,6 +210,7 @@ class DecisionSteps:
                 detail=Detail.BRIEF,
             ),
             Step(BOUNDARY, "kind", self._kind(), evidence=Evidence.PROVED, detail=Detail.BRIEF),
+            *self._threshold(),
             Step(
                 BOUNDARY,
                 "logistic",
@@ -207,32 +257,30 @@ class DecisionSteps:
 
     def _estimates(self) -> list[Step]:
         notation, write, classes = self.notation, self.write, self.classes
+        k, label = notation.k, lambda row: self.label[row]
         count = line(notation.size, "=", sp.Sum(self.belongs(write.i), write.rows))
-        principle = "maximum-likelihood" if not classes.with_prior else "MAP"
         reason = say(
-            "In practice the parameters are estimated from {} labelled rows, where {} says that row {} is from {}. "
-            "The log-likelihood is a sum over the classes, so each class has the family's {} estimate from its own "
-            "{} rows{}:",
+            "In practice the parameters are estimated from {} labelled observations, where {} says that observation "
+            "{} is from {}. With {} observations in that class, the log-likelihood is",
             write.n,
-            line(self.label[write.i], "=", notation.k),
+            line(self.label[write.i], "=", k),
             write.i,
-            self.omega[notation.k],
-            principle,
-            notation.size,
-            ", and what they share is estimated from all the rows" if classes.shared else "",
+            self.omega[k],
+            count,
         )
-        share = line(notation.pi_hat[notation.k], "=", notation.size / write.n)
-        steps = [
-            Step(
-                ESTIMATES,
-                "plug-in",
-                reason,
-                (count, share, *self.estimates),
-                boxed=True,
-                detail=Detail.BRIEF,
-            )
+        densities = sp.Sum(self.belongs(write.i) * sp.log(notation.density(row=True)), write.rows, notation.each)
+        total = InOrder(sp.Sum(notation.size * sp.log(notation.pi[k]), notation.each), densities)
+        multiplier = sp.Symbol(write.names.fresh("lambda", "nu", "eta", "xi"))
+        working = [
+            Step(ESTIMATES, "log-likelihood", reason, (line(write.ell, "=", total),), detail=Detail.BRIEF),
+            *proportion_steps(notation, ESTIMATES, write.ell, notation.size, multiplier),
+            *own_steps(notation, ESTIMATES, write.ell, self.belongs),
+            *shared_steps(notation, ESTIMATES, write.ell, "class", partial(notation.pooled, label, None)),
         ]
-        return steps + how_solved(notation, ESTIMATES, "class")
+        share = line(notation.pi_hat[notation.k], "=", notation.size / write.n)
+        closing = f"So the {'MAP' if classes.with_prior else 'maximum-likelihood'} estimates are"
+        result = result_step(ESTIMATES, "plug-in", closing, (count, share, *self.estimates))
+        return [*working, result, *how_solved(notation, ESTIMATES, "class")]
 
     def _error(self) -> list[Step]:
         if not self.classes.family.normalised:
@@ -240,8 +288,8 @@ class DecisionSteps:
         k, write, error = self.notation.k, self.write, Probability(Words("error"))
         general = line(error, "=", 1 - Expected(MaxOver(self.posterior(k), k)))
         words = say(
-            "At each {} the rule is right with the greatest posterior probability. So its error, which no rule can "
-            "beat when the densities are true, is",
+            "At each {} the choice is right with the greatest posterior probability. So the error, which no classifier "
+            "can beat when the densities are true, is",
             listing(list(self.x)),
         )
         steps = [Step(ERROR, "bayes error", words, (general,), evidence=Evidence.PROVED)]
@@ -251,10 +299,7 @@ class DecisionSteps:
                 Step(
                     ERROR,
                     "numerical",
-                    (
-                        "For fitted densities it is found by summing or integrating in one or two dimensions, and by "
-                        "simulation beyond.",
-                    ),
+                    ("For given parameters, this expectation is computed numerically.",),
                 ),
             ]
         delta, odds = sp.Symbol(write.names.fresh("Delta", "D")), sp.Symbol(write.names.fresh("t", "s", "tau"))
@@ -286,7 +331,7 @@ class DecisionSteps:
 def how_solved(notation: ClassNotation, section: str, noun: str) -> list[Step]:
     classes, words = notation.classes, []
     if implicit := [stage for stage in (classes.own, classes.pooled) if stage and stage.equations]:
-        words.append("An equation with no closed-form solution is solved by a safeguarded Newton iteration.")
+        words.append("An equation with no closed-form solution is solved numerically.")
     if places := " or ".join(dict.fromkeys(place for stage in implicit for place in stage.exceptions)):
         words.append(f"The maximum may instead lie {places}, where it need not solve the equation.")
     if classes.coupled:

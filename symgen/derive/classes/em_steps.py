@@ -1,17 +1,18 @@
 """The steps that a mixture's sheet and a hidden Markov model's share."""
 
 from collections.abc import Callable
+from functools import partial
 
 import sympy as sp
 
 from symgen.algebra.plain import plain
 from symgen.derive.classes.decision_steps import how_solved
+from symgen.derive.classes.estimation_steps import own_steps, shared_steps
 from symgen.derive.classes.labels import LabelWriter, label_model
 from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.classes.stages import Classes
-from symgen.record.steps import Detail, Evidence, Line, Step, line, listing, say
+from symgen.record.steps import Detail, Evidence, Line, Step, line, say
 from symgen.record.writer import in_full
-from symgen.record.written import Partial
 from symgen.runtime.errors import SymgenError
 
 E_STEP = "The E-step"
@@ -107,38 +108,25 @@ class EmSteps:
         return line(self.notation.size, "=", sp.Sum(self.in_class(self.write.i), self.write.rows))
 
     def emission_steps(self) -> list[Step]:
-        notation, classes, write = self.notation, self.classes, self.write
-        reason = say(
-            "The parameters of {} {} appear only in the family's own log-likelihood, with row {} weighted by {}{}. "
-            "So they get the family's weighted estimate, with {} in place of {}.",
+        notation = self.notation
+        opening = say(
+            "Maximise {} with the weights held fixed. Write {} for the total weight of {} {}.",
+            self.bound,
+            self._size,
             self.noun,
             notation.k,
-            write.i,
-            self.in_class(write.i),
-            ", and in their log-prior" if classes.own in classes.with_prior else "",
-            self._size,
-            write.n,
         )
-        gradients: list[Line] = []
-        if not classes.with_prior and not classes.model.constraints and not classes.model.log_density.has(sp.Abs):
-            for variable in (variable for variable in classes.own_variables if variable.name in classes.own.gradient):
-                grad = notation.weighted(classes.own.gradient[variable.name], self.in_class, classes.own)
-                name = notation.of_class(write.plain(variable.symbol))
-                gradients.append(line(Partial(self.bound, name), "=", grad, "=", write.zero(variable.symbol)))
-        reason += (" It solves",) if gradients else ()
-        steps = [Step(M_STEP, "weighted likelihood", reason, tuple(gradients), evidence=Evidence.PROVED)]
-        if shared := [write.whole(v.symbol) for v in classes.model.params if v.name in classes.shared]:
-            words = say(
-                "The shared {} meets every pair of a row and a {}, with the same weights.", listing(shared), self.noun
-            )
-            steps.append(Step(M_STEP, "shared", words))
-        return steps
+        return [
+            Step(M_STEP, "weighted likelihood", opening),
+            *own_steps(notation, M_STEP, self.bound, self.in_class),
+            *shared_steps(notation, M_STEP, self.bound, self.noun, partial(notation.pooled, None, self.in_class)),
+        ]
 
     def result(self, *mixing: Line) -> list[Step]:
         step = Step(
             M_STEP,
             "update",
-            ("The new parameters are",),
+            ("The new parameters, with which the E-step is repeated until they stop changing, are",),
             (self._size, *mixing, *self.estimates),
             boxed=True,
             detail=Detail.BRIEF,
@@ -155,15 +143,12 @@ class EmSteps:
         )
         modes = f"There may be several local maxima, and renumbering the {noun}s changes nothing."
         if all(variable.space.discrete for variable in classes.model.data) or classes.with_prior:
-            best = " The estimate is the highest local maximum that EM reaches from several starts."
+            best = " So in practice EM is run from several starting values, and the highest maximum is kept."
         else:
             best = (
                 f" The likelihood may also be unbounded: if a {noun} can close in on a few observations, its density "
-                f"there "
-                "grows without limit, "
-                "and no global maximum exists. So the estimate is the highest interior local maximum that EM reaches "
-                "from several starts. "
-                "A start that collapses is dropped."
+                "there grows without limit, and no global maximum exists. So in practice EM is run from several "
+                "starting values, and the highest local maximum that does not collapse is kept."
             )
         return [
             Step(OUTCOME, "ascent", rises, evidence=Evidence.PROVED),

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import sympy as sp
 
+from symgen.derive.bayes.summaries import MAP
 from symgen.derive.classes.stages import Classes
+from symgen.derive.likelihood.gradient import GRADIENT, LAGRANGIAN
 from symgen.derive.likelihood.statement import MODEL, density_call
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say
 from symgen.record.writer import Writer
@@ -21,6 +24,7 @@ from symgen.record.written import (
     SampleQuantile,
     Subscripted,
 )
+from symgen.solve.maximise.problem import SOLUTION
 
 Weight = Callable[[sp.Expr], sp.Expr]
 """From a row's index to its weight in the class."""
@@ -33,7 +37,8 @@ class ClassNotation:
         stages = [stage for stage in (classes.own, classes.pooled) if stage]
         for variable in classes.model.params:
             names.marked(variable.name, "hat")
-        formulas = sp.Tuple(*(term for stage in stages for result in self._results(stage) for term in result.terms))
+        shown = [*(r for s in stages for r in self._results(s)), *(r for s in stages for r in _lines(self.working(s)))]
+        formulas = sp.Tuple(*(term for result in shown for term in result.terms if term is not None))
         written = sp.Tuple(*map(self.write.plain, filter(None, (classes.model.density, classes.model.log_density))))
         used = {symbol.name for symbol in sp.Tuple(formulas, written).atoms(sp.Symbol, sp.MatrixSymbol)}
         used |= {variable.name for variable in classes.model.variables}
@@ -49,7 +54,18 @@ class ClassNotation:
         # A family's own counts are written out in full here, so n_k is free for the classes.
         self.size = sp.IndexedBase(self.write.n.name)[self.k]
         own = [variable.name for variable in classes.own_variables]
-        self._own = {*own, *(names.marked(name, "hat") for name in own)}
+        self._own = {*own, *(names.marked(name, "hat") for name in own), *_brought_in(classes.own)}
+        for stage in stages:
+            names.adopt(stage.write.names)
+
+    @staticmethod
+    def working(stage: Any) -> list[Step]:
+        """A stage's steps from its objective to its estimates."""
+        steps = [step for step in stage.steps if step.section in (GRADIENT, LAGRANGIAN, SOLUTION, MAP)]
+        steps = list(takewhile(lambda step: step.rule != "result", steps))
+        steps = [_without_differential(step) for step in steps if step.rule != "matrix identities"]
+        words = ("Multiplied by the prior, their likelihood gives a posterior with the constants",)
+        return [replace(step, reason=words) for step in stage.steps if step.rule == "update"] + steps
 
     @property
     def each(self) -> tuple[sp.Symbol, int, sp.Symbol]:
@@ -132,9 +148,12 @@ class ClassNotation:
         return self.of_class(top_down(written, rule))
 
     def shared_results(self, label: Callable[[sp.Expr], sp.Expr] | None, weight: Weight | None = None) -> list[Line]:
+        stage = self.classes.pooled
+        return [mapped(result, partial(self.pooled, label, weight)) for result in self._results(stage)] if stage else []
+
+    def pooled(self, label: Callable[[sp.Expr], sp.Expr] | None, weight: Weight | None, written: sp.Basic) -> sp.Basic:
         """Each row takes the estimates of the class that `label` gives it, or of every class with a weight."""
-        if (stage := self.classes.pooled) is None:
-            return []
+        stage: Any = self.classes.pooled
         n, hats = (
             stage.symbols["n"],
             {v.name: self.write.names.marked(v.name, "hat") for v in self.classes.own_variables},
@@ -158,7 +177,7 @@ class ClassNotation:
         def rule(node: sp.Basic) -> sp.Basic | None:
             return _over_rows(node, n, in_row, rule)
 
-        return [mapped(result, lambda expr: top_down(expr, rule)) for result in self._results(stage)]
+        return top_down(written, rule)
 
     def _results(self, stage: Any) -> list[Line]:
         hats = {variable.name: self.write.hat(variable.symbol) for variable in self.classes.model.params}
@@ -169,6 +188,26 @@ class ClassNotation:
             named = partial(_with_name, hat, value, self.write.i)
             results = [result if result.terms[0] == hat else mapped(result, named) for result in results]
         return equations + results
+
+
+def _without_differential(step: Step) -> Step:
+    """Matrix calculus belongs to the sheet of the family itself."""
+    if step.rule != "matrix gradient":
+        return step
+    return replace(
+        step, reason=say("The gradient in {} is", sp.S(step.lines[-1].terms[0]).args[1]), lines=step.lines[1:]
+    )
+
+
+def _lines(steps: list[Step]) -> list[Line]:
+    return [shown for step in steps for shown in step.lines]
+
+
+def _brought_in(stage: Any) -> set[str]:
+    """The names of a stage's means, multipliers and posterior constants, which differ by class."""
+    write, updates = stage.write, _lines([step for step in stage.steps if step.rule == "update"])
+    terms = [*(shown.terms[0] for shown in (*write.bars.values(), *updates)), *write.multipliers.values()]
+    return {(term.base if isinstance(term, sp.Indexed) else term).name for term in terms}
 
 
 def _with_name(hat: sp.Expr, mean: sp.Expr, row: sp.Symbol, written: sp.Basic) -> sp.Basic:

@@ -148,7 +148,7 @@ class Picture:
             Plot(
                 FIT,
                 (f"The {first}observations in order, coloured by the most probable path.",),
-                "row",
+                "step",
                 self._axes[0],
                 series,
             )

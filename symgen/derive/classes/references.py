@@ -6,7 +6,7 @@ come from the compiled estimator, which shares no formula with the sheet's weigh
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -91,13 +91,24 @@ def _samples(notation: ClassNotation) -> Iterator[_Sample]:
             yield _Sample(notation, trial, members)
 
 
+def _pair(steps: DecisionSteps, sample: _Sample) -> Reference:
+    """The first observation, and the parameters of both classes by their own names."""
+    boundary, row = steps.boundary, {v.name: sample.values[v.name][0] for v in steps.classes.model.columns}
+    pair = sample.values | row | dict(zip((p.name for p in boundary.proportions), PROPORTIONS, strict=True))
+    for variable, label in product(steps.classes.own_variables, LABELS):
+        pair[boundary.name(variable.name, label)] = sample.params[variable.name][label - 1]
+    return pair
+
+
+def working_references(steps: DecisionSteps) -> Iterator[Reference]:
+    for sample in islice(_samples(steps.notation), 1):
+        yield _pair(steps, sample) | sample.params | {steps.notation.pi.name: PROPORTIONS}
+
+
 def decision_references(steps: DecisionSteps, compiled: Callable[[], Any]) -> Iterator[Reference]:
     notation, boundary, model = steps.notation, steps.boundary, steps.classes.model
     for sample in _samples(notation):
-        row = {variable.name: sample.values[variable.name][0] for variable in model.columns}
-        pair = sample.values | row | dict(zip((p.name for p in boundary.proportions), PROPORTIONS, strict=True))
-        for variable, label in product(steps.classes.own_variables, LABELS):
-            pair[boundary.name(variable.name, label)] = sample.params[variable.name][label - 1]
+        row, pair = [variable.name for variable in model.columns], _pair(steps, sample)
         pair[steps.score()] = np.subtract(*np.log(PROPORTIONS * sample.densities[0]))
         with suppress(SymgenError):
             if boundary.distance is not None:

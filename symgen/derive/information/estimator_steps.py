@@ -366,7 +366,7 @@ class MomentSteps:
                 said(say("So {} is unbiased, and attains the bound at every {}: it is efficient.", hat, forms.write.n))
             ]
         if moments.mean == moments.target:
-            return [said(say("So {} is unbiased.{}", hat, _against(forms, variance, bound)))]
+            return [said(say("So {} is unbiased. {}", hat, _against(forms, variance, bound)))]
         bias = simplified(moments.mean - moments.target, signs)
         if size(bias) >= 20 or bias.has(sp.gamma):
             return [said(say("That is not {}, so {} is biased.", forms.mean(moments.target), hat))]
@@ -430,4 +430,4 @@ def _against(forms: Forms, variance: sp.Expr | None, bound: sp.Expr | None) -> P
     if variance is None or bound is None or is_matrix(bound):
         return ()
     ratio = simplified(bound / variance, forms.write.model.signs)
-    return say(" The bound is {}, so its efficiency is {}.", forms.mean(bound), forms.mean(ratio))
+    return say("The Cramér–Rao bound is {}, so the efficiency is {}.", forms.mean(bound), forms.mean(ratio))

@@ -6,8 +6,10 @@ import sympy as sp
 
 from symgen.algebra.averages import is_inside, reaverage
 from symgen.algebra.calculus import differential
+from symgen.algebra.kinks import breaks
 from symgen.algebra.matrices import Det, Inv, Mat, Tr, is_column, word
-from symgen.algebra.nodes import holds
+from symgen.algebra.matrix_calculus import gradient
+from symgen.algebra.nodes import holds, size
 from symgen.algebra.textbook import by_counts
 from symgen.algebra.tidy import multiplied_out
 from symgen.derive.likelihood.statement import equality
@@ -18,6 +20,7 @@ from symgen.solve.maximise.problem import lagrangian_of, score_of
 
 GRADIENT = "Gradient"
 LAGRANGIAN = "The Lagrangian"
+MAX_BY_TERMS = 90
 
 
 def gradient_steps(write: Writer, objective: sp.Expr, scores: Mapping[sp.Expr, sp.Expr]) -> list[Step]:
@@ -35,7 +38,28 @@ def gradient_steps(write: Writer, objective: sp.Expr, scores: Mapping[sp.Expr, s
         z = sp.Symbol(write.names.kept("argument", "z", "u", "v"))
         digamma = line(sp.polygamma(0, z), "=", sp.Derivative(sp.gamma(z), z) / sp.gamma(z))
         words += say(", with the digamma function {}", digamma)
-    return [*steps, Step(GRADIENT, "gradient", (*words, ":"), lines)]
+    return [*steps, *_term_by_term(write, objective, plain), Step(GRADIENT, "gradient", (*words, ":"), lines)]
+
+
+def _term_by_term(write: Writer, objective: sp.Expr, scores: Mapping[sp.Expr, sp.Expr]) -> list[Step]:
+    parameters = write.model.parameters
+    if size(objective) > MAX_BY_TERMS or breaks(objective, parameters):
+        return []
+    lines = [
+        line(Partial(write.total(term), write.plain(p)), "=", write.total(reaverage(gradient(term, p), parameters)))
+        for p in scores
+        for term in sp.Add.make_args(by_counts(objective, parameters))
+        if holds(term, [p])
+    ]
+    return [
+        Step(
+            GRADIENT,
+            "terms",
+            ("The terms that hold a parameter have these derivatives:",),
+            tuple(lines),
+            detail=Detail.FULL,
+        )
+    ]
 
 
 def _spread(write: Writer, score: sp.Expr) -> sp.Expr:
@@ -106,7 +130,7 @@ def _matrix_steps(write: Writer, objective: sp.Expr, parameter: Mat, score: sp.E
     )
     return [
         Step(GRADIENT, "matrix identities", opening, tuple(_identities(write, objective, parameter))),
-        Step(GRADIENT, "gradient", ("to get",), lines),
+        Step(GRADIENT, "matrix gradient", ("to get",), lines),
     ]
 
 

@@ -149,6 +149,8 @@ def _membership(element: sp.Basic, space: Space) -> Line:
     """`sigma > 0`, `0 <= p <= 1`, `x in {0, 1}`."""
     low, high = space.low, sp.oo if space.simplex else space.high
     below, above = ("<" if is_open else "<=" for is_open in (space.low_open, space.high_open))
+    if space.members:
+        return line(element, "in", sp.FiniteSet(*space.members))
     if space.step is not None:
         if space.step == 1 and not (high - low in (1, 2) and low.is_number):
             return line(element, "in", WholeNumbers(low, high))

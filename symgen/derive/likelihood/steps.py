@@ -11,9 +11,9 @@ from symgen.algebra.nodes import Avg, Observed, extreme, holds, mean_of, outermo
 from symgen.algebra.textbook import by_counts
 from symgen.derive.likelihood.statement import density_call
 from symgen.model.model import FamilyModel
-from symgen.record.steps import Detail, Evidence, Prose, Step, line, listing, say
+from symgen.record.steps import Detail, Evidence, Prose, Step, line, listing, say, working_step
 from symgen.record.writer import Writer
-from symgen.record.written import Ordered
+from symgen.record.written import Named, Ordered
 from symgen.solve.maximise.natural import natural_form
 
 LIKELIHOOD = "Likelihood"
@@ -26,7 +26,7 @@ def likelihood_steps(write: Writer, objective: sp.Expr) -> list[Step]:
     written = sp.Product(row, write.rows)
     logarithm = _logarithm(write, objective, written)
     sufficiency = _sufficiency(write, objective)
-    return [_product(write, written), *_counts(write, objective, written), logarithm, *sufficiency]
+    return [_product(write, written), *_counts(write, objective, written), *_of_one(write), logarithm, *sufficiency]
 
 
 def _product(write: Writer, written: sp.Expr) -> Step:
@@ -35,7 +35,7 @@ def _product(write: Writer, written: sp.Expr) -> Step:
     chain += [] if model.density is None else ["=", written]
     reason = say(
         "{} the likelihood is a product{}:",
-        "Given what each observation is conditioned on," if model.given else "By independence",
+        "Conditionally on the covariates," if model.given else "By independence",
         ", as long as every observation lies in the support" if any(model.moving_ends()) else "",
     )
     return Step(LIKELIHOOD, "product", reason, (line(*chain),))
@@ -49,6 +49,15 @@ def _counts(write: Writer, objective: sp.Expr, written: sp.Expr) -> list[Step]:
         lines += (line(write.call(write.likelihood, write.model.parameters), "=", powers),)
         words = "Count the observations of each kind, and collect equal factors:"
     return [Step(LIKELIHOOD, "counts", (words,), lines, written, powers, evidence=Evidence.PROVED, detail=Detail.BRIEF)]
+
+
+def _of_one(write: Writer) -> list[Step]:
+    model = write.model
+    if model.density is None:
+        return []
+    name = Named(sp.log(density_call(write, row=True)), sp.log(write.row(model.density)))
+    reason = "The logarithm turns the density's products into sums, and its powers into multiples:"
+    return [working_step(LIKELIHOOD, "one term", reason, [line(name, "=", write.row(model.log_density))], Detail.FULL)]
 
 
 def _logarithm(write: Writer, objective: sp.Expr, written: sp.Expr) -> Step:

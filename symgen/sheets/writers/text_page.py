@@ -40,7 +40,7 @@ class TextPage(Page):
         return _indented(["  ".join(map(_padded, row, widths)) for row in rows])
 
     def figure(self, source: str | None, caption: Runs) -> str:
-        return self._paragraph(("[Figure, in a saved sheet: ", *caption, "]"))
+        return self._paragraph(("[In a saved sheet: ", *caption, "]"))
 
     def _paragraph(self, runs: Runs) -> str:
         # A formula stays on one line.

@@ -112,7 +112,10 @@ def _positive(write: Writer, margin: sp.Expr, need: Need, tied: bool) -> Require
     letters = [write.plain(index) for index in free_indices(margin)]
     reason = say("{} unless, for every {},", prose, listing(letters)) if letters else say("{} unless", prose)
     rows = "observations" if covariate is None else write.row(covariate)
-    noted = replace(condition, note=say("which fails if the {} are all equal", rows) if tied else ())
+    note = say("which fails if the {} are all equal", rows) if tied else ()
+    if write.model.given and covariate is None:
+        note = ("which fails if the fit is exact",) if tied and holds(margin, write.model.parameters) else ()
+    noted = replace(condition, note=note)
     step = Step(EXISTENCE, "condition", reason, (noted,), conditions=(condition,), evidence=Evidence.PROVED)
     return Condition(margin, f"No estimate of {name} exists{{place}}: {cause}."), step
 

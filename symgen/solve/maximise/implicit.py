@@ -20,6 +20,7 @@ from symgen.runtime.errors import SymgenError
 from symgen.solve.maximise.move import Need
 from symgen.solve.maximise.problem import MAXIMUM, SOLUTION, Problem, lagrangian_of
 from symgen.solve.maximise.proofs import concave_terms, exponential_family, falling_score, location_and_scale
+from symgen.solve.maximise.reduction import reduction_of
 
 Sides = tuple[sp.Expr, sp.Expr]
 ON_A_KINK = "on a kink"
@@ -52,6 +53,9 @@ def leave_implicit(problem: Problem, unprofiled: Problem) -> Remainder:
     lone = proof and not others and problem.is_lone_number(first)
     needs = _sign_change(problem, first, score) if lone else (Need(sp.nan, first),)
     solution = [_solution(shown, equations, [p for p in shown.named if p not in problem.named])]
+    if shown is problem and (reduced := reduction_of(problem)):
+        equations = {reduced.other: reduced.sides, reduced.parameter: (reduced.parameter, reduced.value)}
+        solution = reduced.steps(problem)
     return Remainder(scores, equations, needs, solution, proof or [_no_proof(problem)])
 
 
@@ -74,7 +78,7 @@ def _refuse_what_no_search_can_do(problem: Problem) -> None:
     for parameter, space in problem.unknowns.items():
         if space.discrete:
             raise SymgenError(
-                f"{parameter.name} is a whole number, and symgen estimates one only where it is an end of the support. "
+                f"{parameter.name} takes separate values, and symgen finds no way to single out the best of so many. "
                 f"Fix it with family.fix({parameter.name}=...), and compare the log-likelihoods of several values."
             )
         constraints = problem.constraints_on(parameter)
@@ -146,23 +150,24 @@ def _solution(problem: Problem, equations: dict[sp.Expr, Sides], stationary: lis
             write.ell,
         )
     reason += say(
-        "Set the {}{} in {} to zero{}. No closed form is found, so Newton's method solves {}.",
+        "Set the {}{} in {} to zero{}. There is no simple closed form, so {} solved numerically.",
         "derivatives" if several else "derivative",
         " of the Lagrangian" if problem.constraints else "",
         listing([write.plain(parameter) for parameter in equations]),
         problem.setting(sp.Tuple(*map(problem.score, equations))),
-        "these equations" if several else "this equation",
+        "these equations are" if several else "this equation is",
     )
     if places := exceptions(problem):
-        reason += (f" The maximum may instead lie {' or '.join(places)}, and the search looks there too.",)
+        reason += (f" The maximum may instead lie {' or '.join(places)}, so those points are compared too.",)
     lines = tuple(equation_line(problem, sides) for sides in equations.values())
     return Step(SOLUTION, "implicit", reason, lines, evidence=Evidence.PROVED)
 
 
 def _no_proof(problem: Problem) -> Step:
     reason = say(
-        "No proof was found that a stationary point in {} is the global maximum, and there may be several. "
-        "So the search starts from several points, checks the curvature where it stops, and keeps the highest.",
+        "A stationary point in {} need not be the global maximum, and no proof is given here that there is only one. "
+        "So in practice, solve from several starting values, check the second derivatives, and keep the solution with "
+        "the highest likelihood.",
         listing([problem.write.whole(parameter) for parameter in problem.unknowns]),
     )
     return Step(MAXIMUM, "no proof", reason)

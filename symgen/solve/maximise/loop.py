@@ -11,7 +11,9 @@ from symgen.record.steps import Evidence, Step, line, say
 from symgen.solve.maximise.implicit import Remainder, leave_implicit
 from symgen.solve.maximise.move import Move
 from symgen.solve.maximise.problem import SOLUTION, Problem
+from symgen.solve.maximise.strategies.comparison import ComparisonMove
 from symgen.solve.maximise.strategies.edge import EdgeMove, PinchMove
+from symgen.solve.maximise.strategies.identification import IdentificationMove
 from symgen.solve.maximise.strategies.kink import KinkMove
 from symgen.solve.maximise.strategies.lagrange import LagrangeMove
 from symgen.solve.maximise.strategies.linear import DefiniteMove, LinearMove
@@ -22,6 +24,7 @@ from symgen.solve.maximise.strategies.substitution import SubstitutionMove
 
 Strategies = Sequence[type[Move]]
 STRATEGIES: Strategies = (
+    IdentificationMove,
     LagrangeMove,
     SubstitutionMove,
     LinearMove,
@@ -31,6 +34,7 @@ STRATEGIES: Strategies = (
     RootMove,
     KinkMove,
     MomentMove,
+    ComparisonMove,
 )
 MAX_WAITING_SIZE = 60
 """A larger closed form makes the remaining problem harder to read, and to solve, than it was."""
@@ -75,13 +79,20 @@ def _best_move(problem: Problem, strategies: Strategies) -> Move | None:
         return regression
     for parameter in filter(problem.is_free, problem.unknowns):
         move = next(filter(None, (strategy.find(problem, parameter) for strategy in strategies)), None)
-        if not move or (problem.unknowns[parameter].discrete and not problem.signs.is_whole(on_equal_rows(move.value))):
+        if not move or not _is_allowed(move):
             continue
         if not move.waits or isinstance(move, SubstitutionMove):
             return move
         if _can_wait(move):
             waiting.append(move)
     return next(filter(None, regressions), None) or min(waiting, key=_burden, default=None)
+
+
+def _is_allowed(move: Move) -> bool:
+    problem = move.problem
+    if not problem.unknowns[move.parameter].discrete or isinstance(move, ComparisonMove):
+        return True
+    return problem.signs.is_whole(on_equal_rows(move.value)) or move.value in problem.signs.points(move.parameter)
 
 
 def _can_wait(move: Move) -> bool:

@@ -12,7 +12,7 @@ from symgen.algebra.spaces import SIDES, Space
 from symgen.algebra.textbook import textbook
 from symgen.model.model import Constraint, FamilyModel, Variable
 from symgen.record.recipe import Assignment, Recipe, Regression, Search
-from symgen.record.steps import Evidence, Line, Step, line, listing, result_step, say
+from symgen.record.steps import Detail, Evidence, Line, Step, line, listing, result_step, say
 from symgen.record.writer import Writer
 from symgen.solve.maximise.existence import closing_words, requirements
 from symgen.solve.maximise.feasibility import feasibility_in_support, gap_requirement, limit_steps, spikes
@@ -21,6 +21,7 @@ from symgen.solve.maximise.jumps import refuse_jumps, refuse_staircases
 from symgen.solve.maximise.loop import Elimination, Strategies, eliminate
 from symgen.solve.maximise.move import Move, is_bar
 from symgen.solve.maximise.problem import MAXIMUM, RESULT, Problem
+from symgen.solve.maximise.strategies.edge import PlateauMove
 from symgen.solve.maximise.strategies.lagrange import LagrangeMove
 from symgen.solve.maximise.strategies.regression import RegressionMove
 from symgen.solve.maximise.support import support_limits
@@ -32,6 +33,7 @@ _CONCLUSIVE = (
     "location and scale",
     "concave terms",
     "boundary",
+    "plateau",
     "lagrangian sufficiency",
 )
 """Rules whose own words say what is known of the global maximum."""
@@ -129,8 +131,14 @@ def _result(done: Elimination, estimates: dict[sp.Expr, sp.Expr], equations: dic
     explicit = [p for p in hats if p in estimates and not isinstance(estimates[p], Solved)]
     lines = {parameter: _estimate_line(write, parameter, estimates[parameter]) for parameter in explicit}
     lines |= {parameter: equation_line(done.left, sides, hats) for parameter, sides in equations.items()}
-    lines |= {m.parameter: m.result() for m in done.moves if isinstance(m, RegressionMove) and m.is_closed}
+    for move in (move for move in done.moves if isinstance(move, RegressionMove) and move.is_linear):
+        equations = {parameter: sides for parameter, sides in equations.items() if parameter not in move.values}
+        lines = {p: shown for p, shown in lines.items() if p not in move.values} | {move.parameter: move.result()}
     reason = say("The maximum-likelihood {}", "estimates are" if len(hats) > 1 else "estimate is")
+    for plateau in (move for move in done.moves if isinstance(move, PlateauMove)):
+        reason = say(
+            "Every value in {} is a maximum-likelihood estimate. The usual choice is its midpoint,", plateau.interval
+        )
     if equations:
         names = listing([write.whole(parameter, hats) for parameter in equations])
         places = " or ".join(exceptions(done.left))
@@ -169,11 +177,11 @@ def _proof(done: Elimination) -> list[Step]:
     proofs = [move.proof() for move in done.moves] + ([done.remainder.proof] if done.remainder else [])
     proofs = [proof for proof in proofs if proof]
     steps = [step for proof in proofs for step in proof]
-    last = steps[-1]
+    last = [step for step in steps if step.detail < Detail.FULL][-1]
     if last.rule in _CONCLUSIVE and (len(proofs) == 1 or done.remainder):
         return steps
     if len(proofs) == 1 and not last.lines:
-        return [*steps[:-1], replace(last, reason=(*last.reason, " This is the global maximum."))]
+        return [replace(s, reason=(*s.reason, " This is the global maximum.")) if s is last else s for s in steps]
     words = (
         "Each step found the best value of a parameter over its whole range, whatever the values of those still "
         "unknown. So together they give the global maximum."

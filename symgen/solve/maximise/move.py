@@ -9,8 +9,9 @@ import sympy as sp
 from symgen.algebra.averages import open_averages, reaverage
 from symgen.algebra.indexed import Over, substituted
 from symgen.algebra.logs import expand_logs
-from symgen.algebra.nodes import Avg, Statistic, holds
-from symgen.algebra.tidy import multiplied_out, shortest, without_cancelling_fractions
+from symgen.algebra.matrices import Mat
+from symgen.algebra.nodes import Avg, Statistic, holds, varies
+from symgen.algebra.tidy import factored, multiplied_out, shortest, without_cancelling_fractions
 from symgen.record.steps import Line, Prose, Step, line
 from symgen.solve.maximise.problem import Problem
 
@@ -79,6 +80,7 @@ class Move(ABC):
         opened = open_averages(objective, list(self.values))
         objective = opened if len(opened.atoms(Avg)) <= len(objective.atoms(Avg)) else objective
         objective = substituted(objective.subs(*through) if through else objective, self.values)
+        objective = _without_denominator(objective, sp.denom(self.value), problem)
         objective = expand_logs(reaverage(objective, parameters), problem.signs)
         objective = shortest(objective, expand_logs(multiplied_out(objective), problem.signs))
         objective = without_cancelling_fractions(objective)
@@ -116,6 +118,15 @@ class FinalMove(JointMove):
     def remaining(self) -> Problem:
         unknowns = {u: space for u, space in self.problem.unknowns.items() if u not in self.solved}
         return replace(self.problem, unknowns=unknowns, named={**self.problem.named, **self.solved})
+
+
+def _without_denominator(objective: sp.Expr, denominator: sp.Expr, problem: Problem) -> sp.Expr:
+    """A residual that holds the value both alone and times an unknown, as y - m - r (x - m) does, may cancel it."""
+    if not (denominator.is_Add and problem.is_open(denominator)) or objective.has(Mat, Over):
+        return objective
+    squares = [power.base for power in objective.atoms(sp.Pow) if power.exp == 2 and varies(power.base)]
+    whole = {base: factored(base) for base in squares if base.has(1 / denominator)}
+    return objective.xreplace({base: multiplied_out(form) for base, form in whole.items() if sp.denom(form) == 1})
 
 
 def is_bar(value: sp.Expr, written: sp.Expr) -> bool:

@@ -114,7 +114,7 @@ def _steps(kinks: Mapping[sp.Expr, Kink], write: Writer, is_lasso: bool) -> tupl
     )
     equations = tuple(line(write.partial(write.ell, p), "=", write.zero(p)) for p in write.model.parameters)
     words = (
-        "Between the kinks the problem is smooth. The estimator maximises there by a safeguarded Newton iteration from "
+        "Between the kinks the problem is smooth. It is maximised there by Newton's method from "
         "several starts, and crosses a kink whenever that leads higher. This finds the global maximum if the "
         "log-posterior is concave, of which there is no proof here."
     )
@@ -122,7 +122,7 @@ def _steps(kinks: Mapping[sp.Expr, Kink], write: Writer, is_lasso: bool) -> tupl
     if is_lasso:
         words = (
             "Each term of the log-posterior is a concave function of something linear in the parameters, so such a "
-            "point is the global maximum. The estimator finds it by Newton steps, each by coordinate descent."
+            "point is the global maximum. It is found numerically, by coordinate descent."
         )
         proof = Step(MAXIMUM, "concave terms", (words,), evidence=Evidence.PROVED)
     return result_step(RESULT, "kink", reason, equations), proof

@@ -16,6 +16,7 @@ from symgen.algebra.tidy import multiplied_out
 from symgen.algebra.tilts import with_spread
 from symgen.model.model import FamilyModel
 from symgen.record.steps import Evidence, Step, line, listing, say
+from symgen.record.written import InOrder, Partial, SumOver
 from symgen.solve.maximise.concavity import is_concave
 from symgen.solve.maximise.natural import is_full_and_regular, natural_form
 from symgen.solve.maximise.problem import MAXIMUM, Problem
@@ -99,7 +100,29 @@ def concave_terms(problem: Problem) -> list[Step] | None:
         "Each term is a concave function of something linear in the parameters, such as minus a square or minus the "
         "logarithm of a sum of exponentials. So their sum is concave, and a stationary point is the global maximum."
     )
-    return [Step(MAXIMUM, "concave terms", (words,), evidence=Evidence.PROVED)]
+    return [*_log_sum_exp(problem), Step(MAXIMUM, "concave terms", (words,), evidence=Evidence.PROVED)]
+
+
+def _log_sum_exp(problem: Problem) -> list[Step]:
+    """Why such a term is convex, where the log-density has one."""
+    write = problem.write
+    logs = write.model.log_density.atoms(sp.log)
+    if not any(holds(log, problem.unknowns) and log.has(sp.exp) for log in logs):
+        return []
+    a, v, q = (sp.IndexedBase(write.names.kept(("log-sum-exp", own), *own)) for own in ("aeh", "vub", "qpr"))
+    k, t = (sp.Symbol(write.names.kept(*names)) for names in (("term", "m", "c", "h"), ("iteration", "t", "s")))
+    total = SumOver(sp.exp(a[k] + t * v[k]), k)
+    reason = say(
+        "The logarithm of a sum of exponentials is convex. Move its exponents {} in any direction {}, and let {} be "
+        "the share of term {} in the sum. These shares are probabilities, so the second derivative is a variance:",
+        a[k],
+        v[k],
+        q[k],
+        k,
+    )
+    variance = InOrder(SumOver(q[k] * v[k] ** 2, k), -(SumOver(q[k] * v[k], k) ** 2))
+    shown = line(Partial(sp.log(total), t, t), "=", variance, ">=", 0)
+    return [Step(MAXIMUM, "log-sum-exp", reason, (shown,), evidence=Evidence.PROVED)]
 
 
 def location_and_scale(problem: Problem) -> list[Step] | None:

@@ -9,6 +9,7 @@ from symgen.algebra.plain import plain
 from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import multiplied_out
 from symgen.record.steps import Evidence, Step, line, say
+from symgen.record.written import Between
 from symgen.runtime.errors import SymgenError
 from symgen.solve.maximise.move import Move, Need
 from symgen.solve.maximise.problem import MAXIMUM, SOLUTION, Problem
@@ -83,7 +84,7 @@ class EdgeMove(Move):
 
 @dataclass(frozen=True)
 class PinchMove(Move):
-    """A parameter that the likelihood ignores has an estimate only if the support leaves it one value."""
+    """A parameter that the likelihood ignores is estimated only through the limits that the support sets."""
 
     @classmethod
     def find(cls, problem: Problem, parameter: sp.Expr) -> Move | None:
@@ -95,13 +96,15 @@ class PinchMove(Move):
         ):
             return None
         low, high = (multiplied_out(end.xreplace(dict(problem.named))) for end in (space.low, space.high))
-        if low != high:
+        if low == high:
+            return cls(problem, parameter, low, (), None)
+        if not all((parameter, side) in problem.limits for side in SIDES) or len(problem.write.model.params) > 1:
             raise SymgenError(
                 f"There is no unique maximum: the likelihood is the same for every {parameter.name} from "
                 f"{plain(space.low)} to {plain(space.high)}. Fix {parameter.name}, or let the width of the support "
                 "be a parameter too."
             )
-        return cls(problem, parameter, low, (), None)
+        return PlateauMove(problem, parameter, (low + high) / 2, (), None)
 
     def solution(self) -> list[Step]:
         name = self.problem.write.plain(self.parameter)
@@ -111,3 +114,26 @@ class PinchMove(Move):
     def proof(self) -> list[Step]:
         reason = say("Any other {} puts an observation outside the support.", self.problem.write.plain(self.parameter))
         return [Step(MAXIMUM, "pinch", reason, evidence=Evidence.PROVED)]
+
+
+@dataclass(frozen=True)
+class PlateauMove(PinchMove):
+    """Every value between two limits from the data is a maximum. Their midpoint is taken, as for a median."""
+
+    @property
+    def interval(self) -> sp.Expr:
+        space = self.problem.feasible(self.parameter)
+        return Between(self.problem.mean(space.low), self.problem.mean(space.high))
+
+    def solution(self) -> list[Step]:
+        name = self.problem.write.plain(self.parameter)
+        reason = say(
+            "Between these limits the likelihood does not depend on {}. So the maximum is not unique: it is reached at "
+            "every point of the interval",
+            name,
+        )
+        return [Step(SOLUTION, "plateau", reason, (line(self.interval),), evidence=Evidence.PROVED)]
+
+    def proof(self) -> list[Step]:
+        reason = say("The likelihood is a positive constant on {}, and zero outside it.", self.interval)
+        return [Step(MAXIMUM, "plateau", reason, evidence=Evidence.PROVED)]

@@ -9,6 +9,8 @@ import sympy as sp
 from symgen.algebra.averages import reaverage
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Switch, substituted
+from symgen.algebra.matrices import Mat
+from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import Avg, holds
 from symgen.algebra.roots import by_function, invert
 from symgen.algebra.spaces import Positive, Real, Space
@@ -17,6 +19,7 @@ from symgen.model.model import Constraint
 from symgen.record.steps import Evidence, Line, Prose, Step, line, listing, say
 from symgen.solve.maximise.move import JointMove, Need
 from symgen.solve.maximise.problem import MAXIMUM, SOLUTION, Problem, lagrangian_of
+from symgen.solve.maximise.strategies.linear import LinearMove
 from symgen.solve.maximise.strategies.root import RootMove
 
 _SPACES = {1: Positive, 0: Real, -1: Space(high=sp.S.Zero)}
@@ -56,16 +59,18 @@ class LagrangeMove(JointMove):
         values: dict[sp.Expr, sp.Expr] = {}
         needs: list[Need] = []
         for parameter in constraint.variables:
-            move = RootMove.find(inner, parameter)
+            move = RootMove.find(inner, parameter) or LinearMove.find(inner, parameter)
             if move is None or move.value.has(sp.Max, sp.Min):
                 return None
+            move = move.by_terms() if isinstance(move, LinearMove) else move
             unknowns = {u: space for u, space in inner.unknowns.items() if u != parameter}
             inner = replace(inner, objective=reaverage(substituted(inner.objective, move.values)), unknowns=unknowns)
             values = {**{u: substituted(value, move.values) for u, value in values.items()}, **move.values}
             needs = [replace(need, margin=substituted(need.margin, move.values)) for need in needs] + list(move.needs)
-        groups = by_function(
-            reaverage(substituted(constraint.excess, {u: multiplied_out(value) for u, value in values.items()})), name
-        )
+        excess = reaverage(substituted(constraint.excess, {u: multiplied_out(value) for u, value in values.items()}))
+        if excess.has(Mat) and not holds(slope := gradient(excess, name), [name]):
+            excess = reaverage(substituted(excess, {name: sp.S.Zero})) + name * reaverage(slope)
+        groups = by_function(excess, name)
         constant = groups.pop(sp.S.One, sp.S.Zero)
         if len(groups) != 1:
             return None
@@ -112,7 +117,11 @@ class LagrangeMove(JointMove):
         summed = multiplied_out(reaverage(substituted(moving, self.in_multiplier)))
         summed = write.mean(sp.Add(*(tidy(term, problem.signs) for term in sp.Add.make_args(summed))), problem.named)
         raw = write.plain(moving).xreplace(dict(written_values))
-        if raw == summed or any(raw.has(write.whole(parameter)) for parameter in self.solved):
+        if (
+            raw == summed
+            or raw.has(sp.MatrixSymbol)
+            or any(raw.has(write.whole(parameter)) for parameter in self.solved)
+        ):
             return line(summed, "=", problem.mean(-fixed))
         return line(raw, "=", summed, "=", problem.mean(-fixed))
 

@@ -1,6 +1,6 @@
 """Gradients in a matrix that give a linear equation, for the matrix or for its inverse."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
 
@@ -68,6 +68,9 @@ class LinearMove(Move):
         needs = tuple(Need(side, parameter) for side in plain if not is_definite(side))
         needs += (Need(scale, parameter),)
         return cls(problem, parameter, value, needs, None, score, plain[0], plain[1], target, (scale * a, b))
+
+    def by_terms(self) -> "LinearMove":
+        return replace(self, value=_times(inverse(self.left), self.target, inverse(self.right)))
 
     def solution(self) -> list[Step]:
         problem, write = self.problem, self.problem.write

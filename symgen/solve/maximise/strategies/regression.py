@@ -36,6 +36,11 @@ class RegressionMove(FinalMove):
     def is_closed(self) -> bool:
         return self.value != self.parameter
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the equations are. Then Newton's method solves them in one step."""
+        return not holds(derivative(derivative(self.predictor.log_density, ETA), ETA), [ETA])
+
     @classmethod
     def find(cls, problem: Problem, parameter: sp.Expr) -> "RegressionMove | None":
         model, signs = problem.write.model, problem.signs
@@ -76,13 +81,14 @@ class RegressionMove(FinalMove):
     def solution(self) -> list[Step]:
         lines = tuple(equation_line(self.problem, (score, sp.S.Zero)) for score in self.equations().values())
         opening = say("Set the gradient in {} to zero.", self._names)
-        if self.is_closed:
+        if self.is_linear:
             reason = (*opening, " These are the normal equations:")
             score = self.equations()[self.parameter]
             at_hats, zero = self.problem.write.total(score, self.solved), self.problem.write.zero(score)
+            at_hats = at_hats if self.is_closed else None
             normal = Step(SOLUTION, "normal equations", reason, lines, at_hats, zero, evidence=Evidence.PROVED)
             return [normal, self._design.least_squares()]
-        reason = (*opening, " No closed form is found, so these equations are solved numerically:")
+        reason = (*opening, " There is no closed form, so these equations are solved numerically:")
         return [Step(SOLUTION, "implicit", reason, lines, evidence=Evidence.PROVED), *self._design.newton()]
 
     def result(self) -> Line:
@@ -90,7 +96,7 @@ class RegressionMove(FinalMove):
         return self._design.closed_form()
 
     def existence(self) -> Step:
-        return self._design.existence(self.is_closed)
+        return self._design.existence(self.is_linear)
 
     def proof(self) -> list[Step]:
         design = self._design

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from symgen.algebra.averages import is_inside, open_averages, reaverage
-from symgen.algebra.indexed import substituted
+from symgen.algebra.indexed import Holds, substituted
 from symgen.algebra.matrices import Mat
 from symgen.algebra.matrix_calculus import gradient
-from symgen.algebra.nodes import Statistic, holds, size
+from symgen.algebra.nodes import Avg, Statistic, holds, outermost, size
 from symgen.algebra.roots import Root, falling_root, kernel
 from symgen.algebra.signs import Signs
+from symgen.algebra.textbook import by_cells
 from symgen.algebra.tidy import collected, factored, multiplied_out, shortest, tidy, upright
-from symgen.record.steps import Evidence, Line, Prose, Step, line, say
+from symgen.record.steps import Detail, Evidence, Line, Prose, Step, equal, line, say, working_step
 from symgen.solve.maximise.move import Move, Need
 from symgen.solve.maximise.problem import MAXIMUM, SOLUTION, Problem
 
@@ -29,6 +30,7 @@ _WHY = {
     "circular": "That is a sinusoid in {}, with one downward crossing on the circle",
     "lambert": "That starts positive and bends one way only, with a single root in {}",
 }
+MAX_DIFFERENTIATED = 40
 MAX_NAMED_FACTOR = 14
 """The size of the largest factor that a note spells out."""
 
@@ -51,6 +53,8 @@ class RootMove(Move):
         reduced = _without_logged_factors(kernel(opened, signs), problem.objective)
         if (root := falling_root(reduced, parameter, space, signs)) is None:
             return None
+        if reduced.has(Holds) and size(merged := multiplied_out(by_cells(reduced))) < size(reduced):
+            reduced, root = merged, replace(root, value=shortest(root.value, tidy(by_cells(root.value), signs)))
         if root.value.has(sp.Max, sp.Min) and problem.is_open(root.value):
             return None  # The clipped value would put a kink in the other parameters' problem.
         inside = [unknown for unknown in problem.unknowns if is_inside(root.value, [unknown])]
@@ -76,7 +80,40 @@ class RootMove(Move):
         lines.append(self.conclusion(() if self.through else note))
         at_root = None if self.value.has(sp.Max, sp.Min) else substituted(self.score, self.values)
         before = None if at_root is None else problem.in_sums(at_root)
-        return [Step(SOLUTION, "root", reason, tuple(lines), before, sp.S.Zero, evidence=Evidence.PROVED)]
+        solved = Step(SOLUTION, "root", reason, tuple(lines), before, sp.S.Zero, evidence=Evidence.PROVED)
+        return [*self._split_sums(), solved]
+
+    def _split_sums(self) -> list[Step]:
+        problem, parameter = self.problem, self.parameter
+        means = [mean for mean in outermost(self.score, Avg) if is_inside(mean, [parameter])]
+        lines = [equal(problem.total(mean), problem.total(open_averages(mean, [parameter]))) for mean in means]
+        reason = say("To solve for {}, take it outside the sums:", problem.write.plain(parameter))
+        lines = [shown for shown in lines if shown.relations]
+        return [working_step(SOLUTION, "split", reason, lines, Detail.FULL)] if lines else []
+
+    def _second_derivative(self) -> list[Step]:
+        """The usual test, which the change of sign makes needless."""
+        problem, parameter, write = self.problem, self.parameter, self.problem.write
+        if not parameter.is_Symbol or self.value.has(sp.Max, sp.Min) or size(self.score) > MAX_DIFFERENTIATED:
+            return []
+        curvature = reaverage(gradient(self.score, parameter), write.model.parameters)
+        shown = [write.partial(problem.label, parameter, parameter), "=", problem.total(curvature)]
+        if problem.signs.of(curvature) == -1:
+            return [Step(MAXIMUM, "curvature", ("Indeed,",), (line(*shown, "<=", 0),), detail=Detail.FULL)]
+        # The derivative is the kernel times a positive factor, whose own derivative drops out at the root.
+        factor = factored(open_averages(self.score, [parameter]) / self.kernel)
+        at_root = factored(factor * gradient(self.kernel, parameter))
+        if factor.has(Statistic) or problem.signs.of(at_root) != -1:
+            return []
+        last = line(
+            None,
+            "=",
+            write.total(at_root, [*problem.named, parameter], bars=True),
+            "<=",
+            0,
+            note=say("at {}", write.hat(parameter)),
+        )
+        return [Step(MAXIMUM, "curvature", ("Indeed,",), (line(*shown), last), detail=Detail.FULL)]
 
     def proof(self) -> list[Step]:
         problem, name = self.problem, self.problem.write.plain(self.parameter)
@@ -88,7 +125,7 @@ class RootMove(Move):
             say(_WHY[kind], name),
             problem.write.hat(self.parameter),
         )
-        return [Step(MAXIMUM, "single crossing", reason, evidence=Evidence.PROVED)]
+        return [Step(MAXIMUM, "single crossing", reason, evidence=Evidence.PROVED), *self._second_derivative()]
 
     def _scaling(self) -> Prose:
         """What turns the derivative into its kernel."""

@@ -1,0 +1,87 @@
+"""How the classes' estimates are found: the solver's own steps for one sample, with each observation weighted."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import sympy as sp
+
+from symgen.algebra.indexed import looked_up
+from symgen.derive.bayes.display import moving_part
+from symgen.derive.classes.notation import ClassNotation, Weight, mapped, renamed
+from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
+from symgen.record.writer import in_full
+from symgen.record.written import Partial, Words
+
+
+def proportion_steps(
+    notation: ClassNotation, section: str, objective: sp.Symbol, size: sp.Expr, multiplier: sp.Symbol
+) -> list[Step]:
+    """`size` is the weight of class k in the objective."""
+    write, pi = notation.write, notation.pi[notation.k]
+    total = sp.Sum(pi, notation.each)
+    lines = (
+        line(write.lagrangian, "=", sp.Sum(size * sp.log(pi), notation.each) - multiplier * (total - 1)),
+        line(Partial(write.lagrangian, pi), "=", size / pi - multiplier, "=", 0),
+    )
+    reason = say(
+        "The proportions must meet {}, so their part of {} takes a Lagrange multiplier:", line(total, "=", 1), objective
+    )
+    closing = say(
+        "So {}, and summing over {} gives {}. The Lagrangian is concave, so this is its maximum.",
+        line(multiplier * pi, "=", size),
+        notation.k,
+        line(multiplier, "=", write.n),
+    )
+    return [
+        Step(section, "lagrangian", reason, lines, evidence=Evidence.PROVED),
+        Step(section, "multiplier", closing, evidence=Evidence.PROVED),
+    ]
+
+
+def own_steps(notation: ClassNotation, section: str, objective: sp.Symbol, weight: Weight) -> list[Step]:
+    """For the parameters of class k."""
+    stage, write = notation.classes.own, notation.write
+    steps, means = notation.working(stage), _means_in(notation.working(stage), stage.write.bars.values())
+    parameters = notation.classes.own_parameters
+    moving = moving_part(looked_up(notation.classes.model.log_density), parameters)[0]
+    terms = line(stage.write.ell, "=", sp.Sum(write.row(moving), write.rows))
+    opening = say(
+        "The terms of {} that depend on {} are", Words("#objective"), listing([*map(write.whole, parameters)])
+    )
+    steps = [Step(section, "own terms", opening, (terms,)), *means, *steps]
+    own = {stage.write.ell.name: objective.name, stage.write.profile.name: f"{objective.name}_p"}
+    label = {sp.Symbol(objective.name): sp.IndexedBase(objective.name)[notation.k], Words("#objective"): objective}
+    return _changed(steps, section, lambda e: renamed(notation.weighted(e, weight, stage), own).xreplace(label))
+
+
+def shared_steps(
+    notation: ClassNotation, section: str, objective: sp.Symbol, noun: str, pooled: Callable[[sp.Basic], sp.Basic]
+) -> list[Step]:
+    """`pooled` puts each observation's class into a formula of the shared parameters."""
+    if (stage := notation.classes.pooled) is None:
+        return []
+    names = listing([notation.write.whole(variable.symbol) for variable in stage.write.model.params])
+    reason = say("Every {} has the same {}, so all the terms of {} count here.", noun, names, objective)
+    steps = notation.working(stage)
+    steps = [*_means_in(steps, stage.write.bars.values()), *steps]
+    own = {stage.write.ell.name: objective.name, stage.write.profile.name: f"{objective.name}_p"}
+    return [Step(section, "shared", reason), *_changed(steps, section, lambda e: renamed(pooled(e), own))]
+
+
+def _means_in(steps: list[Step], definitions: Iterable[Line]) -> list[Step]:
+    """What the bars in these steps stand for."""
+    terms = sp.Tuple(*(term for step in steps for shown in step.lines for term in shown.terms if term is not None))
+    used: list[Line | Prose] = [bar for bar in definitions if terms.has(getattr(bar.terms[0], "base", bar.terms[0]))]
+    return [Step("", "means", say("Write {}.", listing(used)))] if used else []
+
+
+def _changed(steps: list[Step], section: str, change: Callable[[sp.Basic], sp.Basic]) -> list[Step]:
+    """A family's own counts are written out, as n_k now counts a class."""
+
+    def shown(part: Any) -> Any:
+        return mapped(part, lambda expr: change(in_full(expr)))
+
+    return [
+        Step(section, step.rule, shown(step.reason), shown(step.lines), detail=max(step.detail, Detail.NORMAL))
+        for step in steps
+    ]
