@@ -1,6 +1,6 @@
 """A function that is given case by case on the data, as a sum with one indicator for each case."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import sympy as sp
 
@@ -55,6 +55,12 @@ def by_groups(expr: sp.Expr, covariates: Sequence[sp.Expr], parameters: Collecti
         if selects or is_tested or (len(covariates), len(points)) == (1, 2):
             return sp.Piecewise(*((piece, sp.Eq(group, point)) for piece, point in zip(pieces, points, strict=True)))
     return expr
+
+
+def over_groups(values: Mapping[tuple[sp.Expr, sp.Expr], sp.Expr]) -> sp.Expr:
+    """One expression, from its value at each value of a covariate."""
+    common = sp.Add(*set.intersection(*(set(sp.Add.make_args(value)) for value in values.values())))
+    return common + sp.Add(*(Holds(sp.Eq(*case)) * (value - common) for case, value in values.items()))
 
 
 def _is_statistic_of_others(term: sp.Expr, tested: set[sp.Expr], parameters: Collection[sp.Expr]) -> bool:

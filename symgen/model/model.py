@@ -8,14 +8,15 @@ import sympy as sp
 
 from symgen.algebra.averages import average
 from symgen.algebra.calculus import derivative
-from symgen.algebra.cases import by_groups, split_cases
-from symgen.algebra.indexed import Entry, Index, Over, by_category, free_indices, generic_indices, over
+from symgen.algebra.cases import MAX_TABULATED, by_groups, over_groups, split_cases
+from symgen.algebra.indexed import Entry, Holds, Index, Over, by_category, free_indices, generic_indices, over
 from symgen.algebra.kinks import with_absolute_values
 from symgen.algebra.logs import expand_logs, log_of
 from symgen.algebra.matrices import Mat, shape_of
 from symgen.algebra.nodes import Avg, Observed, holds, symbol_of, varies
 from symgen.algebra.plain import plain
 from symgen.algebra.signs import Signs
+from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import SIDES, Space, lattice
 from symgen.algebra.tails import with_phi
 from symgen.algebra.zero_rows import finite_limit, singular_columns, with_zero_case
@@ -94,6 +95,21 @@ class FamilyModel:
         """Functions of the parameters and the covariates that must not be negative in any row."""
         data = [variable.symbol for variable in self.data]
         return domain_of(self.log_density, data, self.parameters, self.signs) if self.given else ()
+
+    @cached_property
+    def groups(self) -> "dict[tuple[sp.Expr, sp.Expr], FamilyModel]":
+        """The model at each value of a covariate that tells samples apart. Empty if none does."""
+        tests = sp.Tuple(*self.log_density.atoms(Holds))
+        for group in (v.symbol for v in self.given if v.symbol.is_Symbol and tests.has(v.symbol)):
+            if 1 < len(points := self.signs.points(group)) <= MAX_TABULATED:
+                return {(group, at): replace(self, log_density=self.log_density.xreplace({group: at})) for at in points}
+        return {}
+
+    def by_group(self, expr: sp.Expr) -> sp.Expr:
+        """With one term for each of the `groups`, after what they all share."""
+        if not self.groups:
+            return expr
+        return over_groups({case: simplified(expr.xreplace(dict([case])), self.signs) for case in self.groups})
 
     def closed_support(self, variable: Variable) -> Space:
         """An estimate may put an observation on an end that it moves, so such an end counts as inside."""

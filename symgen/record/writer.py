@@ -178,6 +178,8 @@ class Writer:
             return self._repeated(expr, place)
         if not expr.args:
             return expr
+        if expr.is_Add and isinstance((rest := expr.xreplace(self.model.signs.identities)).as_coeff_Mul()[1], Avg):
+            return self._write(rest, place)  # All the observations but one group's are the other group's.
         if expr.is_Add and place.bars and varies(expr) and len(expr.args) > 2:
             expr = in_deviations(expr)
         if (bell := self._bell(expr, place)) is not None:
@@ -287,7 +289,8 @@ class Writer:
 
     def _group_bar(self, column: sp.Expr, group: sp.Expr, place: _Place) -> sp.Expr:
         """The mean of a column within group j."""
-        base, (labels, index) = sp.IndexedBase(self.names.marked(column.name, "bar")), _cell(group) or ()
+        base, key = sp.IndexedBase(self.names.marked(column.name, "bar")), tuple[str, ...]()
+        labels, index = group.args if isinstance(group, Delta) else group.args[0].args
         if isinstance(group, Delta):
             (typical,) = generic_indices([index.size])
             key, group = (column.name, labels.name), Delta(labels, typical)

@@ -68,7 +68,7 @@ class Range(NamedTuple):
             return np.rint(values) == values
         origin = np.where(np.isfinite(self.low), self.low % self.step, 0)
         steps = values if self.step == 1 and not origin.any() else (values - origin) / self.step
-        return np.rint(steps) == steps if self.step % 1 == 0 else abs(np.rint(steps) - steps) < 1e-9
+        return np.rint(steps) == steps if isinstance(self.step, int) else abs(np.rint(steps) - steps) < 1e-9
 
     def wrapped(self, value: Any) -> Any:
         if not self.circular:

@@ -61,9 +61,9 @@ def sets(notation: Typesetter, expr: sp.Basic) -> Node | None:
             return Fence(ends, "(" if expr.left_open else "[", ")" if expr.right_open else "]")
         case written.Between(args=(sp.Float() as low, sp.Float() as high)) if _are_alike(low, high):
             places = 5 - floor(log10(max(abs(low), abs(high))))
-            ends = [Glyph(f"{abs(float(end)):.{places}f}", "number") for end in (low, high)]
+            digits = [Glyph(f"{abs(float(end)):.{places}f}", "number") for end in (low, high)]
             signed = (
-                row(tree.NEGATIVE, shown) if end < 0 else shown for shown, end in zip(ends, expr.args, strict=True)
+                row(tree.NEGATIVE, shown) if end < 0 else shown for shown, end in zip(digits, expr.args, strict=True)
             )
             return Fence(joined(signed), "[", "]")
         case written.Between():

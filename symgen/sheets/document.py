@@ -132,7 +132,7 @@ class _Blocks:
         source = self.page.step(self._runs(block.reason), displays, block.boxed, self.numbered)
         return self.page.with_feasibility(source, block.room) if block.room else source
 
-    def _caption(self, figure: Plot) -> Runs:
+    def _caption(self, figure: Plot | Diagram) -> Runs:
         return self._runs((f"Figure {next(self.figures)}. ", *figure.caption))
 
     def _runs(self, prose: Prose) -> Runs:

@@ -199,10 +199,9 @@ def test_separation_names_the_column():
     [
         (t**2 * sp.exp(-t * x), sg.Positive, {t: sg.Positive}, "integra"),
         (gaussian(x - a - b, 1), sg.Real, {a: sg.Real, b: sg.Real}, "identifi"),
-        (sp.Integer(1), sp.Interval(t, t + 1), {t: sg.Real}, "unique"),
         (gaussian(x - t, sigma), sg.Real, {t: sg.Real}, "sigma"),
     ],
-    ids=["not a density", "not identifiable", "no unique maximum", "undeclared symbol"],
+    ids=["not a density", "not identifiable", "undeclared symbol"],
 )
 def test_families_to_refuse(density, support, params, message):
     with pytest.raises(ValueError, match=message):

@@ -119,7 +119,7 @@ def _variance(results: PosteriorResults, section: str) -> list[Step]:
 
 def evidence_steps(results: PosteriorResults) -> list[Step]:
     write, inference = results.write, results.inference
-    opening = "The evidence, or marginal likelihood, is the density of the sample with the parameters integrated out"
+    opening = "The evidence, or marginal likelihood, is the likelihood averaged over the prior"
     lines = [line(results.evidence, "=", integral_over(write, results.likelihood_times_prior))]
     if (value := inference.log_evidence) is None or inference.log_prior_mass is None:
         return [
@@ -178,7 +178,7 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
     elif stage.end is not None:
         words = "Only parameters that allow the new observation count, which may move the end of the integral. So"
     closed = line(results.predictive, "=", product_form(write, shown, new if holds(shown, new) else ()))
-    reason = "The density of a new observation is the model's, averaged over the posterior:"
+    reason = "The distribution of a new observation is the model's, averaged over the posterior:"
     return [
         working_step(PREDICTIVE, "definition", reason, lines, Detail.BRIEF),
         result_step(PREDICTIVE, "predictive", words, [closed]),

@@ -103,6 +103,8 @@ def with_means_apart(value: sp.Expr) -> sp.Expr:
     """n (1 - mean) as n - n mean, which is written with a sum. Fractions stay whole."""
 
     def rule(node: sp.Expr) -> sp.Expr:
+        if node.is_Pow and node.exp.is_Mul and node.exp.has(Avg):
+            return node.base ** opened_but_squares(node.exp)
         if not (node.is_Add and node.is_commutative):
             return node
         return sp.Add(*(term if sp.denom(term).is_Add else opened_but_squares(term) for term in node.args))
@@ -118,14 +120,17 @@ def integral_over(write: Writer, body: sp.Expr) -> sp.Expr:
 
 def condition_steps(results: PosteriorResults, section: str, words: str, margins: Iterable[Margin]) -> list[Step]:
     """`words` has a {} for the conditions. Those that always hold, or that another implies, are left out."""
-    write, lines = results.write, []
+    write, lines, n, signs = results.write, [], results.inference.joint.n, results.write.model.signs
     kept = list(dict.fromkeys(margin.free_of(write.model.parameters) for margin in margins))
     for value, strict in kept:
         if is_matrix(value):
             lines.append(line(sp.Determinant(write.mean(value)), ">", 0))
             continue
         gaps = (multiplied_out(value - other.value) for other in kept if not is_matrix(other.value))
-        is_certain = write.model.signs.strictly(results.inference.spelt_out(value))
+        # A sample has at least one observation.
+        least = results.inference.spelt_out(value)
+        least = multiplied_out(least if least.has(Avg) else least.xreplace({n: 1 + sp.Dummy(nonnegative=True)}))
+        is_certain = least.is_positive or signs.strictly(least) or (not strict and signs.of(factored(least)) == 1)
         if not (value.is_number or is_certain or any(gap.is_number and gap > 0 for gap in gaps)):
             lines.append(inequality(write, value, strict))
     needs = tuple(dict.fromkeys(lines))

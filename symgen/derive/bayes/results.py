@@ -24,7 +24,8 @@ from symgen.solve.maximise.problem import score_of
 
 def in_order(*factors: sp.Expr) -> sp.Expr:
     """A product to be shown as it is given: a sheet reorders numbers, but never matrices."""
-    return sp.MatMul(*(AsMatrix(factor, sp.S.One, sp.S.One) for factor in factors))
+    kept = [factor for factor in factors if factor != 1] or [sp.S.One]
+    return sp.MatMul(*(AsMatrix(factor, sp.S.One, sp.S.One) for factor in kept)) if kept[1:] else kept[0]
 
 
 class PosteriorResults:

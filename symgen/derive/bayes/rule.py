@@ -152,7 +152,9 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
         return [*steps, Step(POSTERIOR, "open", (words,))]
     update = (line(write.plain(name), "=", in_sums(write, value)) for name, value in inference.definitions.items())
     words = (
-        "This has the form of the prior, with the hyperparameters updated to" if inference.update.replaces else "Here"
+        "This has the form of the prior, with the hyperparameters updated to"
+        if inference.update.replaces
+        else "where we have written"
     )
     return [*steps, result_step(POSTERIOR, "update", words, update), *_normalising_steps(results)]
 

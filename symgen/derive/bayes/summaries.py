@@ -57,7 +57,9 @@ def map_steps(results: PosteriorResults) -> list[Step]:
     penalised = [step for stage in inference.stages for step in _as_ridge(results, stage)]
     return [
         *steps,
-        result_step(MAP, "result", "Solving,", lines),
+        result_step(
+            MAP, "result", "So" if all(stage.end is not None for stage in inference.stages) else "Solving,", lines
+        ),
         *penalised,
         *condition_steps(results, MAP, words, margins),
     ]

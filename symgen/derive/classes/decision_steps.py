@@ -138,7 +138,7 @@ class DecisionSteps:
         terms = [paired(coefficient, statistic) for statistic, coefficient in reversed(whole.coefficients.items())]
         forms = [[looked_up(model.log_density)], [*terms, whole.tangled, whole.constant]]
         first, second = ([notation.of_class(self.write.plain(term)) for term in form] for form in forms)
-        name = sp.log(notation.pi[notation.k] * notation.density())
+        name = Named(*(sp.log(notation.pi[notation.k] * f) for f in (notation.density(), notation.written_density())))
         lines = [line(name, "=", InOrder(*first, log_prior))]
         is_new = sp.Add(*first) != sp.Add(*second)
         return lines + ([line(None, "=", InOrder(*second, log_prior), note="multiply out")] if is_new else [])

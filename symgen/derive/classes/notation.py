@@ -207,7 +207,7 @@ def _brought_in(stage: Any) -> set[str]:
     """The names of a stage's means, multipliers and posterior constants, which differ by class."""
     write, updates = stage.write, _lines([step for step in stage.steps if step.rule == "update"])
     terms = [*(shown.terms[0] for shown in (*write.bars.values(), *updates)), *write.multipliers.values()]
-    return {(term.base if isinstance(term, sp.Indexed) else term).name for term in terms}
+    return {(term.base if isinstance(term, sp.Indexed) else sp.S(term)).name for term in terms}
 
 
 def _with_name(hat: sp.Expr, mean: sp.Expr, row: sp.Symbol, written: sp.Basic) -> sp.Basic:

@@ -80,12 +80,13 @@ def _inequality(forms: Forms, estimator: sp.Symbol) -> list[Step]:
     theta, total = write.plain(forms.params[0].symbol), sp.Symbol(write.names.kept("total", "U", "W"))
     opening = say(
         "Let {} be an unbiased estimator of {}, and let {} be the sum of the scores, with mean zero and variance {}. "
-        "Differentiate {} under the integral sign, and use the Cauchy–Schwarz inequality:",
+        "Differentiate {} under the {} sign, and use the Cauchy–Schwarz inequality:",
         estimator,
         theta,
         total,
         forms.sample_name,
         line(Expected(estimator), "=", theta),
+        "summation" if all(variable.space.discrete for variable in write.model.data) else "integral",
     )
     covariance = Covariance(sp.Tuple(estimator, total))
     lines = (

@@ -105,6 +105,8 @@ class ChiSquare:
         if not (others or variable.shape or variable.space.discrete) and size(rest) < 40:
             space, body = variable.space.map(write.plain), write.plain(exponentiated(rest))
             tilted = body * sp.exp(-sp.Mul(shrunk, write.plain(v / 2), evaluate=False))
+            if isinstance(logarithm := v.as_independent(variable.symbol)[1], sp.log):
+                tilted = body * write.plain(logarithm.args[0]) ** (shrunk * write.plain(-v / 2 / logarithm))
             terms = [sp.Integral(tilted, (write.plain(variable.symbol), space.low, space.high))]
         forms.claimed_means[sp.exp(-v / 2)] = 2**-own.each
         reason = say(

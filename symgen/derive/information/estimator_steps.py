@@ -13,6 +13,7 @@ from symgen.derive.information.distribution_steps import ChiSquare, extreme_step
 from symgen.derive.information.expectation_steps import letters_explained
 from symgen.derive.information.forms import Forms
 from symgen.derive.information.steps import score_name
+from symgen.model.model import FamilyModel
 from symgen.record.steps import Detail, Line, Prose, Step, equal, line, listing, say, working_step
 from symgen.record.writer import matrix_product
 from symgen.record.written import (
@@ -198,6 +199,7 @@ class MomentSteps:
         scores, entries = forms.information.scores, forms.bound.entries
         weight = simplified(sp.Add(*(entries.get((own, v), 0) * grad_in(scores[v], y) for v in linear)), signs)
         weight = weight if _about_means(weight) == weight else 1 + simplified(_about_means(weight - 1), signs)
+        weight = _by_group(weight, self._model)
         if holds(weight, [y, *self._model.parameters]) or size(weight) > 2 * MAX_SHOWN:
             return []
         c = sp.IndexedBase(write.names.kept(("weights", own), "c", "d", "e", "h"))[write.i]
@@ -407,6 +409,12 @@ _UNWORKED = {
     "residuals": "The residuals are the errors less their projection on the fitted coefficients, each of which "
     "takes one degree of freedom. So",
 }
+
+
+def _by_group(weight: sp.Expr, model: FamilyModel) -> sp.Expr:
+    """Its means are over all the groups, so they stay as they are."""
+    masks = {mean: sp.Dummy(positive=True) for mean in outermost(weight, Statistic)}
+    return model.by_group(weight.xreplace(masks)).xreplace({mask: mean for mean, mask in masks.items()})
 
 
 def _about_means(expr: sp.Expr) -> sp.Expr:

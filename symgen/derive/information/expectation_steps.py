@@ -1,6 +1,7 @@
 """How a sheet shows expectations: those that were derived, and those that stay integrals."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import sympy as sp
 
@@ -40,6 +41,8 @@ def expectation_steps(
     write: Writer, expectations: Expectations, integrands: Iterable[sp.Expr], *subscript: sp.Basic
 ) -> list[Step]:
     """One step for each rule, with the expectations that it gave."""
+    if expectations.groups:
+        return _by_group(write, expectations, list(integrands), *subscript)
     data = [variable.symbol for variable in write.model.data]
     parts = sorted({part for expr in integrands for part in _parts(expr, data)}, key=lambda p: (size(p), str(p)))
     if parts and isinstance(data[0], Mat):
@@ -63,6 +66,18 @@ def expectation_steps(
     return steps
 
 
+def _by_group(write: Writer, expectations: Expectations, integrands: list[sp.Expr], *subscript: sp.Basic) -> list[Step]:
+    steps: list[Step] = []
+    for case, group in expectations.groups.items():
+        own = expectation_steps(write, group, [expr.xreplace(dict([case])) for expr in integrands], *subscript)
+        where = line(write.plain(case[0]), "=", case[1])
+        if steps and own:
+            steps.append(replace(own[-1], reason=say("In the same way, where {},", where)))
+        elif own:
+            steps = [replace(own[0], reason=say("First take {}. {}", where, own[0].reason)), *own[1:]]
+    return steps
+
+
 def by_parts(write: Writer, expr: sp.Expr, mean: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
     """The expectation of a sum, written with `mean` of each function of the data in which it is linear."""
     data, terms = [variable.symbol for variable in write.model.data], []
@@ -77,7 +92,7 @@ def _score_identities(
     write: Writer, expectations: Expectations, parts: list[sp.Expr], *subscript: sp.Basic
 ) -> list[Line]:
     """That each score has mean zero, where it holds only expectations that have closed forms."""
-    model, lines, seen = write.model, [], set[sp.Expr]()
+    model, lines, seen = expectations.model, [], set[sp.Expr]()
     data = [variable.symbol for variable in model.data]
 
     def named(part: sp.Expr) -> sp.Expr:

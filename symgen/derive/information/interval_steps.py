@@ -99,13 +99,13 @@ class Intervals:
         )
 
     def _known(self, variable: Variable, pivot: sp.Expr, spread: sp.Expr) -> list[Step]:
-        inside = sp.Le(sp.Abs(pivot, evaluate=False), self._z, evaluate=False)
+        inside = _between(-self._z, pivot, self._z)
         cutting = say("Let {} cut off an upper tail of {} of that distribution. Then", self._z, self._alpha / 2)
         solving = say("Solve for {}. {}", self._forms.entry(variable), self._exactly())
         usual = PlusMinus(self._forms.entry(variable, self._hats), sp.Float(1.96) * spread)
         remark = say("For 95% the interval is {}, and its true coverage is 95%.", usual)
         return [
-            Step(EXACT, "probability", cutting, (line(Probability(inside), "=", 1 - self._alpha),)),
+            Step(EXACT, "probability", cutting, (line(inside, "=", 1 - self._alpha),)),
             self._result("exact", solving, self._around(variable, self._z * spread)),
             Step(EXACT, "coverage", remark, detail=Detail.BRIEF),
         ]
@@ -129,7 +129,7 @@ class Intervals:
         )
         ratio = z / sp.Pow(self._pivot.symbol / freedom, sp.S.Half, evaluate=False)
         student = line(ratio, "=", pivot, "distributed", quantile.base[freedom])
-        inside = line(Probability(sp.Le(sp.Abs(pivot, evaluate=False), quantile, evaluate=False)), "=", 1 - self._alpha)
+        inside = line(_between(-quantile, pivot, quantile), "=", 1 - self._alpha)
         if variable != self._distributions.linear[0]:
             return [Step(EXACT, "student pivot", ("and so",), (student, inside)), result]
         reason = say(
@@ -225,7 +225,7 @@ class Intervals:
         )
         first = variables[0]
         pivot = self._error(first) / (named | short)[first]
-        inside = Probability(sp.Le(sp.Abs(pivot, evaluate=False), self._z, evaluate=False))
+        inside = _between(-self._z, pivot, self._z)
         solving = say(
             "Solving for the parameter gives Wald's interval. With a probability that tends to {},", 1 - self._alpha
         )

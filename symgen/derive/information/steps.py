@@ -115,7 +115,9 @@ def _plugged_in(forms: Forms, integrand: sp.Expr) -> list[sp.Expr]:
     def mean(part: sp.Expr) -> sp.Expr:
         return sp.nan if (value := expectations.of(part)) is None else write.plain(value)
 
-    plugged = sp.nan if forms.has_matrices or integrand.has(Over) else by_parts(write, integrand, mean)
+    plugged = (
+        sp.nan if forms.has_matrices or expectations.groups or integrand.has(Over) else by_parts(write, integrand, mean)
+    )
     return [] if plugged.has(sp.nan) else [plugged]
 
 

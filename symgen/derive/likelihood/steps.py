@@ -9,6 +9,7 @@ from symgen.algebra.indexed import Delta, Holds, Over, Switch, free_indices, gen
 from symgen.algebra.matrices import Det, Inv, Mat, Tp, Tr, is_column
 from symgen.algebra.nodes import Avg, Observed, extreme, holds, mean_of, outermost, varies
 from symgen.algebra.textbook import by_counts
+from symgen.algebra.tidy import factored, multiplied_out
 from symgen.derive.likelihood.statement import density_call
 from symgen.model.model import FamilyModel
 from symgen.record.steps import Detail, Evidence, Prose, Step, line, listing, say, working_step
@@ -133,7 +134,7 @@ def _sufficient_means(model: FamilyModel, objective: sp.Expr) -> list[sp.Expr] |
         return None if None in found else [mean_of(_moment(*factors)) for factors in moments]
     if not objective.has(Over, Delta, Holds):
         form = natural_form(model)
-        return None if form is None else [Avg(statistic) for statistic in form.statistics]
+        return None if form is None else [Avg(_as_in(objective, statistic, model)) for statistic in form.statistics]
     means = outermost(open_averages(sp.Add(*terms), model.parameters), Avg)
     if any(holds(mean, model.parameters) for mean in means):
         return None
@@ -142,6 +143,15 @@ def _sufficient_means(model: FamilyModel, objective: sp.Expr) -> list[sp.Expr] |
         indices = sorted(free_indices(mean), key=lambda index: index.slot)
         renamed.append(mean.xreplace(dict(zip(indices, generic_indices(index.size for index in indices), strict=True))))
     return sorted(set(renamed), key=lambda mean: (len(str(mean)), str(mean)))
+
+
+def _as_in(objective: sp.Expr, statistic: sp.Expr, model: FamilyModel) -> sp.Expr:
+    """The objective's own form of a statistic of several terms: (x - mu)^2, where mu is known."""
+    for mean in outermost(objective, Avg) if statistic.is_Add else ():
+        moving = sp.Add(*filter(varies, sp.Add.make_args(multiplied_out(mean.body))))
+        if not holds(mean, model.parameters) and moving != 0 and not varies(factored(moving / statistic)):
+            return mean.body
+    return statistic
 
 
 def _moments(row: sp.Expr, model: FamilyModel) -> set[tuple[sp.Expr, ...]] | None:

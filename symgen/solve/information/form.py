@@ -126,6 +126,8 @@ class Information:
         return has_mean_zero(self.expectations.checker, score) if mean is None else mean == 0
 
     def _neat(self, expr: sp.Expr) -> sp.Expr:
+        if self.model.groups:
+            return shortest(expr, self.model.by_group(expr))
         if free_indices(expr):
             expr = shortest(self.expectations.tidied(expr), expr)
         short = simplified(expr, self.model.signs) if size(expr) < 80 else expr

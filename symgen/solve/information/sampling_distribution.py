@@ -139,4 +139,4 @@ class SamplingDistributions:
         if any(other.indices != variable.indices for other in self.linear if variable.indices):
             return False
         parts = [information.scores[other] for other in self.linear + edges]
-        return not any(holds(simplified(part * scale, signs), [theta]) for part in parts)
+        return not any(holds(simplified(self.model.by_group(part * scale), signs), [theta]) for part in parts)

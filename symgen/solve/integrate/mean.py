@@ -3,6 +3,7 @@
 import sympy as sp
 
 from symgen.algebra.calculus import STEPS, derivative
+from symgen.algebra.cases import over_groups
 from symgen.algebra.indexed import looked_up, other_entries
 from symgen.algebra.integrals.matching import square_in
 from symgen.algebra.matrices import Mat
@@ -17,6 +18,9 @@ def conditional_mean(model: FamilyModel) -> sp.Expr | None:
     """None where it has no closed form by this route."""
     if not model.given or len(model.data) > 1 or not model.family.normalised or any(model.moving_ends()):
         return None
+    if model.groups:
+        own = {case: conditional_mean(group) for case, group in model.groups.items()}
+        return None if None in own.values() else over_groups(own)
     (variable,), log_density = model.data, looked_up(model.log_density)
     y = variable.symbol
     if variable.space.categorical or model.data_constraints:

@@ -57,7 +57,8 @@ def reduction_of(problem: Problem) -> Reduction | None:
         terms = by_function(_cleared(problem, parameter), parameter)
         if terms.keys() != {sp.S.One, parameter}:
             continue
-        value = upright(_ratio(-terms[sp.S.One], terms[parameter]), signs)
+        sign = signs.of(terms[parameter]) or 1
+        value = _ratio(*(sign * term for term in (-terms[sp.S.One], terms[parameter])))
         terms = by_function(_cleared(problem, other), parameter)
         left = factored(sp.Add(*(factored(power.xreplace({parameter: value}) * rest) for power, rest in terms.items())))
         if (

@@ -8,6 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.algebra.averages import linear_parts
+from symgen.algebra.cases import over_groups
 from symgen.algebra.indexed import Delta, Entry, Index, Over, free_indices, looked_up, over, under_binders
 from symgen.algebra.matrices import Mat, Tr, is_matrix, normal, product, shape_of, trace, transpose
 from symgen.algebra.matrix_calculus import gradient
@@ -53,6 +54,7 @@ class Expectations:
         self._held = held_covariates(model)
         self._rules: dict[Index | None, list[Rule]] = {}
         self._used: list[str] = []
+        self.groups = {case: Expectations(group, self.checker, self.signs) for case, group in model.groups.items()}
 
     def of(self, expr: sp.Expr) -> sp.Expr | None:
         """Of a number or a matrix. None where no closed form is found."""
@@ -72,6 +74,13 @@ class Expectations:
 
     def split(self, expr: sp.Expr) -> ExpectedValue:
         """Of a number: as much as has a closed form, and the rest."""
+        if self.groups:
+            means = {case: group.split(expr.xreplace(dict([case]))) for case, group in self.groups.items()}
+            return ExpectedValue(
+                over_groups({case: mean.closed for case, mean in means.items()}),
+                over_groups({case: mean.open for case, mean in means.items()}),
+                tuple(dict.fromkeys(rule for mean in means.values() for rule in mean.rules)),
+            )
         self._used = []
         closed, rest = (self._released(part) for part in self._split(looked_up(expr).xreplace(self._held)))
         return ExpectedValue(self.tidied(closed), rest, tuple(dict.fromkeys(self._used)))

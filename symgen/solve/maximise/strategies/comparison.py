@@ -47,7 +47,9 @@ class ComparisonMove(Move):
         if sp.Tuple(*at.values()).has(sp.zoo, sp.nan, sp.oo, -sp.oo):
             return None
         pairs = combinations(points, 2) if peak is None else pairwise(points)
-        gaps = {pair: _gap(*(opened.xreplace({parameter: point}) for point in pair), problem) for pair in pairs}
+        gaps = {
+            (a, b): _gap(opened.xreplace({parameter: a}) - opened.xreplace({parameter: b}), problem) for a, b in pairs
+        }
         tests = {pair: _test(gap, problem) for pair, gap in gaps.items()}
         if problem.is_open(sp.Tuple(*tests.values())):
             return None
@@ -100,10 +102,9 @@ def _peak(problem: Problem, parameter: sp.Expr) -> sp.Expr | None:
     return root and root.value
 
 
-def _gap(first: sp.Expr, second: sp.Expr, problem: Problem) -> sp.Expr:
-    gap = multiplied_out(reaverage(expand_logs(first - second, problem.signs)))
-    gap = collected(gap, lambda factor: isinstance(factor, Avg))
-    return gap
+def _gap(difference: sp.Expr, problem: Problem) -> sp.Expr:
+    gap = multiplied_out(reaverage(expand_logs(difference, problem.signs)))
+    return collected(gap, lambda factor: isinstance(factor, Avg))
 
 
 def _test(gap: sp.Expr, problem: Problem) -> sp.Basic:

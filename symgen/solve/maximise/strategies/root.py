@@ -1,6 +1,7 @@
 """A derivative that crosses zero once, from above, at a point with a closed form."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import sympy as sp
 
@@ -98,8 +99,9 @@ class RootMove(Move):
             return []
         curvature = reaverage(gradient(self.score, parameter), write.model.parameters)
         shown = [write.partial(problem.label, parameter, parameter), "=", problem.total(curvature)]
+        step = partial(Step, MAXIMUM, "curvature", ("The second derivative agrees:",), evidence=Evidence.PROVED)
         if problem.signs.of(curvature) == -1:
-            return [Step(MAXIMUM, "curvature", ("Indeed,",), (line(*shown, "<=", 0),), detail=Detail.FULL)]
+            return [step((line(*shown, "<=", 0),), detail=Detail.FULL)]
         # The derivative is the kernel times a positive factor, whose own derivative drops out at the root.
         factor = factored(open_averages(self.score, [parameter]) / self.kernel)
         at_root = factored(factor * gradient(self.kernel, parameter))
@@ -113,7 +115,7 @@ class RootMove(Move):
             0,
             note=say("at {}", write.hat(parameter)),
         )
-        return [Step(MAXIMUM, "curvature", ("Indeed,",), (line(*shown), last), detail=Detail.FULL)]
+        return [step((line(*shown), last), detail=Detail.FULL)]
 
     def proof(self) -> list[Step]:
         problem, name = self.problem, self.problem.write.plain(self.parameter)
