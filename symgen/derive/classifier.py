@@ -51,6 +51,8 @@ class Decision(ClassDerivation):
     def __init__(self, classes: Classes, names: Mapping[str, str]) -> None:
         notation = ClassNotation(classes)
         self._boundary = boundary = Boundary(notation)
+        for name in names.values():
+            notation.write.names.fresh(name, f"#{name}")
         self._writer = DecisionSteps(notation, boundary)
         super().__init__(notation, "MAP classifier", self._writer.steps(), self._writer.estimates)
         self.kind = classes.kind

@@ -210,10 +210,10 @@ def _check_shape(public: sp.Basic, shape: list[sp.Expr], space: Space, is_matrix
             f"{public} is on a Simplex, so it must be an IndexedBase. "
             "For separate symbols, use sg.UnitInterval and constraints=[sp.Eq(a + b + c, 1)]."
         )
-    if space.members and (observed or shape):
+    if space.members and (shape or observed and len(space.members) <= (space.high - space.low) / space.step):
         raise SymgenError(
             f"{space} is not a space that {public} can live in: only a lone parameter can take values that are not "
-            "evenly spaced whole numbers. Number the values, or use sg.Categories."
+            "evenly spaced. Number the values, or use sg.Categories."
         )
     if space.categorical and (is_matrix or not observed):
         raise SymgenError(

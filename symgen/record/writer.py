@@ -142,10 +142,22 @@ class Writer:
         """(2 n_2 + n_1)/(2 n), for a sum of proportions."""
         if not written.is_Add or isinstance(written, sp.MatrixExpr):
             return written
-        if not all(isinstance((self.n * term).as_coeff_Mul()[1], Named) for term in written.args):
+        scaled = [self._in_counts(term) for term in written.args]
+        if None in scaled:
             return written
-        content, counts = self._times_n(written).primitive()
+        content, counts = sp.Add(*scaled).primitive()
         return sp.Mul(content, counts, 1 / self.n)
+
+    def _in_counts(self, term: sp.Expr) -> sp.Expr | None:
+        """n times a proportion, or times the root of a quadratic in proportions."""
+        number, rest = term.as_coeff_Mul()
+        if isinstance(self.n * rest, Named):
+            return self.n * term
+        if not (rest.is_Pow and rest.exp == sp.S.Half and rest.has(Named)):
+            return None
+        parts = [part.as_coeff_Mul() for part in sp.Add.make_args(rest.base)]
+        squares = (c * (self._times_n(p.base) ** 2 if p.is_Pow and p.exp == 2 else self.n**2 * p) for c, p in parts)
+        return number * sp.sqrt(sp.Add(*squares))
 
     def _times_n(self, written: sp.Expr) -> sp.Expr:
         if isinstance(written, sp.MatrixExpr):

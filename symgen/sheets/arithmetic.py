@@ -10,6 +10,7 @@ from symgen.sheets.factors import (
     SignedTerm,
     common_denominator,
     gather_bases,
+    gather_conjugates,
     gather_powers,
     gather_roots,
     holds_sum,
@@ -49,6 +50,7 @@ def total(notation: Typesetter, expr: sp.Expr) -> Node:
         term = split(part)
         orient(term, notation.names, leads=not items and not isinstance(expr, sp.Add))
         gather_bases(term)
+        gather_conjugates(term)
         gather_powers(term, notation.names.vocabulary.size)
         gather_roots(term)
         if items:
@@ -81,7 +83,9 @@ def _unsigned(notation: Typesetter, term: SignedTerm) -> Node:
         else:
             (after if not below or _stands_beside(notation, power, node, below) else top).append(node)
     if below:
-        before.append(Fraction(product(top), product([_power(notation, power) for power in below])))
+        is_number = not top and all(power.base.is_Number for power in below)
+        fraction = Fraction(product(top), product([_power(notation, power) for power in below]))
+        before.insert(0 if is_number else len(before), fraction)
     return product([*before, *after, *map(notation.layout, term.matrices)])
 
 

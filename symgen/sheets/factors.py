@@ -155,6 +155,15 @@ def gather_bases(term: SignedTerm) -> None:
             term.powers.append(Power(base, sp.Mul(-1, -same[0].exponent - same[1].exponent, evaluate=False)))
 
 
+def gather_conjugates(term: SignedTerm) -> None:
+    """(1 + r)(1 - r) is 1 - r^2."""
+    for base, exponent in list(term.powers):
+        is_sum = type(base) is sp.Add and exponent.is_Integer and base.args[0] == 1 and (base - 1).is_Symbol
+        if is_sum and (partner := Power(2 - base, exponent)) in term.powers:
+            term.powers.remove(partner)
+            term.powers[term.powers.index(Power(base, exponent))] = Power(1 - (base - 1) ** 2, exponent)
+
+
 def gather_powers(term: SignedTerm, size: str) -> None:
     """2^a pi^a is (2 pi)^a, and n^-a (sum)^a is the power of a mean."""
     for base, exponent in list(term.powers):

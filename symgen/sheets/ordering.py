@@ -46,7 +46,8 @@ def ordered_terms(total: sp.Expr, names: DisplayNames) -> list[sp.Expr]:
 
 
 def factor_rank(power: Power, names: DisplayNames) -> tuple[Any, ...]:
-    return _factor_class(power, names), names.holds_data(power.base), _size(power.base), _spelling(power.base)
+    is_kernel = names.holds_data(power.base) or names.holds_data(power.exponent)
+    return _factor_class(power, names), is_kernel, _size(power.base), _spelling(power.base)
 
 
 def orient(term: SignedTerm, names: DisplayNames, leads: bool) -> None:

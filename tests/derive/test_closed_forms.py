@@ -94,7 +94,7 @@ def test_a_parameter_in_a_finite_set_is_the_best_of_them():
         assert fit.params["p"] == pytest.approx(chances[stats.binom.pmf(heads, 11, chances).argmax()])
         assert estimator.log_likelihood([1], **fit.params) == pytest.approx(np.log(fit.params["p"]))
     with pytest.raises(ValueError, match="only a lone parameter"):
-        closed(normal(mu), {mu: sg.Real, sigma: sg.Positive}, data={0.5, 2})
+        closed(normal(mu), {mu: sg.Real, sigma: sg.Positive}, data={0.5, 2, 7})
 
 
 def test_a_whole_mean_is_the_best_whole_number():
@@ -110,3 +110,17 @@ def test_a_sliding_uniform_has_an_interval_of_maxima():
     assert derivation.compile().fit([2.2, 2.8]).params["theta"] == pytest.approx(2)
     with pytest.raises(ValueError, match="No value of theta puts every observation inside"):
         derivation.compile().fit([2.2, 3.8])
+
+
+def test_a_laplace_prior_on_a_mean_gives_the_soft_threshold():
+    bayes = sg.posterior(sg.catalog.normal.fix(sigma=1), {"mu": sg.catalog.laplace.fix(mu=1, b=2)})
+    assert bayes.status == "closed"
+    assert [bayes.compile().fit([at, at]).params["mu"] for at in (-1, 0.9, 3)] == pytest.approx([-0.75, 1, 2.75])
+
+
+def test_a_prior_on_two_values_has_posterior_probabilities():
+    coin = sg.Family(p**y * (1 - p) ** (1 - y), data={y: sg.Binary}, params={p: {0.3, 0.7}})
+    bayes = sg.posterior(coin, sg.Family(p, data={p: {0.3, 0.7}}, params={}))
+    assert "Pr(p = 3/10 | D) = w₁/(w₁ + w₂)" in bayes.text()
+    assert [step.evidence for step in bayes.steps if step.rule == "masses"] == ["checked numerically"]
+    assert [bayes.compile().fit(tosses).params["p"] for tosses in ([0, 1], [0, 0, 0, 1])] == [0.7, 0.3]

@@ -54,6 +54,8 @@ def spoilt(term):
         return term.func(term.args[0], spoilt(term.args[1]))
     if isinstance(term, InOrder):
         return InOrder(*map(spoilt, term.args))
+    if isinstance(term, sp.MatMul):
+        return sp.MatMul(sp.Rational(107, 100), *term.args)
     if isinstance(term, sp.ZeroMatrix):
         return sp.OneMatrix(*term.shape)
     return sp.Rational(107, 100) * term if term != 0 else sp.S.One

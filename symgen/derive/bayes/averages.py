@@ -119,6 +119,8 @@ def _variance(results: PosteriorResults, section: str) -> list[Step]:
 
 def evidence_steps(results: PosteriorResults) -> list[Step]:
     write, inference = results.write, results.inference
+    if any(variable.space.discrete for variable in write.model.params):
+        return []
     opening = "The evidence, or marginal likelihood, is the likelihood averaged over the prior"
     lines = [line(results.evidence, "=", integral_over(write, results.likelihood_times_prior))]
     if (value := inference.log_evidence) is None or inference.log_prior_mass is None:
@@ -148,10 +150,13 @@ def _without_closed_form(results: PosteriorResults) -> Prose:
     if joint.unweighted:
         names = listing([results.write.whole(variable.symbol) for variable in joint.unweighted])
         return say("A prior that is flat in {} cannot be scaled to integrate to one, so there is no evidence.", names)
-    if results.inference.is_improper:
+    is_flat = not holds(joint.log_prior, joint.model.parameters)
+    if results.inference.is_improper or (is_flat and any(v.space.high.is_infinite for v in params)):
         return ("The prior's own integral is infinite, so it cannot be scaled, and there is no evidence.",)
     words = "" if joint.proper else "It exists only if the prior can be scaled to integrate to one. "
-    what = "It has" if results.inference.stages else "It, the posterior mean and the predictive density have"
+    if words and results.inference.stages:
+        return (words,)
+    what = "It has" if results.inference.stages else "Like the posterior mean and the predictive density, it has"
     if joint.model.constraints or len(params) > MOST_INTEGRATED or any(v.space.definite for v in params):
         return (f"{words}{what} no simple closed form.",)
     few = f", for at most {MOST_INTEGRATED} parameters" if any(v.shape for v in params) else ""

@@ -45,6 +45,8 @@ def _with_products(written: sp.Expr) -> sp.Expr:
     """A product over the sample for the exponential of a sum of logarithms."""
 
     def power(term: sp.Expr) -> sp.Expr | None:
+        if isinstance(term, sp.Piecewise):
+            return sp.Piecewise(*((exponentiated(piece), condition) for piece, condition in term.args))
         scale, total = term.as_coeff_Mul()
         if not (isinstance(total, sp.Sum) and isinstance(total.function, sp.log | sp.loggamma)):
             return None

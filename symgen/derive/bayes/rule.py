@@ -13,6 +13,7 @@ from symgen.algebra.matrices import is_column, is_matrix
 from symgen.algebra.matrix_calculus import at_zero
 from symgen.algebra.nodes import holds, size
 from symgen.derive.bayes.display import MAX_SPELT_OUT, condition_steps, in_sums, integrated, moving_part, product_form
+from symgen.derive.bayes.finite import finite_steps, points_of
 from symgen.derive.bayes.naming import name_of, stated_stage
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.derive.likelihood.statement import ranges_of
@@ -147,6 +148,8 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
         line(left, "proportional", form, note=note) for left, (form, note) in zip(lefts, forms.items(), strict=False)
     ]
     steps = [working_step(POSTERIOR, "bayes", opening, lines, Detail.BRIEF)]
+    if not inference.update and points_of(results):
+        return steps + finite_steps(results, POSTERIOR)
     if not inference.update:
         words = "This is not the kernel of a standard distribution, and its integral has no simple closed form."
         return [*steps, Step(POSTERIOR, "open", (words,))]

@@ -270,7 +270,7 @@ class DecisionSteps:
         )
         densities = sp.Sum(self.belongs(write.i) * sp.log(notation.density(row=True)), write.rows, notation.each)
         total = InOrder(sp.Sum(notation.size * sp.log(notation.pi[k]), notation.each), densities)
-        multiplier = sp.Symbol(write.names.fresh("lambda", "nu", "eta", "xi"))
+        multiplier = sp.Symbol(write.names.fresh("nu", "eta", "xi"))
         working = [
             Step(ESTIMATES, "log-likelihood", reason, (line(write.ell, "=", total),), detail=Detail.BRIEF),
             *proportion_steps(notation, ESTIMATES, write.ell, notation.size, multiplier),

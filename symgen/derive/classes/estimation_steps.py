@@ -6,6 +6,7 @@ from typing import Any
 import sympy as sp
 
 from symgen.algebra.indexed import looked_up
+from symgen.algebra.textbook import is_negated
 from symgen.derive.bayes.display import moving_part
 from symgen.derive.classes.notation import ClassNotation, Weight, mapped, renamed
 from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listing, say
@@ -44,7 +45,8 @@ def own_steps(notation: ClassNotation, section: str, objective: sp.Symbol, weigh
     steps, means = notation.working(stage), _means_in(notation.working(stage), stage.write.bars.values())
     parameters = notation.classes.own_parameters
     moving = moving_part(looked_up(notation.classes.model.log_density), parameters)[0]
-    terms = line(stage.write.ell, "=", sp.Sum(write.row(moving), write.rows))
+    sign = -1 if is_negated(moving) else 1
+    terms = line(stage.write.ell, "=", sign * sp.Sum(write.row(sign * moving), write.rows))
     opening = say(
         "The terms of {} that depend on {} are", Words("#objective"), listing([*map(write.whole, parameters)])
     )

@@ -28,6 +28,7 @@ from symgen.solve.bayes.updating import ConjugateUpdate, closed_update, in_turn,
 from symgen.solve.maximise.loop import STRATEGIES
 from symgen.solve.maximise.maximum import Maximum, maximum_of
 from symgen.solve.maximise.orthants import Kink, kinks_of, maximum_by_sides
+from symgen.solve.maximise.strategies.threshold import ThresholdMove
 from symgen.verify.checker import Checker
 
 _GAUSSIAN = (GaussianIntegrand, MatrixGaussianIntegrand)
@@ -116,12 +117,13 @@ def inference_of(
         write.names.fresh(variable.name)
     modes = update and modes_of(update)
     means, kinks = update and means_of(update), kinks_of(joint)
+    maximum = None if modes else _by_solver(joint, kinks, write, checker)
     return Inference(
         joint,
         update,
         _only_doubtful(modes, update.stages) if update and modes else None,
-        None if modes else _by_solver(joint, kinks, write, checker),
-        kinks,
+        maximum,
+        kinks if maximum is None or maximum.equations else {},
         _only_doubtful(means, update.stages) if update and means else None,
         log_predictive_of(joint, update) if update else None,
         log_prior_mass(joint),
@@ -131,7 +133,7 @@ def inference_of(
 def _by_solver(joint: WithPrior, kinks: Mapping[sp.Expr, Kink], write: JointWriter, checker: Checker) -> Maximum:
     terms = sp.Add.make_args(joint.log_prior)
     objective = joint.objective + sp.Add(*(term / joint.n for term in terms if holds(term, joint.model.parameters)))
-    if kinks:
+    if kinks and not ThresholdMove.find(replace(problem_of(joint.model), objective=objective), next(iter(kinks))):
         return maximum_by_sides(objective, kinks, write.of_posterior())
     try:
         return maximum_of(gather_logs(objective), write.of_posterior(), checker, STRATEGIES)

@@ -21,6 +21,7 @@ from symgen.solve.maximise.strategies.moments import MomentMove
 from symgen.solve.maximise.strategies.regression import RegressionMove
 from symgen.solve.maximise.strategies.root import RootMove
 from symgen.solve.maximise.strategies.substitution import SubstitutionMove
+from symgen.solve.maximise.strategies.threshold import ThresholdMove
 
 Strategies = Sequence[type[Move]]
 STRATEGIES: Strategies = (
@@ -33,6 +34,7 @@ STRATEGIES: Strategies = (
     EdgeMove,
     RootMove,
     KinkMove,
+    ThresholdMove,
     MomentMove,
     ComparisonMove,
 )

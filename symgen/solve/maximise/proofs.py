@@ -34,7 +34,7 @@ def falling_score(problem: Problem) -> tuple[Step, sp.Expr] | None:
         scaled = sp.Add(*(factor * term for term in sp.Add.make_args(score)))
         grad = reaverage(derivative(scaled, parameter), write.model.parameters)
         forms = {
-            with_spread(grad, signs): "by the Cauchy-Schwarz inequality",
+            with_spread(grad, signs): "by the Cauchy–Schwarz inequality",
             bottom_up(grad, lambda f: with_stirling(f) if isinstance(f, sp.polygamma) else f): "by Stirling's series",
             grad: "",
         }

@@ -1,0 +1,51 @@
+"""The posterior of a parameter with a few values, whose integrals are sums."""
+
+import sympy as sp
+
+from symgen.derive.bayes.display import moving_part, product_form
+from symgen.derive.bayes.results import PosteriorResults, in_order
+from symgen.record.steps import Detail, Step, line, result_step, say, working_step
+from symgen.record.written import Given, InOrder, Named, Probability
+
+MAX_VALUES = 6
+
+
+def points_of(results: PosteriorResults) -> list[sp.Expr]:
+    """Empty unless there is one parameter, with a few values."""
+    model = results.inference.joint.model
+    points = model.signs.points(model.parameters[0]) if len(model.params) == 1 and not model.params[0].shape else []
+    return points if len(points) <= MAX_VALUES and not any(model.moving_ends()) else []
+
+
+def finite_steps(results: PosteriorResults, section: str) -> list[Step]:
+    write, joint, points = results.write, results.inference.joint, points_of(results)
+    (theta,), letter = joint.model.parameters, sp.IndexedBase(write.names.kept("mass", "w", "u", "q"))
+    kernel, prior = moving_part(joint.n * joint.objective, [theta])[0], joint.log_prior
+    masses = [
+        Named(letter[k], sp.exp(write.mean((kernel + prior).xreplace({theta: point}))))
+        for k, point in enumerate(points, 1)
+    ]
+    factors = [product_form(write, part) for part in (kernel, prior)]
+    total, name = InOrder(*masses), write.plain(theta)
+    values = [
+        line(mass, "=", in_order(*(f.xreplace({name: at}) for f in factors)), note=say("at {}", line(name, "=", at)))
+        for mass, at in zip(masses, points, strict=True)
+    ]
+    chances = (Probability(Given(sp.Eq(name, point, evaluate=False), results.sample)) for point in points)
+    mean = InOrder(*(point * mass for point, mass in zip(points, masses, strict=True))) / total
+    return [
+        working_step(
+            section,
+            "masses",
+            say("Multiply by the prior probability at each possible value of {}:", name),
+            values,
+            Detail.BRIEF,
+        ),
+        result_step(
+            section,
+            "finite",
+            "The posterior probabilities sum to one, so divide by the total:",
+            [line(chance, "=", mass / total) for chance, mass in zip(chances, masses, strict=True)],
+        ),
+        Step(section, "finite mean", ("The posterior mean is then",), (line(results.expected(theta), "=", mean),)),
+    ]
