@@ -120,7 +120,7 @@ def test_a_class_may_have_its_estimate_at_a_closed_end():
 @pytest.mark.parametrize("verb", [sg.classifier, sg.mixture])
 def test_a_class_may_have_its_estimate_on_a_kink(verb):
     derivation = verb(cat.normal.fix(sigma=1), prior={"mu": cat.laplace.fix(mu=0, b=sp.Rational(1, 4))})
-    assert "may instead lie on a kink" in " ".join(str(step.reason) for step in derivation.steps)
+    assert "Each root counts only if it lies on its own side" in " ".join(str(step.reason) for step in derivation.steps)
     rows, estimator = [-0.5, 1.5, 0.5, 29, 31, 30, 30], derivation.compile()
     fit = estimator.fit(rows, np.greater(rows, 9)) if verb is sg.classifier else estimator.fit(rows, components=2)
     assert fit.params["mu"] == pytest.approx([0, 29])
