@@ -21,13 +21,16 @@ if TYPE_CHECKING:
     from symgen.derive.classifier import classifier as classifier
     from symgen.derive.derivation import Derivation as Derivation
     from symgen.derive.em import em as em
+    from symgen.derive.exponential_family import exponential_family as exponential_family
     from symgen.derive.fisher import fisher as fisher
     from symgen.derive.gibbs import gibbs as gibbs
     from symgen.derive.handwritten import handwritten as handwritten
     from symgen.derive.hmm import hmm as hmm
     from symgen.derive.kl import kl as kl
+    from symgen.derive.likelihood_ratio import likelihood_ratio as likelihood_ratio
     from symgen.derive.mixture import mixture as mixture
     from symgen.derive.mle import mle as mle
+    from symgen.derive.moments import moments as moments
     from symgen.derive.posterior import posterior as posterior
     from symgen.derive.regressor import regressor as regressor
     from symgen.derive.variational import variational as variational
@@ -58,6 +61,9 @@ _HOMES = {
     "derive.kl": "kl",
     "derive.mixture": "mixture",
     "derive.mle": "mle",
+    "derive.moments": "moments",
+    "derive.likelihood_ratio": "likelihood_ratio",
+    "derive.exponential_family": "exponential_family",
     "derive.posterior": "posterior",
     "derive.regressor": "regressor",
     "model.directed": "Model",

@@ -5,10 +5,10 @@ from typing import Any
 import sympy as sp
 
 from symgen.algebra.matrices import is_matrix, normal
-from symgen.algebra.nodes import size
+from symgen.algebra.nodes import size, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tails import Phi
-from symgen.algebra.tidy import collected, masked, multiplied_out, shortest, upright
+from symgen.algebra.tidy import collected, factored, masked, multiplied_out, shortest, upright
 
 MAX_SIMPLIFIED = 1500
 
@@ -62,3 +62,19 @@ def _by_pythagoras(expr: sp.Expr, first: Any, second: Any, sign: int) -> sp.Expr
 
     forms = (multiplied_out(expr), masked(expr, _factor))
     return shortest(*(masked(form.replace(is_square, rule), _factor) for form in forms), expr)
+
+
+def with_one_logarithm(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    """log(a/b) for log a - log b, and the other terms in their shortest form."""
+    groups: dict[sp.Expr, sp.Expr] = {}
+    rest = sp.S.Zero
+    for term in sp.Add.make_args(multiplied_out(expr)):
+        logs, weight = sp.sift(sp.Mul.make_args(term), lambda f: isinstance(f, sp.log), binary=True)
+        number, scale = sp.Mul(*weight).as_coeff_Mul()
+        if len(logs) == 1 and (expr.is_number or not any(varies(f.args[0]) and f.args[0].is_Symbol for f in logs)):
+            unit = abs(number) if not logs[0].is_number else sp.Rational(1, number.q) if number.is_Rational else 1
+            groups[unit * scale] = groups.get(unit * scale, sp.S.One) * logs[0].args[0] ** (number / unit)
+        else:
+            rest += term
+    logs = (scale * sp.log(upright(inside, signs), evaluate=inside == 1) for scale, inside in groups.items())
+    return sp.Add(*logs, shortest(rest, upright(factored(rest), signs)))

@@ -44,6 +44,10 @@ class Space:
     def is_open(self, side: int) -> bool:
         return self.high_open if side > 0 else self.low_open
 
+    @property
+    def interior(self) -> "Space":
+        return self if self.discrete or self.circular else replace(self, low_open=True, high_open=True)
+
     def with_end(self, side: int, end: sp.Expr, is_open: bool) -> "Space":
         if side > 0:
             return replace(self, high=end, high_open=is_open)

@@ -52,7 +52,7 @@ def _derive_joint(model: Model, request: Request) -> Any:
             f"--what {name} takes a Family, and this is a Model of several variables. "
             f"Choose {listed(MODEL_VERBS, 'or')}."
         )
-    idle = [option for option in ("method", "fix", "independent", "shared", "prior", "target") if vars(request)[option]]
+    idle = [option for option, value in vars(request).items() if value and option not in ("model", "what", "together")]
     if idle:
         raise SymgenError(f"--{idle[0]} applies to a Family. Leave it out, and say this in the Model's declaration.")
     if request.together and name != "variational":
@@ -70,7 +70,7 @@ def _load(argument: str, wants_family: bool) -> tuple[ModelFile | None, Declared
 
 
 def _derive(family: Family, request: Request, several_columns: bool) -> Any:
-    name = request.what or "mle"
+    name = request.what or ("likelihood_ratio" if request.null else "mle")
     if name in MODEL_VERBS or request.together:
         raise SymgenError(
             f"{f'--what {name}' if name in MODEL_VERBS else '--together'} takes a Model of several variables, and "
@@ -80,6 +80,8 @@ def _derive(family: Family, request: Request, several_columns: bool) -> Any:
     shared = tuple(part.strip() for text in request.shared for part in text.split(","))
     target = request.target[0] if len(request.target) == 1 else list(request.target)
     arguments: dict[str, Any] = {"method": request.method, "shared": shared, "prior": request.prior, "target": target}
+    arguments |= {"significance": request.significance, "n": request.n}
+    arguments |= {role: _hypothesis(family, vars(request)[role]) for role in ("null", "alternative")}
     arguments = {option: value for option, value in arguments.items() if value}
     takes = signature(verb).parameters
     if idle := [f"--{option}" for option in arguments if option not in takes]:
@@ -87,13 +89,20 @@ def _derive(family: Family, request: Request, several_columns: bool) -> Any:
     if "target" in takes and not request.target:
         choices = listed([*map(name_of, family.data)], "or") if len(family.data) > 1 else "and the name of a column"
         raise SymgenError(f"Say what to predict, with --target {choices}.")
-    if request.prior and request.prior != "conjugate":
+    if "null" in takes and not request.null:
+        raise SymgenError(f"Say what to test, as in --null {name_of(next(iter(family.params), 'mu'))}=1.")
+    if request.prior and request.prior not in ("conjugate", "jeffreys"):
         arguments["prior"] = _load(request.prior, wants_family=True)[1]
     # One number holds for every copy, and a list gives each copy its own.
     copied = request.independent or several_columns
     lists = {name: text for name, text in request.fix.items() if copied and "," in text}
     family = _fixed(family, {name: text for name, text in request.fix.items() if name not in lists})
     return verb(_fixed(symgen.independent(family), lists) if copied else family, **arguments)
+
+
+def _hypothesis(family: Family, texts: Mapping[str, str]) -> dict[str, Any]:
+    """A list of numbers is read as for --fix. The verb reads a name or a formula."""
+    return {**texts, **fixed_values(family, {name: text for name, text in texts.items() if "," in text})}
 
 
 def _fixed(family: Family, texts: Mapping[str, str]) -> Family:

@@ -11,7 +11,10 @@ import click
 from symgen.files import protect
 
 MODEL_VERBS = ("em", "variational", "gibbs")
-VERBS = ("mle", "fisher", "kl", "posterior", "classifier", "regressor", "mixture", "hmm", *MODEL_VERBS)
+VERBS = (
+    *("mle", "moments", "exponential_family", "fisher", "likelihood_ratio", "kl", "posterior"),
+    *("classifier", "regressor", "mixture", "hmm", *MODEL_VERBS),
+)
 """What `--what` offers. Each is a function of that name in `symgen`."""
 
 Group = TypeVar("Group", "TableLayout", "Request", "Roles")
@@ -55,6 +58,10 @@ class Request:
     prior: str | None = None
     target: tuple[str, ...] = ()
     together: tuple[str, ...] = ()
+    null: Mapping[str, str] = field(default_factory=dict)
+    alternative: Mapping[str, str] = field(default_factory=dict)
+    significance: float | None = None
+    n: int | None = None
 
 
 @dataclass(frozen=True)
@@ -139,7 +146,7 @@ model_options = _group(
     ),
     click.option("--independent", is_flag=True, help="Take independent copies of the family, one for each column."),
     click.option("--shared", metavar="NAME", multiple=True, help="A parameter common to all classes. Repeatable."),
-    click.option("--prior", metavar="MODEL", help="The word conjugate, or a Family as file.py:name."),
+    click.option("--prior", metavar="MODEL", help="The word conjugate or jeffreys, or a Family as file.py:name."),
     click.option(
         "--target",
         metavar="NAME",
@@ -149,6 +156,22 @@ model_options = _group(
     click.option(
         "--together", metavar="A,B", multiple=True, help="Latent variables that share a variational factor. Repeatable."
     ),
+    click.option(
+        "--null",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=assignments,
+        help="A null hypothesis to test, such as mu=0, mu=mu0, mu1=mu2 or p=0.2,0.8. Repeatable.",
+    ),
+    click.option(
+        "--alternative",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=assignments,
+        help="A simple alternative such as mu=1, or a side, as in mu=greater. Repeatable.",
+    ),
+    click.option("--significance", metavar="LEVEL", type=float, help="A test's level. [default: 0.05]"),
+    click.option("--n", metavar="N", type=click.IntRange(1), help="The sample size for a test's power."),
     _as_request,
 )
 

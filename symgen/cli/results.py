@@ -12,7 +12,7 @@ import pandas as pd
 from symgen.cli.joint import intervals_of, record_of
 from symgen.cli.outputs import as_text
 from symgen.cli.reporting import aligned, note
-from symgen.runtime.errors import SymgenError
+from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.fit import Fit
 from symgen.runtime.joint.fit import JointFit
 
@@ -27,6 +27,9 @@ POSTERIOR = ("hyperparameters", "mean", "log_evidence")
 def report(fit: Any, level: float | None, predictions: pd.DataFrame | None, as_json: bool) -> str:
     if isinstance(fit, JointFit):
         return _joint_report(fit, level, predictions, as_json)
+    if not hasattr(fit, "log_likelihood"):  # A test, or estimates by moments.
+        require(level is None, "This result has no intervals. Leave out --interval, or choose --what mle.")
+        return json.dumps(_plain(vars(fit)), ensure_ascii=False) if as_json else str(fit)
     posterior = getattr(fit, "posterior", None)
     after = _members(posterior, POSTERIOR)
     intervals = None if level is None else (posterior or fit).interval(level)
@@ -75,6 +78,7 @@ def _members(result: Any, names: Sequence[str]) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     """JSON has no infinity or NaN, so they are null."""
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    value = value._asdict() if hasattr(value, "_asdict") else value
     if isinstance(value, Mapping):
         return {str(key): _plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):

@@ -18,6 +18,7 @@ from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.joint.ascent import AscentEstimator
 from symgen.runtime.joint.sampler import GibbsSampler
+from symgen.runtime.moments import MomentEstimator
 from symgen.runtime.stored import stored
 from symgen.runtime.uncertainty.divergence import DivergenceFunctions
 from symgen.runtime.uncertainty.information import InformationEstimator
@@ -56,6 +57,10 @@ class Exportable:
 
 
 class CompiledEstimator(Exportable, Estimator):
+    pass
+
+
+class CompiledMoments(Exportable, MomentEstimator):
     pass
 
 

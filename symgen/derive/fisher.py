@@ -126,6 +126,10 @@ class FisherInformation(MaximumLikelihood):
     def estimator_variance(self, target: Any) -> sp.Expr:
         return self._closed("estimator_variance", self._target(target))
 
+    def estimator_mse(self, target: Any) -> sp.Expr:
+        """The mean squared error of the maximum-likelihood estimate: its variance plus the square of its bias."""
+        return self._closed("estimator_mse", self._target(target))
+
     def attains_bound(self, target: Any) -> bool:
         """Whether the maximum-likelihood estimate is unbiased, with the bound for its variance, at every n."""
         self.estimator_bias(target)

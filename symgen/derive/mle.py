@@ -17,6 +17,7 @@ from symgen.derive.information.plots import UncertaintyBlocks
 from symgen.derive.likelihood.fitted import fitted_blocks
 from symgen.derive.likelihood.functions import Functions
 from symgen.derive.likelihood.gradient import gradient_steps, lagrangian_steps
+from symgen.derive.likelihood.natural import exponential_keys
 from symgen.derive.likelihood.results import LikelihoodResults
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.likelihood.steps import likelihood_steps
@@ -33,7 +34,7 @@ from symgen.solve.information.form import Information
 from symgen.solve.integrate.expectation.expectations import Expectations
 from symgen.solve.integrate.mean import conditional_mean
 from symgen.solve.maximise.loop import STRATEGIES
-from symgen.solve.maximise.maximum import maximum_of
+from symgen.solve.maximise.maximum import Maximum, maximum_of
 from symgen.solve.maximise.problem import lagrangian_of, score_of
 from symgen.solve.maximise.strategies.divergence import DivergenceMove
 from symgen.verify.boxes import checked, with_working_checked
@@ -170,6 +171,11 @@ class MaximumLikelihood(Derivation):
             margins=[Array.of(write, write.mean(margin, hats), free_indices(margin)) for margin in margins],
         )
 
+    @property
+    def maximum(self) -> Maximum:
+        """The solver's record, for the verbs that build on this one."""
+        return self._maximum
+
     def compile(self) -> CompiledEstimator:
         """The estimator, as generated NumPy."""
         return self._estimator
@@ -181,6 +187,8 @@ class MaximumLikelihood(Derivation):
 
     def lambdify(self, question: str) -> Callable[..., Any]:
         """A result, such as "gradient:sigma" or "estimate:sigma^2", as a function of `(data, **params)`."""
+        if question in exponential_keys(self._write.model):
+            return self._asked.exponential_form.function(question)
         return self._functions.function(question)
 
     def _results(self) -> LikelihoodResults:
@@ -217,11 +225,11 @@ class MaximumLikelihood(Derivation):
         check_estimator(self.checker, estimator)
         return with_optional_totals(estimator, self.family, lambda family: mle(family).compile())
 
-    def _compiled_information(self) -> CompiledInformation:
-        """For a figure that sets the estimates against the bound."""
+    def compile_information(self, information: Information | None = None) -> CompiledInformation:
+        """For the figures and the verbs that need the information in numbers."""
         model = self._write.model
         require(model.family.normalised and len(self._scores) == len(model.params), "The family has no information.")
-        information = Information(Expectations(model, self.checker))
+        information = information or Information(Expectations(model, self.checker))
         module = with_information(self._module, information, "" if information.regular else "No bound applies.")
         return CompiledInformation(kernel_source(module))
 
@@ -233,7 +241,7 @@ class MaximumLikelihood(Derivation):
         return ByName({v.public: in_full(results[v.symbol]) for v in self._write.model.params if v.symbol in results})
 
     def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
-        figures = UncertaintyBlocks(self._write, self.compile, self._compiled_information, options)
+        figures = UncertaintyBlocks(self._write, self.compile, self.compile_information, options)
         return super()._blocks(options) + figures.blocks()
 
     def _with_data(

@@ -16,8 +16,9 @@ from symgen.derive.bayes.claims import claims_of
 from symgen.derive.bayes.display import with_means_apart
 from symgen.derive.bayes.fitted import PosteriorBlocks
 from symgen.derive.bayes.functions import result_function
+from symgen.derive.bayes.jeffreys import Jeffreys
 from symgen.derive.bayes.results import PosteriorResults
-from symgen.derive.bayes.rule import posterior_steps, prior_steps, sample_steps
+from symgen.derive.bayes.rule import PRIOR, posterior_steps, prior_steps, sample_steps
 from symgen.derive.bayes.summaries import map_steps
 from symgen.derive.derivation import Derivation, require_family
 from symgen.derive.likelihood.statement import model_steps
@@ -48,8 +49,9 @@ from symgen.verify.family import check_family
 def posterior(family: Family, prior: Any = None) -> "Bayes":
     """Derive the posterior of a family's parameters, its mode and mean, the evidence and the predictive density.
 
-    `prior` is "conjugate" or None, to have one found. Else it is a Family whose data are some of the parameters,
-    with its hyperparameters known; or a list of those; or a mapping from parameters to Families of one variable.
+    `prior` is "conjugate" or None, to have one found, or "jeffreys". Else it is a Family whose data are some of the
+    parameters, with its hyperparameters known; or a list of those; or a mapping from parameters to Families of one
+    variable.
     """
     require_family(family, "posterior")
     if not family.params:
@@ -66,6 +68,8 @@ class Bayes(Derivation):
     def __init__(self, family: Family, prior: Any) -> None:
         plain = model_of(family)
         check_family(checker := Checker(plain))
+        jeffreys = Jeffreys(family) if isinstance(prior, str) and prior == "jeffreys" else None
+        prior = jeffreys.prior if jeffreys else prior
         found = conjugate_of(checker) if prior is None else Conjugate(as_prior(family, prior), {})
         if prior is not None:
             _check_prior(found.prior)
@@ -92,6 +96,10 @@ class Bayes(Derivation):
         """Whether the posterior is the prior with other hyperparameters."""
         self.conditions = tuple(condition for step in estimate for condition in step.conditions)
         self.steps = with_working_checked(checked(self.steps, self.write, chain(first, trials)), self.write, first)
+        if jeffreys:
+            first_step, *_, last = (k for k, step in enumerate(self.steps) if step.section == PRIOR)
+            derived = jeffreys.before(self.steps[first_step : last + 1], self.write.of(plain))
+            self.steps = (*self.steps[:first_step], *derived, *self.steps[last + 1 :])
 
     @cached_property
     def log_likelihood(self) -> sp.Expr:

@@ -41,8 +41,8 @@ def names_in(family: Family) -> set[str]:
 def _checked(prior: Any) -> Family:
     if not isinstance(prior, Family):
         raise SymgenError(
-            f"{prior!r} is not a prior. Pass 'conjugate', or a Family whose data is the parameter, with params={{}} "
-            "and its hyperparameters in known."
+            f"{prior!r} is not a prior. Pass 'conjugate', 'jeffreys', or a Family whose data is the parameter, with "
+            "params={} and its hyperparameters in known."
         )
     return prior
 

@@ -9,7 +9,7 @@ import sympy as sp
 from symgen.algebra.indexed import Index
 from symgen.record.sheet import Belonging, Decoration, Vocabulary
 
-Mark = Literal["hat", "bar", "differential"]
+Mark = Literal["hat", "hat0", "bar", "differential"]
 
 
 class Namer:

@@ -39,5 +39,7 @@ class Question:
     """Wrong answers that only the verb can make, by the code of their mistake: {"swapped_classes": ...}."""
     hats_optional: bool = False
     """Whether the other parameters stand for their estimates even without hats, as is usual in an M-step."""
+    equivalence: str = ""
+    """Which other forms are right too: a "one-to-one" function of it, an "affine" one, or it "shifted" by meanings."""
     fit: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
     """From a sample's values by name to the estimates that have no closed form, by their parameters' names."""

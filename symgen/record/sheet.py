@@ -37,7 +37,8 @@ class Decoration:
     """A symbol that the engine brought in, shown as a marked form of the symbol named `of`."""
 
     of: str
-    mark: Literal["hat", "bar", "differential"]
+    mark: Literal["hat", "hat0", "bar", "differential"]
+    """The second marks an estimate under the null hypothesis."""
 
 
 @dataclass(frozen=True)

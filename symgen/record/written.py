@@ -138,6 +138,10 @@ def times(factor: sp.Expr, total: sp.Expr) -> sp.Expr:
     return factor * Bracketed(total) if total.is_Add and factor != 1 else factor * total
 
 
+class Evaluated(Written):
+    """`Evaluated(body, x, a, b)` is [body] with the limits a and b."""
+
+
 class Keyword(Written):
     """`Keyword(Words("rate"), b)` is the argument rate = b, in a Call."""
 

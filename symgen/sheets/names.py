@@ -27,6 +27,7 @@ class Name:
     def node(self, indices: Sequence[Node] = ()) -> Node:
         subs = [*self.subs, *indices, *([Glyph("MLE", "name")] if self.is_tagged_mle else [])]
         run_together = all(isinstance(sub, Glyph) and sub.style == "letter" for sub in subs) and not self.subs
+        run_together &= self.head != _word("chi")  # Its degrees of freedom, and then a tail.
         sub = (row(*subs) if run_together else joined(subs)) if subs else None
         body = Scripts(self.head, sub, self.sup) if sub or self.sup else self.head
         return row(DIFFERENTIAL, body) if self.is_differential else body
@@ -53,9 +54,11 @@ class DisplayNames:
         plain = self.shown(decoration.of, bold)
         if decoration.mark == "differential":
             return replace(plain, is_differential=True)
-        if decoration.mark == "hat" and not self._hats:
+        if decoration.mark == "hat0":
+            plain = replace(plain, subs=(*plain.subs, _word("0", False)))
+        if decoration.mark != "bar" and not self._hats:
             return replace(plain, is_tagged_mle=True)
-        return replace(plain, head=Accent(plain.head, decoration.mark))
+        return replace(plain, head=Accent(plain.head, "bar" if decoration.mark == "bar" else "hat"))
 
     def holds_data(self, expr: sp.Basic) -> bool:
         return any(self._is_data(symbol.name) for symbol in expr.atoms(sp.Symbol, sp.MatrixSymbol))

@@ -86,6 +86,9 @@ class Notation:
             case written.Bracketed():
                 inside = self.layout(expr.args[0])
                 return tree.grouped(inside) if tree.is_loose(inside) else Fence(inside)
+            case written.Evaluated():
+                body, _, low, high = map(self.layout, expr.args)
+                return tree.Scripts(Fence(body, "[", "]"), low, high)
             case written.Keyword():
                 return joined(map(self.layout, expr.args), tree.EQUALS)
             case written.Words():

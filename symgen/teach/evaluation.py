@@ -185,6 +185,8 @@ class Evaluator:
 
     def _sub(self, node: Node, letters: Letters) -> Any:
         base, *indices = node.args
+        if base.kind == "hat" and indices[-1].text == "0" and (own := f"{base.args[0].text}_hat0") in self._values:
+            return self._values[own]
         for axis, index in enumerate(indices):
             if index.kind == "letter" and index.text in "·:":
                 each = node.having(base, *indices[:axis], Node("letter", text=str(axis)), *indices[axis + 1 :])

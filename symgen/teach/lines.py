@@ -12,6 +12,7 @@ from symgen.teach.conditions import is_met, qualified, relation_in
 from symgen.teach.credit import Progress, form_of
 from symgen.teach.environments import Environment, is_moderate
 from symgen.teach.equations import Equation, holds, residual
+from symgen.teach.equivalence import FORM_QUESTIONS
 from symgen.teach.examiner import Examiner
 from symgen.teach.follow import TOLERANCE, System, adopted, slope
 from symgen.teach.key import Answer, wrong
@@ -131,7 +132,9 @@ class Lines:
     def _markers(self, name: Side) -> Iterator[Marker]:
         """First that of the result that the line names, if its names are other than the usual ones."""
         glossary, results = self._first.glossary, self._examiner.results
-        kinds = {result.partition(":")[0]: result for result in results if not result.startswith(_SUMS)}
+        kinds = {
+            result.partition(":")[0]: result for result in results if not result.startswith((*_SUMS, *FORM_QUESTIONS))
+        }
         named = labels_of(name, glossary, results) if name.tokens else self._about
         is_parameter = "estimate" in kinds and glossary.hats.keys() & name.words.split()
         for marker in filter(None, map(self._examiner.find, named or ([kinds["estimate"]] if is_parameter else []))):
@@ -347,7 +350,8 @@ class Lines:
         return bool(self._is_about("gradient", "discriminant") and formula and formula.tree == ZERO.tree)
 
     def _expression(self, side: Side, may_be_new: bool) -> Verdict:
-        markers = self._examiner.formula_markers([*self._about, *(self._examiner.results if may_be_new else ())])
+        others = [name for name in self._examiner.results if may_be_new and name not in FORM_QUESTIONS]
+        markers = self._examiner.formula_markers([*self._about, *others])
         if not markers:
             return self._unlisted(side)
         verdicts: dict[str, tuple[Verdict, TypedFormula | None]] = {}

@@ -14,6 +14,7 @@ from symgen.teach.constants import Constants
 from symgen.teach.distributions import judge_named
 from symgen.teach.environments import Environment
 from symgen.teach.equations import Equation, EquationKey
+from symgen.teach.equivalence import judge_equivalent
 from symgen.teach.evaluation import evaluate
 from symgen.teach.glossary import Glossary, names_in
 from symgen.teach.key import LEAST_ENVS, Answer, Key, wrong
@@ -132,6 +133,8 @@ class Marker:
         answer = self.answer_of(formula, name)
         try:
             verdict = self.key.judge(answer, all_constants)
+            if verdict is None and self.question.equivalence:
+                verdict = judge_equivalent(self.key, answer)
             if verdict and formula.has_cases and (closer := self.key.closer).judge(answer, False) is None:
                 return replace(closer.diagnose(answer, formula.names), read_as=shown(formula.tree))
             if verdict is None and (exact := unrounded(self.ordered(formula, name), self.key)):

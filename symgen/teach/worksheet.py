@@ -15,6 +15,7 @@ from symgen.record.steps import Detail, Line, Prose, Step, in_short, line, listi
 from symgen.record.written import Named
 from symgen.runtime.errors import SymgenError
 from symgen.teach.environments import Environment, environment_of
+from symgen.teach.equivalence import FORM_QUESTIONS
 from symgen.teach.glossary import indices_of, name_in
 from symgen.teach.marker import Marker
 from symgen.teach.samples import Samples
@@ -30,6 +31,9 @@ def usual_questions(names: Sequence[str]) -> list[str]:
     kinds = {name.partition(":")[0] for name in names}
     skipped = {"prior", "hessian", "equation", "estimator_mean", "half_width", "log_evidence", "log_posterior"}
     skipped |= {"gradient" if "lagrangian" in kinds else "stationarity"}
+    skipped |= {"estimator_mse"}
+    if "likelihood" in kinds:
+        skipped |= {*FORM_QUESTIONS}
     if "information" in kinds:
         skipped |= {"likelihood", "gradient", "lagrangian", "stationarity", "multiplier", "sample_information"}
     # The gradient is asked for in parts, and any other result as a whole if it can be.

@@ -17,6 +17,7 @@ from symgen.record.written import (
     Call,
     Covariance,
     Divergence,
+    Evaluated,
     Expected,
     Indicator,
     InOrder,
@@ -338,6 +339,10 @@ _FORMS: dict[type, Callable[[Any, Values], Any]] = {
         np.array(_evaluate(expr.args[0], values), object), (_whole(expr.rows, values), -1)
     ),
     Between: lambda expr, values: np.array([_evaluate(end, values) for end in expr.args]),
+    Evaluated: lambda expr, values: sum(
+        sign * _evaluate(expr.args[0], {**values, expr.args[1].name: _evaluate(end, values)})
+        for sign, end in zip((-1, 1), expr.args[2:], strict=True)
+    ),
     PlusMinus: lambda expr, values: (
         _evaluate(expr.args[0], values) + np.array([-1, 1]) * _evaluate(expr.args[1], values)
     ),

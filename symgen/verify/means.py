@@ -1,11 +1,14 @@
 """Expectations of the engine's expressions by quadrature, straight from their written form."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import sympy as sp
 
 from symgen.verify.checker import Checker
 from symgen.verify.evaluate import Values
-from symgen.verify.tolerances import QUADRATURE
+from symgen.verify.tolerances import QUADRATURE, TAIL_MASS
 
 
 def tabulated(checker: Checker, expr: sp.Expr, member: Values) -> tuple[np.ndarray, np.ndarray] | None:
@@ -26,4 +29,16 @@ def has_mean_zero(checker: Checker, expr: sp.Expr) -> bool:
     tables = list(filter(None, (tabulated(checker, expr, member) for member in checker.members[:2])))
     return bool(tables) and all(
         np.all(abs(masses @ values) <= 1e-3 * (masses @ abs(values))) for values, masses in tables
+    )
+
+
+def mean_by_quadrature(checker: Checker, member: Values, function: Callable[[np.ndarray], Any]) -> float | None:
+    """Of a function of the one observed number. None where the tails leave it in doubt."""
+    found = checker.integrator.masses(member)
+    terms = function(found.points) * found.masses
+    is_clear = abs(found.total - 1) + found.error < 1e-8
+    return (
+        float(terms.sum())
+        if is_clear and abs(terms)[found.masses < TAIL_MASS].sum() < 1e-8 * abs(terms).sum()
+        else None
     )

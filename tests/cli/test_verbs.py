@@ -110,3 +110,16 @@ def test_a_regressor_predicts_the_column_that_new_rows_lack(symgen, write):
     (intercept, a, c), (squares,), *_ = np.linalg.lstsq(np.c_[np.ones(20), rows[:, [0, 2]]], rows[:, 1])
     assert found["predictions"]["prediction"] == pytest.approx([intercept + c, intercept + 2 * a])
     assert found["risk"] == pytest.approx(squares / 20)
+
+
+def test_moments_and_tests_of_hypotheses(symgen, tmp_path):
+    (tmp_path / "x.csv").write_text("x\n1\n2\n6\n")
+    assert symgen.fit("exponential", "x.csv", "--what", "moments")["params"] == pytest.approx({"lambda": 1 / 3})
+    tests = symgen.fit("poisson", "x.csv", "--null", "lambda=2")["tests"]
+    assert (tests["wald"]["statistic"], tests["score"]["statistic"]) == pytest.approx((1, 1.5))
+    decision = symgen.fit(
+        "poisson", "x.csv", "--null", "lambda=1", "--alternative", "lambda=greater", "--known", "lambda_1=2"
+    )
+    assert (decision["threshold"], decision["reject"]) == (7, True)
+    assert "Beta(1/2, 1/2)" in symgen("derive", "bernoulli", "--what", "posterior", "--prior", "jeffreys").stdout
+    assert "--null" in symgen.refusal("derive", "poisson", "--what", "likelihood_ratio")

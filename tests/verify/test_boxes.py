@@ -10,6 +10,7 @@ from scipy import optimize
 
 import symgen as sg
 from symgen import catalog as cat
+from symgen.derive import result
 from symgen.derive.classes.chain_steps import ChainSteps
 from symgen.record.steps import Evidence
 from symgen.record.written import Between, InOrder, PlusMinus
@@ -46,6 +47,10 @@ DERIVATIONS = {
     "a conditional mean": (sg.regressor, wedge, y),
     "a mixture": (sg.mixture, cat.normal),
     "a chain": (sg.hmm, cat.poisson),
+    "moments": (sg.moments, cat.power),
+    "an exponential form": (sg.exponential_family, cat.gamma),
+    "tests with a nuisance parameter": (sg.likelihood_ratio, cat.normal, {"mu": "mu0"}),
+    "a most powerful test": (sg.likelihood_ratio, cat.exponential, {"lambda": 1}, {"lambda": 2}),
 }
 
 
@@ -71,7 +76,8 @@ def test_a_wrong_formula_in_any_box_is_caught(monkeypatch, name):
         calls.append((steps, write, list(references)))
         return checked(*calls[-1])
 
-    monkeypatch.setattr(sys.modules[verb.__module__], "checked", recorded)
+    home = sys.modules[verb.__module__]
+    monkeypatch.setattr(home if hasattr(home, "checked") else result, "checked", recorded)
     boxes = [step for step in verb(*arguments).steps if step.boxed]
     assert boxes and {step.evidence for step in boxes} == {Evidence.CHECKED}
 

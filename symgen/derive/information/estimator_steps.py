@@ -363,12 +363,13 @@ class MomentSteps:
         def said(words: Prose, *lines: Line) -> Step:
             return working_step(MOMENTS, "efficiency", words, lines, Detail.BRIEF)
 
+        is_number = variance is not None and not is_matrix(moments.target)
+        mse = (" Its mean squared error is its variance.",) if is_number else ()
         if attains(forms, moments):
-            return [
-                said(say("So {} is unbiased, and attains the bound at every {}: it is efficient.", hat, forms.write.n))
-            ]
+            words = say("So {} is unbiased, and attains the bound at every {}: it is efficient.", hat, forms.write.n)
+            return [said(words + mse)]
         if moments.mean == moments.target:
-            return [said(say("So {} is unbiased. {}", hat, _against(forms, variance, bound)))]
+            return [said(say("So {} is unbiased.{} {}", hat, mse, _against(forms, variance, bound)))]
         bias = simplified(moments.mean - moments.target, signs)
         if size(bias) >= 20 or bias.has(sp.gamma):
             return [said(say("That is not {}, so {} is biased.", forms.mean(moments.target), hat))]

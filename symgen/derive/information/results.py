@@ -19,9 +19,14 @@ from symgen.record.written import Call, Named, Variance
 from symgen.solve.information.bound import largest_bound
 from symgen.solve.information.estimator_moments import EstimatorMoments
 
-OF_TARGETS = ("bound", "estimator_mean", "estimator_bias", "estimator_variance")
+OF_TARGETS = ("bound", "estimator_mean", "estimator_bias", "estimator_variance", "estimator_mse")
 INTERVALS = ("half_width", "interval", "conservative_half_width")
-_WORDS = {"estimator_mean": "expectation", "estimator_bias": "bias", "estimator_variance": "variance"}
+_WORDS = {
+    "estimator_mean": "expectation",
+    "estimator_bias": "bias",
+    "estimator_variance": "variance",
+    "estimator_mse": "MSE",
+}
 
 
 class InformationResults:
@@ -42,8 +47,13 @@ class InformationResults:
             return bound_for(self._forms, target)
         if (moments := self._moments.of(target)) is None or kind not in _WORDS:
             return None
+        bias = simplified(moments.mean - target, self._model.signs)
         if kind == "estimator_bias":
-            return simplified(moments.mean - target, self._model.signs)
+            return bias
+        if kind == "estimator_mse":
+            if moments.variance is None or is_matrix(target):
+                return None
+            return simplified(moments.variance + bias**2, self._model.signs)
         return moments.mean if kind == "estimator_mean" else moments.variance
 
     def needs(self, kind: str, target: sp.Expr) -> tuple[sp.Expr, ...]:
@@ -51,7 +61,7 @@ class InformationResults:
         moments = self._moments.of(target) if kind in _WORDS else None
         if moments is None:
             return ()
-        return moments.variance_needs if kind == "estimator_variance" else moments.mean_needs
+        return moments.variance_needs if kind in ("estimator_variance", "estimator_mse") else moments.mean_needs
 
     def about(self, kind: str, target: sp.Expr) -> Question | None:
         forms, value = self._forms, self.value(kind, target)

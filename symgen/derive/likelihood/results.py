@@ -12,6 +12,8 @@ from symgen.algebra.indexed import Entry, Index, free_indices
 from symgen.algebra.matrices import is_matrix
 from symgen.algebra.matrix_calculus import gradient, jacobian
 from symgen.algebra.nodes import Avg
+from symgen.derive.likelihood.natural import ExponentialForm, exponential_keys
+from symgen.derive.result import Results
 from symgen.model.model import Variable
 from symgen.record.question import Question
 from symgen.record.steps import Prose, line, listing, say
@@ -20,6 +22,7 @@ from symgen.record.written import Partial
 from symgen.runtime.estimator import Estimator
 from symgen.solve.maximise.maximum import Maximum
 from symgen.solve.maximise.problem import lagrangian_of, score_of
+from symgen.verify.checker import Checker
 
 
 def hessian_block(objective: sp.Expr, first: sp.Expr, second: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
@@ -99,6 +102,16 @@ class LikelihoodResults(Mapping[str, Question]):
         if is_plain and vectors:
             yield "hessian", partial(self._hessian, *params)
         yield from ((f"hessian:{v.name}", partial(self._hessian, v)) for v in vectors)
+        yield from ((key, partial(self._of_form, key)) for key in exponential_keys(self._model))
+
+    @cached_property
+    def exponential_form(self) -> Results:
+        results = Results(Writer(self._model))
+        ExponentialForm(results, Checker(self._model))
+        return results
+
+    def _of_form(self, key: str) -> Question:
+        return self.exponential_form.question(key)
 
     def _is_found(self, variable: Variable) -> bool:
         return variable.symbol in self._maximum.estimates or variable.symbol in self._maximum.equations

@@ -127,6 +127,7 @@ _RULES: list[tuple[str, Replacement]] = [
     (r"\[:, ?(?:None|newaxis|\0newaxis)\]|\.reshape\(-1, ?1\)", ".column()"),
     (r"(?<=[A-Za-z])[-. ](bar|hat)\b(?!\{|\((?!\d+\s*[-+]))", "_\\1"),
     (r"(?<=[^\W\d])\^hat\b", "_hat"),
+    (r"_hat0\b", "_hat_0"),
     (rf"\^\0*(?:\{{\0*\(?\0*({_ESTIMATED})\0*\)?\0*\}}|\(({_ESTIMATED})\)|({_ESTIMATED})\b)", "_\\1\\2\\3\0"),
     (rf"_\0*\{{\0*({_ESTIMATED}|min|max|hat|bar)\0*\}}", "_\\1\0"),
     (rf",\s*\0*(?:{_ESTIMATED})\0*\}}", "}_hat\0"),

@@ -1,0 +1,340 @@
+"""Where the likelihood ratio is a function of a pivot, the test has its level exactly at every n."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+from scipy import special
+
+from symgen.algebra.calculus import derivative
+from symgen.algebra.nodes import holds, varies
+from symgen.algebra.tails import Phi
+from symgen.derive.information.bound_steps import normal_distribution
+from symgen.derive.information.distribution_steps import ChiSquare
+from symgen.derive.information.forms import Forms
+from symgen.derive.result import Result, Results
+from symgen.derive.testing.numbers import Comparison, Outcome
+from symgen.record.steps import Detail, Step, line, result_step, say, working_step
+from symgen.record.written import InOrder, Probability
+from symgen.solve.information.sampling_distribution import SamplingDistributions
+from symgen.solve.testing import Statistics
+from symgen.verify.evaluate import value_of
+
+EXACT = "The exact test"
+
+
+@dataclass(frozen=True)
+class ExactTest:
+    steps: list[Step]
+    name: sp.Basic
+    distribution: sp.Basic
+    outcome: Callable[[Comparison], Outcome]
+
+
+class ExactTests:
+    """`ratio` is the name of the likelihood-ratio statistic, and `df` the number of restrictions."""
+
+    def __init__(
+        self,
+        forms: Forms,
+        found: SamplingDistributions,
+        statistics: Statistics,
+        results: Results,
+        ratio: sp.Expr,
+        df: sp.Expr,
+        side: int,
+    ) -> None:
+        self._side = side
+        self._forms, self._found, self._statistics, self._results = forms, found, statistics, results
+        self._ratio, self._df, self._write, self._hats = ratio, df, forms.write, found.model.parameters
+        self._alpha = sp.Symbol(forms.write.names.kept("risk", "alpha", "delta", "epsilon"))
+
+    def test(self) -> ExactTest | None:
+        found, null, hats = self._found, self._statistics.null, self._hats
+        linear, gamma = [variable.symbol for variable in found.linear], found.gamma
+        rest = [parameter for parameter in hats if parameter not in linear]
+        slopes = sp.Tuple(
+            *(derivative(value, p) for value in null.values() for p in hats if p.is_Symbol and value.is_commutative)
+        )
+        is_linear = null.keys() <= {*linear} and not holds(slopes, hats) and not holds(sp.Tuple(*null.values()), rest)
+        variance = (
+            self._statistics.variance(found.information, self._forms.bound) if is_linear and self._df == 1 else None
+        )
+        if is_linear and not rest:
+            return (
+                self._normal(variance[0])
+                if variance
+                else self._chi_square(self._df, "The log-likelihood is quadratic, and the estimate is exactly normal.")
+            )
+        if gamma and gamma.variable.symbol.is_Symbol and is_linear and rest == [gamma.variable.symbol]:
+            return self._student(variance[0]) if variance else self._variance_ratio()
+        is_fixed = len(null) == 1 and not holds(sp.Tuple(*null.values()), hats)
+        if gamma and is_fixed and gamma.variable.symbol in null and gamma.variable.symbol.is_Symbol:
+            return self._scale()
+        (variable, *others), scores = found.model.params, found.information.scores
+        if is_fixed and not others and found.extreme(variable) and not varies(scores[variable]):
+            words = (
+                "Under the null hypothesis, the ratio is the probability that a new sample would have an "
+                "estimate further from the null value than this one has. By the probability integral transform, "
+                "the ratio is uniform on (0, 1), so minus twice its logarithm is exponential with mean 2."
+            )
+            return self._chi_square(sp.Integer(2), words)
+        return None
+
+    @property
+    def _error(self) -> sp.Expr:
+        return self._forms.mean(self._statistics.plain(self._statistics.errors[0]), self._hats)
+
+    def _point(self, letter: str, *indices: sp.Expr) -> sp.Expr:
+        names = {"t": ("tilt", "t", "u", "c"), "chi": ("chi", "chi^2"), "F": ("F", "F")}
+        base = sp.IndexedBase(self._forms.quantile if letter == "z" else self._write.names.kept(*names[letter]))
+        return base[*(self._forms.mean(sp.factor(index)) for index in indices)]
+
+    def _number(self, expr: sp.Expr, found: Comparison) -> float:
+        sizes = zip(self._found.model.sizes, found.constants[len(found.fit.known) :], strict=True)
+        values = {**found.fit.known, **found.fit.params, self._write.n.name: found.fit.n}
+        return float(value_of(self._write.plain(expr), values | {v.name: count for v, count in sizes}))
+
+    def _define(
+        self, letters: str, shown: sp.Expr, value: sp.Expr, ratio: Callable[[sp.Expr], sp.Expr], opening: tuple
+    ) -> tuple[sp.Symbol, Step]:
+        """The pivot's definition is checked through the likelihood ratio, which is a function of it."""
+        name = sp.Symbol(self._write.names.fresh(*letters))
+        result = Result(
+            "exact",
+            say("the statistic {} of the exact test", name),
+            name,
+            value,
+            lambda _: None,
+            self._hats,
+            shown=shown,
+        )
+        lines = [self._results.line(result), line(self._ratio, "=", ratio(name))]
+        return name, result_step(EXACT, "pivot", opening, lines)
+
+    def _rule(self, opening: tuple, *region: object, closing: tuple = ()) -> list[Step]:
+        words = say("{} The test with level exactly {}, at every {}, rejects when", opening, self._alpha, self._write.n)
+        return [
+            Step(EXACT, "exact rule", words, (line(*region),), detail=Detail.BRIEF),
+            *([Step(EXACT, "tails", closing, detail=Detail.BRIEF)] if closing else []),
+        ]
+
+    def _two_tails(self, name: sp.Symbol, distribution: sp.Expr, why: tuple, *point: sp.Expr | str) -> list[Step]:
+        (tested, value), write = next(iter(self._statistics.null.items())), self._write
+        half, whole = (self._point(*point, tail) for tail in (self._alpha / 2, self._alpha))
+        opening = say(
+            "The likelihood-ratio statistic grows with {}. Under the null hypothesis {}, so {}.",
+            abs(name),
+            why,
+            line(name, "distributed", distribution),
+        )
+        if self._side:
+            wider = line(write.plain(tested), "<=" if self._side > 0 else ">=", write.plain(value))
+            closing = say(
+                "where {} cuts off an upper tail of {}. The same test has this level for the null hypothesis {}.",
+                whole,
+                self._alpha,
+                wider,
+            )
+            return self._rule(opening, name, ">" if self._side > 0 else "<", self._side * whole, closing=closing)
+        closing = say(
+            "where {} cuts off an upper tail of {}. Against the one-sided alternative {}, reject when {}.",
+            half, self._alpha / 2, line(write.plain(tested), ">", write.plain(value)), line(name, ">", whole),
+        )  # fmt: skip
+        return self._rule(opening, abs(name), ">", half, closing=closing)
+
+    def _standardised(self, variance: sp.Expr, hats: tuple) -> sp.Expr:
+        error, forms = self._statistics.errors[0], self._forms
+        error = forms.mean(self._statistics.plain(error) if hats else error, hats)
+        return error / forms.root(forms.mean(variance / forms.n, hats))
+
+    def _normal(self, variance: sp.Expr) -> ExactTest:
+        error, n, write = self._statistics.errors[0], self._forms.n, self._write
+        shown = self._standardised(variance, self._hats)
+        name, step = self._define(
+            "ZUV",
+            shown,
+            error / sp.sqrt(variance / n),
+            lambda z: z**2,
+            say("Divide {} by its standard deviation:", self._error),
+        )
+        distribution, z = normal_distribution(0, 1), self._point("z", self._alpha / 2)
+        shift = sp.Symbol(write.names.fresh("delta", "Delta", "d"))
+        event, chance = sp.Gt(abs(name), z, evaluate=False), Phi(shift - z) + Phi(-shift - z)
+        if self._side:
+            z = self._point("z", self._alpha)
+            event, chance = sp.Gt(self._side * name, z, evaluate=False), Phi(self._side * shift - z)
+        power = line(
+            Probability(event), "=", chance, note=say("with {}", line(shift, "=", self._standardised(variance, ())))
+        )
+        steps = [
+            step,
+            *self._two_tails(name, distribution, say("{} is exactly normal with mean zero", self._error), "z"),
+        ]
+        steps.append(Step(EXACT, "power", say("In general {} has mean {}, so the power is", name, shift), (power,)))
+
+        def outcome(found: Comparison) -> Outcome:
+            return Outcome(np.copysign(found.statistic**0.5, self._number(error, found)), found.tail(found.statistic))
+
+        return ExactTest(steps, name, distribution, outcome)
+
+    def _chi_square(self, freedom: sp.Expr, why: str) -> ExactTest:
+        distribution = self._point("chi", freedom)
+        opening = say("{} That makes {} exactly.", why, line(self._ratio, "distributed", distribution))
+
+        def outcome(found: Comparison) -> Outcome:
+            return Outcome(found.statistic, float(special.chdtrc(self._number(freedom, found), found.statistic)))
+
+        steps = self._rule(opening, self._ratio, ">", self._point("chi", freedom, self._alpha))
+        return ExactTest(steps, self._ratio, distribution, outcome)
+
+    def _growth(self, found: Comparison) -> float:
+        """Of the fitted scale under the null hypothesis, times the residual degrees of freedom."""
+        gamma = self._found.gamma
+        assert gamma is not None
+        freedom, count = (self._number(2 * part, found) for part in (gamma.shape, self._forms.n * gamma.each))
+        return float(freedom * np.expm1(found.statistic / count))
+
+    def _student(self, variance: sp.Expr) -> ExactTest:
+        gamma, forms, write, error = self._found.gamma, self._forms, self._write, self._statistics.errors[0]
+        assert gamma is not None
+        freedom, count = sp.factor(2 * gamma.shape), 2 * forms.n * gamma.each
+        s, unit = sp.Symbol(write.names.fresh("s", "S", "v")), self._statistics.neat(variance / gamma.scale)
+        unbiased = forms.mean(count / freedom) * forms.mean(gamma.scale, self._hats)
+        self._results.meanings[s] = sp.sqrt(unbiased)
+        spread = s * forms.root(forms.mean(unit / forms.n, self._hats))
+        shown = forms.mean(self._statistics.plain(error), self._hats) / spread
+        rise = forms.mean(self._statistics.plain(error), self._hats) ** 2 / forms.mean(
+            2 * gamma.each * unit, self._hats
+        )
+        split = line(
+            forms.mean(self._statistics.at_null(gamma.scale)), "=", InOrder(forms.mean(gamma.scale, self._hats), rise)
+        )
+        words = (
+            "Expand the sum of squares under the null hypothesis about the unrestricted fit. The cross terms add "
+            "up to zero, so"
+        )
+        opening = say(
+            "Estimate {} without bias by {}, and divide {} by its estimated standard deviation:",
+            forms.mean(gamma.scale),
+            line(s**2, "=", unbiased),
+            self._error,
+        )
+        value = error / sp.sqrt(variance * count / (freedom * forms.n))
+        name, step = self._define(
+            "TUV", shown, value, lambda t: forms.mean(count) * sp.log(1 + t**2 / forms.mean(freedom)), opening
+        )
+        pivot = line(forms.mean(freedom) * s**2 / forms.mean(gamma.scale), "distributed", self._point("chi", freedom))
+        why, distribution = (
+            say(
+                "{} is normal with mean zero and variance {}, and by Cochran's theorem it is independent of {}",
+                self._error,
+                forms.mean(variance / forms.n),
+                pivot,
+            ),
+            self._point("t", freedom),
+        )
+
+        def outcome(found: Comparison) -> Outcome:
+            t = np.copysign(self._growth(found) ** 0.5, self._number(error, found))
+            return Outcome(float(t), found.one_sided(float(2 * special.stdtr(self._number(freedom, found), -abs(t)))))
+
+        return ExactTest(
+            [
+                working_step(EXACT, "split", words, [split]),
+                step,
+                *self._two_tails(name, distribution, why, "t", freedom),
+            ],
+            name,
+            distribution,
+            outcome,
+        )
+
+    def _variance_ratio(self) -> ExactTest:
+        gamma, forms, df = self._found.gamma, self._forms, self._df
+        assert gamma is not None
+        freedom, count = sp.factor(2 * gamma.shape), 2 * forms.n * gamma.each
+        full, null = (forms.mean(scale, self._hats) for scale in (gamma.scale, self._statistics.at_null(gamma.scale)))
+        above, below = forms.mean(df), forms.mean(freedom)
+        opening = (
+            "Compare the rise in the residual variance with that variance itself, dividing each by its degrees "
+            "of freedom:",
+        )
+        value = (self._statistics.at_null(gamma.scale) / gamma.scale - 1) * freedom / df
+        shown = sp.Mul(below / above, (null - full) / full)
+        name, step = self._define(
+            "FRV", shown, value, lambda f: forms.mean(count) * sp.log(1 + above * f / below), opening
+        )
+        base = sp.IndexedBase(name.name)
+        why = say(
+            "The likelihood-ratio statistic grows with {}. Under the null hypothesis, {} and {} are independent "
+            "chi-square variables, with {} and {} degrees of freedom. That makes {}.",
+            name, forms.mean(count) * (null - full) / forms.mean(gamma.scale),
+            forms.mean(count) * full / forms.mean(gamma.scale), above, below,
+            line(name, "distributed", base[above, below]),
+        )  # fmt: skip
+
+        def outcome(found: Comparison) -> Outcome:
+            f = self._growth(found) / found.df
+            return Outcome(f, float(special.fdtrc(found.df, self._number(freedom, found), f)))
+
+        return ExactTest(
+            [step, *self._rule(why, name, ">", base[above, below, self._alpha])], name, base[above, below], outcome
+        )
+
+    def _scale(self) -> ExactTest:
+        gamma, forms, alpha = self._found.gamma, self._forms, self._alpha
+        assert gamma is not None
+        freedom, count = 2 * gamma.shape, 2 * forms.n * gamma.each
+        value, total = count * gamma.scale / self._statistics.at_null(gamma.scale), forms.mean(count)
+        shown = forms.mean(self._statistics.plain(value), self._hats)
+        name, step = self._define(
+            "QUV",
+            shown,
+            value,
+            lambda q: q - total - total * sp.log(q / total),
+            ("The ratio depends on the data only through one statistic:",),
+        )
+        distribution = self._point("chi", freedom)
+        low, high = (self._point("chi", freedom, tail) for tail in (1 - alpha / 2, alpha / 2))
+        words = say(
+            "This falls until {} and rises after it, so the test rejects when {} is too small or too large. "
+            "Under the null hypothesis {} exactly. It is usual to give each tail {}, and so to reject unless",
+            line(name, "=", total), name, line(name, "distributed", distribution), alpha / 2,
+        )  # fmt: skip
+        closing = say(
+            "where the second subscript is the upper tail that the point cuts off. This test has level exactly "
+            "{} at every {}. Against a one-sided alternative, put all of {} in one tail.",
+            alpha,
+            self._write.n,
+            alpha,
+        )
+        steps = [
+            Step(EXACT, "exact rule", words, (line(low, "<=", name, "<=", high),), detail=Detail.BRIEF),
+            Step(EXACT, "tails", closing, detail=Detail.BRIEF),
+        ]
+        tail = self._side * (self._found.model.signs.of(derivative(gamma.scale, gamma.variable.symbol)) or 0)
+        if tail:
+            words = say(
+                "On the side of the alternative, this grows as {} {}. Under the null hypothesis {}.",
+                name,
+                "rises" if tail > 0 else "falls",
+                line(name, "distributed", distribution),
+            )
+            point = self._point("chi", freedom, alpha if tail > 0 else 1 - alpha)
+            steps = self._rule(
+                words,
+                name,
+                ">" if tail > 0 else "<",
+                point,
+                closing=("where the second subscript is the upper tail that the point cuts off.",),
+            )
+        steps = [*ChiSquare(forms, self._found).steps(EXACT), step, *steps]
+
+        def outcome(found: Comparison) -> Outcome:
+            q, k = self._number(value, found), self._number(freedom, found)
+            lower, upper = special.chdtr(k, q), special.chdtrc(k, q)
+            return Outcome(q, float(upper if tail > 0 else lower if tail else 2 * min(lower, upper)))
+
+        return ExactTest(steps, name, distribution, outcome)
