@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from symgen.model.draws import draw as draw
     from symgen.model.draws import pick as pick
     from symgen.model.draws import previous as previous
+    from symgen.model.energy import Energy as Energy
     from symgen.model.family import Family as Family
     from symgen.model.independent import independent as independent
     from symgen.runtime.errors import SymgenError as SymgenError
@@ -68,6 +69,7 @@ _HOMES = {
     "derive.regressor": "regressor",
     "model.directed": "Model",
     "model.draws": "draw pick previous",
+    "model.energy": "Energy",
     "model.family": "Family",
     "model.independent": "independent",
     "runtime.errors": "SymgenError",

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from symgen.cli.columns import WEIGHT, Columns, calls_for_copies, match_columns
 from symgen.cli.constants import known_values, start_values
-from symgen.cli.joint import inferred, remedies_as_flags, roles_of, sizes_in, table_of
+from symgen.cli.joint import inferred, predicted, remedies_as_flags, roles_of, sizes_in, table_of
 from symgen.cli.models import load_derivation
 from symgen.cli.options import Request, Roles, TableLayout
 from symgen.cli.outputs import SHEET_SUFFIXES, as_text
@@ -21,11 +21,14 @@ from symgen.cli.predictions import predictions_for, same_columns
 from symgen.cli.sample import TableSample, read_sample
 from symgen.cli.tables.table import DataTable, read_pieces
 from symgen.files import write_whole
-from symgen.model.directed import Model
+from symgen.model.graph import Graph
 from symgen.runtime.errors import RowError, SymgenError
 from symgen.runtime.names import name_of
 
-SETTINGS = ("components", "states", "seed", "categories", "start", "starts", "draws", "warmup", "chains", "missing")
+SETTINGS = (
+    *("components", "states", "seed", "categories", "start", "starts", "missing"),
+    *("draws", "warmup", "chains", "epochs", "batch", "rate"),
+)
 """The flags that go to an estimator's `fit` under their own names."""
 FLAGS = {"labels": "--label", "lengths": "--sequence"} | {name: f"--{name}" for name in (*SETTINGS, "weights")}
 NEEDED = {"labels": ("NAME", "classifier"), "components": ("K", "mixture"), "states": ("K", "hmm")}
@@ -59,7 +62,7 @@ class Fitting:
         self._takes = {*signature(self._estimator.fit).parameters, "start"}
         self._check_flags()
         self._model = self._derivation.family
-        self._is_joint = isinstance(self._model, Model)
+        self._is_joint = isinstance(self._model, Graph)
         self._family = roles_of(self._model) if self._is_joint else self._model
         self.suffixes = (*SHEET_SUFFIXES, ".csv") if self._is_joint else SHEET_SUFFIXES
         self._sizes = sizes_in(self._model, known) if self._is_joint else {}
@@ -100,11 +103,14 @@ class Fitting:
         table = DataTable.of(read_pieces(path, replace(self._layout, skip=None, skip_footer=0, units=None, sheet=None)))
         self.notes += [f"{text.removesuffix('.')} ({path})." for text in table.notes]
         if self._is_joint:
-            used = {name: found for name, found in self._columns.items() if name != WEIGHT}
+            predicts = hasattr(fit, "predict") and self._model.given
+            unused = (WEIGHT, *self._model.data) if predicts else (WEIGHT,)
+            used = {name: found for name, found in self._columns.items() if name not in unused}
             sample = self._read(table, same_columns(used, table, self._head))
             arguments = sample.extras | {name: v for name, v in self._settings.items() if name == "missing"}
             with remedies_as_flags(self._model), sample.rows_as_lines():
-                return inferred(fit, sample.data, arguments | {"values": sample.given})
+                arguments |= {"values": sample.given}
+                return predicted(fit, arguments) if predicts else inferred(fit, sample.data, arguments)
         return predictions_for(fit, table, self._head, self._columns, self._family, self._roles)
 
     def _check_flags(self) -> None:

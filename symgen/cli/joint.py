@@ -10,21 +10,23 @@ import numpy as np
 import pandas as pd
 import sympy as sp
 
-from symgen.model.directed import Model
+from symgen.model.graph import Graph
 from symgen.runtime.errors import RowError, SymgenError
 from symgen.runtime.joint.fit import JointFit
 from symgen.runtime.joint.sampler import GibbsFit
 
 _MOMENTS = ("mean", "variance", "covariance", "probabilities")
+_OBJECTIVES = ("log_likelihood", "bound", "converged")
 _FLAGS = {
     r'missing="latent"': "--missing latent",
     r"\blengths=": "--sequence",
-    r"\b(start|starts|seed)=": r"--\1",
+    r"\b(start|starts|seed|epochs|batch|rate)=": r"--\1",
+    r"\bsg\.posterior\b": "sg.posterior in the model file",
     r"\bsg\.(em|variational|gibbs)\b(\(model\))?": r"--what \1",
 }
 
 
-def roles_of(model: Model) -> Any:
+def roles_of(model: Graph) -> Any:
     """Its variables by role, as a Family has them. A parameter or a constant that is picked is an array."""
     nodes = model.joint.nodes
     roles: dict[str, dict[Any, Any]] = {role: {} for role in ("data", "given", "params", "known")}
@@ -35,7 +37,7 @@ def roles_of(model: Model) -> Any:
     return SimpleNamespace(**roles, values={})
 
 
-def sizes_in(model: Model, known: Mapping[str, str]) -> dict[str, int]:
+def sizes_in(model: Graph, known: Mapping[str, str]) -> dict[str, int]:
     """Those values of --known that are sizes."""
     sizes = {name: known[name] for name in map(str, model.joint.sizes) if name in known}
     for name, text in sizes.items():
@@ -52,7 +54,7 @@ def remedies_as_flags(model: object) -> Iterator[None]:
     try:
         yield
     except SymgenError as error:
-        if not isinstance(model, Model) or isinstance(error, RowError):
+        if not isinstance(model, Graph) or isinstance(error, RowError):
             raise
         sizes, message = "|".join(re.escape(str(size)) for size in model.joint.sizes), str(error)
         for keyword, flag in (_FLAGS | {rf"(?<!--known )(?<!per=)\b({sizes})=(?=[\d.])": r"--known \1="}).items():
@@ -64,7 +66,7 @@ def record_of(fit: JointFit, level: float | None) -> dict[str, Any]:
     """For JSON. The draws themselves are left out."""
     latent = {name: {key: vars(own)[key] for key in _MOMENTS if key in vars(own)} for name, own in fit.latent.items()}
     record = {"params": getattr(fit, "params", {}), "n": fit.n, "sizes": fit.sizes, "latent": latent}
-    names = ("rhat", "ess", "unmixed") if isinstance(fit, GibbsFit) else ("log_likelihood", "bound", "converged")
+    names = ("rhat", "ess", "unmixed") if isinstance(fit, GibbsFit) else _OBJECTIVES
     record |= {name: getattr(fit, name) for name in (*names, "history") if hasattr(fit, name)}
     columns = {variable: names for variable, names in fit.axes.columns.values() if names}
     record |= {name: own for name, own in (("categories", fit.categories), ("columns", columns)) if own}
@@ -116,6 +118,18 @@ def inferred(fit: JointFit, data: Any, arguments: Mapping[str, Any]) -> pd.DataF
             headings = (f"{kind}({entry})" for entry in entries_of(fit, name, values.shape[1:], skipped=1))
             columns |= dict(zip(headings, values.reshape(len(values), -1).T, strict=True))
     return pd.DataFrame(columns)
+
+
+def predicted(fit: Any, arguments: Mapping[str, Any]) -> pd.DataFrame:
+    """A row for each new row, from its covariates."""
+    found, name = np.asarray(fit.predict(**arguments)), fit.estimator.kernels.data[0]
+    if found.ndim > 1:
+        headings = [f"prediction({entry})" for entry in entries_of(fit, name, found.shape[1:], skipped=1)]
+        return pd.DataFrame(found.reshape(len(found), -1), columns=headings)
+    frame = pd.DataFrame({"prediction": found})
+    if name in fit.categories and hasattr(fit, "predict_proba"):
+        frame[[f"p({label})" for label in fit.categories[name]]] = fit.predict_proba(**arguments)
+    return frame
 
 
 def _summaries(marginal: Any) -> dict[str, Any]:

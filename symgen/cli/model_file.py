@@ -13,12 +13,12 @@ from symgen import catalog
 from symgen.cli.slips import explained
 from symgen.derive.derivation import Derivation
 from symgen.files import decoded, protect
-from symgen.model.directed import Model
 from symgen.model.family import Family
+from symgen.model.graph import Graph
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.options import merged, read_options
 
-Declared = Family | Model | Derivation
+Declared = Family | Graph | Derivation
 SETTINGS = "course.toml"
 OPENING = ("title", "remarks")
 """The options that belong to one document, and are not handed down to its parts."""
@@ -76,8 +76,8 @@ def candidates(models: Mapping[str, Declared], wants_family: bool) -> list[str]:
     """The names of the models, less those that the file only uses on the way to another."""
     derivations = [model for model in models.values() if isinstance(model, Derivation)]
     passed_over = derivations if wants_family else [derivation.family for derivation in derivations]
-    if any(isinstance(model, Model) for model in models.values()):  # Its draws may use the file's own families.
-        drawn_from = {id(own.family) for model in models.values() if isinstance(model, Model) for own in model.draws}
+    if any(isinstance(model, Graph) for model in models.values()):  # Its draws may use the file's own families.
+        drawn_from = {id(own.family) for model in models.values() if isinstance(model, Graph) for own in model.draws}
         models = {name: model for name, model in models.items() if id(model) not in drawn_from}
     public = {name: model for name, model in models.items() if not name.startswith("_")} or models
     first_names: dict[int, str] = {}

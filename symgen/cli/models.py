@@ -15,6 +15,7 @@ from symgen.cli.options import MODEL_VERBS, Request
 from symgen.derive.derivation import Derivation
 from symgen.model.directed import Model
 from symgen.model.family import Family
+from symgen.model.formula import Formula
 from symgen.model.spelling import suggestion
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import name_of
@@ -42,6 +43,10 @@ def derived(model: Declared, request: Request, several_columns: Callable[[Family
     if isinstance(model, Model):
         with remedies_as_flags(model):
             return _derive_joint(model, request)
+    if isinstance(model, Formula):
+        with remedies_as_flags(model):
+            return _derive_formula(model, request)
+    assert isinstance(model, Family)
     return _derive(model, request, several_columns(model))
 
 
@@ -59,6 +64,19 @@ def _derive_joint(model: Model, request: Request) -> Any:
         raise SymgenError(f"--what {name} has no use for --together. Leave that out, or choose --what variational.")
     groups = [[part.strip() for part in text.split(",")] for text in request.together]
     return getattr(symgen, name)(model, **({"together": groups} if groups else {}))
+
+
+def _derive_formula(model: Formula, request: Request) -> Any:
+    name, kind = request.what or model.VERBS[0], type(model).__name__
+    if name not in model.VERBS:
+        raise SymgenError(f"--what {name} does not take an sg.{kind}. Choose {listed(model.VERBS, 'or')}.")
+    verb = getattr(symgen, name)
+    options = {key: value for key, value in vars(request).items() if value and key not in ("model", "what")}
+    if idle := [f"--{key}" for key in options if key not in signature(verb).parameters]:
+        raise SymgenError(f"--what {name} of an sg.{kind} has no use for {listed(idle)}. Leave that out.")
+    if request.prior and request.prior != "conjugate":
+        options["prior"] = _load(request.prior, wants_family=True)[1]
+    return verb(model, **options)
 
 
 def _load(argument: str, wants_family: bool) -> tuple[ModelFile | None, Declared]:

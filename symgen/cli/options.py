@@ -193,12 +193,13 @@ role_options = _group(
 
 search_options = _group(
     click.option("--seed", metavar="N", type=click.IntRange(0), help="For random starts and draws."),
-    click.option(
-        "--starts", metavar="N", type=click.IntRange(1), help="How many starts EM or variational Bayes tries."
-    ),
+    click.option("--starts", metavar="N", type=click.IntRange(1), help="How many starts a search tries."),
     click.option("--draws", metavar="N", type=click.IntRange(4), help="A Gibbs chain's draws. [default: 1000]"),
     click.option("--warmup", metavar="N", type=click.IntRange(0), help="The sweeps before them. [default: 1000]"),
     click.option("--chains", metavar="N", type=click.IntRange(1), help="How many Gibbs chains run. [default: 4]"),
+    click.option("--epochs", metavar="N", type=click.IntRange(1), help="Passes over the data, in a stochastic fit."),
+    click.option("--batch", metavar="N", type=click.IntRange(1), help="The rows in one of its steps. [default: 100]"),
+    click.option("--rate", metavar="X", type=click.FloatRange(0, min_open=True), help="Its learning rate."),
     _choice("--missing", "refuse", "latent", help="With latent, a Model's missing observations are integrated out."),
 )
 

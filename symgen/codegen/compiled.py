@@ -14,6 +14,7 @@ from symgen.runtime.classes.hmm import HiddenMarkov
 from symgen.runtime.classes.mixture import Mixture
 from symgen.runtime.conditional.regressor import Regressor
 from symgen.runtime.data.passes import install_backend
+from symgen.runtime.energy.estimator import EnergyEstimator
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.joint.ascent import AscentEstimator
@@ -95,6 +96,11 @@ class CompiledBayes(Exportable, BayesEstimator):
 class CompiledAscent(Exportable, AscentEstimator):
     def _progress(self) -> Any:
         return step_counter() if self.kernels.kind == "em" else step_counter("Variational Bayes", "bound")
+
+
+class CompiledEnergy(Exportable, EnergyEstimator):
+    def _progress(self) -> Any:
+        return step_counter("Stochastic ascent", "")
 
 
 class CompiledSampler(Exportable, GibbsSampler):

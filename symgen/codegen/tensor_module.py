@@ -5,7 +5,7 @@ from textwrap import indent
 
 import sympy as sp
 
-from symgen.algebra.indexed import free_indices
+from symgen.algebra.indexed import Index, free_indices
 from symgen.algebra.spaces import SIDES, Space
 from symgen.codegen.ranges import range_source
 from symgen.codegen.statements import Routine, names_of
@@ -62,8 +62,14 @@ class TensorModule:
     def _results(self, wish: str, purpose: str, values: Mapping[str, sp.Expr], batched: bool = False) -> str:
         rows = self._joint.rows
         axes = {key: sorted(free_indices(value), key=lambda index: index.size != rows) for key, value in values.items()}
-        own = {key: self._arrays.new(wish, axes[key]) for key in values}
-        statements = [Define(own[key], value) for key, value in values.items()]
+        return self._arrays_of(wish, purpose, {key: (value, axes[key]) for key, value in values.items()}, batched)
+
+    def _arrays_of(
+        self, wish: str, purpose: str, values: Mapping[str, tuple[sp.Expr, Sequence[Index]]], batched: bool = False
+    ) -> str:
+        """A routine that returns each value, by key, with those axes."""
+        own = {key: self._arrays.new(wish, axes) for key, (_, axes) in values.items()}
+        statements = [Define(own[key], value) for key, (value, _) in values.items()]
         return self._add(wish, purpose, statements, results=own, batched=batched, inline=self._unmade)
 
 

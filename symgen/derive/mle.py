@@ -13,6 +13,7 @@ from symgen.codegen.compiled import CompiledEstimator, CompiledInformation
 from symgen.codegen.information import with_information
 from symgen.codegen.module import Module, module_of
 from symgen.derive.derivation import Derivation, require_family
+from symgen.derive.energy.derivation import EnergyDerivation
 from symgen.derive.information.plots import UncertaintyBlocks
 from symgen.derive.likelihood.fitted import fitted_blocks
 from symgen.derive.likelihood.functions import Functions
@@ -22,6 +23,7 @@ from symgen.derive.likelihood.results import LikelihoodResults
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.likelihood.steps import likelihood_steps
 from symgen.derive.totals import with_optional_totals
+from symgen.model.energy import Energy
 from symgen.model.family import Family
 from symgen.model.model import model_of
 from symgen.record.question import Question
@@ -46,11 +48,14 @@ from symgen.verify.family import check_family
 from symgen.verify.units import units_of
 
 
-def mle(family: Family, method: str | None = None) -> "MaximumLikelihood":
-    """Derive the maximum-likelihood estimate of a family's parameters.
+def mle(family: Family | Energy, method: str | None = None) -> Any:
+    """Derive the maximum-likelihood estimate of the parameters of a family or an energy.
 
     `method="kl"` reaches a set of probabilities through the divergence from the empirical distribution.
     """
+    if isinstance(family, Energy):
+        require(method is None, "An energy has one route to its estimate. Leave out method.")
+        return EnergyDerivation(family)
     require_family(family, "mle")
     if not family.params:
         raise SymgenError("The family has no parameter to estimate. Declare one in params.")

@@ -21,9 +21,11 @@ from symgen.derive.bayes.results import PosteriorResults
 from symgen.derive.bayes.rule import PRIOR, posterior_steps, prior_steps, sample_steps
 from symgen.derive.bayes.summaries import map_steps
 from symgen.derive.derivation import Derivation, require_family
+from symgen.derive.energy.derivation import EnergyDerivation
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.mle import Symbols
 from symgen.derive.totals import with_optional_totals
+from symgen.model.energy import Energy
 from symgen.model.family import Family
 from symgen.model.model import model_of
 from symgen.model.priors import as_prior
@@ -46,13 +48,15 @@ from symgen.verify.compiled import check_kernels
 from symgen.verify.family import check_family
 
 
-def posterior(family: Family, prior: Any = None) -> "Bayes":
+def posterior(family: Family | Energy, prior: Any = None) -> Any:
     """Derive the posterior of a family's parameters, its mode and mean, the evidence and the predictive density.
 
     `prior` is "conjugate" or None, to have one found, or "jeffreys". Else it is a Family whose data are some of the
     parameters, with its hyperparameters known; or a list of those; or a mapping from parameters to Families of one
-    variable.
+    variable. For an Energy, only the mode is derived.
     """
+    if isinstance(family, Energy):
+        return EnergyDerivation(family.with_prior(prior))
     require_family(family, "posterior")
     if not family.params:
         raise SymgenError("The family has no parameter to learn about. Declare one in params.")

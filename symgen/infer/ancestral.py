@@ -29,11 +29,11 @@ def ancestral_draws(joint: Joint, arrays: ArrayNames) -> dict[str, tuple[Stateme
             found[node.name] = "its family gives no way to draw its entries"
         else:
             steps = (*own.natural, *own.derived, *own.draw())
-            found[node.name] = tuple(map(_finer, steps))
+            found[node.name] = tuple(map(with_finer_rule, steps))
     return found
 
 
-def _finer(step: Statement) -> Statement:
+def with_finer_rule(step: Statement) -> Statement:
     if isinstance(step, Run) and step.routine == "quadrature_rule":
         return replace(step, inputs=(*step.inputs[:-1], _POINTS_FOR_DRAWS))
     return step

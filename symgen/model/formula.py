@@ -20,6 +20,9 @@ from symgen.runtime.names import ByName, by_declared_name, name_of
 class Formula(Graph):
     """The roles of the variables in some expressions. Data, covariates and latent variables are by row."""
 
+    VERBS: tuple[str, ...]
+    """Those that take it, with the usual one first."""
+
     def __init__(
         self, what: str, exprs: Sequence[sp.Basic], roles: Mapping[str, Any], name: str | None, names: Any
     ) -> None:
@@ -91,6 +94,10 @@ class Formula(Graph):
         if idle := [name for name, role in roles.items() if role in ("params", "latent") and name not in used]:
             raise SymgenError(f"The {self._what} does not hold {listed(idle)}. Remove it from {roles[idle[0]]}.")
         return {*roles, *sizes}
+
+    def _roles(self) -> str:
+        pairs = {role: ", ".join(f"{key}: {space}" for key, space in own.items()) for role, own in self.spaces.items()}
+        return ", ".join(f"{role}={{{text}}}" for role, text in pairs.items() if text)
 
     def _loose(self) -> set[str]:
         """The names of indices that stand for every entry."""

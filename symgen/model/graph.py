@@ -15,6 +15,9 @@ MOST_DRAWS = 40
 
 
 class Graph:
+    joint: Any
+    """Set by each kind of declaration."""
+
     def __init__(
         self,
         *draws: Draw,

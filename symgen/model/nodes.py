@@ -187,10 +187,16 @@ def _narrowed(space: Space, name: str, graph: Graph) -> Space:
     for own in graph.draws:
         for key, other in own.family.params.items():
             value = own.arguments[name_of(key)]
-            is_plain = not any(s.definite or s.simplex or s.circular or s.free_symbols for s in (space, other))
-            if is_plain and isinstance(value, VARIABLES) and Reference.of(value.name).variable == name:
-                for side in (side for side in SIDES if side * other.end(side) < side * space.end(side)):
-                    space = space.with_end(side, other.end(side), other.is_open(side))
+            if isinstance(value, VARIABLES) and Reference.of(value.name).variable == name:
+                space = narrowed_to(space, other)
+    return space
+
+
+def narrowed_to(space: Space, other: Space) -> Space:
+    """Where both are intervals with numbers as ends."""
+    if not any(s.definite or s.simplex or s.circular or s.free_symbols for s in (space, other)):
+        for side in (side for side in SIDES if side * other.end(side) < side * space.end(side)):
+            space = space.with_end(side, other.end(side), other.is_open(side))
     return space
 
 

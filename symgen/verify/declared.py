@@ -45,6 +45,11 @@ def declared_log_joint(joint: Joint, values: Mapping[str, Any]) -> Any:
     return total
 
 
+def declared_rows(joint: Joint, formula: sp.Basic, values: Mapping[str, Any], first: int = 0) -> np.ndarray:
+    """One formula's value in each row, from the `first` on."""
+    return np.array([_argument(joint, formula, (row,), values) for row in range(first, values[joint.rows.name])], float)
+
+
 def _log_density(joint: Joint, own: Draw, copy: tuple[int, ...], values: Mapping[str, Any]) -> Any:
     family, (observed,) = own.family, own.family.data
     sizes = {

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import sympy as sp
 from symgen.algebra.nodes import symbol_of
 from symgen.codegen.statements import names_of
 from symgen.derive.joint.checker import ModelChecker
+from symgen.model.joint import Joint
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.joint.kernels import State
 from symgen.teach.joint.question import Values
@@ -20,23 +23,34 @@ _SHAPES = (((5, 9, 13), (3, 2, 4, 6)), ((7, 10, 14), (2, 4, 3, 5)), ((6, 11, 15)
 _REDRAWS = 8
 
 
+def without_rows(joint: Joint) -> Joint:
+    """For reading an answer that is about one observation, so that a first subscript picks an entry."""
+    nodes = copy(joint.nodes)
+    for name, node in joint.nodes.items():
+        if node.plate == joint.rows:
+            nodes[name] = replace(node, entry=node.at(*node.indices[1:]), plates=0)
+    return replace(joint, nodes=nodes)
+
+
 class Trials(ModelChecker):
-    def each(self, change: Callable[[State, list[State]], Any]) -> list[Any]:
+    def each(
+        self, change: Callable[[State, list[State]], Any], shapes: Sequence[Any] = _SHAPES, also: tuple[str, ...] = ()
+    ) -> list[Any]:
         """What a function makes of one sample of each shape, and of that sample with other unknowns.
 
-        The last of those need not be able to occur.
+        The last of those need not be able to occur. The variables in `also` count as unknown.
         """
         found = []
         with np.errstate(all="ignore"):
-            for counts, sizes in _SHAPES:
+            for counts, sizes in shapes:
                 for state in trial_states(self.kernels, self.violations, counts, sizes):
                     with suppress(SymgenError):
-                        found.append(change(state, [self._other(state, must) for must in (True, True, False)]))
+                        found.append(change(state, [self._other(state, must, also) for must in (True, True, False)]))
                         break
         return found
 
-    def _other(self, state: State, must_occur: bool) -> State:
-        for name in self.kernels.having("latent", "params") * _REDRAWS:
+    def _other(self, state: State, must_occur: bool, also: tuple[str, ...]) -> State:
+        for name in (self.kernels.having("latent", "params") + also) * _REDRAWS:
             moved = redrawn(self.kernels, state, name)
             state = state if must_occur and self.violations(moved) else moved
         return state

@@ -23,6 +23,7 @@ from symgen.solve.conditionals.chains import GaussianChain, LabelChain
 from symgen.solve.conditionals.gaussian import Gaussian
 from symgen.solve.conditionals.labels import Enumerated
 from symgen.solve.conditionals.statistics import ByIdentity, DirichletConditional, ScalarConditional
+from symgen.solve.conditionals.two_valued import TwoValued
 
 CONSTANT, REST = Words("const"), Words("rest")
 
@@ -219,6 +220,22 @@ class ConditionalSteps:
         words = "Each step adds a term {} in its own label and a term {} in the move to it, as in a Markov chain."
         found = say(words, *(write.together(logit, axes=(), letters=letters)[0] for logit in own.logits))
         return Recognised(found if own.setting.sampled else found + say(" Write {} and {}.", single, pair))
+
+    @_recognised.register
+    def _(self, own: TwoValued) -> Recognised:
+        space, (entry, odds) = own.kernel.space, (self._scalar(own, part) for part in (own.node.entry, own.log_odds))
+        event = sp.Eq(entry, space.high, evaluate=False)
+        left = Probability(Given(event, *given) if (given := self._conditioned(own)) else event)
+        words = say(
+            "As {} is {} or {}, its log-odds {} are the terms at {} less those at {}.",
+            *(entry, space.low, space.high, odds, space.high, space.low),
+        )
+        if own.node.indices[1:]:
+            words += say(
+                " They hold no other entry of {}, so the entries are independent.", whole(self.write, own.node)
+            )
+        chance = self._scalar(own, (own.mean - space.low) / space.step)
+        return Recognised(words, (), [line(named(left, chance), "=", 1 / (1 + sp.exp(-odds)))])
 
     @_recognised.register
     def _(self, own: GaussianChain) -> Recognised:

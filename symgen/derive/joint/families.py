@@ -11,13 +11,14 @@ from symgen.algebra.spaces import Positive, PositiveDefinite, Real, Simplex, Spa
 from symgen.algebra.tensors import Before, InverseEntry, LogDet, LogStep, Symmetric, Term, indices_of, total
 from symgen.model.family import Family
 from symgen.model.joint import FIRST, LATER, Joint
+from symgen.model.nodes import Node
 from symgen.model.reading import variables_in
 from symgen.record.arrays import ArrayNames
 from symgen.record.iteration import Run
 from symgen.record.tensor_writer import TensorWriter
 from symgen.record.writer import in_full
 from symgen.record.written import AsMatrix
-from symgen.solve.conditionals.base import Conditional
+from symgen.solve.conditionals.base import Conditional, Setting
 
 
 def parameters_of(own: Conditional) -> dict[str, sp.Expr]:
@@ -32,7 +33,7 @@ def parameters_of(own: Conditional) -> dict[str, sp.Expr]:
 def as_family(own: Conditional, terms: list[Term]) -> Family:
     """In closed form, it is the density of one copy. Otherwise it is the terms that hold any copy."""
     if not (parameters := parameters_of(own)):
-        return _unnormalised(own, total(term for term in terms if holds(term.body, [own.node.entry])))
+        return unnormalised(own.node, own.setting, terms)
     joint, arrays, copies = own.setting.joint, ArrayNames(own.setting.joint), own.kernel.copies
 
     def of_one_copy(entry: sp.Expr) -> sp.Expr:
@@ -70,11 +71,11 @@ def _space(space: Space) -> Space:
     return replace(space, high=_length(space.high)) if space.categorical else space
 
 
-def _unnormalised(own: Conditional, expr: sp.Expr) -> Family:
+def unnormalised(node: Node, setting: Setting, terms: list[Term]) -> Family:
     """Every variable is an array of all its copies."""
-    entries = _Entries(own.setting.joint, own.setting.arrays)
-    written = entries.of(expr)
-    data = {own.node.name: entries.spaces.pop(own.node.name)}
+    entries = _Entries(setting.joint, setting.arrays)
+    written = entries.of(total(term for term in terms if holds(term.body, [node.entry])))
+    data = {node.name: entries.spaces.pop(node.name)}
     return Family(log_density=written, data=data, params={}, known=entries.spaces, normalised=False, name="Conditional")
 
 

@@ -32,6 +32,17 @@ def fitted_blocks(
     fit = estimator.fit(data, **values, **arguments)
     stated = {size.name: arguments[size.name] for size in write.joint.sizes if size.name in arguments}
     columns = {} if sparse.issparse(data) else _columns(estimator.kernels, data, {**values, **stated}, arguments)
+    opening = setting_of(write, fit)
+    figures = Figures(write, fit, columns)
+    if isinstance(fit, GibbsFit):
+        blocks = _of_draws(write, fit, opening)
+    else:
+        assert isinstance(fit, AscentFit)
+        blocks = _of_ascent(write, fit, opening)
+    return [*blocks, *_likeliest_categories(figures), *figures.all()]
+
+
+def setting_of(write: TensorWriter, fit: JointFit) -> Prose:
     sizes = [
         line(write.size(size), "=", fit.sizes[size.name])
         for size in write.joint.sizes
@@ -41,14 +52,12 @@ def fitted_blocks(
         line(sp.Symbol(name), "=", as_number(value)) for name, value in _by_name(fit.known) if not np.ndim(value)
     ]
     setting = say(", with {}", listing([*sizes, *numbers])) if sizes or numbers else ()
-    opening = say("The data have {} observations{}. ", line(write.n, "=", as_number(fit.n)), setting)
-    figures = Figures(write, fit, columns)
-    if isinstance(fit, GibbsFit):
-        blocks = _of_draws(write, fit, opening)
-    else:
-        assert isinstance(fit, AscentFit)
-        blocks = _of_ascent(write, fit, opening)
-    return [*blocks, *_likeliest_categories(figures), *figures.all()]
+    return say("The data have {} observations{}. ", line(write.n, "=", as_number(fit.n)), setting)
+
+
+def estimates_table(write: TensorWriter, params: Mapping[str, Any]) -> list[Table]:
+    nodes = (node for node in write.joint.having("params") if node.name in params)
+    return _table(write, {"estimate": rounded}, {node: [params[node.name]] for node in nodes})
 
 
 def _columns(
@@ -64,11 +73,11 @@ def _by_name(values: Mapping[Any, Any]) -> list[tuple[str, Any]]:
     return [(getattr(key, "name", key), value) for key, value in values.items()]
 
 
-def _said(words: Prose) -> Step:
+def said(words: Prose) -> Step:
     return Step(SECTION, "fit", words, detail=Detail.BRIEF)
 
 
-def _rounded(value: float, digits: int = 4) -> sp.Expr:
+def rounded(value: float, digits: int = 4) -> sp.Expr:
     return as_number(float(f"{value:.{digits}g}"))
 
 
@@ -94,13 +103,12 @@ def _tabulated(write: TensorWriter, fit: JointFit) -> list[Node]:
 def _of_ascent(write: TensorWriter, fit: AscentFit, opening: Prose) -> list[Step | Table]:
     objective = "log-likelihood" if fit.estimator.kernels.kind == "em" else "bound"
     ending = "converges, with" if fit.converged else "has not converged. It stopped with"
-    params = {node: [fit.params[node.name]] for node in write.joint.having("params")}
     marginals = {node: fit.latent[node.name] for node in _tabulated(write, fit)}
     moments = {node: [own.mean, np.sqrt(own.variance)] for node, own in marginals.items()}
     return [
-        _said(opening + say(f"The fit {ending} the {objective} at {{}}.", _rounded(fit.objective, 6))),
-        *_table(write, {"estimate": _rounded}, params),
-        *_table(write, dict.fromkeys(["mean", "standard deviation"], _rounded), moments),
+        said(opening + say(f"The fit {ending} the {objective} at {{}}.", rounded(fit.objective, 6))),
+        *estimates_table(write, fit.params),
+        *_table(write, dict.fromkeys(["mean", "standard deviation"], rounded), moments),
     ]
 
 
@@ -123,8 +131,8 @@ def _of_draws(write: TensorWriter, fit: GibbsFit, opening: Prose) -> list[Step |
             fit.rhat[node.name],
             np.round(fit.ess[node.name], -1),
         ]
-    columns = dict.fromkeys(["mean", "std. dev.", "2.5%", "97.5%"], partial(_rounded, digits=3))
-    return [_said(words), *_table(write, {**columns, "R-hat": "{:.2f}".format, "ESS": "{:.0f}".format}, summaries)]
+    columns = dict.fromkeys(["mean", "std. dev.", "2.5%", "97.5%"], partial(rounded, digits=3))
+    return [said(words), *_table(write, {**columns, "R-hat": "{:.2f}".format, "ESS": "{:.0f}".format}, summaries)]
 
 
 def _likeliest_categories(figures: Figures) -> Iterator[Step | Table]:

@@ -71,7 +71,9 @@ def split_steps(
     ]
 
 
-def forward_backward_steps(write: TensorWriter, chain: LabelChain, rule: str) -> list[Step]:
+def forward_backward_steps(
+    write: TensorWriter, chain: LabelChain, rule: str, so_far: str = "given the observations up to it"
+) -> list[Step]:
     row = chain.node.indices[0]
     i, before, now = write.letters_for([row, chain.earlier, chain.index]).values()
     own, move, single, pair = (
@@ -82,11 +84,12 @@ def forward_backward_steps(write: TensorWriter, chain: LabelChain, rule: str) ->
     step = sp.exp(move[before, now] + own[i, now])
     reached = sp.Sum(forward[i - 1, before] * step, (before, 1, count))
     opening = say(
-        "Let {} be the probability of value {} at step {}, given the observations up to it. At the first step it is "
+        "Let {} be the probability of value {} at step {}, {}. At the first step it is "
         "in proportion to {}. After that, sum over the label before, and divide by the total:",
         forward[i, now],
         now,
         i,
+        so_far,
         sp.exp(own[1, now]),
     )
     lines = [line(forward[i, now], "=", reached / whole), line(whole, "=", sp.Sum(reached, (now, 1, count)))]

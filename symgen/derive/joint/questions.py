@@ -29,7 +29,7 @@ _MOST_SWEEPS = 400
 Kernels = Callable[[], JointKernels]
 
 
-def _variant(cases: Callable[..., list[TrialCase]], *arguments: Any, caveat: str = "") -> Variant:
+def variant_of(cases: Callable[..., list[TrialCase]], *arguments: Any, caveat: str = "") -> Variant:
     return Variant(cache(partial(cases, *arguments)), caveat)
 
 
@@ -66,10 +66,10 @@ class DensityQuestions:
 
     def __iter__(self) -> Iterator[JointQuestion]:
         prompt: Prose = ("the logarithm of the joint density",)
-        yield JointQuestion("log_joint", self._joint, prompt, [_variant(self._log_joint)])
+        yield JointQuestion("log_joint", self._joint, prompt, [variant_of(self._log_joint)])
         for node in self._joint.having("latent"):
             prompt = say("the conditional distribution of {} given all the other variables", copy_of(self._write, node))
-            variants = [_variant(self._conditional, True), _variant(self._conditional, False)]
+            variants = [variant_of(self._conditional, True), variant_of(self._conditional, False)]
             yield JointQuestion(f"conditional:{node.name}", self._joint, prompt, variants, node)
 
     @cached_property
@@ -114,23 +114,25 @@ class AscentQuestions:
                 words = "the posterior of {} in the E-step" if ascent.kind == "em" else "the best factor for {}"
                 given = [part for node in group.nodes[k + 1 :] for part in (" given ", whole(write, node))]
                 prompt = (*say(words, copy_of(write, member.node)), *given)
-                variants = [_variant(self._update, group, k, averaged)]
+                variants = [variant_of(self._update, group, k, averaged)]
                 name = f"update:{member.node.name}"
                 yield JointQuestion(name, joint, prompt, variants, member.node, averaged, group=group.name)
         yield from map(self._estimate_question, ascent.estimates)
         prompt = ("the log-likelihood, just after an E-step" if ascent.kind == "em" else "the evidence lower bound",)
-        yield JointQuestion("bound", joint, prompt, [_variant(self._bound)], None, self._latent)
+        yield JointQuestion("bound", joint, prompt, [variant_of(self._bound)], None, self._latent)
 
     def _estimate_question(self, own: Conditional) -> JointQuestion:
         is_implicit = not any(isinstance(step, Define) for step in own.mode())
         words = "the equation for {} in the M-step" if is_implicit else "the new {} in the M-step"
-        variants = [_variant(self._estimate, own.node, self._as_they_are)]
+        variants = [variant_of(self._estimate, own.node, self._as_they_are)]
         if len(self._maximisers) > 1:
             first = self._ascent.estimates[0].node.name
             variants += [
-                _variant(self._estimate, own.node, partial(self._all_new, are_plain)) for are_plain in (True, False)
+                variant_of(self._estimate, own.node, partial(self._all_new, are_plain)) for are_plain in (True, False)
             ]
-            variants += [_variant(self._estimate, own.node, self._first_at_limit, caveat=f"once {first} has converged")]
+            variants += [
+                variant_of(self._estimate, own.node, self._first_at_limit, caveat=f"once {first} has converged")
+            ]
         prompt = say(words, copy_of(self._write, own.node))
         return JointQuestion(
             f"estimate:{own.node.name}", self._joint, prompt, variants, own.node, self._latent, is_implicit

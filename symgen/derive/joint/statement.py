@@ -61,7 +61,7 @@ def _written_argument(write: TensorWriter, value: sp.Basic, target: Node) -> sp.
     return rule(value)
 
 
-def _draw_lines(write: TensorWriter, own: Draw) -> list[Line]:
+def draw_lines(write: TensorWriter, own: Draw) -> list[Line]:
     node, lines, roles = write.joint.nodes[own.name], [], roles_of(own.family)
     family = Words((own.family.name or "Family").split(",")[0])
 
@@ -90,7 +90,7 @@ def model_steps(write: TensorWriter) -> list[Step]:
         for role, words in _ROLES.items()
         if (nodes := [node for node in joint.having(role) if node.name not in joint.nodes.fixed])
     ]
-    lines = [own for draw in joint.graph.draws for own in _draw_lines(write, draw)]
+    lines = [own for draw in joint.graph.draws for own in draw_lines(write, draw)]
     steps = [
         Step(MODEL, "draws", ("The joint density is the product of these draws:",), tuple(lines), detail=Detail.BRIEF),
         Step(MODEL, "roles", say("Here " + "; ".join(["{}"] * len(sentences)) + ".", *sentences), detail=Detail.BRIEF),

@@ -135,17 +135,17 @@ def _range(write: Writer, variable: Variable) -> Line | Prose:
     if variable.symbol.is_commutative and is_bounded and variable not in write.model.data:
         return line(element, "in", sp.Interval(space.low, space.high, space.low_open, space.high_open))
     if variable.symbol.is_commutative:
-        return _membership(element, space)
+        return membership(element, space)
     array = line(element, "in", Arrays(sp.S.Reals, *map(write.plain, variable.shape)))
     if space.definite:
         return say("a symmetric positive definite {}", array)
     entry = sp.IndexedBase(variable.name)[
         *(sp.Symbol(write.names.kept(k, "jk"[k])) for k in range(len(variable.shape)))
     ]
-    return array if space == Space() else say("{} with {}", array, _membership(entry, space))
+    return array if space == Space() else say("{} with {}", array, membership(entry, space))
 
 
-def _membership(element: sp.Basic, space: Space) -> Line:
+def membership(element: sp.Basic, space: Space) -> Line:
     """`sigma > 0`, `0 <= p <= 1`, `x in {0, 1}`."""
     low, high = space.low, sp.oo if space.simplex else space.high
     below, above = ("<" if is_open else "<=" for is_open in (space.low_open, space.high_open))

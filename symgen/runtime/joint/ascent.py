@@ -15,7 +15,7 @@ from symgen.runtime.errors import Breakdown, SymgenError, require
 from symgen.runtime.estimates import read_start
 from symgen.runtime.joint.boundaries import Collapse
 from symgen.runtime.joint.fit import AscentFit
-from symgen.runtime.joint.inputs import constants_of, observations_of, require_margins
+from symgen.runtime.joint.inputs import Observations, constants_of, observations_of, require_margins
 from symgen.runtime.joint.kernels import JointKernels, State
 from symgen.runtime.joint.marginals import Marginals, marginals_of
 from symgen.runtime.joint.search import AscentSearch
@@ -32,6 +32,60 @@ class JointEstimator(EstimatorBase[JointKernels]):
             "sizes": {name: state[kernels.size_keys[name]] for name in kernels.sizes},
             "axes": sample.axes,
         }
+
+    def _by_name(self, state: State) -> ByName[Any]:
+        return _copies(self.kernels, self.kernels.params, state)
+
+    def _observed(
+        self, data: Any, values: Any, named: Mapping[str, Any], start: Any, *reading: Any, roles: Sequence[str] = ()
+    ) -> tuple[Observations, State]:
+        """The data, and the first values of the parameters and of the variables in `roles`."""
+        kernels, named = self.kernels, by_declared_name(self.kernels.variables, values, named)
+        for name in kernels.having("params", "latent"):
+            require(
+                name not in named,
+                f"{name} is what the fit finds. Pass a first value in start=, or declare it in known.",
+            )
+        stated = {} if start is None else read_start(start, kernels.having("params", *roles))
+        params = {name: stated[name] for name in kernels.params if name in stated}
+        seen, first = observations_of(kernels, data, named | params, tuple(params), *reading), {}
+        for name, value in stated.items():
+            key = kernels.variables[name].key
+            first[key] = seen.state[key] if name in params else latent_start(kernels, name, value, seen.state)
+        return seen, first
+
+    @np.errstate(all="ignore")
+    def _stated(self, categories: Any, values: Any, named: dict[str, Any]) -> dict[str, Any]:
+        """The fields of a fit at stated parameters. Other sizes may wait for `infer` or `sample`."""
+        kernels = self.kernels
+        require(kernels.params, "This model has no params. Fit it to data, and use that fit.")
+        named = by_declared_name(kernels.variables, values, named)
+        arrays = [name for name in named if name in kernels.layouts and np.ndim(named[name])]
+        shown = {length for name in arrays for length in kernels.layouts[name].lengths}
+        open_sizes = [size for size in kernels.sizes if size not in shown and size not in named]
+        constants = replace(
+            kernels, variables={name: kernels.variables[name] for name in kernels.params + kernels.known}
+        )
+        sample = read(constants, None, None, named | dict.fromkeys(open_sizes, 1), kernels.params)  # type: ignore[arg-type]
+        state = constants_of(kernels, sample, kernels.params, 0)
+        common = self._common(sample, state)
+        common["sizes"] = {name: size for name, size in common["sizes"].items() if name not in open_sizes}
+        # A number that stands for an array stays a number, since the array's size may be open.
+        common["known"] = ByName(
+            {k: named[k] if k in named and k not in arrays else v for k, v in common["known"].items()}
+        )
+        common["axes"] = Axes(self._stated_labels(categories), sample.axes.columns)
+        return common | {"params": self._by_name(state), "latent": Marginals((), None)}
+
+    def _stated_labels(self, categories: Any) -> dict[str, np.ndarray]:
+        """By the name of their length."""
+        require(
+            categories is None or isinstance(categories, Mapping),
+            'categories maps a variable to its labels, as in {"word": range(3000)}.',
+        )
+        variables = self.kernels.variables
+        stated = by_declared_name(variables, categories)
+        return {variables[name].categories or name: np.array(list(labels)) for name, labels in stated.items()}
 
 
 class AscentEstimator(JointEstimator):
@@ -64,22 +118,10 @@ class AscentEstimator(JointEstimator):
             missing: "latent" integrates out a NaN in the data.
         """
         kernels = self.kernels
-        for name, count, least in (("steps", steps, 0), ("starts", starts, 1)):
-            is_whole = count is None or (isinstance(count, Integral) and int(count) >= least)
-            require(is_whole, f"{name} must be a whole number from {least} up.")
-        named = by_declared_name(kernels.variables, values, named)
-        for name in kernels.having("params", "latent"):
-            require(
-                name not in named,
-                f"{name} is what the fit finds. Pass a first value in start=, or declare it in known.",
-            )
-        stated = {} if start is None else read_start(start, kernels.having("params", "latent"))
-        params = {name: stated[name] for name in kernels.params if name in stated}
-        seen = observations_of(kernels, data, named | params, tuple(params), weights, lengths, categories, missing)
-        first = {}
-        for name, value in stated.items():
-            key = kernels.variables[name].key
-            first[key] = seen.state[key] if name in params else latent_start(kernels, name, value, seen.state)
+        require_counts(steps=steps, starts=starts)
+        seen, first = self._observed(
+            data, values, named, start, weights, lengths, categories, missing, roles=["latent"]
+        )
         with self._progress() as report, backend().in_charge(seen.sample.rows.size):
             search = AscentSearch(seen, first, report, np.random.default_rng(seed))
             try:
@@ -92,7 +134,7 @@ class AscentEstimator(JointEstimator):
         require_margins(seen.kernels.parameter_margins, state)
         return AscentFit(
             **self._common(seen.sample, seen.state),
-            params=_copies(kernels, kernels.params, state),
+            params=self._by_name(state),
             latent=marginals_of(seen, state, search.whole.is_compressed),
             history=np.array(found.history),
             converged=found.converged,
@@ -109,38 +151,16 @@ class AscentEstimator(JointEstimator):
                 found |= {key: state[key] for key in own.sets if key in state}
         return found
 
-    @np.errstate(all="ignore")
     def with_params(self, *, categories: Any = None, values: Any = None, **named: Any) -> AscentFit:
-        """The model at stated parameters, with no data. Other sizes may wait for `infer` or `sample`."""
-        kernels = self.kernels
-        require(kernels.params, "This model has no params. Fit it to data, and use that fit.")
-        named = by_declared_name(kernels.variables, values, named)
-        arrays = [name for name in named if name in kernels.layouts and np.ndim(named[name])]
-        shown = {length for name in arrays for length in kernels.layouts[name].lengths}
-        open_sizes = [size for size in kernels.sizes if size not in shown and size not in named]
-        constants = replace(
-            kernels, variables={name: kernels.variables[name] for name in kernels.params + kernels.known}
-        )
-        sample = read(constants, None, None, named | dict.fromkeys(open_sizes, 1), kernels.params)  # type: ignore[arg-type]
-        state = constants_of(kernels, sample, kernels.params, 0)
-        common = self._common(sample, state)
-        common["sizes"] = {name: size for name, size in common["sizes"].items() if name not in open_sizes}
-        # A number that stands for an array stays a number, since the array's size may be open.
-        common["known"] = ByName(
-            {k: named[k] if k in named and k not in arrays else v for k, v in common["known"].items()}
-        )
-        common["axes"] = Axes(self._stated_labels(categories), sample.axes.columns)
-        return AscentFit(**common, params=_copies(kernels, kernels.params, state), latent=Marginals((), None))
+        """The model at stated parameters, with no data."""
+        return AscentFit(**self._stated(categories, values, named))
 
-    def _stated_labels(self, categories: Any) -> dict[str, np.ndarray]:
-        """By the name of their length."""
-        require(
-            categories is None or isinstance(categories, Mapping),
-            'categories maps a variable to its labels, as in {"word": range(3000)}.',
-        )
-        variables = self.kernels.variables
-        stated = by_declared_name(variables, categories)
-        return {variables[name].categories or name: np.array(list(labels)) for name, labels in stated.items()}
+
+def require_counts(**counts: Any) -> None:
+    for name, count in counts.items():
+        least = int(name != "steps")
+        is_whole = count is None or (isinstance(count, Integral) and int(count) >= least)
+        require(is_whole, f"{name} must be a whole number from {least} up.")
 
 
 def _copies(kernels: JointKernels, names: Sequence[str], state: State) -> ByName[Any]:

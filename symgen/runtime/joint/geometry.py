@@ -1,5 +1,6 @@
 """Steps and distances among the states of an ascent, in units that are not the data's."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -132,35 +133,79 @@ class _Definite(_OnLine):
         return rates * (self._root.mT @ (gradient + gradient.mT) @ self._factor(t))
 
 
-class ParameterCoordinates:
-    """All the parameters as one free vector, which is zero at `state`."""
+class _BesideClosedEnds(_OnLine):
+    """A square, or between two ends a squared sine, so that a maximum at an end is a stationary point."""
 
-    def __init__(self, kernels: JointKernels, state: State) -> None:
-        self._kernels, self._state, self.size = kernels, state, 0
+    def __init__(self, origin: np.ndarray, allowed: Range, unit: Any) -> None:
+        self.origin, self._width = origin, allowed.high - allowed.low
+        self._end, self._side = (allowed.low, 1) if np.isfinite(allowed.low) else (allowed.high, -1)
+        self._unit = 1 / self._width if np.isfinite(self._width) else unit
+        self._centre = np.sqrt(abs(origin - self._end) * self._unit)
+        self._centre = np.arcsin(self._centre) if np.isfinite(self._width) else self._centre
+
+    def _root(self, t: np.ndarray) -> tuple[Any, Any]:
+        return (
+            (np.sin(self._centre + t), np.cos(self._centre + t)) if np.isfinite(self._width) else (self._centre + t, 1)
+        )
+
+    def value(self, t: np.ndarray) -> Any:
+        return self._end + self._side * self._root(t)[0] ** 2 / self._unit
+
+    def pulled(self, t: np.ndarray, value: Any, gradient: Any) -> Any:
+        return 2 * self._side * np.multiply(*self._root(t)) / self._unit * gradient
+
+
+class FreeCoordinates:
+    """Arrays as one free vector. Each comes by key, with its value at zero, its range and its unit."""
+
+    def __init__(self, arrays: Mapping[str, tuple[Any, Range, Any]], reaches_ends: bool = False) -> None:
         self._parts: dict[str, tuple[slice, _OnLine]] = {}
-        count = state[kernels.size_keys[kernels.rows]]
-        for key, allowed, information, axes in kernels.coordinates:
-            origin = np.asarray(state[key], float)
+        self.size = 0
+        for key, (value, allowed, unit) in arrays.items():
+            origin = np.asarray(value, float)
             own: _OnLine
             if allowed.definite or allowed.simplex:
                 own = _Definite(origin) if allowed.definite else _OnSimplex(origin)
+            elif reaches_ends and allowed.ends != "()" and not allowed.circular:
+                own = _BesideClosedEnds(origin, allowed, unit)
             elif np.isfinite(allowed.low) or np.isfinite(allowed.high):
                 own = _BesideEnds(origin, allowed)
             else:
-                own = _OnLine(origin, _unit(origin, allowed, state.get(information or ""), axes, count))
+                own = _OnLine(origin, np.asarray(unit))
             self._parts[key], self.size = (slice(self.size, self.size + origin.size), own), self.size + origin.size
 
     def _split(self, place: np.ndarray) -> list[tuple[str, _OnLine, np.ndarray]]:
         return [(key, own, place[part].reshape(own.origin.shape)) for key, (part, own) in self._parts.items()]
 
+    def parts_of(self, place: np.ndarray) -> State:
+        return {key: t for key, _, t in self._split(place)}
+
+    def values_at(self, place: np.ndarray) -> State:
+        return {key: np.asarray(own.value(t))[()] for key, own, t in self._split(place)}
+
+    def pulled(self, place: np.ndarray, values: State, slopes: State) -> np.ndarray:
+        """The gradient in these coordinates, from those in the arrays."""
+        return np.concatenate([np.ravel(own.pulled(t, values[key], slopes[key])) for key, own, t in self._split(place)])
+
+
+class ParameterCoordinates(FreeCoordinates):
+    """All the parameters of an ascent, which are zero at `state`."""
+
+    def __init__(self, kernels: JointKernels, state: State) -> None:
+        self._kernels, self._state, count = kernels, state, state[kernels.size_keys[kernels.rows]]
+        arrays = {}
+        for key, allowed, information, axes in kernels.coordinates:
+            origin = np.asarray(state[key], float)
+            arrays[key] = origin, allowed, _unit(origin, allowed, state.get(information or ""), axes, count)
+        super().__init__(arrays)
+
     def state_at(self, place: np.ndarray) -> State:
-        return self._state | {key: np.asarray(own.value(t))[()] for key, own, t in self._split(place)}
+        return self._state | self.values_at(place)
 
     def gradient_at(self, place: np.ndarray, state: State) -> np.ndarray:
         """`state` is the one at that place, just after the leading updates."""
         assert self._kernels.gradients
-        slopes = self._kernels.gradients(**state)
-        return np.concatenate([np.ravel(own.pulled(t, state[key], slopes[key])) for key, own, t in self._split(place)])
+        return self.pulled(place, state, self._kernels.gradients(**state))
 
     def longest_step(self, direction: np.ndarray) -> float:
         """As a multiple of the direction."""

@@ -119,5 +119,14 @@ class JointKernels:
         labels = (str(axes.labels(length, k + 1)[k]) for length, k in zip(lengths, place, strict=False))
         return f"{name}[{', '.join(labels)}]" if place else name
 
+    def with_rows(self, state: State, rows: Any, names: Sequence[str]) -> State:
+        """With only those rows of these variables, each of weight one."""
+        count = len(rows) if hasattr(rows, "shape") else len(range(state["row_count"])[rows])
+        columns = {key: state[key][rows] for key in (self.variables[name].key for name in names)}
+        return state | columns | {"row_count": count, self.size_keys[self.rows]: count, "weights": None}
+
+    def weighted(self, state: State, weights: Any) -> State:
+        return state | {"weights": weights, self.size_keys[self.rows]: weights.sum()}
+
     def is_by_row(self, name: str) -> bool:
         return self.variables[name].lengths[:1] == (self.rows,)

@@ -74,17 +74,9 @@ class Prediction:
 
     @np.errstate(all="ignore")
     def sampled(self, count: int, seed: Any, given: dict[str, Any]) -> ByName[np.ndarray]:
-        kernels, count = self._kernels, count_of_draws(count)
-        lengths = np.ravel(given.pop("lengths", [count])).astype(np.intp)
-        require(
-            count > 0 and lengths.sum() == count and lengths.min() > 0,
-            f"Ask for at least one row, with lengths that add up to {count}.",
-        )
-        named = by_declared_name(kernels.variables, self._values, given.pop("values", None), given)
-        named |= {name: np.full(count, named[name]) for name in kernels.given if np.ndim(named.get(name, [])) == 0}
-        sample = read(kernels, None, None, named, kernels.params, self._axes)  # type: ignore[arg-type]
-        state = constants_of(kernels, sample, kernels.params, count) | self._shared | sequences_of(lengths)
-        state |= _covariates(kernels, sample, count) | {"random": np.random.default_rng(seed)}
+        kernels = self._kernels
+        sample, state = unobserved_rows(kernels, self._values, self._axes, count, given)
+        state = state | self._shared | {"random": np.random.default_rng(seed)}
         drawn = self._draw_shared(state)
         for name, draw in kernels.draws.items():
             if name not in drawn:
@@ -111,6 +103,26 @@ class Prediction:
                 state |= own.draw(**state)
                 drawn.update(own.variables)
         return drawn
+
+
+def unobserved_rows(
+    kernels: JointKernels, values: dict[str, Any], axes: Axes, count: int | None, given: dict[str, Any]
+) -> tuple[Sample, State]:
+    """Rows that have only their covariates, which give their number if `count` is None."""
+    stated = given.pop("lengths", None)
+    named = by_declared_name(kernels.variables, values, given.pop("values", None), given)
+    if count is not None:
+        count = count_of_draws(count)
+        named |= {name: np.full(count, named[name]) for name in kernels.given if np.ndim(named.get(name, [])) == 0}
+    sample = read(kernels, None, None, named, kernels.params, axes)  # type: ignore[arg-type]
+    count = len(sample.rows) if count is None else count
+    lengths = np.ravel([count] if stated is None else stated).astype(np.intp)
+    require(
+        count > 0 and lengths.sum() == count and lengths.min() > 0,
+        f"Ask for at least one row, with lengths that add up to {count}.",
+    )
+    state = constants_of(kernels, sample, kernels.params, count) | sequences_of(lengths)
+    return sample, state | _covariates(kernels, sample, count)
 
 
 def _localities(kernels: JointKernels, update: Updater) -> set[bool]:

@@ -31,6 +31,8 @@ class Setting:
     """The latent variables on which it stays conditional when the others are averaged over."""
     sampled: bool = False
     """Whether only draws are needed, and no expectations."""
+    preferred: tuple[type["Conditional"], ...] = ()
+    """Forms to try before the usual ones."""
 
     @property
     def signs(self) -> Signs:
@@ -82,6 +84,11 @@ class Conditional(ABC):
         """Of all the copies."""
         copies = tuple(index for index in self.kernel.copies if index not in self.kernel.labels)
         return total([Term(self.given_labels(self._entropy()), copies)])
+
+    @property
+    def log_mass(self) -> sp.Expr | None:
+        """The logarithm of the kernel's integral, where it has a shorter form than its mean plus the entropy."""
+        return None
 
     @abstractmethod
     def _entropy(self) -> sp.Expr: ...

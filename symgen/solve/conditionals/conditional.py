@@ -27,7 +27,7 @@ FORMS: tuple[type[Conditional], ...] = (
 
 def conditional(log_joint: Iterable[Term], node: Node, setting: Setting) -> Conditional | None:
     kernel = kernel_of(log_joint, node, [other for other in setting.outer if other.space.categorical])
-    for form in FORMS:
+    for form in (*setting.preferred, *FORMS):
         taken = set(setting.arrays.taken)
         if found := form.find(kernel, setting):
             return found

@@ -215,6 +215,13 @@ class Gaussian(Conditional):
             own += (-1 if isinstance(matrix, InverseEntry) else 1) * count / index.size * LogDet(*matrix.args[:-2])
         return own + count * sp.expand_log(sp.log(self.shared), force=True) - count * LOG_TWO_PI
 
+    @property
+    def log_mass(self) -> sp.Expr | None:
+        if self.is_cut or self.shared != 1 or self.shared_matrices:
+            return None
+        peak = Term(self.linear * self.mean / 2, self.kernel.block)
+        return total([*at_zero(self.kernel.terms, [self.node.entry]), peak]) - self._log_det() / 2
+
     def _entropy(self) -> sp.Expr:
         if self.is_cut:
             spread = self.precision * (self.covariance + (self.mean - self.centre) ** 2)

@@ -66,6 +66,10 @@ class Enumerated(Conditional):
         """Probabilities that are summed over all the values add up to one."""
         return without_last(term, self.probabilities, lambda entry: sp.S.One)
 
+    @property
+    def log_mass(self) -> sp.Expr:
+        return self.log_total
+
     def _entropy(self) -> sp.Expr:
         return -over(self.probabilities * sp.log(self.probabilities), self.index)
 

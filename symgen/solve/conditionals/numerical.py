@@ -103,6 +103,10 @@ class Numerical(Conditional):
             point, weight = (self.at(a, entries[0]).xreplace({a.indices[0]: own}) for a in (self.points, self.weights))
             yield Term(part.body.xreplace({entries[0]: point}) * weight, (*part.summed, own))
 
+    @property
+    def log_mass(self) -> sp.Expr:
+        return self.log_total
+
     def _entropy(self) -> sp.Expr:
         return self._own_entropy
 

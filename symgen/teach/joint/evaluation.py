@@ -235,7 +235,7 @@ class JointEvaluator(Evaluator):
     def _mean(self, factors: Sequence[Node], letters: Letters, given: Mapping[sp.Expr, int]) -> Any:
         """Of the outer product of the factors."""
         expect, names = self._point.case.expect, self._point.question.averaged
-        if not factors[1:] and (parts := _linear_parts(factors[0], names)):
+        if not factors[1:] and (parts := linear_parts(factors[0], names)):
             return self.value(parts, {**letters, _GIVEN: given})
         if expect is None:
             raise Unjudged("Nothing is averaged over in this question, and the answer has an expectation.")
@@ -262,7 +262,7 @@ def _is_identity(node: Node, value: Any) -> bool:
     return not is_array(value) and any(part.kind == "constant" and part.text == "I" for part in node.walk())
 
 
-def _linear_parts(node: Node, names: frozenset[str]) -> Node | None:
+def linear_parts(node: Node, names: frozenset[str]) -> Node | None:
     """With the expectation moved inside a sum or past a constant, so that few labels are tried at once."""
 
     def is_random(part: Node) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from symgen.model.nodes import Node as Variable
 from symgen.teach.comparing import floats
 from symgen.teach.joint.evaluation import JointEvaluator, Point
+from symgen.teach.joint.measures import MeasuredEvaluator
 from symgen.teach.joint.question import JointQuestion, TrialCase, Values
 from symgen.teach.operations import Misfit
 from symgen.teach.reading.reader import TypedFormula
@@ -60,7 +61,7 @@ class Reading:
         return Point(self.question, case, {**case.values, **(change or {})}, self.habit)
 
     def evaluator(self, case: TrialCase, change: Values | None = None) -> JointEvaluator:
-        return JointEvaluator(self.point(case, change), self.formula)
+        return (MeasuredEvaluator if case.measure else JointEvaluator)(self.point(case, change), self.formula)
 
     def at(self, case: TrialCase, change: Values | None = None, letters: Values | None = None) -> Any:
         return self.evaluator(case, change).value(self.formula.tree, letters or {})

@@ -52,6 +52,13 @@ class JointMarker:
         return statements(without_prose(typed, lexicon).rstrip() or typed, lexicon)
 
     def check(self, typed: str, all_constants: bool = False) -> Verdict:
+        """In the first form or notation in which it is right, or else in that which makes most sense of it."""
+        verdicts = [self._check(typed, all_constants)]
+        for other in self.question.others:
+            verdicts += [] if verdicts[-1] else [JointMarker(other, self._names).check(typed, all_constants)]
+        return min(verdicts, key=_misreading)
+
+    def _check(self, typed: str, all_constants: bool) -> Verdict:
         typed = prepared(typed)
         if len(self._cases) < 2:
             return undecided("Too few small samples give this result a value.")
@@ -128,12 +135,15 @@ class JointMarker:
     def _value(self, statement: Statement) -> Verdict:
         *firsts, last = [side for side in statement.sides if side.tokens]
         if statement.is_proportional:
-            return undecided("This is given only up to a factor.")
+            return undecided(NOT_ASKED if self.question.event is not None else "This is given only up to a factor.")
+        if (event := self.question.event) is not None and self.question.node:
+            stated = re.search(r"^[^|]*= ?([-+]? ?\d+)", firsts[0].words) if firsts else None
+            if (int(stated[1].replace(" ", "")) if stated else self.question.node.space.high) != event:
+                return undecided(NOT_ASKED)
 
         def judged(side: Side) -> Verdict:
-            return self._best(
-                side.formulas(), judge_estimate if self.question.node else judge_number, statement.sides[0]
-            )
+            test = judge_estimate if self.question.node else judge_number
+            return self._best(side.formulas(), test, statement.sides[0])
 
         names = bool(firsts) and (is_derivative(firsts[0]) or is_label(firsts[0]) or not firsts[0].readable())
         return _chained(judged(last), firsts[names:], judged)
@@ -222,6 +232,11 @@ class JointMarker:
         slips = _slips(tree, question.joint.rows.name) if verdict.mistake in (None, "shape") and not code else ()
         code = code or next((code for code, other in slips if is_right(reading.having(other))), None)
         return replace(wrong(code, verdict.counterexample), read_as=verdict.read_as) if code else verdict
+
+
+def _misreading(verdict: Verdict) -> tuple[bool, ...]:
+    is_misfit = verdict.mistake in ("shape", "lost_sum") or NOT_ASKED in verdict.feedback
+    return not verdict, verdict.status == "unreadable", is_misfit, verdict.status == "wrong"
 
 
 def _tested(test: Test, reading: Reading, cases: Sequence[TrialCase]) -> Verdict:

@@ -25,6 +25,7 @@ _ROW = Node("letter", text="i")
 def prepared(typed: str) -> str:
     """With <z> as angle brackets, and without what a distribution is said to be conditional on."""
     typed = unwrapped(typed if "</" in typed else _ANGLES.sub(r"⟨\1⟩", typed))
+    typed = re.sub(r"_(data|model)\b", r"_{\1}", typed)
     typed = _CONDITIONS.sub(lambda found: " " * len(found[0]), typed)
     if not re.search(r"\bd(?:norm|gamma)", typed):  # In capitals, a keyword is not dropped as R's are.
         typed = _KEYWORDS.sub(lambda found: found[0].upper(), typed)
@@ -54,6 +55,7 @@ def lexicon_of(question: JointQuestion, values: Values, shown: Mapping[str, str]
         labels=frozenset(labels),
         ranks=ranks,
         latent=frozenset(node.name for node in joint.having("latent")),
+        data=frozenset(node.name for node in joint.having("data")),
         sizes=frozenset(map(str, joint.sizes)),
         distributions={name: len(own.params) for name, own in families_by_name().items() if name != "power"},
         is_chain=joint.is_chain,

@@ -1,7 +1,7 @@
 """A result for a model of several variables, as something to ask a student for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sympy as sp
@@ -14,6 +14,10 @@ Values = Mapping[str, Any]
 """Arrays and sizes by their names on the sheet, on which labels count from 1."""
 Labels = Mapping[sp.Expr, int]
 """Values of some entries of labels."""
+
+
+Measure = Sequence[tuple[float, Values]]
+"""Outcomes, each after its probability."""
 
 
 class Unjudged(Exception):
@@ -33,6 +37,8 @@ class TrialCase:
     """The same data and constants, with other values for the unknowns."""
     constants: Sequence[float] = ()
     """The terms of the result that hold no unknown."""
+    measure: Callable[[bool, int], Measure | None] | None = None
+    """In place of `expect`: for a row, its outcomes under the data, or else under the model."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,14 @@ class JointQuestion:
     """The variables that share its factor."""
     is_value: bool = False
     """Whether an answer must just equal the result: a number, or an array of the shape of `node`."""
+
+    event: int | None = None
+    """If that result is the probability of one of the variable's values: which."""
+    others: Sequence["JointQuestion"] = ()
+    """The same question, to be answered in another form or notation."""
+
+    def or_else(self, others: Sequence["JointQuestion"]) -> "JointQuestion":
+        return replace(self, others=others)
 
     @property
     def kind(self) -> str:

@@ -65,6 +65,7 @@ class Lexicon:
     ranks: Mapping[str, int] = field(default_factory=dict)
     """Only for a model of several variables: how many indices each name takes."""
     latent: frozenset[str] = frozenset()
+    data: frozenset[str] = frozenset()
     sizes: frozenset[str] = frozenset()
     distributions: Mapping[str, int] = field(default_factory=dict)
     """Those that may be named inside a formula, with their numbers of parameters."""

@@ -1,20 +1,22 @@
 """Tokens of an answer about a model of several variables: moments, and variables' letters that serve as indices."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, takewhile
+from itertools import accumulate, dropwhile, takewhile
 
-from symgen.teach.reading.clauses import bracketed
+from symgen.teach.reading.clauses import bracketed, split
 from symgen.teach.reading.lexicon import Lexicon
 from symgen.teach.reading.tree import Token, Unreadable
 
-MOMENTS = ("E", "Var", "Cov")
+MOMENTS = ("E", "Var", "Cov", "E_data", "E_model")
 _SPELLINGS = {"E": "E", "cal_E": "E", "var": "Var", "V": "Var", "cov": "Cov"}
+_CHANCES = ("P", "p", "Pr")
 _OPENERS, _CLOSERS = ("_LP", "_LB", "_LC"), ("_RP", "_RB", "_RC")
 _ITALIC_A, _ITALIC_CAPITAL_A = 0x1D44E, 0x1D434
 
 
 def with_plates(tokens: list[Token], lexicon: Lexicon) -> list[Token]:
-    return [*_lettered([*_with_moments(tokens, lexicon)], lexicon)]
+    moments = _with_measures if lexicon.kind == "gradient" else _with_moments
+    return [*_lettered([*moments(tokens, lexicon)], lexicon)]
 
 
 def _after(tokens: Sequence[Token], k: int) -> int:
@@ -59,6 +61,37 @@ def _with_moments(tokens: list[Token], lexicon: Lexicon) -> Iterator[Token]:
         else:
             yield token
             k += 1
+
+
+def _with_measures(tokens: list[Token], lexicon: Lexicon) -> Iterator[Token]:
+    """E_data[a], <a>_data and P(a = 1 | x) as calls of E_data. Without such a tag or condition, it is E_model."""
+    k = 0
+    while k < len(tokens):
+        token, start = tokens[k], after_subscript(tokens, k + 1)
+        closers = (j for j in range(k + 1, len(tokens)) if tokens[j].text == "⟩")
+        is_called = start < len(tokens) and tokens[start].type in _OPENERS and not lexicon.declares(token.text)
+        if token.text == "⟨" and (end := next(closers, None)):
+            inside, k = tokens[k + 1 : end], after_subscript(tokens, end + 1)
+            tag = tokens[end + 1 : k]
+        elif token.text in ("E", "cal_E", *_CHANCES) and is_called:
+            inside, tag, k = tokens[start + 1 : _after(tokens, start) - 1], tokens[k + 1 : start], _after(tokens, start)
+        else:
+            yield token
+            k += 1
+            continue
+        if not inside:
+            raise Unreadable("this bracket is empty", token.at)
+        bar = next((j for j, part in enumerate(inside) if part.text == "|"), len(inside))
+        words, body = "".join(part.text for part in tag).lower(), [*_with_measures(inside[:bar], lexicon)]
+        held = [*inside[bar:], *dropwhile(lambda part: part.text != "|", tag)]
+        is_data = "data" in words or any(lexicon.names.get(part.text) in lexicon.data for part in held)
+        if token.text in _CHANCES:
+            outer = [part._replace(depth=part.depth - token.depth - 1) for part in body]
+            events = split(outer, lambda part: part.type == "_COMMA") if body else []
+            calls = ([token._replace(type="FUNC", text="indicator"), *bracketed(event)] for event in events)
+            body = [part for call in calls for part in call]
+        yield token._replace(type="FUNC", text="E_data" if is_data and "model" not in words else "E_model")
+        yield from bracketed(body or inside)
 
 
 def _entropy(bracket: list[Token], lexicon: Lexicon) -> str | None:

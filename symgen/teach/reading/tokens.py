@@ -38,6 +38,7 @@ _KEYWORD = re.compile(r"[A-Za-z]{2,}[\s\0]*=")
 _LOOP = re.compile(r"for\s[^=<>≤≥]{1,30}\sin\s")
 _IDIOM = re.compile(r"(?![A-Z]_)([A-Za-z]+(?:[._][A-Za-z]+)*)\0?(?=[(\[])")
 _BRACKETED = re.compile(r"\[(?:\s*(?:-?\d+(?!\d)|[a-z](?:\s*[+-]\s*\d|\s*[=<>≤≥≠]\s*\w+)?|:)\s*,?){1,4}\]")
+_BY_LABEL = re.compile(r"\w(?:_?\w|_?[\[({]\w(?: ?[+-] ?\d)?[\])}])?[\]),]")
 _LISTED = re.compile(r"\((?:\s*(?:[a-z]|:|\d)\s*,)*\s*(?:[a-z]|:|\d)\s*\)|\([a-z]\s*[=<>≤≥≠]\s*\w+\)")
 
 
@@ -146,7 +147,7 @@ class _Scanner:
         inner = _WORD.match(self.text, self.place + 1)
         is_array = name in self.lexicon.indexed and name != self.lexicon.size and name not in self.lexicon.observed
         if is_array and inner and bracket != "{" and self.lexicon.names.get(inner[0][0]) in self.lexicon.labels:
-            return bool(re.match(r"\w(?:_?\w|_\{\w\}|[\[(]\w[\])])?[\]),]", self.text[self.place + 1 :]))
+            return bool(_BY_LABEL.match(self.text, self.place + 1))
         if bracket == "(":
             found = _LISTED.match(self.text, self.place)
             is_listed = found and not any(map(self.lexicon.declares, re.findall("[a-z]", found[0])))

@@ -1,0 +1,1 @@
+"""Fitting, summing and sampling a density that an energy declares."""
