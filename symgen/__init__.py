@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from symgen.derive.hmm import hmm as hmm
     from symgen.derive.kl import kl as kl
     from symgen.derive.likelihood_ratio import likelihood_ratio as likelihood_ratio
+    from symgen.derive.minimise import minimise as minimise
     from symgen.derive.mixture import mixture as mixture
     from symgen.derive.mle import mle as mle
     from symgen.derive.moments import moments as moments
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from symgen.model.energy import Energy as Energy
     from symgen.model.family import Family as Family
     from symgen.model.independent import independent as independent
+    from symgen.model.risk import Risk as Risk
     from symgen.runtime.errors import SymgenError as SymgenError
     from symgen.runtime.estimator import Estimator as Estimator
     from symgen.runtime.fit import Fit as Fit
@@ -60,6 +62,7 @@ _HOMES = {
     "derive.handwritten": "handwritten",
     "derive.hmm": "hmm",
     "derive.kl": "kl",
+    "derive.minimise": "minimise",
     "derive.mixture": "mixture",
     "derive.mle": "mle",
     "derive.moments": "moments",
@@ -72,6 +75,7 @@ _HOMES = {
     "model.energy": "Energy",
     "model.family": "Family",
     "model.independent": "independent",
+    "model.risk": "Risk",
     "runtime.errors": "SymgenError",
     "runtime.estimator": "Estimator",
     "runtime.fit": "Fit",

@@ -1,6 +1,6 @@
 """Kinks and jumps: places where a function of the data and the parameters is not smooth."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import sympy as sp
 
@@ -50,6 +50,12 @@ def _absolute(expr: sp.Expr, signs: Signs) -> sp.Expr:
     if not outside:
         return sp.Abs(shortest(expr, product))
     return sp.Mul(*((signs.of(factor) or 1) * factor for factor in outside)) * sp.Abs(sp.Mul(*inside))
+
+
+def has_row_kinks(expr: sp.Expr, unknowns: Sequence[sp.Expr]) -> bool:
+    """Whether the rows put kinks in it, as a function of the unknowns."""
+    kinks = expr.atoms(sp.Abs, sp.Max, sp.Min, sp.sign)
+    return any(varies(kink) and holds(kink, unknowns) and has_corner(expr, kink) for kink in kinks)
 
 
 def has_corner(expr: sp.Expr, node: sp.Expr) -> bool:

@@ -13,7 +13,7 @@ from symgen.files import protect
 MODEL_VERBS = ("em", "variational", "gibbs")
 VERBS = (
     *("mle", "moments", "exponential_family", "fisher", "likelihood_ratio", "kl", "posterior"),
-    *("classifier", "regressor", "mixture", "hmm", *MODEL_VERBS),
+    *("classifier", "regressor", "mixture", "hmm", *MODEL_VERBS, "minimise"),
 )
 """What `--what` offers. Each is a function of that name in `symgen`."""
 

@@ -20,6 +20,7 @@ from symgen.runtime.estimator import Estimator
 from symgen.runtime.joint.ascent import AscentEstimator
 from symgen.runtime.joint.sampler import GibbsSampler
 from symgen.runtime.moments import MomentEstimator
+from symgen.runtime.risk.estimator import RiskEstimator
 from symgen.runtime.stored import stored
 from symgen.runtime.uncertainty.divergence import DivergenceFunctions
 from symgen.runtime.uncertainty.information import InformationEstimator
@@ -101,6 +102,10 @@ class CompiledAscent(Exportable, AscentEstimator):
 class CompiledEnergy(Exportable, EnergyEstimator):
     def _progress(self) -> Any:
         return step_counter("Stochastic ascent", "")
+
+
+class CompiledRisk(Exportable, RiskEstimator):
+    pass
 
 
 class CompiledSampler(Exportable, GibbsSampler):

@@ -7,7 +7,7 @@ import sympy as sp
 from symgen.algebra.averages import is_inside, reaverage
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Binder, Entry, free_indices
-from symgen.algebra.kinks import has_corner
+from symgen.algebra.kinks import has_row_kinks
 from symgen.algebra.matrices import Mat, is_column
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import Avg, Greatest, Least, Quantile, Statistic, holds, mean_of, outermost, varies
@@ -265,8 +265,7 @@ class SearchWriter:
 
     def _array_box(self, profile: sp.Expr) -> Box:
         box = box_of(self._search, {})
-        kinks = profile.atoms(sp.Abs, sp.Max, sp.Min, sp.sign)
-        has_kink = any(varies(kink) and holds(kink, self._unknowns) and has_corner(profile, kink) for kink in kinks)
+        has_kink = has_row_kinks(profile, self._unknowns)
         if has_kink or not all(parameter.is_Symbol for parameter in box.parameters):
             array = next(unknown for unknown in self._unknowns if not unknown.is_Symbol)
             cause = "the likelihood has kinks" if has_kink else "the ends of its space move with other parameters"

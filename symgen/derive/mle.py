@@ -1,6 +1,7 @@
 """Maximum likelihood."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import sympy as sp
 
 from symgen.algebra.averages import average, reaverage
 from symgen.algebra.indexed import free_indices
+from symgen.algebra.kinks import has_row_kinks
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.compiled import CompiledEstimator, CompiledInformation
 from symgen.codegen.information import with_information
@@ -22,10 +24,12 @@ from symgen.derive.likelihood.natural import exponential_keys
 from symgen.derive.likelihood.results import LikelihoodResults
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.likelihood.steps import likelihood_steps
+from symgen.derive.minimise import Minimisation
 from symgen.derive.totals import with_optional_totals
 from symgen.model.energy import Energy
 from symgen.model.family import Family
 from symgen.model.model import model_of
+from symgen.model.risk import Risk
 from symgen.record.question import Question
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step
@@ -44,7 +48,7 @@ from symgen.verify.checker import Checker
 from symgen.verify.claims import Claims, check_claims, estimates_on_trials
 from symgen.verify.compiled import check_estimator
 from symgen.verify.evaluate import Array
-from symgen.verify.family import check_family
+from symgen.verify.family import check_density, check_family
 from symgen.verify.units import units_of
 
 
@@ -61,7 +65,18 @@ def mle(family: Family | Energy, method: str | None = None) -> Any:
         raise SymgenError("The family has no parameter to estimate. Declare one in params.")
     if method not in (None, "kl"):
         raise SymgenError(f"There is no method {method!r}. Use 'kl', or leave it out.")
-    return MaximumLikelihood(family, by_divergence=method == "kl")
+    if family.inequalities:
+        require(method is None, "With an inequality there is one route to the estimate. Leave out method.")
+        return _as_risk(family)
+    found = MaximumLikelihood(family, by_divergence=method == "kl")
+    return _as_risk(family) if found.needs_slacks else found
+
+
+def _as_risk(family: Family) -> Minimisation:
+    equalities = [own for own in family.constraints if own not in family.inequalities]
+    (free := copy(family)).constraints = tuple(equalities)
+    check_density(Checker(model_of(free)))
+    return Minimisation(Risk.of_family(family))
 
 
 class Symbols(ByName[sp.Basic]):
@@ -107,6 +122,13 @@ class MaximumLikelihood(Derivation):
         self.steps = checked(self.steps, write, estimates_on_trials(self.checker, self.claims))
         trials = ({**trial.values, write.n.name: len(trial.rows)} for trial in self.checker.trials[:1])
         self.steps = with_working_checked(self.steps, write, trials)
+
+    @property
+    def needs_slacks(self) -> bool:
+        """Whether a search over an array would meet kinks."""
+        recipe = self._maximum.recipe
+        unknowns = list(recipe.search.spaces) if recipe.search else []
+        return not all(unknown.is_Symbol for unknown in unknowns) and has_row_kinks(recipe.profile, unknowns)
 
     @cached_property
     def log_likelihood(self) -> sp.Expr:

@@ -27,7 +27,7 @@ class Family:
         params: The parameters to estimate. A space's ends may hold earlier parameters.
         given: Covariates, which take a value in each row.
         known: Constants whose values come at fit time.
-        constraints: Equalities among the parameters, or on the data.
+        constraints: Equalities among the parameters, or on the data. For `mle`, also inequalities.
         normalised: False for a likelihood term that is not a density, as with censoring.
         name: The title on sheets.
         names: Display names for symbols, such as `{"sigma2": "sigma^2"}`.
@@ -43,7 +43,7 @@ class Family:
         params: Mapping[Any, Any],
         given: Mapping[Any, Any] | None = None,
         known: Mapping[Any, Any] | None = None,
-        constraints: Iterable[sp.Eq] = (),
+        constraints: Iterable[sp.Rel] = (),
         normalised: bool = True,
         name: str | None = None,
         names: Mapping[Any, str] | None = None,
@@ -53,15 +53,15 @@ class Family:
             raise SymgenError("A Family needs either a density or a log_density, and not both.")
         self.density = None if density is None else read_expression(density, "density")
         self.log_density = None if log_density is None else read_expression(log_density, "log_density")
-        self.constraints = _equalities(constraints)
+        self.constraints = constraints = relations(constraints)
         self.normalised = normalised
         self.name = None if name is None else str(name)
         declared = dict(zip(ROLES, (data, params, given or {}, known or {}), strict=True))
         spaces = {role: _spaces(role, mapping) for role, mapping in declared.items()}
         ends = [end for role in spaces.values() for space in role.values() for end in (space.low, space.high)]
         # In a constraint such as W[1, k] = 0, an index that is not declared stands for every entry.
-        loose = {str(j) for c in self.constraints for entry in c.atoms(sp.Indexed) for j in entry.indices}
-        used = {name: variable for name, variable in variables_in(*self.constraints).items() if name not in loose}
+        loose = variables_in(*(j for c in constraints for entry in c.atoms(sp.Indexed) for j in entry.indices))
+        used = {name: variable for name, variable in variables_in(*constraints).items() if name not in loose}
         used |= variables_in(self.expression)
         # In an end such as a[j], the index only says that the entries go together.
         indices = {str(index) for end in ends for entry in end.atoms(sp.Indexed) for index in entry.indices}
@@ -80,6 +80,10 @@ class Family:
     def expression(self) -> sp.Expr:
         """The density or the log-density, whichever was declared."""
         return self.log_density if self.density is None else self.density
+
+    @property
+    def inequalities(self) -> list[sp.Rel]:
+        return [own for own in self.constraints if not isinstance(own, sp.Eq)]
 
     @property
     def sizes(self) -> ByName[sp.Symbol]:
@@ -169,7 +173,7 @@ class Family:
             params=kept(self.params, *constants),
             given=kept(self.given),
             known=kept(self.known) | {k: s for k, s in kept(self.params).items() if name_of(k) in constants},
-            constraints=[put(constraint) for constraint in self.constraints if put(constraint) != sp.true],
+            constraints=[put(own) for own in self.constraints if put(own) != sp.true],
             normalised=self.normalised,
             name=self.name,
             names=self.names,
@@ -235,17 +239,20 @@ def _spaces(role: str, declared: Any) -> dict[Any, Space]:
     return {key: as_space(space, name_of(key)).map(exact) for key, space in declared.items()}
 
 
-def _equalities(constraints: Any) -> tuple[sp.Eq, ...]:
+def relations(constraints: Any) -> tuple[sp.Rel, ...]:
+    """An And stands for its parts."""
     found = (constraints,) if isinstance(constraints, sp.Basic | bool) else tuple(constraints)
+    found = tuple(
+        part for own in found for part in (own.args if isinstance(own, sp.And) else [own]) if part is not sp.true
+    )
     for constraint in found:
         if isinstance(constraint, bool):
             raise SymgenError(
                 f"A constraint is {constraint}, as Python's == compares formulas. Write sp.Eq(left, right)."
             )
-        if not isinstance(constraint, sp.Eq):
+        if not isinstance(constraint, sp.Rel) or isinstance(constraint, sp.Ne):
             raise SymgenError(
-                f"The constraint {constraint} is not an equality. Write it as sp.Eq(left, right); "
-                "an inequality belongs in a parameter's space."
+                f"The constraint {constraint} is no relation. Write sp.Eq(left, right), or left <= right."
             )
     return tuple(exact(bounded(constraint, "constraint")) for constraint in found)
 

@@ -8,11 +8,11 @@ import sympy as sp
 from symgen.algebra.indexed import Entry
 from symgen.algebra.spaces import Real
 from symgen.algebra.tensors import Before, Term, terms_of, total
-from symgen.model.arguments import Argument
 from symgen.model.draws import Reference, axes_of, renamed, used_in
 from symgen.model.graph import Graph, spaces_in
 from symgen.model.joint import LATER, Joint, signs_of
 from symgen.model.nodes import Nodes
+from symgen.model.shifts import ShiftedArgument
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.names import ByName, by_declared_name, name_of
 
@@ -58,7 +58,7 @@ class Formula(Graph):
     def entries(self, expr: sp.Basic, loose: Mapping[str, sp.Expr] | None = None) -> sp.Expr:
         """For the typical row. `loose` gives the indices that no sum binds."""
         target = self.nodes[self.data[0]]
-        return Argument(self.nodes, target, self._what, expr, Real, (), f"The {self._what}").number(loose or {})
+        return ShiftedArgument(self.nodes, target, self._what, expr, Real, (), f"The {self._what}").number(loose or {})
 
     def over_rows(self, expr: sp.Expr) -> list[Term]:
         """The total over the rows. A term with `previous` is absent from each sequence's first."""

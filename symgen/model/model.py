@@ -125,6 +125,11 @@ class FamilyModel:
 
 
 def model_of(family: Family) -> FamilyModel:
+    if family.inequalities:
+        raise SymgenError(
+            f"The constraint {family.inequalities[0]} is an inequality, which only sg.mle takes. Write it as an end of "
+            "a parameter's space, or leave it out."
+        )
     # A positive definite matrix is differentiated as a whole, so it cannot be taken entry by entry.
     is_whole = any(space.definite for role in ROLES for space in getattr(family, role).values())
     written = with_inner_products(family.expression) if is_whole else family.expression

@@ -62,7 +62,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Series:
-    kind: Literal["bars", "line", "points", "area", "threshold"]
+    kind: Literal["bars", "line", "points", "rings", "area", "threshold"]
     """An area is shaded from `floor` up. A threshold is an upright dashed line at each x."""
     label: str
     x: Sequence[float]

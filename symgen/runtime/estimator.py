@@ -24,6 +24,7 @@ from symgen.runtime.fit import Fit
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.many import Fits
 from symgen.runtime.names import ByName, by_declared_name
+from symgen.runtime.neighbours import NearFits
 from symgen.runtime.ranges import Range
 from symgen.runtime.small import SmallSamples
 from symgen.runtime.solvers.context import SearchContext, current_context
@@ -44,6 +45,7 @@ class Estimator(EstimatorBase[Kernels]):
     METHODS: tuple[str, ...] = (
         "fit",
         "fit_many",
+        "fit_near",
         "statistics",
         "log_density",
         "log_likelihood",
@@ -109,6 +111,23 @@ class Estimator(EstimatorBase[Kernels]):
         """A fit to each row of a 2-D array, or each sample in a list. One that has no estimate is marked."""
         plain = type(self).solve is Estimator.solve
         return Fits(self, samples, weights, categories, {**(values or {}), **named}, plain)
+
+    @np.errstate(all="ignore")
+    def fit_near(
+        self,
+        data: Any,
+        /,
+        *,
+        near: Any,
+        at: Any,
+        neighbours: int = 5,
+        weights: Any = None,
+        categories: Any = None,
+        values: Values = None,
+        **named: Any,
+    ) -> NearFits:
+        """For each row of `at`, a fit to the observations whose rows of `near` are closest to it."""
+        return NearFits(self, data, near, at, neighbours, weights, categories, {**(values or {}), **named})
 
     def solve(self, totals: Statistics, rows: Rows | None) -> tuple[Sequence[Any], Any]:
         """The estimates, and the mean log-density at them. The rows are checked already."""

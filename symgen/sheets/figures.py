@@ -50,6 +50,8 @@ def _draw_series(axes: Any, series: Series, number: int) -> Any:
     if series.kind == "threshold":
         upright = axes.get_xaxis_transform()
         return axes.vlines(series.x, 0, 1, transform=upright, color=_colour(number), linestyle="--", linewidth=1)
+    if series.kind == "rings":
+        return axes.plot(series.x, series.y, "o", color=_colour(number), fillstyle="none", markersize=6.5, mew=0.6)[0]
     style, size = "-" if series.kind == "line" else "o", 3.5 if series.colour is None else 2.6
     return axes.plot(series.x, series.y, style, color=_colour(number), linewidth=series.thickness, markersize=size)[0]
 

@@ -47,14 +47,13 @@ class EnergyQuestions:
 
     def _question(self, name: str, prompt: Prose, node: Node | None, forms: list[dict[str, Any]]) -> JointQuestion:
         """Each form is a way to answer, which is tried in each notation."""
-        found = []
+        found, is_gradient = [], name.startswith("gradient")
         for form, is_one in product(forms, self._notations):
             joint, result = without_rows(self._joint) if is_one else self._joint, form.get("result")
-            variants = [variant_of(self._cases, result, is_one, name.startswith("gradient"))]
+            variants = [variant_of(self._cases, result, is_one, is_gradient)]
             own = node and joint.nodes[node.name]
-            found.append(
-                JointQuestion(name, joint, prompt, variants, own, is_value=bool(result), event=form.get("event"))
-            )
+            kind = {"is_value": bool(result), "event": form.get("event"), "shown_by": "gradient" * is_gradient}
+            found.append(JointQuestion(name, joint, prompt, variants, own, **kind))
         return found[0].or_else(found[1:])
 
     def _conditional_forms(self, node: Node) -> list[dict[str, Any]]:

@@ -12,10 +12,10 @@ from symgen.runtime.energy.stochastic import StochasticAscent
 from symgen.runtime.energy.sums import ExactSum, cheapest_sum
 from symgen.runtime.errors import Best, Breakdown, SymgenError, require
 from symgen.runtime.joint.ascent import JointEstimator, require_counts
-from symgen.runtime.joint.inputs import Observations, observations_of
+from symgen.runtime.joint.inputs import Observations
 from symgen.runtime.joint.kernels import State
 from symgen.runtime.joint.marginals import Marginals
-from symgen.runtime.names import ByName, by_declared_name
+from symgen.runtime.names import ByName
 
 _USUAL_STARTS = 6
 
@@ -126,11 +126,6 @@ class EnergyEstimator(JointEstimator):
     def with_params(self, *, categories: Any = None, values: Any = None, **named: Any) -> EnergyFit:
         """The model at stated parameters, with no data."""
         return EnergyFit(**self._stated(categories, values, named))
-
-    def _at(self, data: Any, arguments: dict[str, Any]) -> State:
-        reading = {key: arguments.pop(key, None) for key in ("weights", "lengths", "categories")}
-        named = by_declared_name(self.kernels.variables, arguments.pop("values", None), arguments)
-        return observations_of(self.kernels, data, named, self.kernels.params, **reading).state
 
     @np.errstate(all="ignore")
     def free_energy(self, data: Any, /, **arguments: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ from symgen.runtime.errors import Breakdown
 from symgen.runtime.joint.geometry import FreeCoordinates
 from symgen.runtime.joint.kernels import State
 
-_MOST_ROUNDS, _MOST_STEPS = 25, 1500
+_MOST_ROUNDS, _MOST_QUASI_NEWTON_STEPS = 25, 1500
 _FLAT, _NEARLY_FLAT = 1e-8, 1e-6
 """Gradients for each row, in scaled coordinates: the aim, and what serves where rounding stops the search."""
 _ALWAYS_WHITENED, _MOST_WHITENED = 60, 1000
@@ -95,7 +95,7 @@ class _Round:
             path.append((intermediate_result.fun, placed(intermediate_result.x)))
 
         path: list[tuple[float, np.ndarray]] = []
-        options = {"maxiter": _MOST_STEPS, "ftol": 1e-15, "gtol": _FLAT, "maxcor": 30, "maxls": 40}
+        options = {"maxiter": _MOST_QUASI_NEWTON_STEPS, "ftol": 1e-15, "gtol": _FLAT, "maxcor": 30, "maxls": 40}
         found = optimize.minimize(loss, 0 * origin, jac=True, method="L-BFGS-B", callback=note, options=options)
         is_valid = path[-1][0] < self._worst
         return path[-1][1], bool(is_valid and abs(found.jac).max() < _NEARLY_FLAT), path

@@ -54,6 +54,12 @@ class JointEstimator(EstimatorBase[JointKernels]):
             first[key] = seen.state[key] if name in params else latent_start(kernels, name, value, seen.state)
         return seen, first
 
+    def _at(self, data: Any, arguments: dict[str, Any]) -> State:
+        """The data, with parameters that are passed by name."""
+        reading = {key: arguments.pop(key, None) for key in ("weights", "lengths", "categories")}
+        named = by_declared_name(self.kernels.variables, arguments.pop("values", None), arguments)
+        return observations_of(self.kernels, data, named, self.kernels.params, **reading).state
+
     @np.errstate(all="ignore")
     def _stated(self, categories: Any, values: Any, named: dict[str, Any]) -> dict[str, Any]:
         """The fields of a fit at stated parameters. Other sizes may wait for `infer` or `sample`."""

@@ -66,6 +66,8 @@ class JointQuestion:
     is_value: bool = False
     """Whether an answer must just equal the result: a number, or an array of the shape of `node`."""
 
+    shown_by: str = ""
+    """The rule of the steps that give it, if that is not its name."""
     event: int | None = None
     """If that result is the probability of one of the variable's values: which."""
     others: Sequence["JointQuestion"] = ()
@@ -81,4 +83,4 @@ class JointQuestion:
     @property
     def rule(self) -> str:
         """Of the steps that give it on the sheet."""
-        return f"{self.kind}:{self.group}" if self.group else self.name
+        return f"{self.kind}:{self.group}" if self.group else self.shown_by or self.name

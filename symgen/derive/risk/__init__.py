@@ -1,0 +1,1 @@
+"""The sheet, the checks and the questions for a risk."""

@@ -1,0 +1,73 @@
+"""A minimised risk."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from symgen.runtime.errors import require
+from symgen.runtime.joint.fit import JointFit
+from symgen.runtime.joint.kernels import State
+from symgen.runtime.joint.prediction import unobserved_rows
+from symgen.runtime.names import ByName
+from symgen.runtime.risk.features import KernelFeatures
+from symgen.runtime.stored import stored
+
+
+@stored
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class RiskFit(JointFit):
+    params: ByName[Any]
+    objective: float = np.nan
+    gap: float | None = None
+    """How far above the minimum the objective can be. None unless the problem is known to be convex."""
+    multipliers: Mapping[str, Any] = field(default_factory=dict)
+    converged: bool = False
+    updates: int | None = None
+    """How many online steps moved the parameters."""
+    features: KernelFeatures | None = None
+    in_features: State = field(default_factory=dict)
+    """With a kernel, the parameters that are vectors among its features."""
+
+    @property
+    def log_likelihood(self) -> float:
+        if self.estimator.kernels.kind != "likelihood":
+            raise AttributeError("A risk has no log_likelihood. Read its objective.")
+        return -self.objective
+
+    @property
+    def support(self) -> np.ndarray:
+        """The positions of the rows that have a multiplier, and so shape the fit: the support vectors."""
+        own = (abs(value).reshape(len(value), -1).sum(axis=1) for k, value in self.multipliers.items() if "alpha" in k)
+        return np.flatnonzero(sum(own))
+
+    @np.errstate(all="ignore")
+    def predict(self, **given: Any) -> np.ndarray:
+        """The predictor's value for each row of the covariates."""
+        kernels = self.estimator.kernels
+        require(kernels.predictor, "Nothing was declared to predict. Declare an sg.Risk with predictor=.")
+        require(kernels.given, "The risk has no covariates to predict from. Read params.")
+        values = {**self.sizes, **self.known, **self.params}
+        for name in self.in_features:  # They are read at the covariates' own length.
+            values[name] = np.zeros([self.sizes.get(own) or int(own) for own in kernels.variables[name].lengths])
+        state = unobserved_rows(kernels, values, self.axes, None, given)[1]
+        if self.features:
+            state |= {kernels.variables[name].key: value for name, value in self.in_features.items()}
+            state[kernels.feature_key] = self.features.of(state[kernels.feature_key])
+            state[kernels.size_keys[kernels.feature_size]] = len(self.features.pivots)
+        return np.array(kernels.predictor(**state)["value"])
+
+    def __repr__(self) -> str:
+        table = self._table(("parameter", "estimate"), {name: (v,) for name, v in self.params.items()}, (".10g",))
+        is_likelihood = self.estimator.kernels.kind == "likelihood"
+        lines = [f"log-likelihood  {-self.objective:.10g}" if is_likelihood else f"objective  {self.objective:.10g}"]
+        if self.updates is not None:
+            lines.append(
+                f"{self.updates} updates. The last pass changed {'nothing' if self.converged else 'the parameters'}."
+            )
+        elif self.gap is None:
+            lines.append("The problem is not known to be convex, so this is the best local optimum that was found.")
+        else:
+            lines.append(f"duality gap  {self.gap:.2g}")
+        return "\n".join([self._heading(), *table, *(["", *lines] if self.n else [])])

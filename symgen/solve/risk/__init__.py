@@ -1,0 +1,1 @@
+"""From a risk to its slacks, its Lagrangian and its dual."""
