@@ -87,7 +87,7 @@ class RiskModule(TensorModule):
 
     def _jacobians(self, arrays: Arrays, unknowns: Sequence[sp.Expr]) -> dict[str, tuple[sp.Expr, Sequence[Index]]]:
         """Those that are not zero."""
-        found = {}
+        found: dict[str, tuple[sp.Expr, Sequence[Index]]] = {}
         for name, (value, axes) in arrays.items():
             for unknown in unknowns:
                 own = [fresh_index(index.size) for index in indices_of(unknown)]

@@ -12,6 +12,7 @@ from symgen.codegen.risk import RiskModule
 from symgen.derive.joint.asked import AskedDerivation
 from symgen.derive.joint.symbols import with_rows_explained
 from symgen.derive.risk.checks import RiskChecker
+from symgen.derive.risk.dual_steps import DualSteps
 from symgen.derive.risk.fitted import risk_blocks
 from symgen.derive.risk.notation import RiskNotation
 from symgen.derive.risk.questions import RiskQuestions
@@ -53,7 +54,13 @@ class Minimisation(AskedDerivation):
     def __init__(self, risk: Risk, is_online: bool = False) -> None:
         self.model, self._own = risk, Programme(risk)
         self._dual = None if is_online else Dual(self._own)
-        subject = "maximum likelihood" if risk.is_likelihood else "online steps" if is_online else "the minimum risk"
+        subject = (
+            "maximum likelihood"
+            if risk.is_likelihood
+            else "online steps"
+            if is_online
+            else "empirical risk minimisation"
+        )
         module = RiskModule(self._own, is_online)
         super().__init__(TensorWriter(risk.joint, self._own.arrays), subject, ())
         self._estimator = CompiledRisk(module.source(self.title))
@@ -67,15 +74,16 @@ class Minimisation(AskedDerivation):
             *map(str, risk.joint.sizes),
         )
         self._say = RiskNotation(self._write, self._own)
-        self._written = RiskSteps(self._say, self._own, self._dual)
+        self._solved = DualSteps(self._say, self._own, self._dual) if self._dual else None
+        self._written = RiskSteps(self._say, self._own, self._solved)
         self._checker = RiskChecker(self._own, self._dual, self._estimator.kernels)
-        self._finish(self._written.all(), self._checker.references(self._say, self._written))
+        self._finish(self._written.all(), self._checker.references(self._say, self._solved))
         self.steps = with_rows_explained(self._write, self.steps)
         self.status = "closed" if self._dual and not (self._dual.left or self._own.conditions) else "implicit"
 
     @cached_property
     def objective(self) -> sp.Expr:
-        return in_full(self._written.objective).doit(deep=False)
+        return _as_sum(self._written.objective)
 
     @property
     def log_likelihood(self) -> sp.Expr:
@@ -86,30 +94,30 @@ class Minimisation(AskedDerivation):
     @cached_property
     def lagrangian(self) -> sp.Expr:
         """The objective itself, where there is no constraint and no slack."""
-        return sp.Add(*sp.Add.make_args(in_full(self._written.lagrangian)))
+        return _as_sum(self._written.lagrangian)
 
     @cached_property
     def gradient(self) -> ByName[sp.Expr]:
         """Of the Lagrangian."""
-        return self._by_parameter(self._written.gradient_line, self._own.params if self._dual else ())
+        return self._by_parameter(self._say.gradient_line, self._own.params if self._dual else ())
 
     @cached_property
     def estimates(self) -> ByName[sp.Expr]:
         """Those that have a closed form, which may hold the multipliers."""
-        return self._by_parameter(self._written.estimate_line, self._dual.estimates if self._dual else ())
+        return (
+            self._by_parameter(self._solved.estimate_line, self._dual.estimates)
+            if self._solved and self._dual
+            else ByName({})
+        )
 
     @cached_property
     def dual(self) -> sp.Expr | None:
         """To be maximised. It keeps any unknown that has no closed form. None where there is no multiplier."""
-        return (
-            sp.Add(*sp.Add.make_args(in_full(self._written.dual_value)))
-            if self._dual and self._own.conditions
-            else None
-        )
+        return _as_sum(self._solved.value) if self._solved and self._own.conditions else None
 
     @cached_property
     def dual_constraints(self) -> list[sp.Rel]:
-        lines = [] if self.dual is None else self._written.dual_constraints()
+        lines = self._solved.constraints() if self._solved and self._own.conditions else []
         return [
             sp.Rel(*map(in_full, own.terms), own.relations[0] * (1 + (own.relations[0] == "=")), evaluate=False)
             for own in lines
@@ -138,3 +146,8 @@ class Minimisation(AskedDerivation):
         fit = self._estimator.fit(data, **values, **arguments)
         seen = observations_of(self._estimator.kernels, data, {**fit.sizes, **values}, categories=fit.axes)
         return risk_blocks(self._write, fit, seen.state)
+
+
+def _as_sum(written: sp.Expr) -> sp.Expr:
+    """In SymPy's own order."""
+    return sp.Add(*sp.Add.make_args(in_full(written)))

@@ -104,7 +104,7 @@ class Risk(Formula):
     @classmethod
     def of_family(cls, family: Family) -> "Risk":
         """Minus its log-likelihood."""
-        loss = -(family.log_density if family.density is None else sp.log(family.density))
+        loss = -(family.expression if family.density is None else sp.log(family.density))
         roles = (family.data, family.params, family.given, family.known)
         found = cls(loss, *roles, constraints=family.constraints, name=family.name, names=family.names)
         found.is_likelihood = True
@@ -137,4 +137,5 @@ class Risk(Formula):
                 continue
             for side in (side for side in SIDES if not node.space.is_open(side)):
                 end, relation = node.space.end(side), "<=" if side > 0 else ">="
-                yield Restriction(*(node.entry, end)[::side], relation, f"{node.name} {relation} {end}")
+                lower, upper = (node.entry, end)[::side]
+                yield Restriction(lower, upper, relation, f"{node.name} {relation} {end}")

@@ -1,4 +1,4 @@
-"""Neighbouring entries of an array, as in w[j + 1] - w[j]. Every index keeps its whole axis, and indicators do the rest."""
+"""Neighbouring entries of an array, as in w[j + 1] - w[j]. An index keeps its whole axis; indicators do the rest."""
 
 from collections.abc import Collection, Mapping
 

@@ -18,7 +18,7 @@ from symgen.record.matrix_form import Link, NoMatrixForm, chained
 from symgen.record.namer import Namer
 from symgen.record.pieces import matrix_product
 from symgen.record.steps import Line, line
-from symgen.record.tidying import with_fractions_outside, with_logs_joined, written_out
+from symgen.record.tidying import last_values, with_fractions_outside, with_logs_joined, written_out
 from symgen.record.written import (
     AsMatrix,
     Covariance,
@@ -153,7 +153,10 @@ class TensorWriter:
         raise NoMatrixForm
 
     def _product(self, term: Term, summed: list[Index], free: Sequence[Index], letters: dict[Index, sp.Expr]) -> Any:
-        body, lows = term.body, dict.fromkeys(summed, sp.S.One)
+        body, lows, highs = term.body, dict.fromkeys(summed, sp.S.One), {j: self.size(j.size) for j in summed}
+        for factor, (index, last) in last_values(body).items():
+            if index in summed and factor in sp.Mul.make_args(body):
+                body, highs[index] = body / factor, highs[index] - index.size + last
         for index in list(summed):
             if Entry(LATER, index) in sp.Mul.make_args(body):
                 body, lows[index] = body / Entry(LATER, index), sp.S(2)
@@ -176,7 +179,7 @@ class TensorWriter:
         closed, matrices = chained(links, free)
         numbers += closed
         for index in reversed(summed):
-            letter, high = letters[index], self.size(index.size)
+            letter, high = letters[index], highs[index]
             inside, numbers = sp.sift(numbers, lambda number: letter in number.free_symbols, binary=True)  # noqa: B023
             if span := [k for k, matrix in enumerate(matrices) if letter in matrix.free_symbols]:
                 middle = matrix_product(*inside, *matrices[span[0] : span[-1] + 1])
@@ -202,6 +205,7 @@ class TensorWriter:
                 len(own) > 2 - (power == -1)
                 or base.indices[len(base.indices) - len(own) :] != own
                 or isinstance(base, LogDet)
+                or not set(free_indices(base)) <= {*own, *letters}
             ):
                 raise NoMatrixForm
             link = Link(self._array(base, own, letters), own, isinstance(base, Symmetric), power == -1)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 import sympy as sp
 
-from symgen.algebra.indexed import Delta, Entry, Index
+from symgen.algebra.indexed import Delta, Entry, Holds, Index
 from symgen.algebra.tensors import Term, terms_of, total
 
 _MOST_WRITTEN_OUT = 4
@@ -15,10 +15,27 @@ def written_out(expr: sp.Expr, binary: Collection[sp.Symbol]) -> list[Term]:
 
     `binary` are arrays of the probabilities of 0 and 1, of which only the second is kept.
     """
-    terms = terms_of(expr)
+    terms = [*map(_shifted, terms_of(expr))]
     parts = [part for term in terms for part in _cases(term, binary)]
     is_kept = parts == terms or any(part.body.has(sp.zoo, sp.nan) for part in parts)  # 0 log 0 needs its sum.
     return terms if is_kept else terms_of(total(parts))
+
+
+def _shifted(term: Term) -> Term:
+    """w[j + 1], for the sum over l of w[l] where l = j + 1."""
+    for factor in sp.Mul.make_args(term.body):
+        if isinstance(factor, Holds) and isinstance(factor.args[0], sp.Eq) and factor.args[0].lhs in term.summed:
+            index, value = factor.args[0].args
+            if isinstance(value.as_coeff_Add()[1], Index):
+                body = (term.body / factor).xreplace({index: value})
+                return _shifted(Term(body, tuple(j for j in term.summed if j != index)))
+    return term
+
+
+def last_values(expr: sp.Expr) -> dict[Holds, tuple[Index, sp.Expr]]:
+    """The indicators that an index stops short of its axis's end, each with the index and its last value."""
+    tests = (own for own in expr.atoms(Holds) if isinstance(own.args[0], sp.Le) and isinstance(own.args[0].lhs, Index))
+    return {own: own.args[0].args for own in tests if (own.args[0].lhs.size - own.args[0].rhs).is_Integer}
 
 
 def _cases(term: Term, binary: Collection[sp.Symbol]) -> Iterator[Term]:

@@ -47,7 +47,7 @@ class NearFits(Fits):
         for name in self.params:
             self.params[name] = self.params[name][places]
         self.failures = (
-            {k: self.failures[place] for k, place in enumerate(places) if place in self.failures}
+            {k: self.failures[place] for k, place in enumerate(places.tolist()) if place in self.failures}
             if self.failures
             else {}
         )
@@ -58,7 +58,7 @@ class NearFits(Fits):
         own = {name: column[self._rows[index]] for name, column in self._columns.items()}
         data = {name: own.pop(name) for name in self.estimator.kernels.data}
         return self.estimator.fit(
-            data, weights=self._weights_of(index), categories=self._categories, values=self._values | own
+            data, weights=self._weights_of(index), categories=self._categories, values={**self._values, **own}
         )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -139,13 +139,35 @@ def least_within_budget():
 
 
 OBJECTIVES = {
-    "squared_hinge": (SIGNS, {}, lambda: least(lambda v: np.sum(np.maximum(0, 1 - SIGNS * (DESIGN @ v)) ** 2) + v[:3] @ v[:3] / 2)),
+    "squared_hinge": (
+        SIGNS,
+        {},
+        lambda: least(lambda v: np.sum(np.maximum(0, 1 - SIGNS * (DESIGN @ v)) ** 2) + v[:3] @ v[:3] / 2),
+    ),
     "huber": (VALUES * 1e4, {"C": 1e3}, lambda: 1e8 * least(lambda v: special.huber(0.1, misfit(v)).sum())),
-    "chebyshev": (VALUES, {}, lambda: least(lambda v: v[4], [0, 0, 0, 0, 50], constraints=at_least_zero(lambda v: np.append(v[4] - misfit(v), v[4] + misfit(v))))),
+    "chebyshev": (
+        VALUES,
+        {},
+        lambda: least(
+            lambda v: v[4],
+            [0, 0, 0, 0, 50],
+            constraints=at_least_zero(lambda v: np.append(v[4] - misfit(v), v[4] + misfit(v))),
+        ),
+    ),
     "budget": (VALUES, {}, least_within_budget),
-    "ball": (VALUES, {}, lambda: least(lambda v: np.log(np.cosh(misfit(v))).sum(), constraints=at_least_zero(lambda v: 1 - v[:3] @ v[:3]))),
-    "group_lasso": (VALUES, {"C": 30}, lambda: least(lambda v: np.sum(misfit(v) ** 2) / 2 + 30 * np.linalg.norm(v[:3]))),
-}  # fmt: skip
+    "ball": (
+        VALUES,
+        {},
+        lambda: least(
+            lambda v: np.log(np.cosh(misfit(v))).sum(), constraints=at_least_zero(lambda v: 1 - v[:3] @ v[:3])
+        ),
+    ),
+    "group_lasso": (
+        VALUES,
+        {"C": 30},
+        lambda: least(lambda v: np.sum(misfit(v) ** 2) / 2 + 30 * np.linalg.norm(v[:3])),
+    ),
+}
 
 
 @rare
@@ -206,18 +228,35 @@ def test_quantile_regression_matches_statsmodels():
 REFUSALS = {
     "infeasible.*no margin separates": lambda: fitted("hard_margin", SIGNS),
     "keeps falling.*separable": lambda: fitted("logistic", SEPARABLE),
-    "keeps falling as w": lambda: fitted("logistic", np.append(SIGNS, 1), np.block([[X, np.zeros((120, 1))], [0, 0, 0, 1]])),
-    "keeps falling.*infinity": lambda: sg.minimise(linear(-y * margin + sp.Abs(margin) / 100)).compile().fit(SIGNS, x=X),
-    "t goes to 0.*leaves out": lambda: sg.minimise(linear(residual**2 + t, params={t: sg.Positive})).compile().fit(VALUES, x=X),
-    "infeasible.*Remove or relax": lambda: sg.minimise(linear(residual**2, constraints=[bias >= 1, bias + w[0, 0] ** 2 <= 0])).compile().fit(VALUES, x=X),
+    "keeps falling as w": lambda: fitted(
+        "logistic", np.append(SIGNS, 1), np.block([[X, np.zeros((120, 1))], [0, 0, 0, 1]])
+    ),
+    "keeps falling.*infinity": lambda: (
+        sg.minimise(linear(-y * margin + sp.Abs(margin) / 100)).compile().fit(SIGNS, x=X)
+    ),
+    "t goes to 0.*leaves out": lambda: (
+        sg.minimise(linear(residual**2 + t, params={t: sg.Positive})).compile().fit(VALUES, x=X)
+    ),
+    "infeasible.*Remove or relax": lambda: (
+        sg.minimise(linear(residual**2, constraints=[bias >= 1, bias + w[0, 0] ** 2 <= 0])).compile().fit(VALUES, x=X)
+    ),
     "Write it with >=": lambda: sg.minimise(linear(residual**2, constraints=[bias > 3])).compile().fit(VALUES, x=X),
     "jumps.*surrogate": lambda: sg.minimise(linear(sp.Heaviside(-y * margin), {-1, 1})),
-    "kink where its cases meet": lambda: sg.minimise(linear(sp.Piecewise((residual**2, residual > 0), (-residual, True)))),
+    "kink where its cases meet": lambda: sg.minimise(
+        linear(sp.Piecewise((residual**2, residual > 0), (-residual, True)))
+    ),
     "inner products": lambda: fitted("lasso", C=1, kernel=rbf_kernel),
     "not positive semidefinite": lambda: fitted("svm", SIGNS, C=1, kernel=lambda a, b: np.tanh(a @ b.T)),
     "GiB of memory": lambda: fitted("svm", np.tile(SIGNS, 500), np.tile(X, (500, 1)), C=1, kernel=rbf_kernel),
-    "only sg.mle takes": lambda: sg.fisher(sg.Family(sp.exp(-((y - t) ** 2) / 2) / sp.sqrt(2 * sp.pi), data={y: sg.Real}, params={t: sg.Real}, constraints=[t >= 1])),
-}  # fmt: skip
+    "only sg.mle takes": lambda: sg.fisher(
+        sg.Family(
+            sp.exp(-((y - t) ** 2) / 2) / sp.sqrt(2 * sp.pi),
+            data={y: sg.Real},
+            params={t: sg.Real},
+            constraints=[t >= 1],
+        )
+    ),
+}
 
 
 @pytest.mark.parametrize("cause", REFUSALS)
@@ -245,13 +284,18 @@ def test_a_far_covariate_is_right_or_refused(offset):
         ("svm", "dual", "sum_i alpha_i - 1/2 sum_i sum_j alpha_i alpha_j y_i y_j x_i^T x_j", True),
         ("svm", "dual", "sum_i alpha_i - sum_i sum_j alpha_i alpha_j y_i y_j x_i^T x_j", False),
         ("svm", "gradient:bias", "-sum_i alpha_i y_i", True),
-        ("svm", "lagrangian", "w^T w/2 + C sum_i xi_i - sum_i alpha_i (y_i (w^T x_i + bias) - 1 + xi_i) - sum_i beta_i xi_i", True),
+        (
+            "svm",
+            "lagrangian",
+            "w^T w/2 + C sum_i xi_i - sum_i alpha_i (y_i (w^T x_i + bias) - 1 + xi_i) - sum_i beta_i xi_i",
+            True,
+        ),
         ("svm", "lagrangian", "w^T w/2 + C sum_i xi_i - sum_i alpha_i (y_i (w^T x_i + bias) - 1 + xi_i)", False),
         ("perceptron", "update:w", "w + y x", True),
         ("perceptron", "update:w", "w + y_i x_i", True),
         ("perceptron", "update:w", "w - y x", False),
     ],
-)  # fmt: skip
+)
 def test_answers(name, question, answer, is_right):
     assert derived(name).check(question, answer).status == ("correct" if is_right else "wrong")
 

@@ -15,12 +15,12 @@ from symgen.codegen.statements import compiled_value, names_of
 from symgen.derive.joint.cases import Trials
 from symgen.derive.joint.checker import require_close
 from symgen.derive.joint.formula import central_differences
+from symgen.derive.risk.dual_steps import DualSteps
 from symgen.derive.risk.notation import RiskNotation
-from symgen.derive.risk.steps import RiskSteps
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.joint.kernels import State
+from symgen.runtime.risk.flattening import Flattening
 from symgen.runtime.risk.kernels import RiskKernels
-from symgen.runtime.risk.model import Flattening
 from symgen.solve.risk.duality import Dual
 from symgen.solve.risk.programme import Programme
 from symgen.verify.boxes import Reference
@@ -94,7 +94,7 @@ class RiskTrials(Trials):
 
 class RiskChecker(RiskTrials):
     @np.errstate(all="ignore")
-    def references(self, notation: RiskNotation, steps: RiskSteps) -> dict[str, list[Reference]]:
+    def references(self, notation: RiskNotation, steps: DualSteps | None) -> dict[str, list[Reference]]:
         """By rule. It raises an error if a result is wrong."""
         state = next(trial_states(self.kernels, self.violations, usual=(3, 4)), None)
         require(state, "The loss has no finite value on any trial sample. Check its logarithms and the spaces.")
@@ -103,17 +103,17 @@ class RiskChecker(RiskTrials):
         least, state = self.kernels.with_slacks(self.weighted(state)), self.completed(state)
         level = self._declared(least)
         found = {rule: [self._shown(least) | {notation.objective: level}] for rule in ("objective", "slacks")}
-        arrays = {symbol_of(array).name: self._found(*key, least, state) for key, array in steps.references.items()}
+        arrays = {symbol_of(array).name: self._found(*key, least, state) for key, array in notation.references.items()}
         values = self._shown(state) | {name: np.asarray(own).tolist() for name, own in arrays.items()}
         found |= {
             rule: [values | {notation.L.name: self.lagrangian(state)}] for rule in ("lagrangian", "gradient", "steps")
         }
-        if self._dual:
+        if self._dual and steps:
             self._check_derivatives(state)
             values = self._shown(best := self.at_dual(state)) | {notation.D.name: self.lagrangian(best)}
             values |= {
                 symbol_of(m.name).name: self.array(m.value, indices_of(m.name))(best).tolist()
-                for m in self._dual.matrices
+                for m in self._dual.definitions
             }
             if self.kernels.feature_size:
                 rows = state[self.kernels.feature_key]

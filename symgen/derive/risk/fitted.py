@@ -23,9 +23,7 @@ def risk_blocks(write: TensorWriter, fit: RiskFit, seen: State) -> list[Step | T
         rounded(-fit.objective if is_likelihood else fit.objective, 6),
     )
     if fit.updates is not None:
-        words += (
-            f" There were {fit.updates} updates, and the last pass {'changed nothing' if fit.converged else 'still made some'}.",
-        )
+        words += (f" There were {fit.updates} updates, and the last pass made {'none' if fit.converged else 'some'}.",)
     elif fit.gap is not None and fit.multipliers:
         words += say(
             " The duality gap is below {}.", rounded(10 ** np.ceil(np.log10(max(fit.gap, 1e-6 * fit.objective, 1e-6))))
@@ -43,7 +41,7 @@ def _figures(fit: RiskFit, seen: State) -> Iterator[Plot]:
     y, columns = seen[variables[name].key], {own: seen[variables[own].key] for own in kernels.given}
     table = np.column_stack(list(columns.values()))
     labels = [f"{own}[{k + 1}]" if v.ndim > 1 else own for own, v in columns.items() for k in range(v[0].size)]
-    moving, shown = np.flatnonzero(np.ptp(table, axis=0)), np.arange(len(y)) < _MOST_POINTS
+    moving, shown = np.flatnonzero(np.ptp(table, axis=0)).tolist(), np.arange(len(y)) < _MOST_POINTS
 
     def predicted(*coordinates: Any) -> np.ndarray:
         (rows := np.tile(table[0], (coordinates[0].size, 1)))[:, moving] = np.column_stack(
@@ -55,9 +53,8 @@ def _figures(fit: RiskFit, seen: State) -> Iterator[Plot]:
         )
 
     def span(k: int) -> np.ndarray:
-        return np.linspace(
-            *np.array([table[:, k].min(), table[:, k].max()]) + np.ptp(table[:, k]) * np.array([-0.05, 0.05]), _GRID
-        )
+        low, high = table[:, k].min(), table[:, k].max()
+        return np.linspace(low - (high - low) / 20, high + (high - low) / 20, _GRID)
 
     def points(x: np.ndarray, height: np.ndarray, classes: Any) -> list[Series]:
         groups = [(f"{name} = {value:g}", y == value) for value in classes] or [("", shown)]
@@ -73,21 +70,16 @@ def _figures(fit: RiskFit, seen: State) -> Iterator[Plot]:
     if len(classes) and len(moving) == 2:
         across, up = map(span, moving)
         values = predicted(*np.meshgrid(across, up)).reshape(_GRID, _GRID)
-        levels = [
-            (0, 1, True),
-            *((level, k, False) for k, level in enumerate((-1, 1)) if _rest_on(fit, columns, level)),
-        ]
-        fields = tuple(Field(across.tolist(), up.tolist(), (values - own).tolist(), *looks) for own, *looks in levels)
-        caption = "The predictor is positive in the tinted region." + " It is -1 and 1 on the margins." * bool(
-            levels[1:]
+        levels = (0, -1, 1) if _rests_on_margins(fit, columns) else (0,)
+        fields = tuple(
+            Field(across.tolist(), up.tolist(), (values - level).tolist(), int(level >= 0), not level)
+            for level in levels
         )
-        yield Plot(
-            SECTION,
-            (caption,),
-            *(labels[k] for k in moving),
-            tuple(points(*table[:, moving].T, classes)),
-            fields=fields,
+        caption = "The predictor is positive in the tinted region." + " On the margins its size is one." * bool(
+            fields[1:]
         )
+        series = tuple(points(table[:, moving[0]], table[:, moving[1]], classes))
+        yield Plot(SECTION, (caption,), labels[moving[0]], labels[moving[1]], series, fields=fields)
     elif len(moving) == 1:
         curve = Series("line", "predictor", (across := span(moving[0])).tolist(), predicted(across).tolist(), 1)
         yield Plot(
@@ -107,9 +99,7 @@ def _figures(fit: RiskFit, seen: State) -> Iterator[Plot]:
         )
 
 
-def _rest_on(fit: RiskFit, columns: State, level: float) -> bool:
-    """Whether a support vector lies where the predictor has that size."""
-    values = (
-        fit.predict(**{name: own[fit.support] for name, own in columns.items()}) if len(fit.support) else np.empty(0)
-    )
-    return bool(np.any(abs(abs(values) - abs(level)) < 1e-6))
+def _rests_on_margins(fit: RiskFit, columns: State) -> bool:
+    """Whether the predictor is 1 or -1 at some support vector."""
+    rows = {name: own[fit.support] for name, own in columns.items()}
+    return bool(len(fit.support) and np.any(abs(abs(fit.predict(**rows)) - 1) < 1e-6))

@@ -5,13 +5,18 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.algebra.indexed import Entry, Index, Over, free_indices
-from symgen.algebra.nodes import bottom_up, holds, symbol_of
-from symgen.algebra.tensors import Term, indices_of, terms_of, total
-from symgen.record.steps import Line, Prose, line, listing, say
+from symgen.algebra.indexed import free_indices
+from symgen.algebra.nodes import symbol_of
+from symgen.algebra.tensors import indices_of
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing
 from symgen.record.tensor_writer import TensorWriter
-from symgen.record.written import Call, InOrder, Subscripted
-from symgen.solve.risk.programme import Programme
+from symgen.record.tidying import last_values
+from symgen.record.written import Call, InOrder, Named, Partial, Subscripted
+from symgen.solve.risk.programme import Condition, Programme
+
+
+def plain_step(section: str, words: Prose | str, *lines: Line) -> Step:
+    return Step(section, "working", (words,) if isinstance(words, str) else words, lines, detail=Detail.BRIEF)
 
 
 class RiskNotation:
@@ -21,55 +26,72 @@ class RiskNotation:
             sp.Symbol(write.names.fresh(*own)) for own in (("J", "R", "F"), ("L", "cal_L", "Lambda"), ("D", "G", "Q"))
         )
         self.objective = Call(self.J, sp.Tuple(*map(self.whole, programme.params)), sp.Tuple())
+        self.references: dict[tuple[str, sp.Expr], sp.Expr] = {}
+        """Arrays that stand behind the notation in boxes, and that the checker finds by differences."""
+
+    def reference(self, kind: str, entry: sp.Expr, *axes: Any) -> sp.Expr:
+        if (kind, entry) not in self.references:
+            name = f"{kind}_{symbol_of(entry).name}"
+            self.references[kind, entry] = self.write.arrays.new(name, (*axes, *indices_of(entry)))
+        return self.references[kind, entry]
 
     def whole(self, entry: sp.Expr) -> sp.Basic:
         node = self._own.joint.nodes.get(name := symbol_of(entry).name)
         return sp.MatrixSymbol(name, 1, 1) if node and node.public.is_Matrix else sp.Symbol(name)
 
+    def row_of(self, entry: sp.Expr, row: sp.Expr) -> sp.Basic:
+        own = self.whole(entry)
+        return Subscripted(own, row) if own.is_Matrix else sp.IndexedBase(own.name)[row]
+
     def names(self, entries: Sequence[sp.Expr]) -> Prose:
         return listing([*map(self.whole, entries)])
 
     def each(self, *exprs: sp.Expr) -> list[Any]:
-        """With a subscript for every free index."""
+        """With a subscript for every free index, for those of its values at which all the entries exist."""
+        exprs = tuple(e.xreplace({k: sp.S.One for k, (j, _) in last_values(e).items() if j.slot >= 0}) for e in exprs)
         axes = sorted(free_indices(sp.Tuple(*exprs)), key=lambda index: index != self._own.row)
         return self.write.together(*exprs, axes=(), letters=self.write.letters_for(axes))
+
+    def shaped_like(self, unknown: sp.Expr, *exprs: sp.Expr) -> list[Any]:
+        """A parameter as a vector or a matrix, where all of them can be, and a slack entry by entry."""
+        if unknown in self._own.params:
+            return self.write.together(unknown, *exprs, axes=indices_of(unknown))
+        return self.each(unknown, *exprs)
 
     def relation(self, lower: sp.Expr, upper: sp.Expr, relation: str) -> Line:
         low, high = self.each(lower, upper)
         return line(high, relation, low) if ">" in relation else line(low, relation, high)
 
-    def in_order(self, *parts: sp.Expr) -> sp.Expr:
+    def not_negative(self, own: Condition) -> Line:
+        return line(self.each(own.multiplier)[0], ">=", 0)
+
+    def gradient_line(self, unknown: sp.Expr) -> Line:
+        slope = self._own.slope(self._own.lagrangian, unknown)
+        name, stands, value = self.shaped_like(unknown, self.reference("slope", unknown), slope)
+        return line(Named(Partial(self.L if self._own.conditions else self.J, name), stands), "=", value)
+
+    def in_order(self, *parts: sp.Expr, priced: Sequence[Condition] = ()) -> sp.Expr:
         """A sum that keeps its parts apart. In each, what is added comes before what is taken away."""
-        terms = [
-            term for part in parts for term in sorted(sp.Add.make_args(self.write.plain(part)), key=_is_taken_away)
-        ]
-        terms = [term for term in terms if term != 0] or [sp.S.Zero]
+        written = (sp.Add.make_args(self.write.plain(part)) for part in parts)
+        terms = [term for own in written for term in sorted(own, key=lambda term: term.could_extract_minus_sign())]
+        terms = [_with_sums_joined(term) for term in (*terms, *map(self._priced, priced)) if term != 0] or [sp.S.Zero]
         return InOrder(*terms) if terms[1:] else terms[0]
 
-    def for_every(self, axes: Sequence[Index]) -> Prose:
-        return say(" for every {}", listing(list(self.write.letters_for(axes).values()))) if axes else ()
-
-    def with_kernel(self, expr: sp.Expr, gram: sp.Expr) -> sp.Expr | None:
-        """With entries of the Gram matrix for the inner products of observed vectors, if nothing else holds them."""
-        size = self._own.feature_size
-        vector = next(v.entry for v in self._own.joint.having("data", "given") if size in v.sizes)
-
-        def joined(term: Term) -> Term:
-            for index in (index for index in term.summed if index.size == size):
-                own = sp.Mul(*(factor for factor in sp.Mul.make_args(term.body) if factor.has(index)))
-                pair = [own.base] * 2 if own.is_Pow else own.args
-                if all(isinstance(part, Entry) and holds(part, [vector]) for part in pair):
-                    entry = gram.func(symbol_of(gram), *(indices_of(part)[0] for part in pair))
-                    term = Term(term.body / own * entry, tuple(j for j in term.summed if j != index))
-            return term
-
-        found = bottom_up(expr, lambda p: total(map(joined, terms_of(p))) if isinstance(p, Over) else p)
-        return None if holds(found, [vector]) else found
-
-    def row_of(self, entry: sp.Expr, row: sp.Expr) -> sp.Basic:
-        own = self.whole(entry)
-        return Subscripted(own, row) if own.is_Matrix else sp.IndexedBase(own.name)[row]
+    def _priced(self, own: Condition) -> sp.Expr:
+        scale, product = sp.Mul(*self.each(own.multiplier, own.excess)).as_coeff_Mul()
+        short = {j: j.size - last for j, last in last_values(own.excess).values()}
+        letters = self.write.letters_for(own.axes).items()
+        limits = [(letter, 1, self.write.size(j.size) - short.get(j, 0)) for j, letter in letters]
+        return scale * (sp.Sum(product, *reversed(limits)) if limits else product)
 
 
-def _is_taken_away(term: sp.Expr) -> bool:
-    return bool(term.could_extract_minus_sign())
+def _with_sums_joined(term: sp.Expr) -> sp.Expr:
+    """A double sum over pairs of observations, with both its signs in front."""
+
+    def joined(outer: sp.Sum) -> sp.Expr:
+        inner, *others = [factor for factor in sp.Mul.make_args(outer.function) if isinstance(factor, sp.Sum)] or [None]
+        if inner is None or others or inner.limits[0][1:] != outer.limits[0][1:]:
+            return outer
+        return sp.Sum(outer.function / inner * inner.function, *inner.limits, *outer.limits)
+
+    return term.xreplace({own: joined(own) for own in sp.Mul.make_args(term) if isinstance(own, sp.Sum)})

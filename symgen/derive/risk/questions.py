@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import sympy as sp
@@ -51,7 +52,7 @@ class RiskQuestions:
             prompt = say(
                 "{} at the minimum" + ", in terms of the multipliers" * bool(own.conditions), self._say.whole(unknown)
             )
-            yield self._question("estimate", prompt, lambda s, key=trials.key(unknown): s[key], unknown, self._solved)  # type: ignore[misc]
+            yield self._question("estimate", prompt, itemgetter(trials.key(unknown)), unknown, self._solved)
         if own.conditions and not dual.left:
             yield self._question("dual", ("the dual function",), lambda state: trials.lagrangian(trials.at_dual(state)))
 
@@ -64,30 +65,22 @@ class RiskQuestions:
         return found | {key: state[key] for key in map(self._trials.key, self._dual.balances)}
 
     def _update(self, unknown: sp.Expr) -> JointQuestion:
-        """For one observation at which the step is not zero. An answer may leave out the indicator of that."""
+        """For one observation at which the step is not zero, so an answer may leave out the indicator of that."""
         trials, key, name = self._trials, self._trials.key(unknown), symbol_of(unknown).name
+        kernels, joint = trials.kernels, without_rows(self._own.joint)
 
-        def cases() -> list[TrialCase]:
-            def case(state: State, others: list[State]) -> TrialCase:
-                assert trials.kernels.row_gradients
-                steps = trials.kernels.row_gradients(**state)[key]
-                row = abs(steps).reshape(len(steps), -1).sum(axis=1).argmax()
-                values = {
-                    k: v
-                    for k, v in trials.values(state).items()
-                    if k in self._own.joint.nodes or not getattr(v, "ndim", 0)
-                }
-                values |= {v: values[v][row] for v in trials.kernels.data + trials.kernels.given}
-                return TrialCase(values, lambda _: state[key] - steps[row])
+        def case(state: State, others: list[State]) -> TrialCase:
+            assert kernels.row_gradients
+            steps, values = kernels.row_gradients(**state)[key], trials.values(state)
+            row = abs(steps).reshape(len(steps), -1).sum(axis=1).argmax()
+            values = {k: v for k, v in values.items() if k in joint.nodes or not getattr(v, "ndim", 0)}
+            values |= {own: values[own][row] for own in kernels.data + kernels.given}
+            return TrialCase(values, lambda _: state[key] - steps[row])
 
-            return trials.each(case)
-
-        joint, prompt = (
-            without_rows(self._own.joint),
-            say("the new {} after an observation that moves it", self._say.whole(unknown)),
-        )
+        prompt = say("the new {} after an observation that moves it", self._say.whole(unknown))
+        kind: dict[str, Any] = {"is_value": True, "shown_by": "steps", "is_for_one_row": True}
         return JointQuestion(
-            f"update:{name}", joint, prompt, [variant_of(cases)], joint.nodes[name], is_value=True, shown_by="steps"
+            f"update:{name}", joint, prompt, [variant_of(trials.each, case)], joint.nodes[name], **kind
         )
 
     def _question(

@@ -2,6 +2,7 @@
 programme one step."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from symgen.runtime.errors import Breakdown
 from symgen.runtime.joint.kernels import State
 from symgen.runtime.joint.starts import neutral_value
+from symgen.runtime.risk.flattening import Flattening
 from symgen.runtime.risk.kernels import RiskKernels
-from symgen.runtime.risk.model import Flattening, LocalModel, Move
+from symgen.runtime.risk.model import LocalModel, Move
 
-_MOST_PROGRAMMES, _MOST_STEPS_TO_AN_END = 400, 80
+_MOST_PROGRAMMES, _MOST_STEPS_TO_AN_END, _MOST_PROBES = 400, 80, 8
 _SMALL_GAP, _TOLERABLE_GAP = 1e-9, 1e-7
 
 
@@ -66,7 +68,7 @@ class RiskSearch:
             values.append(found[name][chosen].ravel())
         moved = flat.arrays(flat.vector(start) - np.linalg.lstsq(np.vstack(rows), np.concatenate(values))[0])
         return {
-            v.key: np.where(v.allowed.contains(moved[v.key]), moved[v.key], start[v.key])[()]
+            v.key: np.asarray(np.where(v.allowed.contains(moved[v.key]), moved[v.key], start[v.key]))[()]
             for v, _ in self._variables
         }
 
@@ -84,64 +86,55 @@ class RiskSearch:
         state, level, violation = self._at(self._data, flat.vector(kernels.with_slacks(self._data | start)))
         if not np.isfinite(level + violation):
             raise Breakdown("the objective is not finite")
-        state |= {key: np.zeros(np.shape(value)) for key, value in kernels.excesses(**state).items()}
+        state |= self._first_multipliers(state)
         model = first = LocalModel(kernels, flat, state)
-        if not kernels.is_quadratic:
-            state |= {
-                c.key: state[c.key] + (0.5 * model.slopes[c.slack] if c.slack else 1.0) for c in kernels.constraints
-            }
-            model = first = LocalModel(kernels, flat, state)
-        highest, scales, damping, price = abs(level), np.zeros(flat.size), 0.0, float(not kernels.is_quadratic)
-        steps: list[np.ndarray] = []
-        gaps, ending, at_edge, is_convex = [np.inf], "stalled", 0, True
-        for _ in range(_MOST_PROGRAMMES):
+        course, damping, price, is_convex = _Course(level, flat.size), 0.0, float(not kernels.is_quadratic), True
+        while not course.ending and damping < 1e12 and len(course.gaps) < _MOST_PROGRAMMES:
             model.prepare(level)
-            point, scales, is_convex = (
-                flat.vector(state),
-                np.maximum(scales, model.scales),
-                is_convex and model.is_convex,
-            )
-            move = model.best_move(damping * scales, *0.9 * (self._ends - point))
-            prices = [abs(move.multipliers[own.key]).max() for own in kernels.constraints if own.words]
-            price = max([price / 2, *(2 * own for own in prices)])
-            noise = 1e-13 * (abs(level) + np.abs(model.gradient) @ abs(point))
+            point, is_convex = flat.vector(state), is_convex and model.is_convex
+            course.scales = np.maximum(course.scales, model.scales)
+            move = model.best_move(damping * course.scales, *0.9 * (self._ends - point))
+            price = max([price / 2, *(2 * abs(move.multipliers[c.key]).max() for c in kernels.constraints if c.words)])
+            noise = 1e-13 * abs(level) + (model.rounding(point, move.multipliers) if course.steps else 0)
             length, found = self._searched(state, move, level + price * violation + noise, price)
             if found:
-                (state, level, violation), model = found[:3], found[3]
-                steps.append(length * move.step)
-            was_damped, at_edge = damping > 1e-6, (at_edge + 1) * bool(len(move.at_edge))
+                state, level, violation, model = found
+                course.steps.append(length * move.step)
+            course.gaps.append(self._gap(model, move, state) + price * violation if move.is_solved else np.inf)
+            if len(move.at_edge):
+                course.near_edge(np.min(abs(self._ends - point) - 1e-13 * abs(point)) <= 0)
+            else:
+                course.judge(level, noise, damping > 1e-6, kernels.is_quadratic or not found)
             damping = (damping / 10) * (damping > 1e-9) if length == 1 else max(damping * 10, 1e-7 / max(length, 1e-6))
-            gaps.append(self._gap(model, move, state, scales) + price * violation if move.is_solved else np.inf)
-            floor = abs(level) + 1e-15 * highest
-            is_small = gaps[-1] <= _SMALL_GAP * floor and not was_damped
-            is_stuck = (
-                gaps[-1] > 0.5 * min(gaps[:-1]) and gaps[-1] <= _TOLERABLE_GAP * (floor + 1e-6 * highest) + 100 * noise
-            )
-            lengths = [np.sqrt(step**2 @ scales) for step in steps[-4:]]
-            if at_edge:
-                is_there = np.min(abs(self._ends - point) - 1e-13 * abs(point)) <= 0
-                ending = "edge" if is_there or at_edge > _MOST_STEPS_TO_AN_END else ending
-            elif _is_running(steps, scales, lengths) and found and lengths[-1] ** 2 > 1e-8 * floor:
-                if is_small or is_stuck or lengths[-1] ** 2 > 1e16 * (1 + highest) or abs(level) < 1e-10 * highest:
-                    ending = (
-                        "collinear"
-                        if first.curvature_along(steps[-1]) < 1e-11 and abs(level) < 2 * highest + 1
-                        else "runaway"
-                    )
-            elif is_small or is_stuck:
-                is_short = kernels.is_quadratic or not found or lengths[-1] ** 2 <= 1e-11 * floor
-                ending = "converged" if is_short or max(gaps[-4:]) <= _TOLERABLE_GAP * floor or is_stuck else ending
-            if ending != "stalled" or damping > 1e12:
-                break
+        ending, gap = course.ending or ("runaway" if course.is_running else "stalled"), course.gaps[-1]
+        if ending != "edge" and first.weak.size and self._is_unresolved(first, state, level, price, ending):
+            ending = "collinear"
         if ending == "converged":
-            state, level = self._snapped(model, state | move.multipliers, level, violation, gaps[-1])
-        elif ending == "stalled" and _is_running(steps, scales, lengths):
-            ending = "runaway"
-        step = np.sqrt(scales) * move.step
-        if ending == "edge":
-            step = np.where(np.isin(np.arange(flat.size), move.at_edge), move.step, 0)
+            state, level = self._snapped(model, state | move.multipliers, level, violation, gap)
+        steps = np.isin(np.arange(flat.size), move.at_edge) if ending == "edge" else np.sqrt(course.scales)
         is_convex = kernels.is_convex or (kernels.is_quadratic and is_convex)
-        return Descent(state, level, gaps[-1], is_convex, ending, flat.arrays(step))
+        return Descent(state, level, gap, is_convex, ending, flat.arrays(steps * move.step))
+
+    def _first_multipliers(self, state: State) -> State:
+        """They weigh the constraints' curvature in the first step."""
+        kernels = self._kernels
+        found = {key: np.zeros(np.shape(value)) for key, value in kernels.excesses(**state).items()}
+        slopes = {} if kernels.is_quadratic or not found else kernels.gradients(**state)
+        return found | {
+            c.key: found[c.key] + (slopes[c.slack] / 2 if c.slack else 1) for c in kernels.constraints if slopes
+        }
+
+    def _is_unresolved(self, first: LocalModel, state: State, level: float, price: float, ending: str) -> bool:
+        """Whether rounding has hidden a direction that matters, and not one that the objective ignores."""
+        columns = (state[self._kernels.variables[name].key] for name in self._kernels.data + self._kernels.given)
+        if any(np.any((abs(own.mean(axis=0)) > 3e6 * (spread := own.std(axis=0))) & (spread > 0)) for own in columns):
+            return True
+        point, lengths = self.flat.vector(state), np.sqrt(abs(level)) * 10.0 ** np.arange(-2, 4)
+        for direction in first.weak.T[:_MOST_PROBES] if ending == "converged" else ():
+            probes = (self._at(state, point + length * direction) for length in (*lengths, *-lengths))
+            if any(lower + price * violation < level - 1e-5 * abs(level) for _, lower, violation in probes):
+                return True
+        return False
 
     def _searched(self, state: State, move: Move, merit: float, price: float) -> tuple[float, tuple | None]:
         """The longest part of the step that does not raise the objective plus the priced violation."""
@@ -157,7 +150,7 @@ class RiskSearch:
             length /= 3
         return 0.0, None
 
-    def _gap(self, model: LocalModel, move: Move, state: State, scales: np.ndarray) -> float:
+    def _gap(self, model: LocalModel, move: Move, state: State) -> float:
         """The objective less the least that the Lagrangian can be within the last step's length, if it is convex."""
         kernels, prices = self._kernels, move.multipliers
         unpaid = sum(float(np.sum(abs(prices[key] * excess))) for key, excess in model.excesses.items())
@@ -177,7 +170,33 @@ class RiskSearch:
         return (moved, lower) if is_as_good else (state, level)
 
 
-def _is_running(steps: list[np.ndarray], scales: np.ndarray, lengths: list[float]) -> bool:
-    """Whether the last steps keep their direction, and do not shrink."""
-    pairs = zip(steps[-4:], steps[-3:], lengths, lengths[1:], strict=False)
-    return len(steps) > 3 and all(b > 0.9 * a > 0 and u * v @ scales > 0.95 * a * b for u, v, a, b in pairs)
+class _Course:
+    """The steps and the gaps so far, and the ending that they show."""
+
+    def __init__(self, level: float, size: int) -> None:
+        self.steps: list[np.ndarray] = []
+        self.gaps, self.scales, self.ending = [np.inf], np.zeros(size), ""
+        self._first, self._at_edge = abs(level), 0
+
+    @property
+    def is_running(self) -> bool:
+        """Whether the last steps keep their direction, and do not shrink."""
+        recent = [step * np.sqrt(self.scales) for step in self.steps[-4:]]
+        pairs = ((u @ v, np.linalg.norm(u), np.linalg.norm(v)) for u, v in pairwise(recent))
+        return len(recent) == 4 and all(b > 0.9 * a > 0 and product > 0.95 * a * b for product, a, b in pairs)
+
+    def near_edge(self, is_there: bool) -> None:
+        self._at_edge += 1
+        self.ending = "edge" if is_there or self._at_edge > _MOST_STEPS_TO_AN_END else ""
+
+    def judge(self, level: float, noise: float, was_damped: bool, is_last: bool) -> None:
+        """`is_last` says that a short step need not follow, to show that the search has come to rest."""
+        (*before, gap), size, self._at_edge = self.gaps, abs(level) + 1e-15 * self._first, 0
+        is_small = gap <= _SMALL_GAP * size and not was_damped
+        is_stuck = min(before) / 2 < gap <= _TOLERABLE_GAP * (size + 1e-6 * self._first) + 10 * noise
+        stride = self.steps[-1] ** 2 @ self.scales if self.steps else 0
+        if self.is_running and stride > 1e-8 * size:
+            is_far = stride > 1e16 * (1 + self._first) or abs(level) < 1e-10 * self._first
+            self.ending = "runaway" * bool(is_small or is_stuck or is_far)
+        elif is_stuck or (is_small and (is_last or stride <= 1e-11 * size or max(self.gaps[-4:]) <= 1e-7 * size)):
+            self.ending = "converged"

@@ -12,10 +12,10 @@ from symgen.runtime.joint.kernels import State
 from symgen.runtime.joint.marginals import Marginals
 from symgen.runtime.names import ByName
 from symgen.runtime.risk.descent import Descent, RiskSearch
+from symgen.runtime.risk.feasibility import Infeasible
 from symgen.runtime.risk.features import Gram, kernel_features
 from symgen.runtime.risk.fit import RiskFit
 from symgen.runtime.risk.kernels import RiskKernels
-from symgen.runtime.risk.model import Infeasible
 from symgen.runtime.risk.online import online_descent
 
 MOST_RISK_BYTES = 2**32

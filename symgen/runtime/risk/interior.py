@@ -1,7 +1,7 @@
 """A convex quadratic programme, by Mehrotra's interior-point method.
 
-It minimises x'Hx/2 + c'x + sum(a s + q s^2/2), subject to G x + g <= 0, and to J x + g <= s for each piece of each slack
-s. The slacks are eliminated entry by entry, so a step solves one system of the size of x.
+It minimises x'Hx/2 + c'x + sum(a s + q s^2/2), subject to G x + g <= 0, and to J x + g <= s for each piece of each
+slack s. The slacks are eliminated entry by entry, so a step solves one system of the size of x.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _MOST_INTERIOR_STEPS = 150
 _GAP_AIMED_AT, _TO_THE_BOUNDARY = 1e-11, 0.995
 
 
-class Pieces(NamedTuple):
+class Inequalities(NamedTuple):
     """Inequalities on the same entries. Without a `slope` there is no slack, and one piece."""
 
     values: np.ndarray
@@ -40,15 +40,15 @@ class InteriorPoint(NamedTuple):
 class _Eliminated:
     """One set of pieces, with its slack, its multipliers, and the room that its inequalities have."""
 
-    def __init__(self, own: Pieces, weight: float) -> None:
+    def __init__(self, own: Inequalities, weight: float) -> None:
         self.own, self._count, has_slack = own, len(own.jacobians), own.slope is not None
         self.slack = own.values.max(axis=0) + own.spread if has_slack else 0.0
         self.room = np.maximum(self.slack - own.values, own.spread)
         price = (own.slope + own.curvature * own.spread) / len(own.values) if has_slack else weight * own.spread
         self.prices = np.broadcast_to(price, own.values.shape).copy()
         self.pairs = list(combinations(range(self._count), 2))
-        self.has_singles = not has_slack or self._count < len(own.values) or np.any(own.curvature)
-        self.matrices = [*own.jacobians[: self._count * self.has_singles]]
+        self.has_singles = not has_slack or self._count < len(own.values) or bool(np.any(own.curvature))
+        self.matrices = [*own.jacobians] if self.has_singles else []
         self.matrices += [own.jacobians[k] - own.jacobians[j] for k, j in self.pairs]
         self.primal = own.values - self.slack + self.room
 
@@ -114,9 +114,9 @@ def weighted_gram(matrix: np.ndarray, weights: Any) -> np.ndarray:
 
 
 def interior_point(
-    hessian: np.ndarray, gradient: np.ndarray, sets: Sequence[Pieces], weights: Sequence[float], level: float
+    hessian: np.ndarray, gradient: np.ndarray, sets: Sequence[Inequalities], weights: Any, level: float
 ) -> InteriorPoint:
-    """`weights` guess each set's price over its room. The gap is judged beside `level` plus the change in the objective."""
+    """`weights` guess each set's price over its room. The gap is judged beside `level` plus the model."""
     parts, x = [*map(_Eliminated, sets, weights)], np.zeros(len(gradient))
     count, left, first = sum(part.room.size for part in parts), 1.0, sum(part.gap() for part in parts)
     for number in range(_MOST_INTERIOR_STEPS):

@@ -1,48 +1,19 @@
 """The quadratic model of a risk at a point, and its best step."""
 
-from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
 
 from symgen.runtime.errors import Breakdown
 from symgen.runtime.joint.kernels import State
-from symgen.runtime.risk.interior import Pieces, interior_point, ridged_cholesky, weighted_gram
+from symgen.runtime.risk.feasibility import require_feasible
+from symgen.runtime.risk.flattening import Flattening
+from symgen.runtime.risk.interior import Inequalities, interior_point, ridged_cholesky, weighted_gram
 from symgen.runtime.risk.kernels import Constrained, RiskKernels
 
 PROXIMAL = 1e-13
 """The least damping, for directions that the objective does not settle."""
-
-
-class Flattening:
-    """The unknown arrays as one vector."""
-
-    def __init__(self, keys: Sequence[str], state: State) -> None:
-        self._shapes = {key: np.shape(state[key]) for key in keys}
-        ends = [0, *accumulate(np.size(state[key]) for key in keys)]
-        self.slices, self.size = dict(zip(keys, map(slice, ends, ends[1:]), strict=False)), ends[-1]
-
-    def vector(self, arrays: State) -> np.ndarray:
-        return np.concatenate([np.ravel(arrays[key]) for key in self.slices], dtype=float)
-
-    def arrays(self, vector: np.ndarray) -> State:
-        return {key: vector[own].reshape(self._shapes[key])[()] for key, own in self.slices.items()}
-
-    def matrix(self, derivatives: State, name: str, count: int) -> np.ndarray | None:
-        """The derivatives of `count` numbers, unless they are all zero."""
-        keys = [key for key in self.slices if f"{name}:{key}" in derivatives]
-        found = np.zeros((count, self.size), order="F") if keys else None
-        for key in keys:
-            found[:, self.slices[key]] = np.reshape(derivatives[f"{name}:{key}"], (count, -1))  # type: ignore[index]
-        return found
-
-
-class Infeasible(Breakdown):
-    def __init__(self, conflict: dict[Constrained, np.ndarray]) -> None:
-        self.conflict = conflict
-        """The entries of the constraints that cannot hold together."""
 
 
 class Move(NamedTuple):
@@ -79,18 +50,17 @@ class LocalModel:
             if (rows := flat.matrix(blocks, key, own.stop - own.start)) is not None:
                 upper[own] = rows
         self._hessian = np.nan_to_num(np.triu(upper) + np.triu(upper, 1).T, posinf=0, neginf=0)
-        self._linear, self._known = (
-            self.gradient.copy(),
-            {key: np.zeros(np.size(v)) for key, v in self.excesses.items()},
-        )
-        self._sets: list[tuple[list[Constrained], Any, Pieces]] = []
-        for slack in dict.fromkeys(own.slack for own in kernels.constraints if own.slack):
-            self._add_slack(slack, [own for own in kernels.constraints if own.slack == slack])
-        for own in (own for own in kernels.constraints if not own.slack and own.relation != "="):
-            values, jacobian = np.ravel(self.excesses[own.key]), self._jacobian(own)
-            if (kept := jacobian.any(axis=1) | (values > 0)).any():
-                kept = slice(None) if kept.all() else kept
-                self._sets.append(([own], kept, Pieces(values[None, kept], [jacobian[kept]])))
+        self._linear = self.gradient.copy()
+        self._known = {key: np.zeros(np.size(value)) for key, value in self.excesses.items()}
+        """The multipliers that no programme is needed for."""
+        self._sets: list[tuple[list[Constrained], Any, Inequalities]] = []
+        for slack in dict.fromkeys(member.slack for member in kernels.constraints if member.slack):
+            self._add_slack(slack, [member for member in kernels.constraints if member.slack == slack])
+        for member in (member for member in kernels.constraints if not member.slack and member.relation != "="):
+            values, jacobian = np.ravel(self.excesses[member.key]), self._jacobian(member)
+            if (is_live := jacobian.any(axis=1) | (values > 0)).any():
+                kept = slice(None) if is_live.all() else is_live
+                self._sets.append(([member], kept, Inequalities(values[None, kept], [jacobian[kept]])))
         self._equalities = [own for own in kernels.constraints if own.relation == "="]
         self._find_metric()
 
@@ -101,7 +71,7 @@ class LocalModel:
     def _add_slack(self, key: str, members: list[Constrained]) -> None:
         slope, curvature = (np.ravel(self.slopes[name]) for name in (key, f"{key}:{key}"))
         values = np.array([np.ravel(self.excesses[own.key]) for own in members])
-        jacobians = [own for member in members if (own := self.jacobians[member.key]) is not None]
+        jacobians = [self._jacobian(own) for own in members if self.jacobians[own.key] is not None]
         self.is_convex &= bool(slope.min() >= 0 and curvature.min() >= 0)
         curvature = np.where(np.isfinite(curvature) & (curvature > 0), curvature, 0)
         slope = np.where(np.isfinite(slope), slope, 1e6 * max(slope[np.isfinite(slope)].max(initial=0), 1))
@@ -111,21 +81,21 @@ class LocalModel:
             self._linear += self._known[own.key] @ jacobians[k] if k < len(jacobians) else 0
         if kept.any():
             kept = slice(None) if kept.all() else kept
-            pieces = Pieces(values[:, kept], [own[kept] for own in jacobians], slope[kept], curvature[kept])
+            pieces = Inequalities(values[:, kept], [own[kept] for own in jacobians], slope[kept], curvature[kept])
             self._sets.append((members, kept, pieces))
 
     def _find_metric(self) -> None:
         """The Hessian, plus the curvature that the inequalities will seem to have on the way."""
-        self._grams = [sum(weighted_gram(own, 1.0) for own in pieces.jacobians) for *_, pieces in self._sets]
+        grams: list[Any] = [sum(weighted_gram(own, 1.0) for own in pieces.jacobians) for *_, pieces in self._sets]
         bend, pull = abs(self._hessian.diagonal()).sum(), np.linalg.norm(self._linear)
         self._weights = []
-        for (members, _, own), gram in zip(self._sets, self._grams, strict=True):
+        for (members, _, own), gram in zip(self._sets, grams, strict=True):
             stiffness = gram.trace() or 1.0
             guess = max(bend / stiffness, pull / np.sqrt(stiffness * own.values.size) / own.spread)
             guess = guess if own.slope is None else np.mean(own.slope / own.spread + own.curvature)
             seen = np.mean([np.mean(self._state[member.key]) for member in members[: len(own.jacobians)]]) / own.spread
             self._weights.append(seen if seen > 0 else guess or 1.0)
-        self._metric = sum(map(np.multiply, self._weights, self._grams), np.zeros(self._hessian.shape))
+        self._metric = sum(map(np.multiply, self._weights, grams), np.zeros(self._hessian.shape))
         self.scales = abs(self._hessian.diagonal()) + self._metric.diagonal()
         self.scales = np.where(self.scales > 0, self.scales, self._linear**2 / (abs(self._level) or 1))
         self.scales = np.where(self.scales > 0, self.scales, 1.0)
@@ -135,10 +105,14 @@ class LocalModel:
             if bends[0] < -1e-10:
                 self.is_convex, self._hessian = False, (axes * abs(bends)) @ axes.T * units
 
-    def curvature_along(self, step: np.ndarray) -> float:
-        """As a share of what the entries would have one at a time."""
-        whole = self._hessian + self._metric + np.triu(self._metric, 1).T
-        return float(step @ whole @ step / (step**2 @ self.scales))
+    def rounding(self, point: np.ndarray, multipliers: State) -> float:
+        """About how much of the objective rounding hides, as where a kink is a difference of large numbers."""
+        sizes = abs(self.gradient) @ abs(point)
+        for own in (own for own in self._kernels.constraints if self.jacobians[own.key] is not None):
+            prices = abs(np.ravel(multipliers[own.key]))
+            worth = np.ravel(self.slopes[own.slack]) if own.slack else prices
+            sizes += worth[prices > 0] @ (abs(self._jacobian(own)[prices > 0]) @ abs(point))
+        return 1e-15 * float(sizes)
 
     def best_move(self, damping: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> Move:
         """`lowest` and `highest` bound each entry's step."""
@@ -148,20 +122,19 @@ class LocalModel:
         limits = np.concatenate([lowest, -highest])
         if len(edges := np.flatnonzero(np.isfinite(limits))):
             rows = np.where(edges < size, -1, 1)[:, None] * np.eye(size)[edges % size] / abs(limits[edges, None])
-            sets.append(Pieces(-np.ones((1, len(edges))), [rows]))
+            sets.append(Inequalities(-np.ones((1, len(edges))), [rows]))
             weights.append(np.mean(abs(self._linear[edges % size] * limits[edges])) or 1.0)
         gradient, inner = basis.T @ (self._linear + hessian @ origin), basis.T @ hessian @ basis
-        prices, is_solved = [0 * own.values for own in sets], True
-        if sets and basis.size:
-            step, prices, is_solved = interior_point(
-                inner, gradient, [_in_basis(own, basis, origin) for own in sets], weights, self._level
-            )
-        else:
-            step = (
-                -linalg.cho_solve((ridged_cholesky(inner), False), gradient, check_finite=False)
-                if basis.size
-                else gradient
-            )
+        step, prices, is_solved = gradient, [0 * own.values for own in sets], True
+        if basis.size and not sets:
+            step = -linalg.lapack.dpotrs(ridged_cholesky(inner), gradient)[0]
+        # Multipliers that start far too small never recover.
+        for boost in (1, 1e5, 1e10) if basis.size and sets else ():
+            inside, guesses = [_in_basis(own, basis, origin) for own in sets], np.multiply(weights, boost)
+            step, prices, is_solved = interior_point(inner, gradient, inside, guesses, self._level)
+            if is_solved:
+                break
+            self._require_feasible(origin + basis @ step)
         step, multipliers = origin + basis @ step, {key: own.copy() for key, own in self._known.items()}
         for (members, kept, _), own in zip(self._sets, prices, strict=False):
             for member, price in zip(members, own, strict=True):
@@ -176,7 +149,6 @@ class LocalModel:
             found = np.linalg.lstsq((rows / np.sqrt(self.scales)).T, -rest / np.sqrt(self.scales))[0]
             ends = np.cumsum([len(multipliers[own.key]) for own in self._equalities])
             multipliers |= {own.key: part for own, part in zip(self._equalities, np.split(found, ends), strict=False)}
-        if not is_solved or self._equalities:
             self._require_feasible(step)
         shaped = {key: own.reshape(np.shape(self.excesses[key]))[()] for key, own in multipliers.items()}
         return Move(step, shaped, is_solved, edges[prices[-1][0] > 0] % size if len(edges) else edges)
@@ -184,6 +156,8 @@ class LocalModel:
     def _basis(self, metric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Coordinates in which the metric is the identity, along the steps that meet the equalities."""
         basis = linalg.lapack.dtrtri(np.triu(ridged_cholesky(metric)))[0]
+        self.weak = basis[:, self.scales * basis.diagonal() ** 2 > 0.01 / PROXIMAL]
+        """Directions in which the damping is much of the curvature."""
         if not self._equalities:
             return basis, np.zeros(len(basis))
         rows = np.vstack([*map(self._jacobian, self._equalities)])
@@ -200,29 +174,9 @@ class LocalModel:
         ] if free.size else free, origin
 
     def _require_feasible(self, step: np.ndarray) -> None:
-        """By a linear programme for the least violation, whose multipliers show the conflict."""
-        ways = [
-            (own, way)
-            for own in self._kernels.constraints
-            if not own.slack
-            for way in (1, -1)[: 1 + (own.relation == "=")]
-        ]
-        if not ways:
-            return
-        rows = np.vstack([way * self._jacobian(own) for own, way in ways])
-        values = np.concatenate([way * np.ravel(self.excesses[own.key]) for own, way in ways])
-        unit = abs(values).max() + (abs(rows) @ abs(self._flat.vector(self._state))).max() or 1.0
-        if (values + rows @ step).max() < 1e-8 * unit:
-            return
-        table = np.column_stack([rows / abs(rows).max(axis=0).clip(min=1e-300), -np.ones(len(rows))])
-        bounds = [(None, None)] * len(step) + [(0, None)]
-        found = optimize.linprog(np.eye(1, len(step) + 1, len(step))[0], table, -values / unit, bounds=bounds)
-        if found.success and found.fun > 1e-8:
-            ends = np.cumsum([np.size(self.excesses[own.key]) for own, _ in ways])
-            conflict: dict[Constrained, np.ndarray] = {}
-            for (own, _), prices in zip(ways, np.split(found.ineqlin.marginals, ends), strict=False):
-                conflict[own] = conflict.get(own, False) | (prices < -1e-9).reshape(np.shape(self.excesses[own.key]))
-            raise Infeasible({own: entries for own, entries in conflict.items() if entries.any()})
+        stated = (own for own in self._kernels.constraints if not own.slack)
+        if linear := {own: (self.excesses[own.key], self._jacobian(own)) for own in stated}:
+            require_feasible(linear, self._flat.vector(self._state), step)
 
     def snapped(self, point: np.ndarray, multipliers: State) -> np.ndarray:
         """With each entry exactly at the bound or the kink that holds it alone, as for a lasso's zeros."""
@@ -240,7 +194,7 @@ class LocalModel:
         return point + 0.0
 
 
-def _in_basis(own: Pieces, basis: np.ndarray, origin: np.ndarray) -> Pieces:
+def _in_basis(own: Inequalities, basis: np.ndarray, origin: np.ndarray) -> Inequalities:
     values = own.values.copy()
     for row, jacobian in zip(values, own.jacobians, strict=False) if origin.any() else ():
         row += jacobian @ origin

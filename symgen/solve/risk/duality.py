@@ -1,14 +1,14 @@
 """The least value of a Lagrangian over the unknowns, one unknown at a time.
 
-One that enters linearly needs a coefficient of zero, which is a constraint of the dual. One that enters quadratically is
-solved for. Any other stays, with its stationarity condition, as in Wolfe's dual.
+One that enters linearly needs a coefficient of zero, which is a constraint of the dual. One that enters quadratically
+is solved for. Any other stays, with its stationarity condition, as in Wolfe's dual.
 """
 
 from collections.abc import Iterable, Sequence
 
 import sympy as sp
 
-from symgen.algebra.indexed import Delta, Index, fresh_index, generic_indices, substituted
+from symgen.algebra.indexed import Delta, Entry, Index, Over, fresh_index, generic_indices, substituted
 from symgen.algebra.nodes import holds, symbol_of
 from symgen.algebra.tensors import InverseEntry, Term, at_indices, flattened, indices_of, occurrences, terms_of, total
 from symgen.record.iteration import Define
@@ -18,17 +18,17 @@ from symgen.solve.risk.programme import Condition, Programme
 class Dual:
     def __init__(self, programme: Programme) -> None:
         self._own, self._multipliers = programme, [own.multiplier for own in programme.conditions]
-        self.stationarity = {v: self._opened(programme.slope(programme.lagrangian, v)) for v in programme.unknowns}
         self.value = programme.lagrangian
         self.balances: dict[sp.Expr, sp.Expr] = {}
         """For each linear unknown, its coefficient."""
         self.estimates: dict[sp.Expr, sp.Expr] = {}
         """Each may hold the unknowns that follow it."""
-        self.matrices: list[Define] = []
+        self.definitions: list[Define] = []
+        """Of the matrix and the right side of a linear system."""
         self.left = list(programme.unknowns)
         for unknown in programme.unknowns if programme.conditions else ():
-            if not holds(self.stationarity[unknown], programme.unknowns):
-                self.balances[unknown] = self.stationarity[unknown]
+            if not holds(slope := self._opened(programme.slope(programme.lagrangian, unknown)), programme.unknowns):
+                self.balances[unknown] = slope
                 self._settle(unknown, [])
         is_bowl = programme.is_convex or programme.is_quadratic
         while is_bowl and any(map(self._eliminate, sorted(self.left, key=lambda v: len(indices_of(v))))):
@@ -38,6 +38,7 @@ class Dual:
     def absorbed(self, unknown: sp.Expr) -> Condition | None:
         """A multiplier that only this unknown's coefficient holds, and that so turns it into an inequality."""
         rest = sp.Tuple(self.value, *self.estimates.values(), *(v for k, v in self.balances.items() if k != unknown))
+        rest += sp.Tuple(*(own.value for own in self.definitions))
         for own in (own for own in self._own.conditions if own.relation != "=" and not holds(rest, [own.multiplier])):
             if not holds(self.balances[unknown] + own.multiplier, [own.multiplier]):
                 return own
@@ -73,15 +74,36 @@ class Dual:
         elif len(axes) == 1 and self.left == [unknown]:
             pair = generic_indices([axes[0].size] * 2)
             matrix = own.arrays.new(own.letter("A", "H", "M"), pair, symmetric=True)
-            self.matrices.append(Define(matrix, at_indices(curvature, other, pair[1:])))
+            self.definitions.append(Define(matrix, at_indices(curvature, other, pair[1:])))
             inverse = InverseEntry(symbol_of(matrix), *axes, *other)
         else:
             return False
+        if axes and pull[1 + (other == list(axes)) :] and self.left == [unknown]:
+            self.definitions.append(Define(own.arrays.new(own.letter("r", "v", "u"), axes), total(pull)))
+            pull = [Term(self.definitions[-1].name)]
         extra = [index for index in other if index not in axes]
         best = [_renamed(term, axes, other).times(inverse, *extra) for term in pull]
         self.estimates[unknown] = total(best)
         self._settle(unknown, (Term(-a.body * b.body / 2, (*axes, *a.summed, *b.summed)) for a in pull for b in best))
         return True
+
+
+def with_gram(expr: sp.Expr, vector: sp.Expr, gram: sp.Expr) -> sp.Expr | None:
+    """With entries of the Gram matrix for the inner products of an observed vector, if nothing else holds that."""
+    size, found = indices_of(vector)[-1].size, []
+    for whole in terms_of(expr):
+        squares = [f for f in sp.Mul.make_args(whole.body) if f.is_Pow and f.exp == 2 and isinstance(f.base, Over)]
+        copies = [terms_of(square.base)[0] for square in squares * 2]
+        body = sp.Mul(whole.body / sp.Mul(*squares), *(copy.body for copy in copies))
+        summed = [*whole.summed, *(index for copy in copies for index in copy.summed)]
+        for index in [index for index in summed if index.size == size]:
+            own = sp.Mul(*(factor for factor in sp.Mul.make_args(body) if factor.has(index)))
+            pair = [own.base] * 2 if own.is_Pow else own.args
+            if len(pair) == 2 and all(isinstance(part, Entry) and holds(part, [vector]) for part in pair):
+                body = body / own * Entry(symbol_of(gram), *(part.indices[0] for part in pair))
+                summed.remove(index)
+        found.append(Term(body, tuple(summed)))
+    return None if holds(result := total(found), [vector]) else result
 
 
 def gathered(terms: Sequence[Term], multipliers: Sequence[sp.Expr]) -> list[Term]:

@@ -15,6 +15,7 @@ from symgen.algebra.spaces import NonNegative
 from symgen.algebra.tensors import Term, at_indices, indices_of, occurrences, terms_of, total
 from symgen.model.risk import Restriction, Risk
 from symgen.record.arrays import ArrayNames
+from symgen.record.tidying import last_values
 from symgen.solve.risk.convexity import Convexity
 from symgen.solve.risk.slacks import Slack, Slacks, with_maxima
 
@@ -58,7 +59,7 @@ class Programme:
         self.unknowns = [*self.params, *(slack.entry for slack in self.slacks)]
         unsigned = {s.entry: NonNegative for s in self.slacks if self.joint.signs.of(s.original) == 1}
         self.signs = self.joint.signs.assuming(unsigned)
-        pieces = [(piece, s.entry, s) for s in self.slacks for piece in s.pieces if not self._is_idle(s, piece)]
+        pieces = [own for slack in self.slacks for own in self._pieces(slack)]
         self.conditions = self._with_multipliers([*pieces, *stated])
         self.signs = self.signs.assuming({c.multiplier: NonNegative for c in self.conditions if c.relation != "="})
         terms = (Term(c.multiplier * c.excess, c.axes) for c in self.conditions)
@@ -89,6 +90,12 @@ class Programme:
         lowers, uppers = (self._slacks.pieces(with_maxima(side, self.params)) for side in (own.lower, -own.upper))
         for lower, upper in ((lower, upper) for lower in lowers for upper in uppers):
             yield self._slacks.without_kinks(lower, 1, False), -self._slacks.without_kinks(upper, 1, False), own
+
+    def _pieces(self, slack: Slack) -> Iterator[tuple[sp.Expr, sp.Expr, Slack]]:
+        """They are absent where the objective has no such entry of the slack."""
+        slope = self.slope(self.objective, slack.entry)
+        exists = sp.Mul(*(factor for factor in sp.Mul.make_args(slope) if factor in last_values(slope)))
+        yield from ((exists * p, exists * slack.entry, slack) for p in slack.pieces if not self._is_idle(slack, p))
 
     def _is_idle(self, slack: Slack, piece: sp.Expr) -> bool:
         """A slack that only its square holds is never better negative, so it needs no floor of zero."""
@@ -186,9 +193,9 @@ class Programme:
             is_whole = all(any(getattr(j, "size", 0) == size and j.slot < 0 for j in e.indices) for e in entries)
             sums = [own.opened() for own in exprs.atoms(Over) if own.index.size == size]
             is_named = size in exprs.xreplace({j: fresh_index(sp.S.One) for j in exprs.atoms(Index)}).free_symbols
-            if size.is_Symbol and is_free and is_whole and len(seen) == 1 < len(owners) and not is_named:
-                if all(_degree(*own) == 2 for own in sums):
-                    return size
+            is_open = size.is_Symbol and is_free and is_whole and len(seen) == 1 < len(owners) and not is_named
+            if is_open and all(_degree(*own) == 2 for own in sums):
+                return size
         return None
 
     def name_of(self, entry: sp.Expr) -> str:

@@ -59,7 +59,7 @@ class JointMarker:
         return min(verdicts, key=_misreading)
 
     def _check(self, typed: str, all_constants: bool) -> Verdict:
-        typed = prepared(typed)
+        typed = prepared(re.sub(r"_i\b|_\{i\}|ᵢ", " ", typed) if self.question.is_for_one_row else typed)
         if len(self._cases) < 2:
             return undecided("Too few small samples give this result a value.")
         try:

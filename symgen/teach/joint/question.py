@@ -66,6 +66,8 @@ class JointQuestion:
     is_value: bool = False
     """Whether an answer must just equal the result: a number, or an array of the shape of `node`."""
 
+    is_for_one_row: bool = False
+    """Whether its variables are one observation's, so that a subscript i says nothing."""
     shown_by: str = ""
     """The rule of the steps that give it, if that is not its name."""
     event: int | None = None
