@@ -6,6 +6,7 @@ import sympy as sp
 
 from symgen.derive.handwritten import step
 from symgen.record import steps
+from symgen.record.sheet import Field, Plot, Series, Table
 from symgen.record.steps import RELATIONS, Line, Prose
 from symgen.record.written import (
     ArgMax,
@@ -31,6 +32,7 @@ from symgen.runtime.errors import SymgenError, listed
 __all__ = [
     "ArgMax", "ArgMin", "Bracketed", "Covariance", "Expected", "Given", "Indicator", "IntegralOver", "MaxOver",
     "MinOver", "Partial", "Probability", "SumOver", "Variance", "WholeNumbers", "Words", "call", "line", "say", "step",
+    "Field", "Plot", "Series", "Table",
 ]  # fmt: skip
 
 

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
@@ -69,7 +70,7 @@ class Fitting:
         constants = {name: text for name, text in known.items() if name not in self._sizes}
         self._constants = known_values(self._family, getattr(self._derivation, "prior", None), constants)
         if self._is_joint:  # One number stands for every entry.
-            self._constants = {name: v.item() if v.size == 1 else v for name, v in self._constants.items()}
+            self._constants = {name: np.ravel(v)[0] if np.size(v) == 1 else v for name, v in self._constants.items()}
         if "start" in settings:
             by_class = not self._takes.isdisjoint(NEEDED)
             self._settings["start"] = start_values(self._family, settings["start"], by_class)

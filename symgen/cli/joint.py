@@ -68,6 +68,8 @@ def record_of(fit: JointFit, level: float | None) -> dict[str, Any]:
     record = {"params": getattr(fit, "params", {}), "n": fit.n, "sizes": fit.sizes, "latent": latent}
     names = ("rhat", "ess", "unmixed") if isinstance(fit, GibbsFit) else _OBJECTIVES
     record |= {name: getattr(fit, name) for name in (*names, "history") if hasattr(fit, name)}
+    if hasattr(fit, "gap"):
+        record |= {name: getattr(fit, name) for name in ("objective", "gap", "multipliers")}
     columns = {variable: names for variable, names in fit.axes.columns.values() if names}
     record |= {name: own for name, own in (("categories", fit.categories), ("columns", columns)) if own}
     return record if level is None else record | {"level": level, "interval": intervals_of(fit, level)}

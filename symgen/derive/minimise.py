@@ -17,6 +17,7 @@ from symgen.derive.risk.fitted import risk_blocks
 from symgen.derive.risk.notation import RiskNotation
 from symgen.derive.risk.questions import RiskQuestions
 from symgen.derive.risk.steps import RiskSteps
+from symgen.model.family import Family
 from symgen.model.risk import Risk
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step
@@ -28,6 +29,7 @@ from symgen.runtime.names import ByName
 from symgen.solve.risk.duality import Dual
 from symgen.solve.risk.programme import Programme
 from symgen.teach.joint.question import JointQuestion
+from symgen.verify.inequalities import check_constrained_family
 
 
 def minimise(risk: Risk, method: str | None = None) -> "Minimisation":
@@ -46,6 +48,12 @@ def minimise(risk: Risk, method: str | None = None) -> "Minimisation":
         "Online steps keep to no constraint or bound. Declare the parameters as sg.Real, or leave out method.",
     )
     return Minimisation(risk, is_online=method == "online")
+
+
+def likelihood_as_risk(family: Family) -> "Minimisation":
+    """Maximum likelihood under inequalities, or where an array meets kinks."""
+    check_constrained_family(family)
+    return Minimisation(Risk.of_family(family))
 
 
 class Minimisation(AskedDerivation):

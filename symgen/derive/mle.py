@@ -1,7 +1,6 @@
 """Maximum likelihood."""
 
 from collections.abc import Callable, Mapping
-from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -24,12 +23,11 @@ from symgen.derive.likelihood.natural import exponential_keys
 from symgen.derive.likelihood.results import LikelihoodResults
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.likelihood.steps import likelihood_steps
-from symgen.derive.minimise import Minimisation
+from symgen.derive.minimise import likelihood_as_risk
 from symgen.derive.totals import with_optional_totals
 from symgen.model.energy import Energy
 from symgen.model.family import Family
 from symgen.model.model import model_of
-from symgen.model.risk import Risk
 from symgen.record.question import Question
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step
@@ -48,7 +46,7 @@ from symgen.verify.checker import Checker
 from symgen.verify.claims import Claims, check_claims, estimates_on_trials
 from symgen.verify.compiled import check_estimator
 from symgen.verify.evaluate import Array
-from symgen.verify.family import check_density, check_family
+from symgen.verify.family import check_family
 from symgen.verify.units import units_of
 
 
@@ -67,16 +65,9 @@ def mle(family: Family | Energy, method: str | None = None) -> Any:
         raise SymgenError(f"There is no method {method!r}. Use 'kl', or leave it out.")
     if family.inequalities:
         require(method is None, "With an inequality there is one route to the estimate. Leave out method.")
-        return _as_risk(family)
+        return likelihood_as_risk(family)
     found = MaximumLikelihood(family, by_divergence=method == "kl")
-    return _as_risk(family) if found.needs_slacks else found
-
-
-def _as_risk(family: Family) -> Minimisation:
-    equalities = [own for own in family.constraints if own not in family.inequalities]
-    (free := copy(family)).constraints = tuple(equalities)
-    check_density(Checker(model_of(free)))
-    return Minimisation(Risk.of_family(family))
+    return likelihood_as_risk(family) if found.needs_slacks else found
 
 
 class Symbols(ByName[sp.Basic]):

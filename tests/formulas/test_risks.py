@@ -220,6 +220,14 @@ def test_neighbouring_entries_fuse():
     assert fit.params["mu"] == pytest.approx([1.35, 1.35, 4.8, 4.8])
 
 
+def test_a_density_need_only_be_one_where_its_inequalities_hold():
+    p, q = sp.symbols("p q")
+    chances = sp.Piecewise((p, sp.Eq(y, 0)), (q, sp.Eq(y, 1)), (1 - p - q, True))
+    roles = {"data": {y: {0, 1, 2}}, "params": {p: sg.Positive, q: sg.Positive}}
+    fit = sg.mle(sg.Family(chances, **roles, constraints=[p <= q, p + q <= 1])).compile().fit([0, 0, 0, 1, 2])
+    assert fit.params == pytest.approx({"p": 0.4, "q": 0.4})
+
+
 def test_quantile_regression_matches_statsmodels():
     fit = derived("quantile_regression").compile().fit(VALUES, x=DESIGN, tau=0.77)
     assert fit.params["w"] == pytest.approx(sm.QuantReg(VALUES, DESIGN).fit(q=0.77, p_tol=1e-10).params, abs=1e-4)

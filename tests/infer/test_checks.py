@@ -11,7 +11,7 @@ import sympy as sp
 import symgen as sg
 from symgen import catalog as cat
 from symgen import draw
-from symgen.derive.joint import derivation
+from symgen.derive.joint import asked
 from symgen.infer import gibbs
 from symgen.model.density import DrawDensity
 from symgen.record.iteration import Normalise
@@ -43,14 +43,18 @@ def assert_checked(found):
 @pytest.mark.sweep(one_in=1000)
 @each_derivation
 def test_a_wrong_formula_in_any_box_is_caught(monkeypatch, verb, name):
+    assert_planted_errors_are_caught(monkeypatch, asked, lambda: verb(getattr(models, name)()))
+
+
+def assert_planted_errors_are_caught(monkeypatch, module, derive):
     calls = []
 
     def recorded(*arguments):
         calls.append(arguments)
         return checked(*arguments)
 
-    monkeypatch.setattr(derivation, "checked", recorded)
-    assert_checked(verb(getattr(models, name)()))
+    monkeypatch.setattr(module, "checked", recorded)
+    assert_checked(derive())
     for steps, write, references in calls:
         for k, step in ((k, step) for k, step in enumerate(steps) if step.boxed):
             for j, line in enumerate(step.lines):

@@ -198,11 +198,15 @@ class TestLinksThatRestrictThePredictor:
         fit = sg.mle(family).compile().fit([1, 0, 1, 0], x=[0, 0, 1, 1], weights=[1, 9, 4, 6])
         assert fit.params == pytest.approx({"a": np.log(0.1), "b": np.log(4)})
 
-    def test_a_clipped_link_of_a_vector_is_refused_with_its_cause(self):
+    def test_a_clipped_link_of_a_vector(self):
         chance = sp.Min(1, sp.exp(eta))
         family = sg.Family(chance**y * (1 - chance) ** (1 - y), data={y: sg.Binary}, params={w: R}, given={row: R})
-        with pytest.raises(ValueError, match="kinks. Write the family with separate symbols"):
-            sg.mle(family).compile()
+        fit = (
+            sg.mle(family)
+            .compile()
+            .fit([1, 0, 1, 0], **{row.name: [[1, 0], [1, 0], [1, 1], [1, 1]]}, weights=[1, 9, 4, 6])
+        )
+        assert fit.params["w"] == pytest.approx(np.log([0.1, 4]))
 
 
 def test_the_mean_of_a_zero_inflated_count():

@@ -18,8 +18,9 @@ _MOST_PICTURES, _LEAST_PIXELS = 24, 4
 
 def energy_blocks(write: TensorWriter, fit: EnergyFit) -> list[Step | Table | Plot]:
     ending = "The exact ascent converges." if fit.converged else "The ascent is stochastic, and claims no convergence."
-    value = () if fit.log_likelihood is None else say(" The log-likelihood is {}.", rounded(fit.log_likelihood, 6))
-    return [said((*setting_of(write, fit), ending, *value)), *estimates_table(write, fit.params), *_figures(write, fit)]
+    digits, table = (6, estimates_table(write, fit.params)) if fit.converged else (3, [])
+    value = () if fit.log_likelihood is None else say(" The log-likelihood is {}.", rounded(fit.log_likelihood, digits))
+    return [said((*setting_of(write, fit), ending, *value)), *table, *_figures(write, fit)]
 
 
 def _figures(write: TensorWriter, fit: EnergyFit) -> Iterator[Plot]:

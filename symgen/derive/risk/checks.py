@@ -100,6 +100,10 @@ class RiskChecker(RiskTrials):
         require(state, "The loss has no finite value on any trial sample. Check its logarithms and the spaces.")
         assert state
         self._require_smooth(state)
+        if self.kernels.row_gradients:  # A box is compared in the first rows, so those must move the parameters.
+            steps_by_row = [own.reshape(len(own), -1) for own in self.kernels.row_gradients(**state).values()]
+            order = np.argsort(-abs(np.hstack(steps_by_row)).sum(axis=1))
+            state = self.kernels.with_rows(state, order, self.kernels.data + self.kernels.given)
         least, state = self.kernels.with_slacks(self.weighted(state)), self.completed(state)
         level = self._declared(least)
         found = {rule: [self._shown(least) | {notation.objective: level}] for rule in ("objective", "slacks")}

@@ -91,10 +91,7 @@ class RiskSteps:
 
     def _slackness(self) -> list[Step]:
         pairs = (self._say.each(c.multiplier, c.excess) for c in self._own.conditions if c.relation != "=")
-        products = (
-            multiplier * (excess if excess.is_Add else excess.as_coeff_Mul()[1]) for multiplier, excess in pairs
-        )
-        lines = [line(product, "=", 0) for product in products]
+        lines = [line(multiplier * _unsigned(excess), "=", 0) for multiplier, excess in pairs]
         words = "Feasibility: the constraints hold" + (
             ", and no inequality's multiplier is negative. Complementary slackness: each inequality holds with "
             "equality, or else its multiplier is zero."
@@ -150,3 +147,7 @@ class RiskSteps:
             plain_step(ONLINE, step, *updates),
             plain_step(ONLINE, "Stop after a pass through the data that changes nothing, which may never come."),
         ]
+
+
+def _unsigned(expr: sp.Expr) -> sp.Expr:
+    return -expr if all(term.could_extract_minus_sign() for term in sp.Add.make_args(expr)) else expr
