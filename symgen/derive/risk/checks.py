@@ -18,6 +18,7 @@ from symgen.derive.joint.formula import central_differences
 from symgen.derive.risk.dual_steps import DualSteps
 from symgen.derive.risk.notation import RiskNotation
 from symgen.runtime.errors import SymgenError, require
+from symgen.runtime.joint.elementary import IMPOSSIBLE
 from symgen.runtime.joint.kernels import State
 from symgen.runtime.risk.flattening import Flattening
 from symgen.runtime.risk.kernels import RiskKernels
@@ -27,7 +28,7 @@ from symgen.verify.boxes import Reference
 from symgen.verify.declared import declared_rows
 from symgen.verify.trial_states import redrawn, trial_states
 
-_BY_DIFFERENCES, _CROSSINGS = 2e-5, 400
+_BY_DIFFERENCES, _CROSSINGS, _GENTLE = 2e-5, 400, 30
 _STEPS = (sp.Heaviside, sp.sign, sp.floor, sp.ceiling, sp.frac)
 
 
@@ -48,22 +49,22 @@ class RiskTrials(Trials):
         return compiled_value(self.joint, self.arrays, (), expr, axes)
 
     def violations(self, state: State) -> float:
-        state = self.kernels.with_slacks(self.weighted(state))
-        return float(
-            not np.isfinite(self.objective(state) + sum(np.sum(own(state)) for own in self._excesses.values()))
-        )
+        return float(not self._is_defined(self.kernels.with_slacks(self.weighted(state))))
+
+    def _is_defined(self, state: State) -> bool:
+        arrays = (*(own(state) for own in self._excesses.values()), *self.kernels.gradients(**state).values())
+        return bool(abs(self.objective(state)) + sum(np.sum(abs(own)) for own in arrays) < -IMPOSSIBLE)
 
     def weighted(self, state: State) -> State:
         return state | {self.kernels.weight_key: np.ones(state["row_count"])}
 
     def completed(self, state: State) -> State:
         state, random = self.kernels.with_slacks(self.weighted(state)), state["random"]
-        slacks = {key: own + random.uniform(0.2, 1, np.shape(own)) for key, own in self.kernels.slacks(**state).items()}
-        return (
-            state
-            | slacks
-            | {key: random.uniform(0.3, 1.5, np.shape(own(state))) for key, own in self._excesses.items()}
-        )
+        least = self.kernels.slacks(**state)
+        room = {key: random.uniform(0.2, 1, np.shape(own)) for key, own in least.items()}
+        raised = (state | {key: own + room[key] / 4**k for key, own in least.items()} for k in range(6))
+        prices = {key: random.uniform(0.3, 1.5, np.shape(own(state))) for key, own in self._excesses.items()}
+        return next(filter(self._is_defined, raised), state) | prices
 
     def objective(self, state: State) -> float:
         return float(self.kernels.objective(**state)["objective"])
@@ -96,16 +97,14 @@ class RiskChecker(RiskTrials):
     @np.errstate(all="ignore")
     def references(self, notation: RiskNotation, steps: DualSteps | None) -> dict[str, list[Reference]]:
         """By rule. It raises an error if a result is wrong."""
-        state = next(trial_states(self.kernels, self.violations, usual=(3, 4)), None)
-        require(state, "The loss has no finite value on any trial sample. Check its logarithms and the spaces.")
-        assert state
+        state = self._gentle_trial()
         self._require_smooth(state)
         if self.kernels.row_gradients:  # A box is compared in the first rows, so those must move the parameters.
             steps_by_row = [own.reshape(len(own), -1) for own in self.kernels.row_gradients(**state).values()]
             order = np.argsort(-abs(np.hstack(steps_by_row)).sum(axis=1))
             state = self.kernels.with_rows(state, order, self.kernels.data + self.kernels.given)
         least, state = self.kernels.with_slacks(self.weighted(state)), self.completed(state)
-        level = self._declared(least)
+        level = self._level = self._declared(least)
         found = {rule: [self._shown(least) | {notation.objective: level}] for rule in ("objective", "slacks")}
         arrays = {symbol_of(array).name: self._found(*key, least, state) for key, array in notation.references.items()}
         values = self._shown(state) | {name: np.asarray(own).tolist() for name, own in arrays.items()}
@@ -124,6 +123,18 @@ class RiskChecker(RiskTrials):
                 values[symbol_of(steps.gram).name] = (rows @ rows.T).tolist()
             found |= {rule: [values] for rule in ("estimate", "dual", "kernel")}
         return found
+
+    def _gentle_trial(self) -> State:
+        """Near a pole, differences say nothing."""
+        tried = []
+        for state in trial_states(self.kernels, self.violations, (5, 4, 3) * 8, (3, 4)):
+            whole = self.kernels.with_slacks(self.weighted(state))
+            steepest = max((np.max(abs(own)) for own in self.kernels.gradients(**whole).values()), default=0)
+            tried.append((steepest / (1 + abs(self.objective(whole))), state))
+            if tried[-1][0] < _GENTLE:
+                break
+        require(tried, "The loss has no finite value on any trial sample. Check its logarithms and the spaces.")
+        return min(tried, key=lambda pair: pair[0])[1]
 
     def _shown(self, state: State) -> Reference:
         return {name: np.asarray(value).tolist() for name, value in self.values(state).items()}
@@ -149,7 +160,7 @@ class RiskChecker(RiskTrials):
         shares = self.array(risk.row_loss + risk.whole_penalty / self.joint.rows, [row])
         assert self.kernels.row_gradients
         reference = central_differences(shares, least, self.key(unknown))
-        _require_near(self.kernels.row_gradients(**least)[self.key(unknown)], reference, "an online step")
+        self._require_near(self.kernels.row_gradients(**least)[self.key(unknown)], reference, "an online step")
         return reference
 
     def _check_derivatives(self, state: State) -> None:
@@ -167,14 +178,18 @@ class RiskChecker(RiskTrials):
             return sum(pulls, kernels.gradients(**state)[key])
 
         for key in keys:
-            _require_near(gradients[key], central_differences(self.objective, state, key), "a gradient")
+            self._require_near(gradients[key], central_differences(self.objective, state, key), "a gradient")
         for k, key in enumerate(kernels.unknowns):
             for name in self._excesses:
                 reference = central_differences(lambda own: kernels.excesses(**own)[name], state, key)  # noqa: B023
-                _require_near(jacobians.get(f"{name}:{key}", 0), reference, "a constraint's derivative")
+                self._require_near(jacobians.get(f"{name}:{key}", 0), reference, "a constraint's derivative")
             for other in kernels.unknowns[k:]:
                 reference = central_differences(partial(pulled, key), state, other)
-                _require_near(hessians.get(f"{key}:{other}", 0), reference, "a second derivative")
+                self._require_near(hessians.get(f"{key}:{other}", 0), reference, "a second derivative")
+
+    def _require_near(self, derived: Any, reference: Any, what: str) -> None:
+        """A difference also has the rounding of the objective's own size."""
+        require_close(derived, reference, what, 1 + 1e-4 * abs(self._level), _BY_DIFFERENCES)
 
     def _require_smooth(self, state: State) -> None:
         """Wherever a case changes, the value and the slope must not. Bisection finds such places."""
@@ -230,7 +245,3 @@ def _switches(expr: sp.Basic, params: Sequence[sp.Expr], is_in_case: bool = Fals
         yield from _switches(
             part, params, is_in_case or (isinstance(expr, sp.Piecewise) and not isinstance(part, Holds))
         )
-
-
-def _require_near(derived: Any, reference: Any, what: str) -> None:
-    require_close(derived, reference, what, tolerance=_BY_DIFFERENCES)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symgen.runtime.errors import Breakdown
+from symgen.runtime.joint.elementary import IMPOSSIBLE
 from symgen.runtime.joint.kernels import State
 from symgen.runtime.joint.starts import neutral_value
 from symgen.runtime.risk.flattening import Flattening
@@ -84,7 +85,7 @@ class RiskSearch:
     def descent(self, start: State) -> Descent:
         kernels, flat = self._kernels, self.flat
         state, level, violation = self._at(self._data, flat.vector(kernels.with_slacks(self._data | start)))
-        if not np.isfinite(level + violation):
+        if not abs(level) + violation < -IMPOSSIBLE:
             raise Breakdown("the objective is not finite")
         state |= self._first_multipliers(state)
         model = first = LocalModel(kernels, flat, state)
@@ -141,7 +142,7 @@ class RiskSearch:
         point, length = self.flat.vector(state), 1.0
         while length > 1e-22 and move.is_solved:
             moved, level, violation = self._at(state, point + length * move.step)
-            if level + price * violation <= merit and np.isfinite(level):
+            if level + price * violation <= merit and level > IMPOSSIBLE:
                 moved |= {key: state[key] + length * (own - state[key]) for key, own in move.multipliers.items()}
                 try:
                     return length, (moved, level, violation, LocalModel(self._kernels, self.flat, moved))
