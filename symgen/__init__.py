@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from symgen.algebra.spaces import Simplex as Simplex
     from symgen.algebra.spaces import UnitInterval as UnitInterval
     from symgen.backends.settings import using as using
+    from symgen.derive.adversarial import adversarial as adversarial
     from symgen.derive.classifier import classifier as classifier
     from symgen.derive.derivation import Derivation as Derivation
     from symgen.derive.em import em as em
@@ -54,6 +55,7 @@ _HOMES = {
     "algebra.spaces": "Real Positive NonNegative UnitInterval Circle Binary Counts Categories Simplex PositiveDefinite",
     "derive.derivation": "Derivation",
     "backends.settings": "using",
+    "derive.adversarial": "adversarial",
     "derive.classifier": "classifier",
     "derive.em": "em",
     "derive.gibbs": "gibbs",

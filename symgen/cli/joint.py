@@ -16,7 +16,7 @@ from symgen.runtime.joint.fit import JointFit
 from symgen.runtime.joint.sampler import GibbsFit
 
 _MOMENTS = ("mean", "variance", "covariance", "probabilities")
-_OBJECTIVES = ("log_likelihood", "bound", "converged")
+_OBJECTIVES = ("log_likelihood", "bound", "value", "objective_error", "converged")
 _FLAGS = {
     r'missing="latent"': "--missing latent",
     r"\blengths=": "--sequence",
@@ -110,10 +110,10 @@ def table_of(fit: JointFit) -> pd.DataFrame:
 def inferred(fit: JointFit, data: Any, arguments: Mapping[str, Any]) -> pd.DataFrame:
     """A row for each new row, with its own latent variables."""
     kernels = fit.estimator.kernels
-    if not hasattr(fit, "infer"):
+    if isinstance(fit, GibbsFit):
         raise SymgenError("A Gibbs sampler's draws are for the rows that it saw. Leave out --predict.")
-    if not (names := [name for name in fit.latent if kernels.is_by_row(name)]):
-        raise SymgenError("--predict gives each new row's latent variables, and this model has none. Leave it out.")
+    if not (hasattr(fit, "infer") and (names := [name for name in fit.latent if kernels.is_by_row(name)])):
+        raise SymgenError("--predict gives each new row's latent variables, and this fit has none. Leave it out.")
     latent, columns = fit.infer(data, **arguments), dict[str, Any]()
     for name in names:
         for kind, values in _summaries(latent[name]).items():

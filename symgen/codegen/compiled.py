@@ -20,6 +20,7 @@ from symgen.runtime.estimator import Estimator
 from symgen.runtime.joint.ascent import AscentEstimator
 from symgen.runtime.joint.sampler import GibbsSampler
 from symgen.runtime.moments import MomentEstimator
+from symgen.runtime.networks.estimator import NetworkEstimator
 from symgen.runtime.risk.estimator import RiskEstimator
 from symgen.runtime.stored import stored
 from symgen.runtime.uncertainty.divergence import DivergenceFunctions
@@ -106,6 +107,11 @@ class CompiledEnergy(Exportable, EnergyEstimator):
 
 class CompiledRisk(Exportable, RiskEstimator):
     pass
+
+
+class CompiledNetwork(Exportable, NetworkEstimator):
+    def _progress(self) -> Any:
+        return step_counter("Training", "objective")
 
 
 class CompiledSampler(Exportable, GibbsSampler):

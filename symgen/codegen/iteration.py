@@ -8,7 +8,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import Entry, Over, free_indices
 from symgen.algebra.nodes import holds, symbol_of
-from symgen.algebra.spaces import SIDES, Space
+from symgen.algebra.spaces import Space
 from symgen.algebra.tensors import Term, partial, terms_of, total
 from symgen.codegen.sparse import CELL_COLUMNS, CELL_ROWS, CELLS, NonzeroCells, NotSparse, in_tables, is_of_lookups
 from symgen.codegen.statements import routine_sources
@@ -165,23 +165,6 @@ class _Module(TensorModule):
             f"sample_{name}", f"Draw {name} from the model, given its parents.", statements, results=results
         )
 
-    def _checks(self) -> dict[str, str]:
-        joint, found = self._joint, {}
-        margins = {words: margin for factor in joint.factors for words, margin in factor.margins.items()}
-        for node in joint.having("data"):
-            for side in (side for side in SIDES if node.space.end(side).free_symbols and not node.space.categorical):
-                words = f"{node.name} must be at {'most' if side > 0 else 'least'} {_plain(node.space.end(side))}"
-                margins[words] = joint.seen.get(node.name, 1) * side * (node.space.end(side) - node.entry)
-        for factor in (factor for factor in joint.factors if factor.node.role == "data"):
-            seen = joint.seen.get(factor.node.name, 1)
-            margins |= {f"{words} must hold": -seen * sp.Abs(excess) for words, excess in factor.constraints.items()}
-        params = [node.entry for node in joint.having("params")]
-        for field, is_late in (("margins", False), ("parameter_margins", True)):
-            own = {words: margin for words, margin in margins.items() if holds(margin, params) == is_late}
-            if own:
-                found[field] = self._results(field, "What must not be negative.", own)
-        return found
-
     def _cells(self) -> NonzeroCells | None:
         counts = {count for count, _ in self._totals}
         if not (self._sparse and len(counts) == 1 and isinstance(own := counts.pop(), Entry) and len(own.indices) == 2):
@@ -191,10 +174,6 @@ class _Module(TensorModule):
         for symbol in (CELL_ROWS, CELL_COLUMNS, CELLS):
             self._names.bind(symbol, symbol.name[1:])
         return NonzeroCells(own, tuple(symbol for _, symbol in self._totals))
-
-
-def _plain(expr: sp.Expr) -> str:
-    return str(expr.replace(lambda part: isinstance(part, Entry), symbol_of))
 
 
 def _quadratic_given(joint: Joint, iteration: Iteration) -> str | None:

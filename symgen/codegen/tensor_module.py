@@ -5,7 +5,8 @@ from textwrap import indent
 
 import sympy as sp
 
-from symgen.algebra.indexed import Index, free_indices
+from symgen.algebra.indexed import Entry, Index, free_indices
+from symgen.algebra.nodes import holds, symbol_of
 from symgen.algebra.spaces import SIDES, Space
 from symgen.codegen.ranges import range_source
 from symgen.codegen.statements import Routine, names_of
@@ -47,6 +48,23 @@ class TensorModule:
         }
         return {field: repr(value) for field, value in fields.items() if value}
 
+    def _checks(self) -> dict[str, str]:
+        joint, found = self._joint, {}
+        margins = {words: margin for factor in joint.factors for words, margin in factor.margins.items()}
+        for node in joint.having("data"):
+            for side in (side for side in SIDES if node.space.end(side).free_symbols and not node.space.categorical):
+                words = f"{node.name} must be at {'most' if side > 0 else 'least'} {_plain(node.space.end(side))}"
+                margins[words] = joint.seen.get(node.name, 1) * side * (node.space.end(side) - node.entry)
+        for factor in (factor for factor in joint.factors if factor.node.role == "data"):
+            seen = joint.seen.get(factor.node.name, 1)
+            margins |= {f"{words} must hold": -seen * sp.Abs(excess) for words, excess in factor.constraints.items()}
+        params = [node.entry for node in joint.having("params")]
+        for field, is_late in (("margins", False), ("parameter_margins", True)):
+            own = {words: margin for words, margin in margins.items() if holds(margin, params) == is_late}
+            if own:
+                found[field] = self._results(field, "What must not be negative.", own)
+        return found
+
     def _variable(self, node: Node) -> str:
         lengths = tuple(map(str, node.sizes))
         parts = [repr(self._names[node.symbol]), repr(node.role), repr(lengths), numeric_range(node.space)]
@@ -71,6 +89,10 @@ class TensorModule:
         own = {key: self._arrays.new(wish, axes) for key, (_, axes) in values.items()}
         statements = [Define(own[key], value) for key, (value, _) in values.items()]
         return self._add(wish, purpose, statements, results=own, batched=batched, inline=self._unmade)
+
+
+def _plain(expr: sp.Expr) -> str:
+    return str(expr.replace(lambda part: isinstance(part, Entry), symbol_of))
 
 
 def numeric_range(space: Space) -> str:

@@ -10,9 +10,11 @@ from symgen.derive.joint.derivation import require_model
 from symgen.derive.joint.label_steps import split_steps
 from symgen.derive.joint.statement import itemised
 from symgen.derive.joint.symbols import algorithm_steps, density, joint_density, names_of, wholes
+from symgen.derive.networks.amortised import AmortisedDerivation
 from symgen.infer.ascent import ascent_of
 from symgen.infer.factorised import interact
 from symgen.model.directed import Model
+from symgen.model.draws import Draw
 from symgen.record.sheet import heading
 from symgen.record.steps import Detail, Evidence, Prose, Step, line, listing, result_step, say
 from symgen.record.written import Expected, InOrder
@@ -22,13 +24,23 @@ from symgen.runtime.names import declared_name
 FACTORS, BOUND = "The mean-field approximation", "The evidence lower bound"
 
 
-def variational(model: Model, together: Iterable[Sequence[Any]] = ()) -> "VariationalDerivation":
-    """Derive coordinate-ascent variational inference. Any `params` maximise the bound.
+def variational(
+    model: Model, together: Iterable[Sequence[Any]] = (), *, guide: Sequence[Draw] | None = None, params: Any = None
+) -> "VariationalDerivation | AmortisedDerivation":
+    """Derive variational inference: by coordinate ascent, or with a guide by stochastic gradients.
+
+    The model's `params` maximise the bound.
 
     Args:
         together: Groups of latent variables that share a factor. Any other has one of its own.
+        guide: A draw for each latent variable, whose arguments may be networks of the data, as in a VAE.
+        params: The guide's own parameters, with their spaces.
     """
     require_model(model, "variational")
+    if guide is not None:
+        require(not together, "A guide says itself which variables depend on each other. Leave out together=.")
+        return AmortisedDerivation(model, guide, params)
+    require(params is None, "params= declares a guide's parameters. Pass guide=, or declare them in the Model.")
     require(all(isinstance(group, list | tuple | set) for group in together), "together lists groups, as in [(m, L)].")
     groups = [[declared_name(key, model.latent) for key in group] for group in together]
     listed_ones = [name for group in groups for name in group]

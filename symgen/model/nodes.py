@@ -17,7 +17,7 @@ from symgen.model.model import assumptions_of
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import name_of
 
-Role = Literal["data", "latent", "params", "given", "known"]
+Role = Literal["data", "latent", "params", "given", "known", "layer", "noise"]
 
 
 @dataclass(frozen=True)

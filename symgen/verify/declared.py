@@ -118,5 +118,6 @@ def _entrywise(expr: sp.Basic, values: dict[str, Any]) -> np.ndarray:
 def _mapped(function: Callable[..., sp.Expr], arguments: Sequence[sp.Basic], values: dict[str, Any]) -> np.ndarray:
     holes = sp.symbols(f"hole:{len(arguments)}")
     formula = function(*holes)
-    each = np.frompyfunc(lambda *own: value_of(formula, dict(zip(map(str, holes), own, strict=True))), len(holes), 1)
+    names = list(map(str, holes))
+    each = np.frompyfunc(lambda *own: value_of(formula, values | dict(zip(names, own, strict=True))), len(holes), 1)
     return np.asarray(each(*(_entrywise(argument, values) for argument in arguments)))

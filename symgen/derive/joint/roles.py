@@ -50,5 +50,11 @@ def roles_of(family: Family) -> dict[str, str]:
     return roles
 
 
+def powers_of(family: Family) -> dict[str, int]:
+    """For each scale or rate, the power of the data's unit that it has."""
+    powers = {role: power for own in (_BY_POWER, _OF_A_NORMAL) for power, role in own.items()} | {"covariance": 2}
+    return {name: powers[role] for name, role in roles_of(family).items()}
+
+
 def _is_definite(family: Family, name: str) -> bool:
     return name in family.params and family.params[name].definite

@@ -36,7 +36,7 @@ _ROLES = {
 }
 
 
-def _written_argument(write: TensorWriter, value: sp.Basic, target: Node) -> sp.Basic:
+def written_argument(write: TensorWriter, value: sp.Basic, target: Node) -> sp.Basic:
     """As the user wrote it, with the subscript of each copy."""
     nodes, letters = write.joint.nodes, write.letters_for(target.indices[: target.plates])
 
@@ -52,6 +52,8 @@ def _written_argument(write: TensorWriter, value: sp.Basic, target: Node) -> sp.
         if isinstance(part, ElementwiseApplyFunction):
             inside = Named(rule(part.expr), part.function.variables[0])
             return AsMatrix(rule(part.function.expr).xreplace({part.function.variables[0]: inside}), *part.shape)
+        if isinstance(part, sp.Max | sp.Min):  # SymPy's own take no matrix.
+            return Call(Words(type(part).__name__.lower()), sp.Tuple(*map(rule, part.args)), sp.Tuple())
         if isinstance(part, sp.Heaviside):
             return Indicator(sp.Gt(rule(part.args[0]), 0, evaluate=False))
         if isinstance(part, sp.MatrixBase):
@@ -66,7 +68,7 @@ def draw_lines(write: TensorWriter, own: Draw) -> list[Line]:
     family = Words((own.family.name or "Family").split(",")[0])
 
     def argument(name: str, value: sp.Basic) -> sp.Basic:
-        written = _written_argument(write, value, node)
+        written = written_argument(write, value, node)
         if name in own.family.params and own.family.params[name].definite and not axes_of(value):
             written = matrix_product(written, sp.Identity(write.size(node.sizes[-1])))
         return Keyword(Words(roles[name]), written) if name in roles else written
@@ -83,14 +85,15 @@ def draw_lines(write: TensorWriter, own: Draw) -> list[Line]:
     return lines
 
 
-def model_steps(write: TensorWriter) -> list[Step]:
+def model_steps(write: TensorWriter, lines: Sequence[Line] = ()) -> list[Step]:
+    """`lines` state the draws, where that is not as they were declared."""
     joint = write.joint
     sentences = [
         say(f"{{}} {'are' if nodes[1:] else 'is'} {words}", names_of(write, nodes))
         for role, words in _ROLES.items()
         if (nodes := [node for node in joint.having(role) if node.name not in joint.nodes.fixed])
     ]
-    lines = [own for draw in joint.graph.draws for own in draw_lines(write, draw)]
+    lines = lines or [own for draw in joint.graph.draws for own in draw_lines(write, draw)]
     steps = [
         Step(MODEL, "draws", ("The joint density is the product of these draws:",), tuple(lines), detail=Detail.BRIEF),
         Step(MODEL, "roles", say("Here " + "; ".join(["{}"] * len(sentences)) + ".", *sentences), detail=Detail.BRIEF),

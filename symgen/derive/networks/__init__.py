@@ -1,0 +1,1 @@
+"""The sheets, checks and questions of models with neural networks."""

@@ -1,0 +1,1 @@
+"""Training of networks. JAX and Optax are imported only when a fit starts."""

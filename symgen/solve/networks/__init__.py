@@ -1,0 +1,1 @@
+"""What models with neural networks need: reparameterised draws, and the best critic."""
