@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy as sp
 
+from symgen.algebra.calculus import derivative
 from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.nodes import extreme, size
@@ -221,8 +222,9 @@ class ExponentialFamily(DerivationOfResults):
         ]
         results = []
         for k, (eta, statistic) in enumerate(zip(etas, self._statistics, strict=True)):
+            slope = partition
             for order, kind, key in ((1, Expected, "mean"), (2, Variance, "variance")):
-                slope = simplified(partition.diff(eta, order), signs)
+                slope = simplified(derivative(slope, eta), signs)
                 value = simplified(expand_logs(slope.xreplace(back), model.signs), model.signs)
                 working = (Partial(form.name, *[form.etas[k]] * order), write.plain(slope))
                 prompt = say(f"the {key} of {{}}", write.plain(form.statistics[k]))

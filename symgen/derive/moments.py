@@ -154,7 +154,8 @@ class MethodOfMoments(DerivationOfResults):
         table = self._checker.points.table
         own = {right.as_base_exp()[0]: left ** (1 / right.as_base_exp()[1]) for left, right in self._equations}
         errors = [abs(table(root.xreplace(own) - unknown, member)) for member in self._checker.members]
-        return all(error < 1e-9 for error in errors)
+        errors = [error for error in errors if error < np.inf]  # A member such as zero trials has no such moments.
+        return bool(errors) and max(errors) < 1e-9
 
     def _population(self) -> list[Step]:
         write, x, (variable,), results = self._write, self._x, self._model.data, self.results
@@ -217,9 +218,8 @@ class MethodOfMoments(DerivationOfResults):
             (sp.powsimp(part.xreplace({x: 1})), simplified(x * derivative(part, x) / part, signs)) for part in parts
         ]
         if all(not holds(k, [x]) and k != -1 for _, k in terms):
-            primitive = sp.Add(
-                *(write.plain(c) * write.plain(x) ** write.plain(k + 1) / write.plain(k + 1) for c, k in terms)
-            )
+            weights = {k + 1: sp.factor(sp.Add(*(c for c, own in terms if own == k))) for _, k in terms}
+            primitive = sp.Add(*(write.plain(c * x**k / k) for k, c in weights.items()))
             return [Evaluated(primitive, write.plain(x), write.plain(space.low), write.plain(space.high))], ()
         found = integrand_of(self._model.log_density + order * sp.log(x), x, space, signs) if signs.of(x) == 1 else None
         if found is None:
@@ -394,7 +394,13 @@ class MethodOfMoments(DerivationOfResults):
             words = "The support depends on the parameters, and the fitted support may leave out some observations."
             steps.append(Step(EXISTENCE, "support", (words,)))
         if whole := [write.hat(v.symbol) for v in self._model.params if v.space.discrete]:
-            steps.append(Step(EXISTENCE, "whole", say("Nothing makes {} a whole number.", listing(whole))))
+            steps.append(
+                Step(
+                    EXISTENCE,
+                    "whole",
+                    say("The estimate {} need not be a whole number, and in practice is rounded.", listing(whole)),
+                )
+            )
         return steps
 
     def _trials(self) -> Iterator[Reference]:

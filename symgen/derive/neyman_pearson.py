@@ -442,7 +442,7 @@ class NeymanPearson(DerivationOfResults):
                 member | {p.name: float(checker.points.table(v, member)) for p, v in point.items()}
                 for point in self._points
             ]
-            trial = checker.trial(at[int(isinstance(region, ExtremeRegion) and not region.is_wider)])
+            trial = checker.trial(at[int(isinstance(region, ExtremeRegion) and not region.is_wider)], 12)
             values = trial.values | {write.n.name: len(trial.rows)}
             low, high = (checker.formula({k: point[k] for k in trial.constants}, trial.rows) for point in at)
             agree(float(value_of(self._written_ratio, values)), high - low, "log-likelihood ratio", 100)

@@ -223,6 +223,5 @@ class Statistics:
         reduced, pivots = DomainMatrix.from_Matrix(slopes.row_join(rest)).to_field().rref()
         values = reduced.to_Matrix() * sp.Matrix([*marks, 1])
         back = {mask: part for part, mask in masks.items()}
-        return {
-            means[k]: sp.factor(marks[k] - values[row]).xreplace(back) for row, k in enumerate(pivots) if k < len(means)
-        }
+        found = {means[k]: sp.factor(marks[k] - values[row]) for row, k in enumerate(pivots) if k < len(means)}
+        return {mean: value.xreplace(back) for mean, value in found.items() if not value.has(*marks)}

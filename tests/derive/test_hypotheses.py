@@ -12,7 +12,7 @@ DATA = np.array([1.3, -0.2, 2.1, 0.8, 1.7, 0.4, 2.6, -0.9])
 
 @pytest.mark.parametrize("side", ["two-sided", "greater", "less"])
 def test_a_normal_mean_gives_students_test(side):
-    test = sg.likelihood_ratio(cat.normal, {"mu": "mu0"}, None if side == "two-sided" else {"mu": side})
+    test = sg.likelihood_ratio(cat.normal, {"mu": "mu0"}, side)
     found, expected = test.compile().fit(DATA, mu0=0.2).tests, stats.ttest_1samp(DATA, 0.2, alternative=side)
     assert found["exact"] == pytest.approx((expected.statistic, expected.pvalue))
     wald = 0 if side == "less" else 8 * (DATA.mean() - 0.2) ** 2 / DATA.var()
@@ -71,7 +71,12 @@ def test_the_least_sample_size():
 
 @pytest.mark.parametrize(
     ("null", "alternative", "cause"),
-    [({"nu": 0}, None, "not a parameter"), ({"sigma": -1}, None, "outside its space"), ({"mu": 0}, {"mu": 1}, "free")],
+    [
+        ({"nu": 0}, None, "not a parameter"),
+        ({"sigma": -1}, None, "outside its space"),
+        ({"mu": "<= 0"}, None, "value alone"),
+        ({"mu": 0}, {"mu": 1}, "free"),
+    ],
 )
 def test_a_bad_hypothesis_is_refused(null, alternative, cause):
     with pytest.raises(sg.SymgenError, match=cause):

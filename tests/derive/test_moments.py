@@ -62,6 +62,7 @@ def test_only_an_exponential_family_has_the_form():
         [14.8, DATA @ DATA]
     )
     assert "natural_parameter" not in sg.mle(cat.uniform_scale).questions
+    assert "sufficient_statistic" not in sg.mle(cat.hardy_weinberg).questions  # Its three counts are one too many.
     with pytest.raises(sg.SymgenError, match="No exponential form"):
         sg.exponential_family(cat.cauchy)
 

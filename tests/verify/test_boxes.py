@@ -50,6 +50,7 @@ DERIVATIONS = {
     "moments": (sg.moments, cat.power),
     "an exponential form": (sg.exponential_family, cat.gamma),
     "tests with a nuisance parameter": (sg.likelihood_ratio, cat.normal, {"mu": "mu0"}),
+    "a test on counts": (sg.likelihood_ratio, cat.bernoulli, {"p": 0.5}, {"p": 0.75}),
     "a most powerful test": (sg.likelihood_ratio, cat.exponential, {"lambda": 1}, {"lambda": 2}),
 }
 

@@ -6,8 +6,10 @@ from typing import Any
 import sympy as sp
 
 from symgen.algebra.averages import average
+from symgen.algebra.indexed import Delta, Holds
 from symgen.algebra.nodes import extreme, holds, varies
 from symgen.algebra.simplifying import with_one_logarithm
+from symgen.algebra.tidy import multiplied_out
 from symgen.derive.result import Result, Results
 from symgen.record.steps import say
 from symgen.solve.maximise.natural import is_full_and_regular, natural_form
@@ -20,10 +22,18 @@ from symgen.verify.compiled import agree
 def exponential_keys(model: Any) -> Sequence[str]:
     """Those that the family has. Where the support moves, there may still be a sufficient statistic."""
     is_plain = not (model.given or model.constraints or any(v.shape or v.space.categorical for v in model.variables))
-    if not is_plain or model.log_density.has(sp.Piecewise) or natural_form(model) is None:
+    form = natural_form(model) if is_plain and not model.log_density.has(sp.Piecewise, Holds, Delta) else None
+    if form is None or not (_are_independent(form.coefficients) and _are_independent(form.statistics)):
         return ()
     ends = [variable.space.end(side) for variable, side in model.moving_ends()]
     return () if any(map(varies, ends)) else KEYS[:1] if ends or not model.family.normalised else KEYS
+
+
+def _are_independent(functions: Sequence[sp.Expr]) -> bool:
+    """Otherwise fewer statistics would do."""
+    rows = [multiplied_out(function).as_coefficients_dict() for function in functions]
+    terms = {term for row in rows for term in row} - {1}
+    return bool(sp.Matrix([[row.get(term, 0) for term in terms] for row in rows]).rank() == len(rows))
 
 
 class ExponentialForm:
@@ -102,4 +112,4 @@ def _why_not(model: Any, is_parted: bool) -> str:
             "No exponential form was found: the log-density is not a sum of products of a function of the parameters "
             "and one of the data. Fix the parameters that stay inside, such as a shape or a location."
         )
-    return "The exponential form is given for numbers, without arrays, labels, covariates or constraints."
+    return "The exponential form is given for numbers, without arrays, labels, cases, covariates or constraints."

@@ -142,6 +142,17 @@ def hypothesis_of(family: Family, stated: Any, role: str, suffix: str) -> Hypoth
     return Hypothesis(extended, values)
 
 
+def with_plain_words(null: Hypothesis, alternative: Any) -> Any:
+    """As in SciPy, a word alone is about what is tested, and "two-sided" is the default."""
+    stated = dict.fromkeys(null.values, alternative) if isinstance(alternative, str) else alternative
+    if not isinstance(stated, Mapping):
+        return stated
+    words = {key: value.strip().lower() for key, value in stated.items() if isinstance(value, str)}
+    if stated and all(words.get(key) == "two-sided" for key in stated):
+        return None
+    return {**stated, **{key: word for key, word in words.items() if word in DIRECTIONS}}
+
+
 def side_of(null: Hypothesis, alternative: Any) -> int:
     """+1 or -1 for an alternative such as {"mu": "greater"} about the one tested number, and otherwise 0."""
     stated = by_declared_name(null.family.params, alternative) if isinstance(alternative, Mapping) else {}
@@ -171,6 +182,10 @@ def _expression(family: Family, value: Any, what: str) -> sp.Expr:
     """With the family's own symbols, where the names are the same."""
     own = {name_of(key): key for key in family.params | family.known if isinstance(key, sp.Symbol)}
     if isinstance(value, str):
+        require(
+            not re.search("[<>=≤≥≠]", value),
+            f"The {what} is {value!r}. Give the value alone, and for one side the alternative 'greater' or 'less'.",
+        )
         names = [name for name in _NAME.findall(value) if name != "pi"]
         symbols = {name: sp.Symbol(name) for name in names} | own
         value = symbols.get(value.strip()) or subject_of(value, symbols, family.names)

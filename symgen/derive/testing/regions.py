@@ -19,7 +19,7 @@ from symgen.derive.bayes.results import in_order
 from symgen.derive.information.bound_steps import normal_distribution
 from symgen.derive.result import Results
 from symgen.record.steps import Line, Prose, Step, equal, line, say
-from symgen.record.written import Call, Expected, Probability
+from symgen.record.written import Call, Expected, InOrder, Named, Probability
 from symgen.solve.information.sampling_distribution import ExtremeDistribution
 from symgen.solve.information.totals import Summand
 from symgen.solve.integrate.expectation.distribution import density_of
@@ -135,13 +135,20 @@ class SumRegion(Region):
 class NormalRegion(SumRegion):
     def __init__(self, setting: Setting, summand: Summand) -> None:
         super().__init__(setting, summand)
-        self.statistic, (self._mean, variance) = average(summand.term), map(average, summand.additive)
-        self._spread = sp.sqrt(variance) / sp.sqrt(self._n)
+        mean, variance = map(average, summand.additive)
+        # With covariates the statistic stays a sum, as its mean and variance are.
+        scale = self._n if self._write.model.given else sp.S.One
+        self.statistic, self._mean = scale * average(summand.term), scale * mean
+        self._spread = scale * sp.sqrt(variance) / sp.sqrt(self._n)
         self.z = self._upper_point(self._write.names.fresh("z", "q"), stats.norm)[self._alpha]
         low, high = (self._mean.xreplace(dict(point)) for point in setting.points)
         self._effect = self._neat(self._side * (high - low) / sp.sqrt(variance))
-        self.threshold = self._shown(low) + self._side * self.z * self._shown(self._spread)
-        self.power = Phi(sp.sqrt(self._write.n) * self._shown(self._effect) - self.z)
+        self._deviation, shift = self._shown(self._spread), sp.sqrt(self._write.n) * self._shown(self._effect)
+        if self._write.model.given:
+            self._deviation = sp.sqrt(sp.factor_terms(self._shown(self._n * variance)))
+            shift = self._shown(self._neat(self._side * (high - low))) / self._deviation
+        self.threshold = self._shown(low) + self._side * self.z * self._deviation
+        self.power = Phi(InOrder(shift, -self.z))
 
     def distribution(self, evaluate: Evaluate) -> Any:
         return stats.norm(evaluate(self._mean), evaluate(self._spread))
@@ -150,14 +157,14 @@ class NormalRegion(SumRegion):
         return normal_distribution(*map(self._shown, self._constants))
 
     def size_words(self) -> Prose:
-        standard = (self._shown(self.statistic) - self._at(self._mean, 0)) / self._shown(self._spread)
+        standard = (self._shown(self.statistic) - self._at(self._mean, 0)) / self._deviation
         return say(
             "Under {}, {} is standard normal. Let {} cut off an upper tail of {} of that distribution.",
             self._setting.h0, standard, self.z, self._alpha,
         )  # fmt: skip
 
     def power_words(self) -> Prose:
-        standard = (self._shown(self.statistic) - self._at(self._mean, 1)) / self._shown(self._spread)
+        standard = (self._shown(self.statistic) - self._at(self._mean, 1)) / self._deviation
         return say("It is then {} that is standard normal. Standardising the threshold in the same way,", standard)
 
     def remarks(self) -> Prose:
@@ -263,6 +270,8 @@ class CountRegion(SumRegion):
             )
         else:
             mass = in_order(sp.binomial(k + first - 1, k), rest[0] ** first * (1 - rest[0]) ** k)
+        if isinstance(mass, sp.MatMul):
+            mass = Named(mass, sp.Mul(*(factor.args[0] for factor in mass.args)))
         if self._side < 0:
             return sp.Sum(mass, (k, 0, self._c))
         return (
