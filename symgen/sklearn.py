@@ -1,10 +1,12 @@
 """Classifiers and mixtures of any family as scikit-learn estimators. It needs the extra `symgen[sklearn]`."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, DensityMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -23,6 +25,15 @@ _compiled: dict[str, Any] = {}
 """A search clones its estimator for every fold, and should derive it only once."""
 
 
+@lru_cache(_MOST_REMEMBERED)
+def _for_columns(family: Family) -> tuple[Family, str]:
+    """A family of one number stands for independent columns. The text tells it from any other family."""
+    is_scalar = len(family.data) == 1 and not family.given and not family.shape_of(next(iter(family.data)))
+    family = symgen.independent(family) if is_scalar and not family.constraints else family
+    shapes = [family.shape_of(variable) for role in (family.data, family.params) for variable in role]
+    return family, repr((family, family.constraints, family.values, family.name, family.normalised, shapes))
+
+
 class _FamilyEstimator(BaseEstimator):
     family: Family | str
     shared: Any
@@ -31,19 +42,14 @@ class _FamilyEstimator(BaseEstimator):
     categories: Any
 
     def _family(self) -> Family:
-        """A family of one number stands for independent columns."""
         family = getattr(symgen.catalog, self.family) if isinstance(self.family, str) else self.family
         if not isinstance(family, Family):
             raise SymgenError(f"family must be a Family or a catalogue name, not {type(family).__name__}.")
-        is_scalar = len(family.data) == 1 and not family.given and not family.shape_of(next(iter(family.data)))
-        return symgen.independent(family) if is_scalar and not family.constraints else family
+        return family
 
     def _estimator(self, verb: str) -> Any:
-        family = self._family()
-        key = repr(
-            (verb, family, family.constraints, family.values, family.name, family.normalised, self.shared, self.prior)
-        )
-        key += repr([family.shape_of(variable) for role in (family.data, family.params) for variable in role])
+        family, key = _for_columns(self._family())
+        key += repr((verb, self.shared, self.prior))
         if key not in _compiled:
             if len(_compiled) == _MOST_REMEMBERED:
                 _compiled.clear()
@@ -54,7 +60,13 @@ class _FamilyEstimator(BaseEstimator):
         has_labels = any(
             space.categorical for role in ("data", "given") for space in getattr(self._family(), role).values()
         )
-        return validate_data(self, unmasked(from_arrow(X)), dtype=None if has_labels else "numeric", **options)
+        options |= {"dtype": None} if has_labels else {"accept_sparse": "csr"}
+        return validate_data(self, unmasked(from_arrow(X)), **options)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _columns(self, X: np.ndarray, estimator: Any) -> dict[str, np.ndarray]:
         """The observed variables and then the covariates, by name or in order. A vector takes the spare ones."""
@@ -66,7 +78,9 @@ class _FamilyEstimator(BaseEstimator):
                 f"X has {X.shape[1]} columns, and the family takes {listed(kernels.columns)}. "
                 "Give one column for each, with at most one vector among them."
             )
-        names = list(getattr(self, "feature_names_in_", ()))
+        if vectors == list(kernels.columns):
+            return {vectors[0]: X}
+        X, names = X.toarray() if sparse.issparse(X) else X, list(getattr(self, "feature_names_in_", ()))
         if not vectors and sorted(names) == sorted(kernels.columns):
             return {name: X[:, k] for k, name in enumerate(names)}
         parts = np.split(X, np.cumsum([spare if name in vectors else 1 for name in kernels.columns])[:-1], axis=1)

@@ -109,7 +109,10 @@ class ArrayPrinter(Printer):
         return str(ArrayPrinter(self.names, axes, self._fixed).doprint(expr))
 
     def _reduction(self, expr: Binder, axes: Sequence[sp.Expr]) -> str:
-        return f"np.{'sum' if isinstance(expr, Over) else 'prod'}({self._along(expr.body, *axes, expr.index)}, axis=-1)"
+        terms = self._along(expr.body, *axes, expr.index)
+        if isinstance(expr, Over):
+            return f"row_sums({terms})" if ROW in axes else f"np.sum({terms}, axis=-1)"
+        return f"np.prod({terms}, axis=-1)"
 
     def _contraction(self, expr: Binder, axes: Sequence[sp.Expr]) -> str | None:
         """A row's vector times an array, as a matrix product."""

@@ -21,6 +21,9 @@ def checked_estimates(
     """By name, with angles wrapped, matrices symmetric, and no entry beyond a closed end by rounding."""
     params = {}
     for name, value, space in zip(kernels.params, estimates, kernels.spaces(*estimates, *constants), strict=False):
+        if space.is_well_inside(value):
+            params[name] = value + 0.0
+            continue
         if space.definite:
             value = (value + value.T) / 2
         elif not space.circular:
@@ -44,7 +47,7 @@ def checked_estimates(
 
 def well_inside(estimates: Sequence[Any], spaces: Sequence[Range]) -> bool:
     """Whether estimates are numbers strictly inside their spaces, and so need no closer look."""
-    return all(map(Range.is_well_inside, spaces, estimates))
+    return all(isinstance(v, float) and s.is_well_inside(v) for s, v in zip(spaces, estimates, strict=False))
 
 
 def require_finite_loglik(loglik: float, params: dict[str, Any]) -> None:

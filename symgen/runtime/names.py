@@ -40,7 +40,7 @@ class ByName(dict[Any, Value]):
         return next((own for own in self if name_of(own) == name), key)
 
     def __getitem__(self, key: Hashable) -> Value:
-        return super().__getitem__(self._own(key))
+        return super().__getitem__(key if type(key) is str and super().__contains__(key) else self._own(key))
 
     def __contains__(self, key: object) -> bool:
         return declared_name(key, self) in map(name_of, self)

@@ -6,6 +6,7 @@ import numpy as np
 
 from symgen.runtime.data.sparse_rows import SparseRows
 from symgen.runtime.errors import number
+from symgen.runtime.numerics.linear import is_clearly_definite
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import TINY
 
@@ -29,7 +30,7 @@ class Range(NamedTuple):
         """Entry by entry."""
         inside = np.isfinite(values)
         if self.definite:
-            return inside & _are_definite(np.nan_to_num(values))[..., None, None]
+            return inside & _are_definite(values)[..., None, None]
         if self.circular:
             return inside
         inside = inside & (values >= self.low if self.ends[0] == "[" else values > self.low)
@@ -37,13 +38,13 @@ class Range(NamedTuple):
         return inside if self.step is None else inside & self._on_lattice(values)
 
     def is_well_inside(self, value: Any) -> bool:
-        """Whether it is one number, strictly between two ends that are numbers. Most are, and need no closer look."""
-        is_plain = isinstance(value, float) and self.step is None
-        return (
-            is_plain
-            and not (isinstance(self.low, np.ndarray) or isinstance(self.high, np.ndarray))
-            and self.low < value < self.high
-        )
+        """Whether it lies strictly between two ends that are numbers. Most values do, and need no closer look."""
+        if self.step is not None or isinstance(self.low, np.ndarray) or isinstance(self.high, np.ndarray):
+            return False
+        if isinstance(value, float):
+            return self.low < value < self.high
+        is_plain = type(value) is np.ndarray and value.size > 0 and not self.definite
+        return is_plain and self.low < np.minimum.reduce(value, None) <= np.maximum.reduce(value, None) < self.high
 
     def contains_all(self, values: Any, known_finite: bool = False) -> bool:
         """Faster than `contains`: only the extremes can be outside, and a NaN spoils both."""
@@ -104,8 +105,11 @@ class Range(NamedTuple):
 
 
 def _are_definite(matrices: np.ndarray) -> Any:
+    if matrices.ndim == 2 and (matrices == matrices.T).all() and is_clearly_definite(matrices):
+        return np.True_
     scale = np.sqrt(abs(np.diagonal(matrices, axis1=-2, axis2=-1))) + TINY
-    scaled = np.nan_to_num(matrices / scale[..., None] / scale[..., None, :])
+    scaled = matrices / scale[..., None] / scale[..., None, :]
+    scaled = np.where(abs(scaled) < 2, scaled, 0.0) * (abs(scaled) < 2).all(axis=(-2, -1), keepdims=True)
     symmetric = (abs(scaled - scaled.mT) <= CONSTRAINT_SLACK).all(axis=(-2, -1))
     return symmetric & (np.linalg.eigvalsh(scaled)[..., 0] > 0)
 

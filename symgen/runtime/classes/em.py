@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +54,7 @@ class Steps(ABC):
         """Probabilities to start from."""
 
     def scorer(self, params: Params) -> Scorer:
-        return Scorer(self.solver.kernels, params, self.sample.constants, self.geometry.probes)
+        return self.geometry.scorer(params)
 
     def objective(self, params: Params) -> float:
         return self.expect(params).log_likelihood(False) + self.solver.log_prior(params)
@@ -104,6 +103,6 @@ class Steps(ABC):
 
     def require_distinct(self, params: Params) -> None:
         logliks = np.maximum(self.geometry.logliks(params), -1e300)
-        for j, k in combinations(range(len(logliks)), 2):
-            if abs(logliks[j] - logliks[k]).max() < 1e-3:
+        for j, own in enumerate(logliks):
+            for k in j + 1 + np.flatnonzero(abs(logliks[j + 1 :] - own).max(axis=1) < 1e-3):
                 raise SymgenError(f"The {self.noun}s {j} and {k} come together, so the data do not tell them apart.")

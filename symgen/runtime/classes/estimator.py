@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.base import EstimatorBase
-from symgen.runtime.classes.kernels import ClassKernels, Params, constants_by_name
+from symgen.runtime.classes.kernels import ClassKernels, Params, constants_by_name, some_value
 from symgen.runtime.classes.responsibilities import places_of
 from symgen.runtime.classes.scoring import Scorer
 from symgen.runtime.data.alignment import aligned, is_named, labelled
@@ -26,6 +26,7 @@ class ClassEstimator(EstimatorBase[ClassKernels]):
     NOUN = "class"
     MIXING: Mapping[str, int] = {}
     """Where the classes are hidden: the names of their probabilities, with the number of axes of each."""
+    _kept: tuple[Any, Scorer] | None = None
 
     def check(self, sample: Sample, block: Block, finite: Sequence[str] = ()) -> None:
         """Refuse a row that no member of the family allows. Columns named in `finite` are known to be so."""
@@ -41,8 +42,10 @@ class ClassEstimator(EstimatorBase[ClassKernels]):
         """Check each block, and pass it on with a row of log-densities for each class. `relative` is a Scorer's."""
         if (first := next(replace(sample.rows, block_rows=16).blocks(), None)) is None:
             return
-        self.check(sample, first)
-        scorer, separated = Scorer(self.kernels, params, sample.constants, first, relative), self.kernels.separated
+        if not (scorer := self._kept_scorer(sample, params, relative)).is_linear:
+            self.check(sample, first)
+            scorer = Scorer(self.kernels, params, sample.constants, first, relative)
+        separated = self.kernels.separated
         fused = scorer.fused(sample.rows) if relative else None
 
         def of_block(block: Block) -> None:
@@ -61,6 +64,19 @@ class ClassEstimator(EstimatorBase[ClassKernels]):
 
         rows = scorer.in_cache(sample.rows)
         replace(rows, block_rows=max(rows.block_length, 2**13 * bool(fused))).reduce(of_block, np.add)
+
+    def _kept_scorer(self, sample: Sample, params: Params, relative: bool) -> Scorer:
+        """Centred on a row that no data decide, so that it serves the next call too."""
+        key = relative, [(np.shape(own), np.asarray(own).tobytes()) for own in (*params.values(), *sample.constants)]
+        if (kept := self._kept) is None or kept[0] != key:
+            kernels, first = self.kernels.kernels, next(replace(sample.rows, block_rows=1).blocks()).columns
+            blanks = [np.zeros(column.shape, column.dtype) for column in first]
+            ranges = zip(blanks, kernels.widest_support(*blanks, *sample.constants), strict=True)
+            row = [own + some_value(r, own.shape[1:]) if own.dtype == float else own for own, r in ranges]
+            copies = {name: np.array(value)[()] for name, value in params.items()}
+            scorer = Scorer(self.kernels, copies, sample.constants, Block(row, None, 1, 0, None), relative)
+            self._kept = kept = key, scorer
+        return kept[1]
 
     def score_table(self, sample: Sample, params: Params, relative: bool = False) -> np.ndarray:
         table = np.empty((self.kernels.count(params), len(sample.rows)))

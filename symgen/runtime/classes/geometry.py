@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_for
-from symgen.runtime.classes.scoring import log_densities
+from symgen.runtime.classes.scoring import Scorer
 from symgen.runtime.data.rows import Block
 from symgen.runtime.ranges import Range
 
@@ -17,9 +17,21 @@ class Geometry:
     def __init__(self, kernels: ClassKernels, values: Mapping[str, Any], probes: Block) -> None:
         self.kernels, self.probes = kernels, probes
         self.constants = constants_for(kernels.kernels, values)
+        self._recent: list[tuple[Params, Scorer]] = []
+
+    def scorer(self, params: Params) -> Scorer:
+        """A step and the measure of its length share one."""
+        if found := next((scorer for point, scorer in self._recent if point is params), None):
+            return found
+        self._recent = [(params, Scorer(self.kernels, params, self.constants, self.probes)), *self._recent[:3]]
+        return self._recent[0][1]
 
     def logliks(self, params: Params) -> np.ndarray:
-        return log_densities(self.kernels, self.kernels.members(params), self.constants, self.probes)
+        scorer = self.scorer(params)
+        # The product's rounding is relative to its largest part, and distances must reach 1e-11.
+        if scorer.is_linear and scorer.cancellation < 1e3:
+            return scorer.scores(self.probes) + scorer.base(self.probes)
+        return scorer.log_densities(self.probes)
 
     def places(self, *points: Params) -> list[np.ndarray]:
         """Vectors whose differences are distances."""
@@ -28,7 +40,7 @@ class Geometry:
         return [
             np.concatenate(
                 [
-                    scale * np.nan_to_num(np.exp(np.minimum((own - top) / 2, 20))).ravel(),
+                    scale * np.fmax(np.exp(np.minimum((own - top) / 2, 20)), 0).ravel(),
                     *(
                         np.sqrt(value).ravel()
                         for name, value in point.items()

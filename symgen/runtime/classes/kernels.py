@@ -102,7 +102,7 @@ class ClassKernels:
         shapes = {name: [int(values.get(length, length)) for length in self.layouts[name].lengths] for name in names}
         spaces = self.kernels.spaces(*map(np.zeros, shapes.values()), *constants_for(self.kernels, values))
         return {
-            name: _some_value(space, shapes[name])
+            name: some_value(space, shapes[name])
             for name, space in zip(names, spaces, strict=False)
             if name in self.shared
         }
@@ -141,15 +141,18 @@ class ClassKernels:
         return params | {name: params[name][np.ix_(*[order] * rank)] for name, rank in ranks.items()}
 
     def members(self, params: Params) -> list[tuple[Any, ...]]:
-        return [tuple(self.member(params, k).values()) for k in range(self.count(params))]
+        shared, count = self.shared, self.count(params)
+        each = ([params[name]] * count if name in shared else params[name] for name in self.kernels.params)
+        return list(zip(*each, strict=True))
 
 
-def _some_value(space: Range, shape: Sequence[int]) -> Any:
+def some_value(space: Range, shape: Sequence[int]) -> Any:
     if space.definite or space.simplex:
         return np.eye(shape[0]) if space.definite else np.full(shape, 1 / shape[-1])
     low, high = np.isfinite(space.low), np.isfinite(space.high)
     one_sided = np.where(low, space.low + 1, np.where(high, space.high - 1, 0.0))
-    return (np.where(low & high, space.low / 2 + space.high / 2, one_sided) + np.zeros(shape))[()]
+    middle = np.where(low & high, space.low / 2 + space.high / 2, one_sided)
+    return (np.where(low & (space.step is not None), space.low, middle) + np.zeros(shape))[()]
 
 
 def constants_by_name(kernels: Kernels, sample: Sample) -> dict[str, Any]:

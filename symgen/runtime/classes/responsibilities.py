@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.classes.membership import Membership, Parts
-from symgen.runtime.classes.scoring import Scorer
+from symgen.runtime.classes.scoring import Scorer, upper_indices
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, added
 from symgen.runtime.data.statistics import Statistics
@@ -142,7 +142,7 @@ def _covariance(mean: np.ndarray, square: np.ndarray, outer: bool) -> tuple[np.n
     if not outer:
         return (variance := square - mean**2), (variance > np.maximum(CANCELLED * square, NEAR_UNDERFLOW)).all()
     count = mean.shape[1]
-    moment, (first, second) = np.empty((len(mean), count, count)), np.triu_indices(count)
+    moment, (first, second) = np.empty((len(mean), count, count)), upper_indices(count)
     moment[:, first, second] = moment[:, second, first] = square
     covariance, scale = moment - mean[:, :, None] * mean[:, None], np.sqrt(np.diagonal(moment, axis1=1, axis2=2))
     scaled = covariance / scale[:, :, None] / scale[:, None]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ _MOST_CANCELLATION = 1e5
 """Scores from larger parts than this would be off by more than about 1e-11."""
 _WIDEST_OUTER = 16
 """Beyond it, a row's products take longer to form than each class's density takes."""
+upper_indices = cache(np.triu_indices)
 
 
 def stacked_coefficients(
@@ -58,6 +59,8 @@ class Scorer:
         self.kernels, self.constants, self.reference = kernels, constants, reference
         self.members = kernels.members(params)
         self.squares: list[str] = []
+        self.cancellation = 0.0
+        """The size of the parts that a score is the difference of."""
         self._weights: list[np.ndarray] = []
         self._separated: Separated | None = None
         self._barriers: tuple[np.ndarray, np.ndarray] | None = None
@@ -92,11 +95,11 @@ class Scorer:
             if square == "outer":
                 if len(centre) > _WIDEST_OUTER:
                     return False
-                first, second = np.triu_indices(len(centre))
+                first, second = upper_indices(len(centre))
                 curves = curves[:, first, second] * np.where(first == second, 1, 2)
             self.squares.append(square)
             self._weights += [gradients, curves]
-        self._bias = bias[:, None]
+        self._bias, self.cancellation = bias[:, None], size.max()
         return bool(size.max() <= _MOST_CANCELLATION and all(np.isfinite(part).all() for part in self._weights))
 
     def _barred(self, separated: Separated, gradients: np.ndarray) -> bool:

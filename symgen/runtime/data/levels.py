@@ -46,12 +46,12 @@ def are_used(codes: np.ndarray, count: int) -> np.ndarray:
 def in_own_levels(values: Any) -> Levelled | None:
     """Of a series whose library holds its codes, or finds them without making an object of each row."""
     kind = type(getattr(values, "dtype", None))
-    if kind.__module__.startswith("pandas.") and values.ndim == 1 and len(values) >= _LEAST_LEVELLED:
+    if kind.__module__.startswith("pandas") and values.ndim == 1 and len(values) >= _LEAST_LEVELLED:
         own = getattr(values, "array", values)
         codes, levels = (own.codes, own.categories) if kind.__name__ == "CategoricalDtype" else own.factorize()
         levels = np.asarray(levels)
         return Levelled(codes, np.array([*levels, None], object) if codes.min() < 0 else levels)
-    if kind.__module__.startswith("polars.") and kind.__name__ in ("String", "Categorical", "Enum"):
+    if kind.__module__.startswith("polars") and kind.__name__ in ("String", "Categorical", "Enum"):
         text = values if kind.__name__ == "Enum" else values.cast(str)
         if len(text) >= _LEAST_LEVELLED and not text.null_count():
             coded = text if kind.__name__ == "Enum" else text.cast(sys.modules["polars"].Enum(text.unique()))

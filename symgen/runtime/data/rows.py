@@ -111,7 +111,7 @@ class Block:
     def _outer_sum(self, term: Outer) -> np.ndarray:
         scale = term.scale if self.weights is None else term.scale * self.weights
         if term.right is None:
-            return (scale + np.zeros(len(self))) @ term.left
+            return (scale if np.ndim(scale) else np.full(len(self), scale)) @ term.left
         if isinstance(term.left, SparseRows):
             if isinstance(term.right, SparseRows):
                 return ((term.left.as_csr().T * scale) @ term.right.as_csr()).toarray()
@@ -209,11 +209,10 @@ class Rows:
     def prepared(self, prepare: Callable[..., tuple[np.ndarray, ...]]) -> "Rows":
         """New columns, computed once for the many passes of a search. A column that is passed on is not copied."""
         count = len(self) if self.weights is None else np.count_nonzero(self.weights)
-        first = next(self.blocks())
+        first = next(replace(self, block_rows=len(self)).blocks() if self.is_sparse else self.blocks())
         parts = prepare(*first.columns)
-        if SparseRows in map(type, parts):
-            whole = next(replace(self, block_rows=len(self)).blocks())
-            return Rows(tuple(prepare(*whole.columns)), whole.weights, True)
+        if len(first) == count:
+            return Rows(tuple(parts), first.weights, True)
         ready = {
             id(part): c
             for part, c in zip(first.columns, self.columns, strict=True)

@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from symgen.runtime.errors import require
+from symgen.runtime.numerics.quick import QUICKER
 
 MOST_MADE_DENSE = 2**24
 """Cells at once, for a formula that is not linear in the entries."""
@@ -157,7 +158,7 @@ class SparseRows(np.lib.mixins.NDArrayOperatorsMixin):
             return self.as_csr() @ inputs[1]
         if method != "__call__" or ufunc.signature:
             return getattr(ufunc, method)(*map(_dense, inputs), **options)
-        return self._entrywise(_log_gammas if ufunc is special.gammaln else ufunc, inputs)
+        return self._entrywise(QUICKER.get(ufunc, ufunc), inputs)
 
     def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, options: Any) -> Any:
         if any(hasattr(kind, "applied") for kind in types):
@@ -188,11 +189,3 @@ def _dense(operand: Any) -> Any:
     if isinstance(operand, list | tuple):
         return type(operand)(map(_dense, operand))
     return np.asarray(operand) if isinstance(operand, SparseRows) else operand
-
-
-def _log_gammas(values: Any) -> Any:
-    """Stored cells are mostly small counts, for which a look-up is several times faster."""
-    is_narrow = np.size(values) > 1000 and 0 < values.min() <= (top := values.max()) < len(values) / 8
-    if is_narrow and ((whole := values.astype(np.intp)) == values).all():
-        return special.gammaln(np.arange(top + 1)).take(whole)
-    return special.gammaln(values)

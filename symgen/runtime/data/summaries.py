@@ -51,6 +51,14 @@ class Cells:
         """Zero for a cell with no rows."""
         return _fraction(self.sum(values), self.total)
 
+    def may_be_close(self, values: np.ndarray, means: Any) -> bool:
+        """Whether the rows of some cell may all be close to its mean. One that is not settles that."""
+        if not self._codes:
+            return _is_close(values[0], means)
+        some, stretch = np.array(means), slice(50 * self.total.size)
+        some[tuple(codes[stretch] for codes in self._codes)] = values[stretch]
+        return _is_close(some, means)
+
     def by_row(self, cells: Any) -> Any:
         return cells[self._codes] if self._codes else cells
 
@@ -121,11 +129,10 @@ class Spread:
         self.near = cells.mean(values)
         check_finite(cells.block, values, self.near)
         self.rest = self.near * 0
-        if np.ndim(cells.total) or (
-            len(values) and not isinstance(values, SparseRows) and _is_close(values[0], self.near)
-        ):
+        if len(values) and not isinstance(values, SparseRows) and cells.may_be_close(values, self.near):
             # The rows are close together, so the mean's rounding matters. Equal rows get deviations of exactly zero.
-            self.near = self.near + cells.mean(values - cells.by_row(self.near))
+            self.near = self.near + cells.mean(self.deviations)
+            del self.deviations
             self.rest = cells.mean(self.deviations)
 
     @cached_property

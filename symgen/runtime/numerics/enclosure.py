@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.numerics.quick import QUICKER
 from symgen.runtime.numerics.rounding import EPSILON, ITERATIVE, Tracked, value_part
 from symgen.runtime.numerics.tolerances import UNDERFLOW
 
@@ -118,7 +119,7 @@ class Enclosed(Tracked):
             return cls(np.log(own.value), low, high, own.relative + EPSILON * max(high, -low), math.inf)
         if name in _STEEPEST_AT_ENDS or (name in _STEEPEST_AT_POSITIVE_ENDS and _are_positive(inputs)):
             return _probed(function, *inputs)
-        value = function(*map(value_part, inputs), **options)
+        value = QUICKER.get(function, function)(*map(value_part, inputs), **options)
         if np.result_type(value).kind == "b":
             return value
         if name == "where":
@@ -155,7 +156,7 @@ def _are_positive(inputs: tuple[Any, ...]) -> bool:
 
 def _probed(function: Callable[..., Any], *inputs: Any) -> Enclosed:
     """The greatest change that the inputs' errors make at the corners of their ranges."""
-    result = Enclosed.of(function(*map(value_part, inputs)))
+    result = Enclosed.of(QUICKER.get(function, function)(*map(value_part, inputs)))
     parts = [Enclosed.of(part) for part in inputs]
     error = relative = 0.0
     probes = [

@@ -17,7 +17,9 @@ _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 3603
 
 @tracks_rounding
 def polygamma(order: int, a: Any) -> Any:
-    if order and (is_far := np.less(a, -1e4)).any():  # SciPy would take a step for each unit.
+    if (
+        order and not (isinstance(a, float) and a > 0) and (is_far := np.less(a, -1e4)).any()
+    ):  # SciPy would take a step for each unit.
         mirrored = polygamma(order, np.where(is_far, 1 - a, a)[()])
         reflected = (np.pi / np.sin(np.pi * (a - np.round(a)))) ** 2 - mirrored if order == 1 else np.nan
         return np.where(is_far, reflected, mirrored)[()]
@@ -58,7 +60,7 @@ def _stirling_difference(order: int, a: Any) -> Any:
 
 def gamma_step(order: int, a: Any, step: Any) -> Any:
     """A derivative of log Gamma at a + step, less that at a. For a large a, the two would cancel."""
-    if np.any(value_part(a) > _LARGE_GAMMA):
+    if np.count_nonzero(value_part(a) > _LARGE_GAMMA):
         return _far_gamma_step(order, a, step)
     return _log_gamma(order, a + step) - _log_gamma(order, a)
 

@@ -46,6 +46,8 @@ def log_determinant(matrix: Any) -> Any:
 
 @tracks_rounding
 def _log_determinant(matrix: np.ndarray) -> Any:
+    if matrix.ndim == 2 and (matrix == matrix.T).all() and not (found := linalg.lapack.dpotrf(matrix))[1]:
+        return 2 * np.log(found[0].diagonal()).sum()
     sign, size = np.linalg.slogdet(matrix)
     return np.where(sign >= 0, size, np.nan)[()]
 
@@ -77,7 +79,15 @@ def dot(left: np.ndarray, right: np.ndarray) -> Any:
     return left @ right if right.ndim == 1 else right @ left if left.ndim == 1 else np.einsum("ij,ij->i", left, right)
 
 
+def is_clearly_definite(matrix: np.ndarray) -> bool:
+    """A quick test: the least eigenvalue of a correlation matrix is over a third of its determinant."""
+    factor, failed = linalg.lapack.dpotrf(matrix)
+    return not failed and (factor.diagonal() ** 2 / matrix.diagonal()).prod() > 1e-10
+
+
 def require_definite(matrix: np.ndarray, names: Sequence[str], refusal: str) -> None:
+    if is_clearly_definite(matrix):
+        return
     scale = np.sqrt(np.maximum(matrix.diagonal(), 0))
     if not (scale > 0).all():
         flat = [name for name, spread in zip(names, scale, strict=True) if not spread > 0]

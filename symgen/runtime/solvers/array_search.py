@@ -205,8 +205,9 @@ def maximise_arrays(
     for transform, part in zip(transforms, np.split(first, cuts), strict=True):
         if transform.centre is not None and transform.allowed.contains(transform.centre).all():
             part[:] = np.ravel(transform.centre)
-    best = arguments(_array_maximum(surface, first, stated, proved, hints)[0])
-    return best, float(profile(rows, *best))
+    point, objective = _array_maximum(surface, first, stated, proved, hints)
+    best = arguments(point)
+    return best, float(profile(rows, *best)) if simplexes or hints.margins or current_context().refusal else objective
 
 
 class _ExactDerivatives:

@@ -32,6 +32,7 @@ class DifferencedSurface(Surface):
         super().__init__(loglik, self._derivatives, ranges, rows, False, domain)
         self._gradient, self._noise, self._widths = gradient, noise, np.ones(len(ranges))
         self._exact = exact
+        self.first_order = lambda rows, point: (float(loglik(rows, *point)), gradient(rows, point))
         self._last: tuple[Rows | None, bytes, float] = None, b"", 0.0
 
     def loglik(self, point: np.ndarray) -> float:

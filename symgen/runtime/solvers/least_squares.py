@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.data.rows import Block, Rows, less_row
 from symgen.runtime.data.summaries import BEYOND_FLOATS, Cells, Centre, Spread, States, Summary, Within
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.numerics.linear import require_full_rank
@@ -21,9 +22,9 @@ _ALWAYS_REFINED = 50_000
 
 def triangle(*parts: np.ndarray) -> np.ndarray:
     """The square R with R^T R = A^T A, for A the parts one above another."""
-    stacked = np.vstack(parts)
-    rows, columns = stacked.shape
-    return np.asarray(np.linalg.qr(np.vstack([stacked, np.zeros((max(0, columns - rows), columns))]), "r"))
+    rows, columns = sum(np.size(part) // part.shape[-1] for part in parts), parts[0].shape[-1]
+    stacked = np.vstack([*parts, np.zeros((max(0, columns - rows), columns))])
+    return np.triu(linalg.lapack.dgeqrf(stacked, 64 * columns)[0][:columns])
 
 
 @stored
@@ -44,10 +45,12 @@ class Factor(Summary):
         cells = Cells(block, self.within)
         parts = self.terms(*cells.block.columns)
         spread, weights = Spread(cells, np.column_stack(parts)), cells.block.weights
-        scaled = (spread.deviations - spread.rest) * np.sqrt(
-            (1 if weights is None else weights[:, None]) / (cells.total or 1)
-        )
-        return Triangle(spread.centre, _root(scaled), tuple(1 if part.ndim == 1 else part.shape[1] for part in parts))
+        scaled = less_row(spread.deviations, spread.rest) if spread.rest.any() else spread.deviations
+        if weights is None:
+            root = _root(scaled) / np.sqrt(cells.total or 1)
+        else:
+            root = _root(scaled * np.sqrt(weights[:, None] / (cells.total or 1)))
+        return Triangle(spread.centre, root, tuple(1 if part.ndim == 1 else part.shape[1] for part in parts))
 
     def merged(self, name: str, first: States, second: States, both: States) -> Triangle:
         a, b = first[name], second[name]
@@ -82,11 +85,14 @@ class Moments:
     root: np.ndarray
     widths: tuple[int, ...]
 
+    @cached_property
+    def _stand_ins(self) -> list[np.ndarray]:
+        spread = np.sqrt(len(self.root)) * self.root
+        return np.split(self.mean + np.vstack([spread, -spread]), np.cumsum(self.widths)[:-1], axis=1)
+
     def as_rows(self, *are_vectors: bool) -> Rows:
         """A few rows of the terms that have this mean and covariance."""
-        spread = np.sqrt(len(self.root)) * self.root
-        parts = np.split(self.mean + np.vstack([spread, -spread]), np.cumsum(self.widths)[:-1], axis=1)
-        columns = (part if is_vector else part[:, 0] for part, is_vector in zip(parts, are_vectors, strict=True))
+        columns = (own if is_vector else own[:, 0] for own, is_vector in zip(self._stand_ins, are_vectors, strict=True))
         return Rows(tuple(columns), None, True)
 
     def positions(self, terms: Sequence[int]) -> list[int]:
@@ -132,9 +138,8 @@ def least_squares(
     condition = require_full_rank(root, names, refusal)
     coefficients = linalg.solve_triangular(root, reduced[:count, count:])
     misfit = np.linalg.norm(reduced[count:, count:]) / (np.linalg.norm(reduced[:count, count:]) or 1)
-    if rows is not None and (
-        len(rows) * count <= _ALWAYS_REFINED or EPSILON * condition * (1 + condition * misfit) > 1e-12
-    ):
+    allowed = 1e-12 if rows is None or len(rows) * count > _ALWAYS_REFINED else 3e-15 * (misfit > 1e-3)
+    if rows is not None and EPSILON * condition * (1 + condition * misfit) > allowed:
         for _ in range(4):
             pull = _exact_pull(rows, moments.factor, design, target, coefficients, intercept)
             change = np.nan_to_num(linalg.cho_solve((root, False), pull, check_finite=False), posinf=0, neginf=0)

@@ -10,6 +10,7 @@ from symgen.runtime.numerics.tolerances import DIFFERENCE_STEP, LOGLIK_EQUAL, LO
 from symgen.runtime.solvers.barrier import on_the_boundary
 from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.newton import MAX_STEPS, NewtonAscent, Optimum
+from symgen.runtime.solvers.plain import ascent
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.verdict import is_near
 
@@ -51,7 +52,10 @@ class Multistart:
 
     def ascended(self, start: np.ndarray) -> Optimum:
         known = [optimum for optimum, _ in self._ends if optimum.converged]
-        optimum = NewtonAscent(self.surface, self.surface.improved(start), self._pinned).run(known=known)
+        if self._pinned is None:
+            optimum = ascent(self.surface, self.surface.improved(start), known)
+        else:
+            optimum = NewtonAscent(self.surface, self.surface.improved(start), self._pinned).run(known=known)
         is_stuck = (
             not optimum.converged and self._pinned is None and all(optimum.loglik > p.loglik for p in self.optima)
         )
@@ -148,7 +152,7 @@ def _nearer(surface: Surface, start: np.ndarray) -> np.ndarray:
     """An ascent on a larger pilot saves a step on all the rows."""
     if surface.is_streamed or not surface.rows or len(surface.rows) < 1000 * PILOT_ROWS_OF_A_SEARCH:
         return start
-    optimum = NewtonAscent(surface.on(len(surface.rows) // 100), start).run()
+    optimum = ascent(surface.on(len(surface.rows) // 100), start)
     return optimum.point if optimum.converged and surface.inside(optimum.point) else start
 
 

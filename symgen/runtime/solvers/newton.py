@@ -47,6 +47,11 @@ class Optimum:
     """How many ended here."""
 
 
+def reached_among(known: Sequence[Optimum], point: np.ndarray) -> Optimum | None:
+    near = (other for other in known if (abs(point - other.point) <= SAME_OPTIMUM * other.width).all())
+    return next((replace(other, starts=1) for other in near), None)
+
+
 class Direction(NamedTuple):
     step: np.ndarray
     gain: float
@@ -83,13 +88,13 @@ def _uphill_inverse(scaled: np.ndarray) -> tuple[np.ndarray, bool]:
     return (axes / np.maximum(abs(eigenvalues), ZERO_EIGENVALUE)) @ axes.T, bool((eigenvalues > ZERO_EIGENVALUE).all())
 
 
-def plain_newton(gradients: Callable[..., Any], allowed: Range) -> tuple[np.ndarray, float] | None:
+def plain_newton(gradients: Callable[..., Any], allowed: Range, rows: Any) -> tuple[np.ndarray, float] | None:
     """One coordinate on a half line, in a tenth of a NewtonAscent's time. It gives up unless all goes by the book."""
     if not (math.isfinite(allowed.low) and allowed.high == math.inf):
         return None
     distance, last = np.float64(1), math.inf
     for _ in range(12):
-        loglik, (grad,), ((curvature,),) = gradients(None, allowed.low + distance)
+        loglik, (grad,), ((curvature,),) = gradients(rows, allowed.low + distance)
         concavity = curvature * distance + grad
         step = max(-1.5, min(1.5, -grad / concavity if concavity < 0 else math.copysign(1.5, grad)))
         if not abs(grad) < math.inf or not 1e-4 < (distance := distance * math.exp(step)) < 1e4:
@@ -121,8 +126,9 @@ class NewtonAscent:
         for self._steps in range(1, most_steps + 1):
             if self.direction is None and not self._release() or self.loglik == np.inf:
                 break
-            if known and (reached := self._reached(known)):
-                return replace(reached, starts=1)
+            is_near = known and self.direction and self.direction.concave and self.direction.gain < SAME_OPTIMUM**2
+            if is_near and (reached := reached_among(known, self.point)):
+                return reached
             if not (self._advance() or self._release()):
                 converged = self._is_maximum()
                 # Right beside a closed end the gradients may all be rounding. There the others can make up a slight
@@ -131,13 +137,6 @@ class NewtonAscent:
                 if converged or not self._pin(nearer * self.free, slack=1e-11):
                     return self._optimum(converged)
         return self._optimum(False)
-
-    def _reached(self, known: Sequence[Optimum]) -> Optimum | None:
-        if not (self.direction and self.direction.concave and self.direction.gain < 1e-3):
-            return None
-        target, loglik = self.surface.moved(self.point, self.direction.step), self.loglik + self.direction.gain
-        level = (other for other in known if abs(other.loglik - loglik) < LOGLIK_LEVEL)
-        return next((other for other in level if (abs(target - other.point) <= SAME_OPTIMUM * other.width).all()), None)
 
     def _go(self, point: np.ndarray) -> None:
         self.point = point

@@ -74,9 +74,10 @@ class _Design:
         if isinstance(covariates, SparseRows) and not picked:
             self.matrix = covariates.as_csr().T
             return
-        table = np.empty((math.prod(shape[k] for k in summed), len(block)))
-        table.T[:] = 1.0 if covariates is None else covariates
-        self.matrix = table
+        width = math.prod(shape[k] for k in summed)
+        self.matrix = table = np.broadcast_to(1.0 if covariates is None else covariates, (len(block), width)).T
+        if each or picked or not table.flags.f_contiguous:
+            self.matrix = table = table.copy()
         if picked:
             codes = [predictor.axes[k] + np.zeros(len(block), np.intp) for k in picked]
             self.matrix = _looked_up(table, codes, [shape[k] for k in picked])
@@ -91,8 +92,13 @@ class _Design:
         return (self.matrix @ self._weighted(first, self._lengths).T).T.ravel()
 
     def crossed(self, other: "_Design", second: Any) -> np.ndarray:
-        table = self._weighted(second, self._lengths + other._lengths).reshape(self.count, other.count, -1)
         left, right = self.matrix, other.matrix
+        if other is self and not self._lengths and isinstance(left, np.ndarray) and np.max(second) <= 0:
+            # A matrix times its own transpose takes half the work.
+            if np.ndim(second) == 0 and self._block.weights is None:
+                return second * (left @ left.T)
+            return -((root := left * np.sqrt(-self._weighted(second, []))) @ root.T)
+        table = self._weighted(second, self._lengths + other._lengths).reshape(self.count, other.count, -1)
         found = np.empty((self.count, left.shape[0], other.count, right.shape[0]))
         for j, own in enumerate(table):
             first = j if other is self else 0

@@ -15,7 +15,7 @@ from symgen.runtime.numerics.tolerances import LOGLIK_TIE
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.context import report
 from symgen.runtime.solvers.least_squares import Factor, triangle
-from symgen.runtime.solvers.newton import NewtonAscent
+from symgen.runtime.solvers.plain import ascent
 from symgen.runtime.solvers.surface import Surface
 
 _PILOT_ROWS_PER_COLUMN = 200
@@ -31,9 +31,8 @@ def regression(
     """The first column of `rows` is the design. The functions take the predictor and the other columns."""
     pilot = max(2000, _PILOT_ROWS_PER_COLUMN * len(names))
     root = _root_of(rows.thinned(pilot))
-    scale = np.linalg.norm(root, axis=0)
-    basis = np.eye(len(names))
-    if not scale.all() or np.linalg.cond(root / scale) > 300 or abs(np.log10(scale)).max() > 50:
+    scale, basis = np.linalg.norm(root, axis=0), np.eye(len(names))
+    if not (abs(np.log10(scale)).max() < 50 and linalg.lapack.dtrcon(root / scale)[0] * len(names) > 1 / 300):
         # The Hessian squares the design's condition number, so work in an orthonormal basis of its columns.
         root = _root_of(rows)
         refusal = (
@@ -45,9 +44,10 @@ def regression(
         rows = rows.prepared(lambda design, *others: (design @ basis, *others))
     surface = _surface(loglik, gradients, rows, len(names))
     start = np.zeros(len(names))
-    if surface.on(pilot) is not surface and (first := NewtonAscent(surface.on(pilot), start).run()).converged:
-        start = first.point if surface.loglik(first.point) > -np.inf else start
-    optimum = NewtonAscent(surface, start).run()
+    has_pilot = (part := surface.on(pilot)) is not surface and (first := ascent(part, start)).converged
+    optimum = ascent(surface, first.point if has_pilot else start)
+    if has_pilot and optimum.loglik == -np.inf:
+        optimum = ascent(surface, start)
     if optimum.converged:
         return basis @ optimum.point
     speed = abs(basis @ optimum.stride) * scale
@@ -97,7 +97,7 @@ def _surface(
             value, grad, curvature = gradients(predictor(design, point), *others)
             if isinstance(grad, Rounded):
                 return value, grad[:, None] * np.asarray(design), 0.0
-            bent = design * np.sqrt(np.maximum(-curvature, 0) + np.zeros(len(design)))[:, None]
+            bent = design * np.sqrt(np.maximum(-curvature, 0))[..., None]
             return value, Outer(grad, design), Outer(-1, bent, bent)
 
         value, gradient, hessian = rows.means(terms)
@@ -105,4 +105,14 @@ def _surface(
             return value, [*map(Rounded, gradient.value, gradient.error)], None
         return value, gradient, hessian
 
-    return Surface(profile, derivatives, {str(k): Range() for k in range(count)}, rows)
+    def first_order(rows: Rows, point: np.ndarray) -> tuple[float, np.ndarray]:
+        def terms(design: Any, *others: np.ndarray) -> tuple[Any, ...]:
+            value, grad, _ = gradients(design @ point, *others)
+            return value, Outer(grad, design)
+
+        value, gradient = rows.means(terms)
+        return value, gradient
+
+    surface = Surface(profile, derivatives, dict.fromkeys(map(str, range(count)), Range()), rows)
+    surface.first_order = first_order
+    return surface

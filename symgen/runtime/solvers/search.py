@@ -16,6 +16,7 @@ from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.hints import NO_HINTS, Hints
 from symgen.runtime.solvers.multistart import PILOT_ROWS_OF_A_SEARCH, Multistart
 from symgen.runtime.solvers.newton import NewtonAscent, Optimum, plain_newton
+from symgen.runtime.solvers.plain import ascent
 from symgen.runtime.solvers.starts import at_centres, further_starts, other_modes, starting_points
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.survey import note_maxima, surveyed
@@ -51,7 +52,9 @@ def maximise(
             raise SymgenError(
                 f"No estimate exists: the data leave {name} no room in {allowed}. Check the data, or fix {name}."
             )
-    if proved and rows is None and len(ranges) == 1 and (found := plain_newton(gradients, allowed)):
+    is_quick = rows is None or (type(rows) is Rows and len(rows) <= 2 * PILOT_ROWS_OF_A_SEARCH and not hints.margins)
+    is_lone = proved and len(ranges) == 1 and not kinked and residual is None
+    if is_quick and is_lone and (found := plain_newton(gradients, allowed, rows)):
         return found
     if kinked and isinstance(rows, Streamed):
         require_here(rows, ORDER_STATISTIC)
@@ -62,7 +65,7 @@ def maximise(
     if residual is not None:
         return _sharpened(surface, residual, anchors, hints, stated)
     if current_context().warm and not kinked and surface.inside(stated):
-        optimum = NewtonAscent(surface, stated).run()
+        optimum = ascent(surface, stated)
         if optimum.converged and surface.inside(optimum.point):
             return optimum.point, optimum.loglik
     pilot = surface if hints.frequencies else surface.on(PILOT_ROWS_OF_A_SEARCH)
@@ -109,7 +112,7 @@ def _explore(
 ) -> Multistart:
     search = Multistart(surface, np.isin(surface.names, kinked) if kinked else None, hints.limits())
     if proved:
-        optimum = NewtonAscent(surface, surface.middle()).run()
+        optimum = ascent(surface, surface.middle())
         if optimum.converged and (len(optimum.point) == 1 or surface.inside(optimum.point)):
             search.add(optimum)
             return search

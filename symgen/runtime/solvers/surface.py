@@ -46,6 +46,9 @@ class Surface:
     points at once. An overflow or a NaN says nothing of the likelihood, so such a point counts as minus infinity.
     """
 
+    first_order: Callable[[Any, np.ndarray], tuple[float, np.ndarray]] | None = None
+    """From the rows and a point to the objective and its gradient, where those are much quicker alone."""
+
     def __init__(
         self,
         profile: Callable[..., Any],
@@ -66,6 +69,7 @@ class Surface:
         self.two_sided = np.isfinite(self.low) & np.isfinite(self.high)
         ends = np.count_nonzero(self.closed.any(axis=0))
         self.has_closed_ends, self.has_many_ends = ends > 0, ends > 3
+        self._is_positive = all(r.low == 0 and r.high == np.inf for r in ranges.values())
         self.longest_widths = np.where(self.transformed | self.circular, 1.0, np.inf)
 
     def on(self, count: int) -> "Surface":
@@ -149,8 +153,11 @@ class Surface:
         loglik, gradient, hessian = self._gradients(self.rows, *point)
         return self._trusted(float(loglik), point), np.array(gradient, float), np.array(hessian, float)
 
-    def gradients(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The objective, and the gradient and Hessian in transformed coordinates."""
+    def gradients(self, point: np.ndarray, near: np.ndarray | None = None) -> tuple[float, np.ndarray, np.ndarray]:
+        """The objective, and the gradient and Hessian in transformed coordinates. A Hessian from `near` may serve."""
+        if near is not None and self.first_order:
+            loglik, gradient = self.first_order(self.rows, point)
+            return loglik, gradient * self.transform.derivatives(point)[0], near
         loglik, gradient, hessian = self.derivatives(point)
         if self.transform.is_identity:
             return loglik, gradient, hessian
@@ -173,6 +180,8 @@ class Surface:
         """The point after a step in transformed coordinates. `step` may hold several steps, one a row."""
         if self.transform.is_identity:
             return point + step
+        if self._is_positive and abs(step).max() < 10:
+            return point * np.exp(step)
         above, below = point - self.low, self.high - point
         # A short step is added to the point, to keep its digits.
         short = point + np.expm1(step) / (1 / above + np.exp(step) / below)
