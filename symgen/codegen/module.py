@@ -70,9 +70,11 @@ def module_of(recipe: Recipe, title: str, mean: sp.Expr | None, units: Units | N
     writer = _KernelWriter(recipe.model)
     fitting, facts = writer.fitting(recipe)
     functions = [*writer.densities(), *fitting, *writer.ranges(), *writer.constraints(), *writer.mean(mean)]
-    functions += writer.standard_form() + (writer.second_order() if facts["intervals_need_rows"] else [])
+    functions += writer.standard_form() + writer.second_order()
     if recipe.search or any(isinstance(stage, Regression) for stage in (*recipe.before, *recipe.after)):
         facts["cancels"] = True
+    if not recipe.search or recipe.search.proved:
+        facts["has_one_maximum"] = True
     if units:
         facts["units"] = units._replace(reach=1e20 if recipe.search and recipe.search.proved else units.reach)
     return _module(recipe.model, title, functions, facts)

@@ -6,11 +6,13 @@ import sympy as sp
 
 from symgen.algebra.averages import is_inside, reaverage
 from symgen.algebra.calculus import derivative
-from symgen.algebra.indexed import Binder, Entry, free_indices
+from symgen.algebra.expansion import degree
+from symgen.algebra.indexed import Binder, Entry, free_indices, fresh_index
 from symgen.algebra.kinks import has_row_kinks
 from symgen.algebra.matrices import Mat, is_column
 from symgen.algebra.matrix_calculus import gradient
-from symgen.algebra.nodes import Avg, Greatest, Least, Quantile, Statistic, holds, mean_of, outermost, varies
+from symgen.algebra.nodes import Avg, Greatest, Least, Quantile, Statistic, holds, mean_of, outermost, size, varies
+from symgen.algebra.signs import MAX_SIZE
 from symgen.algebra.spaces import Space
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.gathering import Gathering
@@ -29,6 +31,7 @@ from symgen.codegen.preparation import (
 from symgen.codegen.ranges import range_source
 from symgen.codegen.scales import frequencies_in, natural_sizes
 from symgen.codegen.stable import stable
+from symgen.model.model import FamilyModel
 from symgen.record.recipe import Recipe
 from symgen.runtime.errors import SymgenError
 from symgen.solve.maximise.concavity import is_affine
@@ -64,7 +67,8 @@ class SearchWriter:
         }
         if profile.has(Entry, Mat):
             profile, later, columns = stable(profile, signs), {}, {column: column for column in body.columns}
-            source = "lambda *columns: columns"
+            is_quadratic = _is_quadratic_in_columns(self._recipe.model) and not profile.has(*_ORDERED)
+            source = "condensed(rows)" if is_quadratic else "rows.prepared(lambda *columns: columns)"
         else:
             prepared = Columns(self._unknowns, signs)
             profile, *values = (
@@ -72,9 +76,9 @@ class SearchWriter:
             )
             later, columns = dict(zip(later, values, strict=True)), prepared.definitions
             self._gathering.gather([*columns, *later.values()], means=False)
-            source = body.function_of_row(*columns, as_tuple=True)
+            source = f"rows.prepared({body.function_of_row(*columns, as_tuple=True)})"
         self._gathering.gather([profile], means=False)
-        body.say("columns = ", f"rows.prepared({source})")
+        body.say("columns = ", source)
         body.uses_rows = True
         self._maximise(profile, list(columns.values()))
         for parameter, value in later.items():
@@ -236,6 +240,8 @@ class SearchWriter:
         body.define(f"gradient(rows, {arguments})", inner)
         if columns is not None and not box.parameters:
             options = options + self._second_order(columns)
+        elif not box.parameters and not profile.has(Mat) and all(len(free_indices(u)) < 2 for u in unknowns):
+            options = options + self._entrywise_second_order(gradients)
         entries = [f"{u.name!r}: {self._unknown(u, space, profile)}" for u, space in box.spaces.items()]
         body.say("unknowns = ", f"{{{', '.join(entries)}}}")
         self._call("maximise_arrays", ["profile", "gradient", "unknowns", *options], box)
@@ -262,6 +268,20 @@ class SearchWriter:
         body.define(f"penalty_gradient({arguments})", inner)
         is_quadratic = all(is_affine(own, unknowns) for own in gradients)
         return ["second_order=second_order", f"penalty=Penalty(penalty_gradient, {is_quadratic})"]
+
+    def _entrywise_second_order(self, gradients: Sequence[sp.Expr]) -> list[str]:
+        """The option for the exact Hessian of a profile of statistics, in numbers and vectors."""
+        body, unknowns, spaces = self._body, self._unknowns, self._search.spaces.values()
+        if any(space.definite or space.simplex for space in spaces) or size(sp.Tuple(*gradients)) > MAX_SIZE:
+            return []
+        theirs = [u.xreplace({j: fresh_index(j.size) for j in free_indices(u)}) for u in unknowns]
+        seconds = [derivative(first, other) for first in gradients for other in theirs]
+        axes = [free_indices(own) + free_indices(other) for own in unknowns for other in theirs]
+        inner, arguments = body.nested(), body.names.joined(unknowns)
+        inner.say("seconds = ", f"[{', '.join(inner.sources(*seconds, axes=axes))}]")
+        inner.say("return ", f"assembled(gradient(rows, {arguments}), seconds, {arguments})")
+        body.define(f"second_order(rows, {arguments})", inner)
+        return ["second_order=second_order"]
 
     def _array_box(self, profile: sp.Expr) -> Box:
         box = box_of(self._search, {})
@@ -291,6 +311,11 @@ class SearchWriter:
     def _gathered(self, statistic: sp.Expr) -> sp.Expr:
         self._gathering.gather([statistic])
         return statistic
+
+
+def _is_quadratic_in_columns(model: FamilyModel) -> bool:
+    is_plain = not (model.domain or any(v.space.categorical or len(v.shape) > 1 for v in model.columns))
+    return is_plain and degree(model.log_density, [variable.symbol for variable in model.columns]) <= 2
 
 
 def _centres(profile: sp.Expr, unknown: sp.Expr) -> list[sp.Expr]:

@@ -24,7 +24,7 @@ _MOST_ROWS_IN_MORE_DIGITS = 2000
 def log_densities_of(kernels: Kernels, block: Block, arguments: Sequence[Any], possible: Any = True) -> np.ndarray:
     """`arguments` are the parameters and the constants. A row that is not `possible` has minus infinity."""
     values = accurate_rows(kernels.log_density, block.columns, arguments, possible)
-    if np.isnan(values).any():
+    if np.count_nonzero(np.isnan(values)):
         raise RowError(
             block.row(int(np.argmax(np.isnan(values)))),
             f"the log-density is undefined at these parameters, or is lost to rounding. {_REMEDY}",

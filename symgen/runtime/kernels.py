@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from symgen.runtime.data.summaries import Summary
@@ -84,6 +85,8 @@ class Kernels:
     cancels: bool = False
     """Whether the formula for a fit's log-likelihood may lose its digits."""
     intervals_need_rows: bool = True
+    has_one_maximum: bool = False
+    """Whether that is proved."""
     has_sums: bool = False
     """Whether the density sums over an index, whose axis would clash with one of many values of a parameter."""
 
@@ -94,6 +97,10 @@ class Kernels:
     @property
     def columns(self) -> tuple[str, ...]:
         return self.data + self.given
+
+    @cached_property
+    def has_labels(self) -> bool:
+        return any(layout.categories for layout in self.layouts.values())
 
     @property
     def observes_one_number(self) -> bool:

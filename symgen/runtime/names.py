@@ -3,6 +3,7 @@
 import keyword
 import re
 from collections.abc import Collection, Hashable, Mapping
+from copy import deepcopy
 from typing import Any, TypeVar
 
 from symgen.runtime.stored import stored
@@ -41,6 +42,9 @@ class ByName(dict[Any, Value]):
 
     def __getitem__(self, key: Hashable) -> Value:
         return super().__getitem__(key if type(key) is str and super().__contains__(key) else self._own(key))
+
+    def __deepcopy__(self, memo: Any) -> "ByName[Value]":
+        return ByName({name: deepcopy(value, memo) for name, value in self.items()})
 
     def __contains__(self, key: object) -> bool:
         return declared_name(key, self) in map(name_of, self)

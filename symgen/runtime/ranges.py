@@ -7,11 +7,13 @@ import numpy as np
 from symgen.runtime.data.sparse_rows import SparseRows
 from symgen.runtime.errors import number
 from symgen.runtime.numerics.linear import is_clearly_definite
+from symgen.runtime.numerics.quick import extremes
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import TINY
 
 CONSTRAINT_SLACK = 1e-4
 """How far a value that is passed in may miss an equality, so that proportions can be typed to a few digits."""
+_MOST_READ_TWICE = 2**11
 
 
 class Range(NamedTuple):
@@ -43,8 +45,12 @@ class Range(NamedTuple):
             return False
         if isinstance(value, float):
             return self.low < value < self.high
-        is_plain = type(value) is np.ndarray and value.size > 0 and not self.definite
-        return is_plain and self.low < np.minimum.reduce(value, None) <= np.maximum.reduce(value, None) < self.high
+        if type(value) is not np.ndarray or not value.size:
+            return False
+        if self.definite:
+            return is_clearly_definite(value)
+        least, greatest = extremes(value)
+        return self.low < least and greatest < self.high
 
     def contains_all(self, values: Any, known_finite: bool = False) -> bool:
         """Faster than `contains`: only the extremes can be outside, and a NaN spoils both."""
@@ -54,9 +60,13 @@ class Range(NamedTuple):
             return all(self.contains_all(part, known_finite) for part in values.values())
         if self.step is not None and self.high - self.low == self.step:
             return bool(np.count_nonzero(values == self.low) + np.count_nonzero(values == self.high) == values.size)
-        if self.step is not None and not self._on_lattice(values).all():
+        if self.step is not None and np.count_nonzero(self._on_lattice(values)) < values.size:
             return False
         low, high = (-np.inf, np.inf) if self.circular else (self.low, self.high)
+        if values.size < _MOST_READ_TWICE:
+            least, greatest = extremes(values)
+            is_above = least > low or least == low and self.ends[0] == "["
+            return is_above and (greatest < high or greatest == high and self.ends[1] == "]")
         for pick, end, closed in ((np.minimum, low, self.ends[0] == "["), (np.maximum, high, self.ends[1] == "]")):
             if not (known_finite and abs(end) == np.inf):
                 extreme = pick.reduce(values, axis=None)
@@ -105,8 +115,8 @@ class Range(NamedTuple):
 
 
 def _are_definite(matrices: np.ndarray) -> Any:
-    if matrices.ndim == 2 and (matrices == matrices.T).all() and is_clearly_definite(matrices):
-        return np.True_
+    if is_clearly_definite(matrices):
+        return np.ones(matrices.shape[:-2], bool)
     scale = np.sqrt(abs(np.diagonal(matrices, axis1=-2, axis2=-1))) + TINY
     scaled = matrices / scale[..., None] / scale[..., None, :]
     scaled = np.where(abs(scaled) < 2, scaled, 0.0) * (abs(scaled) < 2).all(axis=(-2, -1), keepdims=True)

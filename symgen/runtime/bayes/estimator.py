@@ -90,4 +90,4 @@ class BayesEstimator(Estimator):
     def _finish(self, estimates: Sequence[Any], loglik: Any, totals: Statistics, rows: Rows | None = None) -> BayesFit:
         fit = super()._finish(estimates, loglik, totals, rows)
         parts = {part.name: getattr(fit, part.name) for part in fields(fit)}
-        return BayesFit(**parts, posterior=Posterior(totals, rows, estimates))
+        return BayesFit(**parts, posterior=Posterior(totals, fit.uncertainty.held or rows, estimates))

@@ -61,9 +61,10 @@ class BayesKernels(Kernels):
 class Posterior:
     """Each result is worked out when it is first asked for."""
 
-    def __init__(self, totals: Statistics, rows: Rows | None, mode: Sequence[Any] | None = None) -> None:
+    def __init__(self, totals: Statistics, rows: Rows | HeldRows | None, mode: Sequence[Any] | None = None) -> None:
         self._totals, self._peak = totals, deepcopy(mode)
-        self._held = HeldRows(rows) if rows is not None and self._kernels.needs_rows else None
+        rows = rows if self._kernels.needs_rows else None
+        self._held = HeldRows(rows) if isinstance(rows, Rows) else rows
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_weighing"}

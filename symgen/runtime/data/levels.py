@@ -46,7 +46,7 @@ def are_used(codes: np.ndarray, count: int) -> np.ndarray:
 def in_own_levels(values: Any) -> Levelled | None:
     """Of a series whose library holds its codes, or finds them without making an object of each row."""
     kind = type(getattr(values, "dtype", None))
-    if kind.__module__.startswith("pandas") and values.ndim == 1 and len(values) >= _LEAST_LEVELLED:
+    if kind.__module__.startswith("pandas") and values.ndim == 1 and len(values):
         own = getattr(values, "array", values)
         codes, levels = (own.codes, own.categories) if kind.__name__ == "CategoricalDtype" else own.factorize()
         levels = np.asarray(levels)

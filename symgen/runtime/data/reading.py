@@ -27,6 +27,8 @@ from symgen.runtime.names import by_declared_name, declared_name
 from symgen.runtime.numerics.tolerances import FEASIBLE
 from symgen.runtime.ranges import Range
 
+_NAN = np.float64(np.nan)
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -63,6 +65,8 @@ def read(
     Whatever has labels is aligned by them.
     """
     wanted = (*kernels.given, *params, *kernels.known)
+    if weights is None and (plain := _read_plain(kernels, data, values, params, wanted, categories)):
+        return plain
     values, data = by_declared_name(kernels.layouts, kernels.fixed, values), from_arrow(data)
     if strangers := [name for name in values if name not in wanted + kernels.sizes]:
         takes = f"It takes {listed(wanted)}" if wanted else "It takes only the data and weights"
@@ -106,6 +110,38 @@ def read(
     known = tuple(constants[name] for name in kernels.known)
     rows = rows_of(tuple(coded), weights)
     return Sample(rows, tuple(constants[name] for name in params), (*known, *sizes), axes, index)
+
+
+def _read_plain(
+    kernels: Kernels, data: Any, values: Mapping[Any, Any], params: Sequence[str], wanted: Sequence[str], fitted: Any
+) -> Sample | None:
+    """The short way, for arrays of numbers in just the declared shapes. None for anything else."""
+    is_labelled = fitted is not None and (type(fitted) is not Axes or any(own[1] for own in fitted.columns.values()))
+    if is_labelled or kernels.has_labels or len(values) != len(wanted) or not (data is None or len(kernels.data) == 1):
+        return None
+    values = values if all(map(values.__contains__, wanted)) else by_declared_name(kernels.layouts, values)
+    arrays = {} if data is None else {kernels.data[0]: data}
+    columns, constants, sizes, names = [], {}, dict[str, int](), dict(fitted.columns) if fitted else {}
+    for name, value in (arrays | {name: values.get(name) for name in wanted}).items():
+        lengths, is_column = kernels.layouts[name].lengths, len(columns) < len(arrays) + len(kernels.given)
+        if type(value) in (float, int, np.float64) and not (lengths or is_column):
+            constants[name] = np.float64(value)
+            continue
+        if type(value) is not np.ndarray or value.dtype.kind not in "iuf" or value.ndim != len(lengths) + is_column:
+            return None
+        for length, count in zip(("", *lengths) if is_column else lengths, value.shape, strict=True):
+            if not 0 < count == (int(length) if length.isdigit() else sizes.setdefault(length, count)):
+                return None
+        if is_column and len(lengths) == 1:
+            names.setdefault(lengths[0], (name, None))
+        columns += [value] if is_column else []
+        constants |= {} if is_column else {name: value.astype(float)[()]}
+    if None in (found := tuple(map(sizes.get, kernels.sizes))):
+        return None
+    if constants:
+        _check_constants(kernels, constants, found)
+    own, known = (tuple(map(constants.get, part)) for part in (params, kernels.known))
+    return Sample(rows_of(tuple(columns)), own, known + found, Axes({}, names))
 
 
 def _aligned_to(axes: Axes, kernels: Kernels, name: str, value: LabelledArray) -> Any:
@@ -260,16 +296,15 @@ class _Lengths:
 
 def _blanks(kernels: Kernels, sizes: tuple[int, ...]) -> dict[str, Any]:
     """NaN in the shape of each parameter and known constant."""
-    names, lengths = kernels.params + kernels.known, dict(zip(kernels.sizes, sizes, strict=True))
-    return {
-        name: np.full([lengths.get(k) or int(k) for k in kernels.layouts[name].lengths], np.nan)[()] for name in names
-    }
+    lengths = dict(zip(kernels.sizes, sizes, strict=True))
+    shapes = ((name, kernels.layouts[name].lengths) for name in kernels.params + kernels.known)
+    return {name: np.full([lengths.get(k) or int(k) for k in own], np.nan) if own else _NAN for name, own in shapes}
 
 
-def _check_constants(kernels: Kernels, constants: Mapping[str, Any], sizes: tuple[int, ...]) -> None:
+def _check_constants(kernels: Kernels, constants: dict[str, Any], sizes: tuple[Any, ...]) -> None:
     names = kernels.params + kernels.known
     blanks = _blanks(kernels, sizes) if len(constants) < len(names) else {}
-    arguments = (*(constants[name] if name in constants else blanks[name] for name in names), *sizes)
+    arguments = (*map((blanks | constants).get, names), *sizes)
     for name, space in zip(names, kernels.spaces(*arguments), strict=True):
         if name not in constants or space.is_well_inside(constants[name]):
             continue

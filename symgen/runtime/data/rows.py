@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +20,7 @@ _LEAST_BLOCK_ROWS = 2**11
 _FEWEST_IN_A_BLOCK = 2**10
 _BLOCKS_IN_A_TASK = 2
 _WIDEST_MADE_DENSE = 2**12
+_WIDEST_UNSYMMETRIC = 12
 
 
 def folded(results: Iterable[Any], combine: Callable[[Any, Any], Any]) -> Any:
@@ -47,6 +48,14 @@ def less_row(values: np.ndarray, row: np.ndarray) -> np.ndarray:
     )
     np.subtract(values[whole:], row, out=result[whole:])
     return result
+
+
+def weighted_products(left: np.ndarray, weights: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """left^T diag(weights) right."""
+    if left is right and left.shape[1] > _WIDEST_UNSYMMETRIC and (weights.max() <= 0 or weights.min() >= 0):
+        root = left * np.sqrt(abs(weights))[:, None]  # A matrix times its own transpose takes half the work.
+        return np.sign(weights.sum()) * (root.T @ root)
+    return (left.T * weights) @ right
 
 
 def added(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
@@ -95,18 +104,20 @@ class Block:
         return Block(columns, weights[kept], weights.sum(), self.start, kept if self.kept is None else self.kept[kept])
 
     def sum(self, values: Any) -> Any:
+        if type(values) is np.ndarray and values.ndim == 1 and self.weights is None:
+            return np.add.reduce(values)
+        if type(values) is Outer and Rounded not in map(type, values):
+            return self._outer_sum(values)
         if isinstance(values, np.ndarray | SparseRows):
-            if values.ndim == 1 and self.weights is None:
-                return np.add.reduce(values)
             weights = np.ones(len(values)) if self.weights is None else self.weights
             return weights @ values if values.ndim <= 2 else np.tensordot(weights, values, 1)
         if isinstance(values, Rounded):
             return Rounded(self.sum(values.value), self.sum(values.error + EPSILON * abs(values.value)))
-        if not isinstance(values, Outer | Grouped):
+        if not isinstance(values, tuple):
             return values * self.total
         if any(isinstance(part, Rounded) for part in values):
             return propagate(lambda *parts: self.sum(type(values)(*parts)), *values)
-        return self._outer_sum(values) if isinstance(values, Outer) else self._grouped_sum(values)
+        return self._grouped_sum(cast(Grouped, values))
 
     def _outer_sum(self, term: Outer) -> np.ndarray:
         scale = term.scale if self.weights is None else term.scale * self.weights
@@ -116,7 +127,7 @@ class Block:
             if isinstance(term.right, SparseRows):
                 return ((term.left.as_csr().T * scale) @ term.right.as_csr()).toarray()
             return ((term.right.T * scale) @ term.left).T
-        return (term.left.T * scale) @ term.right if np.ndim(scale) else scale * (term.left.T @ term.right)
+        return weighted_products(term.left, scale, term.right) if np.ndim(scale) else scale * (term.left.T @ term.right)
 
     def _grouped_sum(self, term: Grouped) -> np.ndarray:
         cells = np.ravel_multi_index(term.codes, term.sizes) if term.codes[1:] else term.codes[0]
@@ -158,6 +169,10 @@ class Rows:
         return SparseRows in map(type, self.columns)
 
     @property
+    def _is_short(self) -> bool:
+        return len(self.columns[0]) <= _FEWEST_IN_A_BLOCK and not self.is_sparse
+
+    @property
     def is_read_in_place(self) -> bool:
         """Whether a block is a view, and so takes no memory however long it is."""
         return self.weights is None and all(
@@ -175,14 +190,14 @@ class Rows:
         # Vectors take more calls a block, and threads gain only where each call is long.
         return self.block_rows or max(BLOCK_ROWS * min(width, 2) // width, _LEAST_BLOCK_ROWS)
 
-    def _read(self, at: Any) -> list[np.ndarray]:
+    def read(self, at: Any) -> list[np.ndarray]:
         return [c[at] if self.typed or isinstance(c, Coded) else c[at].astype(float, copy=False) for c in self.columns]
 
     def blocks(self, starts: Sequence[int] | None = None) -> Iterator[Block]:
-        length = self.block_length
+        length = self.block_rows or (_FEWEST_IN_A_BLOCK if self._is_short else self.block_length)
         for start in range(0, len(self), length) if starts is None else starts:
             stretch = slice(start, start + length)
-            columns = self._read(stretch)
+            columns = self.read(stretch)
             block = Block(columns, None, len(columns[0]), start, None)
             block = block if self.weights is None else block.weighted(self.weights[stretch].astype(float, copy=False))
             if len(block):
@@ -190,8 +205,9 @@ class Rows:
 
     def reduce(self, each: Callable[[Block], Any], combine: Callable[[Any, Any], Any]) -> Any:
         """One pass: a result for each block, combined in an order that no back end changes. None if there is none."""
-        if self.typed and self.weights is None and 0 < (count := len(self)) <= (self.block_rows or _FEWEST_IN_A_BLOCK):
-            return each(Block(list(self.columns), None, count, 0, None))
+        is_one_block = 0 < (count := len(self.columns[0])) <= (self.block_rows or _FEWEST_IN_A_BLOCK)
+        if is_one_block and self.weights is None and (self.typed or not self.is_sparse):
+            return each(Block(list(self.columns) if self.typed else self.read(slice(None)), None, count, 0, None))
         starts = range(0, len(self), self.block_length)
         if len(starts) <= _BLOCKS_IN_A_TASK:
             return folded(map(each, self.blocks()), combine)
@@ -200,6 +216,9 @@ class Rows:
 
     def means(self, terms: Callable[..., tuple[Any, ...]]) -> list[Any]:
         """The weighted mean of each of the terms that a function of the columns returns."""
+        if self.typed and self.weights is None and 0 < (count := len(self.columns[0])) <= _LEAST_BLOCK_ROWS:
+            block = Block(list(self.columns), None, count, 0, None)
+            return [block.sum(term) / count for term in terms(*self.columns)]
         total, *sums = self.reduce(lambda block: [block.total, *map(block.sum, terms(*block.columns))], added)
         return [part / total for part in sums]
 
@@ -249,7 +268,7 @@ class Rows:
         numbers = [column for column in self.columns if not isinstance(column, Coded) and column.ndim == 1]
         extremes = [find(column) for column in numbers for find in (np.argmin, np.argmax)]
         weights = np.concatenate([np.ones(count), np.full(len(extremes), count / len(self))])
-        return Rows(tuple(self._read(np.append(picks, np.array(extremes, int)))), weights, True)
+        return Rows(tuple(self.read(np.append(picks, np.array(extremes, int)))), weights, True)
 
     def upright(self) -> "Rows":
         """With an axis added, to try many values of the parameters at once."""

@@ -21,7 +21,7 @@ def conditional_means(kernels: Kernels, sample: Sample) -> np.ndarray:
         "instead.",
     )
     means = [_means_in(kernels, sample, block) for block in sample.rows.blocks()]
-    return np.concatenate(means) if means else np.empty(0)
+    return means[0] if len(means) == 1 else np.concatenate(means or [np.empty(0)])
 
 
 def _means_in(kernels: Kernels, sample: Sample, block: Block) -> np.ndarray:
@@ -34,10 +34,10 @@ def _means_in(kernels: Kernels, sample: Sample, block: Block) -> np.ndarray:
     if kernels.mean and not kernels.observes_one_number:
         mean = kernels.mean(*block.columns, *constants)
         return np.array(np.broadcast_to(mean, (len(block), *np.shape(mean)[1:])), float)
-    means = np.full(len(block), np.nan)
-    if kernels.mean:
-        means = accurate_in_own_units(kernels.mean, block.columns, constants)
-    if (unknown := np.isnan(means)).any():
+    means = (
+        accurate_in_own_units(kernels.mean, block.columns, constants) if kernels.mean else np.full(len(block), np.nan)
+    )
+    if np.count_nonzero(unknown := np.isnan(means)):
         rest = block.weighted(1.0 * unknown)
         member = FrozenDistribution(kernels, replace(sample, rows=Rows(tuple(rest.columns), None, True)))
         means[unknown] = _integrated_means(member, rest)

@@ -21,6 +21,8 @@ from symgen.runtime.numerics.rounding import EPSILON, OVERFLOWED, UNKNOWN, Round
 TOLERANCE = 1e-9
 """Of a value's error, relative to the greater of its size and one."""
 
+Unit = float | Callable[[], float]
+"""What an error is relative to, for a smaller value. A function is called only if that matters."""
 _ROWS_AT_ONCE = 256
 _FEW_ROWS = 1000
 
@@ -30,7 +32,7 @@ def accurate_rows(
     columns: Sequence[Any],
     arguments: Sequence[Any],
     possible: Any = True,
-    unit: float = 1,
+    unit: Unit = 1,
 ) -> np.ndarray:
     """A value for each row. From the first row that has none, or whose digits are lost, some are NaN.
 
@@ -42,7 +44,9 @@ def accurate_rows(
             values[possible] = accurate_rows(function, [column[possible] for column in columns], arguments, unit=unit)
         return values
     if (found := _enclosed(function, *columns, *arguments, unit=unit)) is not None:
-        return found + np.zeros(len(columns[0]))
+        is_new = np.shape(found) == (len(columns[0]),) and found.base is None and all(found is not c for c in columns)
+        return found if is_new else found + np.zeros(len(columns[0]))
+    unit = unit() if callable(unit) else unit
     if SparseRows in map(type, columns):
         return np.concatenate([accurate_rows(function, own, arguments, unit=unit) for own in _dense_parts(columns)])
     values, errors = _with_row_errors(function, columns, arguments)
@@ -64,17 +68,21 @@ def accurate_rows(
 
 def accurate_in_own_units(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> np.ndarray:
     """For a quantity with units, such as a mean. A value near zero is judged against the size of a typical row's."""
-    step = len(columns[0]) // 16 + 1
-    sizes = np.sort(np.abs(function(*(column[::step] for column in columns), *arguments)), axis=None)
-    sizes = sizes[np.isfinite(sizes)]
-    return accurate_rows(function, columns, arguments, unit=sizes[(len(sizes) - 1) // 2] if len(sizes) else 0)
+
+    def typical() -> float:
+        step = len(columns[0]) // 16 + 1
+        sizes = np.sort(np.abs(function(*(column[::step] for column in columns), *arguments)), axis=None)
+        sizes = sizes[np.isfinite(sizes)]
+        return sizes[(len(sizes) - 1) // 2] if len(sizes) else 0
+
+    return accurate_rows(function, columns, arguments, unit=typical)
 
 
 def keeps_digits(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> bool:
     """Whether floats give every row's value."""
-    is_sure = _enclosed(function, *columns, *arguments) is not None
-    parts = _dense_parts(columns)
-    return is_sure or not any(_is_doubtful(*_with_row_errors(function, own, arguments)).any() for own in parts)
+    return _enclosed(function, *columns, *arguments) is not None or not any(
+        _is_doubtful(*_with_row_errors(function, own, arguments)).any() for own in _dense_parts(columns)
+    )
 
 
 def _dense_parts(columns: Sequence[Any]) -> Iterator[list[np.ndarray]]:
@@ -115,6 +123,8 @@ def accurate_results(function: Callable[..., Any], rows: Rows | None, *arguments
 def spread_rows(rows: Rows, count: int) -> tuple[np.ndarray, ...]:
     """The columns of about so many rows, from all through the sample."""
     step = len(rows) // count + 1
+    if type(rows) is Rows and rows.weights is None and not rows.is_sparse:
+        return tuple(rows.read(slice(None, None, step)))
     parts = rows.reduce(lambda block: [[column[::step].copy() for column in block.columns]], operator.add)
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
@@ -149,25 +159,24 @@ def _sum(block: Block, term: Any) -> Any:
 
 def _as(kind: Callable[[Any], Any], quantity: Any) -> Any:
     """Sizes and the codes of labels stay whole numbers."""
-    is_float = isinstance(quantity, float) or (
-        isinstance(quantity, np.ndarray | SparseRows) and quantity.dtype.kind == "f"
-    )
+    if isinstance(quantity, float):
+        return kind(quantity)
     if kind is Rounded and isinstance(quantity, SparseRows):
         return Rounded(np.asarray(quantity))
-    return kind(quantity) if is_float else quantity
+    return kind(quantity) if isinstance(quantity, np.ndarray | SparseRows) and quantity.dtype.kind == "f" else quantity
 
 
-def _enclosed(function: Callable[..., Any], *inputs: Any, unit: float = 1) -> Any:
+def _enclosed(function: Callable[..., Any], *inputs: Any, unit: Unit = 1) -> Any:
     try:
-        found = function(*(_as(Enclosed.of, part) for part in inputs))
+        found = function(*[_as(Enclosed.of, part) for part in inputs])
         return value_part(found) if _is_sure(found, unit) else None
     except Inconclusive:
         return None
 
 
-def _is_sure(result: Any, unit: float = 1) -> bool:
+def _is_sure(result: Any, unit: Unit = 1) -> bool:
     result = Enclosed.of(result)
-    return result.error <= TOLERANCE * unit or result.relative <= TOLERANCE
+    return result.relative <= TOLERANCE or result.error <= TOLERANCE * (unit() if callable(unit) else unit)
 
 
 def _with_row_errors(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> tuple[Any, Any]:

@@ -1,14 +1,16 @@
 """One bound on the rounding error of a whole array, by interval arithmetic. It costs little beside the values."""
 
 import math
+import operator
 from collections.abc import Callable
+from functools import reduce
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from symgen.runtime.numerics.quick import QUICKER
-from symgen.runtime.numerics.rounding import EPSILON, ITERATIVE, Tracked, value_part
+from symgen.runtime.numerics.quick import QUICKER, extremes
+from symgen.runtime.numerics.rounding import EPSILON, ITERATIVE, Tracked, is_truth, value_part
 from symgen.runtime.numerics.tolerances import UNDERFLOW
 
 _STEEPEST_AT_ENDS = {
@@ -18,6 +20,8 @@ _STEEPEST_AT_ENDS = {
 }
 """Over a range of each argument, these are most sensitive at one of its ends, or at zero."""
 _STEEPEST_AT_POSITIVE_ENDS = {"gammaln", "polygamma", "stirling", "_far_gamma_step"}
+_GROW_AT_MOST_EXPONENTIALLY = {"exp", "expit", "softplus"}
+"""These are positive, and the derivatives of their logarithms are at most one."""
 _NEVER_STEEP = {"sin", "cos", "absolute", "maximum", "minimum", "transpose"}
 """No result of these moves further than an argument does."""
 
@@ -33,9 +37,7 @@ class Enclosed(Tracked):
         self.value, self.low, self.high = value, low, high
         self.size = size = high if high > -low else -low
         self.least = least = low if low > 0 else -high if high < 0 else 0.0
-        if not (-1e290 < low <= high < 1e290 and error < 1e290):
-            raise Inconclusive
-        if error and 0 < (least or size) < UNDERFLOW:
+        if not (-1e290 < low <= high < 1e290 > error) or error and 0 < (least or size) < UNDERFLOW:
             raise Inconclusive
         self.error = relative * size if relative * size < error else error
         self.relative = error / least if error < relative * least else relative
@@ -45,8 +47,7 @@ class Enclosed(Tracked):
         if isinstance(value, Enclosed):
             return value
         if getattr(value, "ndim", 0):
-            low, high = np.minimum.reduce(value, axis=None), np.maximum.reduce(value, axis=None)
-            return cls(value, float(low), float(high), error, relative)
+            return cls(value, *extremes(value), error, relative)
         return cls(value, number := float(value), number, error, relative)
 
     @property
@@ -117,18 +118,21 @@ class Enclosed(Tracked):
         if name == "log" and (own := inputs[0]).low > 0 and own.relative < 1e-3:
             low, high = math.log(own.low), math.log(own.high)
             return cls(np.log(own.value), low, high, own.relative + EPSILON * max(high, -low), math.inf)
+        if name in _GROW_AT_MOST_EXPONENTIALLY and (own := inputs[0]).error < 1e-3 and own.size < 30:
+            value, relative = QUICKER.get(function, function)(own.value), 1.001 * own.error + 2 * EPSILON
+            low, high = extremes(value)
+            return cls(value, low, high, relative * high if name == "exp" else own.error + 2 * EPSILON * high, relative)
         if name in _STEEPEST_AT_ENDS or (name in _STEEPEST_AT_POSITIVE_ENDS and _are_positive(inputs)):
             return _probed(function, *inputs)
         value = QUICKER.get(function, function)(*map(value_part, inputs), **options)
-        if np.result_type(value).kind == "b":
+        if is_truth(value):
             return value
         if name == "where":
             test = np.asarray(inputs[0])
             taken = [cls.of(part) for part, used in zip(inputs[1:], (test.any(), not test.all()), strict=True) if used]
             return cls.of(value, max(part.error for part in taken), max(part.relative for part in taken))
         if name in ("sum", "dot", "matmul"):
-            term: Any = math.prod(cls.of(factor).bounds for factor in inputs)
-            first = value_part(inputs[0])
+            term, first = reduce(operator.mul, [cls.of(factor).bounds for factor in inputs]), value_part(inputs[0])
             error = (getattr(first, "terms_in_a_row", None) or np.shape(first)[-1]) * (term.error + EPSILON * term.size)
             return cls.of(value, error, term.relative + 4 * EPSILON if term.low >= 0 else math.inf)
         if name in ("solve_vectors", "solve_matrix") and np.ndim(value_part(inputs[0])) == 2:
@@ -159,10 +163,10 @@ def _probed(function: Callable[..., Any], *inputs: Any) -> Enclosed:
     result = Enclosed.of(QUICKER.get(function, function)(*map(value_part, inputs)))
     parts = [Enclosed.of(part) for part in inputs]
     error = relative = 0.0
-    probes = [
+    probes = (
         [raw] if isinstance(raw, int) else [*map(np.float64, {part.low, part.high, min(max(part.low, 0), part.high)})]
         for raw, part in zip(inputs, parts, strict=True)
-    ]
+    )
     for corner in product(*probes) if any(part.error for part in parts) else ():
         there, change = function(*corner), 0.0
         for k, part in enumerate(parts):

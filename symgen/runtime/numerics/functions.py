@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from symgen.runtime.numerics.quick import by_counts
 from symgen.runtime.numerics.rounding import EPSILON, Rounded, Tracked, tracks_rounding, value_part
 from symgen.runtime.numerics.tolerances import NEAR_UNDERFLOW
 
@@ -17,9 +19,9 @@ _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 3603
 
 @tracks_rounding
 def polygamma(order: int, a: Any) -> Any:
-    if (
-        order and not (isinstance(a, float) and a > 0) and (is_far := np.less(a, -1e4)).any()
-    ):  # SciPy would take a step for each unit.
+    if isinstance(a, float) and a > 0:
+        return _plain_log_gamma(order + 1, a)
+    if order and (is_far := np.less(a, -1e4)).any():  # SciPy would take a step for each unit.
         mirrored = polygamma(order, np.where(is_far, 1 - a, a)[()])
         reflected = (np.pi / np.sin(np.pi * (a - np.round(a)))) ** 2 - mirrored if order == 1 else np.nan
         return np.where(is_far, reflected, mirrored)[()]
@@ -27,9 +29,13 @@ def polygamma(order: int, a: Any) -> Any:
         # Ten steps of the recurrence and then the series take a fifth of the time of SciPy's zeta.
         far = a + 10.0
         return _stirling_series(2, far) + (1 + 0.5 / far) / far + sum(1 / (a + k) ** 2 for k in range(9, -1, -1))
-    return (
-        special.digamma(a) if order == 0 else (-1) ** (order + 1) * math.factorial(order) * special.zeta(order + 1, a)
-    )
+    return _plain_log_gamma(order + 1, a)
+
+
+def _plain_log_gamma(order: int, a: Any) -> Any:
+    if order < 2:
+        return special.digamma(a) if order else special.gammaln(a)
+    return (-1) ** order * math.factorial(order - 1) * special.zeta(order, a)
 
 
 @tracks_rounding
@@ -60,6 +66,8 @@ def _stirling_difference(order: int, a: Any) -> Any:
 
 def gamma_step(order: int, a: Any, step: Any) -> Any:
     """A derivative of log Gamma at a + step, less that at a. For a large a, the two would cancel."""
+    if isinstance(a, float) and 0 < a <= _LARGE_GAMMA:
+        return _log_gamma(order, a + step) - _plain_log_gamma(order, a)
     if np.count_nonzero(value_part(a) > _LARGE_GAMMA):
         return _far_gamma_step(order, a, step)
     return _log_gamma(order, a + step) - _log_gamma(order, a)
@@ -71,7 +79,9 @@ def log_beta(a: Any, b: Any) -> Any:
 
 
 def _log_gamma(order: int, a: Any) -> Any:
-    return polygamma(order - 1, a) if order else special.gammaln(a)
+    if isinstance(a, float) and a > 0:
+        return _plain_log_gamma(order, a)
+    return by_counts(partial(polygamma, order - 1) if order else special.gammaln, a)
 
 
 @tracks_rounding

@@ -1,6 +1,8 @@
 """Linear algebra without explicit inverses. Rank is judged on scaled columns, so it does not depend on units."""
 
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,7 @@ def solve_vectors(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 def solve_matrix(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """matrix^-1 right: by Cholesky where it applies, and NaN where there is no inverse."""
     try:
-        if matrix.ndim == 2 and right.ndim <= 2 and right.size and (matrix == matrix.T).all():
+        if matrix.ndim == 2 and right.ndim <= 2 and right.size and is_symmetric(matrix):
             _, solution, failed = linalg.lapack.dposv(matrix, right)
             if not failed:
                 return solution
@@ -32,21 +34,21 @@ def solve_matrix(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def quadratic_form(matrix: Any, vectors: Any) -> Any:
     """v' matrix^-1 v, for a vector or for each row of vectors."""
-    if not isinstance(matrix, Tracked) or np.any(matrix.error) or not (found := _whitening(matrix.value)):
+    if not isinstance(matrix, Tracked) or np.count_nonzero(matrix.error) or not (found := _whitening(matrix.value)):
         return dot(vectors, solve_vectors(matrix, vectors))
     white = vectors @ found[0].T
     return dot(white, white)
 
 
 def log_determinant(matrix: Any) -> Any:
-    if isinstance(matrix, Tracked) and not np.any(matrix.error) and (found := _whitening(matrix.value)):
+    if isinstance(matrix, Tracked) and not np.count_nonzero(matrix.error) and (found := _whitening(matrix.value)):
         return found[1]
     return _log_determinant(matrix)
 
 
 @tracks_rounding
 def _log_determinant(matrix: np.ndarray) -> Any:
-    if matrix.ndim == 2 and (matrix == matrix.T).all() and not (found := linalg.lapack.dpotrf(matrix))[1]:
+    if matrix.ndim == 2 and is_symmetric(matrix) and not (found := linalg.lapack.dpotrf(matrix))[1]:
         return 2 * np.log(found[0].diagonal()).sum()
     sign, size = np.linalg.slogdet(matrix)
     return np.where(sign >= 0, size, np.nan)[()]
@@ -57,9 +59,16 @@ def _whitening(matrix: np.ndarray) -> tuple[np.ndarray, float] | None:
 
     None unless the matrix is positive definite, and far enough from singular for them to have ten digits.
     """
-    if matrix.ndim != 2 or not (matrix == matrix.T).all() or not (matrix.diagonal() > 0).all():
+    return _whitening_of(matrix.astype(float).tobytes(), len(matrix)) if matrix.ndim == 2 else None
+
+
+@lru_cache(1)
+def _whitening_of(entries: bytes, count: int) -> tuple[np.ndarray, float] | None:
+    """A density asks twice for each block."""
+    matrix = np.frombuffer(entries).reshape(count, count)
+    if not (is_symmetric(matrix) and matrix.diagonal().min() > 0):
         return None
-    scale = np.exp2(np.round(np.log2(matrix.diagonal()) / 2))
+    scale = np.exp2(np.rint(np.log2(matrix.diagonal()) / 2))
     scaled = matrix / scale / scale[:, None]
     factor, failed = linalg.lapack.dpotrf(scaled, lower=True)
     inverse = linalg.lapack.dtrtri(factor, lower=True)[0]
@@ -79,10 +88,22 @@ def dot(left: np.ndarray, right: np.ndarray) -> Any:
     return left @ right if right.ndim == 1 else right @ left if left.ndim == 1 else np.einsum("ij,ij->i", left, right)
 
 
-def is_clearly_definite(matrix: np.ndarray) -> bool:
-    """A quick test: the least eigenvalue of a correlation matrix is over a third of its determinant."""
-    factor, failed = linalg.lapack.dpotrf(matrix)
-    return not failed and (factor.diagonal() ** 2 / matrix.diagonal()).prod() > 1e-10
+def is_symmetric(matrices: np.ndarray) -> bool:
+    return not np.count_nonzero(matrices != matrices.mT)
+
+
+def is_clearly_definite(matrices: np.ndarray) -> bool:
+    """Of all, quickly: the least eigenvalue of a correlation matrix is over a third of its determinant."""
+    if not is_symmetric(matrices):
+        return False
+    if matrices.ndim == 2:
+        factor, failed = linalg.lapack.dpotrf(matrices)
+        return not failed and math.prod((factor.diagonal() ** 2 / matrices.diagonal()).tolist()) > 1e-10
+    try:
+        pivots = np.linalg.cholesky(matrices).diagonal(axis1=-2, axis2=-1)
+    except np.linalg.LinAlgError:
+        return False
+    return bool((pivots**2 / matrices.diagonal(axis1=-2, axis2=-1)).prod(axis=-1).min(initial=1) > 1e-10)
 
 
 def require_definite(matrix: np.ndarray, names: Sequence[str], refusal: str) -> None:

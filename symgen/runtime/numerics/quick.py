@@ -1,19 +1,32 @@
-"""Functions of NumPy and SciPy, with a way that is several times quicker for a long array of floats."""
+"""Functions of NumPy and SciPy, with a way that is several times quicker for arrays of some lengths."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-_LEAST_QUICK = 500
+_LEAST_QUICK, _MOST_SHORT = 500, 2**13
 
 
 def _is_long(values: Any) -> bool:
     return type(values) is np.ndarray and values.size > _LEAST_QUICK and values.dtype == float
 
 
+def extremes(values: Any) -> tuple[float, float]:
+    """The least entry and the greatest. Both are NaN if any entry is."""
+    if isinstance(values, float):
+        return (number := float(values)), number
+    if type(values) is np.ndarray and 0 < values.size < _MOST_SHORT:
+        return values.item(values.argmin()), values.item(values.argmax())
+    return float(np.minimum.reduce(values, axis=None)), float(np.maximum.reduce(values, axis=None))
+
+
 def expit(z: Any) -> Any:
-    return 1 / (1 + np.exp(-z)) if _is_long(z) else special.expit(z)
+    if not _is_long(z):
+        return special.expit(z)
+    odds = np.negative(z)
+    return np.reciprocal(np.add(np.exp(odds, out=odds), 1, out=odds), out=odds)
 
 
 def logaddexp(a: Any, b: Any) -> Any:
@@ -24,17 +37,26 @@ def logaddexp(a: Any, b: Any) -> Any:
 
 def xlogy(x: Any, y: Any) -> Any:
     is_plain = (
-        (_is_long(x) or _is_long(y)) and isinstance(y, np.ndarray | float) and 0 < np.min(y) <= np.max(y) < np.inf
+        (_is_long(x) or _is_long(y)) and isinstance(y, np.ndarray | float) and np.min(y) > 0 and np.max(y) < np.inf
     )
     return x * np.log(y) if is_plain else special.xlogy(x, y)
 
 
+def by_counts(function: Callable[[Any], Any], values: Any) -> Any:
+    """A slow function, from a table where the values are a few whole steps apart, as counts plus a number are."""
+    if _is_long(values) and abs((values.item(0) - values.item(-1) + 0.5) % 1 - 0.5) < 1e-9:
+        least, greatest = extremes(values)
+        if greatest - least < values.size / 8:
+            places = (values - (least - 0.5)).astype(np.intp)
+            table = np.full(int(greatest - least + 1.5), least)
+            table[places] = values
+            if not np.count_nonzero(table.take(places) != values):
+                return function(table).take(places)
+    return function(values)
+
+
 def gammaln(values: Any) -> Any:
-    """Counts are looked up."""
-    is_narrow = _is_long(values) and values.flat[0] % 1 == 0 < values.min() <= (top := values.max()) < values.size / 8
-    if is_narrow and ((whole := values.astype(np.intp)) == values).all():
-        return special.gammaln(np.arange(top + 1)).take(whole)
-    return special.gammaln(values)
+    return by_counts(special.gammaln, values)
 
 
 def row_sums(values: Any, axis: int = -1) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.numerics.quick import extremes
 from symgen.runtime.numerics.tolerances import UNDERFLOW
 
 EPSILON = float(np.finfo(float).eps)
@@ -65,8 +66,9 @@ class Rounded(Tracked):
         values = [value_part(quantity) for quantity in inputs]
         if function is np.add or function is np.subtract:
             value = function(*values)
-            own = np.where(np.isinf(value), 0.0, EPSILON * abs(value))
-            return Rounded(value, (error_part(inputs[0]) + error_part(inputs[1]) + own)[()])
+            own = EPSILON * abs(value)
+            own = own if _is_between(own, -1, np.inf) else np.where(np.isinf(value), 0.0, own)[()]
+            return Rounded(value, error_part(inputs[0]) + error_part(inputs[1]) + own)
         if function is np.negative:
             return Rounded(-values[0], inputs[0].error)
         if function is np.where:
@@ -81,7 +83,8 @@ class Rounded(Tracked):
         found = propagate(function, *inputs, **options)
         if function is np.multiply and not any(map(_is_exact, inputs)):
             both = inputs[0].error * inputs[1].error
-            found.error = found.error + np.where(np.isinf(found.value), 0.0, both)[()]
+            is_finite = _is_between(found.value, -np.inf, np.inf)
+            found.error = found.error + (both if is_finite else np.where(np.isinf(found.value), 0.0, both)[()])
         return found
 
 
@@ -91,6 +94,17 @@ def value_part(quantity: Any) -> Any:
 
 def error_part(quantity: Any) -> Any:
     return quantity.error if isinstance(quantity, Tracked) else 0.0
+
+
+def is_truth(value: Any) -> bool:
+    return isinstance(value, bool) or getattr(value, "dtype", None) == np.bool_
+
+
+def _is_between(values: Any, low: float, high: float) -> bool:
+    if not getattr(values, "size", 1):
+        return True
+    least, greatest = extremes(values)
+    return low < least and greatest < high
 
 
 def _is_exact(quantity: Any) -> bool:
@@ -125,11 +139,11 @@ def propagate(function: Callable[..., Any], *inputs: Any, **options: Any) -> Any
     """Each input is moved by its error in turn."""
     values, name = [value_part(quantity) for quantity in inputs], function.__name__
     value = function(*values, **options)
-    if np.result_type(value).kind == "b":
+    if is_truth(value):
         return value
     size, is_iterative = abs(value), name in ITERATIVE
     error = EPSILON * (0 if name in _EXACT else 64 if is_iterative else 1) * size
-    is_ordinary = np.all((size > UNDERFLOW) & (size < np.inf))
+    is_ordinary = _is_between(size, UNDERFLOW, np.inf)
     if not is_ordinary:
         is_true = name in _EXACT or (not is_iterative and _at_zero_or_pole(inputs, np.shape(value)))
         error = np.where(size == np.inf, OVERFLOWED, np.maximum(error, UNDERFLOW))
@@ -149,8 +163,9 @@ def propagate(function: Callable[..., Any], *inputs: Any, **options: Any) -> Any
         is_singular = function is np.log or (function is np.divide and k == 1)
         if is_singular or (not is_ordinary and function in (np.divide, np.multiply)):
             may_be_zero = quantity.error > abs(values[k]) / 2
-            error = np.where(may_be_zero & (is_singular | (size == np.inf)), UNKNOWN, error)
-    return Rounded(value, np.asarray(error)[()])
+            if np.count_nonzero(may_be_zero):
+                error = np.where(may_be_zero & (is_singular | (size == np.inf)), UNKNOWN, error)
+    return Rounded(value, error if isinstance(error, np.float64) else np.asarray(error)[()])
 
 
 def _at_zero_or_pole(inputs: Sequence[Any], shape: tuple[int, ...]) -> Any:
@@ -168,7 +183,7 @@ def _at_zero_or_pole(inputs: Sequence[Any], shape: tuple[int, ...]) -> Any:
 def _neighbours(quantity: Rounded) -> list[Any]:
     """One side will do for a small error. A large one may reach past where a function has levelled off."""
     value, step = quantity.value, _ENLARGEMENT * quantity.error
-    if np.all(step < 1e-2):
+    if _is_between(step, -1, 1e-2):
         return [value + step]
     least = np.where(quantity.error < UNKNOWN, np.sign(value) * _LARGEST * (OVERFLOWED / quantity.error), np.nan)
     is_doubtful = np.isinf(value) & (quantity.error >= OVERFLOWED)

@@ -52,6 +52,8 @@ class Transform:
         """Where the map reaches this value: its first derivative, and its second over its first."""
         if self.is_identity:
             return np.ones(np.shape(value)), np.zeros(np.shape(value))
+        if self._kind == 2:
+            return value - self.low, np.ones(np.shape(value))
         above, below = 1 / (value - self.low), 1 / (self.high - value)
         jacobian = np.where(self._has_low | self._has_high, 1 / (above + below), 1.0)
         return jacobian, jacobian * (above - below)

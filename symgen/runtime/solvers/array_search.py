@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain, cycle, pairwise, product
 from typing import Any, NamedTuple
 
@@ -46,13 +47,20 @@ class Penalty(NamedTuple):
     is_quadratic: bool
 
 
+@lru_cache(8)
+def _entry_names(name: str, places: Sequence[tuple[int, ...]]) -> list[str]:
+    return [f"{name}{list(place) or ''}" for place in places]
+
+
 class ArrayCoordinates:
     """A simplex is free weights over their total, and a definite matrix is L L^T with L triangular."""
 
     def __init__(self, name: str, unknown: Unknown) -> None:
         self.allowed, self.shape, self.centre = unknown.allowed, unknown.shape, unknown.centre
         places = [k for k in product(*map(range, self.shape)) if not self.allowed.definite or k[0] >= k[1]]
-        self.ranges = {f"{name}{list(k) or ''}": self._range(k) for k in places}
+        is_uniform = not (self.allowed.definite or np.ndim(self.allowed.low) or np.ndim(self.allowed.high))
+        ranges = [self._range(places[0])] * len(places) if is_uniform else map(self._range, places)
+        self.ranges = dict(zip(_entry_names(name, tuple(places)), ranges, strict=True))
         self._lower = tuple(np.transpose(places)) if self.allowed.definite else ...
 
     def _range(self, place: tuple[int, ...]) -> Range:
@@ -239,8 +247,12 @@ class _ExactDerivatives:
         own = self._of_penalty(point)
         if not (self._penalty.is_quadratic and len(self._curvature)):
             steps = abs(point) + 1 if self._penalty.is_quadratic else 1e-7 * (abs(point) + (point == 0))
-            changes = np.array([self._of_penalty(point + step) - own for step in np.diag(steps)]) / steps[:, None]
-            self._curvature = (changes + changes.T) / 2
+            diagonal, mixed = (self._of_penalty(point + steps) - own) / steps, steps * np.cos(np.arange(len(point)))
+            if (abs(self._of_penalty(point + mixed) - own - diagonal * mixed) <= 1e-5 * abs(diagonal) * steps).all():
+                self._curvature = np.diag(diagonal)  # It has a term for each entry.
+            else:
+                changes = np.array([self._of_penalty(point + step) - own for step in np.diag(steps)]) / steps[:, None]
+                self._curvature = (changes + changes.T) / 2
         return gradient + own, hessian + self._curvature
 
     def _along(self, derivatives: np.ndarray) -> np.ndarray:
@@ -301,11 +313,13 @@ def _with_a_likelihood(surface: Surface, first: np.ndarray) -> np.ndarray:
 def _random_starts(search: Multistart, first: np.ndarray, hints: Hints) -> Iterator[np.ndarray]:
     """Ever further from the best maximum, in its own standard deviations, or else from the first start."""
     surface, random, sizes = search.surface, np.random.default_rng(0), hints.sizes()
+    centre = axes = np.empty(0)
     for spread in chain([2] * _RANDOM_STARTS, cycle([4, 2, 8])):
         best = search.best
         origin = best.point if best.converged and surface.inside(best.point) else first
-        hessian = surface.gradients(origin)[2]
-        step = whitening(hessian) @ random.normal(size=len(first)) * spread / math.sqrt(len(first))
+        if origin is not centre:
+            centre, axes = origin, whitening(surface.gradients(origin)[2])
+        step = axes @ random.normal(size=len(first)) * spread / math.sqrt(len(first))
         step = np.where(surface.transformed, random.normal(size=len(first)) * spread / math.sqrt(len(first)), step)
         start = surface.moved(origin, step)
         for name, size in sizes.items():

@@ -3,13 +3,24 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from symgen.runtime.data.rows import Block, Rows, less_row
-from symgen.runtime.data.summaries import BEYOND_FLOATS, Cells, Centre, Spread, States, Summary, Within
+from symgen.runtime.data.summaries import (
+    BEYOND_FLOATS,
+    Cells,
+    Centre,
+    Spread,
+    States,
+    Summary,
+    Within,
+    summarise_rows,
+    values_of,
+)
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.numerics.linear import require_full_rank
 from symgen.runtime.numerics.rounding import EPSILON, tracks_rounding
@@ -17,6 +28,7 @@ from symgen.runtime.numerics.tolerances import LEAST_SCALE, UNDERFLOW
 from symgen.runtime.stored import stored
 
 _ALWAYS_REFINED = 50_000
+_LEAST_CONDENSED = 1000
 """With so few numbers, refinement takes no time that anyone notices."""
 
 
@@ -68,12 +80,14 @@ def _root(deviations: np.ndarray) -> np.ndarray:
     """Well-conditioned columns lose nothing through their Gram matrix, which is several times faster than QR."""
     gram = deviations.T @ deviations
     scale = np.sqrt(gram.diagonal())
-    live = np.flatnonzero(scale)
+    live = scale.nonzero()[0]
+    place = live[:, None], live
     if len(live) and scale[live].min() > LEAST_SCALE and scale.max() < 1e140:
-        correlation = gram[np.ix_(live, live)] / scale[live] / scale[live, None]
-        if np.linalg.eigvalsh(correlation)[0] > 1e-3 and not deviations[:, np.flatnonzero(scale == 0)].any():
+        correlation = gram[place] / scale[live] / scale[live, None]
+        is_sound = not linalg.lapack.dpotrf(correlation - 1e-3 * np.eye(len(live)))[1]
+        if is_sound and not np.count_nonzero(deviations[:, scale == 0]):
             root = np.zeros(gram.shape)
-            root[np.ix_(live, live)] = np.linalg.cholesky(correlation).T * scale[live]
+            root[place] = linalg.lapack.dpotrf(correlation)[0] * scale[live]
             return root
     return triangle(deviations)
 
@@ -86,6 +100,11 @@ class Moments:
     widths: tuple[int, ...]
 
     @cached_property
+    def stacked(self) -> np.ndarray:
+        """The mean above the factor: a root of the terms' mean products."""
+        return np.concatenate([self.mean[None], self.root])
+
+    @cached_property
     def _stand_ins(self) -> list[np.ndarray]:
         spread = np.sqrt(len(self.root)) * self.root
         return np.split(self.mean + np.vstack([spread, -spread]), np.cumsum(self.widths)[:-1], axis=1)
@@ -96,18 +115,30 @@ class Moments:
         return Rows(tuple(columns), None, True)
 
     def positions(self, terms: Sequence[int]) -> list[int]:
-        starts = np.cumsum([0, *self.widths])
+        starts = [0, *accumulate(self.widths)]
         return [k for term in terms for k in range(starts[term], starts[term + 1])]
+
+
+def moments_of(rows: Rows, terms: Callable[..., tuple[np.ndarray, ...]]) -> Moments:
+    summaries = {"terms": Factor(terms)}
+    return values_of(summaries, summarise_rows(summaries, rows)[1])["terms"]
+
+
+def condensed(rows: Rows) -> Rows:
+    """For a search whose objective is a mean of quadratics in the columns: a few rows with the same moments."""
+    if rows.is_sparse or len(rows) < max(_LEAST_CONDENSED, 8 * rows.size // len(rows)):
+        return rows.prepared(lambda *columns: columns)
+    return moments_of(rows, lambda *columns: columns).as_rows(*(len(column.shape) > 1 for column in rows.columns))
 
 
 @tracks_rounding
 def mean_square(moments: Moments, constant: Any, *coefficients: Any) -> Any:
     """The mean of r**2, or of r r^T, for r = constant + each coefficient times its term. Zero if it is all rounding."""
     outputs = np.size(constant)
-    combination = np.hstack([np.reshape(part, (outputs, -1)) for part in coefficients]).T
-    residual = np.vstack([moments.mean @ combination + constant, moments.root @ combination])
-    noise = 4 * EPSILON * np.linalg.norm(abs(np.vstack([moments.mean, moments.root])) @ abs(combination), axis=0)
-    residual[:, np.linalg.norm(residual, axis=0) <= noise] = 0
+    combination = np.concatenate([np.asarray(part).reshape(outputs, -1) for part in coefficients], axis=1).T
+    residual, sizes = moments.stacked @ combination, abs(moments.stacked) @ abs(combination)
+    residual[0] += constant
+    residual[:, np.hypot.reduce(residual) <= 4 * EPSILON * np.hypot.reduce(sizes)] = 0
     square = residual.T @ residual
     if (
         not np.isfinite(square).all()
@@ -129,14 +160,14 @@ def least_squares(
 ) -> np.ndarray:
     """A row of coefficients for each design column. With `intercept`, a column of ones comes first."""
     inputs, outputs = moments.positions(design), moments.positions([target])
-    full = np.vstack([moments.mean, moments.root])[:, inputs + outputs]
+    full = moments.stacked[:, inputs + outputs]
     if intercept:
         full, names = np.column_stack([np.eye(len(full), 1), full]), ["the intercept", *names]
     count = full.shape[1] - len(outputs)
     reduced = triangle(full)
     root = reduced[:count, :count]
     condition = require_full_rank(root, names, refusal)
-    coefficients = linalg.solve_triangular(root, reduced[:count, count:])
+    coefficients = linalg.lapack.dtrtrs(root, reduced[:count, count:])[0]
     misfit = np.linalg.norm(reduced[count:, count:]) / (np.linalg.norm(reduced[:count, count:]) or 1)
     allowed = 1e-12 if rows is None or len(rows) * count > _ALWAYS_REFINED else 3e-15 * (misfit > 1e-3)
     if rows is not None and EPSILON * condition * (1 + condition * misfit) > allowed:

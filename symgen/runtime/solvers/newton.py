@@ -47,8 +47,8 @@ class Optimum:
     """How many ended here."""
 
 
-def reached_among(known: Sequence[Optimum], point: np.ndarray) -> Optimum | None:
-    near = (other for other in known if (abs(point - other.point) <= SAME_OPTIMUM * other.width).all())
+def reached_among(known: Sequence[Optimum], point: np.ndarray, widths: float = SAME_OPTIMUM) -> Optimum | None:
+    near = (other for other in known if (abs(point - other.point) <= widths * other.width).all())
     return next((replace(other, starts=1) for other in near), None)
 
 
@@ -121,14 +121,16 @@ class NewtonAscent:
         self._path: list[np.ndarray] = []
         self._go(start)
 
-    def run(self, most_steps: int = MAX_STEPS, known: Sequence[Optimum] = ()) -> Optimum:
-        """It stops early where Newton's step leads to one of the `known` maxima."""
+    def run(self, most_steps: int = MAX_STEPS, known: Sequence[Optimum] = (), to_beat: float = -np.inf) -> Optimum:
+        """It stops early where Newton's step leads to one of the `known` maxima, or to one well below `to_beat`."""
         for self._steps in range(1, most_steps + 1):
             if self.direction is None and not self._release() or self.loglik == np.inf:
                 break
-            is_near = known and self.direction and self.direction.concave and self.direction.gain < SAME_OPTIMUM**2
+            is_near = self.direction and self.direction.concave and self.direction.gain < SAME_OPTIMUM**2
             if is_near and (reached := reached_among(known, self.point)):
                 return reached
+            if is_near and self.loglik < to_beat - 0.1 and not self._left_from:
+                return Optimum(self.point, self.loglik, False, self._width(), self.heading, self.stride)
             if not (self._advance() or self._release()):
                 converged = self._is_maximum()
                 # Right beside a closed end the gradients may all be rounding. There the others can make up a slight

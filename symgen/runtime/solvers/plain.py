@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
-from symgen.runtime.numerics.tolerances import LOGLIK_ROUNDING, SAME_OPTIMUM, STEP_CONVERGED
+from symgen.runtime.numerics.tolerances import LOGLIK_ROUNDING, LOGLIK_TIE, SAME_OPTIMUM, STEP_CONVERGED
 from symgen.runtime.solvers.newton import NewtonAscent, Optimum, newton_direction, reached_among
 from symgen.runtime.solvers.surface import Surface
 
@@ -39,7 +39,9 @@ def _plain_ascent(surface: Surface, point: np.ndarray, known: Sequence[Optimum])
         if not surface.transform.is_identity and (longest := abs(step * surface.transformed).max()) > 2:
             step = step * (2 / longest)
         trial, last = surface.moved(point, step), reach
-        if reach < SAME_OPTIMUM and not failed and (reached := reached_among(known, trial)):
+        # A short step that all but lands on a known maximum, at its height, shows that the ascent ends there.
+        level = [own for own in known if abs(own.loglik - loglik - gain) < max(gain / 10, LOGLIK_TIE)]
+        if reach < 0.1 and not failed and (reached := reached_among(level, trial, max(SAME_OPTIMUM, reach / 10))):
             return reached
         found = surface.gradients(trial, hessian if reach < _SAME_HESSIAN else None)
         if not found[0] >= loglik - LOGLIK_ROUNDING * (1 + abs(loglik)):

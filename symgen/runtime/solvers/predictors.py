@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from symgen.runtime.data.rows import Block, Rows, added
+from symgen.runtime.data.rows import Block, Rows, added, weighted_products
 from symgen.runtime.data.sparse_rows import SparseRows
 
 EACH, SUMMED = "each", "summed"
@@ -32,16 +33,20 @@ RowDerivatives = Callable[..., tuple[Sequence[LinearPredictor], Sequence[Any], S
 def through_predictors(rows: Rows, of_row: RowDerivatives, *params: Any) -> tuple[np.ndarray, np.ndarray]:
     """In all the entries of the parameters, one after another."""
     shapes = [np.shape(value) for value in params]
-    starts = np.cumsum([0, *map(math.prod, shapes)])
-    places: dict[int, np.ndarray] = {}
+    starts = [0, *accumulate(map(math.prod, shapes))]
+    places: dict[int, Any] = {}
     pairs: dict[tuple[int, int], None] = {}
 
     def of_block(block: Block) -> list[Any]:
         predictors, firsts, seconds = of_row(*block.columns)
-        designs = [_Design(own, shapes[own.parameter], block) for own in predictors]
+        is_plain = all(_PlainDesign.suits(own) for own in predictors)
+        designs: list[Any] = [
+            (_PlainDesign if is_plain else _Design)(own, shapes[own.parameter], block) for own in predictors
+        ]
         sums = [own.weighed(first) for own, first in zip(designs, firsts, strict=True)]
         for a, (own, design) in enumerate(zip(predictors, designs, strict=True)):
-            places[a] = starts[own.parameter] + design.places
+            start = starts[own.parameter]
+            places[a] = slice(start, starts[own.parameter + 1]) if is_plain else start + design.places
             for b, second in enumerate(seconds[a]):
                 if second is not None:
                     pairs[a, b] = None
@@ -54,10 +59,48 @@ def through_predictors(rows: Rows, of_row: RowDerivatives, *params: Any) -> tupl
     for a, part in zip(range(len(places)), sums, strict=False):
         gradient[places[a]] += part
     for (a, b), part in zip(pairs, sums[len(places) :], strict=True):
-        hessian[places[a][:, None], places[b]] += part
-        if a != b:
-            hessian[places[b][:, None], places[a]] += part.T
+        for j, k, own in [(a, b, part), (b, a, part.T)][: 1 + (a != b)]:
+            hessian[places[j] if isinstance(places[j], slice) else places[j][:, None], places[k]] += own
     return gradient / total, hessian / total
+
+
+def assembled(firsts: Sequence[Any], seconds: Sequence[Any], *params: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The same from the derivatives in numbers and vectors: in each, and in each pair, row by row."""
+    ends = [0, *accumulate(map(np.size, params))]
+    spans = [slice(*span) if np.ndim(value) else span[0] for value, span in zip(params, pairwise(ends), strict=True)]
+    gradient, hessian = np.empty(ends[-1]), np.empty((ends[-1], ends[-1]))
+    for span, first in zip(spans, firsts, strict=True):
+        gradient[span] = first
+    for place, second in zip(product(spans, spans), seconds, strict=True):
+        hessian[place] = second
+    return gradient, hessian
+
+
+class _PlainDesign:
+    """That of a number, or of a vector times a row's dense covariates, which are used as they lie."""
+
+    @staticmethod
+    def suits(predictor: LinearPredictor) -> bool:
+        if len(predictor.axes) != 1:
+            return not predictor.axes
+        return (
+            predictor.axes[0] is SUMMED and type(predictor.covariates) is np.ndarray and predictor.covariates.ndim == 2
+        )
+
+    def __init__(self, predictor: LinearPredictor, shape: tuple[int, ...], block: Block) -> None:
+        self._matrix = predictor.covariates if predictor.axes else np.ones((len(block), 1))
+        self._weights = np.ones(len(block)) if block.weights is None else block.weights
+        self._is_even = block.weights is None
+
+    def weighed(self, first: Any) -> np.ndarray:
+        return (first * self._weights).dot(self._matrix)
+
+    def crossed(self, other: "_PlainDesign", second: Any) -> np.ndarray:
+        if other._matrix.shape[1] == 1:
+            return self.weighed(second * other._matrix[:, 0])[:, None]
+        if self._is_even and np.ndim(second) == 0:
+            return second * (self._matrix.T @ other._matrix)
+        return weighted_products(self._matrix, second * self._weights, other._matrix)
 
 
 class _Design:
@@ -75,9 +118,8 @@ class _Design:
             self.matrix = covariates.as_csr().T
             return
         width = math.prod(shape[k] for k in summed)
-        self.matrix = table = np.broadcast_to(1.0 if covariates is None else covariates, (len(block), width)).T
-        if each or picked or not table.flags.f_contiguous:
-            self.matrix = table = table.copy()
+        self.matrix = table = np.empty((width, len(block)))
+        table.T[:] = 1.0 if covariates is None else covariates
         if picked:
             codes = [predictor.axes[k] + np.zeros(len(block), np.intp) for k in picked]
             self.matrix = _looked_up(table, codes, [shape[k] for k in picked])
@@ -93,19 +135,14 @@ class _Design:
 
     def crossed(self, other: "_Design", second: Any) -> np.ndarray:
         left, right = self.matrix, other.matrix
-        if other is self and not self._lengths and isinstance(left, np.ndarray) and np.max(second) <= 0:
-            # A matrix times its own transpose takes half the work.
-            if np.ndim(second) == 0 and self._block.weights is None:
-                return second * (left @ left.T)
-            return -((root := left * np.sqrt(-self._weighted(second, []))) @ root.T)
         table = self._weighted(second, self._lengths + other._lengths).reshape(self.count, other.count, -1)
         found = np.empty((self.count, left.shape[0], other.count, right.shape[0]))
         for j, own in enumerate(table):
             first = j if other is self else 0
             if sparse.issparse(left) or sparse.issparse(right):
                 for k in range(first, other.count):
-                    product = (left * own[k]) @ right.T
-                    found[j, :, k] = product.toarray() if sparse.issparse(product) else product
+                    part = (left * own[k]) @ right.T
+                    found[j, :, k] = part.toarray() if sparse.issparse(part) else part
             else:
                 scaled = (own[first:, None] * right).reshape(-1, right.shape[1])
                 found[j, :, first:] = (left @ scaled.T).reshape(len(left), -1, len(right))

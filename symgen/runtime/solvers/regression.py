@@ -7,14 +7,13 @@ import numpy as np
 from scipy import linalg
 
 from symgen.runtime.data.rows import Outer, Rows
-from symgen.runtime.data.summaries import summarise_rows, values_of
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.numerics.linear import require_full_rank
 from symgen.runtime.numerics.rounding import EPSILON, Rounded, value_part
 from symgen.runtime.numerics.tolerances import LOGLIK_TIE
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.context import report
-from symgen.runtime.solvers.least_squares import Factor, triangle
+from symgen.runtime.solvers.least_squares import moments_of, triangle
 from symgen.runtime.solvers.plain import ascent
 from symgen.runtime.solvers.surface import Surface
 
@@ -31,7 +30,7 @@ def regression(
     """The first column of `rows` is the design. The functions take the predictor and the other columns."""
     pilot = max(2000, _PILOT_ROWS_PER_COLUMN * len(names))
     root = _root_of(rows.thinned(pilot))
-    scale, basis = np.linalg.norm(root, axis=0), np.eye(len(names))
+    scale, basis = np.sqrt((root * root).sum(axis=0)), np.eye(len(names))
     if not (abs(np.log10(scale)).max() < 50 and linalg.lapack.dtrcon(root / scale)[0] * len(names) > 1 / 300):
         # The Hessian squares the design's condition number, so work in an orthonormal basis of its columns.
         root = _root_of(rows)
@@ -74,10 +73,7 @@ def _root_of(rows: Rows) -> np.ndarray:
     # Well-conditioned columns lose nothing through their Gram matrix, which is several times faster than QR.
     if not failed and abs(np.log10(scale)).max() < 50 and linalg.lapack.dtrcon(root / scale)[0] > 1e-4:
         return root
-    summaries = {"design": Factor(lambda design, *_: (design,))}
-    states = summarise_rows(summaries, rows)[1]
-    moments = values_of(summaries, states)["design"]
-    return triangle(moments.mean, moments.root)
+    return triangle(moments_of(rows, lambda design, *_: (design,)).stacked)
 
 
 def _surface(
@@ -97,8 +93,7 @@ def _surface(
             value, grad, curvature = gradients(predictor(design, point), *others)
             if isinstance(grad, Rounded):
                 return value, grad[:, None] * np.asarray(design), 0.0
-            bent = design * np.sqrt(np.maximum(-curvature, 0))[..., None]
-            return value, Outer(grad, design), Outer(-1, bent, bent)
+            return value, Outer(grad, design), Outer(np.minimum(curvature, 0), design, design)
 
         value, gradient, hessian = rows.means(terms)
         if isinstance(gradient, Rounded):

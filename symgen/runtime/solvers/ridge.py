@@ -18,7 +18,7 @@ def ridge_coefficients(
     count = len(inputs)
     root = np.linalg.cholesky(penalty).T if np.ndim(penalty) else np.zeros((0, count))
     centre = np.reshape(centre, (count, -1)) if np.ndim(centre) else np.zeros((count, len(outputs)))
-    rows = np.vstack([np.vstack([moments.mean, moments.root])[:, inputs + outputs], np.hstack([root, root @ centre])])
+    rows = np.vstack([moments.stacked[:, inputs + outputs], np.hstack([root, root @ centre])])
     # Householder's method keeps small rows accurate if the large ones come first.
     reduced = triangle(rows[np.argsort(-abs(rows[:, :count]).max(axis=1))])
     require_full_rank(reduced[:count, :count], names, refusal)

@@ -140,7 +140,8 @@ def _beyond_valleys(surface: Surface, best: Optimum, anchored: Collection[str]) 
     """A shape may do better a hundred times further out, but only if the other coordinates move with it."""
     for k in np.flatnonzero(np.isinf(surface.high) & ~surface.circular & ~np.isin(surface.names, list(anchored))):
         held, origin = np.arange(len(best.point)) == k, surface.low[k] if surface.transformed[k] else 0.0
-        far = NewtonAscent(surface, np.where(held, origin + 100 * (best.point[k] - origin), best.point), held).run()
+        start = np.where(held, origin + 100 * (best.point[k] - origin), best.point)
+        far = NewtonAscent(surface, start, held).run(to_beat=best.loglik)
         if far.loglik - far.converged * surface.loglik_noise(far.point) > best.loglik + LOGLIK_TIE:
             yield NewtonAscent(surface, far.point).run()
 

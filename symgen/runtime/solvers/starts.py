@@ -11,6 +11,8 @@ _NEAR = np.array([0.4, 0.8, 1.3, 2, 3, 4])
 _ONWARD = np.concatenate([_NEAR, np.arange(6, 40, 2.0), np.arange(40, 340, 20.0)])
 _OFFSETS = np.concatenate([-_ONWARD[::-1], [0], _ONWARD])
 _LEVELS = np.linspace(0, 1, 41)
+Lines = list[tuple[np.ndarray, np.ndarray]]
+"""For each coordinate: the points along it, in order, and their objective values."""
 
 
 def starting_points(surface: Surface, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
@@ -20,21 +22,26 @@ def starting_points(surface: Surface, anchors: Mapping[str, np.ndarray]) -> list
         if len(usable := _inside(surface, k, anchors.get(name))):
             point[k] = np.median(usable)
     for _ in range(2 * len(point)):
-        lines = _sweeps(surface, point, anchors)
-        own = surface.logliks(point[None])[0]
+        lines, own = _sweeps(surface, point, anchors)
         points, logliks = max(lines, key=lambda line: line[1].max())
         if not logliks.max() > own + 0.1:
             break
         # A plateau runs on for ever, so take its nearest point.
         good = np.flatnonzero(logliks >= logliks.max() - 0.02)
         point = points[good[np.argmin(abs(np.arcsinh(points[good]) - np.arcsinh(point)).sum(axis=1))]]
-    return [point, *other_modes(surface, point, anchors), *_scattered(surface, point, anchors)]
+    else:
+        lines = _sweeps(surface, point, anchors)[0]
+    return [point, *_lesser_peaks(lines), *_scattered(surface, point, anchors)]
 
 
 def other_modes(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]) -> list[np.ndarray]:
     """The local maxima that lie along each coordinate from a point, apart from the highest."""
+    return _lesser_peaks(_sweeps(surface, point, anchors)[0])
+
+
+def _lesser_peaks(lines: Lines) -> list[np.ndarray]:
     found = []
-    for points, logliks in _sweeps(surface, point, anchors):
+    for points, logliks in lines:
         padded = np.concatenate([[-np.inf], logliks, [-np.inf]])
         tops = np.flatnonzero((logliks > padded[:-2] + LOGLIK_TIE) & (logliks >= padded[2:]))
         tops = tops[np.argsort(-logliks[tops])][:6]
@@ -97,10 +104,8 @@ def _inside(surface: Surface, k: int, values: np.ndarray | None) -> np.ndarray:
     return values[(values > surface.low[k]) & (values < surface.high[k])]
 
 
-def _sweeps(
-    surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each coordinate: the points along it, in order, and their objective values."""
+def _sweeps(surface: Surface, point: np.ndarray, anchors: Mapping[str, np.ndarray]) -> tuple[Lines, float]:
+    """With the objective at the point itself."""
     lines = []
     for k, name in enumerate(surface.names):
         if surface.circular[k]:
@@ -110,8 +115,8 @@ def _sweeps(
         else:
             values = np.concatenate([np.sinh(_OFFSETS), point[k] + _NEAR, point[k] - _NEAR])
         if len(usable := _inside(surface, k, anchors.get(name))):
-            values = np.concatenate([values, np.quantile(usable, _LEVELS, method="nearest")])
+            values = np.concatenate([values, np.sort(usable)[np.rint(_LEVELS * (len(usable) - 1)).astype(int)]])
         values = np.unique(_inside(surface, k, values))
         lines.append(np.where(np.arange(len(point)) == k, values[:, None], point))
-    logliks = surface.logliks(np.concatenate(lines))
-    return list(zip(lines, np.split(logliks, np.cumsum([len(line) for line in lines])[:-1]), strict=True))
+    *logliks, own = np.split(surface.logliks(np.concatenate([*lines, point[None]])), np.cumsum([*map(len, lines)]))
+    return list(zip(lines, logliks, strict=True)), own[0]

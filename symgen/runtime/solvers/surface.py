@@ -69,7 +69,8 @@ class Surface:
         self.two_sided = np.isfinite(self.low) & np.isfinite(self.high)
         ends = np.count_nonzero(self.closed.any(axis=0))
         self.has_closed_ends, self.has_many_ends = ends > 0, ends > 3
-        self._is_positive = all(r.low == 0 and r.high == np.inf for r in ranges.values())
+        self._is_positive = not np.count_nonzero(self.transformed & ((self.low != 0) | (self.high < np.inf)))
+        """Whether every coordinate that has an end is a positive number."""
         self.longest_widths = np.where(self.transformed | self.circular, 1.0, np.inf)
 
     def on(self, count: int) -> "Surface":
@@ -143,7 +144,8 @@ class Surface:
             logliks = np.where(
                 reduce(np.logical_and, [(margin >= 0).all(axis=0) for margin in margins]), logliks, np.nan
             )
-        return np.nan_to_num(logliks - noise + np.zeros(len(points)), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+        logliks = logliks - noise + np.zeros(len(points))
+        return np.where(logliks < np.inf, logliks, -np.inf)
 
     def loglik_noise(self, point: np.ndarray) -> float:
         return float(_allowance(self._profile(self._few_rows, *map(Rounded, point))))
@@ -163,7 +165,9 @@ class Surface:
             return loglik, gradient, hessian
         jacobian, concavity = self.transform.derivatives(point)
         gradient = gradient * jacobian
-        return loglik, gradient, hessian * jacobian * jacobian[:, None] + np.diag(gradient * concavity)
+        hessian = hessian * jacobian * jacobian[:, None]
+        hessian.flat[:: len(point) + 1] += gradient * concavity
+        return loglik, gradient, hessian
 
     def grad_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """In the gradient, and in the Hessian's diagonal where that has a formula."""
@@ -180,8 +184,8 @@ class Surface:
         """The point after a step in transformed coordinates. `step` may hold several steps, one a row."""
         if self.transform.is_identity:
             return point + step
-        if self._is_positive and abs(step).max() < 10:
-            return point * np.exp(step)
+        if self._is_positive and abs(step * self.transformed).max() < 10:
+            return np.where(self.transformed, point * np.exp(step), point + step)
         above, below = point - self.low, self.high - point
         # A short step is added to the point, to keep its digits.
         short = point + np.expm1(step) / (1 / above + np.exp(step) / below)

@@ -154,7 +154,9 @@ class Curvature:
         """In this basis, with its error as a share of its size."""
         entries, likelihood = self.entries, self.entries.likelihood
         if not likelihood.scored:
-            return self._curving(lambda point: self.evaluate(point)[1], basis)
+            return self._curving(
+                (lambda point: self.evaluate(point)[1]) if self.limits.curved else entries.gradient, basis
+            )
         information, mean = np.zeros((basis.shape[1],) * 2), np.zeros(basis.shape[1])
         reach = max(
             1e-6, (1e3 * EPSILON * abs(entries.point) / np.linalg.norm(basis, axis=1).clip(TINY))[self.regular].max()
@@ -213,7 +215,7 @@ def _derived_information(entries: Entries) -> np.ndarray | None:
         return None
     step = 1e-4 * widths * np.cos(np.arange(len(point))) / np.sqrt(len(point))
     above, below = point + step, point - step
-    missed = entries.evaluate(below)[1] - entries.evaluate(above)[1] - information @ (above - below)
+    missed = entries.gradient(below) - entries.gradient(above) - information @ (above - below)
     return information if np.linalg.norm(missed * widths) < 1e-10 else None
 
 

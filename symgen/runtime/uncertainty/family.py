@@ -1,10 +1,11 @@
 """The likelihood of a family's fit: from its statistics where they suffice, and else from its rows."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any, cast
 
 import numpy as np
+from scipy import special
 
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Rows
@@ -15,6 +16,7 @@ from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.numerics.tolerances import MASS_ERROR
+from symgen.runtime.solvers.least_squares import Factor
 from symgen.runtime.solvers.survey import local_maxima
 from symgen.runtime.stored import StoredPartial
 from symgen.runtime.uncertainty.intervals import Uncertainty
@@ -101,6 +103,7 @@ class FamilyUncertainty(Uncertainty):
         low, high = entries.low[0], entries.high[0]
         unit = np.linalg.norm([*self.curvature.along[0], *self.curvature.off[0]])
 
+        @cache
         def spare(value: float) -> float:
             if value in (low, high):
                 return 1.0
@@ -115,7 +118,9 @@ class FamilyUncertainty(Uncertainty):
             ]
             total = entries.evaluate(ahead)[0] - entries.evaluate(behind)[0]
             discrete = member.supports()[0].step is not None
-            return chance_of_sum(logliks[0] - logliks[1], masses, count, total, discrete) - (1 - level) / 2
+            chance = chance_of_sum(logliks[0] - logliks[1], masses, count, total, discrete)
+            # On this scale the tail is nearly straight, and its root takes few steps.
+            return special.ndtri(min(max(chance, 1e-16), 1 - 1e-16)) - special.ndtri((1 - level) / 2)
 
         limit = entries.point[0] + side * np.pi if entries.circular[0] else high if side > 0 else low
         return outward_root(spare, entries.point[0], 1.5 * side * unit, limit)
@@ -146,6 +151,9 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
             gradients = list(kernels.gradient(rows, *params, *constants))
         return n * loglik, [n * grad for grad in gradients]
 
+    def gradient(*params: Any) -> tuple[float, list[Any]]:
+        return 0.0, [n * grad for grad in kernels.gradient(rows, *params, *constants)]
+
     def mean_log_density(some: Rows, *params: Any) -> Any:
         return some.means(lambda *columns: (kernels.log_density(*columns, *params, *constants),))[0]
 
@@ -154,7 +162,7 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
 
     sample = Sample(rows or Rows(()), tuple(estimates), constants, totals.axes)
     ((has_kinks, powers),) = smoothness_of(kernels, rows, [estimates], constants)
-    can_refit = kernels.estimate is not None and (rows or not kernels.needs_rows)
+    can_refit = kernels.estimate is not None and not kernels.has_one_maximum and (rows or not kernels.needs_rows)
     has_axes = kernels.has_sums or any(layout.lengths for layout in kernels.layouts.values())
     is_batched = rows and not (estimator.has_prior or has_axes)
     return Likelihood(
@@ -171,8 +179,25 @@ def likelihood_of(totals: Statistics, estimates: Sequence[Any], rows: Rows | Non
         local_maxima=partial(local_maxima, partial(estimator.solve, totals, rows)) if can_refit else None,
         some_rows=partial(some_rows, rows) if rows else None,
         mean_log_density=mean_log_density if is_batched else None,
-        second_order=of_params(kernels.second_order, rows) if rows else None,
+        second_order=of_params(kernels.second_order, alike) if (alike := rows or _stand_ins(kernels, totals)) else None,
+        gradient=None if kernels.likelihood else gradient,
     )
+
+
+def _stand_ins(kernels: Kernels, totals: Statistics) -> Rows | None:
+    """A few rows with the same likelihood, where all that is gathered is the mean and covariance of the columns."""
+    summaries = kernels.summaries(*totals.constants)
+    if not kernels.second_order or kernels.has_labels or [*map(type, summaries.values())] != [Factor]:
+        return None
+    (factor,), (moments,) = cast(Iterable[Factor], summaries.values()), values_of(summaries, totals.states).values()
+    sample = Sample(Rows(()), (), totals.constants, totals.axes)
+    marks = [np.ones((1, *sample.shape_of(kernels, name))) for name in kernels.columns]
+    terms = factor.terms(*marks)
+    places = {id(term): k for k, term in enumerate(terms)}
+    if factor.within.weight or places.keys() != set(map(id, marks)):
+        return None
+    columns = moments.as_rows(*(term.ndim > 1 for term in terms)).columns
+    return Rows(tuple(columns[places[id(mark)]] for mark in marks), None, True)
 
 
 def scored_rows(kernels: Kernels, sample: Sample, n: float, is_finite: bool = True) -> Scored:

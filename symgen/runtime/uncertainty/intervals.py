@@ -45,6 +45,10 @@ class Uncertainty:
         return {name: value for name, value in vars(self).items() if name not in ("entries", "curvature", "modes")}
 
     @property
+    def held(self) -> HeldRows | None:
+        return self._held
+
+    @property
     def size(self) -> int:
         """How many numbers of the data each evaluation reads."""
         return 0 if self._held is None else self._held.size

@@ -43,6 +43,8 @@ class Likelihood:
     """Over such rows, where every parameter is a number, and it takes many values of them at once."""
     second_order: Callable[..., tuple[Any, Any]] | None = None
     """The gradient and Hessian of the mean log-density, in all the entries."""
+    gradient: Evaluate | None = None
+    """As `evaluate` with any value for the log-likelihood, where that is quicker."""
     has_same_classes: Callable[..., bool] | None = None
     """Where hidden classes could swap their numbers: whether they are in the estimate's order."""
 
@@ -60,8 +62,8 @@ class Entries:
             own = np.arange(value.size).reshape(value.shape)
             own = np.unique(np.minimum(own, own.mT), return_inverse=True)[1] if space.definite else own
             self.places.append(count + own.reshape(value.shape))
-            count += own.max() + 1
-        self.every = np.concatenate([np.ravel(places) for places in self.places])
+            count += own.max() + 1 if space.definite else own.size
+        self._count, self.every = count, np.concatenate([np.ravel(places) for places in self.places])
         """The place in the vector of each entry of each parameter."""
         self._all_numbers = all(value.ndim == 0 for value in values)
         self._matrices = [places for places, space in zip(self.places, self._spaces, strict=True) if space.definite]
@@ -87,13 +89,14 @@ class Entries:
     def vector(self, arrays: Iterable[Any]) -> np.ndarray:
         if self._all_numbers:
             return np.array(arrays, float)
-        vector = np.empty(self.every.max() + 1)
+        vector = np.empty(self._count)
         for places, array in zip(self.places, arrays, strict=True):
             vector[places] = array
         return vector
 
     def _flags(self, test: Callable[[Range], bool]) -> np.ndarray:
-        return self.vector([test(space) for space in self._spaces]) > 0
+        flags = [test(space) for space in self._spaces]
+        return self.vector(flags) > 0 if any(flags) else np.zeros(self._count, bool)
 
     def arrays(self, vector: np.ndarray) -> Any:
         return vector if self._all_numbers else [vector[places] for places in self.places]
@@ -122,6 +125,10 @@ class Entries:
             loglik, gradient = loglik + extra, gradient + grad
         return loglik if loglik < np.inf else -np.inf, gradient
 
+    def gradient(self, point: np.ndarray) -> np.ndarray:
+        quick = None if self.likelihood.kinked or self.likelihood.prior else self.likelihood.gradient
+        return (self.part(quick, point) if quick else self.evaluate(point))[1]
+
     def part(self, evaluate: Evaluate, point: np.ndarray) -> tuple[float, np.ndarray]:
         try:
             for places in self._matrices:
@@ -131,6 +138,11 @@ class Entries:
         loglik, gradients = evaluate(*self.arrays(point))
         if self._all_numbers:
             return float(loglik), np.array(gradients, float)
+        if not self._matrices:
+            total = np.empty(self._count)
+            for grad, places in zip(gradients, self.places, strict=True):
+                total[places] = grad
+            return float(loglik), total
         flat = [np.ravel(grad + np.zeros(places.shape)) for grad, places in zip(gradients, self.places, strict=True)]
         return float(loglik), np.bincount(self.every, np.concatenate(flat))
 
@@ -206,7 +218,7 @@ class Limits:
         """The entries that are in some margin other than a fixed end of their own."""
         further = point + 3 * widths * np.cos(np.arange(len(point)))
         again = jacobian_of(self._entries.formulas, further, self._steps) if count else self._gradients
-        self.curved = not np.allclose(again, self._gradients, rtol=1e-8, atol=0)
+        self.curved = count > 0 and not np.allclose(again, self._gradients, rtol=1e-8, atol=0)
 
     def margins(self, point: np.ndarray) -> np.ndarray:
         formulas = self._entries.formulas(point) if len(self._gradients) else ()
