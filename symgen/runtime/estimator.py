@@ -10,6 +10,7 @@ import numpy as np
 from symgen.runtime.base import EstimatorBase
 from symgen.runtime.data.alignment import by_row, row_index
 from symgen.runtime.data.inputs import as_numbers
+from symgen.runtime.data.labels import Axes
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import Sample, check_block, check_constraints, check_domain, read
 from symgen.runtime.data.rows import Block, Rows
@@ -25,6 +26,7 @@ from symgen.runtime.kernels import Kernels
 from symgen.runtime.many import Fits
 from symgen.runtime.names import ByName, by_declared_name
 from symgen.runtime.neighbours import NearFits
+from symgen.runtime.numerics.stacked import Stacked, for_all
 from symgen.runtime.ranges import Range
 from symgen.runtime.small import SmallSamples
 from symgen.runtime.solvers.context import SearchContext, current_context
@@ -33,6 +35,7 @@ from symgen.runtime.uncertainty.family import FamilyUncertainty
 
 Values = Mapping[Any, Any] | None
 _MOST_KEPT_MEMBERS = 16
+_SEARCHES = {"maximise", "maximise_arrays"}
 
 
 class Estimator(EstimatorBase[Kernels]):
@@ -62,7 +65,9 @@ class Estimator(EstimatorBase[Kernels]):
         is_plain = kernels.is_scalar and not kernels.known and kernels.summaries is not None
         self._small = SmallSamples(kernels) if is_plain else None
         # A closed form on a few numbers is so quick that a search's context would add a fifth.
-        self._searches = self.has_prior or kernels.summaries is None or "maximise" in kernels.estimate.__code__.co_names
+        self._searches = (
+            self.has_prior or kernels.summaries is None or not _SEARCHES.isdisjoint(kernels.estimate.__code__.co_names)
+        )
 
     @property
     def _subject(self) -> str:
@@ -138,6 +143,29 @@ class Estimator(EstimatorBase[Kernels]):
                 return found
         summaries = self._small.summaries if self._small else kernels.summaries(*totals.constants)
         return kernels.estimate(rows, totals.axes, *totals.constants, **values_of(summaries, totals.states))
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether the estimates are formulas in the statistics."""
+        return not (self._searches or self.kernels.needs_rows)
+
+    def solve_all(self, numbers: Mapping[str, Any], constants: Sequence[Any], axes: Axes) -> Any:
+        """For several samples at once, from their summaries' values: the estimates by name, and the mean log-densities.
+
+        Each array has the samples first. None unless all are plain numbers inside their spaces.
+        """
+        kernels, stacked = self.kernels, {name: Stacked(value) for name, value in numbers.items()}
+        count = len(next(iter(numbers.values())))
+        if not (self.is_closed and (found := for_all(kernels.estimate, count, None, axes, *constants, **stacked))):
+            return None
+        spaces = kernels.spaces(*(value[0] * np.nan for value in found[0]), *constants)
+        params = {}
+        for name, value, space in zip(kernels.params, found[0], spaces, strict=False):
+            value = (value + value.mT) / 2 if space.definite else space.wrapped(value) + 0.0
+            if not (space.is_well_inside(value) or space.contains(value).all()):
+                return None
+            params[name] = value
+        return params, found[1]
 
     def log_prior(self, params: Sequence[Any], constants: Sequence[Any]) -> float:
         """What `solve` adds to the log-likelihood before it maximises."""

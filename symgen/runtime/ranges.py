@@ -87,17 +87,23 @@ class Range(NamedTuple):
         turned = self.high - (self.high - value) % (2 * np.pi)
         return np.where((value > self.low) & (value <= self.high), value, turned)[()]
 
+    def between(self, before: Any, after: Any) -> Any:
+        """An angle takes the shorter way."""
+        return (after - before + np.pi) % (2 * np.pi) - np.pi if self.circular else after - before
+
     def stepped(self, value: Any, step: Any) -> Any:
         """No entry goes more than nine tenths of the way to an end."""
         moved = value + step
         if not self.circular:
-            moved = np.clip(moved, 0.9 * self.low + 0.1 * value, 0.9 * self.high + 0.1 * value)
+            moved = np.minimum(np.maximum(moved, 0.9 * self.low + 0.1 * value), 0.9 * self.high + 0.1 * value)
         return moved / moved.sum(axis=-1, keepdims=True) if self.simplex else moved
 
     def leaves_an_end(self, before: Any, after: Any) -> bool:
         """Next to an end the steps are tiny, even where they grow and there is far to go."""
         return not self.circular and any(
-            np.any(side * (after - before) > 1e-4 * side * (before - end) + 4 * EPSILON * abs(before) + 1e-250)
+            np.count_nonzero(
+                side * (after - before) > 1e-4 * side * (before - end) + 4 * EPSILON * abs(before) + 1e-250
+            )
             for end, side in ((self.low, 1), (self.high, -1))
         )
 

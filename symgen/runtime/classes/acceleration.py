@@ -4,7 +4,7 @@ An extrapolation is kept only if the objective does not fall.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,11 @@ def _landed(advance: Advance, target: Params | None, loglik: float, settling: in
     return None
 
 
+def squared_step(one: np.ndarray, two: np.ndarray, length: Any) -> np.ndarray:
+    """From the end of two plain steps, to where `length` strides of each would lead."""
+    return (length - 1) * ((length + 1) * two - (length - 1) * one)
+
+
 class Squarem:
     """Two plain steps give a direction and a length. It is cheap, and enough where one direction is slow."""
 
@@ -53,7 +58,7 @@ class Squarem:
         if (length := min(length, self._longest)) <= 1:
             return None
         one, two = self._geometry.between(first, second), self._geometry.between(second, third)
-        target = self._geometry.moved(third, (length - 1) * ((length + 1) * two - (length - 1) * one))
+        target = self._geometry.moved(third, squared_step(one, two, length))
         if (landing := _landed(self._advance, target, loglik)) is None:
             self._longest = max(2.0, length / 4)
         elif length == self._longest:

@@ -69,6 +69,7 @@ class _Problem:
         )
         self._loss = 1 - np.eye(len(fit.classes)) if fit.loss is None else fit.loss
         family = self._kernels.kernels
+        self._params = fit.params
         self._members, self._constants = self._kernels.members(fit.params), constants_for(family, fit.known)
         layouts = [family.layouts[name] for name in family.data]
         self._shapes = [tuple(int(fit.known.get(length, length)) for length in layout.lengths) for layout in layouts]
@@ -139,7 +140,7 @@ class _Problem:
         separated = self._kernels.separated
         if len(self._members) != 2 or not (self._kernels.quadratic and separated and len(separated.squares) == 1):
             return None
-        ((gradients, curves),) = stacked_coefficients(separated, self._members, self._constants, self._shapes)
+        ((gradients, curves),) = stacked_coefficients(self._kernels, self._params, self._constants, self._shapes)
         stakes = self._proportions * (self._loss[[0, 1], [1, 0]] - np.diagonal(self._loss))
         if not (curves[0] == curves[1]).all() or not (stakes > 0).all():
             return None

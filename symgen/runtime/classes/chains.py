@@ -15,7 +15,7 @@ from symgen.runtime.data.passes import backend
 LEAST_TRANSITION = 1e-100
 """Above it, a path that underflows is so unlikely that any other can take its place at no visible cost."""
 _STEPS_AT_ONCE = 2**13
-_STEPS_ONE_BY_ONE = 128
+_STEPS_ONE_BY_ONE = 400
 
 
 class Smoothed(NamedTuple):
@@ -38,9 +38,13 @@ def forward_backward(emissions: np.ndarray, transitions: np.ndarray, starts: np.
     return Smoothed(float(total), posteriors, counts)
 
 
+def _ends_of(starts: np.ndarray) -> np.ndarray:
+    return np.concatenate([starts[1:], starts[:1]])
+
+
 def _both_ways(arithmetic: Any, moves: np.ndarray, factors: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
     """What the steps before each one say of its state, and what those after it say."""
-    after = messages(arithmetic, moves, factors[..., ::-1], np.roll(starts, -1)[::-1])[..., ::-1]
+    after = messages(arithmetic, moves, factors[..., ::-1], _ends_of(starts)[::-1])[..., ::-1]
     return messages(arithmetic, moves.mT, factors, starts), after
 
 
@@ -90,7 +94,7 @@ def viterbi(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) 
     best += factors
     if not np.isfinite(best.max(axis=0)).all():
         return None
-    origins, ends = np.empty(best.shape, np.min_scalar_type(len(moves))), np.roll(starts, -1)
+    origins, ends = np.empty(best.shape, np.min_scalar_type(len(moves))), _ends_of(starts)
     for first in range(0, len(starts), _STEPS_AT_ONCE):
         part = slice(first, first + _STEPS_AT_ONCE)
         for state, way in enumerate(moves.T):

@@ -13,10 +13,11 @@ from symgen.runtime.classes.kernels import ClassKernels, Params
 from symgen.runtime.classes.responsibilities import Responsibilities
 from symgen.runtime.classes.scoring import Scorer
 from symgen.runtime.data.reading import Sample
+from symgen.runtime.data.rows import Block
 from symgen.runtime.errors import RowError, SymgenError
 
 PILOT_ROWS = 3000
-_VANISHED = 1e-9
+VANISHED = 1e-9
 """A component with a smaller share of the rows is gone."""
 
 
@@ -46,6 +47,13 @@ class Steps(ABC):
         """The E-step."""
 
     @abstractmethod
+    def expect_each(self, scores: np.ndarray, points: Params, block: Block) -> tuple[np.ndarray, np.ndarray, Params]:
+        """The same for several points, from the scores of all the rows, which it writes over.
+
+        With the points first: the log-likelihood less the base, each row's weight in each class, and the counts.
+        """
+
+    @abstractmethod
     def pilot(self, random: np.random.Generator) -> "Steps":
         """The same for about PILOT_ROWS typed rows."""
 
@@ -64,7 +72,7 @@ class Steps(ABC):
         responsibilities, log_likelihood, counts = self.expect(params)
         warm = ClassSolver(self.solver.kernels, self.sample, self.solver.values, params, warm=True)
         found = self.solver.best(responsibilities, params) if exact else warm.sweep(responsibilities, params)
-        if found.weights.min() < _VANISHED * found.weights.sum():
+        if found.weights.min() < VANISHED * found.weights.sum():
             raise SymgenError(
                 f"No estimate was found for {self.names[found.weights.argmin()]}: its share of the rows vanishes."
             )
@@ -74,15 +82,21 @@ class Steps(ABC):
     def starts(self, random: np.random.Generator, near: Params | None = None) -> Iterator[Params | SymgenError]:
         """Fresh ones without end, or the split-and-merge moves from the maximum `near`."""
         solver, whole = self.solver, near or self.solver.whole()
+        count, shared = len(self.names), solver.kernels.shared
+        alike = {name: value if name in shared else np.array([value] * count) for name, value in whole.items()}
+        features = self.scorer(near or alike)
+
+        def fitted(table: np.ndarray) -> Params:
+            return solver.sweep(Responsibilities.of_table(self.sample, self.names, table, features), whole).params
+
         tables = (
             split_responsibilities(solver, near, random)
             if near
-            else first_responsibilities(solver, whole, len(self.names), random)
+            else first_responsibilities(solver, whole, count, random, lambda table: self.scorer(fitted(table)))
         )
         for table in tables:
-            responsibilities = Responsibilities.of_table(self.sample, self.names, table)
             try:
-                yield self.solver.sweep(responsibilities, whole).params | self.first_mixing(table, random)
+                yield fitted(table) | self.first_mixing(table, random)
             except RowError:
                 raise
             except SymgenError as refusal:

@@ -11,6 +11,7 @@ import numpy as np
 from symgen.runtime.classes.em import Steps
 from symgen.runtime.classes.fixed_point import CONVERGED, EmOptimum, ascend
 from symgen.runtime.classes.kernels import Params
+from symgen.runtime.classes.lockstep import in_lockstep
 from symgen.runtime.errors import Best, RowError, SymgenError, require
 from symgen.runtime.names import ByName
 from symgen.runtime.numerics.tolerances import DROP_DISTINCT, LOGLIK_EQUAL, OPTIMUM_ERROR, SAME_OPTIMUM
@@ -22,6 +23,8 @@ _THOROUGH_STARTS = 10
 _MOST_ROUNDS = 10
 _MOST_SPLITS = 16
 _SAME_LOGLIK = 0.01
+_SCORES_IN_A_SHORT_RUN, _SCORES_IN_ALL_STARTS = 5e6, 2e7
+"""Rows times components, over the cycles and over the starts. With very many, no maximum is ever found twice."""
 
 
 class EmSearch:
@@ -74,7 +77,7 @@ class EmSearch:
         self._run_briefly(islice(fresh, count))
         split_at = -np.inf
         for _ in range(_MOST_ROUNDS if count >= _THOROUGH_STARTS else 0):
-            if (leader := self._leader()) is None:
+            if self._tried * self._scores_in_a_step > _SCORES_IN_ALL_STARTS or (leader := self._leader()) is None:
                 return
             loglik = leader.history[-1]
             if loglik > split_at + _SAME_LOGLIK:
@@ -87,7 +90,9 @@ class EmSearch:
             )
             if reached >= 3 and (2 * reached >= self._tried or self._tried >= 8 * maxima):
                 return
-            self._run_briefly(islice(fresh, count))
+            if self._tried > _MOST_ROUNDS * count:
+                return
+            self._run_briefly(islice(fresh, max(count, self._tried * 2 // 3)))
 
     def _reached(self, loglik: float) -> int:
         return sum(abs(short_run.history[-1] - loglik) <= _SAME_LOGLIK for short_run in self._short_runs)
@@ -136,19 +141,31 @@ class EmSearch:
         loglik, following = em.advance(params, exact)
         self._taken += 1
         self._report(loglik)
-        if np.isfinite(loglik) and not (self._highest and self._highest[0] > (em is self._em, loglik)):
-            self._highest = (em is self._em, loglik), params
+        self._note(em, loglik, params)
         return loglik, following
 
+    def _note(self, em: Steps, loglik: float, params: Params) -> None:
+        if np.isfinite(loglik) and not (self._highest and self._highest[0] > (em is self._em, loglik)):
+            self._highest = (em is self._em, loglik), params
+
+    @property
+    def _scores_in_a_step(self) -> int:
+        return len(self._pilot.sample.rows) * len(self._em.names)
+
     def _run_briefly(self, starts: Iterator[Params | SymgenError]) -> None:
-        for start in starts:
-            self._tried += 1
+        pilot, drawn = self._pilot, list(starts)
+        self._tried += len(drawn)
+        self._refusals += [start for start in drawn if isinstance(start, SymgenError)]
+        cycles = int(np.clip(_SCORES_IN_A_SHORT_RUN / self._scores_in_a_step, 2, 25))
+        for run in in_lockstep(pilot, [start for start in drawn if isinstance(start, dict)], cycles, self._report):
+            if run.has_ended:
+                self._note(pilot, run.history[-1], run.params)
+                self._short_runs.append(EmOptimum(run.params, run.history, run.converged))
+                continue
             try:
-                if isinstance(start, SymgenError):
-                    raise start
-                self._short_runs.append(
-                    ascend(partial(self._advance, self._pilot), self._pilot.geometry, start, SAME_OPTIMUM, 25)
-                )
+                left = max(cycles - len(run.history) // 2, min(cycles, 5))
+                rest = ascend(partial(self._advance, pilot), pilot.geometry, run.params, SAME_OPTIMUM, left)
+                self._short_runs.append(replace(rest, history=run.history + rest.history))
             except SymgenError as refusal:
                 self._refusals.append(refusal)
         self._short_runs.sort(key=lambda short_run: -short_run.history[-1])

@@ -1,6 +1,6 @@
 """First guesses at which rows belong together. None of them depends on the data's units."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import cycle
 
@@ -9,15 +9,18 @@ from scipy import special
 
 from symgen.runtime.classes.estimates import ClassSolver
 from symgen.runtime.classes.kernels import Params, constants_for
-from symgen.runtime.classes.scoring import log_densities
-from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.classes.scoring import Scorer
+from symgen.runtime.data.rows import Block
 from symgen.runtime.errors import SymgenError
 
 
 def first_responsibilities(
-    solver: ClassSolver, whole: Params, count: int, random: np.random.Generator
+    solver: ClassSolver, whole: Params, count: int, random: np.random.Generator, fitted: Callable[[np.ndarray], Scorer]
 ) -> Iterator[np.ndarray]:
-    """Without end: for each start, a row of probabilities for each component. The solver's rows are typed."""
+    """Without end: for each start, a row of probabilities for each component.
+
+    The solver's rows are typed. `fitted` scores the components that such a table gives.
+    """
     kernels, rows = solver.kernels.kernels, solver.sample.rows
     constants = constants_for(kernels, solver.values)
     points = _as_points(solver, whole)
@@ -29,12 +32,11 @@ def first_responsibilities(
 
     def by_few_rows() -> np.ndarray:
         """Each component is fitted to a few random rows. This finds groups that cross, such as two lines."""
-        few, found = min(sum(map(np.size, whole.values())) + 1, 30), []
-        for _ in range(count):
-            emphasis = np.full(len(rows), 1e-3 * few) * weights / weights.sum()
-            emphasis[random.choice(len(rows), few, p=weights / weights.sum())] += 1
-            found.append(logliks(solver.whole(Rows(rows.columns, emphasis, True))))
-        return np.asarray(np.argmax(found, axis=0))
+        few, shares = min(sum(map(np.size, whole.values())) + 1, 30), weights / weights.sum()
+        table = np.full((count, len(rows)), 1e-3 * few / weights.sum())
+        picks = random.choice(len(rows), (count, few), p=shares)
+        table[np.arange(count)[:, None], picks] += 1 / weights[picks]
+        return np.fmax(fitted(table).scores(Block(list(rows.columns), None, len(rows), 0, None)), -1e300).argmax(axis=0)
 
     def by_loglik() -> np.ndarray:
         """From the typical rows out to the unusual ones. This finds groups that differ in spread."""
@@ -65,15 +67,15 @@ def split_responsibilities(solver: ClassSolver, params: Params, random: np.rando
     kernels, rows = solver.kernels, solver.sample.rows
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     block = Block(list(rows.columns), None, len(rows), 0, None)
-    logliks = log_densities(kernels, kernels.members(params), solver.sample.constants, block)
-    logliks = np.maximum(np.nan_to_num(logliks, nan=-1e300), -1e300)
+    logliks = np.fmin(np.fmax(Scorer(kernels, params, solver.sample.constants, block).logliks(block), -1e300), 1e300)
     scores = logliks + np.log(params.get("proportions", np.ones(len(logliks))))[:, None]
     points, classes = _as_points(solver, kernels.member(params, 0)), np.arange(len(scores))
     # The same groups with fresh probabilities of the classes, as EM cannot leave a zero among those.
-    yield 0.95 * special.softmax(scores, axis=0) + 0.05 / len(scores)
-    without = [np.where(classes[:, None] == j, -np.inf, scores) for j in classes]
-    for j in np.argsort([-special.logsumexp(rest, axis=0) @ weights for rest in without]):
-        responsibilities = special.softmax(without[j], axis=0)
+    yield 0.95 * (shares := special.softmax(scores, axis=0)) + 0.05 / len(scores)
+    runner_up, top = np.partition(scores, -2, axis=0)[-2:]
+    # What each row would lose without a class. Where the share rounds to one, the runner-up tells.
+    for j in np.argsort(np.where(shares < 1 - 1e-9, -np.log1p(-shares), top - runner_up) @ weights):
+        responsibilities = special.softmax(np.where(classes[:, None] == j, -np.inf, scores), axis=0)
         for k in (k for k in np.argsort(-responsibilities @ weights) if k != j and responsibilities[k] @ weights > 0):
             own = responsibilities[k] * weights
             order = np.argsort(logliks[k])
@@ -102,25 +104,26 @@ def _as_points(solver: ClassSolver, whole: Params) -> np.ndarray:
 
 def k_means_labels(points: np.ndarray, weights: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """k-means, from centres that are each the best of a few drawn far apart, on standardised columns."""
-    centred = points - np.average(points, axis=0, weights=weights)
-    scaled = centred / np.where((reach := abs(centred).max(axis=0)) > 0, reach, 1)
-    scaled /= np.where((spread := np.sqrt(np.average(scaled**2, axis=0, weights=weights))) > 0, spread, 1)
-    centres: list[np.ndarray] = []
-    nearest = np.ones(len(points))
-    for _ in range(count):
-        chances = weights * nearest if weights @ nearest else weights
-        candidates = scaled[
-            random.choice(len(points), 2 + int(np.log(count)) if centres else 1, p=chances / chances.sum())
-        ]
-        distances = np.array([((scaled - candidate) ** 2).sum(axis=1) for candidate in candidates])
-        distances = np.minimum(nearest, distances) if centres else distances
+    shares = weights / weights.sum()
+    scaled = (points - shares @ points).T.copy()
+    scaled /= np.where((reach := abs(scaled).max(axis=1, keepdims=True)) > 0, reach, 1)
+    scaled /= np.where((spread := np.sqrt(scaled**2 @ shares)) > 0, spread, 1)[:, None]
+    squares, means, nearest = (scaled**2).sum(axis=0), np.empty((count, len(scaled))), np.ones(len(points))
+    for k in range(count):
+        below = np.cumsum(weights * nearest if weights @ nearest else weights)
+        picks = below.searchsorted(below[-1] * random.random(2 + int(np.log(count)) if k else 1), "right")
+        distances = np.maximum(squares[picks, None] + squares - 2 * scaled.T[picks] @ scaled, 0)
+        distances = np.minimum(nearest, distances) if k else distances
         best = np.argmin(distances @ weights)
-        centres.append(candidates[best])
-        nearest = distances[best]
-    means = np.array(centres)
+        means[k], nearest = scaled[:, picks[best]], distances[best]
+    labels = np.zeros(0, np.intp)
     for _ in range(8):
-        labels = np.argmin((means**2).sum(axis=1)[:, None] - 2 * means @ scaled.T, axis=0)
-        responsibilities = (labels == np.arange(count)[:, None]) * weights
-        totals = responsibilities.sum(axis=1)[:, None]
-        means = np.where(totals > 0, responsibilities @ scaled / totals, means)
-    return np.asarray(labels)
+        gaps = scaled.T @ (-2 * means.T)
+        gaps += (means**2).sum(axis=1)
+        before, labels = labels, gaps.argmin(axis=1)
+        if np.array_equal(before, labels):
+            break
+        totals = np.bincount(labels, weights, count)[:, None]
+        sums = np.array([np.bincount(labels, column, count) for column in scaled * weights]).T
+        means = np.where(totals > 0, sums / totals, means)
+    return labels

@@ -18,7 +18,16 @@ from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.streamed import first_of, joined_blocks
-from symgen.runtime.data.summaries import Covariance, Mean, Weighed, merge_weighed, summarise, summarise_rows
+from symgen.runtime.data.summaries import (
+    Covariance,
+    Gap,
+    Mean,
+    Share,
+    Weighed,
+    merge_weighed,
+    summarise,
+    summarise_rows,
+)
 from symgen.runtime.errors import Best, SymgenError, listed
 from symgen.runtime.estimates import checked_estimates
 from symgen.runtime.estimator import Estimator
@@ -109,6 +118,9 @@ class ClassSolver:
         members, loglik = [], 0.0
         for name in (name for name, total in zip(membership.names, totals, strict=True) if not total.n > 0):
             raise SymgenError(f"No estimate exists for {name}: no row belongs to it. Leave it out, or add rows.")
+        weights = np.array([total.n for total in totals], float)
+        if len(totals) > 2 and (found := _solved_together(own, totals)):
+            return ClassEstimates(found[0] | shared, weights, weights @ found[1], totals)
         # A search over statistics is proved, or else it is safer in the rows' own units.
         uses_rows = own.kernels.needs_rows or (own.kernels.units and own.kernels.units.reach < 1e20)
         rows = membership.rows_by_class() if uses_rows else [None] * len(totals)
@@ -119,7 +131,7 @@ class ClassSolver:
                 members.append(checked_estimates(own.kernels, estimates, total.constants, total.axes))
             loglik += total.n * mean
         stacked = {name: np.array([member[name] for member in members]) for name in own.kernels.params}
-        return ClassEstimates(stacked | shared, np.array([total.n for total in totals], float), loglik, totals)
+        return ClassEstimates(stacked | shared, weights, loglik, totals)
 
     def _pooled(self, membership: Membership, own: ClassEstimates) -> ClassEstimates:
         """Each row takes its class's parameters along as covariates."""
@@ -169,6 +181,18 @@ class ClassSolver:
         """With the classes' proportions at their estimates."""
         labels = found.weights @ np.log(found.weights / found.weights.sum())
         return Best(self.kernels.ordered(found.params), float(found.log_likelihood + labels))
+
+
+def _solved_together(own: Estimator, totals: Sequence[Statistics]) -> Any:
+    summaries = own.kernels.summaries(*totals[0].constants)
+    if not (
+        own.is_closed
+        and summaries
+        and all(isinstance(kind, Mean | Covariance | Gap | Share) for kind in summaries.values())
+    ):
+        return None
+    numbers = {name: np.array([kind.value(part.states[name]) for part in totals]) for name, kind in summaries.items()}
+    return own.solve_all(numbers, totals[0].constants, totals[0].axes)
 
 
 def probes_of(rows: Rows, count: int = 256) -> Block:

@@ -17,21 +17,20 @@ class Geometry:
     def __init__(self, kernels: ClassKernels, values: Mapping[str, Any], probes: Block) -> None:
         self.kernels, self.probes = kernels, probes
         self.constants = constants_for(kernels.kernels, values)
-        self._recent: list[tuple[Params, Scorer]] = []
+        self._recent: dict[int, tuple[Params, Scorer]] = {}
+        self._ranges: dict[str, Range] | None = None
 
     def scorer(self, params: Params) -> Scorer:
         """A step and the measure of its length share one."""
-        if found := next((scorer for point, scorer in self._recent if point is params), None):
-            return found
-        self._recent = [(params, Scorer(self.kernels, params, self.constants, self.probes)), *self._recent[:3]]
-        return self._recent[0][1]
+        found = self._recent.pop(id(params), None) or (
+            params,
+            Scorer(self.kernels, params, self.constants, self.probes),
+        )
+        self._recent = dict([*self._recent.items()][-3:]) | {id(params): found}
+        return found[1]
 
     def logliks(self, params: Params) -> np.ndarray:
-        scorer = self.scorer(params)
-        # The product's rounding is relative to its largest part, and distances must reach 1e-11.
-        if scorer.is_linear and scorer.cancellation < 1e3:
-            return scorer.scores(self.probes) + scorer.base(self.probes)
-        return scorer.log_densities(self.probes)
+        return self.scorer(params).at_reference
 
     def places(self, *points: Params) -> list[np.ndarray]:
         """Vectors whose differences are distances."""
@@ -55,12 +54,18 @@ class Geometry:
         return float(np.linalg.norm(np.subtract(*self.places(first, second))))
 
     def ranges(self, params: Params) -> dict[str, Range]:
-        return self.kernels.ranges(params, self.constants)
+        if self._ranges is None:  # An end that holds a parameter comes out as NaN.
+            found = self.kernels.ranges({name: value * np.nan for name, value in params.items()}, self.constants)
+            self._ranges = {} if any(np.isnan(end).any() for own in found.values() for end in own[:2]) else found
+        return self._ranges or self.kernels.ranges(params, self.constants)
+
+    def has_fixed_ranges(self, params: Params) -> bool:
+        return self.ranges(params) is self._ranges
 
     def between(self, before: Params, after: Params) -> np.ndarray:
         """The step from one point to the other, as one vector. An angle takes the shorter way."""
         ranges = self.ranges(before)
-        return np.concatenate([np.ravel(_turned(after[name] - before[name], ranges[name])) for name in sorted(ranges)])
+        return np.concatenate([np.ravel(ranges[name].between(before[name], after[name])) for name in sorted(ranges)])
 
     def moved(self, params: Params, step: np.ndarray) -> Params | None:
         """No entry goes more than nine tenths of the way to an end. None if the point is not allowed."""
@@ -69,11 +74,14 @@ class Geometry:
             here = params[name]
             moved[name] = allowed.stepped(here, step[: np.size(here)].reshape(np.shape(here)))
             step = step[np.size(here) :]
-        return moved if all(np.all(r.contains(moved[name])) for name, r in self.ranges(moved).items()) else None
+        return (
+            moved
+            if all(
+                r.is_well_inside(moved[name]) or np.all(r.contains(moved[name]))
+                for name, r in self.ranges(moved).items()
+            )
+            else None
+        )
 
     def leaves_an_end(self, before: Params, after: Params) -> bool:
         return any(allowed.leaves_an_end(before[name], after[name]) for name, allowed in self.ranges(before).items())
-
-
-def _turned(difference: Any, allowed: Range) -> Any:
-    return (difference + np.pi) % (2 * np.pi) - np.pi if allowed.circular else difference

@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.classes.chains import Smoothed, followed, forward_backward, viterbi
+from symgen.runtime.classes.chains import (
+    LEAST_TRANSITION,
+    Smoothed,
+    followed,
+    forward_backward,
+    smoothed_plainly,
+    viterbi,
+)
 from symgen.runtime.classes.em import PILOT_ROWS, Expectation, Steps
 from symgen.runtime.classes.estimator import read_lengths, read_probabilities
 from symgen.runtime.classes.fit import LatentFit
@@ -14,7 +21,7 @@ from symgen.runtime.classes.kernels import ClassKernels, Params
 from symgen.runtime.classes.latent import LatentEstimator
 from symgen.runtime.classes.responsibilities import Responsibilities, places_of
 from symgen.runtime.data.reading import Sample
-from symgen.runtime.data.rows import Rows
+from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.streamed import joined_blocks
 from symgen.runtime.distributions.simulation import count_of_draws
 from symgen.runtime.errors import RowError, SymgenError, require
@@ -122,6 +129,15 @@ class HiddenMarkovSteps(Steps):
         return Expectation(
             Responsibilities.of_table(self.sample, self.names, posteriors, scorer), lambda gathered: loglik, counts
         )
+
+    def expect_each(self, scores: np.ndarray, points: Params, block: Block) -> tuple[np.ndarray, np.ndarray, Params]:
+        firsts = np.flatnonzero(self._starts)
+        scores[..., firsts] += np.log(points["initial"])[..., None]
+        scores -= (top := scores.max(axis=1, keepdims=True))
+        transitions = np.maximum(points["transitions"], LEAST_TRANSITION)
+        gains, posteriors, moves = smoothed_plainly(scores, transitions, self._starts)
+        loglik = np.where(moves.sum(axis=-1).all(axis=-1), (gains + top[:, 0]).sum(axis=-1), np.nan)
+        return loglik, posteriors, {"initial": posteriors[..., firsts].sum(axis=-1), "transitions": moves}
 
     def pilot(self, random: np.random.Generator) -> Steps:
         """Windows spread along the data, each as a sequence of its own."""

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.data.reading import Sample
+from symgen.runtime.densities import are_moderate
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.kernels import Kernels, Layout
 from symgen.runtime.names import ByName
+from symgen.runtime.numerics.quick import extremes
+from symgen.runtime.numerics.stacked import Stacked, for_all
 from symgen.runtime.ranges import Range
 
 Params = dict[str, Any]
@@ -90,7 +93,8 @@ class ClassKernels:
         each = [self.kernels.spaces(*member, *constants) for member in self.members(params)]
         for name, spaces in zip(self.kernels.params, zip(*each, strict=True), strict=False):
             found[name] = spaces[0]
-            if name not in self.shared:
+            is_one = not any(map(np.ndim, ends := spaces[0][:2])) and all(space[:2] == ends for space in spaces)
+            if name not in self.shared and not is_one:
                 zeros = np.zeros(np.shape(params[name])[1:])
                 low, high = (np.array([space[side] + zeros for space in spaces]) for side in (0, 1))
                 found[name] = spaces[0]._replace(low=low, high=high)
@@ -128,6 +132,12 @@ class ClassKernels:
             total += free * (self.count(params) if stage is self.own else 1)
         return int(total)
 
+    def are_moderate(self, params: Params) -> bool:
+        """Every class's parameters."""
+        values = [(name in self.shared, params[name]) for name in self.kernels.params]
+        numbers = (end for is_one, own in values if np.ndim(own) + is_one == 1 for end in extremes(np.abs(own)))
+        return are_moderate(*numbers, *(own for _, own in values))
+
     def count(self, params: Params) -> int:
         return len(params[self.own.kernels.params[0]])
 
@@ -140,10 +150,22 @@ class ClassKernels:
         ranks = dict.fromkeys(self.own.kernels.params, 1) | dict(mixing)
         return params | {name: params[name][np.ix_(*[order] * rank)] for name, rank in ranks.items()}
 
+    def of_each(self, function: Callable[..., Any], params: Params, before: Sequence[Any], after: Sequence[Any]) -> Any:
+        """A generated function's arrays for all the classes, with the class first. The parameters go between."""
+        shared, count = self.shared, self.count(params)
+        stacked = (params[name] if name in shared else Stacked(params[name]) for name in self.kernels.params)
+        if count > 2 and (found := for_all(function, count, *before, *stacked, *after)) is not None:
+            return found
+        return _gathered([function(*before, *member, *after) for member in self.members(params)])
+
     def members(self, params: Params) -> list[tuple[Any, ...]]:
         shared, count = self.shared, self.count(params)
         each = ([params[name]] * count if name in shared else params[name] for name in self.kernels.params)
         return list(zip(*each, strict=True))
+
+
+def _gathered(results: Sequence[Any]) -> Any:
+    return [*map(_gathered, zip(*results, strict=True))] if isinstance(results[0], tuple) else np.array(results)
 
 
 def some_value(space: Range, shape: Sequence[int]) -> Any:

@@ -5,9 +5,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
+
+from symgen.runtime.numerics.quick import extremes
 
 _LONGEST_SEGMENT = 200
 _PATHS_AT_ONCE = 2**16
+_MOST_IN_A_BAND = 2**15
 
 
 class Arithmetic(NamedTuple):
@@ -48,6 +52,9 @@ def messages(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, bre
 
     Any leading axes of `moves` and `factors` are those of several chains.
     """
+    is_short = arithmetic is PLAIN and factors.size * factors.shape[-2] <= _MOST_IN_A_BAND
+    if is_short and (found := _by_substitution(moves, factors, breaks)) is not None:
+        return found
     segments = _Segments(arithmetic, moves, factors, breaks)
     segments.run()
     if not segments.rerun_until_forgotten():
@@ -55,6 +62,25 @@ def messages(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, bre
         segments.run()
     by_time = segments.found[:-1].transpose(*range(1, factors.ndim + 1), 0)
     return by_time.reshape(*factors.shape[:-1], -1)[..., : len(breaks)]
+
+
+def _by_substitution(moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> np.ndarray | None:
+    """The recursion is a banded triangular system. None if a guess at each step's growth leaves it out of range."""
+    (states, n), ones = factors.shape[-2:], np.ones((1, factors.shape[-2]))
+    guesses, is_fresh = moves @ factors[..., :-1], np.concatenate([[True], breaks[1:]])
+    scaled = factors.copy()
+    scaled[..., 1:] *= (ones @ factors[..., :-1]) / (ones @ (guesses * factors[..., 1:]))
+    scaled[..., :-1] *= ~is_fresh[1:]
+    scaled[..., -1] = 0
+    pattern, places = np.zeros((*moves.shape[:-1], states, 2 * states)), np.arange(states)
+    pattern[..., places, places, states + places[:, None] - places] = -moves
+    band = scaled.mT @ pattern.reshape(*moves.shape[:-1], -1)
+    found = np.zeros((*factors.shape[:-2], n, states))
+    found[..., is_fresh, :] = 1
+    found = linalg.blas.dtbsv(2 * states - 1, band.reshape(-1, 2 * states).T, found.ravel(), lower=1, diag=1)
+    found = found.reshape(*factors.shape[:-2], n, states).mT.copy()
+    least, greatest = extremes(totals := ones @ found)
+    return found / np.where(is_fresh, 1, totals) if least > 1e-100 and greatest < 1e100 else None
 
 
 class _Segments:

@@ -13,7 +13,7 @@ from symgen.runtime.classes.fit import LatentFit, ProportionsFit
 from symgen.runtime.classes.kernels import Params
 from symgen.runtime.classes.latent import LatentEstimator
 from symgen.runtime.classes.responsibilities import Pieces, Responsibilities
-from symgen.runtime.classes.scoring import normalise
+from symgen.runtime.classes.scoring import normalise, softmax_in_place
 from symgen.runtime.data.alignment import by_row, row_index
 from symgen.runtime.data.inputs import as_column, as_numbers, as_weights
 from symgen.runtime.data.reading import Sample
@@ -52,6 +52,13 @@ class MixtureSteps(Steps):
 
         responsibilities = Responsibilities(self.sample, self.names, of_block, scorer)
         return Expectation(responsibilities, log_likelihood, lambda totals: {"proportions": totals})
+
+    def expect_each(self, scores: np.ndarray, points: Params, block: Block) -> tuple[np.ndarray, np.ndarray, Params]:
+        scores += np.log(points["proportions"])[..., None]
+        loglik = block.sum(softmax_in_place(scores, scores.max(axis=1)).T)
+        if block.weights is not None:
+            scores *= block.weights
+        return loglik, scores, {"proportions": scores.sum(axis=-1)}
 
     def pilot(self, random: np.random.Generator) -> Steps:
         rows, seed = self.sample.rows, int(random.integers(2**63))

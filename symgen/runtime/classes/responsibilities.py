@@ -10,7 +10,7 @@ from symgen.runtime.classes.scoring import Scorer, upper_indices
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, added
 from symgen.runtime.data.statistics import Statistics
-from symgen.runtime.data.summaries import Centre, Covariance, Gap, Mean, Summary
+from symgen.runtime.data.summaries import Centre, Covariance, Gap, Mean, Summary, TotalVariance
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.numerics.tolerances import CANCELLED, LEAST_SCALE, NEAR_UNDERFLOW
 
@@ -54,7 +54,7 @@ class Responsibilities(Membership):
 
     def totals(self, estimator: Estimator, constants: tuple[Any, ...]) -> list[Statistics]:
         """By matrix products of the weights with plain powers of the data, unless their differences cancel."""
-        plan = self._scorer and _Products.planned(estimator.kernels.summaries(*constants), self._scorer)
+        plan = self._scorer and Products.planned(estimator.kernels.summaries(*constants), self._scorer)
         if not plan:
             return super().totals(estimator, constants)
 
@@ -70,14 +70,14 @@ class Responsibilities(Membership):
         return [Statistics(estimator, constants, self.sample.axes, *own) for own in zip(total, states, strict=True)]
 
 
-class _Products:
+class Products:
     """Weighted sums of each summary's term. A mean whose square is needed is one of the scorer's own features."""
 
     def __init__(self, summaries: Mapping[str, Any], scorer: Scorer, places: Mapping[str, int]) -> None:
         self._summaries, self.scorer, self._places = summaries, scorer, places
 
     @classmethod
-    def planned(cls, summaries: Mapping[str, Summary], scorer: Scorer) -> "_Products | None":
+    def planned(cls, summaries: Mapping[str, Summary], scorer: Scorer) -> "Products | None":
         places = {}
         for summary in summaries.values():
             if not isinstance(summary, Mean | Covariance | Gap) or summary.within != Summary.within:
@@ -100,24 +100,22 @@ class _Products:
             if pieces and (place := self._places.get(summary.names[0] if is_square else name)) is not None:
                 yield weights @ pieces[place + sum(map(bool, self.scorer.squares[:place])) + is_square].T
             elif isinstance(summary, Gap):
-                yield np.tensordot(weights, summary.g(self._summaries[summary.base].term(*block.columns)), 1)
+                yield _weighed(weights, summary.g(self._summaries[summary.base].term(*block.columns)))
             else:
-                yield np.tensordot(weights, summary.term(*block.columns), 1)
+                yield _weighed(weights, summary.term(*block.columns))
 
-    def states(self, total: np.ndarray, sums: Sequence[np.ndarray]) -> list[dict[str, Any]] | None:
+    def stacked(self, total: np.ndarray, sums: Sequence[np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Each summary's state with the class first, and whether each class's have kept their digits."""
         means = {name: (own.T / total).T for name, own in zip(self._summaries, sums, strict=True)}
-        stacked: dict[str, np.ndarray] = {}
+        stacked, is_sound = dict[str, np.ndarray](), np.ones(len(total), bool)
         for name, summary in self._summaries.items():
             if isinstance(summary, Covariance):
-                stacked[name], sound = _covariance(means[summary.names[0]], means[name], summary.outer)
-                stacked[name] = (
-                    stacked[name] if summary.outer else stacked[name].reshape(stacked[summary.names[0]].shape)
-                )
+                found, sound = _covariance(means[summary.names[0]], means[name], summary.outer)
+                stacked[name] = found if summary.outer else found.reshape(stacked[summary.names[0]].shape)
             elif isinstance(summary, Gap):
                 centre = stacked[summary.base]
                 stacked[name] = means[name].reshape(centre.shape) - summary.g(centre)
-                magnitude = abs(summary.g(centre)) + abs(summary.grad(centre) * centre)
-                sound = (abs(stacked[name]) > CANCELLED * magnitude).all()
+                sound = abs(stacked[name]) > CANCELLED * (abs(summary.g(centre)) + abs(summary.grad(centre) * centre))
             else:
                 shape, centre = (
                     self.scorer.origin(self._places[name])
@@ -125,27 +123,41 @@ class _Products:
                     else (means[name].shape[1:], np.zeros(()))
                 )
                 stacked[name] = (means[name] + centre).reshape(len(total), *shape)
-                sound = np.isfinite(stacked[name]).all()
-            if not sound:
-                return None
-        return [
-            {
-                name: Centre(weight, values[k], values[k] * 0) if isinstance(self._summaries[name], Mean) else values[k]
-                for name, values in stacked.items()
-            }
-            for k, weight in enumerate(total)
-        ]
+                sound = np.isfinite(stacked[name])
+            is_sound &= sound.reshape(len(total), -1).all(axis=1)
+        return stacked, is_sound
+
+    def values(self, stacked: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        kinds = self._summaries
+        return {name: own.sum(axis=-1) if type(kinds[name]) is TotalVariance else own for name, own in stacked.items()}
+
+    def states(self, total: np.ndarray, sums: Sequence[np.ndarray]) -> list[dict[str, Any]] | None:
+        stacked, is_sound = self.stacked(total, sums)
+        if not is_sound.all():
+            return None
+        parts = (
+            map(Centre, total, own, own * 0) if isinstance(self._summaries[name], Mean) else own
+            for name, own in stacked.items()
+        )
+        return [dict(zip(stacked, own, strict=True)) for own in zip(*parts, strict=True)]
+
+
+def _weighed(weights: np.ndarray, values: Any) -> np.ndarray:
+    return weights @ values if values.ndim < 3 else np.tensordot(weights, values, 1)
 
 
 def _covariance(mean: np.ndarray, square: np.ndarray, outer: bool) -> tuple[np.ndarray, Any]:
     """By class, and whether it is sound. That of nearly dependent columns is not."""
     if not outer:
-        return (variance := square - mean**2), (variance > np.maximum(CANCELLED * square, NEAR_UNDERFLOW)).all()
+        return (variance := square - mean**2), variance > np.maximum(CANCELLED * square, NEAR_UNDERFLOW)
     count = mean.shape[1]
     moment, (first, second) = np.empty((len(mean), count, count)), upper_indices(count)
     moment[:, first, second] = moment[:, second, first] = square
     covariance, scale = moment - mean[:, :, None] * mean[:, None], np.sqrt(np.diagonal(moment, axis1=1, axis2=2))
     scaled = covariance / scale[:, :, None] / scale[:, None]
-    return covariance, np.isfinite(scaled).all() and np.linalg.eigvalsh(
-        scaled
-    ).min() > CANCELLED and scale.min() > LEAST_SCALE
+    is_sound = (scale > LEAST_SCALE) & np.isfinite(scaled).all(axis=-1)
+    try:
+        np.linalg.cholesky(scaled - CANCELLED * np.eye(count))
+    except np.linalg.LinAlgError:
+        is_sound &= np.linalg.eigvalsh(np.where(np.isfinite(scaled), scaled, 0))[:, :1] > CANCELLED
+    return covariance, is_sound

@@ -11,7 +11,6 @@ from symgen.runtime.classes.kernels import ClassKernels, Params, Separated
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.rows import BLOCK_ROWS, Block, Rows, less_row
 from symgen.runtime.data.sparse_rows import SparseRows
-from symgen.runtime.densities import are_moderate
 from symgen.runtime.errors import RowError
 from symgen.runtime.numerics.accuracy import accurate_rows
 
@@ -19,21 +18,30 @@ _MOST_CANCELLATION = 1e5
 """Scores from larger parts than this would be off by more than about 1e-11."""
 _WIDEST_OUTER = 16
 """Beyond it, a row's products take longer to form than each class's density takes."""
+_LEAST_SCORED_ROWS = 512
 upper_indices = cache(np.triu_indices)
 
 
 def stacked_coefficients(
-    separated: Separated, members: Sequence[Sequence[Any]], constants: Sequence[Any], shapes: Sequence[tuple[int, ...]]
+    kernels: ClassKernels, params: Params, constants: Sequence[Any], shapes: Sequence[tuple[int, ...]]
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each term, by class: the coefficients of its entries, and those of its square."""
-    each = [separated.coefficients(*member, *constants) for member in members]
-    found = []
-    for k, (shape, square) in enumerate(zip(shapes, separated.squares, strict=True)):
-        zeros = np.zeros(shape)
-        gradients = [(own[k][0] + zeros).ravel() for own in each]
-        curves = [own[k][1] if square == "outer" else (own[k][1] + zeros).ravel() for own in each]
-        found.append((np.array(gradients), np.array(curves)))
-    return found
+
+    def flat(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        own = values.reshape(len(values), *[1] * (len(shape) + 1 - values.ndim), *values.shape[1:])
+        return (own + np.zeros(shape)).reshape(len(values), -1)
+
+    assert kernels.separated
+    each = zip(
+        kernels.of_each(kernels.separated.coefficients, params, (), constants),
+        kernels.separated.squares,
+        shapes,
+        strict=True,
+    )
+    return [
+        (flat(own, shape), curves if square == "outer" else flat(curves, shape))
+        for (own, curves), square, shape in each
+    ]
 
 
 def _upper_products(entries: np.ndarray) -> np.ndarray:
@@ -54,12 +62,13 @@ class Scorer:
     def __init__(
         self, kernels: ClassKernels, params: Params, constants: Sequence[Any], reference: Block, relative: bool = False
     ) -> None:
+        self._probes = reference
         if SparseRows in map(type, reference.columns):
             reference = Block([np.asarray(column[:1]) for column in reference.columns], None, 1, 0, None)
         self.kernels, self.constants, self.reference = kernels, constants, reference
-        self.members = kernels.members(params)
+        self._params, self._count = params, kernels.count(params)
         self.squares: list[str] = []
-        self.cancellation = 0.0
+        self._cancellation = 0.0
         """The size of the parts that a score is the difference of."""
         self._weights: list[np.ndarray] = []
         self._separated: Separated | None = None
@@ -69,16 +78,22 @@ class Scorer:
             self._terms = kernels.separated.terms(*reference.columns, *constants)
             self._separated = kernels.separated if self._linearised(kernels.separated, relative) else None
 
+    @cached_property
+    def members(self) -> list[tuple[Any, ...]]:
+        return self.kernels.members(self._params)
+
     def _linearised(self, separated: Separated, relative: bool) -> bool:
-        coefficients = stacked_coefficients(separated, self.members, self.constants, [t.shape[1:] for t in self._terms])
+        coefficients = stacked_coefficients(
+            self.kernels, self._params, self.constants, [t.shape[1:] for t in self._terms]
+        )
         is_plain = separated.plain == self.kernels.kernels.columns and list(separated.squares) == [""]
         if is_plain and np.isinf(coefficients[0][0]).any():
             return self._barred(separated, coefficients[0][0])
         columns = [column[:1] for column in self.reference.columns]
-        if self.kernels.kernels.cancels and not all(are_moderate(*member) for member in self.members):
+        if self.kernels.kernels.cancels and not self.kernels.are_moderate(self._params):
             bias = self.log_densities(Block(columns, None, 1, 0, None))[:, 0]
         else:
-            bias = np.ravel([self.kernels.kernels.log_density(*columns, *m, *self.constants) for m in self.members])
+            bias = self.kernels.of_each(self.kernels.kernels.log_density, self._params, columns, self.constants).ravel()
         bias = bias - separated.base(*columns, *self.constants)
         size = abs(bias)
         for (gradients, curves), term, square in zip(coefficients, self._terms, separated.squares, strict=True):
@@ -99,7 +114,7 @@ class Scorer:
                 curves = curves[:, first, second] * np.where(first == second, 1, 2)
             self.squares.append(square)
             self._weights += [gradients, curves]
-        self._bias, self.cancellation = bias[:, None], size.max()
+        self._bias, self._cancellation = bias[:, None], size.max()
         return bool(size.max() <= _MOST_CANCELLATION and all(np.isfinite(part).all() for part in self._weights))
 
     def _barred(self, separated: Separated, gradients: np.ndarray) -> bool:
@@ -140,9 +155,11 @@ class Scorer:
         if rows.is_sparse:
             return rows
         if self.is_linear and not any(self.squares):  # No features are made, so longer calls cost nothing.
-            return replace(rows, block_rows=min(2 * rows.block_length, max(BLOCK_ROWS // len(self.members), 2048)))
-        width = len(self.members) + sum(weights.shape[1] for weights in self._weights) * self.is_linear
-        return replace(rows, block_rows=min(rows.block_length, max(3 * BLOCK_ROWS // 2 // width, 2048)))
+            return replace(
+                rows, block_rows=min(2 * rows.block_length, max(BLOCK_ROWS // self._count, _LEAST_SCORED_ROWS))
+            )
+        width = self._count + sum(weights.shape[1] for weights in self._weights) * self.is_linear
+        return replace(rows, block_rows=min(rows.block_length, max(3 * BLOCK_ROWS // 2 // width, _LEAST_SCORED_ROWS)))
 
     def pieces(self, block: Block) -> list[np.ndarray] | None:
         """For each term its entries, and then those of its square if it has one. Rows run along the last axis."""
@@ -224,6 +241,15 @@ class Scorer:
 
         return scores_of
 
+    @cached_property
+    def at_reference(self) -> np.ndarray:
+        return self.logliks(self._probes)
+
+    def logliks(self, block: Block) -> np.ndarray:
+        """To about 1e-12. The product's rounding is relative to its largest part."""
+        is_sharp = self.is_linear and self._cancellation < 1e4
+        return self.scores(block) + self.base(block) if is_sharp else self.log_densities(block)
+
     def log_densities(self, block: Block) -> np.ndarray:
         return log_densities(self.kernels, self.members, self.constants, block)
 
@@ -263,8 +289,12 @@ def highest_scores(scores: np.ndarray, block: Block, noun: str) -> np.ndarray:
 
 def normalise(scores: np.ndarray, block: Block, noun: str) -> np.ndarray:
     """Turn the scores into probabilities, in place. Returns the logarithm of each row's total."""
-    top = highest_scores(scores, block, noun)
-    scores -= top
-    total = np.exp(scores, out=scores).sum(axis=0)
-    scores *= 1 / total
+    return softmax_in_place(scores, highest_scores(scores, block, noun))
+
+
+def softmax_in_place(scores: np.ndarray, top: np.ndarray) -> np.ndarray:
+    """The same with the classes on the last axis but one, given the highest score of each row."""
+    scores -= top[..., None, :]
+    total = np.exp(scores, out=scores).sum(axis=-2)
+    scores *= 1 / total[..., None, :]
     return top + np.log(total)

@@ -166,11 +166,11 @@ class Rows:
 
     @property
     def is_sparse(self) -> bool:
-        return SparseRows in map(type, self.columns)
+        return type(self) is Rows and SparseRows in map(type, self.columns)
 
     @property
     def _is_short(self) -> bool:
-        return len(self.columns[0]) <= _FEWEST_IN_A_BLOCK and not self.is_sparse
+        return type(self) is Rows and len(self) <= _FEWEST_IN_A_BLOCK and not self.is_sparse
 
     @property
     def is_read_in_place(self) -> bool:
@@ -216,10 +216,20 @@ class Rows:
 
     def means(self, terms: Callable[..., tuple[Any, ...]]) -> list[Any]:
         """The weighted mean of each of the terms that a function of the columns returns."""
-        if self.typed and self.weights is None and 0 < (count := len(self.columns[0])) <= _LEAST_BLOCK_ROWS:
+        is_plain = type(self) is Rows and self.typed and self.weights is None
+        if is_plain and 0 < (count := len(self.columns[0])) <= _LEAST_BLOCK_ROWS:
             block = Block(list(self.columns), None, count, 0, None)
             return [block.sum(term) / count for term in terms(*self.columns)]
-        total, *sums = self.reduce(lambda block: [block.total, *map(block.sum, terms(*block.columns))], added)
+
+        def sums_of(block: Block) -> list[Any]:
+            return [block.total, *map(block.sum, terms(*block.columns))]
+
+        if type(self) is Rows and not (self.block_rows or self.is_sparse) and len(self) <= 4 * self.block_length:
+            # Too few for threads. A formula's many temporaries are quicker in short blocks.
+            short = replace(self, block_rows=max(self.block_length // 8, _LEAST_BLOCK_ROWS))
+            total, *sums = folded(map(sums_of, short.blocks()), added)
+        else:
+            total, *sums = self.reduce(sums_of, added)
         return [part / total for part in sums]
 
     def extreme(self, pick: np.ufunc, term: Callable[..., np.ndarray]) -> Any:

@@ -92,6 +92,7 @@ def is_symmetric(matrices: np.ndarray) -> bool:
     return not np.count_nonzero(matrices != matrices.mT)
 
 
+@tracks_rounding
 def is_clearly_definite(matrices: np.ndarray) -> bool:
     """Of all, quickly: the least eigenvalue of a correlation matrix is over a third of its determinant."""
     if not is_symmetric(matrices):

@@ -1,7 +1,7 @@
 """Least squares by column-scaled QR, gathered in one pass, and refined where the conditioning calls for it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from symgen.runtime.data.rows import Block, Rows, less_row
+from symgen.runtime.data.streamed import first_of
 from symgen.runtime.data.summaries import (
     BEYOND_FLOATS,
     Cells,
@@ -27,7 +28,7 @@ from symgen.runtime.numerics.rounding import EPSILON, tracks_rounding
 from symgen.runtime.numerics.tolerances import LEAST_SCALE, UNDERFLOW
 from symgen.runtime.stored import stored
 
-_ALWAYS_REFINED = 50_000
+_CHEAPLY_REFINED = 50_000
 _LEAST_CONDENSED = 1000
 """With so few numbers, refinement takes no time that anyone notices."""
 
@@ -126,9 +127,10 @@ def moments_of(rows: Rows, terms: Callable[..., tuple[np.ndarray, ...]]) -> Mome
 
 def condensed(rows: Rows) -> Rows:
     """For a search whose objective is a mean of quadratics in the columns: a few rows with the same moments."""
-    if rows.is_sparse or len(rows) < max(_LEAST_CONDENSED, 8 * rows.size // len(rows)):
+    shapes = first_of(replace(rows, block_rows=16), lambda block: [column.shape[1:] for column in block.columns])
+    if rows.is_sparse or len(rows) < max(_LEAST_CONDENSED, 8 * sum(map(sum, shapes))):
         return rows.prepared(lambda *columns: columns)
-    return moments_of(rows, lambda *columns: columns).as_rows(*(len(column.shape) > 1 for column in rows.columns))
+    return moments_of(rows, lambda *columns: columns).as_rows(*map(bool, shapes))
 
 
 @tracks_rounding
@@ -169,7 +171,9 @@ def least_squares(
     condition = require_full_rank(root, names, refusal)
     coefficients = linalg.lapack.dtrtrs(root, reduced[:count, count:])[0]
     misfit = np.linalg.norm(reduced[count:, count:]) / (np.linalg.norm(reduced[:count, count:]) or 1)
-    allowed = 1e-12 if rows is None or len(rows) * count > _ALWAYS_REFINED else 3e-15 * (misfit > 1e-3)
+    allowed, sizes = 1e-12, abs(coefficients.T) * np.hypot.reduce(root)
+    if rows is not None and len(rows) * count <= _CHEAPLY_REFINED:  # Then the least coefficient keeps its digits too.
+        allowed = np.fmax(1e-13 * sizes.min() / sizes.max(), 0) * (misfit > 1e-3)
     if rows is not None and EPSILON * condition * (1 + condition * misfit) > allowed:
         for _ in range(4):
             pull = _exact_pull(rows, moments.factor, design, target, coefficients, intercept)

@@ -13,7 +13,7 @@ from symgen.runtime.data.rows import Block, Rows, added, weighted_products
 from symgen.runtime.data.sparse_rows import SparseRows
 
 EACH, SUMMED = "each", "summed"
-_PRODUCTS_AT_ONCE = 2**17
+_PRODUCTS_AT_ONCE, _LEAST_ROWS_AT_ONCE = 2**17, 512
 _MOST_DENSE_CELLS = 2**14
 
 
@@ -34,30 +34,27 @@ def through_predictors(rows: Rows, of_row: RowDerivatives, *params: Any) -> tupl
     """In all the entries of the parameters, one after another."""
     shapes = [np.shape(value) for value in params]
     starts = [0, *accumulate(map(math.prod, shapes))]
-    places: dict[int, Any] = {}
-    pairs: dict[tuple[int, int], None] = {}
 
-    def of_block(block: Block) -> list[Any]:
+    def of_block(block: Block) -> tuple[Any, list[Any]]:
+        """Where each sum goes, which is the same for every block, and the sums."""
         predictors, firsts, seconds = of_row(*block.columns)
-        is_plain = all(_PlainDesign.suits(own) for own in predictors)
-        designs: list[Any] = [
-            (_PlainDesign if is_plain else _Design)(own, shapes[own.parameter], block) for own in predictors
-        ]
+        kind: Any = _PlainDesign if all(map(_PlainDesign.suits, predictors)) else _Design
+        designs = [kind(own, shapes[own.parameter], block) for own in predictors]
+        places = [design.places_from(starts[own.parameter]) for own, design in zip(predictors, designs, strict=True)]
+        pairs = [(a, b) for a, row in enumerate(seconds) for b, second in enumerate(row) if second is not None]
         sums = [own.weighed(first) for own, first in zip(designs, firsts, strict=True)]
-        for a, (own, design) in enumerate(zip(predictors, designs, strict=True)):
-            start = starts[own.parameter]
-            places[a] = slice(start, starts[own.parameter + 1]) if is_plain else start + design.places
-            for b, second in enumerate(seconds[a]):
-                if second is not None:
-                    pairs[a, b] = None
-                    sums.append(design.crossed(designs[b], second))
-        return [block.total, *sums]
+        return (places, pairs), [block.total, *sums, *(designs[a].crossed(designs[b], seconds[a][b]) for a, b in pairs)]
 
-    length = min(rows.block_length, max(_PRODUCTS_AT_ONCE // starts[-1], 512))
-    total, *sums = (rows if rows.is_sparse else replace(rows, block_rows=length)).reduce(of_block, added)
+    if not rows.is_sparse and len(rows) > _LEAST_ROWS_AT_ONCE:
+        rows = replace(
+            rows, block_rows=min(rows.block_length, max(_PRODUCTS_AT_ONCE // starts[-1], _LEAST_ROWS_AT_ONCE))
+        )
+    (places, pairs), (total, *sums) = rows.reduce(
+        of_block, lambda first, second: (first[0], added(first[1], second[1]))
+    )
     gradient, hessian = np.zeros(starts[-1]), np.zeros((starts[-1], starts[-1]))
-    for a, part in zip(range(len(places)), sums, strict=False):
-        gradient[places[a]] += part
+    for own, part in zip(places, sums, strict=False):
+        gradient[own] += part
     for (a, b), part in zip(pairs, sums[len(places) :], strict=True):
         for j, k, own in [(a, b, part), (b, a, part.T)][: 1 + (a != b)]:
             hessian[places[j] if isinstance(places[j], slice) else places[j][:, None], places[k]] += own
@@ -92,6 +89,9 @@ class _PlainDesign:
         self._weights = np.ones(len(block)) if block.weights is None else block.weights
         self._is_even = block.weights is None
 
+    def places_from(self, start: int) -> slice:
+        return slice(start, start + self._matrix.shape[1])
+
     def weighed(self, first: Any) -> np.ndarray:
         return (first * self._weights).dot(self._matrix)
 
@@ -123,6 +123,9 @@ class _Design:
         if picked:
             codes = [predictor.axes[k] + np.zeros(len(block), np.intp) for k in picked]
             self.matrix = _looked_up(table, codes, [shape[k] for k in picked])
+
+    def places_from(self, start: int) -> np.ndarray:
+        return start + self.places
 
     def _weighted(self, values: Any, lengths: Sequence[int]) -> np.ndarray:
         """With the rows last."""
