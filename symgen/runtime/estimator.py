@@ -1,8 +1,8 @@
 """An estimator: generated kernels, with the checks and the passes over the data around them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ from symgen.runtime.solvers.units import in_own_units
 from symgen.runtime.uncertainty.family import FamilyUncertainty
 
 Values = Mapping[Any, Any] | None
-_MOST_KEPT_MEMBERS = 16
+_MOST_KEPT_MEMBERS, _MOST_KEPT_ENTRIES = 16, 2500
 _SEARCHES = {"maximise", "maximise_arrays"}
 
 
@@ -59,6 +59,7 @@ class Estimator(EstimatorBase[Kernels]):
         "quantile",
     )
     _searches = True
+    _kept_members: Mapping[Any, FrozenDistribution] = {}
 
     def __init__(self, kernels: Kernels) -> None:
         super().__init__(kernels)
@@ -268,14 +269,13 @@ class Estimator(EstimatorBase[Kernels]):
         return member.quantile(as_numbers(levels, "the level").astype(float))
 
     def _member(self, categories: Any, values: Mapping[Any, Any], points: Any = None) -> FrozenDistribution:
-        """The last few of numbers alone are kept, with their tables."""
-        if categories is None and all(isinstance(value, int | float) for value in values.values()):
-            return self._kept_member(*values.items())
-        return self._new_member(categories, values, points)
-
-    @cached_property
-    def _kept_member(self) -> Callable[..., FrozenDistribution]:
-        return lru_cache(_MOST_KEPT_MEMBERS)(lambda *items: self._new_member(None, dict(items), None))
+        """The last few that numbers and short arrays give are kept, with their tables."""
+        if categories is not None or self.kernels.given or None in (key := tuple(map(_as_key, values.items()))):
+            return self._new_member(categories, values, points)
+        if (member := self._kept_members.get(key)) is None:
+            member = self._new_member(None, values, None)
+            self._kept_members = dict([*self._kept_members.items()][1 - _MOST_KEPT_MEMBERS :]) | {key: member}
+        return member
 
     def _new_member(self, categories: Any, values: Mapping[Any, Any], points: Any) -> FrozenDistribution:
         values, index = by_declared_name(self.kernels.layouts, values), row_index(points)
@@ -343,6 +343,13 @@ class Estimator(EstimatorBase[Kernels]):
         known = ByName(zip(kernels.known, map(_plain, constants), strict=False)) if constants else ByName()
         uncertainty = FamilyUncertainty(totals, estimates, rows)
         return Fit(self, params, float(loglik * n), n, known, totals.axes, free, uncertainty=uncertainty)
+
+
+def _as_key(item: tuple[Any, Any]) -> Any:
+    name, value = item
+    if type(value) is np.ndarray and value.dtype.kind in "iuf" and value.size <= _MOST_KEPT_ENTRIES:
+        return name, value.shape, value.dtype, value.tobytes()
+    return item if isinstance(value, int | float) else None
 
 
 def _present(data: Any) -> Any:

@@ -226,6 +226,8 @@ class Posterior:
 def _possible(kernels: Kernels, sample: Sample, block: Any) -> np.ndarray:
     """Whether some member of the family allows each row. Missing values and bad covariates are refused."""
     ranges, count = kernels.widest_support(*block.columns, *sample.constants), len(kernels.data)
+    if not (kernels.data_constraints or kernels.has_labels) and all(map(Range.contains_all, ranges, block.columns)):
+        return np.ones(len(block), bool)
     check_block(kernels, sample, block, [*[Range(ends="[]")] * count, *ranges[count:]], kernels.columns)
     tests = [allowed.contains(column) for allowed, column in zip(ranges, block.columns, strict=True)]
     tests += kernels.data_constraints(*block.columns, *sample.constants).values() if kernels.data_constraints else []

@@ -60,6 +60,8 @@ class _Lockstep:
         total = len(rows) if rows.weights is None else rows.weights.sum()
         self._block = Block(list(rows.columns), rows.weights, total, 0, None)
         self._products: Products | None = None
+        self._pieces: Any = None
+        self._base = 0.0
 
     def run(self, starts: Sequence[Params], cycles: int) -> list[Progress]:
         """A cycle is two plain steps and an extrapolation, as in `ascend`."""
@@ -103,15 +105,21 @@ class _Lockstep:
         constants, names = em.sample.constants, kernels.kernels.params
         failed = _Advanced(np.full(count, np.nan), points, np.zeros((count, 1)))
         members = {name: points[name].reshape(-1, *points[name].shape[2:]) for name in names}
-        if not (scorer := Scorer(kernels, members, constants, em.geometry.probes)).is_linear:
+        scorer = Scorer(kernels, members, constants, em.geometry.probes)
+        if not (scorer.is_linear or kernels.separated and kernels.separated.one_hot and not kernels.moving_support):
             return failed
         if self._products is None:
             self._products = Products.planned(kernels.own.kernels.summaries(*constants), scorer)
             self._pieces, self._base = scorer.pieces(block), block.sum(scorer.base(block))
         if self._products is None:
             return failed
-        scores = scorer.scores(block, self._pieces).reshape(count, len(em.names), -1)
-        loglik, weights, counts = em.expect_each(scores, points, block)
+        if scorer.is_linear:
+            scores = scorer.scores(block, self._pieces)
+        else:
+            scores = np.ascontiguousarray(
+                kernels.of_each(kernels.kernels.log_density, members, block.columns, constants)
+            )
+        loglik, weights, counts = em.expect_each(scores.reshape(count, len(em.names), -1), points, block)
         weights = weights.reshape(-1, len(block))
         total, sums = weights.sum(axis=1), list(self._products.sums(block, self._pieces, weights))
         statistics, is_sound = self._products.stacked(total, sums)
@@ -122,7 +130,7 @@ class _Lockstep:
         picks = (
             np.arange(len(total)).reshape(count, -1)[np.where(is_sound, np.arange(count), is_sound.argmax())].ravel()
         )
-        numbers = _of_runs(self._products.values(statistics), picks)
+        numbers = _of_runs(self._products.values(total, statistics), picks)
         if (found := kernels.own.solve_all(numbers, constants, em.sample.axes)) is None:
             return failed
         following = {name: value.reshape(points[name].shape) for name, value in found[0].items()}

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.classes.sums import ClassSums
 from symgen.runtime.data.labels import Coded
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import Sample
-from symgen.runtime.data.rows import Block, Rows, folded
+from symgen.runtime.data.rows import Block, Rows, added, folded
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.streamed import Streamed, joined_block, joined_blocks, rows_of
 from symgen.runtime.data.summaries import Summary, Weighed, merge_weighed, summarise
@@ -114,6 +115,24 @@ class Labelled(Membership):
         order = np.argsort(codes.astype(np.min_scalar_type(len(self.names))), kind="stable")
         by_class = enumerate(np.split(order, np.cumsum(np.bincount(codes))[:-1]))
         return ((k, _picked(block, picks)) for k, picks in by_class if len(picks)), 0.0
+
+    def totals(self, estimator: Estimator, constants: tuple[Any, ...]) -> list[Statistics]:
+        kernels, sums = estimator.kernels, ClassSums.planned(estimator.kernels.summaries(*constants), self.source)
+        if (
+            sums is None
+            or not self.source.is_sparse
+            and backend().fused_summaries(kernels, constants, self.source.size)
+        ):
+            return super().totals(estimator, constants)
+
+        def of_block(block: Block) -> list[Any]:
+            self._check(data := replace(block, columns=block.columns[:-1]), kernels.summed)
+            return sums.of(data, block.columns[-1], len(self.names))
+
+        rows = self.source if self.source.is_sparse else replace(self.source, block_rows=self.sample.rows.block_length)
+        if (each := sums.states(*rows.reduce(of_block, added))) is None:
+            return super().totals(estimator, constants)
+        return [Statistics(estimator, constants, self.sample.axes, *own) for own in each]
 
     def _summariser(
         self, estimator: Estimator, constants: tuple[Any, ...], summaries: Mapping[str, Summary]

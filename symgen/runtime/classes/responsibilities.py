@@ -1,6 +1,7 @@
 """Rows that belong to each class in part, and all the classes' statistics of them at once."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 from symgen.runtime.classes.membership import Membership, Parts
 from symgen.runtime.classes.scoring import Scorer, upper_indices
 from symgen.runtime.data.reading import Sample
-from symgen.runtime.data.rows import Block, added
+from symgen.runtime.data.rows import Block, Grouped, added
 from symgen.runtime.data.statistics import Statistics
-from symgen.runtime.data.summaries import Centre, Covariance, Gap, Mean, Summary, TotalVariance
+from symgen.runtime.data.summaries import Centre, Covariance, Gap, Mean, Share, Summary, TotalVariance
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.numerics.tolerances import CANCELLED, LEAST_SCALE, NEAR_UNDERFLOW
 
@@ -80,6 +81,8 @@ class Products:
     def planned(cls, summaries: Mapping[str, Summary], scorer: Scorer) -> "Products | None":
         places = {}
         for summary in summaries.values():
+            if isinstance(summary, Share) and not summary.within.weight:
+                continue
             if not isinstance(summary, Mean | Covariance | Gap) or summary.within != Summary.within:
                 return None
             if isinstance(summary, Mean) and not isinstance(summary.term(*scorer.reference.columns), np.ndarray):
@@ -99,6 +102,9 @@ class Products:
             is_square = isinstance(summary, Covariance)
             if pieces and (place := self._places.get(summary.names[0] if is_square else name)) is not None:
                 yield weights @ pieces[place + sum(map(bool, self.scorer.squares[:place])) + is_square].T
+            elif isinstance(summary, Share):
+                cells = Grouped(weights.T, summary.within.codes(*block.columns), summary.within.sizes)
+                yield np.moveaxis(replace(block, weights=None).sum(cells), -1, 0)
             elif isinstance(summary, Gap):
                 yield _weighed(weights, summary.g(self._summaries[summary.base].term(*block.columns)))
             else:
@@ -108,10 +114,12 @@ class Products:
         """Each summary's state with the class first, and whether each class's have kept their digits."""
         means = {name: (own.T / total).T for name, own in zip(self._summaries, sums, strict=True)}
         stacked, is_sound = dict[str, np.ndarray](), np.ones(len(total), bool)
-        for name, summary in self._summaries.items():
+        for (name, summary), own in zip(self._summaries.items(), sums, strict=True):
             if isinstance(summary, Covariance):
                 found, sound = _covariance(means[summary.names[0]], means[name], summary.outer)
                 stacked[name] = found if summary.outer else found.reshape(stacked[summary.names[0]].shape)
+            elif isinstance(summary, Share):
+                stacked[name], sound = own, np.isfinite(own)
             elif isinstance(summary, Gap):
                 centre = stacked[summary.base]
                 stacked[name] = means[name].reshape(centre.shape) - summary.g(centre)
@@ -127,9 +135,11 @@ class Products:
             is_sound &= sound.reshape(len(total), -1).all(axis=1)
         return stacked, is_sound
 
-    def values(self, stacked: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        kinds = self._summaries
-        return {name: own.sum(axis=-1) if type(kinds[name]) is TotalVariance else own for name, own in stacked.items()}
+    def values(self, total: np.ndarray, stacked: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        def value(kind: type, state: np.ndarray) -> np.ndarray:
+            return (state.T / total).T if kind is Share else state.sum(axis=-1) if kind is TotalVariance else state
+
+        return {name: value(type(self._summaries[name]), state) for name, state in stacked.items()}
 
     def states(self, total: np.ndarray, sums: Sequence[np.ndarray]) -> list[dict[str, Any]] | None:
         stacked, is_sound = self.stacked(total, sums)

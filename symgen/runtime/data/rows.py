@@ -21,6 +21,9 @@ _FEWEST_IN_A_BLOCK = 2**10
 _BLOCKS_IN_A_TASK = 2
 _WIDEST_MADE_DENSE = 2**12
 _WIDEST_UNSYMMETRIC = 12
+_MOST_MARKED = 2**13
+_PIECE = 2**11
+_ONES = np.ones(_PIECE)
 
 
 def folded(results: Iterable[Any], combine: Callable[[Any, Any], Any]) -> Any:
@@ -56,6 +59,10 @@ def weighted_products(left: np.ndarray, weights: np.ndarray, right: np.ndarray) 
         root = left * np.sqrt(abs(weights))[:, None]  # A matrix times its own transpose takes half the work.
         return np.sign(weights.sum()) * (root.T @ root)
     return (left.T * weights) @ right
+
+
+def _ones(count: int) -> np.ndarray:
+    return _ONES[:count] if count <= _PIECE else np.ones(count)
 
 
 def added(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
@@ -105,11 +112,14 @@ class Block:
 
     def sum(self, values: Any) -> Any:
         if type(values) is np.ndarray and values.ndim == 1 and self.weights is None:
-            return np.add.reduce(values)
+            if len(values) < 8 * _PIECE or values.dtype != float:
+                return np.add.reduce(values)
+            whole = len(values) - len(values) % _PIECE  # BLAS adds short pieces half as fast again.
+            return np.vecdot(values[:whole].reshape(-1, _PIECE), _ONES).sum() + values[whole:].sum()
         if type(values) is Outer and Rounded not in map(type, values):
             return self._outer_sum(values)
         if isinstance(values, np.ndarray | SparseRows):
-            weights = np.ones(len(values)) if self.weights is None else self.weights
+            weights = _ones(len(values)) if self.weights is None else self.weights
             return weights @ values if values.ndim <= 2 else np.tensordot(weights, values, 1)
         if isinstance(values, Rounded):
             return Rounded(self.sum(values.value), self.sum(values.error + EPSILON * abs(values.value)))
@@ -122,7 +132,7 @@ class Block:
     def _outer_sum(self, term: Outer) -> np.ndarray:
         scale = term.scale if self.weights is None else term.scale * self.weights
         if term.right is None:
-            return (scale if np.ndim(scale) else np.full(len(self), scale)) @ term.left
+            return (scale if getattr(scale, "ndim", 0) else np.full(len(self), scale)) @ term.left
         if isinstance(term.left, SparseRows):
             if isinstance(term.right, SparseRows):
                 return ((term.left.as_csr().T * scale) @ term.right.as_csr()).toarray()
@@ -134,12 +144,18 @@ class Block:
         count = math.prod(term.sizes)
         if np.ndim(term.values) == 0:
             return term.values * np.bincount(cells, self.weights, count).reshape(term.sizes)
+        if isinstance(term.values, SparseRows):
+            return term.values.grouped(cells, count, self.weights).reshape(*term.sizes, -1)
+        if term.values.ndim == 2 and term.values.shape[1] > 1 and count * len(self) <= _MOST_MARKED:
+            marks = np.arange(count)[:, None] == cells
+            return (marks * (1.0 if self.weights is None else self.weights) @ term.values).reshape(*term.sizes, -1)
         if term.values.ndim == 2 and term.values.shape[1] > 4 and term.values.dtype == float:
             weights = np.ones(len(self)) if self.weights is None else self.weights
             members = sparse.csc_array((weights, cells, np.arange(len(self) + 1)), (count, len(self)))
-            is_sparse = isinstance(term.values, SparseRows)
-            totals = (members @ term.values.as_csr()).toarray() if is_sparse else members @ term.values
-            return totals.reshape(*term.sizes, -1)
+            return (members @ term.values).reshape(*term.sizes, -1)
+        if term.values.ndim == 1:
+            weighed = term.values if self.weights is None else term.values * self.weights
+            return np.bincount(cells, weighed, count).reshape(term.sizes)
         flat = term.values.reshape(len(self), -1).T
         sums = [np.bincount(cells, part, count) for part in (flat if self.weights is None else flat * self.weights)]
         return np.transpose(sums).reshape(*term.sizes, *term.values.shape[1:])

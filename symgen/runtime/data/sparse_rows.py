@@ -1,7 +1,8 @@
 """Rows of a SciPy sparse matrix, which generated code handles as it would an array, at the cost of the stored cells."""
 
 from collections.abc import Callable
-from functools import cached_property
+from copy import copy
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,11 @@ MOST_MADE_DENSE = 2**24
 _WORST_BACKGROUND = 1e5
 
 
+@lru_cache(8)
+def _empty(shape: tuple[int, int]) -> Any:
+    return sparse.csr_array(shape)
+
+
 class _Pattern:
     """Which cells are stored. Results share it with their operands."""
 
@@ -26,7 +32,7 @@ class _Pattern:
         return np.diff(self.indptr)
 
     def matrix(self, data: np.ndarray) -> Any:
-        found = sparse.csr_array(self.shape)  # Its constructor would read the indices again, and may copy them.
+        found = copy(_empty(self.shape))  # Its constructor would read the indices again, and may copy them.
         found.data, found.indices, found.indptr = data, self.indices, self.indptr
         return found
 
@@ -135,6 +141,19 @@ class SparseRows(np.lib.mixins.NDArrayOperatorsMixin):
             return totals + background.sum()
         absent = self.shape[1] - pattern.counts
         return totals + np.where(absent > 0, absent * background.ravel(), 0.0)
+
+    def grouped(self, codes: np.ndarray, count: int, weights: np.ndarray | None) -> np.ndarray:
+        """The sum of the rows that have each code."""
+        if np.any(self.background):
+            return (np.arange(count)[:, None] == codes) * (1.0 if weights is None else weights) @ self
+        pattern, width = self.pattern, self.shape[1]
+        data = self.data if weights is None else self.data * np.repeat(weights, pattern.counts)
+        # A matrix that repeats a cell holds the sum there.
+        kind = np.int32 if count * width < 2**31 else np.int64
+        places = np.repeat((codes * width).astype(kind), pattern.counts)
+        places += pattern.indices
+        flat = _Pattern(places, np.array([0, len(data)], kind), count * width).matrix(data.astype(float, copy=False))
+        return flat.toarray().reshape(count, width)
 
     def _weighed(self, weights: np.ndarray) -> np.ndarray:
         """weights @ self."""

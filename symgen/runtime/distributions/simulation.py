@@ -58,7 +58,7 @@ class FrozenDistribution:
             flat = self._each(random.uniform(2.0**-60, 1, count), "quantile", True)[:, None]
         else:
             assert self._kernels.draw_vectors
-            flat = self._kernels.draw_vectors(self._vector_density(), np.arange(count) % self.rows, random)
+            flat = self._kernels.draw_vectors(self._vector_density, np.arange(count) * (self.rows > 1), random)
         columns = [
             labels[column] if labels is not None else _whole_if_lattice(column, allowed)
             for column, labels, allowed in zip(self._columns(flat), self._labels, self.supports(), strict=True)
@@ -104,6 +104,7 @@ class FrozenDistribution:
         given = (column[which] for column in self._given)
         return self._kernels.log_density(*self._columns(flat), *given, *self._constants) + np.zeros(len(flat))
 
+    @cached_property
     def _vector_density(self) -> VectorDensity:
         kernels = self._kernels
 
@@ -114,12 +115,14 @@ class FrozenDistribution:
             return all(map(np.all, tests.values())) and all(map(Range.contains_all, ranges, columns))
 
         ranges = [
-            allowed.at((slice(None), *place), (self.rows, *shape))
+            allowed._replace(low=low, high=high)
             for allowed, shape in zip(self.supports(), self._shapes, strict=True)
-            for place in np.ndindex(shape)
+            for low, high in zip(
+                *(np.full((self.rows, *shape), end).reshape(self.rows, -1).T for end in allowed[:2]), strict=True
+            )
         ]
         hints = [np.ravel(value) for value in self._constants]
-        return VectorDensity(self._log_density, ranges, meets_constraints, bool(kernels.data_constraints), hints)
+        return VectorDensity(self._log_density, ranges, meets_constraints, bool(kernels.data_constraints), hints, {})
 
     def _distributions(self) -> Iterator[tuple[int, ContinuousDistribution | DiscreteDistribution]]:
         """Each for a stretch of the rows, with the first of them."""

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 
+from symgen.runtime.data.rows import less_row
 from symgen.runtime.distributions.scalar import LogDensities, distribution_on
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.numerics.tolerances import MASS_ERROR, SINGULAR
 from symgen.runtime.ranges import Range
 
 _ROWS_CHECKED = 64
+_ENTRIES_AT_ONCE = 2**18
+_SHARP = 1e-11
 _GREATEST_TOTAL = 20_000
 
 
@@ -25,6 +28,8 @@ class VectorDensity(NamedTuple):
     constrained: bool
     hints: Sequence[np.ndarray]
     """The parameters and constants: one may be a likely vector, or the entries' total."""
+    quadratics: dict[bytes, Any]
+    """Those found already, by their rows of covariates."""
 
 
 def vector_draws(density: VectorDensity, which: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -47,54 +52,77 @@ def vector_draws(density: VectorDensity, which: np.ndarray, random: np.random.Ge
     )
 
 
-def _agrees(density: VectorDensity, which: np.ndarray, draws: np.ndarray, claimed: np.ndarray) -> bool:
+def _agrees(
+    density: VectorDensity, which: np.ndarray, draws: np.ndarray, claimed: np.ndarray, tolerance: float = MASS_ERROR
+) -> bool:
     """Whether the log-density that some draws were made from is the family's."""
     actual = density.log_density(which, draws)
-    return density.allows(which, draws) and bool((abs(actual - claimed) <= MASS_ERROR * (1 + abs(claimed))).all())
+    return density.allows(which, draws) and bool((abs(actual - claimed) <= tolerance * (1 + abs(claimed))).all())
 
 
 def _quadratic(density: VectorDensity, which: np.ndarray, random: np.random.Generator) -> np.ndarray | None:
-    """A quadratic is known from its differences. They are taken again in the units that they find, for precision."""
-    if any(r.step or np.isfinite(r.low).any() or np.isfinite(r.high).any() for r in density.ranges):
+    rows, places = np.unique(which, return_inverse=True) if which.any() else (which[:1], which)
+    if (key := rows.tobytes()) not in density.quadratics:
+        density.quadratics[key] = _centres_and_root(density, rows)
+    if (found := density.quadratics[key]) is None:
         return None
-    size, (rows, places) = len(density.ranges), np.unique(which, return_inverse=True)
+    draws = random.standard_normal((len(which), len(density.ranges))) @ found[1]
+    return draws + found[0][places] if len(rows) > 1 else less_row(draws, -found[0][0])
 
-    def first(points: np.ndarray) -> np.ndarray:
-        return density.log_density(np.full(len(points), rows[0]), points)
 
+def _centres_and_root(density: VectorDensity, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """A quadratic is known from its differences. They are taken again in the units that they find, for precision."""
+    if any(r.step for r in density.ranges) or np.isfinite([r[:2] for r in density.ranges]).any():
+        return None
+    size, places = len(density.ranges), np.arange(len(rows) + _ROWS_CHECKED) % len(rows)
+    noise = np.random.default_rng(0).standard_normal((len(places), size))
     centres, basis = np.zeros((len(rows), size)), np.eye(size)
-    for _ in range(3):
-        top, lengths = first(centres[:1])[0], np.ones(size)
-        for _ in range(40):  # To where a step costs a few times the size of the log-density.
-            ways = lengths[:, None] * basis
-            cost = (2 * top - first(centres[0] + ways) - first(centres[0] - ways)) / (1 + abs(top))
-            lengths = lengths * np.where(cost < np.inf, np.maximum(cost, 1e-12) ** -0.5, 2.0**-64)
-            if ((cost > 0.5) & (cost < 1e6)).all():
-                break
-        steps = basis * lengths[:, None]
-        along = first(centres[0] + steps)
-        concavities = np.array(
-            [along + own - top - first(centres[0] + steps + step) for own, step in zip(along, steps, strict=True)]
-        )
-        if not np.isfinite(concavities).all():
+    for tolerance in (_SHARP, _SHARP, MASS_ERROR):
+        if (found := _refined(density, rows, centres, basis)) is None:
             return None
-        eigenvalues, axes = np.linalg.eigh(concavities)
-        basis = (axes / np.sqrt(np.maximum(eigenvalues, SINGULAR * abs(eigenvalues).max()))).T @ steps
-        reach = np.sqrt(1 + abs(density.log_density(rows, centres)))[:, None]
-        gradients = [
-            density.log_density(rows, centres + reach * b) - density.log_density(rows, centres - reach * b)
-            for b in basis
-        ]
-        centres = centres + np.transpose(gradients) / (2 * reach) @ basis
-    # The symmetric root makes the draws for a seed independent of how the eigenvectors came out.
-    left, _, right = np.linalg.svd(basis / np.linalg.norm(basis, axis=0))
-    basis = (left @ right).T @ basis
-    noise = random.standard_normal((len(which) + _ROWS_CHECKED, size))
-    places = np.concatenate([places, np.resize(places, _ROWS_CHECKED)])
-    draws = centres[places] + noise @ basis
-    checked = slice(None) if len(rows) > 1 else slice(-_ROWS_CHECKED, None)
-    claimed = -(noise[checked] ** 2 + np.log(2 * np.pi)).sum(axis=1) / 2 - np.linalg.slogdet(basis)[1]
-    return draws[: len(which)] if _agrees(density, rows[places[checked]], draws[checked], claimed) else None
+        centres, basis = found
+        # The symmetric root makes the draws for a seed independent of how the eigenvectors came out.
+        left, _, right = np.linalg.svd(basis / np.sqrt((basis * basis).sum(axis=0)))
+        root = (left @ right).T @ basis
+        claimed = -(noise**2 + np.log(2 * np.pi)).sum(axis=1) / 2 - np.linalg.slogdet(root)[1]
+        if _agrees(density, rows[places], centres[places] + noise @ root, claimed, tolerance):
+            return centres, root
+    return None
+
+
+def _refined(density: VectorDensity, rows: np.ndarray, centres: np.ndarray, basis: np.ndarray) -> Any:
+    """The centre for each row, and steps of one standard deviation, from a guess at them."""
+
+    def at(steps: np.ndarray, own: np.ndarray = rows[:1]) -> np.ndarray:
+        """Each step from the centres of the first rows. It has the rows last."""
+        points = (centres[: len(own)] + steps).reshape(-1, len(basis))
+        return density.log_density(np.tile(own, len(steps)), points).reshape(-1, len(own))
+
+    lengths, size = np.ones(len(basis)), len(basis)
+    for _ in range(40):  # To where a step costs a few times the size of the log-density.
+        steps = lengths[:, None] * basis
+        found = at(np.concatenate([steps, -steps, 0 * steps[:1]])[:, None])[:, 0]
+        along, top = found[:size], found[-1]
+        cost = (2 * top - along - found[size:-1]) / (1 + abs(top))
+        if ((cost > 1e-2) & (cost < 1e6)).all():
+            break
+        lengths = lengths * np.where(cost < np.inf, np.maximum(cost, 1e-12) ** -0.5, 2.0**-64)
+    pairs = np.concatenate([at((own[:, None] + steps).reshape(-1, 1, size)) for own in _in_parts(steps, size)])
+    if not np.isfinite(concavities := along + along[:, None] - top - pairs.reshape(size, size)).all():
+        return None
+    eigenvalues, axes = np.linalg.eigh(concavities)
+    basis = (axes / np.sqrt(np.maximum(eigenvalues, SINGULAR * abs(eigenvalues).max()))).T @ steps
+    reach = np.sqrt(1 + abs(density.log_density(rows, centres) if len(rows) > 1 else np.array([top])))[:, None]
+    gradients = np.concatenate(
+        [at(reach * own[:, None], rows) for own in _in_parts(np.concatenate([basis, -basis]), len(rows))]
+    )
+    return centres + (gradients[:size] - gradients[size:]).T / (2 * reach) @ basis, basis
+
+
+def _in_parts(steps: np.ndarray, copies: int) -> list[np.ndarray]:
+    """So short that so many copies of each take little memory."""
+    length = max(_ENTRIES_AT_ONCE // (copies * steps.shape[1]), 1)
+    return [steps[start : start + length] for start in range(0, len(steps), length)]
 
 
 def _entry_term(density: VectorDensity, row: int, base: np.ndarray, entry: int) -> LogDensities:

@@ -122,6 +122,13 @@ class Enclosed(Tracked):
             value, relative = QUICKER.get(function, function)(own.value), 1.001 * own.error + 2 * EPSILON
             low, high = extremes(value)
             return cls(value, low, high, relative * high if name == "exp" else own.error + 2 * EPSILON * high, relative)
+        if name == "xlogy" and (own := cls.of(inputs[1])).low > 0 and own.relative < 1e-3:
+            return cls.applied(np.log, own) * inputs[0]
+        if name == "gammaln" and (own := inputs[0]).low > 0 and own.relative < 1e-3:
+            value = QUICKER[function](own.value)
+            low, high = extremes(value)
+            change = own.relative * (2 + own.high * math.log1p(own.high))  # A bound on |x digamma(x)|.
+            return cls(value, low, high, change + 2 * EPSILON * max(high, -low), math.inf)
         if name in _STEEPEST_AT_ENDS or (name in _STEEPEST_AT_POSITIVE_ENDS and _are_positive(inputs)):
             return _probed(function, *inputs)
         value = QUICKER.get(function, function)(*map(value_part, inputs), **options)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-_LEAST_QUICK, _MOST_SHORT = 500, 2**13
+_LEAST_QUICK, _LEAST_TABULATED, _MOST_SHORT = 500, 200, 2**13
 
 
 def _is_long(values: Any) -> bool:
@@ -44,9 +44,15 @@ def xlogy(x: Any, y: Any) -> Any:
 
 def by_counts(function: Callable[[Any], Any], values: Any) -> Any:
     """A slow function, from a table where the values are a few whole steps apart, as counts plus a number are."""
-    if _is_long(values) and abs((values.item(0) - values.item(-1) + 0.5) % 1 - 0.5) < 1e-9:
+    if (
+        type(values) is np.ndarray
+        and values.size > _LEAST_TABULATED
+        and abs((values.item(0) - values.item(-1) + 0.5) % 1 - 0.5) < 1e-9
+    ):
         least, greatest = extremes(values)
-        if greatest - least < values.size / 8:
+        if greatest - least < values.size / 4:
+            if 0 < least < values.size / 8 and least % 1 == 0 and ((places := values.astype(np.intp)) == values).all():
+                return function(np.maximum(np.arange(greatest + 1), least)).take(places)
             places = (values - (least - 0.5)).astype(np.intp)
             table = np.full(int(greatest - least + 1.5), least)
             table[places] = values

@@ -36,7 +36,8 @@ class Stacked(Tracked):
 
     def __getitem__(self, key: Any) -> "Stacked":
         key = key if isinstance(key, tuple) else (key,)
-        if not all(own is None or own is ... or isinstance(own, int | slice) for own in key):
+        is_lookup = all(isinstance(own, int | np.ndarray) for own in key)  # Its axes then stay after the first.
+        if not (is_lookup or all(own is None or own is ... or isinstance(own, int | slice) for own in key)):
             raise Diverges
         return Stacked(self.value[:, *key])
 

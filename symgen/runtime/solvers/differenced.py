@@ -32,12 +32,22 @@ class DifferencedSurface(Surface):
         super().__init__(loglik, self._derivatives, ranges, rows, False, domain)
         self._gradient, self._noise, self._widths = gradient, noise, np.ones(len(ranges))
         self._exact = exact
-        self.first_order = lambda rows, point: (float(loglik(rows, *point)), gradient(rows, point))
         self._last: tuple[Rows | None, bytes, float] = None, b"", 0.0
 
     def loglik(self, point: np.ndarray) -> float:
         self._last = self.rows, point.tobytes(), (loglik := super().loglik(point))
         return loglik
+
+    def assume(self, point: np.ndarray, loglik: float | None) -> bool:
+        self._last = self.rows, b"" if loglik is None else point.tobytes(), loglik or 0.0
+        return True
+
+    def _objective(self, rows: Rows | None, point: np.ndarray) -> float:
+        is_last = self._last[0] is rows and self._last[1] == point.tobytes()  # A line search has just been here.
+        return self._last[2] if is_last else float(self._profile(rows, *point))
+
+    def first_order(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        return self._objective(self.rows, point), self._gradient(self.rows, point)
 
     def gradient(self, point: np.ndarray) -> np.ndarray:
         return self._gradient(self.rows, point)
@@ -49,12 +59,11 @@ class DifferencedSurface(Surface):
     def _derivatives(self, rows: Rows | None, *point: Any) -> tuple[Any, np.ndarray, np.ndarray]:
         here = np.array(point)
         if self._exact and np.isfinite((found := self._exact(rows, here))[1].sum() + found[0].sum()):
-            is_last = self._last[0] is rows and self._last[1] == here.tobytes()  # A line search has just been here.
-            return self._last[2] if is_last else self._profile(rows, *point), *found
+            return self._objective(rows, here), *found
         jacobian = self.transform.derivatives(here)[0]
         hessian = np.array([self._column(rows, here, k, jacobian[k]) for k in range(len(here))])
         hessian = self._sharpened(rows, here, (hessian + hessian.T) / 2, jacobian)
-        return self._profile(rows, *point), self._gradient(rows, here), hessian
+        return self._objective(rows, here), self._gradient(rows, here), hessian
 
     def _difference(self, rows: Rows | None, point: np.ndarray, step: np.ndarray) -> np.ndarray:
         return (self._gradient(rows, point + step) - self._gradient(rows, point - step)) / 2

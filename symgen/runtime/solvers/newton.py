@@ -129,7 +129,7 @@ class NewtonAscent:
             is_near = self.direction and self.direction.concave and self.direction.gain < SAME_OPTIMUM**2
             if is_near and (reached := reached_among(known, self.point)):
                 return reached
-            if is_near and self.loglik < to_beat - 0.1 and not self._left_from:
+            if is_near and self.loglik < to_beat - 1e-3 and not self._left_from:
                 return Optimum(self.point, self.loglik, False, self._width(), self.heading, self.stride)
             if not (self._advance() or self._release()):
                 converged = self._is_maximum()

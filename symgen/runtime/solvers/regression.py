@@ -41,7 +41,7 @@ def regression(
         require_full_rank(root, names, refusal)
         scale, basis = np.linalg.norm(root, axis=0), linalg.solve_triangular(root, basis)
         rows = rows.prepared(lambda design, *others: (design @ basis, *others))
-    surface = _surface(loglik, gradients, rows, len(names))
+    surface = _Regression(loglik, gradients, rows, len(names))
     start = np.zeros(len(names))
     has_pilot = (part := surface.on(pilot)) is not surface and (first := ascent(part, start)).converged
     optimum = ascent(surface, first.point if has_pilot else start)
@@ -76,38 +76,35 @@ def _root_of(rows: Rows) -> np.ndarray:
     return triangle(moments_of(rows, lambda design, *_: (design,)).stacked)
 
 
-def _surface(
-    loglik: Callable[..., Any], gradients: Callable[..., tuple[Any, Any, Any]], rows: Rows, count: int
-) -> Surface:
-    def predictor(design: np.ndarray, point: tuple[Any, ...]) -> Any:
-        if not isinstance(point[0], Rounded):
-            return design @ np.array(point)
-        coefficients = np.array([*map(value_part, point)])
-        return Rounded(design @ coefficients, EPSILON * (abs(design) @ abs(coefficients)))
+class _Regression(Surface):
+    def __init__(
+        self, loglik: Callable[..., Any], gradients: Callable[..., tuple[Any, Any, Any]], rows: Rows, count: int
+    ) -> None:
+        self._of_row, self._gradients_of_row = loglik, gradients
+        super().__init__(self._mean, self._derivatives, dict.fromkeys(map(str, range(count)), Range()), rows)
 
-    def profile(rows: Rows, *point: Any) -> Any:
-        return rows.means(lambda design, *others: (loglik(predictor(design, point), *others),))[0]
+    def _mean(self, rows: Rows, *point: Any) -> Any:
+        return rows.means(lambda design, *others: (self._of_row(_predictor(design, point), *others),))[0]
 
-    def derivatives(rows: Rows, *point: Any) -> tuple[Any, Any, Any]:
+    def _derivatives(self, rows: Rows, *point: Any, order: int = 2) -> Any:
         def terms(design: Any, *others: np.ndarray) -> tuple[Any, ...]:
-            value, grad, curvature = gradients(predictor(design, point), *others)
+            value, grad, curvature = self._gradients_of_row(_predictor(design, point), *others)
             if isinstance(grad, Rounded):
                 return value, grad[:, None] * np.asarray(design), 0.0
-            return value, Outer(grad, design), Outer(np.minimum(curvature, 0), design, design)
+            return value, Outer(grad, design), Outer(np.minimum(curvature, 0), design, design) if order > 1 else 0.0
 
         value, gradient, hessian = rows.means(terms)
         if isinstance(gradient, Rounded):
             return value, [*map(Rounded, gradient.value, gradient.error)], None
         return value, gradient, hessian
 
-    def first_order(rows: Rows, point: np.ndarray) -> tuple[float, np.ndarray]:
-        def terms(design: Any, *others: np.ndarray) -> tuple[Any, ...]:
-            value, grad, _ = gradients(design @ point, *others)
-            return value, Outer(grad, design)
+    def first_order(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        assert self.rows
+        return self._derivatives(self.rows, *point, order=1)[:2]
 
-        value, gradient = rows.means(terms)
-        return value, gradient
 
-    surface = Surface(profile, derivatives, dict.fromkeys(map(str, range(count)), Range()), rows)
-    surface.first_order = first_order
-    return surface
+def _predictor(design: np.ndarray, point: tuple[Any, ...]) -> Any:
+    if not isinstance(point[0], Rounded):
+        return design @ np.array(point)
+    coefficients = np.array([*map(value_part, point)])
+    return Rounded(design @ coefficients, EPSILON * (abs(design) @ abs(coefficients)))

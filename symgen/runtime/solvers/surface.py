@@ -46,9 +46,6 @@ class Surface:
     points at once. An overflow or a NaN says nothing of the likelihood, so such a point counts as minus infinity.
     """
 
-    first_order: Callable[[Any, np.ndarray], tuple[float, np.ndarray]] | None = None
-    """From the rows and a point to the objective and its gradient, where those are much quicker alone."""
-
     def __init__(
         self,
         profile: Callable[..., Any],
@@ -86,6 +83,10 @@ class Surface:
     @property
     def is_streamed(self) -> bool:
         return isinstance(self.rows, Streamed)
+
+    def assume(self, point: np.ndarray, loglik: float | None) -> bool:
+        """Whether it will take this for the objective, which the derivatives do not give on the way. None forgets."""
+        return False
 
     def improved(self, start: np.ndarray) -> np.ndarray:
         """Where there is a cheaper way than Newton's to get near a maximum."""
@@ -155,11 +156,14 @@ class Surface:
         loglik, gradient, hessian = self._gradients(self.rows, *point)
         return self._trusted(float(loglik), point), np.array(gradient, float), np.array(hessian, float)
 
+    def first_order(self, point: np.ndarray) -> tuple[float, np.ndarray] | None:
+        """The objective and its gradient, where those are much quicker alone."""
+        return None
+
     def gradients(self, point: np.ndarray, near: np.ndarray | None = None) -> tuple[float, np.ndarray, np.ndarray]:
         """The objective, and the gradient and Hessian in transformed coordinates. A Hessian from `near` may serve."""
-        if near is not None and self.first_order:
-            loglik, gradient = self.first_order(self.rows, point)
-            return loglik, gradient * self.transform.derivatives(point)[0], near
+        if near is not None and (found := self.first_order(point)):
+            return found[0], found[1] * self.transform.derivatives(point)[0], near
         loglik, gradient, hessian = self.derivatives(point)
         if self.transform.is_identity:
             return loglik, gradient, hessian

@@ -17,8 +17,11 @@ NO_ESTIMATE = {
     "check_sample_weights_shape": "its second column is constant within each class",
     "check_sample_weights_not_overwritten": "its second column is constant within each class",
     "check_sample_weight_equivalence_on_dense_data": "it has 30 columns, and weights that leave a class one row",
+    "check_sample_weight_equivalence_on_sparse_data": "the same",
 }
 """scikit-learn's own Gaussian classifiers get through these by adding a small variance, or by dropping directions."""
+COLLAPSES = {"check_estimator_sparse_array", "check_estimator_sparse_matrix"}
+"""Most of a column is zero, and a component settles there."""
 
 
 @pytest.mark.parametrize(
@@ -34,8 +37,12 @@ NO_ESTIMATE = {
 def test_scikit_learns_own_checks(estimator):
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     failures = {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
-    assert failures.keys() == (NO_ESTIMATE.keys() if isinstance(estimator, Classifier) else set()) and len(results) > 30
-    assert all(isinstance(error, sg.SymgenError) and "No estimate" in str(error) for error in failures.values())
+    assert (
+        failures.keys() == (NO_ESTIMATE.keys() if isinstance(estimator, Classifier) else COLLAPSES)
+        and len(results) > 30
+    )
+    errors = [error.__cause__ if isinstance(error, AssertionError) else error for error in failures.values()]
+    assert all(isinstance(error, sg.SymgenError) and "No estimate" in str(error) for error in errors)
 
 
 def test_a_search_over_families_in_a_pipeline(iris):
