@@ -111,7 +111,7 @@ class ArrayPrinter(Printer):
     def _reduction(self, expr: Binder, axes: Sequence[sp.Expr]) -> str:
         terms = self._along(expr.body, *axes, expr.index)
         if isinstance(expr, Over):
-            return f"row_sums({terms})" if ROW in axes else f"np.sum({terms}, axis=-1)"
+            return f"{'row_sums' if ROW in axes else 'np.sum'}({terms}, axis=-1)"
         return f"np.prod({terms}, axis=-1)"
 
     def _contraction(self, expr: Binder, axes: Sequence[sp.Expr]) -> str | None:

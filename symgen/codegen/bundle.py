@@ -21,6 +21,8 @@ _PRIVATE = re.compile(r"^(?:def |class )?(_\w+)", re.MULTILINE)
 
 _STATISTICS = ("derived_summaries", "derived_copy_summaries", "derived_widest_support", "derived_data_constraints")
 _VARIABLES = ("data", "given", "params", "known", "sizes", "layouts")
+_SAME_FUNCTIONS = {"row_sums": "np.sum", "expit": "special.expit", "logaddexp": "np.logaddexp"}
+"""The runtime's quicker forms, which give the same statistics."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,8 @@ def with_fingerprint(source: str) -> str:
         if (isinstance(node, ast.FunctionDef) and node is function and node.name in _STATISTICS)
         or (isinstance(node, ast.keyword) and node.arg in _VARIABLES)
     ]
-    stamp = hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
+    text = re.sub(r"(?<![.\w])\w+(?=\()", lambda name: _SAME_FUNCTIONS.get(name[0], name[0]), "\n".join(parts))
+    stamp = hashlib.sha256(text.encode()).hexdigest()[:16]
     return re.sub(r"(?m)^( {8}fingerprint=)'\w*',$", rf"\1'{stamp}',", source)
 
 

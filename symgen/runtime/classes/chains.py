@@ -11,6 +11,7 @@ import numpy as np
 
 from symgen.runtime.classes.messages import BEST_PATH, LOGARITHMS, PLAIN, messages
 from symgen.runtime.data.passes import backend
+from symgen.runtime.numerics.quick import exp_in_place
 
 LEAST_TRANSITION = 1e-100
 """Above it, a path that underflows is so unlikely that any other can take its place at no visible cost."""
@@ -50,7 +51,7 @@ def _both_ways(arithmetic: Any, moves: np.ndarray, factors: np.ndarray, starts: 
 
 def smoothed_plainly(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each step's log-density given the past, the posteriors, and the expected transitions, of a chain or several."""
-    factors = np.exp(emissions, out=emissions)
+    factors = exp_in_place(emissions)
     if fused := backend().fused_smoothing(*factors.shape[-2:]):
         return tuple(fused(factors, transitions, starts))
     before, after = _both_ways(PLAIN, transitions, factors, starts)

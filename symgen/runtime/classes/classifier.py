@@ -180,7 +180,8 @@ class Classifier(ClassEstimator):
     def _checked_log_likelihood(self, found: Any, membership: Labelled, sample: Sample) -> float:
         """The solver's own, unless digits may have been lost at the estimates. That takes another pass."""
         family, members = self.kernels.kernels, self.kernels.members(found.params)
-        if not family.cancels or all(are_moderate(*member, *sample.constants) for member in members):
+        known = sample.constants[: len(family.known)]
+        if not family.cancels or self.kernels.are_moderate(found.params) and are_moderate(*known):
             return found.log_likelihood
         arguments, columns = [(*member, *sample.constants) for member in members], spread_rows(sample.rows, 256)
         is_large = any(np.maximum.reduce(abs(column), axis=None) > 1e6 for column in columns)

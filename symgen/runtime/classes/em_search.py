@@ -23,7 +23,7 @@ _THOROUGH_STARTS = 10
 _MOST_ROUNDS = 10
 _MOST_SPLITS = 16
 _SAME_LOGLIK = 0.01
-_SCORES_IN_A_SHORT_RUN, _SCORES_IN_ALL_STARTS = 5e6, 2e7
+_SCORES_IN_A_SHORT_RUN, _SCORES_IN_ALL_STARTS = 1e6, 2e6
 """Rows times components, over the cycles and over the starts. With very many, no maximum is ever found twice."""
 
 
@@ -77,7 +77,8 @@ class EmSearch:
         self._run_briefly(islice(fresh, count))
         split_at = -np.inf
         for _ in range(_MOST_ROUNDS if count >= _THOROUGH_STARTS else 0):
-            if self._tried * self._scores_in_a_step > _SCORES_IN_ALL_STARTS or (leader := self._leader()) is None:
+            is_spent = split_at > -np.inf and self._tried * self._scores_in_a_step > _SCORES_IN_ALL_STARTS
+            if is_spent or (leader := self._leader()) is None:
                 return
             loglik = leader.history[-1]
             if loglik > split_at + _SAME_LOGLIK:
@@ -156,11 +157,13 @@ class EmSearch:
         pilot, drawn = self._pilot, list(starts)
         self._tried += len(drawn)
         self._refusals += [start for start in drawn if isinstance(start, SymgenError)]
-        cycles = int(np.clip(_SCORES_IN_A_SHORT_RUN / self._scores_in_a_step, 2, 25))
+        cycles = int(np.clip(_SCORES_IN_A_SHORT_RUN / self._scores_in_a_step, 4, 25))
         for run in in_lockstep(pilot, [start for start in drawn if isinstance(start, dict)], cycles, self._report):
             if run.has_ended:
                 self._note(pilot, run.history[-1], run.params)
                 self._short_runs.append(EmOptimum(run.params, run.history, run.converged))
+                continue
+            if run.collapses and self._refusals:  # One is followed, for its message.
                 continue
             try:
                 left = max(cycles - len(run.history) // 2, min(cycles, 5))

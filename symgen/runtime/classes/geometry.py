@@ -8,6 +8,7 @@ import numpy as np
 from symgen.runtime.classes.kernels import ClassKernels, Params, constants_for
 from symgen.runtime.classes.scoring import Scorer
 from symgen.runtime.data.rows import Block
+from symgen.runtime.numerics.quick import exp_in_place
 from symgen.runtime.ranges import Range
 
 
@@ -39,7 +40,7 @@ class Geometry:
         return [
             np.concatenate(
                 [
-                    scale * np.fmax(np.exp(np.minimum((own - top) / 2, 20)), 0).ravel(),
+                    scale * np.fmax(exp_in_place(np.minimum((own - top) / 2, 20)), 0).ravel(),
                     *(
                         np.sqrt(value).ravel()
                         for name, value in point.items()

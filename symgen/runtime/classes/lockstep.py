@@ -4,7 +4,7 @@ The classes of all the starts are scored and estimated as those of one large mod
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from symgen.runtime.data.rows import Block
 from symgen.runtime.numerics.tolerances import TINY
 
 _MOST_SCORES_AT_ONCE = 2**19
+_ROUGHLY_CANCELLED = 1e-7
+"""As CANCELLED, for runs that only choose among the starts."""
 _LEVEL = 1e-10
 """Relative: a step that gains less ends a run."""
 
@@ -31,6 +33,7 @@ class _Advanced:
     following: Params
     sums: np.ndarray
     """The expected statistics."""
+    collapses: np.ndarray
 
 
 @dataclass
@@ -41,6 +44,8 @@ class Progress:
     history: list[float]
     has_ended: bool = False
     converged: bool = False
+    collapses: bool = False
+    """Whether a class has shrunk onto too few rows to settle its parameters."""
 
 
 def in_lockstep(em: Steps, starts: Sequence[Params], cycles: int, report: Callable[[float], None]) -> list[Progress]:
@@ -77,6 +82,7 @@ class _Lockstep:
                 run.history += [float(one.loglik[k]), float(two.loglik[k])] if is_sound[k] else []
                 if not (goes_on[k] and left):
                     run.params = _of_runs(one.following if is_sound[k] else first, k)
+                    run.collapses = bool(one.collapses[k] or two.collapses[k])
                     run.has_ended, run.converged = bool(is_sound[k]), bool(is_sound[k] and not goes_on[k])
             if not (left and goes_on.any()):
                 break
@@ -103,9 +109,9 @@ class _Lockstep:
     def _advanced(self, points: Params) -> _Advanced:
         em, kernels, block, count = self._em, self._kernels, self._block, len(next(iter(points.values())))
         constants, names = em.sample.constants, kernels.kernels.params
-        failed = _Advanced(np.full(count, np.nan), points, np.zeros((count, 1)))
+        failed = _Advanced(np.full(count, np.nan), points, np.zeros((count, 1)), np.zeros(count, bool))
         members = {name: points[name].reshape(-1, *points[name].shape[2:]) for name in names}
-        scorer = Scorer(kernels, members, constants, em.geometry.probes)
+        scorer = Scorer(kernels, members, constants, em.geometry.probes, most_cancellation=1e3 / _ROUGHLY_CANCELLED)
         if not (scorer.is_linear or kernels.separated and kernels.separated.one_hot and not kernels.moving_support):
             return failed
         if self._products is None:
@@ -122,10 +128,12 @@ class _Lockstep:
         loglik, weights, counts = em.expect_each(scores.reshape(count, len(em.names), -1), points, block)
         weights = weights.reshape(-1, len(block))
         total, sums = weights.sum(axis=1), list(self._products.sums(block, self._pieces, weights))
-        statistics, is_sound = self._products.stacked(total, sums)
+        statistics, is_sound = self._products.stacked(total, sums, _ROUGHLY_CANCELLED)
+        few = 2 + sum(value[0].size for value in members.values()) if block.weights is None else 0
+        collapses = (~is_sound & (total < few)).reshape(count, -1).any(axis=1)
         is_sound = (is_sound & (total > VANISHED * block.total)).reshape(count, -1).all(axis=1) & np.isfinite(loglik)
         if not is_sound.any():
-            return failed
+            return replace(failed, collapses=collapses)
         # A run that has failed borrows another's statistics, so that the rest go on.
         picks = (
             np.arange(len(total)).reshape(count, -1)[np.where(is_sound, np.arange(count), is_sound.argmax())].ravel()
@@ -138,7 +146,7 @@ class _Lockstep:
         following |= {name: np.array([own[name] for own in mixings]) for name in em.MIXING}
         self._report(float((loglik := np.where(is_sound, loglik + self._base, np.nan))[is_sound].max()))
         flat = np.hstack([own.reshape(count, -1) for own in (*counts.values(), *sums)])
-        return _Advanced(loglik, following if is_sound.all() else _either(is_sound, following, points), flat)
+        return _Advanced(loglik, following if is_sound.all() else _either(is_sound, following, points), flat, collapses)
 
 
 def _of_runs(points: Params, which: Any) -> Params:

@@ -54,7 +54,7 @@ class Responsibilities(Membership):
         return float(self.source.reduce(lambda block: self._of_block(block, None)[1], np.add))
 
     def totals(self, estimator: Estimator, constants: tuple[Any, ...]) -> list[Statistics]:
-        """By matrix products of the weights with plain powers of the data, unless their differences cancel."""
+        """By matrix products of the weights with plain powers of the data, but for a class in which they cancel."""
         plan = self._scorer and Products.planned(estimator.kernels.summaries(*constants), self._scorer)
         if not plan:
             return super().totals(estimator, constants)
@@ -66,9 +66,19 @@ class Responsibilities(Membership):
             return [loglik, weights.sum(axis=1), *plan.sums(block, pieces, weights)]
 
         self.log_likelihood, total, *sums = self.source.reduce(of_block, added)
-        if (states := plan.states(total, sums)) is None:
-            return super().totals(estimator, constants)
-        return [Statistics(estimator, constants, self.sample.axes, *own) for own in zip(total, states, strict=True)]
+        stacked, is_sound = plan.stacked(total, sums)
+        each = zip(total, plan.states(total, stacked), strict=True)
+        found = [Statistics(estimator, constants, self.sample.axes, *own) for own in each]
+        if len(apart := np.flatnonzero(~is_sound)):
+
+            def of_those(block: Block, pieces: Pieces) -> tuple[np.ndarray, float]:
+                return self._of_block(block, pieces)[0][apart], 0.0
+
+            those = Responsibilities(self.sample, [self.names[k] for k in apart], of_those)
+            those.source = self.source
+            for k, own in zip(apart, those.totals(estimator, constants), strict=True):
+                found[k] = own
+        return found
 
 
 class Products:
@@ -110,20 +120,22 @@ class Products:
             else:
                 yield _weighed(weights, summary.term(*block.columns))
 
-    def stacked(self, total: np.ndarray, sums: Sequence[np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    def stacked(
+        self, total: np.ndarray, sums: Sequence[np.ndarray], least: float = CANCELLED
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Each summary's state with the class first, and whether each class's have kept their digits."""
         means = {name: (own.T / total).T for name, own in zip(self._summaries, sums, strict=True)}
         stacked, is_sound = dict[str, np.ndarray](), np.ones(len(total), bool)
         for (name, summary), own in zip(self._summaries.items(), sums, strict=True):
             if isinstance(summary, Covariance):
-                found, sound = _covariance(means[summary.names[0]], means[name], summary.outer)
+                found, sound = _covariance(means[summary.names[0]], means[name], summary.outer, least)
                 stacked[name] = found if summary.outer else found.reshape(stacked[summary.names[0]].shape)
             elif isinstance(summary, Share):
                 stacked[name], sound = own, np.isfinite(own)
             elif isinstance(summary, Gap):
                 centre = stacked[summary.base]
                 stacked[name] = means[name].reshape(centre.shape) - summary.g(centre)
-                sound = abs(stacked[name]) > CANCELLED * (abs(summary.g(centre)) + abs(summary.grad(centre) * centre))
+                sound = abs(stacked[name]) > least * (abs(summary.g(centre)) + abs(summary.grad(centre) * centre))
             else:
                 shape, centre = (
                     self.scorer.origin(self._places[name])
@@ -141,10 +153,7 @@ class Products:
 
         return {name: value(type(self._summaries[name]), state) for name, state in stacked.items()}
 
-    def states(self, total: np.ndarray, sums: Sequence[np.ndarray]) -> list[dict[str, Any]] | None:
-        stacked, is_sound = self.stacked(total, sums)
-        if not is_sound.all():
-            return None
+    def states(self, total: np.ndarray, stacked: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
         parts = (
             map(Centre, total, own, own * 0) if isinstance(self._summaries[name], Mean) else own
             for name, own in stacked.items()
@@ -156,10 +165,10 @@ def _weighed(weights: np.ndarray, values: Any) -> np.ndarray:
     return weights @ values if values.ndim < 3 else np.tensordot(weights, values, 1)
 
 
-def _covariance(mean: np.ndarray, square: np.ndarray, outer: bool) -> tuple[np.ndarray, Any]:
+def _covariance(mean: np.ndarray, square: np.ndarray, outer: bool, least: float) -> tuple[np.ndarray, Any]:
     """By class, and whether it is sound. That of nearly dependent columns is not."""
     if not outer:
-        return (variance := square - mean**2), variance > np.maximum(CANCELLED * square, NEAR_UNDERFLOW)
+        return (variance := square - mean**2), variance > np.maximum(least * square, NEAR_UNDERFLOW)
     count = mean.shape[1]
     moment, (first, second) = np.empty((len(mean), count, count)), upper_indices(count)
     moment[:, first, second] = moment[:, second, first] = square
@@ -167,7 +176,7 @@ def _covariance(mean: np.ndarray, square: np.ndarray, outer: bool) -> tuple[np.n
     scaled = covariance / scale[:, :, None] / scale[:, None]
     is_sound = (scale > LEAST_SCALE) & np.isfinite(scaled).all(axis=-1)
     try:
-        np.linalg.cholesky(scaled - CANCELLED * np.eye(count))
+        np.linalg.cholesky(scaled - least * np.eye(count))
     except np.linalg.LinAlgError:
-        is_sound &= np.linalg.eigvalsh(np.where(np.isfinite(scaled), scaled, 0))[:, :1] > CANCELLED
+        is_sound &= np.linalg.eigvalsh(np.where(np.isfinite(scaled), scaled, 0))[:, :1] > least
     return covariance, is_sound

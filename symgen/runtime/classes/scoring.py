@@ -13,6 +13,7 @@ from symgen.runtime.data.rows import BLOCK_ROWS, Block, Rows, less_row
 from symgen.runtime.data.sparse_rows import SparseRows
 from symgen.runtime.errors import RowError
 from symgen.runtime.numerics.accuracy import accurate_rows
+from symgen.runtime.numerics.quick import exp_in_place
 
 _MOST_CANCELLATION = 1e5
 """Scores from larger parts than this would be off by more than about 1e-11."""
@@ -60,7 +61,13 @@ class Scorer:
     """
 
     def __init__(
-        self, kernels: ClassKernels, params: Params, constants: Sequence[Any], reference: Block, relative: bool = False
+        self,
+        kernels: ClassKernels,
+        params: Params,
+        constants: Sequence[Any],
+        reference: Block,
+        relative: bool = False,
+        most_cancellation: float = _MOST_CANCELLATION,
     ) -> None:
         self._probes = reference
         if SparseRows in map(type, reference.columns):
@@ -68,8 +75,9 @@ class Scorer:
         self.kernels, self.constants, self.reference = kernels, constants, reference
         self._params, self._count = params, kernels.count(params)
         self.squares: list[str] = []
-        self._cancellation = 0.0
-        """The size of the parts that a score is the difference of."""
+        self._most_cancellation = most_cancellation
+        self._apart: list[int] = []
+        """The classes whose products would lose too many digits, and which the formula scores."""
         self._weights: list[np.ndarray] = []
         self._separated: Separated | None = None
         self._barriers: tuple[np.ndarray, np.ndarray] | None = None
@@ -114,8 +122,9 @@ class Scorer:
                 curves = curves[:, first, second] * np.where(first == second, 1, 2)
             self.squares.append(square)
             self._weights += [gradients, curves]
-        self._bias, self._cancellation = bias[:, None], size.max()
-        return bool(size.max() <= _MOST_CANCELLATION and all(np.isfinite(part).all() for part in self._weights))
+        self._bias, self._apart = bias[:, None], np.flatnonzero(size > self._most_cancellation).tolist()
+        is_finite = all(np.isfinite(part.sum()) for part in (size, *self._weights))
+        return is_finite and len(self._apart) <= (0 if relative else len(size) // 2)
 
     def _barred(self, separated: Separated, gradients: np.ndarray) -> bool:
         """An infinite coefficient, as from a probability of zero, holds its entry to one end of the support."""
@@ -147,7 +156,7 @@ class Scorer:
     @property
     def shows_bad_values(self) -> bool:
         """Whether a score is not finite just where a value is not."""
-        return self.is_linear and self._barriers is None
+        return self.is_linear and not (self._barriers or self._apart)
 
     def in_cache(self, rows: Rows) -> Rows:
         """In blocks so short that their features and scores stay in the cache."""
@@ -200,6 +209,9 @@ class Scorer:
             else:
                 part = weights * piece if len(piece) == 1 else weights @ piece
             scores = np.add(part, scores, out=None if by_row else part, order="C")
+        if self._apart:
+            members = [self.members[k] for k in self._apart]
+            scores[self._apart] = log_densities(self.kernels, members, self.constants, block) - self.base(block)
         if self._barriers:
             scores[self._barriers[0] @ pieces[0] > self._barriers[1]] = -np.inf
         return scores
@@ -246,9 +258,7 @@ class Scorer:
         return self.logliks(self._probes)
 
     def logliks(self, block: Block) -> np.ndarray:
-        """To about 1e-12. The product's rounding is relative to its largest part."""
-        is_sharp = self.is_linear and self._cancellation < 1e4
-        return self.scores(block) + self.base(block) if is_sharp else self.log_densities(block)
+        return self.scores(block) + self.base(block)
 
     def log_densities(self, block: Block) -> np.ndarray:
         return log_densities(self.kernels, self.members, self.constants, block)
@@ -295,6 +305,6 @@ def normalise(scores: np.ndarray, block: Block, noun: str) -> np.ndarray:
 def softmax_in_place(scores: np.ndarray, top: np.ndarray) -> np.ndarray:
     """The same with the classes on the last axis but one, given the highest score of each row."""
     scores -= top[..., None, :]
-    total = np.exp(scores, out=scores).sum(axis=-2)
+    total = exp_in_place(scores).sum(axis=-2)
     scores *= 1 / total[..., None, :]
     return top + np.log(total)

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import special
 
 _LEAST_QUICK, _LEAST_TABULATED, _MOST_SHORT = 500, 200, 2**13
+_LEAST_EXPONENT = -700.0
 
 
-def _is_long(values: Any) -> bool:
-    return type(values) is np.ndarray and values.size > _LEAST_QUICK and values.dtype == float
+def _is_long(values: Any, least: int = _LEAST_QUICK) -> bool:
+    return type(values) is np.ndarray and values.size > least and values.dtype == float
 
 
 def extremes(values: Any) -> tuple[float, float]:
@@ -29,6 +30,14 @@ def expit(z: Any) -> Any:
     return np.reciprocal(np.add(np.exp(odds, out=odds), 1, out=odds), out=odds)
 
 
+def exp_in_place(values: np.ndarray) -> np.ndarray:
+    """With zero for less than 1e-304, as NumPy takes ten times as long over a result that underflows."""
+    if not (values.size > _LEAST_QUICK and values.min() < _LEAST_EXPONENT):
+        return np.exp(values, out=values)
+    is_kept = values > _LEAST_EXPONENT
+    return np.multiply(np.exp(np.maximum(values, _LEAST_EXPONENT, out=values), out=values), is_kept, out=values)
+
+
 def logaddexp(a: Any, b: Any) -> Any:
     if (_is_long(a) or _is_long(b)) and _is_long(gap := a - b) and np.isfinite(gap.sum()):
         return np.maximum(a, b) + np.log1p(np.exp(-abs(gap)))
@@ -44,21 +53,16 @@ def xlogy(x: Any, y: Any) -> Any:
 
 def by_counts(function: Callable[[Any], Any], values: Any) -> Any:
     """A slow function, from a table where the values are a few whole steps apart, as counts plus a number are."""
-    if (
-        type(values) is np.ndarray
-        and values.size > _LEAST_TABULATED
-        and abs((values.item(0) - values.item(-1) + 0.5) % 1 - 0.5) < 1e-9
-    ):
-        least, greatest = extremes(values)
-        if greatest - least < values.size / 4:
-            if 0 < least < values.size / 8 and least % 1 == 0 and ((places := values.astype(np.intp)) == values).all():
-                return function(np.maximum(np.arange(greatest + 1), least)).take(places)
-            places = (values - (least - 0.5)).astype(np.intp)
-            table = np.full(int(greatest - least + 1.5), least)
-            table[places] = values
-            if not np.count_nonzero(table.take(places) != values):
-                return function(table).take(places)
-    return function(values)
+    if not (_is_long(values, _LEAST_TABULATED) and abs((values.item(0) - values.item(-1) + 0.5) % 1 - 0.5) < 1e-9):
+        return function(values)
+    least, greatest = extremes(values)
+    if not greatest - least < values.size / 4:
+        return function(values)
+    if 0 < least < values.size / 8 and least % 1 == 0 and ((places := values.astype(np.intp)) == values).all():
+        return function(np.maximum(np.arange(greatest + 1), least)).take(places)
+    places, table = (values - (least - 0.5)).astype(np.intp), np.full(int(greatest - least + 1.5), least)
+    table[places] = values
+    return function(values) if np.count_nonzero(table.take(places) != values) else function(table).take(places)
 
 
 def gammaln(values: Any) -> Any:

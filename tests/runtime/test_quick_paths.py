@@ -1,0 +1,185 @@
+"""Each short way beside the long way, or beside another library."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import statsmodels.api as sm
+import sympy as sp
+from scipy import sparse, special, stats
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge
+
+import symgen as sg
+from symgen.runtime.numerics import quick
+from symgen.runtime.numerics.stacked import Stacked, for_all
+
+y, j, k, d, K = sp.symbols("y j k d K")
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def design(random, size, width):
+    table = np.column_stack([np.ones(size), random.normal(size=(size, width - 1))])
+    return table, table @ random.normal(size=width) / np.sqrt(width)
+
+
+@cache
+def penalised(name, prior):
+    family = getattr(sg.catalog, name)
+    family = family.fix(sigma=1) if name == "linear_regression" else family
+    return sg.posterior(family, {"w": getattr(sg.catalog, prior).fix(mu=0)}).compile()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("odd", [0.5, -1e3, np.inf, -np.inf, np.nan])
+def test_quicker_functions_agree_with_scipy(random, odd):
+    values = np.append(random.normal(0, 20, 999), odd)
+    np.testing.assert_allclose(quick.expit(values), special.expit(values), 1e-14)
+    np.testing.assert_allclose(quick.logaddexp(values, values[::-1]), np.logaddexp(values, values[::-1]), 1e-13)
+    np.testing.assert_allclose(quick.exp_in_place(values.copy()), np.exp(values), 1e-15)
+    for shift in (1, 0.37):
+        counts = np.insert(random.poisson(5, 999) + float(shift), 500, odd)
+        np.testing.assert_array_equal(quick.gammaln(counts), special.gammaln(counts))
+
+
+def test_members_that_take_different_branches_are_not_stacked():
+    def halved(value):
+        return value / 2 if value > 0 else value
+
+    assert for_all(halved, 2, Stacked(np.array([2.0, 4]))).tolist() == [1, 2]
+    assert for_all(halved, 2, Stacked(np.array([2.0, -4]))) is None
+    assert for_all(np.subtract, 2, Stacked(np.array([1.0, 2])), np.array([10, 20])).tolist() == [[-9, -19], [-8, -18]]
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        list,
+        np.array,
+        lambda labels: np.array(labels, object),
+        pd.Series,
+        pd.Categorical,
+        lambda labels: pd.Series(labels, dtype="string[pyarrow]"),
+        pa.array,
+        pl.Series,
+        lambda labels: pl.Series(labels, dtype=pl.Categorical),
+    ],
+)
+@pytest.mark.parametrize("size", [40, 3000])
+def test_labels_however_they_are_held(compiled, random, held, size):
+    labels = random.choice(["ash", "elm", "fir", "größe", "oak tree"], size).tolist()
+    fit, right = compiled("categorical").fit(held(labels)), pd.Series(labels).value_counts(normalize=True).sort_index()
+    assert fit.categories == right.index.tolist() and fit.params["p"] == pytest.approx(right.to_numpy(), 1e-14)
+
+
+@pytest.mark.parametrize("kind", [object, "string", "category"])
+@pytest.mark.parametrize("size", [40, 3000])
+def test_a_missing_label_is_refused_by_its_row(compiled, kind, size):
+    labels = pd.Series(["a", "b"] * size, dtype=kind).mask(lambda own: own.index == 17)
+    with pytest.raises(sg.SymgenError, match="row 17"):
+        compiled("categorical").fit(labels)
+
+
+def test_errors_of_many_categories(compiled, random):
+    fit = compiled("categorical").fit(np.append(np.arange(2500), random.integers(2500, size=7500)))
+    assert fit.stderr["p"] == pytest.approx(np.sqrt(fit.params["p"] * (1 - fit.params["p"]) / fit.n), 1e-6)
+
+
+def test_a_mixed_frame_and_its_errors(compiled, random):
+    table, eta = design(random, 200, 4)
+    frame, values = pd.DataFrame(table, columns=[*"abcd"]), random.normal(eta)
+    frame = frame.assign(a=1, b=frame.b > 0, c=(10 * frame.c).round().astype("Int64"), d=frame.d.astype("Float64"))
+    fit, right = compiled("linear_regression").fit(values, x=frame), sm.OLS(values, frame.astype(float)).fit()
+    assert fit.params["w"] == pytest.approx(right.params.to_numpy(), 1e-12)
+    assert fit.stderr["w"] == pytest.approx(right.bse.to_numpy() * np.sqrt(1 - 4 / 200), 1e-10)
+    assert fit.stderr["sigma"] == pytest.approx(fit.params["sigma"] / np.sqrt(400), 1e-10)
+
+
+def test_sparse_covariates(compiled, random):
+    table = sparse.random_array((3000, 12), density=0.2, rng=random, format="coo")
+    counts, estimator = random.poisson(np.exp(table @ random.normal(size=12))), compiled("poisson_regression")
+    fit, right = estimator.fit(counts, x=table), sm.Poisson(counts, table.toarray()).fit(disp=0)
+    assert fit.params["w"] == pytest.approx(right.params, 1e-8) and fit.stderr["w"] == pytest.approx(right.bse, 1e-6)
+    assert fit.log_likelihood == pytest.approx(right.llf, 1e-12)
+    assert fit.predict(x=table) == pytest.approx(right.predict(), 1e-8)
+
+
+def test_softmax_by_its_derived_hessian(random):
+    weights, entries = sp.IndexedBase("W", shape=(K, d)), sp.IndexedBase("x", shape=(d,))
+    scores = [sp.Sum(weights[label, j] * entries[j], (j, 1, d)) for label in (y, k)]
+    family = sg.Family(
+        sp.exp(scores[0]) / sp.Sum(sp.exp(scores[1]), (k, 1, K)),
+        data={y: sg.Categories(K)},
+        given={entries: sg.Real},
+        params={weights: sg.Real},
+        constraints=[sp.Eq(weights[1, j], 0)],
+    )
+    estimator, table = sg.mle(family).compile(), design(random, 600, 4)[0]
+    labels = (table @ random.normal(size=(4, 3)) + random.gumbel(size=(600, 3))).argmax(axis=1)
+    fit, right = estimator.fit(labels, x=table), sm.MNLogit(labels, table).fit(disp=0)
+    assert "through_predictors" in estimator.source and fit.log_likelihood == pytest.approx(right.llf, 1e-12)
+    assert fit.params["W"][1:] == pytest.approx(right.params.T, 1e-7)
+    assert fit.stderr["W"][1:] == pytest.approx(right.bse.T, 1e-6)
+
+
+def test_a_dirichlet_by_its_derived_hessian(compiled, random):
+    data, estimator = random.dirichlet([0.3, 3, 40], 200), compiled("dirichlet")
+    alpha = estimator.fit(data).params["alpha"]
+    assert "assembled" in estimator.source
+    assert special.digamma(alpha) - special.digamma(alpha.sum()) == pytest.approx(np.log(data).mean(axis=0), 1e-11)
+
+
+@pytest.mark.parametrize("shape", [(30, 60), (200, 10), (3000, 10)], ids=["wide", "rows", "moments"])
+def test_the_lasso_and_ridge(random, shape):
+    (table, eta), weights = design(random, *shape), random.integers(1, 4, shape[0])
+    values, n = random.normal(eta), weights.sum()
+    right = Lasso(0.2, fit_intercept=False, tol=1e-14, max_iter=10**5).fit(table, values, weights).coef_
+    fit = penalised("linear_regression", "laplace").fit(values, x=table, weights=weights, b=5 / n)
+    assert fit.params["w"] == pytest.approx(right, abs=1e-9) and ((fit.params["w"] == 0) == (right == 0)).all()
+    assert 0 < np.count_nonzero(right) < len(right)
+    assert fit.log_likelihood == pytest.approx(weights @ stats.norm.logpdf(values, table @ right), 1e-9)
+    right = Ridge(4, fit_intercept=False).fit(table, values, weights).coef_
+    fit = penalised("linear_regression", "normal").fit(values, x=table, weights=weights, sigma=0.5)
+    assert fit.params["w"] == pytest.approx(right, abs=1e-10)
+
+
+@pytest.mark.parametrize("width", [8, 2500])
+def test_a_penalised_logistic_regression_on_sparse_rows(random, width):
+    table = sparse.random_array((500, width), density=3 / width, rng=random, format="csr")
+    values = 1.0 * (random.random(500) < special.expit(table @ random.normal(size=width)))
+    right = LogisticRegression(fit_intercept=False, tol=1e-12, solver="newton-cg").fit(table, values).coef_[0]
+    fit = penalised("logistic_regression", "normal").fit(values, x=table, sigma=1)
+    assert fit.params["w"] == pytest.approx(right, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "right"),
+    [
+        ("weibull", {"k": 0.7, "lambda": 3}, stats.weibull_min(0.7, scale=3)),
+        ("gumbel", {"mu": -3, "beta": 2}, stats.gumbel_r(-3, 2)),
+        ("gamma", {"alpha": 0.4, "beta": 5}, stats.gamma(0.4, scale=0.2)),
+        ("beta", {"alpha": 2, "beta": 30}, stats.beta(2, 30)),
+        ("inverse_gamma", {"alpha": 3, "beta": 2}, stats.invgamma(3, scale=2)),
+        ("inverse_gaussian", {"mu": 2, "lambda": 3}, stats.invgauss(2 / 3, scale=3)),
+    ],
+)
+@pytest.mark.parametrize("count", [7, 6000], ids=["directly", "by a table"])
+def test_quantiles_cdfs_and_draws(compiled, name, values, right, count):
+    estimator, levels = compiled(name), special.expit(np.linspace(-14, 14, count))
+    points = estimator.quantile(levels, values=values)
+    assert right.cdf(points) == pytest.approx(levels, rel=1e-7, abs=0)
+    assert estimator.cdf(points, values=values) == pytest.approx(levels, rel=1e-7, abs=0)
+    assert stats.kstest(estimator.sample(max(count, 500), seed=1, values=values), right.cdf).pvalue > 1e-3
+
+
+def test_a_kept_sampler_follows_an_array_that_is_changed(compiled):
+    estimator, mean = compiled("multivariate_normal"), np.zeros(2)
+    first, again = (estimator.sample(5, seed=1, mu=mean, Sigma=np.eye(2)) for _ in range(2))
+    mean += 10
+    assert (first == again).all() and estimator.sample(5, seed=1, mu=mean, Sigma=np.eye(2)) == pytest.approx(first + 10)
