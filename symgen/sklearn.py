@@ -68,7 +68,7 @@ class _FamilyEstimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _columns(self, X: np.ndarray, estimator: Any) -> dict[str, np.ndarray]:
+    def _columns(self, X: Any, estimator: Any) -> dict[str, np.ndarray]:
         """The observed variables and then the covariates, by name or in order. A vector takes the spare ones."""
         kernels = estimator.kernels.kernels
         vectors = [name for name in kernels.columns if kernels.layouts[name].lengths]

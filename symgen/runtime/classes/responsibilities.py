@@ -69,7 +69,7 @@ class Responsibilities(Membership):
         stacked, is_sound = plan.stacked(total, sums)
         each = zip(total, plan.states(total, stacked), strict=True)
         found = [Statistics(estimator, constants, self.sample.axes, *own) for own in each]
-        if len(apart := np.flatnonzero(~is_sound)):
+        if apart := np.flatnonzero(~is_sound).tolist():
 
             def of_those(block: Block, pieces: Pieces) -> tuple[np.ndarray, float]:
                 return self._of_block(block, pieces)[0][apart], 0.0
@@ -112,7 +112,7 @@ class Products:
             is_square = isinstance(summary, Covariance)
             if pieces and (place := self._places.get(summary.names[0] if is_square else name)) is not None:
                 yield weights @ pieces[place + sum(map(bool, self.scorer.squares[:place])) + is_square].T
-            elif isinstance(summary, Share):
+            elif isinstance(summary, Share) and summary.within.codes:
                 cells = Grouped(weights.T, summary.within.codes(*block.columns), summary.within.sizes)
                 yield np.moveaxis(replace(block, weights=None).sum(cells), -1, 0)
             elif isinstance(summary, Gap):

@@ -121,7 +121,8 @@ def _read_plain(
         return None
     values = values if all(map(values.__contains__, wanted)) else by_declared_name(kernels.layouts, values)
     arrays = {} if data is None else {kernels.data[0]: data}
-    columns, constants, sizes, names = [], {}, dict[str, int](), dict(fitted.columns) if fitted else {}
+    columns, constants, sizes = list[np.ndarray](), dict[str, Any](), dict[str, int]()
+    names = dict(fitted.columns) if fitted else {}
     for name, value in (arrays | {name: values.get(name) for name in wanted}).items():
         lengths, is_column = kernels.layouts[name].lengths, len(columns) < len(arrays) + len(kernels.given)
         if type(value) in (float, int, np.float64) and not (lengths or is_column):

@@ -55,7 +55,7 @@ class Cells:
         """Whether the rows of some cell may all be close to its mean. One that is not settles that."""
         if not self._codes:
             return _is_close(values[0], means)
-        some, stretch = np.array(means), slice(50 * self.total.size)
+        some, stretch = np.array(means), slice(50 * np.size(self.total))
         some[tuple(codes[stretch] for codes in self._codes)] = values[stretch]
         return _is_close(some, means)
 

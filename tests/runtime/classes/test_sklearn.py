@@ -20,8 +20,8 @@ NO_ESTIMATE = {
     "check_sample_weight_equivalence_on_sparse_data": "the same",
 }
 """scikit-learn's own Gaussian classifiers get through these by adding a small variance, or by dropping directions."""
-COLLAPSES = {"check_estimator_sparse_array", "check_estimator_sparse_matrix"}
-"""Most of a column is zero, and a component settles there."""
+FOR_CLASSIFIERS = {"check_estimator_sparse_array", "check_estimator_sparse_matrix"}
+"""These take any estimator with predict_proba for a classifier, and read a tag that only those have."""
 
 
 @pytest.mark.parametrize(
@@ -38,11 +38,14 @@ def test_scikit_learns_own_checks(estimator):
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     failures = {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"}
     assert (
-        failures.keys() == (NO_ESTIMATE.keys() if isinstance(estimator, Classifier) else COLLAPSES)
+        failures.keys() == (NO_ESTIMATE.keys() if isinstance(estimator, Classifier) else FOR_CLASSIFIERS)
         and len(results) > 30
     )
-    errors = [error.__cause__ if isinstance(error, AssertionError) else error for error in failures.values()]
-    assert all(isinstance(error, sg.SymgenError) and "No estimate" in str(error) for error in errors)
+    for name, error in failures.items():
+        if name in FOR_CLASSIFIERS:
+            assert "multi_class" in str(error.__cause__)
+        else:
+            assert isinstance(error, sg.SymgenError) and "No estimate" in str(error)
 
 
 def test_a_search_over_families_in_a_pipeline(iris):
