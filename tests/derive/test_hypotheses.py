@@ -10,7 +10,8 @@ from symgen import catalog as cat
 DATA = np.array([1.3, -0.2, 2.1, 0.8, 1.7, 0.4, 2.6, -0.9])
 
 
-@pytest.mark.parametrize("side", ["two-sided", pytest.param("greater", marks=pytest.mark.thorough), "less"])
+@pytest.mark.sweep(one_in=2)
+@pytest.mark.parametrize("side", ["two-sided", "greater", "less"])
 def test_a_normal_mean_gives_students_test(side):
     test = sg.likelihood_ratio(cat.normal, {"mu": "mu0"}, side)
     found, expected = test.compile().fit(DATA, mu0=0.2).tests, stats.ttest_1samp(DATA, 0.2, alternative=side)
@@ -28,7 +29,6 @@ def test_a_variance_against_one_side():
     assert found == pytest.approx((2 * DATA.var(), stats.chi2.cdf(2 * DATA.var(), 7)))
 
 
-@pytest.mark.thorough
 def test_equal_means_give_the_analysis_of_variance():
     groups = np.array([1, 1, 2, 2, 2, 3, 3, 3])
     found = sg.likelihood_ratio(cat.normal_by_group, {"mu": "equal"}).compile().fit(DATA, g=groups).tests["exact"]

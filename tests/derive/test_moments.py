@@ -13,11 +13,13 @@ from symgen import catalog as cat
 DATA = np.array([1.2, 1.4, 3.1, 2.2, 1.9, 5.0])
 
 
+@pytest.mark.sweep(one_in=2)
 @pytest.mark.parametrize(
     ("family", "fitted"),
     [
         (cat.gamma, lambda alpha, beta: stats.gamma(alpha, scale=1 / beta)),
         (cat.uniform, lambda a, b: stats.uniform(a, b - a)),
+        (cat.pareto, lambda x_m, alpha: stats.pareto(alpha, scale=x_m)),
         (cat.weibull, lambda k, scale: stats.weibull_min(k, scale=scale)),
     ],
 )
