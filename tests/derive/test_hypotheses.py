@@ -49,6 +49,7 @@ def test_a_moving_support_has_only_the_ratio():
         test.lambdify("wald")
 
 
+@pytest.mark.sweep(one_in=2)
 @pytest.mark.parametrize(
     ("family", "name", "values", "threshold", "power"),
     [

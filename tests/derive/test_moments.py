@@ -44,6 +44,7 @@ def test_moments_that_no_member_has_are_refused():
         sg.moments(cat.cauchy)
 
 
+@pytest.mark.sweep(one_in=2)
 @pytest.mark.parametrize(
     ("family", "question", "right", "wrong"),
     [
@@ -76,6 +77,7 @@ def test_mean_squared_error():
     assert error.subs({symbol: {"n": 5, "sigma": 2}[symbol.name] for symbol in error.free_symbols}) == sp.S(144) / 25
 
 
+@pytest.mark.sweep(one_in=2)
 @pytest.mark.parametrize(
     ("family", "data", "mean", "is_proper"),
     [(cat.bernoulli, [1, 0, 1], 2.5 / 4, True), (cat.poisson, [3, 0, 4], 7.5 / 3, False)],
