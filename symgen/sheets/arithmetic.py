@@ -179,7 +179,8 @@ def _between(left: Node, right: Node) -> Node:
     last, first = items_of(left)[-1], items_of(right)[0]
     first = first.base if isinstance(first, Scripts) else first
     is_digit = isinstance(first, Glyph) and first.style == "number"
-    if is_digit or (isinstance(first, Fraction) and isinstance(last, Glyph) and last.style == "number"):
+    looks_numeric = isinstance(first, Fraction) or isinstance(first, Glyph) and first.text == "1"
+    if is_digit or (looks_numeric and isinstance(last, Glyph) and last.style == "number"):
         return Infix("·", "times")
     if isinstance(first, tree.BigOperator) or (isinstance(first, Glyph) and first.style == "operator"):
         return tree.TIMES

@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 
 from symgen.record.written import Indicator, InOrder, Iterate, Ordered, Words
-from symgen.sheets.factors import Power, SignedTerm, addends, holds_sum, negated, product_of, split
+from symgen.sheets.factors import Power, SignedTerm, addends, common_denominator, holds_sum, negated, product_of, split
 from symgen.sheets.names import DisplayNames
 
 SYMBOLS = (sp.Symbol, sp.Indexed, Ordered, Iterate)
@@ -15,7 +15,8 @@ ODD = (sp.sin, sp.tan, sp.sinh, sp.tanh, sp.sign)
 
 def ordered_terms(total: sp.Expr, names: DisplayNames) -> list[sp.Expr]:
     if isinstance(total, InOrder):
-        return [term for part in total.args for term in ordered_terms(part, names)]
+        whole = ([part] if common_denominator(part) > 1 else ordered_terms(part, names) for part in total.args)
+        return [term for terms in whole for term in terms]
     parts = _gather_constant_logs(addends(total))
     has_plain_symbol = any(_is_monomial(part) for part in parts if not part.is_number)
     has_constant = any(isinstance(p, SYMBOLS) and not (names.is_size(p) or names.holds_data(p)) for p in parts)

@@ -15,7 +15,7 @@ from symgen.derive.bayes.display import closed_forms, condition_steps, in_sums, 
 from symgen.derive.bayes.naming import candidates, name_of
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say, working_step
-from symgen.record.written import Expected, Given, InOrder, Named, PlusMinus, times
+from symgen.record.written import Expected, Given, InOrder, IntegralOver, Named, PlusMinus, times
 from symgen.runtime.distributions.cubature import MOST_INTEGRATED
 from symgen.verify.evaluate import Values, value_of
 
@@ -173,7 +173,16 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
     new, shown = [variable.symbol for variable in results.new_columns], results.on_new_row(inference.log_predictive)
     (stage, *later), words = inference.stages, "This is an integral of the same kind as the posterior's, so"
     if stage.is_square and not later:
-        words = "Both factors are Gaussian in the parameter. Complete the square again, and their variances add:"
+        words = (
+            "Both factors are Gaussian in the parameter, so this integral is a convolution: it adds the model's normal "
+            "noise to an independent normal draw from the posterior. The sum is normal, and the variances add:"
+        )
+    elif stage.is_square and len(later) == 1 and (inner := stage.log_expectation(model.log_density)):
+        other = later[0].variable
+        given = product_form(write, results.on_new_row(expand_logs(inner.value, stage.signs)), [other])
+        left = IntegralOver(in_order(given, results.density([other], (), True)), write.whole(other))
+        lines.append(line(None, "=", left, note=say("Gaussian integral in {}", write.whole(stage.variable))))
+        words = f"What is left is a {later[0].NAME} integral, which gives"
     elif not (later or stage.end is not None or free_indices(stage.variable) or isinstance(stage.variable, Mat)):
         tilted = stage.like(results.on_new_row(model.log_density) + stage.log_density, stage.space)
         if tilted:

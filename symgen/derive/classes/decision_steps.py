@@ -17,6 +17,7 @@ from symgen.record.steps import Detail, Evidence, Line, Prose, Step, line, listi
 from symgen.record.written import (
     ArgMax,
     ArgMin,
+    Bracketed,
     Call,
     Expected,
     Given,
@@ -86,7 +87,7 @@ class DecisionSteps:
         softmax = line(
             self.posterior(k), "=", sp.exp(self.score(k)) / sp.Sum(sp.exp(self.score(other)), notation.each_other)
         )
-        cost = sp.IndexedBase(write.names.fresh("Lambda", "C", "M"))
+        cost = self._cost
         least = ArgMin(sp.Sum(cost[k, other] * self.posterior(k), notation.each), other)
         return [
             Step(
@@ -131,6 +132,22 @@ class DecisionSteps:
             ),
         ]
 
+    @property
+    def _cost(self) -> sp.IndexedBase:
+        return sp.IndexedBase(self.write.names.kept("cost", "Lambda", "C", "M"))
+
+    def _unequal_costs(self) -> Step:
+        cost = self._cost
+        reason = say(
+            "If a right choice costs nothing, {} has the smaller expected cost when {}. So unequal costs only move the "
+            "threshold: choose {} when {}.",
+            self.omega[1],
+            line(cost[2, 1] * self.posterior(2), "<=", cost[1, 2] * self.posterior(1)),
+            self.omega[1],
+            line(self.score(), ">=", sp.log(cost[2, 1] / cost[1, 2])),
+        )
+        return Step(BOUNDARY, "costs", reason)
+
     def _log_joint(self) -> list[Line]:
         """The log-density as it stands, and then collected in the functions of the data."""
         notation, model, log_prior = self.notation, self.classes.model, sp.log(self.notation.pi[self.notation.k])
@@ -152,8 +169,10 @@ class DecisionSteps:
         if is_matrix(weight.statistic) or free_indices(weight.statistic):
             return []
         rest = boundary.log_odds - boundary.bias
-        even = write.plain(min(factored(rest / weight.value), rest / weight.value, key=size))
-        value = InOrder(even, -write.plain(boundary.log_odds / weight.value))
+        scale = factored(-1 / weight.value)
+        value = write.plain(scale) * Bracketed(InOrder(write.plain(-rest), boundary.log_odds))
+        if size(even := factored(rest / weight.value)) <= size(rest):
+            value = InOrder(write.plain(even), write.plain(scale * boundary.log_odds))
         statistic, name = write.plain(weight.statistic), write.plain(weight.name)
         cut = Named(sp.Symbol(write.names.kept("threshold", "c", "h", "t")), -write.plain(boundary.bias / weight.value))
         reason = say(
@@ -217,6 +236,7 @@ class DecisionSteps:
                 ("The difference is the log-odds, so the posterior is its logistic function:",),
                 (logistic,),
             ),
+            self._unequal_costs(),
             *self._open_ends(),
         ]
 
@@ -234,9 +254,7 @@ class DecisionSteps:
             counted = " the indicators of" if any(v.space.categorical for v in classes.model.data) else ""
             return say("So the boundary {} is linear in{} {}.", line(self.score(), "=", 0), counted, data)
         shape = "quadratic" if classes.kind == "quadratic" else "not linear"
-        features = (
-            say(", and linear in the statistics {}", statistics) if boundary.weights and boundary.tangled == 0 else ()
-        )
+        features = say(", and linear in {}", statistics) if boundary.weights and boundary.tangled == 0 else ()
         return say("So the boundary {} is {} in {}{}.", line(self.score(), "=", 0), shape, data, features)
 
     def _open_ends(self) -> list[Step]:
@@ -306,7 +324,8 @@ class DecisionSteps:
         first, second = self.boundary.proportions
         reason = say(
             "With two classes, each log-density is a quadratic with the same curvature, so the linear {} is normal "
-            "in each class. Its variance is {}, and its mean is {} in {} and {} in {}. The error is its chance of "
+            "in each class. Its variance is the squared Mahalanobis distance {} between the class means, "
+            "and its mean is {} in {} and {} in {}. The error is its chance of "
             "having the wrong sign:",
             self.score(),
             delta**2,
@@ -320,10 +339,19 @@ class DecisionSteps:
             line(odds, "=", self.boundary.log_odds),
             line(error, "=", first * Phi(-delta / 2 - odds / delta) + second * Phi(-delta / 2 + odds / delta)),
         )
-        closing = say("Here {} is the standard normal distribution function.", sp.Symbol("Phi"))
+        wrong = (sp.Lt(self.score(), 0, evaluate=False), sp.Ge(self.score(), 0, evaluate=False))
+        chances = (Probability(Given(event, self.omega[label])) for event, label in zip(wrong, LABELS, strict=True))
+        by_class = line(error, "=", InOrder(first * next(chances), second * next(chances)))
+        standardise = say(
+            "Standardise {} in each class, and write {} for the normal distribution function:",
+            self.score(),
+            sp.Symbol("Phi"),
+        )
+        closing = say("With equally probable classes, {} and the error is {}.", line(odds, "=", 0), Phi(-delta / 2))
         return [
             *steps,
-            Step(ERROR, "normal error", reason, lines, evidence=Evidence.PROVED, boxed=True),
+            Step(ERROR, "wrong sign", reason, (by_class,)),
+            Step(ERROR, "normal error", standardise, lines, evidence=Evidence.PROVED, boxed=True),
             Step(ERROR, "phi", closing),
         ]
 

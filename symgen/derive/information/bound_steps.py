@@ -2,6 +2,7 @@
 
 import sympy as sp
 
+from symgen.algebra.indexed import free_indices
 from symgen.algebra.matrices import Mat, product
 from symgen.algebra.nodes import holds, size
 from symgen.derive.information.forms import Forms
@@ -62,6 +63,7 @@ def bound_steps(forms: Forms) -> list[Step]:
         allowed,
     )
     steps, matrix = [Step(BOUND, "inequality", reason, detail=Detail.BRIEF)], forms.bound_matrix
+    steps += _under_constraint(forms)
     if isinstance(matrix, sp.MatrixBase) and not matrix.is_diagonal() and sum(map(size, matrix)) < 45 * matrix.rows:
         steps.append(Step(BOUND, "inverse", ("That matrix is",), (line(matrix),)))
     if lines := [shown for variable in forms.params for shown in _diagonal_block(forms, variable, estimator)]:
@@ -73,6 +75,22 @@ def bound_steps(forms: Forms) -> list[Step]:
         words = f"The {'rest of the ' if lines else ''}matrix is inverted numerically."
         steps.append(Step(BOUND, "numerical inverse", (words,), detail=Detail.BRIEF))
     return steps
+
+
+def _under_constraint(forms: Forms) -> list[Step]:
+    write, constraints = forms.write, forms.write.model.constraints
+    if len(constraints) != 1 or free_indices(constraints[0].excess):
+        return []
+    inverse = sp.MatrixSymbol(write.names.kept("free inverse", "B", "C", "M"), write.n, write.n)
+    normal = sp.MatrixSymbol(write.names.kept("normal", "a", "c", "u"), write.n, 1)
+    along = sp.MatMul(-1 / sp.Trace(sp.MatMul(normal.T, inverse, normal)), inverse, normal, normal.T, inverse)
+    reason = say(
+        "To do so, let {} be the plain inverse, and {} the gradient of the constraint. Removing the direction that the "
+        "constraint forbids leaves",
+        inverse,
+        normal,
+    )
+    return [Step(BOUND, "constrained inverse", reason, (line(sp.MatAdd(inverse, along)),))]
 
 
 def _inequality(forms: Forms, estimator: sp.Symbol) -> list[Step]:

@@ -137,7 +137,8 @@ def extreme_steps(
     x, t = own.statistic.body, sp.Symbol(write.names.kept("tilt", "t", "u", "c"))
     level, f = own.level.xreplace({W: own.form.variable}), density_of(model)
     one = level.xreplace({n: sp.S.One})
-    density = n * (level * simplified(f / one, model.signs) if isinstance(one, sp.exp) else one ** (n - 1) * f)
+    hazard = simplified(sp.powsimp(sp.expand_power_base(f / one, force=True)), model.signs)
+    density = n * (level * hazard if isinstance(one, sp.exp) or 2 * size(hazard) < size(f) else one ** (n - 1) * f)
 
     def at_t(expr: sp.Expr) -> sp.Expr:
         return forms.mean(expr).xreplace({write.plain(x): t})

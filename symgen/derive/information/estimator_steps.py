@@ -372,7 +372,7 @@ class MomentSteps:
             return [said(say("So {} is unbiased.{} {}", hat, mse, _against(forms, variance, bound)))]
         bias = simplified(moments.mean - moments.target, signs)
         if size(bias) >= 20 or bias.has(sp.gamma):
-            return [said(say("That is not {}, so {} is biased.", forms.mean(moments.target), hat))]
+            return [said(say("The mean of {} is not {}, so it is biased.", hat, forms.mean(moments.target)))]
         name = _applied("Bias", hat)
         lines = [line(name, "=", forms.mean(bias))]
         if variance is not None and not is_matrix(bias) and size(error := simplified(variance + bias**2, signs)) < 40:

@@ -1,5 +1,7 @@
 """The score and the information on a sheet."""
 
+from collections.abc import Iterator
+
 import sympy as sp
 
 from symgen.algebra.indexed import Over
@@ -42,13 +44,22 @@ def score_steps(forms: Forms) -> list[Step]:
     )
     reason = f"The score is its {'gradient' if len(lines) > 1 or forms.params[0].shape else 'derivative'}{where}:"
     steps = [Step(SCORE, "score", (reason,), tuple(lines))]
-    if information.by_curvature and not forms.has_matrices:
-        second = (
-            line(_second_derivative(forms, *pair), "=", write.plain(-block.integrand))
-            for pair, block in information.upper.items()
-        )
+    if information.by_curvature and (second := [*_second_derivatives(forms)]):
         steps.append(Step(SCORE, "second derivatives", ("Differentiating again,",), tuple(second)))
     return ([opening] if write.model.density is not None else []) + steps
+
+
+def _second_derivatives(forms: Forms) -> Iterator[Line]:
+    """Those in numbers and vectors."""
+    write = forms.write
+    for (first, second), block in forms.information.upper.items():
+        matrices = [variable.symbol for variable in (first, second) if isinstance(variable.symbol, Mat)]
+        if not matrices:
+            yield line(_second_derivative(forms, first, second), "=", write.plain(-block.integrand))
+        elif all(map(is_column, matrices)) and (body := forms.of_form(-block.integrand, first, second)) is not None:
+            across = write.plain(second.symbol)
+            across = sp.Transpose(across) if isinstance(second.symbol, Mat) else across
+            yield line(Partial(sp.log(write.f), write.plain(first.symbol), across), "=", body)
 
 
 def _second_derivative(forms: Forms, first: Variable, second: Variable) -> sp.Expr:

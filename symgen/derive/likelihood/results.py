@@ -183,6 +183,8 @@ class LikelihoodResults(Mapping[str, Question]):
 
     def _estimated(self, subject: sp.Basic, name: sp.Basic, answer: sp.Basic) -> Question:
         write, prompt = self._write, say("the maximum-likelihood estimate of {}", subject)
+        if any(step.rule == "plateau" for step in self._maximum.steps):
+            prompt = say("the midpoint of the maximum-likelihood estimates of {}", subject)
         implicit = [write.whole(p, [p]) for p in self._maximum.equations]
         if needed := [hat for hat in implicit if answer.has(hat)]:
             prompt = say("{}, in terms of {}", prompt, listing(needed))

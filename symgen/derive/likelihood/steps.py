@@ -68,7 +68,10 @@ def _logarithm(write: Writer, objective: sp.Expr, written: sp.Expr) -> Step:
     lines = [line(ell, "=", summed), line(None, "=", total)]
     if summed == total or write.counts or not varies(model.log_density):
         lines = [line(ell, "=", total)]
-    reason = ("The logarithm is increasing, so we may maximise the log-likelihood, which is a sum:",)
+    reason: Prose = ("The logarithm is increasing, so we may maximise the log-likelihood, which is a sum:",)
+    if model.groups:
+        group = write.row(next(iter(model.groups))[0])
+        reason = say("The logarithm is increasing, so we may maximise the log-likelihood. Split its sum by {}:", group)
     return Step(
         LIKELIHOOD, "logarithm", reason, tuple(lines), sp.log(written), total, detail=Detail.BRIEF,
     )  # fmt: skip
