@@ -47,13 +47,15 @@ def by_groups(expr: sp.Expr, covariates: Sequence[sp.Expr], parameters: Collecti
         points = signs.points(group)
         if not 1 < len(points) <= MAX_TABULATED or any(part.has(group) for part in expr.atoms(Part)):
             continue
-        pieces = [expand_logs(expr.xreplace({group: point}), signs) for point in points]
+        own = sp.Add(*(term for term in sp.Add.make_args(expr) if term.has(group)))
+        pieces = [expand_logs(own.xreplace({group: point}), signs) for point in points]
         if sp.Tuple(*pieces).has(sp.nan, sp.zoo, sp.oo, -sp.oo):
             continue
-        selects = not any(all(holds(piece, [p]) for p in parameters if holds(expr, [p])) for piece in pieces)
+        selects = not any(all(holds(piece, [p]) for p in parameters if holds(own, [p])) for piece in pieces)
         is_tested = any(condition.has(group) for table in expr.atoms(sp.Piecewise) for _, condition in table.args)
         if selects or is_tested or (len(covariates), len(points)) == (1, 2):
-            return sp.Piecewise(*((piece, sp.Eq(group, point)) for piece, point in zip(pieces, points, strict=True)))
+            cases = ((piece, sp.Eq(group, point)) for piece, point in zip(pieces, points, strict=True))
+            return expr - own + sp.Piecewise(*cases)
     return expr
 
 

@@ -196,6 +196,9 @@ class Evaluator:
         if base.kind == "name" and (base.text, len(places)) in self._glossary.definitions:
             return self._env.defined(base.text, [*map(int, places)])
         value = self._whole(base, letters)
+        for group, at in self._glossary.model.groups if base.kind == "bar" and not is_array(value) else ():
+            if len(places) == 1 and not is_array(places[0]) and places[0] == int(at):
+                return REDUCERS["mean"](self.value(base.args[0], letters)[self._values[group.name] == int(at)])
         if base.text == "norm" and indices[0].text == "2":
             return value
         if np.ndim(value) < len(places):

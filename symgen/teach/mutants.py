@@ -213,7 +213,8 @@ class _Rules:
         elif isinstance(node, SampleMin | SampleMax | SampleQuantile):
             body = node.args[0]
         else:
-            return [self._n * SampleQuantile(node.function, sp.S.Half, 1, self._rows[0])] if self._is_sum(node) else []
+            is_sum = self._is_sum(node)
+            return [self._n * SampleQuantile(node.function, sp.S.Half, 1, node.limits[-1][0])] if is_sum else []
         return [SampleMin(body, self._rows[0]), SampleMax(body, self._rows[0]), sp.Sum(body, self._rows) / self._n]
 
     def other_power(self, node: sp.Basic) -> list[sp.Basic]:

@@ -124,3 +124,18 @@ def test_a_prior_on_two_values_has_posterior_probabilities():
     assert "Pr(p = 3/10 | D) = w₁/(w₁ + w₂)" in bayes.text()
     assert [step.evidence for step in bayes.steps if step.rule == "masses"] == ["checked numerically"]
     assert [bayes.compile().fit(tosses).params["p"] for tosses in ([0, 1], [0, 0, 0, 1])] == [0.7, 0.3]
+
+
+def test_two_rates_have_their_own_posteriors():
+    params = {a: sg.Positive, b: sg.Positive}
+    rates = sg.Family(poisson(a * (1 - g) + b * g), data={y: sg.Counts}, given={g: sg.Binary}, params=params)
+    bayes = sg.posterior(
+        rates, {"a": sg.catalog.gamma.fix(alpha=2, beta=1), "b": sg.catalog.exponential.fix(**{"lambda": 3})}
+    )
+    assert list(bayes.compile().fit([1, 2, 4, 8], g=[0, 0, 1, 1]).params.values()) == pytest.approx([4 / 3, 12 / 5])
+
+
+def test_a_difference_of_means_is_marked():
+    shifted = closed(normal(mu + d * g), {mu: sg.Real, d: sg.Real, sigma: sg.Positive}, {g: sg.Binary})
+    assert shifted.check("estimate:d", "ybar_1 - ybar_0") and not shifted.check("estimate:d", "ybar_1 - ybar")
+    assert shifted.check("estimate:d", "sum_i (g_i - gbar)*(y_i - ybar)/sum_i (g_i - gbar)^2")

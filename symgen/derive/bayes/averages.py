@@ -192,6 +192,11 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
     elif stage.end is not None:
         words = "Only parameters that allow the new observation count, which may move the end of the integral. So"
     closed = line(results.predictive, "=", product_form(write, shown, new if holds(shown, new) else ()))
+    if model.groups:
+        cases = [(results.on_new_row(group), at) for group, at in model.groups]
+        pieces = (product_form(write, expand_logs(shown.xreplace({g: at}), stage.signs), new) for g, at in cases)
+        tests = (sp.Eq(write.plain(group), at) for group, at in cases)
+        closed = line(results.predictive, "=", sp.Piecewise(*zip(pieces, tests, strict=True)))
     reason = "The distribution of a new observation is the model's, averaged over the posterior:"
     return [
         working_step(PREDICTIVE, "definition", reason, lines, Detail.BRIEF),
@@ -203,7 +208,7 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
 def _predictive_name(results: PosteriorResults, log_density: sp.Expr, trials: Sequence[Values]) -> list[Step]:
     write, model = results.write, results.write.model
     observed = [new for new, old in zip(results.new_columns, model.columns, strict=True) if old in model.data]
-    if observed[1:] or not trials:
+    if observed[1:] or model.groups or not trials:
         return []
     derived, signs = write.plain(log_density), results.inference.stages[0].signs
     for stated in candidates(write, log_density, observed[0], signs):

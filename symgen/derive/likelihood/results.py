@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.algebra.averages import reaverage
-from symgen.algebra.indexed import Entry, Index, free_indices
+from symgen.algebra.indexed import Entry, Holds, Index, free_indices
 from symgen.algebra.matrices import is_matrix
 from symgen.algebra.matrix_calculus import gradient, jacobian
 from symgen.algebra.nodes import Avg
@@ -59,7 +59,7 @@ class LikelihoodResults(Mapping[str, Question]):
         write, hats, meanings = self._write, self._model.parameters, {}
         for parameter, value in self._maximum.estimates.items():
             is_nested = any(mean.body.has(Avg) for mean in value.atoms(Avg))
-            meanings[write.hat(parameter)] = write.mean(value, hats, bars=is_nested)
+            meanings[write.hat(parameter)] = write.mean(value, hats, bars=is_nested and not value.has(Holds))
         return meanings
 
     def of_function(self, kind: str, subject: sp.Expr) -> Question | None:
