@@ -15,6 +15,7 @@ from benchmarks.joint_rows import JOINT
 from benchmarks.marking import measure_marking
 from benchmarks.measure import Result, measure, measure_derivations, measure_joint_derivations
 from benchmarks.rows import FITS, OTHERS
+from benchmarks.serving import measure_serving
 from benchmarks.wide.frame import chosen_rows, cpu_seconds, timed
 
 IN_THE_MEAN = FITS | CLASSES
@@ -22,7 +23,7 @@ ROWS = IN_THE_MEAN | OTHERS | JOINT
 BOTH = ("numpy", "numba")
 MOST_GROWTH = 12
 DERIVATION_CEILING, JOINT_DERIVATION_CEILING = 3, 10
-MARKING_CEILING = 100
+MARKING_CEILING, SERVING_CEILING = 100, 10
 WIDE_MEAN, WIDE_FLOOR = 3, 0.5
 WIDE_HEADINGS = ("Call/rows", "Peer", "Peer, ms", "NumPy, ms", "Speed-up, NumPy", "Speed-up, best")
 HEADINGS = (
@@ -88,7 +89,7 @@ def wide(names: tuple[str, ...], cpu: bool, is_alone: bool) -> None:
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice([*ROWS, "joint", "derivation", "marking"]))
+@click.argument("names", nargs=-1, type=click.Choice([*ROWS, "joint", "derivation", "marking", "serving"]))
 def main(names: tuple[str, ...]) -> None:
     """Time symgen beside its peers: the named rows, or all. Exits with 1 if one misses its target.
 
@@ -126,6 +127,10 @@ def main(names: tuple[str, ...]) -> None:
         seconds, import_seconds = measure_marking()
         click.echo(f"\nMarking 3,000 answers takes {seconds:.1f} s, or {seconds / import_seconds:.0f}x `import sympy`.")
         met.append(seconds < MARKING_CEILING * import_seconds)
+    if not names or "serving" in names:
+        load = measure_serving()
+        click.echo(f"\n{load}")
+        met.append(load.ratio < SERVING_CEILING and not load.failed)
     click.echo(f"\n{_machine()}")
     raise SystemExit(not all(met))
 

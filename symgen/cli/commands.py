@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from symgen.cli import teaching
+from symgen.cli import serving, teaching
 from symgen.cli.options import (
     EXISTING_FILE,
     FILE,
@@ -217,3 +217,4 @@ def compile_estimator(request: Request, output: Path) -> None:
 main.add_command(teaching.check)
 main.add_command(teaching.worksheet)
 main.add_command(teaching.mark)
+main.add_command(serving.serve)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,17 +21,9 @@ from symgen.sheets.options import read_options, suited
 from symgen.sheets.saving import files_of
 from symgen.sheets.site import INDEX, entry_of, links_around
 from symgen.sheets.writers.html_page import HtmlPage
+from symgen.web.site import Chapter
 
 BOOKLET = "booklet"
-
-
-@dataclass(frozen=True)
-class Chapter:
-    """A model file's sheet."""
-
-    stem: str
-    part: DocumentPart
-    derivations: Sequence[tuple[Derivation, DocumentPart]]
 
 
 def build_course(
@@ -64,7 +56,7 @@ def build_course(
     stems = {chapter.stem for chapter in found}
     pages = [p.stem for p in model_files(folder, ()) if p.stem in stems or (output / f"{p.stem}.html").is_file()]
     for chapter in found:
-        with _reported(folder / f"{chapter.stem}.py", broken):
+        with reported(folder / f"{chapter.stem}.py", broken):
             part = replace(chapter.part, options=replace(chapter.part.options, slides=True)) if slides else chapter.part
             stem = f"{chapter.stem}-slides" if slides else chapter.stem
             write(part, stem, suffixes, HtmlPage(links_around(chapter.stem, pages)))
@@ -96,7 +88,7 @@ def chapters_of(
     """A file that fails is reported, and its name is added to `broken`."""
     chapters = []
     for path in paths:
-        with _reported(path, broken):
+        with reported(path, broken):
             file = ModelFile(path, course)
             if not file.parts:
                 note(f"Note: skipped {path}, which defines no Family or Derivation.")
@@ -108,7 +100,7 @@ def chapters_of(
 
 
 @contextmanager
-def _reported(path: Path, broken: list[str]) -> Iterator[None]:
+def reported(path: Path, broken: list[str]) -> Iterator[None]:
     try:
         yield
     except Exception as error:

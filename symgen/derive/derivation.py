@@ -82,6 +82,16 @@ class Derivation:
         """The names of the results."""
         return list(self._results())
 
+    @property
+    def exercises(self) -> list[str]:
+        """The questions that a worksheet asks, unless it is given others."""
+        return usual_questions(self.questions)
+
+    def exercise_sheets(self, options: Mapping[str, Any]) -> list[Sheet]:
+        """The exercises, without numbers to work out, and their solutions."""
+        pages_of = self._exercises((), options.get("names"), 0, 0, 0)
+        return pages_of(self.sheet({**options, "data": None})[0])
+
     def wording(self, question: str, *, names: Names = None) -> str:
         """What a question asks for, as plain text."""
         return self._examiner(names).marker(question).wording
@@ -134,7 +144,7 @@ class Derivation:
     ) -> Callable[[Sheet], list[Sheet]]:
         """From the sheet to a page for each variant, and one of solutions."""
         examiner = self._examiner(names)
-        markers = [examiner.marker(question) for question in questions or usual_questions(self.questions)]
+        markers = [examiner.marker(question) for question in questions or self.exercises]
 
         def pages_of(sheet: Sheet) -> list[Sheet]:
             worksheet = Worksheet(sheet, markers, variants, seed, room, examiner.results.get("prior"))

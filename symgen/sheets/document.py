@@ -77,8 +77,8 @@ def render(content: Sheet | Collection, page: Page, options: Options, place: Pla
         detail = Detail[member.options.detail.upper()]
         shown = [block for block in member.content.blocks if not isinstance(block, Step) or block.detail <= detail]
         for name, group in groupby(shown, lambda block: block.section):
-            if written := page.paginated([*filter(None, map(blocks.write, group))]):
-                yield Section(blocks.heading(name) if isinstance(name, Heading) else words(name), written, deepest)
+            if sources := page.paginated([*filter(None, map(blocks.write, group))]):
+                yield Section(blocks.heading(name) if isinstance(name, Heading) else words(name), sources, deepest)
 
     context = {
         "title": words(document.title),
@@ -91,6 +91,11 @@ def render(content: Sheet | Collection, page: Page, options: Options, place: Pla
         "sections": [section for section in sections(document, "", 0) if section.heading or section.blocks],
     }
     return _fill(page.template, options, context | page.context()).strip() + "\n"
+
+
+def written(step: Step, vocabulary: Vocabulary, page: Page, options: Options) -> str:
+    """One step, outside any document."""
+    return _Blocks(Notation(vocabulary, options), page, lambda plot: None, False, count(1)).write(step)
 
 
 def _paragraphs(remarks: str | Sequence[str | sp.Basic]) -> list[Prose]:

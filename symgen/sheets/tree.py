@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Style = Literal["letter", "bold", "calligraphic", "number", "sign", "name", "bold name", "operator", "words"]
+Mark = Literal["hat", "bar"]
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Radical:
 @dataclass(frozen=True)
 class Accent:
     body: "Node"
-    mark: Literal["hat", "bar"]
+    mark: Mark
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from symgen.teach.labels import is_altered, is_notation, labels_of
 from symgen.teach.marker import Marker
 from symgen.teach.operations import Misfit
 from symgen.teach.reading.reader import Side, TypedFormula
-from symgen.teach.reading.showing import shown
+from symgen.teach.reading.showing import shown, shown_equal
 from symgen.teach.reading.statements import Statement
 from symgen.teach.reading.tree import Unreadable, bare
 from symgen.teach.rounding import NEARLY, precision_of, rounded_numerals, unrounded_equation
@@ -68,7 +68,7 @@ def _link(marker: Marker, first: Side, second: Side) -> Verdict:
                     verdict = NEARLY
         except Misfit as error:
             verdict = wrong("shape", more=f"As it stands, {error}.")
-        return replace(verdict, read_as=f"{shown(left.tree)} = {shown(right.tree)}")
+        return replace(verdict, read_as=shown_equal(left.tree, right.tree))
 
     usual = [*product(first.formulas(), second.formulas())]
     verdicts = (judged(*pair) for pair in usual)

@@ -12,7 +12,7 @@ from symgen.teach.evaluation import evaluate, related
 from symgen.teach.key import Answer, Key, wrong
 from symgen.teach.operations import Misfit
 from symgen.teach.reading.reader import Side, TypedFormula
-from symgen.teach.reading.showing import shown
+from symgen.teach.reading.showing import remarked, shown
 from symgen.teach.reading.statements import Statement
 from symgen.teach.reading.tree import Node, Unreadable, bare
 from symgen.teach.support import UNBOUNDED, objection_to_support
@@ -34,8 +34,7 @@ def qualified(verdict: Verdict, statement: Statement, key: Key, value: Answer | 
         objection = undecided("What follows the formula could not be read.")
     else:
         if verdict.read_as and conditions:
-            read = " and ".join(shown(condition.tree) for condition in conditions)
-            verdict = replace(verdict, read_as=f"{verdict.read_as}, for {read}")
+            verdict = replace(verdict, read_as=remarked(verdict.read_as, "for", [own.tree for own in conditions]))
     return verdict if objection is None else replace(objection, read_as=verdict.read_as)
 
 

@@ -30,7 +30,7 @@ from symgen.teach.moments import StatedMoments, holds_moment, is_of_one_row
 from symgen.teach.operations import Misfit
 from symgen.teach.reading.prose import without_prose
 from symgen.teach.reading.reader import Definition, Side, TypedFormula
-from symgen.teach.reading.showing import shown
+from symgen.teach.reading.showing import shown, shown_equal
 from symgen.teach.reading.statements import Statement, statements
 from symgen.teach.reading.tree import Unreadable, bare
 from symgen.teach.rounding import NEARLY, precision_of, unrounded, unrounded_equation
@@ -452,7 +452,7 @@ class Lines:
 
     def _identity(self, formulas: Sequence[TypedFormula]) -> Verdict:
         """With no estimate to try it on, an equation can only be seen to hold always."""
-        marker, read_as = self._marker, " = ".join(shown(formula.tree) for formula in formulas)
+        marker, read_as = self._marker, shown_equal(*(formula.tree for formula in formulas))
         links = [marker.equation_of(left, right) for left, right in pairwise(formulas)]
         if marker.undecided is None and all(holds(link, w, TOLERANCE) for link in links for w in marker.key.envs):
             return replace(CORRECT, read_as=read_as)
@@ -468,13 +468,13 @@ class Lines:
             for left, right in ((left, right) for left in lefts for right in rights):
                 with suppress(Misfit):
                     if failure(left, right) is None:
-                        read_as = f"{shown(left.tree)} = {shown(right.tree)}"
+                        read_as = shown_equal(left.tree, right.tree)
                         doubtful = undecided(f"This is right if it means {read_as}.", read_as)
                         return doubtful if doubt else replace(CORRECT, read_as=read_as)
         left, right = first.formula(), second.formula()
         precision = precision_of(left, right)
         if precision and not self._system.failure(self._marker.equation_of(left, right), envs, precision):
-            return replace(NEARLY, read_as=f"{shown(left.tree)} = {shown(right.tree)}")
+            return replace(NEARLY, read_as=shown_equal(left.tree, right.tree))
         return self._slips.diagnosed(self._marker, left, right, failure(left, right) or envs[0])
 
 

@@ -13,7 +13,7 @@ from symgen.teach.key import Answer
 from symgen.teach.marker import Marker
 from symgen.teach.operations import Misfit, entrywise
 from symgen.teach.reading.reader import TypedFormula
-from symgen.teach.reading.showing import shown
+from symgen.teach.reading.showing import shown, shown_equal
 from symgen.teach.reading.tree import Unreadable
 from symgen.teach.verdict import Verdict
 from symgen.verify.evaluate import mp
@@ -55,14 +55,14 @@ class Slips:
         return any(key.difference(answer, key.without_constants(Answer(own)), 1e-12, 1) is None for own in sources)
 
     def followed(self, *formulas: TypedFormula) -> Verdict:
-        read_as = " = ".join(shown(formula.tree) for formula in formulas)
+        read_as = shown_equal(*(formula.tree for formula in formulas))
         words = f"This follows from the slip in line {self.slipped}."
         return Verdict("correct", words, read_as, follows_from=self.slipped)
 
     def diagnosed(self, reader: Marker, left: TypedFormula, right: TypedFormula, env: Environment) -> Verdict:
         """The verdict on an equation that the estimate in `env` does not solve."""
         equation: Equation = reader.equation_of(left, right)
-        read_as, glossary = f"{shown(left.tree)} = {shown(right.tree)}", reader.glossary
+        read_as, glossary = shown_equal(left.tree, right.tree), reader.glossary
         if self._system.implies(equation):
             return self.followed(left, right)
         names = left.names | right.names

@@ -43,6 +43,10 @@ class AskedDerivation(Derivation):
     def questions(self) -> list[str]:
         return list(self._questions)
 
+    @property
+    def exercises(self) -> list[str]:
+        return self.questions
+
     def _question(self, name: str) -> JointQuestion:
         choices = listed(self.questions, "or")
         require(isinstance(name, str), f"A question is named by a string, not {name!r}. Ask for {choices}.")
@@ -81,5 +85,5 @@ class AskedDerivation(Derivation):
     def _exercises(
         self, questions: Sequence[str], names: Names, variants: int, seed: int, room: float
     ) -> Callable[[Sheet], list[Sheet]]:
-        chosen = [*map(self._question, questions or self.questions)]
+        chosen = [*map(self._question, questions or self.exercises)]
         return partial(pages_of, questions=chosen, variants=variants, room=room)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import sympy as sp
@@ -26,7 +26,6 @@ from symgen.record.writer import in_full
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.names import ByName, with_declared_names
 from symgen.teach.joint.question import JointQuestion
-from symgen.teach.joint.worksheet import pages_of
 from symgen.verify.boxes import Reference
 from symgen.verify.declared import check_drawn_family
 
@@ -122,11 +121,14 @@ class JointDerivation(AskedDerivation):
             found += AscentQuestions(self._write, self._solution, lambda: self.compile().kernels)
         return found
 
+    @property
+    def exercises(self) -> list[str]:
+        skipped = "conditional" if isinstance(self._solution, Ascent) else None
+        return [name for name, question in self._questions.items() if question.kind != skipped]
+
     def _exercises(
         self, questions: Sequence[str], names: Names, variants: int, seed: int, room: float
     ) -> Callable[[Sheet], list[Sheet]]:
-        skipped = "conditional" if isinstance(self._solution, Ascent) else None
-        chosen = [*map(self._question, questions)] or [q for q in self._questions.values() if q.kind != skipped]
-        if absent := [own.name for own in chosen if own.kind == skipped]:
+        if absent := [own.name for own in map(self._question, questions) if own.name not in self.exercises]:
             raise SymgenError(f"This sheet has no solution for {listed(absent)}. Ask for its updates, or use gibbs.")
-        return partial(pages_of, questions=chosen, variants=variants, room=room)
+        return super()._exercises(questions, names, variants, seed, room)

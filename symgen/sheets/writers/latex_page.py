@@ -32,6 +32,7 @@ class LatexPage(Page):
 
     def __init__(self, is_slide: bool = False) -> None:
         self.ruler = replace(self.ruler, width=SLIDE_WIDTH) if is_slide else self.ruler
+        self._is_slide = is_slide
         self._figure_size = r"width=0.8\linewidth" + (r",height=5.4cm,keepaspectratio" if is_slide else "")
 
     def words(self, text: str) -> str:
@@ -54,12 +55,13 @@ class LatexPage(Page):
         room = self.ruler.width - 1.2 * len(widths)
         columns = "l" * len(widths)
         is_wide = sum(widths) > room
-        if is_wide and len(widths) <= 4:
+        shrinks = len(widths) > 4 or (self._is_slide and sum(widths) < 1.5 * room)
+        if is_wide and not shrinks:
             shares = [min(width, room / 2) for width in widths]
             columns = "".join(f"p{{{room * share / sum(shares):.1f}em}}" for share in shares)
         # The empty group stops the line above from reading a leading [ or * as its own argument.
         header, *rows = (re.sub(r"^(?=[\[*(])", "{}", " & ".join(map(self.prose, row))) + r" \\" for row in cells)
-        if is_wide and len(widths) > 4:
+        if is_wide and shrinks:
             table = _environment("tabular", [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"], columns)
             return _environment("center", [rf"\resizebox{{\linewidth}}{{!}}{{{table}}}"])
         if len(rows) > 2 * ROWS_KEPT_TOGETHER:

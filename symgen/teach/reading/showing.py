@@ -1,5 +1,8 @@
 """A tree as plain text, with every bracket that its meaning needs."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 from symgen.teach.reading.dots import LETTER
 from symgen.teach.reading.tree import Node, bare
 
@@ -8,7 +11,30 @@ _LEVELS = {"relation": _SUM, "add": _SUM, "neg": _SUM, "pm": _SUM, "mul": _PRODU
 _LEVELS |= {"pow": _POWER, "transpose": _POWER}
 
 
-def shown(node: Node) -> str:
+class Reading(str):
+    """The text, with its tree for an output that can typeset it."""
+
+    tree: Node
+
+
+def shown(node: Node) -> Reading:
+    reading = Reading(_text(node))
+    reading.tree = node
+    return reading
+
+
+def shown_equal(*sides: Node) -> Reading:
+    return shown(reduce(lambda left, right: Node("relation", (left, right), "="), sides))
+
+
+def remarked(subject: str, word: str, remarks: Sequence[Node]) -> str:
+    """As in "1/theta, for x < theta"."""
+    if isinstance(subject, Reading):
+        return shown(Node("remarked", (subject.tree, *remarks), word))
+    return f"{subject}, {word} {' and '.join(map(_text, remarks))}"
+
+
+def _text(node: Node) -> str:
     node = bare(node)
     args = node.args
     match node.kind:
@@ -26,26 +52,28 @@ def shown(node: Node) -> str:
         case "transpose":
             return f"{_inside(args[0], _ATOM)}^T"
         case "hat" | "bar":
-            return f"{shown(args[0])}_{node.kind}"
+            return f"{_text(args[0])}_{node.kind}"
         case "sub" if args[0].text == "sort":
-            return f"{shown(args[0].args[0])}_({shown(args[1])})"
+            return f"{_text(args[0].args[0])}_({_text(args[1])})"
         case "sub":
-            indices = ",".join(map(shown, args[1:]))
+            indices = ",".join(map(_text, args[1:]))
             return f"{_inside(args[0], _ATOM)}_{indices if len(indices) == 1 else '{' + indices + '}'}"
         case "relation":
-            return f"{shown(args[0])} {node.text} {shown(args[1])}"
+            return f"{_text(args[0])} {node.text} {_text(args[1])}"
         case "list":
-            return f"[{', '.join(map(shown, args))}]"
+            return f"[{', '.join(map(_text, args))}]"
         case "call" if node.text == "bars":
-            return f"|{', '.join(map(shown, args))}|"
+            return f"|{', '.join(map(_text, args))}|"
         case "call" if node.text.startswith("~"):
-            return f"{node.text[1:].capitalize()}({', '.join(map(shown, args))})"
+            return f"{node.text[1:].capitalize()}({', '.join(map(_text, args))})"
         case "call" | "cases":
-            return f"{node.text or node.kind}({', '.join(map(shown, args))})"
+            return f"{node.text or node.kind}({', '.join(map(_text, args))})"
         case "over":
-            return f"{node.text}({shown(args[0])}{''.join(map(_clause, args[1:]))})"
+            return f"{node.text}({_text(args[0])}{''.join(map(_clause, args[1:]))})"
+        case "remarked":
+            return remarked(_text(args[0]), node.text, args[1:])
         case "option":
-            return f"{node.text}={shown(args[0])}"
+            return f"{node.text}={_text(args[0])}"
     return _letter(node.text)
 
 
@@ -54,7 +82,7 @@ def _letter(text: str) -> str:
 
 
 def _inside(node: Node, level: int) -> str:
-    return shown(node) if _LEVELS.get(bare(node).kind, _ATOM) >= level else f"({shown(node)})"
+    return _text(node) if _LEVELS.get(bare(node).kind, _ATOM) >= level else f"({_text(node)})"
 
 
 def _term(node: Node) -> str:
@@ -65,7 +93,7 @@ def _term(node: Node) -> str:
 
 def _clause(part: Node) -> str:
     if part.kind == "range":
-        return f", {_letter(part.text)}={'..'.join(map(shown, part.args))}" if part.args else ""
+        return f", {_letter(part.text)}={'..'.join(map(_text, part.args))}" if part.args else ""
     if part.kind == "each":
-        return f" for {part.text} in {shown(part.args[0])}"
-    return f", {shown(part)}" if part.kind == "option" else f" if {shown(part)}"
+        return f" for {part.text} in {_text(part.args[0])}"
+    return f", {_text(part)}" if part.kind == "option" else f" if {_text(part)}"

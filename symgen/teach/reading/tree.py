@@ -36,7 +36,7 @@ class Node:
     relation: two sides, and a sign.  group, list: items, and the opening bracket.
     over: a body and its ranges, and what is made of the values, such as "sum".
     range: its ends if they were typed, and a letter.   each: an array, and the name for its items.
-    cases: values and conditions in turn.
+    cases: values and conditions in turn.   remarked: a formula and its conditions, and the word between them.
     """
 
     kind: str

@@ -1,0 +1,1 @@
+"""The practice server: sheets, exercises, verdicts and hints in a browser."""
