@@ -29,7 +29,9 @@ def closed(density, params, given=None, data=sg.Real, **more):
     return derivation
 
 
-@pytest.mark.parametrize("mean", [a * (1 - g) + b * g, sp.Piecewise((a, sp.Eq(g, 0)), (b, True))])
+@pytest.mark.parametrize(
+    "mean", [pytest.param(a * (1 - g) + b * g, marks=pytest.mark.sweep), sp.Piecewise((a, sp.Eq(g, 0)), (b, True))]
+)
 def test_two_samples_have_two_sample_means(mean):
     derivation = closed(normal(mean), {a: sg.Real, b: sg.Real, sigma: sg.Positive}, {g: sg.Binary})
     means = np.array([VALUES[~GROUPS].mean(), VALUES[GROUPS].mean()])
@@ -39,6 +41,7 @@ def test_two_samples_have_two_sample_means(mean):
     assert "= (1/n₁) Σᵢ yᵢ 1[gᵢ = 1]" in derivation.text()
 
 
+@pytest.mark.sweep
 def test_two_rates_predict_their_own_group():
     rates = closed(poisson(a * (1 - g) + b * g), {a: sg.Positive, b: sg.Positive}, {g: sg.Binary}, sg.Counts)
     assert rates.compile().fit([1, 2, 4, 8], g=[0, 0, 1, 1]).predict(g=[0, 1]) == pytest.approx([1.5, 6])
@@ -50,6 +53,7 @@ def test_a_difference_of_means_has_the_two_sample_t_interval():
     assert "d ∈ d̂ ± S t_(n−2,α/2) √(n/(n₀ n₁))" in fisher.text()
 
 
+@pytest.mark.sweep
 def test_effects_that_sum_to_zero_are_about_the_mean_of_the_group_means():
     effects = sp.IndexedBase("alpha", shape=(K,))
     zero = [sp.Eq(sp.Sum(effects[j], (j, 1, K)), 0)]
@@ -59,6 +63,7 @@ def test_effects_that_sum_to_zero_are_about_the_mean_of_the_group_means():
     assert fit.params["mu"] == pytest.approx(8) and fit.params["alpha"] == pytest.approx([-6, -1, 7])
 
 
+@pytest.mark.sweep
 def test_least_squares_under_a_linear_constraint():
     v, w, c = (sp.MatrixSymbol(name, d, 1) for name in "xwc")
     more = {"known": {c: sg.Real}, "constraints": [sp.Eq(sp.Trace(c.T * w), 1)]}
@@ -69,6 +74,7 @@ def test_least_squares_under_a_linear_constraint():
     assert derivation.compile().fit(VALUES, x=design, c=contrast).params["w"] == pytest.approx(expected)
 
 
+@pytest.mark.sweep
 def test_an_autoregression_about_its_mean():
     params = {mu: sg.Real, a: sp.Interval.open(-1, 1), sigma: sg.Positive}
     fit = closed(normal(mu + a * (x - mu)), params, {x: sg.Real}).compile().fit(VALUES[1:], x=VALUES[:-1])
@@ -97,6 +103,7 @@ def test_a_parameter_in_a_finite_set_is_the_best_of_them():
         closed(normal(mu), {mu: sg.Real, sigma: sg.Positive}, data={0.5, 2, 7})
 
 
+@pytest.mark.sweep
 def test_a_whole_mean_is_the_best_whole_number():
     estimator = closed(poisson(rate), {rate: sp.Naturals}, data=sg.Counts).compile()
     for counts in ([0, 0], [1, 1, 2], [1, 2], [2, 2, 2, 3, 3], [7, 8, 8]):
@@ -118,6 +125,7 @@ def test_a_laplace_prior_on_a_mean_gives_the_soft_threshold():
     assert [bayes.compile().fit([at, at]).params["mu"] for at in (-1, 0.9, 3)] == pytest.approx([-0.75, 1, 2.75])
 
 
+@pytest.mark.sweep
 def test_a_prior_on_two_values_has_posterior_probabilities():
     coin = sg.Family(p**y * (1 - p) ** (1 - y), data={y: sg.Binary}, params={p: {0.3, 0.7}})
     bayes = sg.posterior(coin, sg.Family(p, data={p: {0.3, 0.7}}, params={}))
@@ -135,6 +143,7 @@ def test_two_rates_have_their_own_posteriors():
     assert list(bayes.compile().fit([1, 2, 4, 8], g=[0, 0, 1, 1]).params.values()) == pytest.approx([4 / 3, 12 / 5])
 
 
+@pytest.mark.sweep
 def test_a_difference_of_means_is_marked():
     shifted = closed(normal(mu + d * g), {mu: sg.Real, d: sg.Real, sigma: sg.Positive}, {g: sg.Binary})
     assert shifted.check("estimate:d", "ybar_1 - ybar_0") and not shifted.check("estimate:d", "ybar_1 - ybar")
