@@ -117,7 +117,9 @@ def _read_plain(
 ) -> Sample | None:
     """The short way, for arrays of numbers in just the declared shapes. None for anything else."""
     is_labelled = fitted is not None and (type(fitted) is not Axes or any(own[1] for own in fitted.columns.values()))
-    if is_labelled or kernels.has_labels or len(values) != len(wanted) or not (data is None or len(kernels.data) == 1):
+    if is_labelled or not isinstance(kernels, Kernels) or kernels.has_labels:  # Other models have their own layouts.
+        return None
+    if len(values) != len(wanted) or not (data is None or len(kernels.data) == 1):
         return None
     values = values if all(map(values.__contains__, wanted)) else by_declared_name(kernels.layouts, values)
     arrays = {} if data is None else {kernels.data[0]: data}
