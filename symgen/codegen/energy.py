@@ -38,7 +38,7 @@ class EnergyModule(TensorModule):
         if prior:
             fields["log_prior"] = self._results("log_prior", "The log-prior.", {"log_prior": total(prior)})
             fields["prior_gradients"] = self._by_parameter("prior_gradients", "Its gradient.", own.prior_gradients)
-        fields["is_concave"] = repr(own.is_concave and not prior)
+        fields["is_linear"] = repr(own.is_concave)
         kept = [node.entry for node in own.random]
         functions = routine_sources(joint, self._names, self._routines, kept, not joint.is_chain)
         return self._joined(functions, "EnergyKernels", fields)

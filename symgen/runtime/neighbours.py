@@ -14,7 +14,7 @@ from symgen.runtime.fit import Fit
 from symgen.runtime.many import Fits
 from symgen.runtime.names import by_declared_name
 
-_MOST_TREE_COLUMNS, _DISTANCES_AT_ONCE = 8, 2**19
+_MOST_TREE_COLUMNS, _DISTANCES_AT_ONCE = 8, 2**18
 
 
 class NearFits(Fits):

@@ -88,15 +88,18 @@ class _Segments:
 
     def __init__(self, arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> None:
         self._arithmetic, self._moves, (*states, n) = arithmetic, np.ascontiguousarray(moves), factors.shape
-        self._length = length = min(math.isqrt(n) + 1, _LONGEST_SEGMENT)
+        firsts = np.flatnonzero(breaks[1:])
+        longest = int(np.diff(firsts, prepend=-1, append=n - 1).max())  # No memory outlasts a sequence.
+        self._length = length = min(math.isqrt(n) + 1, _LONGEST_SEGMENT, longest)
         whole, rest = divmod(n, length)
-        padded = np.empty((*states, (whole + 1) * length))
-        padded[..., :n], padded[..., n:] = factors, arithmetic.one
-        self._factors = padded.reshape(*states, whole + 1, length).transpose(-1, *range(factors.ndim)).copy()
+        self._factors = np.empty((length, *states, whole + 1))
+        by_time = np.moveaxis(self._factors, 0, -1)
+        by_time[..., :whole, :] = factors[..., : n - rest].reshape(*states, whole, length)
+        by_time[..., whole, :rest], by_time[..., whole, rest:] = factors[..., n - rest :], arithmetic.one
         self.found = np.empty((length + 1, *states, whole + 1))
         self.found[0] = arithmetic.one
         self._rest = rest
-        segments, steps = np.divmod(np.flatnonzero(breaks[1:]), length)
+        segments, steps = np.divmod(firsts, length)
         self._restarts = {step: segments[steps == step] for step in set(steps.tolist())}
 
     def _advance(self, step: int) -> None:
@@ -113,6 +116,9 @@ class _Segments:
     def rerun_until_forgotten(self) -> bool:
         """Start each segment where the one before ended. Once every message is as it was, so are all that follow."""
         found, (relative, slack) = self.found, (1e-13, 0) if self._arithmetic is PLAIN else (1e-15, 1e-13)
+        used = found.shape[-1] - (not self._rest)
+        if np.array_equal(found[0, ..., 1:used], found[-1, ..., : used - 1]):
+            return True
         found[0, ..., 1:] = found[-1, ..., :-1]
         for step in range(self._length):
             is_compared = step % 8 == 7 or step == self._length - 1

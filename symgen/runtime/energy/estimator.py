@@ -93,7 +93,7 @@ class EnergyEstimator(JointEstimator):
         likelihood = EnergyLikelihood(
             kernels, seen.state, "Pass epochs= for a stochastic fit, which needs no such sum."
         )
-        is_single = kernels.is_concave or (kernels.log_prior and not kernels.latent) or stated
+        is_single = kernels.is_linear or (kernels.log_prior and not kernels.latent) or stated
         for number in range(starts or (1 if is_single else _USUAL_STARTS)):
             spread = 0.0 if not (number or kernels.latent) else 0.3 * (1 + number % 3)
             found.append(energy_maximum(likelihood, first_parameters(kernels, state, stated, spread)))

@@ -44,7 +44,8 @@ class EnergyKernels(JointKernels):
     free: tuple[Summed, ...]
     """Over those and the data."""
     samplers: Mapping[str, Sampled]
-    is_concave: bool
+    is_linear: bool
+    """In the parameters, with no latent variable. The log-likelihood is then concave."""
     log_prior: Derived | None = None
     prior_gradients: Derived | None = None
 

@@ -28,12 +28,20 @@ class EnergyLikelihood:
     def __init__(self, kernels: EnergyKernels, state: State, remedy: str = "") -> None:
         self.kernels, self.state = kernels, state
         self._clamped, self._free = (exact_sum(kernels, state, is_free, remedy) for is_free in (False, True))
+        self._first: tuple[State, float, State] | None = None
 
     def with_gradient(self, params: State) -> tuple[float, State]:
         if any(way.is_numerical for way in self.kernels.free):
             require_falling_tails(self.kernels, self.state | params)
-        (held, data), (whole, model) = self._clamped.with_gradient(params), self._free.with_gradient(params)
+        (held, data), (whole, model) = self._held(params), self._free.with_gradient(params)
         return held - whole, {key: data[key] - model[key] for key in data}
+
+    def _held(self, params: State) -> tuple[float, State]:
+        """An energy that is linear in its parameters has sufficient statistics, which are found once."""
+        if self._first is None or not self.kernels.is_linear:
+            self._first = self.state | params, *self._clamped.with_gradient(params)
+        first, level, statistics = self._first
+        return level + sum(np.vdot(own - first[key], statistics[key]) for key, own in params.items()), statistics
 
     def with_prior(self, params: State) -> tuple[float, State]:
         value, gradient = self.with_gradient(params)
@@ -48,8 +56,11 @@ def parameter_units(kernels: EnergyKernels, state: State) -> State:
     """For each entry, about how much a change of one moves a row's energy."""
     state = state | {"random": np.random.default_rng(0)}
     squares = kernels.squares(**state | random_values(kernels, kernels.latent, state))
-    found = {}
-    for key, value in squares.items():
+    found, labels = {}, {kernels.variables[name].categories for name in kernels.data + kernels.latent}
+    for own in (kernels.variables[name] for name in kernels.params):
+        # A shift that is the same for every label changes nothing. With one unit for them all, no step takes it.
+        key, axes = own.key, tuple(k for k, length in enumerate(own.lengths) if length in labels)
+        value = np.broadcast_to(np.mean(squares[key], axis=axes, keepdims=True), np.shape(squares[key]))
         unit = np.sqrt(value / state[kernels.size_keys[kernels.rows]])
         is_known = np.isfinite(unit) & (unit > 0)
         found[key] = np.where(is_known, unit, np.median(np.asarray(unit)[is_known]) if is_known.any() else 1.0)

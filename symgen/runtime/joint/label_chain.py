@@ -27,6 +27,8 @@ def _log_filtered(logits: np.ndarray, moves: np.ndarray, starts: np.ndarray) -> 
 def smoothed_labels(logits: np.ndarray, moves: np.ndarray, first: np.ndarray, is_filtered: bool) -> tuple[Any, ...]:
     """The probabilities of each row's label, those of the pair with the row before, and each row's log-normaliser."""
     starts = first > 0
+    if moves.min() - moves.max() > _LEAST_LOG_MOVE:
+        return _without_logarithms(np.ascontiguousarray(logits.T), moves, starts, is_filtered)
     filtered = _log_filtered(logits, moves, starts)
     pairs = np.roll(filtered, 1, axis=0)[:, :, None] + moves
     pairs[starts] = -np.log(len(moves))
@@ -36,6 +38,27 @@ def smoothed_labels(logits: np.ndarray, moves: np.ndarray, first: np.ndarray, is
         pairs += _log_messages(moves, logits[::-1], np.roll(starts, -1)[::-1])[::-1, None]
     pairs = normalised_logits(pairs.reshape(len(pairs), -1))[0].reshape(pairs.shape)
     return pairs.sum(axis=1), pairs, gains
+
+
+def _without_logarithms(
+    logits: np.ndarray, moves: np.ndarray, starts: np.ndarray, is_filtered: bool
+) -> tuple[Any, ...]:
+    """The rows lie along the last axis, where sums over the labels are fast."""
+    greatest, steps = logits.max(axis=0), np.exp(moves - moves.max())
+    own, before = np.exp(logits - greatest), np.ones(logits.shape)
+    np.multiply(messages(PLAIN, steps.T, own, starts)[:, :-1], own[:, :-1], out=before[:, 1:])
+    reached = steps.T @ np.divide(before, before.sum(axis=0), out=before)
+    reached[:, starts] = 1
+    gains = np.log(np.einsum("ki,ki->i", reached, own)) + greatest + moves.max() * ~starts
+    if not is_filtered:
+        own *= messages(PLAIN, steps, own[:, ::-1], np.roll(starts, -1)[::-1])[:, ::-1]
+    own /= np.einsum("ki,ki->i", reached, own)
+    pairs, firsts = np.empty((len(moves), *own.shape)), np.flatnonzero(starts)
+    for part, step, chance in zip(pairs, steps, before, strict=True):  # Each part stays in the cache.
+        np.multiply(own, chance, out=part)
+        part *= step[:, None]
+        part[:, firsts] = own[:, firsts] / len(moves)
+    return np.multiply(reached, own, out=reached).T, pairs.transpose(2, 0, 1), gains
 
 
 def label_chain_draws(random: np.random.Generator, shape: Any, logits: Any, moves: Any, first: np.ndarray) -> Any:
