@@ -100,6 +100,11 @@ def terms_of(expr: sp.Expr, opens: Callable[[sp.Expr], bool] = lambda bracket: F
     return [Term(expr)]
 
 
+def terms_over(expr: sp.Expr, size: sp.Expr) -> list[Term]:
+    """With no sum over an axis of that length left inside a bracket."""
+    return terms_of(expr, lambda bracket: any(own.index.size == size for own in bracket.atoms(Over)))
+
+
 def flattened(terms: Iterable[Term], opens: Callable[[sp.Expr], bool] = lambda bracket: False) -> Iterator[Term]:
     """Plain products again after a rewrite, with deltas contracted and each matrix cancelled against its inverse."""
     for whole in terms:

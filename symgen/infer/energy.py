@@ -11,7 +11,7 @@ from functools import cached_property
 import sympy as sp
 
 from symgen.algebra.nodes import holds
-from symgen.algebra.tensors import Term, partial, terms_of, total
+from symgen.algebra.tensors import Term, partial, terms_of, terms_over, total
 from symgen.infer.factorised import Group, expectation, group_of, integrated, interact
 from symgen.model.energy import Energy, is_finite
 from symgen.model.nodes import Node
@@ -141,7 +141,7 @@ def _summed_out(terms: list[Term], own: Conditional) -> list[Term]:
 def by_row(expr: sp.Expr, node: Node) -> sp.Expr:
     """The typical row's part of a sum over the rows. `node` is any variable that is by row."""
     row, parts = node.indices[0], []
-    for body, summed in terms_of(expr):
+    for body, summed in terms_over(expr, row.size):
         own = next((index for index in summed if index.size == row.size), None)
         rest = tuple(index for index in summed if index != own)
         parts.append(Term(body / row.size if own is None else body.xreplace({own: row}), rest))

@@ -7,7 +7,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import Entry
 from symgen.algebra.spaces import Real
-from symgen.algebra.tensors import Before, Term, terms_of, total
+from symgen.algebra.tensors import Before, Term, terms_of, terms_over, total
 from symgen.model.draws import Reference, axes_of, renamed, used_in
 from symgen.model.graph import Graph, spaces_in
 from symgen.model.joint import LATER, Joint, signs_of
@@ -64,7 +64,7 @@ class Formula(Graph):
         """The total over the rows. A term with `previous` is absent from each sequence's first."""
         row = self.nodes[self.data[0]].indices[0]
         terms = (t.times(Entry(LATER, row) if t.body.has(Before) else sp.S.One, row) for t in terms_of(expr))
-        return terms_of(total(terms))
+        return terms_over(total(terms), row.size)
 
     def joint_with(self, terms: Iterable[Term]) -> Joint:
         return Joint(self, self.nodes, (), signs_of(self.nodes), formula=tuple(terms))

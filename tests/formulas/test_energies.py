@@ -108,6 +108,21 @@ def test_a_random_field_matches_enumeration():
     assert fit.score(tags[:6], f=rows[:6]) == pytest.approx(np.log(chances[(paths == tags[:6]).all(1)][0]))
 
 
+def test_moves_may_depend_on_the_row():
+    energy = sg.Energy(
+        -a * t * y * sg.previous(y) - b * t * y, {y: {-1, 1}}, {a: sg.Real, b: sg.Real}, given={t: sg.Real}
+    )
+    estimator, pulls, paths = sg.mle(energy).compile(), np.array([1, -2, 0.5, 3, -1]), corners(5, (-1, 1))
+    chances = special.softmax(0.7 * (paths[:, 1:] * paths[:, :-1]) @ pulls[1:] + 0.2 * paths @ pulls)
+    fit, twice = estimator.with_params(a=0.7, b=0.2), {"t": np.tile(pulls, 2), "lengths": [5, 5]}
+    assert fit.predict(**twice).tolist() == paths[chances.argmax()].tolist() * 2
+    assert fit.predict_proba(**twice)[5:, 1] == pytest.approx(chances @ (paths > 0))
+    many = {"t": np.tile(pulls, 3000), "lengths": [5] * 3000}
+    assert estimator.fit(fit.sample(15_000, **many)["y"], **many).params == pytest.approx(
+        {"a": 0.7, "b": 0.2}, abs=0.03
+    )
+
+
 def test_a_random_field_matches_crfsuite(tmp_path):
     tags, rows, lengths = sequences()
     items = [[dict(zip("abc", row, strict=True)) for row in own] for own in rows.reshape(40, 6, 3)]
@@ -148,9 +163,28 @@ def test_an_unbounded_variable_matches_its_statistics(name):
         assert found.log_likelihood == pytest.approx(-energy(data).sum() - 200 * np.log(mass))
 
 
+def test_tails_may_be_too_heavy_for_a_variance():
+    estimator, values = (
+        sg.mle(sg.Energy(a * sp.log(1 + y**2), {y: sg.Real}, {a: sg.Positive})).compile(),
+        np.array([-9, 0.5, 2]),
+    )
+    fit = estimator.fit(values)
+    assert estimator.log_likelihood(values, a=1) == pytest.approx(-np.log(np.pi * (1 + values**2)).sum())
+    assert np.diff(special.digamma(fit.params["a"] + np.array([-0.5, 0]))) == pytest.approx(
+        np.log1p(values**2).mean(), rel=1e-5
+    )
+
+
 def test_a_normaliser_that_diverges_is_refused():
     with pytest.raises(sg.SymgenError, match="normaliser diverges"):
         sg.mle(sg.Energy(a * y**3, data={y: sg.Real}, params={a: sg.Real})).compile().fit([1.0, 2, -1])
+
+
+def test_spins_that_always_agree_are_refused():
+    spins = sp.IndexedBase("s", shape=(2,))
+    energy = sg.Energy(-a * (sp.Sum(spins[t], (t, 1, 2)) ** 2 - 2) / 2, {spins: {-1, 1}}, {a: sg.Real})
+    with pytest.raises(sg.SymgenError, match="keeps rising as a goes to infinity"):
+        sg.mle(energy).compile().fit([[1, 1], [-1, -1], [1, 1]])
 
 
 def test_separable_classes_are_refused():

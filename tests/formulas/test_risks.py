@@ -273,6 +273,19 @@ def test_refusals(cause):
         REFUSALS[cause]()
 
 
+def test_a_cubic_in_years_is_right_or_refused():
+    estimator = sg.minimise(linear(residual**2)).compile()
+    for years in (2000 + 10 * X).T:
+        try:
+            fit = estimator.fit(VALUES, x=np.vander(years, 4)[:, :3])
+        except sg.SymgenError as refusal:
+            assert "nearly collinear" in str(refusal)
+        else:
+            assert fit.objective == pytest.approx(
+                np.sum((VALUES - np.polynomial.Polynomial.fit(years, VALUES, 3)(years)) ** 2), rel=1e-5
+            )
+
+
 @pytest.mark.parametrize("offset", [1e3, 1e6, 1e8, 1e10])
 @rare
 def test_a_far_covariate_is_right_or_refused(offset):

@@ -81,7 +81,7 @@ def forward_backward_steps(
     )
     forward, backward = map(sp.IndexedBase, _message_names(write, chain))
     count, whole = write.size(chain.index.size), normaliser(write, chain.log_total)
-    step = sp.exp(move[before, now] + own[i, now])
+    step = sp.exp((move := move[*(i, before, now)[-len(chain.logits[1].indices) :]]) + own[i, now])
     reached = sp.Sum(forward[i - 1, before] * step, (before, 1, count))
     opening = say(
         "Let {} be the probability of value {} at step {}, {}. At the first step it is "
@@ -102,7 +102,7 @@ def forward_backward_steps(
             now,
             i,
             before,
-            forward[i - 1, before] * sp.exp(move[before, now]),
+            forward[i - 1, before] * sp.exp(move),
         )
         return [filtering, Step(RECURSIONS, "backward sampling", drawing, detail=filtering.detail)]
     closing = say(

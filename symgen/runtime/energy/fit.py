@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.classes.chains import viterbi
 from symgen.runtime.energy.gibbs import gibbs_sweep, random_values
 from symgen.runtime.energy.kernels import EnergyKernels
 from symgen.runtime.energy.likelihood import exact_sum
@@ -16,6 +15,7 @@ from symgen.runtime.errors import Breakdown, SymgenError, listed, require
 from symgen.runtime.joint.fit import JointFit
 from symgen.runtime.joint.inputs import observations_of
 from symgen.runtime.joint.kernels import State
+from symgen.runtime.joint.label_chain import likeliest_labels
 from symgen.runtime.joint.marginals import Marginal
 from symgen.runtime.joint.prediction import unobserved_rows
 from symgen.runtime.names import ByName, by_declared_name
@@ -112,7 +112,7 @@ class EnergyFit(JointFit):
         values, way = self._values_of(name, state), cheapest_sum(self._kernels, self._kernels.free, state)
         if way and way.chain:
             own, move = way.chain(**state | way.prepare(**state)).values()
-            return values[viterbi(np.ascontiguousarray(own.T), np.exp(move - move.max()), state["first"] > 0)]
+            return values[likeliest_labels(own, move, state["first"])]
         found = self._marginal(name, state)
         return found["mean"] if values is None else values[found["probabilities"].argmax(axis=-1)]
 

@@ -16,6 +16,8 @@ _REACH, _FARTHEST = 4.5, 30.0
 _USUAL_INTERVALS, _MOST_INTERVALS = 64, 4096
 _HALVING_ERROR, _WORST_HALVING_ERROR = 2e-5, 1e-3
 """How much the normaliser may change on every other point. A smooth kernel's own error is about its square."""
+_ATTEMPTS_BY_MOMENTS, _FARTHEST_IF_HEAVY = 25, 200.0
+"""Where the moments never settle, the tails may be too heavy to have any."""
 _NEGLIGIBLE = 1e-13
 _MOST_LATTICE_POINTS = 10**8
 
@@ -25,6 +27,17 @@ def _weighed(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     weights = np.exp(logs - (top := logs.max(axis=0)))
     whole = weights.sum(axis=0)
     return weights / whole, np.log(whole) + top
+
+
+def _by_moments(t: np.ndarray, weights: np.ndarray, widths: np.ndarray) -> tuple[Any, Any]:
+    mean = (weights * t).sum(axis=0)
+    return mean, np.maximum(np.sqrt((weights * (t - mean) ** 2).sum(axis=0)), (weights * widths).sum(axis=0) / 4)
+
+
+def _by_quartiles(t: np.ndarray, weights: np.ndarray, widths: np.ndarray) -> tuple[Any, Any]:
+    places = [np.argmax(weights.cumsum(axis=0) >= level, axis=0)[None] for level in (0.25, 0.5, 0.75)]
+    low, middle, high = (np.take_along_axis(t, place, 0)[0] for place in places)
+    return middle, np.maximum(high - low, np.take_along_axis(widths, places[1], 0)[0] / 4)
 
 
 def quadrature_rule(kernel: LogKernel, shape: tuple[int, ...], allowed: Range, name: str, grid: Any) -> tuple[Any, ...]:
@@ -38,7 +51,8 @@ def quadrature_rule(kernel: LogKernel, shape: tuple[int, ...], allowed: Range, n
         grid if is_warm else (np.zeros(shape), np.ones(shape), _FARTHEST, 4 * _USUAL_INTERVALS)
     )
     least = grid if isinstance(grid, int) else _USUAL_INTERVALS
-    for _ in range(200):
+    for attempt in range(200):
+        is_heavy = attempt >= _ATTEMPTS_BY_MOMENTS
         u, step = np.linspace(-reach, reach, count + 1).reshape(-1, *[1] * len(shape)), 2 * reach / count
         t, widths = centre + scale * np.sinh(u), step * scale * np.cosh(u)
         logs = kernel(points := onto.value(t))
@@ -46,8 +60,7 @@ def quadrature_rule(kernel: LogKernel, shape: tuple[int, ...], allowed: Range, n
         require(
             np.all(log_total > IMPOSSIBLE), f"the conditional of {name} has no mass where it was looked for", Breakdown
         )
-        mean = (weights * t).sum(axis=0)
-        spread = np.maximum(np.sqrt((weights * (t - mean) ** 2).sum(axis=0)), (weights * widths).sum(axis=0) / 4)
+        mean, spread = (_by_quartiles if is_heavy else _by_moments)(t, weights, widths)
         is_placed = np.all((abs(mean - centre) < scale) & (spread < 2 * scale) & (scale < 2 * spread))
         is_cut = max(weights[0].max(), weights[-1].max()) > _NEGLIGIBLE
         error = abs(2 * weights[::2].sum(axis=0) - 1).max()
@@ -55,10 +68,12 @@ def quadrature_rule(kernel: LogKernel, shape: tuple[int, ...], allowed: Range, n
             centre, scale, reach, count = mean, spread, _REACH, least
         elif allowed.step is not None:
             return (*_over_lattice(kernel, points, weights, allowed, name), (mean, spread, reach, count))
-        elif is_cut and reach < _FARTHEST / 2:
+        elif is_cut and reach < (_FARTHEST_IF_HEAVY if is_heavy else _FARTHEST / 2):
             reach, count = 1.5 * reach, count + 2 * (count // 4)
         elif error > _HALVING_ERROR and count < _MOST_INTERVALS:
             count *= 2
+        elif is_cut and not is_heavy:
+            continue
         elif is_cut or error > _WORST_HALVING_ERROR:
             break
         else:

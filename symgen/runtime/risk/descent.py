@@ -108,7 +108,12 @@ class RiskSearch:
                 course.judge(level, noise, damping > 1e-6, kernels.is_quadratic or not found)
             damping = (damping / 10) * (damping > 1e-9) if length == 1 else max(damping * 10, 1e-7 / max(length, 1e-6))
         ending, gap = course.ending or ("runaway" if course.is_running else "stalled"), course.gaps[-1]
-        if ending != "edge" and first.weak.size and self._is_unresolved(first, state, level, price, ending):
+        is_adrift = ending != "converged" and course.is_bounded(level) and first.is_weak_along(move.step)
+        if (
+            ending != "edge"
+            and first.weak.size
+            and (is_adrift or self._is_unresolved(first, state, level, price, ending))
+        ):
             ending = "collinear"
         if ending == "converged":
             state, level = self._snapped(model, state | move.multipliers, level, violation, gap)
@@ -130,10 +135,13 @@ class RiskSearch:
         columns = (state[self._kernels.variables[name].key] for name in self._kernels.data + self._kernels.given)
         if any(np.any((abs(own.mean(axis=0)) > 3e6 * (spread := own.std(axis=0))) & (spread > 0)) for own in columns):
             return True
-        point, lengths = self.flat.vector(state), np.sqrt(abs(level)) * 10.0 ** np.arange(-2, 4)
-        for direction in first.weak.T[:_MOST_PROBES] if ending == "converged" else ():
-            probes = (self._at(state, point + length * direction) for length in (*lengths, *-lengths))
-            if any(lower + price * violation < level - 1e-5 * abs(level) for _, lower, violation in probes):
+        point, lengths = self.flat.vector(state), np.sqrt(abs(level)) * 3.0 ** np.arange(-4, 7)
+        for direction in (*first.weak.T[:_MOST_PROBES], *-first.weak.T[:_MOST_PROBES]) if ending == "converged" else ():
+            probes = (self._at(state, point + length * direction)[1:] for length in lengths)
+            gains = (
+                1e-5 * abs(level) < level - lower - price * violation < 10 * abs(level) for lower, violation in probes
+            )
+            if any(map(all, pairwise(gains))):  # One alone may be rounding.
                 return True
         return False
 
@@ -185,6 +193,9 @@ class _Course:
         recent = [step * np.sqrt(self.scales) for step in self.steps[-4:]]
         pairs = ((u @ v, np.linalg.norm(u), np.linalg.norm(v)) for u, v in pairwise(recent))
         return len(recent) == 4 and all(b > 0.9 * a > 0 and product > 0.95 * a * b for product, a, b in pairs)
+
+    def is_bounded(self, level: float) -> bool:
+        return bool(1e-10 * self._first < abs(level) < 2 * self._first)
 
     def near_edge(self, is_there: bool) -> None:
         self._at_edge += 1

@@ -71,7 +71,8 @@ class LocalModel:
     def _add_slack(self, key: str, members: list[Constrained]) -> None:
         slope, curvature = (np.ravel(self.slopes[name]) for name in (key, f"{key}:{key}"))
         values = np.array([np.ravel(self.excesses[own.key]) for own in members])
-        jacobians = [self._jacobian(own) for own in members if self.jacobians[own.key] is not None]
+        last = max(k for k, own in enumerate(members) if self.jacobians[own.key] is not None or not k)
+        jacobians = [*map(self._jacobian, members[: last + 1])]
         self.is_convex &= bool(slope.min() >= 0 and curvature.min() >= 0)
         curvature = np.where(np.isfinite(curvature) & (curvature > 0), curvature, 0)
         slope = np.where(np.isfinite(slope), slope, 1e6 * max(slope[np.isfinite(slope)].max(initial=0), 1))
@@ -104,6 +105,12 @@ class LocalModel:
             bends, axes = np.linalg.eigh(self._hessian / units)
             if bends[0] < -1e-10:
                 self.is_convex, self._hessian = False, (axes * abs(bends)) @ axes.T * units
+
+    def is_weak_along(self, step: np.ndarray) -> bool:
+        """Whether its curvature is a tiny share of what its entries have one at a time."""
+        return bool(
+            step @ (self._hessian + self._metric + np.triu(self._metric, 1).T) @ step < 1e-11 * step**2 @ self.scales
+        )
 
     def rounding(self, point: np.ndarray, multipliers: State) -> float:
         """About how much of the objective rounding hides, as where a kink is a difference of large numbers."""

@@ -119,7 +119,7 @@ class GaussianChain(Conditional):
 
 @dataclass(eq=False)
 class LabelChain(Enumerated):
-    """Row i adds its own logit, and one for the pair of labels that is the same in every row."""
+    """Row i adds its own logit, and one for the pair of its label and the one before."""
 
     earlier: Index = None  # type: ignore[assignment]
     pairs: sp.Expr = sp.S.One
@@ -135,12 +135,13 @@ class LabelChain(Enumerated):
         paired, alone = sp.sift(kernel.terms, lambda term: holds(term.body, [kernel.lag]), binary=True)
         own = total(Term(term.body.xreplace(values), term.summed) for term in alone)
         move = total(Term(term.body.xreplace(values | {Entry(LATER, row): sp.S.One}), term.summed) for term in paired)
-        if row in free_indices(move) or found.holds_outer(own, move):
+        by_row = (row,) if row in free_indices(move) else ()
+        if (by_row and setting.sampled) or found.holds_outer(own, move):
             return None
         found.earlier = before
         found.logits = (
             found.define(found.natural, "e", own, (row, now)),
-            found.define(found.natural, "t", move, (before, now)),
+            found.define(found.natural, "t", move, (*by_row, before, now)),
         )
         event = (kernel.entry.xreplace({row: Before(row)}), found.value(before), kernel.entry, found.value(now))
         found.pairs = setting.arrays.new("xi", (row, before, now), moment=Moment("probability", event))

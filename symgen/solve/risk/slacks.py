@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import sympy as sp
 
+from symgen.algebra.calculus import STEPS
 from symgen.algebra.indexed import Entry, Holds, Over, free_indices, generic_indices, over
 from symgen.algebra.nodes import bottom_up, holds, outermost
 from symgen.algebra.signs import Signs
@@ -41,7 +42,7 @@ class Slacks:
 
         A kink that points the other way stays, since no minimum lies at one.
         """
-        if not expr.has(*KINKS) or not holds(expr, self._params) or isinstance(expr, sp.Piecewise | Holds):
+        if not expr.has(*KINKS) or not self._moves(expr) or isinstance(expr, sp.Piecewise | Holds):
             return expr
         if isinstance(expr, Over):
             body, index = expr.opened()
@@ -58,7 +59,7 @@ class Slacks:
 
     def pieces(self, expr: sp.Expr) -> list[sp.Expr]:
         """Of which the expression is the greatest."""
-        if isinstance(expr, sp.Max | sp.Abs) and holds(expr, self._params):
+        if isinstance(expr, sp.Max | sp.Abs) and self._moves(expr):
             parts = expr.args if isinstance(expr, sp.Max) else (expr.args[0], -expr.args[0])
             return [piece for part in parts for piece in self.pieces(part)]
         kinked = [pair for term in sp.Add.make_args(expr) if (pair := self._as_multiple(term))]
@@ -67,6 +68,10 @@ class Slacks:
         (scale, kink), way = kinked[0], -1 if isinstance(kinked[0][1], sp.Min) else 1
         inner = self.pieces(kink) if way > 0 else [p for part in kink.args for p in self.pieces(-part)]
         return [expr - scale * kink + way * scale * piece for piece in inner]
+
+    def _moves(self, expr: sp.Expr) -> bool:
+        """With the parameters, other than in steps."""
+        return holds(expr.xreplace({step: sp.Dummy(real=True) for step in outermost(expr, STEPS)}), self._params)
 
     def _as_multiple(self, term: sp.Expr) -> tuple[sp.Expr, sp.Expr] | None:
         """A kink that points down, with its constant factor."""
