@@ -137,9 +137,9 @@ class Minimisation(AskedDerivation):
 
     def lambdify(self, question: str) -> Callable[..., Any]:
         """The objective or the log-likelihood, as a function of `(data, **values)`."""
-        name, sign = ("log_likelihood", -1) if self.model.is_likelihood else ("objective", 1)
+        name = "log_likelihood" if self.model.is_likelihood else "objective"
         require(question == name, f"There is no function {question!r}. Ask for {name}.")
-        return lambda data, /, **values: sign * self._estimator.objective(data, **values)
+        return getattr(self._estimator, name)
 
     def _by_parameter(self, line_of: Callable[[sp.Expr], Any], entries: Iterable[sp.Expr]) -> ByName[sp.Expr]:
         nodes = {entry: self.model.nodes[symbol_of(entry).name] for entry in entries if entry in self._own.params}

@@ -58,16 +58,19 @@ def mle(family: Family | Energy, method: str | None = None) -> Any:
     if isinstance(family, Energy):
         require(method is None, "An energy has one route to its estimate. Leave out method.")
         return EnergyDerivation(family)
-    require_family(family, "mle")
-    if not family.params:
-        raise SymgenError("The family has no parameter to estimate. Declare one in params.")
-    if method not in (None, "kl"):
-        raise SymgenError(f"There is no method {method!r}. Use 'kl', or leave it out.")
-    if family.inequalities:
+    require(method in (None, "kl"), f"There is no method {method!r}. Use 'kl', or leave it out.")
+    if isinstance(family, Family) and family.inequalities and family.params:
         require(method is None, "With an inequality there is one route to the estimate. Leave out method.")
         return likelihood_as_risk(family)
-    found = MaximumLikelihood(family, by_divergence=method == "kl")
+    found = smooth_mle(family, by_divergence=method == "kl")
     return likelihood_as_risk(family) if found.needs_slacks else found
+
+
+def smooth_mle(family: Family, by_divergence: bool = False) -> "MaximumLikelihood":
+    """With no slack or inequality, as other verbs need it."""
+    require_family(family, "mle")
+    require(family.params, "The family has no parameter to estimate. Declare one in params.")
+    return MaximumLikelihood(family, by_divergence)
 
 
 class Symbols(ByName[sp.Basic]):
@@ -241,7 +244,7 @@ class MaximumLikelihood(Derivation):
     def _estimator(self) -> CompiledEstimator:
         estimator = CompiledEstimator(kernel_source(self._module))
         check_estimator(self.checker, estimator)
-        return with_optional_totals(estimator, self.family, lambda family: mle(family).compile())
+        return with_optional_totals(estimator, self.family, lambda family: smooth_mle(family).compile())
 
     def compile_information(self, information: Information | None = None) -> CompiledInformation:
         """For the figures and the verbs that need the information in numbers."""

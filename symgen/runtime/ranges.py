@@ -117,6 +117,8 @@ class Range(NamedTuple):
         interval = f"{self.ends[0]}{number(self.low)}, {number(self.high)}{self.ends[1]}"
         if self.step is None:
             return interval
+        if self.step != 1 and np.ndim(self.high - self.low) == 0 and self.high - self.low == self.step:
+            return f"{{{number(self.low)}, {number(self.high)}}}"
         return f"the {'whole numbers' if self.step == 1 else f'steps of {number(self.step)}'} in {interval}"
 
 

@@ -256,7 +256,7 @@ REFUSALS = {
     "inner products": lambda: fitted("lasso", C=1, kernel=rbf_kernel),
     "not positive semidefinite": lambda: fitted("svm", SIGNS, C=1, kernel=lambda a, b: np.tanh(a @ b.T)),
     "GiB of memory": lambda: fitted("svm", np.tile(SIGNS, 500), np.tile(X, (500, 1)), C=1, kernel=rbf_kernel),
-    "only sg.mle takes": lambda: sg.fisher(
+    "only sg.mle takes": lambda: sg.classifier(
         sg.Family(
             sp.exp(-((y - t) ** 2) / 2) / sp.sqrt(2 * sp.pi),
             data={y: sg.Real},

@@ -23,7 +23,7 @@ _RISK_STARTS, _MOST_FIRST_POINTS = 12, 100
 
 
 class RiskEstimator(JointEstimator):
-    METHODS = ("fit", "with_params", "objective")
+    METHODS = ("fit", "with_params", "objective", "log_likelihood")
     kernels: RiskKernels
 
     @np.errstate(all="ignore")
@@ -89,6 +89,10 @@ class RiskEstimator(JointEstimator):
     def objective(self, data: Any, /, **arguments: Any) -> float:
         """The total loss plus the penalty, at parameters that are passed by name. Constraints are not tested."""
         return self._objective(self._counted(self._at(data, arguments))[0])
+
+    def log_likelihood(self, data: Any, /, **arguments: Any) -> float:
+        require(self.kernels.kind == "likelihood", "A risk has no log_likelihood. Call objective.")
+        return -self.objective(data, **arguments)
 
     def _objective(self, state: State) -> float:
         return float(self.kernels.objective(**self.kernels.with_slacks(state))["objective"])

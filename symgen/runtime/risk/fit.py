@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from symgen.runtime.errors import require
+from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.joint.fit import JointFit
 from symgen.runtime.joint.kernels import State
 from symgen.runtime.joint.prediction import unobserved_rows
@@ -35,6 +35,14 @@ class RiskFit(JointFit):
         if self.estimator.kernels.kind != "likelihood":
             raise AttributeError("A risk has no log_likelihood. Read its objective.")
         return -self.objective
+
+    def interval(self, *_: Any, **__: Any) -> NoReturn:
+        raise SymgenError(
+            "This fit has no standard errors or intervals: with kinks or inequalities, the curvature at the optimum "
+            "does not give them. Fit resamples of the rows, with weights=, for a bootstrap."
+        )
+
+    stderr = property(interval)
 
     @property
     def support(self) -> np.ndarray:
