@@ -1,85 +1,174 @@
-"""A class's answers from a table, and its marks to one."""
+"""A class's answers, from a plain table or from the export of Moodle, Canvas or Google Forms."""
 
-import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
-from pathlib import Path
 
-from symgen.cli.outputs import as_text
-from symgen.cli.tables.numerals import is_missing
-from symgen.cli.tables.table import DataTable, why_missing
-from symgen.files import write_whole
+import pandas as pd
+
+from symgen.cli.outputs import from_text
+from symgen.cli.students import columns_named, filled, identities_in, letters, shortened
+from symgen.cli.tables.table import DataTable
 from symgen.runtime.errors import SymgenError, listed
 from symgen.teach.marks import Mark
+from symgen.teach.reading.markup import unwrapped
+from symgen.teach.roster import Student
 
-MARKS_SUFFIXES = (".csv", ".xlsx")
+_MOODLE = re.compile(r"Response (\d+)")
+_CANVAS = re.compile(r"(?s)(\d+): (.*)")
+_NUMBERED = re.compile(
+    r"(?is)(?:(?:exercise|question|ex|q)\.? ?(\d+)(?:[.:)]?\s.*|[.:)]?)|\(?(\d+)(?:[.:)]\s.*|[.:)]?))"
+)
+_RECORDS = re.compile(
+    r"(?is)institution|department|groups?|stat(e|us)|started( on)?|completed|time taken|duration|grade/.*"
+    r"|(question|right answer) \d+|root_account|section(_id|_sis_id)?|submitted|attempt|n (in)?correct"
+    r"|timestamp|(total )?score|.* \[(score|feedback)\]"
+)
+"""The platforms' own columns."""
+_UNFINISHED = ("in progress", "never submitted", "overdue", "not started", "-", "")
 
 
-def answers_in(table: DataTable, questions: Sequence[str]) -> list[tuple[str, str, str]]:
-    """Student, question and answer, from a row for each answer or a column for each question."""
-    students, used = _filled(table, "student"), [table.find("student")]
-    asked = {column: name for column in table.columns if (name := _question(table.name(column), questions))}
-    if table.lookup("question") or not asked:
-        names = [_question(name, questions) or name for name in _filled(table, "question")]
-        used += [table.find("question"), table.find("answer")]
-        answers = list(zip(students, names, table.texts(used[-1], formulas=True), strict=True))
+@dataclass(frozen=True)
+class Questions:
+    """What a heading or a cell may name."""
+
+    names: Sequence[str]
+    wordings: Mapping[str, str]
+    """By name, and by an exercise's number."""
+    numbers: Sequence[str]
+    """Of the key's exercises."""
+
+    def named(self, text: str) -> str | None:
+        """In any case and spacing. A name with a subject is left to the marker."""
+        if (found := _NUMBERED.fullmatch(text)) and (number := found[1] or found[2]) in self.numbers:
+            return number
+        if len(same := [name for name in self.names if letters(name) == letters(text)]) == 1:
+            return same[0]
+        worded = letters(text).removeprefix("find").rstrip(".")
+        if len(same := [name for name in self.names if letters(self.wordings.get(name, "")) == worded != ""]) == 1:
+            return same[0]
+        kind, _, subject = text.partition(":")
+        kinds = {letters(own): own for own in (name.partition(":")[0] for name in self.names)}
+        if letters(kind) in kinds:
+            return ":".join(filter(None, [kinds[letters(kind)], subject.strip()]))
+        return text if subject and get_close_matches(letters(kind), kinds, cutoff=0.8) else None
+
+
+def answers_in(
+    table: DataTable, questions: Questions, student: str | None, assigned: Mapping[str, str]
+) -> tuple[list[Mark], list[Student]]:
+    """Not yet marked, and their students. There is a row for each answer, or a column for each question."""
+    table = _finished(table)
+    who = identities_in(table, student)
+    if table.lookup("question") and table.lookup("answer") and not assigned:
+        used = [table.find("question"), table.find("answer")]
+        names = [questions.named(name) or name for name in filled(table, used[0])]
+        cells = [[pair] for pair in zip(names, table.texts(used[1], formulas=True), strict=True)]
     else:
-        used += asked
-        columns = [(name, table.texts(column, formulas=True)) for column, name in asked.items()]
-        answers = [(student, name, cells[k]) for k, student in enumerate(students) for name, cells in columns]
-    if others := [repr(table.name(column)) for column in sorted({*table.columns, *table.unnamed} - set(used))]:
-        table.notes.append(f"Note: did not mark {listed(others)}. 'symgen check MODEL' lists the questions' names.")
-    if repeated := [pair for pair, count in Counter(answer[:2] for answer in answers).items() if count > 1]:
-        shown = [f"{student!r} to {name!r}" for student, name in repeated[:3]]
-        shown += [f"{len(repeated) - 3} more"] if repeated[3:] else []
-        table.notes.append(f"Note: marked each of several answers by one student to one question: {listed(shown)}.")
-    return answers
+        asked = _asked(table, questions, assigned, who.columns)
+        used, columns = [*asked], [(name, table.texts(column, formulas=True)) for column, name in asked.items()]
+        cells = [[(name, texts[row]) for name, texts in columns] for row in range(len(table))]
+    _note_unmarked(table, {*used, *who.columns})
+    canvas_ids = table.texts(table.find("id")) if _canvas_columns(table) and table.lookup("id") else [""] * len(table)
+    marks, attempts = [], Counter[tuple[str, str]]()
+    for row in _in_time_order(table, who.students):
+        own = who.students[row]
+        for question, answer in cells[row]:
+            attempts[pair := (own.id, question)] += 1
+            marks.append(Mark(*pair, _typed(answer), attempt=attempts[pair], name=own.name, canvas_id=canvas_ids[row]))
+    if repeated := [f"{id!r} to {name!r}" for (id, name), count in attempts.items() if count > 1]:
+        table.notes.append(
+            f"Note: marked each of several answers by one student to one question: {shortened(repeated)}. "
+            "--attempt says which counts."
+        )
+    return marks, who.students
 
 
-def _question(heading: str, questions: Sequence[str]) -> str | None:
-    """The question that a heading names, in any case and spacing. One with a subject is left to the marker."""
-
-    def letters(text: str) -> str:
-        return re.sub(r"[\s_:-]", "", text).casefold()
-
-    if len(same := [question for question in questions if letters(question) == letters(heading)]) == 1:
-        return same[0]
-    kind, _, subject = heading.partition(":")
-    kinds = {letters(own): own for own in (question.partition(":")[0] for question in questions)}
-    if letters(kind) in kinds:
-        return ":".join(filter(None, [kinds[letters(kind)], subject.strip()]))
-    return heading if subject and get_close_matches(letters(kind), kinds, cutoff=0.8) else None
+def _typed(cell: str) -> str:
+    """Moodle writes - for no answer, and an editor may leave an empty paragraph."""
+    return from_text(cell) if unwrapped(from_text(cell)).strip() not in ("", "-") else ""
 
 
-def _filled(table: DataTable, name: str) -> list[str]:
-    cells = table.texts(column := table.find(name))
-    for row, cell in enumerate(cells):
-        if not cell or (cell.startswith("#") and is_missing(cell)):
-            raise SymgenError(f"{table.place(row, [column])}: {why_missing(cell)}")
-    return cells
+def _moodle_columns(table: DataTable) -> dict[int, str]:
+    return {column: found[1] for column in table.columns if (found := _MOODLE.fullmatch(table.name(column)))}
 
 
-def write_marks(marks: Sequence[Mark], path: Path) -> None:
-    write_whole({path: _as_workbook(marks) if path.suffix.lower() == ".xlsx" else _as_csv(marks)})
+def _canvas_columns(table: DataTable) -> dict[int, str]:
+    """With each question's text. The column after each holds its points."""
+    found = {column: _CANVAS.fullmatch(table.name(column)) for column in table.columns}
+    return {column: own[2] for column, own in found.items() if own and table.lookup("n correct")}
 
 
-def _as_csv(marks: Sequence[Mark]) -> bytes:
-    rows = (map(as_text, mark) for mark in marks)
-    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerows([Mark._fields, *rows])
-    return text.getvalue().encode("utf-8-sig", "replace")  # The byte-order mark tells Excel that the file is UTF-8.
+def _finished(table: DataTable) -> DataTable:
+    """Moodle also lists attempts that were not handed in."""
+    if not (_moodle_columns(table) and (states := columns_named(table, "state", "status"))):
+        return table
+    kept = [from_text(cell).casefold() not in _UNFINISHED for cell in table.texts(states[0])]
+    if not any(kept):
+        raise SymgenError(f"{table.source} has no finished attempt. Close the quiz, and download it again.")
+    if lines := [table.line(row) for row, is_kept in enumerate(kept) if not is_kept]:
+        table.notes.append(f"Note: left out what is not a finished attempt: {shortened(lines, 20)}.")
+    return table.keeping(kept)
 
 
-def _as_workbook(marks: Sequence[Mark]) -> bytes:
-    from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+def _asked(table: DataTable, questions: Questions, assigned: Mapping[str, str], taken: Sequence[int]) -> dict[int, str]:
+    """The question of each column of answers."""
+    moodle, canvas = _moodle_columns(table), _canvas_columns(table)
+    texts = {column: table.name(column) for column in table.columns if column not in taken}
+    texts = {column: text for column, text in texts.items() if not re.search(r" \[(Score|Feedback)\]$", text)}
+    if moodle:
+        stated = {column: table.lookup(f"Question {number}") for column, number in moodle.items()}
+        wordings = {column: {*table.texts(own)} - {"-"} if own else set() for column, own in stated.items()}
+        texts = {column: own.pop() if len(own) == 1 else "" for column, own in wordings.items()}
+    asked = {column: name for column, text in (canvas or texts).items() if (name := questions.named(text))}
+    if moodle and not (asked or assigned) and [*moodle.values()] == [*questions.numbers]:
+        table.notes.append("Note: took each response for the exercise of its number. --question says otherwise.")
+        return moodle
+    asked |= {_column(table, column): question for column, question in assigned.items()}
+    if not asked:
+        likely = [column for column in canvas or texts if not _RECORDS.fullmatch(table.name(column))]
+        example = table.name(likely[0]).partition(": " if canvas else "\n")[0] if likely else "COLUMN"
+        raise SymgenError(
+            f"{table.source} does not say which question each column answers. Say so for each, as in --question "
+            f"'{example}={questions.names[0]}', or give it the columns question and answer. {table.describe_columns()}"
+        )
+    return dict(sorted(asked.items()))
 
-    book = Workbook()
-    for row in (Mark._fields, *marks):
-        book.active.append([ILLEGAL_CHARACTERS_RE.sub(" ", cell) for cell in row])
-    for cell in (cell for row in book.active.iter_rows() for cell in row):
-        cell.data_type = "s"
-    book.save(content := io.BytesIO())
-    return content.getvalue()
+
+def _column(table: DataTable, name: str) -> int:
+    """Also by the id that starts Canvas's heading."""
+    by_id = [column for column in _canvas_columns(table) if table.name(column).startswith(f"{name}: ")]
+    return by_id[0] if by_id else table.find(name)
+
+
+def _note_unmarked(table: DataTable, used: set[int]) -> None:
+    used |= {column + 1 for column in _canvas_columns(table)}
+    names = [table.name(column) for column in sorted({*table.columns, *table.unnamed} - used)]
+    is_export = _moodle_columns(table) or _canvas_columns(table) or table.lookup("timestamp")
+    if table.lookup("marker_points"):
+        return
+    if others := [repr(name) for name in names if not (is_export and _RECORDS.fullmatch(name))]:
+        table.notes.append(
+            f"Note: did not mark {listed(others)}. --question COLUMN=QUESTION marks one, "
+            "and 'symgen check MODEL' lists the questions."
+        )
+
+
+def _in_time_order(table: DataTable, students: Sequence[Student]) -> list[int]:
+    """The rows, with each student's own in the order of their attempts. Canvas puts the newest first."""
+    times = pd.Series(range(len(table)))
+    if columns := columns_named(table, "attempt"):
+        stated = pd.to_numeric(pd.Series(table.texts(columns[0])), errors="coerce")
+        times = stated if stated.notna().all() else times
+    elif columns := columns_named(table, "started", "startedon", "timestamp"):
+        # In 01/02/2027 the month may be either, so only a date that names its month or starts with its year counts.
+        cells = pd.Series(table.texts(columns[0])).str.replace(r"\s+(?![AP]M)[A-Z]{3,4}([-+][\d:]+)?$", "", regex=True)
+        if cells.str.contains(r"^\d{4}|[A-Za-z]{3}").all():
+            stated = pd.to_datetime(cells, errors="coerce", format="mixed", utc=True)
+            times = stated if stated.notna().all() else times
+    rows: dict[str, list[int]] = {}
+    for row in reversed(times.sort_values(kind="stable").index):
+        rows.setdefault(students[row].id, []).append(row)
+    return [rows[student.id].pop() for student in students]

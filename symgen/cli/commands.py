@@ -217,4 +217,5 @@ def compile_estimator(request: Request, output: Path) -> None:
 main.add_command(teaching.check)
 main.add_command(teaching.worksheet)
 main.add_command(teaching.mark)
+main.add_command(teaching.grade)
 main.add_command(serving.serve)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -17,7 +17,10 @@ VERBS = (
 )
 """What `--what` offers. Each is a function of that name in `symgen`."""
 
-Group = TypeVar("Group", "TableLayout", "Request", "Roles")
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Group = TypeVar("Group", bound="DataclassInstance")
 
 
 class _Input(click.Path):
@@ -43,6 +46,8 @@ class TableLayout:
     units: bool | None = None
     spelling: str | None = None
     sheet: str | None = None
+    has_prose: bool = False
+    """Whether cells of several lines are to be expected."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ class Roles:
 
 def take(kind: type[Group], flags: dict[str, Any]) -> Group:
     """Remove one group of options from a command's flags."""
-    return kind(**chosen({member.name: flags.pop(member.name) for member in fields(kind)}))
+    return kind(**chosen({member.name: flags.pop(member.name, None) for member in fields(kind)}))
 
 
 def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -107,7 +112,7 @@ def _separator(_context: click.Context, _option: click.Parameter, text: str | No
     return separator
 
 
-def _group(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def option_group(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def decorate(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
@@ -129,7 +134,7 @@ def _as_request(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-model_options = _group(
+model_options = option_group(
     click.argument("model"),
     click.option(
         "--what",
@@ -175,7 +180,7 @@ model_options = _group(
     _as_request,
 )
 
-role_options = _group(
+role_options = option_group(
     click.option(
         "--column",
         "columns",
@@ -191,7 +196,7 @@ role_options = _group(
     click.option("--sequence", metavar="NAME", help="A column whose value is the same along each sequence of rows."),
 )
 
-search_options = _group(
+search_options = option_group(
     click.option("--seed", metavar="N", type=click.IntRange(0), help="For random starts and draws."),
     click.option("--starts", metavar="N", type=click.IntRange(1), help="How many starts a search tries."),
     click.option("--draws", metavar="N", type=click.IntRange(4), help="A Gibbs chain's draws. [default: 1000]"),
@@ -212,7 +217,7 @@ display_names = click.option(
     help="Your own name for a symbol, such as beta=lambda. Repeatable.",
 )
 
-sheet_options = _group(
+sheet_options = option_group(
     click.option("--title", help="The sheet's title."),
     click.option("--subtitle", help="A line under the title."),
     click.option("--author", help="The sheet's author."),
@@ -231,7 +236,7 @@ sheet_options = _group(
     _choice("--engine", "typst", "latex", help="What typesets a PDF; latex needs pdflatex."),
 )
 
-table_options = _group(
+table_options = option_group(
     click.option(
         "--sep", metavar="CHAR", callback=_separator, help="The table's separator: a character, tab or space."
     ),

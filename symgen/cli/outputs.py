@@ -16,6 +16,11 @@ def as_text(cell: Any) -> Any:
     return f"'{cell}" if is_formula else cell
 
 
+def from_text(cell: str) -> str:
+    """Without the apostrophe that `as_text` adds, as Moodle does too."""
+    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+
+
 def check_outputs(outputs: Sequence[Path], suffixes: Sequence[str]) -> None:
     """Refuse a bad name before any work is done or any file is written."""
     refuse_inputs(outputs)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,17 @@ from symgen.model.family import Family
 from symgen.record.question import Question
 from symgen.record.sheet import Plot, Sheet, Table
 from symgen.record.steps import Step, in_short
-from symgen.runtime.errors import SymgenError
+from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import by_declared_name, declared_name, name_of
-from symgen.sheets.options import merged
+from symgen.sheets.options import merged, read_options
 from symgen.teach.answers import check_answer
 from symgen.teach.examiner import Examiner
 from symgen.teach.functions import check_function
+from symgen.teach.numerical import check_number
+from symgen.teach.roster import ClassKey, Roster, Value, students_of
 from symgen.teach.verdict import Verdict
 from symgen.teach.working import Working, check_working
-from symgen.teach.worksheet import Worksheet, usual_questions, worksheet_paths
+from symgen.teach.worksheet import Handout, Pages, Worksheet, usual_questions, worksheet_paths
 
 Names = Mapping[Any, str] | None
 
@@ -87,10 +90,16 @@ class Derivation:
         """The questions that a worksheet asks, unless it is given others."""
         return usual_questions(self.questions)
 
-    def exercise_sheets(self, options: Mapping[str, Any]) -> list[Sheet]:
+    @property
+    def formula(self) -> str:
+        """What was declared, as text."""
+        return str(getattr(self.family, "expression", self.title))
+
+    def exercise_sheets(self, options: Mapping[str, Any]) -> tuple[Sheet, Sheet]:
         """The exercises, without numbers to work out, and their solutions."""
-        pages_of = self._exercises((), options.get("names"), 0, 0, 0)
-        return pages_of(self.sheet({**options, "data": None})[0])
+        pages_of = self._exercises(Handout(self.exercises), options.get("names"))
+        pages = pages_of(self.sheet({**options, "data": None})[0])
+        return pages.exercises[0], pages.solutions
 
     def wording(self, question: str, *, names: Names = None) -> str:
         """What a question asks for, as plain text."""
@@ -113,6 +122,10 @@ class Derivation:
         """Judge a student's Python function of the data and the parameters."""
         return check_function(self._examiner(None).marker(question), function, all_constants)
 
+    def check_number(self, question: str, answer: str, right: Value) -> Verdict:
+        """Judge the answer to a numerical exercise, against its value in a key."""
+        return check_number(self._examiner(None).marker(question), answer, right)
+
     def worksheet(
         self,
         path: str | PathLike[str],
@@ -121,16 +134,33 @@ class Derivation:
         variants: int = 1,
         seed: int = 0,
         room: float = 3.5,
+        roster: Roster | None = None,
         **options: Any,
     ) -> list[Path]:
-        """Write the exercises, a file for each numerical variant, and then their solutions."""
-        pages_of = self._exercises(questions, options.get("names"), variants, seed, room)
+        """Write the exercises, a file for each variant or student, then their solutions, and for a roster its key."""
+        students = [] if roster is None else students_of(roster)
+        require(not students or variants <= 1, "A roster gives each student a variant. Leave out variants.")
+        handout = Handout([*questions] or self.exercises, variants, seed, room, students)
+        pages_of = self._exercises(handout, options.get("names"))
         # Questions bring in names, so the sheet is made after them.
         sheet, options = self.sheet(options)
         pages = pages_of(replace(sheet, title=options.pop("title", None) or sheet.title))
-        paths = worksheet_paths(Path(path), len(pages) - 1)
-        with together():
-            return [sheets.save(page, target, **options) for page, target in zip(pages, paths, strict=True)]
+        paths = worksheet_paths(target := Path(path).expanduser(), len(pages.exercises), students)
+        with together() as contents:
+            for own, page, student in zip(paths[:-1], cycle(pages.exercises), cycle(students or [""])):
+                subtitle = " · ".join(filter(None, [options.get("subtitle"), str(student)])) or None
+                sheets.save(page, own, **options | {"subtitle": subtitle})
+            sheets.save(pages.solutions, paths[-1], **options)
+            if students:
+                paths.append(target.with_name(f"{target.stem}-key.json"))
+                contents[paths[-1]] = self._key(handout, pages, options).encoded()
+        return paths
+
+    def _key(self, handout: Handout, pages: Pages, options: Mapping[str, Any]) -> ClassKey:
+        asked = {str(number): name for number, name in enumerate([*handout.questions, *pages.numerical], 1)}
+        values = dict(zip([*asked][len(handout.questions) :], pages.values, strict=True))
+        names = read_options(options).display_names(pages.solutions.vocabulary.size)
+        return ClassKey(self.formula, names, asked, handout.students, values)
 
     def sheet(self, options: Mapping[str, Any]) -> tuple[Sheet, dict[str, Any]]:
         """The sheet, and those of the options that are about its looks."""
@@ -139,18 +169,10 @@ class Derivation:
         names = by_declared_name(self.family.params | self.family.known, self.family.names, options.get("names"))
         return Sheet(self.title, self._write.names.vocabulary, blocks), options | {"names": names}
 
-    def _exercises(
-        self, questions: Sequence[str], names: Names, variants: int, seed: int, room: float
-    ) -> Callable[[Sheet], list[Sheet]]:
-        """From the sheet to a page for each variant, and one of solutions."""
+    def _exercises(self, handout: Handout, names: Names) -> Callable[[Sheet], Pages]:
         examiner = self._examiner(names)
-        markers = [examiner.marker(question) for question in questions or self.exercises]
-
-        def pages_of(sheet: Sheet) -> list[Sheet]:
-            worksheet = Worksheet(sheet, markers, variants, seed, room, examiner.results.get("prior"))
-            return [*worksheet.exercises(), worksheet.solutions()]
-
-        return pages_of
+        markers = [*map(examiner.marker, handout.questions)]
+        return lambda sheet: Worksheet(sheet, markers, handout, examiner.results.get("prior")).pages(handout.questions)
 
     def _shown(self, names: Names) -> dict[str, str]:
         options = merged(self.options, {"names": names or {}})

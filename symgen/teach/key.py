@@ -1,6 +1,6 @@
 """The right answer to one question on several samples, and how any other answer compares with it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -159,6 +159,10 @@ class Key:
         if found is not None and is_finite(found) and not same_shape(found, expected):
             return wrong("shape", example, f"Yours is {describe(found)} where the right one is {describe(expected)}.")
         return wrong("constant_factor" if self._is_multiple(change, tolerance) else None, example)
+
+    def slips(self, codes: Container[str]) -> dict[str, Answer]:
+        """The first wrong answer that each of these mistakes gives."""
+        return {code: Answer(mutant) for code, mutant in reversed([*mutants(self.glossary)]) if code in codes}
 
     def counterexample(self, env: Environment, found: Any, expected: Any, names: Iterable[str] = ()) -> Counterexample:
         glossary, model = self.glossary, self.glossary.model

@@ -36,5 +36,6 @@ MISTAKES = {
     "unfinished": "Every line is true, but the working does not reach its result.",
     "restated": "This only restates what was asked for.",
     "broken_chain": "The last expression is right, but it does not equal what stands before it.",
+    "rounding": "The last digit is off. Round to the nearest, and only at the end.",
     "raised": "The function raised an exception.",
 }

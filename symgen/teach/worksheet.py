@@ -1,7 +1,7 @@
 """Exercises with room to work, and their solutions."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -14,16 +14,42 @@ from symgen.record.sheet import Plot, Sheet, Table
 from symgen.record.steps import Detail, Line, Prose, Step, in_short, line, listing, say
 from symgen.record.written import Named
 from symgen.runtime.errors import SymgenError
-from symgen.teach.environments import Environment, environment_of
+from symgen.teach.environments import Environment, environment_of, is_finite
 from symgen.teach.equivalence import FORM_QUESTIONS
 from symgen.teach.glossary import indices_of, name_in
 from symgen.teach.marker import Marker
+from symgen.teach.roster import Student, Value, file_stems
 from symgen.teach.samples import Samples
 from symgen.verify.evaluate import value_of
 
 MAX_VARIANTS = 200
 ROWS = 6
+SLIPS = ("n_minus_one", "lost_n", "reciprocal", "sign", "wrong_power")
+"""Those that a numerical answer is searched for. More would match by chance."""
 Block = Step | Table | Plot
+
+
+@dataclass(frozen=True)
+class Handout:
+    """What a worksheet is asked to have."""
+
+    questions: Sequence[str] = ()
+    variants: int = 0
+    seed: int = 0
+    room: float = 0
+    students: Sequence[Student] = ()
+    """Each has a variant of their own."""
+
+
+@dataclass(frozen=True)
+class Pages:
+    exercises: Sequence[Sheet]
+    """One for each variant, or one for all where there are no numbers."""
+    solutions: Sheet
+    numerical: Sequence[str] = ()
+    """The questions that are asked again with numbers, after the rest."""
+    values: Sequence[Mapping[str, Value]] = field(default_factory=list)
+    """For each of those, by the student's id."""
 
 
 def usual_questions(names: Sequence[str]) -> list[str]:
@@ -43,16 +69,16 @@ def usual_questions(names: Sequence[str]) -> list[str]:
     return [name for name in names if name in chosen and name.partition(":")[0] not in skipped]
 
 
-def worksheet_paths(path: Path, variants: int) -> list[Path]:
+def worksheet_paths(path: Path, variants: int, students: Sequence[Student]) -> list[Path]:
     """Of the exercises, and last of the solutions."""
     endings = [f"-{number}" for number in range(1, variants + 1)] if variants > 1 else [""]
+    endings = [f"-{stem}" for stem in file_stems((own.id for own in students), ["solutions"])] or endings
     return [path.with_stem(path.stem + ending) for ending in (*endings, "-solutions")]
 
 
 class Worksheet:
-    def __init__(
-        self, sheet: Sheet, markers: Sequence[Marker], variants: int, seed: int, room: float, prior: Question | None
-    ) -> None:
+    def __init__(self, sheet: Sheet, markers: Sequence[Marker], handout: Handout, prior: Question | None) -> None:
+        variants, seed, room, self._students = handout.variants, handout.seed, handout.room, handout.students
         if not 0 <= variants <= MAX_VARIANTS or not 0 <= room <= 20 or seed < 0:
             raise SymgenError(
                 f"Ask for 0 to {MAX_VARIANTS} variants, 0 to 20 cm of room, and a seed that is not negative."
@@ -62,30 +88,56 @@ class Worksheet:
         self._prior = None if is_asked else prior
         self._model = list(takewhile(lambda block: block.section == sheet.blocks[0].section, sheet.blocks))
         self._numerical = _numerical(markers)
-        self._variants = [self._envs(seed, variant) for variant in range(variants if self._numerical else 0)]
+        seeds = [own.seed(seed) for own in self._students] or [seed * MAX_VARIANTS + k + 1 for k in range(variants)]
+        self._variants = [*map(self._envs, seeds)] if self._numerical and variants else []
 
-    def exercises(self) -> list[Sheet]:
+    def pages(self, questions: Sequence[str]) -> Pages:
+        """`questions` are the markers' names."""
+        numerical = self._numerical if self._variants else []
+        names = [questions[self._markers.index(marker)] for marker in numerical]
+        values = [self._values(place) for place in range(len(numerical))] if self._students else []
+        return Pages(self._exercises(), self._solutions(), names, values)
+
+    def _values(self, place: int) -> dict[str, Value]:
+        key, values = self._numerical[place].key, {}
+        slips = key.slips(SLIPS)
+        for student, envs in zip(self._students, self._variants, strict=True):
+            right = _entries(key.right(envs[place]))
+            found = {code: _entries(slip(envs[place])) for code, slip in slips.items()}
+            values[student.id] = Value(right, {c: own for c, own in found.items() if len(own) == len(right)})
+        return values
+
+    def _exercises(self) -> list[Sheet]:
         """One for each variant."""
         blocks = [*self._model, *self._notation()]
         for number, marker in enumerate(self._markers, 1):
             words = say("({}) Find {}.", str(number), marker.question.prompt)
             blocks.append(in_short(Step("Exercises", "exercise", words, detail=Detail.BRIEF, room=self._room)))
-        names = listing([f"({self._markers.index(marker) + 1})" for marker in self._numerical])
-        request = "({}) Work out {} for these numbers, to three significant figures."
-        task = say(request, str(len(self._markers) + 1), names)
+        tasks = [
+            Step("With numbers", "exercise", self._task(number, marker), detail=Detail.BRIEF, room=self._room)
+            for number, marker in enumerate(self._numerical, len(self._markers) + 1)
+        ]
         sheets = []
         for number, envs in enumerate(self._variants, 1):
-            last = Step("With numbers", "exercise", task, detail=Detail.BRIEF, room=self._room)
-            title = f", variant {number}" if len(self._variants) > 1 else ""
-            sheets.append(self._titled(f"exercises{title}", [*blocks, *self._data("With numbers", envs), last]))
+            title = f", variant {number}" if len(self._variants) > 1 and not self._students else ""
+            sheets.append(self._titled(f"exercises{title}", [*blocks, *self._data("With numbers", envs), *tasks]))
         return sheets or [self._titled("exercises", blocks)]
 
-    def solutions(self) -> Sheet:
+    def _task(self, number: int, marker: Marker) -> Prose:
+        value = marker.key.right(marker.key.envs[0])
+        order = ("", " List the entries in order.", " List the entries row by row.")[min(np.ndim(value), 2)]
+        order = " Give both ends." if _is_interval(marker.question) else order
+        words = "({}) Work out ({}) for these numbers, to three significant figures.{}"
+        return say(words, str(number), str(self._markers.index(marker) + 1), order)
+
+    def _solutions(self) -> Sheet:
         blocks = [*self._model, *self._notation()]
         for number, marker in enumerate(self._markers, 1):
             words, result = say("({}) For {}:", str(number), marker.question.prompt), _answer(marker.question)
             blocks.append(in_short(Step("Answers", "answer", words, (result,), boxed=True, detail=Detail.BRIEF)))
-        for number, envs in enumerate(self._variants, 1):
+        if self._students and self._variants:
+            blocks.append(self._class_results())
+        for number, envs in enumerate([] if self._students else self._variants, 1):
             section = "With numbers" + (f", variant {number}" if len(self._variants) > 1 else "")
             results = tuple(map(_result, self._numerical, envs))
             blocks += self._data(section, envs)
@@ -94,6 +146,15 @@ class Worksheet:
         return self._titled(
             "solutions", [*blocks, *(replace(b, section=f"Working: {b.section.lower()}") for b in working)]
         )
+
+    def _class_results(self) -> Table:
+        first = len(self._markers) + 1
+        header = [(f"({number}) ", _name(own)) for number, own in enumerate(self._numerical, first)]
+        rows = [
+            ((str(student),), *((result.terms[-1] or sp.S.Zero,) for result in map(_result, self._numerical, envs)))
+            for student, envs in zip(self._students, self._variants, strict=True)
+        ]
+        return Table("With each student's numbers", (("Student",), *header), tuple(rows))
 
     def _titled(self, kind: str, blocks: Sequence[Block]) -> Sheet:
         return replace(self._sheet, title=f"{self._sheet.title}, {kind}", blocks=tuple(blocks))
@@ -112,9 +173,9 @@ class Worksheet:
         if definitions:
             yield in_short(Step(section, "names", ("Write",), tuple(definitions.values()), detail=Detail.BRIEF))
 
-    def _envs(self, seed: int, variant: int) -> list[Environment]:
+    def _envs(self, seed: int) -> list[Environment]:
         """The same sample under each numerical question."""
-        samples = Samples(self._numerical[0].glossary.model, seed * MAX_VARIANTS + variant + 1)
+        samples = Samples(self._numerical[0].glossary.model, seed)
         has_labels = any(column.space.categorical for column in samples.points.model.columns)
         for attempt in range(200):
             if sample := samples.draw(ROWS + 2 * has_labels + attempt // 10, 1, size_of_all=2 + has_labels):
@@ -171,7 +232,19 @@ def _result(marker: Marker, env: Environment) -> Line:
     name, value = marker.question.name, marker.key.right(env)
     if _is_interval(marker.question) and value.ndim == 1:
         return line(name, "in", sp.Tuple(*(_written(end, 3) for end in value)))
-    return line(name.base.label if isinstance(name, sp.Indexed) else name, "approx", _written(value, 3))
+    return line(_name(marker), "approx", _written(value, 3))
+
+
+def _name(marker: Marker) -> sp.Basic:
+    name = marker.question.name
+    return name.base.label if isinstance(name, sp.Indexed) else name
+
+
+def _entries(value: Any) -> list[float]:
+    """What is left of a zero after rounding is zero."""
+    if value is None or not is_finite(value) or any(entry.imag for entry in np.ravel(value)):
+        return []
+    return [0.0 if abs(entry) < 1e-40 else float(entry.real) for entry in np.ravel(value)]
 
 
 def _written(value: Any, digits: int) -> sp.Basic:

@@ -110,7 +110,7 @@ def _delimited(path: Path, layout: TableLayout) -> Iterator[TableCells]:
                 raise SymgenError(f"{path} holds null characters, which a table of text does not. {remedy}")
             separator = layout.sep or _likeliest_separator("".join(head), layout.decimal)
             width = 1 + max((line.count(separator) for line in head), default=0)
-            rows = _rows(chain(head, lines), separator, 1 + (layout.skip or 0), path)
+            rows = _rows(chain(head, lines), separator, layout, path)
             while piece := dict(islice(rows, HEAD_LINES + PIECE_CELLS // width)):
                 columns = enumerate(zip_longest(*piece.values(), fillvalue=""), 1)
                 grid = pd.DataFrame({k: pd.Series(cells, dtype=TEXT).str.strip() for k, cells in columns})
@@ -122,8 +122,9 @@ def _delimited(path: Path, layout: TableLayout) -> Iterator[TableCells]:
         raise SymgenError(f"There is no encoding {layout.encoding!r}. Try utf-8, cp1252 or utf-16.") from None
 
 
-def _rows(lines: Iterable[str], separator: str, first_line: int, path: Path) -> Iterator[tuple[int, Sequence[str]]]:
+def _rows(lines: Iterable[str], separator: str, layout: TableLayout, path: Path) -> Iterator[tuple[int, Sequence[str]]]:
     """Each with the line that it starts on."""
+    first_line = 1 + (layout.skip or 0)
     csv.field_size_limit(2**30)
     # A lone "" is how writers tell a missing value from an empty line.
     lines = ("NA" if line.rstrip() == '""' else line for line in lines)
@@ -132,7 +133,7 @@ def _rows(lines: Iterable[str], separator: str, first_line: int, path: Path) -> 
     try:
         for row in reader:
             following = first_line + reader.line_num
-            if following > line + 1 and _swallows_rows(row, separator):
+            if following > line + 1 and _swallows_rows(row, separator, layout.has_prose):
                 raise csv.Error("a quoted cell runs on over lines that look like rows")
             yield line, tuple(row) or ("",)
             line = following
@@ -149,7 +150,10 @@ def _likeliest_separator(text: str, decimal: str | None) -> str:
     return max(SEPARATORS, key=lambda separator: sum(separator in line for line in lines))
 
 
-def _swallows_rows(row: Sequence[str], separator: str) -> bool:
+def _swallows_rows(row: Sequence[str], separator: str, has_prose: bool) -> bool:
     """A quote left open takes in the rows up to the next quote, and that is still valid CSV."""
     inner = [text.split(separator) for cell in row for text in cell.split("\n")[1:]]
+    if has_prose:  # A line of working has commas too, but after a bracket or a sign, and a matrix has only numbers.
+        rows = (cells for cells in inner if len(cells) == len(row) > 1 and not all(map(is_number, cells)))
+        return any(not re.search(r"[=(\[{<~]", cells[0]) and (cells[2:] or " " not in cells[0]) for cells in rows)
     return any(len(cells) == len(row) > 2 or len(cells) > 1 and any(map(is_number, cells)) for cells in inner)

@@ -84,8 +84,11 @@ class DataTable:
             )
         is_gap = cells.map(lambda cell: pd.isna(cell) or (is_missing(str(cell)) and cell != UNCALCULATED))
         rows = np.flatnonzero(~is_gap.to_numpy(bool))
+        return self.keeping(rows), rows
+
+    def keeping(self, rows: Sequence[bool] | np.ndarray) -> "DataTable":
         outline = Outline(replace(self._cells, grid=self._body.iloc[rows]), self._names)
-        return DataTable(outline, self._layout, self._decided), rows
+        return DataTable(outline, self._layout, self._decided)
 
     def require_unbroken(self) -> None:
         """For a series with gaps, in which a skipped line would move all later rows."""

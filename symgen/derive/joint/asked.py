@@ -17,6 +17,7 @@ from symgen.teach.joint.working import check_joint_working
 from symgen.teach.joint.worksheet import pages_of
 from symgen.teach.verdict import Verdict
 from symgen.teach.working import Working
+from symgen.teach.worksheet import Handout, Pages
 from symgen.verify.boxes import Reference, checked
 
 
@@ -82,8 +83,6 @@ class AskedDerivation(Derivation):
     def check_function(self, question: str, function: Callable[..., Any], *, all_constants: bool = False) -> Verdict:
         raise SymgenError("Code for a model of several variables is not marked. Compare it with lambdify's function.")
 
-    def _exercises(
-        self, questions: Sequence[str], names: Names, variants: int, seed: int, room: float
-    ) -> Callable[[Sheet], list[Sheet]]:
-        chosen = [*map(self._question, questions or self.exercises)]
-        return partial(pages_of, questions=chosen, variants=variants, room=room)
+    def _exercises(self, handout: Handout, names: Names) -> Callable[[Sheet], Pages]:
+        chosen = [*map(self._question, handout.questions)]
+        return partial(pages_of, questions=chosen, variants=handout.variants, room=handout.room)

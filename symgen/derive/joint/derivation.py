@@ -26,6 +26,7 @@ from symgen.record.writer import in_full
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.names import ByName, with_declared_names
 from symgen.teach.joint.question import JointQuestion
+from symgen.teach.worksheet import Handout, Pages
 from symgen.verify.boxes import Reference
 from symgen.verify.declared import check_drawn_family
 
@@ -126,9 +127,7 @@ class JointDerivation(AskedDerivation):
         skipped = "conditional" if isinstance(self._solution, Ascent) else None
         return [name for name, question in self._questions.items() if question.kind != skipped]
 
-    def _exercises(
-        self, questions: Sequence[str], names: Names, variants: int, seed: int, room: float
-    ) -> Callable[[Sheet], list[Sheet]]:
-        if absent := [own.name for own in map(self._question, questions) if own.name not in self.exercises]:
+    def _exercises(self, handout: Handout, names: Names) -> Callable[[Sheet], Pages]:
+        if absent := [own.name for own in map(self._question, handout.questions) if own.name not in self.exercises]:
             raise SymgenError(f"This sheet has no solution for {listed(absent)}. Ask for its updates, or use gibbs.")
-        return super()._exercises(questions, names, variants, seed, room)
+        return super()._exercises(handout, names)

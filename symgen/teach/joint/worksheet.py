@@ -8,10 +8,11 @@ from symgen.record.sheet import Sheet
 from symgen.record.steps import Detail, Step, in_short, say
 from symgen.runtime.errors import require
 from symgen.teach.joint.question import JointQuestion
+from symgen.teach.worksheet import Pages
 
 
-def pages_of(sheet: Sheet, questions: Sequence[JointQuestion], variants: int, room: float) -> list[Sheet]:
-    """The exercises, and then the solutions, which are the sheet's own boxes and working."""
+def pages_of(sheet: Sheet, questions: Sequence[JointQuestion], variants: int, room: float) -> Pages:
+    """The solutions are the sheet's own boxes and working."""
     require(variants in (0, 1), "These exercises have no numbers, so there is one variant. Leave out variants.")
     require(0 <= room <= 20, "Ask for 0 to 20 cm of room.")
     model = list(takewhile(lambda block: block.section == sheet.blocks[0].section, sheet.blocks))
@@ -29,7 +30,5 @@ def pages_of(sheet: Sheet, questions: Sequence[JointQuestion], variants: int, ro
     working = [
         replace(b, section=f"Working: {b.section[:1].lower()}{b.section[1:]}") for b in sheet.blocks[len(model) :]
     ]
-    return [
-        replace(sheet, title=f"{sheet.title}, {kind}", blocks=(*model, *blocks))
-        for kind, blocks in (("exercises", exercises), ("solutions", [*answers, *working]))
-    ]
+    asked = replace(sheet, title=f"{sheet.title}, exercises", blocks=(*model, *exercises))
+    return Pages([asked], replace(sheet, title=f"{sheet.title}, solutions", blocks=(*model, *answers, *working)))

@@ -11,6 +11,7 @@ _RULES = [
     (r"""<img\b[^<>]*?\b(?:data-equation-content|data-latex)="([^"]*)"[^<>]*>""", r"\1"),
     (r"""<img\b(?=[^<>]*(?:equation|tex))[^<>]*?\balt="(?:LaTeX:)?([^"]*)"[^<>]*>""", r"\1"),
     (r"(?s)<math\b(?:(?!</?math\b).)*?<annotation[^<>]*tex[^<>]*>([^<]*)</annotation>\s*</semantics>\s*</math>", r"\1"),
+    (r"\[LaTeX: ([^\n]{1,1000}?)\] ?\(\S*/equation_images/\S*\)", r"\1"),  # As Canvas exports the picture.
     (rf"</?(?:p|div|br|li|ol|ul|pre){_ATTRIBUTES}", "\n"),
     (rf"</?(?:span|b|i|u|em|strong|code|font|var|tt|script){_ATTRIBUTES}", ""),
     (rf"<sup{_ATTRIBUTES}", "^{"),
@@ -50,7 +51,7 @@ def _from_mathml(found: re.Match[str]) -> str:
 
 
 def unwrapped(typed: str) -> str:
-    if len(typed) > MAX_WRAPPED or not re.search(r"[<&]|\[/|```|^\s*\*\*", typed):
+    if len(typed) > MAX_WRAPPED or not re.search(r"[<&]|\[/|\[LaTeX|```|^\s*\*\*", typed):
         return typed
     text = typed
     for pattern, replacement in _RULES:
