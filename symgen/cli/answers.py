@@ -144,11 +144,11 @@ def _column(table: DataTable, name: str) -> int:
 
 
 def _note_unmarked(table: DataTable, used: set[int]) -> None:
+    if table.lookup("marker_points"):
+        return
     used |= {column + 1 for column in _canvas_columns(table)}
     names = [table.name(column) for column in sorted({*table.columns, *table.unnamed} - used)]
     is_export = _moodle_columns(table) or _canvas_columns(table) or table.lookup("timestamp")
-    if table.lookup("marker_points"):
-        return
     if others := [repr(name) for name in names if not (is_export and _RECORDS.fullmatch(name))]:
         table.notes.append(
             f"Note: did not mark {listed(others)}. --question COLUMN=QUESTION marks one, "

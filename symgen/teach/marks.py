@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 from symgen.runtime.errors import SymgenError
@@ -75,6 +76,8 @@ class Scheme:
         lines = [verdict for verdict in outcome.verdicts if verdict is not ASIDE]
         if any(verdict.status not in ("correct", "wrong") for verdict in (outcome.verdict, *lines)):
             return None
+        if outcome.credit and all(own.follows_from for own in compress(outcome.verdicts, outcome.credited)):
+            return None  # Nothing ties it to the question.
         return 1 if outcome else outcome.credit / (len(lines) + (outcome.shortfall is not None))
 
 

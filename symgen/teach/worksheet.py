@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.record.question import Question
-from symgen.record.sheet import Plot, Sheet, Table
+from symgen.record.sheet import Heading, Plot, Sheet, Table, heading
 from symgen.record.steps import Detail, Line, Prose, Step, in_short, line, listing, say
 from symgen.record.written import Named
 from symgen.runtime.errors import SymgenError
@@ -127,13 +127,16 @@ class Worksheet:
         value = marker.key.right(marker.key.envs[0])
         order = ("", " List the entries in order.", " List the entries row by row.")[min(np.ndim(value), 2)]
         order = " Give both ends." if _is_interval(marker.question) else order
+        if marker.question.up_to_constants or marker.question.up_to_factor:
+            order += " Keep all constants."
         words = "({}) Work out ({}) for these numbers, to three significant figures.{}"
         return say(words, str(number), str(self._markers.index(marker) + 1), order)
 
     def _solutions(self) -> Sheet:
         blocks = [*self._model, *self._notation()]
         for number, marker in enumerate(self._markers, 1):
-            words, result = say("({}) For {}:", str(number), marker.question.prompt), _answer(marker.question)
+            words = say("({}) For {}{}:", str(number), marker.question.prompt, _route(marker))
+            result = _answer(marker.question)
             blocks.append(in_short(Step("Answers", "answer", words, (result,), boxed=True, detail=Detail.BRIEF)))
         if self._students and self._variants:
             blocks.append(self._class_results())
@@ -142,10 +145,7 @@ class Worksheet:
             results = tuple(map(_result, self._numerical, envs))
             blocks += self._data(section, envs)
             blocks.append(Step(section, "answer", ("This gives",), results, boxed=True, detail=Detail.BRIEF))
-        working = self._sheet.blocks[len(self._model) :]
-        return self._titled(
-            "solutions", [*blocks, *(replace(b, section=f"Working: {b.section.lower()}") for b in working)]
-        )
+        return self._titled("solutions", [*blocks, *map(as_working, self._sheet.blocks[len(self._model) :])])
 
     def _class_results(self) -> Table:
         first = len(self._markers) + 1
@@ -169,7 +169,8 @@ class Worksheet:
             if isinstance(short, sp.Symbol | sp.Indexed) and meaning is not None:
                 is_number = not meaning.free_symbols
                 shown = ("approx", _written(value_of(meaning, {}), 3)) if is_number else ("=", meaning)
-                definitions[name_in(short), len(indices_of(short))] = line(short, *shown)
+                note = "the standard normal quantile for the interval" if meaning.has(sp.erfinv) else ()
+                definitions[name_in(short), len(indices_of(short))] = line(short, *shown, note=note)
         if definitions:
             yield in_short(Step(section, "names", ("Write",), tuple(definitions.values()), detail=Detail.BRIEF))
 
@@ -207,6 +208,20 @@ class Worksheet:
                 for place in np.ndindex(env.values[column.name].shape[1:])
             ]
             yield Table(section, tuple(header), tuple(rows))
+
+
+def as_working(block: Block) -> Block:
+    own = block.section
+    return replace(block, section=heading("Working: {}", own.prose if isinstance(own, Heading) else (own,)))
+
+
+def _route(marker: Marker) -> str:
+    """To a result that is one step beyond the sheet's working."""
+    kind, question = marker.glossary.kind, marker.question
+    if kind == "estimate" and not (marker.is_equation or question.name.is_Atom or question.name.is_Indexed):
+        return "" if isinstance(question.name, sp.Tuple) or question.name.is_Matrix else ", by invariance"
+    routes = {"hessian": ", differentiating the gradient again", "log_likelihood": ", adding up over the sample"}
+    return routes.get(kind, "")
 
 
 def _numerical(markers: Sequence[Marker]) -> list[Marker]:

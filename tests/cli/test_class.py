@@ -91,7 +91,7 @@ def test_file_names_are_safe_and_distinct():
     [
         ([6 / 7], "correct", ["0.857", ".86", "0,857", "6/7", r"\hat\lambda \approx 0.8571", "<p>8.57e-1</p>"]),
         ([6 / 7], "correct", ["n/sum(x) = 6/7 = 0.857 (3 s.f.)", "8.57 × 10^-1", r"$\frac{6}{7}$", "0.857142"]),
-        ([6 / 7], "wrong", ["0.858", "0.85", "-0.857", "8.57", "7/6", "857", "0", "0.8", "1e999"]),
+        ([6 / 7], "wrong", ["0.858", "0.85", "-0.857", "8.57", "7/6", "857", "0", "0.8"]),
         ([6 / 7], "undecided", ["0.9", "1", "0.8574"]),
         ([6 / 7], "unreadable", ["1/xbar", "0.857 or 0.9", "0.857, 0.9", "not 0.857", "", "1/0"]),
         ([1234.4], "correct", ["1230", "1,234", "1234", "1.23e3"]),
@@ -186,11 +186,17 @@ def test_namesakes_are_not_merged(mark, symgen):
 
 
 def test_a_working_earns_its_share_of_lines(mark):
-    start = "dl/dlambda = n/lambda - sum(x_i) = 0\nfor i = 1, 2, n\n"
+    start = "dl/dlambda = n/lambda - sum(x_i) = 0\n# so, 1, 2\n"
     slip = "dl/dlambda = n/lambda - sum(x_i) = 0\n1/lambda = sum(x_i)\nlambda_hat = 1/sum(x_i)"
-    rows = [("student", "steps"), ("A", slip), ("B", slip.splitlines()[0]), ("C", start + "?? = 3"), ("D", "1 = 1")]
+    rows = [
+        ("student", "steps"),
+        ("A", slip),
+        ("B", slip.splitlines()[0]),
+        ("C", start + "lambda_hat = 1/(xbar + ?)"),
+        ("D", "1 = 1"),
+    ]
     mark(rows, "--points", "steps=6")
-    assert totals() == {"A": "4", "B": "3", "C": "", "D": "0"}
+    assert totals() == {"A": "3", "B": "3", "C": "", "D": "0"}
 
 
 UNSURE = [

@@ -180,9 +180,12 @@ class PosteriorResults:
                 write.total(score),
                 slips={"prior_forgotten": forgotten},
             )
+        replaced = inference.update.replaces if inference.update else {}
         for name, later in self.updated.items():
             shown = write.plain(later)
-            found[f"update:{name}"] = ask(say("the posterior's {}", shown), shown, self.meanings[shown])
+            before = [own.symbol for own, after in replaced.items() if after.symbol == later]
+            role = say(", which takes the place of the prior's {}", write.plain(before[0])) if before else ()
+            found[f"update:{name}"] = ask(say("the posterior's {}{}", shown, role), shown, self.meanings[shown])
         for parameter, value in self.estimates.items():
             if not inference.estimates[parameter].has(Solved):
                 prompt = say("the MAP estimate of {}", write.plain(parameter))
@@ -199,7 +202,7 @@ class PosteriorResults:
             answer = write.plain(self.on_new_row(exponentiated(inference.log_predictive)))
             columns = zip(self.new_columns, self._model.columns, strict=True)
             observed = tuple(new for new, column in columns if column in self._model.data)
-            prompt = say("the predictive density of a new observation")
+            prompt = say("the predictive density {} of a new observation", self.predictive)
             found["predictive"] = ask(prompt, self.predictive, answer, write=wider, density_of=observed)
         return found
 

@@ -8,7 +8,7 @@ from symgen.record.sheet import Sheet
 from symgen.record.steps import Detail, Step, in_short, say
 from symgen.runtime.errors import require
 from symgen.teach.joint.question import JointQuestion
-from symgen.teach.worksheet import Pages
+from symgen.teach.worksheet import Pages, as_working
 
 
 def pages_of(sheet: Sheet, questions: Sequence[JointQuestion], variants: int, room: float) -> Pages:
@@ -27,8 +27,6 @@ def pages_of(sheet: Sheet, questions: Sequence[JointQuestion], variants: int, ro
         lines = tuple(line for step in steps for line in step.lines)
         words = say("({}) For {}{}", str(number), question.prompt, ":" if lines else ", see the working.")
         answers.append(in_short(Step("Answers", "answer", words, lines, boxed=bool(lines), detail=Detail.BRIEF)))
-    working = [
-        replace(b, section=f"Working: {b.section[:1].lower()}{b.section[1:]}") for b in sheet.blocks[len(model) :]
-    ]
+    working = map(as_working, sheet.blocks[len(model) :])
     asked = replace(sheet, title=f"{sheet.title}, exercises", blocks=(*model, *exercises))
     return Pages([asked], replace(sheet, title=f"{sheet.title}, solutions", blocks=(*model, *answers, *working)))
