@@ -16,7 +16,7 @@ from symgen.teach.marks import Mark
 from symgen.teach.reading.markup import unwrapped
 from symgen.teach.roster import Student
 
-_MOODLE = re.compile(r"Response (\d+)")
+_MOODLE = re.compile(r"(?i)Response (\d+)")
 _CANVAS = re.compile(r"(?s)(\d+): (.*)")
 _NUMBERED = re.compile(
     r"(?is)(?:(?:exercise|question|ex|q)\.? ?(\d+)(?:[.:)]?\s.*|[.:)]?)|\(?(\d+)(?:[.:)]\s.*|[.:)]?))"
@@ -91,13 +91,17 @@ def _typed(cell: str) -> str:
     return from_text(cell) if unwrapped(from_text(cell)).strip() not in ("", "-") else ""
 
 
+def _heading(table: DataTable, column: int) -> str:
+    return " ".join(table.name(column).split())
+
+
 def _moodle_columns(table: DataTable) -> dict[int, str]:
-    return {column: found[1] for column in table.columns if (found := _MOODLE.fullmatch(table.name(column)))}
+    return {column: found[1] for column in table.columns if (found := _MOODLE.fullmatch(_heading(table, column)))}
 
 
 def _canvas_columns(table: DataTable) -> dict[int, str]:
     """With each question's text. The column after each holds its points."""
-    found = {column: _CANVAS.fullmatch(table.name(column)) for column in table.columns}
+    found = {column: _CANVAS.fullmatch(_heading(table, column)) for column in table.columns}
     return {column: own[2] for column, own in found.items() if own and table.lookup("n correct")}
 
 
@@ -116,20 +120,21 @@ def _finished(table: DataTable) -> DataTable:
 def _asked(table: DataTable, questions: Questions, assigned: Mapping[str, str], taken: Sequence[int]) -> dict[int, str]:
     """The question of each column of answers."""
     moodle, canvas = _moodle_columns(table), _canvas_columns(table)
-    texts = {column: table.name(column) for column in table.columns if column not in taken}
+    texts = {column: _heading(table, column) for column in table.columns if column not in taken}
     texts = {column: text for column, text in texts.items() if not re.search(r" \[(Score|Feedback)\]$", text)}
     if moodle:
         stated = {column: table.lookup(f"Question {number}") for column, number in moodle.items()}
         wordings = {column: {*table.texts(own)} - {"-"} if own else set() for column, own in stated.items()}
         texts = {column: own.pop() if len(own) == 1 else "" for column, own in wordings.items()}
     asked = {column: name for column, text in (canvas or texts).items() if (name := questions.named(text))}
-    if moodle and not (asked or assigned) and [*moodle.values()] == [*questions.numbers]:
+    if moodle and not (asked or assigned) and sorted(moodle.values()) == sorted(questions.numbers):
         table.notes.append("Note: took each response for the exercise of its number. --question says otherwise.")
         return moodle
     asked |= {_column(table, column): question for column, question in assigned.items()}
     if not asked:
-        likely = [column for column in canvas or texts if not _RECORDS.fullmatch(table.name(column))]
-        example = table.name(likely[0]).partition(": " if canvas else "\n")[0] if likely else "COLUMN"
+        likely = [column for column in canvas or texts if not _RECORDS.fullmatch(_heading(table, column))]
+        example = _heading(table, likely[0]) if likely else "COLUMN"
+        example = example.partition(": ")[0] if canvas else example
         raise SymgenError(
             f"{table.source} does not say which question each column answers. Say so for each, as in --question "
             f"'{example}={questions.names[0]}', or give it the columns question and answer. {table.describe_columns()}"
@@ -139,7 +144,7 @@ def _asked(table: DataTable, questions: Questions, assigned: Mapping[str, str], 
 
 def _column(table: DataTable, name: str) -> int:
     """Also by the id that starts Canvas's heading."""
-    by_id = [column for column in _canvas_columns(table) if table.name(column).startswith(f"{name}: ")]
+    by_id = [column for column in _canvas_columns(table) if _heading(table, column).startswith(f"{name}: ")]
     return by_id[0] if by_id else table.find(name)
 
 
@@ -147,7 +152,7 @@ def _note_unmarked(table: DataTable, used: set[int]) -> None:
     if table.lookup("marker_points"):
         return
     used |= {column + 1 for column in _canvas_columns(table)}
-    names = [table.name(column) for column in sorted({*table.columns, *table.unnamed} - used)]
+    names = [_heading(table, column) for column in sorted({*table.columns, *table.unnamed} - used)]
     is_export = _moodle_columns(table) or _canvas_columns(table) or table.lookup("timestamp")
     if others := [repr(name) for name in names if not (is_export and _RECORDS.fullmatch(name))]:
         table.notes.append(

@@ -105,7 +105,7 @@ def marks_in(table: DataTable) -> list[Mark]:
     """As the lecturer left them."""
     if missing := [name for name in ("student", "question", "points", "out_of") if not table.lookup(name)]:
         raise SymgenError(f"{table.source} has no column {missing[0]!r}. Give the marks that 'symgen mark' wrote.")
-    for name in ("student", "question", "out_of"):
+    for name in filter(table.lookup, ("student", "question", "out_of", "status")):
         filled(table, table.find(name))
     names = [name for name in (*Mark._fields, "reference") if table.lookup(name)]
     columns = [[*map(from_text, table.texts(table.find(name)))] for name in names]

@@ -99,6 +99,8 @@ def roster_in(table: DataTable, chosen: str | None) -> list[Student]:
         table = table.keeping([cell not in ("", "Points Possible") for cell in table.texts(table.columns[0])])
     students, seen = identities_in(table, chosen).students, set()
     for row, student in enumerate(students):
+        if not re.search(r"\w", student.id):
+            raise SymgenError(f"{table.source}, {table.line(row)}: {student.id!r} is not an id. Drop that row.")
         if student.id in seen:
             raise SymgenError(
                 f"{table.source}, {table.line(row)}: {student.id!r} is on the roster twice. "

@@ -13,7 +13,7 @@ from symgen.teach.mistakes import MISTAKES
 from symgen.teach.verdict import Verdict
 from symgen.teach.working import Working
 
-STATUSES = ("correct", "wrong", "unreadable", "undecided")
+STATUSES = ("correct", "wrong", "unreadable", "undecided", "no answer")
 COMMONEST = 5
 STEPS = "steps"
 """In place of a question, or before one and a colon: the answer is a whole derivation, with a step on each line."""
@@ -83,7 +83,7 @@ class Scheme:
 
 def summary(marks: Sequence[Mark]) -> str:
     """The verdicts by question, and the commonest mistakes."""
-    counts = Counter((mark.question, mark.status) for mark in marks)
+    counts = Counter((mark.question, mark.status if mark.answer else "no answer") for mark in marks)
     questions = {mark.question: printable(mark.question) for mark in marks}
     width = max(map(len, ["question", *questions.values()]))
     lines = ["question".ljust(width) + "".join(f"{status:>12}" for status in STATUSES)]

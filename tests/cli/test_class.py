@@ -148,7 +148,7 @@ def test_responses_need_their_questions(mark, symgen):
 def test_canvas(mark, week):
     picture = r"[LaTeX: \frac{1}{\bar{x}}] (/equation_images/%255Cfrac?scale=1)"
     header = ["name", "id", "sis_id", "section", "section_id", "section_sis_id", "submitted", "attempt"]
-    header += ["901: Find the maximum-likelihood estimate of λ.", "1.0", "902: Its value?", "2", "n correct"]
+    header += ["901:\xa0Find the maximum-likelihood estimate of λ.", "1.0", "902: Its value?", "2", "n correct"]
     rows = [
         [*header, "n incorrect", "score"],
         ["Zoë Lee", "12", "007", "A", "3", "", "2026-03-09 13:05:00 UTC", "2", picture, "0", week[0], "0", 0, 2, 0],
