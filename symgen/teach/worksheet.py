@@ -114,7 +114,7 @@ class Worksheet:
             words = say("({}) Find {}.", str(number), marker.question.prompt)
             blocks.append(in_short(Step("Exercises", "exercise", words, detail=Detail.BRIEF, room=self._room)))
         tasks = [
-            Step("With numbers", "exercise", self._task(number, marker), detail=Detail.BRIEF, room=self._room)
+            Step("With numbers", "exercise", self._task(number, marker), detail=Detail.BRIEF, room=self._room / 2)
             for number, marker in enumerate(self._numerical, len(self._markers) + 1)
         ]
         sheets = []
