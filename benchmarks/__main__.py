@@ -5,7 +5,7 @@ import platform
 import sys
 import time
 from importlib.metadata import version
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import click
 
@@ -16,7 +16,7 @@ from benchmarks.marking import measure_marking
 from benchmarks.measure import Result, measure, measure_derivations, measure_joint_derivations
 from benchmarks.rows import FITS, OTHERS
 from benchmarks.serving import measure_serving
-from benchmarks.wide.frame import chosen_rows, cpu_seconds, timed
+from benchmarks.wide.frame import WITHOUT_LOOPS, chosen_rows, cpu_seconds, timed
 
 IN_THE_MEAN = FITS | CLASSES
 ROWS = IN_THE_MEAN | OTHERS | JOINT
@@ -66,10 +66,11 @@ def _machine() -> str:
 @click.option("--numpy", "is_alone", is_flag=True, help="Leave out Numba's turn.")
 def wide(names: tuple[str, ...], cpu: bool, is_alone: bool) -> None:
     """Time every public call beside its peer. NAMES pick modules of benchmarks/wide, or rows by how they start."""
-    backends, alone, best, failed = BOTH[:1] if is_alone else BOTH, {}, {}, []
+    alone, best, failed, start = {}, {}, [], time.perf_counter()
     click.echo(f"{_line(*WIDE_HEADINGS)}\n{'|---' * len(WIDE_HEADINGS)}|")
     for name, row in chosen_rows(names).items():
         try:
+            backends = BOTH[:1] if is_alone or row.group in WITHOUT_LOOPS else BOTH
             seconds = timed(row, backends, cpu_seconds if cpu else time.perf_counter)
         except ValueError as error:
             click.echo(f"{name} failed: {error}", err=True)
@@ -80,11 +81,13 @@ def wide(names: tuple[str, ...], cpu: bool, is_alone: bool) -> None:
         click.echo(_line(name, row.peer, *times, *(f"{_rounded(ratios[name])}x" for ratios in (alone, best))))
     means = [geometric_mean(ratios.values() or [1]) for ratios in (alone, best)]
     click.echo(f"\nThe geometric mean of {len(alone)} rows is {means[0]:.2f}x with NumPy, and {means[1]:.2f}x at best.")
+    ahead = sum(ratio >= 1 for ratio in alone.values())
+    click.echo(f"With NumPy the median is {median(alone.values() or [1]):.2f}x, and {ahead} rows are at 1x or more.")
     slow = [name for name in alone if alone[name] < WIDE_FLOOR or (best[name] < 1 and not is_alone)]
     for words, rows in ((f"Under {WIDE_FLOOR}x with NumPy, or 1x at best", slow), ("Failed", failed)):
         if rows:
             click.echo(f"{words}: {', '.join(rows)}.")
-    click.echo(f"\n{_machine()}")
+    click.echo(f"\n{_machine()} The run took {(time.perf_counter() - start) / 60:.1f} minutes.")
     raise SystemExit(bool(slow or failed or (not names and means[0] < WIDE_MEAN)))
 
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,8 @@ Agreement = Callable[[np.ndarray, np.ndarray], bool]
 ROUNDS, TURN_SECONDS, LONG_SECONDS = 3, 0.03, 0.5
 REST_SECONDS = 0.12
 """BLAS's threads spin for about 0.1 s after a large product, which would slow the next contender."""
+WITHOUT_LOOPS = ("interfaces", "latent")
+"""The modules whose calls never use Numba."""
 
 
 def within(tolerance: float) -> Agreement:
@@ -120,7 +121,7 @@ def timed(own: WideRow, backends: Sequence[str], clock: Callable[[], float]) -> 
         for _ in range(ROUNDS):
             for name, call in calls.items():
                 times.setdefault(name, []).append(turn(name, call, counts[name]))
-    return {name: median(seconds) for name, seconds in times.items()}
+    return {name: min(seconds) for name, seconds in times.items()}
 
 
 def _check(own: WideRow, ours: Any, peer: Any) -> None:

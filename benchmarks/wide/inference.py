@@ -97,3 +97,12 @@ def quantile_at_new_values(random, size):
         lambda: estimator.quantile(0.9, k=random.uniform(1.699, 1.701), lambda_=3),
         lambda: stats.weibull_min.ppf(0.9, random.uniform(1.699, 1.701), scale=3),
     )
+
+
+@row("`multivariate_normal.rvs`", 100, agree=alike_draws)
+def vector_sample_at_new_values(random, size):
+    estimator, covariance = compiled("multivariate_normal"), np.cov(random.normal(size=(5, 20)))
+    return (
+        lambda: estimator.sample(size, seed=random, mu=random.uniform(0, 0.01, 5), Sigma=covariance),
+        lambda: stats.multivariate_normal.rvs(random.uniform(0, 0.01, 5), covariance, size, random),
+    )

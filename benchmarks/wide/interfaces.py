@@ -1,6 +1,7 @@
 """An exported module, and the command line from start to exit."""
 
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -34,7 +35,9 @@ def written(table):
 
 
 def printed(*arguments):
-    return json.loads(subprocess.check_output([sys.executable, *arguments]))
+    """The first run compiles the libraries' bytecode, as an installer would."""
+    settings = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": sys.pycache_prefix or FOLDER.name}
+    return json.loads(subprocess.check_output([sys.executable, *arguments], env=settings, stderr=subprocess.DEVNULL))
 
 
 @row("`weibull_min.fit`", 100, 10**5, agree=1e-4)

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special, stats
+import scipy  # It imports scipy.stats, which is slow, only when that is used.
+from scipy import special
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
 """Of unconstrained coordinates, one on each row, with a column for each point."""
@@ -44,7 +45,7 @@ def importance_sample(log_density: LogDensity, start: np.ndarray) -> Draws | Non
 
 def _adapted(log_density: LogDensity, centre: np.ndarray, widths: np.ndarray) -> Draws | None:
     """None if a few draws still carry the total."""
-    factor, standard = np.diag(widths), stats.multivariate_t(0 * centre, df=4, seed=np.random.default_rng(0))
+    factor, standard = np.diag(widths), scipy.stats.multivariate_t(0 * centre, df=4, seed=np.random.default_rng(0))
 
     def draw(count: int) -> tuple[np.ndarray, np.ndarray]:
         steps = standard.rvs(count).reshape(count, -1)
