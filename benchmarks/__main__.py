@@ -5,6 +5,7 @@ import platform
 import sys
 import time
 from importlib.metadata import version
+from itertools import groupby
 from statistics import geometric_mean, median
 
 import click
@@ -26,6 +27,7 @@ DERIVATION_CEILING, JOINT_DERIVATION_CEILING = 3, 10
 MARKING_CEILING, SERVING_CEILING = 100, 10
 WIDE_MEAN, WIDE_FLOOR = 3, 0.5
 WIDE_HEADINGS = ("Call/rows", "Peer", "Peer, ms", "NumPy, ms", "Speed-up, NumPy", "Speed-up, best")
+GROUP_HEADINGS = ("Module", "Rows", "Speed-up, NumPy", "Speed-up, best", "Worst row, NumPy")
 HEADINGS = (
     "Benchmark", "Rows", "Peer", "Peer, ms", "Its fastest, ms", "One read, ms", "NumPy, ms", "Numba, ms",
     "Speed-up, NumPy", "Speed-up, best", "Floor", "Memory, MB", "Time at 10x", "Memory at 10x, MB", "Met",
@@ -68,7 +70,7 @@ def wide(names: tuple[str, ...], cpu: bool, is_alone: bool) -> None:
     """Time every public call beside its peer. NAMES pick modules of benchmarks/wide, or rows by how they start."""
     alone, best, failed, start = {}, {}, [], time.perf_counter()
     click.echo(f"{_line(*WIDE_HEADINGS)}\n{'|---' * len(WIDE_HEADINGS)}|")
-    for name, row in chosen_rows(names).items():
+    for name, row in (rows := chosen_rows(names)).items():
         try:
             backends = BOTH[:1] if is_alone or row.group in WITHOUT_LOOPS else BOTH
             seconds = timed(row, backends, cpu_seconds if cpu else time.perf_counter)
@@ -79,14 +81,19 @@ def wide(names: tuple[str, ...], cpu: bool, is_alone: bool) -> None:
         alone[name], best[name] = (seconds["peer"] / min(map(seconds.get, own)) for own in (BOTH[:1], backends))
         times = (_rounded(1e3 * seconds[contender]) for contender in ("peer", "numpy"))
         click.echo(_line(name, row.peer, *times, *(f"{_rounded(ratios[name])}x" for ratios in (alone, best))))
+    click.echo(f"\n{_line(*GROUP_HEADINGS)}\n{'|---' * len(GROUP_HEADINGS)}|")
+    for group, members in groupby(alone, lambda name: rows[name].group):
+        own = sorted(members, key=alone.get)
+        ratios = (f"{geometric_mean(map(each.get, own)):.1f}x" for each in (alone, best))
+        click.echo(_line(group, str(len(own)), *ratios, f"{own[0]}, {alone[own[0]]:.2f}x"))
     means = [geometric_mean(ratios.values() or [1]) for ratios in (alone, best)]
     click.echo(f"\nThe geometric mean of {len(alone)} rows is {means[0]:.2f}x with NumPy, and {means[1]:.2f}x at best.")
     ahead = sum(ratio >= 1 for ratio in alone.values())
     click.echo(f"With NumPy the median is {median(alone.values() or [1]):.2f}x, and {ahead} rows are at 1x or more.")
     slow = [name for name in alone if alone[name] < WIDE_FLOOR or (best[name] < 1 and not is_alone)]
-    for words, rows in ((f"Under {WIDE_FLOOR}x with NumPy, or 1x at best", slow), ("Failed", failed)):
-        if rows:
-            click.echo(f"{words}: {', '.join(rows)}.")
+    for words, listed in ((f"Under {WIDE_FLOOR}x with NumPy, or 1x at best", slow), ("Failed", failed)):
+        if listed:
+            click.echo(f"{words}: {', '.join(listed)}.")
     click.echo(f"\n{_machine()} The run took {(time.perf_counter() - start) / 60:.1f} minutes.")
     raise SystemExit(bool(slow or failed or (not names and means[0] < WIDE_MEAN)))
 

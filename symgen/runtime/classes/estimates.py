@@ -31,7 +31,7 @@ from symgen.runtime.data.summaries import (
 from symgen.runtime.errors import Best, SymgenError, listed
 from symgen.runtime.estimates import checked_estimates
 from symgen.runtime.estimator import Estimator
-from symgen.runtime.numerics.tolerances import ZERO_EIGENVALUE
+from symgen.runtime.numerics.tolerances import TINY, ZERO_EIGENVALUE
 from symgen.runtime.solvers.context import SearchContext, StartCount
 
 
@@ -196,7 +196,7 @@ def _solved_together(own: Estimator, totals: Sequence[Statistics]) -> Any:
 
 
 def probes_of(rows: Rows, count: int = 256) -> Block:
-    """A few rows that stand for the sample."""
+    """A few rows that stand for the sample. The first is near its middle, as scores are centred there."""
     stride = max(1, len(rows) // count)
 
     def picked(block: Block) -> list[Block]:
@@ -204,6 +204,11 @@ def probes_of(rows: Rows, count: int = 256) -> Block:
 
     parts = rows.reduce(picked, operator.add)
     columns = joined_blocks(parts if any(map(len, parts)) else [first_of(rows, lambda block: block)]).columns
+    numbers = [own.reshape(len(own), -1) for own in columns if isinstance(own, np.ndarray) and own.dtype == float]
+    if numbers:
+        distances = abs((table := np.hstack(numbers)) - np.median(table, axis=0))
+        middle = np.argmin((distances / (distances.mean(axis=0) + TINY)).sum(axis=1))
+        columns = tuple(column[np.roll(np.arange(len(table)), -middle)] for column in columns)
     return Block(list(columns), None, len(columns[0]), 0, None)
 
 

@@ -75,7 +75,7 @@ class Responsibilities(Membership):
                 return self._of_block(block, pieces)[0][apart], 0.0
 
             those = Responsibilities(self.sample, [self.names[k] for k in apart], of_those)
-            those.source = self.source
+            those.source = plan.scorer.class_by_class(self.source)
             for k, own in zip(apart, those.totals(estimator, constants), strict=True):
                 found[k] = own
         return found

@@ -19,7 +19,7 @@ _MOST_CANCELLATION = 1e5
 """Scores from larger parts than this would be off by more than about 1e-11."""
 _WIDEST_OUTER = 16
 """Beyond it, a row's products take longer to form than each class's density takes."""
-_LEAST_SCORED_ROWS = 512
+_LEAST_SCORED_ROWS, _MOST_SCORES = 512, 2**21
 upper_indices = cache(np.triu_indices)
 
 
@@ -163,12 +163,19 @@ class Scorer:
         np.setbufsize(1024)  # NumPy copies axes that are shorter than its buffer. The caller's errstate restores it.
         if rows.is_sparse:
             return rows
+        if self._apart:
+            return self.class_by_class(rows)
         if self.is_linear and not any(self.squares):  # No features are made, so longer calls cost nothing.
             return replace(
                 rows, block_rows=min(2 * rows.block_length, max(BLOCK_ROWS // self._count, _LEAST_SCORED_ROWS))
             )
         width = self._count + sum(weights.shape[1] for weights in self._weights) * self.is_linear
         return replace(rows, block_rows=min(rows.block_length, max(3 * BLOCK_ROWS // 2 // width, _LEAST_SCORED_ROWS)))
+
+    def class_by_class(self, rows: Rows) -> Rows:
+        """In blocks that repay Python's calls for each class."""
+        length = min(BLOCK_ROWS // 8, max(_MOST_SCORES // self._count, _LEAST_SCORED_ROWS))
+        return rows if rows.is_sparse else replace(rows, block_rows=max(length, rows.block_rows or 0))
 
     def pieces(self, block: Block) -> list[np.ndarray] | None:
         """For each term its entries, and then those of its square if it has one. Rows run along the last axis."""

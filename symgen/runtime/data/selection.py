@@ -1,5 +1,6 @@
 """Weighted quantiles in a fixed amount of memory, by narrowing a bracket over a few passes."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -8,7 +9,7 @@ from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import ORDER_STATISTIC, require_here
 from symgen.runtime.numerics.tolerances import LEVEL_SLACK
 
-_KEPT = 2**17
+_KEPT, _MOST_SORTED = 2**17, 2**14
 Weighted = Callable[[], Iterator[tuple[np.ndarray, np.ndarray | None]]]
 """A pass: each block's values, and their weights unless all are one."""
 
@@ -24,9 +25,18 @@ def weighted_quantile(
             own = block if weight is None else block.weighted(weight(*block.columns))
             yield term(*own.columns), own.weights
 
+    if weight is None and type(rows) is Rows and rows.weights is None and len(rows) <= _MOST_SORTED:
+        ordered = np.sort(term(*rows.read(slice(None))))
+        places = (
+            math.ceil(len(ordered) * min(level + slack, 1 - LEVEL_SLACK)) for slack in (-LEVEL_SLACK, LEVEL_SLACK)
+        )
+        return _midpoint(*(ordered[max(place - 1, 0)] for place in places))
     total = sum(len(values) if weights is None else weights.sum() for values, weights in weighted())
     targets = total * np.minimum(level + np.array([-LEVEL_SLACK, LEVEL_SLACK]), 1 - LEVEL_SLACK)
-    first, last = _first_reaching(weighted, targets, total, len(rows))
+    return _midpoint(*_first_reaching(weighted, targets, total, len(rows)))
+
+
+def _midpoint(first: float, last: float) -> np.float64:
     return np.float64(first if first == last else first / 2 + last / 2)
 
 
