@@ -16,6 +16,8 @@ from symgen.runtime.estimator import Estimator
 from symgen.runtime.numerics.tolerances import CANCELLED, LEAST_SCALE, NEAR_UNDERFLOW
 
 Pieces = list[np.ndarray] | None
+_FEW_CLASSES, _CANCELLED_OF_MANY = 32, 1e-6
+"""Of many classes some are always far from the centre. They keep ten digits, which is as many as EM converges to."""
 
 
 def places_of(block: Block) -> Any:
@@ -66,7 +68,7 @@ class Responsibilities(Membership):
             return [loglik, weights.sum(axis=1), *plan.sums(block, pieces, weights)]
 
         self.log_likelihood, total, *sums = self.source.reduce(of_block, added)
-        stacked, is_sound = plan.stacked(total, sums)
+        stacked, is_sound = plan.stacked(total, sums, CANCELLED if len(total) <= _FEW_CLASSES else _CANCELLED_OF_MANY)
         each = zip(total, plan.states(total, stacked), strict=True)
         found = [Statistics(estimator, constants, self.sample.axes, *own) for own in each]
         if apart := np.flatnonzero(~is_sound).tolist():
@@ -121,7 +123,7 @@ class Products:
                 yield _weighed(weights, summary.term(*block.columns))
 
     def stacked(
-        self, total: np.ndarray, sums: Sequence[np.ndarray], least: float = CANCELLED
+        self, total: np.ndarray, sums: Sequence[np.ndarray], least: float
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Each summary's state with the class first, and whether each class's have kept their digits."""
         means = {name: (own.T / total).T for name, own in zip(self._summaries, sums, strict=True)}
