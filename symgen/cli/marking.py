@@ -26,12 +26,14 @@ class Marking:
         self._derivation = derivation
         self._key = ClassKey.read(key) if key else ClassKey(derivation.formula, {}, {}, (), {})
         if self._key.formula != derivation.formula:
-            raise SymgenError(f"{key} is the key for another model, {self._key.formula}. Give the worksheet's model.")
+            raise SymgenError(
+                f"{key} is the key for another model ({self._key.formula}). Give the worksheet's, with its options."
+            )
         self._names = {**self._key.names, **names}
         self._wording = cache(lambda name: derivation.wording(name, names=self._names))
         self._judged = cache(lambda name, answer: judged(derivation, name, answer, all_constants, self._names))
         for name in self._key.questions.values():
-            self._wording(name)  # It refuses a key for another verb.
+            self._wording(name)  # It refuses a question that this derivation lacks.
         wordings = {name: self._wording(name) for name in derivation.questions}
         self._questions = Questions([*derivation.questions, STEPS], wordings, [*self._key.questions])
 

@@ -92,8 +92,9 @@ class Derivation:
 
     @property
     def formula(self) -> str:
-        """What was declared, as text."""
-        return str(getattr(self.family, "expression", self.title))
+        """The verb and what it was given, as text. A worksheet's key stores it."""
+        verb, declared = type(self).__module__.split(".")[2:3], getattr(self.family, "expression", self.title)
+        return ", ".join([*verb, str(declared), *self.hyperparameters])
 
     def exercise_sheets(self, options: Mapping[str, Any]) -> tuple[Sheet, Sheet]:
         """The exercises, without numbers to work out, and their solutions."""

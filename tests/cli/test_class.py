@@ -117,6 +117,8 @@ def test_a_stored_key_marks_its_class(mark):
 def test_a_key_is_for_its_own_model(symgen, week):
     answers = saved("answers.csv", [("student", "1"), ("007", "xbar")])
     assert "another model" in symgen.refusal("mark", "poisson", answers, "-o", "m.csv", "--key", "w-key.json")
+    other_verb = ("exponential", "--what", "moments", answers, "-o", "m.csv", "--key", "w-key.json")
+    assert "another model" in symgen.refusal("mark", *other_verb)
     assert "not a key" in symgen.refusal("mark", "exponential", answers, "-o", "m.csv", "--key", answers)
 
 
