@@ -28,6 +28,8 @@ class _Part:
     source: str
     height: float
     kind: Literal["words", "lead-in", "display", "result"]
+    goes_on: bool = False
+    """Whether it finishes the sentence before it, as "subject to" does."""
 
 
 class _Block(str):
@@ -62,7 +64,8 @@ class Slides(Page):
         kind: Literal["result", "display"] = "result" if boxed else "display"
         whole = height + sum(frame + _rows_height(display.rows) for display in displays)
         if whole <= SHRINKS_BY * HEIGHT:
-            return _block([_Part(self._paper.step(reason, displays, boxed, numbered), whole, kind)])
+            goes_on = bool(reason) and isinstance(reason[0], str) and reason[0][:1].islower()
+            return _block([_Part(self._paper.step(reason, displays, boxed, numbered), whole, kind, goes_on)])
         parts = []
         for display in displays:
             stretches = [*_stretches(display.rows, HEIGHT - frame - height, HEIGHT - frame)]
@@ -110,7 +113,7 @@ def _has_room(slide: Sequence[_Part], part: _Part) -> bool:
     is_done = "result" in shown or len(shown) >= MOST_DISPLAYS
     height = sum(own.height for own in (*slide, part))
     # A closing remark would look lost on a slide of its own.
-    return height <= 1.08 * HEIGHT if part.kind == "words" else height <= HEIGHT and not is_done
+    return height <= 1.08 * HEIGHT if part.kind == "words" or part.goes_on else height <= HEIGHT and not is_done
 
 
 def _rows_height(rows: Sequence[DisplayRow]) -> float:
