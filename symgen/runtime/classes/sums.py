@@ -47,7 +47,7 @@ class ClassSums:
                 values = summary.term(*block.columns)
                 terms[name] = values = less_row(values, self._origins[name]) if name in self._origins else values
             else:
-                values = np.square(terms[summary.names[0]], out=terms[summary.names[0]])
+                values = np.square(terms[summary.names[0]])
             sums.append(block.sum(Grouped(values, (codes,), (count,))))
         return sums
 

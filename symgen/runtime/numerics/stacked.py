@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.errors import SymgenError
 from symgen.runtime.numerics.rounding import Tracked
 
 _ENTRYWISE = {"where", "softplus", "log1mexp", "polygamma", "stirling", "_far_gamma_step", "scaled_bessel_i"}
@@ -92,7 +91,7 @@ def for_all(function: Callable[..., Any], count: int, *arguments: Any, **named: 
     """Its arrays, with the members first. None if a member is refused, or the code cannot take them together."""
     try:
         return _unstacked(function(*arguments, **named), count)
-    except (Diverges, SymgenError, AttributeError, TypeError, np.linalg.LinAlgError):
+    except (Diverges, AttributeError, IndexError, TypeError, ValueError):  # A refusal is a ValueError.
         return None
 
 
