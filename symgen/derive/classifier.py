@@ -10,6 +10,7 @@ from symgen.codegen.compiled import CompiledClassifier
 from symgen.derive.classes.boundary import LABELS, Boundary
 from symgen.derive.classes.decision_steps import DecisionSteps
 from symgen.derive.classes.derivation import ClassDerivation
+from symgen.derive.classes.example import WorkedExample
 from symgen.derive.classes.fitted import classifier_blocks
 from symgen.derive.classes.functions import decision_function
 from symgen.derive.classes.notation import ClassNotation
@@ -23,6 +24,7 @@ from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step
 from symgen.record.writer import in_full
 from symgen.record.written import Indicator
+from symgen.runtime.errors import require
 from symgen.runtime.names import name_of
 from symgen.verify.boxes import checked, with_working_checked
 from symgen.verify.classes import check_discriminant
@@ -124,6 +126,15 @@ class Decision(ClassDerivation):
     @cached_property
     def _questions(self) -> Mapping[str, Question]:
         return classifier_questions(self._writer, self._names)
+
+    def _blocks(self, options: dict[str, Any]) -> list[Step | Table | Plot]:
+        if (at := options.pop("at", None)) is None:
+            return super()._blocks(options)
+        require(isinstance(at, Mapping), "The option at takes the classes' parameters by name: at={'mu': [0, 2]}.")
+        take = options.pop if options.get("data") is None else options.get
+        decisions = {name: take(name) for name in ("proportions", "loss", "categories") if name in options}
+        example = WorkedExample(self._writer, self.compile().with_params(values=at, **decisions))
+        return super()._blocks(options) + example.blocks()
 
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]

@@ -13,10 +13,11 @@ from scipy import optimize
 
 from symgen.algebra.calculus import derivative
 from symgen.algebra.integrals.matching import integrand_of
-from symgen.algebra.nodes import Avg, holds
+from symgen.algebra.nodes import Avg, holds, size
+from symgen.algebra.roots import by_function
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.spaces import SIDES, Positive, Real, Space
-from symgen.algebra.tidy import factored, multiplied_out, upright, with_joined_exponentials
+from symgen.algebra.tidy import factored, multiplied_out, shortest, upright, with_joined_exponentials
 from symgen.codegen.bundle import kernel_source
 from symgen.codegen.compiled import CompiledMoments
 from symgen.codegen.module import module_of
@@ -218,7 +219,8 @@ class MethodOfMoments(DerivationOfResults):
             (sp.powsimp(part.xreplace({x: 1})), simplified(x * derivative(part, x) / part, signs)) for part in parts
         ]
         if all(not holds(k, [x]) and k != -1 for _, k in terms):
-            weights = {k + 1: sp.factor(sp.Add(*(c for c, own in terms if own == k))) for _, k in terms}
+            weights = {k + 1: sp.Add(*(c for c, own in terms if own == k)) for _, k in terms}
+            weights = {k: shortest(c, sp.factor(c)) for k, c in weights.items()}
             primitive = sp.Add(*(write.plain(c * x**k / k) for k, c in weights.items()))
             return [Evaluated(primitive, write.plain(x), write.plain(space.low), write.plain(space.high))], ()
         found = integrand_of(self._model.log_density + order * sp.log(x), x, space, signs) if signs.of(x) == 1 else None
@@ -367,22 +369,38 @@ class MethodOfMoments(DerivationOfResults):
         signs, found = self._signs, {}
         for right in (right for _, right in self._equations if right.is_Pow):
             found[right] = "the observations are all equal"
+        wanted = []
         for variable in (v for v in self._model.params if v.symbol in self._closed and not self._open):
             value, space = self._closed[variable.symbol], variable.space.map(lambda end: end.xreplace(self._closed))
             margins = [side * (space.end(side) - value) for side in SIDES if not space.end(side).is_infinite]
             margins += [power.base for power in value.atoms(sp.Pow) if not power.exp.is_Integer]
-            for margin in margins:
-                factors = (factor.as_base_exp() for factor in sp.Mul.make_args(upright(factored(margin), signs)))
-                kept = multiplied_out(sp.Mul(*(b for b, k in factors if signs.of(b**k) != 1)))
-                if kept != 1 and all(signs.of(kept - other) != 1 for other in found if not other.is_Pow):
-                    found.setdefault(kept, f"the sample's moments would put {variable.name} outside its space")
+            wanted += [(upright(factored(margin), signs), variable.name) for margin in margins]
+        for margin, name in sorted(wanted, key=lambda pair: size(pair[0])):
+            sign, bases = 1, []
+            for base, power in (factor.as_base_exp() for factor in sp.Mul.make_args(margin)):
+                if multiplied_out(-base) in found and power.is_odd:
+                    sign = -sign
+                elif signs.of(base**power) != 1 and multiplied_out(base) not in found:
+                    bases.append(base)
+            kept = multiplied_out(sp.Mul(sign, *bases))
+            if kept != 1 and all(signs.of(kept - other) != 1 for other in found if not other.is_Pow):
+                found.setdefault(kept, f"the sample's moments would put {name} outside its space")
         return found
+
+    def _positive(self, margin: sp.Expr) -> Line:
+        """As a bound on a sample moment, where it is linear in one."""
+        write, marks = self._write, [mark for mark in self._statistics if margin.has(mark)]
+        terms = by_function(margin, marks[0]) if len(marks) == 1 else {}
+        if terms and terms.keys() <= {sp.S.One, marks[0]} and (sign := self._signs.of(terms[marks[0]])):
+            bound = -terms.get(sp.S.One, sp.S.Zero) / terms[marks[0]]
+            return line(write.plain(marks[0]), ">" if sign > 0 else "<", write.plain(bound))
+        less, more = sp.sift(sp.Add.make_args(margin), lambda term: term.could_extract_minus_sign(), binary=True)
+        return line(write.plain(sp.Add(*more)), ">", write.plain(-sp.Add(*less)))
 
     def _existence(self) -> list[Step]:
         write, steps = self._write, []
         if margins := [margin for margin in self._margins if not margin.is_Pow]:
-            sides = [sp.sift(sp.Add.make_args(m), lambda t: t.could_extract_minus_sign(), binary=True) for m in margins]
-            lines = [line(write.plain(sp.Add(*more)), ">", write.plain(-sp.Add(*less))) for less, more in sides]
+            lines = [self._positive(margin) for margin in margins]
             steps.append(
                 Step(
                     EXISTENCE,
@@ -456,7 +474,7 @@ def _lowest_moments(family: Family) -> tuple[Expectations, dict[int, sp.Expr]]:
             row = [derivative(moment, parameter) for parameter in checker.model.parameters]
             row = [[float(checker.points.table(slope, member)) for slope in row] for member in checker.members[:4]]
             if np.linalg.matrix_rank(np.nan_to_num(np.stack([*slopes, row], 1)), rtol=1e-9).max() > len(slopes):
-                found[order], slopes = with_joined_exponentials(moment), [*slopes, row]
+                found[order], slopes = with_joined_exponentials(shortest(moment, factored(moment))), [*slopes, row]
             if len(found) == len(names):
                 return expectations, found
     checker = Checker(model_of(family))

@@ -14,6 +14,7 @@ from symgen.algebra.calculus import derivative
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.nodes import Statistic, holds, varies
 from symgen.algebra.simplifying import simplified, with_one_logarithm
+from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import multiplied_out
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.mle import MaximumLikelihood
@@ -66,6 +67,7 @@ class Design(NamedTuple):
     size: float
     """Below the significance level where the statistic is discrete."""
     power: float
+    """NaN where the alternative is only a side."""
 
 
 @dataclass(frozen=True)
@@ -114,9 +116,7 @@ class NeymanPearson(DerivationOfResults):
 
     def design(self, n: int | None = None, *, values: Any = None, **named: Any) -> Design:
         """The threshold, the size and the power, at the values of any constants and covariates."""
-        return self._design(
-            self._evaluator(self._size if n is None else n, by_declared_name(self._declared, values, named))
-        )
+        return self._design(self._size if n is None else n, by_declared_name(self._declared, values, named))
 
     def sample_size(self, power: float, *, values: Any = None, **named: Any) -> int:
         """The least n at which the test has this power."""
@@ -124,6 +124,8 @@ class NeymanPearson(DerivationOfResults):
         require(
             not isinstance(self._region, SimulatedRegion), "The power is only simulated. Try several n in design(n)."
         )
+        unstated = self._unstated(by_declared_name(self._declared, values, named))
+        require(not unstated, f"The power depends on the value under the alternative. Pass {''.join(unstated)}=.")
         reaches = cache(lambda n: self.design(n, values=values, **named).power >= power)
         high = next((2**k for k in range(40) if reaches(2**k)), 0)
         require(high, "No sample is large enough. Choose hypotheses that differ.")
@@ -141,10 +143,9 @@ class NeymanPearson(DerivationOfResults):
     def fit(self, data: Any, /, *, values: Any = None, **named: Any) -> Decision:
         """The test on these data."""
         values = by_declared_name(self._declared, values, named)
-        statistic = float(self.lambdify("statistic")(data, values=values))
-        n = len(read(self.results.estimator.kernels, data, None, values).rows)
-        evaluate = self._evaluator(n, values)
-        design, null = self._design(evaluate), self._region.distribution(partial(evaluate, 0))
+        statistic = float(self.lambdify("statistic")(data, values={**values, **self._unstated(values)}))
+        n = len(read(self.results.estimator.kernels, data, None, {**values, **self._unstated(values)}).rows)
+        design, null = self._design(n, values), self._region.distribution(partial(self._evaluator(n, values), 0))
         is_beyond = self.side * (statistic - design.threshold) >= -1e-9 * abs(statistic)
         return Decision(n, statistic, *design, self._tail(null, statistic), bool(is_beyond))
 
@@ -376,9 +377,27 @@ class NeymanPearson(DerivationOfResults):
             return float(getattr(self.fit(data, values=values, **named), key))
         return float(getattr(self.design(named.pop(self._write.n.name, None), values=values, **named), key))
 
+    def _unstated(self, values: Mapping[str, Any]) -> dict[str, float]:
+        """Any value on the alternative's side, where none is given and all give the same test."""
+        (other, *others), known = self._points[1].values(), {v.symbol: v for v in self._model.known}
+        stated = {**self.family.values, **values}
+        if others or other not in known or holds(self._region.statistic, [other]):
+            return {}
+        if {variable.name for variable in known.values()} - stated.keys() != {other.name}:
+            return {}
+        low, high = (float(value_of(self._write.plain(known[other].space.end(side)), stated)) for side in SIDES)
+        return {
+            other.name: low + 1 + abs(low)
+            if high == np.inf
+            else high - 1 - abs(high)
+            if low == -np.inf
+            else (low + high) / 2
+        }
+
     def _evaluator(self, n: Any, values: Mapping[str, Any]) -> Any:
         """A function of a hypothesis's number, or of the parameters' values, and of an expression."""
         model, kernels = self._model, self.results.estimator.kernels
+        values = {**values, **self._unstated(values)}
         sample = read(kernels, None, None, values)
         n = len(sample.rows) if model.given else n
         require(
@@ -406,12 +425,14 @@ class NeymanPearson(DerivationOfResults):
         value = round(value) if self._region.is_discrete else value
         return float(distribution.sf(value - self._region.is_discrete) if self.side > 0 else distribution.cdf(value))
 
-    def _design(self, evaluate: Any) -> Design:
+    def _design(self, n: Any, values: Mapping[str, Any]) -> Design:
+        evaluate = self._evaluator(n, values)
         null, other = (self._region.distribution(partial(evaluate, which)) for which in (0, 1))
         threshold = float((null.isf if self.side > 0 else null.ppf)(self._significance))
         if self._region.is_discrete and self._tail(null, threshold) > self._significance * (1 + 1e-12):
             threshold += self.side
-        return Design(threshold, self._tail(null, threshold), self._tail(other, threshold))
+        power = np.nan if self._unstated(values) else self._tail(other, threshold)
+        return Design(threshold, self._tail(null, threshold), power)
 
     def _simulated(self, evaluate: Evaluate) -> np.ndarray:
         model, estimator, n = self._model, self.results.estimator, int(evaluate(self.results.n))
@@ -491,9 +512,13 @@ class NeymanPearson(DerivationOfResults):
 
     def _numbers(self, n: Any, values: Mapping[str, Any], decision: Decision | None) -> list[Step | Table | Plot]:
         write, region, evaluate = self._write, self._region, self._evaluator(n, values)
-        design, statistic = self._design(evaluate), self._written_statistic
+        design, statistic, unstated = self._design(n, values), self._written_statistic, self._unstated(values)
         facts = [line(write.n, "=", as_number(n)), line(self._alpha, "=", sp.Float(self._significance))]
-        facts += [line(write.plain(v.symbol), "=", as_number(evaluate(0, v.symbol))) for v in self._model.known]
+        facts += [
+            line(write.plain(v.symbol), "=", as_number(evaluate(0, v.symbol)))
+            for v in self._model.known
+            if v.name not in unstated
+        ]
         is_simulated = isinstance(region, SimulatedRegion)
 
         def rounded(value: float) -> sp.Expr:
@@ -508,11 +533,11 @@ class NeymanPearson(DerivationOfResults):
         else:
             rule = line(statistic, ">=" if self.side > 0 else "<=", rounded(design.threshold))
             words = say(
-                "With {}, the test rejects when {}. Its size is {}, and its power is {}",
+                "With {}, the test rejects when {}. Its size is {}{}",
                 listing(facts),
                 rule,
                 rounded(round(design.size, 12)),
-                rounded(design.power),
+                () if unstated else say(", and its power is {}", rounded(design.power)),
             )
             words += (
                 f", as estimated from {min(SIMULATED, MOST_DRAWS // n):,} simulated samples." if is_simulated else ".",
@@ -522,11 +547,11 @@ class NeymanPearson(DerivationOfResults):
             null, other = (region.distribution(partial(evaluate, which)).pmf(edge) for which in (0, 1))
             chance = (self._significance - design.size) / null
             words += say(
-                " Rejecting also with probability {} when the sum is {} brings the size to {}, and the power to {}.",
+                " Rejecting also with probability {} when the sum is {} brings the size to {}{}.",
                 rounded(chance),
                 rounded(edge),
                 sp.Float(self._significance),
-                rounded(design.power + chance * other),
+                () if unstated else say(", and the power to {}", rounded(design.power + chance * other)),
             )
         blocks: list[Step | Table | Plot] = [Step(NUMBERS, "numbers", words, detail=Detail.BRIEF)]
         if decision:
@@ -545,15 +570,17 @@ class NeymanPearson(DerivationOfResults):
         ((theta, variable),) = zip(self._model.parameters, self._model.params, strict=True)
         null, other = evaluate(0, theta), evaluate(1, theta)
         low, high = (evaluate(0, end) for end in (variable.space.low, variable.space.high))
+
+        def power(at: float) -> float:
+            return self._tail(self._region.distribution(partial(evaluate, {theta: sp.Float(at)})), design.threshold)
+
+        marks = Series("points", "the two hypotheses", [null, other], [design.size, design.power])
+        if np.isnan(design.power):
+            marks = Series("points", "the null hypothesis", [null], [design.size])
+            further = (at for at in null + (other - null) * np.geomspace(1e-4, 1e4, 65) if low < at < high)
+            other = next((at for at in further if power(at) > 0.7), other)
         points = [at for at in null + (other - null) * np.linspace(-0.4, 2, 49) if low < at < high]
-        powers = [
-            self._tail(self._region.distribution(partial(evaluate, {theta: sp.Float(at)})), design.threshold)
-            for at in points
-        ]
-        series = (
-            Series("line", "power function", points, powers),
-            Series("points", "the two hypotheses", [null, other], [design.size, design.power]),
-        )
+        series = (Series("line", "power function", points, [*map(power, points)]), marks)
         caption = say("The probability of rejecting {}, as a function of {}.", self._h0, self._write.plain(theta))
         return Plot(NUMBERS, caption, axis_name(self._write, theta.name), "probability of rejecting", series)
 

@@ -14,6 +14,7 @@ from symgen.codegen.compiled import CompiledBayes
 from symgen.derive.bayes.averages import evidence_steps, mean_steps, predictive_steps
 from symgen.derive.bayes.claims import claims_of
 from symgen.derive.bayes.display import with_means_apart
+from symgen.derive.bayes.finite import chances_of
 from symgen.derive.bayes.fitted import PosteriorBlocks
 from symgen.derive.bayes.functions import result_function
 from symgen.derive.bayes.jeffreys import Jeffreys
@@ -86,7 +87,7 @@ class Bayes(Derivation):
         names = {"#evidence": written.evidence, "#predictive": written.predictive, "#variance": written.variance}
         names |= {parameter.name: written.expected(parameter) for parameter in plain.parameters}
         evidence = None if self.inference.log_evidence is None else self.write.mean(self.inference.log_evidence)
-        trials = posteriors_on_trials(self.checker, self.claims, names, evidence)
+        trials = posteriors_on_trials(self.checker, self.claims, names, evidence, chances_of(written))
         first = list(islice(trials, 1))
         learning = [*prior_steps(written, prior is None, found.pseudo_observations), *posterior_steps(written)]
         estimate = map_steps(written)

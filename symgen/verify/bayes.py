@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from scipy import special
 
 from symgen.model.family import Family
 from symgen.model.model import model_of
@@ -63,6 +64,7 @@ class BayesClaims:
     """For the estimates that have no closed form."""
     hats: Mapping[str, str]
     means: Mapping[str, Array]
+    mean_margins: Sequence[Array]
     variance: Array | None
     """Of a lone number."""
     variance_margins: Sequence[Array]
@@ -93,10 +95,15 @@ def check_posterior(checker: JointChecker, claims: BayesClaims) -> None:
 
 
 def posteriors_on_trials(
-    checker: JointChecker, claims: BayesClaims, names: Mapping[str, sp.Basic], log_evidence: sp.Expr | None
+    checker: JointChecker,
+    claims: BayesClaims,
+    names: Mapping[str, sp.Basic],
+    log_evidence: sp.Expr | None,
+    chances: Mapping[sp.Expr, sp.Basic],
 ) -> Iterator[dict[Any, Any]]:
     """Trial samples with the results that are checked. `names` has the terms for the evidence, the predictive
-    density, the variance and, by parameter, the means."""
+    density, the variance and, by parameter, the means. `chances` has that for the probability of each value of
+    a lone parameter with few."""
     for trial in (_counted(trial, claims.size) for trial in checker.trials):
         values = _values(claims, trial) | {claims.new_names[name]: value for name, value in trial.rows[0].items()}
         if not all(margin.is_positive(values, MARGIN) for margin in claims.margins):
@@ -105,11 +112,22 @@ def posteriors_on_trials(
         values |= {name: mp.exp(value_of(log, values)) for name, log in logs.items() if log is not None}
         values |= {names[name]: partial(_entry, mean) for name, mean in claims.means.items()}
         values |= {names["#variance"]: partial(_entry, claims.variance)} if claims.variance else {}
+        values |= _by_enumeration(checker, trial, names, chances) if chances else {}
         values[RELATIVE] = tuple(logs)
         values[MOVED] = checker.nearby(trial.constants, checker.model.params, 1e-2)[0]
         root = root_of(checker, claims.equations, partial(_with_estimates, claims), values) if claims.equations else {}
         has_root = root is not None and _has_mode(claims, values)
         yield at_root(partial(_with_estimates, claims), values, root or {}) if has_root else values
+
+
+def _by_enumeration(
+    checker: JointChecker, trial: Trial, names: Mapping[str, sp.Basic], chances: Mapping[sp.Expr, sp.Basic]
+) -> dict[sp.Basic, Any]:
+    name, points = checker.model.params[0].name, [value_of(point, trial.constants) for point in chances]
+    logs = [checker.formula({**trial.constants, name: point}, trial.rows) for point in points]
+    probabilities = special.softmax(np.nan_to_num(np.array(logs, float), nan=-np.inf))
+    mean = probabilities @ np.array(points, float)
+    return dict(zip(chances.values(), probabilities, strict=True)) | {names[name]: mean}
 
 
 def _entry(array: Array, _: sp.Basic, values: Values) -> Any:
@@ -166,7 +184,8 @@ def _check_factor(claims: BayesClaims, factor: Family, trials: Sequence[Trial]) 
         member = _member(checker, values)
         total, rounding = checker.integrator.total(member) or (1.0, 1.0)
         misses.append(not abs(total - 1) <= QUADRATURE + 10 * rounding)
-        if not misses[-1] and not variable.shape and variable.name in claims.means and not variable.space.circular:
+        has_mean = variable.name in claims.means and all(m.is_positive(values, MARGIN) for m in claims.mean_margins)
+        if not misses[-1] and not variable.shape and has_mean and not variable.space.circular:
             _check_mean(checker, member, float(claims.means[variable.name].value(values)))
             if claims.variance and all(margin.is_positive(values, 1) for margin in claims.variance_margins):
                 found, mean = checker.integrator.masses(member), float(claims.means[variable.name].value(values))

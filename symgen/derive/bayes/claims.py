@@ -40,6 +40,7 @@ def claims_of(written: PosteriorResults) -> BayesClaims:
         },
         hats={parameter.name: write.whole(parameter, hats).name for parameter in hats},
         means={p.name: array(mean.value, p) for p, mean in (inference.means or {}).items()},
+        mean_margins=[array(m.value) for mean in (inference.means or {}).values() for m in mean.margins],
         variance=None if inference.variance is None else array(inference.variance.value),
         variance_margins=[array(m.value) for m in (inference.variance.margins if inference.variance else ())],
         log_predictive=None

@@ -17,6 +17,12 @@ def points_of(results: PosteriorResults) -> list[sp.Expr]:
     return points if len(points) <= MAX_VALUES and not any(model.moving_ends()) else []
 
 
+def chances_of(results: PosteriorResults) -> dict[sp.Expr, sp.Expr]:
+    """The term for the posterior probability of each of those values."""
+    name = results.write.plain(results.inference.joint.model.parameters[0])
+    return {at: Probability(Given(sp.Eq(name, at, evaluate=False), results.sample)) for at in points_of(results)}
+
+
 def finite_steps(results: PosteriorResults, section: str) -> list[Step]:
     write, joint, points = results.write, results.inference.joint, points_of(results)
     (theta,), letter = joint.model.parameters, sp.IndexedBase(write.names.kept("mass", "w", "u", "q"))
@@ -25,14 +31,14 @@ def finite_steps(results: PosteriorResults, section: str) -> list[Step]:
         Named(letter[k], sp.exp(write.mean((kernel + prior).xreplace({theta: point}))))
         for k, point in enumerate(points, 1)
     ]
-    factors = [product_form(write, part) for part in (kernel, prior)]
+    factors = [product_form(write, part) for part in (prior, kernel)]
     total, name = InOrder(*masses), write.plain(theta)
     values = [
         line(mass, "=", in_order(*(f.xreplace({name: at}) for f in factors)), note=say("at {}", line(name, "=", at)))
         for mass, at in zip(masses, points, strict=True)
     ]
-    chances = (Probability(Given(sp.Eq(name, point, evaluate=False), results.sample)) for point in points)
-    mean = InOrder(*(point * mass for point, mass in zip(points, masses, strict=True))) / total
+    chances = chances_of(results).values()
+    mean = InOrder(*(point * mass / total for point, mass in zip(points, masses, strict=True)))
     return [
         working_step(
             section,
@@ -47,5 +53,5 @@ def finite_steps(results: PosteriorResults, section: str) -> list[Step]:
             "The posterior probabilities sum to one, so divide by the total:",
             [line(chance, "=", mass / total) for chance, mass in zip(chances, masses, strict=True)],
         ),
-        Step(section, "finite mean", ("The posterior mean is then",), (line(results.expected(theta), "=", mean),)),
+        result_step(section, "finite mean", "The posterior mean is then", [line(results.expected(theta), "=", mean)]),
     ]

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from scipy import special
 
+from symgen.derive.bayes.finite import points_of
 from symgen.derive.bayes.results import PosteriorResults
 from symgen.derive.likelihood.plots import FIT, fit_plots
 from symgen.derive.tables import axis_name, entry_rows, parameter_table, sample_facts
@@ -49,7 +51,34 @@ class PosteriorBlocks:
     def blocks(self) -> list[Step | Table | Plot]:
         n, weighted = self._posterior.n, self._options.get("weights") is not None
         facts = Step(FIT, "data", sample_facts(self._write, n, self._sample.constants, weighted))
+        if points := points_of(self._results):
+            return [facts, *self._on_points(points)]
         return [facts, *self._constants(), *self._parameters(), *self._remarks(), *self._plots()]
+
+    def _on_points(self, points: list[sp.Expr]) -> list[Step | Table | Plot]:
+        """Bayes' rule as a table, for a parameter with a few values."""
+        (variable,), at = self._write.model.params, np.array(points, float)
+        log_priors, log_likelihoods = self._log_densities(at)
+        prior, posterior = special.softmax(log_priors), special.softmax(log_priors + log_likelihoods)
+        name, columns = self._write.plain(variable.symbol), (prior, log_likelihoods, posterior)
+        rows = (((point,), *((as_number(v),) for v in row)) for point, *row in zip(points, *columns, strict=True))
+        table = Table(FIT, ((name,), ("Prior",), ("Log-likelihood",), ("Posterior",)), tuple(rows))
+        words = say(
+            "The MAP estimate is {}, and the posterior mean is {}.",
+            points[posterior.argmax()],
+            as_number(posterior @ at),
+        )
+        places = np.arange(len(points))
+        series = (
+            Series("bars", "prior", (places - 0.2).tolist(), prior.tolist(), 0, width=0.4),
+            Series("bars", "posterior", (places + 0.2).tolist(), posterior.tolist(), 1, width=0.4),
+        )
+        caption, axis = say("What the data make of the prior for {}.", name), axis_name(self._write, variable.name)
+        return [
+            table,
+            Step(FIT, "summary", words),
+            Plot(FIT, caption, axis, "probability", series, (*map(str, points),)),
+        ]
 
     def _constants(self) -> list[Table]:
         """Matrices are left to the code."""

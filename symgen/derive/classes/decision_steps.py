@@ -87,7 +87,7 @@ class DecisionSteps:
         softmax = line(
             self.posterior(k), "=", sp.exp(self.score(k)) / sp.Sum(sp.exp(self.score(other)), notation.each_other)
         )
-        cost = self._cost
+        cost = self.cost
         least = ArgMin(sp.Sum(cost[k, other] * self.posterior(k), notation.each), other)
         return [
             Step(
@@ -133,11 +133,11 @@ class DecisionSteps:
         ]
 
     @property
-    def _cost(self) -> sp.IndexedBase:
+    def cost(self) -> sp.IndexedBase:
         return sp.IndexedBase(self.write.names.kept("cost", "Lambda", "C", "M"))
 
     def _unequal_costs(self) -> Step:
-        cost = self._cost
+        cost = self.cost
         reason = say(
             "If a right choice costs nothing, {} has the smaller expected cost when {}. So unequal costs only move the "
             "threshold: choose {} when {}.",

@@ -19,7 +19,7 @@ def decision_function(boundary: Boundary, estimator: Any, question: str) -> Call
     """Two-class results take mu_1, mu_2, pi_1 and pi_2. Estimates take the data and `labels`."""
     if question == "proportions" or question.startswith("estimate:"):
         return lambda data, /, labels, **values: _estimate(estimator.fit(data, labels, **values), question)
-    formula = None if question in ("discriminant", "posterior") else _formula(boundary, boundary.parts[question])
+    formula = None if question in ("discriminant", "posterior") else formula_of(boundary, boundary.parts[question])
 
     @np.errstate(all="ignore")
     def result(data: Any = None, /, *, categories: Any = None, values: Any = None, **named: Any) -> Any:
@@ -72,7 +72,7 @@ def _by_class(boundary: Boundary, named: dict[str, Any]) -> Mapping[str, Any]:
     return {"proportions": [first, 1 - first if second is None else second], "values": named | stacked}
 
 
-def _formula(boundary: Boundary, expr: sp.Expr) -> Callable[..., Any]:
+def formula_of(boundary: Boundary, expr: sp.Expr) -> Callable[..., Any]:
     """Of a fit with two classes."""
     model, both = boundary.classes.model, model_of(boundary.family)
     members = {boundary.of_member(p, label): (p.name, label - 1) for label in LABELS for p in model.parameters}

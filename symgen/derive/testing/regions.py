@@ -15,6 +15,7 @@ from symgen.algebra.nodes import Avg, Greatest, varies
 from symgen.algebra.roots import invert
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.tails import Phi
+from symgen.algebra.tidy import factored, with_joined_exponentials
 from symgen.derive.bayes.results import in_order
 from symgen.derive.information.bound_steps import normal_distribution
 from symgen.derive.result import Results
@@ -300,6 +301,7 @@ class ExtremeRegion(Region):
             combine="base",
             force=True,
         )
+        inside = with_joined_exponentials(inside).replace(sp.exp, lambda power: sp.exp(factored(power)))
         inside = self._shown(inside).xreplace({self._write.plain(level): chance[level]})
         self.power = 1 - inside if self.is_wider else sp.Min(1, inside, evaluate=False)
 

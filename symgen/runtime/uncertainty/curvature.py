@@ -72,6 +72,13 @@ class Curvature:
         self.along = self._whitened(widths[:, None] * free) if free.size else free
         self.on_edge = ~self.regular & (abs(self.by_edges) > FEASIBLE * widths[:, None]).any(axis=1)
         if not entries.likelihood.kinked and (abs(gradient @ self.along) > 0.1).any():
+            separate = [entries.name(k) for k in np.flatnonzero((entries.step > 0) & self.regular)]
+            require(
+                not separate,
+                f"No standard error or interval is given: {listed(separate)} can take only separate values, so the "
+                "log-likelihood is not level at the estimate. Fix it with family.fix at each value near the "
+                "estimate, and compare the log-likelihoods.",
+            )
             raise SymgenError(
                 "These values are not at a maximum of the likelihood, to the precision that standard errors and "
                 "intervals need. Fit to convergence, or centre and rescale the data."

@@ -13,6 +13,7 @@ from symgen.algebra.kinks import breaks
 from symgen.algebra.matrices import Mat, normal
 from symgen.algebra.nodes import holds, size
 from symgen.algebra.simplifying import simplified
+from symgen.algebra.spaces import SIDES
 from symgen.algebra.tidy import multiplied_out, shortest
 from symgen.model.model import Variable
 from symgen.solve.integrate.expectation.expectations import Expectations, ExpectedValue
@@ -131,7 +132,17 @@ class Information:
         if free_indices(expr):
             expr = shortest(self.expectations.tidied(expr), expr)
         short = simplified(expr, self.model.signs) if size(expr) < 80 else expr
-        return short if size(short) < 0.8 * size(expr) else expr
+        return self._in_deviation(short, expr) if size(short) < 0.8 * size(expr) else expr
+
+    def _in_deviation(self, short: sp.Expr, expr: sp.Expr) -> sp.Expr:
+        """With (x - theta)^2 whole again, where factoring has multiplied it out."""
+        x, u = self.model.data[0].symbol, sp.Dummy(real=True)
+        squares = {power.base for power in expr.atoms(sp.Pow) if power.exp == 2 and power.base.is_Add}
+        shifts = [base - side * x for base in squares for side in SIDES if side * x in base.args] if x.is_Symbol else []
+        if len(shifts) != 1 or shifts[0].has(x):
+            return short
+        centre = -shifts[0] if x + shifts[0] in squares else shifts[0]
+        return shortest(short, simplified(expr.xreplace({x: u + centre}), self.model.signs).xreplace({u: x - centre}))
 
 
 def _bulk(blocks: dict[Pair, InformationBlock]) -> tuple[int, int]:

@@ -50,7 +50,7 @@ class ComparisonMove(Move):
         gaps = {
             (a, b): _gap(opened.xreplace({parameter: a}) - opened.xreplace({parameter: b}), problem) for a, b in pairs
         }
-        tests = {pair: _test(gap, problem) for pair, gap in gaps.items()}
+        tests = {pair: not_negative(gap, problem) for pair, gap in gaps.items()}
         if problem.is_open(sp.Tuple(*tests.values())):
             return None
         cases = ((point, sp.And(*(t for pair, t in tests.items() if pair[0] == point))) for point in points)
@@ -107,7 +107,7 @@ def _gap(difference: sp.Expr, problem: Problem) -> sp.Expr:
     return collected(gap, lambda factor: isinstance(factor, Avg))
 
 
-def _test(gap: sp.Expr, problem: Problem) -> sp.Basic:
+def not_negative(gap: sp.Expr, problem: Problem) -> sp.Basic:
     """That the gap is not negative: as a bound on its one mean, where it is linear in one."""
     gap = kernel(gap, problem.signs) if problem.is_open(gap) else gap
     whole = {floor: sp.Dummy() for floor in outermost(gap, (sp.floor, sp.Max, sp.Min))}

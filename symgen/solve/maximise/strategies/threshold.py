@@ -11,6 +11,7 @@ from symgen.algebra.tidy import multiplied_out
 from symgen.record.steps import Evidence, Step, line, say
 from symgen.solve.maximise.move import Move
 from symgen.solve.maximise.problem import MAXIMUM, SOLUTION, Problem
+from symgen.solve.maximise.strategies.comparison import not_negative
 from symgen.solve.maximise.strategies.root import RootMove
 
 
@@ -38,8 +39,8 @@ class ThresholdMove(Move):
             return None
         above, below = (replace(move, value=multiplied_out(move.value)) for move in (above, below))
         value = sp.Piecewise(
-            (above.value, sp.Gt(above.value, centre, evaluate=False)),
-            (below.value, sp.Lt(below.value, centre, evaluate=False)),
+            (above.value, not_negative(above.value - centre, problem)),
+            (below.value, not_negative(centre - below.value, problem)),
             (centre, True),
         )
         return cls(problem, parameter, value, above.needs + below.needs, None, centre, (above, below))

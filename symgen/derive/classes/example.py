@@ -1,0 +1,212 @@
+"""A worked example: the rule and the error for two classes whose parameters are stated."""
+
+from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.algebra.matrices import Mat
+from symgen.algebra.nodes import symbol_of
+from symgen.algebra.simplifying import with_one_logarithm
+from symgen.algebra.tails import without_phi
+from symgen.algebra.tidy import multiplied_out
+from symgen.derive.classes.boundary import LABELS
+from symgen.derive.classes.decision_steps import DecisionSteps
+from symgen.derive.classes.functions import formula_of
+from symgen.derive.classes.plots import Picture
+from symgen.derive.classes.regions import Region, mass_between, regions_of
+from symgen.record.sheet import Plot, Table
+from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
+from symgen.record.written import InOrder, Probability, Words
+from symgen.runtime.errors import require
+from symgen.solve.integrate.expectation.distribution import density_of
+from symgen.verify.claims import fault
+from symgen.verify.tolerances import ROUGH_QUADRATURE
+
+EXAMPLE = "A worked example"
+_GREATEST_DENOMINATOR = 1000
+_ROUNDING = 1e-14
+
+
+class WorkedExample:
+    """`fit` is the compiled classifier at the stated values, with which the regions and the error are compared."""
+
+    def __init__(self, steps: DecisionSteps, fit: Any) -> None:
+        self._steps, self._fit, self._boundary, self._write = steps, fit, steps.boundary, steps.write
+        self._model = model = steps.classes.model
+        require(len(fit.classes) == 2, f"A worked example has two classes, and at gives {len(fit.classes)}. State two.")
+        self._priors = [_exact(prior) for prior in fit.proportions]
+        self._loss = sp.Matrix(1 - np.eye(2) if fit.loss is None else fit.loss).applyfunc(_exact)
+        regrets = [self._loss[k, 1 - k] - self._loss[k, k] for k in (0, 1)]
+        require(
+            min(*regrets, *self._priors) > 0,
+            "One class would be chosen whatever the data. Give each a positive proportion, and make a wrong choice "
+            "cost more than the right one.",
+        )
+        self._level = sp.log(regrets[1] / regrets[0])
+        stated = {**fit.known, **fit.params}
+        self._members = [
+            {v.symbol: stated[v.name][k] if v in steps.classes.own_variables else stated[v.name] for v in constants}
+            for constants in [(*model.params, *model.known)]
+            for k in (0, 1)
+        ]
+        (variable, *others), space = model.columns, model.data[0].space
+        self._x = variable.symbol
+        self._is_on_line = not (others or space.categorical or space.circular or any(v.shape for v in model.variables))
+
+    def blocks(self) -> list[Step | Table | Plot]:
+        blocks: list[Step | Table | Plot] = [self._statement(), *self._discriminant(), *self._rule()]
+        if self._model.given or not self._model.family.normalised:
+            return blocks
+        return [*blocks, self._error(), *self._figure()]
+
+    @cached_property
+    def _stated(self) -> dict[sp.Expr, Any]:
+        """By the symbols of the two-class results."""
+        members = self._members
+        return {self._boundary.of_member(p, LABELS[k]): members[k][p] for p in members[0] for k in (0, 1)}
+
+    @cached_property
+    def _numbers(self) -> dict[sp.Expr, sp.Expr]:
+        priors = dict(zip(self._boundary.proportions, self._priors, strict=True))
+        return {symbol: _exact(value) for symbol, value in self._stated.items()} | priors
+
+    def _of_class(self, expr: sp.Expr, k: int) -> sp.Expr:
+        return self._boundary.of_member(expr, LABELS[k]).xreplace(self._numbers)
+
+    @cached_property
+    def _log_odds(self) -> sp.Expr:
+        terms = sp.Add.make_args(multiplied_out(self._boundary.total.xreplace(self._numbers)))
+        moving, fixed = sp.sift(terms, lambda term: term.has(self._x), binary=True)
+        total = sp.Add(*moving, with_one_logarithm(sp.Add(*fixed), self._model.signs))
+        below_one = (own for own in total.atoms(sp.log) if own.is_number and own.is_negative)
+        return total.xreplace({own: -sp.log(1 / own.args[0]) for own in below_one})
+
+    @cached_property
+    def _regions(self) -> list[Region] | None:
+        space = self._model.data[0].space
+        if not self._is_on_line or space.members or space.step not in (None, 1):
+            return None
+        supports = [space.map(lambda end, k=k: self._of_class(end, k)) for k in (0, 1)]  # type: ignore[misc]
+        return regions_of(self._log_odds - self._level, self._x, supports, self._model.signs)
+
+    def _statement(self) -> Step:
+        facts = [line(self._write.whole(symbol), "=", _array(value)) for symbol, value in self._stated.items()]
+        priors = [line(pi, "=", p) for pi, p in zip(self._boundary.proportions, self._priors, strict=True)]
+        if self._fit.loss is not None:
+            priors.append(line(self._steps.cost.label, "=", sp.ImmutableMatrix(self._loss)))
+        if any(np.ndim(value) for value in self._stated.values()):
+            return Step(EXAMPLE, "stated", say("Take {}, with", listing(priors)), tuple(facts), detail=Detail.BRIEF)
+        return Step(EXAMPLE, "stated", say("Take {}.", listing(facts + priors)), detail=Detail.BRIEF)
+
+    def _discriminant(self) -> list[Step]:
+        boundary, write = self._boundary, self._write
+        if self._is_on_line:
+            lines = [line(self._steps.score(), "=", write.plain(self._log_odds))]
+        else:
+            names = [w.name if isinstance(w.name, Mat) else symbol_of(w.name) for w in boundary.weights]
+            values = [np.asarray(formula_of(boundary, part)(self._fit)) for part in boundary.parts.values()]
+            arrays = (_array(np.where(abs(v) < _ROUNDING * abs(v).max(), 0, v)) for v in values)
+            lines = [
+                line(write.plain(name), "=", v) for name, v in zip([*names, boundary.bias_name], arrays, strict=True)
+            ]
+        if any(sp.Tuple(*shown.terms).has(sp.zoo, sp.nan, sp.oo, -sp.oo) for shown in lines):
+            return []
+        where = ", where both classes allow the data" if self._steps.classes.supports_differ else ""
+        return [Step(EXAMPLE, "discriminant", (f"Put these into the discriminant{where}:",), tuple(lines))]
+
+    def _rule(self) -> list[Step]:
+        steps, omega = self._steps, self._steps.omega
+        words = say("We choose {} where {}.", omega[1], line(steps.score(), ">=", self._level))
+        if self._regions is None:
+            return [Step(EXAMPLE, "rule", words, detail=Detail.BRIEF)]
+        if len(self._regions) == 1:
+            words += say(" With these values, {} is always chosen.", omega[self._regions[0].chosen + 1])
+            return [Step(EXAMPLE, "rule", words, detail=Detail.BRIEF)]
+        lines = [self._bounds(region) for region in self._regions]
+        words += say(" Solving for {} gives the decision regions:", self._write.plain(self._x))
+        return [result_step(EXAMPLE, "regions", words, lines)]
+
+    def _bounds(self, region: Region) -> Line:
+        x, (low, high, chosen), regions = self._write.plain(self._x), region, self._regions or []
+        is_discrete, note = self._model.data[0].space.discrete, say("choose {}", self._steps.omega[chosen + 1])
+        below, above = ("<", ">") if chosen and not is_discrete else ("<=", ">=")
+        if low == high:
+            return line(x, "=", low, note=note)
+        if region in (regions[0], regions[-1]):
+            relation, end = (below, high) if region == regions[0] else (above, low)
+            return line(x, relation, end, *_approximately(end), note=note)
+        return line(low, below, x, below, high, note=note)
+
+    def _error(self) -> Step:
+        error = self._fit.bayes_error()
+        name = Probability(Words("error")) if self._fit.loss is None else Words("risk")
+        what = "probability of error" if self._fit.loss is None else "expected loss, or risk,"
+        if self._regions is None:
+            how = {"closed form": "from its closed form", "exact sum": "by summing over all the outcomes"}
+            words: Prose = (f"The {what} is, {how.get(error.method, 'by numerical integration')},",)
+            if error.stderr:
+                words = say(f"By simulation, with a standard error of {{}}, the {what} is", _rounded(error.stderr, 2))
+            return result_step(EXAMPLE, "error", words, [line(name, "approx", _rounded(error))])
+        terms = [term for k in (0, 1) for region in self._regions if (term := self._term(k, region))]
+        totals, masses, values = zip(*terms, strict=True) if terms else ((), (), ())
+        lines, claims = [line(name, "=", InOrder(*totals))], [sum(values)]
+        closed = None if None in masses else multiplied_out(sp.Add(*masses))
+        if closed is not None and terms:
+            lines.append(line(None, "=", closed))
+            claims.append(float(without_phi(closed)))
+        if any(abs(claim - error) > ROUGH_QUADRATURE * (1 + abs(error)) + 5 * error.stderr for claim in claims):
+            raise fault(f"the error of the stated classes is {claims} by their regions, and should be {error:.8g}")
+        if closed is None or not closed.is_Rational:
+            lines.append(line(None, "approx", _rounded(claims[-1])))
+        cost = "" if self._fit.loss is None else " and the cost"
+        words = (f"The {what} adds up each class's chance of a wrong region, times its proportion{cost}:",)
+        return result_step(EXAMPLE, "error", words, lines)
+
+    def _term(self, k: int, region: Region) -> tuple[sp.Expr, sp.Expr | None, float] | None:
+        """One class's share of the risk from one region: as written, in closed form, and by the checker's rule."""
+        model, write, space = self._model, self._write, self._model.data[0].space
+        low, high = max(region.low, self._of_class(space.low, k)), min(region.high, self._of_class(space.high, k))
+        weight, density = self._priors[k] * self._loss[k, region.chosen], self._of_class(density_of(model), k)
+        if weight == 0 or low > high or (low == high and not space.discrete):
+            return None
+        total = (sp.Sum if space.discrete else sp.Integral)(write.plain(density), (write.plain(self._x), low, high))
+        mass = None if space.discrete else mass_between(density, self._x, low, high, model.signs)
+        member = {symbol.name: float(value) for symbol, value in self._members[k].items()}
+        ends = [float(end) for end in (low, high) if end.is_finite]
+        found = self._steps.classes.whole.checker.integrator.masses(member, ends)
+        value = found.masses[(found.points >= float(low)) & (found.points <= float(high))].sum()
+        return weight * total, mass and weight * mass, float(weight * value)
+
+    def _figure(self) -> list[Plot]:
+        if not self._is_on_line:
+            return []
+        rows, _ = self._fit.sample(2000, seed=0)
+        picture = Picture(self._model, self._fit, rows, {}, None, [f"class {label}" for label in LABELS])
+        return [replace(plot, section=EXAMPLE) for plot in picture.decisions(np.zeros(0))]
+
+
+def _exact(value: Any) -> sp.Expr:
+    """The simple fraction, or root of one, that a float stands for."""
+    for power in (1, 2) if np.isfinite(value := float(value)) else ():
+        simple = Fraction(abs(value) ** power).limit_denominator(_GREATEST_DENOMINATOR)
+        if abs(simple - abs(value) ** power) <= _ROUNDING * simple and bool(simple) == bool(value):
+            return int(np.sign(value)) * sp.root(sp.Rational(simple), power)
+    return sp.Float(value)
+
+
+def _array(value: Any) -> sp.Basic:
+    if not np.ndim(value):
+        return _exact(value)
+    return sp.ImmutableMatrix(np.reshape(value, (len(value), -1))).applyfunc(_exact)
+
+
+def _rounded(value: float, digits: int = 4) -> sp.Float:
+    return sp.Float(f"{value:.{digits}g}")
+
+
+def _approximately(end: sp.Expr) -> tuple[Any, ...]:
+    return () if end.is_Number else ("approx", _rounded(float(end)))
