@@ -11,14 +11,26 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.algebra.indexed import Across, Delta, Entry, Holds, Index, Over, free_indices, substituted
 from symgen.algebra.nodes import symbol_of
-from symgen.algebra.tensors import Before, InverseEntry, LogDet, LogStep, Symmetric, Term, at_indices, indices_of
+from symgen.algebra.tensors import (
+    Before,
+    InverseEntry,
+    LogDet,
+    LogStep,
+    Symmetric,
+    Term,
+    at_indices,
+    indices_of,
+    occurrences,
+    terms_of,
+    total,
+)
 from symgen.model.joint import FIRST, LATER, Joint
 from symgen.record.arrays import ABSCISSAS, ArrayNames, Moment
 from symgen.record.matrix_form import Link, NoMatrixForm, chained
 from symgen.record.namer import Namer
 from symgen.record.pieces import matrix_product
 from symgen.record.steps import Line, line
-from symgen.record.tidying import last_values, with_fractions_outside, with_logs_joined, written_out
+from symgen.record.tidying import last_values, ruling_out, with_fractions_outside, with_logs_joined, written_out
 from symgen.record.written import (
     AsMatrix,
     Covariance,
@@ -58,7 +70,7 @@ class TensorWriter:
 
     @cached_property
     def binary(self) -> set[sp.Symbol]:
-        """The arrays of the probabilities of 0 and 1, where neither is ruled out and there is no chain.
+        """The arrays of the probabilities of 0 and 1, where there is no chain, and only a plain log 0 rules one out.
 
         They are written through the mean.
         """
@@ -70,7 +82,7 @@ class TensorWriter:
             if (last := self.arrays.typical[symbol].indices[-1]).size == 2
             and value == last - 1
             and symbol_of(entry) not in chained
-            and not any(substituted(self.joint.log_density, {entry: end}).has(sp.zoo, sp.nan) for end in sp.S((0, 1)))
+            and self._is_finite_at_both(entry)
             and self.arrays.typical[symbol].indices[:-1] == indices_of(entry)
         }
 
@@ -135,6 +147,14 @@ class TensorWriter:
         if isinstance(written, Subscripted):
             return Subscripted(self.hat(written.args[0], name), *written.args[1:])
         return sp.MatrixSymbol(marked, *written.shape) if written.is_Matrix else sp.Symbol(marked)
+
+    def _is_finite_at_both(self, entry: sp.Expr) -> bool:
+        def is_rest(term: Term) -> bool:
+            own = (log for each in occurrences(term.body, entry) for log in ruling_out(each))
+            return not any(log in sp.Mul.make_args(term.body) for log in own)
+
+        rest = total(filter(is_rest, terms_of(self.joint.log_density)))
+        return not any(substituted(rest, {entry: end}).has(sp.zoo, sp.nan) for end in sp.S((0, 1)))
 
     def _sum(self, expr: sp.Expr, free: Sequence[Index], letters: Letters) -> Any:
         terms = [self._term(term, free, letters) for term in written_out(sp.S(expr), self.binary)]

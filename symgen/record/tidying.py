@@ -15,10 +15,21 @@ def written_out(expr: sp.Expr, binary: Collection[sp.Symbol]) -> list[Term]:
 
     `binary` are arrays of the probabilities of 0 and 1, of which only the second is kept.
     """
-    terms = [*map(_shifted, terms_of(expr))]
+    terms = [_shifted(term) for term in terms_of(expr) if not _is_void(term, binary)]
     parts = [part for term in terms for part in _cases(term, binary)]
     is_kept = parts == terms or any(part.body.has(sp.zoo, sp.nan) for part in parts)  # 0 log 0 needs its sum.
     return terms if is_kept else terms_of(total(parts))
+
+
+def ruling_out(value: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """For a value that is 0 or 1, the logarithms that are minus infinity at 0 and at 1, and otherwise zero."""
+    return sp.log(value), sp.log(1 - value)
+
+
+def _is_void(term: Term, binary: Collection[sp.Symbol]) -> bool:
+    """The expectation of such a logarithm, as the value that it rules out has no probability."""
+    cases = {entry.indices[-1] for entry in term.body.atoms(Entry) if entry.symbol in binary} & {*term.summed}
+    return any(own in sp.Mul.make_args(term.body) for index in cases for own in ruling_out(index - 1))
 
 
 def _shifted(term: Term) -> Term:

@@ -105,3 +105,13 @@ def test_conditions_and_brackets_read_as_in_a_book():
     assert "[x²/(2(b − a))]" in sg.moments(on(1 / (b - a), sp.Interval(a, b), {a: sg.Real, b: sg.Real})).text()
     assert "/(1 + (x − μ)²)²" in sg.fisher(cat.cauchy.fix(gamma=1)).text()
     assert "if x̄ ≥ 1/n" in sg.posterior(cat.normal.fix(sigma=1), {"mu": cat.laplace.fix(mu=0, b=1)}).text()
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+def test_a_zero_inflated_count_is_written_through_its_mean(flipped):
+    z, n = sp.symbols("z n")
+    counts = sg.draw(x, cat.poisson, per=n, lambda_=rate * (1 - z if flipped else z))
+    params = {theta: sg.UnitInterval, rate: sg.Positive}
+    em = sg.em(sg.Model(sg.draw(z, cat.bernoulli, per=n, p=theta), counts, data=[x], params=params))
+    assert {step.evidence for step in em.steps if step.boxed} == {"checked numerically"}
+    assert "(1/n) Σᵢ E[zᵢ]" in em.text() and f"xᵢ > 0 rules out {int(flipped)}" in em.text()

@@ -6,11 +6,12 @@ import numpy as np
 import sympy as sp
 
 from symgen.algebra.nodes import symbol_of
-from symgen.algebra.tensors import Term, total
+from symgen.algebra.tensors import Term, terms_of, total
 from symgen.record.iteration import Normalise, Statement
 from symgen.record.steps import Line, Step, line, listing, result_step, say
 from symgen.record.tensor_writer import TensorWriter
-from symgen.record.written import Named
+from symgen.record.tidying import ruling_out
+from symgen.record.written import Indicator, Named
 from symgen.runtime.joint.label_chain import smoothed_labels
 from symgen.solve.conditionals.chains import LabelChain
 from symgen.solve.conditionals.split import Split
@@ -29,12 +30,23 @@ def normalised_lines(write: TensorWriter, own: Normalise) -> list[Line]:
     """The weights, their total, and each one's share. For 0 or 1, the log-odds and the mean."""
     if symbol_of(chance := own.names[0]) in write.binary:
         value = chance.indices[-1]
-        odds = total(Term(sign * own.logits[0].xreplace({value: sp.S(k)})) for k, sign in ((2, 1), (1, -1)))
+        logs = ruling_out(value - 1)
+        finite = own.logits[0].xreplace(dict.fromkeys(logs, sp.S.Zero))
+        odds = total(Term(sign * finite.xreplace({value: sp.S(k)})) for k, sign in ((2, 1), (1, -1)))
         letters = write.letters_for(chance.indices[:-1])
         mean, odds = write.together(chance.xreplace({value: sp.S(2)}), odds, axes=(), letters=letters)
         name = write.names.kept(("log-odds", chance), "eta", "zeta")
         short = sp.IndexedBase(name)[*letters.values()] if letters else sp.Symbol(name)
-        return [line(short, "=", odds), line(mean, "=", 1 / (1 + sp.exp(-short)))]
+        allowed, notes = [sp.S.One, sp.S.One], []
+        for k, log in enumerate(logs):
+            terms = (term for term in terms_of(own.logits[0]) if log in sp.Mul.make_args(term.body))
+            if (weight := total(Term((t.body / log).xreplace({value: sp.S(k + 1)}), t.summed) for t in terms)) != 0:
+                (weight,) = write.together(weight, axes=(), letters=letters)
+                allowed[k] = Indicator(sp.Eq(weight, 0, evaluate=False))
+                notes.append(say("{} rules out {}", line(weight, ">", 0), sp.S(k)))
+        share = allowed[1] / (1 + allowed[0] * sp.exp(-short))
+        share = allowed[1] / (allowed[1] + allowed[0] * sp.exp(-short)) if notes[1:] else share
+        return [line(short, "=", odds), line(mean, "=", share, note=listing(notes))]
     weights, shares, sums, whole = [], [], [], normaliser(write, own.log_total)
     for name, logit in zip(own.names, own.logits, strict=True):
         letters = write.letters_for(name.indices)
