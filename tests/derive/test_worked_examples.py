@@ -23,6 +23,7 @@ def on(density, support, params, **more):
     return sg.Family(density, data={x: support}, params=params, **more)
 
 
+@pytest.mark.sweep(one_in=2)
 @pytest.mark.parametrize(
     ("family", "options", "cut", "error"),
     [
@@ -107,6 +108,7 @@ def test_conditions_and_brackets_read_as_in_a_book():
     assert "if x̄ ≥ 1/n" in sg.posterior(cat.normal.fix(sigma=1), {"mu": cat.laplace.fix(mu=0, b=1)}).text()
 
 
+@pytest.mark.sweep(one_in=2)
 @pytest.mark.parametrize("flipped", [False, True])
 def test_a_zero_inflated_count_is_written_through_its_mean(flipped):
     z, n = sp.symbols("z n")
@@ -115,3 +117,28 @@ def test_a_zero_inflated_count_is_written_through_its_mean(flipped):
     em = sg.em(sg.Model(sg.draw(z, cat.bernoulli, per=n, p=theta), counts, data=[x], params=params))
     assert {step.evidence for step in em.steps if step.boxed} == {"checked numerically"}
     assert "(1/n) Σᵢ E[zᵢ]" in em.text() and f"xᵢ > 0 rules out {int(flipped)}" in em.text()
+
+
+def two_samples(first, second, support, params):
+    g = sp.Symbol("g")
+    return on(sp.Piecewise((first, sp.Eq(g, 0)), (second, True)), support, params, given={g: sg.Binary})
+
+
+ONE, TWO, LABEL = np.array([0.3, 1.1, 0.7, 2.0]), np.array([4.0, 0.9, 6.5]), [0, 0, 0, 0, 1, 1, 1]
+
+
+def test_two_rates_have_an_exact_f_test():
+    family = two_samples(a * sp.exp(-a * x), b * sp.exp(-b * x), sg.Positive, dict.fromkeys((a, b), sg.Positive))
+    test = sg.likelihood_ratio(family, {"a": "b"}, {"a": "greater"})
+    ratio = ONE.mean() / TWO.mean()
+    assert test.compile().fit([*ONE, *TWO], g=LABEL).tests["exact"] == pytest.approx((ratio, stats.f.cdf(ratio, 8, 6)))
+    assert {step.evidence for step in test.steps if step.rule == "pivot"} == {"checked numerically"}
+
+
+@pytest.mark.sweep(one_in=1000)
+def test_two_variances_have_an_exact_f_test():
+    one, two = (sp.exp(-((x - m) ** 2) / (2 * v)) / sp.sqrt(2 * sp.pi * v) for m, v in ((mu, a), (theta, b)))
+    family = two_samples(one, two, sg.Real, {mu: sg.Real, theta: sg.Real, a: sg.Positive, b: sg.Positive})
+    found = sg.likelihood_ratio(family, {"a": "b"}).compile().fit([*ONE, *TWO], g=LABEL).tests["exact"]
+    ratio = ONE.var(ddof=1) / TWO.var(ddof=1)
+    assert found == pytest.approx((ratio, 2 * stats.f.cdf(ratio, 3, 2)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import sympy as sp
@@ -15,6 +16,7 @@ from symgen.derive.information.distribution_steps import ChiSquare
 from symgen.derive.information.forms import Forms
 from symgen.derive.result import Result, Results
 from symgen.derive.testing.numbers import Comparison, Outcome
+from symgen.derive.testing.two_samples import SamplePivot, pivots_of
 from symgen.record.steps import Detail, Step, line, result_step, say, working_step
 from symgen.record.written import InOrder, Probability
 from symgen.solve.information.sampling_distribution import SamplingDistributions
@@ -72,6 +74,9 @@ class ExactTests:
         is_fixed = len(null) == 1 and not holds(sp.Tuple(*null.values()), hats)
         if gamma and is_fixed and gamma.variable.symbol in null and gamma.variable.symbol.is_Symbol:
             return self._scale()
+        (tested, value), *more = null.items()
+        if not more and value in hats and (pair := pivots_of(found.model, tested, value, self._results.n)):
+            return self._two_scales(*pair)
         (variable, *others), scores = found.model.params, found.information.scores
         if is_fixed and not others and found.extreme(variable) and not varies(scores[variable]):
             words = (
@@ -282,6 +287,65 @@ class ExactTests:
         return ExactTest(
             [step, *self._rule(why, name, ">", base[above, below, self._alpha])], name, base[above, below], outcome
         )
+
+    def _two_scales(self, first: SamplePivot, second: SamplePivot) -> ExactTest:
+        hats, alpha, signs, pair = self._hats, self._alpha, self._found.model.signs, (first, second)
+        n = self._results.n
+
+        def counted(expr: sp.Expr) -> sp.Expr:
+            return sp.Add(
+                *(self._write.total(t / n) if t.has(n) else self._write.plain(t) for t in sp.Add.make_args(expr))
+            )
+
+        multiples, freedoms = ([counted(getattr(own, part)) for own in pair] for part in ("multiple", "freedom"))
+        fitted = [self._forms.mean(own.scale, hats) for own in pair]
+        unbiasing = [own.multiple / own.freedom for own in pair]
+        value = unbiasing[0] * first.scale / (unbiasing[1] * second.scale)
+        above, below = (m * scale / d for m, scale, d in zip(multiples, fitted, freedoms, strict=True))
+
+        def ratio(f: sp.Expr) -> sp.Expr:
+            odds, whole = f * freedoms[0] / freedoms[1], sp.Add(*multiples)
+            parts = zip(multiples, (1 + 1 / odds, 1 + odds), strict=True)
+            return InOrder(*(m * sp.log(sp.factor_terms(m / whole) * part) for m, part in parts))
+
+        pivots = [
+            line(m * scale / self._forms.mean(own.scale), "distributed", self._point("chi", sp.S.One).base[d])
+            for own, m, scale, d in zip(pair, multiples, fitted, freedoms, strict=True)
+        ]
+        words = "Each sample has a chi-square pivot of its own, and the two are independent:"
+        opening = (
+            "Divide each by its degrees of freedom, and take the ratio. Under the null hypothesis the unknown scale "
+            "cancels, and the likelihood ratio depends on the data only through what is left:",
+        )
+        name, step = self._define("FRV", above / below, value, ratio, opening)
+        base = sp.IndexedBase(name.name)
+        claim = line(name, "distributed", distribution := base[*freedoms])
+        tail = self._side * (signs.of(derivative(first.scale, next(iter(self._statistics.null)))) or 0)
+        closing = ("where the last subscript is the upper tail that the point cuts off.",)
+        if tail:
+            point = base[*freedoms, alpha if tail > 0 else 1 - alpha]
+            rule = self._rule(
+                say("Under the null hypothesis {}.", claim), name, ">" if tail > 0 else "<", point, closing=closing
+            )
+        else:
+            reason = say(
+                "This falls and then rises as {} grows, so the test rejects when {} is too small or too large. Under "
+                "the null hypothesis {} exactly. It is usual to give each tail {}, and so to reject unless",
+                name, name, claim, alpha / 2,
+            )  # fmt: skip
+            region = line(base[*freedoms, 1 - alpha / 2], "<=", name, "<=", base[*freedoms, alpha / 2])
+            rule = [
+                Step(EXACT, "exact rule", reason, (region,), detail=Detail.BRIEF),
+                Step(EXACT, "tails", closing, detail=Detail.BRIEF),
+            ]
+        numbers = cache(lambda: self._results.compiled(sp.Tuple(first.freedom, second.freedom, value)))
+
+        def outcome(found: Comparison) -> Outcome:
+            at = found.evaluate(numbers())
+            lower, upper = special.fdtr(*at), special.fdtrc(*at)
+            return Outcome(float(at[-1]), float(upper if tail > 0 else lower if tail else 2 * min(lower, upper)))
+
+        return ExactTest([Step(EXACT, "pivots", (words,), tuple(pivots)), step, *rule], name, distribution, outcome)
 
     def _scale(self) -> ExactTest:
         gamma, forms, alpha = self._found.gamma, self._forms, self._alpha

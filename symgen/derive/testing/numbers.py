@@ -114,6 +114,10 @@ class Comparison:
             self.free, self._log_likelihood = null.params, null.log_likelihood
             self.df -= null.free_parameters
 
+    def evaluate(self, function: Callable[..., Any]) -> Any:
+        """A compiled result on this sample, at the unrestricted estimates."""
+        return function(self._data, weights=self._weights, values={**self._values, **self.fit.params})
+
     @cached_property
     def point(self) -> ByName[Any]:
         """Every parameter under the null hypothesis."""

@@ -72,7 +72,7 @@ class Curvature:
         self.along = self._whitened(widths[:, None] * free) if free.size else free
         self.on_edge = ~self.regular & (abs(self.by_edges) > FEASIBLE * widths[:, None]).any(axis=1)
         if not entries.likelihood.kinked and (abs(gradient @ self.along) > 0.1).any():
-            separate = [entries.name(k) for k in np.flatnonzero((entries.step > 0) & self.regular)]
+            separate = [entries.name(int(k)) for k in np.flatnonzero((entries.step > 0) & self.regular)]
             require(
                 not separate,
                 f"No standard error or interval is given: {listed(separate)} can take only separate values, so the "
