@@ -21,7 +21,7 @@ from symgen.derive.mle import Symbols
 from symgen.model.family import Family
 from symgen.record.question import Question
 from symgen.record.sheet import Plot, Table
-from symgen.record.steps import Step
+from symgen.record.steps import Step, in_short
 from symgen.record.writer import in_full
 from symgen.record.written import Indicator
 from symgen.runtime.errors import require
@@ -134,7 +134,9 @@ class Decision(ClassDerivation):
         take = options.pop if options.get("data") is None else options.get
         decisions = {name: take(name) for name in ("proportions", "loss", "categories") if name in options}
         example = WorkedExample(self._writer, self.compile().with_params(values=at, **decisions))
-        return super()._blocks(options) + example.blocks()
+        return super()._blocks(options) + [
+            in_short(block) if isinstance(block, Step) else block for block in example.blocks()
+        ]
 
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]

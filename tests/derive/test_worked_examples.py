@@ -30,6 +30,7 @@ def on(density, support, params, **more):
         (cat.normal.fix(mu=0), {"at": {"sigma": [1, 2]}}, -np.sqrt(8 * np.log(2) / 3), 0.33866),
         (cat.exponential, {"at": {"lambda": [1, 3]}}, np.log(3) / 2, 1 / 2 - 3**-1.5),
         (cat.poisson, {"at": {"lambda": [2, 5]}}, 3, (stats.poisson.sf(3, 2) + stats.poisson.cdf(3, 5)) / 2),
+        (cat.bernoulli, {"at": {"p": [0.2, 0.7]}}, 0, 1 / 4),
         (cat.cauchy.fix(gamma=1), {"at": {"mu": [3, 5]}}, 4, 1 / 4),
         (on(sp.exp(-abs(x - mu)) / 2, sg.Real, {mu: sg.Real}), {"at": {"mu": [0, 2]}}, 1, np.exp(-1) / 2),
         (on(1 / theta, sp.Interval(0, theta), {theta: sg.Positive}), {"at": {"theta": [1, 4]}}, 1, 1 / 8),
@@ -43,7 +44,7 @@ def on(density, support, params, **more):
 )
 def test_stated_classes_get_their_regions_and_error(family, options, cut, error):
     found = boxes(sg.classifier(family), **options)
-    assert float(found["regions"][0].terms[1]) == pytest.approx(cut)
+    assert float(found.get("cuts", found["regions"])[0].terms[1]) == pytest.approx(cut)
     assert float(found["error"][-1].terms[-1]) == pytest.approx(error, abs=1e-4)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import sympy as sp
 
 from symgen.algebra.matrices import Mat
-from symgen.algebra.nodes import symbol_of
+from symgen.algebra.nodes import size, symbol_of
 from symgen.algebra.simplifying import with_one_logarithm
-from symgen.algebra.tails import without_phi
+from symgen.algebra.tails import Phi, without_phi
 from symgen.algebra.tidy import multiplied_out
 from symgen.derive.classes.boundary import LABELS
 from symgen.derive.classes.decision_steps import DecisionSteps
@@ -20,7 +20,7 @@ from symgen.derive.classes.plots import Picture
 from symgen.derive.classes.regions import Region, mass_between, regions_of
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
-from symgen.record.written import InOrder, Probability, Words
+from symgen.record.written import Bracketed, InOrder, Named, Probability, Words
 from symgen.runtime.errors import require
 from symgen.solve.integrate.expectation.distribution import density_of
 from symgen.verify.claims import fault
@@ -29,6 +29,7 @@ from symgen.verify.tolerances import ROUGH_QUADRATURE
 EXAMPLE = "A worked example"
 _GREATEST_DENOMINATOR = 1000
 _ROUNDING = 1e-14
+_LONGEST_ARGUMENT = 8
 
 
 class WorkedExample:
@@ -121,24 +122,45 @@ class WorkedExample:
     def _rule(self) -> list[Step]:
         steps, omega = self._steps, self._steps.omega
         words = say("We choose {} where {}.", omega[1], line(steps.score(), ">=", self._level))
+        if steps.classes.supports_differ:
+            words += (" Where only one class allows the data, we choose that one.",)
         if self._regions is None:
             return [Step(EXAMPLE, "rule", words, detail=Detail.BRIEF)]
         if len(self._regions) == 1:
             words += say(" With these values, {} is always chosen.", omega[self._regions[0].chosen + 1])
             return [Step(EXAMPLE, "rule", words, detail=Detail.BRIEF)]
         lines = [self._bounds(region) for region in self._regions]
-        words += say(" Solving for {} gives the decision regions:", self._write.plain(self._x))
-        return [result_step(EXAMPLE, "regions", words, lines)]
+        x = self._write.plain(self._x)
+        if not self._cuts:
+            return [result_step(EXAMPLE, "regions", words + say(" Solving for {} gives the regions:", x), lines)]
+        cuts = tuple(line(name, "=", cut, *_approximately(cut)) for cut, name in self._cuts.items())
+        return [
+            Step(EXAMPLE, "cuts", words + say(" Solving for {}, the choice changes at", x), cuts, detail=Detail.BRIEF),
+            result_step(EXAMPLE, "regions", "So the decision regions are", lines),
+        ]
+
+    @cached_property
+    def _cuts(self) -> dict[sp.Expr, sp.Expr]:
+        """Names for the ends of the regions, unless they are all plain numbers."""
+        cuts = [region.high for region in (self._regions or [])[:-1]]
+        if all(cut.is_Number for cut in cuts):
+            return {}
+        letter = self._write.names.kept("cut", "c", "h", "u")
+        return {
+            cut: Named(sp.IndexedBase(letter)[k] if cuts[1:] else sp.Symbol(letter), cut)
+            for k, cut in enumerate(cuts, 1)
+        }
 
     def _bounds(self, region: Region) -> Line:
         x, (low, high, chosen), regions = self._write.plain(self._x), region, self._regions or []
         is_discrete, note = self._model.data[0].space.discrete, say("choose {}", self._steps.omega[chosen + 1])
         below, above = ("<", ">") if chosen and not is_discrete else ("<=", ">=")
+        low, high = (self._cuts.get(end, end) for end in (low, high))
         if low == high:
             return line(x, "=", low, note=note)
         if region in (regions[0], regions[-1]):
             relation, end = (below, high) if region == regions[0] else (above, low)
-            return line(x, relation, end, *_approximately(end), note=note)
+            return line(x, relation, end, note=note)
         return line(low, below, x, below, high, note=note)
 
     def _error(self) -> Step:
@@ -156,7 +178,7 @@ class WorkedExample:
         lines, claims = [line(name, "=", InOrder(*totals))], [sum(values)]
         closed = None if None in masses else multiplied_out(sp.Add(*masses))
         if closed is not None and terms:
-            lines.append(line(None, "=", closed))
+            lines.append(line(None, "=" if (shown := closed.replace(Phi, _short_tail)) == closed else "approx", shown))
             claims.append(float(without_phi(closed)))
         if any(abs(claim - error) > ROUGH_QUADRATURE * (1 + abs(error)) + 5 * error.stderr for claim in claims):
             raise fault(f"the error of the stated classes is {claims} by their regions, and should be {error:.8g}")
@@ -173,8 +195,15 @@ class WorkedExample:
         weight, density = self._priors[k] * self._loss[k, region.chosen], self._of_class(density_of(model), k)
         if weight == 0 or low > high or (low == high and not space.discrete):
             return None
-        total = (sp.Sum if space.discrete else sp.Integral)(write.plain(density), (write.plain(self._x), low, high))
-        mass = None if space.discrete else mass_between(density, self._x, low, high, model.signs)
+        limits = (write.plain(self._x), *(self._cuts.get(end, end) for end in (low, high)))
+        total = (sp.Sum if space.discrete else sp.Integral)(write.plain(density), limits)
+        if not space.discrete:
+            mass = mass_between(density, self._x, low, high, model.signs)
+        elif low == high:
+            mass = density.xreplace({self._x: low})
+            total = Bracketed(write.plain(mass))
+        else:
+            mass = None
         member = {symbol.name: float(value) for symbol, value in self._members[k].items()}
         ends = [float(end) for end in (low, high) if end.is_finite]
         found = self._steps.classes.whole.checker.integrator.masses(member, ends)
@@ -206,6 +235,10 @@ def _array(value: Any) -> sp.Basic:
 
 def _rounded(value: float, digits: int = 4) -> sp.Float:
     return sp.Float(f"{value:.{digits}g}")
+
+
+def _short_tail(z: sp.Expr) -> sp.Expr:
+    return Phi(z if size(z) <= _LONGEST_ARGUMENT else _rounded(float(z)))
 
 
 def _approximately(end: sp.Expr) -> tuple[Any, ...]:
