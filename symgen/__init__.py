@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from symgen.derive.posterior import posterior as posterior
     from symgen.derive.regressor import regressor as regressor
     from symgen.derive.variational import variational as variational
+    from symgen.model.censoring import censored as censored
+    from symgen.model.censoring import truncated as truncated
     from symgen.model.directed import Model as Model
     from symgen.model.draws import draw as draw
     from symgen.model.draws import pick as pick
@@ -72,6 +74,7 @@ _HOMES = {
     "derive.exponential_family": "exponential_family",
     "derive.posterior": "posterior",
     "derive.regressor": "regressor",
+    "model.censoring": "censored truncated",
     "model.directed": "Model",
     "model.draws": "draw pick previous",
     "model.energy": "Energy",

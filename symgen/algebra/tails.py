@@ -18,6 +18,15 @@ class Phi(Cdf):
         return sp.exp(-(self.args[0] ** 2) / 2) / sp.sqrt(2 * sp.pi)
 
 
+class Arccot(sp.Function):
+    """pi/2 - arctan(z), which falls from pi to 0 and keeps its digits for a large z."""
+
+    is_positive = True
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return -1 / (1 + self.args[0] ** 2)
+
+
 def with_phi(expr: sp.Expr) -> sp.Expr:
     """Where a whole bracket is a tail: erfc(z), 1 + erf(z), 1 - Phi(z). Two tails' difference is one of Phi."""
 

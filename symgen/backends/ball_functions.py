@@ -215,6 +215,10 @@ def _each_matrix(function: Callable[[np.ndarray], Any]) -> Callable[[np.ndarray]
     return lambda matrix: function(matrix) if matrix.ndim == 2 else np.array([*map(function, matrix)])
 
 
+def _only_in_floats(*arguments: Any) -> Any:
+    raise NotImplementedError
+
+
 OF_ARRAYS: dict[str, Callable[..., Any]] = {
     "solve_matrix": np.vectorize(_solved, [object], signature="(n,n),(n,m)->(n,m)"),
     "solve_vectors": _solve_vectors,
@@ -223,4 +227,6 @@ OF_ARRAYS: dict[str, Callable[..., Any]] = {
     "log_determinant": _each_matrix(lambda matrix: _determinant(matrix).log()),
     "isfinite": lambda values: np.isfinite(np.asarray(values).astype(float)),
     "numerical_derivative": numerical_derivative,
+    "log_mass": _only_in_floats,
+    "mass_ratio": _only_in_floats,
 }

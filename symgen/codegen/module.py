@@ -20,11 +20,13 @@ from symgen.codegen.copies import Copies, copies_of
 from symgen.codegen.estimate import EstimateWriter
 from symgen.codegen.likelihood import write_feasibility, write_likelihood
 from symgen.codegen.predictors import predictor_form
-from symgen.codegen.printer import Names
+from symgen.codegen.printer import Names, Printer
 from symgen.codegen.ranges import range_source, widest, with_rounding_slack
 from symgen.codegen.saddle import write_log_density
 from symgen.codegen.stable import stable
 from symgen.codegen.standard import standardised
+from symgen.model.censoring import PartlyObserved
+from symgen.model.family import Family
 from symgen.model.model import Constraint, FamilyModel, Variable
 from symgen.record.recipe import Recipe, Regression
 from symgen.runtime.data.alignment import labelled
@@ -106,9 +108,17 @@ def _module(model: FamilyModel, title: str, functions: Sequence[Function], facts
     }
     if len(model.data) > 1 or model.data[0].shape:
         optional["draw_vectors"] = Source("vector_draws") if model.family.normalised else None
+    optional["observation"] = _observation(model.family)
     settings |= facts | {name: value for name, value in optional.items() if value}
     settings |= {} if model.family.normalised else {"normalised": False}
     return Module(functions, {"title": title, "fingerprint": "", **settings})
+
+
+def _observation(family: Family) -> Source | None:
+    if not isinstance(family, PartlyObserved) or not (family.censoring or family.truncation == "by row"):
+        return None
+    support = range_source(family.hull, Printer(Names()).doprint)
+    return Source(f"Observation({family.tails.variable.name!r}, {support}, {family.censoring!r}, {family.truncation == 'by row'})")
 
 
 def _magnitude(total: sp.Expr) -> sp.Expr:

@@ -12,8 +12,12 @@ import sympy as sp
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
+from symgen.algebra.masses import Mass, Restricted
 from symgen.algebra.nodes import symbol_of
+from symgen.algebra.signs import Signs
 from symgen.codegen.bundle import runtime_names
+from symgen.codegen.guarded import guarded
+from symgen.codegen.stable import stable
 from symgen.runtime.errors import SymgenError
 
 _NUMPY = "exp log log1p expm1 sin cos tan sinh cosh tanh sign floor"
@@ -137,10 +141,31 @@ class Printer(StrPrinter):
     def _print(self, expr: Any, **options: Any) -> str:
         if isinstance(expr, sp.Symbol):
             return self.names[expr]
+        if isinstance(expr, Restricted):
+            return self._restricted(expr)
         if isinstance(expr, sp.Function) and not hasattr(Printer, f"_print_{type(expr).__name__}_source"):
             return f"{_function(type(expr).__name__)}({self.stringify(expr.args, ', ')})"
         own = getattr(self, f"_print_{type(expr).__name__}_source", None)
         return own(expr) if own else super()._print(expr, **options)
+
+    def _restricted(self, expr: Restricted) -> str:
+        """With the density written out in place, so that any function may hold it."""
+        kernel, inner = expr.kernel, Printer(Names())
+        symbols, space = (kernel.variable, *kernel.arguments), kernel.space
+        signs = Signs(dict(zip(symbols, (space, *kernel.spaces), strict=True)))
+
+        def function(body: sp.Expr) -> str:
+            return f"lambda {inner.names.joined(symbols)}: {inner.doprint(guarded(stable(body, signs), signs))}"
+
+        ends = [self._print(kernel.at(end, kernel.variable, expr.args[2:])) for end in (space.low, space.high)]
+        support = ", ".join([*ends, self._print(space.step or sp.S.Zero)])
+        arguments = f"{function(kernel.log_density)}, {support}, {self.stringify(expr.args, ', ')}"
+        if expr.orders:
+            return f"mass_ratio({function(expr.integrand())}, {arguments})"
+        return f"np.exp(log_mass({arguments}))" if isinstance(expr, Mass) else f"log_mass({arguments})"
+
+    def _print_Arccot_source(self, expr: sp.Expr) -> str:
+        return f"np.arctan2(1, {self._print(expr.args[0])})"
 
     def _print_Integer(self, expr: sp.Integer) -> str:
         return str(expr.p) if abs(expr.p) < 2**53 else repr(float(expr))

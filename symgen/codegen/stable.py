@@ -6,6 +6,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import Holds, Over, free_indices
 from symgen.algebra.logs import as_gammas, expand_logs
+from symgen.algebra.masses import Mass
 from symgen.algebra.nodes import Statistic, bottom_up, holds, outermost, varies, with_stirling
 from symgen.algebra.signs import Signs
 from symgen.algebra.tails import Phi
@@ -117,6 +118,8 @@ def _log_with_zero_cases(total: sp.Expr, signs: Signs) -> sp.Expr:
 def _logarithm(argument: sp.Expr, signs: Signs) -> sp.Expr:
     if isinstance(argument, Phi):
         return LogPhi(argument.args[0])
+    if isinstance(argument, Mass):
+        return argument.logarithm()
     if isinstance(argument, sp.uppergamma) and any(map(signs.strictly, argument.args)):
         return LogUpperGamma(*argument.args)
     if isinstance(argument, sp.lowergamma) and signs.strictly(argument.args[0]):
@@ -216,8 +219,10 @@ def _log_of_difference(difference: sp.Expr, signs: Signs) -> sp.Expr | None:
     if scale == other and (top := _as_logistic(upper)) and (bottom := _as_logistic(lower)) and top[0] == bottom[0]:
         (loglik, high), low = top, bottom[1]
         return sp.log(scale * loglik) - Softplus(-high) - Softplus(low) + sp.log(1 - sp.exp(low - high))
-    if _is_exponential(upper) and _is_exponential(lower) and signs.of(upper) == signs.of(lower) == 1:
-        high, low = (expand_logs(sp.log(term), signs) for term in (more, -less))
+    if _is_tail(upper) and _is_tail(lower) and signs.of(upper) == signs.of(lower) == 1:
+        high, low = (
+            expand_logs(sp.log(term), signs).replace(sp.log, partial(_logarithm, signs=signs)) for term in (more, -less)
+        )
         return high + sp.log(1 - sp.exp(low - high))
     return None
 
@@ -258,6 +263,10 @@ def _as_sigmoid(term: sp.Expr) -> sp.Expr | None:
 def _is_exponential(term: sp.Expr) -> bool:
     """Whether a term can overflow while its logarithm is ordinary."""
     return any(isinstance(f, sp.exp) or (f.is_Pow and not f.exp.is_number) for f in sp.Mul.make_args(term))
+
+
+def _is_tail(term: sp.Expr) -> bool:
+    return _is_exponential(term) or isinstance(term, sp.uppergamma | sp.lowergamma)
 
 
 def _may_leave_floats(term: sp.Expr) -> bool:

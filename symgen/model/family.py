@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symgen.algebra.spaces import Space, as_space
+from symgen.algebra.spaces import SIDES, Real, Space, as_space
+from symgen.model.links import linked_value
 from symgen.model.reading import bounded, exact, in_huge_numbers, read_array, read_expression, variables_in
 from symgen.model.stats import declaration_of
 from symgen.runtime.data.alignment import LabelledArray, has_labels, labelled
@@ -178,6 +179,49 @@ class Family:
             name=self.name,
             names=self.names,
             values=self.values | arrays,
+        )
+
+    def link(self, *mappings: Mapping[Any, Any], **functions: Any) -> "Family":
+        """`link(mu=function)` makes mu that function of w_mu' x_mu, with coefficients w_mu and covariates x_mu.
+
+        None is the identity, and a name such as "logit" is the inverse of that link.
+        """
+        functions = by_declared_name(self.params, *mappings, functions)
+        numbers = [name_of(key) for key in self.params if not self.shape_of(key)]
+        if not functions or not functions.keys() <= set(numbers):
+            raise SymgenError(
+                f"link takes parameters that are single numbers, each with its function. Here those are "
+                f"{listed(numbers) or 'none'}."
+            )
+        linked = {name: linked_value(name, function) for name, function in functions.items()}
+        if held := [name for name in linked if name in variables_in(*self.constraints)]:
+            raise SymgenError(f"Cannot link {listed(held)}, which a constraint holds. Solve the constraint first.")
+
+        def put(expr: Any) -> Any:
+            return expr.xreplace({s: linked[s.name][2] for s in expr.atoms(sp.Symbol) if s.name in linked})
+
+        def freed(space: Space) -> Space:
+            """An end of another parameter's space cannot change from row to row."""
+            for side in (side for side in SIDES if put(space.end(side)) != space.end(side)):
+                space = space.with_end(side, side * sp.oo, True)
+            return space
+
+        params = (
+            (linked[name][0], Real) if (name := name_of(key)) in linked else (key, freed(space))
+            for key, space in self.params.items()
+        )
+        return Family(
+            None if self.density is None else put(self.density),
+            log_density=None if self.log_density is None else put(self.log_density),
+            data={key: space.map(put) for key, space in self.data.items()},
+            params=dict(params),
+            given=self.given | {x: Real for _, x, _ in linked.values()},
+            known=self.known,
+            constraints=self.constraints,
+            normalised=self.normalised,
+            name=self.name and self.name.removesuffix(" regression") + " regression",
+            names={name: shown for name, shown in self.names.items() if name not in linked},
+            values=self.values,
         )
 
     def __repr__(self) -> str:

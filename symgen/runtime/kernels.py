@@ -78,6 +78,12 @@ class Kernels:
     """As `gradient`, but over all the parameters' entries in turn, and with the Hessian."""
     standard_form: Callable[..., Any] | None = None
     """From the covariates, the parameters and the constants."""
+    observation: Any = None
+    """For censored or truncated rows, what turns the user's columns into these."""
+    underlying: Callable[[], "Kernels"] | None = None
+    """Those of the family before that."""
+    with_intervals: Callable[[], "Kernels"] | None = None
+    """Those for any kind of censoring, where these are for the right alone."""
     draw_vectors: Callable[..., Any] | None = None
     """The runtime's own, named here so that only a family of several numbers exports it."""
     kinked: bool = False

@@ -2,8 +2,9 @@
 
 import sympy as sp
 
+from symgen.algebra.masses import Mass, Restricted
 from symgen.algebra.tails import Phi
-from symgen.record.written import Call, Probability
+from symgen.record.written import Call, Expected, Given, Probability
 from symgen.sheets import tree
 from symgen.sheets.factors import negated, split
 from symgen.sheets.linear import linear
@@ -17,13 +18,15 @@ BESSEL = {"besseli": "I", "besselj": "J", "besselk": "K", "bessely": "Y"}
 EVEN = (sp.Abs, sp.cos, sp.cosh, sp.sech)
 FENCES = {"Abs": "||", "floor": "⌊⌋", "ceiling": "⌈⌉"}
 TRIGONOMETRIC = ("sin", "cos", "tan", "cot", "sec", "csc", "sinh", "cosh", "tanh", "coth", "sech", "csch")
-OPERATORS = {"Min": "min", "Max": "max", "sign": "sgn", "re": "Re", "im": "Im"} | {
+OPERATORS = {"Min": "min", "Max": "max", "sign": "sgn", "Arccot": "arccot", "re": "Re", "im": "Im"} | {
     f"a{name}": f"ar{name}" if name.endswith("h") else f"arc{name}" for name in TRIGONOMETRIC
 }
 
 
 def function(notation: Typesetter, expr: sp.Basic) -> Node:
     name = type(expr).__name__
+    if isinstance(expr, Restricted):
+        return notation.layout(_spelt_out(expr))
     if isinstance(expr, sp.Abs) and isinstance(expr.args[0], sp.Determinant):
         return Fence(call(Glyph("det", "operator"), notation.layout(expr.args[0].arg)), "|", "|")
     turned = isinstance(expr, EVEN) and is_backwards(expr.args[0], notation.names)
@@ -65,6 +68,20 @@ def function(notation: Typesetter, expr: sp.Basic) -> Node:
         case _, [argument] if name in TRIGONOMETRIC:
             return _applied(Glyph(name, "operator"), expr.args[0], argument)
     return call(Glyph(OPERATORS.get(name, name), "operator"), *arguments)
+
+
+def _spelt_out(expr: Restricted) -> sp.Expr:
+    """A probability as its integral or sum, and a derivative of its logarithm as a conditional mean."""
+    kernel, (low, high, *values) = expr.kernel, expr.args
+    taken = {symbol.name for symbol in expr.atoms(sp.Symbol, sp.MatrixSymbol)}
+    t = sp.Symbol(next(name for name in ("t", "u", "v", "z", "tau", "xi", "t_") if name not in taken))
+    if expr.orders:
+        ends = [sp.Le(low, t, evaluate=False)] if not low.is_infinite else []
+        ends += [sp.Le(t, high, evaluate=False)] if not high.is_infinite else []
+        return Expected(Given(kernel.at(expr.integrand(), t, tuple(values)), *ends))
+    density = Call(sp.Symbol("g"), sp.Tuple(t), sp.Tuple(*values))
+    total = (sp.Sum if kernel.space.discrete else sp.Integral)(density, (t, low, high))
+    return total if isinstance(expr, Mass) else sp.log(total)
 
 
 def _in_halves(argument: sp.Expr) -> sp.Expr:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
+from symgen.algebra.masses import Restricted
 from symgen.algebra.nodes import outermost
 from symgen.record.writer import Writer
 from symgen.record.written import (
@@ -37,6 +38,7 @@ from symgen.record.written import (
 )
 from symgen.runtime.errors import SymgenError
 from symgen.verify.precise import FUNCTIONS, NUMBERS, RELATIONS, TAILS, mp
+from symgen.verify.restricted import restricted_value
 
 Values = Mapping[Any, Any]
 """By name: a number, or for an observed variable the list of its rows.
@@ -122,6 +124,8 @@ def _evaluate(expr: sp.Basic, values: Values) -> Any:
     args = [_evaluate(arg, values) for arg in expr.args]
     if expr.is_Relational:
         return RELATIONS[expr.rel_op](*args)
+    if isinstance(expr, Restricted):
+        return restricted_value(type(expr), *args)
     name = type(expr).__name__
     if not (function := FUNCTIONS.get(name) or getattr(mp, name, None)):
         raise SymgenError(f"symgen cannot evaluate the function {name}. Write the density without it.")

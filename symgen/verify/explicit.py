@@ -9,11 +9,12 @@ import numpy as np
 import sympy as sp
 from scipy import special
 
+from symgen.algebra.masses import Restricted
 from symgen.algebra.tails import Phi
 from symgen.record.written import Indicator
-from symgen.verify.evaluate import Values
+from symgen.verify.evaluate import Values, value_of
 
-_FUNCTIONS = {"Phi": special.ndtr, "LogPhi": special.log_ndtr}
+_FUNCTIONS = {"Phi": special.ndtr, "LogPhi": special.log_ndtr, "Arccot": lambda z: np.arctan2(1, z)}
 
 
 def vectorised(symbols: Sequence[sp.Expr], expr: Any) -> Callable[..., Any]:
@@ -38,6 +39,8 @@ def explicit(expr: sp.Basic, values: Values) -> Any:
         terms = [explicit(body, {**values, index.name: k}) for k in range(int(low), int(explicit(high, values)) + 1)]
         return (sp.Add if isinstance(expr, sp.Sum) else sp.Mul)(*terms)
     args = [explicit(arg, values) for arg in expr.args]
+    if isinstance(expr, Restricted) and all(arg.is_number for arg in args):
+        return sp.Float(value_of(expr.func(*args), {}))
     forms: dict[type, Callable[..., Any]] = {
         sp.MatMul: lambda *factors: reduce(mul, factors),
         sp.MatAdd: lambda *terms: reduce(add, terms),

@@ -63,6 +63,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Mod": operator.mod,
     "ceiling": mp.ceil,
     "Phi": mp.ncdf,
+    "Arccot": lambda z: mp.atan2(1, z),
     "factorial": lambda z: mp.inf if mp.isnpint(z + 1) else mp.factorial(z),
     "gamma": lambda z: mp.inf if mp.isnpint(z) else mp.gamma(z),
     "LambertW": lambda z, branch=0: mp.lambertw(z, int(branch)),

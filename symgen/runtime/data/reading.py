@@ -68,6 +68,8 @@ def read(
     if weights is None and (plain := _read_plain(kernels, data, values, params, wanted, categories)):
         return plain
     values, data = by_declared_name(kernels.layouts, kernels.fixed, values), from_arrow(data)
+    if observation := getattr(kernels, "observation", None):
+        data, values = observation.coded(data, values, kernels.given)
     if strangers := [name for name in values if name not in wanted + kernels.sizes]:
         takes = f"It takes {listed(wanted)}" if wanted else "It takes only the data and weights"
         remedy = ". To hold a parameter at a value, use family.fix" if strangers[0] in kernels.params else ""

@@ -1,0 +1,155 @@
+"""The distribution function of a density of one number, and its complement, each in a form that keeps its own tail."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import sympy as sp
+
+from symgen.algebra.calculus import derivative
+from symgen.algebra.exponentials import exponentiated
+from symgen.algebra.integrals.antiderivatives import definite_integral
+from symgen.algebra.integrals.matching import integrand_of
+from symgen.algebra.integrals.scalar import ScalarIntegrand
+from symgen.algebra.masses import Kernel
+from symgen.algebra.nodes import size
+from symgen.algebra.signs import MAX_SIZE, Signs
+from symgen.algebra.spaces import Real, Space
+from symgen.algebra.tails import Arccot, Phi
+from symgen.algebra.tidy import factored, multiplied_out, shortest, upright
+
+STANDARD = sp.Dummy("standard", real=True)
+
+
+@dataclass(frozen=True)
+class Cumulative:
+    """In the kernel's variable, for a point of the support."""
+
+    below: sp.Expr
+    """The probability of that point or less."""
+    above: sp.Expr
+    method: str
+    """How it was found, in words. `{}` stands for the substitution."""
+    substitution: sp.Expr | None = None
+
+
+@dataclass(frozen=True)
+class StandardVariable:
+    """A monotone function of the variable that has a standard distribution."""
+
+    method: str
+    """The method of NumPy's generator that draws it."""
+    shapes: tuple[sp.Expr, ...]
+    rising: bool
+    value: sp.Expr
+    signs: Signs
+
+
+def cumulative_of(kernel: Kernel) -> Cumulative | None:
+    """None where no rule gives a closed form."""
+    signs = Signs({kernel.variable: kernel.space, **dict(zip(kernel.arguments, kernel.spaces, strict=True))})
+    if size(kernel.log_density) > MAX_SIZE or kernel.log_density.has(sp.Piecewise):
+        return None
+    rules: tuple[Callable[[Kernel, Signs], Cumulative | None], ...] = (
+        (_geometric_series,) if kernel.space.discrete else (_by_substitution, _by_antiderivative, _by_arctangent)
+    )
+    return next(filter(None, (rule(kernel, signs) for rule in rules)), None)
+
+
+def standard_variable(log_density: sp.Expr, x: sp.Symbol, space: Space, signs: Signs) -> StandardVariable | None:
+    found = integrand_of(log_density, x, space, signs)
+    if not isinstance(found, ScalarIntegrand) or (pair := found.standardised()) is None:
+        return None
+    (method, _, shapes), value = pair[0], _joined(pair[1])
+    if not (sign := found.signs.of(derivative(value, x))):
+        return None
+    if method == "beta" and sign < 0:  # The lower tail keeps its digits near zero.
+        shapes, value, sign = shapes[::-1], multiplied_out(1 - value), 1
+    if shapes and set(shapes) == {1}:
+        method, shapes = "uniform" if method == "beta" else "standard_exponential", ()
+    return StandardVariable(method, tuple(shapes), sign > 0, value, found.signs)
+
+
+def _joined(expr: sp.Expr) -> sp.Expr:
+    """x^k/s^k as (x/s)^k, and likewise for exponentials and logarithms, so that no factor overflows alone."""
+    joined = sp.powsimp(sp.factor_terms(expr), force=True)
+    joined = joined.replace(sp.exp, lambda exponent: sp.exp(factored(exponent)))
+    return joined.replace(
+        lambda node: node.is_Add and all(isinstance(term.as_coeff_Mul()[1], sp.log) for term in node.args),
+        lambda node: sp.logcombine(node, force=True),
+    )
+
+
+def _by_substitution(kernel: Kernel, signs: Signs) -> Cumulative | None:
+    if not (found := standard_variable(kernel.log_density, kernel.variable, kernel.space, signs)):
+        return None
+    u, shapes = found.value, found.shapes
+    if found.method == "standard_normal":
+        tails, integral = (Phi(u), Phi(-u)), "a Gaussian integral"
+    elif found.method == "standard_exponential":
+        tails, integral = (1 - sp.exp(-u), sp.exp(-u)), "the integral of an exponential"
+    elif found.method == "standard_gamma":
+        (a,), integral = shapes, "an incomplete gamma integral"
+        tails = sp.lowergamma(a, u) / sp.gamma(a), sp.uppergamma(a, u) / sp.gamma(a)
+        tails = (_without_spread(tails[0]), _without_spread(tails[1])) if a.is_number else tails
+    elif found.method == "uniform":
+        tails, integral = (_simplest(u, signs), _simplest(1 - u, signs)), "the integral of a constant"
+    elif 1 in shapes:
+        power = u ** shapes[0] if shapes[1] == 1 else _simplest(1 - u, signs) ** shapes[1]
+        tails, integral = (power, 1 - power) if shapes[1] == 1 else (1 - power, power), "the integral of a power"
+    else:
+        return None
+    below, above = tails if found.rising else tails[::-1]
+    return Cumulative(below, above, f"Substituting {{}} leaves {integral}.", u)
+
+
+def _without_spread(expr: sp.Expr) -> sp.Expr:
+    return shortest(expr, multiplied_out(expr))
+
+
+def _simplest(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    return shortest(upright(factored(expr), signs), multiplied_out(expr))
+
+
+def _by_antiderivative(kernel: Kernel, signs: Signs) -> Cumulative | None:
+    """Each tail apart. With one kink, a tail is found on its own side, and the other as what is left."""
+    x, space, density = kernel.variable, kernel.space, exponentiated(kernel.log_density)
+    t, kinks = sp.Dummy(**x.assumptions0), [kink for kink in density.atoms(sp.Abs) if kink.has(x)]
+
+    def tail(side: int, formula: sp.Expr) -> sp.Expr | None:
+        part = space.with_end(-side, x, True)
+        found = definite_integral(formula.xreplace({x: t}), t, part, signs.assuming({t: space}))
+        return None if found is None or found.margins else _simplest(found.value, signs)
+
+    if not kinks:
+        below, above = tail(-1, density), tail(1, density)
+        return None if below is None or above is None else Cumulative(below, above, "Integrate term by term.")
+    if kinks[1:] or space != Real or not (slope := derivative(kinks[0].args[0], x)).is_number:
+        return None
+    inner = kinks[0].args[0] * sp.sign(slope)
+    below, above = (tail(side, density.xreplace({kinks[0]: side * inner})) for side in (-1, 1))
+    if below is None or above is None:
+        return None
+    below, above = (sp.powsimp(part).replace(sp.exp, lambda z: sp.exp(factored(z))) for part in (below, above))
+    cases = (sp.Piecewise((first, inner < 0), (second, True)) for first, second in ((below, 1 - above), (1 - below, above)))
+    return Cumulative(next(cases), next(cases), "Integrate on each side of the kink.")
+
+
+def _by_arctangent(kernel: Kernel, signs: Signs) -> Cumulative | None:
+    """The integral of 1/(1 + u^2) up to u is atan2(1, -u). Over the line it is pi, which fixes the density's constant."""
+    x, reciprocal = kernel.variable, multiplied_out(1 / exponentiated(kernel.log_density))
+    if kernel.space != Real or not reciprocal.is_polynomial(x) or sp.degree(reciprocal, x) != 2:
+        return None
+    a, b, c = sp.Poly(reciprocal, x).all_coeffs()
+    u = factored(x + b / (2 * a)) / sp.sqrt(factored(c / a - b**2 / (4 * a**2)))
+    words = "Substituting {} leaves the integral of an arctangent's derivative."
+    return Cumulative(Arccot(-u) / sp.pi, Arccot(u) / sp.pi, words, u)
+
+
+def _geometric_series(kernel: Kernel, signs: Signs) -> Cumulative | None:
+    """Where each term is the same multiple r of the last, the mass past k steps is r^(k + 1)."""
+    x, space = kernel.variable, kernel.space
+    growth = derivative(kernel.log_density, x)
+    if growth.has(x) or space.low.is_infinite or not space.high.is_infinite:
+        return None
+    above = exponentiated(growth) ** (x - space.low + space.step)
+    return Cumulative(1 - above, above, "The terms form a geometric series.")
