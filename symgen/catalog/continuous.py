@@ -8,6 +8,7 @@ from symgen.model.family import Family
 _x, _a, _b, _c, _k, _s, _m = sp.symbols("x a b c k s m")
 _alpha, _beta, _gamma, _theta, _kappa, _lambda = sp.symbols("alpha beta gamma theta kappa lambda")
 _mu, _sigma, _variance, _omega, _x_m = sp.symbols("mu sigma sigma2 Omega x_m")
+_nu, _phi = sp.symbols("nu phi")
 _unit = sp.Interval.open(0, 1)
 
 normal = Family(
@@ -161,4 +162,24 @@ lindley = Family(
     data={_x: NonNegative},
     params={_theta: Positive},
     name="Lindley",
+)
+log_logistic = Family(
+    _beta / _alpha * (_x / _alpha) ** (_beta - 1) / (1 + (_x / _alpha) ** _beta) ** 2,
+    data={_x: Positive},
+    params={_alpha: Positive, _beta: Positive},
+    name="Log-logistic",
+)
+beta_mean = Family(
+    beta.expression.xreplace({_alpha: _mu * _phi, _beta: (1 - _mu) * _phi}).subs(_mu * _phi + (1 - _mu) * _phi, _phi),
+    data={_x: _unit},
+    params={_mu: _unit, _phi: Positive},
+    name="Beta, by its mean",
+)
+student_t = Family(
+    sp.gamma((_nu + 1) / 2)
+    / (sp.gamma(_nu / 2) * sp.sqrt(sp.pi * _nu) * _sigma)
+    * (1 + (_x - _mu) ** 2 / (_nu * _sigma**2)) ** (-(_nu + 1) / 2),
+    data={_x: Real},
+    params={_mu: Real, _sigma: Positive, _nu: Positive},
+    name="Student's t",
 )

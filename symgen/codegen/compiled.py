@@ -1,5 +1,6 @@
 """Estimators that know their own source."""
 
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from symgen.backends.progress import step_counter
 from symgen.codegen.bundle import run, standalone_source
 from symgen.files import protect_imports, together
 from symgen.runtime.bayes.estimator import BayesEstimator
+from symgen.runtime.censored import CensoredEstimator
 from symgen.runtime.classes.classifier import Classifier
 from symgen.runtime.classes.hmm import HiddenMarkov
 from symgen.runtime.classes.mixture import Mixture
@@ -41,7 +43,10 @@ class Exportable:
         """The generated kernels."""
 
     def __reduce__(self) -> Any:
-        return type(self), (self.source,)
+        return type(self), (self._whole_source(),)
+
+    def _whole_source(self) -> str:
+        return self.source
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write a module with the same functions, which imports neither SymPy nor symgen."""
@@ -51,7 +56,7 @@ class Exportable:
         with together() as contents:
             if path.exists():
                 protect_imports(but_defining="derived_kernels")  # An earlier export may be replaced.
-            contents[path] = standalone_source(self.source, self.kernels, kind.__name__, kind.METHODS).encode()
+            contents[path] = standalone_source(self._whole_source(), self.kernels, kind.__name__, kind.METHODS).encode()
         return path
 
     @classmethod
@@ -65,6 +70,25 @@ class CompiledEstimator(Exportable, Estimator):
 
 class CompiledMoments(Exportable, MomentEstimator):
     pass
+
+
+class CompiledCensored(Exportable, CensoredEstimator):
+    """`completed` gives the source with the kernels for intervals too, which are derived when they are first needed."""
+
+    def __init__(self, source: str, completed: Callable[[], str] | None = None) -> None:
+        super().__init__(source)
+        self._completed = completed
+
+    def _whole_source(self) -> str:
+        try:
+            return self._completed() if self._completed else self.source
+        except SymgenError:
+            return self.source  # It still fits rows that are censored on the right.
+
+    def _interval_kernels(self) -> Any:
+        if not self._completed:
+            return super()._interval_kernels()
+        return run(self._completed())["derived_kernels"]().with_intervals()
 
 
 class CompiledClassifier(Exportable, Classifier):

@@ -82,10 +82,17 @@ def module_of(recipe: Recipe, title: str, mean: sp.Expr | None, units: Units | N
     return _module(recipe.model, title, functions, facts)
 
 
-def density_module(model: FamilyModel, title: str, mean: sp.Expr | None = None) -> Module:
+def with_nested(module: Module, name: str, purpose: str, source: str) -> Module:
+    """With a function that makes the kernels of another family."""
+    lines = [*source.replace("\n\n\n", "\n\n").splitlines(), "", "return derived_kernels()"]
+    return replace(module, functions=[*module.functions, Function(name, "", purpose, lines)])
+
+
+def density_module(model: FamilyModel, title: str, mean: sp.Expr | None = None, with_draws: bool = False) -> Module:
     """All that needs no estimate."""
     writer = _KernelWriter(model)
     functions = [*writer.densities(), *writer.ranges(), *writer.constraints(), *writer.mean(mean)]
+    functions += writer.standard_form() if with_draws else []
     return _module(model, title, functions, {"summaries": None, "estimate": None, "needs_rows": True})
 
 
@@ -118,7 +125,9 @@ def _observation(family: Family) -> Source | None:
     if not isinstance(family, PartlyObserved) or not (family.censoring or family.truncation == "by row"):
         return None
     support = range_source(family.hull, Printer(Names()).doprint)
-    return Source(f"Observation({family.tails.variable.name!r}, {support}, {family.censoring!r}, {family.truncation == 'by row'})")
+    return Source(
+        f"Observation({family.tails.variable.name!r}, {support}, {family.censoring!r}, {family.truncation == 'by row'})"
+    )
 
 
 def _magnitude(total: sp.Expr) -> sp.Expr:

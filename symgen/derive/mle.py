@@ -10,9 +10,9 @@ from symgen.algebra.averages import average, reaverage
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.kinks import has_row_kinks
 from symgen.codegen.bundle import kernel_source
-from symgen.codegen.compiled import CompiledEstimator, CompiledInformation
+from symgen.codegen.compiled import CompiledCensored, CompiledEstimator, CompiledInformation
 from symgen.codegen.information import with_information
-from symgen.codegen.module import Module, module_of
+from symgen.codegen.module import Module, density_module, module_of, with_nested
 from symgen.derive.derivation import Derivation, require_family
 from symgen.derive.energy.derivation import EnergyDerivation
 from symgen.derive.information.plots import UncertaintyBlocks
@@ -26,6 +26,7 @@ from symgen.derive.likelihood.steps import likelihood_steps
 from symgen.derive.minimise import likelihood_as_risk
 from symgen.derive.totals import with_optional_totals
 from symgen.model.energy import Energy
+from symgen.model.censoring import PartlyObserved
 from symgen.model.family import Family
 from symgen.model.model import model_of
 from symgen.record.question import Question
@@ -233,16 +234,30 @@ class MaximumLikelihood(Derivation):
     @cached_property
     def _module(self) -> Module:
         recipe = self._maximum.recipe
-        return module_of(
+        module = module_of(
             recipe,
             self.family.name or "Fit",
             conditional_mean(recipe.model),
             units_of(self.checker) if recipe.search else None,
         )
+        if not isinstance(self.family, PartlyObserved):
+            return module
+        base = model_of(self.family.base)
+        source = kernel_source(density_module(base, base.family.name or "Fit", conditional_mean(base), True))
+        return with_nested(module, "underlying", "The family itself, before any censoring or truncation.", source)
+
+    @cached_property
+    def _source_for_any_censoring(self) -> str:
+        source = mle(self.family.with_intervals()).compile().source
+        return kernel_source(with_nested(self._module, "with_intervals", "For censoring of any kind.", source))
 
     @cached_property
     def _estimator(self) -> CompiledEstimator:
-        estimator = CompiledEstimator(kernel_source(self._module))
+        source = kernel_source(self._module)
+        if getattr(self.family, "censoring", None) == "right":
+            estimator: Any = CompiledCensored(source, lambda: self._source_for_any_censoring)
+        else:
+            estimator = CompiledEstimator(source)
         check_estimator(self.checker, estimator)
         return with_optional_totals(estimator, self.family, lambda family: smooth_mle(family).compile())
 

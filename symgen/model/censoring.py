@@ -45,7 +45,9 @@ def truncated(family: Family, low: Any = None, high: Any = None) -> "PartlyObser
     """A row is seen only between two limits, both included. They come with the data, or are stated here: as numbers,
     or as symbols that become covariates."""
     limits: Any = tuple(None if end is None else read_expression(end, "limit") for end in (low, high))
-    limits = "by row" if limits == (None, None) else tuple(None if end is None or end.is_infinite else end for end in limits)
+    limits = (
+        "by row" if limits == (None, None) else tuple(None if end is None or end.is_infinite else end for end in limits)
+    )
     if not isinstance(family, PartlyObserved):
         return PartlyObserved(family, None, limits)
     require(not family.truncation, "The family is truncated already. Give one sg.truncated both limits.")
@@ -66,7 +68,9 @@ class Tails:
             f"{x} stands inside a sum or an array in this density, so symgen cannot integrate over it. Write it out.",
         )
         spaces = {part: _space_of(part, declared) for part in {*parts, x}}
-        self._masks = masks = {part: sp.Dummy(_stem(part), **assumptions_of(_hull(own))) for part, own in spaces.items()}
+        self._masks = masks = {
+            part: sp.Dummy(_stem(part), **assumptions_of(_hull(own))) for part, own in spaces.items()
+        }
         masks |= {part: masks[x] for part in parts if part.is_Symbol and part.name == x.name}
         own = {masks[p]: s.map(lambda end: end.xreplace(masks)) for p, s in (spaces | {x: space}).items()}
         t, signs = masks[x], Signs(own)
@@ -172,7 +176,11 @@ class PartlyObserved(Family):
             limits = [(LOW, None), (None, HIGH), (LOW, HIGH)]
             return given, [*((ends, sp.Eq(CUT, k)) for k, ends in enumerate(limits, 1)), ((None, None), True)]
         low, high = (self._binding(end, side) for end, side in zip(self.truncation or (None, None), SIDES, strict=True))
-        new = [end for end in (low, high) if end is not None and end.is_Symbol and end not in self.base.given | self.base.known]
+        new = [
+            end
+            for end in (low, high)
+            if end is not None and end.is_Symbol and end not in self.base.given | self.base.known
+        ]
         given = {end: hull if end is low or low is None else hull.with_end(-1, low, not hull.discrete) for end in new}
         if low is not None and high is not None and (high - low).is_number:
             require(high > low, f"The limits are {low} and {high}. Put the lesser first.")
@@ -184,7 +192,9 @@ class PartlyObserved(Family):
             return end
         if side * (end - hull.end(side)) >= 0:
             return None
-        require(side * (end - hull.end(-side)) > 0, f"The limit {end} leaves nothing of the support, {hull}. Correct it.")
+        require(
+            side * (end - hull.end(-side)) > 0, f"The limit {end} leaves nothing of the support, {hull}. Correct it."
+        )
         origin = 0 if hull.low.is_infinite else hull.low
         return origin - side * hull.step * sp.ceiling(side * (origin - end) / hull.step) if hull.discrete else end
 
@@ -196,10 +206,12 @@ class PartlyObserved(Family):
         if self.censoring == "right":
             seen = sp.Eq(EVENT, EXACT_ROW)
             survival = tails.between(tails.clamped(x, -1), None)
-            data = {x: self._binding_only(space, -1, seen), EVENT: Binary}
+            data = {x: self._below_the_top(self._binding_only(space, -1, seen), ~seen), EVENT: Binary}
             return data, sp.Piecewise((tails.density, seen), (survival, True))
         above, upto = tails.clamped(LOWER, -1), tails.clamped(UPPER, 1)
-        exact, right, left, inner = (sp.Eq(KIND, k) for k in (EXACT_ROW, RIGHT_CENSORED, LEFT_CENSORED, INTERVAL_CENSORED))
+        exact, right, left, inner = (
+            sp.Eq(KIND, k) for k in (EXACT_ROW, RIGHT_CENSORED, LEFT_CENSORED, INTERVAL_CENSORED)
+        )
         terms = sp.Piecewise(
             (tails.density.xreplace({x: LOWER}), exact),
             (tails.between(above, None), right),
@@ -208,16 +220,24 @@ class PartlyObserved(Family):
             (1, True),
         )
         lowers = self._binding_only(self._binding_only(space, -1, exact), 1, exact | right | inner)
-        uppers = self.hull.with_end(-1, LOWER, False)
+        lowers, uppers = self._below_the_top(lowers, right | inner), self.hull.with_end(-1, LOWER, False)
+        if space.discrete:
+            uppers = uppers.with_end(-1, sp.Piecewise((LOWER + space.step, inner), (LOWER, True)), False)
         if space.low.free_symbols:
             uppers = uppers.with_end(-1, sp.Max(LOWER, self._binding_only(space, -1, left | inner).low), False)
         return {KIND: lattice(sp.S.Zero, sp.S(UNSEEN_ROW)), LOWER: lowers, UPPER: uppers}, terms
 
     def _binding_only(self, space: Space, side: int, rows: Any) -> Space:
         """A limit may lie beyond an end that moves, where that only says that the value is in the support."""
-        if not (end := space.end(side)).free_symbols:
+        if not variables_in(end := space.end(side)).keys() & set(map(name_of, self.base.params)):
             return space
         return space.with_end(side, sp.Piecewise((end, rows), (self.hull.end(side), True)), space.is_open(side))
+
+    def _below_the_top(self, space: Space, rows: Any) -> Space:
+        """No value is greater than the last point of a lattice."""
+        if not space.discrete or (top := self.tails.space.high).is_infinite:
+            return space
+        return space.with_end(1, sp.Piecewise((top - space.step, rows), (top, True)), False)
 
     def _narrowed(self, space: Space, cases: list[tuple[Ends, Any]]) -> Space:
         for place, side in enumerate(SIDES):

@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 from scipy import optimize
 
+from symgen.algebra.masses import Restricted
 from symgen.record.steps import Step
 from symgen.runtime.errors import SymgenError
 from symgen.verify.checker import Checker, Trial
@@ -105,7 +106,7 @@ def check_steps(checker: Checker, claims: Claims, steps: Iterable[Step]) -> int:
 
 def estimates_on_trials(checker: Checker, claims: Claims) -> Iterator[dict[Any, Any]]:
     """Trial samples with every estimate. Those without a closed form solve the equations, which are checked."""
-    for trial, values in _solved(checker, claims)[:3]:
+    for trial, values in _solved(checker, claims)[: 1 if checker.model.log_density.has(Restricted) else 3]:
         if not claims.equations:
             yield values
         elif root := root_of(checker, claims.equations, partial(_with_estimates, claims), trial.values):

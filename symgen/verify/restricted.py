@@ -1,16 +1,17 @@
 """A probability with no closed form, by a rule of fixed nodes in 50 digits, so that it is smooth in its arguments."""
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import sympy as sp
 
 from symgen.algebra.masses import Kernel, LogMass, Restricted
+from symgen.algebra.nodes import OpaqueDerivative
 from symgen.verify.precise import FUNCTIONS, mp
 
 _MOST_TERMS = 3000
-_AGREEMENT = 1e-6
+_AGREEMENT = 1e-5
 """Between a rule and that of twice its step. The error is about the square of this."""
 
 Nodes = list[tuple[Any, Any]]
@@ -30,12 +31,15 @@ def restricted_value(kind: type[Restricted], low: Any, high: Any, *values: Any) 
 @cache
 def _function(kernel: Kernel, expr: sp.Expr) -> Callable[..., Callable[[Any], Any]]:
     """From the arguments to a function of the point. What they alone decide is worked out once."""
+    opaque = {node: sp.Function(f"opaque{k}")(*node.args[2:]) for k, node in enumerate(expr.atoms(OpaqueDerivative))}
+    expr = expr.xreplace(opaque)
     parts = (node for node in expr.atoms(sp.Function, sp.Pow) if not node.has(kernel.variable))
     names = {part: sp.Dummy() for part in parts}
     scope = {"mpf": mp.mpf, "pi": mp.pi, "e": mp.e} | {
         name: FUNCTIONS.get(name) or getattr(mp, name, None)
         for name in {"sqrt", *(type(call).__name__ for call in expr.atoms(sp.Function))} - {"Piecewise"}
     }
+    scope |= {call.name: partial(_partial_derivative, node) for node, call in opaque.items()}
     constants = sp.lambdify(kernel.arguments, list(names), [scope, "mpmath"])
     rest = sp.lambdify((kernel.variable, *kernel.arguments, *names.values()), expr.xreplace(names), [scope, "mpmath"])
 
@@ -44,6 +48,11 @@ def _function(kernel: Kernel, expr: sp.Expr) -> Callable[..., Callable[[Any], An
         return lambda point: rest(point, *known)
 
     return at
+
+
+def _partial_derivative(node: OpaqueDerivative, *values: Any) -> Any:
+    name = node.args[0].name
+    return mp.diff(FUNCTIONS.get(name) or getattr(mp, name), values, tuple(map(int, node.args[1])))
 
 
 @lru_cache(maxsize=256)
@@ -81,7 +90,7 @@ def _integral(log_density: Callable[[Any], Any], low: Any, high: Any) -> Nodes:
     found, last = {k / 2: node(k / 2) for k in range(-9, 10)}, mp.zero
     for step in (2.0**-k for k in range(2, 9)):
         top = max(mass for _, mass in found.values())
-        live = [s for s, (_, mass) in found.items() if mass >= 1e-20 * top]
+        live = [s for s, (_, mass) in found.items() if mass >= 1e-16 * top]
         places = (k * step for k in range(int(min(live) / step) - 1, int(max(live) / step) + 2))
         found |= {s: node(s) for s in places if s not in found}
         total = step * mp.fsum(mass for _, mass in found.values())

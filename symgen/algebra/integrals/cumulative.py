@@ -17,8 +17,6 @@ from symgen.algebra.spaces import Real, Space
 from symgen.algebra.tails import Arccot, Phi
 from symgen.algebra.tidy import factored, multiplied_out, shortest, upright
 
-STANDARD = sp.Dummy("standard", real=True)
-
 
 @dataclass(frozen=True)
 class Cumulative:
@@ -50,7 +48,9 @@ def cumulative_of(kernel: Kernel) -> Cumulative | None:
     if size(kernel.log_density) > MAX_SIZE or kernel.log_density.has(sp.Piecewise):
         return None
     rules: tuple[Callable[[Kernel, Signs], Cumulative | None], ...] = (
-        (_geometric_series,) if kernel.space.discrete else (_by_substitution, _by_antiderivative, _by_arctangent)
+        (_geometric_series,)
+        if kernel.space.discrete
+        else (_by_substitution, _by_antiderivative, _by_arctangent, _by_tanh)
     )
     return next(filter(None, (rule(kernel, signs) for rule in rules)), None)
 
@@ -86,13 +86,13 @@ def _by_substitution(kernel: Kernel, signs: Signs) -> Cumulative | None:
     if found.method == "standard_normal":
         tails, integral = (Phi(u), Phi(-u)), "a Gaussian integral"
     elif found.method == "standard_exponential":
-        tails, integral = (1 - sp.exp(-u), sp.exp(-u)), "the integral of an exponential"
+        tails, integral = (1 - exponentiated(-u), exponentiated(-u)), "the integral of an exponential"
     elif found.method == "standard_gamma":
         (a,), integral = shapes, "an incomplete gamma integral"
         tails = sp.lowergamma(a, u) / sp.gamma(a), sp.uppergamma(a, u) / sp.gamma(a)
         tails = (_without_spread(tails[0]), _without_spread(tails[1])) if a.is_number else tails
     elif found.method == "uniform":
-        tails, integral = (_simplest(u, signs), _simplest(1 - u, signs)), "the integral of a constant"
+        tails, integral = _as_odds(_simplest(u, signs), _simplest(1 - u, signs)), "the integral of a constant"
     elif 1 in shapes:
         power = u ** shapes[0] if shapes[1] == 1 else _simplest(1 - u, signs) ** shapes[1]
         tails, integral = (power, 1 - power) if shapes[1] == 1 else (1 - power, power), "the integral of a power"
@@ -100,6 +100,14 @@ def _by_substitution(kernel: Kernel, signs: Signs) -> Cumulative | None:
         return None
     below, above = tails if found.rising else tails[::-1]
     return Cumulative(below, above, f"Substituting {{}} leaves {integral}.", u)
+
+
+def _as_odds(first: sp.Expr, second: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """The complement of 1/(1 + r) is 1/(1 + 1/r)."""
+    for place, tail in enumerate((first, second)):
+        if tail.is_Pow and tail.exp == -1 and 1 in tail.base.args and not (odds := tail.base - 1).is_Add:
+            return (tail, 1 / (1 + 1 / odds))[:: 1 - 2 * place]  # type: ignore[return-value]
+    return first, second
 
 
 def _without_spread(expr: sp.Expr) -> sp.Expr:
@@ -122,7 +130,9 @@ def _by_antiderivative(kernel: Kernel, signs: Signs) -> Cumulative | None:
 
     if not kinks:
         below, above = tail(-1, density), tail(1, density)
-        return None if below is None or above is None else Cumulative(below, above, "Integrate term by term.")
+        if below is None or above is None:
+            return None
+        return Cumulative(shortest(below, 1 - above), shortest(above, 1 - below), "Integrate term by term.")
     if kinks[1:] or space != Real or not (slope := derivative(kinks[0].args[0], x)).is_number:
         return None
     inner = kinks[0].args[0] * sp.sign(slope)
@@ -130,7 +140,9 @@ def _by_antiderivative(kernel: Kernel, signs: Signs) -> Cumulative | None:
     if below is None or above is None:
         return None
     below, above = (sp.powsimp(part).replace(sp.exp, lambda z: sp.exp(factored(z))) for part in (below, above))
-    cases = (sp.Piecewise((first, inner < 0), (second, True)) for first, second in ((below, 1 - above), (1 - below, above)))
+    cases = (
+        sp.Piecewise((first, inner < 0), (second, True)) for first, second in ((below, 1 - above), (1 - below, above))
+    )
     return Cumulative(next(cases), next(cases), "Integrate on each side of the kink.")
 
 
@@ -143,6 +155,17 @@ def _by_arctangent(kernel: Kernel, signs: Signs) -> Cumulative | None:
     u = factored(x + b / (2 * a)) / sp.sqrt(factored(c / a - b**2 / (4 * a**2)))
     words = "Substituting {} leaves the integral of an arctangent's derivative."
     return Cumulative(Arccot(-u) / sp.pi, Arccot(u) / sp.pi, words, u)
+
+
+def _by_tanh(kernel: Kernel, signs: Signs) -> Cumulative | None:
+    """The integral of 1/cosh(u)^2 up to u is 1 + tanh(u), or 2/(1 + exp(-2 u))."""
+    for wave in kernel.log_density.atoms(sp.cosh) if kernel.space == Real else ():
+        slope = derivative(u := wave.args[0], kernel.variable)
+        is_square = not (kernel.log_density + 2 * sp.log(wave)).has(kernel.variable)
+        if is_square and not slope.has(kernel.variable) and (sign := signs.of(slope)):
+            z, words = factored(2 * sign * u), "Substituting {} leaves the derivative of a hyperbolic tangent."
+            return Cumulative(1 / (1 + sp.exp(-z)), 1 / (1 + sp.exp(z)), words, sign * u)
+    return None
 
 
 def _geometric_series(kernel: Kernel, signs: Signs) -> Cumulative | None:

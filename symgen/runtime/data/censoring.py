@@ -36,7 +36,9 @@ class Observation(NamedTuple):
             return data, values
         options = ("event",) * bool(self.censoring) + ("low", "high") * self.is_truncated
         stated = {name: own for name in options if (own := values.pop(name, table.get(name))) is not None}
-        observed = {} if data is None else self._observed(data, {k: c for k, c in table.items() if k not in given}, stated)
+        observed = (
+            {} if data is None else self._observed(data, {k: c for k, c in table.items() if k not in given}, stated)
+        )
         index = row_index(*observed.values())
         columns = {name: _column(by_row(own, name, index), name) for name, own in (observed | stated).items()}
         for name, column in columns.items():
@@ -58,7 +60,9 @@ class Observation(NamedTuple):
         rest = {name: column for name, column in table.items() if name not in ("event", "low", "high")}
         names = ("lower", "upper") if self.censoring and {"lower", "upper"} <= rest.keys() else (self.variable,)
         if self.censoring and len(names) == 2:
-            require("event" not in stated, "The data have lower and upper, which say what is censored. Leave out event.")
+            require(
+                "event" not in stated, "The data have lower and upper, which say what is censored. Leave out event."
+            )
         elif self.censoring:
             require(
                 "event" in stated,
@@ -74,7 +78,12 @@ class Observation(NamedTuple):
     def _limits(self, columns: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Infinite where they cut nothing off."""
         low, high = np.broadcast_arrays(columns.get("low", -np.inf), columns.get("high", np.inf))
-        _refuse(low > high if self.support.step else low >= high, "low is {} and high is {}. Put the lesser first.", low, high)
+        _refuse(
+            low > high if self.support.step else low >= high,
+            "low is {} and high is {}. Put the lesser first.",
+            low,
+            high,
+        )
         low, high = self._on_lattice(low, np.ceil), self._on_lattice(high, np.floor)
         return np.where(low <= self.support.low, -np.inf, low), np.where(high >= self.support.high, np.inf, high)
 
@@ -82,7 +91,11 @@ class Observation(NamedTuple):
         step, support = self.support.step or 0, self.support
         if "event" in columns:
             times, flags = np.broadcast_arrays(columns[self.variable], columns["event"])
-            _refuse((flags != 0) & (flags != 1), "event is {}. Use 1 or True where the value was seen, and 0 or False where it is censored.", flags)
+            _refuse(
+                (flags != 0) & (flags != 1),
+                "event is {}. Use 1 or True where the value was seen, and 0 or False where it is censored.",
+                flags,
+            )
             lower, upper = times, np.where(flags == 1, times, np.inf)
         else:
             lower, upper = np.broadcast_arrays(columns["lower"], columns["upper"])
@@ -90,25 +103,45 @@ class Observation(NamedTuple):
         is_exact = lower == upper
         outside = f"outside its support, {support}. Correct or drop that row, or choose a family that allows it."
         _refuse(is_exact & ~support.contains(lower), f"{self.variable} is {{}}: {outside}", lower)
-        _refuse(is_exact & ((lower < low) | (lower > high)), "the value {} is not between low and high, {} and {}, so it could not have been seen. Correct or drop that row.", lower, low, high)
+        _refuse(
+            is_exact & ((lower < low) | (lower > high)),
+            "the value {} is not between low and high, {} and {}, so it could not have been seen. Correct or drop that row.",
+            lower,
+            low,
+            high,
+        )
         above = np.maximum(self._on_lattice(lower, np.floor), low - step)
         upto = np.minimum(self._on_lattice(upper, np.floor), high)
         is_empty = ~is_exact & ~(np.maximum(above, support.low - step) < np.minimum(upto, support.high))
-        _refuse(is_empty, f"the value is said to be above {{}} and at most {{}}, and none that can be seen is. The support is {support}. Correct or drop that row.", lower, upper)
+        _refuse(
+            is_empty,
+            f"the value is said to be above {{}} and at most {{}}, and none that can be seen is. The support is {support}. Correct or drop that row.",
+            lower,
+            upper,
+        )
         has_lower, has_upper = above > support.low - step, upto < support.high
         kinds = np.array([UNSEEN_ROW, RIGHT_CENSORED, LEFT_CENSORED, INTERVAL_CENSORED])[has_lower + 2 * has_upper]
         kinds = np.where(is_exact, EXACT_ROW, kinds)
         if self.censoring == "right":
-            _refuse((kinds > EXACT_ROW) | (high < np.inf), "the value is not simply censored on the right. Declare the family as sg.censored(family, 'interval').", kind=NeedsIntervals)
+            _refuse(
+                (kinds > EXACT_ROW) | (high < np.inf),
+                "the value is not simply censored on the right. Declare the family as sg.censored(family, 'interval').",
+                kind=NeedsIntervals,
+            )
             return {self.variable: np.where(is_exact, lower, above), "event": kinds}
         lower, upper = self._filled(np.where(is_exact, lower, above), has_lower | is_exact, upto, has_upper | is_exact)
         return {"lower": lower, "upper": upper, "kind": kinds}
 
     def _truncation(self, low: np.ndarray, high: np.ndarray) -> dict[str, Any]:
-        _refuse((low > high) | (low > self.support.high) | (high < self.support.low), f"no value of the support, {self.support}, lies between low and high. Correct them.")
+        _refuse(
+            (low > high) | (low > self.support.high) | (high < self.support.low),
+            f"no value of the support, {self.support}, lies between low and high. Correct them.",
+        )
         has_low, has_high = low > -np.inf, high < np.inf
         low, high = self._filled(low, has_low, high, has_high)
-        return {"low": low[()], "cut": (has_low + 2.0 * has_high)[()]} | ({} if self.censoring == "right" else {"high": high[()]})
+        return {"low": low[()], "cut": (has_low + 2.0 * has_high)[()]} | (
+            {} if self.censoring == "right" else {"high": high[()]}
+        )
 
     def _filled(self, low: np.ndarray, has_low: np.ndarray, high: np.ndarray, has_high: np.ndarray) -> Any:
         """An open end repeats the other one, or else takes some point of the support."""
@@ -122,7 +155,10 @@ def _column(values: Any, name: str) -> np.ndarray:
     column = as_numbers(values, name).astype(float, copy=False)
     column = shaped(column, name, ()) if column.ndim else column
     is_end = name in ("lower", "upper", "low", "high")
-    _refuse(np.isnan(column), f"{name} is a missing value. {'Write an open end as -inf or inf; else correct' if is_end else 'Correct'} or drop that row.")
+    _refuse(
+        np.isnan(column),
+        f"{name} is a missing value. {'Write an open end as -inf or inf; else correct' if is_end else 'Correct'} or drop that row.",
+    )
     return column
 
 

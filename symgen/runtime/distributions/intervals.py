@@ -14,8 +14,10 @@ from symgen.runtime.numerics.transform import Transform
 
 _INTERVALS_AT_ONCE = 512
 _MOST_REMEMBERED = 20_000
-_TRAPEZIA = ((0.1, 48), (0.035, 260))
-"""The step, and the count on each side."""
+_TRAPEZIA = ((0.1, 48, 2e-7), (0.035, 260, 2e-7))
+"""The step, the count on each side, and how far every other node may disagree. The error is about the square of that."""
+_ROUGH_TRAPEZIA = ((0.4, 10, 0.1),)
+"""For a sweep that tries many values of the parameters at once, only to choose where a search starts."""
 _SHORT_SUM, _LONGEST_SUM = 32, 512
 _LEAST_REST = 1e-3
 """A smaller mass is not found as one less the rest."""
@@ -66,7 +68,7 @@ def _rules_for(log_density: Callable[..., Any], arguments: tuple[Any, ...]) -> t
         def of_rows(which: np.ndarray, points: np.ndarray) -> np.ndarray:
             return log_density(points, *(column[which] for column in distinct.T[5:])) + np.zeros(points.shape)
 
-        rules = interval_rules(of_rows, *distinct.T[:5], patient=columns[0].ndim < 2, complement=True)
+        rules = interval_rules(of_rows, *distinct.T[:5], rough=columns[0].ndim > 1, complement=True)
         if len(distinct) > _MOST_REMEMBERED:
             return distinct, places.reshape(columns[0].shape), rules
         if len(_remembered_rules) > 4:
@@ -76,7 +78,7 @@ def _rules_for(log_density: Callable[..., Any], arguments: tuple[Any, ...]) -> t
 
 
 def interval_rules(
-    log_density: LogDensities, *ends: np.ndarray, patient: bool = True, complement: bool = False
+    log_density: LogDensities, *ends: np.ndarray, rough: bool = False, complement: bool = False
 ) -> Iterator[IntervalRule]:
     """`ends` are the support's two and its step, and the interval's two. An empty interval has no rule, and nor has
     one that is not resolved. With `complement`, a rule may cover what lies outside."""
@@ -105,10 +107,10 @@ def interval_rules(
         yield from attempt(lambda *part: _short_sum(*part, step), waiting[(high - low < _SHORT_SUM * step)[waiting]])
         yield from attempt(lambda *part: _long_sum(*part, step), waiting)
         return
-    for rule in _TRAPEZIA:
+    for rule in _ROUGH_TRAPEZIA if rough else _TRAPEZIA:
         yield from attempt(lambda *part, rule=rule: _trapezia(*part, *rule), waiting)
         yield from attempt(lambda *part, rule=rule: _trapezia(*part, *rule), waiting[has_rest[waiting]], True)
-    for row in waiting[:, None] if patient and len(waiting) < _INTERVALS_AT_ONCE else ():
+    for row in waiting[:, None] if not rough and len(waiting) < _INTERVALS_AT_ONCE else ():
         yield from attempt(_adaptive, row)
 
 
@@ -122,21 +124,23 @@ def _scaled(points: np.ndarray, logs: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return points, np.exp(logs - np.where(top > -np.inf, top, 0)[:, None]), top
 
 
-def _mode(log_pdf: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _mode(log_pdf: Callable[[np.ndarray], np.ndarray], grid: np.ndarray, rounds: int = 24) -> Any:
     """Of each row, near enough for a rule, and a distance over which the log-density falls by about a half."""
     rows = np.arange(len(grid))[:, None]
-    for _ in range(24):
+    for _ in range(rounds):
         logs = log_pdf(grid)
         beside = np.clip(logs.argmax(axis=1)[:, None] + [-1, 0, 1], 0, grid.shape[1] - 1)
         (left, best, right), falls = grid[rows, beside].T, logs[rows, beside[:, 1:2]] - logs[rows, beside]
-        if not (falls > 1).any():
+        if not (falls > 2).any():
             break
         grid = left[:, None] + (right - left)[:, None] * np.linspace(0, 1, 9)
     width = (right - left) / 2 / np.sqrt(falls.sum(axis=1))
     return best[:, None], np.fmin(width, 1.5)[:, None]
 
 
-def _trapezia(log_density: Callable[..., Any], low: np.ndarray, high: np.ndarray, step: float, count: int) -> Any:
+def _trapezia(
+    log_density: Callable[..., Any], low: np.ndarray, high: np.ndarray, step: float, count: int, slack: float
+) -> Any:
     """In t, where mode + width * sinh(t) is the point, its logarithm or its logit. NaN unless every other node agrees."""
     onto = Transform(low, high)
 
@@ -144,14 +148,16 @@ def _trapezia(log_density: Callable[..., Any], low: np.ndarray, high: np.ndarray
         return _defined(log_density(onto.value(u)) + onto.log_jacobian(u))
 
     reach = np.where(np.isfinite(low) | np.isfinite(high), 5.0, 60.0)
-    mode, width = _mode(log_pdf, np.sinh(reach * np.linspace(-1, 1, 21)))
+    mode, width = _mode(log_pdf, np.sinh(reach * np.linspace(-1, 1, 15)), 24 if count > 10 else 3)
     t = step * np.arange(-count, count + 1)
     u = mode + width * np.sinh(t)
     points, masses, top = _scaled(onto.value(u), log_pdf(u) + np.log(step * width * np.cosh(t)))
     total = masses.sum(axis=1)
     # Where floats no longer tell points from an end, the mass must have died away.
-    last = np.maximum(masses[:, [0, -1]].max(axis=1), (masses[:, 1:-1] * (masses[:, 2:] * masses[:, :-2] == 0)).max(axis=1))
-    is_sure = (abs(2 * masses[:, ::2].sum(axis=1) - total) < 2e-7 * total) & (last < 1e-12 * total)
+    last = np.maximum(
+        masses[:, [0, -1]].max(axis=1), (masses[:, 1:-1] * (masses[:, 2:] * masses[:, :-2] == 0)).max(axis=1)
+    )
+    is_sure = (abs(2 * masses[:, ::2].sum(axis=1) - total) < slack * total) & (last < 25 * slack**2 * total)
     return points, masses, np.where(is_sure | (top == -np.inf), top, np.nan)
 
 
@@ -186,10 +192,14 @@ def _long_sum(log_density: Callable[..., Any], low: np.ndarray, high: np.ndarray
     for side, edge, end in ((-1, points[:, :1], low), (1, points[:, -1:], high)):
         if not (cut := is_cut[:, int(side > 0)]).any():
             continue
-        ends = np.sort([edge + side * step / 2, np.where(cut[:, None], end, edge + side * step) + side * step / 2], axis=0)
+        ends = np.sort(
+            [edge + side * step / 2, np.where(cut[:, None], end, edge + side * step) + side * step / 2], axis=0
+        )
         far, weights, own = _trapezia(log_density, *ends, *_TRAPEZIA[1])
         parts.append((far, np.where(cut[:, None], weights * np.exp(own - top)[:, None] / step, 0)))
         pairs = np.hstack([edge + side * step, edge, end, end - side * step, end - 2 * side * step])
         factors = np.array([1, -1, -2, 3, -1]) / 24
-        parts.append((pairs, np.where(cut[:, None] & np.isfinite(pairs), np.exp(log_density(pairs) - top[:, None]) * factors, 0)))
+        parts.append(
+            (pairs, np.where(cut[:, None] & np.isfinite(pairs), np.exp(log_density(pairs) - top[:, None]) * factors, 0))
+        )
     return *map(np.hstack, zip(*parts, strict=True)), top

@@ -45,7 +45,7 @@ class Transform:
             lambda: 0.0,
             lambda: -t,
             lambda: t,
-            lambda: np.log(self.high - self.low) + special.log_expit(t) + special.log_expit(-t),
+            lambda: np.log(self.high - self.low) - abs(t) - 2 * np.log1p(np.exp(-abs(t))),
         )
 
     def derivatives(self, value: Any) -> tuple[Any, Any]:

@@ -26,8 +26,11 @@ def support_limits(model: FamilyModel) -> tuple[Limits, list[tuple[sp.Symbol, sp
         end = variable.space.end(side)
         tighter = sp.Min if side > 0 else sp.Max
         for part in end.args if isinstance(end, tighter) else [end]:
+            reach = sp.Abs(variable.symbol) if symmetric else variable.symbol
+            if isinstance(part, sp.Piecewise) and not holds(part.args[-1], model.parameters) and not part.args[2:]:
+                part, rows = part.args[0]  # It binds only some rows.
+                reach = sp.Piecewise((reach, rows), (-side * sp.oo, True))
             if holds(part, model.parameters):
-                reach = sp.Abs(variable.symbol) if symmetric else variable.symbol
                 _add(limits, *_limit(model, variable, part, reach, side))
     gaps = []
     for parameter in reversed(model.parameters):
