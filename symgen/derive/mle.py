@@ -25,8 +25,8 @@ from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.likelihood.steps import likelihood_steps
 from symgen.derive.minimise import likelihood_as_risk
 from symgen.derive.totals import with_optional_totals
-from symgen.model.energy import Energy
 from symgen.model.censoring import PartlyObserved
+from symgen.model.energy import Energy
 from symgen.model.family import Family
 from symgen.model.model import model_of
 from symgen.record.question import Question
@@ -35,6 +35,7 @@ from symgen.record.steps import Step
 from symgen.record.writer import Writer, in_full
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import ByName
+from symgen.runtime.reporting import REPORT_OPTIONS
 from symgen.solve.information.form import Information
 from symgen.solve.integrate.expectation.expectations import Expectations
 from symgen.solve.integrate.mean import conditional_mean
@@ -86,6 +87,8 @@ class MaximumLikelihood(Derivation):
 
     The result for an IndexedBase is that for its typical entry, whose indices are in `symbols`.
     """
+
+    _FIT_OPTIONS = (*Derivation._FIT_OPTIONS, *REPORT_OPTIONS, "event", "low", "high")
 
     def __init__(self, family: Family, by_divergence: bool = False) -> None:
         # Declare, and check that it is a family of densities.
@@ -254,8 +257,10 @@ class MaximumLikelihood(Derivation):
     @cached_property
     def _estimator(self) -> CompiledEstimator:
         source = kernel_source(self._module)
-        if getattr(self.family, "censoring", None) == "right":
-            estimator: Any = CompiledCensored(source, lambda: self._source_for_any_censoring)
+        if kind := getattr(self.family, "censoring", None):
+            estimator: Any = CompiledCensored(
+                source, (lambda: self._source_for_any_censoring) if kind == "right" else None
+            )
         else:
             estimator = CompiledEstimator(source)
         check_estimator(self.checker, estimator)

@@ -207,6 +207,10 @@ class PartlyObserved(Family):
             seen = sp.Eq(EVENT, EXACT_ROW)
             survival = tails.between(tails.clamped(x, -1), None)
             data = {x: self._below_the_top(self._binding_only(space, -1, seen), ~seen), EVENT: Binary}
+            hazard = sp.powsimp(tails.density / survival)
+            is_fixed = not (space.discrete or space.low.free_symbols or space.high.free_symbols)
+            if is_fixed and size(hazard) < size(tails.density) and (space.low_open or not hazard.has(x)):
+                return data, hazard**EVENT * survival
             return data, sp.Piecewise((tails.density, seen), (survival, True))
         above, upto = tails.clamped(LOWER, -1), tails.clamped(UPPER, 1)
         exact, right, left, inner = (

@@ -25,7 +25,8 @@ def linked_value(name: str, function: Any) -> tuple[sp.MatrixSymbol, sp.MatrixSy
     function = "identity" if function is None else function
     if isinstance(function, str):
         function = INVERSE_LINKS.get({"exp": "log", "expit": "logit"}.get(function, function))
-    remedy = f"Pass a SymPy function of the predictor, such as sp.exp, or the name of a link: {listed([*INVERSE_LINKS], 'or')}."
+    names = listed([*INVERSE_LINKS], "or")
+    remedy = f"Pass a SymPy function of the predictor, such as sp.exp, or the name of a link: {names}."
     try:
         value = read_expression(function(eta := sp.Dummy(real=True)), f"link of {name}")
     except TypeError:

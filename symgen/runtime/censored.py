@@ -22,6 +22,16 @@ def _of_any_kind(method: Callable[..., Any]) -> Any:
     return call
 
 
+def _of_the_values(name: str) -> Any:
+    """Before any censoring or truncation."""
+
+    @wraps(getattr(Estimator, name))
+    def call(self: "CensoredEstimator", /, *arguments: Any, **options: Any) -> Any:
+        return getattr(self.uncensored, name)(*arguments, **options)
+
+    return call
+
+
 class CensoredEstimator(Estimator):
     """Rows that are censored on the right alone have the simpler likelihood, which may have a closed maximum."""
 
@@ -29,6 +39,13 @@ class CensoredEstimator(Estimator):
     log_density = _of_any_kind(Estimator.log_density)
     log_likelihood = _of_any_kind(Estimator.log_likelihood)
     gradient = _of_any_kind(Estimator.gradient)
+
+    predict, sample, cdf, quantile = map(_of_the_values, ("predict", "sample", "cdf", "quantile"))
+
+    @cached_property
+    def uncensored(self) -> Estimator:
+        assert self.kernels.underlying
+        return Estimator(self.kernels.underlying())
 
     @cached_property
     def for_intervals(self) -> Estimator | None:
@@ -39,7 +56,7 @@ class CensoredEstimator(Estimator):
         return self.kernels.with_intervals() if self.kernels.with_intervals else None
 
 
-class _IntervalEstimator(Estimator):
+class _IntervalEstimator(CensoredEstimator):
     def __init__(self, kernels: Kernels, parent: CensoredEstimator) -> None:
         super().__init__(kernels)
         self._parent = parent

@@ -28,6 +28,7 @@ from symgen.runtime.names import ByName, by_declared_name
 from symgen.runtime.neighbours import NearFits
 from symgen.runtime.numerics.stacked import Stacked, for_all
 from symgen.runtime.ranges import Range
+from symgen.runtime.reporting import fit_for_report, has_report_options
 from symgen.runtime.small import SmallSamples
 from symgen.runtime.solvers.context import SearchContext, current_context
 from symgen.runtime.solvers.units import in_own_units
@@ -80,11 +81,14 @@ class Estimator(EstimatorBase[Kernels]):
     ) -> Fit:
         """The maximum-likelihood fit to rows of data, or to their `statistics`.
 
-        `start={...}` gives first values for some parameters, which a search tries beside its own.
+        `start={...}` gives first values for some parameters, which a search tries beside its own. A data frame
+        takes `formula=` and `missing="drop"`. `errors="robust"` and `clusters=` give sandwich standard errors.
         """
         kernels = self.kernels
         start = popped_start(kernels, named) if named else {}
         is_bare = weights is None and categories is None and not (values or named)
+        if not is_bare and has_report_options(kernels, data, weights, stated := {**(values or {}), **named}):
+            return fit_for_report(self, data, weights, categories, stated, start)
         if is_bare and not start and self._small and (found := self._small.summarised(self, data)):
             return self._fitted(*found, start) if self._searches else self._finish(*self.solve(*found), *found)
         if isinstance(data, Statistics):

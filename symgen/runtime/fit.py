@@ -3,19 +3,25 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from symgen.runtime.base import in_columns
 from symgen.runtime.data.alignment import has_labels, labelled
 from symgen.runtime.data.inputs import split_columns
 from symgen.runtime.data.labels import Axes, Labels
+from symgen.runtime.data.reading import read
+from symgen.runtime.distributions.fitted import FittedDistribution
 from symgen.runtime.errors import SymgenError, require
-from symgen.runtime.names import ByName, by_declared_name, declared_name
+from symgen.runtime.kernels import Kernels
+from symgen.runtime.names import ByName, by_declared_name, declared_name, name_of
 from symgen.runtime.numerics.tolerances import DROP_ROUGH, LOGLIK_EQUAL, LOGLIK_TIE
 from symgen.runtime.solvers.context import StartCount
 from symgen.runtime.stored import stored
+from symgen.runtime.uncertainty.functions import function_interval, function_of_entries
 from symgen.runtime.uncertainty.intervals import RatioTest, Uncertainty
 
 _MOST_PRINTED = 40
@@ -38,6 +44,8 @@ class Fit:
     uncertainty: Uncertainty = field(kw_only=True)
     starts: StartCount | None = field(default=None, kw_only=True)
     """Where nothing proves the maximum unique: how many starts `reached` it, and how many were `tried`."""
+    design: Any = field(default=None, kw_only=True)
+    """For a fit to a data frame: how a new one gives the covariates."""
 
     @property
     def stderr(self) -> ByName[Any]:
@@ -49,9 +57,85 @@ class Fit:
         """Of every entry of the parameters, in their order, with each array flattened row by row."""
         return self.uncertainty.covariance()
 
-    def interval(self, level: float = 0.95, method: str = "profile", params: Any = None) -> ByName[tuple[Any, Any]]:
-        """`(low, high)` for each parameter, or for those in `params`. The methods are profile, wald and exact."""
-        return self.uncertainty.interval(level, method, params)
+    def interval(self, level: float = 0.95, method: str | None = None, params: Any = None) -> ByName[tuple[Any, Any]]:
+        """`(low, high)` for each parameter, or for those in `params`, which may be functions such as "alpha/beta".
+
+        The methods are profile, wald and exact. The default is the first, or with robust errors the second.
+        """
+        method = str(self.uncertainty.default_method if method is None else method)
+        asked = list(params) if isinstance(params, list | tuple | set | Mapping) else [params]
+        if params is None or all(declared_name(name, self._printed) in self._printed for name in asked):
+            return self.uncertainty.interval(level, method, params)
+        found: ByName[tuple[Any, Any]] = ByName()
+        for text in map(name_of, asked):
+            if declared_name(text, self._printed) in self._printed:
+                found |= self.uncertainty.interval(level, method, text)
+            else:
+                function = function_of_entries(text, self._spellings())
+                found[text] = function_interval(self.uncertainty, text, function, level, method.lower())
+        return found
+
+    def _spellings(self) -> dict[str, int]:
+        """The place of each entry: by its labels, bare or quoted, or else by its position."""
+        found: dict[str, int] = {}
+        estimates = self.uncertainty.entries.likelihood.estimates
+        places = (
+            (name, labels, position)
+            for name, value in estimates.items()
+            for (labels, _), position in zip(self.entries(name), np.ndindex(np.shape(value)), strict=True)
+        )
+        others = {}
+        for k, (name, labels, position) in enumerate(places):
+            found[entry_title(name, labels)] = k
+            forms = ([*map(repr, labels)], [f'"{label}"' for label in labels], position)
+            others |= {entry_title(own, form): k for own in (name, f"{name}_") for form in forms}
+        return found | {text: k for text, k in others.items() if text not in found}
+
+    def summary(self, level: float = 0.95, method: str = "wald") -> Any:
+        """A data frame with a row for each entry. `z` and `p_value` are Wald's, against zero.
+
+        An estimate that is not approximately normal has neither, and its interval is the profile's.
+        """
+        require(0 < level < 1, f"The level is {level!r}, and must lie between 0 and 1. For 95%, pass 0.95.")
+        errors, rows = self.stderr, {}
+        has_edges = getattr(self.estimator.kernels, "feasibility", True)
+        for name in self._printed:
+            reach, is_normal = special.ndtri((1 + level) / 2) * errors[name], True
+            if has_edges or np.isnan(reach).any():
+                try:
+                    ends = self.interval(level, "wald", name)[name]
+                except SymgenError:
+                    ends, is_normal = self.interval(level, None, name)[name], False
+            else:
+                ends = self.params[name] - reach, self.params[name] + reach
+            ends = ends if method == "wald" else self.interval(level, method, name)[name]
+            for (labels, value), error, *own in zip(
+                self.entries(name), *map(np.ravel, (errors[name], *ends)), strict=True
+            ):
+                z = value / error if is_normal and error else np.nan
+                rows[entry_title(name, labels)] = value, error, z, math.erfc(abs(z) / math.sqrt(2)), *own
+        columns = ["estimate", "stderr", "z", "p_value", "low", "high"]
+        return import_module("pandas").DataFrame(list(rows.values()), list(rows), columns)
+
+    def distribution(self, covariates: Any = None, /, **given: Any) -> FittedDistribution:
+        """Uncensored and untruncated, at covariates as `predict` takes them."""
+        kernels = self.estimator.kernels
+        require(isinstance(kernels, Kernels), "distribution() is for the fit of one family. Use sample or log_density.")
+        kernels = kernels.underlying() if kernels.underlying else kernels
+        values = {**self._by_name(covariates, kernels), **given.pop("values", {}), **given, **self.params, **self.known}
+        with np.errstate(all="ignore"):
+            return FittedDistribution(kernels, read(kernels, None, None, values, kernels.params, self.axes))
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a report should say beside the numbers."""
+        dropped = self.dropped and f"Dropped {self.dropped} incomplete row{'s' * (self.dropped > 1)}."
+        return [text for text in (self.uncertainty.remark, dropped) if text]
+
+    @property
+    def dropped(self) -> int:
+        """How many incomplete rows `missing="drop"` left out."""
+        return self.design.dropped if self.design else 0
 
     def profile(self, name: Any, values: Any, entry: Any = ()) -> Any:
         """The greatest log-likelihood with a parameter, or one `entry` of an array, held at each of the values."""
@@ -117,10 +201,17 @@ class Fit:
         values = {**self._by_name(covariates), **given.pop("values", {}), **given}
         return self.estimator.predict(values={**values, **self.params, **self.known}, categories=self.axes)
 
-    def _by_name(self, covariates: Any) -> Mapping[Any, Any]:
-        kernels = self.estimator.kernels
+    def _by_name(self, covariates: Any, kernels: Any = None) -> Mapping[Any, Any]:
+        kernels = kernels or self.estimator.kernels
+        kernels = kernels.underlying() if getattr(kernels, "observation", None) else kernels
         if covariates is None or not kernels.given:
             return {}
+        if (
+            self.design
+            and self.design.sources
+            and not (isinstance(covariates, Mapping) and _has_any(covariates, kernels))
+        ):
+            return self.design.covariates(covariates)
         if isinstance(covariates, Mapping):
             return covariates
         return split_columns(covariates, kernels.given, bool(kernels.layouts[kernels.given[0]].lengths))
@@ -151,7 +242,7 @@ class Fit:
                 else [""] * len(entries)
             )
             rows += [
-                (f"{name}[{', '.join(map(str, place))}]" if place else name, f"{value:.10g}", spread)
+                (entry_title(name, place), f"{value:.10g}", spread)
                 for (place, value), spread in zip(entries[:_MOST_PRINTED], spreads, strict=False)
             ]
             rows += (
@@ -160,6 +251,7 @@ class Fit:
         measures = [("log-likelihood", self.log_likelihood), ("AIC", self.aic), ("BIC", self.bic)]
         rows += [("", "", ""), *((name, f"{value:.10g}", "") for name, value in measures)]
         found = ["", "{} of {} starts reached this maximum.".format(*self.starts)] if self.starts else []
+        found += ["", *self.remarks] if self.remarks else []
         if any(np.isnan(error).any() for error in errors.values()):
             found += ["", "An estimate marked - is not approximately normal. Use interval() for its uncertainty."]
         return "\n".join([f"{self.estimator.kernels.title}, n = {self.n:.10g}", "", *in_columns(rows), *found])
@@ -171,9 +263,19 @@ class Fit:
     def _quick_errors(self) -> ByName[Any]:
         """Printing never takes long, and never fails."""
         count = sum(map(np.size, self.params.values()))
-        if count > _MOST_PRINTED or count * self.uncertainty.size > _MOST_READ_TO_PRINT:
+        is_slow = count * self.uncertainty.size > _MOST_READ_TO_PRINT and not self.uncertainty.remark
+        if count > _MOST_PRINTED or is_slow:
             return ByName()
         try:
             return self.stderr
         except SymgenError:
             return ByName()
+
+
+def entry_title(name: str, labels: Sequence[Any]) -> str:
+    return f"{name}[{', '.join(map(str, labels))}]" if labels else name
+
+
+def _has_any(covariates: Mapping[Any, Any], kernels: Kernels) -> bool:
+    """Whether a mapping has a vector of covariates itself, and not the columns that a formula reads."""
+    return any(kernels.layouts[name].lengths for name in kernels.given if name in map(name_of, covariates))

@@ -17,6 +17,7 @@ KNOWN = {"binomial": {"m": 30}}
 SAMPLES = {
     "bernoulli": (COUNTS % 2, [0.5]),
     "beta": (UNIT, [1, 1]),
+    "beta_mean": (UNIT, [0.5, 2]),
     "binomial": (COUNTS, [0.5]),
     "cauchy": (REAL, [0, 1]),
     "chi_squared": (POSITIVE, [1]),
@@ -31,6 +32,7 @@ SAMPLES = {
     "laplace": (REAL, [0.5, 1]),
     "levy": (POSITIVE, [1]),
     "lindley": (POSITIVE, [1]),
+    "log_logistic": (POSITIVE, [3, 2]),
     "logarithmic": (COUNTS + 1, [0.5]),
     "logistic": (REAL, [0, 1]),
     "lognormal": (POSITIVE, [0, 1]),
@@ -44,6 +46,7 @@ SAMPLES = {
     "power": (UNIT, [1]),
     "rayleigh": (POSITIVE, [3]),
     "shifted_exponential": (REAL, [-10, 1]),
+    "student_t": (1 / (REAL - 0.3), [0, 1, 2]),
     "uniform": (REAL, [-10, 10]),
     "uniform_scale": (POSITIVE, [50]),
     "von_mises": (random.vonmises(1, 2, 41), [0.5, 1]),

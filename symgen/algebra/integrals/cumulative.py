@@ -147,7 +147,7 @@ def _by_antiderivative(kernel: Kernel, signs: Signs) -> Cumulative | None:
 
 
 def _by_arctangent(kernel: Kernel, signs: Signs) -> Cumulative | None:
-    """The integral of 1/(1 + u^2) up to u is atan2(1, -u). Over the line it is pi, which fixes the density's constant."""
+    """The integral of 1/(1 + u^2) up to u is atan2(1, -u). Over the line it is pi, which fixes the constant."""
     x, reciprocal = kernel.variable, multiplied_out(1 / exponentiated(kernel.log_density))
     if kernel.space != Real or not reciprocal.is_polynomial(x) or sp.degree(reciprocal, x) != 2:
         return None

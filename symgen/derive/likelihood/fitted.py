@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from symgen.derive.likelihood.plots import FIT, fit_plots
+from symgen.derive.likelihood.survival import kaplan_meier, survival_plot
 from symgen.derive.tables import entry_rows, sample_facts
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step, as_number
@@ -12,6 +15,7 @@ from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.fit import Fit
+from symgen.runtime.reporting import ReportArguments
 
 MAX_PARAMETERS_WITH_ERRORS = 200
 
@@ -19,20 +23,44 @@ MAX_PARAMETERS_WITH_ERRORS = 200
 def fitted_blocks(
     write: Writer, estimator: Estimator, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
 ) -> list[Step | Table | Plot]:
-    model, weights, categories = write.model, arguments.get("weights"), arguments.get("categories")
+    model, options = write.model, dict(arguments)
     fit = estimator.fit(data, values=values, **arguments)
-    sample = read(estimator.kernels, data, weights, values, categories=categories)
-    errors, rows = _errors(fit), []
+    weights, categories, _ = (options.pop(name, None) for name in ("weights", "categories", "start"))
+    kernels, own = fit.estimator.kernels, ReportArguments(estimator.kernels, data, weights, {**values, **options})
+    sample = read(kernels, own.data, own.weights, own.values, categories=categories)
+    errors = _errors(fit)
+    columns = {"Value": fit.params} | ({"Standard error": errors} if errors else {})
+    if errors and (fit.design or fit.uncertainty.remark):
+        columns |= _wald_columns(fit)
+    rows = []
     for variable in model.params:
         hat = write.whole(variable.symbol, [variable.symbol])
-        columns = [results[variable.name] for results in (fit.params, errors) if results]
-        rows += entry_rows(hat.name, variable, columns, fit.axes)
+        rows += entry_rows(hat.name, variable, [results[variable.name] for results in columns.values()], fit.axes)
     measures = (("Log-likelihood", fit.log_likelihood), ("AIC", fit.aic), ("BIC", fit.bic))
-    rows += [((name,), (as_number(value),), *([()] if errors else [])) for name, value in measures]
-    table = Table(FIT, (("Quantity",), ("Value",), *([("Standard error",)] if errors else [])), tuple(rows))
-    label = str(getattr(data, "name", None) or model.data[0].name)
+    rows += [((name,), (as_number(value),), *[()] * (len(columns) - 1)) for name, value in measures]
+    table = Table(FIT, tuple((title,) for title in ("Quantity", *columns)), tuple(rows))
+    label = str(getattr(own.data, "name", None) or model.data[0].name)
     facts = sample_facts(write, fit.n, sample.constants, weighted=weights is not None)
-    return [Step(FIT, "data", facts), table, *fit_plots(model, fit, sample, label)]
+    remarks = [Step(FIT, "data", (" ".join(fit.remarks),))] if fit.remarks else []
+    if not kernels.observation:
+        plots = fit_plots(model, fit, sample, label)
+    elif not kernels.underlying().given and (curve := kaplan_meier(kernels, sample)):
+        plots = [survival_plot(FIT, curve, {"fit": fit.distribution()}, label)]
+    else:
+        plots = []
+    return [Step(FIT, "data", facts), table, *remarks, *plots]
+
+
+def _wald_columns(fit: Fit) -> dict[str, Any]:
+    """The rest of the summary, in the shapes of the parameters."""
+    table, ends = fit.summary(), np.cumsum([np.size(value) for value in fit.params.values()])
+
+    def shaped(column: str) -> dict[str, Any]:
+        parts = zip(fit.params.items(), np.split(table[column].to_numpy(), ends[:-1]), strict=True)
+        return {name: part.reshape(np.shape(value)) for (name, value), part in parts}
+
+    lows, highs = shaped("low"), shaped("high")
+    return {"p-value": shaped("p_value"), "95% interval": {name: (lows[name], highs[name]) for name in lows}}
 
 
 def _errors(fit: Fit) -> Mapping[str, Any]:

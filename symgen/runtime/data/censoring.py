@@ -105,7 +105,8 @@ class Observation(NamedTuple):
         _refuse(is_exact & ~support.contains(lower), f"{self.variable} is {{}}: {outside}", lower)
         _refuse(
             is_exact & ((lower < low) | (lower > high)),
-            "the value {} is not between low and high, {} and {}, so it could not have been seen. Correct or drop that row.",
+            "the value {} is not between low and high, {} and {}, so it could not have been seen. "
+            "Correct or drop that row.",
             lower,
             low,
             high,
@@ -115,7 +116,8 @@ class Observation(NamedTuple):
         is_empty = ~is_exact & ~(np.maximum(above, support.low - step) < np.minimum(upto, support.high))
         _refuse(
             is_empty,
-            f"the value is said to be above {{}} and at most {{}}, and none that can be seen is. The support is {support}. Correct or drop that row.",
+            f"the value is said to be above {{}} and at most {{}}, and none that can be seen is. "
+            f"The support is {support}. Correct or drop that row.",
             lower,
             upper,
         )
@@ -157,7 +159,7 @@ def _column(values: Any, name: str) -> np.ndarray:
     is_end = name in ("lower", "upper", "low", "high")
     _refuse(
         np.isnan(column),
-        f"{name} is a missing value. {'Write an open end as -inf or inf; else correct' if is_end else 'Correct'} or drop that row.",
+        f"{name} is a missing value. {'Write an open end as -inf or inf.' if is_end else 'Correct or drop that row.'}",
     )
     return column
 

@@ -15,7 +15,7 @@ from symgen.runtime.numerics.transform import Transform
 _INTERVALS_AT_ONCE = 512
 _MOST_REMEMBERED = 20_000
 _TRAPEZIA = ((0.1, 48, 2e-7), (0.035, 260, 2e-7))
-"""The step, the count on each side, and how far every other node may disagree. The error is about the square of that."""
+"""The step, the count on each side, and how far every other node may disagree. The error is about its square."""
 _ROUGH_TRAPEZIA = ((0.4, 10, 0.1),)
 """For a sweep that tries many values of the parameters at once, only to choose where a search starts."""
 _SHORT_SUM, _LONGEST_SUM = 32, 512
@@ -141,7 +141,7 @@ def _mode(log_pdf: Callable[[np.ndarray], np.ndarray], grid: np.ndarray, rounds:
 def _trapezia(
     log_density: Callable[..., Any], low: np.ndarray, high: np.ndarray, step: float, count: int, slack: float
 ) -> Any:
-    """In t, where mode + width * sinh(t) is the point, its logarithm or its logit. NaN unless every other node agrees."""
+    """In t, where mode + width * sinh(t) is the point, its logarithm or its logit. NaN unless alternate nodes agree."""
     onto = Transform(low, high)
 
     def log_pdf(u: np.ndarray) -> np.ndarray:

@@ -37,6 +37,8 @@ class RatioTest(NamedTuple):
 class Uncertainty:
     """`build` makes the Likelihood from the rows, or from None if none are given. It must pickle, without rows."""
 
+    default_method, remark = "profile", ""
+
     def __init__(self, build: Callable[[Any], Likelihood], rows: Rows | None = None) -> None:
         self._build, self._held = build, None if rows is None else HeldRows(rows)
         self._kept: dict[Any, Any] = {}

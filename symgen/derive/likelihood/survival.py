@@ -1,0 +1,72 @@
+"""A sample's own survival curve, with any censoring on the right and late entry, beside fitted ones."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symgen.record.sheet import Plot, Series
+from symgen.runtime.data.reading import Sample
+from symgen.runtime.data.rows import Rows
+from symgen.runtime.kernels import Kernels
+
+_MOST_STEPS = 600
+
+
+class KaplanMeier(NamedTuple):
+    times: np.ndarray
+    """The distinct values that were seen."""
+    survival: np.ndarray
+    """Just after each."""
+    entry: float
+    """The curve is conditional on a value of at least this."""
+
+    @property
+    def before(self) -> np.ndarray:
+        return np.append(1, self.survival[:-1])
+
+    def beyond(self, distribution: Any, points: np.ndarray) -> np.ndarray:
+        """A distribution's survival function, on the same condition."""
+        if self.entry == -np.inf:
+            return 1 - distribution.cdf(points)
+        return np.exp(distribution.logsf(points) - distribution.logsf(np.nextafter(self.entry, -np.inf)))
+
+    def distance(self, distribution: Any, is_discrete: bool) -> float:
+        """Kolmogorov and Smirnov's."""
+        after = self.beyond(distribution, self.times)
+        before = self.beyond(distribution, np.nextafter(self.times, -np.inf)) if is_discrete else after
+        return float(max(abs(after - self.survival).max(), abs(before - self.before).max()))
+
+
+def kaplan_meier(kernels: Kernels, sample: Sample) -> KaplanMeier | None:
+    """None where some row is censored or truncated in another way, or none was seen."""
+    rows: Rows = sample.rows.prepared(lambda *columns: columns)
+    seen, columns = kernels.observation, dict(zip(kernels.columns, rows.columns, strict=True))
+    cut = columns["cut"] if seen and seen.is_truncated else np.zeros(len(rows))
+    if (seen and seen.censoring == "interval") or (cut > 1).any() or (kernels.underlying and not seen):
+        return None
+    values, weights = rows.columns[0], np.ones(len(rows)) if rows.weights is None else rows.weights
+    events = columns["event"] if seen and seen.censoring else 1
+    entries = np.where(cut == 1, columns["low"], -np.inf) if cut.any() else np.full(len(rows), -np.inf)
+    times, places = np.unique(values, return_inverse=True)
+    deaths, leaving = np.bincount(places, weights * events), np.bincount(places, weights)
+    entering = np.bincount(np.searchsorted(times, entries), weights, len(times) + 1)[:-1]
+    at_risk = np.cumsum(entering - leaving) + leaving
+    if not (kept := deaths > 0).any():
+        return None
+    return KaplanMeier(times[kept], np.cumprod(np.maximum(1 - deaths[kept] / at_risk[kept], 0)), entries.min())
+
+
+def survival_plot(section: str, curve: KaplanMeier, fitted: Mapping[str, Any], label: str) -> Plot:
+    """`fitted` has the distributions, by name."""
+    picks = np.unique(np.linspace(0, len(curve.times) - 1, _MOST_STEPS).astype(int))
+    times, after = curve.times[picks], curve.survival[picks]
+    levels = np.column_stack([np.append(1, after[:-1]), after]).ravel()
+    grid = np.linspace(times[0], times[-1], 200)
+    series = [Series("line", "Kaplan-Meier", np.repeat(times, 2).tolist(), levels.tolist(), colour=-1)]
+    series += [
+        Series("line", name, grid.tolist(), curve.beyond(own, grid).tolist(), colour=k)
+        for k, (name, own) in enumerate(fitted.items())
+    ]
+    caption = f"The Kaplan-Meier curve, and the fitted survival function{'s' * (len(fitted) > 1)}."
+    return Plot(section, (caption,), label, "probability of a greater value", tuple(series))
