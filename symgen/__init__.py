@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from symgen.backends.settings import using as using
     from symgen.derive.adversarial import adversarial as adversarial
     from symgen.derive.classifier import classifier as classifier
+    from symgen.derive.compare import compare as compare
     from symgen.derive.derivation import Derivation as Derivation
     from symgen.derive.em import em as em
     from symgen.derive.exponential_family import exponential_family as exponential_family
@@ -59,6 +60,7 @@ _HOMES = {
     "backends.settings": "using",
     "derive.adversarial": "adversarial",
     "derive.classifier": "classifier",
+    "derive.compare": "compare",
     "derive.em": "em",
     "derive.gibbs": "gibbs",
     "derive.variational": "variational",

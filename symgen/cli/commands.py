@@ -9,11 +9,14 @@ from symgen.cli import serving, teaching
 from symgen.cli.options import (
     EXISTING_FILE,
     FILE,
+    Analysis,
     Request,
     Roles,
     TableLayout,
+    analysis_options,
     assignments,
     chosen,
+    limit_options,
     model_options,
     role_options,
     search_options,
@@ -100,6 +103,7 @@ def derive(request: Request, outputs: tuple[Path, ...], **sheet: Any) -> None:
 @model_options
 @click.argument("data", type=EXISTING_FILE)
 @role_options
+@analysis_options
 @click.option(
     "--known",
     metavar="NAME=VALUE",
@@ -151,15 +155,19 @@ def fit(
       symgen fit binomial trials.xlsx --column hits --known m=10 --json
       symgen fit normal iris.csv --what classifier --label species --predict new.csv
       symgen fit normal waits.csv --column minutes --what mixture --components 2
+      symgen fit weibull trial.csv --link lambda=log --formula "weeks ~ age + arm" --event relapsed
       symgen fit factors.py wine.csv --known q=2 -o results.csv
     """
     from symgen.cli.fitting import SETTINGS, Fitting
+    from symgen.cli.frames import FrameFitting
     from symgen.cli.results import report
 
-    layout, roles = take(TableLayout, flags), take(Roles, flags)
+    layout, roles, analysis = take(TableLayout, flags), take(Roles, flags), take(Analysis, flags)
     settings = chosen({name: flags.pop(name) for name in SETTINGS})
     check_outputs([path for path in outputs if path.suffix.lower() != ".csv"], SHEET_SUFFIXES)
-    fitting = Fitting(request, data, layout, roles, known, settings)
+    arguments = (request, data, layout, roles, known, settings)
+    as_frame = analysis != Analysis() or request.censored or request.truncated or settings.get("missing") == "drop"
+    fitting = FrameFitting(*arguments, analysis) if as_frame else Fitting(*arguments)
     check_outputs(outputs, fitting.suffixes)
     result = fitting.fit(keep_rows=bool(outputs))
     text = report(result, level, predict and fitting.predict(result, predict), as_json)
@@ -167,6 +175,42 @@ def fit(
         written = [fitting.save(result, path, chosen(flags)) for path in outputs]
     click.echo(text)
     for remark in (*fitting.notes, *(f"Wrote {path}" for path in written)):
+        note(remark)
+
+
+@main.command()
+@click.argument("data", type=EXISTING_FILE)
+@click.option("--column", "columns", metavar="NAME", multiple=True, help="The observations. Twice for intervals.")
+@click.option("--weights", metavar="NAME", help="A column of weights. A weight of 2 counts a row twice.")
+@limit_options
+@click.option("--family", "models", metavar="MODEL", multiple=True, help="Try only these. Repeatable.")
+@click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
+@sheet_outputs
+@table_options
+def compare(data: Path, models: tuple[str, ...], as_json: bool, outputs: tuple[Path, ...], **flags: Any) -> None:
+    """Rank families by their fit to one column.
+
+    It tries each family of the catalogue whose support holds the data. With -o, the sheet has the table and figures.
+
+    \b
+      symgen compare waits.csv --column minutes -o which.pdf
+      symgen compare trial.csv --column weeks --event relapsed --family weibull --family lognormal
+    """
+    from symgen.cli.frames import TableFrame, families_for
+    from symgen.cli.models import load_family
+    from symgen.cli.results import ranking
+    from symgen.cli.tables.table import read_table
+    from symgen.derive.compare import Comparison
+
+    check_outputs(outputs, SHEET_SUFFIXES)
+    table, roles = read_table(data, take(TableLayout, flags)), Roles(flags.pop("columns"), weights=flags.pop("weights"))
+    own = TableFrame(table, roles, Analysis(**flags))
+    with own.rows_as_lines():
+        found = Comparison({name: load_family(name) for name in models} or families_for(own), own.frame, own.options)
+    with together():
+        written = [found.save(path) for path in outputs]
+    click.echo(ranking(found.table, as_json))
+    for remark in (*table.notes, *(f"Wrote {path}" for path in written)):
         note(remark)
 
 

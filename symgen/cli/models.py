@@ -37,6 +37,12 @@ def load_derivation(request: Request, several_columns: Callable[[Family], bool] 
     return derivation
 
 
+def load_family(argument: str) -> Family:
+    if not isinstance(found := _load(argument, wants_family=True)[1], Family):
+        raise SymgenError(f"{argument} is not a Family. Name one, as in file.py:name.")
+    return found
+
+
 def derived(model: Declared, request: Request, several_columns: Callable[[Family], bool] = lambda family: False) -> Any:
     if isinstance(model, Derivation):
         return model
@@ -115,6 +121,11 @@ def _derive(family: Family, request: Request, several_columns: bool) -> Any:
     copied = request.independent or several_columns
     lists = {name: text for name, text in request.fix.items() if copied and "," in text}
     family = _fixed(family, {name: text for name, text in request.fix.items() if name not in lists})
+    family = family.link(request.link) if request.link else family
+    if request.truncated and not getattr(family, "truncation", None):
+        family = symgen.truncated(family)
+    if request.censored and not getattr(family, "censoring", None):
+        family = symgen.censored(family, request.censored)
     return verb(_fixed(symgen.independent(family), lists) if copied else family, **arguments)
 
 

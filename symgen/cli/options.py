@@ -58,6 +58,9 @@ class Request:
     what: str | None = None
     method: str | None = None
     fix: Mapping[str, str] = field(default_factory=dict)
+    link: Mapping[str, str] = field(default_factory=dict)
+    censored: str | None = None
+    truncated: bool = False
     independent: bool = False
     shared: tuple[str, ...] = ()
     prior: str | None = None
@@ -80,6 +83,18 @@ class Roles:
     weights: str | None = None
     label: str | None = None
     sequence: str | None = None
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What needs the table as a data frame."""
+
+    formulas: tuple[str, ...] = ()
+    event: str | None = None
+    low: str | None = None
+    high: str | None = None
+    errors: str | None = None
+    clusters: str | None = None
 
 
 def take(kind: type[Group], flags: dict[str, Any]) -> Group:
@@ -149,6 +164,15 @@ model_options = option_group(
         callback=assignments,
         help="Hold a parameter at a value, such as sigma=2, p=1/3 or mu=0,0. Repeatable.",
     ),
+    click.option(
+        "--link",
+        metavar="NAME=LINK",
+        multiple=True,
+        callback=assignments,
+        help="Tie a parameter to covariates, by the link identity, log, logit, probit, cloglog or inverse. Repeatable.",
+    ),
+    click.option("--censored", type=click.Choice(["right", "interval"]), help="Some rows are only known by limits."),
+    click.option("--truncated", is_flag=True, help="A row is seen only between limits of its own."),
     click.option("--independent", is_flag=True, help="Take independent copies of the family, one for each column."),
     click.option("--shared", metavar="NAME", multiple=True, help="A parameter common to all classes. Repeatable."),
     click.option("--prior", metavar="MODEL", help="The word conjugate or jeffreys, or a Family as file.py:name."),
@@ -197,6 +221,26 @@ role_options = option_group(
 )
 
 search_options = option_group(
+limit_options = _group(
+    click.option("--event", metavar="NAME", help="A column that is 1 where the value was seen, and 0 where censored."),
+    click.option("--low", metavar="NAME", help="A column or a number, below which no row is seen, as with late entry."),
+    click.option("--high", metavar="NAME", help="Likewise, above which no row is seen."),
+)
+
+analysis_options = _group(
+    click.option(
+        "--formula",
+        "formulas",
+        metavar="TEXT",
+        multiple=True,
+        help="Such as 'y ~ age + arm'. Repeat it for other covariates, as 'x_p=~ age'. It is run as Python.",
+    ),
+    limit_options,
+    _choice("--errors", "model", "robust", help="Standard errors from the likelihood, or the sandwich."),
+    click.option("--clusters", metavar="NAME", help="A column of labels, for clustered standard errors."),
+)
+
+search_options = _group(
     click.option("--seed", metavar="N", type=click.IntRange(0), help="For random starts and draws."),
     click.option("--starts", metavar="N", type=click.IntRange(1), help="How many starts a search tries."),
     click.option("--draws", metavar="N", type=click.IntRange(4), help="A Gibbs chain's draws. [default: 1000]"),
@@ -205,7 +249,7 @@ search_options = option_group(
     click.option("--epochs", metavar="N", type=click.IntRange(1), help="Passes over the data, in a stochastic fit."),
     click.option("--batch", metavar="N", type=click.IntRange(1), help="The rows in one of its steps. [default: 100]"),
     click.option("--rate", metavar="X", type=click.FloatRange(0, min_open=True), help="Its learning rate."),
-    _choice("--missing", "refuse", "latent", help="With latent, a Model's missing observations are integrated out."),
+    _choice("--missing", "refuse", "drop", "latent", help="Drop incomplete rows, or integrate out a Model's gaps."),
 )
 
 display_names = click.option(

@@ -37,13 +37,36 @@ def report(fit: Any, level: float | None, predictions: pd.DataFrame | None, as_j
         record = {"params": fit.params, "log_likelihood": fit.log_likelihood, "n": fit.n, **_members(fit, EXTRAS)}
         columns = hasattr(fit, "axes") and {variable: names for variable, names in fit.axes.columns.values() if names}
         record |= {name: value for name, value in (("columns", columns), ("posterior", after)) if value}
+        record |= {"dropped": fit.dropped} if getattr(fit, "dropped", 0) else {}
         record |= {} if intervals is None else {"level": level, "interval": intervals}
         record |= {} if predictions is None else {"predictions": predictions.to_dict("list")}
         return json.dumps(_plain(record), ensure_ascii=False)
-    parts = [str(fit), _posterior_table(after)]
+    parts = [_summary_table(fit) if getattr(fit, "design", None) else str(fit), _posterior_table(after)]
     if level and intervals:
         parts.append(_interval_table(fit, f"{100 * level:g}% {'credible ' * bool(posterior)}interval", intervals))
     return _with_predictions("\n\n".join(filter(None, parts)), predictions)
+
+
+def _summary_table(fit: Fit) -> str:
+    try:
+        table = fit.summary().to_string(float_format="{:.6g}".format, na_rep="-")
+    except SymgenError as error:
+        note(f"Note: left out the standard errors. {error}")
+        return str(fit)
+    measures = (("log-likelihood", fit.log_likelihood), ("AIC", fit.aic), ("BIC", fit.bic))
+    parts = (
+        f"{fit.estimator.kernels.title}, n = {fit.n:.10g}",
+        table,
+        aligned([(k, f"{v:.10g}") for k, v in measures]),
+    )
+    return "\n\n".join([*parts, *fit.remarks])
+
+
+def ranking(table: pd.DataFrame, as_json: bool) -> str:
+    if as_json:
+        return json.dumps(_plain(table.to_dict("index")), ensure_ascii=False)
+    numbers = table.drop(columns="note").rename_axis(None).to_string(float_format="{:.6g}".format, na_rep="-")
+    return "\n\n".join([numbers, *(f"{name}: {text}" for name, text in table.note.items() if text)])
 
 
 def _joint_report(fit: JointFit, level: float | None, predictions: pd.DataFrame | None, as_json: bool) -> str:

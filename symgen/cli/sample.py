@@ -55,6 +55,12 @@ def read_sample(
             name: _values(table, k, s, columns[name], gaps) for k, s in role.items() if (name := name_of(k)) in columns
         }
 
+    for key in (key for key, space in family.given.items() if is_vector(key) and not space.categorical):
+        for column in (column for column in columns.get(name_of(key), ()) if len(table) > 2 and table.is_text(column)):
+            raise SymgenError(
+                f"{table.source}, column {table.name(column)!r} holds text. To make its labels covariates, name the "
+                f"columns in a formula, as in --formula 'y ~ {table.name(column)} + ...'."
+            )
     observed, given = read(family.data, has_gaps), read(family.given, False)
     for name in with_ones(family, roles):
         given[name].insert(0, "intercept", 1.0, allow_duplicates=True)

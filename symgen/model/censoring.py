@@ -69,7 +69,7 @@ class Tails:
         )
         spaces = {part: _space_of(part, declared) for part in {*parts, x}}
         self._masks = masks = {
-            part: sp.Dummy(_stem(part), **assumptions_of(_hull(own))) for part, own in spaces.items()
+            part: sp.Dummy(_stem(part), **assumptions_of(hull_of(own))) for part, own in spaces.items()
         }
         masks |= {part: masks[x] for part in parts if part.is_Symbol and part.name == x.name}
         own = {masks[p]: s.map(lambda end: end.xreplace(masks)) for p, s in (spaces | {x: space}).items()}
@@ -121,14 +121,15 @@ class PartlyObserved(Family):
     def __init__(self, base: Family, censoring: str | None, truncation: Any) -> None:
         _require_one_number(base)
         self.base, self.censoring, self.truncation, self.tails = base, censoring, truncation, Tails(base)
-        self.hull = _hull(self.tails.space, base)
+        self.hull = hull_of(self.tails.space, base)
         """The support, over all values of everything else."""
         if censoring == "right" and isinstance(truncation, tuple) and truncation[1] is not None:
             self.censoring = "interval"
         given, cases = self._truncation()
         data, terms = self._censoring(cases)
         taken = {name_of(key) for role in ROLES for key in getattr(base, role)} | set(base.names.values())
-        added = [key for key in (*data, *given) if key in _LETTERS and key not in (truncation or ())[:2]]
+        stated = truncation if isinstance(truncation, tuple) else ()
+        added = [key for key in (*data, *given) if key in _LETTERS and key not in stated]
         if clashes := sorted(taken & {key.name for key in added} - {name_of(self.tails.variable)}):
             raise SymgenError(f"The family has a variable {listed(clashes)}, and censoring needs that name. Rename it.")
         names = dict(base.names)
@@ -277,7 +278,7 @@ def _space_of(part: sp.Basic, declared: dict[str, Space]) -> Space:
     return replace(space, circular=False, simplex=False, categorical=False) if not space.circular else Real
 
 
-def _hull(space: Space, family: Family | None = None) -> Space:
+def hull_of(space: Space, family: Family | None = None) -> Space:
     """With numbers for its ends: an end that is one variable takes that variable's own end."""
     declared = {name_of(key): own for role in ROLES for key, own in getattr(family, role, {}).items()}
     for side in SIDES:

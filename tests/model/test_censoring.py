@@ -82,3 +82,23 @@ def assert_reaches_the_optimum(name, scheme):
 @pytest.mark.parametrize("name", PEERS)
 def test_each_scalar_family_reaches_an_independent_optimum(name, scheme):
     assert_reaches_the_optimum(name, scheme)
+
+
+@pytest.mark.parametrize(("name", "scheme"), [("weibull", "truncated right"), ("geometric", "right")])
+def test_a_few_reach_an_independent_optimum(name, scheme):
+    assert_reaches_the_optimum(name, scheme)
+
+
+def test_the_censored_exponential_has_the_textbook_estimate():
+    fit = estimator("exponential", True).fit([1, 2, 3, 6], event=[1, 0, 1, 1])
+    assert fit.params["lambda"] == pytest.approx(3 / 12)
+    assert fit.distribution().mean() == pytest.approx(4)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({}, "Say which rows are censored"), ({"event": [1, 2]}, "event is 2"), ({"event": [0, 0]}, "No estimate")],
+)
+def test_censored_rows_are_refused_with_the_cause(options, words):
+    with pytest.raises(ValueError, match=words):
+        estimator("exponential", True).fit([1, 2], **options)

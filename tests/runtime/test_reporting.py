@@ -120,7 +120,9 @@ def test_a_function_of_the_parameters_has_its_profile_interval(compiled, visits)
     x = np.random.default_rng(0).gamma(3, 2, 25)
     fit = compiled("gamma").fit(x)
     for mean in fit.interval(params="alpha/beta")["alpha/beta"]:
-        best = optimize.minimize_scalar(lambda a, m=mean: -stats.gamma.logpdf(x, a, scale=m / a).sum(), bounds=(0.1, 50))
+        best = optimize.minimize_scalar(
+            lambda a, m=mean: -stats.gamma.logpdf(x, a, scale=m / a).sum(), bounds=(0.1, 50)
+        )
         assert 2 * (fit.log_likelihood + best.fun) == pytest.approx(stats.chi2.ppf(0.95, 1), 1e-5)
     fit = estimator("poisson").fit(visits, formula=FORMULA)
     ratio = "exp(w_lambda[health[T.good]])"
@@ -143,7 +145,9 @@ def test_the_fitted_distribution_is_scipys(compiled, name, peer):
     ours, peer, points = fit.distribution(), peer(*fit.params.values()), np.array([-1, 0.5, 2, 7, 30, 90])
     density = "pmf" if name == "poisson" else "pdf"
     for method in (density, "cdf", "sf"):
-        np.testing.assert_allclose(getattr(ours, method)(points), getattr(peer, method)(points), 1e-7, 1e-16 * (method == "cdf"))
+        np.testing.assert_allclose(
+            getattr(ours, method)(points), getattr(peer, method)(points), 1e-7, 1e-16 * (method == "cdf")
+        )
     assert (ours.mean(), ours.var(), ours.ppf(0.9)) == pytest.approx((peer.mean(), peer.var(), peer.ppf(0.9)), 1e-7)
     assert ours.hazard(7) == pytest.approx(getattr(peer, density)(7) / peer.sf(7 - (name == "poisson")), 1e-7)
     assert ours.rvs((4000, 2), random_state=0).mean() == pytest.approx(peer.mean(), 0.05)
@@ -206,14 +210,17 @@ def test_survival_regressions_match_lifelines(name, scheme):
         ours = fit(frame.assign(least=frame["T"] * frame.E), formula="least + T ~ group")
         peer.fit_left_censoring(frame, "T", "E", formula="group")
     else:
-        frame = datasets.load_diabetes()
+        frame = datasets.load_diabetes().query("left > 0")  # Its log-normal fails at zero.
         ours = fit(frame, formula="left + right ~ gender")
         peer.fit_interval_censoring(frame, "left", "right", formula="gender")
     table = ours.summary()
     shape = next(row for row in table.index if "[" not in row)
-    table.loc[shape, ["estimate", "stderr"]] = np.log(table.estimate[shape]), table.stderr[shape] / table.estimate[shape]
+    table.loc[shape, ["estimate", "stderr"]] = (
+        np.log(table.estimate[shape]),
+        table.stderr[shape] / table.estimate[shape],
+    )
     for (parameter, term), own in peer.summary.iterrows():
         row = table.loc[f"w_{parameter}"[:-1] + f"[{term}]" if parameter == peer._primary_parameter_name else shape]
-        assert row.estimate == pytest.approx(own["coef"], abs=5e-3 * row.stderr)
+        assert row.estimate == pytest.approx(own["coef"], abs=0.02 * row.stderr)  # lifelines stops early.
         assert row.stderr == pytest.approx(own["se(coef)"], 2e-3)
-    assert ours.log_likelihood == pytest.approx(peer.log_likelihood_, abs=1e-3)
+    assert -1e-7 < ours.log_likelihood - peer.log_likelihood_ < 1e-3

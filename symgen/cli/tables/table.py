@@ -73,8 +73,8 @@ class DataTable:
     def __len__(self) -> int:
         return len(self._body)
 
-    def filled(self, column: int) -> tuple["DataTable", np.ndarray]:
-        """The rows that have a value in a column, and their positions."""
+    def filled(self, column: int, blanks: Sequence[str] = ()) -> tuple["DataTable", np.ndarray]:
+        """The rows that have a value in a column, and their positions. `blanks` also stand for none."""
         cells, (label, *others) = self._body[column], self._body.iloc[-1]
         is_alone = others and all(isinstance(cell, str) and not cell for cell in others) and is_name(label)
         if is_alone and (self._body.iloc[:, 0] == label).sum() == 1:
@@ -83,6 +83,7 @@ class DataTable:
                 "it is one, or else write NA for its missing value."
             )
         is_gap = cells.map(lambda cell: pd.isna(cell) or (is_missing(str(cell)) and cell != UNCALCULATED))
+        is_gap = is_gap.astype(bool) | cells.astype(str).str.lower().isin(blanks) if blanks else is_gap
         rows = np.flatnonzero(~is_gap.to_numpy(bool))
         return self.keeping(rows), rows
 
@@ -150,6 +151,11 @@ class DataTable:
         typed = self._cells.formulas if formulas else {}
         cells = (typed.get((line, column), cell) for line, cell in self._body[column].items())
         return [unicodedata.normalize("NFC", str(cell)).replace("\xa0", " ") for cell in cells]
+
+    def is_text(self, column: int) -> bool:
+        """Whether most of its cells are words. A few among numbers are slips."""
+        cells = [cell for cell in self._body[column].head(EVIDENCE) if not is_missing(str(cell))]
+        return 2 * sum(map(is_number, cells)) < len(cells)
 
     def numbers(self, column: int) -> pd.Series:
         mark = self._layout.decimal or self._decimal_mark(column)

@@ -44,7 +44,9 @@ def fitted_blocks(
     remarks = [Step(FIT, "data", (" ".join(fit.remarks),))] if fit.remarks else []
     if not kernels.observation:
         plots = fit_plots(model, fit, sample, label)
-    elif not kernels.underlying().given and (curve := kaplan_meier(kernels, sample)):
+    elif not kernels.underlying().given and (
+        curve := kaplan_meier(kernels, sample, kernels.observation.support.step or 0)
+    ):
         plots = [survival_plot(FIT, curve, {"fit": fit.distribution()}, label)]
     else:
         plots = []

@@ -19,7 +19,9 @@ class KaplanMeier(NamedTuple):
     survival: np.ndarray
     """Just after each."""
     entry: float
-    """The curve is conditional on a value of at least this."""
+    """The curve is conditional on a value greater than this."""
+    step: float
+    """Of a lattice, or else zero."""
 
     @property
     def before(self) -> np.ndarray:
@@ -29,16 +31,16 @@ class KaplanMeier(NamedTuple):
         """A distribution's survival function, on the same condition."""
         if self.entry == -np.inf:
             return 1 - distribution.cdf(points)
-        return np.exp(distribution.logsf(points) - distribution.logsf(np.nextafter(self.entry, -np.inf)))
+        return np.exp(distribution.logsf(points) - distribution.logsf(self.entry))
 
-    def distance(self, distribution: Any, is_discrete: bool) -> float:
+    def distance(self, distribution: Any) -> float:
         """Kolmogorov and Smirnov's."""
         after = self.beyond(distribution, self.times)
-        before = self.beyond(distribution, np.nextafter(self.times, -np.inf)) if is_discrete else after
+        before = self.beyond(distribution, self.times - self.step) if self.step else after
         return float(max(abs(after - self.survival).max(), abs(before - self.before).max()))
 
 
-def kaplan_meier(kernels: Kernels, sample: Sample) -> KaplanMeier | None:
+def kaplan_meier(kernels: Kernels, sample: Sample, step: float) -> KaplanMeier | None:
     """None where some row is censored or truncated in another way, or none was seen."""
     rows: Rows = sample.rows.prepared(lambda *columns: columns)
     seen, columns = kernels.observation, dict(zip(kernels.columns, rows.columns, strict=True))
@@ -54,7 +56,9 @@ def kaplan_meier(kernels: Kernels, sample: Sample) -> KaplanMeier | None:
     at_risk = np.cumsum(entering - leaving) + leaving
     if not (kept := deaths > 0).any():
         return None
-    return KaplanMeier(times[kept], np.cumprod(np.maximum(1 - deaths[kept] / at_risk[kept], 0)), entries.min())
+    return KaplanMeier(
+        times[kept], np.cumprod(np.maximum(1 - deaths[kept] / at_risk[kept], 0)), entries.min() - step, step
+    )
 
 
 def survival_plot(section: str, curve: KaplanMeier, fitted: Mapping[str, Any], label: str) -> Plot:

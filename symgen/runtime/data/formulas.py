@@ -150,9 +150,9 @@ def by_row_names(kernels: Kernels) -> tuple[str, ...]:
     return (*kernels.given, *["event"] * bool(seen.censoring), *["low", "high"] * seen.is_truncated)
 
 
-def formula_columns(text: str, columns: Sequence[Any]) -> list[str]:
-    """Those that a formula reads."""
-    return list(dict.fromkeys(name for side in _parsed(text, columns) for name in _used(side)))
+def formula_sides(text: str, columns: Sequence[Any]) -> list[list[str]]:
+    """The columns that each side reads."""
+    return [list(dict.fromkeys(_used(side))) for side in _parsed(text, columns)]
 
 
 def _as_frame(data: Any) -> Any:

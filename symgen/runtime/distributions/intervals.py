@@ -60,6 +60,8 @@ def _rules_for(log_density: Callable[..., Any], arguments: tuple[Any, ...]) -> t
     gradient and a Hessian ask for the same."""
     columns = np.broadcast_arrays(*arguments)
     table, code = np.stack(columns, axis=-1, dtype=float).reshape(-1, len(columns)), log_density.__code__
+    if len(table) and (step := table[0, 2]):  # Ends on a lattice are exact, though a bound on rounding moves them.
+        table[:, :5] = np.where(np.isfinite(ends := table[:, :5]), np.round(ends / step, 6) * step, ends)
     key = (code.co_code, code.co_consts, code.co_names, columns[0].shape, table.tobytes())
     if (found := _remembered_rules.get(key)) is None:
         _, firsts, places = np.unique(table.view(f"V{table[:1].nbytes or 8}").ravel(), True, True)
