@@ -41,9 +41,17 @@ class ArrayPrinter(Printer):
         if not factors or (scalar == 1 and len(factors) == 1):
             return self.value(expr)
         vectors = [product(*factors)] if is_column(expr) else self._halves(factors)
-        return (
-            f"Outer({self.doprint(scalar)}, {', '.join(map(self._vector, vectors))})" if vectors else self.value(expr)
-        )
+        if not vectors:
+            return self.value(expr)
+        tests = [factor.args[0] for factor in sp.Mul.make_args(scalar) if isinstance(factor, Holds) and varies(factor)]
+
+        def source(vector: sp.Expr) -> str:
+            """In a row that an indicator leaves out, a function in the vector may have no value."""
+            if not (tests and any(map(varies, vector.atoms(sp.Function, sp.Pow)))):
+                return self._vector(vector)
+            return f"np.where(({self.doprint(sp.And(*tests))})[:, None], {self._vector(vector)}, 0.0)"
+
+        return f"Outer({self.doprint(scalar)}, {', '.join(map(source, vectors))})"
 
     def _aligned(self, source: str, own: Sequence[sp.Expr]) -> str:
         """With axes of length one put in, so that it broadcasts against the result."""

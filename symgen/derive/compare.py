@@ -134,7 +134,9 @@ def _tried(name: str, family: Family, data: Any, options: Mapping[str, Any]) -> 
     except SymgenError as error:
         found.note = str(error)
         return found
-    own = ReportArguments(estimator.kernels, data, options.get("weights"), {k: v for k, v in options.items() if k != "weights"})
+    own = ReportArguments(
+        estimator.kernels, data, options.get("weights"), {k: v for k, v in options.items() if k != "weights"}
+    )
     found.label = str(getattr(own.data, "name", None) or "")
     try:
         found.fit = fit = estimator.fit(own.data, weights=own.weights, values=own.values)
