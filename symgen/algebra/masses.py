@@ -78,11 +78,11 @@ class MassRatio(Restricted):
 
 
 @cache
-def _subclass(kind: type[Restricted], kernel: Kernel, orders: tuple[int, ...]) -> Any:
+def _subclass(kind: Any, kernel: Kernel, orders: tuple[int, ...]) -> Any:
     return type(kind)(kind.__name__ + "".join(f"_{k}" for k in orders), (kind,), {"kernel": kernel, "orders": orders})
 
 
-def restricted(kind: type[Restricted], kernel: Kernel, orders: tuple[int, ...] = ()) -> Any:
+def restricted(kind: Any, kernel: Kernel, orders: tuple[int, ...] = ()) -> Any:
     """The function for this kernel. No rewrite looks inside it."""
     return _subclass(kind, kernel, orders)
 

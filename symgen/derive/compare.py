@@ -92,7 +92,7 @@ class Comparison:
             for name, *numbers, _ in self.table.itertuples()
         )
         notes = [Step(RANKING, "note", (f"{own.name}: {own.note}",)) for own in self._ranked if own.note]
-        blocks = (Table(RANKING, tuple((title,) for title in header), rows), *notes, *self._plots())
+        blocks: Any = (Table(RANKING, tuple((title,) for title in header), rows), *notes, *self._plots())
         return sheets.save(Sheet("Which family fits?", Vocabulary("n"), blocks), path)
 
     @np.errstate(all="ignore")

@@ -196,8 +196,8 @@ class PartlyObserved(Family):
         require(
             side * (end - hull.end(-side)) > 0, f"The limit {end} leaves nothing of the support, {hull}. Correct it."
         )
-        origin = 0 if hull.low.is_infinite else hull.low
-        return origin - side * hull.step * sp.ceiling(side * (origin - end) / hull.step) if hull.discrete else end
+        origin, step = 0 if hull.low.is_infinite else hull.low, hull.step or 1
+        return origin - side * step * sp.ceiling(side * (origin - end) / step) if hull.discrete else end
 
     def _censoring(self, cases: list[tuple[Ends, Any]]) -> tuple[dict[sp.Symbol, Space], sp.Expr]:
         """The data, and the likelihood of a row before any truncation."""

@@ -50,7 +50,7 @@ class CensoredEstimator(Estimator):
     @cached_property
     def for_intervals(self) -> Estimator | None:
         kernels = self._interval_kernels()
-        return kernels and _IntervalEstimator(kernels, self)
+        return _IntervalEstimator(kernels, self) if kernels else None
 
     def _interval_kernels(self) -> Kernels | None:
         return self.kernels.with_intervals() if self.kernels.with_intervals else None

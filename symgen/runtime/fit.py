@@ -84,7 +84,7 @@ class Fit:
             for name, value in estimates.items()
             for (labels, _), position in zip(self.entries(name), np.ndindex(np.shape(value)), strict=True)
         )
-        others = {}
+        others: dict[str, int] = {}
         for k, (name, labels, position) in enumerate(places):
             found[entry_title(name, labels)] = k
             forms = ([*map(repr, labels)], [f'"{label}"' for label in labels], position)

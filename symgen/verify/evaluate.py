@@ -125,7 +125,7 @@ def _evaluate(expr: sp.Basic, values: Values) -> Any:
     if expr.is_Relational:
         return RELATIONS[expr.rel_op](*args)
     if isinstance(expr, Restricted):
-        return restricted_value(type(expr), *args)
+        return restricted_value(expr.func, *args)
     name = type(expr).__name__
     if not (function := FUNCTIONS.get(name) or getattr(mp, name, None)):
         raise SymgenError(f"symgen cannot evaluate the function {name}. Write the density without it.")

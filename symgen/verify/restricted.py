@@ -61,7 +61,7 @@ def _nodes(kernel: Kernel, low: Any, high: Any, values: tuple[Any, ...]) -> tupl
     log_density = _function(kernel, kernel.log_density)(*values)
     if not kernel.space.discrete:
         return 0, _integral(log_density, low, high) if low < high else []
-    step, first = int(kernel.space.step), _function(kernel, kernel.space.low)(*values)(0)
+    step, first = int(kernel.space.step or 1), _function(kernel, kernel.space.low)(*values)(0)
 
     def terms(start: Any, end: Any, sign: int) -> Nodes:
         count = int(mp.floor((end - start) / step)) + 1

@@ -106,7 +106,7 @@ def _as_odds(first: sp.Expr, second: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     """The complement of 1/(1 + r) is 1/(1 + 1/r)."""
     for place, tail in enumerate((first, second)):
         if tail.is_Pow and tail.exp == -1 and 1 in tail.base.args and not (odds := tail.base - 1).is_Add:
-            return (tail, 1 / (1 + 1 / odds))[:: 1 - 2 * place]  # type: ignore[return-value]
+            return (tail, 1 / (1 + 1 / odds))[:: 1 - 2 * place]
     return first, second
 
 

@@ -216,7 +216,7 @@ def _complete_rows(frame: Any, used: Sequence[Any], arrays: Mapping[str, Any], d
     _require_columns(frame, used)
     is_complete, pandas = np.ones(len(frame), bool), import_module("pandas")
     for name, column in [*((name, frame[name]) for name in used), *arrays.items()]:
-        gaps = np.asarray(pandas.isna(column))
+        gaps: Any = np.asarray(pandas.isna(column))
         require(
             len(gaps) == len(frame), f"The data have {len(frame)} rows and {name} has {len(gaps)}. Make them agree."
         )

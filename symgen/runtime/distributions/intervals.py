@@ -4,6 +4,7 @@ Masses are added in logarithms from the interval's highest point, so both tails 
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,9 +106,9 @@ def interval_rules(
 
     if step:
         is_short = has_rest & (outside[1] - outside[0] < np.minimum(_SHORT_SUM * step, high - low))
-        yield from attempt(lambda *part: _short_sum(*part, step), waiting[is_short[waiting]], True)
-        yield from attempt(lambda *part: _short_sum(*part, step), waiting[(high - low < _SHORT_SUM * step)[waiting]])
-        yield from attempt(lambda *part: _long_sum(*part, step), waiting)
+        yield from attempt(partial(_short_sum, step=step), waiting[is_short[waiting]], True)
+        yield from attempt(partial(_short_sum, step=step), waiting[(high - low < _SHORT_SUM * step)[waiting]])
+        yield from attempt(partial(_long_sum, step=step), waiting)
         return
     for rule in _ROUGH_TRAPEZIA if rough else _TRAPEZIA:
         yield from attempt(lambda *part, rule=rule: _trapezia(*part, *rule), waiting)
@@ -197,7 +198,7 @@ def _long_sum(log_density: Callable[..., Any], low: np.ndarray, high: np.ndarray
         ends = np.sort(
             [edge + side * step / 2, np.where(cut[:, None], end, edge + side * step) + side * step / 2], axis=0
         )
-        far, weights, own = _trapezia(log_density, *ends, *_TRAPEZIA[1])
+        far, weights, own = _trapezia(log_density, ends[0], ends[1], *_TRAPEZIA[1])
         parts.append((far, np.where(cut[:, None], weights * np.exp(own - top)[:, None] / step, 0)))
         pairs = np.hstack([edge + side * step, edge, end, end - side * step, end - 2 * side * step])
         factors = np.array([1, -1, -2, 3, -1]) / 24

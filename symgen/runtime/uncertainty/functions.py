@@ -41,7 +41,7 @@ def function_of_entries(text: str, places: Mapping[str, int]) -> OfEntries:
     source = re.sub(rf"(?<![\w.])({names})(?![\w(\[])", lambda found: f"_{places[found[0]]}", text).replace("^", "**")
     refusal = SymgenError(
         f"There is no parameter {text}, and it is no function of them that symgen reads. Use "
-        f"{listed([*{place: name for name, place in reversed(places.items())}.values()][::-1][:12])}, with "
+        f"{listed(list(places)[: min(max(places.values()) + 1, 12)])}, with "
         f"arithmetic and {listed([*_CALLS])}."
     )
 

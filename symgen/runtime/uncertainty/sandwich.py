@@ -44,11 +44,9 @@ class SandwichUncertainty(Uncertainty):
         require(self.clusters != 1, "All rows are in one cluster, which shows no variation. Pass at least two.")
         self._root = curvature.along @ _score_root(plain, kernels, sample, codes)
         self._root[~curvature.regular] = np.nan
+        kind = f"clustered, in {self.clusters} clusters" if self.clusters else "robust"
+        self.remark = f"Standard errors are {kind}."
         self.stderr()
-
-    @property
-    def remark(self) -> str:
-        return f"Standard errors are {f'clustered, in {self.clusters} clusters' if self.clusters else 'robust'}."
 
     @cached_property
     def entries(self) -> Any:
