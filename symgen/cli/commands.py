@@ -242,8 +242,9 @@ def build(folder: Path, output: Path | None, formats: tuple[str, ...], only: tup
 
 @main.command("compile", epilog=MODEL_HELP)
 @click.option("-o", "--output", type=FILE, required=True, help="The module to write, ending in .py.")
+@click.option("--plain", is_flag=True, help="A short module to review, with fit, log_density and gradient alone.")
 @model_options
-def compile_estimator(request: Request, output: Path) -> None:
+def compile_estimator(request: Request, output: Path, plain: bool) -> None:
     """Write an estimator that needs only NumPy and SciPy.
 
     \b
@@ -255,7 +256,7 @@ def compile_estimator(request: Request, output: Path) -> None:
     check_outputs([output], [".py"])
     estimator = load_derivation(request).compile()
     protect_imports()
-    note(f"Wrote {estimator.save(output)}")
+    note(f"Wrote {estimator.save(output, plain=True) if plain else estimator.save(output)}")
 
 
 main.add_command(teaching.check)

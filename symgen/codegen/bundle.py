@@ -4,10 +4,11 @@ import ast
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from importlib import resources
+from importlib import metadata, resources
 from importlib.resources.abc import Traversable
 from itertools import groupby, zip_longest
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import jinja2
 
 from symgen.files import TEMPLATES
+from symgen.runtime.kernels import Kernels
 
 _RUNTIME = "symgen.runtime"
 _PRIVATE = re.compile(r"^(?:def |class )?(_\w+)", re.MULTILINE)
@@ -39,18 +41,18 @@ class Definition:
     @cached_property
     def uses(self) -> frozenset[str]:
         """Only an export asks, and finding them takes longer than compiling does."""
-        return _names_used(ast.parse(self.source))
+        return names_used(ast.parse(self.source))
 
 
 def _names_stored(tree: ast.AST) -> set[str]:
     return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
 
-def _names_used(tree: ast.AST) -> frozenset[str]:
+def names_used(tree: ast.AST) -> frozenset[str]:
     """Without the local variables of each function, which may share a name with something in the runtime."""
     if isinstance(tree, ast.Name):
         return frozenset([tree.id])
-    used = frozenset().union(*map(_names_used, ast.iter_child_nodes(tree)))
+    used = frozenset().union(*map(names_used, ast.iter_child_nodes(tree)))
     if isinstance(tree, ast.FunctionDef | ast.Lambda):
         return used - _names_stored(tree) - {node.arg for node in ast.walk(tree.args) if isinstance(node, ast.arg)}
     return used
@@ -119,7 +121,7 @@ def runtime_names() -> frozenset[str]:
 
 
 @cache
-def _template(name: str) -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     text = (TEMPLATES / name).read_text(encoding="utf-8")
     environment = jinja2.Environment(
         trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
@@ -130,7 +132,7 @@ def _template(name: str) -> jinja2.Template:
 
 def kernel_source(module: object) -> str:
     """Function definitions only, so that they can stand above the runtime in an exported module."""
-    return with_fingerprint(_template("kernels.py.j2").render(module=module))
+    return with_fingerprint(template("kernels.py.j2").render(module=module))
 
 
 def with_fingerprint(source: str) -> str:
@@ -155,7 +157,7 @@ def with_mixing(source: str, mixing: str) -> str:
 
 def run(source: str) -> dict[str, Any]:
     """Execute generated source, with the runtime's names in scope."""
-    used = _names_used(ast.parse(source))
+    used = names_used(ast.parse(source))
     imports = [
         definition.source if definition.is_import else f"from {definition.module} import {name}"
         for definition in runtime_definitions()
@@ -168,17 +170,45 @@ def run(source: str) -> dict[str, Any]:
     return scope
 
 
-def standalone_source(source: str, kernels: Any, kind: str, methods: Sequence[str]) -> str:
+def definitions_for(wanted: Iterable[str], without: frozenset[str] = frozenset()) -> list[Definition]:
+    """Every definition of the runtime that these names reach."""
+    names = set(wanted)
+    while (more := names.union(*(d.uses - without for d in runtime_definitions() if d.defines & names))) != names:
+        names = more
+    return [definition for definition in runtime_definitions() if definition.defines & names]
+
+
+def header_of(kernels: Any, density: str, methods: Sequence[str]) -> str:
+    """The opening of an export's docstring."""
+    facts = {"Density": _as_docstring(density), **_variables_of(kernels), "Functions": ", ".join(methods)}
+    lines = [f"{_as_docstring(kernels.title)}: an estimator derived by symgen. It needs only NumPy and SciPy.", ""]
+    lines += [line for word, text in facts.items() if text for line in _wrapped(f"{word}: {text}")]
+    return "\n".join([*lines, f"Made by symgen {metadata.version('symgen')}. Licence: MIT, as symgen's own."])
+
+
+def _wrapped(text: str) -> list[str]:
+    """Only at spaces, so that no escape is split."""
+    return textwrap.wrap(text, 110, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
+
+
+def _working(kernels: Any, methods: Sequence[str]) -> list[str]:
+    """Without those that a family's estimator would always refuse."""
+    if not isinstance(kernels, Kernels):
+        return list(methods)
+    base = kernels.underlying() if kernels.observation and kernels.underlying else kernels
+    is_ordered = base.observes_one_number and not base.layouts[base.data[0]].categories
+    works = {"statistics": not kernels.needs_rows, "sample": base.normalised, "cdf": is_ordered, "quantile": is_ordered}
+    works["predict"] = bool(base.given and (base.mean or base.observes_one_number))
+    return [method for method in methods if works.get(method, True)]
+
+
+def standalone_source(source: str, kernels: Any, kind: str, methods: Sequence[str], density: str = "") -> str:
     """The generated source, and every definition of the runtime that it or the class `kind` reaches."""
-    wanted = _names_used(ast.parse(source)) | {kind}
-    while (more := wanted.union(*(d.uses for d in runtime_definitions() if d.defines & wanted))) != wanted:
-        wanted = more
-    kept = [definition for definition in runtime_definitions() if definition.defines & wanted]
+    kept = definitions_for(names_used(ast.parse(source)) | {kind})
     sections = groupby((d for d in kept if not d.is_import), lambda definition: definition.about)
-    return _template("estimator.py.j2").render(
-        title=_as_docstring(kernels.title),
-        variables=_variables_of(kernels),
-        imports=_import_blocks({definition.source for definition in kept if definition.is_import}),
+    return template("estimator.py.j2").render(
+        header=header_of(kernels, density, _working(kernels, methods)),
+        imports=import_blocks({definition.source for definition in kept if definition.is_import}),
         kernels=source,
         runtime=[(about, [definition.source for definition in own]) for about, own in sections],
         kind=kind,
@@ -197,7 +227,7 @@ def _variables_of(kernels: Any) -> dict[str, str]:
     return {word: _as_docstring(", ".join(names)) for word, role in roles.items() if (names := getattr(family, role))}
 
 
-def _import_blocks(statements: set[str]) -> list[list[str]]:
+def import_blocks(statements: set[str]) -> list[list[str]]:
     """The standard library's, then the others, with one line for each module."""
     merged: dict[str, list[str]] = {}
     for statement in sorted(statements, key=lambda statement: (statement.startswith("from"), statement)):

@@ -36,6 +36,9 @@ class Exportable:
     """Goes before a runtime class that is built from the source's `derived_kernels()` and lists its `METHODS`."""
 
     kernels: Any
+    density = ""
+    """As the user wrote it, for an export's header."""
+    plain_source: Callable[[], str] | None = None
 
     def __init__(self, source: str) -> None:
         self.runtime_class().__init__(self, run(source)["derived_kernels"]())
@@ -48,15 +51,24 @@ class Exportable:
     def _whole_source(self) -> str:
         return self.source
 
-    def save(self, path: str | PathLike[str]) -> Path:
-        """Write a module with the same functions, which imports neither SymPy nor symgen."""
+    def save(self, path: str | PathLike[str], plain: bool = False) -> Path:
+        """Write a module with the same functions, which imports neither SymPy nor symgen.
+
+        A `plain` one is short enough to review, and has only `fit`, `log_density` and `gradient`.
+        """
         path, kind = Path(path), self.runtime_class()
         if path.suffix != ".py":
             raise SymgenError(f"An estimator is saved as a Python module, so {path} must end in .py.")
+        if not plain:
+            source = standalone_source(self._whole_source(), self.kernels, kind.__name__, kind.METHODS, self.density)
+        elif self.plain_source:
+            source = self.plain_source()
+        else:
+            raise SymgenError("A plain export is made from sg.mle(family).compile(). Derive that, or leave out plain.")
         with together() as contents:
-            if path.exists():
-                protect_imports(but_defining="derived_kernels")  # An earlier export may be replaced.
-            contents[path] = standalone_source(self._whole_source(), self.kernels, kind.__name__, kind.METHODS).encode()
+            if path.exists():  # An earlier export may be replaced.
+                protect_imports(but_defining="counted_rows" if plain else "derived_kernels")
+            contents[path] = source.encode()
         return path
 
     @classmethod

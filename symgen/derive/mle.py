@@ -13,6 +13,7 @@ from symgen.codegen.bundle import kernel_source
 from symgen.codegen.compiled import CompiledCensored, CompiledEstimator, CompiledInformation
 from symgen.codegen.information import with_information
 from symgen.codegen.module import Module, density_module, module_of, with_nested
+from symgen.codegen.plain_export import plain_source
 from symgen.derive.derivation import Derivation, require_family
 from symgen.derive.energy.derivation import EnergyDerivation
 from symgen.derive.information.plots import UncertaintyBlocks
@@ -49,6 +50,7 @@ from symgen.verify.claims import Claims, check_claims, estimates_on_trials
 from symgen.verify.compiled import check_estimator
 from symgen.verify.evaluate import Array
 from symgen.verify.family import check_family
+from symgen.verify.plain_export import check_plain_export
 from symgen.verify.units import units_of
 
 
@@ -264,7 +266,13 @@ class MaximumLikelihood(Derivation):
         else:
             estimator = CompiledEstimator(source)
         check_estimator(self.checker, estimator)
+        estimator.density, estimator.plain_source = self.family.density_text, self._plain_source
         return with_optional_totals(estimator, self.family, lambda family: smooth_mle(family).compile())
+
+    def _plain_source(self) -> str:
+        source = plain_source(self._maximum.recipe, self._estimator.kernels, self._estimator.density)
+        check_plain_export(self.checker, self._estimator, source)
+        return source
 
     def compile_information(self, information: Information | None = None) -> CompiledInformation:
         """For the figures and the verbs that need the information in numbers."""

@@ -181,6 +181,10 @@ class Family:
             values=self.values | arrays,
         )
 
+    @property
+    def density_text(self) -> str:
+        return str(self.expression) if self.density is not None else f"exp({self.expression})"
+
     def link(self, *mappings: Mapping[Any, Any], **functions: Any) -> "Family":
         """`link(mu=function)` makes mu that function of w_mu' x_mu, with coefficients w_mu and covariates x_mu.
 
