@@ -36,7 +36,8 @@ _IMPORTS = {
     "np": "import numpy as np",
     **{name: f"from scipy import {name}" for name in ("linalg", "optimize", "special")},
 }
-_TRACKING = frozenset({"tracks_rounding", "value_part"})
+_TRACKING = frozenset({"tracks_rounding", "value_part", "polygamma"})
+"""What the runtime has only for its bounds on rounding, or for speed."""
 
 
 def plain_source(recipe: Recipe, kernels: Kernels, density: str) -> str:
@@ -45,7 +46,9 @@ def plain_source(recipe: Recipe, kernels: Kernels, density: str) -> str:
     calls = set(names_used(ast.parse("\n".join(functions))))
     calls |= {"mean"} if "log_gap" in calls else set()
     calls |= {"whitening"} if "least_squares" in calls else set()
-    found = definitions_for(calls - {"require", "least_squares", "maximise", *_OWN_NAMES.split()}, _TRACKING)
+    found = definitions_for(
+        calls - {"polygamma", "require", "least_squares", "maximise", *_OWN_NAMES.split()}, _TRACKING
+    )
     require(
         not any(definition.source.startswith("class ") for definition in found),
         _refusal("its derivatives have no closed form"),
@@ -53,9 +56,14 @@ def plain_source(recipe: Recipe, kernels: Kernels, density: str) -> str:
     helpers = [re.sub(r"@tracks_rounding\n|value_part(?=\()", "", d.source) for d in found if not d.is_import]
     fields = {"header": header_of(kernels, density, ("fit", "log_density", "gradient")), "functions": functions}
     fields |= {"calls": calls, "helpers": helpers}
-    used = names_used(ast.parse(template("plain.py.j2").render(imports=[], **fields)))
+
+    def rendered(imports: set[str]) -> str:
+        source = template("plain.py.j2").render(imports=import_blocks(imports), **fields)
+        return re.sub(r"(?<=[^\w.])polygamma\(", "special.polygamma(", source)
+
+    used = names_used(ast.parse(rendered(set())))
     imports = {d.source for d in found if d.is_import} | {line for name, line in _IMPORTS.items() if name in used}
-    return template("plain.py.j2").render(imports=import_blocks(imports), **fields)
+    return rendered(imports)
 
 
 def _refusal(cause: str) -> str:
