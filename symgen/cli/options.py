@@ -220,14 +220,13 @@ role_options = option_group(
     click.option("--sequence", metavar="NAME", help="A column whose value is the same along each sequence of rows."),
 )
 
-search_options = option_group(
-limit_options = _group(
+limit_options = option_group(
     click.option("--event", metavar="NAME", help="A column that is 1 where the value was seen, and 0 where censored."),
     click.option("--low", metavar="NAME", help="A column or a number, below which no row is seen, as with late entry."),
     click.option("--high", metavar="NAME", help="Likewise, above which no row is seen."),
 )
 
-analysis_options = _group(
+analysis_options = option_group(
     click.option(
         "--formula",
         "formulas",
@@ -240,7 +239,7 @@ analysis_options = _group(
     click.option("--clusters", metavar="NAME", help="A column of labels, for clustered standard errors."),
 )
 
-search_options = _group(
+search_options = option_group(
     click.option("--seed", metavar="N", type=click.IntRange(0), help="For random starts and draws."),
     click.option("--starts", metavar="N", type=click.IntRange(1), help="How many starts a search tries."),
     click.option("--draws", metavar="N", type=click.IntRange(4), help="A Gibbs chain's draws. [default: 1000]"),
