@@ -54,7 +54,7 @@ def plain_source(recipe: Recipe, kernels: Kernels, density: str) -> str:
         _refusal("its derivatives have no closed form"),
     )
     helpers = [re.sub(r"@tracks_rounding\n|value_part(?=\()", "", d.source) for d in found if not d.is_import]
-    fields = {"header": header_of(kernels, density, ("fit", "log_density", "gradient")), "functions": functions}
+    fields: dict[str, object] = {"header": header_of(kernels, density, ("fit", "log_density", "gradient")), "functions": functions}
     fields |= {"calls": calls, "helpers": helpers}
 
     def rendered(imports: set[str]) -> str:
@@ -127,11 +127,8 @@ class _PlainWriter:
         for node in sorted(model.log_density.atoms(Tr), key=sp.default_sort_key):
             params, columns = sp.sift(node.atoms(Mat), lambda part: holds(part, model.parameters), binary=True)
             if len(params) == len(columns) == 1 and len(node.args[0].args) == 2 and varies(node):
-                self._predictors[node] = eta, _, _ = (
-                    Observed(f"#eta{len(self._predictors)}", real=True),
-                    *params,
-                    *columns,
-                )
+                eta = Observed(f"#eta{len(self._predictors)}", real=True)
+                self._predictors[node] = eta, params[0], columns[0]
                 self._names.bind(eta, self._names.fresh("eta"))
         self._density = self._masked(model.log_density)
         self._check_scope()
