@@ -8,4 +8,5 @@ function. A truncated row's density is divided by the probability of being seen 
 
 exponential = sg.mle(sg.censored(sg.catalog.exponential))
 weibull = sg.mle(sg.censored(sg.catalog.weibull))
+normal = sg.em(sg.censored(sg.catalog.normal))
 counts = sg.mle(sg.truncated(sg.catalog.geometric, low=2))

@@ -95,7 +95,8 @@ def _load(argument: str, wants_family: bool) -> tuple[ModelFile | None, Declared
 
 def _derive(family: Family, request: Request, several_columns: bool) -> Any:
     name = request.what or ("likelihood_ratio" if request.null else "mle")
-    if name in MODEL_VERBS or request.together:
+    is_censored = request.censored or getattr(family, "censoring", None)
+    if (name in MODEL_VERBS and not (name == "em" and is_censored)) or request.together:
         raise SymgenError(
             f"{f'--what {name}' if name in MODEL_VERBS else '--together'} takes a Model of several variables, and "
             "this is a Family. Declare an sg.Model in a model file, or choose another --what, such as mixture."

@@ -54,7 +54,10 @@ def plain_source(recipe: Recipe, kernels: Kernels, density: str) -> str:
         _refusal("its derivatives have no closed form"),
     )
     helpers = [re.sub(r"@tracks_rounding\n|value_part(?=\()", "", d.source) for d in found if not d.is_import]
-    fields: dict[str, object] = {"header": header_of(kernels, density, ("fit", "log_density", "gradient")), "functions": functions}
+    fields: dict[str, object] = {
+        "header": header_of(kernels, density, ("fit", "log_density", "gradient")),
+        "functions": functions,
+    }
     fields |= {"calls": calls, "helpers": helpers}
 
     def rendered(imports: set[str]) -> str:

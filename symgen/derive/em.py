@@ -2,6 +2,7 @@
 
 import sympy as sp
 
+from symgen.derive.censored_em import CensoredEm
 from symgen.derive.joint.ascent import LOCAL_MAXIMUM, AscentDerivation
 from symgen.derive.joint.checks import filter_reference
 from symgen.derive.joint.derivation import require_model
@@ -9,6 +10,7 @@ from symgen.derive.joint.kalman_steps import kalman_steps
 from symgen.derive.joint.statement import itemised
 from symgen.derive.joint.symbols import algorithm_steps, density, names_of, wholes
 from symgen.infer.ascent import ascent_of, coupled
+from symgen.model.censoring import PartlyObserved
 from symgen.model.directed import Model
 from symgen.record.steps import Detail, Line, Step, line, result_step, say
 from symgen.record.written import InOrder, Named
@@ -20,8 +22,10 @@ from symgen.verify.boxes import Reference
 E_STEP, EXPECTED, LIKELIHOOD = "The E-step", "The expected log-joint", "The log-likelihood"
 
 
-def em(model: Model) -> "EmDerivation":
+def em(model: Model | PartlyObserved) -> "EmDerivation | CensoredEm":
     """Derive EM. The E-step is exact: where the posterior has no closed form, it is refused."""
+    if isinstance(model, PartlyObserved):
+        return CensoredEm(model)
     require_model(model, "em")
     return EmDerivation(model)
 

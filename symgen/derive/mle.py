@@ -51,6 +51,7 @@ from symgen.verify.compiled import check_estimator
 from symgen.verify.evaluate import Array
 from symgen.verify.family import check_family
 from symgen.verify.plain_export import check_plain_export
+from symgen.verify.tails import check_tails
 from symgen.verify.units import units_of
 
 
@@ -97,6 +98,8 @@ class MaximumLikelihood(Derivation):
         model = model_of(family)
         self.checker, write = Checker(model), Writer(model)
         self.write = write
+        if isinstance(family, PartlyObserved):
+            check_tails(family)
         check_family(self.checker)
         # Average, and maximise.
         objective = reaverage(average(model.log_density, model.parameters), model.parameters)

@@ -102,3 +102,15 @@ def test_the_censored_exponential_has_the_textbook_estimate():
 def test_censored_rows_are_refused_with_the_cause(options, words):
     with pytest.raises(ValueError, match=words):
         estimator("exponential", True).fit([1, 2], **options)
+
+
+def test_em_takes_the_textbooks_step():
+    em, times, seen = sg.em(sg.censored(sg.catalog.exponential)), [1, 2, 3, 6], [1, 0, 1, 1]
+    assert em.lambdify("update:lambda")(times, event=seen, lambda_=0.5) == pytest.approx(4 / (12 + 1 / 0.5))
+    assert all(step.evidence == "checked numerically" for step in em.steps if step.boxed)
+
+
+def test_a_wrong_constant_is_refused_though_the_family_is_censored():
+    own = sg.catalog.exponential
+    with pytest.raises(ValueError, match="integrates to|mass"):
+        sg.mle(sg.censored(sg.Family(2 * own.density, data=own.data, params=own.params)))
