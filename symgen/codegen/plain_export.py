@@ -4,6 +4,7 @@ import ast
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import sympy as sp
 
@@ -29,44 +30,49 @@ from symgen.runtime.errors import require
 from symgen.runtime.kernels import Kernels
 
 _OWN_NAMES = "mean weights quantile log_gap whitening first_values counted_rows fit log_density objective slopes"
-_OWN_NAMES += " point params basis starts inside itertools linalg named"
+_OWN_NAMES += " point values params basis starts inside itertools linalg named"
 _IMPORTS = {
     "SimpleNamespace": "from types import SimpleNamespace",
     "itertools": "import itertools",
     "np": "import numpy as np",
     **{name: f"from scipy import {name}" for name in ("linalg", "optimize", "special")},
 }
-_TRACKING = frozenset({"tracks_rounding", "value_part", "polygamma"})
-"""What the runtime has only for its bounds on rounding, or for speed."""
+_IN_SCIPY = {r"(?<![\w.])polygamma\b": "special.polygamma", r"\blog_beta\b": "special.betaln"}
+_WITHOUT_BOUNDS = {
+    r"@tracks_rounding\n|value_part(?=\()": "",
+    r"numerical_derivative\(([\w.]+,\s+\([\d,\s]+\),)": r"_differences(\1 2.0**-13,",
+    r"\bby_counts\(([\w.]+), ": r"\1(",
+}
+_LEFT_OUT = frozenset({"tracks_rounding", "value_part", "polygamma", "gamma_step", "log_beta"})
+"""What the runtime has for its bounds on rounding, or for speed."""
+_WIDTH = 116
+
+
+def _plainer(source: str) -> str:
+    for pattern, replacement in (_IN_SCIPY | _WITHOUT_BOUNDS).items():
+        source = re.sub(pattern, replacement, source)
+    return source
 
 
 def plain_source(recipe: Recipe, kernels: Kernels, density: str) -> str:
     writer = _PlainWriter(recipe)
-    functions = [writer.fit(), writer.log_density(), writer.gradient()]
+    functions = [*map(_plainer, (writer.fit(), writer.log_density(), writer.gradient()))]
     calls = set(names_used(ast.parse("\n".join(functions))))
     calls |= {"mean"} if "log_gap" in calls else set()
     calls |= {"whitening"} if "least_squares" in calls else set()
     found = definitions_for(
-        calls - {"polygamma", "require", "least_squares", "maximise", *_OWN_NAMES.split()}, _TRACKING
+        calls - {"require", "least_squares", "maximise", *_OWN_NAMES.split()} - _LEFT_OUT, _LEFT_OUT
     )
     require(
         not any(definition.source.startswith("class ") for definition in found),
-        _refusal("its derivatives have no closed form"),
+        _refusal("it calls a function that needs more than SciPy"),
     )
-    helpers = [re.sub(r"@tracks_rounding\n|value_part(?=\()", "", d.source) for d in found if not d.is_import]
-    fields: dict[str, object] = {
-        "header": header_of(kernels, density, ("fit", "log_density", "gradient")),
-        "functions": functions,
-    }
-    fields |= {"calls": calls, "helpers": helpers}
-
-    def rendered(imports: set[str]) -> str:
-        source = template("plain.py.j2").render(imports=import_blocks(imports), **fields)
-        return re.sub(r"(?<=[^\w.])polygamma\(", "special.polygamma(", source)
-
-    used = names_used(ast.parse(rendered(set())))
-    imports = {d.source for d in found if d.is_import} | {line for name, line in _IMPORTS.items() if name in used}
-    return rendered(imports)
+    helpers = [_plainer(definition.source) for definition in found if not definition.is_import]
+    fields = {"header": header_of(kernels, density, ("fit", "log_density", "gradient")), "functions": functions}
+    render = partial(template("plain.py.j2").render, calls=calls, helpers=helpers, **fields)
+    used = names_used(ast.parse(render(imports=[])))
+    imports = {d.source for d in found if d.is_import and d.defines & used}
+    return render(imports=import_blocks(imports | {line for name, line in _IMPORTS.items() if name in used}))
 
 
 def _refusal(cause: str) -> str:
@@ -202,10 +208,12 @@ class _PlainWriter:
         return " & ".join([f"np.isfinite({name})", *tests])
 
     def _require(self, body: Body, test: str, refusal: str) -> None:
-        if len(line := f"require({test}, {refusal!r})") <= 116:
+        if len(line := f"require({test}, {refusal!r})") <= _WIDTH:
             body.lines.append(line)
         else:
-            body.call("require", test, message=refusal)
+            pieces = textwrap.wrap(refusal, _WIDTH - 14, drop_whitespace=False, break_on_hyphens=False)
+            body.lines += [f"require({test},", *(f"        {piece!r}" for piece in pieces)]
+            body.lines[-1] += ")"
 
     def _require_inside(self, body: Body, variables: Iterable[Variable], refusal: str, wide: bool = False) -> None:
         for variable in variables:
@@ -233,7 +241,10 @@ class _PlainWriter:
         for variable in model.columns:
             self._require(body, f"~np.isnan({self._names[variable.symbol]})", f"{variable.name} has a missing value.")
         body.say("inside = ", " & ".join(tests))
-        body.say("return ", f"np.where(inside, {body.sources(self._density)[0]}, -np.inf)")
+        if len(line := f"return np.where(inside, {(source := body.sources(self._density)[0])}, -np.inf)") > _WIDTH:
+            body.say("values = ", source)
+            line = "return np.where(inside, values, -np.inf)"
+        body.lines.append(line)
         return self._function("log_density", every, "Of each row. Minus infinity outside the support.", body, False)
 
     def gradient(self) -> str:
@@ -247,7 +258,7 @@ class _PlainWriter:
             terms = f"weights*({score})"
             total = f"({terms}) @ {names[through[variable.symbol][1]]}" if variable.shape else f"np.sum({terms})"
             totals.append((f"slopes[{variable.name!r}] = ", total, f"{variable.name!r}: {total}"))
-        if len(line := f"return {{{', '.join(entry for *_, entry in totals)}}}") <= 116:
+        if len(line := f"return {{{', '.join(entry for *_, entry in totals)}}}") <= _WIDTH:
             body.lines.append(line)
         else:
             body.lines.append("slopes = {}")
@@ -261,9 +272,7 @@ class _PlainWriter:
         model, recipe, body = self._model, self._recipe, self._body()
         self._read(body)
         self._require_inside(body, model.known, "{} is outside its space.")
-        self._require_inside(
-            body, model.columns, "{} has a missing value, one outside its support, or a wrong shape.", True
-        )
+        self._require_inside(body, model.columns, "{} has a missing value, or a wrong one.", True)
         self._waiting, self._unknown = list(recipe.conditions), set(model.parameters)
         moving = [term for term in sp.Add.make_args(recipe.profile) if holds(term, model.parameters)]
         exprs = [] if self._predictors else [*moving, *(a.value for a in recipe.assignments)]

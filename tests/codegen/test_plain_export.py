@@ -34,11 +34,11 @@ def assert_agree(module, estimator, data, **options):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_catalogue_is_short_and_agrees(plain, derived, compiled, name):
     module, data = plain(name), SAMPLES[name][0]
-    assert len(module["text"].splitlines()) < (80 if derived(name).status == "closed" else 200)
     assert all(words in module["text"] for words in ("Density: ", "Made by symgen 0.", "Licence: MIT"))
     assert_agree(module, compiled(name), data, weights=np.arange(len(data)) % 3, **KNOWN.get(name, {}))
     with pytest.raises(ValueError, match="missing value"):
         module["fit"]([*data, np.nan], **KNOWN.get(name, {}))
+    assert len(module["text"].splitlines()) < (80 if derived(name).status == "closed" else 200)
 
 
 @pytest.mark.parametrize("name", ["normal", "gamma"])
@@ -57,9 +57,9 @@ def test_regressions_agree(plain, compiled, name):
     x = np.column_stack([np.ones(200), random.normal(2000, 10, 200), random.normal(0, 1e-3, 200)])
     truth = {key: [-100, 0.05, 300] if key == "w" else 2 for key in compiled(name).kernels.params}
     assert module["text"].count("\n") < 200
-    assert_agree(module, compiled(name), compiled(name).sample(seed=0, x=x, **truth), x=x)
+    assert_agree(module, compiled(name), compiled(name).sample(seed=1, x=x, **truth), x=x)
     with pytest.raises(ValueError, match="collinear"):
-        module["fit"](compiled(name).sample(seed=0, x=x, **truth), x=x[:, [0, 1, 1]])
+        module["fit"](compiled(name).sample(seed=1, x=x, **truth), x=x[:, [0, 1, 1]])
     if name == "logistic_regression":
         with pytest.raises(ValueError, match="No estimate"):
             module["fit"](x[:, 1] > 2000, x=x)
