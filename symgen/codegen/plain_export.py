@@ -292,8 +292,8 @@ class _PlainWriter:
         self._require(body, tests, "No estimate exists inside the spaces.")
         values = (f"{v.name!r}: {self._names[v.symbol]}" for v in model.params)
         body.lines.append(f"params = {{{', '.join(values)}}}")
-        body.lines.append(f"loglik = float(weights @ {self._call('log_density', '**params')})")
-        self._require(body, "np.isfinite(loglik)", "No estimate was found: the likelihood is not finite.")
+        test = f"np.isfinite(loglik := weights @ {self._call('log_density', '**params')})"
+        self._require(body, test, "No estimate has a finite likelihood.")
         body.lines.append("return SimpleNamespace(params=params, log_likelihood=loglik)")
         purpose = "By maximum likelihood. A weight of 2 counts a row twice. A ValueError says why there is no estimate."
         return self._function("fit", (*model.columns, *model.known), purpose, body)

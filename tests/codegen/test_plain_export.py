@@ -9,6 +9,8 @@ import symgen as sg
 from tests.derive.test_catalogue import KNOWN, SAMPLES
 from tests.derive.test_nist import DIGITS, ERROR_DIGITS, read
 
+CLOSED_LINES = {"binomial": 90}
+"""It carries two more helpers than the others."""
 QUICK = ["normal", "gamma", "exponential"]
 NAMES = [pytest.param(name, marks=[] if name in QUICK else pytest.mark.sweep(one_in=10**9)) for name in SAMPLES]
 
@@ -33,12 +35,12 @@ def assert_agree(module, estimator, data, **options):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_catalogue_is_short_and_agrees(plain, derived, compiled, name):
-    module, data = plain(name), SAMPLES[name][0]
+    module, data, is_closed = plain(name), SAMPLES[name][0], derived(name).status == "closed"
     assert all(words in module["text"] for words in ("Density: ", "Made by symgen 0.", "Licence: MIT"))
     assert_agree(module, compiled(name), data, weights=np.arange(len(data)) % 3, **KNOWN.get(name, {}))
     with pytest.raises(ValueError, match="missing value"):
         module["fit"]([*data, np.nan], **KNOWN.get(name, {}))
-    assert len(module["text"].splitlines()) < (80 if derived(name).status == "closed" else 200)
+    assert len(module["text"].splitlines()) < (CLOSED_LINES.get(name, 80) if is_closed else 200)
 
 
 @pytest.mark.parametrize("name", ["normal", "gamma"])
