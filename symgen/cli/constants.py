@@ -1,6 +1,6 @@
 """The values of --fix, --known and --start."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -26,7 +26,9 @@ def fixed_values(family: Family, texts: Mapping[str, str]) -> dict[str, Any]:
     return {name: value if isinstance(value, list) else sp.Rational(value) for name, value in values.items()}
 
 
-def known_values(family: Family, prior: Family | None, texts: Mapping[str, str]) -> dict[str, Any]:
+def known_values(
+    family: Family, prior: Family | None, texts: Mapping[str, str], optional: Sequence[str] = ()
+) -> dict[str, Any]:
     """Those of the family's constants, and of any prior's hyperparameters."""
     variables = {name_of(key): key for key in (*family.known, *(prior.known if prior else ()))}
     for name in (texts := by_declared_name(variables, texts)):
@@ -35,7 +37,7 @@ def known_values(family: Family, prior: Family | None, texts: Mapping[str, str])
         if name not in variables:
             raise SymgenError(f"The model has no known constant {name}. It has {listed(list(variables)) or 'none'}.")
     fixed = family.values | (prior.values if prior else {})
-    if missing := [name for name in variables if name not in texts and name not in fixed]:
+    if missing := [name for name in variables if name not in (*texts, *fixed, *optional)]:
         flags = " ".join(f"--known {name}=VALUE" for name in missing)
         raise SymgenError(f"The model needs the value of {listed(missing)}. Pass {flags}.")
     values = {name: np.array(_read("--known", variables[name], text), float) for name, text in texts.items()}

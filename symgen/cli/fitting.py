@@ -68,7 +68,8 @@ class Fitting:
         self.suffixes = (*SHEET_SUFFIXES, ".csv") if self._is_joint else SHEET_SUFFIXES
         self._sizes = sizes_in(self._model, known) if self._is_joint else {}
         constants = {name: text for name, text in known.items() if name not in self._sizes}
-        self._constants = known_values(self._family, getattr(self._derivation, "prior", None), constants)
+        prior, optional = getattr(self._derivation, "prior", None), getattr(self._derivation, "optional", ())
+        self._constants = known_values(self._family, prior, constants, optional)
         if self._is_joint:  # One number stands for every entry.
             self._constants = {name: np.ravel(v)[0] if np.size(v) == 1 else v for name, v in self._constants.items()}
         if "start" in settings:

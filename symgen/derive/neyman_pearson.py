@@ -377,22 +377,23 @@ class NeymanPearson(DerivationOfResults):
             return float(getattr(self.fit(data, values=values, **named), key))
         return float(getattr(self.design(named.pop(self._write.n.name, None), values=values, **named), key))
 
+    @property
+    def optional(self) -> list[str]:
+        """The alternative's value, where it changes only the power."""
+        other, *others = self._points[1].values()
+        is_idle = not others and not holds(self._region.statistic, [other])
+        return [variable.name for variable in self._model.known if is_idle and variable.symbol == other]
+
     def _unstated(self, values: Mapping[str, Any]) -> dict[str, float]:
-        """Any value on the alternative's side, where none is given and all give the same test."""
-        (other, *others), known = self._points[1].values(), {v.symbol: v for v in self._model.known}
+        """Any value on the alternative's side, where that alone is not given."""
         stated = {**self.family.values, **values}
-        if others or other not in known or holds(self._region.statistic, [other]):
+        missing = [variable for variable in self._model.known if variable.name not in stated]
+        if not missing or [variable.name for variable in missing] != self.optional:
             return {}
-        if {variable.name for variable in known.values()} - stated.keys() != {other.name}:
-            return {}
-        low, high = (float(value_of(self._write.plain(known[other].space.end(side)), stated)) for side in SIDES)
-        return {
-            other.name: low + 1 + abs(low)
-            if high == np.inf
-            else high - 1 - abs(high)
-            if low == -np.inf
-            else (low + high) / 2
-        }
+        low, high = (float(value_of(self._write.plain(missing[0].space.end(side)), stated)) for side in SIDES)
+        if np.isfinite(high - low):
+            return {missing[0].name: (low + high) / 2}
+        return {missing[0].name: low + 1 + abs(low) if high == np.inf else high - 1 - abs(high)}
 
     def _evaluator(self, n: Any, values: Mapping[str, Any]) -> Any:
         """A function of a hypothesis's number, or of the parameters' values, and of an expression."""

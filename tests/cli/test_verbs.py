@@ -121,5 +121,7 @@ def test_moments_and_tests_of_hypotheses(symgen, tmp_path):
         "poisson", "x.csv", "--null", "lambda=1", "--alternative", "lambda=greater", "--known", "lambda_1=2"
     )
     assert (decision["threshold"], decision["reject"]) == (7, True)
+    sided = symgen.fit("poisson", "x.csv", "--null", "lambda=1", "--alternative", "lambda=greater")
+    assert sided == decision | {"power": None}
     assert "Beta(1/2, 1/2)" in symgen("derive", "bernoulli", "--what", "posterior", "--prior", "jeffreys").stdout
     assert "--null" in symgen.refusal("derive", "poisson", "--what", "likelihood_ratio")
