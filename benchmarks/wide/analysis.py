@@ -1,4 +1,4 @@
-"""An analyst's fits. lifelines needs an older pandas than the rest, so its rows exist only where it is installed."""
+"""An analyst's fits. lifelines asks for an older pandas than the rest, so its rows exist only where it is installed."""
 
 from functools import cache
 from importlib.util import find_spec
