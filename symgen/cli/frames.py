@@ -32,7 +32,7 @@ class TableFrame:
     """The columns that the flags name, and the keywords that tell a fit about them."""
 
     def __init__(self, table: DataTable, roles: Roles, analysis: Analysis, family: Family | None = None) -> None:
-        self._table, self._is_text = table, dict[str, bool]()
+        self._table, self._is_text, self.notes = table, dict[str, bool](), table.notes
         named = {"weights": roles.weights, "event": analysis.event, "clusters": analysis.clusters}
         named |= {"low": analysis.low, "high": analysis.high}
         self.options: dict[str, Any] = {name: own for name, own in named.items() if own is not None}
@@ -199,5 +199,8 @@ def families_for(own: TableFrame) -> dict[str, Family]:
         is_inside = ((limits >= low) & (limits <= high)).all()
         is_on_open_end = (hull.low_open and low in seen) or (hull.high_open and high in seen)
         if is_inside and not is_on_open_end and not (hull.step and (limits % float(hull.step)).any()):
-            found[name] = family
+            if len(family.params) > 2 and (own.options.keys() & {"event", "low", "high"} or own.response[1:]):
+                own.notes.append(f"Note: left out {name}, which is slow with limits. To try it, name it with --family.")
+            else:
+                found[name] = family
     return found
