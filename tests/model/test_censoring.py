@@ -84,7 +84,9 @@ def test_each_scalar_family_reaches_an_independent_optimum(name, scheme):
     assert_reaches_the_optimum(name, scheme)
 
 
-@pytest.mark.parametrize(("name", "scheme"), [("weibull", "truncated right"), ("geometric", "right")])
+@pytest.mark.parametrize(
+    ("name", "scheme"), [("weibull", "truncated right"), ("geometric", "right"), ("log_logistic", "truncated")]
+)
 def test_a_few_reach_an_independent_optimum(name, scheme):
     assert_reaches_the_optimum(name, scheme)
 

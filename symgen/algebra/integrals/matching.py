@@ -50,6 +50,8 @@ def integrand_of(
     the `margins` under which it converges, and the `mean()` of the variable. Without `with_jacobian`, it is read
     as a function of u with no Jacobian, which is the form that gives its `peak()`.
     """
+    if sp.Tuple(space.low, space.high).has(sp.Piecewise):  # An end may be finite in one case and not in another.
+        return None
     signs = signs if _depends_on_data(space) else signs.assuming({variable: space})
     for identity, inner in _forms(log_kernel, variable, space, signs):
         jacobian_term = log_jacobian(inner, variable, signs) if with_jacobian else sp.S.Zero
