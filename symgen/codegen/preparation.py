@@ -147,7 +147,8 @@ def anchors_of(
     profile: sp.Expr, unknowns: list[sp.Symbol], signs: Signs
 ) -> tuple[dict[sp.Symbol, sp.Expr], list[sp.Symbol]]:
     """For each unknown, its value where a difference such as x - mu vanishes; and which unknowns have kinks there."""
-    kinks = breaks(profile, unknowns)
+    # An absolute value is surely a kink, while two cases may join smoothly.
+    kinks = sorted(breaks(profile, unknowns), key=lambda margin: not profile.has(sp.Abs(margin)))
     sums = [
         node
         for mean in outermost(profile, Avg)

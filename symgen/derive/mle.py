@@ -51,7 +51,7 @@ from symgen.verify.compiled import check_estimator
 from symgen.verify.evaluate import Array
 from symgen.verify.family import check_family
 from symgen.verify.plain_export import check_plain_export
-from symgen.verify.tails import check_tails
+from symgen.verify.tails import check_partly_observed
 from symgen.verify.units import units_of
 
 
@@ -98,9 +98,7 @@ class MaximumLikelihood(Derivation):
         model = model_of(family)
         self.checker, write = Checker(model), Writer(model)
         self.write = write
-        if isinstance(family, PartlyObserved):
-            check_tails(family)
-        check_family(self.checker)
+        (check_partly_observed if isinstance(family, PartlyObserved) else check_family)(self.checker)
         # Average, and maximise.
         objective = reaverage(average(model.log_density, model.parameters), model.parameters)
         smooth = [variable.symbol for variable in model.params if not variable.space.discrete]

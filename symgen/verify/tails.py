@@ -2,13 +2,30 @@
 
 from symgen.model.censoring import PartlyObserved
 from symgen.model.model import model_of
+from symgen.runtime.errors import SymgenError
 from symgen.verify.checker import Checker
 from symgen.verify.claims import fault
 from symgen.verify.evaluate import mp, value_of
 from symgen.verify.family import check_family
 
 
-def check_tails(family: PartlyObserved) -> None:
+def check_partly_observed(checker: Checker) -> None:
+    family = checker.model.family
+    assert isinstance(family, PartlyObserved)
+    _check_tails(family)
+    try:
+        check_family(checker)
+    except SymgenError as error:
+        is_moving = family.tails.space.low.free_symbols or family.tails.space.high.free_symbols
+        if not (family.truncation and is_moving and "not a density" in str(error)):
+            raise
+        raise SymgenError(
+            f"symgen cannot truncate this family: its support, {family.tails.space}, moves, and at some values nothing "
+            "of it lies between the limits. Fix the parameter at that end, or bound its space and state the limit."
+        ) from None
+
+
+def _check_tails(family: PartlyObserved) -> None:
     check_family(checker := Checker(model_of(family.base)))
     tails, name = family.tails, checker.model.data[0].name
     if tails.closed is None:

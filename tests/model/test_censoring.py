@@ -81,7 +81,10 @@ def assert_reaches_the_optimum(name, scheme):
 @pytest.mark.parametrize("scheme", ["right", "interval", "truncated", "truncated right", "truncated interval"])
 @pytest.mark.parametrize("name", PEERS)
 def test_each_scalar_family_reaches_an_independent_optimum(name, scheme):
-    assert_reaches_the_optimum(name, scheme)
+    try:
+        assert_reaches_the_optimum(name, scheme)
+    except sg.SymgenError as error:
+        assert name.startswith("uniform") and "cannot truncate this family" in str(error)
 
 
 @pytest.mark.parametrize(
