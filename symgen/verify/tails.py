@@ -13,16 +13,18 @@ def check_partly_observed(checker: Checker) -> None:
     family = checker.model.family
     assert isinstance(family, PartlyObserved)
     _check_tails(family)
+    space = family.tails.space
+    moving = [end for end in (space.low, space.high) if end.free_symbols] if family.truncation else []
+    refusal = SymgenError(
+        f"symgen cannot truncate this family: its support, {space}, moves, and at some values nothing of it lies "
+        "between the limits. Fix the parameters in its ends."
+    )
+    if len(moving) == 2:
+        raise refusal
     try:
         check_family(checker)
     except SymgenError as error:
-        is_moving = family.tails.space.low.free_symbols or family.tails.space.high.free_symbols
-        if not (family.truncation and is_moving and "not a density" in str(error)):
-            raise
-        raise SymgenError(
-            f"symgen cannot truncate this family: its support, {family.tails.space}, moves, and at some values nothing "
-            "of it lies between the limits. Fix the parameter at that end, or bound its space and state the limit."
-        ) from None
+        raise (refusal if moving and "not a density" in str(error) else error) from None
 
 
 def _check_tails(family: PartlyObserved) -> None:
