@@ -107,7 +107,7 @@ class FisherInformation(MaximumLikelihood):
             return as_result(self._forms.bound_matrix)
         require(
             not self._write.model.constraints and all(v.symbol.is_Symbol for v in self._forms.params),
-            "The bound has no closed form as one matrix. Use bound_for(parameter), or compile().bound for numbers.",
+            "No closed form was found for the whole bound. Use bound_for(parameter), or compile().bound for numbers.",
         )
         return sp.Inverse(self.sample_information)
 

@@ -123,7 +123,7 @@ def _likelihoods(em: EmSteps) -> list[Step]:
     )
     stuck = (
         "Now the sum over the components is inside the logarithm, so it does not split. The derivative in any "
-        "parameter holds all the others, and no closed form follows."
+        "parameter holds all the others, so the equations are solved by iteration."
     )
     return [
         Step(

@@ -1,16 +1,17 @@
 """What a Bayesian sheet averages over the posterior: its mean and variance, the evidence and a new observation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import sympy as sp
 
 from symgen.algebra.indexed import free_indices
-from symgen.algebra.integrals.integrand import Integrand
+from symgen.algebra.integrals.integrand import Integrand, Margin
 from symgen.algebra.logs import expand_logs
-from symgen.algebra.matrices import Mat
+from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import Statistic, holds, size
 from symgen.algebra.simplifying import simplified
+from symgen.algebra.tidy import multiplied_out
 from symgen.derive.bayes.display import closed_forms, condition_steps, in_sums, integral_over, integrated, product_form
 from symgen.derive.bayes.naming import candidates, name_of
 from symgen.derive.bayes.results import PosteriorResults, in_order
@@ -37,7 +38,7 @@ def mean_steps(results: PosteriorResults) -> list[Step]:
         steps, reason = [working_step(section, "first moment", (*reason, f"{words}:"), worked)], ()
     lines = closed_forms(results, means, [results.expected(parameter) for parameter in means])
     closing = "So" if steps or len(centred) == len(means) else f"{words}, so"
-    margins = [margin for mean in means.values() for margin in mean.margins]
+    margins = _beyond_properness(results, [margin for mean in means.values() for margin in mean.margins])
     return [
         *steps,
         result_step(section, "mean", (*reason, closing), lines),
@@ -45,6 +46,17 @@ def mean_steps(results: PosteriorResults) -> list[Step]:
         *_as_average(results, section),
         *_variance(results, section),
     ]
+
+
+def _beyond_properness(results: PosteriorResults, margins: Iterable[Margin]) -> list[Margin]:
+    """Without those that hold whenever the posterior is a distribution."""
+    held = [own.value for stage in results.inference.stages for own in stage.margins if own.strict]
+
+    def is_implied(value: sp.Expr) -> bool:
+        gaps = (multiplied_out(value - own) for own in held if not is_matrix(own))
+        return not is_matrix(value) and any(gap.is_number and gap >= 0 for gap in gaps)
+
+    return [margin for margin in margins if not is_implied(margin.value)]
 
 
 def _moment(results: PosteriorResults, stage: Integrand, power: int, value: sp.Expr) -> list[Line]:
@@ -105,6 +117,7 @@ def _variance(results: PosteriorResults, section: str) -> list[Step]:
     square = simplified(inference.variance.value + mean**2, stage.signs)
     worked = _moment(results, stage, 2, square)
     words = "A 95% credible interval for {} runs from the 2.5% quantile of the posterior to its 97.5% quantile."
+    doubts = _beyond_properness(results, inference.variance.margins)
     return [
         *(
             [working_step(section, "second moment", "The second moment comes in the same way:", worked)]
@@ -112,7 +125,7 @@ def _variance(results: PosteriorResults, section: str) -> list[Step]:
             else []
         ),
         result_step(section, "variance", "The variance is the second moment less the square of the mean:", box),
-        *condition_steps(results, section, "It is finite only if {}.", inference.variance.margins),
+        *condition_steps(results, section, "It is finite only if {}.", doubts),
         Step(section, "credible", say(words, theta)),
     ]
 
@@ -156,11 +169,11 @@ def _without_closed_form(results: PosteriorResults) -> Prose:
     words = "" if joint.proper else "It exists only if the prior can be scaled to integrate to one. "
     if words and results.inference.stages:
         return (words,)
-    what = "It has" if results.inference.stages else "Like the posterior mean and the predictive density, it has"
+    what = "it" if results.inference.stages else "it, the posterior mean or the predictive density"
     if joint.model.constraints or len(params) > MOST_INTEGRATED or any(v.space.definite for v in params):
-        return (f"{words}{what} no simple closed form.",)
+        return (f"{words}No closed form was found for {what}.",)
     few = f", for at most {MOST_INTEGRATED} parameters" if any(v.shape for v in params) else ""
-    return (f"{words}{what} no simple closed form, and can be computed by numerical integration{few}.",)
+    return (f"{words}No closed form was found for {what}. Numerical integration serves instead{few}.",)
 
 
 def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> list[Step]:

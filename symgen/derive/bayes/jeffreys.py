@@ -40,7 +40,7 @@ class Jeffreys:
         self._found = CheckedInformation(MaximumLikelihood(family))
         self._information, write = self._found.forms.information, self._found.forms.write
         self._model = model = write.model
-        require(self._information.is_closed, f"The information has no closed form, nor has Jeffreys' prior. {_REMEDY}")
+        require(self._information.is_closed, f"No closed form was found for the information. {_REMEDY}")
         self._spaces = {variable.symbol: variable.space.interior for variable in model.params}
         self._signs = model.signs.assuming(self._spaces)
         self._determinant = upright(
@@ -94,7 +94,7 @@ class Jeffreys:
         block, (other,) = self._information.means[variable, variable].closed, axes_of(variable, 1)
         diagonal = simplified(block.xreplace({other: variable.indices[0]}), self._signs)
         scale = simplified(diagonal * variable.symbol, self._signs)
-        require(not holds(scale, [variable.symbol]), f"The information has no simple determinant. {_REMEDY}")
+        require(not holds(scale, [variable.symbol]), f"No simple determinant was found for the information. {_REMEDY}")
         return sp.exp(-over_all(sp.log(variable.symbol), variable.indices)) * scale ** (variable.shape[0] - 1)
 
     def _log_integral(self) -> sp.Expr | None:

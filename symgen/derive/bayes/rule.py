@@ -151,7 +151,7 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
     if not inference.update and points_of(results):
         return steps + finite_steps(results, POSTERIOR)
     if not inference.update:
-        words = "This is not the kernel of a standard distribution, and its integral has no simple closed form."
+        words = "No standard distribution was found with this kernel, and no closed form for its integral."
         return [*steps, Step(POSTERIOR, "open", (words,))]
     update = (line(write.plain(name), "=", in_sums(write, value)) for name, value in inference.definitions.items())
     words = (

@@ -359,7 +359,7 @@ class DecisionSteps:
 def how_solved(notation: ClassNotation, section: str, noun: str) -> list[Step]:
     classes, words = notation.classes, []
     if implicit := [stage for stage in (classes.own, classes.pooled) if stage and stage.equations]:
-        words.append("An equation with no closed-form solution is solved numerically.")
+        words.append("Where no closed form was found, an equation is solved numerically.")
     if places := " or ".join(dict.fromkeys(place for stage in implicit for place in stage.exceptions)):
         words.append(f"The maximum may instead lie {places}, where it need not solve the equation.")
     if classes.coupled:

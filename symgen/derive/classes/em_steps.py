@@ -144,6 +144,13 @@ class EmSteps:
         modes = f"There may be several local maxima, and renumbering the {noun}s changes nothing."
         if all(variable.space.discrete for variable in classes.model.data) or classes.with_prior:
             best = " So in practice EM is run from several starting values, and the highest maximum is kept."
+        elif classes.shared:
+            best = (
+                f" A shared parameter acts on every {noun} at once, so it cannot shrink just one of them onto a few "
+                f"observations. If a {noun}'s own parameters can, or the sample has too few distinct values, the "
+                "likelihood may be unbounded. In practice EM is run from several starting values, and the highest "
+                "local maximum is kept."
+            )
         else:
             best = (
                 f" The likelihood may also be unbounded: if a {noun} can close in on a few observations, its density "

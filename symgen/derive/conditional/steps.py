@@ -20,7 +20,7 @@ from symgen.solve.integrate.expectation.distribution import density_of
 CONDITIONAL, MEAN, RISK = "The conditional density", "The conditional mean", "The risk"
 MAX_SHOWN = 90
 """A larger integrand is shown by its name."""
-_NO_FORM = "No closed form follows, so the rest is computed numerically."
+_NO_FORM = "No closed form was found, so the rest is computed numerically."
 
 
 class RegressorSheet:

@@ -264,7 +264,9 @@ class EnergySteps:
         if ways and not ways[0].listed:
             words = say("The conditional above gives {} and the model's expectation exactly.", self._Z)
             if any(own.name == "numerical" for own in ways[0].members):
-                words = say("Neither {} nor the model's expectation has a closed form. Find both numerically.", self._Z)
+                words = say(
+                    "No closed form was found for {} or the model's expectation. Find both numerically.", self._Z
+                )
             elif len(random) > 1:
                 words = say(
                     "Summing out {} in turn gives {} and the model's expectation exactly.",
@@ -275,7 +277,7 @@ class EnergySteps:
         exact = (
             say("To find it exactly, {}. ", routes[0] + tuple(p for r in routes[1:] for p in ("; or ", *r)))
             if ways
-            else ("It has no closed form. ",)
+            else ("No closed form was found for it. ",)
         )
         chains = say(
             "{} estimate it from Gibbs chains, which draw {} in turn from their conditionals. The parameters move "

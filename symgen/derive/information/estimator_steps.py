@@ -90,7 +90,9 @@ class MomentSteps:
             steps += self._verdict(moments)
         done = [moments.target for moments in found]
         if left := [forms.write.hat(p) for p in self._model.parameters if p not in done]:
-            steps.append(Step(MOMENTS, "no moments", say("The bias of {} has no simple closed form.", listing(left))))
+            steps.append(
+                Step(MOMENTS, "no moments", say("No closed form was found for the bias of {}.", listing(left)))
+            )
         return steps
 
     def _worked(self, moments: SamplingMoments) -> list[Step]:

@@ -127,7 +127,7 @@ def _solving(means: list[Line], identities: list[Line]) -> Prose:
 
 
 def quadrature_steps(section: str, is_closed: bool) -> list[Step]:
-    words = "What is left has no simple closed form, and is computed numerically."
+    words = "No closed form was found for what is left, so it is computed numerically."
     return [] if is_closed else [Step(section, "quadrature", (words,), detail=Detail.BRIEF)]
 
 

@@ -59,7 +59,7 @@ def estimate_steps(
         )
     equation = line(Partial(objective, name), "=", derivative, "=", right)
     if estimate is None:
-        how = "No closed form solves this, so Newton's method does, starting from the current value."
+        how = "No closed form was found, so Newton's method solves this, starting from the current value."
         return [Step(M_STEP, rule, reason, (equation,), detail=Detail.BRIEF), Step(M_STEP, "newton", (how,))], equation
     kept = line(objective, "=", InOrder(write.plain(total(terms)), Words("const")))
     return [

@@ -111,7 +111,7 @@ class AmortisedDerivation(NetworkDerivation):
     def _term(self, section: str, rule: str, name: sp.Basic, value: sp.Expr) -> Step:
         if self._trained.is_closed(value):
             return result_step(section, rule, "So it needs no draws:", [line(name, "=", self._write.plain(value))])
-        words = "What has no closed expectation is estimated, without bias, at one draw from the guide:"
+        words = "Where no closed form was found, an expectation is estimated, without bias, at one draw from the guide:"
         return result_step(section, rule, words, [line(name, "approx", self._write.plain(value))])
 
     def _logs(self, section: str, factors: Iterable[tuple[Any, str]]) -> Step:

@@ -98,7 +98,7 @@ class DualSteps:
             )
         words: Prose = ("Put that back in, and maximise" if dual.estimates else "Maximise what is left,",)
         if dual.left:
-            wolfe = "There is no closed form for {}, so keep the stationarity condition, as in Wolfe's dual. Maximise"
+            wolfe = "No closed form was found for {}, so keep the stationarity condition, as in Wolfe's dual. Maximise"
             words = say(wolfe, notation.names(dual.left))
         return [
             plain_step(DUAL, opening),

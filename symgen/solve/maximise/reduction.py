@@ -33,8 +33,8 @@ class Reduction:
         left = (line(problem.mean(self.sides[0]), "=", problem.mean(self.sides[1])),)
         opening = say("Set the derivative in {} to zero, and clear the denominators. That is linear in it:", first)
         closing = say(
-            "Put this into the derivative in {}, and set that to zero. One equation is left. It has no solution in "
-            "elementary functions, and is solved numerically:",
+            "Put this into the derivative in {}, and set that to zero. One equation is left. No closed form was "
+            "found for its root, so it is solved numerically:",
             second,
         )
         return [

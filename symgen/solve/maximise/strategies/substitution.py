@@ -46,7 +46,7 @@ class SubstitutionMove(Move):
     def solution(self) -> list[Step]:
         write = self.problem.write
         reason = say(
-            "These conditions do not give the multiplier in closed form, so solve the constraint for {}:",
+            "No closed form was found for the multiplier, so solve the constraint for {}:",
             write.plain(self.parameter),
         )
         solved = line(write.plain(self.parameter), "=", self.problem.mean(self.value))
