@@ -37,13 +37,12 @@ def covariates(random, count):
     return frame, np.exp(frame.to_numpy() @ random.normal(size=9) / 4)
 
 
-@row("a loop over SciPy's fit and kstest", 200, 10_000, agree=as_high)
+@row("a loop over SciPy's fit", 200, 10_000, agree=as_high)
 def compare_families(random, count):
     x, families = random.gamma(3, 2, count), {name: getattr(sg.catalog, name) for name in PEERS}
 
     def peer():
-        fits = [family(*family.fit(x, **fixed)) for family, fixed in PEERS.values()]
-        return np.array([(fit.logpdf(x).sum(), stats.kstest(x, fit.cdf).statistic) for fit in fits])[:, 0]
+        return np.array([-family.nnlf(family.fit(x, **fixed), x) for family, fixed in PEERS.values()])
 
     return lambda: sg.compare(families, x).log_likelihood[list(PEERS)].to_numpy(), peer
 

@@ -1,6 +1,6 @@
 """Which family? Several fits to one sample, ranked by AIC."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from os import PathLike
@@ -29,6 +29,8 @@ RANKING, FIGURES = "The families, best first", "The best fits beside the data"
 _MOST_DRAWN, _QUANTILES = 4, 150
 _LEVEL_SLOPE = 5e-3
 """The most that the log-likelihood may gain at a limit, as a parameter's distance from it shrinks by a factor of e."""
+_Curves = dict[Hashable, tuple[Sample, KaplanMeier | None]]
+"""Families that read the data alike share the sample's curve."""
 
 
 @dataclass
@@ -68,11 +70,12 @@ class Comparison:
         pairs = list(families.items() if isinstance(families, Mapping) else ((None, own) for own in families))
         require(pairs, "There is no family to compare. Pass at least one.")
         self._label, found = "value", dict[str, _Candidate]()
+        curves: _Curves = {}
         for k, (key, family) in enumerate(pairs, 1):
             require_family(family, "compare")
             name = str(key or family.name or f"Family {k}")
             name = f"{name} ({k})" if name in found else name
-            found[name] = _tried(name, family, data, options)
+            found[name] = _tried(name, family, data, options, curves)
             self._label = found[name].label or self._label
         self._ranked = sorted(found.values(), key=lambda own: (np.isnan(_aic(own)), not own.step, _aic(own)))
         scored = [own for own in self._ranked if not np.isnan(own.log_likelihood)]
@@ -122,7 +125,7 @@ def _estimator(family: Family, is_censored: bool, is_truncated: bool) -> Any:
 
 
 @np.errstate(all="ignore")
-def _tried(name: str, family: Family, data: Any, options: Mapping[str, Any]) -> _Candidate:
+def _tried(name: str, family: Family, data: Any, options: Mapping[str, Any], curves: _Curves) -> _Candidate:
     declared = {name_of(key) for role in (family.data, family.given, family.known) for key in role}
     stated = {*options, *(named_columns(data) or ())} - declared
     has_ends = {"lower", "upper"} <= stated or "+" in str(options.get("formula", "")).partition("~")[0]
@@ -151,8 +154,10 @@ def _tried(name: str, family: Family, data: Any, options: Mapping[str, Any]) -> 
     kernels = fit.estimator.kernels
     base = kernels.underlying() if kernels.underlying else kernels
     if base.observes_one_number and not (base.given or space.categorical or space.circular):
-        found.sample = read(kernels, own.data, own.weights, own.values)
-        found.curve = kaplan_meier(kernels, found.sample, found.step or 0)
+        if (key := (kernels.columns, kernels.observation, found.step)) not in curves:
+            sample = read(kernels, own.data, own.weights, own.values)
+            curves[key] = sample, kaplan_meier(kernels, sample, found.step or 0)
+        found.sample, found.curve = curves[key]
         try:
             found.ks = found.curve.distance(fit.distribution()) if found.curve else np.nan
         except SymgenError as error:

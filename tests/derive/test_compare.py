@@ -43,3 +43,16 @@ def test_a_likelihood_that_rises_to_a_limit_gives_its_supremum(name, limit, data
     table = sg.compare({own: getattr(catalog, own) for own in (name, limit)}, data)
     assert "supremum" in table.note[name]
     assert table.log_likelihood[name] == pytest.approx(table.log_likelihood[limit], abs=1e-2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_distance_of_a_large_sample_is_exact(seed):
+    random = np.random.default_rng(seed)
+    x = random.gamma(1 + seed / 10, 3000, 5000)
+    assert sg.compare([catalog.exponential], x).ks.iloc[0] == pytest.approx(
+        stats.kstest(x, stats.expon(scale=x.mean()).cdf).statistic
+    )
+    counts = np.ceil(x)
+    grid = np.arange(counts.max() + 1)
+    gaps = stats.ecdf(counts).cdf.evaluate(grid) - stats.geom.cdf(grid, 1 / counts.mean())
+    assert sg.compare([catalog.geometric], counts).ks.iloc[0] == pytest.approx(abs(gaps).max())

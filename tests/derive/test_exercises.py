@@ -96,9 +96,14 @@ def test_a_regression_that_is_censored_far_in_a_tail():
     assert_is_maximum(fit, log_likelihood_of(term, params, x=PAIRS[:, 0] + 9, **rows), [0, 0, 2])
 
 
-@pytest.mark.parametrize(("name", "proved"), [("logistic", True), ("cauchy", False)])
+@pytest.mark.parametrize(("name", "proved"), [("logistic", True), ("log_logistic", True), ("cauchy", False)])
 def test_location_and_scale_are_proved_only_if_the_density_is_log_concave(derived, name, proved):
     assert is_proved(derived(name)) == proved
+
+
+def test_a_logarithm_with_heavy_tails_is_not_proved():
+    density = b / (sp.pi * x * (1 + (b * sp.log(x / a)) ** 2))
+    assert not is_proved(sg.mle(sg.Family(density, data={x: sg.Positive}, params={a: sg.Positive, b: sg.Positive})))
 
 
 def test_an_equation_names_the_estimates_that_would_swamp_it():

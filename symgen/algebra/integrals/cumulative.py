@@ -48,9 +48,7 @@ def cumulative_of(kernel: Kernel) -> Cumulative | None:
     if size(kernel.log_density) > MAX_SIZE or kernel.log_density.has(sp.Piecewise):
         return None
     rules: tuple[Callable[[Kernel, Signs], Cumulative | None], ...] = (
-        (_geometric_series,)
-        if kernel.space.discrete
-        else (_by_substitution, _by_antiderivative, _by_arctangent, _by_tanh)
+        (_geometric_series,) if kernel.space.discrete else (_by_substitution, _by_antiderivative)
     )
     return next(filter(None, (rule(kernel, signs) for rule in rules)), None)
 
@@ -58,7 +56,7 @@ def cumulative_of(kernel: Kernel) -> Cumulative | None:
 def standard_variable(log_density: sp.Expr, x: sp.Symbol, space: Space, signs: Signs) -> StandardVariable | None:
     found = integrand_of(log_density, x, space, signs)
     if not isinstance(found, ScalarIntegrand) or (pair := found.standardised()) is None:
-        return None
+        return (_by_arctangent(log_density, x, signs) or _by_tanh(log_density, x, signs)) if space == Real else None
     (method, _, shapes), value = pair[0], _joined(pair[1])
     if not (sign := found.signs.of(derivative(value, x))):
         return None
@@ -67,6 +65,26 @@ def standard_variable(log_density: sp.Expr, x: sp.Symbol, space: Space, signs: S
     if shapes and set(shapes) == {1}:
         method, shapes = "uniform" if method == "beta" else "standard_exponential", ()
     return StandardVariable(method, tuple(shapes), sign > 0, value, found.signs)
+
+
+def _by_arctangent(log_density: sp.Expr, x: sp.Symbol, signs: Signs) -> StandardVariable | None:
+    """The integral of 1/(1 + u^2) up to u is atan2(1, -u). Over the line it is pi, which fixes the constant."""
+    reciprocal = multiplied_out(1 / exponentiated(log_density))
+    if not reciprocal.is_polynomial(x) or sp.degree(reciprocal, x) != 2:
+        return None
+    a, b, c = sp.Poly(reciprocal, x).all_coeffs()
+    u = factored(x + b / (2 * a)) / sp.sqrt(factored(c / a - b**2 / (4 * a**2)))
+    return StandardVariable("standard_cauchy", (), True, u, signs)
+
+
+def _by_tanh(log_density: sp.Expr, x: sp.Symbol, signs: Signs) -> StandardVariable | None:
+    """The integral of 1/cosh(u/2)^2 up to u is 2 + 2 tanh(u/2), or 4/(1 + exp(-u))."""
+    for wave in log_density.atoms(sp.cosh):
+        slope = derivative(half := wave.args[0], x)
+        is_square = not (log_density + 2 * sp.log(wave)).has(x)
+        if is_square and not slope.has(x) and (sign := signs.of(slope)):
+            return StandardVariable("logistic", (), True, factored(2 * sign * half), signs)
+    return None
 
 
 def _joined(expr: sp.Expr) -> sp.Expr:
@@ -93,6 +111,10 @@ def _by_substitution(kernel: Kernel, signs: Signs) -> Cumulative | None:
         tails = (_without_spread(tails[0]), _without_spread(tails[1])) if a.is_number else tails
     elif found.method == "uniform":
         tails, integral = _as_odds(_simplest(u, signs), _simplest(1 - u, signs)), "the integral of a constant"
+    elif found.method == "standard_cauchy":
+        tails, integral = (Arccot(-u) / sp.pi, Arccot(u) / sp.pi), "the integral of an arctangent's derivative"
+    elif found.method == "logistic":
+        tails, integral = (1 / (1 + sp.exp(-u)), 1 / (1 + sp.exp(u))), "the derivative of a hyperbolic tangent"
     elif 1 in shapes:
         power = u ** shapes[0] if shapes[1] == 1 else _simplest(1 - u, signs) ** shapes[1]
         tails, integral = (power, 1 - power) if shapes[1] == 1 else (1 - power, power), "the integral of a power"
@@ -144,28 +166,6 @@ def _by_antiderivative(kernel: Kernel, signs: Signs) -> Cumulative | None:
         sp.Piecewise((first, inner < 0), (second, True)) for first, second in ((below, 1 - above), (1 - below, above))
     )
     return Cumulative(next(cases), next(cases), "Integrate on each side of the kink.")
-
-
-def _by_arctangent(kernel: Kernel, signs: Signs) -> Cumulative | None:
-    """The integral of 1/(1 + u^2) up to u is atan2(1, -u). Over the line it is pi, which fixes the constant."""
-    x, reciprocal = kernel.variable, multiplied_out(1 / exponentiated(kernel.log_density))
-    if kernel.space != Real or not reciprocal.is_polynomial(x) or sp.degree(reciprocal, x) != 2:
-        return None
-    a, b, c = sp.Poly(reciprocal, x).all_coeffs()
-    u = factored(x + b / (2 * a)) / sp.sqrt(factored(c / a - b**2 / (4 * a**2)))
-    words = "Substituting {} leaves the integral of an arctangent's derivative."
-    return Cumulative(Arccot(-u) / sp.pi, Arccot(u) / sp.pi, words, u)
-
-
-def _by_tanh(kernel: Kernel, signs: Signs) -> Cumulative | None:
-    """The integral of 1/cosh(u)^2 up to u is 1 + tanh(u), or 2/(1 + exp(-2 u))."""
-    for wave in kernel.log_density.atoms(sp.cosh) if kernel.space == Real else ():
-        slope = derivative(u := wave.args[0], kernel.variable)
-        is_square = not (kernel.log_density + 2 * sp.log(wave)).has(kernel.variable)
-        if is_square and not slope.has(kernel.variable) and (sign := signs.of(slope)):
-            z, words = factored(2 * sign * u), "Substituting {} leaves the derivative of a hyperbolic tangent."
-            return Cumulative(1 / (1 + sp.exp(-z)), 1 / (1 + sp.exp(z)), words, sign * u)
-    return None
 
 
 def _geometric_series(kernel: Kernel, signs: Signs) -> Cumulative | None:

@@ -10,7 +10,7 @@ from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.kernels import Kernels
 
-_MOST_STEPS = 600
+_MOST_STEPS, _STRETCHES = 600, 600
 
 
 class KaplanMeier(NamedTuple):
@@ -34,10 +34,19 @@ class KaplanMeier(NamedTuple):
         return np.exp(distribution.logsf(points) - distribution.logsf(self.entry))
 
     def distance(self, distribution: Any) -> float:
-        """Kolmogorov and Smirnov's."""
-        after = self.beyond(distribution, self.times)
-        before = self.beyond(distribution, self.times - self.step) if self.step else after
-        return float(max(abs(after - self.survival).max(), abs(before - self.before).max()))
+        """Kolmogorov and Smirnov's. Both curves fall, so a stretch's ends tell whether it may hold the widest gap."""
+        own, last = self.before, len(self.times) - 1
+
+        def gaps(places: np.ndarray) -> tuple[np.ndarray, float]:
+            after = self.beyond(distribution, self.times[places])
+            before = self.beyond(distribution, self.times[places] - self.step) if self.step else after
+            return after, float(max(abs(after - self.survival[places]).max(), abs(before - own[places]).max()))
+
+        ends = np.append(np.arange(0, last, stride := 1 + last // _STRETCHES), last)
+        fitted, widest = gaps(ends)
+        most = np.maximum(fitted[:-1] - self.survival[ends[1:]], own[ends[:-1]] - fitted[1:])
+        inner = (ends[:-1][most > widest, None] + np.arange(1, stride)).ravel()
+        return max(widest, gaps(np.minimum(inner, last))[1]) if len(inner) else widest
 
 
 def kaplan_meier(kernels: Kernels, sample: Sample, step: float) -> KaplanMeier | None:

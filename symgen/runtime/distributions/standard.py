@@ -23,6 +23,11 @@ class StandardForm(NamedTuple):
     restored: Callable[[Any], Any]
 
 
+def _cotangent(level: Any) -> Any:
+    """Of pi times the level, with its digits near 0, 1/2 and 1."""
+    return np.sin(np.pi * (0.5 - level)) / np.sin(np.pi * np.minimum(level, 1 - level))
+
+
 _TAILS: dict[str, tuple[Callable[..., Any], ...]] = {
     "uniform": (lambda s: s, lambda s: 1 - s, lambda p: p, lambda p: 1 - p),
     "standard_normal": (special.ndtr, lambda s: special.ndtr(-s), special.ndtri, lambda p: -special.ndtri(p)),
@@ -34,6 +39,13 @@ _TAILS: dict[str, tuple[Callable[..., Any], ...]] = {
     ),
     "standard_gamma": (special.gammainc, special.gammaincc, special.gammaincinv, special.gammainccinv),
     "beta": (special.betainc, special.betaincc, special.betaincinv, special.betainccinv),
+    "logistic": (special.expit, lambda s: special.expit(-s), special.logit, lambda p: -special.logit(p)),
+    "standard_cauchy": (
+        lambda s: np.arctan2(1, -s) / np.pi,
+        lambda s: np.arctan2(1, s) / np.pi,
+        lambda p: -_cotangent(p),
+        _cotangent,
+    ),
 }
 """The mass below a value and above it, and the inverses of those two."""
 

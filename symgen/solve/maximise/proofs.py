@@ -1,23 +1,26 @@
 """Reasons why a stationary point that only a numerical solver can find is the global maximum."""
 
+from collections.abc import Sequence
+from itertools import product
+
 import sympy as sp
 
 from symgen.algebra.averages import reaverage
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Entry, fresh_index, looked_up
 from symgen.algebra.kinks import breaks
+from symgen.algebra.logs import expand_logs, log_of
 from symgen.algebra.matrices import Mat
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import bottom_up, holds, outermost, size, with_stirling
 from symgen.algebra.predictor import ETA, concavity
-from symgen.algebra.signs import MAX_SIZE
+from symgen.algebra.signs import MAX_SIZE, Signs
 from symgen.algebra.spaces import Positive, Real
 from symgen.algebra.tidy import multiplied_out
 from symgen.algebra.tilts import with_spread
-from symgen.model.model import FamilyModel
 from symgen.record.steps import Evidence, Step, line, listing, say
 from symgen.record.written import InOrder, Partial, SumOver
-from symgen.solve.maximise.concavity import is_concave
+from symgen.solve.maximise.concavity import is_affine, is_concave
 from symgen.solve.maximise.natural import is_full_and_regular, natural_form
 from symgen.solve.maximise.problem import MAXIMUM, Problem
 
@@ -126,29 +129,44 @@ def _log_sum_exp(problem: Problem) -> list[Step]:
 
 
 def location_and_scale(problem: Problem) -> list[Step] | None:
-    """With u = 1/scale and v = location/scale, a concave function of (x - location)/scale is concave in u and v."""
+    """With u = 1/scale and v = location/scale, a concave function of (x - location)/scale is concave in u and v.
+
+    The scale may be a parameter's reciprocal, and a location its logarithm, as where log(x) has such a distribution.
+    """
     model, write = problem.write.model, problem.write
-    scales, locations = sp.sift(model.params, lambda variable: variable.space != Real, binary=True)
-    if len(scales) != 1 or scales[0].space != Positive or not scales[0].symbol.is_Symbol or not locations:
+    positives, reals = sp.sift(model.params, lambda variable: variable.space != Real, binary=True)
+    if len(model.params) < 2 or len(positives) > 2 or any(v.space != Positive or v.shape for v in positives):
         return None
     if model.constraints or problem.limits or breaks(model.log_density, model.parameters):
         return None
-    terms = [term for term in sp.Add.make_args(looked_up(model.log_density)) if holds(term, model.parameters)]
-    if not all(_is_concave_in_ratios(term, scales[0].symbol, model) for term in terms):
-        return None
-    scale = write.plain(scales[0].symbol)
-    ratios = [1 / scale, *(write.plain(variable.symbol) / scale for variable in locations)]
-    reason = say(
-        "Take {} as the parameters. Each term of the log-likelihood is then a concave function of something linear in "
-        "them, so the log-likelihood is concave, and a stationary point is the global maximum.",
-        listing(ratios),
-    )
-    return [Step(MAXIMUM, "location and scale", reason, evidence=Evidence.PROVED)]
+    for scale, power in product((variable.symbol for variable in positives), (1, -1)):
+        logs = {variable.symbol: sp.Dummy(real=True) for variable in positives if variable.symbol != scale}
+        parameters = [logs.get(parameter, parameter) for parameter in model.parameters]
+        changed = {scale: scale**power} | {positive: sp.exp(log) for positive, log in logs.items()}
+        terms = _terms(looked_up(model.log_density).xreplace(changed), parameters, model.signs)
+        if all(_is_concave_in_ratios(term, scale, parameters, model.signs) for term in terms):
+            locations = [*(sp.log(write.plain(own)) for own in logs), *(write.plain(v.symbol) for v in reals)]
+            reason = say(
+                "Take {} as the parameters. Each term of the log-likelihood is then a concave function of something "
+                "linear in them, so the log-likelihood is concave, and a stationary point is the global maximum.",
+                listing([own / write.plain(scale) ** power for own in (sp.S.One, *locations)]),
+            )
+            return [Step(MAXIMUM, "location and scale", reason, evidence=Evidence.PROVED)]
+    return None
 
 
-def _is_concave_in_ratios(term: sp.Expr, scale: sp.Expr, model: FamilyModel) -> bool:
-    parameters = model.parameters
+def _terms(log_density: sp.Expr, parameters: Sequence[sp.Expr], signs: Signs) -> list[sp.Expr]:
+    """Those that hold a parameter, with each power that has one in its exponent as an exponential."""
 
+    def as_exponential(node: sp.Expr) -> sp.Expr:
+        is_moving = node.is_Pow and holds(node.exp, parameters) and signs.strictly(node.base)
+        return sp.exp(node.exp * log_of(node.base, signs)) if is_moving else node
+
+    terms = sp.Add.make_args(expand_logs(bottom_up(log_density, as_exponential), signs))
+    return [term for term in terms if holds(term, parameters)]
+
+
+def _is_concave_in_ratios(term: sp.Expr, scale: sp.Expr, parameters: Sequence[sp.Expr], signs: Signs) -> bool:
     def is_residual(node: sp.Basic) -> bool:
         if not (isinstance(node, sp.Expr) and node.is_commutative) or node.has(scale) or not holds(node, parameters):
             return False
@@ -157,12 +175,13 @@ def _is_concave_in_ratios(term: sp.Expr, scale: sp.Expr, model: FamilyModel) -> 
         return not any(holds(gradient(node, parameter), parameters) for parameter in parameters)
 
     if not holds(weight := term / sp.log(scale), parameters):
-        return model.signs.of(weight) == -1
-    if not holds(term * scale, parameters) or is_residual(term * scale):
+        return signs.of(weight) == -1
+    is_alone = not holds(term, [own for own in parameters if own != scale])
+    if (is_alone and is_affine(term.xreplace({scale: 1 / scale}), [scale])) or is_residual(term * scale):
         return True
     # Constant factors stay outside the residual, which must be the same wherever it stands.
     residuals = outermost(term, lambda node: not node.is_Mul and is_residual(node))
     if not residuals:
         return False
     standard = term.xreplace({residuals[0]: scale * ETA, -residuals[0]: -scale * ETA})
-    return not holds(standard, parameters) and concavity(standard, model.signs) is not None
+    return not holds(standard, parameters) and concavity(standard, signs) is not None
