@@ -1,0 +1,106 @@
+"""The end of a most powerful test's sheet: its numbers, its decision on any data, and its power curve."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.derive.tables import axis_name
+from symgen.derive.testing.design import Decision, Design, Planner
+from symgen.derive.testing.regions import (
+    SimulatedRegion,
+)
+from symgen.derive.testing.simple import MOST_DRAWS, SIMULATED, SimpleTest
+from symgen.record.sheet import Plot, Series, Table
+from symgen.record.steps import Detail, Step, as_number, line, listing, say
+
+NUMBERS = "In numbers"
+
+
+class DesignSteps:
+    def __init__(self, test: SimpleTest) -> None:
+        self._test, self._planner = test, Planner(test)
+
+    def blocks(self, n: Any, values: Mapping[str, Any], decision: Decision | None) -> list[Step | Table | Plot]:
+        write, region, evaluate = self._test.write, self._test.region, self._planner.evaluator(n, values)
+        design, statistic, unstated = (
+            self._planner.design(n, values),
+            self._test.written_statistic,
+            self._planner.unstated(values),
+        )
+        facts = [line(write.n, "=", as_number(n)), line(self._test.alpha, "=", sp.Float(self._test.significance))]
+        facts += [
+            line(write.plain(v.symbol), "=", as_number(evaluate(0, v.symbol)))
+            for v in self._test.model.known
+            if v.name not in unstated
+        ]
+        is_simulated = isinstance(region, SimulatedRegion)
+
+        def rounded(value: float) -> sp.Expr:
+            return as_number(float(f"{value:.{3 if is_simulated else 4}g}") if value % 1 else value)
+
+        if design.size == 0:
+            words = say(
+                "With {}, even the most extreme outcome is too likely under {}, so only a randomised test can reject.",
+                listing(facts),
+                self._test.h0,
+            )
+        else:
+            rule = line(statistic, ">=" if self._test.side > 0 else "<=", rounded(design.threshold))
+            words = say(
+                "With {}, the test rejects when {}. Its size is {}{}",
+                listing(facts),
+                rule,
+                rounded(round(design.size, 12)),
+                () if unstated else say(", and its power is {}", rounded(design.power)),
+            )
+            words += (
+                f", as estimated from {min(SIMULATED, MOST_DRAWS // n):,} simulated samples." if is_simulated else ".",
+            )
+        if region.is_discrete and design.size < self._test.significance:
+            edge = design.threshold - self._test.side
+            null, other = (region.distribution(partial(evaluate, which)).pmf(edge) for which in (0, 1))
+            chance = (self._test.significance - design.size) / null
+            words += say(
+                " Rejecting also with probability {} when the sum is {} brings the size to {}{}.",
+                rounded(chance),
+                rounded(edge),
+                sp.Float(self._test.significance),
+                () if unstated else say(", and the power to {}", rounded(design.power + chance * other)),
+            )
+        blocks: list[Step | Table | Plot] = [Step(NUMBERS, "numbers", words, detail=Detail.BRIEF)]
+        if decision:
+            words = say(
+                f"The data give {{}}, with the p-value {{}}. So we {'' if decision.reject else 'do not '}reject {{}}.",
+                line(statistic, "=", rounded(decision.statistic)),
+                rounded(decision.p_value),
+                self._test.h0,
+            )
+            blocks.append(Step(NUMBERS, "decision", words, detail=Detail.BRIEF))
+        return blocks + (
+            [] if is_simulated or self._test.model.given or not design.size else [self._power_curve(evaluate, design)]
+        )
+
+    def _power_curve(self, evaluate: Any, design: Design) -> Plot:
+        ((theta, variable),) = zip(self._test.model.parameters, self._test.model.params, strict=True)
+        null, other = evaluate(0, theta), evaluate(1, theta)
+        low, high = (evaluate(0, end) for end in (variable.space.low, variable.space.high))
+
+        def power(at: float) -> float:
+            return self._planner.tail(
+                self._test.region.distribution(partial(evaluate, {theta: sp.Float(at)})), design.threshold
+            )
+
+        marks = Series("points", "the two hypotheses", [null, other], [design.size, design.power])
+        if np.isnan(design.power):
+            marks = Series("points", "the null hypothesis", [null], [design.size])
+            further = (at for at in null + (other - null) * np.geomspace(1e-4, 1e4, 65) if low < at < high)
+            other = next((at for at in further if power(at) > 0.7), other)
+        points = [at for at in null + (other - null) * np.linspace(-0.4, 2, 49) if low < at < high]
+        series = (Series("line", "power function", points, [*map(power, points)]), marks)
+        caption = say(
+            "The probability of rejecting {}, as a function of {}.", self._test.h0, self._test.write.plain(theta)
+        )
+        return Plot(NUMBERS, caption, axis_name(self._test.write, theta.name), "probability of rejecting", series)
