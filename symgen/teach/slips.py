@@ -51,8 +51,10 @@ class Slips:
         if before in self._slips and (parameter := parameter_of(subject, marker)):
             is_square = "^" in subject and subject.partition("^")[0] not in marker.glossary.lexicon.roots
             sources.append(slope(self._slips[before], parameter, is_square))
-        key, answer = marker.key, marker.key.without_constants(marker.answer_of(formula))
-        return any(key.difference(answer, key.without_constants(Answer(own)), 1e-12, 1) is None for own in sources)
+        key, answers = marker.key, [marker.answer_of(formula), *map(Answer, sources)]
+        # Without their constants, any two numbers would be equal.
+        answer, *slips = map(key.without_constants, answers) if formula.names else answers
+        return any(key.difference(answer, slip, 1e-12, 1) is None for slip in slips)
 
     def followed(self, *formulas: TypedFormula) -> Verdict:
         read_as = shown_equal(*(formula.tree for formula in formulas))

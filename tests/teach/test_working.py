@@ -103,3 +103,7 @@ def test_a_chain_for_one_question(asked):
 def test_working_past_the_limits_is_refused(asked, lines):
     with pytest.raises(sg.SymgenError, match="line"):
         asked("normal").check_steps(lines)
+
+
+def test_one_number_does_not_follow_from_another(asked):
+    assert outline(asked("poisson").check_steps(["l = 5", "l = 7"])) == ["wrong", "wrong"]
