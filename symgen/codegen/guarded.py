@@ -1,7 +1,7 @@
 """The last rewrites before printing: for closed ends, and for sums that cancel. Nothing differentiates the result."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import sympy as sp
 from sympy.codegen.cfunctions import expm1, log1p
@@ -47,6 +47,7 @@ class LogBeta(sp.Function):
 def guarded(expr: sp.Expr, signs: Signs, floored: bool = True) -> sp.Expr:
     """`floored` keeps |u| from zero in powers and logarithms, so that a search has derivatives at a kink."""
 
+    @cache
     def vanishes(part: sp.Expr) -> bool:
         if not varies(part) and (part.has(Statistic) or signs.at_closed_ends(part)):
             return not signs.strictly(part) and signs.of(part) == 1
@@ -61,6 +62,7 @@ def guarded(expr: sp.Expr, signs: Signs, floored: bool = True) -> sp.Expr:
         is_free = part.is_Add and not varies(part) and any(p.is_Symbol for p in outermost(part, (Statistic, sp.Symbol)))
         return vanishes(part) or (is_free and any(is_count) and not signs.strictly(part))
 
+    @cache
     def rewrite(node: sp.Expr) -> sp.Expr:
         if not node.args or isinstance(node, Statistic | Part):
             return node
