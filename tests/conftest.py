@@ -7,6 +7,7 @@ import pytest
 
 import symgen as sg
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Else each command that a test runs compiles the package again.
 gc.set_threshold(50_000)  # SymPy's caches make each full collection slow.
 
 
@@ -18,6 +19,7 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("thorough"):
         swept = [(item, mark) for item in items if (mark := item.get_closest_marker("sweep"))]
         left_out = {item for k, (item, mark) in enumerate(swept) if k % mark.kwargs.get("one_in", 3)}
+        left_out |= {item for item in items if item.get_closest_marker("thorough")}
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]
 

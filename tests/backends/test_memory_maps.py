@@ -40,6 +40,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("verb", "family", "call"), CASES.values(), ids=CASES)
+@pytest.mark.sweep
 def test_memory_does_not_grow_with_a_mapped_file(verb, family, call, tmp_path):
     fit, peaks = verb(getattr(sg.catalog, family)).compile().fit, []
     expected = call(fit, table_of(SIZES[-1]))

@@ -33,7 +33,7 @@ def test_compare_ranks_the_named_families(symgen, write):
     assert found["exponential"]["log_likelihood"] == pytest.approx(4 * np.log(4 / 52) - 4)
 
 
-@pytest.mark.sweep(one_in=10**9)
+@pytest.mark.thorough
 @pytest.mark.parametrize("end", ["", "inf"])
 def test_an_empty_end_is_open(symgen, write, end):
     write("visits.csv", f"lower,upper\n1,1\n3,{end}\n2,2\n")

@@ -12,7 +12,7 @@ from tests.derive.test_nist import DIGITS, ERROR_DIGITS, read
 CLOSED_LINES = {"binomial": 90}
 """It carries two more helpers than the others."""
 QUICK = ["normal", "gamma", "exponential"]
-NAMES = [pytest.param(name, marks=[] if name in QUICK else pytest.mark.sweep(one_in=10**9)) for name in SAMPLES]
+NAMES = [pytest.param(name, marks=[] if name in QUICK else pytest.mark.thorough) for name in SAMPLES]
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_hard_samples_agree_or_are_refused(plain, compiled, name):
         module["fit"]([0.1] * 7)
 
 
-@pytest.mark.sweep(one_in=10**9)
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["linear", "logistic", "probit", "poisson", "gamma"])
 def test_regressions_agree(plain, compiled, name):
     random, module = np.random.default_rng(0), plain(name := f"{name}_regression")
@@ -72,7 +72,7 @@ def test_nist_samples_agree(plain, compiled, reference_data, name):
     assert_agree(plain("normal"), compiled("normal"), read(reference_data / "nist_univariate" / f"{name}.dat")[0])
 
 
-@pytest.mark.sweep(one_in=10**9)
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", [*ERROR_DIGITS, "Wampler1", "Wampler2"])
 def test_nist_regressions_agree(plain, compiled, reference_data, name):
     header, _, rows = (reference_data / "nist_linear" / f"{name}.dat").read_text().rpartition("\nData:")

@@ -70,6 +70,7 @@ def test_divergence_of_the_catalogue(name):
 
 
 @pytest.mark.parametrize("seed", range(LONG) or [0, 1, 154])
+@pytest.mark.sweep(one_in=8)
 def test_invented_families(seed):
     invented = invent(seed)
     p = {symbol.name: truth for symbol, truth in invented.truth.items()}

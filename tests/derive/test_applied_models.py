@@ -57,6 +57,7 @@ def test_a_control_dose_of_zero_takes_the_limit_of_the_curve(curve):
 
 
 @pytest.mark.parametrize("curve", [1 - sp.exp(-((x / c) ** k)), 1 / (1 + (c / x) ** k)])
+@pytest.mark.sweep(one_in=2)
 def test_a_control_group_in_a_quantal_model(curve):
     p = a + (1 - a) * curve
     chance = partial(sp.lambdify((x, a, c, k), p), np.maximum(DOSES, 1e-40))
@@ -136,6 +137,7 @@ def test_a_series_with_a_covariate():
     ],
     ids=["a first term of 0**y", "factorials of negative numbers"],
 )
+@pytest.mark.thorough
 def test_a_sum_over_a_latent_count(term, reference):
     data, counts = np.array([0, 0, 1, 2, 3, 3, 5, 7, 9]), np.arange(9)
     density = sp.Sum(sp.binomial(8, j) * term / 256, (j, 0, 8))
@@ -148,6 +150,7 @@ def normal(value, mean, scale):
     return sp.exp(-((value - mean) ** 2) / (2 * scale**2)) / (sp.sqrt(2 * sp.pi) * scale)
 
 
+@pytest.mark.thorough
 def test_the_mean_of_a_light_curve_in_julian_dates():
     square, days = a**2 + ((x - c) / b) ** 2, 2459310 + np.array([-30, 0.4, 1, 80])
     density = normal(y, k * (square + 2) / sp.sqrt(square * (square + 4)), 1)
@@ -159,6 +162,7 @@ def test_the_mean_of_a_light_curve_in_julian_dates():
 
 
 @pytest.mark.parametrize("unit", [2, 1e-20])
+@pytest.mark.sweep(one_in=2)
 def test_a_mean_whose_terms_cancel_keeps_its_digits(unit):
     curve, times = normal(y, k * (1 + x**2 - 2 * c * x + c**2), 1), 1.7e9 + np.array([0.5, 3])
     params, values = {c: sg.Real, k: sg.Positive}, {"x": times, "c": 1.7e9, "k": unit}

@@ -12,7 +12,7 @@ CASES = indexed.CASES | vectors.CASES | regressions.CASES | links.CASES
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.sweep
+@pytest.mark.sweep(one_in=6)
 def test_no_optimiser_improves_on_the_fit(name):
     case = CASES[name]
     derivation = sg.mle(case.family)

@@ -31,7 +31,7 @@ def test_a_censored_fit_is_measured_against_the_kaplan_meier_curve():
     assert sg.compare([catalog.exponential], times, event=seen).ks.iloc[0] == pytest.approx(distance)
 
 
-@pytest.mark.sweep(one_in=10**9)
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("name", "limit", "data"),
     [

@@ -11,6 +11,7 @@ from tests.oracle import assert_is_maximum, log_likelihood_of
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SYMGEN_INVENTED", "30"))))
+@pytest.mark.sweep(one_in=5)
 def test_fit_reaches_the_optimum_of_an_independent_optimiser(seed):
     invented = invent(seed)
     family, (x,) = invented.family, invented.family.data

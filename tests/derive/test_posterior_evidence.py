@@ -143,6 +143,7 @@ def test_catalogue(name):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SYMGEN_INVENTED", "2"))))
+@pytest.mark.sweep(one_in=6)
 def test_invented_families(seed):
     invented = invent(seed, rows=30)
     compare(invented.family, invented.data)

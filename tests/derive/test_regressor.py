@@ -63,6 +63,7 @@ def derived(name, target):
 
 
 @pytest.mark.parametrize(("name", "target", "mean", "risk"), TEXTBOOK, ids=lambda value: str(value)[:20])
+@pytest.mark.sweep(one_in=2)
 def test_closed_forms_are_the_textbook_ones(name, target, mean, risk):
     found = derived(name, target)
     assert sp.cancel(found.conditional_mean - mean) == 0

@@ -94,7 +94,7 @@ def test_the_tables_cover_every_distribution():
 
 
 @pytest.mark.parametrize("name", FITTED)
-@pytest.mark.sweep
+@pytest.mark.sweep(one_in=6)
 def test_fitted(name):
     arguments, low, high = FITTED[name]
     rv = getattr(stats, name)("X", *arguments)

@@ -32,6 +32,7 @@ def grouped(cdf, space):
         (lambda t: sp.exp(-sp.exp((m - t) / s)), stats.gumbel_r),
     ],
 )
+@pytest.mark.sweep
 def test_a_bin_far_out_in_either_tail(cdf, distribution):
     low, high = np.array([-5.0, 0, 9, 60]), np.array([-4.0, 1, 10, 61])
     inner, outer = np.where(low < 0, distribution.logcdf([high, low]), distribution.logsf([low, high]))
@@ -47,6 +48,7 @@ def test_a_bin_far_out_in_either_tail(cdf, distribution):
         (lambda t: normal_cdf(sp.log(t / m) / s), stats.lognorm),
     ],
 )
+@pytest.mark.sweep
 def test_a_life_table_whose_first_bin_starts_at_zero(cdf, distribution):
     low = np.repeat(np.arange(7.0), [17, 25, 21, 16, 10, 6, 5])
     fit = grouped(cdf, sg.NonNegative).fit({"a": low, "b": low + 1})

@@ -250,6 +250,7 @@ def test_refusals(compiled, call, words):
 
 
 @pytest.mark.parametrize(("name", "truth"), [("gamma", (0.5, 2)), ("pareto", (1, 2)), ("exponential", (3,))])
+@pytest.mark.sweep
 def test_coverage(compiled, name, truth):
     found = coverage(compiled(name), truth, 500, seed=0)
     assert ((found.covered > 0.92) & (found.covered < 0.98)).all()

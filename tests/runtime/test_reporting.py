@@ -26,7 +26,6 @@ MODELS = {
     "log_logistic": lambda: sg.censored(sg.truncated(catalog.log_logistic.link(alpha=sp.exp))),
     "lifetimes": lambda: sg.censored(catalog.exponential.link(lambda_=sp.exp)),
 }
-slow = pytest.mark.sweep(one_in=10**9)
 
 
 @functools.cache
@@ -168,7 +167,7 @@ class Tobit(GenericLikelihoodModel):
         return np.where(self.endog > 0, member.logpdf(self.endog), member.logcdf(0))
 
 
-@slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["plain", "robust", "clustered"])
 @pytest.mark.parametrize("name", ["beta", "truncated", "tobit"])
 def test_other_regressions_match_statsmodels(visits, name, kind):
@@ -189,7 +188,7 @@ def test_other_regressions_match_statsmodels(visits, name, kind):
     np.testing.assert_allclose(table.iloc[:, :2], np.c_[peer.params, peer.bse], 1e-3)
 
 
-@slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("scheme", ["right", "late entry", "left", "interval"])
 @pytest.mark.parametrize("name", ["weibull", "lognormal", "log_logistic"])
 def test_survival_regressions_match_lifelines(name, scheme):

@@ -36,12 +36,6 @@ def refusal_of(fit, *data, **values):
     return caught.value
 
 
-@pytest.fixture
-def thorough(request):
-    if not request.config.getoption("thorough"):
-        pytest.skip("only with --thorough")
-
-
 class TestFirstValues:
     def test_they_reach_a_peak_too_narrow_to_find(self):
         spike = estimator_of(bell(y - sp.exp(-((x - a**3 - a) ** 2)), 1), {y: R}, {a: R}, given={x: R})
@@ -157,20 +151,23 @@ class TestFrequencies:
             assert (fit := estimator.fit(data, t=times)).params["b"] == pytest.approx(expected, abs=1e-5)
         assert "{} of {} starts reached this maximum".format(*fit.starts) in repr(fit)
 
-    def test_a_positive_amplitude_settles_the_phase(self, thorough):
+    @pytest.mark.thorough
+    def test_a_positive_amplitude_settles_the_phase(self):
         spaces, times = {a: P, b: P, m: sg.Circle, s: P}, np.arange(500.0)
         estimator = estimator_of(bell(y - a * sp.sin(2 * sp.pi * t / b + m)), {y: R}, spaces, given={t: R})
         fit = estimator.fit(np.sin(2 * np.pi * times / 11 + 1) + rng(0).normal(0, 0.3, 500), t=times)
         assert fit.params == pytest.approx({"a": 1, "b": 11, "m": 1, "s": 0.3}, abs=0.1)
 
-    def test_counts_with_a_weekly_rhythm_in_seconds(self, thorough):
+    @pytest.mark.thorough
+    def test_counts_with_a_weekly_rhythm_in_seconds(self):
         spaces, days = {c: R, a: P, b: P, m: sg.Circle}, np.arange(200.0)
         mean = sp.exp(c + a * sp.cos(2 * sp.pi * b * t - m))
         counts = rng(0).poisson(np.exp(2 + 0.3 * np.cos(2 * np.pi * days / 7 - 2)))
         fit = estimator_of(poisson(mean), {y: sg.Counts}, spaces, given={t: R}).fit(counts, t=86400 * days)
         assert 1 / fit.params["b"] == pytest.approx(7 * 86400, rel=0.01)
 
-    def test_a_phase_beside_the_end_of_its_space(self, thorough):
+    @pytest.mark.thorough
+    def test_a_phase_beside_the_end_of_its_space(self):
         spaces, hours = {a: P, c: R, m: sp.Interval.Ropen(0, 24), s: P}, np.arange(100.0)
         estimator = estimator_of(bell(y - c - a * sp.cos(sp.pi * (t - m) / 12)), {y: R}, spaces, given={t: R})
         data = 3 * np.cos(np.pi * (hours - 23.5) / 12) + rng(0).normal(size=100)
@@ -204,7 +201,8 @@ class TestArrays:
         heights = [estimator.fit(data, x=design, u=design[:, :2]).log_likelihood for design in (raw, even)]
         assert heights[0] == pytest.approx(heights[1], rel=1e-10)
 
-    def test_zero_inflated_counts_of_doctors_visits(self, thorough):
+    @pytest.mark.thorough
+    def test_zero_inflated_counts_of_doctors_visits(self):
         import statsmodels.api as sm
 
         table, mean, extra = sm.datasets.randhie.load_pandas().data, sp.exp(eta), 1 / (1 + sp.exp(-other_eta))
@@ -245,7 +243,8 @@ def test_a_mixtures_default_starts_agree_across_seeds(reference_data, seed):
     assert 3 <= fit.starts.reached < fit.starts.tried
 
 
-def test_a_point_of_inflection_is_no_maximum(thorough):
+@pytest.mark.thorough
+def test_a_point_of_inflection_is_no_maximum():
     data = stats.skewnorm(3, 1, 2).rvs(25, random_state=102)
     fit = sg.mle(CASES["skewnorm"].family).compile().fit(data)
     assert fit.log_likelihood == pytest.approx(-42.8595965)

@@ -80,6 +80,7 @@ def test_a_support_in_a_piecewise_is_no_kink():
         ("power", stats.gennorm.rvs(2.5, size=200, random_state=0)),
     ],
 )
+@pytest.mark.sweep
 def test_smooth_however_it_is_written(name, sample, shift, scale):
     density, _, params = FAMILIES[name]
     formula, fit = sp.lambdify([x, *params], density, "scipy"), estimator_of(name).fit(shift + scale * sample)
@@ -146,6 +147,7 @@ def test_classes_and_components():
         ("extreme", stats.genextreme.rvs(0.7, size=200, random_state=0), "msc"),
     ],
 )
+@pytest.mark.sweep
 def test_a_density_that_falls_to_zero_too_steeply_gives_no_error(name, sample, without):
     fit = estimator_of(name).fit(sample)
     assert "".join(name for name, error in fit.stderr.items() if np.isnan(error)) == without

@@ -24,6 +24,7 @@ def test_format_1_gives_the_same_numbers(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", OBJECTS)
+@pytest.mark.sweep
 def test_a_pickle_has_a_format_and_names_no_internal_module(name, tmp_path):
     with zipfile.ZipFile(Path(__file__).with_name("format-1.zip")) as archive:
         migrated = sg.load(archive.extract(f"{name}.pickle", tmp_path))

@@ -33,8 +33,8 @@ def differs(key, mutant):
     )
 
 
-@pytest.mark.sweep(one_in=12)
 @pytest.mark.parametrize("name, constants", list(variants()))
+@pytest.mark.sweep(one_in=36)
 def test_zero_and_every_slip_are_wrong(name, constants):
     family = getattr(sg.catalog, name).fix(constants)
     derivation = sg.mle(family)

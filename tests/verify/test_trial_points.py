@@ -106,6 +106,7 @@ CONSTANTS = {
 
 
 @pytest.mark.parametrize("name", CONSTANTS)
+@pytest.mark.sweep(one_in=4)
 def test_a_constant_is_needed_wherever_it_matters(name):
     kernel, constant, data, params = CONSTANTS[name]
     with pytest.raises(ValueError, match="not a density"):
@@ -126,6 +127,7 @@ def test_a_constant_is_needed_wherever_it_matters(name):
     ],
     ids=["zero-inflated", "counts", "narrow"],
 )
+@pytest.mark.sweep
 def test_a_density_with_two_distant_modes_is_one(family):
     assert sg.mle(family).compile().kernels.normalised
 
@@ -139,6 +141,7 @@ def test_a_parameter_that_acts_only_at_the_formulas_own_scale_is_identifiable():
 
 
 @pytest.mark.parametrize("count", [10, 20])
+@pytest.mark.thorough
 def test_many_separate_coefficients(count):
     slopes, columns = sp.symbols(f"b0:{count}"), sp.symbols(f"x0:{count}")
     density = bell(y - sum(slope * column for slope, column in zip(slopes, columns, strict=True)))
@@ -214,6 +217,7 @@ def test_the_mean_of_a_zero_inflated_count():
     assert sg.mle(family).compile().predict(x=[0.5], p=0.3, lam=4) == pytest.approx(1.4)
 
 
+@pytest.mark.thorough
 def test_a_long_sum_of_exponentials():
     family = sg.Family(sp.exp(-a * x) / sum(sp.exp(-a * k) for k in range(30)), data={x: sp.Range(30)}, params={a: R})
     rate = sg.mle(family).compile().fit([1, 2, 9]).params["a"]

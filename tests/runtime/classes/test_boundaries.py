@@ -65,12 +65,13 @@ def assert_right(family):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-@pytest.mark.sweep
+@pytest.mark.sweep(one_in=6)
 def test_the_catalogue(name):
     assert "The boundary between two classes" in assert_right(FAMILIES[name]).text()
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SYMGEN_INVENTED", 6))))
+@pytest.mark.sweep
 def test_invented_families(seed):
     assert_right(invent(seed).family).compile()
 
@@ -90,6 +91,7 @@ def test_invented_families(seed):
         ("linear_regression", ["sigma"], "linear"),
     ],
 )
+@pytest.mark.sweep(one_in=2)
 def test_sharing_changes_the_kind(name, shared, kind):
     assert sg.classifier(FAMILIES[name], shared).kind == kind
 

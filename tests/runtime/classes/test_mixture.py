@@ -23,6 +23,7 @@ from tests.invented import invent
         ("normal", (), "waiting", -1034.0017498),
     ],
 )
+@pytest.mark.sweep
 def test_old_faithful_from_every_seed(built, faithful, name, shared, column, optimum):
     for seed in range(20):
         fit = built("mixture", name, shared).fit(
@@ -126,6 +127,7 @@ def assert_as_high_as_an_optimiser(fit, log_density, truth):
         ("normal", stats.norm, [[0, 1], [0, 5]]),
     ],
 )
+@pytest.mark.sweep
 def test_scalar_families(built, name, distribution, truth):
     data = np.concatenate([distribution(*own).rvs(150, random_state=k) for k, own in enumerate(truth)])
     fit = built("mixture", name).fit(data, components=2, starts=5)

@@ -43,6 +43,7 @@ def test_both_steps_as_functions():
         ("hmm", {"states": 2}, "most probable path"),
     ],
 )
+@pytest.mark.sweep
 def test_a_sheet_with_data_has_its_figures(tmp_path, verb, options, caption, size):
     data = np.random.default_rng(0).normal(size=(60, size)) + np.array([0, 5] * 30)[:, None]
     derivation = getattr(sg, verb)(sg.catalog.normal if size == 1 else sg.catalog.multivariate_normal)
