@@ -42,7 +42,11 @@ def checked(steps: Sequence[Step], write: Writer | TensorWriter, references: Ite
     for reference in references if pending else ():
         values = _with_shorthands(reference, write)
         definitions = [pair for pair in boxed if _define(pair[1], values)]
-        pending = {pair: None for pair in pending if pair not in definitions and not _holds(*pair, values)}
+        held = [pair for pair in pending if pair not in definitions and _holds(*pair, values)]
+        for _, line in held:  # It grows: a definition is checked through a checked line that uses its name.
+            used = _names_in(*line.terms)
+            held += [pair for pair in definitions if pair not in held and _name_of(pair[1]).name in used]
+        pending = {pair: None for pair in pending if pair not in held}
         if not pending:
             break
 
@@ -119,7 +123,10 @@ def on_points(points: Sequence[Reference], *densities: sp.Symbol) -> Reference:
 
 
 def _holds(rule: str, line: Line, values: Reference, kind: str = "boxed result") -> bool:
-    """Whether there was something to compare. A bound must be met with equality, as its reference is the sharp one."""
+    """Whether there was something to compare. It raises if the sides differ.
+
+    A bound must be met with equality, as its reference is the sharp one.
+    """
     terms = [term for term in line.terms if term is not None]
     if line.relations == ("in",):
         if (rule, terms[0]) not in values:
@@ -180,6 +187,17 @@ class _Defined:
     def __getitem__(self, place: int) -> Any:
         values = self.values | {self.letters[0]: place + 1}
         return _Defined(self.formula, self.letters[1:], values) if self.letters[1:] else value_of(self.formula, values)
+
+
+def _names_in(*terms: sp.Basic | None) -> set[str]:
+    return {symbol.name for term in terms if term is not None for symbol in term.atoms(sp.Symbol, sp.MatrixSymbol)}
+
+
+def _name_of(definition: Line) -> sp.Basic:
+    """Without its indices or its square."""
+    name: Any = definition.terms[0]
+    name = name.base if isinstance(name, sp.Pow) else name
+    return name.args[0] if isinstance(name, sp.Indexed | Subscripted) else name
 
 
 def _define(line: Line, values: Reference) -> bool:

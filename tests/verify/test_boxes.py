@@ -12,7 +12,7 @@ import symgen as sg
 from symgen import catalog as cat
 from symgen.derive import result
 from symgen.derive.classes.chain_steps import ChainSteps
-from symgen.record.steps import Evidence
+from symgen.record.steps import Evidence, line, result_step
 from symgen.record.written import Between, InOrder, PlusMinus
 from symgen.verify.boxes import checked
 from tests.derive.joints import SCALAR
@@ -84,8 +84,8 @@ def test_a_wrong_formula_in_any_box_is_caught(monkeypatch, name):
 
     steps, write, references = calls[-1]
     for k, step in ((k, step) for k, step in enumerate(steps) if step.boxed):
-        for j, line in enumerate(step.lines):
-            wrong = replace(line, terms=(*line.terms[:-1], spoilt(line.terms[-1])))
+        for j, own in enumerate(step.lines):
+            wrong = replace(own, terms=(*own.terms[:-1], spoilt(own.terms[-1])))
             planted = replace(step, lines=(*step.lines[:j], wrong, *step.lines[j + 1 :]))
             with pytest.raises(sg.SymgenError, match="own check failed"):
                 checked([*steps[:k], planted, *steps[k + 1 :]], write, references)
@@ -131,3 +131,13 @@ def test_a_class_may_have_its_estimate_on_a_kink(verb):
     rows, estimator = [-0.5, 1.5, 0.5, 29, 31, 30, 30], derivation.compile()
     fit = estimator.fit(rows, np.greater(rows, 9)) if verb is sg.classifier else estimator.fit(rows, components=2)
     assert fit.params["mu"] == pytest.approx([0, 29])
+
+
+def test_a_name_with_no_reference_is_checked_only_through_a_line_that_uses_it():
+    name, known = sp.symbols("m known")
+    defined, used = (result_step("Result", "mode", "", [line(a, "=", b)]) for a, b in [(name, 2 * x), (known, name + 1)])
+    write = sg.kl(cat.poisson)._write
+    assert checked([defined], write, [{"x": 1}])[0].evidence == Evidence.STATED
+    assert checked([defined, used], write, [{"x": 1, "known": 3}])[0].evidence == Evidence.CHECKED
+    with pytest.raises(sg.SymgenError, match="own check failed"):
+        checked([defined], write, [{"x": 1}, {"x": 1, "m": 5}])
