@@ -1,4 +1,4 @@
-"""Derivatives. SymPy supplies those of named functions; the chain rule through binders is ours."""
+"""Derivatives. SymPy supplies those of named functions; the chain rule through sums and means is ours."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Gradients and Hessians in matrix form, read off differentials."""
+"""Gradients and Hessians in a number, an array's entry or a matrix, read off differentials."""
 
 from typing import NamedTuple
 

@@ -58,6 +58,9 @@ class Derivation:
         sheet, options = self.sheet(options)
         return sheets.save(sheet, path, **options)
 
+    def compile(self) -> Any:
+        raise SymgenError(f"{self.title!r} has no estimator to compile or fit. Save its sheet, or check answers.")
+
     def latex(self, **options: Any) -> str:
         sheet, options = self.sheet(options)
         return sheets.latex(sheet, **options)
@@ -83,7 +86,7 @@ class Derivation:
     @property
     def questions(self) -> list[str]:
         """The names of the results."""
-        return list(self._results())
+        return list(self._answer_key())
 
     @property
     def exercises(self) -> list[str]:
@@ -185,10 +188,10 @@ class Derivation:
         if (key := tuple(shown.items())) not in self._examiners:
             constants = [*self.family.params, *self.family.known]
             symbols = {name_of(p): p if isinstance(p, sp.Symbol) else sp.Symbol(name_of(p)) for p in constants}
-            self._examiners[key] = Examiner(self._results(), self._result_for, symbols, shown)
+            self._examiners[key] = Examiner(self._answer_key(), self._result_for, symbols, shown)
         return self._examiners[key]
 
-    def _results(self) -> Mapping[str, Question]:
+    def _answer_key(self) -> Mapping[str, Question]:
         return {}
 
     def _result_for(self, kind: str, subject: sp.Expr) -> Question | None:

@@ -176,8 +176,8 @@ class FisherInformation(MaximumLikelihood):
         check_estimator(self.checker, estimator)
         return estimator
 
-    def _results(self) -> Mapping[str, Question]:  # type: ignore[override]
-        return ChainMap(self._own.questions, super()._results())  # type: ignore[arg-type]
+    def _answer_key(self) -> Mapping[str, Question]:  # type: ignore[override]
+        return ChainMap(self._own.questions, super()._answer_key())  # type: ignore[arg-type]
 
     def _result_for(self, kind: str, subject: sp.Expr) -> Question | None:
         if kind in OF_TARGETS + INTERVALS:

@@ -222,7 +222,7 @@ class RelativeEntropy(Derivation):
             *quadrature_steps(section, mean.open == 0),
         ]
 
-    def _results(self) -> Mapping[str, Question]:
+    def _answer_key(self) -> Mapping[str, Question]:
         return self._asked
 
     @cached_property

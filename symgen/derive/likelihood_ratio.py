@@ -99,11 +99,11 @@ class LikelihoodRatio(DerivationOfResults):
         require(question not in ("wald", "score") or not self._tests.refusal, self._tests.refusal)
         return super().lambdify(question)
 
-    def _results(self) -> Mapping[str, Question]:
+    def _answer_key(self) -> Mapping[str, Question]:
         """A restricted estimate without a closed form has no value that the marker could use."""
         closed = {name.name for key in self.results.meanings for name in key.atoms(sp.Symbol, sp.MatrixSymbol)}
         unknown = {*self._maxima.hats.values()} - closed
-        asked = super()._results()
+        asked = super()._answer_key()
         return {
             k: q for k, q in asked.items() if unknown.isdisjoint(map(str, q.answer.atoms(sp.Symbol, sp.MatrixSymbol)))
         }

@@ -42,7 +42,7 @@ from symgen.solve.integrate.expectation.expectations import Expectations
 from symgen.solve.integrate.mean import conditional_mean
 from symgen.solve.maximise.loop import STRATEGIES
 from symgen.solve.maximise.maximum import Maximum, maximum_of
-from symgen.solve.maximise.problem import lagrangian_of, score_of
+from symgen.solve.maximise.problem import lagrangian_of, mean_score
 from symgen.solve.maximise.strategies.divergence import DivergenceMove
 from symgen.verify.boxes import checked, with_working_checked
 from symgen.verify.checker import Checker
@@ -67,12 +67,12 @@ def mle(family: Family | Energy, method: str | None = None) -> Any:
     if isinstance(family, Family) and family.inequalities and family.params:
         require(method is None, "With an inequality there is one route to the estimate. Leave out method.")
         return likelihood_as_risk(family)
-    found = smooth_mle(family, by_divergence=method == "kl")
+    found = plain_mle(family, by_divergence=method == "kl")
     return likelihood_as_risk(family) if found.needs_slacks else found
 
 
-def smooth_mle(family: Family, by_divergence: bool = False) -> "MaximumLikelihood":
-    """With no slack or inequality, as other verbs need it."""
+def plain_mle(family: Family, by_divergence: bool = False) -> "MaximumLikelihood":
+    """Never restated as a programme with slacks and inequalities, which other verbs cannot use."""
     require_family(family, "mle")
     require(family.params, "The family has no parameter to estimate. Declare one in params.")
     return MaximumLikelihood(family, by_divergence)
@@ -102,7 +102,7 @@ class MaximumLikelihood(Derivation):
         # Average, and maximise.
         objective = reaverage(average(model.log_density, model.parameters), model.parameters)
         smooth = [variable.symbol for variable in model.params if not variable.space.discrete]
-        self._scores = {parameter: score_of(objective, parameter, model.parameters) for parameter in smooth}
+        self._scores = {parameter: mean_score(objective, parameter, model.parameters) for parameter in smooth}
         self._maximum = maximum_of(
             objective, write, self.checker, (*([DivergenceMove] if by_divergence else []), *STRATEGIES)
         )
@@ -147,7 +147,7 @@ class MaximumLikelihood(Derivation):
     @cached_property
     def stationarity(self) -> ByName[sp.Eq]:
         write, parameters = self._write, self._write.model.parameters
-        gradients = {parameter: score_of(self._lagrangian, parameter, parameters) for parameter in self._scores}
+        gradients = {parameter: mean_score(self._lagrangian, parameter, parameters) for parameter in self._scores}
         return self._by_parameter(
             {p: sp.Eq(write.total(s), write.zero(s), evaluate=False) for p, s in gradients.items()}
         )
@@ -219,7 +219,7 @@ class MaximumLikelihood(Derivation):
             return self._asked.exponential_form.function(question)
         return self._functions.function(question)
 
-    def _results(self) -> LikelihoodResults:
+    def _answer_key(self) -> LikelihoodResults:
         return self._asked
 
     def _result_for(self, kind: str, subject: sp.Expr) -> Question | None:
@@ -268,7 +268,7 @@ class MaximumLikelihood(Derivation):
             estimator = CompiledEstimator(source)
         check_estimator(self.checker, estimator)
         estimator.density, estimator.plain_source = self.family.density_text, self._plain_source
-        return with_optional_totals(estimator, self.family, lambda family: smooth_mle(family).compile())
+        return with_optional_totals(estimator, self.family, lambda family: plain_mle(family).compile())
 
     def _plain_source(self) -> str:
         source = plain_source(self._maximum.recipe, self._estimator.kernels, self._estimator.density)

@@ -68,9 +68,9 @@ class NeymanPearson(DerivationOfResults):
             return float(getattr(self.fit(data, values=values, **named), key))
         return float(getattr(self.design(named.pop(self._write.n.name, None), values=values, **named), key))
 
-    def _results(self) -> Mapping[str, Question]:
+    def _answer_key(self) -> Mapping[str, Question]:
         """Of the quantiles, the marker can only read the normal one."""
-        asked, region = dict(super()._results()), self._test.region
+        asked, region = dict(super()._answer_key()), self._test.region
         if not isinstance(region, NormalRegion | ExtremeRegion):
             return {"statistic": asked["statistic"]}
         level = sp.nsimplify(self._test.significance)

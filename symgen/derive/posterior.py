@@ -207,7 +207,7 @@ class Bayes(Derivation):
     def _by_parameter(self, results: Mapping[sp.Expr, Any]) -> ByName[Any]:
         return ByName({v.public: in_full(results[v.symbol]) for v in self.write.model.params if v.symbol in results})
 
-    def _results(self) -> Mapping[str, Question]:
+    def _answer_key(self) -> Mapping[str, Question]:
         return self._written.questions
 
     def _result_for(self, kind: str, subject: sp.Expr) -> Question | None:

@@ -13,7 +13,7 @@ from symgen.codegen.regressor import regressor_source
 from symgen.derive.conditional.fitted import data_blocks
 from symgen.derive.conditional.steps import RegressorSheet
 from symgen.derive.derivation import Derivation, require_family
-from symgen.derive.mle import smooth_mle
+from symgen.derive.mle import plain_mle
 from symgen.model.family import Family
 from symgen.model.model import model_of
 from symgen.model.partition import partition_of
@@ -143,7 +143,7 @@ class ConditionalMean(Derivation):
             remedy = "To fit block matrices, make each block of the mean and of the matrix a parameter of its own."
             return self._compiled({"no_fit": f"{refusal} {remedy}"}, None)
         try:
-            return self._compiled({"joined": parts}, smooth_mle(family).compile().source)
+            return self._compiled({"joined": parts}, plain_mle(family).compile().source)
         except SymgenError as error:
             return self._compiled({"no_fit": f"{refusal} {error}"}, None)
 
@@ -154,7 +154,7 @@ class ConditionalMean(Derivation):
         self._checks.run_compiled(compiled.kernels)
         return compiled
 
-    def _results(self) -> Mapping[str, Question]:
+    def _answer_key(self) -> Mapping[str, Question]:
         """Those that have a closed form."""
         found, sheet, write = self._found, self._sheet, self._write
         if not found.moments:

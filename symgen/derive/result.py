@@ -149,7 +149,7 @@ class DerivationOfResults(Derivation):
         """A result as a function of `(data, **values)`."""
         return self.results.function(question)
 
-    def _results(self) -> Mapping[str, Question]:
+    def _answer_key(self) -> Mapping[str, Question]:
         results = self.results
         return {key: results.question(key) for key in results.by_key if results.answer(key) is not None}
 

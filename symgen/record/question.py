@@ -40,6 +40,7 @@ class Question:
     hats_optional: bool = False
     """Whether the other parameters stand for their estimates even without hats, as is usual in an M-step."""
     equivalence: str = ""
-    """Which other forms are right too: a "one-to-one" function of it, an "affine" one, or it "shifted" by meanings."""
+    """Which other forms are right too: any "one-to-one" function of it, as for a sufficient statistic; any "affine"
+    one, as for a natural parameter; or, if "shifted", it plus a linear function of the meanings."""
     fit: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
     """From a sample's values by name to the estimates that have no closed form, by their parameters' names."""

@@ -18,7 +18,7 @@ from symgen.algebra.tidy import collected, factored, multiplied_out, shortest, t
 from symgen.solve.information.bound import Bound, delta_method
 from symgen.solve.information.form import Information, axes_of, change_in
 from symgen.solve.maximise.maximum import Maximum
-from symgen.solve.maximise.problem import score_of
+from symgen.solve.maximise.problem import mean_score
 
 MAX_PLAIN = 5
 """The size of the largest estimate that is written out in place of its hat."""
@@ -108,7 +108,7 @@ class Statistics:
     def scores(self) -> list[sp.Expr]:
         """In the tested parameters, at the null's estimate."""
         objective, hats = self._maximum.recipe.objective, self._model.parameters
-        found = [self.at_null(score_of(objective, parameter, hats)) for parameter in self.null]
+        found = [self.at_null(mean_score(objective, parameter, hats)) for parameter in self.null]
         return [shortest(self.neat(self.plain(self._in_estimates(score))), self.neat(score)) for score in found]
 
     def in_information(self, information: Information, at_null: bool) -> Iterator[sp.Expr]:
@@ -201,9 +201,11 @@ class Statistics:
         model, maximum = self._model, self._maximum
         if not self.is_scalar or model.constraints or len(model.params) > 4:
             return {}
-        free = [p for p in model.parameters if self._vanishes(score_of(maximum.recipe.objective, p, model.parameters))]
+        free = [
+            p for p in model.parameters if self._vanishes(mean_score(maximum.recipe.objective, p, model.parameters))
+        ]
         constants = [*model.parameters, *(variable.symbol for variable in model.known)]
-        scores = [open_averages(score_of(maximum.recipe.objective, p, model.parameters), constants) for p in free]
+        scores = [open_averages(mean_score(maximum.recipe.objective, p, model.parameters), constants) for p in free]
         scores = [
             score.replace(lambda node: type(node) is Avg, lambda m: reaverage(Avg(multiplied_out(m.body))))
             for score in scores

@@ -1,1 +1,1 @@
-"""Numerical checks that share no code with the rewrite rules."""
+"""Numerical checks of each result against the user's own formula."""

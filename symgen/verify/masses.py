@@ -31,7 +31,7 @@ ToData = Callable[[np.ndarray], tuple[list[np.ndarray], np.ndarray]]
 
 
 class Integrator:
-    """It integrates the derived log-density, which seldom overflows, and is checked against the user's apart."""
+    """It integrates the derived log-density, which seldom overflows. Another check compares that with the user's."""
 
     def __init__(self, points: Points) -> None:
         self._points, self._model = points, points.model

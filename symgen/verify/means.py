@@ -42,3 +42,8 @@ def mean_by_quadrature(checker: Checker, member: Values, function: Callable[[np.
         if is_clear and abs(terms)[found.masses < TAIL_MASS].sum() < 1e-8 * abs(terms).sum()
         else None
     )
+
+
+def variance_by_quadrature(checker: Checker, member: Values) -> float | None:
+    mean = mean_by_quadrature(checker, member, lambda points: points)
+    return None if mean is None else mean_by_quadrature(checker, member, lambda points: (points - mean) ** 2)

@@ -48,7 +48,7 @@ def test_a_regressors_results_read_back():
 def reads_back(derivation):
     assert derivation.questions
     vocabulary = derivation._write.names.vocabulary
-    for name, question in derivation._results().items():
+    for name, question in derivation._answer_key().items():
         answer = question.answer
         sides = answer.args if isinstance(answer, sp.Eq) else (question.name, answer)
         (shown,) = in_short(Step("", "", (), (line(sides[0], "=", sides[1]),))).lines

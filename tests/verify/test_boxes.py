@@ -135,7 +135,9 @@ def test_a_class_may_have_its_estimate_on_a_kink(verb):
 
 def test_a_name_with_no_reference_is_checked_only_through_a_line_that_uses_it():
     name, known = sp.symbols("m known")
-    defined, used = (result_step("Result", "mode", "", [line(a, "=", b)]) for a, b in [(name, 2 * x), (known, name + 1)])
+    defined, used = (
+        result_step("Result", "mode", "", [line(a, "=", b)]) for a, b in [(name, 2 * x), (known, name + 1)]
+    )
     write = sg.kl(cat.poisson)._write
     assert checked([defined], write, [{"x": 1}])[0].evidence == Evidence.STATED
     assert checked([defined, used], write, [{"x": 1, "known": 3}])[0].evidence == Evidence.CHECKED

@@ -48,7 +48,7 @@ def integrand_of(
 
     The variable is a symbol, the typical entry of an array, or a matrix. The result has the integral's `log_value`,
     the `margins` under which it converges, and the `mean()` of the variable. Without `with_jacobian`, it is read
-    as a function of u with no Jacobian, which is the form that gives its `peak()`.
+    as a function of u with no Jacobian, which is the form that gives its `mode()`.
     """
     if sp.Tuple(space.low, space.high).has(sp.Piecewise):  # An end may be finite in one case and not in another.
         return None

@@ -19,7 +19,7 @@ from symgen.record.question import Question
 from symgen.record.steps import Prose, say
 from symgen.record.written import AsMatrix, Call, Expected, Given, Variance
 from symgen.solve.bayes.inference import Inference
-from symgen.solve.maximise.problem import score_of
+from symgen.solve.maximise.problem import mean_score
 
 
 def in_order(*factors: sp.Expr) -> sp.Expr:
@@ -120,7 +120,7 @@ class PosteriorResults:
     @cached_property
     def scores(self) -> dict[sp.Expr, sp.Expr]:
         smooth = [variable.symbol for variable in self._model.params if not variable.space.discrete]
-        return {parameter: score_of(self.objective, parameter, self._model.parameters) for parameter in smooth}
+        return {parameter: mean_score(self.objective, parameter, self._model.parameters) for parameter in smooth}
 
     @cached_property
     def log_posterior_density(self) -> sp.Expr | None:
@@ -173,7 +173,7 @@ class PosteriorResults:
             ),
         }
         for parameter, score in self.scores.items():
-            forgotten = write.total(score_of(joint.objective, parameter, parameters))
+            forgotten = write.total(mean_score(joint.objective, parameter, parameters))
             found[f"gradient:{parameter.name}"] = ask(
                 say("the derivative of the log-posterior in {}", write.plain(parameter)),
                 write.partial(write.log_posterior, parameter),

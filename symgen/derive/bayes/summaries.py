@@ -25,7 +25,7 @@ from symgen.record.steps import Detail, Prose, Step, line, result_step, say
 from symgen.record.writer import Writer
 from symgen.record.written import Words
 from symgen.runtime.bayes.estimator import about_posterior
-from symgen.solve.maximise.problem import score_of
+from symgen.solve.maximise.problem import mean_score
 
 MAP = "The MAP estimate"
 
@@ -45,7 +45,7 @@ def map_steps(results: PosteriorResults) -> list[Step]:
     setting: Prose = ()
     for stage in inference.stages:
         variable, value = stage.variable, inference.modes[stage.variable].value
-        steps.append(_mode_step(write, stage, score_of(objective, variable, parameters), setting))
+        steps.append(_mode_step(write, stage, mean_score(objective, variable, parameters), setting))
         setting += say(" and {}" if setting else "With {}", line(write.plain(variable), "=", write.plain(value)))
         # A matrix that is settled first is the centre of a square, which then vanishes.
         objective = (

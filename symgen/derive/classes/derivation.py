@@ -65,5 +65,5 @@ class ClassDerivation(Derivation):
     def compile(self) -> Any:
         raise NotImplementedError
 
-    def _results(self) -> Mapping[str, Question]:
+    def _answer_key(self) -> Mapping[str, Question]:
         return self._questions

@@ -12,7 +12,7 @@ from symgen.algebra.nodes import holds
 from symgen.codegen.bundle import with_mixing
 from symgen.codegen.classes import class_source
 from symgen.derive.derivation import require_family
-from symgen.derive.mle import smooth_mle
+from symgen.derive.mle import plain_mle
 from symgen.derive.posterior import posterior
 from symgen.derive.totals import with_optional_totals
 from symgen.model.family import Family
@@ -36,7 +36,7 @@ class Classes:
     def __init__(self, verb: str, family: Family, shared: Any, prior: Any) -> None:
         require_family(family, verb)
         self.family, self.shared = family, _shared_names(family, shared)
-        self.whole, self._of = smooth_mle(family), partial(Classes, verb, shared=shared, prior=prior)
+        self.whole, self._of = plain_mle(family), partial(Classes, verb, shared=shared, prior=prior)
         self.model = self.whole.checker.model
         self.own_variables = tuple(variable for variable in self.model.params if variable.name not in self.shared)
         self.own_parameters = tuple(variable.symbol for variable in self.own_variables)
@@ -88,7 +88,7 @@ class Classes:
 
     def _stage(self, family: Family, prior: Any) -> Any:
         if prior is None:
-            return self.whole if family is self.family else smooth_mle(family)
+            return self.whole if family is self.family else plain_mle(family)
         stage = posterior(family, prior)
         if mixed := [
             name

@@ -31,7 +31,7 @@ from symgen.record.written import (
 from symgen.solve.information.bound import delta_method
 from symgen.solve.information.estimator_moments import EstimatorMoments, SamplingMoments
 from symgen.solve.integrate.expectation.distribution import grad_in
-from symgen.solve.maximise.problem import SOLUTION, score_of
+from symgen.solve.maximise.problem import SOLUTION, mean_score
 
 ESTIMATES, MOMENTS = "The estimates", "Bias and variance"
 MAX_SHOWN = 28
@@ -239,7 +239,7 @@ class MomentSteps:
         if by_matrices := self._of_least_squares(moments):
             return by_matrices
         score = write.total(
-            score_of(self._moments.distributions.maximum.recipe.objective, target, self._model.parameters)
+            mean_score(self._moments.distributions.maximum.recipe.objective, target, self._model.parameters)
         )
         total = AsMatrix(Named(sp.MatrixSymbol(write.names.kept("total", "U", "V"), *score.shape), score), *score.shape)
         inverse, information = forms.mean(moments.variance), forms.sample_block(variable, variable)

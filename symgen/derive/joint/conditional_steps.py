@@ -137,8 +137,8 @@ class ConditionalSteps:
     def _(self, own: Gaussian) -> Recognised:
         write, kernel, entry = self.write, own.kernel, own.node.entry
         closed = [step for step in own.derived if isinstance(step, Define)]
-        parts = [entry, own.centre, 1 / own.precision if own.is_cut else own.covariance]
-        if own.setting.sampled or own.is_cut:  # Moments need names only where other steps use them.
+        parts = [entry, own.centre, 1 / own.precision if own.is_truncated else own.covariance]
+        if own.setting.sampled or own.is_truncated:  # Moments need names only where other steps use them.
             parts = [reduce(lambda e, step: substituted(e, {step.name: step.value}), closed[::-1], e) for e in parts]
             closed = []
         with write.along(kernel.block):
@@ -152,7 +152,7 @@ class ConditionalSteps:
                     ", of the form {}", self._scalar(own, total([Term(own.linear * entry, kernel.block), square]))
                 )
         words += (". Completing the square gives a normal distribution",)
-        if own.is_cut:
+        if own.is_truncated:
             return self._cut(own, words, subject, mean, spread)
         if kernel.block and not (len(kernel.block) == 1 and subject.is_Matrix and mean.is_Matrix and spread.is_Matrix):
             return Recognised(words + say(", with the means {} and the covariances {}.", mean, spread), (), after)

@@ -21,7 +21,7 @@ from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.names import by_declared_name, with_declared_names
 from symgen.solve.maximise.maximum import Maximum
-from symgen.solve.maximise.problem import lagrangian_of, score_of
+from symgen.solve.maximise.problem import lagrangian_of, mean_score
 from symgen.teach.subject import subject_of
 from symgen.verify.checker import Checker
 from symgen.verify.compiled import check_hessian
@@ -57,7 +57,7 @@ class Functions:
         if kind == "likelihood":
             return lambda data, /, **values: np.exp(estimator.log_likelihood(data, **values))
         if kind == "lagrangian" or (kind == "stationarity" and self._multipliers):
-            expr = lagrangian if parameter is None else score_of(lagrangian, parameter, self._model.parameters)
+            expr = lagrangian if parameter is None else mean_score(lagrangian, parameter, self._model.parameters)
             multipliers, axes = list(self._multipliers.values()), [() if parameter is None else free_indices(parameter)]
             return Formula(self._model, estimator, [expr], multipliers=multipliers, axes=axes).total
         if kind == "equation":
@@ -154,6 +154,6 @@ def _fitted_multiplier(objective: sp.Expr, constraint: Constraint) -> sp.Expr:
     for parameter in constraint.variables:
         normal = derivative(constraint.excess, parameter)
         indices = set(free_indices(parameter)) - set(free_indices(constraint.excess))
-        above += over_all(parameter**2 * normal * score_of(objective, parameter, []), indices)
+        above += over_all(parameter**2 * normal * mean_score(objective, parameter, []), indices)
         below += over_all((parameter * normal) ** 2, indices)
     return above / below

@@ -16,7 +16,7 @@ from symgen.derive.likelihood.statement import equality
 from symgen.record.steps import Detail, Line, Step, line, listing, say
 from symgen.record.writer import Writer
 from symgen.record.written import Differential, Partial
-from symgen.solve.maximise.problem import lagrangian_of, score_of
+from symgen.solve.maximise.problem import lagrangian_of, mean_score
 
 GRADIENT = "Gradient"
 LAGRANGIAN = "The Lagrangian"
@@ -93,7 +93,7 @@ def lagrangian_steps(write: Writer, objective: sp.Expr) -> list[Step]:
     gradients: list[Line] = [
         line(write.partial(write.lagrangian, parameter), "=", write.total(score), "=", write.zero(score))
         for parameter in model.parameters
-        for score in [score_of(lagrangian, parameter, model.parameters)]
+        for score in [mean_score(lagrangian, parameter, model.parameters)]
     ]
     gradients += [
         line(Partial(write.lagrangian, name), "=", write.plain(-constraint.excess), "=", 0)

@@ -21,7 +21,7 @@ from symgen.record.writer import Writer
 from symgen.record.written import Partial
 from symgen.runtime.estimator import Estimator
 from symgen.solve.maximise.maximum import Maximum
-from symgen.solve.maximise.problem import lagrangian_of, score_of
+from symgen.solve.maximise.problem import lagrangian_of, mean_score
 from symgen.verify.checker import Checker
 
 
@@ -163,7 +163,7 @@ class LikelihoodResults(Mapping[str, Question]):
 
     def _stationarity(self, variable: Variable) -> Question:
         write, name = self._write, self._write.plain(variable.symbol)
-        score = score_of(self._lagrangian, variable.symbol, self._model.parameters)
+        score = mean_score(self._lagrangian, variable.symbol, self._model.parameters)
         equation = sp.Eq(write.total(score), write.zero(score), evaluate=False)
         return self._asked(say("the stationarity condition for {}", name), name, equation, fit=self._fit)
 

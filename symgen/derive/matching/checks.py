@@ -8,15 +8,8 @@ from scipy import optimize
 from symgen.derive.matching.equations import MomentEquations
 from symgen.runtime.errors import SymgenError
 from symgen.verify.boxes import Reference
-from symgen.verify.checker import Checker
 from symgen.verify.compiled import agree
 from symgen.verify.evaluate import value_of
-from symgen.verify.means import mean_by_quadrature
-
-
-def variance_of(checker: Checker, values: Reference) -> float | None:
-    mean = mean_by_quadrature(checker, values, lambda points: points)
-    return None if mean is None else mean_by_quadrature(checker, values, lambda points: (points - mean) ** 2)
 
 
 def trials(matched: MomentEquations) -> Iterator[Reference]:

@@ -42,7 +42,7 @@ class MomentEquations:
         self.checker, self.x, self.write = self.expectations.checker, model.data[0].symbol, Writer(model)
         self.results = Results(self.write)
         self._name_moments()
-        self.stages = solve_in_turn(self.equations, model.parameters, self.signs, self._gives_back)
+        self.stages = solve_in_turn(self.equations, model.parameters, self.signs, self._recovers_parameter)
         self.closed = put_back(self.stages, self.signs)
         self.open = [stage for stage in self.stages if stage.value is None]
 
@@ -114,7 +114,7 @@ class MomentEquations:
                 self.results.meanings[write.plain(mark)] = write.mean(self.statistics[mark], bars=is_variance)
         self.signs = signs.assuming(spaces)
 
-    def _gives_back(self, unknown: sp.Expr, root: sp.Expr) -> bool:
+    def _recovers_parameter(self, unknown: sp.Expr, root: sp.Expr) -> bool:
         table = self.checker.points.table
         own = {right.as_base_exp()[0]: left ** (1 / right.as_base_exp()[1]) for left, right in self.equations}
         errors = [abs(table(root.xreplace(own) - unknown, member)) for member in self.checker.members]

@@ -17,7 +17,6 @@ from symgen.derive.bayes.display import product_form
 from symgen.derive.bayes.results import in_order
 from symgen.derive.information.expectation_steps import expectation_steps, letters_explained
 from symgen.derive.likelihood.statement import model_steps
-from symgen.derive.matching.checks import variance_of
 from symgen.derive.matching.equations import ORDINALS, MomentEquations
 from symgen.derive.result import Result
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say, working_step
@@ -25,7 +24,7 @@ from symgen.record.written import Evaluated, Expected, InOrder, Variance, times
 from symgen.solve.integrate.expectation.distribution import density_of
 from symgen.solve.matching import Solved
 from symgen.verify.boxes import Reference
-from symgen.verify.means import mean_by_quadrature
+from symgen.verify.means import mean_by_quadrature, variance_by_quadrature
 
 POPULATION, EQUATIONS, RESULT = "Moments of the distribution", "Matching the moments", "Result"
 SAMPLING, EXISTENCE = "Bias and variance", "Cautions"
@@ -92,7 +91,7 @@ class MatchingSteps:
                 say("the variance of {}", write.plain(x)),
                 name,
                 value,
-                partial(variance_of, self._matched.checker),
+                partial(variance_by_quadrature, self._matched.checker),
             )
             steps.append(
                 Step(

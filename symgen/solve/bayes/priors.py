@@ -65,7 +65,7 @@ def with_prior(family: Family, prior: Family) -> WithPrior:
         density=None,
         log_density=likelihood + sp.Add(*(term / size.symbol for term in sp.Add.make_args(penalty))),
     )
-    whole = all(key in prior.data and not is_cut for key, (_, is_cut) in narrowed.items())
+    whole = all(key in prior.data and not is_truncated for key, (_, is_truncated) in narrowed.items())
     own_constants = tuple(variable for variable in known if variable.name in hyperparameters)
     return WithPrior(prior, model, penalised, penalty, own_constants, prior.normalised and whole)
 
@@ -89,7 +89,7 @@ def _narrowed(space: Space, name: str, prior: FamilyModel) -> tuple[Space, bool]
         )
     if space.circular and support.circular:
         return space, False
-    symbols, is_cut = {v.name: v.symbol for v in prior.variables if v.symbol.is_Symbol}, False
+    symbols, is_truncated = {v.name: v.symbol for v in prior.variables if v.symbol.is_Symbol}, False
     for side in SIDES:
         end, own = support.end(side), space.end(side)
         own = own.xreplace({s: symbols.get(s.name, s) for s in own.atoms(sp.Symbol)})
@@ -98,10 +98,10 @@ def _narrowed(space: Space, name: str, prior: FamilyModel) -> tuple[Space, bool]
         if prior.signs.at_least(side * own, side * end):
             space = replace(space.with_end(side, write.plain(end), support.is_open(side)), circular=False)
             continue
-        is_cut = True
+        is_truncated = True
         if not prior.signs.at_least(side * end, side * own):
             nearer = (sp.Min if side > 0 else sp.Max)(write.plain(end), space.end(side))
             space = space.with_end(side, nearer, space.is_open(side) or support.is_open(side))
     if (space.high - space.low).is_number and not space.high > space.low:
         raise SymgenError(f"The prior's support, {support}, leaves {name} no room in its space. Choose another prior.")
-    return space, is_cut
+    return space, is_truncated

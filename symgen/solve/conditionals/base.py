@@ -49,7 +49,7 @@ class NoExpectation(Exception):
 
 @dataclass(eq=False)
 class Conditional(ABC):
-    """Expressions are for the typical copy, unless they say otherwise."""
+    """Expressions are for a generic copy, such as z_i, unless they say otherwise."""
 
     kernel: Kernel
     setting: Setting

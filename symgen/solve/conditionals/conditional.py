@@ -1,4 +1,4 @@
-"""The one entry point: a variable's conditional, in the first form that fits its terms."""
+"""A variable's full conditional distribution, in the first form that fits its terms."""
 
 from collections.abc import Iterable
 

@@ -72,17 +72,19 @@ class Gaussian(Conditional):
     mean: sp.Expr = sp.S.Zero
     covariance: sp.Expr = sp.S.One
     centre: sp.Expr = sp.S.Zero
-    """The mean, but for the ends."""
+    """The mean before any truncation."""
     _log_mass: sp.Expr = sp.S.Zero
     name = "normal"
 
     @classmethod
     def find(cls, kernel: Kernel, setting: Setting) -> Self | None:
         space, entry = kernel.space, kernel.entry
-        is_cut = not (space.low.is_infinite and space.high.is_infinite)
+        is_truncated = not (space.low.is_infinite and space.high.is_infinite)
         if space.discrete or space.definite or space.simplex or space.circular or kernel.lag is not None:
             return None
-        if (is_cut and (kernel.block or kernel.node.role == "params")) or not may_be_polynomial(kernel.expr, [entry]):
+        if (is_truncated and (kernel.block or kernel.node.role == "params")) or not may_be_polynomial(
+            kernel.expr, [entry]
+        ):
             return None
         primed = tuple(fresh_index(index.size) for index in kernel.block)
         first = gradient(kernel.terms, entry)
@@ -93,7 +95,7 @@ class Gaussian(Conditional):
         return found if found._solve(second, at_zero(first, [entry])) else None
 
     @property
-    def is_cut(self) -> bool:
+    def is_truncated(self) -> bool:
         return not (self.kernel.space.low.is_infinite and self.kernel.space.high.is_infinite)
 
     @property
@@ -105,7 +107,7 @@ class Gaussian(Conditional):
     def _solve(self, second: list[Term], first: list[Term]) -> bool:
         whole, is_parameter = total(second), self.node.role == "params"
         second, first = self._without_shared(second, first)
-        fixed = [total(second), total(first), self.shared] if self.is_cut else [total(second)]
+        fixed = [total(second), total(first), self.shared] if self.is_truncated else [total(second)]
         if len(self.vector) > 1 or self.holds_outer(*fixed):
             return False
         axis = [index for pair in self.vector for index in pair]
@@ -120,12 +122,12 @@ class Gaussian(Conditional):
             self.coordinates.append(Coordinate(self.node.entry, Real, curvature))
             return True
         moment = Moment("covariance" if axis else "variance", (self.node.entry,))
-        is_plain = self.shared == 1 and not self.shared_matrices and not self.is_cut and not outer
+        is_plain = self.shared == 1 and not self.shared_matrices and not self.is_truncated and not outer
         self.covariance = inverse / self.shared * sp.Mul(*map(_inverted, self.shared_matrices.values()))
         if is_plain:
             self.covariance = self.define(self.derived, moment.kind, inverse, axis, moment=moment, symmetric=bool(axis))
             inverse = self.covariance
-        meaning = None if outer or self.is_cut else Moment("mean", (self.node.entry,))
+        meaning = None if outer or self.is_truncated else Moment("mean", (self.node.entry,))
         centre = self._times(inverse, self.linear)
         axes = [index for index in self.kernel.axes if centre.has(index) or index in self.kernel.block]
         self.centre = self.mean = self.array("mean" if meaning else "m", axes, moment=meaning)
@@ -134,15 +136,15 @@ class Gaussian(Conditional):
             Coordinate(self.precision, PositiveDefinite if axis else Positive),
             Coordinate(self.mean, Real, self.precision),
         ]
-        if self.is_cut:
-            self._cut()
+        if self.is_truncated:
+            self._truncate()
         return all(self._follow(variable, first, inverse) for variable in outer)
 
     def _times(self, inverse: sp.Expr, vector: sp.Expr) -> sp.Expr:
         return total([Term(inverse * vector.xreplace(dict(self.vector)), tuple(second for _, second in self.vector))])
 
     def _without_shared(self, second: list[Term], first: list[Term]) -> tuple[list[Term], list[Term]]:
-        """A parameter's estimate loses any factor that is free of the latents, and a latent's mean one in `outer`."""
+        """Cancel a factor common to the precision and the linear term: free of the latents, or else in `outer`."""
 
         def may_go(factor: sp.Expr) -> bool:
             if self.node.role == "params":
@@ -181,7 +183,7 @@ class Gaussian(Conditional):
         self.centre = self.mean
         return True
 
-    def _cut(self) -> None:
+    def _truncate(self) -> None:
         entry, axes = self.node.entry, self.kernel.axes
         self.mean = self.array("mean", axes, moment=Moment("mean", (entry,)))
         self.covariance = self.array("variance", axes, moment=Moment("variance", (entry,)))
@@ -217,13 +219,13 @@ class Gaussian(Conditional):
 
     @property
     def log_mass(self) -> sp.Expr | None:
-        if self.is_cut or self.shared != 1 or self.shared_matrices:
+        if self.is_truncated or self.shared != 1 or self.shared_matrices:
             return None
         peak = Term(self.linear * self.mean / 2, self.kernel.block)
         return total([*at_zero(self.kernel.terms, [self.node.entry]), peak]) - self._log_det() / 2
 
     def _entropy(self) -> sp.Expr:
-        if self.is_cut:
+        if self.is_truncated:
             spread = self.precision * (self.covariance + (self.mean - self.centre) ** 2)
             return (spread - self._log_det()) / 2 + self._log_mass
         return (sp.Mul(*(index.size for index in self.kernel.block)) - self._log_det()) / 2
@@ -239,7 +241,7 @@ class Gaussian(Conditional):
             self.kernel.block + self.primed,
         )
         density, space = self._log_det() / 2 - total([square]) / 2, self.kernel.space
-        if self.is_cut:
+        if self.is_truncated:
             ends = (side * (space.end(side) - self.node.entry) for side in (-1, 1) if not space.end(side).is_infinite)
             density += sp.Add(*map(LogStep, ends)) - self._log_mass
         return [], self.given_labels(density)
@@ -247,7 +249,7 @@ class Gaussian(Conditional):
     def draw(self) -> list[Statement]:
         kernel, axes = self.kernel, self.node.indices
         centre, precision = (self.given_labels(part) for part in (self.centre, self.whole_precision))
-        if self.is_cut:
+        if self.is_truncated:
             inputs = (Tabulated(centre, axes), Tabulated(precision, axes), Extent(axes, kernel.space))
             return [Run((self.node.entry,), "truncated_draws", (RANDOM, *inputs))]
         noise = self.array("noise", axes)

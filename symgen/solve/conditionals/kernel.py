@@ -1,4 +1,4 @@
-"""The terms of the log-joint that hold one copy of a variable."""
+"""The terms of the log-joint that depend on one copy of a variable."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -97,7 +97,7 @@ def kernel_of(terms: Iterable[Term], node: Node, labels: Sequence[Node] = ()) ->
     block = tuple(index for index in node.indices if index not in copies)
     kernel = Kernel(node, tuple(local), (), block, node.space, lag, indexed)
     kernel = replace(kernel, copies=tuple(index for index in kernel.axes if index not in block))
-    return kernel if block or lag is not None else _with_steps_as_ends(kernel)
+    return kernel if block or lag is not None else _with_indicators_as_limits(kernel)
 
 
 def _entries(term: Term, variables: Sequence[sp.Expr]) -> list[sp.Expr]:
@@ -125,7 +125,7 @@ def _at_typical_copy(term: Term, node: Node, variables: Sequence[sp.Expr], posit
     return term
 
 
-def _with_steps_as_ends(kernel: Kernel) -> Kernel:
+def _with_indicators_as_limits(kernel: Kernel) -> Kernel:
     space, kept, entry = kernel.space, [], kernel.entry
     for term in kernel.terms:
         log_step, weight = term.parted([entry])

@@ -38,7 +38,7 @@ STRATEGIES: Strategies = (
     MomentMove,
     ComparisonMove,
 )
-MAX_WAITING_SIZE = 60
+MAX_PROFILED_SIZE = 60
 """A larger closed form makes the remaining problem harder to read, and to solve, than it was."""
 _MANY_UNKNOWNS = 6
 
@@ -58,15 +58,15 @@ def eliminate(problem: Problem, strategies: Strategies) -> Elimination:
     while move := _best_move(problem, strategies):
         problem = move.remaining()
         moves.append(move)
-        steps += move.solution() + ([_profile_step(move, problem)] if move.waits else [])
+        steps += move.solution() + ([_profile_step(move, problem)] if move.is_profiled else [])
     remainder = leave_implicit(problem, _unprofiled(problem, moves)) if problem.unknowns else None
     return Elimination(tuple(moves), problem, remainder, (*steps, *(remainder.solution if remainder else [])))
 
 
 def _unprofiled(problem: Problem, moves: Sequence[Move]) -> Problem:
-    """With the last stationary values named and not put in. The derivatives are the same, and may be far shorter."""
+    """With the last profiled parameters kept as symbols. By the envelope theorem the score is the same, and shorter."""
     for move in reversed(moves):
-        if not (move.waits and isinstance(move, RootMove | LinearMove)):
+        if not (move.is_profiled and isinstance(move, RootMove | LinearMove)):
             break
         problem = replace(problem, objective=move.problem.objective, named={**problem.named, **move.values})
     return problem
@@ -74,7 +74,7 @@ def _unprofiled(problem: Problem, moves: Sequence[Move]) -> Problem:
 
 def _best_move(problem: Problem, strategies: Strategies) -> Move | None:
     """One that finishes a parameter outright, or else the one that leaves the simplest problem."""
-    waiting = []
+    profiled = []
     regressions = (RegressionMove.find(problem, parameter) for parameter in problem.unknowns)
     # Among many coefficients, none has a closed form of its own, and looking for each takes long.
     if len(problem.unknowns) > _MANY_UNKNOWNS and (regression := next(filter(None, regressions), None)):
@@ -83,11 +83,11 @@ def _best_move(problem: Problem, strategies: Strategies) -> Move | None:
         move = next(filter(None, (strategy.find(problem, parameter) for strategy in strategies)), None)
         if not move or not _is_allowed(move):
             continue
-        if not move.waits or isinstance(move, SubstitutionMove):
+        if not move.is_profiled or isinstance(move, SubstitutionMove):
             return move
-        if _can_wait(move):
-            waiting.append(move)
-    return next(filter(None, regressions), None) or min(waiting, key=_burden, default=None)
+        if _can_be_profiled(move):
+            profiled.append(move)
+    return next(filter(None, regressions), None) or min(profiled, key=_burden, default=None)
 
 
 def _is_allowed(move: Move) -> bool:
@@ -97,11 +97,11 @@ def _is_allowed(move: Move) -> bool:
     return problem.signs.is_whole(on_equal_rows(move.value)) or move.value in problem.signs.points(move.parameter)
 
 
-def _can_wait(move: Move) -> bool:
+def _can_be_profiled(move: Move) -> bool:
     """Whether the other parameters' problem stays within reach, with this value put in."""
     matrices = [unknown for unknown in move.problem.unknowns if isinstance(unknown, Mat)]
     inverts_unknown = any(is_inside(inverse, matrices) for inverse in move.value.atoms(Inv))
-    return size(move.value) <= MAX_WAITING_SIZE and not isinstance(move, DefiniteMove) and not inverts_unknown
+    return size(move.value) <= MAX_PROFILED_SIZE and not isinstance(move, DefiniteMove) and not inverts_unknown
 
 
 def _burden(move: Move) -> tuple[bool, bool, int]:

@@ -73,10 +73,13 @@ def maximum_of(objective: sp.Expr, write: Writer, checker: Checker, strategies: 
         return Maximum(recipe, (*limit_steps(problem), step), {}, {}, {}, {})
     done = eliminate(problem, strategies)
     left, remainder = done.left, done.remainder
-    waited = {
-        parameter: value for move in reversed(done.moves) if move.waits for parameter, value in move.values.items()
+    profiled = {
+        parameter: value
+        for move in reversed(done.moves)
+        if move.is_profiled
+        for parameter, value in move.values.items()
     }
-    closed = {parameter: value for parameter, value in {**left.named, **waited}.items() if value != parameter}
+    closed = {parameter: value for parameter, value in {**left.named, **profiled}.items() if value != parameter}
     newton = [move for move in done.moves if isinstance(move, RegressionMove) and not move.is_closed]
     scores = {u: move.problem.score(u) for move in newton for u in move.values}
     equations = {u: (score, sp.S.Zero) for move in newton for u, score in move.equations().items()}
@@ -91,9 +94,9 @@ def maximum_of(objective: sp.Expr, write: Writer, checker: Checker, strategies: 
     recipe = Recipe(
         model,
         objective,
-        before=tuple(stage for move in done.moves if not move.waits for stage in _stages(move)),
+        before=tuple(stage for move in done.moves if not move.is_profiled for stage in _stages(move)),
         search=Search({u: left.feasible(u) for u in left.unknowns}, remainder.proved) if remainder else None,
-        after=tuple(Assignment(*pair) for pair in waited.items()),
+        after=tuple(Assignment(*pair) for pair in profiled.items()),
         profile=left.objective,
         conditions=tuple(condition for condition, _ in required),
     )

@@ -57,12 +57,12 @@ class Move(ABC):
         return {self.parameter: self.value}
 
     @property
-    def waits(self) -> bool:
+    def is_profiled(self) -> bool:
         """Whether its value depends on parameters that are still unknown."""
         return self.problem.is_open(sp.Tuple(*self.values.values()))
 
     def remaining(self) -> Problem:
-        """A finished parameter stays, as the name of its estimate. One that waits is substituted."""
+        """A finished parameter stays, as the name of its estimate. A profiled one is substituted."""
         problem, parameters = self.problem, self.problem.write.model.parameters
         left = replace(
             problem,
@@ -71,7 +71,7 @@ class Move(ABC):
         )
         objective = problem.objective
         through = self.through if self.parameter.is_Symbol and not objective.has(Over) else None
-        if not self.waits:
+        if not self.is_profiled:
             if through and through[0].free_symbols == {self.parameter}:
                 objective = reaverage(objective.subs(*through), parameters)
             if isinstance(self.value, Avg) and self.parameter.is_Symbol:
@@ -87,13 +87,13 @@ class Move(ABC):
         return replace(left, objective=objective, label=problem.write.profile)
 
     def conclusion(self, note: Prose | str = (), parameter: sp.Expr | None = None) -> Line:
-        """The estimate, or the best value as a function of the unknowns that it waits for."""
+        """The estimate, or the best value as a function of the other unknowns."""
         parameter = self.parameter if parameter is None else parameter
         write, value = self.problem.write, self.values[parameter]
-        waits = [unknown for unknown in self.problem.unknowns if holds(value, [unknown])]
+        others = [unknown for unknown in self.problem.unknowns if holds(value, [unknown])]
         hat, short = write.hat(parameter), self.problem.mean(value)
         forms = (write.mean(value, self.problem.named), "=", short) if is_bar(value, short) else (short,)
-        return line(write.call(hat, waits) if waits else hat, "=", *forms, note=note)
+        return line(write.call(hat, others) if others else hat, "=", *forms, note=note)
 
 
 @dataclass(frozen=True)
@@ -109,10 +109,10 @@ class JointMove(Move):
 
 @dataclass(frozen=True)
 class FinalMove(JointMove):
-    """Its values may name one another, and wait for no other unknown."""
+    """Its values may name one another, and depend on no other unknown."""
 
     @property
-    def waits(self) -> bool:
+    def is_profiled(self) -> bool:
         return False
 
     def remaining(self) -> Problem:

@@ -20,7 +20,7 @@ from symgen.record.writer import Writer
 from symgen.solve.maximise.concavity import is_affine, is_concave
 from symgen.solve.maximise.implicit import ON_A_KINK
 from symgen.solve.maximise.maximum import Maximum
-from symgen.solve.maximise.problem import MAXIMUM, RESULT, score_of
+from symgen.solve.maximise.problem import MAXIMUM, RESULT, mean_score
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def maximum_by_sides(objective: sp.Expr, kinks: Mapping[sp.Expr, Kink], write: W
         search = Search(dict.fromkeys(parameters, Real), True, {p: (k.centre, slopes[p]) for p, k in kinks.items()})
         rest = replace(model, log_density=model.log_density - penalty)
         recipe = Recipe(rest, objective, (), search, (), objective - penalty, ())
-    scores = {parameter: score_of(objective, parameter, parameters) for parameter in parameters}
+    scores = {parameter: mean_score(objective, parameter, parameters) for parameter in parameters}
     equations = {parameter: (score, sp.S.Zero) for parameter, score in scores.items()}
     return Maximum(
         recipe,

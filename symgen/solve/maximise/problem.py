@@ -26,7 +26,7 @@ MAXIMUM = "Why this is the maximum"
 EXISTENCE = "When the estimate exists"
 
 
-def score_of(objective: sp.Expr, parameter: sp.Expr, parameters: Collection[sp.Expr]) -> sp.Expr:
+def mean_score(objective: sp.Expr, parameter: sp.Expr, parameters: Collection[sp.Expr]) -> sp.Expr:
     """The gradient of the mean log-likelihood: the score divided by n."""
     if isinstance(parameter, Mat):
         return merged_means(gradient(objective, parameter))
@@ -57,7 +57,7 @@ class Problem:
     """Parameters that are estimated already. Their symbols now stand for their estimates."""
 
     def score(self, parameter: sp.Expr) -> sp.Expr:
-        return score_of(self.objective, parameter, self.write.model.parameters)
+        return mean_score(self.objective, parameter, self.write.model.parameters)
 
     def feasible(self, parameter: sp.Expr) -> Space:
         """The parameter's space, cut down to where the likelihood is not zero."""
@@ -87,7 +87,7 @@ class Problem:
         return not breaks(self.objective, [parameter])
 
     def is_open(self, expr: sp.Expr) -> bool:
-        """Whether the expression still waits for some unknown."""
+        """Whether the expression still depends on some unknown."""
         return holds(expr, self.unknowns)
 
     def total(self, expr: sp.Expr) -> sp.Expr:

@@ -30,7 +30,7 @@ from symgen.verify.checker import Checker
 
 @dataclass(frozen=True)
 class ExpectedValue:
-    """closed + E[open]."""
+    """A closed form, plus the expectation of what is left open."""
 
     closed: sp.Expr
     open: sp.Expr
@@ -108,7 +108,7 @@ class Expectations:
         return Distribution(
             log_density,
             {variable.symbol: spaces[variable.symbol] for variable in model.data},
-            _handles(log_density, free, [c.excess for c in model.constraints]),
+            _effective_parameters(log_density, free, [c.excess for c in model.constraints]),
             tuple(constraint.excess for constraint in model.constraints),
             tuple(constraint.excess.xreplace(held) for constraint in model.data_constraints),
             Signs(spaces),
@@ -262,7 +262,9 @@ def _rules_for(distribution: Distribution) -> list[Rule]:
     return [ScoreIdentities(distribution), FiniteSum(distribution), *iterated, *changed, Antiderivative(distribution)]
 
 
-def _handles(log_density: sp.Expr, parameters: list[sp.Expr], constraints: list[sp.Expr]) -> tuple[sp.Expr, ...]:
+def _effective_parameters(
+    log_density: sp.Expr, parameters: list[sp.Expr], constraints: list[sp.Expr]
+) -> tuple[sp.Expr, ...]:
     """An array that acts only through one number, such as w^T x or mu[g], is handled by that number."""
     pieces = outermost(log_density, lambda node: isinstance(node, Tr | Over | Entry) and not varies(node))
     handles = []
