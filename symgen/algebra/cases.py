@@ -7,7 +7,7 @@ import sympy as sp
 from symgen.algebra.averages import separate
 from symgen.algebra.indexed import Holds
 from symgen.algebra.logs import expand_logs
-from symgen.algebra.nodes import Avg, Part, at, holds, varies
+from symgen.algebra.nodes import Avg, Part, at, bottom_up, holds, varies
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import collected
 
@@ -39,6 +39,20 @@ def split_cases(expr: sp.Expr, parameters: Collection[sp.Expr], signs: Signs) ->
         identities[last] = 1 - sp.Add(*fractions)
     total = collected(sp.Add(*terms), lambda f: not isinstance(f, Holds)) + sp.Add(*apart)
     return (total if identities else expr), identities
+
+
+def with_cases_outside(formula: sp.Expr, data: Collection[sp.Expr]) -> sp.Expr:
+    """One table, where the formula has several with the same tests of equality, which are not of the data."""
+    tables = [node for node in sp.preorder_traversal(formula) if isinstance(node, sp.Piecewise)]
+    tests, *others = {sp.Tuple(*(test for _, test in table.args)) for table in tables} or [sp.Tuple()]
+    is_plain = all(isinstance(test, sp.Eq) or test == sp.true for test in tests) and not formula.has(Part)
+    if len(tables) < 2 or others or holds(tests, data) or not is_plain:
+        return formula
+
+    def case(k: int) -> sp.Expr:
+        return bottom_up(formula, lambda node: node.args[k].expr if isinstance(node, sp.Piecewise) else node)
+
+    return sp.Piecewise(*((case(k), test) for k, test in enumerate(tests)))
 
 
 def by_groups(expr: sp.Expr, covariates: Sequence[sp.Expr], parameters: Collection[sp.Expr], signs: Signs) -> sp.Expr:

@@ -105,16 +105,17 @@ def _derive(family: Family, request: Request, several_columns: bool) -> Any:
     shared = tuple(part.strip() for text in request.shared for part in text.split(","))
     target = request.target[0] if len(request.target) == 1 else list(request.target)
     arguments: dict[str, Any] = {"method": request.method, "shared": shared, "prior": request.prior, "target": target}
-    arguments |= {"significance": request.significance, "n": request.n}
+    arguments |= {"significance": request.significance, "n": request.n, "estimator": request.estimator}
     arguments |= {role: _hypothesis(family, vars(request)[role]) for role in ("null", "alternative")}
     arguments = {option: value for option, value in arguments.items() if value}
     takes = signature(verb).parameters
     if idle := [f"--{option}" for option in arguments if option not in takes]:
         raise SymgenError(f"--what {name} has no use for {listed(idle)}. Leave that out, or choose another --what.")
-    if "target" in takes and not request.target:
+    required = {option for option, own in takes.items() if own.default is own.empty}
+    if "target" in required and not request.target:
         choices = listed([*map(name_of, family.data)], "or") if len(family.data) > 1 else "and the name of a column"
         raise SymgenError(f"Say what to predict, with --target {choices}.")
-    if "null" in takes and not request.null:
+    if "null" in required and not request.null:
         raise SymgenError(f"Say what to test, as in --null {name_of(next(iter(family.params), 'mu'))}=1.")
     if request.prior and request.prior not in ("conjugate", "jeffreys"):
         arguments["prior"] = _load(request.prior, wants_family=True)[1]

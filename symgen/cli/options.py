@@ -65,6 +65,7 @@ class Request:
     shared: tuple[str, ...] = ()
     prior: str | None = None
     target: tuple[str, ...] = ()
+    estimator: tuple[str, ...] = ()
     together: tuple[str, ...] = ()
     null: Mapping[str, str] = field(default_factory=dict)
     alternative: Mapping[str, str] = field(default_factory=dict)
@@ -180,8 +181,9 @@ model_options = option_group(
         "--target",
         metavar="NAME",
         multiple=True,
-        help="What a regressor predicts: a variable, or a vector's column. Repeatable.",
+        help="What a regressor predicts: a variable, or a vector's column. Repeatable. For fisher, what to estimate.",
     ),
+    click.option("--estimator", metavar="FORMULA", multiple=True, help="For fisher, a statistic of yours. Repeatable."),
     click.option(
         "--together", metavar="A,B", multiple=True, help="Latent variables that share a variational factor. Repeatable."
     ),
@@ -268,6 +270,7 @@ sheet_options = option_group(
     click.option("--remarks", help="Text to open the sheet with."),
     _choice("--paper", "a4", "letter", help="The page size."),
     _choice("--detail", "normal", "brief", "full", help="How many steps are shown."),
+    click.option("--section", "sections", metavar="TITLE", multiple=True, help="Keep only this section. Repeatable."),
     click.option("--sample-size", metavar="NAME", help="The symbol for the sample size. [default: n]"),
     _choice("--log", "log", "ln", help="How the logarithm is written."),
     _choice("--estimate", "hat", "mle", help="Mark an estimate with a hat or a subscript."),

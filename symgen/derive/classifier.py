@@ -25,7 +25,7 @@ from symgen.record.steps import Step, in_short
 from symgen.record.writer import in_full
 from symgen.record.written import Indicator
 from symgen.runtime.errors import require
-from symgen.runtime.names import name_of
+from symgen.runtime.names import by_declared_name, declared_name, name_of
 from symgen.verify.boxes import checked, with_working_checked
 from symgen.verify.classes import check_discriminant
 
@@ -133,6 +133,9 @@ class Decision(ClassDerivation):
         require(isinstance(at, Mapping), "The option at takes the classes' parameters by name: at={'mu': [0, 2]}.")
         take = options.pop if options.get("data") is None else options.get
         decisions = {name: take(name) for name in ("proportions", "loss", "categories") if name in options}
+        known = [*map(name_of, self.family.known)]
+        constants = {key: take(key) for key in list(options) if declared_name(key, known) in known}
+        at = by_declared_name(self.family.params | self.family.known, at, constants)
         example = WorkedExample(self._writer, self.compile().with_params(values=at, **decisions))
         return super()._blocks(options) + [
             in_short(block) if isinstance(block, Step) else block for block in example.blocks()

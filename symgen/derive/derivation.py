@@ -13,7 +13,7 @@ from symgen import sheets
 from symgen.files import together
 from symgen.model.family import Family
 from symgen.record.question import Question
-from symgen.record.sheet import Plot, Sheet, Table
+from symgen.record.sheet import Plot, Sheet, Table, in_sections
 from symgen.record.steps import Step, in_short
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import by_declared_name, declared_name, name_of
@@ -169,7 +169,7 @@ class Derivation:
     def sheet(self, options: Mapping[str, Any]) -> tuple[Sheet, dict[str, Any]]:
         """The sheet, and those of the options that are about its looks."""
         options = merged(self.options, options)
-        blocks = tuple(self._blocks(options))
+        blocks = in_sections(self._blocks(options), options.pop("sections", ()))
         names = by_declared_name(self.family.params | self.family.known, self.family.names, options.get("names"))
         return Sheet(self.title, self._write.names.vocabulary, blocks), options | {"names": names}
 

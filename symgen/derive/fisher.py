@@ -1,7 +1,7 @@
 """Fisher information, and what it says about the error of an estimate."""
 
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from symgen.codegen.information import with_information
 from symgen.derive.derivation import require_family
 from symgen.derive.information.bound_steps import bound_steps, large_sample_steps, why_irregular
 from symgen.derive.information.checks import check_results
+from symgen.derive.information.chosen import TRIAL_CONSTANT, ChosenEstimators, target_steps
 from symgen.derive.information.coverage import Coverage, coverage_blocks
 from symgen.derive.information.distribution_steps import ChiSquare
 from symgen.derive.information.estimator_steps import MomentSteps, attains, estimate_steps
@@ -43,8 +44,12 @@ from symgen.verify.boxes import checked, with_working_checked
 from symgen.verify.compiled import check_estimator
 
 
-def fisher(family: Family) -> "FisherInformation":
-    """Derive a family's information, its Cramer-Rao bound, and the bias, variance and intervals of its estimates."""
+def fisher(family: Family, target: Any = None, estimator: str | Sequence[str] = ()) -> "FisherInformation":
+    """Derive a family's information, its Cramer-Rao bound, and the bias, variance and intervals of its estimates.
+
+    `target` is a function of the parameters for the sheet to estimate. Each `estimator` is a statistic of your own for
+    it, such as "(sum(x) + 1)/(n + 2)".
+    """
     require_family(family, "fisher")
     require(family.params, "The family has no parameter to have information about. Declare one in params.")
     require(
@@ -54,13 +59,13 @@ def fisher(family: Family) -> "FisherInformation":
     )
     if whole := [name_of(key) for key, space in family.params.items() if space.discrete]:
         raise SymgenError(f"{listed(whole)} takes separate values, so it has no score. Make it known with family.fix.")
-    return FisherInformation(family)
+    return FisherInformation(family, target, [estimator] if isinstance(estimator, str) else [*estimator])
 
 
 class FisherInformation(MaximumLikelihood):
     """It has every result of `mle` too. A `target` is a parameter or a function of them: `sigma**2` or "sigma^2"."""
 
-    def __init__(self, family: Family) -> None:
+    def __init__(self, family: Family, target: Any = None, estimators: Sequence[str] = ()) -> None:
         super().__init__(family)
         write = self._write
         information = Information(Expectations(write.model, self.checker))
@@ -71,23 +76,34 @@ class FisherInformation(MaximumLikelihood):
         self._own = InformationResults(forms, moments, self.meanings)
         self.regular = information.regular
         """Whether the bound applies."""
-        found = [own for target in moments.targets() if (own := moments.of(target))]
+        require(
+            target is not None or not estimators or not write.model.params[1:],
+            f"Say what the estimator is for, as in target={write.model.params[0].name!r}.",
+        )
+        aim = write.model.parameters[0] if target is None else self._target(target)
+        chosen = ChosenEstimators(forms, moments, estimators, aim)
+        found = [own for each in dict.fromkeys([*moments.targets(), aim]) if (own := moments.of(each))]
         estimates, pivot = estimate_steps(forms, self.steps), ChiSquare(forms, moments.distributions)
         self.title = f"{family.name}: information and intervals" if family.name else "Information and intervals"
         opening = (*model_steps(write), *score_steps(forms), *information_steps(forms), *bound_steps(forms))
+        worked = MomentSteps(forms, moments, pivot)
         self.steps = (
             *opening,
-            *(MomentSteps(forms, moments, pivot).steps(found) if estimates else ()),
-            *large_sample_steps(forms, moments.targets()),
+            *(worked.steps(found) if estimates else ()),
+            *chosen.steps(worked),
+            *large_sample_steps(forms, moments.targets() if target is None or estimators else None),
+            *(() if estimators else target_steps(forms, aim)),
             *Intervals(forms, moments, pivot).steps(),
         )
-        check_results(forms, self.compile(), moments.distributions, found)
+        check_results(forms, self.compile(), moments.distributions, found + chosen.found)
         self.steps = checked(
             self.steps, write, references(forms, self.compile(), moments.distributions.gamma, self.steps)
         )
         # The estimates have been checked already, as those of `mle`.
         steps = (*self.steps[: len(opening)], *estimates, *self.steps[len(opening) :])
-        self.steps = with_working_checked(steps, write, samples(self.checker, self.claims))
+        self.steps = with_working_checked(
+            steps, write, (TRIAL_CONSTANT | own for own in samples(self.checker, self.claims))
+        )
 
     @cached_property
     def information(self) -> sp.Basic:

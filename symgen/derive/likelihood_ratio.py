@@ -13,7 +13,7 @@ from symgen.derive.result import DerivationOfResults
 from symgen.derive.tables import parameter_table
 from symgen.derive.testing.exact import ExactTests
 from symgen.derive.testing.hypothesis import Hypothesis, hypothesis_of, side_of, with_plain_words
-from symgen.derive.testing.information_steps import information_steps
+from symgen.derive.testing.information_steps import has_free_cells, information_steps
 from symgen.derive.testing.maxima import Maxima
 from symgen.derive.testing.numbers import TITLES, Comparison, RatioTests
 from symgen.derive.testing.ratio_steps import estimate_steps, ratio_steps, statement_steps
@@ -120,6 +120,9 @@ class LikelihoodRatio(DerivationOfResults):
         ]
         facts = say("With {}:", listing([line(write.n, "=", as_number(report.n)), *known]))
         columns = {"Estimate": report.params, "Under the null hypothesis": report.restricted}
+        if has_free_cells(self._maxima.model):
+            counts = {"Observed count": report.params, "Expected count": report.restricted}
+            columns |= {title: {name: report.n * p for name, p in own.items()} for title, own in counts.items()}
         names = {key: result.name for key, result in self.results.by_key.items()} | (
             {"exact": exact.name} if exact else {}
         )
@@ -135,6 +138,8 @@ class LikelihoodRatio(DerivationOfResults):
             f"{'' if p_value < level else 'do not '}reject {{}}.",
             self._maxima.h0,
         )
+        degrees = f"The large-sample tests have {both.df:g} degree{'' if both.df == 1 else 's'} of freedom. "
+        verdict = verdict if exact else (degrees, *verdict)
         estimates = parameter_table(DATA, self._maxima.model.params, columns, both.fit.axes)
         return [
             Step(DATA, "data", facts),

@@ -14,6 +14,7 @@ from symgen.codegen.compiled import CompiledBayes
 from symgen.derive.bayes.averages import evidence_steps, mean_steps, predictive_steps
 from symgen.derive.bayes.claims import claims_of
 from symgen.derive.bayes.display import with_means_apart
+from symgen.derive.bayes.factor import BayesFactor
 from symgen.derive.bayes.finite import chances_of
 from symgen.derive.bayes.fitted import PosteriorBlocks
 from symgen.derive.bayes.functions import result_function
@@ -36,7 +37,7 @@ from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step, say
 from symgen.record.writer import in_full
 from symgen.runtime.errors import SymgenError
-from symgen.runtime.names import ByName
+from symgen.runtime.names import ByName, by_declared_name
 from symgen.solve.bayes.conjugate import conjugate_of
 from symgen.solve.bayes.hyperparameters import Conjugate
 from symgen.solve.bayes.inference import inference_of
@@ -49,19 +50,20 @@ from symgen.verify.compiled import check_kernels
 from symgen.verify.family import check_family
 
 
-def posterior(family: Family | Energy, prior: Any = None) -> Any:
+def posterior(family: Family | Energy, prior: Any = None, null: Any = None) -> Any:
     """Derive the posterior of a family's parameters, its mode and mean, the evidence and the predictive density.
 
     `prior` is "conjugate" or None, to have one found, or "jeffreys". Else it is a Family whose data are some of the
     parameters, with its hyperparameters known; or a list of those; or a mapping from parameters to Families of one
-    variable. For an Energy, only the mode is derived.
+    variable. With `null`, such as {"p": 0.5}, the Bayes factor of that point is derived too. For an Energy,
+    only the mode is derived.
     """
-    if isinstance(family, Energy):
+    if isinstance(family, Energy) and null is None:
         return EnergyDerivation(family.with_prior(prior))
     require_family(family, "posterior")
     if not family.params:
         raise SymgenError("The family has no parameter to learn about. Declare one in params.")
-    return Bayes(family, None if isinstance(prior, str) and prior == "conjugate" else prior)
+    return Bayes(family, None if isinstance(prior, str) and prior == "conjugate" else prior, null)
 
 
 class Bayes(Derivation):
@@ -70,7 +72,7 @@ class Bayes(Derivation):
     `inference` has them in the engine's symbols, which `write` turns into these.
     """
 
-    def __init__(self, family: Family, prior: Any) -> None:
+    def __init__(self, family: Family, prior: Any, null: Any = None) -> None:
         plain = model_of(family)
         check_family(checker := Checker(plain))
         jeffreys = Jeffreys(family) if isinstance(prior, str) and prior == "jeffreys" else None
@@ -92,6 +94,8 @@ class Bayes(Derivation):
         learning = [*prior_steps(written, prior is None, found.pseudo_observations), *posterior_steps(written)]
         estimate = map_steps(written)
         summaries = [*mean_steps(written), *evidence_steps(written), *predictive_steps(written, first)]
+        self._factor = None if null is None else BayesFactor(written, family, null)
+        summaries += self._factor.steps() if self._factor else []
         steps = (*model_steps(self.write.of(plain)), *sample_steps(written), *learning, *estimate, *summaries)
         super().__init__(self.write, "Bayesian learning", steps)
         maximum = self.inference.maximum
@@ -183,6 +187,14 @@ class Bayes(Derivation):
         """The results as the checker takes them."""
         return claims_of(self._written)
 
+    def bayes_factor(self, data: Any, /, *, values: Any = None, **named: Any) -> float:
+        """In favour of the null hypothesis."""
+        if not self._factor:
+            raise SymgenError("A Bayes factor needs a null hypothesis. Pass one, as in sg.posterior(..., null={...}).")
+        options = {name: named.pop(name) for name in ("weights", "categories") if name in named}
+        values = by_declared_name(self.compile().kernels.layouts, values, named)
+        return self._factor.on(self.compile(), data, values, **options)
+
     def compile(self) -> CompiledBayes:
         """The estimator, as generated NumPy. `fit` gives the MAP estimate, and `posterior` the rest."""
         return self._estimator
@@ -224,7 +236,11 @@ class Bayes(Derivation):
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
-        return PosteriorBlocks(self._written, self.compile(), data, values, arguments).blocks()
+        blocks = PosteriorBlocks(self._written, self.compile(), data, values, arguments).blocks()
+        if self._factor:
+            options = {name: value for name, value in arguments.items() if name != "start"}
+            blocks.append(self._factor.verdict(self.bayes_factor(data, values=values, **options)))
+        return blocks
 
 
 def _check_prior(prior: Family) -> None:

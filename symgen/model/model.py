@@ -8,7 +8,7 @@ import sympy as sp
 
 from symgen.algebra.averages import average
 from symgen.algebra.calculus import derivative
-from symgen.algebra.cases import MAX_TABULATED, by_groups, over_groups, split_cases
+from symgen.algebra.cases import MAX_TABULATED, by_groups, over_groups, split_cases, with_cases_outside
 from symgen.algebra.indexed import Entry, Holds, Index, Over, by_category, free_indices, generic_indices, over
 from symgen.algebra.kinks import with_absolute_values
 from symgen.algebra.logs import expand_logs, log_of
@@ -143,6 +143,7 @@ def model_of(family: Family) -> FamilyModel:
     signs = Signs({variable.symbol: variable.space for variable in variables.values()})
     vanishing = sp.S.Zero if family.density is not None else -sp.oo
     formula, supports = fold_support(with_phi(translate(written)), vanishing, {v.symbol: v.space for v in data}, signs)
+    formula = with_cases_outside(formula, [variable.symbol for variable in data])
     data = tuple(replace(variable, space=supports[variable.symbol]) for variable in data)
     signs = _with_ordered_ends(signs.assuming(supports), data, params)
     log_density = expand_logs(formula, signs) if family.density is None else log_of(formula, signs)

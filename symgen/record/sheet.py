@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+from unicodedata import normalize
 
 import sympy as sp
 
 from symgen.record.steps import Prose, Step, say
+from symgen.runtime.errors import SymgenError, listed
 
 VertexKind = Literal["observed", "latent", "constant", "earlier"]
 
@@ -133,3 +135,16 @@ class Sheet:
     title: str
     vocabulary: Vocabulary
     blocks: tuple[Step | Table | Plot, ...]
+
+
+def in_sections(blocks: Sequence[Step | Table | Plot], titles: str | Sequence[str]) -> tuple[Step | Table | Plot, ...]:
+    """All of them where no title is given. Case, accents and dashes do not count."""
+
+    def key(title: object) -> str:
+        return "".join(filter(str.isalnum, normalize("NFKD", str(title).casefold())))
+
+    found = {key(block.section): str(block.section) for block in blocks if block.section}
+    wanted = {key(title): title for title in ([titles] if isinstance(titles, str) else titles)}
+    for title in (wanted[own] for own in wanted if own not in found):
+        raise SymgenError(f"The sheet has no section {title!r}. It has {listed([*map(repr, found.values())])}.")
+    return tuple(block for block in blocks if not wanted or key(block.section) in wanted)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 
 import sympy as sp
 
+from symgen.algebra.averages import average
+from symgen.algebra.nodes import Greatest, Least
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.names import with_declared_names
 from symgen.teach.glossary import spellings_of
@@ -16,10 +18,13 @@ _BUILDERS: dict[str, Callable[..., sp.Expr]] = {"add": sp.Add, "mul": sp.Mul, "n
 _BUILDERS |= {"div": lambda a, b: a / b, "pow": sp.Pow, "bars": sp.Abs, "abs": sp.Abs}
 _BUILDERS |= {"logit": lambda p: sp.log(p / (1 - p))}
 _BUILDERS |= {name: getattr(sp, name) for name in ("log", "exp", "sqrt", "sin", "cos", "tan", "tanh", "gamma", "erf")}
+_STATISTICS = {"sum": average, "mean": average, "bar": average, "min": Least, "max": Greatest}
 
 
-def subject_of(text: str, symbols: Mapping[str, sp.Expr], shown: Mapping[str, str]) -> sp.Expr:
-    """`symbols` are the names that it may hold, and `shown` their display names."""
+def subject_of(
+    text: str, symbols: Mapping[str, sp.Expr], shown: Mapping[str, str], n: sp.Expr | None = None
+) -> sp.Expr:
+    """`symbols` are the names that it may hold, and `shown` their display names. With `n`, it may be a statistic."""
     if (text := with_declared_names(text, symbols)) in symbols:
         return symbols[text]
 
@@ -28,6 +33,13 @@ def subject_of(text: str, symbols: Mapping[str, sp.Expr], shown: Mapping[str, st
             return symbols[node.text]
         if node.kind == "number":
             return sp.Rational(node.text)
+        if n is not None and node.kind == "sub" and [index.kind for index in node.args[1:]] == ["letter"]:
+            return build(node.args[0])
+        if n is not None and (name := node.text if node.kind == "over" else node.kind) in _STATISTICS:
+            body, *ranges = node.args
+            if any([*map(build, own.args)] not in ([], [1, n]) for own in ranges) or ranges[1:]:
+                raise Unreadable("this is not over the whole sample", node.at)
+            return _STATISTICS[name](build(body)) * (n if name == "sum" else 1)
         if node.kind == "constant" and node.text in ("pi", "e"):
             return sp.pi if node.text == "pi" else sp.E
         builder, args = _BUILDERS.get(node.text if node.kind == "call" else node.kind), [*map(build, node.args)]
@@ -44,5 +56,6 @@ def subject_of(text: str, symbols: Mapping[str, sp.Expr], shown: Mapping[str, st
         return build(side.formula().tree)
     except (Unreadable, ValueError, TypeError):
         raise SymgenError(
-            f"Cannot read {text!r}. Write a function of {listed(list(symbols))} with + - * / ^, log, exp and sqrt."
+            f"Cannot read {text!r}. Write a function of {listed(list(symbols))} with + - * / ^, log, exp and sqrt"
+            + ("." if n is None else ", and sum, mean, min and max over the whole sample.")
         ) from None

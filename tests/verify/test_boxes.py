@@ -42,6 +42,7 @@ DERIVATIONS = {
     "a mean that stays an integral": (sg.regressor, SCALAR["Cauchy"], y),
     "a risk that stays an integral": (sg.regressor, SCALAR["switch"], y),
     "a conjugate prior": (sg.posterior, cat.poisson),
+    "a Bayes factor": (sg.posterior, cat.normal.fix(sigma=1), None, {"mu": 1}),
     "ridge regression": (sg.posterior, cat.linear_regression.fix(sigma=1)),
     "a boundary": (sg.classifier, cat.normal, ["sigma"]),
     "a conditional mean": (sg.regressor, wedge, y),

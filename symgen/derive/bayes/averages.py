@@ -16,7 +16,7 @@ from symgen.derive.bayes.display import closed_forms, condition_steps, in_sums, 
 from symgen.derive.bayes.naming import candidates, name_of
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say, working_step
-from symgen.record.written import Expected, Given, InOrder, IntegralOver, Named, PlusMinus, times
+from symgen.record.written import Expected, Given, InOrder, IntegralOver, Named, PlusMinus
 from symgen.runtime.distributions.cubature import MOST_INTEGRATED
 from symgen.verify.evaluate import Values, value_of
 
@@ -43,6 +43,7 @@ def mean_steps(results: PosteriorResults) -> list[Step]:
         *steps,
         result_step(section, "mean", (*reason, closing), lines),
         *condition_steps(results, section, "The mean is finite only if {}.", margins),
+        Step(section, "loss", ("The posterior mean is the Bayes estimate under squared-error loss.",)),
         *_as_average(results, section),
         *_variance(results, section),
     ]
@@ -96,7 +97,7 @@ def _as_average(results: PosteriorResults, section: str) -> list[Step]:
         "data grows with the sample:",
         *parts,
     )
-    average = InOrder(times(w, parts[0]), *([times(parts[1], 1 - w)] if parts[1] != 0 else []))
+    average = InOrder(in_order(w, parts[0]), *([in_order(1 - w, parts[1])] if parts[1] != 0 else []))
     lines = [line(results.expected(stage.variable), "=", average), line(w, "=", w.args[1])]
     return [working_step(section, "weighted average", reason, lines)]
 

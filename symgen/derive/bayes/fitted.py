@@ -19,6 +19,8 @@ from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError
 
 _POINTS = 300
+_PLAIN_LOG = 20
+"""A likelihood whose logarithm is larger in size is shown by that."""
 _LEAST_DENSITY = 0.01
 """A long tail is drawn until it falls to this share of the density's height."""
 
@@ -60,10 +62,19 @@ class PosteriorBlocks:
         (variable,), at = self._write.model.params, np.array(points, float)
         log_priors, log_likelihoods = self._log_densities(at)
         prior, posterior = special.softmax(log_priors), special.softmax(log_priors + log_likelihoods)
-        name, columns = self._write.plain(variable.symbol), (prior, log_likelihoods, posterior)
-        rows = (((point,), *((as_number(v),) for v in row)) for point, *row in zip(points, *columns, strict=True))
-        table = Table(FIT, ((name,), ("Prior",), ("Log-likelihood",), ("Posterior",)), tuple(rows))
-        words = say(
+        name, likelihoods = self._write.plain(variable.symbol), np.exp(log_likelihoods)
+        plain = {"Likelihood": likelihoods, "Product": prior * likelihoods}
+        is_plain = abs(log_likelihoods.max()) < _PLAIN_LOG
+        columns = {
+            "Prior": prior,
+            **(plain if is_plain else {"Log-likelihood": log_likelihoods}),
+            "Posterior": posterior,
+        }
+        cells = zip(points, *columns.values(), strict=True)
+        rows = (((point,), *((as_number(v),) for v in row)) for point, *row in cells)
+        table = Table(FIT, ((name,), *((title,) for title in columns)), tuple(rows))
+        total = "The products of prior and likelihood add up to {}, and each over that total is the posterior. "
+        words = (say(total, as_number(prior @ likelihoods)) if is_plain else ()) + say(
             "The MAP estimate is {}, and the posterior mean is {}.",
             points[posterior.argmax()],
             as_number(posterior @ at),

@@ -11,7 +11,7 @@ from symgen.algebra.indexed import free_indices, substituted
 from symgen.algebra.integrals.integrand import Integrand
 from symgen.algebra.matrices import is_column, is_matrix
 from symgen.algebra.matrix_calculus import at_zero
-from symgen.algebra.nodes import holds, size
+from symgen.algebra.nodes import Statistic, holds, size
 from symgen.derive.bayes.display import MAX_SPELT_OUT, condition_steps, in_sums, integrated, moving_part, product_form
 from symgen.derive.bayes.finite import finite_steps, points_of
 from symgen.derive.bayes.naming import name_of, stated_stage
@@ -21,7 +21,7 @@ from symgen.derive.likelihood.steps import likelihood_steps
 from symgen.model.model import model_of
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say, working_step
 from symgen.record.writer import Writer
-from symgen.record.written import Given, InOrder, Named, times
+from symgen.record.written import Given, Indicator, InOrder, Named, times
 
 PRIOR, POSTERIOR = "The prior", "The posterior"
 MAX_PRODUCT = 90
@@ -66,8 +66,9 @@ def _form(write: Writer, stage: Integrand, later: Sequence[Integrand], is_rest: 
     name = write.whole(stage.variable) if stage.inner == stage.variable else write.plain(stage.inner)
     if stage.end is not None:
         return say(
-            "As a function of {}, the likelihood is a power or an exponential, cut off at one end. ",
+            "As a function of {}, the likelihood is {} on one side of a point, and zero on the other. ",
             write.whole(stage.variable),
+            "a power" if stage.log_kernel.has(sp.log) else "an exponential",
         )
     fixed = say(", for fixed {}", listing([write.whole(other.variable) for other in later])) if later else ()
     subject = "what is left" if is_rest else "the likelihood"
@@ -147,7 +148,7 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
     lines = [
         line(left, "proportional", form, note=note) for left, (form, note) in zip(lefts, forms.items(), strict=False)
     ]
-    steps = [working_step(POSTERIOR, "bayes", opening, lines, Detail.BRIEF)]
+    steps = [working_step(POSTERIOR, "bayes", opening, lines, Detail.BRIEF), *_common_support(results)]
     if not inference.update and points_of(results):
         return steps + finite_steps(results, POSTERIOR)
     if not inference.update:
@@ -160,6 +161,26 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
         else "where we have written"
     )
     return [*steps, result_step(POSTERIOR, "update", words, update), *_normalising_steps(results)]
+
+
+def _common_support(results: PosteriorResults) -> list[Step]:
+    """Where both the sample and the prior bound a parameter."""
+    write, steps = results.write, []
+    for stage in (stage for stage in results.inference.stages if stage.end is not None):
+        if not isinstance(end := results.inference.spelt_out(stage.end), sp.Max | sp.Min) or len(end.args) != 2:
+            continue
+        relation, name = sp.Ge if stage.space.low == stage.end else sp.Le, write.plain(stage.variable)
+        ends = [*sorted(end.args, key=lambda own: not own.has(Statistic)), end]
+        of_sample, of_prior, both = (relation(name, write.mean(own), evaluate=False) for own in ends)
+        words = say(
+            "The range comes from the supports. The likelihood is zero unless {}, and the prior is zero unless {}. "
+            "So their product carries the factor",
+            of_sample,
+            of_prior,
+        )
+        shown = line(times(Indicator(of_sample), Indicator(of_prior)), "=", Indicator(both))
+        steps.append(Step(POSTERIOR, "supports", words, (shown,)))
+    return steps
 
 
 def _completing(results: PosteriorResults, product: sp.Expr) -> dict[sp.Basic, Prose]:

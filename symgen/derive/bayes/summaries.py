@@ -18,6 +18,7 @@ from symgen.derive.bayes.display import (
     moving_part,
     polished,
 )
+from symgen.derive.bayes.finite import points_of
 from symgen.derive.bayes.results import PosteriorResults
 from symgen.derive.likelihood.gradient import gradient_steps, lagrangian_steps
 from symgen.record.stacked import NotStackable, Stacker
@@ -32,6 +33,12 @@ MAP = "The MAP estimate"
 
 def map_steps(results: PosteriorResults) -> list[Step]:
     write, inference = results.write.of_posterior(), results.inference
+    if not inference.modes and not inference.update and points_of(results):
+        words = (
+            "The MAP estimate is the value with the greatest posterior probability, and so the greatest product above."
+        )
+        in_full = [replace(step, detail=Detail.FULL) for step in _solver_steps(results)]
+        return [Step(MAP, "greatest", (words,), detail=Detail.BRIEF), *in_full]
     if not inference.modes:
         return _solver_steps(results)
     parameters = write.model.parameters
@@ -53,7 +60,7 @@ def map_steps(results: PosteriorResults) -> list[Step]:
         )
     lines = closed_forms(results, inference.modes, [write.hat(parameter) for parameter in inference.modes])
     margins = (margin for mode in inference.modes.values() for margin in mode.margins)
-    words = "This needs {}. Otherwise the density is flat, or keeps rising towards an end without reaching a peak."
+    words = "This needs {}. Otherwise the density has no single peak."
     penalised = [step for stage in inference.stages for step in _as_ridge(results, stage)]
     return [
         *steps,

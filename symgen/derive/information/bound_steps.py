@@ -143,7 +143,8 @@ def _no_bound(forms: Forms) -> Step:
     return Step(BOUND, "no bound", reason, tuple(lines), detail=Detail.BRIEF)
 
 
-def large_sample_steps(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
+def large_sample_steps(forms: Forms, targets: list[sp.Expr] | None) -> list[Step]:
+    """One of the targets serves as an example of the delta method. With None there is no example."""
     write, model = forms.write, forms.write.model
     if not forms.information.regular:
         words = (
@@ -182,7 +183,7 @@ def large_sample_steps(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
     ]
 
 
-def _invariance(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
+def _invariance(forms: Forms, targets: list[sp.Expr] | None) -> list[Step]:
     write, model = forms.write, forms.write.model
     g = sp.Symbol(write.names.kept("function", "g", "h", "q"))
     plain, hat = (write.call(g, model.parameters, hats) for hats in ((), model.parameters))
@@ -193,6 +194,8 @@ def _invariance(forms: Forms, targets: list[sp.Expr]) -> list[Step]:
         grad = sp.MatrixSymbol(write.names.kept("gradient", "G", "H"), _inverse(forms).rows, 1)
         rule = say("its variance is about {}, where {} is its gradient", sp.MatMul(grad.T, _inverse(forms), grad), grad)
     reason = say("The estimate of a smooth function {} is {}. By the delta method {}.", plain, hat, rule)
+    if targets is None:
+        return [Step(LARGE, "delta method", reason)]
     examples = [target for target in targets if target not in model.parameters and size(target) < 20]
     for variable in (v for v in forms.params if v.symbol.is_commutative and v.space.low == 0):
         p = variable.symbol

@@ -7,6 +7,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import Entry, free_indices
 from symgen.algebra.nodes import bottom_up, holds, symbol_of
+from symgen.derive.information.chosen import CONSTANT, TRIAL_CONSTANT
 from symgen.derive.information.forms import Forms
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.uncertainty.information import InformationEstimator
@@ -42,8 +43,9 @@ def check_results(
     )
     trial = checker.trial(checker.members[0], ROWS) if forms.write.model.given else None
     values = {**(trial.values if trial else checker.members[0]), forms.n.name: ROWS}
+    values = TRIAL_CONSTANT | values
     _check_bound(forms, estimator, values)
-    check_means(checker, estimator, forms.claimed_means, {forms.n: ROWS})
+    check_means(checker, estimator, forms.claimed_means, {forms.n: ROWS, CONSTANT: TRIAL_CONSTANT[CONSTANT.name]})
     needs = [value_of(forms.mean(need), values) for moments in found for need in moments.variance_needs]
     if found and all(need > 4 for need in needs):
         _check_moments(forms, estimator, distributions, found, values)
@@ -89,7 +91,8 @@ def _check_moments(
 ) -> None:
     """Against the estimates from simulated samples."""
     checker, model = forms.information.expectations.checker, forms.write.model
-    formulas = {sp.Dummy(f"{k}"): moments.estimate for k, moments in enumerate(found) if moments.estimate is not None}
+    numbers = {forms.n: ROWS, CONSTANT: values[CONSTANT.name]}
+    formulas = {sp.Dummy(f"{k}"): m.estimate.xreplace(numbers) for k, m in enumerate(found) if m.estimate is not None}
     wanted = [p for p in model.parameters if any(m.estimate is None and holds(m.target, [p]) for m in found)]
     formulas |= {p: value for p, value in distributions.maximum.estimates.items() if wanted}
     estimates = simulated_estimates(checker, estimator, formulas, values, ROWS)

@@ -6,7 +6,7 @@ import sympy as sp
 
 from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.integrals.euler import W, gamma_ratio
-from symgen.algebra.nodes import Least, holds, size
+from symgen.algebra.nodes import Least, size
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import shortest
 from symgen.derive.information.forms import Forms
@@ -131,9 +131,9 @@ def extreme_steps(
 ) -> list[Step]:
     """`results` writes the mean and the variance, by way of the terms that it is given."""
     write, model, n = forms.write, forms.write.model, forms.n
-    own = distributions.extreme(next(v for v in model.params if holds(moments.target, [v.symbol])))
-    assert own is not None
     assert moments.estimate is not None
+    own = distributions.of_extreme(moments.estimate)
+    assert own is not None
     x, t = own.statistic.body, sp.Symbol(write.names.kept("tilt", "t", "u", "c"))
     level, f = own.level.xreplace({W: own.form.variable}), density_of(model)
     one = level.xreplace({n: sp.S.One})

@@ -62,13 +62,11 @@ def estimate_steps(forms: Forms, solved: Sequence[Step]) -> list[Step]:
     if not results:
         return []
     write, section = forms.write, ESTIMATES if forms.params[1:] else ESTIMATES[:-1]
-    total = say(
-        "The log-likelihood {} adds up {} over the sample, so its derivatives add up the scores.",
-        write.ell,
-        sp.log(write.f),
-    )
-    how = [step for step in solved if step.section == SOLUTION or step.rule in ("counts", "lagrangian", "stationarity")]
-    return [replace(step, section=section) for step in (Step(section, "total score", total), *how, results[0])]
+    words = "The log-likelihood adds up {} over the sample, so its derivatives add up the scores:"
+    total = replace(next(step for step in solved if step.rule == "logarithm"), reason=say(words, sp.log(write.f)))
+    counts = [step for step in solved if step.rule == "counts"]
+    how = [step for step in solved if step.section == SOLUTION or step.rule in ("lagrangian", "stationarity")]
+    return [replace(step, section=section) for step in (*counts, total, *how, results[0])]
 
 
 class MomentSteps:
@@ -85,7 +83,7 @@ class MomentSteps:
             words = "The covariates are held fixed, and are not themselves earlier observations."
             steps.append(Step(MOMENTS, "fixed covariates", (words,), detail=Detail.BRIEF))
         for moments in found:
-            steps += [*self._invariance(moments), *self._worked(moments)]
+            steps += [*self._invariance(moments), *self.of(moments)]
             steps += letters_explained(MOMENTS, [moments.mean])
             steps += self._verdict(moments)
         done = [moments.target for moments in found]
@@ -95,7 +93,9 @@ class MomentSteps:
             )
         return steps
 
-    def _worked(self, moments: SamplingMoments) -> list[Step]:
+    def of(self, moments: SamplingMoments) -> list[Step]:
+        if moments.line:
+            return [self._of_another(moments, *moments.line)]
         if moments.rule == "extreme":
             return extreme_steps(MOMENTS, self._forms, self._moments.distributions, moments, self._results)
         if moments.rule == "gamma":
@@ -105,7 +105,20 @@ class MomentSteps:
         found = self._of_weights(moments) if moments.rule == "linear" else self._of_mean(moments)
         return found or self._of_squares(moments) or [self._step(moments, _UNWORKED[moments.rule])]
 
+    def _of_another(self, moments: SamplingMoments, offset: sp.Expr, slope: sp.Expr, other: SamplingMoments) -> Step:
+        forms, hat = self._forms, self._hat(other)
+        a, b = forms.mean(offset), forms.mean(slope)
+
+        def shifted(term: sp.Expr) -> sp.Expr:
+            return InOrder(times(b, term), a) if offset != 0 else times(b, term)
+
+        mean, variance = Named(Expected(hat), forms.mean(other.mean)), Named(Variance(hat), forms.mean(other.variance))
+        reason = say("This is {}, and the moments of {} are found above. So", shifted(hat), hat)
+        return self._step(moments, reason, self._results(moments, [shifted(mean)], [times(b**2, variance)]))
+
     def _hat(self, moments: SamplingMoments) -> sp.Expr:
+        if moments.name is not None:
+            return moments.name
         hat = self._forms.mean(moments.target, self._model.parameters)
         is_long = moments.target not in self._model.parameters and moments.estimate is not None and size(hat) > 5
         return self._forms.mean(moments.estimate) if is_long else hat
@@ -116,7 +129,8 @@ class MomentSteps:
         """The mean and the variance of the estimate, each by way of these terms."""
         forms, hat = self._forms, self._hat(moments)
         lines = [equal(Expected(hat), *mean, forms.mean(moments.mean), note=_provided(forms, moments.mean_needs))]
-        if moments.variance is not None and (size(moments.variance) < MAX_SHOWN or moments.mean == moments.target):
+        is_wanted = moments.name is not None or moments.mean == moments.target
+        if moments.variance is not None and (size(moments.variance) < MAX_SHOWN or is_wanted):
             spread = Covariance(hat) if is_matrix(moments.target) else Variance(hat)
             note = _provided(forms, moments.variance_needs)
             lines.append(equal(spread, *variance, forms.mean(moments.variance), note=note))
@@ -295,7 +309,7 @@ class MomentSteps:
         """A mean square about the sample's mean, as that about the true mean less the square of their distance."""
         forms, write = self._forms, self._write
         estimate = self._moments.distributions.maximum.estimates.get(moments.target, moments.estimate)
-        if not isinstance(estimate, Avg) or self._model.given:
+        if not isinstance(estimate, Avg) or self._model.given or moments.name is not None:
             return []
         inner = estimate.body.atoms(Avg) or {
             mean for p, mean in self._moments.distributions.maximum.estimates.items() if estimate.has(p)
@@ -375,11 +389,11 @@ class MomentSteps:
         bias = simplified(moments.mean - moments.target, signs)
         if size(bias) >= 20 or bias.has(sp.gamma):
             return [said(say("The mean of {} is not {}, so it is biased.", hat, forms.mean(moments.target)))]
-        name = _applied("Bias", hat)
+        name = applied("Bias", hat)
         lines = [line(name, "=", forms.mean(bias))]
         if variance is not None and not is_matrix(bias) and size(error := simplified(variance + bias**2, signs)) < 40:
             parts = InOrder(Named(Variance(hat), forms.mean(variance)), Named(name, forms.mean(bias)) ** 2)
-            lines.append(line(_applied("MSE", hat), "=", parts, "=", forms.mean(error)))
+            lines.append(line(applied("MSE", hat), "=", parts, "=", forms.mean(error)))
         words = say("So {} is biased{}:", hat, ", with this bias and mean squared error" if lines[1:] else "")
         target = moments.target
         factor = simplified(
@@ -427,7 +441,7 @@ def _about_means(expr: sp.Expr) -> sp.Expr:
     return expr.xreplace({Avg(mean.body**2): spread + mean**2 for mean, spread in pairs if spread in means})
 
 
-def _applied(name: str, estimate: sp.Expr) -> sp.Expr:
+def applied(name: str, estimate: sp.Expr) -> sp.Expr:
     return Call(Words(name), sp.Tuple(estimate), sp.Tuple())
 
 

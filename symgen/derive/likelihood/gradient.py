@@ -123,13 +123,30 @@ def _matrix_steps(write: Writer, objective: sp.Expr, parameter: Mat, score: sp.E
         line(ell, "=", form),
         grad,
     )
+    identities = tuple(_identities(write, objective, parameter))
+    products = {own for own in objective.atoms(Tr) if holds(own, [parameter])}
+    if (
+        len(identities) == len(products) == 1
+        and is_column(parameter)
+        and not holds(slope := gradient(*products, parameter), [parameter])
+    ):
+        inner = line(Partial(write.row(*products), name), "=", write.row(slope))
+        words = say("Differentiate in {} by the chain rule, with {}:", name, inner)
+        return [
+            Step(
+                GRADIENT,
+                "matrix gradient",
+                words,
+                (line(write.partial(write.ell, parameter), "=", write.total(score)),),
+            )
+        ]
     moved = differential(objective, parameter, Mat(sp.Symbol(change.name), *parameter.args[1:]))
     lines = (
         line(ell, "=", write.total(reaverage(moved, write.model.parameters))),
         line(write.partial(write.ell, parameter), "=", write.total(score)),
     )
     return [
-        Step(GRADIENT, "matrix identities", opening, tuple(_identities(write, objective, parameter))),
+        Step(GRADIENT, "matrix identities", opening, identities),
         Step(GRADIENT, "matrix gradient", ("to get",), lines),
     ]
 

@@ -98,7 +98,7 @@ def _sufficiency(write: Writer, objective: sp.Expr) -> list[Step]:
     moving = list(model.moving_ends())
     means = _sufficient_means(model, objective)
     if means is None or any(varies(variable.space.end(side)) for variable, side in moving):
-        words = "The parameters stay inside the sums, so a few totals cannot stand in for the sample."
+        words = "The parameters stay inside the sums, so we work with the whole sample."
         # Sums of products over an index do reduce, though they are not listed here.
         is_inside = any(holds(f, model.parameters) and varies(f) for f in objective.atoms(sp.Function))
         reason = ((words,) if is_inside or not objective.has(Over) else ()) + _shorthands(write)

@@ -3,11 +3,13 @@
 import sympy as sp
 
 from symgen.algebra.averages import average
+from symgen.algebra.indexed import Entry
 from symgen.algebra.nodes import holds
 from symgen.derive.result import Result
 from symgen.derive.testing.maxima import Maxima
-from symgen.record.steps import Detail, Prose, Step, line, say
-from symgen.record.written import Variance
+from symgen.model.model import FamilyModel
+from symgen.record.steps import Detail, Prose, Step, line, say, working_step
+from symgen.record.written import InOrder, Named, Variance
 
 WALD, SCORE = "The Wald test", "The score test"
 
@@ -29,7 +31,12 @@ def information_steps(test: Maxima) -> list[Step]:
         meaning = f"minus the expected {second}" if forms.information.by_curvature else "the variance of the slope"
         words: Prose = (f"The expected information of the sample, which is {meaning} of the log-likelihood, is",)
         steps.append(
-            Step(WALD, "information", words, (line(forms.sample_name, "=", shown[0] if len(shown) == 1 else shown),))
+            Step(
+                WALD,
+                "information",
+                words,
+                (line(forms.sample_name, "=", shown[0] if len(shown) == 1 else shown, note=_entry(shown)),),
+            )
         )
     wald, score = test.quadratic_forms(False), list[sp.Expr]()
     words = say(
@@ -64,6 +71,7 @@ def information_steps(test: Maxima) -> list[Step]:
         words = say("The score statistic is {} times the same variance, now taken at that point:", u**2)
     mean = test.shortest("score", [statistics.plain(form) for form in score], test.quadratic_forms(True))
     steps.append(_boxed(test, SCORE, words, test.result("score", "the score statistic {}", s, mean)))
+    steps += _as_pearsons(test, s)
     closing = say(
         "Under {} and for large {}, both {} and {} have approximately the distribution {}. Each test rejects "
         "when {}its statistic exceeds {}.",
@@ -72,6 +80,39 @@ def information_steps(test: Maxima) -> list[Step]:
         test.chi_square(test.alpha * (2 if test.side else 1)),
     )  # fmt: skip
     return [*steps, Step(SCORE, "large samples", closing, detail=Detail.BRIEF)]
+
+
+def _entry(information: sp.Basic) -> Prose:
+    """What a typical entry's indices and delta stand for."""
+    for delta in information.atoms(sp.KroneckerDelta):
+        return say("in row {} and column {}; {} is 1 if they are equal, and else 0", *delta.args, delta)
+    return ()
+
+
+def has_free_cells(model: FamilyModel) -> bool:
+    """Whether the parameters are the probabilities of the one observed label."""
+    (variable, *others), density = model.params, model.density
+    return not others and variable.space.simplex and len(variable.shape) == 1 and isinstance(density, Entry)
+
+
+def _as_pearsons(test: Maxima, name: sp.Symbol) -> list[Step]:
+    if not has_free_cells(test.model) or test.results.answer("score") is None:
+        return []
+    write, (p,) = test.write, test.model.parameters
+    j, cells = write.plain(p).indices[0], write.plain(test.model.params[0].shape[0])
+    letters = (sp.IndexedBase(write.names.fresh(*own))[j] for own in ("OAN", "EBM"))
+    values = write.n * write.hat(p), write.n * write.plain(test.statistics.at_null(p))
+    seen, expected = (Named(letter, value) for letter, value in zip(letters, values, strict=True))
+    words = say(
+        "With the observed counts {} and the counts expected under {}, {}, this is Pearson's chi-square statistic:",
+        line(seen, "=", seen.args[1]), test.h0, line(expected, "=", expected.args[1]),
+    )  # fmt: skip
+    pearson = sp.Sum(InOrder(seen, -expected) ** 2 / expected, (j, 1, cells))
+    return [
+        working_step(
+            SCORE, "pearson", words, [line(Named(name, test.results.answer("score")), "=", pearson)], Detail.BRIEF
+        )
+    ]
 
 
 def _boxed(test: Maxima, section: str, words: Prose, result: Result) -> Step:

@@ -102,7 +102,7 @@ def ratio_steps(test: Maxima) -> list[Step]:
     write, statistics, ratio = test.write, test.statistics, test.ratio
     likelihoods = [test.call(write.likelihood, at_null) for at_null in (True, False)]
     whole = write.call(write.likelihood, test.model.parameters)
-    best = MaxOver(whole, test.h0) / MaxOver(whole, sp.Tuple(test.h0, test.h1))
+    best = MaxOver(whole, test.h0) / MaxOver(whole, whole.args[1] if whole.args[1][1:] else whole.args[1][0])
     words = say(
         "Divide the greatest likelihood under {} by the greatest under either hypothesis. A small ratio is "
         "evidence against {}.",

@@ -26,7 +26,7 @@ MAX_SIZE = 600
 
 @dataclass(frozen=True)
 class SamplingMoments:
-    """Of the maximum-likelihood estimate of a target, which is a function of the parameters."""
+    """Of an estimate of a target, which is a function of the parameters. Unless named, it is that of `mle`."""
 
     target: sp.Expr
     mean: sp.Expr
@@ -37,6 +37,9 @@ class SamplingMoments:
     mean_needs: tuple[sp.Expr, ...] = ()
     """What must be positive for the mean to be finite."""
     variance_needs: tuple[sp.Expr, ...] = ()
+    name: sp.Expr | None = None
+    line: tuple[sp.Expr, sp.Expr, "SamplingMoments"] | None = None
+    """The offset and the slope that make it of another estimate."""
 
 
 class OfScale(NamedTuple):
@@ -72,6 +75,28 @@ class EstimatorMoments:
             self._found[target] = next(filter(None, (rule(target) for rule in rules)), None)
         return self._found[target]
 
+    def of_estimator(self, estimate: sp.Expr, target: sp.Expr) -> SamplingMoments | None:
+        rules = self._of_another, self._of_one_mean, self._of_means, self._of_extreme
+        return next(filter(None, (rule(target, estimate) for rule in rules)), None)
+
+    def _of_another(self, target: sp.Expr, estimate: sp.Expr) -> SamplingMoments | None:
+        """A linear function of a maximum-likelihood estimate."""
+        for other in filter(None, map(self.of, self.targets())):
+            if (theirs := self._estimate(other.target)) is None or other.variance is None:
+                continue
+            own, theirs = (bottom_up(expr, _opened) for expr in (estimate, theirs))
+            statistic = max(outermost(theirs, Statistic), key=size)
+            slope = self._tidied(grad_in(own, statistic) / grad_in(theirs, statistic))
+            if (
+                slope != 0
+                and not slope.has(Statistic)
+                and not (offset := self._tidied(own - slope * theirs)).has(Statistic)
+            ):
+                mean, variance = self._tidied(offset + slope * other.mean), self._tidied(slope**2 * other.variance)
+                found = {"mean": mean, "variance": variance, "estimate": estimate, "line": (offset, slope, other)}
+                return replace(other, target=target, rule="another", **found)
+        return None
+
     def targets(self) -> list[sp.Expr]:
         """Each parameter, and the functions of them whose estimates are the simplest."""
         gamma, found = self.distributions.gamma, list(self._model.parameters)
@@ -105,9 +130,9 @@ class EstimatorMoments:
             return {}
         return dict(sorted(found.items(), key=lambda pair: size(pair[1])))
 
-    def _of_one_mean(self, target: sp.Expr) -> SamplingMoments | None:
+    def _of_one_mean(self, target: sp.Expr, estimate: sp.Expr | None = None) -> SamplingMoments | None:
         """A linear function of one mean over independent rows. Means of covariates alone are constants."""
-        estimate = self._estimate(target) if target.is_commutative else None
+        estimate = estimate or (self._estimate(target) if target.is_commutative else None)
         data = [variable.symbol for variable in self._model.data]
         means = [mean for mean in outermost(estimate or sp.S.Zero, Statistic) if holds(mean.body, data)]
         if estimate is None or len(means) != 1 or type(means[0]) is not Avg or means[0].body.has(Statistic):
@@ -120,9 +145,9 @@ class EstimatorMoments:
         variance = self._tidied(grad**2 * spread / self._n)
         return SamplingMoments(target, self._tidied(estimate.xreplace({mean: centre})), variance, "mean", estimate)
 
-    def _of_means(self, target: sp.Expr) -> SamplingMoments | None:
+    def _of_means(self, target: sp.Expr, estimate: sp.Expr | None = None) -> SamplingMoments | None:
         """A polynomial in means over independent rows."""
-        estimate = self._estimate(target) if target.is_commutative else None
+        estimate = estimate or (self._estimate(target) if target.is_commutative else None)
         if estimate is None or size(estimate) > 60:
             return None
         opened = multiplied_out(bottom_up(estimate, _opened))
@@ -225,10 +250,9 @@ class EstimatorMoments:
         fraction = self._tidied(1 - self.distributions.coefficients / (self._n * y.shape[0]))
         return SamplingMoments(target, normal(fraction * target), None, "residuals")
 
-    def _of_extreme(self, target: sp.Expr) -> SamplingMoments | None:
-        inside = [variable for variable in self._model.params if holds(target, [variable.symbol])]
-        distribution = self.distributions.extreme(inside[0]) if len(inside) == 1 else None
-        if distribution is None or (estimate := self._estimate(target)) is None:
+    def _of_extreme(self, target: sp.Expr, estimate: sp.Expr | None = None) -> SamplingMoments | None:
+        estimate = estimate or self._estimate(target)
+        if estimate is None or (distribution := self.distributions.of_extreme(estimate)) is None:
             return None
         value = estimate.xreplace({distribution.statistic: distribution.form.branches[0].point})
         assumed: list[list[sp.Expr]] = [[], []]

@@ -108,8 +108,10 @@ class SamplingDistributions:
         return GammaPivot(variable, scale, each, lost, self.n * each - lost)
 
     def extreme(self, variable: Variable) -> ExtremeDistribution | None:
+        return self.of_extreme(self.maximum.estimates.get(variable.symbol, sp.S.Zero))
+
+    def of_extreme(self, estimate: sp.Expr) -> ExtremeDistribution | None:
         """For an estimate that is a function of one extreme: its distribution function is a power of the row's."""
-        estimate = self.maximum.estimates.get(variable.symbol, sp.S.Zero)
         found = outermost(estimate, Statistic)
         if len(found) != 1 or not isinstance(found[0], Least | Greatest) or self._data != [found[0].body]:
             return None

@@ -6,12 +6,14 @@ from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Entry
 from symgen.algebra.matrices import Mat
 from symgen.algebra.matrix_calculus import by_response, gradient
-from symgen.algebra.nodes import varies
+from symgen.algebra.nodes import size, varies
 from symgen.algebra.predictor import ETA, Predictor, weight_and_target
+from symgen.algebra.roots import invert
+from symgen.algebra.spaces import Space
 from symgen.algebra.tails import Phi
-from symgen.algebra.tidy import tidy
-from symgen.record.steps import Evidence, Line, Prose, Step, line, listing, say
-from symgen.record.written import AsMatrix, Iterate, Partial, Words
+from symgen.algebra.tidy import tidy, upright
+from symgen.record.steps import Evidence, Line, Prose, Step, equal, line, listing, say
+from symgen.record.written import AsMatrix, InOrder, Iterate, Partial, Words
 from symgen.solve.maximise.problem import EXISTENCE, SOLUTION, Problem
 
 
@@ -65,7 +67,7 @@ class Design:
         r = sp.MatrixSymbol(write.names.kept("slopes", "r", "u"), write.n, 1)
         d = sp.MatrixSymbol(write.names.kept("weights", "D", "V"), write.n, write.n)
         grad = self._grad if self._grad.has(Phi) else by_response(self._grad)
-        entries = (
+        entries: tuple[Line, ...] = (
             line(sp.IndexedBase(r.name)[write.i], "=", self.partial(1), "=", self._in_eta(grad)),
             line(sp.IndexedBase(d.name)[write.i, write.i], "=", -self.partial(2), "=", self.curvature(-1)),
         )
@@ -73,6 +75,9 @@ class Design:
             "For the matrix form, write {}. Here {}, and the column {} and the diagonal matrix {} have the entries",
             self.predictor, self._rows(), r, d,
         )  # fmt: skip
+        residual: sp.Expr = r
+        if (mean := self._mean(grad)) is not None:
+            words, entries, residual = self._by_mean(mean, d)
         name = coefficients
         joined: Prose = ()
         if len(self._parameters) > 1:
@@ -81,10 +86,10 @@ class Design:
         t = sp.Symbol(write.names.kept("iteration", "t", "s"))
         before, after = (AsMatrix(Iterate(name, k), self._count, 1) for k in (t, t + 1))
         grads = (
-            line(Partial(write.ell, name), "=", sp.MatMul(x.T, r)),
+            line(Partial(write.ell, name), "=", sp.MatMul(x.T, residual)),
             line(Partial(write.ell, name, sp.Transpose(name)), "=", sp.MatMul(-1, x.T, d, x)),
         )
-        step = line(after, "=", sp.MatAdd(before, sp.MatMul(sp.Inverse(sp.MatMul(x.T, d, x)), x.T, r)))
+        step = line(after, "=", sp.MatAdd(before, sp.MatMul(sp.Inverse(sp.MatMul(x.T, d, x)), x.T, residual)))
         repeat = ("Newton's method repeats this step, shortened whenever it would lower the likelihood:",)
         return [
             Step(SOLUTION, "row derivatives", words, entries, evidence=Evidence.PROVED),
@@ -94,15 +99,45 @@ class Design:
             Step(SOLUTION, "newton", repeat, (step,)),
         ]
 
+    def _mean(self, grad: sp.Expr) -> sp.Expr | None:
+        """The response's, where the score is the response less that: a score has mean zero."""
+        model = self._problem.write.model
+        mean = model.data[0].symbol - grad if len(model.data) == 1 and model.data[0].symbol.is_Symbol else None
+        return mean if mean is not None and model.family.normalised and mean.free_symbols == {ETA} else None
+
+    def _by_mean(self, mean: sp.Expr, d: sp.MatrixSymbol) -> tuple[Prose, tuple[Line, ...], sp.Expr]:
+        write, (y,) = self._problem.write, self._problem.write.model.data
+        letter = write.names.kept("fitted mean", *(["p"] if y.space.high == 1 else []), "mu", "m")
+        own, mark = sp.IndexedBase(letter)[write.i], sp.Dummy(positive=True)
+        signs = self._problem.signs.assuming({mark: Space(y.space.low, y.space.high)})
+        inverse = invert(mean, mark, ETA, self._problem.signs)
+        short = (
+            [] if inverse is None else [tidy(sp.cancel(-self._curvature.xreplace({ETA: inverse})), self._problem.signs)]
+        )
+        weights = [
+            upright(sp.factor(form), signs).xreplace({mark: own})
+            for form in short
+            if size(form) < size(self._curvature)
+        ]
+        lines = (
+            line(own, "=", self._in_eta(mean)),
+            line(self.partial(1), "=", InOrder(write.row(y.symbol), -own)),
+            equal(sp.IndexedBase(d.name)[write.i, write.i], -self.partial(2), self.curvature(-1), *weights),
+        )
+        words = say(
+            "For the matrix form, write {}, and {} for the mean of {}. Here {}, and {} is diagonal:",
+            self.predictor, own, write.row(y.symbol), self._rows(), d,
+        )  # fmt: skip
+        columns = [sp.MatrixSymbol(name, write.n, 1) for name in (y.name, letter)]
+        return words, lines, sp.MatAdd(columns[0], -columns[1])
+
     def existence(self, is_quadratic: bool) -> Step:
         gram = sp.MatMul(self.matrix.T, self.matrix)
         reason = say("The columns of {} must be linearly independent, or many values fit equally well.", self.matrix)
         if not is_quadratic:
-            reason += (
-                " Nor may the coefficients have a direction along which no observation's likelihood ever falls.",
-            )
-        if not is_quadratic and all(variable.space.discrete for variable in self._problem.write.model.data):
-            reason += (" They have one when a combination of the covariates separates the outcomes.",)
+            is_discrete = all(variable.space.discrete for variable in self._problem.write.model.data)
+            example = ", as when a combination of the covariates separates the outcomes" if is_discrete else ""
+            reason += (f" And no estimate exists if the likelihood keeps rising as the coefficients grow{example}.",)
         condition = line(sp.Determinant(gram), ">", 0)
         return Step(EXISTENCE, "full rank", reason, conditions=(condition,), evidence=Evidence.PROVED)
 
