@@ -122,7 +122,7 @@ class LikelihoodRatio(DerivationOfResults):
         columns = {"Estimate": report.params, "Under the null hypothesis": report.restricted}
         if has_free_cells(self._maxima.model):
             counts = {"Observed count": report.params, "Expected count": report.restricted}
-            columns |= {title: {name: report.n * p for name, p in own.items()} for title, own in counts.items()}
+            columns |= {title: ByName({name: report.n * p for name, p in own.items()}) for title, own in counts.items()}
         names = {key: result.name for key, result in self.results.by_key.items()} | (
             {"exact": exact.name} if exact else {}
         )

@@ -36,7 +36,7 @@ from symgen.record.question import Question
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step, say
 from symgen.record.writer import in_full
-from symgen.runtime.errors import SymgenError
+from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import ByName, by_declared_name
 from symgen.solve.bayes.conjugate import conjugate_of
 from symgen.solve.bayes.hyperparameters import Conjugate
@@ -58,7 +58,8 @@ def posterior(family: Family | Energy, prior: Any = None, null: Any = None) -> A
     variable. With `null`, such as {"p": 0.5}, the Bayes factor of that point is derived too. For an Energy,
     only the mode is derived.
     """
-    if isinstance(family, Energy) and null is None:
+    if isinstance(family, Energy):
+        require(null is None, "An Energy has no evidence, and so no Bayes factor. Leave out null.")
         return EnergyDerivation(family.with_prior(prior))
     require_family(family, "posterior")
     if not family.params:

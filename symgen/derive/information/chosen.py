@@ -138,7 +138,7 @@ class ChosenEstimators:
                 line(applied("MSE", name), "=", InOrder(variance, squared), "=", error),
             ]
         above, below = sp.fraction(sp.together(self._mse(own)))
-        is_rational = all(part.is_polynomial(forms.n) for part in (above, below)) and not own.estimate.has(CONSTANT)
+        is_rational = all(part.is_polynomial(forms.n) for part in (above, below)) and not own.mean.has(CONSTANT)
         shrinks = is_rational and sp.degree(above, forms.n) < sp.degree(below, forms.n)
         consistent = Step(
             "", "consistent", say("That tends to zero as {} grows, so {} is consistent.", forms.write.n, name)
@@ -174,7 +174,7 @@ class ChosenEstimators:
 
     def _comparison(self) -> list[Step]:
         """Each against the first, or a lone one against the maximum-likelihood estimate."""
-        forms, fixed = self._forms, [own for own in self.found if not own.estimate.has(CONSTANT)]
+        forms, fixed = self._forms, [own for own in self.found if not own.mean.has(CONSTANT)]
         if len(fixed) == 1 and (usual := self._moments.of(self._target)) and usual.variance is not None:
             fixed.insert(0, replace(usual, name=forms.mean(self._target, forms.write.model.parameters)))
         steps = []

@@ -124,13 +124,13 @@ def _matrix_steps(write: Writer, objective: sp.Expr, parameter: Mat, score: sp.E
         grad,
     )
     identities = tuple(_identities(write, objective, parameter))
-    products = {own for own in objective.atoms(Tr) if holds(own, [parameter])}
+    products = [own for own in objective.atoms(Tr) if holds(own, [parameter])]
     if (
         len(identities) == len(products) == 1
         and is_column(parameter)
-        and not holds(slope := gradient(*products, parameter), [parameter])
+        and not holds(slope := gradient(products[0], parameter), [parameter])
     ):
-        inner = line(Partial(write.row(*products), name), "=", write.row(slope))
+        inner = line(Partial(write.row(products[0]), name), "=", write.row(slope))
         words = say("Differentiate in {} by the chain rule, with {}:", name, inner)
         return [
             Step(

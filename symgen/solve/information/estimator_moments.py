@@ -213,8 +213,8 @@ class EstimatorMoments:
             )
         first, second = (gamma_ratio(distribution.shape + p, distribution.shape) / total**p for p in (power, 2 * power))
         mean, variance = offset + part * self._tidied(first), part**2 * self._tidied(second - first**2)
-        needs = [((distribution.shape + p,) if not power.is_positive else ()) for p in (power, 2 * power)]
-        return SamplingMoments(target, mean, variance + other.variance, "gamma", None, *needs)
+        first, second = (((distribution.shape + p,) if not power.is_positive else ()) for p in (power, 2 * power))
+        return SamplingMoments(target, mean, variance + other.variance, "gamma", None, first, second)
 
     def of_scale(self, target: sp.Expr) -> OfScale | None:
         """The target's derivative in the scale is a multiple of scale^(power - 1)."""
