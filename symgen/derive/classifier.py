@@ -8,7 +8,7 @@ import sympy as sp
 
 from symgen.codegen.compiled import CompiledClassifier
 from symgen.derive.classes.boundary import LABELS, Boundary
-from symgen.derive.classes.decision_steps import DecisionSteps
+from symgen.derive.classes.decision_steps import ESTIMATES, DecisionSteps
 from symgen.derive.classes.derivation import ClassDerivation
 from symgen.derive.classes.example import WorkedExample
 from symgen.derive.classes.fitted import classifier_blocks
@@ -137,9 +137,9 @@ class Decision(ClassDerivation):
         constants = {key: take(key) for key in list(options) if declared_name(key, known) in known}
         at = by_declared_name(self.family.params | self.family.known, at, constants)
         example = WorkedExample(self._writer, self.compile().with_params(values=at, **decisions))
-        return super()._blocks(options) + [
-            in_short(block) if isinstance(block, Step) else block for block in example.blocks()
-        ]
+        is_stated, worked = options.get("data") is None, example.blocks(options.pop("classify", None))
+        general = [block for block in super()._blocks(options) if not (is_stated and block.section == ESTIMATES)]
+        return general + [in_short(block) if isinstance(block, Step) else block for block in worked]
 
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]

@@ -1,4 +1,4 @@
-"""Targets, estimators and point nulls that the user states, against the textbook's answers."""
+"""Targets, estimators, point nulls and observations that the user states, against the textbook's answers."""
 
 from dataclasses import replace
 
@@ -69,3 +69,9 @@ def test_the_bayes_factor_of_a_normal_mean():
 def test_a_bayes_factor_needs_a_proper_prior():
     with pytest.raises(ValueError, match="proper prior"):
         sg.posterior(catalog.poisson, "jeffreys", null={"lambda": 1})
+
+
+def test_a_worked_classifier_takes_constants_and_classifies():
+    text = sg.classifier(catalog.normal.fix("sigma")).text(at={"mu": [0, 1]}, sigma=2, classify=[1])
+    assert f"{stats.norm.pdf(1, 0, 2) / (stats.norm.pdf(1, 0, 2) + stats.norm.pdf(1, 1, 2)):.4f}      ω₂" in text
+    assert "plug-in" not in text

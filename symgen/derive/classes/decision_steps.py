@@ -317,7 +317,7 @@ class DecisionSteps:
                 Step(
                     ERROR,
                     "numerical",
-                    ("For given parameters, this expectation is computed numerically.",),
+                    ("For given parameters, it adds up each class's chance of falling where another is chosen.",),
                 ),
             ]
         delta, odds = sp.Symbol(write.names.fresh("Delta", "D")), sp.Symbol(write.names.fresh("t", "s", "tau"))

@@ -58,8 +58,10 @@ class WorkedExample:
         self._x = variable.symbol
         self._is_on_line = not (others or space.categorical or space.circular or any(v.shape for v in model.variables))
 
-    def blocks(self) -> list[Step | Table | Plot]:
+    def blocks(self, points: Any = None) -> list[Step | Table | Plot]:
+        """`points` are observations to classify."""
         blocks: list[Step | Table | Plot] = [self._statement(), *self._discriminant(), *self._rule()]
+        blocks += [] if points is None else self._classified(points)
         if self._model.given or not self._model.family.normalised:
             return blocks
         return [*blocks, self._error(), *self._figure()]
@@ -119,6 +121,23 @@ class WorkedExample:
         where = ", where both classes allow the data" if self._steps.classes.supports_differ else ""
         return [Step(EXAMPLE, "discriminant", (f"Put these into the discriminant{where}:",), tuple(lines))]
 
+    def _classified(self, points: Any) -> list[Step | Table]:
+        require(
+            len(self._model.columns) == 1 and np.ndim(points) > len(self._model.data[0].shape),
+            "The option classify takes a list of observations, of a family with one variable and no covariates.",
+        )
+        steps, joint, chances = self._steps, self._fit.log_joint(points), self._fit.predict_proba(points)
+        chosen = [list(self._fit.classes).index(label) + 1 for label in self._fit.predict(points)]
+        rows = tuple(
+            ((_array(point),), (_rounded(logs[0] - logs[1]),), (_rounded(own[0]),), (steps.omega[k],))
+            for point, logs, own, k in zip(points, joint, chances, chosen, strict=True)
+        )
+        header = ((self._write.whole(self._x),), (steps.score(),), (steps.posterior(1),), ("Choice",))
+        return [
+            Step(EXAMPLE, "points", ("At the given observations:",), detail=Detail.BRIEF),
+            Table(EXAMPLE, header, rows),
+        ]
+
     def _rule(self) -> list[Step]:
         steps, omega = self._steps, self._steps.omega
         words = say("We choose {} where {}.", omega[1], line(steps.score(), ">=", self._level))
@@ -170,6 +189,9 @@ class WorkedExample:
         if self._regions is None:
             how = {"closed form": "from its closed form", "exact sum": "by summing over all the outcomes"}
             words: Prose = (f"The {what} is, {how.get(error.method, 'by numerical integration')},",)
+            if self._boundary.distance is not None and self._fit.loss is None:
+                square = _rounded(float(formula_of(self._boundary, self._boundary.distance)(self._fit)))
+                words = say("The squared Mahalanobis distance is {}. By the formula above, the {} is", square, what)
             if error.stderr:
                 words = say(f"By simulation, with a standard error of {{}}, the {what} is", _rounded(error.stderr, 2))
             return result_step(EXAMPLE, "error", words, [line(name, "approx", _rounded(error))])

@@ -70,7 +70,7 @@ class ChiSquare:
         if linear:
             reason = say(
                 "The errors are independent and normal, so their standardised sum "
-                "of squares is {}. Fitting {} by least squares projects out {} of these dimensions. By Cochran's "
+                "of squares is {}. Fitting {} by least squares uses up {} of those degrees of freedom. By Cochran's "
                 "theorem, what is left is independent of {}, and",
                 line(sp.Sum(write.row(v), write.rows), "distributed", chi_square(forms, self.multiple)),
                 listing([write.whole(variable.symbol) for variable in linear]),

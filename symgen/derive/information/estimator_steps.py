@@ -65,7 +65,7 @@ def estimate_steps(forms: Forms, solved: Sequence[Step]) -> list[Step]:
     words = "The log-likelihood adds up {} over the sample, so its derivatives add up the scores:"
     total = replace(next(step for step in solved if step.rule == "logarithm"), reason=say(words, sp.log(write.f)))
     counts = [step for step in solved if step.rule == "counts"]
-    how = [step for step in solved if step.section == SOLUTION or step.rule in ("lagrangian", "stationarity")]
+    how = [s for s in solved if s.section == SOLUTION or s.rule in ("sufficiency", "lagrangian", "stationarity")]
     return [replace(step, section=section) for step in (*counts, total, *how, results[0])]
 
 
