@@ -3,11 +3,24 @@
 import sympy as sp
 
 from symgen.derive.censored_em import CensoredEm
+from symgen.derive.incomplete.cases import CaseSheet, cases_of
+from symgen.algebra.signs import Signs
+from symgen.derive.incomplete.cases import symbol_for
+from symgen.derive.incomplete.cells import CellSheet
+from symgen.derive.incomplete.iterations import Point, iterates_table, numbered
+from symgen.derive.incomplete.merged import MergedEm, cells_of_model, counts_of
+from symgen.derive.joint.fitted import columns_of
+from symgen.derive.joint.symbols import copy_of
+from symgen.model.family import Family
+from symgen.record.sheet import Plot, Table
+from symgen.runtime.names import by_declared_name, name_of
+from collections.abc import Mapping
+from typing import Any
 from symgen.derive.joint.ascent import LOCAL_MAXIMUM, AscentDerivation
 from symgen.derive.joint.checks import filter_reference
 from symgen.derive.joint.derivation import require_model
 from symgen.derive.joint.kalman_steps import kalman_steps
-from symgen.derive.joint.statement import itemised
+from symgen.derive.joint.statement import itemised, model_steps
 from symgen.derive.joint.symbols import algorithm_steps, density, names_of, wholes
 from symgen.infer.ascent import ascent_of, coupled
 from symgen.model.censoring import PartlyObserved
@@ -20,12 +33,15 @@ from symgen.solve.conditionals.labels import Enumerated
 from symgen.verify.boxes import Reference
 
 E_STEP, EXPECTED, LIKELIHOOD = "The E-step", "The expected log-joint", "The log-likelihood"
+_MOST_COLUMNS = 6
 
 
-def em(model: Model | PartlyObserved) -> "EmDerivation | CensoredEm":
+def em(model: Model | Family) -> "EmDerivation | CensoredEm | MergedEm":
     """Derive EM. The E-step is exact: where the posterior has no closed form, it is refused."""
     if isinstance(model, PartlyObserved):
         return CensoredEm(model)
+    if isinstance(model, Family):
+        return MergedEm(model)
     require_model(model, "em")
     return EmDerivation(model)
 
@@ -36,6 +52,15 @@ class EmDerivation(AscentDerivation):
         write, ascent, joint = self._write, self._solution, model.joint
         q, ell = sp.Symbol(write.names.fresh("Q", "cal_Q")), sp.Symbol(write.names.fresh("ell", "l"))
         references, latent = self._references(ell), names_of(write, joint.having("latent"))
+        self._ell, self._cells = ell, self._cell_sheet(ell)
+        if self._cells:
+            self._m_steps(q)  # It records the estimates.
+            self.steps = (*model_steps(write), *self._cells.steps(self._log_chance))
+            return
+        if (cases := cases_of(joint)) and (sheet := CaseSheet(write, ascent, cases, q, ell)).solves_as_much:
+            self._m_steps(q)  # It records the estimates.
+            self.steps = tuple(sheet.steps(references))
+            return
         params = names_of(write, [own.node for own in ascent.estimates])
         in_order = ", in that order" if ascent.estimates[1:] else ""
         if not latent:
@@ -57,6 +82,38 @@ class EmDerivation(AscentDerivation):
                 params and say(repeat, ell, ell, LOCAL_MAXIMUM),
             ]
         self._conclude([*steps, *algorithm_steps(items)], references)
+
+    def _cell_sheet(self, ell: sp.Symbol) -> CellSheet | None:
+        joint, write = self.model.joint, self._write
+        if not (table := cells_of_model(joint)):
+            return None
+        params = {symbol_for(node): node.space for node in joint.having("params")}
+        sheet = CellSheet(write, ell, copy_of(write, *joint.having("data")), table, Signs(params), [*params])
+        return sheet if sheet.groups else None
+
+    def _log_chance(self, value: sp.Expr, point: Point) -> float:
+        """Of one observation, by the general algorithm."""
+        return float(self.compile().with_params(**point).score([int(value)]))
+
+    def _with_data(self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]) -> list[Step | Table | Plot]:
+        blocks, estimator, params = super()._with_data(data, values, arguments), self.compile(), self.model.params
+        if self._cells:
+            (column,) = columns_of(estimator.kernels, data, values, arguments).values()
+            counts = counts_of(self._cells, column, arguments.get("weights"))
+            return [*self._cells.with_data(counts, by_declared_name(params, arguments.get("start")))]
+        if not self._solution.groups or len(params) > _MOST_COLUMNS or any(own.node.indices for own in self._solution.estimates):
+            return blocks
+
+        def fit(start: Any, steps: int) -> Any:
+            return estimator.fit(data, **values, **{**arguments, "start": start, "steps": steps, "starts": 1})
+
+        def after(start: Any, steps: int) -> Point:
+            return {name_of(name): float(value) for name, value in fit(start, steps).params.items()}
+
+        start = {name: float(f"{value:.2g}") for name, value in after(None, 1).items()} if "start" not in arguments else after(arguments["start"], 0)
+        table = iterates_table(self._write.names, self._ell, start, lambda at: after(at, 1), lambda at: fit(at, 0).objective)
+        kept = [block for block in blocks if not (isinstance(block, Plot) and block.x_label == "step")]
+        return [*kept, Step(table.section, "iterates", ("The first iterations from one starting value are:",)), table]
 
     def _e_steps(self, references: dict[str, list[Reference]]) -> list[Step]:
         """It adds the references for any filter that it writes."""

@@ -21,7 +21,7 @@ from symgen.model.family import Family
 from symgen.record.question import Question
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Detail, Evidence, Step, line, say, working_step
-from symgen.record.written import Given, Indicator, Probability, WholeNumbers
+from symgen.record.written import Given, Indicator, Probability, Ratio, WholeNumbers
 from symgen.verify.boxes import checked, with_working_checked
 
 LIKELIHOODS = "Two likelihoods"
@@ -186,7 +186,7 @@ def _e_step(em: EmSteps) -> list[Step]:
     reason = ("The best weights are the posterior probabilities at the current parameters, the responsibilities:",)
     result = line(em.in_class(write.i), "=", posterior, "=", ratio)
     own = sp.Mul(*(f for f in sp.Mul.make_args(notation.written_density(row=True)) if f.has(k))) * notation.pi[k]
-    whole = own / sp.Sum(own.xreplace({k: notation.other}), notation.each_other)
+    whole = Ratio(own, sp.Sum(own.xreplace({k: notation.other}), notation.each_other))
     spelt = [line(em.in_class(write.i), "=", whole)] if size(whole) < MAX_SPELT_OUT else []
     return [
         Step(E_STEP, "tight bound", tight, evidence=Evidence.PROVED),

@@ -26,12 +26,12 @@ from symgen.algebra.nodes import holds
 from symgen.algebra.plain import plain
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import SIDES, Space
-from symgen.algebra.tensors import Before, LogStep
+from symgen.algebra.tensors import Before, LogStep, occurrences
 from symgen.model.arguments import Argument, Definite
 from symgen.model.draws import Draw
 from symgen.model.family import Family
 from symgen.model.model import FamilyModel, model_of
-from symgen.model.nodes import Node, Nodes, family_axes, is_entrywise, size_of
+from symgen.model.nodes import Node, Nodes, family_axes, few_values, is_entrywise, size_of
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import name_of
 
@@ -67,9 +67,41 @@ class DrawDensity:
         log_steps = {sp.log(step): LogStep(g) for step, g in steps.items()}
         log_steps |= {sp.log(1 - step): LogStep(-g) for step, g in steps.items()}
         expr = expand_logs(expr.xreplace(log_steps), self._signs)
+        expr = sp.Add(*map(self._by_values, sp.Add.make_args(expr)))
         if expr.has(sp.Piecewise):
             expr = expand_logs(sp.Add(*map(_by_cases, sp.Add.make_args(expr))), self._signs)
         return expr
+
+    def _cases(self, expr: sp.Expr) -> list[tuple[sp.Expr, sp.Expr]]:
+        """Where the only other latent variable in it has a few values: each one's indicator, and the value there."""
+        others = (node for node in self._nodes.values() if node.role == "latent" and node.name != self._node.name)
+        held = [(node, entry) for node in others for entry in occurrences(expr, node.entry)]
+        if len(held) != 1 or any(index.slot < 0 for index in held[0][1].atoms(Index)):
+            return []
+        ((node, entry),) = held
+        values = few_values(node.space)
+        weights = [1 - entry, entry] if values == [0, 1] else [Holds(sp.Eq(entry, value)) for value in values]
+        return [(weight, expr.xreplace({entry: value})) for weight, value in zip(weights, values, strict=True)]
+
+    def _by_values(self, term: sp.Expr) -> sp.Expr:
+        """log(z a + (1 - z) b) as z log a + (1 - z) log b, in which each parameter has terms of its own."""
+        params = [node.entry for node in self._nodes.values() if node.role == "params"]
+        inner = (
+            part
+            for part in term.atoms(sp.Function, sp.Pow)
+            if not (part.is_Pow and part.exp.is_Integer and part.exp > 0) and holds(part, params)
+        )
+        if not any(map(self._cases, inner)):
+            return term
+        split = sp.Add(*(weight * expand_logs(value, self._signs) for weight, value in self._cases(term)))
+        if split == 0 or not split.has(sp.zoo, sp.nan, -sp.oo, sp.oo):
+            return term if split == 0 else split
+        # A case is log 0. As a product, the logarithm's argument parts into a value and what rules the case out.
+        joined = term.replace(sp.Piecewise, lambda *pieces: self._as_sum(sp.Piecewise(*pieces)))
+        return expand_logs(joined, self._signs)
+
+    def _as_sum(self, choice: sp.Expr) -> sp.Expr:
+        return sp.Add(*(weight * value for weight, value in cases)) if (cases := self._cases(choice)) else choice
 
     def own_indices(self, margin: sp.Expr) -> tuple[Index, ...]:
         return tuple(index for index in margin.atoms(Index) if index.slot >= 0 and index not in self._node.indices)
@@ -111,6 +143,8 @@ class DrawDensity:
                 sign = None if margin.has(sp.Heaviside) else self._signs.of(margin)
                 if sign == -1 or (sign == 0 and space.is_open(side)):
                     raise SymgenError(f"{what} is outside its space, {variable.space}. Pass a value inside it.")
+                if sign is None and (cases := self._cases(margin)):
+                    sign = 1 if all(self._signs.of(value) in (0, 1) for _, value in cases) else None
                 if sign is None and not margin.has(sp.Heaviside) and not space.categorical:
                     found[f"{what} must be in {variable.space}" + " " * (side > 0)] = margin
         return found

@@ -18,6 +18,7 @@ from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.names import name_of
 
 Role = Literal["data", "latent", "params", "given", "known", "layer", "noise"]
+_MOST_CASES = 16
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,12 @@ class Node:
 
     def at(self, *indices: sp.Expr) -> sp.Expr:
         return (Symmetric if self.space.definite else Entry)(self.symbol, *indices)
+
+
+def few_values(space: Space) -> list[sp.Expr]:
+    """Those of a short range of numbers, which can be taken case by case. Otherwise none."""
+    count = (space.high - space.low) / space.step + 1 if space.discrete and not space.categorical else sp.oo
+    return [space.low + k * space.step for k in range(count)] if count.is_Integer and count <= _MOST_CASES else []
 
 
 def size_of(length: Any) -> sp.Expr:

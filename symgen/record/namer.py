@@ -9,7 +9,7 @@ import sympy as sp
 from symgen.algebra.indexed import Index
 from symgen.record.sheet import Belonging, Decoration, Vocabulary
 
-Mark = Literal["hat", "hat0", "bar", "differential"]
+Mark = Literal["hat", "hat0", "bar", "differential", "old", "new"]
 
 
 class Namer:
@@ -34,7 +34,11 @@ class Namer:
             name: Belonging(letter, owner if owner in ambiguous else None, pairs[:k].count((letter, owner)))
             for k, (name, (letter, owner)) in enumerate(self._owners.items())
         }
-        return Vocabulary(self.n.name, self._observed, decorations, belongings)
+        return Vocabulary(self.n.name, self._observed, decorations, belongings, self._kept.get("iteration", "t"))
+
+    @property
+    def iteration(self) -> sp.Symbol:
+        return sp.Symbol(self.kept("iteration", "t", "s", "m", "h"))
 
     def adopt(self, other: "Namer") -> None:
         """Take over the marked names of a derivation whose steps this one shows."""

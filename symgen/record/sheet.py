@@ -39,8 +39,8 @@ class Decoration:
     """A symbol that the engine brought in, shown as a marked form of the symbol named `of`."""
 
     of: str
-    mark: Literal["hat", "hat0", "bar", "differential"]
-    """The second marks an estimate under the null hypothesis."""
+    mark: Literal["hat", "hat0", "bar", "differential", "old", "new"]
+    """The second marks an estimate under the null hypothesis, and the last two an iteration and the next."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Vocabulary:
     """Data and covariates, which lead a difference and a product: (x_i - mu), x_i log p."""
     decorations: Mapping[str, Decoration] = field(default_factory=dict)
     belongings: Mapping[str, Belonging] = field(default_factory=dict)
+    iteration: str = "t"
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,14 @@ class InOrder(sp.Add):
         return sp.Expr.__new__(cls, *kept) if kept[1:] else sp.Add(*kept)
 
 
+class Ratio(Written):
+    """`Ratio(a, b)` is one fraction, with all of a above the bar."""
+
+
+class Factors(Written):
+    """`Factors(a, b)` is a product in that order, with each factor kept together."""
+
+
 class Bracketed(Written):
     """`Bracketed(expr)` keeps the expression together, in brackets."""
 

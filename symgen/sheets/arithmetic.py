@@ -129,11 +129,14 @@ def _power(notation: Typesetter, power: Power) -> Node:
     if base == sp.E:
         return _exponential(notation.layout(exponent))
     if exponent == sp.S.Half:
-        return Radical(notation.layout(base))
+        match shown := notation.layout(base):
+            case Scripts(head, below, Glyph("2", "number")) if isinstance(base, sp.Symbol | sp.Indexed):
+                return Scripts(head, below) if below else head
+        return Radical(shown)
     shown, above = notation.layout(base), linear(notation.layout(exponent))
     if exponent.is_Integer and exponent > 1:
         match items_of(shown):
-            case (Scripts(head, below, Glyph(digits, "number")),) if base.is_Symbol:
+            case (Scripts(head, below, Glyph(digits, "number")),) if isinstance(base, sp.Symbol | sp.Indexed):
                 # A parameter that is shown as sigma^2 has the square sigma^4.
                 return Scripts(head, below, number(int(digits) * exponent))
             case (Glyph(name, "operator") as operator, *argument) if name in TRIGONOMETRIC:

@@ -10,7 +10,7 @@ from symgen.record.sheet import Vocabulary
 from symgen.runtime.errors import SymgenError
 from symgen.sheets.alphabet import LETTER_NAMES, SPELLINGS
 from symgen.sheets.options import Options
-from symgen.sheets.tree import Accent, Glyph, Node, Scripts, joined, row
+from symgen.sheets.tree import ONE, PLUS, Accent, Fence, Glyph, Node, Scripts, joined, row
 
 DIFFERENTIAL = Glyph("d", "name")
 _PARTS = re.compile(r"(?P<head>[^\W\d_]+)(?P<digits>[0-9]*)(?P<subs>(?:_[^\W_]+)*)(?:\^(?P<sup>[^\W_]+|\*))?")
@@ -54,6 +54,10 @@ class DisplayNames:
         plain = self.shown(decoration.of, bold)
         if decoration.mark == "differential":
             return replace(plain, is_differential=True)
+        if decoration.mark in ("old", "new"):
+            later = (PLUS, ONE) if decoration.mark == "new" else ()
+            count = Fence(row(_parse(self.vocabulary.iteration, False).node(), *later))
+            return replace(plain, sup=row(plain.sup, count) if plain.sup else count)
         if decoration.mark == "hat0":
             plain = replace(plain, subs=(*plain.subs, _word("0", False)))
         if decoration.mark != "bar" and not self._hats:

@@ -86,6 +86,10 @@ class Notation:
             case written.Bracketed():
                 inside = self.layout(expr.args[0])
                 return tree.grouped(inside) if tree.is_loose(inside) else Fence(inside)
+            case written.Ratio():
+                return tree.Fraction(*map(self.layout, expr.args))
+            case written.Factors():
+                return joined((tree.grouped(self.layout(part)) for part in expr.args), tree.Infix("·", "times"))
             case written.Evaluated():
                 body, _, low, high = map(self.layout, expr.args)
                 return tree.Scripts(Fence(body, "[", "]"), low, high)

@@ -20,6 +20,7 @@ from symgen.record.written import (
     Divergence,
     Evaluated,
     Expected,
+    Factors,
     Indicator,
     InOrder,
     MatrixSum,
@@ -29,6 +30,7 @@ from symgen.record.written import (
     Ordered,
     PlusMinus,
     Probability,
+    Ratio,
     SampleMax,
     SampleMin,
     SampleQuantile,
@@ -338,6 +340,8 @@ _FORMS: dict[type, Callable[[Any, Values], Any]] = {
     sp.Subs: _substituted,
     Ordered: _ordered,
     InOrder: _total,
+    Factors: _product,
+    Ratio: lambda expr, values: _evaluate(expr.args[0], values) / _evaluate(expr.args[1], values),
     **dict.fromkeys((Bracketed, sp.UnevaluatedExpr), lambda expr, values: _evaluate(expr.args[0], values)),
     AsMatrix: lambda expr, values: np.reshape(
         np.array(_evaluate(expr.args[0], values), object), (_whole(expr.rows, values), -1)

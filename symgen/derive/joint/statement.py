@@ -25,6 +25,7 @@ from symgen.record.written import (
     WholeNumbers,
     Words,
 )
+from symgen.runtime.names import name_of
 
 MODEL, LOG_JOINT = "The model", "The log-joint density"
 _ROLES = {
@@ -74,7 +75,9 @@ def draw_lines(write: TensorWriter, own: Draw) -> list[Line]:
         return Keyword(Words(roles[name]), written) if name in roles else written
 
     for arguments, low in [(own.arguments, 1)] if own.first is None else [(own.first, 0), (own.arguments, 2)]:
-        values = sp.Tuple(*(argument(*pair) for pair in arguments.items()))
+        # A number of trials comes before their probability.
+        counts = {name_of(key) for key, space in own.family.known.items() if space.discrete}
+        values = sp.Tuple(*(argument(name, arguments[name]) for name in sorted(arguments, key=lambda n: n not in counts)))
         terms = (copy_of(write, node), Call(family, values, sp.Tuple()))
         notes: list[Prose] = [("each entry",)] if is_entrywise(own) and len(node.indices) > node.plates else []
         if node.plates and low:

@@ -1,0 +1,62 @@
+"""What the sheets of EM share: their sections, the superscripts that count iterations, and a table of iterates."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import sympy as sp
+
+from symgen.derive.classes.notation import mapped, renamed
+from symgen.derive.joint.figures import SECTION
+from symgen.record.namer import Namer
+from symgen.record.sheet import Table
+from symgen.record.steps import Detail, Prose, Step, listing, say
+
+COMPLETE, E_STEP, M_STEP, ALGORITHM = "The complete data", "The E-step", "The M-step", "The algorithm"
+_MOST_ITERATES = 10
+Point = Mapping[str, float]
+
+
+def numbered(names: Namer, part: Any, old: Iterable[str] = (), new: Iterable[str] = ()) -> Any:
+    """A step, a line or a term, with those names at this iteration and at the next. A hat is a new value too."""
+    _ = names.iteration
+    hats = {name: own.of for name, own in names.vocabulary.decorations.items() if own.mark == "hat"}
+    marks = {name: names.marked(name, "old") for name in old} | {name: names.marked(name, "new") for name in new}
+    marks |= {hat: names.marked(name, "new") for hat, name in hats.items()}
+
+    def change(expr: sp.Basic) -> sp.Basic:
+        with sp.evaluate(False):
+            return renamed(expr, marks)
+
+    if isinstance(part, Step):
+        return replace(part, reason=mapped(part.reason, change), lines=mapped(part.lines, change))
+    return mapped(part, change)
+
+
+def at_current(names: Namer, params: Sequence[sp.Basic]) -> Prose:
+    values = numbered(names, tuple(params), old=[str(own) for own in params])
+    return say("Let {} be the value{} after {} iterations.", listing(values), "s" if params[1:] else "", names.iteration)
+
+
+def closing_step(ell: sp.Expr) -> Step:
+    words = say(
+        "Choose a starting value, and repeat the E-step and the M-step until the change is negligible. No iteration "
+        "lowers {}. It may stop at a local maximum, so try several starts.",
+        ell,
+    )
+    return Step(ALGORITHM, "algorithm", words, detail=Detail.BRIEF)
+
+
+def iterates_table(
+    names: Namer, ell: sp.Expr, start: Point, step: Callable[[Point], Point], height: Callable[[Point], float]
+) -> Table:
+    """Plain steps, until the digits that are shown stop changing."""
+    rows, point = list[tuple[Prose, ...]](), start
+    for count in range(_MOST_ITERATES + 1):
+        cells = tuple((f"{float(value):.4f}".replace("-", "−"),) for value in (*point.values(), height(point)))
+        if rows and cells == rows[-1][1:]:
+            break
+        rows.append(((str(count),), *cells))
+        point = step(point)
+    header = (names.iteration, *numbered(names, tuple(map(sp.Symbol, start)), old=start), ell)
+    return Table(SECTION, tuple((cell,) for cell in header), tuple(rows))

@@ -1,0 +1,116 @@
+"""Where a table of merged cells comes from: a family whose probabilities are sums, or a model that hides a label."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symgen.algebra.indexed import Holds
+from symgen.algebra.nodes import Avg
+from symgen.algebra.signs import Signs
+from symgen.algebra.spaces import Space
+from symgen.algebra.tidy import multiplied_out
+from symgen.codegen.compiled import CompiledEstimator
+from symgen.derive.incomplete.cases import by_name, symbol_for
+from symgen.derive.incomplete.cells import CellSheet
+from symgen.derive.likelihood.statement import model_steps
+from symgen.derive.mle import mle
+from symgen.derive.result import DerivationOfResults, Result, Results
+from symgen.model.family import Family
+from symgen.model.joint import Joint
+from symgen.model.model import model_of
+from symgen.model.nodes import few_values
+from symgen.record.sheet import Plot, Table
+from symgen.record.steps import Step, say
+from symgen.record.writer import Writer
+from symgen.record.written import Ratio
+from symgen.runtime.errors import require
+from symgen.runtime.names import by_declared_name, name_of
+from symgen.verify.checker import Checker
+from symgen.verify.family import check_density
+
+Cells = dict[sp.Expr, list[sp.Expr]]
+
+
+def values_of(space: Space) -> list[sp.Expr]:
+    return few_values(Space(space.low, space.high, False, False, space.step))
+
+
+def _terms(chance: sp.Expr) -> list[sp.Expr]:
+    """The terms of a sum in which none is taken away. A bracket with a minus sign stays whole."""
+    if chance.is_Add and not any(term.could_extract_minus_sign() for term in chance.args):
+        return [part for term in chance.as_ordered_terms(order="grevlex")[::-1] for part in _terms(term)]
+    for factor in chance.args if chance.is_Mul else ():
+        if (parts := _terms(factor))[1:]:
+            return [own for part in parts for own in _terms(chance / factor * part)]
+    return [chance]
+
+
+def cells_of_model(joint: Joint) -> Cells:
+    """None, unless the one observed number is a function of the one latent label."""
+    nodes, (latent, data) = joint.nodes.values(), (joint.having(role) for role in ("latent", "data"))
+    is_plain = all(node.public.is_Symbol and node.sizes == (() if node.role == "params" else (joint.rows,)) for node in nodes)
+    if not is_plain or len(latent) != 1 or len(data) != 1 or joint.having("given") or joint.is_chain:
+        return {}
+    symbols, table = {node.name: symbol_for(node) for node in nodes}, {x: [] for x in values_of(data[0].space)}  # type: ignore[var-annotated]
+    for label in values_of(latent[0].space):
+        chances = {}
+        for x in table:
+            values, chances[x] = symbols | {latent[0].name: label, data[0].name: x}, sp.S.One
+            for own in joint.graph.draws:
+                at = {name: by_name(value, values) for name, value in own.arguments.items()}
+                density = own.family.density if own.family.density is not None else sp.exp(own.family.expression)
+                chances[x] *= by_name(density, at | {name_of(*own.family.data): values[own.name]})
+        if len(possible := [x for x, chance in chances.items() if chance != 0]) != 1:
+            return {}
+        table[possible[0]].append(chances[possible[0]])
+    return table if all(table.values()) and any(parts[1:] for parts in table.values()) else {}
+
+
+def counts_of(sheet: CellSheet, codes: Any, weights: Any) -> dict[sp.Expr, float]:
+    weights = np.ones(len(codes)) if weights is None else np.asarray(weights, float)
+    return {value: float(weights[np.asarray(codes) == float(value)].sum()) for value in sheet.counts}
+
+
+class MergedEm(DerivationOfResults):
+    def __init__(self, family: Family) -> None:
+        model = model_of(family)
+        write, checker, (x, *others) = Writer(model), Checker(model), model.data
+        remedy = "Declare the hidden variable in an sg.Model, or use sg.mixture or sg.censored."
+        is_plain = not (others or model.given or model.known) and all(v.public.is_Symbol for v in model.variables)
+        require(
+            is_plain and values_of(x.space) and family.density is not None,
+            f"EM of a Family is for the probabilities of a few cells, in parameters that are single numbers. {remedy}",
+        )
+        check_density(checker)
+        symbols = {v.name: v.symbol for v in model.params}
+        table = {value: _terms(by_name(family.density, symbols | {x.name: value})) for value in values_of(x.space)}
+        require(any(parts[1:] for parts in table.values()), "No cell's probability is a sum, so none is split. Use sg.mle.")
+        signs = Signs({v.symbol: v.space for v in model.params})
+        excesses = [own.excess for own in model.constraints]
+        self._sheet = sheet = CellSheet(write, write.ell, write.row(x.symbol), table, signs, model.parameters, excesses)
+        require(sheet.groups, "Splitting the cells at their plus signs leaves no closed M-step. Use sg.mle.")
+        steps = sheet.steps(lambda value, point: checker.log_density({**point, x.name: int(value)}))
+        self.results = results = Results(write)
+        means = {count: Avg(Holds(sp.Eq(x.symbol, value))) for value, count in sheet.counts.items()} | {write.n: sp.S.One}
+        for parameter, update in sheet.updates.items():
+            value = update.replace(Ratio, lambda above, below: above / below).xreplace(sheet.expected).xreplace(means)
+            prompt = say("the update of {}", write.plain(parameter))
+            results.line(Result(f"update:{parameter.name}", prompt, write.hat(parameter), value, lambda _: None))
+        super().__init__(write, "expectation-maximisation", (*model_steps(write), *steps))
+
+    @cached_property
+    def _estimator(self) -> CompiledEstimator:
+        return mle(self.family).compile()
+
+    def compile(self) -> CompiledEstimator:
+        """It goes straight to EM's fixed point. `lambdify("update:theta")` takes one step."""
+        return self._estimator
+
+    def _with_data(self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]) -> list[Step | Table | Plot]:
+        kernels, (x,) = self.results.estimator.kernels, self._write.model.data
+        share = {value: self.results.compiled(self.results.n * Avg(Holds(sp.Eq(x.symbol, value)))) for value in self._sheet.counts}
+        counts = {value: round(float(own(data, weights=arguments.get("weights"))), 9) for value, own in share.items()}
+        return [*self._sheet.with_data(counts, by_declared_name(kernels.layouts, arguments.get("start")))]
