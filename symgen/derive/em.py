@@ -1,32 +1,34 @@
 """EM for a model of several variables: the E-step is a conditional, and the M-step the mode of one."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
 import sympy as sp
 
-from symgen.derive.censored_em import CensoredEm
-from symgen.derive.incomplete.cases import CaseSheet, cases_of
 from symgen.algebra.signs import Signs
-from symgen.derive.incomplete.cases import symbol_for
+from symgen.derive.incomplete.cases import CaseSheet, cases_of, symbol_for
 from symgen.derive.incomplete.cells import CellSheet
-from symgen.derive.incomplete.iterations import Point, iterates_table, numbered
+from symgen.derive.incomplete.censored import CensoredEm, TruncatedEm
+from symgen.derive.incomplete.iterations import Point, at_current, iterates_table, numbered
 from symgen.derive.incomplete.merged import MergedEm, cells_of_model, counts_of
-from symgen.derive.joint.fitted import columns_of
-from symgen.derive.joint.symbols import copy_of
-from symgen.model.family import Family
-from symgen.record.sheet import Plot, Table
-from symgen.runtime.names import by_declared_name, name_of
-from collections.abc import Mapping
-from typing import Any
+from symgen.derive.incomplete.missing import MissingEm
 from symgen.derive.joint.ascent import LOCAL_MAXIMUM, AscentDerivation
 from symgen.derive.joint.checks import filter_reference
 from symgen.derive.joint.derivation import require_model
+from symgen.derive.joint.fitted import columns_of
 from symgen.derive.joint.kalman_steps import kalman_steps
 from symgen.derive.joint.statement import itemised, model_steps
-from symgen.derive.joint.symbols import algorithm_steps, density, names_of, wholes
+from symgen.derive.joint.symbols import algorithm_steps, copy_of, density, names_of, wholes
 from symgen.infer.ascent import ascent_of, coupled
 from symgen.model.censoring import PartlyObserved
 from symgen.model.directed import Model
+from symgen.model.family import Family
+from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Detail, Line, Step, line, result_step, say
 from symgen.record.written import InOrder, Named
+from symgen.runtime.errors import require
+from symgen.runtime.names import by_declared_name, name_of
 from symgen.solve.conditionals.chains import GaussianChain
 from symgen.solve.conditionals.gaussian import Gaussian
 from symgen.solve.conditionals.labels import Enumerated
@@ -36,10 +38,19 @@ E_STEP, EXPECTED, LIKELIHOOD = "The E-step", "The expected log-joint", "The log-
 _MOST_COLUMNS = 6
 
 
-def em(model: Model | Family) -> "EmDerivation | CensoredEm | MergedEm":
-    """Derive EM. The E-step is exact: where the posterior has no closed form, it is refused."""
+def em(model: Model | Family, missing: Any = None) -> "EmDerivation | CensoredEm | TruncatedEm | MissingEm | MergedEm":
+    """Derive EM. The E-step is exact: where the posterior has no closed form, it is refused.
+
+    Args:
+        model: A Model; a censored or truncated family; or a family of a few cells whose probabilities are sums.
+        missing: For a family of several numbers, the one that is sometimes missing.
+    """
+    if missing is not None:
+        require(isinstance(model, Family), 'For a Model, pass missing="latent" to fit. Here it takes a Family.')
+        assert isinstance(model, Family)
+        return MissingEm(model, missing)
     if isinstance(model, PartlyObserved):
-        return CensoredEm(model)
+        return CensoredEm(model) if model.censoring else TruncatedEm(model)
     if isinstance(model, Family):
         return MergedEm(model)
     require_model(model, "em")
@@ -50,7 +61,7 @@ class EmDerivation(AscentDerivation):
     def __init__(self, model: Model) -> None:
         super().__init__(model, "expectation-maximisation", lambda joint: ascent_of("em", joint, coupled(joint)))
         write, ascent, joint = self._write, self._solution, model.joint
-        q, ell = sp.Symbol(write.names.fresh("Q", "cal_Q")), sp.Symbol(write.names.fresh("ell", "l"))
+        q, ell = sp.Symbol(write.names.kept("Q", "Q", "cal_Q")), sp.Symbol(write.names.fresh("ell", "l"))
         references, latent = self._references(ell), names_of(write, joint.having("latent"))
         self._ell, self._cells = ell, self._cell_sheet(ell)
         if self._cells:
@@ -82,6 +93,23 @@ class EmDerivation(AscentDerivation):
                 params and say(repeat, ell, ell, LOCAL_MAXIMUM),
             ]
         self._conclude([*steps, *algorithm_steps(items)], references)
+        if self._is_numbered:
+            self.steps = tuple(map(self._numbered, self.steps))
+
+    @property
+    def _is_numbered(self) -> bool:
+        """Matrices and recursions have enough scripts already."""
+        joint, params = self.model.joint, self.model.joint.having("params")
+        return bool(params and joint.having("latent")) and not (
+            joint.is_chain or any(own.public.is_Matrix for own in params)
+        )
+
+    def _numbered(self, step: Step) -> Step:
+        names = [own.node.name for own in self._solution.estimates]
+        if step.rule.startswith("estimate:") and step.boxed:
+            k = names.index(step.rule.partition(":")[2])
+            return replace(step, lines=numbered(self._write.names, step.lines, names[k + 1 :], names[:k]))
+        return numbered(self._write.names, step, names) if step.section == E_STEP else step
 
     def _cell_sheet(self, ell: sp.Symbol) -> CellSheet | None:
         joint, write = self.model.joint, self._write
@@ -95,13 +123,19 @@ class EmDerivation(AscentDerivation):
         """Of one observation, by the general algorithm."""
         return float(self.compile().with_params(**point).score([int(value)]))
 
-    def _with_data(self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]) -> list[Step | Table | Plot]:
+    def _with_data(
+        self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
+    ) -> list[Step | Table | Plot]:
         blocks, estimator, params = super()._with_data(data, values, arguments), self.compile(), self.model.params
         if self._cells:
             (column,) = columns_of(estimator.kernels, data, values, arguments).values()
             counts = counts_of(self._cells, column, arguments.get("weights"))
             return [*self._cells.with_data(counts, by_declared_name(params, arguments.get("start")))]
-        if not self._solution.groups or len(params) > _MOST_COLUMNS or any(own.node.indices for own in self._solution.estimates):
+        if (
+            not self._solution.groups
+            or len(params) > _MOST_COLUMNS
+            or any(own.node.indices for own in self._solution.estimates)
+        ):
             return blocks
 
         def fit(start: Any, steps: int) -> Any:
@@ -110,8 +144,14 @@ class EmDerivation(AscentDerivation):
         def after(start: Any, steps: int) -> Point:
             return {name_of(name): float(value) for name, value in fit(start, steps).params.items()}
 
-        start = {name: float(f"{value:.2g}") for name, value in after(None, 1).items()} if "start" not in arguments else after(arguments["start"], 0)
-        table = iterates_table(self._write.names, self._ell, start, lambda at: after(at, 1), lambda at: fit(at, 0).objective)
+        start = (
+            {name: float(f"{value:.2g}") for name, value in after(None, 1).items()}
+            if "start" not in arguments
+            else after(arguments["start"], 0)
+        )
+        table = iterates_table(
+            self._write.names, self._ell, start, lambda at: after(at, 1), lambda at: fit(at, 0).objective
+        )
         kept = [block for block in blocks if not (isinstance(block, Plot) and block.x_label == "step")]
         return [*kept, Step(table.section, "iterates", ("The first iterations from one starting value are:",)), table]
 
@@ -120,13 +160,20 @@ class EmDerivation(AscentDerivation):
         write, joint = self._write, self.model.joint
         opening = say(
             "The likelihood is the joint density with {} summed or integrated out. EM raises it by working with the "
-            "log-joint instead, averaged over the posterior at the current parameters. Every expectation below is "
-            "under that posterior.",
+            "log-joint instead, which is the complete-data log-likelihood, averaged over the posterior at the current "
+            "parameters. Every expectation below is under that posterior. {}",
             names_of(write, joint.having("latent")),
+            at_current(write.names, wholes(write, joint.having("params")))
+            if self._is_numbered
+            else "A hat marks a new value."
+            if joint.having("params")
+            else "",
         )
         steps, recursions = [Step(E_STEP, "why", opening)], []
         for group in self._solution.groups:
-            steps += self._factor_steps(group, E_STEP, given=wholes(write, joint.having("data")))
+            steps += self._factor_steps(
+                group, E_STEP, given=wholes(write, joint.having("data")), is_posterior=not group.members[1:]
+            )
             recursions += self._label_recursions(group)
             chain, rule = group.members[0], f"filter:{group.name}"
             if isinstance(chain, GaussianChain) and (found := kalman_steps(write, chain, rule)):
@@ -153,7 +200,7 @@ class EmDerivation(AscentDerivation):
         )
         sides = [InOrder(Named(q, expected), entropy)]
         if all(isinstance(own, Enumerated) for own in members) and not write.binary:
-            sides.append(write.plain(ascent.objective))
+            sides.append(write.plain(ascent.objective).xreplace(write.spelt_out))
         return [
             Step(EXPECTED, "expected", (averaging,), (line(q, "=", expected), *terms), detail=Detail.BRIEF),
             *self._m_steps(q),

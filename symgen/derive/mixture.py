@@ -71,6 +71,7 @@ class MixtureDerivation(ClassDerivation):
         super().__init__(notation, "EM for a mixture", steps, em.estimates)
         self.steps = checked(self.steps, write, em_references(em, self.compile))
         self.steps = with_working_checked(self.steps, write, islice(em_references(em, self.compile), 1))
+        self.steps = em.with_iterations(self.steps)
 
     def compile(self) -> CompiledMixture:
         """The estimator, as generated NumPy."""
@@ -187,7 +188,9 @@ def _e_step(em: EmSteps) -> list[Step]:
     result = line(em.in_class(write.i), "=", posterior, "=", ratio)
     own = sp.Mul(*(f for f in sp.Mul.make_args(notation.written_density(row=True)) if f.has(k))) * notation.pi[k]
     whole = Ratio(own, sp.Sum(own.xreplace({k: notation.other}), notation.each_other))
-    spelt = [line(em.in_class(write.i), "=", whole)] if size(whole) < MAX_SPELT_OUT else []
+    # Fractions within a fraction are too small to read.
+    is_plain = size(whole) < MAX_SPELT_OUT and not any(power.exp.is_negative for power in own.atoms(sp.Pow))
+    spelt = [line(em.in_class(write.i), "=", whole)] if is_plain else []
     return [
         Step(E_STEP, "tight bound", tight, evidence=Evidence.PROVED),
         Step(E_STEP, "responsibilities", reason, (result,), evidence=Evidence.PROVED, boxed=True, detail=Detail.BRIEF),

@@ -77,7 +77,7 @@ class Results:
         return result_step(section, results[0].key.partition(":")[0], reason, map(self.line, results))
 
     def checked(self, steps: Sequence[Step], trials: Iterable[Reference]) -> tuple[Step, ...]:
-        references = map(self._with_references, trials)
+        references = map(self.with_references, trials)
         first = list(islice(references, 1))
         return with_working_checked(checked(steps, self.write, chain(first, references)), self.write, first)
 
@@ -131,7 +131,7 @@ class Results:
         """It has the density and the spaces, and fits nothing."""
         return CompiledEstimator(kernel_source(density_module(self.write.model, self.write.family.name or "Family")))
 
-    def _with_references(self, trial: Reference) -> Reference:
+    def with_references(self, trial: Reference) -> Reference:
         values = dict(trial)
         for result in self.by_key.values():
             if (found := result.reference(trial)) is not None:

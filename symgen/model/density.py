@@ -94,14 +94,13 @@ class DrawDensity:
         if not any(map(self._cases, inner)):
             return term
         split = sp.Add(*(weight * expand_logs(value, self._signs) for weight, value in self._cases(term)))
-        if split == 0 or not split.has(sp.zoo, sp.nan, -sp.oo, sp.oo):
-            return term if split == 0 else split
-        # A case is log 0. As a product, the logarithm's argument parts into a value and what rules the case out.
-        joined = term.replace(sp.Piecewise, lambda *pieces: self._as_sum(sp.Piecewise(*pieces)))
-        return expand_logs(joined, self._signs)
+        return term if split == 0 or split.has(sp.zoo, sp.nan, -sp.oo, sp.oo) else split
 
     def _as_sum(self, choice: sp.Expr) -> sp.Expr:
-        return sp.Add(*(weight * value for weight, value in cases)) if (cases := self._cases(choice)) else choice
+        """(1 - z) a for a choice of 0 or a, so that its logarithm parts into log a and what rules the case out."""
+        cases = self._cases(choice) if isinstance(choice, sp.Piecewise) else []
+        is_degenerate = any(value in (0, 1) for _, value in cases)
+        return sp.Add(*(weight * value for weight, value in cases)) if is_degenerate else choice
 
     def own_indices(self, margin: sp.Expr) -> tuple[Index, ...]:
         return tuple(index for index in margin.atoms(Index) if index.slot >= 0 and index not in self._node.indices)
@@ -163,7 +162,7 @@ class DrawDensity:
     def _variable(self, name: str, *indices: sp.Expr) -> sp.Expr:
         if name == self._own:
             return self._node.at(*self._node.indices[: self._node.plates], *(indices or self._each))
-        return self._arguments[name].at(*(indices or self._each))
+        return self._as_sum(self._arguments[name].at(*(indices or self._each)))
 
     def _definite(self, matrix: sp.Expr) -> Definite:
         require(

@@ -38,7 +38,7 @@ class Namer:
 
     @property
     def iteration(self) -> sp.Symbol:
-        return sp.Symbol(self.kept("iteration", "t", "s", "m", "h"))
+        return sp.Symbol(self.kept("iteration", "t", "k", "m", "h"))
 
     def adopt(self, other: "Namer") -> None:
         """Take over the marked names of a derivation whose steps this one shows."""

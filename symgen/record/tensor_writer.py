@@ -30,7 +30,15 @@ from symgen.record.matrix_form import Link, NoMatrixForm, chained
 from symgen.record.namer import Namer
 from symgen.record.pieces import matrix_product
 from symgen.record.steps import Line, line
-from symgen.record.tidying import last_values, ruling_out, with_fractions_outside, with_logs_joined, written_out
+from symgen.record.tidying import (
+    last_values,
+    ruling_out,
+    with_data_leading,
+    with_factorials,
+    with_fractions_outside,
+    with_logs_joined,
+    written_out,
+)
 from symgen.record.written import (
     AsMatrix,
     Covariance,
@@ -62,9 +70,13 @@ class TensorWriter:
         matrices = [node for node in joint.nodes.values() if isinstance(node.public, sp.MatrixSymbol)]
         self._vector_sizes = {size for node in matrices for size in node.sizes[node.plates :]} - plates
         self._letters: list[sp.Symbol] = []
+        self._counts = {node.symbol for node in joint.nodes.values() if node.space.discrete}
+        self._observed = [node.entry for node in joint.having("data")]
         self._usual = {joint.rows: self.i}
         for size in sorted(joint.sizes, key=lambda size: size not in plates):
             self._usual.setdefault(size, self._letter(size, self._usual.values()))
+        self.spelt_out: dict[sp.Basic, sp.Basic] = {}
+        """The normalising constants that a sheet has not named."""
         self.expansions: dict[sp.Symbol, sp.Expr] = {}
         """Matrices to write out where they are inverted, with the values of their typical entries."""
 
@@ -157,7 +169,10 @@ class TensorWriter:
         return not any(substituted(rest, {entry: end}).has(sp.zoo, sp.nan) for end in sp.S((0, 1)))
 
     def _sum(self, expr: sp.Expr, free: Sequence[Index], letters: Letters) -> Any:
-        terms = [self._term(term, free, letters) for term in written_out(sp.S(expr), self.binary)]
+        terms = [
+            self._term(term, free, letters)
+            for term in written_out(with_factorials(sp.S(expr), self._counts), self.binary)
+        ]
         if not free:
             return with_logs_joined(sp.Add(*terms))
         if not terms:
@@ -183,7 +198,7 @@ class TensorWriter:
             elif Entry(FIRST, index) in sp.Mul.make_args(body):
                 body, letters[index] = body / Entry(FIRST, index), sp.S.One
                 summed.remove(index)
-        factors, numbers, links = with_fractions_outside(body), [], []
+        factors, numbers, links = with_fractions_outside(with_data_leading(body, self._observed)), [], []
         points = [index for index in term.summed if index.size == ABSCISSAS]
         is_nested = any(sum(map(factor.has, points)) > 1 for factor in factors)
         for own in [points] if is_nested else [[point] for point in points]:

@@ -1,10 +1,12 @@
 """Rewrites that change only how a sum of entries reads."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from itertools import permutations
 
 import sympy as sp
 
-from symgen.algebra.indexed import Delta, Entry, Holds, Index
+from symgen.algebra.indexed import Delta, Entry, Holds, Index, Over
+from symgen.algebra.nodes import holds
 from symgen.algebra.tensors import Term, terms_of, total
 
 _MOST_WRITTEN_OUT = 4
@@ -66,6 +68,56 @@ def _cases(term: Term, binary: Collection[sp.Symbol]) -> Iterator[Term]:
 
 def _is_short(index: Index) -> bool:
     return bool(index.size.is_Integer and index.size <= _MOST_WRITTEN_OUT)
+
+
+def with_factorials(expr: sp.Expr, counts: Collection[sp.Symbol]) -> sp.Expr:
+    """log x! for the log-gamma of a count, and two of those as a binomial coefficient if their sum is fixed."""
+
+    def count_in(factor: sp.Expr) -> sp.Expr | None:
+        is_count = isinstance(factor, sp.loggamma) and factor.args[0].as_coeff_Add()[0].is_Integer
+        return (
+            factor.args[0] - 1
+            if is_count and factor.atoms(sp.Symbol) - _sizes(factor) <= {*counts} and factor.has(*counts)
+            else None
+        )
+
+    if not expr.has(sp.loggamma):
+        return expr
+    expr = expr.xreplace({sp.log(own): sp.loggamma(own.args[0]) for own in expr.atoms(sp.gamma)})
+    terms = terms_of(expr)
+    singles = [(k, own) for k, term in enumerate(terms) if (own := count_in(term.body.as_coeff_Mul()[1])) is not None]
+    for (j, a), (k, b) in permutations(singles, 2):
+        (scale, _), summed = terms[j].body.as_coeff_Mul(), terms[j].summed
+        if (
+            len(summed) == len(terms[k].summed) == 1
+            and isinstance(a, Entry)
+            and terms[k].body.as_coeff_Mul()[0] == scale
+        ):
+            trials = a + b.xreplace({terms[k].summed[0]: summed[0]})
+            if not trials.has(a) and terms[j].body.has(sp.loggamma):
+                terms[j] = Term(-scale * sp.log(sp.binomial(trials, a, evaluate=False)), summed)
+                terms[k] = Term(scale * sp.loggamma(trials + 1), summed)
+    expr = total(terms) if singles else expr
+    found = {
+        own: count
+        for own in expr.atoms(sp.loggamma)
+        if (count := count_in(own)) is not None and count.as_coeff_Add()[0] >= 0
+    }
+    return expr.xreplace({own: sp.log(sp.factorial(count, evaluate=False)) for own, count in found.items()})
+
+
+def _sizes(expr: sp.Expr) -> set[sp.Symbol]:
+    return {symbol for index in expr.atoms(Index) for symbol in index.size.atoms(sp.Symbol)}
+
+
+def with_data_leading(product: sp.Expr, data: Sequence[sp.Expr]) -> sp.Expr:
+    """(x - m) r, for -(m - x) r."""
+    scale, rest = product.as_coeff_Mul()
+    for factor in sp.Mul.make_args(rest) if scale.is_negative and not rest.is_Add else ():
+        own = [term for term in factor.args if holds(term, data)] if factor.is_Add and not factor.has(Over) else []
+        if own and all(term.as_coeff_Mul()[0].is_negative for term in own) and not factor.as_coeff_Add()[0]:
+            return sp.Mul(-scale, rest / factor, -factor)
+    return product
 
 
 def with_fractions_outside(product: sp.Expr) -> list[sp.Expr]:

@@ -74,7 +74,9 @@ class Writer:
 
     def __init__(self, model: FamilyModel) -> None:
         self.model, self.family = model, model.family
-        self.names = Namer((v.name for v in model.variables), (v.name for v in model.columns))
+        self.names = Namer(
+            [*(v.name for v in model.variables), *model.family.names.values()], (v.name for v in model.columns)
+        )
         for index in (index for v in model.params + model.columns + model.known for index in v.indices):
             self.names.free(index)
         self.n, self.i = self.names.n, self.names.i

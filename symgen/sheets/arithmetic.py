@@ -129,10 +129,7 @@ def _power(notation: Typesetter, power: Power) -> Node:
     if base == sp.E:
         return _exponential(notation.layout(exponent))
     if exponent == sp.S.Half:
-        match shown := notation.layout(base):
-            case Scripts(head, below, Glyph("2", "number")) if isinstance(base, sp.Symbol | sp.Indexed):
-                return Scripts(head, below) if below else head
-        return Radical(shown)
+        return Radical(notation.layout(base))
     shown, above = notation.layout(base), linear(notation.layout(exponent))
     if exponent.is_Integer and exponent > 1:
         match items_of(shown):

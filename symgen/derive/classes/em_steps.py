@@ -1,6 +1,6 @@
 """The steps that a mixture's sheet and a hidden Markov model's share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import sympy as sp
@@ -11,6 +11,7 @@ from symgen.derive.classes.estimation_steps import own_steps, shared_steps
 from symgen.derive.classes.labels import LabelWriter, label_model
 from symgen.derive.classes.notation import ClassNotation
 from symgen.derive.classes.stages import Classes
+from symgen.derive.incomplete.iterations import numbered
 from symgen.record.steps import Detail, Evidence, Line, Step, line, say
 from symgen.record.writer import in_full
 from symgen.runtime.errors import SymgenError
@@ -132,6 +133,22 @@ class EmSteps:
             detail=Detail.BRIEF,
         )
         return [step, *how_solved(self.notation, M_STEP, self.noun)]
+
+    def with_iterations(self, steps: Iterable[Step]) -> tuple[Step, ...]:
+        """The E-step at one iteration's values, and the M-step's results as the next. Matrices have scripts enough."""
+        names, params = self.write.names, self.classes.model.params
+        if any(variable.public.is_Matrix for variable in params):
+            return tuple(steps)
+        old, found = [self.notation.pi.name, *(variable.name for variable in params)], list[Step]()
+        for step in steps:
+            if step.section == E_STEP and found[-1].section != E_STEP:
+                words = say(
+                    "A superscript counts the iterations. The E-step uses the values after {} of them.", names.iteration
+                )
+                found.append(Step(E_STEP, "current", words, detail=Detail.BRIEF))
+            is_current = step.section == E_STEP and step.rule != "tight bound"
+            found.append(numbered(names, step, old if is_current else ()) if step.section in (E_STEP, M_STEP) else step)
+        return tuple(found)
 
     def outcome(self) -> list[Step]:
         classes, noun, ell = self.classes, self.noun, self.write.ell

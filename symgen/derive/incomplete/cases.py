@@ -39,14 +39,14 @@ class Case:
     """One value of the label."""
 
     value: sp.Expr
-    factors: tuple[sp.Expr, ...]
-    """Of the joint density of an observation and that value, one for each draw, with the label's first."""
+    factors: Mapping[str, sp.Expr]
+    """Of the joint density of an observation and that value, by draw, with the label's first."""
     point: Mapping[sp.Symbol, sp.Expr]
     """The data that can then take only one value."""
 
     @property
     def density(self) -> sp.Expr:
-        return sp.Mul(*self.factors)
+        return sp.Mul(*self.factors.values())
 
 
 def symbol_for(node: Node) -> sp.Symbol:
@@ -68,10 +68,12 @@ def cases_of(joint: Joint) -> list[Case]:
     for value in few_values(latent[0].space):
         point: dict[sp.Symbol, sp.Expr] = {}
         draws = sorted(joint.graph.draws, key=lambda own: own.name != latent[0].name)
-        factors = [_density_at(own, symbols, {latent[0].name: value}, point) for own in draws]
-        if any(factor is None or factor == 0 or factor.has(sp.Piecewise, sp.nan, sp.zoo) for factor in factors):
+        factors = {own.name: _density_at(own, symbols, {latent[0].name: value}, point) for own in draws}
+        if any(
+            factor is None or factor == 0 or factor.has(sp.Piecewise, sp.nan, sp.zoo) for factor in factors.values()
+        ):
             return []
-        cases.append(Case(value, tuple(factors), point))
+        cases.append(Case(value, factors, point))
     return cases
 
 
@@ -134,7 +136,10 @@ class CaseSheet:
     def steps(self, references: Mapping[str, Sequence[Reference]]) -> list[Step]:
         write, names = self._write, [own.name for own in self._params]
         expected = write.plain(self._ascent.expected_log_joint)
-        references = {**references, "expected": [v | {self._q: value_of(expected, v)} for v in references.get("bound", ())]}
+        references = {
+            **references,
+            "expected": [v | {self._q: value_of(expected, v)} for v in references.get("bound", ())],
+        }
 
         def check(step: Step) -> Step:
             return checked([step], write, references.get(step.rule, ()))[0]
@@ -158,14 +163,18 @@ class CaseSheet:
             if all(reference.variable != self._label.name for reference in own.references):
                 yield from draw_lines(self._write, own)
                 continue
+            x = symbol_for(self._write.joint.nodes[own.name])
+            is_named = own.family.name and all(str(value) != self._label.name for value in own.arguments.values())
             for case in self._cases:
-                at = {name: by_name(value, {self._label.name: case.value}) for name, value in own.arguments.items()}
-                (shown,) = draw_lines(self._write, replace(own, arguments=at))
-                left = Given(shown.terms[0], sp.Eq(self._z, case.value, evaluate=False))
-                yield line(left, *(("=", self._row(case.point[x])) if (x := self._symbol(own)) in case.point else ("distributed", shown.terms[1])))
-
-    def _symbol(self, own: Draw) -> sp.Symbol:
-        return symbol_for(self._write.joint.nodes[own.name])
+                event = sp.Eq(self._z, case.value, evaluate=False)
+                if x in case.point:
+                    yield line(Given(self._row(x), event), "=", self._row(case.point[x]))
+                elif is_named:
+                    at = {key: by_name(value, {self._label.name: case.value}) for key, value in own.arguments.items()}
+                    (shown,) = draw_lines(self._write, replace(own, arguments=at))
+                    yield line(Given(shown.terms[0], event), "distributed", shown.terms[1])
+                else:
+                    yield line(density(self._write, [self._row(x)], [event]), "=", self._row(case.factors[own.name]))
 
     def _row(self, expr: sp.Expr) -> sp.Expr:
         return expr.xreplace(self._rows)
@@ -181,7 +190,7 @@ class CaseSheet:
 
     @cached_property
     def _logs(self) -> list[sp.Expr]:
-        return [sp.Add(*(log_of(factor, self._signs) for factor in case.factors)) for case in self._cases]
+        return [sp.Add(*(log_of(factor, self._signs) for factor in case.factors.values())) for case in self._cases]
 
     def _weighted_logs(self, weights: Sequence[sp.Expr]) -> sp.Expr:
         logs = (with_logs_joined(self._row(log)) for log in self._logs)
@@ -192,19 +201,27 @@ class CaseSheet:
         write, z, joints = self._write, self._z, []
         for case in self._cases:
             name = density(write, [*self._data, sp.Eq(z, case.value, evaluate=False)])
-            prior, *rest = (self._row(factor) for factor in case.factors)
+            prior, *rest = (self._row(factor) for factor in case.factors.values())
             joints.append((name, Factors(prior, sp.Mul(*rest, self._indicators(case)))))
         observed = self._sum(sp.log(InOrder(*(Named(*pair) for pair in joints))))
         indicators = [Indicator(sp.Eq(z, case.value, evaluate=False)) for case in self._cases]
         complete = line(
-            self._complete, "=", sp.log(joint_density(write)), "=", self._weighted_logs([z, 1 - z] if self._is_binary else indicators)
+            self._complete,
+            "=",
+            sp.log(joint_density(write)),
+            "=",
+            self._weighted_logs([z, 1 - z] if self._is_binary else indicators),
         )
         reason = say("If each {} were seen as well, it would pick one of the terms.", z)
         for case in (case for case in self._cases if case.point):
             points = listing([line(self._row(x), "=", self._row(at)) for x, at in case.point.items()])
             reason += say(" Where {}, also {}, so that indicator is 1.", line(z, "=", case.value), points)
-        opening = say("For each value of {}, multiply its probability by the distribution of {} given it:", z, listing(self._data))
-        hard = say("The log-likelihood adds over the unseen {}. With a sum inside the logarithm, it is hard to maximise:", z)
+        opening = say(
+            "For each value of {}, multiply its probability by the distribution of {} given it:", z, listing(self._data)
+        )
+        hard = say(
+            "The log-likelihood adds over the unseen {}. With a sum inside the logarithm, it is hard to maximise:", z
+        )
         return [
             Step("The likelihood", "cases", opening, tuple(line(a, "=", b) for a, b in joints), detail=Detail.BRIEF),
             result_step("The likelihood", "bound", hard, [line(self._ell, "=", observed)]),
@@ -218,11 +235,20 @@ class CaseSheet:
     def _e_step(self) -> list[Step]:
         write, z, cases, lines = self._write, self._z, self._cases, []
         common = set.intersection(*(set(sp.Mul.make_args(case.density)) for case in cases))
+        if any(
+            own.is_number and not own.is_Rational
+            for case in cases
+            for own in {*sp.Mul.make_args(case.density)} - common
+        ):
+            common = {own for own in common if not own.is_number}  # It would spoil a constant such as 1/sqrt(2 pi).
         shares = [case.density / sp.Mul(*common) for case in cases]
         points = [case for case in cases if case.point]
         for case, weight, share in zip(cases[: 1 if self._is_binary else None], self._weights, shares, strict=False):
             if self._is_binary and len(points) == 1:
-                at, where = points[0].point, sp.And(*(own.args[0] for own in sp.Mul.make_args(self._indicators(points[0]))))
+                at, where = (
+                    points[0].point,
+                    sp.And(*(own.args[0] for own in sp.Mul.make_args(self._indicators(points[0])))),
+                )
                 there = [self._row(own.xreplace(at)) for own in shares]
                 ratio = sp.Piecewise((_ratio(there[0], there), where), (int(not case.point), True))
             else:
@@ -230,7 +256,9 @@ class CaseSheet:
                 ratio = _ratio(self._row(share) * self._indicators(case), parts)
             chance = Probability(Given(sp.Eq(z, case.value, evaluate=False), *self._data))
             lines.append(line(weight, "=", chance, "=", ratio))
-        bayes = "By Bayes' rule, a value's posterior probability is its term of the likelihood over the sum of the terms."
+        bayes = (
+            "By Bayes' rule, a value's posterior probability is its term of the likelihood over the sum of the terms."
+        )
         bayes += " Common factors cancel, which leaves" if common else " At the current values,"
         picks = z if self._is_binary else say("each indicator of {}", z)
         linear = say(
@@ -300,14 +328,20 @@ class CaseSheet:
         reason = say("Set the derivative in {} to zero:", theta)
         if (linear := self._linear(parameter)) is None:
             how = "This equation has no simple closed solution, so it is solved numerically, from the current value."
-            return [replace(working_step(M_STEP, rule, reason, lines), detail=Detail.BRIEF), Step(M_STEP, "newton", (how,))]
+            return [
+                replace(working_step(M_STEP, rule, reason, lines), detail=Detail.BRIEF),
+                Step(M_STEP, "newton", (how,)),
+            ]
         factor, power, a, b = linear
         if factor != 1:
             reason = say("Set the derivative in {} to zero, and multiply by {}:", theta, factor)
         lines.append(line(None, "implies", a, "=", theta**power * b))
         new = self._write.hat(theta, parameter.name) ** power
         closing = "The derivative falls through zero there, so this is the maximum:"
-        return [working_step(M_STEP, "stationary", reason, lines), result_step(M_STEP, rule, closing, [equal(new, a / b)])]
+        return [
+            working_step(M_STEP, "stationary", reason, lines),
+            result_step(M_STEP, rule, closing, [equal(new, a / b)]),
+        ]
 
 
 def _without_ends(node: Node) -> Any:

@@ -13,6 +13,7 @@ from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import factored, shortest, upright
 from symgen.derive.incomplete.iterations import (
     COMPLETE,
+    CONSTANT,
     E_STEP,
     M_STEP,
     Point,
@@ -24,12 +25,10 @@ from symgen.derive.incomplete.iterations import (
 from symgen.derive.joint.figures import SECTION
 from symgen.record.sheet import Table
 from symgen.record.steps import Detail, Step, as_number, equal, line, listing, result_step, say, working_step
-from symgen.record.written import Expected, Factors, Given, InOrder, Named, Partial, Ratio, Words
+from symgen.record.written import Factors, InOrder, Named, Partial, Ratio
 from symgen.runtime.errors import require
 from symgen.verify.boxes import Reference, checked, with_working_checked
 from symgen.verify.evaluate import value_of
-
-_CONSTANT = Words("const")
 
 
 @dataclass(frozen=True)
@@ -59,9 +58,17 @@ class CellSheet:
         self._write, self._ell, self._x, self._signs = write, ell, x, signs
         self.params, self._constraints, fresh = list(params), list(constraints), write.names.fresh
         self.counts = {value: sp.Symbol(fresh(f"{write.n.name}_{abs(value)}")) for value in table}
-        self._q, self._complete, letter = sp.Symbol(fresh("Q", "cal_Q")), sp.Symbol(fresh(f"{ell}_c")), fresh("y", "m", "w")
+        self._q, self._complete, letter = (
+            sp.Symbol(write.names.kept("Q", "Q", "cal_Q")),
+            sp.Symbol(fresh(f"{ell}_c")),
+            fresh("y", "m", "w"),
+        )
         self.cells = [
-            Cell(sp.Symbol(fresh(f"{letter}_{abs(value)}_{k}")) if parts[1:] else self.counts[value], part, self.counts[value])
+            Cell(
+                sp.Symbol(fresh(f"{letter}_{abs(value)}_{k}")) if parts[1:] else self.counts[value],
+                part,
+                self.counts[value],
+            )
             for value, parts in table.items()
             for k, part in enumerate(parts, 1)
         ]
@@ -72,6 +79,7 @@ class CellSheet:
             for base, power in (own.as_base_exp() for own in sp.Mul.make_args(self._product(cell.probability))):
                 if base.has(*params):
                     self._powers[base] = self._powers.get(base, sp.S.Zero) + power * cell.count
+        self._powers = dict(sorted(self._powers.items(), key=lambda pair: sp.default_sort_key(pair[0])))
 
     def _product(self, expr: sp.Expr) -> sp.Expr:
         """With each bracket positive, and its number outside."""
@@ -124,7 +132,9 @@ class CellSheet:
             shared = min((total.coeff(part) for part in parts), default=0)
             total += shared * (count - sp.Add(*parts))
         each = {total.coeff(count) for count in self.counts.values()}
-        return each.pop() * self._write.n if len(each) == 1 and not total.has(*(c.count for c in self._hidden)) else total
+        return (
+            each.pop() * self._write.n if len(each) == 1 and not total.has(*(c.count for c in self._hidden)) else total
+        )
 
     @cached_property
     def updates(self) -> dict[sp.Symbol, sp.Expr]:
@@ -170,12 +180,15 @@ class CellSheet:
         ]
 
     def _terms(self) -> sp.Expr:
-        return InOrder(*(count * sp.log(base) for base, count in self._powers.items()))
+        fixed = (c.count * sp.log(c.probability / _moving(self._product(c.probability))) for c in self.cells)
+        return InOrder(*(count * sp.log(base) for base, count in self._powers.items()), Named(CONSTANT, sp.Add(*fixed)))
 
     def _likelihoods(self) -> list[Step]:
         value = sp.Symbol(self._write.names.fresh("j", "k", "c"))
         count = sp.IndexedBase(self._write.n.name)[value]
-        opening = say("Let {} be the number of observations with {}. The log-likelihood is", count, line(self._x, "=", value))
+        opening = say(
+            "Let {} be the number of observations with {}. The log-likelihood is", count, line(self._x, "=", value)
+        )
         splits = []
         for observed in dict.fromkeys(cell.observed for cell in self._hidden):
             own = [cell for cell in self._hidden if cell.observed == observed]
@@ -185,13 +198,18 @@ class CellSheet:
             "A sum inside a logarithm makes that hard to maximise. So split each such cell into parts, whose counts "
             "are not observed:"
         )
-        each = InOrder(*(cell.count * sp.log(cell.probability) for cell in self.cells))
-        moving = Named(_CONSTANT, sp.Add(*(c.count * sp.log(c.probability / _moving(self._product(c.probability))) for c in self.cells)))
-        complete = [line(self._complete, "=", each), line(None, "=", InOrder(self._terms(), moving))]
+        each = InOrder(*(cell.count * sp.log(cell.probability, evaluate=False) for cell in self.cells))
+        complete = [line(self._complete, "=", each), line(None, "=", self._terms())]
         return [
             result_step("The likelihood", "bound", opening, [line(self._ell, "=", self._log_likelihood)]),
             Step(COMPLETE, "split", (reason,), tuple(splits), detail=Detail.BRIEF),
-            working_step(COMPLETE, "log_joint", "With those counts, the complete-data log-likelihood would be", complete, Detail.BRIEF),
+            working_step(
+                COMPLETE,
+                "log_joint",
+                "With those counts, the complete-data log-likelihood would be",
+                complete,
+                Detail.BRIEF,
+            ),
         ]
 
     def _e_step(self) -> list[Step]:
@@ -207,11 +225,13 @@ class CellSheet:
             "Given an observed count, the count of one of its parts is binomial, with that part's share of the "
             "probability. So its expectation is"
         )
-        linear = say("As {} is linear in the counts, its expectation given the data has those in their places:", self._complete)
+        linear = say(
+            "As {} is linear in the counts, its expectation given the data has those in their places:", self._complete
+        )
         return [
             Step(E_STEP, "current", at_current(self._write.names, self.params), detail=Detail.BRIEF),
             result_step(E_STEP, "expected counts", reason, lines),
-            Step(E_STEP, "expected", linear, (line(self._q, "=", InOrder(self._terms(), _CONSTANT)),), detail=Detail.BRIEF),
+            working_step(E_STEP, "expected", linear, [line(self._q, "=", self._terms())], Detail.BRIEF),
         ]
 
     def _m_step(self) -> list[Step]:
@@ -223,7 +243,10 @@ class CellSheet:
         if len(self._constraints) == 1 and len(self.groups or ()) == 1 and all(base.is_Symbol for base in self._powers):
             (group,), multiplier = self.groups or (), sp.Symbol(names.fresh("lambda", "nu", "eta"))
             total, constraint = self._total([*group]), line(InOrder(*(c * b for b, c in group.items())), "=", 1)
-            lines = [line(Partial(self._q, own), "=", slopes[own], "=", group[own] * Named(multiplier, total)) for own in self.params]
+            lines = [
+                line(Partial(self._q, own), "=", slopes[own], "=", group[own] * Named(multiplier, total))
+                for own in self.params
+            ]
             reason = say("Maximise {} subject to {}, with a Lagrange multiplier {}:", self._q, constraint, multiplier)
             closing = say("Multiply each by its parameter and add, to find {}. ", line(multiplier, "=", total))
         else:
@@ -232,8 +255,15 @@ class CellSheet:
             slopes = {own: InOrder(*(b.diff(own) * Ratio(count, b) for b, count in terms.items())) for own in free}
             lines = [line(Partial(self._q, own), "=", slopes[own], "=", 0) for own in free]
             given = [say("Put {}. ", line(own, "=", value)) for own, value in self._eliminated.items()]
-            reason = (*(part for words in given for part in words), f"Set the derivative{'s' if free[1:] else ''} to zero:")
-            closing = say("So {} are in proportion to their counts. ", listing([c * b for b, c in self.groups[0].items()])) if self.groups and len(free) > 1 and not self.groups[1:] else ()
+            reason = (
+                *(part for words in given for part in words),
+                f"Set the derivative{'s' if free[1:] else ''} to zero:",
+            )
+            closing = (
+                say("So {} are in proportion to their counts. ", listing([c * b for b, c in self.groups[0].items()]))
+                if self.groups and len(free) > 1 and not self.groups[1:]
+                else ()
+            )
         results = [line(sp.Symbol(names.marked(own.name, "hat")), "=", value) for own, value in self.updates.items()]
         return [
             working_step(M_STEP, "stationary", reason, lines),
@@ -245,15 +275,24 @@ class CellSheet:
         equations = list(self._constraints)
         for group in self.groups or ():
             weights = 1 + tilt * np.arange(len(group))
-            equations += [c * b - sp.nsimplify(w / weights.sum()) for (b, c), w in zip([*group.items()][:-1], weights, strict=False)]
+            equations += [
+                c * b - sp.nsimplify(w / weights.sum())
+                for (b, c), w in zip([*group.items()][:-1], weights, strict=False)
+            ]
         (solution,) = sp.linsolve(equations, self.params)
         return {own.name: float(value) for own, value in zip(self.params, solution, strict=True)}
 
     def _references(self, log_chance: Any) -> tuple[Reference, Reference]:
         """Before an M-step and after it, on made-up counts. The new values come from a numerical search."""
-        point, counts = self._centre(0.25), {count.name: 11.0 + 7 * k * (k + 1) for k, count in enumerate(self.counts.values())}
+        point, counts = (
+            self._centre(0.25),
+            {count.name: 11.0 + 7 * k * (k + 1) for k, count in enumerate(self.counts.values())},
+        )
         chances = {count: np.exp(float(log_chance(value, point))) for value, count in self.counts.items()}
-        filled = {c.count.name: counts[c.observed.name] * float(value_of(c.probability, point)) / chances[c.observed] for c in self.cells}
+        filled = {
+            c.count.name: counts[c.observed.name] * float(value_of(c.probability, point)) / chances[c.observed]
+            for c in self.cells
+        }
         free = [own.name for own in self.params if own not in self._eliminated]
         cells = sp.lambdify(self.params, [cell.probability for cell in self.cells], dummify=True)
 
@@ -265,11 +304,21 @@ class CellSheet:
             found = np.array(cells(*map(whole(at).get, point)), float)
             return -float(np.dot([*filled.values()], np.log(found))) if (found > 0).all() else np.inf
 
-        best = optimize.minimize(loss, [point[name] for name in free], method="Nelder-Mead", options={"xatol": 1e-11, "fatol": 1e-13, "maxiter": 5000, "maxfev": 5000})
+        best = optimize.minimize(
+            loss,
+            [point[name] for name in free],
+            method="Nelder-Mead",
+            options={"xatol": 1e-11, "fatol": 1e-13, "maxiter": 5000, "maxfev": 5000},
+        )
         values: Reference = counts | filled | {self._write.n.name: sum(counts.values())}
         hats = {self._write.names.marked(name, "hat"): value for name, value in whole(best.x).items()}
-        heights = {self._ell: sum(counts[count.name] * np.log(own) for count, own in chances.items()), self._complete: -loss([point[name] for name in free])}
-        return values | point | hats | heights, values | {own.name: value_of(new, values) for own, new in self.updates.items()}
+        heights = {
+            self._ell: sum(counts[count.name] * np.log(own) for count, own in chances.items()),
+            **dict.fromkeys((self._complete, self._q), -loss([point[name] for name in free])),
+        }
+        return values | point | hats | heights, values | {
+            own.name: value_of(new, values) for own, new in self.updates.items()
+        }
 
     def with_data(self, observed: Mapping[sp.Expr, float], start: Mapping[str, Any] | None) -> list[Step | Table]:
         """The counts, and a table of iterates from `start`."""
@@ -277,7 +326,11 @@ class CellSheet:
         values, point = counts | {self._write.n.name: sum(counts.values())}, self._centre()
         require(set(start or ()) <= set(point), f"start takes values for {', '.join(point)}.")
         point |= {name: float(value) for name, value in (start or {}).items()}
-        point |= {own.name: float(value_of(value, point)) for own, value in self._eliminated.items() if own.name not in (start or ())}
+        point |= {
+            own.name: float(value_of(value, point))
+            for own, value in self._eliminated.items()
+            if own.name not in (start or ())
+        }
         is_inside = all(value_of(cell.probability, point) > 0 for cell in self.cells)
         require(
             is_inside and all(abs(value_of(own, point)) < 1e-3 for own in self._constraints),
@@ -289,7 +342,9 @@ class CellSheet:
             return {own.name: float(value_of(new, filled)) for own, new in self.updates.items()}
 
         shown = listing([line(sp.Symbol(name), "=", as_number(count)) for name, count in counts.items()])
-        table = iterates_table(self._write.names, self._ell, point, step, lambda at: value_of(self._log_likelihood, {**values, **at}))
+        table = iterates_table(
+            self._write.names, self._ell, point, step, lambda at: value_of(self._log_likelihood, {**values, **at})
+        )
         return [Step(SECTION, "fit", say("With {}, the iterations are:", shown), detail=Detail.BRIEF), table]
 
 

@@ -11,8 +11,10 @@ from symgen.derive.joint.figures import SECTION
 from symgen.record.namer import Namer
 from symgen.record.sheet import Table
 from symgen.record.steps import Detail, Prose, Step, listing, say
+from symgen.record.written import Words
 
 COMPLETE, E_STEP, M_STEP, ALGORITHM = "The complete data", "The E-step", "The M-step", "The algorithm"
+CONSTANT = Words("const")
 _MOST_ITERATES = 10
 Point = Mapping[str, float]
 
@@ -25,8 +27,7 @@ def numbered(names: Namer, part: Any, old: Iterable[str] = (), new: Iterable[str
     marks |= {hat: names.marked(name, "new") for hat, name in hats.items()}
 
     def change(expr: sp.Basic) -> sp.Basic:
-        with sp.evaluate(False):
-            return renamed(expr, marks)
+        return renamed(expr, marks)
 
     if isinstance(part, Step):
         return replace(part, reason=mapped(part.reason, change), lines=mapped(part.lines, change))
@@ -35,14 +36,17 @@ def numbered(names: Namer, part: Any, old: Iterable[str] = (), new: Iterable[str
 
 def at_current(names: Namer, params: Sequence[sp.Basic]) -> Prose:
     values = numbered(names, tuple(params), old=[str(own) for own in params])
-    return say("Let {} be the value{} after {} iterations.", listing(values), "s" if params[1:] else "", names.iteration)
+    return say(
+        "Let {} be the value{} after {} iterations.", listing(values), "s" if params[1:] else "", names.iteration
+    )
 
 
-def closing_step(ell: sp.Expr) -> Step:
+def closing_step(ell: sp.Expr, has_one_maximum: bool = False) -> Step:
     words = say(
         "Choose a starting value, and repeat the E-step and the M-step until the change is negligible. No iteration "
-        "lowers {}. It may stop at a local maximum, so try several starts.",
+        "lowers {}, the log-likelihood of the observed data.{}",
         ell,
+        "" if has_one_maximum else " EM may stop at a local maximum, so try several starts.",
     )
     return Step(ALGORITHM, "algorithm", words, detail=Detail.BRIEF)
 

@@ -11,7 +11,6 @@ from symgen.algebra.indexed import Holds
 from symgen.algebra.nodes import Avg
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
-from symgen.algebra.tidy import multiplied_out
 from symgen.codegen.compiled import CompiledEstimator
 from symgen.derive.incomplete.cases import by_name, symbol_for
 from symgen.derive.incomplete.cells import CellSheet
@@ -41,7 +40,11 @@ def values_of(space: Space) -> list[sp.Expr]:
 def _terms(chance: sp.Expr) -> list[sp.Expr]:
     """The terms of a sum in which none is taken away. A bracket with a minus sign stays whole."""
     if chance.is_Add and not any(term.could_extract_minus_sign() for term in chance.args):
-        return [part for term in chance.as_ordered_terms(order="grevlex")[::-1] for part in _terms(term)]
+        return [
+            part
+            for term in sorted(chance.args, key=lambda own: (len(own.free_symbols), str(own)))
+            for part in _terms(term)
+        ]
     for factor in chance.args if chance.is_Mul else ():
         if (parts := _terms(factor))[1:]:
             return [own for part in parts for own in _terms(chance / factor * part)]
@@ -51,7 +54,9 @@ def _terms(chance: sp.Expr) -> list[sp.Expr]:
 def cells_of_model(joint: Joint) -> Cells:
     """None, unless the one observed number is a function of the one latent label."""
     nodes, (latent, data) = joint.nodes.values(), (joint.having(role) for role in ("latent", "data"))
-    is_plain = all(node.public.is_Symbol and node.sizes == (() if node.role == "params" else (joint.rows,)) for node in nodes)
+    is_plain = all(
+        node.public.is_Symbol and node.sizes == (() if node.role == "params" else (joint.rows,)) for node in nodes
+    )
     if not is_plain or len(latent) != 1 or len(data) != 1 or joint.having("given") or joint.is_chain:
         return {}
     symbols, table = {node.name: symbol_for(node) for node in nodes}, {x: [] for x in values_of(data[0].space)}  # type: ignore[var-annotated]
@@ -87,14 +92,18 @@ class MergedEm(DerivationOfResults):
         check_density(checker)
         symbols = {v.name: v.symbol for v in model.params}
         table = {value: _terms(by_name(family.density, symbols | {x.name: value})) for value in values_of(x.space)}
-        require(any(parts[1:] for parts in table.values()), "No cell's probability is a sum, so none is split. Use sg.mle.")
+        require(
+            any(parts[1:] for parts in table.values()), "No cell's probability is a sum, so none is split. Use sg.mle."
+        )
         signs = Signs({v.symbol: v.space for v in model.params})
         excesses = [own.excess for own in model.constraints]
         self._sheet = sheet = CellSheet(write, write.ell, write.row(x.symbol), table, signs, model.parameters, excesses)
         require(sheet.groups, "Splitting the cells at their plus signs leaves no closed M-step. Use sg.mle.")
         steps = sheet.steps(lambda value, point: checker.log_density({**point, x.name: int(value)}))
         self.results = results = Results(write)
-        means = {count: Avg(Holds(sp.Eq(x.symbol, value))) for value, count in sheet.counts.items()} | {write.n: sp.S.One}
+        means = {count: Avg(Holds(sp.Eq(x.symbol, value))) for value, count in sheet.counts.items()} | {
+            write.n: sp.S.One
+        }
         for parameter, update in sheet.updates.items():
             value = update.replace(Ratio, lambda above, below: above / below).xreplace(sheet.expected).xreplace(means)
             prompt = say("the update of {}", write.plain(parameter))
@@ -109,8 +118,13 @@ class MergedEm(DerivationOfResults):
         """It goes straight to EM's fixed point. `lambdify("update:theta")` takes one step."""
         return self._estimator
 
-    def _with_data(self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]) -> list[Step | Table | Plot]:
+    def _with_data(
+        self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
+    ) -> list[Step | Table | Plot]:
         kernels, (x,) = self.results.estimator.kernels, self._write.model.data
-        share = {value: self.results.compiled(self.results.n * Avg(Holds(sp.Eq(x.symbol, value)))) for value in self._sheet.counts}
+        share = {
+            value: self.results.compiled(self.results.n * Avg(Holds(sp.Eq(x.symbol, value))))
+            for value in self._sheet.counts
+        }
         counts = {value: round(float(own(data, weights=arguments.get("weights"))), 9) for value, own in share.items()}
         return [*self._sheet.with_data(counts, by_declared_name(kernels.layouts, arguments.get("start")))]

@@ -79,7 +79,11 @@ class Trials(ModelChecker):
             if moment is None or moment.kind == "probability":
                 is_label = symbol.name in nodes and nodes[symbol.name].space.categorical
                 found[symbol.name] = value + 1 if is_label else value
-                if moment and few_values(nodes[symbol_of(moment.of[0]).name].space) == [0, 1] and not self.joint.is_chain:
+                if (
+                    moment
+                    and few_values(nodes[symbol_of(moment.of[0]).name].space) == [0, 1]
+                    and not self.joint.is_chain
+                ):
                     found[symbol.name] = np.asarray(value)[..., 1] if np.shape(value)[-1:] == (2,) else value
             elif moment.kind == "log_total":
                 found.setdefault(f"Z_{symbol_of(moment.of[0]).name}", np.exp(value))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce, singledispatchmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sympy as sp
 
@@ -12,7 +12,7 @@ from symgen.algebra.integrals.gaussian import stated_normal, stated_truncated
 from symgen.algebra.integrals.integrand import Stated
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.tensors import Before, Term, at_indices, occurrences, total
-from symgen.derive.joint.label_steps import normalised_lines, normaliser
+from symgen.derive.joint.label_steps import bayes_line, normalised_lines, normaliser
 from symgen.derive.joint.symbols import copy_of, density, named, whole
 from symgen.record.iteration import Define, Normalise, Statement
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
@@ -47,8 +47,12 @@ class ConditionalSteps:
     given: Sequence[sp.Basic] = (REST,)
     needed: frozenset[sp.Symbol] = frozenset()
     """The expectations that other steps use."""
+    is_posterior: bool = False
+    """Whether the variable is conditional on the data alone."""
 
     def of(self, own: Conditional, natural: Sequence[Statement]) -> list[Step]:
+        if self.is_posterior and type(own) is Enumerated and symbol_of(own.probabilities) not in self.write.binary:
+            return [self._by_bayes_rule(own, *natural)]
         found = self._recognised(own)
         steps = [self._terms(own), Step(self.section, "recognised", found.words, detail=Detail.BRIEF)]
         shown = [step for step in natural if not (isinstance(own, GaussianChain) and _is_zero(step))]
@@ -61,6 +65,20 @@ class ConditionalSteps:
             reason = ("The other steps need these expectations under it:",)
             steps.append(result_step(self.section, self.rule, reason, self._defined(own, moments)))
         return steps
+
+    def _by_bayes_rule(self, own: Enumerated, step: Any) -> Step:
+        letters = self.write.letters_for((*own.kernel.copies, own.index))
+        event = sp.Eq(
+            *self.write.together(own.node.entry, own.value(own.index), axes=(), letters=letters), evaluate=False
+        )
+        name, ratio = bayes_line(self.write, step).terms
+        reason = (
+            "By Bayes' rule, a value's posterior probability is its prior probability times its likelihood, over the "
+            "sum of those. Common factors cancel, which leaves"
+        )
+        return result_step(
+            self.section, self.rule, reason, [line(name, "=", Probability(Given(event, *self.given)), "=", ratio)]
+        )
 
     def _defined(self, own: Conditional, statements: Sequence[Statement]) -> list[Line]:
         """The closed forms among the statements, for the typical copy."""

@@ -26,9 +26,20 @@ def estimate_line(write: TensorWriter, ascent: Ascent, own: Conditional) -> Line
     inverted = {entry.symbol for entry in maximiser[0].atoms(InverseEntry)}
     values = {symbol_of(step.name): step.value for step in ascent.natural[own] if isinstance(step, Define)}
     write.expansions, value = {symbol: values[symbol] for symbol in inverted}, ascent.estimate(own, but=inverted)
-    name, estimate = write.together(own.node.entry, value, axes=own.node.indices)
+    name, estimate = write.together(own.node.entry, _with_short_divisors(value), axes=own.node.indices)
     write.expansions = {}
     return line(write.hat(name, own.node.name), "=", estimate)
+
+
+def _with_short_divisors(value: sp.Expr) -> sp.Expr:
+    """With sums that cancel in a denominator added up, and a leading minus sign taken into it."""
+    for power in sorted(value.atoms(sp.Pow), key=sp.default_sort_key):
+        if power.exp == -1 and power.base.is_Add and power in sp.Mul.make_args(value):
+            opened = total(terms_of(power.base, opens=lambda bracket: True))
+            divisor = opened if len(sp.Add.make_args(opened)) < len(power.base.args) else power.base
+            sign = -1 if value.as_coeff_Mul()[0].is_negative else 1
+            value = sign * (value / power) / (sign * divisor)
+    return value
 
 
 def estimate_steps(
@@ -61,12 +72,18 @@ def estimate_steps(
     if estimate is None:
         how = "No closed form was found, so Newton's method solves this, starting from the current value."
         return [Step(M_STEP, rule, reason, (equation,), detail=Detail.BRIEF), Step(M_STEP, "newton", (how,))], equation
+    if isinstance(root := estimate.terms[1], sp.Expr) and not root.is_Matrix and _is_root(root):
+        estimate = line(estimate.terms[0] ** 2, "=", root**2)  # type: ignore[operator]
     kept = line(objective, "=", InOrder(write.plain(total(terms)), Words("const")))
     return [
         Step(M_STEP, "terms", say("Keep the terms that hold {}:", subject), (kept,), detail=Detail.FULL),
         Step(M_STEP, "stationary", reason, (equation,)),
         result_step(M_STEP, rule, closing, [estimate]),
     ], equation
+
+
+def _is_root(value: sp.Expr) -> bool:
+    return all(own.is_number or (own.is_Pow and abs(own.exp) == sp.S.Half) for own in sp.Mul.make_args(value))
 
 
 def _matrix_steps(

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import sympy as sp
 
+from symgen.algebra.exponentials import exponentiated
+from symgen.algebra.indexed import fresh_index
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.tensors import Term, terms_of, total
 from symgen.record.iteration import Normalise, Statement
 from symgen.record.steps import Line, Step, line, listing, result_step, say
 from symgen.record.tensor_writer import TensorWriter
 from symgen.record.tidying import ruling_out
-from symgen.record.written import Indicator, Named
+from symgen.record.written import Indicator, Named, Ratio
 from symgen.runtime.joint.label_chain import smoothed_labels
 from symgen.solve.conditionals.chains import LabelChain
 from symgen.solve.conditionals.split import Split
@@ -24,6 +26,19 @@ def normaliser(write: TensorWriter, log_total: sp.Expr) -> sp.Expr:
     """Z, for the array of log Z."""
     (written,) = write.together(log_total, axes=(), letters=write.letters_for(getattr(log_total, "indices", ())))
     return Named(*map(sp.exp, written.args))
+
+
+def bayes_line(write: TensorWriter, own: Normalise) -> Line:
+    """A label's posterior, as its prior times the likelihood, over the sum of those."""
+    (name,), product = own.names, exponentiated(own.logits[0])
+    letters, index = write.letters_for(name.indices), name.indices[-1]
+    left, part = write.together(name, product, axes=(), letters=letters)
+    other = fresh_index(index.size)
+    letters = write.letters_for([other], letters)
+    (each,) = write.together(product.xreplace({index: other}), axes=(), letters=letters)
+    whole = sp.Sum(each, (letters[other], 1, write.size(index.size)))
+    write.spelt_out[write.together(own.log_total, axes=(), letters=letters)[0]] = sp.log(whole)
+    return line(left, "=", Ratio(part, whole))
 
 
 def normalised_lines(write: TensorWriter, own: Normalise) -> list[Line]:

@@ -77,7 +77,9 @@ def draw_lines(write: TensorWriter, own: Draw) -> list[Line]:
     for arguments, low in [(own.arguments, 1)] if own.first is None else [(own.first, 0), (own.arguments, 2)]:
         # A number of trials comes before their probability.
         counts = {name_of(key) for key, space in own.family.known.items() if space.discrete}
-        values = sp.Tuple(*(argument(name, arguments[name]) for name in sorted(arguments, key=lambda n: n not in counts)))
+        values = sp.Tuple(
+            *(argument(name, arguments[name]) for name in sorted(arguments, key=lambda n: n not in counts))
+        )
         terms = (copy_of(write, node), Call(family, values, sp.Tuple()))
         notes: list[Prose] = [("each entry",)] if is_entrywise(own) and len(node.indices) > node.plates else []
         if node.plates and low:

@@ -54,8 +54,10 @@ def _tail_steps(write: Writer) -> list[Step]:
     tails, x = family.tails, family.tails.variable
     own = Writer(model_of(family.base))
     kind = "probability mass function" if tails.space.discrete else "density"
-    rules = ["A censored row contributes the probability of the values that it might have."] * bool(family.censoring)
-    rules += ["Each row's term is divided by the probability that it is seen at all."] * bool(family.truncation)
+    rules = ["A censored observation contributes the probability of the values that it might have."] * bool(
+        family.censoring
+    )
+    rules += ["Each observation's term is divided by the probability that it is seen at all."] * bool(family.truncation)
 
     def named(role: str, letters: str) -> sp.Expr:
         return Call(sp.Symbol(write.names.kept(role, *letters)), sp.Tuple(_bare(x)), sp.Tuple())
