@@ -7,12 +7,14 @@ from typing import Any
 import sympy as sp
 
 from symgen.algebra.signs import Signs
-from symgen.derive.incomplete.cases import CaseSheet, cases_of, symbol_for
-from symgen.derive.incomplete.cells import CellSheet
-from symgen.derive.incomplete.censored import CensoredEm, TruncatedEm
+from symgen.derive.incomplete.case_steps import CaseSheet
+from symgen.derive.incomplete.cases import cases_of, symbol_for
+from symgen.derive.incomplete.cell_steps import CellSheet
+from symgen.derive.incomplete.censored import CensoredEm
 from symgen.derive.incomplete.iterations import Point, at_current, iterates_table, numbered
 from symgen.derive.incomplete.merged import MergedEm, cells_of_model, counts_of
 from symgen.derive.incomplete.missing import MissingEm
+from symgen.derive.incomplete.truncated import TruncatedEm
 from symgen.derive.joint.ascent import LOCAL_MAXIMUM, AscentDerivation
 from symgen.derive.joint.checks import filter_reference
 from symgen.derive.joint.derivation import require_model

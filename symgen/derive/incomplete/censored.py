@@ -1,7 +1,5 @@
-"""EM for a censored or a truncated family."""
+"""EM for a censored family."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,21 +10,16 @@ from symgen.algebra.indexed import Holds
 from symgen.algebra.nodes import Avg
 from symgen.algebra.tails import Phi
 from symgen.algebra.tidy import multiplied_out, shortest
-from symgen.codegen.compiled import CompiledEstimator
 from symgen.derive.incomplete.cases import by_name
-from symgen.derive.incomplete.imputed import REMEDY, ImputedEm, by_plain_name, mean_between
-from symgen.derive.incomplete.iterations import ALGORITHM, E_STEP
-from symgen.derive.joint.figures import SECTION
+from symgen.derive.incomplete.imputed import REMEDY
+from symgen.derive.incomplete.iterations import E_STEP
+from symgen.derive.incomplete.partly_observed import PartlyObservedEm
 from symgen.derive.likelihood.statement import model_steps
-from symgen.derive.mle import mle
-from symgen.derive.result import Result
 from symgen.model.censoring import PartlyObserved
-from symgen.record.sheet import Plot, Table
-from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say, working_step
+from symgen.record.steps import Line, Prose, Step, line, listing, result_step, say, working_step
 from symgen.record.written import Call, Evaluated, Expected, Factors, Given, InOrder, Named, Ratio
 from symgen.runtime.data.censoring import EXACT_ROW, INTERVAL_CENSORED, LEFT_CENSORED, RIGHT_CENSORED, UNSEEN_ROW
 from symgen.runtime.errors import require
-from symgen.runtime.names import by_declared_name, name_of
 from symgen.verify.boxes import Reference
 from symgen.verify.evaluate import value_of
 
@@ -37,58 +30,6 @@ class Kind(NamedTuple):
     code: int
     low: sp.Expr | None
     high: sp.Expr | None
-
-
-class PartlyObservedEm(ImputedEm):
-    def __init__(self, family: PartlyObserved) -> None:
-        self._family, self._observed = family, mle(family)
-        super().__init__(family.base, self._observed.write)
-        self._x = self._symbols[family.tails.variable.name]
-        self._y = sp.Symbol(self._write.names.fresh("y", "w", "v"))
-        self._trials = [{**own.values, self._write.n.name: len(own.rows)} for own in self._observed.checker.trials[:1]]
-
-    def compile(self) -> CompiledEstimator:
-        """It goes straight to EM's fixed point. `lambdify("update:mu")` takes one step."""
-        return self._observed.compile()
-
-    def _chance(self, above: sp.Expr | None, upto: sp.Expr | None) -> sp.Expr:
-        return by_name(self._family.tails.between(above, upto), self._symbols)
-
-    def _of(self, expr: sp.Expr, value: sp.Expr) -> sp.Expr:
-        """A function of one complete observation, written at a value."""
-        return by_plain_name(expr).xreplace({sp.Symbol(self._x.name): value})
-
-    def _mean_between(self, term: sp.Expr, ends: list[tuple[float, float]], values: Reference) -> tuple[float, float]:
-        tails = self._family.tails
-        return mean_between(term, tails.density, self._x.name, tails.space, ends, values)
-
-    def _limit(self, names: Mapping[sp.Expr, sp.Expr]) -> list[Step]:
-        """The estimate itself, where it has a closed form."""
-        boxes = [step for step in self._observed.steps if step.boxed][:1] if self._observed.status == "closed" else []
-        reason = say(
-            "At a fixed point the old and the new values agree. Solving for that gives the maximum of {} itself:",
-            self._write.ell,
-        )
-        estimates = self._observed.estimates.items() if boxes else ()
-        lines = tuple(
-            line(self._write.hat(self._symbols[name_of(key)]), "=", value.xreplace(names)) for key, value in estimates
-        )
-        return [Step(ALGORITHM, "limit", reason, lines, evidence=box.evidence, boxed=True) for box in boxes]
-
-    def _with_data(
-        self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
-    ) -> list[Step | Table | Plot]:
-        estimator, options = self.compile(), {name: own for name, own in arguments.items() if name != "start"}
-        fit = estimator.fit(data, values=values, **options)
-        start = {name_of(name): float(f"{float(value):.1g}") for name, value in fit.params.items()}
-        start |= by_declared_name(start, arguments.get("start"))
-        estimates = [line(self._write.hat(own), "=", sp.Float(fit.params[own.name], 4)) for own in self._params]
-
-        def height(at: Mapping[str, float]) -> float:
-            return float(estimator.log_likelihood(data, values={**values, **at}, **options))
-
-        end = Step(SECTION, "fit", say("They converge to {}.", listing(estimates)), detail=Detail.BRIEF)
-        return [*self._iterates(data, values, start, height, **options), end]
 
 
 class CensoredEm(PartlyObservedEm):
@@ -227,7 +168,8 @@ class CensoredEm(PartlyObservedEm):
                     bracket = Named(bracket, -self._of(primitive, ends[0]))
                 working.append(line(name, "=", Factors(1 / chance, integral), "=", Factors(1 / chance, bracket)))
         how = say(
-            "A censored value has the distribution {} cut down to the values that it might have, and divided by their probability.",
+            "A censored value has the distribution {} cut down to the values that it might have, and divided by "
+            "their probability.",
             g,
         )
         steps = [Step(E_STEP, "conditional", how)]
@@ -249,7 +191,8 @@ class CensoredEm(PartlyObservedEm):
             sp.expand(beyond.xreplace({self._x: self._x + shift}) / beyond)
         ).free_symbols.isdisjoint([self._x]):
             reason = say(
-                "The distribution has no memory: what remains beyond {} is distributed like a fresh value. At the current values,",
+                "The distribution has no memory: what remains beyond {} is distributed like a fresh value. At the "
+                "current values,",
                 write.row(self._seen),
             )
         if any(own.terms[1].has(sp.IndexedBase(hazard.name)) for own in results):
@@ -294,84 +237,3 @@ class CensoredEm(PartlyObservedEm):
                 for k, (point, code) in enumerate(rows)
             )
         )
-
-
-class TruncatedEm(PartlyObservedEm):
-    def __init__(self, family: PartlyObserved) -> None:
-        tails, space = family.tails, family.tails.space
-        low, high = family.truncation if isinstance(family.truncation, tuple) else (None, None)
-        is_listed = space.discrete and high is None and low is not None and low.is_number and low - space.low < 10
-        require(
-            not (family.given or space.free_symbols) and (is_listed or tails.closed),
-            "EM is derived for truncation at stated numbers, without covariates, where the chance of being left out "
-            f"has a closed form. {REMEDY}",
-        )
-        super().__init__(family)
-        write, results, step = self._write, self.results, space.step or 0
-        if is_listed:
-            lost = sp.Add(
-                *(by_name(tails.density, self._symbols | {self._x.name: sp.S(k)}) for k in range(space.low, low, step))
-            )
-        else:
-            lost = sp.Add(
-                *([] if low is None else [self._chance(None, low - step)]),
-                *([] if high is None else [self._chance(high, None)]),
-            )
-        ends = [
-            *([] if low is None else [(-np.inf, float(low - step))]),
-            *([] if high is None else [(float(high), np.inf)]),
-        ]
-        m, y = sp.Symbol(write.names.fresh("m", "k", "M")), sp.IndexedBase(self._y.name)[write.i]
-        self._current.append(m.name)
-        opening = say(
-            "Suppose that the sample had another {} values, which fell outside the limits and were lost. Let {} run over all {} values.",
-            m,
-            y,
-            InOrder(write.n, m),
-        )
-        density = Ratio(by_plain_name(by_name(tails.density, self._symbols)), InOrder(sp.S.One, -write.plain(lost)))
-        model = [
-            replace(own, lines=(line(own.lines[0].terms[0], "=", density),))
-            if own.rule == "density" and is_listed
-            else own
-            for own in model_steps(write)
-        ]
-        steps = [*model, *self._complete_steps(opening, lambda expr: self._of(expr, y), InOrder(write.n, m))]
-
-        def outside(term: sp.Expr, values: Reference) -> tuple[float, float]:
-            return self._mean_between(term, ends, values)
-
-        def count(values: Reference) -> float:
-            return values[write.n.name] * (chance := outside(sp.S.One, values)[0]) / (1 - chance)
-
-        def total(term: sp.Expr, values: Reference) -> float:
-            seen = sum(value_of(term, {**values, self._x.name: point}) for point in values[self._x.name])
-            return float(seen + count(values) * outside(term, values)[1])
-
-        odds, shown = lost / (1 - lost), write.plain(lost)
-        unseen = Result(
-            "unseen",
-            ("the expected number of lost values",),
-            m,
-            results.n * odds,
-            count,
-            shown=Ratio(write.n * shown, InOrder(sp.S.One, -shown)),
-        )
-        results.meanings[m] = write.n * write.plain(odds)
-        reason = say(
-            "Each value is lost with probability {}. Values are drawn until {} are kept, so the number lost is negative binomial, with the mean",
-            shown,
-            write.n,
-        )
-        steps.append(results.box(E_STEP, reason, unseen))
-        totals = []
-        for k, (mean, value) in enumerate(zip(self._means, self._given(sp.log(lost)), strict=True)):
-            value = shortest(value, sp.cancel(value))
-            written = InOrder(write.total(mean), m * write.plain(value))
-            totals.append(self._total(k, results.n * (mean + odds * value), partial(total, mean.body), shown=written))
-        box = results.box(
-            E_STEP,
-            "Each lost value adds the mean of the statistic over the values outside the limits. So in all we expect",
-            *totals,
-        )
-        self._finish(steps, box, self._trials, (InOrder(write.n, m), results.n / (1 - lost)), self._limit({}))

@@ -132,7 +132,8 @@ class ImputedEm(DerivationOfResults):
         count: tuple[sp.Expr, sp.Expr] | None = None,
         closing: Sequence[Step] = (),
     ) -> None:
-        """`totals` boxes the expected totals, which are results. `count` is the complete sample's size and its value."""
+        """`totals` boxes the expected totals, which are results. `count` is the complete sample's size and its "
+        "value."""
         write, results = self._write, self.results
         own = [results.by_key[f"statistic:{k}"] for k, _ in enumerate(self._means, 1)]
         shown_count, count_value = count or (write.n, results.n)
@@ -184,7 +185,8 @@ class ImputedEm(DerivationOfResults):
         q = q.xreplace({whole: Bracketed(shown_count) if shown_count.is_Add else shown_count})
         m_step: list[Step] = []
         opening = say(
-            "The expectation {} of {} has those totals in place of the sums. So its maximum is the estimate for complete data:",
+            "The expectation {} of {} has those totals in place of the sums. So its maximum is the estimate for "
+            "complete data:",
             self._q,
             self._ell_c,
         )
@@ -260,7 +262,7 @@ def by_plain_name(expr: sp.Expr) -> sp.Expr:
 def mean_between(
     term: sp.Expr, density: sp.Expr, name: str, space: Space, ends: Sequence[tuple[float, float]], values: Reference
 ) -> tuple[float, float]:
-    """The probability of the intervals, each open below, and a term's mean in them: by quadrature of the user's density."""
+    """The probability of the intervals, each open below, and a term's mean in them, by quadrature."""
 
     def integral(of: sp.Expr) -> float:
         def integrand(point: float) -> float:

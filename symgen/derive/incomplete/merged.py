@@ -13,7 +13,7 @@ from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import Space
 from symgen.codegen.compiled import CompiledEstimator
 from symgen.derive.incomplete.cases import by_name, symbol_for
-from symgen.derive.incomplete.cells import CellSheet
+from symgen.derive.incomplete.cell_steps import CellSheet
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.mle import mle
 from symgen.derive.result import DerivationOfResults, Result, Results

@@ -64,7 +64,8 @@ class MissingEm(ImputedEm):
         steps = [*model_steps(self._complete.write), *self._complete_steps(opening, write.row, write.n)]
         moments = Expected(Given(row, *rest)), Variance(Given(row, *rest))
         square = say(
-            "As a function of {}, the log-density is quadratic. Completing the square shows that given {} it is normal, with",
+            "As a function of {}, the log-density is quadratic. Completing the square shows that given {} it is "
+            "normal, with",
             row,
             listing(rest),
         )
@@ -95,7 +96,8 @@ class MissingEm(ImputedEm):
                 )
             )
         reason = say(
-            "A missing {} counts as its mean, and its square as the squared mean plus the variance. So the expected totals are",
+            "A missing {} counts as its mean, and its square as the squared mean plus the variance. So the expected "
+            "totals are",
             row,
         )
         trial = self._complete.checker.trials[0]

@@ -145,6 +145,7 @@ _RULES: list[tuple[str, Replacement]] = [
     (r"(?<=\w)\s+of(?: the)?\b", " "),
     (r"[.,;⏎][\s\0]*$", ""),
 ]  # fmt: skip
+_ITERATION = re.compile(r"\^\0*(?:\{[2\0]*\(t(?: ?\+ ?1)?\0*\)\0*\}|\(t(?: ?\+ ?1)?\))")
 _COMPILED = [(re.compile(pattern), replacement) for pattern, replacement in _RULES]
 
 
@@ -173,3 +174,12 @@ def respelled(typed: str) -> Spelled:
     for pattern, replacement in _COMPILED:
         spelled = spelled.replaced(pattern, replacement) if pattern.search(spelled.text) else spelled
     return spelled
+
+
+def without_iterations(spelled: Spelled) -> Spelled:
+    """A superscript (t) marks the current value and (t + 1) the new one, unless t is an index or is defined."""
+    if re.search(r"_\{?t\b|\bt\s*=", spelled.text):
+        return spelled
+    return spelled.replaced(
+        _ITERATION, lambda found: ("_hat\0" if "+" in found[0] else GAP) + ("^2" if "2" in found[0] else "")
+    )

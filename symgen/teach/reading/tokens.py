@@ -16,7 +16,7 @@ from symgen.teach.reading.lexicon import (
     Lexicon,
 )
 from symgen.teach.reading.plates import with_plates
-from symgen.teach.reading.spelling import GAP, respelled
+from symgen.teach.reading.spelling import GAP, respelled, without_iterations
 from symgen.teach.reading.tree import Token, Unreadable
 from symgen.teach.reading.words import CALLED, Phrases
 
@@ -52,6 +52,8 @@ def tokens_of(typed: str, lexicon: Lexicon) -> list[Token]:
 class _Scanner:
     def __init__(self, typed: str, lexicon: Lexicon) -> None:
         spelled = respelled(typed)
+        if lexicon.kind in ("estimate", "update") and "t" not in lexicon.names:
+            spelled = without_iterations(spelled)
         self.text, self.origins, self.lexicon = spelled.text, spelled.origins, lexicon
         self.place, self.spaced = 0, False
         self.tokens: list[Token] = []
