@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import sympy as sp
@@ -18,7 +19,6 @@ from symgen.derive.incomplete.truncated import TruncatedEm
 from symgen.derive.joint.ascent import LOCAL_MAXIMUM, AscentDerivation
 from symgen.derive.joint.checks import filter_reference
 from symgen.derive.joint.derivation import require_model
-from symgen.derive.joint.fitted import columns_of
 from symgen.derive.joint.kalman_steps import kalman_steps
 from symgen.derive.joint.statement import itemised, model_steps
 from symgen.derive.joint.symbols import algorithm_steps, copy_of, density, names_of, wholes
@@ -28,8 +28,9 @@ from symgen.model.directed import Model
 from symgen.model.family import Family
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Detail, Line, Step, line, result_step, say
-from symgen.record.written import InOrder, Named
-from symgen.runtime.errors import require
+from symgen.record.written import InOrder, Named, Probability
+from symgen.runtime.errors import SymgenError, require
+from symgen.runtime.joint.inputs import observations_of
 from symgen.runtime.names import by_declared_name, name_of
 from symgen.solve.conditionals.chains import GaussianChain
 from symgen.solve.conditionals.gaussian import Gaussian
@@ -65,10 +66,11 @@ class EmDerivation(AscentDerivation):
         write, ascent, joint = self._write, self._solution, model.joint
         q, ell = sp.Symbol(write.names.kept("Q", "Q", "cal_Q")), sp.Symbol(write.names.fresh("ell", "l"))
         references, latent = self._references(ell), names_of(write, joint.having("latent"))
-        self._ell, self._cells = ell, self._cell_sheet(ell)
+        table = cells_of_model(joint)
+        self._ell, self._cells = ell, self._cell_sheet(ell, table) if table else None
         if self._cells:
             self._m_steps(q)  # It records the estimates.
-            self.steps = (*model_steps(write), *self._cells.steps(self._log_chance))
+            self.steps = (*self._table_steps(table), *self._cells.steps(self._log_chance))
             return
         if (cases := cases_of(joint)) and (sheet := CaseSheet(write, ascent, cases, q, ell)).solves_as_much:
             self._m_steps(q)  # It records the estimates.
@@ -113,12 +115,24 @@ class EmDerivation(AscentDerivation):
             return replace(step, lines=numbered(self._write.names, step.lines, names[k + 1 :], names[:k]))
         return numbered(self._write.names, step, names) if step.section == E_STEP else step
 
-    def _cell_sheet(self, ell: sp.Symbol) -> CellSheet | None:
+    def _table_steps(self, table: Mapping[sp.Expr, Mapping[sp.Expr, sp.Expr]]) -> list[Step]:
+        z, x = (copy_of(self._write, *self.model.joint.having(role)) for role in ("latent", "data"))
+        lines = [
+            line(Probability(sp.Eq(z, label)), "=", chance, note=say("seen as {}", line(x, "=", value)))
+            for value, parts in table.items()
+            for label, chance in parts.items()
+        ]
+        first, *rest = model_steps(self._write, lines)
+        return [
+            replace(first, reason=say("Each observation falls in a cell {}, but only {} is recorded:", z, x)),
+            *rest,
+        ]
+
+    def _cell_sheet(self, ell: sp.Symbol, table: Mapping[sp.Expr, Mapping[sp.Expr, sp.Expr]]) -> CellSheet | None:
         joint, write = self.model.joint, self._write
-        if not (table := cells_of_model(joint)):
-            return None
         params = {symbol_for(node): node.space for node in joint.having("params")}
-        sheet = CellSheet(write, ell, copy_of(write, *joint.having("data")), table, Signs(params), [*params])
+        parts = {value: [*own.values()] for value, own in table.items()}
+        sheet = CellSheet(write, ell, copy_of(write, *joint.having("data")), parts, Signs(params), [*params])
         return sheet if sheet.groups else None
 
     def _log_chance(self, value: sp.Expr, point: Point) -> float:
@@ -128,13 +142,15 @@ class EmDerivation(AscentDerivation):
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
-        blocks, estimator, params = super()._with_data(data, values, arguments), self.compile(), self.model.params
+        estimator, params = self.compile(), self.model.params
         if self._cells:
-            (column,) = columns_of(estimator.kernels, data, values, arguments).values()
-            counts = counts_of(self._cells, column, arguments.get("weights"))
+            reading = {name: arguments[name] for name in ("weights", "categories") if name in arguments}
+            rows = observations_of(estimator.kernels, data, values, **reading).sample.rows
+            counts = counts_of(rows, self.model.joint.having("data")[0].space)
             return [*self._cells.with_data(counts, by_declared_name(params, arguments.get("start")))]
+        blocks = super()._with_data(data, values, arguments)
         if (
-            not self._solution.groups
+            not self._is_numbered
             or len(params) > _MOST_COLUMNS
             or any(own.node.indices for own in self._solution.estimates)
         ):
@@ -146,15 +162,17 @@ class EmDerivation(AscentDerivation):
         def after(start: Any, steps: int) -> Point:
             return {name_of(name): float(value) for name, value in fit(start, steps).params.items()}
 
-        start = (
-            {name: float(f"{value:.2g}") for name, value in after(None, 1).items()}
-            if "start" not in arguments
-            else after(arguments["start"], 0)
-        )
-        table = iterates_table(
-            self._write.names, self._ell, start, lambda at: after(at, 1), lambda at: fit(at, 0).objective
-        )
-        kept = [block for block in blocks if not (isinstance(block, Plot) and block.x_label == "step")]
+        try:
+            start = after(arguments.get("start"), 0 if "start" in arguments else 1)
+            start = start if "start" in arguments else {name: float(f"{value:.2g}") for name, value in start.items()}
+            table = iterates_table(
+                self._write.names, self._ell, start, partial(after, steps=1), lambda at: fit(at, 0).objective
+            )
+        except SymgenError:  # Rounding took the start to an end of its range.
+            return blocks
+        kept = [
+            block for block in blocks if not isinstance(block, Plot) or block is not blocks[-1]
+        ]  # The history goes.
         return [*kept, Step(table.section, "iterates", ("The first iterations from one starting value are:",)), table]
 
     def _e_steps(self, references: dict[str, list[Reference]]) -> list[Step]:

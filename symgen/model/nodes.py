@@ -66,7 +66,9 @@ class Node:
 
 def few_values(space: Space) -> list[sp.Expr]:
     """Those of a short range of numbers, which can be taken case by case. Otherwise none."""
-    count = (space.high - space.low) / space.step + 1 if space.discrete and not space.categorical else sp.oo
+    if space.step is None or space.categorical:
+        return []
+    count = (space.high - space.low) / space.step + 1
     return [space.low + k * space.step for k in range(count)] if count.is_Integer and count <= _MOST_CASES else []
 
 

@@ -117,7 +117,7 @@ def test_a_zero_inflated_count_is_written_through_its_mean(flipped):
     params = {theta: sg.UnitInterval, rate: sg.Positive}
     em = sg.em(sg.Model(sg.draw(z, cat.bernoulli, per=n, p=theta), counts, data=[x], params=params))
     assert {step.evidence for step in em.steps if step.boxed} == {"checked numerically"}
-    assert "(1/n) Σᵢ E[zᵢ]" in em.text() and f"xᵢ > 0 rules out {int(flipped)}" in em.text()
+    assert f"Pr(xᵢ = 0 | zᵢ = {int(flipped)}) = 1" in em.text()
 
 
 def two_samples(first, second, support, params):

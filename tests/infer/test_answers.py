@@ -92,7 +92,7 @@ def test_working():
 def test_worksheet(tmp_path):
     exercises, solutions = (path.read_text() for path in usual("student").worksheet(tmp_path / "t.md"))
     assert exercises.count("Find") == 6 and r"\hat" not in exercises
-    assert r"\hat{\mu}" in solutions.partition("Working")[0]
+    assert r"\mu^{(t+1)}" in solutions.partition("Working")[0]
 
 
 def arguments_for(name, random):

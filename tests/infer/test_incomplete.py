@@ -81,7 +81,7 @@ def test_a_picked_label_follows_bayes_rule():
     draws = draw(z, cat.categorical, per=n, p=w), draw(x, cat.binomial, per=n, m=10, p=pick(theta, z))
     text = words(sg.em(sg.Model(*draws, data=[x], params={theta: UNIT}, known={w: sg.Simplex})))
     assert "(Σᵢ rᵢⱼ xᵢ)/(10 Σᵢ rᵢⱼ)" in text
-    assert not any(part in text for part in ("exp", "3628800", "Γ") if part != "exp") and "exp(" not in text
+    assert not any(part in text for part in ("exp(", "3628800", "Γ"))
 
 
 def test_a_cell_that_is_a_sum_is_split():
@@ -94,6 +94,18 @@ def test_alleles_are_counted():
     chances, params = (p**2 + 2 * p * r, q**2 + 2 * q * r, 2 * p * q, r**2), dict.fromkeys((p, q, r), UNIT)
     em = sg.em(cells(*chances, params=params, constraints=[sp.Eq(p + q + r, 1)]))
     assert is_checked(em) and "0.2136 0.0501 0.7363" in words(em, data=[1, 2, 3, 4], weights=[186, 38, 13, 284])
+
+
+def test_named_cells_are_counted_in_their_stated_order():
+    own = linkage()
+    em = sg.em(sg.Family(own.density, data={x: sg.Categories(4)}, params=own.params))
+    kinds = ["tall", "short", "red", "blue"]
+    assert "1 0.6082" in words(em, data=kinds, categories=kinds, weights=[125, 18, 20, 34])
+
+
+@pytest.mark.parametrize("family", [linkage(), sg.censored(cat.exponential)])
+def test_a_family_has_a_worksheet(family, tmp_path):
+    assert "update" in sg.em(family).worksheet(tmp_path / "week.md")[0].read_text(encoding="utf-8")
 
 
 def test_a_model_that_merges_labels_is_a_table_of_cells():

@@ -86,7 +86,7 @@ def test_a_binary_latent_is_written_through_its_mean():
         data=[y],
         params={a: sp.Interval.open(0, 1), mu: sg.Real},
     )
-    assert "= (1/n) Σᵢ E[uᵢ]" in words(sg.em(model))
+    assert "= (1/n) Σᵢ E[uᵢ]" in words(sg.variational(model))
 
 
 def test_a_model_with_nothing_latent_has_no_e_step():

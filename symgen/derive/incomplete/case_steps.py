@@ -95,7 +95,9 @@ class CaseSheet:
             for case in self._cases:
                 event = sp.Eq(self._z, case.value, evaluate=False)
                 if x in case.point:
-                    yield line(Given(self._row(x), event), "=", self._row(case.point[x]))
+                    yield line(
+                        Probability(Given(sp.Eq(self._row(x), self._row(case.point[x]), evaluate=False), event)), "=", 1
+                    )
                 elif is_named:
                     at = {key: by_name(value, {self._label.name: case.value}) for key, value in own.arguments.items()}
                     (shown,) = draw_lines(self._write, replace(own, arguments=at))
@@ -171,18 +173,18 @@ class CaseSheet:
         shares = [case.density / sp.Mul(*common) for case in cases]
         points = [case for case in cases if case.point]
         for case, weight, share in zip(cases[: 1 if self._is_binary else None], self._weights, shares, strict=False):
+            chance = Probability(Given(sp.Eq(z, case.value, evaluate=False), *self._data))
             if self._is_binary and len(points) == 1:
-                at, where = (
-                    points[0].point,
-                    sp.And(*(own.args[0] for own in sp.Mul.make_args(self._indicators(points[0])))),
-                )
-                there = [self._row(own.xreplace(at)) for own in shares]
-                ratio = sp.Piecewise((_ratio(there[0], there), where), (int(not case.point), True))
+                where = [own.args[0] for own in sp.Mul.make_args(self._indicators(points[0]))]
+                there, elsewhere = [self._row(own.xreplace(points[0].point)) for own in shares], int(not case.point)
+                ratio = Ratio(there[0], InOrder(*there))
+                both = sp.Piecewise((ratio, sp.And(*where)), (elsewhere, True))
+                lines.append(line(weight, "=", chance, "=", Named(ratio, both), note=say("if {}", listing(where))))
+                lines.append(line(weight, "=", Named(elsewhere, both), note="otherwise"))
             else:
                 parts = [self._row(own) * self._indicators(other) for own, other in zip(shares, cases, strict=True)]
-                ratio = _ratio(self._row(share) * self._indicators(case), parts)
-            chance = Probability(Given(sp.Eq(z, case.value, evaluate=False), *self._data))
-            lines.append(line(weight, "=", chance, "=", ratio))
+                ratio = Ratio(self._row(share) * self._indicators(case), InOrder(*parts))
+                lines.append(line(weight, "=", chance, "=", ratio))
         bayes = (
             "By Bayes' rule, a value's posterior probability is its term of the likelihood over the sum of the terms."
         )
@@ -277,10 +279,6 @@ def _without_ends(node: Node) -> Any:
     for side in (-1, 1):
         space = space.with_end(side, side * sp.oo, True) if space.end(side).free_symbols else space
     return space
-
-
-def _ratio(part: sp.Expr, parts: Sequence[sp.Expr]) -> sp.Expr:
-    return Ratio(part, InOrder(*parts))
 
 
 def _upright(product: sp.Expr, parameter: sp.Symbol) -> sp.Expr:

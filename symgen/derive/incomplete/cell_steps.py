@@ -36,7 +36,7 @@ class CellSheet(CellTable):
         e_step, m_step = self._e_step(), self._m_step()
         before, at_root = self._references(log_chance)
         first = with_working_checked(checked([*self._likelihoods(), *e_step], write, [before]), write, [before])
-        m_step = with_working_checked(checked(m_step, write, [before]), write, [at_root])
+        m_step = [*with_working_checked(checked(m_step, write, [before]), write, [at_root])]
         *opening, current, posterior, q = first
         return [
             *opening,
@@ -108,7 +108,7 @@ class CellSheet(CellTable):
             for own in self.params
         }
         if len(self._constraints) == 1 and len(self.groups or ()) == 1 and all(base.is_Symbol for base in self._powers):
-            (group,), multiplier = self.groups or (), sp.Symbol(names.fresh("lambda", "nu", "eta"))
+            (group,), multiplier = self.groups or [], sp.Symbol(names.fresh("lambda", "nu", "eta"))
             total, constraint = self._total([*group]), line(InOrder(*(c * b for b, c in group.items())), "=", 1)
             lines = [
                 line(Partial(self._q, own), "=", slopes[own], "=", group[own] * Named(multiplier, total))

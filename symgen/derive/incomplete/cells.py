@@ -121,7 +121,7 @@ class CellTable:
     def updates(self) -> dict[sp.Symbol, sp.Expr]:
         """In the complete counts."""
         shares = {base: sp.Dummy() for base in self._powers}
-        values, kept = {}, []
+        values, kept = dict[sp.Expr, sp.Expr](), []
         for group in self.groups or ():
             values |= {shares[b]: Ratio(self._powers[b], scale * self._total([*group])) for b, scale in group.items()}
             kept += sorted(group, key=lambda base: not base.is_Symbol)[:-1]

@@ -180,7 +180,7 @@ class CensoredEm(PartlyObservedEm):
                     "conditional",
                     (
                         *how,
-                        f" {'Each' if working[1:] else 'The'} bracket is an antiderivative, as differentiating it confirms:",
+                        " What stands in square brackets is an antiderivative, as differentiating it confirms:",
                     ),
                     working,
                 )
@@ -195,7 +195,7 @@ class CensoredEm(PartlyObservedEm):
                 "current values,",
                 write.row(self._seen),
             )
-        if any(own.terms[1].has(sp.IndexedBase(hazard.name)) for own in results):
+        if sp.Tuple(*(own.terms[1] for own in results)).has(sp.IndexedBase(hazard.name)):
             at = write.row(self._seen)
             ratio = Ratio(Call(g, sp.Tuple(at), sp.Tuple()), Call(survival, sp.Tuple(at), sp.Tuple()))
             reason = say(

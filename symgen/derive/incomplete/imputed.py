@@ -270,7 +270,7 @@ def mean_between(
 
         total, least, most = 0.0, float(value_of(space.low, values)), float(value_of(space.high, values))
         for low, high in ends:
-            if space.discrete:
+            if space.step is not None:
                 points = max(least, low + float(space.step)) + float(space.step) * np.arange(_MOST_TERMS)
                 total += sum(map(integrand, points[points <= min(high, most)]))
             else:

@@ -25,12 +25,12 @@ from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step, say
 from symgen.record.writer import Writer
 from symgen.record.written import Ratio
+from symgen.runtime.data.reading import read
+from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.errors import require
 from symgen.runtime.names import by_declared_name, name_of
 from symgen.verify.checker import Checker
 from symgen.verify.family import check_density
-
-Cells = dict[sp.Expr, list[sp.Expr]]
 
 
 def values_of(space: Space) -> list[sp.Expr]:
@@ -51,15 +51,16 @@ def _terms(chance: sp.Expr) -> list[sp.Expr]:
     return [chance]
 
 
-def cells_of_model(joint: Joint) -> Cells:
-    """None, unless the one observed number is a function of the one latent label."""
+def cells_of_model(joint: Joint) -> dict[sp.Expr, dict[sp.Expr, sp.Expr]]:
+    """By observed value, each label's probability. None, unless the data are a function of the one latent label."""
     nodes, (latent, data) = joint.nodes.values(), (joint.having(role) for role in ("latent", "data"))
     is_plain = all(
         node.public.is_Symbol and node.sizes == (() if node.role == "params" else (joint.rows,)) for node in nodes
     )
     if not is_plain or len(latent) != 1 or len(data) != 1 or joint.having("given") or joint.is_chain:
         return {}
-    symbols, table = {node.name: symbol_for(node) for node in nodes}, {x: [] for x in values_of(data[0].space)}  # type: ignore[var-annotated]
+    symbols = {node.name: symbol_for(node) for node in nodes}
+    table: dict[sp.Expr, dict[sp.Expr, sp.Expr]] = {x: {} for x in values_of(data[0].space)}
     for label in values_of(latent[0].space):
         chances = {}
         for x in table:
@@ -70,13 +71,22 @@ def cells_of_model(joint: Joint) -> Cells:
                 chances[x] *= by_name(density, at | {name_of(*own.family.data): values[own.name]})
         if len(possible := [x for x, chance in chances.items() if chance != 0]) != 1:
             return {}
-        table[possible[0]].append(chances[possible[0]])
-    return table if all(table.values()) and any(parts[1:] for parts in table.values()) else {}
+        table[possible[0]][label] = chances[possible[0]]
+    return table if all(table.values()) and any(len(parts) > 1 for parts in table.values()) else {}
 
 
-def counts_of(sheet: CellSheet, codes: Any, weights: Any) -> dict[sp.Expr, float]:
-    weights = np.ones(len(codes)) if weights is None else np.asarray(weights, float)
-    return {value: float(weights[np.asarray(codes) == float(value)].sum()) for value in sheet.counts}
+def counts_of(rows: Rows, space: Space) -> dict[sp.Expr, float]:
+    """By value. A label's code counts from 0."""
+    codes = np.array(values_of(space), float) - space.categorical
+
+    def counted(block: Block) -> np.ndarray:
+        matches = np.ravel(block.columns[0])[:, None] == codes
+        require(
+            matches.any(axis=1).all(), f"The data must lie in {space}. Pass the cells, with their counts as weights=."
+        )
+        return matches.sum(axis=0) if block.weights is None else block.weights @ matches
+
+    return dict(zip(values_of(space), map(float, rows.reduce(counted, np.add)), strict=True))
 
 
 class MergedEm(DerivationOfResults):
@@ -121,10 +131,7 @@ class MergedEm(DerivationOfResults):
     def _with_data(
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
-        kernels, (x,) = self.results.estimator.kernels, self._write.model.data
-        share = {
-            value: self.results.compiled(self.results.n * Avg(Holds(sp.Eq(x.symbol, value))))
-            for value in self._sheet.counts
-        }
-        counts = {value: round(float(own(data, weights=arguments.get("weights"))), 9) for value, own in share.items()}
+        kernels = self.results.estimator.kernels
+        sample = read(kernels, data, arguments.get("weights"), values, (), arguments.get("categories"))
+        counts = counts_of(sample.rows, self._write.model.data[0].space)
         return [*self._sheet.with_data(counts, by_declared_name(kernels.layouts, arguments.get("start")))]

@@ -59,7 +59,7 @@ class PartlyObservedEm(ImputedEm):
     ) -> list[Step | Table | Plot]:
         estimator, options = self.compile(), {name: own for name, own in arguments.items() if name != "start"}
         fit = estimator.fit(data, values=values, **options)
-        start = {name_of(name): float(f"{float(value):.1g}") for name, value in fit.params.items()}
+        start = {name_of(name): float(f"{0.8 * float(value):.2g}") for name, value in fit.params.items()}
         start |= by_declared_name(start, arguments.get("start"))
         estimates = [line(self._write.hat(own), "=", sp.Float(fit.params[own.name], 4)) for own in self._params]
 

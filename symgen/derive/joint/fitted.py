@@ -31,7 +31,7 @@ def fitted_blocks(
     """`values` are the covariates and constants, and `arguments` the other keywords of `fit`."""
     fit = estimator.fit(data, **values, **arguments)
     stated = {size.name: arguments[size.name] for size in write.joint.sizes if size.name in arguments}
-    columns = {} if sparse.issparse(data) else columns_of(estimator.kernels, data, {**values, **stated}, arguments)
+    columns = {} if sparse.issparse(data) else _columns(estimator.kernels, data, {**values, **stated}, arguments)
     opening = setting_of(write, fit)
     figures = Figures(write, fit, columns)
     if isinstance(fit, GibbsFit):
@@ -60,7 +60,7 @@ def estimates_table(write: TensorWriter, params: Mapping[str, Any]) -> list[Tabl
     return _table(write, {"estimate": rounded}, {node: [params[node.name]] for node in nodes})
 
 
-def columns_of(
+def _columns(
     kernels: JointKernels, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The observations of each variable, unless they are on other machines."""
