@@ -1,6 +1,7 @@
 """The steps that a mixture's sheet and a hidden Markov model's share."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 import sympy as sp
@@ -141,11 +142,9 @@ class EmSteps:
             return tuple(steps)
         old, found = [self.notation.pi.name, *(variable.name for variable in params)], list[Step]()
         for step in steps:
-            if step.section == E_STEP and found[-1].section != E_STEP:
-                words = say(
-                    "A superscript counts the iterations. The E-step uses the values after {} of them.", names.iteration
-                )
-                found.append(Step(E_STEP, "current", words, detail=Detail.BRIEF))
+            if step.section == E_STEP and step.boxed:
+                words = say("A superscript counts the iterations, of which {} are done. ", names.iteration)
+                step = replace(step, reason=words + step.reason)
             is_current = step.section == E_STEP and step.rule != "tight bound"
             found.append(numbered(names, step, old if is_current else ()) if step.section in (E_STEP, M_STEP) else step)
         return tuple(found)
