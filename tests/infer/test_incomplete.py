@@ -90,6 +90,11 @@ def test_a_cell_that_is_a_sum_is_split():
     assert em.lambdify("update:theta")([1, 2, 3, 4], weights=counts["weights"], theta=0.5) == pytest.approx(59 / 97)
 
 
+def test_a_falling_cell_is_split_at_its_least_value():
+    family = cells((2 - theta) / 4, (1 - theta) / 4, (1 + theta) / 4, theta / 4, params={theta: UNIT})
+    assert "1 0.5714" in words(sg.em(family), data=[1, 2, 3, 4], weights=[75, 18, 70, 34])
+
+
 def test_alleles_are_counted():
     chances, params = (p**2 + 2 * p * r, q**2 + 2 * q * r, 2 * p * q, r**2), dict.fromkeys((p, q, r), UNIT)
     em = sg.em(cells(*chances, params=params, constraints=[sp.Eq(p + q + r, 1)]))

@@ -126,12 +126,18 @@ class CaseSheet:
         limits = (self._write.i, 1, self._write.n)
         return InOrder(*(sp.Sum(weight * log, limits) for weight, log in zip(weights, logs, strict=True)))
 
-    def _likelihoods(self) -> list[Step]:
+    @cached_property
+    def _joints(self) -> list[tuple[sp.Expr, sp.Expr]]:
+        """For each value, the name of its term of the likelihood, and that term."""
         write, z, joints = self._write, self._z, []
         for case in self._cases:
             name = density(write, [*self._data, sp.Eq(z, case.value, evaluate=False)])
             prior, *rest = (self._row(factor) for factor in case.factors.values())
             joints.append((name, Factors(prior, sp.Mul(*rest, self._indicators(case)))))
+        return joints
+
+    def _likelihoods(self) -> list[Step]:
+        write, z, joints = self._write, self._z, self._joints
         observed = self._sum(sp.log(InOrder(*(Named(*pair) for pair in joints))))
         indicators = [Indicator(sp.Eq(z, case.value, evaluate=False)) for case in self._cases]
         complete = line(
@@ -170,6 +176,8 @@ class CaseSheet:
             for own in {*sp.Mul.make_args(case.density)} - common
         ):
             common = {own for own in common if not own.is_number}  # It would spoil a constant such as 1/sqrt(2 pi).
+        elif common:
+            common = {own for own in common if not own.is_Rational} | {cases[0].density.as_coeff_Mul()[0]}
         shares = [case.density / sp.Mul(*common) for case in cases]
         points = [case for case in cases if case.point]
         for case, weight, share in zip(cases[: 1 if self._is_binary else None], self._weights, shares, strict=False):
@@ -181,6 +189,9 @@ class CaseSheet:
                 both = sp.Piecewise((ratio, sp.And(*where)), (elsewhere, True))
                 lines.append(line(weight, "=", chance, "=", Named(ratio, both), note=say("if {}", listing(where))))
                 lines.append(line(weight, "=", Named(elsewhere, both), note="otherwise"))
+            elif cases[2:]:
+                terms = [Named(*pair) for pair in self._joints]
+                lines.append(line(weight, "=", chance, "=", Ratio(terms[cases.index(case)], InOrder(*terms))))
             else:
                 parts = [self._row(own) * self._indicators(other) for own, other in zip(shares, cases, strict=True)]
                 ratio = Ratio(self._row(share) * self._indicators(case), InOrder(*parts))
@@ -188,7 +199,7 @@ class CaseSheet:
         bayes = (
             "By Bayes' rule, a value's posterior probability is its term of the likelihood over the sum of the terms."
         )
-        bayes += " Common factors cancel, which leaves" if common else " At the current values,"
+        bayes += " Common factors cancel, which leaves" if common - {1} and not cases[2:] else " At the current values,"
         picks = z if self._is_binary else say("each indicator of {}", z)
         linear = say(
             "As {} is linear in {}, its expectation given the data has {} in that place:",
@@ -222,7 +233,7 @@ class CaseSheet:
             return self._sum(values[0])
         if self._is_binary and values[0] == -values[1]:
             return self._sum(values[0], 2 * self._weights[0] - 1)
-        return sp.Add(*(self._sum(value, w) for w, value in zip(self._weights, values, strict=True) if value != 0))
+        return InOrder(*(self._sum(value, w) for w, value in zip(self._weights, values, strict=True) if value != 0))
 
     def _linear(self, parameter: sp.Symbol) -> tuple[sp.Expr, int, sp.Expr, sp.Expr] | None:
         """(m, k, a, b), where m times the derivative of Q is a - b parameter^k."""

@@ -1,6 +1,6 @@
 """Where a table of merged cells comes from: a family whose probabilities are sums, or a model that hides a label."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from symgen.derive.mle import mle
 from symgen.derive.result import DerivationOfResults, Result, Results
 from symgen.model.family import Family
 from symgen.model.joint import Joint
-from symgen.model.model import model_of
+from symgen.model.model import Variable, model_of
 from symgen.model.nodes import few_values
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Step, say
@@ -49,6 +49,15 @@ def _terms(chance: sp.Expr) -> list[sp.Expr]:
         if (parts := _terms(factor))[1:]:
             return [own for part in parts for own in _terms(chance / factor * part)]
     return [chance]
+
+
+def _parts(chance: sp.Expr, params: Sequence[Variable]) -> list[sp.Expr]:
+    """Its terms. One that falls in a straight line is its value at the parameter's upper end, and the rest."""
+    if len(terms := _terms(chance)) == 1 and len(held := [own for own in params if chance.has(own.symbol)]) == 1:
+        slope, least = chance.diff(held[0].symbol), chance.xreplace({held[0].symbol: held[0].space.high})
+        if slope.is_Number and slope < 0 and least.is_positive:
+            return [least, chance - least]
+    return terms
 
 
 def cells_of_model(joint: Joint) -> dict[sp.Expr, dict[sp.Expr, sp.Expr]]:
@@ -101,7 +110,10 @@ class MergedEm(DerivationOfResults):
         )
         check_density(checker)
         symbols = {v.name: v.symbol for v in model.params}
-        table = {value: _terms(by_name(family.density, symbols | {x.name: value})) for value in values_of(x.space)}
+        table = {
+            value: _parts(by_name(family.density, symbols | {x.name: value}), model.params)
+            for value in values_of(x.space)
+        }
         require(
             any(parts[1:] for parts in table.values()), "No cell's probability is a sum, so none is split. Use sg.mle."
         )
