@@ -180,9 +180,10 @@ def definitions_for(wanted: Iterable[str], without: frozenset[str] = frozenset()
 
 def header_of(kernels: Any, density: str, methods: Sequence[str]) -> str:
     """The opening of an export's docstring."""
-    facts = {"Density": _as_docstring(density), **_variables_of(kernels), "Functions": ", ".join(methods)}
+    variables = ". ".join(f"{role}: {names}" for role, names in _variables_of(kernels).items() if names)
+    facts = [density and f"Density: {_as_docstring(density)}", variables, f"Functions: {', '.join(methods)}"]
     lines = [f"{_as_docstring(kernels.title)}: an estimator derived by symgen. It needs only NumPy and SciPy.", ""]
-    lines += [line for word, text in facts.items() if text for line in _wrapped(f"{word}: {text}")]
+    lines += [line for fact in facts for line in _wrapped(fact)]
     return "\n".join([*lines, f"Made by symgen {metadata.version('symgen')}. Licence: MIT, as symgen's own."])
 
 

@@ -22,6 +22,7 @@ from symgen.codegen.centring import Centring
 from symgen.codegen.moments import Cov, JensenGap, MeanSquare, MeanWithin, U
 from symgen.codegen.printer import Names
 from symgen.codegen.ranges import widest, with_rounding_slack
+from symgen.codegen.scales import frequencies_in
 from symgen.codegen.squares import least_squares_in
 from symgen.codegen.stable import stable
 from symgen.model.model import Variable
@@ -30,9 +31,8 @@ from symgen.runtime.errors import require
 from symgen.runtime.kernels import Kernels
 
 _OWN_NAMES = "mean weights quantile log_gap whitening first_values counted_rows fit log_density objective slopes"
-_OWN_NAMES += " point values params basis starts inside itertools linalg named"
+_OWN_NAMES += " point values terms by_name params basis starts inside itertools linalg named"
 _IMPORTS = {
-    "SimpleNamespace": "from types import SimpleNamespace",
     "itertools": "import itertools",
     "np": "import numpy as np",
     **{name: f"from scipy import {name}" for name in ("linalg", "optimize", "special")},
@@ -41,9 +41,13 @@ _IN_SCIPY = {r"(?<![\w.])polygamma\b": "special.polygamma", r"\blog_beta\b": "sp
 _WITHOUT_BOUNDS = {
     r"@tracks_rounding\n|value_part(?=\()": "",
     r"numerical_derivative\(([\w.]+,\s+\([\d,\s]+\),)": r"_differences(\1 2.0**-13,",
+    r": Any(?=[,)])| -> Any(?=:)": "",
+    r"\bgamma_step\(0, ": "log_gamma_step(",
     r"\bby_counts\(([\w.]+), ": r"\1(",
 }
-_LEFT_OUT = frozenset({"tracks_rounding", "value_part", "polygamma", "gamma_step", "log_beta"})
+_LEFT_OUT = frozenset(
+    {"tracks_rounding", "value_part", "polygamma", "gamma_step", "log_gamma_step", "ratio", "log_beta"}
+)
 """What the runtime has for its bounds on rounding, or for speed."""
 _WIDTH = 116
 
@@ -115,6 +119,8 @@ class _PlainBody(Body):
         if isinstance(statistic, Quantile):
             level, weight = map(self._row, statistic.args[1:])
             return f"quantile {label}", f"quantile({self._row(term)}, {level}, {weight}*weights)".replace(" 1*w", " w")
+        if term.is_Pow and term.exp == 2 and term.base.is_Add:  # Residuals have no offset left to cancel.
+            return "mean square", f"np.average({self._row(term)}, weights=weights)"
         return f"mean {label}", f"mean({self._row(term)}, weights)"
 
     def _row(self, term: sp.Expr) -> str:
@@ -159,6 +165,8 @@ class _PlainWriter:
             "its distribution function has no closed form": self._density.has(Restricted),
             "its rows have limits of their own": getattr(family, "censoring", None) == "interval"
             or getattr(family, "truncation", None) == "by row",
+            "its likelihood has a peak at each of many frequencies": self._recipe.search
+            and frequencies_in(model.log_density, model.parameters),
             "a parameter takes only some values": any(v.space.discrete or v.space.members for v in model.params),
         }
         for cause, applies in causes.items():
@@ -238,13 +246,19 @@ class _PlainWriter:
         self._require_inside(body, model.params + model.known, "{} is outside its space.")
         self._predict(body)
         tests = [self._inside(body, v, with_rounding_slack(model, model.closed_support(v))) for v in model.data]
-        for variable in model.columns:
-            self._require(body, f"~np.isnan({self._names[variable.symbol]})", f"{variable.name} has a missing value.")
-        body.say("inside = ", " & ".join(tests))
-        if len(line := f"return np.where(inside, {(source := body.sources(self._density)[0])}, -np.inf)") > _WIDTH:
-            body.say("values = ", source)
-            line = "return np.where(inside, values, -np.inf)"
-        body.lines.append(line)
+        gaps = " or ".join(f"np.isnan({self._names[variable.symbol]}).any()" for variable in model.columns)
+        self._require(body, f"not ({gaps})" if model.columns[1:] else f"not {gaps}", "A row has a missing value.")
+        terms, inside = sp.Add.make_args(self._density), " & ".join(tests)
+        if sum(not (term.is_number or isinstance(term.as_coeff_Mul()[1], sp.log)) for term in terms) > 1:
+            body.say("terms = ", f"[{', '.join(body.sources(*terms))}]")
+            self._require(
+                body, "~(sum(map(abs, terms)) > 1e9*(1 + abs(sum(terms))))", "Rounding has swamped the density."
+            )
+            values = "sum(terms)"
+        elif len(inside + (values := body.sources(self._density)[0])) > _WIDTH - 32:
+            body.say("values = ", values)
+            values = "values"
+        body.lines.append(f"return np.where({inside}, {values}, -np.inf)")
         return self._function("log_density", every, "Of each row. Minus infinity outside the support.", body, False)
 
     def gradient(self) -> str:
@@ -272,7 +286,7 @@ class _PlainWriter:
         model, recipe, body = self._model, self._recipe, self._body()
         self._read(body)
         self._require_inside(body, model.known, "{} is outside its space.")
-        self._require_inside(body, model.columns, "{} has a missing value, or a wrong one.", True)
+        self._require_inside(body, model.columns, "{} has a missing value, or one outside its support.", True)
         self._waiting, self._unknown = list(recipe.conditions), set(model.parameters)
         moving = [term for term in sp.Add.make_args(recipe.profile) if holds(term, model.parameters)]
         exprs = [] if self._predictors else [*moving, *(a.value for a in recipe.assignments)]
@@ -294,8 +308,10 @@ class _PlainWriter:
         body.lines.append(f"params = {{{', '.join(values)}}}")
         test = f"np.isfinite(loglik := weights @ {self._call('log_density', '**params')})"
         self._require(body, test, "No estimate has a finite likelihood.")
-        body.lines.append("return SimpleNamespace(params=params, log_likelihood=loglik)")
+        body.lines.append("return optimize.OptimizeResult(params=params, log_likelihood=loglik)")
         purpose = "By maximum likelihood. A weight of 2 counts a row twice. A ValueError says why there is no estimate."
+        if recipe.search and not recipe.search.proved:
+            purpose += "\n\nThe likelihood may have several maxima. This tries fewer starts than symgen does.\n"
         return self._function("fit", (*model.columns, *model.known), purpose, body)
 
     def _call(self, name: str, *more: str) -> str:
@@ -324,7 +340,7 @@ class _PlainWriter:
         for condition in (own for own in ready if not self._masked(own.margin).has(Mat)):
             floor = "0"
             if condition.strict and condition.margin.has(Tr):  # Least squares leaves residuals of rounding.
-                floor = f"1e-28*mean({self._names[self._model.data[0].symbol]}**2, weights)"
+                floor = f"1e-28*np.average({self._names[self._model.data[0].symbol]}**2, weights=weights)"
             test = f"{body.sources(self._centred(condition.margin))[0]} {'>' if condition.strict else '>='} {floor}"
             self._require(body, test, condition.refusal.replace("{place}", ""))
 
@@ -385,7 +401,9 @@ class _PlainWriter:
             targets = f"(0*{data}, {data}, np.log(abs({data}) + ({data} == 0)))"
             ranges.append(f"*[{ends}]*{x}.shape[1]" if x else ends)
             starts.append(
-                f"[least_squares({x}, own, weights) for own in {targets}]" if x else f"first_values({data}, *{ends})"
+                f"[least_squares({x}, own, weights) for own in {targets}]"
+                if x
+                else f"first_values({data}, {ends[1:-1]})"
             )
             blocks.append(f"whitening({x}, weights)" if x else "[[1]]")
             parts.append(f"{variable.name!r}: parts[{k}]" + ("" if x else "[0]"))
@@ -393,19 +411,19 @@ class _PlainWriter:
         body.lines += ["starts = [", *(f"    {start}," for start in starts), "]"]
         body.lines += f"""basis = [{", ".join(blocks)}]
 
-def params(point):
+def by_name(point):
     parts = np.split(point, np.cumsum([len(block) for block in basis]))
     return {{{", ".join(parts)}}}
 
 def objective(point):
     try:
-        return np.average({self._call("log_density", "**params(point)")}, weights=weights)
+        return np.average({self._call("log_density", "**by_name(point)")}, weights=weights)
     except ValueError:  # A parameter has been rounded onto an end of its space.
         return -np.inf
 
 def slopes(point):
-    found = {self._call("gradient", "weights=weights", "**params(point)")}
+    found = {self._call("gradient", "weights=weights", "**by_name(point)")}
     return np.hstack(list(found.values()))/weights.sum()
 
 point = maximise(objective, slopes, ranges, starts, linalg.block_diag(*basis))
-{tuple_of([names[p] for p in model.parameters])} = params(point).values()""".splitlines()
+{tuple_of([names[p] for p in model.parameters])} = by_name(point).values()""".splitlines()

@@ -21,7 +21,7 @@ from symgen.runtime.names import ByName, by_declared_name, declared_name, name_o
 from symgen.runtime.numerics.tolerances import DROP_ROUGH, LOGLIK_EQUAL, LOGLIK_TIE
 from symgen.runtime.solvers.context import StartCount
 from symgen.runtime.stored import stored
-from symgen.runtime.uncertainty.functions import function_interval, function_of_entries
+from symgen.runtime.uncertainty.functions import function_interval
 from symgen.runtime.uncertainty.intervals import RatioTest, Uncertainty
 
 _MOST_PRINTED = 40
@@ -71,8 +71,7 @@ class Fit:
             if declared_name(text, self._printed) in self._printed:
                 found |= self.uncertainty.interval(level, method, text)
             else:
-                function = function_of_entries(text, self._spellings())
-                found[text] = function_interval(self.uncertainty, text, function, level, method.lower())
+                found[text] = function_interval(self.uncertainty, text, self._spellings(), level, method.lower())
         return found
 
     def _spellings(self) -> dict[str, int]:

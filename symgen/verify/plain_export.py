@@ -36,4 +36,5 @@ def check_plain_export(checker: Checker, estimator: Estimator, source: str) -> N
 
 
 def _numbers(result: Any) -> Any:
-    return np.hstack(list(result.values())) if isinstance(result, dict) else getattr(result, "log_likelihood", result)
+    result = getattr(result, "log_likelihood", result)
+    return np.hstack(list(result.values())) if isinstance(result, dict) else result

@@ -9,8 +9,6 @@ import symgen as sg
 from tests.derive.test_catalogue import KNOWN, SAMPLES
 from tests.derive.test_nist import DIGITS, ERROR_DIGITS, read
 
-CLOSED_LINES = {"binomial": 90}
-"""It carries two more helpers than the others."""
 QUICK = ["normal", "gamma", "exponential"]
 NAMES = [pytest.param(name, marks=[] if name in QUICK else pytest.mark.thorough) for name in SAMPLES]
 
@@ -40,7 +38,7 @@ def test_the_catalogue_is_short_and_agrees(plain, derived, compiled, name):
     assert_agree(module, compiled(name), data, weights=np.arange(len(data)) % 3, **KNOWN.get(name, {}))
     with pytest.raises(ValueError, match="missing value"):
         module["fit"]([*data, np.nan], **KNOWN.get(name, {}))
-    assert len(module["text"].splitlines()) < (CLOSED_LINES.get(name, 80) if is_closed else 200)
+    assert len(module["text"].splitlines()) < (80 if is_closed else 200)
 
 
 @pytest.mark.parametrize("name", ["normal", "gamma"])
@@ -50,6 +48,13 @@ def test_hard_samples_agree_or_are_refused(plain, compiled, name):
         assert_agree(module, compiled(name), sample)
     with pytest.raises(ValueError, match="No estimate"):
         module["fit"]([0.1] * 7)
+    with pytest.raises(ValueError, match="missing value"):
+        module["fit"](np.ma.masked_greater(data, np.median(data)))
+
+
+def test_terms_that_cancel_are_refused(plain):
+    with pytest.raises(ValueError, match="Rounding"):
+        plain("gamma")["log_density"]([1.0], alpha=1e13, beta=1e13)
 
 
 @pytest.mark.thorough
@@ -58,7 +63,7 @@ def test_regressions_agree(plain, compiled, name):
     random, module = np.random.default_rng(0), plain(name := f"{name}_regression")
     x = np.column_stack([np.ones(200), random.normal(2000, 10, 200), random.normal(0, 1e-3, 200)])
     truth = {key: [-100, 0.05, 300] if key == "w" else 2 for key in compiled(name).kernels.params}
-    assert module["text"].count("\n") < 200
+    assert module["text"].count("\n") < (80 if name == "linear_regression" else 200)
     assert_agree(module, compiled(name), compiled(name).sample(seed=1, x=x, **truth), x=x)
     with pytest.raises(ValueError, match="collinear"):
         module["fit"](compiled(name).sample(seed=1, x=x, **truth), x=x[:, [0, 1, 1]])

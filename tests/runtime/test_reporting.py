@@ -223,3 +223,61 @@ def test_survival_regressions_match_lifelines(name, scheme):
         assert row.estimate == pytest.approx(own["coef"], abs=0.02 * row.stderr)  # lifelines stops early.
         assert row.stderr == pytest.approx(own["se(coef)"], 2e-3)
     assert -1e-7 < ours.log_likelihood - peer.log_likelihood_ < 1e-3
+
+
+class TestUntidyFrames:
+    FRAME = pd.DataFrame({"y": [1, 3, 9, 11, 4, 6], "dose": [1, 1, 2, 2, 3, 3], "wt.loss": [1.0, 2, 4, 3, 6, 5]})
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def poisson(cls):
+        return sg.mle(sg.catalog.poisson.link(lambda_="log")).compile()
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def waits(cls):
+        return sg.mle(sg.truncated(sg.censored(sg.catalog.exponential))).compile()
+
+    def test_a_column_keeps_its_kind_in_new_rows(self, poisson):
+        fit = poisson.fit(self.FRAME.astype({"dose": "category"}), formula="y ~ dose")
+        assert fit.predict(pd.DataFrame({"dose": [1, 2, 3]})) == pytest.approx([2, 10, 5])
+        with pytest.raises(ValueError, match="held numbers"):
+            poisson.fit(self.FRAME, formula="y ~ dose").predict(pd.DataFrame({"dose": ["1", "2"]}))
+
+    def test_a_term_that_pools_the_rows_is_not_worked_out_afresh(self, poisson):
+        with pytest.raises(ValueError, match="from all the rows"):
+            poisson.fit(self.FRAME, formula="y ~ I(dose - dose.mean())").predict(self.FRAME.head(1))
+        for terms in ("center(dose)", "C(dose) + np.log(`wt.loss`)", "bs(`wt.loss`, df=3)"):
+            fit = poisson.fit(self.FRAME, formula=f"y ~ {terms}")
+            assert fit.predict(self.FRAME.head(1)) == pytest.approx(fit.predict(self.FRAME)[:1])
+
+    @pytest.mark.parametrize("term", ["wt.loss", "`wt.loss`", "Q('wt.loss')", "I(`wt.loss` + 0)"])
+    def test_a_name_may_have_a_dot(self, poisson, term):
+        right = poisson.fit(self.FRAME.rename(columns={"wt.loss": "w"}), formula="y ~ w").log_likelihood
+        assert poisson.fit(self.FRAME, formula=f"y ~ {term}").log_likelihood == pytest.approx(right)
+
+    def test_an_open_end_is_never_dropped(self, waits):
+        frame = pd.DataFrame({"lo": [2, 3, 10], "hi": [2, 3, None], "entry": [1, None, 1]})
+        for options in ({"formula": "lo + hi ~ 1"}, {"formula": "lo ~ 1", "event": [1, 1, 0], "low": "entry"}):
+            with pytest.raises(ValueError, match="open end"):
+                waits.fit(frame, missing="drop", **options)
+
+    @pytest.mark.parametrize(("time", "entry"), [(1, 9), (-99, 0)])
+    def test_a_row_cannot_be_censored_before_it_can_be_seen(self, waits, time, entry):
+        with pytest.raises(ValueError, match="the least that can be seen"):
+            waits.fit([2, 3, time], event=[1, 1, 0], low=[0, 0, entry])
+
+    def test_a_contrast_has_a_profile_interval(self, poisson):
+        fit, contrast = poisson.fit(self.FRAME, formula="y ~ C(dose)"), "w_lambda[2] - w_lambda[1]"
+        other = poisson.fit(self.FRAME.assign(dose=[3, 3, 1, 1, 2, 2]), formula="y ~ C(dose)")
+        right = np.array(other.interval()["w_lambda"])[:, 1]
+        assert fit.interval(params=contrast)[contrast] == pytest.approx(right, 1e-4)
+
+
+def test_a_function_of_one_parameter_maps_its_interval(compiled):
+    edge, normal = compiled("uniform_scale").fit([1, 2, 4, 3.3]), compiled("normal").fit([-1, 0.5, 1.2, -0.3, 0.1])
+    assert edge.interval(params="theta/2")["theta/2"] == pytest.approx((2, 2 / 0.05**0.25))
+    found, ends = normal.interval(params=["mu**2", "1/mu"]), np.array(normal.interval()["mu"])
+    assert found["mu**2"] == pytest.approx((0, max(ends**2))) and found["1/mu"] == (-np.inf, np.inf)
+    with pytest.raises(ValueError, match="denominator may be zero"):
+        normal.interval(params="sigma/mu")

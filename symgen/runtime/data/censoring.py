@@ -97,6 +97,9 @@ class Observation(NamedTuple):
                 flags,
             )
             lower, upper = times, np.where(flags == 1, times, np.inf)
+            early = "the value is censored at {}, below {}, the least that can be seen. Correct or drop that row."
+            least = np.maximum(low, support.low)
+            _refuse((flags == 0) & (times < least - step), early, times, least)
         else:
             lower, upper = np.broadcast_arrays(columns["lower"], columns["upper"])
             _refuse(lower > upper, "lower is {} and upper is {}. Put the lesser first.", lower, upper)

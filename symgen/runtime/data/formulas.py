@@ -3,6 +3,7 @@
 pandas and formulaic are imported on first use, so an exported module needs them only for this.
 """
 
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ from symgen.runtime.errors import RowError, SymgenError, listed, require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.stored import stored
 
-_OPEN_ENDS = ("lower", "upper", "low", "high")
+_QUOTED = re.compile(r"""`([^`]*)`|\bQ\(['"]([^'"]*)['"]\)""")
 
 
 @stored
@@ -29,15 +30,22 @@ class FrameDesign:
     sources: Mapping[str, Any]
     dropped: int = 0
     """How many incomplete rows were left out."""
+    pooled: tuple[str, ...] = ()
+    """The terms whose value in one row depends on the other rows, in a way that is not remembered."""
 
     def covariates(self, data: Any) -> dict[str, Any]:
+        require(
+            not self.pooled,
+            f"The term {listed(self.pooled)} is worked out from all the rows, so on new rows it would mean something "
+            "else. Fit with center(), scale() or a column that you compute first.",
+        )
         frame = _as_frame(data)
         return {name: _covariate(source, frame) for name, source in self.sources.items()}
 
     @property
     def columns(self) -> list[str]:
         """Those that new rows need."""
-        used = ([own] if isinstance(own, str) else sorted(own.required_variables) for own in self.sources.values())
+        used = ([own] if isinstance(own, str) else _used(own.formula) for own in self.sources.values())
         return list(dict.fromkeys(str(name) for names in used for name in names))
 
 
@@ -65,7 +73,11 @@ class FrameArguments:
             for name, own in values.items()
             if name in per_row and name not in texts and np.ndim(own)
         }
-        self._kept = _complete_rows(frame, used, arrays, missing == "drop", bool(kernels.observation))
+        limits = ("low", "high") if kernels.observation else ()
+        ends = [*limits, *(names[name] for name in limits if name in names)]
+        if kernels.observation and kernels.observation.censoring and len(response) == 2:
+            ends += response if isinstance(response, list) else _used(response)
+        self._kept = _complete_rows(frame, used, arrays, missing == "drop", ends)
         dropped = len(frame) - len(self._kept)
         if dropped:
             frame = frame.iloc[self._kept]
@@ -78,9 +90,8 @@ class FrameArguments:
             matrices = {name: _matrix(side, frame) for name, side in sides.items()}
             self.data = self._observed(response, frame)
         sources = {name: matrix.model_spec for name, matrix in matrices.items()}
-        limits = ("low", "high") if kernels.observation else ()
         sources |= {name: own for name, own in names.items() if name in kernels.given and name not in limits}
-        self.design = FrameDesign(sources, dropped)
+        self.design = FrameDesign(sources, dropped, tuple(t for own in matrices.values() for t in _pooled(own, frame)))
         self.values = {**values, **arrays, **{name: frame[own] for name, own in names.items()}}
         self.values |= {name: matrix.__wrapped__ for name, matrix in matrices.items()}
 
@@ -204,7 +215,10 @@ def _used(side: Any) -> list[str]:
     """A bare name is a column, even if a transform has that name too, as `scale` does."""
     factors = [factor for term in side or () for factor in term.factors]
     bare = [factor.expr for factor in factors if factor.eval_method.value == "lookup"]
-    return [*bare, *sorted(map(str, side.required_variables))] if side else []
+    # Of a quoted name with a dot, formulaic keeps only the first part.
+    quoted = [a or b for factor in factors for a, b in _QUOTED.findall(factor.expr) if "." in a or b]
+    stems = {name.partition(".")[0] for name in (*bare, *quoted) if "." in name}
+    return [*bare, *quoted, *sorted({*map(str, side.required_variables)} - stems)] if side else []
 
 
 def _require_columns(frame: Any, names: Sequence[Any]) -> None:
@@ -212,7 +226,8 @@ def _require_columns(frame: Any, names: Sequence[Any]) -> None:
         raise SymgenError(f"The data have no column {listed(absent, 'or')}. They have {listed([*map(repr, frame)])}.")
 
 
-def _complete_rows(frame: Any, used: Sequence[Any], arrays: Mapping[str, Any], drop: bool, has_ends: bool) -> Any:
+def _complete_rows(frame: Any, used: Sequence[Any], arrays: Mapping[str, Any], drop: bool, ends: Sequence[Any]) -> Any:
+    """A gap in one of the `ends` may mean that it is open, so that row is never dropped."""
     _require_columns(frame, used)
     is_complete, pandas = np.ones(len(frame), bool), import_module("pandas")
     for name, column in [*((name, frame[name]) for name in used), *arrays.items()]:
@@ -222,10 +237,11 @@ def _complete_rows(frame: Any, used: Sequence[Any], arrays: Mapping[str, Any], d
         )
         if gaps.any():
             gaps = gaps.reshape(len(frame), -1).any(axis=1)
-            ends = " Write an open end as -inf or inf." if has_ends and name in _OPEN_ENDS else ""
-            if not drop or ends:
-                remedy = ends or " Correct that row, or pass missing='drop'."
-                raise RowError(int(gaps.argmax()), f"{name} is a missing value.{remedy}")
+            if not drop or name in ends:
+                remedy = (
+                    "Write an open end as -inf or inf" if name in ends else "Correct that row, or pass missing='drop'"
+                )
+                raise RowError(int(gaps.argmax()), f"{name} is a missing value. {remedy}.")
             is_complete &= ~gaps
     return np.flatnonzero(is_complete)
 
@@ -258,4 +274,22 @@ def _covariate(source: Any, frame: Any) -> Any:
         return frame[source]
     if (gaps := np.argwhere(frame[used].isna().to_numpy(bool))).size:
         raise RowError(int(gaps[0, 0]), f"{used[gaps[0, 1]]} is a missing value. Correct or drop that row.")
-    return _matrix(source, _with_seen_levels(frame, used)).__wrapped__
+    frame = _with_seen_levels(frame, used)
+    for name, (kind, _) in source.encoder_state.items():
+        if name in used and kind.value == "categorical":
+            frame[name] = frame[name].astype("category")
+        elif name in used and frame[name].dtype.kind not in "biuf":
+            raise SymgenError(f"{name} held numbers in the fit, and holds {frame[name].dtype} here. Give numbers.")
+    return _matrix(source, frame).__wrapped__
+
+
+def _pooled(matrix: Any, frame: Any) -> list[str]:
+    """The terms that come out differently for the first row alone, or for the last."""
+    spec = matrix.model_spec
+    computed = [term for term in spec.terms if any(f.eval_method.value == "python" for f in term.factors)]
+    try:
+        alone = [_covariate(spec, frame.iloc[[k]]).to_numpy(float)[0] for k in (0, -1) if computed and len(frame)]
+    except SymgenError:
+        return [*map(str, computed)]
+    differs = ~np.isclose(alone, matrix.iloc[[0, -1]].to_numpy(float), atol=0).all(axis=0) if alone else None
+    return [str(term) for term in computed if differs is not None and differs[spec.term_indices[term]].any()]

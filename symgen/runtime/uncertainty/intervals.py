@@ -99,6 +99,10 @@ class Uncertainty:
         names = None if params is None else tuple(map(name_of, params if many else [params]))
         return self._remembered((level, str(method).lower(), names), lambda: self._intervals(ends, level, names))
 
+    def entry_interval(self, k: int, level: float) -> Sequence[float]:
+        """By the profile of one entry, at its place in the vector."""
+        return self._remembered(("entry", k, level), lambda: self._profile_ends(k, level))
+
     @np.errstate(all="ignore")
     def drops(self, name: Any, values: Any, entry: Any = ()) -> Any:
         """How far the profile log-likelihood of one entry is below the maximum, at each value."""
