@@ -99,10 +99,6 @@ def function_interval(of: Uncertainty, text: str, places: Mapping[str, int], lev
         f"{text} has no {method} interval here. Leave out method, for a {of.default_method} interval.",
     )
     extended = _with_function(of.entries.likelihood, text, function, estimate)
-    require(
-        not of.curvature.on_edge[of.entries.every[sorted(named)]].all(),
-        f"{text} has no interval: each estimate in it is at an edge of the support. Take them one at a time.",
-    )
     try:
         return Uncertainty(lambda _: extended).interval(level, method, [text])[text]
     except SymgenError:

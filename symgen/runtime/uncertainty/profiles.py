@@ -35,7 +35,7 @@ def edge_tail(curvature: Curvature, k: int, drop: float) -> float:
     cheapest = np.where(sizes > 0, sizes.max(), sizes.min())
     entries = curvature.entries
     own = next(places for places in entries.places if np.any(places == k))
-    others = len(entries.places) - 1 if own.ndim else len(entries.point) - 1
+    others = len(entries.places) - 1 if own.ndim else len(entries.point) - 1 - curvature.limits.equalities
     rows = max(entries.likelihood.n - others, 0.5) / entries.likelihood.n
     return float(np.dot(fractions, np.exp(-drop * rows * cheapest / sizes)))
 
