@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgen.runtime.classes.em_starts import first_responsibilities, split_responsibilities
+from symgen.runtime.classes.em_starts import first_responsibilities, split_responsibilities, typical_member
 from symgen.runtime.classes.estimates import ClassSolver, probes_of
 from symgen.runtime.classes.geometry import Geometry
 from symgen.runtime.classes.kernels import ClassKernels, Params
-from symgen.runtime.classes.responsibilities import Responsibilities
+from symgen.runtime.classes.responsibilities import ROUGHLY_CANCELLED, Responsibilities
 from symgen.runtime.classes.scoring import Scorer
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block
@@ -81,13 +81,14 @@ class Steps(ABC):
 
     def starts(self, random: np.random.Generator, near: Params | None = None) -> Iterator[Params | SymgenError]:
         """Fresh ones without end, or the split-and-merge moves from the maximum `near`."""
-        solver, whole = self.solver, near or self.solver.whole()
+        solver, whole = self.solver, near or typical_member(self.solver, len(self.names), random)
         count, shared = len(self.names), solver.kernels.shared
         alike = {name: value if name in shared else np.array([value] * count) for name, value in whole.items()}
-        features = self.scorer(near or alike)
+        features = Scorer(solver.kernels, near or alike, self.geometry.constants, self.geometry.probes, False, np.inf)
 
         def fitted(table: np.ndarray) -> Params:
-            return solver.sweep(Responsibilities.of_table(self.sample, self.names, table, features), whole).params
+            responsibilities = Responsibilities.of_table(self.sample, self.names, table, features, ROUGHLY_CANCELLED)
+            return solver.sweep(responsibilities, whole).params
 
         tables = (
             split_responsibilities(solver, near, random)

@@ -25,6 +25,8 @@ _MOST_SPLITS = 16
 _SAME_LOGLIK = 0.01
 _SCORES_IN_A_SHORT_RUN, _SCORES_IN_ALL_STARTS = 1e6, 2e6
 """Rows times components, over the cycles and over the starts. With very many, no maximum is ever found twice."""
+_MOST_DEAR_RUNS = 3
+"""Of each round's starts, the highest, where one step costs as much as a short run should."""
 
 
 class EmSearch:
@@ -38,6 +40,8 @@ class EmSearch:
         self._settled: list[EmOptimum] = []
         self._highest: tuple[tuple[bool, float], Params] | None = None
         self._refusals: list[SymgenError] = []
+        self._collapsing: list[Params] = []
+        """Where runs were dropped. One may be the highest point reached."""
 
     def stepped(self, params: Params, steps: int) -> EmOptimum:
         history = []
@@ -123,6 +127,9 @@ class EmSearch:
         try:
             yield
         except SymgenError as refusal:
+            for params in self._collapsing:
+                with suppress(SymgenError):
+                    self._note(self._pilot, self._pilot.objective(params), params)
             if self._highest and not isinstance(refusal, RowError):
                 em, params = self._em, self._highest[1]
                 with suppress(SymgenError):
@@ -158,12 +165,16 @@ class EmSearch:
         self._tried += len(drawn)
         self._refusals += [start for start in drawn if isinstance(start, SymgenError)]
         cycles = int(np.clip(_SCORES_IN_A_SHORT_RUN / self._scores_in_a_step, 4, 25))
-        for run in in_lockstep(pilot, [start for start in drawn if isinstance(start, dict)], cycles, self._report):
+        firsts = [start for start in drawn if isinstance(start, dict)]
+        if self._scores_in_a_step > _SCORES_IN_A_SHORT_RUN:
+            firsts = sorted(firsts, key=partial(_objective_of, pilot), reverse=True)[:_MOST_DEAR_RUNS]
+        for run in in_lockstep(pilot, firsts, cycles, self._report):
             if run.has_ended:
                 self._note(pilot, run.history[-1], run.params)
                 self._short_runs.append(EmOptimum(run.params, run.history, run.converged))
                 continue
             if run.collapses and self._refusals:  # One is followed, for its message.
+                self._collapsing.append(run.params)
                 continue
             try:
                 left = max(cycles - len(run.history) // 2, min(cycles, 5))
@@ -184,7 +195,7 @@ class EmSearch:
             del self._short_runs[:reached]
         if not self._pilot_has_all_rows and len(distinct) > 3:
             # The highest of many maxima on a pilot may only fit its noise.
-            distinct[:8] = sorted(distinct[:8], key=self._on_all_rows, reverse=True)
+            distinct[:8] = sorted(distinct[:8], key=lambda own: _objective_of(self._em, own.params), reverse=True)
         lowest = np.inf
         for short_run in distinct:
             if len(optima) == 3 or optima and short_run.history[-1] < lowest:
@@ -200,12 +211,6 @@ class EmSearch:
             earlier = short_run.history[:-1] if self._pilot_has_all_rows else []
             optima.append(EmOptimum(optimum.params, earlier + optimum.history, True, short_run.starts))
         return [_with_all_starts(optimum, optima) for optimum in optima]
-
-    def _on_all_rows(self, short_run: EmOptimum) -> float:
-        try:
-            return self._em.objective(short_run.params)
-        except SymgenError:
-            return -np.inf
 
     def _finished(self, start: Params) -> EmOptimum:
         """In stages, as components that come together do so ever more slowly."""
@@ -258,6 +263,13 @@ class EmSearch:
         # Much further off than its start, it is the same peak with the classes renumbered.
         end, beginning = (geometry.distance(maximum.params, point) for point in (other.params, start))
         return is_level and 1e-4 < end < 5 * beginning
+
+
+def _objective_of(em: Steps, params: Params) -> float:
+    try:
+        return em.objective(params)
+    except SymgenError:
+        return -np.inf
 
 
 def _with_all_starts(optimum: EmOptimum, optima: list[EmOptimum]) -> EmOptimum:

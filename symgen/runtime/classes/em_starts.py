@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
 from scipy import special
 
+from symgen.runtime.classes.chains import first_greatest
 from symgen.runtime.classes.estimates import ClassSolver
 from symgen.runtime.classes.kernels import Params, constants_for
 from symgen.runtime.classes.scoring import Scorer
 from symgen.runtime.data.rows import Block
-from symgen.runtime.errors import SymgenError
+from symgen.runtime.errors import RowError, SymgenError
+
+_NARROW = 1e-2
+"""A group's variance over that of all the rows."""
 
 
 def first_responsibilities(
@@ -23,9 +28,8 @@ def first_responsibilities(
     """
     kernels, rows = solver.kernels.kernels, solver.sample.rows
     constants = constants_for(kernels, solver.values)
-    points = _as_points(solver, whole)
-    ranks = np.column_stack([np.searchsorted(np.sort(column), column) for column in points.T])
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    points, weights = _as_points(solver)
+    ranks, variances = _ranks_of(points), points.var(axis=0)
 
     def logliks(member: Params) -> np.ndarray:
         return np.nan_to_num(kernels.log_density(*rows.columns, *member.values(), *constants) + 0 * weights, nan=-1e300)
@@ -33,8 +37,9 @@ def first_responsibilities(
     def by_few_rows() -> np.ndarray:
         """Each component is fitted to a few random rows. This finds groups that cross, such as two lines."""
         few, shares = min(sum(map(np.size, whole.values())) + 1, 30), weights / weights.sum()
-        table = np.full((count, len(rows)), 1e-3 * few / weights.sum())
         picks = random.choice(len(rows), (count, few), p=shares)
+        blur = 1e-3 * few / weights.sum() * _breadths(points[picks.ravel()], np.repeat(np.arange(count), few), variances)
+        table = np.repeat(blur, len(rows), axis=1)
         table[np.arange(count)[:, None], picks] += 1 / weights[picks]
         return np.fmax(fitted(table).scores(Block(list(rows.columns), None, len(rows), 0, None)), -1e300).argmax(axis=0)
 
@@ -54,9 +59,39 @@ def first_responsibilities(
         labels = random.integers(count, size=len(rows))
         with suppress(SymgenError):
             labels = way()
-        # A little of every row in every component keeps estimates off the ends, where EM would leave them for ever.
-        blur = 1e-4 if place % 10 < 5 else 0.05
-        yield (1 - blur) * (labels == np.arange(count)[:, None]) + blur / count
+        yield _blurred(labels == np.arange(count)[:, None], 1e-4 if place % 10 < 5 else 0.05, points, variances)
+
+
+def typical_member(solver: ClassSolver, count: int, random: np.random.Generator) -> Params:
+    """The fit to all the rows, or else to some that lie together: far groups make a covariance singular to rounding."""
+    try:
+        return solver.whole()
+    except SymgenError as refusal:
+        points, weights = _as_points(solver)
+        labels = k_means_labels(_ranks_of(points), weights, 2 * count, random)
+        for k in np.argsort(-np.bincount(labels)) if count > 1 and not isinstance(refusal, RowError) else ():
+            with suppress(SymgenError):
+                return solver.whole(replace(solver.sample.rows, weights=weights * (labels == k)))
+        raise
+
+
+def _blurred(table: np.ndarray, blur: float, points: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """A little of every row in every component keeps estimates off the ends, where EM would leave them for ever."""
+    return (1 - blur) * table + blur / len(table) * _breadths(points, first_greatest(table), variances, len(table))
+
+
+def _breadths(points: np.ndarray, labels: np.ndarray, variances: np.ndarray, count: int = 0) -> np.ndarray:
+    """For each group 1, or less if it is so narrow in some column that a little of the far rows would swamp it."""
+    sizes = np.bincount(labels, minlength=count)
+    members = np.zeros(len(sizes), np.intp)
+    members[labels] = np.arange(len(labels))
+    squares = [np.bincount(labels, column**2, len(sizes)) for column in (points - points[members[labels]]).T]
+    ratios = np.transpose(squares) / (2 * _NARROW * sizes[:, None] * variances)
+    return np.where(ratios > 0, ratios, 1).min(axis=1, initial=1, keepdims=True)
+
+
+def _ranks_of(points: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.searchsorted(np.sort(column), column) for column in points.T])
 
 
 def split_responsibilities(solver: ClassSolver, params: Params, random: np.random.Generator) -> Iterator[np.ndarray]:
@@ -65,13 +100,13 @@ def split_responsibilities(solver: ClassSolver, params: Params, random: np.rando
     The least useful class goes first. The other is split by place, and into its typical rows and the rest.
     """
     kernels, rows = solver.kernels, solver.sample.rows
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    points, weights = _as_points(solver)
     block = Block(list(rows.columns), None, len(rows), 0, None)
     logliks = np.fmin(np.fmax(Scorer(kernels, params, solver.sample.constants, block).logliks(block), -1e300), 1e300)
     scores = logliks + np.log(params.get("proportions", np.ones(len(logliks))))[:, None]
-    points, classes = _as_points(solver, kernels.member(params, 0)), np.arange(len(scores))
+    variances, classes = points.var(axis=0), np.arange(len(scores))
     # The same groups with fresh probabilities of the classes, as EM cannot leave a zero among those.
-    yield 0.95 * (shares := special.softmax(scores, axis=0)) + 0.05 / len(scores)
+    yield _blurred(shares := special.softmax(scores, axis=0), 0.05, points, variances)
     runner_up, top = np.partition(scores, -2, axis=0)[-2:]
     # What each row would lose without a class. Where the share rounds to one, the runner-up tells.
     for j in np.argsort(np.where(shares < 1 - 1e-9, -np.log1p(-shares), top - runner_up) @ weights):
@@ -83,15 +118,13 @@ def split_responsibilities(solver: ClassSolver, params: Params, random: np.rando
             for taken in (k_means_labels(points, own, 2, random) == 0, logliks[k] > median):
                 table, part = responsibilities.copy(), np.where(taken, 0.95, 0.05)
                 table[j], table[k] = responsibilities[k] * part, responsibilities[k] * (1 - part)
-                yield (1 - 1e-4) * table + 1e-4 / len(table)
+                yield _blurred(table, 1e-4, points, variances)
 
 
-def _as_points(solver: ClassSolver, whole: Params) -> np.ndarray:
-    """Each row as numbers: a category by its indicators, and an angle by its sine and cosine."""
-    kernels, columns = solver.kernels.kernels, solver.sample.rows.columns
-    supports = kernels.support(
-        *columns, *(whole[name] for name in kernels.params), *constants_for(kernels, solver.values)
-    )
+def _as_points(solver: ClassSolver) -> tuple[np.ndarray, np.ndarray]:
+    """Each row as numbers, and its weight. A category goes by its indicators, and an angle by its sine and cosine."""
+    kernels, columns, weights = solver.kernels.kernels, solver.sample.rows.columns, solver.sample.rows.weights
+    supports = kernels.widest_support(*columns, *constants_for(kernels, solver.values))
     parts = []
     for name, column, allowed in zip(kernels.columns, columns, supports, strict=True):
         column = column.reshape(len(column), -1)
@@ -99,7 +132,7 @@ def _as_points(solver: ClassSolver, whole: Params) -> np.ndarray:
             parts += [column == code for code in np.argsort(-np.bincount(column.ravel()))[:20]]
         else:
             parts += [np.sin(column), np.cos(column)] if allowed.circular else [column]
-    return np.hstack(parts).astype(float)
+    return np.hstack(parts).astype(float), np.ones(len(parts[0])) if weights is None else weights
 
 
 def k_means_labels(points: np.ndarray, weights: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 
 from symgen.runtime.classes.em import Steps
 from symgen.runtime.classes.em_search import EmSearch
+from symgen.runtime.classes.em_starts import typical_member
 from symgen.runtime.classes.estimator import ClassEstimator, read_probabilities
 from symgen.runtime.classes.fit import LatentFit, whole_if_it_is
 from symgen.runtime.classes.fixed_point import EmOptimum
@@ -92,7 +93,10 @@ class LatentEstimator(ClassEstimator):
         stated = read_start(start, [*kernels.kernels.params, *em.MIXING])
         classes = shown if len(shown := self._split(stated)[2]) == count else range(count)
         if any(name not in stated for name in kernels.kernels.params):
-            whole = em.solver.whole()
+            try:
+                whole = em.solver.whole()
+            except SymgenError:
+                whole = typical_member(em.pilot(random := np.random.default_rng(0)).solver, count, random)
             stated = {
                 name: value if name in kernels.shared else [value] * count for name, value in whole.items()
             } | stated

@@ -12,14 +12,12 @@ import numpy as np
 from symgen.runtime.classes.acceleration import squared_step
 from symgen.runtime.classes.em import VANISHED, Steps
 from symgen.runtime.classes.kernels import Params
-from symgen.runtime.classes.responsibilities import Products
+from symgen.runtime.classes.responsibilities import ROUGHLY_CANCELLED, Products
 from symgen.runtime.classes.scoring import Scorer
 from symgen.runtime.data.rows import Block
 from symgen.runtime.numerics.tolerances import TINY
 
 _MOST_SCORES_AT_ONCE = 2**19
-_ROUGHLY_CANCELLED = 1e-7
-"""As CANCELLED, for runs that only choose among the starts."""
 _LEVEL = 1e-10
 """Relative: a step that gains less ends a run."""
 
@@ -111,7 +109,7 @@ class _Lockstep:
         constants, names = em.sample.constants, kernels.kernels.params
         failed = _Advanced(np.full(count, np.nan), points, np.zeros((count, 1)), np.zeros(count, bool))
         members = {name: points[name].reshape(-1, *points[name].shape[2:]) for name in names}
-        scorer = Scorer(kernels, members, constants, em.geometry.probes, most_cancellation=1e3 / _ROUGHLY_CANCELLED)
+        scorer = Scorer(kernels, members, constants, em.geometry.probes, most_cancellation=1e3 / ROUGHLY_CANCELLED)
         if not (scorer.is_linear or kernels.separated and kernels.separated.one_hot and not kernels.moving_support):
             return failed
         if self._products is None:
@@ -128,7 +126,7 @@ class _Lockstep:
         loglik, weights, counts = em.expect_each(scores.reshape(count, len(em.names), -1), points, block)
         weights = weights.reshape(-1, len(block))
         total, sums = weights.sum(axis=1), list(self._products.sums(block, self._pieces, weights))
-        statistics, is_sound = self._products.stacked(total, sums, _ROUGHLY_CANCELLED)
+        statistics, is_sound = self._products.stacked(total, sums, ROUGHLY_CANCELLED)
         few = 2 + sum(value[0].size for value in members.values()) if block.weights is None else 0
         collapses = (~is_sound & (total < few)).reshape(count, -1).any(axis=1)
         is_sound = (is_sound & (total > VANISHED * block.total)).reshape(count, -1).all(axis=1) & np.isfinite(loglik)

@@ -12,6 +12,7 @@ from symgen.runtime.classes.estimator import read_probabilities
 from symgen.runtime.classes.fit import LatentFit, ProportionsFit
 from symgen.runtime.classes.kernels import Params
 from symgen.runtime.classes.latent import LatentEstimator
+from symgen.runtime.classes.nearby import NearbyResponsibilities
 from symgen.runtime.classes.responsibilities import Pieces, Responsibilities
 from symgen.runtime.classes.scoring import normalise, softmax_in_place
 from symgen.runtime.data.alignment import by_row, row_index
@@ -50,7 +51,8 @@ class MixtureSteps(Steps):
                 + (self._base or 0.0) * scorer.is_linear
             )
 
-        responsibilities = Responsibilities(self.sample, self.names, of_block, scorer)
+        dense = Responsibilities(self.sample, self.names, of_block, scorer)
+        responsibilities = NearbyResponsibilities.if_quicker(dense, self.geometry, params, scorer.is_linear)
         return Expectation(responsibilities, log_likelihood, lambda totals: {"proportions": totals})
 
     def expect_each(self, scores: np.ndarray, points: Params, block: Block) -> tuple[np.ndarray, np.ndarray, Params]:

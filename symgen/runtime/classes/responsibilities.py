@@ -16,8 +16,8 @@ from symgen.runtime.estimator import Estimator
 from symgen.runtime.numerics.tolerances import CANCELLED, LEAST_SCALE, NEAR_UNDERFLOW
 
 Pieces = list[np.ndarray] | None
-_FEW_CLASSES, _CANCELLED_OF_MANY = 32, 1e-6
-"""Of many classes some are always far from the centre. They keep ten digits, which is as many as EM converges to."""
+ROUGHLY_CANCELLED = 1e-7
+"""As CANCELLED, for what only serves to choose among the starts."""
 
 
 def places_of(block: Block) -> Any:
@@ -37,23 +37,24 @@ class Responsibilities(Membership):
         names: Sequence[str],
         of_block: Callable[[Block, Pieces], tuple[np.ndarray, float]],
         scorer: Scorer | None = None,
+        cancelled: float = CANCELLED,
     ) -> None:
         super().__init__(sample, names, scorer.in_cache(sample.rows) if scorer else sample.rows)
-        self._of_block, self._scorer = of_block, scorer
+        self.of_block, self._scorer, self._cancelled = of_block, scorer, cancelled
 
     @classmethod
     def of_table(
-        cls, sample: Sample, names: Sequence[str], table: np.ndarray, scorer: Scorer | None = None
+        cls, sample: Sample, names: Sequence[str], table: np.ndarray, scorer: Scorer | None = None, cancelled: float = CANCELLED
     ) -> "Responsibilities":
-        return cls(sample, names, lambda block, _: (table[:, places_of(block)], 0.0), scorer)
+        return cls(sample, names, lambda block, _: (table[:, places_of(block)], 0.0), scorer, cancelled)
 
     def split(self, block: Block) -> tuple[Parts, float]:
-        responsibilities, loglik = self._of_block(block, None)
+        responsibilities, loglik = self.of_block(block, None)
         return ((k, part) for k, own in enumerate(responsibilities) if len(part := block.weighted(own))), loglik
 
     def inferred(self) -> float:
         """The log-likelihood, by a pass that gathers nothing else."""
-        return float(self.source.reduce(lambda block: self._of_block(block, None)[1], np.add))
+        return float(self.source.reduce(lambda block: self.of_block(block, None)[1], np.add))
 
     def totals(self, estimator: Estimator, constants: tuple[Any, ...]) -> list[Statistics]:
         """By matrix products of the weights with plain powers of the data, but for a class in which they cancel."""
@@ -63,18 +64,23 @@ class Responsibilities(Membership):
 
         def of_block(block: Block) -> list[Any]:
             pieces = plan.scorer.pieces(block)
-            responsibilities, loglik = self._of_block(block, pieces)
+            responsibilities, loglik = self.of_block(block, pieces)
             weights = responsibilities if block.weights is None else responsibilities * block.weights
             return [loglik, weights.sum(axis=1), *plan.sums(block, pieces, weights)]
 
         self.log_likelihood, total, *sums = self.source.reduce(of_block, added)
-        stacked, is_sound = plan.stacked(total, sums, CANCELLED if len(total) <= _FEW_CLASSES else _CANCELLED_OF_MANY)
+        return self._from_sums(estimator, constants, plan, total, sums)
+
+    def _from_sums(
+        self, estimator: Estimator, constants: Any, plan: "Products", total: Any, sums: Any, centres: Any = None
+    ) -> list[Statistics]:
+        stacked, is_sound = plan.stacked(total, sums, self._cancelled, centres)
         each = zip(total, plan.states(total, stacked), strict=True)
         found = [Statistics(estimator, constants, self.sample.axes, *own) for own in each]
         if apart := np.flatnonzero(~is_sound).tolist():
 
             def of_those(block: Block, pieces: Pieces) -> tuple[np.ndarray, float]:
-                return self._of_block(block, pieces)[0][apart], 0.0
+                return self.of_block(block, pieces)[0][apart], 0.0
 
             those = Responsibilities(self.sample, [self.names[k] for k in apart], of_those)
             those.source = plan.scorer.class_by_class(self.source)
@@ -108,6 +114,11 @@ class Products:
                 places[name] = place
         return cls(summaries, scorer, places) if summaries else None
 
+    @property
+    def is_mean_and_square(self) -> bool:
+        """Whether the summaries are just those of one of the scorer's terms."""
+        return len(self._summaries) == 2 and len(self._places) == 1
+
     def sums(self, block: Block, pieces: Pieces, weights: np.ndarray) -> Iterator[np.ndarray]:
         """For each summary, with the class first."""
         for name, summary in self._summaries.items():
@@ -123,9 +134,12 @@ class Products:
                 yield _weighed(weights, summary.term(*block.columns))
 
     def stacked(
-        self, total: np.ndarray, sums: Sequence[np.ndarray], least: float
+        self, total: np.ndarray, sums: Sequence[np.ndarray], least: float, centres: np.ndarray | None = None
     ) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        """Each summary's state with the class first, and whether each class's have kept their digits."""
+        """Each summary's state with the class first, and whether each class's have kept their digits.
+
+        `centres` has each class's own, where the sums are not about the scorer's.
+        """
         means = {name: (own.T / total).T for name, own in zip(self._summaries, sums, strict=True)}
         stacked, is_sound = dict[str, np.ndarray](), np.ones(len(total), bool)
         for (name, summary), own in zip(self._summaries.items(), sums, strict=True):
@@ -144,7 +158,7 @@ class Products:
                     if name in self._places
                     else (means[name].shape[1:], np.zeros(()))
                 )
-                stacked[name] = (means[name] + centre).reshape(len(total), *shape)
+                stacked[name] = (means[name] + (centre if centres is None else centres)).reshape(len(total), *shape)
                 sound = np.isfinite(stacked[name])
             is_sound &= sound.reshape(len(total), -1).all(axis=1)
         return stacked, is_sound

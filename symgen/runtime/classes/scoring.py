@@ -45,7 +45,7 @@ def stacked_coefficients(
     ]
 
 
-def _upper_products(entries: np.ndarray) -> np.ndarray:
+def upper_products(entries: np.ndarray) -> np.ndarray:
     """In the order of np.triu_indices."""
     count = len(entries)
     products, start = np.empty((count * (count + 1) // 2, entries.shape[1])), 0
@@ -191,7 +191,7 @@ class Scorer:
             else:
                 centred = entries.T.copy()
                 centred -= self.origin(k)[1][:, None]
-                pieces += [centred, np.square(centred) if self.squares[k] == "each" else _upper_products(centred)]
+                pieces += [centred, np.square(centred) if self.squares[k] == "each" else upper_products(centred)]
         return pieces
 
     def origin(self, place: int) -> tuple[tuple[int, ...], np.ndarray]:
@@ -262,7 +262,12 @@ class Scorer:
 
     @cached_property
     def at_reference(self) -> np.ndarray:
-        return self.logliks(self._probes)
+        if self.is_linear and not self._apart or not self.kernels.separated or self.kernels.moving_support:
+            return self.logliks(self._probes)
+        family, columns = self.kernels.kernels, self._probes.columns
+        if family.cancels and not self.kernels.are_moderate(self._params) or SparseRows in map(type, columns):
+            return self.logliks(self._probes)
+        return np.asarray(self.kernels.of_each(family.log_density, self._params, columns, self.constants))
 
     def logliks(self, block: Block) -> np.ndarray:
         return self.scores(block) + self.base(block)
