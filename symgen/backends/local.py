@@ -9,7 +9,7 @@ import numpy as np
 
 from symgen.backends.compiling import when_worthwhile
 from symgen.backends.fusion import FusedSummaries, loop_of
-from symgen.backends.loops import BEST_PATH, SCORES, SMOOTHING
+from symgen.backends.loops import BEST_PATH, SCORES, SMOOTHING, VECTOR_STEPS
 from symgen.backends.precise import PreciseBackend
 from symgen.backends.settings import current_settings
 from symgen.backends.threads import in_threads, one_blas_thread
@@ -19,6 +19,7 @@ LEAST_FUSED = 50_000
 """With fewer numbers, "auto" would lose more in looking for a loop than it could save."""
 SAVED_PER_NUMBER = 1e-9
 SAVED_PER_EMISSION, SAVED_PER_CHAIN = 2e-8, 2e-4
+SAVED_PER_STEP = 7e-7
 
 
 class LocalBackend(PreciseBackend):
@@ -56,6 +57,13 @@ class LocalBackend(PreciseBackend):
     def fused_best_path(self, states: int, steps: int) -> Callable[..., Any] | None:
         compiled = _chain_loop(BEST_PATH, states, steps)
         return compiled and partial(_best_path, compiled)
+
+    def fused_row_steps(self, loop: Any, rows: int) -> Callable[..., Any] | None:
+        names = set(loop.__code__.co_names) - {"np", "zip", "len", "abs", "blas_dot", "blas_axpy"}
+        if (backend := current_settings().backend) == "numpy" or not names <= {"exp", "log", "sqrt", "tanh", "log1p"}:
+            return None
+        text = loop.__globals__.get("__source__", "").partition(f"def {loop.__name__}(")[2].partition("\n\n\n")[0]
+        return text and when_worthwhile(f"def loop({text}\n{VECTOR_STEPS}", rows * SAVED_PER_STEP, backend)
 
 
 def _chain_loop(source: str, states: int, steps: int) -> Any:

@@ -84,3 +84,24 @@ def quadratic(values, slopes, curves):
         total += (slopes[j] + curves[j] * values[j]) * values[j]
     return total
 """
+
+VECTOR_STEPS = """
+
+
+np = numpy
+
+
+@numba.njit(fastmath={"reassoc"})
+def blas_dot(left, right):
+    total = 0.0
+    for j in range(len(left)):
+        total += left[j] * right[j]
+    return total
+
+
+@numba.njit
+def blas_axpy(step, values, count, multiple):
+    for j in range(count):
+        values[j] += multiple * step[j]
+"""
+"""What a generated loop of online steps calls."""

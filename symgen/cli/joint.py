@@ -64,7 +64,9 @@ def remedies_as_flags(model: object) -> Iterator[None]:
 
 def record_of(fit: JointFit, level: float | None) -> dict[str, Any]:
     """For JSON. The draws themselves are left out."""
-    latent = {name: {key: vars(own)[key] for key in _MOMENTS if key in vars(own)} for name, own in fit.latent.items()}
+    latent = {
+        name: {key: getattr(own, key) for key in _MOMENTS if hasattr(own, key)} for name, own in fit.latent.items()
+    }
     record = {"params": getattr(fit, "params", {}), "n": fit.n, "sizes": fit.sizes, "latent": latent}
     names = ("rhat", "ess", "unmixed") if isinstance(fit, GibbsFit) else _OBJECTIVES
     record |= {name: getattr(fit, name) for name in (*names, "history") if hasattr(fit, name)}
@@ -78,7 +80,7 @@ def record_of(fit: JointFit, level: float | None) -> dict[str, Any]:
 def intervals_of(fit: JointFit, level: float) -> dict[str, Any]:
     if not isinstance(fit, GibbsFit):
         raise SymgenError("Only draws from the posterior give intervals here. Leave out --interval, or use gibbs.")
-    numbers = {name: own.draws for name, own in fit.latent.items() if "mean" in vars(own)}
+    numbers = {name: own.draws for name, own in fit.latent.items() if hasattr(own, "mean")}
     return {
         name: np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1)) for name, draws in numbers.items()
     }
@@ -135,6 +137,6 @@ def predicted(fit: Any, arguments: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def _summaries(marginal: Any) -> dict[str, Any]:
-    if "probabilities" in vars(marginal):
+    if hasattr(marginal, "probabilities"):
         return {"probability": marginal.probabilities}
     return {"mean": marginal.mean, "sd": np.sqrt(marginal.variance)}

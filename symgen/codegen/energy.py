@@ -11,7 +11,7 @@ from symgen.codegen.tensor_module import TensorModule, block_of, mapping_of
 from symgen.infer.ancestral import with_finer_rule
 from symgen.infer.energy import EnergySolution, Summation, by_row
 from symgen.model.nodes import Node
-from symgen.record.iteration import Define, Statement
+from symgen.record.iteration import Define, Run, Statement
 from symgen.solve.conditionals.chains import LabelChain
 from symgen.solve.conditionals.labels import Enumerated
 
@@ -99,7 +99,10 @@ class EnergyModule(TensorModule):
     def _sampler(self, node: Node) -> str:
         purpose = f"Draw {node.name} given the other variables."
         if own := self._conditionals[node.name]:
-            return f"Sampled({self._add(f'sample_{node.name}', purpose, [*own.natural, *own.derived, *own.draw()])})"
+            steps, results = [*own.natural, *own.derived, *own.draw()], {self._names[node.symbol]: node.entry}
+            memories = (step.memory for step in steps if isinstance(step, Run) and step.memory is not None)
+            results |= {self._names[memory]: memory for memory in memories}
+            return f"Sampled({self._add(f'sample_{node.name}', purpose, steps, results=results)})"
         if (odds := self._solution.log_odds.get(node.name)) is None:
             return "Sampled()"
         sites = [self._arrays.new("site", ()) for _ in node.indices[1:]]

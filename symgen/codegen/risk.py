@@ -8,6 +8,7 @@ import sympy as sp
 from symgen.algebra.indexed import Index, free_indices, fresh_index
 from symgen.algebra.nodes import bottom_up, symbol_of
 from symgen.algebra.tensors import at_indices, indices_of, terms_of, total
+from symgen.codegen.row_steps import row_steps_source
 from symgen.codegen.statements import routine_sources
 from symgen.codegen.tensor_module import TensorModule, block_of
 from symgen.record.iteration import Define
@@ -40,7 +41,15 @@ class RiskModule(TensorModule):
         if (size := own.feature_size) is not None:
             fields["feature_size"] = repr(size.name)
         fields |= self._online() if self._is_online else self._derivatives(objective)
-        return self._joined(routine_sources(self._joint, self._names, self._routines), "RiskKernels", fields)
+        functions = routine_sources(self._joint, self._names, self._routines)
+        if self._is_online:
+            steady, name = (
+                [bottom_up(s, _without_overflow) for s in own.row_steps],
+                self._names.fresh("derived_row_steps"),
+            )
+            if loop := row_steps_source(own, self._names, steady, name):
+                functions, fields["row_steps"] = [*functions, loop], name
+        return self._joined(functions, "RiskKernels", fields)
 
     def _key(self, entry: sp.Expr) -> str:
         return self._names[symbol_of(entry)]

@@ -73,6 +73,8 @@ class TensorPrinter(Printer):
             return self._own(expr, lambda own: scope.temporary(expr, _summed(scope, expr, own), ""))
         if isinstance(expr, sp.log):
             return self._log(expr)
+        if isinstance(expr, sp.loggamma) and len(free_indices(expr)) > 1:
+            return f"by_floor(special.gammaln, {self._print(expr.args[0])})"
         if isinstance(expr, _Log):
             return f"floored_log({self._print(expr.args[0])})"
         if isinstance(expr, LogStep | sp.Heaviside):

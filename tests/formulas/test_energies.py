@@ -13,6 +13,7 @@ from scipy import integrate, special
 
 import symgen as sg
 from symgen.record.steps import Evidence
+from symgen.runtime.joint.draws import binary_draws
 from tests.formulas import energies
 from tests.formulas.energies import a, b, t, y
 
@@ -232,3 +233,10 @@ def test_the_results_are_expressions():
     found = derived("boltzmann")
     assert found.free_energy.has(sp.log) and found.gradient["J"].shape == energies.J.shape
     assert isinstance(found.conditionals["h"], sg.Family)
+
+
+@pytest.mark.parametrize("chance", [3e-6, 2e-5, 0.3, 1 - 1e-5])
+def test_binary_draws_have_their_chance_however_small(chance):
+    shape = (4_000_000,)
+    drawn = binary_draws(np.random.default_rng(0), shape, np.broadcast_to(np.log(chance / (1 - chance)), shape))
+    assert drawn.mean() == pytest.approx(chance, abs=3 * np.sqrt(chance * (1 - chance) / shape[0]))

@@ -2,6 +2,8 @@
 
 import pickle
 import runpy
+from copy import copy
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -14,6 +16,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import symgen as sg
 from symgen.record.steps import Evidence
+from symgen.runtime.risk import model
 from tests.formulas import risks
 from tests.formulas.risks import bias, linear, margin, residual, t, w, y
 
@@ -352,3 +355,26 @@ def test_any_family_is_fitted_to_neighbours(compiled):
     assert lines.params["w"][4] == pytest.approx(
         np.linalg.lstsq(DESIGN[lines.neighbours[4]], VALUES[lines.neighbours[4]])[0]
     )
+
+
+@pytest.mark.parametrize(("name", "known"), [("svm", {"C": 0.5}), ("logistic", {}), ("pinball", {"tau": 0.3})])
+def test_online_steps_are_the_same_row_by_row_as_by_looking_ahead(name, known):
+    estimator = sg.minimise(getattr(risks, name)(), method="online").compile()
+    (general := copy(estimator)).kernels = replace(estimator.kernels, row_steps=None)
+    found, right = (own.fit(SEPARABLE, x=X, epochs=3, rate=0.1, **known) for own in (estimator, general))
+    assert estimator.kernels.row_steps and found.updates == right.updates
+    assert coefficients(found) == pytest.approx(coefficients(right), rel=1e-10)
+
+
+@pytest.mark.parametrize(("gamma", "C"), [(0.2, 1), (0.5, 100), (0.05, 0.01)])
+def test_a_kernel_fit_by_multipliers_is_the_interior_points(monkeypatch, gamma, C):
+    random, kernel = np.random.default_rng(0), partial(rbf_kernel, gamma=gamma)
+    rows = random.normal(size=(100, 5))
+    signs, estimator = np.sign(rows[:, 0] + random.normal(0.5, size=100)), sg.minimise(risks.svm()).compile()
+    with monkeypatch.context() as patch:
+        patch.delattr(model, "interior_point")
+        found = estimator.fit(signs, x=rows, C=C, kernel=kernel)
+    monkeypatch.setattr(model, "by_multipliers", lambda *_: None)
+    right = estimator.fit(signs, x=rows, C=C, kernel=kernel)
+    assert found.objective == pytest.approx(right.objective, rel=1e-8) and np.array_equal(found.support, right.support)
+    assert found.predict(x=rows) == pytest.approx(right.predict(x=rows), abs=1e-5)

@@ -14,6 +14,7 @@ from symgen.runtime.data.summaries import values_of
 from symgen.runtime.errors import require
 from symgen.runtime.estimator import Estimator, Values
 from symgen.runtime.fit import Fit
+from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.context import nested_context
 
 _POSTERIOR_WORDS = {
@@ -73,6 +74,9 @@ class BayesEstimator(Estimator):
         if kernels.mode and kernels.update:
             updated, _ = kernels.update(rows, totals.axes, *constants, totals.n, **numbers)
             params = kernels.mode(totals.axes, *constants, *updated)
+            # A conjugate prior is finite inside its space.
+            if all(map(Range.is_well_inside, kernels.spaces(*params, *constants), params)):
+                return params, kernels.mean_log_density(rows, *params, *constants, **numbers)
         else:
             with nested_context(reworded=about_posterior):
                 params, _ = kernels.estimate(rows, totals.axes, *constants, totals.n, **numbers)

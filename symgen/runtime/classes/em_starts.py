@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
-from scipy import special
+from scipy import spatial, special
 
 from symgen.runtime.classes.chains import first_greatest
 from symgen.runtime.classes.estimates import ClassSolver
@@ -17,6 +17,8 @@ from symgen.runtime.errors import RowError, SymgenError
 
 _NARROW = 1e-2
 """A group's variance over that of all the rows."""
+_UNRESOLVED = 1e-10
+"""A mean squared distance in standardised columns, which an expanded square would lose."""
 
 
 def first_responsibilities(
@@ -29,7 +31,8 @@ def first_responsibilities(
     kernels, rows = solver.kernels.kernels, solver.sample.rows
     constants = constants_for(kernels, solver.values)
     points, weights = _as_points(solver)
-    ranks, variances = _ranks_of(points), points.var(axis=0)
+    variances = points.var(axis=0)
+    ranks = np.column_stack([np.searchsorted(np.sort(column), column) for column in points.T])
 
     def logliks(member: Params) -> np.ndarray:
         return np.nan_to_num(kernels.log_density(*rows.columns, *member.values(), *constants) + 0 * weights, nan=-1e300)
@@ -38,7 +41,9 @@ def first_responsibilities(
         """Each component is fitted to a few random rows. This finds groups that cross, such as two lines."""
         few, shares = min(sum(map(np.size, whole.values())) + 1, 30), weights / weights.sum()
         picks = random.choice(len(rows), (count, few), p=shares)
-        blur = 1e-3 * few / weights.sum() * _breadths(points[picks.ravel()], np.repeat(np.arange(count), few), variances)
+        blur = (
+            1e-3 * few / weights.sum() * _breadths(points[picks.ravel()], np.repeat(np.arange(count), few), variances)
+        )
         table = np.repeat(blur, len(rows), axis=1)
         table[np.arange(count)[:, None], picks] += 1 / weights[picks]
         return np.fmax(fitted(table).scores(Block(list(rows.columns), None, len(rows), 0, None)), -1e300).argmax(axis=0)
@@ -67,12 +72,19 @@ def typical_member(solver: ClassSolver, count: int, random: np.random.Generator)
     try:
         return solver.whole()
     except SymgenError as refusal:
-        points, weights = _as_points(solver)
-        labels = k_means_labels(_ranks_of(points), weights, 2 * count, random)
-        for k in np.argsort(-np.bincount(labels)) if count > 1 and not isinstance(refusal, RowError) else ():
-            with suppress(SymgenError):
-                return solver.whole(replace(solver.sample.rows, weights=weights * (labels == k)))
+        if count > 1 and not isinstance(refusal, RowError) and (member := local_member(solver, count, random)):
+            return member
         raise
+
+
+def local_member(solver: ClassSolver, count: int, random: np.random.Generator) -> Params | None:
+    """The fit to the largest of `count` groups by k-means that has one."""
+    points, weights = _as_points(solver)
+    labels = k_means_labels(points, weights, count, random)
+    for k in np.argsort(-np.bincount(labels)):
+        with suppress(SymgenError):
+            return solver.whole(replace(solver.sample.rows, weights=weights * (labels == k)))
+    return None
 
 
 def _blurred(table: np.ndarray, blur: float, points: np.ndarray, variances: np.ndarray) -> np.ndarray:
@@ -88,10 +100,6 @@ def _breadths(points: np.ndarray, labels: np.ndarray, variances: np.ndarray, cou
     squares = [np.bincount(labels, column**2, len(sizes)) for column in (points - points[members[labels]]).T]
     ratios = np.transpose(squares) / (2 * _NARROW * sizes[:, None] * variances)
     return np.where(ratios > 0, ratios, 1).min(axis=1, initial=1, keepdims=True)
-
-
-def _ranks_of(points: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.searchsorted(np.sort(column), column) for column in points.T])
 
 
 def split_responsibilities(solver: ClassSolver, params: Params, random: np.random.Generator) -> Iterator[np.ndarray]:
@@ -142,21 +150,29 @@ def k_means_labels(points: np.ndarray, weights: np.ndarray, count: int, random: 
     scaled /= np.where((reach := abs(scaled).max(axis=1, keepdims=True)) > 0, reach, 1)
     scaled /= np.where((spread := np.sqrt(scaled**2 @ shares)) > 0, spread, 1)[:, None]
     squares, means, nearest = (scaled**2).sum(axis=0), np.empty((count, len(scaled))), np.ones(len(points))
+    rows, is_exact = scaled.T.copy(), False
     for k in range(count):
+        if not is_exact and shares @ nearest < _UNRESOLVED:
+            is_exact, nearest = True, spatial.distance.cdist(means[:k], rows, "sqeuclidean").min(axis=0)
         below = np.cumsum(weights * nearest if weights @ nearest else weights)
         picks = below.searchsorted(below[-1] * random.random(2 + int(np.log(count)) if k else 1), "right")
-        distances = np.maximum(squares[picks, None] + squares - 2 * scaled.T[picks] @ scaled, 0)
-        distances = np.minimum(nearest, distances) if k else distances
+        if is_exact:
+            distances = spatial.distance.cdist(rows[picks], rows, "sqeuclidean")
+        else:
+            distances = np.maximum(squares[picks, None] + squares - 2 * rows[picks] @ scaled, 0)
+        distances = np.minimum(nearest, distances, out=distances) if k else distances
         best = np.argmin(distances @ weights)
         means[k], nearest = scaled[:, picks[best]], distances[best]
-    labels = np.zeros(0, np.intp)
+    labels, lifted, weighted = np.zeros(0, np.intp), np.column_stack([rows, np.ones(len(rows))]), scaled * weights
     for _ in range(8):
-        gaps = scaled.T @ (-2 * means.T)
-        gaps += (means**2).sum(axis=1)
+        if is_exact:
+            gaps = spatial.distance.cdist(rows, means, "sqeuclidean")
+        else:
+            gaps = lifted @ np.vstack([-2 * means.T, np.vecdot(means, means)])
         before, labels = labels, gaps.argmin(axis=1)
         if np.array_equal(before, labels):
             break
         totals = np.bincount(labels, weights, count)[:, None]
-        sums = np.array([np.bincount(labels, column, count) for column in scaled * weights]).T
+        sums = np.array([np.bincount(labels, column, count) for column in weighted]).T
         means = np.where(totals > 0, sums / totals, means)
     return labels

@@ -1,6 +1,7 @@
 """What the estimators of mixtures and hidden Markov models have in common."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -10,7 +11,7 @@ import numpy as np
 
 from symgen.runtime.classes.em import Steps
 from symgen.runtime.classes.em_search import EmSearch
-from symgen.runtime.classes.em_starts import typical_member
+from symgen.runtime.classes.em_starts import local_member
 from symgen.runtime.classes.estimator import ClassEstimator, read_probabilities
 from symgen.runtime.classes.fit import LatentFit, whole_if_it_is
 from symgen.runtime.classes.fixed_point import EmOptimum
@@ -20,7 +21,7 @@ from symgen.runtime.data.alignment import has_labels
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.reading import read
 from symgen.runtime.data.streamed import total_weight
-from symgen.runtime.errors import SymgenError, require
+from symgen.runtime.errors import RowError, SymgenError, require
 from symgen.runtime.estimates import read_start
 from symgen.runtime.stored import StoredPartial
 from symgen.runtime.uncertainty.intervals import Uncertainty
@@ -63,8 +64,20 @@ class LatentEstimator(ClassEstimator):
             search = EmSearch(em, report, np.random.default_rng(seed))
             if start is None:
                 return self._in_order(search.from_own_starts(starts), em)
-            params = self._read_start(start, em)
-            return search.from_start(params) if steps is None else search.stepped(params, steps)
+            run = search.from_start if steps is None else partial(search.stepped, steps=steps)
+            stated = read_start(start, [*self.kernels.kernels.params, *em.MIXING])
+            if set(self.kernels.kernels.params) <= set(stated):
+                return run(self._read_start(stated, em))
+            try:
+                return run(self._read_start(stated, em, em.solver.whole()))
+            except RowError:
+                raise
+            except SymgenError:  # Beside a far group, one member for all the rows is too wide to tell the rest apart.
+                random = np.random.default_rng(seed)
+                with suppress(SymgenError):
+                    if member := local_member(em.pilot(random).solver, len(em.names), random):
+                        return run(self._read_start(stated, em, member))
+                raise
 
     def _estimated(self, fit: Fitted, em: Steps, optimum: EmOptimum, steps_for: Callable[..., Steps]) -> Fitted:
         """`fit` has the optimum's parameters. This adds what the data say of them."""
@@ -87,18 +100,13 @@ class LatentEstimator(ClassEstimator):
             else Uncertainty(StoredPartial(unconverged)),
         )
 
-    def _read_start(self, start: Any, em: Steps) -> Params:
-        """What it leaves out comes from one member fitted to all the rows, and from equal probabilities."""
+    def _read_start(self, stated: Params, em: Steps, member: Params | None = None) -> Params:
+        """What it leaves out comes from `member`, and from equal probabilities."""
         kernels, count = self.kernels, len(em.names)
-        stated = read_start(start, [*kernels.kernels.params, *em.MIXING])
         classes = shown if len(shown := self._split(stated)[2]) == count else range(count)
-        if any(name not in stated for name in kernels.kernels.params):
-            try:
-                whole = em.solver.whole()
-            except SymgenError:
-                whole = typical_member(em.pilot(random := np.random.default_rng(0)).solver, count, random)
+        if member:
             stated = {
-                name: value if name in kernels.shared else [value] * count for name, value in whole.items()
+                name: value if name in kernels.shared else [value] * count for name, value in member.items()
             } | stated
         constants = {name: em.solver.values[name] for name in kernels.kernels.known + kernels.kernels.sizes}
         params = self._read_params(stated, classes, constants, em.sample.axes)[0]

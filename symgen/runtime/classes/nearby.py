@@ -28,15 +28,19 @@ _SCORES_IN_CACHE, _LEAST_ROWS, _ROWS_IN_A_BLOCK = 2**17, 256, 2**13
 
 
 class NearbyResponsibilities(Responsibilities):
-    """For a log-density that is quadratic in one column. `dense` serves for all but the totals and the log-likelihood."""
+    """For a log-density that is quadratic in one column. `dense` serves where rows are taken apart."""
 
-    def __init__(self, dense: Responsibilities, rough: Scorer, less_base: bool, shifts: np.ndarray, *expansion: np.ndarray) -> None:
+    def __init__(
+        self, dense: Responsibilities, rough: Scorer, less_base: bool, shifts: np.ndarray, *expansion: np.ndarray
+    ) -> None:
         super().__init__(dense.sample, dense.names, dense.of_block)
         self.source, self._rough, self._less_base, self._shifts = dense.source, rough, less_base, shifts
         self._centres, self._bias, self._curves = expansion
 
     @classmethod
-    def if_quicker(cls, dense: Responsibilities, geometry: Geometry, params: Params, less_base: bool) -> Responsibilities:
+    def if_quicker(
+        cls, dense: Responsibilities, geometry: Geometry, params: Params, less_base: bool
+    ) -> Responsibilities:
         """`less_base` says that the log-likelihood of `dense` leaves out the base."""
         kernels, constants, probes = geometry.kernels, geometry.constants, geometry.probes
         separated, shifts = kernels.separated, np.log(params["proportions"])[:, None]
@@ -56,7 +60,9 @@ class NearbyResponsibilities(Responsibilities):
             diagonal, (first, second) = np.diagonal(curves, axis1=1, axis2=2), upper_indices(curves.shape[1])
             curves = curves[:, first, second] * np.where(first == second, 1, 2)
         rows = centres.reshape(-1, 1, *shape)
-        members = (value if name in kernels.shared else Stacked(value) for name, value in kernels.ordered(params).items())
+        members = (
+            value if name in kernels.shared else Stacked(value) for name, value in kernels.ordered(params).items()
+        )
         peaks = for_all(kernels.kernels.log_density, len(rows), Stacked(rows), *members, *constants)
         if peaks is None or not np.max(np.sqrt(-diagonal) * abs(centres)) < _FARTHEST:
             return dense
@@ -76,7 +82,9 @@ class NearbyResponsibilities(Responsibilities):
     def _sums(self, block: Block) -> Sequence[Any]:
         classes, rows, top = self._pairs(block)
         counts = np.bincount(classes, minlength=len(self.names))
-        deviations = block.columns[0].reshape(len(block), -1).T.take(rows, axis=1) - self._centres.repeat(counts, axis=1)
+        deviations = block.columns[0].reshape(len(block), -1).T.take(rows, axis=1) - self._centres.repeat(
+            counts, axis=1
+        )
         squares = deviations**2 if len(self._curves) == len(deviations) else upper_products(deviations)
         scores = np.einsum("jp,jp->p", squares, self._curves.repeat(counts, axis=1)) + self._bias.repeat(counts)
         weights = np.exp(scores - top[rows])

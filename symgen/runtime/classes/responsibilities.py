@@ -44,7 +44,12 @@ class Responsibilities(Membership):
 
     @classmethod
     def of_table(
-        cls, sample: Sample, names: Sequence[str], table: np.ndarray, scorer: Scorer | None = None, cancelled: float = CANCELLED
+        cls,
+        sample: Sample,
+        names: Sequence[str],
+        table: np.ndarray,
+        scorer: Scorer | None = None,
+        cancelled: float = CANCELLED,
     ) -> "Responsibilities":
         return cls(sample, names, lambda block, _: (table[:, places_of(block)], 0.0), scorer, cancelled)
 

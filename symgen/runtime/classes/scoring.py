@@ -208,8 +208,11 @@ class Scorer:
         """A row for each class."""
         if (pieces := pieces or self.pieces(block)) is None:
             return self.log_densities(block)
-        scores = self._bias
-        for k, (weights, piece) in enumerate(zip(self._weights, pieces, strict=True)):
+        scores, parts = self._bias, list(zip(self._weights, pieces, strict=True))
+        is_plain = all(isinstance(piece, np.ndarray) and piece.flags.c_contiguous for piece in pieces)
+        if is_plain and sum(map(len, pieces)) < 2 * len(scores):  # Copying the features costs less than adding scores.
+            scores, parts = self._joined @ np.concatenate([*pieces, np.ones((1, len(block)))]), []
+        for k, (weights, piece) in enumerate(parts):
             # A narrow product is twice as fast when both its factors are stored by rows.
             if by_row := not isinstance(piece, np.ndarray) or (len(piece) > 1 and not piece.flags.c_contiguous):
                 part = (piece.T @ self._by_rows[k]).T
@@ -222,6 +225,10 @@ class Scorer:
         if self._barriers:
             scores[self._barriers[0] @ pieces[0] > self._barriers[1]] = -np.inf
         return scores
+
+    @cached_property
+    def _joined(self) -> np.ndarray:
+        return np.concatenate([*self._weights, self._bias], axis=1)
 
     @cached_property
     def _by_rows(self) -> list[np.ndarray]:

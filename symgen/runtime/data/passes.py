@@ -48,6 +48,10 @@ class Backend:
         """A quicker Viterbi pass."""
         return None
 
+    def fused_row_steps(self, loop: Callable[..., Any], rows: int) -> Callable[..., Any] | None:
+        """A generated loop of online steps, compiled."""
+        return None
+
 
 _installed = [Backend()]
 

@@ -24,6 +24,9 @@ def _empty(shape: tuple[int, int]) -> Any:
 class _Pattern:
     """Which cells are stored. Results share it with their operands."""
 
+    in_groups: "tuple[np.ndarray, _Pattern] | None" = None
+    """The codes by which the rows were last summed, and the cells' places in those sums."""
+
     def __init__(self, indices: np.ndarray, indptr: np.ndarray, width: int) -> None:
         self.indices, self.indptr, self.shape = indices, indptr, (len(indptr) - 1, width)
 
@@ -149,10 +152,12 @@ class SparseRows(np.lib.mixins.NDArrayOperatorsMixin):
         pattern, width = self.pattern, self.shape[1]
         data = self.data if weights is None else self.data * np.repeat(weights, pattern.counts)
         # A matrix that repeats a cell holds the sum there.
-        kind = np.int32 if count * width < 2**31 else np.int64
-        places = np.repeat((codes * width).astype(kind), pattern.counts)
-        places += pattern.indices
-        flat = _Pattern(places, np.array([0, len(data)], kind), count * width).matrix(data.astype(float, copy=False))
+        if (kept := pattern.in_groups) is None or kept[0] is not codes or kept[1].shape[1] != count * width:
+            kind = np.int32 if count * width < 2**31 else np.int64
+            places = np.repeat((codes * width).astype(kind), pattern.counts)
+            places += pattern.indices
+            kept = pattern.in_groups = codes, _Pattern(places, np.array([0, len(data)], kind), count * width)
+        flat = kept[1].matrix(data.astype(float, copy=False))
         return flat.toarray().reshape(count, width)
 
     def _weighed(self, weights: np.ndarray) -> np.ndarray:

@@ -45,15 +45,16 @@ class StochasticAscent:
         for _ in range(epochs):
             for rows, block in self._batches():
                 try:
-                    slopes = self._slopes(rows, block | (params := coordinates.values_at(place + step)))
+                    slopes = self._slopes(rows, block | (params := coordinates.values_at(moved := place + step)))
                 except Breakdown:  # The last step left the region where the normaliser exists.
                     step = step / 2
                     continue
                 if kernels.prior_gradients:
                     prior = kernels.prior_gradients(**block | params)
-                    slopes = {key: slope + prior[key] / count for key, slope in slopes.items()}
-                place += step
-                step = rate * coordinates.pulled(place, params, slopes)
+                    slopes = {key: slope + prior[key] * (len(rows) / count) for key, slope in slopes.items()}
+                place = moved
+                step = coordinates.pulled(place, params, slopes)
+                step *= rate / len(rows)
             if not np.isfinite(step).all():
                 raise Breakdown("the steps have grown without bound")
             report(np.nan)
@@ -76,7 +77,7 @@ class StochasticAscent:
             yield rows, block
 
     def _slopes(self, rows: np.ndarray, block: State) -> State:
-        """For each row: the data's expected statistics, less the model's."""
+        """The data's expected statistics, less the model's."""
         kernels, total = self._kernels, block[self._kernels.size_keys[self._kernels.rows]]
         if self._may_diverge and not (self._free and not self._free.is_numerical):
             require_falling_tails(kernels, block)
@@ -84,8 +85,8 @@ class StochasticAscent:
             model = ExactSum(kernels, self._free, block, True).with_gradient({})[1]
         elif self._is_alike:
             chains = kernels.with_rows(block, np.arange(self._batch), ())
-            model = self._from_chains(self._fantasies, slice(None), chains, True)
-            model = {key: value * (total / self._batch) for key, value in model.items()}
+            model = self._from_chains(self._fantasies, None, chains, True)
+            model = model if total == self._batch else {key: own * (total / self._batch) for key, own in model.items()}
         else:
             model = self._from_chains(self._fantasies, rows, block, True)
         if self._is_closed:
@@ -95,12 +96,12 @@ class StochasticAscent:
             data = ExactSum(kernels, self._clamped, block, False).with_gradient({})[1]
         else:
             data = self._from_chains(self._fillings, rows, block, False)
-        return {key: (data[key] - model[key]) / len(rows) for key in data}
+        return {key: data[key] - model[key] for key in data}
 
     def _from_chains(self, chains: State, rows: Any, block: State, is_free: bool) -> State:
-        """Advance them by a sweep. Latent variables with a closed conditional count by their expectations."""
+        """Advance these rows, or all, by a sweep. Latents with a closed conditional count by their expectations."""
         kernels, way = self._kernels, self._clamped
-        state = block | {key: value[rows] for key, value in chains.items()}
+        state = block | (chains if rows is None else {key: value[rows] for key, value in chains.items()})
         state = gibbs_sweep(kernels, kernels.data if is_free else (), state)
         if way and self._is_closed:
             state |= way.prepare(**state)
@@ -109,5 +110,8 @@ class StochasticAscent:
             assert kernels.gradients
             slopes = kernels.gradients(**(state := gibbs_sweep(kernels, kernels.latent, state)))
         for key, value in chains.items():
-            value[rows] = state[key]
+            if rows is None:
+                chains[key] = state[key]
+            else:
+                value[rows] = state[key]
         return slopes

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 _BATCH = "Z"
-_SMALL_PRODUCT = 3000
+_SMALL_PRODUCT = 600
 """With fewer multiplications, one plain einsum is quickest."""
 _SMALL_INDICATOR = 2**14
 _CACHED_ENTRIES = 2**15
@@ -28,7 +29,7 @@ class OneHot(NamedTuple):
 
 def contract(spec: str, *arrays: Any) -> Any:
     """As einsum. An array may be a OneHot, be None for all ones, or have one more axis in front, which is kept."""
-    if product := _dense_plan(spec, *[getattr(array, "shape", None) for array in arrays]):
+    if product := _dense_plan(spec, *[getattr(array, "shape", type(array)) for array in arrays]):
         return product(*arrays)
     (inputs, output), operands, indicators = _parsed(spec), [], []
     for letters, array in zip(inputs, arrays, strict=True):
@@ -53,10 +54,15 @@ def _parsed(spec: str) -> tuple[list[str], str]:
 
 @lru_cache(maxsize=4096)
 def _dense_plan(spec: str, *shapes: Any) -> Product | None:
-    """For the usual case, in which every array is just as the letters say."""
+    """For the usual case, with no OneHot. What is not an array has its type in place of a shape."""
+    if OneHot in shapes:
+        return None
     inputs, output = _parsed(spec)
-    is_usual = all(shape is not None and len(shape) == len(own) for own, shape in zip(inputs, shapes, strict=True))
-    return _plan(tuple(inputs), output, shapes) if is_usual else None
+    pairs = zip(inputs, shapes, strict=True)
+    own = tuple(
+        _BATCH + letters if type(shape) is tuple and shape[len(letters) :] else letters for letters, shape in pairs
+    )
+    return _plan(own, _BATCH + output if _BATCH in "".join(own) else output, shapes)
 
 
 def _product(operands: Sequence[Operand], output: str) -> Any:
@@ -65,53 +71,59 @@ def _product(operands: Sequence[Operand], output: str) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def _plan(inputs: tuple[str, ...], output: str, shapes: tuple[tuple[int, ...], ...]) -> Product:
-    """A sweep repeats the same products thousands of times, so all but the arithmetic is done once."""
-    spec = f"{','.join(inputs)}->{output}"
-    sizes = {c: n for letters, shape in zip(inputs, shapes, strict=True) for c, n in zip(letters, shape, strict=True)}
-    if len(inputs) == 1 or math.prod(sizes.values()) * (len(inputs) - 1) < _SMALL_PRODUCT:
-        return partial(np.einsum, spec)
-    blanks = [np.broadcast_to(0.0, shape) for shape in shapes]
-    path = np.einsum_path(spec, *blanks, optimize=("optimal" if len(inputs) < 6 else "greedy", 2**60))[0][1:]
-    left, steps = list(inputs), []
-    for places in (sorted(step, reverse=True) for step in path):
-        taken = [left.pop(k) for k in places]
-        kept, product = _step(taken, output + "".join(left), sizes)
-        left.append(kept)
-        steps.append((places, product))
-    order = [left[0].index(c) for c in output]
-
-    def along_path(*arrays: Any) -> Any:
-        waiting = list(arrays)
-        for places, product in steps:
-            waiting.append(product(*[waiting.pop(k) for k in places]))
-        return waiting[0].transpose(order)[()]
-
-    return along_path
+def _plan(inputs: tuple[str, ...], output: str, shapes: tuple[Any, ...]) -> Product:
+    """A sweep repeats the same products thousands of times, so each is written out once as one NumPy expression."""
+    names = [f"a{k}" for k in range(len(inputs))]
+    given = [own for own in zip(inputs, names, shapes, strict=True) if type(own[2]) is tuple]
+    sizes = {c: n for letters, _, shape in given for c, n in zip(letters, shape, strict=True)}
+    left = [(letters, name) for letters, name, _ in given]
+    path: Any = [range(len(left))]
+    if len(left) > 2 and math.prod(sizes.values()) * len(left) > _SMALL_PRODUCT:
+        spec, blanks = f"{','.join(own for own, _ in left)}->{output}", [np.broadcast_to(0.0, own[2]) for own in given]
+        path = np.einsum_path(spec, *blanks, optimize=("optimal" if len(left) < 6 else "greedy", 2**60))[0][1:]
+    for places in path:
+        taken = [left.pop(k) for k in sorted(places, reverse=True)][::-1]
+        left.append(_step(taken, output + _letters(left), sizes))
+    return eval(f"lambda {', '.join(names)}: {_arranged(left[0], output, sizes)}", {"einsum": np.einsum})
 
 
-def _step(inputs: Sequence[str], needed: str, sizes: Mapping[str, int]) -> tuple[str, Product]:
-    """The letters of a product, and how to get it: as a stack of matrix products if it is one."""
-    kept = "".join(dict.fromkeys(c for letters in inputs for c in letters if c in needed))
-    plain = kept, partial(np.einsum, f"{','.join(inputs)}->{kept}")
-    if len(inputs) != 2:
+def _step(operands: Sequence[Operand], needed: str, sizes: Mapping[str, int]) -> Operand:
+    """The letters and the source of a product: as matrix products if it is some. Each operand comes as its source."""
+    inputs, sources = zip(*operands, strict=True)
+    kept = "".join(c for c in dict.fromkeys(needed) if c in _letters(operands))
+    plain = kept, f"einsum('{','.join(inputs)}->{kept}', {', '.join(sources)})"
+    if len(inputs) != 2 or any(len(set(own)) < len(own) for own in inputs):
         return plain
     a, b = inputs
-    stack, inner = ([c for c in a if c in b and (c in needed) == way] for way in (True, False))
-    rows, columns = [c for c in a if c not in b and c in needed], [c for c in b if c not in a and c in needed]
-    if not inner or (not (rows and columns) and math.prod(sizes[c] for c in stack) > 16):
+    stack, inner = ("".join(c for c in a if c in b and (c in needed) == way) for way in (True, False))
+    rows, columns = ("".join(c for c in own if c not in other and c in needed) for own, other in ((a, b), (b, a)))
+    if not inner and set(a + b) == set(kept):
+        order = next((own for own in inputs if len(own) == len(kept)), kept)
+        return order, f"({' * '.join(_arranged(own, order, sizes) for own in operands)})"
+    if not inner or (stack and not (rows and columns)):
         return plain
+    if columns and rows and kept.index(columns[0]) < kept.index(rows[0]):
+        operands, rows, columns = operands[::-1], columns, rows
+    first, second = (
+        _arranged(own, [*filter(None, groups)], sizes)
+        for own, groups in zip(operands, ((stack, rows, inner), (stack, inner, columns)), strict=True)
+    )
+    source, letters = f"({first} @ {second})" if stack else f"{first}.dot({second})", stack + rows + columns
+    is_merged = max(map(len, (stack, rows, columns))) > 1
+    return letters, f"{source}.reshape{tuple(sizes[c] for c in letters)}" if is_merged else source
 
-    def as_matrices(letters: str, *groups: list[str]) -> Product:
-        alone = tuple(k for k, c in enumerate(letters) if not any(c in group for group in groups))
-        remaining = [c for k, c in enumerate(letters) if k not in alone]
-        order = [remaining.index(c) for group in groups for c in group]
-        shape = [math.prod(sizes[c] for c in group) for group in groups]
-        return lambda array: (array.sum(axis=alone) if alone else array).transpose(order).reshape(shape)
 
-    first, second = as_matrices(a, stack, rows, inner), as_matrices(b, stack, inner, columns)
-    shape = [sizes[c] for c in stack + rows + columns]
-    return "".join(stack + rows + columns), lambda left, right: (first(left) @ second(right)).reshape(shape)
+def _arranged(operand: Operand, groups: Sequence[str], sizes: Mapping[str, int]) -> str:
+    """Its source with an axis for each group of letters, of length one if it lacks them. Other axes are summed."""
+    (letters, source), wanted = operand, "".join(groups)
+    if alone := tuple(k for k, c in enumerate(letters) if c not in wanted):
+        letters, source = "".join(c for c in letters if c in wanted), f"{source}.sum({alone})"
+    if (order := tuple(letters.index(c) for c in wanted if c in letters)) != tuple(sorted(order)):
+        source += ".T" if order == (1, 0) else f".transpose{order}"
+    if len(wanted) > len(groups):
+        return f"{source}.reshape{tuple(math.prod(sizes[c] for c in group) for group in groups)}"
+    keys = [":" if c in letters else "None" for c in dropwhile(lambda c: c not in letters, wanted)]
+    return f"{source}[{', '.join(keys)}]" if "None" in keys else source
 
 
 def _scattered(row: str, indicators: Sequence[Operand], operands: Sequence[Operand], needed: str) -> list[Operand]:
@@ -119,6 +131,8 @@ def _scattered(row: str, indicators: Sequence[Operand], operands: Sequence[Opera
     by_row, others = ([own for own in operands if (row in own[0]) == way] for way in (True, False))
     labels, sizes = [own.labels for _, own in indicators], [own.size for _, own in indicators]
     copies, count = "".join(letters[1] for letters, _ in indicators), labels[0].shape[-1]
+    if len(labels) == 1 == labels[0].ndim and all(letters == row for letters, _ in by_row):
+        return [*others, (copies, 1.0 * np.bincount(labels[0], _product(by_row, row) if by_row else None, sizes[0]))]
     # Zero times one row's infinity would spoil every copy.
     is_small = count * max(sizes) <= _SMALL_INDICATOR and all(np.isfinite(array.sum()) for _, array in by_row)
     if is_small or len(set(copies)) < len(copies) or set(copies) & set(_letters(by_row)):

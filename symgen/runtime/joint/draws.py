@@ -1,5 +1,6 @@
 """Random numbers in the standard forms of the integral identities. `shape` may have a further axis in front."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,26 @@ from symgen.runtime.ranges import Range
 
 _TINY = 1e-300
 """A gamma draw of small shape underflows, and must keep a logarithm."""
+_LEAST_BY_BITS = 4000
 
 
 def standard_draws(random: np.random.Generator, method: str, shape: tuple[int, ...], *arguments: Any) -> Any:
     # A shape is negative only on the way from a start at which the data are impossible.
     drawn = getattr(random, method)(*(np.where(own <= 0, 1, own) for own in arguments), size=shape)
     return np.clip(drawn, _TINY, 1 - 2**-53 if method == "beta" else np.inf) if arguments else drawn
+
+
+def binary_draws(random: np.random.Generator, shape: tuple[int, ...], log_odds: np.ndarray) -> np.ndarray:
+    """Ones and zeros. A uniform number's first 16 bits and a rough chance settle most, and full digits the rest."""
+    if (count := math.prod(shape)) < _LEAST_BY_BITS or log_odds.shape != shape:
+        return 1.0 * (random.random(shape) < 1 / (1 + np.exp(-log_odds)))
+    leading = random.integers(2**64, size=count // 4 + 1, dtype=np.uint64).view(np.uint16)[:count]
+    lead = np.negative(log_odds := log_odds.ravel(), dtype=np.float32)
+    np.divide(2**16, np.add(np.exp(lead, out=lead), 1, out=lead), out=lead)
+    drawn = (np.subtract(lead, leading, out=lead) > 1.25).astype(float)
+    if len(close := np.flatnonzero((lead > -0.25) & (lead <= 1.25))):
+        drawn[close] = leading[close] + random.random(len(close)) < 2**16 * special.expit(log_odds[close])
+    return drawn.reshape(shape)
 
 
 def simplex_draws(random: np.random.Generator, shape: tuple[int, ...], alpha: np.ndarray) -> np.ndarray:

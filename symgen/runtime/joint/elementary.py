@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from symgen.runtime.errors import Breakdown
 from symgen.runtime.numerics.transform import Transform
@@ -24,6 +24,8 @@ def log_step(margin: Any) -> Any:
 
 
 def cholesky_of(matrices: np.ndarray) -> np.ndarray:
+    if matrices.ndim == 2 and not (found := linalg.lapack.dpotrf(matrices, lower=True))[1]:  # NumPy's call is slower.
+        return found[0]
     try:
         return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
@@ -36,12 +38,13 @@ def inverse_of(matrices: np.ndarray) -> np.ndarray:
 
 
 def log_det_of(matrices: np.ndarray) -> Any:
-    return 2 * np.log(np.diagonal(cholesky_of(matrices), axis1=-2, axis2=-1)).sum(axis=-1)
+    return 2 * np.log(cholesky_of(matrices).diagonal(0, -2, -1)).sum(axis=-1)
 
 
 def covariance_root(precisions: np.ndarray) -> np.ndarray:
     """R, with R R^T the inverse. The rows are scaled first, so that the pivots do not depend on units."""
-    factor = cholesky_of(precisions)
+    if (factor := cholesky_of(precisions)).ndim == 2:
+        return linalg.lapack.dtrtri(factor, lower=True)[0].T
     scale = np.sqrt(np.diagonal(precisions, axis1=-2, axis2=-1))[..., None]
     return np.linalg.inv((factor / scale).mT) / scale
 
@@ -55,12 +58,12 @@ def scaled_exponentials(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def normalised_logits(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Probabilities along the last axis, and the logarithm of the total that they were divided by."""
     # NumPy reduces a short last axis slowly.
-    terms = np.array(np.moveaxis(logits, -1, 0), order="C")
+    terms = logits.transpose(-1, *range(logits.ndim - 1)).copy()
     shift = terms.max(axis=0)
     terms -= shift
     whole = np.exp(terms, out=terms).sum(axis=0)
     terms /= whole
-    return np.moveaxis(terms, 0, -1), np.log(whole) + shift
+    return terms.transpose(*range(1, terms.ndim), 0), np.log(whole) + shift
 
 
 def in_lower_tail(centre: Any, precision: Any, allowed: Range) -> tuple[Any, Any, Any, Any]:

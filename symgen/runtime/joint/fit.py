@@ -92,7 +92,7 @@ class AscentFit(JointFit):
 
     def infer(self, data: Any, /, **arguments: Any) -> Mapping[str, Marginal]:
         """The latent variables of new rows. On a chain it smooths, unless `filtered=True`."""
-        return self._predictor.inferred(data, **arguments)[0]
+        return self._predictor.inferred(data, False, **arguments)[0]
 
     def score(self, data: Any, /, **arguments: Any) -> float:
         """The log-likelihood of new rows. It takes what `infer` takes."""
@@ -100,7 +100,7 @@ class AscentFit(JointFit):
             raise SymgenError(
                 "score needs exact local latent variables. Use infer, or fit these rows and read `bound`."
             )
-        return self._predictor.inferred(data, **arguments)[1]
+        return self._predictor.inferred(data, True, **arguments)[1]
 
     def sample(self, n: int, /, *, seed: Any = 0, **given: Any) -> ByName[np.ndarray]:
         """`n` new rows and their latent variables, by name. Shared latent variables come from their factors."""

@@ -79,13 +79,13 @@ class _OnLine:
     """For each entry, the change in a logarithm for a unit of t."""
 
     def __init__(self, origin: np.ndarray, unit: Any) -> None:
-        self.origin, self._scale = origin, np.where(unit > 0, 1 / unit, 0)
+        self.origin, self._scale = origin, None if np.all(unit == 1) else np.where(unit > 0, 1 / unit, 0)
 
     def value(self, t: np.ndarray) -> Any:
-        return self.origin + self._scale * t
+        return self.origin + (t if self._scale is None else self._scale * t)
 
     def pulled(self, t: np.ndarray, value: Any, gradient: Any) -> Any:
-        return self._scale * gradient
+        return gradient if self._scale is None else self._scale * gradient
 
 
 class _BesideEnds(_OnLine):
@@ -209,4 +209,4 @@ class ParameterCoordinates(FreeCoordinates):
 
     def longest_step(self, direction: np.ndarray) -> float:
         """As a multiple of the direction."""
-        return float(_LONGEST_LOG_STEP / max(abs(own.logarithms * t).max() for _, own, t in self._split(direction)))
+        return float(_LONGEST_LOG_STEP / max([abs(own.logarithms * t).max() for _, own, t in self._split(direction)]))

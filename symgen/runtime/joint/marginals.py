@@ -22,11 +22,28 @@ class Marginal:
     def __init__(self, **moments: Any) -> None:
         vars(self).update(moments)
 
+    @classmethod
+    def copying(cls, moments: State) -> "Marginal":
+        """Each is copied when it is first read, as a covariance that all the rows share is written out for each."""
+        return cls(_uncopied=moments)
+
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"This latent variable has no {name}. It has {listed(list(vars(self)))}.")
+        if name not in (moments := self._moments()):
+            raise AttributeError(f"This latent variable has no {name}. It has {listed(list(moments))}.")
+        return vars(self).setdefault(name, np.array(moments[name])[()])
+
+    def _moments(self) -> State:
+        return vars(self).get("_uncopied", vars(self))
+
+    def __dir__(self) -> list[str]:
+        return list(self._moments())
+
+    def __getstate__(self) -> State:
+        return {name: getattr(self, name) for name in self._moments()}
 
     def __repr__(self) -> str:
-        return f"Marginal({', '.join(f'{name} of shape {np.shape(value)}' for name, value in vars(self).items())})"
+        shapes = (f"{name} of shape {np.shape(value)}" for name, value in self._moments().items())
+        return f"Marginal({', '.join(shapes)})"
 
 
 @stored
@@ -80,7 +97,9 @@ class _Summaries:
 
     def __init__(self, kernels: JointKernels, state: State, rows: HeldRows | None) -> None:
         # The caller may change the arrays that were passed in.
-        keys = [kernels.variables[name].key for name in kernels.having("data", "given", "known", "params")]
+        read = {key for summary in kernels.summaries.values() for key in summary.__code__.co_varnames}
+        keys = [kernels.variables[name].key for name in kernels.known + kernels.params]
+        keys += read & {kernels.variables[name].key for name in kernels.data + kernels.given}
         copies = {key: state[key].copy() for key in (*keys, "weights") if isinstance(state[key], np.ndarray)}
         self._kernels, self._state, self._rows = kernels, state | copies, rows
 
@@ -91,4 +110,4 @@ class _Summaries:
             for own, column in zip(kernels.data + kernels.given, rows.columns, strict=True):
                 state = state | {kernels.variables[own].key: np.asarray(column, float)}
             state = Sweeps(kernels, state).led(state | {"row_count": len(rows), "weights": None})
-        return Marginal(**{kind: np.array(value)[()] for kind, value in kernels.summaries[name](**state).items()})
+        return Marginal.copying(kernels.summaries[name](**state))

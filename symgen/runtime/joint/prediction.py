@@ -36,6 +36,7 @@ class Prediction:
     def inferred(
         self,
         data: Any,
+        scored: bool,
         /,
         *,
         filtered: bool = False,
@@ -45,6 +46,7 @@ class Prediction:
         values: Any = None,
         **named: Any,
     ) -> tuple[Marginals, float]:
+        """With the objective, which is NaN if it is neither `scored` nor needed to show that the rows are possible."""
         kernels = self._kernels
         for name in kernels.having("latent"):
             require(
@@ -66,7 +68,10 @@ class Prediction:
         try:
             if seen.kernels.local:
                 state = sweeps.settled(_local_start(seen.kernels, state), _MOST_LOCAL_SWEEPS, 1e-8)
-            objective = sweeps.objective(state := sweeps.led(state))
+            before, state = state, sweeps.led(state)
+            found = (value for key, value in state.items() if value is not before.get(key))
+            is_possible = not scored and seen.kernels.quadratic == "" and all(np.isfinite(np.sum(v)) for v in found)
+            objective = np.nan if is_possible else sweeps.objective(state)
             state = sweeps.led(state | {"filtered": True}) if filtered else state
         except Breakdown as cause:
             raise SymgenError(f"These rows cannot be inferred: {cause}. Check the data and the values.") from None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from symgen.runtime.numerics.quick import by_counts
+from symgen.runtime.numerics.quick import by_counts, by_floor
 from symgen.runtime.numerics.rounding import EPSILON, Rounded, Tracked, tracks_rounding, value_part
 from symgen.runtime.numerics.tolerances import NEAR_UNDERFLOW
 
@@ -29,7 +29,7 @@ def polygamma(order: int, a: Any) -> Any:
         # Ten steps of the recurrence and then the series take a fifth of the time of SciPy's zeta.
         far = a + 10.0
         return _stirling_series(2, far) + (1 + 0.5 / far) / far + sum(1 / (a + k) ** 2 for k in range(9, -1, -1))
-    return _plain_log_gamma(order + 1, a)
+    return _plain_log_gamma(order + 1, a) if order else by_floor(special.digamma, a)
 
 
 def _plain_log_gamma(order: int, a: Any) -> Any:

@@ -65,6 +65,17 @@ def by_counts(function: Callable[[Any], Any], values: Any) -> Any:
     return function(values) if np.count_nonzero(table.take(places) != values) else function(table).take(places)
 
 
+def by_floor(function: Callable[[Any], Any], values: Any) -> Any:
+    """A slow function, found once for all the least values, where those are most, as of a prior plus sparse counts."""
+    if not _is_long(values, _MOST_SHORT):
+        return function(values)
+    if 2 * len(above := np.flatnonzero(values != (least := values.min()))) > values.size:
+        return function(values)
+    found = np.full(values.shape, function(least))
+    found.put(above, function(values.take(above)))
+    return found
+
+
 def gammaln(values: Any) -> Any:
     return by_counts(special.gammaln, values)
 

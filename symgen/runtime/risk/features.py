@@ -26,23 +26,25 @@ class KernelFeatures:
         parts = (
             _gram(self.kernel, self.pivots, rows[k : k + _ROWS_IN_A_GRAM]) for k in range(0, len(rows), _ROWS_IN_A_GRAM)
         )
-        return np.vstack([linalg.solve_triangular(self.factor, part, lower=True).T for part in parts])
+        return np.vstack(
+            [linalg.solve_triangular(self.factor, part, lower=True, check_finite=False).T for part in parts]
+        )
 
 
 def kernel_features(kernel: Gram, rows: np.ndarray) -> tuple[KernelFeatures, np.ndarray]:
     require(callable(kernel), "kernel must be a function of two arrays of rows, which returns their Gram matrix.")
     gram = _gram(kernel, rows, rows)
-    size = abs(gram).max() or 1.0
-    require(abs(gram - gram.T).max() <= 1e-6 * size, "The kernel is not symmetric. Pass one with k(a, b) = k(b, a).")
-    factor, order, rank, _ = linalg.lapack.dpstrf(gram, tol=1e-12 * size, lower=1)
-    factor, order = np.tril(factor[:, : max(rank, 1)]), order - 1
+    size = max(gram.max(), -gram.min()) or 1.0
+    require((gram - gram.T).max() <= 1e-6 * size, "The kernel is not symmetric. Pass one with k(a, b) = k(b, a).")
+    factor, order, rank, _ = linalg.lapack.dpstrf(gram.T, tol=1e-12 * size, lower=1)
+    factor, order = np.triu(factor.T[: max(rank, 1)]).T, order - 1
     rest = order[rank:]
     if not rank or (len(rest) and abs(gram[np.ix_(rest, rest)] - factor[rank:] @ factor[rank:].T).max() > 1e-5 * size):
         raise SymgenError(
             "The kernel's Gram matrix on these rows is zero or not positive semidefinite, so it is no inner product of "
             "features. Pass another kernel."
         )
-    return KernelFeatures(kernel, rows[order[:rank]], factor[:rank].copy()), factor[np.argsort(order)]
+    return KernelFeatures(kernel, rows[order[:rank]], factor[:rank].copy("F")), factor.T.take(np.argsort(order), 1).T
 
 
 def _gram(kernel: Gram, left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What is generated for one risk."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -33,6 +34,8 @@ class RiskKernels(JointKernels):
     """The length of the vectors that enter only through inner products."""
     row_gradients: Derived | None = None
     """For online steps, which need nothing below."""
+    row_steps: Callable[..., tuple[Any, ...]] | None = None
+    """The same as a loop. It takes the rate, the parameters, and other arrays under their keys."""
     unknowns: tuple[str, ...] = ()
     """The keys of the parameters, and of the slacks that are not eliminated."""
     constraints: tuple[Constrained, ...] = ()

@@ -1,5 +1,6 @@
 """The quadratic model of a risk at a point, and its best step."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy import linalg
 
 from symgen.runtime.errors import Breakdown
 from symgen.runtime.joint.kernels import State
+from symgen.runtime.risk.dual import by_multipliers
 from symgen.runtime.risk.feasibility import require_feasible
 from symgen.runtime.risk.flattening import Flattening
 from symgen.runtime.risk.interior import Inequalities, interior_point, ridged_cholesky, weighted_gram
@@ -14,6 +16,7 @@ from symgen.runtime.risk.kernels import Constrained, RiskKernels
 
 PROXIMAL = 1e-13
 """The least damping, for directions that the objective does not settle."""
+_LEAST_WIDE = 64
 
 
 class Move(NamedTuple):
@@ -49,7 +52,9 @@ class LocalModel:
         for key, own in flat.slices.items():
             if (rows := flat.matrix(blocks, key, own.stop - own.start)) is not None:
                 upper[own] = rows
-        self._hessian = np.nan_to_num(np.triu(upper) + np.triu(upper, 1).T, posinf=0, neginf=0)
+        self._is_diagonal = np.count_nonzero(upper != 0) == np.count_nonzero(upper.diagonal())
+        whole = upper if self._is_diagonal else np.triu(upper) + np.triu(upper, 1).T
+        self._hessian = whole if np.isfinite(whole.sum()) else np.nan_to_num(whole, posinf=0, neginf=0)
         self._linear = self.gradient.copy()
         self._known = {key: np.zeros(np.size(value)) for key, value in self.excesses.items()}
         """The multipliers that no programme is needed for."""
@@ -86,25 +91,32 @@ class LocalModel:
             self._sets.append((members, kept, pieces))
 
     def _find_metric(self) -> None:
-        """The Hessian, plus the curvature that the inequalities will seem to have on the way."""
-        grams: list[Any] = [sum(weighted_gram(own, 1.0) for own in pieces.jacobians) for *_, pieces in self._sets]
+        """The weights of the inequalities in it, and each unknown's scale."""
+        grams: list[Any] = [sum(np.einsum("ij,ij->j", j, j) for j in own.jacobians) for *_, own in self._sets]
         bend, pull = abs(self._hessian.diagonal()).sum(), np.linalg.norm(self._linear)
         self._weights = []
         for (members, _, own), gram in zip(self._sets, grams, strict=True):
-            stiffness = gram.trace() or 1.0
+            stiffness = gram.sum() or 1.0
             guess = max(bend / stiffness, pull / np.sqrt(stiffness * own.values.size) / own.spread)
             guess = guess if own.slope is None else np.mean(own.slope / own.spread + own.curvature)
             seen = np.mean([np.mean(self._state[member.key]) for member in members[: len(own.jacobians)]]) / own.spread
             self._weights.append(seen if seen > 0 else guess or 1.0)
-        self._metric = sum(map(np.multiply, self._weights, grams), np.zeros(self._hessian.shape))
-        self.scales = abs(self._hessian.diagonal()) + self._metric.diagonal()
+        vars(self).pop("_metric", None)
+        self.scales = sum(map(np.multiply, self._weights, grams), abs(self._hessian.diagonal()))
         self.scales = np.where(self.scales > 0, self.scales, self._linear**2 / (abs(self._level) or 1))
         self.scales = np.where(self.scales > 0, self.scales, 1.0)
-        if not self._kernels.is_convex:
+        if not (self._kernels.is_convex or self._is_diagonal and self._hessian.diagonal().min() >= 0):
             units = np.sqrt(np.outer(self.scales, self.scales))
             bends, axes = np.linalg.eigh(self._hessian / units)
             if bends[0] < -1e-10:
                 self.is_convex, self._hessian = False, (axes * abs(bends)) @ axes.T * units
+
+    @cached_property
+    def _metric(self) -> np.ndarray:
+        """The curvature that the inequalities will seem to have on the way, as an upper triangle."""
+        pairs = zip(self._sets, self._weights, strict=True)
+        grams = (weight * weighted_gram(own, 1.0) for (*_, pieces), weight in pairs for own in pieces.jacobians)
+        return sum(grams, np.zeros(self._hessian.shape))
 
     def is_weak_along(self, step: np.ndarray) -> bool:
         """Whether its curvature is a tiny share of what its entries have one at a time."""
@@ -123,6 +135,8 @@ class LocalModel:
 
     def best_move(self, damping: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> Move:
         """`lowest` and `highest` bound each entry's step."""
+        if np.isinf([lowest, highest]).all() and (move := self._move_by_multipliers(damping)):
+            return move
         hessian, size = self._hessian + np.diag(damping + PROXIMAL * self.scales), self._flat.size
         basis, origin = self._basis(hessian + self._metric)
         sets, weights = [own for *_, own in self._sets], list(self._weights)
@@ -142,10 +156,7 @@ class LocalModel:
             if is_solved:
                 break
             self._require_feasible(origin + basis @ step)
-        step, multipliers = origin + basis @ step, {key: own.copy() for key, own in self._known.items()}
-        for (members, kept, _), own in zip(self._sets, prices, strict=False):
-            for member, price in zip(members, own, strict=True):
-                multipliers[member.key][kept] = price
+        step, multipliers = origin + basis @ step, self._multipliers(prices)
         if self._equalities:
             rows = np.vstack([*map(self._jacobian, self._equalities)])
             rest = (
@@ -157,8 +168,38 @@ class LocalModel:
             ends = np.cumsum([len(multipliers[own.key]) for own in self._equalities])
             multipliers |= {own.key: part for own, part in zip(self._equalities, np.split(found, ends), strict=False)}
             self._require_feasible(step)
-        shaped = {key: own.reshape(np.shape(self.excesses[key]))[()] for key, own in multipliers.items()}
-        return Move(step, shaped, is_solved, edges[prices[-1][0] > 0] % size if len(edges) else edges)
+        return Move(
+            step, self._shaped(multipliers), is_solved, edges[prices[-1][0] > 0] % size if len(edges) else edges
+        )
+
+    def _move_by_multipliers(self, damping: np.ndarray) -> Move | None:
+        """For one kink in each row, and many unknowns that all but one have a curvature of their own."""
+        if self._equalities or len(self._sets) != 1 or not (self._is_diagonal and self.is_convex):
+            return None
+        own, curvatures = self._sets[0][2], self._hessian.diagonal() + damping + PROXIMAL * self.scales
+        flat, is_wide = curvatures < 1e-9 * self.scales, max(_LEAST_WIDE, own.values.shape[1] / 4) <= self._flat.size
+        if not is_wide or len(own.values) != 2 or np.any(own.curvature) or flat.sum() > 1:
+            return None
+        first, *second = own.jacobians
+        gradient, jacobian = (
+            (self._linear + own.slope @ second[0], first - second[0]) if second else (self._linear, first)
+        )
+        if not (
+            found := by_multipliers(curvatures, gradient, own.values[0] - own.values[1], jacobian, own.slope, flat)
+        ):
+            return None
+        self.weak = np.empty((self._flat.size, 0))
+        return Move(found[0], self._shaped(self._multipliers([(found[1], own.slope - found[1])])), True, np.empty(0))
+
+    def _multipliers(self, prices: Any) -> State:
+        multipliers = {key: own.copy() for key, own in self._known.items()}
+        for (members, kept, _), own in zip(self._sets, prices, strict=False):
+            for member, price in zip(members, own, strict=True):
+                multipliers[member.key][kept] = price
+        return multipliers
+
+    def _shaped(self, multipliers: State) -> State:
+        return {key: own.reshape(np.shape(self.excesses[key]))[()] for key, own in multipliers.items()}
 
     def _basis(self, metric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Coordinates in which the metric is the identity, along the steps that meet the equalities."""

@@ -12,7 +12,7 @@ from symgen.algebra.nodes import holds
 from symgen.algebra.spaces import Space
 from symgen.algebra.tensors import Term, flattened, occurrences, total
 from symgen.record.arrays import Moment
-from symgen.record.iteration import Define, Extent, Run, Statement
+from symgen.record.iteration import Define, Extent, Run, Statement, Tabulated
 from symgen.solve.conditionals.base import RANDOM, Conditional, NoExpectation, Setting
 from symgen.solve.conditionals.gaussian import gradient
 from symgen.solve.conditionals.kernel import Kernel, sifted
@@ -72,10 +72,10 @@ class TwoValued(Conditional):
         return [], self._chance(self.node.entry) * self.log_odds - sp.log(1 + sp.exp(self.log_odds))
 
     def draw(self) -> list[Statement]:
-        space, level = self.kernel.space, self.array("uniform", self.node.indices)
+        space, is_high = self.kernel.space, self.array("is_high", axes := self.node.indices)
         return [
-            Run((level,), "standard_draws", (RANDOM, "random", Extent(self.node.indices))),
-            Define(self.node.entry, space.low + space.step * Holds(level < self._chance(self.mean))),
+            Run((is_high,), "binary_draws", (RANDOM, Extent(axes), Tabulated(self.log_odds, tuple(axes)))),
+            Define(self.node.entry, space.low + space.step * is_high),
         ]
 
     def summaries(self) -> dict[str, sp.Expr]:

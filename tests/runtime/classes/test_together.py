@@ -92,6 +92,28 @@ def test_a_run_in_lockstep_takes_ems_own_steps(built, random, verb, name):
             assert not longer.has_ended or longer.history[-1] == pytest.approx(em.objective(longer.params), 1e-11)
 
 
+@pytest.mark.parametrize(("name", "shape", "far"), [("normal", (), 1e9), ("multivariate_normal", (2,), 1e10)])
+def test_a_far_cluster_does_not_hide_the_others(built, random, name, shape, far):
+    labels = np.repeat([0, 1, 2], [70, 50, 20])
+    data = (np.array([0, 12, far])[labels] + random.normal(size=(*shape, 140))).T
+    means = np.array([data[labels == k].mean(axis=0) for k in range(3)])
+    for options in ({"starts": 3}, {"start": {"mu": means}}):
+        assert built("mixture", name).fit(data, 3, **options).params["mu"] == pytest.approx(means, rel=1e-10)
+
+
+@pytest.mark.parametrize("apart", [20, 300, 1e5])
+@pytest.mark.parametrize("name", ["multivariate_normal", "diagonal_normal"])
+def test_many_components_keep_their_digits(built, random, name, apart):
+    labels, centres = np.arange(1200) % 40, apart * np.column_stack(np.divmod(np.arange(40.0), 8))
+    data, weights = random.normal(centres[labels]), random.integers(4, size=1200)
+    spread = {"v": np.ones((40, 2))} if name == "diagonal_normal" else {"Sigma": [np.eye(2)] * 40}
+    fit = built("mixture", name).fit(data, weights=weights, start={"mu": centres, **spread}, steps=2)
+    right = np.array([np.cov(data.T - data[k, :, None], fweights=weights * (labels == k), ddof=0) for k in range(40)])
+    (found,) = (fit.params[key] for key in spread)
+    assert found == pytest.approx(right if found.ndim == 3 else right.diagonal(0, 1, 2), rel=0, abs=5e-12)
+    assert fit.log_likelihood == pytest.approx(weights @ fit.log_density(data), rel=1e-12)
+
+
 def test_components_far_from_the_rest_keep_their_digits(built, random):
     centres = np.array([0, 30, 60, 90, 120, 1e7])
     labels = np.arange(600) % 6
