@@ -173,7 +173,8 @@ class EmSearch:
                 self._note(pilot, run.history[-1], run.params)
                 self._short_runs.append(EmOptimum(run.params, run.history, run.converged))
                 continue
-            if run.collapses and self._refusals:  # One is followed, for its message.
+            # One is followed, for its message. A class that is so from the start may only be far from the others.
+            if run.collapses and run.history and self._refusals:
                 self._collapsing.append(run.params)
                 continue
             try:

@@ -54,6 +54,14 @@ def upper_products(entries: np.ndarray) -> np.ndarray:
     return products
 
 
+def _conditions(matrices: np.ndarray) -> Any:
+    """How far a quadratic form cancels along its long axis, as when one class spans two far groups."""
+    try:
+        return abs(np.einsum("kjj,kjj->k", matrices, np.linalg.inv(matrices)))
+    except np.linalg.LinAlgError:  # Some entry is not squared at all.
+        return 0.0
+
+
 class Scorer:
     """Its features are the terms of the data and their squares. A term that is squared is centred on one row.
 
@@ -118,6 +126,7 @@ class Scorer:
             if square == "outer":
                 if len(centre) > _WIDEST_OUTER:
                     return False
+                size = size + (_conditions(curves) if self._most_cancellation <= _MOST_CANCELLATION else 0)
                 first, second = upper_indices(len(centre))
                 curves = curves[:, first, second] * np.where(first == second, 1, 2)
             self.squares.append(square)
