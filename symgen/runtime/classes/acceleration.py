@@ -19,6 +19,8 @@ Advance = Callable[[Params], tuple[float, Params]]
 _MOST_DIRECTIONS = 20
 _NUDGE = 1e-6
 _FIRST_RADIUS = 0.03
+_UNSOLVED = 0.003
+"""The share of the map's own step that Newton's step may leave, for the sake of fewer directions."""
 _DAMPINGS = 2.0 ** np.arange(-30, 1)
 
 
@@ -115,7 +117,8 @@ class SlowModes:
                 jacobian[j, k] = measures[j] @ measure
                 step, measure = step - jacobian[j, k] * steps[j], measure - jacobian[j, k] * measures[j]
             jacobian[k + 1, k] = length = np.linalg.norm(measure)
-            if not length > 1e-4:
+            unsolved = length * np.linalg.solve(np.eye(k + 1) - jacobian[: k + 1, : k + 1], np.eye(k + 1)[0])[k]
+            if not (length > 1e-4 and abs(unsolved) > _UNSOLVED):
                 break
             steps.append(step / length)
             measures.append(measure / length)

@@ -4,7 +4,6 @@
 logarithms of the initial probabilities are added in already.
 """
 
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from symgen.runtime.numerics.quick import exp_in_place
 
 LEAST_TRANSITION = 1e-100
 """Above it, a path that underflows is so unlikely that any other can take its place at no visible cost."""
-_STEPS_AT_ONCE = 2**13
+_STEPS_AT_ONCE, _PATHS_IN_CACHE = 2**13, 2**16
 _STEPS_ONE_BY_ONE = 400
 
 
@@ -96,25 +95,30 @@ def viterbi(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) 
     if not np.isfinite(best.max(axis=0)).all():
         return None
     origins, ends = np.empty(best.shape, np.min_scalar_type(len(moves))), _ends_of(starts)
-    for first in range(0, len(starts), _STEPS_AT_ONCE):
-        part = slice(first, first + _STEPS_AT_ONCE)
-        for state, way in enumerate(moves.T):
-            origins[state, part] = first_greatest(best[:, part] + way[:, None])
+    length = max(_PATHS_IN_CACHE // moves.size, 64)
+    for first in range(0, len(starts), length):
+        part = slice(first, first + length)
+        origins[:, part] = first_greatest(best[:, None, part] + moves[..., None])
     origins[:, ends] = best[:, ends].argmax(axis=0)
     return followed(origins[:, ::-1])[::-1]
 
 
 def first_greatest(scores: np.ndarray, top: np.ndarray | None = None) -> np.ndarray:
     """As argmax across the rows, which is several times slower. `top` has the greatest of each column."""
-    countdown = np.arange(len(scores), 0, -1, dtype=np.min_scalar_type(len(scores)))[:, None]
-    return len(scores) - (countdown * (scores == (scores.max(axis=0) if top is None else top))).max(axis=0)
+    countdown = np.arange(len(scores), 0, -1, dtype=np.min_scalar_type(len(scores))).reshape(
+        -1, *[1] * (scores.ndim - 1)
+    )
+    return len(scores) - (countdown * (scores == (scores.max(axis=0) if top is None else top)).view(np.uint8)).max(
+        axis=0
+    )
 
 
 def followed(choices: np.ndarray) -> np.ndarray:
     """path[t] = choices[path[t - 1], t], from state 0. Pairs of steps are joined, which halves the chain."""
     count = choices.shape[1]
     if count <= _STEPS_ONE_BY_ONE:
-        return np.fromiter(accumulate(choices.T.tolist(), lambda state, own: own[state], initial=0), np.intp)[1:]
+        state = 0
+        return np.array([state := own[state] for own in choices.T.tolist()], np.intp)
     even, odd = np.ascontiguousarray(choices[:, ::2]), np.ascontiguousarray(choices[:, 1::2])
     path, pairs = np.empty(count, np.intp), count // 2
     path[1::2] = followed(odd.take(even[:, :pairs] * np.intp(pairs) + np.arange(pairs)))

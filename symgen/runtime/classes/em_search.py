@@ -12,6 +12,7 @@ from symgen.runtime.classes.em import Steps
 from symgen.runtime.classes.fixed_point import CONVERGED, EmOptimum, ascend
 from symgen.runtime.classes.kernels import Params
 from symgen.runtime.classes.lockstep import in_lockstep
+from symgen.runtime.data.streamed import total_weight
 from symgen.runtime.errors import Best, RowError, SymgenError, require
 from symgen.runtime.names import ByName
 from symgen.runtime.numerics.tolerances import DROP_DISTINCT, LOGLIK_EQUAL, OPTIMUM_ERROR, SAME_OPTIMUM
@@ -23,6 +24,8 @@ _THOROUGH_STARTS = 10
 _MOST_ROUNDS = 10
 _MOST_SPLITS = 16
 _SAME_LOGLIK = 0.01
+_SETTLED, _APART = 1e-5, 1e-4
+"""Distances: that left to a maximum which is only to be compared, and that between two which differ."""
 _SCORES_IN_A_SHORT_RUN, _SCORES_IN_ALL_STARTS = 1e6, 2e6
 """Rows times components, over the cycles and over the starts. With very many, no maximum is ever found twice."""
 _MOST_DEAR_RUNS = 3
@@ -97,7 +100,10 @@ class EmSearch:
                 return
             if self._tried > _MOST_ROUNDS * count:
                 return
-            self._run_briefly(islice(fresh, max(count, self._tried * 2 // 3)))
+            # Those that the maxima so far call for run together.
+            wanted = min(8 * maxima, (_MOST_ROUNDS + 2) * count) - self._tried if 4 * reached < self._tried else 0
+            affordable = int(_SCORES_IN_ALL_STARTS // self._scores_in_a_step) - self._tried
+            self._run_briefly(islice(fresh, max(count, self._tried * 2 // 3, min(wanted, affordable))))
 
     def _reached(self, loglik: float) -> int:
         return sum(abs(short_run.history[-1] - loglik) <= _SAME_LOGLIK for short_run in self._short_runs)
@@ -111,7 +117,7 @@ class EmSearch:
             del self._short_runs[0]
             try:
                 advance = partial(self._advance, self._pilot)
-                further = ascend(advance, self._pilot.geometry, short_run.params, 1e-5, 40, patience=6)
+                further = ascend(advance, self._pilot.geometry, short_run.params, _SETTLED, 40, patience=6)
                 self._pilot.require_distinct(further.params)
             except SymgenError as refusal:
                 self._refusals.append(refusal)
@@ -165,10 +171,11 @@ class EmSearch:
         self._tried += len(drawn)
         self._refusals += [start for start in drawn if isinstance(start, SymgenError)]
         cycles = int(np.clip(_SCORES_IN_A_SHORT_RUN / self._scores_in_a_step, 4, 25))
+        best = max((short_run.history[-1] for short_run in self._settled), default=-np.inf)
         firsts = [start for start in drawn if isinstance(start, dict)]
         if self._scores_in_a_step > _SCORES_IN_A_SHORT_RUN:
             firsts = sorted(firsts, key=partial(_objective_of, pilot), reverse=True)[:_MOST_DEAR_RUNS]
-        for run in in_lockstep(pilot, firsts, cycles, self._report):
+        for run in in_lockstep(pilot, firsts, cycles, self._report, best):
             if run.has_ended:
                 self._note(pilot, run.history[-1], run.params)
                 self._short_runs.append(EmOptimum(run.params, run.history, run.converged))
@@ -202,16 +209,28 @@ class EmSearch:
             if len(optima) == 3 or optima and short_run.history[-1] < lowest:
                 break
             try:
-                optimum = self._finished(short_run.params)
+                optimum = self._finished_if_higher(short_run.params, optima)
             except RowError:
                 raise
             except SymgenError as refusal:
                 self._refusals.insert(0, refusal)
                 continue
             lowest = min(lowest, short_run.history[-1] - 3)
-            earlier = short_run.history[:-1] if self._pilot_has_all_rows else []
+            is_new = self._pilot_has_all_rows and not any(optimum is other for other in optima)
+            earlier = short_run.history[:-1] if is_new else []
             optima.append(EmOptimum(optimum.params, earlier + optimum.history, True, short_run.starts))
         return [_with_all_starts(optimum, optima) for optimum in optima]
+
+    def _finished_if_higher(self, start: Params, optima: list[EmOptimum]) -> EmOptimum:
+        """A rival is followed only until it is seen to be one of the optima, or lower."""
+        if not optima:
+            return self._finished(start)
+        near = ascend(partial(self._advance, self._em), self._em.geometry, start, _SETTLED, 40, patience=6)
+        best = max(optima, key=lambda optimum: optimum.history[-1])
+        lead, doubt = near.history[-1] - best.history[-1], DROP_DISTINCT + 1e-8 * total_weight(self._em.sample.rows)
+        if near.converged and lead < DROP_DISTINCT and not self._em.solver.kernels.coupled:
+            return near if lead < -doubt else best
+        return replace(rest := self._finished(near.params), history=near.history[:-1] + rest.history)
 
     def _finished(self, start: Params) -> EmOptimum:
         """In stages, as components that come together do so ever more slowly."""
@@ -253,17 +272,20 @@ class EmSearch:
         """Whether EM, from a little way off, comes to rest as high and somewhere else."""
         geometry, advance = em.geometry, partial(self._advance, em)
         try:
-            maximum = ascend(advance, geometry, params, OPTIMUM_ERROR, 25, patience=6)
+            maximum = ascend(advance, geometry, params, _SETTLED, 25, patience=6)
             if not maximum.converged or (start := em.nudged(maximum.params, self._random)) is None:
                 return False
-            other = ascend(advance, geometry, start, OPTIMUM_ERROR, 25, patience=6)
+            other = ascend(advance, geometry, start, _SETTLED, 25, patience=6)
+            if not other.converged or geometry.distance(maximum.params, other.params) < _APART / 2:
+                return False
+            maximum, other = (ascend(advance, geometry, own.params, OPTIMUM_ERROR, 25, 6) for own in (maximum, other))
         except SymgenError:
             return False
         loglik = maximum.history[-1]
         is_level = other.converged and abs(other.history[-1] - loglik) < LOGLIK_EQUAL * abs(loglik)
         # Much further off than its start, it is the same peak with the classes renumbered.
         end, beginning = (geometry.distance(maximum.params, point) for point in (other.params, start))
-        return is_level and 1e-4 < end < 5 * beginning
+        return is_level and _APART < end < 5 * beginning
 
 
 def _objective_of(em: Steps, params: Params) -> float:

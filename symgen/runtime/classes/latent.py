@@ -27,6 +27,8 @@ from symgen.runtime.stored import StoredPartial
 from symgen.runtime.uncertainty.intervals import Uncertainty
 
 Fitted = TypeVar("Fitted", bound=LatentFit)
+_FAR_BETTER = 3
+"""In the log-likelihood of each row."""
 
 
 class LatentEstimator(ClassEstimator):
@@ -64,20 +66,8 @@ class LatentEstimator(ClassEstimator):
             search = EmSearch(em, report, np.random.default_rng(seed))
             if start is None:
                 return self._in_order(search.from_own_starts(starts), em)
-            run = search.from_start if steps is None else partial(search.stepped, steps=steps)
-            stated = read_start(start, [*self.kernels.kernels.params, *em.MIXING])
-            if set(self.kernels.kernels.params) <= set(stated):
-                return run(self._read_start(stated, em))
-            try:
-                return run(self._read_start(stated, em, em.solver.whole()))
-            except RowError:
-                raise
-            except SymgenError:  # Beside a far group, one member for all the rows is too wide to tell the rest apart.
-                random = np.random.default_rng(seed)
-                with suppress(SymgenError):
-                    if member := local_member(em.pilot(random).solver, len(em.names), random):
-                        return run(self._read_start(stated, em, member))
-                raise
+            params = self._read_start(start, em)
+            return search.from_start(params) if steps is None else search.stepped(params, steps)
 
     def _estimated(self, fit: Fitted, em: Steps, optimum: EmOptimum, steps_for: Callable[..., Steps]) -> Fitted:
         """`fit` has the optimum's parameters. This adds what the data say of them."""
@@ -100,14 +90,30 @@ class LatentEstimator(ClassEstimator):
             else Uncertainty(StoredPartial(unconverged)),
         )
 
-    def _read_start(self, stated: Params, em: Steps, member: Params | None = None) -> Params:
-        """What it leaves out comes from `member`, and from equal probabilities."""
+    def _read_start(self, start: Any, em: Steps) -> Params:
+        """What it leaves out comes from one member fitted to all the rows, unless a far group makes that far worse."""
+        stated, random = read_start(start, [*self.kernels.kernels.params, *em.MIXING]), np.random.default_rng(0)
+        if set(self.kernels.kernels.params) <= set(stated):
+            return self._filled(stated, em, {})
+        pilot = em.pilot(random)
+        member = local_member(pilot.solver, len(em.names), random) if len(em.names) > 1 else None
+        try:
+            usual = self._filled(stated, em, em.solver.whole())
+        except SymgenError as refusal:
+            if member is None or isinstance(refusal, RowError):
+                raise
+            return self._filled(stated, em, member)
+        with suppress(SymgenError):
+            least = pilot.objective(usual) + _FAR_BETTER * total_weight(pilot.sample.rows)
+            if member and pilot.objective(local := self._filled(stated, em, member)) > least:
+                return local
+        return usual
+
+    def _filled(self, stated: Params, em: Steps, member: Params) -> Params:
+        """With what is not stated from `member`, and from equal probabilities."""
         kernels, count = self.kernels, len(em.names)
         classes = shown if len(shown := self._split(stated)[2]) == count else range(count)
-        if member:
-            stated = {
-                name: value if name in kernels.shared else [value] * count for name, value in member.items()
-            } | stated
+        stated = {name: own if name in kernels.shared else [own] * count for name, own in member.items()} | stated
         constants = {name: em.solver.values[name] for name in kernels.kernels.known + kernels.kernels.sizes}
         params = self._read_params(stated, classes, constants, em.sample.axes)[0]
         return params | {

@@ -20,6 +20,8 @@ from symgen.runtime.numerics.tolerances import TINY
 _MOST_SCORES_AT_ONCE = 2**19
 _LEVEL = 1e-10
 """Relative: a step that gains less ends a run."""
+_NEARLY_LEVEL = 1e-3
+"""So does a cycle that gains less, and far less than the one before, at the best maximum or well below it."""
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,17 @@ class Progress:
     """Whether a class has shrunk onto too few rows to settle its parameters."""
 
 
-def in_lockstep(em: Steps, starts: Sequence[Params], cycles: int, report: Callable[[float], None]) -> list[Progress]:
-    """The sample's rows are typed."""
+def in_lockstep(
+    em: Steps, starts: Sequence[Params], cycles: int, report: Callable[[float], None], best: float = -np.inf
+) -> list[Progress]:
+    """The sample's rows are typed. `best` is the highest maximum so far."""
     kernels, rows = em.solver.kernels, em.sample.rows
     together = _MOST_SCORES_AT_ONCE // (len(rows) * len(em.names))
     is_plain = kernels.own.is_closed and not (kernels.pooled or rows.is_sparse)
     if min(together, len(starts)) < 2 or not (is_plain and em.geometry.has_fixed_ranges(starts[0])):
         return [Progress(start, []) for start in starts]
     groups = (starts[k : k + together] for k in range(0, len(starts), together))
-    return [run for group in groups for run in _Lockstep(em, report).run(group, cycles)]
+    return [run for group in groups for run in _Lockstep(em, report).run(group, cycles, best)]
 
 
 class _Lockstep:
@@ -66,16 +70,22 @@ class _Lockstep:
         self._pieces: Any = None
         self._base = 0.0
 
-    def run(self, starts: Sequence[Params], cycles: int) -> list[Progress]:
+    def run(self, starts: Sequence[Params], cycles: int, best: float) -> list[Progress]:
         """A cycle is two plain steps and an extrapolation, as in `ascend`."""
         runs, live = [Progress(start, []) for start in starts], np.arange(len(starts))
         first = {name: np.array([start[name] for start in starts]) for name in starts[0]}
         before, longest = np.zeros((len(starts), 1)), np.ones(len(starts))
+        levels, rises = np.full((2, len(starts)), np.nan)
         for left in reversed(range(cycles)):
             one = self._advanced(first)
             two = self._advanced(one.following)
             is_sound = np.isfinite(gain := two.loglik - one.loglik)
             goes_on = gain > _LEVEL * (1 + abs(two.loglik))
+            best = max(best, two.loglik[is_sound & ~goes_on].max(initial=-np.inf))
+            rise, lead = two.loglik - levels[live], two.loglik - best
+            is_settled = rise < np.minimum(_NEARLY_LEVEL, rises[live] / 5)
+            goes_on &= ~(is_settled & ((abs(lead) < _NEARLY_LEVEL) | (lead < -2)))
+            levels[live], rises[live] = two.loglik, rise
             for k, run in enumerate(runs[place] for place in live):
                 run.history += [float(one.loglik[k]), float(two.loglik[k])] if is_sound[k] else []
                 if not (goes_on[k] and left):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -12,6 +12,7 @@ from symgen.runtime.numerics.quick import extremes
 _LONGEST_SEGMENT = 200
 _PATHS_AT_ONCE = 2**16
 _MOST_IN_A_BAND = 2**15
+_MOST_RELAXED = 24
 
 
 class Arithmetic(NamedTuple):
@@ -21,22 +22,24 @@ class Arithmetic(NamedTuple):
     over: np.ufunc
     one: float
     zero: float
-    through: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    """A matrix times each column of an array."""
+    through: Callable[..., np.ndarray]
+    """A matrix times each column of an array, and where to put the result."""
 
 
-def _log_through(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def _log_through(matrix: np.ndarray, columns: np.ndarray, out: Any = None) -> np.ndarray:
     top = np.maximum(_best_through(matrix, columns), -1e300)
     if matrix.shape[-1] * columns.size <= _PATHS_AT_ONCE:
-        return np.log(np.exp(matrix[..., None] + columns[..., None, :, :] - top[..., None, :]).sum(axis=-2)) + top
+        return np.add(
+            np.log(np.exp(matrix[..., None] + columns[..., None, :, :] - top[..., None, :]).sum(axis=-2)), top, out
+        )
     paths = (matrix[..., k, None] + columns[..., k, None, :] for k in range(matrix.shape[-1]))
-    return np.log(sum(np.exp(path - top) for path in paths)) + top
+    return np.add(np.log(sum(np.exp(path - top) for path in paths)), top, out)
 
 
-def _best_through(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def _best_through(matrix: np.ndarray, columns: np.ndarray, out: Any = None) -> np.ndarray:
     if matrix.shape[-1] * columns.size <= _PATHS_AT_ONCE:
-        return np.maximum.reduce(matrix.mT[..., None] + columns[..., None, :], axis=-3)
-    best = matrix[..., :1] + columns[..., :1, :]
+        return np.maximum.reduce(matrix.mT[..., None] + columns[..., None, :], axis=-3, out=out)
+    best = np.add(matrix[..., :1], columns[..., :1, :], out)
     for k in range(1, matrix.shape[-1]):
         np.maximum(best, matrix[..., k, None] + columns[..., k, None, :], out=best)
     return best
@@ -54,6 +57,9 @@ def messages(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, bre
     """
     is_short = arithmetic is PLAIN and factors.size * factors.shape[-2] <= _MOST_IN_A_BAND
     if is_short and (found := _by_substitution(moves, factors, breaks)) is not None:
+        return found
+    is_short = arithmetic is BEST_PATH and factors.size * factors.shape[-2] <= _MOST_IN_A_BAND
+    if is_short and (found := _by_relaxation(moves, factors, breaks)) is not None:
         return found
     segments = _Segments(arithmetic, moves, factors, breaks)
     segments.run()
@@ -83,6 +89,22 @@ def _by_substitution(moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray)
     return found / np.where(is_fresh, 1, totals) if least > 1e-100 and greatest < 1e100 else None
 
 
+def _by_relaxation(moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> np.ndarray | None:
+    """Best paths soon merge, so all the steps are taken at once until nothing changes. None if they do not."""
+    found, fresh, ways = np.zeros(factors.shape), np.flatnonzero(breaks), moves.T[..., None]
+    settled = np.nan * found
+    for number in range(_MOST_RELAXED):
+        np.maximum.reduce(ways + (found + factors)[:, None, :-1], out=found[:, 1:])
+        if len(fresh) > 1:
+            found[:, fresh] = 0
+        if number % 3 == 2:
+            found -= np.maximum.reduce(found)
+            if ((abs(found - settled) < 1e-13) | (found == settled)).all():
+                return found
+            settled = found.copy()
+    return None
+
+
 class _Segments:
     """Its arrays run over the step within a segment, any chains, the state, and the segment."""
 
@@ -90,7 +112,11 @@ class _Segments:
         self._arithmetic, self._moves, (*states, n) = arithmetic, np.ascontiguousarray(moves), factors.shape
         firsts = np.flatnonzero(breaks[1:])
         longest = int(np.diff(firsts, prepend=-1, append=n - 1).max())  # No memory outlasts a sequence.
-        self._length = length = min(math.isqrt(n) + 1, _LONGEST_SEGMENT, longest)
+        is_regular = longest <= 2 * math.isqrt(n) and breaks[::longest].all()  # Then no segment is run twice.
+        self._length = length = longest if is_regular else min(math.isqrt(n) + 1, _LONGEST_SEGMENT, longest)
+        # In a step, a message shrinks by no more than the least move does.
+        shrinking = -np.log10(moves.min() / moves.shape[-1]) if arithmetic is PLAIN else 0
+        self._rescaled = next((every for every in (8, 4, 2) if every * shrinking < 40), 1)
         whole, rest = divmod(n, length)
         self._factors = np.empty((length, *states, whole + 1))
         by_time = np.moveaxis(self._factors, 0, -1)
@@ -104,10 +130,12 @@ class _Segments:
 
     def _advance(self, step: int) -> None:
         arithmetic = self._arithmetic
-        message = arithmetic.through(self._moves, arithmetic.times(self.found[step], self._factors[step]))
+        message = self.found[step + 1]
+        arithmetic.through(self._moves, arithmetic.times(self.found[step], self._factors[step]), message)
         if step in self._restarts:
             message[..., self._restarts[step]] = arithmetic.one
-        arithmetic.over(message, np.maximum.reduce(message, -2, keepdims=True), out=self.found[step + 1])
+        if not (step + 1) % self._rescaled or step + 1 == self._length:
+            arithmetic.over(message, np.maximum.reduce(message, -2, keepdims=True), out=message)
 
     def run(self) -> None:
         for step in range(self._length):

@@ -92,7 +92,10 @@ def test_a_run_in_lockstep_takes_ems_own_steps(built, random, verb, name):
             assert not longer.has_ended or longer.history[-1] == pytest.approx(em.objective(longer.params), 1e-11)
 
 
-@pytest.mark.parametrize(("name", "shape", "far"), [("normal", (), 1e9), ("multivariate_normal", (2,), 1e10), ("multivariate_normal", (5,), 1e7)])
+@pytest.mark.parametrize(
+    ("name", "shape", "far"),
+    [("normal", (), 1e9), ("multivariate_normal", (2,), 1e10), ("multivariate_normal", (5,), 1e7)],
+)
 def test_a_far_cluster_does_not_hide_the_others(built, random, name, shape, far):
     labels = np.repeat([0, 1, 2], [70, 50, 20])
     data = (np.array([0, 12, far])[labels] + random.normal(size=(*shape, 140))).T
