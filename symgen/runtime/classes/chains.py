@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symgen.runtime.classes.messages import BEST_PATH, LOGARITHMS, PLAIN, messages
+from symgen.runtime.classes.messages import BEST_PATH, LOGARITHMS, PLAIN, both_ways, ends_of, messages
 from symgen.runtime.data.passes import backend
 from symgen.runtime.numerics.quick import exp_in_place
 
@@ -38,22 +38,12 @@ def forward_backward(emissions: np.ndarray, transitions: np.ndarray, starts: np.
     return Smoothed(float(total), posteriors, counts)
 
 
-def _ends_of(starts: np.ndarray) -> np.ndarray:
-    return np.concatenate([starts[1:], starts[:1]])
-
-
-def _both_ways(arithmetic: Any, moves: np.ndarray, factors: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
-    """What the steps before each one say of its state, and what those after it say."""
-    after = messages(arithmetic, moves, factors[..., ::-1], _ends_of(starts)[::-1])[..., ::-1]
-    return messages(arithmetic, moves.mT, factors, starts), after
-
-
 def smoothed_plainly(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each step's log-density given the past, the posteriors, and the expected transitions, of a chain or several."""
     factors = exp_in_place(emissions)
     if fused := backend().fused_smoothing(*factors.shape[-2:]):
         return tuple(fused(factors, transitions, starts))
-    before, after = _both_ways(PLAIN, transitions, factors, starts)
+    before, after = both_ways(PLAIN, transitions, factors, starts)
     gains, pairs, last = np.empty(factors[..., :1, :].shape), np.zeros(transitions.shape), factors[..., :1]
     for first in range(0, len(starts), _STEPS_AT_ONCE):  # Short enough to stay in the cache.
         part = slice(first, first + _STEPS_AT_ONCE)
@@ -72,7 +62,7 @@ def smoothed_plainly(emissions: np.ndarray, transitions: np.ndarray, starts: np.
 
 
 def _in_logarithms(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
-    before, after = _both_ways(LOGARITHMS, moves := np.log(transitions), emissions, starts)
+    before, after = both_ways(LOGARITHMS, moves := np.log(transitions), emissions, starts)
     reached, onward = before + emissions, after + emissions
     prior_total, reached_total, total = map(_log_total, (before, reached, reached + after))
     left, right = (reached - reached_total)[:, :-1], (onward + np.where(starts, -np.inf, prior_total - total))[:, 1:]
@@ -94,7 +84,7 @@ def viterbi(emissions: np.ndarray, transitions: np.ndarray, starts: np.ndarray) 
     best += factors
     if not np.isfinite(best.max(axis=0)).all():
         return None
-    origins, ends = np.empty(best.shape, np.min_scalar_type(len(moves))), _ends_of(starts)
+    origins, ends = np.empty(best.shape, np.min_scalar_type(len(moves))), ends_of(starts)
     length = max(_PATHS_IN_CACHE // moves.size, 64)
     for first in range(0, len(starts), length):
         part = slice(first, first + length)

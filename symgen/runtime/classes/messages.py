@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,9 +56,6 @@ def messages(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, bre
 
     Any leading axes of `moves` and `factors` are those of several chains.
     """
-    is_short = arithmetic is PLAIN and factors.size * factors.shape[-2] <= _MOST_IN_A_BAND
-    if is_short and (found := _by_substitution(moves, factors, breaks)) is not None:
-        return found
     is_short = arithmetic is BEST_PATH and factors.size * factors.shape[-2] <= _MOST_IN_A_BAND
     if is_short and (found := _by_relaxation(moves, factors, breaks)) is not None:
         return found
@@ -70,23 +68,48 @@ def messages(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, bre
     return by_time.reshape(*factors.shape[:-1], -1)[..., : len(breaks)]
 
 
-def _by_substitution(moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> np.ndarray | None:
-    """The recursion is a banded triangular system. None if a guess at each step's growth leaves it out of range."""
-    (states, n), ones = factors.shape[-2:], np.ones((1, factors.shape[-2]))
-    guesses, is_fresh = moves @ factors[..., :-1], np.concatenate([[True], breaks[1:]])
-    scaled = factors.copy()
-    scaled[..., 1:] *= (ones @ factors[..., :-1]) / (ones @ (guesses * factors[..., 1:]))
-    scaled[..., :-1] *= ~is_fresh[1:]
-    scaled[..., -1] = 0
-    pattern, places = np.zeros((*moves.shape[:-1], states, 2 * states)), np.arange(states)
-    pattern[..., places, places, states + places[:, None] - places] = -moves
-    band = scaled.mT @ pattern.reshape(*moves.shape[:-1], -1)
-    found = np.zeros((*factors.shape[:-2], n, states))
-    found[..., is_fresh, :] = 1
-    found = linalg.blas.dtbsv(2 * states - 1, band.reshape(-1, 2 * states).T, found.ravel(), lower=1, diag=1)
-    found = found.reshape(*factors.shape[:-2], n, states).mT.copy()
-    least, greatest = extremes(totals := ones @ found)
-    return found / np.where(is_fresh, 1, totals) if least > 1e-100 and greatest < 1e100 else None
+def ends_of(starts: np.ndarray) -> np.ndarray:
+    return np.concatenate([starts[1:], starts[:1]])
+
+
+def both_ways(arithmetic: Arithmetic, moves: np.ndarray, factors: np.ndarray, starts: np.ndarray) -> Any:
+    """What the steps before each one say of its state, and what those after it say. A move is from row to column."""
+    is_short = arithmetic is PLAIN and factors.size * factors.shape[-2] <= _MOST_IN_A_BAND
+    if is_short and (found := _by_substitution(moves, factors, starts)):
+        return found
+    after = messages(arithmetic, moves, factors[..., ::-1], ends_of(starts)[::-1])[..., ::-1]
+    return messages(arithmetic, moves.mT, factors, starts), after
+
+
+def _by_substitution(moves: np.ndarray, factors: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...] | None:
+    """The recursions are a banded triangular system and its transpose.
+
+    None if a guess at each step's growth leaves them out of range.
+    """
+    states, ends = factors.shape[-2], ends_of(starts)
+    ones, scaled = np.ones((1, states)), factors * ~ends
+    scaled[..., 1:] *= (ones @ factors[..., :-1]) / (ones @ (moves.mT @ factors[..., :-1] * factors[..., 1:]))
+    pattern = np.zeros((*moves.shape[:-1], 2 * states**2))
+    pattern[..., *_places_in_band(states)] = -moves
+    band, shape = (scaled.mT @ pattern).reshape(-1, 2 * states).T, scaled.mT.shape
+    rights = (np.multiply(starts, np.ones(factors.shape)).mT.ravel(), (factors * ends).mT.ravel())
+    found = [
+        linalg.blas.dtbsv(2 * states - 1, band, right, lower=1, trans=way, diag=1).reshape(shape).mT
+        for way, right in enumerate(rights)
+    ]
+    before, after = both = np.empty((2, *factors.shape))
+    before[...], after[..., :-1] = found[0], moves @ found[1][..., 1:]
+    np.copyto(after, 1, where=ends)
+    least, greatest = extremes(totals := ones @ both)
+    both /= totals
+    np.copyto(before, 1, where=starts)
+    return (before, after) if least > 1e-100 and greatest < 1e100 else None
+
+
+@cache
+def _places_in_band(states: int) -> tuple[np.ndarray, np.ndarray]:
+    origins = np.arange(states)[:, None]
+    return origins, origins * (2 * states - 1) + states + origins.T
 
 
 def _by_relaxation(moves: np.ndarray, factors: np.ndarray, breaks: np.ndarray) -> np.ndarray | None:

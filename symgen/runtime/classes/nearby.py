@@ -22,7 +22,7 @@ from symgen.runtime.numerics.stacked import Stacked, for_all
 _LEAST_COMPONENTS = 12
 _NEGLIGIBLE = 50
 """A score this far below a row's highest has a responsibility under 1e-21."""
-_MOST_ROUGH_CANCELLATION, _FARTHEST = 1e12, 1e5
+_MOST_ROUGH_CANCELLATION, _FARTHEST_CENTRE = 1e12, 1e5
 """The second is in standard deviations from zero."""
 _SCORES_IN_CACHE, _LEAST_ROWS, _ROWS_IN_A_BLOCK = 2**17, 256, 2**13
 
@@ -64,7 +64,7 @@ class NearbyResponsibilities(Responsibilities):
             value if name in kernels.shared else Stacked(value) for name, value in kernels.ordered(params).items()
         )
         peaks = for_all(kernels.kernels.log_density, len(rows), Stacked(rows), *members, *constants)
-        if peaks is None or not np.max(np.sqrt(-diagonal) * abs(centres)) < _FARTHEST:
+        if peaks is None or not np.max(np.sqrt(-diagonal) * abs(centres)) < _FARTHEST_CENTRE:
             return dense
         return cls(dense, rough, less_base, shifts, centres.T, (peaks + shifts).ravel(), curves.T)
 

@@ -77,9 +77,11 @@ class ExactSum:
         if any(np.any(value <= 0) for part in parts for key, value in part.items() if key != "log_mass"):
             raise Breakdown("the normaliser diverges")
         terms = np.concatenate([part["log_mass"] for part in parts]).reshape(-1, self._terms)
-        greatest = terms.max(axis=1, keepdims=True)
+        greatest = terms.max(axis=1, keepdims=True) if self._terms > 1 else terms
         if not (abs(greatest) < -IMPOSSIBLE).all():
             raise Breakdown("the normaliser diverges")
+        if self._terms == 1:
+            return terms[:, 0], np.ones(terms.shape)
         whole = (shares := np.exp(terms - greatest)).sum(axis=1, keepdims=True)
         return (greatest + np.log(whole))[:, 0], shares / whole
 
@@ -95,8 +97,8 @@ class ExactSum:
         def blocks() -> Iterator[tuple[State, np.ndarray, np.ndarray]]:
             first = 0
             for block in kept or self.prepared(params):
-                places = np.arange(first, first := first + block["row_count"])
-                yield block, places // self._terms, shares.ravel()[places]
+                part = slice(first, first := first + block["row_count"])
+                yield block, np.arange(part.start, part.stop) // self._terms, shares.ravel()[part]
 
         return masses, blocks()
 

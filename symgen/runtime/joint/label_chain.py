@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.classes.chains import followed, viterbi
-from symgen.runtime.classes.messages import LOGARITHMS, PLAIN, messages
+from symgen.runtime.classes.messages import LOGARITHMS, PLAIN, both_ways, messages
 from symgen.runtime.joint.draws import label_draws
 from symgen.runtime.joint.elementary import LOG_ZERO, normalised_logits
 
+_PAIRS_IN_CACHE = 2**15
 _LEAST_LOG_MOVE = -200
 """Above it, a path that underflows is so unlikely that any other can take its place at no visible cost."""
 
@@ -59,18 +60,19 @@ def _without_logarithms(
     """The rows lie along the last axis, where sums over the labels are fast."""
     greatest, steps = logits.max(axis=0), np.exp(moves - moves.max())
     own, before = np.exp(logits - greatest), np.ones(logits.shape)
-    np.multiply(messages(PLAIN, steps.T, own, starts)[:, :-1], own[:, :-1], out=before[:, 1:])
+    forward, backward = both_ways(PLAIN, steps, own, starts)
+    np.multiply(forward[:, :-1], own[:, :-1], out=before[:, 1:])
     reached = steps.T @ np.divide(before, before.sum(axis=0), out=before)
-    reached[:, starts] = 1
+    reached[:, firsts := np.flatnonzero(starts)] = 1
     gains = np.log(np.einsum("ki,ki->i", reached, own)) + greatest + moves.max() * ~starts
     if not is_filtered:
-        own *= messages(PLAIN, steps, own[:, ::-1], np.roll(starts, -1)[::-1])[:, ::-1]
+        own *= backward
     own /= np.einsum("ki,ki->i", reached, own)
-    pairs, firsts = np.empty((len(moves), *own.shape)), np.flatnonzero(starts)
-    for part, step, chance in zip(pairs, steps, before, strict=True):  # Each part stays in the cache.
-        np.multiply(own, chance, out=part)
-        part *= step[:, None]
-        part[:, firsts] = own[:, firsts] / len(moves)
+    pairs, count = np.empty((len(moves), *own.shape)), max(_PAIRS_IN_CACHE // own.size, 1)
+    for part in (slice(first, first + count) for first in range(0, len(moves), count)):
+        np.multiply(own, before[part, None], out=pairs[part])
+        pairs[part] *= steps[part, :, None]
+    pairs[..., firsts] = own[:, firsts] / len(moves)
     return np.multiply(reached, own, out=reached).T, pairs.transpose(2, 0, 1), gains
 
 
