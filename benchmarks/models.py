@@ -1,5 +1,7 @@
 """The derivations whose estimators `joint_rows` times."""
 
+from collections.abc import Callable
+
 import sympy as sp
 
 import symgen as sg
@@ -23,7 +25,7 @@ def factor_analysis() -> sg.Derivation:
     return sg.em(model)
 
 
-def topic_model() -> sg.Derivation:
+def topic_model(verb: Callable[..., sg.Derivation] = sg.variational) -> sg.Derivation:
     topic = sp.IndexedBase("topic", shape=(V,))
     model = sg.Model(
         draw(topic, cat.dirichlet, per=K, alpha=eta),
@@ -34,7 +36,7 @@ def topic_model() -> sg.Derivation:
         given={doc: sg.Categories(D)},
         known={alpha: sg.Positive, eta: sg.Positive},
     )
-    return sg.variational(model)
+    return verb(model)
 
 
 def bayesian_mixture() -> sg.Derivation:

@@ -1,7 +1,9 @@
 """Models of several variables."""
 
+import logging
 from functools import cache
 
+import lda
 import numpy as np
 import statsmodels.api as sm
 import sympy as sp
@@ -62,6 +64,26 @@ def smoother(random, size):
 @row("`LatentDirichletAllocation.fit`", 200, agree=as_high)
 def topics_fit(random, size):
     return calls_of(joint_rows.topic_model(random, size))
+
+
+@row("`lda.LDA.fit`", 100, agree=0.02)
+def topics_gibbs(random, size):
+    """One chain of 200 sweeps. The peer's sampler is collapsed. Each returns the words' log-likelihood at its means."""
+    chances = random.dirichlet(np.full(10, 0.1), size) @ random.dirichlet(np.full(300, 0.05), 10)
+    table = random.multinomial(60, chances)
+    table, estimator = table[:, table.any(axis=0)], models.topic_model(sg.gibbs).compile()
+    docs, words = (np.repeat(own, table[table > 0]) for own in table.nonzero())
+    logging.getLogger("lda").setLevel(logging.ERROR)
+
+    def ours():
+        fit = estimator.fit(words, doc=docs, K=10, alpha=0.1, eta=0.05, chains=1, warmup=180, draws=20)
+        return np.sum(table * np.log(fit.latent["p"].mean @ fit.latent["topic"].mean))
+
+    def peer():
+        fit = lda.LDA(10, n_iter=200, alpha=0.1, eta=0.05, random_state=0, refresh=200).fit(table)
+        return np.sum(table * np.log(fit.doc_topic_ @ fit.topic_word_))
+
+    return ours, peer
 
 
 @row("`BayesianGaussianMixture.fit`", 10_000, agree=as_high)

@@ -55,11 +55,11 @@ def row_steps_source(programme: Programme, names: Names, steps: Sequence[sp.Expr
             tests.append(named(step))
             moves.append(f"{name} -= {rate}*{named(step)}")
             continue
-        for slope, vector in zip(slopes[::-1], (name, names[columns[partners[symbol]]]), strict=True):
+        for slope, direction in zip(slopes[::-1], (name, names[columns[partners[symbol]]]), strict=True):
             if slope != 0:
                 if named(slope) not in tests:
-                    tests.append(f"({named(slope)} and blas_dot({vector}, {vector}))")
-                moves.append(f"blas_axpy({vector}, {name}, len({name}), -{rate}*{named(slope)})")
+                    tests.append(f"({named(slope)} and blas_dot({direction}, {direction}))")
+                moves.append(f"blas_axpy({direction}, {name}, len({name}), -{rate}*{named(slope)})")
     inputs = (scope.read | set(columns)) - {*columns.values(), *plain.values(), *map(symbol_of, params)}
     count, results = names.fresh("updates"), names.joined(params)
     arguments = ", ".join([rate, results, *sorted(names[symbol] for symbol in inputs)])

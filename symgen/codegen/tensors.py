@@ -94,7 +94,10 @@ class TensorPrinter(Printer):
         if not isinstance(argument, Entry | sp.Symbol | Over) and (steady := stable(log, self._scope.signs)) != log:
             steady = steady.replace(LogMix, lambda *parts: LogMix(*parts).in_logarithms())
             return f"({self._print(steady.replace(sp.log, _Log))})"
-        return f"{'np.log' if argument.is_positive else 'floored_log'}({self._print(argument)})"
+        function = "np.log" if argument.is_positive else "floored_log"
+        if type(argument) is Entry and any(map(self._is_label, argument.indices)) and not self._is_label(argument):
+            return self._entry(argument, function)
+        return f"{function}({self._print(argument)})"
 
     def _is_label(self, expr: sp.Basic) -> bool:
         return isinstance(expr, Entry | sp.Symbol) and self.names.is_label(expr)
@@ -133,10 +136,13 @@ class TensorPrinter(Printer):
             return self._own(delta, lambda own: f"np.eye({self._scope.length(own[0].size)})")
         return f"(1.0*({' == '.join(map(self._position, delta.args))}))"
 
-    def _entry(self, entry: sp.Expr) -> str:
+    def _entry(self, entry: sp.Expr, function: str = "") -> str:
+        """A `function` of it is found for the table, which is shorter than the rows that pick from it."""
         scope, symbol, indices = self._scope, symbol_of(entry), indices_of(entry)
         table, is_batched = scope.name(symbol), self._is_batched(entry)
-        if isinstance(entry, InverseEntry):
+        if function:
+            table = f"{function}({table})"
+        elif isinstance(entry, InverseEntry):
             table = scope.temporary(symbol, f"inverse_of({table})", f"{table}_inverse")
         elif isinstance(entry, LogDet):
             table = scope.temporary(symbol, f"log_det_of({table})", f"log_det_{table}")

@@ -29,7 +29,8 @@ class OneHot(NamedTuple):
 
 def contract(spec: str, *arrays: Any) -> Any:
     """As einsum. An array may be a OneHot, be None for all ones, or have one more axis in front, which is kept."""
-    if product := _dense_plan(spec, *[getattr(array, "shape", type(array)) for array in arrays]):
+    shapes: list[Any] = [getattr(array, "shape", type(array)) for array in arrays]
+    if product := _dense_plan(spec, *shapes):
         return product(*arrays)
     (inputs, output), operands, indicators = _parsed(spec), [], []
     for letters, array in zip(inputs, arrays, strict=True):

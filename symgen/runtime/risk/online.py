@@ -1,6 +1,7 @@
 """Steps down one row's gradient at a time, in the order of the rows."""
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -42,10 +43,10 @@ def _row_by_row(kernels: RiskKernels, block: State, rows: State, rate: float) ->
         return None
     keys, names = [kernels.variables[name].key for name in kernels.params], loop.__code__.co_varnames
     values = ((block | rows)[name] for name in names[1 : loop.__code__.co_argcount])
-    arguments = [np.array(own, float, order="C") if np.ndim(own) else float(own) for own in values]
+    arguments: list[Any] = [np.array(own, float, order="C") if np.ndim(own) else float(own) for own in values]
     if not (compiled := backend().fused_row_steps(loop, len(next(iter(rows.values()))))):
         pairs = zip(names[1:], arguments, strict=False)
-        arguments = [own.tolist() if name in rows and np.ndim(own) == 1 else own for name, own in pairs]  # type: ignore[attr-defined]
+        arguments = [own.tolist() if name in rows and np.ndim(own) == 1 else own for name, own in pairs]
     with suppress(ArithmeticError, TypeError):
         moved, *params = (compiled or loop)(float(rate), *arguments)
         block |= {key: np.float64(own) for key, own in zip(keys, params, strict=True)}
