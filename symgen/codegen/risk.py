@@ -23,6 +23,7 @@ class RiskModule(TensorModule):
         self._own, self._is_online = programme, is_online
         # A multiplier is for a row with all its weight, so only the loss is weighted.
         self._weight = programme.arrays.new("row_weight", (programme.row,))
+        self._softness = programme.arrays.new("softness", ()) if programme.has_norms else None
         super().__init__(programme.joint, programme.arrays)
         self._separable = [slack.entry for slack in programme.slacks if programme.is_separable(slack)]
         self._dense = [unknown for unknown in programme.unknowns if unknown not in self._separable]
@@ -30,10 +31,12 @@ class RiskModule(TensorModule):
     def source(self, title: str) -> str:
         own, risk = self._own, self._own.risk
         objective = own.total(total(term.times(self._weight) for term in terms_of(own.loss)), own.penalty)
+        objective = self._soft(objective)
         fields = self._declared(title, "likelihood" if risk.is_likelihood else "risk") | self._about_data()
         values = {self._key(slack.entry): slack.entry for slack in own.slacks}
-        steps = [Define(slack.entry, slack.value) for slack in own.slacks]
+        steps = [Define(slack.entry, self._soft(slack.value)) for slack in own.slacks]
         fields["weight_key"] = repr(self._key(self._weight))
+        fields |= {} if self._softness is None else {"softness_key": repr(self._key(self._softness))}
         fields["slacks"] = self._add("slacks", "Each slack at its least.", steps, results=values)
         fields["objective"] = self._results("objective", "With slacks for the kinks.", {"objective": objective})
         if risk.prediction is not None:
@@ -50,6 +53,9 @@ class RiskModule(TensorModule):
             if loop := row_steps_source(own, self._names, steady, name):
                 functions, fields["row_steps"] = [*functions, loop], name
         return self._joined(functions, "RiskKernels", fields)
+
+    def _soft(self, expr: sp.Expr) -> sp.Expr:
+        return expr if self._softness is None else self._own.softened(expr, self._softness)
 
     def _key(self, entry: sp.Expr) -> str:
         return self._names[symbol_of(entry)]
@@ -69,11 +75,11 @@ class RiskModule(TensorModule):
         slopes = {v: own.slope(objective, v) for v in own.unknowns}
         gradients = {key(v): (slope, indices_of(v)) for v, slope in slopes.items()}
         gradients |= {f"{key(v)}:{key(v)}": (own.slope(slopes[v], v), indices_of(v)) for v in self._separable}
-        firsts = {v: slopes[v] + own.slope(own.priced, v) for v in self._dense}
+        firsts = {v: slopes[v] + own.slope(self._soft(own.priced), v) for v in self._dense}
         hessians: dict[str, tuple[sp.Expr, Sequence[Index]]] = {}
         for one, other in combinations_with_replacement(self._dense, 2):
             hessians |= self._jacobians({key(one): (firsts[one], indices_of(one))}, [other])
-        excesses = {key(c.multiplier): (c.excess, c.axes) for c in own.conditions}
+        excesses = {key(c.multiplier): (self._soft(c.excess), c.axes) for c in own.conditions}
         residuals = {
             f"residual_{k}": (r, sorted(free_indices(r), key=lambda j: j != own.row))
             for k, r in enumerate(own.residuals, 1)

@@ -66,6 +66,9 @@ class Arrays(Written):
 class Given(Written):
     """`Given(x, y, z)` is x | y, z. It goes inside a Call, Expected, Variance or Probability; x may be a Tuple."""
 
+    def __new__(cls, subject: sp.Basic, *conditions: sp.Basic) -> sp.Basic:
+        return super().__new__(cls, subject, *conditions) if conditions else subject
+
 
 class Expected(Written):
     """`Expected(body)` is E[body]. Further arguments are its subscript, here and in the next three."""

@@ -56,7 +56,7 @@ class RiskTrials(Trials):
         return bool(abs(self.objective(state)) + sum(np.sum(abs(own)) for own in arrays) < -IMPOSSIBLE)
 
     def weighted(self, state: State) -> State:
-        return state | {self.kernels.weight_key: np.ones(state["row_count"])}
+        return self.kernels.softened(state) | {self.kernels.weight_key: np.ones(state["row_count"])}
 
     def completed(self, state: State) -> State:
         state, random = self.kernels.with_slacks(self.weighted(state)), state["random"]

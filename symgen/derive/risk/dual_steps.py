@@ -110,7 +110,7 @@ class DualSteps:
 
     def _remarks(self) -> list[Prose]:
         spare = [self._say.each(own.multiplier)[0] for own in self._spare.values()]
-        dropped = "Here {} has dropped out: all that remains of it is that it is not negative."
+        dropped = "Of {}, all that remains here is the condition of not being negative."
         by_row = [own.multiplier for own in self._own.conditions if own.key.startswith("alpha")]
         shaped = [v for v, value in self._dual.estimates.items() if v in self._own.params and holds(value, by_row)]
         support = (

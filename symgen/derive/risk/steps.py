@@ -30,9 +30,20 @@ class RiskSteps:
         gradients = [*map(self._say.gradient_line, self._own.unknowns)]
         if not self._own.conditions:
             gradient = result_step(GRADIENT, "gradient", "At a minimum, each of these derivatives is zero:", gradients)
-            return [*self._problem(), gradient, *dual.estimates(GRADIENT), self._smooth_ending(), *dual.kernel()]
+            return [
+                *self._problem(),
+                gradient,
+                *self._norms(GRADIENT),
+                *dual.estimates(GRADIENT),
+                self._smooth_ending(),
+                *dual.kernel(),
+            ]
         words = "Stationarity: at a minimum, each of these derivatives is zero."
-        conditions = [result_step(CONDITIONS, "gradient", words, gradients), *self._slackness()]
+        conditions = [
+            result_step(CONDITIONS, "gradient", words, gradients),
+            *self._norms(CONDITIONS),
+            *self._slackness(),
+        ]
         steps = [*self._problem(), *self._slacks(), self._lagrangian(), *conditions]
         return [*steps, *dual.dual(), *dual.kernel(), *self._algorithm()]
 
@@ -56,6 +67,14 @@ class RiskSteps:
         has_subscripts = any(own.axes for own in self._own.conditions if own.source in stated)
         words = ("subject to, for all values of the subscripts," if has_subscripts else "subject to",)
         return steps + [plain_step(PROBLEM, words, *lines)] * bool(lines)
+
+    def _norms(self, section: str) -> list[Step]:
+        words = (
+            "A norm has no derivative where its vector is zero, and a minimum may lie there. The vector over its norm "
+            "then stands for any vector of length at most one, a subgradient. A search rounds off the kink, and "
+            "follows the minimum as the rounding shrinks."
+        )
+        return [plain_step(section, words)] if self._own.has_norms else []
 
     def _slacks(self) -> list[Step]:
         own, notation = self._own, self._say
@@ -105,7 +124,7 @@ class RiskSteps:
         return [plain_step(CONDITIONS, words, *lines), plain_step(CONDITIONS, shape)]
 
     def _smooth_ending(self) -> Step:
-        how = "Newton's method finds such a point. " if self._dual and self._dual.is_implicit else ""
+        how = "Newton's method finds such a point, if there is one. " if self._dual and self._dual.is_implicit else ""
         if self._own.is_convex:
             return plain_step(GRADIENT, f"{how}The objective is convex, so this is a global minimum.")
         return plain_step(GRADIENT, f"{how}The objective is not shown to be convex, so try several starts.")

@@ -287,9 +287,11 @@ def _pooled(matrix: Any, frame: Any) -> list[str]:
     """The terms that come out differently for the first row alone, or for the last."""
     spec = matrix.model_spec
     computed = [term for term in spec.terms if any(f.eval_method.value == "python" for f in term.factors)]
+    if not (computed and len(frame)):
+        return []
     try:
-        alone = [_covariate(spec, frame.iloc[[k]]).to_numpy(float)[0] for k in (0, -1) if computed and len(frame)]
+        alone = [_covariate(spec, frame.iloc[[k]]).to_numpy(float)[0] for k in (0, -1)]
     except SymgenError:
         return [*map(str, computed)]
-    differs = ~np.isclose(alone, matrix.iloc[[0, -1]].to_numpy(float), atol=0).all(axis=0) if alone else None
-    return [str(term) for term in computed if differs is not None and differs[spec.term_indices[term]].any()]
+    agrees = np.isclose(alone, matrix.iloc[[0, -1]].to_numpy(float), atol=0)
+    return [str(term) for term in computed if not agrees[:, spec.term_indices[term]].all()]

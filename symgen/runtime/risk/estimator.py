@@ -16,6 +16,7 @@ from symgen.runtime.risk.feasibility import Infeasible
 from symgen.runtime.risk.features import Gram, kernel_features
 from symgen.runtime.risk.fit import RiskFit
 from symgen.runtime.risk.kernels import RiskKernels
+from symgen.runtime.risk.norms import sharpened
 from symgen.runtime.risk.online import online_descent
 
 MOST_RISK_BYTES = 2**32
@@ -103,7 +104,9 @@ class RiskEstimator(JointEstimator):
         if weights is not None:
             rows = np.flatnonzero(weights)
             state = kernels.weighted(kernels.with_rows(state, rows, kernels.data + kernels.given), weights[rows])
-        return state | {kernels.weight_key: np.ones(len(rows)) if weights is None else weights[rows]}, rows
+        return kernels.softened(state) | {
+            kernels.weight_key: np.ones(len(rows)) if weights is None else weights[rows]
+        }, rows
 
     def _multipliers(self, state: State, rows: np.ndarray, count: int) -> dict[str, Any]:
         found = {own.name: state[own.key] for own in self.kernels.constraints}
@@ -133,7 +136,9 @@ class RiskEstimator(JointEstimator):
         _require_room(search.numbers_held, f"A step for these {search.flat.size} unknowns")
         for start in islice(search.starts(stated, random), max(_MOST_FIRST_POINTS, starts or 0)):
             try:
-                found.append(search.descent(start))
+                found.append(
+                    sharpened(self.kernels, state, start) if self.kernels.softness_key else search.descent(start)
+                )
             except Infeasible as cause:
                 failure = cause if failure is None else failure
                 if self.kernels.is_convex or self.kernels.is_quadratic:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from symgen.runtime.joint.kernels import Derived, JointKernels, State
 
 
@@ -29,6 +31,8 @@ class RiskKernels(JointKernels):
 
     weight_key: str
     slacks: Derived
+    softness_key: str | None = None
+    """Of the number whose square stands under the root of each norm. At zero the problem is the stated one."""
     predictor: Derived | None = None
     feature_size: str | None = None
     """The length of the vectors that enter only through inner products."""
@@ -51,6 +55,9 @@ class RiskKernels(JointKernels):
     def feature_key(self) -> str:
         observed = (self.variables[name] for name in self.data + self.given)
         return next(own.key for own in observed if self.feature_size in own.lengths)
+
+    def softened(self, state: State, softness: float = 0.0) -> State:
+        return state | {self.softness_key: np.float64(softness)} if self.softness_key else state
 
     def with_slacks(self, state: State) -> State:
         return state | self.slacks(**state)

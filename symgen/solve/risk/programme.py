@@ -10,7 +10,7 @@ import sympy as sp
 
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Entry, Holds, Index, Over, fresh_index, generic_indices, substituted
-from symgen.algebra.nodes import holds, symbol_of
+from symgen.algebra.nodes import bottom_up, holds, symbol_of
 from symgen.algebra.spaces import NonNegative
 from symgen.algebra.tensors import Term, at_indices, indices_of, occurrences, terms_of, total
 from symgen.model.risk import Restriction, Risk
@@ -151,6 +151,20 @@ class Programme:
         rises = all(self.signs.of(self.slope(self.objective, s.entry)) in (0, 1) for s in self.slacks)
         allowed = (self.convexity.of(c.excess) in (0, int(c.relation != "=")) for c in self.conditions)
         return rises and self.convexity.of(self.objective) in (0, 1) and all(allowed)
+
+    @cached_property
+    def has_norms(self) -> bool:
+        return self.softened(self.lagrangian, sp.S.One) != self.lagrangian
+
+    def softened(self, expr: sp.Expr, softness: sp.Expr) -> sp.Expr:
+        """With the square of the softness under the root of each norm, which has a kink where its vector is zero."""
+
+        def rule(node: sp.Expr) -> sp.Expr:
+            is_root = node.is_Pow and node.exp == sp.S.Half and holds(node, self.params)
+            is_norm = is_root and self.convexity.of(node) == 1 and not self.signs.strictly(node.base)
+            return sp.sqrt(node.base + softness**2) if is_norm else node
+
+        return bottom_up(expr, rule)
 
     @cached_property
     def residuals(self) -> list[sp.Expr]:
