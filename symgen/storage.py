@@ -8,7 +8,7 @@ from os import PathLike
 from typing import Any
 
 from symgen.codegen import compiled
-from symgen.codegen.bundle import runtime_definitions, with_fingerprint, with_mixing
+from symgen.codegen.bundle import runtime_imports, with_fingerprint, with_mixing
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.stored import STORED_FORMAT, StoredPartial
 
@@ -50,8 +50,7 @@ def _named(name: str) -> Any:
     """A compiled class, or a definition of the runtime, in which no two have one name."""
     if name.startswith("Compiled"):
         return getattr(compiled, name)
-    (module,) = (d.module for d in runtime_definitions() if name in d.defines and not d.is_import)
-    return getattr(import_module(module), name)
+    return getattr(import_module(runtime_imports()[name].split()[1]), name)
 
 
 class _Unpickler(pickle.Unpickler):

@@ -1,5 +1,6 @@
 """What the command says beside its results: notes, and errors as one plain message."""
 
+import gc
 import io
 import os
 import sys
@@ -14,6 +15,14 @@ from symgen.runtime.errors import SymgenError
 
 class PlainErrors(click.Group):
     """A group of commands that never ends in a traceback, unless SYMGEN_DEBUG is set."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """As a whole process. To search its modules and expressions for garbage would take a quarter of a run."""
+        gc.set_threshold(500_000)
+        try:
+            return super().__call__(*arguments, **options)
+        finally:
+            gc.freeze()
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):

@@ -20,6 +20,8 @@ from symgen.runtime.kernels import Kernels
 
 _RUNTIME = "symgen.runtime"
 _PRIVATE = re.compile(r"^(?:def |class )?(_\w+)", re.MULTILINE)
+_DEFINED = re.compile(r"\n(?:(?:def|class) (\w+)|(\w+(?:, \w+)*)(?::[^=\n]+)? = )")
+_FOREIGN_IMPORT = re.compile(r"\n((?:from|import) (?!symgen)[^\n(]*(?:\([^)]*\))?)")
 
 _STATISTICS = ("derived_summaries", "derived_copy_summaries", "derived_widest_support", "derived_data_constraints")
 _VARIABLES = ("data", "given", "params", "known", "sizes", "layouts")
@@ -40,7 +42,6 @@ class Definition:
 
     @cached_property
     def uses(self) -> frozenset[str]:
-        """Only an export asks, and finding them takes longer than compiling does."""
         return names_used(ast.parse(self.source))
 
 
@@ -114,10 +115,22 @@ def runtime_definitions() -> tuple[Definition, ...]:
 
 
 @cache
+def runtime_imports() -> dict[str, str]:
+    """For each name of the runtime, a statement that imports it. To parse the modules takes longer than to derive."""
+    found, foreign = {}, set()
+    for module, file in _modules_of(_RUNTIME, resources.files(_RUNTIME)):
+        text = file.read_text(encoding="utf-8")
+        names = (name for groups in _DEFINED.findall(text) for name in "".join(groups).split(", "))
+        found |= {name: f"from {module} import {name}" for name in names}
+        foreign.update(_FOREIGN_IMPORT.findall(text))
+    nodes: Any = ast.parse("\n".join(sorted(foreign))).body
+    return {name: own.source for node in nodes for own in _imports_in(node, "") for name in own.defines} | found
+
+
+@cache
 def runtime_names() -> frozenset[str]:
     """What generated code may refer to, and so must not hide. Plain words that it never uses stay free for users."""
-    names = frozenset().union(*(definition.defines for definition in runtime_definitions()))
-    return names - {"number", "read", "merge"}
+    return frozenset(runtime_imports()) - {"number", "read", "merge"}
 
 
 @cache
@@ -157,15 +170,10 @@ def with_mixing(source: str, mixing: str) -> str:
 
 def run(source: str) -> dict[str, Any]:
     """Execute generated source, with the runtime's names in scope."""
-    used = names_used(ast.parse(source))
-    imports = [
-        definition.source if definition.is_import else f"from {definition.module} import {name}"
-        for definition in runtime_definitions()
-        for name in definition.defines & used
-    ]
+    imports = [runtime_imports()[name] for name in names_used(ast.parse(source)) & runtime_imports().keys()]
     scope: dict[str, Any] = {"__source__": source}  # Compiled back ends write their loops from it.
     scope["__name__"] = "<symgen>"  # Without one, pickling a function searches every module for it.
-    for text in ("\n".join(dict.fromkeys(imports)), source):  # Apart, so that a function knows its line in the source.
+    for text in ("\n".join(sorted(imports)), source):  # Apart, so that a function knows its line in the source.
         exec(compile(text, "<symgen>", "exec"), scope)
     return scope
 

@@ -85,7 +85,7 @@ class EstimateWriter:
         if not sizes:
             return loglik
         body.say("loglik = ", loglik)
-        large = " or ".join(f"np.any({self._source(reaverage(size))} > {LARGE})" for size in sizes)
+        large = " or ".join(f"any_holds({self._source(reaverage(size))} > {LARGE})" for size in sizes)
         columns = body.names.joined(body.columns)
         arguments = body.names.joined(v.symbol for v in model.columns + model.params + model.known + model.sizes)
         body.lines += [

@@ -91,7 +91,8 @@ def _newton(stage: Regression, columns: list[sp.Expr], subject: str, body: Body)
     loglik = stable(stage.log_density, body.signs).xreplace({ETA: eta})
     grad = derivative(loglik, eta)
     others = [column for column in body.columns if holds(loglik, [column])]
-    for name, exprs in (("row_log_density", [loglik]), ("row_derivatives", [loglik, grad, derivative(grad, eta)])):
+    functions = {"row_log_density": [loglik], "row_slope": [grad], "row_derivatives": [grad, derivative(grad, eta)]}
+    for name, exprs in functions.items():
         inner = body.nested()
         inner.say("return ", ", ".join(inner.sources(*exprs)))
         body.define(f"{name}({body.names.joined([eta, *others])})", inner)
@@ -105,7 +106,6 @@ def _newton(stage: Regression, columns: list[sp.Expr], subject: str, body: Body)
         f"rows.prepared(lambda {body.names.joined(body.columns)}: "
         f"({tuple_of([design, *(body.names[c] for c in others)])}))",
     )
-    body.say(
-        f"coefficients = regression(row_log_density, row_derivatives, columns, {_names(columns, body)}, {subject!r})"
-    )
+    arguments = ("row_log_density", "row_derivatives", "columns", _names(columns, body), repr(subject), "row_slope")
+    body.call("coefficients = regression", *arguments)
     body.uses_rows = True

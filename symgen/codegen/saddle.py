@@ -42,7 +42,7 @@ def write_log_density(body: Body, log_density: sp.Expr) -> None:
     inner = body.nested()
     inner.say("terms = ", inner.sources(form.value)[0])
     inner.say("log_pdf = np.where(large & np.isfinite(terms), terms, log_pdf)")
-    body.lines += ["if np.any(large):", *(f"    {line}" for line in inner.lines), "return log_pdf"]
+    body.lines += ["if any_holds(large):", *(f"    {line}" for line in inner.lines), "return log_pdf"]
 
 
 def saddle_form(log_density: sp.Expr, signs: Signs) -> SaddleForm | None:

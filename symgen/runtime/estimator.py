@@ -26,6 +26,7 @@ from symgen.runtime.kernels import Kernels
 from symgen.runtime.many import Fits
 from symgen.runtime.names import ByName, by_declared_name
 from symgen.runtime.neighbours import NearFits
+from symgen.runtime.numerics.accuracy import with_extremes
 from symgen.runtime.numerics.stacked import Stacked, for_all
 from symgen.runtime.ranges import Range
 from symgen.runtime.reporting import fit_for_report, has_report_options
@@ -201,6 +202,8 @@ class Estimator(EstimatorBase[Kernels]):
     def _log_densities(self, sample: Sample) -> np.ndarray:
         result = np.empty(len(sample.rows))
         for block in sample.rows.blocks():
+            if len(block) == len(sample.rows):
+                return self._log_density(sample, block)
             result[block.start : block.start + len(block)] = self._log_density(sample, block)
         return result
 
@@ -310,10 +313,11 @@ class Estimator(EstimatorBase[Kernels]):
 
     def _log_density(self, sample: Sample, block: Block) -> np.ndarray:
         kernels, arguments = self.kernels, (*block.columns, *sample.params, *sample.constants)
-        check_block(kernels, sample, block, [None] * len(block.columns), kernels.columns)
+        if kernels.has_labels:
+            check_block(kernels, sample, block, [None] * len(block.columns), kernels.columns)
         check_domain(kernels, arguments[len(block.columns) :], block)
-        ranges, inside = kernels.support(*arguments), []
-        if not all(allowed.contains_all(column) for allowed, column in zip(ranges, block.columns, strict=True)):
+        ranges, inside, columns = kernels.support(*arguments), [], with_extremes(block.columns)
+        if not all(map(Range.contains_all, ranges, columns)):
             anything = [Range(ends="[]")] * len(kernels.data)
             check_block(kernels, sample, block, [*anything, *ranges[len(anything) :]], kernels.columns)
             inside = [allowed.contains(column) for allowed, column in zip(ranges, block.columns, strict=True)]
@@ -321,6 +325,7 @@ class Estimator(EstimatorBase[Kernels]):
         possible: Any = True
         for entries in inside:
             possible &= entries.reshape(len(block), -1).all(axis=1)
+        block = Block(columns, block.weights, block.total, block.start, block.kept)
         return log_densities_of(kernels, block, arguments[len(block.columns) :], possible)
 
     def _finish(self, estimates: Sequence[Any], loglik: Any, totals: Statistics, rows: Rows | None = None) -> Fit:

@@ -108,6 +108,14 @@ class Kernels:
     def has_labels(self) -> bool:
         return any(layout.categories for layout in self.layouts.values())
 
+    @cached_property
+    def extents(self) -> dict[str, tuple[tuple[str | int, ...], bool]]:
+        """For each variable, the lengths of its array, with "" for the rows, and whether it has rows."""
+        lengths = {name: [int(k) if k.isdigit() else k for k in own.lengths] for name, own in self.layouts.items()}
+        return {
+            name: (("", *own), True) if name in self.columns else (tuple(own), False) for name, own in lengths.items()
+        }
+
     @property
     def observes_one_number(self) -> bool:
         """Or one label, and with a density that can be integrated."""

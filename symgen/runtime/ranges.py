@@ -6,6 +6,7 @@ import numpy as np
 
 from symgen.runtime.data.sparse_rows import SparseRows
 from symgen.runtime.errors import number
+from symgen.runtime.numerics.enclosure import Enclosed
 from symgen.runtime.numerics.linear import is_clearly_definite
 from symgen.runtime.numerics.quick import extremes
 from symgen.runtime.numerics.rounding import EPSILON
@@ -54,19 +55,24 @@ class Range(NamedTuple):
 
     def contains_all(self, values: Any, known_finite: bool = False) -> bool:
         """Faster than `contains`: only the extremes can be outside, and a NaN spoils both."""
-        if self.definite or isinstance(self.low, np.ndarray) or isinstance(self.high, np.ndarray):
+        low, high, ends, step, circular, _, definite = self
+        known, values = (values, values.value) if type(values) is Enclosed else (None, values)
+        if definite or isinstance(low, np.ndarray) or isinstance(high, np.ndarray):
             return bool(self.contains(values).all())
-        if isinstance(values, SparseRows):
+        if type(values) is SparseRows:
             return all(self.contains_all(part, known_finite) for part in values.values())
-        if self.step is not None and self.high - self.low == self.step:
-            return bool(np.count_nonzero(values == self.low) + np.count_nonzero(values == self.high) == values.size)
-        if self.step is not None and np.count_nonzero(self._on_lattice(values)) < values.size:
+        if step is not None and high - low == step:
+            return bool(np.count_nonzero(values == low) + np.count_nonzero(values == high) == values.size)
+        if step is not None and np.count_nonzero(self._on_lattice(values)) < values.size:
             return False
-        low, high = (-np.inf, np.inf) if self.circular else (self.low, self.high)
-        if values.size < _MOST_READ_TWICE:
-            least, greatest = extremes(values)
-            is_above = least > low or least == low and self.ends[0] == "["
-            return is_above and (greatest < high or greatest == high and self.ends[1] == "]")
+        low, high = (-np.inf, np.inf) if circular else (low, high)
+        if known_finite and low == -np.inf and high == np.inf:
+            return True
+        if known is not None or values.size < _MOST_READ_TWICE:
+            least, greatest = extremes(values) if known is None else (known.low, known.high)
+            return (least > low or least == low and ends[0] == "[") and (
+                greatest < high or greatest == high and ends[1] == "]"
+            )
         for pick, end, closed in ((np.minimum, low, self.ends[0] == "["), (np.maximum, high, self.ends[1] == "]")):
             if not (known_finite and abs(end) == np.inf):
                 extreme = pick.reduce(values, axis=None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
@@ -101,7 +102,15 @@ class Axes:
     def names(self, length: str, count: int) -> list[str]:
         if length in self.categories:
             return [f"category {label!r}" for label in self.categories[length].tolist()]
+        variable, names = self.columns.get(length, (None, None))
+        if variable and names is None:
+            return _numbered_columns(variable, count)
         return [self.name(length, k) for k in range(count)]
+
+
+@lru_cache(8)
+def _numbered_columns(variable: str, count: int) -> list[str]:
+    return [Axes({}, {"": (variable, None)}).name("", k) for k in range(count)]
 
 
 def require_each(holds: np.ndarray, axes: Axes, lengths: Sequence[str], refusal: str) -> None:

@@ -24,13 +24,15 @@ from symgen.runtime.data.streamed import Streamed, rows_of
 from symgen.runtime.errors import RowError, SymgenError, listed, number
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import by_declared_name, declared_name
+from symgen.runtime.numerics.accuracy import with_extremes
+from symgen.runtime.numerics.rounding import value_part
 from symgen.runtime.numerics.tolerances import FEASIBLE
 from symgen.runtime.ranges import Range
 
-_NAN = np.float64(np.nan)
+_NAN, _NUMBERS, _NO_AXES = np.float64(np.nan), (float, int, np.float64), Axes()
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Sample:
     rows: Rows
     params: tuple[Any, ...]
@@ -41,6 +43,8 @@ class Sample:
 
     def shape_of(self, kernels: Kernels, name: str) -> tuple[int, ...]:
         """Of one value of a variable."""
+        if not kernels.layouts[name].lengths:
+            return ()
         sizes = dict(zip(kernels.sizes, self.constants[len(kernels.known) :], strict=True))
         return tuple(sizes.get(length) or int(length) for length in kernels.layouts[name].lengths)
 
@@ -118,35 +122,38 @@ def _read_plain(
     kernels: Kernels, data: Any, values: Mapping[Any, Any], params: Sequence[str], wanted: Sequence[str], fitted: Any
 ) -> Sample | None:
     """The short way, for arrays of numbers in just the declared shapes. None for anything else."""
-    is_labelled = fitted is not None and (type(fitted) is not Axes or any(own[1] for own in fitted.columns.values()))
-    if is_labelled or not isinstance(kernels, Kernels) or kernels.has_labels:  # Other models have their own layouts.
+    if not isinstance(kernels, Kernels) or kernels.has_labels:  # Other models have their own layouts.
+        return None
+    if fitted is not None and (type(fitted) is not Axes or any(own[1] for own in fitted.columns.values())):
         return None
     if len(values) != len(wanted) or not (data is None or len(kernels.data) == 1):
         return None
-    values = values if all(map(values.__contains__, wanted)) else by_declared_name(kernels.layouts, values)
-    arrays = {} if data is None else {kernels.data[0]: data}
-    columns, constants, sizes = list[np.ndarray](), dict[str, Any](), dict[str, int]()
-    names = dict(fitted.columns) if fitted else {}
-    for name, value in (arrays | {name: values.get(name) for name in wanted}).items():
-        lengths, is_column = kernels.layouts[name].lengths, len(columns) < len(arrays) + len(kernels.given)
-        if type(value) in (float, int, np.float64) and not (lengths or is_column):
+    if not all(map(values.__contains__, wanted)):
+        values = by_declared_name(kernels.layouts, values)
+    columns, constants, names = [], {}, dict(fitted.columns) if fitted else {}
+    sizes: dict[Any, int] = {}
+    for name in wanted if data is None else (*kernels.data, *wanted):
+        value, (lengths, is_column) = data if name in kernels.data else values.get(name), kernels.extents[name]
+        if not lengths and type(value) in _NUMBERS:
             constants[name] = np.float64(value)
             continue
-        if type(value) is not np.ndarray or value.dtype.kind not in "iuf" or value.ndim != len(lengths) + is_column:
+        if type(value) is not np.ndarray or value.ndim != len(lengths) or value.dtype.kind not in "iuf":
             return None
-        for length, count in zip(("", *lengths) if is_column else lengths, value.shape, strict=True):
-            if not 0 < count == (int(length) if length.isdigit() else sizes.setdefault(length, count)):
+        for length, count in zip(lengths, value.shape):  # noqa: B905
+            if not 0 < count == (length if type(length) is int else sizes.setdefault(length, count)):
                 return None
-        if is_column and len(lengths) == 1:
-            names.setdefault(lengths[0], (name, None))
-        columns += [value] if is_column else []
-        constants |= {} if is_column else {name: value.astype(float)[()]}
+        if not is_column:
+            constants[name] = value.astype(float)[()]
+            continue
+        columns.append(value)
+        if len(lengths) == 2:
+            names.setdefault(str(lengths[1]), (name, None))
     if None in (found := tuple(map(sizes.get, kernels.sizes))):
         return None
     if constants:
         _check_constants(kernels, constants, found)
-    own, known = (tuple(map(constants.get, part)) for part in (params, kernels.known))
-    return Sample(rows_of(tuple(columns)), own, known + found, Axes({}, names))
+    own, known = tuple(map(constants.get, params)), tuple(map(constants.get, kernels.known))
+    return Sample(rows_of(tuple(columns)), own, known + found, Axes({}, names) if names else _NO_AXES)
 
 
 def _aligned_to(axes: Axes, kernels: Kernels, name: str, value: LabelledArray) -> Any:
@@ -301,16 +308,19 @@ class _Lengths:
 
 def _blanks(kernels: Kernels, sizes: tuple[int, ...]) -> dict[str, Any]:
     """NaN in the shape of each parameter and known constant."""
-    lengths = dict(zip(kernels.sizes, sizes, strict=True))
-    shapes = ((name, kernels.layouts[name].lengths) for name in kernels.params + kernels.known)
-    return {name: np.full([lengths.get(k) or int(k) for k in own], np.nan) if own else _NAN for name, own in shapes}
+    blanks: dict[str, Any] = dict.fromkeys(kernels.params + kernels.known, _NAN)
+    for name in blanks:
+        if own := kernels.layouts[name].lengths:
+            lengths = dict(zip(kernels.sizes, sizes, strict=True))
+            blanks[name] = np.full([lengths.get(k) or int(k) for k in own], np.nan)
+    return blanks
 
 
 def _check_constants(kernels: Kernels, constants: dict[str, Any], sizes: tuple[Any, ...]) -> None:
     names = kernels.params + kernels.known
-    blanks = _blanks(kernels, sizes) if len(constants) < len(names) else {}
-    arguments = (*map((blanks | constants).get, names), *sizes)
-    for name, space in zip(names, kernels.spaces(*arguments), strict=True):
+    stated = _blanks(kernels, sizes) | constants if len(constants) < len(names) else constants
+    arguments = (*map(stated.get, names), *sizes)
+    for name, space in zip(names, kernels.spaces(*arguments)):  # noqa: B905
         if name not in constants or space.is_well_inside(constants[name]):
             continue
         if np.isnan(space.low).any() or np.isnan(space.high).any():  # It moves with a parameter that has no value.
@@ -336,7 +346,8 @@ def check_block(
     summed: Sequence[str] = (),
 ) -> None:
     """Refuse the first value that is outside its range. Labels are always checked."""
-    for position, (name, column, allowed) in enumerate(zip(names, block.columns, ranges, strict=True)):
+    for position, name in enumerate(names):
+        column, allowed = block.columns[position], ranges[position]
         if kernels.layouts[name].categories is not None:
             if column.min() < 0:
                 whole = sample.rows.columns[position]
@@ -348,7 +359,7 @@ def check_block(
                     "Correct that row, or list the label.",
                 )
         elif allowed is not None and not allowed.contains_all(column, name in summed):
-            place = _first_outside(allowed, column)
+            place = _first_outside(allowed, column := value_part(column))
             lengths = kernels.layouts[name].lengths
             where = f" in {sample.axes.place(lengths, place[1:])}" if lengths else ""
             cause = (
@@ -367,18 +378,21 @@ def _first_outside(allowed: Range, column: Any) -> tuple[int, ...]:
     return row, *np.argwhere(wrong[row])[0]
 
 
-def check_covariates(kernels: Kernels, sample: Sample, block: Block) -> None:
-    """For a block that holds only them."""
+def check_covariates(kernels: Kernels, sample: Sample, block: Block) -> list[Any]:
+    """For a block that holds only them. It returns them `with_extremes`."""
     blanks = [np.zeros((len(block), *sample.shape_of(kernels, name))) for name in kernels.data]
     ranges = kernels.widest_support(*blanks, *block.columns, *sample.constants)
-    check_block(kernels, sample, block, ranges[len(blanks) :], kernels.given)
+    read_once = Block(with_extremes(block.columns), block.weights, block.total, block.start, block.kept)
+    check_block(kernels, sample, read_once, ranges[len(blanks) :], kernels.given)
     check_domain(kernels, (*sample.params, *sample.constants), block)
+    return read_once.columns
 
 
 def check_domain(kernels: Kernels, constants: Sequence[Any], block: Block, occasion: str = "these parameters") -> None:
     """For a block whose last columns are the covariates."""
-    margins = kernels.domain(*block.columns[-len(kernels.given) :], *constants) if kernels.domain else {}
-    for words, margin in margins.items():
+    if not kernels.domain:
+        return
+    for words, margin in kernels.domain(*block.columns[-len(kernels.given) :], *constants).items():
         if (outside := margin < -FEASIBLE * np.max(np.abs(margin))).any():
             raise RowError(
                 block.row(int(np.argmax(outside))),

@@ -11,6 +11,7 @@ from scipy import sparse
 from symgen.runtime.data.labels import Coded
 from symgen.runtime.data.passes import backend
 from symgen.runtime.data.sparse_rows import MOST_MADE_DENSE, SparseRows
+from symgen.runtime.numerics.quick import all_hold
 from symgen.runtime.numerics.rounding import EPSILON, Rounded, propagate, value_part
 
 BLOCK_ROWS = 2**17
@@ -20,7 +21,7 @@ _LEAST_BLOCK_ROWS = 2**11
 _FEWEST_IN_A_BLOCK = 2**10
 _BLOCKS_IN_A_TASK = 2
 _WIDEST_MADE_DENSE = 2**12
-_WIDEST_UNSYMMETRIC = 12
+_WIDEST_UNSYMMETRIC, _MOST_UNSYMMETRIC = 12, 2**13
 _MOST_MARKED = 2**13
 _PIECE = 2**11
 _ONES = np.ones(_PIECE)
@@ -55,10 +56,11 @@ def less_row(values: np.ndarray, row: np.ndarray) -> np.ndarray:
 
 def weighted_products(left: np.ndarray, weights: np.ndarray, right: np.ndarray) -> np.ndarray:
     """left^T diag(weights) right."""
-    if left is right and left.shape[1] > _WIDEST_UNSYMMETRIC and (weights.max() <= 0 or weights.min() >= 0):
+    is_large = left.shape[1] > _WIDEST_UNSYMMETRIC and left.size > _MOST_UNSYMMETRIC
+    if left is right and is_large and (weights.max() <= 0 or weights.min() >= 0):
         root = left * np.sqrt(abs(weights))[:, None]  # A matrix times its own transpose takes half the work.
         return np.sign(weights.sum()) * (root.T @ root)
-    return (left.T * weights) @ right
+    return (left.T * weights).dot(right) if type(right) is np.ndarray else (left.T * weights) @ right
 
 
 def _ones(count: int) -> np.ndarray:
@@ -131,13 +133,14 @@ class Block:
 
     def _outer_sum(self, term: Outer) -> np.ndarray:
         scale = term.scale if self.weights is None else term.scale * self.weights
+        is_by_row = getattr(scale, "ndim", 0)
         if term.right is None:
-            return (scale if getattr(scale, "ndim", 0) else np.full(len(self), scale)) @ term.left
+            return (scale if is_by_row else np.full(len(self), scale)) @ term.left
         if isinstance(term.left, SparseRows):
             if isinstance(term.right, SparseRows):
                 return ((term.left.as_csr().T * scale) @ term.right.as_csr()).toarray()
             return ((term.right.T * scale) @ term.left).T
-        return weighted_products(term.left, scale, term.right) if np.ndim(scale) else scale * (term.left.T @ term.right)
+        return weighted_products(term.left, scale, term.right) if is_by_row else scale * (term.left.T @ term.right)
 
     def _grouped_sum(self, term: Grouped) -> np.ndarray:
         cells = np.ravel_multi_index(term.codes, term.sizes) if term.codes[1:] else term.codes[0]
@@ -186,7 +189,8 @@ class Rows:
 
     @property
     def _is_short(self) -> bool:
-        return type(self) is Rows and len(self) <= _FEWEST_IN_A_BLOCK and not self.is_sparse
+        is_few = type(self) is Rows and len(self.columns[0]) <= _FEWEST_IN_A_BLOCK
+        return is_few and SparseRows not in map(type, self.columns)
 
     @property
     def is_read_in_place(self) -> bool:
@@ -210,6 +214,10 @@ class Rows:
         return [c[at] if self.typed or isinstance(c, Coded) else c[at].astype(float, copy=False) for c in self.columns]
 
     def blocks(self, starts: Sequence[int] | None = None) -> Iterator[Block]:
+        if starts is None and self.weights is None and not self.block_rows and self._is_short:
+            columns = self.read(slice(None))
+            yield from [Block(columns, None, count, 0, None)] if (count := len(columns[0])) else ()
+            return
         length = self.block_rows or (_FEWEST_IN_A_BLOCK if self._is_short else self.block_length)
         for start in range(0, len(self), length) if starts is None else starts:
             stretch = slice(start, start + length)
@@ -232,10 +240,12 @@ class Rows:
 
     def means(self, terms: Callable[..., tuple[Any, ...]]) -> list[Any]:
         """The weighted mean of each of the terms that a function of the columns returns."""
-        is_plain = type(self) is Rows and self.typed and self.weights is None
+        is_plain = type(self) is Rows and (self.typed or not self.is_sparse) and (self.typed or self.weights is None)
         if is_plain and 0 < (count := len(self.columns[0])) <= _LEAST_BLOCK_ROWS:
-            block = Block(list(self.columns), None, count, 0, None)
-            return [block.sum(term) / count for term in terms(*self.columns)]
+            columns, weights = list(self.columns) if self.typed else self.read(slice(None)), self.weights
+            if weights is None or weights.dtype == float and all_hold(weights):
+                block = Block(columns, weights, count if weights is None else np.add.reduce(weights), 0, None)
+                return [block.sum(term) / block.total for term in terms(*columns)]
 
         def sums_of(block: Block) -> list[Any]:
             return [block.total, *map(block.sum, terms(*block.columns))]
@@ -253,6 +263,8 @@ class Rows:
 
     def prepared(self, prepare: Callable[..., tuple[np.ndarray, ...]]) -> "Rows":
         """New columns, computed once for the many passes of a search. A column that is passed on is not copied."""
+        if self.weights is None and self._is_short:
+            return Rows(tuple(prepare(*self.read(slice(None)))), None, True)
         count = len(self) if self.weights is None else np.count_nonzero(self.weights)
         first = next(replace(self, block_rows=len(self)).blocks() if self.is_sparse else self.blocks())
         parts = prepare(*first.columns)

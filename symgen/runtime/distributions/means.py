@@ -25,8 +25,7 @@ def conditional_means(kernels: Kernels, sample: Sample) -> np.ndarray:
 
 
 def _means_in(kernels: Kernels, sample: Sample, block: Block) -> np.ndarray:
-    check_covariates(kernels, sample, block)
-    constants = (*sample.params, *sample.constants)
+    columns, constants = check_covariates(kernels, sample, block), (*sample.params, *sample.constants)
     labels = sample.axes.categories.get(kernels.layouts[kernels.data[0]].categories or "")
     if labels is not None and not kernels.mean:
         codes = (np.full(len(block), k) for k in range(len(labels)))
@@ -34,9 +33,7 @@ def _means_in(kernels: Kernels, sample: Sample, block: Block) -> np.ndarray:
     if kernels.mean and not kernels.observes_one_number:
         mean = kernels.mean(*block.columns, *constants)
         return np.array(np.broadcast_to(mean, (len(block), *np.shape(mean)[1:])), float)
-    means = (
-        accurate_in_own_units(kernels.mean, block.columns, constants) if kernels.mean else np.full(len(block), np.nan)
-    )
+    means = accurate_in_own_units(kernels.mean, columns, constants) if kernels.mean else np.full(len(block), np.nan)
     if np.count_nonzero(unknown := np.isnan(means)):
         rest = block.weighted(1.0 * unknown)
         member = FrozenDistribution(kernels, replace(sample, rows=Rows(tuple(rest.columns), None, True)))

@@ -41,12 +41,18 @@ def accurate_rows(
     if possible is not True and not possible.all():
         values = np.full(len(possible), -np.inf)
         if possible.any():
-            values[possible] = accurate_rows(function, [column[possible] for column in columns], arguments, unit=unit)
+            values[possible] = accurate_rows(
+                function, [value_part(column)[possible] for column in columns], arguments, unit=unit
+            )
         return values
     if (found := _enclosed(function, *columns, *arguments, unit=unit)) is not None:
-        is_new = np.shape(found) == (len(columns[0]),) and found.base is None and all(found is not c for c in columns)
-        return found if is_new else found + np.zeros(len(columns[0]))
-    unit = unit() if callable(unit) else unit
+        is_whole = type(found) is np.ndarray and found.shape == (len(columns[0]),) and found.base is None
+        return (
+            found
+            if is_whole and id(found) not in map(id, map(value_part, columns))
+            else found + np.zeros(len(columns[0]))
+        )
+    unit, columns = unit() if callable(unit) else unit, [*map(value_part, columns)]
     if SparseRows in map(type, columns):
         return np.concatenate([accurate_rows(function, own, arguments, unit=unit) for own in _dense_parts(columns)])
     values, errors = _with_row_errors(function, columns, arguments)
@@ -66,12 +72,20 @@ def accurate_rows(
     return values
 
 
+def with_extremes(columns: Sequence[Any]) -> list[Any]:
+    """Columns of finite floats as Enclosed, so that a support's check and `accurate_rows` share one reading."""
+    try:
+        return [Enclosed.of(c) if type(c) is np.ndarray and c.dtype.kind == "f" else c for c in columns]
+    except Inconclusive:
+        return list(columns)
+
+
 def accurate_in_own_units(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> np.ndarray:
     """For a quantity with units, such as a mean. A value near zero is judged against the size of a typical row's."""
 
     def typical() -> float:
         step = len(columns[0]) // 16 + 1
-        sizes = np.sort(np.abs(function(*(column[::step] for column in columns), *arguments)), axis=None)
+        sizes = np.sort(np.abs(function(*(value_part(column)[::step] for column in columns), *arguments)), axis=None)
         sizes = sizes[np.isfinite(sizes)]
         return sizes[(len(sizes) - 1) // 2] if len(sizes) else 0
 
@@ -159,7 +173,7 @@ def _sum(block: Block, term: Any) -> Any:
 
 def _as(kind: Callable[[Any], Any], quantity: Any) -> Any:
     """Sizes and the codes of labels stay whole numbers."""
-    if isinstance(quantity, float):
+    if isinstance(quantity, float) or type(quantity) is np.ndarray and quantity.dtype.kind == "f":
         return kind(quantity)
     if kind is Rounded and isinstance(quantity, SparseRows):
         return Rounded(np.asarray(quantity))

@@ -1,9 +1,7 @@
 """One bound on the rounding error of a whole array, by interval arithmetic. It costs little beside the values."""
 
 import math
-import operator
 from collections.abc import Callable
-from functools import reduce
 from itertools import product
 from typing import Any
 
@@ -20,8 +18,6 @@ _STEEPEST_AT_ENDS = {
 }
 """Over a range of each argument, these are most sensitive at one of its ends, or at zero."""
 _STEEPEST_AT_POSITIVE_ENDS = {"gammaln", "polygamma", "stirling", "_far_gamma_step"}
-_GROW_AT_MOST_EXPONENTIALLY = {"exp", "expit", "softplus"}
-"""These are positive, and the derivatives of their logarithms are at most one."""
 _NEVER_STEEP = {"sin", "cos", "absolute", "maximum", "minimum", "transpose"}
 """No result of these moves further than an argument does."""
 
@@ -33,22 +29,24 @@ class Inconclusive(ArithmeticError):
 class Enclosed(Tracked):
     """Each entry lies between `low` and `high`, and is off by at most `error`, and by at most `relative` of itself."""
 
+    __slots__ = ("value", "low", "high", "size", "least", "error", "relative")
+
     def __init__(self, value: Any, low: float, high: float, error: float, relative: float) -> None:
-        self.value, self.low, self.high = value, low, high
-        self.size = size = high if high > -low else -low
-        self.least = least = low if low > 0 else -high if high < 0 else 0.0
-        if not (-1e290 < low <= high < 1e290 > error) or error and 0 < (least or size) < UNDERFLOW:
+        size = high if high > -low else -low
+        least = low if low > 0.0 else -high if high < 0.0 else 0.0
+        if not (-1e290 < low <= high < 1e290 > error) or error and 0.0 < (least or size) < UNDERFLOW:
             raise Inconclusive
+        self.value, self.low, self.high = value, low, high
+        self.size, self.least = size, least
         self.error = relative * size if relative * size < error else error
         self.relative = error / least if error < relative * least else relative
 
-    @classmethod
-    def of(cls, value: Any, error: float = 0.0, relative: float = 0.0) -> "Enclosed":
-        if isinstance(value, Enclosed):
+    @staticmethod
+    def of(value: Any, error: float = 0.0, relative: float = 0.0) -> "Enclosed":
+        if type(value) is Enclosed:
             return value
-        if getattr(value, "ndim", 0):
-            return cls(value, *extremes(value), error, relative)
-        return cls(value, number := float(value), number, error, relative)
+        low, high = extremes(value) if getattr(value, "ndim", 0) else (number := float(value), number)
+        return Enclosed(value, low, high, error, relative)
 
     @property
     def bounds(self) -> "Enclosed":
@@ -73,14 +71,21 @@ class Enclosed(Tracked):
         other = Enclosed.of(other)
         return self._plus(self.value - other.value, other, -other.high, -other.low)
 
+    def __rsub__(self, other: Any) -> "Enclosed":
+        return Enclosed.of(other) - self
+
+    def __gt__(self, other: Any) -> Any:
+        return self.value > value_part(other)
+
     def _plus(self, value: Any, other: "Enclosed", low: float, high: float) -> "Enclosed":
-        cannot_cancel = (low >= 0 <= self.low) or (high <= 0 >= self.high) or not (self.error or other.error)
+        error = self.error + other.error
+        cannot_cancel = (low >= 0.0 <= self.low) or (high <= 0.0 >= self.high) or not error
         relative = self.relative + other.relative + EPSILON if cannot_cancel else math.inf
         low, high = self.low + low, self.high + high
-        return Enclosed(value, low, high, self.error + other.error + EPSILON * max(high, -low), relative)
+        return Enclosed(value, low, high, error + EPSILON * (high if high > -low else -low), relative)
 
     def __mul__(self, other: Any) -> "Enclosed":
-        if isinstance(other, int) and abs(other) == 2:  # It is exact, and SymPy spreads it over differences.
+        if type(other) is int and abs(other) == 2:  # It is exact, and SymPy spreads it over differences.
             low, high = sorted((other * self.low, other * self.high))
             return Enclosed(other * self.value, low, high, 2 * self.error, self.relative)
         other = Enclosed.of(other)
@@ -89,12 +94,14 @@ class Enclosed(Tracked):
     def _times(self, value: Any, other: "Enclosed") -> "Enclosed":
         if self.least and other.least and self.least * other.least < UNDERFLOW:
             raise Inconclusive
-        ends = (self.low * other.low, self.low * other.high, self.high * other.low, self.high * other.high)
         error = self.error * (other.size + other.error) + (other.error + EPSILON * other.size) * self.size
         relative = self.relative + other.relative + EPSILON
         if error > 1e-11 > relative and np.ndim(value):  # The factors may not be large in the same rows.
             return Enclosed.of(value, error, relative)
-        return Enclosed(value, self.least**2 if other is self else min(ends), max(ends), error, relative)
+        low, _, _, high = sorted(
+            (self.low * other.low, self.low * other.high, self.high * other.low, self.high * other.high)
+        )
+        return Enclosed(value, self.least**2 if other is self else low, high, error, relative)
 
     def __truediv__(self, other: Any) -> "Enclosed":
         other = Enclosed.of(other)
@@ -103,32 +110,32 @@ class Enclosed(Tracked):
         inverse = Enclosed(0.0, 1 / other.high, 1 / other.low, other.relative / other.least, other.relative)
         return self._times(self.value / other.value, inverse)
 
+    def __rtruediv__(self, other: Any) -> "Enclosed":
+        return Enclosed.of(other) / self
+
     def __pow__(self, other: Any) -> "Enclosed":
         if isinstance(other, int) and other == 2:
             return self._times(self.value**2, self)
+        if self.low > 0.0 and self.relative < 1e-6 and (power := Enclosed.of(other)).error < 1e-6:
+            # The relative error of x**p is p times that of x, and log x times the error of p.
+            reach = max(-math.log(self.low), math.log(self.high))
+            if (relative := 1.01 * (power.size * self.relative + reach * power.error) + 2 * EPSILON) < 1e-3:
+                low, high = extremes(value := np.power(self.value, power.value))
+                if low > UNDERFLOW:
+                    return Enclosed(value, low, high, relative * high, relative)
         return _probed(np.power, self, Enclosed.of(other))
 
     __radd__, __rmul__ = __add__, __mul__
 
     @classmethod
     def applied(cls, function: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
+        if (rule := _RULES.get(function.__name__)) and (found := rule(function, *inputs)) is not None:
+            return found
+        return cls._by_kind(function, *inputs, **options)
+
+    @classmethod
+    def _by_kind(cls, function: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
         name = function.__name__
-        if name in _OPERATORS:
-            return getattr(cls.of(inputs[0]), _OPERATORS[name])(*inputs[1:])
-        if name == "log" and (own := inputs[0]).low > 0 and own.relative < 1e-3:
-            low, high = math.log(own.low), math.log(own.high)
-            return cls(np.log(own.value), low, high, own.relative + EPSILON * max(high, -low), math.inf)
-        if name in _GROW_AT_MOST_EXPONENTIALLY and (own := inputs[0]).error < 1e-3 and own.size < 30:
-            value, relative = QUICKER.get(function, function)(own.value), 1.001 * own.error + 2 * EPSILON
-            low, high = extremes(value)
-            return cls(value, low, high, relative * high if name == "exp" else own.error + 2 * EPSILON * high, relative)
-        if name == "xlogy" and (own := cls.of(inputs[1])).low > 0 and own.relative < 1e-3:
-            return cls.applied(np.log, own) * inputs[0]
-        if name == "gammaln" and (own := inputs[0]).low > 0 and own.relative < 1e-3:
-            value = QUICKER[function](own.value)
-            low, high = extremes(value)
-            change = own.relative * (2 + own.high * math.log1p(own.high))  # A bound on |x digamma(x)|.
-            return cls(value, low, high, change + 2 * EPSILON * max(high, -low), math.inf)
         if name in _STEEPEST_AT_ENDS or (name in _STEEPEST_AT_POSITIVE_ENDS and _are_positive(inputs)):
             return _probed(function, *inputs)
         value = QUICKER.get(function, function)(*map(value_part, inputs), **options)
@@ -138,10 +145,8 @@ class Enclosed(Tracked):
             test = np.asarray(inputs[0])
             taken = [cls.of(part) for part, used in zip(inputs[1:], (test.any(), not test.all()), strict=True) if used]
             return cls.of(value, max(part.error for part in taken), max(part.relative for part in taken))
-        if name in ("sum", "dot", "matmul"):
-            term, first = reduce(operator.mul, [cls.of(factor).bounds for factor in inputs]), value_part(inputs[0])
-            error = (getattr(first, "terms_in_a_row", None) or np.shape(first)[-1]) * (term.error + EPSILON * term.size)
-            return cls.of(value, error, term.relative + 4 * EPSILON if term.low >= 0 else math.inf)
+        if name == "sum":
+            return _summed(value, inputs[0], inputs[0])
         if name in ("solve_vectors", "solve_matrix") and np.ndim(value_part(inputs[0])) == 2:
             (matrix, right), found = map(cls.of, inputs), cls.of(value)
             residual = right.error + (matrix.error + EPSILON * matrix.size) * len(matrix) * found.size
@@ -156,7 +161,60 @@ class Enclosed(Tracked):
         raise Inconclusive
 
 
-_OPERATORS = {"add": "__add__", "subtract": "__sub__", "multiply": "__mul__", "divide": "__truediv__"}
+def _log(_: Any, own: Enclosed) -> Enclosed | None:
+    if not (own.low > 0.0 and own.relative < 1e-3):
+        return None
+    low, high = math.log(own.low), math.log(own.high)
+    return Enclosed(np.log(own.value), low, high, own.relative + EPSILON * (high if high > -low else -low), math.inf)
+
+
+def _exponential(function: Any, own: Enclosed) -> Enclosed | None:
+    """Of a function that is positive, and whose logarithm has a derivative of at most one."""
+    if not (own.error < 1e-3 and own.size < 30):
+        return None
+    value, relative = QUICKER.get(function, function)(own.value), 1.001 * own.error + 2 * EPSILON
+    low, high = extremes(value)
+    return Enclosed(
+        value, low, high, relative * high if function is np.exp else own.error + 2 * EPSILON * high, relative
+    )
+
+
+def _xlogy(_: Any, factor: Any, argument: Any) -> Enclosed | None:
+    return None if (logarithm := _log(None, Enclosed.of(argument))) is None else logarithm * factor
+
+
+def _gammaln(function: Any, own: Enclosed) -> Enclosed | None:
+    if not (own.low > 0.0 and own.relative < 1e-3):
+        return None
+    low, high = extremes(value := QUICKER[function](own.value))
+    change = own.relative * (2 + own.high * math.log1p(own.high))  # A bound on |x digamma(x)|.
+    return Enclosed(value, low, high, change + 2 * EPSILON * max(high, -low), math.inf)
+
+
+def _inner(function: Any, left: Any, right: Any) -> Enclosed:
+    left, right = Enclosed.of(left), Enclosed.of(right)
+    return _summed(function(left.value, right.value), left._times(0.0, right.bounds if right is left else right), left)
+
+
+def _summed(value: Any, term: Enclosed, first: Enclosed) -> Enclosed:
+    """Over the last axis of `first`."""
+    count = getattr(first.value, "terms_in_a_row", None) or np.shape(first.value)[-1]
+    relative = term.relative + 4 * EPSILON if term.low >= 0.0 else math.inf
+    return Enclosed.of(value, count * (term.error + EPSILON * term.size), relative)
+
+
+_RULES: dict[str, Callable[..., Enclosed | None]] = {
+    "add": lambda _, a, b: Enclosed.of(a) + b,
+    "subtract": lambda _, a, b: Enclosed.of(a) - b,
+    "multiply": lambda _, a, b: Enclosed.of(a) * b,
+    "divide": lambda _, a, b: Enclosed.of(a) / b,
+    "log": _log,
+    "xlogy": _xlogy,
+    "gammaln": _gammaln,
+    **dict.fromkeys(("exp", "expit", "softplus"), _exponential),
+    **dict.fromkeys(("dot", "matmul"), _inner),
+}
+"""By a function's name. Each returns None outside the range in which its bound holds."""
 
 
 def _are_positive(inputs: tuple[Any, ...]) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,14 @@ _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 3603
 def polygamma(order: int, a: Any) -> Any:
     if isinstance(a, float) and a > 0:
         return _plain_log_gamma(order + 1, a)
-    if order and (is_far := np.less(a, -1e4)).any():  # SciPy would take a step for each unit.
+    if order and np.count_nonzero(is_far := np.less(a, -1e4)):  # SciPy would take a step for each unit.
         mirrored = polygamma(order, np.where(is_far, 1 - a, a)[()])
         reflected = (np.pi / np.sin(np.pi * (a - np.round(a)))) ** 2 - mirrored if order == 1 else np.nan
         return np.where(is_far, reflected, mirrored)[()]
+    return by_counts(partial(_polygamma_of_array, order), a)
+
+
+def _polygamma_of_array(order: int, a: Any) -> Any:
     if order == 1 and isinstance(a, np.ndarray) and a.size > 200 and a.min() > 0:
         # Ten steps of the recurrence and then the series take a fifth of the time of SciPy's zeta.
         far = a + 10.0
@@ -41,7 +45,7 @@ def _plain_log_gamma(order: int, a: Any) -> Any:
 @tracks_rounding
 def stirling(order: int, a: Any) -> Any:
     """A derivative of log Gamma(a) - (a - 1/2) log a + a - log(2 pi)/2."""
-    if np.ndim(a) == 0:
+    if isinstance(a, float) or np.ndim(a) == 0:
         return _stirling_series(order, a) if a > 10 else _stirling_difference(order, a)
     if not (a > 10).any():
         return _stirling_difference(order, a)
@@ -50,9 +54,14 @@ def stirling(order: int, a: Any) -> Any:
 
 def _stirling_series(order: int, a: Any) -> Any:
     total, inverse_square = 0.0, 1 / (a * a)
-    for k, coefficient in reversed(list(enumerate(_STIRLING_SERIES))):
-        total = total * inverse_square + coefficient * math.perm(2 * k + order, order)
+    for coefficient in _stirling_coefficients(order):
+        total = total * inverse_square + coefficient
     return (-1) ** order * total / a ** (order + 1)
+
+
+@cache
+def _stirling_coefficients(order: int) -> list[float]:
+    return [coefficient * math.perm(2 * k + order, order) for k, coefficient in enumerate(_STIRLING_SERIES)][::-1]
 
 
 def _stirling_difference(order: int, a: Any) -> Any:
@@ -74,14 +83,15 @@ def gamma_step(order: int, a: Any, step: Any) -> Any:
 
 
 def log_beta(a: Any, b: Any) -> Any:
-    smaller = np.minimum(a, b)
-    return special.gammaln(smaller) - gamma_step(0, np.maximum(a, b), smaller)
+    are_numbers = isinstance(a, float) and isinstance(b, float)
+    smaller, larger = ((a, b) if a < b else (b, a)) if are_numbers else (np.minimum(a, b), np.maximum(a, b))
+    return special.gammaln(smaller) - gamma_step(0, larger, smaller)
 
 
 def _log_gamma(order: int, a: Any) -> Any:
     if isinstance(a, float) and a > 0:
         return _plain_log_gamma(order, a)
-    return by_counts(partial(polygamma, order - 1) if order else special.gammaln, a)
+    return polygamma(order - 1, a) if order else by_counts(special.gammaln, a)
 
 
 @tracks_rounding
@@ -106,7 +116,7 @@ def _far_gamma_step(order: int, a: Any, step: Any) -> Any:
 @tracks_rounding
 def scaled_bessel_i(order: Any, z: Any) -> Any:
     """I(order, z) exp(-z). SciPy's general routine is slow, and gives up for large z."""
-    if np.ndim(order) == 0 and abs(order) in (0, 1):
+    if (isinstance(order, int) or np.ndim(order) == 0) and abs(order) in (0, 1):
         return special.i1e(z) if order else special.i0e(z)
     large = (1 - (4 * order**2 - 1) / (8 * z)) / np.sqrt(2 * np.pi * z)
     return np.where(z > 1e8 * (1 + order**2), large, special.ive(order, z))[()]
@@ -118,10 +128,10 @@ def log_scaled_bessel_i(k: int, order: float, z: Any) -> Any:
     if k == 0:
         return np.log(scaled_bessel_i(order, z))
     ratio = scaled_bessel_i(order + 1, z) / scaled_bessel_i(order, z)
-    per_z = np.where(z > 1e-100, ratio / z, 0.5 / (order + 1))
+    per_z = np.where(z > 1e-100, ratio / z, 0.5 / (order + 1))[()] if k == 2 else 0.0
     pole = np.divide(order, z**k) if order else 0.0
     near = {1: ratio - 1 + pole, 2: 1 - ratio**2 - (2 * order + 1) * per_z - pole}[k]
-    if not np.any(is_far := z > 100 * (1 + order**2)):
+    if not np.count_nonzero(is_far := z > 100 * (1 + order**2)):
         return near
     # The derivative u is the sum of c[j]/z^j, by u' + u^2 + 2u + (1 + u)/z = order^2/z^2.
     c = [0.0, -0.5]
@@ -153,6 +163,8 @@ def log_exprel(k: int, z: Any) -> Any:
 
 @tracks_rounding
 def log_phi_derivative(z: Any) -> Any:
+    if type(z) is np.ndarray and z.size > 100 and z.min() > -6:  # It is twice as quick, and loses under 20 roundings.
+        return np.exp(-0.5 * z * z) / (math.sqrt(2 * math.pi) * special.ndtr(z))
     return math.sqrt(2 / math.pi) / special.erfcx(-z / math.sqrt(2))
 
 

@@ -122,10 +122,11 @@ def require_definite(matrix: np.ndarray, names: Sequence[str], refusal: str) -> 
 def require_full_rank(factor: np.ndarray, names: Sequence[str], refusal: str) -> float:
     """Of a triangular factor of some columns. Returns the condition number of the scaled columns."""
     scale = np.hypot.reduce(factor, initial=0)  # A sum of squares might leave the range of floats.
-    if not scale.all():
+    if np.count_nonzero(scale) < len(scale):
         raise SymgenError(refusal.replace("{place}", f"{names[int(np.argmin(scale))]} is zero in every row"))
-    _, eigenvalues, axes = np.linalg.svd(factor / scale)
+    eigenvalues = np.linalg.svdvals(factor / scale)
     if eigenvalues[-1] <= SINGULAR * eigenvalues[0]:
+        axes = np.linalg.svd(factor / scale)[2]
         raise SymgenError(refusal.replace("{place}", _dependence(axes[-1], names)))
     return float(eigenvalues[0] / eigenvalues[-1])
 

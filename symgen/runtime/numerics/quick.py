@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-_LEAST_QUICK, _LEAST_TABULATED, _MOST_SHORT = 500, 200, 2**13
+_LEAST_QUICK, _LEAST_TABULATED, _MOST_SHORT = 500, 200, 2**15
 _LEAST_EXPONENT = -700.0
 
 
@@ -18,9 +18,25 @@ def extremes(values: Any) -> tuple[float, float]:
     """The least entry and the greatest. Both are NaN if any entry is."""
     if isinstance(values, float):
         return (number := float(values)), number
-    if type(values) is np.ndarray and 0 < values.size < _MOST_SHORT:
+    if type(values) is np.ndarray and 0 < values.size < _MOST_SHORT and (values.size < 2**13 or values.ndim == 1):
         return values.item(values.argmin()), values.item(values.argmax())
     return float(np.minimum.reduce(values, axis=None)), float(np.maximum.reduce(values, axis=None))
+
+
+def greatest(values: np.ndarray) -> float:
+    """Of a short array. NaN if any entry is."""
+    return values.item(values.argmax())
+
+
+def all_hold(tests: Any) -> bool:
+    return np.count_nonzero(tests) == tests.size
+
+
+def any_holds(tests: Any) -> Any:
+    """As `np.any`."""
+    if type(tests) is np.ndarray:
+        return np.count_nonzero(tests) > 0
+    return tests if isinstance(tests, bool | np.bool_) else np.any(tests)
 
 
 def expit(z: Any) -> Any:
@@ -55,12 +71,12 @@ def by_counts(function: Callable[[Any], Any], values: Any) -> Any:
     """A slow function, from a table where the values are a few whole steps apart, as counts plus a number are."""
     if not (_is_long(values, _LEAST_TABULATED) and abs((values.item(0) - values.item(-1) + 0.5) % 1 - 0.5) < 1e-9):
         return function(values)
-    least, greatest = extremes(values)
-    if not greatest - least < values.size / 4:
+    least, most = extremes(values)
+    if not most - least < values.size / 2:
         return function(values)
     if 0 < least < values.size / 8 and least % 1 == 0 and ((places := values.astype(np.intp)) == values).all():
-        return function(np.maximum(np.arange(greatest + 1), least)).take(places)
-    places, table = (values - (least - 0.5)).astype(np.intp), np.full(int(greatest - least + 1.5), least)
+        return function(np.maximum(np.arange(most + 1), least)).take(places)
+    places, table = (values - (least - 0.5)).astype(np.intp), np.full(int(most - least + 1.5), least)
     table[places] = values
     return function(values) if np.count_nonzero(table.take(places) != values) else function(table).take(places)
 

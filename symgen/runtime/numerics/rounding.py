@@ -33,6 +33,7 @@ ITERATIVE = {
 class Tracked(np.lib.mixins.NDArrayOperatorsMixin):
     """A value with some bound on its error, which generated code handles as it would the value."""
 
+    __slots__ = ()
     value: Any
     error: Any
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain, cycle, pairwise, product
+from itertools import accumulate, chain, cycle, pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +16,10 @@ from symgen.runtime.numerics.rounding import Rounded, error_part, value_part
 from symgen.runtime.numerics.tolerances import FEASIBLE
 from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.context import current_context
-from symgen.runtime.solvers.differenced import DifferencedSurface, whitening
+from symgen.runtime.solvers.differenced import MOST_BY_NEWTON_ALONE, DifferencedSurface, whitening
 from symgen.runtime.solvers.hints import NO_HINTS, Hints
 from symgen.runtime.solvers.multistart import Multistart
+from symgen.runtime.solvers.plain import proved_maximum
 from symgen.runtime.solvers.proximal import proximal_maximum
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.survey import note_maxima, surveyed
@@ -103,7 +104,7 @@ class ArrayCoordinates:
             total, fractions = array.sum(axis=-1, keepdims=True), self.value(point)
             level = np.sum(np.where(fractions > 0, gradient * fractions, 0), axis=-1, keepdims=True)
             gradient = (gradient - level) / total - (total / self.shape[-1] - 1) / self.shape[-1]
-        return np.ravel(gradient[self._lower])
+        return np.asarray(gradient)[self._lower].ravel()
 
     def along(self, derivatives: np.ndarray) -> np.ndarray:
         """Derivatives in the entries, along the first axis, as those in coordinates that are linear in them."""
@@ -172,28 +173,24 @@ def maximise_arrays(
     if not any(transform.ranges for transform in transforms):
         settled = [transform.value(np.empty(0)) for transform in transforms]
         return settled, float(profile(rows, *settled))
-    cuts = np.cumsum([len(transform.ranges) for transform in transforms])[:-1]
-
-    spans = [slice(*ends) for ends in pairwise([0, *cuts.tolist(), None])]
-    simplexes = [(own, span) for own, span in zip(transforms, spans, strict=True) if own.allowed.simplex]
+    spans = [slice(*ends) for ends in pairwise([0, *accumulate(len(transform.ranges) for transform in transforms)])]
+    pieces = list(zip(transforms, spans, strict=True))
+    simplexes = [(own, span) for own, span in pieces if own.allowed.simplex]
 
     def numbers(point: Any) -> np.ndarray:
         return np.array([*map(value_part, point)] if isinstance(point[0], Rounded) else point)
 
-    def pieces(point: Any) -> list[tuple[ArrayCoordinates, np.ndarray]]:
-        vector = numbers(point)
-        return [(transform, vector[span]) for transform, span in zip(transforms, spans, strict=True)]
-
     def arguments(point: Any) -> list[Any]:
-        values = [transform.value(part) for transform, part in pieces(point)]
+        vector = numbers(point)
+        values = [transform.value(vector[span]) for transform, span in pieces]
         return list(map(Rounded, values)) if isinstance(point[0], Rounded) else values
 
     def loglik(rows: Rows | None, *point: Any) -> Any:
         return profile(rows, *arguments(point)) - sum(own.penalty(numbers(point)[span]) for own, span in simplexes)
 
     def grad(rows: Rows | None, point: Any, part_of: Callable[[Any], Any] = value_part) -> np.ndarray:
-        parts = zip(pieces(point), gradient(rows, *arguments(point)), strict=True)
-        return np.concatenate([transform.pulled_back(part, part_of(whole)) for (transform, part), whole in parts])
+        vector, parts = numbers(point), zip(pieces, gradient(rows, *arguments(point)), strict=True)
+        return np.concatenate([own.pulled_back(vector[span], part_of(whole)) for (own, span), whole in parts])
 
     def grad_noise(rows: Rows | None, point: Any) -> np.ndarray:
         return abs(grad(rows, point, error_part))
@@ -206,13 +203,13 @@ def maximise_arrays(
         point, objective = proximal_maximum(surface, *np.hstack(kinks))
         return arguments(point), objective
     start = hints.start()
-    stated = surface.allowed(
-        np.concatenate([c.coordinates(start.get(name)) for name, c in zip(unknowns, transforms, strict=True)])
-    )
-    first = surface.middle()
-    for transform, part in zip(transforms, np.split(first, cuts), strict=True):
+    stated, first = np.full(len(ranges), np.nan), surface.middle()
+    if start:
+        parts = (own.coordinates(start.get(name)) for name, own in zip(unknowns, transforms, strict=True))
+        stated = surface.allowed(np.concatenate([*parts]))
+    for transform, span in pieces:
         if transform.centre is not None and transform.allowed.contains(transform.centre).all():
-            part[:] = np.ravel(transform.centre)
+            first[span] = np.ravel(transform.centre)
     point, objective = _array_maximum(surface, first, stated, proved, hints)
     best = arguments(point)
     return best, float(profile(rows, *best)) if simplexes or hints.margins or current_context().refusal else objective
@@ -230,7 +227,7 @@ class _ExactDerivatives:
     ) -> None:
         self._second_order, self._penalty, self._transforms = second_order, penalty, transforms
         self._arguments, self._curvature = arguments, np.empty(0)
-        self._ends = np.cumsum([0, *(math.prod(transform.shape) for transform in transforms)]).tolist()
+        self._ends = [0, *accumulate(math.prod(transform.shape) for transform in transforms)]
 
     def __call__(self, rows: Rows, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gradient, hessian = self._second_order(rows, *self._arguments(point))
@@ -278,7 +275,7 @@ def _array_maximum(
     pilot = surface if hints.frequencies else surface.on(max(_ARRAY_PILOT_ROWS, 50 * len(first)))
     search = _explore_arrays(pilot, first, stated, proved, hints)
     optima = search.optima
-    if pilot is not surface and not (optima := search.on_all_rows(surface)):
+    if pilot is not surface and not (optima := search.on_all_rows(surface, proved)):
         optima = (search := _explore_arrays(surface, first, stated, proved, hints)).optima
     note_maxima([] if proved else search.optima)
     best = the_maximum(surface, optima, 0 if proved else search.tried, hints.powers(surface))
@@ -287,6 +284,9 @@ def _array_maximum(
 
 def _explore_arrays(surface: Surface, first: np.ndarray, stated: np.ndarray, proved: bool, hints: Hints) -> Multistart:
     search = Multistart(surface)
+    if proved and len(first) <= MOST_BY_NEWTON_ALONE and (optimum := proved_maximum(surface, first)):
+        search.add(optimum)
+        return search
     search.ascend_from([first := _with_a_likelihood(surface, first)])
     if not (proved and search.best.converged):
         for scan in hints.scans(surface):

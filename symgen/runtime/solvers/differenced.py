@@ -1,5 +1,6 @@
 """An objective of arrays, which has a gradient and may have no formula for its Hessian."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,11 +14,13 @@ from symgen.runtime.ranges import Range
 from symgen.runtime.solvers.surface import Domain, Surface
 
 Gradient = Callable[[Rows | None, Any], np.ndarray]
-_MOST_BY_NEWTON_ALONE = 200
+MOST_BY_NEWTON_ALONE = 200
 
 
 class DifferencedSurface(Surface):
     """Unless it is `exact`, the Hessian comes from differences of the gradient, each scaled to its curvature."""
+
+    has_separate_objective = True
 
     def __init__(
         self,
@@ -29,25 +32,15 @@ class DifferencedSurface(Surface):
         domain: Domain | None,
         exact: Callable[[Any, np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None,
     ) -> None:
-        super().__init__(loglik, self._derivatives, ranges, rows, False, domain)
+        super().__init__(loglik, gradient, ranges, rows, False, domain)
         self._gradient, self._noise, self._widths = gradient, noise, np.ones(len(ranges))
         self._exact = exact
         self._last: tuple[Rows | None, bytes, float] = None, b"", 0.0
 
     def loglik(self, point: np.ndarray) -> float:
-        self._last = self.rows, point.tobytes(), (loglik := super().loglik(point))
-        return loglik
-
-    def assume(self, point: np.ndarray, loglik: float | None) -> bool:
-        self._last = self.rows, b"" if loglik is None else point.tobytes(), loglik or 0.0
-        return True
-
-    def _objective(self, rows: Rows | None, point: np.ndarray) -> float:
-        is_last = self._last[0] is rows and self._last[1] == point.tobytes()  # A line search has just been here.
-        return self._last[2] if is_last else float(self._profile(rows, *point))
-
-    def first_order(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        return self._objective(self.rows, point), self._gradient(self.rows, point)
+        if not (self._last[0] is self.rows and self._last[1] == point.tobytes()):  # A line search has just been here.
+            self._last = self.rows, point.tobytes(), super().loglik(point)
+        return self._last[2]
 
     def gradient(self, point: np.ndarray) -> np.ndarray:
         return self._gradient(self.rows, point)
@@ -56,14 +49,14 @@ class DifferencedSurface(Surface):
         noise = self._noise(self._few_rows, [Rounded(value) for value in point])
         return noise * self.transform.derivatives(point)[0], np.zeros(len(point))
 
-    def _derivatives(self, rows: Rows | None, *point: Any) -> tuple[Any, np.ndarray, np.ndarray]:
-        here = np.array(point)
-        if self._exact and np.isfinite((found := self._exact(rows, here))[1].sum() + found[0].sum()):
-            return self._objective(rows, here), *found
-        jacobian = self.transform.derivatives(here)[0]
-        hessian = np.array([self._column(rows, here, k, jacobian[k]) for k in range(len(here))])
-        hessian = self._sharpened(rows, here, (hessian + hessian.T) / 2, jacobian)
-        return self._objective(rows, here), self._gradient(rows, here), hessian
+    def derivatives(self, point: np.ndarray, assumed: float | None = None) -> tuple[float, np.ndarray, np.ndarray]:
+        rows, loglik = self.rows, self.loglik(point) if assumed is None else assumed
+        if self._exact and math.isfinite((found := self._exact(rows, point))[1].sum() + found[0].sum()):
+            return loglik, *found
+        jacobian = self.jacobian(point)
+        hessian = np.array([self._column(rows, point, k, jacobian[k]) for k in range(len(point))])
+        hessian = self._sharpened(rows, point, (hessian + hessian.T) / 2, jacobian)
+        return loglik, self._gradient(rows, point), hessian
 
     def _difference(self, rows: Rows | None, point: np.ndarray, step: np.ndarray) -> np.ndarray:
         return (self._gradient(rows, point + step) - self._gradient(rows, point - step)) / 2
@@ -111,7 +104,7 @@ class DifferencedSurface(Surface):
 
     def improved(self, start: np.ndarray) -> np.ndarray:
         """By L-BFGS-B, which settles many closed ends at once and needs no Hessian on the way."""
-        if not (self.has_many_ends or len(start) > _MOST_BY_NEWTON_ALONE) or not np.isfinite(
+        if not (self.has_many_ends or len(start) > MOST_BY_NEWTON_ALONE) or not np.isfinite(
             loglik := self.loglik(start)
         ):
             return start

@@ -1,9 +1,10 @@
 """Least squares by column-scaled QR, gathered in one pass, and refined where the conditioning calls for it."""
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import accumulate
+from functools import cached_property, lru_cache
+from itertools import accumulate, combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,11 +25,12 @@ from symgen.runtime.data.summaries import (
 )
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.numerics.linear import require_full_rank
+from symgen.runtime.numerics.quick import all_hold, extremes
 from symgen.runtime.numerics.rounding import EPSILON, tracks_rounding
 from symgen.runtime.numerics.tolerances import LEAST_SCALE, UNDERFLOW
 from symgen.runtime.stored import stored
 
-_CHEAPLY_REFINED = 50_000
+_CHEAPLY_REFINED, _MOST_JOINED = 50_000, 2000
 _LEAST_CONDENSED = 1000
 """With so few numbers, refinement takes no time that anyone notices."""
 
@@ -36,8 +38,17 @@ _LEAST_CONDENSED = 1000
 def triangle(*parts: np.ndarray) -> np.ndarray:
     """The square R with R^T R = A^T A, for A the parts one above another."""
     rows, columns = sum(np.size(part) // part.shape[-1] for part in parts), parts[0].shape[-1]
-    stacked = np.vstack([*parts, np.zeros((max(0, columns - rows), columns))])
-    return np.triu(linalg.lapack.dgeqrf(stacked, 64 * columns)[0][:columns])
+    stacked = (
+        parts[0]
+        if len(parts) == 1 and rows >= columns and parts[0].ndim == 2
+        else np.vstack([*parts, np.zeros((max(0, columns - rows), columns))])
+    )
+    return np.where(_upper(columns), linalg.lapack.dgeqrf(stacked, 64 * columns)[0][:columns], 0.0)
+
+
+@lru_cache(4)
+def _upper(count: int) -> np.ndarray:
+    return ~np.tri(count, k=-1, dtype=bool)
 
 
 @stored
@@ -57,13 +68,16 @@ class Factor(Summary):
     def of(self, name: str, block: Block, spreads: dict[str, Spread]) -> Triangle:
         cells = Cells(block, self.within)
         parts = self.terms(*cells.block.columns)
+        widths = tuple([1 if part.ndim == 1 else part.shape[1] for part in parts])
+        if cells.block.weights is None and (found := _by_gram_matrix(parts)):
+            return Triangle(*found, widths)
         spread, weights = Spread(cells, np.column_stack(parts)), cells.block.weights
         scaled = less_row(spread.deviations, spread.rest) if spread.rest.any() else spread.deviations
         if weights is None:
             root = _root(scaled) / np.sqrt(cells.total or 1)
         else:
             root = _root(scaled * np.sqrt(weights[:, None] / (cells.total or 1)))
-        return Triangle(spread.centre, root, tuple(1 if part.ndim == 1 else part.shape[1] for part in parts))
+        return Triangle(spread.centre, root, widths)
 
     def merged(self, name: str, first: States, second: States, both: States) -> Triangle:
         a, b = first[name], second[name]
@@ -77,20 +91,50 @@ class Factor(Summary):
         return Moments(self, state.centre.near + state.centre.rest, state.root, state.widths)
 
 
-def _root(deviations: np.ndarray) -> np.ndarray:
+def _by_gram_matrix(parts: Sequence[Any]) -> tuple[Centre, np.ndarray] | None:
+    """The mean and the root in one copy, about the mean of a few rows. None unless that is near enough to the mean."""
+    if (count := len(parts[0])) < 2 or any(type(part) is not np.ndarray for part in parts):
+        return None
+    tables = [part.reshape(count, -1) for part in parts]
+    tables = [np.concatenate(tables, axis=1, dtype=float)] if count * len(tables) < _MOST_JOINED else tables
+    origins = []
+    for k, table in enumerate(tables):
+        few = table[:: count // 64 + 1]
+        origins.append(few[0] + np.add.reduce(few - few[0]) / len(few))  # A constant column becomes exactly zero.
+        tables[k] = less_row(table, origins[k])
+    origin, ones, ends = np.concatenate(origins), np.ones(count), [0, *accumulate(map(len, origins))]
+    shift, gram = np.concatenate([ones @ table for table in tables]) / count, np.empty((ends[-1], ends[-1]))
+    for j, k in combinations_with_replacement(range(len(tables)), 2):
+        own, other = slice(ends[j], ends[j + 1]), slice(ends[k], ends[k + 1])
+        gram[own, other] = product = tables[j].T @ tables[k]
+        gram[other, own] = product.T
+    covariance = gram / count - shift[:, None] * shift
+    if not all_hold(shift * shift <= covariance.diagonal()) or (root := _cholesky_root(covariance)) is None:
+        return None
+    for k in (gram.diagonal() == 0).nonzero()[0].tolist():  # Its squares may only have underflowed.
+        if np.count_nonzero(tables[j := bisect(ends, k) - 1][:, k - ends[j]]):
+            return None
+    return Centre(count, near := origin + shift, shift - (near - origin)), root
+
+
+def _cholesky_root(gram: np.ndarray) -> np.ndarray | None:
     """Well-conditioned columns lose nothing through their Gram matrix, which is several times faster than QR."""
-    gram = deviations.T @ deviations
     scale = np.sqrt(gram.diagonal())
-    live = scale.nonzero()[0]
-    place = live[:, None], live
-    if len(live) and scale[live].min() > LEAST_SCALE and scale.max() < 1e140:
-        correlation = gram[place] / scale[live] / scale[live, None]
-        is_sound = not linalg.lapack.dpotrf(correlation - 1e-3 * np.eye(len(live)))[1]
-        if is_sound and not np.count_nonzero(deviations[:, scale == 0]):
-            root = np.zeros(gram.shape)
-            root[place] = linalg.lapack.dpotrf(correlation)[0] * scale[live]
-            return root
-    return triangle(deviations)
+    units = scale + (scale == 0)
+    least, most = extremes(units)
+    if not (least > LEAST_SCALE and most < 1e140):
+        return None
+    correlation = gram / units / units[:, None]
+    np.fill_diagonal(correlation, 1 - 1e-3)
+    if linalg.lapack.dpotrf(correlation)[1]:
+        return None
+    np.fill_diagonal(correlation, 1)
+    return linalg.lapack.dpotrf(correlation)[0] * scale
+
+
+def _root(deviations: np.ndarray) -> np.ndarray:
+    root = _cholesky_root(gram := deviations.T @ deviations)
+    return triangle(deviations) if root is None or np.count_nonzero(deviations[:, gram.diagonal() == 0]) else root
 
 
 @dataclass(frozen=True)
@@ -127,8 +171,10 @@ def moments_of(rows: Rows, terms: Callable[..., tuple[np.ndarray, ...]]) -> Mome
 
 def condensed(rows: Rows) -> Rows:
     """For a search whose objective is a mean of quadratics in the columns: a few rows with the same moments."""
+    if len(rows) < _LEAST_CONDENSED:
+        return rows.prepared(lambda *columns: columns)
     shapes = first_of(replace(rows, block_rows=16), lambda block: [column.shape[1:] for column in block.columns])
-    if rows.is_sparse or len(rows) < max(_LEAST_CONDENSED, 8 * sum(map(sum, shapes))):
+    if rows.is_sparse or len(rows) < 8 * sum(map(sum, shapes)):
         return rows.prepared(lambda *columns: columns)
     return moments_of(rows, lambda *columns: columns).as_rows(*map(bool, shapes))
 
@@ -136,19 +182,23 @@ def condensed(rows: Rows) -> Rows:
 @tracks_rounding
 def mean_square(moments: Moments, constant: Any, *coefficients: Any) -> Any:
     """The mean of r**2, or of r r^T, for r = constant + each coefficient times its term. Zero if it is all rounding."""
-    outputs = np.size(constant)
+    outputs = constant.size if isinstance(constant, np.ndarray) else 1
     combination = np.concatenate([np.asarray(part).reshape(outputs, -1) for part in coefficients], axis=1).T
-    residual, sizes = moments.stacked @ combination, abs(moments.stacked) @ abs(combination)
+    residual, sizes = moments.stacked.dot(combination), abs(moments.stacked).dot(abs(combination))
     residual[0] += constant
-    residual[:, np.hypot.reduce(residual) <= 4 * EPSILON * np.hypot.reduce(sizes)] = 0
     square = residual.T @ residual
-    if (
-        not np.isfinite(square).all()
-        and np.isfinite(residual).all()
-        or (residual.any(axis=0) & (square.diagonal() < UNDERFLOW)).any()
-    ):
-        raise SymgenError(BEYOND_FLOATS.format("small" if np.isfinite(square).all() else "large"))
+    least, most = extremes(square.diagonal())
+    if not (UNDERFLOW < least > 1e-25 * np.vdot(sizes, sizes) and most < np.inf):
+        residual[:, np.hypot.reduce(residual) <= 4 * EPSILON * np.hypot.reduce(sizes)] = 0
+        square = residual.T @ residual
+        _require_in_range(square, residual)
     return square if np.ndim(constant) else square[0, 0]
+
+
+def _require_in_range(square: np.ndarray, residual: np.ndarray) -> None:
+    is_too_large = not np.isfinite(square).all() and np.isfinite(residual).all()
+    if is_too_large or (residual.any(axis=0) & (square.diagonal() < UNDERFLOW)).any():
+        raise SymgenError(BEYOND_FLOATS.format("small" if np.isfinite(square).all() else "large"))
 
 
 def least_squares(
@@ -162,7 +212,7 @@ def least_squares(
 ) -> np.ndarray:
     """A row of coefficients for each design column. With `intercept`, a column of ones comes first."""
     inputs, outputs = moments.positions(design), moments.positions([target])
-    full = moments.stacked[:, inputs + outputs]
+    full = moments.stacked.take(inputs + outputs, axis=1)
     if intercept:
         full, names = np.column_stack([np.eye(len(full), 1), full]), ["the intercept", *names]
     count = full.shape[1] - len(outputs)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from symgen.runtime.data.rows import Block, Rows, added, weighted_products
+from symgen.runtime.data.rows import Block, Outer, Rows, added
 from symgen.runtime.data.sparse_rows import SparseRows
 
 EACH, SUMMED = "each", "summed"
 _PRODUCTS_AT_ONCE, _LEAST_ROWS_AT_ONCE = 2**17, 512
-_MOST_DENSE_CELLS = 2**14
+_MOST_DENSE_CELLS = 2**15
 
 
 class LinearPredictor(NamedTuple):
@@ -39,13 +39,18 @@ def through_predictors(rows: Rows, of_row: RowDerivatives, *params: Any) -> tupl
         """Where each sum goes, which is the same for every block, and the sums."""
         predictors, firsts, seconds = of_row(*block.columns)
         kind: Any = _PlainDesign if all(map(_PlainDesign.suits, predictors)) else _Design
-        designs = [kind(own, shapes[own.parameter], block) for own in predictors]
-        places = [design.places_from(starts[own.parameter]) for own, design in zip(predictors, designs, strict=True)]
-        pairs = [(a, b) for a, row in enumerate(seconds) for b, second in enumerate(row) if second is not None]
-        sums = [own.weighed(first) for own, first in zip(designs, firsts, strict=True)]
-        return (places, pairs), [block.total, *sums, *(designs[a].crossed(designs[b], seconds[a][b]) for a, b in pairs)]
+        designs, places, pairs, sums, products = [], [], [], [], []
+        for a, own in enumerate(predictors):
+            designs.append(design := kind(own, shapes[own.parameter], block))
+            places.append(design.places_from(starts[own.parameter]))
+            sums.append(design.weighed(firsts[a]))
+            for b, second in enumerate(seconds[a]):
+                if second is not None:
+                    pairs.append((a, b))
+                    products.append(design.crossed(designs[b], second))
+        return (places, pairs), [block.total, *sums, *products]
 
-    if not rows.is_sparse and len(rows) > _LEAST_ROWS_AT_ONCE:
+    if len(rows) > _LEAST_ROWS_AT_ONCE and not rows.is_sparse:
         rows = replace(
             rows, block_rows=min(rows.block_length, max(_PRODUCTS_AT_ONCE // starts[-1], _LEAST_ROWS_AT_ONCE))
         )
@@ -56,8 +61,10 @@ def through_predictors(rows: Rows, of_row: RowDerivatives, *params: Any) -> tupl
     for own, part in zip(places, sums, strict=False):
         gradient[own] += part
     for (a, b), part in zip(pairs, sums[len(places) :], strict=True):
-        for j, k, own in [(a, b, part), (b, a, part.T)][: 1 + (a != b)]:
-            hessian[places[j] if isinstance(places[j], slice) else places[j][:, None], places[k]] += own
+        is_listed = type(places[a]) is np.ndarray
+        hessian[places[a][:, None] if is_listed else places[a], places[b]] += part
+        if a != b:
+            hessian[places[b][:, None] if is_listed else places[b], places[a]] += np.asarray(part).T
     return gradient / total, hessian / total
 
 
@@ -85,22 +92,18 @@ class _PlainDesign:
         )
 
     def __init__(self, predictor: LinearPredictor, shape: tuple[int, ...], block: Block) -> None:
-        self._matrix = predictor.covariates if predictor.axes else np.ones((len(block), 1))
-        self._weights = np.ones(len(block)) if block.weights is None else block.weights
-        self._is_even = block.weights is None
+        self._matrix, self._block = predictor.covariates if predictor.axes else None, block
 
-    def places_from(self, start: int) -> slice:
-        return slice(start, start + self._matrix.shape[1])
+    def places_from(self, start: int) -> slice | int:
+        return start if self._matrix is None else slice(start, start + self._matrix.shape[1])
 
     def weighed(self, first: Any) -> np.ndarray:
-        return (first * self._weights).dot(self._matrix)
+        return self._block.sum(first if self._matrix is None else Outer(first, self._matrix))
 
     def crossed(self, other: "_PlainDesign", second: Any) -> np.ndarray:
-        if other._matrix.shape[1] == 1:
-            return self.weighed(second * other._matrix[:, 0])[:, None]
-        if self._is_even and np.ndim(second) == 0:
-            return second * (self._matrix.T @ other._matrix)
-        return weighted_products(self._matrix, second * self._weights, other._matrix)
+        if self._matrix is None or other._matrix is None:
+            return (other if self._matrix is None else self).weighed(second)
+        return self._block.sum(Outer(second, self._matrix, other._matrix))
 
 
 class _Design:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
-from functools import cached_property, partial, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.streamed import Streamed
+from symgen.runtime.numerics.quick import all_hold, greatest
 from symgen.runtime.numerics.rounding import OVERFLOWED, Rounded, error_part, value_part
 from symgen.runtime.numerics.tolerances import LOGLIK_TOO_NOISY
 from symgen.runtime.numerics.transform import Transform
@@ -38,6 +39,23 @@ class Domain(NamedTuple):
         return bool(least < 1e-4)
 
 
+@lru_cache(16)
+def _box_of(ranges: tuple[Range, ...]) -> tuple[Any, ...]:
+    """What a Surface knows of its ranges, which most families declare once and for all."""
+    low = np.array([-np.inf if r.circular else r.low for r in ranges], float)
+    high = np.array([np.inf if r.circular else r.high for r in ranges], float)
+    circular = np.array([r.circular for r in ranges])
+    closed = np.array([[not r.circular and r.ends[k] in "[]" for r in ranges] for k in (0, 1)])
+    transformed, two_sided = np.isfinite(low) | np.isfinite(high), np.isfinite(low) & np.isfinite(high)
+    above, below = low + np.maximum(1, 1e-6 * abs(low)), high - np.maximum(1, 1e-6 * abs(high))
+    middle = np.select([two_sided, np.isfinite(low), np.isfinite(high)], [low / 2 + high / 2, above, below], 0.0)
+    widths = np.where(transformed | circular, 1.0, np.inf)
+    for array in (arrays := (low, high, circular, closed, transformed, two_sided, middle, widths)):
+        array.flags.writeable = False
+    is_positive = not np.count_nonzero(transformed & ((low != 0) | (high < np.inf)))
+    return arrays, Transform(low, high), np.count_nonzero(closed.any(axis=0)), is_positive
+
+
 class Surface:
     """`profile(rows, *point)` is the objective, and `gradients(rows, *point)` the objective, gradient and Hessian.
 
@@ -45,6 +63,9 @@ class Surface:
     the logit, so a step means the same at any scale of the data. `batched` says that `profile` takes many
     points at once. An overflow or a NaN says nothing of the likelihood, so such a point counts as minus infinity.
     """
+
+    has_separate_objective = False
+    """Whether the derivatives come without the objective."""
 
     def __init__(
         self,
@@ -57,18 +78,14 @@ class Surface:
     ) -> None:
         self._profile, self._gradients, self.ranges, self.rows = profile, gradients, ranges, rows
         self.names, self._batched, self.domain = list(ranges), batched, domain
-        self.low = np.array([-np.inf if r.circular else r.low for r in ranges.values()], float)
-        self.high = np.array([np.inf if r.circular else r.high for r in ranges.values()], float)
-        self.circular = np.array([r.circular for r in ranges.values()])
-        self.closed = np.array([[not r.circular and r.ends[k] in "[]" for r in ranges.values()] for k in (0, 1)])
-        self.transformed = np.isfinite(self.low) | np.isfinite(self.high)
-        self.transform = Transform(self.low, self.high)
-        self.two_sided = np.isfinite(self.low) & np.isfinite(self.high)
-        ends = np.count_nonzero(self.closed.any(axis=0))
+        try:
+            box = _box_of(tuple(ranges.values()))
+        except TypeError:  # An end is an array, and so no key.
+            box = _box_of.__wrapped__(tuple(ranges.values()))
+        arrays, self.transform, ends, self._is_positive = box
+        self.low, self.high, self.circular, self.closed, self.transformed, self.two_sided, *arrays = arrays
+        self._middle, self.longest_widths = arrays
         self.has_closed_ends, self.has_many_ends = ends > 0, ends > 3
-        self._is_positive = not np.count_nonzero(self.transformed & ((self.low != 0) | (self.high < np.inf)))
-        """Whether every coordinate that has an end is a positive number."""
-        self.longest_widths = np.where(self.transformed | self.circular, 1.0, np.inf)
 
     def on(self, count: int) -> "Surface":
         """The same surface for about `count` rows."""
@@ -83,10 +100,6 @@ class Surface:
     @property
     def is_streamed(self) -> bool:
         return isinstance(self.rows, Streamed)
-
-    def assume(self, point: np.ndarray, loglik: float | None) -> bool:
-        """Whether it will take this for the objective, which the derivatives do not give on the way. None forgets."""
-        return False
 
     def improved(self, start: np.ndarray) -> np.ndarray:
         """Where there is a cheaper way than Newton's to get near a maximum."""
@@ -151,26 +164,33 @@ class Surface:
     def loglik_noise(self, point: np.ndarray) -> float:
         return float(_allowance(self._profile(self._few_rows, *map(Rounded, point))))
 
-    def derivatives(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The objective, gradient and Hessian in the coordinates themselves."""
+    def derivatives(self, point: np.ndarray, assumed: float | None = None) -> tuple[float, np.ndarray, np.ndarray]:
+        """The objective, gradient and Hessian in the coordinates themselves. A separate objective may be `assumed`."""
         loglik, gradient, hessian = self._gradients(self.rows, *point)
         return self._trusted(float(loglik), point), np.array(gradient, float), np.array(hessian, float)
 
-    def first_order(self, point: np.ndarray) -> tuple[float, np.ndarray] | None:
-        """The objective and its gradient, where those are much quicker alone."""
-        return None
+    def gradient(self, point: np.ndarray) -> np.ndarray:
+        return self.derivatives(point, 0.0)[1]
 
-    def gradients(self, point: np.ndarray, near: np.ndarray | None = None) -> tuple[float, np.ndarray, np.ndarray]:
+    def jacobian(self, point: np.ndarray) -> np.ndarray:
+        return np.where(self.transformed, point, 1.0) if self._is_positive else self.transform.derivatives(point)[0]
+
+    def gradients(
+        self, point: np.ndarray, near: np.ndarray | None = None, assumed: float | None = None
+    ) -> tuple[float, np.ndarray, np.ndarray]:
         """The objective, and the gradient and Hessian in transformed coordinates. A Hessian from `near` may serve."""
-        if near is not None and (found := self.first_order(point)):
-            return found[0], found[1] * self.transform.derivatives(point)[0], near
-        loglik, gradient, hessian = self.derivatives(point)
+        if near is not None and assumed is not None and self.has_separate_objective:
+            gradient = self.gradient(point)
+            return assumed, gradient if self.transform.is_identity else gradient * self.jacobian(point), near
+        loglik, gradient, hessian = self.derivatives(point, assumed)
         if self.transform.is_identity:
             return loglik, gradient, hessian
-        jacobian, concavity = self.transform.derivatives(point)
+        jacobian, concavity = (
+            (self.jacobian(point), self.transformed) if self._is_positive else self.transform.derivatives(point)
+        )
         gradient = gradient * jacobian
-        hessian = hessian * jacobian * jacobian[:, None]
-        hessian.flat[:: len(point) + 1] += gradient * concavity
+        hessian = np.multiply(hessian * jacobian, jacobian[:, None], order="C")
+        hessian.ravel()[:: len(point) + 1] += gradient * concavity
         return loglik, gradient, hessian
 
     def grad_noise(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -188,7 +208,7 @@ class Surface:
         """The point after a step in transformed coordinates. `step` may hold several steps, one a row."""
         if self.transform.is_identity:
             return point + step
-        if self._is_positive and abs(step * self.transformed).max() < 10:
+        if self._is_positive and step.size and greatest(abs(step * self.transformed)) < 10:
             return np.where(self.transformed, point * np.exp(step), point + step)
         above, below = point - self.low, self.high - point
         # A short step is added to the point, to keep its digits.
@@ -198,7 +218,8 @@ class Surface:
         return np.where(self.transformed & (step != 0), short, point + step)
 
     def inside(self, points: np.ndarray) -> Any:
-        return ((points > self.low) & (points < self.high)).all(axis=-1)
+        tests = (points > self.low) & (points < self.high)
+        return tests.all(axis=-1) if tests.ndim > 1 else np.bool_(all_hold(tests))
 
     def allowed(self, point: np.ndarray) -> np.ndarray:
         """With NaN for each coordinate that is outside its range."""
@@ -208,12 +229,3 @@ class Surface:
     def middle(self) -> np.ndarray:
         """A point of no particular merit: the middle of a range, or a unit from its one end."""
         return self._middle.copy()
-
-    @cached_property
-    def _middle(self) -> np.ndarray:
-        low, high = (
-            self.low + np.maximum(1, 1e-6 * abs(self.low)),
-            self.high - np.maximum(1, 1e-6 * abs(self.high)),
-        )
-        one_sided = np.where(np.isfinite(self.low), low, np.where(np.isfinite(self.high), high, 0.0))
-        return np.where(self.two_sided, self.low / 2 + self.high / 2, one_sided)

@@ -1,12 +1,14 @@
 """The shape of a log-likelihood at its maximum: which limits hold it, and how it falls away along and off them."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from symgen.runtime.errors import SymgenError, listed, require
+from symgen.runtime.numerics.quick import all_hold, any_holds, extremes, greatest
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import DEPENDENT, FEASIBLE, OPTIMUM_ERROR, TINY
 from symgen.runtime.uncertainty.likelihood import Entries, Limits, jacobian_of
@@ -30,35 +32,40 @@ class Curvature:
             f"This fit has {len(point)} parameters, and standard errors and intervals are limited to "
             f"{MOST_COVARIANCE_ENTRIES}. Fit fewer columns or categories at a time.",
         )
-        self.top, gradient = entries.evaluate(point)
+        self._exact, gradient = _derived_information(entries)
+        is_finite = True
+        if self._exact is None:
+            self.top, gradient = entries.evaluate(point)
+            is_finite = np.isfinite(self.top) and np.isfinite(gradient).all()
+        self._gradient = gradient
         require(
-            np.isfinite(self.top) and np.isfinite(gradient).all(),
+            is_finite,
             "The log-likelihood has no finite gradient at the estimate, so it gives no standard error or interval. "
             "If the data are very large or small, change the units; else fix the parameter that is at a limit.",
         )
-        self._exact = _derived_information(entries)
         if self._exact is None:
             self.widths = widths = _filled(entries, np.array([self._width(k, gradient) for k in range(len(point))]))
         else:
             self.widths = widths = self._exact.diagonal() ** -0.5
         require(
-            widths.min() > 1 / _LARGEST and abs(point).max() < _LARGEST,
+            extremes(widths)[0] > 1 / _LARGEST and greatest(abs(point)) < _LARGEST,
             "The estimates are too large or too small for their variances to fit in floating point. Change the "
             "units, so that the values are nearer 1.",
         )
-        self.rounding = EPSILON * (abs(self.top) + 16 * abs(point) @ abs(gradient))
-        """The least error in a log-likelihood."""
         self.limits = limits = Limits(entries, widths)
         gradients = limits.gradients(point)
-        # An open end holds nothing, however near it is beside the width.
-        nearness = abs(gradients) @ (OPTIMUM_ERROR * widths) * ~limits.open + abs(gradients) @ (
-            8 * EPSILON * abs(point)
-        )
-        active = limits.margins(point) <= nearness
-        active[: limits.equalities] = True
-        self._active, self._pulls = np.flatnonzero(active), np.zeros(len(gradients))
+        self._pulls, active = np.zeros(len(gradients)), np.zeros(len(gradients), bool)
+        if len(gradients):
+            # An open end holds nothing, however near it is beside the width.
+            nearness = abs(gradients).dot(OPTIMUM_ERROR * widths) * ~limits.open
+            active = limits.margins(point) <= nearness + abs(gradients).dot(8 * EPSILON * abs(point))
+            active[: limits.equalities] = True
+        self._active = active.nonzero()[0]
         free, self.off, self.by_edges = np.eye(len(point)), np.empty((len(point), 0)), np.empty((len(point), 0))
-        if active.any():
+        self.regular: Any = np.ones(len(point), bool)
+        """The entries that can move while every active limit holds."""
+        self.on_edge = ~self.regular
+        if len(self._active):
             sizes = np.linalg.norm(gradients[active] * widths, axis=1) + TINY
             rows = gradients[active] * widths / sizes[:, None]
             free, away = linalg.null_space(rows, DEPENDENT), widths[:, None] * np.linalg.pinv(rows, DEPENDENT)
@@ -67,11 +74,10 @@ class Curvature:
             self._pulls[active] = pulls / sizes
             self.off = away / np.where(self._active < limits.equalities, 1, np.maximum(pulls, 1e-3))
             self.by_edges = self.off[:, np.isin(self._active, limits.edges)]
-        self.regular: Any = free.any(axis=1)
-        """The entries that can move while every active limit holds."""
+            self.regular = free.any(axis=1)
+            self.on_edge = ~self.regular & (abs(self.by_edges) > FEASIBLE * widths[:, None]).any(axis=1)
         self.along = self._whitened(widths[:, None] * free) if free.size else free
-        self.on_edge = ~self.regular & (abs(self.by_edges) > FEASIBLE * widths[:, None]).any(axis=1)
-        if not entries.likelihood.kinked and (abs(gradient @ self.along) > 0.1).any():
+        if not entries.likelihood.kinked and any_holds(abs(gradient @ self.along) > 0.1):
             separate = [entries.name(int(k)) for k in np.flatnonzero((entries.step > 0) & self.regular)]
             require(
                 not separate,
@@ -84,9 +90,18 @@ class Curvature:
                 "intervals need. Fit to convergence, or centre and rescale the data."
             )
 
+    @cached_property
+    def top(self) -> float:
+        return self.entries.evaluate(self.entries.point)[0]
+
+    @property
+    def rounding(self) -> float:
+        """The least error in a log-likelihood."""
+        return EPSILON * (abs(self.top) + 16 * abs(self.entries.point) @ abs(self._gradient))
+
     def covariance(self) -> np.ndarray:
         """An edge is missed by an exponential amount, with the mean `by_edges`. NaN where no theory gives one."""
-        root = np.hstack([self.along, self.by_edges * self.on_edge[:, None]])
+        root = np.concatenate([self.along, self.by_edges * self.on_edge[:, None]], axis=1)
         root[~(self.regular | self.on_edge) | (self.entries.powers <= 1)] = np.nan
         return root @ root.T if root.size else np.full((len(root),) * 2, np.nan)
 
@@ -211,19 +226,22 @@ class Curvature:
         return best
 
 
-def _derived_information(entries: Entries) -> np.ndarray | None:
-    """Minus the derived Hessian, if a difference of the gradient bears it out: its formula may have cancelled."""
+def _derived_information(entries: Entries) -> tuple[Any, Any]:
+    """Minus the derived Hessian, if a difference of the gradient bears it out: its formula may have cancelled.
+
+    With it, the gradient."""
     likelihood, point = entries.likelihood, entries.point
     if not likelihood.second_order or likelihood.prior:
-        return None
+        return None, None
     information = -likelihood.n * likelihood.second_order(*entries.arrays(point))[1]
     widths = information.diagonal() ** -0.5
-    if not (np.minimum(point - entries.low, entries.high - point) > 1e-2 * widths).all():
-        return None
-    step = 1e-4 * widths * np.cos(np.arange(len(point))) / np.sqrt(len(point))
+    if not all_hold(np.minimum(point - entries.low, entries.high - point) > 1e-2 * widths):
+        return None, None
+    step = 1e-4 / len(point) ** 0.5 * widths * np.cos(np.arange(len(point)))
     above, below = point + step, point - step
-    missed = entries.gradient(below) - entries.gradient(above) - information @ (above - below)
-    return information if np.linalg.norm(missed * widths) < 1e-10 else None
+    rising, falling = entries.gradient(below), entries.gradient(above)
+    missed = (rising - falling - information.dot(above - below)) * widths
+    return (information, (rising + falling) / 2) if missed.dot(missed) < 1e-20 else (None, None)
 
 
 def _filled(entries: Entries, widths: np.ndarray) -> np.ndarray:

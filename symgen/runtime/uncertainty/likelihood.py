@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ class Entries:
             own = np.unique(np.minimum(own, own.mT), return_inverse=True)[1] if space.definite else own
             self.places.append(count + own.reshape(value.shape))
             count += own.max() + 1 if space.definite else own.size
-        self._count, self.every = count, np.concatenate([np.ravel(places) for places in self.places])
+        self._count, self.every = count, np.concatenate([places.ravel() for places in self.places])
         """The place in the vector of each entry of each parameter."""
         self._all_numbers = all(value.ndim == 0 for value in values)
         self._matrices = [places for places, space in zip(self.places, self._spaces, strict=True) if space.definite]
@@ -159,7 +160,7 @@ class Entries:
     def _gaps(self, point: np.ndarray) -> np.ndarray:
         """How far parameters are from the ends of their spaces that other parameters move."""
         below, above = self._moving
-        if not (below.any() or above.any()):
+        if not (np.count_nonzero(below) or np.count_nonzero(above)):
             return np.empty(0)
         low, high = self._ends(self.likelihood.spaces(*self.arrays(point))[: len(self.places)])
         return np.concatenate([(point - low)[below], (high - point)[above]])
@@ -193,18 +194,14 @@ class Limits:
 
     def __init__(self, entries: Entries, widths: np.ndarray) -> None:
         self._entries, self._steps, point = entries, 1e-3 * widths, entries.point
-        plain = ~entries.definite
-        lows = np.flatnonzero(np.isfinite(entries.low) & plain)
-        highs = np.flatnonzero(np.isfinite(entries.high) & plain & ~(entries.simplex & (entries.high == 1)))
-        unit = np.eye(len(point))
-        self._sums = np.reshape([unit[places].sum(axis=0) for places in entries.fractions], (-1, len(point)))
-        self._bounds = np.vstack([unit[lows], -unit[highs]])
+        plain, unit = ~entries.definite, np.eye(len(point))
+        lows = (np.isfinite(entries.low) & plain).nonzero()[0]
+        highs = (np.isfinite(entries.high) & plain & ~(entries.simplex & (entries.high == 1))).nonzero()[0]
+        self._sums = np.array([unit[places].sum(axis=0) for places in entries.fractions]).reshape(-1, len(point))
+        self._bounds = np.concatenate([unit.take(lows, 0), -unit.take(highs, 0)])
         self._ends = np.concatenate([entries.low[lows], -entries.high[highs]])
-        excesses, feasibilities, count = (
-            len(entries.excess(point)),
-            len(entries.feasibility(point)),
-            len(entries.formulas(point)),
-        )
+        count = len(entries.formulas(point))
+        excesses, feasibilities = (len(entries.excess(point)), len(entries.feasibility(point))) if count else (0, 0)
         self.open = np.concatenate(
             [np.zeros(len(self._sums) + count, bool), entries.low_open[lows], entries.high_open[highs]]
         )
@@ -214,11 +211,16 @@ class Limits:
         self._gradients = (
             jacobian_of(self._entries.formulas, point, self._steps) if count else np.empty((0, len(point)))
         )
-        self.tied = self._sums.any(axis=0) | self._gradients.any(axis=0)
+        self.curved = False
+        if count:
+            further = point + 3 * widths * np.cos(np.arange(len(point)))
+            again = jacobian_of(self._entries.formulas, further, self._steps)
+            self.curved = not np.allclose(again, self._gradients, rtol=1e-8, atol=0)
+
+    @cached_property
+    def tied(self) -> np.ndarray:
         """The entries that are in some margin other than a fixed end of their own."""
-        further = point + 3 * widths * np.cos(np.arange(len(point)))
-        again = jacobian_of(self._entries.formulas, further, self._steps) if count else self._gradients
-        self.curved = count > 0 and not np.allclose(again, self._gradients, rtol=1e-8, atol=0)
+        return self._sums.any(axis=0) | self._gradients.any(axis=0)
 
     def margins(self, point: np.ndarray) -> np.ndarray:
         formulas = self._entries.formulas(point) if len(self._gradients) else ()
@@ -226,4 +228,4 @@ class Limits:
 
     def gradients(self, point: np.ndarray) -> np.ndarray:
         formulas = jacobian_of(self._entries.formulas, point, self._steps) if self.curved else self._gradients
-        return np.vstack([self._sums, formulas, self._bounds])
+        return np.concatenate([self._sums, formulas, self._bounds])
