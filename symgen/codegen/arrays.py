@@ -204,7 +204,9 @@ class ArrayPrinter(Printer):
                 if isinstance(inner, Mat)
                 else self._vector(transpose(inner) if inner is not last else inner, True)
             )
-        by_row = varies(last)
+        by_row, is_solved = varies(last), [isinstance(matrix, Inv) for matrix in matrices]
+        if by_row and is_solved == [False, True] and not any(map(varies, matrices)):  # One solve serves every row.
+            return self._scaled(scalar, f"({source} @ {self._matrix(transpose(sp.Mul(*matrices)), True)})", 1)
         for matrix in reversed(matrices):
             if isinstance(matrix, Inv):
                 source = f"solve_vectors({self._matrix(matrix.args[0])}, {source})"

@@ -9,12 +9,14 @@ import sympy as sp
 from symgen.algebra.averages import average, reaverage
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import Binder, Holds, Over, free_indices
+from symgen.algebra.integrals.matching import square_in
 from symgen.algebra.kinks import breaks
 from symgen.algebra.logs import as_gammas
+from symgen.algebra.matrices import Mat, normal
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import holds, mean_of, varies
 from symgen.algebra.plain import plain
-from symgen.algebra.spaces import Space
+from symgen.algebra.spaces import Real, Space
 from symgen.codegen.body import Body, tuple_of
 from symgen.codegen.copies import Copies, copies_of
 from symgen.codegen.estimate import EstimateWriter
@@ -202,12 +204,22 @@ class _KernelWriter:
     def standard_form(self) -> list[Function]:
         model, body = self._model, self._body()
         if (found := standardised(model)) is None:
-            return []
+            return self._completed_square()
         found.write(body, model.data[0].symbol)
         purpose = "The data as a monotone function of a standard variable, and the inverse."
         return [
             Function("standard_form", self._arguments(model.given, model.params, self._constants), purpose, body.lines)
         ]
+
+    def _completed_square(self) -> list[Function]:
+        model, body, x = self._model, self._body(), self._model.data[0]
+        if len(model.columns) > 1 or not (isinstance(x.symbol, Mat) and x.space == Real and model.family.normalised):
+            return []
+        if (square := square_in(model.log_density, x.symbol, model.signs)) is None or square.centre == 0:
+            return []
+        body.say("return ", tuple_of(body.sources(normal(square.centre), square.covariance)))
+        purpose = "The centre and the covariance that the draws have."
+        return [Function("completed_square", self._arguments(model.params, self._constants), purpose, body.lines)]
 
     def fitting(self, recipe: Recipe) -> tuple[list[Function], dict[str, object]]:
         """The functions, and the fields of Kernels that say what they need."""

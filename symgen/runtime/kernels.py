@@ -78,6 +78,8 @@ class Kernels:
     """As `gradient`, but over all the parameters' entries in turn, and with the Hessian."""
     standard_form: Callable[..., Any] | None = None
     """From the covariates, the parameters and the constants."""
+    completed_square: Callable[..., tuple[Any, Any]] | None = None
+    """The centre and covariance, where the log-density is quadratic in one vector and there is no covariate."""
     observation: Any = None
     """For censored or truncated rows, what turns the user's columns into these."""
     underlying: Callable[[], "Kernels"] | None = None

@@ -58,7 +58,8 @@ class Range(NamedTuple):
         low, high, ends, step, circular, _, definite = self
         known, values = (values, values.value) if type(values) is Enclosed else (None, values)
         if definite or isinstance(low, np.ndarray) or isinstance(high, np.ndarray):
-            return bool(self.contains(values).all())
+            is_matrix = definite and type(values) is np.ndarray and values.ndim == 2 and values.dtype == float
+            return is_matrix and is_clearly_definite(values) or bool(self.contains(values).all())
         if type(values) is SparseRows:
             return all(self.contains_all(part, known_finite) for part in values.values())
         if step is not None and high - low == step:

@@ -18,7 +18,7 @@ from symgen.runtime.densities import is_lost_in_statistics
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import ByName, by_declared_name
-from symgen.runtime.numerics.accuracy import accurate_rows
+from symgen.runtime.numerics.accuracy import accurate_rows, with_extremes
 from symgen.runtime.ranges import Range
 from symgen.runtime.stored import stored
 
@@ -62,7 +62,7 @@ class Posterior:
     """Each result is worked out when it is first asked for."""
 
     def __init__(self, totals: Statistics, rows: Rows | HeldRows | None, mode: Sequence[Any] | None = None) -> None:
-        self._totals, self._peak = totals, deepcopy(mode)
+        self._totals, self._peak = totals, deepcopy(mode) if mode is not None else None
         rows = rows if self._kernels.needs_rows else None
         self._held = HeldRows(rows) if isinstance(rows, Rows) else rows
 
@@ -154,14 +154,15 @@ class Posterior:
         """The log-density of each new row, on its own, with the parameters integrated out."""
         kernels, totals = self._kernels, self._totals
         known = dict(zip(kernels.known + kernels.sizes, totals.constants, strict=True))
-        given = by_declared_name(kernels.layouts, values, given)
+        given = by_declared_name(kernels.layouts, values, given) if values or given else {}
         if fixed := [name for name in given if name in known]:
             raise SymgenError(f"{listed(fixed)} was set with the data, and cannot change. Pass only covariates.")
         require(data is not None, "The data is None. Pass a list or an array of observations.")
         sample = read(kernels, data, None, known | given, (), totals.axes)
         result = np.empty(len(sample.rows))
         for block in sample.rows.blocks():
-            inside, columns = _possible(kernels, sample, block), block.columns
+            columns = with_extremes(block.columns) if kernels.log_predictive else block.columns
+            inside = _possible(kernels, sample, block, columns)
             if kernels.log_predictive:
                 arguments = (*totals.constants, *self._sound_constants())
                 logliks: Any = accurate_rows(kernels.log_predictive, columns, arguments, inside)
@@ -169,9 +170,9 @@ class Posterior:
                 rows = (Rows(tuple(column[k : k + 1] for column in columns), None, True) for k in range(len(block)))
                 logliks = [
                     self._weighing.log_predictive(replace(sample, rows=row)) if is_inside else -np.inf
-                    for row, is_inside in zip(rows, inside, strict=True)
+                    for row, is_inside in zip(rows, np.broadcast_to(inside, len(block)), strict=True)
                 ]
-            result[block.start : block.start + len(block)] = np.where(inside, logliks, -np.inf)
+            result[block.start : block.start + len(block)] = logliks
         return result
 
     def predictive(self, data: Any, /, **given: Any) -> np.ndarray:
@@ -223,11 +224,11 @@ class Posterior:
         return vars(self)["_weighing"]
 
 
-def _possible(kernels: Kernels, sample: Sample, block: Any) -> np.ndarray:
+def _possible(kernels: Kernels, sample: Sample, block: Any, columns: Sequence[Any]) -> Any:
     """Whether some member of the family allows each row. Missing values and bad covariates are refused."""
     ranges, count = kernels.widest_support(*block.columns, *sample.constants), len(kernels.data)
-    if not (kernels.data_constraints or kernels.has_labels) and all(map(Range.contains_all, ranges, block.columns)):
-        return np.ones(len(block), bool)
+    if not (kernels.data_constraints or kernels.has_labels) and all(map(Range.contains_all, ranges, columns)):
+        return True
     check_block(kernels, sample, block, [*[Range(ends="[]")] * count, *ranges[count:]], kernels.columns)
     tests = [allowed.contains(column) for allowed, column in zip(ranges, block.columns, strict=True)]
     tests += kernels.data_constraints(*block.columns, *sample.constants).values() if kernels.data_constraints else []

@@ -23,7 +23,9 @@ class BlockOf(NamedTuple):
     definite: bool = False
 
     def of(self, array: np.ndarray, places: Places) -> np.ndarray:
-        return array[np.ix_(*(places.get(s, np.arange(n)) for s, n in zip(self.sides, array.shape, strict=True)))]
+        for axis, side in enumerate(self.sides):
+            array = array.take(places[side], axis) if side in places else array.copy()
+        return array
 
 
 class Cut(NamedTuple):
@@ -65,7 +67,8 @@ class Cut(NamedTuple):
             f"The target takes the positions {target} of the {width} in {self.vector}. "
             "Name at least one, each once, and leave at least one to predict from.",
         )
-        return {REST: np.setdiff1d(np.arange(width), target), TARGET: np.array(target)}
+        taken = set(target)
+        return {REST: np.array([k for k in range(width) if k not in taken]), TARGET: np.array(target)}
 
     def split(self, values: Mapping[str, Any], columns: Sequence[Any] | None) -> dict[str, Any]:
         """The values of a call, in the names that the formulas use."""

@@ -77,6 +77,11 @@ class Regressor(EstimatorBase[RegressorKernels]):
         return f"Regressor of {self.kernels.data[0]} on {listed(self.kernels.given)}"
 
     @cached_property
+    def _kernels_for(self) -> dict[tuple[str, ...], Kernels]:
+        """By the columns that a call reads."""
+        return {own: replace(self.kernels, given=own) for own in ((), self.kernels.given, self.kernels.columns)}
+
+    @cached_property
     def joint(self) -> Estimator:
         """The estimator of the joint's parameters."""
         if self.kernels.joint is None:
@@ -153,10 +158,10 @@ class Regressor(EstimatorBase[RegressorKernels]):
             ranges = kernels.support(np.zeros(len(block)), *block.columns, *constants)
             check_block(kernels, sample, block, ranges[1:], kernels.given)
             found = self._moment(what, block.columns, constants, accurate=not shape) + np.zeros((len(block), *shape))
-            undefined = (~np.isfinite(found) if what == "mean" else np.isnan(found)).reshape(len(block), -1).any(axis=1)
-            if undefined.any():
+            undefined = ~np.isfinite(found) if what == "mean" else np.isnan(found)
+            if np.count_nonzero(undefined):
                 raise RowError(
-                    block.row(int(np.argmax(undefined))),
+                    block.row(int(np.argwhere(undefined)[0, 0])),
                     f"there is no conditional {what} here: the tails of {kernels.data[0]} are too heavy, or the "
                     "joint density is zero or nearly so. Check the row and the parameters.",
                 )
@@ -270,7 +275,7 @@ class Regressor(EstimatorBase[RegressorKernels]):
                 labels = tuple(next(own, None) if length == -1 else None for length in shape)
                 values[name] = LabelledArray(found.array.reshape(shape), labels)
         values |= dict.fromkeys(kernels.ones, 1)
-        sample = read(replace(kernels, given=wanted), None, weights, values, kernels.params, categories)
+        sample = read(self._kernels_for[wanted], None, weights, values, kernels.params, categories)
         for matrix in kernels.complements(*sample.params, *sample.constants) if kernels.complements else ():
             require(
                 Range(definite=True).contains_all(np.atleast_2d(matrix)),

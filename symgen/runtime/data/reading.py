@@ -126,14 +126,14 @@ def _read_plain(
         return None
     if fitted is not None and (type(fitted) is not Axes or any(own[1] for own in fitted.columns.values())):
         return None
-    if len(values) != len(wanted) or not (data is None or len(kernels.data) == 1):
+    sizes: dict[Any, int] = {name: values[name] for name in kernels.sizes if type(values.get(name)) is int}
+    if len(values) != len(wanted) + len(sizes) or not (data is None or len(kernels.data) == 1):
         return None
     if not all(map(values.__contains__, wanted)):
         values = by_declared_name(kernels.layouts, values)
     columns, constants, names = [], {}, dict(fitted.columns) if fitted else {}
-    sizes: dict[Any, int] = {}
     for name in wanted if data is None else (*kernels.data, *wanted):
-        value, (lengths, is_column) = data if name in kernels.data else values.get(name), kernels.extents[name]
+        value, (lengths, is_column) = values.get(name) if name in wanted else data, kernels.extents[name]
         if not lengths and type(value) in _NUMBERS:
             constants[name] = np.float64(value)
             continue

@@ -245,7 +245,11 @@ class Rows:
             columns, weights = list(self.columns) if self.typed else self.read(slice(None)), self.weights
             if weights is None or weights.dtype == float and all_hold(weights):
                 block = Block(columns, weights, count if weights is None else np.add.reduce(weights), 0, None)
-                return [block.sum(term) / block.total for term in terms(*columns)]
+                marks, total = _ONES[:count] if weights is None else weights, block.total
+                return [
+                    (marks.dot(term) if type(term) is np.ndarray and term.ndim < 3 else block.sum(term)) / total
+                    for term in terms(*columns)
+                ]
 
         def sums_of(block: Block) -> list[Any]:
             return [block.total, *map(block.sum, terms(*block.columns))]

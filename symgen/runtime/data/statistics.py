@@ -24,6 +24,7 @@ class Statistics:
     n: float
     states: States
 
+    @np.errstate(all="ignore")
     def __add__(self, other: Any) -> "Statistics":
         if isinstance(other, int) and other == 0:
             return self
@@ -34,14 +35,10 @@ class Statistics:
             raise SymgenError("These statistics are for different families. Add only like to like.")
         self.axes.require_same_columns(other.axes, "chunk")
         first, second = self._with_labels_of(other), other._with_labels_of(self)
-        if not all(map(np.array_equal, first.constants, second.constants)):
+        if not all(map(_are_equal, first.constants, second.constants)):
             raise SymgenError("These statistics are for different known values or sizes. Add only like to like.")
-        with np.errstate(all="ignore"):
-            return replace(
-                first,
-                n=first.n + second.n,
-                states=merge(kernels.summaries(*first.constants), first.states, second.states),
-            )
+        states = merge(kernels.summaries(*first.constants), first.states, second.states)
+        return Statistics(first.estimator, first.constants, first.axes, first.n + second.n, states)
 
     __radd__ = __add__
 
@@ -54,7 +51,8 @@ class Statistics:
     def _with_labels_of(self, other: "Statistics") -> "Statistics":
         """With empty cells for the categories that only the other chunk has seen."""
         kernels: Kernels = self.estimator.kernels
-        own = self.axes.categories
+        if not (own := self.axes.categories):
+            return self
         both = {
             k: united_labels("these chunks", own[k], labels)
             for k, labels in other.axes.categories.items()
@@ -87,3 +85,7 @@ class Statistics:
         )
         states = {name: widened(state, summaries[name].within.lengths) for name, state in self.states.items()}
         return replace(self, constants=constants, axes=replace(self.axes, categories={**own, **both}), states=states)
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    return first is second or np.array_equal(first, second)

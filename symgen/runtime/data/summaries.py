@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from symgen.runtime.data.rows import Block, Grouped, Outer, Rows, less_row
 from symgen.runtime.data.sparse_rows import SparseRows
 from symgen.runtime.errors import RowError, SymgenError, number
+from symgen.runtime.numerics.quick import all_hold, any_holds, extremes
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import CANCELLED, UNDERFLOW
 from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS
@@ -40,6 +41,7 @@ class Cells:
     def __init__(self, block: Block, within: Within) -> None:
         self.block = block if within.weight is None else block.weighted(within.weight(*block.columns))
         self._codes, self._sizes = within.codes and within.codes(*self.block.columns), within.sizes
+        self.is_grouped = bool(self._codes)
         self.total = self.sum(1.0) if self._codes else self.block.total
         if within.weight is not None:
             check_finite(self.block, self.block.weights, self.block.total)
@@ -126,27 +128,30 @@ class Spread:
 
     def __init__(self, cells: Cells, values: np.ndarray) -> None:
         self.cells, self.values = cells, values
+        self._deviations: Any = None
         self.near = cells.mean(values)
         check_finite(cells.block, values, self.near)
         self.rest = self.near * 0
         if len(values) and not isinstance(values, SparseRows) and cells.may_be_close(values, self.near):
             # The rows are close together, so the mean's rounding matters. Equal rows get deviations of exactly zero.
             self.near = self.near + cells.mean(self.deviations)
-            del self.deviations
+            self._deviations = None
             self.rest = cells.mean(self.deviations)
 
-    @cached_property
+    @property
     def deviations(self) -> np.ndarray:
-        if np.ndim(self.cells.total):
-            return self.values - self.cells.by_row(self.near)
-        return less_row(self.values, self.near)
+        if self._deviations is None:
+            is_grouped = self.cells.is_grouped
+            self._deviations = (
+                self.values - self.cells.by_row(self.near) if is_grouped else less_row(self.values, self.near)
+            )
+        return self._deviations
 
     def uncentred_moment(self, outer: bool) -> Any:
         """The covariance from the values as they are, which saves a copy. None if over four bits would cancel."""
-        values, squares = self.values, self.near**2
-        if np.ndim(self.cells.total) or isinstance(values, SparseRows) or values.size < _LEAST_UNCENTRED:
+        if isinstance(values := self.values, SparseRows) or values.size < _LEAST_UNCENTRED or self.cells.is_grouped:
             return None
-        first = values[:32] - self.near
+        first, squares = values[:32] - self.near, self.near**2
         if not (squares <= 8 * np.vecdot(first.T, first.T) / len(first)).all():
             return None
         moment = _mean_product(self.cells, values, values, outer) - _times(self.near, self.near, outer)
@@ -159,7 +164,7 @@ class Spread:
 
 def _is_close(row: Any, mean: Any) -> bool:
     close = abs(row - mean) < CANCELLED * abs(mean)
-    return bool(close.any() if isinstance(close, np.ndarray) else close)
+    return bool(any_holds(close))
 
 
 class Mean(Summary):
@@ -211,14 +216,14 @@ class Covariance(Summary):
             return moment
         moment = _mean_product(a.cells, a.deviations, b.deviations, self.outer)
         if a is b:
-            _check_size(np.diagonal(moment) if self.outer else moment, a)
-        return moment - _times(a.rest, b.rest, self.outer)
+            _check_size(moment.diagonal() if self.outer else moment, a)
+        return moment - _times(a.rest, b.rest, self.outer) if np.count_nonzero(a.rest) else moment
 
     def merged(self, name: str, first: States, second: States, both: States) -> Any:
         u, v = self.names
-        fraction, other = (part[u].share_of(both[u], first[name]) for part in (first, second))
-        pull = second[u].minus(first[u]) * second[u].share_of(both[u], first[u].near)
-        apart = _times(pull, second[v].minus(first[v]), self.outer)
+        fraction, other = first[u].share_of(both[u], first[name]), second[u].share_of(both[u], first[name])
+        pull = (gap := second[u].minus(first[u])) * second[u].share_of(both[u], first[u].near)
+        apart = _times(pull, gap if u == v else second[v].minus(first[v]), self.outer)
         return fraction * (first[name] + apart) + other * second[name]
 
 
@@ -235,8 +240,9 @@ def _times(a: Any, b: Any, outer: bool) -> Any:
 
 def _mean_product(cells: Cells, a: np.ndarray, b: np.ndarray, outer: bool) -> Any:
     if outer:
-        return cells.mean(Outer(1, a, b))
-    is_plain = not np.ndim(cells.total) and cells.block.weights is None and isinstance(a, np.ndarray)
+        is_plain = cells.block.weights is None and type(a) is type(b) is np.ndarray and not cells.is_grouped
+        return a.T @ b / cells.total if is_plain else cells.mean(Outer(1, a, b))
+    is_plain = not cells.is_grouped and cells.block.weights is None and isinstance(a, np.ndarray)
     return _dot(a, b) / cells.total if is_plain else cells.mean(a * b)
 
 
@@ -250,7 +256,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> Any:
 
 
 def _check_size(variance: Any, spread: Spread) -> None:
-    least, greatest = (variance.min(), variance.max()) if isinstance(variance, np.ndarray) else (variance, variance)
+    least, greatest = extremes(variance) if isinstance(variance, np.ndarray) else (variance, variance)
     if not greatest < np.inf:
         raise SymgenError(BEYOND_FLOATS.format("large"))
     if least < UNDERFLOW and np.any((variance < UNDERFLOW) & (spread.cells.sum(abs(spread.deviations)) > 0)):
@@ -339,7 +345,7 @@ class Extreme(Summary):
 
 def check_finite(block: Block, values: Any, total: Any) -> None:
     """Blame a row if a total of these values is not finite."""
-    if np.isfinite(total).all() if isinstance(total, np.ndarray) else abs(total) < np.inf:
+    if all_hold(np.isfinite(total)) if isinstance(total, np.ndarray) else abs(total) < np.inf:
         return
     place = np.unravel_index(np.argmin(np.isfinite(values)), values.shape)
     row = np.concatenate([np.ravel(column[place[0]]) for column in block.columns])

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from symgen.runtime.numerics.interpolation import Interpolant
+from symgen.runtime.numerics.quick import all_hold, lies_between
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import FAR_TAIL, NO_MASS, ON_LATTICE, TINY, UNDERFLOW
 from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS, Transform
@@ -21,7 +22,7 @@ LogDensities = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _HALF_EDGES = np.array([0.5, 1, 1.5, 2, 3, 4, 6, 9, 14, 22, 40, 80, 160, 320, 640])
 _CLOSE_HALF_EDGES = np.union1d(_HALF_EDGES, np.arange(1, 14 * 64) / 64)
-_MOST_CUTS = 440
+_MOST_CUTS, _GUIDE_CELLS = 440, 1024
 _WIDEST_WINDOW, _FIRST_WINDOW = 2**15, 64
 LOGIT_REACH = 37.0
 """Of the levels that a table covers."""
@@ -30,6 +31,26 @@ LOGIT_REACH = 37.0
 def logit_of(levels: np.ndarray) -> np.ndarray:
     """SciPy's is several times slower."""
     return np.log(levels / (1 - levels))
+
+
+def clipped_inside(points: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    """Never an end of the support, which may be open."""
+    return (
+        points if lies_between(points, low, high) else np.clip(points, np.nextafter(low, high), np.nextafter(high, low))
+    )
+
+
+def with_ends(quantiles: np.ndarray, levels: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    return (
+        quantiles if lies_between(levels, 0, 1) else np.where(levels == 0, low, np.where(levels == 1, high, quantiles))
+    )
+
+
+def _arcsinh(z: np.ndarray) -> np.ndarray:
+    """To an absolute rounding. NumPy's is three times as slow."""
+    if z.size < 1000 or not lies_between(z, -1e150, 1e150):
+        return np.arcsinh(z)
+    return np.copysign(np.log(abs(z) + np.sqrt(z * z + 1)), z)
 
 
 def _highest_point(log_pdf: Callable[[np.ndarray], np.ndarray], grid: np.ndarray) -> np.ndarray:
@@ -50,6 +71,9 @@ class ContinuousDistribution:
     def __init__(self, log_density: LogDensities, low: np.ndarray, high: np.ndarray, widely: bool = False) -> None:
         self.log_density, self.low, self.high = log_density, low, high
         self._has_low, self._has_high = np.isfinite(low).all(), np.isfinite(high).all()
+        self._shared: Transform | None = None
+        if all_hold((low == low[0]) & (high == high[0])):
+            self._shared = self._transform(0)
         which, self._top = np.arange(len(low))[:, None], np.zeros(len(low))
         grid = np.sinh(np.linspace(-1, 1, 141) * (7.2 if self._has_low or self._has_high else 350))
         self._mode = _highest_point(lambda u: self._log_pdf(which, u), grid + 0 * which)
@@ -66,9 +90,11 @@ class ContinuousDistribution:
 
     def cdf(self, which: Any, points: np.ndarray) -> np.ndarray:
         """`which` may be the number 0, for the one density that there is. That is read from a table."""
-        u = self._transform(which).coordinate(np.clip(points, self.low[which], self.high[which]))
-        t = np.clip(np.arcsinh((u - self._mode[which]) / self._width[which]), self._edges[0], self._edges[-1])
-        return self._cdf_on_transform(which, t) if np.ndim(which) else np.exp(np.minimum(self._log_levels(t), 0))
+        u = self._transform(which).coordinate(np.minimum(np.maximum(points, self.low[which]), self.high[which]))
+        t = np.minimum(
+            np.maximum(_arcsinh((u - self._mode[which]) / self._width[which]), self._edges[0]), self._edges[-1]
+        )
+        return np.exp(np.minimum(self._log_levels(t), 0.0)) if type(which) is int else self._cdf_on_transform(which, t)
 
     def _cdf_on_transform(self, which: np.ndarray, t: np.ndarray) -> np.ndarray:
         panel = np.searchsorted(self._edges, t, "right") - 1
@@ -86,10 +112,7 @@ class ContinuousDistribution:
             offsets = np.sinh(self._quantile_on_transform(which, levels, 1 - levels))
         else:
             offsets = self._offsets(logit_of(levels))
-        points = self._point_beside_mode(which, offsets)
-        if 0 < levels.min(initial=0.5) <= levels.max(initial=0.5) < 1:
-            return points
-        return np.where(levels == 0, self.low[which], np.where(levels == 1, self.high[which], points))
+        return with_ends(self._point_beside_mode(which, offsets), levels, self.low[which], self.high[which])
 
     @cached_property
     def _offsets(self) -> Interpolant:
@@ -133,30 +156,37 @@ class ContinuousDistribution:
         return self._point_beside_mode(which, np.sinh(t))
 
     def _point_beside_mode(self, which: Any, offsets: Any) -> np.ndarray:
-        """Never an end of the support, which may be open."""
-        low, high = self.low[which], self.high[which]
         points = self._transform(which).value(self._mode[which] + self._width[which] * offsets)
-        return np.clip(points, np.nextafter(low, high), np.nextafter(high, low))
+        return clipped_inside(points, self.low[which], self.high[which])
 
     def density_on_transform(self, which: Any, t: Any) -> np.ndarray:
         width = self._width[which]
         return np.exp(self._log_pdf(which, self._mode[which] + width * np.sinh(t))) * width * np.cosh(t)
 
     def _transform(self, which: Any) -> Transform:
+        if self._shared is not None:
+            return self._shared
         return Transform(self.low[which] if self._has_low else -np.inf, self.high[which] if self._has_high else np.inf)
 
     def _log_pdf(self, which: np.ndarray, u: np.ndarray) -> np.ndarray:
         """The log-density of u. Nearer to an end than floats can tell, the density goes on as a power."""
         which, u = np.broadcast_arrays(which, u)
-        low, high = self.low, self.high
-        first = self._transform(...).coordinate(low + 2**-42 * abs(low) + TINY)[which] if self._has_low else -np.inf
-        last = self._transform(...).coordinate(high - 2**-42 * abs(high) - TINY)[which] if self._has_high else np.inf
+        first, last = (end[which] if type(end) is np.ndarray else end for end in self._told_ends)
+        if lies_between(u, first, last):
+            return self._log_pdf_as_told(which, u)
         told = np.clip(u, first, last)
         log_pdfs = self._log_pdf_as_told(which, told)
         if (out := (told != u) & (log_pdfs > -np.inf)).any():
             grad = (self._log_pdf_as_told(which[out], told[out] + np.sign(told - u)[out] * 2) - log_pdfs[out]) / 2
             log_pdfs[out] -= np.where(grad > 0, grad, np.inf) * abs(told - u)[out]
         return np.where((told != u) & ~out, -np.inf, log_pdfs)
+
+    @cached_property
+    def _told_ends(self) -> list[Any]:
+        low, high, coordinate = self.low, self.high, self._transform(...).coordinate
+        first = coordinate(low + 2**-42 * abs(low) + TINY) if self._has_low else np.full(len(low), -np.inf)
+        last = coordinate(high - 2**-42 * abs(high) - TINY) if self._has_high else np.full(len(low), np.inf)
+        return [first[0], last[0]] if self._shared else [first, last]
 
     def _log_pdf_as_told(self, which: np.ndarray, u: np.ndarray) -> np.ndarray:
         points, low, high = self._transform(which).value(u), self.low[which], self.high[which]
@@ -204,7 +234,7 @@ class DiscreteDistribution:
 
         def log_pdf(steps: np.ndarray) -> np.ndarray:
             points = origin + step * np.rint(steps)
-            log_pdfs = log_density(*np.broadcast_arrays(which, np.clip(points, low, high)))
+            log_pdfs = log_density(which + np.zeros(points.shape, int), np.minimum(np.maximum(points, low), high))
             return np.where((points >= low) & (points <= high) & (log_pdfs < np.inf), log_pdfs, -np.inf)
 
         if (high - low).max() <= max(_FIRST_WINDOW, _WIDEST_WINDOW // 2 // len(low)) * step:
@@ -248,13 +278,16 @@ class DiscreteDistribution:
     def quantile(self, which: Any, levels: np.ndarray) -> np.ndarray:
         """The least point whose `cdf` reaches the level, to within rounding."""
         passed = _count_below(self._below, which, levels * (1 - 16 * EPSILON))
-        points = self._points[which, np.clip(passed - 1, 0, self._points.shape[1] - 1)]
+        if type(which) is int:
+            points = self._points[which].take(passed - 1, mode="clip")
+        else:
+            points = self._points[which, np.clip(passed - 1, 0, self._points.shape[1] - 1)]
         for (row, side), tail in self._tails.items():
             out = (which == row) & (passed == (self._below.shape[1] if side else 0))
             (start, fraction), first = self._span(row, side), self._points[row, 0]
             found = tail.quantile(0, np.clip((levels[out] - start) / fraction, 0, 1))
             points[out] = first + self._step * np.ceil((found - first) / self._step - 0.5 - ON_LATTICE)
-        return np.where(levels == 0, self.low[which], np.where(levels == 1, self.high[which], points))
+        return with_ends(points, levels, self.low[which], self.high[which])
 
     def nodes(self, fineness: int) -> tuple[np.ndarray, np.ndarray]:
         points, masses = [self._points], [self._masses]
@@ -293,7 +326,14 @@ def _of_row(log_density: LogDensities, row: int, which: np.ndarray, points: np.n
 def _count_below(table: np.ndarray, which: np.ndarray, values: np.ndarray) -> np.ndarray:
     """How many entries of each value's own sorted row are less than it."""
     if len(table) == 1:
-        return np.searchsorted(table[0], values)
+        if len(values) < 4 * _GUIDE_CELLS or not lies_between(values, 0, 1):
+            return table[0].searchsorted(values)
+        # Most cells of the unit interval hold no entry, and so settle the count of all their values.
+        at_edges = table[0].searchsorted(np.arange(_GUIDE_CELLS + 1) / _GUIDE_CELLS)
+        guide = np.where(at_edges[:-1] == at_edges[1:], at_edges[1:], -1)
+        unsettled = ((counts := guide.take((values * _GUIDE_CELLS).astype(np.intp))) < 0).nonzero()[0]
+        counts[unsettled] = table[0].searchsorted(values[unsettled])
+        return counts
     counts = np.zeros(len(values), np.intp)
     for step in 2 ** np.arange(table.shape[1].bit_length())[::-1]:
         further = np.minimum(counts + step, table.shape[1])

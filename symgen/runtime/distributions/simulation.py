@@ -15,6 +15,7 @@ from symgen.runtime.distributions.standard import ClosedDistribution
 from symgen.runtime.distributions.vector_draws import VectorDensity
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.numerics.quick import all_hold, extremes, lies_between
 from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR, MASS_ERROR, NO_MASS
 from symgen.runtime.ranges import Range
 
@@ -26,11 +27,11 @@ class FrozenDistribution:
     """One distribution for each row of covariates, or just one where there are none."""
 
     def __init__(self, kernels: Kernels, sample: Sample) -> None:
-        require(
-            kernels.normalised,
-            f"{kernels.title} is declared with normalised=False, so it is no distribution, and has no draws, cdf or "
-            "quantiles. Declare the density of the data themselves.",
-        )
+        if not kernels.normalised:
+            raise SymgenError(
+                f"{kernels.title} is declared with normalised=False, so it is no distribution, and has no draws, cdf "
+                "or quantiles. Declare the density of the data themselves."
+            )
         self._kernels, self._constants = kernels, (*sample.params, *sample.constants)
         layouts = [kernels.layouts[name] for name in kernels.data]
         self._shapes = [sample.shape_of(kernels, name) for name in kernels.data]
@@ -39,22 +40,23 @@ class FrozenDistribution:
         self.rows = len(self._given[0]) if kernels.given else 1
 
     def cdf(self, points: np.ndarray) -> np.ndarray:
-        require(not np.isnan(points).any(), "cdf was given a missing value. Pass numbers.")
+        require(not np.count_nonzero(np.isnan(points)), "cdf was given a missing value. Pass numbers.")
         return self._each(points, "cdf")
 
     def quantile(self, levels: np.ndarray) -> np.ndarray:
-        require(((levels >= 0) & (levels <= 1)).all(), "A quantile's level is a probability. Pass values in [0, 1].")
+        least, most = extremes(levels) if levels.size else (0, 1)
+        require(least >= 0 and most <= 1, "A quantile's level is a probability. Pass values in [0, 1].")
         return self._each(levels, "quantile")
 
     def draws(self, count: int, random: np.random.Generator) -> Any:
-        require(
-            self.rows in (1, count),
-            f"There are {self.rows} rows of covariates, and {count} draws were asked for. Leave the number out, "
-            "for one draw a row.",
-        )
+        if self.rows not in (1, count):
+            raise SymgenError(
+                f"There are {self.rows} rows of covariates, and {count} draws were asked for. Leave the number out, "
+                "for one draw a row."
+            )
         if self._closed:
-            flat = self._closed.draws(count, random)[:, None]
-        elif self._shapes == [()]:
+            return self._closed.draws(count, random)
+        if self._shapes == [()]:
             flat = self._each(random.uniform(2.0**-60, 1, count), "quantile", True)[:, None]
         else:
             assert self._kernels.draw_vectors
@@ -74,8 +76,9 @@ class FrozenDistribution:
             yield which, [*self._columns(points[kept][:, None]), *(c[which] for c in self._given)], masses[kept]
 
     def _covariates(self, sample: Sample) -> list[np.ndarray]:
-        kernels, blocks = self._kernels, list(sample.rows.blocks()) if self._kernels.given else []
-        require(blocks or not kernels.given, "The covariates have no rows. Pass at least one.")
+        if not (kernels := self._kernels).given:
+            return []
+        require(blocks := list(sample.rows.blocks()), "The covariates have no rows. Pass at least one.")
         for block in blocks:
             check_covariates(kernels, sample, block)
         return [np.concatenate(parts) for parts in zip(*(block.columns for block in blocks), strict=True)]
@@ -94,6 +97,12 @@ class FrozenDistribution:
         ]
 
     def _columns(self, flat: np.ndarray) -> list[np.ndarray]:
+        if len(self._shapes) == 1:
+            return [
+                flat.reshape(len(flat), *self._shapes[0]).astype(
+                    float if self._labels[0] is None else np.intp, copy=False
+                )
+            ]
         parts = [flat[:, start:end] for start, end in pairwise(accumulate(map(math.prod, self._shapes), initial=0))]
         return [
             part.reshape(len(flat), *shape).astype(float if labels is None else np.intp, copy=False)
@@ -115,14 +124,17 @@ class FrozenDistribution:
             return all(map(np.all, tests.values())) and all(map(Range.contains_all, ranges, columns))
 
         ranges = [
-            allowed._replace(low=low, high=high)
+            Range(low, high, *allowed[2:])
             for allowed, shape in zip(self.supports(), self._shapes, strict=True)
             for low, high in zip(
                 *(np.full((self.rows, *shape), end).reshape(self.rows, -1).T for end in allowed[:2]), strict=True
             )
         ]
-        hints = [np.ravel(value) for value in self._constants]
-        return VectorDensity(self._log_density, ranges, meets_constraints, bool(kernels.data_constraints), hints, {})
+        hints = [np.asarray(value).ravel() for value in self._constants]
+        square = kernels.completed_square and kernels.completed_square(*self._constants)
+        return VectorDensity(
+            self._log_density, ranges, meets_constraints, bool(kernels.data_constraints), hints, {}, square
+        )
 
     def _distributions(self) -> Iterator[tuple[int, ContinuousDistribution | DiscreteDistribution]]:
         """Each for a stretch of the rows, with the first of them."""
@@ -189,12 +201,12 @@ class FrozenDistribution:
 
 
 def _whole_if_lattice(column: np.ndarray, allowed: Range) -> np.ndarray:
-    whole = allowed.step is not None and allowed.step % 1 == 0 and (np.rint(column) == column).all()
-    return column.astype(np.int64) if whole and (abs(column) < 2**62).all() else column
+    whole = allowed.step is not None and allowed.step % 1 == 0 and all_hold(np.rint(column) == column)
+    return column.astype(np.int64) if whole and (not column.size or lies_between(column, -(2**62), 2**62)) else column
 
 
 def count_of_draws(count: Any) -> int:
-    is_number = isinstance(count, Real) and not isinstance(count, bool)
+    is_number = type(count) is int or isinstance(count, Real) and not isinstance(count, bool)
     if not (is_number and count >= 0 and count % 1 == 0):
         raise SymgenError(f"The number of draws is {count!r}. Pass a whole number first, as in sample(100, ...).")
     return int(count)

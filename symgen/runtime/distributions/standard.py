@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from symgen.runtime.distributions.scalar import LOGIT_REACH, logit_of
+from symgen.runtime.distributions.scalar import LOGIT_REACH, clipped_inside, logit_of, with_ends
 from symgen.runtime.numerics.interpolation import Interpolant
+from symgen.runtime.numerics.quick import all_hold, lies_between
 from symgen.runtime.ranges import Range
 
 _POINTS_WORTH_A_TABLE = 4000
+_TRIED_LEVELS = np.array([[0.1], [0.9]])
 
 
 class StandardForm(NamedTuple):
@@ -62,31 +64,33 @@ class ClosedDistribution:
     def keeps_digits(self) -> bool:
         """Whether the two maps undo each other, which fails where floats overflow or cannot tell values apart."""
         form = self._form
-        standard = self._from_below(*form.shapes, np.array([[0.1], [0.9]]))
-        return bool((abs(form.standardised(form.restored(standard)) - standard) < 1e-7 * abs(standard)).all())
+        standard = self._from_below(*form.shapes, _TRIED_LEVELS)
+        return all_hold(abs(form.standardised(form.restored(standard)) - standard) < 1e-7 * abs(standard))
 
     def cdf(self, points: np.ndarray) -> np.ndarray:
-        standard = self._form.standardised(np.minimum(np.maximum(points, self._low), self._high))
+        is_inner = lies_between(points, self._low, self._high)
+        standard = self._form.standardised(points if is_inner else np.clip(points, self._low, self._high))
         if self._is_tabulated(points):
             levels = np.exp(np.minimum(self._log_masses(np.log(standard).ravel()), 0)).reshape(standard.shape)
         else:
             levels = self._mass(*self._form.shapes, standard)
-        return _with_ends(levels, points <= self._low, 0.0, points >= self._high, 1.0)
+        if is_inner:
+            return levels.copy() if levels is points else levels
+        return np.where(points <= self._low, 0.0, np.where(points >= self._high, 1.0, levels))
 
     def quantile(self, levels: np.ndarray) -> np.ndarray:
         if self._is_tabulated(levels):
             standard = np.exp(self._log_quantiles(logit_of(levels.ravel()))).reshape(levels.shape)
         else:
             standard = self._from_below(*self._form.shapes, levels)
-        return _with_ends(self._inside(standard), levels == 0, self._low, levels == 1, self._high)
+        return with_ends(self._inside(standard), levels, self._low, self._high)
 
     def draws(self, count: int, random: np.random.Generator) -> np.ndarray:
         return self._inside(getattr(random, self._form.method)(*self._form.shapes, size=count))
 
     def _inside(self, standard: np.ndarray) -> np.ndarray:
-        """Never an end of the support, which may be open."""
-        low, high = self._low, self._high
-        return np.clip(self._form.restored(standard), np.nextafter(low, high), np.nextafter(high, low))
+        points = self._form.restored(standard)
+        return clipped_inside(points.copy() if points is standard else points, self._low, self._high)
 
     def _is_tabulated(self, values: np.ndarray) -> bool:
         """SciPy finds the incomplete gamma and beta functions and their inverses by iteration."""
@@ -105,7 +109,3 @@ class ClosedDistribution:
     def _log_masses(self) -> Interpolant:
         low, high = np.sort(self._at_logits(np.array([-LOGIT_REACH, LOGIT_REACH])))
         return Interpolant(lambda u: np.log(self._mass(*self._form.shapes, np.exp(u))), max(low, high - 20), high)
-
-
-def _with_ends(values: np.ndarray, is_low: np.ndarray, low: Any, is_high: np.ndarray, high: Any) -> np.ndarray:
-    return np.where(is_low, low, np.where(is_high, high, values)) if (is_low | is_high).any() else values

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import linalg, optimize, special
 
 from symgen.runtime.data.rows import less_row
 from symgen.runtime.distributions.scalar import LogDensities, distribution_on
 from symgen.runtime.errors import SymgenError
+from symgen.runtime.numerics.quick import all_hold, any_holds
 from symgen.runtime.numerics.tolerances import MASS_ERROR, SINGULAR
 from symgen.runtime.ranges import Range
 
@@ -30,6 +32,8 @@ class VectorDensity(NamedTuple):
     """The parameters and constants: one may be a likely vector, or the entries' total."""
     quadratics: dict[bytes, Any]
     """Those found already, by their rows of covariates."""
+    square: tuple[np.ndarray, np.ndarray] | None = None
+    """A centre and a covariance, where those were derived."""
 
 
 def vector_draws(density: VectorDensity, which: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -57,11 +61,11 @@ def _agrees(
 ) -> bool:
     """Whether the log-density that some draws were made from is the family's."""
     actual = density.log_density(which, draws)
-    return density.allows(which, draws) and bool((abs(actual - claimed) <= tolerance * (1 + abs(claimed))).all())
+    return density.allows(which, draws) and all_hold(abs(actual - claimed) <= tolerance * (1 + abs(claimed)))
 
 
 def _quadratic(density: VectorDensity, which: np.ndarray, random: np.random.Generator) -> np.ndarray | None:
-    rows, places = np.unique(which, return_inverse=True) if which.any() else (which[:1], which)
+    rows, places = np.unique(which, return_inverse=True) if any_holds(which) else (which[:1], which)
     if (key := rows.tobytes()) not in density.quadratics:
         density.quadratics[key] = _centres_and_root(density, rows)
     if (found := density.quadratics[key]) is None:
@@ -72,22 +76,32 @@ def _quadratic(density: VectorDensity, which: np.ndarray, random: np.random.Gene
 
 def _centres_and_root(density: VectorDensity, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """A quadratic is known from its differences. They are taken again in the units that they find, for precision."""
-    if any(r.step for r in density.ranges) or np.isfinite([r[:2] for r in density.ranges]).any():
+    if any(r.step for r in density.ranges) or any_holds(np.isfinite([r[:2] for r in density.ranges])):
         return None
     size, places = len(density.ranges), np.arange(len(rows) + _ROWS_CHECKED) % len(rows)
-    noise = np.random.default_rng(0).standard_normal((len(places), size))
+    noise, standard = _test_draws(len(places), size)
     centres, basis = np.zeros((len(rows), size)), np.eye(size)
+    found: Any = None
+    if density.square and np.shape(density.square[1]) == (size, size):
+        factor, failed = linalg.lapack.dpotrf(density.square[1])
+        found = None if failed or not all_hold(np.isfinite(factor)) else (centres + density.square[0], factor)
     for tolerance in (_SHARP, _SHARP, MASS_ERROR):
-        if (found := _refined(density, rows, centres, basis)) is None:
+        if (found := found or _refined(density, rows, centres, basis)) is None:
             return None
-        centres, basis = found
+        (centres, basis), found = found, None
         # The symmetric root makes the draws for a seed independent of how the eigenvectors came out.
-        left, _, right = np.linalg.svd(basis / np.sqrt((basis * basis).sum(axis=0)))
-        root = (left @ right).T @ basis
-        claimed = -(noise**2 + np.log(2 * np.pi)).sum(axis=1) / 2 - np.linalg.slogdet(root)[1]
-        if _agrees(density, rows[places], centres[places] + noise @ root, claimed, tolerance):
+        left, sizes, right = np.linalg.svd(basis / (scale := np.sqrt(np.vecdot(basis.T, basis.T))))
+        root, claimed = left.dot(right).T.dot(basis), standard - np.add.reduce(np.log(sizes * scale))
+        if _agrees(density, rows[places], centres[places] + noise.dot(root), claimed, tolerance):
             return centres, root
     return None
+
+
+@lru_cache(1)
+def _test_draws(count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of independent standard normal entries, with their log-densities."""
+    noise = np.random.default_rng(0).standard_normal((count, size))
+    return noise, -(noise**2 + np.log(2 * np.pi)).sum(axis=1) / 2
 
 
 def _refined(density: VectorDensity, rows: np.ndarray, centres: np.ndarray, basis: np.ndarray) -> Any:

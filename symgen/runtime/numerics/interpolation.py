@@ -5,13 +5,15 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from symgen.runtime.numerics.quick import all_hold
+
 _CELLS, _DEGREE = 1024, 5
 _NODES = chebyshev.chebpts2(_DEGREE + 2)
 """They take in a cell's ends, beside which a kink would else escape."""
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE + 1))
 _TO_POWERS = np.linalg.solve(np.vander(_NODES[1:] / 2 + 0.5), chebyshev.chebvander(_NODES[1:], _DEGREE))
 _TABLE_ERROR = 1e-12
-_POINTS_IN_CACHE = 2**14
+_POINTS_IN_CACHE = 2**12
 
 
 class Interpolant:
@@ -27,17 +29,17 @@ class Interpolant:
     def __call__(self, points: np.ndarray) -> np.ndarray:
         places = (points - self._start) / self._width
         cells = np.fmin(np.fmax(places, 0, out=places), _CELLS + 1, out=places).astype(np.intp)
-        if not (is_known := self._is_known.take(cells)).all():
+        if not all_hold(is_known := self._is_known.take(cells)):
             self._fill(np.flatnonzero(np.bincount(cells[~is_known])))
         places -= cells
         values = np.empty(len(points))
         for first in range(0, len(points), _POINTS_IN_CACHE):
             part = slice(first, first + _POINTS_IN_CACHE)
-            total = self._powers[0].take(cells[part], out=values[part], mode="wrap")
-            for coefficients in self._powers[1:]:
-                total *= places[part]
-                total += coefficients.take(cells[part], mode="wrap")
-        rough = np.flatnonzero(np.isnan(values))
+            (total, *others), own = self._powers.take(cells[part], axis=1, mode="wrap"), places[part]
+            for coefficients in others:
+                total = total * own + coefficients
+            values[part] = total
+        rough = np.isnan(values).nonzero()[0]
         for first in range(0, len(rough), _POINTS_IN_CACHE):
             picks = rough[first : first + _POINTS_IN_CACHE]
             values[picks] = self._function(points[picks])

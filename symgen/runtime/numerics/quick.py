@@ -23,6 +23,14 @@ def extremes(values: Any) -> tuple[float, float]:
     return float(np.minimum.reduce(values, axis=None)), float(np.maximum.reduce(values, axis=None))
 
 
+def lies_between(values: Any, low: Any, high: Any) -> bool:
+    """Whether all are strictly between two ends, if those are single numbers."""
+    if type(low) is np.ndarray and low.size != 1 or type(high) is np.ndarray and high.size != 1 or not values.size:
+        return False
+    least, most = extremes(values)
+    return bool(low < least) and bool(most < high)
+
+
 def greatest(values: np.ndarray) -> float:
     """Of a short array. NaN if any entry is."""
     return values.item(values.argmax())

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
+from symgen.runtime.numerics.quick import all_hold
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import (
     LOGLIK_LEVEL,
@@ -48,7 +49,7 @@ class Optimum:
 
 
 def reached_among(known: Sequence[Optimum], point: np.ndarray, widths: float = SAME_OPTIMUM) -> Optimum | None:
-    near = (other for other in known if (abs(point - other.point) <= widths * other.width).all())
+    near = (other for other in known if all_hold(abs(point - other.point) <= widths * other.width))
     return next((replace(other, starts=1) for other in near), None)
 
 
@@ -63,12 +64,12 @@ class Direction(NamedTuple):
 
 def newton_direction(gradient: np.ndarray, hessian: np.ndarray, free: np.ndarray) -> Direction | None:
     """Newton's step, turned uphill where the surface is not concave. None where the gradients are not finite."""
-    block = np.s_[:, :] if free.all() else np.ix_(free, free)
+    block = np.s_[:, :] if all_hold(free) else np.ix_(free, free)
     grad, curvature = gradient[free], -hessian[block]
     scale = np.sqrt(abs(curvature.diagonal()))
     if not scale.min(initial=1) > 1e-150:
         scale = np.where(scale > 1e-150, scale, np.where(grad == 0, 1.0, 1e-3 * abs(grad)))
-    if not (np.isfinite(grad).all() and np.isfinite(scaled := curvature / scale / scale[:, None]).all()):
+    if not (all_hold(np.isfinite(grad)) and all_hold(np.isfinite(scaled := curvature / scale / scale[:, None]))):
         return None
     own, is_concave = _uphill_inverse(scaled)
     inverse, step = np.zeros(hessian.shape), np.zeros(len(gradient))

@@ -60,9 +60,9 @@ def _plain_ascent(
             step, reach = step * (2 / longest), max(reach, _SHORT)
         trial, last = surface.moved(point, step), reach
         # A short step that all but lands on a known maximum shows that the ascent ends there.
-        if known and reach < 0.1 and not failed:
-            if reached := reached_among(known, trial, max(SAME_OPTIMUM, reach / 10)):
-                return reached
+        may_land = known and reach < 0.1 and not failed
+        if may_land and (reached := reached_among(known, trial, max(SAME_OPTIMUM, reach / 10))):
+            return reached
         # Short steps are judged by how fast they shrink, and by the objective at their end.
         is_short = reach < _SHORT and not failed and surface.has_separate_objective
         if is_short and measured is None and not is_blind:

@@ -30,10 +30,15 @@ RowDerivatives = Callable[..., tuple[Sequence[LinearPredictor], Sequence[Any], S
 """From the columns to the predictors, a row's derivative in each, and the lower triangle of its second derivatives."""
 
 
-def through_predictors(rows: Rows, of_row: RowDerivatives, *params: Any) -> tuple[np.ndarray, np.ndarray]:
-    """In all the entries of the parameters, one after another."""
+def through_predictors(rows: Rows | Block, of_row: RowDerivatives, *params: Any) -> Any:
+    """The gradient and Hessian, in all the entries of the parameters, one after another.
+
+    Of a Block, each row's own gradient instead, or None unless every predictor is plain.
+    """
     shapes = [np.shape(value) for value in params]
     starts = [0, *accumulate(map(math.prod, shapes))]
+    if isinstance(rows, Block):
+        return _row_gradients(*of_row(*rows.columns)[:2], starts, len(rows))
 
     def of_block(block: Block) -> tuple[Any, list[Any]]:
         """Where each sum goes, which is the same for every block, and the sums."""
@@ -66,6 +71,15 @@ def through_predictors(rows: Rows, of_row: RowDerivatives, *params: Any) -> tupl
         if a != b:
             hessian[places[b][:, None] if is_listed else places[b], places[a]] += np.asarray(part).T
     return gradient / total, hessian / total
+
+
+def _row_gradients(predictors: Sequence[LinearPredictor], firsts: Sequence[Any], starts: list[int], count: int) -> Any:
+    if not all(map(_PlainDesign.suits, predictors)):
+        return None
+    gradients = np.zeros((starts[-1], count))
+    for own, first in zip(predictors, firsts, strict=True):
+        gradients[starts[own.parameter] : starts[own.parameter + 1]] += first * own.covariates.T if own.axes else first
+    return gradients
 
 
 def assembled(firsts: Sequence[Any], seconds: Sequence[Any], *params: Any) -> tuple[np.ndarray, np.ndarray]:

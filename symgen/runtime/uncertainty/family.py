@@ -15,6 +15,7 @@ from symgen.runtime.densities import likelihood_at_estimate
 from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import require
 from symgen.runtime.kernels import Kernels
+from symgen.runtime.numerics.quick import extremes
 from symgen.runtime.numerics.tolerances import MASS_ERROR
 from symgen.runtime.solvers.least_squares import Factor
 from symgen.runtime.solvers.survey import local_maxima
@@ -103,22 +104,41 @@ class FamilyUncertainty(Uncertainty):
         low, high = entries.low[0], entries.high[0]
         unit = np.linalg.norm([*self.curvature.along[0], *self.curvature.off[0]])
 
-        @cache
-        def spare(value: float) -> float:
-            if value in (low, high):
-                return 1.0
+        def tail_at(value: float) -> tuple[Any, ...]:
             # Only the step towards a near end shrinks, or the difference would be all rounding.
             around = np.array([[value + 0.01 * min(unit, high - value)], [value - 0.01 * min(unit, value - low)]])
             ahead, behind = around[::side]
             member = self._member(value)
             _, columns, masses = next(member.nodes(512 if count == 1 else 32))
-            logliks = [
-                self._kernels.log_density(*columns, *entries.arrays(at), *self._totals.constants)
-                for at in (ahead, behind)
-            ]
+            scores = logliks(columns, ahead) - logliks(columns, behind)
             total = entries.evaluate(ahead)[0] - entries.evaluate(behind)[0]
-            discrete = member.supports()[0].step is not None
-            chance = chance_of_sum(logliks[0] - logliks[1], masses, count, total, discrete)
+            return chance_of_sum(scores, masses, count, total, member.supports()[0].step is not None), columns, scores
+
+        def logliks(columns: Sequence[np.ndarray], at: np.ndarray) -> np.ndarray:
+            return self._kernels.log_density(*columns, *entries.arrays(at), *self._totals.constants)
+
+        def tilted(value: float) -> float | None:
+            """Where the log-likelihood ratio is linear in the score, the convolution at the estimate serves."""
+            if first is None:
+                return None
+            ratios = logliks(columns, point := np.array([value])) - level_at_estimate
+            tilt = ratios.dot(centred) / centred.dot(centred)
+            bends = extremes(ratios - tilt * centred)
+            if not (tilt >= 0 and bends[1] - bends[0] < 1e-9 / count):
+                return None
+            return first(tilt) * np.exp(entries.evaluate(point)[0] - self.curvature.top)
+
+        first = None
+        if low < entries.point[0] < high and count > 1:
+            first, columns, scores = tail_at(entries.point[0])
+            level_at_estimate, centred = logliks(columns, entries.point), scores - scores.mean()
+
+        @cache
+        def spare(value: float) -> float:
+            if value in (low, high):
+                return 1.0
+            if (chance := tilted(value)) is None:
+                chance = tail_at(value)[0](0.0)
             # On this scale the tail is nearly straight, and its root takes few steps.
             return special.ndtri(min(max(chance, 1e-16), 1 - 1e-16)) - special.ndtri((1 - level) / 2)
 

@@ -27,8 +27,13 @@ def outward_root(function: Callable[[float], float], start: float, stride: float
     return limit
 
 
-def chance_of_sum(values: np.ndarray, masses: np.ndarray, count: int, total: float, discrete: bool) -> float:
-    """That `count` independent draws add up to `total` or less: the n-fold convolution, by Fourier transform."""
+def chance_of_sum(
+    values: np.ndarray, masses: np.ndarray, count: int, total: float, discrete: bool
+) -> Callable[[float], float]:
+    """That `count` independent draws add up to `total` or less: the n-fold convolution, by Fourier transform.
+
+    It is a function of a tilt that is not negative, which weights each sum by exp(tilt * (sum - total)).
+    """
     possible = (masses > 1e-18 / count) & np.isfinite(values)
     least, masses = values[possible].min(), masses[possible]
     values, total = values[possible] - least, total - count * least
@@ -36,7 +41,7 @@ def chance_of_sum(values: np.ndarray, masses: np.ndarray, count: int, total: flo
     # A draw above the total cannot count. Without those draws the bins can be finer.
     values, masses = values[values <= total + slack * count], masses[values <= total + slack * count]
     if not len(values) or count * values.max() <= total + slack * count:
-        return float(masses.sum() ** count)
+        return lambda tilt: float((masses @ np.exp(tilt * (values - total / count))) ** count)
     fraction, masses = masses.sum() ** count, masses / masses.sum()
     mean, highest = values @ masses, values.max()
     reach = 12 * np.sqrt(count * (values - mean) ** 2 @ masses) + 3 * highest
@@ -51,9 +56,11 @@ def chance_of_sum(values: np.ndarray, masses: np.ndarray, count: int, total: flo
     parts = ((-1, off * (off - 1) / 2), (0, 1 - off * off), (1, off * (off + 1) / 2))
     one = sum(np.bincount((bins + shift) % size, masses * part, size) for shift, part in parts)
     start = int(first / step) - 16
-    below = np.cumsum(np.roll(np.fft.irfft(np.fft.rfft(one) ** count), -start))
     place = np.rint(total / step) if on_lattice else total / step + (3 if discrete else -0.5)
-    return float(fraction * np.interp(place - start, np.arange(size), below))
+    sums = np.arange(start, min(start + size, int(np.floor(place)) + 2))
+    shares = np.fft.irfft(np.fft.rfft(one) ** count)[sums % size] * np.minimum(place + 1 - sums, 1) * fraction
+    gaps = sums * step - total
+    return lambda tilt: float(shares.dot(np.exp(tilt * gaps)))
 
 
 def quadratic_ends(curvature: Curvature, k: int, level: float) -> Sequence[float] | None:

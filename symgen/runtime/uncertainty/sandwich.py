@@ -40,7 +40,7 @@ class SandwichUncertainty(Uncertainty):
             "of the support. Leave out errors= and clusters=, and resample the rows instead.",
         )
         codes = None if clusters is None else _cluster_codes(clusters, sample)
-        self.clusters = None if codes is None else len(np.unique(codes[_counted(sample)]))
+        self.clusters = None if codes is None else int(np.count_nonzero(np.bincount(codes[_counted(sample)])))
         require(self.clusters != 1, "All rows are in one cluster, which shows no variation. Pass at least two.")
         self._root = curvature.along @ _score_root(plain, kernels, sample, codes)
         self._root[~curvature.regular] = np.nan
@@ -95,11 +95,14 @@ def _counted(sample: Sample) -> Any:
 
 
 def _cluster_codes(clusters: Any, sample: Sample) -> np.ndarray:
-    labels = shaped(as_labels(by_row(clusters, "clusters", sample.index), "clusters"), "clusters", ()).tolist()
+    labels = shaped(as_labels(by_row(clusters, "clusters", sample.index), "clusters"), "clusters", ())
     require(
         len(labels) == len(sample.rows),
         f"There are {len(sample.rows)} rows and {len(labels)} labels of clusters. Give one for each row.",
     )
+    if labels.dtype.kind in "biu":
+        return np.unique(labels, return_inverse=True)[1]
+    labels = labels.tolist()
     codes = {label: code for code, label in enumerate(dict.fromkeys(labels))}
     for label in (label for label in codes if label is None or (label == label) is not True):
         raise RowError(next(k for k, own in enumerate(labels) if own is label), "the cluster is missing. Fill it in.")
@@ -117,9 +120,24 @@ def _score_root(plain: Uncertainty, kernels: Kernels, sample: Sample, codes: np.
     def logliks(block: Block, step: np.ndarray) -> np.ndarray:
         return log_densities_of(kernels, block, (*entries.arrays(entries.point + step), *sample.constants))
 
+    def differences(block: Block, ways: np.ndarray) -> np.ndarray:
+        changes = [logliks(block, step) - logliks(block, -step) for step in _SCORE_STEP * ways.T]
+        return np.array(changes) / (2 * _SCORE_STEP)
+
+    def scores_of(block: Block) -> np.ndarray:
+        """The derived ones, if a difference along all the directions at once bears them out."""
+        derived = kernels.second_order and kernels.second_order(
+            block, *entries.arrays(entries.point), *sample.constants
+        )
+        if derived is not None:
+            scores, mix = along.T @ derived, np.cos(np.arange(along.shape[1])) / np.sqrt(along.shape[1])
+            missed = differences(block, along @ mix[:, None])[0] - mix @ scores
+            if np.linalg.norm(missed) < 1e-6 * np.linalg.norm(mix @ scores):
+                return scores
+        return differences(block, along)
+
     def of_block(block: Block) -> np.ndarray:
-        scores = np.array([logliks(block, step) - logliks(block, -step) for step in _SCORE_STEP * along.T])
-        scores, weights = scores / (2 * _SCORE_STEP), 1.0 if block.weights is None else block.weights
+        scores, weights = scores_of(block), 1.0 if block.weights is None else block.weights
         if codes is None:
             return (scores * weights) @ scores.T
         own = codes[block.start + (np.arange(len(block)) if block.kept is None else block.kept)]
