@@ -10,7 +10,7 @@ import numpy as np
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
-from symgen.runtime.data.summaries import Mean
+from symgen.runtime.data.summaries import Centre
 from symgen.runtime.errors import RowError, require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.numerics.accuracy import TOLERANCE, accurate_results, accurate_rows, keeps_digits, spread_rows
@@ -104,9 +104,10 @@ def _allowed(value: float) -> float:
 
 def _large_means(totals: Statistics, allowed: float) -> list[str]:
     """The statistics whose own rounding is more than is allowed."""
-    summaries = totals.estimator.kernels.summaries(*totals.constants)
-    means = (name for name, summary in summaries.items() if type(summary) is Mean)
-    return [name for name in means if EPSILON * np.abs(totals.states[name].near).sum() > allowed]
+    sizes = {name: abs(state.near) for name, state in totals.states.items() if type(state) is Centre}
+    return [
+        name for name, size in sizes.items() if EPSILON * (size if isinstance(size, float) else size.sum()) > allowed
+    ]
 
 
 def is_lost_in_statistics(totals: Statistics, solve: Callable[[Statistics], Any], allowed: float) -> bool:

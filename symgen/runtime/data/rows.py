@@ -60,7 +60,7 @@ def weighted_products(left: np.ndarray, weights: np.ndarray, right: np.ndarray) 
     if left is right and is_large and (weights.max() <= 0 or weights.min() >= 0):
         root = left * np.sqrt(abs(weights))[:, None]  # A matrix times its own transpose takes half the work.
         return np.sign(weights.sum()) * (root.T @ root)
-    return (left.T * weights).dot(right) if type(right) is np.ndarray else (left.T * weights) @ right
+    return (left.T * weights) @ right
 
 
 def _ones(count: int) -> np.ndarray:

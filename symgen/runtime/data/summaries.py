@@ -222,8 +222,8 @@ class Covariance(Summary):
     def merged(self, name: str, first: States, second: States, both: States) -> Any:
         u, v = self.names
         fraction, other = first[u].share_of(both[u], first[name]), second[u].share_of(both[u], first[name])
-        pull = (gap := second[u].minus(first[u])) * second[u].share_of(both[u], first[u].near)
-        apart = _times(pull, gap if u == v else second[v].minus(first[v]), self.outer)
+        gap = second[u].minus(first[u])
+        apart = other * _times(gap, gap if u == v else second[v].minus(first[v]), self.outer)
         return fraction * (first[name] + apart) + other * second[name]
 
 

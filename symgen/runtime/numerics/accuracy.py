@@ -45,7 +45,7 @@ def accurate_rows(
                 function, [value_part(column)[possible] for column in columns], arguments, unit=unit
             )
         return values
-    if (found := _enclosed(function, *columns, *arguments, unit=unit)) is not None:
+    if (found := enclosed(function, *columns, *arguments, unit=unit)) is not None:
         is_whole = type(found) is np.ndarray and found.shape == (len(columns[0]),) and found.base is None
         return (
             found
@@ -94,7 +94,7 @@ def accurate_in_own_units(function: Callable[..., Any], columns: Sequence[Any], 
 
 def keeps_digits(function: Callable[..., Any], columns: Sequence[Any], arguments: Sequence[Any]) -> bool:
     """Whether floats give every row's value."""
-    return _enclosed(function, *columns, *arguments) is not None or not any(
+    return enclosed(function, *columns, *arguments) is not None or not any(
         _is_doubtful(*_with_row_errors(function, own, arguments)).any() for own in _dense_parts(columns)
     )
 
@@ -180,7 +180,8 @@ def _as(kind: Callable[[Any], Any], quantity: Any) -> Any:
     return kind(quantity) if isinstance(quantity, np.ndarray | SparseRows) and quantity.dtype.kind == "f" else quantity
 
 
-def _enclosed(function: Callable[..., Any], *inputs: Any, unit: Unit = 1) -> Any:
+def enclosed(function: Callable[..., Any], *inputs: Any, unit: Unit = 1) -> Any:
+    """Its value, if one bound shows all of that to be right. Else None."""
     try:
         found = function(*[_as(Enclosed.of, part) for part in inputs])
         return value_part(found) if _is_sure(found, unit) else None

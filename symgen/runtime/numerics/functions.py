@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ def polygamma(order: int, a: Any) -> Any:
         mirrored = polygamma(order, np.where(is_far, 1 - a, a)[()])
         reflected = (np.pi / np.sin(np.pi * (a - np.round(a)))) ** 2 - mirrored if order == 1 else np.nan
         return np.where(is_far, reflected, mirrored)[()]
+    if not order and isinstance(a, np.ndarray) and a.size < 1000:  # It is quicker than a table.
+        return special.digamma(a)
     return by_counts(partial(_polygamma_of_array, order), a)
 
 
@@ -39,7 +41,15 @@ def _polygamma_of_array(order: int, a: Any) -> Any:
 def _plain_log_gamma(order: int, a: Any) -> Any:
     if order < 2:
         return special.digamma(a) if order else special.gammaln(a)
-    return (-1) ** order * math.factorial(order - 1) * special.zeta(order, a)
+    return (
+        (-1) ** order
+        * math.factorial(order - 1)
+        * (_zeta_of_number if isinstance(a, float) else special.zeta)(order, a)
+    )
+
+
+_zeta_of_number = lru_cache(4)(special.zeta)
+"""The entries of one Hessian ask for the same few values."""
 
 
 @tracks_rounding

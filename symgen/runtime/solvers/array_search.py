@@ -273,9 +273,11 @@ def _array_maximum(
         if optimum.converged:
             return optimum.point, optimum.loglik
     pilot = surface if hints.frequencies else surface.on(max(_ARRAY_PILOT_ROWS, 50 * len(first)))
+    if proved and len(first) <= MOST_BY_NEWTON_ALONE and (found := proved_maximum(surface, pilot, first)):
+        return found.point, found.loglik
     search = _explore_arrays(pilot, first, stated, proved, hints)
     optima = search.optima
-    if pilot is not surface and not (optima := search.on_all_rows(surface, proved)):
+    if pilot is not surface and not (optima := search.on_all_rows(surface)):
         optima = (search := _explore_arrays(surface, first, stated, proved, hints)).optima
     note_maxima([] if proved else search.optima)
     best = the_maximum(surface, optima, 0 if proved else search.tried, hints.powers(surface))
@@ -284,9 +286,6 @@ def _array_maximum(
 
 def _explore_arrays(surface: Surface, first: np.ndarray, stated: np.ndarray, proved: bool, hints: Hints) -> Multistart:
     search = Multistart(surface)
-    if proved and len(first) <= MOST_BY_NEWTON_ALONE and (optimum := proved_maximum(surface, first)):
-        search.add(optimum)
-        return search
     search.ascend_from([first := _with_a_likelihood(surface, first)])
     if not (proved and search.best.converged):
         for scan in hints.scans(surface):

@@ -10,7 +10,7 @@ from symgen.runtime.numerics.tolerances import DIFFERENCE_STEP, LOGLIK_EQUAL, LO
 from symgen.runtime.solvers.barrier import on_the_boundary
 from symgen.runtime.solvers.context import current_context
 from symgen.runtime.solvers.newton import MAX_STEPS, NewtonAscent, Optimum
-from symgen.runtime.solvers.plain import ascent, proved_maximum
+from symgen.runtime.solvers.plain import ascent
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.verdict import is_near
 
@@ -122,7 +122,7 @@ class Multistart:
         )  # A scan has seen them all.
         return reached == self.tried or reached >= _CONFIRMATIONS and self.tried >= 4 * maxima
 
-    def on_all_rows(self, surface: Surface, proved: bool = False) -> list[Optimum]:
+    def on_all_rows(self, surface: Surface) -> list[Optimum]:
         """From the promising maxima of a pilot sample. Empty if the pilot is no safe guide."""
         ranked = sorted(self.optima, key=lambda optimum: -optimum.loglik)
         sound = [
@@ -132,8 +132,6 @@ class Multistart:
         ]
         if not sound or any(p.loglik > ranked[0].loglik - 0.01 and all(p is not s for s in sound) for p in ranked):
             return []
-        if proved and (found := proved_maximum(surface, sound[0].point)):
-            return [found]
         promising = [optimum for optimum in sound[:4] if optimum.loglik > ranked[0].loglik - 0.1]
         optima = [replace(Multistart(surface).ascended(_nearer(surface, p.point)), starts=p.starts) for p in promising]
         return optima if max(optima, key=lambda optimum: optimum.loglik).converged else []

@@ -15,8 +15,10 @@ from symgen.runtime.numerics.tolerances import LOGLIK_ROUNDING, SAME_OPTIMUM, ST
 from symgen.runtime.solvers.newton import NewtonAscent, Optimum, newton_direction, reached_among
 from symgen.runtime.solvers.surface import Surface
 
-_MOST_PLAIN_STEPS = 14
+_MOST_PLAIN_STEPS, _LEAST_WITH_A_COSTLY_HESSIAN = 14, 32
 _SHORT = 0.3
+_PILOT_STEP = 0.1
+"""In widths: a shorter step leaves less error than a pilot sample has."""
 _SAME_HESSIAN = 2e-3
 """In widths: over a shorter step the last Hessian serves."""
 
@@ -26,19 +28,23 @@ def ascent(surface: Surface, start: np.ndarray, known: Sequence[Optimum] = ()) -
     return _plain_ascent(surface, start, known) or NewtonAscent(surface, start).run(known=known)
 
 
-def proved_maximum(surface: Surface, start: np.ndarray) -> Optimum | None:
+def proved_maximum(surface: Surface, pilot: Surface, start: np.ndarray) -> Optimum | None:
     """Where any stationary point is the maximum, the objective is needed only there."""
-    found = stationary_point(surface, start)
+    found = stationary_point(surface, pilot, start)
     return replace(found, loglik=loglik) if found and math.isfinite(loglik := surface.loglik(found.point)) else None
 
 
-def stationary_point(surface: Surface, start: np.ndarray) -> Optimum | None:
-    """By the derivatives alone, where the objective would take a pass of its own. Its `loglik` is only the gain."""
-    return _plain_ascent(surface, start, (), 0.0) if surface.has_separate_objective else None
+def stationary_point(surface: Surface, pilot: Surface, start: np.ndarray) -> Optimum | None:
+    """By the derivatives alone, from near that of a pilot sample. Its `loglik` is only the gain."""
+    if pilot is not surface:
+        if not (near := _plain_ascent(pilot, start, (), 0.0, is_rough=True)):
+            return None
+        start = near.point
+    return _plain_ascent(surface, start, (), 0.0)
 
 
 def _plain_ascent(
-    surface: Surface, point: np.ndarray, known: Sequence[Optimum], assumed: float | None = None
+    surface: Surface, point: np.ndarray, known: Sequence[Optimum], assumed: float | None = None, is_rough: bool = False
 ) -> Optimum | None:
     """With an objective `assumed` at the start none is measured, and the slope along each step judges it."""
     if surface.domain or surface.has_many_ends or not surface.inside(point):
@@ -46,6 +52,7 @@ def _plain_ascent(
     is_blind, is_transformed = assumed is not None, not surface.transform.is_identity
     loglik, gradient, hessian = surface.gradients(point, None, assumed)
     last, first, measured = math.inf, hessian.diagonal(), None
+    stale = _SAME_HESSIAN * (10 if len(point) >= _LEAST_WITH_A_COSTLY_HESSIAN else 1)
     for _ in range(_MOST_PLAIN_STEPS):
         factor, step, failed = linalg.lapack.dposv(-hessian, gradient)
         if failed and (direction := newton_direction(gradient, hessian, np.ones(len(point), bool))):
@@ -59,6 +66,8 @@ def _plain_ascent(
         if is_transformed and (longest := greatest(abs(step * surface.transformed))) > 2:
             step, reach = step * (2 / longest), max(reach, _SHORT)
         trial, last = surface.moved(point, step), reach
+        if is_rough and reach < _PILOT_STEP:
+            return Optimum(trial, loglik + gain, False, abs(step), step, step)
         # A short step that all but lands on a known maximum shows that the ascent ends there.
         may_land = known and reach < 0.1 and not failed
         if may_land and (reached := reached_among(known, trial, max(SAME_OPTIMUM, reach / 10))):
@@ -68,7 +77,7 @@ def _plain_ascent(
         if is_short and measured is None and not is_blind:
             measured = loglik
         assumed = loglik + gain if is_short or is_blind else None
-        found = surface.gradients(trial, hessian if reach < _SAME_HESSIAN else None, assumed)
+        found = surface.gradients(trial, hessian if reach < stale else None, assumed)
         if is_blind and not found[1].dot(step) > -2 * gain:
             found = surface.gradients(trial := surface.moved(point, step / 2), None, assumed)
         elif not found[0] >= loglik - LOGLIK_ROUNDING * (1 + abs(loglik)):

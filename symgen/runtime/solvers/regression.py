@@ -49,13 +49,12 @@ def regression(
         rows = rows.prepared(lambda design, *others: (design @ basis, *others))
         few = rows.thinned(pilot)
     surface, start = _Regression(loglik, gradients, slope, rows, len(names)), np.zeros(len(names))
-    first = None
-    if len(rows) > 2 * pilot:
-        part = _Regression(loglik, gradients, slope, few, len(names))
-        first = stationary_point(part, start) or ascent(part, start)
-    near = first.point if first and first.converged else start
-    optimum = stationary_point(surface, near) or ascent(surface, near)
-    if near is not start and optimum.loglik == -np.inf:
+    part = _Regression(loglik, gradients, slope, few, len(names)) if len(rows) > 2 * pilot else surface
+    if found := stationary_point(surface, part, start):
+        return basis @ found.point
+    has_pilot = part is not surface and (first := ascent(part, start)).converged
+    optimum = ascent(surface, first.point if has_pilot else start)
+    if has_pilot and optimum.loglik == -np.inf:
         optimum = ascent(surface, start)
     if optimum.converged:
         return basis @ optimum.point

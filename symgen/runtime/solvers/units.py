@@ -44,7 +44,7 @@ def in_own_units(
     # A power of two changes no digit.
     scale = (
         2.0 ** np.round(np.log2(size))
-        if any(units.powers) and np.log(units.reach) < abs(np.log(size)) < np.inf
+        if any(units.powers) and 0 < size < np.inf and not 1 / units.reach <= size <= units.reach
         else 1.0
     )
     if scale == 1 and not shift:

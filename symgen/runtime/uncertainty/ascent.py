@@ -6,6 +6,7 @@ import numpy as np
 from scipy import optimize
 
 from symgen.runtime.errors import SymgenError, listed
+from symgen.runtime.numerics.quick import all_hold, any_holds
 from symgen.runtime.numerics.rounding import EPSILON
 from symgen.runtime.numerics.tolerances import (
     DROP_CONVERGED,
@@ -48,6 +49,7 @@ class ConstrainedAscent:
         is_open = entries.low_open & entries.high_open & ~entries.definite
         self.transformed = (distortion > 1e-3) & (distortion < 1e8) & is_open & ~self._limits.tied
         self._low, self._high = low, high
+        self._has_ends = any_holds((np.isfinite(low) | np.isfinite(high)) & ~self.transformed)
         # On an open end itself the formula may be 0/0, so an entry that is not transformed stops just short of it.
         short = (
             np.minimum(STEP_CONVERGED * curvature.widths, np.nan_to_num(jacobian) / 2)
@@ -76,7 +78,7 @@ class ConstrainedAscent:
     def ascend(self, held: np.ndarray, values: np.ndarray, start: np.ndarray, metric: np.ndarray) -> ProfileOptimum:
         """With the entries `held` at `values`, which are in transformed coordinates."""
         profiled = self._by_gradients(held, values, start, metric)
-        for _ in range(_MOST_ENDS):
+        for _ in range(_MOST_ENDS if self._has_ends else 0):
             if not np.isfinite(profiled.drop) or (inside := self._off_an_end(held, values, profiled)) is None:
                 break
             profiled = self._by_gradients(held, values, inside, profiled.metric)
@@ -144,11 +146,11 @@ class ConstrainedAscent:
         if self._is_astray(point):
             return np.inf, place * np.nan
         loglik, gradient = self.curvature.evaluate(point)
-        drop, grad = self.curvature.top - loglik, (gradient * jacobian) @ self.basis
+        drop, grad = self.curvature.top - loglik, (gradient * jacobian).dot(self.basis)
         if self._by_path and drop < np.inf:
             way = point - (top := self.curvature.entries.point)
             drop = -_PATH_WEIGHTS @ [self.curvature.evaluate(top + way * (1 + t) / 2)[1] @ way for t in _PATH_NODES] / 2
-        return drop if np.isfinite(grad.sum()) or len(held) == len(point) else np.inf, grad
+        return drop if all_hold(np.isfinite(grad)) or len(held) == len(point) else np.inf, grad
 
     def _is_astray(self, point: np.ndarray) -> bool:
         """Whether a step that rounding has spoilt breaks a linear equality. Its log-likelihood would mean nothing."""
@@ -169,7 +171,7 @@ class ConstrainedAscent:
         for self._by_path in (False, True):
             drops = [self._fall(0.003 * j * way / np.linalg.norm(way), nothing, nothing)[0] for j in (-2, -1, 1, 2)]
             scatter = max(abs(np.dot(drops, [1, -4, -4, 1])), abs(drops[0] + drops[3] - 0.006**2)) / 4
-            self.noise = np.nan_to_num(scatter, nan=0, posinf=0) + curvature.rounding * (not self._by_path)
+            self.noise = (scatter if scatter < np.inf else 0.0) + curvature.rounding * (not self._by_path)
             both.append(drops)
             if self._by_path and (apart := abs(np.subtract(both[0], drops)).max()) < DROP_CONVERGED:
                 # What the two ways agree on is no rounding: the likelihood is far from a parabola.

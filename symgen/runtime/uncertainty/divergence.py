@@ -13,6 +13,7 @@ from symgen.runtime.distributions.outcomes import Outcomes, without_overflow
 from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.names import by_declared_name
+from symgen.runtime.numerics.accuracy import enclosed
 from symgen.runtime.numerics.rounding import Rounded, error_part
 from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR
 
@@ -81,11 +82,16 @@ class DivergenceFunctions(EstimatorBase[DivergenceKernels]):
         found = formula(*outcomes.covariates, *params, *constants)
         if self.kernels.given or any(layout.lengths for layout in self.kernels.layouts.values()):
             return found
+        if enclosed(formula, *params, *constants) is not None:
+            return found
         error = error_part(formula(*map(Rounded, params), *constants))
         return np.nan if error > INTEGRAL_ERROR * (1 + abs(found)) else found
 
     def _shaped(self, found: np.ndarray) -> Any:
-        require(not np.isnan(found).any(), "The result is undefined in floating point at these values. Check them.")
+        require(
+            not np.count_nonzero(np.isnan(found)),
+            "The result is undefined in floating point at these values. Check them.",
+        )
         return found if self.kernels.given else float(found[0])
 
     def _by_quadrature(self, outcomes: Outcomes, term: Callable[..., np.ndarray]) -> np.ndarray:

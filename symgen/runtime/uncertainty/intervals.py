@@ -122,9 +122,11 @@ class Uncertainty:
         require(not entries.likelihood.prior, "A likelihood-ratio test takes no prior. Test a fit from sg.mle.")
         held = np.flatnonzero(~np.isnan(point))
         require(len(held), "The test has nothing to fix. Pass a value by name, as in test(mu=0).")
-        equalities = curvature.limits.gradients(entries.point)[: curvature.limits.equalities]
-        together = np.vstack([equalities, np.eye(len(point))[held]])
-        df = int(np.linalg.matrix_rank(together) - (np.linalg.matrix_rank(equalities) if len(equalities) else 0))
+        df = len(held)
+        if count := curvature.limits.equalities:
+            equalities = curvature.limits.gradients(entries.point)[:count]
+            together = np.vstack([equalities, np.eye(len(point))[held]])
+            df = int(np.linalg.matrix_rank(together) - np.linalg.matrix_rank(equalities))
         drop = float(drop_at(self.modes, held, point[held]))
         on_end = np.count_nonzero((point == entries.low) | (point == entries.high))
         if drop == np.inf or not df:

@@ -24,6 +24,8 @@ class Modes:
         self.ascent, self._entries = ascent, ascent.curvature.entries
         self._likelihood = likelihood = self._entries.likelihood
         self._starts = likelihood.local_maxima and likelihood.local_maxima()
+        self.is_lone = self._starts is None
+        """Whether the maximum is known to be the only one."""
 
     @cached_property
     def others(self) -> list[ProfileOptimum]:
@@ -40,7 +42,7 @@ class Modes:
         self, held: np.ndarray, values: np.ndarray, ridge: ProfileOptimum, is_quadratic: bool
     ) -> ProfileOptimum | None:
         """The best profile point that beats the ridge's, with the entries `held` at `values`, which are transformed."""
-        if self._starts is None or len(held) == len(self._entries.point):
+        if self.is_lone or len(held) == len(self._entries.point):
             return None
         level = np.inf if np.isnan(ridge.drop) else ridge.drop - DROP_ROUGH - 10 * self.ascent.noise
         places = [other.place for other in self.others if other.drop < level]

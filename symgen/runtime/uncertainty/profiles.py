@@ -62,7 +62,7 @@ def profile_end(modes: Modes, k: int, side: int, drop: float) -> float:
 
     for _ in range(_MOST_RIDGES):
         end, ridge = _ridge_end(ascent, k, side, drop, start, max(distance_of(start), 0.0))
-        if ridge is None:
+        if ridge is None or modes.is_lone:
             return end
         value = ascent.transform(np.where(np.arange(len(entries.point)) == k, end, entries.point))[held]
         beyond = [c for c in modes.others if c.drop < drop and distance_of(c) > side * (value[0] - ascent.origin[k])]
@@ -211,14 +211,15 @@ def _reached(modes: Modes, held: np.ndarray, values: np.ndarray) -> float:
     turned = (values - point[held] + np.pi) % (2 * np.pi) - np.pi + point[held]
     point[held] = np.where(entries.circular[held], turned, values)
     goal, origin = ascent.transform(point)[held], ascent.origin[held]
-    if np.isin(held, entries.outside(point)).any() or not np.isfinite(goal).all():
+    if not set(entries.outside(point)).isdisjoint(held) or not np.isfinite(goal).all():
         return np.inf
     profiled, errors = _walked(ascent, held, origin, goal, 1.0), _errors_to(ascent, held, goal)
     if errors > 2 and len(held) < len(point) and not 0.7 < 2 * profiled.drop / errors**2 < 1.5 * len(held):
         walked = _walked(ascent, held, origin, goal, 1 / min(2 * errors, 24))
         is_lost = np.isnan(walked.drop) and profiled.drop < np.inf
         profiled = walked if is_lost or np.isnan(profiled.drop) or walked.drop < profiled.drop else profiled
-    profiled = modes.higher(held, goal, profiled, _is_quadratic(ascent, held, goal, profiled.drop)) or profiled
+    if not modes.is_lone:
+        profiled = modes.higher(held, goal, profiled, _is_quadratic(ascent, held, goal, profiled.drop)) or profiled
     if np.isnan(profiled.drop):
         raise ascent.refusal(held)
     return max(float(profiled.drop), 0.0)
