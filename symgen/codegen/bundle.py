@@ -80,7 +80,7 @@ def _definition(
     """With its decorators, and the docstring that may follow a constant."""
     first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
     last = (following if isinstance(following, ast.Expr) else node).end_lineno
-    target = node.targets[0] if isinstance(node, ast.Assign) else node
+    target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", node)
     defines = {node.name} if isinstance(node, ast.FunctionDef | ast.ClassDef) else _names_stored(target)
     return Definition(module, "\n".join(lines[first - 1 : last]), frozenset(defines), about)
 

@@ -1,5 +1,6 @@
 """Each short way beside the long way, or beside another library."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -13,8 +14,10 @@ from scipy import sparse, special, stats
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 
 import symgen as sg
+from symgen.runtime.data.rows import Rows
 from symgen.runtime.numerics import quick
 from symgen.runtime.numerics.stacked import Stacked, for_all
+from symgen.runtime.solvers.least_squares import moments_of
 
 y, j, k, d, K = sp.symbols("y j k d K")
 
@@ -183,3 +186,34 @@ def test_a_kept_sampler_follows_an_array_that_is_changed(compiled):
     first, again = (estimator.sample(5, seed=1, mu=mean, Sigma=np.eye(2)) for _ in range(2))
     mean += 10
     assert (first == again).all() and estimator.sample(5, seed=1, mu=mean, Sigma=np.eye(2)) == pytest.approx(first + 10)
+
+
+@pytest.mark.parametrize("size", [30, 3000])
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_moments_about_the_mean_of_a_few_rows(random, size, offset):
+    values, table = random.normal(offset, 1, size), np.column_stack([np.full(size, 0.1), np.sort(random.random(size))])
+    moments = moments_of(Rows((values, table)), lambda *columns: columns)
+    right = np.cov(np.column_stack([values - offset, table]).T, bias=True)
+    assert moments.root.T @ moments.root == pytest.approx(right, abs=1e-14) and not moments.root[:, 1].any()
+    assert moments.mean == pytest.approx([values.mean(), 0.1, table[:, 1].mean()], 1e-14, 1e-15)
+
+
+def test_many_quantiles_of_counts(compiled, random):
+    levels = np.append(random.random(5000), np.arange(1, 1024) / 1024)
+    assert (compiled("poisson").quantile(levels, lambda_=6.5) == stats.poisson.ppf(levels, 6.5)).all()
+
+
+def test_draws_of_vectors_are_the_same_by_the_derived_square_and_by_probing(compiled, random):
+    estimator, values = compiled("multivariate_normal"), {"mu": [3, 0, -2], "Sigma": np.cov(random.normal(size=(3, 9)))}
+    probing = sg.Estimator(replace(estimator.kernels, completed_square=None))
+    assert estimator.kernels.completed_square(np.ones(3), 2 * np.eye(3), 3)[1].tolist() == (2 * np.eye(3)).tolist()
+    assert estimator.sample(5, seed=0, **values) == pytest.approx(probing.sample(5, seed=0, **values), 1e-9)
+
+
+@pytest.mark.parametrize("level", [0.5, 1 - 1e-9])
+def test_exact_intervals_from_one_convolution(compiled, level):
+    tails, data = np.array([1 - level, 1 + level]) / 2, np.arange(40) % 7
+    counts, waits = compiled("poisson").fit(data), compiled("exponential").fit(data + 1)
+    right = stats.gamma.ppf(tails, data.sum() + np.arange(2)) / 40, stats.gamma.ppf(tails, 40) / (data + 1).sum()
+    for fit, ends in zip((counts, waits), right, strict=True):
+        assert fit.interval(level, "exact")["lambda"] == pytest.approx(ends, 1e-5)

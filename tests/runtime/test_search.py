@@ -91,6 +91,15 @@ class TestRefusals:
         error = refusal_of(compiled("logistic_regression").fit, [0, 0, 1, 1], x=[[1, 0], [1, 1], [1, 2], [1, 3]])
         assert "No estimate of w exists" in str(error) and error.best.log_likelihood == pytest.approx(0, abs=1e-9)
 
+    @pytest.mark.parametrize("name", ["logistic_regression", "probit_regression"])
+    def test_separation_is_found_where_the_gradient_rounds_to_zero(self, compiled, name):
+        random = np.random.default_rng(0)
+        for offset in (0, 1e2, 1e4) * 3:
+            x = np.column_stack([np.ones(20), random.normal(size=(20, 4))])
+            labels = 1.0 * (x @ random.normal(size=5) > 0)
+            error = refusal_of(compiled(name).fit, labels, x=x + offset * (np.arange(5) > 0))
+            assert "keeps rising" in str(error)
+
     def test_a_mixture_that_collapses(self):
         error = refusal_of(sg.mixture(sg.catalog.normal).compile().fit, [1, 1, 1, 5, 5, 5], 2)
         assert sorted(error.best.params["mu"]) == pytest.approx([1, 5], abs=0.5)

@@ -23,7 +23,7 @@ from symgen.runtime.solvers.plain import proved_maximum
 from symgen.runtime.solvers.proximal import proximal_maximum
 from symgen.runtime.solvers.surface import Surface
 from symgen.runtime.solvers.survey import note_maxima, surveyed
-from symgen.runtime.solvers.verdict import the_maximum
+from symgen.runtime.solvers.verdict import the_maximum, unless_levelled_off
 from symgen.runtime.solvers.wide import wide_maximum
 
 _RANDOM_STARTS = 4
@@ -279,6 +279,7 @@ def _array_maximum(
     optima = search.optima
     if pilot is not surface and not (optima := search.on_all_rows(surface)):
         optima = (search := _explore_arrays(surface, first, stated, proved, hints)).optima
+    optima = [unless_levelled_off(surface, optimum) for optimum in optima] if proved else optima
     note_maxima([] if proved else search.optima)
     best = the_maximum(surface, optima, 0 if proved else search.tried, hints.powers(surface))
     return best.point, best.loglik

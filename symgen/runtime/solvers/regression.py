@@ -18,6 +18,7 @@ from symgen.runtime.solvers.context import report
 from symgen.runtime.solvers.least_squares import moments_of, triangle
 from symgen.runtime.solvers.plain import ascent, stationary_point
 from symgen.runtime.solvers.surface import Surface
+from symgen.runtime.solvers.verdict import unless_levelled_off
 
 _PILOT_ROWS_PER_COLUMN = 200
 
@@ -56,7 +57,7 @@ def regression(
     optimum = ascent(surface, first.point if has_pilot else start)
     if has_pilot and optimum.loglik == -np.inf:
         optimum = ascent(surface, start)
-    if optimum.converged:
+    if (optimum := unless_levelled_off(surface, optimum)).converged:
         return basis @ optimum.point
     speed = abs(basis @ optimum.stride) * scale
     running = [names[k] for k in np.flatnonzero(speed >= 0.05 * speed.max()).tolist()]

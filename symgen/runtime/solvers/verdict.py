@@ -1,13 +1,22 @@
 """Which of a search's ascents reached the maximum, or why none did."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from symgen.runtime.errors import SymgenError, listed, number
 from symgen.runtime.numerics.rounding import EPSILON
-from symgen.runtime.numerics.tolerances import LOGLIK_EQUAL, LOGLIK_PLATEAU, LOGLIK_TIE, LOGLIK_TOO_NOISY, SAME_OPTIMUM
+from symgen.runtime.numerics.tolerances import (
+    LOGLIK_EQUAL,
+    LOGLIK_PLATEAU,
+    LOGLIK_TIE,
+    LOGLIK_TOO_NOISY,
+    SAME_OPTIMUM,
+    TINY,
+)
 from symgen.runtime.solvers.context import StartCount, report
 from symgen.runtime.solvers.newton import NewtonAscent, Optimum
 from symgen.runtime.solvers.surface import Surface
@@ -53,6 +62,32 @@ def the_maximum(surface: Surface, optima: list[Optimum], tried: int = 0, frequen
             report(refusal=SymgenError(words))
     report(StartCount(sum(optimum.starts for optimum in level), tried) if tried else None)
     return best
+
+
+def unless_levelled_off(surface: Surface, optimum: Optimum) -> Optimum:
+    """For a surface with one maximum at most. Far along a ray on which it rises for ever, its gradient rounds to zero.
+
+    The rays tried are the point itself, and its parts in the directions whose curvature has faded since the origin.
+    """
+    is_free = ~(surface.transformed | surface.circular)
+    if not (optimum.converged and is_free.any()):
+        return optimum
+    point, block = optimum.point, np.ix_(is_free, is_free)
+    rays = [whole := point * is_free]
+    with suppress(ValueError):  # The origin may have no curvature to compare with.
+        here, before = (-surface.derivatives(at, 0.0)[2][block] for at in (point, point - whole))
+        shares, axes = linalg.eigh(here, before)
+        lengths = axes.T @ before @ point[is_free]
+        for count in sorted({*np.searchsorted(shares, (1e-3, 1e-6, 1e-9)).tolist()} - {0}):
+            rays.append(ray := np.zeros(len(point)))
+            ray[is_free] = axes[:, :count] @ lengths[:count]
+    is_lost = not (top := surface.loglik(point)) > optimum.loglik - LOGLIK_PLATEAU * (1 + abs(optimum.loglik))
+    for ray in rays:
+        onward = (surface.loglik(point + ray / 10**k) for k in range(3))  # A long step may overflow.
+        is_level = next(filter(np.isfinite, onward), -np.inf) > top - LOGLIK_TIE
+        if is_lost or is_level and surface.loglik(point - ray) < top - LOGLIK_PLATEAU:
+            return replace(optimum, converged=False, heading=ray / (abs(point) + abs(ray) + TINY), stride=ray)
+    return optimum
 
 
 def _beside(surface: Surface, optimum: Optimum, distance: float) -> np.ndarray:
