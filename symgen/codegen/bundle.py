@@ -118,7 +118,7 @@ def runtime_definitions() -> tuple[Definition, ...]:
 @cache
 def runtime_imports() -> dict[str, str]:
     """For each name of the runtime, a statement that imports it. To parse the modules takes longer than to derive."""
-    found, foreign = {}, set()
+    found, foreign = dict[str, str](), set[str]()
     for module, file in _modules_of(_RUNTIME, resources.files(_RUNTIME)):
         text = file.read_text(encoding="utf-8")
         names = (name for groups in _DEFINED.findall(text) for name in "".join(groups).split(", "))

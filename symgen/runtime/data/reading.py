@@ -131,7 +131,7 @@ def _read_plain(
         return None
     if not all(map(values.__contains__, wanted)):
         values = by_declared_name(kernels.layouts, values)
-    columns, constants, names = [], {}, dict(fitted.columns) if fitted else {}
+    columns, constants, names = [], dict[str, Any](), dict(fitted.columns) if fitted else {}
     for name in wanted if data is None else (*kernels.data, *wanted):
         value, (lengths, is_column) = values.get(name) if name in wanted else data, kernels.extents[name]
         if not lengths and type(value) in _NUMBERS:

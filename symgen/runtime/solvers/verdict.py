@@ -67,13 +67,13 @@ def the_maximum(surface: Surface, optima: list[Optimum], tried: int = 0, frequen
 def unless_levelled_off(surface: Surface, optimum: Optimum) -> Optimum:
     """For a surface with one maximum at most. Far along a ray on which it rises for ever, its gradient rounds to zero.
 
-    The rays tried are the point itself, and its parts in the directions whose curvature has faded since the origin.
+    The rays tried are the point's parts in the directions whose curvature has faded since the origin, and all of it.
     """
     is_free = ~(surface.transformed | surface.circular)
-    if not (optimum.converged and is_free.any()):
+    if not is_free.any() or not optimum.converged and (optimum.stride.any() or not np.isfinite(optimum.loglik)):
         return optimum
     point, block = optimum.point, np.ix_(is_free, is_free)
-    rays = [whole := point * is_free]
+    rays, whole = [], point * is_free
     with suppress(ValueError):  # The origin may have no curvature to compare with.
         here, before = (-surface.derivatives(at, 0.0)[2][block] for at in (point, point - whole))
         shares, axes = linalg.eigh(here, before)
@@ -82,7 +82,7 @@ def unless_levelled_off(surface: Surface, optimum: Optimum) -> Optimum:
             rays.append(ray := np.zeros(len(point)))
             ray[is_free] = axes[:, :count] @ lengths[:count]
     is_lost = not (top := surface.loglik(point)) > optimum.loglik - LOGLIK_PLATEAU * (1 + abs(optimum.loglik))
-    for ray in rays:
+    for ray in (*rays, whole):
         onward = (surface.loglik(point + ray / 10**k) for k in range(3))  # A long step may overflow.
         is_level = next(filter(np.isfinite, onward), -np.inf) > top - LOGLIK_TIE
         if is_lost or is_level and surface.loglik(point - ray) < top - LOGLIK_PLATEAU:

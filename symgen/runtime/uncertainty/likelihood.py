@@ -218,7 +218,7 @@ class Limits:
             self.curved = not np.allclose(again, self._gradients, rtol=1e-8, atol=0)
 
     @cached_property
-    def tied(self) -> np.ndarray:
+    def tied(self) -> Any:
         """The entries that are in some margin other than a fixed end of their own."""
         return self._sums.any(axis=0) | self._gradients.any(axis=0)
 
