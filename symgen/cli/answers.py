@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import combinations
 
 import pandas as pd
 
@@ -21,6 +22,7 @@ _CANVAS = re.compile(r"(?s)(\d+): (.*)")
 _NUMBERED = re.compile(
     r"(?is)(?:(?:exercise|question|ex|q)\.? ?(\d+)(?:[.:)]?\s.*|[.:)]?)|\(?(\d+)(?:[.:)]\s.*|[.:)]?))"
 )
+_WORKED = re.compile(r"(?i)work out \((\d+)\)")
 _RECORDS = re.compile(
     r"(?is)institution|department|groups?|stat(e|us)|started( on)?|completed|time taken|duration|grade/.*"
     r"|(question|right answer) \d+|root_account|section(_id|_sis_id)?|submitted|attempt|n (in)?correct"
@@ -37,8 +39,8 @@ class Questions:
     names: Sequence[str]
     wordings: Mapping[str, str]
     """By name, and by an exercise's number."""
-    numbers: Sequence[str]
-    """Of the key's exercises."""
+    numbers: Mapping[str, str]
+    """The key's exercises, with their names. A numerical one repeats that of an earlier one."""
 
     def named(self, text: str) -> str | None:
         """In any case and spacing. A name with a subject is left to the marker."""
@@ -47,8 +49,13 @@ class Questions:
         if len(same := [name for name in self.names if letters(name) == letters(text)]) == 1:
             return same[0]
         worded = letters(text).removeprefix("find").rstrip(".")
-        if len(same := [name for name in self.names if letters(self.wordings.get(name, "")) == worded != ""]) == 1:
+        # With one parameter, a question has two names.
+        if same := [
+            n for n in (*self.numbers.values(), *self.names) if letters(self.wordings.get(n, "")) == worded != ""
+        ]:
             return same[0]
+        if (found := _WORKED.match(text)) and (name := self.numbers.get(found[1])):
+            return next((number for number, own in self.numbers.items() if own == name and number != found[1]), None)
         kind, _, subject = text.partition(":")
         kinds = {letters(own): own for own in (name.partition(":")[0] for name in self.names)}
         if letters(kind) in kinds:
@@ -68,8 +75,8 @@ def answers_in(
         cells = [[pair] for pair in zip(names, table.texts(used[1], formulas=True), strict=True)]
     else:
         asked = _asked(table, questions, assigned, who.columns)
-        used, columns = [*asked], [(name, table.texts(column, formulas=True)) for column, name in asked.items()]
-        cells = [[(name, texts[row]) for name, texts in columns] for row in range(len(table))]
+        used, columns = [*asked], [(names, table.texts(column, formulas=True)) for column, names in asked.items()]
+        cells = [[(names[row], texts[row]) for names, texts in columns if names[row]] for row in range(len(table))]
     _note_unmarked(table, {*used, *who.columns})
     canvas_ids = table.texts(table.find("id")) if _canvas_columns(table) and table.lookup("id") else [""] * len(table)
     marks, attempts = [], Counter[tuple[str, str]]()
@@ -117,20 +124,34 @@ def _finished(table: DataTable) -> DataTable:
     return table.keeping(kept)
 
 
-def _asked(table: DataTable, questions: Questions, assigned: Mapping[str, str], taken: Sequence[int]) -> dict[int, str]:
-    """The question of each column of answers."""
+def _asked(
+    table: DataTable, questions: Questions, assigned: Mapping[str, str], taken: Sequence[int]
+) -> dict[int, list[str]]:
+    """The question of each column of answers, row by row, since Moodle may shuffle them."""
     moodle, canvas = _moodle_columns(table), _canvas_columns(table)
     texts = {column: _heading(table, column) for column in table.columns if column not in taken}
     texts = {column: text for column, text in texts.items() if not re.search(r" \[(Score|Feedback)\]$", text)}
+    wordings = {column: [text] * len(table) for column, text in (canvas or texts).items()}
     if moodle:
         stated = {column: table.lookup(f"Question {number}") for column, number in moodle.items()}
-        wordings = {column: {*table.texts(own)} - {"-"} if own else set() for column, own in stated.items()}
-        texts = {column: own.pop() if len(own) == 1 else "" for column, own in wordings.items()}
-    asked = {column: name for column, text in (canvas or texts).items() if (name := questions.named(text))}
+        wordings = {column: table.texts(own) for column, own in stated.items() if own}
+    named = {text: questions.named(text) for own in wordings.values() for text in {*own} - {"-", ""}}
+    asked = {
+        column: [named.get(text) or "" for text in own]
+        for column, own in wordings.items()
+        if any(text in named for text in own) and all(named.get(text, True) for text in own)
+    }
+    varying = [own for texts_of in wordings.values() if len(own := {*texts_of} & named.keys()) > 1]
+    is_shuffled = any(first & second for first, second in combinations(varying, 2))
+    if moodle and is_shuffled and len(asked) < len(wordings):
+        raise SymgenError(
+            f"{table.source} has its questions in another order for each student, and their texts do not all name an "
+            "exercise. Start each text with its number on the sheet."
+        )
     if moodle and not (asked or assigned) and sorted(moodle.values()) == sorted(questions.numbers):
         table.notes.append("Note: took each response for the exercise of its number. --question says otherwise.")
-        return moodle
-    asked |= {_column(table, column): question for column, question in assigned.items()}
+        return {column: [number] * len(table) for column, number in moodle.items()}
+    asked |= {_column(table, column): [question] * len(table) for column, question in assigned.items()}
     if not asked:
         likely = [column for column in canvas or texts if not _RECORDS.fullmatch(_heading(table, column))]
         example = _heading(table, likely[0]) if likely else "COLUMN"
@@ -168,12 +189,27 @@ def _in_time_order(table: DataTable, students: Sequence[Student]) -> list[int]:
         stated = pd.to_numeric(pd.Series(table.texts(columns[0])), errors="coerce")
         times = stated if stated.notna().all() else times
     elif columns := columns_named(table, "started", "startedon", "timestamp"):
-        # In 01/02/2027 the month may be either, so only a date that names its month or starts with its year counts.
-        cells = pd.Series(table.texts(columns[0])).str.replace(r"\s+(?![AP]M)[A-Z]{3,4}([-+][\d:]+)?$", "", regex=True)
-        if cells.str.contains(r"^\d{4}|[A-Za-z]{3}").all():
-            stated = pd.to_datetime(cells, errors="coerce", format="mixed", utc=True)
-            times = stated if stated.notna().all() else times
+        times = _dates(table, columns[0])
     rows: dict[str, list[int]] = {}
     for row in reversed(times.sort_values(kind="stable").index):
         rows.setdefault(students[row].id, []).append(row)
     return [rows[student.id].pop() for student in students]
+
+
+def _dates(table: DataTable, column: int) -> pd.Series:
+    """Or the rows' own order. In 01/02/2027 the month may be either, and the column must settle which."""
+    cells = pd.Series(table.texts(column)).str.replace(r"\s+(?![AP]M)[A-Z]{3,4}([-+][\d:]+)?$", "", regex=True)
+    parts = cells.str.extract(r"^(\d\d?)[/.-](\d\d?)[/.-](\d{4})(.*)")
+    forms = [cells] if cells.str.contains(r"^\d{4}|[A-Za-z]{3}").all() else []
+    if parts.notna().all(axis=None):
+        orders = ((month, 1 - month) for month in (0, 1) if parts[month].astype(int).max() <= 12)
+        forms = [parts[2] + "-" + parts[month] + "-" + parts[day] + parts[3] for month, day in orders]
+    dates = (pd.to_datetime(form, errors="coerce", format="mixed", utc=True) for form in forms)
+    readings = [own for own in dates if own.notna().all()]
+    readings = [own for own in readings if own.is_monotonic_increasing or own.is_monotonic_decreasing] or readings
+    if readings and readings[0].rank().equals(readings[-1].rank()):
+        return readings[0]
+    table.notes.append(
+        f"Note: the dates in {table.name(column)!r} are not clear, so attempts go in the order of the rows."
+    )
+    return pd.Series(range(len(table)))

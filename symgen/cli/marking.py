@@ -35,7 +35,7 @@ class Marking:
         for name in self._key.questions.values():
             self._wording(name)  # It refuses a question that this derivation lacks.
         wordings = {name: self._wording(name) for name in derivation.questions}
-        self._questions = Questions([*derivation.questions, STEPS], wordings, [*self._key.questions])
+        self._questions = Questions([*derivation.questions, STEPS], wordings, self._key.questions)
 
     def marks(
         self,
@@ -76,7 +76,9 @@ class Marking:
         worths = {}
         for text, worth in points.items():
             if (label := labels.get(self._name(self._known(text)))) is None:
-                raise SymgenError(f"--points names {text!r}, which no one was marked on. Leave it out.")
+                raise SymgenError(
+                    f"--points names {text!r}, which no one was marked on. See --question, or leave it out."
+                )
             worths[label] = _number(worth, math.inf, f"--points {text}")
         return worths
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, takewhile
 
 from symgen.cli.tables.numerals import is_missing
 from symgen.cli.tables.table import DataTable, why_missing
@@ -17,6 +17,7 @@ _IDS = (
 _NAMES = ("name", "fullname", "studentname")
 _FIRST, _LAST = ("firstname", "givenname"), ("lastname", "surname", "familyname")
 """Headings, without case or spaces, with the likeliest first."""
+_SUMMARY = re.compile(r"(?i)(overall |class |grand )?(averages?|totals?|mean|median)\W*")
 
 
 def letters(text: str) -> str:
@@ -62,6 +63,11 @@ def identities_in(table: DataTable, chosen: str | None) -> Identities:
         cells = filled(table, column)
         if chosen is None and not plain:
             table.notes.append(f"Note: told students apart by {table.name(column)!r}. --student names another column.")
+    if cells and _SUMMARY.fullmatch(cells[-1]):
+        raise SymgenError(
+            f"{table.source}, {table.line(len(cells) - 1)}: {cells[-1]!r} is a summary, and no student. "
+            "Drop that row, or pass --skip-footer 1."
+        )
     spellings: dict[str, str] = {}
     cells = [spellings.setdefault(cell.casefold(), cell) if "@" in cell else cell for cell in cells]
     others = {table.name(own): table.texts(own) for own in dict.fromkeys([column, *plain, *ids]) if own not in parts}
@@ -77,7 +83,8 @@ def identities_in(table: DataTable, chosen: str | None) -> Identities:
 def _id_column(table: DataTable, candidates: Sequence[int]) -> int:
     if not candidates:
         raise SymgenError(
-            f"{table.source} has no column that says who the student is. Name it with --student COLUMN. "
+            f"{table.source} has no column that says who the student is. Name it with --student COLUMN, or pass "
+            "--skip N if a title stands above the header. "
             f"{table.describe_columns()}"
         )
     return next((column for column in candidates if all(table.texts(column))), candidates[0])
@@ -85,8 +92,14 @@ def _id_column(table: DataTable, candidates: Sequence[int]) -> int:
 
 def _refuse_namesakes(table: DataTable, students: Sequence[Student]) -> None:
     seen: dict[tuple[str, str], str] = {}
+    owners: dict[str, str] = {}
     for row, student in enumerate(students):
         for heading, value in student.identities.items():
+            if "@" in value and (owner := owners.setdefault(value.casefold(), student.id)) != student.id:
+                raise SymgenError(
+                    f"{table.source}, {table.line(row)}: {student.id!r} has the same {heading!r} as {owner!r}, and "
+                    "they may be one student. Correct the id, or say which column counts with --student COLUMN."
+                )
             if seen.setdefault((student.id, heading), value.casefold()) != value.casefold():
                 raise SymgenError(
                     f"{table.source}, {table.line(row)}: {student.id!r} comes again with another {heading!r}, and "
@@ -97,7 +110,15 @@ def _refuse_namesakes(table: DataTable, students: Sequence[Student]) -> None:
 def roster_in(table: DataTable, chosen: str | None) -> list[Student]:
     if columns_named(table, "sisloginid"):  # Canvas puts rows about its assignments under the header.
         table = table.keeping([cell not in ("", "Points Possible") for cell in table.texts(table.columns[0])])
-    students, seen = identities_in(table, chosen).students, set()
+    who, seen = identities_in(table, chosen), set()
+    students = who.students
+    # A student's numbers come from the id, so one latecomer without one must not change which column that is.
+    for column in takewhile(lambda own: own != who.columns[0], who.columns[1:]) if chosen is None else ():
+        if 0 < (cells := table.texts(column)).count("") < len(cells) / 2:
+            raise SymgenError(
+                f"{table.place(cells.index(''), [column])}: this id is missing, so the others' numbers would change. "
+                "Fill it in, or name a column that everyone has with --student COLUMN."
+            )
     for row, student in enumerate(students):
         if not re.search(r"\w", student.id):
             raise SymgenError(f"{table.source}, {table.line(row)}: {student.id!r} is not an id. Drop that row.")

@@ -22,7 +22,7 @@ from symgen.teach.answers import check_answer
 from symgen.teach.examiner import Examiner
 from symgen.teach.functions import check_function
 from symgen.teach.numerical import check_number
-from symgen.teach.roster import ClassKey, Roster, Value, students_of
+from symgen.teach.roster import ClassKey, Roster, Value, require_same_numbers, students_of
 from symgen.teach.verdict import Verdict
 from symgen.teach.working import Working, check_working
 from symgen.teach.worksheet import Handout, Pages, Worksheet, usual_questions, worksheet_paths
@@ -150,13 +150,15 @@ class Derivation:
         sheet, options = self.sheet(options)
         pages = pages_of(replace(sheet, title=options.pop("title", None) or sheet.title))
         paths = worksheet_paths(target := Path(path).expanduser(), len(pages.exercises), students)
+        key = target.with_name(f"{target.stem}-key.json")
+        require_same_numbers(students, key)
         with together() as contents:
             for own, page, student in zip(paths[:-1], cycle(pages.exercises), cycle(students or [""])):
                 subtitle = " · ".join(filter(None, [options.get("subtitle"), str(student)])) or None
                 sheets.save(page, own, **options | {"subtitle": subtitle})
             sheets.save(pages.solutions, paths[-1], **options)
             if students:
-                paths.append(target.with_name(f"{target.stem}-key.json"))
+                paths.append(key)
                 contents[paths[-1]] = self._key(handout, pages, options).encoded()
         return paths
 

@@ -27,7 +27,8 @@ class Student:
 
     def seed(self, seed: int) -> int:
         """It does not depend on the rest of the roster, so a latecomer changes no one's numbers."""
-        return int.from_bytes(hashlib.sha256(f"{seed} {self.id}".encode()).digest()[:8])
+        id = self.id.casefold() if "@" in self.id else self.id
+        return int.from_bytes(hashlib.sha256(f"{seed} {id}".encode()).digest()[:8])
 
 
 Roster = Mapping[str, str] | Iterable[str | Student]
@@ -42,6 +43,22 @@ def students_of(roster: Roster) -> list[Student]:
     require(0 < len(students) <= MAX_STUDENTS, f"A roster has from 1 to {MAX_STUDENTS:,} students.")
     require(len({own.id for own in students}) == len(students), "The roster has an id twice. Keep one.")
     return students
+
+
+def require_same_numbers(students: Sequence[Student], key: Path) -> None:
+    """A key that is there already may be that of sheets which have been handed out."""
+    try:
+        earlier = ClassKey.read(key).students
+    except (OSError, SymgenError):
+        return
+    owners = {pair: own for own in earlier for pair in own.identities.items()}
+    for student, pair in ((own, pair) for own in students for pair in own.identities.items() if pair in owners):
+        if (old := owners[pair]).seed(0) != student.seed(0):
+            raise SymgenError(
+                f"In {key}, {old.id!r} is the id of the student who is now {student.id!r}, so their numbers would "
+                "change. Give everyone an id, or name the same column with --student COLUMN. To start afresh, "
+                "delete that key."
+            )
 
 
 def file_stems(ids: Iterable[str], reserved: Iterable[str] = ()) -> list[str]:

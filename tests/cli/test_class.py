@@ -240,3 +240,43 @@ def test_vectors_are_in_the_key(symgen):
     sg.mle(sg.catalog.categorical).worksheet("w.md", ["estimate:p"], roster=["a"])
     entries = json.loads(Path("w-key.json").read_text())["values"]["2"]["a"]["entries"]
     assert len(entries) == 3 and sum(entries) == pytest.approx(1)
+
+
+def test_shuffled_questions_go_by_their_texts(week, mark, symgen):
+    header = ("Email address", "Question 1", "Response 1", "Question 2", "Response 2")
+    first, second = "Find the maximum-likelihood estimate of λ.", "Work out (1) for these numbers."
+    rows = [header, (ROSTER[0][3], first, "1/xbar", second, week[0]), (ROSTER[1][3], second, week[1], first, "xbar")]
+    mark(rows, "--key", "w-key.json")
+    assert [*totals().values()] == ["2", "1"]
+    rows[1:] = [(ROSTER[0][3], "One", "1/xbar", "Other", week[0]), (ROSTER[1][3], "Other", week[1], "One", "xbar")]
+    assert "another order" in mark(rows, "--key", "w-key.json", run=symgen.refusal)
+
+
+@pytest.mark.parametrize("days", [("1/20/2027", "1/19/2027"), ("20/01/2027", "19/01/2027"), ("1/3/2027", "1/2/2027")])
+def test_the_last_attempt_is_that_of_the_latest_date(mark, days):
+    rows = [(f"{day} 9:00:00", "zoe@example.edu", answer) for day, answer in zip(days, ("1/xbar", "xbar"), strict=True)]
+    mark([("Timestamp", "Email Address", "estimate:lambda"), *rows], "--attempt", "last")
+    assert totals() == {"zoe@example.edu": "1"}
+
+
+def test_one_email_under_two_ids_is_refused(mark, symgen):
+    rows = [("Email", "Student ID", "estimate:lambda"), ("zoe@example.edu", "007", "1"), ("Zoe@example.edu", "7", "1")]
+    assert "may be one student" in mark(rows, run=symgen.refusal)
+
+
+def test_a_roster_may_not_change_the_numbers_of_a_key(week, symgen):
+    header, key = ("ID number", "First name", "Last name", "Email address"), Path("w-key.json").read_bytes()
+    for row, cause in ((("", "A", "B", "a@example.edu"), "would change"), (("Average", "", "", ""), "a summary")):
+        roster = saved("roster.csv", [header, *ROSTER, row])
+        assert cause in symgen.refusal("worksheet", "exponential", "-o", "w.md", "--roster", roster)
+    assert Path("w-key.json").read_bytes() == key
+
+
+def test_a_workbook_keeps_the_zeros_that_it_shows(symgen):
+    book = openpyxl.Workbook()
+    for row in (["id", "name"], [7, "Zoë"], [12, "Bo"]):
+        book.active.append(row)
+    book.active["A2"].number_format = "000"
+    book.save("roster.xlsx")
+    symgen("worksheet", "exponential", "-o", "w.md", "--roster", "roster.xlsx")
+    assert Path("w-007.md").exists() and Path("w-12.md").exists()

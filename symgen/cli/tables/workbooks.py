@@ -1,5 +1,6 @@
 """A workbook's cells, with its errors and its formulas, which pandas would read as empty."""
 
+import re
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,12 +38,19 @@ def _cells(path: Path, saved_values: bool) -> dict[str, dict[Place, tuple[Any, s
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # Some programs state them wrongly.
             found[sheet.title] = {
-                (cell.row, cell.column): ("" if cell.value is None else cell.value, cell.data_type)
+                (cell.row, cell.column): (_shown(cell), cell.data_type)
                 for row in sheet.rows
                 for cell in row
                 if cell.value is not None or cell.data_type == "str"  # That is a formula's empty text.
             }
     return found
+
+
+def _shown(cell: Any) -> Any:
+    """A whole number in a format such as 000 has its zeros, as it would in a CSV."""
+    if type(cell.value) is int and cell.value >= 0 and re.fullmatch("00+", cell.number_format):
+        return str(cell.value).zfill(len(cell.number_format))
+    return "" if cell.value is None else cell.value
 
 
 def _worksheet(typed: dict[Place, tuple[Any, str]], saved: dict[Place, tuple[Any, str]], path: Path) -> WorkbookSheet:
