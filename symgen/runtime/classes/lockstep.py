@@ -21,7 +21,7 @@ _MOST_SCORES_AT_ONCE = 2**19
 _LEVEL = 1e-10
 """Relative: a step that gains less ends a run."""
 _NEARLY_LEVEL = 1e-3
-"""So does a cycle that gains less, and far less than the one before, at the best maximum or well below it."""
+"""So does a cycle that gains less, and far less than the one before, at the best maximum."""
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,8 @@ class _Lockstep:
             is_sound = np.isfinite(gain := two.loglik - one.loglik)
             goes_on = gain > _LEVEL * (1 + abs(two.loglik))
             best = max(best, two.loglik[is_sound & ~goes_on].max(initial=-np.inf))
-            rise, lead = two.loglik - levels[live], two.loglik - best
-            is_settled = rise < np.minimum(_NEARLY_LEVEL, rises[live] / 5)
-            goes_on &= ~(is_settled & ((abs(lead) < _NEARLY_LEVEL) | (lead < -2)))
+            is_settled = (rise := two.loglik - levels[live]) < np.minimum(_NEARLY_LEVEL, rises[live] / 5)
+            goes_on &= ~(is_settled & (abs(two.loglik - best) < _NEARLY_LEVEL))
             levels[live], rises[live] = two.loglik, rise
             for k, run in enumerate(runs[place] for place in live):
                 run.history += [float(one.loglik[k]), float(two.loglik[k])] if is_sound[k] else []

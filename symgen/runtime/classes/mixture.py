@@ -14,13 +14,16 @@ from symgen.runtime.classes.kernels import Params
 from symgen.runtime.classes.latent import LatentEstimator
 from symgen.runtime.classes.nearby import NearbyResponsibilities
 from symgen.runtime.classes.responsibilities import Pieces, Responsibilities
-from symgen.runtime.classes.scoring import normalise, softmax_in_place
+from symgen.runtime.classes.scoring import normalise
 from symgen.runtime.data.alignment import by_row, row_index
 from symgen.runtime.data.inputs import as_column, as_numbers, as_weights
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block
 from symgen.runtime.data.streamed import ORDER_STATISTIC, joined_blocks, require_here, rows_of
 from symgen.runtime.stored import StoredPartial
+
+_LEAST_SCORE = -300.0
+"""In a short run. Products of smaller responsibilities underflow, which is slow."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -57,9 +60,10 @@ class MixtureSteps(Steps):
 
     def expect_each(self, scores: np.ndarray, points: Params, block: Block) -> tuple[np.ndarray, np.ndarray, Params]:
         scores += np.log(points["proportions"])[..., None]
-        loglik = block.sum(softmax_in_place(scores, scores.max(axis=1)).T)
-        if block.weights is not None:
-            scores *= block.weights
+        scores -= (top := scores.max(axis=1, keepdims=True))
+        totals = np.exp(np.maximum(scores, _LEAST_SCORE, out=scores), out=scores).sum(axis=1, keepdims=True)
+        scores *= (1 if block.weights is None else block.weights) / totals
+        loglik = block.sum((top + np.log(totals))[:, 0].T)
         return loglik, scores, {"proportions": scores.sum(axis=-1)}
 
     def pilot(self, random: np.random.Generator) -> Steps:

@@ -327,12 +327,7 @@ def highest_scores(scores: np.ndarray, block: Block, noun: str) -> np.ndarray:
 
 def normalise(scores: np.ndarray, block: Block, noun: str) -> np.ndarray:
     """Turn the scores into probabilities, in place. Returns the logarithm of each row's total."""
-    return softmax_in_place(scores, highest_scores(scores, block, noun))
-
-
-def softmax_in_place(scores: np.ndarray, top: np.ndarray) -> np.ndarray:
-    """The same with the classes on the last axis but one, given the highest score of each row."""
-    scores -= top[..., None, :]
-    total = exp_in_place(scores).sum(axis=-2)
-    scores *= 1 / total[..., None, :]
+    scores -= (top := highest_scores(scores, block, noun))
+    total = exp_in_place(scores).sum(axis=0)
+    scores *= 1 / total
     return top + np.log(total)
