@@ -12,7 +12,7 @@ from symgen.runtime.numerics.quick import extremes
 
 _LONGEST_SEGMENT = 200
 _PATHS_AT_ONCE = 2**16
-_MOST_IN_A_BAND = 2**15
+_MOST_IN_A_BAND = 2**16
 _MOST_RELAXED = 24
 
 
