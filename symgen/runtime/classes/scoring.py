@@ -187,14 +187,17 @@ class Scorer:
         return rows if rows.is_sparse else replace(rows, block_rows=max(length, rows.block_rows or 0))
 
     def pieces(self, block: Block) -> list[np.ndarray] | None:
-        """For each term its entries, and then those of its square if it has one. Rows run along the last axis."""
+        """For each term its entries, and then those of its square if it has one. Rows run along the last axis.
+
+        A sparse piece stays by rows, as SciPy would copy its transpose.
+        """
         if self._separated is None:
             return None
         pieces = []
         for k, term in enumerate(self._separated.terms(*block.columns, *self.constants)):
             entries = term.reshape(len(block), -1)
             if not self.squares[k]:
-                pieces.append(entries.as_csr().T if isinstance(entries, SparseRows) else entries.T)
+                pieces.append(entries.as_csr() if isinstance(entries, SparseRows) else entries.T)
             elif entries.shape[1] > _WIDEST_OUTER:
                 pieces += [(centred := less_row(entries, self.origin(k)[1]).T), np.square(centred)]
             else:
@@ -224,7 +227,7 @@ class Scorer:
         for k, (weights, piece) in enumerate(parts):
             # A narrow product is twice as fast when both its factors are stored by rows.
             if by_row := not isinstance(piece, np.ndarray) or (len(piece) > 1 and not piece.flags.c_contiguous):
-                part = (piece.T @ self._by_rows[k]).T
+                part = ((piece.T if isinstance(piece, np.ndarray) else piece) @ self._by_rows[k]).T
             else:
                 part = weights * piece if len(piece) == 1 else weights @ piece
             scores = np.add(part, scores, out=None if by_row else part, order="C")
@@ -232,7 +235,8 @@ class Scorer:
             members = [self.members[k] for k in self._apart]
             scores[self._apart] = log_densities(self.kernels, members, self.constants, block) - self.base(block)
         if self._barriers:
-            scores[self._barriers[0] @ pieces[0] > self._barriers[1]] = -np.inf
+            entries = pieces[0] if isinstance(pieces[0], np.ndarray) else pieces[0].T
+            scores[self._barriers[0] @ entries > self._barriers[1]] = -np.inf
         return scores
 
     @cached_property

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,7 @@ from symgen.runtime.numerics.quick import QUICKER
 MOST_MADE_DENSE = 2**24
 """Cells at once, for a formula that is not linear in the entries."""
 _WORST_BACKGROUND = 1e5
+_LEAST_WITH_EXCEPTIONS = 2**16
 
 
 @lru_cache(8)
@@ -48,6 +49,13 @@ class _Pattern:
         return np.ravel(operand).take(self.indices)
 
 
+class _Exceptions(NamedTuple):
+    usual: np.ndarray
+    """The one value that the other stored cells hold."""
+    places: np.ndarray
+    values: np.ndarray
+
+
 class SparseRows(np.lib.mixins.NDArrayOperatorsMixin):
     """Every cell that is not stored holds the `background`, which broadcasts along the rows or along the columns."""
 
@@ -63,6 +71,16 @@ class SparseRows(np.lib.mixins.NDArrayOperatorsMixin):
         if not rows.has_canonical_format:
             (rows := rows.copy()).sum_duplicates()
         return cls(_Pattern(rows.indices, rows.indptr, rows.shape[1]), rows.data)
+
+    @cached_property
+    def _exceptions(self) -> _Exceptions | None:
+        """Where most stored cells hold one value, as most words that occur in a document occur once."""
+        if len(self.data) < _LEAST_WITH_EXCEPTIONS or self.dtype != float:
+            return None
+        usual = (some := self.data[:: len(self.data) // 64]).min(keepdims=True)
+        if np.mean(some == usual) < 0.75:
+            return None
+        return _Exceptions(usual, places := np.flatnonzero(self.data != usual), self.data.take(places))
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -120,7 +138,8 @@ class SparseRows(np.lib.mixins.NDArrayOperatorsMixin):
 
     def values(self) -> list[np.ndarray]:
         """Arrays that between them hold every value, and perhaps a background that no cell shows."""
-        parts = [self.data, np.ravel(self.background)[: None if len(self.data) < self.size else 0]]
+        stored = (own.usual, own.values) if (own := self._exceptions) else (self.data,)
+        parts = [*stored, np.ravel(self.background)[: None if len(self.pattern.indices) < self.size else 0]]
         return [part for part in parts if len(part)]
 
     def all(self, axis: int | None = None) -> Any:
@@ -150,13 +169,16 @@ class SparseRows(np.lib.mixins.NDArrayOperatorsMixin):
         if np.any(self.background):
             return (np.arange(count)[:, None] == codes) * (1.0 if weights is None else weights) @ self
         pattern, width = self.pattern, self.shape[1]
-        data = self.data if weights is None else self.data * np.repeat(weights, pattern.counts)
+        rare = own if weights is None and (own := self._exceptions) and own.usual == 0 else None
         # A matrix that repeats a cell holds the sum there.
         if (kept := pattern.in_groups) is None or kept[0] is not codes or kept[1].shape[1] != count * width:
             kind = np.int32 if count * width < 2**31 else np.int64
             places = np.repeat((codes * width).astype(kind), pattern.counts)
             places += pattern.indices
-            kept = pattern.in_groups = codes, _Pattern(places, np.array([0, len(data)], kind), count * width)
+            kept = pattern.in_groups = codes, _Pattern(places, np.array([0, len(places)], kind), count * width)
+        if rare:
+            return np.bincount(kept[1].indices.take(rare.places), rare.values, count * width).reshape(count, width)
+        data = self.data if weights is None else self.data * np.repeat(weights, pattern.counts)
         flat = kept[1].matrix(data.astype(float, copy=False))
         return flat.toarray().reshape(count, width)
 
@@ -203,10 +225,30 @@ class SparseRows(np.lib.mixins.NDArrayOperatorsMixin):
         is_alike = all(own.pattern is self.pattern for own in inputs if isinstance(own, SparseRows))
         if not is_alike or shape not in ((), (1,), self.shape[1:], (1, 1), (len(self), 1)):
             return function(*map(_dense, inputs))
+        if not shape and sum(isinstance(own, SparseRows) for own in inputs) == 1 and (rare := self._exceptions):
+            usual, values = (
+                function(*(part if own is self else own for own in inputs)) for part in (rare.usual, rare.values)
+            )
+            return _MostlyAlike(self.pattern, _Exceptions(usual, rare.places, values), function(*backgrounds))
         data = function(*(own.data if isinstance(own, SparseRows) else self.pattern.stored(own) for own in inputs))
         background = np.asarray(function(*backgrounds))
         is_uniform = background.size and (background == background.flat[0]).all()
         return SparseRows(self.pattern, data, background.flat[0] if is_uniform else background)
+
+
+class _MostlyAlike(SparseRows):
+    """Its stored cells are written out only if they are read."""
+
+    def __init__(self, pattern: _Pattern, exceptions: _Exceptions, background: Any) -> None:
+        self.pattern, self._exceptions, self.background = pattern, exceptions, np.asarray(background)[()]
+        self.shape, self.dtype, self.size = pattern.shape, exceptions.usual.dtype, pattern.shape[0] * pattern.shape[1]
+
+    @cached_property
+    def data(self) -> np.ndarray:  # type: ignore[override]
+        assert self._exceptions
+        usual, places, values = self._exceptions
+        (data := usual.repeat(len(self.pattern.indices))).put(places, values)
+        return data
 
 
 def _dense(operand: Any) -> Any:

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 from sklearn.naive_bayes import MultinomialNB
 
 import symgen as sg
@@ -33,6 +33,19 @@ def test_documents_of_different_lengths(built, random):
     assert fit.predict_proba(counts) == pytest.approx(right.predict_proba(counts), abs=1e-10)
     logliks = stats.multinomial.logpmf(rows, rows.sum(axis=1), fit.params["p"][labels]) + right.class_log_prior_[labels]
     assert fit.log_likelihood == pytest.approx(weights @ logliks, 1e-10)
+
+
+def test_counts_that_are_mostly_ones(built, random):
+    (counts, labels), estimator = documents(random, 1000, 6000), built("classifier", "multinomial", (), "conjugate")
+    fit, factorials = estimator.fit(counts, labels, alpha=2), counts.copy()
+    factorials.data = special.gammaln(counts.data + 1)
+    base = special.gammaln(counts.sum(axis=1) + 1) - factorials.sum(axis=1)
+    right = MultinomialNB().fit(counts, labels).predict_joint_log_proba(counts) + base[:, None]
+    assert fit.log_joint(counts) == pytest.approx(right, 1e-11)
+    assert fit.log_likelihood == pytest.approx(right[np.arange(1000), labels].sum(), 1e-11)
+    counts.data[counts.indptr[900]] = 1.5
+    with pytest.raises(sg.SymgenError, match="row 900 .* 1.5"):
+        estimator.fit(counts, labels, alpha=2)
 
 
 def test_a_vocabulary_is_never_made_dense(built, random):
