@@ -75,3 +75,26 @@ def test_a_worked_classifier_takes_constants_and_classifies():
     text = sg.classifier(catalog.normal.fix("sigma")).text(at={"mu": [0, 1]}, sigma=2, classify=[1])
     assert f"{stats.norm.pdf(1, 0, 2) / (stats.norm.pdf(1, 0, 2) + stats.norm.pdf(1, 1, 2)):.4f}      ω₂" in text
     assert "plug-in" not in text
+
+
+def test_the_better_estimator_may_depend_on_the_parameter():
+    text = sg.fisher(catalog.bernoulli, estimator="(sum(x) + 1)/(n + 2)").text(sections="Which estimator is better")
+    assert "|p − 1/2| < √((n + 1)/(8n + 4))" in text
+
+
+@pytest.mark.parametrize(
+    ("family", "peer"),
+    [
+        (catalog.exponential, stats.gamma(7, scale=1 / 9)),
+        (catalog.normal_variance.fix(mu=0), stats.invgamma(7, scale=9)),
+    ],
+)
+def test_a_credible_interval_by_the_chi_square(family, peer):
+    (step,) = (step for step in sg.posterior(family).steps if step.rule == "credible ends")
+    ends = step.lines[0].terms[1].args
+    ends = [
+        end.subs({own: 7 if own.name[0] == "a" else 9 for own in end.free_symbols if own.name[-2:] == "_n"})
+        for end in ends
+    ]
+    points = [end.replace(sp.Indexed, lambda _, df, tail: stats.chi2.isf(float(tail), float(df))) for end in ends]
+    assert [*map(float, points)] == pytest.approx(peer.interval(0.95))

@@ -5,18 +5,21 @@ from dataclasses import replace
 
 import sympy as sp
 
+from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.integrals.integrand import Integrand, Margin
+from symgen.algebra.integrals.scalar import ScalarIntegrand
 from symgen.algebra.logs import expand_logs
 from symgen.algebra.matrices import Mat, is_matrix
 from symgen.algebra.nodes import Statistic, holds, size
+from symgen.algebra.roots import invert
 from symgen.algebra.simplifying import simplified
 from symgen.algebra.tidy import multiplied_out
 from symgen.derive.bayes.display import closed_forms, condition_steps, in_sums, integral_over, integrated, product_form
 from symgen.derive.bayes.naming import candidates, name_of
 from symgen.derive.bayes.results import PosteriorResults, in_order
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say, working_step
-from symgen.record.written import Expected, Given, InOrder, IntegralOver, Named, PlusMinus
+from symgen.record.written import Between, Expected, Given, InOrder, IntegralOver, Named, PlusMinus
 from symgen.runtime.distributions.cubature import MOST_INTEGRATED
 from symgen.verify.evaluate import Values, value_of
 
@@ -128,7 +131,32 @@ def _variance(results: PosteriorResults, section: str) -> list[Step]:
         result_step(section, "variance", "The variance is the second moment less the square of the mean:", box),
         *condition_steps(results, section, "It is finite only if {}.", doubts),
         Step(section, "credible", say(words, theta)),
+        *_by_chi_square(results, section),
     ]
+
+
+def _by_chi_square(results: PosteriorResults, section: str) -> list[Step]:
+    """The credible interval, where a monotone function of the parameter is a standard gamma variable."""
+    (stage,), write = results.inference.stages, results.write
+    found = stage.standardised() if isinstance(stage, ScalarIntegrand) else None
+    if found is None or found[0][0] != "standard_gamma":
+        return []
+    pivot, freedom, point = 2 * found[1], write.plain(2 * found[0][2][0]), sp.Dummy(positive=True)
+    rises = stage.signs.of(derivative(pivot, stage.variable))
+    if not rises or (end := invert(pivot, point, stage.variable, stage.signs)) is None:
+        return []
+    chi = sp.IndexedBase(write.names.kept("chi", "chi^2"))
+    ends = [
+        write.plain(end).xreplace({write.plain(point): chi[freedom, sp.Float(tail)]})
+        for tail in (0.975, 0.025)[::rises]
+    ]
+    words = say(
+        "By a change of scale, {}. So with {} for the point that cuts off an upper tail of {}, that interval is",
+        line(Given(write.plain(pivot), results.sample), "distributed", chi[freedom]),
+        chi[freedom, tail := sp.Symbol(write.names.kept("tail", "q", "r", "u"))],
+        tail,
+    )
+    return [Step(section, "credible ends", words, (line(write.plain(stage.variable), "in", Between(*ends)),))]
 
 
 def evidence_steps(results: PosteriorResults) -> list[Step]:

@@ -143,7 +143,10 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
         notes = [_cut(write, stage) for stage in inference.stages if stage.end is not None]
         if len(inference.stages) == 1 and inference.stages[0].is_square:
             notes.append(("complete the square",))
-        forms.setdefault(kernel(results.log_posterior_density or results.later(joint.log_prior)), listing(notes))
+        forms.setdefault(
+            kernel(results.log_posterior_density or results.later(joint.log_prior)),
+            listing(notes) or ("name the constants, as below",),
+        )
     lefts = chain([results.density(parameters, (), True)], repeat(None))
     lines = [
         line(left, "proportional", form, note=note) for left, (form, note) in zip(lefts, forms.items(), strict=False)

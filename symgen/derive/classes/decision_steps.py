@@ -7,7 +7,7 @@ import sympy as sp
 from symgen.algebra.expansion import expand, paired
 from symgen.algebra.indexed import Across, free_indices, looked_up
 from symgen.algebra.matrices import is_matrix
-from symgen.algebra.nodes import size
+from symgen.algebra.nodes import holds, size
 from symgen.algebra.tails import Phi
 from symgen.algebra.tidy import factored
 from symgen.derive.classes.boundary import LABELS, Boundary
@@ -188,19 +188,33 @@ class DecisionSteps:
             Step(BOUNDARY, "equal priors", ("Its last term vanishes when the classes are equally probable.",)),
         ]
 
+    def _midpoint(self) -> list[Step]:
+        """Where the classes differ only in the centre of a symmetric density."""
+        boundary, model, own = self.boundary, self.classes.model, self.classes.own_parameters
+        if (
+            len(own) != 1
+            or len(model.columns) != 1
+            or any(v.shape for v in model.variables)
+            or self.classes.supports_differ
+        ):
+            return []
+        x, middle = model.data[0].symbol, sp.Add(*(boundary.of_member(own[0], label) for label in LABELS)) / 2
+        shifted = model.log_density.xreplace({x: own[0] + (u := sp.Dummy(real=True))})
+        if holds(shifted, own) or shifted.xreplace({u: -u}) != shifted:
+            return []
+        words = "The densities are mirror images about the midpoint. So with equally probable classes, {} at"
+        shown = line(self.write.plain(x), "=", self.write.plain(sp.together(middle)))
+        return [Step(BOUNDARY, "midpoint", say(words, line(self.score(), "=", 0)), (shown,), evidence=Evidence.PROVED)]
+
     def _boundary(self) -> list[Step]:
         boundary, write = self.boundary, self.write
-        priors = {
-            pi: Named(Probability(self.omega[label]), pi)
-            for label, pi in zip(LABELS, boundary.proportions, strict=True)
-        }
         supports = boundary.log_inside(1) - boundary.log_inside(2)
         terms = [write.plain(boundary.term(weight.name, weight.statistic)) for weight in reversed(boundary.weights)]
         lines = [line(self.score(), "=", InOrder(*terms, write.plain(boundary.tangled), boundary.bias_name, supports))]
         lines += [
             line(write.plain(weight.name), "=", write.plain(weight.value)) for weight in reversed(boundary.weights)
         ]
-        bias = InOrder(write.plain(boundary.bias - boundary.log_odds), boundary.log_odds.xreplace(priors))
+        bias = InOrder(write.plain(boundary.bias - boundary.log_odds), boundary.log_odds)
         lines.append(line(boundary.bias_name, "=", bias))
         members = [
             say(
@@ -229,7 +243,7 @@ class DecisionSteps:
                 detail=Detail.BRIEF,
             ),
             Step(BOUNDARY, "kind", self._kind(), evidence=Evidence.PROVED, detail=Detail.BRIEF),
-            *self._threshold(),
+            *(self._threshold() or self._midpoint()),
             Step(
                 BOUNDARY,
                 "logistic",

@@ -8,22 +8,25 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symgen.algebra.integrals.cumulative import cumulative_of
+from symgen.algebra.masses import Kernel
 from symgen.algebra.matrices import Mat
 from symgen.algebra.nodes import size, symbol_of
 from symgen.algebra.simplifying import with_one_logarithm
-from symgen.algebra.tails import Phi, without_phi
+from symgen.algebra.tails import Arccot, Phi, without_phi
 from symgen.algebra.tidy import multiplied_out
 from symgen.derive.classes.boundary import LABELS
 from symgen.derive.classes.decision_steps import DecisionSteps
 from symgen.derive.classes.functions import formula_of
 from symgen.derive.classes.plots import Picture
-from symgen.derive.classes.regions import Region, mass_between, regions_of
+from symgen.derive.classes.regions import Region, between, mass_between, regions_of
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
-from symgen.record.written import Bracketed, InOrder, Named, Probability, Words
+from symgen.record.written import Bracketed, Evaluated, InOrder, Named, Probability, Words
 from symgen.runtime.errors import require
 from symgen.solve.integrate.expectation.distribution import density_of
 from symgen.verify.claims import fault
+from symgen.verify.compiled import agree
 from symgen.verify.tolerances import ROUGH_QUADRATURE
 
 EXAMPLE = "A worked example"
@@ -140,7 +143,12 @@ class WorkedExample:
 
     def _rule(self) -> list[Step]:
         steps, omega = self._steps, self._steps.omega
-        words = say("We choose {} where {}.", omega[1], line(steps.score(), ">=", self._level))
+        costs = (
+            (sp.log(steps.cost[2, 1] / steps.cost[1, 2]), "=")
+            if self._level != 0 and not any(self._loss.diagonal())
+            else ()
+        )
+        words = say("We choose {} where {}.", omega[1], line(steps.score(), ">=", *costs, self._level))
         if steps.classes.supports_differ:
             words += (" Where only one class allows the data, we choose that one.",)
         if self._regions is None:
@@ -200,6 +208,8 @@ class WorkedExample:
         lines, claims = [line(name, "=", InOrder(*totals))], [sum(values)]
         closed = None if None in masses else multiplied_out(sp.Add(*masses))
         if closed is not None and terms:
+            brackets = [self._by_antiderivative(k, r) for k in (0, 1) for r in self._regions if self._term(k, r)]
+            lines += [line(None, "=", InOrder(*brackets))] if None not in brackets else []
             lines.append(line(None, "=" if (shown := closed.replace(Phi, _short_tail)) == closed else "approx", shown))
             claims.append(float(without_phi(closed)))
         if any(abs(claim - error) > ROUGH_QUADRATURE * (1 + abs(error)) + 5 * error.stderr for claim in claims):
@@ -209,6 +219,33 @@ class WorkedExample:
         cost = "" if self._fit.loss is None else " and the cost"
         words = (f"The {what} adds up each class's chance of a wrong region, times its proportion{cost}:",)
         return result_step(EXAMPLE, "error", words, lines)
+
+    def _by_antiderivative(self, k: int, region: Region) -> sp.Expr | None:
+        """One class's share of the risk, by its distribution function, where that is elementary."""
+        model, write, space = (
+            self._model,
+            self._write,
+            self._model.data[0].space.map(lambda end: self._of_class(end, k)),
+        )
+        kernel = Kernel(
+            self._of_class(model.log_density, k).xreplace({self._x: (t := sp.Dummy(real=True))}), t, space, (), ()
+        )
+        found = None if space.discrete else cumulative_of(kernel)
+        if found is None or found.below.has(Phi, sp.Piecewise, sp.lowergamma):
+            return None
+        ends = (self._cuts.get(end, end) for end in (max(region.low, space.low), min(region.high, space.high)))
+        primitive = found.below.replace(Arccot, lambda u: sp.pi / 2 - sp.atan(u)).xreplace({t: self._x})
+        primitive = multiplied_out(primitive).as_independent(self._x, as_Add=True)[1]
+        inside = {self._x: between(max(region.low, space.low), min(region.high, space.high))}
+        slope, density = (
+            own.xreplace(inside) for own in (primitive.diff(self._x), self._of_class(density_of(model), k))
+        )
+        agree(float(slope), float(density), "antiderivative of a class's density")
+        return (
+            self._priors[k]
+            * self._loss[k, region.chosen]
+            * Evaluated(write.plain(primitive), write.plain(self._x), *ends)
+        )
 
     def _term(self, k: int, region: Region) -> tuple[sp.Expr, sp.Expr | None, float] | None:
         """One class's share of the risk from one region: as written, in closed form, and by the checker's rule."""

@@ -41,7 +41,7 @@ def regions_of(margin: sp.Expr, x: sp.Symbol, supports: Sequence[Space], signs: 
         pieces = sorted([*whole, *((sp.floor(a) + 1, sp.ceiling(b) - 1) for a, b in pieces)])
     found: list[Region] = []
     for low, high in (piece for piece in pieces if piece[0] <= piece[1]):
-        at = _between(low, high)
+        at = between(low, high)
         allowed = [k for k, support in enumerate(supports) if support.low <= at <= support.high]
         if not allowed:
             continue
@@ -67,7 +67,7 @@ def mass_between(density: sp.Expr, x: sp.Symbol, low: sp.Expr, high: sp.Expr, si
     return None
 
 
-def _between(low: sp.Expr, high: sp.Expr) -> sp.Expr:
+def between(low: sp.Expr, high: sp.Expr) -> sp.Expr:
     if low.is_infinite:
         return sp.S.Zero if high.is_infinite else high - 1
     return low + 1 if high.is_infinite else (low + high) / 2

@@ -186,8 +186,12 @@ class ChosenEstimators:
                 own.name,
                 fixed[0].name,
             )
-            shown: Line = line(first / second, "=", forms.mean(ratio))
-            steps += [working_step(COMPARISON, "ratio", words, [shown], Detail.BRIEF)]
+            lines = [line(first / second, "=", forms.mean(ratio))]
+            if any(self._shown_mse(m) != self._mse(m) for m in (fixed[0], own)):
+                words = ("Compare the mean squared errors:",)
+                pairs = zip((first, second), (fixed[0], own), strict=True)
+                lines = [line(name, "=", forms.mean(self._shown_mse(m))) for name, m in pairs]
+            steps += [working_step(COMPARISON, "ratio", words, lines, Detail.BRIEF)]
             steps += [Step(COMPARISON, "better", self._verdict(fixed[0], own, ratio), detail=Detail.BRIEF)]
         return steps
 
@@ -202,5 +206,21 @@ class ChosenEstimators:
                 if all(signs.of(sign * excess) == 1 for excess in excesses) and not excesses[0].has(sp.zoo, sp.nan):
                     sizes = say(" when {}", line(self._forms.write.n, ">=", least)) if least > 1 else ()
                     return say("So {} has the smaller error{}.", better.name, sizes)
+        if (region := self._where_positive(self._mse(first) - self._mse(second))) is not None:
+            words = "Their difference is a quadratic, so {} has the smaller error exactly when {}."
+            return say(words, second.name, region)
         varying = [self._forms.mean(own) for own in (n, *self._forms.write.model.parameters) if ratio.has(own)]
         return say("So {} is the better where this exceeds 1, which depends on {}.", second.name, listing(varying))
+
+    def _where_positive(self, difference: sp.Expr) -> Line | None:
+        """For a quadratic in the one parameter, with two roots."""
+        (theta, *others), forms, signs = self._forms.write.model.parameters, self._forms, self._signs
+        terms = {} if others else by_function(multiplied_out(difference), theta)
+        if theta**2 not in terms or not terms.keys() <= {sp.S.One, theta, theta**2}:
+            return None
+        a, b, c = (sp.factor(terms.get(theta**k, sp.S.Zero)) for k in (2, 1, 0))
+        centre, square = sp.factor(-b / (2 * a)), sp.factor((b**2 - 4 * a * c) / (4 * a**2))
+        if not (signs.strictly(square) and (signs.strictly(a) or signs.strictly(-a))):
+            return None
+        distance = sp.Abs(InOrder(forms.mean(theta), -forms.mean(centre)), evaluate=False)
+        return line(distance, ">" if signs.strictly(a) else "<", forms.root(forms.mean(square)))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import sympy as sp
 
+from symgen.algebra.indexed import Holds
 from symgen.algebra.matrices import Mat, is_matrix, product, trace, transpose
 from symgen.algebra.nodes import Avg, Statistic, holds, outermost, size, varies
 from symgen.algebra.simplifying import simplified
@@ -31,7 +32,7 @@ from symgen.record.written import (
 from symgen.solve.information.bound import delta_method
 from symgen.solve.information.estimator_moments import EstimatorMoments, SamplingMoments
 from symgen.solve.integrate.expectation.distribution import grad_in
-from symgen.solve.maximise.problem import SOLUTION, mean_score
+from symgen.solve.maximise.problem import MAXIMUM, SOLUTION, mean_score
 
 ESTIMATES, MOMENTS = "The estimates", "Bias and variance"
 MAX_SHOWN = 28
@@ -64,9 +65,10 @@ def estimate_steps(forms: Forms, solved: Sequence[Step]) -> list[Step]:
     write, section = forms.write, ESTIMATES if forms.params[1:] else ESTIMATES[:-1]
     words = "The log-likelihood adds up {} over the sample, so its derivatives add up the scores:"
     total = replace(next(step for step in solved if step.rule == "logarithm"), reason=say(words, sp.log(write.f)))
+    why = [step for step in solved if step.section == MAXIMUM and not forms.params[1:]]
     counts = [step for step in solved if step.rule == "counts"]
     how = [s for s in solved if s.section == SOLUTION or s.rule in ("sufficiency", "lagrangian", "stationarity")]
-    return [replace(step, section=section) for step in (*counts, total, *how, results[0])]
+    return [replace(step, section=section) for step in (*counts, total, *how, results[0], *why)]
 
 
 class MomentSteps:
@@ -158,6 +160,8 @@ class MomentSteps:
         if sp.Tuple(*slopes).has(*means):
             return []
         u = sp.Add(*(slope / slopes[0] * mean.body for slope, mean in zip(slopes, means, strict=True)))
+        x, points = self._data[0], self._model.signs.points(self._data[0]) if u.has(Holds) else []
+        u = x if points and all(u.xreplace({x: point}) == point for point in points) else u
         scale, offset = write.mean(slopes[0]) / write.n, write.mean(estimate.xreplace(dict.fromkeys(means, sp.S.Zero)))
         mean, variance = forms.expected(u, row=True), forms.variance(u, row=True)
         if u.is_Add:
@@ -382,7 +386,11 @@ class MomentSteps:
         is_number = variance is not None and not is_matrix(moments.target)
         mse = (" Its mean squared error is its variance.",) if is_number else ()
         if attains(forms, moments):
-            words = say("So {} is unbiased, and attains the bound at every {}: it is efficient.", hat, forms.write.n)
+            is_new = moments.target not in self._model.parameters and bound is not None
+            which = say(" for {}, which is {},", forms.mean(moments.target), forms.mean(bound)) if is_new else ()
+            words = say(
+                "So {} is unbiased, and attains the bound{} at every {}: it is efficient.", hat, which, forms.write.n
+            )
             return [said(words + mse)]
         if moments.mean == moments.target:
             return [said(say("So {} is unbiased.{} {}", hat, mse, _against(forms, variance, bound)))]

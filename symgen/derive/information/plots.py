@@ -5,13 +5,16 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import sympy as sp
+from scipy import special
 
 from symgen.derive.information.sampling import SamplingStudy
 from symgen.derive.tables import MAX_ROWS, Place, axis_name, entry_name, parameter_table, places_of
 from symgen.model.model import Variable
 from symgen.record.sheet import Plot, Series, Table
-from symgen.record.steps import Step, say
+from symgen.record.steps import Step, as_number, line, say
 from symgen.record.writer import Writer
+from symgen.record.written import Between, Bracketed, PlusMinus
 from symgen.runtime.data.reading import read
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.estimator import Estimator
@@ -23,6 +26,12 @@ UNCERTAINTY = "How sure the estimates are"
 FIGURES = ("sampling", "likelihood", "qq")
 MAX_ENTRIES = 4
 MAX_POINTS = 400
+
+_MEANINGS = {
+    "Likelihood": "The likelihood interval keeps the values that a likelihood-ratio test does not reject.",
+    "Wald": "Wald's rests on the normal limit.",
+    "Exact": "The exact one inverts the sampling distribution itself, and has at least its level at every sample size.",
+}
 
 
 class UncertaintyBlocks:
@@ -86,7 +95,7 @@ class UncertaintyBlocks:
         """Those that are drawn."""
         return [(v, place) for v in self._write.model.params for place in places_of(v, params[v.name])][:MAX_ENTRIES]
 
-    def _intervals(self, fit: Fit) -> list[Table]:
+    def _intervals(self, fit: Fit) -> list[Step | Table]:
         sizes = np.cumsum([0, *map(np.size, fit.params.values())])
         variables = [v for v, before in zip(self._write.model.params, sizes, strict=False) if before < MAX_ROWS]
         columns: dict[str, Mapping[str, Any]] = {}
@@ -95,7 +104,23 @@ class UncertaintyBlocks:
                 columns[f"{title}, {100 * self.level:g}%"] = fit.interval(
                     self.level, method, [v.name for v in variables]
                 )
-        return parameter_table(UNCERTAINTY, variables, columns, fit.axes)
+        words = [_MEANINGS[title.partition(",")[0]] for title in columns]
+        table = parameter_table(UNCERTAINTY, variables, columns, fit.axes)
+        return [*self._wald(fit), Step(UNCERTAINTY, "intervals", (" ".join(words),)), *table] if table else []
+
+    def _wald(self, fit: Fit) -> list[Step]:
+        """With the numbers put in."""
+        lines, z = [], sp.Float(f"{special.ndtri((1 + self.level) / 2):.3g}")
+        for variable in (variable for variable in self._write.model.params if not variable.shape):
+            with suppress(SymgenError):
+                ends = fit.interval(self.level, "wald", [variable.name])[variable.name]
+                estimate, error = (as_number(own[variable.name]) for own in (fit.params, fit.stderr))
+                around = PlusMinus(estimate, sp.Mul(z, Bracketed(error)))
+                lines.append(
+                    line(self._write.plain(variable.symbol), "in", around, "approx", Between(*map(as_number, ends)))
+                )
+        words = f"Wald's {100 * self.level:g}% interval is the estimate, give or take {float(z):g} standard errors:"
+        return [Step(UNCERTAINTY, "wald", (words,), tuple(lines))] if lines else []
 
     def _sampling(self, fit: Fit | None) -> list[Plot]:
         model, truth = self._write.model, {**(fit.params if fit else {}), **self._truth}

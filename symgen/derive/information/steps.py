@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from symgen.algebra.indexed import Over
+from symgen.algebra.indexed import Holds, Over
 from symgen.algebra.matrices import Mat, is_column
 from symgen.algebra.matrix_calculus import gradient
 from symgen.algebra.nodes import holds, size
@@ -13,17 +13,33 @@ from symgen.derive.information.forms import Forms
 from symgen.derive.likelihood.statement import density_call, equality
 from symgen.model.model import Variable
 from symgen.record.steps import Detail, Line, Step, line, listing, result_step, say
-from symgen.record.written import Call, Expected, Partial
+from symgen.record.written import Bracketed, Call, Expected, InOrder, Partial
 from symgen.solve.information.form import entry_of
+from symgen.solve.integrate.expectation.distribution import density_of
 
 SCORE = "The score"
 INFORMATION = "Fisher information"
+_MOST_CASES = 6
 
 
 def score_name(forms: Forms, variable: Variable, side: int = 0) -> sp.Expr:
     letter = forms.write.names.kept("score", "s", "U", "V")
     alone = len(forms.params) == 1 and not variable.indices
     return sp.Symbol(letter) if alone else sp.IndexedBase(letter)[forms.label(variable, side)]
+
+
+def _by_value(forms: Forms, expr: sp.Expr) -> dict[sp.Expr, sp.Expr]:
+    """At each value of the one observed number. Empty unless the expression tests those, and they are few."""
+    model = forms.write.model
+    is_table = len(model.columns) == 1 and expr.has(Holds) and not any(v.shape for v in model.variables)
+    points = model.signs.points(x := model.data[0].symbol) if is_table else []
+    return {point: expr.xreplace({x: point}) for point in points} if len(points) <= _MOST_CASES else {}
+
+
+def _in_cases(forms: Forms, expr: sp.Expr) -> sp.Expr:
+    write, x = forms.write, forms.write.plain(forms.write.model.data[0].symbol)
+    cases = [(write.plain(value), sp.Eq(x, point, evaluate=False)) for point, value in _by_value(forms, expr).items()]
+    return sp.Piecewise(*cases, evaluate=False) if cases else write.plain(expr)
 
 
 def score_steps(forms: Forms) -> list[Step]:
@@ -33,14 +49,14 @@ def score_steps(forms: Forms) -> list[Step]:
     for variable, score in information.scores.items():
         score = gradient(information.log_density, variable.symbol) if isinstance(variable.symbol, Mat) else score
         grad = Partial(sp.log(write.f), write.plain(variable.symbol))
-        lines.append(line(score_name(forms, variable), "=", grad, "=", write.plain(score)))
+        lines.append(line(score_name(forms, variable), "=", grad, "=", _in_cases(forms, score)))
     where = (
         ", away from the kinks and jumps"
         if information.jumps
         else (", away from the kinks" if information.kinks else "")
     )
     opening = Step(
-        SCORE, "logarithm", ("For one observation,",), (line(log_f, "=", write.plain(information.log_density)),)
+        SCORE, "logarithm", ("For one observation,",), (line(log_f, "=", _in_cases(forms, information.log_density)),)
     )
     reason = f"The score is its {'gradient' if len(lines) > 1 or forms.params[0].shape else 'derivative'}{where}:"
     steps = [Step(SCORE, "score", (reason,), tuple(lines))]
@@ -55,7 +71,7 @@ def _second_derivatives(forms: Forms) -> Iterator[Line]:
     for (first, second), block in forms.information.upper.items():
         matrices = [variable.symbol for variable in (first, second) if isinstance(variable.symbol, Mat)]
         if not matrices:
-            yield line(_second_derivative(forms, first, second), "=", write.plain(-block.integrand))
+            yield line(_second_derivative(forms, first, second), "=", _in_cases(forms, -block.integrand))
         elif all(map(is_column, matrices)) and (body := forms.of_form(-block.integrand, first, second)) is not None:
             across = write.plain(second.symbol)
             across = sp.Transpose(across) if isinstance(second.symbol, Mat) else across
@@ -70,7 +86,8 @@ def _second_derivative(forms: Forms, first: Variable, second: Variable) -> sp.Ex
 def information_steps(forms: Forms) -> list[Step]:
     write, information = forms.write, forms.information
     blocks, density = information.upper, density_call(write)
-    steps = expectation_steps(write, information.expectations, [block.integrand for block in blocks.values()])
+    integrands = [block.integrand for block in blocks.values() if not _by_value(forms, block.integrand)]
+    steps = expectation_steps(write, information.expectations, integrands)
     alone = forms.is_one_number
     words = "The information of one observation is the expected " + (
         "square of the score" if alone else "outer product of the score"
@@ -113,7 +130,17 @@ def _block_lines(forms: Forms, first: Variable, second: Variable, density: sp.Ex
     matrices = [v.symbol for v in (first, second) if isinstance(v.symbol, Mat)]
     chain = [name] if matrices else [name, "=", definition]
     moves = holds(block.integrand, [v.symbol for v in write.model.data]) and size(block.integrand) < 70
-    if moves and all(map(is_column, matrices)) and (body := forms.of_form(block.integrand, first, second)) is not None:
+    if cases := _by_value(forms, block.integrand):
+        x, chances = write.model.data[0].symbol, density_of(write.model)
+        terms = (
+            sp.Mul(write.plain(chances.xreplace({x: point})), Bracketed(write.plain(own)))
+            for point, own in cases.items()
+            if own != 0
+        )
+        chain += ["=", InOrder(*terms)]
+    elif (
+        moves and all(map(is_column, matrices)) and (body := forms.of_form(block.integrand, first, second)) is not None
+    ):
         chain += ["=", Expected(body)] if block.mean.closed != 0 or block.mean.open == 0 else []
         chain += [part for term in _plugged_in(forms, block.integrand) if term != value for part in ("=", term)]
     return [line(*chain, "=", value)]

@@ -108,7 +108,7 @@ def _of_ascent(write: TensorWriter, fit: AscentFit, opening: Prose) -> list[Step
     return [
         said(opening + say(f"The fit {ending} the {objective} at {{}}.", rounded(fit.objective, 6))),
         *estimates_table(write, fit.params),
-        *_table(write, dict.fromkeys(["mean", "standard deviation"], rounded), moments),
+        *_table(write, dict.fromkeys(["posterior mean", "standard deviation"], rounded), moments),
     ]
 
 

@@ -1,5 +1,6 @@
 """The likelihood, its logarithm, and the statistics through which it sees the data."""
 
+from dataclasses import replace
 from itertools import product
 
 import sympy as sp
@@ -68,6 +69,12 @@ def _logarithm(write: Writer, objective: sp.Expr, written: sp.Expr) -> Step:
     lines = [line(ell, "=", summed), line(None, "=", total)]
     if summed == total or write.counts or not varies(model.log_density):
         lines = [line(ell, "=", total)]
+    if limits := [(v, side) for v, side in model.moving_ends() if not varies(v.space.end(side)) and not v.shape]:
+        inside = (
+            line(write.mean(extreme(side, v.symbol)), "<=" if side > 0 else ">=", write.plain(v.space.end(side)))
+            for v, side in limits
+        )
+        lines[-1] = replace(lines[-1], note=say("if {}", listing([*inside])))
     reason: Prose = ("The logarithm is increasing, so we may maximise the log-likelihood, which is a sum:",)
     if model.groups:
         group = write.row(next(iter(model.groups))[0])

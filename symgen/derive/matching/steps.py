@@ -19,7 +19,7 @@ from symgen.derive.information.expectation_steps import expectation_steps, lette
 from symgen.derive.likelihood.statement import model_steps
 from symgen.derive.matching.equations import ORDINALS, MomentEquations
 from symgen.derive.result import Result
-from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say, working_step
+from symgen.record.steps import Detail, Line, Prose, Step, equal, line, listing, result_step, say, working_step
 from symgen.record.written import Evaluated, Expected, InOrder, Variance, times
 from symgen.solve.integrate.expectation.distribution import density_of
 from symgen.solve.matching import Solved
@@ -244,11 +244,12 @@ class MatchingSteps:
             line(Expected(mark), "=", write.plain(moment)),
         )
         if is_linear:
+            linear = write.plain(self._matched.closed[theta]).xreplace({mark: Expected(mark)})
             reason = say(
                 "The estimate is linear in {}, so it is unbiased, {}. Its mean squared error is therefore its "
                 "variance:",
                 mark,
-                line(Expected(hat), "=", write.plain(theta)),
+                equal(Expected(hat), linear, write.plain(theta)),
             )
             last = self._matched.results.box(SAMPLING, reason, result)
         else:
@@ -280,7 +281,7 @@ class MatchingSteps:
                 Step(
                     EXISTENCE,
                     "condition",
-                    say("The result lies inside the parameter space only if {}.", listing(lines)),
+                    say("The result lies strictly inside the parameter space only if {}.", listing(lines)),
                 )
             )
         if any(self._matched.model.moving_ends()):

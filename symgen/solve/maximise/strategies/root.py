@@ -134,6 +134,7 @@ class RootMove(Move):
         problem, opened = self.problem, open_averages(self.score, [self.parameter])
         first = "split the sum, and " if is_inside(self.score, [self.parameter]) else ""
         ratio = factored(self.kernel / opened)
+        ratio = factored(ratio.xreplace(problem.signs.identities)) if ratio.has(Statistic) else ratio
         if ratio.has(Statistic) or size(ratio) > MAX_NAMED_FACTOR:
             return (f"{first}multiply by a positive factor",)
         factor = problem.mean(upright(ratio, problem.signs))
