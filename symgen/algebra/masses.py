@@ -21,6 +21,14 @@ class Kernel(NamedTuple):
     def at(self, expr: sp.Expr, point: sp.Expr, values: tuple[sp.Expr, ...]) -> sp.Expr:
         return expr.xreplace({self.variable: point, **dict(zip(self.arguments, values, strict=True))})
 
+    @property
+    def breaks(self) -> list[sp.Expr]:
+        """The points where a line in the variable changes the formula's case, or makes a kink."""
+        lines = [test.lhs - test.rhs for test in self.log_density.atoms(sp.Rel)]
+        lines += [kink.args[0] for kink in self.log_density.atoms(sp.Abs)]
+        slopes = {line: derivative(line, self.variable) for line in lines if line.has(self.variable)}
+        return [-line.xreplace({self.variable: 0}) / own for line, own in slopes.items() if not own.has(self.variable)]
+
 
 class Restricted(sp.Function):
     """It takes the interval's two ends, both included, and then the values of the kernel's arguments."""

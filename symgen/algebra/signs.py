@@ -246,8 +246,8 @@ class Signs:
     def _range(self, atom: sp.Expr) -> Range:
         if space := self.space_of(atom):
             return _LINE if space.circular else (space.low, space.high)
-        if atom.is_number and atom.is_real:
-            value = sp.Rational(str(atom.evalf(20)))
+        if atom.is_number and atom.is_real and (digits := atom.evalf(20)).is_Number:
+            value = sp.Rational(str(digits))
             return value - abs(value) / 10**15, value + abs(value) / 10**15
         if isinstance(atom, Index):
             return sp.S.One, sp.oo

@@ -14,6 +14,10 @@ class Phi(Cdf):
 
     is_positive = True
 
+    @classmethod
+    def eval(cls, z: sp.Expr) -> sp.Expr | None:
+        return sp.S.Half if z == 0 else None
+
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return sp.exp(-(self.args[0] ** 2) / 2) / sp.sqrt(2 * sp.pi)
 

@@ -171,6 +171,7 @@ OF_NUMBERS: dict[str, Callable[..., Ball]] = {
     "lower_gamma": lower_gamma,
     "upper_gamma": upper_gamma,
     "log_lower_gamma": lambda a, z: lower_gamma(a, z).log(),
+    "log_gamma_between": lambda a, low, high: (upper_gamma(a, low) - upper_gamma(a, high)).log(),
     "log_upper_gamma": lambda a, z: upper_gamma(a, z).log(),
     "expit": lambda z: (-softplus(-z)).exp(),
     "xlogy": _unless_absent(lambda x, y: x * y.log()),

@@ -66,6 +66,11 @@ class Body:
         """For an expression that needs no line of its own."""
         return self._printed(self._with_values(guarded(expr, self.signs)), axes, summed, fixed)
 
+    def computed(self, statistic: sp.Expr) -> sp.Expr:
+        """The symbol that has its value."""
+        self._prepared([statistic])
+        return self._with_values(statistic)
+
     def function_of_row(
         self,
         *exprs: sp.Expr,

@@ -67,6 +67,16 @@ class LogLowerGamma(LogUpperGamma):
     sign = 1
 
 
+class LogGammaBetween(sp.Function):
+    """`LogGammaBetween(a, low, high)` is the logarithm of the integral of t^(a - 1) exp(-t) from low to high."""
+
+    def fdiff(self, argindex: int = 2) -> sp.Expr:
+        if argindex == 1:
+            raise sp.core.function.ArgumentIndexError(self, argindex)
+        z = self.args[argindex - 1]
+        return (-1) ** (argindex + 1) * sp.exp((self.args[0] - 1) * sp.log(z) - z - self)
+
+
 class LogPhiBetween(sp.Function):
     """`LogPhiBetween(low, high)` is log(Phi(high) - Phi(low))."""
 

@@ -43,6 +43,7 @@ FUNCTIONS = {
     "LogPhiDerivative": "log_phi_derivative",
     "LogUpperGamma": "log_upper_gamma",
     "LogLowerGamma": "log_lower_gamma",
+    "LogGammaBetween": "log_gamma_between",
     "LogScaledI": "log_scaled_i",
     "LogScaledK": "log_scaled_k",
     "LogScaledDerivative": "log_scaled_derivative",
@@ -212,6 +213,9 @@ class Printer(StrPrinter):
 
     def _print_Not_source(self, expr: sp.Not) -> str:
         return f"~({self._print(expr.args[0])})"
+
+    def _print_ITE(self, expr: sp.ITE) -> str:
+        return f"np.where({self.stringify(expr.args, ', ')})"
 
     def _print_Max_source(self, expr: sp.Expr) -> str:
         pick = "np.maximum" if isinstance(expr, sp.Max) else "np.minimum"

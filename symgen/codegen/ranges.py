@@ -39,8 +39,10 @@ def widest(model: FamilyModel, space: Space) -> Space:
         end, is_open = space.end(side), space.is_open(side) and not holds(space.end(side), model.parameters)
         for parameter in (parameter for parameter in reversed(model.params) if end.has(parameter.symbol)):
             grad = model.signs.of(derivative(end, parameter.symbol))
+            # The greater of a parameter and something else may well be the other, which is reached.
+            is_reached = end.has(sp.Max, sp.Min, sp.Piecewise)
             end = at(end, parameter.symbol, parameter.space.end(side * grad)) if grad else sp.nan
-            is_open = is_open or (bool(grad) and parameter.space.is_open(side * (grad or 0)))
+            is_open = is_open or (bool(grad) and not is_reached and parameter.space.is_open(side * (grad or 0)))
         if end.has(sp.nan, sp.zoo, sp.oo, -sp.oo) or holds(end, model.parameters):
             end, is_open = side * sp.oo, True
         space = space.with_end(side, end, is_open)

@@ -1,6 +1,7 @@
 """Source for a Recipe's numerical search."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import sympy as sp
 
@@ -108,13 +109,21 @@ class SearchWriter:
         inner.say("return ", inner.sources(value)[0])
         self._body.define(f"{name}(rows, {arguments})", inner)
 
+    def _cases_named(self, expr: sp.Expr) -> sp.Expr:
+        """SymPy lifts a Piecewise out of a condition, even from inside a statistic. So those are computed first."""
+        extremes = outermost(expr, (Least, Greatest))
+        extremes = [own for own in extremes if own.has(sp.Piecewise) and not holds(own, self._recipe.model.parameters)]
+        self._gathering.gather(extremes)
+        return expr.xreplace({own: self._body.computed(own) for own in extremes})
+
     def _maximise_numbers(self, profile: sp.Expr, columns: Sequence[sp.Expr] | None, options: list[str]) -> None:
-        body, names, box = self._body, self._body.names, box_of(self._search, kink_hulls(self._recipe.model))
+        search = replace(self._search, spaces={u: s.map(self._cases_named) for u, s in self._search.spaces.items()})
+        body, names, box = self._body, self._body.names, box_of(search, kink_hulls(self._recipe.model))
         coordinates = list(box.spaces)
         for coordinate in (coordinate for coordinate in coordinates if coordinate not in self._unknowns):
             names.bind(coordinate, names.fresh("slack"))
         names.bind(SOFTNESS, "softness")
-        profile = profile.xreplace(box.parameters)
+        profile = self._cases_named(profile).xreplace(box.parameters)
         anchors, kinked = anchors_of(profile, coordinates, body.signs)
         residuals = shared_kinks(profile, coordinates, kinked)
         softened: dict[sp.Expr, sp.Expr] = {}

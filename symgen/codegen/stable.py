@@ -15,6 +15,7 @@ from symgen.algebra.zero_rows import finite_limit, singular_columns, with_zero_c
 from symgen.codegen.forms import (
     LogAddExp,
     LogExprel,
+    LogGammaBetween,
     LogLowerGamma,
     LogMix,
     LogPhi,
@@ -219,6 +220,10 @@ def _log_of_difference(difference: sp.Expr, signs: Signs) -> sp.Expr | None:
     if scale == other and (top := _as_logistic(upper)) and (bottom := _as_logistic(lower)) and top[0] == bottom[0]:
         (loglik, high), low = top, bottom[1]
         return sp.log(scale * loglik) - Softplus(-high) - Softplus(low) + sp.log(1 - sp.exp(low - high))
+    if scale == other and upper.func == lower.func == sp.lowergamma and upper.args[0] == lower.args[0]:
+        (shape, high), low = upper.args, lower.args[1]
+        if signs.strictly(shape):
+            return sp.log(scale) + LogGammaBetween(shape, low, high)
     if _is_tail(upper) and _is_tail(lower) and signs.of(upper) == signs.of(lower) == 1:
         high, low = (
             expand_logs(sp.log(term), signs).replace(sp.log, partial(_logarithm, signs=signs)) for term in (more, -less)

@@ -26,6 +26,8 @@ from symgen.runtime.names import name_of
 EVENT, KIND, LOWER, UPPER, LOW, HIGH, CUT = sp.symbols("event kind lower upper low high cut")
 _LETTERS = {EVENT: "delta d", KIND: "delta d", LOWER: "l L", UPPER: "u U", LOW: "a L A", HIGH: "b H B", CUT: "c C"}
 _ARRAYS = (sp.Trace, sp.Indexed, MatrixElement, sp.Determinant, sp.Sum, sp.Product)
+_MOST_TERMS = 3
+"""Of a sum that is written out."""
 
 Ends = tuple[sp.Expr | None, sp.Expr | None]
 """None is open."""
@@ -99,13 +101,37 @@ class Tails:
         if above is None and upto is None:
             return sp.S.One
         if closed is None:
-            low = space.low if above is None else above + (space.step or 0)
-            return restricted(Mass, self.kernel)(low, space.high if upto is None else upto, *self._values)
+            low, high = space.low if above is None else above + (space.step or 0), space.high if upto is None else upto
+            if (short := self._short_sum(low, high)) is not None:
+                return short
+            return restricted(Mass, self.kernel)(low, high, *self._values)
         if above is None or upto is None:
             return self.public(closed.above, above) if upto is None else self.public(closed.below, upto)
         if size(closed.below) <= size(closed.above):
             return self.public(closed.below, upto) - self.public(closed.below, above)
         return self.public(closed.above, above) - self.public(closed.above, upto)
+
+    def _short_sum(self, low: sp.Expr, high: sp.Expr) -> sp.Expr | None:
+        """On a lattice, the few terms between the two points, or else one less the few outside them."""
+        space, step = self.space, self.space.step
+        if not step or any(end.has(sp.Min, sp.Max) for end in (low, high)):
+            return None
+        outside = [(space.low, low - step)] * (low != space.low) + [(high + step, space.high)] * (high != space.high)
+        for spans, is_rest in (([(low, high)], False), (outside, True)):
+            counts = [(last - first) / step + 1 for first, last in spans]
+            if all(count.is_Integer for count in counts) and sum(counts) <= _MOST_TERMS:
+                points = (first + k * step for (first, _), count in zip(spans, counts, strict=True) for k in range(count))
+                terms = (sp.gammasimp(self.density.xreplace({self.variable: point})) for point in points)
+                total = sp.factor_terms(sp.Add(*terms))
+                return 1 - total if is_rest else total
+        return None
+
+    def vanishes(self, ends: Ends, values: dict[sp.Symbol, sp.Expr]) -> bool:
+        """Whether these values leave no mass on a lattice between the two limits."""
+        k, density = sp.Dummy(integer=True, nonnegative=True), self.density.xreplace(values)
+        sides = zip(SIDES, ends, strict=True)
+        points = (end - side * k * self.space.step for side, end in sides if end is not None and self.space.step)
+        return any(density.xreplace({self.variable: point}) == 0 for point in points)
 
     def clamped(self, point: sp.Expr | None, *sides: int) -> sp.Expr | None:
         """Within those ends of the support that are not numbers."""
@@ -140,7 +166,7 @@ class PartlyObserved(Family):
         super().__init__(
             terms / chance,
             data=data,
-            params=base.params,
+            params={key: self._with_mass_left(key, space, cases) for key, space in base.params.items()},
             given=base.given | given,
             known=base.known,
             constraints=base.constraints,
@@ -161,6 +187,13 @@ class PartlyObserved(Family):
 
     def _changed(self, change: Callable[[Family], Family]) -> Family:
         return PartlyObserved(change(self.base), self.censoring, self.truncation)
+
+    def _with_mass_left(self, parameter: Any, space: Space, cases: list[tuple[Ends, Any]]) -> Space:
+        """Without a closed end at which no row could be seen, as a rate of zero for counts from one."""
+        for side in SIDES if parameter.is_Symbol and not space.discrete and len(cases) == 1 else ():
+            if not space.is_open(side) and self.tails.vanishes(cases[0][0], {parameter: space.end(side)}):
+                space = space.with_end(side, space.end(side), True)
+        return space
 
     def _chance(self, ends: Ends) -> sp.Expr:
         tails, (low, high) = self.tails, ends

@@ -7,6 +7,7 @@ from itertools import islice, product
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from symgen.model.model import FamilyModel, Variable
 from symgen.runtime.errors import SymgenError
@@ -137,8 +138,8 @@ class Checker:
                 name: 0.02 + 0.96 * (order[k] + self.random.uniform(0.2, 0.8)) / count for name, order in orders.items()
             }
             values = self.points.place(places, constants, scales) or dict(member)
-            for _ in range(0 if is_drawn else 10):
-                if not self._has_lost_its_digits(values):
+            for _ in range(10):
+                if not (self._gammas_cancel(values) or (not is_drawn and self._has_lost_its_digits(values))):
                     break
                 values = self.points.place({name: self.random.random() for name in places}, constants) or values
             if is_drawn:
@@ -159,6 +160,16 @@ class Checker:
         if self.model.density is None or not (written := self.log_density(values)) < -40:
             return False
         return not abs(self.points.table(self.model.log_density, values) - written) < 1e-30
+
+    def _gammas_cancel(self, values: Values) -> bool:
+        """Between two limits far out in a tail, too few digits are left to take differences in the shape."""
+        terms = ([value_of(term, values) for term in total.args] for total in self._gamma_differences)
+        return any(max(map(abs, own)) > 1e8 * abs(mp.fsum(own)) for own in terms)
+
+    @cached_property
+    def _gamma_differences(self) -> list[sp.Add]:
+        totals = self.model.family.expression.atoms(sp.Add)
+        return [total for total in totals if all(term.has(sp.lowergamma, sp.uppergamma) for term in total.args)]
 
     def is_smooth_at(self, values: Values, row: dict[str, Any], variables: Collection[Variable]) -> bool:
         """Whether a row's log-density has no kink here, and no end of a space or of the support."""

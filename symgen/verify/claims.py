@@ -109,8 +109,15 @@ def estimates_on_trials(checker: Checker, claims: Claims) -> Iterator[dict[Any, 
     for trial, values in _solved(checker, claims)[: 1 if checker.model.log_density.has(Restricted) else 3]:
         if not claims.equations:
             yield values
+        elif is_slow_to_solve(checker):
+            return
         elif root := root_of(checker, claims.equations, partial(_with_estimates, claims), trial.values):
             yield at_root(partial(_with_estimates, claims), trial.values, root)
+
+
+def is_slow_to_solve(checker: Checker) -> bool:
+    """A few rows seldom settle three parameters, and a search by quadrature takes minutes to find that out."""
+    return checker.model.log_density.has(Restricted) and len(checker.model.params) > 2
 
 
 def at_root(with_estimates: Callable[[Any], Values], sample: Values, root: Mapping[str, Any]) -> dict[str, Any]:

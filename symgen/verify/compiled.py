@@ -8,7 +8,6 @@ import numpy as np
 import sympy as sp
 
 from symgen.algebra.indexed import free_indices
-from symgen.algebra.masses import Restricted
 from symgen.model.model import Variable
 from symgen.record.recipe import Assignment
 from symgen.runtime.data.reading import Sample, read
@@ -20,7 +19,7 @@ from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.runtime.solvers.context import SearchContext
 from symgen.verify.checker import Checker, Trial
-from symgen.verify.claims import check_maximum, fault
+from symgen.verify.claims import check_maximum, fault, is_slow_to_solve
 from symgen.verify.evaluate import Array, Values, central_difference, mp
 from symgen.verify.points import shifted
 from symgen.verify.tolerances import COMPILED, COMPILED_MAXIMUM
@@ -28,9 +27,7 @@ from symgen.verify.tolerances import COMPILED, COMPILED_MAXIMUM
 
 def check_estimator(checker: Checker, estimator: Estimator) -> None:
     check_kernels(checker, estimator)
-    # A few rows seldom settle three parameters, and a search by quadrature takes minutes to find that out.
-    is_slow = checker.model.log_density.has(Restricted) and len(checker.model.params) > 2
-    for trial in () if is_slow else checker.trials:
+    for trial in () if is_slow_to_solve(checker) else checker.trials:
         values = trial.values
         data, others = _named(checker.model.data, values), _named(checker.model.given + checker.model.known, values)
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
+from itertools import pairwise
 from typing import Any
 
 import sympy as sp
@@ -60,7 +61,9 @@ def _nodes(kernel: Kernel, low: Any, high: Any, values: tuple[Any, ...]) -> tupl
     """With 1 for the whole support, where the nodes are what the interval leaves out."""
     log_density = _function(kernel, kernel.log_density)(*values)
     if not kernel.space.discrete:
-        return 0, _integral(log_density, low, high) if low < high else []
+        breaks = (_function(kernel, point)(*values)(0) for point in kernel.breaks)
+        ends = [low, *sorted(point for point in breaks if low < point < high), high]
+        return 0, [node for part in pairwise(ends) if part[0] < part[1] for node in _integral(log_density, *part)]
     step, first = int(kernel.space.step or 1), _function(kernel, kernel.space.low)(*values)(0)
 
     def terms(start: Any, end: Any, sign: int) -> Nodes:
@@ -85,7 +88,8 @@ def _integral(log_density: Callable[[Any], Any], low: Any, high: Any) -> Nodes:
             point, slope = low + growth if mp.isinf(high) else high - growth, slope * growth
         else:
             point, slope = low + (high - low) * growth / (1 + growth), slope * (high - low) * growth / (1 + growth) ** 2
-        return point, slope * mp.exp(max(log_density(point), -1e6)) if low < point < high else mp.zero
+        log = log_density(point) if low < point < high else -mp.inf
+        return point, mp.zero if log < -1e6 else slope * mp.exp(log)
 
     found, last = {k / 2: node(k / 2) for k in range(-9, 10)}, mp.zero
     for step in (2.0**-k for k in range(2, 9)):

@@ -45,8 +45,10 @@ class StandardVariable:
 def cumulative_of(kernel: Kernel) -> Cumulative | None:
     """None where no rule gives a closed form."""
     signs = Signs({kernel.variable: kernel.space, **dict(zip(kernel.arguments, kernel.spaces, strict=True))})
-    if size(kernel.log_density) > MAX_SIZE or kernel.log_density.has(sp.Piecewise):
+    if size(kernel.log_density) > MAX_SIZE:
         return None
+    if kernel.log_density.has(sp.Piecewise):
+        return None if kernel.space.discrete else _while_positive(kernel, signs)
     rules: tuple[Callable[[Kernel, Signs], Cumulative | None], ...] = (
         (_geometric_series,) if kernel.space.discrete else (_by_substitution, _by_antiderivative)
     )
@@ -166,6 +168,28 @@ def _by_antiderivative(kernel: Kernel, signs: Signs) -> Cumulative | None:
         sp.Piecewise((first, inner < 0), (second, True)) for first, second in ((below, 1 - above), (1 - below, above))
     )
     return Cumulative(next(cases), next(cases), "Integrate on each side of the kink.")
+
+
+def _while_positive(kernel: Kernel, signs: Signs) -> Cumulative | None:
+    """For c u^p where a line u is positive, and zero past that: the tail is a power of u, and then nothing."""
+    x, low = kernel.variable, kernel.space.low
+    cases, *others = kernel.log_density.atoms(sp.Piecewise)
+    (piece, test), rest = cases.args[0], cases.args[1:]
+    if others or low.is_infinite or not kernel.space.high.is_infinite or not isinstance(test, sp.Gt | sp.Lt | sp.Ge | sp.Le):
+        return None
+    if len(rest) != 1 or kernel.log_density.xreplace({cases: rest[0].expr}) not in (-sp.oo, sp.zoo):
+        return None
+    line = test.gts - test.lts
+    slope, first = derivative(line, x), multiplied_out(line.xreplace({x: low}))
+    if slope.has(x) or slope == 0 or not signs.strictly(first):
+        return None
+    power = factored(derivative(kernel.log_density.xreplace({cases: piece}), x) * line / slope)
+    if power.has(x):
+        return None
+    # The tail vanishes where the support ends, at u = 0 or at infinity, so it is the whole mass times this.
+    above = sp.Piecewise(((line / first) ** multiplied_out(power + 1), test), (0, True))
+    below = sp.Piecewise((1 - above.args[0].expr, test), (1, True))
+    return Cumulative(below, above, "Substituting {} leaves the integral of a power.", line)
 
 
 def _geometric_series(kernel: Kernel, signs: Signs) -> Cumulative | None:

@@ -296,6 +296,17 @@ def log_upper_gamma(a: Any, z: Any) -> Any:
     return result[()]
 
 
+@tracks_rounding
+def log_gamma_between(a: Any, low: Any, high: Any) -> Any:
+    """As a difference of the two tails on the interval's own side of the mean, which keep their digits."""
+    a, low, high = np.broadcast_arrays(a, low, high)
+    result, is_upper = np.empty(a.shape), low > a
+    for rows, tail, ends in ((is_upper, log_upper_gamma, (low, high)), (~is_upper, log_lower_gamma, (high, low))):
+        inner, outer = (tail(a[rows], end[rows]) for end in ends)
+        result[rows] = inner + log1mexp(outer - inner)
+    return result[()]
+
+
 def _legendre_fraction(a: Any, z: Any) -> Any:
     """Gamma(a, z) exp(z) / z^a, for z of at least one, and well above a."""
     tail = 0.0

@@ -26,6 +26,7 @@ _EXACT = {"absolute", "sign", "floor", "ceil", "maximum", "minimum", "transpose"
 ITERATIVE = {
     *("iv", "jv", "kv", "yv", "expi", "expn", "zeta", "lambert_w", "exp_integral", "scaled_bessel_i"),
     *("lower_gamma", "upper_gamma", "log_lower_gamma", "log_upper_gamma", "log_scaled_i", "log_scaled_k"),
+    "log_gamma_between",
 }
 """SciPy's routines for these are right only to some tens of roundings, of the result and of the arguments."""
 
