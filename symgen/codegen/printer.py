@@ -4,7 +4,7 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import reduce
+from functools import cache, reduce
 from itertools import count
 from typing import Any
 
@@ -12,7 +12,7 @@ import sympy as sp
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
-from symgen.algebra.masses import Mass, Restricted
+from symgen.algebra.masses import Kernel, Mass, Restricted
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.signs import Signs
 from symgen.codegen.bundle import runtime_names
@@ -151,18 +151,12 @@ class Printer(StrPrinter):
 
     def _restricted(self, expr: Restricted) -> str:
         """With the density written out in place, so that any function may hold it."""
-        kernel, inner = expr.kernel, Printer(Names())
-        symbols, space = (kernel.variable, *kernel.arguments), kernel.space
-        signs = Signs(dict(zip(symbols, (space, *kernel.spaces), strict=True)))
-
-        def function(body: sp.Expr) -> str:
-            return f"lambda {inner.names.joined(symbols)}: {inner.doprint(guarded(stable(body, signs), signs))}"
-
+        kernel, space = expr.kernel, expr.kernel.space
         ends = [self._print(kernel.at(end, kernel.variable, expr.args[2:])) for end in (space.low, space.high)]
         support = ", ".join([*ends, self._print(space.step or sp.S.Zero)])
-        arguments = f"{function(kernel.log_density)}, {support}, {self.stringify(expr.args, ', ')}"
+        arguments = f"{_lambda_of(kernel, kernel.log_density)}, {support}, {self.stringify(expr.args, ', ')}"
         if expr.orders:
-            return f"mass_ratio({function(expr.integrand())}, {arguments})"
+            return f"mass_ratio({_lambda_of(kernel, expr.integrand())}, {arguments})"
         return f"np.exp(log_mass({arguments}))" if isinstance(expr, Mass) else f"log_mass({arguments})"
 
     def _print_Arccot_source(self, expr: sp.Expr) -> str:
@@ -245,6 +239,14 @@ class Printer(StrPrinter):
         if isinstance(item, sp.Function):
             level = min(level, PRECEDENCE["Relational"])
         return super().parenthesize(item, level, strict)
+
+
+@cache
+def _lambda_of(kernel: Kernel, body: sp.Expr) -> str:
+    """Of the kernel's variable and arguments."""
+    inner, symbols = Printer(Names()), (kernel.variable, *kernel.arguments)
+    signs = Signs(dict(zip(symbols, (kernel.space, *kernel.spaces), strict=True)))
+    return f"lambda {inner.names.joined(symbols)}: {inner.doprint(guarded(stable(body, signs), signs))}"
 
 
 def _function(name: str) -> str:

@@ -11,7 +11,7 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 from symgen.algebra.integrals.cumulative import Cumulative, cumulative_of
 from symgen.algebra.logs import as_gammas, expand_logs, log_of
 from symgen.algebra.masses import Kernel, Mass, restricted
-from symgen.algebra.nodes import outermost, size
+from symgen.algebra.nodes import Observed, outermost, size
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import SIDES, Binary, Real, Space, lattice
 from symgen.algebra.tails import with_phi
@@ -79,10 +79,17 @@ class Tails:
         vanishing = -sp.oo if family.density is None else sp.S.Zero
         formula, folded = fold_support(with_phi(family.expression.xreplace(masks)), vanishing, {t: own[t]}, signs)
         signs = signs.assuming(folded)
-        log_density = expand_logs(formula, signs) if family.density is None else log_of(formula, signs)
         arguments = tuple(dict.fromkeys(masks[part] for part in parts if masks[part] != t))
-        log_density = expand_logs(as_gammas(log_density), signs)
-        self.kernel = Kernel(log_density, t, folded[t], arguments, tuple(own[mask] for mask in arguments))
+        spaces = {mask: own[mask] for mask in arguments}
+
+        def kernel(variable: sp.Symbol) -> Kernel:
+            whole, known = formula.xreplace({t: variable}), signs.assuming({variable: folded[t]})
+            log = expand_logs(whole, known) if family.density is None else log_of(whole, known)
+            return Kernel(expand_logs(as_gammas(log), known), variable, folded[t], arguments, tuple(spaces.values()))
+
+        self.kernel = kernel(t)
+        self._in_rows = kernel(Observed(f"#{x.name}", **t.assumptions0))
+        """For quadrature. A row's variable keeps the brackets round it, and so its digits."""
         self._values = tuple(next(part for part in parts if masks[part] == mask) for mask in arguments)
         self.variable = x
         self.space = folded[t].map(self.public)
@@ -104,7 +111,7 @@ class Tails:
             low, high = space.low if above is None else above + (space.step or 0), space.high if upto is None else upto
             if (short := self._short_sum(low, high)) is not None:
                 return short
-            return restricted(Mass, self.kernel)(low, high, *self._values)
+            return restricted(Mass, self._in_rows)(low, high, *self._values)
         if above is None or upto is None:
             return self.public(closed.above, above) if upto is None else self.public(closed.below, upto)
         if size(closed.below) <= size(closed.above):
@@ -112,14 +119,17 @@ class Tails:
         return self.public(closed.above, above) - self.public(closed.above, upto)
 
     def _short_sum(self, low: sp.Expr, high: sp.Expr) -> sp.Expr | None:
-        """On a lattice, the few terms between the two points, or else one less the few outside them."""
+        """On a lattice, the few terms between the two points, or else one less the one outside them.
+
+        One less several terms cancels where the rest is small, so that stays a sum, which keeps its digits.
+        """
         space, step = self.space, self.space.step
         if not step or any(end.has(sp.Min, sp.Max) for end in (low, high)):
             return None
         outside = [(space.low, low - step)] * (low != space.low) + [(high + step, space.high)] * (high != space.high)
         for spans, is_rest in (([(low, high)], False), (outside, True)):
             counts = [(last - first) / step + 1 for first, last in spans]
-            if all(count.is_Integer for count in counts) and sum(counts) <= _MOST_TERMS:
+            if all(count.is_Integer for count in counts) and sum(counts) <= (1 if is_rest else _MOST_TERMS):
                 points = (first + k * step for (first, _), count in zip(spans, counts, strict=True) for k in range(count))
                 terms = (sp.gammasimp(self.density.xreplace({self.variable: point})) for point in points)
                 total = sp.factor_terms(sp.Add(*terms))

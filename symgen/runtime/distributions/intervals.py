@@ -1,4 +1,4 @@
-"""The probability of an interval and its derivatives, from a log-density alone, with a rule of its own for each row.
+"""Rules of quadrature and summation for the probability of an interval, from a log-density alone.
 
 Masses are added in logarithms from the interval's highest point, so both tails keep their digits.
 """
@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symgen.runtime.distributions.scalar import ContinuousDistribution, LogDensities
-from symgen.runtime.numerics.rounding import tracks_rounding
-from symgen.runtime.numerics.transform import Transform
+from symgen.runtime.numerics.transform import GAUSS_NODES, GAUSS_WEIGHTS, Transform
 
 _INTERVALS_AT_ONCE = 512
-_MOST_REMEMBERED = 20_000
 _TRAPEZIA = ((0.1, 48, 2e-7), (0.035, 260, 2e-7))
 """The step, the count on each side, and how far every other node may disagree. The error is about its square."""
 _ROUGH_TRAPEZIA = ((0.4, 10, 0.1),)
@@ -22,7 +20,6 @@ _ROUGH_TRAPEZIA = ((0.4, 10, 0.1),)
 _SHORT_SUM, _LONGEST_SUM = 32, 512
 _LEAST_REST = 1e-3
 """A smaller mass is not found as one less the rest."""
-_remembered_rules: dict[Any, Any] = {}
 
 
 class IntervalRule(NamedTuple):
@@ -33,51 +30,6 @@ class IntervalRule(NamedTuple):
     weights: np.ndarray
     """The share of the interval's mass at each point. Those of points outside it are negative."""
     log_mass: np.ndarray
-
-
-@tracks_rounding
-def log_mass(log_density: Callable[..., Any], *arguments: Any) -> Any:
-    """`arguments` are the support's ends and step (0 for none), the interval's ends, and then the density's own."""
-    table, places, rules = _rules_for(log_density, arguments)
-    found = np.where(table[:, 3] >= table[:, 4], -np.inf, np.nan)
-    for rule in rules:
-        found[rule.rows] = rule.log_mass
-    return found[places][()]
-
-
-@tracks_rounding
-def mass_ratio(integrand: Callable[..., Any], log_density: Callable[..., Any], *arguments: Any) -> Any:
-    """The mean within the interval of a function whose mean over the support is zero, as a score's is."""
-    table, places, rules = _rules_for(log_density, arguments)
-    found = np.full(len(table), np.nan)
-    for rule in rules:
-        terms = integrand(rule.points, *table[rule.rows, 5:].T[..., None]) * rule.weights
-        found[rule.rows] = np.where(rule.weights == 0, 0, terms).sum(axis=1)
-    return found[places][()]
-
-
-def _rules_for(log_density: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[np.ndarray, np.ndarray, Any]:
-    """The distinct rows, where each of the given ones is among them, and their rules. The last few are kept, as a
-    gradient and a Hessian ask for the same."""
-    columns = np.broadcast_arrays(*arguments)
-    table, code = np.stack(columns, axis=-1, dtype=float).reshape(-1, len(columns)), log_density.__code__
-    if len(table) and (step := table[0, 2]):  # Ends on a lattice are exact, though a bound on rounding moves them.
-        table[:, :5] = np.where(np.isfinite(ends := table[:, :5]), np.round(ends / step, 6) * step, ends)
-    key = (code.co_code, code.co_consts, code.co_names, columns[0].shape, table.tobytes())
-    if (found := _remembered_rules.get(key)) is None:
-        _, firsts, places = np.unique(table.view(f"V{table[:1].nbytes or 8}").ravel(), True, True)
-        distinct = table[firsts]
-
-        def of_rows(which: np.ndarray, points: np.ndarray) -> np.ndarray:
-            return log_density(points, *(column[which] for column in distinct.T[5:])) + np.zeros(points.shape)
-
-        rules = interval_rules(of_rows, *distinct.T[:5], rough=columns[0].ndim > 1, complement=True)
-        if len(distinct) > _MOST_REMEMBERED:
-            return distinct, places.reshape(columns[0].shape), rules
-        if len(_remembered_rules) > 4:
-            _remembered_rules.clear()
-        found = _remembered_rules[key] = distinct, places.reshape(columns[0].shape), list(rules)
-    return found
 
 
 def interval_rules(
@@ -110,6 +62,7 @@ def interval_rules(
         yield from attempt(partial(_short_sum, step=step), waiting[(high - low < _SHORT_SUM * step)[waiting]])
         yield from attempt(partial(_long_sum, step=step), waiting)
         return
+    yield from attempt(partial(_gauss, slack=0.1 if rough else 1e-10), waiting[np.isfinite(high - low)[waiting]])
     for rule in _ROUGH_TRAPEZIA if rough else _TRAPEZIA:
         yield from attempt(lambda *part, rule=rule: _trapezia(*part, *rule), waiting)
         yield from attempt(lambda *part, rule=rule: _trapezia(*part, *rule), waiting[has_rest[waiting]], True)
@@ -139,6 +92,16 @@ def _mode(log_pdf: Callable[[np.ndarray], np.ndarray], grid: np.ndarray, rounds:
         grid = left[:, None] + (right - left)[:, None] * np.linspace(0, 1, 9)
     width = (right - left) / 2 / np.sqrt(falls.sum(axis=1))
     return best[:, None], np.fmin(width, 1.5)[:, None]
+
+
+def _gauss(log_density: Callable[..., Any], low: np.ndarray, high: np.ndarray, slack: float) -> Any:
+    """On each half of a short interval. NaN unless the rule for the whole agrees."""
+    count, places = len(GAUSS_NODES), (1 + GAUSS_NODES) / 2
+    points = low + (high - low) * np.hstack([places, places / 2, (1 + places) / 2])
+    points, masses, top = _scaled(points, log_density(points))
+    whole, halves = masses[:, :count] @ GAUSS_WEIGHTS / 2, masses[:, count:] * np.tile(GAUSS_WEIGHTS / 4, 2)
+    is_sure = abs(halves.sum(axis=1) - whole) < slack * whole
+    return points[:, count:], halves, np.where(is_sure, top + np.log(high - low)[:, 0], np.nan)
 
 
 def _trapezia(
