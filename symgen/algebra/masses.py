@@ -37,6 +37,8 @@ class Restricted(sp.Function):
     orders: ClassVar[tuple[int, ...]] = ()
     """The places of the arguments in which the probability is differentiated."""
     is_real = True
+    LETTERS = ("t", "u", "v", "z", "tau", "xi", "t_")
+    """For the variable of integration on a sheet."""
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         kernel, (low, high, *values) = self.kernel, self.args

@@ -206,6 +206,7 @@ class Derivation:
         if (data := options.pop("data", None)) is None:
             return blocks
         taken = [name_of(key) for key in (*self.family.given, *self.family.known, *self.hyperparameters)]
+        taken += getattr(self.family, "limits_and_flags", ())
         declared = [*taken, *(name_of(key) for key in (*self.family.params, *self.family.data))]
         keywords = {key: options.pop(key) for key in list(options) if declared_name(key, declared) in taken}
         values = by_declared_name(declared, options.pop("values", None), keywords)

@@ -51,7 +51,7 @@ def likelihood_ratio(
 class LikelihoodRatio(DerivationOfResults):
     """`statistic` is twice the log-ratio of the maxima. `wald` and `score` use the expected information."""
 
-    _FIT_OPTIONS = ("weights", "categories")
+    _FIT_OPTIONS = ("weights", "categories", "formula", "missing")
 
     def __init__(self, family: Family, hypothesis: Hypothesis, significance: float, side: int = 0) -> None:
         self._maxima = test = Maxima(hypothesis, side)

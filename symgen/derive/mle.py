@@ -93,7 +93,8 @@ class MaximumLikelihood(Derivation):
 
     _FIT_OPTIONS = (*Derivation._FIT_OPTIONS, *REPORT_OPTIONS, "event", "low", "high")
 
-    def __init__(self, family: Family, by_divergence: bool = False) -> None:
+    def __init__(self, family: Family, by_divergence: bool = False, is_shown: bool = True) -> None:
+        """The results are always checked. So are the lines as a sheet prints them, if it `is_shown`."""
         # Declare, and check that it is a family of densities.
         model = model_of(family)
         self.checker, write = Checker(model), Writer(model)
@@ -120,6 +121,8 @@ class MaximumLikelihood(Derivation):
         self.status = "implicit" if self._maximum.equations or self._maximum.recipe.search else "closed"
         self.conditions, self.exceptions = self._maximum.conditions, self._maximum.exceptions
         check_claims(self.checker, self.claims)
+        if not is_shown:
+            return
         self.steps = checked(self.steps, write, estimates_on_trials(self.checker, self.claims))
         trials = ({**trial.values, write.n.name: len(trial.rows)} for trial in self.checker.trials[:1])
         self.steps = with_working_checked(self.steps, write, trials)
@@ -254,7 +257,7 @@ class MaximumLikelihood(Derivation):
 
     @cached_property
     def _source_for_any_censoring(self) -> str:
-        source = mle(self.family.with_intervals()).compile().source
+        source = MaximumLikelihood(self.family.with_intervals(), is_shown=False).compile().source
         return kernel_source(with_nested(self._module, "with_intervals", "For censoring of any kind.", source))
 
     @cached_property

@@ -90,7 +90,7 @@ class Tails:
         self.kernel = kernel(t)
         self._in_rows = kernel(Observed(f"#{x.name}", **t.assumptions0))
         """For quadrature. A row's variable keeps the brackets round it, and so its digits."""
-        self._values = tuple(next(part for part in parts if masks[part] == mask) for mask in arguments)
+        self.arguments = tuple(next(part for part in parts if masks[part] == mask) for mask in arguments)
         self.variable = x
         self.space = folded[t].map(self.public)
         self.density = self.public(formula if family.density is not None else sp.exp(formula))
@@ -100,7 +100,7 @@ class Tails:
         return cumulative_of(self.kernel)
 
     def public(self, expr: sp.Expr, point: sp.Expr | None = None) -> sp.Expr:
-        return self.kernel.at(expr, self.variable if point is None else point, self._values)
+        return self.kernel.at(expr, self.variable if point is None else point, self.arguments)
 
     def between(self, above: sp.Expr | None, upto: sp.Expr | None) -> sp.Expr:
         """Of a value greater than the first and at most the second. Both are in the support."""
@@ -111,7 +111,7 @@ class Tails:
             low, high = space.low if above is None else above + (space.step or 0), space.high if upto is None else upto
             if (short := self._short_sum(low, high)) is not None:
                 return short
-            return restricted(Mass, self._in_rows)(low, high, *self._values)
+            return restricted(Mass, self._in_rows)(low, high, *self.arguments)
         if above is None or upto is None:
             return self.public(closed.above, above) if upto is None else self.public(closed.below, upto)
         if size(closed.below) <= size(closed.above):
@@ -130,7 +130,9 @@ class Tails:
         for spans, is_rest in (([(low, high)], False), (outside, True)):
             counts = [(last - first) / step + 1 for first, last in spans]
             if all(count.is_Integer for count in counts) and sum(counts) <= (1 if is_rest else _MOST_TERMS):
-                points = (first + k * step for (first, _), count in zip(spans, counts, strict=True) for k in range(count))
+                points = (
+                    first + k * step for (first, _), count in zip(spans, counts, strict=True) for k in range(count)
+                )
                 terms = (sp.gammasimp(self.density.xreplace({self.variable: point})) for point in points)
                 total = sp.factor_terms(sp.Add(*terms))
                 return 1 - total if is_rest else total
@@ -187,15 +189,21 @@ class PartlyObserved(Family):
         )
 
     def fix(self, *parameters: Any, **values: Any) -> Family:
-        return self._changed(lambda family: family.fix(*parameters, **values))
+        return self.changed(lambda family: family.fix(*parameters, **values))
 
     def link(self, *mappings: Any, **functions: Any) -> Family:
-        return self._changed(lambda family: family.link(*mappings, **functions))
+        return self.changed(lambda family: family.link(*mappings, **functions))
+
+    @property
+    def limits_and_flags(self) -> list[str]:
+        """The names that go with the data, a value for each row."""
+        return ["event"] * bool(self.censoring) + ["low", "high"] * (self.truncation == "by row")
 
     def with_intervals(self) -> "PartlyObserved":
         return PartlyObserved(self.base, "interval", self.truncation)
 
-    def _changed(self, change: Callable[[Family], Family]) -> Family:
+    def changed(self, change: Callable[[Family], Family]) -> Family:
+        """Another family, whose rows are seen in the same way."""
         return PartlyObserved(change(self.base), self.censoring, self.truncation)
 
     def _with_mass_left(self, parameter: Any, space: Space, cases: list[tuple[Ends, Any]]) -> Space:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,9 @@ class Family:
         names: Display names for symbols, such as `{"sigma2": "sigma^2"}`.
         values: The values of known constants, which a fit then need not be given.
     """
+
+    links: Mapping[str, sp.Expr] = MappingProxyType({})
+    """The value of each parameter that `link` has replaced."""
 
     def __init__(
         self,
@@ -167,7 +171,7 @@ class Family:
         def kept(role: Mapping[Any, Space], *dropped: str) -> dict[Any, Space]:
             return {key: s.map(put) for key, s in role.items() if name_of(key) not in (*numbers, *dropped)}
 
-        return Family(
+        fixed = Family(
             None if self.density is None else put(self.density),
             log_density=None if self.log_density is None else put(self.log_density),
             data=kept(self.data),
@@ -180,6 +184,8 @@ class Family:
             names=self.names,
             values=self.values | arrays,
         )
+        fixed.links = dict(self.links)
+        return fixed
 
     @property
     def density_text(self) -> str:
@@ -214,7 +220,7 @@ class Family:
             (linked[name][0], Real) if (name := name_of(key)) in linked else (key, freed(space))
             for key, space in self.params.items()
         )
-        return Family(
+        regression = Family(
             None if self.density is None else put(self.density),
             log_density=None if self.log_density is None else put(self.log_density),
             data={key: space.map(put) for key, space in self.data.items()},
@@ -227,6 +233,8 @@ class Family:
             names={name: shown for name, shown in self.names.items() if name not in linked},
             values=self.values,
         )
+        regression.links = {**self.links, **{name: value for name, (_, _, value) in linked.items()}}
+        return regression
 
     def __repr__(self) -> str:
         roles = [

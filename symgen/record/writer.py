@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 import sympy as sp
@@ -99,6 +100,14 @@ class Writer:
         """Likewise for the means that have been written with a bar."""
         self.stacked: dict[str, str] = {}
         """By column, the name of the matrix that has a row for each of its values."""
+
+    @cached_property
+    def events(self) -> Line | None:
+        """The name and the meaning of the number of rows that are not censored."""
+        if getattr(self.family, "censoring", None) != "right":
+            return None
+        name = sp.Symbol(self.names.fresh("r", "D", "m"))
+        return line(name, "=", sp.Sum(self.row(self.model.data[1].symbol), self.rows))
 
     @property
     def rows(self) -> tuple[sp.Symbol, int, sp.Symbol]:
@@ -278,6 +287,8 @@ class Writer:
         is_column = isinstance(symbol_of(body), Observed) and all(
             isinstance(j, Index) for j in getattr(body, "indices", ())
         )
+        if isinstance(statistic, Avg) and self.events and (count := self._in_events(body)) is not None:
+            return count / self.n
         has_bar = isinstance(statistic, Avg) and (place.row is not None if place.bars == "nested" else place.bars)
         if has_bar and is_column:
             return self._bar(body, place)
@@ -295,6 +306,15 @@ class Writer:
         if not statistic.is_commutative:
             return matrix_product(scale / self.n, MatrixSum(row, index, sp.S.One, self.n))
         return scale * self._counted(body, sp.Sum(row, (index, 1, self.n)), place) / self.n
+
+    def _in_events(self, body: sp.Expr) -> sp.Expr | None:
+        """The sum of the indicator of an event, or of its opposite."""
+        flag, (name, total) = self.model.data[1].symbol, self.events.terms  # type: ignore[union-attr]
+        if body in (flag, Holds(sp.Eq(flag, 1)), Holds(sp.Ne(flag, 0))):
+            return Named(name, total)
+        if body in (Holds(sp.Eq(flag, 0)), Holds(sp.Ne(flag, 1))):
+            return Named(self.n - name, sp.Sum(1 - total.function, *total.limits))
+        return None
 
     def _bar(self, column: sp.Expr, place: _Place) -> sp.Expr:
         typical = next((v.symbol for v in self.model.columns if v.name == column.name), column)

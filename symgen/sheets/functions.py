@@ -4,7 +4,7 @@ import sympy as sp
 
 from symgen.algebra.masses import Mass, Restricted
 from symgen.algebra.tails import Phi
-from symgen.record.written import Call, Expected, Given, Probability
+from symgen.record.written import Call, Expected, Given, InOrder, Probability
 from symgen.sheets import tree
 from symgen.sheets.factors import negated, split
 from symgen.sheets.linear import linear
@@ -74,13 +74,16 @@ def _spelt_out(expr: Restricted) -> sp.Expr:
     """A probability as its integral or sum, and a derivative of its logarithm as a conditional mean."""
     kernel, (low, high, *values) = expr.kernel, expr.args
     taken = {symbol.name for symbol in expr.atoms(sp.Symbol, sp.MatrixSymbol)}
-    t = sp.Symbol(next(name for name in ("t", "u", "v", "z", "tau", "xi", "t_") if name not in taken))
+    t = sp.Symbol(next(name for name in expr.LETTERS if name not in taken))
     if expr.orders:
         ends = [sp.Le(low, t, evaluate=False)] if not low.is_infinite else []
         ends += [sp.Le(t, high, evaluate=False)] if not high.is_infinite else []
         return Expected(Given(kernel.at(expr.integrand(), t, tuple(values)), *ends))
     density = Call(sp.Symbol("g"), sp.Tuple(t), sp.Tuple(*values))
     total = (sp.Sum if kernel.space.discrete else sp.Integral)(density, (t, low, high))
+    steps = (low - kernel.space.low) / (kernel.space.step or sp.nan)
+    if steps.is_Integer and high == kernel.at(kernel.space.high, t, tuple(values)):
+        total = InOrder(sp.S.One, -sp.Sum(density, (t, kernel.space.low, low - kernel.space.step)))
     return total if isinstance(expr, Mass) else sp.log(total)
 
 

@@ -175,7 +175,12 @@ def _while_positive(kernel: Kernel, signs: Signs) -> Cumulative | None:
     x, low = kernel.variable, kernel.space.low
     cases, *others = kernel.log_density.atoms(sp.Piecewise)
     (piece, test), rest = cases.args[0], cases.args[1:]
-    if others or low.is_infinite or not kernel.space.high.is_infinite or not isinstance(test, sp.Gt | sp.Lt | sp.Ge | sp.Le):
+    if (
+        others
+        or low.is_infinite
+        or not kernel.space.high.is_infinite
+        or not isinstance(test, sp.Gt | sp.Lt | sp.Ge | sp.Le)
+    ):
         return None
     if len(rest) != 1 or kernel.log_density.xreplace({cases: rest[0].expr}) not in (-sp.oo, sp.zoo):
         return None

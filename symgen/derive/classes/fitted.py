@@ -76,7 +76,8 @@ def chain_blocks(
 
 
 def _given(notation: ClassNotation, values: Mapping[str, Any]) -> dict[str, Any]:
-    return {v.name: values[v.name] for v in notation.classes.model.given if v.name in values}
+    names = [*(v.name for v in notation.classes.model.given), *getattr(notation.classes.family, "limits_and_flags", ())]
+    return {name: values[name] for name in names if name in values}
 
 
 def _numbered(noun: str, fit: ClassFit) -> list[str]:

@@ -101,11 +101,16 @@ class ClassNotation:
         return self.of_class(sp.exp(write(model.log_density)) if model.density is None else write(model.density), label)
 
     def model_steps(self, opening: Prose, noun: str) -> list[Step]:
-        formula, spaces = (step for step in self.classes.whole.steps if step.section == MODEL)
+        *tails, formula, spaces = (step for step in self.classes.whole.steps if step.section == MODEL)
         where = self.of_class(spaces.reason)
         if shared := [v.symbol for v in self.classes.model.params if v.name in self.classes.shared]:
             where += say(" Every {} has the same {}.", noun, listing([self.write.whole(symbol) for symbol in shared]))
         steps = [replace(formula, reason=opening, lines=self.of_class(formula.lines)), replace(spaces, reason=where)]
+        # The number of events differs by class, so it is written out in full.
+        tails = [step for step in tails if step.rule != "events"]
+        steps[:0] = [
+            replace(step, reason=self.of_class(step.reason), lines=self.of_class(step.lines)) for step in tails
+        ]
         for stage in self.classes.with_prior:
             prior = stage.prior
             distribution = line(

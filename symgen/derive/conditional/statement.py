@@ -22,7 +22,7 @@ def joint_steps(declared: Family, found: BestPredictor, write: Writer, joint: sp
     model = replace(
         partition.model, known=tuple(v for v in partition.model.known if v.symbol not in partition.meanings)
     )
-    formula, spaces = model_steps(Writer(model_of(declared) if partition.cut else model))
+    *_, formula, spaces = model_steps(Writer(model_of(declared) if partition.cut else model))
     target, rest = write.whole(found.target.symbol), listing([write.whole(v.symbol) for v in found.rest])
     if partition.cut:
         reason = say("We predict {} from its other entries. The whole vector has the density", _chosen(partition.cut))

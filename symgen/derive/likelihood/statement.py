@@ -8,8 +8,8 @@ import sympy as sp
 from symgen.algebra.matrices import Mat
 from symgen.algebra.spaces import Space
 from symgen.algebra.tails import Phi
-from symgen.model.censoring import PartlyObserved
-from symgen.model.model import Constraint, Variable, model_of
+from symgen.derive.likelihood.tails import tail_steps
+from symgen.model.model import Constraint, Variable
 from symgen.model.reading import exact
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, say
 from symgen.record.writer import Writer
@@ -41,50 +41,10 @@ def density_call(write: Writer, row: bool = False) -> sp.Expr:
 
 def model_steps(write: Writer) -> list[Step]:
     return [
-        *_tail_steps(write),
+        *tail_steps(write, MODEL),
         Step(MODEL, "density", _sampling(write), (_formula(write),), detail=Detail.BRIEF),
         Step(MODEL, "spaces", _spaces(write) + _glossary(write), detail=Detail.BRIEF),
     ]
-
-
-def _tail_steps(write: Writer) -> list[Step]:
-    """Where a censored or truncated family's likelihood term comes from."""
-    if not isinstance(family := write.model.family, PartlyObserved):
-        return []
-    tails, x = family.tails, family.tails.variable
-    own = Writer(model_of(family.base))
-    kind = "probability mass function" if tails.space.discrete else "density"
-    rules = ["A censored observation contributes the probability of the values that it might have."] * bool(
-        family.censoring
-    )
-    rules += ["Each observation's term is divided by the probability that it is seen at all."] * bool(family.truncation)
-
-    def named(role: str, letters: str) -> sp.Expr:
-        return Call(sp.Symbol(write.names.kept(role, *letters)), sp.Tuple(_bare(x)), sp.Tuple())
-
-    opening = say(f"The values have the {kind}")
-    steps = [
-        Step(
-            MODEL,
-            "values",
-            opening,
-            (line(named("values", "gpq"), "=", own.plain(own.model.density or sp.exp(own.model.log_density))),),
-        )
-    ]
-    if (closed := tails.closed) is None or family.base.given:
-        return [*steps, Step(MODEL, "rule", (" ".join(rules),))]
-    u = sp.Symbol(write.names.kept("substitution", *"uvz"))
-    method = say(
-        closed.method,
-        *([] if closed.substitution is None else [line(u, "=", _bare(tails.public(closed.substitution)))]),
-    )
-    words = say("{} So the survival function, the probability of a value greater than {}, is", method, _bare(x))
-    survival = line(named("survival", "SRG"), "=", _bare(tails.public(closed.above)))
-    return [*steps, Step(MODEL, "survival", words, (survival,)), Step(MODEL, "rule", (" ".join(rules),))]
-
-
-def _bare(expr: sp.Expr) -> sp.Expr:
-    return expr.xreplace({symbol: sp.Symbol(symbol.name) for symbol in expr.atoms(sp.Symbol)})
 
 
 def _sampling(write: Writer) -> Prose:

@@ -9,6 +9,7 @@ from typing import Any
 import sympy as sp
 
 from symgen.algebra.spaces import Real, Space
+from symgen.model.censoring import PartlyObserved
 from symgen.model.family import Family
 from symgen.model.model import FamilyModel
 from symgen.model.priors import names_in
@@ -34,7 +35,8 @@ class Hypothesis:
     @property
     def restricted(self) -> Family:
         """The members that meet it."""
-        family = self.family
+        if isinstance(family := self.family, PartlyObserved):
+            return family.changed(lambda base: Hypothesis(base, self.values).restricted)
         common = {name: sp.Symbol(name) for name, value in self.values.items() if value == EQUAL}
 
         def put(expr: Any) -> Any:
@@ -82,6 +84,9 @@ class Hypothesis:
 
 def hypothesis_of(family: Family, stated: Any, role: str, suffix: str) -> Hypothesis:
     """An array of numbers becomes a known constant, named by its parameter and the suffix."""
+    if isinstance(family, PartlyObserved):
+        own = hypothesis_of(family.base, stated, role, suffix)
+        return Hypothesis(family.changed(lambda _: own.family), own.values)
     names = [name_of(key) for key in family.params]
     require(
         isinstance(stated, Mapping) and stated,
@@ -139,6 +144,7 @@ def hypothesis_of(family: Family, stated: Any, role: str, suffix: str) -> Hypoth
         names=shown,
         values=arrays,
     )
+    extended.links = family.links
     return Hypothesis(extended, values)
 
 

@@ -1,6 +1,7 @@
 """The tests in numbers, from the fits with and without the null hypothesis."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,9 +12,11 @@ from scipy import linalg, special
 
 from symgen.derive.testing.hypothesis import EQUAL, Hypothesis
 from symgen.runtime.base import in_columns
+from symgen.runtime.data.inputs import named_columns
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.errors import RowError, SymgenError, require
 from symgen.runtime.names import ByName, by_declared_name
+from symgen.runtime.reporting import ReportArguments, has_report_options
 
 TITLES = {"statistic": "likelihood ratio", "wald": "Wald", "score": "score"}
 
@@ -75,7 +78,18 @@ class RatioTests:
     def compare(
         self, data: Any, /, *, weights: Any = None, categories: Any = None, values: Any = None, **named: Any
     ) -> "Comparison":
-        return Comparison(self, data, weights, categories, by_declared_name(self.full.kernels.layouts, values, named))
+        values = by_declared_name(self.full.kernels.layouts, values, named)
+        # The information is taken at the rows' covariates and limits, wherever those were given.
+        table, kernels = named_columns(data) or {}, self.full.kernels
+        values = {name: table[name] for name in kernels.given if name in table} | values
+        if not has_report_options(kernels, data, weights, values):
+            return Comparison(self, data, weights, categories, values)
+        own = ReportArguments(kernels, data, weights, values)
+        require(
+            not own.is_robust, "These tests trust the likelihood. With robust errors, use the test of a fit of sg.mle."
+        )
+        with own.frame.in_original_rows() if own.frame else nullcontext():
+            return Comparison(self, own.data, own.weights, categories, own.values)
 
     def save(self, path: Any) -> None:
         raise SymgenError("A test is not exported. Export the estimator of sg.mle, whose fits have a method test.")

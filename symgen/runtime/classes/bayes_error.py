@@ -41,6 +41,11 @@ class BayesError(float):
 def bayes_error_of(fit: Any, given: Mapping[str, Any], draws: int, random: np.random.Generator) -> BayesError:
     kernels, categories = fit.estimator.kernels.kernels, fit.axes.categories or None
     require(
+        not (kernels.observation and kernels.observation.censoring),
+        "The error probability depends on how rows come to be censored, which the family does not say. For rows that "
+        "are seen in full, pass these parameters to with_params of the uncensored family's classifier.",
+    )
+    require(
         kernels.normalised,
         "The family is declared with normalised=False, so it has no error probability. Declare the density of the "
         "data.",
