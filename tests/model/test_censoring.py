@@ -4,9 +4,12 @@ import functools
 
 import numpy as np
 import pytest
-from scipy import optimize
+import sympy as sp
+from scipy import optimize, special, stats
 
 import symgen as sg
+from symgen.runtime.distributions.masses import log_mass, mass_ratio
+from symgen.runtime.numerics.functions import log_gamma_between
 from tests.scalar_peers import KNOWN, PEERS
 
 INF = np.inf
@@ -119,3 +122,138 @@ def test_a_wrong_constant_is_refused_though_the_family_is_censored():
     own = sg.catalog.exponential
     with pytest.raises(ValueError, match="integrates to|mass"):
         sg.mle(sg.censored(sg.Family(2 * own.density, data=own.data, params=own.params)))
+
+
+def best_value(log_likelihood, start):
+    options = {"xatol": 1e-9, "fatol": 1e-11, "maxfev": 4000}
+    with np.errstate(all="ignore"):
+        found = optimize.minimize(
+            lambda point: np.nan_to_num(-log_likelihood(*point), nan=1e30), start, method="Nelder-Mead", options=options
+        )
+    return -found.fun
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("name", "peer", "truth"),
+    [
+        ("maxwell", lambda a: stats.maxwell(scale=a), [2]),
+        ("uniform", lambda a, b: stats.uniform(a, b - a), [1, 6]),
+        ("pareto", lambda m, a: stats.pareto(a, scale=m), [2, 2.5]),
+        ("shifted_exponential", lambda m, rate: stats.expon(m, 1 / rate), [2, 0.7]),
+        ("student_t", lambda m, s, n: stats.t(n, m, s), [2, 1.5, 3]),
+    ],
+)
+def test_exact_rows_among_intervals(name, peer, truth):
+    random, member = np.random.default_rng(7), peer(*truth)
+    x, cuts = member.ppf(random.uniform(0.002, 0.998, 120)), np.r_[-INF, member.ppf([0.15, 0.35, 0.55, 0.75, 0.9]), INF]
+    is_exact, after = random.random(120) < 0.25, np.searchsorted(cuts, x)
+    lower, upper = (np.where(is_exact, x, cuts[after + k]) for k in (-1, 0))
+    fit = estimator(name, True).fit({"lower": lower, "upper": upper})
+
+    def own(*point):
+        return log_likelihood(peer(*point), lower, upper)
+
+    assert fit.log_likelihood == pytest.approx(own(*fit.params.values()))
+    assert fit.log_likelihood > best_value(own, truth) - 1e-7
+
+
+@pytest.mark.thorough
+def test_a_truncated_gamma_integral_passes_its_checks():
+    x = stats.nakagami.ppf(np.linspace(0.1, 0.95, 40), 2, scale=2)
+    best = best_value(lambda m, o: log_likelihood(stats.nakagami(m, scale=o**0.5), x, x, 1, 3.3), [2, 4])
+    assert estimator("nakagami", truncated=True).fit(x, low=1, high=3.3).log_likelihood == pytest.approx(best)
+
+
+def test_a_gamma_integral_keeps_its_digits_far_above_the_mean():
+    assert log_gamma_between(2, 100, 101) == pytest.approx(np.log(101 - 102 / np.e) - 100, rel=1e-14)
+
+
+@pytest.mark.thorough
+def test_a_support_that_ends_for_some_parameters_only():
+    x, a, b = sp.symbols("x a b")
+    density = sp.Piecewise(((1 + a * x / b) ** (-1 / a - 1) / b, 1 + a * x / b > 0), (0, True))
+    family = sg.Family(density, data={x: sg.Positive}, params={a: sg.Real, b: sg.Positive})
+    times = np.minimum(stats.genpareto.rvs(-0.25, scale=3, size=150, random_state=1), 5)
+    upper = np.where(times < 5, times, INF)
+    best = best_value(lambda a, b: log_likelihood(stats.genpareto(a, scale=b), times, upper), [-0.25, 3])
+    assert sg.mle(sg.censored(family)).compile().fit(times, event=times < 5).log_likelihood == pytest.approx(best)
+
+
+def test_rows_that_share_a_density_keep_their_own_digits():
+    def normal(t, mu):
+        return -((t - mu) ** 2) / 2 - np.log(2 * np.pi) / 2
+
+    low, mu = np.linspace(-8, 45, 70), np.arange(70) % 2
+    arguments = (normal, -INF, INF, 0, low, INF, mu)
+    assert log_mass(*arguments) == pytest.approx(special.log_ndtr(mu - low), abs=1e-11)
+    hazard = np.exp(normal(low, mu) - special.log_ndtr(mu - low))
+    assert mass_ratio(lambda t, mu: t - mu, *arguments) == pytest.approx(hazard, abs=1e-9)
+    counts = np.array([0.0, 3, 3, 90, 500])
+    found = log_mass(lambda t, rate: stats.poisson.logpmf(t, rate), 0, INF, 1, counts, counts + [0, 4, 200, 1, 0], 40)
+    each = [np.arange(first, first + more + 1) for first, more in zip(counts, [0, 4, 200, 1, 0], strict=True)]
+    assert found == pytest.approx([special.logsumexp(stats.poisson.logpmf(own, 40)) for own in each], abs=1e-10)
+
+
+def test_counts_from_one_have_the_textbooks_condition():
+    mle = sg.mle(sg.truncated(sg.catalog.poisson, low=1))
+    assert mle.check("estimate:lambda", "xbar + LambertW(-xbar*exp(-xbar))")
+    with pytest.raises(ValueError, match=r"mean\(x\) > 1"):
+        mle.compile().fit([1, 1])
+
+
+def test_one_less_a_few_terms_keeps_its_digits_and_is_explained(tmp_path):
+    mle = sg.mle(sg.truncated(sg.catalog.poisson, low=3))
+    assert mle.compile().fit([3] * 2000 + [4]).params["lambda"] == pytest.approx(4 / 2001, rel=1e-3)
+    sheet = mle.save(tmp_path / "sheet.md").read_text()
+    assert r"1 - \sum_{t=0}^2" in sheet and "is a value drawn from" in sheet and r"\lambda \gt 0" in sheet
+
+
+def test_a_censored_sheet_explains_its_notation(tmp_path):
+    sheet = sg.mle(sg.censored(sg.catalog.exponential.link(lambda_="log"))).save(tmp_path / "sheet.md").read_text()
+    for words in (r"S(x) = e^{-\lambda x}", r"e^\eta", "which is an event", r"r = \sum_{i=1}^n \delta_i"):
+        assert words in sheet
+
+
+def test_classes_of_censored_rows(tmp_path):
+    family, times, seen = sg.censored(sg.catalog.exponential), [1, 2, 3, 6, 9, 9], [1, 0, 1, 1, 0, 0]
+    classifier = sg.classifier(family)
+    fit = classifier.compile().fit(times, list("aaabbb"), event=seen)
+    assert fit.params["lambda"] == pytest.approx(rates := np.array([2 / 6, 1 / 24]))
+    assert fit.predict_proba([2], event=[0])[0] == pytest.approx(special.softmax(-2 * rates))
+    assert fit.sample(3, seed=0)[0].shape == (3,)
+    assert "errs on" in classifier.save(tmp_path / "a.md", data=times, labels=list("aaabbb"), event=seen).read_text()
+    with pytest.raises(ValueError, match="how rows come to be censored"):
+        fit.bayes_error()
+
+
+def test_a_mixture_of_censored_rows():
+    times = np.minimum(np.random.default_rng(1).exponential(np.repeat([1, 12], 100)), 20)
+    fit = sg.mixture(sg.censored(sg.catalog.exponential)).compile().fit(times, 2, event=(seen := times < 20))
+
+    def own(p, a, b):
+        return np.log(p * a**seen * np.exp(-a * times) + (1 - p) * b**seen * np.exp(-b * times)).sum()
+
+    assert fit.log_likelihood == pytest.approx(best_value(own, [0.5, 1, 0.1]))
+
+
+def test_a_likelihood_ratio_takes_the_rows_as_fit_does():
+    tests = sg.likelihood_ratio(sg.truncated(sg.censored(sg.catalog.exponential)), null={"lambda": 1}).compile()
+    frame = {"t": [1, 2, 3, 6], "seen": [1, 0, 1, 1], "entry": [0, 1, 1, 0]}
+    for report in (
+        tests.fit(frame["t"], event=frame["seen"], low=frame["entry"]),
+        tests.fit(frame, formula="t ~ 1", event="seen", low="entry"),
+    ):
+        assert report.tests["statistic"].statistic == pytest.approx(2 * (3 * np.log(3 / 10) - 3 + 10))
+
+
+@pytest.mark.parametrize("shape", [0.9, 1.05, 2.3])
+def test_a_heavy_tail_has_the_moments_that_are_finite(shape):
+    fit = estimator("pareto").fit(stats.pareto.ppf((np.arange(200) + 0.5) / 200, shape))
+    peer = stats.pareto(fit.params["alpha"], scale=fit.params["x_m"])
+    for name in ("mean", "var"):
+        if np.isfinite(right := getattr(peer, name)()):
+            assert getattr(fit.distribution(), name)() == pytest.approx(right, rel=1e-9)
+        else:
+            with pytest.raises(ValueError, match="heavy tails"):
+                getattr(fit.distribution(), name)()

@@ -74,8 +74,8 @@ class _TailWords:
         if self._family.censoring == "right":
             seen, unseen = (line(self._row(EVENT), "=", code) for code in (EXACT_ROW, RIGHT_CENSORED))
             words = (
-                "The indicator is {} where the value {} was seen, which is an event, and {} where the observation is censored: "
-                "its value is only known to be greater than {}. "
+                "The indicator is {} where the value {} was seen, which is an event, and {} where the observation is "
+                "censored: its value is only known to be greater than {}. "
             )
             x = self._row(self._tails.variable)
             return (say(words + rule, seen, x, unseen, x),)
@@ -117,8 +117,8 @@ class _TailWords:
         total = (sp.Sum if self._tails.space.discrete else sp.Integral)(density := self._density(t), (t, a, b))
         mean = Expected(Given(Partial(sp.log(density), theta), sp.Le(a, t), sp.Le(t, b)))
         words = say(
-            "A probability like this is computed numerically. Below, {} is a value drawn from {}, and {} is the mean of {} "
-            "given that condition. The derivative in any parameter {} is such a mean:",
+            "A probability like this is computed numerically. Below, {} is a value drawn from {}, and {} is the mean "
+            "of {} given that condition. The derivative in any parameter {} is such a mean:",
             t,
             self._g,
             Expected(Given(h := Call(sp.Symbol(fresh("any function", *"hq")), sp.Tuple(t), sp.Tuple()), sp.Le(a, t))),

@@ -93,7 +93,7 @@ class ClassFit(Fit):
         ]
         order, labels = np.empty(len(codes), np.intp), self.classes[codes]
         order[np.argsort(codes.astype(np.min_scalar_type(len(self.classes))), kind="stable")] = np.arange(len(codes))
-        if len(family.kernels.data) == 1:
+        if not isinstance(parts[0], Mapping):  # A censored family draws the values alone.
             return np.concatenate(parts)[order], labels
         return ByName({name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}), labels
 

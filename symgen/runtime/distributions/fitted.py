@@ -1,6 +1,5 @@
 """A fitted distribution of one number, with the methods of a frozen SciPy distribution."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,11 @@ import numpy as np
 from symgen.runtime.data.inputs import as_numbers
 from symgen.runtime.data.reading import Sample
 from symgen.runtime.distributions.intervals import interval_rules
-from symgen.runtime.distributions.means import conditional_means
+from symgen.runtime.distributions.means import conditional_means, integrated_moments
 from symgen.runtime.distributions.simulation import FrozenDistribution, count_of_draws
 from symgen.runtime.errors import require
 from symgen.runtime.kernels import Kernels
 from symgen.runtime.numerics.accuracy import accurate_rows
-from symgen.runtime.numerics.tolerances import FAR_TAIL
 from symgen.runtime.ranges import Range
 
 _LEAST_COMPLEMENT = 1e-3
@@ -65,8 +63,7 @@ class FittedDistribution(FrozenDistribution):
                 start = origin + step * (np.floor((start - origin) / step) + 1)
 
             def log_density(own: np.ndarray, at: np.ndarray) -> np.ndarray:
-                own, at = np.broadcast_arrays(rows[own], at)
-                return self._log_density(own.ravel(), at.reshape(-1, 1)).reshape(at.shape)
+                return self.log_pdfs(rows[own], at)
 
             tails = np.full(len(rows), np.nan)
             for rule in interval_rules(log_density, low[far], high[far], np.full(len(rows), step), start, high[far]):
@@ -105,12 +102,11 @@ class FittedDistribution(FrozenDistribution):
     def mean(self) -> Any:
         if self._kernels.given:
             return self._per_row(conditional_means(self._kernels, self._sample))
-        return self._expectation(lambda points, which: points, "mean")
+        return self._moment(None, "mean")
 
     @np.errstate(all="ignore")
     def var(self) -> Any:
-        means = np.atleast_1d(self.mean())
-        return self._expectation(lambda points, which: (points - means[which]) ** 2, "variance")
+        return self._moment(np.atleast_1d(self.mean()), "variance")
 
     def std(self) -> Any:
         return np.sqrt(self.var())
@@ -144,16 +140,10 @@ class FittedDistribution(FrozenDistribution):
     def _per_row(self, values: np.ndarray) -> Any:
         return values if self.rows > 1 else float(values[0])
 
-    def _expectation(self, term: Callable[[np.ndarray, np.ndarray], np.ndarray], name: str) -> Any:
-        """It is doubted where outcomes that almost never happen have a share in it."""
-        sums = np.zeros((3, self.rows))
-        for which, (points, *_), masses in self.nodes():
-            terms = term(points, which) * masses
-            sums += [
-                np.bincount(which, own, self.rows) for own in (terms, abs(terms), abs(terms) * (masses < FAR_TAIL))
-            ]
+    def _moment(self, means: np.ndarray | None, name: str) -> Any:
+        found = integrated_moments(self, means)
         require(
-            (sums[2] <= 1e-6 * sums[1]).all() and not self.supports()[0].circular,
+            not np.isnan(found).any(),
             f"The fitted distribution has no {name} that can be computed, as with very heavy tails or angles. Use ppf.",
         )
-        return self._per_row(sums[0])
+        return self._per_row(found)

@@ -6,6 +6,7 @@ import numpy as np
 
 from symgen.runtime.data.reading import Sample, check_covariates
 from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.distributions.heavy_tails import heavy_moments
 from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import RowError, require
 from symgen.runtime.kernels import Kernels
@@ -42,18 +43,28 @@ def _means_in(kernels: Kernels, sample: Sample, block: Block) -> np.ndarray:
 
 
 def _integrated_means(member: FrozenDistribution, block: Block) -> np.ndarray:
-    """A mean is doubted where outcomes that almost never happen have a share in it."""
-    means, sizes, in_tails = np.zeros((3, len(block)))
-    for which, (points, *_), masses in member.nodes():
-        moments = points * masses
-        means += np.bincount(which, moments, len(block))
-        sizes += np.bincount(which, abs(moments), len(block))
-        in_tails += np.bincount(which, abs(moments) * (masses < FAR_TAIL), len(block))
-    doubted = ~(in_tails <= 1e-6 * sizes) | member.supports()[0].circular
-    if doubted.any():
+    means = integrated_moments(member)
+    if (doubted := np.isnan(means)).any():
         raise RowError(
             block.row(int(np.argmax(doubted))),
             "the fitted distribution has no mean that can be computed, as with very heavy tails. Use the estimates "
             "in .params instead.",
         )
     return means
+
+
+def integrated_moments(member: FrozenDistribution, means: np.ndarray | None = None) -> np.ndarray:
+    """Each row's mean, or given those its variance. NaN where there is none."""
+    centres, order = (np.zeros(member.rows), 1) if means is None else (means, 2)
+    found, sizes, in_tails = sums = np.zeros((3, member.rows))
+    if member.supports()[0].circular:
+        return found + np.nan
+    for which, (points, *_), masses in member.nodes():
+        terms = (points - centres[which]) ** order * masses
+        sums += [np.bincount(which, own, member.rows) for own in (terms, abs(terms), abs(terms) * (masses < FAR_TAIL))]
+    # These nodes suit the density, and do not follow a moment far into the tails.
+    if len(rows := np.flatnonzero(~(in_tails <= 1e-6 * sizes) | np.isinf(sizes))):
+        if means is None:
+            centres = np.ravel(member.quantile(np.full(member.rows, 0.5)))
+        found[rows] = heavy_moments(member, rows, centres[rows], order) + (centres[rows] if means is None else 0)
+    return found

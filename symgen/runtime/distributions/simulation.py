@@ -83,6 +83,11 @@ class FrozenDistribution:
             check_covariates(kernels, sample, block)
         return [np.concatenate(parts) for parts in zip(*(block.columns for block in blocks), strict=True)]
 
+    def log_pdfs(self, which: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """For one observed number. `which` has each point's row of covariates."""
+        which, points = np.broadcast_arrays(which, points)
+        return self._log_density(which.ravel(), points.reshape(-1, 1)).reshape(points.shape)
+
     def supports(self) -> list[Range]:
         """Of each observed variable. Labels are their codes."""
         return self._supports
