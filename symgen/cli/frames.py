@@ -199,8 +199,5 @@ def families_for(own: TableFrame) -> dict[str, Family]:
         is_inside = ((limits >= low) & (limits <= high)).all()
         is_on_open_end = (hull.low_open and low in seen) or (hull.high_open and high in seen)
         if is_inside and not is_on_open_end and not (hull.step and (limits % float(hull.step)).any()):
-            if len(family.params) > 2 and (own.options.keys() & {"event", "low", "high"} or own.response[1:]):
-                own.notes.append(f"Note: left out {name}, which is slow with limits. To try it, name it with --family.")
-            else:
-                found[name] = family
+            found[name] = family
     return found
