@@ -36,7 +36,9 @@ class _TailWords:
         self._x, self._is_closed = _bare(family.tails.variable), not family.expression.has(Mass)
         self._links = {_bare(sp.Symbol(name)): value for name, value in family.base.links.items()}
         arrays = [part for part in family.tails.arguments if not part.is_Symbol]
-        self._predictors = {part: sp.Symbol(write.names.kept(("predictor", part), "eta", "xi")) for part in arrays}
+        keys = ["predictor"] if len(arrays) == len(self._links) == 1 else arrays  # The solver's own letter for it.
+        letters = (sp.Symbol(write.names.kept(key, "eta", "zeta", "xi")) for key in keys)
+        self._predictors = dict(zip(arrays, letters, strict=True))
         self._links = {name: value.xreplace(self._predictors) for name, value in self._links.items()}
         self._g = sp.Symbol(write.names.kept("values", *"gpq") if self._is_closed else "g")
 
