@@ -100,10 +100,7 @@ class EmSearch:
                 return
             if self._tried > _MOST_ROUNDS * count:
                 return
-            # Those that the maxima so far call for run together.
-            wanted = min(8 * maxima, (_MOST_ROUNDS + 2) * count) - self._tried if 4 * reached < self._tried else 0
-            affordable = int(_SCORES_IN_ALL_STARTS // self._scores_in_a_step) - self._tried
-            self._run_briefly(islice(fresh, max(count, self._tried * 2 // 3, min(wanted, affordable))))
+            self._run_briefly(islice(fresh, max(count, self._tried * 2 // 3)))
 
     def _reached(self, loglik: float) -> int:
         return sum(abs(short_run.history[-1] - loglik) <= _SAME_LOGLIK for short_run in self._short_runs)
