@@ -216,8 +216,14 @@ class RelativeEntropy(Derivation):
         )
 
     def _result(self, section: str, mean: ExpectedValue, result: Line) -> list[Step]:
+        words = "Taking the expectation,"
+        if "square" in mean.rules and self._write.model.data[0].shape:
+            words = (
+                "The expectation of a quadratic form is its value at the mean, plus the trace of its matrix times the "
+                "covariance matrix. So"
+            )
         return [
-            result_step(section, "result", "Taking the expectation,", [result]),
+            result_step(section, "result", words, [result]),
             *letters_explained(section, [mean.closed]),
             *quadrature_steps(section, mean.open == 0),
         ]

@@ -36,6 +36,8 @@ def mean_steps(results: PosteriorResults) -> list[Step]:
     centred = [write.whole(s.variable) for s in stages if means[s.variable].value in s.constants.values()]
     reason = say("The posterior of {} is symmetric about its centre. ", listing(centred)) if centred else ()
     words = "A further factor of the parameter leaves an integral of the same kind"
+    if isinstance(stages[-1].variable, Mat) and stages[-1].variable.definite:
+        words = "Differentiating the logarithm of the normalising integral in its matrix constant gives the mean"
     steps, last = [], stages[-1]
     if len(centred) < len(means) and (worked := _moment(results, last, 1, means[last.variable].value)):
         steps, reason = [working_step(section, "first moment", (*reason, f"{words}:"), worked)], ()
@@ -139,7 +141,7 @@ def _by_chi_square(results: PosteriorResults, section: str) -> list[Step]:
     """The credible interval, where a monotone function of the parameter is a standard gamma variable."""
     (stage,), write = results.inference.stages, results.write
     found = stage.standardised() if isinstance(stage, ScalarIntegrand) else None
-    if found is None or found[0][0] != "standard_gamma":
+    if found is None or found[0][0] != "standard_gamma" or stage.end is not None:
         return []
     pivot, freedom, point = 2 * found[1], write.plain(2 * found[0][2][0]), sp.Dummy(positive=True)
     rises = stage.signs.of(derivative(pivot, stage.variable))
@@ -151,7 +153,7 @@ def _by_chi_square(results: PosteriorResults, section: str) -> list[Step]:
         for tail in (0.975, 0.025)[::rises]
     ]
     words = say(
-        "By a change of scale, {}. So with {} for the point that cuts off an upper tail of {}, that interval is",
+        "By a change of variable, {}. So with {} for the point that cuts off an upper tail of {}, that interval is",
         line(Given(write.plain(pivot), results.sample), "distributed", chi[freedom]),
         chi[freedom, tail := sp.Symbol(write.names.kept("tail", "q", "r", "u"))],
         tail,
@@ -177,12 +179,21 @@ def evidence_steps(results: PosteriorResults) -> list[Step]:
     if is_product and len(inference.stages) == 1:
         constant = expand_logs(inference.stages[0].outside - inference.log_prior_mass.value, inference.stages[0].signs)
         lines.append(line(None, "=", in_order(product_form(write, constant), integrated(write, *inference.stages)[0])))
-    left = ", and what completing the square left over" if any(s.is_square for s in inference.stages) else ""
+    left = (
+        ", and what completing the square left over, with the sum of squares split about the sample's fit"
+        if any(s.is_square for s in inference.stages)
+        else ""
+    )
     reason = f"{opening}. It keeps the constant factors that the posterior dropped{left}:"
+    how = "The integral is the one that normalised the posterior, so"
+    if not lines[1:]:
+        how = (
+            "By Bayes' rule it is also the likelihood times the prior, over the posterior, at any one point. That gives"
+        )
     words = "The prior has been scaled to integrate to one, which needs {}."
     return [
         working_step(EVIDENCE, "definition", reason, lines, Detail.BRIEF),
-        result_step(EVIDENCE, "evidence", "The integral is the one that normalised the posterior, so", [closed]),
+        result_step(EVIDENCE, "evidence", how, [closed]),
         *condition_steps(results, EVIDENCE, words, inference.log_prior_mass.margins),
     ]
 
@@ -216,15 +227,19 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
     (stage, *later), words = inference.stages, "This is an integral of the same kind as the posterior's, so"
     if stage.is_square and not later:
         words = (
-            "Both factors are Gaussian in the parameter, so this integral is a convolution: it adds the model's normal "
-            "noise to an independent normal draw from the posterior. The sum is normal, and the variances add:"
+            "The model's mean is linear in the parameter, so under the posterior it is normal. A new observation adds "
+            "the model's independent normal noise to it. The sum is normal, and the variances add:"
         )
     elif stage.is_square and len(later) == 1 and (inner := stage.log_expectation(model.log_density)):
         other = later[0].variable
         given = product_form(write, results.on_new_row(expand_logs(inner.value, stage.signs)), [other])
         left = IntegralOver(in_order(given, results.density([other], (), True)), write.whole(other))
         lines.append(line(None, "=", left, note=say("Gaussian integral in {}", write.whole(stage.variable))))
-        words = f"What is left is a {later[0].NAME} integral, which gives"
+        words = (
+            f"What is left is a {later[0].NAME} integral, whose constants are the posterior's updated by the new value"
+        )
+        lemma = ". Only a determinant and gamma functions remain. By the matrix determinant lemma, that gives"
+        words += lemma if isinstance(other, Mat) else ". Dividing by the posterior's own integral gives"
     elif not (later or stage.end is not None or free_indices(stage.variable) or isinstance(stage.variable, Mat)):
         tilted = stage.like(results.on_new_row(model.log_density) + stage.log_density, stage.space)
         if tilted:
@@ -232,7 +247,10 @@ def predictive_steps(results: PosteriorResults, trials: Sequence[Values]) -> lis
             lines += [line(None, "=", in_order(constant, part)) for part in (integral, closed)]
             words = "That is,"
     elif stage.end is not None:
-        words = "Only parameters that allow the new observation count, which may move the end of the integral. So"
+        words = (
+            "Only parameters that allow the new observation count, so the integral runs from whichever limit is "
+            "tighter: the posterior's, or the new value's. It is the same integral as before, with one more factor:"
+        )
     closed = line(results.predictive, "=", product_form(write, shown, new if holds(shown, new) else ()))
     if model.groups:
         cases = [(results.on_new_row(group), at) for group, at in model.groups]

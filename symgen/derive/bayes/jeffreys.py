@@ -67,8 +67,9 @@ class Jeffreys:
         steps = [replace(step, section=INFORMATION, boxed=False) for step in steps]
         name = forms.name if forms.is_one_number else Call(sp.Symbol("det"), sp.Tuple(forms.name), sp.Tuple())
         words = say(
-            "Jeffreys' prior is proportional to the square root of {}{}. By the chain rule, that gives the same "
-            "distribution however the model is parametrised. Here",
+            "Jeffreys' prior is proportional to the square root of {}{}. A change of parameter multiplies the score "
+            "by the derivative of that change, so the information by its square, and its root by the Jacobian. That is "
+            "how a density changes, so the prior is the same however the model is parametrised. Here",
             "the information" if forms.is_one_number else "the determinant of the information",
             ", taken over the changes that keep the sum at one" if self._model.constraints else "",
         )

@@ -9,7 +9,7 @@ import sympy as sp
 from symgen.algebra.averages import reaverage
 from symgen.algebra.indexed import free_indices, substituted
 from symgen.algebra.integrals.integrand import Integrand
-from symgen.algebra.matrices import is_column, is_matrix
+from symgen.algebra.matrices import Mat, is_column, is_matrix
 from symgen.algebra.matrix_calculus import at_zero
 from symgen.algebra.nodes import Statistic, holds, size
 from symgen.derive.bayes.display import MAX_SPELT_OUT, condition_steps, in_sums, integrated, moving_part, product_form
@@ -143,9 +143,11 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
         notes = [_cut(write, stage) for stage in inference.stages if stage.end is not None]
         if len(inference.stages) == 1 and inference.stages[0].is_square:
             notes.append(("complete the square",))
+        is_matrix_form = any(isinstance(stage.variable, Mat) and stage.variable.definite for stage in inference.stages)
+        naming = ("write quadratic forms as traces, and collect" if is_matrix_form else "name the constants, as below",)
         forms.setdefault(
             kernel(results.log_posterior_density or results.later(joint.log_prior)),
-            listing(notes) or ("name the constants, as below",),
+            listing(notes) or naming,
         )
     lefts = chain([results.density(parameters, (), True)], repeat(None))
     lines = [
@@ -155,7 +157,10 @@ def posterior_steps(results: PosteriorResults) -> list[Step]:
     if not inference.update and points_of(results):
         return steps + finite_steps(results, POSTERIOR)
     if not inference.update:
-        words = "No standard distribution was found with this kernel, and no closed form for its integral."
+        words = (
+            "We do not recognise this kernel as a standard distribution's, so its integral is left to numerical "
+            "methods."
+        )
         return [*steps, Step(POSTERIOR, "open", (words,))]
     update = (line(write.plain(name), "=", in_sums(write, value)) for name, value in inference.definitions.items())
     words = (

@@ -85,7 +85,11 @@ def _as_ridge(results: PosteriorResults, stage: Integrand) -> list[Step]:
         return []
     linear_term = cross if ridge.centre == 0 else sp.MatAdd(cross, write.plain(product(penalty, ridge.centre)))
     solved = sp.MatMul(sp.Inverse(sp.MatAdd(gram, write.plain(penalty))), linear_term)
-    reason = say("This is least squares with a quadratic penalty, or ridge regression. Where {},", stacker.words)
+    reason = say(
+        "Minus the log-posterior is a sum of squared residuals plus a quadratic penalty from the prior, so this is "
+        "ridge regression. Where {},",
+        stacker.words,
+    )
     return [
         result_step(MAP, "ridge", reason, [line(write.hat(stage.variable), "=", solved), *stacker.definitions.values()])
     ]
@@ -100,7 +104,9 @@ def _mode_step(write: Writer, stage: Integrand, score: sp.Expr, setting: Prose) 
         return Step(MAP, "edge", reason, (line(*grad, "<" if falls else ">", 0),))
     if stage.space.simplex:
         multiplier = write.total(next(m for c, m in write.multipliers.items() if stage.variable in c.variables))
-        words = "{} is concave. The {} must sum to one, so with a Lagrange multiplier {},"
+        words = (
+            "{} is concave where no coefficient is negative. The {} must sum to one, so with a Lagrange multiplier {},"
+        )
         reason = say(words, opening, name, multiplier)
         count = multiplied_out(score * stage.variable)
         total = write.plain(over(count, stage.variable.indices[-1]))

@@ -157,8 +157,9 @@ class DecisionSteps:
         first, second = ([notation.of_class(self.write.plain(term)) for term in form] for form in forms)
         name = Named(*(sp.log(notation.pi[notation.k] * f) for f in (notation.density(), notation.written_density())))
         lines = [line(name, "=", InOrder(*first, log_prior))]
+        note = "indicators pick out the term" if any(v.space.categorical for v in model.columns) else "multiply out"
         is_new = sp.Add(*first) != sp.Add(*second)
-        return lines + ([line(None, "=", InOrder(*second, log_prior), note="multiply out")] if is_new else [])
+        return lines + ([line(None, "=", InOrder(*second, log_prior), note=note)] if is_new else [])
 
     def _threshold(self) -> list[Step]:
         """Where the discriminant is linear in one number, the boundary is one value of it."""
@@ -337,11 +338,15 @@ class DecisionSteps:
         delta, odds = sp.Symbol(write.names.fresh("Delta", "D")), sp.Symbol(write.names.fresh("t", "s", "tau"))
         first, second = self.boundary.proportions
         reason = say(
-            "With two classes, each log-density is a quadratic with the same curvature, so the linear {} is normal "
-            "in each class. Its variance is the squared Mahalanobis distance {} between the class means, "
-            "and its mean is {} in {} and {} in {}. The error is its chance of "
+            "With two classes, each log-density is a quadratic with the same curvature, so {} is linear in "
+            "normal data, and itself normal in each class. Write {} for the squared Mahalanobis distance between the "
+            "class means, and {} for the prior log-odds. The weights' quadratic form in the covariance matrix is {}, "
+            "which is the variance. Putting in each class's mean gives {} in {} and {} in {}. The error is its "
+            "chance of "
             "having the wrong sign:",
             self.score(),
+            delta**2,
+            odds,
             delta**2,
             odds + delta**2 / 2,
             self.omega[1],

@@ -52,12 +52,17 @@ def bound_steps(forms: Forms) -> list[Step]:
     if forms.is_one_number:
         bound = forms.entry_bound(forms.params[0])
         shown = line(Variance(estimator), ">=", inverse, *(() if bound is None else ("=", bound)))
-        return [*_inequality(forms, estimator), result_step(BOUND, "bound", "Dividing,", [shown])]
+        words = (
+            "For a function of the parameter, the same argument multiplies the bound by the square of its derivative."
+        )
+        box = result_step(BOUND, "bound", "Dividing,", [shown])
+        return [*_inequality(forms, estimator), box, Step(BOUND, "of a function", (words,))]
     allowed = ", inverted over the changes that are allowed" if forms.write.model.constraints else ""
     reason = say(
         "Let {} be an unbiased estimator, with the parameters inside their spaces. Differentiating its mean under the "
-        "integral gives its covariance with the score, and the Cauchy–Schwarz inequality then bounds its covariance "
-        "matrix below by {}{}.",
+        "integral shows that its covariance with the sample's score is the identity. Apply the Cauchy–Schwarz "
+        "inequality to any combination of its entries and any combination of the scores, and take the best of the "
+        "latter. That bounds its covariance matrix below by {}{}.",
         estimator,
         inverse,
         allowed,
@@ -69,8 +74,15 @@ def bound_steps(forms: Forms) -> list[Step]:
     if lines := [shown for variable in forms.params for shown in _diagonal_block(forms, variable, estimator)]:
         has_blocks = any(isinstance(shown.terms[0], Covariance) for shown in lines)
         sense = "One matrix exceeds another if the difference is positive semidefinite. " if has_blocks else ""
+        if any(variable.space.definite for variable in forms.params):
+            sense += (
+                "The entries (j, k) and (k, j) of a symmetric matrix are one parameter, so the inverse is averaged "
+                "over that swap. "
+            )
         lead = "So" if has_blocks and len(forms.params) == 1 else "On the diagonal,"
         steps.append(result_step(BOUND, "bound", sense + lead, lines))
+    words = "For a function of the parameters, the bound is the quadratic form of its gradient in that inverse."
+    steps.append(Step(BOUND, "of a function", (words,)))
     if len(lines) < len(forms.params):
         words = f"The {'rest of the ' if lines else ''}matrix is inverted numerically."
         steps.append(Step(BOUND, "numerical inverse", (words,), detail=Detail.BRIEF))
@@ -85,9 +97,10 @@ def _under_constraint(forms: Forms) -> list[Step]:
     normal = sp.MatrixSymbol(write.names.kept("normal", "a", "c", "u"), write.n, 1)
     along = sp.MatMul(-1 / sp.Trace(sp.MatMul(normal.T, inverse, normal)), inverse, normal, normal.T, inverse)
     reason = say(
-        "To do so, let {} be the plain inverse, and {} the gradient of the constraint. Removing the direction that the "
-        "constraint forbids leaves",
+        "To do so, let {} be the plain inverse, and {} the gradient of the constraint. An allowed change is orthogonal "
+        "to {}, and a Lagrange multiplier for that condition takes away one term. From here on, the inverse means",
         inverse,
+        normal,
         normal,
     )
     return [Step(BOUND, "constrained inverse", reason, (line(sp.MatAdd(inverse, along)),))]
@@ -98,11 +111,13 @@ def _inequality(forms: Forms, estimator: sp.Symbol) -> list[Step]:
     theta, total = write.plain(forms.params[0].symbol), sp.Symbol(write.names.kept("total", "U", "W"))
     opening = say(
         "Let {} be an unbiased estimator of {}, and let {} be the sum of the scores, with mean zero and variance {}. "
-        "Differentiate {} under the {} sign, and use the Cauchy–Schwarz inequality:",
+        "The derivative of the sample's density is that density times {}. So differentiate {} under the {} sign, and "
+        "use the Cauchy–Schwarz inequality:",
         estimator,
         theta,
         total,
         forms.sample_name,
+        total,
         line(Expected(estimator), "=", theta),
         "summation" if all(variable.space.discrete for variable in write.model.data) else "integral",
     )

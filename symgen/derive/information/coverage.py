@@ -110,10 +110,11 @@ class Coverage:
         reason = say(
             "The total of the sample is sufficient, and its distribution is the convolution of {} copies of the "
             "model. So the "
-            "true coverage is a finite sum: add the probabilities of the totals whose interval holds {}. A "
-            "sample with no estimate counts as a miss. The likelihood interval keeps the values that a "
-            "likelihood-ratio test accepts, and the exact one inverts the "
-            f"two tails of the total's distribution. At a nominal {100 * self._level:g}%:",
+            "true coverage is a finite sum: add the probabilities of the totals whose interval holds {}. The "
+            "likelihood interval keeps the values where twice the fall in the log-likelihood is below the chi-square "
+            "point. The exact one keeps those at which neither tail of the total's distribution, from the "
+            "observed total on, has less than half the allowed error. The mean is uniform over the true values. "
+            f"At a nominal {100 * self._level:g}%:",
             write.n,
             theta,
         )

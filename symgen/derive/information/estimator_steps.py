@@ -82,7 +82,7 @@ class MomentSteps:
     def steps(self, found: Sequence[SamplingMoments]) -> list[Step]:
         forms, steps = self._forms, []
         if found and self._model.given:
-            words = "The covariates are held fixed, and are not themselves earlier observations."
+            words = "The covariates are taken as fixed in advance."
             steps.append(Step(MOMENTS, "fixed covariates", (words,), detail=Detail.BRIEF))
         for moments in found:
             steps += [*self._invariance(moments), *self.of(moments)]

@@ -122,7 +122,10 @@ def _mean_zero(write: Writer, expectations: Expectations) -> Prose:
 
 def _solving(means: list[Line], identities: list[Line]) -> Prose:
     if len(means) > len(identities):
-        return ("Solving this, and differentiating once more for any higher moment,",)
+        return (
+            "Solve this. Differentiating again gives any further moment, and a square about another point is "
+            "then expanded:",
+        )
     return ("So",)
 
 
@@ -180,7 +183,7 @@ def _reason(write: Writer, expectations: Expectations, rule: str) -> Prose:
     if rule == "antiderivative":
         return ("Integrating against the density,",)
     if rule == "square":
-        return ("The log-density is quadratic in the data, so completing the square gives",)
+        return ("The log-density is quadratic in the data, so they are normal, with the moments",)
     forms = [
         form
         for own in expectations.rules(expectations.copy_index)

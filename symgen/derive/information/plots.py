@@ -28,8 +28,8 @@ MAX_ENTRIES = 4
 MAX_POINTS = 400
 
 _MEANINGS = {
-    "Likelihood": "The likelihood interval keeps the values that a likelihood-ratio test does not reject.",
-    "Wald": "Wald's rests on the normal limit.",
+    "Likelihood": "The likelihood interval ends where twice the log-likelihood's fall reaches the chi-square point.",
+    "Wald": "Wald's treats the estimate as normal. Where it is so exactly, with a known variance, they all agree.",
     "Exact": "The exact one inverts the sampling distribution itself, and has at least its level at every sample size.",
 }
 

@@ -94,7 +94,7 @@ def information_steps(forms: Forms) -> list[Step]:
     )
     words += ", given the covariates" if write.model.given else ""
     if information.by_curvature:
-        words += ". The model is smooth in its parameters, and its support is fixed, so that is minus the expected " + (
+        words += ". Differentiating the score's zero mean once more shows that this is minus the expected " + (
             "second derivative:" if alone else "matrix of second derivatives:"
         )
     else:
@@ -162,7 +162,11 @@ def _plugged_in(forms: Forms, integrand: sp.Expr) -> list[sp.Expr]:
 def _remarks(forms: Forms) -> list[Step]:
     write, model, steps = forms.write, forms.write.model, []
     if any(isinstance(v.symbol, Mat) and not is_column(v.symbol) for v in forms.params):
-        words = "A matrix parameter is read line by line as one long vector, so its block is a Kronecker product."
+        words = (
+            "A matrix parameter is read line by line as one long vector, and its block is a Kronecker product. That "
+            "pairs the parameter's entries (j, k) and (l, m) with entry (j, l) of the first factor "
+            "times entry (k, m) of the second."
+        )
         words += (
             " Only symmetric changes of a symmetric matrix count."
             if any(v.space.definite for v in forms.params)
@@ -193,4 +197,10 @@ def _of_the_sample(forms: Forms) -> Step:
     if first.indices and model.given and not others:
         name = sp.IndexedBase(forms.letter.name)[write.n, *forms.block_name(first, first).indices]
     words = "Independent scores with mean zero add their variances, so the sample has the information"
+    if model.constraints:
+        words = (
+            "Along those changes the score has mean zero, though its separate entries need not. Independent "
+            "scores then "
+            "add their variances, so the sample has the information"
+        )
     return Step(INFORMATION, "sample", (words,), (line(name, "=", total),))

@@ -151,7 +151,9 @@ class SimpleSteps:
                 Result(key, prompt, name, None, itemgetter(f"#{key}"), shown=getattr(region, key), function=function)
             )
         rule = line(statistic, relation, self._test.c if region.threshold is None else region.threshold)
-        words = say("{} The most powerful test rejects {} when", region.size_words(), self._test.h0)
+        words = say(
+            "{} The test that is most powerful for its size rejects {} when", region.size_words(), self._test.h0
+        )
         steps = [result_step(TEST, "test", words, [rule, *region.size_lines()])]
         if (
             len(self._test.model.params) == 1
