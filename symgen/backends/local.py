@@ -59,7 +59,7 @@ class LocalBackend(PreciseBackend):
         return compiled and partial(_best_path, compiled)
 
     def fused_row_steps(self, loop: Any, rows: int) -> Callable[..., Any] | None:
-        names = set(loop.__code__.co_names) - {"np", "zip", "len", "abs", "blas_dot", "blas_axpy"}
+        names = set(loop.__code__.co_names) - {"np", "zip_rows", "len", "abs", "blas_dot", "blas_axpy"}
         if (backend := current_settings().backend) == "numpy" or not names <= {"exp", "log", "sqrt", "tanh", "log1p"}:
             return None
         text = loop.__globals__.get("__source__", "").partition(f"def {loop.__name__}(")[2].partition("\n\n\n")[0]

@@ -88,7 +88,7 @@ def quadratic(values, slopes, curves):
 VECTOR_STEPS = """
 
 
-np = numpy
+np, zip_rows = numpy, zip
 
 
 @numba.njit(fastmath={"reassoc"})

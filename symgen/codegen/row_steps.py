@@ -66,7 +66,7 @@ def row_steps_source(programme: Programme, names: Names, steps: Sequence[sp.Expr
     body = [
         '"""A step for each row in turn. It returns how many moved the parameters, and those."""',
         f"{count} = 0",
-        f"for {names.joined(columns.values())}, in zip({names.joined(columns)}):",
+        f"for {names.joined(columns.values())}, in zip_rows({names.joined(columns)}):",
         *(f"    {line}" for line in lines),
         f"    if {' or '.join(tests)}:",
         *(f"        {line}" for line in [*moves, f"{count} += 1"]),

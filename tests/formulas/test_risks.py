@@ -378,3 +378,16 @@ def test_a_kernel_fit_by_multipliers_is_the_interior_points(monkeypatch, gamma, 
     right = estimator.fit(signs, x=rows, C=C, kernel=kernel)
     assert found.objective == pytest.approx(right.objective, rel=1e-8) and np.array_equal(found.support, right.support)
     assert found.predict(x=rows) == pytest.approx(right.predict(x=rows), abs=1e-5)
+
+
+def test_online_steps_are_the_same_in_a_compiled_loop_whatever_the_names():
+    rows, signs = sp.MatrixSymbol("zip", *w.shape), sp.Symbol("updates")
+    risk = sg.Risk(sp.Max(0, -signs * sp.Trace(w.T * rows)), {signs: {-1, 1}}, {w: sg.Real}, {rows: sg.Real})
+    estimator, peer = (
+        sg.minimise(risk, method="online").compile(),
+        partial(linear_model.Perceptron, fit_intercept=False),
+    )
+    right = peer(shuffle=False, tol=None, max_iter=3).fit(X, SEPARABLE).coef_[0]
+    for backend in ("numpy", "numba"):
+        with sg.using(backend=backend):
+            assert estimator.fit(SEPARABLE, zip=X, epochs=3).params["w"] == pytest.approx(right)

@@ -14,7 +14,8 @@ from symgen.runtime.risk.kernels import RiskKernels
 _FEWEST_AHEAD, _STRETCH = 32, 2048
 _RARE = 0.02
 """With a smaller share of the rows moving the parameters, it is quicker to look ahead than to visit each."""
-blas_dot, blas_axpy = linalg.blas.ddot, linalg.blas.daxpy
+blas_dot, blas_axpy, zip_rows = linalg.blas.ddot, linalg.blas.daxpy, zip
+"""For generated loops, where a variable may be named zip."""
 
 
 def online_descent(kernels: RiskKernels, state: State, epochs: int, rate: float) -> tuple[State, int, bool]:
