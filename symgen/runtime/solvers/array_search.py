@@ -318,13 +318,14 @@ def _random_starts(search: Multistart, first: np.ndarray, hints: Hints) -> Itera
         best = search.best
         origin = best.point if best.converged and surface.inside(best.point) else first
         if origin is not centre:
-            centre, axes = origin, whitening(surface.gradients(origin)[2])
+            centre, axes = origin, whitening(search.hessian_at(origin))
         step = axes @ random.normal(size=len(first)) * spread / math.sqrt(len(first))
         step = np.where(surface.transformed, random.normal(size=len(first)) * spread / math.sqrt(len(first)), step)
         start = surface.moved(origin, step)
         for name, size in sizes.items():
             if len(size) and not surface.two_sided[k := surface.names.index(name)]:
-                start[k] = np.nan_to_num(surface.allowed(np.full(len(first), random.choice(size)))[k], nan=start[k])
+                drawn = surface.allowed(np.full(len(first), size[random.integers(len(size))]))[k]
+                start[k] = start[k] if np.isnan(drawn) else drawn
         for _ in range(8):
             if surface.loglik(start) > -np.inf:
                 break

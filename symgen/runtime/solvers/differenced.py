@@ -143,9 +143,13 @@ class DifferencedSurface(Surface):
         return point if -found.fun > loglik and not np.isnan(self.allowed(point)).any() else start
 
 
+def _finite_or_zero(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values, 0.0)
+
+
 def whitening(hessian: np.ndarray) -> np.ndarray:
     """From steps of unit length to steps that each cost about as much objective."""
-    scale = np.sqrt(abs(np.nan_to_num(hessian.diagonal(), posinf=0, neginf=0)))
+    scale = np.sqrt(abs(_finite_or_zero(hessian.diagonal())))
     scale = np.where(scale > 0, scale, 1.0)
-    eigenvalues, axes = np.linalg.eigh(np.nan_to_num(hessian / scale / scale[:, None], posinf=0, neginf=0))
+    eigenvalues, axes = np.linalg.eigh(_finite_or_zero(hessian / scale / scale[:, None]))
     return np.asarray(axes / np.sqrt(np.where(abs(eigenvalues) > SINGULAR, abs(eigenvalues), 1.0)) / scale[:, None])

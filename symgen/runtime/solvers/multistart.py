@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -25,6 +26,7 @@ class Multistart:
     def __init__(self, surface: Surface, pinned: np.ndarray | None = None, limits: Iterable[Limit] = ()) -> None:
         self.surface, self._pinned, self._limits = surface, pinned, list(limits)
         self.tried, self.has_scanned = 0, False
+        self._curved: tuple[Any, Any] = None, None
         self._ends: list[tuple[Optimum, bool]] = []
         """Each with whether it is within the limits."""
 
@@ -33,6 +35,11 @@ class Multistart:
         """Each distinct end once. Those beyond a limit count only while no maximum is within them."""
         has_one = any(optimum.converged and is_within for optimum, is_within in self._ends)
         return [optimum for optimum, is_within in self._ends if is_within or not has_one]
+
+    def hessian_at(self, point: np.ndarray) -> np.ndarray:
+        if point is not self._curved[0]:
+            self._curved = point, self.surface.gradients(point, None, 0.0)[2]
+        return self._curved[1]
 
     def restrict(self, limit: Limit) -> None:
         self._limits.append(limit)
@@ -86,7 +93,7 @@ class Multistart:
         if current_context().warm:
             return
         if self.best.converged:
-            for start in _along_a_flat_direction(self.surface, self.best):
+            for start in _along_a_flat_direction(self.surface, self.best, self.hessian_at(self.best.point)):
                 self._add_unless_a_pole(self.ascended(start))
         for count in range(_MOST_FURTHER_STARTS):
             if count >= at_least and self._is_confirmed():
@@ -137,9 +144,9 @@ class Multistart:
         return optima if max(optima, key=lambda optimum: optimum.loglik).converged else []
 
 
-def _along_a_flat_direction(surface: Surface, optimum: Optimum) -> list[np.ndarray]:
+def _along_a_flat_direction(surface: Surface, optimum: Optimum, hessian: np.ndarray) -> list[np.ndarray]:
     """Where the Hessian is all but singular, Newton's method also settles on a point of inflection."""
-    curvature = -surface.gradients(optimum.point)[2]
+    curvature = -hessian
     scale = np.sqrt(curvature.diagonal())
     if not (surface.inside(optimum.point) and np.isfinite(scaled := curvature / scale / scale[:, None]).all()):
         return []

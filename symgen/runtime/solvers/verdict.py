@@ -1,6 +1,5 @@
 """Which of a search's ascents reached the maximum, or why none did."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +17,7 @@ from symgen.runtime.numerics.tolerances import (
     TINY,
 )
 from symgen.runtime.solvers.context import StartCount, report
+from symgen.runtime.solvers.differenced import MOST_BY_NEWTON_ALONE
 from symgen.runtime.solvers.newton import NewtonAscent, Optimum
 from symgen.runtime.solvers.surface import Surface
 
@@ -72,15 +72,8 @@ def unless_levelled_off(surface: Surface, optimum: Optimum) -> Optimum:
     is_free = ~(surface.transformed | surface.circular)
     if not is_free.any() or not optimum.converged and (optimum.stride.any() or not np.isfinite(optimum.loglik)):
         return optimum
-    point, block = optimum.point, np.ix_(is_free, is_free)
-    rays, whole = [], point * is_free
-    with suppress(ValueError):  # The origin may have no curvature to compare with.
-        here, before = (-surface.derivatives(at, 0.0)[2][block] for at in (point, point - whole))
-        shares, axes = linalg.eigh(here, before)
-        lengths = axes.T @ before @ point[is_free]
-        for count in sorted({*np.searchsorted(shares, (1e-3, 1e-6, 1e-9)).tolist()} - {0}):
-            rays.append(ray := np.zeros(len(point)))
-            ray[is_free] = axes[:, :count] @ lengths[:count]
+    point, whole = optimum.point, optimum.point * is_free
+    rays = _faded_parts(surface, point, is_free) if len(point) <= MOST_BY_NEWTON_ALONE else []
     is_lost = not (top := surface.loglik(point)) > optimum.loglik - LOGLIK_PLATEAU * (1 + abs(optimum.loglik))
     for ray in (*rays, whole):
         onward = (surface.loglik(point + ray / 10**k) for k in range(3))  # A long step may overflow.
@@ -88,6 +81,17 @@ def unless_levelled_off(surface: Surface, optimum: Optimum) -> Optimum:
         if is_lost or is_level and surface.loglik(point - ray) < top - LOGLIK_PLATEAU:
             return replace(optimum, converged=False, heading=ray / (abs(point) + abs(ray) + TINY), stride=ray)
     return optimum
+
+
+def _faded_parts(surface: Surface, point: np.ndarray, is_free: np.ndarray) -> list[np.ndarray]:
+    block = np.ix_(is_free, is_free)
+    here, before = (-surface.derivatives(at, 0.0)[2][block] for at in (point, point * ~is_free))
+    try:
+        shares, axes = linalg.eigh(here, before)
+    except ValueError:  # The origin has no curvature to compare with.
+        return []
+    lengths, counts = axes.T @ before @ point[is_free], np.unique(np.searchsorted(shares, (1e-3, 1e-6, 1e-9)))
+    return [np.eye(len(point))[:, is_free] @ axes[:, :count] @ lengths[:count] for count in counts if count]
 
 
 def _beside(surface: Surface, optimum: Optimum, distance: float) -> np.ndarray:
