@@ -68,10 +68,12 @@ def _highest_point(log_pdf: Callable[[np.ndarray], np.ndarray], grid: np.ndarray
 class ContinuousDistribution:
     """Gauss panels in t, where u = peak + width * sinh(t), and u is the point, its logarithm or its logit."""
 
+    _shared: Transform | None = None
+    """Where every density has the same ends."""
+
     def __init__(self, log_density: LogDensities, low: np.ndarray, high: np.ndarray, widely: bool = False) -> None:
         self.log_density, self.low, self.high = log_density, low, high
         self._has_low, self._has_high = np.isfinite(low).all(), np.isfinite(high).all()
-        self._shared: Transform | None = None
         if all_hold((low == low[0]) & (high == high[0])):
             self._shared = self._transform(0)
         which, self._top = np.arange(len(low))[:, None], np.zeros(len(low))
