@@ -1,6 +1,6 @@
 """The expected loss of the best rule, for a classifier's own densities."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,9 @@ from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.numerics.tolerances import INTEGRAL_ERROR, MASS_ERROR, TINY
 from symgen.runtime.ranges import Range
 
-_MOST_POINTS = 2**20
+_MOST_POINTS, _RISK_PANELS, _MOST_PASSES = 2**20, 112, 5
+_GRID_ERROR = 1e-4
+"""How far two passes over a plane may differ, as a share of the risk."""
 _MOST_ROWS_APART = 50
 """Of covariates. With more, each row gets a few draws and no integral of its own."""
 _DRAWS_WITH_COVARIATES = 2000
@@ -201,22 +203,35 @@ class _Problem:
         if not all(allowed.step and allowed.high - allowed.low < 50 for allowed in ranges):
             with suppress(SymgenError):  # Then moderate values must do.
                 seen = np.vstack([self._drawn(k, 2000, random) for k in range(len(self._members))])
-        axes = [_axis(allowed, column) for allowed, column in zip(ranges, seen.T, strict=True)]
-        return self._summed(axes, "exact sum" if discrete else "quadrature", 1e-9 if discrete else MASS_ERROR)
+        # The risk may lie between the classes, so each pass puts panels where the last one found it.
+        further, last = [np.linspace(column.min(), column.max(), _RISK_PANELS) for column in seen.T], np.nan
+        for count in range(_MOST_PASSES):
+            axes = [_axis(*own) for own in zip(ranges, seen.T, further, strict=True)]
+            margins = [np.zeros(len(points)) for points, _ in axes]
+            found = self._summed(axes, *(("exact sum", 1e-9) if discrete else ("quadrature", MASS_ERROR)), margins)
+            if found is None or discrete or abs(found - last) <= _GRID_ERROR * abs(found):
+                return found
+            levels, last = np.linspace(0, 1, _RISK_PANELS - count), found
+            further = [_by_risk(axis, margin, levels) for axis, margin in zip(axes, margins, strict=True)]
+        return None
 
-    def _summed(self, axes: list[Axis], method: str, tolerance: float) -> BayesError | None:
-        """Over a grid, if that holds all of each class's mass."""
+    def _summed(
+        self, axes: list[Axis], method: str, tolerance: float, margins: Sequence[np.ndarray] = ()
+    ) -> BayesError | None:
+        """Over a grid, if that holds all of each class's mass. The risk at each axis's points is added to `margins`."""
         sizes, masses, total = [len(points) for points, _ in axes], np.zeros(len(self._members)), 0.0
         if (count := np.prod(sizes, dtype=float)) > _MOST_POINTS:
             return None
         for flat in np.array_split(np.arange(int(count)), 1 + int(count) // 2**14):
-            picked = [
-                (points[k], widths[k]) for (points, widths), k in zip(axes, np.unravel_index(flat, sizes), strict=True)
-            ]
+            places = np.unravel_index(flat, sizes)
+            picked = [(points[k], widths[k]) for (points, widths), k in zip(axes, places, strict=True)]
             points, widths = np.transpose(picked, (1, 2, 0))
             logliks = self._logliks(points)
             parts = np.exp(logliks) * widths.prod(axis=1)
-            masses, total = masses + parts.sum(axis=1), total + self._proportions @ parts @ self._risk(logliks)
+            risks = self._proportions @ parts * self._risk(logliks)
+            masses, total = masses + parts.sum(axis=1), total + risks.sum()
+            for margin, place in zip(margins, places, strict=False):
+                margin += np.bincount(place, risks, len(margin))
         return BayesError(total, method) if (abs(masses - 1) < tolerance).all() else None
 
 
@@ -226,8 +241,14 @@ def _gauss_panels(edges: np.ndarray) -> Axis:
     return (edges[:-1, None] + halves * (1 + nodes)).ravel(), (halves * weights).ravel()
 
 
-def _axis(allowed: Range, seen: np.ndarray) -> Axis:
-    """Fine where values were seen, and ever coarser into the tails, or finer towards an end."""
+def _by_risk(axis: Axis, risks: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Edges that are as dense as the root of the risk's density."""
+    shares = np.cumsum(np.sqrt(abs(risks) * axis[1]))
+    return np.interp((1e-4 + 0.9998 * levels) * shares[-1], shares, axis[0])
+
+
+def _axis(allowed: Range, seen: np.ndarray, further: np.ndarray) -> Axis:
+    """With `further` edges. Fine where values were seen, and ever coarser into the tails, or finer towards an end."""
     seen = np.clip(seen, allowed.low, allowed.high)
     if allowed.step:
         feasibility = (2 * np.ptp(seen) // allowed.step + 50) * allowed.step
@@ -238,9 +259,9 @@ def _axis(allowed: Range, seen: np.ndarray) -> Axis:
             allowed.step,
         )
         return points, np.ones(len(points))
-    inner, growth = np.quantile(seen, special.expit(np.linspace(-7, 7, 190))), 2.0 ** np.arange(-6, 24)
+    inner, growth = np.quantile(seen, special.expit(np.linspace(-7, 7, 80))), 2.0 ** np.arange(-6, 24)
     tails = [
         end + (edge - end) / (1 + growth) if np.isfinite(end) else edge + np.sign(end) * np.ptp(inner) * growth
         for edge, end in ((inner[0], allowed.low), (inner[-1], allowed.high))
     ]
-    return _gauss_panels(np.unique(np.concatenate([inner, *tails])))
+    return _gauss_panels(np.unique(np.concatenate([inner, np.clip(further, allowed.low, allowed.high), *tails])))

@@ -163,6 +163,20 @@ def test_proportions_and_losses_move_the_threshold(built):
     assert fit.bayes_error().method == "closed form"
 
 
+def test_bayes_error_that_lies_between_two_distant_classes(built):
+    """Duda, Hart and Stork's example, whose boundary is a parabola far out in both classes' tails."""
+    fit = built("classifier", "multivariate_normal").with_params(
+        mu=[[3, 6], [3, -2]], Sigma=[np.diag([0.5, 2]), 2 * np.eye(2)]
+    )
+    first, second, spread = stats.norm(3, 0.5**0.5), stats.norm(3, 2**0.5), 2**0.5
+
+    def wrong(x):
+        boundary = 2 + (second.logpdf(x) - first.logpdf(x)) / 4
+        return first.pdf(x) * stats.norm.cdf(boundary, 6, spread) + second.pdf(x) * stats.norm.sf(boundary, -2, spread)
+
+    assert fit.bayes_error() == pytest.approx(integrate.quad(wrong, -15, 21)[0] / 2, rel=2e-3)
+
+
 def test_a_markov_chain_for_each_class(built):
     chains = [[0, 0, 0, 1, 1, 1, 0, 0], [1, 1, 1, 0, 0], [0, 1, 0, 1, 1, 0, 0, 1]]
 
