@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, cast
 
 import sympy as sp
 from sympy.matrices.expressions.matexpr import MatrixElement
@@ -287,7 +287,7 @@ class Writer:
         is_column = isinstance(symbol_of(body), Observed) and all(
             isinstance(j, Index) for j in getattr(body, "indices", ())
         )
-        if isinstance(statistic, Avg) and self.events and (count := self._in_events(body)) is not None:
+        if isinstance(statistic, Avg) and self.events and (count := self._in_events(body, self.events)) is not None:
             return count / self.n
         has_bar = isinstance(statistic, Avg) and (place.row is not None if place.bars == "nested" else place.bars)
         if has_bar and is_column:
@@ -307,9 +307,9 @@ class Writer:
             return matrix_product(scale / self.n, MatrixSum(row, index, sp.S.One, self.n))
         return scale * self._counted(body, sp.Sum(row, (index, 1, self.n)), place) / self.n
 
-    def _in_events(self, body: sp.Expr) -> sp.Expr | None:
+    def _in_events(self, body: sp.Expr, events: Line) -> sp.Expr | None:
         """The sum of the indicator of an event, or of its opposite."""
-        flag, (name, total) = self.model.data[1].symbol, self.events.terms  # type: ignore[union-attr]
+        flag, (name, total) = self.model.data[1].symbol, cast(tuple[sp.Symbol, sp.Sum], events.terms)
         if body in (flag, Holds(sp.Eq(flag, 1)), Holds(sp.Ne(flag, 0))):
             return Named(name, total)
         if body in (Holds(sp.Eq(flag, 0)), Holds(sp.Ne(flag, 1))):

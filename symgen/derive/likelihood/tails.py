@@ -100,8 +100,8 @@ class _TailWords:
             return None
         rule = "Each observation's term is divided by the probability that it is seen at all."
         if limits != "by row":
-            ends = zip(("at least", "at most"), limits, strict=True)
-            ends = [say(f"{words} {{}}", _bare(end)) for words, end in ends if end is not None]
+            sides = zip(("at least", "at most"), limits, strict=True)
+            ends = [say(f"{words} {{}}", _bare(end)) for words, end in sides if end is not None]
             return (say("An observation is seen only if its value is {}. " + rule, listing(ends)) if ends else (rule,),)
         low, code = say("at least {}", self._row(LOW)), self._row(CUT)
         meanings: list[Prose] = [low]

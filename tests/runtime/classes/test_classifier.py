@@ -174,7 +174,7 @@ def test_bayes_error_that_lies_between_two_distant_classes(built):
         boundary = 2 + (second.logpdf(x) - first.logpdf(x)) / 4
         return first.pdf(x) * stats.norm.cdf(boundary, 6, spread) + second.pdf(x) * stats.norm.sf(boundary, -2, spread)
 
-    assert fit.bayes_error() == pytest.approx(integrate.quad(wrong, -15, 21)[0] / 2, rel=2e-3)
+    assert fit.bayes_error() == pytest.approx(integrate.quad(wrong, -15, 21)[0] / 2, rel=2e-4)
 
 
 def test_a_markov_chain_for_each_class(built):
