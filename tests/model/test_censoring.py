@@ -196,6 +196,12 @@ def test_rows_that_share_a_density_keep_their_own_digits():
     assert found == pytest.approx([special.logsumexp(stats.poisson.logpmf(own, 40)) for own in each], abs=1e-10)
 
 
+@np.errstate(all="ignore")
+def test_a_peak_too_narrow_for_floats_gives_no_mass_that_is_too_small():
+    found = log_mass(lambda t, width: -np.log(np.hypot(t - 2.3, width)), -INF, INF, 0, 1, 4, 1e-100)
+    assert np.isnan(found) or found == pytest.approx(np.log(np.arcsinh(1.3e100) + np.arcsinh(1.7e100)))
+
+
 def test_counts_from_one_have_the_textbooks_condition():
     mle = sg.mle(sg.truncated(sg.catalog.poisson, low=1))
     assert mle.check("estimate:lambda", "xbar + LambertW(-xbar*exp(-xbar))")

@@ -128,9 +128,11 @@ def _trapezia(
 
 
 def _adaptive(log_density: Callable[..., Any], low: np.ndarray, high: np.ndarray) -> Any:
-    """For one row, as where the density has a kink."""
+    """For one row, as where the density has a kink. NaN for a peak inside that is too narrow for floats."""
     found = ContinuousDistribution(lambda _, at: log_density(at.reshape(1, -1)).reshape(at.shape), low[0], high[0])
-    return *found.nodes(1), found.log_total
+    beside = found.point_at(0, np.zeros((1, 1))) * (1 + 1e-11 * np.array([-1, -0.1, 0, 0.1, 1]))
+    is_spike = ((beside > low) & (beside < high)).all() and np.ptp(log_density(beside)) > 0.5
+    return *found.nodes(1), found.log_total + (np.nan if is_spike else 0)
 
 
 def _short_sum(log_density: Callable[..., Any], low: np.ndarray, high: np.ndarray, step: float) -> Any:
