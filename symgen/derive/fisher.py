@@ -86,14 +86,15 @@ class FisherInformation(MaximumLikelihood):
         estimates, pivot = estimate_steps(forms, self.steps), ChiSquare(forms, moments.distributions)
         self.title = f"{family.name}: information and intervals" if family.name else "Information and intervals"
         opening = (*model_steps(write), *score_steps(forms), *information_steps(forms), *bound_steps(forms))
-        worked = MomentSteps(forms, moments, pivot)
+        worked, intervals = MomentSteps(forms, moments, pivot), Intervals(forms, moments, pivot)
         self.steps = (
             *opening,
             *(worked.steps(found) if estimates else ()),
             *chosen.steps(worked),
             *large_sample_steps(forms, moments.targets() if target is None or estimators else None),
             *(() if estimators else target_steps(forms, aim)),
-            *Intervals(forms, moments, pivot).steps(),
+            *intervals.steps(),
+            *(() if estimators else intervals.of_target(aim)),
         )
         check_results(forms, self.compile(), moments.distributions, found + chosen.found)
         self.steps = checked(

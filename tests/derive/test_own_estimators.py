@@ -8,6 +8,8 @@ from scipy import stats
 
 import symgen as sg
 from symgen import catalog
+from symgen.derive.information import interval_steps
+from symgen.derive.information.estimator_steps import bound_for
 from symgen.solve.information.estimator_moments import EstimatorMoments
 
 
@@ -29,6 +31,17 @@ def test_the_best_multiple_of_a_sum_of_squares():
 def test_the_delta_method_is_worked_on_the_target():
     text = sg.fisher(catalog.poisson, target="exp(-lambda)").text(sections=["The delta method"])
     assert "Var(e^(−λ̂)) ≈ λ e^(−2λ)/n" in text and "The score" not in text
+
+
+def test_the_target_gets_its_interval():
+    text = sg.fisher(catalog.bernoulli, target="log(p/(1 - p))").text()
+    assert "log(p/(1 − p)) ∈ log(p̂/(1 − p̂)) ± z_(α/2)" in text and "√(n p̂ (1 − p̂))" in text
+
+
+def test_a_wrong_interval_for_the_target_is_caught(monkeypatch):
+    monkeypatch.setattr(interval_steps, "bound_for", lambda forms, target: 2 * bound_for(forms, target))
+    with pytest.raises(sg.SymgenError, match="check"):
+        sg.fisher(catalog.weibull, target="lambda * log(2)^(1/k)")
 
 
 def test_wrong_moments_of_an_estimator_are_caught(monkeypatch):

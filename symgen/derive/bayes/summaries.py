@@ -60,7 +60,7 @@ def map_steps(results: PosteriorResults) -> list[Step]:
         )
     lines = closed_forms(results, inference.modes, [write.hat(parameter) for parameter in inference.modes])
     margins = (margin for mode in inference.modes.values() for margin in mode.margins)
-    words = "This needs {}. Otherwise the density has no single peak."
+    words = "This needs {}. Otherwise the density has no peak inside the parameter space."
     penalised = [step for stage in inference.stages for step in _as_ridge(results, stage)]
     return [
         *steps,

@@ -210,7 +210,8 @@ class WorkedExample:
         if closed is not None and terms:
             brackets = [self._by_antiderivative(k, r) for k in (0, 1) for r in self._regions if self._term(k, r)]
             lines += [line(None, "=", InOrder(*brackets))] if None not in brackets else []
-            lines.append(line(None, "=" if (shown := closed.replace(Phi, _short_tail)) == closed else "approx", shown))
+            exact = InOrder(*masses) if sum(mass.count(Phi) for mass in masses) > 2 else closed
+            lines.append(line(None, "=" if (shown := exact.replace(Phi, _short_tail)) == exact else "approx", shown))
             claims.append(float(without_phi(closed)))
         if any(abs(claim - error) > ROUGH_QUADRATURE * (1 + abs(error)) + 5 * error.stderr for claim in claims):
             raise fault(f"the error of the stated classes is {claims} by their regions, and should be {error:.8g}")

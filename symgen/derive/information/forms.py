@@ -175,11 +175,18 @@ class Forms:
         model = self.write.model
         scales = [v.symbol for v in model.params + model.known if v.symbol.is_nonnegative]
         positive = {self.write.mean(scale, hats) for scale in scales for hats in ((), model.parameters)} | {sp.pi}
-        squares, rest = sp.sift(
-            sp.Mul.make_args(variance), lambda f: f.is_Pow and f.exp.is_even and f.base in positive, binary=True
-        )
+
+        def is_square(f: sp.Expr) -> bool:
+            base, power = f.as_base_exp()
+            return base == sp.E or bool(power.is_even and (base in positive or (base.is_number and base.is_positive)))
+
+        squares, rest = sp.sift(sp.Mul.make_args(variance), is_square, binary=True)
         above, below = sp.fraction(sp.Mul(*rest))
-        root = 1 / sp.sqrt(below) if above == 1 else sp.Pow(above / below, sp.S.Half, evaluate=False)
+        root = (
+            sp.sqrt(above) / sp.sqrt(below)
+            if sp.sqrt(above).is_Integer
+            else sp.Pow(above / below, sp.S.Half, evaluate=False)
+        )
         return sp.Mul(*(square.base ** (square.exp / 2) for square in squares), root)
 
     def _size_first(self, node: sp.Expr) -> sp.Expr:

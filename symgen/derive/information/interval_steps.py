@@ -10,6 +10,7 @@ from symgen.algebra.roots import invert
 from symgen.algebra.simplifying import simplified
 from symgen.derive.information.bound_steps import normal_distribution
 from symgen.derive.information.distribution_steps import ChiSquare, chi_square
+from symgen.derive.information.estimator_steps import bound_for
 from symgen.derive.information.forms import Forms
 from symgen.model.model import Variable
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
@@ -46,6 +47,21 @@ class Intervals:
             steps, exact = steps + own, exact + ([variable] if own else [])
         rest = [variable for variable in self._forms.params if variable not in exact]
         return steps + (self._wald(rest) + self._conservative() if rest and self._forms.information.regular else [])
+
+    def of_target(self, target: sp.Expr) -> list[Step]:
+        """Wald's interval for a function of parameters that are numbers."""
+        forms, bound = self._forms, bound_for(self._forms, target)
+        if target in self._hats or bound is None or self._write.model.given or any(v.shape for v in forms.params):
+            return []
+        ends = PlusMinus(forms.mean(target, self._hats), self._z * forms.root(forms.mean(bound, self._hats)))
+        reason = say(
+            "For the quantity of interest, use the delta method's standard error, and let {} cut off an upper tail "
+            "of {} of the standard normal distribution. With a probability that tends to {},",
+            self._z,
+            self._alpha / 2,
+            1 - self._alpha,
+        )
+        return [self._result("delta", reason, line(forms.mean(target), "in", ends))]
 
     def _around(self, variable: Variable, margin: sp.Expr) -> Line:
         return line(self._forms.entry(variable), "in", PlusMinus(self._forms.entry(variable, self._hats), margin))

@@ -63,6 +63,8 @@ def references(
                 values[rule, term] = (
                     partial(_exact_interval, forms, fit, pivot)
                     if method == "exact"
+                    else partial(_delta_interval, fit, bound)
+                    if method == "delta"
                     else _normal_interval(forms, method, fit, bound, bound_at, at)
                 )
         yield values
@@ -147,6 +149,17 @@ def _normal_interval(forms: Forms, method: str, fit: Any, bound: Any, bound_at: 
         bound = [[-found.fun]]
     half = stats.norm.isf(RISK / 2) * np.sqrt(np.diag(bound))
     return lambda term, values: np.array([estimates - half, estimates + half])[:, _places(forms, term, values)]
+
+
+def _delta_interval(fit: Any, bound: Any, term: sp.Basic, values: Values) -> Any:
+    """The ends for a function of the parameters, with its gradient by central differences."""
+
+    def moved(name: str, by: float) -> Any:
+        return value_of(term, {**values, name: values[name] + by})
+
+    steps = dict(zip(fit.params, 1e-5 * np.sqrt(np.diag(bound)), strict=True))
+    gradient = np.array([(moved(name, step) - moved(name, -step)) / (2 * step) for name, step in steps.items()])
+    return value_of(term, values) + np.array([-1, 1]) * stats.norm.isf(RISK / 2) * np.sqrt(gradient @ bound @ gradient)
 
 
 def _exact_interval(forms: Forms, fit: Any, pivot: GammaPivot | None, term: sp.Basic, values: Values) -> Any:
