@@ -264,3 +264,14 @@ def test_a_heavy_tail_has_the_moments_that_are_finite(shape):
         else:
             with pytest.raises(ValueError, match="heavy tails"):
                 getattr(fit.distribution(), name)()
+
+
+@pytest.mark.parametrize(
+    ("events", "words"),
+    [([0] * 6, "all the rows are censored"), ([1, 0, 1, 0, 0, 0], r"rising as w_mu\[1\] grows without bound, so")],
+)
+def test_a_regression_without_events_is_refused_with_the_cause(events, words):
+    estimator = sg.mle(sg.censored(sg.catalog.lognormal.link(mu="identity"))).compile()
+    design = np.column_stack([np.ones(6), np.repeat([0, 1], 3)])
+    with pytest.raises(sg.SymgenError, match=words):
+        estimator.fit([3, 5, 4, 8, 12, 20], x_mu=design, event=events)

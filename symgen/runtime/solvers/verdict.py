@@ -26,6 +26,10 @@ _NOT_UNIQUE = (
     "The search found no unique maximum: at its best point, the likelihood is the same along a whole line of values "
     "of {}. Add rows that tell those values apart, fix a parameter, or pass start=."
 )
+_CERTAIN = (
+    "No estimate exists: the likelihood rises towards 1, where every row is certain. That happens when all the rows "
+    "are censored on one side, or the covariates separate the outcomes. Add rows that were seen exactly, or overlap."
+)
 
 
 def is_near(surface: Surface, optimum: Optimum, point: np.ndarray, widths: float) -> bool:
@@ -121,12 +125,12 @@ def _rises_to_a_pole(surface: Surface, optimum: Optimum) -> bool:
     return bool(((gains > LOGLIK_TIE) & (abs(gains / gains[:, :1] - 1) < 0.3)).all())
 
 
-def _falls_further_on(surface: Surface, optimum: Optimum, k: int, heading: np.ndarray) -> bool:
-    """Whether the profile likelihood is surely lower beyond the end of an ascent that seemed to run away."""
+def _fall_further_on(surface: Surface, optimum: Optimum, k: int, heading: np.ndarray) -> Optimum | None:
+    """The profile likelihood beyond the end of an ascent that seemed to run away, if it is lower."""
     held = np.arange(len(heading)) == k
     step = 0.3 * np.sign(heading[k]) * (1 if surface.transformed[k] else abs(optimum.point[k]))
     further = NewtonAscent(surface, surface.moved(optimum.point, held * step), held).run(30)
-    return further.converged and further.loglik + surface.loglik_noise(further.point) < optimum.loglik - LOGLIK_PLATEAU
+    return further if further.loglik + surface.loglik_noise(further.point) < optimum.loglik - LOGLIK_PLATEAU else None
 
 
 def _is_level(surface: Surface, optimum: Optimum, way: np.ndarray, fractions: tuple[float, ...] = (0.5, 1)) -> bool:
@@ -174,7 +178,8 @@ def _why_not(surface: Surface, optimum: Optimum) -> str:
             f"rows exactly. Add rows that differ from those, drop them, or fix {listed(surface.names, 'or')}."
         )
     if ridge := _level_ridge(surface, optimum):
-        return _NOT_UNIQUE.format(listed(ridge[:6]))
+        is_certain = abs(optimum.loglik) < LOGLIK_EQUAL and surface.loglik(surface.middle()) < -LOGLIK_PLATEAU
+        return _CERTAIN if is_certain else _NOT_UNIQUE.format(listed(ridge[:6]))
     if (
         is_ordinary
         and surface.inside(optimum.point)
@@ -188,13 +193,16 @@ def _why_not(surface: Surface, optimum: Optimum) -> str:
     heading = np.where(surface.transformed & (sizes > 1e100), np.sign(optimum.point), optimum.heading)
     speed = abs(heading)
     running = np.flatnonzero((speed >= 0.3 * speed.max()) & (speed > 0))
+    falls = {k: _fall_further_on(surface, optimum, k, heading) for k in running[np.argsort(-speed[running])][:3]}
+    is_bounded = bool(falls) and all(fall and fall.converged for fall in falls.values())
+    running = np.array([k for k in running if not falls.get(k)] or running, int)
     moves = []
     for k in running:
         end = surface.high[k] if heading[k] > 0 else surface.low[k]
         way = f"approaches {number(end)}" if np.isfinite(end) else f"{'grows' if end > 0 else 'falls'} without bound"
         moves.append(f"{surface.names[k]} {way}")
     names = listed([surface.names[k] for k in running] or surface.names, "or")
-    if not moves or speed.max() < 5e-4 or _falls_further_on(surface, optimum, int(np.argmax(speed)), heading):
+    if not moves or speed.max() < 5e-4 or is_bounded:
         if _rises_to_a_pole(surface, optimum):
             return (
                 f"{_NOT_CONVERGED} The likelihood seems unbounded at {_place(surface, optimum)}, as it is where the "
