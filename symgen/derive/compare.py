@@ -79,8 +79,8 @@ class Comparison:
             self._label = found[name].label or self._label
         self._ranked = sorted(found.values(), key=lambda own: (np.isnan(_aic(own)), not own.step, _aic(own)))
         scored = [own for own in self._ranked if not np.isnan(own.log_likelihood)]
-        for own in scored if len({not own.step for own in scored}) > 1 else ():
-            own.note = own.note if own.step else f"A density: ranked apart from probabilities. {own.note}".strip()
+        if scored and scored[0].step and (first := next((own for own in scored if not own.step), None)):
+            first.note = f"The densities start here, and are ranked apart from probabilities. {first.note}".strip()
         rows = [
             (own.log_likelihood, _aic(own), own.free * np.log(own.n) - 2 * own.log_likelihood, own.ks, own.note)
             for own in self._ranked
