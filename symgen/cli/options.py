@@ -105,7 +105,7 @@ def take(kind: type[Group], flags: dict[str, Any]) -> Group:
 
 def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The flags that the user set, so that defaults live with the code that uses them."""
-    return {name: value for name, value in flags.items() if value is not None and value != {}}
+    return {name: value for name, value in flags.items() if value not in (None, {}, ())}
 
 
 def assignments(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:

@@ -104,7 +104,7 @@ def test_binary_features_have_the_textbook_weights():
     text = derivation.text(log="ln")
     assert "g(x) = Σᵢ₌₁^d λᵢ xᵢ + λ₀" in text
     assert "λᵢ = ln(αᵢ (1 − βᵢ)/(βᵢ (1 − αᵢ)))" in text
-    assert "λ₀ = Σᵢ₌₁^d ln((1 − αᵢ)/(1 − βᵢ)) + ln(Pr(ω₁)/Pr(ω₂))" in text
+    assert "λ₀ = Σᵢ₌₁^d ln((1 − αᵢ)/(1 − βᵢ)) + ln(π₁/π₂)" in text
 
 
 def test_a_wrong_discriminant_is_caught(monkeypatch):
