@@ -26,7 +26,7 @@ class LocalBackend(PreciseBackend):
     def mapped(self, work: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterable[Any]:
         return map(work, tasks) if len(tasks) < LEAST_TASKS else in_threads(work, tasks, current_settings().threads)
 
-    def in_charge(self, size: int) -> AbstractContextManager[None]:
+    def in_charge(self, size: float) -> AbstractContextManager[None]:
         """Once woken, BLAS's threads spin for a tenth of a second, and would take the cores from the next pass."""
         return one_blas_thread() if size >= LEAST_FUSED else nullcontext()
 

@@ -15,7 +15,7 @@ class Backend:
         """The results in the order of the tasks, however they are shared out."""
         return map(work, tasks)
 
-    def in_charge(self, size: int) -> AbstractContextManager[None]:
+    def in_charge(self, size: float) -> AbstractContextManager[None]:
         """Around a whole fit of `size` numbers, for what must hold between its passes too."""
         return nullcontext()
 

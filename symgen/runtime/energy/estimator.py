@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.passes import backend
 from symgen.runtime.energy.exact import EnergyOptimum, energy_maximum
 from symgen.runtime.energy.fit import EnergyFit
 from symgen.runtime.energy.kernels import EnergyKernels
@@ -58,7 +59,9 @@ class EnergyEstimator(JointEstimator):
         seen, stated = self._observed(data, values, named, start, weights, lengths, categories)
         state = seen.state | {"random": np.random.default_rng(seed)}
         if epochs is None:
-            found = self._exact(seen, state, stated, starts)
+            # SciPy's search and NumPy's products each have a BLAS, whose threads would spin against the other's.
+            with backend().in_charge(np.inf):
+                found = self._exact(seen, state, stated, starts)
         else:
             params = first_parameters(self.kernels, state, stated, 0.01 * bool(self.kernels.latent))
             try:
