@@ -281,3 +281,11 @@ def test_a_function_of_one_parameter_maps_its_interval(compiled):
     assert found["mu**2"] == pytest.approx((0, max(ends**2))) and found["1/mu"] == (-np.inf, np.inf)
     with pytest.raises(ValueError, match="denominator may be zero"):
         normal.interval(params="sigma/mu")
+
+
+def test_a_dot_among_numbers_does_not_make_a_column_categorical():
+    estimator = sg.mle(MODELS["poisson"]()).compile()
+    frame = pd.DataFrame({"y": [1, 3, 9, 11, 4, 6], "dose": ["1", "1", ".", ".", "3", "3"]})
+    with pytest.raises(sg.SymgenError, match=r"row 2 .* dose is '\.', among numbers"):
+        estimator.fit(frame, formula="y ~ dose")
+    assert estimator.fit(frame, formula="y ~ C(dose)").predict(frame) == pytest.approx([2, 2, 10, 10, 5, 5])

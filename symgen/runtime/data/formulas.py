@@ -87,6 +87,8 @@ class FrameArguments:
             }
         frame = _with_seen_levels(frame, used)
         with self.in_original_rows():
+            for name in (name for side in sides.values() for name in _bare(side)):
+                _refuse_marks_among_numbers(frame[name])
             matrices = {name: _matrix(side, frame) for name, side in sides.items()}
             self.data = self._observed(response, frame)
         sources = {name: matrix.model_spec for name, matrix in matrices.items()}
@@ -211,10 +213,13 @@ def _parsed(text: Any, columns: Sequence[Any]) -> tuple[Any, Any]:
     return sides
 
 
-def _used(side: Any) -> list[str]:
+def _bare(side: Any) -> list[str]:
     """A bare name is a column, even if a transform has that name too, as `scale` does."""
-    factors = [factor for term in side or () for factor in term.factors]
-    bare = [factor.expr for factor in factors if factor.eval_method.value == "lookup"]
+    return [factor.expr for term in side or () for factor in term.factors if factor.eval_method.value == "lookup"]
+
+
+def _used(side: Any) -> list[str]:
+    factors, bare = [factor for term in side or () for factor in term.factors], _bare(side)
     # Of a quoted name with a dot, formulaic keeps only the first part.
     quoted = [a or b for factor in factors for a, b in _QUOTED.findall(factor.expr) if "." in a or b]
     stems = {name.partition(".")[0] for name in (*bare, *quoted) if "." in name}
@@ -244,6 +249,20 @@ def _complete_rows(frame: Any, used: Sequence[Any], arrays: Mapping[str, Any], d
                 raise RowError(int(gaps.argmax()), f"{name} is a missing value. {remedy}.")
             is_complete &= ~gaps
     return np.flatnonzero(is_complete)
+
+
+def _refuse_marks_among_numbers(column: Any) -> None:
+    """One dot for a missing value would make every number a level of its own."""
+    if column.dtype.kind != "O" or column.dtype == "category":
+        return
+    levels = column.drop_duplicates()
+    words = levels[import_module("pandas").to_numeric(levels, errors="coerce").isna()]
+    if 0 < len(words) < len(levels) and not any(map(str.isalnum, "".join(map(str, words)))):
+        raise RowError(
+            int(column.isin(words).argmax()),
+            f"{column.name} is {words.iloc[0]!r}, among numbers. If that is a missing value, leave it empty. If the "
+            f"column is categorical, write C({column.name}).",
+        )
 
 
 def _taken(values: Any, rows: np.ndarray) -> np.ndarray:
