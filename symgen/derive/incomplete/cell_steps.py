@@ -179,11 +179,11 @@ class CellSheet(CellTable):
         )
         values: Reference = counts | filled | {self._write.n.name: sum(counts.values())}
         hats = {self._write.names.marked(name, "hat"): value for name, value in whole(best.x).items()}
-        heights = {
+        logliks = {
             self._ell: sum(counts[count.name] * np.log(own) for count, own in chances.items()),
             **dict.fromkeys((self._complete, self._q), -loss([point[name] for name in free])),
         }
-        return values | point | hats | heights, values | {
+        return values | point | hats | logliks, values | {
             own.name: value_of(new, values) for own, new in self.updates.items()
         }
 

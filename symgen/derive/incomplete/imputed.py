@@ -79,8 +79,8 @@ class ImputedEm(DerivationOfResults):
         """A complete sample, with its log-likelihood by the user's formula, which is then also Q."""
         checker = self._complete.checker
         trial = checker.trials[0]
-        height = checker.formula(trial.constants, trial.rows)
-        values = {**trial.values, self._write.n.name: len(trial.rows), self._ell_c: height, self._q: height}
+        loglik = checker.formula(trial.constants, trial.rows)
+        values = {**trial.values, self._write.n.name: len(trial.rows), self._ell_c: loglik, self._q: loglik}
         for total, mean in zip(self._totals, self._means, strict=True):
             values[total.name] = sum(value_of(mean.body, trial.constants | row) for row in trial.rows)
         return values
@@ -238,7 +238,7 @@ class ImputedEm(DerivationOfResults):
         return Result(f"statistic:{k + 1}", prompt, self._totals[k], value, once, **shown)
 
     def _iterates(
-        self, data: Any, values: Mapping[str, Any], start: Mapping[str, Any], height: Any, **options: Any
+        self, data: Any, values: Mapping[str, Any], start: Mapping[str, Any], loglik: Any, **options: Any
     ) -> list[Step | Table | Plot]:
         updates = {own.name: self.lambdify(f"update:{own.name}") for own in self._params}
         start = {name_of(name): float(value) for name, value in start.items()}
@@ -247,7 +247,7 @@ class ImputedEm(DerivationOfResults):
             return {name: float(update(data, values={**values, **at}, **options)) for name, update in updates.items()}
 
         table = iterates_table(
-            self._write.names, self._write.ell, {name: start[name] for name in updates}, step, height
+            self._write.names, self._write.ell, {name: start[name] for name in updates}, step, loglik
         )
         return [
             Step(SECTION, "iterates", ("The first iterations from one starting value are:",), detail=Detail.BRIEF),

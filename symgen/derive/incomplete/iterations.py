@@ -52,12 +52,12 @@ def closing_step(ell: sp.Expr, has_one_maximum: bool = False) -> Step:
 
 
 def iterates_table(
-    names: Namer, ell: sp.Expr, start: Point, step: Callable[[Point], Point], height: Callable[[Point], float]
+    names: Namer, ell: sp.Expr, start: Point, step: Callable[[Point], Point], loglik: Callable[[Point], float]
 ) -> Table:
     """Plain steps, until the digits that are shown stop changing."""
     rows, point = list[tuple[Prose, ...]](), start
     for count in range(_MOST_ITERATES + 1):
-        cells = tuple((f"{float(value):.4f}".replace("-", "−"),) for value in (*point.values(), height(point)))
+        cells = tuple((f"{float(value):.4f}".replace("-", "−"),) for value in (*point.values(), loglik(point)))
         if rows and cells == rows[-1][1:]:
             break
         rows.append(((str(count),), *cells))

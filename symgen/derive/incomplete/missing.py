@@ -81,11 +81,11 @@ class MissingEm(ImputedEm):
                     self._total(k, self.results.n * mean, partial(self._completed, mean.body), shown=write.total(mean))
                 )
                 continue
-            bend = mean.body.diff(y, 2) / 2
-            value = mean.body.xreplace({y: self._centre}) + bend * variance
-            short = write.row(mean.body).xreplace({row: Named(e, write.row(self._centre))}) + write.row(bend) * Named(
-                v, write.row(variance)
-            )
+            curvature = mean.body.diff(y, 2) / 2
+            value = mean.body.xreplace({y: self._centre}) + curvature * variance
+            short = write.row(mean.body).xreplace({row: Named(e, write.row(self._centre))}) + write.row(
+                curvature
+            ) * Named(v, write.row(variance))
             shown = sp.Sum(InOrder(write.row(seen * mean.body), Factors(write.row(1 - seen), short)), write.rows)
             totals.append(
                 self._total(
@@ -143,12 +143,12 @@ class MissingEm(ImputedEm):
         columns[y.name], values = np.nan_to_num(columns[y.name]), {**values, SEEN.name: seen.astype(int)}
         (flag,) = (own.symbol for own in self._write.model.given)
         marginal = self._log_density.xreplace({y: self._centre}) + sp.log(2 * sp.pi * self._variance) / 2
-        height = self.results.compiled(self.results.n * Avg(flag * self._log_density + (1 - flag) * marginal))
+        loglik = self.results.compiled(self.results.n * Avg(flag * self._log_density + (1 - flag) * marginal))
         start |= by_declared_name(start, arguments.get("start"))
         return self._iterates(
             columns,
             values,
             start,
-            lambda at: height(columns, values={**values, **at}, weights=weights),
+            lambda at: loglik(columns, values={**values, **at}, weights=weights),
             weights=weights,
         )

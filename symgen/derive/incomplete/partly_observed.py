@@ -63,8 +63,8 @@ class PartlyObservedEm(ImputedEm):
         start |= by_declared_name(start, arguments.get("start"))
         estimates = [line(self._write.hat(own), "=", sp.Float(fit.params[own.name], 4)) for own in self._params]
 
-        def height(at: Mapping[str, float]) -> float:
+        def loglik(at: Mapping[str, float]) -> float:
             return float(estimator.log_likelihood(data, values={**values, **at}, **options))
 
         end = Step(SECTION, "fit", say("They converge to {}.", listing(estimates)), detail=Detail.BRIEF)
-        return [*self._iterates(data, values, start, height, **options), end]
+        return [*self._iterates(data, values, start, loglik, **options), end]
