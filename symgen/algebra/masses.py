@@ -9,7 +9,7 @@ from symgen.algebra.calculus import derivative
 from symgen.algebra.spaces import Space
 
 
-class Kernel(NamedTuple):
+class ScalarDensity(NamedTuple):
     """A density of one number, in symbols of its own."""
 
     log_density: sp.Expr
@@ -33,7 +33,7 @@ class Kernel(NamedTuple):
 class Restricted(sp.Function):
     """It takes the interval's two ends, both included, and then the values of the kernel's arguments."""
 
-    kernel: ClassVar[Kernel]
+    kernel: ClassVar[ScalarDensity]
     orders: ClassVar[tuple[int, ...]] = ()
     """The places of the arguments in which the probability is differentiated."""
     is_real = True
@@ -88,17 +88,17 @@ class MassRatio(Restricted):
 
 
 @cache
-def _subclass(kind: Any, kernel: Kernel, orders: tuple[int, ...]) -> Any:
+def _subclass(kind: Any, kernel: ScalarDensity, orders: tuple[int, ...]) -> Any:
     return type(kind)(kind.__name__ + "".join(f"_{k}" for k in orders), (kind,), {"kernel": kernel, "orders": orders})
 
 
-def restricted(kind: Any, kernel: Kernel, orders: tuple[int, ...] = ()) -> Any:
+def restricted(kind: Any, kernel: ScalarDensity, orders: tuple[int, ...] = ()) -> Any:
     """The function for this kernel. No rewrite looks inside it."""
     return _subclass(kind, kernel, orders)
 
 
 @cache
-def _relative_derivative(kernel: Kernel, orders: tuple[int, ...]) -> sp.Expr:
+def _relative_derivative(kernel: ScalarDensity, orders: tuple[int, ...]) -> sp.Expr:
     if not orders:
         return sp.S.One
     lower, argument = _relative_derivative(kernel, orders[:-1]), kernel.arguments[orders[-1]]

@@ -67,7 +67,7 @@ def record_of(fit: JointFit, level: float | None) -> dict[str, Any]:
     latent = {
         name: {key: getattr(own, key) for key in _MOMENTS if hasattr(own, key)} for name, own in fit.latent.items()
     }
-    record = {"params": getattr(fit, "params", {}), "n": fit.n, "sizes": fit.sizes, "latent": latent}
+    record = {"params": fit.params, "n": fit.n, "sizes": fit.sizes, "latent": latent}
     names = ("rhat", "ess", "unmixed") if isinstance(fit, GibbsFit) else _OBJECTIVES
     record |= {name: getattr(fit, name) for name in (*names, "history") if hasattr(fit, name)}
     if hasattr(fit, "gap"):
@@ -97,7 +97,7 @@ def entries_of(fit: JointFit, name: str, shape: tuple[int, ...], skipped: int = 
 
 def table_of(fit: JointFit) -> pd.DataFrame:
     """A row for each entry of each parameter and latent variable."""
-    columns = {name: {"estimate": value} for name, value in getattr(fit, "params", {}).items()}
+    columns = {name: {"estimate": value} for name, value in fit.params.items()}
     for name, own in fit.latent.items():
         columns[name] = _summaries(own)
         if isinstance(fit, GibbsFit) and "mean" in columns[name]:

@@ -55,7 +55,7 @@ def _summary_table(fit: Fit) -> str:
         return str(fit)
     measures = (("log-likelihood", fit.log_likelihood), ("AIC", fit.aic), ("BIC", fit.bic))
     parts = (
-        f"{fit.estimator.kernels.title}, n = {fit.n:.10g}",
+        fit.heading,
         table,
         aligned([(k, f"{v:.10g}") for k, v in measures]),
     )

@@ -44,7 +44,7 @@ def compile_formula(
     return function
 
 
-class Formula:
+class FormulaFunction:
     """Parameters that `assignments` cover are estimated from the data; the caller gives the others.
 
     `multipliers` are further arguments. The caller gives them for the whole sample, as the sheet has them.

@@ -190,13 +190,15 @@ class _PlainWriter:
         """A name that Python reserves, such as lambda, may also come in a mapping."""
         (first, *others), names = variables, self._names
         renamed = [v for v in others if names[v.symbol] != v.name]
-        keywords = [names[v.symbol] + "=None" * (v in renamed) for v in others] + ["weights=None"] * weighted
-        arguments = ", ".join([names[first.symbol], *["*"] * bool(keywords), *keywords, *["**named"] * bool(renamed)])
+        keywords = [names[v.symbol] + ("=None" if v in renamed else "") for v in others] + ["weights=None"] * weighted
+        arguments = ", ".join(
+            [names[first.symbol], *(["*"] if keywords else []), *keywords, *(["**named"] if renamed else [])]
+        )
         lines = [
             f'"""{purpose}"""',
             *(f"{names[v.symbol]} = named.pop({v.name!r}, {names[v.symbol]})" for v in renamed),
         ]
-        lines += ['require(not named, f"There is no use for {list(named)}.")'] * bool(renamed)
+        lines += ['require(not named, f"There is no use for {list(named)}.")'] if renamed else []
         text = textwrap.indent("\n".join([*lines, *body.lines]), "    ")
         return f'@np.errstate(all="ignore")\ndef {name}({arguments}):\n{text}'
 
@@ -204,7 +206,7 @@ class _PlainWriter:
         name, tests = self._names[variable.symbol], []
         for side in SIDES if not space.circular else ():
             if not space.end(side).is_infinite:
-                relation = ("<" if side > 0 else ">") + "=" * (not space.is_open(side))
+                relation = ("<" if side > 0 else ">") + ("=" if not space.is_open(side) else "")
                 tests.append(f"({name} {relation} {body.source(space.end(side))})")
         if space.discrete:
             origin = (

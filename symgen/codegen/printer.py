@@ -12,7 +12,7 @@ import sympy as sp
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
-from symgen.algebra.masses import Kernel, Mass, Restricted
+from symgen.algebra.masses import Mass, Restricted, ScalarDensity
 from symgen.algebra.nodes import symbol_of
 from symgen.algebra.signs import Signs
 from symgen.codegen.bundle import runtime_names
@@ -242,7 +242,7 @@ class Printer(StrPrinter):
 
 
 @cache
-def _lambda_of(kernel: Kernel, body: sp.Expr) -> str:
+def _lambda_of(kernel: ScalarDensity, body: sp.Expr) -> str:
     """Of the kernel's variable and arguments."""
     inner, symbols = Printer(Names()), (kernel.variable, *kernel.arguments)
     signs = Signs(dict(zip(symbols, (kernel.space, *kernel.spaces), strict=True)))

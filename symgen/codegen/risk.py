@@ -12,7 +12,7 @@ from symgen.codegen.row_steps import row_steps_source
 from symgen.codegen.statements import routine_sources
 from symgen.codegen.tensor_module import TensorModule, block_of
 from symgen.record.iteration import Define
-from symgen.solve.risk.programme import Condition, Programme
+from symgen.solve.risk.programme import Programme, RiskConstraint
 from symgen.solve.risk.slacks import Slack
 
 Arrays = Mapping[str, tuple[sp.Expr, Sequence[Index]]]
@@ -110,7 +110,7 @@ class RiskModule(TensorModule):
                     found[f"{name}:{self._key(unknown)}"] = slope, (*axes, *own)
         return found
 
-    def _constraint(self, own: Condition) -> str:
+    def _constraint(self, own: RiskConstraint) -> str:
         source, parts = own.source, [repr(own.key), repr(self._key(own.multiplier)), repr(own.relation)]
         if not isinstance(source, Slack):
             parts.append(f"words={source.words!r}")

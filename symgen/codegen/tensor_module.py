@@ -69,7 +69,7 @@ class TensorModule:
         lengths = tuple(map(str, node.sizes))
         parts = [repr(self._names[node.symbol]), repr(node.role), repr(lengths), numeric_range(node.space)]
         parts += [f"categories={str(node.space.high)!r}"] * node.space.categorical
-        parts += ["is_vector=True"] * node.is_vector
+        parts += ["is_vector=True"] if node.is_vector else []
         return f"Declared({', '.join(parts + ['is_local=True'] * self._joint.is_local(node))})"
 
     def _add(self, wish: str, purpose: str, statements: Sequence[Statement], **options: object) -> str:

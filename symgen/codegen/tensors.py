@@ -43,7 +43,7 @@ class Scope:
         return str(size) if size.is_Integer else self.name(ROW_COUNT if size == self.rows else size)
 
     def shape(self, axes: Sequence[Index]) -> str:
-        return f"({', '.join(self.length(index.size) for index in axes)}{',' * (len(axes) == 1)})"
+        return f"({', '.join(self.length(index.size) for index in axes)}{',' if len(axes) == 1 else ''})"
 
     def array(self, expr: sp.Expr, axes: Sequence[Index], whole: bool = False) -> str:
         """It broadcasts against these axes, or with `whole` has every one."""
@@ -256,6 +256,6 @@ def _paired_lookups(scope: Scope, factors: Sequence[sp.Expr], term: Term, axes: 
             or term.summed[0] not in factor.indices
         ):
             return None
-        table = scope.name(factor.symbol) + ".T" * (factor.indices[1] == labels[0])
+        table = scope.name(factor.symbol) + (".T" if factor.indices[1] == labels[0] else "")
         parts += [table, TensorPrinter(scope, axes)._position(labels[0])]
     return f"paired_dot({', '.join(parts)})"

@@ -188,7 +188,10 @@ class ExponentialFamily(DerivationOfResults):
         signs, back = model.signs.assuming(spaces), dict(zip(etas, form.natural, strict=True))
 
         def gives_back(unknown: sp.Expr, root: sp.Expr) -> bool:
-            return all(abs(table(root.xreplace(back) - unknown, member)) < 1e-9 for member in self._checker.members)
+            return all(
+                abs(table(root.xreplace(back) - unknown, param_values)) < 1e-9
+                for param_values in self._checker.trial_params
+            )
 
         stages = solve_in_turn(list(zip(form.natural, etas, strict=True)), model.parameters, signs, gives_back)
         if any(stage.value is None for stage in stages):
@@ -252,10 +255,10 @@ class ExponentialFamily(DerivationOfResults):
 
     def _trials(self) -> Iterator[Reference]:
         table, form = self._checker.points.table, self._form
-        for member in self._checker.members[:4]:
-            values = member | {
-                eta.name: table(value, member) for eta, value in zip(form.etas, form.natural, strict=True)
+        for param_values in self._checker.trial_params[:4]:
+            values = param_values | {
+                eta.name: table(value, param_values) for eta, value in zip(form.etas, form.natural, strict=True)
             }
             values |= {eta: values[eta.name] for eta in form.etas}
-            values |= {name: table(t, member) for name, t in zip(self._statistics, form.statistics, strict=True)}
-            yield values | {self._h: sp.exp(table(form.base, member))}
+            values |= {name: table(t, param_values) for name, t in zip(self._statistics, form.statistics, strict=True)}
+            yield values | {self._h: sp.exp(table(form.base, param_values))}

@@ -26,7 +26,7 @@ from symgen.derive.information.expectation_steps import (
 from symgen.derive.likelihood.statement import density_call, model_steps
 from symgen.derive.mle import Symbols
 from symgen.model.family import Family
-from symgen.model.members import members_of
+from symgen.model.members import pair_of
 from symgen.model.model import model_of
 from symgen.record.question import Question
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
@@ -57,7 +57,7 @@ class RelativeEntropy(Derivation):
         checker, write = Checker(model), Writer(model)
         own = Expectations(model, checker)
         check_family(checker)
-        self._members = members = members_of(model)
+        self._members = members = pair_of(model)
         self._pair, both = Writer(members.both), members.both
         first = Expectations(members.first, signs=both.signs)
         ratio = looked_up(members.first.log_density) - looked_up(members.second.log_density)

@@ -15,7 +15,7 @@ from symgen.derive.testing.exact import ExactTests
 from symgen.derive.testing.hypothesis import Hypothesis, hypothesis_of, side_of, with_plain_words
 from symgen.derive.testing.information_steps import has_free_cells, information_steps
 from symgen.derive.testing.maxima import Maxima
-from symgen.derive.testing.numbers import TITLES, Comparison, RatioTests
+from symgen.derive.testing.numbers import TITLES, NestedFits, RatioTests
 from symgen.derive.testing.ratio_steps import estimate_steps, ratio_steps, statement_steps
 from symgen.model.family import Family
 from symgen.record.question import Question
@@ -112,7 +112,7 @@ class LikelihoodRatio(DerivationOfResults):
         self, data: Any, values: Mapping[str, Any], arguments: Mapping[str, Any]
     ) -> list[Step | Table | Plot]:
         report, write, exact = self._tests.fit(data, values=values, **arguments), self._write, self._exact
-        both: Comparison = self._tests.compare(data, values=values, **arguments)
+        both: NestedFits = self._tests.compare(data, values=values, **arguments)
         known = [
             line(write.plain(v.symbol), "=", as_number(both.fit.known[v.name]))
             for v in self._maxima.model.known

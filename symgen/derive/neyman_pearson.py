@@ -7,7 +7,7 @@ from typing import Any
 import sympy as sp
 
 from symgen.derive.result import DerivationOfResults
-from symgen.derive.testing.design import Decision, Design, Planner
+from symgen.derive.testing.design import Decision, Planner, TestDesign
 from symgen.derive.testing.design_steps import DesignSteps
 from symgen.derive.testing.hypothesis import Hypothesis
 from symgen.derive.testing.regions import (
@@ -43,7 +43,7 @@ class NeymanPearson(DerivationOfResults):
     def statistic(self) -> sp.Expr:
         return self._formula("statistic")
 
-    def design(self, n: int | None = None, *, values: Any = None, **named: Any) -> Design:
+    def design(self, n: int | None = None, *, values: Any = None, **named: Any) -> TestDesign:
         """The threshold, the size and the power, at the values of any constants and covariates."""
         return self._planner.design(self._size if n is None else n, by_declared_name(self._declared, values, named))
 

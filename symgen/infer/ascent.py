@@ -113,8 +113,8 @@ class Ascent:
     @cached_property
     def objective(self) -> sp.Expr:
         """E[log joint] + entropy. For a leading label or a split, its share of that is its log-normaliser."""
-        shares = [name for split in self.splits for name in split.normalise.names]
-        terms = [term for term in self.terms if not holds(term.body, shares)]
+        probabilities = [name for split in self.splits for name in split.normalise.names]
+        terms = [term for term in self.terms if not holds(term.body, probabilities)]
         rest = sp.Add(*(split.collapsed for split in self.splits))
         for group in self.groups:
             terms, last = group.with_inner_integrated(terms), group.members[-1]

@@ -48,7 +48,7 @@ class Averaged(NamedTuple):
     after: sp.Expr
 
 
-class Expectation(NamedTuple):
+class ExpectedTerm(NamedTuple):
     """Of one draw's log-density. What is not averaged in closed form stays a function of the draws."""
 
     value: sp.Expr
@@ -185,14 +185,14 @@ class Amortised(Trained):
         require(found, f"symgen finds no moments for the guide of {own.node.name}. Use a family of one number.")
         return found  # type: ignore[return-value]
 
-    def _expected(self, terms: Iterable[Term]) -> Expectation:
+    def _expected(self, terms: Iterable[Term]) -> ExpectedTerm:
         value, averaged = total(terms), []
         for own in reversed(self.conditionals.values()):
             parts = [total([term]) for term in terms_of(value)]
             found = [Averaged(own.node, part, self._over(own, part)) for part in parts]
             averaged += [each for each in found if each.before != each.after]
             value = sp.Add(*(each.after for each in found))
-        return Expectation(value, averaged)
+        return ExpectedTerm(value, averaged)
 
     def _over(self, own: Conditional, term: sp.Expr) -> sp.Expr:
         is_numerical = isinstance(own, Numerical) or not all(isinstance(step, Define) for step in own.derived)

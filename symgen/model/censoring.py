@@ -10,7 +10,7 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symgen.algebra.integrals.cumulative import Cumulative, cumulative_of
 from symgen.algebra.logs import as_gammas, expand_logs, log_of
-from symgen.algebra.masses import Kernel, Mass, restricted
+from symgen.algebra.masses import Mass, ScalarDensity, restricted
 from symgen.algebra.nodes import Observed, outermost, size
 from symgen.algebra.signs import Signs
 from symgen.algebra.spaces import SIDES, Binary, Real, Space, lattice
@@ -82,10 +82,12 @@ class Tails:
         arguments = tuple(dict.fromkeys(masks[part] for part in parts if masks[part] != t))
         spaces = {mask: own[mask] for mask in arguments}
 
-        def kernel(variable: sp.Symbol) -> Kernel:
+        def kernel(variable: sp.Symbol) -> ScalarDensity:
             whole, known = formula.xreplace({t: variable}), signs.assuming({variable: folded[t]})
             log = expand_logs(whole, known) if family.density is None else log_of(whole, known)
-            return Kernel(expand_logs(as_gammas(log), known), variable, folded[t], arguments, tuple(spaces.values()))
+            return ScalarDensity(
+                expand_logs(as_gammas(log), known), variable, folded[t], arguments, tuple(spaces.values())
+            )
 
         self.kernel = kernel(t)
         self._in_rows = kernel(Observed(f"#{x.name}", **t.assumptions0))
@@ -126,7 +128,9 @@ class Tails:
         space, step = self.space, self.space.step
         if not step or any(end.has(sp.Min, sp.Max) for end in (low, high)):
             return None
-        outside = [(space.low, low - step)] * (low != space.low) + [(high + step, space.high)] * (high != space.high)
+        outside = ([(space.low, low - step)] if low != space.low else []) + (
+            [(high + step, space.high)] if high != space.high else []
+        )
         for spans, is_rest in (([(low, high)], False), (outside, True)):
             counts = [(last - first) / step + 1 for first, last in spans]
             if all(count.is_Integer for count in counts) and sum(counts) <= (1 if is_rest else _MOST_TERMS):
@@ -174,7 +178,7 @@ class PartlyObserved(Family):
         for key in added:
             names[key.name] = next((n for n in _LETTERS[key].split() if n not in {*taken, *names.values()}), key.name)
         chance = sp.Piecewise(*((self._chance(ends), when) for ends, when in cases))
-        words = " and ".join(["censored"] * bool(censoring) + ["truncated"] * bool(truncation))
+        words = " and ".join((["censored"] if censoring else []) + (["truncated"] if truncation else []))
         super().__init__(
             terms / chance,
             data=data,
@@ -197,7 +201,7 @@ class PartlyObserved(Family):
     @property
     def limits_and_flags(self) -> list[str]:
         """The names that go with the data, a value for each row."""
-        return ["event"] * bool(self.censoring) + ["low", "high"] * (self.truncation == "by row")
+        return (["event"] if self.censoring else []) + (["low", "high"] if self.truncation == "by row" else [])
 
     def with_intervals(self) -> "PartlyObserved":
         return PartlyObserved(self.base, "interval", self.truncation)

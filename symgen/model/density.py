@@ -145,7 +145,7 @@ class DrawDensity:
                 if sign is None and (cases := self._cases(margin)):
                     sign = 1 if all(self._signs.of(value) in (0, 1) for _, value in cases) else None
                 if sign is None and not margin.has(sp.Heaviside) and not space.categorical:
-                    found[f"{what} must be in {variable.space}" + " " * (side > 0)] = margin
+                    found[f"{what} must be in {variable.space}" + (" " if side > 0 else "")] = margin
         return found
 
     def _require_like(self, value: sp.Expr, space: Space, what: str) -> None:

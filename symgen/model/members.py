@@ -13,7 +13,7 @@ from symgen.runtime.names import name_of
 
 
 @dataclass(frozen=True)
-class Members:
+class DistributionPair:
     first: FamilyModel
     second: FamilyModel
     both: FamilyModel
@@ -22,7 +22,7 @@ class Members:
     """From the symbols of the family's own model."""
 
 
-def members_of(model: FamilyModel) -> Members:
+def pair_of(model: FamilyModel) -> DistributionPair:
     taken, mark = {variable.name for variable in model.variables}, "_"
     while any(f"{variable.name}{mark}{k}" in taken for variable in model.params for k in "12"):
         mark += "0_"
@@ -35,7 +35,7 @@ def members_of(model: FamilyModel) -> Members:
         signs=Signs(second.signs.spaces | first.signs.spaces, first.signs.identities),
     )
     pairs = zip(model.parameters, first.parameters, strict=True)
-    return Members(first, second, both, {symbol_of(own): symbol_of(new) for own, new in pairs})
+    return DistributionPair(first, second, both, {symbol_of(own): symbol_of(new) for own, new in pairs})
 
 
 def _numbered(family: Family, suffix: str) -> Family:

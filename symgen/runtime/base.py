@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Generic, TypeVar
 
+from symgen.runtime.names import ByName
+
 Generated = TypeVar("Generated")
 
 
@@ -29,6 +31,25 @@ class EstimatorBase(Generic[Generated]):
     def _progress(self) -> AbstractContextManager[Callable[[float], None]]:
         """A long loop tells it the objective after each step."""
         return nullcontext(lambda objective: None)
+
+
+class FitBase:
+    """What `fit` returns for any verb. It prints as a heading and then paragraphs, the first a table of estimates."""
+
+    estimator: Any
+    params: ByName[Any]
+    n: float
+
+    @property
+    def heading(self) -> str:
+        return f"{self.estimator.kernels.title}, n = {self.n:.10g}"
+
+    def _paragraphs(self) -> list[list[str]]:
+        rows = [(name, f"{value:.10g}") for name, value in self.params.items()]
+        return [in_columns([("parameter", "estimate"), *rows])]
+
+    def __repr__(self) -> str:
+        return "\n\n".join("\n".join(lines) for lines in ([self.heading], *self._paragraphs()) if lines)
 
 
 def in_columns(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -258,33 +258,33 @@ class Estimator(EstimatorBase[Kernels]):
         """`n` random rows at these parameters, in the form that `fit` takes. With covariates, one for each row."""
         if n is None and "n" not in self.kernels.layouts:
             n = named.pop("n", None)
-        member = self._member(categories, {**(values or {}), **named})
+        member = self._frozen(categories, {**(values or {}), **named})
         count = member.rows if n is None and self.kernels.given else count_of_draws(n)
         return member.draws(count, np.random.default_rng(seed))
 
     @np.errstate(all="ignore")
     def cdf(self, points: Any, /, *, categories: Any = None, values: Values = None, **named: Any) -> Any:
         """The probability of a value at or below each point, at these parameters."""
-        return self._member(categories, {**(values or {}), **named}, points).cdf(
+        return self._frozen(categories, {**(values or {}), **named}, points).cdf(
             as_numbers(points, "cdf").astype(float)
         )
 
     @np.errstate(all="ignore")
     def quantile(self, levels: Any, /, *, categories: Any = None, values: Values = None, **named: Any) -> Any:
         """The least value whose `cdf` reaches each level, at these parameters."""
-        member = self._member(categories, {**(values or {}), **named}, levels)
+        member = self._frozen(categories, {**(values or {}), **named}, levels)
         return member.quantile(as_numbers(levels, "the level").astype(float))
 
-    def _member(self, categories: Any, values: Mapping[Any, Any], points: Any = None) -> FrozenDistribution:
+    def _frozen(self, categories: Any, values: Mapping[Any, Any], points: Any = None) -> FrozenDistribution:
         """The last few that numbers and short arrays give are kept, with their tables."""
         if categories is not None or self.kernels.given or None in (key := tuple(map(_as_key, values.items()))):
-            return self._new_member(categories, values, points)
+            return self._newly_frozen(categories, values, points)
         if (member := self._kept_members.get(key)) is None:
-            member = self._new_member(None, values, None)
+            member = self._newly_frozen(None, values, None)
             self._kept_members = dict([*self._kept_members.items()][1 - _MOST_KEPT_MEMBERS :]) | {key: member}
         return member
 
-    def _new_member(self, categories: Any, values: Mapping[Any, Any], points: Any) -> FrozenDistribution:
+    def _newly_frozen(self, categories: Any, values: Mapping[Any, Any], points: Any) -> FrozenDistribution:
         values, index = by_declared_name(self.kernels.layouts, values), row_index(points)
         values |= {name: by_row(values[name], name, index) for name in self.kernels.given if name in values}
         return FrozenDistribution(self.kernels, read(self.kernels, None, None, values, self.kernels.params, categories))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from symgen.runtime.base import in_columns
+from symgen.runtime.base import FitBase, in_columns
 from symgen.runtime.data.alignment import has_labels, labelled
 from symgen.runtime.data.inputs import split_columns
 from symgen.runtime.data.labels import Axes, Labels
@@ -30,8 +30,8 @@ _MOST_READ_TO_PRINT = 200_000
 
 
 @stored
-@dataclass(frozen=True, eq=False)
-class Fit:
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(FitBase):
     estimator: Any
     params: ByName[Any]
     log_likelihood: float
@@ -128,7 +128,7 @@ class Fit:
     @property
     def remarks(self) -> list[str]:
         """What a report should say beside the numbers."""
-        dropped = self.dropped and f"Dropped {self.dropped} incomplete row{'s' * (self.dropped > 1)}."
+        dropped = self.dropped and f"Dropped {self.dropped} incomplete row{'s' if self.dropped > 1 else ''}."
         return [text for text in (self.uncertainty.remark, dropped) if text]
 
     @property
@@ -230,7 +230,7 @@ class Fit:
             self._quick_errors()  # They are kept, so that the copy prints the same without the rows.
         return vars(self)
 
-    def __repr__(self) -> str:
+    def _paragraphs(self) -> list[list[str]]:
         errors = self._quick_errors()
         rows = [("parameter", "estimate", "std. error" if errors else "")]
         for name in self._printed:
@@ -249,11 +249,10 @@ class Fit:
             )
         measures = [("log-likelihood", self.log_likelihood), ("AIC", self.aic), ("BIC", self.bic)]
         rows += [("", "", ""), *((name, f"{value:.10g}", "") for name, value in measures)]
-        found = ["", "{} of {} starts reached this maximum.".format(*self.starts)] if self.starts else []
-        found += ["", *self.remarks] if self.remarks else []
-        if any(np.isnan(error).any() for error in errors.values()):
-            found += ["", "An estimate marked - is not approximately normal. Use interval() for its uncertainty."]
-        return "\n".join([f"{self.estimator.kernels.title}, n = {self.n:.10g}", "", *in_columns(rows), *found])
+        starts = ["{} of {} starts reached this maximum.".format(*self.starts)] if self.starts else []
+        has_gaps = any(np.isnan(error).any() for error in errors.values())
+        mark = "An estimate marked - is not approximately normal. Use interval() for its uncertainty."
+        return [in_columns(rows), starts, self.remarks, [mark] if has_gaps else []]
 
     @property
     def _printed(self) -> list[str]:

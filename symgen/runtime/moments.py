@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.base import EstimatorBase, in_columns
+from symgen.runtime.base import EstimatorBase, FitBase
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.errors import SymgenError, listed, number
@@ -20,17 +20,13 @@ MISMATCH = 1e-14
 
 
 @stored
-@dataclass(frozen=True, eq=False)
-class MomentFit:
+@dataclass(frozen=True, eq=False, repr=False)
+class MomentFit(FitBase):
     """It is no maximum of the likelihood, so it has no standard errors from the information."""
 
-    title: str
+    estimator: Any
     params: ByName[float]
     n: float
-
-    def __repr__(self) -> str:
-        rows = [("parameter", "estimate"), *((name, f"{value:.10g}") for name, value in self.params.items())]
-        return "\n".join([f"{self.title}, n = {self.n:.10g}", "", *in_columns(rows)])
 
 
 class _Matching(Estimator):
@@ -62,7 +58,7 @@ class _Matching(Estimator):
                     f"space, {space.at((), ())}. Check the data, or use sg.mle."
                 )
         params = ByName(zip(kernels.params, [float(value) + 0.0 for value in estimates], strict=True))
-        return MomentFit(kernels.title, params, int(totals.n) if totals.n % 1 == 0 else float(totals.n))
+        return params, int(totals.n) if totals.n % 1 == 0 else float(totals.n)
 
 
 class MomentEstimator(EstimatorBase[Kernels]):
@@ -75,6 +71,6 @@ class MomentEstimator(EstimatorBase[Kernels]):
     def fit(self, data: Any, /, *, weights: Any = None, values: Values = None, **named: Any) -> MomentFit:
         """The parameters at which the family has the sample's moments. Known constants go by keyword."""
         try:
-            return self._matching.fit(data, weights=weights, values=values, **named)  # type: ignore[return-value]
+            return MomentFit(self, *self._matching.fit(data, weights=weights, values=values, **named))  # type: ignore[misc]
         except SymgenError as error:
             raise self._matching.unmatched() if error.best else error from None

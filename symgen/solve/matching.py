@@ -15,7 +15,7 @@ from symgen.algebra.tidy import multiplied_out, shortest, with_joined_exponentia
 
 
 @dataclass(frozen=True)
-class Solved:
+class SolvedEquation:
     """One equation, with the earlier unknowns put in, and what it gives for the next."""
 
     left: sp.Expr
@@ -32,19 +32,19 @@ def solve_in_turn(
     unknowns: Sequence[sp.Expr],
     signs: Signs,
     is_true: Callable[[sp.Expr, sp.Expr], bool],
-) -> list[Solved]:
+) -> list[SolvedEquation]:
     """By elimination, in the order that leaves least unsolved.
 
     `is_true` tells whether a root gives an unknown back when the right sides take the family's own values.
     """
 
-    def burden(stages: list[Solved]) -> tuple[int, int]:
+    def burden(stages: list[SolvedEquation]) -> tuple[int, int]:
         return sum(s.value is None for s in stages), sum(size(s.left) + size(s.value or sp.S.Zero) for s in stages)
 
     return min((_eliminate(equations, order, signs, is_true) for order in permutations(unknowns)), key=burden)
 
 
-def put_back(stages: Sequence[Solved], signs: Signs) -> dict[sp.Expr, sp.Expr]:
+def put_back(stages: Sequence[SolvedEquation], signs: Signs) -> dict[sp.Expr, sp.Expr]:
     """The closed forms, last found first. Each is in the moments and the unknowns that have no closed form."""
     found: dict[sp.Expr, sp.Expr] = {}
     for stage in reversed(stages):
@@ -58,15 +58,15 @@ def _eliminate(
     order: Sequence[sp.Expr],
     signs: Signs,
     is_true: Callable[[sp.Expr, sp.Expr], bool],
-) -> list[Solved]:
-    stages: list[Solved] = []
+) -> list[SolvedEquation]:
+    stages: list[SolvedEquation] = []
     for (left, right), unknown in zip(equations, order, strict=True):
         for stage in (stage for stage in stages if stage.value is not None):
             left = _neat(left.xreplace({stage.unknown: stage.value}), signs)
         is_open = any(stage.value is None for stage in stages) or not holds(left, [unknown])
         roots = [] if is_open else list(dict.fromkeys(_neat(r, signs) for r in _roots(left, right, unknown, signs)))
         value = next((root for root in roots if is_true(unknown, root)), None)
-        stages.append(Solved(left, right, unknown, value, len(roots) > 1))
+        stages.append(SolvedEquation(left, right, unknown, value, len(roots) > 1))
     return stages
 
 

@@ -29,7 +29,7 @@ def _upright_log(argument: sp.Expr) -> sp.Expr:
     return -sp.log(below) if above == 1 else sp.log(above / below)
 
 
-class Statistics:
+class TestStatistics:
     """Each is divided by n. A parameter stands for its estimate, and `point` has its value under the null hypothesis.
 
     `null` has the tested parameters. `vanishes` tells whether an expression is zero at the estimates of trial samples.

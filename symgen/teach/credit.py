@@ -29,7 +29,7 @@ _ENDS = (
 """What a whole derivation may end in. The first group that it has counts."""
 
 
-class Progress:
+class PartialCredit:
     def __init__(self, examiner: Examiner, question: str | None) -> None:
         self._examiner, self._question = examiner, question
         self._reached: dict[str, set[str]] = {}

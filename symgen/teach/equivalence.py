@@ -96,7 +96,7 @@ def _is_one_to_one(key: Key, answer: Answer) -> bool:
         value, count = np.asarray(given(env), object), len(_flat(key.right(env)))
         return (
             value.sum(axis=-1)
-            if value.shape == (env.count,) * (count == 1) or value.shape == (count, env.count)
+            if value.shape == ((env.count,) if count == 1 else ()) or value.shape == (count, env.count)
             else value[()]
         )
 

@@ -61,7 +61,7 @@ class _Call:
         self._function, self._glossary, model = function, glossary, glossary.model
         self._signature = inspect.signature(function)
         is_needed = not is_estimate and not glossary.used.isdisjoint(glossary.hats)
-        data = [v.name for v in model.data] * any(v.name in glossary.used or is_estimate for v in model.data)
+        data = [v.name for v in model.data] if any(v.name in glossary.used or is_estimate for v in model.data) else []
         self._parameters = [v.name for v in model.params] if is_needed else []
         others = [name for name in (*(v.name for v in model.known), *glossary.multipliers) if name in glossary.used]
         if not data and glossary.size in glossary.used and len(self._signature.parameters) > len(self._parameters):

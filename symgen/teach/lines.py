@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from symgen.teach.chains import in_proportion
 from symgen.teach.conditions import is_met, qualified, relation_in
-from symgen.teach.credit import Progress, form_of
+from symgen.teach.credit import PartialCredit, form_of
 from symgen.teach.environments import Environment, is_moderate
 from symgen.teach.equations import Equation, holds, residual
 from symgen.teach.equivalence import FORM_QUESTIONS
@@ -61,7 +61,7 @@ class _Finding:
 
 class Lines:
     def __init__(self, examiner: Examiner, question: str | None) -> None:
-        self._examiner, self._system, self.progress = examiner, System(examiner), Progress(examiner, question)
+        self._examiner, self._system, self.progress = examiner, System(examiner), PartialCredit(examiner, question)
         self._marker = self._first = examiner.marker(question or next(iter(examiner.results)))
         self._about = self._asked = [question] if question else []
         """What the last line was an expression for."""

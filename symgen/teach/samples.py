@@ -63,7 +63,9 @@ class Samples:
             return []
         checker = Checker(model)
         with suppress(SymgenError, KeyError):  # A question's model need not declare all that its family holds.
-            for trial in [checker.trial(member, 5) for member in checker.members[:3]] + checker.scaled_trials:
+            for trial in [
+                checker.trial(param_values, 5) for param_values in checker.trial_params[:3]
+            ] + checker.scaled_trials:
                 constants = {v.name: _rounded(v, trial.constants[v.name], None) for v in model.known + model.params}
                 constants |= {size.name: trial.constants[size.name] for size in model.sizes}
                 rows = [

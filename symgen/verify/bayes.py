@@ -181,14 +181,14 @@ def _check_factor(claims: BayesClaims, factor: Family, trials: Sequence[Trial]) 
     for values in (_values(claims, trial) for trial in trials):
         if not all(margin.is_positive(values, MARGIN) for margin in claims.margins):
             continue
-        member = _member(checker, values)
-        total, rounding = checker.integrator.total(member) or (1.0, 1.0)
+        param_values = _param_values(checker, values)
+        total, rounding = checker.integrator.total(param_values) or (1.0, 1.0)
         misses.append(not abs(total - 1) <= QUADRATURE + 10 * rounding)
         has_mean = variable.name in claims.means and all(m.is_positive(values, MARGIN) for m in claims.mean_margins)
         if not misses[-1] and not variable.shape and has_mean and not variable.space.circular:
-            _check_mean(checker, member, float(claims.means[variable.name].value(values)))
+            _check_mean(checker, param_values, float(claims.means[variable.name].value(values)))
             if claims.variance and all(margin.is_positive(values, 1) for margin in claims.variance_margins):
-                found, mean = checker.integrator.masses(member), float(claims.means[variable.name].value(values))
+                found, mean = checker.integrator.masses(param_values), float(claims.means[variable.name].value(values))
                 check_mean(found.masses, (found.points - mean) ** 2, claims.variance.value(values), "the variance")
         if not misses[-1] and rounding < 0.02:
             return
@@ -196,8 +196,8 @@ def _check_factor(claims: BayesClaims, factor: Family, trials: Sequence[Trial]) 
         raise fault(f"the posterior of {variable.name} integrates to {total:.6g} on a trial sample, and not to one")
 
 
-def _check_mean(checker: Checker, member: Mapping[str, Any], claimed: float) -> None:
-    if (found := checker.integrator.mean(member)) and not abs(claimed - (mean := found[0][0])) <= found[1][0]:
+def _check_mean(checker: Checker, param_values: Mapping[str, Any], claimed: float) -> None:
+    if (found := checker.integrator.mean(param_values)) and not abs(claimed - (mean := found[0][0])) <= found[1][0]:
         raise fault(f"the posterior mean is {claimed:.8g} on a trial sample, and should be {mean:.8g}")
 
 
@@ -243,18 +243,18 @@ def _check_quantiles(claims: BayesClaims, posterior: Any, kernels: Any, values: 
     if variable.shape or variable.space.circular or any(v.name in kernels.params for v in checker.model.known):
         return
     ends = posterior.interval(0.8)[variable.name]
-    found = checker.integrator.masses(_member(checker, values), ends)
+    found = checker.integrator.masses(_param_values(checker, values), ends)
     tails = [found.masses[found.points < ends[0]].sum(), found.masses[found.points > ends[1]].sum()]
     if found.error < 1e-5 and not np.allclose(tails, 0.1, atol=ROUGH_QUADRATURE):
         raise fault(f"the compiled 80% interval of {variable.name} leaves out {tails[0]:.4g} and {tails[1]:.4g}")
 
 
-def _member(checker: Checker, values: Values) -> dict[str, Any]:
-    member = {
+def _param_values(checker: Checker, values: Values) -> dict[str, Any]:
+    param_values = {
         v.name: np.resize(np.asarray(values[v.name], float), checker.points.shape(v, values))[()]
         for v in checker.model.variables
     }
-    return member | {size.name: values[size.name] for size in checker.model.sizes}
+    return param_values | {size.name: values[size.name] for size in checker.model.sizes}
 
 
 def _closed_results(claims: BayesClaims, posterior: Any, trial: Trial, values: Any, model: Any) -> Iterator[tuple]:

@@ -64,7 +64,7 @@ class Checker:
         return {v.name: range(1, int(self.points.ends(v, values)[1]) + 1) for v in labelled} or None
 
     @cached_property
-    def members(self) -> list[dict[str, Any]]:
+    def trial_params(self) -> list[dict[str, Any]]:
         """Values of every variable, spread so that each parameter is small in some and large in others."""
         found: list[dict[str, Any]] = []
         variables = [variable for variable in self.model.variables if variable not in self.model.sizes]
@@ -88,7 +88,7 @@ class Checker:
         )
 
     @cached_property
-    def scaled_members(self) -> list[tuple[dict[str, Any], float]]:
+    def scaled_params(self) -> list[tuple[dict[str, Any], float]]:
         """Members at the scales that the model's own numbers suggest, each with its scale.
 
         A number may set the size of a parameter, or of its reciprocal, logarithm, square or root. All the variables
@@ -107,26 +107,30 @@ class Checker:
             places = {
                 name: top - self.random.uniform(0, 0.25) if name in moved else self.random.random() for name in names
             }
-            if len(found) < MOST_SCALED and (member := self.points.place(places, sizes, dict.fromkeys(moved, scale))):
-                found.append((member, scale if moved is names else 1))
+            if len(found) < MOST_SCALED and (
+                param_values := self.points.place(places, sizes, dict.fromkeys(moved, scale))
+            ):
+                found.append((param_values, scale if moved is names else 1))
         return found
 
     @cached_property
     def trials(self) -> list[Trial]:
-        return [self.trial(member) for member in self.members[:3]]
+        return [self.trial(param_values) for param_values in self.trial_params[:3]]
 
     @cached_property
     def scaled_trials(self) -> list[Trial]:
         """They reach the cases of a formula that begin far from the origin."""
-        whole = [pair for pair in self.scaled_members if pair[1] != 1][: 2 * len(self.points.magnitudes)]
-        trials = (self.trial(member, scale=scale) for member, scale in whole)
+        whole = [pair for pair in self.scaled_params if pair[1] != 1][: 2 * len(self.points.magnitudes)]
+        trials = (self.trial(param_values, scale=scale) for param_values, scale in whole)
         return list(islice((trial for trial in trials if abs(self.formula(trial.constants, trial.rows)) < 1e4), 3))
 
-    def trial(self, member: Values, count: int = 0, scale: float = 1) -> Trial:
+    def trial(self, param_values: Values, count: int = 0, scale: float = 1) -> Trial:
         """A sample, drawn from the member if it is a distribution of one number. It has more rows than parameters."""
         model = self.model
-        constants = {variable.name: member[variable.name] for variable in model.sizes + model.known + model.params}
-        unknowns = sum(max(np.shape(member[variable.name]), default=1) for variable in model.params)
+        constants = {
+            variable.name: param_values[variable.name] for variable in model.sizes + model.known + model.params
+        }
+        unknowns = sum(max(np.shape(param_values[variable.name]), default=1) for variable in model.params)
         count = count or max(9 if self.points.all_scalar else 12, 4 + unknowns)
         is_drawn = self.integrator.is_univariate and model.family.normalised and not model.data[0].space.categorical
         orders = {variable.name: self.random.permutation(count) for variable in model.columns}
@@ -137,7 +141,7 @@ class Checker:
             places = {
                 name: 0.02 + 0.96 * (order[k] + self.random.uniform(0.2, 0.8)) / count for name, order in orders.items()
             }
-            values = self.points.place(places, constants, scales) or dict(member)
+            values = self.points.place(places, constants, scales) or dict(param_values)
             for _ in range(10):
                 if not (self._gammas_cancel(values) or (not is_drawn and self._has_lost_its_digits(values))):
                     break
@@ -189,7 +193,7 @@ class Checker:
         for variable in variables:
             value, direction = values[variable.name], self.points.direction(variable, values)
             if variable.space.members:
-                found += [{**values, variable.name: value_of(member, {})} for member in variable.space.members]
+                found += [{**values, variable.name: value_of(point, {})} for point in variable.space.members]
                 continue
             step = direction * (
                 int(variable.space.step or 1)

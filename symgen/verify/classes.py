@@ -29,9 +29,13 @@ def class_pairs(checker: Checker, own: Sequence[Variable]) -> Iterator[tuple[Tri
 
 def _pairs(checker: Checker, own: Sequence[Variable]) -> Iterator[tuple[Trial, list[dict[str, Any]], np.ndarray]]:
     """With each member's log-density at a few rows."""
-    for trial, members in islice(class_pairs(checker, own), 2):
+    for trial, trial_params in islice(class_pairs(checker, own), 2):
         trial = replace(trial, rows=trial.rows[:3])
-        yield trial, members, np.array([[checker.log_likelihood(m, [row]) for row in trial.rows] for m in members])
+        yield (
+            trial,
+            trial_params,
+            np.array([[checker.log_likelihood(m, [row]) for row in trial.rows] for m in trial_params]),
+        )
 
 
 def check_discriminant(
@@ -41,8 +45,12 @@ def check_discriminant(
     names: Callable[[str, int], str],
     proportions: Sequence[str],
 ) -> None:
-    for trial, members, log_pdfs in _pairs(checker, own):
-        values = {names(v.name, label): member[v.name] for label, member in enumerate(members, 1) for v in own}
+    for trial, trial_params, log_pdfs in _pairs(checker, own):
+        values = {
+            names(v.name, label): param_values[v.name]
+            for label, param_values in enumerate(trial_params, 1)
+            for v in own
+        }
         values |= trial.constants | dict(zip(proportions, (0.25, 0.75), strict=True))
         for row, (first, second) in zip(trial.rows, log_pdfs.T, strict=True):
             claimed, actual = value_of(written, values | row), first - second - mp.log(3)
@@ -54,7 +62,7 @@ def check_discriminant(
 
 def check_scores(checker: Checker, estimator: ClassEstimator, own: Sequence[Variable]) -> None:
     model = checker.model
-    for trial, members, log_pdfs in _pairs(checker, own):
+    for trial, trial_params, log_pdfs in _pairs(checker, own):
         values, actual = trial.values, log_pdfs.astype(float)
         others = {variable.name: values[variable.name] for variable in model.given + model.known}
         sample = read(
@@ -66,7 +74,10 @@ def check_scores(checker: Checker, estimator: ClassEstimator, own: Sequence[Vari
             checker.categories(values),
         )
         params = {variable.name: np.array(values[variable.name], float)[()] for variable in model.params}
-        params |= {variable.name: np.array([member[variable.name] for member in members], float) for variable in own}
+        params |= {
+            variable.name: np.array([param_values[variable.name] for param_values in trial_params], float)
+            for variable in own
+        }
         with np.errstate(all="ignore"):
             scores, relative = (estimator.score_table(sample, params, way) for way in (False, True))
             gaps = np.array([*(scores - actual), np.diff(relative, axis=0)[0] - np.diff(actual, axis=0)[0]])

@@ -78,7 +78,7 @@ def check_formula(
     results: Iterable[tuple[sp.Expr, Sequence[sp.Expr] | None]],
 ) -> None:
     """Against each result along its axes, as it is written. An argument that the model lacks takes any value."""
-    write, trial = checker.points.write, checker.trial(checker.members[0])
+    write, trial = checker.points.write, checker.trial(checker.trial_params[0])
     values = trial.values | {write.n.name: len(trial.rows)}
     for argument in (argument for argument in arguments if argument.name not in values):
         lengths = [int(checker.points.table(index.size, values)) for index in free_indices(argument)]

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.algebra.spaces import SIDES
-from symgen.model.members import Members
+from symgen.model.members import DistributionPair
 from symgen.runtime.errors import SymgenError
 from symgen.runtime.estimator import Estimator
 from symgen.verify.checker import Checker
@@ -21,22 +21,24 @@ Parts = tuple[sp.Expr, sp.Expr]
 
 @np.errstate(all="ignore")
 def check_divergence(
-    checker: Checker, members: Members, compiled: Any, divergence: Parts, entropy: Parts
+    checker: Checker, trial_params: DistributionPair, compiled: Any, divergence: Parts, entropy: Parts
 ) -> list[dict[Any, Any]]:
     """It returns the pairs of members that it tried, with the first also under the family's own names."""
     tried = []
     names = [variable.name for variable in checker.model.params]
     pairs = [
-        (p, {name: q[name] for name in names}) for p, q in permutations(checker.members, 2) if _covers(checker, p, q)
+        (p, {name: q[name] for name in names})
+        for p, q in permutations(checker.trial_params, 2)
+        if _covers(checker, p, q)
     ]
-    for number, (p, q) in enumerate([*pairs[:1], *pairs[1:][-1:]] or [(checker.members[0], {})]):
+    for number, (p, q) in enumerate([*pairs[:1], *pairs[1:][-1:]] or [(checker.trial_params[0], {})]):
         if (population := population_of(checker, Estimator(compiled.kernels), p)) is None:
             continue
         q, own = q or {name: p[name] for name in names}, population.log_density({})
         others = {name: value for name, value in population.arguments["values"].items() if name not in names}
         arguments = population.arguments | {"values": others}
         first, ratios = {name: p[name] for name in names}, own - population.log_density(q)
-        both = dict(zip((v.name for v in members.both.params), [*first.values(), *q.values()], strict=True))
+        both = dict(zip((v.name for v in trial_params.both.params), [*first.values(), *q.values()], strict=True))
         tried.append({**p, **both})
         numbers = [
             (mean_value(checker, *parts, {**p, **both}), values, what)

@@ -30,11 +30,11 @@ def check_family(checker: Checker) -> None:
 
 
 def check_density(checker: Checker) -> None:
-    members = checker.members if checker.points.all_scalar else checker.members[:4]
-    for member in members:
-        _check_values(checker, member)
+    trial_params = checker.trial_params if checker.points.all_scalar else checker.trial_params[:4]
+    for param_values in trial_params:
+        _check_values(checker, param_values)
     if checker.model.family.normalised:
-        _check_totals(checker, members)
+        _check_totals(checker, trial_params)
 
 
 def _at(values: Values, variables: tuple[Variable, ...]) -> str:
@@ -44,14 +44,14 @@ def _at(values: Values, variables: tuple[Variable, ...]) -> str:
     )
 
 
-def _check_values(checker: Checker, member: Values) -> None:
+def _check_values(checker: Checker, param_values: Values) -> None:
     """The density has a logarithm across its support, and that is the log-density that the engine derived."""
     model = checker.model
     for place in (0.001, 0.23, 0.52, 0.77, 0.999):
         places = {
             variable.name: place if variable == model.data[-1] else checker.random.random() for variable in model.data
         }
-        values = checker.points.place(places, member) or member
+        values = checker.points.place(places, param_values) or param_values
         if mp.isnan(written := checker.log_density(values)):
             raise SymgenError(
                 f"This is not a density: it is negative, undefined or not real at {_at(values, model.variables)}. "
@@ -73,33 +73,33 @@ def _check_values(checker: Checker, member: Values) -> None:
                 )
 
 
-def _totals(checker: Checker, members: list[dict], is_sampled: bool) -> Iterator[tuple[Values, float, float]]:
+def _totals(checker: Checker, trial_params: list[dict], is_sampled: bool) -> Iterator[tuple[Values, float, float]]:
     """Each member with its total mass and a bound on the error of that."""
-    integrator, scaled, is_told = checker.integrator, [member for member, _ in checker.scaled_members], False
-    for member in members + scaled[: 4 if is_sampled else None]:
-        total, error = (integrator.is_univariate or is_sampled) and integrator.total(member) or (1.0, np.inf)
+    integrator, scaled, is_told = checker.integrator, [param_values for param_values, _ in checker.scaled_params], False
+    for param_values in trial_params + scaled[: 4 if is_sampled else None]:
+        total, error = (integrator.is_univariate or is_sampled) and integrator.total(param_values) or (1.0, np.inf)
         if error > TOLERANCE and (found := log_total(checker)):
-            total, error = _exact_total(checker, found, member)
+            total, error = _exact_total(checker, found, param_values)
         is_told |= error < TOLERANCE
-        yield member, total, error
+        yield param_values, total, error
     if integrator.is_univariate and not (is_told or checker.model.data[0].space.discrete):
-        yield members[0], *integrator.total_in_full(members[0])
+        yield trial_params[0], *integrator.total_in_full(trial_params[0])
 
 
-def _check_totals(checker: Checker, members: list[dict]) -> None:
+def _check_totals(checker: Checker, trial_params: list[dict]) -> None:
     """Quadrature decides for one number. Else the integral identities do where they apply, and else sampling."""
     model, is_univariate = checker.model, checker.integrator.is_univariate
     is_sampled = not is_univariate and log_total(checker) is None
     # What a grid misses can only add to the total, unless the integral itself is unresolved.
     wrong = (
-        (member, total, error)
-        for member, total, error in _totals(checker, members, is_sampled)
+        (param_values, total, error)
+        for param_values, total, error in _totals(checker, trial_params, is_sampled)
         if not -10 * error - TOLERANCE <= total - 1 <= TOLERANCE + min(10 * error, np.inf if is_sampled else 0.05)
     )
     needed = 2 if is_sampled else 1  # Sampling may mislead once.
     if len(failures := list(islice(wrong, needed))) < needed:
         return
-    member, total, error = failures[0]
+    param_values, total, error = failures[0]
     amount = f"{total:.6g}, not one," if is_univariate else f"about {total:.3g}, not one,"
     if not error < 0.1 * total < 1e6:
         amount = "more than one" if total > 1 else "less than one"
@@ -107,7 +107,8 @@ def _check_totals(checker: Checker, members: list[dict]) -> None:
     support = " and ".join(f"{variable.name} in {variable.space}" for variable in model.data)
     others = tuple(variable for variable in model.variables if variable not in model.data)
     raise SymgenError(
-        f"This is not a density: it {verb} to {amount} over {support}{' at ' * bool(others)}{_at(member, others)}. "
+        f"This is not a density: it {verb} to {amount} over {support}"
+        f"{' at ' if others else ''}{_at(param_values, others)}. "
         "Check its constant, its support and the parameters' spaces, or pass normalised=False if it is a "
         f"likelihood term.{_definite_hint(model)}"
     )
@@ -128,14 +129,14 @@ def log_total(checker: Checker) -> ClosedForm | None:
     return ClosedForm(value, margins)
 
 
-def _exact_total(checker: Checker, found: ClosedForm, member: Values) -> tuple[float, float]:
+def _exact_total(checker: Checker, found: ClosedForm, param_values: Values) -> tuple[float, float]:
     """With no error, or an infinite one where the identities' conditions fail."""
     margins = (
         Array.of(checker.points.write, checker.points.write.plain(m.value), free_indices(m.value))
         for m in found.margins
     )
-    logarithm = checker.points.table(found.value, member)
-    if not (all(margin.is_positive(member) for margin in margins) and mp.isfinite(logarithm)):
+    logarithm = checker.points.table(found.value, param_values)
+    if not (all(margin.is_positive(param_values) for margin in margins) and mp.isfinite(logarithm)):
         return 1.0, np.inf
     return float(mp.exp(logarithm)), 0.0
 
@@ -152,11 +153,13 @@ def _definite_hint(model: FamilyModel) -> str:
 
 def unbounded_at(checker: Checker, variable: Variable, side: int) -> Values | None:
     """A member whose density grows without bound towards this end of the support, if there is one."""
-    for member in () if variable.space.discrete else checker.members:
-        end = checker.points.ends(variable, member)[side > 0] + np.zeros(np.shape(member[variable.name]), int)
+    for param_values in () if variable.space.discrete else checker.trial_params:
+        end = checker.points.ends(variable, param_values)[side > 0] + np.zeros(
+            np.shape(param_values[variable.name]), int
+        )
         near, nearer, nearest = (
-            checker.log_density({**member, variable.name: end - side * mp.mpf(10) ** -k}) for k in (20, 30, 40)
+            checker.log_density({**param_values, variable.name: end - side * mp.mpf(10) ** -k}) for k in (20, 30, 40)
         )
         if near + 0.01 < nearer < nearest - 0.01:
-            return member
+            return param_values
     return None

@@ -32,7 +32,7 @@ def _fingerprint(checker: Checker, trial: Trial, constants: Values) -> list[Any]
 
 def _check_locally(checker: Checker) -> None:
     """The fingerprint's derivatives must have full rank, at some member."""
-    first = checker.members[0]
+    first = checker.trial_params[0]
     params = [variable for variable in checker.model.params if not variable.space.discrete]
     coordinates = [
         (v, k)
@@ -42,13 +42,20 @@ def _check_locally(checker: Checker) -> None:
     ]
     if not 0 < len(coordinates) <= MAX_COORDINATES:
         return
-    alike = [member for member in checker.members if all(member[s.name] == first[s.name] for s in checker.model.sizes)]
-    moderate = (_telling_trial(checker, member, attempt, len(coordinates)) for attempt, member in enumerate(alike[:3]))
+    alike = [
+        param_values
+        for param_values in checker.trial_params
+        if all(param_values[s.name] == first[s.name] for s in checker.model.sizes)
+    ]
+    moderate = (
+        _telling_trial(checker, param_values, attempt, len(coordinates))
+        for attempt, param_values in enumerate(alike[:3])
+    )
     # A parameter may act only at the scale of the formula's own numbers.
     scaled = (
-        checker.trial(member, 2 * len(coordinates) + 6, scale)
-        for member, scale in (checker.scaled_members[:12] if checker.points.magnitudes else ())
-        if all(member[s.name] == first[s.name] for s in checker.model.sizes)
+        checker.trial(param_values, 2 * len(coordinates) + 6, scale)
+        for param_values, scale in (checker.scaled_params[:12] if checker.points.magnitudes else ())
+        if all(param_values[s.name] == first[s.name] for s in checker.model.sizes)
     )
     for trial in chain(moderate, scaled):
         columns = [_fingerprint_grad(checker, trial, variable, entry) for variable, entry in coordinates]
@@ -60,17 +67,20 @@ def _check_locally(checker: Checker) -> None:
     tied = [variable.name for (variable, _), part in zip(coordinates, directions[-1], strict=True) if abs(part) > 1e-6]
     who = listed([f"the entries of {name}" if tied.count(name) > 1 else name for name in dict.fromkeys(tied)])
     raise SymgenError(
-        f"The family is not identifiable: {who} can change{' together' * (len(tied) > 1)} without changing the "
+        f"The family is not identifiable: {who} can change{' together' if len(tied) > 1 else ''} without changing the "
         f"density. Fix {'one of them' if tied[1:] else 'it'}, add a constraint, or write the density with fewer "
         "parameters."
     )
 
 
-def _telling_trial(checker: Checker, member: Values, attempt: int, coordinates: int) -> Trial:
+def _telling_trial(checker: Checker, param_values: Values, attempt: int, coordinates: int) -> Trial:
     """Larger at each attempt."""
     if not attempt:
-        return checker.trials[0] if checker.points.all_scalar else checker.trial(member, 2 * coordinates + 4)
-    trial, names = checker.trial(member, (2 + 4 * attempt) * coordinates + 4), [v.name for v in checker.model.columns]
+        return checker.trials[0] if checker.points.all_scalar else checker.trial(param_values, 2 * coordinates + 4)
+    trial, names = (
+        checker.trial(param_values, (2 + 4 * attempt) * coordinates + 4),
+        [v.name for v in checker.model.columns],
+    )
     # Rare outcomes tell members apart too, so take some rows from anywhere in the support.
     spread = (
         checker.points.place({name: checker.random.random() for name in names}, trial.constants) for _ in range(20)

@@ -61,30 +61,32 @@ def check_mean(masses: np.ndarray, values: np.ndarray, claimed: Any, what: str, 
         raise fault(f"{what} is {float(claimed):.6g} at some trial values, and should be {mean:.6g}")
 
 
-def arguments_at(checker: Checker, member: Values) -> dict[str, Any]:
+def arguments_at(checker: Checker, param_values: Values) -> dict[str, Any]:
     model = checker.model
-    values = {v.name: np.asarray(member[v.name], float) for v in model.params + model.known}
-    values |= {v.name: np.asarray(member[v.name], int if v.space.categorical else float)[None] for v in model.given}
-    values |= {v.name: member[v.name] for v in model.sizes}
-    return {"values": values, "categories": checker.categories(member)}
+    values = {v.name: np.asarray(param_values[v.name], float) for v in model.params + model.known}
+    values |= {
+        v.name: np.asarray(param_values[v.name], int if v.space.categorical else float)[None] for v in model.given
+    }
+    values |= {v.name: param_values[v.name] for v in model.sizes}
+    return {"values": values, "categories": checker.categories(param_values)}
 
 
 @np.errstate(all="ignore")
-def population_of(checker: Checker, estimator: Estimator, member: Values) -> Population | None:
+def population_of(checker: Checker, estimator: Estimator, param_values: Values) -> Population | None:
     """None where the member can be neither integrated over nor drawn from."""
     estimator = Estimator(replace(estimator.kernels, cancels=False))  # Tails that are lost to rounding have no mass.
-    (first, *others), arguments = checker.model.data, arguments_at(checker, member)
+    (first, *others), arguments = checker.model.data, arguments_at(checker, param_values)
     if not others and not first.shape:
-        found = checker.integrator.masses(member)
+        found = checker.integrator.masses(param_values)
         kept = found.masses > 1e-30
         points = found.points[kept].astype(int if first.space.categorical else float)
         return Population(estimator, {first.name: points}, found.masses[kept], False, arguments)
     if first.space.definite:
-        return None if others else _weighted_matrices(estimator, first.name, len(member[first.name]), arguments)
+        return None if others else _weighted_matrices(estimator, first.name, len(param_values[first.name]), arguments)
     kernels, values = estimator.kernels, arguments["values"]
     outcomes = Outcomes(kernels, read(kernels, None, None, values, kernels.params, arguments["categories"]))
     try:
-        if outcomes.is_small and sum(np.size(member[name]) for name in kernels.data) < 3:
+        if outcomes.is_small and sum(np.size(param_values[name]) for name in kernels.data) < 3:
             _, columns, masses = outcomes.grid(0)
             data = {
                 v.name: column + v.space.categorical for v, column in zip(checker.model.data, columns, strict=False)
@@ -124,11 +126,14 @@ def check_information(
     `form` is v^T I v as closed + E[rest], and each of `changes` gives a name by which it knows v, by parameter.
     """
     params = checker.model.params
-    for number, member in enumerate(checker.members[:2]):
-        if (population := population_of(checker, estimator, member)) is None:
+    for number, param_values in enumerate(checker.trial_params[:2]):
+        if (population := population_of(checker, estimator, param_values)) is None:
             continue
-        moves = {v.name: checker.points.direction(v, member) * checker.random.uniform(0.5, 1.5) for v in params}
-        ends = [{**member, **{k: member[k] + side * STEP * move for k, move in moves.items()}} for side in (1, -1)]
+        moves = {v.name: checker.points.direction(v, param_values) * checker.random.uniform(0.5, 1.5) for v in params}
+        ends = [
+            {**param_values, **{k: param_values[k] + side * STEP * move for k, move in moves.items()}}
+            for side in (1, -1)
+        ]
         ahead, behind = ({k: checker.points.repaired(end, params)[k] for k in moves} for end in ends)
         change = {name: (ahead[name] - behind[name]) / (2 * STEP) for name in moves}
         here = population.log_density({})
@@ -137,7 +142,10 @@ def check_information(
         smooth = abs(forward - backward) < 1e-2 * (STEP + abs(forward))
         squares = np.where(smooth, ((forward + backward) / (2 * STEP)) ** 2, np.nan)
         named = {names[name]: value for names in changes for name, value in change.items()}
-        if not (number and form[1] != 0) and (value := mean_value(checker, *form, {**member, **named})) is not None:
+        if (
+            not (number and form[1] != 0)
+            and (value := mean_value(checker, *form, {**param_values, **named})) is not None
+        ):
             population.check(value, squares, "the information")
         if form[1] == 0 or not checker.model.data[0].shape:
             flat = np.concatenate([*map(np.ravel, change.values())])
@@ -153,12 +161,12 @@ def check_means(
     checker: Checker, estimator: Estimator, means: Mapping[sp.Expr, sp.Expr], sizes: Mapping[sp.Symbol, int]
 ) -> None:
     """Expectations of functions of one observed number, by quadrature."""
-    model, member = checker.model, checker.members[0]
+    model, param_values = checker.model, checker.trial_params[0]
     if not (means and checker.points.all_scalar) or model.data[1:]:
         return
-    population = population_of(checker, estimator, member)
+    population = population_of(checker, estimator, param_values)
     assert population is not None
-    values = {v.name: [[member[v.name]]] for v in model.params + model.known + model.given}
+    values = {v.name: [[param_values[v.name]]] for v in model.params + model.known + model.given}
     values |= {name: points[:, None] for name, points in population.data.items()}
     for expr, mean in means.items():
         pair = {sp.Dummy("function"): expr.xreplace(sizes), sp.Dummy("mean"): mean.xreplace(sizes)}

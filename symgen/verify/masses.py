@@ -183,11 +183,11 @@ class Integrator:
             return np.inf
         return 2 * found.total * errors[np.isin(points, typical)].max(initial=0)
 
-    def _sampled(self, member: Values) -> tuple[np.ndarray, np.ndarray] | None:
+    def _sampled(self, param_values: Values) -> tuple[np.ndarray, np.ndarray] | None:
         """Draws of the observed numbers, one in each column, and weights whose mean is the total mass."""
-        if sum(np.size(member[variable.name]) for variable in self._model.data) > MAX_DIMENSION:
+        if sum(np.size(param_values[variable.name]) for variable in self._model.data) > MAX_DIMENSION:
             return None
-        if not (found := self._unconstrained(member)):
+        if not (found := self._unconstrained(param_values)):
             return None
         (to_data, terms, start), parts = found, []
         for term in terms:
@@ -197,15 +197,15 @@ class Integrator:
         points, weights = map(np.hstack, zip(*parts, strict=True))
         return points, weights
 
-    def _unconstrained(self, member: Values) -> tuple[ToData, list[Any], np.ndarray] | None:
+    def _unconstrained(self, param_values: Values) -> tuple[ToData, list[Any], np.ndarray] | None:
         """The transform from coordinates that run over the line, the log of each term of the density, and a start.
 
         Each constraint settles one number.
         """
         model, write = self._model, self._points.write
-        values, spaces, matrices = dict(member), {}, []
+        values, spaces, matrices = dict(param_values), {}, []
         for variable in model.data:
-            entries = np.empty(self._points.shape(variable, member), object)
+            entries = np.empty(self._points.shape(variable, param_values), object)
             sign = {"positive" if variable.space.low == 0 and not variable.space.discrete else "real": True}
             for k in np.ndindex(entries.shape):
                 entries[k] = entries[k[::-1]] if variable.space.definite and k[0] > k[1] else sp.Dummy(**sign)

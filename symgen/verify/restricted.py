@@ -7,7 +7,7 @@ from typing import Any
 
 import sympy as sp
 
-from symgen.algebra.masses import Kernel, LogMass, Restricted
+from symgen.algebra.masses import LogMass, Restricted, ScalarDensity
 from symgen.algebra.nodes import OpaqueDerivative
 from symgen.verify.precise import FUNCTIONS, mp
 
@@ -30,7 +30,7 @@ def restricted_value(kind: type[Restricted], low: Any, high: Any, *values: Any) 
 
 
 @cache
-def _function(kernel: Kernel, expr: sp.Expr) -> Callable[..., Callable[[Any], Any]]:
+def _function(kernel: ScalarDensity, expr: sp.Expr) -> Callable[..., Callable[[Any], Any]]:
     """From the arguments to a function of the point. What they alone decide is worked out once."""
     opaque = {node: sp.Function(f"opaque{k}")(*node.args[2:]) for k, node in enumerate(expr.atoms(OpaqueDerivative))}
     expr = expr.xreplace(opaque)
@@ -57,7 +57,7 @@ def _partial_derivative(node: OpaqueDerivative, *values: Any) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _nodes(kernel: Kernel, low: Any, high: Any, values: tuple[Any, ...]) -> tuple[int, Nodes]:
+def _nodes(kernel: ScalarDensity, low: Any, high: Any, values: tuple[Any, ...]) -> tuple[int, Nodes]:
     """With 1 for the whole support, where the nodes are what the interval leaves out."""
     log_density = _function(kernel, kernel.log_density)(*values)
     if not kernel.space.discrete:

@@ -12,7 +12,7 @@ from symgen.sheets.document import DocumentPart, render
 from symgen.sheets.figures import embedded
 from symgen.sheets.options import suited
 from symgen.sheets.site import INDEX, address_of, links_around
-from symgen.sheets.writers.html_page import FONT, HtmlPage, Link
+from symgen.sheets.writers.html_page import FONT, HtmlPage, Hyperlink
 from symgen.web.exercises import Exercise, exercises_of, keys_for
 from symgen.web.feedback import Submission, feedback
 
@@ -81,10 +81,10 @@ class Site:
         is_lone = len(self.chapters) == 1 and len(practices) <= 1
         contents = []
         for stem, chapter in self.chapters.items():
-            pages, sheet = self._practices[stem], Link(address_of(stem), "The worked sheet")
+            pages, sheet = self._practices[stem], Hyperlink(address_of(stem), "The worked sheet")
             titles = {page: next(iter(own.values())).practice.options.title for page, own in pages.items()}
             parts = [
-                Link(address_of(page), f"Practise: {title}" if len(pages) > 1 else "Practise")
+                Hyperlink(address_of(page), f"Practise: {title}" if len(pages) > 1 else "Practise")
                 for page, title in titles.items()
             ]
             contents.append((sheet._replace(words=chapter.part.title), parts))
@@ -112,7 +112,7 @@ class Site:
         self.files[f"{stem}.html"] = File(source.encode())
 
 
-def _with(own: Sequence[Link], stem: str, stems: Sequence[str], is_lone: bool) -> Sequence[Link]:
+def _with(own: Sequence[Hyperlink], stem: str, stems: Sequence[str], is_lone: bool) -> Sequence[Hyperlink]:
     contents, *neighbours = links_around(stem, stems)
     return own if is_lone else [contents, *own, *neighbours]
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 import symgen as sg
 from symgen.derive.classes import example
-from symgen.derive.classes.regions import Region
+from symgen.derive.classes.regions import DecisionRegion
 from symgen.verify.claims import Fault
 
 x, a, b, k, mu, theta, rate = sp.symbols("x a b k mu theta lambda")
@@ -55,7 +55,9 @@ def test_wrong_regions_and_unfit_values_are_refused(monkeypatch):
     with pytest.raises(ValueError, match="whatever the data"):
         decision.text(at={"lambda": [1, 2]}, loss=[[1, 0], [1, 0]])
     assert "always chosen" in decision.text(at={"lambda": [1, 2]}, proportions=[0.9, 0.1])
-    monkeypatch.setattr(example, "regions_of", lambda *_: [Region(sp.S(0), sp.S(1), 1), Region(sp.S(1), sp.oo, 0)])
+    monkeypatch.setattr(
+        example, "regions_of", lambda *_: [DecisionRegion(sp.S(0), sp.S(1), 1), DecisionRegion(sp.S(1), sp.oo, 0)]
+    )
     with pytest.raises(Fault):
         decision.text(at={"lambda": [1, 3]})
 

@@ -10,7 +10,7 @@ from symgen.algebra.exponentials import exponentiated
 from symgen.algebra.integrals.antiderivatives import definite_integral
 from symgen.algebra.integrals.matching import integrand_of
 from symgen.algebra.integrals.scalar import ScalarIntegrand
-from symgen.algebra.masses import Kernel
+from symgen.algebra.masses import ScalarDensity
 from symgen.algebra.nodes import size
 from symgen.algebra.signs import MAX_SIZE, Signs
 from symgen.algebra.spaces import Real, Space
@@ -42,14 +42,14 @@ class StandardVariable:
     signs: Signs
 
 
-def cumulative_of(kernel: Kernel) -> Cumulative | None:
+def cumulative_of(kernel: ScalarDensity) -> Cumulative | None:
     """None where no rule gives a closed form."""
     signs = Signs({kernel.variable: kernel.space, **dict(zip(kernel.arguments, kernel.spaces, strict=True))})
     if size(kernel.log_density) > MAX_SIZE:
         return None
     if kernel.log_density.has(sp.Piecewise):
         return None if kernel.space.discrete else _while_positive(kernel, signs)
-    rules: tuple[Callable[[Kernel, Signs], Cumulative | None], ...] = (
+    rules: tuple[Callable[[ScalarDensity, Signs], Cumulative | None], ...] = (
         (_geometric_series,) if kernel.space.discrete else (_by_substitution, _by_antiderivative)
     )
     return next(filter(None, (rule(kernel, signs) for rule in rules)), None)
@@ -99,7 +99,7 @@ def _joined(expr: sp.Expr) -> sp.Expr:
     )
 
 
-def _by_substitution(kernel: Kernel, signs: Signs) -> Cumulative | None:
+def _by_substitution(kernel: ScalarDensity, signs: Signs) -> Cumulative | None:
     if not (found := standard_variable(kernel.log_density, kernel.variable, kernel.space, signs)):
         return None
     u, shapes = found.value, found.shapes
@@ -142,7 +142,7 @@ def _simplest(expr: sp.Expr, signs: Signs) -> sp.Expr:
     return shortest(upright(factored(expr), signs), multiplied_out(expr))
 
 
-def _by_antiderivative(kernel: Kernel, signs: Signs) -> Cumulative | None:
+def _by_antiderivative(kernel: ScalarDensity, signs: Signs) -> Cumulative | None:
     """Each tail apart. With one kink, a tail is found on its own side, and the other as what is left."""
     x, space, density = kernel.variable, kernel.space, exponentiated(kernel.log_density)
     t, kinks = sp.Dummy(**x.assumptions0), [kink for kink in density.atoms(sp.Abs) if kink.has(x)]
@@ -170,7 +170,7 @@ def _by_antiderivative(kernel: Kernel, signs: Signs) -> Cumulative | None:
     return Cumulative(next(cases), next(cases), "Integrate on each side of the kink.")
 
 
-def _while_positive(kernel: Kernel, signs: Signs) -> Cumulative | None:
+def _while_positive(kernel: ScalarDensity, signs: Signs) -> Cumulative | None:
     """For c u^p where a line u is positive, and zero past that: the tail is a power of u, and then nothing."""
     x, low = kernel.variable, kernel.space.low
     cases, *others = kernel.log_density.atoms(sp.Piecewise)
@@ -197,7 +197,7 @@ def _while_positive(kernel: Kernel, signs: Signs) -> Cumulative | None:
     return Cumulative(below, above, "Substituting {} leaves the integral of a power.", line)
 
 
-def _geometric_series(kernel: Kernel, signs: Signs) -> Cumulative | None:
+def _geometric_series(kernel: ScalarDensity, signs: Signs) -> Cumulative | None:
     """Where each term is the same multiple r of the last, the mass past k steps is r^(k + 1)."""
     x, space = kernel.variable, kernel.space
     growth = derivative(kernel.log_density, x)

@@ -120,6 +120,10 @@ class Integrand(ABC):
         """Where the integrand is cut off, if that is one of its constants."""
         return next((self.constants[letter] for letter, role in self.ROLES.items() if role is Role.END), None)
 
+    def stated_variable(self, x: sp.Expr, *constants: sp.Expr) -> Stated | None:
+        """Where u is not the variable, and the variable's own distribution has a customary name."""
+        return None
+
     def sampler(self, standard: sp.Expr) -> tuple[Standard, sp.Expr] | None:
         """A standard random number, and each entry of the variable as a monotone function of its own one."""
         return None

@@ -137,6 +137,12 @@ class GammaIntegrand(ScalarIntegrand):
         u, (a, b) = variable, constants
         return Stated(self.NAME, constants, "rate", a * sp.log(b) - sp.loggamma(a) + (a - 1) * sp.log(u) - b * u)
 
+    def stated_variable(self, x: sp.Expr, *constants: sp.Expr) -> Stated | None:
+        if self.inner != 1 / self.variable:
+            return None
+        claimed = self.stated(1 / x, *constants).log_density.xreplace({sp.log(1 / x): -sp.log(x)}) - 2 * sp.log(x)
+        return Stated(f"inverse {self.NAME}", constants, "scale", claimed)
+
     def mode(self) -> ClosedForm | None:
         a, b = self.constants.values()
         return self._at((a - 1) / b, Margin(a - 1, self._is_open_where(-1)), Margin(b))
@@ -224,6 +230,12 @@ class PowerIntegrand(ScalarIntegrand):
     @property
     def margins(self) -> tuple[Margin, ...]:
         return (Margin(self.constants["a"]),)
+
+    def stated_variable(self, x: sp.Expr, *constants: sp.Expr) -> Stated | None:
+        if self.inner != -sp.log(self.variable):
+            return None
+        a, c = constants
+        return Stated("Pareto", constants, "minimum", sp.log(a) + a * sp.log(c) - (a + 1) * sp.log(x))
 
     def named(self, naming: Naming) -> Self:
         named = super().named(naming)

@@ -45,7 +45,7 @@ def outlines_of(pieces: Iterable[TableCells], layout: TableLayout, source: str, 
     # Only the empty lines among the data are worth a note.
     if among := gaps[bisect(gaps, first.cells.grid.index[0]) : bisect(gaps, body.index[-1])]:
         shown = [*map(str, among[:5]), *([f"{len(among) - 5} more"] if among[5:] else [])]
-        notes.append(f"Note: skipped the empty line{'s' * (len(among) > 1)} {listed(shown)}.")
+        notes.append(f"Note: skipped the empty line{'s' if len(among) > 1 else ''} {listed(shown)}.")
 
 
 def joined(grids: Iterable[pd.DataFrame]) -> pd.DataFrame:

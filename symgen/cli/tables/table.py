@@ -107,7 +107,7 @@ class DataTable:
 
     def place(self, row: int, columns: Sequence[int]) -> str:
         """Where a row, counted from 0, is in the file."""
-        return f"{self.source}, {self.line(row)}, column{'s' * (len(columns) > 1)} {self._listing(columns)}"
+        return f"{self.source}, {self.line(row)}, column{'s' if len(columns) > 1 else ''} {self._listing(columns)}"
 
     def describe_columns(self) -> str:
         if not self._names:

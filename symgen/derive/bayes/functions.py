@@ -8,7 +8,7 @@ import sympy as sp
 
 from symgen.algebra.indexed import free_indices
 from symgen.algebra.matrix_calculus import gradient
-from symgen.codegen.formula import Formula
+from symgen.codegen.formula import FormulaFunction
 from symgen.derive.bayes.results import PosteriorResults
 from symgen.runtime.bayes.estimator import BayesEstimator
 from symgen.runtime.data.inputs import is_pandas
@@ -95,7 +95,7 @@ class _Functions:
     def _gradient(self, name: str, data: Any, values: Values, options: Values) -> Any:
         parameter = next(parameter for parameter in self._model.parameters if parameter.name == name)
         grad = gradient(self._results.inference.joint.log_prior, parameter)
-        formula = Formula(self._model, self._estimator, [grad], axes=[free_indices(parameter)])
+        formula = FormulaFunction(self._model, self._estimator, [grad], axes=[free_indices(parameter)])
         (from_prior,), _ = formula.means(data, values=values, **options)
         return self._estimator.gradient(data, values=values, **options)[name] + from_prior
 

@@ -128,8 +128,8 @@ class Jeffreys:
     def _references(self, name: sp.Expr) -> Iterator[Reference]:
         """From the compiled information, which quadrature has checked. A simplex loses its last entry."""
         checker = self._information.expectations.checker
-        for member in checker.members[:3]:
-            matrix = self._found.estimator.information(**arguments_at(checker, member))
+        for param_values in checker.trial_params[:3]:
+            matrix = self._found.estimator.information(**arguments_at(checker, param_values))
             free = np.eye(len(matrix))
             free = free[:, :-1] - free[:, -1:] if self._model.constraints else free
-            yield member | {name: np.sqrt(np.linalg.det(free.T @ matrix @ free))}
+            yield param_values | {name: np.sqrt(np.linalg.det(free.T @ matrix @ free))}

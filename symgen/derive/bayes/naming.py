@@ -53,11 +53,8 @@ def stated_stage(
         stated = stated_normal(x, written(constants[1]), written(1 / constants[0]))
     else:
         a, *rest = map(written, constants)
-        if stage.NAME == "gamma" and stage.inner == 1 / stage.variable:
-            claimed = a * sp.log(rest[0]) - sp.loggamma(a) - (a + 1) * sp.log(x) - rest[0] / x
-            stated = Stated("inverse gamma", (a, *rest), "scale", claimed)
-        elif stage.NAME == "power" and stage.inner == -sp.log(stage.variable):
-            stated = Stated("Pareto", (a, *rest), "minimum", sp.log(a) + a * sp.log(rest[0]) - (a + 1) * sp.log(x))
+        if own := stage.stated_variable(x, a, *rest):
+            stated = own
         elif stage.space.simplex and not (isinstance(a, sp.Indexed) and len(indices) == 1):
             stated = None
         elif isinstance(stage.variable, Mat) or stage.space.simplex:
@@ -101,13 +98,16 @@ def candidates(write: Writer, log_density: sp.Expr, new: Variable, signs: Signs)
             yield Stated("negative binomial", (r, p), None, ways + r * sp.log(p) + shown * sp.log(1 - p))
     elif len(terms) == 1 and isinstance(log := terms[0].as_independent(x)[1], sp.log):
         power, inside = -terms[0] / log, log.args[0]
-        slope, bend = derivative(inside, x), derivative(derivative(inside, x), x)
-        if bend == 0 and space.low == 0:
+        slope, curvature = derivative(inside, x), derivative(derivative(inside, x), x)
+        if curvature == 0 and space.low == 0:
             a, b = written(power - 1, inside.xreplace({x: sp.S.Zero}) / slope)
             yield Stated("Lomax", (a, b), "scale", sp.log(a / b) - (a + 1) * sp.log(1 + shown / b))
-        elif bend != 0 and not bend.has(x) and space == Real:
-            centre, freedom = simplified(-slope.xreplace({x: sp.S.Zero}) / bend, signs), multiplied_out(2 * power - 1)
-            nu, m, s2 = written(freedom, centre, 2 * inside.xreplace({x: centre}) / (bend * freedom))
+        elif curvature != 0 and not curvature.has(x) and space == Real:
+            centre, freedom = (
+                simplified(-slope.xreplace({x: sp.S.Zero}) / curvature, signs),
+                multiplied_out(2 * power - 1),
+            )
+            nu, m, s2 = written(freedom, centre, 2 * inside.xreplace({x: centre}) / (curvature * freedom))
             constant = sp.loggamma((nu + 1) / 2) - sp.loggamma(nu / 2) - sp.log(sp.pi * nu * s2) / 2
             kernel = (nu + 1) / 2 * sp.log(1 + (shown - m) ** 2 / (nu * s2))
             yield Stated("Student t", (nu, m, s2), "squared scale", constant - kernel)

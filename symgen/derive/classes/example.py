@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.algebra.integrals.cumulative import cumulative_of
-from symgen.algebra.masses import Kernel
+from symgen.algebra.masses import ScalarDensity
 from symgen.algebra.matrices import Mat
 from symgen.algebra.nodes import size, symbol_of
 from symgen.algebra.simplifying import with_one_logarithm
@@ -19,7 +19,7 @@ from symgen.derive.classes.boundary import LABELS
 from symgen.derive.classes.decision_steps import DecisionSteps
 from symgen.derive.classes.functions import formula_of
 from symgen.derive.classes.plots import Picture
-from symgen.derive.classes.regions import Region, between, mass_between, regions_of
+from symgen.derive.classes.regions import DecisionRegion, between, mass_between, regions_of
 from symgen.record.sheet import Plot, Table
 from symgen.record.steps import Detail, Line, Prose, Step, line, listing, result_step, say
 from symgen.record.written import Bracketed, Evaluated, InOrder, Named, Probability, Words
@@ -92,7 +92,7 @@ class WorkedExample:
         return total.xreplace({own: -sp.log(1 / own.args[0]) for own in below_one})
 
     @cached_property
-    def _regions(self) -> list[Region] | None:
+    def _regions(self) -> list[DecisionRegion] | None:
         space = self._model.data[0].space
         if not self._is_on_line or space.members or space.step not in (None, 1):
             return None
@@ -178,7 +178,7 @@ class WorkedExample:
             for k, cut in enumerate(cuts, 1)
         }
 
-    def _bounds(self, region: Region) -> Line:
+    def _bounds(self, region: DecisionRegion) -> Line:
         x, (low, high, chosen), regions = self._write.plain(self._x), region, self._regions or []
         is_discrete, note = self._model.data[0].space.discrete, say("choose {}", self._steps.omega[chosen + 1])
         below, above = ("<", ">") if chosen and not is_discrete else ("<=", ">=")
@@ -221,14 +221,14 @@ class WorkedExample:
         words = (f"The {what} adds up each class's chance of a wrong region, times its proportion{cost}:",)
         return result_step(EXAMPLE, "error", words, lines)
 
-    def _by_antiderivative(self, k: int, region: Region) -> sp.Expr | None:
+    def _by_antiderivative(self, k: int, region: DecisionRegion) -> sp.Expr | None:
         """One class's share of the risk, by its distribution function, where that is elementary."""
         model, write, space = (
             self._model,
             self._write,
             self._model.data[0].space.map(lambda end: self._of_class(end, k)),
         )
-        kernel = Kernel(
+        kernel = ScalarDensity(
             self._of_class(model.log_density, k).xreplace({self._x: (t := sp.Dummy(real=True))}), t, space, (), ()
         )
         found = None if space.discrete else cumulative_of(kernel)
@@ -248,7 +248,7 @@ class WorkedExample:
             * Evaluated(write.plain(primitive), write.plain(self._x), *ends)
         )
 
-    def _term(self, k: int, region: Region) -> tuple[sp.Expr, sp.Expr | None, float] | None:
+    def _term(self, k: int, region: DecisionRegion) -> tuple[sp.Expr, sp.Expr | None, float] | None:
         """One class's share of the risk from one region: as written, in closed form, and by the checker's rule."""
         model, write, space = self._model, self._write, self._model.data[0].space
         low, high = max(region.low, self._of_class(space.low, k)), min(region.high, self._of_class(space.high, k))

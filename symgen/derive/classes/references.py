@@ -38,13 +38,18 @@ class _Sample:
         self.count, self.densities = (
             len(trial.rows),
             np.array(
-                [[classes.whole.checker.log_likelihood(member, [row]) for member in members] for row in trial.rows],
+                [
+                    [classes.whole.checker.log_likelihood(param_values, [row]) for param_values in members]
+                    for row in trial.rows
+                ],
                 float,
             ),
         )
         self.densities = np.exp(self.densities)
         self.params = {v.name: trial.constants[v.name] for v in model.params}
-        self.params |= {v.name: np.array([member[v.name] for member in members]) for v in classes.own_variables}
+        self.params |= {
+            v.name: np.array([param_values[v.name] for param_values in members]) for v in classes.own_variables
+        }
         hyperparameters = {
             v.name: _hyperparameter(stage, v.name, trial)
             for stage in classes.with_prior
@@ -81,7 +86,7 @@ class _Sample:
 def _hyperparameter(stage: Any, name: str, trial: Trial) -> Any:
     """A hyperparameter's value at the trial's sizes."""
     sizes = [size.name for size in stage.checker.model.sizes if size.name in trial.constants]
-    alike = (m for m in stage.checker.members if all(m[size] == trial.constants[size] for size in sizes))
+    alike = (m for m in stage.checker.trial_params if all(m[size] == trial.constants[size] for size in sizes))
     return next(alike)[name]
 
 

@@ -19,7 +19,7 @@ from symgen.algebra.tidy import multiplied_out, shortest
 _MOST_KINKS = 4
 
 
-class Region(NamedTuple):
+class DecisionRegion(NamedTuple):
     """An interval on which one class is chosen. On a lattice, its ends are its first and last points."""
 
     low: sp.Expr
@@ -28,7 +28,7 @@ class Region(NamedTuple):
     """From 0."""
 
 
-def regions_of(margin: sp.Expr, x: sp.Symbol, supports: Sequence[Space], signs: Signs) -> list[Region] | None:
+def regions_of(margin: sp.Expr, x: sp.Symbol, supports: Sequence[Space], signs: Signs) -> list[DecisionRegion] | None:
     """The first class is chosen where the margin is not negative. None where its zeros have no closed form."""
     if margin.has(sp.zoo, sp.nan, sp.oo, -sp.oo) or (zeros := _zeros(margin, x, signs)) is None:
         return None
@@ -39,7 +39,7 @@ def regions_of(margin: sp.Expr, x: sp.Symbol, supports: Sequence[Space], signs: 
     if supports[0].discrete:
         whole = [(point, point) for point in points if point.is_Integer]
         pieces = sorted([*whole, *((sp.floor(a) + 1, sp.ceiling(b) - 1) for a, b in pieces)])
-    found: list[Region] = []
+    found: list[DecisionRegion] = []
     for low, high in (piece for piece in pieces if piece[0] <= piece[1]):
         at = between(low, high)
         allowed = [k for k, support in enumerate(supports) if support.low <= at <= support.high]
@@ -48,7 +48,7 @@ def regions_of(margin: sp.Expr, x: sp.Symbol, supports: Sequence[Space], signs: 
         chosen = allowed[0] if len(allowed) == 1 else int(bool(margin.xreplace({x: at}).evalf(30, chop=True) < 0))
         if found and found[-1].chosen == chosen:
             low = found.pop().low
-        found.append(Region(low, high, chosen))
+        found.append(DecisionRegion(low, high, chosen))
     return found
 
 

@@ -52,7 +52,11 @@ class EnergyQuestions:
             joint, result = without_rows(self._joint) if is_one else self._joint, form.get("result")
             variants = [variant_of(self._cases, result, is_one, is_gradient)]
             own = node and joint.nodes[node.name]
-            kind = {"is_value": bool(result), "event": form.get("event"), "shown_by": "gradient" * is_gradient}
+            kind = {
+                "is_value": bool(result),
+                "event": form.get("event"),
+                "shown_by": ("gradient" if is_gradient else ""),
+            }
             found.append(JointQuestion(name, joint, prompt, variants, own, **kind))
         return found[0].or_else(found[1:])
 

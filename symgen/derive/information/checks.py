@@ -41,8 +41,8 @@ def check_results(
     check_information(
         checker, estimator, (closed, rest), [{v.name: change_in(v, side).name for v in params} for side in (0, 1)]
     )
-    trial = checker.trial(checker.members[0], ROWS) if forms.write.model.given else None
-    values = {**(trial.values if trial else checker.members[0]), forms.n.name: ROWS}
+    trial = checker.trial(checker.trial_params[0], ROWS) if forms.write.model.given else None
+    values = {**(trial.values if trial else checker.trial_params[0]), forms.n.name: ROWS}
     values = TRIAL_CONSTANT | values
     _check_bound(forms, estimator, values)
     check_means(checker, estimator, forms.claimed_means, {forms.n: ROWS, CONSTANT: TRIAL_CONSTANT[CONSTANT.name]})

@@ -59,8 +59,8 @@ class Coverage:
         if space.step != 1 or space.categorical or space.low.is_infinite:
             return False
         first, second = (
-            checker.members[0],
-            checker.members[0] | {v.name: checker.members[1][v.name] for v in model.params},
+            checker.trial_params[0],
+            checker.trial_params[0] | {v.name: checker.trial_params[1][v.name] for v in model.params},
         )
         low, high = map(float, checker.points.ends(x, first))
         ratios = [

@@ -102,7 +102,9 @@ class Trials(ModelChecker):
         ]
         if len(labels) == 1:
             count = int(values.get(str(labels[0].space.high), labels[0].space.high))
-            shares = values["r"] if labels[0].role == "latent" and np.ndim(values.get("r", 0)) == 2 else None
-            shares = np.eye(count)[values[labels[0].name] - 1] if shares is None else shares
-            found[f"{self.joint.rows.name}#counts"] = shares.sum(axis=0)
+            responsibilities = values["r"] if labels[0].role == "latent" and np.ndim(values.get("r", 0)) == 2 else None
+            responsibilities = (
+                np.eye(count)[values[labels[0].name] - 1] if responsibilities is None else responsibilities
+            )
+            found[f"{self.joint.rows.name}#counts"] = responsibilities.sum(axis=0)
         return found

@@ -62,7 +62,7 @@ def normalised_lines(write: TensorWriter, own: Normalise) -> list[Line]:
         share = allowed[1] / (1 + allowed[0] * sp.exp(-short))
         share = allowed[1] / (allowed[1] + allowed[0] * sp.exp(-short)) if notes[1:] else share
         return [line(short, "=", odds), line(mean, "=", share, note=listing(notes))]
-    weights, shares, sums, whole = [], [], [], normaliser(write, own.log_total)
+    weights, responsibilities, sums, whole = [], [], [], normaliser(write, own.log_total)
     for name, logit in zip(own.names, own.logits, strict=True):
         letters = write.letters_for(name.indices)
         left, count, exponent = write.together(name, own.count, logit, axes=(), letters=letters)
@@ -70,8 +70,8 @@ def normalised_lines(write: TensorWriter, own: Normalise) -> list[Line]:
         limits = [(letter, 1, write.size(j.size)) for j, letter in letters.items() if not own.log_total.has(j)]
         weights.append(line(weight, "=", sp.exp(exponent, evaluate=False)))
         sums.append(sp.Sum(weight, *limits) if limits else weight)
-        shares.append(line(left, "=", count * weight / whole))
-    return [*weights, line(whole, "=", sp.Add(*sums)), *shares]
+        responsibilities.append(line(left, "=", count * weight / whole))
+    return [*weights, line(whole, "=", sp.Add(*sums)), *responsibilities]
 
 
 def split_steps(

@@ -12,7 +12,7 @@ from symgen.algebra.averages import average
 from symgen.algebra.calculus import derivative
 from symgen.algebra.indexed import free_indices, over_all
 from symgen.algebra.matrices import Solved
-from symgen.codegen.formula import Formula
+from symgen.codegen.formula import FormulaFunction
 from symgen.codegen.stable import stable
 from symgen.derive.likelihood.results import hessian_block
 from symgen.model.model import Constraint
@@ -59,9 +59,9 @@ class Functions:
         if kind == "lagrangian" or (kind == "stationarity" and self._multipliers):
             expr = lagrangian if parameter is None else mean_score(lagrangian, parameter, self._model.parameters)
             multipliers, axes = list(self._multipliers.values()), [() if parameter is None else free_indices(parameter)]
-            return Formula(self._model, estimator, [expr], multipliers=multipliers, axes=axes).total
+            return FormulaFunction(self._model, estimator, [expr], multipliers=multipliers, axes=axes).total
         if kind == "equation":
-            return Formula(
+            return FormulaFunction(
                 self._model, estimator, [self._maximum.scores[parameter]], self._closed, axes=[free_indices(parameter)]
             ).total
         if kind in ("hessian", "multiplier"):
@@ -91,7 +91,7 @@ class Functions:
             block, second = hessian_block(objective, first, second)
             blocks.append(block)
             axes.append((*free_indices(first), *free_indices(second)))
-        formula = Formula(model, self._compile(), blocks, axes=axes)
+        formula = FormulaFunction(model, self._compile(), blocks, axes=axes)
 
         def hessian(data: Any, /, **values: Any) -> np.ndarray:
             gradients = self._compile().gradient(data, **values)
@@ -113,7 +113,7 @@ class Functions:
             value = self._maximum.multipliers[constraint]
         else:
             value = _fitted_multiplier(self._maximum.recipe.objective, constraint)
-        formula = Formula(self._model, self._compile(), [value])
+        formula = FormulaFunction(self._model, self._compile(), [value])
 
         def multiplier(data: Any, /, *, values: Any = None, **named: Any) -> Any:
             options = {
@@ -132,7 +132,7 @@ class Functions:
         """By the closed forms alone if the caller supplies the other parameters, else by a whole fit."""
         estimator, closed = self._compile(), [assignment.parameter for assignment in self._closed]
         implicit = [parameter.name for parameter in self._maximum.scores]
-        formula = Formula(self._model, estimator, closed, self._closed) if implicit and closed else None
+        formula = FormulaFunction(self._model, estimator, closed, self._closed) if implicit and closed else None
 
         def estimate(
             data: Any, /, *, weights: Any = None, categories: Any = None, values: Any = None, **named: Any

@@ -71,9 +71,14 @@ class ExponentialForm:
         )
         if self.refusal:
             return
-        for member in (member for member in checker.members[:3] if self.reference(member) is not None):
+        for param_values in (
+            param_values for param_values in checker.trial_params[:3] if self.reference(param_values) is not None
+        ):
             agree(
-                float(checker.points.table(self.log_partition, member)), self.reference(member), "exponential form", 100
+                float(checker.points.table(self.log_partition, param_values)),
+                self.reference(param_values),
+                "exponential form",
+                100,
             )
         natural, name = _joined(self.natural), _joined(self.etas)
         affine = {"equivalence": "affine", "meanings": {}}

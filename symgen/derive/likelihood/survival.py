@@ -81,5 +81,5 @@ def survival_plot(section: str, curve: KaplanMeier, fitted: Mapping[str, Any], l
         Series("line", name, grid.tolist(), curve.beyond(own, grid).tolist(), colour=k)
         for k, (name, own) in enumerate(fitted.items())
     ]
-    caption = f"The Kaplan-Meier curve, and the fitted survival function{'s' * (len(fitted) > 1)}."
+    caption = f"The Kaplan-Meier curve, and the fitted survival function{'s' if len(fitted) > 1 else ''}."
     return Plot(section, (caption,), label, "probability of a greater value", tuple(series))

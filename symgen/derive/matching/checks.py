@@ -15,8 +15,8 @@ from symgen.verify.evaluate import value_of
 def trials(matched: MomentEquations) -> Iterator[Reference]:
     """With the estimates from a numerical root of the equations, whose left sides quadrature checks."""
     checker, write, names = matched.checker, matched.write, [parameter.name for parameter in matched.model.parameters]
-    for member in checker.members:
-        trial = checker.trial(member, 24)
+    for param_values in checker.trial_params:
+        trial = checker.trial(param_values, 24)
         values = trial.values | {write.n.name: len(trial.rows)}
         values |= {m.name: value_of(write.mean(statistic), values) for m, statistic in matched.statistics.items()}
         for key in (key for key in matched.results.by_key if key.startswith(("moment", "variance"))):

@@ -117,7 +117,7 @@ class MomentEquations:
     def _recovers_parameter(self, unknown: sp.Expr, root: sp.Expr) -> bool:
         table = self.checker.points.table
         own = {right.as_base_exp()[0]: left ** (1 / right.as_base_exp()[1]) for left, right in self.equations}
-        errors = [abs(table(root.xreplace(own) - unknown, member)) for member in self.checker.members]
+        errors = [abs(table(root.xreplace(own) - unknown, param_values)) for param_values in self.checker.trial_params]
         errors = [error for error in errors if error < np.inf]  # A member such as zero trials has no such moments.
         return bool(errors) and max(errors) < 1e-9
 
@@ -135,13 +135,16 @@ def _lowest_moments(family: Family) -> tuple[Expectations, dict[int, sp.Expr]]:
             if (moment := expectations.of(x**order)) is None:
                 break
             row = [derivative(moment, parameter) for parameter in checker.model.parameters]
-            row = [[float(checker.points.table(slope, member)) for slope in row] for member in checker.members[:4]]
+            row = [
+                [float(checker.points.table(slope, param_values)) for slope in row]
+                for param_values in checker.trial_params[:4]
+            ]
             if np.linalg.matrix_rank(np.nan_to_num(np.stack([*slopes, row], 1)), rtol=1e-9).max() > len(slopes):
                 found[order], slopes = with_joined_exponentials(shortest(moment, factored(moment))), [*slopes, row]
             if len(found) == len(names):
                 return expectations, found
     checker = Checker(model_of(family))
-    if all(checker.integrator.mean(member) is None for member in checker.members):
+    if all(checker.integrator.mean(param_values) is None for param_values in checker.trial_params):
         raise SymgenError("The distribution has no finite mean, so it has no moments to match. Use sg.mle.")
     raise SymgenError(
         f"No closed forms were found for moments up to the {ORDINALS[-1]} that determine {listed(names)}. They may "

@@ -22,7 +22,7 @@ from symgen.derive.result import Result
 from symgen.record.steps import Detail, Line, Prose, Step, equal, line, listing, result_step, say, working_step
 from symgen.record.written import Evaluated, Expected, InOrder, Variance, times
 from symgen.solve.integrate.expectation.distribution import density_of
-from symgen.solve.matching import Solved
+from symgen.solve.matching import SolvedEquation
 from symgen.verify.boxes import Reference
 from symgen.verify.means import mean_by_quadrature, variance_by_quadrature
 
@@ -163,7 +163,7 @@ class MatchingSteps:
             steps += [Step(EQUATIONS, "solve", reason, tuple(shown))] if reason and not is_idle else []
         return steps
 
-    def _cleared(self, stage: Solved) -> list[Line]:
+    def _cleared(self, stage: SolvedEquation) -> list[Line]:
         """The equation without its denominator, where that holds the unknown."""
         above, below = sp.fraction(factored(stage.left))
         if not (holds(below, [stage.unknown]) and (holds(above, [stage.unknown]) or below.has(sp.Add))):

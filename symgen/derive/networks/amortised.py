@@ -14,7 +14,7 @@ from symgen.derive.joint.statement import draw_lines
 from symgen.derive.joint.symbols import algorithm_steps, density, joint_density, names_of, wholes, with_rows_explained
 from symgen.derive.networks.derivation import NetworkDerivation
 from symgen.derive.networks.questions import BoundQuestions
-from symgen.infer.networks import Amortised, Expectation
+from symgen.infer.networks import Amortised, ExpectedTerm
 from symgen.model.directed import Model
 from symgen.model.draws import Draw
 from symgen.record.steps import Detail, Evidence, Line, Step, line, listing, result_step, say
@@ -102,7 +102,7 @@ class AmortisedDerivation(NetworkDerivation):
             Step(BOUND, "split", (split,), (line(self._bound, "=", InOrder(self._reconstruction, *parts)),)),
         ]
 
-    def _averages(self, section: str, parts: Iterable[Expectation]) -> list[Step]:
+    def _averages(self, section: str, parts: Iterable[ExpectedTerm]) -> list[Step]:
         write = self._write
         pairs = (own for part in parts for own in part.averaged)
         lines = tuple(line(Expected(write.plain(own.before)), "=", write.plain(own.after)) for own in pairs)

@@ -20,7 +20,7 @@ from symgen.codegen.statements import compiled_value, names_of
 from symgen.derive.joint.cases import Trials
 from symgen.derive.joint.checker import ModelChecker, Value, require_close
 from symgen.derive.joint.formula import central_differences
-from symgen.infer.networks import Amortised, Averaged, Expectation, Reparameterised, Trained
+from symgen.infer.networks import Amortised, Averaged, ExpectedTerm, Reparameterised, Trained
 from symgen.model.joint import Joint
 from symgen.model.nodes import Node
 from symgen.record.iteration import Define
@@ -156,7 +156,7 @@ class NetworkChecker(Trials):
                     "family with lighter tails, or the model one with heavier.",
                 )
 
-    def expectation(self, joint: Joint, name: str, own: Expectation, state: State) -> float:
+    def expectation(self, joint: Joint, name: str, own: ExpectedTerm, state: State) -> float:
         """The declared log-density, with each closed expectation, once checked, in place of its term."""
         value = self.declared(joint, name, state)
         for averaged in own.averaged:

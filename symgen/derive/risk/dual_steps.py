@@ -118,8 +118,8 @@ class DualSteps:
             "on the others, the support vectors."
         )
         zeros = listing([line(self._say.each(multiplier)[0], "=", 0) for multiplier in by_row])
-        remarks = [say(dropped, listing(spare))] * bool(spare)
-        return remarks + [say(support, zeros, self._say.names(shaped))] * bool(shaped)
+        remarks = [say(dropped, listing(spare))] if spare else []
+        return remarks + ([say(support, zeros, self._say.names(shaped))] if shaped else [])
 
     def kernel(self) -> list[Step]:
         own, notation, vector = self._own, self._say, self._vector
@@ -137,7 +137,7 @@ class DualSteps:
             solved = substituted(prediction, {unknown: value for unknown, value in vectors if indices_of(unknown)})
             if (by_kernel := with_gram(solved, vector.entry, self.gram)) is not None:
                 lines.append(line(notation.each(prediction)[0], "=", notation.each(by_kernel)[0]))
-        also = ", and so does the predictor" * bool(lines[1:])
+        also = ", and so does the predictor" if lines[1:] else ""
         opening = say("The dual holds the vectors only in the inner products {}{}:", line(entry, "=", product), also)
         rows = (notation.row_of(vector.entry, letter) for letter in entry.indices)
         kernel = Call(sp.Symbol(self._write.names.fresh("k", "kappa")), sp.Tuple(*rows), sp.Tuple())

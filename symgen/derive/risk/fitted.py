@@ -64,7 +64,9 @@ def _figures(fit: RiskFit, seen: State) -> Iterator[Plot]:
         ]
         support = fit.support[fit.support < _MOST_POINTS]
         is_few = 0 < len(fit.support) < len(y)
-        return found + [Series("rings", "support vectors", x[support].tolist(), height[support].tolist(), -1)] * is_few
+        return found + (
+            [Series("rings", "support vectors", x[support].tolist(), height[support].tolist(), -1)] if is_few else []
+        )
 
     classes = np.unique(y) if variables[name].allowed.step and len(np.unique(y)) == 2 else ()
     if len(classes) and len(moving) == 2:
@@ -75,8 +77,8 @@ def _figures(fit: RiskFit, seen: State) -> Iterator[Plot]:
             Field(across.tolist(), up.tolist(), (values - level).tolist(), int(level >= 0), not level)
             for level in levels
         )
-        caption = "The predictor is positive in the tinted region." + " On the margins its size is one." * bool(
-            fields[1:]
+        caption = "The predictor is positive in the tinted region." + (
+            " On the margins its size is one." if fields[1:] else ""
         )
         series = tuple(points(table[:, moving[0]], table[:, moving[1]], classes))
         yield Plot(SECTION, (caption,), labels[moving[0]], labels[moving[1]], series, fields=fields)

@@ -12,7 +12,7 @@ from symgen.record.steps import Detail, Line, Prose, Step, line, listing
 from symgen.record.tensor_writer import TensorWriter
 from symgen.record.tidying import last_values
 from symgen.record.written import Call, InOrder, Named, Partial, Subscripted
-from symgen.solve.risk.programme import Condition, Programme
+from symgen.solve.risk.programme import Programme, RiskConstraint
 
 
 def plain_step(section: str, words: Prose | str, *lines: Line) -> Step:
@@ -62,7 +62,7 @@ class RiskNotation:
         low, high = self.each(lower, upper)
         return line(high, relation, low) if ">" in relation else line(low, relation, high)
 
-    def not_negative(self, own: Condition) -> Line:
+    def not_negative(self, own: RiskConstraint) -> Line:
         return line(self.each(own.multiplier)[0], ">=", 0)
 
     def gradient_line(self, unknown: sp.Expr) -> Line:
@@ -70,14 +70,14 @@ class RiskNotation:
         name, stands, value = self.shaped_like(unknown, self.reference("slope", unknown), slope)
         return line(Named(Partial(self.L if self._own.conditions else self.J, name), stands), "=", value)
 
-    def in_order(self, *parts: sp.Expr, priced: Sequence[Condition] = ()) -> sp.Expr:
+    def in_order(self, *parts: sp.Expr, priced: Sequence[RiskConstraint] = ()) -> sp.Expr:
         """A sum that keeps its parts apart. In each, what is added comes before what is taken away."""
         written = (sp.Add.make_args(self.write.plain(part)) for part in parts)
         terms = [term for own in written for term in sorted(own, key=lambda term: term.could_extract_minus_sign())]
         terms = [_with_sums_joined(term) for term in (*terms, *map(self._priced, priced)) if term != 0] or [sp.S.Zero]
         return InOrder(*terms) if terms[1:] else terms[0]
 
-    def _priced(self, own: Condition) -> sp.Expr:
+    def _priced(self, own: RiskConstraint) -> sp.Expr:
         scale, product = sp.Mul(*self.each(own.multiplier, own.excess)).as_coeff_Mul()
         short = {j: j.size - last for j, last in last_values(own.excess).values()}
         letters = self.write.letters_for(own.axes).items()

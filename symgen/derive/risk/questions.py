@@ -50,7 +50,8 @@ class RiskQuestions:
             yield self._question("gradient", prompt, self._of(own.slope(own.lagrangian, unknown), unknown), unknown)
         for unknown in (unknown for unknown in own.params if unknown in dual.estimates):
             prompt = say(
-                "{} at the minimum" + ", in terms of the multipliers" * bool(own.conditions), self._say.whole(unknown)
+                "{} at the minimum" + (", in terms of the multipliers" if own.conditions else ""),
+                self._say.whole(unknown),
             )
             yield self._question("estimate", prompt, itemgetter(trials.key(unknown)), unknown, self._solved)
         if own.conditions and not dual.left:

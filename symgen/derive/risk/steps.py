@@ -66,7 +66,7 @@ class RiskSteps:
         lines = [self._say.relation(own.lower, own.upper, own.relation) for own in stated]
         has_subscripts = any(own.axes for own in self._own.conditions if own.source in stated)
         words = ("subject to, for all values of the subscripts," if has_subscripts else "subject to",)
-        return steps + [plain_step(PROBLEM, words, *lines)] * bool(lines)
+        return steps + ([plain_step(PROBLEM, words, *lines)] if lines else [])
 
     def _norms(self, section: str) -> list[Step]:
         words = (
@@ -84,8 +84,11 @@ class RiskSteps:
         words = say(
             "{}A maximum is the least number that is at least each of its arguments, and nothing is gained by a larger "
             "one. So let {} be unknown too, and minimise",
-            "An absolute value is the greater of a number and minus that number. "
-            * any(s.original.has(sp.Abs) for s in own.slacks),
+            (
+                "An absolute value is the greater of a number and minus that number. "
+                if any(s.original.has(sp.Abs) for s in own.slacks)
+                else ""
+            ),
             listing([meaning.terms[0] for meaning in meanings]),
         )
         smooth = notation.in_order(own.total(own.loss, sp.S.Zero), own.penalty)
@@ -96,7 +99,7 @@ class RiskSteps:
             plain_step(SLACKS, "The problem has kinks, where there is no derivative. Give them names:", *meanings),
             result_step(SLACKS, "slacks", words, [line(Named(notation.J, notation.objective), "=", smooth)]),
             plain_step(SLACKS, "subject to", *(notation.relation(c.lower, c.upper, c.relation) for c in bounds)),
-            *[plain_step(SLACKS, idle)] * is_idle,
+            *([plain_step(SLACKS, idle)] if is_idle else []),
         ]
 
     def _lagrangian(self) -> Step:
@@ -142,7 +145,7 @@ class RiskSteps:
             )
         has_inequality = any(own.relation != "=" for own in self._own.conditions)
         step = interior if has_inequality else "Solve the conditions, which are then linear."
-        return algorithm_steps([(item,) for item in (*[model] * (not self._own.is_quadratic), step, stop)])
+        return algorithm_steps([(item,) for item in (*([model] if not self._own.is_quadratic else []), step, stop)])
 
     def _online(self) -> list[Step]:
         own, write, lines, updates = self._own, self._write, [], []
@@ -157,8 +160,8 @@ class RiskSteps:
             "Let {} be the loss of observation {}{}. {}Its derivatives are",
             share,
             write.i,
-            ", with its share of the penalty" * (own.penalty != 0),
-            "At a kink take the sloped side, or else nothing might ever leave zero. " * bool(own.slacks),
+            (", with its share of the penalty" if own.penalty != 0 else ""),
+            ("At a kink take the sloped side, or else nothing might ever leave zero. " if own.slacks else ""),
         )
         step = "Start at zero. Take the observations in turn, and for each subtract its derivative:"
         return [

@@ -20,7 +20,7 @@ from symgen.runtime.errors import require
 from symgen.verify.evaluate import value_of
 
 
-class Design(NamedTuple):
+class TestDesign(NamedTuple):
     threshold: float
     size: float
     """Below the significance level where the statistic is discrete."""
@@ -75,14 +75,14 @@ class Planner:
         earlier = range(max(1, high - int(10 + 8 * high**0.5)), high) if self._test.region.is_discrete else ()
         return next(filter(reaches, earlier), high)
 
-    def design(self, n: Any, values: Mapping[str, Any]) -> Design:
+    def design(self, n: Any, values: Mapping[str, Any]) -> TestDesign:
         evaluate = self.evaluator(n, values)
         null, other = (self._test.region.distribution(partial(evaluate, which)) for which in (0, 1))
         threshold = float((null.isf if self._test.side > 0 else null.ppf)(self._test.significance))
         if self._test.region.is_discrete and self.tail(null, threshold) > self._test.significance * (1 + 1e-12):
             threshold += self._test.side
         power = np.nan if self.unstated(values) else self.tail(other, threshold)
-        return Design(threshold, self.tail(null, threshold), power)
+        return TestDesign(threshold, self.tail(null, threshold), power)
 
     def tail(self, distribution: Any, value: float) -> float:
         """The probability of the value, or of one further into the critical region."""

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symgen.derive.tables import axis_name
-from symgen.derive.testing.design import Decision, Design, Planner
+from symgen.derive.testing.design import Decision, Planner, TestDesign
 from symgen.derive.testing.regions import (
     SimulatedRegion,
 )
@@ -83,7 +83,7 @@ class DesignSteps:
             [] if is_simulated or self._test.model.given or not design.size else [self._power_curve(evaluate, design)]
         )
 
-    def _power_curve(self, evaluate: Any, design: Design) -> Plot:
+    def _power_curve(self, evaluate: Any, design: TestDesign) -> Plot:
         ((theta, variable),) = zip(self._test.model.parameters, self._test.model.params, strict=True)
         null, other = evaluate(0, theta), evaluate(1, theta)
         low, high = (evaluate(0, end) for end in (variable.space.low, variable.space.high))

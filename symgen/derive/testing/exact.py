@@ -15,12 +15,12 @@ from symgen.derive.information.bound_steps import normal_distribution
 from symgen.derive.information.distribution_steps import ChiSquare
 from symgen.derive.information.forms import Forms
 from symgen.derive.result import Result, Results
-from symgen.derive.testing.numbers import Comparison, Outcome
+from symgen.derive.testing.numbers import NestedFits, Outcome
 from symgen.derive.testing.two_samples import SamplePivot, pivots_of
 from symgen.record.steps import Detail, Step, line, result_step, say, working_step
 from symgen.record.written import InOrder, Probability
 from symgen.solve.information.sampling_distribution import SamplingDistributions
-from symgen.solve.testing import Statistics
+from symgen.solve.testing import TestStatistics
 from symgen.verify.evaluate import value_of
 
 EXACT = "The exact test"
@@ -31,7 +31,7 @@ class ExactTest:
     steps: list[Step]
     name: sp.Basic
     distribution: sp.Basic
-    outcome: Callable[[Comparison], Outcome]
+    outcome: Callable[[NestedFits], Outcome]
 
 
 class ExactTests:
@@ -41,7 +41,7 @@ class ExactTests:
         self,
         forms: Forms,
         found: SamplingDistributions,
-        statistics: Statistics,
+        statistics: TestStatistics,
         results: Results,
         ratio: sp.Expr,
         df: sp.Expr,
@@ -96,7 +96,7 @@ class ExactTests:
         base = sp.IndexedBase(self._forms.quantile if letter == "z" else self._write.names.kept(*names[letter]))
         return base[*(self._forms.mean(sp.factor(index)) for index in indices)]
 
-    def _number(self, expr: sp.Expr, found: Comparison) -> float:
+    def _number(self, expr: sp.Expr, found: NestedFits) -> float:
         sizes = zip(self._found.model.sizes, found.constants[len(found.fit.known) :], strict=True)
         values = {**found.fit.known, **found.fit.params, self._write.n.name: found.fit.n}
         return float(value_of(self._write.plain(expr), values | {v.name: count for v, count in sizes}))
@@ -179,7 +179,7 @@ class ExactTests:
         ]
         steps.append(Step(EXACT, "power", say("In general {} has mean {}, so the power is", name, shift), (power,)))
 
-        def outcome(found: Comparison) -> Outcome:
+        def outcome(found: NestedFits) -> Outcome:
             return Outcome(np.copysign(found.statistic**0.5, self._number(error, found)), found.tail(found.statistic))
 
         return ExactTest(steps, name, distribution, outcome)
@@ -188,13 +188,13 @@ class ExactTests:
         distribution = self._point("chi", freedom)
         opening = say("{} That makes {} exactly.", why, line(self._ratio, "distributed", distribution))
 
-        def outcome(found: Comparison) -> Outcome:
+        def outcome(found: NestedFits) -> Outcome:
             return Outcome(found.statistic, float(special.chdtrc(self._number(freedom, found), found.statistic)))
 
         steps = self._rule(opening, self._ratio, ">", self._point("chi", freedom, self._alpha))
         return ExactTest(steps, self._ratio, distribution, outcome)
 
-    def _growth(self, found: Comparison) -> float:
+    def _growth(self, found: NestedFits) -> float:
         """Of the fitted scale under the null hypothesis, times the residual degrees of freedom."""
         gamma = self._found.gamma
         assert gamma is not None
@@ -241,7 +241,7 @@ class ExactTests:
             self._point("t", freedom),
         )
 
-        def outcome(found: Comparison) -> Outcome:
+        def outcome(found: NestedFits) -> Outcome:
             t = np.copysign(self._growth(found) ** 0.5, self._number(error, found))
             return Outcome(float(t), found.one_sided(float(2 * special.stdtr(self._number(freedom, found), -abs(t)))))
 
@@ -280,7 +280,7 @@ class ExactTests:
             line(name, "distributed", base[above, below]),
         )  # fmt: skip
 
-        def outcome(found: Comparison) -> Outcome:
+        def outcome(found: NestedFits) -> Outcome:
             f = self._growth(found) / found.df
             return Outcome(f, float(special.fdtrc(found.df, self._number(freedom, found), f)))
 
@@ -340,7 +340,7 @@ class ExactTests:
             ]
         numbers = cache(lambda: self._results.compiled(sp.Tuple(first.freedom, second.freedom, value)))
 
-        def outcome(found: Comparison) -> Outcome:
+        def outcome(found: NestedFits) -> Outcome:
             at = found.evaluate(numbers())
             lower, upper = special.fdtr(*at), special.fdtrc(*at)
             return Outcome(float(at[-1]), float(upper if tail > 0 else lower if tail else 2 * min(lower, upper)))
@@ -396,7 +396,7 @@ class ExactTests:
             )
         steps = [*ChiSquare(forms, self._found).steps(EXACT), step, *steps]
 
-        def outcome(found: Comparison) -> Outcome:
+        def outcome(found: NestedFits) -> Outcome:
             q, k = self._number(value, found), self._number(freedom, found)
             lower, upper = special.chdtr(k, q), special.chdtrc(k, q)
             return Outcome(q, float(upper if tail > 0 else lower if tail else 2 * min(lower, upper)))

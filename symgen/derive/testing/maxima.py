@@ -20,7 +20,7 @@ from symgen.record.steps import Line, line, say
 from symgen.record.writer import Writer
 from symgen.record.written import Call, Named, Words
 from symgen.runtime.errors import SymgenError, require
-from symgen.solve.testing import Statistics
+from symgen.solve.testing import TestStatistics
 from symgen.verify.boxes import RELATIVE, Reference
 from symgen.verify.compiled import agree
 from symgen.verify.evaluate import value_of
@@ -80,7 +80,7 @@ class Maxima:
         stated = self.hypothesis.in_engine(model)
         point = {p: stated.get(p, p).xreplace(marks) for p in model.parameters}
         self.restricted = {p.xreplace(marks): v.xreplace(marks) for p, v in own.items() if p.name not in same}
-        self.statistics = Statistics(self.full.maximum, stated, point, list(marks.values()), self._vanishes)
+        self.statistics = TestStatistics(self.full.maximum, stated, point, list(marks.values()), self._vanishes)
         refusal = (
             "The Wald and score tests need the expected information, which this family lacks or which does not "
             "apply to it. Use the likelihood ratio."
@@ -118,8 +118,8 @@ class Maxima:
     def trials(self) -> list[Reference]:
         """Samples with both estimates. The null hypothesis's constants are near the truth, as in practice."""
         checker, model, write, found = self.full.checker, self.model, self.write, []
-        for member in checker.members:
-            trial = checker.trial(member, 16 if checker.points.all_scalar else 0)
+        for param_values in checker.trial_params:
+            trial = checker.trial(param_values, 16 if checker.points.all_scalar else 0)
             values = trial.values | {write.n.name: len(trial.rows)}
             data, others = ({v.name: values[v.name] for v in role} for role in (model.data, model.given + model.known))
             with suppress(SymgenError):

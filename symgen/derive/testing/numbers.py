@@ -59,7 +59,7 @@ class RatioTests:
     refusal: str
     side: int = 0
     """Of a one-sided alternative."""
-    exact: Callable[["Comparison"], Outcome] | None = None
+    exact: Callable[["NestedFits"], Outcome] | None = None
 
     def fit(
         self, data: Any, /, *, weights: Any = None, categories: Any = None, values: Any = None, **named: Any
@@ -77,19 +77,19 @@ class RatioTests:
 
     def compare(
         self, data: Any, /, *, weights: Any = None, categories: Any = None, values: Any = None, **named: Any
-    ) -> "Comparison":
+    ) -> "NestedFits":
         values = by_declared_name(self.full.kernels.layouts, values, named)
         # The information is taken at the rows' covariates and limits, wherever those were given.
         table, kernels = named_columns(data) or {}, self.full.kernels
         values = {name: table[name] for name in kernels.given if name in table} | values
         if not has_report_options(kernels, data, weights, values):
-            return Comparison(self, data, weights, categories, values)
+            return NestedFits(self, data, weights, categories, values)
         own = ReportArguments(kernels, data, weights, values)
         require(
             not own.is_robust, "These tests trust the likelihood. With robust errors, use the test of a fit of sg.mle."
         )
         with own.frame.in_original_rows() if own.frame else nullcontext():
-            return Comparison(self, own.data, own.weights, categories, own.values)
+            return NestedFits(self, own.data, own.weights, categories, own.values)
 
     def save(self, path: Any) -> None:
         raise SymgenError("A test is not exported. Export the estimator of sg.mle, whose fits have a method test.")
@@ -106,7 +106,7 @@ class RatioTests:
         return found
 
 
-class Comparison:
+class NestedFits:
     """The two fits to one sample."""
 
     def __init__(self, tests: RatioTests, data: Any, weights: Any, categories: Any, values: Mapping[str, Any]) -> None:

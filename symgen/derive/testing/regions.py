@@ -22,7 +22,7 @@ from symgen.derive.result import Results
 from symgen.record.steps import Line, Prose, Step, equal, line, say
 from symgen.record.written import Call, Expected, InOrder, Named, Probability
 from symgen.solve.information.sampling_distribution import ExtremeDistribution
-from symgen.solve.information.totals import Summand
+from symgen.solve.information.totals import SeriesSummand, Summand
 from symgen.solve.integrate.expectation.distribution import density_of
 from symgen.verify.evaluate import value_of
 
@@ -32,7 +32,7 @@ Evaluate = Callable[[sp.Expr], float]
 
 
 @dataclass(frozen=True)
-class Setting:
+class TestSetting:
     results: Results
     points: tuple[Point, Point]
     """The parameters under the null hypothesis, and under the alternative."""
@@ -51,7 +51,7 @@ class Region(ABC):
     power: sp.Expr | None = None
     is_discrete = False
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: TestSetting) -> None:
         self._setting, self._write, self._n = setting, setting.results.write, setting.results.n
         self._side, self._alpha, self._c = setting.side, setting.alpha, setting.c
         self.quantiles: dict[Any, Any] = {}
@@ -97,7 +97,7 @@ class Region(ABC):
 
 
 class SumRegion(Region):
-    def __init__(self, setting: Setting, summand: Summand) -> None:
+    def __init__(self, setting: TestSetting, summand: Summand) -> None:
         super().__init__(setting)
         self.summand, self.statistic = summand, self._n * average(summand.term)
         self._constants = (*(self._n * average(part) for part in summand.additive), *summand.common)
@@ -113,28 +113,31 @@ class SumRegion(Region):
             if others or space.step not in (None, 1)
             else [over(in_order(tilt, write.plain(density_of(write.model))), limits)]
         )
-        one = equal(Expected(tilt), *spelt, write.plain(summand.generating(t, summand.additive)))
-        total, kind = self._total(), summand.kind
-        whole = self._shown(summand.generating(t, self._constants[: len(summand.additive)]))
+        one = equal(Expected(tilt), *spelt, write.plain(summand.generating(t, *summand.additive, *summand.common)))
+        whole = self._shown(summand.generating(t, *self._constants))
         words = say(
             "For independent terms these functions multiply, so that of the sum is {}. This is the moment "
-            f"generating function of a {kind} distribution, so",
+            f"generating function of a {summand.NAME} distribution, so",
             whole,
         )
-        law = line(total, "distributed", self._law())
+        named = line(self._total(), "distributed", self._named())
         opening = ("One term of the sum has the moment generating function",)
-        return [Step(DISTRIBUTION, "generating function", opening, (one,)), Step(DISTRIBUTION, "sum", words, (law,))]
+        return [Step(DISTRIBUTION, "generating function", opening, (one,)), Step(DISTRIBUTION, "sum", words, (named,))]
+
+    def distribution(self, evaluate: Evaluate) -> Any:
+        return self.summand.distribution(*map(evaluate, self._constants))
 
     def _total(self) -> sp.Expr:
         return self._write.total(average(self.summand.term))
 
-    def _law(self) -> sp.Expr:
-        name = {"negative binomial": "NegBin"}.get(self.summand.kind, self.summand.kind.capitalize())
+    def _named(self) -> sp.Expr:
+        words = self.summand.NAME.title().split()
+        name = "".join(word[:3] for word in words) if words[1:] else words[0]
         return Call(sp.Symbol(name), sp.Tuple(*map(self._shown, self._constants)), sp.Tuple())
 
 
 class NormalRegion(SumRegion):
-    def __init__(self, setting: Setting, summand: Summand) -> None:
+    def __init__(self, setting: TestSetting, summand: Summand) -> None:
         super().__init__(setting, summand)
         mean, variance = map(average, summand.additive)
         # With covariates the statistic stays a sum, as its mean and variance are.
@@ -154,7 +157,7 @@ class NormalRegion(SumRegion):
     def distribution(self, evaluate: Evaluate) -> Any:
         return stats.norm(evaluate(self._mean), evaluate(self._spread))
 
-    def _law(self) -> sp.Expr:
+    def _named(self) -> sp.Expr:
         return normal_distribution(*map(self._shown, self._constants))
 
     def size_words(self) -> Prose:
@@ -181,7 +184,7 @@ class NormalRegion(SumRegion):
 
 
 class GammaRegion(SumRegion):
-    def __init__(self, setting: Setting, summand: Summand) -> None:
+    def __init__(self, setting: TestSetting, summand: Summand) -> None:
         super().__init__(setting, summand)
         (shape, scale), chi = self._constants, self._upper_point(self._write.names.kept("chi", "chi^2"), stats.chi2)
         self._chi, relation = chi[self._shown(2 * shape)], sp.Ge if self._side > 0 else sp.Le
@@ -198,9 +201,6 @@ class GammaRegion(SumRegion):
             return float((distribution.sf if self._side > 0 else distribution.cdf)(float(value_of(bound, values))))
 
         self.quantiles[self.power] = tail
-
-    def distribution(self, evaluate: Evaluate) -> Any:
-        return stats.gamma(evaluate(self._constants[0]), scale=evaluate(self._constants[1]))
 
     def steps(self) -> list[Step]:
         first, last = super().steps()
@@ -232,16 +232,12 @@ class GammaRegion(SumRegion):
 
 class CountRegion(SumRegion):
     is_discrete = True
+    summand: SeriesSummand
 
-    def __init__(self, setting: Setting, summand: Summand) -> None:
+    def __init__(self, setting: TestSetting, summand: Summand) -> None:
         super().__init__(setting, summand)
         self._k = sp.Symbol(self._write.names.fresh("s", "j", "u"), integer=True)
         self.power = self._tail(1)
-
-    def distribution(self, evaluate: Evaluate) -> Any:
-        kinds = {"Poisson": stats.poisson, "binomial": stats.binom, "negative binomial": stats.nbinom}
-        first, *rest = map(evaluate, self._constants)
-        return kinds[self.summand.kind](round(first) if self.summand.kind == "binomial" else first, *rest)
 
     def size_words(self) -> Prose:
         return say(
@@ -261,31 +257,20 @@ class CountRegion(SumRegion):
         )  # fmt: skip
 
     def _tail(self, which: int) -> sp.Expr:
-        k, (first, *rest) = self._k, (self._at(part, which) for part in self._constants)
-        if self.summand.kind == "Poisson":
-            mass = sp.Pow(first, k, evaluate=False) * sp.exp(-first) / sp.factorial(k)
-        elif self.summand.kind == "binomial":
-            mass = in_order(
-                sp.binomial(first, k),
-                *(sp.Pow(*pair, evaluate=False) for pair in ((rest[0], k), (1 - rest[0], first - k))),
-            )
-        else:
-            mass = in_order(sp.binomial(k + first - 1, k), rest[0] ** first * (1 - rest[0]) ** k)
+        k, constants = self._k, [self._at(part, which) for part in self._constants]
+        factors, last = self.summand.factors(k, *constants), self.summand.last(*constants)
+        mass = in_order(*factors) if factors[1:] else factors[0]
         if isinstance(mass, sp.MatMul):
             mass = Named(mass, sp.Mul(*(factor.args[0] for factor in mass.args)))
         if self._side < 0:
             return sp.Sum(mass, (k, 0, self._c))
-        return (
-            sp.Sum(mass, (k, self._c, first))
-            if self.summand.kind == "binomial"
-            else 1 - sp.Sum(mass, (k, 0, self._c - 1))
-        )
+        return 1 - sp.Sum(mass, (k, 0, self._c - 1)) if last == sp.oo else sp.Sum(mass, (k, self._c, last))
 
 
 class ExtremeRegion(Region):
     """The probability that the extreme is more central than a point is that of one observation, to the power n."""
 
-    def __init__(self, setting: Setting, extreme: ExtremeDistribution) -> None:
+    def __init__(self, setting: TestSetting, extreme: ExtremeDistribution) -> None:
         super().__init__(setting)
         self.statistic, self._outward = extreme.statistic, 1 if isinstance(extreme.statistic, Greatest) else -1
         (theta,), signs = self._write.model.parameters, self._write.model.signs
@@ -316,7 +301,7 @@ class ExtremeRegion(Region):
             return evaluate(self._inverse.xreplace({self._level: sp.Float(chance)}))
 
         inner, outer = (central, point), (lambda c: 1 - central(c), lambda chance: point(1 - chance))
-        return Tails(*(inner + outer if self._outward > 0 else outer + inner))
+        return TailFunctions(*(inner + outer if self._outward > 0 else outer + inner))
 
     def steps(self) -> list[Step]:
         statistic, is_top = self._shown(self.statistic), self._outward > 0
@@ -337,7 +322,7 @@ class ExtremeRegion(Region):
 
 
 @dataclass(frozen=True)
-class Tails:
+class TailFunctions:
     cdf: Callable[[float], float]
     ppf: Callable[[float], float]
     sf: Callable[[float], float]
@@ -347,7 +332,7 @@ class Tails:
 class SimulatedRegion(Region):
     """`draw` gives the statistic in many samples."""
 
-    def __init__(self, setting: Setting, term: sp.Expr, draw: Callable[[Evaluate], np.ndarray]) -> None:
+    def __init__(self, setting: TestSetting, term: sp.Expr, draw: Callable[[Evaluate], np.ndarray]) -> None:
         super().__init__(setting)
         self.statistic, self._draw = self._n * Avg(term), draw
 
@@ -364,7 +349,7 @@ class SimulatedRegion(Region):
             above = values[values > values[-1 - int(level * count)] + slack]
             return float(above[0]) if len(above) else np.inf
 
-        return Tails(lambda c: np.mean(values <= c + slack), ppf, lambda c: np.mean(values >= c - slack), isf)
+        return TailFunctions(lambda c: np.mean(values <= c + slack), ppf, lambda c: np.mean(values >= c - slack), isf)
 
     def steps(self) -> list[Step]:
         return []

@@ -22,8 +22,9 @@ from symgen.derive.testing.regions import (
     GammaRegion,
     NormalRegion,
     Region,
-    Setting,
     SimulatedRegion,
+    SumRegion,
+    TestSetting,
 )
 from symgen.model.family import Family
 from symgen.model.model import model_of
@@ -34,14 +35,14 @@ from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.names import by_declared_name, name_of
 from symgen.solve.information.form import Information
 from symgen.solve.information.sampling_distribution import SamplingDistributions
-from symgen.solve.information.totals import summand_of
+from symgen.solve.information.totals import GammaSummand, GaussianSummand, summand_of
 from symgen.solve.integrate.expectation.expectations import Expectations
 from symgen.solve.maximise.natural import natural_form
 from symgen.verify.checker import Checker
 from symgen.verify.family import check_family
 
 SIMULATED, MOST_DRAWS = 200_000, 2 * 10**7
-_REGIONS = {"normal": NormalRegion, "gamma": GammaRegion}
+_REGIONS: dict[type, type[SumRegion]] = {GaussianSummand: NormalRegion, GammaSummand: GammaRegion}
 
 
 class SimpleTest:
@@ -90,14 +91,14 @@ class SimpleTest:
         ]
         return len(functions) == 1 and bool(signs.of(simplified(derivative(functions[0], theta), signs)))
 
-    def _setting(self, side: int | None) -> Setting:
+    def _setting(self, side: int | None) -> TestSetting:
         require(
             side,
             "The form of the test depends on which value is the greater. Give numbers, or say 'greater' or "
             "'less' in the alternative.",
         )
         self.side = int(side or 0)
-        return Setting(self.results, self.points, self.side, self.alpha, self.c, self.h0)
+        return TestSetting(self.results, self.points, self.side, self.alpha, self.c, self.h0)
 
     def _by_sum(self) -> None:
         """The log-ratio of one observation is slope * term + offset."""
@@ -119,7 +120,7 @@ class SimpleTest:
         offset = with_one_logarithm(multiplied_out(rest), signs)
         self.linear_form, setting = (slope, term, offset), self._setting(side)
         self.region: Region = (
-            _REGIONS.get(summand.kind, CountRegion)(setting, summand)
+            _REGIONS.get(type(summand), CountRegion)(setting, summand)
             if summand
             else SimulatedRegion(setting, term, self._simulated)
         )

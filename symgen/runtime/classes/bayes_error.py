@@ -243,8 +243,8 @@ def _gauss_panels(edges: np.ndarray) -> Axis:
 
 def _by_risk(axis: Axis, risks: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """Edges that are as dense as the root of the risk's density."""
-    shares = np.cumsum(np.sqrt(abs(risks) * axis[1]))
-    return np.interp((1e-4 + 0.9998 * levels) * shares[-1], shares, axis[0])
+    cumulative = np.cumsum(np.sqrt(abs(risks) * axis[1]))
+    return np.interp((1e-4 + 0.9998 * levels) * cumulative[-1], cumulative, axis[0])
 
 
 def _axis(allowed: Range, seen: np.ndarray, further: np.ndarray) -> Axis:

@@ -39,8 +39,8 @@ def first_responsibilities(
 
     def by_few_rows() -> np.ndarray:
         """Each component is fitted to a few random rows. This finds groups that cross, such as two lines."""
-        few, shares = min(sum(map(np.size, whole.values())) + 1, 30), weights / weights.sum()
-        picks = random.choice(len(rows), (count, few), p=shares)
+        few, probabilities = min(sum(map(np.size, whole.values())) + 1, 30), weights / weights.sum()
+        picks = random.choice(len(rows), (count, few), p=probabilities)
         blur = (
             1e-3 * few / weights.sum() * _breadths(points[picks.ravel()], np.repeat(np.arange(count), few), variances)
         )
@@ -114,10 +114,10 @@ def split_responsibilities(solver: ClassSolver, params: Params, random: np.rando
     scores = logliks + np.log(params.get("proportions", np.ones(len(logliks))))[:, None]
     variances, classes = points.var(axis=0), np.arange(len(scores))
     # The same groups with fresh probabilities of the classes, as EM cannot leave a zero among those.
-    yield _blurred(shares := special.softmax(scores, axis=0), 0.05, points, variances)
+    yield _blurred(probabilities := special.softmax(scores, axis=0), 0.05, points, variances)
     runner_up, top = np.partition(scores, -2, axis=0)[-2:]
     # What each row would lose without a class. Where the share rounds to one, the runner-up tells.
-    for j in np.argsort(np.where(shares < 1 - 1e-9, -np.log1p(-shares), top - runner_up) @ weights):
+    for j in np.argsort(np.where(probabilities < 1 - 1e-9, -np.log1p(-probabilities), top - runner_up) @ weights):
         responsibilities = special.softmax(np.where(classes[:, None] == j, -np.inf, scores), axis=0)
         for k in (k for k in np.argsort(-responsibilities @ weights) if k != j and responsibilities[k] @ weights > 0):
             own = responsibilities[k] * weights
@@ -145,14 +145,14 @@ def _as_points(solver: ClassSolver) -> tuple[np.ndarray, np.ndarray]:
 
 def k_means_labels(points: np.ndarray, weights: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """k-means, from centres that are each the best of a few drawn far apart, on standardised columns."""
-    shares = weights / weights.sum()
-    scaled = (points - shares @ points).T.copy()
+    probabilities = weights / weights.sum()
+    scaled = (points - probabilities @ points).T.copy()
     scaled /= np.where((reach := abs(scaled).max(axis=1, keepdims=True)) > 0, reach, 1)
-    scaled /= np.where((spread := np.sqrt(scaled**2 @ shares)) > 0, spread, 1)[:, None]
+    scaled /= np.where((spread := np.sqrt(scaled**2 @ probabilities)) > 0, spread, 1)[:, None]
     squares, means, nearest = (scaled**2).sum(axis=0), np.empty((count, len(scaled))), np.ones(len(points))
     rows, is_exact = scaled.T.copy(), False
     for k in range(count):
-        if not is_exact and shares @ nearest < _UNRESOLVED:
+        if not is_exact and probabilities @ nearest < _UNRESOLVED:
             is_exact, nearest = True, spatial.distance.cdist(means[:k], rows, "sqeuclidean").min(axis=0)
         below = np.cumsum(weights * nearest if weights @ nearest else weights)
         picks = below.searchsorted(below[-1] * random.random(2 + int(np.log(count)) if k else 1), "right")

@@ -160,7 +160,8 @@ def read_probabilities(stated: Any, name: str, classes: Sequence[Any], rank: int
         or (abs(probabilities.sum(axis=-1) - 1) > 10 * CONSTRAINT_SLACK).any()
     ):
         raise SymgenError(
-            f"{name} must have shape {shape}, with no negative entry, and {'each row must ' * (len(shape) > 1)}sum to "
+            f"{name} must have shape {shape}, with no negative entry, and "
+            f"{'each row must ' if len(shape) > 1 else ''}sum to "
             f"one. It is {probabilities.tolist()}."
         )
     return probabilities / probabilities.sum(axis=-1, keepdims=True)

@@ -34,7 +34,7 @@ class Observation(NamedTuple):
         values, table = dict(values), named_columns(data) or {}
         if "cut" in values or isinstance(data, Mapping) and table.keys() == {"kind", "lower", "upper"}:
             return data, values
-        options = ("event",) * bool(self.censoring) + ("low", "high") * self.is_truncated
+        options = (("event",) if self.censoring else ()) + (("low", "high") if self.is_truncated else ())
         stated = {name: own for name in options if (own := values.pop(name, table.get(name))) is not None}
         observed = (
             {} if data is None else self._observed(data, {k: c for k, c in table.items() if k not in given}, stated)

@@ -160,7 +160,7 @@ def by_row_names(kernels: Kernels) -> tuple[str, ...]:
     """The keywords that take a value for each row."""
     if not (seen := kernels.observation):
         return kernels.given
-    return (*kernels.given, *["event"] * bool(seen.censoring), *["low", "high"] * seen.is_truncated)
+    return (*kernels.given, *(["event"] if seen.censoring else []), *(["low", "high"] if seen.is_truncated else []))
 
 
 def formula_sides(text: str, columns: Sequence[Any]) -> list[list[str]]:

@@ -52,9 +52,9 @@ def interval_rules(
             total = weights.sum(axis=1)
             logs = np.log1p(-total * np.exp(top)) if is_rest else top + np.log(total)
             done = logs > np.log(_LEAST_REST) if is_rest else ~np.isnan(logs)
-            shares = weights * (-np.exp(top - logs) if is_rest else 1 / total)[:, None]
+            probabilities = weights * (-np.exp(top - logs) if is_rest else 1 / total)[:, None]
             waiting = np.setdiff1d(waiting, own[done], assume_unique=True)
-            yield IntervalRule(own[done], points[done], shares[done], logs[done])
+            yield IntervalRule(own[done], points[done], probabilities[done], logs[done])
 
     if step:
         is_short = has_rest & (outside[1] - outside[0] < np.minimum(_SHORT_SUM * step, high - low))

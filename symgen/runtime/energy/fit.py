@@ -27,7 +27,6 @@ _SMALLER = "Use smaller sizes, or take draws with sample."
 @stored
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class EnergyFit(JointFit):
-    params: ByName[Any]
     history: np.ndarray = field(default_factory=lambda: np.empty(0))
     """An exact fit's objective at each step."""
     converged: bool = False
@@ -36,10 +35,6 @@ class EnergyFit(JointFit):
     @property
     def _kernels(self) -> EnergyKernels:
         return self.estimator.kernels
-
-    @property
-    def _values(self) -> dict[str, Any]:
-        return {**self.sizes, **self.known, **self.params}
 
     @cached_property
     def log_likelihood(self) -> float | None:
@@ -132,8 +127,7 @@ class EnergyFit(JointFit):
             {k: self._values_of(k, state)[state[v.key]] if v.categories else state[v.key] for k, v in own.items()}
         )
 
-    def __repr__(self) -> str:
-        table = self._table(("parameter", "estimate"), {name: (v,) for name, v in self.params.items()}, (".10g",))
+    def _paragraphs(self) -> list[list[str]]:
         ending = [] if self.converged or not self.n else ["The ascent was stochastic, and claims no convergence."]
         value = [] if self.log_likelihood is None else [f"log-likelihood  {self.log_likelihood:.10g}"]
-        return "\n".join([self._heading(), *table, "", *value, *ending]).rstrip()
+        return [*super()._paragraphs(), [*value, *ending]]

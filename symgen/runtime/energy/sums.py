@@ -82,8 +82,8 @@ class ExactSum:
             raise Breakdown("the normaliser diverges")
         if self._terms == 1:
             return terms[:, 0], np.ones(terms.shape)
-        whole = (shares := np.exp(terms - greatest)).sum(axis=1, keepdims=True)
-        return (greatest + np.log(whole))[:, 0], shares / whole
+        whole = (probabilities := np.exp(terms - greatest)).sum(axis=1, keepdims=True)
+        return (greatest + np.log(whole))[:, 0], probabilities / whole
 
     def log_masses(self, params: State) -> np.ndarray:
         """For each original row."""
@@ -92,22 +92,22 @@ class ExactSum:
     def _weighed(self, params: State) -> tuple[np.ndarray, Iterator[tuple[State, np.ndarray, np.ndarray]]]:
         """The log-masses, and each block with the rows that its terms belong to and their shares."""
         kept = list(self.prepared(params)) if self._blocks else None
-        masses, shares = self._log_masses(kept or self.prepared(params))
+        masses, probabilities = self._log_masses(kept or self.prepared(params))
 
         def blocks() -> Iterator[tuple[State, np.ndarray, np.ndarray]]:
             first = 0
             for block in kept or self.prepared(params):
                 part = slice(first, first := first + block["row_count"])
-                yield block, np.arange(part.start, part.stop) // self._terms, shares.ravel()[part]
+                yield block, np.arange(part.start, part.stop) // self._terms, probabilities.ravel()[part]
 
         return masses, blocks()
 
     def with_gradient(self, params: State) -> tuple[float, State]:
         """The weighted total of the log-masses, and its gradient."""
         (masses, blocks), found = self._weighed(params), dict[str, Any]()
-        for block, rows, shares in blocks:
+        for block, rows, probabilities in blocks:
             if self._way.listed:
-                block = self._kernels.weighted(block, self._weights[rows] * shares)
+                block = self._kernels.weighted(block, self._weights[rows] * probabilities)
             found = {key: found.get(key, 0) + value for key, value in self._way.gradients(**block).items()}
         return float(self._weights @ masses), found
 
@@ -117,10 +117,10 @@ class ExactSum:
             own = self._way.summaries[name](**next(self.prepared(params)))
             return {kind: np.array(value)[self._place] for kind, value in own.items()}
         found: dict[str, np.ndarray] = {}
-        for block, rows, shares in self._weighed(params)[1]:
+        for block, rows, probabilities in self._weighed(params)[1]:
             for kind, value in self._raw_moments(name, block).items():
                 whole = found.setdefault(kind, np.zeros((self._state["row_count"], *value.shape[1:])))
-                np.add.at(whole, rows, (value.T * shares).T)
+                np.add.at(whole, rows, (value.T * probabilities).T)
         if "mean" in found:
             found["variance"] = np.maximum(found["variance"] - found["mean"] ** 2, 0)
         return {kind: value[self._place] for kind, value in found.items()}
@@ -138,11 +138,11 @@ class ExactSum:
         """The state, with exact draws of the summed variables in each of its rows."""
         state = state | params
         if self._way.listed:
-            shares, random = self._log_masses(self.prepared(params))[1], state["random"]
-            if len(shares) == 1:
-                codes = random.choice(self._terms, state["row_count"], p=shares[0])
+            probabilities, random = self._log_masses(self.prepared(params))[1], state["random"]
+            if len(probabilities) == 1:
+                codes = random.choice(self._terms, state["row_count"], p=probabilities[0])
             else:
-                codes = label_draws(random, (state["row_count"],), shares[self._place])
+                codes = label_draws(random, (state["row_count"],), probabilities[self._place])
             state |= self._decoded(codes)
         state |= self._way.prepare(**state)
         return state | self._way.draw(**state)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.base import in_columns
+from symgen.runtime.base import FitBase, in_columns
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.errors import SymgenError, listed
 from symgen.runtime.joint.kernels import JointKernels, State
@@ -21,8 +21,9 @@ _MOST_LISTED = 12
 
 @stored
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class JointFit:
+class JointFit(FitBase):
     estimator: Any
+    params: ByName[Any] = field(default_factory=ByName)
     latent: Marginals
     n: float
     """The number of rows, or their total weight."""
@@ -53,15 +54,18 @@ class JointFit:
                 )
             if (more := np.size(arrays[0]) - _MOST_LISTED) > 0:
                 rows.append((name, f"({more} more)", *[""] * (len(header) - 2)))
-        return ["", *in_columns(rows)] if columns else []
+        return in_columns(rows) if columns else []
 
-    def _heading(self) -> str:
-        return f"{self.estimator.kernels.title}, n = {self.n:.10g}"
+    def _paragraphs(self) -> list[list[str]]:
+        return [self._table(("parameter", "estimate"), {k: (v,) for k, v in self.params.items()}, (".10g",))]
+
+    @property
+    def _values(self) -> dict[str, Any]:
+        return {**self.sizes, **self.known, **self.params}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class AscentFit(JointFit):
-    params: ByName[Any]
     history: np.ndarray = field(default_factory=lambda: np.empty(0))
     """The objective at each point on the way. The last is at the fit."""
     converged: bool = False
@@ -88,7 +92,7 @@ class AscentFit(JointFit):
 
     @property
     def _predictor(self) -> Prediction:
-        return Prediction(self.estimator.kernels, {**self.sizes, **self.known, **self.params}, self.axes, self.shared)
+        return Prediction(self.estimator.kernels, self._values, self.axes, self.shared)
 
     def infer(self, data: Any, /, **arguments: Any) -> Mapping[str, Marginal]:
         """The latent variables of new rows. On a chain it smooths, unless `filtered=True`."""
@@ -106,26 +110,22 @@ class AscentFit(JointFit):
         """`n` new rows and their latent variables, by name. Shared latent variables come from their factors."""
         return self._predictor.sampled(n, seed, given)
 
-    def __repr__(self) -> str:
+    def _paragraphs(self) -> list[list[str]]:
         kernels: JointKernels = self.estimator.kernels
-        lines = [
-            self._heading(),
-            *self._table(("parameter", "estimate"), {k: (v,) for k, v in self.params.items()}, (".10g",)),
-        ]
         shown = [
             name
             for name in self.latent
             if not kernels.variables[name].is_local and not kernels.variables[name].categories
         ]
         moments = {name: (self.latent[name].mean, np.sqrt(self.latent[name].variance)) for name in shown}
-        lines += self._table(("latent", "mean", "std. dev."), moments, (".6g", ".4g"))
-        return "\n".join([*lines, *self._verdict()])
+        latent = self._table(("latent", "mean", "std. dev."), moments, (".6g", ".4g"))
+        return [*super()._paragraphs(), latent, self._verdict()]
 
     def _verdict(self) -> list[str]:
         if not len(self.history):
             return []
         name = "log-likelihood" if self.estimator.kernels.kind == "em" else "evidence lower bound"
-        lines = ["", f"{name}  {self.objective:.10g}"]
+        lines = [f"{name}  {self.objective:.10g}"]
         if self.boundaries:
             lines.append(f"It is highest on a boundary, where {listed(self.boundaries)}. The fit stops just short.")
         if not self.converged:

@@ -52,8 +52,13 @@ class GibbsFit(JointFit):
             if not (np.max(self.rhat[name]) <= _WORST_RHAT and np.min(self.ess[name]) >= _LEAST_ESS)
         ]
 
-    def __repr__(self) -> str:
-        variables, (chains, count) = self.estimator.kernels.variables, next(iter(self.draws.values())).shape[:2]
+    @property
+    def heading(self) -> str:
+        chains, count = next(iter(self.draws.values())).shape[:2]
+        return f"{super().heading}, {chains} chains of {count} draws"
+
+    def _paragraphs(self) -> list[list[str]]:
+        variables = self.estimator.kernels.variables
         columns = {
             name: (
                 own.mean,
@@ -66,20 +71,16 @@ class GibbsFit(JointFit):
             if not variables[name].categories
         }
         header = ("latent", "mean", "std. dev.", "2.5%", "97.5%", "R-hat", "ESS")
-        lines = [
-            f"{self._heading()}, {chains} chains of {count} draws",
-            *self._table(header, columns, (".4g",) * 4 + (".3f", ".0f")),
-        ]
+        table, lines = self._table(header, columns, (".4g",) * 4 + (".3f", ".0f")), []
         if names := self.unmixed:
             worst, least = max(np.max(self.rhat[n]) for n in names), min(np.min(self.ess[n]) for n in names)
-            lines += [
-                "",
+            lines = [
                 f"The chains have not mixed for {listed(names)}: R-hat is up to {worst:.3f}, and the effective sample "
                 f"size is down to {least:.0f}.",
                 "Do not rely on these summaries. Raise draws and warmup, or see whether labels or signs have swapped "
                 "between chains.",
             ]
-        return "\n".join(lines)
+        return [table, lines]
 
 
 @np.errstate(all="ignore")

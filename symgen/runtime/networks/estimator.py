@@ -66,8 +66,6 @@ def _outer(vectors: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class NetworkFit(JointFit):
-    params: ByName[Any]
-    """Of both networks."""
     history: np.ndarray
     """The objective on all the rows after each epoch, from one draw for each."""
     objective: float
@@ -82,18 +80,14 @@ class NetworkFit(JointFit):
         """`n` new rows and their latent variables, by name."""
         return Prediction(self.estimator.kernels, self._values, self.axes, {}).sampled(n, seed, given)
 
-    @property
-    def _values(self) -> dict[str, Any]:
-        return {**self.sizes, **self.known, **self.params}
-
-    def __repr__(self) -> str:
+    def _paragraphs(self) -> list[list[str]]:
         numbers = {name: (value,) for name, value in self.params.items() if not np.ndim(value)}
         arrays = (f"{name} ({' by '.join(map(str, v.shape))})" for name, v in self.params.items() if np.ndim(v))
         error = f", with a Monte Carlo error of {self.objective_error:.2g}" if self.objective_error else ""
-        lines = [self._heading(), *self._table(("parameter", "estimate"), numbers, (".6g",)), ""]
-        lines += [f"arrays  {text}"] if (text := ", ".join(arrays)) else []
+        table = self._table(("parameter", "estimate"), numbers, (".6g",))
+        lines = [f"arrays  {text}"] if (text := ", ".join(arrays)) else []
         ending = f"It stopped after {len(self.history)} epochs of stochastic steps, which do not show convergence."
-        return "\n".join([*lines, f"{self.OBJECTIVE}  {self.objective:.7g}{error}", ending])
+        return [table, [*lines, f"{self.OBJECTIVE}  {self.objective:.7g}{error}", ending]]
 
 
 @stored

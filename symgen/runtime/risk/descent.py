@@ -13,7 +13,7 @@ from symgen.runtime.joint.kernels import State
 from symgen.runtime.joint.starts import neutral_value
 from symgen.runtime.risk.flattening import Flattening
 from symgen.runtime.risk.kernels import RiskKernels
-from symgen.runtime.risk.model import LocalModel, Move
+from symgen.runtime.risk.model import LocalModel, ModelStep
 
 _MOST_PROGRAMMES, _MOST_STEPS_TO_AN_END, _MOST_PROBES = 400, 80, 8
 _SMALL_GAP, _TOLERABLE_GAP = 1e-9, 1e-7
@@ -145,7 +145,7 @@ class RiskSearch:
                 return True
         return False
 
-    def _searched(self, state: State, move: Move, merit: float, price: float) -> tuple[float, tuple | None]:
+    def _searched(self, state: State, move: ModelStep, merit: float, price: float) -> tuple[float, tuple | None]:
         """The longest part of the step that does not raise the objective plus the priced violation."""
         point, length = self.flat.vector(state), 1.0
         while length > 1e-22 and move.is_solved:
@@ -159,7 +159,7 @@ class RiskSearch:
             length /= 3
         return 0.0, None
 
-    def _gap(self, model: LocalModel, move: Move, state: State) -> float:
+    def _gap(self, model: LocalModel, move: ModelStep, state: State) -> float:
         """The objective less the least that the Lagrangian can be within the last step's length, if it is convex."""
         kernels, prices = self._kernels, move.multipliers
         unpaid = sum(float(np.sum(abs(prices[key] * excess))) for key, excess in model.excesses.items())
@@ -209,6 +209,6 @@ class _Course:
         stride = self.steps[-1] ** 2 @ self.scales if self.steps else 0
         if self.is_running and stride > 1e-8 * size:
             is_far = stride > 1e16 * (1 + self._first) or abs(level) < 1e-10 * self._first
-            self.ending = "runaway" * bool(is_small or is_stuck or is_far)
+            self.ending = "runaway" if is_small or is_stuck or is_far else ""
         elif is_stuck or (is_small and (is_last or stride <= 1e-11 * size or max(self.gaps[-4:]) <= 1e-7 * size)):
             self.ending = "converged"

@@ -170,7 +170,7 @@ class RiskEstimator(JointEstimator):
         words = listed(list(dict.fromkeys(own.words for own in conflict)))
         if not places:
             return f"The constraints are infeasible: no values of the parameters meet {words}. Remove or relax one."
-        shown = listed([*map(str, sorted(places)[:8]), *["others"] * (len(places) > 8)])
+        shown = listed([*map(str, sorted(places)[:8]), *(["others"] if len(places) > 8 else [])])
         return (
             f"The constraints are infeasible: no values of the parameters meet {words} in every row, as when no margin "
             f"separates the classes. The rows at positions {shown} conflict. Move that constraint into the loss, as "

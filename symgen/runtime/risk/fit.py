@@ -10,7 +10,6 @@ from symgen.runtime.errors import SymgenError, require
 from symgen.runtime.joint.fit import JointFit
 from symgen.runtime.joint.kernels import State
 from symgen.runtime.joint.prediction import unobserved_rows
-from symgen.runtime.names import ByName
 from symgen.runtime.risk.features import KernelFeatures
 from symgen.runtime.stored import stored
 
@@ -18,7 +17,6 @@ from symgen.runtime.stored import stored
 @stored
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class RiskFit(JointFit):
-    params: ByName[Any]
     objective: float = np.nan
     gap: float | None = None
     """How far above the minimum the objective can be. None unless the problem is known to be convex."""
@@ -56,7 +54,7 @@ class RiskFit(JointFit):
         kernels = self.estimator.kernels
         require(kernels.predictor, "Nothing was declared to predict. Declare an sg.Risk with predictor=.")
         require(kernels.given, "The risk has no covariates to predict from. Read params.")
-        values = {**self.sizes, **self.known, **self.params}
+        values = self._values
         for name in self.in_features:  # They are read at the covariates' own length.
             values[name] = np.zeros([self.sizes.get(own) or int(own) for own in kernels.variables[name].lengths])
         state = unobserved_rows(kernels, values, self.axes, None, given)[1]
@@ -66,8 +64,7 @@ class RiskFit(JointFit):
             state[kernels.size_keys[kernels.feature_size]] = len(self.features.pivots)
         return np.array(kernels.predictor(**state)["value"])
 
-    def __repr__(self) -> str:
-        table = self._table(("parameter", "estimate"), {name: (v,) for name, v in self.params.items()}, (".10g",))
+    def _paragraphs(self) -> list[list[str]]:
         is_likelihood = self.estimator.kernels.kind == "likelihood"
         lines = [f"log-likelihood  {-self.objective:.10g}" if is_likelihood else f"objective  {self.objective:.10g}"]
         if self.updates is not None:
@@ -78,4 +75,4 @@ class RiskFit(JointFit):
             lines.append("The problem is not known to be convex, so this is the best local optimum that was found.")
         else:
             lines.append(f"duality gap  {self.gap:.2g}")
-        return "\n".join([self._heading(), *table, *(["", *lines] if self.n else [])])
+        return [*super()._paragraphs(), lines if self.n else []]

@@ -19,7 +19,7 @@ PROXIMAL = 1e-13
 _LEAST_WIDE = 64
 
 
-class Move(NamedTuple):
+class ModelStep(NamedTuple):
     step: np.ndarray
     multipliers: State
     is_solved: bool
@@ -93,11 +93,11 @@ class LocalModel:
     def _find_metric(self) -> None:
         """The weights of the inequalities in it, and each unknown's scale."""
         grams: list[Any] = [sum(np.einsum("ij,ij->j", j, j) for j in own.jacobians) for *_, own in self._sets]
-        bend, pull = abs(self._hessian.diagonal()).sum(), np.linalg.norm(self._linear)
+        curvature, pull = abs(self._hessian.diagonal()).sum(), np.linalg.norm(self._linear)
         self._weights = []
         for (members, _, own), gram in zip(self._sets, grams, strict=True):
             stiffness = gram.sum() or 1.0
-            guess = max(bend / stiffness, pull / np.sqrt(stiffness * own.values.size) / own.spread)
+            guess = max(curvature / stiffness, pull / np.sqrt(stiffness * own.values.size) / own.spread)
             guess = guess if own.slope is None else np.mean(own.slope / own.spread + own.curvature)
             seen = np.mean([np.mean(self._state[member.key]) for member in members[: len(own.jacobians)]]) / own.spread
             self._weights.append(seen if seen > 0 else guess or 1.0)
@@ -107,9 +107,9 @@ class LocalModel:
         self.scales = np.where(self.scales > 0, self.scales, 1.0)
         if not (self._kernels.is_convex or self._is_diagonal and self._hessian.diagonal().min() >= 0):
             units = np.sqrt(np.outer(self.scales, self.scales))
-            bends, axes = np.linalg.eigh(self._hessian / units)
-            if bends[0] < -1e-10:
-                self.is_convex, self._hessian = False, (axes * abs(bends)) @ axes.T * units
+            curvatures, axes = np.linalg.eigh(self._hessian / units)
+            if curvatures[0] < -1e-10:
+                self.is_convex, self._hessian = False, (axes * abs(curvatures)) @ axes.T * units
 
     @cached_property
     def _metric(self) -> np.ndarray:
@@ -133,7 +133,7 @@ class LocalModel:
             sizes += worth[prices > 0] @ (abs(self._jacobian(own)[prices > 0]) @ abs(point))
         return 1e-15 * float(sizes)
 
-    def best_move(self, damping: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> Move:
+    def best_move(self, damping: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> ModelStep:
         """`lowest` and `highest` bound each entry's step."""
         if np.isinf([lowest, highest]).all() and (move := self._move_by_multipliers(damping)):
             return move
@@ -168,11 +168,11 @@ class LocalModel:
             ends = np.cumsum([len(multipliers[own.key]) for own in self._equalities])
             multipliers |= {own.key: part for own, part in zip(self._equalities, np.split(found, ends), strict=False)}
             self._require_feasible(step)
-        return Move(
+        return ModelStep(
             step, self._shaped(multipliers), is_solved, edges[prices[-1][0] > 0] % size if len(edges) else edges
         )
 
-    def _move_by_multipliers(self, damping: np.ndarray) -> Move | None:
+    def _move_by_multipliers(self, damping: np.ndarray) -> ModelStep | None:
         """For one kink in each row, and many unknowns that all but one have a curvature of their own."""
         if self._equalities or len(self._sets) != 1 or not (self._is_diagonal and self.is_convex):
             return None
@@ -189,7 +189,9 @@ class LocalModel:
         ):
             return None
         self.weak = np.empty((self._flat.size, 0))
-        return Move(found[0], self._shaped(self._multipliers([(found[1], own.slope - found[1])])), True, np.empty(0))
+        return ModelStep(
+            found[0], self._shaped(self._multipliers([(found[1], own.slope - found[1])])), True, np.empty(0)
+        )
 
     def _multipliers(self, prices: Any) -> State:
         multipliers = {key: own.copy() for key, own in self._known.items()}

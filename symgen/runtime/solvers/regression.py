@@ -62,8 +62,9 @@ def regression(
     speed = abs(basis @ optimum.stride) * scale
     running = [names[k] for k in np.flatnonzero(speed >= 0.05 * speed.max()).tolist()]
     rising = (
-        f"the likelihood keeps rising as the coefficient{'s' * (len(running) > 1)} of {listed(running)} "
-        f"grow{'s' * (len(running) == 1)} without bound. That happens when they separate the outcomes, or predict some "
+        f"the likelihood keeps rising as the coefficient{'s' if len(running) > 1 else ''} of {listed(running)} "
+        f"grow{'s' if len(running) == 1 else ''} without bound. "
+        "That happens when they separate the outcomes, or predict some "
         "rows exactly. Drop such a column, merge its rare values, or add rows."
     )
     # A concave function that has not fallen far along a ray has no maximum short of there.

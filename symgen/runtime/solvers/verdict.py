@@ -91,10 +91,10 @@ def _faded_parts(surface: Surface, point: np.ndarray, is_free: np.ndarray) -> li
     block = np.ix_(is_free, is_free)
     here, before = (-surface.derivatives(at, 0.0)[2][block] for at in (point, point * ~is_free))
     try:
-        shares, axes = linalg.eigh(here, before)
+        ratios, axes = linalg.eigh(here, before)
     except ValueError:  # The origin has no curvature to compare with.
         return []
-    lengths, counts = axes.T @ before @ point[is_free], np.unique(np.searchsorted(shares, (1e-3, 1e-6, 1e-9)))
+    lengths, counts = axes.T @ before @ point[is_free], np.unique(np.searchsorted(ratios, (1e-3, 1e-6, 1e-9)))
     return [np.eye(len(point))[:, is_free] @ axes[:, :count] @ lengths[:count] for count in counts if count]
 
 

@@ -74,14 +74,14 @@ class FamilyUncertainty(Uncertainty):
     def _is_one_edge(self) -> bool:
         return self._is_one_distribution() and bool(self.curvature.on_edge[0])
 
-    def _member(self, value: float) -> FrozenDistribution:
+    def _frozen(self, value: float) -> FrozenDistribution:
         params = tuple(self.entries.arrays(np.array([value])))
         return FrozenDistribution(self._kernels, Sample(Rows(()), params, self._totals.constants, self._totals.axes))
 
     def _chance_inside(self, value: float) -> float:
         """That every row falls inside the estimated support, were this the parameter."""
-        allowed = self._member(self.entries.point[0]).supports()[0]
-        low, high = self._member(value).cdf(np.array([allowed.low - (allowed.step or 0) / 2, allowed.high], float))
+        allowed = self._frozen(self.entries.point[0]).supports()[0]
+        low, high = self._frozen(value).cdf(np.array([allowed.low - (allowed.step or 0) / 2, allowed.high], float))
         return float((high - low) ** self._totals.n)
 
     def _edge_end(self, end: float, level: float) -> float:
@@ -108,7 +108,7 @@ class FamilyUncertainty(Uncertainty):
             # Only the step towards a near end shrinks, or the difference would be all rounding.
             around = np.array([[value + 0.01 * min(unit, high - value)], [value - 0.01 * min(unit, value - low)]])
             ahead, behind = around[::side]
-            member = self._member(value)
+            member = self._frozen(value)
             _, columns, masses = next(member.nodes(512 if count == 1 else 32))
             scores = logliks(columns, ahead) - logliks(columns, behind)
             total = entries.evaluate(ahead)[0] - entries.evaluate(behind)[0]
@@ -123,8 +123,8 @@ class FamilyUncertainty(Uncertainty):
                 return None
             ratios = logliks(columns, point := np.array([value])) - level_at_estimate
             tilt = ratios.dot(centred) / centred.dot(centred)
-            bends = extremes(ratios - tilt * centred)
-            if not (tilt >= 0 and bends[1] - bends[0] < 1e-9 / count):
+            curvatures = extremes(ratios - tilt * centred)
+            if not (tilt >= 0 and curvatures[1] - curvatures[0] < 1e-9 / count):
                 return None
             return first(tilt) * np.exp(entries.evaluate(point)[0] - self.curvature.top)
 

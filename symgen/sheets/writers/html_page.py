@@ -25,7 +25,7 @@ INLINE_WIDTH = 13.0
 FONT = TEMPLATES / "web" / "math.woff2"
 
 
-class Link(NamedTuple):
+class Hyperlink(NamedTuple):
     href: str
     words: str
     rel: str = ""
@@ -33,9 +33,9 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True)
 class HtmlPage(Page):
-    links: Sequence[Link] = ()
+    links: Sequence[Hyperlink] = ()
     """To the pages around this one."""
-    contents: Sequence[tuple[Link, Sequence[Link]]] = ()
+    contents: Sequence[tuple[Hyperlink, Sequence[Hyperlink]]] = ()
     """For the front page of a site: each chapter, with its parts."""
     font: str = ""
     """The address of the font, if the page is not to carry it."""

@@ -44,7 +44,7 @@ def entry_of(variable: Variable, side: int) -> sp.Expr:
 
 
 def change_in(variable: Variable, side: int) -> sp.Expr:
-    symbol = sp.Symbol(f"d{'d' * (1 - side)} {variable.name}", real=True)
+    symbol = sp.Symbol(f"d{'d' if 1 - side else ''} {variable.name}", real=True)
     if isinstance(variable.symbol, Mat):
         return Mat(symbol, *variable.symbol.args[1:])
     return Entry(symbol, *axes_of(variable, side))

@@ -16,7 +16,7 @@ from symgen.algebra.tidy import multiplied_out
 from symgen.model.model import Variable
 from symgen.solve.information.form import Information, changed
 from symgen.solve.integrate.expectation.distribution import grad_in
-from symgen.solve.integrate.expectation.substitution import StandardForm, Substitution
+from symgen.solve.integrate.expectation.substitution import StandardVariable, Substitution
 from symgen.solve.maximise.maximum import Maximum
 
 
@@ -38,7 +38,7 @@ class ExtremeDistribution:
     """The least or the greatest observation, in the standard variable of the density."""
 
     statistic: Statistic
-    form: StandardForm
+    form: StandardVariable
     weight: Powers
     level: sp.Expr
     """The probability of a more central extreme, as a function of W: it is uniform on (0, 1)."""

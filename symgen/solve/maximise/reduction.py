@@ -14,7 +14,7 @@ from symgen.solve.maximise.problem import SOLUTION, Problem
 
 
 @dataclass(frozen=True)
-class Reduction:
+class EquationReduction:
     """It holds at a stationary point. The formula may leave its space, so the search still runs over both."""
 
     parameter: sp.Expr
@@ -46,7 +46,7 @@ class Reduction:
         ]
 
 
-def reduction_of(problem: Problem) -> Reduction | None:
+def reduction_of(problem: Problem) -> EquationReduction | None:
     """Where one derivative is linear in its own parameter, and the data stay outside."""
     unknowns, signs = list(problem.unknowns), problem.signs
     if len(unknowns) != 2 or problem.constraints or is_inside(problem.objective, unknowns):
@@ -64,7 +64,7 @@ def reduction_of(problem: Problem) -> Reduction | None:
         if (
             sides := _apart(sp.Mul(*(f for f in sp.Mul.make_args(sp.numer(left)) if f.has(other))), other, problem)
         ) is not None:
-            return Reduction(parameter, value, other, sides)
+            return EquationReduction(parameter, value, other, sides)
     return None
 
 

@@ -21,14 +21,14 @@ _TRIED = tuple(map(sp.S, ("7/10", "19/10", "-3/10", "23/7", "3/10", "31/3")))
 _PLACES = (-2.3, -0.4, 0.3, 1.7)
 
 
-class Standardised(NamedTuple):
+class Reparameterisation(NamedTuple):
     standard: Mapping[sp.Symbol, sp.Expr]
     """The parameters of the noise."""
     value: sp.Expr
     """In NOISE and the family's parameters."""
 
 
-def standardised(family: Family, moving: Collection[str], numbers: Mapping[str, sp.Expr]) -> Standardised | None:
+def standardised(family: Family, moving: Collection[str], numbers: Mapping[str, sp.Expr]) -> Reparameterisation | None:
     """Look for a function of the variable whose density has lost the `moving` parameters."""
     ((x, support),) = family.data.items()
     spaces = dict(family.params | family.given | family.known)
@@ -45,7 +45,7 @@ def standardised(family: Family, moving: Collection[str], numbers: Mapping[str, 
     for pivot in _pivots(family.expression.xreplace(fixed), x, support, list(free)):
         value = invert(pivot, pivot.xreplace({**standard, x: NOISE}), x, signs)
         if value is not None and _keeps_density(family, value, plain, tried):
-            return Standardised(standard, value)
+            return Reparameterisation(standard, value)
     return None
 
 

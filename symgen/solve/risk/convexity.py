@@ -53,8 +53,12 @@ class Convexity:
             return 1 if self.is_affine(part) else None
         hole = sp.Dummy(real=True)
         outer = expr.func(*(hole if own == part else own for own in expr.args))
-        rise, bend = (self._sign(own, hole, part) for own in _derivatives(outer, hole))
-        return bend if bend and self._is_unbroken(expr) and self.of(part) in (0, rise and rise * bend or 0) else None
+        rise, curvature = (self._sign(own, hole, part) for own in _derivatives(outer, hole))
+        return (
+            curvature
+            if curvature and self._is_unbroken(expr) and self.of(part) in (0, rise and rise * curvature or 0)
+            else None
+        )
 
     def _is_sum_of(self, expr: sp.Expr, is_term: object) -> bool:
         """With weights, and a constant, that are not negative."""
@@ -93,8 +97,8 @@ class Convexity:
         if is_summed or any(sp.expand(minor) != 0 for minor in minors) or not self._is_unbroken(expr):
             return None
         (leaf, hole), *others = holes.items()
-        bend = _derivatives(expr.xreplace({leaf: hole}), hole)[1]
-        return self._sign(bend, hole, leaf) or None
+        curvature = _derivatives(expr.xreplace({leaf: hole}), hole)[1]
+        return self._sign(curvature, hole, leaf) or None
 
     def _sign(self, expr: sp.Expr, hole: sp.Symbol, value: sp.Expr) -> int | None:
         if expr.has(sp.Piecewise) and isinstance(cases := sp.piecewise_fold(expr), sp.Piecewise):

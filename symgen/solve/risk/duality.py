@@ -12,7 +12,7 @@ from symgen.algebra.indexed import Delta, Entry, Index, Over, fresh_index, gener
 from symgen.algebra.nodes import holds, symbol_of
 from symgen.algebra.tensors import InverseEntry, Term, at_indices, flattened, indices_of, occurrences, terms_of, total
 from symgen.record.iteration import Define
-from symgen.solve.risk.programme import Condition, Programme
+from symgen.solve.risk.programme import Programme, RiskConstraint
 
 
 class Dual:
@@ -35,7 +35,7 @@ class Dual:
             pass
         self.value = total(gathered(terms_of(self._opened(self.value)), self._multipliers))
 
-    def absorbed(self, unknown: sp.Expr) -> Condition | None:
+    def absorbed(self, unknown: sp.Expr) -> RiskConstraint | None:
         """A multiplier that only this unknown's coefficient holds, and that so turns it into an inequality."""
         rest = sp.Tuple(self.value, *self.estimates.values(), *(v for k, v in self.balances.items() if k != unknown))
         rest += sp.Tuple(*(own.value for own in self.definitions))

@@ -24,7 +24,7 @@ _LETTERS = {"alpha": ("a", "lambda"), "beta": ("b", "mu"), "gamma": ("mu", "eta"
 
 
 @dataclass(frozen=True)
-class Condition:
+class RiskConstraint:
     """`lower` is at most `upper`, or equals it."""
 
     key: str
@@ -103,18 +103,21 @@ class Programme:
         is_square = slope != 0 and not holds(slope / slack.entry, self.unknowns)
         return bool(piece == 0 and is_square and self.is_separable(slack) and self.signs.of(slope / slack.entry) == 1)
 
-    def _with_multipliers(self, sides: Sequence[tuple[sp.Expr, sp.Expr, Any]]) -> list[Condition]:
+    def _with_multipliers(self, sides: Sequence[tuple[sp.Expr, sp.Expr, Any]]) -> list[RiskConstraint]:
         kinds = [self._kind(*own) for own in sides]
         letters = {kind: "" for kind in _LETTERS if kind in kinds}
         for kind in letters:
             letters[kind] = self.letter(kind, *(own for own in _LETTERS[kind] if own not in letters.values()))
         found, numbers = [], {kind: count(1) for kind in kinds}
         for kind, (lower, upper, source) in zip(kinds, sides, strict=True):
-            suffix, axes = f"_{next(numbers[kind])}" * (kinds.count(kind) > 1), self._slacks.axes_of(lower - upper)
+            suffix, axes = (
+                (f"_{next(numbers[kind])}" if kinds.count(kind) > 1 else ""),
+                self._slacks.axes_of(lower - upper),
+            )
             typical = generic_indices(index.size for index in axes)
             lower, upper = (at_indices(side, axes, typical) for side in (lower, upper))
             found.append(
-                Condition(kind + suffix, self.arrays.new(letters[kind] + suffix, typical), lower, upper, source)
+                RiskConstraint(kind + suffix, self.arrays.new(letters[kind] + suffix, typical), lower, upper, source)
             )
         return found
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from symgen.runtime.joint.elementary import IMPOSSIBLE
 from symgen.teach.joint.evaluation import JointEvaluator
-from symgen.teach.joint.formulas import Reading, Stray, counterexample, is_close
+from symgen.teach.joint.formulas import FormulaReading, Stray, counterexample, is_close
 from symgen.teach.joint.named import log_density_of, parameter_count
 from symgen.teach.joint.question import TrialCase, Values
 from symgen.teach.key import wrong
@@ -51,7 +51,7 @@ def _log_of(value: Any, is_log: bool) -> float:
     return np.nan if isinstance(value, mp.mpc) else float(value)
 
 
-def judge_total(reading: Reading, cases: Sequence[TrialCase], claim: Claim, all_constants: bool) -> Verdict:
+def judge_total(reading: FormulaReading, cases: Sequence[TrialCase], claim: Claim, all_constants: bool) -> Verdict:
     """Constants may be left out, but those that are written must be right."""
     if reading.formula.letters:
         raise Stray
@@ -99,7 +99,7 @@ def _constant_terms(node: Node, unknowns: frozenset[str]) -> Node:
     return number(0)
 
 
-def judge_conditional(reading: Reading, cases: Sequence[TrialCase], claim: Claim) -> Verdict:
+def judge_conditional(reading: FormulaReading, cases: Sequence[TrialCase], claim: Claim) -> Verdict:
     """As one copy or one entry of the variable moves, the formula must move as the derived terms do."""
     verdict, compared = CORRECT, 0
     for case in cases:
@@ -125,7 +125,7 @@ def judge_conditional(reading: Reading, cases: Sequence[TrialCase], claim: Claim
     return verdict if compared > 1 else _TOO_FEW
 
 
-def _moves(reading: Reading, case: TrialCase, place: tuple[Any, ...]) -> Iterator[Values]:
+def _moves(reading: FormulaReading, case: TrialCase, place: tuple[Any, ...]) -> Iterator[Values]:
     node = reading.node
     now = np.asarray(case.values[node.name])
     if node.space.categorical:
@@ -142,7 +142,7 @@ def _moves(reading: Reading, case: TrialCase, place: tuple[Any, ...]) -> Iterato
 class _Copies:
     """Some copies of the variable, each with the logarithm that the formula gives it."""
 
-    def __init__(self, reading: Reading, case: TrialCase, claim: Claim) -> None:
+    def __init__(self, reading: FormulaReading, case: TrialCase, claim: Claim) -> None:
         self._reading, self._case, self._claim, self._node = reading, case, claim, reading.node
         self._call, self._shape = named_in(reading.formula), np.shape(case.values[self._node.name])
         self._axes, stray = reading.axes(case)
@@ -187,7 +187,7 @@ class _Copies:
         return _log_of(log_density_of(self._call, point, arguments, reading.habit) + jacobian, True)
 
 
-def _function_of(subject: Reading, case: TrialCase) -> Callable[[Any], Any]:
+def _function_of(subject: FormulaReading, case: TrialCase) -> Callable[[Any], Any]:
     """Such as tau^2, as a function of one entry."""
     name = subject.node.name
     tree = subject.formula.tree.rewritten(lambda part: part.args[0] if part.kind == "sub" else part)

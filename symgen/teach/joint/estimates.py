@@ -7,7 +7,7 @@ import numpy as np
 
 from symgen.teach.comparing import floats
 from symgen.teach.joint.densities import CORRECT
-from symgen.teach.joint.formulas import Reading, Stray, counterexample, is_close
+from symgen.teach.joint.formulas import FormulaReading, Stray, counterexample, is_close
 from symgen.teach.joint.question import TrialCase, Values
 from symgen.teach.key import wrong
 from symgen.teach.operations import describe
@@ -17,11 +17,11 @@ _ROOT_TOLERANCE = 1e-6
 """Of an equation at a root that Newton's method found."""
 
 
-def holds_own_hat(reading: Reading) -> bool:
+def holds_own_hat(reading: FormulaReading) -> bool:
     return any(p.kind == "hat" and p.args[0].text == reading.node.name for p in reading.formula.tree.walk())
 
 
-def judge_estimate(reading: Reading, cases: Sequence[TrialCase]) -> Verdict:
+def judge_estimate(reading: FormulaReading, cases: Sequence[TrialCase]) -> Verdict:
     if holds_own_hat(reading):
         return wrong("restated")
     for case in cases:
@@ -40,7 +40,7 @@ def judge_estimate(reading: Reading, cases: Sequence[TrialCase]) -> Verdict:
     return CORRECT
 
 
-def judge_number(reading: Reading, cases: Sequence[TrialCase]) -> Verdict:
+def judge_number(reading: FormulaReading, cases: Sequence[TrialCase]) -> Verdict:
     if reading.formula.letters:
         raise Stray
     for case in (own for whole in cases for own in (whole, *whole.others)):
@@ -59,7 +59,7 @@ def _slip(found: np.ndarray, expected: np.ndarray) -> str | None:
     return next((code for code, value in slips.items() if is_close(found, value)), None)
 
 
-def judge_equation(reading: Reading, cases: Sequence[TrialCase]) -> Verdict:
+def judge_equation(reading: FormulaReading, cases: Sequence[TrialCase]) -> Verdict:
     """The formula is the difference of the sides. Beside a hat, the plain parameter may be its old value."""
     name, hat = reading.node.name, f"{reading.node.name}_hat"
 

@@ -31,7 +31,7 @@ def is_close(found: Any, expected: Any, scale: Any = 0, tolerance: float = TOLER
 
 
 @dataclass(frozen=True)
-class Reading:
+class FormulaReading:
     question: JointQuestion
     formula: TypedFormula
     order: tuple[str, ...] = ()
@@ -54,7 +54,7 @@ class Reading:
         fixed = {own.name for own in joint.having("data", "given", "known")} | set(map(str, joint.sizes))
         return frozenset(name for name in self.formula.names if name not in fixed and name.lower() not in fixed)
 
-    def having(self, tree: Node) -> "Reading":
+    def having(self, tree: Node) -> "FormulaReading":
         return replace(self, formula=replace(self.formula, tree=tree))
 
     def point(self, case: TrialCase, change: Values | None = None) -> Point:
@@ -100,6 +100,6 @@ class Reading:
         return dict(sorted(axes.items(), key=lambda pair: pair[1])), stray
 
 
-def counterexample(reading: Reading, case: TrialCase, found: Any, expected: Any) -> Counterexample:
+def counterexample(reading: FormulaReading, case: TrialCase, found: Any, expected: Any) -> Counterexample:
     names = [name for name in reading.question.joint.nodes if name in reading.formula.names - reading.question.averaged]
     return Counterexample({name: floats(case.values[name]) for name in names}, floats(found), floats(expected))

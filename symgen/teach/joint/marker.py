@@ -14,7 +14,7 @@ from symgen.teach.joint.definitions import expanded, is_used
 from symgen.teach.joint.densities import Claim, judge_conditional, judge_total, named_in
 from symgen.teach.joint.estimates import judge_equation, judge_estimate, judge_number
 from symgen.teach.joint.evaluation import is_moment
-from symgen.teach.joint.formulas import Reading, Stray
+from symgen.teach.joint.formulas import FormulaReading, Stray
 from symgen.teach.joint.named import positional
 from symgen.teach.joint.notation import lexicon_of, of_one_row, prepared
 from symgen.teach.joint.question import JointQuestion, TrialCase, Unjudged
@@ -32,7 +32,7 @@ from symgen.teach.repairs import repairs
 from symgen.teach.verdict import Verdict, undecided
 from symgen.verify.evaluate import mp
 
-Test = Callable[[Reading, Sequence[TrialCase]], Verdict]
+Test = Callable[[FormulaReading, Sequence[TrialCase]], Verdict]
 _UNJUDGED = "The result is right, but not all that stands with it could be judged."
 
 
@@ -188,7 +188,7 @@ class JointMarker:
         order = tuple(token.text for token in (left.tokens if left else ()))
         formulas = [replace(formula, tree=formula.tree.rewritten(positional)) for formula in formulas]
         forms = [*formulas, *filter(None, (of_one_row(self.question, formula) for formula in formulas))]
-        readings = [Reading(self.question, formula, order) for formula in forms]
+        readings = [FormulaReading(self.question, formula, order) for formula in forms]
         verdicts: list[Verdict | Unreadable | Unjudged] = []
         has_mean = any(part.kind == "bar" or part.text == "mean" for part in forms[0].tree.walk())
         for variant in (own for own in self.question.variants if has_mean or not own.caveat):
@@ -212,10 +212,10 @@ class JointMarker:
         usual = own if isinstance(own := verdicts[place], Verdict) else judged[0]
         return self._diagnosed(readings[place], test, usual) if diagnose else usual
 
-    def _diagnosed(self, reading: Reading, test: Test, verdict: Verdict) -> Verdict:
+    def _diagnosed(self, reading: FormulaReading, test: Test, verdict: Verdict) -> Verdict:
         tree, question = reading.formula.tree, self.question
 
-        def is_right(other: Reading) -> bool:
+        def is_right(other: FormulaReading) -> bool:
             with suppress(Unreadable, Unjudged):
                 return bool(_tested(test, other, self._cases))
             return False
@@ -239,7 +239,7 @@ def _misreading(verdict: Verdict) -> tuple[bool, ...]:
     return not verdict, verdict.status == "unreadable", is_misfit, verdict.status == "wrong"
 
 
-def _tested(test: Test, reading: Reading, cases: Sequence[TrialCase]) -> Verdict:
+def _tested(test: Test, reading: FormulaReading, cases: Sequence[TrialCase]) -> Verdict:
     try:
         verdict = test(reading, cases)
     except Stray:

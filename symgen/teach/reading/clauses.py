@@ -12,7 +12,7 @@ _LEADS = (*_CONDITIONAL, *_DEFINING, "_COMMA", "_ROW", "_AND", "_OTHERWISE", "_T
 
 
 @dataclass
-class Case:
+class CaseClause:
     value: Tokens
     conditions: list[Tokens] = field(default_factory=list)
     is_default: bool = False
@@ -22,7 +22,7 @@ class Case:
 class Clauses:
     """Of one statement."""
 
-    cases: list[Case]
+    cases: list[CaseClause]
     definitions: list[Tokens] = field(default_factory=list)
 
     @property
@@ -145,7 +145,7 @@ def _is_listed(piece: Tokens) -> bool:
 
 
 def _statements(tokens: Tokens, lexicon: Lexicon) -> list[Clauses]:
-    found, mode, subjects = [Clauses([Case([])])], "", list[Tokens]()
+    found, mode, subjects = [Clauses([CaseClause([])])], "", list[Tokens]()
     pieces = list(_pieces(tokens))
     for place, (lead, piece) in enumerate(pieces):
         statement, case = found[-1], found[-1].cases[-1]
@@ -157,7 +157,7 @@ def _statements(tokens: Tokens, lexicon: Lexicon) -> list[Clauses]:
         is_open = not case.value
         if lead == "_OTHERWISE":
             if case.conditions and not is_open:
-                statement.cases.append(case := Case([]))
+                statement.cases.append(case := CaseClause([]))
             case.value, case.is_default, mode = case.value or piece, True, ""
             if piece and case.value is not piece:
                 raise Unreadable("each case needs a value and a condition", piece[0].at)
@@ -166,7 +166,7 @@ def _statements(tokens: Tokens, lexicon: Lexicon) -> list[Clauses]:
         elif is_open and lead not in _CONDITIONAL and (lead != "_AND" or not case.conditions):
             case.value, mode = piece, ""
         elif lead in ("_IF", "_WHEN") and case.conditions and _is_inverted(case):
-            statement.cases.append(Case([], [piece]))
+            statement.cases.append(CaseClause([], [piece]))
         elif (bounds := _range(piece, lexicon)) is not None and (mode or piece[-2:-1] and _has_list(piece)):
             case.conditions += bounds
         elif lead in _CONDITIONAL and _is_relation(piece):
@@ -174,15 +174,15 @@ def _statements(tokens: Tokens, lexicon: Lexicon) -> list[Clauses]:
         elif mode and _is_letters(piece, lexicon) and not (case.conditions and following in ("_IF", "_OTHERWISE")):
             subjects.append(piece)
         elif lead not in _CONDITIONAL and case.conditions and _is_case(piece, statement, following):
-            statement.cases.append(Case(piece))
+            statement.cases.append(CaseClause(piece))
             mode = ""
         elif _name_in(piece) and mode in _DEFINING:
             statement.definitions.append(piece)
         elif _name_in(piece) and not (mode and lead == "_AND") and not _is_relation(split(piece, is_link)[0]):
-            found.append(Clauses([Case(piece)]))
+            found.append(Clauses([CaseClause(piece)]))
             mode = ""
         elif lead == "_ROW" and _name_in(case.value) and not case.conditions and not _is_relation(piece):
-            found.append(Clauses([Case(piece)]))
+            found.append(Clauses([CaseClause(piece)]))
         elif _is_relation(piece) or mode or lead == "_COMMA" and _is_word(piece[0], lexicon):
             # Of "a, b > 0", each name has the bound.
             bound = piece[len(split(piece, lambda token: token.type in ("REL", "_IN"))[0]) :]
@@ -191,7 +191,7 @@ def _statements(tokens: Tokens, lexicon: Lexicon) -> list[Clauses]:
         elif _is_letters(piece, lexicon) and any(_is_relation(text) for _, text in pieces[place + 1 :]):
             subjects.append(piece)
         elif lexicon.items and lead in ("_COMMA", "_ROW", "_AND"):
-            found.append(Clauses([Case(piece)]))
+            found.append(Clauses([CaseClause(piece)]))
         else:
             raise Unreadable("a second formula was not expected", piece[0].at)
     if stray := [name for name in subjects if "_FOR" not in dict(pieces) or name[1:]]:
@@ -203,7 +203,7 @@ def _is_word(token: Token, lexicon: Lexicon) -> bool:
     return token.type == "NAME" and token.text[1:].isalpha() and not lexicon.declares(token.text)
 
 
-def _is_inverted(case: Case) -> bool:
+def _is_inverted(case: CaseClause) -> bool:
     """Whether its condition came first, as in "if c then a"."""
     return bool(case.value) and case.conditions[0][0].at < case.value[0].at
 

@@ -19,7 +19,7 @@ FAMILIES = sg.catalog.families() | {
 def two_members(derivation):
     """Rows of one small problem, with the log-odds of two members at each."""
     checker = derivation._classes.whole.checker
-    model, first = checker.model, checker.trial(checker.members[0], 30)
+    model, first = checker.model, checker.trial(checker.trial_params[0], 30)
     names = [variable.name for variable in model.params]
     fixed = {name: value for name, value in first.constants.items() if name not in names}
     second = checker.points.place(dict.fromkeys(names, 0.63), fixed)

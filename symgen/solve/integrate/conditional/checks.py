@@ -46,12 +46,14 @@ class Checks:
     def run_compiled(self, kernels: RegressorKernels) -> None:
         """The generated formulas against the closed forms, which `run` has checked."""
         found, moments, variables = self._found, self._found.moments, {v.name: v for v in self._found.model.variables}
-        for member in self.members[:2]:
+        for param_values in self.trial_params[:2]:
             columns = [
-                np.array([member[name] - 1], int) if variables[name].space.categorical else np.array([member[name]])
+                np.array([param_values[name] - 1], int)
+                if variables[name].space.categorical
+                else np.array([param_values[name]])
                 for name in kernels.columns
             ]
-            constants = [member[name] for name in (*kernels.params, *kernels.known, *kernels.sizes)]
+            constants = [param_values[name] for name in (*kernels.params, *kernels.known, *kernels.sizes)]
             formulas = [
                 ("log-density", kernels.log_density, columns, ClosedForm(found.model.log_density)),
                 ("marginal", kernels.log_marginal, columns[1:], ClosedForm(moments.log_total) if moments else None),
@@ -60,35 +62,41 @@ class Checks:
                 ("risk", kernels.least_risk, [], found.risk),
             ]
             for what, function, rows, result in formulas:
-                if function and result and self._converges(result, member):
-                    agree(np.ravel(function(*rows, *constants)), np.ravel(self._table(result.value, member)), what)
+                if function and result and self._converges(result, param_values):
+                    agree(
+                        np.ravel(function(*rows, *constants)), np.ravel(self._table(result.value, param_values)), what
+                    )
 
     def references(self, sheet: Any, density: sp.Symbol) -> Iterator[Reference]:
         """Trial points, with the closed forms that `run` has checked under the sheet's names. Then the integrals."""
         found = self._found
-        for member in self.members:
+        for param_values in self.trial_params:
             results = {sheet.mean: found.mean, sheet.risk: found.risk}.items()
-            yield member | {
-                name: self._table(r.value, member) for name, r in results if r and self._converges(r, member)
+            yield param_values | {
+                name: self._table(r.value, param_values)
+                for name, r in results
+                if r and self._converges(r, param_values)
             }
-        member = self.members[0]
-        values = member | on_points([{v.name: member[v.name] for v in (found.target, *found.rest)}], density)
-        values |= {} if found.mean else {sheet.mean: member[found.target.name]}
+        param_values = self.trial_params[0]
+        values = param_values | on_points(
+            [{v.name: param_values[v.name] for v in (found.target, *found.rest)}], density
+        )
+        values |= {} if found.mean else {sheet.mean: param_values[found.target.name]}
         if not found.risk and sheet.integrand is not None:
-            values[sheet.risk] = self._table(sheet.integrand, member)
+            values[sheet.risk] = self._table(sheet.integrand, param_values)
         elif not (found.risk or found.target.shape):
             values[sheet.risk] = values[sheet.variance] = 1
         yield values
 
     @cached_property
-    def members(self) -> list[dict[str, Any]]:
-        members = list(islice(self._members(), 6 if self._checker.points.all_scalar else 2))
-        if not members:
+    def trial_params(self) -> list[dict[str, Any]]:
+        trial_params = list(islice(self._candidate_params(), 6 if self._checker.points.all_scalar else 2))
+        if not trial_params:
             raise SymgenError(
                 "This is not a density: it is undefined at every value of the parameters that was tried. "
                 "Check its determinant, and declare the blocks on the diagonal as sg.PositiveDefinite."
             )
-        return members
+        return trial_params
 
     @cached_property
     def whole(self) -> Measured | None:
@@ -96,24 +104,24 @@ class Checks:
         variables = (*self._found.rest, self._found.target)
         if not any(v.shape for v in variables) or any(v.space != Real for v in variables):
             return None
-        return measure_quadratic(self._log_pdf, self.members[0], [v.name for v in variables])
+        return measure_quadratic(self._log_pdf, self.trial_params[0], [v.name for v in variables])
 
-    def _members(self) -> Iterator[dict[str, Any]]:
+    def _candidate_params(self) -> Iterator[dict[str, Any]]:
         """Blocks drawn apart need not make a definite matrix."""
         ones = {size.name: 1 for size in self._found.partition.ones}
-        for member in self._checker.members:
+        for param_values in self._checker.trial_params:
             if ones:
-                sizes = {size.name: member[size.name] for size in self._found.model.sizes} | ones
-                places = {name: self._checker.random.uniform(0.3, 0.9) for name in member if name not in sizes}
-                member = self._checker.points.place(places, sizes) or {}
-            member = member | {
-                s.name: self._table(value, member) for s, value in self._found.partition.meanings.items()
+                sizes = {size.name: param_values[size.name] for size in self._found.model.sizes} | ones
+                places = {name: self._checker.random.uniform(0.3, 0.9) for name in param_values if name not in sizes}
+                param_values = self._checker.points.place(places, sizes) or {}
+            param_values = param_values | {
+                s.name: self._table(value, param_values) for s, value in self._found.partition.meanings.items()
             }
             precision = self._found.marginal_precision
-            matrices = [member[symbol.name] for symbol in self._found.partition.meanings]
-            matrices += [] if precision is None else [self._table(precision, member)]
+            matrices = [param_values[symbol.name] for symbol in self._found.partition.meanings]
+            matrices += [] if precision is None else [self._table(precision, param_values)]
             if all(np.linalg.eigvalsh(np.asarray(m, float))[0] > 0 for m in matrices):
-                yield from [member] if mp.isfinite(self._log_pdf(member)) else []
+                yield from [param_values] if mp.isfinite(self._log_pdf(param_values)) else []
 
     def _log_pdf(self, values: Values) -> Any:
         """The log-density, as the user wrote it."""
@@ -125,10 +133,10 @@ class Checks:
         joint, model = self._found.partition.model, self._found.model
         for first, second in ((joint, model), (model, joint)):
             inner, outer = (Points(each, np.random.default_rng(0)) for each in (first, second))
-            for member in self.members[:2]:
+            for param_values in self.trial_params[:2]:
                 for own, others in product((0.0, 0.3, 0.6, 0.999), repeat=2):
                     places = {v.name: own if v.name == model.data[0].name else others for v in joint.data}
-                    values = inner.place(places, member)
+                    values = inner.place(places, param_values)
                     if values and not outer.allows(second.columns, values, closed=True):
                         raise fault(f"the range of {model.data[0].name} given the rest is not the joint's support")
 
@@ -136,14 +144,17 @@ class Checks:
         found, moments = self._found, self._found.moments
         assert moments
         quadrature = None if found.target.shape else ScaledQuadrature(found.model)
-        for member in self.members:
-            log_total = float(self._table(moments.log_total, member))
-            self._compare("the marginal", mp.log(self._table(moments.total, member)), log_total)
-            for shown in (mp.log(self._table(moments.density, member)), self._table(moments.log_density, member)):
-                self._compare("the conditional density", shown, self._log_pdf(member) - log_total)
+        for param_values in self.trial_params:
+            log_total = float(self._table(moments.log_total, param_values))
+            self._compare("the marginal", mp.log(self._table(moments.total, param_values)), log_total)
+            for shown in (
+                mp.log(self._table(moments.density, param_values)),
+                self._table(moments.log_density, param_values),
+            ):
+                self._compare("the conditional density", shown, self._log_pdf(param_values) - log_total)
             if quadrature:
-                measured = quadrature.measure(member, log_total)
-            elif not (measured := measure_quadratic(self._log_pdf, member, [found.target.name])):
+                measured = quadrature.measure(param_values, log_total)
+            elif not (measured := measure_quadratic(self._log_pdf, param_values, [found.target.name])):
                 raise SymgenError(
                     f"This is not a density: it does not fall away in every direction of {found.target.name}. "
                     "Check its signs, and declare the blocks on the diagonal as sg.PositiveDefinite."
@@ -153,8 +164,8 @@ class Checks:
                 for what, result, value in zip(
                     ("mean", "variance"), (found.mean, found.variance), measured[1:], strict=True
                 ):
-                    if result and value is not None and self._converges(result, member):
-                        self._compare(f"the conditional {what}", self._table(result.value, member), value)
+                    if result and value is not None and self._converges(result, param_values):
+                        self._compare(f"the conditional {what}", self._table(result.value, param_values), value)
 
     def _check_totals(self) -> None:
         """The marginal has a total of one, and its mean of the conditional variance is the risk."""
@@ -165,20 +176,25 @@ class Checks:
             return
         marginal = self._integrator(found.moments.log_total)
         weighted = self._integrator(found.moments.log_total + sp.log(found.error)) if is_averaged else None
-        for member in self.members[: 4 if len(found.rest) == 1 else 1]:
-            if (total := _settled(marginal.total(member))) and abs(total[0] - 1) > TOLERANCE + 10 * total[1]:
+        for param_values in self.trial_params[: 4 if len(found.rest) == 1 else 1]:
+            if (total := _settled(marginal.total(param_values))) and abs(total[0] - 1) > TOLERANCE + 10 * total[1]:
                 raise SymgenError(
                     f"This is not a density: it integrates to about {total[0]:.4g}, not one. "
                     "Check its constant, its support and the parameters' spaces."
                 )
-            if risk and weighted and self._converges(risk, member) and (total := _settled(weighted.total(member))):
-                self._compare("the risk", self._table(risk.value, member), total[0], 1e-5 + 10 * total[1])
+            if (
+                risk
+                and weighted
+                and self._converges(risk, param_values)
+                and (total := _settled(weighted.total(param_values)))
+            ):
+                self._compare("the risk", self._table(risk.value, param_values), total[0], 1e-5 + 10 * total[1])
 
     def _integrator(self, log_density: sp.Expr) -> Integrator:
         return Integrator(Points(self._found.over_rest(log_density), np.random.default_rng(0)))
 
-    def _converges(self, result: ClosedForm, member: Values) -> bool:
-        return all(self._table(margin.value, member) > 0 for margin in result.margins)
+    def _converges(self, result: ClosedForm, param_values: Values) -> bool:
+        return all(self._table(margin.value, param_values) > 0 for margin in result.margins)
 
     def _compare(self, what: str, derived: Any, measured: Any, tolerance: float = 1e-5) -> None:
         derived, measured = (np.ravel(value).astype(float) for value in (derived, measured))

@@ -19,11 +19,11 @@ class Joined(NamedTuple):
 
 def joined(found: BestPredictor, checks: Checks) -> Joined | None:
     """Where the log-density is quadratic, and its parameters are just the blocks of its centre and its curvature."""
-    model, whole, member = found.model, checks.whole, checks.members[0]
+    model, whole, param_values = found.model, checks.whole, checks.trial_params[0]
     fixed = [v for v in model.known if v.symbol not in found.partition.meanings]
     if not whole or len(model.given) > 1 or fixed or model.constraints or found.partition.cut:
         return None
-    width = np.size(member[found.rest[0].name])
+    width = np.size(param_values[found.rest[0].name])
     places = {REST: np.arange(width), TARGET: np.arange(width, len(whole.mean))}
     has_centre = not np.allclose(whole.mean, 0, atol=1e-9)
     for name, matrix in (("Sigma", whole.variance), ("Lambda", np.linalg.inv(whole.variance))):
@@ -33,7 +33,7 @@ def joined(found: BestPredictor, checks: Checks) -> Joined | None:
             v.name: part
             for v in model.params
             for part, array in blocks
-            if _is_block(member[v.name], part.of(array, places)) and (v.space == Real) != part.definite
+            if _is_block(param_values[v.name], part.of(array, places)) and (v.space == Real) != part.definite
         }
         covered = {(part.whole, frozenset(part.sides)) for part in parts.values()}
         if len(model.params) == len(covered) == 3 + 2 * has_centre:

@@ -224,7 +224,9 @@ class Expectations:
 
     def _values(self, expr: sp.Expr) -> list[Any]:
         expr, checker = self._released(expr), self.checker
-        return [np.asarray(checker.points.table(expr, member), float) for member in checker.members[:4]]
+        return [
+            np.asarray(checker.points.table(expr, param_values), float) for param_values in checker.trial_params[:4]
+        ]
 
 
 class _Iterated:

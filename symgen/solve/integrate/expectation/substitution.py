@@ -36,7 +36,7 @@ class Branch:
 
 
 @dataclass(frozen=True)
-class StandardForm:
+class StandardVariable:
     variable: sp.Expr
     """W, as a function of the observation."""
     euler: Euler
@@ -78,9 +78,9 @@ class Substitution:
         return self._distance(expr.args[0]) if isinstance(expr, sp.Abs) and self.forms else None
 
     @cached_property
-    def forms(self) -> list[StandardForm]:
+    def forms(self) -> list[StandardVariable]:
         """The first that works for each of the three integrals."""
-        found: dict[int, StandardForm] = {}
+        found: dict[int, StandardVariable] = {}
         for variable in list(dict.fromkeys(_candidates(self._distribution.log_density, self.x, self._space)))[
             :MAX_CANDIDATES
         ]:
@@ -111,7 +111,7 @@ class Substitution:
         above, below = (_by_terms(case, signs).xreplace({gap: sp.Abs(start)}) for case in cases.values())
         return above if above == below else sp.Piecewise((above, start >= 0), (below, True))
 
-    def _form(self, variable: sp.Expr, points: list[sp.Expr], euler: Euler) -> StandardForm | None:
+    def _form(self, variable: sp.Expr, points: list[sp.Expr], euler: Euler) -> StandardVariable | None:
         """The branches cover the support, no more and no less, exactly when their masses add up to one."""
         distribution, found = self._distribution, []
         log_density = expand_logs(as_gammas(distribution.log_density), distribution.signs)
@@ -133,7 +133,7 @@ class Substitution:
                 odds = [simplified(branch.fraction / chosen[0].fraction, distribution.signs) for branch in chosen]
                 fractions = [simplified(odd / sp.Add(*odds), distribution.signs) for odd in odds]
                 branches = (Branch(b.point, b.weight, fraction) for b, fraction in zip(chosen, fractions, strict=True))
-                return StandardForm(variable, euler, tuple(branches))
+                return StandardVariable(variable, euler, tuple(branches))
         return None
 
 
