@@ -226,6 +226,7 @@ OF_ARRAYS: dict[str, Callable[..., Any]] = {
     "quadratic_form": lambda matrix, vectors: np.sum(vectors * _solve_vectors(matrix, vectors), axis=-1),
     "det": _each_matrix(_determinant),
     "log_determinant": _each_matrix(lambda matrix: _determinant(matrix).log()),
+    "log_sum_exp": lambda z, weights=1: np.log(np.sum(weights * np.exp(z), axis=-1)),
     "isfinite": lambda values: np.isfinite(np.asarray(values).astype(float)),
     "numerical_derivative": numerical_derivative,
     "log_mass": _only_in_floats,

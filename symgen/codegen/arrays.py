@@ -13,6 +13,7 @@ from symgen.algebra.matrices import Det, Eye, Inv, Mat, Tp, Tr, is_column, is_ro
 from symgen.algebra.nodes import Observed, holds, symbol_of, varies
 from symgen.codegen.moments import MatrixMeanSquare
 from symgen.codegen.printer import Names, Printer
+from symgen.codegen.softmax import LogOver, exponent_and_weight
 
 ROW = sp.Dummy("row")
 
@@ -117,6 +118,9 @@ class ArrayPrinter(Printer):
         return str(ArrayPrinter(self.names, axes, self._fixed).doprint(expr))
 
     def _reduction(self, expr: Binder, axes: Sequence[sp.Expr]) -> str:
+        if isinstance(expr, LogOver):
+            parts = (self._along(part, *axes, expr.index) for part in exponent_and_weight(expr.body) if part != 1)
+            return f"log_sum_exp({', '.join(parts)})"
         terms = self._along(expr.body, *axes, expr.index)
         if isinstance(expr, Over):
             return f"{'row_sums' if ROW in axes else 'np.sum'}({terms}, axis=-1)"

@@ -11,6 +11,7 @@ from symgen.algebra.nodes import Avg, Part, Statistic, on_equal_rows, outermost,
 from symgen.algebra.signs import Signs
 from symgen.algebra.tidy import multiplied_out
 from symgen.codegen.forms import LogMix
+from symgen.codegen.softmax import with_log_sums
 from symgen.codegen.stable import expm1_exponent, without_growth
 
 _TINY = sp.Float(1e-300)
@@ -89,7 +90,7 @@ def guarded(expr: sp.Expr, signs: Signs, floored: bool = True) -> sp.Expr:
         args = tuple(map(rewrite, node.args))
         return node if args == node.args else node.func(*args)
 
-    return rewrite(as_gammas(expr))
+    return with_log_sums(rewrite(as_gammas(expr)), signs)
 
 
 def _ratio_without_growth(term: sp.Expr, signs: Signs) -> sp.Expr:

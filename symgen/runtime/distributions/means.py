@@ -6,6 +6,7 @@ import numpy as np
 
 from symgen.runtime.data.reading import Sample, check_covariates
 from symgen.runtime.data.rows import Block, Rows
+from symgen.runtime.densities import log_densities_of
 from symgen.runtime.distributions.heavy_tails import heavy_moments
 from symgen.runtime.distributions.simulation import FrozenDistribution
 from symgen.runtime.errors import RowError, require
@@ -30,7 +31,8 @@ def _means_in(kernels: Kernels, sample: Sample, block: Block) -> np.ndarray:
     labels = sample.axes.categories.get(kernels.layouts[kernels.data[0]].categories or "")
     if labels is not None and not kernels.mean:
         codes = (np.full(len(block), k) for k in range(len(labels)))
-        return np.exp(np.column_stack([kernels.log_density(code, *block.columns, *constants) for code in codes]))
+        each = (replace(block, columns=[code, *columns]) for code in codes)
+        return np.exp(np.column_stack([log_densities_of(kernels, own, constants) for own in each]))
     if kernels.mean and not kernels.observes_one_number:
         mean = kernels.mean(*block.columns, *constants)
         return np.array(np.broadcast_to(mean, (len(block), *np.shape(mean)[1:])), float)

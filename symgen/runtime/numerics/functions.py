@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from symgen.runtime.numerics.quick import by_counts, by_floor
+from symgen.runtime.numerics.quick import by_counts, by_floor, exp_in_place, extremes, row_sums
 from symgen.runtime.numerics.rounding import EPSILON, Rounded, Tracked, tracks_rounding, value_part
 from symgen.runtime.numerics.tolerances import NEAR_UNDERFLOW
 
-_LARGE_GAMMA = 1e3
+_LARGE_GAMMA, _SAFE_EXPONENT = 1e3, 300
 _EXPREL_SERIES = (1 / 479001600, 0, -1 / 9676800, 0, 1 / 181440, 0, -1 / 2880, 0, 1 / 24, 1 / 2, 0)
 _STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400)
 
@@ -155,6 +155,20 @@ def log_scaled_bessel_i(k: int, order: float, z: Any) -> Any:
 def softplus(z: Any) -> Any:
     """log(1 + exp(z))."""
     return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
+
+
+def log_sum_exp(z: Any, *weights: Any) -> Any:
+    """log sum(weights exp(z)), along the last axis."""
+    low, high = extremes(value_part(z))
+    if low > -_SAFE_EXPONENT and high < _SAFE_EXPONENT:
+        return np.log(row_sums(math.prod(weights, start=np.exp(z))))
+    return _shifted_log_sum(z + sum(map(np.log, weights)))
+
+
+@tracks_rounding
+def _shifted_log_sum(z: np.ndarray) -> Any:
+    shift = np.nan_to_num(z.max(axis=-1), posinf=0, neginf=0)
+    return np.log(row_sums(exp_in_place(z - shift[..., None]))) + shift
 
 
 @tracks_rounding
