@@ -18,7 +18,8 @@ from symgen.derive.derivation import Derivation
 from symgen.record.question import Question
 from symgen.record.steps import Line, Prose, Step, line, result_step
 from symgen.record.writer import Hats, Writer, in_full
-from symgen.runtime.data.reading import check_block, read
+from symgen.runtime.data.checks import check_block
+from symgen.runtime.data.reading import read
 from symgen.runtime.data.rows import Block
 from symgen.runtime.errors import SymgenError, listed, require
 from symgen.runtime.names import by_declared_name, with_declared_names

@@ -9,10 +9,11 @@ import numpy as np
 
 from symgen.runtime.base import EstimatorBase
 from symgen.runtime.data.alignment import by_row, row_index
+from symgen.runtime.data.checks import check_block, check_constraints, check_domain
 from symgen.runtime.data.inputs import as_numbers
 from symgen.runtime.data.labels import Axes
 from symgen.runtime.data.passes import backend
-from symgen.runtime.data.reading import Sample, check_block, check_constraints, check_domain, read
+from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import Weighed, merge_weighed, summarise, values_of

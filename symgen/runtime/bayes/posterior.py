@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from symgen.runtime.bayes.weighing import Weighing
+from symgen.runtime.data.checks import check_block
 from symgen.runtime.data.held import HeldRows
-from symgen.runtime.data.reading import Sample, check_block, read
+from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.data.rows import Rows
 from symgen.runtime.data.statistics import Statistics
 from symgen.runtime.data.summaries import values_of

@@ -11,8 +11,9 @@ from symgen.runtime.classes.kernels import ClassKernels, Params, constants_by_na
 from symgen.runtime.classes.responsibilities import places_of
 from symgen.runtime.classes.scoring import Scorer
 from symgen.runtime.data.alignment import aligned, is_named, labelled
+from symgen.runtime.data.checks import check_block, check_constraints
 from symgen.runtime.data.inputs import as_numbers
-from symgen.runtime.data.reading import Sample, check_block, check_constraints, read
+from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.data.streamed import first_of, require_here
 from symgen.runtime.errors import SymgenError, listed

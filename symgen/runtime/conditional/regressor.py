@@ -12,9 +12,10 @@ from symgen.runtime.conditional.averaging import QuadratureNodes, averaged_momen
 from symgen.runtime.conditional.fit import RegressorFit
 from symgen.runtime.conditional.parts import REST, TARGET, BlockOf, Cut
 from symgen.runtime.data.alignment import LabelledArray, by_row, labelled, row_index
+from symgen.runtime.data.checks import check_block
 from symgen.runtime.data.inputs import as_numbers, column_names, from_arrow, named_columns, split_columns
 from symgen.runtime.data.labels import Axes
-from symgen.runtime.data.reading import Sample, check_block, read
+from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.data.rows import Block
 from symgen.runtime.errors import RowError, SymgenError, listed, require
 from symgen.runtime.estimator import Estimator, Values

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from symgen.runtime.data.reading import Sample, check_covariates
+from symgen.runtime.data.checks import check_covariates
+from symgen.runtime.data.reading import Sample
 from symgen.runtime.data.rows import Block, Rows
 from symgen.runtime.densities import log_densities_of
 from symgen.runtime.distributions.heavy_tails import heavy_moments

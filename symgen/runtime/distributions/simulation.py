@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from symgen.runtime.data.reading import Sample, check_covariates
+from symgen.runtime.data.checks import check_covariates
+from symgen.runtime.data.reading import Sample
 from symgen.runtime.distributions.scalar import ContinuousDistribution, DiscreteDistribution, distribution_on
 from symgen.runtime.distributions.standard import ClosedDistribution
 from symgen.runtime.distributions.vector_draws import VectorDensity

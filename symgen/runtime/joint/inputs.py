@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from symgen.runtime.classes.estimator import read_lengths
+from symgen.runtime.data.checks import check_block
 from symgen.runtime.data.distinct import are_missing
 from symgen.runtime.data.inputs import as_labels, from_arrow, is_pandas, named_columns, split_columns
-from symgen.runtime.data.reading import Sample, check_block, read
+from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.data.rows import Block
 from symgen.runtime.data.streamed import is_distant, require_here, total_weight
 from symgen.runtime.errors import RowError, SymgenError, number, require

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from symgen.runtime.data.checks import check_block
 from symgen.runtime.data.labels import Axes
-from symgen.runtime.data.reading import Sample, check_block, read
+from symgen.runtime.data.reading import Sample, read
 from symgen.runtime.data.rows import Block
 from symgen.runtime.data.streamed import require_here
 from symgen.runtime.distributions.simulation import count_of_draws
