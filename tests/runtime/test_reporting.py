@@ -18,6 +18,7 @@ from symgen import catalog
 
 MODELS = {
     "poisson": lambda: catalog.poisson.link(lambda_=sp.exp),
+    "logistic": lambda: catalog.logistic_regression,
     "beta": lambda: catalog.beta_mean.link(mu="logit", phi="log"),
     "truncated": lambda: sg.truncated(catalog.poisson.link(lambda_=sp.exp), low=1),
     "tobit": lambda: sg.censored(catalog.normal.link(mu=None), "interval"),
@@ -289,3 +290,11 @@ def test_a_dot_among_numbers_does_not_make_a_column_categorical():
     with pytest.raises(sg.SymgenError, match=r"row 2 .* dose is '\.', among numbers"):
         estimator.fit(frame, formula="y ~ dose")
     assert estimator.fit(frame, formula="y ~ C(dose)").predict(frame) == pytest.approx([2, 2, 10, 10, 5, 5])
+
+
+@pytest.mark.parametrize("errors", [{}, {"errors": "robust"}])
+def test_errors_beside_a_column_far_from_zero_are_those_of_the_centred_column(errors):
+    random, fit = np.random.default_rng(3), estimator("logistic").fit
+    far, labels = np.column_stack([np.ones(150), 1e12 + 10 * random.random(150)]), random.random(150) < 0.5
+    raw, centred = (fit(labels, x=x, **errors).stderr["w"][1] for x in (far, far - [0, 1e12]))
+    assert raw == pytest.approx(centred, 3e-3)

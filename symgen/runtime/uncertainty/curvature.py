@@ -211,7 +211,7 @@ class Curvature:
         crowding = (scale[:, 0] / feasibility)[self.entries.low_open & self.entries.high_open & (feasibility > 0)].max(
             initial=1
         )
-        for reach in (4e-3, 0.2, 1e-4, 3e-6):
+        for reach in (4e-3, 0.2, 1e-4, 3e-6, 2):  # The last is for columns far from zero.
             try:
                 coarse, fine = differences(reach / crowding), differences(reach / crowding / 2)
             except np.linalg.LinAlgError:
@@ -219,7 +219,7 @@ class Curvature:
             found, size = (4 * fine - coarse) / 3, abs(fine).max() or 1.0
             # Where the two differ only as smooth functions do, the extrapolation's error is the square of that.
             apart = abs(fine - coarse).max() / size
-            error = max(abs(found - found.T).max() / size, apart**2 if apart < reach**2 else apart)
+            error = max(abs(found - found.T).max() / size, apart**2 if apart < min(reach, 0.2) ** 2 else apart)
             best = ((found + found.T) / 2, error) if error < best[1] else best
             if best[1] < 1e-8:
                 break
