@@ -12,7 +12,6 @@ from json import detect_encoding
 from pathlib import Path
 
 import pandas as pd
-import pyarrow.parquet
 
 from symgen.cli.options import TableLayout
 from symgen.cli.tables.numerals import is_number
@@ -89,6 +88,8 @@ def _workbook(path: Path, wanted: str | None) -> TableCells:
 
 
 def _parquet(path: Path) -> Iterator[TableCells]:
+    import pyarrow.parquet
+
     with _read_as(path, "a Parquet file"):
         file, done = pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False), 0
         for batch in file.iter_batches(1 + PIECE_CELLS // file.metadata.num_columns, use_threads=False):
